@@ -1,0 +1,107 @@
+"""Bounded reads, and writes that happen whole or not at all."""
+
+import codecs
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tidlperf.errors import InputError, too_large, unreadable
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file that went into a result."""
+
+    name: str
+    kind: str
+    bytes: int
+    sha256: str | None
+
+
+def describe(name: str, kind: str, content: bytes) -> Input:
+    return Input(name, kind, len(content), hashlib.sha256(content).hexdigest())
+
+
+def path_text(path: Path | str) -> str:
+    """A path as text that can be encoded, whatever bytes its name holds."""
+    return str(path).encode("utf-8", "replace").decode()
+
+
+def cannot_read(name: str, error: Exception) -> InputError:
+    cause = getattr(error, "strerror", None) or str(error)
+    return unreadable(name, f"cannot be read ({cause})", "Check the path and its permissions.")
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        raise cannot_read(path_text(path), error) from None
+    if len(content) > limit:
+        raise too_large(path_text(path), "bytes", limit)
+    return content
+
+
+def wide_encoding(start: bytes) -> str | None:
+    """The codec of UTF-16 or UTF-32 text, with or without a byte-order mark."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    sample = start[:4096]
+    even, odd = (sample[offset::2].count(0) / max(len(sample) // 2, 1) for offset in (0, 1))
+    if max(even, odd) > 0.7 and min(even, odd) < 0.1:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
+
+
+def decode_text(content: bytes) -> str:
+    text = content.decode(wide_encoding(content) or "utf-8-sig", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(name: str, content: bytes) -> Any:
+    try:
+        return json.loads(decode_text(content))
+    except (ValueError, RecursionError) as error:
+        raise unreadable(name, f"is not valid JSON ({str(error)[:80]})") from None
+
+
+def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
+    for source in inputs:
+        try:
+            same = path.samefile(source)
+        except (OSError, ValueError):
+            continue
+        if same:
+            raise InputError("unwritable", f"{path_text(path)}: is one of the inputs. Choose another output name.")
+
+
+def write_whole(path: Path, content: bytes, *, private: bool = False) -> None:
+    """Write beside the target and rename, so that a failure leaves the old file as it was."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)  # a pipe or a device cannot be replaced
+            return
+        target = path.resolve()
+        scratch = target.with_name(f".tidlperf-{os.urandom(6).hex()}.part")
+        mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else 0o666
+        try:
+            with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            scratch.replace(target)
+        finally:
+            if scratch.exists():
+                scratch.unlink()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(
+            "unwritable", f"{path_text(path)}: cannot be written ({cause}). Choose another place, or make room."
+        ) from None

@@ -1,0 +1,82 @@
+"""The phrases of a log that mean something, as patterns over lower-cased text."""
+
+import re
+
+from tidlperf.trace.rows import GROUPED_NUMBER
+from tidlperf.trace.types import SignKind
+
+_GAP = r"[\s:=;|,\"*]{0,80}"
+# Another writer can land inside a number, so a total counts only when it ends cleanly.
+_TOTAL = rf"(?:{_GAP}({GROUPED_NUMBER}|\d{{1,19}})(?:[.,]0{{1,2}})?(?=$|[\s;|\"\\*<]|,(?!\d)))?"
+_REAL = r"(\d{1,12}(?:\.\d{1,12})?)"
+_SETTING = r"[\"']?\s{0,80}[=:]\s{0,8}(\d{1,3})\b"
+
+# Each marker is its opening words, which are searched for, and the pattern of what follows them.
+_MARKERS = {
+    "sum": (r"sum +of +layer +cycles", _TOTAL),
+    "header": (r"layer[ _]{0,4}cycles", ""),
+    "network_cycles": (r"network +cycles", _TOTAL),
+    "call": (r"sub +graph +stats", rf"(?:{_GAP}{_REAL}[\s;|,\"]+{_REAL}[\s;|,\"]+{_REAL})?"),
+    "tsc": (r"tsc +mega +cycles", rf"(?:{_GAP}(\d{{1,9}}\.\d\d)(?![\d])([ .]{{0,40}}with +over +flow)?)?"),
+    "mean": (r"network_execution_time", rf"(?:{_GAP}(\d{{1,9}}\.\d+) *\(in +ms(, +c7x +@1\.5)?)?"),
+    "invoke": (r"tidl_subgraphrtinvoke", r"( +done)?"),
+    "onnx_start": (
+        r"final +number +of +subgraphs",
+        r"[a-z :]{0,30}(\d{1,6})(?:[-, ]{1,9}offloaded +nodes[- ]{1,9}(\d{1,9})(?:[, ]+total +nodes[- ]+(\d{1,9}))?)?",
+    ),
+    "tflite_start": (
+        r"number +of +subgraphs",
+        r" *: *(\d{1,6})[, ]{1,9}(\d{1,9}) +nodes +delegated(?: +out +of +(\d{1,9}))?",
+    ),
+    "restart": (r"processing +config +file|app: +init +\.\.\. +!", ""),
+    "flow": (r"tidl +process +with", r" +(ref_only|target)"),
+    "machine": (r"platform\.machine", rf"{_GAP}(\w{{1,20}})"),
+    "example": (r"total +time +:", rf" *{_REAL}[, ]+offload +time +: *{_REAL}"),
+    "note": (r"# tidlperf-", r"(record|table|run) (\d{1,6}) (?=\{)"),
+    "prompt": (r"@", r"([\w.-]{1,64}):[~/][^\s#$]{0,400}[#$]"),
+    "folder": (r"artifacts_folder|tidl_tools_path", r"\s{0,80}= *(\S{1,400})"),
+}
+
+# Signs need no more than noting. The first group, if any, is the sign's value.
+_SIGNS: tuple[tuple[SignKind, str, str], ...] = (
+    ("debug-level", r"debug_level|debugtracelevel|tidl_rt_debug", _SETTING),
+    ("write-trace-level", r"writetracelevel", _SETTING),
+    ("layer-prints", r"processing +layer +#|starting +layer +#|end +of +layer +#|alg +process +for +layer +#", ""),
+    ("emulation", r"\.\. +t ", r" *\d+\.\d\d"),
+    ("no-nodes-offloaded", r"0 +nodes +delegated", r"(?<!\d0 nodes delegated)"),
+    ("no-allowed-nodes", r"allowednode\.txt", ""),
+    ("no-provider", r"tidlexecutionprovider", r"['\" ]{0,3}(?:is +)?not "),
+    ("runtime-failed", r"tidl_rt_ovx: *error", ""),
+    ("error-line", r"verify(?= openvx)|create(?= openvx)", r" openvx graph failed"),
+    ("error-line", r"verifying tidl graph", r" \.\.\. failed"),
+    ("error-line", r"graph verify failed|node kernel init failed|tivx_cmd_node_create failed", ""),
+    ("error-line", r"command ack message", r" returned failure cmd_status: -?\d{1,6}"),
+    ("error-line", r"network version - ", r"0x[0-9a-f]{8}, expected version - 0x[0-9a-f]{8}"),
+)
+
+_ENTRIES = [(name, *parts) for name, parts in _MARKERS.items()] + [(f"sign:{k}", *parts) for k, *parts in _SIGNS]
+# Without groups the search skips quickly to the letters that can open a marker.
+_ANY = re.compile("|".join(opening for _, opening, _ in _ENTRIES))
+_named: dict[str, tuple[str, re.Pattern[str]]] = {}
+
+
+def has_marker(lowered: str) -> bool:
+    return next_marker(lowered, 0) is not None
+
+
+def next_marker(lowered: str, position: int) -> tuple[str, re.Match[str]] | None:
+    """The name of the first marker from `position` on, and its match."""
+    while opening := _ANY.search(lowered, position):
+        name, pattern = _named.get(opening[0]) or _identify(opening)
+        if match := pattern.match(lowered, opening.start()):
+            return name, match
+        position = opening.end()
+    return None
+
+
+def _identify(found: re.Match[str]) -> tuple[str, re.Pattern[str]]:
+    name, opening, rest = next(entry for entry in _ENTRIES if re.compile(entry[1]).match(found.string, found.start()))
+    entry = name, re.compile(f"(?:{opening}){rest}", re.ASCII)
+    if len(_named) < 1000:
+        _named[found[0]] = entry
+    return entry

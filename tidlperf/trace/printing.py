@@ -1,0 +1,32 @@
+"""Writes tables in TI's own format, so that they read back as they were."""
+
+from collections.abc import Iterable, Iterator
+
+from tidlperf.trace.rows import CELL_WIDTH, ID_WIDTH
+from tidlperf.trace.types import ID_COLUMN, Table
+
+_WIDE = 18
+_WIDE_COLUMNS = ("dmaPipeDownCycles", "copyKerCoeffCycles")
+
+
+def table_lines(table: Table) -> Iterator[str]:
+    """A table with the totals that were printed around it."""
+    if "DDRBWReadInBytes" in table.columns:  # from release 12.0 every column is wide
+        widths = [_WIDE] * (len(table.columns) + 1)
+    else:
+        widths = [ID_WIDTH, *(_WIDE if name in _WIDE_COLUMNS else CELL_WIDTH for name in table.columns)]
+
+    def line(cells: Iterable[object]) -> str:
+        return "".join(f"{cell:>{width}}," for cell, width in zip(cells, widths, strict=True))
+
+    if table.network_cycles is not None:
+        yield f"Network Cycles {table.network_cycles} "
+    yield line([ID_COLUMN, *table.columns])
+    for layer, cells in zip(table.ids.tolist(), table.cells.T.tolist(), strict=True):
+        yield line([layer, *cells])
+    if table.printed_sum is not None:
+        yield f" Sum of Layer Cycles {table.printed_sum} "
+    if call := table.call:
+        yield f"Sub Graph Stats {call.copy_in:f} {call.process:f} {call.copy_out:f} "
+    if table.tsc_cycles is not None:
+        yield f" TSC Mega Cycles = {table.tsc_cycles / 1e6:8.2f} "

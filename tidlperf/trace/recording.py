@@ -1,0 +1,45 @@
+"""The facts that `tidlperf record` adds to a log, as `# tidlperf-record <version> <JSON>` lines."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tidlperf import codec
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ThreadSample:
+    pid: int
+    tid: int
+    name: str
+    cpu_seconds: float
+    wait_seconds: float | None = None  # runnable, but waiting for a core
+    switches: int | None = None
+    forced_switches: int | None = None
+    seconds: float | None = None  # how long it was seen alive
+
+
+@dataclass(frozen=True)
+class Recording:
+    command: tuple[str, ...] = ()
+    machine: str | None = None
+    architecture: str | None = None
+    soc: str | None = None
+    c7x_mhz: float | None = None
+    sdk: str | None = None
+    cores: int | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+    libraries: tuple[str, ...] = ()
+    threads: tuple[ThreadSample, ...] = ()
+    most_threads: int | None = None  # alive at one time
+    busy_threads: int | None = None  # wanting a core at one time
+    seconds: float | None = None
+    exit_status: int | None = None
+
+
+def read_recording(fields: dict[str, Any]) -> Recording:
+    recording = codec.decode(Recording, fields)
+    if recording.c7x_mhz is not None and not 1 <= recording.c7x_mhz <= 100_000:
+        raise codec.ShapeError("the clock is out of range")
+    return recording

@@ -1,0 +1,161 @@
+"""The careful reader of rows: any delimiter, quoting and prefix, a line at a time.
+
+A row is as many numbers as the header has names, standing as many delimiters into the line as the header does.
+That one rule covers every prefix. Where other text shares the line, a run of just the right length will do.
+"""
+
+import csv
+import functools
+import re
+from typing import NamedTuple
+
+from tidlperf import limits
+from tidlperf.trace.header import KNOWN_COLUMNS, Header, prefix_shape
+from tidlperf.trace.types import CYCLES_COLUMN, ID_COLUMN
+
+ID_WIDTH = 6
+CELL_WIDTH = 15
+GROUPED_NUMBER = r"\d{1,3}(?:[,.'’ _]\d{2,3}){0,6}[,.'’ _]\d{3}"
+
+_NUMBER = re.compile(rf"\+?({GROUPED_NUMBER}|\d{{1,20}})(?:[.,]0{{1,2}}|[.,]0{{4,}})?", re.ASCII)
+_THREE_DECIMALS = re.compile(r"[.,]000$")
+_TRAILING_NUMBER = re.compile(r"(?<![\d.])\d{1,9}$", re.ASCII)
+_NOT_DIGITS = re.compile(r"\D")
+_LONGEST_ROW = 64 * (limits.COLUMNS + 64)
+
+
+class Form(NamedTuple):
+    """How a row was written. A row whose form is unlike its table's has been damaged."""
+
+    width: int | None  # from its first delimiter to its last, where it has TI's padding
+    closed: bool  # it ends in a delimiter
+    indented: bool  # its first cell has TI's full width
+    native: bool  # it has the header's prefix
+
+
+class Row(NamedTuple):
+    values: list[int | None]  # None in a column that is not TI's and holds no number
+    form: Form
+
+
+def whole_number(text: str) -> int | None:
+    """A counter as a spreadsheet may write it. Counters are whole, so `1.234` is 1234."""
+    text = text.strip(" \t\"'*`")
+    if not (text.isascii() and text.isdigit() and len(text) <= 20):
+        if not (match := _NUMBER.fullmatch(text)):
+            return None
+        text = _NOT_DIGITS.sub("", match[1])
+    return value if (value := int(text)) < 2**64 else None
+
+
+def read_rows(text: str, header: Header) -> tuple[list[Row], bool]:
+    """The rows in a line, and whether it also holds a piece of one."""
+    if len(text) <= _LONGEST_ROW and (row := row_by_position(text, header)):
+        return [row], False
+    if header.delimiter == " ":
+        cells = text.split(None, header.offset + 2)[header.offset : header.offset + 2]
+        return [], len(cells) == 2 and all(map(str.isdigit, cells))
+    return _rows_by_runs(text, header)
+
+
+def row_by_position(text: str, header: Header) -> Row | None:
+    delimiter, names = header.delimiter, header.names
+    cells = _split(text, delimiter)
+    end = header.offset + len(names)
+    if len(cells) < end or any(cell.strip(' "').isdigit() for cell in cells[end : end + 1]):
+        return None
+    own = cells[header.offset : end]
+    if all(_THREE_DECIMALS.search(cell.strip()) for cell, name in zip(own, names, strict=True) if name):
+        own = [cell.strip()[:-4] for cell in own]
+    values = [whole_number(cell) for cell in own]
+    first = own[0].rstrip(' "')
+    before = delimiter.join([*cells[: header.offset], ""])
+    number = _TRAILING_NUMBER.search(first[-10:])
+    # Digits in the first cell may be the end of a prefix, so only a sheet without one may group them.
+    if number and (values[0] is None or header.prefix or " " in first.strip()):
+        values[0] = int(number[0])
+        before += first[: -len(number[0])]
+    if not _plausible(values, names):
+        return None
+    return Row(values, _form(own, len(cells) > end, before, header))
+
+
+def _split(text: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        return text.split()
+    if '"' in text:
+        try:
+            quoted = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            quoted = []
+        # A whole line in quotes is no sheet: its delimiters still part the cells.
+        if quoted and max(cell.count(delimiter) for cell in quoted) < 7:
+            return quoted
+    return text.split(delimiter)
+
+
+def _plausible(values: list[int | None], names: tuple[str, ...]) -> bool:
+    if None in values and any(v is None and name in KNOWN_COLUMNS for v, name in zip(values, names, strict=True)):
+        return False
+    layer, cycles = values[names.index(ID_COLUMN)], values[names.index(CYCLES_COLUMN)]
+    return layer is not None and cycles is not None and layer < 10**6 and cycles < limits.LAYER_CYCLES
+
+
+def _form(cells: list[str], closed: bool, before: str, header: Header) -> Form:
+    width = sum(map(len, cells[1:]))
+    overflows = any(len(cell) > CELL_WIDTH and cell[0] != " " for cell in cells[1:])
+    padded = width >= (CELL_WIDTH - 2) * (len(cells) - 1)
+    first = cells[0][-ID_WIDTH:]
+    indented = len(first) == ID_WIDTH and first.lstrip(" ").isdigit()
+    return Form(None if overflows else width if padded else 0, closed, indented, prefix_shape(before) == header.prefix)
+
+
+@functools.cache
+def _run_pattern(delimiter: str) -> re.Pattern[str]:
+    return re.compile(rf" {{0,{ID_WIDTH}}}[0-9][0-9 {re.escape(delimiter)}]*")
+
+
+def _rows_by_runs(text: str, header: Header) -> tuple[list[Row], bool]:
+    rows: list[Row] = []
+    broken = False
+    stride = len(header.names) + header.lead
+    previous_end = 0
+    for run in _run_pattern(header.delimiter).finditer(text):
+        if header.delimiter not in run[0]:
+            continue
+        before = text[max(previous_end, run.start() - 400) : run.start()]
+        *cells, rest = run[0].split(header.delimiter)
+        # `10:15:00,123     7,` is a prefix and then a first cell.
+        first = max((index for index, cell in enumerate(cells[: stride + 8]) if len(cell.split()) > 1), default=0)
+        before += header.delimiter.join([*cells[:first], ""])
+        cells = cells[first:]
+        whole = len(cells) - len(cells) % stride
+        cut_at_end = whole > stride and run.end() == len(text)
+        if whole == len(cells) or cut_at_end:
+            for start in range(0, whole, stride):
+                own = cells[start + header.lead : start + stride]
+                words = own[0].split() or [""]
+                values = [whole_number(cell) for cell in [words[-1], *own[1:]]]
+                if None not in values and _plausible(values, header.names):
+                    rows.append(Row(values, _form(own, True, header.prefix if start else before, header)))
+                else:
+                    broken = True
+            broken |= whole != len(cells)
+            previous_end = run.end()
+        elif not broken and (len(cells) > header.lead or rest.strip()):
+            broken = _starts_like_row(before, cells, header)
+    return rows, broken or (not rows and _is_spoiled_row(text, header))
+
+
+def _starts_like_row(before: str, cells: list[str], header: Header) -> bool:
+    """Whether some numbers are part of a row, and not a list that the application printed."""
+    padded = any(len(cell) >= CELL_WIDTH for cell in cells[1:])
+    many = len(cells) > len(header.names) + header.lead
+    return padded or many or prefix_shape(before + header.delimiter * header.lead) in ("", header.prefix)
+
+
+def _is_spoiled_row(text: str, header: Header) -> bool:
+    """A line of a sheet in which most cells are numbers, but not all."""
+    cells = _split(text[:_LONGEST_ROW], header.delimiter)[header.offset :]
+    numbers = sum(whole_number(cell) is not None for cell in cells[: len(header.names)])
+    return len(cells) >= len(header.names) and numbers * 2 >= len(header.names)

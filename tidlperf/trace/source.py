@@ -1,0 +1,117 @@
+"""A log's bytes as blocks of whole, clean UTF-8 lines, whatever packing and encoding it came in."""
+
+import codecs
+import hashlib
+import re
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import IO
+
+from tidlperf import limits
+from tidlperf.errors import too_large, unreadable
+from tidlperf.files import wide_encoding
+
+BLOCK_BYTES = 2 * limits.MIB
+
+_ESCAPES = re.compile(rb"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-B]|[=>78])")
+_ODD_SPACES = re.compile(rb"\xc2\xa0|\xe2\x80[\x80-\x8a\xaf]|\xe3\x80\x80|&nbsp;|&#160;")
+_INVISIBLE = re.compile(rb"\xef\xbb\xbf|\xe2\x80[\x8b-\x8f]")
+_OTHER_PACKING = {b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
+
+
+class Source:
+    """Reads a stream once. Its size and hash are known when `blocks` is exhausted."""
+
+    def __init__(self, name: str, stream: IO[bytes], on_progress: Callable[[int], None] | None = None) -> None:
+        self.name = name
+        self.size = 0
+        self.cut_short = False  # a gzip stream that ends early
+        self._digest = hashlib.sha256()
+        self._stream = stream
+        self._on_progress = on_progress
+
+    @property
+    def sha256(self) -> str:
+        return self._digest.hexdigest()
+
+    def blocks(self) -> Iterator[bytes]:
+        start, chunks = _peek(self._raw())
+        if start.startswith(b"\x1f\x8b"):
+            start, chunks = _peek(self._unzip(chunks))
+        for magic, packing in _OTHER_PACKING.items():
+            if start.startswith(magic):
+                raise unreadable(self.name, f"is a {packing} archive", "Unpack it, and pass the log inside.")
+        if encoding := wide_encoding(start):
+            chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
+        return map(_clean, self._whole_lines(chunks))
+
+    def _raw(self) -> Iterator[bytes]:
+        while chunk := self._stream.read(BLOCK_BYTES):
+            self.size += len(chunk)
+            if self.size > limits.LOG_BYTES:
+                raise too_large(self.name, "bytes", limits.LOG_BYTES)
+            # Hashing releases the interpreter, so it runs beside the parsing.
+            hashing = threading.Thread(target=self._digest.update, args=(chunk,))
+            hashing.start()
+            yield chunk
+            hashing.join()
+            if self._on_progress:
+                self._on_progress(len(chunk))
+
+    def _unzip(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        unpacker = zlib.decompressobj(wbits=31)
+        unpacked = 0
+        for chunk in chunks:
+            while chunk:
+                if unpacker.eof:
+                    if not (chunk := chunk.lstrip(b"\0")):
+                        break
+                    unpacker = zlib.decompressobj(wbits=31)
+                try:
+                    piece = unpacker.decompress(chunk, BLOCK_BYTES)
+                except zlib.error as error:
+                    raise unreadable(self.name, f"is a damaged gzip file ({error})", "Copy it again.") from None
+                unpacked += len(piece)
+                allowed = min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, self.size * limits.PACKING_RATIO))
+                if unpacked > allowed:
+                    raise too_large(self.name, "bytes when unpacked", allowed)
+                if piece:
+                    yield piece
+                chunk = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
+        yield unpacker.flush()
+        self.cut_short = not unpacker.eof
+
+    def _whole_lines(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        held: list[bytes | memoryview] = []
+        held_bytes = 0
+        for chunk in chunks:
+            # A last CR may be half of a CR LF, so it waits for the next chunk.
+            end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+            if end:
+                yield b"".join([*held, memoryview(chunk)[:end]])
+                held, held_bytes = [], 0
+            held.append(chunk[end:])
+            held_bytes += len(chunk) - end
+            if held_bytes > limits.LINE_BYTES:
+                raise too_large(self.name, "bytes in one line", limits.LINE_BYTES)
+        if held_bytes:
+            yield b"".join(held)
+
+
+def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    first = next(chunks, b"")
+    return first, chain([first], chunks)
+
+
+def _clean(block: bytes) -> bytes:
+    if b"\0" in block:
+        block = block.replace(b"\0", b"")
+    if b"\x1b" in block:
+        block = _ESCAPES.sub(b"", block)
+    if not block.isascii() or (b"&" in block and (b"&nbsp;" in block or b"&#160;" in block)):
+        block = _INVISIBLE.sub(b"", _ODD_SPACES.sub(b" ", block))
+    if b"\n" not in block:
+        block = block.replace(b"\r", b"\n")
+    return block

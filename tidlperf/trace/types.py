@@ -1,0 +1,111 @@
+"""What a log holds, as printed. Judging it is the analysis's job."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from tidlperf.files import Input
+from tidlperf.trace.recording import Recording
+
+Array = NDArray[Any]
+
+ID_COLUMN = "Layer"
+CYCLES_COLUMN = "Layer Cycles"
+
+SignKind = Literal[
+    "debug-level",
+    "write-trace-level",
+    "layer-prints",
+    "tensor-ranges",
+    "emulation",
+    "no-nodes-offloaded",
+    "no-allowed-nodes",
+    "no-provider",
+    "runtime-failed",
+    "error-line",
+    "wrapped-table",
+    "unread-table",
+    "unread-recording",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class CallTimes:
+    """A `Sub Graph Stats` line, in microseconds."""
+
+    copy_in: float
+    process: float
+    copy_out: float
+
+
+@dataclass(frozen=True, slots=True)
+class MeanTime:
+    """A `NETWORK_EXECUTION_TIME` line. Every table that it covers holds the same one."""
+
+    line: int
+    ms: float
+
+
+@dataclass(slots=True, eq=False)
+class Table:
+    """One printed table. The reader fills in the totals that follow it; nothing changes it afterwards."""
+
+    line: int
+    columns: tuple[str, ...]
+    ids: Array
+    cells: Array  # one row for each of `columns`, one column for each of `ids`
+    printed_sum: int | None = None
+    network_cycles: int | None = None
+    call: CallTimes | None = None
+    tsc_cycles: int | None = None
+    mean: MeanTime | None = None
+    broken_line: int | None = None  # the first piece of a row that could not be read
+    modelled: bool = False  # printed under an emulator's banner
+    subgraph: str | None = None  # only a file's name or a ticket can tell
+
+    @property
+    def cycles(self) -> Array:
+        row: Array = self.cells[self.columns.index(CYCLES_COLUMN)]
+        return row
+
+
+@dataclass(frozen=True)
+class Run:
+    """The tables between one start of an application and the next."""
+
+    tables: tuple[Table, ...]
+    announced: tuple[int, ...] = ()  # the subgraph count of each start-up line
+
+
+@dataclass(frozen=True)
+class Sign:
+    """A line that bears on whether the tables can be trusted. `value` is a number or a fixed phrase."""
+
+    kind: SignKind
+    line: int
+    value: str = ""
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a log says beside its tables."""
+
+    signs: tuple[Sign, ...] = ()
+    offloaded_nodes: int | None = None
+    total_nodes: int | None = None
+    example_total_ms: float | None = None
+    example_offload_ms: float | None = None
+    recording: Recording | None = None
+
+    def signs_of(self, *kinds: SignKind) -> list[Sign]:
+        return [sign for sign in self.signs if sign.kind in kinds]
+
+
+@dataclass(frozen=True)
+class Log:
+    source: Input
+    runs: tuple[Run, ...]
+    facts: Facts = field(default_factory=Facts)
+    private: frozenset[str] = frozenset()  # users, hosts and paths: what a ticket is searched for

@@ -1,0 +1,62 @@
+"""Cycles to time, and figures to text. An unknown figure is a dash, never 0."""
+
+from collections.abc import Iterable, Sequence
+
+UNKNOWN = "-"
+
+
+def to_ms(cycles: float, mhz: float) -> float:
+    return cycles / mhz / 1000
+
+
+def to_cycles(milliseconds: float, mhz: float) -> int:
+    return round(milliseconds * mhz * 1000)
+
+
+def count(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{round(value):,}"
+
+
+def millis(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    return "<0.001" if 0 < value < 0.0005 else f"{value:,.3f}"
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    if share is None:
+        return UNKNOWN
+    least = 10.0**-digits
+    return f"<{least:.{digits}f}%" if 0 < share * 100 < least / 2 else f"{share:.{digits}%}"
+
+
+def size(byte_count: float | None) -> str:
+    if byte_count is None:
+        return UNKNOWN
+    kilobytes = byte_count / 1024
+    return f"{kilobytes:,.0f} KB" if kilobytes >= 10 else f"{kilobytes:.1f} KB"
+
+
+def shape(dimensions: Sequence[int] | None) -> str:
+    """Leading ones say nothing, so a shape keeps its last three dimensions at least."""
+    if not dimensions:
+        return UNKNOWN
+    start = 0
+    while len(dimensions) - start > 3 and dimensions[start] == 1:
+        start += 1
+    return "x".join(map(str, dimensions[start:]))
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    words = [str(item) for item in items]
+    if len(words) > most + 1:
+        return f"{', '.join(words[:most])} and {len(words) - most:,} more"
+    return ", ".join(words)
+
+
+def layer_list(ids: Sequence[object]) -> str:
+    return f"{'layer' if len(ids) == 1 else 'layers'} {listing(ids)}"
