@@ -13,7 +13,7 @@ from tidlperf.trace.fast import Decoded, decode_block
 from tidlperf.trace.header import Header
 from tidlperf.trace.scanner import Scanner
 from tidlperf.trace.source import Source
-from tidlperf.trace.types import Array, Log
+from tidlperf.trace.types import Array, Label, Log
 
 _PERF_CSV = re.compile(r"tidl_trace_(.+)_perf\.csv(?:\.gz)?", re.IGNORECASE)
 _SMALLEST_BULK = 16 << 10
@@ -35,7 +35,7 @@ def read_log(
     if named := _PERF_CSV.fullmatch(PurePath(name).name):
         for run in scanner.runs:
             for table in run.tables:
-                table.subgraph = named[1]
+                table.label = table.label or Label(named[1], last_frame=True)
     described = Input(name, "trace", source.size, source.sha256)
     return Log(described, tuple(scanner.runs), scanner.sheet.finish(), frozenset(scanner.sheet.private))
 

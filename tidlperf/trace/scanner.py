@@ -1,17 +1,18 @@
 """Follows a log line by line: which table a row or a total belongs to, and where a run begins."""
 
+import contextlib
 import json
 import re
-from typing import Any, cast
+from typing import cast
 
-from tidlperf import limits
+from tidlperf import codec, limits
 from tidlperf.errors import too_large
 from tidlperf.trace.draft import Draft
 from tidlperf.trace.facts import FactSheet
 from tidlperf.trace.header import Header, continues_header, find_header
 from tidlperf.trace.markers import next_marker
 from tidlperf.trace.rows import Form, read_rows, whole_number
-from tidlperf.trace.types import Array, CallTimes, MeanTime, Run, SignKind, Table
+from tidlperf.trace.types import Array, CallTimes, Label, MeanTime, Run, SignKind, Table
 
 _Match = re.Match[str]
 _DIGITS = b"0123456789"
@@ -33,7 +34,8 @@ class Scanner:
         self._last: Table | None = None  # the table that a total printed now would belong to
         self._unmeaned = 0  # tables of this run before this index have had their mean
         self._network_cycles: int | None = None
-        self._label: dict[str, Any] = {}
+        self._label: Label | None = None
+        self._in_unread = False
         self._emulator: str | None = None
         self._wrapped = False
         self._header_lines: dict[bytes, Header] = {}
@@ -113,9 +115,9 @@ class Scanner:
 
     def _note_unread(self) -> None:
         """Rows without a header are one lost table, however many they are."""
-        if not self._label.get("unread"):
+        if not self._in_unread:
             self.sheet.note("unread-table", self._line)
-            self._label = {"unread": True}
+            self._in_unread = True
 
     def _check_rows(self, draft: Draft) -> None:
         if draft.rows > limits.ROWS:
@@ -137,14 +139,14 @@ class Scanner:
             return
         table = self._last = draft.finish(printed_sum)
         label, network_cycles = self._label, self._network_cycles
-        self._label, self._network_cycles = {}, None
+        self._label, self._network_cycles, self._in_unread = None, None, False
         if table is None:
             self.sheet.note("unread-table", draft.broken_line or draft.line)
             return
         table.network_cycles = network_cycles
-        if label:
-            table.subgraph = label["subgraph"] if isinstance(label.get("subgraph"), str) else None
-            table.broken_line = table.broken_line or (table.line if label.get("broken") else None)
+        table.label = label
+        if label and label.broken:
+            table.broken_line = table.line
         if self._emulator:
             table.modelled = True
             if not table.cycles.any():
@@ -196,7 +198,7 @@ class Scanner:
     def _on_sum(self, match: _Match) -> None:
         if self._draft is None and not self._wrapped:
             self._note_unread()
-            self._last, self._label = None, {}
+            self._last, self._in_unread = None, False
         self._close(whole_number(match[1]) if match[1] else None)
 
     def _on_network_cycles(self, match: _Match) -> None:
@@ -279,8 +281,7 @@ class Scanner:
             if fields and "command" in fields:
                 self._end_run()
             self.sheet.add_recorded(int(match[2]), fields, self._line)
-        elif match[1] == "run":
-            self._end_run()
         else:
-            self._label = fields or {}
+            with contextlib.suppress(codec.ShapeError):
+                self._label = codec.decode(Label, fields)
         return match.end() + end

@@ -47,6 +47,16 @@ class MeanTime:
     ms: float
 
 
+@dataclass(frozen=True)
+class Label:
+    """Whose a table is. No log says; only a file's name or a ticket can."""
+
+    subgraph: str
+    network: int = 0
+    last_frame: bool = False  # a perf.csv holds the last frame, which is no warm-up
+    broken: bool = False
+
+
 @dataclass(slots=True, eq=False)
 class Table:
     """One printed table. The reader fills in the totals that follow it; nothing changes it afterwards."""
@@ -62,7 +72,7 @@ class Table:
     mean: MeanTime | None = None
     broken_line: int | None = None  # the first piece of a row that could not be read
     modelled: bool = False  # printed under an emulator's banner
-    subgraph: str | None = None  # only a file's name or a ticket can tell
+    label: Label | None = None
 
     @property
     def cycles(self) -> Array:

@@ -1,0 +1,1 @@
+"""The compiler's artifacts and configs to layers, edges and partitions."""

@@ -1,0 +1,138 @@
+"""Device, import and inference configs, `param.yaml` and compile logs. Only keys that matter are kept."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tidlperf import limits
+from tidlperf.layer_types import short_type
+from tidlperf.model.types import ConfigKind, FormatError, Setting, Suggestion
+
+DEVICE_KEYS = (
+    "L2MEMSIZE_KB",
+    "MSMCSIZE_KB",
+    "DEVICE_NAME",
+    "ENABLE_PERSIT_WT_ALLOC",
+    "DDRFREQ_MHZ",
+    "MATPANELSIZE",
+    "NUMCORES",
+    "DATATYPE",
+)
+_TRACE_KEYS = ("enableLayerPerfTraces", "debugTraceLevel", "writeTraceLevel", "numFrames")
+_IMPORT_KEYS = ("numParamBits", "numFeatureBits", "quantizationStyle", "metaArchType", "inferenceMode", "numCores")
+_COMPILE_KEYS = (
+    "tensor_bits",
+    "accuracy_level",
+    "max_num_subgraphs",
+    "add_data_convert_ops",
+    "high_resolution_optimization",
+    "mixed_precision_factor",
+    "quantization_scale_type",
+    "inference_mode",
+    "num_cores",
+    "meta_arch_type",
+    "confidence_threshold",
+    "top_k",
+    "keep_top_k",
+    "target_device",
+    "session_name",
+    "version",
+)
+# These hold the user's own names.
+NAME_LIST_KEYS = (
+    "deny_list",
+    "deny_list:layer_type",
+    "deny_list:layer_name",
+    "output_feature_16bit_names_list",
+    "params_16bit_names_list",
+)
+_ALIASES = {
+    "tidl_tensor_bits": "tensor_bits",
+    "max_num_tidl_subgraphs": "max_num_subgraphs",
+    "num_tidl_subgraphs": "max_num_subgraphs",
+    "tidl_calibration_accuracy_level": "accuracy_level",
+    "tidl_denylist": "deny_list",
+    "tidl_denylist_layer_type": "deny_list:layer_type",
+    "tidl_denylist_layer_name": "deny_list:layer_name",
+    "high_resolution_optimization_": "high_resolution_optimization",
+    "enable_high_resolution_optimization": "high_resolution_optimization",
+    "m_num_cores": "num_cores",
+}
+KNOWN_KEYS = (*DEVICE_KEYS, *_TRACE_KEYS, *_IMPORT_KEYS, *_COMPILE_KEYS, *NAME_LIST_KEYS)
+_SPELLING = {key.lower(): key for key in KNOWN_KEYS} | _ALIASES
+_IMPORT_SIGNS = {"modeltype", "inputnetfile", "outputnetfile", "perfsimconfig", "numparambits", "numfeaturebits"}
+_INFERENCE_SIGNS = {"netbinfile", "ioconfigfile", "enablelayerperftraces", "writetracelevel", "debugtracelevel"}
+
+_KEY = re.compile(r"[A-Za-z_][\w:]{0,80}$")
+_OPTION_GROUP = re.compile(r"^(?:advanced_options|object_detection):")
+_SUGGESTION = re.compile(r"SUGGESTION ?(?::|--)\s{0,9}\[(TIDL_\w{1,60})\](.*)")
+_RELEASE = re.compile(r"(?:TI_NETWORK_COMPILER_|TIDL Tools Version[ |:]{1,40})([0-9]{2}[._][0-9]{2}(?:[._][0-9]{2}){0,2})")
+_YAML_KEY = re.compile(r"^(?:session|preprocess|postprocess|task_type|target_device|runtime_options):", re.MULTILINE)
+_PATH = re.compile(r"(?:[A-Za-z]:\\|(?<![\w.])/(?:home|Users|data|mnt|media|opt|work|srv|root)\b)[^\s\"',]{2,300}")
+
+
+class Config(NamedTuple):
+    settings: list[Setting]
+    suggestions: list[Suggestion]
+    private: set[str]
+
+
+def read_config(name: str, text: str) -> Config:
+    """The kind is told by the content, whatever the file is called."""
+    is_yaml = bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml"))
+    pairs = dict(_yaml_pairs(text) if is_yaml else _assignments(text))
+    suggestions = [Suggestion(short_type(kind), rest.strip()) for kind, rest in _SUGGESTION.findall(text)]
+    kind = "compile" if is_yaml or suggestions else _kind(set(pairs))
+    settings = []
+    for lowered, value in pairs.items():
+        if value and (key := _SPELLING.get(lowered)):
+            # The importer spells the device's NUMCORES as numCores.
+            key = "NUMCORES" if key == "numCores" and kind == "device" else key
+            settings.append(Setting("device" if key in DEVICE_KEYS else kind, key, value[:2000], name))
+    settings += release_in(name, text)
+    if not (settings or suggestions or (is_yaml and pairs) or set(pairs) & (_IMPORT_SIGNS | _INFERENCE_SIGNS)):
+        raise FormatError("it has none of TIDL's settings")
+    return Config(settings, suggestions, set(_PATH.findall(text)[:1000]))
+
+
+def release_in(name: str, text: str) -> list[Setting]:
+    release = _RELEASE.search(text)
+    return [Setting("compile", "version", release[1].replace("_", "."), name)] if release else []
+
+
+def _kind(keys: set[str]) -> ConfigKind:
+    if keys & _IMPORT_SIGNS:
+        return "import"
+    if {_SPELLING.get(key) for key in keys} & set(_COMPILE_KEYS):
+        return "compile"
+    return "inference" if keys & _INFERENCE_SIGNS else "device"
+
+
+def _assignments(text: str) -> Iterator[tuple[str, str]]:
+    for line in text.split("\n"):
+        left, equals, value = line.partition("#")[0].partition("=")
+        if equals and (key := _KEY.search(left.rstrip(" \t\xa0\"'")[-81:])):
+            yield _OPTION_GROUP.sub("", key[0]).lower(), value.strip().strip("\"'")
+
+
+def _yaml_pairs(text: str) -> Iterator[tuple[str, str]]:
+    import yaml
+
+    if len(text) > limits.YAML_BYTES:
+        raise FormatError(f"it is over {limits.YAML_BYTES:,} bytes of YAML")
+    try:
+        # The base loader builds only text, lists and maps: `11.10` stays as written, and no tag runs code.
+        level: list[Any] = [yaml.load(text, yaml.BaseLoader)]
+    except (yaml.YAMLError, RecursionError, ValueError):
+        raise FormatError("it is not valid YAML") from None
+    for _ in range(4):
+        maps = {id(node): node for node in level if isinstance(node, dict)}  # aliases can repeat one endlessly
+        level = []
+        for node in maps.values():
+            for key, value in node.items():
+                lowered = _OPTION_GROUP.sub("", str(key)).lower()
+                if lowered in ("session", "runtime_options", "advanced_options", "object_detection"):
+                    level.append(value)
+                elif isinstance(value, str) and value not in ("null", "None", "~"):
+                    # `pc` says where it was compiled, and must not hide a real device named elsewhere.
+                    yield ("compiled_on" if (lowered, value) == ("target_device", "pc") else lowered), value

@@ -1,0 +1,136 @@
+"""Finds the artifacts under the path that a user gave, and tells their kinds."""
+
+import re
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tidlperf.errors import unreadable
+from tidlperf.files import cannot_read, decode_text, path_text
+
+Kind = Literal["layer_info", "netlog", "graph", "estimates", "buffers", "config", "allowed", "metadata", "nodes"]
+
+_BY_NAME: dict[str, Kind] = {
+    "allowedNode.txt": "allowed",
+    "onnxrtMetaData.txt": "metadata",
+    "graphvizInfo.txt": "nodes",
+    "result.yaml": "config",
+    "param.yaml": "config",
+}
+_BY_SUFFIX: tuple[tuple[str, Kind], ...] = (
+    (r"\.layer_info\.txt", "layer_info"),
+    (r"_netLog\.txt", "netlog"),
+    (r"\.bin(?:[._-]\w{1,20})?\.(?:svg|html)", "graph"),
+    (r"\.perf_sim_config\.txt", "config"),
+)
+_BY_CONTENT: tuple[tuple[str, Kind], ...] = (
+    (r"<svg\b|<html\b|<\?xml", "graph"),
+    (r"Num of Layer Detected|\|TIDL_\w+Layer", "netlog"),
+    (r"lyrNum", "estimates"),
+    (r"Out-Write-memSpace", "buffers"),
+    (r"outputAdjNodes", "nodes"),
+    (r"subGraphName=", "metadata"),
+    (r"\A[0-9]+ +[0-9]+ +\S", "layer_info"),
+)
+_NET_SUFFIX = re.compile(r"(?:_tidl_net|_net|_tidl_io_?)?(?:\.bin)?$")
+
+
+class Artifact(NamedTuple):
+    path: Path
+    kind: Kind
+    subgraph: str
+
+
+def discover(path: Path) -> list[Artifact]:
+    try:
+        path.stat()
+        if path.is_dir():
+            return _in_model_folder(path)
+        if path.suffix == ".bin":  # the network itself is opaque, and its descriptions lie beside it
+            found = [artifact for artifact in _in_folder(path.parent) if artifact.subgraph == _subgraph(path.name)]
+            return found or [_lone_file(path)]
+        return [_lone_file(path)]
+    except (OSError, ValueError) as error:
+        raise cannot_read(path_text(path), error) from None
+
+
+def _subgraph(stem: str) -> str:
+    return path_text(_NET_SUFFIX.sub("", stem)) or "model"
+
+
+def _by_name(path: Path) -> Artifact | None:
+    if kind := _BY_NAME.get(path.name):
+        return Artifact(path, kind, "")
+    for suffix, kind in _BY_SUFFIX:
+        if match := re.search(suffix + "$", path.name):
+            return Artifact(path, kind, _subgraph(path.name[: match.start()]))
+    return None
+
+
+def _lone_file(path: Path) -> Artifact:
+    if artifact := _by_name(path):
+        return artifact
+    if path.suffix in (".onnx", ".tflite", ".bin"):
+        raise unreadable(
+            path_text(path), "is a model's weights", "--model takes the artifacts folder that compiling it wrote."
+        )
+    with path.open("rb") as file:
+        start = decode_text(file.read(8192))
+    kind = next((kind for pattern, kind in _BY_CONTENT if re.search(pattern, start)), "config")
+    in_net_folder = kind in ("estimates", "buffers") and path.absolute().parent.name.endswith("_net")
+    return Artifact(path, kind, _subgraph(path.absolute().parent.name if in_net_folder else path.stem))
+
+
+def _in_folder(folder: Path) -> list[Artifact]:
+    found = []
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if path.name.startswith("._") or re.search(r"_calib(?:\.bin)?[._](?:layer_info|netLog|svg|html)", path.name):
+            continue  # a Mac's resource fork, or the network used for calibration
+        if path.is_dir():
+            found += _in_compiler_folder(path) if "_net" in path.name else []
+        elif artifact := _by_name(path):
+            found.append(artifact)
+    return found
+
+
+def _in_compiler_folder(folder: Path) -> list[Artifact]:
+    found = []
+    for path in sorted(folder.glob("*.csv")):
+        if re.fullmatch(r"bufinfolog(?:_0)?\.csv", path.name):
+            found.append(Artifact(path, "buffers", _subgraph(folder.name)))
+        elif folder.name.removesuffix(".bin") in path.name:
+            found.append(Artifact(path, "estimates", _subgraph(folder.name)))
+    return found
+
+
+def _in_model_folder(folder: Path) -> list[Artifact]:
+    found = _below(folder)
+    if not any(artifact.subgraph for artifact in found):
+        holders = [child for child in sorted(folder.iterdir()) if child.is_dir() and _has_layers(child)]
+        if len(holders) == 1:
+            found += _below(holders[0])
+        elif holders or not found:
+            names = ", ".join(path_text(holder.name) for holder in holders[:5])
+            raise unreadable(
+                path_text(folder),
+                f"holds several models ({names})" if holders else "holds no TIDL artifacts",
+                "Pass one model's artifacts folder: it has *.layer_info.txt or *_netLog.txt, often in tempDir.",
+            )
+    # Files on the whole model sit above tempDir and artifacts.
+    inner, relative = folder.resolve(), folder
+    while inner.name in ("tempDir", "artifacts"):
+        inner = inner.parent
+        relative = relative.parent if relative.parent.resolve() == inner else inner
+        found += [Artifact(relative / name, kind, "") for name, kind in _BY_NAME.items() if (inner / name).is_file()]
+    return found
+
+
+def _below(folder: Path) -> list[Artifact]:
+    places = (folder / "artifacts" / "tempDir", folder / "tempDir", folder / "artifacts", folder)
+    return [artifact for place in places for artifact in _in_folder(place)]
+
+
+def _has_layers(folder: Path) -> bool:
+    try:
+        return any(artifact.subgraph for artifact in _below(folder))
+    except OSError:
+        return False

@@ -1,0 +1,69 @@
+"""`*_netLog.txt`: type, shapes, MACs and edges, all keyed by data id."""
+
+import re
+from dataclasses import dataclass
+
+from tidlperf.layer_types import short_type
+from tidlperf.model.types import FormatError, Shape
+
+_COUNT = re.compile(r"Num of Layer Detected\s*:\s*([0-9]{1,6})")
+_ROW = re.compile(r"\s*([0-9]{1,6})\s*\|\s*(\w{1,60})\s*\|(.*)")
+
+
+@dataclass(frozen=True)
+class NetLogRow:
+    number: int
+    type: str
+    name_tail: str
+    input_data_ids: tuple[int, ...]
+    data_id: int | None  # None for an output, whose printed 0 means nothing
+    input_shape: Shape | None
+    output_shape: Shape | None
+    macs: int
+
+
+def read_netlog(text: str) -> list[NetLogRow]:
+    rows = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if match := _ROW.match(line):
+            try:
+                rows.append(_row(int(match[1]), match[2], match[3]))
+            except ValueError:
+                raise FormatError(f"line {number} is not a netLog row") from None
+    count = _COUNT.search(text)
+    if not rows:
+        raise FormatError("it has no layer rows")
+    if count and int(count[1]) != len(rows):
+        raise FormatError(f"it has {len(rows)} of its {count[1]} layers")
+    data_ids = [row.data_id for row in rows if row.data_id is not None]
+    if len(set(data_ids)) < len(data_ids):
+        raise FormatError("it repeats a data id")
+    return rows
+
+
+def _row(number: int, layer_type: str, rest: str) -> NetLogRow:
+    # Split from the right: a name may hold a bar.
+    name, _, _, outs, inputs, output, in_shape, out_shape, macs = rest.rstrip().removesuffix("|").rsplit("|", 8)
+    (data_id,), (mac_count,) = _numbers(output), _numbers(macs)
+    return NetLogRow(
+        number,
+        short_type(layer_type),
+        name.strip(),
+        _numbers(inputs.replace("x", " ")),
+        None if int(outs) == -1 else data_id,
+        _shape(in_shape),
+        _shape(out_shape),
+        mac_count,
+    )
+
+
+def _numbers(cell: str) -> tuple[int, ...]:
+    numbers = tuple(map(int, cell.split()))
+    if len(numbers) > 256 or any(abs(number) > 10**15 for number in numbers):
+        raise ValueError(cell)
+    return numbers
+
+
+def _shape(cell: str) -> Shape | None:
+    shape = _numbers(cell)
+    return shape if 0 < len(shape) <= 8 and all(0 < size < 10**9 for size in shape) else None

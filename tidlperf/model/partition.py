@@ -1,0 +1,47 @@
+"""The runtime's files on the whole model: `allowedNode.txt`, `onnxrtMetaData.txt` and `graphvizInfo.txt`."""
+
+import re
+
+from tidlperf.model.types import FormatError, Node
+
+_NODE = re.compile(r"([0-9]{1,7}) (.{0,2000}?) ?(\S{1,200}) outputAdjNodes ")
+_INPUTS = re.compile(r" inputAdjNodes ([0-9]{1,5}) ")
+
+
+def read_allowed_nodes(text: str) -> tuple[tuple[int, ...], ...]:
+    words = text.split()
+    if not words or not all(word.isascii() and word.isdigit() and len(word) < 9 for word in words):
+        raise FormatError("it is not a list of numbers")
+    numbers = list(map(int, words))
+    subgraphs, at = [], 1
+    for _ in range(numbers[0]):
+        if at >= len(numbers) or at + numbers[at] >= len(numbers):
+            raise FormatError("it ends before its last subgraph does")
+        subgraphs.append(tuple(numbers[at + 1 : at + 1 + numbers[at]]))
+        at += 1 + numbers[at]
+    return tuple(subgraphs)
+
+
+def read_metadata(text: str) -> tuple[tuple[str, ...], int | None]:
+    """The subgraphs' names in order, and the number of original nodes."""
+    names = {int(k): name.strip() for k, name in re.findall(r"^([0-9]{1,4}):subGraphName=(.*)$", text, re.MULTILINE)}
+    counts = re.findall(r"^numGraphNodes=([0-9]{1,7})\s", text + "\n", re.MULTILINE)
+    if not names and not counts:
+        raise FormatError("it names no subgraph")
+    return tuple(names[k] for k in sorted(names)), int(counts[-1]) if counts else None
+
+
+def read_nodes(text: str) -> tuple[Node, ...]:
+    nodes = {}
+    for line in text.split("\n"):
+        if not (head := _NODE.match(line)):
+            continue
+        wiring, _, note = line[head.end() :].partition(" diagInfo")
+        inputs: list[str] = []
+        if listed := _INPUTS.search(f" {wiring} "):
+            inputs = f" {wiring} "[listed.end() :].split()[: int(listed[1])]
+        sources = tuple(int(word) for word in inputs if word.isascii() and word.isdigit() and len(word) < 8)
+        nodes[int(head[1])] = Node(int(head[1]), head[2] or None, head[3], sources, note.strip() or None)
+    if not nodes:
+        raise FormatError("it has no nodes")
+    return tuple(nodes.values())

@@ -1,0 +1,126 @@
+"""Reads the artifacts and configs that a user points at into one `Model`."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from tidlperf import limits
+from tidlperf.errors import InputError, too_large, unreadable
+from tidlperf.files import Input, decode_text, describe, path_text, read_bytes
+from tidlperf.model import merge
+from tidlperf.model.compiler_csv import read_buffers, read_estimates
+from tidlperf.model.config import Config, read_config, release_in
+from tidlperf.model.discover import Artifact, Kind, discover
+from tidlperf.model.graph_file import read_graph
+from tidlperf.model.layer_info import read_layer_info
+from tidlperf.model.netlog import read_netlog
+from tidlperf.model.partition import read_allowed_nodes, read_metadata, read_nodes
+from tidlperf.model.types import FormatError, Model, ModelSubgraph, Partition, Problem
+
+T = TypeVar("T")
+_LAYER_KINDS = ("layer_info", "graph", "netlog", "buffers", "estimates")
+
+
+def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, list[Path]]:
+    """The model, and every file that belongs to it."""
+    reading = _Reading(discover(path) if path else [])
+    partition = reading.partition()
+    names = sorted({a.subgraph for a in reading.artifacts if a.kind in _LAYER_KINDS}, key=_natural)
+    if len(names) > limits.SUBGRAPHS:
+        raise too_large(path_text(path or ""), "subgraphs", limits.SUBGRAPHS)
+    if set(names) & set(partition.names):
+        names = [name for name in dict.fromkeys(partition.names) if name in names]  # the rest are an earlier build's
+    subgraphs = tuple(filter(None, map(reading.subgraph, names)))
+    for artifact in reading.artifacts:
+        if artifact.kind == "config" and (artifact.subgraph in ("", *names) or not set(names) & set(partition.names)):
+            reading.add_config(artifact)
+    if reading.problems and not subgraphs and (names or not reading.inputs):
+        first = reading.problems[0]
+        raise unreadable(first.file, first.cause, "Pass the artifacts folder that the compiler wrote.")
+    for config in configs:
+        known_problems = len(reading.problems)
+        reading.add_config(Artifact(config, "config", ""))
+        if len(reading.problems) > known_problems:
+            step = "--config takes a device, import or inference config, param.yaml or a compile log."
+            raise unreadable(path_text(config), reading.problems[-1].cause, step)
+    model = Model(
+        subgraphs,
+        partition,
+        tuple(setting for config in reading.configs for setting in config.settings),
+        tuple(dict.fromkeys(suggestion for config in reading.configs for suggestion in config.suggestions)),
+        tuple(reading.problems),
+        tuple(reading.inputs),
+        frozenset(text for config in reading.configs for text in config.private),
+    )
+    return model, [*(artifact.path for artifact in reading.artifacts), *configs]
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    return [(len(part), part) if part.isdigit() else (0, part) for part in re.split(r"([0-9]+)", name)]
+
+
+class _Reading:
+    """One unreadable file among good ones is a problem to report, and not the end."""
+
+    def __init__(self, artifacts: list[Artifact]) -> None:
+        self.artifacts = artifacts
+        self.problems: list[Problem] = []
+        self.inputs: list[Input] = []
+        self.configs: list[Config] = []
+
+    def attempt(self, artifacts: Sequence[Artifact], read: Callable[[list[str]], T]) -> T | None:
+        names = [path_text(artifact.path) for artifact in artifacts]
+        try:
+            contents = [read_bytes(artifact.path, limits.ARTIFACT_BYTES) for artifact in artifacts]
+            value = read([decode_text(content) for content in contents])
+        except FormatError as error:
+            self.problems.append(Problem(names[0], str(error)))
+        except InputError as error:
+            cause = error.message.partition(f"{names[0]}: ")[2].partition(". ")[0] or "it cannot be read"
+            self.problems.append(Problem(names[0], cause))
+        else:
+            self.inputs += [describe(n, artifacts[0].kind, c) for n, c in zip(names, contents, strict=True)]
+            return value
+        return None
+
+    def first(self, kind: Kind, subgraph: str | None, read: Callable[[str], T]) -> T | None:
+        """The first usable copy: a package may hold the same file in `artifacts` and in `tempDir`."""
+        for artifact in self.artifacts:
+            wanted = artifact.kind == kind and subgraph in (None, artifact.subgraph)
+            if wanted and (value := self.attempt([artifact], lambda texts: read(texts[0]))) is not None:
+                return value
+        return None
+
+    def add_config(self, artifact: Artifact) -> None:
+        if config := self.attempt([artifact], lambda texts: read_config(path_text(artifact.path), texts[0])):
+            self.configs.append(config)
+
+    def partition(self) -> Partition:
+        names, node_count = self.first("metadata", None, read_metadata) or ((), None)
+        nodes = self.first("nodes", None, read_nodes) or ()
+        return Partition(self.first("allowed", None, read_allowed_nodes), names, node_count, nodes)
+
+    def subgraph(self, name: str) -> ModelSubgraph | None:
+        listed, multi_core = self.first("layer_info", name, read_layer_info) or ([], False)
+        layers = self._with_graph(name, {layer.id: layer for layer in listed})
+        ids_checked = bool(layers)
+        layers = self.first("netlog", name, lambda text: merge.join_netlog(layers, read_netlog(text))) or layers
+        layers = self.first("estimates", name, lambda text: self._with_estimates(name, layers, text)) or layers
+        layers = self.first("buffers", name, lambda text: merge.join_numbered(layers, read_buffers(text))) or layers
+        return ModelSubgraph(name, merge.complete(layers), ids_checked, multi_core) if layers else None
+
+    def _with_graph(self, name: str, layers: merge.Layers) -> merge.Layers:
+        drawings: dict[tuple[Path, str], list[Artifact]] = {}
+        for artifact in self.artifacts:
+            if artifact.kind == "graph" and artifact.subgraph == name:
+                drawings.setdefault((artifact.path.parent, artifact.path.suffix), []).append(artifact)
+        for parts in drawings.values():
+            if joined := self.attempt(parts, lambda texts: merge.join_graph(layers, read_graph(texts))):
+                return joined
+        return layers
+
+    def _with_estimates(self, name: str, layers: merge.Layers, text: str) -> merge.Layers:
+        joined = merge.join_numbered(layers, read_estimates(text))
+        self.configs.insert(0, Config(release_in(f"{name}'s estimates", text), [], set()))
+        return joined

@@ -1,0 +1,132 @@
+"""What the compiler's files say of a model. A ticket stores these types, so their fields are a stored format."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tidlperf.codec import NOT_STORED
+from tidlperf.files import Input
+
+Shape = tuple[int, ...]
+ConfigKind = Literal["device", "import", "inference", "compile"]
+
+_ADDED_SUFFIX = re.compile(
+    r"(?:_netFormat|_original|_TIDL_\d+|_det|_flatten|_pad_\d+|_cropLayer|_crop_layer_\d+"
+    r"|_multicore_intermediate_layer)$"
+)
+
+
+class FormatError(ValueError):
+    """An artifact that is not what its name says. The text is the cause, and quotes nothing from the file."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    cycles: int | None = None
+    input_bytes: int | None = None
+    output_bytes: int | None = None
+    weight_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class ModelLayer:
+    id: int
+    data_id: int | None = None
+    name: str | None = None
+    type: str | None = None
+    activation: str | None = None
+    inputs: tuple[int, ...] | None = None
+    input_shape: Shape | None = None
+    output_shape: Shape | None = None
+    kernel: tuple[int, int] | None = None
+    stride: tuple[int, int] | None = None
+    dilation: tuple[int, int] | None = None
+    groups: int | None = None
+    in_channels: int | None = None  # of an inner product: its input nodes
+    out_channels: int | None = None
+    pooling: str | None = None
+    bits: int | None = None  # of an output element
+    weight_bits: int | None = None
+    macs: int | None = None
+    position: int | None = None
+    memory: str | None = None  # where the output lives
+    estimate: Estimate | None = None
+    onnx_nodes: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class ModelSubgraph:
+    name: str
+    layers: tuple[ModelLayer, ...]
+    ids_checked: bool = True  # False when data ids had to stand in for layer ids
+    multi_core: bool = False
+
+
+@dataclass(frozen=True)
+class Node:
+    """An operator of the original model."""
+
+    index: int
+    name: str | None = None
+    op: str | None = None
+    inputs: tuple[int, ...] = ()
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Which original nodes went to which subgraph."""
+
+    offloaded: tuple[tuple[int, ...], ...] | None = None
+    names: tuple[str, ...] = ()  # of the subgraphs, in the order of `offloaded`
+    node_count: int | None = None
+    nodes: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True)
+class Setting:
+    kind: ConfigKind
+    key: str
+    value: str
+    file: str
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A `SUGGESTION:` line of a compile log. `text` may start with the layer's name."""
+
+    type: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An artifact that was left out."""
+
+    file: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Model:
+    subgraphs: tuple[ModelSubgraph, ...] = ()
+    partition: Partition = Partition()
+    settings: tuple[Setting, ...] = ()  # the later wins
+    suggestions: tuple[Suggestion, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    private: frozenset[str] = field(default=frozenset(), metadata=NOT_STORED)  # paths that the files name
+
+    def setting(self, *keys: str, kind: ConfigKind | None = None) -> Setting | None:
+        return next((s for s in reversed(self.settings) if s.key in keys and kind in (None, s.kind)), None)
+
+    def number(self, *keys: str, kind: ConfigKind | None = None) -> int | None:
+        setting = self.setting(*keys, kind=kind)
+        return int(setting.value) if setting and re.fullmatch(r"-?[0-9]{1,12}", setting.value) else None
+
+
+def tensor_name(layer_name: str) -> str:
+    """The original tensor's name, without the suffixes that TIDL adds."""
+    for _ in range(4):
+        layer_name = _ADDED_SUFFIX.sub("", layer_name)
+    return layer_name
