@@ -82,7 +82,7 @@ def _one_of(hints: tuple[Any, ...], value: Any, where: str) -> Any:
 def _scalar(hint: type, value: Any, where: str) -> Any:
     if type(value) is not hint and not (hint is float and type(value) is int):
         raise ShapeError(f"{where} has the wrong kind of value")
-    if hint in (int, float) and not (abs(value) < _LARGEST and math.isfinite(value)):
+    if isinstance(value, (int, float)) and not (abs(value) < _LARGEST and math.isfinite(value)):
         raise ShapeError(f"{where} is out of range")
     # JSON can spell half a surrogate pair, which no output could encode.
-    return value.encode("utf-8", "replace").decode() if hint is str else value
+    return value.encode("utf-8", "replace").decode() if isinstance(value, str) else value

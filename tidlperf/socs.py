@@ -44,6 +44,11 @@ def find_soc(name: str | None) -> Soc | None:
     return _BY_KEY.get(_key(name or ""), (None, None))[1]
 
 
+def part_name(name: str | None) -> str | None:
+    """The name as the table spells it: `tda4vm` is `TDA4VM`, which is a J721E."""
+    return _BY_KEY.get(_key(name or ""), (None, None))[0]
+
+
 def soc_named(name: str) -> Soc:
     if soc := find_soc(name):
         return soc

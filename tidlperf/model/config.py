@@ -66,7 +66,9 @@ _INFERENCE_SIGNS = {"netbinfile", "ioconfigfile", "enablelayerperftraces", "writ
 _KEY = re.compile(r"[A-Za-z_][\w:]{0,80}$")
 _OPTION_GROUP = re.compile(r"^(?:advanced_options|object_detection):")
 _SUGGESTION = re.compile(r"SUGGESTION ?(?::|--)\s{0,9}\[(TIDL_\w{1,60})\](.*)")
-_RELEASE = re.compile(r"(?:TI_NETWORK_COMPILER_|TIDL Tools Version[ |:]{1,40})([0-9]{2}[._][0-9]{2}(?:[._][0-9]{2}){0,2})")
+_RELEASE = re.compile(
+    r"(?:TI_NETWORK_COMPILER_|TIDL Tools Version[ |:]{1,40})([0-9]{2}[._][0-9]{2}(?:[._][0-9]{2}){0,2})"
+)
 _YAML_KEY = re.compile(r"^(?:session|preprocess|postprocess|task_type|target_device|runtime_options):", re.MULTILINE)
 _PATH = re.compile(r"(?:[A-Za-z]:\\|(?<![\w.])/(?:home|Users|data|mnt|media|opt|work|srv|root)\b)[^\s\"',]{2,300}")
 

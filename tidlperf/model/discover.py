@@ -75,7 +75,7 @@ def _lone_file(path: Path) -> Artifact:
         )
     with path.open("rb") as file:
         start = decode_text(file.read(8192))
-    kind = next((kind for pattern, kind in _BY_CONTENT if re.search(pattern, start)), "config")
+    kind: Kind = next((kind for pattern, kind in _BY_CONTENT if re.search(pattern, start)), "config")
     in_net_folder = kind in ("estimates", "buffers") and path.absolute().parent.name.endswith("_net")
     return Artifact(path, kind, _subgraph(path.absolute().parent.name if in_net_folder else path.stem))
 

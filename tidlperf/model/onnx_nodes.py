@@ -12,7 +12,7 @@ _LARGEST_ONNX = 2**31  # protobuf's own limit
 
 
 class _Producer(NamedTuple):
-    index: int
+    place: int
     name: str
     inputs: tuple[str, ...]
 
@@ -27,7 +27,8 @@ def add_onnx_nodes(model: Model, path: Path) -> Model:
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers if layer.type not in ("Data", "DataConvert")]
     if sum(bool(layer.onnx_nodes) for layer in layers) * 2 < len(layers):
         raise InputError(
-            "model-mismatch", f"{name}: most layers are named for tensors that it lacks. Pass the file that was compiled."
+            "model-mismatch",
+            f"{name}: most layers are named for tensors that it lacks. Pass the file that was compiled.",
         )
     return replace(model, subgraphs=subgraphs, inputs=(*model.inputs, describe(name, "onnx", content)))
 

@@ -32,7 +32,7 @@ _MARKERS = {
     "flow": (r"tidl +process +with", r" +(ref_only|target)"),
     "machine": (r"platform\.machine", rf"{_GAP}(\w{{1,20}})"),
     "example": (r"total +time +:", rf" *{_REAL}[, ]+offload +time +: *{_REAL}"),
-    "note": (r"# tidlperf-", r"(record|table) (\d{1,6}) (?=\{)"),
+    "note": (r"# tidlperf-", r"(record|table|run) (\d{1,6}) (?=\{)"),
     "prompt": (r"@", r"([\w.-]{1,64}):[~/][^\s#$]{0,400}[#$]"),
     "folder": (r"artifacts_folder|tidl_tools_path", r"\s{0,80}= *(\S{1,400})"),
 }

@@ -16,8 +16,6 @@ class ThreadSample:
     cpu_seconds: float
     wait_seconds: float | None = None  # runnable, but waiting for a core
     switches: int | None = None
-    forced_switches: int | None = None
-    seconds: float | None = None  # how long it was seen alive
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,6 @@ class Recording:
     variables: dict[str, str] = field(default_factory=dict)
     libraries: tuple[str, ...] = ()
     threads: tuple[ThreadSample, ...] = ()
-    most_threads: int | None = None  # alive at one time
     busy_threads: int | None = None  # wanting a core at one time
     seconds: float | None = None
     exit_status: int | None = None

@@ -281,6 +281,8 @@ class Scanner:
             if fields and "command" in fields:
                 self._end_run()
             self.sheet.add_recorded(int(match[2]), fields, self._line)
+        elif match[1] == "run":
+            self._end_run()
         else:
             with contextlib.suppress(codec.ShapeError):
                 self._label = codec.decode(Label, fields)

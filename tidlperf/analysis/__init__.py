@@ -1,0 +1,1 @@
+"""Logs and a model to a `Result`. Pure: no files, no printing."""

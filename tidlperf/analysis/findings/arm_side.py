@@ -1,0 +1,192 @@
+"""Time outside the layers: nodes on Arm, subgraph breaks and copies."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.rule import Context, Hit, Rules
+from tidlperf.analysis.result import ArmNode
+from tidlperf.units import listing, millis, plural, to_cycles
+
+RULES = Rules()
+_MOST_SUBGRAPHS = 16
+
+
+def _cycles(context: Context, nodes: Sequence[ArmNode]) -> int | None:
+    timed = [node.ms for node in nodes if node.ms is not None]
+    return to_cycles(sum(timed), context.result.clock.mhz) if timed else None
+
+
+def _subgraph_count(context: Context) -> int:
+    in_log = Counter(subgraph.network for subgraph in context.result.subgraphs)
+    return max([len(context.model.partition.offloaded or ()), *in_log.values()])
+
+
+def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
+    """Whether a profile shows that these nodes cost under 3% of the call."""
+    call = context.result.call
+    timed = [node.ms for node in nodes if node.ms is not None]
+    return bool(timed and call and call.wall_ms and sum(timed) < 0.03 * call.wall_ms)
+
+
+@RULES.add(
+    "arm-fallback",
+    "Nodes run on Arm",
+    when="`allowedNode.txt` lacks nodes, or the log or a profile shows nodes on Arm; unless a profile shows that they "
+    "cost under 3% of the call and they split nothing",
+    message="{nodes} on Arm{cost}{breaks}. {reasons}",
+    action="Replace those between subgraphs first; nodes at either end usually cost little. Review deny_list, "
+    "deny_list:layer_type and deny_list:layer_name. --arm-profile gives each node's time.",
+    source=f"{sources.FAQ}; {sources.OPTIONS}",
+)
+def _fallback(context: Context) -> Hit | None:
+    nodes, environment = context.result.arm_nodes, context.result.environment
+    count = len(nodes) or (environment.total_nodes or 0) - (environment.offloaded_nodes or 0)
+    breaking = sum(node.breaks for node in nodes)
+    if count <= 0 or (not breaking and _cheap(context, nodes)):
+        return None
+    subgraphs = _subgraph_count(context)
+    by_reason: dict[str, Counter[str]] = {}
+    for node in sorted(nodes, key=lambda node: not node.breaks):
+        if node.reason:
+            by_reason.setdefault(node.reason, Counter())[node.op or "node"] += 1
+    groups = [
+        f"{listing((f'{n} x {op}' if n > 1 else op for op, n in ops.items()), 3)}: {reason[:160].rstrip('.')}."
+        for reason, ops in by_reason.items()
+    ]
+    more = [f"And {plural(len(groups) - 3, 'other reason')}."] if len(groups) > 3 else []
+    timed = [node.ms for node in nodes if node.ms is not None]
+    split = f", and {breaking} of them cut the model into {subgraphs} subgraphs" if breaking else ""
+    evidence: dict[str, int | float | str] = {
+        "count": count,
+        "nodes": "1 node runs" if count == 1 else f"{count:,} nodes run",
+        "cost": f" for {millis(sum(timed))} ms" if timed else "",
+        "breaks": split or (f", and the model has {subgraphs} subgraphs" if subgraphs > 1 else ""),
+        "reasons": " ".join(groups[:3] + more) or "The reasons are in tempDir/graphvizInfo.txt, which was not given.",
+    }
+    return Hit(saving=_cycles(context, nodes), evidence=evidence)
+
+
+@RULES.add(
+    "subgraph-limit",
+    "The model reached the limit on subgraphs",
+    when="Nodes are on Arm, and the subgraphs number `max_num_subgraphs`, or 16",
+    message="The model has {count} subgraphs, which is the limit, so whatever follows the last runs on Arm.",
+    action="Remove breaks between subgraphs, or raise max_num_subgraphs (16 at most).",
+    source=sources.OPTIONS,
+)
+def _at_limit(context: Context) -> Hit | None:
+    count, result = _subgraph_count(context), context.result
+    on_arm = result.arm_nodes or result.environment.offloaded_nodes != result.environment.total_nodes
+    reached = count >= min(context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS, _MOST_SUBGRAPHS)
+    return Hit(evidence={"count": count}) if reached and (on_arm or count >= _MOST_SUBGRAPHS) else None
+
+
+@RULES.add(
+    "many-subgraphs",
+    "The model is cut into many subgraphs",
+    when="There are more than four subgraphs",
+    message="Each of the {count} subgraphs pays for signalling, copies and conversions.",
+    action="Rework the operators that cause the breaks: TI suggests that above three or four subgraphs.",
+    source=sources.FAQ,
+)
+def _many(context: Context) -> Hit | None:
+    if (count := _subgraph_count(context)) <= 4:
+        return None
+    call = context.result.call
+    overhead = [call.ms_of(part) or 0 for part in ("other-c7x", "copy-in", "copy-out")] if call else []
+    return Hit(saving=to_cycles(sum(overhead), context.result.clock.mhz) or None, evidence={"count": count})
+
+
+@RULES.add(
+    "detection-on-arm",
+    "A detector's decoding and NMS run on Arm",
+    when="A NonMaxSuppression or detection post-processing node is on Arm",
+    message="{op} runs on Arm, among {count} nodes after the last subgraph.",
+    action="Set object_detection:meta_arch_type and object_detection:meta_layers_names_list (8.6 or later), so that "
+    "TIDL's own detection layer does this.",
+    source=sources.DETECTION,
+)
+def _detection(context: Context) -> Hit | None:
+    nodes = context.result.arm_nodes
+    suppressing = [n for n in nodes if re.search(r"non_?max_?suppression|detection_?postprocess", (n.op or "").lower())]
+    tail = [node for node in nodes if not node.breaks and not node.before] or suppressing
+    if not suppressing or _cheap(context, tail):
+        return None
+    return Hit(saving=_cycles(context, tail), evidence={"op": suppressing[0].op or "", "count": len(tail)})
+
+
+def _repair(node: ArmNode) -> str | None:
+    reason = (node.reason or "").lower()
+    kernel = re.search(r"(\d{1,3}) ?x ?(\d{1,3})", reason)
+    sides = [int(side) for side in kernel.groups()] if kernel else []
+    if node.op == "MaxPool" and max(sides, default=0) > 3:
+        return "convert_maxpool_to_cascaded_maxpool"
+    if node.op == "ReduceMean":
+        return "convert_reducemean_to_matmul"
+    if node.op == "Conv" and ("even" in reason or ("kernel" in reason and any(side % 2 == 0 for side in sides))):
+        return "convert_conv_even_filter_to_odd"
+    return "convert_resize_params_size_to_scale" if node.op == "Resize" and re.search(r"\bsizes?\b", reason) else None
+
+
+@RULES.add(
+    "repairable-arm-node",
+    "TI's optimizer can move nodes off Arm",
+    when="An Arm node is a MaxPool over 3x3, a ReduceMean, a convolution with an even kernel, or a Resize by sizes",
+    message="An optimizer pass can rewrite {count} on Arm ({ops}).",
+    action="Run tidl_onnx_model_optimizer with {passes}, and recompile.",
+    source=sources.PASSES,
+)
+def _repairable(context: Context) -> Hit | None:
+    nodes = [node for node in context.result.arm_nodes if _repair(node)]
+    if not nodes or (not any(node.breaks for node in nodes) and _cheap(context, nodes)):
+        return None
+    ops, passes = (listing(dict.fromkeys(values)) for values in ([n.op for n in nodes], map(_repair, nodes)))
+    return Hit(
+        saving=_cycles(context, nodes), evidence={"count": plural(len(nodes), "node"), "ops": ops, "passes": passes}
+    )
+
+
+def _copies(context: Context, least_share: float) -> Hit | None:
+    """Copy-out counts only when it was measured without printing."""
+    call = context.result.call
+    if not call:
+        return None
+    copies = (call.ms_of("copy-in") or 0) + (call.ms_of("copy-out") or 0)
+    whole = sum(part.ms or 0 for part in call.parts if part.part != "copy-out-and-printing")
+    if copies < max(0.5, least_share * whole):
+        return None
+    evidence: dict[str, int | float | str] = {"copies_ms": copies, "copies_share": copies / whole}
+    return Hit(saving=to_cycles(copies, context.result.clock.mhz), evidence=evidence)
+
+
+def _converts_on_arm(context: Context) -> bool:
+    types = {layer.type for _, layer in context.result.located()}
+    known_absent = bool(types) and None not in types and "DataConvert" not in types
+    return known_absent or ("DataConvert" not in types and context.model.number("add_data_convert_ops") == 0)
+
+
+@RULES.add(
+    "conversion-on-arm",
+    "Arm converts the tensors",
+    when="Copies take 0.5 ms and 10% of the call, and the network has no DataConvert layer",
+    message="Copies take {copies_ms:.3f} ms, {copies_share:.0%} of the call, and no DataConvert layer helps.",
+    action="Set advanced_options:add_data_convert_ops = 3, which moves conversion to the DSP.",
+    source=sources.OPTIONS,
+)
+def _conversion(context: Context) -> Hit | None:
+    return _copies(context, 0.10) if _converts_on_arm(context) else None
+
+
+@RULES.add(
+    "copies-dominate",
+    "Copies take much of the call",
+    when="Copies take 0.5 ms and 25% of the call of a fully offloaded model, and conversion on Arm does not explain it",
+    message="Copies take {copies_ms:.3f} ms, {copies_share:.0%} of the call.",
+    action="ONNX Runtime and TFLite copy each tensor once each way. TIDL-RT can share buffers instead.",
+    source=sources.TENSORS,
+)
+def _copying(context: Context) -> Hit | None:
+    whole = _subgraph_count(context) <= 1 and not context.result.arm_nodes
+    return _copies(context, 0.25) if whole and not _converts_on_arm(context) else None

@@ -1,0 +1,173 @@
+"""Layers that TI's documents call slow: a row of data each."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor
+from tidlperf.analysis.ranking import all_layers
+from tidlperf.analysis.result import Layer
+
+RULES = Rules()
+_TABLE_ACTIVATIONS = ("sigmoid", "hardsigmoid", "gelu", "tanh", "softmax", "elu", "silu", "swish")
+
+
+def _row(
+    code: str,
+    what: str,
+    test: Callable[[Layer, Context], bool],
+    action: str,
+    source: str,
+    basis: Literal["documented", "inferred"] = "documented",
+) -> None:
+    def check(context: Context) -> Hit | None:
+        layers = [item for item in context.unexplained() if test(item[1], context)]
+        return context.hit(layers, above_floor(layers))
+
+    message = "{layers}: {ms}, {share} of the time."
+    RULES.add(code, what, when=what, message=message, action=action, source=source, basis=basis, explains=True)(check)
+
+
+def _awkward_resize(layer: Layer, _: Context) -> bool:
+    if layer.type != "Resize" or len(layer.input_shape or ()) < 2 or len(layer.output_shape or ()) < 2:
+        return False
+    assert layer.input_shape and layer.output_shape
+    high, wide = (layer.output_shape[axis] / layer.input_shape[axis] for axis in (-2, -1))
+    return high != wide or not math.log2(high).is_integer()
+
+
+def _large_inner_product(layer: Layer, _: Context) -> bool:
+    if layer.type != "InnerProduct" or not layer.output_shape:
+        return False
+    inputs = layer.in_channels or (layer.input_shape or (0,))[-1]
+    return inputs * (layer.out_channels or layer.output_shape[-1]) > 2048 * 2048
+
+
+def _lone_depth_to_space(layer: Layer, context: Context) -> bool:
+    if layer.type != "DepthToSpace":
+        return False
+    owner = next(subgraph for subgraph in context.result.subgraphs if any(own is layer for own in subgraph.layers))
+    source = all_layers(owner).get(layer.inputs[0]) if layer.inputs else None
+    return not (source and source.type == "Convolution" and source.kernel == (1, 1))
+
+
+def _large_global_pool(layer: Layer, _: Context) -> bool:
+    averages_all = layer.type == "Pooling" and layer.pooling == "Average" and layer.kernel == (0, 0)
+    return averages_all and math.prod((layer.input_shape or ())[-2:]) > 1024
+
+
+def _deep_softmax(layer: Layer, _: Context) -> bool:
+    shape = layer.input_shape or ()
+    return layer.type == "SoftMax" and len(shape) > 2 and shape[-3] > 1024 and shape[-1] > 1
+
+
+def _untabled_activation(layer: Layer, context: Context) -> bool:
+    function = layer.activation if layer.type == "BatchNorm" else layer.type
+    soc = context.result.soc
+    return soc is not None and soc.candidates == ("AM62A",) and (function or "").lower() in _TABLE_ACTIVATIONS
+
+
+_row(
+    "deconvolution",
+    "Deconvolution",
+    lambda layer, _: layer.type == "Deconv2D",
+    "Upsample with Resize instead. That needs retraining.",
+    f"{sources.OPS}; {sources.CHECKER}",
+    "inferred",
+)
+_row(
+    "resize-ratio",
+    "Resize by unequal ratios, or by no power of two",
+    _awkward_resize,
+    "Resize by 2x or 4x, equally in both directions.",
+    sources.CHECKER,
+)
+_row(
+    "large-inner-product",
+    "InnerProduct over 2048 x 2048",
+    _large_inner_product,
+    "Make it smaller.",
+    f"{sources.OPS}; {sources.CHECKER}",
+)
+_row(
+    "16-bit-flatten-or-batchnorm",
+    "Flatten, or BatchNorm that is no activation, in 16 bits",
+    lambda layer, _: layer.bits == 16 and (layer.type == "Flatten" or layer.kind == "BatchNorm"),
+    "Keep it in 8 bits: use tensor_bits 8, and leave it out of advanced_options:output_feature_16bit_names_list.",
+    sources.CHECKER,
+)
+_row(
+    "lone-depth-to-space",
+    "DepthToSpace with no 1x1 convolution before it",
+    _lone_depth_to_space,
+    "Run the optimizer pass insert_1x1_conv_before_depthtospace.",
+    f"{sources.CHECKER}; {sources.PASSES}",
+)
+_row(
+    "inefficient-layer",
+    "ShuffleChannel or 4x4 pooling",
+    lambda layer, _: layer.type == "ShuffleChannel" or (layer.type == "Pooling" and layer.kernel == (4, 4)),
+    "TI calls these inefficient and names no fix. Design them out if you can.",
+    sources.CHECKER,
+)
+_row(
+    "large-global-pooling",
+    "Global average pooling over more than 1024 pixels",
+    _large_global_pool,
+    "Run the optimizer pass convert_large_global_avg_pooling_to_matmul.",
+    f"{sources.OPS}; {sources.PASSES}",
+)
+_row(
+    "deep-softmax",
+    "Softmax with more than 1024 channels",
+    _deep_softmax,
+    "If it runs over the width, run the optimizer pass push_large_channel_dim_to_height_for_width_wise_softmax.",
+    sources.PASSES,
+)
+_row(
+    "am62a-activation",
+    "Sigmoid, GELU, Tanh, Softmax or the like on an AM62A",
+    _untabled_activation,
+    "The AM62A has no table acceleration for these (releases 9.1 to 11.0). Use ReLU, which needs retraining.",
+    sources.OPS,
+    "inferred",
+)
+_row(
+    "slow-detection",
+    "Detection layer",
+    lambda layer, _: layer.type == "DetectionOutput",
+    "Raise object_detection:confidence_threshold, or lower object_detection:top_k and object_detection:keep_top_k. "
+    "That changes the results.",
+    sources.OPTIONS,
+    "inferred",
+)
+
+
+@RULES.add(
+    "compiler-suggestion",
+    "The compiler has a suggestion for slow layers",
+    when="A compile log's `SUGGESTION:` lines fit layers by name, or by type where they give no name",
+    message="{layers}: {ms}, {share} of the time. The compile log says: {suggestion}",
+    action="Follow the suggestion, and recompile.",
+    source=sources.CHECKER,
+    explains=True,
+)
+def _suggestions(context: Context) -> Hit | None:
+    names = {layer.name for _, layer in context.layers}
+    named: dict[tuple[str, str], str] = {}
+    unnamed: dict[str, str] = {}
+    for suggestion in context.model.suggestions:
+        first, _, rest = suggestion.text.partition(" ")
+        if first in names:
+            named[suggestion.type, first] = rest.strip()
+        elif first.isalpha() or not rest:  # a word, and not the name of a layer that was fused away
+            unnamed[suggestion.type] = suggestion.text
+    advised = [
+        (item, text)
+        for item in context.layers
+        if (text := named.get((item[1].type or "", item[1].name or "")) or unnamed.get(item[1].type or ""))
+    ]
+    layers = [item for item, _ in advised]
+    texts = " / ".join(list(dict.fromkeys(text[:300] for _, text in advised))[:3])
+    return context.hit(layers, above_floor(layers), suggestion=texts)

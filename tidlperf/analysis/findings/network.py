@@ -1,0 +1,119 @@
+"""Causes that spread over the whole network."""
+
+from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.rule import Context, Hit, Rules
+from tidlperf.analysis.floors import is_16_bit, tensor_bytes
+from tidlperf.analysis.result import Layer
+from tidlperf.units import size
+
+RULES = Rules()
+_CONVERSIONS = ("DataConvert", "Transpose", "ColorConversion", "Reshape", "Flatten", "BatchReshape")
+_TINY_CYCLES = 25_000
+
+
+@RULES.add(
+    "16-bit-layers",
+    "Much of the time is in 16-bit layers",
+    when="16-bit layers take 15% of the time. The saving is three quarters of it",
+    message="{count} 16-bit layers take {ms}, {share} of the time. The MMA has a quarter of its rate there.",
+    action="Use tensor_bits 8, with only the sensitive layers in advanced_options:output_feature_16bit_names_list, or "
+    "set advanced_options:mixed_precision_factor. Recheck accuracy. A 16-bit Concat widens all its inputs.",
+    source=sources.QUANTIZATION,
+    explains=True,
+)
+def _sixteen_bits(context: Context) -> Hit | None:
+    everywhere = context.model.number("tensor_bits", "numFeatureBits") == 16
+    layers = [item for item in context.layers if is_16_bit(item[1]) or (everywhere and item[1].bits is None)]
+    return context.hit(layers, 0.75 * sum(layer.cycles for _, layer in layers), 0.75 * 0.15, count=len(layers))
+
+
+@RULES.add(
+    "conversion-layers",
+    "Time goes to converting and rearranging data",
+    when="DataConvert, Transpose, Reshape and like layers take 10% of the time",
+    message="{layers}: {ms}, {share} of the time, and no arithmetic.",
+    action="Feed and take tensors in the network's own type and layout (8-bit, NCHW), and have fewer subgraphs: each "
+    "converts at both ends. advanced_options:add_data_convert_ops only moves this work between Arm and the DSP.",
+    source=f"{sources.OPTIONS}; {sources.TENSORS}",
+    basis="inferred",
+    explains=True,
+)
+def _conversions(context: Context) -> Hit | None:
+    layers = [item for item in context.unexplained() if item[1].type in _CONVERSIONS]
+    return context.hit(layers, sum(layer.cycles for _, layer in layers), 0.10)
+
+
+def _ddr_cost(layer: Layer) -> int:
+    """The cycles outside the kernel where those are known, and otherwise those above the floor."""
+    split = layer.inferred_split
+    return layer.cycles - split.kernel - split.setup if split else max(0, layer.cycles - (layer.floor_cycles or 0))
+
+
+@RULES.add(
+    "tensors-in-ddr",
+    "Slow layers work out of DDR",
+    when="Layers that each take 2% of the time and move 256 KB or more through DDR, or whose output exceeds MSMC, "
+    "spend 5% of the time outside their kernels",
+    message="{layers}: {ms}, {share} of the time, with tensors that do not stay on chip (up to {largest}).",
+    action="Set advanced_options:high_resolution_optimization = 1 if it is off, or use smaller tensors.",
+    source=sources.OPTIONS,
+    explains=True,
+)
+def _in_ddr(context: Context) -> Hit | None:
+    weights, soc = context.result.weights, context.result.soc
+    msmc = (weights and weights.msmc_bytes) or (soc and soc.msmc_kb and soc.msmc_kb * 1024)
+
+    def spilled(layer: Layer) -> int:
+        own = tensor_bytes(layer) or 0
+        too_large = layer.memory is None and layer.bits != 32 and msmc and own > msmc
+        return own if too_large else layer.ddr_bytes or 0
+
+    layers = [
+        item
+        for item in context.unexplained()
+        if item[1].share >= 0.02 and item[1].type not in _CONVERSIONS and spilled(item[1]) >= 256 << 10
+    ]
+    return context.hit(
+        layers,
+        sum(_ddr_cost(layer) for _, layer in layers),
+        0.05,
+        largest=size(max((spilled(layer) for _, layer in layers), default=0)),
+    )
+
+
+@RULES.add(
+    "tiny-layers",
+    "Fixed costs of many tiny layers",
+    when="Ten or more layers under 25,000 cycles spend 15% of the time outside their kernels",
+    message="{count} layers of under 25,000 cycles take {ms}, {share} of the time, and {fixed:.0%} of that is outside "
+    "their kernels.",
+    action="Batch inputs, so that fixed costs and weights are paid once for several; or use fewer, larger layers.",
+    source=sources.CORES,
+    basis="inferred",
+    explains=True,
+)
+def _tiny(context: Context) -> Hit | None:
+    layers = [item for item in context.unexplained() if item[1].cycles < _TINY_CYCLES and item[1].inferred_split]
+    fixed = sum(layer.cycles - layer.inferred_split.kernel for _, layer in layers if layer.inferred_split)
+    if len(layers) < 10:
+        return None
+    return context.hit(layers, fixed, 0.15, count=len(layers), fixed=fixed / sum(layer.cycles for _, layer in layers))
+
+
+@RULES.add(
+    "idle-cores",
+    "Only one of the SoC's C7x cores is used",
+    when="The SoC surely has several C7x cores, one ran the network, and it takes 5 ms or more. The saving assumes a "
+    "perfect split",
+    message="The {soc} has up to {cores} C7x cores, and this network ran on one.",
+    action="For latency, set advanced_options:inference_mode = 2 and advanced_options:num_cores (not for transformers, "
+    "as of 11.0); for batches, inference_mode = 1; for several models, core_number. These need release 9.0 or later.",
+    source=sources.CORES,
+)
+def _idle_cores(context: Context) -> Hit | None:
+    result = context.result
+    if not result.soc or (cores := result.soc.cores or 1) < 2 or result.has_warning("multi-core"):
+        return None
+    if result.source != "measured" or context.total < 5000 * result.clock.mhz:
+        return None
+    return Hit(saving=context.total * (1 - 1 / cores), evidence={"soc": result.soc.name, "cores": cores})

@@ -1,0 +1,96 @@
+"""The guide's tip on keeping weights on chip between frames."""
+
+from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.rule import Context, Hit, Rules
+from tidlperf.analysis.floors import has_weights
+from tidlperf.analysis.reconcile import GAP_LIMIT
+from tidlperf.socs import find_soc
+from tidlperf.units import size
+
+RULES = Rules()
+
+
+def _time_outside_kernels(context: Context) -> int | None:
+    """Fetching weights can only show as waiting or as DMA ramp."""
+    splits = [layer.inferred_split for _, layer in context.layers if layer.type is None or has_weights(layer)]
+    return sum(split.waiting + split.dma_ramp for split in splits if split) if any(splits) else None
+
+
+@RULES.add(
+    "weights-not-persistent",
+    "Weights are fetched on every frame",
+    when="The device config has `ENABLE_PERSIT_WT_ALLOC = 0`",
+    message="ENABLE_PERSIT_WT_ALLOC is 0, so no weights stay in spare MSMC and L2 between frames{room}.",
+    action="Set ENABLE_PERSIT_WT_ALLOC = 1 (TI's spelling) in the perfSimConfig file, and import again. It helps most "
+    "for a small network run on many frames.",
+    source=sources.GUIDE,
+)
+def _not_persistent(context: Context) -> Hit | None:
+    weights = context.result.weights
+    if not weights or weights.persistent is not False:
+        return None
+    room = (
+        f"; at most {size(weights.max_on_chip_bytes)} of {size(weights.bytes)} could"
+        if weights.max_on_chip_bytes
+        else ""
+    )
+    return Hit(saving=_time_outside_kernels(context), evidence={"room": room})
+
+
+@RULES.add(
+    "msmc-undersized",
+    "The compiler was given little of the SoC's MSMC",
+    when="`MSMCSIZE_KB` is under half the usual figure of every SoC that it may be",
+    message="MSMCSIZE_KB is {given:,}, and a {soc} usually gives TIDL {usual:,}.",
+    action="Check what the firmware gives TIDL, and set MSMCSIZE_KB to that and no more in the perfSimConfig file.",
+    source=sources.GUIDE,
+)
+def _small_msmc(context: Context) -> Hit | None:
+    given, hardware = context.model.number("MSMCSIZE_KB"), context.result.soc
+    socs = list(filter(None, map(find_soc, hardware.candidates))) if hardware else []
+    if given is None or not socs or given * 2 >= (usual := min(soc.msmc_kb for soc in socs)):
+        return None
+    names = " or ".join(soc.name for soc in socs)
+    return Hit(saving=_time_outside_kernels(context), evidence={"given": given, "usual": usual, "soc": names})
+
+
+@RULES.add(
+    "activation-every-frame",
+    "The network may be activated on every frame",
+    when="One subgraph, three frames or more, each with a gap over 10%, and the first frame's under 1.5 times the "
+    "usual one. Not where an assumed clock could explain the gap",
+    message="Every frame spends {gap:,} cycles ({gap_share:.0%}) outside the layers, and the first frame little more. "
+    "Activation should cost the first frame alone.",
+    action="Call TIDL_deactivate only when you switch networks, not after each frame.",
+    source=sources.GUIDE,
+    basis="inferred",
+)
+def _always_activated(context: Context) -> Hit | None:
+    result = context.result
+    if len(result.subgraphs) != 1 or result.subgraphs[0].frames_used < 3 or result.has_warning("clock-assumed"):
+        return None
+    found = result.subgraphs[0].reconciliation
+    gap, reference = found.gap_cycles, found.reference_cycles
+    if found.status != "gap" or not gap or not reference or (found.least_gap_cycles or 0) <= GAP_LIMIT * reference:
+        return None
+    if (found.first_frame_gap_cycles or 0) > 1.5 * gap or not context.matters(gap):
+        return None
+    return Hit(saving=gap, evidence={"gap": gap, "gap_share": gap / reference})
+
+
+@RULES.add(
+    "network-switch",
+    "The log switches between networks",
+    when="One log holds networks with different layers",
+    message="{count} different networks run in this log. Each keeps weights in the same on-chip memory while active.",
+    action="With TIDL-RT, call TIDL_deactivate on one network before you run another, and at no other time.",
+    source=sources.GUIDE,
+)
+def _switches(context: Context) -> Hit | None:
+    result = context.result
+    shapes: dict[int, list[frozenset[int]]] = {}
+    for subgraph in result.subgraphs:
+        shapes.setdefault(subgraph.network, []).append(frozenset(layer.id for layer in subgraph.layers))
+    count = len({tuple(ids) for ids in shapes.values()})
+    one_log = sum(item.kind == "trace" for item in result.inputs) == 1
+    return Hit(evidence={"count": count}) if count > 1 and one_log else None

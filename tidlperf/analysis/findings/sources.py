@@ -1,0 +1,13 @@
+"""The documents that rules cite."""
+
+GUIDE = "TIDL User Guide, Steps to Analyze Performance"
+OPTIONS = "edgeai-tidl-tools: examples/osrt_python/README.md (11.0), docs/model_compilation.md (11.2)"
+OPS = "edgeai-tidl-tools: docs/supported_ops_rts_versions.md"
+QUANTIZATION = "edgeai-tidl-tools: docs/tidl_fsg_quantization.md"
+CORES = "edgeai-tidl-tools: docs/tidl_fsg_multi_c7x.md"
+DETECTION = "edgeai-tidl-tools: docs/tidl_fsg_od_meta_arch.md"
+TENSORS = "edgeai-tidl-tools: docs/io_tensors.md"
+PASSES = "edgeai-tidl-tools: README of tidl_onnx_model_optimizer"
+FAQ = "edgeai-tidlrunner FAQ"
+CHECKER = "the TIDL importer's model check"
+OURS = "tidlperf's own comparison"

@@ -1,0 +1,134 @@
+"""How the Arm side uses its threads."""
+
+from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.rule import Context, Hit, Rules
+from tidlperf.analysis.result import Threads
+
+RULES = Rules()
+_SETTINGS = (
+    (("onnxruntime",), "ONNX Runtime: SessionOptions.intra_op_num_threads (OMP_NUM_THREADS does not limit it)"),
+    (("tflite", "tensorflowlite", "litert"), "TFLite: Interpreter(num_threads=...)"),
+    (("tensorflow_",), "TensorFlow: tf.config.threading.set_intra_op_parallelism_threads"),
+    (("torch",), "PyTorch: torch.set_num_threads"),
+    (("openblas",), "OpenBLAS: OPENBLAS_NUM_THREADS"),
+    (("mkl",), "MKL: MKL_NUM_THREADS"),
+    (("blis",), "BLIS: BLIS_NUM_THREADS"),
+    (("gomp", "libomp", "iomp"), "OpenMP: OMP_NUM_THREADS"),
+)
+
+
+def _loaded(threads: Threads, *marks: str) -> bool:
+    return any(mark in library.lower() for mark in marks for library in threads.libraries)
+
+
+def _settings(threads: Threads) -> str:
+    named = [setting for marks, setting in _SETTINGS if _loaded(threads, *marks)]
+    return "; ".join(named) or "no known thread pool was loaded, so these are the application's own threads"
+
+
+def _offloaded_share(context: Context) -> float | None:
+    """How much of the model's work is off Arm: by time where a profile shows it, and otherwise by nodes."""
+    call, environment = context.result.call, context.result.environment
+    if call and call.wall_ms and (arm := call.ms_of("arm-nodes")) is not None:
+        return 1 - arm / call.wall_ms
+    if environment.total_nodes and environment.offloaded_nodes is not None:
+        return environment.offloaded_nodes / environment.total_nodes
+    return None if context.result.subgraphs else 0.0
+
+
+@RULES.add(
+    "more-threads-than-cores",
+    "More busy threads than cores",
+    when="For a quarter of a recording, more threads want a core half the time than there are cores",
+    message="{busy} threads were busy at once on {cores} cores, and waited {waited:.1f} s in all for one.",
+    action="Keep all pools together at or under the core count ({settings}).",
+    source=sources.OURS,
+    basis="inferred",
+)
+def _oversubscribed(context: Context) -> Hit | None:
+    threads = context.result.threads
+    if not threads or not threads.cores or (threads.busy or 0) <= threads.cores:
+        return None
+    waited = sum(thread.wait_seconds or 0 for thread in threads.work)
+    return Hit(
+        evidence={"busy": threads.busy or 0, "cores": threads.cores, "waited": waited, "settings": _settings(threads)}
+    )
+
+
+@RULES.add(
+    "one-saturated-thread",
+    "One thread does the Arm work while cores idle",
+    when="In a recording of a second or more, one thread takes 80% of a core and all others under 30% of one, there "
+    "are several cores, and under 90% of the model is offloaded or the C7x has under half the call",
+    message="Thread {thread} used {load:.0%} of a core, and the other {idle} stayed nearly idle.",
+    action="Spread the work over up to {cores} threads ({settings}). TI's Python wrapper fixes ONNX Runtime at one.",
+    source=sources.OURS,
+    basis="inferred",
+)
+def _saturated(context: Context) -> Hit | None:
+    threads, call = context.result.threads, context.result.call
+    if not threads or not threads.work or (threads.cores or 1) < 2 or (threads.seconds or 0) < 1:
+        return None
+    first, *others = (thread.core_share or 0 for thread in threads.work)
+    offloaded = _offloaded_share(context)
+    on_arm = (call.ms_of("arm-nodes") or 0) + (call.ms_of("remainder") or 0) if call else 0
+    arm_matters = (offloaded is not None and offloaded < 0.9) or (call and call.wall_ms and on_arm > call.wall_ms / 2)
+    if first < 0.8 or sum(others) >= 0.3 or not arm_matters:
+        return None
+    cores = threads.cores or 0
+    idle = "core" if cores == 2 else f"{cores - 1} cores"
+    return Hit(
+        evidence={
+            "thread": threads.work[0].name,
+            "load": first,
+            "idle": idle,
+            "cores": cores,
+            "settings": _settings(threads),
+        }
+    )
+
+
+@RULES.add(
+    "spinning-pool",
+    "Threads burn CPU although nearly all is offloaded",
+    when="90% of the model is offloaded, a thread pool is loaded, and threads other than the main one take half a core",
+    message="{offloaded:.0%} of the model runs on the C7x, yet worker threads used {load:.0%} of a core: idle workers "
+    "may be spinning.",
+    action="Use one thread ({settings}). In ONNX Runtime, also set session.intra_op.allow_spinning to 0.",
+    source=sources.OURS,
+    basis="inferred",
+)
+def _spinning(context: Context) -> Hit | None:
+    threads, offloaded = context.result.threads, _offloaded_share(context)
+    if not threads or offloaded is None or offloaded < 0.9:
+        return None
+    load = sum(thread.core_share or 0 for thread in threads.work if not thread.main)
+    if load < 0.5 or not _loaded(threads, *(mark for marks, _ in _SETTINGS for mark in marks)):
+        return None
+    return Hit(evidence={"offloaded": offloaded, "load": load, "settings": _settings(threads)})
+
+
+@RULES.add(
+    "thread-variable-too-high",
+    "A thread variable exceeds the cores",
+    when="A recorded variable such as `OMP_NUM_THREADS` is above the number of usable cores",
+    message="{variables}, and the process may use {cores} cores.",
+    action="Set it to {cores} or less. The settings of what was loaded: {settings}.",
+    source=sources.OURS,
+    basis="inferred",
+)
+def _variable(context: Context) -> Hit | None:
+    threads = context.result.threads
+    if not threads or not threads.cores:
+        return None
+    high = [
+        f"{name} is {value}"
+        for name, value in threads.variables.items()
+        if name.endswith("THREADS") and (first := value.partition(",")[0].strip()[:9]).isdecimal()
+        if int(first) > threads.cores
+    ]
+    return (
+        Hit(evidence={"variables": ", ".join(high), "cores": threads.cores, "settings": _settings(threads)})
+        if high
+        else None
+    )

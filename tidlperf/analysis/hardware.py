@@ -1,0 +1,65 @@
+"""Which SoC and clock the figures are for, and how that is known."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from tidlperf.analysis.notices import notice
+from tidlperf.analysis.options import Options
+from tidlperf.analysis.result import Clock, Hardware, Notice
+from tidlperf.model.config import DEVICE_KEYS
+from tidlperf.model.types import Model
+from tidlperf.socs import Soc, find_soc, part_name, socs_fitting
+from tidlperf.trace.recording import Recording
+
+ASSUMED_MHZ = 1000
+_Origin = Literal["option", "log", "param", "config"]
+
+
+def identify(
+    options: Options, recording: Recording | None, model: Model
+) -> tuple[Clock, Hardware | None, list[Notice]]:
+    target = model.setting("target_device")
+    parts: dict[_Origin, str | None] = {
+        "option": part_name(options.soc),
+        "log": part_name(recording.soc) or part_name(recording.variables.get("SOC")) if recording else None,
+        "param": part_name(target.value if target else None),
+    }
+    claims: dict[_Origin, Sequence[Soc]] = {origin: [soc] for origin, part in parts.items() if (soc := find_soc(part))}
+    if fitting := socs_fitting(*(model.number(key) for key in ("L2MEMSIZE_KB", "MSMCSIZE_KB", "DEVICE_NAME"))):
+        claims["config"] = fitting
+    origin = next(iter(claims), None)
+    socs = claims[origin] if origin else []
+
+    def shared(name: str) -> Any:
+        values = {getattr(soc, name) for soc in socs}
+        return values.pop() if len(values) == 1 else None
+
+    if options.clock_mhz:
+        clock = Clock(_plain(options.clock_mhz), "option")
+    elif recording and recording.c7x_mhz:
+        clock = Clock(_plain(recording.c7x_mhz), "log")
+    else:
+        clock = Clock(shared("mhz"), "soc") if shared("mhz") else Clock(ASSUMED_MHZ, "assumed")
+    notices = list(_config_conflicts(model))
+    if origin is None:
+        return clock, None, notices
+    compiled = claims.get("param") or claims.get("config")
+    if origin in ("option", "log") and compiled and socs[0] not in compiled:
+        notices.append(notice("soc-conflict", chosen=socs[0].name, compiled=" or ".join(soc.name for soc in compiled)))
+    figures = {name: shared(name) for name in ("cores", "macs_per_cycle", "l2_kb", "msmc_kb", "ddr_gb_per_s")}
+    return clock, Hardware(tuple(soc.name for soc in socs), origin, part=parts.get(origin), **figures), notices
+
+
+def _plain(mhz: float) -> float:
+    return int(mhz) if mhz == int(mhz) else mhz
+
+
+def _config_conflicts(model: Model) -> Iterator[Notice]:
+    for key in DEVICE_KEYS:
+        used = model.setting(key)
+        other = next((s for s in model.settings if used and s.key == key and s.value != used.value), None)
+        # The compiler adds flags to DEVICE_NAME, and sets DATATYPE for each subgraph.
+        if used and other and key not in ("DEVICE_NAME", "DATATYPE"):
+            yield notice(
+                "config-conflict", used.file, key=key, value=used.value, other=other.value, other_file=other.file
+            )

@@ -1,0 +1,308 @@
+"""What an analysis finds. These types are the JSON report, key for key: add fields, with defaults; never rename."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tidlperf.codec import NOT_STORED
+from tidlperf.files import Input
+from tidlperf.model.types import ModelLayer, Setting
+from tidlperf.trace.types import Array
+
+Evidence = dict[str, int | float | str]
+Severity = Literal["invalid", "warning", "note"]
+Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
+Reference = Literal["network-cycles", "subgraph-stats", "tsc", "execution-time"]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning. `invalid` means that the figures cannot be taken at face value."""
+
+    code: str
+    message: str
+    severity: Severity = "warning"
+    file: str | None = None
+    line: int | None = None
+    evidence: Evidence = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    title: str
+    message: str
+    action: str
+    source: str
+    basis: Literal["documented", "inferred"]
+    layers: tuple[int, ...] = ()
+    layer_subgraphs: tuple[int, ...] = ()  # for each of `layers`, its index in the report's subgraphs
+    max_saving_cycles: int | None = None
+    evidence: Evidence = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Clock:
+    mhz: float
+    source: Literal["option", "log", "soc", "assumed"]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """The SoC, or what its candidates share when the inputs leave several."""
+
+    candidates: tuple[str, ...]
+    source: Literal["option", "log", "param", "config"]
+    cores: int | None = None
+    macs_per_cycle: int | None = None
+    l2_kb: int | None = None
+    msmc_kb: int | None = None
+    ddr_gb_per_s: float | None = None
+    part: str | None = None  # the name that was given for it
+
+    @property
+    def name(self) -> str:
+        return self.part or " or ".join(self.candidates)
+
+
+@dataclass(frozen=True)
+class CycleSplit:
+    """Where cycles went. Inferred: TI does not document these timers."""
+
+    kernel: int
+    waiting: int
+    setup: int
+    dma_ramp: int
+    padding: int | None
+    cross_core: int | None
+    unattributed: int
+
+
+@dataclass(frozen=True)
+class Spread:
+    min: int
+    p95: int
+    max: int
+
+
+@dataclass(frozen=True)
+class Layer(ModelLayer):
+    cycles: int = 0
+    ms: float = 0.0
+    share: float = 0.0
+    cumulative_share: float = 0.0
+    kind: str | None = None
+    spread: Spread | None = None
+    first_frame_cycles: int | None = None
+    counters: dict[str, int] = field(default_factory=dict)
+    inferred_split: CycleSplit | None = None
+    weight_bytes: int | None = None
+    ddr_bytes: int | None = None
+    ops_per_byte: float | None = None
+    floor_cycles: int | None = None
+    floor_bound: Literal["compute", "memory"] | None = None
+    mma_use: float | None = None
+    twins: int | None = None
+    twin_cycles: int | None = None
+    peer_cycles: int | None = None
+    estimate_implausible: bool | None = None
+    samples: tuple[int, ...] = ()  # its cycles in the subgraph's `sample_frames`
+
+
+@dataclass(frozen=True)
+class Reconciliation:
+    status: Status
+    reference: Reference | None = None
+    reference_cycles: int | None = None
+    gap_cycles: int | None = None
+    first_frame_gap_cycles: int | None = None
+    least_gap_cycles: int | None = None
+
+
+@dataclass(frozen=True)
+class Outlier:
+    frame: int
+    file: str
+    line: int
+    total_cycles: int
+    layers: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Every intact frame. A saved report keeps only a sample of it."""
+
+    frames: Array
+    used: Array
+    ids: Array
+    cycles: Array  # one row a frame
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    name: str
+    total_cycles: int
+    reconciliation: Reconciliation
+    layers: tuple[Layer, ...]  # slowest first
+    network: int = 0
+    frames: int = 0
+    frames_used: int = 0
+    frames_damaged: int = 0
+    frames_warmup: int = 0
+    checksummed: bool = False
+    model_match: Literal["ids-match", "unconfirmed"] | None = None
+    spread: Spread | None = None
+    first_frame_cycles: int | None = None
+    outlier_count: int = 0
+    outliers: tuple[Outlier, ...] = ()
+    copy_in_ms: float | None = None
+    process_ms: float | None = None
+    copy_out_and_printing_ms: float | None = None
+    untimed: tuple[ModelLayer, ...] = ()  # Data layers, and any whose row was lost
+    sample_frames: tuple[int, ...] = ()
+    sample_references: tuple[int, ...] = ()
+    history: History | None = field(default=None, compare=False, repr=False, metadata=NOT_STORED)
+
+
+@dataclass(frozen=True)
+class Network:
+    """One inference: a call of each of its subgraphs."""
+
+    total_cycles: int
+    reference_cycles: int | None = None
+    complete: bool = True
+
+
+@dataclass(frozen=True)
+class KindTotal:
+    kind: str
+    layers: int
+    cycles: int
+    ms: float
+    share: float
+
+
+@dataclass(frozen=True)
+class NetworkSplit:
+    inferred_split: CycleSplit
+    layers: int  # how many had a split that adds up
+    cycles: int
+
+
+@dataclass(frozen=True)
+class Weights:
+    bytes: int | None = None
+    msmc_bytes: int | None = None
+    l2_bytes: int | None = None
+    max_on_chip_bytes: int | None = None
+    persistent: bool | None = None
+
+
+@dataclass(frozen=True)
+class Budget:
+    budget_ms: float
+    frame_ms: float
+    basis: Literal["call", "network", "layers", "estimate"]
+    met: bool | None
+    best_ms: float | None  # with every layer at its floor, or at 0 where that is unknown
+    reachable: bool | None
+    floors_known: bool
+
+
+@dataclass(frozen=True)
+class CallPart:
+    part: Literal["layers", "other-c7x", "copy-in", "copy-out", "copy-out-and-printing", "arm-nodes", "remainder"]
+    ms: float | None
+    share: float | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    wall_ms: float | None
+    wall_source: Literal["option", "arm-profile", "example-line"] | None
+    parts: tuple[CallPart, ...]
+
+    def ms_of(self, name: str) -> float | None:
+        return next((part.ms for part in self.parts if part.part == name), None)
+
+
+@dataclass(frozen=True)
+class ArmNode:
+    name: str
+    op: str | None = None
+    reason: str | None = None
+    ms: float | None = None
+    after: tuple[str, ...] = ()  # the subgraphs that feed it
+    before: tuple[str, ...] = ()  # the subgraphs that it feeds
+    breaks: bool = False  # it lies between subgraphs
+
+
+@dataclass(frozen=True)
+class ThreadWork:
+    name: str
+    tid: int
+    cpu_seconds: float
+    core_share: float | None
+    wait_seconds: float | None
+    switches: int | None
+    main: bool = False  # the first thread of its process
+
+
+@dataclass(frozen=True)
+class Threads:
+    existing: int
+    working: int
+    busy: int | None = None
+    cores: int | None = None
+    seconds: float | None = None
+    work: tuple[ThreadWork, ...] = ()
+    libraries: tuple[str, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Environment:
+    machine: str | None = None
+    sdk: str | None = None
+    tools_release: str | None = None
+    debug_level: int | None = None
+    offloaded_nodes: int | None = None
+    total_nodes: int | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    source: Literal["measured", "estimate"]
+    clock: Clock
+    warnings: tuple[Notice, ...]
+    findings: tuple[Finding, ...]
+    subgraphs: tuple[Subgraph, ...]
+    tool_version: str = ""
+    estimate_basis: Literal["compiler", "floor"] | None = None
+    soc: Hardware | None = None
+    networks: tuple[Network, ...] = ()
+    by_type: tuple[KindTotal, ...] = ()
+    split: NetworkSplit | None = None
+    weights: Weights | None = None
+    budget: Budget | None = None
+    call: Call | None = None
+    arm_nodes: tuple[ArmNode, ...] = ()
+    threads: Threads | None = None
+    environment: Environment = Environment()
+    settings: tuple[Setting, ...] = ()
+    inputs: tuple[Input, ...] = ()
+
+    def ranked(self) -> list[tuple[int, Layer]]:
+        """Every layer with its subgraph's index, slowest first."""
+        return sorted(self.located(), key=lambda item: -item[1].cycles)
+
+    def located(self) -> Iterator[tuple[int, Layer]]:
+        return ((index, layer) for index, subgraph in enumerate(self.subgraphs) for layer in subgraph.layers)
+
+    def has_warning(self, code: str) -> bool:
+        return any(notice.code == code for notice in self.warnings)
+
+    def layer_label(self, subgraph: int, layer: int) -> str:
+        """`7`, or `2:7` for layer 7 of the second subgraph."""
+        return f"{subgraph + 1}:{layer}" if len(self.subgraphs) > 1 else str(layer)

@@ -1,0 +1,163 @@
+"""The Arm side of a call: an ONNX Runtime profile, or a dump of `get_TI_benchmark_data()`."""
+
+import math
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from statistics import median
+from typing import Any, NamedTuple
+
+from tidlperf.errors import unreadable
+from tidlperf.files import Input, describe, parse_json
+
+_STEP = "--arm-profile takes ONNX Runtime's profile (enable_profiling), or get_TI_benchmark_data() dumped as JSON."
+_SUBGRAPH_STAMP = re.compile(r"ts:subgraph_(.+)_proc_start")
+_KERNEL = "_kernel_time"
+
+
+@dataclass(frozen=True)
+class ProfiledNode:
+    name: str
+    op: str | None
+    ms: float
+    offloaded: bool
+
+
+@dataclass(frozen=True)
+class ArmProfile:
+    """Each time is the median over the calls; of three or more, the first is left out as warm-up."""
+
+    source: Input
+    calls: int
+    wall_ms: float
+    nodes: tuple[ProfiledNode, ...] = ()  # in run order
+    arm_ms: float | None = None
+    offloaded_ms: float | None = None  # whole TIDL nodes, with their copies
+    copy_in_ms: float | None = None
+    process_ms: float | None = None
+    copy_out_ms: float | None = None
+    threads: int | None = None
+    working_threads: int | None = None
+
+
+class _Event(NamedTuple):
+    start: float
+    end: float
+    name: str
+    args: dict[str, Any]
+
+    @property
+    def offloaded(self) -> bool:
+        return "TIDL" in str(self.args.get("provider")) or self.name.startswith("TIDLExecutionProvider")
+
+
+def read_arm_profile(name: str, content: bytes) -> ArmProfile:
+    data = parse_json(name, content)
+    source = describe(name, "arm-profile", content)
+    items = data.get("traceEvents", [data]) if isinstance(data, dict) else data
+    items = [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+    if any("ts:run_start" in item for item in items):
+        return _benchmark(source, [item for item in items if "ts:run_start" in item])
+    return _onnx_runtime(source, items)
+
+
+def _is_time(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 2**64 and math.isfinite(value)
+
+
+def _steady(calls: list[Any]) -> list[Any]:
+    return calls[1:] if len(calls) >= 3 else calls
+
+
+def _benchmark(source: Input, dumps: list[dict[str, Any]]) -> ArmProfile:
+    def span(dump: dict[str, Any], stamp: str) -> float:
+        start, end = dump.get(f"ts:{stamp}_start"), dump.get(f"ts:{stamp}_end")
+        if not (_is_time(start) and _is_time(end) and end and start <= end):
+            cause = "has time stamps that are missing, zero or out of order"
+            raise unreadable(source.name, cause, "Run with TIDL_RT_PERFSTATS=1, and dump the data after a call.")
+        return float(end - start) / 1e6
+
+    def phase(name: str) -> float | None:
+        spans = [
+            [span(dump, f"subgraph_{match[1]}_{name}") for match in map(_SUBGRAPH_STAMP.fullmatch, dump) if match]
+            for dump in _steady(dumps)
+        ]
+        return median(map(sum, spans)) if all(spans) else None
+
+    wall = median(span(dump, "run") for dump in _steady(dumps))
+    copy_in, process, copy_out = map(phase, ("copy_in", "proc", "copy_out"))
+    return ArmProfile(source, len(dumps), wall, copy_in_ms=copy_in, process_ms=process, copy_out_ms=copy_out)
+
+
+def _onnx_runtime(source: Input, items: list[dict[str, Any]]) -> ArmProfile:
+    events = [
+        _Event(item["ts"], item["ts"] + item["dur"], _text(item.get("name")), _table(item.get("args")))
+        for item in items
+        if _is_time(item.get("ts")) and _is_time(item.get("dur"))
+    ]
+    events.sort(key=lambda event: event.start)
+    runs = [event for event in events if event.name == "model_run"]
+    if not runs:
+        raise unreadable(source.name, "has no model_run event and no ts:run_start", _STEP)
+    starts = [run.start for run in runs]
+    calls: list[list[_Event]] = [[] for _ in runs]
+    for event in events:
+        index = bisect_right(starts, event.start) - 1
+        if event.name.endswith(_KERNEL) and index >= 0 and event.start <= runs[index].end:
+            calls[index].append(event)
+    calls = _steady(calls)
+    times: dict[str, list[float]] = {}
+    firsts: dict[str, _Event] = {}
+    for call in calls:
+        spent: dict[str, float] = {}
+        for event in call:
+            firsts.setdefault(event.name, event)
+            spent[event.name] = spent.get(event.name, 0) + event.end - event.start
+        for name, microseconds in spent.items():
+            times.setdefault(name, []).append(microseconds / 1000)
+    nodes = tuple(
+        ProfiledNode(
+            name.removesuffix(_KERNEL), _text(event.args.get("op_name")) or None, median(times[name]), event.offloaded
+        )
+        for name, event in firsts.items()
+    )
+    offloaded = [_covered([event for event in call if event.offloaded]) for call in calls]
+    # Nodes may run in parallel, and a moment counts once.
+    on_arm = [_covered(call) - own for call, own in zip(calls, offloaded, strict=True)]
+    threads, working = _pool([event for call in calls for event in call])
+    return ArmProfile(
+        source,
+        len(runs),
+        median(run.end - run.start for run in _steady(runs)) / 1000,
+        nodes,
+        arm_ms=median(on_arm) if nodes else None,
+        offloaded_ms=median(offloaded) if any(offloaded) else None,
+        threads=threads,
+        working_threads=working,
+    )
+
+
+def _text(value: Any) -> str:
+    return value.encode("utf-8", "replace").decode() if isinstance(value, str) else ""
+
+
+def _table(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _covered(events: list[_Event]) -> float:
+    total = reach = 0.0
+    for event in events:
+        total += max(0.0, event.end - max(reach, event.start))
+        reach = max(reach, event.end)
+    return total / 1000
+
+
+def _pool(events: list[_Event]) -> tuple[int | None, int | None]:
+    """The intra-op threads that exist and those that ran a task, the calling thread included."""
+    stats = [event.args["thread_scheduling_stats"] for event in events if "thread_scheduling_stats" in event.args]
+    workers: dict[str, bool] = {}
+    for entry in stats:
+        for worker, work in _table(_table(entry).get("sub_threads")).items():
+            workers[worker] = workers.get(worker, False) or bool(_table(work).get("num_run"))
+    return (1 + len(workers), 1 + sum(workers.values())) if stats else (None, None)
