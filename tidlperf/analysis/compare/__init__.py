@@ -1,0 +1,1 @@
+"""Two results, and what changed between them."""
