@@ -1,0 +1,266 @@
+"""Charts on matplotlib axes. They serve the page and notebooks alike, and keep no global state."""
+
+import io
+import re
+from collections.abc import Callable
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from tidlperf.analysis.compare.types import Comparison
+from tidlperf.analysis.fold import hot_layers
+from tidlperf.analysis.result import Layer, Result
+from tidlperf.render import diff_blocks, grids, palette, phrases
+from tidlperf.render.text import keep_end, printable, short_name
+from tidlperf.units import percent, to_ms
+
+_INK = "#010203"  # stands for the page's text colour, so that one drawing serves light and dark
+_NAMED_POINTS = 5
+_SERIES = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.PURPLE, palette.SKY, palette.VERMILION)
+
+
+def new_axes(height: float = 3.6) -> Axes:
+    """Axes that show themselves in a notebook, which pyplot would otherwise have to do."""
+    figure = Figure(figsize=(8, height), layout="constrained")
+    axes = figure.add_subplot()
+
+    def png() -> bytes:
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=100)
+        return image.getvalue()
+
+    axes._repr_png_ = png  # type: ignore[attr-defined]
+    return axes
+
+
+def inline_svg(draw: Callable[[Axes], object], width: float, height: float) -> str:
+    colours = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
+    style = {"svg.fonttype": "none", "svg.hashsalt": "tidlperf", "font.size": 9, **dict.fromkeys(colours, _INK)}
+    text = io.StringIO()
+    with matplotlib.rc_context(matplotlib.rcParamsDefault | style):  # type: ignore[arg-type,operator,unused-ignore]
+        figure = Figure(figsize=(width, height), layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(
+            text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    svg = text.getvalue()[text.getvalue().index("<svg") :]
+    svg = re.sub(r'<style.*?</style>|<!--.*?-->|(?<=<g) id="[^"]*"| xmlns(?::\w+)?="[^"]*"', "", svg, flags=re.DOTALL)
+    return re.sub(r">\s+<", "><", svg).replace(_INK, "currentColor")
+
+
+def _plain(text: str) -> str:
+    return printable(text).replace("$", r"\$")  # between dollar signs, matplotlib reads mathematics
+
+
+def _tidy(axes: Axes, x_label: str, y_label: str = "") -> Axes:
+    axes.set_xlabel(x_label)
+    axes.set_ylabel(y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _unit(result: Result) -> str:
+    return "ms" if result.source == "measured" else "ms (estimated, not measured)"
+
+
+def _say_why(axes: Axes, reason: str) -> Axes:
+    axes.text(0.5, 0.5, reason, ha="center", va="center", transform=axes.transAxes)
+    axes.set_axis_off()
+    return axes
+
+
+def _legend(axes: Axes, columns: int) -> None:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, borderaxespad=0.2)
+
+
+def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
+    shown = result.ranked()[:top]
+    if not shown:
+        return _say_why(axes, "There is no cycle table.")
+    places, starts = range(len(shown)), [0.0] * len(shown)
+    for part, label in phrases.SPLIT_PARTS.items():
+        widths = [to_ms(getattr(layer.inferred_split, part, 0) or 0, result.clock.mhz) for _, layer in shown]
+        if sum(widths):
+            axes.barh(places, widths, left=starts, color=palette.SPLIT[part], label=label)
+            starts = [start + width for start, width in zip(starts, widths, strict=True)]
+    if any(whole := [0 if layer.inferred_split else layer.ms for _, layer in shown]):
+        axes.barh(places, whole, color="#5b6673", label="no split" if any(starts) else None)
+    names = (f"{result.layer_label(i, layer.id)} {keep_end(short_name(layer.name), 28)}".strip() for i, layer in shown)
+    axes.set_yticks(places, list(map(_plain, names)))
+    axes.invert_yaxis()
+    if any(starts):
+        axes.legend(frameon=False, title="split (inferred)", loc="center left", bbox_to_anchor=(1, 0.5))
+    return _tidy(axes, _unit(result))
+
+
+def plot_kinds(result: Result, axes: Axes) -> Axes:
+    if not result.by_type:
+        return _say_why(axes, "Layer types need a model.")
+    places = range(len(result.by_type))
+    bars = axes.barh(places, [total.ms for total in result.by_type], color=palette.BLUE)
+    axes.bar_label(bars, [percent(total.share) for total in result.by_type], padding=3)
+    axes.set_yticks(places, [_plain(total.kind) for total in result.by_type])
+    axes.invert_yaxis()
+    axes.margins(x=0.1)
+    return _tidy(axes, _unit(result))
+
+
+def plot_order(result: Result, axes: Axes) -> Axes:
+    ordered, hot = grids.in_order(result), hot_layers(result)
+    if not ordered:
+        return _say_why(axes, "There is no cycle table.")
+    half = 0.4 if len(ordered) < 150 else 0.5
+    edges = [edge for place in range(len(ordered)) for edge in (place - half, place + half)]
+    for colour, wanted in ((palette.BLUE, False), (palette.VERMILION, True)):
+        heights = [h for i, layer in ordered for h in (layer.ms if ((i, layer.id) in hot) == wanted else 0, 0)]
+        axes.stairs(heights[:-1], edges, fill=True, color=colour, linewidth=0)
+    labelled: list[int] = []
+    for place, (index, layer) in sorted(enumerate(ordered), key=lambda item: -item[1][1].ms)[:_NAMED_POINTS]:
+        if (index, layer.id) in hot and all(abs(place - other) > len(ordered) / 35 for other in labelled):
+            labelled.append(place)
+            axes.annotate(
+                result.layer_label(index, layer.id), (place, layer.ms), (0, 2), textcoords="offset points", ha="center"
+            )
+    ticks = range(0, len(ordered), -(-len(ordered) // 20))
+    axes.set_xticks(ticks, [result.layer_label(ordered[place][0], ordered[place][1].id) for place in ticks])
+    axes.margins(x=0.01, y=0.1)
+    order = "in execution order" if grids.order_known(result) else "in order of id (the execution order is not known)"
+    return _tidy(axes, f"layer, {order}", "ms" if result.source == "measured" else "estimated ms")
+
+
+def has_frames(result: Result) -> bool:
+    return any(len(subgraph.sample_frames) > 1 for subgraph in result.subgraphs)
+
+
+def plot_frames(result: Result, axes: Axes) -> Axes:
+    if not has_frames(result):
+        return _say_why(axes, "The spread needs several frames.")
+    scale = to_ms(1, result.clock.mhz)
+    for index, subgraph in enumerate(result.subgraphs):
+        colour, history = _SERIES[index % len(_SERIES)], subgraph.history
+        frames = history.frames[history.used].tolist() if history else list(subgraph.sample_frames)
+        sampled = zip(*(layer.samples for layer in subgraph.layers), strict=True)
+        totals = history.cycles[history.used].sum(axis=1).tolist() if history else list(map(sum, sampled))
+        label = f"subgraph {index + 1}" if len(result.subgraphs) > 1 else "frames used"
+        marker = "o" if len(frames) <= 60 else None
+        axes.plot(
+            frames,
+            [total * scale for total in totals],
+            color=colour,
+            marker=marker,
+            markersize=3,
+            label=label if index < 6 else None,
+        )
+        if subgraph.first_frame_cycles and 1 not in frames:
+            axes.plot([1], [subgraph.first_frame_cycles * scale], "x", color=colour, label=None if index else "warm-up")
+        for item in subgraph.outliers[:3]:
+            axes.annotate(
+                f"frame {item.frame}", (item.frame, item.total_cycles * scale), (4, 2), textcoords="offset points"
+            )
+    axes.margins(y=0.15)
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend(axes, 7)
+    return _tidy(axes, "frame", "layers' total, ms")
+
+
+def _log_axes(axes: Axes) -> None:
+    axes.set_xscale("log")
+    axes.set_yscale("log")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())
+
+
+def _scatter(axes: Axes, points: list[tuple[int, Layer, float, float]], colour: str, label: str) -> None:
+    axes.plot([p[2] for p in points], [p[3] for p in points], "o", color=colour, markersize=4, alpha=0.75, label=label)
+
+
+def _name_slowest(result: Result, axes: Axes, points: list[tuple[int, Layer, float, float]]) -> None:
+    """Label the slowest layers, leaving out a label that would fall on another."""
+    placed: list[tuple[float, float]] = []
+    for index, layer, x, y in sorted(points, key=lambda point: -point[1].cycles)[:_NAMED_POINTS]:
+        if all(not (0.55 < x / other_x < 1.8 and 0.7 < y / other_y < 1.4) for other_x, other_y in placed):
+            placed.append((x, y))
+            axes.annotate(result.layer_label(index, layer.id), (x, y), (4, 3), textcoords="offset points")
+
+
+def expectations(result: Result) -> dict[str, list[tuple[int, Layer, float, float]]]:
+    yardsticks: dict[str, Callable[[Layer], int | None]] = {
+        "hardware floor": lambda layer: layer.floor_cycles,
+        "twins' median": lambda layer: layer.twin_cycles,
+        "compiler's estimate": lambda layer: layer.estimate.cycles if layer.estimate else None,
+    }
+    timed = [item for item in result.ranked() if item[1].cycles] if result.source == "measured" else []
+    series = {
+        label: [(i, layer, to_ms(cycles, result.clock.mhz), layer.ms) for i, layer in timed if (cycles := of(layer))]
+        for label, of in yardsticks.items()
+    }
+    return {label: points for label, points in series.items() if points}
+
+
+def plot_expected(result: Result, axes: Axes) -> Axes:
+    if not (series := expectations(result)):
+        return _say_why(axes, "Expectations need a trace, a model and the SoC.")
+    for colour, (label, points) in zip(_SERIES, series.items(), strict=False):
+        _scatter(axes, points, colour, label)
+    values = [value for points in series.values() for point in points for value in point[2:]]
+    ends = [min(values) / 2, max(values) * 2]
+    axes.plot(ends, ends, color=palette.GREY, linewidth=1, label="as expected", zorder=0)
+    _log_axes(axes)
+    _name_slowest(result, axes, next(iter(series.values())))
+    _legend(axes, 2)
+    return _tidy(axes, "expected, ms", "measured, ms")
+
+
+def roofline_points(result: Result) -> list[tuple[int, Layer, float, float]]:
+    if result.source != "measured" or not (result.soc and result.soc.macs_per_cycle):
+        return []
+    return [
+        (index, layer, layer.ops_per_byte, 2 * layer.macs / layer.ms / 1e6)
+        for index, layer in result.ranked()
+        if layer.ops_per_byte and layer.macs and layer.ms
+    ]
+
+
+def plot_roofline(result: Result, axes: Axes) -> Axes:
+    points, soc = roofline_points(result), result.soc
+    if not points or not soc or not soc.macs_per_cycle:
+        return _say_why(axes, "A roofline needs a trace, the model's graph file and the SoC.")
+    for colour, depthwise, label in (
+        (palette.BLUE, False, "convolution, inner product"),
+        (palette.ORANGE, True, "depthwise"),
+    ):
+        if own := [point for point in points if (point[1].kind == "Conv depthwise") == depthwise]:
+            _scatter(axes, own, colour, label)
+    peak = 2 * soc.macs_per_cycle * result.clock.mhz / 1000
+    low, high = min(point[2] for point in points) / 2, max(point[2] for point in points) * 2
+    axes.plot([low, high], [peak, peak], color=palette.GREY, label="MMA peak, 8-bit")
+    if soc.ddr_gb_per_s and low < (ridge := min(high, peak / soc.ddr_gb_per_s)):
+        roof = [low * soc.ddr_gb_per_s, ridge * soc.ddr_gb_per_s]
+        axes.plot([low, ridge], roof, "--", color=palette.GREY, label="limit if all were in DDR")
+    _log_axes(axes)
+    _name_slowest(result, axes, points)
+    _legend(axes, 2)
+    return _tidy(axes, "operations a byte", "Gops/s")
+
+
+def plot_waterfall(comparison: Comparison, axes: Axes) -> Axes:
+    steps = comparison.steps
+    labels = [_plain(diff_blocks.step_label(comparison, step)) for step in steps] + ["total change"]
+    deltas = [step.delta_ms for step in steps] + [comparison.delta_ms]
+    explained = [step.what in ("layer", "kind") for step in steps] + [True]
+    colours = [
+        (palette.VERMILION if delta > 0 else palette.BLUE) if own else palette.GREY
+        for delta, own in zip(deltas, explained, strict=True)
+    ]
+    bars = axes.barh(range(len(labels)), deltas, left=[step.start_ms for step in steps] + [0], color=colours)
+    axes.bar_label(bars, list(map(diff_blocks.signed_ms, deltas)), padding=3)
+    axes.axvline(0, color=palette.GREY, linewidth=1)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.invert_yaxis()
+    axes.use_sticky_edges = False
+    axes.margins(x=0.15)
+    return _tidy(axes, "change, ms (to the right is slower)")

@@ -1,0 +1,60 @@
+"""Blocks as Markdown, to paste into an issue, a pull request or a forum post."""
+
+import re
+from collections.abc import Iterator
+
+from tidlperf.render.blocks import Block, Line
+from tidlperf.render.grids import Grid
+from tidlperf.render.text import keep_end, printable
+
+# An underscore inside a word is plain in Markdown, and option names read better without backslashes.
+_SPECIAL = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\w):(?=//)|(?<=www)\.")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"})
+_NAME_WIDTH = 48
+
+
+def escape(text: str) -> str:
+    return "".join(
+        part.translate(_ENTITIES) if index % 2 == 0 else "\\" + part
+        for index, part in enumerate(re.split(f"({_SPECIAL.pattern})", printable(text)))
+    )
+
+
+def render(blocks: list[Block]) -> str:
+    parts: list[str] = []
+    for item in (item for block in blocks for item in block):
+        text = _line(item) if isinstance(item, Line) else "\n".join(_grid(item))
+        # Items of one list, and a finding's two lines, stay together.
+        joined = parts and text.startswith(("- ", "   ")) and (text[0] == " " or parts[-1].startswith("- "))
+        parts.append(parts.pop() + ("\n" if text[0] == "-" else "  \n") + text if joined else text)
+    return "\n\n".join(parts) + "\n"
+
+
+def _line(line: Line) -> str:
+    text, label = escape(line.text), line.label.strip()
+    if line.style == "title":
+        return f"### {text}"
+    if label == "!":
+        return f"> **{'Note' if line.style == 'dim' else 'Warning'}:** {text}"
+    if line.style == "heading":
+        return f"{label} **{text}**".lstrip()
+    if label:
+        return f"- **{escape(label)}:** {text}"
+    return f"   {text}" if line.label else text
+
+
+def _grid(grid: Grid) -> Iterator[str]:
+    def cells(row: list[str]) -> list[str]:
+        return [
+            escape(keep_end(cell, _NAME_WIDTH) if align == "n" else cell)
+            for cell, align in zip(row, grid.align, strict=True)
+        ]
+
+    if not any(grid.headers):
+        yield from (f"- **{label}:** {', '.join(filter(None, rest))}" for label, *rest in map(cells, grid.rows))
+        return
+    yield f"| {' | '.join(cells(grid.headers))} |"
+    yield f"|{'|'.join('--:' if align == 'r' else '---' for align in grid.align)}|"
+    yield from (f"| {' | '.join(cells(row))} |" for row in grid.rows)
+    if grid.footer:
+        yield f"\n{escape(grid.footer)}"

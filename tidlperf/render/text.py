@@ -1,0 +1,33 @@
+"""Users' text, made safe to show and short enough to fit."""
+
+import re
+import unicodedata
+
+# Control characters, the marks that reorder text, and what XML cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+ELLIPSIS = "…"
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def short_name(name: str | None) -> str:
+    """TFLite joins the names of fused operators with `;`. The first is the one that people know."""
+    return printable(((name or "").partition(";")[0] or name or "").removesuffix("_netFormat"))
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def keep_end(text: str, width: int, ellipsis: str = ELLIPSIS) -> str:
+    """Names share their beginnings, so it is the end that tells them apart."""
+    if width_of(text) <= width:
+        return text
+    tail = text[-width:]
+    while tail and width_of(tail) + len(ellipsis) > width:
+        tail = tail[1:]
+    return ellipsis + tail
