@@ -1,0 +1,1 @@
+"""What users keep: versioned JSON reports and tickets, written and read back."""

@@ -1,0 +1,48 @@
+"""Words that may leave in a ticket whose names are redacted, because they are TI's or a standard's."""
+
+from tidlperf.layer_types import TYPE_NAMES
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.lower().split())
+
+
+ACTIVATIONS = _words("ReLU ReLU6 PReLU LeakyReLU Clip Sigmoid HardSigmoid HardSwish Tanh ELU GELU SiLU Swish Mish")
+OPERATORS = ACTIVATIONS | _words(
+    """
+    Abs Add And ArgMax ArgMin AveragePool BatchNormalization Cast Ceil Concat Constant ConstantOfShape Conv
+    ConvTranspose Cos CumSum DeformConv DepthToSpace DequantizeLinear Div Dropout Einsum Equal Erf Exp Expand Flatten
+    Floor FusedConv Gather GatherElements GatherND Gemm GlobalAveragePool GlobalMaxPool Greater GridSample GRU Identity
+    If InstanceNormalization LayerNormalization Less Log LogSoftmax Loop LRN LSTM MatMul Max MaxPool Mean Min Mod Mul
+    Neg NonMaxSuppression NonZero Not Or Pad Pow QuantizeLinear Range Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin
+    ReduceProd ReduceSum ReorderInput ReorderOutput Reshape Resize RNN RoiAlign Round ScatterElements ScatterND Shape
+    Sign Sin Slice Softmax Softplus SpaceToDepth Split Sqrt Squeeze Sub Sum Tile TopK Transpose Unsqueeze Upsample Where
+    CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED MAX_POOL_2D AVERAGE_POOL_2D CONCATENATION LOGISTIC QUANTIZE DEQUANTIZE
+    RESIZE_BILINEAR STRIDED_SLICE TRANSPOSE_CONV PACK UNPACK TFLite_Detection_PostProcess
+    """
+)
+# What the importer's reasons and suggestions are made of.
+DIAGNOSTICS = (
+    OPERATORS
+    | {name.lower() for name in TYPE_NAMES}
+    | _words(
+        """
+        a above across after all allowed allowlisting along an any are arm as at attribute axes axis batch be because
+        before below between bit bits both broadcast but by can cannot case channel channels check consider constant
+        constraint convolution could currently data denied deny depthwise dilation dimension dimensions dims does dsp
+        dynamic each efficient efficiently element equal even expected failed filter float followed for found from
+        greater group groups has have height in indices inefficient information input inputs instead int8 int16 int32
+        int64 invalid is it kernel large larger layer layers length less limit list may memory missing mode model more
+        must no node nodes non number odd of offload offloaded on one only operation operator optimal optimized or
+        output outputs padding pads performance please pooling power ratio replaced required same scale scales shape
+        shapes should size sizes slow small smaller stride strides subgraph support supported tensor tensors than that
+        the this tidl to too two type types unknown unsupported up use used using value values variable very weights
+        when which width will with without
+        """
+    )
+)
+THREAD_NAMES = _words("python python2 python3 sh bash env taskset sudo timeout gst-launch-1.0")
+LIBRARY_MARKS = (
+    *("onnxruntime", "tflite", "tensorflowlite", "litert", "tensorflow_", "torch", "openblas", "mkl", "blis"),
+    *("gomp", "libomp", "iomp", "tidl", "tivision", "tvm", "dlr", "opencv"),
+)
