@@ -1,0 +1,31 @@
+"""Find the slow layers in a TIDL per-layer cycle trace.
+
+    report = tidlperf.load("trace.txt", model="artifacts")
+    report.layers.head()
+    report.save("report.html")
+
+The names here are the whole public interface; the modules below them may change.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from tidlperf.errors import InputError, TidlperfError, UsageError
+from tidlperf.version import __version__
+
+if TYPE_CHECKING:
+    from tidlperf.api import Diff, Report, diff, load
+
+__all__ = ["Diff", "InputError", "Report", "TidlperfError", "UsageError", "__version__", "diff", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `--help` and `record` do not load numpy.
+    if name in __all__:
+        from tidlperf import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'tidlperf' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

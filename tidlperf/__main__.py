@@ -1,0 +1,3 @@
+from tidlperf.cli import main
+
+main()

@@ -1,0 +1,136 @@
+"""Output, errors and progress on the terminal."""
+
+import contextlib
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from tidlperf.errors import InputError, TidlperfError, UsageError
+from tidlperf.files import path_text, refuse_overwriting, write_whole
+from tidlperf.render.text import printable
+
+if TYPE_CHECKING:
+    from tidlperf.analysis.result import Notice
+    from tidlperf.render.terminal import Screen
+
+_PATIENCE_SECONDS = 1.0
+_WIDEST = 120
+
+
+def screen(output: Path | None) -> "Screen":
+    from tidlperf.render.terminal import Screen
+
+    if output or sys.stdout is None:
+        return Screen()
+    terminal = sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns
+    colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    if colour and sys.platform == "win32":
+        from rich.console import detect_legacy_windows
+
+        colour = not detect_legacy_windows()
+    return Screen(max(40, min(width, _WIDEST)), colour, _speaks_utf8())
+
+
+def _speaks_utf8() -> bool:
+    """Python writes UTF-8 under the C locale too, where the terminal may not read it."""
+    plain_locale = os.environ.get("LC_ALL") in ("C", "POSIX") and not os.environ.get("PYTHONIOENCODING")
+    return (sys.stdout.encoding or "").lower().replace("-", "") == "utf8" and not plain_locale
+
+
+def say(message: str) -> None:
+    with contextlib.suppress(OSError):
+        print(printable(message), file=sys.stderr)
+
+
+def emit(content: bytes, output: Path | None = None, inputs: Iterable[Path] = ()) -> None:
+    if output and str(output) != "-":
+        refuse_overwriting(output, inputs)
+        write_whole(output, content)
+        say(f"Wrote {path_text(output)}")
+        return
+    if sys.stdout is None:
+        return
+    try:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports it again on its way out
+        if not isinstance(error, BrokenPipeError):  # a reader that has seen enough is no error
+            raise InputError("unwritable", f"standard output: cannot be written ({error.strerror}).") from None
+
+
+def echo_warnings(notices: Iterable["Notice"], form: str, output: Path | None) -> None:
+    """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
+    from tidlperf.analysis.notices import located
+
+    if output or form not in ("text", "md", "json"):
+        for item in [item for item in notices if item.severity != "note"][:6]:
+            say(f"warning: {located(item)}")
+
+
+@contextlib.contextmanager
+def reporting_errors(as_json: bool = False) -> Iterator[None]:
+    try:
+        try:
+            yield
+        except MemoryError:
+            raise InputError("too-large", "The input does not fit in memory. Pass a part of it.") from None
+    except TidlperfError as error:
+        say(f"error: {error.message}")
+        if as_json:
+            from tidlperf.store.report_json import error_json
+
+            with contextlib.suppress(InputError):
+                emit(error_json(error.code, error.message).encode())
+        raise typer.Exit(2 if isinstance(error, UsageError) else 3) from None
+    except KeyboardInterrupt:
+        raise typer.Exit(130) from None
+
+
+class Progress:
+    """A bar on a terminal's stderr, which appears only once the work has taken a second."""
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._done = 0
+        self._display: Any = None
+        self._timer = threading.Timer(_PATIENCE_SECONDS, self._show)
+
+    def __enter__(self) -> "Progress":
+        if sys.stderr and sys.stderr.isatty():
+            self._timer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+        if self._timer.is_alive():
+            self._timer.join()
+        if self._display:
+            self._display.stop()
+
+    def __call__(self, more: int, total: int | None) -> None:
+        self._done += more
+        if self._display:
+            self._display.update(self._display.task_ids[0], completed=self._done, total=total)
+
+    def _show(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        columns = (
+            "{task.description}",
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+        )
+        display = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+        display.add_task(self._label, total=None)
+        display.start()
+        self._display = display
