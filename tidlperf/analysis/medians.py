@@ -13,7 +13,7 @@ from tidlperf.trace.types import CYCLES_COLUMN, Array
 
 SAMPLE_FRAMES = 60
 _MOST_OUTLIERS = 10
-_STACK_BYTES = 48 << 20
+_STACK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ def summarize(selection: Selection) -> Medians:
     # A few columns at a time, so that a long log is never held twice.
     step = max(1, _STACK_BYTES // (len(used) * cells[0][0].nbytes))
     for start in range(0, len(columns), step):
-        stack = np.array([own[start : start + step] for own in cells])
+        stack = np.concatenate([own[start : start + step] for own in cells], axis=1)
         for offset, name in enumerate(columns[start : start + step]):
-            ordered = np.ascontiguousarray(stack[:, offset].T)
+            ordered = stack[offset].reshape(len(used), -1).T.copy()
             ordered.sort(axis=1)
             lower, upper = ordered[:, (len(used) - 1) // 2].tolist(), ordered[:, len(used) // 2].tolist()
             medians[name] = [a if a == b else round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]

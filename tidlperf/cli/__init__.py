@@ -2,38 +2,31 @@
 
 import gc
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from tidlperf.cli import diff, graph, record, report, ticket
 from tidlperf.version import __version__
 
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+
+def _show_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
+    if shell and not context.resilient_parsing:
+        from click.shell_completion import shell_complete
+
+        context.exit(shell_complete(app, {}, "tidlperf", "_TIDLPERF_COMPLETE", f"{shell}_source"))
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="tidlperf %(version)s")
+@click.option(
+    "--show-completion",
+    type=click.Choice(["bash", "zsh", "fish"]),
+    callback=_show_completion,
+    is_eager=True,
+    expose_value=False,
+    help="Print the script that gives this shell tab completion.",
 )
-app.command()(report.report)
-app.command()(graph.graph)
-app.command()(diff.diff)
-app.command()(ticket.ticket)
-app.command(context_settings={"allow_interspersed_args": False})(record.record)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"tidlperf {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+def app() -> None:
     """Find the slow layers in a TIDL per-layer cycle trace.
 
     \b
@@ -41,13 +34,18 @@ def _root(
       tidlperf record -o trace.txt -- python3 app.py
       tidlperf report trace.txt --model artifacts
       tidlperf diff before.json trace.txt
+      eval "$(tidlperf --show-completion bash)"
 
     Exit status: 0 a result, 1 slower than --fail-above, 2 wrong usage, 3 input that cannot be used.
     """
 
 
+for _command in (report.report, graph.graph, diff.diff, ticket.ticket, record.record):
+    app.add_command(_command)
+
+
 def main() -> None:
-    # A command is short and makes few cycles, and collecting among a long log's tables costs a tenth of its time.
+    # A command is short and makes few cycles, so collecting among a long log's tables would only cost time.
     gc.disable()
     try:
         app(prog_name="tidlperf")

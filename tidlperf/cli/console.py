@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import typer
-
 from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.files import path_text, refuse_overwriting, write_whole
 from tidlperf.render.text import printable
@@ -89,9 +87,9 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
 
             with contextlib.suppress(InputError):
                 emit(error_json(error.code, error.message).encode())
-        raise typer.Exit(2 if isinstance(error, UsageError) else 3) from None
+        raise SystemExit(2 if isinstance(error, UsageError) else 3) from None
     except KeyboardInterrupt:
-        raise typer.Exit(130) from None
+        raise SystemExit(130) from None
 
 
 class Progress:

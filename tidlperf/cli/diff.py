@@ -1,32 +1,35 @@
 """`tidlperf diff`."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from tidlperf.cli import console
-from tidlperf.cli.options import Document, Format, InputOptions, Output, path_option, with_inputs
+from tidlperf.cli import console, options
 from tidlperf.errors import usage
 
 
-@with_inputs("wall_ms", "arm_profile", "onnx")
+@click.command()
+@click.argument("before", type=options.PATH)
+@click.argument("after", type=options.PATH)
+@options.input_options("--wall-ms", "--arm-profile", "--onnx")
+@click.option("--model-after", metavar="PATH", type=options.PATH, help="AFTER's artifacts. Default: --model.")
+@click.option("--fail-above", metavar="PERCENT", type=float, help="Exit 1 when the inference is slower by more.")
+@options.format_option("text", "md", "html", "json", "csv")
+@options.output_option("Write here, and not to the screen.")
 def diff(
-    *,
-    before: Annotated[Path, typer.Argument(readable=False, help="A trace, a folder, a saved JSON report or a ticket.")],
-    after: Annotated[Path, typer.Argument(readable=False, help="The same, after the change.")],
-    inputs: InputOptions,
-    model_after: Annotated[Path | None, path_option("AFTER's artifacts. [default: --model]", metavar="PATH")] = None,
-    fail_above: Annotated[
-        float | None, typer.Option(metavar="PERCENT", help="Exit 1 when the inference is slower by more than this.")
-    ] = None,
-    format: Format = None,
-    output: Output = None,
+    before: Path,
+    after: Path,
+    model_after: Path | None,
+    fail_above: float | None,
+    form: str | None,
+    output: Path | None,
+    **inputs: Any,
 ) -> None:
     """Say whether a change helped, allowing for noise.
 
-    Recompiling overwrites the artifacts, so save a report first.
+    Each side is a log, a folder of logs, a saved JSON report or a ticket. Recompiling overwrites the artifacts, so
+    save a report first.
 
     \b
     Examples:
@@ -34,15 +37,16 @@ def diff(
       tidlperf diff before.json new-trace.txt --model artifacts
       tidlperf diff before.json new-trace.txt --fail-above 2 --format md
     """
-    with console.reporting_errors(format is Document.json):
+    with console.reporting_errors(as_json=form == "json"):
         if str(before) == str(after) == "-":
             raise usage("Only one side can be standard input.")
-        requests = inputs.request([before]), replace(inputs, model=model_after or inputs.model).request([after])
+        inputs_after: dict[str, Any] = inputs | {"model": model_after or inputs["model"]}
+        requests = options.request([before], **inputs), options.request([after], **inputs_after)
         from tidlperf.analysis.compare.compare import compare, exceeds
         from tidlperf.store import formats
         from tidlperf.store.loading import load_request
 
-        form = formats.choose_format(output, format and format.value, formats.DOCUMENTS)
+        form = formats.choose_format(output, form, formats.DOCUMENTS)
         sides = []
         for request in requests:
             with console.Progress("Reading") as progress:
@@ -55,4 +59,4 @@ def diff(
         console.emit(content, output, sides[0].paths + sides[1].paths)
     if failed:
         console.say(f"Slower by {comparison.change:.1%}, which is above the {fail_above:g}% allowed.")
-        raise typer.Exit(1)
+        raise SystemExit(1)

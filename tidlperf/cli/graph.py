@@ -1,33 +1,20 @@
 """`tidlperf graph`."""
 
-from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from tidlperf.cli import console
-from tidlperf.cli.options import InputOptions, Traces, path_option, with_inputs
-
-
-class Picture(str, Enum):
-    svg = "svg"
-    png = "png"
-    pdf = "pdf"
-    dot = "dot"
+from tidlperf.cli import console, options
 
 
-@with_inputs("wall_ms", "onnx")
-def graph(
-    *,
-    traces: Traces = None,
-    inputs: InputOptions,
-    whole: Annotated[bool, typer.Option("--all", help="Draw every layer, without folding.")] = False,
-    format: Annotated[Picture | None, typer.Option("--format", case_sensitive=False, help="[default: by -o]")] = None,
-    output: Annotated[
-        Path | None, path_option("Write here, or - for standard output. [default: graph.svg]", "--output", "-o")
-    ] = None,
-) -> None:
+@click.command()
+@options.traces_argument
+@options.input_options("--wall-ms", "--onnx")
+@click.option("--all", "whole", is_flag=True, help="Draw every layer, without folding.")
+@options.format_option("svg", "png", "pdf", "dot")
+@options.output_option("Write here, or - for standard output. Default: graph.svg.")
+def graph(traces: tuple[Path, ...], whole: bool, form: str | None, output: Path | None, **inputs: Any) -> None:
     """Draw the model's graph with the timings on it.
 
     \b
@@ -36,11 +23,11 @@ def graph(
       tidlperf graph trace.txt --model artifacts --all -o graph.pdf
     """
     with console.reporting_errors():
-        request = inputs.request(traces)
+        request = options.request(traces, **inputs)
         from tidlperf.store import formats
         from tidlperf.store.loading import load_request
 
-        form = formats.choose_format(output, format and format.value, formats.PICTURES)
+        form = formats.choose_format(output, form, formats.PICTURES)
         with console.Progress("Reading") as progress:
             loaded = load_request(request, progress)
         with console.Progress("Laying out"):

@@ -1,108 +1,79 @@
 """The options that commands share, defined once."""
 
-import functools
-import inspect
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import typer
+import click
 
 from tidlperf.socs import SOCS
 
 if TYPE_CHECKING:
     from tidlperf.store.loading import Request
 
-
-class Document(str, Enum):
-    text = "text"
-    md = "md"
-    html = "html"
-    json = "json"
-    csv = "csv"
+Command = TypeVar("Command", bound=Callable[..., Any])
+# Reading gives the clearer error, with the exit status of bad input.
+PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
 
 
-def _soc_names(incomplete: str) -> list[str]:
+def _soc_names(_: click.Context, __: click.Parameter, incomplete: str) -> list[str]:
     names = (name.lower() for soc in SOCS for name in (soc.name, *soc.aliases))
     return [name for name in names if name.startswith(incomplete.lower()) and " " not in name]
 
 
-def path_option(help: str, *flags: str, metavar: str = "FILE") -> Any:
-    # Reading gives the clearer error, with the exit status of bad input.
-    return typer.Option(*flags, help=help, metavar=metavar, readable=False, show_default=False)
-
-
-Traces = Annotated[
-    list[Path] | None,
-    typer.Argument(
-        metavar="[TRACE]...",
-        readable=False,
-        show_default=False,
-        help="Logs, a folder of them, a saved JSON report, a ticket, or - for standard input.",
+_INPUTS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "--model": ("PATH", "The artifacts folder, its parent, tempDir, or one file of it.", {"type": PATH}),
+    "--config": (
+        "FILE",
+        "A device, import or inference config, param.yaml or a compile log. Repeatable.",
+        {"type": PATH, "multiple": True},
     ),
-]
-Output = Annotated[Path | None, path_option("Write here; the extension picks the format.", "--output", "-o")]
-Format = Annotated[Document | None, typer.Option("--format", case_sensitive=False, help="[default: text, or by -o]")]
+    "--soc": ("NAME", "Such as TDA4VM, AM68A or AM62A.", {"shell_complete": _soc_names}),
+    "--clock-mhz": ("N", "The C7x clock, if it is not the SoC's default.", {"type": float}),
+    "--warmup": ("N", "Leave out each log's first N frames. Default: 1, of three or more.", {"type": int}),
+    "--subgraph": ("NAME", "Only this subgraph, by name or number.", {}),
+    "--split": ("N", "The number of tables in one inference, where that was guessed.", {"type": int}),
+    "--wall-ms": ("X", "A whole call's time, measured with tracing off.", {"type": float}),
+    "--arm-profile": ("FILE", "An ONNX Runtime profile, or get_TI_benchmark_data() as JSON.", {"type": PATH}),
+    "--onnx": ("FILE", "The original model, to name the nodes fused into each layer.", {"type": PATH}),
+}
+
+traces_argument = click.argument("traces", metavar="[TRACE]...", nargs=-1, type=PATH)
 
 
-@dataclass(frozen=True)
-class InputOptions:
-    model: Annotated[
-        Path | None, path_option("The artifacts folder, its parent, tempDir, or one file of it.", metavar="PATH")
-    ] = None
-    config: Annotated[
-        list[Path] | None, path_option("A device, import or inference config, param.yaml or compile log. Repeatable.")
-    ] = None
-    soc: Annotated[
-        str | None, typer.Option(metavar="NAME", autocompletion=_soc_names, help="Such as TDA4VM, AM68A or AM62A.")
-    ] = None
-    clock_mhz: Annotated[
-        float | None, typer.Option(metavar="N", help="The C7x clock, if it is not the SoC's default.")
-    ] = None
-    warmup: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Leave out each log's first N frames. [default: 1, of three or more]"),
-    ] = None
-    subgraph: Annotated[str | None, typer.Option(metavar="NAME", help="Only this subgraph, by name or number.")] = None
-    split: Annotated[int | None, typer.Option(metavar="N", help="The number of tables in one inference.")] = None
-    wall_ms: Annotated[
-        float | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")
-    ] = None
-    arm_profile: Annotated[
-        Path | None, path_option("An ONNX Runtime profile, or get_TI_benchmark_data() dumped as JSON.")
-    ] = None
-    onnx: Annotated[Path | None, path_option("The original model, to name the nodes fused into each layer.")] = None
-
-    def request(self, traces: Sequence[Path] | None, budget_ms: float | None = None) -> "Request":
-        # No BLAS is used, and starting its threads takes longer than a short report.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        from tidlperf.analysis.options import Options
-        from tidlperf.store.loading import Request
-
-        options = Options(self.soc, self.clock_mhz, self.warmup, self.subgraph, self.split, budget_ms, self.wall_ms)
-        sources = ["-" if str(trace) == "-" else trace for trace in traces or ()]
-        return Request(sources, options, self.model, self.config or (), self.arm_profile, self.onnx)
-
-
-def with_inputs(*left_out: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Show Typer the fields of `InputOptions` in the place of a command's `inputs` parameter."""
-    shared = [p for p in inspect.signature(InputOptions).parameters.values() if p.name not in left_out]
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
-        def gathered(**values: Any) -> None:
-            command(
-                inputs=InputOptions(**{parameter.name: values.pop(parameter.name) for parameter in shared}), **values
-            )
-
-        own = inspect.signature(command).parameters.values()
-        listed = [inner for parameter in own for inner in (shared if parameter.name == "inputs" else [parameter])]
-        parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in listed]
-        gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return gathered
+def input_options(*left_out: str) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for flag, (metavar, text, settings) in reversed(_INPUTS.items()):
+            if flag not in left_out:
+                command = click.option(flag, metavar=metavar, help=text, **settings)(command)
+        return command
 
     return decorate
+
+
+def output_option(text: str, default: str | None = None) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", metavar="FILE", type=PATH, default=default, show_default=True, help=text)
+
+
+def format_option(*formats: str) -> Callable[[Command], Command]:
+    choice = click.Choice(formats, case_sensitive=False)
+    return click.option("--format", "form", type=choice, help=f"Default: by -o's extension, or {formats[0]}.")
+
+
+def request(
+    traces: Sequence[Path],
+    *,
+    model: Path | None,
+    config: Sequence[Path],
+    arm_profile: Path | None = None,
+    onnx: Path | None = None,
+    **options: Any,
+) -> "Request":
+    # No BLAS is used, and starting its threads takes as long as a short report.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from tidlperf.analysis.options import Options
+    from tidlperf.store.loading import Request
+
+    sources = ["-" if str(trace) == "-" else trace for trace in traces]
+    return Request(sources, Options(**options), model, config, arm_profile, onnx)

@@ -1,20 +1,17 @@
 """`tidlperf record`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from tidlperf.cli.options import path_option
+from tidlperf.cli import options
 
 
-def record(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The application and its arguments.")],
-    output: Annotated[Path, path_option("Save the log here. [default: trace.txt]", "--output", "-o")] = Path(
-        "trace.txt"
-    ),
-) -> None:
-    """On the board: run an application, and save its log with the run's facts.
+@click.command(context_settings={"allow_interspersed_args": False}, short_help="On the board: capture a run.")
+@options.output_option("Save the log here.", "trace.txt")
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+def record(command: tuple[str, ...], output: Path) -> None:
+    """Run an application, and save its log with the run's clock, libraries and threads.
 
     Turn tracing on in the application yourself (debug_level = 1). The exit status is the application's.
 
@@ -24,4 +21,4 @@ def record(
     """
     from tidlperf.record import record as run
 
-    raise typer.Exit(run(command, output))
+    raise SystemExit(run(command, output))

@@ -1,38 +1,44 @@
 """`tidlperf ticket`."""
 
-from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any, Literal
 
-import typer
+import click
 
-from tidlperf.cli import console
-from tidlperf.cli.options import InputOptions, Traces, path_option, with_inputs
+from tidlperf.cli import console, options
 from tidlperf.files import path_text
 
 if TYPE_CHECKING:
     from tidlperf.store.ticket import Ticket
 
-
-class Redaction(str, Enum):
-    paths = "paths"
-    names = "names"
-    all = "all"
+_Level = Literal["paths", "names", "all"]
 
 
-@with_inputs()
+@click.command()
+@options.traces_argument
+@options.input_options()
+@click.option(
+    "--redact",
+    type=click.Choice(["paths", "names", "all"]),
+    default="paths",
+    help="Remove paths (the default); also alias names; or also drop shapes, kinds and edges.",
+)
+@click.option("--sdk", metavar="RELEASE", help="The board's SDK release.")
+@click.option("--note", metavar="TEXT", help="Your question, for the post.")
+@click.option(
+    "--attach", metavar="FILE", type=options.PATH, multiple=True, help="Add a file, NOT redacted. Repeatable."
+)
+@click.option("--force", is_flag=True, help="Replace an existing ticket.")
+@options.output_option("Write here.", "ticket.zip")
 def ticket(
-    *,
-    traces: Traces = None,
-    inputs: InputOptions,
-    redact: Annotated[
-        Redaction, typer.Option(help="Remove paths; also alias names; or also drop shapes, kinds and edges.")
-    ] = Redaction.paths,
-    sdk: Annotated[str | None, typer.Option(metavar="RELEASE", help="The board's SDK release.")] = None,
-    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Your question, for the post.")] = None,
-    attach: Annotated[list[Path] | None, path_option("Add a file as it is, NOT redacted. Repeatable.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing ticket.")] = False,
-    output: Annotated[Path, path_option("Write here. [default: ticket.zip]", "--output", "-o")] = Path("ticket.zip"),
+    traces: tuple[Path, ...],
+    redact: _Level,
+    sdk: str | None,
+    note: str | None,
+    attach: tuple[Path, ...],
+    force: bool,
+    output: Path,
+    **inputs: Any,
 ) -> None:
     """Make one redacted zip for TI's support. Nothing is uploaded.
 
@@ -42,21 +48,19 @@ def ticket(
       tidlperf ticket trace.txt --model artifacts --redact names
     """
     with console.reporting_errors():
-        request = inputs.request(traces)
+        request = options.request(traces, **inputs)
         from tidlperf.api import Report
         from tidlperf.store.loading import load_request
 
         with console.Progress("Reading") as progress:
             loaded = load_request(request, progress, table_required=False)
         with console.Progress("Packing"):
-            made = Report(loaded).ticket(
-                output, redact=redact.value, sdk=sdk, note=note, attach=attach or (), force=force
-            )
+            made = Report(loaded).ticket(output, redact=redact, sdk=sdk, note=note, attach=attach, force=force)
         console.echo_warnings(loaded.result.warnings, "zip", output)
         console.emit(_receipt(made, redact).encode())
 
 
-def _receipt(made: "Ticket", redact: Redaction) -> str:
+def _receipt(made: "Ticket", redact: _Level) -> str:
     from tidlperf.render import terminal
     from tidlperf.render.blocks import Block, Line
     from tidlperf.store.ticket_text import REDACTED
@@ -66,7 +70,7 @@ def _receipt(made: "Ticket", redact: Redaction) -> str:
         Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
         Line(listing((name for name in made.members if "/" not in name), 12), label="Holds"),
         Line(made.frames, label="Frames"),
-        Line(REDACTED[redact.value], label="Privacy"),
+        Line(REDACTED[redact], label="Privacy"),
         *(
             Line(f"{name} is as you gave it, and tickets are public.", "warning", "!")
             for name in made.members

@@ -17,6 +17,7 @@ from tidlperf.trace.types import Array, Label, Log
 
 _PERF_CSV = re.compile(r"tidl_trace_(.+)_perf\.csv(?:\.gz)?", re.IGNORECASE)
 _SMALLEST_BULK = 16 << 10
+_HEAP_BYTES = 24 << 20
 
 
 def read_log(
@@ -24,6 +25,8 @@ def read_log(
 ) -> Log:
     source, scanner = Source(name, stream, on_progress), Scanner(name)
     line = 1
+    # Freeing one large block makes glibc keep its heap, where it would fault in new pages for each block of the log.
+    np.empty(_HEAP_BYTES, np.uint8)
     try:
         for block in source.blocks():
             line += _scan_block(scanner, block, line, bulk)

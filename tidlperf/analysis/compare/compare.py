@@ -9,7 +9,7 @@ from tidlperf.analysis.compare.types import Comparison, KindChange, LayerChange,
 from tidlperf.analysis.notices import located, notice, ordered
 from tidlperf.analysis.reconcile import TIME_REFERENCES
 from tidlperf.analysis.result import Clock, Notice, Result, Subgraph
-from tidlperf.errors import InputError
+from tidlperf.errors import InputError, usage
 from tidlperf.units import to_ms
 from tidlperf.version import __version__
 
@@ -61,6 +61,8 @@ def compare(before: Result, after: Result) -> Comparison:
 
 def exceeds(comparison: Comparison, percent: float) -> bool:
     """The gate for CI. Only enough frames showing the change to be noise excuse it; a bad trace never passes."""
+    if not 0 <= percent < 1e9:
+        raise usage(f"--fail-above must be a percentage of 0 or more, and is {percent}.")
     for side, result in zip(("before", "after"), comparison.results, strict=True):
         for item in result.warnings:
             if item.severity == "invalid" and not (item.code == "multi-core" and comparison.basis == "network"):
