@@ -11,7 +11,7 @@ from tidlperf.analysis.result import ArmNode, Layer, Result, Subgraph
 from tidlperf.model.types import ModelLayer, Shape
 
 Key = tuple[int, int]  # a subgraph's index and a layer's id
-DRAWN_WHOLE = 36
+DRAWN_WHOLE = 26
 _KEPT = 10
 _KEPT_FOR_FINDINGS = 6
 _HOT_SHARE = 0.03
@@ -70,10 +70,11 @@ class GraphView:
 
 
 def hot_layers(result: Result) -> set[Key]:
-    """Layers with 3% of the time and 2.5 times the mean. In a very small network, 30% will do."""
+    """Layers with 3% of the time and 2.5 times the mean. In a small network, 20% and 1.5 times the mean will do."""
     ranked = result.ranked()
-    least = max(_HOT_SHARE, min(0.3, _HOT_TIMES_MEAN / max(1, len(ranked))))
-    return {(index, layer.id) for index, layer in ranked[:_KEPT] if layer.share >= least and len(ranked) > 3}
+    mean = 1 / max(1, len(ranked))
+    least = max(_HOT_SHARE, 1.5 * mean, min(0.2, _HOT_TIMES_MEAN * mean))
+    return {(index, layer.id) for index, layer in ranked[:_KEPT] if layer.share >= least}
 
 
 def worth_keeping(result: Result) -> set[Key]:

@@ -22,9 +22,9 @@ def signed_percent(change: float | None) -> str:
 
 
 def title(comparison: Comparison) -> str:
-    return " against ".join(
-        phrases.input_names(side.inputs) or "estimates" for side in (comparison.after, comparison.before)
-    )
+    both = comparison.after.inputs, comparison.before.inputs
+    parts = 2 if phrases.input_names(both[0]) == phrases.input_names(both[1]) else 1
+    return " against ".join(phrases.input_names(inputs, parts) or "estimates" for inputs in both)
 
 
 def verdict(comparison: Comparison) -> str:
@@ -51,7 +51,8 @@ def sides(comparison: Comparison) -> Grid:
 
 
 def layer_label(comparison: Comparison, subgraph: int, layer: LayerChange) -> str:
-    ids = ">".join(str(value) for value in dict.fromkeys((layer.before_id, layer.after_id)) if value is not None)
+    """`7` kept its id, `7>8` moved, `>8` was added and `7>` removed."""
+    ids = ">".join("" if value is None else str(value) for value in dict.fromkeys((layer.before_id, layer.after_id)))
     return f"{subgraph + 1}:{ids}" if len(comparison.subgraphs) > 1 else ids
 
 
@@ -115,7 +116,9 @@ def facts(comparison: Comparison) -> Iterator[tuple[str, str]]:
         yield "Aligned", ", ".join(f"{number:,} {_ALIGNED_BY[way]}" for way, number in ways.most_common())
     for word in ("added", "removed"):
         located = ((i, layer) for i, subgraph in enumerate(comparison.subgraphs) for layer in subgraph.layers)
-        if labels := [layer_label(comparison, i, layer) for i, layer in located if layer.verdict == word]:
+        if labels := [
+            layer_label(comparison, i, layer).replace(">", "") for i, layer in located if layer.verdict == word
+        ]:
             yield word.capitalize(), listing(labels, 12)
     for label, findings in (("Came", comparison.findings_added), ("Went", comparison.findings_removed)):
         yield from ((label, f"{finding.title}. {finding.message}") for finding in findings)

@@ -19,6 +19,7 @@ from tidlperf.units import millis, percent, plural, shape
 
 FONT = "DejaVu Sans,Verdana,sans-serif"
 _MOST_CHANGED_KEPT = 12
+_ORDER_ONLY = {"style": "dotted", "color": "#5b6673", "penwidth": "1.5", "label": " "}
 
 
 class Digraph(graphviz.Digraph):  # type: ignore[misc]
@@ -170,7 +171,7 @@ def _graph(result: Result, view: GraphView, look: Callable[[Node], _Look], key: 
     for group in view.arm_groups:
         graph.node(group.key, _arm_label(group), id=group.key, fillcolor=palette.ARM, shape="octagon", style="filled")
     for edge in view.edges:
-        attributes = {"label": f" {shape(edge.shape)}"} if edge.shape else {} if edge.real else {"style": "dotted"}
+        attributes = {"label": f" {shape(edge.shape)}"} if edge.shape else {} if edge.real else _ORDER_ONLY
         graph.edge(edge.source, edge.target, **attributes)
     return graph
 
@@ -191,7 +192,7 @@ def _node_attributes(result: Result, node: Node, look: _Look) -> dict[str, str]:
             (held, 9, False),
             (timing, 11, False),
         ]
-        attributes |= {"shape": "box3d", "style": "filled"}
+        attributes |= {"shape": "box3d", "style": "filled", "margin": "0.16,0.09"}
     elif first.type == "Data":
         lines = [
             (f"{first.id} {'output' if first.inputs else 'input'}", 10, False),

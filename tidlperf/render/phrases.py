@@ -44,8 +44,8 @@ def ms(cycles: float | None, result: Result) -> str:
     return millis(None if cycles is None else to_ms(cycles, result.clock.mhz))
 
 
-def input_names(inputs: tuple[Input, ...]) -> str:
-    traces = [PurePath(item.name).name for item in inputs if item.kind == "trace"]
+def input_names(inputs: tuple[Input, ...], parts: int = 1) -> str:
+    traces = ["/".join(PurePath(item.name).parts[-parts:]) for item in inputs if item.kind == "trace"]
     return listing(traces, 1) if traces else ""
 
 
