@@ -1,4 +1,4 @@
-"""Synthetic logs and artifacts in TI's formats, for the demo, the tests and the benchmarks. Nothing here is measured."""
+"""Synthetic logs and artifacts in TI's formats, for the demo, the tests and the benchmarks. None is measured."""
 
 import html
 import math
@@ -68,7 +68,8 @@ def frame(cycles, layout=18, *, outside=0.03, mhz=1000, copy_in=150, **options):
 def start_up(subgraphs=1, offloaded=40, nodes=40, level=1):
     return (
         f"debug_level                                     = {level} \n"
-        f"Final number of subgraphs created are : {subgraphs}, - Offloaded Nodes - {offloaded}, Total Nodes - {nodes} \n"
+        f"Final number of subgraphs created are : {subgraphs}, "
+        f"- Offloaded Nodes - {offloaded}, Total Nodes - {nodes} \n"
     )
 
 

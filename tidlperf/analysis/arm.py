@@ -11,7 +11,7 @@ from tidlperf.trace.arm_profile import ArmProfile
 _MOST_UNNAMED = 10_000
 _NOISE = re.compile(
     r"^(?:TIDL )?ALLOWLISTING(?: LAYER CHECK)? ?(?:--|:) ?"
-    r"|,? ?Node name ?-.*| ?--+ file info.*|TIDL_\w{1,40}Layer '.*?': "
+    r"| ?--+ layer type.*|,? ?Node name ?-.*| ?--+ file info.*|TIDL_\w{1,40}Layer '.*?': "
 )
 
 

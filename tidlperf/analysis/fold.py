@@ -70,10 +70,10 @@ class GraphView:
 
 
 def hot_layers(result: Result) -> set[Key]:
-    """Layers with 3% of the time and 2.5 times the mean. In a small network, 20% and 1.5 times the mean will do."""
+    """Layers with 3% of the time and 2.5 times the mean. In a small network, 20% and twice the mean will do."""
     ranked = result.ranked()
     mean = 1 / max(1, len(ranked))
-    least = max(_HOT_SHARE, 1.5 * mean, min(0.2, _HOT_TIMES_MEAN * mean))
+    least = max(_HOT_SHARE, min(0.6, 2 * mean), min(0.2, _HOT_TIMES_MEAN * mean))
     return {(index, layer.id) for index, layer in ranked[:_KEPT] if layer.share >= least}
 
 

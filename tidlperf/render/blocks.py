@@ -30,10 +30,15 @@ class Line:
 Block = list[Line | Grid]
 
 
+def located_briefly(item: Notice) -> str:
+    """Reports get passed on, so they name files without their folders."""
+    return located(replace(item, file=item.file and PurePath(item.file).name))
+
+
 def warning_lines(notices: list[Notice]) -> Block:
     lines: Block = [
         Line(
-            located(replace(item, file=item.file and PurePath(item.file).name)),
+            located_briefly(item),
             "dim" if item.severity == "note" else item.severity,
             "!",
         )

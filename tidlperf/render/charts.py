@@ -170,7 +170,7 @@ def _log_axes(axes: Axes) -> None:
     axes.set_xscale("log")
     axes.set_yscale("log")
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6f}".rstrip("0").rstrip(".")))
         axis.set_minor_formatter(NullFormatter())
 
 
@@ -206,8 +206,8 @@ def plot_expected(result: Result, axes: Axes) -> Axes:
         return _say_why(axes, "Expectations need a trace, a model and the SoC.")
     for colour, (label, points) in zip(_SERIES, series.items(), strict=False):
         _scatter(axes, points, colour, label)
-    values = [value for points in series.values() for point in points for value in point[2:]]
-    ends = [min(values) / 2, max(values) * 2]
+    measured = [point[3] for points in series.values() for point in points]
+    ends = [min(measured) / 2, max(measured) * 2]
     axes.plot(ends, ends, color=palette.GREY, linewidth=1, label="as expected", zorder=0)
     _log_axes(axes)
     _name_slowest(result, axes, next(iter(series.values())))

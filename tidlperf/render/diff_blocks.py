@@ -7,7 +7,7 @@ from tidlperf.analysis.compare.types import Comparison, LayerChange, Side, Step
 from tidlperf.render import phrases
 from tidlperf.render.blocks import Block, Line, warning_lines
 from tidlperf.render.grids import Grid
-from tidlperf.render.text import short_name
+from tidlperf.render.text import keep_end, short_name
 from tidlperf.units import UNKNOWN, count, listing, millis, plural
 
 _ALIGNED_BY = {"name": "by name", "shape": "by kind and shape in order", "id": "by id"}
@@ -18,7 +18,7 @@ def signed_ms(value: float) -> str:
 
 
 def signed_percent(change: float | None) -> str:
-    return "" if change is None else f"{change:+.1%}"
+    return "" if change is None else f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
 
 
 def title(comparison: Comparison) -> str:
@@ -51,8 +51,8 @@ def sides(comparison: Comparison) -> Grid:
 
 
 def layer_label(comparison: Comparison, subgraph: int, layer: LayerChange) -> str:
-    """`7` kept its id, `7>8` moved, `>8` was added and `7>` removed."""
-    ids = ">".join("" if value is None else str(value) for value in dict.fromkeys((layer.before_id, layer.after_id)))
+    ids = " to ".join(str(value) for value in dict.fromkeys((layer.before_id, layer.after_id)) if value is not None)
+    ids += {"added": " new", "removed": " old"}.get(layer.verdict, "")
     return f"{subgraph + 1}:{ids}" if len(comparison.subgraphs) > 1 else ids
 
 
@@ -70,7 +70,9 @@ def layer_cells(comparison: Comparison, subgraph: int, layer: LayerChange) -> li
 
 def step_label(comparison: Comparison, step: Step) -> str:
     if step.what == "layer" and step.subgraph is not None and step.index is not None:
-        return f"layer {layer_label(comparison, step.subgraph, comparison.subgraphs[step.subgraph].layers[step.index])}"
+        layer = comparison.subgraphs[step.subgraph].layers[step.index]
+        label = layer_label(comparison, step.subgraph, layer)
+        return f"{keep_end(short_name(layer.name), 28)} ({label})" if layer.name else f"layer {label}"
     if step.what == "kind" and step.index is not None:
         return comparison.by_type[step.index].kind
     return f"all {step.count:,} others" if step.what == "others" else "residue"
@@ -116,12 +118,10 @@ def facts(comparison: Comparison) -> Iterator[tuple[str, str]]:
         yield "Aligned", ", ".join(f"{number:,} {_ALIGNED_BY[way]}" for way, number in ways.most_common())
     for word in ("added", "removed"):
         located = ((i, layer) for i, subgraph in enumerate(comparison.subgraphs) for layer in subgraph.layers)
-        if labels := [
-            layer_label(comparison, i, layer).replace(">", "") for i, layer in located if layer.verdict == word
-        ]:
+        if labels := [layer_label(comparison, i, layer).split()[0] for i, layer in located if layer.verdict == word]:
             yield word.capitalize(), listing(labels, 12)
-    for label, findings in (("Came", comparison.findings_added), ("Went", comparison.findings_removed)):
-        yield from ((label, f"{finding.title}. {finding.message}") for finding in findings)
+    for label, findings in (("New", comparison.findings_added), ("Gone", comparison.findings_removed)):
+        yield from ((label, f"finding: {finding.title}. {finding.message}") for finding in findings)
 
 
 def diff_blocks(comparison: Comparison) -> list[Block]:

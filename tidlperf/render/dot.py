@@ -102,7 +102,7 @@ CHANGE_LEGEND = [
     [
         (palette.VERMILION, "slower"),
         (palette.BLUE, "faster"),
-        (palette.ORANGE, "added"),
+        (palette.PURPLE, "added"),
         (palette.COOL[0][1], "same or unknown"),
     ]
 ]

@@ -6,7 +6,7 @@ from typing import Literal
 from tidlperf.analysis.result import Layer, Result
 from tidlperf.render import phrases
 from tidlperf.render.text import short_name
-from tidlperf.units import count, millis, percent, plural, to_ms
+from tidlperf.units import count, millis, percent, plural
 
 Order = Literal["cycles", "execution"]
 
@@ -76,6 +76,8 @@ def verdicts(result: Result) -> list[str]:
     if len(result.subgraphs) == 1:
         return [phrases.reconciliation(result.subgraphs[0])]
     gaps = [(n, subgraph) for n, subgraph in enumerate(result.subgraphs, 1) if subgraph.reconciliation.status == "gap"]
+    if all(subgraph.reconciliation.status == "agrees" for subgraph in result.subgraphs):
+        return [f"The totals agree in all {len(result.subgraphs)} subgraphs."]
     return [f"Subgraph {number}: {phrases.reconciliation(subgraph)}" for number, subgraph in gaps[:3]]
 
 
@@ -107,6 +109,9 @@ def layers(result: Result, top: int | None, order: Order = "cycles") -> Grid:
     if rest := [layer for _, layer in ranked[len(shown) :]]:
         time, share = millis(sum(layer.ms for layer in rest)), percent(sum(layer.share for layer in rest))
         notes.append(f"{plural(len(rest), 'other layer')}: {time} ms, {share}")
+    if len(result.subgraphs) > 1 and shown:
+        index, layer = shown[0]
+        notes.append(f"{result.layer_label(index, layer.id)} is layer {layer.id} of subgraph {index + 1}")
     if order == "execution" and not order_known(result):
         notes.append("In order of id: the execution order is not known")
     grid.footer = ". ".join(notes) or None
@@ -153,7 +158,3 @@ def threads(result: Result, most: int) -> Grid:
     if rest := len(work) - len(grid.rows):
         grid.footer = f"and {plural(rest, 'more working thread')}"
     return grid.without_empty_columns()
-
-
-def total_ms(result: Result) -> str:
-    return " and ".join(millis(to_ms(network.total_cycles, result.clock.mhz)) for network in result.networks[:4])

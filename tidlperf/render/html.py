@@ -4,6 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import PurePath
 from typing import Any
 
 import jinja2
@@ -12,11 +13,10 @@ from markupsafe import Markup
 from tidlperf import units
 from tidlperf.analysis.compare.types import Comparison
 from tidlperf.analysis.fold import GraphView, graph_view
-from tidlperf.analysis.notices import located
 from tidlperf.analysis.result import Result
 from tidlperf.errors import InputError
 from tidlperf.render import diff_blocks, grids, palette, phrases
-from tidlperf.render.blocks import Block, Line
+from tidlperf.render.blocks import Block, Line, located_briefly
 from tidlperf.render.layer_facts import Fact, main_facts, more_facts
 from tidlperf.render.text import keep_end, printable, short_name
 
@@ -55,7 +55,8 @@ def _templates() -> jinja2.Environment:
         grids=grids,
         palette=palette,
         changes=diff_blocks,
-        located=located,
+        located=located_briefly,
+        file_name=lambda path: PurePath(path).name,
         short_name=short_name,
         keep_end=keep_end,
     )

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from tidlperf.analysis.result import Clock, CycleSplit, Finding, Result, Subgraph
 from tidlperf.files import Input
-from tidlperf.units import count, layer_list, listing, millis, percent, plural, size, to_ms
+from tidlperf.units import layer_list, listing, millis, percent, plural, size, to_ms
 
 REFERENCES = {
     "network-cycles": "Network Cycles",
@@ -235,7 +235,3 @@ def hint(result: Result) -> str | None:
     ):
         return "Add --soc for each layer's hardware floor and MMA use."
     return None
-
-
-def cycles_and_ms(cycles: int | None, result: Result) -> str:
-    return f"{count(cycles)} cycles, {ms(cycles, result)} ms"

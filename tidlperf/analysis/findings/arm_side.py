@@ -52,7 +52,7 @@ def _fallback(context: Context) -> Hit | None:
         if node.reason:
             by_reason.setdefault(node.reason, Counter())[node.op or "node"] += 1
     groups = [
-        f"{listing((f'{n} x {op}' if n > 1 else op for op, n in ops.items()), 3)}: {reason[:160].rstrip('.')}."
+        f"{listing((f'{n} x {op}' if n > 1 else op for op, n in ops.items()), 3)}: '{reason[:160].rstrip('.')}'."
         for reason, ops in by_reason.items()
     ]
     more = [f"And {plural(len(groups) - 3, 'other reason')}."] if len(groups) > 3 else []

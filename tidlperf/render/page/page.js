@@ -13,7 +13,7 @@
 
   function matches(row, query) {
     const ids = row.cells[0].textContent;
-    if (ids === query || ids.split(/[:>]/).includes(query)) return true;
+    if (ids === query || ids.replace(/^\d+:/, "").split(" ").includes(query)) return true;
     const texts = searchable.map((column) => row.cells[column].textContent.toLowerCase());
     return texts.some((text) => (/^\d+$/.test(query) ? text === query : text.includes(query)));
   }
@@ -55,7 +55,9 @@
       this.svg = one("svg", box);
       const { x, y, width, height } = this.svg.viewBox.baseVal;
       this.whole = { x, y, width, height };
-      box.style.height = `min(85vh, ${Math.max(240, height * 1.2)}px)`;
+      // The folded graph is as tall as it needs to be legible; the whole one is a window to move about in.
+      const scale = Math.min(1.1, (box.clientWidth || width) / width, Math.max(0.8, 760 / height));
+      box.style.height = box.id === "graph-folded" ? `${Math.min(2000, Math.max(200, height * scale))}px` : "80vh";
       box.classList.add("live");
       all(".node", box).forEach((node) => node.setAttribute("tabindex", box.id === "graph-folded" ? "0" : "-1"));
       box.addEventListener("pointerdown", (event) => this.drag(event));
@@ -136,7 +138,7 @@
     }
   }
 
-  const viewers = all(".graph").map((box) => new Viewer(box));
+  const viewers = all(".viewer").map((box) => new Viewer(box));
   const viewer = () => viewers.find((candidate) => !candidate.box.hidden);
   const foldOf = (key) => one(`[data-fold] [data-select="${key}"]`)?.closest("[data-fold]").dataset.fold;
   const nodeOf = (key) => viewer() && (one(`[data-key="${key}"]`, viewer().box) ?? one(`[data-key="${foldOf(key)}"]`, viewer().box));
@@ -155,7 +157,9 @@
 
   one("#graph-search")?.addEventListener("input", searchGraph);
   one("#graph-search")?.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && found.length) select(found[(found.indexOf(selected) + 1) % found.length]);
+    if (event.key !== "Enter" || !found.length) return;
+    select(found[(found.indexOf(selected) + 1) % found.length]);
+    nodeOf(selected)?.scrollIntoView({ block: "nearest" });
   });
   all("[data-zoom]").forEach((button) => {
     button.onclick = () => (button.dataset.zoom === "fit" ? viewer().fit() : viewer().zoom(button.dataset.zoom === "in" ? 1.4 : 1 / 1.4));
@@ -212,7 +216,7 @@
       if (cell.textContent.trim()) facts.append(make("dt", labels[index + 1]), make("dd", cell.textContent.trim()));
     });
     const jumps = make("div", "", { className: "tools" });
-    jumps.append(jump("Table row", row), ...(node ? [jump("Graph", viewer().box)] : []));
+    jumps.append(jump("Table row", row), ...(node ? [jump("Graph", node)] : []));
     jumps.append(...findings.map((finding, index) => jump(findings.length > 1 ? `Finding ${index + 1}` : "Finding", finding)));
     showDetails(`Layer ${row.cells[0].textContent}`, [jumps, facts]);
     if (node) viewer().reveal(node);
@@ -229,7 +233,7 @@
 
   document.addEventListener("click", (event) => {
     const target = event.target.closest("[data-select], [data-key], .finding");
-    if (!target || (target.closest(".graph") && viewer().dragged)) return;
+    if (!target || (target.closest(".viewer") && viewer().dragged)) return;
     event.preventDefault();
     const key = target.dataset.select ?? target.dataset.key ?? target.dataset.layers.split(" ")[0];
     if (key) select(key);
