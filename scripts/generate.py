@@ -1,0 +1,97 @@
+"""Writes the two files that follow from the code: the JSON Schema and docs/findings.md. Tests hold them current."""
+
+import dataclasses
+import inspect
+import json
+import types
+import typing
+from pathlib import Path
+
+from tidlperf.analysis.compare.types import Comparison
+from tidlperf.analysis.findings import RULES
+from tidlperf.analysis.result import Result
+from tidlperf.codec import stored_fields
+from tidlperf.store.report_json import SCHEMA
+
+ROOT = Path(__file__).parents[1]
+_SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}
+_PLACEHOLDERS = {"cores": "the core count", "passes": "the pass that fits", "settings": "the loaded library's setting"}
+_FINDINGS_HEAD = """\
+# Findings
+
+<!-- Written by scripts/generate.py from tidlperf/analysis/findings. -->
+
+A finding has a code, its evidence, its layers, the most that it could save, an action and a source. Findings are
+sorted by saving; those whose saving is unknown come last. The terminal shows three, and HTML and JSON show all.
+
+- **A saving is a bound, not a promise.** Unless a rule says otherwise, it is the layers' cycles above their floor, or
+  above the yardstick that the rule names. Savings may overlap. Confirm a change with [`tidlperf diff`](comparing.md).
+- **The thresholds are ours**: TI gives none. "The time" is the layers' total, or the network's where rows are
+  missing. A rule about layers needs 10,000 cycles and 3% of the time at stake, unless it states another share.
+- **Documented** advice is from TI's documents or importer. **Inferred** advice is our reasoning.
+- Once a rule has named a layer's cause, the weaker rules after it leave that layer alone.
+- Option and pass names move between releases. A pass belongs to TI's `tidl_onnx_model_optimizer`.
+"""
+
+
+def _schema_of(hint, definitions):
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint in _SCALARS:
+        return {"type": _SCALARS[hint]}
+    if origin in (typing.Union, types.UnionType):
+        if all(argument in _SCALARS for argument in arguments):
+            return {"type": [_SCALARS[argument] for argument in arguments]}
+        return {"anyOf": [_schema_of(argument, definitions) for argument in arguments]}
+    if origin is typing.Literal:
+        return {"enum": list(arguments)}
+    if origin is tuple:
+        return {"type": "array", "items": _schema_of(arguments[0], definitions)}
+    if origin is dict:
+        return {"type": "object", "additionalProperties": _schema_of(arguments[1], definitions)}
+    assert dataclasses.is_dataclass(hint), hint
+    if hint.__name__ not in definitions:
+        definitions[hint.__name__] = _object(hint, definitions)
+    return {"$ref": f"#/$defs/{hint.__name__}"}
+
+
+def _object(cls, definitions):
+    fields = stored_fields(cls)
+    described = {} if cls.__doc__.startswith(f"{cls.__name__}(") else {"description": inspect.cleandoc(cls.__doc__)}
+    properties = {name: _schema_of(hint, definitions) for name, hint, _ in fields}
+    return described | {
+        "type": "object",
+        "required": [name for name, _, needed in fields if needed],
+        "properties": properties,
+    }
+
+
+def schema(cls, kind):
+    definitions = {}
+    root = _object(cls, definitions)
+    root["required"] = ["schema", *root["required"]]
+    root["properties"] = {"schema": {"const": SCHEMA}, "kind": {"const": kind}} | root["properties"]
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"tidlperf {kind}"}
+    return json.dumps(head | root | {"$defs": definitions}, indent=1) + "\n"
+
+
+def findings_page():
+    sections = [
+        f"\n## `{rule.code}`\n\n- **When:** {rule.when}.\n- **Try:** {rule.action.format(**_PLACEHOLDERS)}\n"
+        f"- **Source:** {rule.source} ({rule.basis}).\n"
+        for rule in RULES
+    ]
+    return _FINDINGS_HEAD + "".join(sections)
+
+
+def generated():
+    return {
+        ROOT / "tidlperf/schemas/report.json": schema(Result, "report"),
+        ROOT / "tidlperf/schemas/diff.json": schema(Comparison, "diff"),
+        ROOT / "docs/findings.md": findings_page(),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="\n")

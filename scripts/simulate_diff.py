@@ -1,0 +1,46 @@
+"""How often `diff` cries wolf, and how often it finds a real change, on seeded synthetic runs.
+
+python scripts/simulate_diff.py [PAIRS]
+"""
+
+import sys
+
+import numpy as np
+
+from tidlperf.analysis.analyze import Inputs, analyze
+from tidlperf.analysis.compare.compare import compare
+from tidlperf.files import Input
+from tidlperf.trace.types import Log, Run, Table
+
+LAYERS, FRAMES, NOISE, DRIFT, SPIKES, CHANGE = 300, 20, 0.02, 0.005, 0.02, 0.10
+
+
+def run(rng, base):
+    """The first of the frames is left out as warm-up, as it would be of a real log."""
+    cycles = base * rng.normal(1, DRIFT, LAYERS) * rng.normal(1, NOISE, (FRAMES, LAYERS))
+    cycles *= np.where(rng.random(cycles.shape) < SPIKES, rng.uniform(1.5, 3, cycles.shape), 1)
+    ids = np.arange(1, LAYERS + 1, dtype=np.uint32)
+    tables = tuple(Table(1, ("Layer Cycles",), ids, row[None], int(row.sum())) for row in cycles.astype(np.uint32))
+    return analyze(Inputs((Log(Input("synthetic", "trace", 0, None), (Run(tables),)),))).result
+
+
+def simulate(pairs, seed=1):
+    """The shares of unchanged pairs with a flagged layer, and with a flagged total; and of changes found."""
+    rng = np.random.default_rng(seed)
+    false_layers = false_totals = found = 0
+    for _ in range(pairs):
+        base = rng.uniform(20_000, 900_000, LAYERS)
+        before, target = run(rng, base), int(rng.integers(LAYERS))
+        unchanged = compare(before, run(rng, base))
+        false_layers += any(layer.verdict != "same" for layer in unchanged.subgraphs[0].layers)
+        false_totals += unchanged.verdict != "same"
+        base[target] *= 1 + CHANGE
+        changed = compare(before, run(rng, base)).subgraphs[0].layers
+        found += any(layer.before_id == target + 1 and layer.verdict == "slower" for layer in changed)
+    return false_layers / pairs, false_totals / pairs, found / pairs
+
+
+if __name__ == "__main__":
+    labels = ("unchanged pairs with a flagged layer", "unchanged pairs with a flagged total", "10% changes found")
+    for label, share in zip(labels, simulate(int(sys.argv[1]) if len(sys.argv) > 1 else 1000), strict=True):
+        print(f"{label}: {share:.1%}")
