@@ -116,11 +116,11 @@ def make_seeds(folder):
         "typed.txt": synthetic.log(other, base, layout=13, frames=3)
         + "# NETWORK_EXECUTION_TIME = 2.69 (in ms, c7x @1GHz)",
         "sheet.txt": re.sub(r" *, *", ";", synthetic.table(other)),
-        "model/net_tidl_net/tempDir_net_tidl_net_x.csv": "lyrNum, LyrType, procCycle, inVol(KB), outVol(KB), dstMem-OUT\n"
+        "model/net_tidl_net/tempDir_net_tidl_net_x.csv": "lyrNum,LyrType,procCycle,inVol(KB),outVol(KB),dstMem-OUT\n"
         + estimates,
         "model/allowedNode.txt": "1\n2\n0\n1\n",
         "model/onnxrtMetaData.txt": "numGraphNodes=3\n0:subGraphName=net\n",
-        "model/graphvizInfo.txt": "3\n2 pool MaxPool outputAdjNodes 0 y inputAdjNodes 1 1 additionalOutput 0 diagInfo 5x5\n",
+        "model/graphvizInfo.txt": "3\n2 pool MaxPool outputAdjNodes 0 y inputAdjNodes 1 1 diagInfo 5x5\n",
         "model/param.yaml": "session:\n  target_device: AM62A\n  runtime_options: {tensor_bits: 8, version: '9.2'}\n",
         "device.cfg": synthetic.device_config(persist=0) + "NUMCORES = 1\n",
         "compile.log": "tensor_bits = 16\nSUGGESTION: [TIDL_SoftMaxLayer] b0/softmax is slow\n",

@@ -54,7 +54,8 @@ def soc_named(name: str) -> Soc:
         return soc
     import difflib
 
-    close = difflib.get_close_matches(_key(name), _BY_KEY, n=1)
+    swapped = [key for key in _BY_KEY if sorted(key) == sorted(_key(name))]
+    close = swapped or difflib.get_close_matches(_key(name), _BY_KEY, n=1)
     hint = f"Did you mean {_BY_KEY[close[0]][0]}? " if close else ""
     known = ", ".join(name for name, _ in _BY_KEY.values())
     raise usage(f"Unknown SoC {name!r}. {hint}Known: {known}. For another part, give --clock-mhz.")
@@ -62,10 +63,8 @@ def soc_named(name: str) -> Soc:
 
 def socs_fitting(l2_kb: int | None, msmc_kb: int | None, device_id: int | None) -> Sequence[Soc]:
     """The SoCs that a device config may mean. Memory sizes come first: real configs misnumber the device."""
-    if (l2_kb, msmc_kb) == (448, _SHARED_MSMC_KB):
-        return [soc for soc in SOCS if soc.device_id == 1]
     same_l2 = [soc for soc in SOCS if soc.l2_kb == l2_kb]
-    exact = [soc for soc in same_l2 if soc.msmc_kb == msmc_kb]
+    exact = [soc for soc in same_l2 if msmc_kb in (soc.msmc_kb, _SHARED_MSMC_KB if soc.device_id == 1 else -1)]
     numbered = [soc for soc in SOCS if device_id is not None and soc.device_id == device_id & 0xFF]
     # A J721E whose MSMC was lowered to another part's size is still told by its number.
     if exact and l2_kb == 448 and numbered and numbered[0].device_id == 0:

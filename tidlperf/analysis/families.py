@@ -6,7 +6,6 @@ A sum line settles it. Without one, the evidence is the place in the cycle, the 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from tidlperf import limits
 from tidlperf.analysis.frames import ALIKE, Frame, distance
@@ -14,6 +13,8 @@ from tidlperf.errors import too_large
 
 _MOST_TENTATIVE = 24
 _SHORT_RUN = 16
+_LONGEST_CYCLE = 32
+_MOST_IN_CYCLE = 8
 
 
 @dataclass(eq=False)
@@ -73,8 +74,8 @@ def find_families(frames: Sequence[Frame], most: int | None, name: str) -> list[
 def _has_garbled_id(new: Family, others: list[Family]) -> bool:
     """A sum covers the cycles, and not the ids: a one-off that differs in one id is a known table, garbled."""
     return len(new.frames) == 1 and any(
-        len(other.frames) >= 3
-        and len(other.ids) >= len(new.ids) >= len(other.ids) - 1
+        len(other.frames) >= 2
+        and len(other.ids - new.ids) <= 1
         and len(new.ids - other.ids) <= 1
         and distance(new.sample, other.sample) < ALIKE
         for other in others
@@ -82,13 +83,18 @@ def _has_garbled_id(new: Family, others: list[Family]) -> bool:
 
 
 def _fixed_period(places: list[int], count: int) -> int | None:
-    """The period with which an id set recurs from one end of the run to the other."""
-    steps = Counter(later - earlier for earlier, later in pairwise(places))
-    if not steps:
-        return None
-    period, times = steps.most_common(1)[0]
-    regular = times * 3 >= (len(places) - 1) * 2 and len(places) * 4 >= count // period * 3
-    return period if period > 1 and regular else None
+    """The period with which an id set recurs, once or a few times, from one end of the run to the other."""
+    for times in range(1, min(len(places), _MOST_IN_CYCLE + 1)):
+        steps = Counter(later - earlier for earlier, later in zip(places, places[times:], strict=False))
+        period, agreeing = steps.most_common(1)[0]
+        regular = agreeing * 3 >= steps.total() * 2 and len(places) * 4 >= count // period * times * 3
+        if regular and times < period <= _LONGEST_CYCLE and len(places) >= 2 * times:
+            return period
+    return None
+
+
+def _recurs_alike(frames: list[Frame]) -> bool:
+    return any(distance(frames[-1], earlier) < ALIKE for earlier in frames[-1 - _MOST_IN_CYCLE : -1])
 
 
 def _stands_alone(new: Family, home: Family, period: int, family_count: int) -> bool:
@@ -107,7 +113,7 @@ def _dissolve_weak(families: list[Family], count: int, most: int | None) -> tupl
     dissolved: list[Frame] = []
     for family in families:
         frames = family.frames
-        recurs = len(frames) >= max(2, largest / 5) and distance(frames[-1], frames[-2]) < ALIKE
+        recurs = len(frames) >= max(largest / 5, count / (4 * _LONGEST_CYCLE)) and _recurs_alike(frames)
         crowded = most is not None and len(kept) >= most and not family.vouched
         announced = most == count
         unlike = one_cycle and (announced or len(family.ids) > 2)

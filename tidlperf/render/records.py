@@ -75,6 +75,15 @@ def layer_records(result: Result, order: Order = "cycles") -> Records:
     return Records(_LAYER_COLUMNS | dtypes, rows)
 
 
+def with_call(layers: Records, result: Result) -> Records:
+    """A CSV has one table, so the parts of the call stand on each of its rows."""
+    if not result.call:
+        return layers
+    parts = {"call_ms": result.call.wall_ms} | {f"call_{p.part.replace('-', '_')}_ms": p.ms for p in result.call.parts}
+    rows = layers.rows or [dict.fromkeys(layers.dtypes)]
+    return Records(layers.dtypes | dict.fromkeys(parts, REAL), [row | parts for row in rows])
+
+
 def kind_records(result: Result) -> Records:
     dtypes = {"kind": TEXT, "layers": WHOLE, "cycles": WHOLE, "ms": REAL, "share": REAL}
     return Records(dtypes, [vars(total) for total in result.by_type])

@@ -61,7 +61,7 @@ def report_bytes(result: Result, form: str, view: View) -> bytes:
     if form == "csv":
         from tidlperf.render import records, spreadsheet
 
-        return spreadsheet.render(records.layer_records(result, view.order)).encode()
+        return spreadsheet.render(records.with_call(records.layer_records(result, view.order), result)).encode()
     return (
         _json(result)
         if form == "json"

@@ -74,9 +74,7 @@ def _expand(source: Source) -> Iterator[Path | str]:
     if listed is None:
         yield path
         return
-    if any(file.name in ("tempDir", "artifacts", "allowedNode.txt") for file in listed) and not any(
-        file.name.endswith("_perf.csv") for file in listed
-    ):
+    if any(file.name == "allowedNode.txt" or file.name.endswith(".layer_info.txt") for file in listed):
         raise unreadable(path_text(path), "is a model's folder, not a trace", "Pass it with --model.")
     files = [file for file in listed if file.suffix.lower() in _LOG_SUFFIXES and file.name[0] != "." and file.is_file()]
     if not files:

@@ -19,7 +19,7 @@ GROUPED_NUMBER = r"\d{1,3}(?:[,.'’ _]\d{2,3}){0,6}[,.'’ _]\d{3}"
 
 _NUMBER = re.compile(rf"\+?({GROUPED_NUMBER}|\d{{1,20}})(?:[.,]0{{1,2}}|[.,]0{{4,}})?", re.ASCII)
 _THREE_DECIMALS = re.compile(r"[.,]000$")
-_TRAILING_NUMBER = re.compile(r"(?<![\d.])\d{1,9}$", re.ASCII)
+_TRAILING_NUMBER = re.compile(r"(?<![\d.+])\d{1,9}$", re.ASCII)
 _NOT_DIGITS = re.compile(r"\D")
 _LONGEST_ROW = 64 * (limits.COLUMNS + 64)
 
@@ -34,7 +34,7 @@ class Form(NamedTuple):
 
 
 class Row(NamedTuple):
-    values: list[int | None]  # None in a column that is not TI's and holds no number
+    values: list[int | None]  # None for a blank cell, and for text in a column that is not TI's
     form: Form
 
 
@@ -62,7 +62,8 @@ def row_by_position(text: str, header: Header) -> Row | None:
     delimiter, names = header.delimiter, header.names
     cells = _split(text, delimiter)
     end = header.offset + len(names)
-    if len(cells) < end or any(cell.strip(' "').isdigit() for cell in cells[end : end + 1]):
+    beyond = [cell.strip(' "').isdigit() for cell in cells[end : end + 3]]
+    if len(cells) < end or any(beyond[:1]) or beyond[1:] == [True, True]:  # too few cells, or more than one row's
         return None
     own = cells[header.offset : end]
     if all(_THREE_DECIMALS.search(cell.strip()) for cell, name in zip(own, names, strict=True) if name):
@@ -75,7 +76,11 @@ def row_by_position(text: str, header: Header) -> Row | None:
     if number and (values[0] is None or header.prefix or " " in first.strip()):
         values[0] = int(number[0])
         before += first[: -len(number[0])]
-    if not _plausible(values, names):
+    # A column that a spreadsheet blanked is only absent. Anything else in TI's columns is damage.
+    spoiled = None in values and any(
+        value is None and name in KNOWN_COLUMNS and cell for value, name, cell in zip(values, names, own, strict=True)
+    )
+    if spoiled or not _plausible(values, names):
         return None
     return Row(values, _form(own, len(cells) > end, before, header))
 
@@ -95,8 +100,6 @@ def _split(text: str, delimiter: str) -> list[str]:
 
 
 def _plausible(values: list[int | None], names: tuple[str, ...]) -> bool:
-    if None in values and any(v is None and name in KNOWN_COLUMNS for v, name in zip(values, names, strict=True)):
-        return False
     layer, cycles = values[names.index(ID_COLUMN)], values[names.index(CYCLES_COLUMN)]
     return layer is not None and cycles is not None and layer < 10**6 and cycles < limits.LAYER_CYCLES
 
