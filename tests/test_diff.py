@@ -1,0 +1,145 @@
+import itertools
+import json
+
+import pytest
+import simulate_diff
+from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, base, cli, write
+from synthetic import Net, chain, log, start_up, table
+
+import tidlperf
+from tidlperf.analysis.compare.significance import p_value
+
+CYCLES = base(20)
+
+
+def compared(before, after):
+    return tidlperf.diff(before, after).to_dict()
+
+
+def run(cycles, frames=12, seed=0, **options):
+    return tidlperf.load(log(cycles, frames=frames, seed=seed), **options)
+
+
+def pairs(data):
+    return {(x["before_id"], x["after_id"]): x["aligned_by"] or x["verdict"] for x in data["subgraphs"][0]["layers"]}
+
+
+def test_the_p_value_is_exact():
+    ranks = range(9)
+    sums = [sum(chosen) for chosen in itertools.combinations(ranks, 4)]
+    for chosen in itertools.combinations(ranks, 4):
+        tail = min(sum(s <= sum(chosen) for s in sums), sum(s >= sum(chosen) for s in sums))
+        assert p_value([r for r in ranks if r not in chosen], chosen) == pytest.approx(min(1, 2 * tail / len(sums)))
+    assert p_value([5] * 10, [5] * 10) == 1
+
+
+def test_false_alarms_are_rare_and_a_tenth_is_found():
+    false_layers, _, found = simulate_diff.simulate(40)
+    assert false_layers <= 0.05
+    assert found >= 0.95
+
+
+def test_a_change_needs_both_the_test_and_the_minimum():
+    data = compared(run(CYCLES), run(CYCLES | {3: CYCLES[3] * 2, 4: round(CYCLES[4] * 1.03)}, seed=1))
+    assert data["verdict"] == "slower"
+    assert [x["before_id"] for x in data["subgraphs"][0]["layers"] if x["verdict"] != "same"] == [3]
+    assert [step["what"] for step in data["steps"]] == ["layer", "others", "residue"]
+    assert sum(step["delta_ms"] for step in data["steps"]) == pytest.approx(data["delta_ms"])
+    assert compared(run(CYCLES), run(CYCLES, seed=1))["verdict"] == "same"
+
+
+def test_too_few_frames_give_unknown_and_how_many_would_do():
+    data = compared(table(CYCLES), table({i: c * 2 for i, c in CYCLES.items()}))
+    assert (data["verdict"], data["change"], data["frames_needed"], data["frames_needed_for_layers"]) == (
+        "unknown",
+        1,
+        4,
+        6,
+    )
+
+
+def build(folder, names, widths):
+    net = Net()
+    last = net.input("x", (8, 16, 16))
+    for name, width in zip(names, widths, strict=True):
+        last = net.add("Pooling", name, [last], (width, 16, 16)) if width < 8 else net.conv(name, last, width)
+    net.output(last)
+    return run(net.cycles(), model=net.write(folder))
+
+
+def test_alignment_by_name(tmp_path):
+    data = compared(build(tmp_path / "a", "abc", (8, 16, 24)), build(tmp_path / "b", "azbc", (8, 4, 16, 24)))
+    assert pairs(data) == {(1, 1): "name", (None, 2): "added", (2, 3): "name", (3, 4): "name"}
+
+
+def test_bare_numbers_give_way_to_shapes(tmp_path):
+    before = build(tmp_path / "a", ["11", "12", "13", "14"], (8, 16, 24, 32))
+    after = build(tmp_path / "b", ["11", "12", "13", "14", "15"], (8, 8, 16, 24, 32))
+    assert pairs(compared(before, after)) == {
+        (1, 1): "shape",
+        (None, 2): "added",
+        (2, 3): "shape",
+        (3, 4): "shape",
+        (4, 5): "shape",
+    }
+
+
+def test_ids_align_only_when_the_sets_are_equal_and_nothing_contradicts_it(tmp_path):
+    assert set(pairs(compared(run(CYCLES), run(CYCLES))).values()) == {"id"}
+    named = [run(base(4), model=chain(4, prefix=p).write(tmp_path / p, ["layer_info"])) for p in ("one", "two")]
+    for data in (compared(run(CYCLES), run(base(21))), compared(*named)):
+        assert (data["subgraphs"][0]["layers"], [item["code"] for item in data["warnings"]]) == ([], ["not-aligned"])
+
+
+def test_a_tickets_aliases_are_no_evidence(tmp_path):
+    sides = build(tmp_path / "a", "abc", (8, 16, 24)), build(tmp_path / "b", "zabc", (8, 8, 16, 24))
+    tickets = [side.ticket(tmp_path / f"{n}.zip", redact="names").path for n, side in enumerate(sides)]
+    assert pairs(compared(*tickets))[3, 4] == "shape"
+
+
+def test_subgraphs_cut_differently_compare_totals():
+    data = compared(log(base(4), base(6, 1), frames=12), log(base(10), frames=12))
+    assert [subgraph["verdict"] for subgraph in data["subgraphs"]] == ["removed", "removed", "added"]
+    assert "not-aligned" in [item["code"] for item in data["warnings"]]
+
+
+def test_different_clocks_compare_time_and_an_assumed_one_is_not_different():
+    slow = tidlperf.load(log(CYCLES, frames=12, mhz=850), soc="am62a")
+    data = compared(run(CYCLES, soc="tda4vm"), slow)
+    assert data["change"] == pytest.approx(1000 / 850 - 1)
+    assert {"clocks-differ", "socs-differ"} <= {item["code"] for item in data["warnings"]}
+    assert compared(log(CYCLES, frames=12, mhz=850), slow)["verdict"] == "same"
+
+
+def test_a_saved_report_is_as_good_as_its_trace(tmp_path):
+    before, after = tidlperf.load(DEMO_TRACE, model=DEMO), tidlperf.load(FIXED / DEMO_TRACE.name, model=FIXED)
+    data = compared(before.save(tmp_path / "before.json"), after)
+    assert data == compared(before, after)
+    assert (data["verdict"], [item["code"] for item in data["findings_removed"]]) == ("faster", ["deconvolution"])
+
+
+SLOWER = {i: c * 11 // 10 for i, c in CYCLES.items()}
+JUMPY = start_up() + "".join(table({1: value}) for value in (100, 100, 300, 100, 300, 100, 300, 100))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "percent", "status"),
+    [
+        (log(CYCLES), log(SLOWER), 5, 1),
+        (log(CYCLES), log(SLOWER), 15, 0),
+        (log(SLOWER), log(CYCLES), 0, 0),
+        (table(CYCLES), table(SLOWER), 5, 1),
+        (JUMPY, JUMPY + table({1: 300}) * 2, 5, 0),
+        (GUIDE.read_text(), GUIDE.read_text(), 5, 3),
+        (log(CYCLES), start_up(level=3) + log(CYCLES, announce=False), 5, 3),
+        (log(CYCLES), log(CYCLES) + log(CYCLES), 5, 3),
+        (log(CYCLES), log(CYCLES), "nan", 2),
+    ],
+    ids=["slower", "within", "faster", "one frame", "noise", "cut", "inflated", "two runs", "no limit"],
+)
+def test_the_gate(before, after, percent, status, tmp_path):
+    done = cli(
+        "diff", write(tmp_path / "a", before), write(tmp_path / "b", after), "--fail-above", percent, "--format", "json"
+    )
+    assert done.exit_code == status
+    assert ("error" in json.loads(done.stdout)) == (status > 1)

@@ -1,0 +1,188 @@
+"""Each rule has a case where it fires and a near one where it stays quiet."""
+
+import random
+
+import pytest
+from helpers import base, findings, ort_profile, partition, recorded, report, write
+from synthetic import Net, chain, device_config, frame, log, noisy_frames, start_up, table
+
+from tidlperf.analysis.findings import RULES
+
+CASES = {}
+
+
+def case(code):
+    return lambda build: CASES.setdefault(code, build)
+
+
+def around(folder, layer_type, source=(32, 64, 64), shape=None, cycles=900_000, **fields):
+    """A network with one layer of interest, id 2."""
+    net = Net()
+    first = net.conv("first", net.input("x", (3, *source[1:])), source[0], fields.pop("first_kernel", 3))
+    net.output(net.conv("last", net.add(layer_type, "subject", [first], shape, **fields), 8))
+    return {"traces": table({1: 700_000, 2: cycles, 3: 500_000}), "model": net.write(folder)}
+
+
+def twins(folder, slow, count=5, widths=None):
+    net = Net()
+    last = net.conv("stem", net.input("x", (3, 32, 32)), 64, 3)
+    for index in range(count):
+        last = net.conv(f"c{index}", last, widths[index] if widths else 64)
+    net.output(last)
+    return {"traces": table(dict.fromkeys(net.cycles(), 100_000) | slow), "model": net.write(folder)}
+
+
+def with_config(folder, text, traces=None, **options):
+    return {"traces": traces or frame(base(6)), "config": write(folder / "config", text), **options}
+
+
+def on_arm(folder, op, note="not supported", offloaded=((0,),)):
+    return {"traces": frame(base(6)), "model": partition(folder, offloaded, [("a", "Conv", "a note"), ("b", op, note)])}
+
+
+def threaded(loads, offloaded=0, **facts):
+    tables = start_up(1, offloaded, 40) + frame(base(6)) if offloaded else ""
+    return {"traces": recorded(loads, libraries=["libonnxruntime.so"], **facts) + tables}
+
+
+CASES |= {
+    "deconvolution": lambda f, on: around(f, "Deconv2D", kernel=4, cycles=900_000 if on else 20_000),
+    "resize-ratio": lambda f, on: around(f, "Resize", shape=(32, 192, 192) if on else (32, 128, 128)),
+    "large-inner-product": lambda f, on: around(f, "InnerProduct", (1, 1, 4096 if on else 1024), (1, 1, 2048)),
+    "16-bit-flatten-or-batchnorm": lambda f, on: around(
+        f, "BatchNorm", bits=16, activation="NoAct" if on else "Sigmoid"
+    ),
+    "lone-depth-to-space": lambda f, on: around(f, "DepthToSpace", first_kernel=3 if on else 1),
+    "inefficient-layer": lambda f, on: around(f, "Pooling", kernel=4 if on else 3),
+    "large-global-pooling": lambda f, on: around(
+        f, "Pooling", (32, 64, 64) if on else (32, 7, 7), (32, 1, 1), kernel=0, detail="poolingtype=TIDL_AveragePooling"
+    ),
+    "deep-softmax": lambda f, on: around(f, "SoftMax", (2000 if on else 1000, 1, 16)),
+    "am62a-activation": lambda f, on: (
+        around(f, "BatchNorm", activation="Sigmoid") | {"soc": "am62a" if on else "am67a"}
+    ),
+    "slow-detection": lambda f, on: around(f, "DetectionOutput", cycles=900_000 if on else 20_000),
+    "compiler-suggestion": lambda f, on: (
+        around(f, "Pooling")
+        | {
+            "config": write(
+                f / "log", f"SUGGESTION: [TIDL_PoolingLayer] {'subject' if on else 'fused/away'} is not efficient\n"
+            )
+        }
+    ),
+    "weights-not-persistent": lambda f, on: with_config(f, device_config(persist=int(not on))),
+    "msmc-undersized": lambda f, on: with_config(f, device_config(msmc=1000 if on else 2944, device=1)),
+    "network-switch": lambda f, on: {"traces": log(base(6)) + log(base(7 if on else 6))},
+    "slower-than-twins": lambda f, on: twins(f, {3: 400_000 if on else 140_000}),
+    "slow-for-its-kind": lambda f, on: twins(f, {6: 900_000 if on else 200_000}, widths=(60, 64, 68, 72, 76)),
+    "16-bit-layers": lambda f, on: around(f, "EltWise", bits=16 if on else 8),
+    "conversion-layers": lambda f, on: around(f, "DataConvert", cycles=900_000 if on else 90_000),
+    "tensors-in-ddr": lambda f, on: around(f, "EltWise", (32, 256, 256), memory="DDR" if on else "MSMC"),
+    "tiny-layers": lambda f, on: {"traces": table(dict.fromkeys(range(1, 40), 9000) | {40: 10**4 if on else 10**6})},
+    "idle-cores": lambda f, on: {"traces": table({1: 9 * 10**6}), "soc": "am69a" if on else "am68a"},
+    "outside-kernel": lambda f, on: {"traces": table(base(6), counters={2: {"kernelOnlyCycles": 900}} if on else {})},
+    "arm-fallback": lambda f, on: on_arm(f, "Erf", offloaded=[(0,)] if on else [(0, 1)]),
+    "subgraph-limit": lambda f, on: (
+        on_arm(f, "Erf") | {"config": write(f / "log", f"max_num_subgraphs = {1 if on else 2}")}
+    ),
+    "many-subgraphs": lambda f, on: {"traces": log(*(base(n + 3, n) for n in range(5 if on else 4)))},
+    "detection-on-arm": lambda f, on: on_arm(f, "NonMaxSuppression" if on else "Gather"),
+    "repairable-arm-node": lambda f, on: on_arm(f, "MaxPool", f"kernel size {'5x5' if on else '2x1'} not supported"),
+    "conversion-on-arm": lambda f, on: {
+        "traces": frame(base(4), copy_in=900 if on else 50),
+        "model": chain(4).write(f),
+    },
+    "copies-dominate": lambda f, on: {"traces": frame(base(6), copy_in=5000 if on else 300)},
+    "more-threads-than-cores": lambda f, on: threaded([5, 5, 5, 5], busy_threads=4 if on else 2),
+    "one-saturated-thread": lambda f, on: threaded([9.5, 0, 0.1] if on else [9.5, 8]),
+    "spinning-pool": lambda f, on: threaded([1, 9], offloaded=40 if on else 20),
+    "thread-variable-too-high": lambda f, on: threaded([1], variables={"OMP_NUM_THREADS": "8" if on else "2"}),
+}
+
+
+@case("activation-every-frame")
+def activation(_, on):
+    return {"traces": "".join(frame(base(6), 17, outside=0.3 if on or n == 0 else 0.02) for n in range(5))}
+
+
+@case("slower-than-estimate")
+def estimate(folder, on):
+    text = f"lyrNum,LyrType,procCycle\n1,Conv,700000\n2,Pool,{100_000 if on else 800_000}\n3,Conv,500000\n"
+    write(folder / "net_tidl_net/tempDir_net_tidl_net_x.csv", text)
+    return around(folder, "Pooling")
+
+
+@case("varies-between-frames")
+def varying(_, on):
+    frames = noisy_frames(random.Random(0), base(6), 30)
+    slow = range(0, 30, 3) if on else [7]
+    return {
+        "traces": start_up() + "".join(table(c | ({2: c[2] * 2} if n in slow else {})) for n, c in enumerate(frames))
+    }
+
+
+def found(options):
+    return findings(report(options.pop("traces"), **options))
+
+
+@pytest.mark.parametrize("code", [rule.code for rule in RULES])
+def test_rule(code, tmp_path):
+    fired = found(CASES[code](tmp_path / "on", True))
+    assert code in fired
+    assert all(fired[code][key] for key in ("message", "action", "source", "basis"))
+    assert code not in found(CASES[code](tmp_path / "off", False))
+
+
+def test_a_healthy_network_has_none(tmp_path):
+    net = chain(20)
+    assert report(log(net.cycles(), frames=20), model=net.write(tmp_path), soc="tda4vm")["findings"] == []
+
+
+def test_slow_twins_are_one_finding_and_cannot_hide_each_other(tmp_path):
+    fired = found(twins(tmp_path, {2: 300_000, 4: 400_000, 5: 300_000}))
+    assert list(fired) == ["slower-than-twins"]
+    assert (fired["slower-than-twins"]["layers"], fired["slower-than-twins"]["max_saving_cycles"]) == (
+        [4, 2, 5],
+        700_000,
+    )
+
+
+def test_findings_are_sorted_by_saving(tmp_path):
+    options = around(tmp_path, "Deconv2D", kernel=4) | {"config": write(tmp_path / "c", device_config(persist=0))}
+    savings = [item["max_saving_cycles"] for item in found(options).values()]
+    assert len(savings) == 2
+    assert savings == sorted(savings, reverse=True)
+
+
+def test_arm_nodes_group_by_reason_with_their_breaks(tmp_path):
+    note = "TIDL ALLOWLISTING LAYER CHECK -- TIDL_PoolingLayer '{0}': kernel size 2x1 not supported,  Node name -{0}"
+    nodes = [(name, "MaxPool" if name in "bd" else "Conv", note.format(name)) for name in "abcd"]
+    options = {"traces": log(base(4), base(6, 1)), "model": partition(tmp_path, [(0,), (2,)], nodes)}
+    message = found(dict(options))["arm-fallback"]["message"]
+    assert (
+        message == "2 nodes run on Arm, and 1 of them cut the model into 2 subgraphs. "
+        "2 x MaxPool: 'kernel size 2x1 not supported'."
+    )
+    profile = ort_profile(
+        tmp_path / "p.json",
+        [("T0", None, 2000), ("b", "MaxPool", 700), ("T1", None, 2500), ("d", "MaxPool", 300)],
+        6000,
+    )
+    assert found(options | {"arm_profile": profile})["arm-fallback"]["max_saving_cycles"] == 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("library", "setting"),
+    [
+        ("libonnxruntime.so", "intra_op_num_threads"),
+        ("libtensorflowlite.so", "num_threads="),
+        ("libtorch_cpu.so", "torch.set_num_threads"),
+        ("libscipy_openblas64_.so", "OPENBLAS_NUM_THREADS"),
+    ],
+)
+def test_thread_advice_names_the_setting_of_what_was_loaded(library, setting):
+    action = findings(report(recorded([5] * 4, busy_threads=4, libraries=[library])))["more-threads-than-cores"][
+        "action"
+    ]
+    assert setting in action
+    assert ";" not in action

@@ -1,0 +1,212 @@
+import csv
+import html
+import io
+import json
+import re
+from importlib.resources import files
+
+import jsonschema
+import pandas as pd
+import pytest
+from defusedxml import ElementTree
+from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, base, cli, recorded, write
+from matplotlib.figure import Figure
+from synthetic import Net, chain, log, table, transformer
+
+import tidlperf
+from tidlperf.analysis.fold import graph_view
+from tidlperf.render import layout, palette, terminal
+from tidlperf.render.blocks import report_blocks
+
+HOSTILE = ["=1+1", '<b>"x"</b>&amp;', "</script><i>", "a\\N\\", "$x^$ $", "[red]a|b`c", "e\x1b[31m\u202e", "{{7*7}}"]
+PLOTS = ("plot_layers", "plot_by_type", "plot_order", "plot_frames", "plot_expected", "plot_roofline")
+
+
+@pytest.fixture(scope="module")
+def demo():
+    return tidlperf.load(DEMO_TRACE, model=DEMO)
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    net = Net("<u>&$")
+    last = net.input("x", (8, 8, 8))
+    for name in HOSTILE:
+        last = net.conv(name.replace(";", ""), last, 8)
+    net.output(last)
+    folder = tmp_path_factory.mktemp("hostile")
+    net.name = "&$[u]"
+    return tidlperf.load(
+        write(folder / "a&$b$.txt", log(net.cycles())), model=net.write(folder, ["layer_info", "netlog"])
+    )
+
+
+def saved(source, path):
+    return source.save(path).read_text(encoding="utf-8")
+
+
+def test_the_terminal_report_starts_with_the_answer():
+    assert cli("report", GUIDE, "--top", 2).stdout == (
+        "guide.txt · 1 frame · 1000 MHz (assumed: set --soc or --clock-mhz)\n"
+        "! guide.txt:3: The table looks cut off: 94% of the network's cycles have no row.\n"
+        "  Capture the whole log.\n\n"
+        "Network  6.294 ms  6,294,273 cycles  Network Cycles\n"
+        "Layers   0.364 ms    363,672 cycles  8 layers\n"
+        "Incomplete: the rows cover 5.8% of the network.\n"
+        "Split    kernel 58%, waiting 1%, set-up 12%, DMA ramp 11%, unattributed 18%\n"
+        "         (inferred)\n\n"
+        "Layer  Cycles     ms  Share   Cum.\n"
+        "    1  81,811  0.082  22.5%  22.5%  ████████████████████\n"
+        "    2  71,051  0.071  19.5%  42.0%  █████████████████▍\n"
+        "6 other layers: 0.211 ms, 58.0%\n\n"
+        "Add --model <artifacts folder> for layer names, types and the graph.\n"
+    )
+
+
+@pytest.mark.parametrize("unicode", [True, False])
+def test_long_names_fit_80_columns(unicode, tmp_path):
+    nets = [chain(count, "s" * 90 + str(count), prefix="very/long/名前/" * 26) for count in (4, 6)]
+    for net in nets:
+        net.write(tmp_path, ["layer_info"])
+    result = tidlperf.load(log(*(net.cycles() for net in nets)), model=tmp_path, wall_ms=9)._result
+    text = terminal.render(report_blocks(result), terminal.Screen(80, False, unicode))
+    assert max(map(terminal.width_of, text.splitlines())) <= 80
+    assert text.isascii() != unicode
+    assert "6/out" in text
+
+
+def test_one_layer_and_execution_order():
+    text = cli("report", DEMO_TRACE, "--model", DEMO, "--layer", 9).stdout
+    assert all(part in text for part in ("block2/project", "Twins' median", "MMA use", "RestoreCycles", "(inferred)"))
+    assert cli("report", DEMO_TRACE, "--model", DEMO, "--layer", 0).exit_code == 2
+    ordered = cli("report", DEMO_TRACE, "--model", DEMO, "--order", "execution").stdout
+    assert re.findall(r"(?m)^ +(\d+) +\1 ", ordered) == [str(n) for n in range(1, 19)]
+
+
+def test_csv_has_every_counter_and_leaves_unknowns_empty():
+    rows = list(csv.DictReader(io.StringIO(cli("report", GUIDE, "--format", "csv").stdout)))
+    assert [(row["id"], row["copyKerCoeffCycles"], row["macs"]) for row in rows[:2]] == [
+        ("1", "16", ""),
+        ("2", "0", ""),
+    ]
+    assert {row["reconciliation"] for row in rows} == {"incomplete"}
+
+
+def test_json_fits_the_schemas_that_ship(demo):
+    schemas = {
+        kind: json.loads((files("tidlperf") / f"schemas/{kind}.json").read_text()) for kind in ("report", "diff")
+    }
+    for source in (demo, tidlperf.load(GUIDE, budget_ms=1), tidlperf.load(model=DEMO), tidlperf.load(recorded([9]))):
+        jsonschema.validate(source.to_dict(), schemas["report"])
+    jsonschema.validate(tidlperf.diff(demo, FIXED / DEMO_TRACE.name).to_dict(), schemas["diff"])
+    broken = demo.to_dict()
+    broken["subgraphs"][0]["layers"][0]["cycles"] = "many"
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(broken, schemas["report"])
+
+
+def test_dataframes_have_nullable_dtypes(demo):
+    bare = tidlperf.load(GUIDE)
+    assert (str(bare.layers.macs.dtype), bare.layers.macs.isna().all(), bare.layers.name[0] is pd.NA) == (
+        "Int64",
+        True,
+        True,
+    )
+    assert list(bare.findings.columns) == list(demo.findings.columns)
+    assert demo.by_type.share.sum() == pytest.approx(1)
+    used = demo.frames.query("used")
+    assert (len(demo.frames), len(used)) == (12 * 18, 11 * 18)
+    assert used.groupby("id").cycles.median().to_dict() == demo.layers.set_index("id").cycles.to_dict()
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_plots_take_and_return_axes(plot, demo):
+    axes = Figure().add_subplot()
+    assert getattr(demo, plot)(axes) is axes
+    assert axes.has_data()
+    assert getattr(tidlperf.load(GUIDE), plot)()._repr_png_().startswith(b"\x89PNG")
+
+
+def test_names_stay_text(hostile, tmp_path):
+    shown = [name.replace(";", "").replace("\x1b", "\\x1b").replace("\u202e", "\\u202e") for name in HOSTILE]
+    texts = {form: saved(hostile, tmp_path / f"r.{form}") for form in ("txt", "md", "csv", "html", "svg")}
+    assert not any(char in text for text in texts.values() for char in "\x1b\u202e")
+    assert all(name in texts["txt"] for name in shown)
+    assert {row["name"] for row in csv.DictReader(io.StringIO(texts["csv"]))} == {"'=1+1", *shown[1:]}
+    assert set(shown) <= {
+        node.text for node in ElementTree.fromstring(texts["svg"]).iter("{http://www.w3.org/2000/svg}text")
+    }
+    for page in (texts["html"], hostile._repr_html_()):
+        assert '<b>"x"' not in page and "</script><i>" not in page
+    assert all(name in html.unescape(texts["html"]) for name in shown)
+    assert "&lt;/script&gt;" in hostile._repr_html_()
+    assert r"\[red\]a\|b\`c" in texts["md"]
+    assert "<" not in texts["md"]
+    assert hostile.plot_layers()._repr_png_()
+
+
+@pytest.mark.parametrize(
+    ("form", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("dot", b"digraph"), ("svg", b"<?xml")]
+)
+def test_graphs_need_no_system_graphviz(form, start, demo, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert demo.save(tmp_path / f"g.{form}").read_bytes().startswith(start)
+
+
+def test_the_digraph_can_be_edited_and_shows_itself(demo):
+    graph = demo.graph()
+    graph.node("mine")
+    assert "mine" in graph._repr_mimebundle_()["image/svg+xml"]
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    net = transformer(300)
+    return net, net.write(tmp_path_factory.mktemp("large"))
+
+
+def test_hot_layers_stand_alone_and_the_rest_fold(large):
+    net, model = large
+    hot = {20, 90, 150, 151, 280}
+    loaded = tidlperf.load(table({i: 900_000 if i in hot else 30_000 for i in net.cycles()}), model=model)
+    view = graph_view(loaded._result)
+    assert {node.layers[0].id for node in view.nodes if node.hot} == hot
+    assert len(view.nodes) <= 12
+    assert sorted(layer.id for node in view.nodes for layer in node.layers) == list(range(len(net.layers)))
+    assert sum(node.share for node in view.nodes) == pytest.approx(1)
+    place = {node.key: index for index, node in enumerate(view.nodes)}
+    assert all(place[edge.source] < place[edge.target] for edge in view.edges)
+    assert loaded.graph(fold=False).source.count('id="layer-') == len(net.layers)
+
+
+def test_a_flat_network_has_no_hot_layer(large):
+    source = tidlperf.load(table({i: 30_000 + i * 99 for i in large[0].cycles()}), model=large[1]).graph().source
+    assert "No layer stands out" in source
+    assert not any(fill in source for _, fill in palette.HOT)
+
+
+def test_a_graph_says_what_it_does_not_know(tmp_path):
+    assert "not the topology" in tidlperf.load(GUIDE).graph().source
+    source = tidlperf.load(table(base(3), 17), model=chain(4).write(tmp_path)).graph().source
+    assert re.search(r'"layer-0-4" \[.*no timing.*dashed', source)
+    assert "Not measured" in tidlperf.load(model=DEMO).graph().source
+
+
+def test_layout_has_a_deadline(demo):
+    with pytest.raises(tidlperf.InputError, match="to lay out"):
+        layout.lay_out(demo.graph().source, "svg", seconds=0.001)
+
+
+def test_a_page_says_what_would_fill_an_absent_section(tmp_path):
+    page = saved(tidlperf.load(GUIDE), tmp_path / "r.html")
+    assert 'id="kinds"' not in page
+    assert "Time by kind: add <code>--model</code>" in page
+    assert "Threads" in saved(tidlperf.load(recorded([9])), tmp_path / "r.html")
+
+
+@pytest.mark.parametrize("form", ["txt", "md", "csv", "html", "json"])
+def test_a_diff_in_every_format(form, demo, tmp_path):
+    change = tidlperf.diff(demo, tidlperf.load(FIXED / DEMO_TRACE.name, model=FIXED))
+    assert re.search(r"(?s)decoder/upsample.*removed|removed.*decoder/upsample", saved(change, tmp_path / f"d.{form}"))
+    assert change.layers.verdict.value_counts().to_dict() == {"same": 17, "added": 2, "removed": 1}
+    assert change.plot_waterfall().has_data()

@@ -1,0 +1,119 @@
+"""Seeded random runs: the true figures, or a warning."""
+
+import io
+import random
+import statistics
+
+import pytest
+from helpers import cycles_of, report
+from synthetic import LAYOUTS, frame, noisy_frames, random_cycles, start_up
+
+from tidlperf.trace import reader, source
+from tidlperf.trace.printing import table_lines
+
+PREFIXES = [
+    lambda n: "",
+    lambda n: f"[C7x_1 ] {n * 7}.{n:06} s: ",
+    lambda n: f"10:15:{n % 60:02},{n % 1000:03} ",
+    lambda n: f"{n},{n * 3},",
+]
+
+
+def random_run(rng, layers=range(5, 14)):
+    layout = rng.choice(list(LAYOUTS))
+    bases = [random_cycles(rng, rng.choice(layers)) for _ in range(rng.choice((1, 1, 2, 3)))]
+    count = rng.randrange(5, 12)
+    truth = [noisy_frames(rng, cycles, count) for cycles in bases]
+    text = start_up(len(bases)) + "".join(frame(cycles, layout) for call in zip(*truth, strict=True) for cycles in call)
+    prefix, ending = rng.choice(PREFIXES), rng.choice(["\n", "\r\n"])
+    return "".join(f"{prefix(n)}{line}{ending}" for n, line in enumerate(text.splitlines())), truth
+
+
+def damage(rng, text):
+    lines = text.splitlines(keepends=True)
+    at, line = rng.randrange(200, len(text)), rng.randrange(2, len(lines))
+    return rng.choice(
+        [
+            lambda: "".join(lines[:line] + lines[line + rng.choice((1, 1, 3, 20)) :]),
+            lambda: "".join(lines[: line + 1] + lines[line:]),
+            lambda: f"{text[:at]}[MCU2_0]  62.114008 s: 1, 2, 3\n{text[at:]}",
+            lambda: text[:at] + text[at + rng.choice((1, 2, 16, 100)) :],
+            lambda: text[:at] + rng.choice("x\x85,7 ") + text[at:],
+            lambda: text[: max(at, len(text) * 3 // 4)],
+        ]
+    )()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_clean_run_gives_the_exact_medians(seed):
+    text, truth = random_run(random.Random(seed))
+    data = report(text)
+    medians = [{i: round(statistics.median(f[i] for f in frames[1:])) for i in frames[0]} for frames in truth]
+    assert [cycles_of(subgraph) for subgraph in data["subgraphs"]] == medians
+    assert data["warnings"] == []
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_a_damaged_run_gives_the_truth_or_says_that_it_cannot(seed):
+    rng = random.Random(seed)
+    text, truth = random_run(rng)
+    for _ in range(rng.randrange(1, 4)):
+        text = damage(rng, text)
+    data = report(text)
+    if any(item["severity"] == "invalid" for item in data["warnings"]):
+        return
+    # Leaving frames out moves a median within the noise. A misread number or a mixed subgraph moves it far more.
+    assert len(data["subgraphs"]) == len(truth)
+    for subgraph in data["subgraphs"]:
+        # Where the first table is lost, nothing shows which subgraph runs first.
+        (frames,) = (
+            own for own in truth if subgraph["layers"][0]["samples"][-1] in {v for f in own for v in f.values()}
+        )
+        if subgraph["frames_used"] > 2:  # of fewer, one may be the warm-up
+            assert cycles_of(subgraph) == pytest.approx(frames[-1], rel=0.03)
+        for layer in subgraph["layers"]:
+            assert set(layer["samples"]) <= {cycles[layer["id"]] for cycles in frames}
+
+
+def printed(log):
+    return [(t.line, t.broken_line, list(table_lines(t))) for run in log.runs for t in run.tables], log.facts
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_the_bulk_and_the_careful_reader_agree(seed, monkeypatch):
+    rng = random.Random(seed)
+    text, _ = random_run(rng, range(30, 60))
+    text = text.replace(" 5200,", f"{rng.choice((5200, 123_456_789))},", rng.randrange(3))
+    for _ in range(rng.randrange(12)):
+        text = damage(rng, text)
+    careful = reader.read_log("log", io.BytesIO(text.encode()), bulk=False)
+    decoded = []
+    feed = reader.Scanner.feed_bulk
+    monkeypatch.setattr(reader.Scanner, "feed_bulk", lambda *arguments: (decoded.append(1), feed(*arguments)))
+    monkeypatch.setattr(source, "BLOCK_BYTES", rng.choice((20_000, 1 << 20)))
+    monkeypatch.setattr(reader, "_SMALLEST_BULK", 0)
+    assert printed(reader.read_log("log", io.BytesIO(text.encode()))) == printed(careful)
+    assert decoded or len(text) < 12_000
+
+
+def test_thousands_of_different_damaged_tables_are_one_subgraph():
+    rng = random.Random(0)
+    tables = (dict(rng.sample(sorted(random_cycles(rng, 30).items()), 25)) for _ in range(2000))
+    (subgraph,) = report("".join(frame(cycles, 9) for cycles in tables))["subgraphs"]
+    assert (len(subgraph["layers"]), subgraph["reconciliation"]["status"]) == (30, "incomplete")
+
+
+@pytest.fixture(scope="module")
+def fuzz_seeds(tmp_path_factory):
+    import fuzz
+
+    folder = tmp_path_factory.mktemp("fuzz")
+    return folder, fuzz.make_seeds(folder)
+
+
+@pytest.mark.parametrize("target", ["trace", "artifacts", "configs", "profiles", "reports", "tickets"])
+def test_mutated_input_gives_a_result_or_our_own_error(target, fuzz_seeds):
+    import fuzz
+
+    folder, seeds = fuzz_seeds
+    assert any([fuzz.attempt(seeds[target], seed, folder) for seed in range(50)])  # noqa: C419 - all must run

@@ -1,0 +1,183 @@
+"""Real processes are recorded. `k3conf` and the device tree are stand-in files: no board was used."""
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from helpers import base, findings, only, report, write
+from synthetic import log
+
+import tidlperf
+from tidlperf import record
+
+pytestmark = pytest.mark.skipif(not sys.platform.startswith("linux"), reason="record needs Linux")
+K3CONF = """#!/bin/sh
+echo '|   135     |      32      | A53SS0_CORE_0        | DEVICE_STATE_ON | 1250000000          |'
+echo '|   208     |       4      | C7X256V0_C7XV_CORE_0 | DEVICE_STATE_ON | 850000000           |'
+"""
+# Hashing releases the interpreter. Each thread works for a set CPU time, so a loaded machine changes no count.
+THREADS = """
+import hashlib, sys, threading, time
+def work():
+    while time.thread_time() < 0.5:
+        hashlib.sha256(bytes(1 << 20))
+done = threading.Event()
+sleepers = [threading.Thread(target=done.wait) for _ in range(3)]
+workers = [threading.Thread(target=lambda: (work(), ready.wait(), done.wait())) for _ in range(int(sys.argv[1]))]
+ready = threading.Barrier(len(workers) + 1)
+[thread.start() for thread in sleepers + workers]
+ready.wait()
+done.set()
+"""
+
+
+def command(tmp_path, script, *arguments):
+    return [
+        sys.executable,
+        "-m",
+        "tidlperf",
+        "record",
+        "-o",
+        tmp_path / "t.txt",
+        "--",
+        sys.executable,
+        "-c",
+        script,
+        *arguments,
+    ]
+
+
+def run(tmp_path, script, *arguments, **options):
+    return subprocess.run(command(tmp_path, script, *arguments), capture_output=True, text=True, timeout=90, **options)
+
+
+def test_output_input_and_status_pass_through(tmp_path):
+    done = run(tmp_path, "import sys; print(sys.stdout.isatty(), sys.stdin.read(), end=''); sys.exit(7)", input="typed")
+    assert (done.returncode, done.stdout) == (7, "True typed")
+    assert "debug_level = 1" in done.stderr
+    assert "\nTrue typed\n# tidlperf-record 1 " in (tmp_path / "t.txt").read_text()
+
+
+def test_the_log_is_kept_after_a_crash(tmp_path):
+    done = run(tmp_path, f"import os; print({log(base(4))!r}); os.abort()")
+    assert done.returncode == 128 + signal.SIGABRT
+    assert only(report(tmp_path / "t.txt"))["frames"] == 6
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signals_are_passed_on(number, tmp_path):
+    script = "import signal, sys, time\nfor n in (2, 15): signal.signal(n, lambda n, _: sys.exit(n))\n"
+    script += "print('up'); time.sleep(60)"
+    with subprocess.Popen(command(tmp_path, script), stdout=subprocess.PIPE, stdin=subprocess.DEVNULL) as process:
+        assert process.stdout.readline() == b"up\n"
+        process.send_signal(number)
+        assert process.wait(30) == number
+    assert f'"exit_status": {int(number)}' in (tmp_path / "t.txt").read_text()
+
+
+def test_keys_and_ctrl_c_reach_the_command_through_a_terminal(tmp_path):
+    import fcntl
+    import termios
+
+    ours, theirs = os.openpty()
+    modes = termios.tcgetattr(theirs)
+    script = "import signal, time; signal.signal(2, signal.SIG_DFL); print(input('name? ').upper()); time.sleep(60)"
+    own_terminal = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)}
+    with subprocess.Popen(
+        command(tmp_path, script), stdin=theirs, stdout=theirs, stderr=theirs, **own_terminal
+    ) as process:
+        seen = b""
+        for awaited, keys in ((b"name? ", b"ada\r"), (b"ADA", b"\x03")):
+            while awaited not in seen:
+                assert select.select([ours], [], [], 30)[0], seen
+                seen += os.read(ours, 999)
+            os.write(ours, keys)
+        assert process.wait(30) == 130
+    assert termios.tcgetattr(theirs) == modes
+
+
+def test_more_busy_threads_than_cores(tmp_path):
+    one_core = {min(os.sched_getaffinity(0))}
+    run(tmp_path, THREADS, "4", preexec_fn=lambda: os.sched_setaffinity(0, one_core))
+    data = report(tmp_path / "t.txt")
+    workers = [thread for thread in data["threads"]["work"] if not thread["main"]]
+    assert (data["threads"]["existing"], len(workers), data["threads"]["cores"]) == (8, 4, 1)
+    assert "more-threads-than-cores" in findings(data)
+
+
+def test_sleeping_threads_exist_and_do_not_work(tmp_path):
+    run(tmp_path, THREADS, "1")
+    data = report(tmp_path / "t.txt")
+    assert (data["threads"]["existing"], sum(not thread["main"] for thread in data["threads"]["work"])) == (5, 1)
+    assert "more-threads-than-cores" not in findings(data)
+
+
+def test_blas_and_variables_of_a_child_process(tmp_path):
+    inner = "import numpy, time; numpy.ones((99, 99)) @ numpy.ones((99, 99)); time.sleep(1.5)"
+    script = f"import subprocess, sys; subprocess.run(['env', 'OMP_NUM_THREADS=999', sys.executable, '-c', {inner!r}])"
+    run(tmp_path, script, env=os.environ | {"API_TOKEN": "qsecret"})
+    assert "OPENBLAS_NUM_THREADS" in findings(report(tmp_path / "t.txt"))["thread-variable-too-high"]["action"]
+    assert "qsecret" not in (tmp_path / "t.txt").read_text()
+
+
+def test_a_real_onnx_runtime_session_and_its_profile(tmp_path):
+    pytest.importorskip("onnxruntime")
+    script = """
+import time, numpy, onnxruntime
+from onnx import helper as h
+tensors = [[h.make_tensor_value_info(name, 1, [384, 384])] for name in "xz"]
+nodes = [h.make_node("MatMul", ["x", "x"], ["y"], "big"), h.make_node("Abs", ["y"], ["z"], "small")]
+graph = h.make_graph(nodes, "g", *tensors)
+options = onnxruntime.SessionOptions()
+options.enable_profiling, options.intra_op_num_threads = True, 3
+model = h.make_model(graph, ir_version=8, opset_imports=[h.make_opsetid("", 13)]).SerializeToString()
+session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+[session.run(None, {"x": numpy.ones((384, 384), "float32")}) for _ in range(20)]
+session.end_profiling()
+time.sleep(1.5)
+"""
+    assert run(tmp_path, script, cwd=tmp_path).returncode == 0
+    (profile,) = tmp_path.glob("onnxruntime_profile*")
+    data = report(tmp_path / "t.txt", arm_profile=profile)
+    assert {(node["name"], node["op"]) for node in data["arm_nodes"]} == {("big", "MatMul"), ("small", "Abs")}
+    assert any("onnxruntime" in library for library in data["threads"]["libraries"])
+    assert (data["threads"]["existing"] >= 3, report(arm_profile=profile)["threads"]["existing"]) == (True, 3)
+
+
+def test_the_boards_facts_reach_the_report_and_the_ticket(tmp_path, monkeypatch):
+    write(tmp_path / "proc/device-tree/compatible", "ti,am62a7-sk\0ti,am62a7\0")
+    write(tmp_path / "proc/device-tree/model", "Texas Instruments AM62A7 SK\0")
+    write(tmp_path / "bin/k3conf", K3CONF.replace("850", "500")).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    monkeypatch.setenv("EDGEAI_SDK_VERSION", "10_01_00")
+    source = write(tmp_path / "qsecret.log", log(base(4), mhz=500))
+    assert record.record(["cat", str(source)], tmp_path / "t.txt", root=tmp_path) == 0
+    path = tidlperf.load(tmp_path / "t.txt").ticket(tmp_path / "t.zip").path
+    for data in (report(tmp_path / "t.txt"), report(path)):
+        assert (data["clock"], data["soc"]["candidates"]) == ({"mhz": 500, "source": "log"}, ["AM62A"])
+        assert (data["environment"]["sdk"], only(data)["reconciliation"]["status"]) == ("10_01_00", "agrees")
+    with zipfile.ZipFile(path) as archive:
+        assert not any(b"qsecret" in archive.read(name) for name in archive.namelist())
+
+
+def test_it_runs_as_one_copied_file_without_any_package(tmp_path):
+    shutil.copy(record.__file__, tmp_path)
+    done = subprocess.run([sys.executable, "-S", "record.py", "--", "echo", "hello"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"hello\n")
+    assert report(tmp_path / "trace.txt")["threads"]["existing"] == 1
+
+
+def test_it_loses_nothing_when_it_cannot_run(tmp_path, monkeypatch, capsys):
+    old = write(tmp_path / "old.txt", "kept")
+    assert record.record(["no-such-program"], old) == 127
+    assert record.record(["cat", str(old)], old) == 3
+    assert record.record(["true"], tmp_path / "absent/t.txt") == 3
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert record.record(["true"], old) == 3
+    assert "needs Linux" in capsys.readouterr().err
+    assert old.read_text() == "kept"

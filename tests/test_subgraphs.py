@@ -1,0 +1,127 @@
+import random
+
+import pytest
+from helpers import base, cycles_of, error_of, near, only, report, warnings, without_row, write
+from synthetic import chain, frame, log, noisy_frames, start_up, table
+
+A, B, C, SHORT = base(9, 1), base(9, 2), base(5, 3), base(4, 4)
+
+
+def split(data):
+    return [cycles_of(subgraph) for subgraph in data["subgraphs"]]
+
+
+@pytest.mark.parametrize("layout", [17, 18])
+@pytest.mark.parametrize("announce", [True, False])
+@pytest.mark.parametrize("bases", [(A, SHORT), (SHORT, A), (A, B), (C, A, B), (A, C, B, SHORT)])
+def test_subgraphs_are_never_averaged(bases, announce, layout):
+    data = report(log(*bases, announce=announce, layout=layout))
+    assert split(data) == [near(cycles) for cycles in bases]
+    assert [subgraph["frames_used"] for subgraph in data["subgraphs"]] == [5] * len(bases)
+    assert warnings(data) == (["split-guessed"] if B in bases and not announce else [])
+    assert sum(layer["share"] for s in data["subgraphs"] for layer in s["layers"]) == pytest.approx(1)
+    assert [network["total_cycles"] for network in data["networks"]] == [near(sum(sum(b.values()) for b in bases))]
+
+
+def test_the_option_settles_a_guess():
+    text = log(A, B, announce=False)
+    assert (len(report(text, split=2)["subgraphs"]), warnings(report(text, split=2))) == (2, [])
+    assert only(report(text, split=1))["frames"] == 12
+    assert error_of(log(A, C), split=3).code == "usage"
+
+
+def test_a_lost_table_does_not_swap_subgraphs_with_equal_ids():
+    parts = log(A, B, frames=10).split("*******   In")
+    del parts[8]
+    data = report("*******   In".join(parts))
+    assert split(data) == [near(A), near(B)]
+    assert [subgraph["spread"]["max"] for subgraph in data["subgraphs"]] == [near(sum(b.values())) for b in (A, B)]
+    assert warnings(data) == ["split-slipped"]
+
+
+@pytest.mark.parametrize("layout", [17, 18])
+def test_a_table_cut_to_another_subgraphs_ids_stays_with_its_own(layout):
+    text = log(A, SHORT, layout=layout) + frame(A, layout).partition("     5,")[0]
+    data = report(text)
+    assert [(subgraph["frames"], subgraph["frames_damaged"]) for subgraph in data["subgraphs"]] == [(7, 1), (6, 0)]
+
+
+def test_a_subgraph_that_is_always_damaged_is_still_its_own():
+    text = log(SHORT, A, announce=False)
+    for occurrence, layer in zip(range(5, -1, -1), (5, 6, 7, 8, 9, 5), strict=True):
+        text = without_row(text, layer, occurrence)
+    data = report(text)
+    assert [subgraph["reconciliation"]["status"] for subgraph in data["subgraphs"]] == ["agrees", "incomplete"]
+    assert split(data)[1] == near(A)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        log(A) + log(B),
+        log(A, announce=False) + log(C, announce=False),
+        start_up() + start_up() + log(A, B, announce=False),
+        "".join(f"Processing config file #{n} : x\n" + log(b, announce=False, layout=17) for n, b in enumerate((A, B))),
+    ],
+    ids=["restart", "one after the other", "two sessions in turn", "test application"],
+)
+def test_networks_and_restarts_stay_apart(text):
+    data = report(text)
+    assert [subgraph["network"] for subgraph in data["subgraphs"]] == [0, 1]
+    assert split(data)[0] == near(A)
+    assert "several-networks" in warnings(data)
+    assert cycles_of(only(report(text, subgraph=1))) == near(A)
+
+
+def test_calls_in_no_fixed_order_are_said_to_be_so():
+    rng = random.Random(3)
+    text = "".join(
+        frame(A) + "".join(map(frame, noisy_frames(rng, C, rng.randrange(1, 9), warm_up=1))) for _ in range(12)
+    )
+    assert (split(report(text)), warnings(report(text))) == ([A, near(C)], ["split-guessed"])
+
+
+def test_logs_of_one_network_pool_and_others_do_not(tmp_path):
+    first, second = (write(tmp_path / f"{seed}.txt", log(A, C, seed=seed)) for seed in (1, 2))
+    assert [subgraph["frames_used"] for subgraph in report(tmp_path)["subgraphs"]] == [10, 10]
+    assert report(first, first)["subgraphs"][0]["frames"] == 6
+    assert len(report(first, write(second, log(B, C)))["networks"]) == 2
+
+
+def test_a_missing_subgraph_is_said():
+    assert "subgraph-missing" in warnings(report(start_up(3) + log(A, C, announce=False)))
+
+
+def two_part_model(folder, counts=(9, 5)):
+    for name, count in zip(("zeta", "alpha"), counts, strict=True):
+        chain(count, name, prefix=name).write(folder)
+    write(folder / "onnxrtMetaData.txt", "0:subGraphName=old\n0:subGraphName=zeta\n1:subGraphName=alpha\n")
+    return folder
+
+
+def test_subgraphs_pair_with_their_artifacts_in_run_order(tmp_path):
+    data = report(log(C, A), model=two_part_model(tmp_path))
+    assert [(s["name"], s["layers"][0]["name"][:4]) for s in data["subgraphs"]] == [("alpha", "alph"), ("zeta", "zeta")]
+    assert only(report(log(C, A), model=tmp_path, subgraph="zeta"))["total_cycles"] == near(sum(A.values()))
+    assert "alpha" in error_of(log(C, A), model=tmp_path, subgraph="beta").message
+
+
+def test_the_model_gives_the_count_of_subgraphs_with_equal_ids(tmp_path):
+    data = report(frame(A) + frame(B), model=two_part_model(tmp_path, (9, 9)))
+    assert (split(data), warnings(data)) == ([A, B], ["model-unconfirmed"])
+
+
+def test_perf_files_pair_by_name_and_follow_the_models_order(tmp_path):
+    for name, cycles in (("alpha", A), ("zeta", B)):
+        write(tmp_path / f"board/tidl_trace_{name}_perf.csv", table(cycles))
+    data = report(tmp_path / "board", model=two_part_model(tmp_path / "model", (9, 9)))
+    assert ([subgraph["name"] for subgraph in data["subgraphs"]], split(data)) == (["zeta", "alpha"], [B, A])
+    assert warnings(data) == []
+
+
+def test_one_subgraphs_file_leaves_the_others_unnamed(tmp_path):
+    data = report(log(C, A), model=two_part_model(tmp_path) / "zeta_tidl_net.bin.svg")
+    assert ([subgraph["name"] for subgraph in data["subgraphs"]], warnings(data)) == (
+        ["sg1", "zeta"],
+        ["model-partial"],
+    )
