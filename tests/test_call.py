@@ -97,6 +97,7 @@ def test_nodes_in_parallel_count_once(tmp_path):
     events = [{"name": f"{n}_kernel_time", "ts": ts, "dur": 600, "args": {}} for n, ts in (("a", 0), ("b", 200))]
     data = report(arm_profile=write(tmp_path / "p", json.dumps([*events, {"name": "model_run", "ts": 0, "dur": 1000}])))
     assert (parts(data)["arm-nodes"], parts(data)["layers"], data["subgraphs"]) == (0.8, None, [])
+    assert warnings(data) == ["not-offloaded"]
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,8 @@ def analyze(inputs: Inputs, *, table_required: bool = True) -> Analysis:
     clock, hardware, notices = identify(options, inputs.recording, model)
     notices += [notice("artifact-unreadable", problem.file, cause=problem.cause) for problem in model.problems]
     notices += [*validity.recording_warnings(logs), *inputs.carried]
+    if all_on_arm := validity.nothing_offloaded(inputs.profile):
+        notices.append(all_on_arm)
     sorting = sort_tables(logs, [timed_ids(subgraph) for subgraph in model.subgraphs], options.split)
     result = Result("measured", clock, (), (), (), __version__, soc=hardware)
     measured: list[Measured] = []
@@ -76,7 +78,7 @@ def analyze(inputs: Inputs, *, table_required: bool = True) -> Analysis:
         diagnosis = validity.diagnose(logs, sorting.unmeasured)
         if table_required and not (inputs.recording or inputs.profile):
             raise InputError(diagnosis.code, _with_config_hint(diagnosis, model))
-        notices.append(diagnosis)
+        notices += [] if all_on_arm and diagnosis.code == "no-table" else [diagnosis]
     if (cores := validity.several_cores(model, subgraphs)) and measured:
         notices.append(cores)
         most = model.number("NUMCORES", "num_cores") or (hardware and hardware.cores) or 4

@@ -50,6 +50,11 @@ CATALOGUE: dict[str, tuple[Severity, str]] = {
         "TIDLExecutionProvider is not available, so the whole model ran on Arm. Use TI's build of ONNX Runtime, and "
         "list that provider first.",
     ),
+    "not-offloaded/profile": (
+        "invalid",
+        "The profile has no TIDL node, so in that run the whole model ran on Arm. List TIDLExecutionProvider first, "
+        "and check artifacts_folder and SOC.",
+    ),
     "runtime-failed": (
         "invalid",
         "TIDL reported an error, so the network never ran{detail}. Check that the artifacts were compiled for this "

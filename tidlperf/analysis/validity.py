@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from tidlperf.analysis.notices import notice
 from tidlperf.analysis.result import Notice, Subgraph
 from tidlperf.model.types import Model
+from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.types import Log, SignKind
 from tidlperf.units import plural
 
@@ -62,6 +63,11 @@ def recording_warnings(logs: Sequence[Log]) -> Iterator[Notice]:
             yield notice("recording-unreadable", log.source.name, unread[0].line)
         if log.facts.recording and log.facts.recording.exit_status:
             yield notice("command-failed", log.source.name, status=log.facts.recording.exit_status)
+
+
+def nothing_offloaded(profile: ArmProfile | None) -> Notice | None:
+    all_on_arm = profile and profile.nodes and not any(node.offloaded for node in profile.nodes)
+    return notice("not-offloaded/profile", profile.source.name) if profile and all_on_arm else None
 
 
 def debug_level(logs: Sequence[Log], model: Model) -> int | None:

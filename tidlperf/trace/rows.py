@@ -78,11 +78,14 @@ def row_by_position(text: str, header: Header) -> Row | None:
         before += first[: -len(number[0])]
     # A column that a spreadsheet blanked is only absent. Anything else in TI's columns is damage.
     spoiled = None in values and any(
-        value is None and name in KNOWN_COLUMNS and cell for value, name, cell in zip(values, names, own, strict=True)
+        value is None and name in KNOWN_COLUMNS and (cell or name == names[-1])
+        for value, name, cell in zip(values, names, own, strict=True)
     )
     if spoiled or not _plausible(values, names):
         return None
-    return Row(values, _form(own, len(cells) > end, before, header))
+    form = _form(own, len(cells) > end, before, header)
+    # Under another prefix, a missing value more likely means that the cells are shifted.
+    return Row(values, form) if form.native or None not in values else None
 
 
 def _split(text: str, delimiter: str) -> list[str]:
