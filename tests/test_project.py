@@ -1,0 +1,109 @@
+"""The project's own promises: the direction of imports, and docs that are true."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import generate
+import make_samples
+import pytest
+from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, write
+
+from tidlperf import limits, record
+from tidlperf.analysis.notices import CATALOGUE
+from tidlperf.socs import SOCS
+
+PACKAGE = ROOT / "tidlperf"
+LEVELS = {"trace": 1, "model": 1, "analysis": 2, "render": 3, "store": 4, "api": 5, "record": 5, "cli": 6}
+LEVELS |= {"__init__": 6, "__main__": 7}
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def read(path):
+    return path.read_text(encoding="utf-8")
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(read(path))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_go_one_way():
+    wrong = [
+        (str(path), name)
+        for path in PACKAGE.rglob("*.py")
+        for own in [path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
+        for name in imports(path)
+        if name.startswith("tidlperf.") and (other := name.split(".")[1]) != own
+        if other in LEVELS and LEVELS[other] >= LEVELS.get(own, 0)
+    ]
+    assert wrong == []
+
+
+def test_the_recorder_needs_only_the_standard_library():
+    assert {name.split(".")[0] for name in imports(PACKAGE / "record.py")} <= sys.stdlib_module_names
+    ast.parse(read(PACKAGE / "record.py"), feature_version=(3, 8))
+
+
+def test_generated_files_are_current(tmp_path):
+    assert [path.name for path, text in generate.generated().items() if read(path) != text] == []
+    make_samples.main(tmp_path)
+    made = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.*")]
+    assert made and all(read(tmp_path / name) == read(ROOT / "sample_traces" / name) for name in made)
+
+
+def test_the_docs_name_every_warning_limit_and_soc():
+    assert [key for key in CATALOGUE if f"`{key.partition('/')[0]}`" not in read(ROOT / "docs/reading.md")] == []
+    formats = read(ROOT / "docs/formats.md")
+    for name, value in vars(limits).items():
+        if name.isupper() and name != "MIB":
+            stated = f"{value // limits.MIB:,} MiB" if value % limits.MIB == 0 else f"{value:,}"
+            assert f" {stated} " in formats.partition("## Limits")[2].replace(", ", " "), name
+    for soc in SOCS:
+        figures = (soc.cores, soc.mhz, soc.macs_per_cycle, soc.l2_kb, soc.msmc_kb, soc.ddr_gb_per_s)
+        assert (
+            f"| {soc.name} | {', '.join(soc.aliases)} | {' | '.join(str(n or 'unknown') for n in figures)} |".replace(
+                "  ", " "
+            )
+            in formats
+        )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_examples_run(page, tmp_path):
+    assert [link for link in re.findall(r"\]\(([^)#]+)", read(page)) if not (page.parent / link).exists()] == []
+    for folder, prefix in ((DEMO, ""), (FIXED, "new-")):
+        shutil.copytree(folder / "artifacts", tmp_path / f"{prefix}artifacts")
+        shutil.copy(folder / DEMO_TRACE.name, tmp_path / f"{prefix}trace.txt")
+    shutil.copytree(ROOT / "sample_traces", tmp_path / "sample_traces")
+    shutil.copy(record.__file__, tmp_path)
+    write(tmp_path / "app.py", "print(open('new-trace.txt').read())")
+    path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]  # noqa: PTH120
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", read(page), re.DOTALL):
+        code = re.sub(r"pip install \S+ && (?:pytest.*)?", "", code)  # installing and testing are CI's own steps
+        command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+        assert done.returncode == 0, (code, done.stderr)
+
+
+def test_ci_calls_the_readmes_test_command():
+    (command,) = re.findall(r"(?m)^pip install .* && pytest.*", read(ROOT / "README.md"))
+    assert command in read(ROOT / ".ci/run")
+
+
+def test_the_tour_runs_and_meets_its_budget():
+    import nbclient
+    import nbformat
+
+    notebook = nbformat.read(ROOT / "notebooks/tour.ipynb", as_version=4)
+    nbclient.execute(notebook, cwd=str(ROOT / "notebooks"))
+    shown = [output["data"] for cell in notebook.cells for output in cell.get("outputs", []) if "data" in output]
+    assert {"text/html", "image/png", "image/svg+xml"} <= {kind for data in shown for kind in data}
+    assert shown[-1]["text/plain"] == "True"
