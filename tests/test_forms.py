@@ -89,6 +89,12 @@ SHEETS = {
     "decimals": sheet(";", lambda n: f"{n},00"),
     "floats": sheet(",", lambda n: f"{n}.0"),
     "markdown": sheet(" | ", edge="|").replace("|\n", "|\n|---|---|---|\n", 1),
+    "wiki": sheet("|", edge="|").replace(
+        "|Layer|Layer Cycles|kernelOnlyCycles|", "||Layer||Layer Cycles||kernelOnlyCycles||"
+    ),
+    "box": sheet(" │ ", edge="│"),
+    "html": "".join(f"<tr><td>{line}</td></tr>\n" for line in sheet("</td><td class='n'>").splitlines()),
+    "a row of totals": sheet(";") + "Total;1495604;747801\n",
     "spaces": sheet("   "),
     "pandas index": "".join(f"{n - 1 if n else ''},{line}\n" for n, line in enumerate(sheet(",").splitlines())),
     "moved columns": "".join(",".join(line.split(",")[::-1]) + "\n" for line in sheet(",").splitlines()),
@@ -132,3 +138,10 @@ def test_wrapped_lines_are_refused_with_the_reason(width):
     soft = "".join(textwrap.fill(line, width) + "\n" for line in lines)
     assert "wrapped" in error_of(hard).message
     assert "wrapped" in error_of(soft).message
+
+
+@pytest.mark.parametrize(
+    "figures", ["\t180\t3,050\t4,100", ";180;3.050;4.100", ',"180","3,050","4,100"', ",180,3050,4100"]
+)
+def test_call_times_in_a_spreadsheet(figures):
+    assert only(report(f"{table(CYCLES)}Sub Graph Stats{figures}\n"))["reconciliation"]["reference_cycles"] == 3_050_000

@@ -104,7 +104,38 @@ def test_a_lost_header_loses_nothing_where_totals_part_the_tables():
 def test_two_tables_run_together_are_not_added_up():
     one = table(CYCLES, 17)
     data = report(one + one.partition("\n")[2])
-    assert (cycles_of(only(data)), warnings(data)) == (CYCLES, ["incomplete-table"])
+    assert (cycles_of(only(data)), warnings(data)) == (CYCLES, ["repeated-ids"])
+    assert only(data)["frames"] == 2
+
+
+def test_ids_that_start_over_are_tiles_where_something_shows_it():
+    rows = [(1, 100), (2, 200), (1, 110), (2, 210)]
+    for text in (table(rows), table(rows, 17, network=630), table(rows, 17) * 3):
+        assert cycles_of(only(report(text))) == {1: 210, 2: 410}
+
+
+@pytest.mark.parametrize("lost", ["start", "header"])
+def test_a_first_table_without_its_header_is_still_the_warm_up(lost):
+    text = "".join(table({1: n, 2: n, 3: n}) for n in (900, 200, 220, 300))
+    text = text.split("\n", 2)[2] if lost == "start" else text.replace("kernelOnly", "kern[MCU2_0] hello\nelOnly", 1)
+    subgraph = only(report(text))
+    assert (subgraph["frames"], subgraph["frames_used"], subgraph["total_cycles"]) == (4, 3, 660)
+
+
+@pytest.mark.parametrize("after", ["^M", "#015", "'", "<br>"])
+def test_a_sum_counts_whatever_ends_its_line(after):
+    text = without_row(table(CYCLES), 3).replace(" \n", f"{after}\n")
+    assert warnings(report(text)) == ["incomplete-table"]
+
+
+def test_a_table_that_never_reached_its_sum_is_cut():
+    data = report(frame(base(3, 1)) + frame(CYCLES).partition("     6,")[0])
+    assert [subgraph["reconciliation"]["status"] for subgraph in data["subgraphs"]] == ["agrees", "incomplete"]
+
+
+def test_one_warm_up_beside_damaged_tables_is_no_second_subgraph():
+    text = without_row(without_row(log(CYCLES, layout=17, announce=False), 3, 4), 3, 2)
+    assert only(report(text))["frames_used"] == 3
 
 
 def test_repeated_ids_are_added_and_empty_slots_ignored():
@@ -156,6 +187,7 @@ def test_a_log_with_nothing_measured_gets_its_diagnosis(text, code):
         ("TIDL_RT_OVX: ERROR: Verify OpenVX graph failed\n", "failed-run"),
         (start_up(level=2), "debug-level"),
         (start_up(level=4), "debug-level"),
+        ("{'debug_level': '3'}\n", "debug-level"),
         ("writeTraceLevel = 1\n", "debug-level"),
         ("[C7x_1 ] 1.0 s: End of Layer # -    1 with outPtrs[0] = 7002001e\n", "debug-level"),
     ],

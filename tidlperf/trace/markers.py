@@ -2,21 +2,21 @@
 
 import re
 
-from tidlperf.trace.rows import GROUPED_NUMBER
-from tidlperf.trace.types import SignKind
+from tidlperf.trace.rows import GROUPED_NUMBER, whole_number
+from tidlperf.trace.types import CallTimes, SignKind
 
 _GAP = r"[\s:=;|,\"*]{0,80}"
 # Another writer can land inside a number, so a total counts only when it ends cleanly.
-_TOTAL = rf"(?:{_GAP}({GROUPED_NUMBER}|\d{{1,19}})(?:[.,]0{{1,2}})?(?=$|[\s;|\"\\*<]|,(?!\d)))?"
+_TOTAL = rf"(?:{_GAP}({GROUPED_NUMBER}|\d{{1,19}})(?:[.,]0{{1,2}})?(?![\w\[]|[.,]\d))?"
 _REAL = r"(\d{1,12}(?:\.\d{1,12})?)"
-_SETTING = r"[\"']?\s{0,80}[=:]\s{0,8}(\d{1,3})\b"
+_SETTING = r"[\"']?\s{0,80}[=:][\s\"']{0,8}(\d{1,3})\b"
 
 # Each marker is its opening words, which are searched for, and the pattern of what follows them.
 _MARKERS = {
     "sum": (r"sum +of +layer +cycles", _TOTAL),
     "header": (r"layer[ _]{0,4}cycles", ""),
     "network_cycles": (r"network +cycles", _TOTAL),
-    "call": (r"sub +graph +stats", rf"(?:{_GAP}{_REAL}[\s;|,\"]+{_REAL}[\s;|,\"]+{_REAL})?"),
+    "call": (r"sub +graph +stats", rf"(?:{_GAP}(\d[\d\s.,;|\"'’]{{0,120}}))?"),
     "tsc": (r"tsc +mega +cycles", rf"(?:{_GAP}(\d{{1,9}}\.\d\d)(?![\d])([ .]{{0,40}}with +over +flow)?)?"),
     "mean": (r"network_execution_time", rf"(?:{_GAP}(\d{{1,9}}\.\d+) *\(in +ms(, +c7x +@1\.5)?)?"),
     "invoke": (r"tidl_subgraphrtinvoke", r"( +done)?"),
@@ -28,7 +28,7 @@ _MARKERS = {
         r"number +of +subgraphs",
         r" *: *(\d{1,6})[, ]{1,9}(\d{1,9}) +nodes +delegated(?: +out +of +(\d{1,9}))?",
     ),
-    "restart": (r"processing +config +file|app: +init +\.\.\. +!", ""),
+    "restart": (r"processing +config +file|network_init_time|app: +init +\.\.\. +!", ""),
     "flow": (r"tidl +process +with", r" +(ref_only|target)"),
     "machine": (r"platform\.machine", rf"{_GAP}(\w{{1,20}})"),
     "example": (r"total +time +:", rf" *{_REAL}[, ]+offload +time +: *{_REAL}"),
@@ -57,6 +57,7 @@ _SIGNS: tuple[tuple[SignKind, str, str], ...] = (
 _ENTRIES = [(name, *parts) for name, parts in _MARKERS.items()] + [(f"sign:{k}", *parts) for k, *parts in _SIGNS]
 # Without groups the search skips quickly to the letters that can open a marker.
 _ANY = re.compile("|".join(opening for _, opening, _ in _ENTRIES))
+_PLAIN_REAL = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,2}|\.[0-9]{4,12})?")
 _named: dict[str, tuple[str, re.Pattern[str]]] = {}
 
 
@@ -80,3 +81,15 @@ def _identify(found: re.Match[str]) -> tuple[str, re.Pattern[str]]:
     if len(_named) < 1000:
         _named[found[0]] = entry
     return entry
+
+
+def call_times(text: str) -> CallTimes | None:
+    """The three figures after `Sub Graph Stats`: whole microseconds, which a spreadsheet may have grouped."""
+    if len(cells := text.split()) < 3 or not all(map(_PLAIN_REAL.fullmatch, cells[:3])):
+        delimiter = next((char for char in '";|\t' if char in text.strip(' ";|\t,')), None)
+        cells = text.split(delimiter) if delimiter or len(cells) >= 3 else text.split(",")
+    figures = []
+    for cell in [cell for cell in (cell.strip(' ",;|\t') for cell in cells) if cell][:3]:
+        figures.append(float(cell) if _PLAIN_REAL.fullmatch(cell) else whole_number(cell))
+    known = [float(figure) for figure in figures if figure is not None and figure < 10**12]
+    return CallTimes(*known) if len(known) == 3 else None

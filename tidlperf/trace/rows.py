@@ -20,6 +20,7 @@ GROUPED_NUMBER = r"\d{1,3}(?:[,.'’ _]\d{2,3}){0,6}[,.'’ _]\d{3}"
 _NUMBER = re.compile(rf"\+?({GROUPED_NUMBER}|\d{{1,20}})(?:[.,]0{{1,2}}|[.,]0{{4,}})?", re.ASCII)
 _THREE_DECIMALS = re.compile(r"[.,]000$")
 _TRAILING_NUMBER = re.compile(r"(?<![\d.+])\d{1,9}$", re.ASCII)
+_TOTALS_ROW = re.compile(r"total|sum|average|mean|gesamt", re.IGNORECASE)
 _NOT_DIGITS = re.compile(r"\D")
 _LONGEST_ROW = 64 * (limits.COLUMNS + 64)
 
@@ -48,14 +49,14 @@ def whole_number(text: str) -> int | None:
     return value if (value := int(text)) < 2**64 else None
 
 
-def read_rows(text: str, header: Header) -> tuple[list[Row], bool]:
-    """The rows in a line, and whether it also holds a piece of one."""
+def read_rows(text: str, header: Header, *, joined: bool) -> tuple[list[Row], bool]:
+    """The rows in a line, and whether it also holds a piece of one. `joined` says that it is the header's line."""
     if len(text) <= _LONGEST_ROW and (row := row_by_position(text, header)):
         return [row], False
     if header.delimiter == " ":
         cells = text.split(None, header.offset + 2)[header.offset : header.offset + 2]
         return [], len(cells) == 2 and all(map(str.isdigit, cells))
-    return _rows_by_runs(text, header)
+    return _rows_by_runs(text, header, joined)
 
 
 def row_by_position(text: str, header: Header) -> Row | None:
@@ -121,7 +122,7 @@ def _run_pattern(delimiter: str) -> re.Pattern[str]:
     return re.compile(rf" {{0,{ID_WIDTH}}}[0-9][0-9 {re.escape(delimiter)}]*")
 
 
-def _rows_by_runs(text: str, header: Header) -> tuple[list[Row], bool]:
+def _rows_by_runs(text: str, header: Header, joined: bool) -> tuple[list[Row], bool]:
     rows: list[Row] = []
     broken = False
     stride = len(header.names) + header.lead
@@ -137,7 +138,9 @@ def _rows_by_runs(text: str, header: Header) -> tuple[list[Row], bool]:
         cells = cells[first:]
         whole = len(cells) - len(cells) % stride
         cut_at_end = whole > stride and run.end() == len(text)
-        if whole == len(cells) or cut_at_end:
+        # Under a header that was cut short, one long row would pass for several.
+        several = joined or len({len(cell) for cell in cells[header.lead : whole : stride]}) == 1
+        if (whole == len(cells) or cut_at_end) and (whole <= stride or several):
             for start in range(0, whole, stride):
                 own = cells[start + header.lead : start + stride]
                 words = own[0].split() or [""]
@@ -164,4 +167,5 @@ def _is_spoiled_row(text: str, header: Header) -> bool:
     """A line of a sheet in which most cells are numbers, but not all."""
     cells = _split(text[:_LONGEST_ROW], header.delimiter)[header.offset :]
     numbers = sum(whole_number(cell) is not None for cell in cells[: len(header.names)])
-    return len(cells) >= len(header.names) and numbers * 2 >= len(header.names)
+    totals = bool(cells) and _TOTALS_ROW.search(cells[0]) is not None
+    return not totals and len(cells) >= len(header.names) and numbers * 2 >= len(header.names)

@@ -10,14 +10,13 @@ from tidlperf.errors import too_large
 from tidlperf.trace.draft import Draft
 from tidlperf.trace.facts import FactSheet
 from tidlperf.trace.header import Header, continues_header, find_header
-from tidlperf.trace.markers import next_marker
+from tidlperf.trace.headless import Orphan, part_joined
+from tidlperf.trace.markers import call_times, next_marker
 from tidlperf.trace.rows import Form, read_rows, whole_number
-from tidlperf.trace.types import Array, CallTimes, Label, MeanTime, Run, SignKind, Table
+from tidlperf.trace.types import Array, Label, MeanTime, Run, SignKind, Table
 
 _Match = re.Match[str]
 _DIGITS = b"0123456789"
-_PADDED_CELLS = re.compile(r"\d, {4,17}\d+, {4,17}\d+,")
-_TENSOR_RANGE = re.compile(r"\s*\d{1,5}(?:\s+-?\d+\.\d+){3}\s+\d+\s*")
 _USER = re.compile(r"[\w.-]{1,64}$")
 
 
@@ -35,9 +34,11 @@ class Scanner:
         self._unmeaned = 0  # tables of this run before this index have had their mean
         self._network_cycles: int | None = None
         self._label: Label | None = None
-        self._in_unread = False
+        self._orphan = Orphan()
+        self._in_call = False  # between a subgraph call's opening line and its totals
+        self._summed: set[tuple[str, ...]] = set()  # layouts that have had a sum line
         self._emulator: str | None = None
-        self._wrapped = False
+        self._wrapped: int | None = None  # the line of a header that went on in the next
         self._header_lines: dict[bytes, Header] = {}
         self._text = ""
         self._line = 0
@@ -77,7 +78,8 @@ class Scanner:
 
     def feed_bulk(self, values: Array, form: Form, line: int) -> None:
         self._line = line
-        draft = self._draft or self._open_headless()
+        assert self.header
+        draft = self._draft or self._open(self.header)
         draft.add_bulk(values, form, line)
         self._check_rows(draft)
 
@@ -89,35 +91,42 @@ class Scanner:
             return
         draft, header = self._draft, self.header
         if draft and not draft.rows and self._line == draft.line + 1 and continues_header(text):
-            self.sheet.note("wrapped-table", draft.line)
-            self._draft, self._wrapped = None, True
+            self._draft, self._wrapped = None, draft.line
         if self._wrapped:
+            self._orphan.offer(text, self._line)  # another writer may have split the header alone
             return
         if header is None or (header.delimiter != " " and header.delimiter not in text):
-            if header is None and _PADDED_CELLS.search(text):
-                self._note_unread()
-            elif len(text) < 100 and _TENSOR_RANGE.fullmatch(text):
-                self.sheet.note("tensor-ranges", self._line)
+            if header is None:
+                self._orphan.offer(text, self._line)
             if draft:
                 draft.after_stray = True
             return
-        rows, broken = read_rows(text, header)
+        rows, broken = read_rows(text, header, joined=bool(draft and draft.line == self._line))
         for row in rows:
             # Outside a table, only TI's own padding tells a row from the application's numbers.
             if self._draft or row.form.width:
-                draft = self._draft or self._open_headless()
+                draft = self._draft or self._open(header)
                 draft.add_row(row, self._line)
                 self._check_rows(draft)
         if draft and broken:
             draft.mark_broken(self._line)
+            if not draft.rows:  # it may be the header that is damaged
+                self._orphan.offer(text, self._line)
         if draft and not rows:
             draft.after_stray = True
 
-    def _note_unread(self) -> None:
-        """Rows without a header are one lost table, however many they are."""
-        if not self._in_unread:
-            self.sheet.note("unread-table", self._line)
-            self._in_unread = True
+    def _adopt_orphan(self, header: Header | None) -> None:
+        """Read rows that had no usable header with the next one. They are a frame too, often the warm-up."""
+        orphan, self._orphan = self._orphan, Orphan()
+        wrapped, self._wrapped = self._wrapped, None
+        if wrapped and header and self.header and len(header.names) < max(9, len(self.header.names) + 1):
+            header = None  # it is wrapped as well
+        if header and orphan.lines and (table := orphan.table(header)):
+            self._keep(table)
+        elif wrapped:
+            self.sheet.note("wrapped-table", wrapped)
+        else:
+            self.sheet.note("unread-table", orphan.lines[0][1])
 
     def _check_rows(self, draft: Draft) -> None:
         if draft.rows > limits.ROWS:
@@ -125,13 +134,11 @@ class Scanner:
 
     def _open(self, header: Header) -> Draft:
         self._close(None)
-        self.header, self._wrapped, self._last = header, False, None
+        if self._orphan.lines or self._wrapped:
+            self._adopt_orphan(header)
+        self.header, self._last = header, None
         self._draft = Draft(header, self._line)
         return self._draft
-
-    def _open_headless(self) -> Draft:
-        assert self.header
-        return self._open(self.header)
 
     def _close(self, printed_sum: int | None) -> None:
         draft, self._draft = self._draft, None
@@ -139,14 +146,22 @@ class Scanner:
             return
         table = self._last = draft.finish(printed_sum)
         label, network_cycles = self._label, self._network_cycles
-        self._label, self._network_cycles, self._in_unread = None, None, False
+        self._label, self._network_cycles = None, None
         if table is None:
-            self.sheet.note("unread-table", draft.broken_line or draft.line)
+            if not self._orphan.lines:
+                self.sheet.note("unread-table", draft.broken_line or draft.line)
             return
-        table.network_cycles = network_cycles
-        table.label = label
-        if label and label.broken:
-            table.broken_line = table.line
+        if self._orphan.lines:
+            self._orphan = Orphan()  # the header was sound after all
+        table.network_cycles, table.label = network_cycles, label
+        if printed_sum is not None:
+            self._summed.add(table.columns)
+        unfinished = printed_sum is None and (self._in_call or table.columns in self._summed)
+        if unfinished or (label and label.broken):
+            table.broken_line = table.broken_line or table.line
+        self._keep(table)
+
+    def _keep(self, table: Table) -> None:
         if self._emulator:
             table.modelled = True
             if not table.cycles.any():
@@ -158,10 +173,13 @@ class Scanner:
 
     def _end_run(self) -> None:
         self._close(None)
+        if self._orphan.lines or self._wrapped:
+            self._adopt_orphan(None)
         if self._tables:
-            self.runs.append(Run(tuple(self._tables), tuple(self._announced)))
+            tables = part_joined(self._tables, lambda line: self.sheet.note("joined-tables", line))
+            self.runs.append(Run(tuple(tables), tuple(self._announced)))
             self._tables, self._announced = [], []
-        self._last, self._network_cycles, self._unmeaned = None, None, 0
+        self._last, self._network_cycles, self._unmeaned, self._in_call = None, None, 0, False
 
     def _on_header(self, match: _Match) -> int | None:
         found = find_header(self._text, self._since, match.start(), match.end())
@@ -178,7 +196,7 @@ class Scanner:
         """Where line ends were lost, rows stand before a marker. A mere prefix is too short to hold one."""
         header, before = self.header, self._text[self._since : match.start()]
         if header and self._draft and before.count(header.delimiter) >= header.offset + len(header.names) - 1:
-            rows, broken = read_rows(before, header)
+            rows, broken = read_rows(before, header, joined=self._draft.line == self._line)
             for row in rows:
                 self._draft.add_row(row, self._line)
             self._check_rows(self._draft)
@@ -196,10 +214,13 @@ class Scanner:
         return end or match.end()
 
     def _on_sum(self, match: _Match) -> None:
-        if self._draft is None and not self._wrapped:
-            self._note_unread()
-            self._last, self._in_unread = None, False
-        self._close(whole_number(match[1]) if match[1] else None)
+        printed_sum, opened = whole_number(match[1]) if match[1] else None, self._draft is not None
+        self._close(printed_sum)
+        if self._orphan.lines:
+            self._orphan.printed_sum = printed_sum
+        elif not opened and not self._wrapped:
+            self.sheet.note("unread-table", self._line)
+            self._last = None
 
     def _on_network_cycles(self, match: _Match) -> None:
         if match[1]:
@@ -207,9 +228,12 @@ class Scanner:
             self._last, self._network_cycles = None, whole_number(match[1])
 
     def _on_call(self, match: _Match) -> None:
+        self._in_call = False
         self._close(None)
-        if self._last and match[1] and not self._last.call:
-            self._last.call = CallTimes(float(match[1]), float(match[2]), float(match[3]))
+        call = call_times(match[1] or "")
+        if self._last and not self._last.call:
+            self._last.call = call
+        self._orphan.call = self._orphan.call or (call if self._orphan.lines else None)
 
     def _on_tsc(self, match: _Match) -> None:
         self._close(None)
@@ -226,7 +250,9 @@ class Scanner:
         self._unmeaned = len(self._tables)
 
     def _on_invoke(self, match: _Match) -> None:
+        self._in_call &= not match[1]
         self._close(None)
+        self._in_call = not match[1]
         self._last = None
 
     def _on_onnx_start(self, match: _Match) -> None:
@@ -269,6 +295,7 @@ class Scanner:
 
     def _on_folder(self, match: _Match) -> None:
         self.sheet.keep_private(self._text[match.start(1) : match.end(1)])
+        self._end_run()
 
     def _on_note(self, match: _Match) -> int:
         """A line that `tidlperf record` or a ticket wrote. Its text is data, so no marker in it counts."""

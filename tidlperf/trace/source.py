@@ -16,7 +16,9 @@ from tidlperf.files import wide_encoding
 BLOCK_BYTES = 2 * limits.MIB
 
 _ESCAPES = re.compile(rb"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-B]|[=>78])")
-_ODD_SPACES = re.compile(rb"\xc2\xa0|\xe2\x80[\x80-\x8a\xaf]|\xe3\x80\x80|&nbsp;|&#160;")
+_ODD_SPACES = re.compile(rb"\xc2\xa0|\xe2\x80[\x80-\x8a\xaf]|\xe3\x80\x80|&nbsp;|&#160;|&#x[Aa]0;")
+_BARS = re.compile(rb"\|\||\xe2\x94[\x82\x83]|\xe2\x95\x91|</t[dh]>\s*<t[dh][^<>]{0,200}>")
+_CELL_TAGS = re.compile(rb"</?t[rdh](?: [^<>]{0,200})?>")
 _INVISIBLE = re.compile(rb"\xef\xbb\xbf|\xe2\x80[\x8b-\x8f]")
 _OTHER_PACKING = {b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
 
@@ -110,8 +112,12 @@ def _clean(block: bytes) -> bytes:
         block = block.replace(b"\0", b"")
     if b"\x1b" in block:
         block = _ESCAPES.sub(b"", block)
-    if not block.isascii() or (b"&" in block and (b"&nbsp;" in block or b"&#160;" in block)):
+    wide = not block.isascii()
+    if wide or (b"&" in block and (b"&nbsp;" in block or b"&#" in block)):
         block = _INVISIBLE.sub(b"", _ODD_SPACES.sub(b" ", block))
+    # Tables drawn by a wiki, a terminal program or a web page.
+    if (wide and b"\xe2" in block) or (b"|" in block and b"||" in block) or (b"<" in block and b"</t" in block):
+        block = _CELL_TAGS.sub(b"", _BARS.sub(b"|", block))
     if b"\n" not in block:
         block = block.replace(b"\r", b"\n")
     return block

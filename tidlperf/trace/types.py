@@ -17,7 +17,6 @@ SignKind = Literal[
     "debug-level",
     "write-trace-level",
     "layer-prints",
-    "tensor-ranges",
     "emulation",
     "no-nodes-offloaded",
     "no-allowed-nodes",
@@ -26,6 +25,7 @@ SignKind = Literal[
     "error-line",
     "wrapped-table",
     "unread-table",
+    "joined-tables",
     "unread-recording",
 ]
 

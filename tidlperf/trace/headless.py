@@ -1,0 +1,67 @@
+"""Rows that lost their header: at the start of a cut log, or run together with the table before."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tidlperf import limits
+from tidlperf.trace.draft import Draft
+from tidlperf.trace.header import Header
+from tidlperf.trace.rows import read_rows
+from tidlperf.trace.types import CallTimes, Table
+
+_ROW_LIKE = re.compile(r"\d, {4,17}\d+, {4,17}\d+,|(?:\d, ?\d{1,12}, ?){4}\d{1,12},\s*$")
+_LONGEST_LINE = 4096
+
+
+@dataclass
+class Orphan:
+    """Lines like rows, waiting for a header to read them by."""
+
+    lines: list[tuple[str, int]] = field(default_factory=list)
+    printed_sum: int | None = None
+    call: CallTimes | None = None
+
+    def offer(self, text: str, line: int) -> None:
+        if "," in text and len(self.lines) < limits.ROWS and _ROW_LIKE.search(text, 0, _LONGEST_LINE):
+            self.lines.append((text[:_LONGEST_LINE], line))
+
+    def table(self, header: Header) -> Table | None:
+        draft = Draft(header, self.lines[0][1])
+        draft.mark_broken(draft.line)  # nothing shows where it began
+        for text, line in self.lines:
+            for row in read_rows(text, header, joined=False)[0]:
+                draft.add_row(row, line)
+        table = draft.finish(self.printed_sum)
+        return table and replace(table, call=self.call)
+
+
+def part_joined(tables: list[Table], on_parted: Callable[[int], None]) -> Iterator[Table]:
+    """Ids that all start over are further frames, unless a total or the run's other tables show them to be tiles."""
+    orders = Counter(table.ids.tobytes() for table in tables)
+    for table in tables:
+        rows = _frame_rows(table) if orders[table.ids.tobytes()] == 1 else None
+        if not rows:
+            yield table
+            continue
+        on_parted(table.line)
+        for start in range(0, len(table.ids), rows):
+            part = replace(table, ids=table.ids[start : start + rows], cells=table.cells[:, start : start + rows])
+            if start:
+                part.network_cycles = None
+            if start + rows < len(table.ids):
+                part.printed_sum, part.call, part.tsc_cycles = None, None, None
+            yield part
+
+
+def _frame_rows(table: Table) -> int | None:
+    ids = table.ids
+    again = np.flatnonzero(ids == ids[0])
+    rows = int(again[1]) if len(again) > 1 else 0
+    if rows < 2 or len(ids) < 2 * rows or (ids[rows:] != ids[:-rows]).any():
+        return None
+    total = int(table.cycles.sum(dtype=np.uint64))
+    return None if total == table.printed_sum or total <= 1.01 * (table.network_cycles or 0) else rows
