@@ -244,3 +244,19 @@ def test_bad_tickets(change, code, tmp_path, monkeypatch):
     path = repacked(tidlperf.load(log(base(3))).ticket(tmp_path / "t.zip").path, change)
     monkeypatch.setattr(limits, "TICKET_UNPACKED_BYTES", 2_000_000)
     assert error_of(path).code == code
+
+
+def test_a_note_keeps_releases_and_gets_the_layers_own_alias(tmp_path):
+    net = chain(3, "_qa_conv2_out", prefix="/qa/conv")
+    loaded = tidlperf.load(log(net.cycles()), model=net.write(tmp_path / "m"))
+    made = loaded.ticket(tmp_path / "t.zip", redact="names", note="Is /qa/conv2/out slow since 10.01.00.04?")
+    (alias,) = (layer["name"] for layer in only(report(made.path))["layers"] if layer["id"] == 2)
+    assert f"Is {alias} slow since 10.01.00.04?" in made.summary.replace("\\", "")
+
+
+@pytest.mark.parametrize("prefix", ["QnetV1/conv", "/data/bn"])
+def test_names_that_look_like_folders_stay_at_the_default_level(prefix, tmp_path):
+    net = chain(3, prefix=prefix)
+    text = "artifacts_folder = /home/qbob/QnetV1/artifacts\n" + log(net.cycles())
+    made = tidlperf.load(text, model=net.write(tmp_path / "qnetv1")).ticket(tmp_path / "t.zip")
+    assert only(report(made.path))["layers"][0]["name"] == f"{prefix}3/out"

@@ -58,6 +58,8 @@ def ticket(
             made = Report(loaded).ticket(output, redact=redact, sdk=sdk, note=note, attach=attach, force=force)
         console.echo_warnings(loaded.result.warnings, "zip", output)
         console.emit(_receipt(made, redact).encode())
+        if note and (made.summary.count("(removed)") or redact != "paths"):
+            console.say("Redaction applies to --note too: read it in summary.md before you post.")
 
 
 def _receipt(made: "Ticket", redact: _Level) -> str:

@@ -75,5 +75,7 @@ def _reopened(result: Result, request: Request, shared: bool) -> Result:
         replace(options, budget_ms=None) != Options(),
     )
     if (any(changes) and not shared) or options.subgraph:
-        raise usage("A saved report keeps the options that it was made with. To change them, pass the trace again.")
+        raise usage(
+            "A saved report keeps the options that it was made with, --subgraph too. Pass the trace to change them."
+        )
     return replace(result, budget=judge_budget(result, options.budget_ms)) if options.budget_ms else result

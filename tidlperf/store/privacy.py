@@ -14,8 +14,10 @@ REMOVED = "(removed)"
 _ROOTS = "home|Users|root|data|mnt|media|opt|srv|tmp|var|usr|etc|work|workspace"
 _PLACES = re.compile(
     rf"\b[a-z]{{2,8}}://\S+|(?:\b[A-Za-z]:\\|\\\\\w|~/|(?<![\w./])/(?:{_ROOTS})/|/(?:home|Users)/)[^\s\"',;]*"
-    r"|(?<![\w.-])[\w.-]{1,64}@[\w.-]+|\b\d{1,3}(?:\.\d{1,3}){3}\b|\b(?:[0-9A-Fa-f]{1,4}::?){3,7}[0-9A-Fa-f]{1,4}\b"
+    r"|(?<![\w.-])[\w.-]{1,64}@[\w.-]+|\b(?:(?:0|[1-9]\d{0,2})\.){3}(?:0|[1-9]\d{0,2})\b"
+    r"|\b(?:[0-9A-Fa-f]{1,4}::?){3,7}[0-9A-Fa-f]{1,4}\b"
 )
+_HOMES = re.compile(r"(?:\b[a-z]{2,8}://|\b[A-Za-z]:\\|~/|/(?:home|Users)/)[^\s\"',;]*")
 _ANY_PATH = re.compile(r"(?<![\w./])(?:\.{0,2}/[\w.@-]+){2,}/?")
 _HOME = re.compile(r"[/\\](?:home|Users)[/\\]([^/\\]+)")
 _TOKEN = re.compile(r"[^\W_]+")
@@ -26,6 +28,11 @@ _ESCAPE = re.compile(r"\\u([0-9a-f]{4})|\\(?=\W|_)")
 def without_places(text: str) -> str:
     """Text without URLs, addresses, `user@host` and paths under the usual roots. ONNX names only look like paths."""
     return _PLACES.sub(REMOVED, text)
+
+
+def without_homes(name: str) -> str:
+    """For a layer's or a node's name, which may well start with `/data/`."""
+    return _HOMES.sub(REMOVED, name)
 
 
 def without_paths(text: str, names: frozenset[str]) -> str:
@@ -51,7 +58,7 @@ class Secrets:
     def __init__(self, texts: Iterable[str]) -> None:
         own_words, own_text = _own_text()
         self._by_first: dict[str, dict[tuple[str, ...], str]] = {}
-        for text in texts:
+        for text in sorted(texts):
             tokens = _tokens(text)
             words = tuple(token for token in tokens if not token.isdigit())
             # Numbers, and ordinary words with a number on them, are all over any report.
@@ -60,6 +67,11 @@ class Secrets:
             )
             if sum(map(str.isalpha, text)) >= 3 and not ordinary:
                 self._by_first.setdefault(tokens[0], {})[tokens] = text
+
+    def without(self, texts: Iterable[str]) -> set[str]:
+        """The secrets that occur in none of `texts`."""
+        present = {secret for text in texts for _, _, secret in self.spans(text)}
+        return {secret for known in self._by_first.values() for secret in known.values()} - present
 
     def spans(self, text: str) -> Iterator[tuple[int, int, str]]:
         matches = list(_TOKEN.finditer(text)) if self._by_first.keys() & set(_tokens(text)) else []

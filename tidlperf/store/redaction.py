@@ -38,6 +38,7 @@ _RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
 _VARIABLE = re.compile(r"SOC|TIDL_RT_[A-Z_]{1,40}|(?:OMP|GOMP|KMP|MKL|BLIS|OPENBLAS|GOTO|NUMEXPR|TF|TVM)_[A-Z_]{1,40}")
 _COUNTER = re.compile(r"[A-Za-z0-9]{1,40}(?:Cycles|Bytes)")
 _WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
+_PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")
 _PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
 _SESSIONS = ("onnxrt", "tflitert", "tvmdlr", "tvmrt", "tidlrt")
 _DETECTION_KEYS = ("meta_arch_type", "metaArchType", "confidence_threshold", "top_k", "keep_top_k")
@@ -54,16 +55,15 @@ class Redactor:
         found_people, folders = privacy.places(inputs, paths)
         if level == "paths":
             # A folder may well be named for the model, whose names stay at this level.
-            in_names = privacy.Secrets(folders)
-            kept = {secret for name in self._names for _, _, secret in in_names.spans(privacy.without_places(name))}
-            self.secrets = privacy.Secrets({*people, *found_people, *(folders - kept)})
+            folders = privacy.Secrets(folders).without(map(privacy.without_places, self._names))
+            self.secrets = privacy.Secrets({*people, *found_people, *folders})
         else:
             stems = {PurePath(path).stem for path in folders}
             self.secrets = privacy.Secrets({*people, *found_people, *folders, *stems, *self._names})
 
     def name(self, kind: str, text: str) -> str:
         if self.level == "paths":
-            clean = self.secrets.replaced(privacy.without_places(text), {})
+            clean = self.secrets.replaced(privacy.without_homes(text), {})
             # Two subgraphs must not end up with one name.
             return clean if clean == text or kind != "subgraph" else self._alias(kind, text)
         return self._alias(kind, text)
@@ -78,7 +78,9 @@ class Redactor:
 
     def prose(self, text: str) -> str:
         """The user's own words, less what is known to be private."""
-        aliases = {original: alias for alias, original in self.key.items()}
+        aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
+        # Whole names first: two that differ only in punctuation are different things.
+        text = _PROSE_WORD.sub(lambda word: word[0] if word[0].isalnum() else aliases.get(word[0], word[0]), text)
         return self.secrets.replaced(privacy.without_paths(text, self._names), aliases)
 
     def diagnostic(self, text: str) -> str:

@@ -21,7 +21,10 @@ def held_frames(frames: Sequence[HeldFrames]) -> str:
     if all(len(item.frames) == item.of for item in frames):
         return "all" if frames else "none"
     counts = listing((f"{len(item.frames):,} of {item.of:,}" for item in frames), 3)
-    return f"{counts}: the first, the worst outliers, and others evenly spaced (manifest.json lists them)"
+    return (
+        f"{counts}: the first, the worst outliers, and others evenly spaced "
+        "(numbered anew; manifest.json has the log's numbers)"
+    )
 
 
 def summary(
