@@ -8,14 +8,14 @@ import typing
 from pathlib import Path
 
 from tidlperf.analysis.compare.types import Comparison
-from tidlperf.analysis.findings import RULES
+from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.analysis.result import Result
 from tidlperf.codec import stored_fields
 from tidlperf.store.report_json import SCHEMA
 
 ROOT = Path(__file__).parents[1]
 _SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}
-_PLACEHOLDERS = {"cores": "the core count", "passes": "the pass that fits", "settings": "the loaded library's setting"}
+_PLACEHOLDERS = {"cores": "the core count", "passes": "the pass that fits", "settings": "see the settings below"}
 _FINDINGS_HEAD = """\
 # Findings
 
@@ -80,7 +80,9 @@ def findings_page():
         f"- **Source:** {rule.source} ({rule.basis}).\n"
         for rule in RULES
     ]
-    return _FINDINGS_HEAD + "".join(sections)
+    settings = "".join(f"- {setting}\n" for _, setting in thread_use.SETTINGS)
+    tail = f"\n## Thread settings\n\nA finding on threads names those of the libraries that were loaded:\n\n{settings}"
+    return _FINDINGS_HEAD + "".join(sections) + tail
 
 
 def generated():

@@ -1,5 +1,6 @@
 """What the tests share. All timings here are synthetic."""
 
+import inspect
 import json
 import random
 from pathlib import Path
@@ -64,7 +65,8 @@ def write(path, content):
 
 
 def cli(*arguments, **options):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+    apart = {"mix_stderr": False} if "mix_stderr" in inspect.signature(CliRunner).parameters else {}  # click 8.1
+    return CliRunner(**apart).invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
 def without_row(text, layer, occurrence=0):

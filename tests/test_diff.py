@@ -130,12 +130,28 @@ JUMPY = start_up() + "".join(table({1: value}) for value in (100, 100, 300, 100,
         (log(SLOWER), log(CYCLES), 0, 0),
         (table(CYCLES), table(SLOWER), 5, 1),
         (JUMPY, JUMPY + table({1: 300}) * 2, 5, 0),
+        (table(CYCLES) * 6, table(SLOWER) * 5 + table({i: c - 9 for i, c in CYCLES.items()}), 5, 1),
+        (log(CYCLES), log(CYCLES, outside=0.5), 5, 1),
+        (log(CYCLES), start_up(1, 10, 40) + log(base(8), announce=False), 5, 3),
         (GUIDE.read_text(), GUIDE.read_text(), 5, 3),
         (log(CYCLES), start_up(level=3) + log(CYCLES, announce=False), 5, 3),
         (log(CYCLES), log(CYCLES) + log(CYCLES), 5, 3),
         (log(CYCLES), log(CYCLES), "nan", 2),
     ],
-    ids=["slower", "within", "faster", "one frame", "noise", "cut", "inflated", "two runs", "no limit"],
+    ids=[
+        "slower",
+        "within",
+        "faster",
+        "one frame",
+        "noise",
+        "not shown to be noise",
+        "outside the layers",
+        "moved to Arm",
+        "cut",
+        "inflated",
+        "two runs",
+        "no limit",
+    ],
 )
 def test_the_gate(before, after, percent, status, tmp_path):
     done = cli(
@@ -143,3 +159,7 @@ def test_the_gate(before, after, percent, status, tmp_path):
     )
     assert done.exit_code == status
     assert ("error" in json.loads(done.stdout)) == (status > 1)
+
+
+def test_a_finding_is_not_gone_because_the_model_is():
+    assert compared(tidlperf.load(DEMO_TRACE, model=DEMO), DEMO_TRACE)["findings_removed"] == []

@@ -1,5 +1,5 @@
 import pytest
-from helpers import DEMO, DEMO_TRACE, GUIDE, error_of, layers_of, only, report, warnings, write
+from helpers import DEMO, DEMO_TRACE, GUIDE, error_of, layers_of, only, partition, report, warnings, write
 from synthetic import Net, chain, frame, table
 
 
@@ -61,7 +61,8 @@ def test_weights_against_on_chip_memory(tmp_path):
 @pytest.mark.parametrize(
     ("options", "met", "reachable"),
     [
-        ({"budget_ms": 0.6}, True, True),
+        ({"budget_ms": 0.7}, True, True),
+        ({"budget_ms": 0.6}, False, True),
         ({"budget_ms": 0.3}, False, True),
         ({"budget_ms": 0.08}, False, False),
         ({"budget_ms": 1, "wall_ms": 2}, False, False),
@@ -76,3 +77,10 @@ def test_budget(options, met, reachable, tmp_path):
 def test_a_cut_table_never_meets_a_budget_by_being_cut():
     assert report(GUIDE, budget_ms=1)["budget"]["met"] is False
     assert report(table({1: 500, 2: 600}).replace("1100", "99999"), budget_ms=1)["budget"]["met"] is None
+
+
+def test_a_part_of_the_call_never_meets_a_budget(tmp_path):
+    on_arm = partition(tmp_path, [(0,)], [("a", "Conv", ""), ("b", "Erf", "")])
+    assert report(frame({1: 500}), model=on_arm, budget_ms=1)["budget"]["met"] is None
+    assert report(frame({1: 500}), subgraph=1, budget_ms=1)["budget"]["met"] is None
+    assert error_of(frame({1: 500}), subgraph=1, wall_ms=5).code == "usage"

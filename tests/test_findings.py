@@ -186,3 +186,9 @@ def test_thread_advice_names_the_setting_of_what_was_loaded(library, setting):
     ]
     assert setting in action
     assert ";" not in action
+
+
+def test_weights_save_no_more_than_fetching_them_takes(tmp_path):
+    options = around(tmp_path, "EltWise") | {"config": write(tmp_path / "c", device_config(persist=0))}
+    finding = found(options)["weights-not-persistent"]
+    assert finding["max_saving_cycles"] == round((3 * 32 * 9 + 32 * 8) / (0.6 * 17.1))

@@ -125,3 +125,34 @@ def test_one_subgraphs_file_leaves_the_others_unnamed(tmp_path):
         ["sg1", "zeta"],
         ["model-partial"],
     )
+
+
+@pytest.mark.parametrize(
+    "other", [A | {5: A[5] * 9}, {i: c * 4 for i, c in A.items()}], ids=["one layer", "in proportion"]
+)
+def test_tables_that_take_turns_are_not_merged_in_silence(other):
+    data = report(log(A, other, announce=False))
+    assert (split(data), warnings(data)) == ([near(A), near(other)], ["split-guessed"])
+
+
+def test_a_short_log_with_equal_ids_around_another_subgraph():
+    assert split(report(log(A, C, B, frames=3, announce=False))) == [near(A), near(C), near(B)]
+
+
+def test_unlike_tables_with_equal_ids_are_parted_or_said_to_be_unlike(tmp_path):
+    first, second = (log(cycles, announce=False) for cycles in (A, B))
+    assert warnings(report(first + second)) == warnings(report(frame(A) + frame(B))) == ["unlike-frames"]
+    assert split(report(f"{first}artifacts_folder = /b\n{second}")) == [near(A), near(B)]
+    assert split(report(start_up() * 2 + frame(A) + frame(B))) == [A, B]
+    slow = write(tmp_path / "slow", log({i: c * 4 for i, c in A.items()}))
+    assert len(report(write(tmp_path / "fast", first), slow)["networks"]) == 2
+
+
+def test_the_order_of_files_changes_no_figure(tmp_path):
+    part, whole = write(tmp_path / "a", log(A)), write(tmp_path / "b", log(A, C, seed=1))
+    assert split(report(part, whole)) == split(report(whole, part)) == [near(A), near(C)]
+
+
+def test_a_log_that_starts_in_mid_cycle_takes_the_models_order(tmp_path):
+    text = log(C, A, announce=False).split("\n", 4)[4]
+    assert [s["name"] for s in report(text, model=two_part_model(tmp_path))["subgraphs"]] == ["zeta", "alpha"]

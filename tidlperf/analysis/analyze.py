@@ -91,7 +91,8 @@ def analyze(inputs: Inputs, *, table_required: bool = True) -> Analysis:
 def _conclude(result: Result, inputs: Inputs) -> Result:
     """Add what follows from the ranked subgraphs."""
     logs, model, profile, options = inputs.logs, inputs.model, inputs.profile, inputs.options
-    # One subgraph is no call, so the call's wall time says nothing about it.
+    if options.subgraph and (options.wall_ms or profile):
+        raise usage("--wall-ms and --arm-profile are of a whole call, so they cannot be used with --subgraph.")
     call, call_notices = (None, []) if options.subgraph else account(result, logs, profile, options.wall_ms)
     result = replace(
         result,
@@ -106,7 +107,7 @@ def _conclude(result: Result, inputs: Inputs) -> Result:
         settings=tuple({(setting.kind, setting.key): setting for setting in model.settings}.values()),
         inputs=(*(log.source for log in logs), *model.inputs, *([profile.source] if profile else [])),
     )
-    budget = judge_budget(result, options.budget_ms) if options.budget_ms else None
+    budget = judge_budget(result, options.budget_ms, one_subgraph=bool(options.subgraph)) if options.budget_ms else None
     return replace(result, budget=budget, findings=find(result, model))
 
 

@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from tidlperf.analysis.families import Family
-from tidlperf.analysis.frames import ALIKE, Frame, distance, unlikeness
+from tidlperf.analysis.frames import ALIKE, Frame, difference, distance, unlikeness
 from tidlperf.trace.types import Array
 
 Pattern = tuple[int, ...]
@@ -28,8 +28,11 @@ def find_pattern(labels: Sequence[int], expected: int | None) -> Pattern | None:
     periods = [p for p in range(families, families + _MOST_REPEATS) if p == families or 2 * p <= len(labels)]
     best: tuple[float, Pattern] = (0.0, ())
     for period in periods:
-        best = max(best, _fit(labels, period, families), key=lambda fit: fit[0])
-        if best[0] >= 0.75:
+        fit = _fit(labels, period, families)
+        # A fair fit is the cycle with some tables lost, unless a longer one has no flaw.
+        if fit[0] > best[0] and (best[0] < 0.75 or fit[0] == 1):
+            best = fit
+        if best[0] >= 0.95:
             break
     if expected and families <= expected <= len(labels):
         stated = _fit(labels, expected, families)
@@ -63,10 +66,10 @@ def hidden_repeats(frames: Sequence[Frame], period: int) -> int:
         pairs = [
             list(zip(frames[place::period], frames[place + lag :: period], strict=False)) for place in range(period)
         ]
-        return [sorted(distance(a, b) for a, b in own if a.layout.ids == b.layout.ids) for own in pairs]
+        return [sorted(difference(a, b) for a, b in own if a.layout.ids == b.layout.ids) for own in pairs]
 
     # A spike makes a few neighbours unlike. Taking turns makes nearly all of them so.
-    step = max((own[len(own) // 5] for own in changes(period) if own), default=0)
+    step = max((own[(len(own) - 1) // 5] for own in changes(period) if len(own) >= 3), default=0)
     for times in range(2, 9) if step > ALIKE else ():
         later = [value for own in changes(times * period) for value in own]
         if len(later) >= max(2, times * period) and median(later) < min(ALIKE, step / 3):
@@ -127,7 +130,8 @@ def _timing_costs(frames: list[Frame], sample: Frame) -> Array:
         return np.array([_timing_cost(frame, sample) for frame in frames])
     step = -(-len(sample.cycles) // _MOST_LAYERS_COMPARED)
     ratios = np.log((np.array([frame.cycles[::step] for frame in frames]) + 1.0) / (sample.cycles[::step] + 1.0))
-    costs: Array = np.minimum(_MOST_TIMING_COST, _COST_OF_UNLIKENESS * unlikeness(ratios))
+    totals = np.abs(np.log(np.array([frame.total for frame in frames]) / sample.total))
+    costs: Array = np.minimum(_MOST_TIMING_COST, _COST_OF_UNLIKENESS * unlikeness(ratios) + totals)
     return costs
 
 

@@ -1,5 +1,6 @@
 """Judges single tables, whichever reader found them, and measures how alike two of them are."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,12 +88,8 @@ class Judge:
 def _fault(table: Table, total: int, layout: IdLayout, ids: Array, cells: Array) -> str | None:
     if table.printed_sum is not None:
         return f"its rows add up to {total:,}, and its sum line says {table.printed_sum:,}"
-    if layout.repeated:
-        count = len(layout.ids)
-        if len(ids) > count > 1 and (ids[count:] == ids[:-count]).all():
-            return "it runs into the next table, whose header was lost"
-        if ((ids[1:] == ids[:-1]) & (cells[:, 1:] == cells[:, :-1]).all(axis=0)).any():
-            return "a row was captured twice"
+    if layout.repeated and ((ids[1:] == ids[:-1]) & (cells[:, 1:] == cells[:, :-1]).all(axis=0)).any():
+        return "a row was captured twice"
     return None
 
 
@@ -124,3 +121,14 @@ ALIKE = 0.17
 def distance(first: Frame, second: Frame) -> float:
     ratios = log_ratios(first, second)
     return float(unlikeness(ratios)) if len(ratios) else float("inf")
+
+
+def difference(first: Frame, second: Frame) -> float:
+    """Like `distance`, but for whole tables, where a different total counts in full."""
+    return max(distance(first, second), abs(math.log(first.total / second.total)))
+
+
+def plainly_unlike(first: Frame, second: Frame) -> bool:
+    """More than noise or a warm-up would explain."""
+    twice_over = first.layout.ids == second.layout.ids and not 0.4 < first.total / second.total < 2.5
+    return twice_over or distance(first, second) > 2 * ALIKE

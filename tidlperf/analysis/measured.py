@@ -7,6 +7,7 @@ from statistics import median
 import numpy as np
 
 from tidlperf.analysis import medians as stats
+from tidlperf.analysis.frames import plainly_unlike
 from tidlperf.analysis.notices import notice
 from tidlperf.analysis.pairing import Fit
 from tidlperf.analysis.reconcile import TIME_REFERENCES, reconcile, reference_of
@@ -17,6 +18,8 @@ from tidlperf.layer_types import same_type, type_numbered
 from tidlperf.model.types import ModelLayer
 from tidlperf.trace.types import CYCLES_COLUMN
 from tidlperf.units import layer_list
+
+_COMPARED_FRAMES = 24
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,11 @@ def warnings_of(measured: Measured, clock: Clock, log_names: list[str], several:
         yield notice("layers-exceed", *place, of=of, excess=-result.gap_cycles / result.reference_cycles, mhz=clock.mhz)
     if result.status == "gap" and clock.source == "assumed" and result.reference in TIME_REFERENCES:
         yield notice("clock-assumed")
+    sample = [selection.used[pick] for pick in stats.evenly_spaced(len(selection.used), _COMPARED_FRAMES)]
+    typical = sorted(sample, key=lambda frame: frame.total)[len(sample) // 2]
+    unlike = [frame for frame in sample if frame is not typical and plainly_unlike(frame, typical)]
+    if selection.intact and len(unlike) * 3 >= len(sample):  # fewer are outliers, which the median passes over
+        yield notice("unlike-frames", log_names[unlike[0].log], unlike[0].table.line, of=of)
     if selection.intact and not subgraph.checksummed:
         if first.layout.repeated:
             yield notice("repeated-ids", *place, of=of, layers=layer_list(first.layout.repeated))

@@ -98,6 +98,15 @@ CATALOGUE: dict[str, tuple[Severity, str]] = {
         "warning",
         "The rows of {layers}{of} repeat, and were added up as tiles of one layer. No sum line confirms that.",
     ),
+    "repeated-ids/frames": (
+        "warning",
+        "The layer ids start over with no header between, so the rows were read as several frames.",
+    ),
+    "unlike-frames": (
+        "warning",
+        "The frames{of} have the same layer ids but plainly different timings, so their median may fit none of them. "
+        "If they are different subgraphs, give --split; if different networks, cut the log.",
+    ),
     "no-checksum": (
         "note",
         "Nothing shows that the table{of} is whole: it has no sum line, network total or model to check against.",
@@ -177,7 +186,7 @@ CATALOGUE: dict[str, tuple[Severity, str]] = {
     "estimate-only/floor": (
         "invalid",
         "Nothing was measured: these are the hardware's floors, which real layers exceed, often several times. "
-        "{missing} have none. Add a trace from the board for real cycles.",
+        "There is none for {missing}. Add a trace from the board for real cycles.",
     ),
     "call-exceeds": (
         "warning",
@@ -190,6 +199,11 @@ CATALOGUE: dict[str, tuple[Severity, str]] = {
     ),
     "clocks-differ": ("warning", "The clocks differ ({before:g} and {after:g} MHz), so time is compared, not cycles."),
     "clock-borrowed": ("warning", "This side's clock is unknown, and is taken to be the other's {mhz:g} MHz."),
+    "offload-fell": (
+        "invalid",
+        "The nodes on Arm went from {before} to {after}. Their time is in neither total, so the inference may be "
+        "slower whatever the layers show. Compare --wall-ms reports.",
+    ),
     "socs-differ": ("warning", "The SoCs differ: {before} before, and {after} after."),
     "debug-levels-differ": (
         "warning",
@@ -202,12 +216,13 @@ CATALOGUE: dict[str, tuple[Severity, str]] = {
     ),
     "not-aligned/cut": (
         "warning",
-        "The model is cut differently ({before} subgraphs before, {after} after), so only totals and kinds are "
+        "The model is cut differently (subgraphs: {before} before, {after} after), so only totals and kinds are "
         "compared. Time that moved to or from Arm is in neither total.",
     ),
     "outside-layers-changed": (
         "warning",
-        "The C7x's time outside the layers changed by {delta_ms:+.3f} ms, which the verdict does not count.",
+        "The C7x's time outside the layers changed by {delta_ms:+.3f} ms, which the verdict does not count and "
+        "--fail-above does.",
     ),
     "command-failed": ("warning", "The recorded command ended with status {status}, so the log may be cut short."),
 }

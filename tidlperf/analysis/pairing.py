@@ -95,6 +95,10 @@ def _put_in_order(inference: Inference, fits: dict[Stream, Fit], model: Model) -
     places = {stream: model.subgraphs.index(fits[stream].model) for stream in streams}
     if all(stream.name for stream in streams):
         streams.sort(key=places.__getitem__)
+    elif any(stream.frames[0].table.broken_line == stream.frames[0].table.line for stream in streams):
+        # The log starts in mid-table, so it shows the cycle, and not where that begins.
+        first = streams.index(min(streams, key=places.__getitem__))
+        streams[:] = streams[first:] + streams[:first]
 
 
 def _mismatch(stream: Stream, candidates: list[ModelSubgraph], log_names: list[str]) -> InputError:

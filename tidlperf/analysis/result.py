@@ -12,6 +12,7 @@ from tidlperf.trace.types import Array
 Evidence = dict[str, int | float | str]
 Severity = Literal["invalid", "warning", "note"]
 Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
+BudgetBasis = Literal["call", "parts", "network", "layers", "estimate"]
 Reference = Literal["network-cycles", "subgraph-stats", "tsc", "execution-time"]
 
 
@@ -202,7 +203,7 @@ class Weights:
 class Budget:
     budget_ms: float
     frame_ms: float
-    basis: Literal["call", "network", "layers", "estimate"]
+    basis: BudgetBasis
     met: bool | None
     best_ms: float | None  # with every layer at its floor, or at 0 where that is unknown
     reachable: bool | None

@@ -60,7 +60,7 @@ def _damaged(stream: Stream, ids_confirmed: bool) -> dict[Frame, str]:
         elif frame.vouched:
             continue
         elif frame.table.broken_line and not confirmed:
-            damaged[frame] = "a row is cut or split"
+            damaged[frame] = "it is cut, or a row is split"
         elif frame.layout.rows != usual_rows:
             damaged[frame] = "it repeats other rows than the rest do"
     return damaged

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from tidlperf import limits
 from tidlperf.analysis.cycle import find_pattern, hidden_repeats, place_frames
 from tidlperf.analysis.families import Family, find_families, whole_ids
-from tidlperf.analysis.frames import ALIKE, Frame, Judge, distance
+from tidlperf.analysis.frames import ALIKE, Frame, Judge, distance, plainly_unlike
 from tidlperf.analysis.notices import notice
 from tidlperf.analysis.result import Notice
 from tidlperf.errors import too_large, usage
@@ -109,6 +110,8 @@ class _RunSplitter:
         present = list(dict.fromkeys(labels))
         in_model = sum(max(1, self.model_ids.count(families[label].ids)) for label in present)
         stated = self.stated if alone or self.option else None
+        if not stated and alone and _holds_several(frames, labels, self.announced):
+            stated = sum(self.announced)
         expected = stated or (in_model if any(families[label].ids in self.model_ids for label in present) else None)
         pattern = find_pattern(labels, expected)
         guess = "tables without a sum line have overlapping ids" if any(families[n].guessed for n in present) else None
@@ -143,6 +146,13 @@ class _RunSplitter:
         if counts and max(counts) == 1:
             return [Inference([stream], 1, True, set(logs)) for stream in streams]
         return [Inference(streams, counts[-1] if counts else None, bool(counts), logs)]
+
+
+def _holds_several(frames: list[Frame], labels: list[int], announced: tuple[int, ...]) -> bool:
+    """Whether the first cycle has as many unlike tables as the start-up lines announced together."""
+    first = list(zip(frames, labels, strict=True))[: sum(announced)]
+    pairs = combinations(first[: limits.SUBGRAPHS], 2)
+    return len(announced) > 1 and all(a != b or distance(x, y) > ALIKE for (x, a), (y, b) in pairs)
 
 
 def _blocks(labels: list[int]) -> list[tuple[int, int]]:
@@ -183,28 +193,29 @@ def _named_inferences(by_name: dict[str, list[Frame]]) -> list[Inference]:
 
 def _pool(inferences: list[Inference], new: Inference, name: str) -> None:
     """Several logs of one network pool their frames. Runs within one log, and a ticket's networks, stay apart."""
-    for known in inferences:
-        named_twice = new.streams[0].name is not None and all(stream.name for stream in known.streams)
-        if known.logs.isdisjoint(new.logs) and not named_twice and (pairs := _same_subgraphs(known, new)):
+    for place, known in enumerate(inferences):
+        if not known.logs.isdisjoint(new.logs) or all(stream.name for stream in (*known.streams, *new.streams)):
+            continue
+        larger, smaller = (new, known) if len(new.streams) > len(known.streams) else (known, new)
+        if pairs := _same_subgraphs(larger, smaller):
             for ours, theirs in pairs:
-                ours.frames += theirs.frames
+                ours.frames = sorted(ours.frames + theirs.frames, key=lambda frame: frame.log)
                 ours.ids, ours.vouched = ours.ids | theirs.ids, ours.vouched or theirs.vouched
                 ours.name = ours.name or theirs.name
-            known.logs |= new.logs
+            larger.logs |= smaller.logs
+            inferences[place] = larger
             return
     inferences.append(new)
-    if sum(len(inference.streams) for inference in inferences) > limits.SUBGRAPHS:
-        raise too_large(name, "subgraphs and restarts", limits.SUBGRAPHS)
+    if len(inferences) > limits.NETWORKS:
+        raise too_large(name, "networks and restarts", limits.NETWORKS)
 
 
 def _same_subgraphs(known: Inference, new: Inference) -> list[tuple[Stream, Stream]] | None:
-    if len(new.streams) > len(known.streams):
-        return None
     free, pairs = list(known.streams), []
     for stream in new.streams:
         fitting = [other for other in free if _may_be_same(other, stream)]
         nearest = min(fitting, key=lambda other: distance(other.sample, stream.sample), default=None)
-        if nearest is None or distance(nearest.sample, stream.sample) > 2 * ALIKE:
+        if nearest is None or plainly_unlike(nearest.sample, stream.sample):
             return None
         free.remove(nearest)
         pairs.append((nearest, stream))

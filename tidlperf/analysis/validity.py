@@ -50,6 +50,8 @@ def log_warnings(logs: Sequence[Log], unmeasured: Counter[int]) -> Iterator[Noti
             yield notice("host-emulation/part", name, line, tables=plural(unmeasured[index], "table"))
         if failures := facts.signs_of(*(kind for kind, _ in _FAILURES)):
             yield notice("failed-run", name, failures[0].line)
+        if joined := facts.signs_of("joined-tables"):
+            yield notice("repeated-ids/frames", name, joined[0].line)
         if unread := facts.signs_of("unread-table", "wrapped-table"):
             tables = plural(sum(sign.count for sign in unread), "table")
             yield notice("damaged-table/unread", name, unread[0].line, tables=tables)

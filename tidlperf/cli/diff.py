@@ -58,5 +58,6 @@ def diff(
         console.echo_warnings(comparison.warnings, form, output)
         console.emit(content, output, sides[0].paths + sides[1].paths)
     if failed:
-        console.say(f"Slower by {comparison.change:.1%}, which is above the {fail_above:g}% allowed.")
+        change = max(comparison.change, comparison.network_change or 0)
+        console.say(f"Slower by {change:.1%}, which is above the {fail_above:g}% allowed.")
         raise SystemExit(1)

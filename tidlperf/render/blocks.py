@@ -77,11 +77,7 @@ def _arm_side(result: Result) -> Iterator[Block]:
     if result.call and result.call.wall_ms:
         yield [Line(phrases.call(result), "heading"), grids.call(result)]
     elif result.call:
-        known = (
-            f"{row[0].replace('Copy', 'copy').replace('Other', 'other')} {row[1]}"
-            for row in grids.call(result).rows
-            if row[1][0].isdigit()
-        )
+        known = (f"{row[0]} {row[1]}" for row in grids.call(result).rows if row[1][0].isdigit())
         yield [Line(f"{', '.join(known)} ms; the rest is not measured (add --wall-ms or --arm-profile)", label="Call")]
     if any(node.ms is not None for node in result.arm_nodes):
         yield [grids.arm_nodes(result, 5)]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from tidlperf.analysis.compare.compare import LEAST_TOTAL_CHANGE
 from tidlperf.analysis.compare.types import Comparison, LayerChange, Side, Step
 from tidlperf.render import phrases
 from tidlperf.render.blocks import Block, Line, warning_lines
@@ -10,6 +11,7 @@ from tidlperf.render.grids import Grid
 from tidlperf.render.text import keep_end, short_name
 from tidlperf.units import UNKNOWN, count, listing, millis, plural
 
+_CLOCKS = {"option": "given", "log": "from the log", "soc": "the SoC's default", "assumed": "assumed"}
 _ALIGNED_BY = {"name": "by name", "shape": "by kind and shape in order", "id": "by id"}
 
 
@@ -33,7 +35,10 @@ def verdict(comparison: Comparison) -> str:
         enough = f"{comparison.frames_needed} a side would do"
         return f"Unknown: {change}, but the frames are too few to tell it from noise. {enough}."
     if comparison.verdict == "same":
-        return f"Same: {change} is within the noise, or under 1%."
+        small = abs(comparison.change) < LEAST_TOTAL_CHANGE
+        return f"Same: {change} is " + (
+            "under the 1% that counts." if small else "not told from noise by these frames."
+        )
     return f"{comparison.verdict.capitalize()}: {change}."
 
 
@@ -44,7 +49,7 @@ def sides(comparison: Comparison) -> Grid:
             label,
             f"{millis(side.total_ms)} ms",
             f"{count(side.total_cycles)} cycles",
-            f"{frames}, {side.clock.mhz:g} MHz ({side.clock.source})",
+            f"{frames}, {side.clock.mhz:g} MHz ({_CLOCKS[side.clock.source]})",
         ]
 
     return Grid([""] * 4, "lrrl", [row("Before", comparison.before), row("After", comparison.after)])
@@ -75,7 +80,7 @@ def step_label(comparison: Comparison, step: Step) -> str:
         return f"{keep_end(short_name(layer.name), 28)} ({label})" if layer.name else f"layer {label}"
     if step.what == "kind" and step.index is not None:
         return comparison.by_type[step.index].kind
-    return f"all {step.count:,} others" if step.what == "others" else "residue"
+    return f"all others ({step.count:,})" if step.what == "others" else "residue"
 
 
 def steps(comparison: Comparison) -> Grid:

@@ -9,6 +9,7 @@ from tidlperf.render.text import short_name
 from tidlperf.units import count, millis, percent, plural
 
 Order = Literal["cycles", "execution"]
+_MOST_SUBGRAPH_ROWS = 20
 
 
 @dataclass
@@ -66,6 +67,9 @@ def _subgraph_totals(result: Result) -> Grid:
             grid.rows.append(
                 ["", "Whole inference", layers, "", phrases.ms(network.total_cycles, result), reference, ""]
             )
+    if len(grid.rows) > _MOST_SUBGRAPH_ROWS + 1:
+        grid.footer = f"and {len(grid.rows) - _MOST_SUBGRAPH_ROWS:,} more rows, in the JSON"
+        del grid.rows[_MOST_SUBGRAPH_ROWS:]
     return grid.without_empty_columns()
 
 
@@ -134,7 +138,8 @@ def call(result: Result) -> Grid:
     for part in result.call.parts if result.call else ():
         time = "not measured" if part.ms is None else millis(part.ms)
         share = "" if part.share is None else percent(part.share)
-        grid.rows.append([phrases.CALL_PARTS[part.part], time, share, part.note or ""])
+        whole = part.part == "other-c7x" and part.ms and result.call and result.call.ms_of("layers") is None
+        grid.rows.append(["All C7x time" if whole else phrases.CALL_PARTS[part.part], time, share, part.note or ""])
     return grid.without_empty_columns()
 
 

@@ -32,6 +32,13 @@ CALL_PARTS = {
     "remainder": "Remainder",
 }
 _WALL_SOURCES = {"option": "from --wall-ms", "arm-profile": "from the profile", "example-line": "TI's example's mean"}
+_BUDGET_BASES = {
+    "call": "the call",
+    "parts": "the C7x and copy-in",
+    "network": "the C7x alone",
+    "layers": "the layers alone",
+    "estimate": "the estimate",
+}
 _GAP_HOLDS = {
     "network-cycles": "activation, scheduling and pre-emption",
     "tsc": "activation, scheduling and printing",
@@ -172,10 +179,11 @@ def budget(result: Result) -> str | None:
     found = result.budget
     if not found:
         return None
-    what = {"call": "the call", "network": "the C7x alone", "layers": "the layers alone", "estimate": "the estimate"}
-    took = f"{millis(found.frame_ms)} ms for {what[found.basis]}"
+    took = f"{millis(found.frame_ms)} ms for {_BUDGET_BASES[found.basis]}"
     if found.met is None:
-        return f"{found.budget_ms:g} ms cannot be judged: {took} is not a true frame time."
+        return f"{found.budget_ms:g} ms cannot be judged: {took} is not a true frame time. Add --wall-ms."
+    if found.met and found.basis != "call":
+        return f"{found.budget_ms:g} ms is met so far: {took}. Add --wall-ms to judge the whole call."
     if found.met:
         return f"{found.budget_ms:g} ms is met: {took}."
     missed = f"{found.budget_ms:g} ms is missed: {took}."

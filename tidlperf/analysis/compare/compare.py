@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from statistics import median
 
 from tidlperf.analysis.compare.align import Pairs, align, has_telling_name
 from tidlperf.analysis.compare.significance import ALPHA, can_be_significant, frames_needed, p_value
 from tidlperf.analysis.compare.types import Comparison, KindChange, LayerChange, Side, Step, SubgraphChange, Verdict
 from tidlperf.analysis.notices import located, notice, ordered
 from tidlperf.analysis.reconcile import TIME_REFERENCES
-from tidlperf.analysis.result import Clock, Notice, Result, Subgraph
+from tidlperf.analysis.result import Clock, Finding, Notice, Result, Subgraph
 from tidlperf.errors import InputError, usage
 from tidlperf.units import to_ms
 from tidlperf.version import __version__
@@ -36,7 +37,9 @@ def compare(before: Result, after: Result) -> Comparison:
     subgraphs = [_subgraph_change(before, after, match, tests, mhz) for match in matched]
     kinds = _kind_changes(before, after)
     delta_ms = sides[1].total_ms - sides[0].total_ms
-    codes = [{finding.code for finding in result.findings} for result in (before, after)]
+    references = [result.subgraphs[0].reconciliation.reference for result in (before, after)]
+    old_ms, new_ms = sides[0].reference_ms, sides[1].reference_ms
+    network_change = new_ms / old_ms - 1 if old_ms and new_ms and references[0] == references[1] else None
     comparison = Comparison(
         verdict,
         change,
@@ -50,10 +53,11 @@ def compare(before: Result, after: Result) -> Comparison:
         tuple(_waterfall(subgraphs, kinds, delta_ms)),
         frames_needed(1),
         frames_needed(tests),
-        tuple(finding for finding in after.findings if finding.code not in codes[0]),
-        tuple(finding for finding in before.findings if finding.code not in codes[1]),
+        _only_in(after, before),
+        _only_in(before, after),
         (),
         __version__,
+        network_change,
         (before, after),
     )
     return replace(comparison, warnings=ordered(_warnings(comparison, before, after)))
@@ -67,8 +71,23 @@ def exceeds(comparison: Comparison, percent: float) -> bool:
         for item in result.warnings:
             if item.severity == "invalid" and not (item.code == "multi-core" and comparison.basis == "network"):
                 raise InputError("invalid-trace", f"--fail-above cannot judge the {side} side. {located(item)}")
-    noise = comparison.p_value is not None and comparison.p_value > ALPHA
-    return comparison.change * 100 > percent and not noise
+    before, after = comparison.results
+    measures = [(comparison.change, comparison.basis == "network")]
+    if (network_change := comparison.network_change) is not None:
+        measures.append((network_change, True))
+    for change, by_reference in measures:
+        if change * 100 > percent and not _is_noise(*(_inference_samples(r, by_reference) for r in (before, after))):
+            return True
+    if moved := next((item for item in comparison.warnings if item.code == "offload-fell"), None):
+        raise InputError("invalid-trace", f"--fail-above cannot pass this. {moved.message}")
+    return False
+
+
+def _is_noise(before: list[float], after: list[float]) -> bool:
+    """Failing the test does not show noise: the new median must also be a time that the old frames reached."""
+    if not can_be_significant(len(before), len(after), 1):
+        return False
+    return p_value(before, after) > ALPHA and median(after) <= max(before)
 
 
 def _require_one_network(side: str, result: Result) -> None:
@@ -104,6 +123,27 @@ def _at_known_clock(result: Result, other: Clock) -> Result:
             notice("clock-borrowed", mhz=other.mhz),
         ),
     )
+
+
+def _only_in(result: Result, other: Result) -> tuple[Finding, ...]:
+    """A finding that the other side lacks the inputs to raise has neither come nor gone."""
+
+    def known(side: Result) -> set[str]:
+        layers = [layer for _, layer in side.located()]
+        facts = {"types": any(layer.type for layer in layers), "shapes": any(layer.output_shape for layer in layers)}
+        facts |= {"settings": bool(side.settings), "threads": bool(side.threads)}
+        return {name for name, has in facts.items() if has}
+
+    codes = {finding.code for finding in other.findings}
+    return tuple(f for f in result.findings if f.code not in codes) if known(result) <= known(other) else ()
+
+
+def _nodes_on_arm(result: Result) -> int | None:
+    environment = result.environment
+    if result.arm_nodes or any(item.kind == "allowed" for item in result.inputs):
+        return len(result.arm_nodes)
+    known = environment.total_nodes is not None and environment.offloaded_nodes is not None
+    return (environment.total_nodes or 0) - (environment.offloaded_nodes or 0) if known else None
 
 
 def _side(result: Result, by_reference: bool) -> Side:
@@ -257,6 +297,9 @@ def _warnings(comparison: Comparison, before: Result, after: Result) -> Iterator
         yield notice("clocks-differ", before=before.clock.mhz, after=after.clock.mhz)
     if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
         yield notice("socs-differ", before=before.soc.candidates[0], after=after.soc.candidates[0])
+    on_arm = _nodes_on_arm(before), _nodes_on_arm(after)
+    if on_arm[0] is not None and on_arm[1] is not None and on_arm[1] > on_arm[0]:
+        yield notice("offload-fell", before=on_arm[0], after=on_arm[1])
     levels = before.environment.debug_level, after.environment.debug_level
     if levels[0] is not None and levels[1] is not None and levels[0] != levels[1]:
         yield notice("debug-levels-differ", before=levels[0], after=levels[1])

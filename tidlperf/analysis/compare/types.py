@@ -87,4 +87,5 @@ class Comparison:
     findings_removed: tuple[Finding, ...]
     warnings: tuple[Notice, ...]
     tool_version: str
+    network_change: float | None = None  # of the reference total, where both sides have the same kind
     results: tuple[Result, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)

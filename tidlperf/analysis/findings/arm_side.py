@@ -58,14 +58,13 @@ def _fallback(context: Context) -> Hit | None:
     more = [f"And {plural(len(groups) - 3, 'other reason')}."] if len(groups) > 3 else []
     timed = [node.ms for node in nodes if node.ms is not None]
     split = f", and {breaking} of them cut the model into {subgraphs} subgraphs" if breaking else ""
-    evidence: dict[str, int | float | str] = {
-        "count": count,
+    words = {
         "nodes": "1 node runs" if count == 1 else f"{count:,} nodes run",
         "cost": f" for {millis(sum(timed))} ms" if timed else "",
         "breaks": split or (f", and the model has {subgraphs} subgraphs" if subgraphs > 1 else ""),
-        "reasons": " ".join(groups[:3] + more) or "The reasons are in tempDir/graphvizInfo.txt, which was not given.",
+        "reasons": " ".join(groups[:3] + more) or "Why is not known here; tempDir/graphvizInfo.txt says.",
     }
-    return Hit(saving=_cycles(context, nodes), evidence=evidence)
+    return Hit((), _cycles(context, nodes), {"count": count, "breaking": breaking, "subgraphs": subgraphs}, words)
 
 
 @RULES.add(
@@ -157,8 +156,7 @@ def _copies(context: Context, least_share: float) -> Hit | None:
     whole = sum(part.ms or 0 for part in call.parts if part.part != "copy-out-and-printing")
     if copies < max(0.5, least_share * whole):
         return None
-    evidence: dict[str, int | float | str] = {"copies_ms": copies, "copies_share": copies / whole}
-    return Hit(saving=to_cycles(copies, context.result.clock.mhz), evidence=evidence)
+    return Hit((), to_cycles(copies, context.result.clock.mhz), {"copies_ms": copies, "copies_share": copies / whole})
 
 
 def _converts_on_arm(context: Context) -> bool:

@@ -8,6 +8,7 @@ from tidlperf.socs import find_soc
 from tidlperf.units import size
 
 RULES = Rules()
+_DDR_EFFICIENCY = 0.6  # what TI's compiler assumes in its own estimates
 
 
 def _time_outside_kernels(context: Context) -> int | None:
@@ -19,7 +20,8 @@ def _time_outside_kernels(context: Context) -> int | None:
 @RULES.add(
     "weights-not-persistent",
     "Weights are fetched on every frame",
-    when="The device config has `ENABLE_PERSIT_WT_ALLOC = 0`",
+    when="The device config has `ENABLE_PERSIT_WT_ALLOC = 0`. The saving is the weighted layers' waiting and DMA ramp, "
+    "or less: the time to fetch what could stay on chip, at the 60% of DDR's peak that TI's compiler assumes",
     message="ENABLE_PERSIT_WT_ALLOC is 0, so no weights stay in spare MSMC and L2 between frames{room}.",
     action="Set ENABLE_PERSIT_WT_ALLOC = 1 (TI's spelling) in the perfSimConfig file, and import again. It helps most "
     "for a small network run on many frames.",
@@ -34,13 +36,19 @@ def _not_persistent(context: Context) -> Hit | None:
         if weights.max_on_chip_bytes
         else ""
     )
-    return Hit(saving=_time_outside_kernels(context), evidence={"room": room})
+    figures = {"weight_bytes": weights.bytes, "max_on_chip_bytes": weights.max_on_chip_bytes}
+    saving, soc = _time_outside_kernels(context), context.result.soc
+    if weights.max_on_chip_bytes and soc and soc.ddr_gb_per_s:
+        fetch = weights.max_on_chip_bytes / (_DDR_EFFICIENCY * soc.ddr_gb_per_s * 1000) * context.result.clock.mhz
+        saving = round(fetch) if saving is None else min(saving, round(fetch))
+    return Hit((), saving, {"ENABLE_PERSIT_WT_ALLOC": 0} | {k: v for k, v in figures.items() if v}, {"room": room})
 
 
 @RULES.add(
     "msmc-undersized",
     "The compiler was given little of the SoC's MSMC",
-    when="`MSMCSIZE_KB` is under half the usual figure of every SoC that it may be",
+    when="`MSMCSIZE_KB` is under half the usual figure of every SoC that it may be. The saving is the "
+    "weighted layers' waiting and DMA ramp",
     message="MSMCSIZE_KB is {given:,}, and a {soc} usually gives TIDL {usual:,}.",
     action="Check what the firmware gives TIDL, and set MSMCSIZE_KB to that and no more in the perfSimConfig file.",
     source=sources.GUIDE,

@@ -18,6 +18,7 @@ class Hit:
     layers: Sequence[Located] = ()
     saving: float | None = None
     evidence: Evidence = field(default_factory=dict)
+    words: dict[str, str] = field(default_factory=dict)  # pieces of its sentences, which are no evidence
 
 
 class Context:
@@ -76,11 +77,15 @@ class Rule:
             return None
         cycles = sum(layer.cycles for _, layer in hit.layers)
         evidence = hit.evidence | ({"cycles": cycles} if hit.layers else {})
-        words = evidence | {
-            "layers": layer_list([context.label(item) for item in hit.layers]),
-            "ms": f"{millis(to_ms(cycles, context.result.clock.mhz))} ms",
-            "share": percent(cycles / (context.total or 1), 0),
-        }
+        words = (
+            evidence
+            | hit.words
+            | {
+                "layers": layer_list([context.label(item) for item in hit.layers]),
+                "ms": f"{millis(to_ms(cycles, context.result.clock.mhz))} ms",
+                "share": percent(cycles / (context.total or 1), 0),
+            }
+        )
         if self.explains:
             context.explained.update((index, layer.id) for index, layer in hit.layers)
         message = self.message.format(**words)

@@ -5,7 +5,7 @@ from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.analysis.result import Threads
 
 RULES = Rules()
-_SETTINGS = (
+SETTINGS = (
     (("onnxruntime",), "ONNX Runtime: SessionOptions.intra_op_num_threads (OMP_NUM_THREADS does not limit it)"),
     (("tflite", "tensorflowlite", "litert"), "TFLite: Interpreter(num_threads=...)"),
     (("tensorflow_",), "TensorFlow: tf.config.threading.set_intra_op_parallelism_threads"),
@@ -22,7 +22,7 @@ def _loaded(threads: Threads, *marks: str) -> bool:
 
 
 def _settings(threads: Threads) -> str:
-    named = [setting for marks, setting in _SETTINGS if _loaded(threads, *marks)]
+    named = [setting for marks, setting in SETTINGS if _loaded(threads, *marks)]
     return "; ".join(named) or "no known thread pool was loaded, so these are the application's own threads"
 
 
@@ -103,7 +103,7 @@ def _spinning(context: Context) -> Hit | None:
     if not threads or offloaded is None or offloaded < 0.9:
         return None
     load = sum(thread.core_share or 0 for thread in threads.work if not thread.main)
-    if load < 0.5 or not _loaded(threads, *(mark for marks, _ in _SETTINGS for mark in marks)):
+    if load < 0.5 or not _loaded(threads, *(mark for marks, _ in SETTINGS for mark in marks)):
         return None
     return Hit(evidence={"offloaded": offloaded, "load": load, "settings": _settings(threads)})
 
@@ -113,7 +113,7 @@ def _spinning(context: Context) -> Hit | None:
     "A thread variable exceeds the cores",
     when="A recorded variable such as `OMP_NUM_THREADS` is above the number of usable cores",
     message="{variables}, and the process may use {cores} cores.",
-    action="Set it to {cores} or less. The settings of what was loaded: {settings}.",
+    action="Lower it to {cores} or less ({settings}).",
     source=sources.OURS,
     basis="inferred",
 )

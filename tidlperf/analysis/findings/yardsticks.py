@@ -5,6 +5,7 @@ from statistics import median
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.analysis.ranking import work_of
+from tidlperf.analysis.result import Evidence
 
 RULES = Rules()
 HINTS = Rules()  # weaker evidence, which gives way to a known cause
@@ -32,17 +33,14 @@ def _twins(context: Context) -> Hit | None:
     if not slow:
         return None
     worst = slow[0][1][1]
-    return context.hit(
-        [item for _, item in slow],
-        sum(cycles for cycles, _ in slow),
-        0.01,
-        worst=context.label(slow[0][1]),
-        ratio=worst.cycles / (worst.twin_cycles or 1),
-        twins="twin" if worst.twins == 1 else f"{worst.twins} twins",
-        own=worst.cycles,
-        expected=worst.twin_cycles or 0,
-        more=f" So do {len(slow) - 1} more, by less." if len(slow) > 2 else " So does one more." * (len(slow) - 1),
-    )
+    expected = worst.twin_cycles or 1
+    words = {
+        "worst": context.label(slow[0][1]),
+        "twins": "twin" if worst.twins == 1 else f"{worst.twins} twins",
+        "more": f" It is the worst of {len(slow)} such layers." if len(slow) > 1 else "",
+    }
+    evidence: Evidence = {"own": worst.cycles, "expected": expected, "ratio": worst.cycles / expected}
+    return Hit([item for _, item in slow], sum(cycles for cycles, _ in slow), evidence, words)
 
 
 @HINTS.add(
