@@ -333,7 +333,7 @@ def record(command: Sequence[str], output: Path, root: Path = Path("/")) -> int:
         return _say(f"{command[0]}: no such program, or it cannot be run.", 127)
     if os.path.realpath(output) in map(os.path.realpath, (program, *command[1:])):
         return _say(f"{output}: is part of the command. Choose another output name.", 3)
-    facts, interactive = {"command": list(command), **board_facts(root)}, _in_foreground()
+    facts, interactive = {"command": [word[:200] for word in command[:40]], **board_facts(root)}, _in_foreground()
     try:
         file = output.open("ab", buffering=0)  # emptied only once the command has started
     except OSError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from tidlperf.analysis.frames import Frame
 from tidlperf.analysis.result import History, Outlier, Spread
 from tidlperf.analysis.selection import Selection
+from tidlperf.parallel import map_ahead
 from tidlperf.trace.types import CYCLES_COLUMN, Array
 
 SAMPLE_FRAMES = 60
 _MOST_OUTLIERS = 10
-_STACK_BYTES = 16 << 20
+_STACK_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,24 @@ def summarize(selection: Selection) -> Medians:
         np.array([frame.cycles for frame in intact]),
     )
     cells = [f.cells if len(layouts) == 1 else f.cells[[f.table.columns.index(n) for n in columns]] for f in used]
-    medians, spreads = {}, None
     # A few columns at a time, so that a long log is never held twice.
     step = max(1, _STACK_BYTES // (len(used) * cells[0][0].nbytes))
-    for start in range(0, len(columns), step):
+
+    def in_order(start: int) -> Array:
+        """By column and layer, each layer's values over the frames, ascending."""
         stack = np.concatenate([own[start : start + step] for own in cells], axis=1)
-        for offset, name in enumerate(columns[start : start + step]):
-            ordered = stack[offset].reshape(len(used), -1).T.copy()
-            ordered.sort(axis=1)
-            lower, upper = ordered[:, (len(used) - 1) // 2].tolist(), ordered[:, len(used) // 2].tolist()
-            medians[name] = [a if a == b else round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]
-            if name == CYCLES_COLUMN and len(used) > 1:
-                spreads = [spread_of(row) for row in ordered]
+        ordered: Array = stack.reshape(len(stack), len(used), -1).transpose(0, 2, 1).copy()
+        ordered.sort()
+        return ordered
+
+    medians, spreads = {}, None
+    for name, ordered in zip(
+        columns, chain.from_iterable(map_ahead(in_order, range(0, len(columns), step))), strict=True
+    ):
+        lower, upper = ordered[:, (len(used) - 1) // 2].tolist(), ordered[:, len(used) // 2].tolist()
+        medians[name] = [a if a == b else round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]
+        if name == CYCLES_COLUMN and len(used) > 1:
+            spreads = [spread_of(row) for row in ordered]
     return Medians(history.ids.tolist(), medians, spreads, history)
 
 

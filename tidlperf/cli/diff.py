@@ -50,7 +50,7 @@ def diff(
         sides = []
         for request in requests:
             with console.Progress("Reading") as progress:
-                sides.append(load_request(request, progress, shared=True))
+                sides.append(load_request(request, progress, shared=True, hashed=form in formats.WITH_HASHES))
         comparison = compare(sides[0].result, sides[1].result)
         failed = fail_above is not None and exceeds(comparison, fail_above)
         with console.Progress("Drawing"):

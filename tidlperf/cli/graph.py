@@ -29,7 +29,7 @@ def graph(traces: tuple[Path, ...], whole: bool, form: str | None, output: Path 
 
         form = formats.choose_format(output, form, formats.PICTURES)
         with console.Progress("Reading") as progress:
-            loaded = load_request(request, progress)
+            loaded = load_request(request, progress, hashed=False)
         with console.Progress("Laying out"):
             content = formats.report_bytes(loaded.result, form, formats.View(whole_graph=whole))
         console.echo_warnings(loaded.result.warnings, form, output)

@@ -49,7 +49,7 @@ def report(
 
         form = formats.choose_format(output, form, formats.DOCUMENTS)
         with console.Progress("Reading") as progress:
-            loaded = load_request(request, progress)
+            loaded = load_request(request, progress, hashed=form in formats.WITH_HASHES)
         view = formats.View(top, order, layer, screen=console.screen(output))
         with console.Progress("Drawing"):
             content = formats.report_bytes(loaded.result, form, view)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tidlperf.render.dot import Digraph
 
 DOCUMENTS = ("text", "md", "html", "json", "csv")
+WITH_HASHES = ("html", "json")
 PICTURES = ("svg", "png", "pdf", "dot")
 _SUFFIXES = {"txt": "text", "log": "text", "markdown": "md", "htm": "html", "gv": "dot"}
 

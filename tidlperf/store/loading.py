@@ -34,13 +34,21 @@ class Loaded:
 
 
 def load_request(
-    request: Request, progress: Progress | None = None, *, table_required: bool = True, shared: bool = False
+    request: Request,
+    progress: Progress | None = None,
+    *,
+    table_required: bool = True,
+    shared: bool = False,
+    hashed: bool = True,
 ) -> Loaded:
-    """`shared` says that the options serve another side too, so a stored side keeps its own."""
+    """`shared` says that the options serve another side too, so a stored side keeps its own.
+
+    Without `hashed`, logs get no hash, which saves a fifth of the time where the output would not show it.
+    """
     request.options.check()
     if not (request.traces or request.model or request.arm_profile):
         raise usage("Give a trace, or --model for the compiler's estimates. For example: tidlperf report trace.txt")
-    opened = open_sources(request.traces, progress)
+    opened = open_sources(request.traces, progress, hashed)
     if opened.saved:
         return Loaded(_reopened(opened.saved, request, shared), tuple(opened.paths))
     inputs, paths = opened.ticket or Inputs(tuple(opened.logs)), opened.paths

@@ -44,7 +44,7 @@ class _Resumed:
         return start + self._rest.read(size - len(start))
 
 
-def open_sources(sources: Sequence[Source], progress: Progress | None = None) -> Opened:
+def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: bool) -> Opened:
     opened = Opened()
     items = list(dict.fromkeys(item for source in sources for item in _expand(source)))
     opened.paths = [item for item in items if isinstance(item, Path)]
@@ -54,7 +54,7 @@ def open_sources(sources: Sequence[Source], progress: Progress | None = None) ->
         name = path_text(item) if isinstance(item, Path) else "standard input" if item == "-" else "pasted text"
         try:
             with _stream(item) as stream:
-                _read(name, stream, opened, on_progress)
+                _read(name, stream, opened, on_progress, hashed)
         except (OSError, ValueError) as error:
             raise cannot_read(name, error) from None
         if (opened.saved or opened.ticket) and len(items) > 1:
@@ -103,7 +103,9 @@ def _stream(item: Path | str) -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext(sys.stdin.buffer)
 
 
-def _read(name: str, stream: IO[bytes], opened: Opened, on_progress: Callable[[int], None] | None) -> None:
+def _read(
+    name: str, stream: IO[bytes], opened: Opened, on_progress: Callable[[int], None] | None, hashed: bool
+) -> None:
     start = stream.read(_SNIFFED_BYTES)
 
     def whole(limit: int) -> bytes:
@@ -121,4 +123,4 @@ def _read(name: str, stream: IO[bytes], opened: Opened, on_progress: Callable[[i
 
         opened.saved = read_report(name, whole(limits.JSON_BYTES))
     else:
-        opened.logs.append(read_log(name, cast(IO[bytes], _Resumed(start, stream)), on_progress))
+        opened.logs.append(read_log(name, cast(IO[bytes], _Resumed(start, stream)), on_progress, hashed=hashed))

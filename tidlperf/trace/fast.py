@@ -17,7 +17,7 @@ from tidlperf.trace.types import Array
 _WORD = 8
 _FEWEST_LINES = 16
 _MOST_LENGTHS = 64
-_BATCH_BYTES = 512 << 10  # small enough to stay in the processor's cache
+_BATCH_BYTES = 1024 << 10  # about the processor's cache; smaller batches make the threads take turns too often
 _SPACE, _COMMA = b" ,"
 
 

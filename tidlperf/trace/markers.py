@@ -33,7 +33,7 @@ _MARKERS = {
     "machine": (r"platform\.machine", rf"{_GAP}(\w{{1,20}})"),
     "example": (r"total +time +:", rf" *{_REAL}[, ]+offload +time +: *{_REAL}"),
     "note": (r"# tidlperf-", r"(record|table|run) (\d{1,6}) (?=\{)"),
-    "prompt": (r"@", r"([\w.-]{1,64}):[~/][^\s#$]{0,400}[#$]"),
+    "prompt": (r"@[a-z0-9]", r"[\w.-]{0,64}:[~/][^\s#$]{0,400}[#$]"),
     "folder": (r"artifacts_folder|tidl_tools_path", r"\s{0,80}= *(\S{1,400})"),
 }
 
@@ -58,6 +58,7 @@ _ENTRIES = [(name, *parts) for name, parts in _MARKERS.items()] + [(f"sign:{k}",
 # Without groups the search skips quickly to the letters that can open a marker.
 _ANY = re.compile("|".join(opening for _, opening, _ in _ENTRIES))
 _PLAIN_REAL = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,2}|\.[0-9]{4,12})?")
+_PLAIN_CALL = re.compile(" +".join([f"({_PLAIN_REAL.pattern})"] * 3) + r"(?![\d.,])")
 _named: dict[str, tuple[str, re.Pattern[str]]] = {}
 
 
@@ -85,9 +86,10 @@ def _identify(found: re.Match[str]) -> tuple[str, re.Pattern[str]]:
 
 def call_times(text: str) -> CallTimes | None:
     """The three figures after `Sub Graph Stats`: whole microseconds, which a spreadsheet may have grouped."""
-    if len(cells := text.split()) < 3 or not all(map(_PLAIN_REAL.fullmatch, cells[:3])):
-        delimiter = next((char for char in '";|\t' if char in text.strip(' ";|\t,')), None)
-        cells = text.split(delimiter) if delimiter or len(cells) >= 3 else text.split(",")
+    if plain := _PLAIN_CALL.match(text):
+        return CallTimes(*map(float, plain.groups()))
+    delimiter = next((char for char in '";|\t' if char in text.strip(' ";|\t,')), None)
+    cells = text.split(delimiter) if delimiter or len(text.split()) >= 3 else text.split(",")
     figures = []
     for cell in [cell for cell in (cell.strip(' ",;|\t') for cell in cells) if cell][:3]:
         figures.append(float(cell) if _PLAIN_REAL.fullmatch(cell) else whole_number(cell))

@@ -1,6 +1,5 @@
 """Reads one log: rows in bulk where they allow it, and every other line with care."""
 
-import io
 import re
 from collections.abc import Callable
 from pathlib import PurePath
@@ -9,11 +8,12 @@ from typing import IO
 import numpy as np
 
 from tidlperf.files import Input, cannot_read
+from tidlperf.parallel import map_ahead
 from tidlperf.trace.fast import Decoded, decode_block
 from tidlperf.trace.header import Header
 from tidlperf.trace.scanner import Scanner
 from tidlperf.trace.source import Source
-from tidlperf.trace.types import Array, Label, Log
+from tidlperf.trace.types import Label, Log
 
 _PERF_CSV = re.compile(r"tidl_trace_(.+)_perf\.csv(?:\.gz)?", re.IGNORECASE)
 _SMALLEST_BULK = 16 << 10
@@ -21,15 +21,21 @@ _HEAP_BYTES = 24 << 20
 
 
 def read_log(
-    name: str, stream: IO[bytes], on_progress: Callable[[int], None] | None = None, *, bulk: bool = True
+    name: str,
+    stream: IO[bytes],
+    on_progress: Callable[[int], None] | None = None,
+    *,
+    hashed: bool = True,
+    bulk: bool = True,
 ) -> Log:
-    source, scanner = Source(name, stream, on_progress), Scanner(name)
+    source, scanner = Source(name, stream, on_progress, hashed), Scanner(name)
     line = 1
     # Freeing one large block makes glibc keep its heap, where it would fault in new pages for each block of the log.
     np.empty(_HEAP_BYTES, np.uint8)
     try:
-        for block in source.blocks():
-            line += _scan_block(scanner, block, line, bulk)
+        for block in map_ahead(lambda item: _Block(*item, bulk), ((data, scanner.header) for data in source.blocks())):
+            block.feed(scanner, line)
+            line += block.line_ends
     except OSError as error:
         raise cannot_read(name, error) from None
     scanner.finish()
@@ -43,53 +49,49 @@ def read_log(
     return Log(described, tuple(scanner.runs), scanner.sheet.finish(), frozenset(scanner.sheet.private))
 
 
-def read_text(name: str, text: str) -> Log:
-    return read_log(name, io.BytesIO(text.encode("utf-8", "replace")))
+class _Block:
+    """Whole lines, decoded ahead for the header that was current then. The scanner checks that it still is."""
 
+    def __init__(self, data: bytes, header: Header | None, bulk: bool) -> None:
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        self.line_ends = len(ends)
+        self._data = data
+        self._ends = ends if data.endswith(b"\n") else np.append(ends, len(data))
+        self._starts = np.concatenate(([0], self._ends[:-1] + 1))
+        self._bulk = bulk and len(data) >= _SMALLEST_BULK
+        self._header = header
+        self._decoded = self._decode(0)
 
-def _scan_block(scanner: Scanner, block: bytes, first_line: int, bulk: bool) -> int:
-    """Feed a block to the scanner, and return how many line ends it has."""
-    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-    line_ends = len(ends)
-    if not block.endswith(b"\n"):
-        ends = np.append(ends, len(block))
-    starts = np.concatenate(([0], ends[:-1] + 1))
+    def _decode(self, first: int) -> Decoded | None:
+        if not (self._bulk and self._header and first < len(self._ends)):
+            return None
+        decoded = decode_block(self._data, self._starts[first:], self._ends[first:], self._header)
+        return decoded._replace(lines=decoded.lines + first) if decoded and len(decoded.lines) else None
 
-    def feed_lines(begin: int, end: int) -> None:
-        if begin < end:
-            for number, raw in enumerate(block[starts[begin] : ends[end - 1]].split(b"\n"), first_line + begin):
-                if raw:
-                    scanner.feed_line(raw, number)
+    def feed(self, scanner: Scanner, first_line: int) -> None:
+        """Alternate between stretches of decoded rows and the lines between them."""
 
-    done = 0
-    if bulk and len(block) >= _SMALLEST_BULK:
-        while scanner.header is None and done < len(ends):
-            feed_lines(done, min(done + 16, len(ends)))
-            done += 16
-        header = scanner.header
-        if header and done < len(ends) and (decoded := decode_block(block, starts[done:], ends[done:], header)):
-            done = _feed_decoded(scanner, decoded, header, done, first_line, feed_lines)
-    feed_lines(done, len(ends))
-    return line_ends
+        def feed_lines(begin: int, end: int) -> None:
+            if begin < end:
+                text = self._data[self._starts[begin] : self._ends[end - 1]]
+                for number, raw in enumerate(text.split(b"\n"), first_line + begin):
+                    if raw:
+                        scanner.feed_line(raw, number)
 
-
-def _feed_decoded(
-    scanner: Scanner,
-    decoded: Decoded,
-    header: Header,
-    done: int,
-    first_line: int,
-    feed_lines: Callable[[int, int], None],
-) -> int:
-    """Alternate between stretches of decoded rows and the lines between them."""
-    if not len(decoded.lines):
-        return done
-    lines: Array = decoded.lines + done
-    breaks = [0, *(np.flatnonzero(np.diff(lines) != 1) + 1).tolist()]
-    for begin, end, line in zip(breaks, [*breaks[1:], len(lines)], lines[breaks].tolist(), strict=True):
-        feed_lines(done, line)
-        done = line
-        if scanner.accepts_bulk(header):
-            scanner.feed_bulk(decoded.values[:, begin:end], decoded.form, first_line + line)
-            done += end - begin
-    return done
+        done, count = 0, len(self._ends)
+        if self._header is None:
+            while scanner.header is None and done < count:
+                feed_lines(done, min(done + 16, count))
+                done += 16
+            self._header = scanner.header
+            self._decoded = self._decode(done)
+        if self._header and self._decoded:
+            lines, values, form = self._decoded
+            breaks = [0, *(np.flatnonzero(np.diff(lines) != 1) + 1).tolist()]
+            for begin, end, line in zip(breaks, [*breaks[1:], len(lines)], lines[breaks].tolist(), strict=True):
+                feed_lines(done, line)
+                done = line
+                if scanner.accepts_bulk(self._header):
+                    scanner.feed_bulk(values[:, begin:end], form, first_line + line)
+                    done += end - begin
+        feed_lines(done, count)

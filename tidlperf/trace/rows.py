@@ -21,6 +21,7 @@ _NUMBER = re.compile(rf"\+?({GROUPED_NUMBER}|\d{{1,20}})(?:[.,]0{{1,2}}|[.,]0{{4
 _THREE_DECIMALS = re.compile(r"[.,]000$")
 _TRAILING_NUMBER = re.compile(r"(?<![\d.+])\d{1,9}$", re.ASCII)
 _TOTALS_ROW = re.compile(r"total|sum|average|mean|gesamt", re.IGNORECASE)
+_PLAIN_CELLS = re.compile(r" *[0-9]{1,19}(?:\n *[0-9]{1,19})*")
 _NOT_DIGITS = re.compile(r"\D")
 _LONGEST_ROW = 64 * (limits.COLUMNS + 64)
 
@@ -67,9 +68,12 @@ def row_by_position(text: str, header: Header) -> Row | None:
     if len(cells) < end or any(beyond[:1]) or beyond[1:] == [True, True]:  # too few cells, or more than one row's
         return None
     own = cells[header.offset : end]
-    if all(_THREE_DECIMALS.search(cell.strip()) for cell, name in zip(own, names, strict=True) if name):
+    if _THREE_DECIMALS.search(own[-1].strip()) and all(
+        _THREE_DECIMALS.search(cell.strip()) for cell, name in zip(own, names, strict=True) if name
+    ):
         own = [cell.strip()[:-4] for cell in own]
-    values = [whole_number(cell) for cell in own]
+    plain = _PLAIN_CELLS.fullmatch("\n".join(own[1:]))  # the usual case, and several times quicker
+    values = [whole_number(own[0]), *(map(int, own[1:]) if plain else map(whole_number, own[1:]))]
     first = own[0].rstrip(' "')
     before = delimiter.join([*cells[: header.offset], ""])
     number = _TRAILING_NUMBER.search(first[-10:])
@@ -119,7 +123,8 @@ def _form(cells: list[str], closed: bool, before: str, header: Header) -> Form:
 
 @functools.cache
 def _run_pattern(delimiter: str) -> re.Pattern[str]:
-    return re.compile(rf" {{0,{ID_WIDTH}}}[0-9][0-9 {re.escape(delimiter)}]*")
+    mark = re.escape(delimiter)
+    return re.compile(rf" {{0,{ID_WIDTH}}}(?<![0-9])[0-9][0-9 ]{{0,60}}{mark} {{0,60}}(?:[0-9][0-9 {mark}]*|$)")
 
 
 def _rows_by_runs(text: str, header: Header, joined: bool) -> tuple[list[Row], bool]:
@@ -128,8 +133,8 @@ def _rows_by_runs(text: str, header: Header, joined: bool) -> tuple[list[Row], b
     stride = len(header.names) + header.lead
     previous_end = 0
     for run in _run_pattern(header.delimiter).finditer(text):
-        if header.delimiter not in run[0]:
-            continue
+        if len(rows) > limits.ROWS:
+            break  # the scanner refuses it
         before = text[max(previous_end, run.start() - 400) : run.start()]
         *cells, rest = run[0].split(header.delimiter)
         # `10:15:00,123     7,` is a prefix and then a first cell.
@@ -141,7 +146,7 @@ def _rows_by_runs(text: str, header: Header, joined: bool) -> tuple[list[Row], b
         # Under a header that was cut short, one long row would pass for several.
         several = joined or len({len(cell) for cell in cells[header.lead : whole : stride]}) == 1
         if (whole == len(cells) or cut_at_end) and (whole <= stride or several):
-            for start in range(0, whole, stride):
+            for start in range(0, whole, stride)[: limits.ROWS + 1]:
                 own = cells[start + header.lead : start + stride]
                 words = own[0].split() or [""]
                 values = [whole_number(cell) for cell in [words[-1], *own[1:]]]
@@ -151,7 +156,11 @@ def _rows_by_runs(text: str, header: Header, joined: bool) -> tuple[list[Row], b
                     broken = True
             broken |= whole != len(cells)
             previous_end = run.end()
-        elif not broken and (len(cells) > header.lead or rest.strip()):
+        elif (
+            not broken
+            and (len(cells) > header.lead or rest.strip())
+            and (len(cells) > 3 or run.start() - previous_end < 400)
+        ):
             broken = _starts_like_row(before, cells, header)
     return rows, broken or (not rows and _is_spoiled_row(text, header))
 

@@ -17,6 +17,7 @@ from tidlperf.trace.types import Array, Label, MeanTime, Run, SignKind, Table
 
 _Match = re.Match[str]
 _DIGITS = b"0123456789"
+_LONGEST_NOTE = 1 << 16
 _USER = re.compile(r"[\w.-]{1,64}$")
 
 
@@ -58,7 +59,7 @@ class Scanner:
             return
         text = self._text = raw.decode("utf-8", "replace")
         lowered = raw.lower().decode("utf-8", "replace")
-        position = self._since = markers = 0
+        position = self._since = markers = mentions = 0
         while found := next_marker(lowered, position):
             name, match = found
             markers += 1
@@ -67,6 +68,9 @@ class Scanner:
                 if self.header and len(self._header_lines) < 1000:
                     self._header_lines[key] = self.header
                 return
+            # Each look for a header is costly, and no log mentions its words this often in one line of prose.
+            if end is None and (mentions := mentions + 1) > limits.COLUMNS:
+                raise too_large(self.name, f"stray 'Layer Cycles' in line {line}", limits.COLUMNS)
             position = end or match.end()
             self._since = end or self._since
         self._read_rows(text[self._since :])
@@ -101,6 +105,8 @@ class Scanner:
             if draft:
                 draft.after_stray = True
             return
+        if draft is None and "    " not in text:
+            return  # no padded row, which spares the application's chatter a closer look
         rows, broken = read_rows(text, header, joined=bool(draft and draft.line == self._line))
         for row in rows:
             # Outside a table, only TI's own padding tells a row from the application's numbers.
@@ -194,8 +200,10 @@ class Scanner:
 
     def _read_rows_before(self, match: _Match) -> None:
         """Where line ends were lost, rows stand before a marker. A mere prefix is too short to hold one."""
-        header, before = self.header, self._text[self._since : match.start()]
-        if header and self._draft and before.count(header.delimiter) >= header.offset + len(header.names) - 1:
+        if not (self._draft and (header := self.header)):
+            return
+        before = self._text[self._since : match.start()]
+        if before.count(header.delimiter) >= header.offset + len(header.names) - 1:
             rows, broken = read_rows(before, header, joined=self._draft.line == self._line)
             for row in rows:
                 self._draft.add_row(row, self._line)
@@ -300,7 +308,7 @@ class Scanner:
     def _on_note(self, match: _Match) -> int:
         """A line that `tidlperf record` or a ticket wrote. Its text is data, so no marker in it counts."""
         try:
-            fields, end = json.JSONDecoder().raw_decode(self._text[match.end() : match.end() + limits.MIB])
+            fields, end = json.JSONDecoder().raw_decode(self._text[match.end() : match.end() + _LONGEST_NOTE])
         except (ValueError, RecursionError):
             fields, end = None, len(self._text)
         self._close(None)

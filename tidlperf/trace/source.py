@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import re
-import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -13,7 +12,7 @@ from tidlperf import limits
 from tidlperf.errors import too_large, unreadable
 from tidlperf.files import wide_encoding
 
-BLOCK_BYTES = 2 * limits.MIB
+BLOCK_BYTES = 4 * limits.MIB
 
 _ESCAPES = re.compile(rb"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-B]|[=>78])")
 _ODD_SPACES = re.compile(rb"\xc2\xa0|\xe2\x80[\x80-\x8a\xaf]|\xe3\x80\x80|&nbsp;|&#160;|&#x[Aa]0;")
@@ -26,17 +25,17 @@ _OTHER_PACKING = {b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "
 class Source:
     """Reads a stream once. Its size and hash are known when `blocks` is exhausted."""
 
-    def __init__(self, name: str, stream: IO[bytes], on_progress: Callable[[int], None] | None = None) -> None:
+    def __init__(self, name: str, stream: IO[bytes], on_progress: Callable[[int], None] | None, hashed: bool) -> None:
         self.name = name
         self.size = 0
         self.cut_short = False  # a gzip stream that ends early
-        self._digest = hashlib.sha256()
+        self._digest = hashlib.sha256() if hashed else None
         self._stream = stream
         self._on_progress = on_progress
 
     @property
-    def sha256(self) -> str:
-        return self._digest.hexdigest()
+    def sha256(self) -> str | None:
+        return self._digest.hexdigest() if self._digest else None
 
     def blocks(self) -> Iterator[bytes]:
         start, chunks = _peek(self._raw())
@@ -54,17 +53,16 @@ class Source:
             self.size += len(chunk)
             if self.size > limits.LOG_BYTES:
                 raise too_large(self.name, "bytes", limits.LOG_BYTES)
-            # Hashing releases the interpreter, so it runs beside the parsing.
-            hashing = threading.Thread(target=self._digest.update, args=(chunk,))
-            hashing.start()
+            if self._digest:
+                self._digest.update(chunk)
             yield chunk
-            hashing.join()
             if self._on_progress:
                 self._on_progress(len(chunk))
 
     def _unzip(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         unpacker = zlib.decompressobj(wbits=31)
         unpacked = 0
+        held: list[bytes] = []
         for chunk in chunks:
             while chunk:
                 if unpacker.eof:
@@ -75,14 +73,16 @@ class Source:
                     piece = unpacker.decompress(chunk, BLOCK_BYTES)
                 except zlib.error as error:
                     raise unreadable(self.name, f"is a damaged gzip file ({error})", "Copy it again.") from None
-                unpacked += len(piece)
-                allowed = min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, self.size * limits.PACKING_RATIO))
-                if unpacked > allowed:
-                    raise too_large(self.name, "bytes when unpacked", allowed)
-                if piece:
-                    yield piece
                 chunk = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
-        yield unpacker.flush()
+                unpacked += len(piece)
+                plausible = (self.size - len(chunk)) * limits.PACKING_RATIO
+                if unpacked > (allowed := min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, plausible))):
+                    raise too_large(self.name, "bytes when unpacked", allowed)
+                held.append(piece)
+                if unpacked <= plausible:  # until then it may be a bomb, and parsing it would only delay saying so
+                    yield from filter(None, held)
+                    held.clear()
+        yield from filter(None, [*held, unpacker.flush()])
         self.cut_short = not unpacker.eof
 
     def _whole_lines(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
