@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from tidlperf.analysis.compare.compare import compare, exceeds
+from tidlperf.analysis.compare.compare import compare
+from tidlperf.analysis.compare.gate import exceeds
 from tidlperf.analysis.options import Options
 from tidlperf.errors import usage
 from tidlperf.files import refuse_overwriting, write_whole

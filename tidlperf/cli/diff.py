@@ -42,7 +42,8 @@ def diff(
             raise usage("Only one side can be standard input.")
         inputs_after: dict[str, Any] = inputs | {"model": model_after or inputs["model"]}
         requests = options.request([before], **inputs), options.request([after], **inputs_after)
-        from tidlperf.analysis.compare.compare import compare, exceeds
+        from tidlperf.analysis.compare.compare import compare
+        from tidlperf.analysis.compare.gate import exceeds
         from tidlperf.store import formats
         from tidlperf.store.loading import load_request
 

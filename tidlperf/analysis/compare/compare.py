@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import median
 
 from tidlperf.analysis.compare.align import Pairs, align, has_telling_name
+from tidlperf.analysis.compare.caveats import caveats, findings_only_in
+from tidlperf.analysis.compare.samples import inference_samples, subgraph_samples
 from tidlperf.analysis.compare.significance import ALPHA, can_be_significant, frames_needed, p_value
 from tidlperf.analysis.compare.types import Comparison, KindChange, LayerChange, Side, Step, SubgraphChange, Verdict
-from tidlperf.analysis.notices import located, notice, ordered
+from tidlperf.analysis.notices import notice, ordered
 from tidlperf.analysis.reconcile import TIME_REFERENCES
-from tidlperf.analysis.result import Clock, Finding, Notice, Result, Subgraph
-from tidlperf.errors import InputError, usage
+from tidlperf.analysis.result import Clock, Result, Subgraph
+from tidlperf.errors import InputError
 from tidlperf.units import to_ms
 from tidlperf.version import __version__
 
@@ -29,7 +30,7 @@ def compare(before: Result, after: Result) -> Comparison:
         r.networks[0].reference_cycles for r in (before, after)
     )
     sides = [_side(result, by_reference) for result in (before, after)]
-    totals = [_inference_samples(result, by_reference) for result in (before, after)]
+    totals = [inference_samples(result, by_reference) for result in (before, after)]
     change = sides[1].total_ms / sides[0].total_ms - 1
     verdict, p = _judge(totals[0], totals[1], change, LEAST_TOTAL_CHANGE, 1)
     matched = _match_subgraphs(before, after)
@@ -53,41 +54,14 @@ def compare(before: Result, after: Result) -> Comparison:
         tuple(_waterfall(subgraphs, kinds, delta_ms)),
         frames_needed(1),
         frames_needed(tests),
-        _only_in(after, before),
-        _only_in(before, after),
+        findings_only_in(after, before),
+        findings_only_in(before, after),
         (),
         __version__,
         network_change,
         (before, after),
     )
-    return replace(comparison, warnings=ordered(_warnings(comparison, before, after)))
-
-
-def exceeds(comparison: Comparison, percent: float) -> bool:
-    """The gate for CI. Only enough frames showing the change to be noise excuse it; a bad trace never passes."""
-    if not 0 <= percent < 1e9:
-        raise usage(f"--fail-above must be a percentage of 0 or more, and is {percent}.")
-    for side, result in zip(("before", "after"), comparison.results, strict=True):
-        for item in result.warnings:
-            if item.severity == "invalid" and not (item.code == "multi-core" and comparison.basis == "network"):
-                raise InputError("invalid-trace", f"--fail-above cannot judge the {side} side. {located(item)}")
-    before, after = comparison.results
-    measures = [(comparison.change, comparison.basis == "network")]
-    if (network_change := comparison.network_change) is not None:
-        measures.append((network_change, True))
-    for change, by_reference in measures:
-        if change * 100 > percent and not _is_noise(*(_inference_samples(r, by_reference) for r in (before, after))):
-            return True
-    if moved := next((item for item in comparison.warnings if item.code == "offload-fell"), None):
-        raise InputError("invalid-trace", f"--fail-above cannot pass this. {moved.message}")
-    return False
-
-
-def _is_noise(before: list[float], after: list[float]) -> bool:
-    """Failing the test does not show noise: the new median must also be a time that the old frames reached."""
-    if not can_be_significant(len(before), len(after), 1):
-        return False
-    return p_value(before, after) > ALPHA and median(after) <= max(before)
+    return replace(comparison, warnings=ordered(caveats(comparison, before, after)))
 
 
 def _require_one_network(side: str, result: Result) -> None:
@@ -125,43 +99,12 @@ def _at_known_clock(result: Result, other: Clock) -> Result:
     )
 
 
-def _only_in(result: Result, other: Result) -> tuple[Finding, ...]:
-    """A finding that the other side lacks the inputs to raise has neither come nor gone."""
-
-    def known(side: Result) -> set[str]:
-        layers = [layer for _, layer in side.located()]
-        facts = {"types": any(layer.type for layer in layers), "shapes": any(layer.output_shape for layer in layers)}
-        facts |= {"settings": bool(side.settings), "threads": bool(side.threads)}
-        return {name for name, has in facts.items() if has}
-
-    codes = {finding.code for finding in other.findings}
-    return tuple(f for f in result.findings if f.code not in codes) if known(result) <= known(other) else ()
-
-
-def _nodes_on_arm(result: Result) -> int | None:
-    environment = result.environment
-    if result.arm_nodes or any(item.kind == "allowed" for item in result.inputs):
-        return len(result.arm_nodes)
-    known = environment.total_nodes is not None and environment.offloaded_nodes is not None
-    return (environment.total_nodes or 0) - (environment.offloaded_nodes or 0) if known else None
-
-
 def _side(result: Result, by_reference: bool) -> Side:
     network, mhz = result.networks[0], result.clock.mhz
     cycles = (by_reference and network.reference_cycles) or network.total_cycles
     frames = min(subgraph.frames_used for subgraph in result.subgraphs)
     reference_ms = to_ms(network.reference_cycles, mhz) if network.reference_cycles else None
     return Side(result.clock, cycles, to_ms(cycles, mhz), frames, result.inputs, reference_ms)
-
-
-def _totals(subgraph: Subgraph, mhz: float) -> list[float]:
-    return [to_ms(sum(frame), mhz) for frame in zip(*(layer.samples for layer in subgraph.layers), strict=True)]
-
-
-def _inference_samples(result: Result, by_reference: bool) -> list[float]:
-    mhz = result.clock.mhz
-    each = [[to_ms(c, mhz) for c in s.sample_references] if by_reference else _totals(s, mhz) for s in result.subgraphs]
-    return [sum(frame) for frame in zip(*each, strict=False)]
 
 
 def _judge(
@@ -212,7 +155,9 @@ def _subgraph_change(
         return SubgraphChange(only.name, i, j, only.total_cycles, None, "removed")
     old, new = before.subgraphs[i], after.subgraphs[j]
     change = _ratio(to_ms(old.total_cycles, mhz[0]), to_ms(new.total_cycles, mhz[1]))
-    verdict, _ = _judge(_totals(old, mhz[0]), _totals(new, mhz[1]), change, LEAST_TOTAL_CHANGE, len(before.subgraphs))
+    verdict, _ = _judge(
+        subgraph_samples(old, mhz[0]), subgraph_samples(new, mhz[1]), change, LEAST_TOTAL_CHANGE, len(before.subgraphs)
+    )
     layers = (
         sorted(_layer_changes(old, new, pairs, tests, mhz), key=lambda layer: -abs(layer.delta_ms)) if pairs else []
     )
@@ -288,27 +233,3 @@ def _waterfall(subgraphs: list[SubgraphChange], kinds: tuple[KindChange, ...], d
     for step in steps:
         yield replace(step, start_ms=start)
         start += step.delta_ms
-
-
-def _warnings(comparison: Comparison, before: Result, after: Result) -> Iterator[Notice]:
-    for side, result in (("Before", before), ("After", after)):
-        yield from (replace(item, message=f"{side}: {item.message}") for item in result.warnings)
-    if before.clock.mhz != after.clock.mhz:
-        yield notice("clocks-differ", before=before.clock.mhz, after=after.clock.mhz)
-    if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
-        yield notice("socs-differ", before=before.soc.candidates[0], after=after.soc.candidates[0])
-    on_arm = _nodes_on_arm(before), _nodes_on_arm(after)
-    if on_arm[0] is not None and on_arm[1] is not None and on_arm[1] > on_arm[0]:
-        yield notice("offload-fell", before=on_arm[0], after=on_arm[1])
-    levels = before.environment.debug_level, after.environment.debug_level
-    if levels[0] is not None and levels[1] is not None and levels[0] != levels[1]:
-        yield notice("debug-levels-differ", before=levels[0], after=levels[1])
-    if len(before.subgraphs) != len(after.subgraphs):
-        yield notice("not-aligned/cut", before=len(before.subgraphs), after=len(after.subgraphs))
-    elif not all(subgraph.aligned for subgraph in comparison.subgraphs):
-        yield notice("not-aligned")
-    old, new = comparison.before, comparison.after
-    if old.reference_ms and new.reference_ms:
-        outside = new.reference_ms - old.reference_ms - comparison.delta_ms
-        if abs(outside) > LEAST_LAYER_CHANGE * old.reference_ms and before.networks[0].complete:
-            yield notice("outside-layers-changed", delta_ms=outside)
