@@ -59,7 +59,7 @@ def planted(root):
     net.write(folder)
     nodes = [
         ("qnode/a", "Conv", ""),
-        ("qnode/b", "qcustomop", "qreason in qnode/b, see /home/qjdoe/x.cpp"),
+        ("qnode/b", "qcustomop", "Layer qreason in qnodes, see /home/qjdoe/x.cpp"),
         ("qnode/c", "MaxPool", ""),
     ]
     partition(folder, [(0,)], nodes)
@@ -103,6 +103,7 @@ def test_no_marker_leaves(level, tmp_path):
     assert ('"353"' in text) == (level == "paths")
     assert (made.key_path is None) == (level == "paths")
     if level == "names":
+        assert "'Layer ... in ..." in held["summary.md"]
         assert json.loads(made.key_path.read_text())["aliases"]["subgraph#1"] == "qmodel"
 
 

@@ -8,7 +8,7 @@ from tidlperf.render.grids import Grid
 from tidlperf.render.text import keep_end, printable
 
 # An underscore inside a word is plain in Markdown, and option names read better without backslashes.
-_SPECIAL = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\w):(?=//)|(?<=www)\.")
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)#|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\w):(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"})
 _NAME_WIDTH = 48
 

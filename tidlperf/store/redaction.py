@@ -90,7 +90,7 @@ class Redactor:
 
         def word(match: re.Match[str]) -> str:
             bare = match[0].rstrip(".")
-            parts = re.sub(r"^TIDL_|Layer$", "", bare).lower().split("/")
+            parts = re.sub(r"^TIDL_|(?<=\w)Layer$", "", bare).lower().split("/")
             known = all(part in vocabulary.DIAGNOSTICS for part in parts)
             if known or (_PLAIN_FIGURE.fullmatch(bare) and (bare not in self._names or len(bare) < 2)):
                 return match[0]

@@ -1,0 +1,84 @@
+"""What a release wrote, or offered, keeps working. The files in stored/ are synthetic, and are never rewritten."""
+
+import json
+import zipfile
+
+import pytest
+from helpers import DEMO, DEMO_TRACE, ROOT, cli, error_of, report, write
+
+import tidlperf
+
+STORED = ROOT / "tests/stored/1"
+
+
+def assert_holds(old, new, where="$"):
+    """Later releases may add keys, and nothing else."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_holds(value, new[key], f"{where}.{key}")
+    elif isinstance(old, list):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            assert_holds(*pair, f"{where}[{index}]")
+    else:
+        assert old == new, where
+
+
+def test_a_stored_report_opens_whole(tmp_path):
+    loaded = tidlperf.load(STORED / "report.json")
+    assert_holds(json.loads((STORED / "report.json").read_text()), loaded.to_dict())
+    assert "conv2/out" in loaded.save(tmp_path / "r.html").read_text(encoding="utf-8")
+    assert len(loaded.frames) == 15
+
+
+def test_a_stored_ticket_opens_whole():
+    with zipfile.ZipFile(STORED / "ticket.zip") as archive:
+        sent = json.loads(archive.read("report.json"))
+    received = report(STORED / "ticket.zip")
+    for key in ("clock", "subgraphs", "call", "arm_nodes", "threads", "environment", "settings"):
+        assert_holds(sent[key], received[key], key)
+    assert tidlperf.diff(STORED / "ticket.zip", STORED / "report.json").verdict == "same"
+
+
+def test_a_stored_recording_opens_whole():
+    stored, data = json.loads((STORED / "report.json").read_text()), report(STORED / "recording.txt")
+    assert (data["clock"], data["warnings"]) == ({"mhz": 850, "source": "log"}, [])
+    for key in ("threads", "environment"):
+        assert_holds(stored[key], data[key], key)
+
+
+def test_a_report_saved_by_powershell_opens(tmp_path):
+    text = cli("report", DEMO_TRACE, "--model", DEMO, "--format", "json").stdout
+    assert report(write(tmp_path / "r", text.replace("\n", "\r\n").encode("utf-16"))) == json.loads(text)
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"schema": 2}, "newer-format"),
+        ({"kind": "diff"}, "unreadable"),
+        ({"networks": []}, "unreadable"),
+        ({"clock": 1}, "unreadable"),
+    ],
+)
+def test_other_json_is_refused(change, code, tmp_path):
+    text = json.dumps(json.loads((STORED / "report.json").read_text()) | change)
+    assert error_of(write(tmp_path / "r.json", text)).code == code
+
+
+def test_a_saved_report_does_not_pretend_to_take_options():
+    assert error_of(STORED / "report.json", warmup=2).code == "usage"
+    assert report(STORED / "report.json", budget_ms=9)["budget"]["met"] is True
+
+
+def test_little_is_exported():
+    assert all(getattr(tidlperf, name) for name in tidlperf.__all__)
+    assert dir(tidlperf) == [
+        "Diff",
+        "InputError",
+        "Report",
+        "TidlperfError",
+        "UsageError",
+        "__version__",
+        "diff",
+        "load",
+    ]
