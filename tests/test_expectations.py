@@ -84,3 +84,9 @@ def test_a_part_of_the_call_never_meets_a_budget(tmp_path):
     assert report(frame({1: 500}), model=on_arm, budget_ms=1)["budget"]["met"] is None
     assert report(frame({1: 500}), subgraph=1, budget_ms=1)["budget"]["met"] is None
     assert error_of(frame({1: 500}), subgraph=1, wall_ms=5).code == "usage"
+
+
+def test_a_subgraph_with_no_figure_is_not_shown_as_free(tmp_path):
+    chain(3, "bare").write(one_convolution(tmp_path), ["layer_info"])
+    data = report(model=tmp_path, soc="tda4vm")
+    assert (only(data)["name"], warnings(data)) == ("net", ["estimate-only", "subgraph-missing"])

@@ -8,7 +8,7 @@ from tidlperf.analysis.pairing import timed_ids
 from tidlperf.analysis.result import Layer, Notice, Reconciliation, Subgraph
 from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelLayer, ModelSubgraph
-from tidlperf.units import plural
+from tidlperf.units import listing, plural
 
 
 def estimate(model: Model, rates: Rates) -> tuple[list[Subgraph], Literal["compiler", "floor"], list[Notice]]:
@@ -21,10 +21,14 @@ def estimate(model: Model, rates: Rates) -> tuple[list[Subgraph], Literal["compi
             f"{model.inputs[0].name if model.inputs else 'The model'}: there is no trace, and these artifacts have "
             "neither estimates nor MACs. Add a trace, or pass the whole artifacts folder.",
         )
+    # A subgraph with no figure at all is left out, and not shown as costing nothing.
+    known = [subgraph for subgraph in subgraphs if subgraph.layers]
+    unknown = [subgraph.name for subgraph in subgraphs if not subgraph.layers]
+    notices = [notice("subgraph-missing/estimate", subgraphs=listing(unknown))] if unknown else []
     if by_compiler:
-        return subgraphs, "compiler", [notice("estimate-only/compiler")]
+        return known, "compiler", [notice("estimate-only/compiler"), *notices]
     missing = sum(len(timed_ids(s)) for s in model.subgraphs) - sum(len(s.layers) for s in subgraphs)
-    return subgraphs, "floor", [notice("estimate-only/floor", missing=plural(missing, "layer"))]
+    return known, "floor", [notice("estimate-only/floor", missing=plural(missing, "layer")), *notices]
 
 
 def _estimated(layer: ModelLayer) -> int | None:

@@ -140,6 +140,10 @@ CATALOGUE: dict[str, tuple[Severity, str]] = {
         "invalid",
         "{source} has {expected} subgraphs, and tables came from {found}, so the total is not a whole inference.",
     ),
+    "subgraph-missing/estimate": (
+        "invalid",
+        "The artifacts give no figure for {subgraphs}, so the total is not a whole inference.",
+    ),
     "empty-log": ("warning", "It has no cycle table, and adds nothing to this report."),
     "model-unconfirmed/ids": (
         "warning",
