@@ -261,3 +261,8 @@ def test_names_that_look_like_folders_stay_at_the_default_level(prefix, tmp_path
     text = "artifacts_folder = /home/qbob/QnetV1/artifacts\n" + log(net.cycles())
     made = tidlperf.load(text, model=net.write(tmp_path / "qnetv1")).ticket(tmp_path / "t.zip")
     assert only(report(made.path))["layers"][0]["name"] == f"{prefix}3/out"
+
+
+def test_a_file_named_in_the_reports_own_words_is_no_leak(tmp_path):
+    loaded = tidlperf.load(write(tmp_path / "am62a-clock.txt", log(base(3))), soc="am62a")
+    assert "am62a-clock" not in "".join(members(loaded.ticket(tmp_path / "t.zip", redact="names").path).values())

@@ -57,6 +57,7 @@ class Secrets:
 
     def __init__(self, texts: Iterable[str]) -> None:
         own_words, own_text = _own_text()
+        self._exact: set[str] = set()  # made of our own words, which a report may put side by side by chance
         self._by_first: dict[str, dict[tuple[str, ...], str]] = {}
         for text in sorted(texts):
             tokens = _tokens(text)
@@ -67,6 +68,7 @@ class Secrets:
             )
             if sum(map(str.isalpha, text)) >= 3 and not ordinary:
                 self._by_first.setdefault(tokens[0], {})[tokens] = text
+                self._exact.update([text] * own_words.issuperset(words))
 
     def without(self, texts: Iterable[str]) -> set[str]:
         """The secrets that occur in none of `texts`."""
@@ -82,8 +84,11 @@ class Secrets:
             lengths = sorted({len(secret) for secret in known}, reverse=True)
             secret = next((key for n in lengths if (key := tuple(tokens[index : index + n])) in known), None)
             if secret:
-                yield matches[index].start(), matches[index + len(secret) - 1].end(), known[secret]
-            index += len(secret) if secret else 1
+                start, end = matches[index].start(), matches[index + len(secret) - 1].end()
+                if known[secret] not in self._exact or text[start:end].lower() in known[secret].lower():
+                    yield start, end, known[secret]
+                    index += len(secret) - 1
+            index += 1
 
     def replaced(self, text: str, aliases: Mapping[str, str]) -> str:
         for start, end, secret in reversed(list(self.spans(text))):
