@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED
-from synthetic import log, transformer
+from synthetic import log, table, transformer
 
 import tidlperf
 
@@ -133,3 +133,12 @@ def test_the_page_of_a_diff(visit, tmp_path):
     page.click("#graph-folded [data-key='layer-0-15']")
     assert "added" in page.inner_text("#details")
     assert page.is_visible("#waterfall svg")
+
+
+def test_a_long_table_shows_its_first_rows_and_sorts_them_all(visit, tmp_path):
+    page = visit(tidlperf.load(table({i: 1000 + i for i in range(1, 451)}, 9)).save(tmp_path / "long.html"))
+    assert (len(shown_ids(page)), shown_ids(page)[0]) == (400, "450")
+    page.click("#layers thead button:text-is('Layer')")
+    assert shown_ids(page)[0] == "1"
+    page.click("#table-all")
+    assert len(shown_ids(page)) == 450

@@ -24,7 +24,7 @@ _FOLDED_SECONDS = 20
 _WHOLE_SECONDS = 10
 # Whether the whole graph is drawn must not depend on the machine's mood, so it is decided by size.
 _MOST_WHOLE_NODES = 1000
-_MOST_WHOLE_SPAN = 6000
+_MOST_WHOLE_SPAN = 1800
 
 
 @dataclass(frozen=True)

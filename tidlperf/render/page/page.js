@@ -36,16 +36,31 @@
     headings.forEach((cell) => cell.removeAttribute("aria-sort"));
     heading.setAttribute("aria-sort", ascending ? "ascending" : "descending");
     table.tBodies[0].append(...keyed.map((item) => item.row));
+    filterTable();
   }
+
+  // Laying out thousands of wide rows takes seconds, so a long table shows its first ones until asked.
+  let mostRows = 400;
 
   function filterTable() {
     const query = one("#table-filter").value.trim().toLowerCase();
-    rows.forEach((row) => (row.hidden = query !== "" && !matches(row, query)));
-    one("#table-status").textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length} layers`;
+    let matching = 0;
+    for (const row of table.tBodies[0].rows) row.hidden = !((query === "" || matches(row, query)) && ++matching <= mostRows);
+    one("#table-all").hidden = matching <= mostRows;
+    const first = matching > mostRows ? `; the first ${mostRows} are shown` : "";
+    one("#table-status").textContent = `${matching} of ${rows.length} layers${first}`;
+  }
+
+  function showAllRows() {
+    mostRows = Infinity;
+    if (table) filterTable();
   }
 
   headings.forEach((cell, column) => cell.replaceChildren(make("button", labels[column], { type: "button", onclick: () => sortBy(column) })));
   one("#table-filter")?.addEventListener("input", filterTable);
+  one("#table-all")?.addEventListener("click", showAllRows);
+  addEventListener("beforeprint", showAllRows);
+  if (rows.length > mostRows) filterTable();
 
   // The graph
 
@@ -207,10 +222,7 @@
       list.removeAttribute("data-fold");
       return showDetails("Fold", [list]);
     }
-    if (row.hidden) {
-      one("#table-filter").value = "";
-      filterTable();
-    }
+    row.hidden = false;
     const facts = make("dl", "", { className: "facts" });
     [...row.cells].slice(1).forEach((cell, index) => {
       if (cell.textContent.trim()) facts.append(make("dt", labels[index + 1]), make("dd", cell.textContent.trim()));
