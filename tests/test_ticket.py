@@ -266,3 +266,10 @@ def test_names_that_look_like_folders_stay_at_the_default_level(prefix, tmp_path
 def test_a_file_named_in_the_reports_own_words_is_no_leak(tmp_path):
     loaded = tidlperf.load(write(tmp_path / "am62a-clock.txt", log(base(3))), soc="am62a")
     assert "am62a-clock" not in "".join(members(loaded.ticket(tmp_path / "t.zip", redact="names").path).values())
+
+
+def test_a_ticket_that_cannot_be_written_keeps_the_old_key(tmp_path):
+    (tmp_path / "t.zip").mkdir()
+    key = write(tmp_path / "t.key.json", "old")
+    assert cli("ticket", DEMO_TRACE, "--redact", "names", "--force", "-o", tmp_path / "t.zip").exit_code == 3
+    assert (key.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)

@@ -1,10 +1,11 @@
 """Bounded reads, and writes that happen whole or not at all."""
 
 import codecs
+import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -82,10 +83,17 @@ def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
             raise InputError("unwritable", f"{path_text(path)}: is one of the inputs. Choose another output name.")
 
 
-def write_whole(path: Path, content: bytes, *, private: bool = False) -> None:
-    """Write beside the target and rename, so that a failure leaves the old file as it was."""
+def write_whole(path: Path, content: bytes) -> None:
+    with staged(path, content):
+        pass
+
+
+@contextlib.contextmanager
+def staged(path: Path, content: bytes, *, private: bool = False) -> Iterator[None]:
+    """Write beside the target, and rename once the block has succeeded. A failure leaves the old file as it was."""
     try:
         if path.exists() and not path.is_file():
+            yield
             path.write_bytes(content)  # a pipe or a device cannot be replaced
             return
         target = path.resolve()
@@ -96,6 +104,7 @@ def write_whole(path: Path, content: bytes, *, private: bool = False) -> None:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
+            yield
             scratch.replace(target)
         finally:
             if scratch.exists():

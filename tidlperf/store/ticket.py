@@ -13,7 +13,7 @@ from tidlperf.analysis.analyze import Analysis, Inputs, analyze
 from tidlperf.analysis.fold import graph_view
 from tidlperf.analysis.result import Result
 from tidlperf.errors import InputError
-from tidlperf.files import path_text, read_bytes, refuse_overwriting, write_whole
+from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
 from tidlperf.render import blocks, dot, html
 from tidlperf.render.layout import lay_out
 from tidlperf.store import report_json, ticket_format, ticket_text
@@ -66,9 +66,9 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     attached = _attachments(request.attachments, redactor)
     content = ticket_format.pack(members | attached, set(attached), request.level, frames)
     _check(request.path, content, redactor, set(attached))
-    if key_path:  # first, since a ticket without its key is of little use
-        write_whole(key_path, report_json.dumps({"format": 1, "aliases": redactor.key}).encode(), private=True)
-    write_whole(request.path, content)
+    key = report_json.dumps({"format": 1, "aliases": redactor.key}).encode()
+    with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
+        write_whole(request.path, content)
     missing = ticket_text.missing(result, received, sdk, [path.suffix.lower() for path in request.attachments])
     names = (*members, *attached, ticket_format.MANIFEST)
     return Ticket(request.path, key_path, names, tuple(missing), ticket_text.held_frames(frames), summary)
