@@ -88,9 +88,8 @@ class _RunSplitter:
             notices,
         )
         # Several start-up lines may be several networks, or one that announced itself twice.
-        self.stated = split or (announced[0] if len(set(announced)) == 1 and announced != (1,) * 2 else None)
-        if not split and len(announced) > 1 and self.stated == 1:
-            self.stated = None
+        agreed = len(announced) == 1 or (len(set(announced)) == 1 and announced[0] > 1)
+        self.stated = split or (announced[0] if agreed else None)
 
     def split(self, frames: list[Frame]) -> list[Inference]:
         most = self.option or sum(self.announced) or None

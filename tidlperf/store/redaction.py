@@ -34,7 +34,7 @@ from tidlperf.trace.recording import Recording, ThreadSample
 from tidlperf.trace.types import Facts, Label, Log, Run, Sign, Table
 
 _NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
-_RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
+RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
 _VARIABLE = re.compile(r"SOC|TIDL_RT_[A-Z_]{1,40}|(?:OMP|GOMP|KMP|MKL|BLIS|OPENBLAS|GOTO|NUMEXPR|TF|TVM)_[A-Z_]{1,40}")
 _COUNTER = re.compile(r"[A-Za-z0-9]{1,40}(?:Cycles|Bytes)")
 _WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
@@ -161,7 +161,7 @@ class Redactor:
         return self._alias("column", name).replace("#", "") if private and name not in KNOWN_COLUMNS else name
 
     def _recording(self, recording: Recording) -> Recording:
-        soc, release = find_soc(recording.soc), _RELEASE.search(recording.sdk or "")
+        soc, release = find_soc(recording.soc), RELEASE.search(recording.sdk or "")
         variables = {
             name: value
             for name, value in recording.variables.items()
@@ -293,6 +293,6 @@ class Redactor:
         if key in NAME_LIST_KEYS:
             kind = "node" if key.startswith("deny") else "tensor"
             value = ", ".join(self._known(kind, part.strip(), vocabulary.OPERATORS) or "" for part in value.split(","))
-        elif not (_NUMBER.fullmatch(value) or _RELEASE.fullmatch(value) or find_soc(value) or value in _SESSIONS):
+        elif not (_NUMBER.fullmatch(value) or RELEASE.fullmatch(value) or find_soc(value) or value in _SESSIONS):
             return None
         return Setting(setting.kind, key, value, f"{setting.kind} config")

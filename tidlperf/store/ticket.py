@@ -17,7 +17,7 @@ from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, wr
 from tidlperf.render import blocks, dot, html
 from tidlperf.render.layout import lay_out
 from tidlperf.store import report_json, ticket_format, ticket_text
-from tidlperf.store.redaction import Redactor
+from tidlperf.store.redaction import RELEASE, Redactor
 from tidlperf.store.ticket_format import HeldFrames, Level
 from tidlperf.store.ticket_frames import choose_frames
 from tidlperf.trace.types import Label, Table
@@ -76,7 +76,7 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
 
 def _as_release(text: str | None) -> str | None:
     """A release has four numbers too, and must not be taken for an address."""
-    return text if text and re.fullmatch(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}", text) else None
+    return text if text and RELEASE.fullmatch(text) else None
 
 
 def _this_user_and_host() -> list[str]:
