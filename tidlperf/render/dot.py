@@ -125,7 +125,7 @@ def change_graph(comparison: Comparison) -> Digraph:
         delta = sum(change.delta_ms for change in own)
         line = f"{diff_blocks.signed_ms(delta)} ms" if own else None
         if len(node.layers) > 1 or not own or own[0].verdict not in fills:
-            return _Look(palette.COOL[0][1], line=line)
+            return _Look(palette.COOL[0][1], line=line and f"change {line}")
         return _Look(
             fills[own[0].verdict], max(0.01, abs(delta) / comparison.before.total_ms), f"{own[0].verdict} {line}"
         )
