@@ -13,10 +13,10 @@ from pathlib import Path
 import synthetic
 
 from tidlperf.analysis.analyze import Inputs, analyze
-from tidlperf.analysis.compare.compare import compare
 from tidlperf.analysis.options import Options
+from tidlperf.comparison.diff import compare
 from tidlperf.model.reader import read_model
-from tidlperf.store.formats import View, report_bytes
+from tidlperf.render.formats import View, report_bytes
 from tidlperf.trace.reader import read_log
 
 USUAL_LAYERS, FRAMES = 300, 20

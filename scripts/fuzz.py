@@ -17,7 +17,7 @@ from pathlib import Path
 import synthetic
 
 import tidlperf
-from tidlperf.store import ticket_format
+from tidlperf.ticket import archive
 
 _PIECES = [
     b",",
@@ -163,11 +163,11 @@ def _mutate_ticket(rng, path):
     """Mostly with hashes that match, so that the change reaches the readers behind them."""
     if rng.random() < 0.2:
         return mutate(rng, path.read_bytes())
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in ("trace.txt", "inputs.json")}
+    with zipfile.ZipFile(path) as packed:
+        members = {name: packed.read(name) for name in ("trace.txt", "inputs.json")}
     name = rng.choice(["trace.txt", "inputs.json", "inputs.json"])
     members[name] = (mutate if name == "trace.txt" else mutate_json)(rng, members[name])
-    return ticket_format.pack(members, set(), "paths", ())
+    return archive.pack(members, set(), "paths", ())
 
 
 def attempt(seeds, seed, scratch, page=False):

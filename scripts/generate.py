@@ -7,11 +7,11 @@ import types
 import typing
 from pathlib import Path
 
-from tidlperf.analysis.compare.types import Comparison
 from tidlperf.analysis.findings import RULES, thread_use
-from tidlperf.analysis.result import Result
 from tidlperf.codec import stored_fields
-from tidlperf.store.report_json import SCHEMA
+from tidlperf.comparison.types import Comparison
+from tidlperf.result.types import Result
+from tidlperf.saved import SCHEMA
 
 ROOT = Path(__file__).parents[1]
 _SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from tidlperf.analysis.analyze import Inputs, analyze
-from tidlperf.analysis.compare.compare import compare
+from tidlperf.comparison.diff import compare
 from tidlperf.files import Input
 from tidlperf.trace.types import Log, Run, Table
 

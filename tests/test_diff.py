@@ -7,7 +7,7 @@ from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, base, cli, write
 from synthetic import Net, chain, log, start_up, table
 
 import tidlperf
-from tidlperf.analysis.compare.significance import p_value
+from tidlperf.comparison.significance import p_value
 
 CYCLES = base(20)
 

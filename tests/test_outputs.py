@@ -14,9 +14,10 @@ from matplotlib.figure import Figure
 from synthetic import Net, chain, log, table, transformer
 
 import tidlperf
-from tidlperf.analysis.fold import graph_view
-from tidlperf.render import layout, palette, terminal
-from tidlperf.render.blocks import report_blocks
+from tidlperf.render import palette, terminal
+from tidlperf.render.content.blocks import report_blocks
+from tidlperf.render.graph import layout
+from tidlperf.render.graph.fold import graph_view
 
 HOSTILE = ["=1+1", '<b>"x"</b>&amp;', "</script><i>", "a\\N\\", "$x^$ $", "[red]a|b`c", "e\x1b[31m\u202e", "{{7*7}}"]
 PLOTS = ("plot_layers", "plot_by_type", "plot_order", "plot_frames", "plot_expected", "plot_roofline")

@@ -13,12 +13,26 @@ import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, write
 
 from tidlperf import limits, record
-from tidlperf.analysis.notices import CATALOGUE
+from tidlperf.result.warnings import CATALOGUE
 from tidlperf.socs import SOCS
 
 PACKAGE = ROOT / "tidlperf"
-LEVELS = {"trace": 1, "model": 1, "analysis": 2, "render": 3, "store": 4, "api": 5, "record": 5, "cli": 6}
-LEVELS |= {"__init__": 6, "__main__": 7}
+# From the bottom up. A room may import those of a lower level, and the small modules beside them.
+ROOMS = [
+    ("trace", "model"),
+    ("result",),
+    ("sorting",),
+    ("analysis",),
+    ("comparison",),
+    ("saved",),
+    ("render",),
+    ("ticket",),
+    ("inputs",),
+    ("api", "record"),
+    ("cli", "__init__"),
+    ("__main__",),
+]
+LEVELS = {room: level for level, rooms in enumerate(ROOMS, 1) for room in rooms}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -45,6 +59,7 @@ def test_imports_go_one_way():
         if other in LEVELS and LEVELS[other] >= LEVELS.get(own, 0)
     ]
     assert wrong == []
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= LEVELS.keys()
 
 
 def test_the_recorder_needs_only_the_standard_library():

@@ -24,7 +24,7 @@ from synthetic import Net, chain, device_config, log, start_up, table
 import tidlperf
 from tidlperf import limits
 from tidlperf.model.types import ModelLayer
-from tidlperf.store import redaction, ticket_format
+from tidlperf.ticket import archive, redaction
 
 LEVELS = ("paths", "names", "all")
 PLACES = [
@@ -235,7 +235,7 @@ def repacked(path, change):
     ("change", "code"),
     [
         (lambda held: {"trace.txt": held["trace.txt"].replace("1", "2")}, "unreadable"),
-        (lambda held: {"manifest.json": json.dumps({"format": ticket_format.FORMAT + 1})}, "newer-format"),
+        (lambda held: {"manifest.json": json.dumps({"format": archive.FORMAT + 1})}, "newer-format"),
         (lambda held: {"bomb": "0" * 3_000_000}, "too-large"),
         (lambda held: dict.fromkeys(map(str, range(5000)), ""), "too-large"),
     ],

@@ -6,22 +6,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from tidlperf.analysis.compare.compare import compare
-from tidlperf.analysis.compare.gate import exceeds
+from tidlperf import saved
 from tidlperf.analysis.options import Options
+from tidlperf.comparison.diff import compare
+from tidlperf.comparison.gate import exceeds
 from tidlperf.errors import usage
 from tidlperf.files import refuse_overwriting, write_whole
-from tidlperf.render import blocks, diff_blocks, records
-from tidlperf.store import formats, report_json
-from tidlperf.store.loading import Loaded, Request, load_request
-from tidlperf.store.opening import Source
+from tidlperf.inputs.loading import Loaded, Request, load_request
+from tidlperf.inputs.opening import Source
+from tidlperf.render import formats
+from tidlperf.render.content import blocks, diff_blocks, records
 
 if TYPE_CHECKING:
     import graphviz
     from matplotlib.axes import Axes
     from pandas import DataFrame
 
-    from tidlperf.store.ticket import Ticket
+    from tidlperf.ticket.writing import Ticket
 
 
 def load(
@@ -91,7 +92,7 @@ def _save(path: Path, content: bytes, inputs: Sequence[Path]) -> Path:
 
 
 def _summary(content: list[blocks.Block]) -> str:
-    from tidlperf.render import html
+    from tidlperf.render.page import html
 
     return html.summary(content)
 
@@ -127,7 +128,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, warnings and totals included, under the JSON report's keys."""
-        return report_json.to_data(self._result)
+        return saved.to_data(self._result)
 
     def plot_layers(self, ax: Axes | None = None, *, top: int = blocks.TOP) -> Axes:
         """The slowest layers, each split into where its cycles went (inferred)."""
@@ -173,15 +174,15 @@ class Report:
         force: bool = False,
     ) -> Ticket:
         """Write a zip for TI's support. Nothing is uploaded. Files in `attach` go in as they are."""
-        from tidlperf.store import ticket
+        from tidlperf.ticket import writing
 
         loaded = self._loaded
         if redact not in ("paths", "names", "all"):
             raise usage(f"redact must be paths, names or all, and is {redact!r}.")
         if not (loaded.inputs and loaded.analysis and loaded.inputs.logs):
             raise usage("A ticket needs the trace itself, for TI's columns. A saved report or an estimate has none.")
-        request = ticket.Request(Path(path), redact, sdk, note, tuple(map(Path, _listed(attach))), force)
-        return ticket.write_ticket(loaded.inputs, loaded.analysis, loaded.paths, request)
+        request = writing.Request(Path(path), redact, sdk, note, tuple(map(Path, _listed(attach))), force)
+        return writing.write_ticket(loaded.inputs, loaded.analysis, loaded.paths, request)
 
     def __repr__(self) -> str:
         return formats.report_bytes(self._result, "text", formats.View()).decode().rstrip()
@@ -213,7 +214,7 @@ class Diff:
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, under the JSON's keys."""
-        return report_json.to_data(self._comparison)
+        return saved.to_data(self._comparison)
 
     def plot_waterfall(self, ax: Axes | None = None) -> Axes:
         """The layers that explain the change, adding up to it."""

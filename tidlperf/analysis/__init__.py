@@ -1,1 +1,1 @@
-"""Logs and a model to a `Result`. Pure: no files, no printing."""
+"""Sorted frames and a model to a `Result`. Nothing here reads a file or prints."""

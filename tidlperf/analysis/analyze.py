@@ -4,26 +4,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tidlperf.analysis import validity
-from tidlperf.analysis.arm import arm_nodes
-from tidlperf.analysis.budget import judge_budget
-from tidlperf.analysis.call import account
-from tidlperf.analysis.cycle_split import network_split
-from tidlperf.analysis.estimated import estimate
+from tidlperf.analysis.call.arm import arm_nodes
+from tidlperf.analysis.call.budget import judge_budget
+from tidlperf.analysis.call.parts import account
+from tidlperf.analysis.call.threads import summarize_threads
 from tidlperf.analysis.findings import find
-from tidlperf.analysis.floors import Rates
 from tidlperf.analysis.hardware import identify
-from tidlperf.analysis.measured import Measured, measure, warnings_of
-from tidlperf.analysis.notices import located, notice, ordered
+from tidlperf.analysis.layers.breakdown import network_split
+from tidlperf.analysis.layers.floors import Rates
+from tidlperf.analysis.layers.ranking import rank, totals_by_kind, yardstick_warnings
+from tidlperf.analysis.layers.weights import weigh
+from tidlperf.analysis.measure.estimated import estimate
+from tidlperf.analysis.measure.measured import Measured, measure, warnings_of
+from tidlperf.analysis.measure.pairing import pair, timed_ids
 from tidlperf.analysis.options import Options
-from tidlperf.analysis.pairing import pair, timed_ids
-from tidlperf.analysis.ranking import rank, totals_by_kind, yardstick_warnings
-from tidlperf.analysis.result import Clock, Environment, Hardware, Network, Notice, Result, Subgraph
-from tidlperf.analysis.streams import Sorting, sort_tables
-from tidlperf.analysis.threads import summarize_threads
-from tidlperf.analysis.weights import weigh
 from tidlperf.errors import InputError, usage
 from tidlperf.model.types import Model
+from tidlperf.result.types import Clock, Environment, Hardware, Network, Notice, Result, Subgraph
+from tidlperf.result.warnings import located, notice, ordered
 from tidlperf.socs import SOCS
+from tidlperf.sorting.networks import Sorting, sort_tables
 from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.recording import Recording
 from tidlperf.trace.types import Log

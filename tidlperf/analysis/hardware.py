@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from tidlperf.analysis.notices import notice
 from tidlperf.analysis.options import Options
-from tidlperf.analysis.result import Clock, Hardware, Notice
 from tidlperf.model.config import DEVICE_KEYS
 from tidlperf.model.types import Model
+from tidlperf.result.types import Clock, Hardware, Notice
+from tidlperf.result.warnings import notice
 from tidlperf.socs import Soc, find_soc, part_name, socs_fitting
 from tidlperf.trace.recording import Recording
 

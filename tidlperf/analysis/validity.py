@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tidlperf.analysis.notices import notice
-from tidlperf.analysis.result import Notice, Subgraph
 from tidlperf.model.types import Model
+from tidlperf.result.types import Notice, Subgraph
+from tidlperf.result.warnings import notice
 from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.types import Log, SignKind
 from tidlperf.units import plural

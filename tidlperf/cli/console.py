@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.files import path_text, refuse_overwriting, write_whole
-from tidlperf.render.text import printable
+from tidlperf.render.content.text import printable
 
 if TYPE_CHECKING:
-    from tidlperf.analysis.result import Notice
     from tidlperf.render.terminal import Screen
+    from tidlperf.result.types import Notice
 
 _PATIENCE_SECONDS = 1.0
 _WIDEST = 120
@@ -66,7 +66,7 @@ def emit(content: bytes, output: Path | None = None, inputs: Iterable[Path] = ()
 
 def echo_warnings(notices: Iterable["Notice"], form: str, output: Path | None) -> None:
     """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
-    from tidlperf.analysis.notices import located
+    from tidlperf.result.warnings import located
 
     if output or form not in ("text", "md", "json"):
         for item in [item for item in notices if item.severity != "note"][:6]:
@@ -83,7 +83,7 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
     except TidlperfError as error:
         say(f"error: {error.message}")
         if as_json:
-            from tidlperf.store.report_json import error_json
+            from tidlperf.saved import error_json
 
             with contextlib.suppress(InputError):
                 emit(error_json(error.code, error.message).encode())

@@ -42,10 +42,10 @@ def diff(
             raise usage("Only one side can be standard input.")
         inputs_after: dict[str, Any] = inputs | {"model": model_after or inputs["model"]}
         requests = options.request([before], **inputs), options.request([after], **inputs_after)
-        from tidlperf.analysis.compare.compare import compare
-        from tidlperf.analysis.compare.gate import exceeds
-        from tidlperf.store import formats
-        from tidlperf.store.loading import load_request
+        from tidlperf.comparison.diff import compare
+        from tidlperf.comparison.gate import exceeds
+        from tidlperf.inputs.loading import load_request
+        from tidlperf.render import formats
 
         form = formats.choose_format(output, form, formats.DOCUMENTS)
         sides = []

@@ -24,8 +24,8 @@ def graph(traces: tuple[Path, ...], whole: bool, form: str | None, output: Path 
     """
     with console.reporting_errors():
         request = options.request(traces, **inputs)
-        from tidlperf.store import formats
-        from tidlperf.store.loading import load_request
+        from tidlperf.inputs.loading import load_request
+        from tidlperf.render import formats
 
         form = formats.choose_format(output, form, formats.PICTURES)
         with console.Progress("Reading") as progress:

@@ -10,7 +10,7 @@ import click
 from tidlperf.socs import SOCS
 
 if TYPE_CHECKING:
-    from tidlperf.store.loading import Request
+    from tidlperf.inputs.loading import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 # Reading gives the clearer error, with the exit status of bad input.
@@ -73,7 +73,7 @@ def request(
     # No BLAS is used, and starting its threads takes as long as a short report.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from tidlperf.analysis.options import Options
-    from tidlperf.store.loading import Request
+    from tidlperf.inputs.loading import Request
 
     sources = ["-" if str(trace) == "-" else trace for trace in traces]
     return Request(sources, Options(**options), model, config, arm_profile, onnx)

@@ -44,8 +44,8 @@ def report(
     """
     with console.reporting_errors(as_json=form == "json"):
         request = options.request(traces, **inputs)
-        from tidlperf.store import formats
-        from tidlperf.store.loading import load_request
+        from tidlperf.inputs.loading import load_request
+        from tidlperf.render import formats
 
         form = formats.choose_format(output, form, formats.DOCUMENTS)
         with console.Progress("Reading") as progress:

@@ -9,7 +9,7 @@ from tidlperf.cli import console, options
 from tidlperf.files import path_text
 
 if TYPE_CHECKING:
-    from tidlperf.store.ticket import Ticket
+    from tidlperf.ticket.writing import Ticket
 
 _Level = Literal["paths", "names", "all"]
 
@@ -50,7 +50,7 @@ def ticket(
     with console.reporting_errors():
         request = options.request(traces, **inputs)
         from tidlperf.api import Report
-        from tidlperf.store.loading import load_request
+        from tidlperf.inputs.loading import load_request
 
         with console.Progress("Reading") as progress:
             loaded = load_request(request, progress, table_required=False)
@@ -64,8 +64,8 @@ def ticket(
 
 def _receipt(made: "Ticket", redact: _Level) -> str:
     from tidlperf.render import terminal
-    from tidlperf.render.blocks import Block, Line
-    from tidlperf.store.ticket_text import REDACTED
+    from tidlperf.render.content.blocks import Block, Line
+    from tidlperf.ticket.post import REDACTED
     from tidlperf.units import listing
 
     contents: Block = [

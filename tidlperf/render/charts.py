@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from tidlperf.analysis.compare.types import Comparison
-from tidlperf.analysis.fold import hot_layers
-from tidlperf.analysis.result import Layer, Result
-from tidlperf.render import diff_blocks, grids, palette, phrases
-from tidlperf.render.text import keep_end, printable, short_name
+from tidlperf.comparison.types import Comparison
+from tidlperf.render import palette
+from tidlperf.render.content import diff_blocks, grids, phrases
+from tidlperf.render.content.text import keep_end, printable, short_name
+from tidlperf.render.graph.fold import hot_layers
+from tidlperf.result.types import Layer, Result
 from tidlperf.units import percent, to_ms
 
 _INK = "#010203"  # stands for the page's text colour, so that one drawing serves light and dark

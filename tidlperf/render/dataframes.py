@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from tidlperf.analysis.result import History, Result, Subgraph
-from tidlperf.render.records import Records
+from tidlperf.render.content.records import Records
+from tidlperf.result.types import History, Result, Subgraph
 from tidlperf.units import to_ms
 
 _FRAME_DTYPES = {"subgraph": "string", "frame": "Int64", "id": "Int64", "cycles": "Int64", "used": "boolean"}

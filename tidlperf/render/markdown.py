@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from tidlperf.render.blocks import Block, Line
-from tidlperf.render.grids import Grid
-from tidlperf.render.text import keep_end, printable
+from tidlperf.render.content.blocks import Block, Line
+from tidlperf.render.content.grids import Grid
+from tidlperf.render.content.text import keep_end, printable
 
 # An underscore inside a word is plain in Markdown, and option names read better without backslashes.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)#|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\w):(?=//)|(?<=www)\.")

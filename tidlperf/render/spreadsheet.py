@@ -3,8 +3,8 @@
 import csv
 import io
 
-from tidlperf.render.records import Records
-from tidlperf.render.text import printable
+from tidlperf.render.content.records import Records
+from tidlperf.render.content.text import printable
 
 
 def render(records: Records) -> str:

@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tidlperf.render.blocks import Block, Line
-from tidlperf.render.grids import Grid
-from tidlperf.render.text import keep_end, printable, width_of
+from tidlperf.render.content.blocks import Block, Line
+from tidlperf.render.content.grids import Grid
+from tidlperf.render.content.text import keep_end, printable, width_of
 
 _STYLES = {"title": "1", "heading": "1", "invalid": "1;31", "warning": "33", "dim": "2", "bar": "36"}
 _LABEL_WIDTH = 8

@@ -2,8 +2,8 @@
 
 from tidlperf.analysis.findings import arm_side, layer_advice, network, on_chip, thread_use, yardsticks
 from tidlperf.analysis.findings.rule import Context, Rule
-from tidlperf.analysis.result import Finding, Result
 from tidlperf.model.types import Model
+from tidlperf.result.types import Finding, Result
 
 # A rule leaves alone the layers that an earlier one explains, so the specific come before the general.
 RULES: tuple[Rule, ...] = (

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.analysis.result import ArmNode
+from tidlperf.result.types import ArmNode
 from tidlperf.units import listing, millis, plural, to_cycles
 
 RULES = Rules()

@@ -6,8 +6,8 @@ from typing import Literal
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor
-from tidlperf.analysis.ranking import all_layers
-from tidlperf.analysis.result import Layer
+from tidlperf.analysis.layers.ranking import all_layers
+from tidlperf.result.types import Layer
 
 RULES = Rules()
 _TABLE_ACTIVATIONS = ("sigmoid", "hardsigmoid", "gelu", "tanh", "softmax", "elu", "silu", "swish")

@@ -2,8 +2,8 @@
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.analysis.floors import is_16_bit, tensor_bytes
-from tidlperf.analysis.result import Layer
+from tidlperf.analysis.layers.floors import is_16_bit, tensor_bytes
+from tidlperf.result.types import Layer
 from tidlperf.units import size
 
 RULES = Rules()

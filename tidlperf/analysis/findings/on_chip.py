@@ -2,8 +2,8 @@
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.analysis.floors import has_weights
-from tidlperf.analysis.reconcile import GAP_LIMIT
+from tidlperf.analysis.layers.floors import has_weights
+from tidlperf.analysis.measure.reconcile import GAP_LIMIT
 from tidlperf.socs import find_soc
 from tidlperf.units import size
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tidlperf.analysis.result import Evidence, Finding, Layer, Result
 from tidlperf.model.types import Model
+from tidlperf.result.types import Evidence, Finding, Layer, Result
 from tidlperf.units import layer_list, millis, percent, to_ms
 
 Located = tuple[int, Layer]

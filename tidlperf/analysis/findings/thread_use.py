@@ -2,7 +2,7 @@
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.analysis.result import Threads
+from tidlperf.result.types import Threads
 
 RULES = Rules()
 SETTINGS = (

@@ -4,8 +4,8 @@ from statistics import median
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.analysis.ranking import work_of
-from tidlperf.analysis.result import Evidence
+from tidlperf.analysis.layers.ranking import work_of
+from tidlperf.result.types import Evidence
 
 RULES = Rules()
 HINTS = Rules()  # weaker evidence, which gives way to a known cause

@@ -1,0 +1,1 @@
+"""The whole call: its parts, the Arm side, and the budget."""

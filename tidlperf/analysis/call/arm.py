@@ -1,0 +1,83 @@
+"""The nodes that stayed on Arm: why, where among the subgraphs, and at what cost."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tidlperf.model.types import Node, Partition
+from tidlperf.result.types import ArmNode
+from tidlperf.trace.arm_profile import ArmProfile
+
+_MOST_UNNAMED = 10_000
+_NOISE = re.compile(
+    r"^(?:TIDL )?ALLOWLISTING(?: LAYER CHECK)? ?(?:--|:) ?"
+    r"| ?--+ layer type.*|,? ?Node name ?-.*| ?--+ file info.*|TIDL_\w{1,40}Layer '.*?': "
+)
+
+
+def reason_of(note: str | None) -> str | None:
+    """TI's note without the parts that differ from node to node, so that one cause groups together."""
+    return _NOISE.sub("", " ".join((note or "")[:1000].split())).strip() or None
+
+
+def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: list[str]) -> tuple[ArmNode, ...]:
+    """Slowest first where a profile timed them, and otherwise in the model's order."""
+    count = len(partition.offloaded or ())
+    names = list(partition.names) if len(partition.names) == count else subgraph_names
+    listed = _from_partition(partition, names if len(names) == count else [])
+    if not profile:
+        return tuple(listed)
+    by_name = {node.name: node for node in listed}
+    named = len(subgraph_names) == sum(node.offloaded for node in profile.nodes)
+    offloads = sum(node.offloaded for node in profile.nodes)
+    passed = 0
+    for node in profile.nodes:
+        if node.offloaded:
+            passed += 1
+        elif node.name in by_name:
+            by_name[node.name] = replace(by_name[node.name], ms=node.ms, op=by_name[node.name].op or node.op)
+        else:
+            after, before = (subgraph_names[max(0, passed - 1) : passed], subgraph_names[passed : passed + 1])
+            place = (tuple(after), tuple(before)) if named else ((), ())
+            by_name[node.name] = ArmNode(node.name, node.op, None, node.ms, *place, 0 < passed < offloads)
+    # Nodes known only by index are the same ones that the profile names.
+    nodes = [node for node in by_name.values() if partition.nodes or not profile.nodes or node.ms is not None]
+    return tuple(sorted(nodes, key=lambda node: -(node.ms or 0)))
+
+
+def _from_partition(partition: Partition, names: list[str]) -> list[ArmNode]:
+    if partition.offloaded is None:  # notes alone do not say what stayed: offloaded nodes have them too
+        return []
+    owner = {index: subgraph for subgraph, indices in enumerate(partition.offloaded) for index in indices}
+    count = partition.node_count or max(owner, default=-1) + 1
+    nodes = {node.index: node for node in partition.nodes}
+    if not nodes and count - len(owner) <= _MOST_UNNAMED:
+        nodes = {index: Node(index) for index in range(count)}
+    consumers: dict[int, list[int]] = {}
+    for node in nodes.values():
+        for source in node.inputs:
+            consumers.setdefault(source, []).append(node.index)
+    staying = [index for index in sorted(nodes) if index not in owner]
+    feeding = _reached(staying, {index: list(node.inputs) for index, node in nodes.items()}, owner)
+    fed = _reached(staying[::-1], consumers, owner)
+    return [
+        ArmNode(
+            nodes[index].name or f"node {index}",
+            nodes[index].op,
+            reason_of(nodes[index].note),
+            after=tuple(names[subgraph] for subgraph in sorted(feeding[index])) if names else (),
+            before=tuple(names[subgraph] for subgraph in sorted(fed[index])) if names else (),
+            breaks=bool(feeding[index] and fed[index]),
+        )
+        for index in staying
+    ]
+
+
+def _reached(order: list[int], links: Mapping[int, list[int]], owner: Mapping[int, int]) -> dict[int, set[int]]:
+    """The subgraphs that each Arm node reaches along `links`, through Arm nodes alone."""
+    reached: dict[int, set[int]] = {index: set() for index in order}
+    for _ in range(3):  # indices are nearly topological, so few passes settle it
+        for index in order:
+            for other in links.get(index, ()):
+                reached[index] |= {owner[other]} if other in owner else reached.get(other, set())
+    return reached

@@ -1,1 +1,0 @@
-"""Two results, and what changed between them."""

@@ -1,0 +1,1 @@
+"""Each layer beside the others and beside the hardware."""

@@ -1,0 +1,1 @@
+"""Each subgraph's cycles: measured from its frames, or estimated from the model."""

@@ -1,0 +1,165 @@
+"""One subgraph's figures and warnings, from its tables and its artifacts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from tidlperf.analysis.measure import medians as stats
+from tidlperf.analysis.measure.pairing import Fit
+from tidlperf.analysis.measure.reconcile import TIME_REFERENCES, reconcile, reference_of
+from tidlperf.analysis.measure.selection import Selection, select
+from tidlperf.layer_types import same_type, type_numbered
+from tidlperf.model.types import ModelLayer
+from tidlperf.result.types import Clock, Layer, Notice, Subgraph
+from tidlperf.result.warnings import notice
+from tidlperf.sorting.frames import plainly_unlike
+from tidlperf.sorting.networks import Stream
+from tidlperf.trace.types import CYCLES_COLUMN
+from tidlperf.units import layer_list
+
+_COMPARED_FRAMES = 24
+
+
+@dataclass(frozen=True)
+class Measured:
+    subgraph: Subgraph
+    selection: Selection
+    fit: Fit | None
+
+
+def measure(
+    stream: Stream, fit: Fit | None, name: str, network: int, clock: Clock, warmup: int | None, log_names: list[str]
+) -> Measured:
+    matches = fit is not None and not fit.missing
+    selection = select(stream, warmup, matches)
+    medians = stats.summarize(selection)
+    used, first = selection.used, selection.frames[0]
+    totals = sorted(frame.total for frame in used)
+    total = stats.rounded_median(totals) if selection.intact else sum(medians.columns[CYCLES_COLUMN])
+    checksummed = any(frame.vouched for frame in used)
+    rows_missing = not selection.intact or bool(fit and fit.missing)
+    reconciliation = reconcile(selection, total, clock.mhz, rows_missing, checksummed or matches)
+    has_first = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
+    picks = stats.evenly_spaced(len(used), stats.SAMPLE_FRAMES) if selection.intact else []
+    references = [reference_of(used[pick], reconciliation.reference, clock.mhz) for pick in picks]
+    calls = [frame.table.call for frame in used if frame.table.call]
+    outlier_count, outliers = stats.find_outliers(selection, medians, log_names)
+    history = medians.history
+    confirmed = fit is not None and fit.model.ids_checked and not (fit.missing or fit.excused)
+    subgraph = Subgraph(
+        name,
+        total,
+        reconciliation,
+        _layers(selection, medians, fit, picks, has_first),
+        network,
+        frames=len(selection.frames),
+        frames_used=len(used),
+        frames_damaged=len(selection.damaged),
+        frames_warmup=len(selection.warmup - selection.damaged.keys()),
+        checksummed=checksummed,
+        model_match=None if fit is None else "ids-match" if confirmed else "unconfirmed",
+        spread=stats.spread_of(totals) if selection.intact and len(used) > 1 else None,
+        first_frame_cycles=first.total if has_first else None,
+        outlier_count=outlier_count,
+        outliers=outliers,
+        copy_in_ms=median(call.copy_in for call in calls) / 1000 if calls else None,
+        process_ms=median(call.process for call in calls) / 1000 if calls else None,
+        copy_out_and_printing_ms=median(call.copy_out for call in calls) / 1000 if calls else None,
+        untimed=tuple(layer for layer in fit.model.layers if layer.id not in stream.ids) if fit else (),
+        sample_frames=tuple(history.frames[history.used][picks].tolist()) if history else (),
+        sample_references=tuple(round(value) for value in references if value) if all(references) else (),
+        history=history,
+    )
+    return Measured(subgraph, selection, fit)
+
+
+def _layers(
+    selection: Selection, medians: stats.Medians, fit: Fit | None, picks: list[int], has_first: bool
+) -> tuple[Layer, ...]:
+    known = {layer.id: layer for layer in fit.model.layers} if fit else {}
+    positions = _printed_positions(selection)
+    samples = np.array([selection.used[pick].cycles for pick in picks]).T.tolist()
+    first = selection.frames[0].cycles.tolist() if has_first else None
+    layers = []
+    for index, layer_id in enumerate(medians.ids):
+        counters = {name: values[index] for name, values in medians.columns.items()}
+        fields = vars(known.get(layer_id) or ModelLayer(layer_id)).copy()
+        if fields["type"] is None and "LayerType" in counters:
+            fields["type"] = type_numbered(counters["LayerType"])
+        if fields["position"] is None:
+            fields["position"] = positions.get(layer_id)
+        layers.append(
+            Layer(
+                **fields,
+                cycles=counters.pop(CYCLES_COLUMN),
+                counters=counters,
+                spread=medians.spreads[index] if medians.spreads else None,
+                first_frame_cycles=first[index] if first else None,
+                samples=tuple(samples[index]) if picks else (),
+            )
+        )
+    return tuple(layers)
+
+
+def _printed_positions(selection: Selection) -> dict[int, int]:
+    """Rows that do not ascend are in execution order, unless a spreadsheet sorted them. Others prove nothing."""
+    frame = selection.used[0]
+    table = frame.table
+    order = [layer for layer in dict.fromkeys(table.ids.tolist()) if layer in frame.layout.ids]
+    steps = np.diff(table.cycles.astype(float))
+    by_cycles = len(steps) > 3 and ((steps <= 0).all() or (steps >= 0).all())
+    if not selection.intact or by_cycles or order in (sorted(order), sorted(order, reverse=True)):
+        return {}
+    return {layer: position for position, layer in enumerate(order, 1)}
+
+
+def warnings_of(measured: Measured, clock: Clock, log_names: list[str], several: bool) -> Iterator[Notice]:
+    subgraph, selection, fit = measured.subgraph, measured.selection, measured.fit
+    result = subgraph.reconciliation
+    of = f" of subgraph {subgraph.name}" if several else ""
+    first = selection.used[0]
+    place = (log_names[first.log], first.table.line)
+    if selection.damaged:
+        frame, cause = next(iter(selection.damaged.items()))
+        where = (log_names[frame.log], frame.table.broken_line or frame.table.line)
+        if not selection.intact:
+            yield notice("incomplete-table/damaged", *where, of=of, cause=cause)
+        else:
+            yield notice(
+                "damaged-table", *where, count=len(selection.damaged), frames=subgraph.frames, of=of, cause=cause
+            )
+    if fit and fit.missing:
+        yield notice("incomplete-table/model", *place, of=of, layers=layer_list(fit.missing))
+    elif result.status == "incomplete" and selection.intact and result.gap_cycles and result.reference_cycles:
+        yield notice("incomplete-table/short", *place, of=of, missing=result.gap_cycles / result.reference_cycles)
+    if result.status == "exceeds" and result.gap_cycles and result.reference_cycles:
+        yield notice("layers-exceed", *place, of=of, excess=-result.gap_cycles / result.reference_cycles, mhz=clock.mhz)
+    if result.status == "gap" and clock.source == "assumed" and result.reference in TIME_REFERENCES:
+        yield notice("clock-assumed")
+    sample = [selection.used[pick] for pick in stats.evenly_spaced(len(selection.used), _COMPARED_FRAMES)]
+    typical = sorted(sample, key=lambda frame: frame.total)[len(sample) // 2]
+    unlike = [frame for frame in sample if frame is not typical and plainly_unlike(frame, typical)]
+    if selection.intact and len(unlike) * 3 >= len(sample):  # fewer are outliers, which the median passes over
+        yield notice("unlike-frames", log_names[unlike[0].log], unlike[0].table.line, of=of)
+    if selection.intact and not subgraph.checksummed:
+        if first.layout.repeated:
+            yield notice("repeated-ids", *place, of=of, layers=layer_list(first.layout.repeated))
+        if result.status == "no-reference" and not fit and len(selection.used) < 2:
+            yield notice("no-checksum", *place, of=of)
+    if fit:
+        yield from _match_warnings(subgraph, fit, of)
+
+
+def _match_warnings(subgraph: Subgraph, fit: Fit, of: str) -> Iterator[Notice]:
+    if not fit.model.ids_checked:
+        yield notice("model-unconfirmed/ids", of=of)
+    if fit.excused:
+        yield notice("model-unconfirmed/constants", of=of, layers=layer_list(fit.excused))
+    typed = [layer for layer in subgraph.layers if layer.type and "LayerType" in layer.counters]
+    printed = ((layer, type_numbered(layer.counters["LayerType"])) for layer in typed)
+    if differing := [
+        layer.id for layer, name in printed if not (name.startswith("Type") or same_type(name, layer.type or ""))
+    ]:
+        yield notice("model-unconfirmed/types", of=of, layers=layer_list(differing))

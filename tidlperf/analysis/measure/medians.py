@@ -1,0 +1,110 @@
+"""Medians, spread and outliers over a subgraph's frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from statistics import median
+
+import numpy as np
+
+from tidlperf.analysis.measure.selection import Selection
+from tidlperf.parallel import map_ahead
+from tidlperf.result.types import History, Outlier, Spread
+from tidlperf.sorting.frames import Frame
+from tidlperf.trace.types import CYCLES_COLUMN, Array
+
+SAMPLE_FRAMES = 60
+_MOST_OUTLIERS = 10
+_STACK_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Medians:
+    """Each list has one entry for each of `ids`."""
+
+    ids: list[int]
+    columns: dict[str, list[int]]
+    spreads: list[Spread] | None = None
+    history: History | None = None
+
+
+def rounded_median(values: Sequence[float]) -> int:
+    return round(median(values))
+
+
+def spread_of(ordered: Sequence[int] | Array) -> Spread:
+    """The 95th percentile is by nearest rank, so it is a figure that was measured."""
+    return Spread(int(ordered[0]), int(ordered[-(-len(ordered) * 95 // 100) - 1]), int(ordered[-1]))
+
+
+def evenly_spaced(count: int, most: int) -> list[int]:
+    return list(range(count)) if count <= most else [index * (count - 1) // max(1, most - 1) for index in range(most)]
+
+
+def summarize(selection: Selection) -> Medians:
+    used = selection.used
+    layouts = {frame.table.columns for frame in used}
+    columns = [name for name in used[0].table.columns if all(name in layout for layout in layouts)]
+    if not selection.intact:
+        return _of_rows_seen(used, columns)
+    numbers = [number for number, frame in enumerate(selection.frames, 1) if frame not in selection.damaged]
+    intact = [selection.frames[number - 1] for number in numbers]
+    history = History(
+        np.array(numbers),
+        np.array([frame not in selection.warmup for frame in intact]),
+        used[0].layout.ascending,
+        np.array([frame.cycles for frame in intact]),
+    )
+    cells = [f.cells if len(layouts) == 1 else f.cells[[f.table.columns.index(n) for n in columns]] for f in used]
+    # A few columns at a time, so that a long log is never held twice.
+    step = max(1, _STACK_BYTES // (len(used) * cells[0][0].nbytes))
+
+    def in_order(start: int) -> Array:
+        """By column and layer, each layer's values over the frames, ascending."""
+        stack = np.concatenate([own[start : start + step] for own in cells], axis=1)
+        ordered: Array = stack.reshape(len(stack), len(used), -1).transpose(0, 2, 1).copy()
+        ordered.sort()
+        return ordered
+
+    medians, spreads = {}, None
+    for name, ordered in zip(
+        columns, chain.from_iterable(map_ahead(in_order, range(0, len(columns), step))), strict=True
+    ):
+        lower, upper = ordered[:, (len(used) - 1) // 2].tolist(), ordered[:, len(used) // 2].tolist()
+        medians[name] = [a if a == b else round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]
+        if name == CYCLES_COLUMN and len(used) > 1:
+            spreads = [spread_of(row) for row in ordered]
+    return Medians(history.ids.tolist(), medians, spreads, history)
+
+
+def _of_rows_seen(frames: list[Frame], columns: list[str]) -> Medians:
+    ids = np.concatenate([frame.layout.ascending for frame in frames])
+    distinct, counts = np.unique(ids, return_counts=True)
+    firsts = np.cumsum(counts) - counts
+    medians = {}
+    for name in columns:
+        values = np.concatenate([frame.cells[frame.table.columns.index(name)] for frame in frames])
+        ordered = values[np.lexsort((values, ids))]
+        middles = zip(ordered[firsts + (counts - 1) // 2].tolist(), ordered[firsts + counts // 2].tolist(), strict=True)
+        medians[name] = [round((a + b) / 2) for a, b in middles]
+    return Medians(distinct.tolist(), medians)
+
+
+def find_outliers(selection: Selection, medians: Medians, log_names: list[str]) -> tuple[int, tuple[Outlier, ...]]:
+    """Frames over the median by 5% and by six robust deviations: their count, and the worst with their causes."""
+    history = medians.history
+    if history is None or len(selection.used) < 4:
+        return 0, ()
+    totals = np.array([frame.total for frame in selection.used], float)
+    middle = median(totals.tolist())
+    limit = middle + max(0.05 * middle, 6 * 1.4826 * median(np.abs(totals - middle).tolist()))
+    slow = sorted(np.flatnonzero(totals > limit).tolist(), key=lambda index: -totals[index])
+    numbers = history.frames[history.used]
+    outliers = []
+    for index in slow[:_MOST_OUTLIERS]:
+        frame = selection.used[index]
+        excess = frame.cycles.astype(float) - medians.columns[CYCLES_COLUMN]
+        causes = [i for i in np.argsort(-excess)[:3] if excess[i] >= 0.15 * (totals[index] - middle)]
+        layers = tuple(medians.ids[i] for i in causes)
+        outliers.append(Outlier(int(numbers[index]), log_names[frame.log], frame.table.line, frame.total, layers))
+    return len(slow), tuple(outliers)

@@ -1,0 +1,66 @@
+"""Which of a subgraph's tables count: damaged ones and warm-up are left out."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from tidlperf.errors import usage
+from tidlperf.sorting.frames import Frame
+from tidlperf.sorting.networks import Stream
+from tidlperf.units import layer_list, plural
+
+_INTACT_FOR_WARMUP = 3
+
+
+@dataclass(frozen=True)
+class Selection:
+    frames: list[Frame]
+    damaged: dict[Frame, str]  # with the cause
+    warmup: frozenset[Frame]
+    used: list[Frame]
+    intact: bool  # False when no table is, and `used` are the damaged ones
+
+
+def select(stream: Stream, warmup: int | None, ids_confirmed: bool) -> Selection:
+    frames = stream.frames
+    damaged = _damaged(stream, ids_confirmed)
+    intact = [frame for frame in frames if frame not in damaged]
+    by_log: dict[int, list[Frame]] = {}
+    for frame in frames:
+        by_log.setdefault(frame.log, []).append(frame)
+    if warmup is None:
+        firsts = {own[0] for own in by_log.values() if not (own[0].table.label and own[0].table.label.last_frame)}
+        enough = len(intact) >= _INTACT_FOR_WARMUP and not firsts.issuperset(intact)
+        left_out = frozenset(firsts if enough else ())
+    else:
+        left_out = frozenset(frame for own in by_log.values() for frame in own[:warmup])
+    remaining = [frame for frame in frames if frame not in left_out]
+    if not remaining:
+        longest = max(map(len, by_log.values()))
+        raise usage(f"--warmup {warmup} leaves nothing of a subgraph with {plural(longest, 'frame')}. Lower it.")
+    used = [frame for frame in remaining if frame not in damaged]
+    return Selection(frames, damaged, left_out, used or remaining, bool(used))
+
+
+def _damaged(stream: Stream, ids_confirmed: bool) -> dict[Frame, str]:
+    whole = [frame for frame in stream.frames if not frame.fault and frame.layout.ids == stream.ids]
+    # A stray piece of a row harms nothing, if something else shows that no row is missing.
+    confirmed = ids_confirmed or stream.vouched or any(not frame.table.broken_line for frame in whole)
+    row_counts = Counter(frame.layout.rows for frame in [f for f in whole if f.vouched] or whole)
+    usual_rows = max(row_counts, key=lambda rows: (row_counts[rows], -rows), default=0)
+    damaged = {}
+    for frame in stream.frames:
+        ids = frame.layout.ids
+        if ids is not stream.ids and ids != stream.ids and not frame.fault:
+            lost = sorted(stream.ids - ids)
+            damaged[frame] = (
+                f"it lacks {layer_list(lost)}" if lost else f"it has stray {layer_list(sorted(ids - stream.ids))}"
+            )
+        elif frame.fault:
+            damaged[frame] = frame.fault
+        elif frame.vouched:
+            continue
+        elif frame.table.broken_line and not confirmed:
+            damaged[frame] = "it is cut, or a row is split"
+        elif frame.layout.rows != usual_rows:
+            damaged[frame] = "it repeats other rows than the rest do"
+    return damaged

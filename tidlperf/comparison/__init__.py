@@ -1,0 +1,1 @@
+"""Two or more results, and what changed between them."""

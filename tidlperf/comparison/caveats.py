@@ -1,0 +1,55 @@
+"""What makes two runs less comparable than their totals suggest."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tidlperf.comparison.types import Comparison
+from tidlperf.result.types import Finding, Notice, Result
+from tidlperf.result.warnings import notice
+
+_NOTABLE_CHANGE = 0.05
+
+
+def caveats(comparison: Comparison, before: Result, after: Result) -> Iterator[Notice]:
+    for side, result in (("Before", before), ("After", after)):
+        yield from (replace(item, message=f"{side}: {item.message}") for item in result.warnings)
+    if before.clock.mhz != after.clock.mhz:
+        yield notice("clocks-differ", before=before.clock.mhz, after=after.clock.mhz)
+    if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
+        yield notice("socs-differ", before=before.soc.candidates[0], after=after.soc.candidates[0])
+    on_arm = _nodes_on_arm(before), _nodes_on_arm(after)
+    if on_arm[0] is not None and on_arm[1] is not None and on_arm[1] > on_arm[0]:
+        yield notice("offload-fell", before=on_arm[0], after=on_arm[1])
+    levels = before.environment.debug_level, after.environment.debug_level
+    if levels[0] is not None and levels[1] is not None and levels[0] != levels[1]:
+        yield notice("debug-levels-differ", before=levels[0], after=levels[1])
+    if len(before.subgraphs) != len(after.subgraphs):
+        yield notice("not-aligned/cut", before=len(before.subgraphs), after=len(after.subgraphs))
+    elif not all(subgraph.aligned for subgraph in comparison.subgraphs):
+        yield notice("not-aligned")
+    old, new = comparison.before, comparison.after
+    if old.reference_ms and new.reference_ms:
+        outside = new.reference_ms - old.reference_ms - comparison.delta_ms
+        if abs(outside) > _NOTABLE_CHANGE * old.reference_ms and before.networks[0].complete:
+            yield notice("outside-layers-changed", delta_ms=outside)
+
+
+def _nodes_on_arm(result: Result) -> int | None:
+    environment = result.environment
+    if result.arm_nodes or any(item.kind == "allowed" for item in result.inputs):
+        return len(result.arm_nodes)
+    known = environment.total_nodes is not None and environment.offloaded_nodes is not None
+    return (environment.total_nodes or 0) - (environment.offloaded_nodes or 0) if known else None
+
+
+def findings_only_in(result: Result, other: Result) -> tuple[Finding, ...]:
+    """A finding that the other side lacks the inputs to raise has neither come nor gone."""
+
+    def known(side: Result) -> set[str]:
+        layers = [layer for _, layer in side.located()]
+        facts = {"types": any(layer.type for layer in layers), "shapes": any(layer.output_shape for layer in layers)}
+        facts |= {"settings": bool(side.settings), "threads": bool(side.threads)}
+        return {name for name, has in facts.items() if has}
+
+    codes = {finding.code for finding in other.findings}
+    return tuple(f for f in result.findings if f.code not in codes) if known(result) <= known(other) else ()

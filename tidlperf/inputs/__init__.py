@@ -1,0 +1,1 @@
+"""Tell what a user passed, and open it."""

@@ -1,0 +1,126 @@
+"""Opens what a user passes: logs, folders of them, pasted text, standard input, a saved report or a ticket."""
+
+import contextlib
+import io
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, cast
+
+from tidlperf import limits
+from tidlperf.analysis.analyze import Inputs
+from tidlperf.errors import too_large, unreadable, usage
+from tidlperf.files import cannot_read, decode_text, path_text
+from tidlperf.result.types import Result
+from tidlperf.trace.reader import read_log
+from tidlperf.trace.types import Log
+
+Source = str | os.PathLike[str]
+Progress = Callable[[int, int | None], None]
+_LOG_SUFFIXES = (".txt", ".log", ".csv", ".tsv", ".gz", ".out", ".cap", "")
+_SAVED_REPORT = re.compile(r'\s*\{.*?"(?:schema|arm_nodes)"\s*:', re.DOTALL)
+_SNIFFED_BYTES = 4096
+
+
+@dataclass
+class Opened:
+    logs: list[Log] = field(default_factory=list)
+    saved: Result | None = None
+    ticket: Inputs | None = None
+    paths: list[Path] = field(default_factory=list)
+
+
+class _Resumed:
+    """A stream whose first bytes were read to tell its kind. A pipe cannot be wound back."""
+
+    def __init__(self, start: bytes, rest: IO[bytes]) -> None:
+        self._start, self._rest = start, rest
+
+    def read(self, size: int) -> bytes:
+        start, self._start = self._start, b""
+        return start + self._rest.read(size - len(start))
+
+
+def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: bool) -> Opened:
+    opened = Opened()
+    items = list(dict.fromkeys(item for source in sources for item in _expand(source)))
+    opened.paths = [item for item in items if isinstance(item, Path)]
+    total = _total_bytes(items)
+    on_progress = (lambda done: progress(done, total)) if progress else None
+    for item in items:
+        name = path_text(item) if isinstance(item, Path) else "standard input" if item == "-" else "pasted text"
+        try:
+            with _stream(item) as stream:
+                _read(name, stream, opened, on_progress, hashed)
+        except (OSError, ValueError) as error:
+            raise cannot_read(name, error) from None
+        if (opened.saved or opened.ticket) and len(items) > 1:
+            raise usage(f"{name}: a saved report or a ticket must be the only trace. To compare two, use diff.")
+    return opened
+
+
+def _expand(source: Source) -> Iterator[Path | str]:
+    if isinstance(source, str) and (source == "-" or "\n" in source or "\r" in source or _is_one_line_table(source)):
+        yield source
+        return
+    path = Path(source)
+    try:
+        listed = sorted(path.iterdir()) if path.is_dir() else None
+    except (OSError, ValueError) as error:
+        raise cannot_read(path_text(path)[:200], error) from None
+    if listed is None:
+        yield path
+        return
+    if any(file.name == "allowedNode.txt" or file.name.endswith(".layer_info.txt") for file in listed):
+        raise unreadable(path_text(path), "is a model's folder, not a trace", "Pass it with --model.")
+    files = [file for file in listed if file.suffix.lower() in _LOG_SUFFIXES and file.name[0] != "." and file.is_file()]
+    if not files:
+        raise unreadable(path_text(path), "holds no .txt, .log, .csv or .gz file", "Pass the log itself.")
+    yield from files
+
+
+def _is_one_line_table(text: str) -> bool:
+    return "layer cycles" in text.lower() and text.count(",") > 8
+
+
+def _total_bytes(items: list[Path | str]) -> int | None:
+    try:
+        return None if "-" in items else sum(item.stat().st_size for item in items if isinstance(item, Path)) or None
+    except (OSError, ValueError):
+        return None  # opening it will say what is wrong
+
+
+def _stream(item: Path | str) -> contextlib.AbstractContextManager[Any]:
+    if isinstance(item, Path):
+        return item.open("rb")
+    if item != "-":
+        return io.BytesIO(item.encode("utf-8", "replace"))
+    if not hasattr(sys.stdin, "buffer"):
+        raise OSError("it is closed")
+    return contextlib.nullcontext(sys.stdin.buffer)
+
+
+def _read(
+    name: str, stream: IO[bytes], opened: Opened, on_progress: Callable[[int], None] | None, hashed: bool
+) -> None:
+    start = stream.read(_SNIFFED_BYTES)
+
+    def whole(limit: int) -> bytes:
+        content = start + stream.read(limit)
+        if len(content) > limit:
+            raise too_large(name, "bytes", limit)
+        return content
+
+    if start.startswith(b"PK\x03\x04"):
+        from tidlperf.ticket.archive import read_ticket
+
+        opened.ticket = read_ticket(name, whole(2 * limits.TICKET_BYTES))
+    elif _SAVED_REPORT.match(decode_text(start)):
+        from tidlperf.saved import read_report
+
+        opened.saved = read_report(name, whole(limits.JSON_BYTES))
+    else:
+        opened.logs.append(read_log(name, cast(IO[bytes], _Resumed(start, stream)), on_progress, hashed=hashed))

@@ -1,0 +1,1 @@
+"""What the formats share: blocks, grids, phrases and records."""

@@ -1,0 +1,114 @@
+"""A report as a list of blocks. The terminal, Markdown and the notebook summary differ only in how they draw them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Literal
+
+from tidlperf.errors import usage
+from tidlperf.render.content import grids, phrases
+from tidlperf.render.content.grids import Grid, Order
+from tidlperf.render.content.layer_facts import all_facts
+from tidlperf.result.types import Finding, Notice, Result
+from tidlperf.result.warnings import located
+from tidlperf.units import listing, plural
+
+TOP = 10
+_FINDINGS = 3
+_WARNINGS = 6
+
+
+@dataclass(frozen=True)
+class Line:
+    """`label` hangs to the left of the text."""
+
+    text: str
+    style: Literal["plain", "title", "heading", "invalid", "warning", "dim"] = "plain"
+    label: str = ""
+
+
+Block = list[Line | Grid]
+
+
+def located_briefly(item: Notice) -> str:
+    """Reports get passed on, so they name files without their folders."""
+    return located(replace(item, file=item.file and PurePath(item.file).name))
+
+
+def warning_lines(notices: list[Notice]) -> Block:
+    lines: Block = [
+        Line(
+            located_briefly(item),
+            "dim" if item.severity == "note" else item.severity,
+            "!",
+        )
+        for item in notices[:_WARNINGS]
+    ]
+    more = len(notices) - _WARNINGS
+    return (
+        [*lines, Line(f"And {plural(more, 'more warning')}: see the HTML or JSON.", "warning", "!")]
+        if more > 0
+        else lines
+    )
+
+
+def report_blocks(result: Result, top: int | None = None, order: Order = "cycles") -> list[Block]:
+    """Whether the figures can be trusted, then the answer, then the detail."""
+    top = top or (None if order == "execution" else TOP)
+    invalid = [item for item in result.warnings if item.severity == "invalid"]
+    blocks: list[Block] = [[Line(" · ".join(phrases.heading(result)), "title"), *warning_lines(invalid)]]
+    others = warning_lines([item for item in result.warnings if item.severity != "invalid"])
+    facts: Block = [Line(text, label=label) for label, text in phrases.facts(result)]
+    if result.subgraphs:
+        blocks.append([grids.totals(result), *map(Line, grids.verdicts(result)), *facts, *others])
+        blocks.append([grids.layers(result, top, order)])
+    else:
+        blocks.append([*facts, *others])
+    if result.by_type:
+        blocks.append([grids.kinds(result, 4)])
+    blocks += _arm_side(result)
+    blocks.append(list(finding_lines(result, result.findings, _FINDINGS)))
+    if hint := phrases.hint(result):
+        blocks.append([Line(hint, "dim")])
+    return [block for block in blocks if block]
+
+
+def _arm_side(result: Result) -> Iterator[Block]:
+    if result.call and result.call.wall_ms:
+        yield [Line(phrases.call(result), "heading"), grids.call(result)]
+    elif result.call:
+        known = (f"{row[0]} {row[1]}" for row in grids.call(result).rows if row[1][0].isdigit())
+        yield [Line(f"{', '.join(known)} ms; the rest is not measured (add --wall-ms or --arm-profile)", label="Call")]
+    if any(node.ms is not None for node in result.arm_nodes):
+        yield [grids.arm_nodes(result, 5)]
+    if summary := phrases.threads(result):
+        work = grids.threads(result, 4)
+        yield [Line(summary, label="Threads"), *([work] if work.rows else [])]
+
+
+def finding_lines(result: Result, findings: tuple[Finding, ...], most: int) -> Iterator[Line]:
+    for number, finding in enumerate(findings[:most], 1):
+        yield Line(f"{finding.title} ({phrases.saving(finding, result)}; {finding.basis})", "heading", f"{number}.")
+        yield Line(finding.message, label="  ")
+        yield Line(f"Try: {finding.action}", label="  ")
+    if rest := findings[most:]:
+        yield Line(f"More in the HTML or JSON: {listing(finding.code for finding in rest)}.", "dim")
+
+
+def layer_blocks(result: Result, wanted: str) -> list[Block]:
+    """`wanted` is an id, or `2:7` for layer 7 of the second subgraph."""
+    matches = [(i, layer) for i, layer in result.located() if wanted in (str(layer.id), f"{i + 1}:{layer.id}")]
+    if not matches:
+        untimed = [layer for subgraph in result.subgraphs for layer in subgraph.untimed if str(layer.id) == wanted]
+        ids = listing((result.layer_label(index, layer.id) for index, layer in grids.in_order(result)), 12)
+        why = f"is a {untimed[0].type or 'model'} layer with no timing" if untimed else "is not in this report"
+        raise usage(f"Layer {wanted} {why}. The timed layers are: {ids or 'none'}.")
+    blocks: list[Block] = [[Line(" · ".join(phrases.heading(result)), "title"), *warning_lines(list(result.warnings))]]
+    for index, layer in matches:
+        facts = list(all_facts(result, layer))
+        width = max(len(fact.label) for fact in facts)
+        heading = Line(f"Layer {layer.id} of subgraph {result.subgraphs[index].name}", "heading")
+        blocks.append([heading, *(Line(fact.text, label=fact.label.ljust(width + 1)) for fact in facts)])
+        own = tuple(f for f in result.findings if (index, layer.id) in zip(f.layer_subgraphs, f.layers, strict=True))
+        blocks.append(list(finding_lines(result, own, len(own))))
+    return [block for block in blocks if block]

@@ -1,0 +1,165 @@
+"""The tables that the terminal, Markdown and HTML share, as text cells."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tidlperf.render.content import phrases
+from tidlperf.render.content.text import short_name
+from tidlperf.result.types import Layer, Result
+from tidlperf.units import count, millis, percent, plural
+
+Order = Literal["cycles", "execution"]
+_MOST_SUBGRAPH_ROWS = 20
+
+
+@dataclass
+class Grid:
+    """`align` has a letter a column: `r`, `l`, or `n` for a name, which loses its beginning when room is short."""
+
+    headers: list[str]
+    align: str
+    rows: list[list[str]] = field(default_factory=list)
+    bars: list[float] = field(default_factory=list)  # from 0 to 1, for the first rows
+    footer: str | None = None
+
+    def without_empty_columns(self) -> "Grid":
+        kept = [index for index in range(len(self.headers)) if any(row[index] for row in self.rows)]
+        self.headers, self.align = [self.headers[i] for i in kept], "".join(self.align[i] for i in kept)
+        self.rows = [[row[i] for i in kept] for row in self.rows]
+        return self
+
+
+def totals(result: Result) -> Grid:
+    """For one subgraph the network over the layers; for several, a row each and the whole inference."""
+    if len(result.subgraphs) > 1:
+        return _subgraph_totals(result)
+    subgraph = result.subgraphs[0]
+    found = subgraph.reconciliation
+    grid = Grid([""] * 4, "lrrl")
+
+    def add(label: str, cycles: int, note: str) -> None:
+        grid.rows.append([label, f"{phrases.ms(cycles, result)} ms", f"{count(cycles)} cycles", note])
+
+    if found.reference and found.reference_cycles:
+        add("Network", found.reference_cycles, phrases.REFERENCES[found.reference])
+    match = {"ids-match": ", ids match the model", "unconfirmed": ", match unconfirmed", None: ""}[subgraph.model_match]
+    label = "Layers" if result.source == "measured" else "Estimate" if result.estimate_basis == "compiler" else "Floor"
+    add(label, subgraph.total_cycles, plural(len(subgraph.layers), "layer") + match)
+    return grid
+
+
+def _subgraph_totals(result: Result) -> Grid:
+    measured = result.source == "measured"
+    grid = Grid(["", "Subgraph", "Layers", "Frames", "Layers ms", "Network ms", "Totals"], "rnrrrrl")
+    for number, network in enumerate(result.networks):
+        own = [(index, subgraph) for index, subgraph in enumerate(result.subgraphs, 1) if subgraph.network == number]
+        for index, subgraph in own:
+            found = subgraph.reconciliation
+            gap = found.gap_cycles / found.reference_cycles if found.gap_cycles and found.reference_cycles else None
+            status = found.status.replace("-", " ") + (f" {percent(gap)}" if gap and found.status == "gap" else "")
+            cells = [f"{subgraph.frames_used}/{subgraph.frames}", phrases.ms(found.reference_cycles, result), status]
+            frames, reference, status = cells if measured else ("", "", "")
+            total = phrases.ms(subgraph.total_cycles, result)
+            grid.rows.append([str(index), subgraph.name, str(len(subgraph.layers)), frames, total, reference, status])
+        if len(own) > 1:
+            layers = str(sum(len(subgraph.layers) for _, subgraph in own))
+            reference = phrases.ms(network.reference_cycles, result) if measured else ""
+            grid.rows.append(
+                ["", "Whole inference", layers, "", phrases.ms(network.total_cycles, result), reference, ""]
+            )
+    if len(grid.rows) > _MOST_SUBGRAPH_ROWS + 1:
+        grid.footer = f"and {len(grid.rows) - _MOST_SUBGRAPH_ROWS:,} more rows, in the JSON"
+        del grid.rows[_MOST_SUBGRAPH_ROWS:]
+    return grid.without_empty_columns()
+
+
+def verdicts(result: Result) -> list[str]:
+    """What the reconciliation means. Among several subgraphs, only those that do not simply agree."""
+    if result.source != "measured":
+        return []
+    if len(result.subgraphs) == 1:
+        return [phrases.reconciliation(result.subgraphs[0])]
+    gaps = [(n, subgraph) for n, subgraph in enumerate(result.subgraphs, 1) if subgraph.reconciliation.status == "gap"]
+    if all(subgraph.reconciliation.status == "agrees" for subgraph in result.subgraphs):
+        return [f"The totals agree in all {len(result.subgraphs)} subgraphs."]
+    return [f"Subgraph {number}: {phrases.reconciliation(subgraph)}" for number, subgraph in gaps[:3]]
+
+
+def in_order(result: Result) -> list[tuple[int, Layer]]:
+    return sorted(result.located(), key=lambda item: (item[0], item[1].position or 0, item[1].id))
+
+
+def order_known(result: Result) -> bool:
+    return all(layer.position is not None for _, layer in result.located())
+
+
+def layers(result: Result, top: int | None, order: Order = "cycles") -> Grid:
+    ranked = result.ranked()
+    shown = ranked[:top]
+    if order == "execution":
+        chosen = {(index, layer.id) for index, layer in shown}
+        shown = [(index, layer) for index, layer in in_order(result) if (index, layer.id) in chosen]
+    cycles = "Cycles" if result.source == "measured" else "Estimate" if result.estimate_basis == "compiler" else "Floor"
+    grid = Grid(["Step", "Layer", "Kind", "Name", cycles, "ms", "Share", "Cum."], "rrlnrrrr")
+    for index, layer in shown:
+        step = str(layer.position) if order == "execution" and layer.position is not None else ""
+        cumulative = percent(layer.cumulative_share) if order == "cycles" else ""
+        figures = [count(layer.cycles), millis(layer.ms), percent(layer.share), cumulative]
+        grid.rows.append(
+            [step, result.layer_label(index, layer.id), layer.kind or "", short_name(layer.name), *figures]
+        )
+        grid.bars.append(layer.cycles / (ranked[0][1].cycles or 1))
+    notes = []
+    if rest := [layer for _, layer in ranked[len(shown) :]]:
+        time, share = millis(sum(layer.ms for layer in rest)), percent(sum(layer.share for layer in rest))
+        notes.append(f"{plural(len(rest), 'other layer')}: {time} ms, {share}")
+    if len(result.subgraphs) > 1 and shown:
+        index, layer = shown[0]
+        notes.append(f"{result.layer_label(index, layer.id)} is layer {layer.id} of subgraph {index + 1}")
+    if order == "execution" and not order_known(result):
+        notes.append("In order of id: the execution order is not known")
+    grid.footer = ". ".join(notes) or None
+    return grid.without_empty_columns()
+
+
+def kinds(result: Result, most: int | None = None) -> Grid:
+    shown = result.by_type[:most] if most and len(result.by_type) > most + 1 else result.by_type
+    grid = Grid(["Kind", "Layers", "ms", "Share"], "lrrr")
+    grid.rows = [[total.kind, str(total.layers), millis(total.ms), percent(total.share)] for total in shown]
+    grid.bars = [total.cycles / (shown[0].cycles or 1) for total in shown]
+    if rest := result.by_type[len(shown) :]:
+        sums = (sum(getattr(total, name) for total in rest) for name in ("layers", "ms", "share"))
+        grid.rows.append([f"{len(rest)} other kinds", str(next(sums)), millis(next(sums)), percent(next(sums))])
+    return grid
+
+
+def call(result: Result) -> Grid:
+    grid = Grid(["Part", "ms", "Share", ""], "lrrl")
+    for part in result.call.parts if result.call else ():
+        time = "not measured" if part.ms is None else millis(part.ms)
+        share = "" if part.share is None else percent(part.share)
+        whole = part.part == "other-c7x" and part.ms and result.call and result.call.ms_of("layers") is None
+        grid.rows.append(["All C7x time" if whole else phrases.CALL_PARTS[part.part], time, share, part.note or ""])
+    return grid.without_empty_columns()
+
+
+def arm_nodes(result: Result, most: int) -> Grid:
+    grid = Grid(["Arm node", "Operator", "ms", "Splits", "Why it stayed"], "nlrll")
+    for node in result.arm_nodes[:most]:
+        time = "" if node.ms is None else millis(node.ms)
+        grid.rows.append([node.name, node.op or "", time, "yes" if node.breaks else "", node.reason or ""])
+    if rest := len(result.arm_nodes) - len(grid.rows):
+        grid.footer = f"and {plural(rest, 'more node')}"
+    return grid.without_empty_columns()
+
+
+def threads(result: Result, most: int) -> Grid:
+    grid = Grid(["Thread", "Id", "CPU s", "Of a core", "Waited s", "Switches"], "lrrrrr")
+    work = result.threads.work if result.threads else ()
+    for thread in work[:most]:
+        waited = "" if thread.wait_seconds is None else f"{thread.wait_seconds:.2f}"
+        figures = [f"{thread.cpu_seconds:.2f}", percent(thread.core_share, 0), waited, count(thread.switches)]
+        grid.rows.append([thread.name, str(thread.tid), *figures])
+    if rest := len(work) - len(grid.rows):
+        grid.footer = f"and {plural(rest, 'more working thread')}"
+    return grid.without_empty_columns()

@@ -1,0 +1,85 @@
+"""All that is known of one layer: the lines of `--layer`, and the columns of the page's table."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tidlperf.render.content import phrases
+from tidlperf.result.types import Layer, Result
+from tidlperf.units import count, listing, millis, percent, shape, size
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
+    number: float | None = None  # what a table sorts by
+
+
+def _counted(label: str, value: int | None) -> Fact | None:
+    return None if value is None else Fact(label, count(value), value)
+
+
+def _said(label: str, text: str | None) -> Fact | None:
+    return Fact(label, text) if text else None
+
+
+def _pair(value: tuple[int, int] | None) -> str | None:
+    return f"{value[0]}x{value[1]}" if value else None
+
+
+def main_facts(result: Result, layer: Layer) -> list[Fact | None]:
+    """The same places for every layer, with None where a fact is unknown."""
+    return [
+        _said("Kind", layer.kind),
+        _said("Name", layer.name),
+        _counted("Cycles" if result.source == "measured" else "Estimated cycles", layer.cycles),
+        Fact("ms", millis(layer.ms), layer.ms),
+        Fact("Share", percent(layer.share), layer.share),
+        _counted("Execution step", layer.position),
+    ]
+
+
+def more_facts(result: Result, layer: Layer) -> list[Fact | None]:
+    spread, estimate = layer.spread, layer.estimate.cycles if layer.estimate else None
+    doubt = " (implausible)" if layer.estimate_implausible else ""
+    precision = {32: "32-bit", 16: "16-bit", 8: "8-bit", 64: "64-bit"}.get(layer.bits or 0)
+    return [
+        _counted("Min", spread.min if spread else None),
+        _counted("p95", spread.p95 if spread else None),
+        _counted("Max", spread.max if spread else None),
+        _counted("First frame", layer.first_frame_cycles),
+        Fact("Floor", f"{count(layer.floor_cycles)} ({layer.floor_bound})", layer.floor_cycles)
+        if layer.floor_cycles
+        else None,
+        Fact("MMA use", percent(layer.mma_use), layer.mma_use) if layer.mma_use else None,
+        Fact("Twins' median", f"{count(layer.twin_cycles)} (of {layer.twins})", layer.twin_cycles)
+        if layer.twins
+        else None,
+        _counted("At its kind's usual rate", layer.peer_cycles),
+        Fact("Compiler's estimate", count(estimate) + doubt, estimate) if estimate else None,
+        _said("Split (inferred)", _split(layer)),
+        _said("Activation", layer.activation),
+        _said("Inputs", listing(layer.inputs, 40) if layer.inputs else None),
+        _said("Input shape", (layer.input_shape and shape(layer.input_shape)) or None),
+        _said("Output shape", (layer.output_shape and shape(layer.output_shape)) or None),
+        _said("Kernel", "global" if layer.kernel == (0, 0) else _pair(layer.kernel)),
+        _said("Stride", _pair(layer.stride)),
+        _said("Dilation", _pair(layer.dilation) if layer.dilation != (1, 1) else None),
+        _counted("Groups", layer.groups),
+        _said("Precision", precision),
+        _counted("MACs", layer.macs),
+        Fact("Ops a byte", f"{layer.ops_per_byte:,.1f}", layer.ops_per_byte) if layer.ops_per_byte else None,
+        Fact("Weights", size(layer.weight_bytes), layer.weight_bytes) if layer.weight_bytes else None,
+        _said("Output in", layer.memory),
+        _said("ONNX nodes", ", ".join(layer.onnx_nodes or ())),
+    ]
+
+
+def _split(layer: Layer) -> str | None:
+    if layer.inferred_split:
+        return phrases.split(layer.inferred_split, layer.cycles)
+    return "withheld: the timers do not add up" if "kernelOnlyCycles" in layer.counters else None
+
+
+def all_facts(result: Result, layer: Layer) -> Iterator[Fact]:
+    yield from filter(None, (*main_facts(result, layer), *more_facts(result, layer)))
+    yield from (Fact(name, count(value), value) for name, value in layer.counters.items())

@@ -1,0 +1,245 @@
+"""The sentences that every format shares."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from tidlperf.files import Input
+from tidlperf.result.types import Clock, CycleSplit, Finding, Result, Subgraph
+from tidlperf.units import layer_list, listing, millis, percent, plural, size, to_ms
+
+REFERENCES = {
+    "network-cycles": "Network Cycles",
+    "subgraph-stats": "Sub Graph Stats",
+    "tsc": "TSC Mega Cycles",
+    "execution-time": "NETWORK_EXECUTION_TIME",
+}
+SPLIT_PARTS = {
+    "kernel": "kernel",
+    "waiting": "waiting",
+    "setup": "set-up",
+    "dma_ramp": "DMA ramp",
+    "padding": "padding",
+    "cross_core": "cross-core copy",
+    "unattributed": "unattributed",
+}
+CALL_PARTS = {
+    "layers": "C7x layers",
+    "other-c7x": "Other C7x time",
+    "copy-in": "Copy in",
+    "copy-out": "Copy out",
+    "copy-out-and-printing": "Copy out and printing",
+    "arm-nodes": "Arm nodes",
+    "remainder": "Remainder",
+}
+_WALL_SOURCES = {"option": "from --wall-ms", "arm-profile": "from the profile", "example-line": "TI's example's mean"}
+_BUDGET_BASES = {
+    "call": "the call",
+    "parts": "the C7x and copy-in",
+    "network": "the C7x alone",
+    "layers": "the layers alone",
+    "estimate": "the estimate",
+}
+_GAP_HOLDS = {
+    "network-cycles": "activation, scheduling and pre-emption",
+    "tsc": "activation, scheduling and printing",
+    "subgraph-stats": "signalling, activation and cache upkeep",
+    "execution-time": "signalling, activation and cache upkeep",
+}
+
+
+def ms(cycles: float | None, result: Result) -> str:
+    return millis(None if cycles is None else to_ms(cycles, result.clock.mhz))
+
+
+def input_names(inputs: tuple[Input, ...], parts: int = 1) -> str:
+    traces = ["/".join(PurePath(item.name).parts[-parts:]) for item in inputs if item.kind == "trace"]
+    return listing(traces, 1) if traces else ""
+
+
+def title(result: Result) -> str:
+    if result.source == "estimate":
+        what = "Compiler's estimates" if result.estimate_basis == "compiler" else "Hardware floors"
+        return f"{what} for {listing((subgraph.name for subgraph in result.subgraphs), 1)}"
+    return input_names(result.inputs) or "Arm profile"
+
+
+def clock(value: Clock, soc: str | None = None) -> str:
+    origin = {
+        "option": "from --clock-mhz",
+        "log": "from the log",
+        "soc": f"default for {soc or 'the SoC'}",
+        "assumed": "assumed: set --soc or --clock-mhz",
+    }[value.source]
+    return f"{value.mhz:g} MHz ({origin})"
+
+
+def clock_of(result: Result) -> str:
+    return clock(result.clock, result.soc.name if result.soc else None)
+
+
+def frames(result: Result) -> str | None:
+    if result.source != "measured" or not result.subgraphs:
+        return None
+    subgraph = min(result.subgraphs, key=lambda subgraph: subgraph.frames_used)
+    if subgraph.frames_used == subgraph.frames:
+        return f"median of {subgraph.frames:,} frames" if subgraph.frames > 1 else "1 frame"
+    return f"median of {subgraph.frames_used:,} of {subgraph.frames:,} frames"
+
+
+def frames_left_out(subgraph: Subgraph) -> str:
+    damaged = subgraph.frames - subgraph.frames_used - subgraph.frames_warmup
+    reasons = [f"{n:,} {why}" for n, why in ((subgraph.frames_warmup, "warm-up"), (damaged, "damaged")) if n]
+    return f"{subgraph.frames_used:,} of {subgraph.frames:,} used" + (
+        f"; left out {' and '.join(reasons)}" if reasons else ""
+    )
+
+
+def heading(result: Result) -> list[str]:
+    return [part for part in (title(result), frames(result), clock_of(result) if result.subgraphs else None) if part]
+
+
+def reconciliation(subgraph: Subgraph) -> str:
+    found = subgraph.reconciliation
+    if not found.reference or not found.reference_cycles or found.gap_cycles is None:
+        missing = "Rows are missing, and the" if found.status == "incomplete" else "The"
+        return f"{missing} log has no independent total to hold the layers against."
+    share = percent(abs(found.gap_cycles) / found.reference_cycles)
+    mean = " on average" if found.reference == "execution-time" else ""
+    if found.status == "incomplete":
+        return f"Incomplete: the rows cover {percent(1 - found.gap_cycles / found.reference_cycles)} of the network."
+    if found.status == "exceeds":
+        return f"The layers exceed the network's total by {share}{mean}."
+    if found.status == "agrees":
+        return (
+            f"The totals agree: {share} lies outside the layers{mean}."
+            if found.gap_cycles >= 0
+            else "The totals agree."
+        )
+    lost = "" if subgraph.checksummed or subgraph.model_match == "ids-match" else "; or rows were lost"
+    return f"Gap: {share} lies outside the layers{mean}, in {_GAP_HOLDS[found.reference]}{lost}."
+
+
+def spread(subgraph: Subgraph, result: Result) -> str | None:
+    parts = []
+    if found := subgraph.spread:
+        parts.append(f"min {ms(found.min, result)}, p95 {ms(found.p95, result)}, max {ms(found.max, result)} ms")
+    if subgraph.first_frame_cycles is not None:
+        parts.append(f"first frame {ms(subgraph.first_frame_cycles, result)} ms")
+    return "; ".join(parts) or None
+
+
+def outliers(subgraph: Subgraph, result: Result, most: int = 3) -> str | None:
+    named = [
+        f"frame {item.frame:,} ({ms(item.total_cycles, result)} ms, "
+        f"{layer_list(item.layers) if item.layers else 'no one layer'})"
+        for item in subgraph.outliers[:most]
+    ]
+    more = subgraph.outlier_count - len(named)
+    return ", ".join(named) + (f" and {more:,} more" if more else "") if named else None
+
+
+def split(parts: CycleSplit, cycles: int, least: float = 0.005) -> str:
+    shares = ((label, (getattr(parts, name) or 0) / (cycles or 1)) for name, label in SPLIT_PARTS.items())
+    return ", ".join(f"{label} {percent(share, 0)}" for label, share in shares if share >= least)
+
+
+def network_split(result: Result) -> str | None:
+    if not result.split:
+        return None
+    withheld = sum(len(subgraph.layers) for subgraph in result.subgraphs) - result.split.layers
+    note = f" (withheld for {plural(withheld, 'layer')})" if withheld else ""
+    return split(result.split.inferred_split, result.split.cycles) + note
+
+
+def weights(result: Result) -> str | None:
+    found = result.weights
+    if not found or found.bytes is None:
+        return None
+    if found.max_on_chip_bytes is None:
+        return size(found.bytes)
+    memory = f"{size(found.msmc_bytes)} MSMC and {size(found.l2_bytes)} L2"
+    return f"{size(found.bytes)} against {memory}; at most {size(found.max_on_chip_bytes)} could stay on chip"
+
+
+def first_frame_gap(subgraph: Subgraph, result: Result) -> str | None:
+    found = subgraph.reconciliation
+    if (
+        found.first_frame_gap_cycles is None
+        or found.gap_cycles is None
+        or found.first_frame_gap_cycles <= 2 * found.gap_cycles
+    ):
+        return None
+    return (
+        f"The first frame spends {ms(found.first_frame_gap_cycles, result)} ms outside the layers, against "
+        f"{ms(found.gap_cycles, result)} ms later. That is normal: activation copies the weights once."
+    )
+
+
+def budget(result: Result) -> str | None:
+    found = result.budget
+    if not found:
+        return None
+    took = f"{millis(found.frame_ms)} ms for {_BUDGET_BASES[found.basis]}"
+    if found.met is None:
+        return f"{found.budget_ms:g} ms cannot be judged: {took} is not a true frame time. Add --wall-ms."
+    if found.met and found.basis != "call":
+        return f"{found.budget_ms:g} ms is met so far: {took}. Add --wall-ms to judge the whole call."
+    if found.met:
+        return f"{found.budget_ms:g} ms is met: {took}."
+    missed = f"{found.budget_ms:g} ms is missed: {took}."
+    if found.reachable is None:
+        return missed
+    best = f"{'at their floors' if found.floors_known else 'at no cost at all'} leave {millis(found.best_ms)} ms"
+    return f"{missed} Faster layers {'might' if found.reachable else 'cannot'} meet it: layers {best}."
+
+
+def call(result: Result) -> str:
+    found = result.call
+    if not found or not found.wall_source:
+        return "Where the call went"
+    return f"Where the call went ({millis(found.wall_ms)} ms, {_WALL_SOURCES[found.wall_source]})"
+
+
+def threads(result: Result) -> str | None:
+    found = result.threads
+    if not found:
+        return None
+    parts = [f"{found.existing:,} existed and {found.working:,} worked"]
+    parts += [f"on {plural(found.cores, 'core')}"] if found.cores else []
+    parts += [f"over {found.seconds:.1f} s"] if found.seconds else []
+    loaded = f"; loaded: {listing(found.libraries)}" if found.libraries else ""
+    variables = "; " + listing(f"{name}={value}" for name, value in found.variables.items()) if found.variables else ""
+    return " ".join(parts) + loaded + variables
+
+
+def saving(finding: Finding, result: Result) -> str:
+    cycles = finding.max_saving_cycles
+    return "saving unknown" if cycles is None else f"saves at most {ms(cycles, result)} ms"
+
+
+def facts(result: Result) -> Iterator[tuple[str, str]]:
+    """The lines under the totals, each with its label."""
+    only = result.subgraphs[0] if len(result.subgraphs) == 1 else None
+    lines = [("Budget", budget(result)), ("Frames", only and spread(only, result))]
+    lines += [
+        ("Outliers", text and (text if only else f"subgraph {number}: {text}"))
+        for number, subgraph in enumerate(result.subgraphs, 1)
+        for text in [outliers(subgraph, result)]
+    ]
+    inferred = network_split(result)
+    lines += [("Split", inferred and f"{inferred} (inferred)"), ("Weights", weights(result))]
+    return ((label, text) for label, text in lines if text)
+
+
+def hint(result: Result) -> str | None:
+    """The one input that would add most."""
+    layers = [layer for _, layer in result.located()]
+    if layers and not any(subgraph.model_match for subgraph in result.subgraphs) and result.source == "measured":
+        return "Add --model <artifacts folder> for layer names, types and the graph."
+    if (
+        any(layer.macs for layer in layers)
+        and not (result.soc and result.soc.macs_per_cycle)
+        and result.source == "measured"
+    ):
+        return "Add --soc for each layer's hardware floor and MMA use."
+    return None

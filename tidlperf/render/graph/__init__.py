@@ -1,0 +1,1 @@
+"""The timed graph: what to draw, its DOT, and its layout."""

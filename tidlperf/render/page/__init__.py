@@ -1,0 +1,1 @@
+"""The offline HTML page, with its templates, style and script."""

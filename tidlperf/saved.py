@@ -1,0 +1,86 @@
+"""The JSON report. Every later release must open what this one writes."""
+
+import json
+import re
+from typing import Any
+
+from tidlperf import codec, limits
+from tidlperf.comparison.types import Comparison
+from tidlperf.errors import InputError, unreadable
+from tidlperf.files import parse_json
+from tidlperf.result.types import Result
+
+SCHEMA = 1
+_NUMBER_LIST = re.compile(r"\[\n[-\d,\s]+\]")
+
+
+def dumps(data: Any) -> str:
+    """Indented, so that a baseline in a repository diffs well, with each list of numbers on one line."""
+    text = json.dumps(data, indent=1, allow_nan=False)
+    return _NUMBER_LIST.sub(lambda match: "".join(match[0].split()).replace(",", ", "), text) + "\n"
+
+
+def to_data(value: Result | Comparison) -> dict[str, Any]:
+    return {"schema": SCHEMA, "kind": "report" if isinstance(value, Result) else "diff", **codec.encode(value)}
+
+
+def error_json(code: str, message: str) -> str:
+    return dumps({"schema": SCHEMA, "error": {"code": code, "message": message}})
+
+
+def require_known_version(name: str, version: Any, newest: int) -> None:
+    if type(version) is not int or version < 1:
+        raise unreadable(name, "has no format version, so tidlperf did not write it")
+    if version > newest:
+        raise InputError(
+            "newer-format", f"{name}: is format {version}, and this tidlperf reads up to {newest}. Upgrade it."
+        )
+
+
+def read_report(name: str, content: bytes) -> Result:
+    data = parse_json(name, content)
+    require_known_version(name, data.get("schema") if isinstance(data, dict) else None, SCHEMA)
+    if "error" in data or data.get("kind") == "diff":
+        what = "an error" if "error" in data else "a diff"
+        raise unreadable(name, f"holds {what}, not a report", "Save one with: tidlperf report TRACE -o report.json")
+    try:
+        result = codec.decode(Result, data)
+        _check(result)
+    except codec.ShapeError as error:
+        raise unreadable(name, f"is a damaged report ({error})", "Make it again from the trace.") from None
+    return result
+
+
+def _check(result: Result) -> None:
+    """What the types cannot say, and the renderers rely on."""
+    layers = [layer for _, layer in result.located()]
+    ids = [{layer.id for layer in subgraph.layers} for subgraph in result.subgraphs]
+    totals = [n.total_cycles for n in result.networks] + [s.total_cycles for s in result.subgraphs]
+    largest = limits.LAYER_CYCLES * limits.ROWS
+    rules = {
+        "the clock": 1 <= result.clock.mhz <= 100_000,
+        "the networks": {s.network for s in result.subgraphs} == set(range(len(result.networks))),
+        "the layer ids": all(0 < len(own) == len(s.layers) for own, s in zip(ids, result.subgraphs, strict=True)),
+        "the cycles": all(
+            0 <= value < largest for layer in layers for value in (layer.cycles, layer.ms, *layer.samples)
+        ),
+        "the totals": all(0 <= total < largest for total in totals),
+        "the shares": all(0 <= layer.share <= 1 for layer in layers),
+        "the frame samples": all(
+            len(layer.samples) == len(s.sample_frames) <= 200 and len(s.sample_references) <= 200
+            for s in result.subgraphs
+            for layer in s.layers
+        ),
+        "the reconciliations": all(
+            None not in (s.reconciliation.reference_cycles, s.reconciliation.gap_cycles)
+            for s in result.subgraphs
+            if s.reconciliation.reference
+        ),
+        "the findings": all(
+            len(f.layers) == len(f.layer_subgraphs) and all(0 <= index < len(ids) for index in f.layer_subgraphs)
+            for f in result.findings
+        ),
+        "the SoC": not result.soc or bool(result.soc.candidates),
+    }
+    if broken := [what for what, holds in rules.items() if not holds]:
+        raise codec.ShapeError(f"{broken[0]} cannot be right")

@@ -1,0 +1,1 @@
+"""Which run, network and subgraph each table belongs to."""

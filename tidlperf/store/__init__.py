@@ -1,1 +1,0 @@
-"""What users keep: versioned JSON reports and tickets, written and read back."""

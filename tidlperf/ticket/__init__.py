@@ -1,0 +1,1 @@
+"""A zip for TI's support: redacted, written, and read back."""

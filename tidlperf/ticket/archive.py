@@ -1,0 +1,175 @@
+"""A ticket's zip, written and read back. Every later release must open what this one writes."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from tidlperf import codec, limits
+from tidlperf.analysis.analyze import Inputs
+from tidlperf.analysis.options import Options
+from tidlperf.errors import UsageError, too_large, unreadable
+from tidlperf.files import parse_json
+from tidlperf.model.types import Model
+from tidlperf.result.types import Notice
+from tidlperf.saved import dumps, require_known_version
+from tidlperf.trace.arm_profile import ArmProfile
+from tidlperf.trace.printing import table_lines
+from tidlperf.trace.reader import read_log
+from tidlperf.trace.types import Facts, Log
+from tidlperf.version import __version__
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+INPUTS = "inputs.json"
+Level = Literal["paths", "names", "all"]
+_AGAIN = "Ask for the ticket again, as tidlperf wrote it."
+
+
+@dataclass(frozen=True)
+class StoredLog:
+    member: str
+    facts: Facts
+
+
+@dataclass(frozen=True)
+class StoredInputs:
+    """All that the analysis takes, but for the tables, which are in TI's format beside it."""
+
+    logs: tuple[StoredLog, ...]
+    model: Model
+    profile: ArmProfile | None
+    options: Options
+    carried: tuple[Notice, ...] = ()
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    bytes: int
+    sha256: str
+    redacted: bool = True
+
+
+@dataclass(frozen=True)
+class HeldFrames:
+    subgraph: str
+    of: int
+    frames: tuple[int, ...]  # numbered as in the original log
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: int
+    tool_version: str
+    redaction: Level
+    frames: tuple[HeldFrames, ...]
+    members: tuple[Member, ...]
+
+
+def input_members(inputs: Inputs) -> dict[str, bytes]:
+    members = {log.source.name: "".join(f"{line}\n" for line in _log_lines(log)).encode() for log in inputs.logs}
+    logs = tuple(StoredLog(log.source.name, log.facts) for log in inputs.logs)
+    stored = StoredInputs(logs, inputs.model, inputs.profile, inputs.options, inputs.carried)
+    return members | {INPUTS: dumps(codec.encode(stored)).encode()}
+
+
+def _log_lines(log: Log) -> Iterator[str]:
+    for number, run in enumerate(log.runs):
+        if number:
+            yield f"# tidlperf-run {FORMAT} {{}}"
+        for table, following in zip(run.tables, (*run.tables[1:], None), strict=True):
+            yield f"# tidlperf-table {FORMAT} {json.dumps(codec.encode(table.label))}"
+            yield from table_lines(table)
+            if table.mean and (following is None or following.mean != table.mean):
+                yield f"# NETWORK_EXECUTION_TIME = {table.mean.ms:8.2f} (in ms, c7x @1GHz)"
+
+
+def read_inputs(name: str, members: Mapping[str, bytes]) -> Inputs:
+    stored: StoredInputs = _decoded(name, StoredInputs, parse_json(name, _member(name, members, INPUTS)))
+    try:
+        stored.options.check()
+    except UsageError as error:
+        raise unreadable(name, f"is a damaged ticket ({error.message.rstrip('.')})", _AGAIN) from None
+    if len({log.member for log in stored.logs}) < len(stored.logs):
+        raise unreadable(name, "is a damaged ticket (it lists a trace twice)", _AGAIN)
+    logs = (
+        replace(read_log(log.member, io.BytesIO(_member(name, members, log.member))), facts=log.facts)
+        for log in stored.logs
+    )
+    return Inputs(tuple(logs), stored.model, stored.profile, stored.options, stored.carried)
+
+
+def pack(members: Mapping[str, bytes], unredacted: set[str], level: Level, frames: tuple[HeldFrames, ...]) -> bytes:
+    listed = tuple(
+        Member(name, len(content), hashlib.sha256(content).hexdigest(), name not in unredacted)
+        for name, content in members.items()
+    )
+    manifest = dumps(codec.encode(Manifest(FORMAT, __version__, level, frames, listed))).encode()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in {**members, MANIFEST: manifest}.items():
+            entry = zipfile.ZipInfo(name)  # with its fixed date, the same inputs give the same bytes
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return packed.getvalue()
+
+
+def unpack(name: str, content: bytes) -> dict[str, bytes]:
+    """Every member, in memory. Nothing is extracted, so a member's name is only ever a key."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            entries = archive.infolist()
+            if len(entries) > limits.TICKET_MEMBERS:
+                raise too_large(name, "members", limits.TICKET_MEMBERS)
+            if sum(entry.file_size for entry in entries) > limits.TICKET_UNPACKED_BYTES:
+                raise too_large(name, "bytes when unpacked", limits.TICKET_UNPACKED_BYTES)
+            members = {}
+            for entry in entries:
+                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise NotImplementedError("a packing whose output cannot be bounded")
+                with archive.open(entry) as member:
+                    members[entry.filename] = member.read(entry.file_size + 1)  # the stated size may be a lie
+            return members
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        NotImplementedError,
+        RuntimeError,
+        EOFError,
+        ValueError,
+        OverflowError,
+    ) as error:
+        raise unreadable(name, f"is a zip that cannot be read ({str(error)[:80]})", _AGAIN) from None
+
+
+def read_ticket(name: str, content: bytes) -> Inputs:
+    members = unpack(name, content)
+    if MANIFEST not in members:
+        raise unreadable(name, "is a zip, but not a tidlperf ticket", "Unpack it, and pass the log inside.")
+    data = parse_json(name, members[MANIFEST])
+    require_known_version(name, data.get("format") if isinstance(data, dict) else None, FORMAT)
+    manifest: Manifest = _decoded(name, Manifest, data)
+    # The user's own attachments are no input, so they may be taken out.
+    checked = {member.name: member.sha256 for member in manifest.members if member.redacted}
+    for member, sha256 in checked.items():
+        if hashlib.sha256(_member(name, members, member)).hexdigest() != sha256:
+            raise unreadable(name, f"was changed after it was made ({member} does not match its hash)", _AGAIN)
+    return read_inputs(name, {member: members[member] for member in checked})
+
+
+def _member(name: str, members: Mapping[str, bytes], member: str) -> bytes:
+    if member not in members:
+        raise unreadable(name, f"is a ticket without its {member}", _AGAIN)
+    return members[member]
+
+
+def _decoded(name: str, cls: type, data: Any) -> Any:
+    try:
+        return codec.decode(cls, data)
+    except codec.ShapeError as error:
+        raise unreadable(name, f"is a damaged ticket ({error})", _AGAIN) from None

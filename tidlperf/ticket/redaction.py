@@ -1,0 +1,298 @@
+"""Maps an analysis's inputs to clean ones, to be analyzed again.
+
+Each value is rebuilt from fields named here, so a field added later stays behind until someone allows it.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
+
+from tidlperf.analysis.analyze import Inputs
+from tidlperf.analysis.call.arm import reason_of
+from tidlperf.analysis.options import Options
+from tidlperf.files import Input
+from tidlperf.layer_types import TYPE_NAMES
+from tidlperf.model.config import KNOWN_KEYS, NAME_LIST_KEYS
+from tidlperf.model.types import (
+    Estimate,
+    Model,
+    ModelLayer,
+    ModelSubgraph,
+    Node,
+    Partition,
+    Problem,
+    Setting,
+    Suggestion,
+)
+from tidlperf.result.types import Notice
+from tidlperf.socs import find_soc, part_name
+from tidlperf.ticket import privacy, vocabulary
+from tidlperf.ticket.archive import Level
+from tidlperf.trace.arm_profile import ArmProfile, ProfiledNode
+from tidlperf.trace.header import KNOWN_COLUMNS
+from tidlperf.trace.recording import Recording, ThreadSample
+from tidlperf.trace.types import Facts, Label, Log, Run, Sign, Table
+
+_NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
+RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
+_VARIABLE = re.compile(r"SOC|TIDL_RT_[A-Z_]{1,40}|(?:OMP|GOMP|KMP|MKL|BLIS|OPENBLAS|GOTO|NUMEXPR|TF|TVM)_[A-Z_]{1,40}")
+_COUNTER = re.compile(r"[A-Za-z0-9]{1,40}(?:Cycles|Bytes)")
+_WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
+_PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")
+_PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
+_SESSIONS = ("onnxrt", "tflitert", "tvmdlr", "tvmrt", "tidlrt")
+_DETECTION_KEYS = ("meta_arch_type", "metaArchType", "confidence_threshold", "top_k", "keep_top_k")
+# Their sentences hold no text of the user's, and the ticket's labelled tables would not raise them again.
+_CARRIED_CODES = ("split-guessed", "split-slipped", "subgraph-missing")
+
+
+class Redactor:
+    def __init__(self, inputs: Inputs, level: Level, paths: Iterable[str], people: Iterable[str]) -> None:
+        self.level = level
+        self.key: dict[str, str] = {}  # alias to original
+        self._aliases: dict[str, dict[str, str]] = {}
+        self._names = privacy.model_names(inputs)
+        found_people, folders = privacy.places(inputs, paths)
+        if level == "paths":
+            # A folder may well be named for the model, whose names stay at this level.
+            folders = privacy.Secrets(folders).without(map(privacy.without_places, self._names))
+            self.secrets = privacy.Secrets({*people, *found_people, *folders})
+        else:
+            stems = {PurePath(path).stem for path in folders}
+            self.secrets = privacy.Secrets({*people, *found_people, *folders, *stems, *self._names})
+
+    def name(self, kind: str, text: str) -> str:
+        if self.level == "paths":
+            clean = self.secrets.replaced(privacy.without_homes(text), {})
+            # Two subgraphs must not end up with one name.
+            return clean if clean == text or kind != "subgraph" else self._alias(kind, text)
+        return self._alias(kind, text)
+
+    def _alias(self, kind: str, text: str) -> str:
+        """Numbered in the order met: the hash of a common name could be guessed."""
+        own = self._aliases.setdefault(kind, {})
+        if text not in own:
+            own[text] = f"{kind}#{len(own) + 1}"
+            self.key[own[text]] = text
+        return own[text]
+
+    def prose(self, text: str) -> str:
+        """The user's own words, less what is known to be private."""
+        aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
+        # Whole names first: two that differ only in punctuation are different things.
+        text = _PROSE_WORD.sub(lambda word: word[0] if word[0].isalnum() else aliases.get(word[0], word[0]), text)
+        return self.secrets.replaced(privacy.without_paths(text, self._names), aliases)
+
+    def diagnostic(self, text: str) -> str:
+        """TI's words about a layer, which quote names. Past `paths`, only known words and small figures stay."""
+        if self.level == "paths":
+            return self.prose(text)
+
+        def word(match: re.Match[str]) -> str:
+            bare = match[0].rstrip(".")
+            parts = re.sub(r"^TIDL_|(?<=\w)Layer$", "", bare).lower().split("/")
+            known = all(part in vocabulary.DIAGNOSTICS for part in parts)
+            if known or (_PLAIN_FIGURE.fullmatch(bare) and (bare not in self._names or len(bare) < 2)):
+                return match[0]
+            return self._alias("tensor", bare) if bare in self._names else "..."
+
+        return _WORD.sub(word, text[:1000])
+
+    def _known(self, kind: str, text: str | None, allowed: Iterable[str]) -> str | None:
+        if text is None or self.level == "all":
+            return None
+        return text if text.lower() in allowed else self.name(kind, text)
+
+    def inputs(self, inputs: Inputs, labels: Mapping[Table, Label], warnings: Iterable[Notice]) -> Inputs:
+        """Only the tables in `labels` go."""
+        model = self._model(inputs.model)
+        logs = [log for log in inputs.logs if not log.runs or any(t in labels for run in log.runs for t in run.tables)]
+        logs = logs or list(inputs.logs)
+        names = ["trace.txt"] if len(logs) == 1 else [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
+        given = inputs.options
+        return Inputs(
+            tuple(self._log(log, name, labels) for log, name in zip(logs, names, strict=True)),
+            model,
+            inputs.profile and self._profile(inputs.profile),
+            Options(
+                part_name(given.soc),
+                given.clock_mhz,
+                given.warmup,
+                budget_ms=given.budget_ms,
+                wall_ms=given.wall_ms,
+            ),
+            tuple(Notice(n.code, n.message, n.severity) for n in warnings if n.code in _CARRIED_CODES),
+        )
+
+    def _log(self, log: Log, name: str, labels: Mapping[Table, Label]) -> Log:
+        runs = [tuple(self._table(table, labels[table]) for table in run.tables if table in labels) for run in log.runs]
+        facts = log.facts
+        # Line numbers are of the original log, which does not go.
+        signs = [Sign(sign.kind, 0, sign.value, sign.count) for sign in facts.signs]
+        if log.runs and not any(runs):
+            signs.append(Sign("emulation", 0))
+        clean = Facts(
+            tuple(signs),
+            facts.offloaded_nodes,
+            facts.total_nodes,
+            facts.example_total_ms,
+            facts.example_offload_ms,
+            facts.recording and self._recording(facts.recording),
+        )
+        return Log(Input(name, "trace", 0, None), tuple(Run(tables) for tables in runs if tables), clean)
+
+    def _table(self, table: Table, label: Label) -> Table:
+        kept = [i for i, name in enumerate(table.columns) if not (self.level == "all" and name == "LayerType")]
+        return Table(
+            0,
+            tuple(self._column(table.columns[index]) for index in kept),
+            table.ids,
+            table.cells[kept],
+            table.printed_sum,
+            table.network_cycles,
+            table.call,
+            table.tsc_cycles,
+            table.mean,
+            label=Label(self.name("subgraph", label.subgraph), label.network, label.last_frame, label.broken),
+        )
+
+    def _column(self, name: str) -> str:
+        private = next(self.secrets.spans(name), None) or (self.level != "paths" and not _COUNTER.fullmatch(name))
+        return self._alias("column", name).replace("#", "") if private and name not in KNOWN_COLUMNS else name
+
+    def _recording(self, recording: Recording) -> Recording:
+        soc, release = find_soc(recording.soc), RELEASE.search(recording.sdk or "")
+        variables = {
+            name: value
+            for name, value in recording.variables.items()
+            if _VARIABLE.fullmatch(name) and (_NUMBER.fullmatch(value) or find_soc(value))
+        }
+        marks = (mark for mark in vocabulary.LIBRARY_MARKS if any(mark in name.lower() for name in recording.libraries))
+        return Recording(
+            machine=self.prose(recording.machine) if recording.machine and self.level == "paths" else None,
+            architecture=recording.architecture if recording.architecture in ("aarch64", "x86_64") else None,
+            soc=soc.name if soc else None,
+            c7x_mhz=recording.c7x_mhz,
+            sdk=release[0] if release else None,
+            cores=recording.cores,
+            variables=variables,
+            libraries=tuple(marks),
+            threads=tuple(self._thread(thread) for thread in recording.threads),
+            busy_threads=recording.busy_threads,
+            seconds=recording.seconds,
+            exit_status=recording.exit_status,
+        )
+
+    def _thread(self, thread: ThreadSample) -> ThreadSample:
+        # A thread is named for its command.
+        name = thread.name if thread.name in vocabulary.THREAD_NAMES else self._alias("thread", thread.name)
+        return ThreadSample(thread.pid, thread.tid, name, thread.cpu_seconds, thread.wait_seconds, thread.switches)
+
+    def _profile(self, profile: ArmProfile) -> ArmProfile:
+        nodes = tuple(
+            ProfiledNode(
+                self.name("node", n.name),
+                None if n.offloaded else self._known("op", n.op, vocabulary.OPERATORS),
+                n.ms,
+                n.offloaded,
+            )
+            for n in profile.nodes
+        )
+        return ArmProfile(
+            Input("arm-profile", "arm-profile", profile.source.bytes, None),
+            profile.calls,
+            profile.wall_ms,
+            nodes,
+            profile.arm_ms,
+            profile.offloaded_ms,
+            profile.copy_in_ms,
+            profile.process_ms,
+            profile.copy_out_ms,
+            profile.threads,
+            profile.working_threads,
+        )
+
+    def _model(self, model: Model) -> Model:
+        subgraphs = tuple(
+            ModelSubgraph(
+                self.name("subgraph", s.name),
+                tuple(filter(None, map(self._layer, s.layers))),
+                s.ids_checked,
+                s.multi_core,
+            )
+            for s in model.subgraphs
+        )
+        described = tuple(Input(self._file(item.name), item.kind, item.bytes, item.sha256) for item in model.inputs)
+        return Model(
+            subgraphs,
+            self._partition(model.partition),
+            tuple(filter(None, map(self._setting, model.settings))),
+            tuple(map(self._suggestion, model.suggestions)) if self.level != "all" else (),
+            tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),
+            described if self.level == "paths" else (),  # a hash would tell a public model
+        )
+
+    def _file(self, path: str) -> str:
+        return self.name("file", PurePath(path).name)
+
+    def _layer(self, layer: ModelLayer) -> ModelLayer | None:
+        if self.level == "all":
+            return None if layer.type in ("Data", "ConstData") else ModelLayer(layer.id)
+        estimate = layer.estimate
+        return ModelLayer(
+            id=layer.id,
+            data_id=layer.data_id,
+            name=layer.name and self.name("tensor", layer.name),
+            type=self._known("type", layer.type, {name.lower() for name in TYPE_NAMES}),
+            activation=self._known("activation", layer.activation, vocabulary.ACTIVATIONS),
+            inputs=layer.inputs,
+            input_shape=layer.input_shape,
+            output_shape=layer.output_shape,
+            kernel=layer.kernel,
+            stride=layer.stride,
+            dilation=layer.dilation,
+            groups=layer.groups,
+            in_channels=layer.in_channels,
+            out_channels=layer.out_channels,
+            pooling=layer.pooling,
+            bits=layer.bits,
+            weight_bits=layer.weight_bits,
+            macs=layer.macs,
+            position=layer.position,
+            memory=layer.memory,
+            estimate=estimate
+            and Estimate(estimate.cycles, estimate.input_bytes, estimate.output_bytes, estimate.weight_bytes),
+            onnx_nodes=layer.onnx_nodes and tuple(self.name("node", node) for node in layer.onnx_nodes),
+        )
+
+    def _partition(self, partition: Partition) -> Partition:
+        offloaded = {index for indices in partition.offloaded or () for index in indices}
+        nodes = tuple(
+            Node(
+                node.index,
+                node.name and self.name("node", node.name),
+                self._known("op", node.op, vocabulary.OPERATORS),
+                node.inputs,
+                self.diagnostic(reason) if node.index not in offloaded and (reason := reason_of(node.note)) else None,
+            )
+            for node in (partition.nodes if self.level != "all" else ())
+        )
+        names = tuple(self.name("subgraph", name) for name in partition.names)
+        return Partition(partition.offloaded, names, partition.node_count or len(partition.nodes) or None, nodes)
+
+    def _suggestion(self, suggestion: Suggestion) -> Suggestion:
+        first, _, rest = suggestion.text.partition(" ")
+        named = first in self._names or not first.isalpha()
+        text = f"{self.name('tensor', first)} {self.diagnostic(rest)}" if named else self.diagnostic(suggestion.text)
+        return Suggestion(self._known("type", suggestion.type, {name.lower() for name in TYPE_NAMES}) or "", text)
+
+    def _setting(self, setting: Setting) -> Setting | None:
+        key, value = setting.key, setting.value
+        if key not in KNOWN_KEYS or (self.level == "all" and key in (*NAME_LIST_KEYS, *_DETECTION_KEYS)):
+            return None
+        if key in NAME_LIST_KEYS:
+            kind = "node" if key.startswith("deny") else "tensor"
+            value = ", ".join(self._known(kind, part.strip(), vocabulary.OPERATORS) or "" for part in value.split(","))
+        elif not (_NUMBER.fullmatch(value) or RELEASE.fullmatch(value) or find_soc(value) or value in _SESSIONS):
+            return None
+        return Setting(setting.kind, key, value, f"{setting.kind} config")

@@ -1,0 +1,144 @@
+"""Makes a ticket: redact, analyze again as the receiver will, render, search for leaks, and only then write."""
+
+import contextlib
+import getpass
+import platform
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tidlperf import limits, saved
+from tidlperf.analysis.analyze import Analysis, Inputs, analyze
+from tidlperf.errors import InputError
+from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
+from tidlperf.render.content import blocks
+from tidlperf.render.graph import dot
+from tidlperf.render.graph.fold import graph_view
+from tidlperf.render.graph.layout import lay_out
+from tidlperf.render.page import html
+from tidlperf.result.types import Result
+from tidlperf.ticket import archive, post
+from tidlperf.ticket.archive import HeldFrames, Level
+from tidlperf.ticket.frames import choose_frames
+from tidlperf.ticket.redaction import RELEASE, Redactor
+from tidlperf.trace.types import Label, Table
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """What `Report.ticket` wrote."""
+
+    path: Path
+    key_path: Path | None
+    """The file that maps aliases back to names. Keep it; never attach it."""
+    members: tuple[str, ...]
+    missing: tuple[str, ...]
+    """What TI asks for that the ticket lacks, each with how to get it."""
+    frames: str
+    summary: str
+    """The Markdown to paste as the post."""
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    level: Level
+    sdk: str | None
+    note: str | None
+    attachments: tuple[Path, ...]
+    force: bool
+
+
+def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], request: Request) -> Ticket:
+    key_path = request.path.parent / f"{request.path.stem}.key.json" if request.level != "paths" else None
+    for target in filter(None, (request.path, key_path)):
+        refuse_overwriting(target, [*sources, *request.attachments])
+        if target.exists() and not request.force:
+            raise InputError("unwritable", f"{path_text(target)}: exists. Use --force to replace it, or another name.")
+    paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
+    redactor = Redactor(inputs, request.level, paths, _this_user_and_host())
+    clean, frames = _redact(inputs, analysis, redactor)
+    members = archive.input_members(clean)
+    received = archive.read_inputs(path_text(request.path), members)
+    result = analyze(received, table_required=False).result
+    sdk, note = (text and redactor.prose(path_text(text)) for text in (request.sdk, request.note))
+    summary = post.summary(result, received, request.level, frames, _as_release(request.sdk) or sdk, note)
+    members = {"summary.md": summary.encode()} | _rendered(result) | members
+    attached = _attachments(request.attachments, redactor)
+    content = archive.pack(members | attached, set(attached), request.level, frames)
+    _check(request.path, content, redactor, set(attached))
+    key = saved.dumps({"format": 1, "aliases": redactor.key}).encode()
+    with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
+        write_whole(request.path, content)
+    missing = post.missing(result, received, sdk, [path.suffix.lower() for path in request.attachments])
+    names = (*members, *attached, archive.MANIFEST)
+    return Ticket(request.path, key_path, names, tuple(missing), post.held_frames(frames), summary)
+
+
+def _as_release(text: str | None) -> str | None:
+    """A release has four numbers too, and must not be taken for an address."""
+    return text if text and RELEASE.fullmatch(text) else None
+
+
+def _this_user_and_host() -> list[str]:
+    names = [platform.node()]
+    with contextlib.suppress(OSError, KeyError, ImportError):
+        names.append(getpass.getuser())
+    return names
+
+
+def _redact(inputs: Inputs, analysis: Analysis, redactor: Redactor) -> tuple[Inputs, tuple[HeldFrames, ...]]:
+    chosen = choose_frames(analysis.measured)
+    labels: dict[Table, Label] = {}
+    for item, frames in zip(analysis.measured, chosen, strict=True):
+        for table in (frame.table for frame in frames.values()):
+            last_frame = bool(table.label and table.label.last_frame)
+            labels[table] = Label(item.subgraph.name, item.subgraph.network, last_frame, bool(table.broken_line))
+    clean = redactor.inputs(inputs, labels, analysis.result.warnings)
+    held = tuple(
+        HeldFrames(redactor.name("subgraph", item.subgraph.name), item.subgraph.frames, tuple(frames))
+        for item, frames in zip(analysis.measured, chosen, strict=True)
+    )
+    if any(len(item.frames) < item.of for item in held):
+        # Only each log's first warm-up frame went, and a mean covers tables that did not.
+        warmup = clean.options.warmup
+        clean = replace(clean, options=replace(clean.options, warmup=warmup and 1))
+        for table in (table for log in clean.logs for run in log.runs for table in run.tables):
+            table.mean = None
+    return clean, held
+
+
+def _rendered(result: Result) -> dict[str, bytes]:
+    members = {
+        "report.html": html.report_page(result, blocks.TOP).encode(),
+        "report.json": saved.dumps(saved.to_data(result)).encode(),
+    }
+    if result.subgraphs:
+        members["graph.svg"] = lay_out(dot.timed_graph(result, graph_view(result)).source, "svg")
+    if result.settings:
+        members["settings.txt"] = post.settings(result).encode()
+    return members
+
+
+def _attachments(paths: Sequence[Path], redactor: Redactor) -> dict[str, bytes]:
+    attached = {}
+    for number, path in enumerate(paths, 1):
+        suffix = path.suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", path.suffix) else ""
+        name = re.sub(r"[^\w.#-]", "_", redactor.name("file", path_text(path.stem))).replace("#", "")
+        attached[f"not-redacted/{number}-{name}{suffix}"] = read_bytes(path, limits.TICKET_UNPACKED_BYTES // 2)
+    return attached
+
+
+def _check(path: Path, content: bytes, redactor: Redactor, attached: set[str]) -> None:
+    name = path_text(path)
+    if len(content) > limits.TICKET_BYTES:
+        step = "Attach less, or send large files apart." if attached else "Pick one subgraph with --subgraph."
+        raise InputError("too-large", f"{name}: would be {len(content) / 1e6:.0f} MB, and GitHub takes 25. {step}")
+    for member, own in archive.unpack(name, content).items():
+        if member not in attached and (secret := redactor.secrets.found_in(member, own)):
+            raise InputError(
+                "redaction-failed",
+                f"{name}: was not written, because {member} would hold the private text {secret!r}. "
+                "Try a stricter --redact, and report this as a bug.",
+            )
