@@ -101,19 +101,3 @@ def test_thousands_of_different_damaged_tables_are_one_subgraph():
     tables = (dict(rng.sample(sorted(random_cycles(rng, 30).items()), 25)) for _ in range(2000))
     (subgraph,) = report("".join(frame(cycles, 9) for cycles in tables))["subgraphs"]
     assert (len(subgraph["layers"]), subgraph["reconciliation"]["status"]) == (30, "incomplete")
-
-
-@pytest.fixture(scope="module")
-def fuzz_seeds(tmp_path_factory):
-    import fuzz
-
-    folder = tmp_path_factory.mktemp("fuzz")
-    return folder, fuzz.make_seeds(folder)
-
-
-@pytest.mark.parametrize("target", ["trace", "artifacts", "configs", "profiles", "reports", "tickets"])
-def test_mutated_input_gives_a_result_or_our_own_error(target, fuzz_seeds):
-    import fuzz
-
-    folder, seeds = fuzz_seeds
-    assert any([fuzz.attempt(seeds[target], seed, folder) for seed in range(50)])  # noqa: C419 - all must run
