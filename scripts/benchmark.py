@@ -14,7 +14,7 @@ import synthetic
 
 from tidlperf.analysis.analyze import Inputs, analyze
 from tidlperf.analysis.options import Options
-from tidlperf.comparison.diff import compare
+from tidlperf.comparison.diff import diff_results
 from tidlperf.model.reader import read_model
 from tidlperf.render.formats import View, report_bytes
 from tidlperf.trace.reader import read_log
@@ -49,7 +49,7 @@ def stages(layers, frames):
     times["analysis"], analysis = timed(lambda: analyze(Inputs((log,), model, options=Options(soc="TDA4VM"))))
     times["graph"], _ = timed(lambda: report_bytes(analysis.result, "svg", View()))
     times["HTML"], page = timed(lambda: report_bytes(analysis.result, "html", View()))
-    times["diff"], _ = timed(lambda: compare(analysis.result, analysis.result))
+    times["diff"], _ = timed(lambda: diff_results(analysis.result, analysis.result))
     return times, len(page)
 
 

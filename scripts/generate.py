@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.codec import stored_fields
-from tidlperf.comparison.types import Comparison
+from tidlperf.comparison.types import Difference
 from tidlperf.result.types import Result
 from tidlperf.saved import SCHEMA
 
@@ -57,10 +57,10 @@ def _schema_of(hint, definitions):
 def _object(cls, definitions):
     fields = stored_fields(cls)
     described = {} if cls.__doc__.startswith(f"{cls.__name__}(") else {"description": inspect.cleandoc(cls.__doc__)}
-    properties = {name: _schema_of(hint, definitions) for name, hint, _ in fields}
+    properties = {field.key: _schema_of(field.hint, definitions) for field in fields}
     return described | {
         "type": "object",
-        "required": [name for name, _, needed in fields if needed],
+        "required": [field.key for field in fields if field.required],
         "properties": properties,
     }
 
@@ -88,7 +88,7 @@ def findings_page():
 def generated():
     return {
         ROOT / "tidlperf/schemas/report.json": schema(Result, "report"),
-        ROOT / "tidlperf/schemas/diff.json": schema(Comparison, "diff"),
+        ROOT / "tidlperf/schemas/diff.json": schema(Difference, "diff"),
         ROOT / "docs/findings.md": findings_page(),
     }
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from tidlperf.analysis.analyze import Inputs, analyze
-from tidlperf.comparison.diff import compare
+from tidlperf.comparison.diff import diff_results
 from tidlperf.files import Input
 from tidlperf.trace.types import Log, Run, Table
 
@@ -31,11 +31,11 @@ def simulate(pairs, seed=1):
     for _ in range(pairs):
         base = rng.uniform(20_000, 900_000, LAYERS)
         before, target = run(rng, base), int(rng.integers(LAYERS))
-        unchanged = compare(before, run(rng, base))
+        unchanged = diff_results(before, run(rng, base))
         false_layers += any(layer.verdict != "same" for layer in unchanged.subgraphs[0].layers)
         false_totals += unchanged.verdict != "same"
         base[target] *= 1 + CHANGE
-        changed = compare(before, run(rng, base)).subgraphs[0].layers
+        changed = diff_results(before, run(rng, base)).subgraphs[0].layers
         found += any(layer.before_id == target + 1 and layer.verdict == "slower" for layer in changed)
     return false_layers / pairs, false_totals / pairs, found / pairs
 

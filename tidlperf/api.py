@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tidlperf import saved
 from tidlperf.analysis.options import Options
-from tidlperf.comparison.diff import compare
+from tidlperf.comparison.diff import diff_results
 from tidlperf.comparison.gate import exceeds
 from tidlperf.errors import usage
 from tidlperf.files import refuse_overwriting, write_whole
@@ -131,7 +131,7 @@ class Report:
         return saved.to_data(self._result)
 
     def plot_layers(self, ax: Axes | None = None, *, top: int = blocks.TOP) -> Axes:
-        """The slowest layers, each split into where its cycles went (inferred)."""
+        """The slowest layers, each with the breakdown of its cycles (inferred)."""
         return _plot("plot_layers", self._result, ax, top)
 
     def plot_by_type(self, ax: Axes | None = None) -> Axes:
@@ -195,38 +195,38 @@ class Diff:
     """Two runs compared, from `diff`. In a notebook it shows itself as a short summary."""
 
     def __init__(self, before: Report, after: Report) -> None:
-        self._comparison = compare(before._result, after._result)
+        self._difference = diff_results(before._result, after._result)
         self._paths = before._loaded.paths + after._loaded.paths
 
     @property
     def verdict(self) -> str:
         """For the whole inference: `slower`, `faster`, `same`, or `unknown` when the frames are too few."""
-        return self._comparison.verdict
+        return self._difference.verdict
 
     @property
     def layers(self) -> DataFrame:
         """One row a layer, largest change first. Empty when the layers could not be aligned."""
-        return _table(records.change_records(self._comparison))
+        return _table(records.change_records(self._difference))
 
     def slower_by_more_than(self, percent: float) -> bool:
         """What `--fail-above` decides. Raises `InputError` when a side is incomplete or invalid."""
-        return exceeds(self._comparison, percent)
+        return exceeds(self._difference, percent)
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, under the JSON's keys."""
-        return saved.to_data(self._comparison)
+        return saved.to_data(self._difference)
 
     def plot_waterfall(self, ax: Axes | None = None) -> Axes:
         """The layers that explain the change, adding up to it."""
-        return _plot("plot_waterfall", self._comparison, ax)
+        return _plot("plot_waterfall", self._difference, ax)
 
     def save(self, path: Source, *, format: str | None = None) -> Path:
         """Write text, md, html, json or csv. The extension picks the format."""
         form = formats.choose_format(Path(path), format, formats.DOCUMENTS)
-        return _save(Path(path), formats.diff_bytes(self._comparison, form, formats.View()), self._paths)
+        return _save(Path(path), formats.diff_bytes(self._difference, form, formats.View()), self._paths)
 
     def __repr__(self) -> str:
-        return formats.diff_bytes(self._comparison, "text", formats.View()).decode().rstrip()
+        return formats.diff_bytes(self._difference, "text", formats.View()).decode().rstrip()
 
     def _repr_html_(self) -> str:
-        return _summary(diff_blocks.diff_blocks(self._comparison))
+        return _summary(diff_blocks.diff_blocks(self._difference))

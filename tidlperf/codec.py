@@ -8,24 +8,42 @@ import functools
 import math
 import types
 import typing
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
-NOT_STORED = {"stored": False}
 _LARGEST = 2**128
+
+# Metadata for a dataclass's fields.
+NOT_STORED = {"stored": False}
+OPEN_SET = {"open": True}  # a Literal to which later releases add, so any text is read
+
+
+def stored_as(key: str) -> dict[str, str]:
+    """For a field whose released key is not its name."""
+    return {"key": key}
 
 
 class ShapeError(ValueError):
     """A value that does not fit its annotation; the text says where."""
 
 
+class StoredField(NamedTuple):
+    name: str
+    key: str
+    hint: Any
+    required: bool
+
+
 @functools.cache
-def stored_fields(cls: type) -> tuple[tuple[str, Any, bool], ...]:
-    """The name and annotation of each stored field, and whether it must be present."""
+def stored_fields(cls: type) -> tuple[StoredField, ...]:
     hints = typing.get_type_hints(cls)
-    missing = dataclasses.MISSING
     return tuple(
-        (field.name, hints[field.name], field.default is missing and field.default_factory is missing)
+        StoredField(
+            name=field.name,
+            key=field.metadata.get("key", field.name),
+            hint=str if field.metadata.get("open") else hints[field.name],
+            required=field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING,
+        )
         for field in dataclasses.fields(cls)
         if field.metadata.get("stored", True)
     )
@@ -38,7 +56,7 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, dict):
         return {key: encode(item) for key, item in value.items()}
-    return {name: encode(getattr(value, name)) for name, _, _ in stored_fields(value.__class__)}
+    return {field.key: encode(getattr(value, field.name)) for field in stored_fields(value.__class__)}
 
 
 def decode(cls: type[T], value: Any) -> T:
@@ -60,11 +78,18 @@ def _decode(hint: Any, value: Any, where: str) -> Any:
     if origin is dict and isinstance(value, dict):
         return {_scalar(str, key, where): _decode(arguments[1], item, f"{where}.*") for key, item in value.items()}
     if isinstance(hint, type) and dataclasses.is_dataclass(hint) and isinstance(value, dict):
-        fields = stored_fields(hint)
-        if absent := [name for name, _, required in fields if required and name not in value]:
-            raise ShapeError(f"{where}.{absent[0]} is missing")
-        return hint(**{n: _decode(inner, value[n], f"{where}.{n}") for n, inner, _ in fields if n in value})
+        return _dataclass(hint, value, where)
     raise ShapeError(f"{where} has the wrong kind of value")
+
+
+def _dataclass(cls: type, stored: dict[str, Any], where: str) -> Any:
+    values = {}
+    for field in stored_fields(cls):
+        if field.key in stored:
+            values[field.name] = _decode(field.hint, stored[field.key], f"{where}.{field.key}")
+        elif field.required:
+            raise ShapeError(f"{where}.{field.key} is missing")
+    return cls(**values)
 
 
 def _one_of(hints: tuple[Any, ...], value: Any, where: str) -> Any:

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from tidlperf import codec, limits
-from tidlperf.comparison.types import Comparison
+from tidlperf.comparison.types import Difference
 from tidlperf.errors import InputError, unreadable
 from tidlperf.files import parse_json
 from tidlperf.result.types import Result
@@ -20,7 +20,7 @@ def dumps(data: Any) -> str:
     return _NUMBER_LIST.sub(lambda match: "".join(match[0].split()).replace(",", ", "), text) + "\n"
 
 
-def to_data(value: Result | Comparison) -> dict[str, Any]:
+def to_data(value: Result | Difference) -> dict[str, Any]:
     return {"schema": SCHEMA, "kind": "report" if isinstance(value, Result) else "diff", **codec.encode(value)}
 
 

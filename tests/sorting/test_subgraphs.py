@@ -7,7 +7,7 @@ from synthetic import chain, frame, log, noisy_frames, start_up, table
 A, B, C, SHORT = base(9, 1), base(9, 2), base(5, 3), base(4, 4)
 
 
-def split(data):
+def sorted_cycles(data):
     return [cycles_of(subgraph) for subgraph in data["subgraphs"]]
 
 
@@ -16,7 +16,7 @@ def split(data):
 @pytest.mark.parametrize("bases", [(A, SHORT), (SHORT, A), (A, B), (C, A, B), (A, C, B, SHORT)])
 def test_subgraphs_are_never_averaged(bases, announce, layout):
     data = report(log(*bases, announce=announce, layout=layout))
-    assert split(data) == [near(cycles) for cycles in bases]
+    assert sorted_cycles(data) == [near(cycles) for cycles in bases]
     assert [subgraph["frames_used"] for subgraph in data["subgraphs"]] == [5] * len(bases)
     assert warnings(data) == (["split-guessed"] if B in bases and not announce else [])
     assert sum(layer["share"] for s in data["subgraphs"] for layer in s["layers"]) == pytest.approx(1)
@@ -34,7 +34,7 @@ def test_a_lost_table_does_not_swap_subgraphs_with_equal_ids():
     parts = log(A, B, frames=10).split("*******   In")
     del parts[8]
     data = report("*******   In".join(parts))
-    assert split(data) == [near(A), near(B)]
+    assert sorted_cycles(data) == [near(A), near(B)]
     assert [subgraph["spread"]["max"] for subgraph in data["subgraphs"]] == [near(sum(b.values())) for b in (A, B)]
     assert warnings(data) == ["split-slipped"]
 
@@ -52,7 +52,7 @@ def test_a_subgraph_that_is_always_damaged_is_still_its_own():
         text = without_row(text, layer, occurrence)
     data = report(text)
     assert [subgraph["reconciliation"]["status"] for subgraph in data["subgraphs"]] == ["agrees", "incomplete"]
-    assert split(data)[1] == near(A)
+    assert sorted_cycles(data)[1] == near(A)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_subgraph_that_is_always_damaged_is_still_its_own():
 def test_networks_and_restarts_stay_apart(text):
     data = report(text)
     assert [subgraph["network"] for subgraph in data["subgraphs"]] == [0, 1]
-    assert split(data)[0] == near(A)
+    assert sorted_cycles(data)[0] == near(A)
     assert "several-networks" in warnings(data)
     assert cycles_of(only(report(text, subgraph=1))) == near(A)
 
@@ -78,7 +78,7 @@ def test_calls_in_no_fixed_order_are_said_to_be_so():
     text = "".join(
         frame(A) + "".join(map(frame, noisy_frames(rng, C, rng.randrange(1, 9), warm_up=1))) for _ in range(12)
     )
-    assert (split(report(text)), warnings(report(text))) == ([A, near(C)], ["split-guessed"])
+    assert (sorted_cycles(report(text)), warnings(report(text))) == ([A, near(C)], ["split-guessed"])
 
 
 def test_logs_of_one_network_pool_and_others_do_not(tmp_path):
@@ -108,14 +108,14 @@ def test_subgraphs_pair_with_their_artifacts_in_run_order(tmp_path):
 
 def test_the_model_gives_the_count_of_subgraphs_with_equal_ids(tmp_path):
     data = report(frame(A) + frame(B), model=two_part_model(tmp_path, (9, 9)))
-    assert (split(data), warnings(data)) == ([A, B], ["model-unconfirmed"])
+    assert (sorted_cycles(data), warnings(data)) == ([A, B], ["model-unconfirmed"])
 
 
 def test_perf_files_pair_by_name_and_follow_the_models_order(tmp_path):
     for name, cycles in (("alpha", A), ("zeta", B)):
         write(tmp_path / f"board/tidl_trace_{name}_perf.csv", table(cycles))
     data = report(tmp_path / "board", model=two_part_model(tmp_path / "model", (9, 9)))
-    assert ([subgraph["name"] for subgraph in data["subgraphs"]], split(data)) == (["zeta", "alpha"], [B, A])
+    assert ([subgraph["name"] for subgraph in data["subgraphs"]], sorted_cycles(data)) == (["zeta", "alpha"], [B, A])
     assert warnings(data) == []
 
 
@@ -132,25 +132,25 @@ def test_one_subgraphs_file_leaves_the_others_unnamed(tmp_path):
 )
 def test_tables_that_take_turns_are_not_merged_in_silence(other):
     data = report(log(A, other, announce=False))
-    assert (split(data), warnings(data)) == ([near(A), near(other)], ["split-guessed"])
+    assert (sorted_cycles(data), warnings(data)) == ([near(A), near(other)], ["split-guessed"])
 
 
 def test_a_short_log_with_equal_ids_around_another_subgraph():
-    assert split(report(log(A, C, B, frames=3, announce=False))) == [near(A), near(C), near(B)]
+    assert sorted_cycles(report(log(A, C, B, frames=3, announce=False))) == [near(A), near(C), near(B)]
 
 
 def test_unlike_tables_with_equal_ids_are_parted_or_said_to_be_unlike(tmp_path):
     first, second = (log(cycles, announce=False) for cycles in (A, B))
     assert warnings(report(first + second)) == warnings(report(frame(A) + frame(B))) == ["unlike-frames"]
-    assert split(report(f"{first}artifacts_folder = /b\n{second}")) == [near(A), near(B)]
-    assert split(report(start_up() * 2 + frame(A) + frame(B))) == [A, B]
+    assert sorted_cycles(report(f"{first}artifacts_folder = /b\n{second}")) == [near(A), near(B)]
+    assert sorted_cycles(report(start_up() * 2 + frame(A) + frame(B))) == [A, B]
     slow = write(tmp_path / "slow", log({i: c * 4 for i, c in A.items()}))
     assert len(report(write(tmp_path / "fast", first), slow)["networks"]) == 2
 
 
 def test_the_order_of_files_changes_no_figure(tmp_path):
     part, whole = write(tmp_path / "a", log(A)), write(tmp_path / "b", log(A, C, seed=1))
-    assert split(report(part, whole)) == split(report(whole, part)) == [near(A), near(C)]
+    assert sorted_cycles(report(part, whole)) == sorted_cycles(report(whole, part)) == [near(A), near(C)]
 
 
 def test_a_log_that_starts_in_mid_cycle_takes_the_models_order(tmp_path):

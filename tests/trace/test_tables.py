@@ -32,7 +32,7 @@ def test_the_guide_is_a_cut_table_and_not_overhead():
 
 
 @pytest.mark.parametrize("cells", [{"kernelOnlyCycles": 0}, {"coreLoopCycles": 1}, {"LayerSetupCycles": 10**7}])
-def test_a_split_that_does_not_add_up_is_withheld(cells):
+def test_a_breakdown_that_does_not_add_up_is_withheld(cells):
     data = report(table(CYCLES, counters={2: cells}))
     assert layers_of(data)[2]["inferred_split"] is None
     assert data["split"]["layers"] == 5

@@ -10,7 +10,7 @@ from tidlperf.analysis.call.parts import account
 from tidlperf.analysis.call.threads import summarize_threads
 from tidlperf.analysis.findings import find
 from tidlperf.analysis.hardware import identify
-from tidlperf.analysis.layers.breakdown import network_split
+from tidlperf.analysis.layers.breakdown import total_breakdown
 from tidlperf.analysis.layers.floors import Rates
 from tidlperf.analysis.layers.ranking import rank, totals_by_kind, yardstick_warnings
 from tidlperf.analysis.layers.weights import weigh
@@ -63,7 +63,7 @@ def analyze(inputs: Inputs, *, table_required: bool = True) -> Analysis:
     measured: list[Measured] = []
     subgraphs: list[Subgraph] = []
     rates = _rates(hardware, clock)
-    if sorting.inferences:
+    if sorting.networks:
         measured = _measure_all(inputs, sorting, clock, notices)
         subgraphs = [item.subgraph for item in measured]
     elif not logs and model.subgraphs:
@@ -98,7 +98,7 @@ def _conclude(result: Result, inputs: Inputs) -> Result:
         result,
         warnings=ordered([*result.warnings, *yardstick_warnings(result), *call_notices]),
         by_type=totals_by_kind(result.subgraphs, result.clock.mhz) if result.subgraphs else (),
-        split=network_split(layer for _, layer in result.located()),
+        breakdown=total_breakdown(layer for _, layer in result.located()),
         weights=weigh(result, model) if result.subgraphs else None,
         call=call,
         arm_nodes=arm_nodes(model.partition, profile, [subgraph.name for subgraph in result.subgraphs]),
@@ -114,34 +114,34 @@ def _conclude(result: Result, inputs: Inputs) -> Result:
 def _measure_all(inputs: Inputs, sorting: Sorting, clock: Clock, notices: list[Notice]) -> list[Measured]:
     logs, model, options = inputs.logs, inputs.model, inputs.options
     log_names = [log.source.name for log in logs]
-    fits, pairing_notices = pair(sorting.inferences, model, log_names)
-    streams = [(network, s) for network, inference in enumerate(sorting.inferences) for s in inference.streams]
+    fits, pairing_notices = pair(sorting.networks, model, log_names)
+    subgraphs = [(number, s) for number, network in enumerate(sorting.networks) for s in network.subgraphs]
     names = [
-        fits[stream].model.name if stream in fits else stream.name or f"sg{number}"
-        for number, (_, stream) in enumerate(streams, 1)
+        fits[subgraph].model.name if subgraph in fits else subgraph.name or f"sg{number}"
+        for number, (_, subgraph) in enumerate(subgraphs, 1)
     ]
     chosen = _chosen(names, options.subgraph)
-    networks = list(dict.fromkeys(streams[index][0] for index in chosen))
+    shown = list(dict.fromkeys(subgraphs[index][0] for index in chosen))
     measured = [
-        measure(stream, fits.get(stream), names[index], networks.index(network), clock, options.warmup, log_names)
+        measure(subgraph, fits.get(subgraph), names[index], shown.index(number), clock, options.warmup, log_names)
         for index in chosen
-        for network, stream in [streams[index]]
+        for number, subgraph in [subgraphs[index]]
     ]
     for item in measured:
-        notices += warnings_of(item, clock, log_names, len(streams) > 1)
+        notices += warnings_of(item, clock, log_names, len(subgraphs) > 1)
     notices += [*sorting.notices, *pairing_notices, *validity.log_warnings(logs, sorting.unmeasured)]
     notices += filter(
         None, [validity.inflation(logs, model, [m.subgraph for m in measured]), validity.tracing_off(model)]
     )
-    if len(networks) > 1:
-        notices.append(notice("several-networks", count=len(networks)))
+    if len(shown) > 1:
+        notices.append(notice("several-networks", count=len(shown)))
     elif options.subgraph is None:
-        inference = sorting.inferences[0]
+        network = sorting.networks[0]
         in_model = len(model.partition.offloaded or model.partition.names or model.subgraphs)
-        for source, expected in (("The start-up line", inference.announced or 0), ("The model", in_model)):
-            if expected > len(inference.streams):
+        for source, expected in (("The start-up line", network.announced or 0), ("The model", in_model)):
+            if expected > len(network.subgraphs):
                 notices.append(
-                    notice("subgraph-missing", source=source, expected=expected, found=len(inference.streams))
+                    notice("subgraph-missing", source=source, expected=expected, found=len(network.subgraphs))
                 )
                 break
     return measured

@@ -42,7 +42,7 @@ def diff(
             raise usage("Only one side can be standard input.")
         inputs_after: dict[str, Any] = inputs | {"model": model_after or inputs["model"]}
         requests = options.request([before], **inputs), options.request([after], **inputs_after)
-        from tidlperf.comparison.diff import compare
+        from tidlperf.comparison.diff import diff_results
         from tidlperf.comparison.gate import exceeds
         from tidlperf.inputs.loading import load_request
         from tidlperf.render import formats
@@ -52,13 +52,13 @@ def diff(
         for request in requests:
             with console.Progress("Reading") as progress:
                 sides.append(load_request(request, progress, shared=True, hashed=form in formats.WITH_HASHES))
-        comparison = compare(sides[0].result, sides[1].result)
-        failed = fail_above is not None and exceeds(comparison, fail_above)
+        difference = diff_results(sides[0].result, sides[1].result)
+        failed = fail_above is not None and exceeds(difference, fail_above)
         with console.Progress("Drawing"):
-            content = formats.diff_bytes(comparison, form, formats.View(screen=console.screen(output)))
-        console.echo_warnings(comparison.warnings, form, output)
+            content = formats.diff_bytes(difference, form, formats.View(screen=console.screen(output)))
+        console.echo_warnings(difference.warnings, form, output)
         console.emit(content, output, sides[0].paths + sides[1].paths)
     if failed:
-        change = max(comparison.change, comparison.network_change or 0)
+        change = max(difference.change, difference.network_change or 0)
         console.say(f"Slower by {change:.1%}, which is above the {fail_above:g}% allowed.")
         raise SystemExit(1)

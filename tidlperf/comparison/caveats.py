@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tidlperf.comparison.types import Comparison
+from tidlperf.comparison.types import Difference
 from tidlperf.result.types import Finding, Notice, Result
 from tidlperf.result.warnings import notice
 
 _NOTABLE_CHANGE = 0.05
 
 
-def caveats(comparison: Comparison, before: Result, after: Result) -> Iterator[Notice]:
+def caveats(difference: Difference, before: Result, after: Result) -> Iterator[Notice]:
     for side, result in (("Before", before), ("After", after)):
         yield from (replace(item, message=f"{side}: {item.message}") for item in result.warnings)
     if before.clock.mhz != after.clock.mhz:
@@ -25,11 +25,11 @@ def caveats(comparison: Comparison, before: Result, after: Result) -> Iterator[N
         yield notice("debug-levels-differ", before=levels[0], after=levels[1])
     if len(before.subgraphs) != len(after.subgraphs):
         yield notice("not-aligned/cut", before=len(before.subgraphs), after=len(after.subgraphs))
-    elif not all(subgraph.aligned for subgraph in comparison.subgraphs):
+    elif not all(subgraph.aligned for subgraph in difference.subgraphs):
         yield notice("not-aligned")
-    old, new = comparison.before, comparison.after
+    old, new = difference.before, difference.after
     if old.reference_ms and new.reference_ms:
-        outside = new.reference_ms - old.reference_ms - comparison.delta_ms
+        outside = new.reference_ms - old.reference_ms - difference.delta_ms
         if abs(outside) > _NOTABLE_CHANGE * old.reference_ms and before.networks[0].complete:
             yield notice("outside-layers-changed", delta_ms=outside)
 

@@ -8,7 +8,7 @@ from tidlperf.comparison.align import Pairs, align, has_telling_name
 from tidlperf.comparison.caveats import caveats, findings_only_in
 from tidlperf.comparison.samples import inference_samples, subgraph_samples
 from tidlperf.comparison.significance import ALPHA, can_be_significant, frames_needed, p_value
-from tidlperf.comparison.types import Comparison, KindChange, LayerChange, Side, Step, SubgraphChange, Verdict
+from tidlperf.comparison.types import Difference, KindChange, LayerChange, Side, Step, SubgraphChange, Verdict
 from tidlperf.errors import InputError
 from tidlperf.result.types import Clock, Result, Subgraph
 from tidlperf.result.warnings import notice, ordered
@@ -20,7 +20,7 @@ LEAST_TOTAL_CHANGE = 0.01
 _MOST_STEPS = 8
 
 
-def compare(before: Result, after: Result) -> Comparison:
+def diff_results(before: Result, after: Result) -> Difference:
     for side, result in (("before", before), ("after", after)):
         _require_one_network(side, result)
     before, after = _at_known_clock(before, after.clock), _at_known_clock(after, before.clock)
@@ -41,7 +41,7 @@ def compare(before: Result, after: Result) -> Comparison:
     references = [result.subgraphs[0].reconciliation.reference for result in (before, after)]
     old_ms, new_ms = sides[0].reference_ms, sides[1].reference_ms
     network_change = new_ms / old_ms - 1 if old_ms and new_ms and references[0] == references[1] else None
-    comparison = Comparison(
+    difference = Difference(
         verdict,
         change,
         delta_ms,
@@ -61,7 +61,7 @@ def compare(before: Result, after: Result) -> Comparison:
         network_change,
         (before, after),
     )
-    return replace(comparison, warnings=ordered(caveats(comparison, before, after)))
+    return replace(difference, warnings=ordered(caveats(difference, before, after)))
 
 
 def _require_one_network(side: str, result: Result) -> None:

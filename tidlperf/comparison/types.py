@@ -70,7 +70,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Difference:
     verdict: Verdict
     change: float
     delta_ms: float

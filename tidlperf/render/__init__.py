@@ -1,1 +1,1 @@
-"""A `Result` or a `Comparison` to one format a file. Nothing here computes a figure."""
+"""A `Result` or a `Difference` to one format a file. Nothing here computes a figure."""

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from tidlperf.comparison.types import Comparison
+from tidlperf.comparison.types import Difference
 from tidlperf.render import palette
 from tidlperf.render.content import diff_blocks, grids, phrases
 from tidlperf.render.content.text import keep_end, printable, short_name
@@ -81,18 +81,18 @@ def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
     if not shown:
         return _say_why(axes, "There is no cycle table.")
     places, starts = range(len(shown)), [0.0] * len(shown)
-    for part, label in phrases.SPLIT_PARTS.items():
-        widths = [to_ms(getattr(layer.inferred_split, part, 0) or 0, result.clock.mhz) for _, layer in shown]
+    for part, label in phrases.BREAKDOWN_PARTS.items():
+        widths = [to_ms(getattr(layer.breakdown, part, 0) or 0, result.clock.mhz) for _, layer in shown]
         if sum(widths):
-            axes.barh(places, widths, left=starts, color=palette.SPLIT[part], label=label)
+            axes.barh(places, widths, left=starts, color=palette.BREAKDOWN[part], label=label)
             starts = [start + width for start, width in zip(starts, widths, strict=True)]
-    if any(whole := [0 if layer.inferred_split else layer.ms for _, layer in shown]):
-        axes.barh(places, whole, color="#5b6673", label="no split" if any(starts) else None)
+    if any(whole := [0 if layer.breakdown else layer.ms for _, layer in shown]):
+        axes.barh(places, whole, color="#5b6673", label="no breakdown" if any(starts) else None)
     names = (f"{result.layer_label(i, layer.id)} {keep_end(short_name(layer.name), 28)}".strip() for i, layer in shown)
     axes.set_yticks(places, list(map(_plain, names)))
     axes.invert_yaxis()
     if any(starts):
-        axes.legend(frameon=False, title="split (inferred)", loc="center left", bbox_to_anchor=(1, 0.5))
+        axes.legend(frameon=False, title="breakdown (inferred)", loc="center left", bbox_to_anchor=(1, 0.5))
     return _tidy(axes, _unit(result))
 
 
@@ -248,10 +248,10 @@ def plot_roofline(result: Result, axes: Axes) -> Axes:
     return _tidy(axes, "operations a byte", "Gops/s")
 
 
-def plot_waterfall(comparison: Comparison, axes: Axes) -> Axes:
-    steps = comparison.steps
-    labels = [_plain(diff_blocks.step_label(comparison, step)) for step in steps] + ["total change"]
-    deltas = [step.delta_ms for step in steps] + [comparison.delta_ms]
+def plot_waterfall(difference: Difference, axes: Axes) -> Axes:
+    steps = difference.steps
+    labels = [_plain(diff_blocks.step_label(difference, step)) for step in steps] + ["total change"]
+    deltas = [step.delta_ms for step in steps] + [difference.delta_ms]
     explained = [step.what in ("layer", "kind") for step in steps] + [True]
     colours = [
         (palette.VERMILION if delta > 0 else palette.BLUE) if own else palette.GREY

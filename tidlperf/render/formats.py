@@ -11,7 +11,7 @@ from tidlperf.render.content.grids import Order
 from tidlperf.result.types import Result
 
 if TYPE_CHECKING:
-    from tidlperf.comparison.types import Comparison
+    from tidlperf.comparison.types import Difference
     from tidlperf.render.graph.dot import Digraph
 
 DOCUMENTS = ("text", "md", "html", "json", "csv")
@@ -72,20 +72,20 @@ def report_bytes(result: Result, form: str, view: View) -> bytes:
     )
 
 
-def diff_bytes(comparison: "Comparison", form: str, view: View) -> bytes:
+def diff_bytes(difference: "Difference", form: str, view: View) -> bytes:
     from tidlperf.render import spreadsheet
     from tidlperf.render.content import diff_blocks, records
 
     if form == "html":
         from tidlperf.render.page import html
 
-        return html.diff_page(comparison).encode()
+        return html.diff_page(difference).encode()
     if form == "csv":
-        return spreadsheet.render(records.change_records(comparison)).encode()
-    return _json(comparison) if form == "json" else _from_blocks(diff_blocks.diff_blocks(comparison), form, view)
+        return spreadsheet.render(records.change_records(difference)).encode()
+    return _json(difference) if form == "json" else _from_blocks(diff_blocks.diff_blocks(difference), form, view)
 
 
-def _json(value: "Result | Comparison") -> bytes:
+def _json(value: "Result | Difference") -> bytes:
     from tidlperf import saved
 
     return saved.dumps(saved.to_data(value)).encode()

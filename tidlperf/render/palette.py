@@ -10,7 +10,7 @@ BLUE, SKY, ORANGE, VERMILION, GREEN, PURPLE, GREY = (
     "#cc79a7",
     "#9aa3ad",
 )
-SPLIT = {
+BREAKDOWN = {
     "kernel": BLUE,
     "waiting": ORANGE,
     "setup": GREEN,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tidlperf.codec import NOT_STORED
+from tidlperf.codec import NOT_STORED, stored_as
 from tidlperf.files import Input
 from tidlperf.model.types import ModelLayer, Setting
 from tidlperf.trace.types import Array
@@ -67,7 +67,7 @@ class Hardware:
 
 
 @dataclass(frozen=True)
-class CycleSplit:
+class Breakdown:
     """Where cycles went. Inferred: TI does not document these timers."""
 
     kernel: int
@@ -96,7 +96,7 @@ class Layer(ModelLayer):
     spread: Spread | None = None
     first_frame_cycles: int | None = None
     counters: dict[str, int] = field(default_factory=dict)
-    inferred_split: CycleSplit | None = None
+    breakdown: Breakdown | None = field(default=None, metadata=stored_as("inferred_split"))
     weight_bytes: int | None = None
     ddr_bytes: int | None = None
     ops_per_byte: float | None = None
@@ -184,9 +184,9 @@ class KindTotal:
 
 
 @dataclass(frozen=True)
-class NetworkSplit:
-    inferred_split: CycleSplit
-    layers: int  # how many had a split that adds up
+class TotalBreakdown:
+    parts: Breakdown = field(metadata=stored_as("inferred_split"))
+    layers: int  # how many had a breakdown that adds up
     cycles: int
 
 
@@ -284,7 +284,7 @@ class Result:
     soc: Hardware | None = None
     networks: tuple[Network, ...] = ()
     by_type: tuple[KindTotal, ...] = ()
-    split: NetworkSplit | None = None
+    breakdown: TotalBreakdown | None = field(default=None, metadata=stored_as("split"))
     weights: Weights | None = None
     budget: Budget | None = None
     call: Call | None = None

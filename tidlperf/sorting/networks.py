@@ -17,7 +17,7 @@ from tidlperf.units import plural
 
 
 @dataclass(eq=False)
-class Stream:
+class SubgraphFrames:
     """One subgraph's tables, in the order printed."""
 
     frames: list[Frame]
@@ -32,10 +32,10 @@ class Stream:
 
 
 @dataclass(eq=False)
-class Inference:
+class NetworkFrames:
     """The subgraphs of one network, in run order."""
 
-    streams: list[Stream]
+    subgraphs: list[SubgraphFrames]
     announced: int | None = None
     order_seen: bool = False  # the log shows which subgraph runs first
     logs: set[int] = field(default_factory=set)
@@ -43,7 +43,7 @@ class Inference:
 
 @dataclass
 class Sorting:
-    inferences: list[Inference] = field(default_factory=list)
+    networks: list[NetworkFrames] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     unmeasured: Counter[int] = field(default_factory=Counter)  # tables of zeros or of an emulator, by log
 
@@ -63,11 +63,11 @@ def sort_tables(logs: Sequence[Log], model_ids: Sequence[frozenset[int]], split:
                     frames.append(frame)
             if frames:
                 splitter = _RunSplitter(log.source.name, run.announced, model_ids, split, sorting.notices)
-                for inference in splitter.split(frames):
-                    _pool(sorting.inferences, inference, log.source.name)
-    for network in sorted(labelled):
-        for inference in _named_inferences(labelled[network]):
-            _pool(sorting.inferences, inference, logs[0].source.name)
+                for network in splitter.split(frames):
+                    _pool(sorting.networks, network, log.source.name)
+    for number in sorted(labelled):
+        for network in _named_networks(labelled[number]):
+            _pool(sorting.networks, network, logs[0].source.name)
     return sorting
 
 
@@ -91,21 +91,21 @@ class _RunSplitter:
         agreed = len(announced) == 1 or (len(set(announced)) == 1 and announced[0] > 1)
         self.stated = split or (announced[0] if agreed else None)
 
-    def split(self, frames: list[Frame]) -> list[Inference]:
+    def split(self, frames: list[Frame]) -> list[NetworkFrames]:
         most = self.option or sum(self.announced) or None
         families = find_families(frames, most, self.name)
         label_of = {frame: label for label, family in enumerate(families) for frame in family.frames}
         labels = [label_of[frame] for frame in frames]
         blocks = [(0, len(frames))] if self.stated == len(frames) else _blocks(labels)
         return [
-            inference
+            network
             for start, end in blocks
-            for inference in self._split_block(frames[start:end], labels[start:end], families, len(blocks) == 1)
+            for network in self._split_block(frames[start:end], labels[start:end], families, len(blocks) == 1)
         ]
 
     def _split_block(
         self, frames: list[Frame], labels: list[int], families: list[Family], alone: bool
-    ) -> list[Inference]:
+    ) -> list[NetworkFrames]:
         present = list(dict.fromkeys(labels))
         in_model = sum(max(1, self.model_ids.count(families[label].ids)) for label in present)
         stated = self.stated if alone or self.option else None
@@ -128,23 +128,23 @@ class _RunSplitter:
         if self.option and alone and len(pattern) != self.option:
             raise usage(f"{self.name}: --split {self.option} does not fit: the layer ids repeat every {len(pattern)}.")
         if guess and len(pattern) not in (expected, sum(self.announced)):
-            subgraphs = plural(len(pattern), "subgraph")
-            self.notices.append(
-                notice("split-guessed", self.name, frames[0].table.line, subgraphs=subgraphs, reason=guess)
-            )
-        streams = [Stream([], families[label].ids, families[label].vouched) for label in pattern]
+            count = plural(len(pattern), "subgraph")
+            self.notices.append(notice("split-guessed", self.name, frames[0].table.line, subgraphs=count, reason=guess))
+        subgraphs = [SubgraphFrames([], families[label].ids, families[label].vouched) for label in pattern]
         for frame, slot in zip(frames, slots, strict=True):
-            streams[slot].frames.append(frame)
-        return self._networks([stream for stream in streams if stream.frames], alone, {frames[0].log})
+            subgraphs[slot].frames.append(frame)
+        return self._networks([subgraph for subgraph in subgraphs if subgraph.frames], alone, {frames[0].log})
 
-    def _networks(self, streams: list[Stream], alone: bool, logs: set[int]) -> list[Inference]:
+    def _networks(self, subgraphs: list[SubgraphFrames], alone: bool, logs: set[int]) -> list[NetworkFrames]:
         counts = self.announced if alone and not self.option else ()
-        if len(counts) > 1 and sum(counts) == len(streams):
+        if len(counts) > 1 and sum(counts) == len(subgraphs):
             starts = [sum(counts[:index]) for index in range(len(counts))]
-            return [Inference(streams[s : s + n], n, True, set(logs)) for s, n in zip(starts, counts, strict=True)]
+            return [
+                NetworkFrames(subgraphs[s : s + n], n, True, set(logs)) for s, n in zip(starts, counts, strict=True)
+            ]
         if counts and max(counts) == 1:
-            return [Inference([stream], 1, True, set(logs)) for stream in streams]
-        return [Inference(streams, counts[-1] if counts else None, bool(counts), logs)]
+            return [NetworkFrames([subgraph], 1, True, set(logs)) for subgraph in subgraphs]
+        return [NetworkFrames(subgraphs, counts[-1] if counts else None, bool(counts), logs)]
 
 
 def _holds_several(frames: list[Frame], labels: list[int], announced: tuple[int, ...]) -> bool:
@@ -172,9 +172,9 @@ def _blocks(labels: list[int]) -> list[tuple[int, int]]:
     return blocks
 
 
-def _named_inferences(by_name: dict[str, list[Frame]]) -> list[Inference]:
+def _named_networks(by_name: dict[str, list[Frame]]) -> list[NetworkFrames]:
     """Files of one name whose ids differ are of different builds."""
-    inferences: list[Inference] = []
+    networks: list[NetworkFrames] = []
     for name, frames in by_name.items():
         vouched = Counter(frame.layout.ids for frame in frames if frame.vouched)
         builds = {vouched.most_common(1)[0][0] if vouched else whole_ids(frames): list[Frame]()}
@@ -183,44 +183,46 @@ def _named_inferences(by_name: dict[str, list[Frame]]) -> list[Inference]:
             rebuilt = frame.vouched and frame.table.label and frame.table.label.last_frame
             builds.setdefault(frame.layout.ids if rebuilt else usual, []).append(frame)
         for index, (ids, own) in enumerate(builds.items()):
-            if index == len(inferences):
-                inferences.append(Inference([], order_seen=not (own[0].table.label and own[0].table.label.last_frame)))
-            inferences[index].streams.append(Stream(own, ids, bool(vouched), name))
-            inferences[index].logs.update(frame.log for frame in own)
-    return inferences
+            if index == len(networks):
+                networks.append(
+                    NetworkFrames([], order_seen=not (own[0].table.label and own[0].table.label.last_frame))
+                )
+            networks[index].subgraphs.append(SubgraphFrames(own, ids, bool(vouched), name))
+            networks[index].logs.update(frame.log for frame in own)
+    return networks
 
 
-def _pool(inferences: list[Inference], new: Inference, name: str) -> None:
+def _pool(networks: list[NetworkFrames], new: NetworkFrames, name: str) -> None:
     """Several logs of one network pool their frames. Runs within one log, and a ticket's networks, stay apart."""
-    for place, known in enumerate(inferences):
-        if not known.logs.isdisjoint(new.logs) or all(stream.name for stream in (*known.streams, *new.streams)):
+    for place, known in enumerate(networks):
+        if not known.logs.isdisjoint(new.logs) or all(subgraph.name for subgraph in (*known.subgraphs, *new.subgraphs)):
             continue
-        larger, smaller = (new, known) if len(new.streams) > len(known.streams) else (known, new)
+        larger, smaller = (new, known) if len(new.subgraphs) > len(known.subgraphs) else (known, new)
         if pairs := _same_subgraphs(larger, smaller):
             for ours, theirs in pairs:
                 ours.frames = sorted(ours.frames + theirs.frames, key=lambda frame: frame.log)
                 ours.ids, ours.vouched = ours.ids | theirs.ids, ours.vouched or theirs.vouched
                 ours.name = ours.name or theirs.name
             larger.logs |= smaller.logs
-            inferences[place] = larger
+            networks[place] = larger
             return
-    inferences.append(new)
-    if len(inferences) > limits.NETWORKS:
+    networks.append(new)
+    if len(networks) > limits.NETWORKS:
         raise too_large(name, "networks and restarts", limits.NETWORKS)
 
 
-def _same_subgraphs(known: Inference, new: Inference) -> list[tuple[Stream, Stream]] | None:
-    free, pairs = list(known.streams), []
-    for stream in new.streams:
-        fitting = [other for other in free if _may_be_same(other, stream)]
-        nearest = min(fitting, key=lambda other: distance(other.sample, stream.sample), default=None)
-        if nearest is None or plainly_unlike(nearest.sample, stream.sample):
+def _same_subgraphs(known: NetworkFrames, new: NetworkFrames) -> list[tuple[SubgraphFrames, SubgraphFrames]] | None:
+    free, pairs = list(known.subgraphs), []
+    for subgraph in new.subgraphs:
+        fitting = [other for other in free if _may_be_same(other, subgraph)]
+        nearest = min(fitting, key=lambda other: distance(other.sample, subgraph.sample), default=None)
+        if nearest is None or plainly_unlike(nearest.sample, subgraph.sample):
             return None
         free.remove(nearest)
-        pairs.append((nearest, stream))
+        pairs.append((nearest, subgraph))
     return pairs
 
 
-def _may_be_same(first: Stream, second: Stream) -> bool:
-    smaller, larger = sorted((first, second), key=lambda stream: len(stream.ids))
+def _may_be_same(first: SubgraphFrames, second: SubgraphFrames) -> bool:
+    smaller, larger = sorted((first, second), key=lambda subgraph: len(subgraph.ids))
     return smaller.ids == larger.ids or (smaller.ids < larger.ids and not smaller.vouched)

@@ -34,7 +34,7 @@ def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
     "arm-fallback",
     "Nodes run on Arm",
     when="`allowedNode.txt` lacks nodes, or the log or a profile shows nodes on Arm; unless a profile shows that they "
-    "cost under 3% of the call and they split nothing",
+    "cost under 3% of the call and none lies between subgraphs",
     message="{nodes} on Arm{cost}{breaks}. {reasons}",
     action="Replace those between subgraphs first; nodes at either end usually cost little. Review deny_list, "
     "deny_list:layer_type and deny_list:layer_name. --arm-profile gives each node's time.",
@@ -57,11 +57,11 @@ def _fallback(context: Context) -> Hit | None:
     ]
     more = [f"And {plural(len(groups) - 3, 'other reason')}."] if len(groups) > 3 else []
     timed = [node.ms for node in nodes if node.ms is not None]
-    split = f", and {breaking} of them cut the model into {subgraphs} subgraphs" if breaking else ""
+    cut = f", and {breaking} of them cut the model into {subgraphs} subgraphs" if breaking else ""
     words = {
         "nodes": "1 node runs" if count == 1 else f"{count:,} nodes run",
         "cost": f" for {millis(sum(timed))} ms" if timed else "",
-        "breaks": split or (f", and the model has {subgraphs} subgraphs" if subgraphs > 1 else ""),
+        "breaks": cut or (f", and the model has {subgraphs} subgraphs" if subgraphs > 1 else ""),
         "reasons": " ".join(groups[:3] + more) or "Why is not known here; tempDir/graphvizInfo.txt says.",
     }
     return Hit((), _cycles(context, nodes), {"count": count, "breaking": breaking, "subgraphs": subgraphs}, words)

@@ -45,8 +45,8 @@ def _conversions(context: Context) -> Hit | None:
 
 def _ddr_cost(layer: Layer) -> int:
     """The cycles outside the kernel where those are known, and otherwise those above the floor."""
-    split = layer.inferred_split
-    return layer.cycles - split.kernel - split.setup if split else max(0, layer.cycles - (layer.floor_cycles or 0))
+    parts = layer.breakdown
+    return layer.cycles - parts.kernel - parts.setup if parts else max(0, layer.cycles - (layer.floor_cycles or 0))
 
 
 @RULES.add(
@@ -93,8 +93,8 @@ def _in_ddr(context: Context) -> Hit | None:
     explains=True,
 )
 def _tiny(context: Context) -> Hit | None:
-    layers = [item for item in context.unexplained() if item[1].cycles < _TINY_CYCLES and item[1].inferred_split]
-    fixed = sum(layer.cycles - layer.inferred_split.kernel for _, layer in layers if layer.inferred_split)
+    layers = [item for item in context.unexplained() if item[1].cycles < _TINY_CYCLES and item[1].breakdown]
+    fixed = sum(layer.cycles - layer.breakdown.kernel for _, layer in layers if layer.breakdown)
     if len(layers) < 10:
         return None
     return context.hit(layers, fixed, 0.15, count=len(layers), fixed=fixed / sum(layer.cycles for _, layer in layers))
@@ -104,7 +104,7 @@ def _tiny(context: Context) -> Hit | None:
     "idle-cores",
     "Only one of the SoC's C7x cores is used",
     when="The SoC surely has several C7x cores, one ran the network, and it takes 5 ms or more. The saving assumes a "
-    "perfect split",
+    "perfect division of the work",
     message="The {soc} has up to {cores} C7x cores, and this network ran on one.",
     action="For latency, set advanced_options:inference_mode = 2 and advanced_options:num_cores (not for transformers, "
     "as of 11.0); for batches, inference_mode = 1; for several models, core_number. These need release 9.0 or later.",

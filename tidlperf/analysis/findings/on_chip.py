@@ -13,8 +13,8 @@ _DDR_EFFICIENCY = 0.6  # what TI's compiler assumes in its own estimates
 
 def _time_outside_kernels(context: Context) -> int | None:
     """Fetching weights can only show as waiting or as DMA ramp."""
-    splits = [layer.inferred_split for _, layer in context.layers if layer.type is None or has_weights(layer)]
-    return sum(split.waiting + split.dma_ramp for split in splits if split) if any(splits) else None
+    breakdowns = [layer.breakdown for _, layer in context.layers if layer.type is None or has_weights(layer)]
+    return sum(parts.waiting + parts.dma_ramp for parts in breakdowns if parts) if any(breakdowns) else None
 
 
 @RULES.add(

@@ -103,10 +103,10 @@ def _peers(context: Context) -> Hit | None:
 )
 def _outside_kernel(context: Context) -> Hit | None:
     slow = [
-        ((index, layer), layer.cycles - split.kernel)
+        ((index, layer), layer.cycles - parts.kernel)
         for index, layer in context.unexplained()
-        if (split := layer.inferred_split) and split.kernel < 0.3 * layer.cycles
-        if context.matters(layer.cycles - split.kernel, 0.05)
+        if (parts := layer.breakdown) and parts.kernel < 0.3 * layer.cycles
+        if context.matters(layer.cycles - parts.kernel, 0.05)
     ]
     outside, cycles = sum(rest for _, rest in slow), sum(item[1].cycles for item, _ in slow)
     return context.hit([item for item, _ in slow], outside, kernel=1 - outside / (cycles or 1))

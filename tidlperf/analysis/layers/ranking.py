@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from tidlperf.analysis.layers.breakdown import split_cycles
+from tidlperf.analysis.layers.breakdown import break_down
 from tidlperf.analysis.layers.floors import MMA_TYPES, Rates, contradiction, floor_fields, kind_of
 from tidlperf.model.types import ModelLayer
 from tidlperf.result.types import KindTotal, Layer, Notice, Result, Subgraph
@@ -57,7 +57,7 @@ def rank(subgraphs: Sequence[Subgraph], mhz: float, rates: Rates, measured: bool
                 share=layer.cycles / whole,
                 cumulative_share=running / whole,
                 kind=kind_of(layer),
-                inferred_split=split_cycles(layer.cycles, layer.counters),
+                breakdown=break_down(layer.cycles, layer.counters),
                 **fields,
             )
         )

@@ -15,7 +15,7 @@ from tidlperf.model.types import ModelLayer
 from tidlperf.result.types import Clock, Layer, Notice, Subgraph
 from tidlperf.result.warnings import notice
 from tidlperf.sorting.frames import plainly_unlike
-from tidlperf.sorting.networks import Stream
+from tidlperf.sorting.networks import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN
 from tidlperf.units import layer_list
 
@@ -30,10 +30,16 @@ class Measured:
 
 
 def measure(
-    stream: Stream, fit: Fit | None, name: str, network: int, clock: Clock, warmup: int | None, log_names: list[str]
+    printed: SubgraphFrames,
+    fit: Fit | None,
+    name: str,
+    network: int,
+    clock: Clock,
+    warmup: int | None,
+    log_names: list[str],
 ) -> Measured:
     matches = fit is not None and not fit.missing
-    selection = select(stream, warmup, matches)
+    selection = select(printed, warmup, matches)
     medians = stats.summarize(selection)
     used, first = selection.used, selection.frames[0]
     totals = sorted(frame.total for frame in used)
@@ -67,7 +73,7 @@ def measure(
         copy_in_ms=median(call.copy_in for call in calls) / 1000 if calls else None,
         process_ms=median(call.process for call in calls) / 1000 if calls else None,
         copy_out_and_printing_ms=median(call.copy_out for call in calls) / 1000 if calls else None,
-        untimed=tuple(layer for layer in fit.model.layers if layer.id not in stream.ids) if fit else (),
+        untimed=tuple(layer for layer in fit.model.layers if layer.id not in printed.ids) if fit else (),
         sample_frames=tuple(history.frames[history.used][picks].tolist()) if history else (),
         sample_references=tuple(round(value) for value in references if value) if all(references) else (),
         history=history,

@@ -6,7 +6,7 @@ from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelSubgraph
 from tidlperf.result.types import Notice
 from tidlperf.result.warnings import notice
-from tidlperf.sorting.networks import Inference, Stream
+from tidlperf.sorting.networks import NetworkFrames, SubgraphFrames
 from tidlperf.units import layer_list, listing, plural
 
 _NEVER_TIMED = ("Data", "ConstData")
@@ -24,96 +24,100 @@ class Fit:
     refused: bool
 
 
-def timed_ids(subgraph: ModelSubgraph) -> frozenset[int]:
-    return frozenset(layer.id for layer in subgraph.layers if layer.type not in _NEVER_TIMED)
+def timed_ids(compiled: ModelSubgraph) -> frozenset[int]:
+    return frozenset(layer.id for layer in compiled.layers if layer.type not in _NEVER_TIMED)
 
 
-def _fit(stream: Stream, subgraph: ModelSubgraph) -> Fit:
-    types = {layer.id: layer.type for layer in subgraph.layers}
-    absent = sorted(stream.ids - types.keys())
-    on_data = sorted(layer for layer in stream.ids if types.get(layer) == "Data")
-    missing = sorted(timed_ids(subgraph) - stream.ids)
+def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
+    types = {layer.id: layer.type for layer in compiled.layers}
+    absent = sorted(subgraph.ids - types.keys())
+    on_data = sorted(layer for layer in subgraph.ids if types.get(layer) == "Data")
+    missing = sorted(timed_ids(compiled) - subgraph.ids)
     excused = []
-    if stream.vouched and all(types[layer] is None for layer in missing):
+    if subgraph.vouched and all(types[layer] is None for layer in missing):
         # Inputs come first; constants, which release 12 does not time, come before a layer that uses them.
-        hides_constants = "DDRBWReadInBytes" in stream.frames[0].table.columns and len(missing) < len(stream.ids)
-        if all(layer < (max if hides_constants else min)(stream.ids) for layer in missing):
+        hides_constants = "DDRBWReadInBytes" in subgraph.frames[0].table.columns and len(missing) < len(subgraph.ids)
+        if all(layer < (max if hides_constants else min)(subgraph.ids) for layer in missing):
             missing, excused = [], missing
-    refused = bool(absent or on_data or (missing and stream.vouched))
-    return Fit(subgraph, tuple(absent), tuple(on_data), tuple(missing), tuple(excused), refused)
+    refused = bool(absent or on_data or (missing and subgraph.vouched))
+    return Fit(compiled, tuple(absent), tuple(on_data), tuple(missing), tuple(excused), refused)
 
 
-def pair(inferences: list[Inference], model: Model, log_names: list[str]) -> tuple[dict[Stream, Fit], list[Notice]]:
-    """Also puts each inference's subgraphs in the model's order, where the log does not show theirs."""
+def pair(
+    networks: list[NetworkFrames], model: Model, log_names: list[str]
+) -> tuple[dict[SubgraphFrames, Fit], list[Notice]]:
+    """Also puts each network's subgraphs in the model's order, where the log does not show theirs."""
     if not model.subgraphs:
         return {}, []
-    fits: dict[Stream, Fit] = {}
+    fits: dict[SubgraphFrames, Fit] = {}
     notices: list[Notice] = []
     refusals = []
-    for inference in inferences:
-        own, ambiguous = _pair_inference(inference, model)
-        unpaired = [stream for stream in inference.streams if stream not in own]
+    for network in networks:
+        own, ambiguous = _pair_network(network, model)
+        unpaired = [subgraph for subgraph in network.subgraphs if subgraph not in own]
         stated = len(model.partition.offloaded or model.partition.names)
         # One subgraph's files may be given alone, but a whole model must explain every table.
-        if unpaired and (len(own) < len(model.subgraphs) or 0 < stated < len(inference.streams)):
+        if unpaired and (len(own) < len(model.subgraphs) or 0 < stated < len(network.subgraphs)):
             taken = [fit.model for fit in own.values()]
             refusals.append((unpaired[0], [s for s in model.subgraphs if s not in taken] or list(model.subgraphs)))
             continue
         fits |= own
         notices += [notice("model-unconfirmed/order")] if ambiguous else []
-        _put_in_order(inference, own, model)
+        _put_in_order(network, own, model)
     if not fits:
         raise _mismatch(*refusals[0], log_names)
-    streams = [stream for inference in inferences for stream in inference.streams]
-    if unnamed := [f"subgraph {index}" for index, stream in enumerate(streams, 1) if stream not in fits]:
+    subgraphs = [subgraph for network in networks for subgraph in network.subgraphs]
+    if unnamed := [f"subgraph {index}" for index, subgraph in enumerate(subgraphs, 1) if subgraph not in fits]:
         notices.append(notice("model-partial", subgraphs=listing(unnamed)))
     return fits, notices
 
 
-def _pair_inference(inference: Inference, model: Model) -> tuple[dict[Stream, Fit], bool]:
-    free = {subgraph.name: subgraph for subgraph in model.subgraphs}
-    named = {stream: _fit(stream, free.pop(stream.name)) for stream in inference.streams if stream.name in free}
-    fits = {stream: fit for stream, fit in named.items() if not fit.refused}
+def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFrames, Fit], bool]:
+    free = {compiled.name: compiled for compiled in model.subgraphs}
+    named = {
+        subgraph: _fit(subgraph, free.pop(subgraph.name)) for subgraph in network.subgraphs if subgraph.name in free
+    }
+    fits = {subgraph: fit for subgraph, fit in named.items() if not fit.refused}
     ambiguous = False
     for exact in (True, False):
-        for stream in inference.streams:
-            if stream in fits or stream in named:
+        for subgraph in network.subgraphs:
+            if subgraph in fits or subgraph in named:
                 continue
-            candidates = [fit for fit in (_fit(stream, subgraph) for subgraph in free.values()) if not fit.refused]
+            candidates = [fit for fit in (_fit(subgraph, compiled) for compiled in free.values()) if not fit.refused]
             candidates = [fit for fit in candidates if not (exact and (fit.missing or fit.excused))]
             if candidates:
-                fits[stream] = min(candidates, key=lambda fit: len(fit.missing) + len(fit.excused))
+                fits[subgraph] = min(candidates, key=lambda fit: len(fit.missing) + len(fit.excused))
                 ambiguous |= len(candidates) > 1
-                del free[fits[stream].model.name]
+                del free[fits[subgraph].model.name]
     return fits, ambiguous
 
 
-def _put_in_order(inference: Inference, fits: dict[Stream, Fit], model: Model) -> None:
-    streams = inference.streams
-    if inference.order_seen or len(fits) < len(streams):
+def _put_in_order(network: NetworkFrames, fits: dict[SubgraphFrames, Fit], model: Model) -> None:
+    subgraphs = network.subgraphs
+    if network.order_seen or len(fits) < len(subgraphs):
         return
-    places = {stream: model.subgraphs.index(fits[stream].model) for stream in streams}
-    if all(stream.name for stream in streams):
-        streams.sort(key=places.__getitem__)
-    elif any(stream.frames[0].table.broken_line == stream.frames[0].table.line for stream in streams):
+    places = {subgraph: model.subgraphs.index(fits[subgraph].model) for subgraph in subgraphs}
+    if all(subgraph.name for subgraph in subgraphs):
+        subgraphs.sort(key=places.__getitem__)
+    elif any(subgraph.frames[0].table.broken_line == subgraph.frames[0].table.line for subgraph in subgraphs):
         # The log starts in mid-table, so it shows the cycle, and not where that begins.
-        first = streams.index(min(streams, key=places.__getitem__))
-        streams[:] = streams[first:] + streams[:first]
+        first = subgraphs.index(min(subgraphs, key=places.__getitem__))
+        subgraphs[:] = subgraphs[first:] + subgraphs[:first]
 
 
-def _mismatch(stream: Stream, candidates: list[ModelSubgraph], log_names: list[str]) -> InputError:
-    named = [subgraph for subgraph in candidates if subgraph.name == stream.name]
+def _mismatch(subgraph: SubgraphFrames, candidates: list[ModelSubgraph], log_names: list[str]) -> InputError:
+    named = [compiled for compiled in candidates if compiled.name == subgraph.name]
     fit = min(
-        (_fit(stream, subgraph) for subgraph in named or candidates),
+        (_fit(subgraph, compiled) for compiled in named or candidates),
         key=lambda fit: len(fit.absent) + len(fit.on_data) + len(fit.missing),
     )
     causes = [
         f"it lacks the trace's {layer_list(fit.absent)}" if fit.absent else "",
         f"the trace has cycles on its Data {layer_list(fit.on_data)}" if fit.on_data else "",
-        f"a whole table has no row for its {layer_list(fit.missing)}" if fit.missing and stream.vouched else "",
+        f"a whole table has no row for its {layer_list(fit.missing)}" if fit.missing and subgraph.vouched else "",
     ]
     cause = "; ".join(filter(None, causes)) or f"it has only {plural(len(candidates), 'subgraph')}"
-    frame = stream.frames[0]
+    frame = subgraph.frames[0]
     return InputError(
         "model-mismatch",
         f"{log_names[frame.log]}:{frame.table.line}: the artifacts (subgraph {fit.model.name}) are of another model: "

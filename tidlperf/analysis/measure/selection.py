@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tidlperf.errors import usage
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.networks import Stream
+from tidlperf.sorting.networks import SubgraphFrames
 from tidlperf.units import layer_list, plural
 
 _INTACT_FOR_WARMUP = 3
@@ -20,9 +20,9 @@ class Selection:
     intact: bool  # False when no table is, and `used` are the damaged ones
 
 
-def select(stream: Stream, warmup: int | None, ids_confirmed: bool) -> Selection:
-    frames = stream.frames
-    damaged = _damaged(stream, ids_confirmed)
+def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) -> Selection:
+    frames = subgraph.frames
+    damaged = _damaged(subgraph, ids_confirmed)
     intact = [frame for frame in frames if frame not in damaged]
     by_log: dict[int, list[Frame]] = {}
     for frame in frames:
@@ -41,19 +41,19 @@ def select(stream: Stream, warmup: int | None, ids_confirmed: bool) -> Selection
     return Selection(frames, damaged, left_out, used or remaining, bool(used))
 
 
-def _damaged(stream: Stream, ids_confirmed: bool) -> dict[Frame, str]:
-    whole = [frame for frame in stream.frames if not frame.fault and frame.layout.ids == stream.ids]
+def _damaged(subgraph: SubgraphFrames, ids_confirmed: bool) -> dict[Frame, str]:
+    whole = [frame for frame in subgraph.frames if not frame.fault and frame.layout.ids == subgraph.ids]
     # A stray piece of a row harms nothing, if something else shows that no row is missing.
-    confirmed = ids_confirmed or stream.vouched or any(not frame.table.broken_line for frame in whole)
+    confirmed = ids_confirmed or subgraph.vouched or any(not frame.table.broken_line for frame in whole)
     row_counts = Counter(frame.layout.rows for frame in [f for f in whole if f.vouched] or whole)
     usual_rows = max(row_counts, key=lambda rows: (row_counts[rows], -rows), default=0)
     damaged = {}
-    for frame in stream.frames:
+    for frame in subgraph.frames:
         ids = frame.layout.ids
-        if ids is not stream.ids and ids != stream.ids and not frame.fault:
-            lost = sorted(stream.ids - ids)
+        if ids is not subgraph.ids and ids != subgraph.ids and not frame.fault:
+            lost = sorted(subgraph.ids - ids)
             damaged[frame] = (
-                f"it lacks {layer_list(lost)}" if lost else f"it has stray {layer_list(sorted(ids - stream.ids))}"
+                f"it lacks {layer_list(lost)}" if lost else f"it has stray {layer_list(sorted(ids - subgraph.ids))}"
             )
         elif frame.fault:
             damaged[frame] = frame.fault

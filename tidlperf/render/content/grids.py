@@ -144,7 +144,7 @@ def call(result: Result) -> Grid:
 
 
 def arm_nodes(result: Result, most: int) -> Grid:
-    grid = Grid(["Arm node", "Operator", "ms", "Splits", "Why it stayed"], "nlrll")
+    grid = Grid(["Arm node", "Operator", "ms", "Breaks", "Why it stayed"], "nlrll")
     for node in result.arm_nodes[:most]:
         time = "" if node.ms is None else millis(node.ms)
         grid.rows.append([node.name, node.op or "", time, "yes" if node.breaks else "", node.reason or ""])

@@ -56,7 +56,7 @@ def more_facts(result: Result, layer: Layer) -> list[Fact | None]:
         else None,
         _counted("At its kind's usual rate", layer.peer_cycles),
         Fact("Compiler's estimate", count(estimate) + doubt, estimate) if estimate else None,
-        _said("Split (inferred)", _split(layer)),
+        _said("Breakdown (inferred)", _breakdown(layer)),
         _said("Activation", layer.activation),
         _said("Inputs", listing(layer.inputs, 40) if layer.inputs else None),
         _said("Input shape", (layer.input_shape and shape(layer.input_shape)) or None),
@@ -74,9 +74,9 @@ def more_facts(result: Result, layer: Layer) -> list[Fact | None]:
     ]
 
 
-def _split(layer: Layer) -> str | None:
-    if layer.inferred_split:
-        return phrases.split(layer.inferred_split, layer.cycles)
+def _breakdown(layer: Layer) -> str | None:
+    if layer.breakdown:
+        return phrases.breakdown(layer.breakdown, layer.cycles)
     return "withheld: the timers do not add up" if "kernelOnlyCycles" in layer.counters else None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from tidlperf.files import Input
-from tidlperf.result.types import Clock, CycleSplit, Finding, Result, Subgraph
+from tidlperf.result.types import Breakdown, Clock, Finding, Result, Subgraph
 from tidlperf.units import layer_list, listing, millis, percent, plural, size, to_ms
 
 REFERENCES = {
@@ -13,7 +13,7 @@ REFERENCES = {
     "tsc": "TSC Mega Cycles",
     "execution-time": "NETWORK_EXECUTION_TIME",
 }
-SPLIT_PARTS = {
+BREAKDOWN_PARTS = {
     "kernel": "kernel",
     "waiting": "waiting",
     "setup": "set-up",
@@ -138,17 +138,17 @@ def outliers(subgraph: Subgraph, result: Result, most: int = 3) -> str | None:
     return ", ".join(named) + (f" and {more:,} more" if more else "") if named else None
 
 
-def split(parts: CycleSplit, cycles: int, least: float = 0.005) -> str:
-    shares = ((label, (getattr(parts, name) or 0) / (cycles or 1)) for name, label in SPLIT_PARTS.items())
+def breakdown(parts: Breakdown, cycles: int, least: float = 0.005) -> str:
+    shares = ((label, (getattr(parts, name) or 0) / (cycles or 1)) for name, label in BREAKDOWN_PARTS.items())
     return ", ".join(f"{label} {percent(share, 0)}" for label, share in shares if share >= least)
 
 
-def network_split(result: Result) -> str | None:
-    if not result.split:
+def total_breakdown(result: Result) -> str | None:
+    if not result.breakdown:
         return None
-    withheld = sum(len(subgraph.layers) for subgraph in result.subgraphs) - result.split.layers
+    withheld = sum(len(subgraph.layers) for subgraph in result.subgraphs) - result.breakdown.layers
     note = f" (withheld for {plural(withheld, 'layer')})" if withheld else ""
-    return split(result.split.inferred_split, result.split.cycles) + note
+    return breakdown(result.breakdown.parts, result.breakdown.cycles) + note
 
 
 def weights(result: Result) -> str | None:
@@ -226,8 +226,8 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
         for number, subgraph in enumerate(result.subgraphs, 1)
         for text in [outliers(subgraph, result)]
     ]
-    inferred = network_split(result)
-    lines += [("Split", inferred and f"{inferred} (inferred)"), ("Weights", weights(result))]
+    inferred = total_breakdown(result)
+    lines += [("Breakdown", inferred and f"{inferred} (inferred)"), ("Weights", weights(result))]
     return ((label, text) for label, text in lines if text)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tidlperf.comparison.types import Comparison
+from tidlperf.comparison.types import Difference
 from tidlperf.render.content.grids import Order, in_order
-from tidlperf.render.content.phrases import SPLIT_PARTS
+from tidlperf.render.content.phrases import BREAKDOWN_PARTS
 from tidlperf.result.types import Layer, Result
 
 TEXT, WHOLE, REAL, TRUTH = "string", "Int64", "Float64", "boolean"
@@ -32,7 +32,7 @@ _LAYER_COLUMNS = {
     **dict.fromkeys(("mma_use", "ops_per_byte"), REAL),
     "estimate_implausible": TRUTH,
     "onnx_nodes": TEXT,
-    **{f"inferred_{part}": WHOLE for part in SPLIT_PARTS},
+    **{f"inferred_{part}": WHOLE for part in BREAKDOWN_PARTS},
     "source": TEXT,
     "reconciliation": TEXT,
     "network": WHOLE,
@@ -48,7 +48,7 @@ def _layer_row(result: Result, index: int, layer: Layer) -> dict[str, Any]:
     row = {name: getattr(layer, name, None) for name in _LAYER_COLUMNS}
     row |= {name: _joined(row[name], "x") for name in ("input_shape", "output_shape", "kernel", "stride")}
     row |= {f"{name}_cycles": getattr(layer.spread, name, None) for name in ("min", "p95", "max")}
-    row |= {f"inferred_{part}": getattr(layer.inferred_split, part, None) for part in SPLIT_PARTS}
+    row |= {f"inferred_{part}": getattr(layer.breakdown, part, None) for part in BREAKDOWN_PARTS}
     return row | {
         "subgraph": subgraph.name,
         "inputs": _joined(layer.inputs, " "),
@@ -95,9 +95,9 @@ def finding_records(result: Result) -> Records:
     return Records(dtypes, [vars(finding) | {"layers": list(finding.layers)} for finding in result.findings])
 
 
-def change_records(comparison: Comparison) -> Records:
+def change_records(difference: Difference) -> Records:
     dtypes = {"subgraph": TEXT, "before_id": WHOLE, "after_id": WHOLE, "name": TEXT, "kind": TEXT}
     dtypes |= {"before_cycles": WHOLE, "after_cycles": WHOLE, "delta_ms": REAL, "change": REAL, "p_value": REAL}
     dtypes |= {"verdict": TEXT, "aligned_by": TEXT}
-    rows = [vars(layer) | {"subgraph": subgraph.name} for subgraph in comparison.subgraphs for layer in subgraph.layers]
+    rows = [vars(layer) | {"subgraph": subgraph.name} for subgraph in difference.subgraphs for layer in subgraph.layers]
     return Records(dtypes, sorted(rows, key=lambda row: -abs(row["delta_ms"])))

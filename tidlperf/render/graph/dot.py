@@ -9,7 +9,7 @@ from typing import Any
 import graphviz
 
 from tidlperf.analysis.layers.floors import kind_of
-from tidlperf.comparison.types import Comparison, LayerChange
+from tidlperf.comparison.types import Difference, LayerChange
 from tidlperf.render import palette
 from tidlperf.render.content import diff_blocks, phrases
 from tidlperf.render.content.text import keep_end, printable, short_name
@@ -109,11 +109,11 @@ CHANGE_LEGEND = [
 ]
 
 
-def change_graph(comparison: Comparison) -> Digraph:
+def change_graph(difference: Difference) -> Digraph:
     """The newer build's graph, folded around the layers that changed."""
     changes: dict[tuple[int, int], LayerChange] = {
         (subgraph.after_index, layer.after_id): layer
-        for subgraph in comparison.subgraphs
+        for subgraph in difference.subgraphs
         for layer in subgraph.layers
         if subgraph.after_index is not None and layer.after_id is not None
     }
@@ -128,10 +128,10 @@ def change_graph(comparison: Comparison) -> Digraph:
         if len(node.layers) > 1 or not own or own[0].verdict not in fills:
             return _Look(palette.COOL[0][1], line=line and f"change {line}")
         return _Look(
-            fills[own[0].verdict], max(0.01, abs(delta) / comparison.before.total_ms), f"{own[0].verdict} {line}"
+            fills[own[0].verdict], max(0.01, abs(delta) / difference.before.total_ms), f"{own[0].verdict} {line}"
         )
 
-    after = comparison.results[1]
+    after = difference.results[1]
     return _graph(after, graph_view(after, keep=set(kept)), look, None)
 
 

@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from tidlperf import units
-from tidlperf.comparison.types import Comparison
+from tidlperf.comparison.types import Difference
 from tidlperf.errors import InputError
 from tidlperf.render import palette
 from tidlperf.render.content import diff_blocks, grids, phrases
@@ -76,20 +76,20 @@ def report_page(result: Result, top: int) -> str:
     return _templates().get_template("report.html").render(context)
 
 
-def diff_page(comparison: Comparison) -> str:
+def diff_page(difference: Difference) -> str:
     from tidlperf.render import charts
     from tidlperf.render.graph import dot
 
-    height = 1.1 + 0.32 * len(comparison.steps)
-    waterfall = charts.inline_svg(lambda axes: charts.plot_waterfall(comparison, axes), 10, height)
-    aligned = any(subgraph.aligned for subgraph in comparison.subgraphs)
+    height = 1.1 + 0.32 * len(difference.steps)
+    waterfall = charts.inline_svg(lambda axes: charts.plot_waterfall(difference, axes), 10, height)
+    aligned = any(subgraph.aligned for subgraph in difference.subgraphs)
     return (
         _templates()
         .get_template("diff.html")
         .render(
-            comparison=comparison,
+            difference=difference,
             waterfall=Markup(waterfall),
-            graph=_drawing(dot.change_graph(comparison).source, _FOLDED_SECONDS) if aligned else None,
+            graph=_drawing(dot.change_graph(difference).source, _FOLDED_SECONDS) if aligned else None,
             legend=dot.CHANGE_LEGEND,
         )
     )
