@@ -11,7 +11,7 @@ from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.codec import stored_fields
 from tidlperf.comparison.types import Difference
 from tidlperf.result.types import Result
-from tidlperf.saved import SCHEMA
+from tidlperf.saved import RECOVERED_KEYS, SCHEMA
 
 ROOT = Path(__file__).parents[1]
 _SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}
@@ -60,7 +60,7 @@ def _object(cls, definitions):
     properties = {field.key: _schema_of(field.hint, definitions) for field in fields}
     return described | {
         "type": "object",
-        "required": [field.key for field in fields if field.required],
+        "required": [field.key for field in fields if field.required and field.key not in RECOVERED_KEYS],
         "properties": properties,
     }
 

@@ -20,7 +20,10 @@ def run(rng, base):
     cycles = base * rng.normal(1, DRIFT, LAYERS) * rng.normal(1, NOISE, (FRAMES, LAYERS))
     cycles *= np.where(rng.random(cycles.shape) < SPIKES, rng.uniform(1.5, 3, cycles.shape), 1)
     ids = np.arange(1, LAYERS + 1, dtype=np.uint32)
-    tables = tuple(Table(1, ("Layer Cycles",), ids, row[None], int(row.sum())) for row in cycles.astype(np.uint32))
+    tables = tuple(
+        Table(line=1, columns=("Layer Cycles",), ids=ids, cells=row[None], printed_sum=int(row.sum()))
+        for row in cycles.astype(np.uint32)
+    )
     return analyze(Inputs((Log(Input("synthetic", "trace", 0, None), (Run(tables),)),))).result
 
 

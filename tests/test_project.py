@@ -13,6 +13,7 @@ import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, write
 
 from tidlperf import limits, record
+from tidlperf.layer_types import TYPE_NAMES
 from tidlperf.result.warnings import CATALOGUE
 from tidlperf.socs import SOCS
 
@@ -60,6 +61,32 @@ def test_imports_go_one_way():
     ]
     assert wrong == []
     assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= LEVELS.keys()
+
+
+def source_nodes(*, leaving_out=()):
+    paths = [path for path in PACKAGE.rglob("*.py") if path.name not in leaving_out]
+    return [(path.name, node) for path in paths for node in ast.walk(ast.parse(read(path)))]
+
+
+def test_wide_dataclasses_take_keywords_only():
+    wide = {
+        node.name: ast.unparse(node.decorator_list[0])
+        for _, node in source_nodes()
+        if isinstance(node, ast.ClassDef) and node.decorator_list
+        if sum(isinstance(item, ast.AnnAssign) for item in node.body) > 5
+    }
+    assert "Layer" in wide
+    assert [name for name, decorator in wide.items() if "kw_only=True" not in decorator] == []
+
+
+def test_layer_types_are_spelt_in_one_place():
+    spelt = [
+        (name, node.value)
+        for name, node in source_nodes(leaving_out=["layer_types.py"])
+        if isinstance(node, ast.Constant) and node.value in TYPE_NAMES
+    ]
+    # An ONNX operator and an activation share their names with types.
+    assert sorted(spelt) == [("arm_side.py", "Resize"), ("graph_file.py", "ReLU")]
 
 
 def test_the_recorder_needs_only_the_standard_library():

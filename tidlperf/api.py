@@ -47,14 +47,22 @@ def load(
 
     Raises `InputError` for input that cannot be used, and `UsageError` for arguments that make no sense.
     """
-    options = Options(soc, clock_mhz, warmup, None if subgraph is None else str(subgraph), split, budget_ms, wall_ms)
+    options = Options(
+        soc=soc,
+        clock_mhz=clock_mhz,
+        warmup=warmup,
+        subgraph=None if subgraph is None else str(subgraph),
+        split=split,
+        budget_ms=budget_ms,
+        wall_ms=wall_ms,
+    )
     request = Request(
-        [source for item in traces for source in _listed(item)],
-        options,
-        _path(model),
-        [Path(source) for source in _listed(config)],
-        _path(arm_profile),
-        _path(onnx),
+        traces=[source for item in traces for source in _listed(item)],
+        options=options,
+        model=_path(model),
+        configs=[Path(source) for source in _listed(config)],
+        arm_profile=_path(arm_profile),
+        onnx=_path(onnx),
     )
     return Report(load_request(request, table_required=require_table))
 
@@ -181,7 +189,14 @@ class Report:
             raise usage(f"redact must be paths, names or all, and is {redact!r}.")
         if not (loaded.inputs and loaded.analysis and loaded.inputs.logs):
             raise usage("A ticket needs the trace itself, for TI's columns. A saved report or an estimate has none.")
-        request = writing.Request(Path(path), redact, sdk, note, tuple(map(Path, _listed(attach))), force)
+        request = writing.Request(
+            path=Path(path),
+            level=redact,
+            sdk=sdk,
+            note=note,
+            attachments=tuple(map(Path, _listed(attach))),
+            force=force,
+        )
         return writing.write_ticket(loaded.inputs, loaded.analysis, loaded.paths, request)
 
     def __repr__(self) -> str:

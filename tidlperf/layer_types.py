@@ -1,8 +1,8 @@
-"""TIDL's layer types."""
+"""TIDL's layer types, and their traits. No other module spells a type's name."""
 
 import re
 
-# The LayerType column's numbers, as of release 12.0.
+# The LayerType column's numbers, as of release 11.2.
 _NUMBERED = (  # noqa: SIM905 - a table reads better as words
     "Data Convolution Pooling ReLU PReLU EltWise InnerProduct SoftMax BatchNorm Bias Scale Deconv2D Concat Split "
     "Slice Crop Flatten DropOut ArgOp DetectionOutput ShuffleChannel Resize RoiPooling OdPostProcessing "
@@ -10,11 +10,48 @@ _NUMBERED = (  # noqa: SIM905 - a table reads better as words
     "ScatterElements Squeeze Tanh HardSigmoid ELU Reshape ConstData Gather Transpose LayerNorm GridSample TopK "
     "DeformableConv Unsupported"
 ).split()
+
+BATCH_NORM = "BatchNorm"
+CONVOLUTION = "Convolution"
+DATA = "Data"  # an input or an output
+DATA_CONVERT = "DataConvert"
+DECONVOLUTION = "Deconv2D"
+DEPTH_TO_SPACE = "DepthToSpace"
+DETECTION_OUTPUT = "DetectionOutput"
+FLATTEN = "Flatten"
+INNER_PRODUCT = "InnerProduct"
+POOLING = "Pooling"
+RESIZE = "Resize"
+SHUFFLE_CHANNEL = "ShuffleChannel"
+SOFTMAX = "SoftMax"
+
+# These have no row in a table.
+NEVER_TIMED = frozenset({DATA, "ConstData"})
+# These stand for no operator of the user's model.
+ADDED_BY_TIDL = frozenset({DATA, DATA_CONVERT})
+# These have a kernel, and channels in and out.
+CONVOLVING = frozenset({CONVOLUTION, DECONVOLUTION})
+# Their MACs run on the matrix accelerator.
+ON_MMA = frozenset({CONVOLUTION, INNER_PRODUCT})
+WEIGHTED = ON_MMA | {DECONVOLUTION}
+_DETECTING = frozenset({DETECTION_OUTPUT, "OdPostProcessing", "OdOutputReformat"})
+_RESHAPING = frozenset({"Reshape", FLATTEN, "BatchReshape"})
+# Their time depends on the values in a tensor, and not only on its shape.
+DATA_DEPENDENT = _DETECTING | {"Custom", "TopK"}
+# These convert or rearrange data, and do no arithmetic.
+REARRANGING = _RESHAPING | {DATA_CONVERT, "Transpose", "ColorConversion"}
+# These read part of their input, or may work in place, so their tensors' sizes are no bound on their traffic.
+MOVING_PART = (
+    _DETECTING
+    | _RESHAPING
+    | {"Slice", "Split", "Crop", "Concat", "Squeeze", "Gather", "GridSample", "ScatterElements", "RoiPooling", "Custom"}
+)
+
 _SPELLINGS = {name.lower(): name for name in _NUMBERED} | {
-    "conv": "Convolution",
-    "pool": "Pooling",
-    "deconv": "Deconv2D",
-    "fc": "InnerProduct",
+    "conv": CONVOLUTION,
+    "pool": POOLING,
+    "deconv": DECONVOLUTION,
+    "fc": INNER_PRODUCT,
     "argmax": "ArgMax",
 }
 TYPE_NAMES = frozenset(_SPELLINGS.values())

@@ -11,6 +11,8 @@ from tidlperf.files import parse_json
 from tidlperf.result.types import Result
 
 SCHEMA = 1
+# The first release wrote none of these. They are worked out on opening, so no report needs them.
+RECOVERED_KEYS = ("subgraph_index",)
 _NUMBER_LIST = re.compile(r"\[\n[-\d,\s]+\]")
 
 
@@ -44,16 +46,29 @@ def read_report(name: str, content: bytes) -> Result:
         what = "an error" if "error" in data else "a diff"
         raise unreadable(name, f"holds {what}, not a report", "Save one with: tidlperf report TRACE -o report.json")
     try:
-        result = codec.decode(Result, data)
+        result = codec.decode(Result, _completed(data))
         _check(result)
     except codec.ShapeError as error:
         raise unreadable(name, f"is a damaged report ({error})", "Make it again from the trace.") from None
     return result
 
 
+def _completed(data: dict[str, Any]) -> dict[str, Any]:
+    """A report with the keys that later releases added, worked out from those that it has."""
+    for index, subgraph in enumerate(_objects(data.get("subgraphs"))):
+        for layer in _objects(subgraph.get("layers")):
+            layer["subgraph_index"] = index
+    return data
+
+
+def _objects(listed: Any) -> list[dict[str, Any]]:
+    """Whatever else stands there is left for the decoder to refuse."""
+    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+
+
 def _check(result: Result) -> None:
     """What the types cannot say, and the renderers rely on."""
-    layers = [layer for _, layer in result.located()]
+    layers = result.layers
     ids = [{layer.id for layer in subgraph.layers} for subgraph in result.subgraphs]
     totals = [n.total_cycles for n in result.networks] + [s.total_cycles for s in result.subgraphs]
     largest = limits.LAYER_CYCLES * limits.ROWS

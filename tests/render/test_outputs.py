@@ -9,7 +9,7 @@ import jsonschema
 import pandas as pd
 import pytest
 from defusedxml import ElementTree
-from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, base, cli, recorded, write
+from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, ROOT, base, cli, recorded, write
 from matplotlib.figure import Figure
 from synthetic import Net, chain, log, table, transformer
 
@@ -100,6 +100,7 @@ def test_json_fits_the_schemas_that_ship(demo):
     for source in (demo, tidlperf.load(GUIDE, budget_ms=1), tidlperf.load(model=DEMO), tidlperf.load(recorded([9]))):
         jsonschema.validate(source.to_dict(), schemas["report"])
     jsonschema.validate(tidlperf.diff(demo, FIXED / DEMO_TRACE.name).to_dict(), schemas["diff"])
+    jsonschema.validate(json.loads((ROOT / "tests/stored/1/report.json").read_text()), schemas["report"])
     broken = demo.to_dict()
     broken["subgraphs"][0]["layers"][0]["cycles"] = "many"
     with pytest.raises(jsonschema.ValidationError):

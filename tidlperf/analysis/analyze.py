@@ -12,7 +12,8 @@ from tidlperf.analysis.findings import find
 from tidlperf.analysis.hardware import identify
 from tidlperf.analysis.layers.breakdown import total_breakdown
 from tidlperf.analysis.layers.floors import Rates
-from tidlperf.analysis.layers.ranking import rank, totals_by_kind, yardstick_warnings
+from tidlperf.analysis.layers.kinds import totals_by_kind
+from tidlperf.analysis.layers.ranking import rank, yardstick_warnings
 from tidlperf.analysis.layers.weights import weigh
 from tidlperf.analysis.measure.estimated import estimate
 from tidlperf.analysis.measure.measured import Measured, measure, warnings_of
@@ -20,7 +21,7 @@ from tidlperf.analysis.measure.pairing import pair, timed_ids
 from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError, usage
 from tidlperf.model.types import Model
-from tidlperf.result.types import Clock, Environment, Hardware, Network, Notice, Result, Subgraph
+from tidlperf.result.types import Clock, Environment, Hardware, Network, Notice, Result, Subgraph, TimedSubgraph
 from tidlperf.result.warnings import located, notice, ordered
 from tidlperf.socs import SOCS
 from tidlperf.sorting.networks import Sorting, sort_tables
@@ -59,9 +60,11 @@ def analyze(inputs: Inputs, *, table_required: bool = True) -> Analysis:
     if all_on_arm := validity.nothing_offloaded(inputs.profile):
         notices.append(all_on_arm)
     sorting = sort_tables(logs, [timed_ids(subgraph) for subgraph in model.subgraphs], options.split)
-    result = Result("measured", clock, (), (), (), __version__, soc=hardware)
+    result = Result(
+        source="measured", clock=clock, warnings=(), findings=(), subgraphs=(), tool_version=__version__, soc=hardware
+    )
     measured: list[Measured] = []
-    subgraphs: list[Subgraph] = []
+    subgraphs: list[TimedSubgraph] = []
     rates = _rates(hardware, clock)
     if sorting.networks:
         measured = _measure_all(inputs, sorting, clock, notices)
@@ -83,7 +86,7 @@ def analyze(inputs: Inputs, *, table_required: bool = True) -> Analysis:
         notices.append(cores)
         most = model.number("NUMCORES", "num_cores") or (hardware and hardware.cores) or 4
         rates = replace(rates, macs_per_cycle=rates.macs_per_cycle and rates.macs_per_cycle * max(2, most))
-    ranked = rank(subgraphs, clock.mhz, rates, result.source == "measured") if subgraphs else ()
+    ranked = rank(subgraphs, clock.mhz, rates, measured=result.source == "measured") if subgraphs else ()
     result = replace(result, subgraphs=ranked, networks=tuple(_networks(ranked)), warnings=tuple(notices))
     return Analysis(_conclude(result, inputs), tuple(measured))
 
@@ -97,8 +100,8 @@ def _conclude(result: Result, inputs: Inputs) -> Result:
     result = replace(
         result,
         warnings=ordered([*result.warnings, *yardstick_warnings(result), *call_notices]),
-        by_type=totals_by_kind(result.subgraphs, result.clock.mhz) if result.subgraphs else (),
-        breakdown=total_breakdown(layer for _, layer in result.located()),
+        by_type=totals_by_kind(result.layers, result.clock.mhz),
+        breakdown=total_breakdown(result.layers),
         weights=weigh(result, model) if result.subgraphs else None,
         call=call,
         arm_nodes=arm_nodes(model.partition, profile, [subgraph.name for subgraph in result.subgraphs]),
@@ -179,12 +182,12 @@ def _environment(inputs: Inputs) -> Environment:
     recording, release = inputs.recording, inputs.model.setting("version")
     facts = next((log.facts for log in reversed(inputs.logs) if log.facts.total_nodes), None)
     return Environment(
-        recording.machine if recording else None,
-        recording.sdk if recording else None,
-        release.value if release else None,
-        validity.debug_level(inputs.logs, inputs.model),
-        facts.offloaded_nodes if facts else None,
-        facts.total_nodes if facts else None,
+        machine=recording.machine if recording else None,
+        sdk=recording.sdk if recording else None,
+        tools_release=release.value if release else None,
+        debug_level=validity.debug_level(inputs.logs, inputs.model),
+        offloaded_nodes=facts.offloaded_nodes if facts else None,
+        total_nodes=facts.total_nodes if facts else None,
     )
 
 

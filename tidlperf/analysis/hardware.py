@@ -47,7 +47,11 @@ def identify(
     if origin in ("option", "log") and compiled and socs[0] not in compiled:
         notices.append(notice("soc-conflict", chosen=socs[0].name, compiled=" or ".join(soc.name for soc in compiled)))
     figures = {name: shared(name) for name in ("cores", "macs_per_cycle", "l2_kb", "msmc_kb", "ddr_gb_per_s")}
-    return clock, Hardware(tuple(soc.name for soc in socs), origin, part=parts.get(origin), **figures), notices
+    return (
+        clock,
+        Hardware(candidates=tuple(soc.name for soc in socs), source=origin, part=parts.get(origin), **figures),
+        notices,
+    )
 
 
 def _plain(mhz: float) -> float:

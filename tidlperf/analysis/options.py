@@ -8,7 +8,7 @@ from tidlperf.errors import usage
 from tidlperf.socs import soc_named
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     soc: str | None = None
     clock_mhz: float | None = None

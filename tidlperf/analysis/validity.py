@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tidlperf.model.types import Model
-from tidlperf.result.types import Notice, Subgraph
+from tidlperf.result.types import Notice, TimedSubgraph
 from tidlperf.result.warnings import notice
 from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.types import Log, SignKind
@@ -77,7 +77,7 @@ def debug_level(logs: Sequence[Log], model: Model) -> int | None:
     return max(printed) if printed else model.number("debugTraceLevel", kind="inference")
 
 
-def inflation(logs: Sequence[Log], model: Model, subgraphs: Sequence[Subgraph]) -> Notice | None:
+def inflation(logs: Sequence[Log], model: Model, subgraphs: Sequence[TimedSubgraph]) -> Notice | None:
     """The first sign that printing or dumping ran inside the timers."""
     levels: list[tuple[str, int, str, int | None]] = []
     for log in (log for log in logs if log.runs):
@@ -113,7 +113,7 @@ def tracing_off(model: Model) -> Notice | None:
     return None
 
 
-def several_cores(model: Model, subgraphs: Sequence[Subgraph]) -> Notice | None:
+def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> Notice | None:
     if _any_counter(subgraphs, "Multic7xContextCopyCycles"):
         return notice("multi-core", sign="Multic7xContextCopyCycles is above 0")
     if (cores := model.number("NUMCORES") or 1) > 1:
@@ -125,5 +125,5 @@ def several_cores(model: Model, subgraphs: Sequence[Subgraph]) -> Notice | None:
     return None
 
 
-def _any_counter(subgraphs: Sequence[Subgraph], *names: str) -> bool:
+def _any_counter(subgraphs: Sequence[TimedSubgraph], *names: str) -> bool:
     return any(layer.counters.get(name) for subgraph in subgraphs for layer in subgraph.layers for name in names)

@@ -76,4 +76,6 @@ def request(
     from tidlperf.inputs.loading import Request
 
     sources = ["-" if str(trace) == "-" else trace for trace in traces]
-    return Request(sources, Options(**options), model, config, arm_profile, onnx)
+    return Request(
+        traces=sources, options=Options(**options), model=model, configs=config, arm_profile=arm_profile, onnx=onnx
+    )

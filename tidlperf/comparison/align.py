@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from difflib import SequenceMatcher
 
+from tidlperf import layer_types
 from tidlperf.comparison.types import Alignment
-from tidlperf.layer_types import same_type
 from tidlperf.model.types import tensor_name
 from tidlperf.result.types import Layer, Subgraph
 
@@ -28,11 +28,13 @@ def _is_weak(name: str) -> bool:
 
 def has_telling_name(layer: Layer) -> bool:
     name = _name(layer)
-    return name is not None and not _is_weak(name) and layer.type != "DataConvert" and name == tensor_name(name)
+    return (
+        name is not None and not _is_weak(name) and layer.type != layer_types.DATA_CONVERT and name == tensor_name(name)
+    )
 
 
 def _types_differ(first: Layer, second: Layer) -> bool:
-    return bool(first.type and second.type and not same_type(first.type, second.type))
+    return bool(first.type and second.type and not layer_types.same_type(first.type, second.type))
 
 
 def _signature(layer: Layer) -> Hashable | None:

@@ -46,7 +46,7 @@ def findings_only_in(result: Result, other: Result) -> tuple[Finding, ...]:
     """A finding that the other side lacks the inputs to raise has neither come nor gone."""
 
     def known(side: Result) -> set[str]:
-        layers = [layer for _, layer in side.located()]
+        layers = side.layers
         facts = {"types": any(layer.type for layer in layers), "shapes": any(layer.output_shape for layer in layers)}
         facts |= {"settings": bool(side.settings), "threads": bool(side.threads)}
         return {name for name, has in facts.items() if has}

@@ -42,24 +42,24 @@ def diff_results(before: Result, after: Result) -> Difference:
     old_ms, new_ms = sides[0].reference_ms, sides[1].reference_ms
     network_change = new_ms / old_ms - 1 if old_ms and new_ms and references[0] == references[1] else None
     difference = Difference(
-        verdict,
-        change,
-        delta_ms,
-        p,
-        "network" if by_reference else "layers",
-        sides[0],
-        sides[1],
-        tuple(subgraphs),
-        kinds,
-        tuple(_waterfall(subgraphs, kinds, delta_ms)),
-        frames_needed(1),
-        frames_needed(tests),
-        findings_only_in(after, before),
-        findings_only_in(before, after),
-        (),
-        __version__,
-        network_change,
-        (before, after),
+        verdict=verdict,
+        change=change,
+        delta_ms=delta_ms,
+        p_value=p,
+        basis="network" if by_reference else "layers",
+        before=sides[0],
+        after=sides[1],
+        subgraphs=tuple(subgraphs),
+        by_type=kinds,
+        steps=tuple(_waterfall(subgraphs, kinds, delta_ms)),
+        frames_needed=frames_needed(1),
+        frames_needed_for_layers=frames_needed(tests),
+        findings_added=findings_only_in(after, before),
+        findings_removed=findings_only_in(before, after),
+        warnings=(),
+        tool_version=__version__,
+        network_change=network_change,
+        results=(before, after),
     )
     return replace(difference, warnings=ordered(caveats(difference, before, after)))
 
@@ -104,7 +104,14 @@ def _side(result: Result, by_reference: bool) -> Side:
     cycles = (by_reference and network.reference_cycles) or network.total_cycles
     frames = min(subgraph.frames_used for subgraph in result.subgraphs)
     reference_ms = to_ms(network.reference_cycles, mhz) if network.reference_cycles else None
-    return Side(result.clock, cycles, to_ms(cycles, mhz), frames, result.inputs, reference_ms)
+    return Side(
+        clock=result.clock,
+        total_cycles=cycles,
+        total_ms=to_ms(cycles, mhz),
+        frames=frames,
+        inputs=result.inputs,
+        reference_ms=reference_ms,
+    )
 
 
 def _judge(
@@ -151,8 +158,22 @@ def _subgraph_change(
     if i is None or j is None:
         only = after.subgraphs[j] if j is not None else before.subgraphs[i or 0]
         if i is None:
-            return SubgraphChange(only.name, i, j, None, only.total_cycles, "added")
-        return SubgraphChange(only.name, i, j, only.total_cycles, None, "removed")
+            return SubgraphChange(
+                name=only.name,
+                before_index=i,
+                after_index=j,
+                before_cycles=None,
+                after_cycles=only.total_cycles,
+                verdict="added",
+            )
+        return SubgraphChange(
+            name=only.name,
+            before_index=i,
+            after_index=j,
+            before_cycles=only.total_cycles,
+            after_cycles=None,
+            verdict="removed",
+        )
     old, new = before.subgraphs[i], after.subgraphs[j]
     change = _ratio(to_ms(old.total_cycles, mhz[0]), to_ms(new.total_cycles, mhz[1]))
     verdict, _ = _judge(
@@ -162,7 +183,15 @@ def _subgraph_change(
         sorted(_layer_changes(old, new, pairs, tests, mhz), key=lambda layer: -abs(layer.delta_ms)) if pairs else []
     )
     return SubgraphChange(
-        new.name, i, j, old.total_cycles, new.total_cycles, verdict, change, bool(pairs), tuple(layers)
+        name=new.name,
+        before_index=i,
+        after_index=j,
+        before_cycles=old.total_cycles,
+        after_cycles=new.total_cycles,
+        verdict=verdict,
+        change=change,
+        aligned=bool(pairs),
+        layers=tuple(layers),
     )
 
 
@@ -177,7 +206,14 @@ def _layer_changes(
     for first in old.layers:
         if first.id not in pairs:
             yield LayerChange(
-                first.id, None, first.cycles, None, "removed", -first.ms, name=first.name, kind=first.kind
+                before_id=first.id,
+                after_id=None,
+                before_cycles=first.cycles,
+                after_cycles=None,
+                verdict="removed",
+                delta_ms=-first.ms,
+                name=first.name,
+                kind=first.kind,
             )
             continue
         second = unpaired.pop(pairs[first.id][0])
@@ -187,20 +223,29 @@ def _layer_changes(
         ]
         verdict, p = _judge(samples[0], samples[1], change, LEAST_LAYER_CHANGE, tests)
         yield LayerChange(
-            first.id,
-            second.id,
-            first.cycles,
-            second.cycles,
-            verdict,
-            second.ms - first.ms,
-            change,
-            p,
-            pairs[first.id][1],
-            second.name or first.name,
-            second.kind or first.kind,
+            before_id=first.id,
+            after_id=second.id,
+            before_cycles=first.cycles,
+            after_cycles=second.cycles,
+            verdict=verdict,
+            delta_ms=second.ms - first.ms,
+            change=change,
+            p_value=p,
+            aligned_by=pairs[first.id][1],
+            name=second.name or first.name,
+            kind=second.kind or first.kind,
         )
     for layer in unpaired.values():
-        yield LayerChange(None, layer.id, None, layer.cycles, "added", layer.ms, name=layer.name, kind=layer.kind)
+        yield LayerChange(
+            before_id=None,
+            after_id=layer.id,
+            before_cycles=None,
+            after_cycles=layer.cycles,
+            verdict="added",
+            delta_ms=layer.ms,
+            name=layer.name,
+            kind=layer.kind,
+        )
 
 
 def _kind_changes(before: Result, after: Result) -> tuple[KindChange, ...]:
@@ -216,19 +261,27 @@ def _kind_changes(before: Result, after: Result) -> tuple[KindChange, ...]:
 def _waterfall(subgraphs: list[SubgraphChange], kinds: tuple[KindChange, ...], delta_ms: float) -> Iterator[Step]:
     if all(subgraph.aligned for subgraph in subgraphs):
         candidates = [
-            (Step("layer", layer.delta_ms, 0, place, index), layer.verdict != "same" and layer.delta_ms != 0)
+            (
+                Step(what="layer", delta_ms=layer.delta_ms, start_ms=0, subgraph=place, index=index),
+                layer.verdict != "same" and layer.delta_ms != 0,
+            )
             for place, subgraph in enumerate(subgraphs)
             for index, layer in enumerate(subgraph.layers)
         ]
     else:
-        candidates = [(Step("kind", kind.delta_ms, 0, index=index), True) for index, kind in enumerate(kinds)]
+        candidates = [
+            (Step(what="kind", delta_ms=kind.delta_ms, start_ms=0, index=index), True)
+            for index, kind in enumerate(kinds)
+        ]
     if not candidates:
         return
     candidates.sort(key=lambda item: (not item[1], -abs(item[0].delta_ms)))
     steps = [step for step, explains in candidates[:_MOST_STEPS] if explains]
     if others := candidates[len(steps) :]:
-        steps.append(Step("others", sum(step.delta_ms for step, _ in others), 0, count=len(others)))
-    steps.append(Step("residue", delta_ms - sum(step.delta_ms for step in steps), 0))
+        steps.append(
+            Step(what="others", delta_ms=sum(step.delta_ms for step, _ in others), start_ms=0, count=len(others))
+        )
+    steps.append(Step(what="residue", delta_ms=delta_ms - sum(step.delta_ms for step in steps), start_ms=0))
     start = 0.0
     for step in steps:
         yield replace(step, start_ms=start)

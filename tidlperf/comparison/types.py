@@ -11,7 +11,7 @@ Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
 Alignment = Literal["name", "shape", "id"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LayerChange:
     before_id: int | None
     after_id: int | None
@@ -26,7 +26,7 @@ class LayerChange:
     kind: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SubgraphChange:
     name: str
     before_index: int | None
@@ -47,7 +47,7 @@ class KindChange:
     delta_ms: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Step:
     """One bar of the waterfall. The steps add up to the change in the total."""
 
@@ -59,7 +59,7 @@ class Step:
     count: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Side:
     clock: Clock
     total_cycles: int
@@ -69,7 +69,7 @@ class Side:
     reference_ms: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Difference:
     verdict: Verdict
     change: float

@@ -15,7 +15,7 @@ from tidlperf.result.types import Result
 from tidlperf.trace.arm_profile import read_arm_profile
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
     traces: Sequence[Source]
     options: Options

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from tidlperf.layer_types import short_type
+from tidlperf import layer_types
 from tidlperf.model.graph_file import memory_named
 from tidlperf.model.types import Estimate, FormatError, ModelLayer, Shape
 
@@ -14,14 +14,14 @@ def read_estimates(text: str) -> list[ModelLayer]:
     """Each layer's `id` is the file's own number, which may be a layer id or a data id."""
     layers = []
     for number, cells in _rows(text, "lyrnum"):
-        layer_type = short_type(cells.get("lyrtype", "")) or None
-        convolves = layer_type in ("Convolution", "Deconv2D")
+        layer_type = layer_types.short_type(cells.get("lyrtype", "")) or None
+        convolves = layer_type in layer_types.CONVOLVING
         rows, columns = _whole(cells, "fr"), _whole(cells, "fc")
         volumes = (_whole(cells, f"{part}vol(kb)", 1024) for part in ("in", "out", "wt"))
         cycles = _whole(cells, "proccycle" if "proccycle" in cells else "layercycles")
         layers.append(
             ModelLayer(
-                number,
+                id=number,
                 type=layer_type,
                 input_shape=_shape(cells, "ni", "inh", "inw"),
                 output_shape=_shape(cells, "no", "outh", "outw"),
@@ -39,8 +39,8 @@ def read_buffers(text: str) -> list[ModelLayer]:
     """Rows are in execution order."""
     return [
         ModelLayer(
-            number,
-            type=short_type(cells.get("type", "")) or None,
+            id=number,
+            type=layer_types.short_type(cells.get("type", "")) or None,
             output_shape=_shape(cells, "no", "outh", "outw"),
             position=position,
             memory=memory_named(cells.get("out-write-memspace", "")),

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from tidlperf.layer_types import short_type
+from tidlperf import layer_types
 from tidlperf.model.types import FormatError, ModelLayer, Shape
 
 _HEAD = re.compile(r'\s*Layer ([0-9]{1,6})(?: Data ID: ?([0-9]{1,6}))?:\s*(TIDL_\w{1,60})?[ ]*(?:"(.*)")?')
@@ -98,14 +98,14 @@ def _layer(layer: int, title: str, label_text: str) -> ModelLayer:
     body = title[head.end() :]
     output = _OUTPUT.search(body)
     produced = body[output.start() :] if output else ""
-    layer_type = short_type(head[3] or (label[1] if label else "")) or None
-    is_output = layer_type == "Data" and not output and not head[2]
+    layer_type = layer_types.short_type(head[3] or (label[1] if label else "")) or None
+    is_output = layer_type == layer_types.DATA and not output and not head[2]
     data_id = output[1] if output else head[2] or (label[3] if label else None)
     element = _word(r"elementType=(\w+)", produced) or ""
     activation = _word(r"actType=TIDL_(\w{1,30})", body)
     space = _word(r"\b[Ss]pace: ?(\w{1,20})", body)
     return ModelLayer(
-        layer,
+        id=layer,
         data_id=int(data_id) if data_id else None,
         name=None if is_output else head[4] or None,
         type=layer_type,

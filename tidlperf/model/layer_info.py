@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from tidlperf import layer_types
 from tidlperf.model.types import FormatError, ModelLayer
 
 _LINE = re.compile(r"\s*([0-9]{1,6})\s+(-?[0-9]{1,9})(?:\s(.*))?")
@@ -22,7 +23,7 @@ def read_layer_info(text: str) -> tuple[list[ModelLayer], bool]:
     # A name can be a bare number, so only the whole file can show a fourth field.
     modes = [_MODE.fullmatch(rest) for _, _, rest in rows]
     names = [mode[2] for mode in modes if mode] if all(modes) else [rest for _, _, rest in rows]
-    layers = [ModelLayer(row[0], row[1], name or None) for row, name in zip(rows, names, strict=True)]
+    layers = [ModelLayer(id=row[0], data_id=row[1], name=name or None) for row, name in zip(rows, names, strict=True)]
     return _mark_data_layers(layers), all(modes)
 
 
@@ -35,8 +36,8 @@ def _mark_data_layers(layers: list[ModelLayer]) -> list[ModelLayer]:
         converted = last_id.get(f"{layer.name}_netFormat", -1) > layer.id
         leading = leading and (converted or layer.data_id == 0)
         if leading:
-            layer = replace(layer, type="Data")
+            layer = replace(layer, type=layer_types.DATA)
         elif layer.data_id == 0:
-            layer = replace(layer, type="Data", name=None)  # the file gives an output the input's name
+            layer = replace(layer, type=layer_types.DATA, name=None)  # the file gives an output the input's name
         marked.append(layer)
     return marked

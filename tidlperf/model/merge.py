@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tidlperf.layer_types import same_type
+from tidlperf import layer_types
 from tidlperf.model.netlog import NetLogRow
 from tidlperf.model.types import FormatError, ModelLayer
 
@@ -34,11 +34,13 @@ def join_graph(layers: Layers, drawn: Sequence[ModelLayer]) -> Layers:
 def join_netlog(layers: Layers, rows: Sequence[NetLogRow]) -> Layers:
     """By data id, never by the row's number: in release 8 that is not the layer id."""
     if not layers:
-        layers = {row.data_id: ModelLayer(row.data_id, row.data_id) for row in rows if row.data_id is not None}
+        layers = {
+            row.data_id: ModelLayer(id=row.data_id, data_id=row.data_id) for row in rows if row.data_id is not None
+        }
         for row in rows:
             if row.data_id is None:
                 free = row.number if row.number not in layers else max(layers) + 1
-                layers[free] = ModelLayer(free, 0, type="Data")
+                layers[free] = ModelLayer(id=free, data_id=0, type=layer_types.DATA)
     by_data_id: dict[int | None, int] = {}
     for layer in sorted(layers.values(), key=lambda layer: layer.id):
         by_data_id.setdefault(layer.data_id, layer.id)
@@ -53,9 +55,17 @@ def join_netlog(layers: Layers, rows: Sequence[NetLogRow]) -> Layers:
     joined = dict(layers)
     for layer, row in pairs:
         inputs = tuple(by_data_id[data_id] for data_id in row.input_data_ids if data_id in by_data_id)
-        macs = row.macs if row.macs > 0 and row.type != "Data" else None
+        macs = row.macs if row.macs > 0 and row.type != layer_types.DATA else None
         listed = ModelLayer(
-            layer.id, None, row.name_tail or None, row.type, None, inputs, row.input_shape, row.output_shape, macs=macs
+            id=layer.id,
+            data_id=None,
+            name=row.name_tail or None,
+            type=row.type,
+            activation=None,
+            inputs=inputs,
+            input_shape=row.input_shape,
+            output_shape=row.output_shape,
+            macs=macs,
         )
         joined[layer.id] = fill(replace(layer, inputs=inputs or layer.inputs), listed)
     return joined
@@ -87,7 +97,7 @@ def join_numbered(layers: Layers, rows: Sequence[ModelLayer]) -> Layers:
     if not layers:
         return {row.id: row for row in rows}
     by_data_id = {layer.data_id: layer for layer in sorted(layers.values(), key=lambda layer: -layer.id)}
-    working = [row for row in rows if row.type != "Data"]
+    working = [row for row in rows if row.type != layer_types.DATA]
 
     def score(index: dict[int, ModelLayer] | dict[int | None, ModelLayer]) -> float:
         return sum(_likeness(index.get(row.id), row) for row in working)
@@ -107,10 +117,10 @@ def join_numbered(layers: Layers, rows: Sequence[ModelLayer]) -> Layers:
 
 
 def _likeness(layer: ModelLayer | None, row: ModelLayer) -> float:
-    if layer is None or (layer.type == "Data") != (row.type == "Data"):
+    if layer is None or (layer.type == layer_types.DATA) != (row.type == layer_types.DATA):
         return 0
     # The compiler abbreviates types, in ways that differ by release.
-    if layer.type and row.type and not same_type(layer.type, row.type) and layer.type[:4] != row.type[:4]:
+    if layer.type and row.type and not layer_types.same_type(layer.type, row.type) and layer.type[:4] != row.type[:4]:
         return 0.4
     if not layer.output_shape:
         return 1
@@ -128,9 +138,9 @@ def complete(layers: Layers) -> tuple[ModelLayer, ...]:
         layer = layers[layer_id]
         source = layers.get(layer.inputs[0]) if layer.inputs else None
         layer = replace(layer, input_shape=layer.input_shape or (source.output_shape if source else None))
-        if layer.type in ("Convolution", "Deconv2D") and layer.input_shape and layer.output_shape:
+        if layer.type in layer_types.CONVOLVING and layer.input_shape and layer.output_shape:
             channels = [shape[-3] if len(shape) > 2 else None for shape in (layer.input_shape, layer.output_shape)]
-            layer = fill(layer, ModelLayer(layer_id, in_channels=channels[0], out_channels=channels[1]))
+            layer = fill(layer, ModelLayer(id=layer_id, in_channels=channels[0], out_channels=channels[1]))
         completed.append(replace(layer, macs=layer.macs or _macs(layer)))
     return tuple(completed)
 
@@ -139,8 +149,8 @@ def _macs(layer: ModelLayer) -> int | None:
     if not (layer.output_shape and layer.in_channels):
         return None
     per_output = 0
-    if layer.type == "Convolution" and layer.kernel and layer.groups:
+    if layer.type == layer_types.CONVOLUTION and layer.kernel and layer.groups:
         per_output = math.prod(layer.kernel) * layer.in_channels // layer.groups
-    elif layer.type == "InnerProduct":
+    elif layer.type == layer_types.INNER_PRODUCT:
         per_output = layer.in_channels
     return math.prod(layer.output_shape) * per_output or None

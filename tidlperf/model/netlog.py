@@ -10,7 +10,7 @@ _COUNT = re.compile(r"Num of Layer Detected\s*:\s*([0-9]{1,6})")
 _ROW = re.compile(r"\s*([0-9]{1,6})\s*\|\s*(\w{1,60})\s*\|(.*)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class NetLogRow:
     number: int
     type: str
@@ -46,14 +46,14 @@ def _row(number: int, layer_type: str, rest: str) -> NetLogRow:
     name, _, _, outs, inputs, output, in_shape, out_shape, macs = rest.rstrip().removesuffix("|").rsplit("|", 8)
     (data_id,), (mac_count,) = _numbers(output), _numbers(macs)
     return NetLogRow(
-        number,
-        short_type(layer_type),
-        name.strip(),
-        _numbers(inputs.replace("x", " ")),
-        None if int(outs) == -1 else data_id,
-        _shape(in_shape),
-        _shape(out_shape),
-        mac_count,
+        number=number,
+        type=short_type(layer_type),
+        name_tail=name.strip(),
+        input_data_ids=_numbers(inputs.replace("x", " ")),
+        data_id=None if int(outs) == -1 else data_id,
+        input_shape=_shape(in_shape),
+        output_shape=_shape(out_shape),
+        macs=mac_count,
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from tidlperf import layer_types
 from tidlperf.errors import InputError, unreadable, usage
 from tidlperf.files import describe, path_text, read_bytes
 from tidlperf.model.types import Model, ModelSubgraph, tensor_name
@@ -24,7 +25,9 @@ def add_onnx_nodes(model: Model, path: Path) -> Model:
     content = read_bytes(path, _LARGEST_ONNX)
     producers = _producers(name, content)
     subgraphs = tuple(_name_nodes(subgraph, producers) for subgraph in model.subgraphs)
-    layers = [layer for subgraph in subgraphs for layer in subgraph.layers if layer.type not in ("Data", "DataConvert")]
+    layers = [
+        layer for subgraph in subgraphs for layer in subgraph.layers if layer.type not in layer_types.ADDED_BY_TIDL
+    ]
     if sum(bool(layer.onnx_nodes) for layer in layers) * 2 < len(layers):
         raise InputError(
             "model-mismatch",
@@ -59,12 +62,16 @@ def _name_nodes(subgraph: ModelSubgraph, producers: dict[str, _Producer]) -> Mod
         if layer.name
     }
     boundaries = set(tensors.values())
-    entering = {tensors.get(layer.id) for layer in subgraph.layers if layer.type == "Data" and not layer.inputs}
-    computed = {tensors.get(layer.id) for layer in subgraph.layers if layer.type not in ("Data", "DataConvert")}
+    entering = {
+        tensors.get(layer.id) for layer in subgraph.layers if layer.type == layer_types.DATA and not layer.inputs
+    }
+    computed = {tensors.get(layer.id) for layer in subgraph.layers if layer.type not in layer_types.ADDED_BY_TIDL}
     layers = []
     for layer in subgraph.layers:
         tensor = tensors.get(layer.id)
-        only_converts = layer.type == "Data" or (layer.type == "DataConvert" and tensor in computed)
+        only_converts = layer.type == layer_types.DATA or (
+            layer.type == layer_types.DATA_CONVERT and tensor in computed
+        )
         if tensor in producers and tensor not in entering and not only_converts:
             fused: set[_Producer] = set()
             pending = [producers[tensor]]

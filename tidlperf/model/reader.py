@@ -45,13 +45,13 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
             step = "--config takes a device, import or inference config, param.yaml or a compile log."
             raise unreadable(path_text(config), reading.problems[-1].cause, step)
     model = Model(
-        subgraphs,
-        partition,
-        tuple(setting for config in reading.configs for setting in config.settings),
-        tuple(dict.fromkeys(suggestion for config in reading.configs for suggestion in config.suggestions)),
-        tuple(reading.problems),
-        tuple(reading.inputs),
-        frozenset(text for config in reading.configs for text in config.private),
+        subgraphs=subgraphs,
+        partition=partition,
+        settings=tuple(setting for config in reading.configs for setting in config.settings),
+        suggestions=tuple(dict.fromkeys(suggestion for config in reading.configs for suggestion in config.suggestions)),
+        problems=tuple(reading.problems),
+        inputs=tuple(reading.inputs),
+        private=frozenset(text for config in reading.configs for text in config.private),
     )
     return model, [*(artifact.path for artifact in reading.artifacts), *configs]
 

@@ -28,7 +28,7 @@ class Estimate:
     weight_bytes: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelLayer:
     id: int
     data_id: int | None = None
@@ -107,7 +107,7 @@ class Problem:
     cause: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Model:
     subgraphs: tuple[ModelSubgraph, ...] = ()
     partition: Partition = Partition()

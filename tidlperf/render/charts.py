@@ -3,12 +3,14 @@
 import io
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from tidlperf.analysis.layers.kinds import DEPTHWISE
 from tidlperf.comparison.types import Difference
 from tidlperf.render import palette
 from tidlperf.render.content import diff_blocks, grids, phrases
@@ -20,6 +22,12 @@ from tidlperf.units import percent, to_ms
 _INK = "#010203"  # stands for the page's text colour, so that one drawing serves light and dark
 _NAMED_POINTS = 5
 _SERIES = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.PURPLE, palette.SKY, palette.VERMILION)
+
+
+class _Point(NamedTuple):
+    layer: Layer
+    x: float
+    y: float
 
 
 def new_axes(height: float = 3.6) -> Axes:
@@ -82,13 +90,13 @@ def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
         return _say_why(axes, "There is no cycle table.")
     places, starts = range(len(shown)), [0.0] * len(shown)
     for part, label in phrases.BREAKDOWN_PARTS.items():
-        widths = [to_ms(getattr(layer.breakdown, part, 0) or 0, result.clock.mhz) for _, layer in shown]
+        widths = [to_ms(getattr(layer.breakdown, part, 0) or 0, result.clock.mhz) for layer in shown]
         if sum(widths):
             axes.barh(places, widths, left=starts, color=palette.BREAKDOWN[part], label=label)
             starts = [start + width for start, width in zip(starts, widths, strict=True)]
-    if any(whole := [0 if layer.breakdown else layer.ms for _, layer in shown]):
+    if any(whole := [0 if layer.breakdown else layer.ms for layer in shown]):
         axes.barh(places, whole, color="#5b6673", label="no breakdown" if any(starts) else None)
-    names = (f"{result.layer_label(i, layer.id)} {keep_end(short_name(layer.name), 28)}".strip() for i, layer in shown)
+    names = (f"{result.label(layer.key)} {keep_end(short_name(layer.name), 28)}".strip() for layer in shown)
     axes.set_yticks(places, list(map(_plain, names)))
     axes.invert_yaxis()
     if any(starts):
@@ -114,18 +122,17 @@ def plot_order(result: Result, axes: Axes) -> Axes:
         return _say_why(axes, "There is no cycle table.")
     half = 0.4 if len(ordered) < 150 else 0.5
     edges = [edge for place in range(len(ordered)) for edge in (place - half, place + half)]
-    for colour, wanted in ((palette.BLUE, False), (palette.VERMILION, True)):
-        heights = [h for i, layer in ordered for h in (layer.ms if ((i, layer.id) in hot) == wanted else 0, 0)]
+    for colour, is_hot in ((palette.BLUE, False), (palette.VERMILION, True)):
+        heights = [height for layer in ordered for height in (layer.ms if (layer.key in hot) == is_hot else 0, 0)]
         axes.stairs(heights[:-1], edges, fill=True, color=colour, linewidth=0)
     labelled: list[int] = []
-    for place, (index, layer) in sorted(enumerate(ordered), key=lambda item: -item[1][1].ms)[:_NAMED_POINTS]:
-        if (index, layer.id) in hot and all(abs(place - other) > len(ordered) / 35 for other in labelled):
+    for place in sorted(range(len(ordered)), key=lambda place: -ordered[place].ms)[:_NAMED_POINTS]:
+        layer = ordered[place]
+        if layer.key in hot and all(abs(place - other) > len(ordered) / 35 for other in labelled):
             labelled.append(place)
-            axes.annotate(
-                result.layer_label(index, layer.id), (place, layer.ms), (0, 2), textcoords="offset points", ha="center"
-            )
+            axes.annotate(result.label(layer.key), (place, layer.ms), (0, 2), textcoords="offset points", ha="center")
     ticks = range(0, len(ordered), -(-len(ordered) // 20))
-    axes.set_xticks(ticks, [result.layer_label(ordered[place][0], ordered[place][1].id) for place in ticks])
+    axes.set_xticks(ticks, [result.label(ordered[place].key) for place in ticks])
     axes.margins(x=0.01, y=0.1)
     order = "in execution order" if grids.order_known(result) else "in order of id (the execution order is not known)"
     return _tidy(axes, f"layer, {order}", "ms" if result.source == "measured" else "estimated ms")
@@ -175,28 +182,28 @@ def _log_axes(axes: Axes) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
-def _scatter(axes: Axes, points: list[tuple[int, Layer, float, float]], colour: str, label: str) -> None:
-    axes.plot([p[2] for p in points], [p[3] for p in points], "o", color=colour, markersize=4, alpha=0.75, label=label)
+def _scatter(axes: Axes, points: list[_Point], colour: str, label: str) -> None:
+    axes.plot([p.x for p in points], [p.y for p in points], "o", color=colour, markersize=4, alpha=0.75, label=label)
 
 
-def _name_slowest(result: Result, axes: Axes, points: list[tuple[int, Layer, float, float]]) -> None:
+def _name_slowest(result: Result, axes: Axes, points: list[_Point]) -> None:
     """Label the slowest layers, leaving out a label that would fall on another."""
     placed: list[tuple[float, float]] = []
-    for index, layer, x, y in sorted(points, key=lambda point: -point[1].cycles)[:_NAMED_POINTS]:
+    for layer, x, y in sorted(points, key=lambda point: -point.layer.cycles)[:_NAMED_POINTS]:
         if all(not (0.55 < x / other_x < 1.8 and 0.7 < y / other_y < 1.4) for other_x, other_y in placed):
             placed.append((x, y))
-            axes.annotate(result.layer_label(index, layer.id), (x, y), (4, 3), textcoords="offset points")
+            axes.annotate(result.label(layer.key), (x, y), (4, 3), textcoords="offset points")
 
 
-def expectations(result: Result) -> dict[str, list[tuple[int, Layer, float, float]]]:
+def expectations(result: Result) -> dict[str, list[_Point]]:
     yardsticks: dict[str, Callable[[Layer], int | None]] = {
         "hardware floor": lambda layer: layer.floor_cycles,
         "twins' median": lambda layer: layer.twin_cycles,
         "compiler's estimate": lambda layer: layer.estimate.cycles if layer.estimate else None,
     }
-    timed = [item for item in result.ranked() if item[1].cycles] if result.source == "measured" else []
+    timed = [layer for layer in result.ranked() if layer.cycles] if result.source == "measured" else []
     series = {
-        label: [(i, layer, to_ms(cycles, result.clock.mhz), layer.ms) for i, layer in timed if (cycles := of(layer))]
+        label: [_Point(layer, to_ms(cycles, result.clock.mhz), layer.ms) for layer in timed if (cycles := of(layer))]
         for label, of in yardsticks.items()
     }
     return {label: points for label, points in series.items() if points}
@@ -207,7 +214,7 @@ def plot_expected(result: Result, axes: Axes) -> Axes:
         return _say_why(axes, "Expectations need a trace, a model and the SoC.")
     for colour, (label, points) in zip(_SERIES, series.items(), strict=False):
         _scatter(axes, points, colour, label)
-    measured = [point[3] for points in series.values() for point in points]
+    measured = [point.y for points in series.values() for point in points]
     ends = [min(measured) / 2, max(measured) * 2]
     axes.plot(ends, ends, color=palette.GREY, linewidth=1, label="as expected", zorder=0)
     _log_axes(axes)
@@ -216,12 +223,12 @@ def plot_expected(result: Result, axes: Axes) -> Axes:
     return _tidy(axes, "expected, ms", "measured, ms")
 
 
-def roofline_points(result: Result) -> list[tuple[int, Layer, float, float]]:
+def roofline_points(result: Result) -> list[_Point]:
     if result.source != "measured" or not (result.soc and result.soc.macs_per_cycle):
         return []
     return [
-        (index, layer, layer.ops_per_byte, 2 * layer.macs / layer.ms / 1e6)
-        for index, layer in result.ranked()
+        _Point(layer, layer.ops_per_byte, 2 * layer.macs / layer.ms / 1e6)
+        for layer in result.ranked()
         if layer.ops_per_byte and layer.macs and layer.ms
     ]
 
@@ -234,10 +241,10 @@ def plot_roofline(result: Result, axes: Axes) -> Axes:
         (palette.BLUE, False, "convolution, inner product"),
         (palette.ORANGE, True, "depthwise"),
     ):
-        if own := [point for point in points if (point[1].kind == "Conv depthwise") == depthwise]:
+        if own := [point for point in points if (point.layer.kind == DEPTHWISE) == depthwise]:
             _scatter(axes, own, colour, label)
     peak = 2 * soc.macs_per_cycle * result.clock.mhz / 1000
-    low, high = min(point[2] for point in points) / 2, max(point[2] for point in points) * 2
+    low, high = min(point.x for point in points) / 2, max(point.x for point in points) * 2
     axes.plot([low, high], [peak, peak], color=palette.GREY, label="MMA peak, 8-bit")
     if soc.ddr_gb_per_s and low < (ridge := min(high, peak / soc.ddr_gb_per_s)):
         roof = [low * soc.ddr_gb_per_s, ridge * soc.ddr_gb_per_s]

@@ -9,7 +9,7 @@ from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.text import keep_end, printable, width_of
 
 _STYLES = {"title": "1", "heading": "1", "invalid": "1;31", "warning": "33", "dim": "2", "bar": "36"}
-_LABEL_WIDTH = 9
+_LABEL_WIDTH = 8
 _NAME_WIDTH = 12
 _BAR_WIDTHS = (8, 20)
 

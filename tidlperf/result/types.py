@@ -1,8 +1,7 @@
 """What an analysis finds. These types are the JSON report, key for key: add fields, with defaults; never rename."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tidlperf.codec import NOT_STORED, stored_as
 from tidlperf.files import Input
@@ -16,7 +15,24 @@ BudgetBasis = Literal["call", "parts", "network", "layers", "estimate"]
 Reference = Literal["network-cycles", "subgraph-stats", "tsc", "execution-time"]
 
 
-@dataclass(frozen=True)
+class LayerKey(NamedTuple):
+    """Which layer of a result. An id alone does not say, since each subgraph counts its own."""
+
+    subgraph: int  # its index in the result's subgraphs
+    id: int
+
+    @property
+    def anchor(self) -> str:
+        """Its name in a page's address and in a graph."""
+        return f"layer-{self.subgraph}-{self.id}"
+
+    @property
+    def full_label(self) -> str:
+        """`2:7` is layer 7 of the second subgraph."""
+        return f"{self.subgraph + 1}:{self.id}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Notice:
     """A warning. `invalid` means that the figures cannot be taken at face value."""
 
@@ -28,7 +44,7 @@ class Notice:
     evidence: Evidence = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     code: str
     title: str
@@ -41,6 +57,10 @@ class Finding:
     max_saving_cycles: int | None = None
     evidence: Evidence = field(default_factory=dict)
 
+    @property
+    def keys(self) -> list[LayerKey]:
+        return list(map(LayerKey, self.layer_subgraphs, self.layers))
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -48,7 +68,7 @@ class Clock:
     source: Literal["option", "log", "soc", "assumed"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Hardware:
     """The SoC, or what its candidates share when the inputs leave several."""
 
@@ -66,7 +86,7 @@ class Hardware:
         return self.part or " or ".join(self.candidates)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Breakdown:
     """Where cycles went. Inferred: TI does not document these timers."""
 
@@ -86,31 +106,50 @@ class Spread:
     max: int
 
 
-@dataclass(frozen=True)
-class Layer(ModelLayer):
-    cycles: int = 0
-    ms: float = 0.0
-    share: float = 0.0
-    cumulative_share: float = 0.0
-    kind: str | None = None
+@dataclass(frozen=True, kw_only=True)
+class TimedLayer(ModelLayer):
+    """A layer with its own cycles, before it is ranked."""
+
+    cycles: int
     spread: Spread | None = None
     first_frame_cycles: int | None = None
     counters: dict[str, int] = field(default_factory=dict)
-    breakdown: Breakdown | None = field(default=None, metadata=stored_as("inferred_split"))
+    samples: tuple[int, ...] = ()  # its cycles in the subgraph's `sample_frames`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """A layer beside what the hardware could do."""
+
     weight_bytes: int | None = None
     ddr_bytes: int | None = None
     ops_per_byte: float | None = None
     floor_cycles: int | None = None
     floor_bound: Literal["compute", "memory"] | None = None
     mma_use: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer(Limits, TimedLayer):
+    """A layer with its share of the time, and what it is measured against."""
+
+    subgraph: int = field(metadata=stored_as("subgraph_index"))
+    ms: float
+    share: float
+    cumulative_share: float
+    kind: str | None = None
+    breakdown: Breakdown | None = field(default=None, metadata=stored_as("inferred_split"))
     twins: int | None = None
     twin_cycles: int | None = None
     peer_cycles: int | None = None
     estimate_implausible: bool | None = None
-    samples: tuple[int, ...] = ()  # its cycles in the subgraph's `sample_frames`
+
+    @property
+    def key(self) -> LayerKey:
+        return LayerKey(self.subgraph, self.id)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reconciliation:
     status: Status
     reference: Reference | None = None
@@ -139,12 +178,14 @@ class History:
     cycles: Array  # one row a frame
 
 
-@dataclass(frozen=True)
-class Subgraph:
+@dataclass(frozen=True, kw_only=True)
+class TimedSubgraph:
+    """A subgraph with its own cycles, before its layers are ranked."""
+
     name: str
     total_cycles: int
     reconciliation: Reconciliation
-    layers: tuple[Layer, ...]  # slowest first
+    layers: tuple[TimedLayer, ...]
     network: int = 0
     frames: int = 0
     frames_used: int = 0
@@ -163,6 +204,15 @@ class Subgraph:
     sample_frames: tuple[int, ...] = ()
     sample_references: tuple[int, ...] = ()
     history: History | None = field(default=None, compare=False, repr=False, metadata=NOT_STORED)
+
+    def by_id(self) -> dict[int, ModelLayer]:
+        """Every layer, timed or not."""
+        return {layer.id: layer for layer in (*self.untimed, *self.layers)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subgraph(TimedSubgraph):
+    layers: tuple[Layer, ...]  # slowest first
 
 
 @dataclass(frozen=True)
@@ -199,7 +249,7 @@ class Weights:
     persistent: bool | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Budget:
     budget_ms: float
     frame_ms: float
@@ -228,7 +278,7 @@ class Call:
         return next((part.ms for part in self.parts if part.part == name), None)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ArmNode:
     name: str
     op: str | None = None
@@ -239,7 +289,7 @@ class ArmNode:
     breaks: bool = False  # it lies between subgraphs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ThreadWork:
     name: str
     tid: int
@@ -250,7 +300,7 @@ class ThreadWork:
     main: bool = False  # the first thread of its process
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Threads:
     existing: int
     working: int
@@ -262,7 +312,7 @@ class Threads:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Environment:
     machine: str | None = None
     sdk: str | None = None
@@ -272,7 +322,7 @@ class Environment:
     total_nodes: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Result:
     source: Literal["measured", "estimate"]
     clock: Clock
@@ -294,16 +344,17 @@ class Result:
     settings: tuple[Setting, ...] = ()
     inputs: tuple[Input, ...] = ()
 
-    def ranked(self) -> list[tuple[int, Layer]]:
-        """Every layer with its subgraph's index, slowest first."""
-        return sorted(self.located(), key=lambda item: -item[1].cycles)
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer for subgraph in self.subgraphs for layer in subgraph.layers]
 
-    def located(self) -> Iterator[tuple[int, Layer]]:
-        return ((index, layer) for index, subgraph in enumerate(self.subgraphs) for layer in subgraph.layers)
+    def ranked(self) -> list[Layer]:
+        """Every layer, slowest first."""
+        return sorted(self.layers, key=lambda layer: -layer.cycles)
 
     def has_warning(self, code: str) -> bool:
         return any(notice.code == code for notice in self.warnings)
 
-    def layer_label(self, subgraph: int, layer: int) -> str:
-        """`7`, or `2:7` for layer 7 of the second subgraph."""
-        return f"{subgraph + 1}:{layer}" if len(self.subgraphs) > 1 else str(layer)
+    def label(self, key: LayerKey) -> str:
+        """What users call a layer: `7`, or `2:7` where there are several subgraphs."""
+        return key.full_label if len(self.subgraphs) > 1 else str(key.id)

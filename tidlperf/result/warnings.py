@@ -235,7 +235,14 @@ _ORDER = {"invalid": 0, "warning": 1, "note": 2}
 
 def notice(key: str, /, file: str | None = None, line: int | None = None, **evidence: float | str) -> Notice:
     severity, sentence = CATALOGUE[key]
-    return Notice(key.partition("/")[0], sentence.format(**evidence), severity, file, line or None, evidence)
+    return Notice(
+        code=key.partition("/")[0],
+        message=sentence.format(**evidence),
+        severity=severity,
+        file=file,
+        line=line or None,
+        evidence=evidence,
+    )
 
 
 def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:

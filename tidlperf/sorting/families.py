@@ -17,7 +17,7 @@ _LONGEST_CYCLE = 32
 _MOST_IN_CYCLE = 8
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Family:
     """Tables with the same ids when whole. Several subgraphs may share one family."""
 
@@ -41,7 +41,7 @@ def find_families(frames: Sequence[Frame], most: int | None, name: str) -> list[
     for ids in sorted(places, key=lambda ids: (0, -len(places[ids])) if ids in vouched else (1, -len(ids))):
         members = [frames[place] for place in places[ids]]
         typical = [frame for frame in members if frame.vouched] or members
-        new = Family(ids, ids in vouched, typical[len(typical) // 2], members)
+        new = Family(ids=ids, vouched=ids in vouched, sample=typical[len(typical) // 2], frames=members)
         overlapping = [family for family in families if not ids.isdisjoint(family.sample.layout.ids)]
         if not overlapping or (new.vouched and not _has_garbled_id(new, overlapping)):
             families.append(new)

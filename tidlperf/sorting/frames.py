@@ -8,7 +8,7 @@ import numpy as np
 from tidlperf.trace.types import CYCLES_COLUMN, Array, Table
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class IdLayout:
     """The ids of a table's rows. Thousands of tables share one."""
 
@@ -20,7 +20,7 @@ class IdLayout:
     rows: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, kw_only=True)
 class Frame:
     table: Table
     log: int
@@ -67,7 +67,7 @@ class Judge:
                 merged[table.columns.index("LayerType")] = cells[table.columns.index("LayerType"), layout.firsts]
             lost_rows = table.printed_sum is not None and table.printed_sum > total
             cells = cells[:, layout.firsts] if fault and not lost_rows else merged
-        return Frame(table, log, layout, cells, total, vouched, fault)
+        return Frame(table=table, log=log, layout=layout, cells=cells, total=total, vouched=vouched, fault=fault)
 
     def _layout(self, ids: Array) -> IdLayout:
         key = ids.tobytes()
@@ -75,12 +75,12 @@ class Judge:
             order = np.argsort(ids, kind="stable")
             ascending, firsts, counts = np.unique(ids[order], return_index=True, return_counts=True)
             self._layouts[key] = IdLayout(
-                frozenset(ascending.tolist()),
-                ascending,
-                None if (ids[order] == ids).all() else order,
-                firsts if len(firsts) < len(ids) else None,
-                tuple(ascending[counts > 1].tolist()),
-                len(ids),
+                ids=frozenset(ascending.tolist()),
+                ascending=ascending,
+                order=None if (ids[order] == ids).all() else order,
+                firsts=firsts if len(firsts) < len(ids) else None,
+                repeated=tuple(ascending[counts > 1].tolist()),
+                rows=len(ids),
             )
         return self._layouts[key]
 

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 
+from tidlperf import layer_types
 from tidlperf.analysis.analyze import Inputs
 from tidlperf.analysis.call.arm import reason_of
 from tidlperf.analysis.options import Options
 from tidlperf.files import Input
-from tidlperf.layer_types import TYPE_NAMES
 from tidlperf.model.config import KNOWN_KEYS, NAME_LIST_KEYS
 from tidlperf.model.types import (
     Estimate,
@@ -115,13 +115,17 @@ class Redactor:
             model,
             inputs.profile and self._profile(inputs.profile),
             Options(
-                part_name(given.soc),
-                given.clock_mhz,
-                given.warmup,
+                soc=part_name(given.soc),
+                clock_mhz=given.clock_mhz,
+                warmup=given.warmup,
                 budget_ms=given.budget_ms,
                 wall_ms=given.wall_ms,
             ),
-            tuple(Notice(n.code, n.message, n.severity) for n in warnings if n.code in _CARRIED_CODES),
+            tuple(
+                Notice(code=n.code, message=n.message, severity=n.severity)
+                for n in warnings
+                if n.code in _CARRIED_CODES
+            ),
         )
 
     def _log(self, log: Log, name: str, labels: Mapping[Table, Label]) -> Log:
@@ -132,27 +136,27 @@ class Redactor:
         if log.runs and not any(runs):
             signs.append(Sign("emulation", 0))
         clean = Facts(
-            tuple(signs),
-            facts.offloaded_nodes,
-            facts.total_nodes,
-            facts.example_total_ms,
-            facts.example_offload_ms,
-            facts.recording and self._recording(facts.recording),
+            signs=tuple(signs),
+            offloaded_nodes=facts.offloaded_nodes,
+            total_nodes=facts.total_nodes,
+            example_total_ms=facts.example_total_ms,
+            example_offload_ms=facts.example_offload_ms,
+            recording=facts.recording and self._recording(facts.recording),
         )
         return Log(Input(name, "trace", 0, None), tuple(Run(tables) for tables in runs if tables), clean)
 
     def _table(self, table: Table, label: Label) -> Table:
         kept = [i for i, name in enumerate(table.columns) if not (self.level == "all" and name == "LayerType")]
         return Table(
-            0,
-            tuple(self._column(table.columns[index]) for index in kept),
-            table.ids,
-            table.cells[kept],
-            table.printed_sum,
-            table.network_cycles,
-            table.call,
-            table.tsc_cycles,
-            table.mean,
+            line=0,
+            columns=tuple(self._column(table.columns[index]) for index in kept),
+            ids=table.ids,
+            cells=table.cells[kept],
+            printed_sum=table.printed_sum,
+            network_cycles=table.network_cycles,
+            call=table.call,
+            tsc_cycles=table.tsc_cycles,
+            mean=table.mean,
             label=Label(self.name("subgraph", label.subgraph), label.network, label.last_frame, label.broken),
         )
 
@@ -186,7 +190,14 @@ class Redactor:
     def _thread(self, thread: ThreadSample) -> ThreadSample:
         # A thread is named for its command.
         name = thread.name if thread.name in vocabulary.THREAD_NAMES else self._alias("thread", thread.name)
-        return ThreadSample(thread.pid, thread.tid, name, thread.cpu_seconds, thread.wait_seconds, thread.switches)
+        return ThreadSample(
+            pid=thread.pid,
+            tid=thread.tid,
+            name=name,
+            cpu_seconds=thread.cpu_seconds,
+            wait_seconds=thread.wait_seconds,
+            switches=thread.switches,
+        )
 
     def _profile(self, profile: ArmProfile) -> ArmProfile:
         nodes = tuple(
@@ -199,17 +210,17 @@ class Redactor:
             for n in profile.nodes
         )
         return ArmProfile(
-            Input("arm-profile", "arm-profile", profile.source.bytes, None),
-            profile.calls,
-            profile.wall_ms,
-            nodes,
-            profile.arm_ms,
-            profile.offloaded_ms,
-            profile.copy_in_ms,
-            profile.process_ms,
-            profile.copy_out_ms,
-            profile.threads,
-            profile.working_threads,
+            source=Input("arm-profile", "arm-profile", profile.source.bytes, None),
+            calls=profile.calls,
+            wall_ms=profile.wall_ms,
+            nodes=nodes,
+            arm_ms=profile.arm_ms,
+            offloaded_ms=profile.offloaded_ms,
+            copy_in_ms=profile.copy_in_ms,
+            process_ms=profile.process_ms,
+            copy_out_ms=profile.copy_out_ms,
+            threads=profile.threads,
+            working_threads=profile.working_threads,
         )
 
     def _model(self, model: Model) -> Model:
@@ -224,12 +235,12 @@ class Redactor:
         )
         described = tuple(Input(self._file(item.name), item.kind, item.bytes, item.sha256) for item in model.inputs)
         return Model(
-            subgraphs,
-            self._partition(model.partition),
-            tuple(filter(None, map(self._setting, model.settings))),
-            tuple(map(self._suggestion, model.suggestions)) if self.level != "all" else (),
-            tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),
-            described if self.level == "paths" else (),  # a hash would tell a public model
+            subgraphs=subgraphs,
+            partition=self._partition(model.partition),
+            settings=tuple(filter(None, map(self._setting, model.settings))),
+            suggestions=tuple(map(self._suggestion, model.suggestions)) if self.level != "all" else (),
+            problems=tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),
+            inputs=described if self.level == "paths" else (),  # a hash would tell a public model
         )
 
     def _file(self, path: str) -> str:
@@ -237,13 +248,13 @@ class Redactor:
 
     def _layer(self, layer: ModelLayer) -> ModelLayer | None:
         if self.level == "all":
-            return None if layer.type in ("Data", "ConstData") else ModelLayer(layer.id)
+            return None if layer.type in layer_types.NEVER_TIMED else ModelLayer(id=layer.id)
         estimate = layer.estimate
         return ModelLayer(
             id=layer.id,
             data_id=layer.data_id,
             name=layer.name and self.name("tensor", layer.name),
-            type=self._known("type", layer.type, {name.lower() for name in TYPE_NAMES}),
+            type=self._known("type", layer.type, {name.lower() for name in layer_types.TYPE_NAMES}),
             activation=self._known("activation", layer.activation, vocabulary.ACTIVATIONS),
             inputs=layer.inputs,
             input_shape=layer.input_shape,
@@ -284,7 +295,9 @@ class Redactor:
         first, _, rest = suggestion.text.partition(" ")
         named = first in self._names or not first.isalpha()
         text = f"{self.name('tensor', first)} {self.diagnostic(rest)}" if named else self.diagnostic(suggestion.text)
-        return Suggestion(self._known("type", suggestion.type, {name.lower() for name in TYPE_NAMES}) or "", text)
+        return Suggestion(
+            self._known("type", suggestion.type, {name.lower() for name in layer_types.TYPE_NAMES}) or "", text
+        )
 
     def _setting(self, setting: Setting) -> Setting | None:
         key, value = setting.key, setting.value

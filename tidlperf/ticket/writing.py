@@ -25,7 +25,7 @@ from tidlperf.ticket.redaction import RELEASE, Redactor
 from tidlperf.trace.types import Label, Table
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ticket:
     """What `Report.ticket` wrote."""
 
@@ -40,7 +40,7 @@ class Ticket:
     """The Markdown to paste as the post."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
     path: Path
     level: Level
@@ -73,7 +73,14 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
         write_whole(request.path, content)
     missing = post.missing(result, received, sdk, [path.suffix.lower() for path in request.attachments])
     names = (*members, *attached, archive.MANIFEST)
-    return Ticket(request.path, key_path, names, tuple(missing), post.held_frames(frames), summary)
+    return Ticket(
+        path=request.path,
+        key_path=key_path,
+        members=names,
+        missing=tuple(missing),
+        frames=post.held_frames(frames),
+        summary=summary,
+    )
 
 
 def _as_release(text: str | None) -> str | None:

@@ -23,7 +23,7 @@ class ProfiledNode:
     offloaded: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ArmProfile:
     """Each time is the median over the calls; of three or more, the first is left out as warm-up."""
 
@@ -86,7 +86,9 @@ def _benchmark(source: Input, dumps: list[dict[str, Any]]) -> ArmProfile:
 
     wall = median(span(dump, "run") for dump in _steady(dumps))
     copy_in, process, copy_out = map(phase, ("copy_in", "proc", "copy_out"))
-    return ArmProfile(source, len(dumps), wall, copy_in_ms=copy_in, process_ms=process, copy_out_ms=copy_out)
+    return ArmProfile(
+        source=source, calls=len(dumps), wall_ms=wall, copy_in_ms=copy_in, process_ms=process, copy_out_ms=copy_out
+    )
 
 
 def _onnx_runtime(source: Input, items: list[dict[str, Any]]) -> ArmProfile:
@@ -126,10 +128,10 @@ def _onnx_runtime(source: Input, items: list[dict[str, Any]]) -> ArmProfile:
     on_arm = [_covered(call) - own for call, own in zip(calls, offloaded, strict=True)]
     threads, working = _pool([event for call in calls for event in call])
     return ArmProfile(
-        source,
-        len(runs),
-        median(run.end - run.start for run in _steady(runs)) / 1000,
-        nodes,
+        source=source,
+        calls=len(runs),
+        wall_ms=median(run.end - run.start for run in _steady(runs)) / 1000,
+        nodes=nodes,
         arm_ms=median(on_arm) if nodes else None,
         offloaded_ms=median(offloaded) if any(offloaded) else None,
         threads=threads,

@@ -59,7 +59,9 @@ class Draft:
             kept = [i for i, name in enumerate(names) if name and name != ID_COLUMN and i not in self._textual]
             columns, cells = tuple(names[i] for i in kept), values[kept]
         ids = values[names.index(ID_COLUMN)].astype(np.uint32, copy=False)
-        return Table(self.line, columns, ids, cells, printed_sum, broken_line=self.broken_line)
+        return Table(
+            line=self.line, columns=columns, ids=ids, cells=cells, printed_sum=printed_sum, broken_line=self.broken_line
+        )
 
     def _sound_pieces(self, printed_sum: int | None) -> list[_Piece]:
         forms: Counter[Form] = Counter()

@@ -8,7 +8,7 @@ from tidlperf import codec
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ThreadSample:
     pid: int
     tid: int
@@ -18,7 +18,7 @@ class ThreadSample:
     switches: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recording:
     command: tuple[str, ...] = ()
     machine: str | None = None

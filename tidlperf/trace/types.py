@@ -57,7 +57,7 @@ class Label:
     broken: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, kw_only=True)
 class Table:
     """One printed table. The reader fills in the totals that follow it; nothing changes it afterwards."""
 
@@ -98,7 +98,7 @@ class Sign:
     count: int = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Facts:
     """What a log says beside its tables."""
 

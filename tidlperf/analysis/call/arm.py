@@ -28,8 +28,8 @@ def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: 
     if not profile:
         return tuple(listed)
     by_name = {node.name: node for node in listed}
-    named = len(subgraph_names) == sum(node.offloaded for node in profile.nodes)
     offloads = sum(node.offloaded for node in profile.nodes)
+    named = len(subgraph_names) == offloads
     passed = 0
     for node in profile.nodes:
         if node.offloaded:
@@ -37,9 +37,14 @@ def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: 
         elif node.name in by_name:
             by_name[node.name] = replace(by_name[node.name], ms=node.ms, op=by_name[node.name].op or node.op)
         else:
-            after, before = (subgraph_names[max(0, passed - 1) : passed], subgraph_names[passed : passed + 1])
-            place = (tuple(after), tuple(before)) if named else ((), ())
-            by_name[node.name] = ArmNode(node.name, node.op, None, node.ms, *place, 0 < passed < offloads)
+            by_name[node.name] = ArmNode(
+                name=node.name,
+                op=node.op,
+                ms=node.ms,
+                after=tuple(subgraph_names[max(0, passed - 1) : passed]) if named else (),
+                before=tuple(subgraph_names[passed : passed + 1]) if named else (),
+                breaks=0 < passed < offloads,
+            )
     # Nodes known only by index are the same ones that the profile names.
     nodes = [node for node in by_name.values() if partition.nodes or not profile.nodes or node.ms is not None]
     return tuple(sorted(nodes, key=lambda node: -(node.ms or 0)))
@@ -62,9 +67,9 @@ def _from_partition(partition: Partition, names: list[str]) -> list[ArmNode]:
     fed = _reached(staying[::-1], consumers, owner)
     return [
         ArmNode(
-            nodes[index].name or f"node {index}",
-            nodes[index].op,
-            reason_of(nodes[index].note),
+            name=nodes[index].name or f"node {index}",
+            op=nodes[index].op,
+            reason=reason_of(nodes[index].note),
             after=tuple(names[subgraph] for subgraph in sorted(feeding[index])) if names else (),
             before=tuple(names[subgraph] for subgraph in sorted(fed[index])) if names else (),
             breaks=bool(feeding[index] and fed[index]),

@@ -7,7 +7,19 @@ from tidlperf.units import to_ms
 def judge_budget(result: Result, budget_ms: float, *, one_subgraph: bool = False) -> Budget | None:
     if not result.networks:
         wall = result.call.wall_ms if result.call else None
-        return Budget(budget_ms, wall, "call", wall <= budget_ms, None, None, False) if wall else None
+        return (
+            Budget(
+                budget_ms=budget_ms,
+                frame_ms=wall,
+                basis="call",
+                met=wall <= budget_ms,
+                best_ms=None,
+                reachable=None,
+                floors_known=False,
+            )
+            if wall
+            else None
+        )
     index, network = max(enumerate(result.networks), key=lambda item: item[1].reference_cycles or item[1].total_cycles)
     mhz = result.clock.mhz
     basis, frame_ms = _frame_time(result, network)
@@ -20,10 +32,26 @@ def judge_budget(result: Result, budget_ms: float, *, one_subgraph: bool = False
     layers = [layer for subgraph in result.subgraphs if subgraph.network == index for layer in subgraph.layers]
     floors_known = any(layer.floor_cycles for layer in layers)
     if not network.complete:
-        return Budget(budget_ms, frame_ms, basis, met, None, None, floors_known)
+        return Budget(
+            budget_ms=budget_ms,
+            frame_ms=frame_ms,
+            basis=basis,
+            met=met,
+            best_ms=None,
+            reachable=None,
+            floors_known=floors_known,
+        )
     spare = sum(max(0, layer.cycles - (layer.floor_cycles or 0)) for layer in layers)
     best_ms = max(0.0, frame_ms - to_ms(spare, mhz))
-    return Budget(budget_ms, frame_ms, basis, met, best_ms, best_ms <= budget_ms, floors_known)
+    return Budget(
+        budget_ms=budget_ms,
+        frame_ms=frame_ms,
+        basis=basis,
+        met=met,
+        best_ms=best_ms,
+        reachable=best_ms <= budget_ms,
+        floors_known=floors_known,
+    )
 
 
 def _frame_time(result: Result, network: Network) -> tuple[BudgetBasis, float]:

@@ -13,27 +13,27 @@ def summarize_threads(recording: Recording | None, profile: ArmProfile | None) -
         seconds = recording.seconds or 0
         work = tuple(
             ThreadWork(
-                thread.name,
-                thread.tid,
-                thread.cpu_seconds,
-                min(1.0, thread.cpu_seconds / seconds) if seconds > 0 else None,
-                thread.wait_seconds,
-                thread.switches,
-                thread.pid == thread.tid,
+                name=thread.name,
+                tid=thread.tid,
+                cpu_seconds=thread.cpu_seconds,
+                core_share=min(1.0, thread.cpu_seconds / seconds) if seconds > 0 else None,
+                wait_seconds=thread.wait_seconds,
+                switches=thread.switches,
+                main=thread.pid == thread.tid,
             )
             for thread in sorted(recording.threads, key=lambda thread: -thread.cpu_seconds)
             if thread.cpu_seconds >= max(_LEAST_CPU_SECONDS, _WORKING_SHARE * seconds)
         )
         return Threads(
-            len(recording.threads),
-            len(work),
-            recording.busy_threads,
-            recording.cores,
-            seconds or None,
-            work,
-            recording.libraries,
-            recording.variables,
+            existing=len(recording.threads),
+            working=len(work),
+            busy=recording.busy_threads,
+            cores=recording.cores,
+            seconds=seconds or None,
+            work=work,
+            libraries=recording.libraries,
+            variables=recording.variables,
         )
     if profile and profile.threads and profile.working_threads:
-        return Threads(profile.threads, profile.working_threads, libraries=("libonnxruntime",))
+        return Threads(existing=profile.threads, working=profile.working_threads, libraries=("libonnxruntime",))
     return None

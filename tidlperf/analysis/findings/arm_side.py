@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.result.types import ArmNode
@@ -160,9 +161,9 @@ def _copies(context: Context, least_share: float) -> Hit | None:
 
 
 def _converts_on_arm(context: Context) -> bool:
-    types = {layer.type for _, layer in context.result.located()}
-    known_absent = bool(types) and None not in types and "DataConvert" not in types
-    return known_absent or ("DataConvert" not in types and context.model.number("add_data_convert_ops") == 0)
+    types = {layer.type for layer in context.result.layers}
+    known_absent = bool(types) and None not in types and layer_types.DATA_CONVERT not in types
+    return known_absent or (layer_types.DATA_CONVERT not in types and context.model.number("add_data_convert_ops") == 0)
 
 
 @RULES.add(

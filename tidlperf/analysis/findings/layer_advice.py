@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
+from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor
-from tidlperf.analysis.layers.ranking import all_layers
 from tidlperf.result.types import Layer
 
 RULES = Rules()
@@ -22,7 +22,7 @@ def _row(
     basis: Literal["documented", "inferred"] = "documented",
 ) -> None:
     def check(context: Context) -> Hit | None:
-        layers = [item for item in context.unexplained() if test(item[1], context)]
+        layers = [layer for layer in context.unexplained() if test(layer, context)]
         return context.hit(layers, above_floor(layers))
 
     message = "{layers}: {ms}, {share} of the time."
@@ -30,7 +30,7 @@ def _row(
 
 
 def _awkward_resize(layer: Layer, _: Context) -> bool:
-    if layer.type != "Resize" or len(layer.input_shape or ()) < 2 or len(layer.output_shape or ()) < 2:
+    if layer.type != layer_types.RESIZE or len(layer.input_shape or ()) < 2 or len(layer.output_shape or ()) < 2:
         return False
     assert layer.input_shape and layer.output_shape
     high, wide = (layer.output_shape[axis] / layer.input_shape[axis] for axis in (-2, -1))
@@ -38,32 +38,31 @@ def _awkward_resize(layer: Layer, _: Context) -> bool:
 
 
 def _large_inner_product(layer: Layer, _: Context) -> bool:
-    if layer.type != "InnerProduct" or not layer.output_shape:
+    if layer.type != layer_types.INNER_PRODUCT or not layer.output_shape:
         return False
     inputs = layer.in_channels or (layer.input_shape or (0,))[-1]
     return inputs * (layer.out_channels or layer.output_shape[-1]) > 2048 * 2048
 
 
 def _lone_depth_to_space(layer: Layer, context: Context) -> bool:
-    if layer.type != "DepthToSpace":
+    if layer.type != layer_types.DEPTH_TO_SPACE:
         return False
-    owner = next(subgraph for subgraph in context.result.subgraphs if any(own is layer for own in subgraph.layers))
-    source = all_layers(owner).get(layer.inputs[0]) if layer.inputs else None
-    return not (source and source.type == "Convolution" and source.kernel == (1, 1))
+    source = context.result.subgraphs[layer.subgraph].by_id().get(layer.inputs[0]) if layer.inputs else None
+    return not (source and source.type == layer_types.CONVOLUTION and source.kernel == (1, 1))
 
 
 def _large_global_pool(layer: Layer, _: Context) -> bool:
-    averages_all = layer.type == "Pooling" and layer.pooling == "Average" and layer.kernel == (0, 0)
+    averages_all = layer.type == layer_types.POOLING and layer.pooling == "Average" and layer.kernel == (0, 0)
     return averages_all and math.prod((layer.input_shape or ())[-2:]) > 1024
 
 
 def _deep_softmax(layer: Layer, _: Context) -> bool:
     shape = layer.input_shape or ()
-    return layer.type == "SoftMax" and len(shape) > 2 and shape[-3] > 1024 and shape[-1] > 1
+    return layer.type == layer_types.SOFTMAX and len(shape) > 2 and shape[-3] > 1024 and shape[-1] > 1
 
 
 def _untabled_activation(layer: Layer, context: Context) -> bool:
-    function = layer.activation if layer.type == "BatchNorm" else layer.type
+    function = layer.activation if layer.type == layer_types.BATCH_NORM else layer.type
     soc = context.result.soc
     return soc is not None and soc.candidates == ("AM62A",) and (function or "").lower() in _TABLE_ACTIVATIONS
 
@@ -71,7 +70,7 @@ def _untabled_activation(layer: Layer, context: Context) -> bool:
 _row(
     "deconvolution",
     "Deconvolution",
-    lambda layer, _: layer.type == "Deconv2D",
+    lambda layer, _: layer.type == layer_types.DECONVOLUTION,
     "Upsample with Resize instead. That needs retraining.",
     f"{sources.OPS}; {sources.CHECKER}",
     "inferred",
@@ -93,7 +92,7 @@ _row(
 _row(
     "16-bit-flatten-or-batchnorm",
     "Flatten, or BatchNorm that is no activation, in 16 bits",
-    lambda layer, _: layer.bits == 16 and (layer.type == "Flatten" or layer.kind == "BatchNorm"),
+    lambda layer, _: layer.bits == 16 and (layer.type == layer_types.FLATTEN or layer.kind == layer_types.BATCH_NORM),
     "Keep it in 8 bits: use tensor_bits 8, and leave it out of advanced_options:output_feature_16bit_names_list.",
     sources.CHECKER,
 )
@@ -107,7 +106,9 @@ _row(
 _row(
     "inefficient-layer",
     "ShuffleChannel or 4x4 pooling",
-    lambda layer, _: layer.type == "ShuffleChannel" or (layer.type == "Pooling" and layer.kernel == (4, 4)),
+    lambda layer, _: (
+        layer.type == layer_types.SHUFFLE_CHANNEL or (layer.type == layer_types.POOLING and layer.kernel == (4, 4))
+    ),
     "TI calls these inefficient and names no fix. Design them out if you can.",
     sources.CHECKER,
 )
@@ -136,7 +137,7 @@ _row(
 _row(
     "slow-detection",
     "Detection layer",
-    lambda layer, _: layer.type == "DetectionOutput",
+    lambda layer, _: layer.type == layer_types.DETECTION_OUTPUT,
     "Raise object_detection:confidence_threshold, or lower object_detection:top_k and object_detection:keep_top_k. "
     "That changes the results.",
     sources.OPTIONS,
@@ -154,7 +155,7 @@ _row(
     explains=True,
 )
 def _suggestions(context: Context) -> Hit | None:
-    names = {layer.name for _, layer in context.layers}
+    names = {layer.name for layer in context.layers}
     named: dict[tuple[str, str], str] = {}
     unnamed: dict[str, str] = {}
     for suggestion in context.model.suggestions:
@@ -164,10 +165,10 @@ def _suggestions(context: Context) -> Hit | None:
         elif first.isalpha() or not rest:  # a word, and not the name of a layer that was fused away
             unnamed[suggestion.type] = suggestion.text
     advised = [
-        (item, text)
-        for item in context.layers
-        if (text := named.get((item[1].type or "", item[1].name or "")) or unnamed.get(item[1].type or ""))
+        (layer, text)
+        for layer in context.layers
+        if (text := named.get((layer.type or "", layer.name or "")) or unnamed.get(layer.type or ""))
     ]
-    layers = [item for item, _ in advised]
+    layers = [layer for layer, _ in advised]
     texts = " / ".join(list(dict.fromkeys(text[:300] for _, text in advised))[:3])
     return context.hit(layers, above_floor(layers), suggestion=texts)

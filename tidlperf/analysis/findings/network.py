@@ -1,5 +1,6 @@
 """Causes that spread over the whole network."""
 
+from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.analysis.layers.floors import is_16_bit, tensor_bytes
@@ -7,7 +8,6 @@ from tidlperf.result.types import Layer
 from tidlperf.units import size
 
 RULES = Rules()
-_CONVERSIONS = ("DataConvert", "Transpose", "ColorConversion", "Reshape", "Flatten", "BatchReshape")
 _TINY_CYCLES = 25_000
 
 
@@ -23,8 +23,8 @@ _TINY_CYCLES = 25_000
 )
 def _sixteen_bits(context: Context) -> Hit | None:
     everywhere = context.model.number("tensor_bits", "numFeatureBits") == 16
-    layers = [item for item in context.layers if is_16_bit(item[1]) or (everywhere and item[1].bits is None)]
-    return context.hit(layers, 0.75 * sum(layer.cycles for _, layer in layers), 0.75 * 0.15, count=len(layers))
+    layers = [layer for layer in context.layers if is_16_bit(layer) or (everywhere and layer.bits is None)]
+    return context.hit(layers, 0.75 * sum(layer.cycles for layer in layers), 0.75 * 0.15, count=len(layers))
 
 
 @RULES.add(
@@ -39,8 +39,8 @@ def _sixteen_bits(context: Context) -> Hit | None:
     explains=True,
 )
 def _conversions(context: Context) -> Hit | None:
-    layers = [item for item in context.unexplained() if item[1].type in _CONVERSIONS]
-    return context.hit(layers, sum(layer.cycles for _, layer in layers), 0.10)
+    layers = [layer for layer in context.unexplained() if layer.type in layer_types.REARRANGING]
+    return context.hit(layers, sum(layer.cycles for layer in layers), 0.10)
 
 
 def _ddr_cost(layer: Layer) -> int:
@@ -69,15 +69,15 @@ def _in_ddr(context: Context) -> Hit | None:
         return own if too_large else layer.ddr_bytes or 0
 
     layers = [
-        item
-        for item in context.unexplained()
-        if item[1].share >= 0.02 and item[1].type not in _CONVERSIONS and spilled(item[1]) >= 256 << 10
+        layer
+        for layer in context.unexplained()
+        if layer.share >= 0.02 and layer.type not in layer_types.REARRANGING and spilled(layer) >= 256 << 10
     ]
     return context.hit(
         layers,
-        sum(_ddr_cost(layer) for _, layer in layers),
+        sum(_ddr_cost(layer) for layer in layers),
         0.05,
-        largest=size(max((spilled(layer) for _, layer in layers), default=0)),
+        largest=size(max((spilled(layer) for layer in layers), default=0)),
     )
 
 
@@ -93,11 +93,11 @@ def _in_ddr(context: Context) -> Hit | None:
     explains=True,
 )
 def _tiny(context: Context) -> Hit | None:
-    layers = [item for item in context.unexplained() if item[1].cycles < _TINY_CYCLES and item[1].breakdown]
-    fixed = sum(layer.cycles - layer.breakdown.kernel for _, layer in layers if layer.breakdown)
+    layers = [layer for layer in context.unexplained() if layer.cycles < _TINY_CYCLES and layer.breakdown]
+    fixed = sum(layer.cycles - layer.breakdown.kernel for layer in layers if layer.breakdown)
     if len(layers) < 10:
         return None
-    return context.hit(layers, fixed, 0.15, count=len(layers), fixed=fixed / sum(layer.cycles for _, layer in layers))
+    return context.hit(layers, fixed, 0.15, count=len(layers), fixed=fixed / sum(layer.cycles for layer in layers))
 
 
 @RULES.add(

@@ -1,8 +1,8 @@
 """The guide's tip on keeping weights on chip between frames."""
 
+from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.analysis.layers.floors import has_weights
 from tidlperf.analysis.measure.reconcile import GAP_LIMIT
 from tidlperf.socs import find_soc
 from tidlperf.units import size
@@ -13,7 +13,9 @@ _DDR_EFFICIENCY = 0.6  # what TI's compiler assumes in its own estimates
 
 def _time_outside_kernels(context: Context) -> int | None:
     """Fetching weights can only show as waiting or as DMA ramp."""
-    breakdowns = [layer.breakdown for _, layer in context.layers if layer.type is None or has_weights(layer)]
+    breakdowns = [
+        layer.breakdown for layer in context.layers if layer.type is None or layer.type in layer_types.WEIGHTED
+    ]
     return sum(parts.waiting + parts.dma_ramp for parts in breakdowns if parts) if any(breakdowns) else None
 
 

@@ -4,8 +4,8 @@ from statistics import median
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.analysis.layers.ranking import work_of
-from tidlperf.result.types import Evidence
+from tidlperf.analysis.layers.peers import work_of
+from tidlperf.result.types import Evidence, Layer
 
 RULES = Rules()
 HINTS = Rules()  # weaker evidence, which gives way to a known cause
@@ -24,23 +24,22 @@ _ASK_TI = "If nothing explains it, send TI the output of 'tidlperf ticket'."
     explains=True,
 )
 def _twins(context: Context) -> Hit | None:
-    excess = [
-        (layer.cycles - layer.twin_cycles, (index, layer))
-        for index, layer in context.layers
-        if layer.twin_cycles and layer.cycles >= 1.5 * layer.twin_cycles
-    ]
-    slow = sorted((pair for pair in excess if context.matters(pair[0], 0.01)), key=lambda pair: -pair[0])
+    def excess(layer: Layer) -> int:
+        return layer.cycles - (layer.twin_cycles or 0)
+
+    slow = [layer for layer in context.layers if layer.twin_cycles and layer.cycles >= 1.5 * layer.twin_cycles]
+    slow = sorted((layer for layer in slow if context.matters(excess(layer), 0.01)), key=excess, reverse=True)
     if not slow:
         return None
-    worst = slow[0][1][1]
+    worst = slow[0]
     expected = worst.twin_cycles or 1
     words = {
-        "worst": context.label(slow[0][1]),
+        "worst": context.result.label(worst.key),
         "twins": "twin" if worst.twins == 1 else f"{worst.twins} twins",
         "more": f" It is the worst of {len(slow)} such layers." if len(slow) > 1 else "",
     }
     evidence: Evidence = {"own": worst.cycles, "expected": expected, "ratio": worst.cycles / expected}
-    return Hit([item for _, item in slow], sum(cycles for cycles, _ in slow), evidence, words)
+    return Hit(slow, sum(map(excess, slow)), evidence, words)
 
 
 @HINTS.add(
@@ -55,14 +54,16 @@ def _twins(context: Context) -> Hit | None:
     explains=True,
 )
 def _estimates(context: Context) -> Hit | None:
+    def estimate(layer: Layer) -> int:
+        return (layer.estimate.cycles or 0) if layer.estimate and not layer.estimate_implausible else 0
+
     slow = [
-        ((index, layer), layer.estimate.cycles)
-        for index, layer in context.unexplained()
-        if layer.estimate and layer.estimate.cycles and not layer.estimate_implausible
-        if layer.cycles >= 2 * layer.estimate.cycles and context.matters(layer.cycles - layer.estimate.cycles)
+        layer
+        for layer in context.unexplained()
+        if 0 < 2 * estimate(layer) <= layer.cycles and context.matters(layer.cycles - estimate(layer))
     ]
-    measured, expected = sum(item[1].cycles for item, _ in slow), sum(cycles for _, cycles in slow)
-    return context.hit([item for item, _ in slow], measured - expected, ratio=measured / (expected or 1))
+    measured, expected = sum(layer.cycles for layer in slow), sum(map(estimate, slow))
+    return context.hit(slow, measured - expected, ratio=measured / (expected or 1))
 
 
 @HINTS.add(
@@ -78,17 +79,17 @@ def _estimates(context: Context) -> Hit | None:
 )
 def _peers(context: Context) -> Hit | None:
     work: dict[str | None, list[int]] = {}
-    for _, layer in context.layers:
+    for layer in context.layers:
         work.setdefault(layer.kind, []).append(work_of(layer) or 0)
     usual = {kind: median(values) for kind, values in work.items()}
     slow = [
-        (index, layer)
-        for index, layer in context.unexplained()
+        layer
+        for layer in context.unexplained()
         # Fixed costs alone make a small layer look slow.
         if layer.peer_cycles and layer.cycles >= 3 * layer.peer_cycles and (work_of(layer) or 0) >= usual[layer.kind]
         if context.matters(layer.cycles - layer.peer_cycles)
     ]
-    measured, expected = sum(layer.cycles for _, layer in slow), sum(layer.peer_cycles or 0 for _, layer in slow)
+    measured, expected = sum(layer.cycles for layer in slow), sum(layer.peer_cycles or 0 for layer in slow)
     return context.hit(slow, measured - expected, ratio=measured / (expected or 1))
 
 
@@ -102,14 +103,13 @@ def _peers(context: Context) -> Hit | None:
     basis="inferred",
 )
 def _outside_kernel(context: Context) -> Hit | None:
-    slow = [
-        ((index, layer), layer.cycles - parts.kernel)
-        for index, layer in context.unexplained()
-        if (parts := layer.breakdown) and parts.kernel < 0.3 * layer.cycles
-        if context.matters(layer.cycles - parts.kernel, 0.05)
-    ]
-    outside, cycles = sum(rest for _, rest in slow), sum(item[1].cycles for item, _ in slow)
-    return context.hit([item for item, _ in slow], outside, kernel=1 - outside / (cycles or 1))
+    slow, outside = [], 0
+    for layer in context.unexplained():
+        rest = layer.cycles - layer.breakdown.kernel if layer.breakdown else 0
+        if rest > 0.7 * layer.cycles and context.matters(rest, 0.05):
+            slow.append(layer)
+            outside += rest
+    return context.hit(slow, outside, kernel=1 - outside / (sum(layer.cycles for layer in slow) or 1))
 
 
 @RULES.add(
@@ -124,11 +124,11 @@ def _outside_kernel(context: Context) -> Hit | None:
     basis="inferred",
 )
 def _variation(context: Context) -> Hit | None:
-    varying = []
-    for index, layer in context.layers:
+    varying, low, high = [], 0, 0
+    for layer in context.layers:
         if len(ordered := sorted(layer.samples)) >= 10:
-            low, high = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
-            if high >= 1.25 * low and context.matters(high - low):
-                varying.append(((index, layer), low, high))
-    low, high = sum(item[1] for item in varying), sum(item[2] for item in varying)
-    return context.hit([item[0] for item in varying], high - low, low=low, high=high)
+            fast, slow = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
+            if slow >= 1.25 * fast and context.matters(slow - fast):
+                varying.append(layer)
+                low, high = low + fast, high + slow
+    return context.hit(varying, high - low, low=low, high=high)

@@ -1,13 +1,14 @@
 """Weights against on-chip memory."""
 
-from tidlperf.analysis.layers.floors import has_weights, tensor_bytes
+from tidlperf import layer_types
+from tidlperf.analysis.layers.floors import tensor_bytes
 from tidlperf.model.types import Model
 from tidlperf.result.types import Result, Weights
 
 
 def weigh(result: Result, model: Model) -> Weights | None:
-    layers = [layer for index, layer in result.located() if result.subgraphs[index].network == 0]
-    sizes = [layer.weight_bytes for layer in layers if has_weights(layer)]
+    layers = [layer for layer in result.layers if result.subgraphs[layer.subgraph].network == 0]
+    sizes = [layer.weight_bytes for layer in layers if layer.type in layer_types.WEIGHTED]
     whole = sizes and None not in sizes and all(layer.type for layer in layers) and result.networks[0].complete
     total = sum(filter(None, sizes)) if whole else None
     msmc_kb = model.number("MSMCSIZE_KB") or (result.soc.msmc_kb if result.soc else None)

@@ -2,16 +2,16 @@
 
 from typing import Literal
 
-from tidlperf.analysis.layers.floors import Rates, floor_fields
+from tidlperf.analysis.layers.floors import Rates, limits_of
 from tidlperf.analysis.measure.pairing import timed_ids
 from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelLayer, ModelSubgraph
-from tidlperf.result.types import Layer, Notice, Reconciliation, Subgraph
+from tidlperf.result.types import Notice, Reconciliation, TimedLayer, TimedSubgraph
 from tidlperf.result.warnings import notice
 from tidlperf.units import listing, plural
 
 
-def estimate(model: Model, rates: Rates) -> tuple[list[Subgraph], Literal["compiler", "floor"], list[Notice]]:
+def estimate(model: Model, rates: Rates) -> tuple[list[TimedSubgraph], Literal["compiler", "floor"], list[Notice]]:
     # Estimates and floors are never added together, so the estimates must cover every subgraph.
     by_compiler = all(any(_estimated(layer) for layer in subgraph.layers) for subgraph in model.subgraphs)
     subgraphs = [_subgraph(subgraph, by_compiler, rates) for subgraph in model.subgraphs]
@@ -35,15 +35,21 @@ def _estimated(layer: ModelLayer) -> int | None:
     return layer.estimate.cycles if layer.estimate else None
 
 
-def _subgraph(subgraph: ModelSubgraph, by_compiler: bool, rates: Rates) -> Subgraph:
+def _subgraph(subgraph: ModelSubgraph, by_compiler: bool, rates: Rates) -> TimedSubgraph:
     by_id = {layer.id: layer for layer in subgraph.layers}
     timed = timed_ids(subgraph)
     layers, untimed = [], []
     for layer in subgraph.layers:
-        cycles = _estimated(layer) if by_compiler else floor_fields(layer, None, by_id, rates).get("floor_cycles")
+        cycles = _estimated(layer) if by_compiler else limits_of(layer, None, by_id, rates).floor_cycles
         if cycles and layer.id in timed:
-            layers.append(Layer(**vars(layer), cycles=cycles))
+            layers.append(TimedLayer(**vars(layer), cycles=cycles))
         else:
             untimed.append(layer)
     total = sum(layer.cycles for layer in layers)
-    return Subgraph(subgraph.name, total, Reconciliation("no-reference"), tuple(layers), untimed=tuple(untimed))
+    return TimedSubgraph(
+        name=subgraph.name,
+        total_cycles=total,
+        reconciliation=Reconciliation(status="no-reference"),
+        layers=tuple(layers),
+        untimed=tuple(untimed),
+    )

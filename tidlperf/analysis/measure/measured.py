@@ -12,7 +12,7 @@ from tidlperf.analysis.measure.reconcile import TIME_REFERENCES, reconcile, refe
 from tidlperf.analysis.measure.selection import Selection, select
 from tidlperf.layer_types import same_type, type_numbered
 from tidlperf.model.types import ModelLayer
-from tidlperf.result.types import Clock, Layer, Notice, Subgraph
+from tidlperf.result.types import Clock, Notice, TimedLayer, TimedSubgraph
 from tidlperf.result.warnings import notice
 from tidlperf.sorting.frames import plainly_unlike
 from tidlperf.sorting.networks import SubgraphFrames
@@ -24,7 +24,7 @@ _COMPARED_FRAMES = 24
 
 @dataclass(frozen=True)
 class Measured:
-    subgraph: Subgraph
+    subgraph: TimedSubgraph
     selection: Selection
     fit: Fit | None
 
@@ -54,12 +54,12 @@ def measure(
     outlier_count, outliers = stats.find_outliers(selection, medians, log_names)
     history = medians.history
     confirmed = fit is not None and fit.model.ids_checked and not (fit.missing or fit.excused)
-    subgraph = Subgraph(
-        name,
-        total,
-        reconciliation,
-        _layers(selection, medians, fit, picks, has_first),
-        network,
+    subgraph = TimedSubgraph(
+        name=name,
+        total_cycles=total,
+        reconciliation=reconciliation,
+        layers=_layers(selection, medians, fit, picks, has_first),
+        network=network,
         frames=len(selection.frames),
         frames_used=len(used),
         frames_damaged=len(selection.damaged),
@@ -83,7 +83,7 @@ def measure(
 
 def _layers(
     selection: Selection, medians: stats.Medians, fit: Fit | None, picks: list[int], has_first: bool
-) -> tuple[Layer, ...]:
+) -> tuple[TimedLayer, ...]:
     known = {layer.id: layer for layer in fit.model.layers} if fit else {}
     positions = _printed_positions(selection)
     samples = np.array([selection.used[pick].cycles for pick in picks]).T.tolist()
@@ -91,13 +91,13 @@ def _layers(
     layers = []
     for index, layer_id in enumerate(medians.ids):
         counters = {name: values[index] for name, values in medians.columns.items()}
-        fields = vars(known.get(layer_id) or ModelLayer(layer_id)).copy()
+        fields = vars(known.get(layer_id) or ModelLayer(id=layer_id)).copy()
         if fields["type"] is None and "LayerType" in counters:
             fields["type"] = type_numbered(counters["LayerType"])
         if fields["position"] is None:
             fields["position"] = positions.get(layer_id)
         layers.append(
-            Layer(
+            TimedLayer(
                 **fields,
                 cycles=counters.pop(CYCLES_COLUMN),
                 counters=counters,
@@ -158,7 +158,7 @@ def warnings_of(measured: Measured, clock: Clock, log_names: list[str], several:
         yield from _match_warnings(subgraph, fit, of)
 
 
-def _match_warnings(subgraph: Subgraph, fit: Fit, of: str) -> Iterator[Notice]:
+def _match_warnings(subgraph: TimedSubgraph, fit: Fit, of: str) -> Iterator[Notice]:
     if not fit.model.ids_checked:
         yield notice("model-unconfirmed/ids", of=of)
     if fit.excused:

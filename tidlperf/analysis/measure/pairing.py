@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tidlperf import layer_types
 from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelSubgraph
 from tidlperf.result.types import Notice
@@ -9,10 +10,8 @@ from tidlperf.result.warnings import notice
 from tidlperf.sorting.networks import NetworkFrames, SubgraphFrames
 from tidlperf.units import layer_list, listing, plural
 
-_NEVER_TIMED = ("Data", "ConstData")
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Fit:
     """How a subgraph's rows and a model's layers differ."""
 
@@ -25,13 +24,13 @@ class Fit:
 
 
 def timed_ids(compiled: ModelSubgraph) -> frozenset[int]:
-    return frozenset(layer.id for layer in compiled.layers if layer.type not in _NEVER_TIMED)
+    return frozenset(layer.id for layer in compiled.layers if layer.type not in layer_types.NEVER_TIMED)
 
 
 def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
     types = {layer.id: layer.type for layer in compiled.layers}
     absent = sorted(subgraph.ids - types.keys())
-    on_data = sorted(layer for layer in subgraph.ids if types.get(layer) == "Data")
+    on_data = sorted(layer for layer in subgraph.ids if types.get(layer) == layer_types.DATA)
     missing = sorted(timed_ids(compiled) - subgraph.ids)
     excused = []
     if subgraph.vouched and all(types[layer] is None for layer in missing):
@@ -40,7 +39,14 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
         if all(layer < (max if hides_constants else min)(subgraph.ids) for layer in missing):
             missing, excused = [], missing
     refused = bool(absent or on_data or (missing and subgraph.vouched))
-    return Fit(compiled, tuple(absent), tuple(on_data), tuple(missing), tuple(excused), refused)
+    return Fit(
+        model=compiled,
+        absent=tuple(absent),
+        on_data=tuple(on_data),
+        missing=tuple(missing),
+        excused=tuple(excused),
+        refused=refused,
+    )
 
 
 def pair(

@@ -30,7 +30,7 @@ def reconcile(selection: Selection, total: int, mhz: float, rows_missing: bool, 
         if pairs := _means(selection, mhz) if kind == "execution-time" else _per_frame(selection, kind, total, mhz):
             break
     else:
-        return Reconciliation("incomplete" if rows_missing else "no-reference")
+        return Reconciliation(status="incomplete" if rows_missing else "no-reference")
     reference = rounded_median([outer for outer, _ in pairs])
     gaps = [outer - inner for outer, inner in pairs]
     gap = rounded_median(gaps)
@@ -45,7 +45,14 @@ def reconcile(selection: Selection, total: int, mhz: float, rows_missing: bool, 
     first = selection.frames[0]
     first_reference = reference_of(first, kind, mhz) if len(selection.frames) > 1 else None
     first_gap = round(first_reference - first.total) if first_reference and first not in selection.damaged else None
-    return Reconciliation(status, kind, reference, gap, first_gap, round(min(gaps)))
+    return Reconciliation(
+        status=status,
+        reference=kind,
+        reference_cycles=reference,
+        gap_cycles=gap,
+        first_frame_gap_cycles=first_gap,
+        least_gap_cycles=round(min(gaps)),
+    )
 
 
 def _per_frame(selection: Selection, kind: Reference, total: int, mhz: float) -> list[tuple[float, float]]:

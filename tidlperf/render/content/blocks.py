@@ -97,18 +97,18 @@ def finding_lines(result: Result, findings: tuple[Finding, ...], most: int) -> I
 
 def layer_blocks(result: Result, wanted: str) -> list[Block]:
     """`wanted` is an id, or `2:7` for layer 7 of the second subgraph."""
-    matches = [(i, layer) for i, layer in result.located() if wanted in (str(layer.id), f"{i + 1}:{layer.id}")]
+    matches = [layer for layer in result.layers if wanted in (str(layer.id), layer.key.full_label)]
     if not matches:
         untimed = [layer for subgraph in result.subgraphs for layer in subgraph.untimed if str(layer.id) == wanted]
-        ids = listing((result.layer_label(index, layer.id) for index, layer in grids.in_order(result)), 12)
+        ids = listing((result.label(layer.key) for layer in grids.in_order(result)), 12)
         why = f"is a {untimed[0].type or 'model'} layer with no timing" if untimed else "is not in this report"
         raise usage(f"Layer {wanted} {why}. The timed layers are: {ids or 'none'}.")
     blocks: list[Block] = [[Line(" · ".join(phrases.heading(result)), "title"), *warning_lines(list(result.warnings))]]
-    for index, layer in matches:
+    for layer in matches:
         facts = list(all_facts(result, layer))
         width = max(len(fact.label) for fact in facts)
-        heading = Line(f"Layer {layer.id} of subgraph {result.subgraphs[index].name}", "heading")
+        heading = Line(f"Layer {layer.id} of subgraph {result.subgraphs[layer.subgraph].name}", "heading")
         blocks.append([heading, *(Line(fact.text, label=fact.label.ljust(width + 1)) for fact in facts)])
-        own = tuple(f for f in result.findings if (index, layer.id) in zip(f.layer_subgraphs, f.layers, strict=True))
+        own = tuple(finding for finding in result.findings if layer.key in finding.keys)
         blocks.append(list(finding_lines(result, own, len(own))))
     return [block for block in blocks if block]

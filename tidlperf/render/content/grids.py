@@ -85,37 +85,35 @@ def verdicts(result: Result) -> list[str]:
     return [f"Subgraph {number}: {phrases.reconciliation(subgraph)}" for number, subgraph in gaps[:3]]
 
 
-def in_order(result: Result) -> list[tuple[int, Layer]]:
-    return sorted(result.located(), key=lambda item: (item[0], item[1].position or 0, item[1].id))
+def in_order(result: Result) -> list[Layer]:
+    return sorted(result.layers, key=lambda layer: (layer.subgraph, layer.position or 0, layer.id))
 
 
 def order_known(result: Result) -> bool:
-    return all(layer.position is not None for _, layer in result.located())
+    return all(layer.position is not None for layer in result.layers)
 
 
 def layers(result: Result, top: int | None, order: Order = "cycles") -> Grid:
     ranked = result.ranked()
     shown = ranked[:top]
     if order == "execution":
-        chosen = {(index, layer.id) for index, layer in shown}
-        shown = [(index, layer) for index, layer in in_order(result) if (index, layer.id) in chosen]
+        chosen = {layer.key for layer in shown}
+        shown = [layer for layer in in_order(result) if layer.key in chosen]
     cycles = "Cycles" if result.source == "measured" else "Estimate" if result.estimate_basis == "compiler" else "Floor"
     grid = Grid(["Step", "Layer", "Kind", "Name", cycles, "ms", "Share", "Cum."], "rrlnrrrr")
-    for index, layer in shown:
+    for layer in shown:
         step = str(layer.position) if order == "execution" and layer.position is not None else ""
         cumulative = percent(layer.cumulative_share) if order == "cycles" else ""
         figures = [count(layer.cycles), millis(layer.ms), percent(layer.share), cumulative]
-        grid.rows.append(
-            [step, result.layer_label(index, layer.id), layer.kind or "", short_name(layer.name), *figures]
-        )
-        grid.bars.append(layer.cycles / (ranked[0][1].cycles or 1))
+        grid.rows.append([step, result.label(layer.key), layer.kind or "", short_name(layer.name), *figures])
+        grid.bars.append(layer.cycles / (ranked[0].cycles or 1))
     notes = []
-    if rest := [layer for _, layer in ranked[len(shown) :]]:
+    if rest := list(ranked[len(shown) :]):
         time, share = millis(sum(layer.ms for layer in rest)), percent(sum(layer.share for layer in rest))
         notes.append(f"{plural(len(rest), 'other layer')}: {time} ms, {share}")
     if len(result.subgraphs) > 1 and shown:
-        index, layer = shown[0]
-        notes.append(f"{result.layer_label(index, layer.id)} is layer {layer.id} of subgraph {index + 1}")
+        layer = shown[0]
+        notes.append(f"{result.label(layer.key)} is layer {layer.id} of subgraph {layer.subgraph + 1}")
     if order == "execution" and not order_known(result):
         notes.append("In order of id: the execution order is not known")
     grid.footer = ". ".join(notes) or None
@@ -128,8 +126,9 @@ def kinds(result: Result, most: int | None = None) -> Grid:
     grid.rows = [[total.kind, str(total.layers), millis(total.ms), percent(total.share)] for total in shown]
     grid.bars = [total.cycles / (shown[0].cycles or 1) for total in shown]
     if rest := result.by_type[len(shown) :]:
-        sums = (sum(getattr(total, name) for total in rest) for name in ("layers", "ms", "share"))
-        grid.rows.append([f"{len(rest)} other kinds", str(next(sums)), millis(next(sums)), percent(next(sums))])
+        layers, time = sum(total.layers for total in rest), sum(total.ms for total in rest)
+        share = sum(total.share for total in rest)
+        grid.rows.append([f"{len(rest)} other kinds", str(layers), millis(time), percent(share)])
     return grid
 
 

@@ -233,7 +233,7 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
 
 def hint(result: Result) -> str | None:
     """The one input that would add most."""
-    layers = [layer for _, layer in result.located()]
+    layers = result.layers
     if layers and not any(subgraph.model_match for subgraph in result.subgraphs) and result.source == "measured":
         return "Add --model <artifacts folder> for layer names, types and the graph."
     if (

@@ -43,8 +43,8 @@ def _joined(values: Iterable[object] | None, separator: str) -> str | None:
     return None if values is None else separator.join(map(str, values))
 
 
-def _layer_row(result: Result, index: int, layer: Layer) -> dict[str, Any]:
-    subgraph = result.subgraphs[index]
+def _layer_row(result: Result, layer: Layer) -> dict[str, Any]:
+    subgraph = result.subgraphs[layer.subgraph]
     row = {name: getattr(layer, name, None) for name in _LAYER_COLUMNS}
     row |= {name: _joined(row[name], "x") for name in ("input_shape", "output_shape", "kernel", "stride")}
     row |= {f"{name}_cycles": getattr(layer.spread, name, None) for name in ("min", "p95", "max")}
@@ -61,13 +61,13 @@ def _layer_row(result: Result, index: int, layer: Layer) -> dict[str, Any]:
 
 
 def layer_records(result: Result, order: Order = "cycles") -> Records:
-    located = result.ranked() if order == "cycles" else in_order(result)
+    layers = result.ranked() if order == "cycles" else in_order(result)
     counters = {
-        name: f"counter_{name}" if name in _LAYER_COLUMNS else name for _, layer in located for name in layer.counters
+        name: f"counter_{name}" if name in _LAYER_COLUMNS else name for layer in layers for name in layer.counters
     }
     rows = [
-        _layer_row(result, index, layer) | {column: layer.counters.get(name) for name, column in counters.items()}
-        for index, layer in located
+        _layer_row(result, layer) | {column: layer.counters.get(name) for name, column in counters.items()}
+        for layer in layers
     ]
     dtypes = {
         column: "UInt64" if any((row[column] or 0) >= 2**63 for row in rows) else WHOLE for column in counters.values()

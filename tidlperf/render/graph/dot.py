@@ -8,14 +8,15 @@ from typing import Any
 
 import graphviz
 
-from tidlperf.analysis.layers.floors import kind_of
+from tidlperf import layer_types
+from tidlperf.analysis.layers.kinds import kind_of
 from tidlperf.comparison.types import Difference, LayerChange
 from tidlperf.render import palette
 from tidlperf.render.content import diff_blocks, phrases
 from tidlperf.render.content.text import keep_end, printable, short_name
 from tidlperf.render.graph.fold import ArmGroup, GraphView, Node, graph_view
 from tidlperf.render.graph.layout import lay_out
-from tidlperf.result.types import Result
+from tidlperf.result.types import LayerKey, Result
 from tidlperf.units import millis, percent, plural, shape
 
 FONT = "DejaVu Sans,Verdana,sans-serif"
@@ -93,7 +94,7 @@ def graph_notes(result: Result, view: GraphView) -> list[str]:
         which = "" if len(view.without_topology) == len(result.subgraphs) else " in some subgraphs"
         notes.append(f"The edges are unknown{which}: dotted lines show the rows' order, which is not the topology.")
     if not any(node.hot for node in view.nodes):
-        notes.append(f"No layer stands out: the slowest has {percent(result.ranked()[0][1].share)} of the time.")
+        notes.append(f"No layer stands out: the slowest has {percent(result.ranked()[0].share)} of the time.")
     shapes = ["a stacked box folds several layers"] * view.folded
     shapes += ["a dashed outline has no timing"] * any(node.cycles is None for node in view.nodes)
     return notes + ["; ".join(shapes).capitalize() + "."] * bool(shapes)
@@ -111,8 +112,8 @@ CHANGE_LEGEND = [
 
 def change_graph(difference: Difference) -> Digraph:
     """The newer build's graph, folded around the layers that changed."""
-    changes: dict[tuple[int, int], LayerChange] = {
-        (subgraph.after_index, layer.after_id): layer
+    changes: dict[LayerKey, LayerChange] = {
+        LayerKey(subgraph.after_index, layer.after_id): layer
         for subgraph in difference.subgraphs
         for layer in subgraph.layers
         if subgraph.after_index is not None and layer.after_id is not None
@@ -122,7 +123,7 @@ def change_graph(difference: Difference) -> Digraph:
     kept = [key for key in ranked[:_MOST_CHANGED_KEPT] if changes[key].verdict != "same"]
 
     def look(node: Node) -> _Look:
-        own = [changes[key] for layer in node.layers if (key := (node.subgraph, layer.id)) in changes]
+        own = [changes[key] for layer in node.layers if (key := LayerKey(node.subgraph, layer.id)) in changes]
         delta = sum(change.delta_ms for change in own)
         line = f"{diff_blocks.signed_ms(delta)} ms" if own else None
         if len(node.layers) > 1 or not own or own[0].verdict not in fills:
@@ -194,7 +195,7 @@ def _node_attributes(result: Result, node: Node, look: _Look) -> dict[str, str]:
             (timing, 11, False),
         ]
         attributes |= {"shape": "box3d", "style": "filled", "margin": "0.16,0.09"}
-    elif first.type == "Data":
+    elif first.type == layer_types.DATA:
         lines = [
             (f"{first.id} {'output' if first.inputs else 'input'}", 10, False),
             (keep_end(short_name(first.name), 28), 9, False),

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tidlperf.analysis.layers.ranking import all_layers
+from tidlperf import layer_types
 from tidlperf.model.types import ModelLayer, Shape
-from tidlperf.result.types import ArmNode, Layer, Result, Subgraph
+from tidlperf.result.types import ArmNode, Layer, LayerKey, Result, Subgraph
 
-Key = tuple[int, int]  # a subgraph's index and a layer's id
 DRAWN_WHOLE = 26
 _KEPT = 10
 _KEPT_FOR_FINDINGS = 6
@@ -18,7 +17,7 @@ _HOT_SHARE = 0.03
 _HOT_TIMES_MEAN = 2.5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Node:
     """One layer, or a fold of several."""
 
@@ -69,23 +68,23 @@ class GraphView:
         return sum(abs(depth.get(edge.target, 0) - depth.get(edge.source, 0)) for edge in self.edges)
 
 
-def hot_layers(result: Result) -> set[Key]:
+def hot_layers(result: Result) -> set[LayerKey]:
     """Layers with 3% of the time and 2.5 times the mean. In a small network, 20% and twice the mean will do."""
     ranked = result.ranked()
     mean = 1 / max(1, len(ranked))
     least = max(_HOT_SHARE, min(0.6, 2 * mean), min(0.2, _HOT_TIMES_MEAN * mean))
-    return {(index, layer.id) for index, layer in ranked[:_KEPT] if layer.share >= least}
+    return {layer.key for layer in ranked[:_KEPT] if layer.share >= least}
 
 
-def worth_keeping(result: Result) -> set[Key]:
+def worth_keeping(result: Result) -> set[LayerKey]:
     hot = hot_layers(result)
     # Beside hot layers, ordinary ones would only make the picture longer.
-    kept = hot | {(index, layer.id) for index, layer in result.ranked()[: _KEPT if len(hot) < 5 else 5]}
-    named = [key for f in result.findings for key in list(zip(f.layer_subgraphs, f.layers, strict=True))[:3]]
+    kept = hot | {layer.key for layer in result.ranked()[: _KEPT if len(hot) < 5 else 5]}
+    named = [key for finding in result.findings for key in finding.keys[:3]]
     return kept | set(list(dict.fromkeys(key for key in named if key not in kept))[:_KEPT_FOR_FINDINGS])
 
 
-def graph_view(result: Result, *, whole: bool = False, keep: set[Key] | None = None) -> GraphView:
+def graph_view(result: Result, *, whole: bool = False, keep: set[LayerKey] | None = None) -> GraphView:
     count = sum(len(subgraph.layers) + len(subgraph.untimed) for subgraph in result.subgraphs)
     kept = None if whole or count <= DRAWN_WHOLE else worth_keeping(result) if keep is None else keep
     hot = hot_layers(result)
@@ -94,7 +93,7 @@ def graph_view(result: Result, *, whole: bool = False, keep: set[Key] | None = N
     ends: list[tuple[str, str] | None] = []
     without_topology = []
     for index, subgraph in enumerate(result.subgraphs):
-        layers = all_layers(subgraph)
+        layers = subgraph.by_id()
         wired = any(layer.inputs for layer in layers.values())
         order = _topological(layers) if wired else _row_order(subgraph)
         own = [_node(index, group, hot) for group in _groups(order, index, kept)]
@@ -112,7 +111,7 @@ def graph_view(result: Result, *, whole: bool = False, keep: set[Key] | None = N
 
 
 def _row_order(subgraph: Subgraph) -> list[ModelLayer]:
-    layers = [*subgraph.layers, *(layer for layer in subgraph.untimed if layer.type != "Data")]
+    layers = [*subgraph.layers, *(layer for layer in subgraph.untimed if layer.type != layer_types.DATA)]
     return sorted(layers, key=lambda layer: (layer.position or 0, layer.id))
 
 
@@ -140,10 +139,10 @@ def _topological(layers: Mapping[int, ModelLayer]) -> list[ModelLayer]:
     return order + [layers[layer_id] for layer_id in sorted(waiting) if waiting[layer_id]]
 
 
-def _groups(order: Iterable[ModelLayer], index: int, kept: set[Key] | None) -> Iterator[list[ModelLayer]]:
+def _groups(order: Iterable[ModelLayer], index: int, kept: set[LayerKey] | None) -> Iterator[list[ModelLayer]]:
     fold: list[ModelLayer] = []
     for layer in order:
-        if kept is None or (index, layer.id) in kept:
+        if kept is None or LayerKey(index, layer.id) in kept:
             if fold:
                 yield fold
             fold = []
@@ -154,15 +153,16 @@ def _groups(order: Iterable[ModelLayer], index: int, kept: set[Key] | None) -> I
         yield fold
 
 
-def _node(index: int, layers: list[ModelLayer], hot: set[Key]) -> Node:
+def _node(index: int, layers: list[ModelLayer], hot: set[LayerKey]) -> Node:
     timed = [layer for layer in layers if isinstance(layer, Layer)]
+    first = LayerKey(index, layers[0].id)
     return Node(
-        f"{'fold' if len(layers) > 1 else 'layer'}-{index}-{layers[0].id}",
-        index,
-        tuple(layers),
-        sum(layer.cycles for layer in timed) if timed else None,
-        sum(layer.share for layer in timed) if timed else None,
-        len(layers) == 1 and (index, layers[0].id) in hot,
+        key=first.anchor if len(layers) == 1 else f"fold-{index}-{first.id}",
+        subgraph=index,
+        layers=tuple(layers),
+        cycles=sum(layer.cycles for layer in timed) if timed else None,
+        share=sum(layer.share for layer in timed) if timed else None,
+        hot=len(layers) == 1 and first in hot,
     )
 
 

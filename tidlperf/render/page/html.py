@@ -19,7 +19,7 @@ from tidlperf.render.content.blocks import Block, Line, located_briefly
 from tidlperf.render.content.layer_facts import Fact, main_facts, more_facts
 from tidlperf.render.content.text import keep_end, printable, short_name
 from tidlperf.render.graph.fold import GraphView, graph_view
-from tidlperf.result.types import Result
+from tidlperf.result.types import LayerKey, Result
 
 _FOLDED_SECONDS = 20
 _WHOLE_SECONDS = 10
@@ -51,6 +51,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.globals.update(
         asset=lambda name: Markup(_asset(name)),
+        LayerKey=LayerKey,
         units=units,
         phrases=phrases,
         grids=grids,
@@ -149,7 +150,7 @@ def _drawing(source: str, seconds: float) -> Markup | None:
 
 def _table(result: Result) -> dict[str, Any]:
     ranked = result.ranked()
-    counters = list(dict.fromkeys(name for _, layer in ranked for name in layer.counters))
+    counters = list(dict.fromkeys(name for layer in ranked for name in layer.counters))
     rows: list[list[Fact | None]] = [
         [
             *main_facts(result, layer),
@@ -159,9 +160,9 @@ def _table(result: Result) -> dict[str, Any]:
                 for n in counters
             ),
         ]
-        for _, layer in ranked
+        for layer in ranked
     ]
-    main = len(main_facts(result, ranked[0][1]))
+    main = len(main_facts(result, ranked[0]))
     columns, kept = [], []
     for place, facts in enumerate(zip(*rows, strict=True)):
         if fact := next(filter(None, facts), None):
@@ -169,4 +170,4 @@ def _table(result: Result) -> dict[str, Any]:
             columns.append(_Column(fact.label, fact.number is not None, group))
             kept.append(place)
     cells = ([row[place] for place in kept] for row in rows)
-    return {"columns": columns, "rows": [(*item, row) for item, row in zip(ranked, cells, strict=True)]}
+    return {"columns": columns, "rows": list(zip(ranked, cells, strict=True))}
