@@ -12,7 +12,8 @@ from pathlib import Path
 
 import synthetic
 
-from tidlperf.analysis.analyze import Inputs, analyze
+from tidlperf.analysis.analyze import analyze
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
 from tidlperf.comparison.diff import diff_results
 from tidlperf.model.reader import read_model
@@ -46,7 +47,9 @@ def stages(layers, frames):
         net.write(folder)
         times["read artifacts"], (model, _) = timed(lambda: read_model(Path(folder)))
     times["read log"], log = timed(lambda: read_log("trace.txt", io.BytesIO(text)))
-    times["analysis"], analysis = timed(lambda: analyze(Inputs((log,), model, options=Options(soc="TDA4VM"))))
+    times["analysis"], analysis = timed(
+        lambda: analyze(Inputs(logs=(log,), model=model, options=Options(soc="TDA4VM")))
+    )
     times["graph"], _ = timed(lambda: report_bytes(analysis.result, "svg", View()))
     times["HTML"], page = timed(lambda: report_bytes(analysis.result, "html", View()))
     times["diff"], _ = timed(lambda: diff_results(analysis.result, analysis.result))

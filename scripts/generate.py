@@ -10,12 +10,13 @@ from pathlib import Path
 from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.codec import stored_fields
 from tidlperf.comparison.types import Difference
+from tidlperf.result.sentences import fill
 from tidlperf.result.types import Result
 from tidlperf.saved import RECOVERED_KEYS, SCHEMA
 
 ROOT = Path(__file__).parents[1]
 _SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}
-_PLACEHOLDERS = {"cores": "the core count", "passes": "the pass that fits", "settings": "see the settings below"}
+_PLACEHOLDERS = {"cores": "the core count", "passes": ["the pass that fits"], "settings": "see the settings below"}
 _FINDINGS_HEAD = """\
 # Findings
 
@@ -76,7 +77,7 @@ def schema(cls, kind):
 
 def findings_page():
     sections = [
-        f"\n## `{rule.code}`\n\n- **When:** {rule.when}.\n- **Try:** {rule.action.format(**_PLACEHOLDERS)}\n"
+        f"\n## `{rule.code}`\n\n- **When:** {rule.when}.\n- **Try:** {fill(rule.action, _PLACEHOLDERS)}\n"
         f"- **Source:** {rule.source} ({rule.basis}).\n"
         for rule in RULES
     ]

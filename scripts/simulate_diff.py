@@ -7,7 +7,8 @@ import sys
 
 import numpy as np
 
-from tidlperf.analysis.analyze import Inputs, analyze
+from tidlperf.analysis.analyze import analyze
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.comparison.diff import diff_results
 from tidlperf.files import Input
 from tidlperf.trace.types import Log, Run, Table
@@ -24,7 +25,7 @@ def run(rng, base):
         Table(line=1, columns=("Layer Cycles",), ids=ids, cells=row[None], printed_sum=int(row.sum()))
         for row in cycles.astype(np.uint32)
     )
-    return analyze(Inputs((Log(Input("synthetic", "trace", 0, None), (Run(tables),)),))).result
+    return analyze(Inputs(logs=(Log(Input("synthetic", "trace", 0, None), (Run(tables),)),))).result
 
 
 def simulate(pairs, seed=1):

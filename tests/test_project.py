@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import typing
 
 import generate
 import make_samples
@@ -14,7 +15,8 @@ from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, write
 
 from tidlperf import limits, record
 from tidlperf.layer_types import TYPE_NAMES
-from tidlperf.result.warnings import CATALOGUE
+from tidlperf.result.notice import Code
+from tidlperf.result.warnings import Warn
 from tidlperf.socs import SOCS
 
 PACKAGE = ROOT / "tidlperf"
@@ -102,7 +104,8 @@ def test_generated_files_are_current(tmp_path):
 
 
 def test_the_docs_name_every_warning_limit_and_soc():
-    assert [key for key in CATALOGUE if f"`{key.partition('/')[0]}`" not in read(ROOT / "docs/reading.md")] == []
+    assert {entry.value.code for entry in Warn} == set(typing.get_args(Code))
+    assert [code for code in typing.get_args(Code) if f"`{code}`" not in read(ROOT / "docs/reading.md")] == []
     formats = read(ROOT / "docs/formats.md")
     for name, value in vars(limits).items():
         if name.isupper() and name != "MIB":

@@ -2,13 +2,16 @@
 
 import json
 import re
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, cast, get_args
 
 from tidlperf import codec, limits
 from tidlperf.comparison.types import Difference
 from tidlperf.errors import InputError, unreadable
 from tidlperf.files import parse_json
-from tidlperf.result.types import Result
+from tidlperf.result.notice import Notice
+from tidlperf.result.types import Conditions, Diagnosis, Result
 
 SCHEMA = 1
 # The first release wrote none of these. They are worked out on opening, so no report needs them.
@@ -23,7 +26,10 @@ def dumps(data: Any) -> str:
 
 
 def to_data(value: Result | Difference) -> dict[str, Any]:
-    return {"schema": SCHEMA, "kind": "report" if isinstance(value, Result) else "diff", **codec.encode(value)}
+    data = codec.encode(value)
+    if isinstance(value, Result):  # a person who opens the file meets these first
+        data = dict.fromkeys(("source", "clock", "warnings", "findings")) | data
+    return {"schema": SCHEMA, "kind": "report" if isinstance(value, Result) else "diff", **data}
 
 
 def error_json(code: str, message: str) -> str:
@@ -50,7 +56,28 @@ def read_report(name: str, content: bytes) -> Result:
         _check(result)
     except codec.ShapeError as error:
         raise unreadable(name, f"is a damaged report ({error})", "Make it again from the trace.") from None
-    return result
+    return result if "diagnosis" in data else _with_recovered_facts(result)
+
+
+def conditions_shown_by(warnings: Iterable[Notice]) -> Conditions:
+    """The first release stored these facts only as warnings. No other code reads a fact from a warning."""
+    codes = {item.code for item in warnings}
+    return Conditions(
+        subgraph_missing="subgraph-missing" in codes, inflated="debug-level" in codes, multi_core="multi-core" in codes
+    )
+
+
+def _with_recovered_facts(result: Result) -> Result:
+    # Nothing said that --subgraph was given, but only then were a lone subgraph's call times left out of a call.
+    lone = result.subgraphs[0] if len(result.subgraphs) == 1 else None
+    chosen = lone is not None and lone.process_ms is not None and result.call is None
+    conditions = replace(conditions_shown_by(result.warnings), subgraph_chosen=chosen)
+    causes = (item.code for item in result.warnings if item.severity == "invalid" and item.code in get_args(Diagnosis))
+    return replace(
+        result,
+        networks=tuple(replace(network, conditions=conditions) for network in result.networks),
+        diagnosis=cast(Diagnosis | None, next(causes, None)),
+    )
 
 
 def _completed(data: dict[str, Any]) -> dict[str, Any]:

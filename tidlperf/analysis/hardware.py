@@ -1,13 +1,16 @@
 """Which SoC and clock the figures are for, and how that is known."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
+from tidlperf.analysis.layers.floors import Rates
 from tidlperf.analysis.options import Options
 from tidlperf.model.config import DEVICE_KEYS
 from tidlperf.model.types import Model
-from tidlperf.result.types import Clock, Hardware, Notice
-from tidlperf.result.warnings import notice
+from tidlperf.result.notice import Notice
+from tidlperf.result.types import Clock, Hardware
+from tidlperf.result.warnings import Warn, notice
 from tidlperf.socs import Soc, find_soc, part_name, socs_fitting
 from tidlperf.trace.recording import Recording
 
@@ -15,9 +18,21 @@ ASSUMED_MHZ = 1000
 _Origin = Literal["option", "log", "param", "config"]
 
 
-def identify(
-    options: Options, recording: Recording | None, model: Model
-) -> tuple[Clock, Hardware | None, list[Notice]]:
+@dataclass(frozen=True)
+class Target:
+    clock: Clock
+    soc: Hardware | None
+    warnings: list[Notice]
+
+    @property
+    def rates(self) -> Rates:
+        """Of one core."""
+        if self.soc is None:
+            return Rates()
+        return Rates(self.soc.macs_per_cycle, self.soc.ddr_gb_per_s and self.soc.ddr_gb_per_s * 1000 / self.clock.mhz)
+
+
+def identify(options: Options, recording: Recording | None, model: Model) -> Target:
     target = model.setting("target_device")
     parts: dict[_Origin, str | None] = {
         "option": part_name(options.soc),
@@ -42,16 +57,17 @@ def identify(
         clock = Clock(shared("mhz"), "soc") if shared("mhz") else Clock(ASSUMED_MHZ, "assumed")
     notices = list(_config_conflicts(model))
     if origin is None:
-        return clock, None, notices
+        return Target(clock, None, notices)
     compiled = claims.get("param") or claims.get("config")
     if origin in ("option", "log") and compiled and socs[0] not in compiled:
-        notices.append(notice("soc-conflict", chosen=socs[0].name, compiled=" or ".join(soc.name for soc in compiled)))
-    figures = {name: shared(name) for name in ("cores", "macs_per_cycle", "l2_kb", "msmc_kb", "ddr_gb_per_s")}
-    return (
-        clock,
-        Hardware(candidates=tuple(soc.name for soc in socs), source=origin, part=parts.get(origin), **figures),
-        notices,
+        notices.append(notice(Warn.SOC_CONFLICT, chosen=socs[0].name, compiled=tuple(soc.name for soc in compiled)))
+    hardware = Hardware(
+        candidates=tuple(soc.name for soc in socs),
+        source=origin,
+        part=parts.get(origin),
+        **{name: shared(name) for name in ("cores", "macs_per_cycle", "l2_kb", "msmc_kb", "ddr_gb_per_s")},
     )
+    return Target(clock, hardware, notices)
 
 
 def _plain(mhz: float) -> float:
@@ -65,5 +81,5 @@ def _config_conflicts(model: Model) -> Iterator[Notice]:
         # The compiler adds flags to DEVICE_NAME, and sets DATATYPE for each subgraph.
         if used and other and key not in ("DEVICE_NAME", "DATATYPE"):
             yield notice(
-                "config-conflict", used.file, key=key, value=used.value, other=other.value, other_file=other.file
+                Warn.CONFIG_CONFLICT, used.file, key=key, value=used.value, other=other.value, other_file=other.file
             )

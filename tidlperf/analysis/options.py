@@ -18,7 +18,9 @@ class Options:
     budget_ms: float | None = None
     wall_ms: float | None = None
 
-    def check(self) -> None:
+    def check(self, *, has_profile: bool = False) -> None:
+        if self.subgraph and (self.wall_ms or has_profile):
+            raise usage("--wall-ms and --arm-profile are of a whole call, so they cannot be used with --subgraph.")
         if self.soc is not None:
             soc_named(self.soc)
         for flag, value, least, most in (

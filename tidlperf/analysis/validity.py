@@ -2,42 +2,69 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from tidlperf.model.types import Model
-from tidlperf.result.types import Notice, TimedSubgraph
-from tidlperf.result.warnings import notice
+from tidlperf.result.notice import Notice
+from tidlperf.result.types import TimedSubgraph
+from tidlperf.result.warnings import Warn, notice
 from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.types import Log, SignKind
-from tidlperf.units import plural
 
-_FAILURES: tuple[tuple[SignKind, str], ...] = (
-    ("runtime-failed", "runtime-failed"),
-    ("no-provider", "not-offloaded/provider"),
-    ("no-allowed-nodes", "not-offloaded/allowed"),
-    ("no-nodes-offloaded", "not-offloaded"),
-)
+_FAILURES: dict[SignKind, Warn] = {
+    "runtime-failed": Warn.RUNTIME_FAILED,
+    "no-provider": Warn.NOT_OFFLOADED_PROVIDER,
+    "no-allowed-nodes": Warn.NOT_OFFLOADED_ALLOWED,
+    "no-nodes-offloaded": Warn.NOT_OFFLOADED,
+}
+# The likeliest cause first.
+_WHY_NO_TABLE: dict[SignKind, Warn] = _FAILURES | {
+    "emulation": Warn.HOST_EMULATION,
+    "wrapped-table": Warn.NO_TABLE_WRAPPED,
+    "unread-table": Warn.NO_TABLE_UNREAD,
+    "layer-prints": Warn.NO_TABLE_LEVEL,
+}
 _DUMPING_LEVELS = (3, 4, 5)
+
+
+@dataclass(frozen=True)
+class Inflation:
+    """A sign that printing or dumping ran inside the timers."""
+
+    sign: Literal["setting", "layer-prints", "ddr-columns"]
+    file: str
+    line: int | None = None
+    key: str | None = None
+    level: int | None = None
+
+    def warning(self) -> Notice:
+        intruder = "dumps" if self.key == "writeTraceLevel" or self.level in _DUMPING_LEVELS else "prints"
+        return notice(
+            Warn.DEBUG_LEVEL, self.file, self.line, sign=self.sign, key=self.key, level=self.level, intruder=intruder
+        )
+
+
+@dataclass(frozen=True)
+class SeveralCores:
+    sign: Literal["copy-cycles", "device-config", "layer-modes", "compile-options"]
+    cores: int | None = None
+
+    def warning(self) -> Notice:
+        return notice(Warn.MULTI_CORE, sign=self.sign, cores=self.cores)
 
 
 def diagnose(logs: Sequence[Log], unmeasured: Counter[int]) -> Notice:
     """Why there is no measured table."""
     for index, log in enumerate(logs):
         if unmeasured[index]:
-            return notice("host-emulation", log.source.name, log.runs[0].tables[0].line)
-    causes: tuple[tuple[SignKind, str], ...] = (
-        *_FAILURES,
-        ("emulation", "host-emulation"),
-        ("wrapped-table", "no-table/wrapped"),
-        ("unread-table", "no-table/unread"),
-        ("layer-prints", "no-table/level"),
-    )
-    for kind, key in causes:
+            return notice(Warn.HOST_EMULATION, log.source.name, log.runs[0].tables[0].line)
+    for kind, cause in _WHY_NO_TABLE.items():
         for log in logs:
             if signs := log.facts.signs_of(kind):
-                errors = [sign.value for sign in log.facts.signs_of("error-line")]
-                evidence = {"detail": f" ({errors[0]})" if errors else ""} if kind == "runtime-failed" else {}
-                return notice(key, log.source.name, signs[0].line, **evidence)
-    return notice("no-table", logs[0].source.name if logs else None)
+                errors = log.facts.signs_of("error-line") if kind == "runtime-failed" else []
+                return notice(cause, log.source.name, signs[0].line, error=errors[0].value if errors else None)
+    return notice(Warn.NO_TABLE, logs[0].source.name if logs else None)
 
 
 def log_warnings(logs: Sequence[Log], unmeasured: Counter[int]) -> Iterator[Notice]:
@@ -47,29 +74,28 @@ def log_warnings(logs: Sequence[Log], unmeasured: Counter[int]) -> Iterator[Noti
         emulation = facts.signs_of("emulation")
         if unmeasured[index] or emulation:
             line = emulation[0].line if emulation else None
-            yield notice("host-emulation/part", name, line, tables=plural(unmeasured[index], "table"))
-        if failures := facts.signs_of(*(kind for kind, _ in _FAILURES)):
-            yield notice("failed-run", name, failures[0].line)
+            yield notice(Warn.HOST_EMULATION_PART, name, line, tables=unmeasured[index])
+        if failures := facts.signs_of(*_FAILURES):
+            yield notice(Warn.FAILED_RUN, name, failures[0].line)
         if joined := facts.signs_of("joined-tables"):
-            yield notice("repeated-ids/frames", name, joined[0].line)
+            yield notice(Warn.REPEATED_IDS_FRAMES, name, joined[0].line)
         if unread := facts.signs_of("unread-table", "wrapped-table"):
-            tables = plural(sum(sign.count for sign in unread), "table")
-            yield notice("damaged-table/unread", name, unread[0].line, tables=tables)
+            tables = sum(sign.count for sign in unread)
+            yield notice(Warn.DAMAGED_TABLE_UNREAD, name, unread[0].line, tables=tables)
         elif not log.runs and not facts.recording:
-            yield notice("empty-log", name)
+            yield notice(Warn.EMPTY_LOG, name)
 
 
 def recording_warnings(logs: Sequence[Log]) -> Iterator[Notice]:
     for log in logs:
         if unread := log.facts.signs_of("unread-recording"):
-            yield notice("recording-unreadable", log.source.name, unread[0].line)
+            yield notice(Warn.RECORDING_UNREADABLE, log.source.name, unread[0].line)
         if log.facts.recording and log.facts.recording.exit_status:
-            yield notice("command-failed", log.source.name, status=log.facts.recording.exit_status)
+            yield notice(Warn.COMMAND_FAILED, log.source.name, status=log.facts.recording.exit_status)
 
 
-def nothing_offloaded(profile: ArmProfile | None) -> Notice | None:
-    all_on_arm = profile and profile.nodes and not any(node.offloaded for node in profile.nodes)
-    return notice("not-offloaded/profile", profile.source.name) if profile and all_on_arm else None
+def nothing_offloaded(profile: ArmProfile | None) -> bool:
+    return bool(profile and profile.nodes and not any(node.offloaded for node in profile.nodes))
 
 
 def debug_level(logs: Sequence[Log], model: Model) -> int | None:
@@ -77,51 +103,49 @@ def debug_level(logs: Sequence[Log], model: Model) -> int | None:
     return max(printed) if printed else model.number("debugTraceLevel", kind="inference")
 
 
-def inflation(logs: Sequence[Log], model: Model, subgraphs: Sequence[TimedSubgraph]) -> Notice | None:
-    """The first sign that printing or dumping ran inside the timers."""
-    levels: list[tuple[str, int, str, int | None]] = []
-    for log in (log for log in logs if log.runs):
+def inflation(logs: Sequence[Log], model: Model, subgraphs: Sequence[TimedSubgraph]) -> Inflation | None:
+    traced = [log for log in logs if log.runs]
+    for setting in _level_settings(traced, model):
+        if (setting.level or 0) > (0 if setting.key == "writeTraceLevel" else 1):
+            return setting
+    for log in traced:
+        if signs := log.facts.signs_of("layer-prints"):
+            return Inflation("layer-prints", log.source.name, signs[0].line)
+    if _any_counter(subgraphs, "DDRBWReadInBytes", "DDRBWWriteInBytes"):
+        return Inflation("ddr-columns", logs[0].source.name)
+    return None
+
+
+def _level_settings(logs: Sequence[Log], model: Model) -> Iterator[Inflation]:
+    """Every level that is stated, harmless ones too."""
+    for log in logs:
         for sign in log.facts.signs_of("debug-level", "write-trace-level"):
             key = "debug level" if sign.kind == "debug-level" else "writeTraceLevel"
-            levels.append((key, int(sign.value) if sign.value.isdigit() else 0, log.source.name, sign.line))
+            yield Inflation("setting", log.source.name, sign.line, key, int(sign.value) if sign.value.isdigit() else 0)
         recorded = log.facts.recording.variables.get("TIDL_RT_DEBUG", "") if log.facts.recording else ""
         if recorded in tuple("23456"):
-            levels.append(("TIDL_RT_DEBUG", int(recorded), log.source.name, None))
+            yield Inflation("setting", log.source.name, key="TIDL_RT_DEBUG", level=int(recorded))
     for key in ("debugTraceLevel", "writeTraceLevel"):
         if setting := model.setting(key, kind="inference"):
-            levels.append((key, model.number(key, kind="inference") or 0, setting.file, None))
-    for key, level, file, line in levels:
-        if level > (0 if key == "writeTraceLevel" else 1):
-            dumps = key == "writeTraceLevel" or level in _DUMPING_LEVELS
-            return notice(
-                "debug-level", file, line, cause=f"{key} is {level}", what="tensor dumps" if dumps else "prints"
-            )
-    for log in (log for log in logs if log.runs):
-        if signs := log.facts.signs_of("layer-prints"):
-            cause = "the log prints a line for each layer"
-            return notice("debug-level", log.source.name, signs[0].line, cause=cause, what="prints")
-    if _any_counter(subgraphs, "DDRBWReadInBytes", "DDRBWWriteInBytes"):
-        cause = "the DDRBW columns are filled, which takes log level 2 or more"
-        return notice("debug-level", logs[0].source.name, cause=cause, what="prints")
-    return None
+            yield Inflation("setting", setting.file, key=key, level=model.number(key, kind="inference"))
 
 
 def tracing_off(model: Model) -> Notice | None:
     for key in ("enableLayerPerfTraces", "debugTraceLevel"):
         if (setting := model.setting(key, kind="inference")) and model.number(key, kind="inference") == 0:
-            return notice("tracing-off", setting.file, setting=f"{key} = 0")
+            return notice(Warn.TRACING_OFF, setting.file, key=key)
     return None
 
 
-def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> Notice | None:
+def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> SeveralCores | None:
     if _any_counter(subgraphs, "Multic7xContextCopyCycles"):
-        return notice("multi-core", sign="Multic7xContextCopyCycles is above 0")
+        return SeveralCores("copy-cycles")
     if (cores := model.number("NUMCORES") or 1) > 1:
-        return notice("multi-core", sign=f"NUMCORES is {cores}")
+        return SeveralCores("device-config", cores)
     if any(subgraph.multi_core for subgraph in model.subgraphs):
-        return notice("multi-core", sign="layer_info has a mode for each layer")
+        return SeveralCores("layer-modes")
     if (cores := model.number("num_cores", "numCores") or 1) > 1 and model.number("inference_mode", "inferenceMode"):
-        return notice("multi-core", sign=f"it was compiled for {cores} cores")
+        return SeveralCores("compile-options", cores)
     return None
 
 

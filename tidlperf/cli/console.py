@@ -15,7 +15,7 @@ from tidlperf.render.content.text import printable
 
 if TYPE_CHECKING:
     from tidlperf.render.terminal import Screen
-    from tidlperf.result.types import Notice
+    from tidlperf.result.notice import Notice
 
 _PATIENCE_SECONDS = 1.0
 _WIDEST = 120
@@ -66,7 +66,7 @@ def emit(content: bytes, output: Path | None = None, inputs: Iterable[Path] = ()
 
 def echo_warnings(notices: Iterable["Notice"], form: str, output: Path | None) -> None:
     """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
-    from tidlperf.result.warnings import located
+    from tidlperf.result.notice import located
 
     if output or form not in ("text", "md", "json"):
         for item in [item for item in notices if item.severity != "note"][:6]:

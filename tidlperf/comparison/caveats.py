@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tidlperf.comparison.types import Difference
-from tidlperf.result.types import Finding, Notice, Result
-from tidlperf.result.warnings import notice
+from tidlperf.result.notice import Notice
+from tidlperf.result.types import Finding, Result
+from tidlperf.result.warnings import Warn, notice
 
 _NOTABLE_CHANGE = 0.05
 
@@ -14,24 +15,24 @@ def caveats(difference: Difference, before: Result, after: Result) -> Iterator[N
     for side, result in (("Before", before), ("After", after)):
         yield from (replace(item, message=f"{side}: {item.message}") for item in result.warnings)
     if before.clock.mhz != after.clock.mhz:
-        yield notice("clocks-differ", before=before.clock.mhz, after=after.clock.mhz)
+        yield notice(Warn.CLOCKS_DIFFER, before=before.clock.mhz, after=after.clock.mhz)
     if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
-        yield notice("socs-differ", before=before.soc.candidates[0], after=after.soc.candidates[0])
+        yield notice(Warn.SOCS_DIFFER, before=before.soc.candidates[0], after=after.soc.candidates[0])
     on_arm = _nodes_on_arm(before), _nodes_on_arm(after)
     if on_arm[0] is not None and on_arm[1] is not None and on_arm[1] > on_arm[0]:
-        yield notice("offload-fell", before=on_arm[0], after=on_arm[1])
+        yield notice(Warn.OFFLOAD_FELL, before=on_arm[0], after=on_arm[1])
     levels = before.environment.debug_level, after.environment.debug_level
     if levels[0] is not None and levels[1] is not None and levels[0] != levels[1]:
-        yield notice("debug-levels-differ", before=levels[0], after=levels[1])
+        yield notice(Warn.DEBUG_LEVELS_DIFFER, before=levels[0], after=levels[1])
     if len(before.subgraphs) != len(after.subgraphs):
-        yield notice("not-aligned/cut", before=len(before.subgraphs), after=len(after.subgraphs))
+        yield notice(Warn.NOT_ALIGNED_CUT, before=len(before.subgraphs), after=len(after.subgraphs))
     elif not all(subgraph.aligned for subgraph in difference.subgraphs):
-        yield notice("not-aligned")
+        yield notice(Warn.NOT_ALIGNED)
     old, new = difference.before, difference.after
     if old.reference_ms and new.reference_ms:
         outside = new.reference_ms - old.reference_ms - difference.delta_ms
         if abs(outside) > _NOTABLE_CHANGE * old.reference_ms and before.networks[0].complete:
-            yield notice("outside-layers-changed", delta_ms=outside)
+            yield notice(Warn.OUTSIDE_LAYERS_CHANGED, delta_ms=outside)
 
 
 def _nodes_on_arm(result: Result) -> int | None:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tidlperf.analysis.measure.reconcile import TIME_REFERENCES
 from tidlperf.comparison.align import Pairs, align, has_telling_name
 from tidlperf.comparison.caveats import caveats, findings_only_in
 from tidlperf.comparison.samples import inference_samples, subgraph_samples
 from tidlperf.comparison.significance import ALPHA, can_be_significant, frames_needed, p_value
 from tidlperf.comparison.types import Difference, KindChange, LayerChange, Side, Step, SubgraphChange, Verdict
 from tidlperf.errors import InputError
-from tidlperf.result.types import Clock, Result, Subgraph
-from tidlperf.result.warnings import notice, ordered
+from tidlperf.result.notice import ordered
+from tidlperf.result.types import TIME_REFERENCES, Clock, Result, Subgraph
+from tidlperf.result.warnings import Warn, notice
 from tidlperf.units import to_ms
 from tidlperf.version import __version__
 
@@ -26,7 +26,7 @@ def diff_results(before: Result, after: Result) -> Difference:
     before, after = _at_known_clock(before, after.clock), _at_known_clock(after, before.clock)
     mhz = before.clock.mhz, after.clock.mhz
     # On several cores the layers' sum is not the latency.
-    by_reference = any(r.has_warning("multi-core") for r in (before, after)) and all(
+    by_reference = any(r.networks[0].conditions.multi_core for r in (before, after)) and all(
         r.networks[0].reference_cycles for r in (before, after)
     )
     sides = [_side(result, by_reference) for result in (before, after)]
@@ -94,7 +94,7 @@ def _at_known_clock(result: Result, other: Clock) -> Result:
         by_type=tuple(replace(total, ms=total.ms * scale) for total in result.by_type),
         warnings=(
             *(item for item in result.warnings if item.code != "clock-assumed"),
-            notice("clock-borrowed", mhz=other.mhz),
+            notice(Warn.CLOCK_BORROWED, mhz=other.mhz),
         ),
     )
 

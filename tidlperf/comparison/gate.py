@@ -6,7 +6,7 @@ from tidlperf.comparison.samples import inference_samples
 from tidlperf.comparison.significance import ALPHA, can_be_significant, p_value
 from tidlperf.comparison.types import Difference
 from tidlperf.errors import InputError, usage
-from tidlperf.result.warnings import located
+from tidlperf.result.notice import located
 
 
 def exceeds(difference: Difference, percent: float) -> bool:

@@ -5,7 +5,8 @@ from typing import Literal
 
 from tidlperf.codec import NOT_STORED
 from tidlperf.files import Input
-from tidlperf.result.types import Clock, Finding, Notice, Result
+from tidlperf.result.notice import Notice
+from tidlperf.result.types import Clock, Finding, Result
 
 Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
 Alignment = Literal["name", "shape", "id"]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tidlperf import limits
-from tidlperf.analysis.analyze import Analysis, Inputs, analyze
+from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.call.budget import judge_budget
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
@@ -51,7 +52,7 @@ def load_request(
     opened = open_sources(request.traces, progress, hashed)
     if opened.saved:
         return Loaded(_reopened(opened.saved, request, shared), tuple(opened.paths))
-    inputs, paths = opened.ticket or Inputs(tuple(opened.logs)), opened.paths
+    inputs, paths = opened.ticket or Inputs(logs=tuple(opened.logs)), opened.paths
     given = {name: value for name, value in vars(request.options).items() if value is not None}
     inputs = replace(inputs, options=replace(inputs.options, **given))
     if (request.model or request.configs) and not (opened.ticket and shared):

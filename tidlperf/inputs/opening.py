@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from tidlperf import limits
-from tidlperf.analysis.analyze import Inputs
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import too_large, unreadable, usage
 from tidlperf.files import cannot_read, decode_text, path_text
 from tidlperf.result.types import Result

@@ -6,13 +6,16 @@ from typing import Literal, NamedTuple
 from tidlperf.codec import NOT_STORED, stored_as
 from tidlperf.files import Input
 from tidlperf.model.types import ModelLayer, Setting
+from tidlperf.result.notice import Evidence, Notice
 from tidlperf.trace.types import Array
 
-Evidence = dict[str, int | float | str]
-Severity = Literal["invalid", "warning", "note"]
 Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
 BudgetBasis = Literal["call", "parts", "network", "layers", "estimate"]
 Reference = Literal["network-cycles", "subgraph-stats", "tsc", "execution-time"]
+WallSource = Literal["option", "arm-profile", "example-line"]
+Diagnosis = Literal["no-table", "host-emulation", "not-offloaded", "runtime-failed"]
+# These are printed as time, so it takes the clock to hold them against cycles.
+TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
 
 
 class LayerKey(NamedTuple):
@@ -30,18 +33,6 @@ class LayerKey(NamedTuple):
     def full_label(self) -> str:
         """`2:7` is layer 7 of the second subgraph."""
         return f"{self.subgraph + 1}:{self.id}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Notice:
-    """A warning. `invalid` means that the figures cannot be taken at face value."""
-
-    code: str
-    message: str
-    severity: Severity = "warning"
-    file: str | None = None
-    line: int | None = None
-    evidence: Evidence = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +149,10 @@ class Reconciliation:
     first_frame_gap_cycles: int | None = None
     least_gap_cycles: int | None = None
 
+    def may_be_the_clock(self, clock: Clock) -> bool:
+        """Whether a wrongly assumed clock would explain the gap."""
+        return self.status == "gap" and self.reference in TIME_REFERENCES and clock.source == "assumed"
+
 
 @dataclass(frozen=True)
 class Outlier:
@@ -215,13 +210,28 @@ class Subgraph(TimedSubgraph):
     layers: tuple[Layer, ...]  # slowest first
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """How a network was measured, as far as that limits what its figures can show."""
+
+    subgraph_missing: bool = False  # one of its subgraphs has no figure
+    subgraph_chosen: bool = False  # --subgraph left others out
+    inflated: bool = False  # prints or dumps ran inside the timers
+    multi_core: bool = False
+
+    @property
+    def partial(self) -> bool:
+        return self.subgraph_missing or self.subgraph_chosen
+
+
+@dataclass(frozen=True, kw_only=True)
 class Network:
     """One inference: a call of each of its subgraphs."""
 
     total_cycles: int
     reference_cycles: int | None = None
-    complete: bool = True
+    complete: bool = True  # no row is missing
+    conditions: Conditions = Conditions()
 
 
 @dataclass(frozen=True)
@@ -271,7 +281,7 @@ class CallPart:
 @dataclass(frozen=True)
 class Call:
     wall_ms: float | None
-    wall_source: Literal["option", "arm-profile", "example-line"] | None
+    wall_source: WallSource | None
     parts: tuple[CallPart, ...]
 
     def ms_of(self, name: str) -> float | None:
@@ -323,20 +333,19 @@ class Environment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class Figures:
+    """What was measured, and what follows from it by arithmetic."""
+
     source: Literal["measured", "estimate"]
     clock: Clock
-    warnings: tuple[Notice, ...]
-    findings: tuple[Finding, ...]
     subgraphs: tuple[Subgraph, ...]
-    tool_version: str = ""
     estimate_basis: Literal["compiler", "floor"] | None = None
+    diagnosis: Diagnosis | None = None  # why there is no subgraph, or why a profile shows none at work
     soc: Hardware | None = None
     networks: tuple[Network, ...] = ()
     by_type: tuple[KindTotal, ...] = ()
     breakdown: TotalBreakdown | None = field(default=None, metadata=stored_as("split"))
     weights: Weights | None = None
-    budget: Budget | None = None
     call: Call | None = None
     arm_nodes: tuple[ArmNode, ...] = ()
     threads: Threads | None = None
@@ -352,9 +361,16 @@ class Result:
         """Every layer, slowest first."""
         return sorted(self.layers, key=lambda layer: -layer.cycles)
 
-    def has_warning(self, code: str) -> bool:
-        return any(notice.code == code for notice in self.warnings)
-
     def label(self, key: LayerKey) -> str:
         """What users call a layer: `7`, or `2:7` where there are several subgraphs."""
         return key.full_label if len(self.subgraphs) > 1 else str(key.id)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Figures):
+    """The figures, with what they mean for the user."""
+
+    warnings: tuple[Notice, ...]
+    findings: tuple[Finding, ...]
+    budget: Budget | None = None
+    tool_version: str = ""

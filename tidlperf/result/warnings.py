@@ -1,258 +1,364 @@
-"""Every warning: its code, how much it matters, and its sentence. Evidence fills the sentence in."""
+"""Every warning: its code, how much it matters, and its sentence. `sentences.py` explains the fields."""
 
-from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
 
-from tidlperf.result.types import Notice, Severity
+from tidlperf.result.notice import Code, Datum, Notice, Severity
+from tidlperf.result.sentences import fill
 
 _CAPTURE = "Capture over ssh or with 'tidlperf record'."
 
-# A key is a code, with a variant after the slash where one code has several causes.
-CATALOGUE: dict[str, tuple[Severity, str]] = {
-    "no-table": (
+CLAUSES = {
+    # Why a table is damaged.
+    "sum-differs": "its rows add up to {rows_total:,}, and its sum line says {printed_sum:,}",
+    "row-twice": "a row was captured twice",
+    "rows-lost": "it lacks {layers:layers}",
+    "stray-rows": "it has stray {layers:layers}",
+    "cut": "it is cut, or a row is broken",
+    "other-repeats": "it repeats other rows than the rest do",
+    # What shows that the cycles are inflated, and by what.
+    "setting": "{key} is {level}",
+    "layer-prints": "the log prints a line for each layer",
+    "ddr-columns": "the DDRBW columns are filled, which takes log level 2 or more",
+    "dumps": "tensor dumps",
+    "prints": "prints",
+    # What shows that several cores ran a network.
+    "copy-cycles": "Multic7xContextCopyCycles is above 0",
+    "device-config": "NUMCORES is {cores}",
+    "layer-modes": "layer_info has a mode for each layer",
+    "compile-options": "it was compiled for {cores} cores",
+    # What states a number of subgraphs.
+    "start-up": "The start-up line",
+    "model": "The model",
+    # Why the sorting of tables is a guess.
+    "overlapping-ids": "tables without a sum line have overlapping ids",
+    "no-order": "they come in no fixed order, so the total counts one call of each",
+    "equal-ids": "tables with equal ids take turns with different timings",
+    "ids-twice": "the same ids come twice in each cycle, which may also be one subgraph called twice",
+}
+
+
+class _Entry(NamedTuple):
+    code: Code
+    severity: Severity
+    sentence: str
+
+
+class Warn(Enum):
+    """Several members share a code where it has several causes."""
+
+    NO_TABLE = _Entry(
+        "no-table",
         "invalid",
         "No TIDL cycle table was found. Turn tracing on: debug_level = 1 (ONNX Runtime, TFLite), TIDL_RT_DEBUG=1 "
-        "(TVM), or enableLayerPerfTraces = 1 and debugTraceLevel = 1 (TIDL-RT); and first run "
-        "'source /opt/vision_apps/vision_apps_init.sh'.",
-    ),
-    "no-table/unread": (
+        "(TVM), or enableLayerPerfTraces = 1 and debugTraceLevel = 1 (TIDL-RT); and first run 'source "
+        "/opt/vision_apps/vision_apps_init.sh'.",
+    )
+    NO_TABLE_UNREAD = _Entry(
+        "no-table",
         "invalid",
-        "There are parts of a cycle table, but no header with whole rows under it. Capture from the line "
-        "'Layer, Layer Cycles, ...' on, and keep every counter a plain whole number.",
-    ),
-    "no-table/wrapped": (
+        "There are parts of a cycle table, but no header with whole rows under it. Capture from the line 'Layer, "
+        "Layer Cycles, ...' on, and keep every counter a plain whole number.",
+    )
+    NO_TABLE_WRAPPED = _Entry(
+        "no-table",
         "invalid",
         "The table's lines were wrapped, so its rows cannot be told apart. Pass the log as a file, or paste it "
         "without line wrapping.",
-    ),
-    "no-table/level": (
+    )
+    NO_TABLE_LEVEL = _Entry(
+        "no-table",
         "invalid",
-        "No TIDL cycle table was found, and the log is of debug level 2 or more, whose prints inflate the cycles. "
-        "Set debug_level = 1 (TVM: TIDL_RT_DEBUG=1; TIDL-RT: enableLayerPerfTraces = 1 and debugTraceLevel = 1), "
-        "and capture to the end of a frame.",
-    ),
-    "host-emulation": (
+        "No TIDL cycle table was found, and the log is of debug level 2 or more, whose prints inflate the cycles. Set "
+        "debug_level = 1 (TVM: TIDL_RT_DEBUG=1; TIDL-RT: enableLayerPerfTraces = 1 and debugTraceLevel = 1), and "
+        "capture to the end of a frame.",
+    )
+    HOST_EMULATION = _Entry(
+        "host-emulation",
         "invalid",
         "This ran in PC emulation, where no cycles are measured. Run the same artifacts on the board.",
-    ),
-    "host-emulation/part": ("warning", "Part of this log is from PC emulation; {tables} left out."),
-    "not-offloaded": (
+    )
+    HOST_EMULATION_PART = _Entry(
+        "host-emulation",
+        "warning",
+        "Part of this log is from PC emulation; {tables:#table} left out.",
+    )
+    NOT_OFFLOADED = _Entry(
+        "not-offloaded",
         "invalid",
         "No node was offloaded, so the whole model ran on Arm. Check that the artifacts folder is this model's and "
         "has allowedNode.txt, and that SOC is set (it often is not, over ssh).",
-    ),
-    "not-offloaded/allowed": (
+    )
+    NOT_OFFLOADED_ALLOWED = _Entry(
+        "not-offloaded",
         "invalid",
         "allowedNode.txt could not be opened, so the whole model ran on Arm. Point artifacts_folder at the folder "
         "that compiling wrote.",
-    ),
-    "not-offloaded/provider": (
+    )
+    NOT_OFFLOADED_PROVIDER = _Entry(
+        "not-offloaded",
         "invalid",
         "TIDLExecutionProvider is not available, so the whole model ran on Arm. Use TI's build of ONNX Runtime, and "
         "list that provider first.",
-    ),
-    "not-offloaded/profile": (
+    )
+    NOT_OFFLOADED_PROFILE = _Entry(
+        "not-offloaded",
         "invalid",
         "The profile has no TIDL node, so in that run the whole model ran on Arm. List TIDLExecutionProvider first, "
         "and check artifacts_folder and SOC.",
-    ),
-    "runtime-failed": (
+    )
+    RUNTIME_FAILED = _Entry(
+        "runtime-failed",
         "invalid",
-        "TIDL reported an error, so the network never ran{detail}. Check that the artifacts were compiled for this "
-        "SoC with the tools of this SDK and firmware, and read the C7x's own messages above this line.",
-    ),
-    "failed-run": ("warning", "A run in this log failed or offloaded nothing. The figures are of the other runs."),
-    "debug-level": (
-        "invalid",
-        "The cycles are inflated: {cause}, so {what} run inside the layer timers. Measure again with debug level 1 "
-        "and writeTraceLevel = 0.",
-    ),
-    "tracing-off": (
+        "TIDL reported an error, so the network never ran{error:aside}. Check that the artifacts were compiled for "
+        "this SoC with the tools of this SDK and firmware, and read the C7x's own messages above this line.",
+    )
+    FAILED_RUN = _Entry(
+        "failed-run",
         "warning",
-        "This inference config has {setting}, which prints no table, so it is not the one that made this trace.",
-    ),
-    "multi-core": (
+        "A run in this log failed or offloaded nothing. The figures are of the other runs.",
+    )
+    DEBUG_LEVEL = _Entry(
+        "debug-level",
         "invalid",
-        "Several C7x cores ran this network ({sign}). Each cell is the maximum over the cores, so the layers' sum "
-        "is not the latency. Take that from the network total, or compile for one core to study layers.",
-    ),
-    "incomplete-table/short": (
-        "invalid",
-        "The table{of} looks cut off: {missing:.0%} of the network's cycles have no row. Capture the whole log.",
-    ),
-    "incomplete-table/model": (
-        "invalid",
-        "The table{of} has no row for the model's {layers}, so the total is too low and the match with the model "
-        "is unconfirmed. Capture the whole log.",
-    ),
-    "incomplete-table/damaged": (
-        "invalid",
-        "No table{of} is intact ({cause}). Each layer has the median of the rows that were seen, and layers may be "
-        "missing. " + _CAPTURE,
-    ),
-    "damaged-table": ("warning", "Left out {count} of {frames} tables{of} as damaged (first: {cause}). " + _CAPTURE),
-    "damaged-table/unread": (
+        "The cycles are inflated: {sign:clause}, so {intruder:clause} run inside the layer timers. Measure again with "
+        "debug level 1 and writeTraceLevel = 0.",
+    )
+    TRACING_OFF = _Entry(
+        "tracing-off",
         "warning",
-        "Left out {tables} whose header or rows could not be read: the log is cut there, or another writer broke in.",
-    ),
-    "repeated-ids": (
+        "This inference config has {key} = 0, which prints no table, so it is not the one that made this trace.",
+    )
+    MULTI_CORE = _Entry(
+        "multi-core",
+        "invalid",
+        "Several C7x cores ran this network ({sign:clause}). Each cell is the maximum over the cores, so the layers' "
+        "sum is not the latency. Take that from the network total, or compile for one core to study layers.",
+    )
+    INCOMPLETE_TABLE_SHORT = _Entry(
+        "incomplete-table",
+        "invalid",
+        "The table{subgraph:of} looks cut off: {missing:.0%} of the network's cycles have no row. Capture the whole "
+        "log.",
+    )
+    INCOMPLETE_TABLE_MODEL = _Entry(
+        "incomplete-table",
+        "invalid",
+        "The table{subgraph:of} has no row for the model's {layers:layers}, so the total is too low and the match "
+        "with the model is unconfirmed. Capture the whole log.",
+    )
+    INCOMPLETE_TABLE_DAMAGED = _Entry(
+        "incomplete-table",
+        "invalid",
+        "No table{subgraph:of} is intact ({damage:clause}). Each layer has the median of the rows that were seen, and "
+        "layers may be missing. " + _CAPTURE,
+    )
+    DAMAGED_TABLE = _Entry(
+        "damaged-table",
         "warning",
-        "The rows of {layers}{of} repeat, and were added up as tiles of one layer. No sum line confirms that.",
-    ),
-    "repeated-ids/frames": (
+        "Left out {count} of {frames} tables{subgraph:of} as damaged (first: {damage:clause}). " + _CAPTURE,
+    )
+    DAMAGED_TABLE_UNREAD = _Entry(
+        "damaged-table",
+        "warning",
+        "Left out {tables:#table} whose header or rows could not be read: the log is cut there, or another writer "
+        "broke in.",
+    )
+    REPEATED_IDS = _Entry(
+        "repeated-ids",
+        "warning",
+        "The rows of {layers:layers}{subgraph:of} repeat, and were added up as tiles of one layer. No sum line "
+        "confirms that.",
+    )
+    REPEATED_IDS_FRAMES = _Entry(
+        "repeated-ids",
         "warning",
         "The layer ids start over with no header between, so the rows were read as several frames.",
-    ),
-    "unlike-frames": (
+    )
+    UNLIKE_FRAMES = _Entry(
+        "unlike-frames",
         "warning",
-        "The frames{of} have the same layer ids but plainly different timings, so their median may fit none of them. "
-        "If they are different subgraphs, give --split; if different networks, cut the log.",
-    ),
-    "no-checksum": (
+        "The frames{subgraph:of} have the same layer ids but plainly different timings, so their median may fit none "
+        "of them. If they are different subgraphs, give --split; if different networks, cut the log.",
+    )
+    NO_CHECKSUM = _Entry(
+        "no-checksum",
         "note",
-        "Nothing shows that the table{of} is whole: it has no sum line, network total or model to check against.",
-    ),
-    "clock-assumed": (
+        "Nothing shows that the table{subgraph:of} is whole: it has no sum line, network total or model to check "
+        "against.",
+    )
+    CLOCK_ASSUMED = _Entry(
+        "clock-assumed",
         "warning",
-        "The gap may come from the assumed 1000 MHz clock: an AM62A runs at 850 MHz and shows a false gap of 15%. "
-        "Set --soc or --clock-mhz.",
-    ),
-    "layers-exceed": (
+        "The gap may come from the assumed 1000 MHz clock: an AM62A runs at 850 MHz and shows a false gap of 15%. Set "
+        "--soc or --clock-mhz.",
+    )
+    LAYERS_EXCEED = _Entry(
+        "layers-exceed",
         "warning",
-        "The layers{of} take {excess:.1%} more than the network's total. The clock is higher than {mhz:g} MHz (set "
-        "--clock-mhz), or several cores ran them.",
-    ),
-    "split-guessed": (
+        "The layers{subgraph:of} take {excess:.1%} more than the network's total. The clock is higher than {mhz:g} "
+        "MHz (set --clock-mhz), or several cores ran them.",
+    )
+    SPLIT_GUESSED = _Entry(
+        "split-guessed",
         "warning",
-        "The tables were split into {subgraphs} by a guess: {reason}. To settle it, give --split with the number "
-        "of tables in one inference.",
-    ),
-    "split-slipped": (
+        "The tables were split into {subgraphs:#subgraph} by a guess: {reason:clause}. To settle it, give --split "
+        "with the number of tables in one inference.",
+    )
+    SPLIT_SLIPPED = _Entry(
+        "split-slipped",
         "warning",
         "Whole tables are missing from the cycle of subgraphs, so tables with equal ids were told apart by their "
         "timings. " + _CAPTURE,
-    ),
-    "several-networks": (
+    )
+    SEVERAL_NETWORKS = _Entry(
+        "several-networks",
         "warning",
         "The input holds {count} networks or separate runs. Each has its own total, and shares are of all together; "
         "pick one with --subgraph.",
-    ),
-    "subgraph-missing": (
+    )
+    SUBGRAPH_MISSING = _Entry(
+        "subgraph-missing",
         "invalid",
-        "{source} has {expected} subgraphs, and tables came from {found}, so the total is not a whole inference.",
-    ),
-    "subgraph-missing/estimate": (
+        "{stated_by:clause} has {expected} subgraphs, and tables came from {found}, so the total is not a whole "
+        "inference.",
+    )
+    SUBGRAPH_MISSING_ESTIMATE = _Entry(
+        "subgraph-missing",
         "invalid",
-        "The artifacts give no figure for {subgraphs}, so the total is not a whole inference.",
-    ),
-    "empty-log": ("warning", "It has no cycle table, and adds nothing to this report."),
-    "model-unconfirmed/ids": (
+        "The artifacts give no figure for {subgraphs:list}, so the total is not a whole inference.",
+    )
+    EMPTY_LOG = _Entry("empty-log", "warning", "It has no cycle table, and adds nothing to this report.")
+    MODEL_UNCONFIRMED_IDS = _Entry(
+        "model-unconfirmed",
         "warning",
-        "Without layer_info.txt or the graph, rows{of} were joined to the model by data id. In release 8 that can "
-        "attach the wrong layer. Pass the whole artifacts folder.",
-    ),
-    "model-unconfirmed/constants": (
+        "Without layer_info.txt or the graph, rows{subgraph:of} were joined to the model by data id. In release 8 "
+        "that can attach the wrong layer. Pass the whole artifacts folder.",
+    )
+    MODEL_UNCONFIRMED_CONSTANTS = _Entry(
+        "model-unconfirmed",
         "warning",
-        "The model's {layers} have no row{of}, and are taken to be inputs or constants. layer_info.txt alone cannot "
-        "confirm that: pass the whole artifacts folder.",
-    ),
-    "model-unconfirmed/types": (
+        "The model's {layers:layers} have no row{subgraph:of}, and are taken to be inputs or constants. "
+        "layer_info.txt alone cannot confirm that: pass the whole artifacts folder.",
+    )
+    MODEL_UNCONFIRMED_TYPES = _Entry(
+        "model-unconfirmed",
         "warning",
-        "The table's LayerType differs from the model's for {layers}{of}. The artifacts may be of another build; "
-        "or this release numbers types anew.",
-    ),
-    "model-unconfirmed/order": (
+        "The table's LayerType differs from the model's for {layers:layers}{subgraph:of}. The artifacts may be of "
+        "another build; or this release numbers types anew.",
+    )
+    MODEL_UNCONFIRMED_ORDER = _Entry(
+        "model-unconfirmed",
         "warning",
-        "Several of the model's subgraphs fit the same layer ids, and were paired in the model's order, which may "
-        "not be the run's. To be sure, pass the board's /tmp/tidl_trace_*_perf.csv files.",
-    ),
-    "model-partial": ("warning", "The artifacts describe none of {subgraphs}, whose layers stay unnamed."),
-    "artifact-unreadable": ("warning", "Left out, because {cause}."),
-    "config-conflict": (
+        "Several of the model's subgraphs fit the same layer ids, and were paired in the model's order, which may not "
+        "be the run's. To be sure, pass the board's /tmp/tidl_trace_*_perf.csv files.",
+    )
+    MODEL_PARTIAL = _Entry(
+        "model-partial",
+        "warning",
+        "The artifacts describe none of {subgraphs:subgraphs}, whose layers stay unnamed.",
+    )
+    ARTIFACT_UNREADABLE = _Entry("artifact-unreadable", "warning", "Left out, because {error}.")
+    CONFIG_CONFLICT = _Entry(
+        "config-conflict",
         "warning",
         "{key} is {value} here, and {other} in {other_file}. The first was used; the config in the artifacts is the "
         "one that the compiler saw.",
-    ),
-    "soc-conflict": ("warning", "The SoC is taken as {chosen}, but the artifacts were compiled for {compiled}."),
-    "soc-assumed": ("warning", "The SoC is unknown, so the floors are for the fastest MMA known. Set --soc."),
-    "under-floor": (
+    )
+    SOC_CONFLICT = _Entry(
+        "soc-conflict",
         "warning",
-        "The hardware cannot run {layers} as fast as measured. The SoC or the model is not the one that ran.",
-    ),
-    "implausible-estimate": (
+        "The SoC is taken as {chosen}, but the artifacts were compiled for {compiled:or}.",
+    )
+    SOC_ASSUMED = _Entry(
+        "soc-assumed",
         "warning",
-        "The compiler's estimate for {layers} contradicts the layer's own shapes ({stated} of {part} where the "
-        "tensor has {actual}), and is {share:.0%} of the estimated total. Do not rely on it.",
-    ),
-    "estimate-only/compiler": (
+        "The SoC is unknown, so the floors are for the fastest MMA known. Set --soc.",
+    )
+    UNDER_FLOOR = _Entry(
+        "under-floor",
+        "warning",
+        "The hardware cannot run {layers:layers} as fast as measured. The SoC or the model is not the one that ran.",
+    )
+    IMPLAUSIBLE_ESTIMATE = _Entry(
+        "implausible-estimate",
+        "warning",
+        "The compiler's estimate for {layers:layers} contradicts the layer's own shapes ({stated_bytes:size} of "
+        "{tensor} where the tensor has {actual_bytes:size}), and is {share:.0%} of the estimated total. Do not rely "
+        "on it.",
+    )
+    ESTIMATE_ONLY_COMPILER = _Entry(
+        "estimate-only",
         "invalid",
         "Nothing was measured: these are the compiler's estimates. Add a trace from the board for real cycles.",
-    ),
-    "estimate-only/floor": (
+    )
+    ESTIMATE_ONLY_FLOOR = _Entry(
+        "estimate-only",
         "invalid",
-        "Nothing was measured: these are the hardware's floors, which real layers exceed, often several times. "
-        "There is none for {missing}. Add a trace from the board for real cycles.",
-    ),
-    "call-exceeds": (
+        "Nothing was measured: these are the hardware's floors, which real layers exceed, often several times. There "
+        "is none for {missing:#layer}. Add a trace from the board for real cycles.",
+    )
+    CALL_EXCEEDS = _Entry(
+        "call-exceeds",
         "warning",
         "The parts of the call add up to {parts_ms:.3f} ms, more than its {wall_ms:.3f} ms. They are of different "
         "runs, or the clock is wrong.",
-    ),
-    "recording-unreadable": (
+    )
+    RECORDING_UNREADABLE = _Entry(
+        "recording-unreadable",
         "warning",
         "The recorded facts are damaged or from a newer tidlperf, and were left out, the clock included.",
-    ),
-    "clocks-differ": ("warning", "The clocks differ ({before:g} and {after:g} MHz), so time is compared, not cycles."),
-    "clock-borrowed": ("warning", "This side's clock is unknown, and is taken to be the other's {mhz:g} MHz."),
-    "offload-fell": (
+    )
+    CLOCKS_DIFFER = _Entry(
+        "clocks-differ",
+        "warning",
+        "The clocks differ ({before:g} and {after:g} MHz), so time is compared, not cycles.",
+    )
+    CLOCK_BORROWED = _Entry(
+        "clock-borrowed",
+        "warning",
+        "This side's clock is unknown, and is taken to be the other's {mhz:g} MHz.",
+    )
+    OFFLOAD_FELL = _Entry(
+        "offload-fell",
         "invalid",
         "The nodes on Arm went from {before} to {after}. Their time is in neither total, so the inference may be "
         "slower whatever the layers show. Compare --wall-ms reports.",
-    ),
-    "socs-differ": ("warning", "The SoCs differ: {before} before, and {after} after."),
-    "debug-levels-differ": (
+    )
+    SOCS_DIFFER = _Entry("socs-differ", "warning", "The SoCs differ: {before} before, and {after} after.")
+    DEBUG_LEVELS_DIFFER = _Entry(
+        "debug-levels-differ",
         "warning",
         "The debug levels differ ({before} and {after}), which alone changes the cycles.",
-    ),
-    "not-aligned": (
+    )
+    NOT_ALIGNED = _Entry(
+        "not-aligned",
         "warning",
         "Layers could not be aligned, because their ids, names and shapes differ or the subgraphs are cut elsewhere. "
         "Only totals and kinds are compared; each side's artifacts would help (--model, --model-after).",
-    ),
-    "not-aligned/cut": (
+    )
+    NOT_ALIGNED_CUT = _Entry(
+        "not-aligned",
         "warning",
         "The model is cut differently (subgraphs: {before} before, {after} after), so only totals and kinds are "
         "compared. Time that moved to or from Arm is in neither total.",
-    ),
-    "outside-layers-changed": (
+    )
+    OUTSIDE_LAYERS_CHANGED = _Entry(
+        "outside-layers-changed",
         "warning",
         "The C7x's time outside the layers changed by {delta_ms:+.3f} ms, which the verdict does not count and "
         "--fail-above does.",
-    ),
-    "command-failed": ("warning", "The recorded command ended with status {status}, so the log may be cut short."),
-}
-_ORDER = {"invalid": 0, "warning": 1, "note": 2}
-
-
-def notice(key: str, /, file: str | None = None, line: int | None = None, **evidence: float | str) -> Notice:
-    severity, sentence = CATALOGUE[key]
-    return Notice(
-        code=key.partition("/")[0],
-        message=sentence.format(**evidence),
-        severity=severity,
-        file=file,
-        line=line or None,
-        evidence=evidence,
+    )
+    COMMAND_FAILED = _Entry(
+        "command-failed",
+        "warning",
+        "The recorded command ended with status {status}, so the log may be cut short.",
     )
 
 
-def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:
-    """The gravest first, and nothing twice."""
-    distinct: dict[tuple[str, str | None], Notice] = {}
-    for item in notices:
-        distinct.setdefault((item.message, item.file), item)
-    return tuple(sorted(distinct.values(), key=lambda item: _ORDER[item.severity]))
-
-
-def located(item: Notice) -> str:
-    place = f"{item.file}:{item.line}" if item.line else item.file
-    return f"{place}: {item.message}" if place else item.message
+def notice(which: Warn, /, file: str | None = None, line: int | None = None, **evidence: Datum | None) -> Notice:
+    """Evidence that is None is left out."""
+    code, severity, sentence = which.value
+    known = {name: datum for name, datum in evidence.items() if datum is not None}
+    message = fill(sentence, known, CLAUSES)
+    return Notice(code=code, message=message, severity=severity, file=file, line=line or None, evidence=known)

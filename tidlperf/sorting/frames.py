@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from tidlperf.trace.types import CYCLES_COLUMN, Array, Table
+
+Fault = Literal["sum-differs", "row-twice"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,7 +31,7 @@ class Frame:
     cells: Array  # one row a column of the table, one column for each of `layout.ascending`
     total: int
     vouched: bool  # its sum line agrees
-    fault: str | None  # damage that the table shows by itself
+    fault: Fault | None  # damage that the table shows by itself
 
     @property
     def cycles(self) -> Array:
@@ -58,7 +61,7 @@ class Judge:
             ids, cells = ids[ran], cells[:, ran]
             layout = self._layout(ids)
         vouched = table.printed_sum == total
-        fault = None if vouched else _fault(table, total, layout, ids, cells)
+        fault = None if vouched else _fault(table, layout, ids, cells)
         if layout.order is not None:
             cells = cells[:, layout.order]
         if layout.firsts is not None:
@@ -85,11 +88,11 @@ class Judge:
         return self._layouts[key]
 
 
-def _fault(table: Table, total: int, layout: IdLayout, ids: Array, cells: Array) -> str | None:
+def _fault(table: Table, layout: IdLayout, ids: Array, cells: Array) -> Fault | None:
     if table.printed_sum is not None:
-        return f"its rows add up to {total:,}, and its sum line says {table.printed_sum:,}"
+        return "sum-differs"
     if layout.repeated and ((ids[1:] == ids[:-1]) & (cells[:, 1:] == cells[:, :-1]).all(axis=0)).any():
-        return "a row was captured twice"
+        return "row-twice"
     return None
 
 

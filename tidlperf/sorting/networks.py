@@ -7,13 +7,12 @@ from itertools import combinations
 
 from tidlperf import limits
 from tidlperf.errors import too_large, usage
-from tidlperf.result.types import Notice
-from tidlperf.result.warnings import notice
+from tidlperf.result.notice import Notice
+from tidlperf.result.warnings import Warn, notice
 from tidlperf.sorting.cycle import find_pattern, hidden_repeats, place_frames
 from tidlperf.sorting.families import Family, find_families, whole_ids
 from tidlperf.sorting.frames import ALIKE, Frame, Judge, distance, plainly_unlike
 from tidlperf.trace.types import Log
-from tidlperf.units import plural
 
 
 @dataclass(eq=False)
@@ -113,23 +112,24 @@ class _RunSplitter:
             stated = sum(self.announced)
         expected = stated or (in_model if any(families[label].ids in self.model_ids for label in present) else None)
         pattern = find_pattern(labels, expected)
-        guess = "tables without a sum line have overlapping ids" if any(families[n].guessed for n in present) else None
+        guess = "overlapping-ids" if any(families[n].guessed for n in present) else None
         if pattern is None:
             pattern, slots = tuple(present), [present.index(label) for label in labels]
-            guess = "they come in no fixed order, so the total counts one call of each"
+            guess = "no-order"
         else:
             if len(pattern) != stated and (times := hidden_repeats(frames, len(pattern))) > 1:
-                pattern, guess = pattern * times, "tables with equal ids take turns with different timings"
+                pattern, guess = pattern * times, "equal-ids"
             elif len(pattern) > len(present):
-                guess = "the same ids come twice in each cycle, which may also be one subgraph called twice"
+                guess = "ids-twice"
             slots, slipped = place_frames(frames, labels, pattern, families)
             if slipped:
-                self.notices.append(notice("split-slipped", self.name, frames[0].table.line))
+                self.notices.append(notice(Warn.SPLIT_SLIPPED, self.name, frames[0].table.line))
         if self.option and alone and len(pattern) != self.option:
             raise usage(f"{self.name}: --split {self.option} does not fit: the layer ids repeat every {len(pattern)}.")
         if guess and len(pattern) not in (expected, sum(self.announced)):
-            count = plural(len(pattern), "subgraph")
-            self.notices.append(notice("split-guessed", self.name, frames[0].table.line, subgraphs=count, reason=guess))
+            self.notices.append(
+                notice(Warn.SPLIT_GUESSED, self.name, frames[0].table.line, subgraphs=len(pattern), reason=guess)
+            )
         subgraphs = [SubgraphFrames([], families[label].ids, families[label].vouched) for label in pattern]
         for frame, slot in zip(frames, slots, strict=True):
             subgraphs[slot].frames.append(frame)

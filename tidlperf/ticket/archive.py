@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from tidlperf import codec, limits
-from tidlperf.analysis.analyze import Inputs
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
 from tidlperf.errors import UsageError, too_large, unreadable
 from tidlperf.files import parse_json
 from tidlperf.model.types import Model
-from tidlperf.result.types import Notice
-from tidlperf.saved import dumps, require_known_version
+from tidlperf.result.notice import Notice
+from tidlperf.saved import conditions_shown_by, dumps, require_known_version
 from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.printing import table_lines
 from tidlperf.trace.reader import read_log
@@ -101,7 +101,14 @@ def read_inputs(name: str, members: Mapping[str, bytes]) -> Inputs:
         replace(read_log(log.member, io.BytesIO(_member(name, members, log.member))), facts=log.facts)
         for log in stored.logs
     )
-    return Inputs(tuple(logs), stored.model, stored.profile, stored.options, stored.carried)
+    return Inputs(
+        logs=tuple(logs),
+        model=stored.model,
+        profile=stored.profile,
+        options=stored.options,
+        carried=stored.carried,
+        carried_conditions=conditions_shown_by(stored.carried),
+    )
 
 
 def pack(members: Mapping[str, bytes], unredacted: set[str], level: Level, frames: tuple[HeldFrames, ...]) -> bytes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tidlperf.analysis.analyze import Inputs
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.render import markdown
 from tidlperf.render.content.blocks import Block, Line, report_blocks
 from tidlperf.result.types import Result
@@ -31,7 +31,7 @@ def summary(
     result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldFrames], sdk: str | None, note: str | None
 ) -> str:
     environment = result.environment
-    emulated = any(item.code == "host-emulation" for item in result.warnings) and not result.subgraphs
+    emulated = result.diagnosis == "host-emulation"
     where = (
         "PC emulation" if emulated else "the board (inferred: cycles were measured)" if result.subgraphs else _UNKNOWN
     )

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from tidlperf.analysis.analyze import Inputs
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.model.config import NAME_LIST_KEYS
 from tidlperf.ticket.vocabulary import DIAGNOSTICS
 

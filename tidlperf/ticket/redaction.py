@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 
 from tidlperf import layer_types
-from tidlperf.analysis.analyze import Inputs
 from tidlperf.analysis.call.arm import reason_of
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
 from tidlperf.files import Input
 from tidlperf.model.config import KNOWN_KEYS, NAME_LIST_KEYS
@@ -24,7 +24,7 @@ from tidlperf.model.types import (
     Setting,
     Suggestion,
 )
-from tidlperf.result.types import Notice
+from tidlperf.result.notice import Code, Notice
 from tidlperf.socs import find_soc, part_name
 from tidlperf.ticket import privacy, vocabulary
 from tidlperf.ticket.archive import Level
@@ -43,7 +43,7 @@ _PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
 _SESSIONS = ("onnxrt", "tflitert", "tvmdlr", "tvmrt", "tidlrt")
 _DETECTION_KEYS = ("meta_arch_type", "metaArchType", "confidence_threshold", "top_k", "keep_top_k")
 # Their sentences hold no text of the user's, and the ticket's labelled tables would not raise them again.
-_CARRIED_CODES = ("split-guessed", "split-slipped", "subgraph-missing")
+_CARRIED_CODES: tuple[Code, ...] = ("split-guessed", "split-slipped", "subgraph-missing")
 
 
 class Redactor:
@@ -111,20 +111,20 @@ class Redactor:
         names = ["trace.txt"] if len(logs) == 1 else [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
         given = inputs.options
         return Inputs(
-            tuple(self._log(log, name, labels) for log, name in zip(logs, names, strict=True)),
-            model,
-            inputs.profile and self._profile(inputs.profile),
-            Options(
+            logs=tuple(self._log(log, name, labels) for log, name in zip(logs, names, strict=True)),
+            model=model,
+            profile=inputs.profile and self._profile(inputs.profile),
+            options=Options(
                 soc=part_name(given.soc),
                 clock_mhz=given.clock_mhz,
                 warmup=given.warmup,
                 budget_ms=given.budget_ms,
                 wall_ms=given.wall_ms,
             ),
-            tuple(
-                Notice(code=n.code, message=n.message, severity=n.severity)
-                for n in warnings
-                if n.code in _CARRIED_CODES
+            carried=tuple(
+                Notice(code=item.code, message=item.message, severity=item.severity)
+                for item in warnings
+                if item.code in _CARRIED_CODES
             ),
         )
 

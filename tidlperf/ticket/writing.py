@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tidlperf import limits, saved
-from tidlperf.analysis.analyze import Analysis, Inputs, analyze
+from tidlperf.analysis.analyze import Analysis, analyze
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import InputError
 from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
 from tidlperf.render.content import blocks

@@ -16,17 +16,17 @@ _MOST_SUBGRAPHS = 16
 
 def _cycles(context: Context, nodes: Sequence[ArmNode]) -> int | None:
     timed = [node.ms for node in nodes if node.ms is not None]
-    return to_cycles(sum(timed), context.result.clock.mhz) if timed else None
+    return to_cycles(sum(timed), context.figures.clock.mhz) if timed else None
 
 
 def _subgraph_count(context: Context) -> int:
-    in_log = Counter(subgraph.network for subgraph in context.result.subgraphs)
+    in_log = Counter(subgraph.network for subgraph in context.figures.subgraphs)
     return max([len(context.model.partition.offloaded or ()), *in_log.values()])
 
 
 def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
     """Whether a profile shows that these nodes cost under 3% of the call."""
-    call = context.result.call
+    call = context.figures.call
     timed = [node.ms for node in nodes if node.ms is not None]
     return bool(timed and call and call.wall_ms and sum(timed) < 0.03 * call.wall_ms)
 
@@ -42,7 +42,7 @@ def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
     source=f"{sources.FAQ}; {sources.OPTIONS}",
 )
 def _fallback(context: Context) -> Hit | None:
-    nodes, environment = context.result.arm_nodes, context.result.environment
+    nodes, environment = context.figures.arm_nodes, context.figures.environment
     count = len(nodes) or (environment.total_nodes or 0) - (environment.offloaded_nodes or 0)
     breaking = sum(node.breaks for node in nodes)
     if count <= 0 or (not breaking and _cheap(context, nodes)):
@@ -77,8 +77,8 @@ def _fallback(context: Context) -> Hit | None:
     source=sources.OPTIONS,
 )
 def _at_limit(context: Context) -> Hit | None:
-    count, result = _subgraph_count(context), context.result
-    on_arm = result.arm_nodes or result.environment.offloaded_nodes != result.environment.total_nodes
+    count, figures = _subgraph_count(context), context.figures
+    on_arm = figures.arm_nodes or figures.environment.offloaded_nodes != figures.environment.total_nodes
     reached = count >= min(context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS, _MOST_SUBGRAPHS)
     return Hit(evidence={"count": count}) if reached and (on_arm or count >= _MOST_SUBGRAPHS) else None
 
@@ -94,9 +94,9 @@ def _at_limit(context: Context) -> Hit | None:
 def _many(context: Context) -> Hit | None:
     if (count := _subgraph_count(context)) <= 4:
         return None
-    call = context.result.call
+    call = context.figures.call
     overhead = [call.ms_of(part) or 0 for part in ("other-c7x", "copy-in", "copy-out")] if call else []
-    return Hit(saving=to_cycles(sum(overhead), context.result.clock.mhz) or None, evidence={"count": count})
+    return Hit(saving=to_cycles(sum(overhead), context.figures.clock.mhz) or None, evidence={"count": count})
 
 
 @RULES.add(
@@ -109,7 +109,7 @@ def _many(context: Context) -> Hit | None:
     source=sources.DETECTION,
 )
 def _detection(context: Context) -> Hit | None:
-    nodes = context.result.arm_nodes
+    nodes = context.figures.arm_nodes
     suppressing = [n for n in nodes if re.search(r"non_?max_?suppression|detection_?postprocess", (n.op or "").lower())]
     tail = [node for node in nodes if not node.breaks and not node.before] or suppressing
     if not suppressing or _cheap(context, tail):
@@ -134,34 +134,33 @@ def _repair(node: ArmNode) -> str | None:
     "repairable-arm-node",
     "TI's optimizer can move nodes off Arm",
     when="An Arm node is a MaxPool over 3x3, a ReduceMean, a convolution with an even kernel, or a Resize by sizes",
-    message="An optimizer pass can rewrite {count} on Arm ({ops}).",
-    action="Run tidl_onnx_model_optimizer with {passes}, and recompile.",
+    message="An optimizer pass can rewrite {count:#node} on Arm ({ops:list}).",
+    action="Run tidl_onnx_model_optimizer with {passes:list}, and recompile.",
     source=sources.PASSES,
 )
 def _repairable(context: Context) -> Hit | None:
-    nodes = [node for node in context.result.arm_nodes if _repair(node)]
+    nodes = [node for node in context.figures.arm_nodes if _repair(node)]
     if not nodes or (not any(node.breaks for node in nodes) and _cheap(context, nodes)):
         return None
-    ops, passes = (listing(dict.fromkeys(values)) for values in ([n.op for n in nodes], map(_repair, nodes)))
-    return Hit(
-        saving=_cycles(context, nodes), evidence={"count": plural(len(nodes), "node"), "ops": ops, "passes": passes}
-    )
+    ops = tuple(dict.fromkeys(filter(None, (node.op for node in nodes))))
+    passes = tuple(dict.fromkeys(filter(None, map(_repair, nodes))))
+    return Hit(saving=_cycles(context, nodes), evidence={"count": len(nodes), "ops": ops, "passes": passes})
 
 
 def _copies(context: Context, least_share: float) -> Hit | None:
     """Copy-out counts only when it was measured without printing."""
-    call = context.result.call
+    call = context.figures.call
     if not call:
         return None
     copies = (call.ms_of("copy-in") or 0) + (call.ms_of("copy-out") or 0)
     whole = sum(part.ms or 0 for part in call.parts if part.part != "copy-out-and-printing")
     if copies < max(0.5, least_share * whole):
         return None
-    return Hit((), to_cycles(copies, context.result.clock.mhz), {"copies_ms": copies, "copies_share": copies / whole})
+    return Hit((), to_cycles(copies, context.figures.clock.mhz), {"copies_ms": copies, "copies_share": copies / whole})
 
 
 def _converts_on_arm(context: Context) -> bool:
-    types = {layer.type for layer in context.result.layers}
+    types = {layer.type for layer in context.figures.layers}
     known_absent = bool(types) and None not in types and layer_types.DATA_CONVERT not in types
     return known_absent or (layer_types.DATA_CONVERT not in types and context.model.number("add_data_convert_ops") == 0)
 
@@ -187,5 +186,5 @@ def _conversion(context: Context) -> Hit | None:
     source=sources.TENSORS,
 )
 def _copying(context: Context) -> Hit | None:
-    whole = _subgraph_count(context) <= 1 and not context.result.arm_nodes
+    whole = _subgraph_count(context) <= 1 and not context.figures.arm_nodes
     return _copies(context, 0.25) if whole and not _converts_on_arm(context) else None

@@ -47,7 +47,7 @@ def _large_inner_product(layer: Layer, _: Context) -> bool:
 def _lone_depth_to_space(layer: Layer, context: Context) -> bool:
     if layer.type != layer_types.DEPTH_TO_SPACE:
         return False
-    source = context.result.subgraphs[layer.subgraph].by_id().get(layer.inputs[0]) if layer.inputs else None
+    source = context.figures.subgraphs[layer.subgraph].by_id().get(layer.inputs[0]) if layer.inputs else None
     return not (source and source.type == layer_types.CONVOLUTION and source.kernel == (1, 1))
 
 
@@ -63,7 +63,7 @@ def _deep_softmax(layer: Layer, _: Context) -> bool:
 
 def _untabled_activation(layer: Layer, context: Context) -> bool:
     function = layer.activation if layer.type == layer_types.BATCH_NORM else layer.type
-    soc = context.result.soc
+    soc = context.figures.soc
     return soc is not None and soc.candidates == ("AM62A",) and (function or "").lower() in _TABLE_ACTIVATIONS
 
 
@@ -149,7 +149,7 @@ _row(
     "compiler-suggestion",
     "The compiler has a suggestion for slow layers",
     when="A compile log's `SUGGESTION:` lines fit layers by name, or by type where they give no name",
-    message="{layers}: {ms}, {share} of the time. The compile log says: {suggestion}",
+    message="{layers}: {ms}, {share} of the time. The compile log says: {suggestions:slashes}",
     action="Follow the suggestion, and recompile.",
     source=sources.CHECKER,
     explains=True,
@@ -170,5 +170,5 @@ def _suggestions(context: Context) -> Hit | None:
         if (text := named.get((layer.type or "", layer.name or "")) or unnamed.get(layer.type or ""))
     ]
     layers = [layer for layer, _ in advised]
-    texts = " / ".join(list(dict.fromkeys(text[:300] for _, text in advised))[:3])
-    return context.hit(layers, above_floor(layers), suggestion=texts)
+    texts = tuple(dict.fromkeys(text[:300] for _, text in advised))[:3]
+    return context.hit(layers, above_floor(layers), suggestions=texts)

@@ -60,7 +60,7 @@ def _ddr_cost(layer: Layer) -> int:
     explains=True,
 )
 def _in_ddr(context: Context) -> Hit | None:
-    weights, soc = context.result.weights, context.result.soc
+    weights, soc = context.figures.weights, context.figures.soc
     msmc = (weights and weights.msmc_bytes) or (soc and soc.msmc_kb and soc.msmc_kb * 1024)
 
     def spilled(layer: Layer) -> int:
@@ -111,9 +111,10 @@ def _tiny(context: Context) -> Hit | None:
     source=sources.CORES,
 )
 def _idle_cores(context: Context) -> Hit | None:
-    result = context.result
-    if not result.soc or (cores := result.soc.cores or 1) < 2 or result.has_warning("multi-core"):
+    figures = context.figures
+    multi_core = any(network.conditions.multi_core for network in figures.networks)
+    if not figures.soc or (cores := figures.soc.cores or 1) < 2 or multi_core:
         return None
-    if result.source != "measured" or context.total < 5000 * result.clock.mhz:
+    if figures.source != "measured" or context.total < 5000 * figures.clock.mhz:
         return None
-    return Hit(saving=context.total * (1 - 1 / cores), evidence={"soc": result.soc.name, "cores": cores})
+    return Hit(saving=context.total * (1 - 1 / cores), evidence={"soc": figures.soc.name, "cores": cores})

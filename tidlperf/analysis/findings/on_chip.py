@@ -30,7 +30,7 @@ def _time_outside_kernels(context: Context) -> int | None:
     source=sources.GUIDE,
 )
 def _not_persistent(context: Context) -> Hit | None:
-    weights = context.result.weights
+    weights = context.figures.weights
     if not weights or weights.persistent is not False:
         return None
     room = (
@@ -38,12 +38,12 @@ def _not_persistent(context: Context) -> Hit | None:
         if weights.max_on_chip_bytes
         else ""
     )
-    figures = {"weight_bytes": weights.bytes, "max_on_chip_bytes": weights.max_on_chip_bytes}
-    saving, soc = _time_outside_kernels(context), context.result.soc
+    sizes = {"weight_bytes": weights.bytes, "max_on_chip_bytes": weights.max_on_chip_bytes}
+    saving, soc = _time_outside_kernels(context), context.figures.soc
     if weights.max_on_chip_bytes and soc and soc.ddr_gb_per_s:
-        fetch = weights.max_on_chip_bytes / (_DDR_EFFICIENCY * soc.ddr_gb_per_s * 1000) * context.result.clock.mhz
+        fetch = weights.max_on_chip_bytes / (_DDR_EFFICIENCY * soc.ddr_gb_per_s * 1000) * context.figures.clock.mhz
         saving = round(fetch) if saving is None else min(saving, round(fetch))
-    return Hit((), saving, {"ENABLE_PERSIT_WT_ALLOC": 0} | {k: v for k, v in figures.items() if v}, {"room": room})
+    return Hit((), saving, {"ENABLE_PERSIT_WT_ALLOC": 0} | {k: v for k, v in sizes.items() if v}, {"room": room})
 
 
 @RULES.add(
@@ -51,17 +51,17 @@ def _not_persistent(context: Context) -> Hit | None:
     "The compiler was given little of the SoC's MSMC",
     when="`MSMCSIZE_KB` is under half the usual figure of every SoC that it may be. The saving is the "
     "weighted layers' waiting and DMA ramp",
-    message="MSMCSIZE_KB is {given:,}, and a {soc} usually gives TIDL {usual:,}.",
+    message="MSMCSIZE_KB is {given:,}, and a {socs:or} usually gives TIDL {usual:,}.",
     action="Check what the firmware gives TIDL, and set MSMCSIZE_KB to that and no more in the perfSimConfig file.",
     source=sources.GUIDE,
 )
 def _small_msmc(context: Context) -> Hit | None:
-    given, hardware = context.model.number("MSMCSIZE_KB"), context.result.soc
+    given, hardware = context.model.number("MSMCSIZE_KB"), context.figures.soc
     socs = list(filter(None, map(find_soc, hardware.candidates))) if hardware else []
     if given is None or not socs or given * 2 >= (usual := min(soc.msmc_kb for soc in socs)):
         return None
-    names = " or ".join(soc.name for soc in socs)
-    return Hit(saving=_time_outside_kernels(context), evidence={"given": given, "usual": usual, "soc": names})
+    names = tuple(soc.name for soc in socs)
+    return Hit(saving=_time_outside_kernels(context), evidence={"given": given, "usual": usual, "socs": names})
 
 
 @RULES.add(
@@ -76,10 +76,12 @@ def _small_msmc(context: Context) -> Hit | None:
     basis="inferred",
 )
 def _always_activated(context: Context) -> Hit | None:
-    result = context.result
-    if len(result.subgraphs) != 1 or result.subgraphs[0].frames_used < 3 or result.has_warning("clock-assumed"):
+    figures = context.figures
+    if len(figures.subgraphs) != 1 or figures.subgraphs[0].frames_used < 3:
         return None
-    found = result.subgraphs[0].reconciliation
+    found = figures.subgraphs[0].reconciliation
+    if found.may_be_the_clock(figures.clock):
+        return None
     gap, reference = found.gap_cycles, found.reference_cycles
     if found.status != "gap" or not gap or not reference or (found.least_gap_cycles or 0) <= GAP_LIMIT * reference:
         return None
@@ -97,10 +99,10 @@ def _always_activated(context: Context) -> Hit | None:
     source=sources.GUIDE,
 )
 def _switches(context: Context) -> Hit | None:
-    result = context.result
+    figures = context.figures
     shapes: dict[int, list[frozenset[int]]] = {}
-    for subgraph in result.subgraphs:
+    for subgraph in figures.subgraphs:
         shapes.setdefault(subgraph.network, []).append(frozenset(layer.id for layer in subgraph.layers))
     count = len({tuple(ids) for ids in shapes.values()})
-    one_log = sum(item.kind == "trace" for item in result.inputs) == 1
+    one_log = sum(item.kind == "trace" for item in figures.inputs) == 1
     return Hit(evidence={"count": count}) if count > 1 and one_log else None

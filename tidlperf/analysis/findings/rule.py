@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tidlperf.model.types import Model
-from tidlperf.result.types import Evidence, Finding, Layer, LayerKey, Result
+from tidlperf.result.notice import Datum, Evidence
+from tidlperf.result.sentences import fill
+from tidlperf.result.types import Figures, Finding, Layer, LayerKey
 from tidlperf.units import layer_list, millis, percent, to_ms
 
 STAKE = 0.03
@@ -21,14 +23,14 @@ class Hit:
 
 
 class Context:
-    def __init__(self, result: Result, model: Model) -> None:
-        self.result, self.model = result, model
+    def __init__(self, figures: Figures, model: Model) -> None:
+        self.figures, self.model = figures, model
         # Floors say what the hardware could do, not what a layer takes, so no rule may call a layer slow by them.
-        layers = [] if result.estimate_basis == "floor" else result.ranked()
-        self.layers = [layer for layer in layers if result.source == "measured" or not layer.estimate_implausible]
+        layers = [] if figures.estimate_basis == "floor" else figures.ranked()
+        self.layers = [layer for layer in layers if figures.source == "measured" or not layer.estimate_implausible]
         self.total = sum(
             network.total_cycles if network.complete else max(network.total_cycles, network.reference_cycles or 0)
-            for network in result.networks
+            for network in figures.networks
         )
         self.explained: set[LayerKey] = set()
 
@@ -38,7 +40,7 @@ class Context:
     def matters(self, cycles: float, stake: float = STAKE) -> bool:
         return cycles >= max(LEAST_CYCLES, stake * self.total)
 
-    def hit(self, layers: Sequence[Layer], saving: float, stake: float = STAKE, **evidence: float | str) -> Hit | None:
+    def hit(self, layers: Sequence[Layer], saving: float, stake: float = STAKE, **evidence: Datum) -> Hit | None:
         """A hit, if enough time is at stake."""
         return Hit(layers, saving, evidence) if layers and self.matters(saving, stake) else None
 
@@ -74,19 +76,19 @@ class Rule:
             evidence
             | hit.words
             | {
-                "layers": layer_list([context.result.label(layer.key) for layer in hit.layers]),
-                "ms": f"{millis(to_ms(cycles, context.result.clock.mhz))} ms",
+                "layers": layer_list([context.figures.label(layer.key) for layer in hit.layers]),
+                "ms": f"{millis(to_ms(cycles, context.figures.clock.mhz))} ms",
                 "share": percent(cycles / (context.total or 1), 0),
             }
         )
         if self.explains:
             context.explained.update(layer.key for layer in hit.layers)
-        message = self.message.format(**words)
+        message = fill(self.message, words)
         return Finding(
             code=self.code,
             title=self.title,
             message=message[0].upper() + message[1:] if self.message.startswith("{layers}") else message,
-            action=self.action.format(**words),
+            action=fill(self.action, words),
             source=self.source,
             basis=self.basis,
             layers=tuple(layer.id for layer in hit.layers),

@@ -2,6 +2,7 @@
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
+from tidlperf.result.notice import Evidence
 from tidlperf.result.types import Threads
 
 RULES = Rules()
@@ -21,19 +22,21 @@ def _loaded(threads: Threads, *marks: str) -> bool:
     return any(mark in library.lower() for mark in marks for library in threads.libraries)
 
 
-def _settings(threads: Threads) -> str:
+def _hit(threads: Threads, evidence: Evidence, **words: str) -> Hit:
+    """Every action here names the settings of the libraries that were loaded."""
     named = [setting for marks, setting in SETTINGS if _loaded(threads, *marks)]
-    return "; ".join(named) or "no known thread pool was loaded, so these are the application's own threads"
+    settings = "; ".join(named) or "no known thread pool was loaded, so these are the application's own threads"
+    return Hit(evidence=evidence, words={"settings": settings, **words})
 
 
 def _offloaded_share(context: Context) -> float | None:
     """How much of the model's work is off Arm: by time where a profile shows it, and otherwise by nodes."""
-    call, environment = context.result.call, context.result.environment
+    call, environment = context.figures.call, context.figures.environment
     if call and call.wall_ms and (arm := call.ms_of("arm-nodes")) is not None:
         return 1 - arm / call.wall_ms
     if environment.total_nodes and environment.offloaded_nodes is not None:
         return environment.offloaded_nodes / environment.total_nodes
-    return None if context.result.subgraphs else 0.0
+    return None if context.figures.subgraphs else 0.0
 
 
 @RULES.add(
@@ -46,13 +49,11 @@ def _offloaded_share(context: Context) -> float | None:
     basis="inferred",
 )
 def _oversubscribed(context: Context) -> Hit | None:
-    threads = context.result.threads
+    threads = context.figures.threads
     if not threads or not threads.cores or (threads.busy or 0) <= threads.cores:
         return None
     waited = sum(thread.wait_seconds or 0 for thread in threads.work)
-    return Hit(
-        evidence={"busy": threads.busy or 0, "cores": threads.cores, "waited": waited, "settings": _settings(threads)}
-    )
+    return _hit(threads, {"busy": threads.busy or 0, "cores": threads.cores, "waited": waited})
 
 
 @RULES.add(
@@ -66,7 +67,7 @@ def _oversubscribed(context: Context) -> Hit | None:
     basis="inferred",
 )
 def _saturated(context: Context) -> Hit | None:
-    threads, call = context.result.threads, context.result.call
+    threads, call = context.figures.threads, context.figures.call
     if not threads or not threads.work or (threads.cores or 1) < 2 or (threads.seconds or 0) < 1:
         return None
     first, *others = (thread.core_share or 0 for thread in threads.work)
@@ -77,15 +78,7 @@ def _saturated(context: Context) -> Hit | None:
         return None
     cores = threads.cores or 0
     idle = "core" if cores == 2 else f"{cores - 1} cores"
-    return Hit(
-        evidence={
-            "thread": threads.work[0].name,
-            "load": first,
-            "idle": idle,
-            "cores": cores,
-            "settings": _settings(threads),
-        }
-    )
+    return _hit(threads, {"thread": threads.work[0].name, "load": first, "cores": cores}, idle=idle)
 
 
 @RULES.add(
@@ -99,36 +92,34 @@ def _saturated(context: Context) -> Hit | None:
     basis="inferred",
 )
 def _spinning(context: Context) -> Hit | None:
-    threads, offloaded = context.result.threads, _offloaded_share(context)
+    threads, offloaded = context.figures.threads, _offloaded_share(context)
     if not threads or offloaded is None or offloaded < 0.9:
         return None
     load = sum(thread.core_share or 0 for thread in threads.work if not thread.main)
     if load < 0.5 or not _loaded(threads, *(mark for marks, _ in SETTINGS for mark in marks)):
         return None
-    return Hit(evidence={"offloaded": offloaded, "load": load, "settings": _settings(threads)})
+    return _hit(threads, {"offloaded": offloaded, "load": load})
 
 
 @RULES.add(
     "thread-variable-too-high",
     "A thread variable exceeds the cores",
     when="A recorded variable such as `OMP_NUM_THREADS` is above the number of usable cores",
-    message="{variables}, and the process may use {cores} cores.",
+    message="{stated}, and the process may use {cores} cores.",
     action="Lower it to {cores} or less ({settings}).",
     source=sources.OURS,
     basis="inferred",
 )
 def _variable(context: Context) -> Hit | None:
-    threads = context.result.threads
+    threads = context.figures.threads
     if not threads or not threads.cores:
         return None
-    high = [
-        f"{name} is {value}"
-        for name, value in threads.variables.items()
-        if name.endswith("THREADS") and (first := value.partition(",")[0].strip()[:9]).isdecimal()
-        if int(first) > threads.cores
-    ]
-    return (
-        Hit(evidence={"variables": ", ".join(high), "cores": threads.cores, "settings": _settings(threads)})
-        if high
-        else None
-    )
+    high = {name: value for name, value in threads.variables.items() if _thread_count(name, value) > threads.cores}
+    stated = ", ".join(f"{name} is {value}" for name, value in high.items())
+    return _hit(threads, {"variables": tuple(high), "cores": threads.cores}, stated=stated) if high else None
+
+
+def _thread_count(name: str, value: str) -> int:
+    """OpenMP takes a list, whose first number is for the outermost level."""
+    first = value.partition(",")[0].strip()[:9]
+    return int(first) if name.endswith("THREADS") and first.isdecimal() else 0

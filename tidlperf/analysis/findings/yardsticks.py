@@ -5,7 +5,8 @@ from statistics import median
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.analysis.layers.peers import work_of
-from tidlperf.result.types import Evidence, Layer
+from tidlperf.result.notice import Evidence
+from tidlperf.result.types import Layer
 
 RULES = Rules()
 HINTS = Rules()  # weaker evidence, which gives way to a known cause
@@ -34,7 +35,7 @@ def _twins(context: Context) -> Hit | None:
     worst = slow[0]
     expected = worst.twin_cycles or 1
     words = {
-        "worst": context.result.label(worst.key),
+        "worst": context.figures.label(worst.key),
         "twins": "twin" if worst.twins == 1 else f"{worst.twins} twins",
         "more": f" It is the worst of {len(slow)} such layers." if len(slow) > 1 else "",
     }

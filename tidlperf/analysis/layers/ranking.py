@@ -8,9 +8,10 @@ from tidlperf.analysis.layers import peers
 from tidlperf.analysis.layers.breakdown import break_down
 from tidlperf.analysis.layers.floors import Rates, contradiction, limits_of
 from tidlperf.analysis.layers.kinds import kind_of
-from tidlperf.result.types import Layer, LayerKey, Notice, Result, Subgraph, TimedSubgraph
-from tidlperf.result.warnings import notice
-from tidlperf.units import layer_list, size, to_ms
+from tidlperf.result.notice import Notice
+from tidlperf.result.types import Figures, Layer, LayerKey, Subgraph, TimedSubgraph
+from tidlperf.result.warnings import Warn, notice
+from tidlperf.units import to_ms
 
 _UNDER_FLOOR = 0.9
 
@@ -49,19 +50,19 @@ def _with_layers(subgraph: TimedSubgraph, layers: list[Layer]) -> Subgraph:
     return Subgraph(**fields)
 
 
-def yardstick_warnings(result: Result) -> Iterator[Notice]:
-    layers = result.ranked()
+def yardstick_warnings(figures: Figures) -> Iterator[Notice]:
+    layers = figures.ranked()
     too_fast = [layer for layer in layers if 0 < layer.cycles < _UNDER_FLOOR * (layer.floor_cycles or 0)]
-    if too_fast and result.source == "measured":
-        yield notice("under-floor", layers=layer_list([result.label(layer.key) for layer in too_fast]))
+    if too_fast and figures.source == "measured":
+        yield notice(Warn.UNDER_FLOOR, layers=tuple(figures.label(layer.key) for layer in too_fast))
     doubted = [layer for layer in layers if layer.estimate_implausible]
-    if doubted and (found := contradiction(doubted[0], result.subgraphs[doubted[0].subgraph].by_id())):
+    if doubted and (found := contradiction(doubted[0], figures.subgraphs[doubted[0].subgraph].by_id())):
         yield notice(
-            "implausible-estimate",
-            layers=layer_list([result.label(layer.key) for layer in doubted]),
-            part=found.tensor,
-            stated=size(found.stated_bytes),
-            actual=size(found.actual_bytes),
+            Warn.IMPLAUSIBLE_ESTIMATE,
+            layers=tuple(figures.label(layer.key) for layer in doubted),
+            tensor=found.tensor,
+            stated_bytes=found.stated_bytes,
+            actual_bytes=found.actual_bytes,
             share=_estimated_cycles(doubted) / (_estimated_cycles(layers) or 1),
         )
 

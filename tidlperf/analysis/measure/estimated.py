@@ -1,34 +1,46 @@
 """Subgraphs with no trace: the compiler's estimates, or else the hardware's floors."""
 
-from typing import Literal
-
+from tidlperf.analysis.hardware import Target
 from tidlperf.analysis.layers.floors import Rates, limits_of
 from tidlperf.analysis.measure.pairing import timed_ids
+from tidlperf.analysis.measure.timings import Timings, chosen
 from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelLayer, ModelSubgraph
-from tidlperf.result.types import Notice, Reconciliation, TimedLayer, TimedSubgraph
-from tidlperf.result.warnings import notice
-from tidlperf.units import listing, plural
+from tidlperf.result.types import Conditions, Reconciliation, TimedLayer, TimedSubgraph
+from tidlperf.result.warnings import Warn, notice
+from tidlperf.socs import SOCS
 
 
-def estimate(model: Model, rates: Rates) -> tuple[list[TimedSubgraph], Literal["compiler", "floor"], list[Notice]]:
+def estimate(model: Model, target: Target, wanted: str | None) -> Timings:
     # Estimates and floors are never added together, so the estimates must cover every subgraph.
     by_compiler = all(any(_estimated(layer) for layer in subgraph.layers) for subgraph in model.subgraphs)
+    soc_assumed = target.soc is None and not by_compiler
+    rates = Rates(max(soc.macs_per_cycle or 0 for soc in SOCS)) if soc_assumed else target.rates
     subgraphs = [_subgraph(subgraph, by_compiler, rates) for subgraph in model.subgraphs]
-    if not any(subgraph.layers for subgraph in subgraphs):
+    # A subgraph with no figure at all is left out, and not shown as costing nothing.
+    known = [subgraph for subgraph in subgraphs if subgraph.layers]
+    unknown = tuple(subgraph.name for subgraph in subgraphs if not subgraph.layers)
+    if not known:
         raise InputError(
             "no-table",
             f"{model.inputs[0].name if model.inputs else 'The model'}: there is no trace, and these artifacts have "
             "neither estimates nor MACs. Add a trace, or pass the whole artifacts folder.",
         )
-    # A subgraph with no figure at all is left out, and not shown as costing nothing.
-    known = [subgraph for subgraph in subgraphs if subgraph.layers]
-    unknown = [subgraph.name for subgraph in subgraphs if not subgraph.layers]
-    notices = [notice("subgraph-missing/estimate", subgraphs=listing(unknown))] if unknown else []
-    if by_compiler:
-        return known, "compiler", [notice("estimate-only/compiler"), *notices]
-    missing = sum(len(timed_ids(s)) for s in model.subgraphs) - sum(len(s.layers) for s in subgraphs)
-    return known, "floor", [notice("estimate-only/floor", missing=plural(missing, "layer")), *notices]
+    without_floor = sum(len(timed_ids(own)) for own in model.subgraphs) - sum(len(own.layers) for own in known)
+    warnings = [
+        notice(Warn.ESTIMATE_ONLY_COMPILER) if by_compiler else notice(Warn.ESTIMATE_ONLY_FLOOR, missing=without_floor)
+    ]
+    if unknown:
+        warnings.append(notice(Warn.SUBGRAPH_MISSING_ESTIMATE, subgraphs=unknown))
+    if soc_assumed:
+        warnings.append(notice(Warn.SOC_ASSUMED))
+    return Timings(
+        warnings=warnings,
+        subgraphs=[known[index] for index in chosen([subgraph.name for subgraph in known], wanted)],
+        rates=rates,
+        conditions=Conditions(subgraph_missing=bool(unknown), subgraph_chosen=wanted is not None),
+        estimate_basis="compiler" if by_compiler else "floor",
+    )
 
 
 def _estimated(layer: ModelLayer) -> int | None:

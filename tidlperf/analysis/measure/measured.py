@@ -1,6 +1,5 @@
-"""One subgraph's figures and warnings, from its tables and its artifacts."""
+"""One subgraph's figures, from its tables and its artifacts."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
 
@@ -8,18 +7,13 @@ import numpy as np
 
 from tidlperf.analysis.measure import medians as stats
 from tidlperf.analysis.measure.pairing import Fit
-from tidlperf.analysis.measure.reconcile import TIME_REFERENCES, reconcile, reference_of
+from tidlperf.analysis.measure.reconcile import reconcile, reference_of
 from tidlperf.analysis.measure.selection import Selection, select
-from tidlperf.layer_types import same_type, type_numbered
+from tidlperf.layer_types import type_numbered
 from tidlperf.model.types import ModelLayer
-from tidlperf.result.types import Clock, Notice, TimedLayer, TimedSubgraph
-from tidlperf.result.warnings import notice
-from tidlperf.sorting.frames import plainly_unlike
+from tidlperf.result.types import Clock, TimedLayer, TimedSubgraph
 from tidlperf.sorting.networks import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN
-from tidlperf.units import layer_list
-
-_COMPARED_FRAMES = 24
 
 
 @dataclass(frozen=True)
@@ -119,53 +113,3 @@ def _printed_positions(selection: Selection) -> dict[int, int]:
     if not selection.intact or by_cycles or order in (sorted(order), sorted(order, reverse=True)):
         return {}
     return {layer: position for position, layer in enumerate(order, 1)}
-
-
-def warnings_of(measured: Measured, clock: Clock, log_names: list[str], several: bool) -> Iterator[Notice]:
-    subgraph, selection, fit = measured.subgraph, measured.selection, measured.fit
-    result = subgraph.reconciliation
-    of = f" of subgraph {subgraph.name}" if several else ""
-    first = selection.used[0]
-    place = (log_names[first.log], first.table.line)
-    if selection.damaged:
-        frame, cause = next(iter(selection.damaged.items()))
-        where = (log_names[frame.log], frame.table.broken_line or frame.table.line)
-        if not selection.intact:
-            yield notice("incomplete-table/damaged", *where, of=of, cause=cause)
-        else:
-            yield notice(
-                "damaged-table", *where, count=len(selection.damaged), frames=subgraph.frames, of=of, cause=cause
-            )
-    if fit and fit.missing:
-        yield notice("incomplete-table/model", *place, of=of, layers=layer_list(fit.missing))
-    elif result.status == "incomplete" and selection.intact and result.gap_cycles and result.reference_cycles:
-        yield notice("incomplete-table/short", *place, of=of, missing=result.gap_cycles / result.reference_cycles)
-    if result.status == "exceeds" and result.gap_cycles and result.reference_cycles:
-        yield notice("layers-exceed", *place, of=of, excess=-result.gap_cycles / result.reference_cycles, mhz=clock.mhz)
-    if result.status == "gap" and clock.source == "assumed" and result.reference in TIME_REFERENCES:
-        yield notice("clock-assumed")
-    sample = [selection.used[pick] for pick in stats.evenly_spaced(len(selection.used), _COMPARED_FRAMES)]
-    typical = sorted(sample, key=lambda frame: frame.total)[len(sample) // 2]
-    unlike = [frame for frame in sample if frame is not typical and plainly_unlike(frame, typical)]
-    if selection.intact and len(unlike) * 3 >= len(sample):  # fewer are outliers, which the median passes over
-        yield notice("unlike-frames", log_names[unlike[0].log], unlike[0].table.line, of=of)
-    if selection.intact and not subgraph.checksummed:
-        if first.layout.repeated:
-            yield notice("repeated-ids", *place, of=of, layers=layer_list(first.layout.repeated))
-        if result.status == "no-reference" and not fit and len(selection.used) < 2:
-            yield notice("no-checksum", *place, of=of)
-    if fit:
-        yield from _match_warnings(subgraph, fit, of)
-
-
-def _match_warnings(subgraph: TimedSubgraph, fit: Fit, of: str) -> Iterator[Notice]:
-    if not fit.model.ids_checked:
-        yield notice("model-unconfirmed/ids", of=of)
-    if fit.excused:
-        yield notice("model-unconfirmed/constants", of=of, layers=layer_list(fit.excused))
-    typed = [layer for layer in subgraph.layers if layer.type and "LayerType" in layer.counters]
-    printed = ((layer, type_numbered(layer.counters["LayerType"])) for layer in typed)
-    if differing := [
-        layer.id for layer, name in printed if not (name.startswith("Type") or same_type(name, layer.type or ""))
-    ]:
-        yield notice("model-unconfirmed/types", of=of, layers=layer_list(differing))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from tidlperf import layer_types
 from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelSubgraph
-from tidlperf.result.types import Notice
-from tidlperf.result.warnings import notice
+from tidlperf.result.notice import Notice
+from tidlperf.result.warnings import Warn, notice
 from tidlperf.sorting.networks import NetworkFrames, SubgraphFrames
-from tidlperf.units import layer_list, listing, plural
+from tidlperf.units import layer_list, plural
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,13 +68,13 @@ def pair(
             refusals.append((unpaired[0], [s for s in model.subgraphs if s not in taken] or list(model.subgraphs)))
             continue
         fits |= own
-        notices += [notice("model-unconfirmed/order")] if ambiguous else []
+        notices += [notice(Warn.MODEL_UNCONFIRMED_ORDER)] if ambiguous else []
         _put_in_order(network, own, model)
     if not fits:
         raise _mismatch(*refusals[0], log_names)
     subgraphs = [subgraph for network in networks for subgraph in network.subgraphs]
-    if unnamed := [f"subgraph {index}" for index, subgraph in enumerate(subgraphs, 1) if subgraph not in fits]:
-        notices.append(notice("model-partial", subgraphs=listing(unnamed)))
+    if unnamed := tuple(index for index, subgraph in enumerate(subgraphs, 1) if subgraph not in fits):
+        notices.append(notice(Warn.MODEL_PARTIAL, subgraphs=unnamed))
     return fits, notices
 
 

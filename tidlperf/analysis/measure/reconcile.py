@@ -11,7 +11,6 @@ from tidlperf.trace.types import MeanTime
 
 EXCESS_LIMIT = 0.01
 GAP_LIMIT = 0.10
-TIME_REFERENCES = ("subgraph-stats", "execution-time")
 
 _PER_FRAME: dict[Reference, Callable[[Frame, float], float | None]] = {
     "network-cycles": lambda frame, mhz: frame.table.network_cycles,

@@ -2,19 +2,22 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Literal
 
 from tidlperf.errors import usage
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.networks import SubgraphFrames
-from tidlperf.units import layer_list, plural
+from tidlperf.units import plural
 
 _INTACT_FOR_WARMUP = 3
+Damage = Literal["sum-differs", "row-twice", "rows-lost", "stray-rows", "cut", "other-repeats"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Selection:
+    ids: frozenset[int]  # of a whole table
     frames: list[Frame]
-    damaged: dict[Frame, str]  # with the cause
+    damaged: dict[Frame, Damage]
     warmup: frozenset[Frame]
     used: list[Frame]
     intact: bool  # False when no table is, and `used` are the damaged ones
@@ -38,29 +41,28 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
         longest = max(map(len, by_log.values()))
         raise usage(f"--warmup {warmup} leaves nothing of a subgraph with {plural(longest, 'frame')}. Lower it.")
     used = [frame for frame in remaining if frame not in damaged]
-    return Selection(frames, damaged, left_out, used or remaining, bool(used))
+    return Selection(
+        ids=subgraph.ids, frames=frames, damaged=damaged, warmup=left_out, used=used or remaining, intact=bool(used)
+    )
 
 
-def _damaged(subgraph: SubgraphFrames, ids_confirmed: bool) -> dict[Frame, str]:
+def _damaged(subgraph: SubgraphFrames, ids_confirmed: bool) -> dict[Frame, Damage]:
     whole = [frame for frame in subgraph.frames if not frame.fault and frame.layout.ids == subgraph.ids]
     # A stray piece of a row harms nothing, if something else shows that no row is missing.
     confirmed = ids_confirmed or subgraph.vouched or any(not frame.table.broken_line for frame in whole)
     row_counts = Counter(frame.layout.rows for frame in [f for f in whole if f.vouched] or whole)
     usual_rows = max(row_counts, key=lambda rows: (row_counts[rows], -rows), default=0)
-    damaged = {}
+    damaged: dict[Frame, Damage] = {}
     for frame in subgraph.frames:
         ids = frame.layout.ids
-        if ids is not subgraph.ids and ids != subgraph.ids and not frame.fault:
-            lost = sorted(subgraph.ids - ids)
-            damaged[frame] = (
-                f"it lacks {layer_list(lost)}" if lost else f"it has stray {layer_list(sorted(ids - subgraph.ids))}"
-            )
-        elif frame.fault:
+        if frame.fault:
             damaged[frame] = frame.fault
+        elif ids is not subgraph.ids and ids != subgraph.ids:
+            damaged[frame] = "rows-lost" if subgraph.ids - ids else "stray-rows"
         elif frame.vouched:
             continue
         elif frame.table.broken_line and not confirmed:
-            damaged[frame] = "it is cut, or a row is split"
+            damaged[frame] = "cut"
         elif frame.layout.rows != usual_rows:
-            damaged[frame] = "it repeats other rows than the rest do"
+            damaged[frame] = "other-repeats"
     return damaged

@@ -9,8 +9,8 @@ from tidlperf.errors import usage
 from tidlperf.render.content import grids, phrases
 from tidlperf.render.content.grids import Grid, Order
 from tidlperf.render.content.layer_facts import all_facts
-from tidlperf.result.types import Finding, Notice, Result
-from tidlperf.result.warnings import located
+from tidlperf.result.notice import Notice, located
+from tidlperf.result.types import Finding, Result
 from tidlperf.units import listing, plural
 
 TOP = 10

@@ -1,0 +1,78 @@
+"""A warning as a value: its stable code, its evidence, and the sentence that it had when it was raised."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tidlperf.codec import OPEN_SET
+
+Datum = int | float | str | tuple[int | str, ...]
+Evidence = dict[str, Datum]
+Severity = Literal["invalid", "warning", "note"]
+Code = Literal[
+    "artifact-unreadable",
+    "call-exceeds",
+    "clock-assumed",
+    "clock-borrowed",
+    "clocks-differ",
+    "command-failed",
+    "config-conflict",
+    "damaged-table",
+    "debug-level",
+    "debug-levels-differ",
+    "empty-log",
+    "estimate-only",
+    "failed-run",
+    "host-emulation",
+    "implausible-estimate",
+    "incomplete-table",
+    "layers-exceed",
+    "model-partial",
+    "model-unconfirmed",
+    "multi-core",
+    "no-checksum",
+    "no-table",
+    "not-aligned",
+    "not-offloaded",
+    "offload-fell",
+    "outside-layers-changed",
+    "recording-unreadable",
+    "repeated-ids",
+    "runtime-failed",
+    "several-networks",
+    "soc-assumed",
+    "soc-conflict",
+    "socs-differ",
+    "split-guessed",
+    "split-slipped",
+    "subgraph-missing",
+    "tracing-off",
+    "under-floor",
+    "unlike-frames",
+]
+_GRAVEST_FIRST: tuple[Severity, ...] = ("invalid", "warning", "note")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice:
+    """A warning. `invalid` means that the figures cannot be taken at face value."""
+
+    code: Code = field(metadata=OPEN_SET)
+    message: str
+    severity: Severity = "warning"
+    file: str | None = None
+    line: int | None = None
+    evidence: Evidence = field(default_factory=dict)
+
+
+def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:
+    """The gravest first, and nothing twice."""
+    distinct: dict[tuple[str, str | None], Notice] = {}
+    for item in notices:
+        distinct.setdefault((item.message, item.file), item)
+    return tuple(sorted(distinct.values(), key=lambda item: _GRAVEST_FIRST.index(item.severity)))
+
+
+def located(item: Notice) -> str:
+    place = f"{item.file}:{item.line}" if item.line else item.file
+    return f"{place}: {item.message}" if place else item.message
