@@ -17,7 +17,8 @@ from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
 from tidlperf.comparison.diff import diff_results
 from tidlperf.model.reader import read_model
-from tidlperf.render.formats import View, report_bytes
+from tidlperf.render.formats import FORMATS
+from tidlperf.render.view import View
 from tidlperf.trace.reader import read_log
 
 USUAL_LAYERS, FRAMES = 300, 20
@@ -50,8 +51,8 @@ def stages(layers, frames):
     times["analysis"], analysis = timed(
         lambda: analyze(Inputs(logs=(log,), model=model, options=Options(soc="TDA4VM")))
     )
-    times["graph"], _ = timed(lambda: report_bytes(analysis.result, "svg", View()))
-    times["HTML"], page = timed(lambda: report_bytes(analysis.result, "html", View()))
+    times["graph"], _ = timed(lambda: FORMATS["svg"].write(analysis.result, View()))
+    times["HTML"], page = timed(lambda: FORMATS["html"].write(analysis.result, View()))
     times["diff"], _ = timed(lambda: diff_results(analysis.result, analysis.result))
     return times, len(page)
 

@@ -6,8 +6,8 @@ import random
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from synthetic import random_cycles
+from typer.testing import CliRunner
 
 import tidlperf
 from tidlperf.cli import app

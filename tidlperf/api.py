@@ -1,27 +1,26 @@
-"""`load` and `diff`, and the objects that they return: thin doors to the rest."""
+"""What users hold: `load`, `diff` and the objects that they return. The commands come in here too."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tidlperf import saved
 from tidlperf.analysis.options import Options
-from tidlperf.comparison.diff import diff_results
-from tidlperf.comparison.gate import exceeds
 from tidlperf.errors import usage
 from tidlperf.files import refuse_overwriting, write_whole
-from tidlperf.inputs.loading import Loaded, Request, load_request
-from tidlperf.inputs.opening import Source
+from tidlperf.inputs.loading import Loaded, load_request
+from tidlperf.inputs.request import Progress, Request, Source
 from tidlperf.render import formats
-from tidlperf.render.content import blocks, diff_blocks, records
+from tidlperf.render.view import TOP, View
+from tidlperf.ticket.levels import LevelName, level_named
 
 if TYPE_CHECKING:
     import graphviz
     from matplotlib.axes import Axes
     from pandas import DataFrame
 
+    from tidlperf.result.notice import Notice
     from tidlperf.ticket.writing import Ticket
 
 
@@ -63,13 +62,33 @@ def load(
         configs=[Path(source) for source in _listed(config)],
         arm_profile=_path(arm_profile),
         onnx=_path(onnx),
+        table_required=require_table,
     )
-    return Report(load_request(request, table_required=require_table))
+    return read(request)
 
 
 def diff(before: Report | Source, after: Report | Source) -> Diff:
     """Compare two runs. Each is a `Report`, or whatever `load` takes; load it first to give it a model or a clock."""
     return Diff(*(side if isinstance(side, Report) else load(side) for side in (before, after)))
+
+
+def read(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Report:
+    """`load`, for the commands."""
+    return Report(load_request(request, progress, hashed=hashed))
+
+
+class Output(NamedTuple):
+    content: bytes
+    inputs: tuple[Path, ...]  # the files that it came from, none of which it may replace
+
+
+def draw(shown: Shown, form: formats.Format, view: View) -> Output:
+    """`save`, for the commands, which may write to the screen."""
+    return Output(formats.render(shown._subject, form, view), shown._paths)
+
+
+def warnings_of(shown: Shown) -> tuple[Notice, ...]:
+    return shown._subject.warnings
 
 
 def _listed(value: Source | Sequence[Source]) -> list[Source]:
@@ -80,42 +99,63 @@ def _path(value: Source | None) -> Path | None:
     return None if value is None else Path(value)
 
 
-def _table(rows: records.Records) -> DataFrame:
-    from tidlperf.render.dataframes import to_dataframe
+class Shown:
+    """What a report and a diff share. pandas and matplotlib are imported only when a method needs them."""
 
-    return to_dataframe(rows)
+    _formats = formats.DOCUMENTS
+
+    def __init__(self, subject: formats.Subject, paths: tuple[Path, ...]) -> None:
+        self._subject, self._paths = subject, paths
+
+    def to_dict(self) -> dict[str, Any]:
+        """All of it, warnings and totals included, under the JSON's keys."""
+        from tidlperf import saved
+
+        return saved.to_data(self._subject)
+
+    def save(self, path: Source, *, format: str | None = None) -> Path:
+        """Write text, md, html, json or csv; or a report's graph as svg, png, pdf or dot. The extension picks."""
+        path = Path(path)
+        output = draw(self, formats.choose(path, format, self._formats), View())
+        refuse_overwriting(path, output.inputs)
+        write_whole(path, output.content)
+        return path
+
+    def _table(self, name: str) -> DataFrame:
+        from tidlperf.render.content import records
+        from tidlperf.render.dataframes import to_dataframe
+
+        return to_dataframe(getattr(records, name)(self._subject))
+
+    def _plot(self, name: str, ax: Axes | None, *arguments: object) -> Axes:
+        from tidlperf.render import charts
+
+        drawn: Axes = getattr(charts, name)(self._subject, charts.new_axes() if ax is None else ax, *arguments)
+        return drawn
+
+    def __repr__(self) -> str:
+        return draw(self, formats.FORMATS["text"], View()).content.decode().rstrip()
+
+    def _repr_html_(self) -> str:
+        from tidlperf.render.page import html
+
+        return html.summary(formats.blocks_of(self._subject, View(top=5)))
 
 
-def _plot(chart: str, subject: object, ax: Axes | None, *arguments: object) -> Axes:
-    from tidlperf.render import charts
-
-    drawn: Axes = getattr(charts, chart)(subject, charts.new_axes() if ax is None else ax, *arguments)
-    return drawn
-
-
-def _save(path: Path, content: bytes, inputs: Sequence[Path]) -> Path:
-    refuse_overwriting(path, inputs)
-    write_whole(path, content)
-    return path
-
-
-def _summary(content: list[blocks.Block]) -> str:
-    from tidlperf.render.page import html
-
-    return html.summary(content)
-
-
-class Report:
+class Report(Shown):
     """One analysis, from `load`. In a notebook it shows itself as a short summary."""
 
+    _formats = formats.DOCUMENTS + formats.PICTURES
+
     def __init__(self, loaded: Loaded) -> None:
+        super().__init__(loaded.result, loaded.paths)
         self._loaded = loaded
         self._result = loaded.result
 
     @property
     def layers(self) -> DataFrame:
         """One row a layer, slowest first, with every TI counter. What is unknown is missing, never 0."""
-        return _table(records.layer_records(self._result))
+        return self._table("layer_records")
 
     @property
     def frames(self) -> DataFrame:
@@ -127,55 +167,48 @@ class Report:
     @property
     def by_type(self) -> DataFrame:
         """Time by kind of layer, with depthwise, pointwise and dense convolutions apart."""
-        return _table(records.kind_records(self._result))
+        return self._table("kind_records")
 
     @property
     def findings(self) -> DataFrame:
         """What to try, largest possible saving first."""
-        return _table(records.finding_records(self._result))
+        return self._table("finding_records")
 
-    def to_dict(self) -> dict[str, Any]:
-        """All of it, warnings and totals included, under the JSON report's keys."""
-        return saved.to_data(self._result)
-
-    def plot_layers(self, ax: Axes | None = None, *, top: int = blocks.TOP) -> Axes:
+    def plot_layers(self, ax: Axes | None = None, *, top: int = TOP) -> Axes:
         """The slowest layers, each with the breakdown of its cycles (inferred)."""
-        return _plot("plot_layers", self._result, ax, top)
+        return self._plot("plot_layers", ax, top)
 
     def plot_by_type(self, ax: Axes | None = None) -> Axes:
         """Time by kind of layer."""
-        return _plot("plot_kinds", self._result, ax)
+        return self._plot("plot_kinds", ax)
 
     def plot_order(self, ax: Axes | None = None) -> Axes:
         """Each layer's time, in execution order."""
-        return _plot("plot_order", self._result, ax)
+        return self._plot("plot_order", ax)
 
     def plot_frames(self, ax: Axes | None = None) -> Axes:
         """The layers' total, frame by frame."""
-        return _plot("plot_frames", self._result, ax)
+        return self._plot("plot_frames", ax)
 
     def plot_expected(self, ax: Axes | None = None) -> Axes:
         """Measured time against the floor, the twins and the compiler's estimate."""
-        return _plot("plot_expected", self._result, ax)
+        return self._plot("plot_expected", ax)
 
     def plot_roofline(self, ax: Axes | None = None) -> Axes:
         """Convolutions and inner products against the MMA's and DDR's peaks."""
-        return _plot("plot_roofline", self._result, ax)
+        return self._plot("plot_roofline", ax)
 
     def graph(self, *, fold: bool = True) -> graphviz.Digraph:
         """The timed graph. It shows inline, and `pipe` works, without a system Graphviz."""
-        return formats.timed_graph(self._result, not fold)
+        from tidlperf.render.graph.dot import graph_of
 
-    def save(self, path: Source, *, format: str | None = None) -> Path:
-        """Write text, md, html, json or csv, or the graph as svg, png, pdf or dot. The extension picks the format."""
-        form = formats.choose_format(Path(path), format, formats.DOCUMENTS + formats.PICTURES)
-        return _save(Path(path), formats.report_bytes(self._result, form, formats.View()), self._loaded.paths)
+        return graph_of(self._result, whole=not fold)
 
     def ticket(
         self,
         path: Source = "ticket.zip",
         *,
-        redact: Literal["paths", "names", "all"] = "paths",
+        redact: LevelName = "paths",
         sdk: str | None = None,
         note: str | None = None,
         attach: Source | Sequence[Source] = (),
@@ -184,14 +217,12 @@ class Report:
         """Write a zip for TI's support. Nothing is uploaded. Files in `attach` go in as they are."""
         from tidlperf.ticket import writing
 
-        loaded = self._loaded
-        if redact not in ("paths", "names", "all"):
-            raise usage(f"redact must be paths, names or all, and is {redact!r}.")
+        loaded, level = self._loaded, level_named(redact)
         if not (loaded.inputs and loaded.analysis and loaded.inputs.logs):
             raise usage("A ticket needs the trace itself, for TI's columns. A saved report or an estimate has none.")
         request = writing.Request(
             path=Path(path),
-            level=redact,
+            level=level,
             sdk=sdk,
             note=note,
             attachments=tuple(map(Path, _listed(attach))),
@@ -199,19 +230,15 @@ class Report:
         )
         return writing.write_ticket(loaded.inputs, loaded.analysis, loaded.paths, request)
 
-    def __repr__(self) -> str:
-        return formats.report_bytes(self._result, "text", formats.View()).decode().rstrip()
 
-    def _repr_html_(self) -> str:
-        return _summary(blocks.report_blocks(self._result, top=5))
-
-
-class Diff:
+class Diff(Shown):
     """Two runs compared, from `diff`. In a notebook it shows itself as a short summary."""
 
     def __init__(self, before: Report, after: Report) -> None:
+        from tidlperf.comparison.diff import diff_results
+
         self._difference = diff_results(before._result, after._result)
-        self._paths = before._loaded.paths + after._loaded.paths
+        super().__init__(self._difference, before._paths + after._paths)
 
     @property
     def verdict(self) -> str:
@@ -221,27 +248,14 @@ class Diff:
     @property
     def layers(self) -> DataFrame:
         """One row a layer, largest change first. Empty when the layers could not be aligned."""
-        return _table(records.change_records(self._difference))
+        return self._table("change_records")
 
     def slower_by_more_than(self, percent: float) -> bool:
         """What `--fail-above` decides. Raises `InputError` when a side is incomplete or invalid."""
-        return exceeds(self._difference, percent)
+        from tidlperf.comparison.gate import exceeds
 
-    def to_dict(self) -> dict[str, Any]:
-        """All of it, under the JSON's keys."""
-        return saved.to_data(self._difference)
+        return exceeds(self._difference, percent)
 
     def plot_waterfall(self, ax: Axes | None = None) -> Axes:
         """The layers that explain the change, adding up to it."""
-        return _plot("plot_waterfall", self._difference, ax)
-
-    def save(self, path: Source, *, format: str | None = None) -> Path:
-        """Write text, md, html, json or csv. The extension picks the format."""
-        form = formats.choose_format(Path(path), format, formats.DOCUMENTS)
-        return _save(Path(path), formats.diff_bytes(self._difference, form, formats.View()), self._paths)
-
-    def __repr__(self) -> str:
-        return formats.diff_bytes(self._difference, "text", formats.View()).decode().rstrip()
-
-    def _repr_html_(self) -> str:
-        return _summary(diff_blocks.diff_blocks(self._difference))
+        return self._plot("plot_waterfall", ax)

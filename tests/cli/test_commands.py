@@ -132,11 +132,39 @@ def test_a_slow_read_shows_progress_on_a_terminal():
 
 def test_help_version_and_completion():
     for command in ("report", "graph", "diff", "ticket", "record"):
-        assert f"tidlperf {command} " in cli(command, "--help").stdout.partition("Example")[2]
+        assert f"tidlperf {command} " in cli(command, "-h").stdout.partition("Example")[2]
     assert cli("--version").stdout.startswith("tidlperf 0.")
     assert b"_TIDLPERF_COMPLETE" in run("--show-completion", "zsh").stdout
-    words = {"_TIDLPERF_COMPLETE": "bash_complete", "COMP_WORDS": "tidlperf report --soc am68", "COMP_CWORD": "3"}
-    assert run(env=words).stdout.split() == [b"plain,am68pa", b"plain,am68a"]
+    words = {"_TIDLPERF_COMPLETE": "complete_bash", "COMP_WORDS": "tidlperf report --soc am68", "COMP_CWORD": "3"}
+    assert run(env=words).stdout.split() == [b"am68pa", b"am68a"]
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_each_shell_gets_its_own_script(shell):
+    assert f"_TIDLPERF_COMPLETE=complete_{shell}" in run("--show-completion", shell).stdout.decode()
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["nothing"], ["report", "--top", 0], ["report", "--format", "xls"], ["diff", GUIDE], ["record"]]
+)
+def test_a_command_line_that_cannot_be_parsed_is_wrong_usage(arguments):
+    assert cli(*arguments).exit_code == 2
+
+
+def test_a_format_is_taken_in_any_case():
+    assert json.loads(cli("report", GUIDE, "--format", "JSON").stdout)["kind"] == "report"
+
+
+@posix
+def test_arguments_that_are_not_utf8_arrive(tmp_path):
+    odd = os.fsdecode(b"caf\xe9")
+    assert run("ticket", GUIDE, "--note", odd, "-o", tmp_path / "t.zip").returncode == 0
+    assert run("record", "-o", tmp_path / "t.txt", "echo", "-n", odd).stdout == b"caf\xe9"
+
+
+def test_help_loads_no_numpy():
+    script = "import sys, tidlperf.cli; print(*sys.modules)"
+    assert b"numpy" not in subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
 
 
 def test_the_same_inputs_give_the_same_page():

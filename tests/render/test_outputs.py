@@ -18,6 +18,7 @@ from tidlperf.render import palette, terminal
 from tidlperf.render.content.blocks import report_blocks
 from tidlperf.render.graph import layout
 from tidlperf.render.graph.fold import graph_view
+from tidlperf.render.view import Screen
 
 HOSTILE = ["=1+1", '<b>"x"</b>&amp;', "</script><i>", "a\\N\\", "$x^$ $", "[red]a|b`c", "e\x1b[31m\u202e", "{{7*7}}"]
 PLOTS = ("plot_layers", "plot_by_type", "plot_order", "plot_frames", "plot_expected", "plot_roofline")
@@ -70,7 +71,7 @@ def test_long_names_fit_80_columns(unicode, tmp_path):
     for net in nets:
         net.write(tmp_path, ["layer_info"])
     result = tidlperf.load(log(*(net.cycles() for net in nets)), model=tmp_path, wall_ms=9)._result
-    text = terminal.render(report_blocks(result), terminal.Screen(80, False, unicode))
+    text = terminal.render(report_blocks(result), Screen(80, False, unicode))
     assert max(map(terminal.width_of, text.splitlines())) <= 80
     assert text.isascii() != unicode
     assert "6/out" in text

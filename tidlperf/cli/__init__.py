@@ -1,32 +1,54 @@
 """The `tidlperf` command. Commands import the library when they run, so that `--help` stays quick."""
 
 import gc
-import sys
+import os
+from typing import Annotated, Literal
 
-import click
+import typer
+import typer.completion
 
 from tidlperf.cli import diff, graph, record, report, ticket
 from tidlperf.version import __version__
 
-
-def _show_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
-    if shell and not context.resilient_parsing:
-        from click.shell_completion import shell_complete
-
-        context.exit(shell_complete(app, {}, "tidlperf", "_TIDLPERF_COMPLETE", f"{shell}_source"))
-
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(__version__, message="tidlperf %(version)s")
-@click.option(
-    "--show-completion",
-    type=click.Choice(["bash", "zsh", "fish"]),
-    callback=_show_completion,
-    is_eager=True,
-    expose_value=False,
-    help="Print the script that gives this shell tab completion.",
+# Typer's own --show-completion guesses the shell, and takes no name. Ours is declared below.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-def app() -> None:
+app.command()(diff.diff)
+app.command()(graph.graph)
+app.command(context_settings={"allow_interspersed_args": False}, short_help="On the board: capture a run.")(
+    record.record
+)
+app.command()(report.report)
+app.command()(ticket.ticket)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"tidlperf {__version__}")
+        raise typer.Exit
+
+
+def _show_completion(context: typer.Context, parameter: typer.CallbackParam, shell: str | None) -> None:
+    typer.completion.show_callback(context, parameter, shell)
+
+
+@app.callback()
+def overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+    show_completion: Annotated[
+        Literal["bash", "zsh", "fish"] | None,
+        typer.Option(
+            callback=_show_completion, is_eager=True, help="Print the script that gives this shell tab completion."
+        ),
+    ] = None,
+) -> None:
     """Find the slow layers in a TIDL per-layer cycle trace.
 
     \b
@@ -40,16 +62,12 @@ def app() -> None:
     """
 
 
-for _command in (report.report, graph.graph, diff.diff, ticket.ticket, record.record):
-    app.add_command(_command)
-
-
 def main() -> None:
+    if "_TIDLPERF_COMPLETE" in os.environ:
+        typer.completion.get_completion_inspect_parameters()  # registers the shells, as add_completion would
     # A command is short and makes few cycles, so collecting among a long log's tables would only cost time.
     gc.disable()
     try:
         app(prog_name="tidlperf")
-    except KeyboardInterrupt:
-        sys.exit(130)
     finally:
         gc.freeze()

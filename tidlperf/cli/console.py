@@ -7,23 +7,18 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.files import path_text, refuse_overwriting, write_whole
 from tidlperf.render.content.text import printable
-
-if TYPE_CHECKING:
-    from tidlperf.render.terminal import Screen
-    from tidlperf.result.notice import Notice
+from tidlperf.render.view import Screen
 
 _PATIENCE_SECONDS = 1.0
 _WIDEST = 120
 
 
-def screen(output: Path | None) -> "Screen":
-    from tidlperf.render.terminal import Screen
-
+def screen(output: Path | None) -> Screen:
     if output or sys.stdout is None:
         return Screen()
     terminal = sys.stdout.isatty()
@@ -62,15 +57,6 @@ def emit(content: bytes, output: Path | None = None, inputs: Iterable[Path] = ()
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports it again on its way out
         if not isinstance(error, BrokenPipeError):  # a reader that has seen enough is no error
             raise InputError("unwritable", f"standard output: cannot be written ({error.strerror}).") from None
-
-
-def echo_warnings(notices: Iterable["Notice"], form: str, output: Path | None) -> None:
-    """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
-    from tidlperf.result.notice import located
-
-    if output or form not in ("text", "md", "json"):
-        for item in [item for item in notices if item.severity != "note"][:6]:
-            say(f"warning: {located(item)}")
 
 
 @contextlib.contextmanager

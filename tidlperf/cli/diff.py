@@ -1,30 +1,35 @@
 """`tidlperf diff`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import click
+import typer
 
-from tidlperf.cli import console, options
+import tidlperf
+from tidlperf.analysis.options import Options
+from tidlperf.cli import console, options, steps
 from tidlperf.errors import usage
+from tidlperf.render import formats
 
 
-@click.command()
-@click.argument("before", type=options.PATH)
-@click.argument("after", type=options.PATH)
-@options.input_options("--wall-ms", "--arm-profile", "--onnx")
-@click.option("--model-after", metavar="PATH", type=options.PATH, help="AFTER's artifacts. Default: --model.")
-@click.option("--fail-above", metavar="PERCENT", type=float, help="Exit 1 when the inference is slower by more.")
-@options.format_option("text", "md", "html", "json", "csv")
-@options.output_option("Write here, and not to the screen.")
 def diff(
-    before: Path,
-    after: Path,
-    model_after: Path | None,
-    fail_above: float | None,
-    form: str | None,
-    output: Path | None,
-    **inputs: Any,
+    before: Annotated[Path, options.path_argument()],
+    after: Annotated[Path, options.path_argument()],
+    model: options.Model = None,
+    config: options.Configs = None,
+    soc: options.Soc = None,
+    clock_mhz: options.ClockMhz = None,
+    warmup: options.Warmup = None,
+    subgraph: options.Subgraph = None,
+    split: options.Split = None,
+    model_after: Annotated[
+        Path | None, options.path_option("AFTER's artifacts. Default: --model.", metavar="PATH")
+    ] = None,
+    fail_above: Annotated[
+        float | None, typer.Option(metavar="PERCENT", help="Exit 1 when the inference is slower by more.")
+    ] = None,
+    format_name: options.DocumentFormat = None,
+    output: options.DocumentOutput = None,
 ) -> None:
     """Say whether a change helped, allowing for noise.
 
@@ -37,28 +42,18 @@ def diff(
       tidlperf diff before.json new-trace.txt --model artifacts
       tidlperf diff before.json new-trace.txt --fail-above 2 --format md
     """
-    with console.reporting_errors(as_json=form == "json"):
+    given = Options(soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=split)
+    with console.reporting_errors(as_json=format_name == "json"):
         if str(before) == str(after) == "-":
             raise usage("Only one side can be standard input.")
-        inputs_after: dict[str, Any] = inputs | {"model": model_after or inputs["model"]}
-        requests = options.request([before], **inputs), options.request([after], **inputs_after)
-        from tidlperf.comparison.diff import diff_results
-        from tidlperf.comparison.gate import exceeds
-        from tidlperf.inputs.loading import load_request
-        from tidlperf.render import formats
-
-        form = formats.choose_format(output, form, formats.DOCUMENTS)
-        sides = []
-        for request in requests:
-            with console.Progress("Reading") as progress:
-                sides.append(load_request(request, progress, shared=True, hashed=form in formats.WITH_HASHES))
-        difference = diff_results(sides[0].result, sides[1].result)
-        failed = fail_above is not None and exceeds(difference, fail_above)
-        with console.Progress("Drawing"):
-            content = formats.diff_bytes(difference, form, formats.View(screen=console.screen(output)))
-        console.echo_warnings(difference.warnings, form, output)
-        console.emit(content, output, sides[0].paths + sides[1].paths)
+        form = formats.choose(output, format_name, formats.DOCUMENTS)
+        old = steps.read(options.request([before], model, config, given, shared=True), form)
+        new = steps.read(options.request([after], model_after or model, config, given, shared=True), form)
+        change = tidlperf.diff(old, new)
+        failed = fail_above is not None and change.slower_by_more_than(fail_above)
+        steps.write(change, form, output)
     if failed:
-        change = max(difference.change, difference.network_change or 0)
-        console.say(f"Slower by {change:.1%}, which is above the {fail_above:g}% allowed.")
-        raise SystemExit(1)
+        figures = change.to_dict()
+        slower = max(figures["change"], figures["network_change"] or 0)
+        console.say(f"Slower by {slower:.1%}, which is above the {fail_above:g}% allowed.")
+        raise typer.Exit(1)

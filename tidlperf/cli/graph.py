@@ -1,20 +1,32 @@
 """`tidlperf graph`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-import click
+import typer
 
-from tidlperf.cli import console, options
+from tidlperf.analysis.options import Options
+from tidlperf.cli import console, options, steps
+from tidlperf.render import formats
+from tidlperf.render.view import View
 
 
-@click.command()
-@options.traces_argument
-@options.input_options("--wall-ms", "--onnx")
-@click.option("--all", "whole", is_flag=True, help="Draw every layer, without folding.")
-@options.format_option("svg", "png", "pdf", "dot")
-@options.output_option("Write here, or - for standard output. Default: graph.svg.")
-def graph(traces: tuple[Path, ...], whole: bool, form: str | None, output: Path | None, **inputs: Any) -> None:
+def graph(
+    traces: options.Traces = None,
+    model: options.Model = None,
+    config: options.Configs = None,
+    soc: options.Soc = None,
+    clock_mhz: options.ClockMhz = None,
+    warmup: options.Warmup = None,
+    subgraph: options.Subgraph = None,
+    split: options.Split = None,
+    arm_profile: options.ArmProfile = None,
+    whole: Annotated[bool, typer.Option("--all", help="Draw every layer, without folding.")] = False,
+    format_name: Annotated[formats.Picture | None, options.format_option("svg")] = None,
+    output: Annotated[
+        Path | None, options.output_option("Write here, or - for standard output. Default: graph.svg.")
+    ] = None,
+) -> None:
     """Draw the model's graph with the timings on it.
 
     \b
@@ -22,15 +34,8 @@ def graph(traces: tuple[Path, ...], whole: bool, form: str | None, output: Path 
       tidlperf graph trace.txt --model artifacts -o graph.svg
       tidlperf graph trace.txt --model artifacts --all -o graph.pdf
     """
+    given = Options(soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=split)
     with console.reporting_errors():
-        request = options.request(traces, **inputs)
-        from tidlperf.inputs.loading import load_request
-        from tidlperf.render import formats
-
-        form = formats.choose_format(output, form, formats.PICTURES)
-        with console.Progress("Reading") as progress:
-            loaded = load_request(request, progress, hashed=False)
-        with console.Progress("Laying out"):
-            content = formats.report_bytes(loaded.result, form, formats.View(whole_graph=whole))
-        console.echo_warnings(loaded.result.warnings, form, output)
-        console.emit(content, output or Path(f"graph.{form}"), loaded.paths)
+        form = formats.choose(output, format_name, formats.PICTURES)
+        made = steps.read(options.request(traces, model, config, given, arm_profile=arm_profile), form)
+        steps.write(made, form, output or Path(f"graph.{form.name}"), View(whole_graph=whole))

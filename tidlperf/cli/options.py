@@ -1,81 +1,69 @@
 """The options that commands share, defined once."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Annotated, Any
 
-import click
+import typer
 
+from tidlperf.analysis.options import Options
+from tidlperf.inputs.request import Request
+from tidlperf.render.formats import Document
 from tidlperf.socs import SOCS
 
-if TYPE_CHECKING:
-    from tidlperf.inputs.loading import Request
-
-Command = TypeVar("Command", bound=Callable[..., Any])
-# Reading gives the clearer error, with the exit status of bad input.
-PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
+# Reading gives a clearer error than the parser would, with the exit status of bad input.
+_UNCHECKED: dict[str, Any] = {"readable": False, "allow_dash": True}
 
 
-def _soc_names(_: click.Context, __: click.Parameter, incomplete: str) -> list[str]:
+def _soc_names(incomplete: str) -> list[str]:
     names = (name.lower() for soc in SOCS for name in (soc.name, *soc.aliases))
     return [name for name in names if name.startswith(incomplete.lower()) and " " not in name]
 
 
-_INPUTS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "--model": ("PATH", "The artifacts folder, its parent, tempDir, or one file of it.", {"type": PATH}),
-    "--config": (
-        "FILE",
-        "A device, import or inference config, param.yaml or a compile log. Repeatable.",
-        {"type": PATH, "multiple": True},
-    ),
-    "--soc": ("NAME", "Such as TDA4VM, AM68A or AM62A.", {"shell_complete": _soc_names}),
-    "--clock-mhz": ("N", "The C7x clock, if it is not the SoC's default.", {"type": float}),
-    "--warmup": ("N", "Leave out each log's first N frames. Default: 1, of three or more.", {"type": int}),
-    "--subgraph": ("NAME", "Only this subgraph, by name or number.", {}),
-    "--split": ("N", "The number of tables in one inference, where that was guessed.", {"type": int}),
-    "--wall-ms": ("X", "A whole call's time, measured with tracing off.", {"type": float}),
-    "--arm-profile": ("FILE", "An ONNX Runtime profile, or get_TI_benchmark_data() as JSON.", {"type": PATH}),
-    "--onnx": ("FILE", "The original model, to name the nodes fused into each layer.", {"type": PATH}),
-}
-
-traces_argument = click.argument("traces", metavar="[TRACE]...", nargs=-1, type=PATH)
+def path_argument() -> Any:
+    """The command's own help says what it is."""
+    return typer.Argument(hidden=True, **_UNCHECKED)
 
 
-def input_options(*left_out: str) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for flag, (metavar, text, settings) in reversed(_INPUTS.items()):
-            if flag not in left_out:
-                command = click.option(flag, metavar=metavar, help=text, **settings)(command)
-        return command
-
-    return decorate
+def path_option(text: str, *flags: str, metavar: str = "FILE") -> Any:
+    return typer.Option(*flags, metavar=metavar, help=text, **_UNCHECKED)
 
 
-def output_option(text: str, default: str | None = None) -> Callable[[Command], Command]:
-    return click.option("-o", "--output", metavar="FILE", type=PATH, default=default, show_default=True, help=text)
+def output_option(text: str) -> Any:
+    return path_option(text, "-o", "--output")
 
 
-def format_option(*formats: str) -> Callable[[Command], Command]:
-    choice = click.Choice(formats, case_sensitive=False)
-    return click.option("--format", "form", type=choice, help=f"Default: by -o's extension, or {formats[0]}.")
+def format_option(default: str) -> Any:
+    return typer.Option("--format", case_sensitive=False, help=f"Default: by -o's extension, or {default}.")
+
+
+Traces = Annotated[list[Path] | None, path_argument()]
+Model = Annotated[
+    Path | None, path_option("The artifacts folder, its parent, tempDir, or one file of it.", metavar="PATH")
+]
+Configs = Annotated[
+    list[Path] | None, path_option("A device, import or inference config, param.yaml or a compile log. Repeatable.")
+]
+Soc = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Such as TDA4VM, AM68A or AM62A.", autocompletion=_soc_names)
+]
+ClockMhz = Annotated[float | None, typer.Option(metavar="N", help="The C7x clock, if it is not the SoC's default.")]
+Warmup = Annotated[
+    int | None, typer.Option(metavar="N", help="Leave out each log's first N frames. Default: 1, of three or more.")
+]
+Subgraph = Annotated[str | None, typer.Option(metavar="NAME", help="Only this subgraph, by name or number.")]
+Split = Annotated[
+    int | None, typer.Option(metavar="N", help="The number of tables in one inference, where that was guessed.")
+]
+WallMs = Annotated[float | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")]
+ArmProfile = Annotated[Path | None, path_option("An ONNX Runtime profile, or get_TI_benchmark_data() as JSON.")]
+Onnx = Annotated[Path | None, path_option("The original model, to name the nodes fused into each layer.")]
+DocumentFormat = Annotated[Document | None, format_option("text")]
+DocumentOutput = Annotated[Path | None, output_option("Write here, and not to the screen.")]
 
 
 def request(
-    traces: Sequence[Path],
-    *,
-    model: Path | None,
-    config: Sequence[Path],
-    arm_profile: Path | None = None,
-    onnx: Path | None = None,
-    **options: Any,
-) -> "Request":
-    # No BLAS is used, and starting its threads takes as long as a short report.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from tidlperf.analysis.options import Options
-    from tidlperf.inputs.loading import Request
-
-    sources = ["-" if str(trace) == "-" else trace for trace in traces]
-    return Request(
-        traces=sources, options=Options(**options), model=model, configs=config, arm_profile=arm_profile, onnx=onnx
-    )
+    traces: Sequence[Path] | None, model: Path | None, configs: Sequence[Path] | None, options: Options, **more: Any
+) -> Request:
+    sources = ["-" if str(trace) == "-" else trace for trace in traces or ()]
+    return Request(traces=sources, model=model, configs=configs or (), options=options, **more)

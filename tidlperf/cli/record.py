@@ -1,16 +1,17 @@
 """`tidlperf record`."""
 
 from pathlib import Path
+from typing import Annotated
 
-import click
+import typer
 
 from tidlperf.cli import options
 
 
-@click.command(context_settings={"allow_interspersed_args": False}, short_help="On the board: capture a run.")
-@options.output_option("Save the log here.", "trace.txt")
-@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-def record(command: tuple[str, ...], output: Path) -> None:
+def record(
+    command: Annotated[list[str], typer.Argument(hidden=True)],
+    output: Annotated[Path, options.output_option("Save the log here.")] = Path("trace.txt"),
+) -> None:
     """Run an application, and save its log with the run's clock, libraries and threads.
 
     Turn tracing on in the application yourself (debug_level = 1). The exit status is the application's.
@@ -21,4 +22,4 @@ def record(command: tuple[str, ...], output: Path) -> None:
     """
     from tidlperf.record import record as run
 
-    raise SystemExit(run(command, output))
+    raise typer.Exit(run(command, output))

@@ -1,39 +1,39 @@
 """`tidlperf report`."""
 
-from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated
 
-import click
+import typer
 
-from tidlperf.cli import console, options
+from tidlperf.analysis.options import Options
+from tidlperf.cli import console, options, steps
+from tidlperf.render import formats
+from tidlperf.render.view import Order, View
 
 
-@click.command()
-@options.traces_argument
-@options.input_options()
-@click.option("--top", metavar="N", type=click.IntRange(1), help="How many layers to list. Default: 10.")
-@click.option(
-    "--order",
-    type=click.Choice(["cycles", "execution"]),
-    default="cycles",
-    help="List the slowest layers first, or all of them as they ran.",
-)
-@click.option("--layer", metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
-@click.option("--budget-ms", metavar="X", type=float, help="Say whether a frame fits this time.")
-@options.format_option("text", "md", "html", "json", "csv")
-@options.output_option("Write here, and not to the screen.")
 def report(
-    traces: tuple[Path, ...],
-    top: int | None,
-    order: Literal["cycles", "execution"],
-    layer: str | None,
-    form: str | None,
-    output: Path | None,
-    **inputs: Any,
+    traces: options.Traces = None,
+    model: options.Model = None,
+    config: options.Configs = None,
+    soc: options.Soc = None,
+    clock_mhz: options.ClockMhz = None,
+    warmup: options.Warmup = None,
+    subgraph: options.Subgraph = None,
+    split: options.Split = None,
+    wall_ms: options.WallMs = None,
+    arm_profile: options.ArmProfile = None,
+    onnx: options.Onnx = None,
+    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: 10.")] = None,
+    order: Annotated[Order, typer.Option(help="List the slowest layers first, or all of them as they ran.")] = "cycles",
+    layer: Annotated[
+        str | None, typer.Option(metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
+    ] = None,
+    budget_ms: Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")] = None,
+    format_name: options.DocumentFormat = None,
+    output: options.DocumentOutput = None,
 ) -> None:
     """Rank the layers, check their total, and say what to try.
 
-    TRACE is a log, a folder of logs, a saved JSON report, a ticket, or - for standard input.
+    A trace is a log, a folder of logs, a saved JSON report, a ticket, or - for standard input.
 
     \b
     Examples:
@@ -42,16 +42,16 @@ def report(
       tidlperf report trace.txt --model artifacts --layer 12
       tidlperf report --model artifacts    # no board yet: estimates
     """
-    with console.reporting_errors(as_json=form == "json"):
-        request = options.request(traces, **inputs)
-        from tidlperf.inputs.loading import load_request
-        from tidlperf.render import formats
-
-        form = formats.choose_format(output, form, formats.DOCUMENTS)
-        with console.Progress("Reading") as progress:
-            loaded = load_request(request, progress, hashed=form in formats.WITH_HASHES)
-        view = formats.View(top, order, layer, screen=console.screen(output))
-        with console.Progress("Drawing"):
-            content = formats.report_bytes(loaded.result, form, view)
-        console.echo_warnings(loaded.result.warnings, form, output)
-        console.emit(content, output, loaded.paths)
+    given = Options(
+        soc=soc,
+        clock_mhz=clock_mhz,
+        warmup=warmup,
+        subgraph=subgraph,
+        split=split,
+        wall_ms=wall_ms,
+        budget_ms=budget_ms,
+    )
+    with console.reporting_errors(as_json=format_name == "json"):
+        form = formats.choose(output, format_name, formats.DOCUMENTS)
+        made = steps.read(options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx), form)
+        steps.write(made, form, output, View(top=top, order=order, layer=layer))

@@ -1,44 +1,39 @@
 """`tidlperf ticket`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated
 
-import click
+import typer
 
-from tidlperf.cli import console, options
+from tidlperf.analysis.options import Options
+from tidlperf.cli import console, options, steps
 from tidlperf.files import path_text
+from tidlperf.ticket.levels import Level, LevelName, level_named
 
 if TYPE_CHECKING:
     from tidlperf.ticket.writing import Ticket
 
-_Level = Literal["paths", "names", "all"]
 
-
-@click.command()
-@options.traces_argument
-@options.input_options()
-@click.option(
-    "--redact",
-    type=click.Choice(["paths", "names", "all"]),
-    default="paths",
-    help="Remove paths (the default); also alias names; or also drop shapes, kinds and edges.",
-)
-@click.option("--sdk", metavar="RELEASE", help="The board's SDK release.")
-@click.option("--note", metavar="TEXT", help="Your question, for the post.")
-@click.option(
-    "--attach", metavar="FILE", type=options.PATH, multiple=True, help="Add a file, NOT redacted. Repeatable."
-)
-@click.option("--force", is_flag=True, help="Replace an existing ticket.")
-@options.output_option("Write here.", "ticket.zip")
 def ticket(
-    traces: tuple[Path, ...],
-    redact: _Level,
-    sdk: str | None,
-    note: str | None,
-    attach: tuple[Path, ...],
-    force: bool,
-    output: Path,
-    **inputs: Any,
+    traces: options.Traces = None,
+    model: options.Model = None,
+    config: options.Configs = None,
+    soc: options.Soc = None,
+    clock_mhz: options.ClockMhz = None,
+    warmup: options.Warmup = None,
+    subgraph: options.Subgraph = None,
+    split: options.Split = None,
+    wall_ms: options.WallMs = None,
+    arm_profile: options.ArmProfile = None,
+    onnx: options.Onnx = None,
+    redact: Annotated[
+        LevelName, typer.Option(help="Remove paths; also alias names; or also drop shapes, kinds and edges.")
+    ] = "paths",
+    sdk: Annotated[str | None, typer.Option(metavar="RELEASE", help="The board's SDK release.")] = None,
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Your question, for the post.")] = None,
+    attach: Annotated[list[Path] | None, options.path_option("Add a file, NOT redacted. Repeatable.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing ticket.")] = False,
+    output: Annotated[Path, options.output_option("Write here.")] = Path("ticket.zip"),
 ) -> None:
     """Make one redacted zip for TI's support. Nothing is uploaded.
 
@@ -47,32 +42,28 @@ def ticket(
       tidlperf ticket trace.txt --model artifacts --soc tda4vm --sdk 10.01
       tidlperf ticket trace.txt --model artifacts --redact names
     """
+    given = Options(soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=split, wall_ms=wall_ms)
+    request = options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx, table_required=False)
     with console.reporting_errors():
-        request = options.request(traces, **inputs)
-        from tidlperf.api import Report
-        from tidlperf.inputs.loading import load_request
-
-        with console.Progress("Reading") as progress:
-            loaded = load_request(request, progress, table_required=False)
+        report, level = steps.read(request), level_named(redact)
         with console.Progress("Packing"):
-            made = Report(loaded).ticket(output, redact=redact, sdk=sdk, note=note, attach=attach, force=force)
-        console.echo_warnings(loaded.result.warnings, "zip", output)
-        console.emit(_receipt(made, redact).encode())
-        if note and (made.summary.count("(removed)") or redact != "paths"):
-            console.say("Redaction applies to --note too: read it in summary.md before you post.")
+            made = report.ticket(output, redact=redact, sdk=sdk, note=note, attach=attach or (), force=force)
+        steps.echo_warnings(report)
+        console.emit(_receipt(made, level).encode())
+    if note and ("(removed)" in made.summary or not level.keeps_names):
+        console.say("Redaction applies to --note too: read it in summary.md before you post.")
 
 
-def _receipt(made: "Ticket", redact: _Level) -> str:
+def _receipt(made: "Ticket", level: Level) -> str:
     from tidlperf.render import terminal
     from tidlperf.render.content.blocks import Block, Line
-    from tidlperf.ticket.post import REDACTED
     from tidlperf.units import listing
 
     contents: Block = [
         Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
         Line(listing((name for name in made.members if "/" not in name), 12), label="Holds"),
         Line(made.frames, label="Frames"),
-        Line(REDACTED[redact], label="Privacy"),
+        Line(level.description, label="Privacy"),
         *(
             Line(f"{name} is as you gave it, and tickets are public.", "warning", "!")
             for name in made.members

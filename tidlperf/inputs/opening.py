@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +13,11 @@ from tidlperf import limits
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import too_large, unreadable, usage
 from tidlperf.files import cannot_read, decode_text, path_text
+from tidlperf.inputs.request import Progress, Source
 from tidlperf.result.types import Result
 from tidlperf.trace.reader import read_log
 from tidlperf.trace.types import Log
 
-Source = str | os.PathLike[str]
-Progress = Callable[[int, int | None], None]
 _LOG_SUFFIXES = (".txt", ".log", ".csv", ".tsv", ".gz", ".out", ".cap", "")
 _SAVED_REPORT = re.compile(r'\s*\{.*?"(?:schema|arm_nodes)"\s*:', re.DOTALL)
 _SNIFFED_BYTES = 4096

@@ -1,99 +1,117 @@
-"""Which renderer writes which format. Each is imported only when it is wanted, to keep the terminal fast."""
+"""The table of output formats. A renderer is imported only when it is wanted, to keep the terminal fast."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
-from tidlperf.errors import InputError, usage
-from tidlperf.render import terminal
-from tidlperf.render.content import blocks
-from tidlperf.render.content.grids import Order
-from tidlperf.result.types import Result
+from tidlperf.errors import usage
+from tidlperf.render.view import TOP, View
 
 if TYPE_CHECKING:
     from tidlperf.comparison.types import Difference
-    from tidlperf.render.graph.dot import Digraph
+    from tidlperf.render.content.blocks import Block
+    from tidlperf.result.types import Result
 
-DOCUMENTS = ("text", "md", "html", "json", "csv")
-WITH_HASHES = ("html", "json")
-PICTURES = ("svg", "png", "pdf", "dot")
-_SUFFIXES = {"txt": "text", "log": "text", "markdown": "md", "htm": "html", "gv": "dot"}
+    Subject = Result | Difference
 
-
-@dataclass(frozen=True)
-class View:
-    top: int | None = None
-    order: Order = "cycles"
-    layer: str | None = None
-    whole_graph: bool = False
-    screen: terminal.Screen = field(default_factory=terminal.Screen)
+Document = Literal["text", "md", "html", "json", "csv"]
+Picture = Literal["svg", "png", "pdf", "dot"]
+DOCUMENTS: tuple[str, ...] = get_args(Document)
+PICTURES: tuple[str, ...] = get_args(Picture)
 
 
-def choose_format(path: Path | None, named: str | None, allowed: tuple[str, ...]) -> str:
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    name: str
+    write: Callable[[Subject, View], bytes]
+    other_suffixes: tuple[str, ...] = ()
+    shows_warnings: bool = False  # where a person who reads it on standard output will see them
+    shows_hashes: bool = False
+    shows_one_layer: bool = False
+
+
+def choose(path: Path | None, named: str | None, allowed: tuple[str, ...]) -> Format:
+    """The format that was named, or else that of the path's extension, or else the first that is allowed."""
     suffix = path.suffix[1:].lower() if path else ""
-    chosen = named or _SUFFIXES.get(suffix, suffix) or allowed[0]
-    if chosen not in allowed:
-        raise usage(f"Cannot write {chosen!r} here. Use an extension or a format among: {', '.join(allowed)}.")
-    return chosen
+    by_suffix = next((form.name for form in FORMATS.values() if suffix in form.other_suffixes), suffix)
+    name = named or by_suffix or allowed[0]
+    if name not in allowed:
+        raise usage(f"Cannot write {name!r} here. Use an extension or a format among: {', '.join(allowed)}.")
+    return FORMATS[name]
 
 
-def timed_graph(result: Result, whole: bool) -> "Digraph":
-    from tidlperf.render.graph import dot
-    from tidlperf.render.graph.fold import graph_view
-
-    if not result.subgraphs:
-        raise InputError("no-table", "There is no cycle table to draw. Run 'tidlperf report' on this input to see why.")
-    return dot.timed_graph(result, graph_view(result, whole=whole))
+def render(subject: Subject, form: Format, view: View) -> bytes:
+    if view.layer is not None and not form.shows_one_layer:
+        raise usage("--layer is for text and Markdown. The other formats have all that is known of every layer.")
+    return form.write(subject, view)
 
 
-def report_bytes(result: Result, form: str, view: View) -> bytes:
-    if form in PICTURES:
-        from tidlperf.render.graph.layout import lay_out
+def blocks_of(subject: Subject, view: View) -> list[Block]:
+    from tidlperf.render.content.blocks import layer_blocks, report_blocks
+    from tidlperf.result.types import Result
 
-        source: str = timed_graph(result, view.whole_graph).source
-        return source.encode() if form == "dot" else lay_out(source, form)
-    if view.layer is not None:
-        if form not in ("text", "md"):
-            raise usage("--layer is for text and Markdown. The other formats have all that is known of every layer.")
-        return _from_blocks(blocks.layer_blocks(result, view.layer), form, view)
-    if form == "html":
-        from tidlperf.render.page import html
+    if isinstance(subject, Result):
+        return report_blocks(subject, view.top, view.order) if view.layer is None else layer_blocks(subject, view.layer)
+    from tidlperf.render.content.diff_blocks import diff_blocks
 
-        return html.report_page(result, view.top or blocks.TOP).encode()
-    if form == "csv":
-        from tidlperf.render import spreadsheet
-        from tidlperf.render.content import records
-
-        return spreadsheet.render(records.with_call(records.layer_records(result, view.order), result)).encode()
-    return (
-        _json(result)
-        if form == "json"
-        else _from_blocks(blocks.report_blocks(result, view.top, view.order), form, view)
-    )
+    return diff_blocks(subject)
 
 
-def diff_bytes(difference: "Difference", form: str, view: View) -> bytes:
-    from tidlperf.render import spreadsheet
-    from tidlperf.render.content import diff_blocks, records
+def _text(subject: Subject, view: View) -> bytes:
+    from tidlperf.render import terminal
 
-    if form == "html":
-        from tidlperf.render.page import html
-
-        return html.diff_page(difference).encode()
-    if form == "csv":
-        return spreadsheet.render(records.change_records(difference)).encode()
-    return _json(difference) if form == "json" else _from_blocks(diff_blocks.diff_blocks(difference), form, view)
+    return terminal.render(blocks_of(subject, view), view.screen).encode()
 
 
-def _json(value: "Result | Difference") -> bytes:
-    from tidlperf import saved
-
-    return saved.dumps(saved.to_data(value)).encode()
-
-
-def _from_blocks(content: list[blocks.Block], form: str, view: View) -> bytes:
-    if form == "text":
-        return terminal.render(content, view.screen).encode()
+def _markdown(subject: Subject, view: View) -> bytes:
     from tidlperf.render import markdown
 
-    return markdown.render(content).encode()
+    return markdown.render(blocks_of(subject, view)).encode()
+
+
+def _page(subject: Subject, view: View) -> bytes:
+    from tidlperf.render.page import html
+
+    return html.page(subject, view.top or TOP).encode()
+
+
+def _json(subject: Subject, view: View) -> bytes:
+    from tidlperf import saved
+
+    return saved.dumps(saved.to_data(subject)).encode()
+
+
+def _csv(subject: Subject, view: View) -> bytes:
+    from tidlperf.render import spreadsheet
+    from tidlperf.render.content import records
+
+    return spreadsheet.render(records.sheet(subject, view.order)).encode()
+
+
+def _picture(name: str, subject: Subject, view: View) -> bytes:
+    from tidlperf.render.graph import dot, layout
+    from tidlperf.result.types import Result
+
+    assert isinstance(subject, Result), "only a report is offered as a picture"
+    source: str = dot.graph_of(subject, whole=view.whole_graph).source
+    return source.encode() if name == "dot" else layout.lay_out(source, name)
+
+
+FORMATS = {
+    form.name: form
+    for form in (
+        Format(name="text", write=_text, other_suffixes=("txt", "log"), shows_warnings=True, shows_one_layer=True),
+        Format(name="md", write=_markdown, other_suffixes=("markdown",), shows_warnings=True, shows_one_layer=True),
+        Format(name="html", write=_page, other_suffixes=("htm",), shows_hashes=True),
+        Format(name="json", write=_json, shows_warnings=True, shows_hashes=True),
+        Format(name="csv", write=_csv),
+        Format(name="svg", write=partial(_picture, "svg")),
+        Format(name="png", write=partial(_picture, "png")),
+        Format(name="pdf", write=partial(_picture, "pdf")),
+        Format(name="dot", write=partial(_picture, "dot"), other_suffixes=("gv",)),
+    )
+}

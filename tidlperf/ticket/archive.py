@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from tidlperf import codec, limits
 from tidlperf.analysis.inputs import Inputs
@@ -17,6 +17,7 @@ from tidlperf.files import parse_json
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.saved import conditions_shown_by, dumps, require_known_version
+from tidlperf.ticket.levels import LevelName
 from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.printing import table_lines
 from tidlperf.trace.reader import read_log
@@ -26,7 +27,6 @@ from tidlperf.version import __version__
 FORMAT = 1
 MANIFEST = "manifest.json"
 INPUTS = "inputs.json"
-Level = Literal["paths", "names", "all"]
 _AGAIN = "Ask for the ticket again, as tidlperf wrote it."
 
 
@@ -66,7 +66,7 @@ class HeldFrames:
 class Manifest:
     format: int
     tool_version: str
-    redaction: Level
+    redaction: LevelName
     frames: tuple[HeldFrames, ...]
     members: tuple[Member, ...]
 
@@ -111,7 +111,7 @@ def read_inputs(name: str, members: Mapping[str, bytes]) -> Inputs:
     )
 
 
-def pack(members: Mapping[str, bytes], unredacted: set[str], level: Level, frames: tuple[HeldFrames, ...]) -> bytes:
+def pack(members: Mapping[str, bytes], unredacted: set[str], level: LevelName, frames: tuple[HeldFrames, ...]) -> bytes:
     listed = tuple(
         Member(name, len(content), hashlib.sha256(content).hexdigest(), name not in unredacted)
         for name, content in members.items()

@@ -6,15 +6,11 @@ from tidlperf.analysis.inputs import Inputs
 from tidlperf.render import markdown
 from tidlperf.render.content.blocks import Block, Line, report_blocks
 from tidlperf.result.types import Result
-from tidlperf.ticket.archive import HeldFrames, Level
+from tidlperf.ticket.archive import HeldFrames
+from tidlperf.ticket.levels import Level
 from tidlperf.units import listing
 
 _UNKNOWN = "(unknown: please fill in)"
-REDACTED = {
-    "paths": "user names, hosts, folders, addresses and command lines are removed",
-    "names": "paths are removed, and names are numbered aliases",
-    "all": "paths, names, shapes, kinds and edges are removed",
-}
 
 
 def held_frames(frames: Sequence[HeldFrames]) -> str:
@@ -43,7 +39,7 @@ def summary(
         "Ran on": where,
         "Debug level": None if environment.debug_level is None else str(environment.debug_level),
         "Frames in the zip": held_frames(frames),
-        "Redaction": REDACTED[level],
+        "Redaction": level.description,
     }
     question = [Line(text) for text in (note or "").splitlines() if text.strip()]
     errors = [sign.value for log in inputs.logs for sign in log.facts.signs_of("error-line")]

@@ -27,7 +27,7 @@ from tidlperf.model.types import (
 from tidlperf.result.notice import Code, Notice
 from tidlperf.socs import find_soc, part_name
 from tidlperf.ticket import privacy, vocabulary
-from tidlperf.ticket.archive import Level
+from tidlperf.ticket.levels import Level
 from tidlperf.trace.arm_profile import ArmProfile, ProfiledNode
 from tidlperf.trace.header import KNOWN_COLUMNS
 from tidlperf.trace.recording import Recording, ThreadSample
@@ -53,7 +53,7 @@ class Redactor:
         self._aliases: dict[str, dict[str, str]] = {}
         self._names = privacy.model_names(inputs)
         found_people, folders = privacy.places(inputs, paths)
-        if level == "paths":
+        if level.keeps_names:
             # A folder may well be named for the model, whose names stay at this level.
             folders = privacy.Secrets(folders).without(map(privacy.without_places, self._names))
             self.secrets = privacy.Secrets({*people, *found_people, *folders})
@@ -62,7 +62,7 @@ class Redactor:
             self.secrets = privacy.Secrets({*people, *found_people, *folders, *stems, *self._names})
 
     def name(self, kind: str, text: str) -> str:
-        if self.level == "paths":
+        if self.level.keeps_names:
             clean = self.secrets.replaced(privacy.without_homes(text), {})
             # Two subgraphs must not end up with one name.
             return clean if clean == text or kind != "subgraph" else self._alias(kind, text)
@@ -85,7 +85,7 @@ class Redactor:
 
     def diagnostic(self, text: str) -> str:
         """TI's words about a layer, which quote names. Past `paths`, only known words and small figures stay."""
-        if self.level == "paths":
+        if self.level.keeps_names:
             return self.prose(text)
 
         def word(match: re.Match[str]) -> str:
@@ -99,7 +99,7 @@ class Redactor:
         return _WORD.sub(word, text[:1000])
 
     def _known(self, kind: str, text: str | None, allowed: Iterable[str]) -> str | None:
-        if text is None or self.level == "all":
+        if text is None or not self.level.keeps_architecture:
             return None
         return text if text.lower() in allowed else self.name(kind, text)
 
@@ -146,7 +146,7 @@ class Redactor:
         return Log(Input(name, "trace", 0, None), tuple(Run(tables) for tables in runs if tables), clean)
 
     def _table(self, table: Table, label: Label) -> Table:
-        kept = [i for i, name in enumerate(table.columns) if not (self.level == "all" and name == "LayerType")]
+        kept = [i for i, name in enumerate(table.columns) if self.level.keeps_architecture or name != "LayerType"]
         return Table(
             line=0,
             columns=tuple(self._column(table.columns[index]) for index in kept),
@@ -161,7 +161,7 @@ class Redactor:
         )
 
     def _column(self, name: str) -> str:
-        private = next(self.secrets.spans(name), None) or (self.level != "paths" and not _COUNTER.fullmatch(name))
+        private = next(self.secrets.spans(name), None) or (not self.level.keeps_names and not _COUNTER.fullmatch(name))
         return self._alias("column", name).replace("#", "") if private and name not in KNOWN_COLUMNS else name
 
     def _recording(self, recording: Recording) -> Recording:
@@ -173,7 +173,7 @@ class Redactor:
         }
         marks = (mark for mark in vocabulary.LIBRARY_MARKS if any(mark in name.lower() for name in recording.libraries))
         return Recording(
-            machine=self.prose(recording.machine) if recording.machine and self.level == "paths" else None,
+            machine=self.prose(recording.machine) if recording.machine and self.level.keeps_names else None,
             architecture=recording.architecture if recording.architecture in ("aarch64", "x86_64") else None,
             soc=soc.name if soc else None,
             c7x_mhz=recording.c7x_mhz,
@@ -238,16 +238,16 @@ class Redactor:
             subgraphs=subgraphs,
             partition=self._partition(model.partition),
             settings=tuple(filter(None, map(self._setting, model.settings))),
-            suggestions=tuple(map(self._suggestion, model.suggestions)) if self.level != "all" else (),
+            suggestions=tuple(map(self._suggestion, model.suggestions)) if self.level.keeps_architecture else (),
             problems=tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),
-            inputs=described if self.level == "paths" else (),  # a hash would tell a public model
+            inputs=described if self.level.keeps_names else (),  # a hash would tell a public model
         )
 
     def _file(self, path: str) -> str:
         return self.name("file", PurePath(path).name)
 
     def _layer(self, layer: ModelLayer) -> ModelLayer | None:
-        if self.level == "all":
+        if not self.level.keeps_architecture:
             return None if layer.type in layer_types.NEVER_TIMED else ModelLayer(id=layer.id)
         estimate = layer.estimate
         return ModelLayer(
@@ -286,7 +286,7 @@ class Redactor:
                 node.inputs,
                 self.diagnostic(reason) if node.index not in offloaded and (reason := reason_of(node.note)) else None,
             )
-            for node in (partition.nodes if self.level != "all" else ())
+            for node in (partition.nodes if self.level.keeps_architecture else ())
         )
         names = tuple(self.name("subgraph", name) for name in partition.names)
         return Partition(partition.offloaded, names, partition.node_count or len(partition.nodes) or None, nodes)
@@ -301,7 +301,7 @@ class Redactor:
 
     def _setting(self, setting: Setting) -> Setting | None:
         key, value = setting.key, setting.value
-        if key not in KNOWN_KEYS or (self.level == "all" and key in (*NAME_LIST_KEYS, *_DETECTION_KEYS)):
+        if key not in KNOWN_KEYS or (not self.level.keeps_architecture and key in (*NAME_LIST_KEYS, *_DETECTION_KEYS)):
             return None
         if key in NAME_LIST_KEYS:
             kind = "node" if key.startswith("deny") else "tensor"

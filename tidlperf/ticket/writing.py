@@ -13,15 +13,13 @@ from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import InputError
 from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
-from tidlperf.render.content import blocks
-from tidlperf.render.graph import dot
-from tidlperf.render.graph.fold import graph_view
-from tidlperf.render.graph.layout import lay_out
-from tidlperf.render.page import html
+from tidlperf.render import formats
+from tidlperf.render.view import View
 from tidlperf.result.types import Result
 from tidlperf.ticket import archive, post
-from tidlperf.ticket.archive import HeldFrames, Level
+from tidlperf.ticket.archive import HeldFrames
 from tidlperf.ticket.frames import choose_frames
+from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
 from tidlperf.trace.types import Label, Table
 
@@ -52,7 +50,7 @@ class Request:
 
 
 def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], request: Request) -> Ticket:
-    key_path = request.path.parent / f"{request.path.stem}.key.json" if request.level != "paths" else None
+    key_path = None if request.level.keeps_names else request.path.parent / f"{request.path.stem}.key.json"
     for target in filter(None, (request.path, key_path)):
         refuse_overwriting(target, [*sources, *request.attachments])
         if target.exists() and not request.force:
@@ -67,7 +65,7 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     summary = post.summary(result, received, request.level, frames, _as_release(request.sdk) or sdk, note)
     members = {"summary.md": summary.encode()} | _rendered(result) | members
     attached = _attachments(request.attachments, redactor)
-    content = archive.pack(members | attached, set(attached), request.level, frames)
+    content = archive.pack(members | attached, set(attached), request.level.name, frames)
     _check(request.path, content, redactor, set(attached))
     key = saved.dumps({"format": 1, "aliases": redactor.key}).encode()
     with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
@@ -118,12 +116,8 @@ def _redact(inputs: Inputs, analysis: Analysis, redactor: Redactor) -> tuple[Inp
 
 
 def _rendered(result: Result) -> dict[str, bytes]:
-    members = {
-        "report.html": html.report_page(result, blocks.TOP).encode(),
-        "report.json": saved.dumps(saved.to_data(result)).encode(),
-    }
-    if result.subgraphs:
-        members["graph.svg"] = lay_out(dot.timed_graph(result, graph_view(result)).source, "svg")
+    forms = {"report.html": "html", "report.json": "json"} | ({"graph.svg": "svg"} if result.subgraphs else {})
+    members = {name: formats.render(result, formats.FORMATS[form], View()) for name, form in forms.items()}
     if result.settings:
         members["settings.txt"] = post.settings(result).encode()
     return members

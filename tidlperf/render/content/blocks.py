@@ -7,13 +7,13 @@ from typing import Literal
 
 from tidlperf.errors import usage
 from tidlperf.render.content import grids, phrases
-from tidlperf.render.content.grids import Grid, Order
+from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.layer_facts import all_facts
+from tidlperf.render.view import TOP, Order
 from tidlperf.result.notice import Notice, located
 from tidlperf.result.types import Finding, Result
 from tidlperf.units import listing, plural
 
-TOP = 10
 _FINDINGS = 3
 _WARNINGS = 6
 

@@ -1,14 +1,13 @@
 """The tables that the terminal, Markdown and HTML share, as text cells."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from tidlperf.render.content import phrases
 from tidlperf.render.content.text import short_name
+from tidlperf.render.view import Order
 from tidlperf.result.types import Layer, Result
 from tidlperf.units import count, millis, percent, plural
 
-Order = Literal["cycles", "execution"]
 _MOST_SUBGRAPH_ROWS = 20
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tidlperf.comparison.types import Difference
-from tidlperf.render.content.grids import Order, in_order
+from tidlperf.render.content.grids import in_order
 from tidlperf.render.content.phrases import BREAKDOWN_PARTS
+from tidlperf.render.view import Order
 from tidlperf.result.types import Layer, Result
 
 TEXT, WHOLE, REAL, TRUTH = "string", "Int64", "Float64", "boolean"
@@ -75,7 +76,14 @@ def layer_records(result: Result, order: Order = "cycles") -> Records:
     return Records(_LAYER_COLUMNS | dtypes, rows)
 
 
-def with_call(layers: Records, result: Result) -> Records:
+def sheet(subject: Result | Difference, order: Order) -> Records:
+    """The one table of a CSV."""
+    if isinstance(subject, Result):
+        return _with_call(layer_records(subject, order), subject)
+    return change_records(subject)
+
+
+def _with_call(layers: Records, result: Result) -> Records:
     """A CSV has one table, so the parts of the call stand on each of its rows."""
     if not result.call:
         return layers

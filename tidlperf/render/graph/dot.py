@@ -11,6 +11,7 @@ import graphviz
 from tidlperf import layer_types
 from tidlperf.analysis.layers.kinds import kind_of
 from tidlperf.comparison.types import Difference, LayerChange
+from tidlperf.errors import InputError
 from tidlperf.render import palette
 from tidlperf.render.content import diff_blocks, phrases
 from tidlperf.render.content.text import keep_end, printable, short_name
@@ -54,6 +55,12 @@ def _label(lines: Iterable[tuple[str | None, float, bool]]) -> str:
         if text and text.strip()
     )
     return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(rows)}</table>>'
+
+
+def graph_of(result: Result, *, whole: bool = False) -> Digraph:
+    if not result.subgraphs:
+        raise InputError("no-table", "There is no cycle table to draw. Run 'tidlperf report' on this input to see why.")
+    return timed_graph(result, graph_view(result, whole=whole))
 
 
 def timed_graph(result: Result, view: GraphView, *, titled: bool = True) -> Digraph:

@@ -70,14 +70,18 @@ def summary(blocks: list[Block]) -> str:
     return _templates().get_template("summary.html").render(blocks=blocks)
 
 
-def report_page(result: Result, top: int) -> str:
+def page(subject: Result | Difference, top: int) -> str:
+    return _report_page(subject, top) if isinstance(subject, Result) else _diff_page(subject)
+
+
+def _report_page(result: Result, top: int) -> str:
     context: dict[str, Any] = {"result": result, "top": top}
     if result.subgraphs:
         context |= _charts(result) | _graphs(result) | _table(result)
     return _templates().get_template("report.html").render(context)
 
 
-def diff_page(difference: Difference) -> str:
+def _diff_page(difference: Difference) -> str:
     from tidlperf.render import charts
     from tidlperf.render.graph import dot
 

@@ -1,0 +1,47 @@
+"""The steps of every command: read with a progress bar, and write what was asked for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tidlperf.cli import console
+from tidlperf.inputs.request import Request
+from tidlperf.render.formats import Format
+from tidlperf.render.view import View
+
+if TYPE_CHECKING:
+    from tidlperf.api import Report, Shown
+
+_MOST_WARNINGS = 6
+
+
+def read(request: Request, form: Format | None = None) -> Report:
+    # No BLAS is used, and starting its threads takes as long as a short report.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from tidlperf import api
+
+    with console.Progress("Reading") as progress:
+        return api.read(request, progress, hashed=form is None or form.shows_hashes)
+
+
+def write(shown: Shown, form: Format, output: Path | None, view: View | None = None) -> None:
+    from tidlperf import api
+
+    with console.Progress("Drawing"):
+        drawn = api.draw(shown, form, replace(view or View(), screen=console.screen(output)))
+    if output or not form.shows_warnings:
+        echo_warnings(shown)
+    console.emit(drawn.content, output, drawn.inputs)
+
+
+def echo_warnings(shown: Shown) -> None:
+    """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
+    from tidlperf import api
+    from tidlperf.result.notice import located
+
+    grave = [item for item in api.warnings_of(shown) if item.severity != "note"]
+    for item in grave[:_MOST_WARNINGS]:
+        console.say(f"warning: {located(item)}")

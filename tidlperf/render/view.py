@@ -1,0 +1,23 @@
+"""How a user wants a result shown. None of it changes a figure."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Order = Literal["cycles", "execution"]
+TOP = 10
+
+
+@dataclass(frozen=True)
+class Screen:
+    width: int = 80
+    colour: bool = False
+    unicode: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    top: int | None = None
+    order: Order = "cycles"
+    layer: str | None = None
+    whole_graph: bool = False
+    screen: Screen = Screen()

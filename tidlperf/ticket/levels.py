@@ -1,0 +1,45 @@
+"""The levels of redaction, and what each lets through."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tidlperf.errors import usage
+
+LevelName = Literal["paths", "names", "all"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level:
+    name: LevelName
+    keeps_names: bool
+    keeps_architecture: bool  # shapes, kinds and edges
+    description: str
+
+
+LEVELS = (
+    Level(
+        name="paths",
+        keeps_names=True,
+        keeps_architecture=True,
+        description="user names, hosts, folders, addresses and command lines are removed",
+    ),
+    Level(
+        name="names",
+        keeps_names=False,
+        keeps_architecture=True,
+        description="paths are removed, and names are numbered aliases",
+    ),
+    Level(
+        name="all",
+        keeps_names=False,
+        keeps_architecture=False,
+        description="paths, names, shapes, kinds and edges are removed",
+    ),
+)
+
+
+def level_named(name: str) -> Level:
+    for level in LEVELS:
+        if level.name == name:
+            return level
+    raise usage(f"redact must be paths, names or all, and is {name!r}.")
