@@ -10,6 +10,7 @@ from synthetic import LAYOUTS, frame, noisy_frames, random_cycles, start_up
 
 from tidlperf.trace import reader, source
 from tidlperf.trace.printing import table_lines
+from tidlperf.trace.tables import TableBuilder
 
 PREFIXES = [
     lambda n: "",
@@ -88,8 +89,8 @@ def test_the_bulk_and_the_careful_reader_agree(seed, monkeypatch):
         text = damage(rng, text)
     careful = reader.read_log("log", io.BytesIO(text.encode()), bulk=False)
     decoded = []
-    feed = reader.Scanner.feed_bulk
-    monkeypatch.setattr(reader.Scanner, "feed_bulk", lambda *arguments: (decoded.append(1), feed(*arguments)))
+    feed = TableBuilder.add_bulk
+    monkeypatch.setattr(TableBuilder, "add_bulk", lambda *arguments: (decoded.append(1), feed(*arguments)))
     monkeypatch.setattr(source, "BLOCK_BYTES", rng.choice((20_000, 1 << 20)))
     monkeypatch.setattr(reader, "_SMALLEST_BULK", 0)
     assert printed(reader.read_log("log", io.BytesIO(text.encode()))) == printed(careful)

@@ -33,20 +33,22 @@ def read_log(
     # Freeing one large block makes glibc keep its heap, where it would fault in new pages for each block of the log.
     np.empty(_HEAP_BYTES, np.uint8)
     try:
-        for block in map_ahead(lambda item: _Block(*item, bulk), ((data, scanner.header) for data in source.blocks())):
+        for block in map_ahead(
+            lambda item: _Block(*item, bulk), ((data, scanner.tables.header) for data in source.blocks())
+        ):
             block.feed(scanner, line)
             line += block.line_ends
     except OSError as error:
         raise cannot_read(name, error) from None
-    scanner.finish()
+    scanner.end_run()
     if source.cut_short:
         scanner.sheet.note("unread-table", line)
     if named := _PERF_CSV.fullmatch(PurePath(name).name):
-        for run in scanner.runs:
+        for run in scanner.runs.runs:
             for table in run.tables:
                 table.label = table.label or Label(named[1], last_frame=True)
     described = Input(name, "trace", source.size, source.sha256)
-    return Log(described, tuple(scanner.runs), scanner.sheet.finish(), frozenset(scanner.sheet.private))
+    return Log(described, tuple(scanner.runs.runs), scanner.sheet.finish(), frozenset(scanner.sheet.private))
 
 
 class _Block:
@@ -80,10 +82,10 @@ class _Block:
 
         done, count = 0, len(self._ends)
         if self._header is None:
-            while scanner.header is None and done < count:
+            while scanner.tables.header is None and done < count:
                 feed_lines(done, min(done + 16, count))
                 done += 16
-            self._header = scanner.header
+            self._header = scanner.tables.header
             self._decoded = self._decode(done)
         if self._header and self._decoded:
             lines, values, form = self._decoded
@@ -91,7 +93,7 @@ class _Block:
             for begin, end, line in zip(breaks, [*breaks[1:], len(lines)], lines[breaks].tolist(), strict=True):
                 feed_lines(done, line)
                 done = line
-                if scanner.accepts_bulk(self._header):
-                    scanner.feed_bulk(values[:, begin:end], form, first_line + line)
+                if scanner.tables.accepts_bulk(self._header):
+                    scanner.tables.add_bulk(values[:, begin:end], form, first_line + line)
                     done += end - begin
         feed_lines(done, count)

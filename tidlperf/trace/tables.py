@@ -1,0 +1,176 @@
+"""Gathers rows into tables, and gives each table the totals that are printed around it."""
+
+from collections.abc import Callable
+
+from tidlperf import limits
+from tidlperf.errors import too_large
+from tidlperf.trace.draft import Draft
+from tidlperf.trace.header import Header, continues_header
+from tidlperf.trace.headless import Orphan
+from tidlperf.trace.rows import Form, read_rows
+from tidlperf.trace.types import Array, CallTimes, Label, SignKind, Table
+
+_FEWEST_COLUMNS = 9  # in any layout of TI's
+
+
+class TableBuilder:
+    """`keep` gets each finished table, and `note` the line of each that could not be read."""
+
+    def __init__(self, name: str, keep: Callable[[Table], None], note: Callable[[SignKind, int], None]) -> None:
+        self.header: Header | None = None
+        self._name, self._keep, self._note = name, keep, note
+        self._draft: Draft | None = None
+        self._last: Table | None = None  # the table that a total printed now would belong to
+        self._orphan = Orphan()
+        self._wrapped: int | None = None  # the line of a header that went on in the next
+        self._summed: set[tuple[str, ...]] = set()  # layouts that have had a sum line
+        self._in_call = False  # between a subgraph call's opening line and its totals
+        # These are printed before the table that they belong to.
+        self._network_cycles: int | None = None
+        self._label: Label | None = None
+
+    def open(self, header: Header, line: int) -> Draft:
+        self.close()
+        self._adopt_orphan(header)
+        self.header, self._last = header, None
+        self._draft = Draft(header, line)
+        return self._draft
+
+    def accepts_bulk(self, header: Header) -> bool:
+        """Whether rows decoded for `header` would be read in the same way here."""
+        own = self.header
+        return own is not None and not self._wrapped and (own.names, own.offset) == (header.names, header.offset)
+
+    def add_bulk(self, values: Array, form: Form, line: int) -> None:
+        assert self.header
+        draft = self._draft or self.open(self.header, line)
+        draft.add_bulk(values, form, line)
+        self._check_rows(draft)
+
+    def add_text(self, text: str, line: int) -> None:
+        """Any line that is no marker: rows, a piece of one, or another writer's text."""
+        if not text or text.isspace():
+            return
+        draft, header = self._draft, self.header
+        if draft and not draft.rows and line == draft.line + 1 and continues_header(text):
+            self._draft, self._wrapped = None, draft.line
+        if self._wrapped or header is None:
+            self._orphan.offer(text, line)  # a later header may yet explain it
+        elif header.delimiter != " " and header.delimiter not in text:
+            self.note_stray_line()
+        elif draft or "    " in text:  # outside a table, the application's chatter is spared a closer look
+            self._add_rows(text, header, line)
+
+    def _add_rows(self, text: str, header: Header, line: int) -> None:
+        draft = self._draft
+        rows, broken = read_rows(text, header, joined=bool(draft and draft.line == line))
+        for row in rows:
+            # Outside a table, only TI's own padding tells a row from the application's numbers.
+            if self._draft or row.form.width:
+                draft = self._draft or self.open(header, line)
+                draft.add_row(row, line)
+                self._check_rows(draft)
+        if draft and broken:
+            draft.mark_broken(line)
+            if not draft.rows:  # it may be the header that is damaged
+                self._orphan.offer(text, line)
+        if not rows:
+            self.note_stray_line()
+
+    def add_text_before_marker(self, text: str, line: int) -> None:
+        """Where line ends were lost, rows stand before a marker. A mere prefix is too short to hold one."""
+        draft, header = self._draft, self.header
+        if draft and header and text.count(header.delimiter) >= header.offset + len(header.names) - 1:
+            rows, broken = read_rows(text, header, joined=draft.line == line)
+            for row in rows:
+                draft.add_row(row, line)
+            self._check_rows(draft)
+            if broken:
+                draft.mark_broken(line)
+
+    def note_stray_line(self) -> None:
+        if self._draft:
+            self._draft.after_stray = True
+
+    def end_with_sum(self, printed_sum: int | None, line: int) -> None:
+        was_open = self._draft is not None
+        self.close(printed_sum)
+        if self._orphan.lines:
+            self._orphan.printed_sum = printed_sum
+        elif not was_open and not self._wrapped:
+            self._note("unread-table", line)
+            self._last = None
+
+    def expect_network_cycles(self, cycles: int | None) -> None:
+        self.close()
+        self._last, self._network_cycles = None, cycles
+
+    def expect_label(self, label: Label) -> None:
+        self._label = label
+
+    def add_call_times(self, call: CallTimes | None) -> None:
+        self._in_call = False
+        self.close()
+        if self._last and not self._last.call:
+            self._last.call = call
+        if self._orphan.lines and not self._orphan.call:
+            self._orphan.call = call
+
+    def add_tsc_cycles(self, cycles: int | None) -> None:
+        self.close()
+        if self._last and not self._last.tsc_cycles:
+            self._last.tsc_cycles = cycles
+
+    def begin_call(self) -> None:
+        self.close()
+        self._in_call, self._last = True, None
+
+    def end_call(self) -> None:
+        self._in_call = False
+        self.close()
+        self._last = None
+
+    def end_run(self) -> None:
+        self.close()
+        self._adopt_orphan(None)
+        self._last, self._network_cycles, self._in_call = None, None, False
+
+    def close(self, printed_sum: int | None = None) -> None:
+        draft, self._draft = self._draft, None
+        if draft is None:
+            return
+        table = self._last = draft.finish(printed_sum)
+        label, network_cycles = self._label, self._network_cycles
+        self._label, self._network_cycles = None, None
+        if table is None:
+            if not self._orphan.lines:
+                self._note("unread-table", draft.broken_line or draft.line)
+            return
+        if self._orphan.lines:
+            self._orphan = Orphan()  # the header was sound after all
+        table.network_cycles, table.label = network_cycles, label
+        if printed_sum is not None:
+            self._summed.add(table.columns)
+        unfinished = printed_sum is None and (self._in_call or table.columns in self._summed)
+        if unfinished or (label and label.broken):
+            table.broken_line = table.broken_line or table.line
+        self._keep(table)
+
+    def _adopt_orphan(self, header: Header | None) -> None:
+        """Read rows that had no usable header with the next one. They are a frame too, often the warm-up."""
+        if not (self._orphan.lines or self._wrapped):
+            return
+        orphan, self._orphan = self._orphan, Orphan()
+        wrapped, self._wrapped = self._wrapped, None
+        if wrapped and header and self.header and len(header.names) < max(_FEWEST_COLUMNS, len(self.header.names) + 1):
+            header = None  # it is wrapped as well
+        if header and orphan.lines and (table := orphan.table(header)):
+            self._keep(table)
+        elif wrapped:
+            self._note("wrapped-table", wrapped)
+        else:
+            self._note("unread-table", orphan.lines[0][1])
+
+    def _check_rows(self, draft: Draft) -> None:
+        if draft.rows > limits.ROWS:
+            raise too_large(self._name, f"rows in the table at line {draft.line}", limits.ROWS)
