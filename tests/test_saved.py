@@ -4,7 +4,8 @@ import json
 import zipfile
 
 import pytest
-from helpers import DEMO, DEMO_TRACE, ROOT, cli, error_of, report, write
+from helpers import DEMO, DEMO_TRACE, GUIDE, ROOT, base, cli, error_of, report, write
+from synthetic import frame, log, start_up
 
 import tidlperf
 
@@ -44,6 +45,36 @@ def test_a_stored_recording_opens_whole():
     assert (data["clock"], data["warnings"]) == ({"mhz": 850, "source": "log"}, [])
     for key in ("threads", "environment"):
         assert_holds(stored[key], data[key], key)
+
+
+def as_first_released(data):
+    for network in data["networks"]:
+        del network["conditions"]
+    del data["diagnosis"]
+    return json.dumps(data)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "fact"),
+    [
+        (start_up(level=3) + frame(base(3)), {}, "inflated"),
+        (frame(base(3), counters={2: {"Multic7xContextCopyCycles": 9}}), {}, "multi_core"),
+        (start_up(3) + log(base(3), base(4), announce=False), {}, "subgraph_missing"),
+        (log(base(3), base(4)), {"subgraph": 2}, "subgraph_chosen"),
+        (log(base(3)), {}, None),
+    ],
+    ids=["inflated", "multi-core", "missing", "chosen", "plain"],
+)
+def test_the_first_releases_facts_are_recovered_from_its_warnings(text, options, fact, tmp_path):
+    (network,) = report(write(tmp_path / "r.json", as_first_released(report(text, **options))))["networks"]
+    assert [name for name, holds in network["conditions"].items() if holds] == ([fact] if fact else [])
+    assert network["conditions"] == report(text, **options)["networks"][0]["conditions"]
+
+
+def test_a_warning_of_a_later_release_is_kept(tmp_path):
+    data = report(GUIDE)
+    data["warnings"][0]["code"] = "not-yet-invented"
+    assert report(write(tmp_path / "r.json", json.dumps(data))) == data
 
 
 def test_a_report_saved_by_powershell_opens(tmp_path):

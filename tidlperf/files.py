@@ -1,14 +1,14 @@
 """Bounded reads, and writes that happen whole or not at all."""
 
-import codecs
 import contextlib
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Protocol, cast
 
 from tidlperf.errors import InputError, too_large, unreadable
 
@@ -48,22 +48,27 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return content
 
 
-def wide_encoding(start: bytes) -> str | None:
-    """The codec of UTF-16 or UTF-32 text, with or without a byte-order mark."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    sample = start[:4096]
-    even, odd = (sample[offset::2].count(0) / max(len(sample) // 2, 1) for offset in (0, 1))
-    if max(even, odd) > 0.7 and min(even, odd) < 0.1:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+class _Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+class _Resumed:
+    def __init__(self, start: bytes, rest: _Readable) -> None:
+        self._start, self._rest = io.BytesIO(start), rest
+
+    def read(self, size: int) -> bytes:
+        start = self._start.read(size)
+        return start + self._rest.read(size - len(start))
+
+
+def resumed(start: bytes, rest: _Readable) -> IO[bytes]:
+    """A stream whose first bytes were read to tell its kind. A pipe cannot be wound back."""
+    return cast(IO[bytes], _Resumed(start, rest))
 
 
 def decode_text(content: bytes) -> str:
-    text = content.decode(wide_encoding(content) or "utf-8-sig", "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """UTF-8, UTF-16 or UTF-32, with any line ends."""
+    return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), "replace").read()
 
 
 def parse_json(name: str, content: bytes) -> Any:

@@ -1,6 +1,8 @@
 import pytest
 from helpers import DEMO, DEMO_TRACE, GUIDE, error_of, layers_of, only, partition, report, warnings, write
-from synthetic import Net, chain, frame, table
+from synthetic import Net, chain, frame, start_up, table
+
+import tidlperf
 
 
 def one_convolution(folder, **fields):
@@ -77,6 +79,14 @@ def test_budget(options, met, reachable, tmp_path):
 def test_a_cut_table_never_meets_a_budget_by_being_cut():
     assert report(GUIDE, budget_ms=1)["budget"]["met"] is False
     assert report(table({1: 500, 2: 600}).replace("1100", "99999"), budget_ms=1)["budget"]["met"] is None
+
+
+def test_an_inflated_trace_never_misses_a_budget(tmp_path):
+    """Nor does its saved report."""
+    for level, met in ((1, False), (3, None)):
+        loaded = tidlperf.load(start_up(level=level) + frame({1: 2_000_000}), budget_ms=1)
+        assert loaded.to_dict()["budget"]["met"] is met
+        assert report(loaded.save(tmp_path / "r.json"), budget_ms=1)["budget"]["met"] is met
 
 
 def test_a_part_of_the_call_never_meets_a_budget(tmp_path):

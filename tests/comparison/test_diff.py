@@ -48,6 +48,21 @@ def test_a_change_needs_both_the_test_and_the_minimum():
     assert compared(run(CYCLES), run(CYCLES, seed=1))["verdict"] == "same"
 
 
+def test_a_layer_must_pass_a_stricter_test_the_more_layers_there_are():
+    """Seven of eight new frames are above all the old ones: p is 0.01, enough for one layer and not for twenty."""
+
+    def verdict(others):
+        old = [1000 + step for step in range(9)]
+        new = [1200, 900, *(1200 + step for step in range(7))]
+        sides = ("".join(table(others | {1: cycles}) for cycles in side) for side in (old, new))
+        (layer,) = (x for x in compared(*sides)["subgraphs"][0]["layers"] if x["before_id"] == 1)
+        assert 0.05 / 20 < layer["p_value"] < 0.05
+        return layer["verdict"]
+
+    assert verdict({}) == "slower"
+    assert verdict(CYCLES) != "slower"
+
+
 def test_too_few_frames_give_unknown_and_how_many_would_do():
     data = compared(table(CYCLES), table({i: c * 2 for i, c in CYCLES.items()}))
     assert (data["verdict"], data["change"], data["frames_needed"], data["frames_needed_for_layers"]) == (

@@ -31,6 +31,13 @@ def test_joins_go_by_data_id(kinds, tmp_path):
     assert (only(data)["model_match"], warnings(data)) == ("ids-match", [])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_artifacts_in_any_unicode_encoding(encoding, tmp_path):
+    text = chain(2, prefix="größe").layer_info().replace("\n", "\r\n")
+    model = write(tmp_path / "net_tidl_net.bin.layer_info.txt", text.encode(encoding))
+    assert layers_of(report(table(base(2)), model=model))[2]["name"] == "größe2/out"
+
+
 def test_a_netlog_alone_says_that_ids_are_unchecked(tmp_path):
     data = report(TABLE, model=crossed().write(tmp_path, ["netlog"]))
     assert (only(data)["model_match"], warnings(data)) == ("unconfirmed", ["model-unconfirmed"])

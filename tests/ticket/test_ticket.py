@@ -108,6 +108,15 @@ def test_no_marker_leaves(level, tmp_path):
         assert json.loads(made.key_path.read_text())["aliases"]["subgraph#1"] == "qmodel"
 
 
+@pytest.mark.parametrize("level", LEVELS)
+def test_the_models_hashes_leave_only_with_its_names(level, tmp_path):
+    """A hash would tell which public model it is."""
+    sent = tidlperf.load(DEMO_TRACE, model=DEMO)
+    hashes = [item["sha256"] for item in sent.to_dict()["inputs"] if item["kind"] != "trace"]
+    text = "".join(members(sent.ticket(tmp_path / "t.zip", redact=level).path).values())
+    assert {sha256 in text for sha256 in hashes} == {level == "paths"}
+
+
 def figures(data):
     return [
         (

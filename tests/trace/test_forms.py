@@ -48,6 +48,11 @@ FORMS |= {
     "binary noise": lambda text: b"\xff\x00\x93\x01" + text.encode().replace(b",\n", b",\n\x00\xfe\x81\n"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "utf-16 without a mark, with no-break spaces": lambda text: text.replace(" ", "\xa0").encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "a serial line's zero byte": lambda text: "\0" + text,
+    "zeros left by rotating the log": lambda text: "\0" * 50_000 + text,
+    "gzip padded with zeros": lambda text: gzip.compress(text.encode()) + bytes(512),
     "gzip": lambda text: gzip.compress(text.encode()),
     "gzip of utf-16, in two parts": lambda t: (
         gzip.compress(t.encode("utf-16")[:5001]) + gzip.compress(t.encode("utf-16")[5001:])
@@ -70,6 +75,12 @@ def test_form_changes_nothing(form, text, tmp_path):
     data = report(write(tmp_path / "log", FORMS[form](text)))
     assert data["subgraphs"] == report(text)["subgraphs"]
     assert warnings(data) == []
+
+
+def test_a_damaged_gzip_file_is_refused(tmp_path):
+    packed = gzip.compress(LOG.encode())
+    for content in (packed[:-8] + bytes(8), packed[:40] + bytes(60) + packed[100:], packed + b"text"):
+        assert "damaged gzip" in error_of(write(tmp_path / "log", content)).message
 
 
 def sheet(delimiter, number=str, edge=""):

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from tidlperf import limits
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import too_large, unreadable, usage
-from tidlperf.files import cannot_read, decode_text, path_text
+from tidlperf.files import cannot_read, decode_text, path_text, resumed
 from tidlperf.inputs.request import Progress, Source
 from tidlperf.result.types import Result
 from tidlperf.trace.reader import read_log
@@ -29,17 +29,6 @@ class Opened:
     saved: Result | None = None
     ticket: Inputs | None = None
     paths: list[Path] = field(default_factory=list)
-
-
-class _Resumed:
-    """A stream whose first bytes were read to tell its kind. A pipe cannot be wound back."""
-
-    def __init__(self, start: bytes, rest: IO[bytes]) -> None:
-        self._start, self._rest = start, rest
-
-    def read(self, size: int) -> bytes:
-        start, self._start = self._start, b""
-        return start + self._rest.read(size - len(start))
 
 
 def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: bool) -> Opened:
@@ -121,4 +110,4 @@ def _read(
 
         opened.saved = read_report(name, whole(limits.JSON_BYTES))
     else:
-        opened.logs.append(read_log(name, cast(IO[bytes], _Resumed(start, stream)), on_progress, hashed=hashed))
+        opened.logs.append(read_log(name, resumed(start, stream), on_progress, hashed=hashed))

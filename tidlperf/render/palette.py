@@ -1,15 +1,21 @@
 """Colours that stay distinct under the common kinds of colour blindness."""
 
+from typing import NamedTuple
+
+
+class Shade(NamedTuple):
+    least_share: float
+    fill: str
+
+
 # From the Okabe-Ito palette.
-BLUE, SKY, ORANGE, VERMILION, GREEN, PURPLE, GREY = (
-    "#0072b2",
-    "#56b4e9",
-    "#e69f00",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#9aa3ad",
-)
+BLUE = "#0072b2"
+SKY = "#56b4e9"
+ORANGE = "#e69f00"
+VERMILION = "#d55e00"
+GREEN = "#009e73"
+PURPLE = "#cc79a7"
+GREY = "#9aa3ad"
 BREAKDOWN = {
     "kernel": BLUE,
     "waiting": ORANGE,
@@ -28,13 +34,18 @@ CALL = {
     "arm-nodes": ORANGE,
     "remainder": GREY,
 }
-# Each step is the least share and its fill. Both scales also darken, so they survive grey print.
-HOT = ((0.0, "#fdbb84"), (0.06, "#fc8d59"), (0.12, "#d7301f"), (0.25, "#7f0000"))
-COOL = ((0.0, "#f7fafd"), (0.01, "#e4edf6"), (0.05, "#cddeee"), (0.15, "#aec9e3"))
-DARK_FILLS = ("#d7301f", "#7f0000", BLUE, VERMILION)
+PLAIN = "#f7fafd"
 ARM = "#e7dcf0"
 INK = "#1c2430"
+# Both scales also darken, so they survive grey print.
+HOT = (Shade(0.0, "#fdbb84"), Shade(0.06, "#fc8d59"), Shade(0.12, "#d7301f"), Shade(0.25, "#7f0000"))
+COOL = (Shade(0.0, PLAIN), Shade(0.01, "#e4edf6"), Shade(0.05, "#cddeee"), Shade(0.15, "#aec9e3"))
+_DARK_FILLS = ("#d7301f", "#7f0000", BLUE, VERMILION)
 
 
-def fill_for(share: float, scale: tuple[tuple[float, str], ...]) -> str:
-    return [scale[0][1], *(fill for least, fill in scale if share >= least)][-1]
+def fill_for(share: float, scale: tuple[Shade, ...]) -> str:
+    return next((shade.fill for shade in reversed(scale) if share >= shade.least_share), scale[0].fill)
+
+
+def ink_on(fill: str) -> str:
+    return "white" if fill in _DARK_FILLS else INK

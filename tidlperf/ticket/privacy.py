@@ -68,7 +68,8 @@ class Secrets:
             )
             if sum(map(str.isalpha, text)) >= 3 and not ordinary:
                 self._by_first.setdefault(tokens[0], {})[tokens] = text
-                self._exact.update([text] * own_words.issuperset(words))
+                if own_words.issuperset(words):
+                    self._exact.add(text)
 
     def without(self, texts: Iterable[str]) -> set[str]:
         """The secrets that occur in none of `texts`."""

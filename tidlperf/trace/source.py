@@ -1,7 +1,9 @@
 """A log's bytes as blocks of whole, clean UTF-8 lines, whatever packing and encoding it came in."""
 
 import codecs
+import gzip
 import hashlib
+import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -10,12 +12,14 @@ from typing import IO
 
 from tidlperf import limits
 from tidlperf.errors import too_large, unreadable
-from tidlperf.files import wide_encoding
+from tidlperf.files import resumed
 
 BLOCK_BYTES = 4 * limits.MIB
 
 _ESCAPES = re.compile(rb"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-B]|[=>78])")
-_ODD_SPACES = re.compile(rb"\xc2\xa0|\xe2\x80[\x80-\x8a\xaf]|\xe3\x80\x80|&nbsp;|&#160;|&#x[Aa]0;")
+_ODD_SPACES = re.compile(
+    rb"\xc2\xa0|(?<![\x80-\xff])\xa0+|\xe2\x80[\x80-\x8a\xaf]|\xe3\x80\x80|&nbsp;|&#160;|&#x[Aa]0;"
+)
 _BARS = re.compile(rb"\|\||\xe2\x94[\x82\x83]|\xe2\x95\x91|</t[dh]>\s*<t[dh][^<>]{0,200}>")
 _CELL_TAGS = re.compile(rb"</?t[rdh](?: [^<>]{0,200})?>")
 _INVISIBLE = re.compile(rb"\xef\xbb\xbf|\xe2\x80[\x8b-\x8f]")
@@ -38,52 +42,51 @@ class Source:
         return self._digest.hexdigest() if self._digest else None
 
     def blocks(self) -> Iterator[bytes]:
-        start, chunks = _peek(self._raw())
+        start = self.read(BLOCK_BYTES)
+        chunks: Iterator[bytes] = chain([start], iter(lambda: self.read(BLOCK_BYTES), b""))
         if start.startswith(b"\x1f\x8b"):
-            start, chunks = _peek(self._unzip(chunks))
+            unpacked = self._unzip(resumed(start, self))
+            start = next(unpacked, b"")
+            chunks = chain([start], unpacked)
         for magic, packing in _OTHER_PACKING.items():
             if start.startswith(magic):
                 raise unreadable(self.name, f"is a {packing} archive", "Unpack it, and pass the log inside.")
-        if encoding := wide_encoding(start):
+        # Only a byte-order mark is believed, since a serial line's noise looks like UTF-16 too. Without a mark,
+        # dropping the zero bytes gives the text.
+        if (encoding := json.detect_encoding(start)) in ("utf-16", "utf-32"):
             chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
         return map(_clean, self._whole_lines(chunks))
 
-    def _raw(self) -> Iterator[bytes]:
-        while chunk := self._stream.read(BLOCK_BYTES):
-            self.size += len(chunk)
-            if self.size > limits.LOG_BYTES:
-                raise too_large(self.name, "bytes", limits.LOG_BYTES)
-            if self._digest:
-                self._digest.update(chunk)
-            yield chunk
-            if self._on_progress:
-                self._on_progress(len(chunk))
+    def read(self, size: int, /) -> bytes:
+        """The stream's own bytes, counted and hashed."""
+        chunk = self._stream.read(size)
+        self.size += len(chunk)
+        if self.size > limits.LOG_BYTES:
+            raise too_large(self.name, "bytes", limits.LOG_BYTES)
+        if self._digest:
+            self._digest.update(chunk)
+        if self._on_progress:
+            self._on_progress(len(chunk))
+        return chunk
 
-    def _unzip(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        unpacker = zlib.decompressobj(wbits=31)
-        unpacked = 0
-        held: list[bytes] = []
-        for chunk in chunks:
-            while chunk:
-                if unpacker.eof:
-                    if not (chunk := chunk.lstrip(b"\0")):
-                        break
-                    unpacker = zlib.decompressobj(wbits=31)
-                try:
-                    piece = unpacker.decompress(chunk, BLOCK_BYTES)
-                except zlib.error as error:
-                    raise unreadable(self.name, f"is a damaged gzip file ({error})", "Copy it again.") from None
-                chunk = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
-                unpacked += len(piece)
-                plausible = (self.size - len(chunk)) * limits.PACKING_RATIO
-                if unpacked > (allowed := min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, plausible))):
-                    raise too_large(self.name, "bytes when unpacked", allowed)
-                held.append(piece)
-                if unpacked <= plausible:  # until then it may be a bomb, and parsing it would only delay saying so
-                    yield from filter(None, held)
-                    held.clear()
-        yield from filter(None, [*held, unpacker.flush()])
-        self.cut_short = not unpacker.eof
+    def _unzip(self, packed: IO[bytes]) -> Iterator[bytes]:
+        block, unpacked = bytearray(), 0
+        try:
+            with gzip.open(packed) as file:
+                while piece := file.read1(BLOCK_BYTES):  # `read` would lose what came just before a cut
+                    block += piece
+                    unpacked += len(piece)
+                    plausible = self.size * limits.PACKING_RATIO
+                    if unpacked > (allowed := min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, plausible))):
+                        raise too_large(self.name, "bytes when unpacked", allowed)
+                    # Past what is plausible it may be a bomb, and parsing it would only delay saying so.
+                    if len(block) >= BLOCK_BYTES and unpacked <= plausible:
+                        yield from _drained(block)
+        except EOFError:
+            self.cut_short = True
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise unreadable(self.name, f"is a damaged gzip file ({error})", "Copy it again.") from None
+        yield from _drained(block)
 
     def _whole_lines(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         held: list[bytes | memoryview] = []
@@ -102,9 +105,10 @@ class Source:
             yield b"".join(held)
 
 
-def _peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    first = next(chunks, b"")
-    return first, chain([first], chunks)
+def _drained(block: bytearray) -> Iterator[bytes]:
+    while block:
+        yield bytes(block[:BLOCK_BYTES])
+        del block[:BLOCK_BYTES]
 
 
 def _clean(block: bytes) -> bytes:

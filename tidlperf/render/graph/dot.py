@@ -22,6 +22,9 @@ from tidlperf.units import millis, percent, plural, shape
 
 FONT = "DejaVu Sans,Verdana,sans-serif"
 _MOST_CHANGED_KEPT = 12
+_NAMED_IN_A_BOX = 3
+_POINTS, _SMALL_POINTS = 11, 9
+_CHANGE_FILLS = {"slower": palette.VERMILION, "faster": palette.BLUE, "added": palette.PURPLE}
 _ORDER_ONLY = {"style": "dotted", "color": "#5b6673", "penwidth": "1.5", "label": " "}
 
 
@@ -43,17 +46,35 @@ class _Look:
     line: str | None = None
 
 
+@dataclass(frozen=True)
+class _LabelLine:
+    text: str | None
+    size: float  # in points
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Swatch:
+    fill: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class LegendRow:
+    label: str | None
+    swatches: list[Swatch]
+
+
 def _text(text: str) -> str:
     return html.escape(printable(text)).replace("\\", "\\\\").replace("]", "&#93;")
 
 
-def _label(lines: Iterable[tuple[str | None, float, bool]]) -> str:
-    """Each line is its text, its size and whether it is bold."""
-    rows = (
-        f'<tr><td><font point-size="{size:.0f}">{f"<b>{_text(text)}</b>" if bold else _text(text)}</font></td></tr>'
-        for text, size, bold in lines
-        if text and text.strip()
-    )
+def _label(lines: Iterable[_LabelLine]) -> str:
+    rows = []
+    for line in lines:
+        if line.text and line.text.strip():
+            text = f"<b>{_text(line.text)}</b>" if line.bold else _text(line.text)
+            rows.append(f'<tr><td><font point-size="{line.size:.0f}">{text}</font></td></tr>')
     return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(rows)}</table>>'
 
 
@@ -76,19 +97,21 @@ def timed_graph(result: Result, view: GraphView, *, titled: bool = True) -> Digr
     return _graph(result, view, look, _key(heading, timing_legend(view)) if titled else None)
 
 
-def timing_legend(view: GraphView) -> list[list[tuple[str, str]]]:
-    """Rows of swatches, each a fill and its meaning."""
+def timing_legend(view: GraphView) -> list[LegendRow]:
+    rows = []
+    if any(node.hot for node in view.nodes):
+        rows.append(LegendRow("Hot layers", _swatches(palette.HOT)))
+    others = "Other layers" if rows else "Layers"
+    rows.append(LegendRow(f"{others} and folds" if view.folded else others, _swatches(palette.COOL)))
+    if view.arm_groups:
+        rows.append(LegendRow("Outside TIDL", [Swatch(palette.ARM, "on Arm")]))
+    return rows
 
-    def steps(label: str, scale: tuple[tuple[float, str], ...]) -> list[tuple[str, str]]:
-        return [
-            ("", label),
-            *((fill, f"{least:.0%}+" if least else f"under {scale[1][0]:.0%}") for least, fill in scale),
-        ]
 
-    hot = any(node.hot for node in view.nodes)
-    label = "Other layers" if hot else "Layers"
-    rows = [steps("Hot layers", palette.HOT)] * hot + [steps(label + " and folds" * view.folded, palette.COOL)]
-    return rows + [[("", "Outside TIDL"), (palette.ARM, "on Arm")]] * bool(view.arm_groups)
+def _swatches(scale: tuple[palette.Shade, ...]) -> list[Swatch]:
+    palest, *darker = scale
+    first = Swatch(palest.fill, f"under {darker[0].least_share:.0%}")
+    return [first, *(Swatch(shade.fill, f"{shade.least_share:.0%}+") for shade in darker)]
 
 
 def graph_notes(result: Result, view: GraphView) -> list[str]:
@@ -102,19 +125,19 @@ def graph_notes(result: Result, view: GraphView) -> list[str]:
         notes.append(f"The edges are unknown{which}: dotted lines show the rows' order, which is not the topology.")
     if not any(node.hot for node in view.nodes):
         notes.append(f"No layer stands out: the slowest has {percent(result.ranked()[0].share)} of the time.")
-    shapes = ["a stacked box folds several layers"] * view.folded
-    shapes += ["a dashed outline has no timing"] * any(node.cycles is None for node in view.nodes)
-    return notes + ["; ".join(shapes).capitalize() + "."] * bool(shapes)
+    shapes = []
+    if view.folded:
+        shapes.append("a stacked box folds several layers")
+    if any(node.cycles is None for node in view.nodes):
+        shapes.append("a dashed outline has no timing")
+    if shapes:
+        notes.append("; ".join(shapes).capitalize() + ".")
+    return notes
 
 
-CHANGE_LEGEND = [
-    [
-        (palette.VERMILION, "slower"),
-        (palette.BLUE, "faster"),
-        (palette.PURPLE, "added"),
-        (palette.COOL[0][1], "same or unknown"),
-    ]
-]
+def change_legend() -> list[LegendRow]:
+    changed = [Swatch(fill, verdict) for verdict, fill in _CHANGE_FILLS.items()]
+    return [LegendRow(None, [*changed, Swatch(palette.PLAIN, "same or unknown")])]
 
 
 def change_graph(difference: Difference) -> Digraph:
@@ -125,36 +148,41 @@ def change_graph(difference: Difference) -> Digraph:
         for layer in subgraph.layers
         if subgraph.after_index is not None and layer.after_id is not None
     }
-    fills = {meaning: fill for fill, meaning in CHANGE_LEGEND[0]}
-    ranked = sorted(changes, key=lambda key: (changes[key].verdict not in fills, -abs(changes[key].delta_ms)))
+    ranked = sorted(changes, key=lambda key: (changes[key].verdict not in _CHANGE_FILLS, -abs(changes[key].delta_ms)))
     kept = [key for key in ranked[:_MOST_CHANGED_KEPT] if changes[key].verdict != "same"]
 
     def look(node: Node) -> _Look:
         own = [changes[key] for layer in node.layers if (key := LayerKey(node.subgraph, layer.id)) in changes]
         delta = sum(change.delta_ms for change in own)
         line = f"{diff_blocks.signed_ms(delta)} ms" if own else None
-        if len(node.layers) > 1 or not own or own[0].verdict not in fills:
-            return _Look(palette.COOL[0][1], line=line and f"change {line}")
+        if len(node.layers) > 1 or not own or own[0].verdict not in _CHANGE_FILLS:
+            return _Look(palette.PLAIN, line=line and f"change {line}")
         return _Look(
-            fills[own[0].verdict], max(0.01, abs(delta) / difference.before.total_ms), f"{own[0].verdict} {line}"
+            _CHANGE_FILLS[own[0].verdict],
+            max(0.01, abs(delta) / difference.before.total_ms),
+            f"{own[0].verdict} {line}",
         )
 
     after = difference.results[1]
     return _graph(after, graph_view(after, keep=set(kept)), look, None)
 
 
-def _key(heading: list[str], legend: list[list[tuple[str, str]]]) -> str:
-    def swatch(fill: str, meaning: str) -> str:
-        colour = "white" if fill in palette.DARK_FILLS else palette.INK
-        style = f'bgcolor="{fill}" border="1" color="#8b95a1"' if fill else 'align="right"'
-        return f'<td {style}><font point-size="10" color="{colour}">{_text(meaning)}</font></td>'
+def _key(heading: list[str], legend: list[LegendRow]) -> str:
+    def cell(text: str, style: str, colour: str = palette.INK) -> str:
+        return f'<td {style}><font point-size="10" color="{colour}">{_text(text)}</font></td>'
 
+    rows = []
+    for row in legend:
+        cells = [cell(row.label, 'align="right"')] if row.label else []
+        for swatch in row.swatches:
+            style = f'bgcolor="{swatch.fill}" border="1" color="#8b95a1"'
+            cells.append(cell(swatch.meaning, style, palette.ink_on(swatch.fill)))
+        rows.append(f"<tr>{''.join(cells)}</tr>")
     lines = [
         f"<b>{_text(keep_end(heading[0], 110))}</b>",
         *(f'<font point-size="10">{_text(line)}</font>' for line in heading[1:]),
+        f'<table border="0" cellspacing="3" cellpadding="3">{"".join(rows)}</table>',
     ]
-    swatches = "".join(f"<tr>{''.join(swatch(*entry) for entry in row)}</tr>" for row in legend)
-    lines.append(f'<table border="0" cellspacing="3" cellpadding="3">{swatches}</table>')
     return f'<<table border="0">{"".join(f"<tr><td>{line}</td></tr>" for line in lines)}</table>>'
 
 
@@ -175,7 +203,9 @@ def _graph(result: Result, view: GraphView, look: Callable[[Node], _Look], key: 
                 target.node(node.key, **_node_attributes(result, node, look(node)))
         if target is not graph:
             name = f"{index + 1}. {keep_end(subgraph.name, 40)} · {phrases.ms(subgraph.total_cycles, result)} ms"
-            target.attr(label=_label([(name, 11, True)]), style="rounded", color="#b6bec8", labeljust="l")
+            target.attr(
+                label=_label([_LabelLine(name, _POINTS, bold=True)]), style="rounded", color="#b6bec8", labeljust="l"
+            )
             graph.subgraph(target)
     for group in view.arm_groups:
         graph.node(group.key, _arm_label(group), id=group.key, fillcolor=palette.ARM, shape="octagon", style="filled")
@@ -186,40 +216,55 @@ def _graph(result: Result, view: GraphView, look: Callable[[Node], _Look], key: 
 
 
 def _node_attributes(result: Result, node: Node, look: _Look) -> dict[str, str]:
-    size = 11 + min(11, 24 * math.sqrt(look.emphasis))
-    first = node.layers[0]
-    timing = "no timing" if node.cycles is None else f"{phrases.ms(node.cycles, result)} ms · {percent(node.share)}"
-    timing += "" if result.source == "measured" or node.cycles is None else " (est.)"
-    attributes = {"id": node.key, "fillcolor": look.fill}
-    attributes["fontcolor"] = "white" if look.fill in palette.DARK_FILLS else palette.INK
+    attributes = {"id": node.key, "fillcolor": look.fill, "fontcolor": palette.ink_on(look.fill)}
     if len(node.layers) > 1:
-        ids = [layer.id for layer in node.layers]
-        kinds = [f"{number} {kind}" for kind, number in node.kinds]
-        held = ", ".join(kinds[:3] + ["…"] * (len(kinds) > 3))
-        lines = [
-            (f"{len(ids)} layers, ids {min(ids)} to {max(ids)}", 11.0, False),
-            (held, 9, False),
-            (timing, 11, False),
-        ]
         attributes |= {"shape": "box3d", "style": "filled", "margin": "0.16,0.09"}
-    elif first.type == layer_types.DATA:
-        lines = [
-            (f"{first.id} {'output' if first.inputs else 'input'}", 10, False),
-            (keep_end(short_name(first.name), 28), 9, False),
-        ]
-    else:
-        step = "" if first.position is None else f" · step {first.position}"
-        name = keep_end(short_name(first.name), 32)
-        heading = f"{first.id} {kind_of(first)}" if first.type else f"Layer {first.id}"
-        lines = [(heading, size, True), (name, size * 0.8, False), (timing + step, size * 0.9, bool(look.emphasis))]
     if node.cycles is None:
         attributes |= {"style": "dashed,rounded,filled", "fillcolor": "white", "fontcolor": "#5b6673"}
     elif look.emphasis:
         attributes |= {"penwidth": "2", "color": palette.INK}
-    return attributes | {"label": _label([*lines, (look.line, size, bool(look.emphasis))])}
+    # The text's area follows the share, up to twice the usual height.
+    size = _POINTS + min(_POINTS, 24 * math.sqrt(look.emphasis))
+    bold = look.emphasis > 0
+    lines = [*_node_lines(node, _timing(result, node), size, bold), _LabelLine(look.line, size, bold)]
+    return attributes | {"label": _label(lines)}
+
+
+def _timing(result: Result, node: Node) -> str:
+    if node.cycles is None:
+        return "no timing"
+    timing = f"{phrases.ms(node.cycles, result)} ms · {percent(node.share)}"
+    return timing if result.source == "measured" else f"{timing} (est.)"
+
+
+def _node_lines(node: Node, timing: str, size: float, bold: bool) -> list[_LabelLine]:
+    first = node.layers[0]
+    if len(node.layers) > 1:
+        ids = [layer.id for layer in node.layers]
+        kinds = _first_few([f"{number} {kind}" for kind, number in node.kinds])
+        return [
+            _LabelLine(f"{len(ids)} layers, ids {min(ids)} to {max(ids)}", _POINTS),
+            _LabelLine(", ".join(kinds), _SMALL_POINTS),
+            _LabelLine(timing, _POINTS),
+        ]
+    if first.type == layer_types.DATA:
+        return [
+            _LabelLine(f"{first.id} {'output' if first.inputs else 'input'}", _POINTS - 1),
+            _LabelLine(keep_end(short_name(first.name), 28), _SMALL_POINTS),
+        ]
+    step = "" if first.position is None else f" · step {first.position}"
+    return [
+        _LabelLine(f"{first.id} {kind_of(first)}" if first.type else f"Layer {first.id}", size, bold=True),
+        _LabelLine(keep_end(short_name(first.name), 32), size * 0.8),
+        _LabelLine(timing + step, size * 0.9, bold),
+    ]
 
 
 def _arm_label(group: ArmGroup) -> str:
     heading = f"Arm: {plural(len(group.nodes), 'node')}" + ("" if group.ms is None else f" · {millis(group.ms)} ms")
-    names = [f"{node.op or ''} {keep_end(node.name, 26)}" for node in group.nodes[:3]] + ["…"] * (len(group.nodes) > 3)
-    return _label([(heading, 11, True), *((name, 9, False) for name in names)])
+    names = _first_few([f"{node.op or ''} {keep_end(node.name, 26)}" for node in group.nodes])
+    return _label([_LabelLine(heading, _POINTS, bold=True), *(_LabelLine(name, _SMALL_POINTS) for name in names)])
+
+
+def _first_few(texts: list[str]) -> list[str]:
+    return texts if len(texts) <= _NAMED_IN_A_BOX else [*texts[:_NAMED_IN_A_BOX], "…"]

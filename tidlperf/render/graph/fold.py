@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from tidlperf import layer_types
 from tidlperf.model.types import ModelLayer, Shape
@@ -68,6 +69,13 @@ class GraphView:
         return sum(abs(depth.get(edge.target, 0) - depth.get(edge.source, 0)) for edge in self.edges)
 
 
+class _Ends(NamedTuple):
+    """The keys of a subgraph's first and last nodes."""
+
+    first: str
+    last: str
+
+
 def hot_layers(result: Result) -> set[LayerKey]:
     """Layers with 3% of the time and 2.5 times the mean. In a small network, 20% and twice the mean will do."""
     ranked = result.ranked()
@@ -90,7 +98,7 @@ def graph_view(result: Result, *, whole: bool = False, keep: set[LayerKey] | Non
     hot = hot_layers(result)
     nodes: list[Node] = []
     edges: list[Edge] = []
-    ends: list[tuple[str, str] | None] = []
+    ends: list[_Ends | None] = []
     without_topology = []
     for index, subgraph in enumerate(result.subgraphs):
         layers = subgraph.by_id()
@@ -98,7 +106,7 @@ def graph_view(result: Result, *, whole: bool = False, keep: set[LayerKey] | Non
         order = _topological(layers) if wired else _row_order(subgraph)
         own = [_node(index, group, hot) for group in _groups(order, index, kept)]
         nodes += own
-        ends.append((own[0].key, own[-1].key) if own else None)
+        ends.append(_Ends(own[0].key, own[-1].key) if own else None)
         if wired:
             edges += _edges(own, layers)
         else:
@@ -190,17 +198,18 @@ def _arm_groups(nodes: Sequence[ArmNode]) -> list[ArmGroup]:
 
 
 def _between_subgraphs(
-    subgraphs: Sequence[Subgraph], ends: Sequence[tuple[str, str] | None], groups: Sequence[ArmGroup]
+    subgraphs: Sequence[Subgraph], ends: Sequence[_Ends | None], groups: Sequence[ArmGroup]
 ) -> Iterator[Edge]:
     """Which tensor crosses is not known, so these edges show the order only."""
     by_name = {subgraph.name: end for subgraph, end in zip(subgraphs, ends, strict=True) if end}
     bridged = set()
     for group in groups:
         node = group.nodes[0]
-        yield from (Edge(by_name[name][1], group.key, real=False) for name in node.after if name in by_name)
-        yield from (Edge(group.key, by_name[name][0], real=False) for name in node.before if name in by_name)
+        yield from (Edge(by_name[name].last, group.key, real=False) for name in node.after if name in by_name)
+        yield from (Edge(group.key, by_name[name].first, real=False) for name in node.before if name in by_name)
         bridged |= {(after, before) for after in node.after for before in node.before}
     for index in range(len(subgraphs) - 1):
         first, second = subgraphs[index : index + 2]
-        if (end := ends[index]) and (start := ends[index + 1]) and first.network == second.network:
-            yield from () if (first.name, second.name) in bridged else [Edge(end[1], start[0], real=False)]
+        earlier, later = ends[index : index + 2]
+        if earlier and later and first.network == second.network and (first.name, second.name) not in bridged:
+            yield Edge(earlier.last, later.first, real=False)

@@ -95,7 +95,7 @@ def _diff_page(difference: Difference) -> str:
             difference=difference,
             waterfall=Markup(waterfall),
             graph=_drawing(dot.change_graph(difference).source, _FOLDED_SECONDS) if aligned else None,
-            legend=dot.CHANGE_LEGEND,
+            legend=dot.change_legend(),
         )
     )
 
