@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tidlperf.errors import usage
 
 
-@dataclass(frozen=True, kw_only=True)
-class Soc:
+class Soc(NamedTuple):
     name: str
     aliases: tuple[str, ...]
     cores: int | None
@@ -20,84 +19,15 @@ class Soc:
     device_id: int | None
 
 
+# Name, other names, C7x cores, MHz, 8-bit MACs a cycle, L2 and MSMC in KB, DDR in GB/s, and DEVICE_NAME.
 SOCS = (
-    Soc(
-        name="J721E",
-        aliases=("TDA4VM", "AM68PA", "BeagleBone AI-64"),
-        cores=1,
-        mhz=1000,
-        macs_per_cycle=4096,
-        l2_kb=448,
-        msmc_kb=7968,
-        ddr_gb_per_s=17.1,
-        device_id=0,
-    ),
-    Soc(
-        name="J721S2",
-        aliases=("AM68A", "TDA4VE", "TDA4AL", "TDA4VL"),
-        cores=1,
-        mhz=1000,
-        macs_per_cycle=4096,
-        l2_kb=448,
-        msmc_kb=3872,
-        ddr_gb_per_s=34.1,
-        device_id=1,
-    ),
-    Soc(
-        name="J784S4",
-        aliases=("AM69A", "TDA4VH", "TDA4AH", "TDA4VP", "TDA4AP"),
-        cores=4,
-        mhz=1000,
-        macs_per_cycle=4096,
-        l2_kb=448,
-        msmc_kb=3072,
-        ddr_gb_per_s=68.3,
-        device_id=1,
-    ),
-    Soc(
-        name="J742S2",
-        aliases=("TDA4VPE", "TDA4APE"),
-        cores=2,
-        mhz=1000,
-        macs_per_cycle=4096,
-        l2_kb=448,
-        msmc_kb=3072,
-        ddr_gb_per_s=34.1,
-        device_id=None,
-    ),
-    Soc(
-        name="J722S",
-        aliases=("AM67A", "TDA4AEN", "TDA4VEN", "BeagleY-AI"),
-        cores=2,
-        mhz=1000,
-        macs_per_cycle=1024,
-        l2_kb=224,
-        msmc_kb=2048,
-        ddr_gb_per_s=14.9,
-        device_id=4,
-    ),
-    Soc(
-        name="AM62A",
-        aliases=("AM62A7", "AM62A3"),
-        cores=1,
-        mhz=850,
-        macs_per_cycle=1024,
-        l2_kb=224,
-        msmc_kb=1024,
-        ddr_gb_per_s=14.9,
-        device_id=4,
-    ),
-    Soc(
-        name="TDA54",
-        aliases=(),
-        cores=None,
-        mhz=1500,
-        macs_per_cycle=None,
-        l2_kb=3056,
-        msmc_kb=24576,
-        ddr_gb_per_s=None,
-        device_id=4,
-    ),
+    Soc("J721E", ("TDA4VM", "AM68PA", "BeagleBone AI-64"), 1, 1000, 4096, 448, 7968, 17.1, 0),
+    Soc("J721S2", ("AM68A", "TDA4VE", "TDA4AL", "TDA4VL"), 1, 1000, 4096, 448, 3872, 34.1, 1),
+    Soc("J784S4", ("AM69A", "TDA4VH", "TDA4AH", "TDA4VP", "TDA4AP"), 4, 1000, 4096, 448, 3072, 68.3, 1),
+    Soc("J742S2", ("TDA4VPE", "TDA4APE"), 2, 1000, 4096, 448, 3072, 34.1, None),
+    Soc("J722S", ("AM67A", "TDA4AEN", "TDA4VEN", "BeagleY-AI"), 2, 1000, 1024, 224, 2048, 14.9, 4),
+    Soc("AM62A", ("AM62A7", "AM62A3"), 1, 850, 1024, 224, 1024, 14.9, 4),
+    Soc("TDA54", (), None, 1500, None, 3056, 24576, None, 4),
 )
 # Release 8.6 gives the J721S2 and the J784S4 the same, smaller MSMC.
 _SHARED_MSMC_KB = 2944

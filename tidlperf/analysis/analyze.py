@@ -1,8 +1,7 @@
 """The whole analysis, stage by stage. Each stage returns a value of its own, and changes nothing."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 from tidlperf.analysis import validity
 from tidlperf.analysis.call.arm import arm_nodes
@@ -29,8 +28,7 @@ from tidlperf.sorting.networks import Sorting, sort_tables
 from tidlperf.version import __version__
 
 
-@dataclass(frozen=True)
-class Analysis:
+class Analysis(NamedTuple):
     result: Result
     measured: tuple[Measured, ...]  # which table is whose, for a ticket
 

@@ -1,8 +1,7 @@
 """Which SoC and clock the figures are for, and how that is known."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tidlperf.analysis.layers.floors import Rates
 from tidlperf.analysis.options import Options
@@ -18,8 +17,7 @@ ASSUMED_MHZ = 1000
 _Origin = Literal["option", "log", "param", "config"]
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     clock: Clock
     soc: Hardware | None
     warnings: list[Notice]

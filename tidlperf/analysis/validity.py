@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
@@ -28,8 +27,7 @@ _WHY_NO_TABLE: dict[SignKind, Warn] = _FAILURES | {
 _DUMPING_LEVELS = (3, 4, 5)
 
 
-@dataclass(frozen=True)
-class Inflation:
+class Inflation(NamedTuple):
     """A sign that printing or dumping ran inside the timers."""
 
     sign: Literal["setting", "layer-prints", "ddr-columns"]
@@ -45,8 +43,7 @@ class Inflation:
         )
 
 
-@dataclass(frozen=True)
-class SeveralCores:
+class SeveralCores(NamedTuple):
     sign: Literal["copy-cycles", "device-config", "layer-modes", "compile-options"]
     cores: int | None = None
 

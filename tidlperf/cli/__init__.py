@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from typing import Annotated, Literal
 
 import typer
@@ -67,6 +68,8 @@ def main() -> None:
         typer.completion.get_completion_inspect_parameters()  # registers the shells, as add_completion would
     # A command is short and makes few cycles, so collecting among a long log's tables would only cost time.
     gc.disable()
+    # The threads that decode a log need the interpreter for a moment between loops, and would wait 5 ms each time.
+    sys.setswitchinterval(0.0005)
     try:
         app(prog_name="tidlperf")
     finally:

@@ -1,7 +1,8 @@
 """From a user's paths and options to an analysis."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
@@ -17,8 +18,7 @@ from tidlperf.result.types import Result
 from tidlperf.trace.arm_profile import ArmProfile, read_arm_profile
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(NamedTuple):
     result: Result
     paths: tuple[Path, ...]  # every file that was read, none of which may be overwritten
     inputs: Inputs | None = None  # None for a saved report, which holds no tables

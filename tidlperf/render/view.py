@@ -1,14 +1,13 @@
 """How a user wants a result shown. None of it changes a figure."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 Order = Literal["cycles", "execution"]
 TOP = 10
 
 
-@dataclass(frozen=True)
-class Screen:
+class Screen(NamedTuple):
     width: int = 80
     colour: bool = False
     unicode: bool = True
@@ -20,4 +19,4 @@ class View:
     order: Order = "cycles"
     layer: str | None = None
     whole_graph: bool = False
-    screen: Screen = Screen()
+    screen: Screen = field(default_factory=Screen)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tidlperf import layer_types
@@ -14,8 +13,7 @@ _ESTIMATE_SLACK = 8
 _ESTIMATE_SLACK_BYTES = 64 << 10
 
 
-@dataclass(frozen=True)
-class Rates:
+class Rates(NamedTuple):
     macs_per_cycle: int | None = None
     ddr_bytes_per_cycle: float | None = None
 

@@ -1,7 +1,7 @@
 """One subgraph's figures, from its tables and its artifacts."""
 
-from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from tidlperf.sorting.networks import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN
 
 
-@dataclass(frozen=True)
-class Measured:
+class Measured(NamedTuple):
     subgraph: TimedSubgraph
     selection: Selection
     fit: Fit | None

@@ -1,9 +1,9 @@
 """Medians, spread and outliers over a subgraph's frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ _MOST_OUTLIERS = 10
 _STACK_BYTES = 4 << 20
 
 
-@dataclass(frozen=True)
-class Medians:
+class Medians(NamedTuple):
     """Each list has one entry for each of `ids`."""
 
     ids: list[int]

@@ -1,7 +1,6 @@
 """Subgraphs with a trace: paired with the model, measured, and checked."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from tidlperf.analysis import validity
 from tidlperf.analysis.hardware import Target
@@ -75,4 +74,4 @@ def _missing_subgraphs(network: NetworkFrames, model: Model) -> Iterator[Notice]
 def _on_all_cores(target: Target, model: Model) -> Rates:
     cores = model.number("NUMCORES", "num_cores") or (target.soc and target.soc.cores) or _MOST_CORES
     one_core = target.rates.macs_per_cycle
-    return replace(target.rates, macs_per_cycle=one_core and one_core * max(2, cores))
+    return target.rates._replace(macs_per_cycle=one_core and one_core * max(2, cores))

@@ -1,9 +1,9 @@
 """A report as a list of blocks. The terminal, Markdown and the notebook summary differ only in how they draw them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePath
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tidlperf.errors import usage
 from tidlperf.render.content import grids, phrases
@@ -18,8 +18,7 @@ _FINDINGS = 3
 _WARNINGS = 6
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """`label` hangs to the left of the text."""
 
     text: str
