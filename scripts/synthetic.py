@@ -62,6 +62,16 @@ def frame(cycles, layout=18, *, outside=0.03, mhz=1000, copy_in=150, **options):
     if layout in (9, 17):
         return table(cycles, layout, network=round(whole), **options)
     body = table(cycles, layout, stats=(copy_in, round(whole / mhz), 3900), **options)
+    return _as_one_call(body)
+
+
+def merged_call(parts, layout=18):
+    """A model that TIDL cut and merged again: a table for each part, and the call's times of the last alone."""
+    stats = (150, round(sum(parts[-1].values()) / 970), 3900)
+    return _as_one_call("".join(table(part, layout) for part in parts[:-1]) + table(parts[-1], layout, stats=stats))
+
+
+def _as_one_call(body):
     return f"*******   In TIDL_subgraphRtInvoke  ******** \n{body}*******  TIDL_subgraphRtInvoke done  ******** \n"
 
 
