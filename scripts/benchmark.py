@@ -49,7 +49,7 @@ def stages(layers, frames):
         times["read artifacts"], (model, _) = timed(lambda: read_model(Path(folder)))
     times["read log"], log = timed(lambda: read_log("trace.txt", io.BytesIO(text)))
     times["analysis"], analysis = timed(
-        lambda: analyze(Inputs(logs=(log,), model=model, options=Options(soc="TDA4VM")))
+        lambda: analyze(Inputs(logs=(log,), models=(model,), options=Options(soc="TDA4VM")))
     )
     times["graph"], _ = timed(lambda: FORMATS["svg"].write(analysis.result, View()))
     times["HTML"], page = timed(lambda: FORMATS["html"].write(analysis.result, View()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 import synthetic
+from synthetic import scaled
 
 _NAMES = ("detector", "depth", "pose")
 
@@ -45,8 +46,7 @@ class Board:
         return subgraphs
 
     def start(self, name, subgraphs):
-        folder = f"artifacts_folder = /opt/zoo/{name}/artifacts \n" if name else ""
-        return folder + synthetic.start_up(subgraphs)
+        return synthetic.loaded(name, subgraphs) if name else synthetic.start_up(subgraphs)
 
     def cycles(self, base):
         scale = self.rng.gauss(1, self.frame_noise)
@@ -63,10 +63,6 @@ class Board:
     def run(self, subgraphs):
         self.warmed.clear()
         return self.calls(subgraphs * self.rng.randrange(8, 20))
-
-
-def scaled(cycles, factor):
-    return {layer: round(value * factor) for layer, value in cycles.items()}
 
 
 def total(subgraphs):

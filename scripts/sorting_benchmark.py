@@ -30,7 +30,7 @@ def load(made, folder):
 
 
 def is_right(data, truth):
-    """The true networks and no others, each with its total; and with its name, unless the names are said to be guessed."""
+    """The true networks and no others, each with its total; and its name, unless names are said to be guessed."""
     if truth is None or len(truth) != len(data["networks"]):
         return False
     guessed = any(item["code"] == "names-guessed" for item in data["warnings"])

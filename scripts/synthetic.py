@@ -83,6 +83,14 @@ def start_up(subgraphs=1, offloaded=40, nodes=40, level=1):
     )
 
 
+def loaded(name, subgraphs=1):
+    return f"artifacts_folder = /opt/zoo/{name}/artifacts \n" + start_up(subgraphs)
+
+
+def scaled(cycles, factor):
+    return {layer: round(value * factor) for layer, value in cycles.items()}
+
+
 def random_cycles(rng, count, first=1):
     return {layer: rng.randrange(20_000, 600_000) for layer in range(first, first + count)}
 

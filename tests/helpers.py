@@ -32,6 +32,10 @@ def only(data):
     return subgraph
 
 
+def totals(data):
+    return {network["name"]: network["total_cycles"] for network in data["networks"]}
+
+
 def cycles_of(subgraph):
     return {layer["id"]: layer["cycles"] for layer in subgraph["layers"]}
 

@@ -40,6 +40,16 @@ def test_a_stored_ticket_opens_whole():
     assert tidlperf.diff(STORED / "ticket.zip", STORED / "report.json").verdict == "same"
 
 
+def test_a_stored_ticket_of_two_networks_opens_whole():
+    path = ROOT / "tests/stored/2/ticket.zip"
+    with zipfile.ZipFile(path) as archive:
+        sent = json.loads(archive.read("report.json"))
+    received = report(path)
+    assert [network["calls"] for network in received["networks"]] == [18, 6]
+    for key in ("clock", "networks", "subgraphs", "combined"):
+        assert_holds(sent[key], received[key], key)
+
+
 def test_a_stored_recording_opens_whole():
     stored, data = json.loads((STORED / "report.json").read_text()), report(STORED / "recording.txt")
     assert (data["clock"], data["warnings"]) == ({"mhz": 850, "source": "log"}, [])

@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 
 def load(
     *traces: Source | Sequence[Source],
-    model: Source | None = None,
+    model: Source | Sequence[Source] | None = None,
     config: Source | Sequence[Source] = (),
     soc: str | None = None,
     clock_mhz: float | None = None,
     warmup: int | None = None,
     subgraph: str | int | None = None,
-    split: int | None = None,
+    split: int | Sequence[int] | None = None,
     budget_ms: float | None = None,
     wall_ms: float | None = None,
     arm_profile: Source | None = None,
@@ -41,8 +41,9 @@ def load(
 ) -> Report:
     """Analyze logs, a folder of them, pasted text, a saved JSON report or a ticket.
 
-    The keywords are the command line's options. With `model` and no trace, the report is of estimates.
-    `require_table=False` turns a log with no table from an error into a report of why, for a ticket.
+    The keywords are the command line's options. `model` takes a folder for each network; with no trace,
+    the report is of estimates. `require_table=False` turns a log with no table from an error into a report of why,
+    for a ticket.
 
     Raises `InputError` for input that cannot be used, and `UsageError` for arguments that make no sense.
     """
@@ -51,14 +52,14 @@ def load(
         clock_mhz=clock_mhz,
         warmup=warmup,
         subgraph=None if subgraph is None else str(subgraph),
-        split=split,
+        split=None if split is None else tuple(split) if isinstance(split, Sequence) else (split,),
         budget_ms=budget_ms,
         wall_ms=wall_ms,
     )
     request = Request(
         traces=[source for item in traces for source in _listed(item)],
         options=options,
-        model=_path(model),
+        models=[] if model is None else [Path(source) for source in _listed(model)],
         configs=[Path(source) for source in _listed(config)],
         arm_profile=_path(arm_profile),
         onnx=_path(onnx),
@@ -154,8 +155,13 @@ class Report(Shown):
 
     @property
     def layers(self) -> DataFrame:
-        """One row a layer, slowest first, with every TI counter. What is unknown is missing, never 0."""
+        """One row a layer, each network's slowest first, with every TI counter. What is unknown is missing, never 0."""
         return self._table("layer_records")
+
+    @property
+    def networks(self) -> DataFrame:
+        """One row a network, with its calls and the totals of one inference."""
+        return self._table("network_records")
 
     @property
     def frames(self) -> DataFrame:

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,12 @@ def describe(name: str, kind: str, content: bytes) -> Input:
 def path_text(path: Path | str) -> str:
     """A path as text that can be encoded, whatever bytes its name holds."""
     return str(path).encode("utf-8", "replace").decode()
+
+
+def model_name(folder: str) -> str | None:
+    """The last part of an artifacts folder's path that says something."""
+    parts = re.split(r"[/\\]", folder)
+    return next((part for part in reversed(parts) if part not in ("", ".", "..", "artifacts", "tempDir")), None)
 
 
 def cannot_read(name: str, error: Exception) -> InputError:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, cast, get_args
 
@@ -63,7 +63,11 @@ def conditions_shown_by(warnings: Iterable[Notice]) -> Conditions:
     """The first release stored these facts only as warnings. No other code reads a fact from a warning."""
     codes = {item.code for item in warnings}
     return Conditions(
-        subgraph_missing="subgraph-missing" in codes, inflated="debug-level" in codes, multi_core="multi-core" in codes
+        subgraph_missing="subgraph-missing" in codes,
+        inflated="debug-level" in codes,
+        multi_core="multi-core" in codes,
+        mixed="unlike-frames" in codes,
+        guessed="split-guessed" in codes,
     )
 
 
@@ -71,13 +75,23 @@ def _with_recovered_facts(result: Result) -> Result:
     # Nothing said that --subgraph was given, but only then were a lone subgraph's call times left out of a call.
     lone = result.subgraphs[0] if len(result.subgraphs) == 1 else None
     chosen = lone is not None and lone.process_ms is not None and result.call is None
-    conditions = replace(conditions_shown_by(result.warnings), subgraph_chosen=chosen)
-    causes = (item.code for item in result.warnings if item.severity == "invalid" and item.code in get_args(Diagnosis))
-    return replace(
-        result,
-        networks=tuple(replace(network, conditions=conditions) for network in result.networks),
-        diagnosis=cast(Diagnosis | None, next(causes, None)),
+    shown = conditions_shown_by(result.warnings)
+    # Nor did it say which networks took turns, so what they add up to is as unknown as after a guess.
+    conditions = replace(shown, subgraph_chosen=chosen, guessed=shown.guessed or len(result.networks) > 1)
+    networks = tuple(
+        replace(
+            network,
+            name=f"network {number + 1}",
+            calls=min(subgraph.frames for subgraph in result.subgraphs_of(number)) or None,
+            conditions=conditions,
+        )
+        for number, network in enumerate(result.networks)
     )
+    if len(networks) == 1:
+        own = {name: getattr(result, name) for name in ("breakdown", "weights", "call", "environment")}
+        networks = (replace(networks[0], **own),)
+    causes = (item.code for item in result.warnings if item.severity == "invalid" and item.code in get_args(Diagnosis))
+    return replace(result, networks=networks, diagnosis=cast(Diagnosis | None, next(causes, None)))
 
 
 def _completed(data: dict[str, Any]) -> dict[str, Any]:
@@ -91,6 +105,14 @@ def _completed(data: dict[str, Any]) -> dict[str, Any]:
 def _objects(listed: Any) -> list[dict[str, Any]]:
     """Whatever else stands there is left for the decoder to refuse."""
     return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+
+
+def _network_numbers(result: Result) -> Iterator[int]:
+    yield from (finding.network or 0 for finding in result.findings)
+    yield from (total.network for total in result.by_type)
+    yield from (node.network for node in result.arm_nodes)
+    yield from (number for load in result.combined for number in load.networks)
+    yield from result.budget.networks if result.budget else ()
 
 
 def _check(result: Result) -> None:
@@ -121,6 +143,12 @@ def _check(result: Result) -> None:
         "the findings": all(
             len(f.layers) == len(f.layer_subgraphs) and all(0 <= index < len(ids) for index in f.layer_subgraphs)
             for f in result.findings
+        ),
+        "the calls": all(0 < own.calls_per_inference <= limits.TABLES for own in result.subgraphs)
+        and all(0 < layer.calls_per_inference <= limits.TABLES for layer in layers),
+        "the networks' numbers": all(0 <= number < max(1, len(result.networks)) for number in _network_numbers(result)),
+        "the combined loads": all(
+            0 < len(load.networks) == len(load.calls) and result.networks for load in result.combined
         ),
         "the SoC": not result.soc or bool(result.soc.candidates),
     }

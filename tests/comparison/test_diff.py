@@ -150,7 +150,7 @@ JUMPY = start_up() + "".join(table({1: value}) for value in (100, 100, 300, 100,
         (log(CYCLES), start_up(1, 10, 40) + log(base(8), announce=False), 5, 3),
         (GUIDE.read_text(), GUIDE.read_text(), 5, 3),
         (log(CYCLES), start_up(level=3) + log(CYCLES, announce=False), 5, 3),
-        (log(CYCLES), log(CYCLES) + log(CYCLES), 5, 3),
+        (log(CYCLES), log(CYCLES) + log(SLOWER), 5, 3),
         (log(CYCLES), log(CYCLES), "nan", 2),
     ],
     ids=[

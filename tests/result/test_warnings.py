@@ -27,7 +27,14 @@ def test_missing_evidence_is_an_error():
 
 @pytest.mark.parametrize("entry", Warn, ids=lambda entry: entry.name)
 def test_every_sentence_can_be_filled_in(entry):
-    by_format = {"clause": next(iter(CLAUSES)), "layers": (1,), "list": ("a",), "or": ("a",), "subgraphs": (1,)}
+    by_format = {
+        "clause": next(iter(CLAUSES)),
+        "layers": (1,),
+        "list": ("a",),
+        "or": ("a",),
+        "networks": (1,),
+        "split": (1,),
+    }
     fields = re.findall(r"\{(\w+):?([^}]*)\}", entry.value.sentence + "".join(CLAUSES.values()))
     evidence = {name: by_format.get(spec, 2) for name, spec in reversed(fields)}
     assert re.fullmatch(r"[^{}]+\.", notice(entry, **evidence).message)

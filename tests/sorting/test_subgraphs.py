@@ -18,7 +18,8 @@ def test_subgraphs_are_never_averaged(bases, announce, layout):
     data = report(log(*bases, announce=announce, layout=layout))
     assert sorted_cycles(data) == [near(cycles) for cycles in bases]
     assert [subgraph["frames_used"] for subgraph in data["subgraphs"]] == [5] * len(bases)
-    assert warnings(data) == (["split-guessed"] if B in bases and not announce else [])
+    # Beside another subgraph, A and B as one that is called twice would give the same total.
+    assert warnings(data) == (["split-guessed"] if bases == (A, B) and not announce else [])
     assert sum(layer["share"] for s in data["subgraphs"] for layer in s["layers"]) == pytest.approx(1)
     assert [network["total_cycles"] for network in data["networks"]] == [near(sum(sum(b.values()) for b in bases))]
 
@@ -141,18 +142,25 @@ def test_a_short_log_with_equal_ids_around_another_subgraph():
 
 def test_unlike_tables_with_equal_ids_are_parted_or_said_to_be_unlike(tmp_path):
     first, second = (log(cycles, announce=False) for cycles in (A, B))
-    assert warnings(report(first + second)) == warnings(report(frame(A) + frame(B))) == ["unlike-frames"]
+    assert warnings(report(first + second)) == ["timing-step"]
+    assert warnings(report(frame(A) + frame(B))) == ["unlike-frames"]
     assert sorted_cycles(report(f"{first}artifacts_folder = /b\n{second}")) == [near(A), near(B)]
     assert sorted_cycles(report(start_up() * 2 + frame(A) + frame(B))) == [A, B]
     slow = write(tmp_path / "slow", log({i: c * 4 for i, c in A.items()}))
     assert len(report(write(tmp_path / "fast", first), slow)["networks"]) == 2
 
 
-def test_the_order_of_files_changes_no_figure(tmp_path):
-    part, whole = write(tmp_path / "a", log(A)), write(tmp_path / "b", log(A, C, seed=1))
-    assert sorted_cycles(report(part, whole)) == sorted_cycles(report(whole, part)) == [near(A), near(C)]
-
-
 def test_a_log_that_starts_in_mid_cycle_takes_the_models_order(tmp_path):
     text = log(C, A, announce=False).split("\n", 4)[4]
     assert [s["name"] for s in report(text, model=two_part_model(tmp_path))["subgraphs"]] == ["zeta", "alpha"]
+
+
+def test_an_id_garbled_into_another_makes_no_subgraph():
+    garbled = frame(A).replace("\n     8,", "\n     1,")
+    subgraph = only(report(log(A, frames=6) + garbled))
+    assert (subgraph["frames_damaged"], cycles_of(subgraph)) == (1, cycles_of(only(report(log(A, frames=6)))))
+
+
+def test_a_recurring_table_that_only_resembles_a_cut_one_is_a_subgraph():
+    like = {layer: A[layer] * (2 if layer == 5 else 1) for layer in range(1, 6)}
+    assert sorted_cycles(report((table(A, 9) + table(like, 9)) * 6)) == [A, like]

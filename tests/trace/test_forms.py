@@ -8,6 +8,8 @@ import pytest
 from helpers import base, cycles_of, error_of, only, report, warnings, write
 from synthetic import log, table
 
+from tidlperf import InputError
+
 LOG = log(base(12), frames=8)
 SUMLESS = log(base(12), frames=8, layout=9)
 CYCLES = {1: 283_775, 2: 1_192_929, 3: 900, 4: 18_000}
@@ -149,6 +151,20 @@ def test_wrapped_lines_are_refused_with_the_reason(width):
     soft = "".join(textwrap.fill(line, width) + "\n" for line in lines)
     assert "wrapped" in error_of(hard).message
     assert "wrapped" in error_of(soft).message
+
+
+@pytest.mark.parametrize("width", [72, 80, 100, 132, 160])
+@pytest.mark.parametrize("text", [LOG, SUMLESS], ids=["summed", "sumless"])
+def test_a_terminals_own_wrapping_is_undone(text, width):
+    def wrapped(mark):
+        pieces = ([line[at : at + width] for at in range(0, len(line), width)] for line in text.splitlines())
+        return "".join(mark.join(own) + "\r\n" for own in pieces)
+
+    assert report(wrapped(" \r"))["subgraphs"] == report(text)["subgraphs"]
+    try:
+        assert cycles_of(only(report(wrapped("\r")))) == cycles_of(only(report(text)))
+    except InputError as error:
+        assert "wrapped" in error.message
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_a_damaged_run_gives_the_truth_or_says_that_it_cannot(seed):
 
 
 def printed(log):
-    return [(t.line, t.broken_line, list(table_lines(t))) for run in log.runs for t in run.tables], log.facts
+    return [(t.line, t.broken_line, list(table_lines(t))) for t in log.tables], log.facts
 
 
 @pytest.mark.parametrize("seed", range(80))

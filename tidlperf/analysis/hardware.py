@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from tidlperf.analysis.layers.floors import Rates
 from tidlperf.analysis.options import Options
+from tidlperf.errors import InputError
 from tidlperf.model.config import DEVICE_KEYS
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
@@ -12,8 +13,10 @@ from tidlperf.result.types import Clock, Hardware
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.socs import Soc, find_soc, part_name, socs_fitting
 from tidlperf.trace.recording import Recording
+from tidlperf.units import listing
 
 ASSUMED_MHZ = 1000
+_MOST_TRUSTED_FIRST = ("option", "log", "soc", "assumed")
 _Origin = Literal["option", "log", "param", "config"]
 
 
@@ -66,6 +69,29 @@ def identify(options: Options, recording: Recording | None, model: Model) -> Tar
         **{name: shared(name) for name in ("cores", "macs_per_cycle", "l2_kb", "msmc_kb", "ddr_gb_per_s")},
     )
     return Target(clock, hardware, notices)
+
+
+def on_one_clock(
+    targets: Sequence[Target], names: Sequence[str], recordings: Sequence[Recording | None]
+) -> list[Target]:
+    """One report has one clock. A network that does not know its own takes the others', and so too its SoC."""
+    recorded = {own.c7x_mhz: name for own, name in zip(recordings, names, strict=False) if own and own.c7x_mhz}
+    by_soc = {own.clock.mhz: name for own, name in zip(targets, names, strict=True) if own.clock.source == "soc"}
+    if len(clocks := recorded or by_soc) > 1:
+        each = listing(f"{name} at {mhz:g} MHz" for mhz, name in clocks.items())
+        raise InputError(
+            "clocks-differ",
+            f"These are of different clocks ({each}), and one report has one clock. Put them side by side with "
+            "'tidlperf compare', or pick one with --subgraph NAME.",
+        )
+    clock = min((target.clock for target in targets), key=lambda clock: _MOST_TRUSTED_FIRST.index(clock.source))
+    soc = next((target.soc for target in targets if target.soc), None)
+    shared = []
+    for target in targets:
+        borrowed = clock.source == "log" and target.clock.source != "log"
+        warnings = [*target.warnings, notice(Warn.CLOCK_BORROWED_RUN, mhz=clock.mhz)] if borrowed else target.warnings
+        shared.append(Target(clock, target.soc or soc, warnings))
+    return shared
 
 
 def _plain(mhz: float) -> float:

@@ -7,20 +7,33 @@ from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Conditions
 from tidlperf.trace.arm_profile import ArmProfile
-from tidlperf.trace.recording import Recording
-from tidlperf.trace.types import Log
+from tidlperf.trace.types import Facts, Log
+
+
+@dataclass(frozen=True, kw_only=True)
+class SentNetwork:
+    """What the sender's logs showed of a network, and a ticket's chosen tables no longer do. A ticket stores it."""
+
+    name: str
+    group: int  # networks that took turns share it
+    folder: str | None = None
+    model: str | None = None  # the name of its artifacts
+    calls: int | None = None
+    facts: Facts | None = None
+    conditions: Conditions = field(default_factory=Conditions)
+    warnings: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
     logs: tuple[Log, ...] = ()
-    model: Model = field(default_factory=Model)
+    models: tuple[Model, ...] = ()  # each with the settings of --config
+    config: Model = field(default_factory=Model)  # those settings alone, for a network with no model
     profile: ArmProfile | None = None
     options: Options = field(default_factory=Options)
-    # What the original logs showed, and a ticket's tables no longer do.
-    carried: tuple[Notice, ...] = ()
-    carried_conditions: Conditions = field(default_factory=Conditions)
+    sent: tuple[SentNetwork, ...] | None = None  # None unless the logs are a ticket's
+    skipped: tuple[Notice, ...] = ()  # files of a folder that were not read
 
     @property
-    def recording(self) -> Recording | None:
-        return next((log.facts.recording for log in reversed(self.logs) if log.facts.recording), None)
+    def log_names(self) -> list[str]:
+        return [log.source.name for log in self.logs]

@@ -14,19 +14,17 @@ class Options:
     clock_mhz: float | None = None
     warmup: int | None = None
     subgraph: str | None = None
-    split: int | None = None
+    split: tuple[int, ...] | None = None
     budget_ms: float | None = None
     wall_ms: float | None = None
 
-    def check(self, *, has_profile: bool = False) -> None:
-        if self.subgraph and (self.wall_ms or has_profile):
-            raise usage("--wall-ms and --arm-profile are of a whole call, so they cannot be used with --subgraph.")
+    def check(self) -> None:
         if self.soc is not None:
             soc_named(self.soc)
         for flag, value, least, most in (
             ("--clock-mhz", self.clock_mhz, 1, 100_000),
             ("--warmup", self.warmup, 0, limits.TABLES),
-            ("--split", self.split, 1, limits.SUBGRAPHS),
+            *(("--split", size, 1, limits.SUBGRAPHS) for size in self.split or ()),
             ("--budget-ms", self.budget_ms, 0.001, 10**9),
             ("--wall-ms", self.wall_ms, 0.001, 10**9),
         ):

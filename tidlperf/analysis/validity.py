@@ -1,7 +1,7 @@
 """Traces that look valid and are not: emulation, nothing offloaded, a failed graph, heavy logging, several cores."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from tidlperf.model.types import Model
@@ -9,16 +9,14 @@ from tidlperf.result.notice import Notice
 from tidlperf.result.types import TimedSubgraph
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.trace.arm_profile import ArmProfile
-from tidlperf.trace.types import Log, SignKind
+from tidlperf.trace.types import FAILURE_SIGNS, LEVEL_SIGNS, Facts, Log, SignKind
 
-_FAILURES: dict[SignKind, Warn] = {
+# The likeliest cause first.
+_WHY_NO_TABLE: dict[SignKind, Warn] = {
     "runtime-failed": Warn.RUNTIME_FAILED,
     "no-provider": Warn.NOT_OFFLOADED_PROVIDER,
     "no-allowed-nodes": Warn.NOT_OFFLOADED_ALLOWED,
     "no-nodes-offloaded": Warn.NOT_OFFLOADED,
-}
-# The likeliest cause first.
-_WHY_NO_TABLE: dict[SignKind, Warn] = _FAILURES | {
     "emulation": Warn.HOST_EMULATION,
     "wrapped-table": Warn.NO_TABLE_WRAPPED,
     "unread-table": Warn.NO_TABLE_UNREAD,
@@ -55,7 +53,7 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int]) -> Notice:
     """Why there is no measured table."""
     for index, log in enumerate(logs):
         if unmeasured[index]:
-            return notice(Warn.HOST_EMULATION, log.source.name, log.runs[0].tables[0].line)
+            return notice(Warn.HOST_EMULATION, log.source.name, log.tables[0].line)
     for kind, cause in _WHY_NO_TABLE.items():
         for log in logs:
             if signs := log.facts.signs_of(kind):
@@ -64,64 +62,63 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int]) -> Notice:
     return notice(Warn.NO_TABLE, logs[0].source.name if logs else None)
 
 
-def log_warnings(logs: Sequence[Log], unmeasured: Counter[int]) -> Iterator[Notice]:
+def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[Notice]:
     """What else the logs show, given that they have a measured table."""
-    for index, log in enumerate(logs):
+    for index, log in logs.items():
         name, facts = log.source.name, log.facts
         emulation = facts.signs_of("emulation")
         if unmeasured[index] or emulation:
             line = emulation[0].line if emulation else None
             yield notice(Warn.HOST_EMULATION_PART, name, line, tables=unmeasured[index])
-        if failures := facts.signs_of(*_FAILURES):
+        if failures := facts.signs_of(*FAILURE_SIGNS):
             yield notice(Warn.FAILED_RUN, name, failures[0].line)
         if joined := facts.signs_of("joined-tables"):
             yield notice(Warn.REPEATED_IDS_FRAMES, name, joined[0].line)
         if unread := facts.signs_of("unread-table", "wrapped-table"):
             tables = sum(sign.count for sign in unread)
             yield notice(Warn.DAMAGED_TABLE_UNREAD, name, unread[0].line, tables=tables)
-        elif not log.runs and not facts.recording:
+        elif not log.tables and not facts.recording:
             yield notice(Warn.EMPTY_LOG, name)
 
 
-def recording_warnings(logs: Sequence[Log]) -> Iterator[Notice]:
+def recording_warnings(logs: Iterable[Log]) -> Iterator[Notice]:
     for log in logs:
         if unread := log.facts.signs_of("unread-recording"):
             yield notice(Warn.RECORDING_UNREADABLE, log.source.name, unread[0].line)
-        if log.facts.recording and log.facts.recording.exit_status:
-            yield notice(Warn.COMMAND_FAILED, log.source.name, status=log.facts.recording.exit_status)
+        for facts in (*(stretch.facts for stretch in log.stretches), log.facts):
+            if facts.recording and facts.recording.exit_status:
+                yield notice(Warn.COMMAND_FAILED, log.source.name, status=facts.recording.exit_status)
 
 
 def nothing_offloaded(profile: ArmProfile | None) -> bool:
     return bool(profile and profile.nodes and not any(node.offloaded for node in profile.nodes))
 
 
-def debug_level(logs: Sequence[Log], model: Model) -> int | None:
-    printed = [int(sign.value) for log in logs for sign in log.facts.signs_of("debug-level") if sign.value.isdigit()]
+def debug_level(facts: Facts, model: Model) -> int | None:
+    printed = [int(sign.value) for sign in facts.signs_of("debug-level") if sign.value.isdigit()]
     return max(printed) if printed else model.number("debugTraceLevel", kind="inference")
 
 
-def inflation(logs: Sequence[Log], model: Model, subgraphs: Sequence[TimedSubgraph]) -> Inflation | None:
-    traced = [log for log in logs if log.runs]
-    for setting in _level_settings(traced, model):
+def inflation(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> Inflation | None:
+    """Of one run, whose log is `file`."""
+    for setting in _level_settings(file, facts, model):
         if (setting.level or 0) > (0 if setting.key == "writeTraceLevel" else 1):
             return setting
-    for log in traced:
-        if signs := log.facts.signs_of("layer-prints"):
-            return Inflation("layer-prints", log.source.name, signs[0].line)
+    if signs := facts.signs_of("layer-prints"):
+        return Inflation("layer-prints", file, signs[0].line)
     if _any_counter(subgraphs, "DDRBWReadInBytes", "DDRBWWriteInBytes"):
-        return Inflation("ddr-columns", logs[0].source.name)
+        return Inflation("ddr-columns", file)
     return None
 
 
-def _level_settings(logs: Sequence[Log], model: Model) -> Iterator[Inflation]:
+def _level_settings(file: str, facts: Facts, model: Model) -> Iterator[Inflation]:
     """Every level that is stated, harmless ones too."""
-    for log in logs:
-        for sign in log.facts.signs_of("debug-level", "write-trace-level"):
-            key = "debug level" if sign.kind == "debug-level" else "writeTraceLevel"
-            yield Inflation("setting", log.source.name, sign.line, key, int(sign.value) if sign.value.isdigit() else 0)
-        recorded = log.facts.recording.variables.get("TIDL_RT_DEBUG", "") if log.facts.recording else ""
-        if recorded in tuple("23456"):
-            yield Inflation("setting", log.source.name, key="TIDL_RT_DEBUG", level=int(recorded))
+    for sign in facts.signs_of(*LEVEL_SIGNS):
+        key = "debug level" if sign.kind == "debug-level" else "writeTraceLevel"
+        yield Inflation("setting", file, sign.line, key, int(sign.value) if sign.value.isdigit() else 0)
+    recorded = facts.recording.variables.get("TIDL_RT_DEBUG", "") if facts.recording else ""
+    if recorded in tuple("23456"):
+        yield Inflation("setting", file, key="TIDL_RT_DEBUG", level=int(recorded))
     for key in ("debugTraceLevel", "writeTraceLevel"):
         if setting := model.setting(key, kind="inference"):
             yield Inflation("setting", setting.file, key=key, level=model.number(key, kind="inference"))

@@ -15,7 +15,7 @@ from tidlperf.render import formats
 def diff(
     before: Annotated[Path, options.path_argument()],
     after: Annotated[Path, options.path_argument()],
-    model: options.Model = None,
+    model: options.Models = None,
     config: options.Configs = None,
     soc: options.Soc = None,
     clock_mhz: options.ClockMhz = None,
@@ -23,7 +23,7 @@ def diff(
     subgraph: options.Subgraph = None,
     split: options.Split = None,
     model_after: Annotated[
-        Path | None, options.path_option("AFTER's artifacts. Default: --model.", metavar="PATH")
+        list[Path] | None, options.path_option("AFTER's artifacts. Default: --model.", metavar="PATH")
     ] = None,
     fail_above: Annotated[
         float | None, typer.Option(metavar="PERCENT", help="Exit 1 when the inference is slower by more.")
@@ -42,7 +42,9 @@ def diff(
       tidlperf diff before.json new-trace.txt --model artifacts
       tidlperf diff before.json new-trace.txt --fail-above 2 --format md
     """
-    given = Options(soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=split)
+    given = Options(
+        soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=tuple(split) if split else None
+    )
     with console.reporting_errors(as_json=format_name == "json"):
         if str(before) == str(after) == "-":
             raise usage("Only one side can be standard input.")

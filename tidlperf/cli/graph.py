@@ -13,7 +13,7 @@ from tidlperf.render.view import View
 
 def graph(
     traces: options.Traces = None,
-    model: options.Model = None,
+    model: options.Models = None,
     config: options.Configs = None,
     soc: options.Soc = None,
     clock_mhz: options.ClockMhz = None,
@@ -34,7 +34,9 @@ def graph(
       tidlperf graph trace.txt --model artifacts -o graph.svg
       tidlperf graph trace.txt --model artifacts --all -o graph.pdf
     """
-    given = Options(soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=split)
+    given = Options(
+        soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=tuple(split) if split else None
+    )
     with console.reporting_errors():
         form = formats.choose(output, format_name, formats.PICTURES)
         made = steps.read(options.request(traces, model, config, given, arm_profile=arm_profile), form)

@@ -38,8 +38,11 @@ def format_option(default: str) -> Any:
 
 
 Traces = Annotated[list[Path] | None, path_argument()]
-Model = Annotated[
-    Path | None, path_option("The artifacts folder, its parent, tempDir, or one file of it.", metavar="PATH")
+Models = Annotated[
+    list[Path] | None,
+    path_option(
+        "The artifacts folder, its parent, tempDir, or one file of it. Repeat it for each network.", metavar="PATH"
+    ),
 ]
 Configs = Annotated[
     list[Path] | None, path_option("A device, import or inference config, param.yaml or a compile log. Repeatable.")
@@ -49,11 +52,17 @@ Soc = Annotated[
 ]
 ClockMhz = Annotated[float | None, typer.Option(metavar="N", help="The C7x clock, if it is not the SoC's default.")]
 Warmup = Annotated[
-    int | None, typer.Option(metavar="N", help="Leave out each log's first N frames. Default: 1, of three or more.")
+    int | None, typer.Option(metavar="N", help="Leave out each run's first N frames. Default: 1, of three or more.")
 ]
-Subgraph = Annotated[str | None, typer.Option(metavar="NAME", help="Only this subgraph, by name or number.")]
+Subgraph = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Only this network, by name; or this subgraph, by name or number.")
+]
 Split = Annotated[
-    int | None, typer.Option(metavar="N", help="The number of tables in one inference, where that was guessed.")
+    list[int] | None,
+    typer.Option(
+        metavar="N",
+        help="The subgraphs in a network, where that was guessed. Repeat it for each network, as they first ran.",
+    ),
 ]
 WallMs = Annotated[float | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")]
 ArmProfile = Annotated[Path | None, path_option("An ONNX Runtime profile, or get_TI_benchmark_data() as JSON.")]
@@ -63,7 +72,11 @@ DocumentOutput = Annotated[Path | None, output_option("Write here, and not to th
 
 
 def request(
-    traces: Sequence[Path] | None, model: Path | None, configs: Sequence[Path] | None, options: Options, **more: Any
+    traces: Sequence[Path] | None,
+    models: Sequence[Path] | None,
+    configs: Sequence[Path] | None,
+    options: Options,
+    **more: Any,
 ) -> Request:
     sources = ["-" if str(trace) == "-" else trace for trace in traces or ()]
-    return Request(traces=sources, model=model, configs=configs or (), options=options, **more)
+    return Request(traces=sources, models=models or (), configs=configs or (), options=options, **more)

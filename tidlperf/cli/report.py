@@ -12,7 +12,7 @@ from tidlperf.render.view import Order, View
 
 def report(
     traces: options.Traces = None,
-    model: options.Model = None,
+    model: options.Models = None,
     config: options.Configs = None,
     soc: options.Soc = None,
     clock_mhz: options.ClockMhz = None,
@@ -47,7 +47,7 @@ def report(
         clock_mhz=clock_mhz,
         warmup=warmup,
         subgraph=subgraph,
-        split=split,
+        split=tuple(split) if split else None,
         wall_ms=wall_ms,
         budget_ms=budget_ms,
     )

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def ticket(
     traces: options.Traces = None,
-    model: options.Model = None,
+    model: options.Models = None,
     config: options.Configs = None,
     soc: options.Soc = None,
     clock_mhz: options.ClockMhz = None,
@@ -42,7 +42,14 @@ def ticket(
       tidlperf ticket trace.txt --model artifacts --soc tda4vm --sdk 10.01
       tidlperf ticket trace.txt --model artifacts --redact names
     """
-    given = Options(soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=split, wall_ms=wall_ms)
+    given = Options(
+        soc=soc,
+        clock_mhz=clock_mhz,
+        warmup=warmup,
+        subgraph=subgraph,
+        split=tuple(split) if split else None,
+        wall_ms=wall_ms,
+    )
     request = options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx, table_required=False)
     with console.reporting_errors():
         report, level = steps.read(request), level_named(redact)

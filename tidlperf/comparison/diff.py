@@ -12,7 +12,7 @@ from tidlperf.errors import InputError
 from tidlperf.result.notice import ordered
 from tidlperf.result.types import TIME_REFERENCES, Clock, Result, Subgraph
 from tidlperf.result.warnings import Warn, notice
-from tidlperf.units import to_ms
+from tidlperf.units import listing, to_ms
 from tidlperf.version import __version__
 
 LEAST_LAYER_CHANGE = 0.05
@@ -71,8 +71,8 @@ def _require_one_network(side: str, result: Result) -> None:
     if len(result.networks) > 1:
         raise InputError(
             "several-networks",
-            f"{name}: holds {len(result.networks)} networks or runs. "
-            "Pick one subgraph with --subgraph, or cut the log.",
+            f"{name}: holds {len(result.networks)} networks ({listing(own.name for own in result.networks)}). "
+            "Pick one with --subgraph NAME, or cut the log.",
         )
 
 

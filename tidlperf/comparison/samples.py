@@ -10,8 +10,8 @@ def subgraph_samples(subgraph: Subgraph, mhz: float) -> list[float]:
 
 def inference_samples(result: Result, by_reference: bool) -> list[float]:
     mhz = result.clock.mhz
-    each = [
-        [to_ms(c, mhz) for c in s.sample_references] if by_reference else subgraph_samples(s, mhz)
-        for s in result.subgraphs
-    ]
+    each = []
+    for subgraph in result.subgraphs:
+        times = [to_ms(c, mhz) for c in subgraph.sample_references] if by_reference else subgraph_samples(subgraph, mhz)
+        each.append([time * subgraph.calls_per_inference for time in times])
     return [sum(frame) for frame in zip(*each, strict=False)]

@@ -1,5 +1,6 @@
 """From a user's paths and options to an analysis."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,6 @@ from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
 from tidlperf.inputs.opening import open_sources
 from tidlperf.inputs.request import Progress, Request
-from tidlperf.model.types import Model
 from tidlperf.result.types import Result
 from tidlperf.trace.arm_profile import ArmProfile, read_arm_profile
 
@@ -28,34 +28,39 @@ class Loaded(NamedTuple):
 def load_request(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Loaded:
     """Without `hashed`, logs get no hash, which saves a fifth of the time where the output would not show it."""
     request.options.check()
-    if not (request.traces or request.model or request.arm_profile):
+    if not (request.traces or request.models or request.arm_profile):
         raise usage("Give a trace, or --model for the compiler's estimates. For example: tidlperf report trace.txt")
     opened = open_sources(request.traces, progress, hashed)
     if opened.saved:
         return Loaded(_reopened(opened.saved, request), tuple(opened.paths))
-    sent = opened.ticket or Inputs(logs=tuple(opened.logs))
-    model, model_paths = _model(request, opened.ticket)
+    sent = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped))
+    sent, model_paths = _with_models(sent, request)
     given = {name: value for name, value in vars(request.options).items() if value is not None}
     profile = _profile(request.arm_profile) if request.arm_profile else sent.profile
-    inputs = replace(sent, model=model, profile=profile, options=replace(sent.options, **given))
+    inputs = replace(sent, profile=profile, options=replace(sent.options, **given))
     analysis = analyze(inputs, table_required=request.table_required and not opened.ticket)
     paths = (*opened.paths, *model_paths, *filter(None, (request.onnx, request.arm_profile)))
     return Loaded(analysis.result, paths, inputs, analysis)
 
 
-def _model(request: Request, ticket: Inputs | None) -> tuple[Model, list[Path]]:
-    """The model that was given, or else a ticket's own; and the files that were read for it."""
-    model, paths = ticket.model if ticket else Model(), list[Path]()
-    if (request.model or request.configs) and not (ticket and request.shared):
+def _with_models(inputs: Inputs, request: Request) -> tuple[Inputs, list[Path]]:
+    """The models that were given, or else a ticket's own; and the files that were read for them."""
+    models, config, paths = inputs.models, inputs.config, list[Path]()
+    if (request.models or request.configs) and not (inputs.sent is not None and request.shared):
         from tidlperf.model.reader import read_model
 
-        given, paths = read_model(request.model, request.configs)
-        model = replace(model, settings=model.settings + given.settings) if ticket and not request.model else given
+        config, paths = read_model(None, request.configs)
+        if request.models:
+            read = [read_model(path, request.configs) for path in request.models]
+            models = tuple({frozenset(map(os.path.realpath, files)): model for model, files in read}.values())
+            paths += [file for _, files in read for file in files]
+        else:
+            models = tuple(replace(model, settings=model.settings + config.settings) for model in models)
     if request.onnx:
         from tidlperf.model.onnx_nodes import add_onnx_nodes
 
-        model = add_onnx_nodes(model, request.onnx)
-    return model, paths
+        models = add_onnx_nodes(models, request.onnx)
+    return replace(inputs, models=models, config=config), paths
 
 
 def _profile(path: Path) -> ArmProfile:
@@ -66,7 +71,7 @@ def _reopened(result: Result, request: Request) -> Result:
     """A saved report is finished: it holds too little to be analyzed in another way."""
     options = request.options
     changes = (
-        request.model,
+        request.models,
         request.configs,
         request.arm_profile,
         request.onnx,

@@ -5,22 +5,26 @@ import io
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from tidlperf import limits
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import too_large, unreadable, usage
 from tidlperf.files import cannot_read, decode_text, path_text, resumed
 from tidlperf.inputs.request import Progress, Source
+from tidlperf.result.notice import Notice
 from tidlperf.result.types import Result
+from tidlperf.result.warnings import Warn, notice
 from tidlperf.trace.reader import read_log
 from tidlperf.trace.types import Log
 
 _LOG_SUFFIXES = (".txt", ".log", ".csv", ".tsv", ".gz", ".out", ".cap", "")
 _SAVED_REPORT = re.compile(r'\s*\{.*?"(?:schema|arm_nodes)"\s*:', re.DOTALL)
+_ROTATED = re.compile(r"([^.].*)\.([0-9]{1,3})(?:\.gz)?")
 _SNIFFED_BYTES = 4096
+_MOST_NAMED = 1000
 
 
 @dataclass
@@ -29,15 +33,18 @@ class Opened:
     saved: Result | None = None
     ticket: Inputs | None = None
     paths: list[Path] = field(default_factory=list)
+    skipped: list[Notice] = field(default_factory=list)
 
 
 def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: bool) -> Opened:
     opened = Opened()
-    items = list(dict.fromkeys(item for source in sources for item in _expand(source)))
+    items = _oldest_part_first(
+        list(dict.fromkeys(item for source in sources for item in _expand(source, opened.skipped)))
+    )
     opened.paths = [item for item in items if isinstance(item, Path)]
     total = _total_bytes(items)
     on_progress = (lambda done: progress(done, total)) if progress else None
-    for item in items:
+    for index, item in enumerate(items):
         name = path_text(item) if isinstance(item, Path) else "standard input" if item == "-" else "pasted text"
         try:
             with _stream(item) as stream:
@@ -46,16 +53,18 @@ def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: b
             raise cannot_read(name, error) from None
         if (opened.saved or opened.ticket) and len(items) > 1:
             raise usage(f"{name}: a saved report or a ticket must be the only trace. To compare two, use diff.")
+        if index and _follows(items[index - 1], item):
+            opened.logs[-1] = replace(opened.logs[-1], rotated=True)
     return opened
 
 
-def _expand(source: Source) -> Iterator[Path | str]:
+def _expand(source: Source, skipped: list[Notice]) -> Iterator[Path | str]:
     if isinstance(source, str) and (source == "-" or "\n" in source or "\r" in source or _is_one_line_table(source)):
         yield source
         return
     path = Path(source)
     try:
-        listed = sorted(path.iterdir()) if path.is_dir() else None
+        listed = sorted(file for file in path.iterdir() if file.name[0] != ".") if path.is_dir() else None
     except (OSError, ValueError) as error:
         raise cannot_read(path_text(path)[:200], error) from None
     if listed is None:
@@ -63,10 +72,38 @@ def _expand(source: Source) -> Iterator[Path | str]:
         return
     if any(file.name == "allowedNode.txt" or file.name.endswith(".layer_info.txt") for file in listed):
         raise unreadable(path_text(path), "is a model's folder, not a trace", "Pass it with --model.")
-    files = [file for file in listed if file.suffix.lower() in _LOG_SUFFIXES and file.name[0] != "." and file.is_file()]
+    files = [file for file in listed if _rotation(file).base.suffix.lower() in _LOG_SUFFIXES and file.is_file()]
     if not files:
         raise unreadable(path_text(path), "holds no .txt, .log, .csv or .gz file", "Pass the log itself.")
+    if others := tuple(path_text(file.name) for file in listed if file not in files):
+        skipped.append(notice(Warn.FILES_SKIPPED, path_text(path), names=others[:_MOST_NAMED]))
     yield from files
+
+
+class _Rotation(NamedTuple):
+    base: Path
+    age: int  # 0 for the newest
+
+
+def _rotation(path: Path) -> _Rotation:
+    """`app.log.2.gz` is an older part of `app.log`."""
+    found = _ROTATED.fullmatch(path.name)
+    return _Rotation(path.with_name(found[1]), int(found[2])) if found else _Rotation(path, 0)
+
+
+def _oldest_part_first(items: list[Path | str]) -> list[Path | str]:
+    by_base: dict[Path | str, list[Path | str]] = {}
+    for item in items:
+        by_base.setdefault(_rotation(item).base if isinstance(item, Path) else item, []).append(item)
+    for parts in (parts for parts in by_base.values() if len(parts) > 1):
+        parts.sort(key=lambda part: -_rotation(Path(part)).age)
+    return [part for parts in by_base.values() for part in parts]
+
+
+def _follows(earlier: Path | str, later: Path | str) -> bool:
+    if not (isinstance(earlier, Path) and isinstance(later, Path)):
+        return False
+    return _rotation(later) == (_rotation(earlier).base, _rotation(earlier).age - 1)
 
 
 def _is_one_line_table(text: str) -> bool:

@@ -15,7 +15,7 @@ Progress = Callable[[int, int | None], None]  # the bytes read since the last ca
 class Request:
     traces: Sequence[Source]
     options: Options
-    model: Path | None = None
+    models: Sequence[Path] = ()
     configs: Sequence[Path] = ()
     arm_profile: Path | None = None
     onnx: Path | None = None

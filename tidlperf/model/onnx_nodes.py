@@ -1,12 +1,13 @@
 """Names the original ONNX nodes behind each layer, which is what TI's deny lists take."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tidlperf import layer_types
 from tidlperf.errors import InputError, unreadable, usage
-from tidlperf.files import describe, path_text, read_bytes
+from tidlperf.files import Input, describe, path_text, read_bytes
 from tidlperf.model.types import Model, ModelSubgraph, tensor_name
 
 _LARGEST_ONNX = 2**31  # protobuf's own limit
@@ -18,22 +19,29 @@ class _Producer(NamedTuple):
     inputs: tuple[str, ...]
 
 
-def add_onnx_nodes(model: Model, path: Path) -> Model:
+def add_onnx_nodes(models: Sequence[Model], path: Path) -> tuple[Model, ...]:
+    """To each model that was compiled from it."""
     name = path_text(path)
-    if not any(layer.name for subgraph in model.subgraphs for layer in subgraph.layers):
+    if not any(layer.name for model in models for subgraph in model.subgraphs for layer in subgraph.layers):
         raise usage("--onnx needs layer names. Add --model with the artifacts folder.")
     content = read_bytes(path, _LARGEST_ONNX)
-    producers = _producers(name, content)
-    subgraphs = tuple(_name_nodes(subgraph, producers) for subgraph in model.subgraphs)
-    layers = [
-        layer for subgraph in subgraphs for layer in subgraph.layers if layer.type not in layer_types.ADDED_BY_TIDL
-    ]
-    if sum(bool(layer.onnx_nodes) for layer in layers) * 2 < len(layers):
+    producers, described = _producers(name, content), describe(name, "onnx", content)
+    named = [_with_nodes(model, producers, described) for model in models]
+    if not any(named):
         raise InputError(
             "model-mismatch",
             f"{name}: most layers are named for tensors that it lacks. Pass the file that was compiled.",
         )
-    return replace(model, subgraphs=subgraphs, inputs=(*model.inputs, describe(name, "onnx", content)))
+    return tuple(new or old for new, old in zip(named, models, strict=True))
+
+
+def _with_nodes(model: Model, producers: dict[str, _Producer], described: Input) -> Model | None:
+    subgraphs = tuple(_name_nodes(subgraph, producers) for subgraph in model.subgraphs)
+    layers = [layer for own in subgraphs for layer in own.layers if layer.type not in layer_types.ADDED_BY_TIDL]
+    if not layers or sum(bool(layer.onnx_nodes) for layer in layers) * 2 < len(layers):
+        return None
+    spare = tuple(_name_nodes(subgraph, producers) for subgraph in model.spare)
+    return replace(model, subgraphs=subgraphs, spare=spare, inputs=(*model.inputs, described))
 
 
 def _producers(name: str, content: bytes) -> dict[str, _Producer]:

@@ -1,5 +1,6 @@
 """Reads the artifacts and configs that a user points at into one `Model`."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TypeVar
 
 from tidlperf import limits
 from tidlperf.errors import InputError, too_large, unreadable
-from tidlperf.files import Input, decode_text, describe, path_text, read_bytes
+from tidlperf.files import Input, decode_text, describe, model_name, path_text, read_bytes
 from tidlperf.model import merge
 from tidlperf.model.compiler_csv import read_buffers, read_estimates
 from tidlperf.model.config import Config, read_config, release_in
@@ -19,6 +20,7 @@ from tidlperf.model.partition import read_allowed_nodes, read_metadata, read_nod
 from tidlperf.model.types import FormatError, Model, ModelSubgraph, Partition, Problem
 
 T = TypeVar("T")
+_LATER_PART = re.compile(r"subgraph_[1-9][0-9]*")
 _LAYER_KINDS = ("layer_info", "graph", "netlog", "buffers", "estimates")
 
 
@@ -29,6 +31,7 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
     names = sorted({a.subgraph for a in reading.artifacts if a.kind in _LAYER_KINDS}, key=_natural)
     if len(names) > limits.SUBGRAPHS:
         raise too_large(path_text(path or ""), "subgraphs", limits.SUBGRAPHS)
+    spare = [name for name in names if partition.names == ("subgraph_0",) and _LATER_PART.fullmatch(name)]
     if set(names) & set(partition.names):
         names = [name for name in dict.fromkeys(partition.names) if name in names]  # the rest are an earlier build's
     subgraphs = tuple(filter(None, map(reading.subgraph, names)))
@@ -45,7 +48,11 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
             step = "--config takes a device, import or inference config, param.yaml or a compile log."
             raise unreadable(path_text(config), reading.problems[-1].cause, step)
     model = Model(
+        name=_name_of(reading.artifacts),
         subgraphs=subgraphs,
+        spare=tuple(
+            filter(None, map(_Reading(reading.artifacts).subgraph, [name for name in spare if name not in names]))
+        ),
         partition=partition,
         settings=tuple(setting for config in reading.configs for setting in config.settings),
         suggestions=tuple(dict.fromkeys(suggestion for config in reading.configs for suggestion in config.suggestions)),
@@ -54,6 +61,12 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
         private=frozenset(text for config in reading.configs for text in config.private),
     )
     return model, [*(artifact.path for artifact in reading.artifacts), *configs]
+
+
+def _name_of(artifacts: list[Artifact]) -> str | None:
+    beside_the_network = (artifact.path for artifact in artifacts if artifact.kind not in ("estimates", "buffers"))
+    path = next(beside_the_network, None)
+    return model_name(path_text(os.path.abspath(path.parent))) if path else None  # noqa: PTH100 - a link keeps its name
 
 
 def _natural(name: str) -> list[tuple[int, str]]:

@@ -109,13 +109,21 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
+    name: str | None = None  # of its folder
     subgraphs: tuple[ModelSubgraph, ...] = ()
+    # Left out of `subgraphs` by the runtime's own list: an earlier build's, or the later parts of a merged model.
+    spare: tuple[ModelSubgraph, ...] = ()
     partition: Partition = Partition()
     settings: tuple[Setting, ...] = ()  # the later wins
     suggestions: tuple[Suggestion, ...] = ()
     problems: tuple[Problem, ...] = ()
     inputs: tuple[Input, ...] = ()
     private: frozenset[str] = field(default=frozenset(), metadata=NOT_STORED)  # paths that the files name
+
+    @property
+    def stated_subgraphs(self) -> int:
+        """By the runtime's files on the whole model; 0 without them."""
+        return len(self.partition.offloaded or self.partition.names)
 
     def setting(self, *keys: str, kind: ConfigKind | None = None) -> Setting | None:
         return next((s for s in reversed(self.settings) if s.key in keys and kind in (None, s.kind)), None)

@@ -63,6 +63,11 @@ def _plain(text: str) -> str:
     return printable(text).replace("$", r"\$")  # between dollar signs, matplotlib reads mathematics
 
 
+def _in_network(result: Result, network: int, label: str) -> str:
+    name = result.name_if_several(network)
+    return _plain(f"{keep_end(name, 20)}: {label}" if name else label)
+
+
 def _tidy(axes: Axes, x_label: str, y_label: str = "") -> Axes:
     axes.set_xlabel(x_label)
     axes.set_ylabel(y_label)
@@ -85,7 +90,7 @@ def _legend(axes: Axes, columns: int) -> None:
 
 
 def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
-    shown = result.ranked()[:top]
+    shown = [layer for number in range(len(result.networks)) for layer in result.ranked(number)[:top]]
     if not shown:
         return _say_why(axes, "There is no cycle table.")
     places, starts = range(len(shown)), [0.0] * len(shown)
@@ -97,7 +102,8 @@ def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
     if any(whole := [0 if layer.breakdown else layer.ms for layer in shown]):
         axes.barh(places, whole, color="#5b6673", label="no breakdown" if any(starts) else None)
     names = (f"{result.label(layer.key)} {keep_end(short_name(layer.name), 28)}".strip() for layer in shown)
-    axes.set_yticks(places, list(map(_plain, names)))
+    labels = (_in_network(result, result.network_of(layer), name) for layer, name in zip(shown, names, strict=True))
+    axes.set_yticks(places, list(labels))
     axes.invert_yaxis()
     if any(starts):
         axes.legend(frameon=False, title="breakdown (inferred)", loc="center left", bbox_to_anchor=(1, 0.5))
@@ -110,7 +116,7 @@ def plot_kinds(result: Result, axes: Axes) -> Axes:
     places = range(len(result.by_type))
     bars = axes.barh(places, [total.ms for total in result.by_type], color=palette.BLUE)
     axes.bar_label(bars, [percent(total.share) for total in result.by_type], padding=3)
-    axes.set_yticks(places, [_plain(total.kind) for total in result.by_type])
+    axes.set_yticks(places, [_in_network(result, total.network, total.kind) for total in result.by_type])
     axes.invert_yaxis()
     axes.margins(x=0.1)
     return _tidy(axes, _unit(result))
@@ -131,6 +137,11 @@ def plot_order(result: Result, axes: Axes) -> Axes:
         if layer.key in hot and all(abs(place - other) > len(ordered) / 35 for other in labelled):
             labelled.append(place)
             axes.annotate(result.label(layer.key), (place, layer.ms), (0, 2), textcoords="offset points", ha="center")
+    starts = {result.network_of(layer): place for place, layer in reversed(list(enumerate(ordered)))}
+    for network, place in starts.items() if len(starts) > 1 else ():
+        axes.axvline(place - 0.5, color=palette.GREY, linewidth=1)
+        name = _plain(keep_end(result.networks[network].name, 20))
+        axes.annotate(name, (place - 0.5, 1), (3, 2), xycoords=("data", "axes fraction"), textcoords="offset points")
     ticks = range(0, len(ordered), -(-len(ordered) // 20))
     axes.set_xticks(ticks, [result.label(ordered[place].key) for place in ticks])
     axes.margins(x=0.01, y=0.1)
@@ -151,7 +162,9 @@ def plot_frames(result: Result, axes: Axes) -> Axes:
         frames = history.frames[history.used].tolist() if history else list(subgraph.sample_frames)
         sampled = zip(*(layer.samples for layer in subgraph.layers), strict=True)
         totals = history.cycles[history.used].sum(axis=1).tolist() if history else list(map(sum, sampled))
-        label = f"subgraph {index + 1}" if len(result.subgraphs) > 1 else "frames used"
+        label = _in_network(
+            result, subgraph.network, f"subgraph {index + 1}" if len(result.subgraphs) > 1 else "frames used"
+        )
         marker = "o" if len(frames) <= 60 else None
         axes.plot(
             frames,

@@ -7,7 +7,14 @@ from tidlperf.render.content.records import Records
 from tidlperf.result.types import History, Result, Subgraph
 from tidlperf.units import to_ms
 
-_FRAME_DTYPES = {"subgraph": "string", "frame": "Int64", "id": "Int64", "cycles": "Int64", "used": "boolean"}
+_FRAME_DTYPES = {
+    "subgraph": "string",
+    "frame": "Int64",
+    "id": "Int64",
+    "cycles": "Int64",
+    "used": "boolean",
+    "network_name": "string",
+}
 
 
 def to_dataframe(records: Records) -> pd.DataFrame:
@@ -28,6 +35,7 @@ def frames_dataframe(result: Result) -> pd.DataFrame:
                 "id": np.tile(history.ids, len(history.frames)),
                 "cycles": history.cycles.ravel().astype(np.int64),
                 "used": np.repeat(history.used, width),
+                "network_name": result.networks[subgraph.network].name,
             }
             parts.append(pd.DataFrame(columns))
     table = (pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(_FRAME_DTYPES))).astype(

@@ -23,6 +23,7 @@ Code = Literal[
     "empty-log",
     "estimate-only",
     "failed-run",
+    "files-skipped",
     "host-emulation",
     "implausible-estimate",
     "incomplete-table",
@@ -30,6 +31,7 @@ Code = Literal[
     "model-partial",
     "model-unconfirmed",
     "multi-core",
+    "names-guessed",
     "no-checksum",
     "no-table",
     "not-aligned",
@@ -46,6 +48,7 @@ Code = Literal[
     "split-guessed",
     "split-slipped",
     "subgraph-missing",
+    "timing-step",
     "tracing-off",
     "under-floor",
     "unlike-frames",
@@ -62,17 +65,18 @@ class Notice:
     severity: Severity = "warning"
     file: str | None = None
     line: int | None = None
+    network: str | None = None  # its name, where there are several and this is about one
     evidence: Evidence = field(default_factory=dict)
 
 
 def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:
     """The gravest first, and nothing twice."""
-    distinct: dict[tuple[str, str | None], Notice] = {}
+    distinct: dict[tuple[str, str | None, str | None], Notice] = {}
     for item in notices:
-        distinct.setdefault((item.message, item.file), item)
+        distinct.setdefault((item.message, item.file, item.network), item)
     return tuple(sorted(distinct.values(), key=lambda item: _GRAVEST_FIRST.index(item.severity)))
 
 
 def located(item: Notice) -> str:
     place = f"{item.file}:{item.line}" if item.line else item.file
-    return f"{place}: {item.message}" if place else item.message
+    return ": ".join(filter(None, (place, item.network, item.message)))

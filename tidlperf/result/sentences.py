@@ -4,7 +4,8 @@ Beyond Python's own formats, a field may ask for one of these:
 
     {tables:#table}      3 tables
     {layers:layers}      layers 4, 5
-    {numbers:subgraphs}  subgraph 1, subgraph 3
+    {sizes:networks}     2 networks, of 2 and 1 subgraphs
+    {sizes:split}        --split 2 --split 1
     {names:list}         a, b
     {names:or}           a or b
     {texts:slashes}      a / b
@@ -21,13 +22,27 @@ from typing import Any
 from tidlperf.result.notice import Evidence
 from tidlperf.units import layer_list, listing, plural, size
 
+
+def as_networks(sizes: Sequence[int]) -> str:
+    if len(sizes) == 1:
+        return f"one network of {plural(sizes[0], 'subgraph')}"
+    if set(sizes) == {1}:
+        return f"{len(sizes)} networks of one subgraph each"
+    return f"{len(sizes)} networks, of {listing(sizes[:-1], 12)} and {sizes[-1]} subgraphs"
+
+
+def as_options(sizes: Sequence[int]) -> str:
+    return " ".join(f"--split {size}" for size in sizes)
+
+
 _WORDINGS: dict[str, Callable[[Any], str]] = {
     "layers": layer_list,
-    "subgraphs": lambda numbers: listing(f"subgraph {number}" for number in numbers),
     "list": listing,
     "or": " or ".join,
     "slashes": " / ".join,
     "size": size,
+    "networks": as_networks,
+    "split": as_options,
 }
 _OPTIONAL = {"of": " of subgraph {}", "aside": " ({})"}
 

@@ -1,5 +1,6 @@
 """What an analysis finds. These types are the JSON report, key for key: add fields, with defaults; never rename."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -45,7 +46,8 @@ class Finding:
     basis: Literal["documented", "inferred"]
     layers: tuple[int, ...] = ()
     layer_subgraphs: tuple[int, ...] = ()  # for each of `layers`, its index in the report's subgraphs
-    max_saving_cycles: int | None = None
+    max_saving_cycles: int | None = None  # in one inference
+    network: int | None = 0  # None when it is about several
     evidence: Evidence = field(default_factory=dict)
 
     @property
@@ -122,12 +124,13 @@ class Limits:
 
 @dataclass(frozen=True, kw_only=True)
 class Layer(Limits, TimedLayer):
-    """A layer with its share of the time, and what it is measured against."""
+    """A layer with its share of its network's time, and what it is measured against."""
 
     subgraph: int = field(metadata=stored_as("subgraph_index"))
     ms: float
     share: float
     cumulative_share: float
+    calls_per_inference: float = 1
     kind: str | None = None
     breakdown: Breakdown | None = field(default=None, metadata=stored_as("inferred_split"))
     twins: int | None = None
@@ -138,6 +141,10 @@ class Layer(Limits, TimedLayer):
     @property
     def key(self) -> LayerKey:
         return LayerKey(self.subgraph, self.id)
+
+    @property
+    def cycles_per_inference(self) -> float:
+        return self.cycles * self.calls_per_inference
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,6 +189,7 @@ class TimedSubgraph:
     reconciliation: Reconciliation
     layers: tuple[TimedLayer, ...]
     network: int = 0
+    calls_per_inference: float = 1
     frames: int = 0
     frames_used: int = 0
     frames_damaged: int = 0
@@ -210,6 +218,14 @@ class Subgraph(TimedSubgraph):
     layers: tuple[Layer, ...]  # slowest first
 
 
+def per_inference(subgraphs: Sequence[TimedSubgraph], figure: Callable[[TimedSubgraph], float | None]) -> float | None:
+    """A figure of one call of each subgraph, added up over an inference. None when one of them lacks it."""
+    figures = [(figure(subgraph), subgraph.calls_per_inference) for subgraph in subgraphs]
+    if not figures or any(value is None for value, _ in figures):
+        return None
+    return sum((value or 0) * calls for value, calls in figures)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Conditions:
     """How a network was measured, as far as that limits what its figures can show."""
@@ -218,6 +234,8 @@ class Conditions:
     subgraph_chosen: bool = False  # --subgraph left others out
     inflated: bool = False  # prints or dumps ran inside the timers
     multi_core: bool = False
+    mixed: bool = False  # its frames are of unlike kinds, or step from one timing to another
+    guessed: bool = False  # another reading of the log gives it another total
 
     @property
     def partial(self) -> bool:
@@ -225,17 +243,8 @@ class Conditions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Network:
-    """One inference: a call of each of its subgraphs."""
-
-    total_cycles: int
-    reference_cycles: int | None = None
-    complete: bool = True  # no row is missing
-    conditions: Conditions = Conditions()
-
-
-@dataclass(frozen=True)
 class KindTotal:
+    network: int = 0
     kind: str
     layers: int
     cycles: int
@@ -268,6 +277,7 @@ class Budget:
     best_ms: float | None  # with every layer at its floor, or at 0 where that is unknown
     reachable: bool | None
     floors_known: bool
+    networks: tuple[int, ...] = ()  # those that the figures are of: the slowest, with any that it takes turns with
 
 
 @dataclass(frozen=True)
@@ -297,6 +307,7 @@ class ArmNode:
     after: tuple[str, ...] = ()  # the subgraphs that feed it
     before: tuple[str, ...] = ()  # the subgraphs that it feeds
     breaks: bool = False  # it lies between subgraphs
+    network: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -333,8 +344,37 @@ class Environment:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Network:
+    """One compiled model, as it ran. Its totals are of one inference, with each subgraph as often as it is called."""
+
+    name: str = ""
+    total_cycles: int
+    reference_cycles: int | None = None
+    complete: bool = True  # no row is missing
+    calls: int | None = None  # inferences seen, warm-up included
+    conditions: Conditions = Conditions()
+    breakdown: TotalBreakdown | None = None
+    weights: Weights | None = None
+    call: Call | None = None
+    environment: Environment = Environment()
+
+
+@dataclass(frozen=True)
+class CombinedLoad:
+    """Networks that take turns on the C7x: one call of the most frequent, and the others' calls in proportion."""
+
+    networks: tuple[int, ...]
+    calls: tuple[float, ...]  # of each, for one of the most frequent
+    total_cycles: int
+    reference_cycles: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Figures:
-    """What was measured, and what follows from it by arithmetic."""
+    """What was measured, and what follows from it by arithmetic.
+
+    With several networks, `breakdown`, `weights` and `call` are null here, and each network has its own.
+    """
 
     source: Literal["measured", "estimate"]
     clock: Clock
@@ -343,6 +383,7 @@ class Figures:
     diagnosis: Diagnosis | None = None  # why there is no subgraph, or why a profile shows none at work
     soc: Hardware | None = None
     networks: tuple[Network, ...] = ()
+    combined: tuple[CombinedLoad, ...] = ()
     by_type: tuple[KindTotal, ...] = ()
     breakdown: TotalBreakdown | None = field(default=None, metadata=stored_as("split"))
     weights: Weights | None = None
@@ -357,9 +398,20 @@ class Figures:
     def layers(self) -> list[Layer]:
         return [layer for subgraph in self.subgraphs for layer in subgraph.layers]
 
-    def ranked(self) -> list[Layer]:
-        """Every layer, slowest first."""
-        return sorted(self.layers, key=lambda layer: -layer.cycles)
+    def ranked(self, network: int | None = None) -> list[Layer]:
+        """By their time in one inference: one network's layers, or every network's in turn."""
+        layers = (layer for layer in self.layers if network in (None, self.network_of(layer)))
+        return sorted(layers, key=lambda layer: (self.network_of(layer), -layer.cycles_per_inference))
+
+    def network_of(self, layer: Layer) -> int:
+        return self.subgraphs[layer.subgraph].network
+
+    def name_if_several(self, network: int) -> str | None:
+        """A lone network needs no name."""
+        return self.networks[network].name if len(self.networks) > 1 else None
+
+    def subgraphs_of(self, network: int) -> list[Subgraph]:
+        return [subgraph for subgraph in self.subgraphs if subgraph.network == network]
 
     def label(self, key: LayerKey) -> str:
         """What users call a layer: `7`, or `2:7` where there are several subgraphs."""

@@ -30,11 +30,6 @@ CLAUSES = {
     # What states a number of subgraphs.
     "start-up": "The start-up line",
     "model": "The model",
-    # Why the sorting of tables is a guess.
-    "overlapping-ids": "tables without a sum line have overlapping ids",
-    "no-order": "they come in no fixed order, so the total counts one call of each",
-    "equal-ids": "tables with equal ids take turns with different timings",
-    "ids-twice": "the same ids come twice in each cycle, which may also be one subgraph called twice",
 }
 
 
@@ -179,7 +174,7 @@ class Warn(Enum):
         "unlike-frames",
         "warning",
         "The frames{subgraph:of} have the same layer ids but plainly different timings, so their median may fit none "
-        "of them. If they are different subgraphs, give --split; if different networks, cut the log.",
+        "of them. If they are different subgraphs, give --split; if different runs, cut the log.",
     )
     NO_CHECKSUM = _Entry(
         "no-checksum",
@@ -199,24 +194,52 @@ class Warn(Enum):
         "The layers{subgraph:of} take {excess:.1%} more than the network's total. The clock is higher than {mhz:g} "
         "MHz (set --clock-mhz), or several cores ran them.",
     )
+    TIMING_STEP = _Entry(
+        "timing-step",
+        "warning",
+        "The frames{subgraph:of} change here and stay so, from {before_ms:.3f} ms to {after_ms:.3f} ms. The median "
+        "stands for one part at best. Cut the log at this line, or leave out the earlier frames with --warmup.",
+    )
     SPLIT_GUESSED = _Entry(
         "split-guessed",
         "warning",
-        "The tables were split into {subgraphs:#subgraph} by a guess: {reason:clause}. To settle it, give --split "
-        "with the number of tables in one inference.",
+        "The tables were read as {subgraphs:networks}, which is a guess: to confirm it, give {split:split}. They also "
+        "fit {other_subgraphs:networks}, with other totals: for that, give {other_split:split}.",
+    )
+    SPLIT_GUESSED_CALLS = _Entry(
+        "split-guessed",
+        "warning",
+        "The tables were read as {subgraphs:networks}, but the log does not show which of them make one inference, "
+        "and another choice gives other totals. Check the subgraphs' calls; if they are right, give {split:split}.",
     )
     SPLIT_SLIPPED = _Entry(
         "split-slipped",
         "warning",
-        "Whole tables are missing from the cycle of subgraphs, so tables with equal ids were told apart by their "
-        "timings. " + _CAPTURE,
+        "Whole tables are missing from the cycle of subgraphs. They are taken to be lost, so the total counts one "
+        "call of each. " + _CAPTURE,
+    )
+    SPLIT_SLIPPED_COUNTED = _Entry(
+        "split-slipped",
+        "warning",
+        "The subgraphs' calls vary, and were counted in a damaged log, which may have lost whole tables. " + _CAPTURE,
+    )
+    NAMES_GUESSED = _Entry(
+        "names-guessed",
+        "warning",
+        "Only the order of loading ties {names:list} to their tables, so the names may be swapped. Give each one's "
+        "--model, or capture each alone.",
     )
     SEVERAL_NETWORKS = _Entry(
         "several-networks",
-        "warning",
-        "The input holds {count} networks or separate runs. Each has its own total, and shares are of all together; "
-        "pick one with --subgraph.",
+        "note",
+        "Each network has its own shares. --subgraph NAME picks one.",
     )
+    CALL_UNUSED = _Entry(
+        "several-networks",
+        "warning",
+        "--wall-ms and --arm-profile are of one network's call, so they were not used. Pick it with --subgraph NAME.",
+    )
+    FILES_SKIPPED = _Entry("files-skipped", "note", "Passed over in this folder, as no logs: {names:list}.")
     SUBGRAPH_MISSING = _Entry(
         "subgraph-missing",
         "invalid",
@@ -253,10 +276,25 @@ class Warn(Enum):
         "Several of the model's subgraphs fit the same layer ids, and were paired in the model's order, which may not "
         "be the run's. To be sure, pass the board's /tmp/tidl_trace_*_perf.csv files.",
     )
+    MODEL_UNCONFIRMED_SHARED = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "The artifacts fit the layer ids of {names:list} alike, and can be of one build only. Give each its --model.",
+    )
+    MODEL_UNCONFIRMED_SEVERAL = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "The artifacts of {models:list} all fit these layer ids, and were paired in the order given.",
+    )
     MODEL_PARTIAL = _Entry(
+        "model-partial", "warning", "The artifacts do not describe {subgraphs:list}, whose layers stay unnamed."
+    )
+    MODEL_UNUSED = _Entry("model-partial", "warning", "The artifacts of {name} fit no table, and were left out.")
+    MODEL_SPARE = _Entry(
         "model-partial",
         "warning",
-        "The artifacts describe none of {subgraphs:subgraphs}, whose layers stay unnamed.",
+        "The artifacts also hold {subgraphs:list}, which was left out as an earlier build's. If the model was "
+        "compiled with enable_rt_multi_subgraph_support, it is a part, and the total is too low. A trace will tell.",
     )
     ARTIFACT_UNREADABLE = _Entry("artifact-unreadable", "warning", "Left out, because {error}.")
     CONFIG_CONFLICT = _Entry(
@@ -318,6 +356,9 @@ class Warn(Enum):
         "clock-borrowed",
         "warning",
         "This side's clock is unknown, and is taken to be the other's {mhz:g} MHz.",
+    )
+    CLOCK_BORROWED_RUN = _Entry(
+        "clock-borrowed", "warning", "This run's clock was not recorded, and is taken to be another run's {mhz:g} MHz."
     )
     OFFLOAD_FELL = _Entry(
         "offload-fell",

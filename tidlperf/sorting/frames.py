@@ -1,6 +1,5 @@
-"""Judges single tables, whichever reader found them, and measures how alike two of them are."""
+"""Judges single tables, whichever reader found them."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,6 +31,7 @@ class Frame:
     total: int
     vouched: bool  # its sum line agrees
     fault: Fault | None  # damage that the table shows by itself
+    run: int = 0  # counted over all logs
 
     @property
     def cycles(self) -> Array:
@@ -39,8 +39,12 @@ class Frame:
         return row
 
     @property
+    def looks_damaged(self) -> bool:
+        return not self.vouched and bool(self.fault or self.table.broken_line)
+
+    @property
     def reference(self) -> float | None:
-        """Any independent total, in its own unit: good only for comparing tables of one run."""
+        """Any independent total, in its own unit: good only for comparing tables of one release."""
         table = self.table
         return table.network_cycles or (table.call.process if table.call else table.tsc_cycles)
 
@@ -94,44 +98,3 @@ def _fault(table: Table, layout: IdLayout, ids: Array, cells: Array) -> Fault | 
     if layout.repeated and ((ids[1:] == ids[:-1]) & (cells[:, 1:] == cells[:, :-1]).all(axis=0)).any():
         return "row-twice"
     return None
-
-
-def log_ratios(first: Frame, second: Frame) -> Array:
-    """For each layer that both have, how many times slower it is in the first, as a logarithm."""
-    ours, theirs = first.cycles, second.cycles
-    if first.layout.ids != second.layout.ids:
-        _, in_first, in_second = np.intersect1d(
-            first.layout.ascending, second.layout.ascending, assume_unique=True, return_indices=True
-        )
-        ours, theirs = ours[in_first], theirs[in_second]
-    ratios: Array = np.log((ours + 1.0) / (theirs + 1.0))
-    return ratios
-
-
-def unlikeness(ratios: Array) -> Array:
-    """How far timings are from being proportional, along the last axis. A slow first frame is still alike."""
-    count = ratios.shape[-1]
-    ratios = np.sort(ratios, axis=-1)
-    scale = (ratios[..., count // 2] + ratios[..., (count - 1) // 2]) / 2
-    deviation = np.sort(np.abs(ratios - scale[..., None]), axis=-1)[..., count * 3 // 5]
-    result: Array = deviation + 0.1 * np.abs(scale)
-    return result
-
-
-ALIKE = 0.17
-
-
-def distance(first: Frame, second: Frame) -> float:
-    ratios = log_ratios(first, second)
-    return float(unlikeness(ratios)) if len(ratios) else float("inf")
-
-
-def difference(first: Frame, second: Frame) -> float:
-    """Like `distance`, but for whole tables, where a different total counts in full."""
-    return max(distance(first, second), abs(math.log(first.total / second.total)))
-
-
-def plainly_unlike(first: Frame, second: Frame) -> bool:
-    """More than noise or a warm-up would explain."""
-    twice_over = first.layout.ids == second.layout.ids and not 0.4 < first.total / second.total < 2.5
-    return twice_over or distance(first, second) > 2 * ALIKE

@@ -1,228 +1,168 @@
-"""Sorts every table of every log into subgraphs, and subgraphs into networks."""
+"""Turns a run's best reading into its networks, and says where another reading comes close."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import combinations
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from tidlperf import limits
-from tidlperf.errors import too_large, usage
+from tidlperf.files import model_name
 from tidlperf.result.notice import Notice
 from tidlperf.result.warnings import Warn, notice
-from tidlperf.sorting.cycle import find_pattern, hidden_repeats, place_frames
-from tidlperf.sorting.families import Family, find_families, whole_ids
-from tidlperf.sorting.frames import ALIKE, Frame, Judge, distance, plainly_unlike
-from tidlperf.trace.types import Log
+from tidlperf.sorting.readings import Block, Counts, Reading, read
+from tidlperf.sorting.runs import Run
+from tidlperf.sorting.types import Group, KnownModel, NetworkFrames
+from tidlperf.trace.types import CallSummary, Load
+
+_SAME_TOTAL = 0.02
 
 
-@dataclass(eq=False)
-class SubgraphFrames:
-    """One subgraph's tables, in the order printed."""
+def rival_of(readings: Sequence[Reading], split: Counts = ()) -> Reading | None:
+    """A reading that gives other totals than the best; if there is one, with other sizes, which --split can name.
 
-    frames: list[Frame]
-    ids: frozenset[int]
-    vouched: bool
-    name: str | None = None
-
-    @property
-    def sample(self) -> Frame:
-        whole = [frame for frame in self.frames[:50] if frame.layout.ids == self.ids] or self.frames
-        return whole[len(whole) // 2]
+    Once `split` is given, the user has confirmed the best among those of its sizes.
+    """
+    best, *others = readings
+    totals = _totals(best) if others else []
+    rivals = [reading for reading in others if not _agree(totals, _totals(reading))]
+    other_sizes = [reading for reading in rivals if reading.sizes != best.sizes]
+    return next(iter(other_sizes if split else other_sizes or rivals), None)
 
 
-@dataclass(eq=False)
-class NetworkFrames:
-    """The subgraphs of one network, in run order."""
-
-    subgraphs: list[SubgraphFrames]
-    announced: int | None = None
-    order_seen: bool = False  # the log shows which subgraph runs first
-    logs: set[int] = field(default_factory=set)
+def _agree(first: list[float], second: list[float]) -> bool:
+    return len(first) == len(second) and all(abs(a / b - 1) <= _SAME_TOTAL for a, b in zip(first, second, strict=True))
 
 
-@dataclass
-class Sorting:
-    networks: list[NetworkFrames] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
-    unmeasured: Counter[int] = field(default_factory=Counter)  # tables of zeros or of an emulator, by log
+def _totals(reading: Reading) -> list[float]:
+    usual = [sorted(frame.total for frame in own.frames)[(len(own.frames) - 1) // 2] for own in reading.order.subgraphs]
+    rhythms = (block.rhythm for block in reading.blocks)
+    return sorted(
+        sum(usual[m] * calls for m, calls in zip(r.members, r.calls_per_inference, strict=True)) for r in rhythms
+    )
 
 
-def sort_tables(logs: Sequence[Log], model_ids: Sequence[frozenset[int]], split: int | None) -> Sorting:
-    sorting, judge = Sorting(), Judge()
-    labelled: dict[int, dict[str, list[Frame]]] = {}
-    for index, log in enumerate(logs):
-        for run in log.runs:
-            frames = []
-            for table in run.tables:
-                if (frame := judge.frame(table, index)) is None:
-                    sorting.unmeasured[index] += 1
-                elif label := table.label:
-                    labelled.setdefault(label.network, {}).setdefault(label.subgraph, []).append(frame)
-                else:
-                    frames.append(frame)
-            if frames:
-                splitter = _RunSplitter(log.source.name, run.announced, model_ids, split, sorting.notices)
-                for network in splitter.split(frames):
-                    _pool(sorting.networks, network, log.source.name)
-    for number in sorted(labelled):
-        for network in _named_networks(labelled[number]):
-            _pool(sorting.networks, network, logs[0].source.name)
-    return sorting
-
-
-class _RunSplitter:
-    def __init__(
-        self,
-        name: str,
-        announced: tuple[int, ...],
-        model_ids: Sequence[frozenset[int]],
-        split: int | None,
-        notices: list[Notice],
-    ) -> None:
-        self.name, self.announced, self.model_ids, self.option, self.notices = (
-            name,
-            announced,
-            model_ids,
-            split,
-            notices,
-        )
-        # Several start-up lines may be several networks, or one that announced itself twice.
-        agreed = len(announced) == 1 or (len(set(announced)) == 1 and announced[0] > 1)
-        self.stated = split or (announced[0] if agreed else None)
-
-    def split(self, frames: list[Frame]) -> list[NetworkFrames]:
-        most = self.option or sum(self.announced) or None
-        families = find_families(frames, most, self.name)
-        label_of = {frame: label for label, family in enumerate(families) for frame in family.frames}
-        labels = [label_of[frame] for frame in frames]
-        blocks = [(0, len(frames))] if self.stated == len(frames) else _blocks(labels)
-        return [
-            network
-            for start, end in blocks
-            for network in self._split_block(frames[start:end], labels[start:end], families, len(blocks) == 1)
+def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownModel], split: Counts) -> list[Group]:
+    best, rival = readings[0], rival_of(readings, split)
+    guess = rival and _guess(run, best, rival, models)
+    spans = [_span(best, block) for block in best.blocks]
+    groups = _in_turns(best, spans)
+    mixed_ids = {own.whole.ids for own, count in zip(run.id_sets, best.counts, strict=True) if count < own.found}
+    networks = []
+    for index, block in enumerate(best.blocks):
+        load = Load() if block.load is None else run.loads[block.load].load
+        alone = [index] in groups
+        summary = _summary_of(run, load, spans, index, alone)
+        members = [best.order.subgraphs[member] for member in block.rhythm.members]
+        subgraphs = [
+            replace(own, calls_per_inference=calls, mixed=own.ids in mixed_ids)
+            for own, calls in zip(members, block.rhythm.calls_per_inference, strict=True)
         ]
-
-    def _split_block(
-        self, frames: list[Frame], labels: list[int], families: list[Family], alone: bool
-    ) -> list[NetworkFrames]:
-        present = list(dict.fromkeys(labels))
-        in_model = sum(max(1, self.model_ids.count(families[label].ids)) for label in present)
-        stated = self.stated if alone or self.option else None
-        if not stated and alone and _holds_several(frames, labels, self.announced):
-            stated = sum(self.announced)
-        expected = stated or (in_model if any(families[label].ids in self.model_ids for label in present) else None)
-        pattern = find_pattern(labels, expected)
-        guess = "overlapping-ids" if any(families[n].guessed for n in present) else None
-        if pattern is None:
-            pattern, slots = tuple(present), [present.index(label) for label in labels]
-            guess = "no-order"
-        else:
-            if len(pattern) != stated and (times := hidden_repeats(frames, len(pattern))) > 1:
-                pattern, guess = pattern * times, "equal-ids"
-            elif len(pattern) > len(present):
-                guess = "ids-twice"
-            slots, slipped = place_frames(frames, labels, pattern, families)
-            if slipped:
-                self.notices.append(notice(Warn.SPLIT_SLIPPED, self.name, frames[0].table.line))
-        if self.option and alone and len(pattern) != self.option:
-            raise usage(f"{self.name}: --split {self.option} does not fit: the layer ids repeat every {len(pattern)}.")
-        if guess and len(pattern) not in (expected, sum(self.announced)):
-            self.notices.append(
-                notice(Warn.SPLIT_GUESSED, self.name, frames[0].table.line, subgraphs=len(pattern), reason=guess)
+        networks.append(
+            NetworkFrames(
+                subgraphs=subgraphs,
+                calls=block.rhythm.inferences,
+                facts=replace(
+                    run.facts,
+                    offloaded_nodes=load.offloaded_nodes,
+                    total_nodes=load.total_nodes,
+                    example_total_ms=summary.total_ms if summary else None,
+                    example_offload_ms=summary.offload_ms if summary else None,
+                ),
+                folder=load.folder,
+                announced=None if split else load.subgraphs,
+                order_seen=block.load is not None,
+                guessed=guess is not None,
+                doubts=[*([guess] if guess else []), *_doubts(run, best, block, models)],
             )
-        subgraphs = [SubgraphFrames([], families[label].ids, families[label].vouched) for label in pattern]
-        for frame, slot in zip(frames, slots, strict=True):
-            subgraphs[slot].frames.append(frame)
-        return self._networks([subgraph for subgraph in subgraphs if subgraph.frames], alone, {frames[0].log})
-
-    def _networks(self, subgraphs: list[SubgraphFrames], alone: bool, logs: set[int]) -> list[NetworkFrames]:
-        counts = self.announced if alone and not self.option else ()
-        if len(counts) > 1 and sum(counts) == len(subgraphs):
-            starts = [sum(counts[:index]) for index in range(len(counts))]
-            return [
-                NetworkFrames(subgraphs[s : s + n], n, True, set(logs)) for s, n in zip(starts, counts, strict=True)
-            ]
-        if counts and max(counts) == 1:
-            return [NetworkFrames([subgraph], 1, True, set(logs)) for subgraph in subgraphs]
-        return [NetworkFrames(subgraphs, counts[-1] if counts else None, bool(counts), logs)]
+        )
+    return [[networks[index] for index in group] for group in groups]
 
 
-def _holds_several(frames: list[Frame], labels: list[int], announced: tuple[int, ...]) -> bool:
-    """Whether the first cycle has as many unlike tables as the start-up lines announced together."""
-    first = list(zip(frames, labels, strict=True))[: sum(announced)]
-    pairs = combinations(first[: limits.SUBGRAPHS], 2)
-    return len(announced) > 1 and all(a != b or distance(x, y) > ALIKE for (x, a), (y, b) in pairs)
+def _span(reading: Reading, block: Block) -> range:
+    places = [reading.order.places[member] for member in block.rhythm.members]
+    return range(min(own[0] for own in places), max(own[-1] for own in places) + 1)
 
 
-def _blocks(labels: list[int]) -> list[tuple[int, int]]:
-    """Stretches that share no family. `A A A B B B` is two networks, and `A B` is one."""
-    last = {label: place for place, label in enumerate(labels)}
-    counts = Counter(labels)
-    blocks: list[tuple[int, int]] = []
-    start = reach = earlier_repeats = 0
-    for place, label in enumerate(labels):
-        reach = max(reach, last[label])
-        if place == reach:
-            repeats = max(counts[label] for label in labels[start : place + 1])
-            if blocks and min(repeats, earlier_repeats) < 2 and max(repeats, earlier_repeats) < 3:
-                start = blocks.pop()[0]
-                repeats = max(repeats, earlier_repeats)
-            blocks.append((start, place + 1))
-            start, earlier_repeats = place + 1, repeats
-    return blocks
+def _in_turns(reading: Reading, spans: list[range]) -> list[list[int]]:
+    """Networks share the C7x unless one was over before the next began. A single call of each shows no such thing."""
+    groups = [[0]]
+    for index in range(1, len(spans)):
+        overlaps = spans[index].start < max(spans[other].stop for other in groups[-1])
+        once = all(reading.blocks[other].rhythm.inferences == 1 for other in (index, groups[-1][-1]))
+        if overlaps or once:
+            groups[-1].append(index)
+        else:
+            groups.append([index])
+    return groups
 
 
-def _named_networks(by_name: dict[str, list[Frame]]) -> list[NetworkFrames]:
-    """Files of one name whose ids differ are of different builds."""
-    networks: list[NetworkFrames] = []
-    for name, frames in by_name.items():
-        vouched = Counter(frame.layout.ids for frame in frames if frame.vouched)
-        builds = {vouched.most_common(1)[0][0] if vouched else whole_ids(frames): list[Frame]()}
-        usual = next(iter(builds))
-        for frame in frames:
-            rebuilt = frame.vouched and frame.table.label and frame.table.label.last_frame
-            builds.setdefault(frame.layout.ids if rebuilt else usual, []).append(frame)
-        for index, (ids, own) in enumerate(builds.items()):
-            if index == len(networks):
-                networks.append(
-                    NetworkFrames([], order_seen=not (own[0].table.label and own[0].table.label.last_frame))
-                )
-            networks[index].subgraphs.append(SubgraphFrames(own, ids, bool(vouched), name))
-            networks[index].logs.update(frame.log for frame in own)
-    return networks
+def _summary_of(run: Run, load: Load, spans: list[range], index: int, alone: bool) -> CallSummary | None:
+    """The `Total time` line with its name; or else, if it ran alone, the next one that names no other model."""
+    name = model_name(load.folder or "")
+    others = {model_name(placed.load.folder or "") for placed in run.loads} - {name, None}
+    named = [summary for summary in run.summaries if name and summary.name == name]
+    if named or not alone:
+        return named[-1] if named else None
+    until = min((span.start for span in spans if span.start > spans[index].start), default=None)
+    own = [
+        summary
+        for summary in run.summaries
+        if summary.name not in others and spans[index].start < summary.after_tables
+        if until is None or summary.after_tables <= until
+    ]
+    following = [summary for summary in own if summary.after_tables >= spans[index].stop]
+    return following[0] if following else own[-1] if own else None
 
 
-def _pool(networks: list[NetworkFrames], new: NetworkFrames, name: str) -> None:
-    """Several logs of one network pool their frames. Runs within one log, and a ticket's networks, stay apart."""
-    for place, known in enumerate(networks):
-        if not known.logs.isdisjoint(new.logs) or all(subgraph.name for subgraph in (*known.subgraphs, *new.subgraphs)):
-            continue
-        larger, smaller = (new, known) if len(new.subgraphs) > len(known.subgraphs) else (known, new)
-        if pairs := _same_subgraphs(larger, smaller):
-            for ours, theirs in pairs:
-                ours.frames = sorted(ours.frames + theirs.frames, key=lambda frame: frame.log)
-                ours.ids, ours.vouched = ours.ids | theirs.ids, ours.vouched or theirs.vouched
-                ours.name = ours.name or theirs.name
-            larger.logs |= smaller.logs
-            networks[place] = larger
-            return
-    networks.append(new)
-    if len(networks) > limits.NETWORKS:
-        raise too_large(name, "networks and restarts", limits.NETWORKS)
+def _guess(run: Run, best: Reading, rival: Reading, models: Sequence[KnownModel]) -> Notice:
+    other_sizes = rival.sizes != best.sizes
+    return notice(
+        Warn.SPLIT_GUESSED if other_sizes else Warn.SPLIT_GUESSED_CALLS,
+        run.log_name,
+        run.frames[0].table.line,
+        subgraphs=best.sizes,
+        split=_settling(run, best, models),
+        other_subgraphs=rival.sizes if other_sizes else None,
+        other_split=_settling(run, rival, models) if other_sizes else None,
+    )
 
 
-def _same_subgraphs(known: NetworkFrames, new: NetworkFrames) -> list[tuple[SubgraphFrames, SubgraphFrames]] | None:
-    free, pairs = list(known.subgraphs), []
-    for subgraph in new.subgraphs:
-        fitting = [other for other in free if _may_be_same(other, subgraph)]
-        nearest = min(fitting, key=lambda other: distance(other.sample, subgraph.sample), default=None)
-        if nearest is None or plainly_unlike(nearest.sample, subgraph.sample):
-            return None
-        free.remove(nearest)
-        pairs.append((nearest, subgraph))
-    return pairs
+def _settling(run: Run, wanted: Reading, models: Sequence[KnownModel]) -> Counts:
+    """The first size alone where that is enough to leave no doubt, and otherwise all of them."""
+    first = wanted.sizes[:1]
+    readings = read(run, models, first)
+    return first if readings and readings[0].sizes == wanted.sizes and not rival_of(readings, first) else wanted.sizes
 
 
-def _may_be_same(first: SubgraphFrames, second: SubgraphFrames) -> bool:
-    smaller, larger = sorted((first, second), key=lambda subgraph: len(subgraph.ids))
-    return smaller.ids == larger.ids or (smaller.ids < larger.ids and not smaller.vouched)
+def _doubts(run: Run, best: Reading, block: Block, models: Sequence[KnownModel]) -> Iterator[Notice]:
+    line = run.frames[_span(best, block).start].table.line
+    if block.rhythm.unsure:
+        yield notice(Warn.SPLIT_SLIPPED_COUNTED if block.rhythm.varies else Warn.SPLIT_SLIPPED, run.log_name, line)
+    if names := _names_it_may_have(run, best, block, models):
+        yield notice(Warn.NAMES_GUESSED, run.log_name, names=names)
+
+
+def _names_it_may_have(run: Run, best: Reading, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
+    """Its own and those that it could swap with. Empty when the log or a model ties the name to the tables."""
+    if block.load is None or not (load := run.loads[block.load].load).folder:
+        return ()
+    subgraphs = [best.order.subgraphs[member] for member in block.rhythm.members]
+    # A warm-up that shares its ids with another network may have been given to the wrong one.
+    shares_ids = any(other.ids == subgraphs[0].ids and other not in subgraphs for other in best.order.subgraphs)
+    holders = {other.load: other for other in best.blocks}
+
+    def ruled_out(holder: Block, index: int) -> bool:
+        """Whether those tables cannot be of that start-up line."""
+        placed, name = run.loads[index], model_name(run.loads[index].load.folder or "")
+        first = best.order.subgraphs[holder.rhythm.members[0]]
+        misfit = any(name and model.name == name and not model.places_for(first) for model in models)
+        return misfit or (placed.after_frames > _span(best, holder).start and not shares_ids)
+
+    folders = [
+        other.folder
+        for index, (other, _) in enumerate(run.loads)
+        if other.subgraphs == load.subgraphs and other.folder and not ruled_out(block, index)
+        if index not in holders or not ruled_out(holders[index], block.load)
+    ]
+    names = tuple(dict.fromkeys(filter(None, map(model_name, folders))))
+    unannounced = any(
+        other.load is None and other.size == block.size and not ruled_out(other, block.load) for other in best.blocks
+    )
+    return names if len(names) > 1 or unannounced else ()

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tidlperf import codec, limits
-from tidlperf.analysis.inputs import Inputs
+from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.options import Options
-from tidlperf.errors import UsageError, too_large, unreadable
+from tidlperf.errors import InputError, UsageError, too_large, unreadable
 from tidlperf.files import parse_json
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
@@ -24,7 +24,7 @@ from tidlperf.trace.reader import read_log
 from tidlperf.trace.types import Facts, Log
 from tidlperf.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 INPUTS = "inputs.json"
 _AGAIN = "Ask for the ticket again, as tidlperf wrote it."
@@ -36,9 +36,21 @@ class StoredLog:
     facts: Facts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoredInputs:
     """All that the analysis takes, but for the tables, which are in TI's format beside it."""
+
+    logs: tuple[StoredLog, ...]
+    networks: tuple[SentNetwork, ...]
+    models: tuple[Model, ...]
+    config: Model
+    profile: ArmProfile | None
+    options: Options
+
+
+@dataclass(frozen=True)
+class _FirstInputs:
+    """Of format 1, which had one model, and kept its doubts for the whole ticket."""
 
     logs: tuple[StoredLog, ...]
     model: Model
@@ -60,6 +72,7 @@ class HeldFrames:
     subgraph: str
     of: int
     frames: tuple[int, ...]  # numbered as in the original log
+    network: int = 0
 
 
 @dataclass(frozen=True)
@@ -74,12 +87,19 @@ class Manifest:
 def input_members(inputs: Inputs) -> dict[str, bytes]:
     members = {log.source.name: "".join(f"{line}\n" for line in _log_lines(log)).encode() for log in inputs.logs}
     logs = tuple(StoredLog(log.source.name, log.facts) for log in inputs.logs)
-    stored = StoredInputs(logs, inputs.model, inputs.profile, inputs.options, inputs.carried)
+    stored = StoredInputs(
+        logs=logs,
+        networks=inputs.sent or (),
+        models=inputs.models,
+        config=inputs.config,
+        profile=inputs.profile,
+        options=inputs.options,
+    )
     return members | {INPUTS: dumps(codec.encode(stored)).encode()}
 
 
 def _log_lines(log: Log) -> Iterator[str]:
-    for number, run in enumerate(log.runs):
+    for number, run in enumerate(log.stretches):
         if number:
             yield f"# tidlperf-run {FORMAT} {{}}"
         for table, following in zip(run.tables, (*run.tables[1:], None), strict=True):
@@ -89,26 +109,56 @@ def _log_lines(log: Log) -> Iterator[str]:
                 yield f"# NETWORK_EXECUTION_TIME = {table.mean.ms:8.2f} (in ms, c7x @1GHz)"
 
 
-def read_inputs(name: str, members: Mapping[str, bytes]) -> Inputs:
-    stored: StoredInputs = _decoded(name, StoredInputs, parse_json(name, _member(name, members, INPUTS)))
+def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) -> Inputs:
+    data = parse_json(name, _member(name, members, INPUTS))
+    stored: StoredInputs | _FirstInputs = _decoded(name, _FirstInputs if version == 1 else StoredInputs, data)
     try:
         stored.options.check()
     except UsageError as error:
-        raise unreadable(name, f"is a damaged ticket ({error.message.rstrip('.')})", _AGAIN) from None
+        raise _damaged(name, error.message.rstrip(".")) from None
     if len({log.member for log in stored.logs}) < len(stored.logs):
-        raise unreadable(name, "is a damaged ticket (it lists a trace twice)", _AGAIN)
-    logs = (
+        raise _damaged(name, "it lists a trace twice")
+    logs = tuple(
         replace(read_log(log.member, io.BytesIO(_member(name, members, log.member))), facts=log.facts)
         for log in stored.logs
     )
+    labels = [table.label for log in logs for table in log.tables]
+    count = len({label.network for label in labels if label})
+    if isinstance(stored, _FirstInputs):
+        stored = _migrated(stored, count)
+    if None in labels or count != len(stored.networks) or any((own.calls or 0) < 0 for own in stored.networks):
+        raise _damaged(name, "its tables are not those of its networks")
     return Inputs(
-        logs=tuple(logs),
-        model=stored.model,
+        logs=logs,
+        models=stored.models,
+        config=stored.config,
         profile=stored.profile,
         options=stored.options,
-        carried=stored.carried,
-        carried_conditions=conditions_shown_by(stored.carried),
+        sent=stored.networks,
     )
+
+
+def _migrated(first: _FirstInputs, count: int) -> StoredInputs:
+    # It does not say which networks took turns, so what they add up to is as unknown as after a guess.
+    shown = conditions_shown_by(first.carried)
+    conditions = replace(shown, guessed=shown.guessed or count > 1)
+    networks = tuple(
+        SentNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
+        for number in range(count)
+    )
+    config = Model(settings=first.model.settings)
+    return StoredInputs(
+        logs=first.logs,
+        networks=networks,
+        models=(first.model,),
+        config=config,
+        profile=first.profile,
+        options=first.options,
+    )
+
+
+def _damaged(name: str, cause: object) -> InputError:
+    return unreadable(name, f"is a damaged ticket ({cause})", _AGAIN)
 
 
 def pack(members: Mapping[str, bytes], unredacted: set[str], level: LevelName, frames: tuple[HeldFrames, ...]) -> bytes:
@@ -166,7 +216,7 @@ def read_ticket(name: str, content: bytes) -> Inputs:
     for member, sha256 in checked.items():
         if hashlib.sha256(_member(name, members, member)).hexdigest() != sha256:
             raise unreadable(name, f"was changed after it was made ({member} does not match its hash)", _AGAIN)
-    return read_inputs(name, {member: members[member] for member in checked})
+    return read_inputs(name, {member: members[member] for member in checked}, manifest.format)
 
 
 def _member(name: str, members: Mapping[str, bytes], member: str) -> bytes:
@@ -179,4 +229,4 @@ def _decoded(name: str, cls: type, data: Any) -> Any:
     try:
         return codec.decode(cls, data)
     except codec.ShapeError as error:
-        raise unreadable(name, f"is a damaged ticket ({error})", _AGAIN) from None
+        raise _damaged(name, error) from None

@@ -26,10 +26,10 @@ def choose_frames(measured: Sequence[Measured]) -> list[dict[int, Frame]]:
 
 
 def _representative(item: Measured, numbered: dict[int, Frame], most: int) -> set[Frame]:
-    """Evenly spaced frames, the worst outliers, and each log's first frame, so that it is warm-up again."""
+    """Evenly spaced frames, the worst outliers, and each run's first frame, so that it is warm-up again."""
     selection = item.selection
     outliers = {numbered[outlier.frame] for outlier in item.subgraph.outliers[: min(_MOST_OUTLIERS, most // 20)]}
     spaced = {selection.used[index] for index in evenly_spaced(len(selection.used), max(1, most - len(outliers) - 1))}
-    logs = {frame.log for frame in spaced | outliers}
-    firsts = {frame.log: frame for frame in reversed(selection.frames) if frame.log in logs}
+    runs = {frame.run for frame in spaced | outliers}
+    firsts = {frame.run: frame for frame in reversed(selection.frames) if frame.run in runs}
     return spaced | outliers | (set(firsts.values()) & selection.warmup)

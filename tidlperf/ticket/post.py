@@ -75,7 +75,7 @@ def missing(result: Result, inputs: Inputs, sdk: str | None, attached: Sequence[
         yield "The SDK and firmware release: add --sdk ('echo $EDGEAI_SDK_VERSION' on the board may tell)."
     if not result.environment.tools_release:
         yield "The TIDL tools release: add --config with the compile log, or say it in --note."
-    if not inputs.model.subgraphs:
+    if not any(model.subgraphs for model in inputs.models):
         yield "The compiled model's description: add --model with the artifacts folder."
     for suffixes, item in (
         ((".py", ".sh", ".cpp", ".ipynb"), "The compile and inference scripts: --attach each."),

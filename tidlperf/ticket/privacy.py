@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tidlperf.analysis.inputs import Inputs
+from tidlperf.files import model_name
 from tidlperf.model.config import NAME_LIST_KEYS
 from tidlperf.ticket.vocabulary import DIAGNOSTICS
 
@@ -106,21 +107,27 @@ class Secrets:
 
 
 def model_names(inputs: Inputs) -> frozenset[str]:
-    model = inputs.model
-    names = {subgraph.name for subgraph in model.subgraphs} | set(model.partition.names)
-    for layer in (layer for subgraph in model.subgraphs for layer in subgraph.layers):
-        names.update([layer.name or "", *(layer.name or "").split(";"), *(layer.onnx_nodes or ())])
-    names.update(node.name or "" for node in model.partition.nodes)
+    names: set[str] = set()
+    for model in (*inputs.models, inputs.config):
+        subgraphs = (*model.subgraphs, *model.spare)
+        names.update((subgraph.name for subgraph in subgraphs), model.partition.names)
+        for layer in (layer for subgraph in subgraphs for layer in subgraph.layers):
+            names.update([layer.name or "", *(layer.name or "").split(";"), *(layer.onnx_nodes or ())])
+        names.update(node.name or "" for node in model.partition.nodes)
+        names.update(part.strip() for s in model.settings if s.key in NAME_LIST_KEYS for part in s.value.split(","))
     names.update(node.name for node in (inputs.profile.nodes if inputs.profile else ()))
-    names.update(part.strip() for s in model.settings if s.key in NAME_LIST_KEYS for part in s.value.split(","))
-    names.update(table.label.subgraph for log in inputs.logs for run in log.runs for table in run.tables if table.label)
+    names.update(table.label.subgraph for log in inputs.logs for table in log.tables if table.label)
     return frozenset(names - {""})
 
 
 def places(inputs: Inputs, paths: Iterable[str]) -> tuple[set[str], set[str]]:
     """Users and hosts, which must go wherever they are; and folders and command lines, with their parts."""
-    texts = {*paths, *inputs.model.private, *(text for log in inputs.logs for text in log.private)}
-    for recording in filter(None, (log.facts.recording for log in inputs.logs)):
+    texts = {*paths, *(text for model in (*inputs.models, inputs.config) for text in model.private)}
+    texts.update(text for log in inputs.logs for text in log.private)
+    stretches = [stretch for log in inputs.logs for stretch in log.stretches]
+    texts.update(model_name(load.folder or "") or "" for stretch in stretches for load in stretch.loads)
+    every = [log.facts for log in inputs.logs] + [stretch.facts for stretch in stretches]
+    for recording in filter(None, (facts.recording for facts in every)):
         texts.update(word for word in recording.command[1:] if not word.startswith("-") or "=" in word)
         texts.update(value for value in recording.variables.values() if "/" in value)
     people = {text for log in inputs.logs for text in log.private if not re.search(r"[/\\~]", text)}

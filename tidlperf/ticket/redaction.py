@@ -4,12 +4,12 @@ Each value is rebuilt from fields named here, so a field added later stays behin
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import PurePath
 
 from tidlperf import layer_types
 from tidlperf.analysis.call.arm import reason_of
-from tidlperf.analysis.inputs import Inputs
+from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.options import Options
 from tidlperf.files import Input
 from tidlperf.model.config import KNOWN_KEYS, NAME_LIST_KEYS
@@ -25,13 +25,14 @@ from tidlperf.model.types import (
     Suggestion,
 )
 from tidlperf.result.notice import Code, Notice
+from tidlperf.result.warnings import Warn, notice
 from tidlperf.socs import find_soc, part_name
 from tidlperf.ticket import privacy, vocabulary
 from tidlperf.ticket.levels import Level
 from tidlperf.trace.arm_profile import ArmProfile, ProfiledNode
 from tidlperf.trace.header import KNOWN_COLUMNS
 from tidlperf.trace.recording import Recording, ThreadSample
-from tidlperf.trace.types import Facts, Label, Log, Run, Sign, Table
+from tidlperf.trace.types import Facts, Label, Log, Sign, Stretch, Table
 
 _NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
 RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
@@ -42,7 +43,7 @@ _PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")
 _PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
 _SESSIONS = ("onnxrt", "tflitert", "tvmdlr", "tvmrt", "tidlrt")
 _DETECTION_KEYS = ("meta_arch_type", "metaArchType", "confidence_threshold", "top_k", "keep_top_k")
-# Their sentences hold no text of the user's, and the ticket's labelled tables would not raise them again.
+# Their sentences hold no text of the user's.
 _CARRIED_CODES: tuple[Code, ...] = ("split-guessed", "split-slipped", "subgraph-missing")
 
 
@@ -103,16 +104,17 @@ class Redactor:
             return None
         return text if text.lower() in allowed else self.name(kind, text)
 
-    def inputs(self, inputs: Inputs, labels: Mapping[Table, Label], warnings: Iterable[Notice]) -> Inputs:
-        """Only the tables in `labels` go."""
-        model = self._model(inputs.model)
-        logs = [log for log in inputs.logs if not log.runs or any(t in labels for run in log.runs for t in run.tables)]
-        logs = logs or list(inputs.logs)
+    def inputs(self, inputs: Inputs) -> Inputs:
+        models = tuple(map(self._model, inputs.models))
+        logs, given = inputs.logs, inputs.options
         names = ["trace.txt"] if len(logs) == 1 else [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
-        given = inputs.options
+        networks = inputs.sent or ()
+        for network in networks:  # before any warning names them, so that they are numbered as in the report
+            self._alias("network", network.name)
         return Inputs(
-            logs=tuple(self._log(log, name, labels) for log, name in zip(logs, names, strict=True)),
-            model=model,
+            logs=tuple(map(self._log, logs, names)),
+            models=models,
+            config=self._model(inputs.config),
             profile=inputs.profile and self._profile(inputs.profile),
             options=Options(
                 soc=part_name(given.soc),
@@ -121,31 +123,63 @@ class Redactor:
                 budget_ms=given.budget_ms,
                 wall_ms=given.wall_ms,
             ),
-            carried=tuple(
-                Notice(code=item.code, message=item.message, severity=item.severity)
-                for item in warnings
-                if item.code in _CARRIED_CODES
-            ),
+            sent=tuple(self._network(network, [own.folder for own in networks]) for network in networks),
         )
 
-    def _log(self, log: Log, name: str, labels: Mapping[Table, Label]) -> Log:
-        runs = [tuple(self._table(table, labels[table]) for table in run.tables if table in labels) for run in log.runs]
-        facts = log.facts
-        # Line numbers are of the original log, which does not go.
-        signs = [Sign(sign.kind, 0, sign.value, sign.count) for sign in facts.signs]
-        if log.runs and not any(runs):
-            signs.append(Sign("emulation", 0))
-        clean = Facts(
-            signs=tuple(signs),
+    def _network(self, network: SentNetwork, folders: list[str | None]) -> SentNetwork:
+        """Its name is a folder's, so it is hidden at every level."""
+        return SentNetwork(
+            name=self._alias("network", network.name),
+            group=network.group,
+            folder=network.folder and f"folder {folders.index(network.folder)}",
+            model=network.model,
+            calls=network.calls,
+            facts=network.facts and self._facts(network.facts),
+            conditions=network.conditions,
+            warnings=tuple(filter(None, map(self._doubt, network.warnings))),
+        )
+
+    def _doubt(self, item: Notice) -> Notice | None:
+        """The warnings that a ticket's labelled tables would not raise again."""
+        names, models = item.evidence.get("names"), item.evidence.get("models")
+        if item.code == "names-guessed" and isinstance(names, tuple):
+            return notice(Warn.NAMES_GUESSED, names=tuple(self._alias("network", str(name)) for name in names))
+        if item.code == "model-unconfirmed" and isinstance(models, tuple):
+            return notice(
+                Warn.MODEL_UNCONFIRMED_SEVERAL, models=tuple(self._alias("network", str(name)) for name in models)
+            )
+        return (
+            Notice(code=item.code, message=item.message, severity=item.severity)
+            if item.code in _CARRIED_CODES
+            else None
+        )
+
+    def _log(self, log: Log, name: str) -> Log:
+        stretches = tuple(Stretch(tuple(map(self._table, stretch.tables))) for stretch in log.stretches)
+        return Log(Input(name, "trace", 0, None), stretches, self._facts(log.facts))
+
+    def _facts(self, facts: Facts) -> Facts:
+        return Facts(
+            # Line numbers are of the original log, which does not go.
+            signs=tuple(Sign(sign.kind, 0, sign.value, sign.count) for sign in facts.signs),
             offloaded_nodes=facts.offloaded_nodes,
             total_nodes=facts.total_nodes,
             example_total_ms=facts.example_total_ms,
             example_offload_ms=facts.example_offload_ms,
             recording=facts.recording and self._recording(facts.recording),
         )
-        return Log(Input(name, "trace", 0, None), tuple(Run(tables) for tables in runs if tables), clean)
 
-    def _table(self, table: Table, label: Label) -> Table:
+    def _label(self, label: Label) -> Label:
+        return Label(
+            subgraph=self.name("subgraph", label.subgraph),
+            network=label.network,
+            last_frame=label.last_frame,
+            broken=label.broken,
+            calls_per_inference=label.calls_per_inference,
+            mixed=label.mixed,
+        )
+
+    def _table(self, table: Table) -> Table:
         kept = [i for i, name in enumerate(table.columns) if self.level.keeps_architecture or name != "LayerType"]
         return Table(
             line=0,
@@ -157,7 +191,7 @@ class Redactor:
             call=table.call,
             tsc_cycles=table.tsc_cycles,
             mean=table.mean,
-            label=Label(self.name("subgraph", label.subgraph), label.network, label.last_frame, label.broken),
+            label=table.label and self._label(table.label),
         )
 
     def _column(self, name: str) -> str:
@@ -235,6 +269,7 @@ class Redactor:
         )
         described = tuple(Input(self._file(item.name), item.kind, item.bytes, item.sha256) for item in model.inputs)
         return Model(
+            name=model.name,  # `contents_of` has numbered them
             subgraphs=subgraphs,
             partition=self._partition(model.partition),
             settings=tuple(filter(None, map(self._setting, model.settings))),

@@ -17,11 +17,9 @@ from tidlperf.render import formats
 from tidlperf.render.view import View
 from tidlperf.result.types import Result
 from tidlperf.ticket import archive, post
-from tidlperf.ticket.archive import HeldFrames
-from tidlperf.ticket.frames import choose_frames
+from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
-from tidlperf.trace.types import Label, Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +55,9 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
             raise InputError("unwritable", f"{path_text(target)}: exists. Use --force to replace it, or another name.")
     paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
     redactor = Redactor(inputs, request.level, paths, _this_user_and_host())
-    clean, frames = _redact(inputs, analysis, redactor)
+    contents = contents_of(inputs, analysis.networks)
+    clean = redactor.inputs(contents.inputs)
+    frames = tuple(replace(held, subgraph=redactor.name("subgraph", held.subgraph)) for held in contents.frames)
     members = archive.input_members(clean)
     received = archive.read_inputs(path_text(request.path), members)
     result = analyze(received, table_required=False).result
@@ -92,27 +92,6 @@ def _this_user_and_host() -> list[str]:
     with contextlib.suppress(OSError, KeyError, ImportError):
         names.append(getpass.getuser())
     return names
-
-
-def _redact(inputs: Inputs, analysis: Analysis, redactor: Redactor) -> tuple[Inputs, tuple[HeldFrames, ...]]:
-    chosen = choose_frames(analysis.measured)
-    labels: dict[Table, Label] = {}
-    for item, frames in zip(analysis.measured, chosen, strict=True):
-        for table in (frame.table for frame in frames.values()):
-            last_frame = bool(table.label and table.label.last_frame)
-            labels[table] = Label(item.subgraph.name, item.subgraph.network, last_frame, bool(table.broken_line))
-    clean = redactor.inputs(inputs, labels, analysis.result.warnings)
-    held = tuple(
-        HeldFrames(redactor.name("subgraph", item.subgraph.name), item.subgraph.frames, tuple(frames))
-        for item, frames in zip(analysis.measured, chosen, strict=True)
-    )
-    if any(len(item.frames) < item.of for item in held):
-        # Only each log's first warm-up frame went, and a mean covers tables that did not.
-        warmup = clean.options.warmup
-        clean = replace(clean, options=replace(clean.options, warmup=warmup and 1))
-        for table in (table for log in clean.logs for run in log.runs for table in run.tables):
-            table.mean = None
-    return clean, held
 
 
 def _rendered(result: Result) -> dict[str, bytes]:

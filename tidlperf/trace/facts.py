@@ -1,6 +1,7 @@
 """Collects what a log says beside its tables."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -14,20 +15,44 @@ _MOST_THREADS = 10_000
 _FAILED_TO_OPEN = re.compile(r"could +not|couldn't|cannot|can't|unable|fail|not +found|no +such|missing")
 
 
-class FactSheet:
+class Tally:
+    """Signs, with repeats counted and the first line kept."""
+
     def __init__(self) -> None:
-        self.facts = Facts()
+        self._signs: dict[tuple[SignKind, str], Sign] = {}
+
+    def add(self, signs: Iterable[Sign]) -> None:
+        for sign in signs:
+            if known := self._signs.get((sign.kind, sign.value)):
+                self._signs[sign.kind, sign.value] = Sign(sign.kind, known.line, sign.value, known.count + sign.count)
+            elif len(self._signs) < _MOST_SIGNS or not sign.value:
+                self._signs[sign.kind, sign.value] = sign
+
+    @property
+    def signs(self) -> tuple[Sign, ...]:
+        return tuple(self._signs.values())
+
+    def take(self) -> tuple[Sign, ...]:
+        signs, self._signs = self.signs, {}
+        return signs
+
+
+class FactSheet:
+    """Of the whole log. `recent` also holds each sign until a run has claimed it."""
+
+    def __init__(self) -> None:
         self.private: set[str] = set()
-        self._signs: dict[tuple[SignKind, str], list[int]] = {}
-        self._recorded: dict[str, Any] = {}
+        self.recent = Tally()
+        self.recording: int | None = None  # the index of the one that is going on
+        self._facts = Facts()
+        self._tally = Tally()
+        self._recorded: list[dict[str, Any]] = []
         self._recorded_line = 0
 
     def note(self, kind: SignKind, line: int, value: str = "") -> None:
-        """Repeats are counted; the first line is kept."""
-        if (kind, value) in self._signs:
-            self._signs[kind, value][1] += 1
-        elif len(self._signs) < _MOST_SIGNS or not value:
-            self._signs[kind, value] = [line, 1]
+        signs = [Sign(kind, line, value)]
+        self._tally.add(signs)
+        self.recent.add(signs)
 
     def note_match(self, kind: SignKind, match: re.Match[str], text: str, line: int) -> None:
         if kind == "no-allowed-nodes":
@@ -43,26 +68,30 @@ class FactSheet:
             self.private.update(texts)
 
     def update(self, **values: Any) -> None:
-        self.facts = replace(self.facts, **values)
+        self._facts = replace(self._facts, **values)
 
     def add_recorded(self, version: int, fields: dict[str, Any] | None, line: int) -> None:
         if fields is None or version > FORMAT_VERSION:
             self.note("unread-recording", line)
             return
-        if "command" in fields:
-            self._recorded = {"threads": []}
-        self._recorded_line = line
-        threads = self._recorded.setdefault("threads", [])
-        if "thread" in fields and len(threads) < _MOST_THREADS:
-            threads.append(fields["thread"])
-        self._recorded.update((key, value) for key, value in fields.items() if key != "threads")
+        if "command" in fields or not self._recorded:
+            self.recording = len(self._recorded)
+            self._recorded.append({"threads": []})
+        recorded, self._recorded_line = self._recorded[-1], line
+        if "thread" in fields and len(recorded["threads"]) < _MOST_THREADS:
+            recorded["threads"].append(fields["thread"])
+        recorded.update((key, value) for key, value in fields.items() if key != "threads")
 
-    def finish(self) -> Facts:
-        recording: Recording | None = None
-        if self._recorded:
-            try:
-                recording = read_recording(self._recorded)
-            except ShapeError:
-                self.note("unread-recording", self._recorded_line)
-        signs = tuple(Sign(kind, line, value, count) for (kind, value), (line, count) in self._signs.items())
-        return replace(self.facts, signs=signs, recording=recording)
+    def finish(self) -> tuple[Facts, list[Recording | None]]:
+        """The whole log's facts, and each recording. A recording is known only now, since its threads come last."""
+        recordings = list(map(self._read, self._recorded))
+        return replace(
+            self._facts, signs=self._tally.signs, recording=recordings[-1] if recordings else None
+        ), recordings
+
+    def _read(self, recorded: dict[str, Any]) -> Recording | None:
+        try:
+            return read_recording(recorded)
+        except ShapeError:
+            self.note("unread-recording", self._recorded_line)
+            return None

@@ -10,6 +10,8 @@ _GAP = r"[\s:=;|,\"*]{0,80}"
 _TOTAL = rf"(?:{_GAP}({GROUPED_NUMBER}|\d{{1,19}})(?:[.,]0{{1,2}})?(?![\w\[]|[.,]\d))?"
 _REAL = r"(\d{1,12}(?:\.\d{1,12})?)"
 _SETTING = r"[\"']?\s{0,80}[=:][\s\"']{0,8}(\d{1,3})\b"
+# A space is part of the path where a slash follows within a few words.
+_PATH = r"\s{0,80}= *[\"']?([^\s\"'<]{1,400}(?:(?: [^\s/=\"']{1,60}){1,4}/[^\s\"'<]{0,400}){0,8})"
 
 # Each marker is its opening words, which are searched for, and the pattern of what follows them.
 _MARKERS = {
@@ -34,7 +36,8 @@ _MARKERS = {
     "example": (r"total +time +:", rf" *{_REAL}[, ]+offload +time +: *{_REAL}"),
     "note": (r"# tidlperf-", r"(record|table|run) (\d{1,6}) (?=\{)"),
     "prompt": (r"@[a-z0-9]", r"[\w.-]{0,64}:[~/][^\s#$]{0,400}[#$]"),
-    "folder": (r"artifacts_folder|tidl_tools_path", r"\s{0,80}= *(\S{1,400})"),
+    "folder": (r"artifacts_folder", _PATH),
+    "tools": (r"tidl_tools_path", _PATH),
 }
 
 # Signs need no more than noting. The first group, if any, is the sign's value.

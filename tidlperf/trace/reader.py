@@ -40,15 +40,16 @@ def read_log(
             line += block.line_ends
     except OSError as error:
         raise cannot_read(name, error) from None
-    scanner.end_run()
+    scanner.end_stretch(last=True)
     if source.cut_short:
         scanner.sheet.note("unread-table", line)
-    if named := _PERF_CSV.fullmatch(PurePath(name).name):
-        for run in scanner.runs.runs:
-            for table in run.tables:
-                table.label = table.label or Label(named[1], last_frame=True)
+    facts, recordings = scanner.sheet.finish()
     described = Input(name, "trace", source.size, source.sha256)
-    return Log(described, tuple(scanner.runs.runs), scanner.sheet.finish(), frozenset(scanner.sheet.private))
+    log = Log(described, scanner.runs.stretches(recordings), facts, frozenset(scanner.sheet.private))
+    if named := _PERF_CSV.fullmatch(PurePath(name).name):
+        for table in log.tables:
+            table.label = table.label or Label(subgraph=named[1], last_frame=True)
+    return log
 
 
 class _Block:

@@ -1,23 +1,31 @@
-"""Gathers finished tables into runs, with what is printed about a run as a whole."""
+"""Gathers finished tables into stretches, with what is printed about a run as a whole."""
 
+from dataclasses import replace
 from typing import Literal
 
 from tidlperf import limits
 from tidlperf.errors import too_large
-from tidlperf.trace.facts import FactSheet
+from tidlperf.trace.facts import FactSheet, Tally
 from tidlperf.trace.headless import part_joined
-from tidlperf.trace.types import MeanTime, Run, Table
+from tidlperf.trace.recording import Recording
+from tidlperf.trace.types import FAILURE_SIGNS, LEVEL_SIGNS, CallSummary, Facts, Load, MeanTime, Stretch, Table
 
 
 class RunBuilder:
     def __init__(self, name: str, sheet: FactSheet) -> None:
-        self.runs: list[Run] = []
         self.emulator: Literal["banner", "machine"] | None = None  # what showed that tables now come from one
         self._name, self._sheet = name, sheet
-        self._tables: list[Table] = []
+        self._stretches: list[tuple[Stretch, int | None]] = []  # each with the index of its recording
         self._table_count = 0
-        self._announced: list[int] = []
-        self._unmeaned = 0  # tables of this run before this index have had their mean
+        self._begin()
+
+    def _begin(self) -> None:
+        self._tables: list[Table] = []
+        self._loads: list[Load] = []
+        self._summaries: list[CallSummary] = []
+        self._signs = Tally()
+        self._unmeaned = 0  # tables before this index have had their mean
+        self._prompted = False  # a shell's prompt has been printed since the last table or load
 
     def add_table(self, table: Table) -> None:
         if self.emulator:
@@ -25,6 +33,7 @@ class RunBuilder:
             if not table.cycles.any():
                 self.emulator = None  # this emulator prints zeros, so later figures are not its own
         self._tables.append(table)
+        self._signs.add(self._sheet.recent.take())
         self._table_count += 1
         if self._table_count > limits.TABLES:
             raise too_large(self._name, "tables", limits.TABLES)
@@ -35,12 +44,45 @@ class RunBuilder:
             table.mean = mean
         self._unmeaned = len(self._tables)
 
-    def announce(self, subgraphs: int) -> None:
-        self._announced.append(subgraphs)
+    def add_summary(self, name: str | None, total_ms: float, offload_ms: float) -> None:
+        self._summaries.append(CallSummary(len(self._tables), name, total_ms, offload_ms))
 
-    def end_run(self) -> None:
-        if self._tables:
-            tables = part_joined(self._tables, lambda line: self._sheet.note("joined-tables", line))
-            self.runs.append(Run(tuple(tables), tuple(self._announced)))
-            self._tables, self._announced = [], []
-        self._unmeaned = 0
+    def add_prompt(self) -> None:
+        """An application that prints start-up lines will print them again. For any other, a prompt is the only sign."""
+        self.emulator, self._prompted = None, True
+        if not self._loads:
+            self.restart()
+
+    def add_load(self, load: Load) -> None:
+        """A model's folder is printed first, and its counts later."""
+        self.restart()
+        if self._loads and load.folder is None and self._loads[-1].subgraphs is None:
+            load = load._replace(folder=self._loads.pop().folder)
+        self._loads.append(load)
+        self._prompted = False
+        if len(self._loads) > limits.NETWORKS:
+            raise too_large(self._name, "networks and restarts", limits.NETWORKS)
+
+    def restart(self) -> None:
+        """A start-up line. With no table before it, it is of the same start, unless that is seen to be over."""
+        failed = any(sign.kind in FAILURE_SIGNS for sign in self._sheet.recent.signs)
+        if self._tables or (self._loads and (self._prompted or failed)):
+            self.end_stretch()
+
+    def end_stretch(self, *, last: bool = False) -> None:
+        recent = self._sheet.recent.take()
+        # A level that is printed after a run's tables is the next run's.
+        ahead = [] if last or not self._tables else [sign for sign in recent if sign.kind in LEVEL_SIGNS]
+        self._signs.add(sign for sign in recent if sign not in ahead)
+        if self._tables or self._loads or self._signs.signs:
+            tables = tuple(part_joined(self._tables, lambda line: self._sheet.note("joined-tables", line)))
+            stretch = Stretch(tables, tuple(self._loads), tuple(self._summaries), Facts(signs=self._signs.signs))
+            self._stretches.append((stretch, self._sheet.recording))
+        self._sheet.recent.add(ahead)
+        self._begin()
+
+    def stretches(self, recordings: list[Recording | None]) -> tuple[Stretch, ...]:
+        return tuple(
+            stretch if index is None else stretch._replace(facts=replace(stretch.facts, recording=recordings[index]))
+            for stretch, index in self._stretches
+        )

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from tidlperf import codec, limits
 from tidlperf.errors import too_large
@@ -13,12 +13,15 @@ from tidlperf.trace.markers import call_times, next_marker
 from tidlperf.trace.rows import whole_number
 from tidlperf.trace.runs import RunBuilder
 from tidlperf.trace.tables import TableBuilder
-from tidlperf.trace.types import Label, MeanTime, SignKind
+from tidlperf.trace.types import Label, Load, MeanTime, SignKind
 
 _Match = re.Match[str]
 _DIGITS = b"0123456789"
 _LONGEST_NOTE = 1 << 16
 _MOST_HEADER_LINES = 1000
+_NARROWEST_TERMINAL = 40
+_MOST_COMMAS_IN_PROSE = 4
+_MODEL_NAME = re.compile(r"Name *: *(\S[^,]*?) *, *$")
 _USER = re.compile(r"[\w.-]{1,64}$")
 
 
@@ -35,7 +38,7 @@ class Scanner:
 
     def feed_line(self, raw: bytes, line: int) -> None:
         if b"\r" in raw:
-            for part in raw.split(b"\r"):
+            for part in _parted_at_returns(raw):
                 if part:
                     self.feed_line(part, line)
             return
@@ -63,9 +66,9 @@ class Scanner:
             self._since = end or self._since
         self.tables.add_text(text[self._since :], line)
 
-    def end_run(self) -> None:
+    def end_stretch(self, *, last: bool = False) -> None:
         self.tables.end_run()
-        self.runs.end_run()
+        self.runs.end_stretch(last=last)
 
     def _on_header(self, match: _Match) -> int | None:
         found = find_header(self._text, self._since, match.start(), match.end())
@@ -121,15 +124,16 @@ class Scanner:
         self._on_restart(match)
         offloaded, total = (int(number) if number else None for number in match.group(2, 3))
         self.sheet.update(offloaded_nodes=offloaded, total_nodes=total)
-        if offloaded == 0 or int(match[1]) == 0:
+        subgraphs = 0 if offloaded == 0 else int(match[1])  # the line may say one subgraph even so
+        self.runs.add_load(Load(None, subgraphs, offloaded, total))
+        if not subgraphs:
             self.sheet.note("no-nodes-offloaded", self._line)
-        else:
-            self.runs.announce(int(match[1]))
 
     _on_tflite_start = _on_onnx_start
 
     def _on_restart(self, match: _Match) -> None:
-        self.end_run()
+        self.tables.end_run()
+        self.runs.restart()
         if self.runs.emulator == "banner":
             self.runs.emulator = None
 
@@ -146,17 +150,28 @@ class Scanner:
             self.sheet.note("emulation", self._line)
 
     def _on_example(self, match: _Match) -> None:
-        self.sheet.update(example_total_ms=float(match[1]), example_offload_ms=float(match[2]))
+        total_ms, offload_ms = float(match[1]), float(match[2])
+        named = _MODEL_NAME.search(self._text[max(0, match.start() - 400) : match.start()])
+        self.tables.close()
+        self.sheet.update(example_total_ms=total_ms, example_offload_ms=offload_ms)
+        self.runs.add_summary(named[1] if named else None, total_ms, offload_ms)
 
     def _on_prompt(self, match: _Match) -> None:
         if user := _USER.search(self._text[max(0, match.start() - 64) : match.start()]):
             host, _, folder = self._text[match.start() + 1 : match.end() - 1].partition(":")
             self.sheet.keep_private(user[0], host, folder)
             self.runs.emulator = None
+            if not self.tables.is_open:  # a prompt can land among the rows that the C7x's logger prints
+                self.runs.add_prompt()
+
+    def _on_tools(self, match: _Match) -> None:
+        self.sheet.keep_private(self._text[match.start(1) : match.end(1)])
+        self.tables.end_run()
+        self.runs.restart()
 
     def _on_folder(self, match: _Match) -> None:
-        self.sheet.keep_private(self._text[match.start(1) : match.end(1)])
-        self.end_run()
+        self._on_tools(match)
+        self.runs.add_load(Load(self._text[match.start(1) : match.end(1)].rstrip(",")))
 
     def _on_note(self, match: _Match) -> int:
         """A line that `tidlperf record` or a ticket wrote. Its text is data, so no marker in it counts."""
@@ -166,12 +181,33 @@ class Scanner:
             fields, end = None, len(self._text)
         self.tables.close()
         if match[1] == "record":
-            if fields and "command" in fields:
-                self.end_run()
-            self.sheet.add_recorded(int(match[2]), fields, self._line)
+            self._on_recorded(int(match[2]), fields)
         elif match[1] == "run":
-            self.end_run()
+            self.end_stretch()
         else:
             with contextlib.suppress(codec.ShapeError):
-                self.tables.expect_label(codec.decode(Label, fields))
+                label = codec.decode(Label, fields)
+                if 1 / limits.TABLES <= label.calls_per_inference <= limits.TABLES:
+                    self.tables.expect_label(label)
         return match.end() + end
+
+    def _on_recorded(self, version: int, fields: dict[str, Any] | None) -> None:
+        """A recording starts with its command, and ends with the command's exit status."""
+        starts = bool(fields and "command" in fields)
+        if starts:
+            self.end_stretch()
+        self.sheet.add_recorded(version, fields, self._line)
+        if fields and "exit_status" in fields and not starts:
+            self.end_stretch(last=True)
+            self.sheet.recording = None
+
+
+def _parted_at_returns(raw: bytes) -> list[bytes]:
+    """A CR ends a line, but for the space and CR that a terminal puts at each full width of a long one."""
+    *full, rest = raw.rstrip(b"\r").split(b" \r")
+    width = len(full[0]) if full else 0
+    if width >= _NARROWEST_TERMINAL and len(rest) <= width and {len(piece) for piece in full} == {width}:
+        joined = b"".join([*full, rest])
+        if joined.count(b",") > _MOST_COMMAS_IN_PROSE and full[0].count(b",") > 1:
+            return joined.split(b"\r")
+    return raw.split(b"\r")

@@ -24,6 +24,7 @@ class TableBuilder:
         self._orphan = Orphan()
         self._wrapped: int | None = None  # the line of a header that went on in the next
         self._summed: set[tuple[str, ...]] = set()  # layouts that have had a sum line
+        self._place_in_call = 0
         self._in_call = False  # between a subgraph call's opening line and its totals
         # These are printed before the table that they belong to.
         self._network_cycles: int | None = None
@@ -35,6 +36,10 @@ class TableBuilder:
         self.header, self._last = header, None
         self._draft = Draft(header, line)
         return self._draft
+
+    @property
+    def is_open(self) -> bool:
+        return self._draft is not None
 
     def accepts_bulk(self, header: Header) -> bool:
         """Whether rows decoded for `header` would be read in the same way here."""
@@ -52,7 +57,7 @@ class TableBuilder:
         if not text or text.isspace():
             return
         draft, header = self._draft, self.header
-        if draft and not draft.rows and line == draft.line + 1 and continues_header(text):
+        if draft and not draft.rows and line <= draft.line + 1 and continues_header(text):
             self._draft, self._wrapped = None, draft.line
         if self._wrapped or header is None:
             self._orphan.offer(text, line)  # a later header may yet explain it
@@ -123,7 +128,7 @@ class TableBuilder:
 
     def begin_call(self) -> None:
         self.close()
-        self._in_call, self._last = True, None
+        self._in_call, self._place_in_call, self._last = True, 0, None
 
     def end_call(self) -> None:
         self._in_call = False
@@ -149,6 +154,8 @@ class TableBuilder:
         if self._orphan.lines:
             self._orphan = Orphan()  # the header was sound after all
         table.network_cycles, table.label = network_cycles, label
+        if self._in_call:
+            table.place_in_call, self._place_in_call = self._place_in_call, self._place_in_call + 1
         if printed_sum is not None:
             self._summed.add(table.columns)
         unfinished = printed_sum is None and (self._in_call or table.columns in self._summed)

@@ -1,7 +1,7 @@
 """What a log holds, as printed. Judging it is the analysis's job."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -28,6 +28,8 @@ SignKind = Literal[
     "joined-tables",
     "unread-recording",
 ]
+LEVEL_SIGNS: tuple[SignKind, ...] = ("debug-level", "write-trace-level")
+FAILURE_SIGNS: tuple[SignKind, ...] = ("runtime-failed", "no-provider", "no-allowed-nodes", "no-nodes-offloaded")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +49,7 @@ class MeanTime:
     ms: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Label:
     """Whose a table is. No log says; only a file's name or a ticket can."""
 
@@ -55,6 +57,8 @@ class Label:
     network: int = 0
     last_frame: bool = False  # a perf.csv holds the last frame, which is no warm-up
     broken: bool = False
+    calls_per_inference: float = 1
+    mixed: bool = False
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -73,6 +77,7 @@ class Table:
     broken_line: int | None = None  # the first piece of a row that could not be read
     modelled: bool = False  # printed under an emulator's banner
     label: Label | None = None
+    place_in_call: int = 0  # a merged model prints several tables in one call
 
     @property
     def cycles(self) -> Array:
@@ -80,12 +85,22 @@ class Table:
         return row
 
 
-@dataclass(frozen=True)
-class Run:
-    """The tables between one start of an application and the next."""
+class Load(NamedTuple):
+    """The start-up lines of one model."""
 
-    tables: tuple[Table, ...]
-    announced: tuple[int, ...] = ()  # the subgraph count of each start-up line
+    folder: str | None = None
+    subgraphs: int | None = None
+    offloaded_nodes: int | None = None
+    total_nodes: int | None = None
+
+
+class CallSummary(NamedTuple):
+    """A `Total time` line of TI's examples."""
+
+    after_tables: int  # how many tables of its stretch came before it
+    name: str | None
+    total_ms: float
+    offload_ms: float
 
 
 @dataclass(frozen=True)
@@ -100,7 +115,7 @@ class Sign:
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """What a log says beside its tables."""
+    """What a log says beside its tables: about all of it, or about one run or network."""
 
     signs: tuple[Sign, ...] = ()
     offloaded_nodes: int | None = None
@@ -113,9 +128,23 @@ class Facts:
         return [sign for sign in self.signs if sign.kind in kinds]
 
 
+class Stretch(NamedTuple):
+    """Start-up lines and the tables that follow them. It is a run, unless its tables show an earlier one going on."""
+
+    tables: tuple[Table, ...]
+    loads: tuple[Load, ...] = ()
+    summaries: tuple[CallSummary, ...] = ()
+    facts: Facts = Facts()
+
+
 @dataclass(frozen=True)
 class Log:
     source: Input
-    runs: tuple[Run, ...]
+    stretches: tuple[Stretch, ...]
     facts: Facts = field(default_factory=Facts)
     private: frozenset[str] = frozenset()  # users, hosts and paths: what a ticket is searched for
+    rotated: bool = False  # it goes on where the log before it ends, as app.log does after app.log.1
+
+    @property
+    def tables(self) -> list[Table]:
+        return [table for stretch in self.stretches for table in stretch.tables]

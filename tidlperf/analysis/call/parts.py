@@ -1,11 +1,11 @@
 """Where a whole inference call went. Parts never overlap, and one that was not measured is None."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from tidlperf.analysis.inputs import Inputs
+from tidlperf.analysis.measure.timings import Timings
 from tidlperf.result.notice import Notice
-from tidlperf.result.types import Call, CallPart, Network, Subgraph, WallSource
+from tidlperf.result.types import Call, CallPart, WallSource, per_inference
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.units import millis, to_ms
@@ -28,14 +28,12 @@ class _Traced:
     subgraph_missing: bool
 
 
-def divide_call(inputs: Inputs, network: Network | None, subgraphs: Sequence[Subgraph], mhz: float) -> Call | None:
-    """`network` is None, and `subgraphs` is empty, when nothing was traced."""
-    profile, traced = inputs.profile, _traced(network, subgraphs, mhz)
-    example = next((log.facts for log in reversed(inputs.logs) if log.facts.example_total_ms), None)
-    wall, source = _wall_time(inputs.options.wall_ms, profile, example.example_total_ms if example else None)
+def divide_call(timings: Timings, profile: ArmProfile | None, wall_option: float | None) -> Call | None:
+    traced = _traced(timings)
+    wall, source = _wall_time(wall_option, profile, timings.facts.example_total_ms)
     if wall is None and traced.process is None:
         return None
-    offload_ms = example.example_offload_ms if example else None
+    offload_ms = timings.facts.example_offload_ms if timings.facts.example_total_ms else None
     process = (profile and profile.process_ms) or traced.process or traced.reference or offload_ms or None
     process_note = "includes rows that were lost" if traced.rows_lost else None
     copy_in = profile.copy_in_ms if profile and profile.copy_in_ms is not None else traced.copy_in
@@ -61,19 +59,19 @@ def call_warnings(call: Call | None) -> Iterator[Notice]:
         yield notice(Warn.CALL_EXCEEDS, parts_ms=_spent(call.parts), wall_ms=call.wall_ms)
 
 
-def _traced(network: Network | None, subgraphs: Sequence[Subgraph], mhz: float) -> _Traced:
-    def total(times: list[float | None]) -> float | None:
-        return sum(filter(None, times)) if times and None not in times else None
-
+def _traced(timings: Timings) -> _Traced:
+    subgraphs, mhz = [] if timings.estimate_basis else timings.subgraphs, timings.target.clock.mhz
+    layers = per_inference(subgraphs, lambda subgraph: subgraph.total_cycles)
+    reference = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
     return _Traced(
         subgraphs=len(subgraphs),
-        layers=to_ms(network.total_cycles, mhz) if network else None,
-        reference=to_ms(network.reference_cycles, mhz) if network and network.reference_cycles else None,
-        process=total([subgraph.process_ms for subgraph in subgraphs]),
-        copy_in=total([subgraph.copy_in_ms for subgraph in subgraphs]),
-        copy_out_and_printing=total([subgraph.copy_out_and_printing_ms for subgraph in subgraphs]),
-        rows_lost=network is not None and not network.complete,
-        subgraph_missing=network is not None and network.conditions.subgraph_missing,
+        layers=layers and to_ms(layers, mhz),
+        reference=reference and to_ms(reference, mhz),
+        process=per_inference(subgraphs, lambda subgraph: subgraph.process_ms),
+        copy_in=per_inference(subgraphs, lambda subgraph: subgraph.copy_in_ms),
+        copy_out_and_printing=per_inference(subgraphs, lambda subgraph: subgraph.copy_out_and_printing_ms),
+        rows_lost=any(subgraph.reconciliation.status == "incomplete" for subgraph in subgraphs),
+        subgraph_missing=timings.conditions.subgraph_missing,
     )
 
 

@@ -20,8 +20,7 @@ def _cycles(context: Context, nodes: Sequence[ArmNode]) -> int | None:
 
 
 def _subgraph_count(context: Context) -> int:
-    in_log = Counter(subgraph.network for subgraph in context.figures.subgraphs)
-    return max([len(context.model.partition.offloaded or ()), *in_log.values()])
+    return max(len(context.model.partition.offloaded or ()), len(context.figures.subgraphs))
 
 
 def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:

@@ -99,10 +99,5 @@ def _always_activated(context: Context) -> Hit | None:
     source=sources.GUIDE,
 )
 def _switches(context: Context) -> Hit | None:
-    figures = context.figures
-    shapes: dict[int, list[frozenset[int]]] = {}
-    for subgraph in figures.subgraphs:
-        shapes.setdefault(subgraph.network, []).append(frozenset(layer.id for layer in subgraph.layers))
-    count = len({tuple(ids) for ids in shapes.values()})
-    one_log = sum(item.kind == "trace" for item in figures.inputs) == 1
-    return Hit(evidence={"count": count}) if count > 1 and one_log else None
+    count = context.networks_in_log
+    return Hit(evidence={"count": count}, of_several_networks=True) if count > 1 else None

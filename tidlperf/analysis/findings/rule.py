@@ -17,14 +17,17 @@ LEAST_CYCLES = 10_000
 @dataclass(frozen=True)
 class Hit:
     layers: Sequence[Layer] = ()
-    saving: float | None = None
+    saving: float | None = None  # in one call of each of `layers`; without layers, in one inference
     evidence: Evidence = field(default_factory=dict)
     words: dict[str, str] = field(default_factory=dict)  # pieces of its sentences, which are no evidence
+    of_several_networks: bool = False
 
 
 class Context:
-    def __init__(self, figures: Figures, model: Model) -> None:
-        self.figures, self.model = figures, model
+    """One network. `label` gives a layer's label in the whole report."""
+
+    def __init__(self, figures: Figures, model: Model, label: Callable[[LayerKey], str], networks_in_log: int) -> None:
+        self.figures, self.model, self.label, self.networks_in_log = figures, model, label, networks_in_log
         # Floors say what the hardware could do, not what a layer takes, so no rule may call a layer slow by them.
         layers = [] if figures.estimate_basis == "floor" else figures.ranked()
         self.layers = [layer for layer in layers if figures.source == "measured" or not layer.estimate_implausible]
@@ -42,7 +45,13 @@ class Context:
 
     def hit(self, layers: Sequence[Layer], saving: float, stake: float = STAKE, **evidence: Datum) -> Hit | None:
         """A hit, if enough time is at stake."""
-        return Hit(layers, saving, evidence) if layers and self.matters(saving, stake) else None
+        return Hit(layers, saving, evidence) if layers and self.matters(saving * calls_of(layers), stake) else None
+
+
+def calls_of(layers: Sequence[Layer]) -> float:
+    """How often an inference calls these layers, on average by their time."""
+    cycles = sum(layer.cycles for layer in layers)
+    return sum(layer.cycles_per_inference for layer in layers) / cycles if cycles else 1
 
 
 def above_floor(layers: Iterable[Layer]) -> int:
@@ -70,13 +79,13 @@ class Rule:
         hit = self.check(context)
         if hit is None:
             return None
-        cycles = sum(layer.cycles for layer in hit.layers)
+        cycles = round(sum(layer.cycles_per_inference for layer in hit.layers))
         evidence = hit.evidence | ({"cycles": cycles} if hit.layers else {})
         words = (
             evidence
             | hit.words
             | {
-                "layers": layer_list([context.figures.label(layer.key) for layer in hit.layers]),
+                "layers": layer_list([context.label(layer.key) for layer in hit.layers]),
                 "ms": f"{millis(to_ms(cycles, context.figures.clock.mhz))} ms",
                 "share": percent(cycles / (context.total or 1), 0),
             }
@@ -93,7 +102,8 @@ class Rule:
             basis=self.basis,
             layers=tuple(layer.id for layer in hit.layers),
             layer_subgraphs=tuple(layer.subgraph for layer in hit.layers),
-            max_saving_cycles=None if hit.saving is None else round(hit.saving),
+            max_saving_cycles=None if hit.saving is None else round(hit.saving * calls_of(hit.layers)),
+            network=None if hit.of_several_networks else 0,
             evidence=evidence,
         )
 

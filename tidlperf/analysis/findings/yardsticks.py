@@ -35,7 +35,7 @@ def _twins(context: Context) -> Hit | None:
     worst = slow[0]
     expected = worst.twin_cycles or 1
     words = {
-        "worst": context.figures.label(worst.key),
+        "worst": context.label(worst.key),
         "twins": "twin" if worst.twins == 1 else f"{worst.twins} twins",
         "more": f" It is the worst of {len(slow)} such layers." if len(slow) > 1 else "",
     }

@@ -1,6 +1,8 @@
 """Where a layer's cycles go, from TI's other timers. Inferred, and withheld where it does not add up."""
 
 from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
 
 from tidlperf.result.types import Breakdown, Layer, TotalBreakdown
 
@@ -30,23 +32,15 @@ def break_down(cycles: int, counters: dict[str, int]) -> Breakdown | None:
 
 
 def total_breakdown(layers: Iterable[Layer]) -> TotalBreakdown | None:
-    """Of the layers that have one."""
-    known = [(layer.breakdown, layer.cycles) for layer in layers if layer.breakdown]
+    """Over one inference, of the layers that have one."""
+    known = [layer for layer in layers if layer.breakdown]
     if not known:
         return None
-    each = [parts for parts, _ in known]
-    total = Breakdown(
-        kernel=sum(parts.kernel for parts in each),
-        waiting=sum(parts.waiting for parts in each),
-        setup=sum(parts.setup for parts in each),
-        dma_ramp=sum(parts.dma_ramp for parts in each),
-        padding=_sum_where_timed(parts.padding for parts in each),
-        cross_core=_sum_where_timed(parts.cross_core for parts in each),
-        unattributed=sum(parts.unattributed for parts in each),
-    )
-    return TotalBreakdown(total, layers=len(known), cycles=sum(cycles for _, cycles in known))
 
+    def total(part: str) -> Any:
+        timed = [(getattr(layer.breakdown, part), layer.calls_per_inference) for layer in known]
+        cycles = [cycles * calls for cycles, calls in timed if cycles is not None]
+        return round(sum(cycles)) if cycles else None
 
-def _sum_where_timed(values: Iterable[int | None]) -> int | None:
-    timed = [value for value in values if value is not None]
-    return sum(timed) if timed else None
+    parts = Breakdown(**{field.name: total(field.name) for field in fields(Breakdown)})
+    return TotalBreakdown(parts, layers=len(known), cycles=round(sum(layer.cycles_per_inference for layer in known)))

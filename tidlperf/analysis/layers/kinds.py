@@ -29,6 +29,6 @@ def totals_by_kind(layers: Sequence[Layer], mhz: float) -> tuple[KindTotal, ...]
         kinds.setdefault(layer.kind or "unknown", []).append(layer)
     totals = []
     for kind, own in kinds.items():
-        cycles, share = sum(layer.cycles for layer in own), sum(layer.share for layer in own)
+        cycles, share = round(sum(layer.cycles_per_inference for layer in own)), sum(layer.share for layer in own)
         totals.append(KindTotal(kind=kind, layers=len(own), cycles=cycles, ms=to_ms(cycles, mhz), share=share))
     return tuple(sorted(totals, key=lambda total: -total.cycles))

@@ -37,7 +37,7 @@ def find_twins(subgraphs: list[TimedSubgraph]) -> dict[LayerKey, Twins]:
         by_id = subgraph.by_id()
         for layer in subgraph.layers:
             if work := _exact_work(layer, by_id):
-                groups.setdefault((subgraph.network, work), {})[LayerKey(index, layer.id)] = layer
+                groups.setdefault(work, {})[LayerKey(index, layer.id)] = layer
     twins = {}
     for group in (group for group in groups.values() if len(group) > 1):
         descending = sorted((layer.cycles for layer in group.values()), reverse=True)
@@ -74,7 +74,7 @@ def usual_cycles(subgraphs: list[TimedSubgraph]) -> dict[LayerKey, int]:
     for index, subgraph in enumerate(subgraphs):
         for layer in subgraph.layers:
             if layer.type and work_of(layer):
-                groups.setdefault((subgraph.network, kind_of(layer), layer.bits), {})[LayerKey(index, layer.id)] = layer
+                groups.setdefault((kind_of(layer), layer.bits), {})[LayerKey(index, layer.id)] = layer
     usual = {}
     for group in (group for group in groups.values() if len(group) >= _FEWEST_OF_A_KIND):
         for_work = median(layer.cycles / (work_of(layer) or 1) for layer in group.values())

@@ -1,6 +1,6 @@
-"""Ranks layers across subgraphs, and sets each beside its yardsticks: the floor, its twins and its estimate."""
+"""Ranks one network's layers, and sets each beside its yardsticks: the floor, its twins and its estimate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -18,13 +18,14 @@ _UNDER_FLOOR = 0.9
 
 def rank(subgraphs: list[TimedSubgraph], mhz: float, rates: Rates, *, measured: bool) -> tuple[Subgraph, ...]:
     timed = {LayerKey(index, layer.id): layer for index, own in enumerate(subgraphs) for layer in own.layers}
-    order = sorted(timed, key=lambda key: (-timed[key].cycles, key))
-    whole = sum(layer.cycles for layer in timed.values()) or 1
+    cost = {key: layer.cycles * subgraphs[key.subgraph].calls_per_inference for key, layer in timed.items()}
+    order = sorted(timed, key=lambda key: (-cost[key], key))
+    whole = sum(cost[key] for key in order) or 1
     by_id = [subgraph.by_id() for subgraph in subgraphs]
     twins = peers.find_twins(subgraphs) if measured else {}
     usual = peers.usual_cycles(subgraphs) if measured else {}
     ranked: list[list[Layer]] = [[] for _ in subgraphs]
-    for key, running in zip(order, accumulate(timed[key].cycles for key in order), strict=True):
+    for key, running in zip(order, accumulate(cost[key] for key in order), strict=True):
         layer, neighbours = timed[key], by_id[key.subgraph]
         ranked[key.subgraph].append(
             Layer(
@@ -32,8 +33,9 @@ def rank(subgraphs: list[TimedSubgraph], mhz: float, rates: Rates, *, measured: 
                 **vars(limits_of(layer, layer.cycles if measured else None, neighbours, rates)),
                 subgraph=key.subgraph,
                 ms=to_ms(layer.cycles, mhz),
-                share=layer.cycles / whole,
+                share=cost[key] / whole,
                 cumulative_share=running / whole,
+                calls_per_inference=subgraphs[key.subgraph].calls_per_inference,
                 kind=kind_of(layer),
                 breakdown=break_down(layer.cycles, layer.counters),
                 twins=twins[key].others if key in twins else None,
@@ -50,16 +52,16 @@ def _with_layers(subgraph: TimedSubgraph, layers: list[Layer]) -> Subgraph:
     return Subgraph(**fields)
 
 
-def yardstick_warnings(figures: Figures) -> Iterator[Notice]:
+def yardstick_warnings(figures: Figures, label: Callable[[LayerKey], str]) -> Iterator[Notice]:
     layers = figures.ranked()
     too_fast = [layer for layer in layers if 0 < layer.cycles < _UNDER_FLOOR * (layer.floor_cycles or 0)]
     if too_fast and figures.source == "measured":
-        yield notice(Warn.UNDER_FLOOR, layers=tuple(figures.label(layer.key) for layer in too_fast))
+        yield notice(Warn.UNDER_FLOOR, layers=tuple(label(layer.key) for layer in too_fast))
     doubted = [layer for layer in layers if layer.estimate_implausible]
     if doubted and (found := contradiction(doubted[0], figures.subgraphs[doubted[0].subgraph].by_id())):
         yield notice(
             Warn.IMPLAUSIBLE_ESTIMATE,
-            layers=tuple(figures.label(layer.key) for layer in doubted),
+            layers=tuple(label(layer.key) for layer in doubted),
             tensor=found.tensor,
             stated_bytes=found.stated_bytes,
             actual_bytes=found.actual_bytes,

@@ -6,13 +6,11 @@ from typing import Protocol
 
 from tidlperf import layer_types
 from tidlperf.analysis.measure.measured import Measured
-from tidlperf.analysis.measure.medians import evenly_spaced
 from tidlperf.result.notice import Datum, Notice
 from tidlperf.result.types import Clock, TimedLayer
 from tidlperf.result.warnings import Warn, notice
-from tidlperf.sorting.frames import Frame, plainly_unlike
-
-_COMPARED_FRAMES = 24
+from tidlperf.sorting.frames import Frame
+from tidlperf.units import to_ms
 
 
 class _Warner(Protocol):
@@ -30,8 +28,11 @@ def doubts_about(measured: Measured, clock: Clock, log_names: list[str], *, name
     if damaged := next(iter(selection.damaged), None):
         yield _damage(measured, damaged, at(damaged, damaged.table.broken_line))
     yield from _totals(measured, clock, at(selection.used[0]))
-    if unlike := _unlike_frame(measured):
-        yield at(unlike)(Warn.UNLIKE_FRAMES)
+    if step := measured.step:
+        before_ms, after_ms = to_ms(step.before_cycles, clock.mhz), to_ms(step.after_cycles, clock.mhz)
+        yield at(step.frame)(Warn.TIMING_STEP, before_ms=before_ms, after_ms=after_ms)
+    if measured.unlike:
+        yield at(measured.unlike)(Warn.UNLIKE_FRAMES)
     if selection.intact and not subgraph.checksummed:
         yield from _without_checksum(measured, at(selection.used[0]))
     yield from _match(measured, partial(notice, subgraph=name))
@@ -62,15 +63,6 @@ def _totals(measured: Measured, clock: Clock, warn: _Warner) -> Iterator[Notice]
         yield warn(Warn.LAYERS_EXCEED, excess=-gap_share, mhz=clock.mhz)
     if found.may_be_the_clock(clock):
         yield notice(Warn.CLOCK_ASSUMED)
-
-
-def _unlike_frame(measured: Measured) -> Frame | None:
-    """The first, where a third of the frames are unlike the typical one. The median passes over fewer."""
-    used = measured.selection.used
-    sample = [used[pick] for pick in evenly_spaced(len(used), _COMPARED_FRAMES)]
-    typical = sorted(sample, key=lambda frame: frame.total)[len(sample) // 2]
-    unlike = [frame for frame in sample if frame is not typical and plainly_unlike(frame, typical)]
-    return unlike[0] if measured.selection.intact and len(unlike) * 3 >= len(sample) else None
 
 
 def _without_checksum(measured: Measured, warn: _Warner) -> Iterator[Notice]:

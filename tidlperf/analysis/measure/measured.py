@@ -12,7 +12,9 @@ from tidlperf.analysis.measure.selection import Selection, select
 from tidlperf.layer_types import type_numbered
 from tidlperf.model.types import ModelLayer
 from tidlperf.result.types import Clock, TimedLayer, TimedSubgraph
-from tidlperf.sorting.networks import SubgraphFrames
+from tidlperf.sorting.frames import Frame
+from tidlperf.sorting.steps import Step, find_step, find_unlike
+from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN
 
 
@@ -20,13 +22,14 @@ class Measured(NamedTuple):
     subgraph: TimedSubgraph
     selection: Selection
     fit: Fit | None
+    step: Step | None
+    unlike: Frame | None  # the first frame that the median cannot stand for
 
 
 def measure(
     printed: SubgraphFrames,
     fit: Fit | None,
     name: str,
-    network: int,
     clock: Clock,
     warmup: int | None,
     log_names: list[str],
@@ -52,7 +55,7 @@ def measure(
         total_cycles=total,
         reconciliation=reconciliation,
         layers=_layers(selection, medians, fit, picks, has_first),
-        network=network,
+        calls_per_inference=printed.calls_per_inference,
         frames=len(selection.frames),
         frames_used=len(used),
         frames_damaged=len(selection.damaged),
@@ -71,7 +74,9 @@ def measure(
         sample_references=tuple(round(value) for value in references if value) if all(references) else (),
         history=history,
     )
-    return Measured(subgraph, selection, fit)
+    step = find_step(used) if selection.intact else None
+    unlike = find_unlike(used, known_mixed=printed.mixed) if selection.intact and not step else None
+    return Measured(subgraph, selection, fit, step, unlike)
 
 
 def _layers(

@@ -1,13 +1,12 @@
-"""Pairs each subgraph's tables with its artifacts, and refuses artifacts of another model."""
+"""Pairs each subgraph's tables with its artifacts, within one network and one model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tidlperf import layer_types
 from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelSubgraph
-from tidlperf.result.notice import Notice
-from tidlperf.result.warnings import Warn, notice
-from tidlperf.sorting.networks import NetworkFrames, SubgraphFrames
+from tidlperf.sorting.types import KnownModel, NetworkFrames, SubgraphFrames
 from tidlperf.units import layer_list, plural
 
 
@@ -49,33 +48,42 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
     )
 
 
-def pair(
-    networks: list[NetworkFrames], model: Model, log_names: list[str]
-) -> tuple[dict[SubgraphFrames, Fit], list[Notice]]:
-    """Also puts each network's subgraphs in the model's order, where the log does not show theirs."""
-    if not model.subgraphs:
-        return {}, []
-    fits: dict[SubgraphFrames, Fit] = {}
-    notices: list[Notice] = []
-    refusals = []
-    for network in networks:
-        own, ambiguous = _pair_network(network, model)
-        unpaired = [subgraph for subgraph in network.subgraphs if subgraph not in own]
-        stated = len(model.partition.offloaded or model.partition.names)
-        # One subgraph's files may be given alone, but a whole model must explain every table.
-        if unpaired and (len(own) < len(model.subgraphs) or 0 < stated < len(network.subgraphs)):
-            taken = [fit.model for fit in own.values()]
-            refusals.append((unpaired[0], [s for s in model.subgraphs if s not in taken] or list(model.subgraphs)))
-            continue
-        fits |= own
-        notices += [notice(Warn.MODEL_UNCONFIRMED_ORDER)] if ambiguous else []
-        _put_in_order(network, own, model)
-    if not fits:
-        raise _mismatch(*refusals[0], log_names)
-    subgraphs = [subgraph for network in networks for subgraph in network.subgraphs]
-    if unnamed := tuple(index for index, subgraph in enumerate(subgraphs, 1) if subgraph not in fits):
-        notices.append(notice(Warn.MODEL_PARTIAL, subgraphs=unnamed))
-    return fits, notices
+class Pairing(NamedTuple):
+    model: Model
+    fits: dict[SubgraphFrames, Fit]
+    ambiguous: bool  # several of its subgraphs fit the same tables
+
+
+def known_model(model: Model, *, one_of_several: bool) -> KnownModel | None:
+    """One subgraph's files may be given alone, so they do not show that the model has no other."""
+    if not model.subgraphs or not (model.stated_subgraphs or len(model.subgraphs) > 1 or one_of_several):
+        return None
+
+    def places_for(subgraph: SubgraphFrames) -> int:
+        named = [compiled for compiled in model.subgraphs if subgraph.name in (None, compiled.name)]
+        fits = (_fit(subgraph, compiled) for compiled in named)
+        return sum(not fit.refused and not fit.missing for fit in fits)
+
+    return KnownModel(model.name, len(model.subgraphs), places_for)
+
+
+def pair(network: NetworkFrames, model: Model) -> Pairing | None:
+    """None when the artifacts are of another model."""
+    model = _with_merged_parts(network, model)
+    fits, ambiguous = _pair_network(network, model)
+    # One subgraph's files may be given alone, but a whole model must explain every table.
+    counted = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
+    unexplained = len(fits) < len(network.subgraphs)
+    if not fits or (unexplained and (len(fits) < len(model.subgraphs) or 0 < model.stated_subgraphs < counted)):
+        return None
+    return Pairing(model, fits, ambiguous)
+
+
+def _with_merged_parts(network: NetworkFrames, model: Model) -> Model:
+    later_parts = sum(subgraph.is_later_part for subgraph in network.subgraphs)
+    named = {subgraph.name for subgraph in network.subgraphs}
+    parts = [spare for number, spare in enumerate(model.spare) if number < later_parts or spare.name in named]
+    return replace(model, subgraphs=(*model.subgraphs, *parts), spare=()) if parts else model
 
 
 def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFrames, Fit], bool]:
@@ -98,20 +106,27 @@ def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFr
     return fits, ambiguous
 
 
-def _put_in_order(network: NetworkFrames, fits: dict[SubgraphFrames, Fit], model: Model) -> None:
+def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[SubgraphFrames]:
+    """In the model's order, where the log does not show the run's."""
     subgraphs = network.subgraphs
-    if network.order_seen or len(fits) < len(subgraphs):
-        return
-    places = {subgraph: model.subgraphs.index(fits[subgraph].model) for subgraph in subgraphs}
+    if network.order_seen or pairing is None or len(pairing.fits) < len(subgraphs):
+        return subgraphs
+    places = {subgraph: pairing.model.subgraphs.index(pairing.fits[subgraph].model) for subgraph in subgraphs}
     if all(subgraph.name for subgraph in subgraphs):
-        subgraphs.sort(key=places.__getitem__)
-    elif any(subgraph.frames[0].table.broken_line == subgraph.frames[0].table.line for subgraph in subgraphs):
+        return sorted(subgraphs, key=places.__getitem__)
+    if any(subgraph.frames[0].table.broken_line == subgraph.frames[0].table.line for subgraph in subgraphs):
         # The log starts in mid-table, so it shows the cycle, and not where that begins.
         first = subgraphs.index(min(subgraphs, key=places.__getitem__))
-        subgraphs[:] = subgraphs[first:] + subgraphs[:first]
+        return subgraphs[first:] + subgraphs[:first]
+    return subgraphs
 
 
-def _mismatch(subgraph: SubgraphFrames, candidates: list[ModelSubgraph], log_names: list[str]) -> InputError:
+def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> InputError:
+    """Why `pair` refused them."""
+    fits, _ = _pair_network(network, model)
+    subgraph = next(subgraph for subgraph in network.subgraphs if subgraph not in fits)
+    taken = [fit.model for fit in fits.values()]
+    candidates = [compiled for compiled in model.subgraphs if compiled not in taken] or list(model.subgraphs)
     named = [compiled for compiled in candidates if compiled.name == subgraph.name]
     fit = min(
         (_fit(subgraph, compiled) for compiled in named or candidates),

@@ -6,7 +6,7 @@ from typing import Literal
 
 from tidlperf.errors import usage
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.networks import SubgraphFrames
+from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.units import plural
 
 _INTACT_FOR_WARMUP = 3
@@ -27,18 +27,18 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
     frames = subgraph.frames
     damaged = _damaged(subgraph, ids_confirmed)
     intact = [frame for frame in frames if frame not in damaged]
-    by_log: dict[int, list[Frame]] = {}
+    by_run: dict[int, list[Frame]] = {}
     for frame in frames:
-        by_log.setdefault(frame.log, []).append(frame)
+        by_run.setdefault(frame.run, []).append(frame)
     if warmup is None:
-        firsts = {own[0] for own in by_log.values() if not (own[0].table.label and own[0].table.label.last_frame)}
+        firsts = {own[0] for own in by_run.values() if not (own[0].table.label and own[0].table.label.last_frame)}
         enough = len(intact) >= _INTACT_FOR_WARMUP and not firsts.issuperset(intact)
         left_out = frozenset(firsts if enough else ())
     else:
-        left_out = frozenset(frame for own in by_log.values() for frame in own[:warmup])
+        left_out = frozenset(frame for own in by_run.values() for frame in own[:warmup])
     remaining = [frame for frame in frames if frame not in left_out]
     if not remaining:
-        longest = max(map(len, by_log.values()))
+        longest = max(map(len, by_run.values()))
         raise usage(f"--warmup {warmup} leaves nothing of a subgraph with {plural(longest, 'frame')}. Lower it.")
     used = [frame for frame in remaining if frame not in damaged]
     return Selection(

@@ -1,19 +1,28 @@
-"""What the measuring stage gives, whether from a trace or from the model alone."""
+"""What the measuring stage gives for one network, whether from a trace or from the model alone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tidlperf.analysis.hardware import Target
 from tidlperf.analysis.layers.floors import Rates
 from tidlperf.analysis.measure.measured import Measured
-from tidlperf.errors import usage
+from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Conditions, Diagnosis, TimedSubgraph
-from tidlperf.units import listing
+from tidlperf.trace.types import Facts
 
 
 @dataclass(frozen=True, kw_only=True)
 class Timings:
+    """With a diagnosis, it has no subgraph, and stands for a run that timed nothing."""
+
+    name: str = ""
+    group: int = 0
+    folder: str | None = None  # as its start-up lines give it
+    calls: int | None = None
+    model: Model
+    target: Target
+    facts: Facts = field(default_factory=Facts)
     warnings: list[Notice]
     subgraphs: list[TimedSubgraph] = field(default_factory=list)
     rates: Rates = field(default_factory=Rates)  # of all the cores that ran them
@@ -21,14 +30,3 @@ class Timings:
     estimate_basis: Literal["compiler", "floor"] | None = None
     diagnosis: Diagnosis | None = None
     measured: tuple[Measured, ...] = ()
-
-
-def chosen(names: Sequence[str], wanted: str | None) -> list[int]:
-    """The subgraphs that --subgraph picks: by name, or else by number in run order."""
-    if wanted is None:
-        return list(range(len(names)))
-    by_name = [index for index, name in enumerate(names) if name == wanted]
-    if picked := by_name or [index for index in range(len(names)) if str(index + 1) == wanted]:
-        return picked
-    known = listing((f"{number} ({name})" for number, name in enumerate(names, 1)), 16)
-    raise usage(f"There is no subgraph {wanted!r}. Give a number or a name: {known}.")

@@ -1,4 +1,4 @@
-"""Subgraphs with a trace: paired with the model, measured, and checked."""
+"""A network with a trace: its subgraphs measured, and the conditions that it ran under."""
 
 from collections.abc import Iterator
 
@@ -8,64 +8,65 @@ from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.layers.floors import Rates
 from tidlperf.analysis.measure.doubts import doubts_about
 from tidlperf.analysis.measure.measured import measure
-from tidlperf.analysis.measure.pairing import pair
-from tidlperf.analysis.measure.timings import Timings, chosen
+from tidlperf.analysis.measure.naming import NamedNetwork
+from tidlperf.analysis.measure.timings import Timings
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Conditions
 from tidlperf.result.warnings import Warn, notice
-from tidlperf.sorting.networks import NetworkFrames, Sorting
+from tidlperf.sorting.types import NetworkFrames
 
 _MOST_CORES = 4
 
 
-def measure_all(inputs: Inputs, sorting: Sorting, target: Target) -> Timings:
-    logs, model, options = inputs.logs, inputs.model, inputs.options
-    log_names = [log.source.name for log in logs]
-    fits, pairing_warnings = pair(sorting.networks, model, log_names)
-    printed = [subgraph for network in sorting.networks for subgraph in network.subgraphs]
-    owners = [number for number, network in enumerate(sorting.networks) for _ in network.subgraphs]
-    names = [fits[own].model.name if own in fits else own.name or f"sg{n}" for n, own in enumerate(printed, 1)]
-    picked = chosen(names, options.subgraph)
-    shown = list(dict.fromkeys(owners[index] for index in picked))
+def measure_network(network: NamedNetwork, inputs: Inputs, target: Target, *, name_subgraphs: bool) -> Timings:
+    """`name_subgraphs` says that the input has several, so a warning must say which it means."""
+    frames, model, log_names = network.frames, network.model, inputs.log_names
+    fits = network.pairing.fits if network.pairing else {}
     measured = tuple(
-        measure(
-            printed[i], fits.get(printed[i]), names[i], shown.index(owners[i]), target.clock, options.warmup, log_names
-        )
-        for i in picked
+        measure(printed, fits.get(printed), name, target.clock, inputs.options.warmup, log_names)
+        for printed, name in network.subgraphs.items()
     )
     subgraphs = [item.subgraph for item in measured]
-    whole_network = len(shown) == 1 and options.subgraph is None
-    missing = next(_missing_subgraphs(sorting.networks[0], model), None) if whole_network else None
-    inflation = validity.inflation(logs, model, subgraphs)
+    sent = network.sent.conditions if network.sent else Conditions()
+    chosen = network.subgraph_chosen or sent.subgraph_chosen
+    missing = None if chosen else next(_missing_subgraphs(frames, model), None)
+    inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
     cores = validity.several_cores(model, subgraphs)
     warnings = [
-        *(doubt for item in measured for doubt in doubts_about(item, target.clock, log_names, named=len(printed) > 1)),
-        *sorting.notices,
-        *pairing_warnings,
-        *validity.log_warnings(logs, sorting.unmeasured),
+        *(doubt for item in measured for doubt in doubts_about(item, target.clock, log_names, named=name_subgraphs)),
+        *frames.doubts,
+        *network.warnings,
         inflation and inflation.warning(),
         validity.tracing_off(model),
-        notice(Warn.SEVERAL_NETWORKS, count=len(shown)) if len(shown) > 1 else None,
         missing,
         cores and cores.warning(),
     ]
     return Timings(
+        name=network.name,
+        group=network.group,
+        folder=frames.folder,
+        calls=frames.calls,
+        model=model,
+        target=target,
+        facts=frames.facts,
         warnings=[warning for warning in warnings if warning],
         subgraphs=subgraphs,
         rates=_on_all_cores(target, model) if cores else target.rates,
         conditions=Conditions(
-            subgraph_missing=missing is not None or inputs.carried_conditions.subgraph_missing,
-            subgraph_chosen=options.subgraph is not None,
+            subgraph_missing=missing is not None or sent.subgraph_missing,
+            subgraph_chosen=chosen,
             inflated=inflation is not None,
             multi_core=cores is not None,
+            mixed=any(item.step or item.unlike for item in measured),
+            guessed=frames.guessed or sent.guessed,
         ),
         measured=measured,
     )
 
 
 def _missing_subgraphs(network: NetworkFrames, model: Model) -> Iterator[Notice]:
-    in_model = len(model.partition.offloaded or model.partition.names or model.subgraphs)
+    in_model = model.stated_subgraphs or len(model.subgraphs)
     for stated_by, expected in (("start-up", network.announced or 0), ("model", in_model)):
         if expected > len(network.subgraphs):
             yield notice(Warn.SUBGRAPH_MISSING, stated_by=stated_by, expected=expected, found=len(network.subgraphs))

@@ -14,6 +14,8 @@ from tidlperf.result.notice import Notice, located
 from tidlperf.result.types import Finding, Result
 from tidlperf.units import listing, plural
 
+_TOP_OF_EACH = 5
+_NETWORKS = 6
 _FINDINGS = 3
 _WARNINGS = 6
 
@@ -53,18 +55,19 @@ def warning_lines(notices: list[Notice]) -> Block:
 
 def report_blocks(result: Result, top: int | None = None, order: Order = "cycles") -> list[Block]:
     """Whether the figures can be trusted, then the answer, then the detail."""
-    top = top or (None if order == "execution" else TOP)
+    several = len(result.networks) > 1
+    top = top or (None if order == "execution" else _TOP_OF_EACH if several else TOP)
     invalid = [item for item in result.warnings if item.severity == "invalid"]
     blocks: list[Block] = [[Line(" · ".join(phrases.heading(result)), "title"), *warning_lines(invalid)]]
     others = warning_lines([item for item in result.warnings if item.severity != "invalid"])
     facts: Block = [Line(text, label=label) for label, text in phrases.facts(result)]
     if result.subgraphs:
         blocks.append([grids.totals(result), *map(Line, grids.verdicts(result)), *facts, *others])
-        blocks.append([grids.layers(result, top, order)])
+        blocks += _each_network(result, top, order) if several else [[grids.layers(result, 0, top, order)]]
     else:
         blocks.append([*facts, *others])
-    if result.by_type:
-        blocks.append([grids.kinds(result, 4)])
+    if result.by_type and not several:
+        blocks.append([grids.kinds(result, 0, 4)])
     blocks += _arm_side(result)
     blocks.append(list(finding_lines(result, result.findings, _FINDINGS)))
     if hint := phrases.hint(result):
@@ -72,12 +75,26 @@ def report_blocks(result: Result, top: int | None = None, order: Order = "cycles
     return [block for block in blocks if block]
 
 
+def _each_network(result: Result, top: int | None, order: Order) -> Iterator[Block]:
+    for number, network in enumerate(result.networks[:_NETWORKS]):
+        heading, layers = Line(network.name, "heading"), grids.layers(result, number, top, order)
+        if len(result.subgraphs_of(number)) > 1:
+            yield [heading, grids.subgraph_totals(result, number)]
+            yield [layers]
+        else:
+            yield [heading, layers]
+    if more := result.networks[_NETWORKS:]:
+        yield [Line(f"The layers of {plural(len(more), 'more network')} are in the HTML, CSV and JSON.", "dim")]
+
+
 def _arm_side(result: Result) -> Iterator[Block]:
-    if result.call and result.call.wall_ms:
-        yield [Line(phrases.call(result), "heading"), grids.call(result)]
-    elif result.call:
-        known = (f"{row[0]} {row[1]}" for row in grids.call(result).rows if row[1][0].isdigit())
-        yield [Line(f"{', '.join(known)} ms; the rest is not measured (add --wall-ms or --arm-profile)", label="Call")]
+    for name, call in phrases.calls(result)[:_NETWORKS]:
+        if call.wall_ms:
+            yield [Line(phrases.call(call, name), "heading"), grids.call(call)]
+        elif name is None:
+            known = (f"{label} {time}" for label, time, *_ in grids.call(call).rows if time[0].isdigit())
+            text = f"{', '.join(known)} ms; the rest is not measured (add --wall-ms or --arm-profile)"
+            yield [Line(text, label="Call")]
     if any(node.ms is not None for node in result.arm_nodes):
         yield [grids.arm_nodes(result, 5)]
     if summary := phrases.threads(result):
@@ -87,7 +104,11 @@ def _arm_side(result: Result) -> Iterator[Block]:
 
 def finding_lines(result: Result, findings: tuple[Finding, ...], most: int) -> Iterator[Line]:
     for number, finding in enumerate(findings[:most], 1):
-        yield Line(f"{finding.title} ({phrases.saving(finding, result)}; {finding.basis})", "heading", f"{number}.")
+        yield Line(
+            f"{phrases.finding_title(finding, result)} ({phrases.saving(finding, result)}; {finding.basis})",
+            "heading",
+            f"{number}.",
+        )
         yield Line(finding.message, label="  ")
         yield Line(f"Try: {finding.action}", label="  ")
     if rest := findings[most:]:
@@ -106,7 +127,9 @@ def layer_blocks(result: Result, wanted: str) -> list[Block]:
     for layer in matches:
         facts = list(all_facts(result, layer))
         width = max(len(fact.label) for fact in facts)
-        heading = Line(f"Layer {layer.id} of subgraph {result.subgraphs[layer.subgraph].name}", "heading")
+        heading = Line(
+            f"Layer {layer.id} of subgraph {phrases.subgraph_name(result.subgraphs[layer.subgraph], result)}", "heading"
+        )
         blocks.append([heading, *(Line(fact.text, label=fact.label.ljust(width + 1)) for fact in facts)])
         own = tuple(finding for finding in result.findings if layer.key in finding.keys)
         blocks.append(list(finding_lines(result, own, len(own))))

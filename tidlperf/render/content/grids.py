@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from tidlperf.render.content import phrases
 from tidlperf.render.content.text import short_name
 from tidlperf.render.view import Order
-from tidlperf.result.types import Layer, Result
+from tidlperf.result.types import Call, Layer, Result, Subgraph
 from tidlperf.units import count, millis, percent, plural
 
-_MOST_SUBGRAPH_ROWS = 20
+_MOST_TOTALS = 20
 
 
 @dataclass
@@ -29,9 +29,11 @@ class Grid:
 
 
 def totals(result: Result) -> Grid:
-    """For one subgraph the network over the layers; for several, a row each and the whole inference."""
+    """A row for each network; or for each subgraph of a lone network; or a lone subgraph's two totals."""
+    if len(result.networks) > 1:
+        return _network_totals(result)
     if len(result.subgraphs) > 1:
-        return _subgraph_totals(result)
+        return subgraph_totals(result, 0)
     subgraph = result.subgraphs[0]
     found = subgraph.reconciliation
     grid = Grid([""] * 4, "lrrl")
@@ -47,28 +49,59 @@ def totals(result: Result) -> Grid:
     return grid
 
 
-def _subgraph_totals(result: Result) -> Grid:
-    measured = result.source == "measured"
-    grid = Grid(["", "Subgraph", "Layers", "Frames", "Layers ms", "Network ms", "Totals"], "rnrrrrl")
+def _network_totals(result: Result) -> Grid:
+    grid = Grid(["Network", "Layers", "Calls", "Frames", "Layers ms", "Network ms", "Totals"], "nrrrrrl")
     for number, network in enumerate(result.networks):
-        own = [(index, subgraph) for index, subgraph in enumerate(result.subgraphs, 1) if subgraph.network == number]
-        for index, subgraph in own:
-            found = subgraph.reconciliation
-            gap = found.gap_cycles / found.reference_cycles if found.gap_cycles and found.reference_cycles else None
-            status = found.status.replace("-", " ") + (f" {percent(gap)}" if gap and found.status == "gap" else "")
-            cells = [f"{subgraph.frames_used}/{subgraph.frames}", phrases.ms(found.reference_cycles, result), status]
-            frames, reference, status = cells if measured else ("", "", "")
-            total = phrases.ms(subgraph.total_cycles, result)
-            grid.rows.append([str(index), subgraph.name, str(len(subgraph.layers)), frames, total, reference, status])
-        if len(own) > 1:
-            layers = str(sum(len(subgraph.layers) for _, subgraph in own))
-            reference = phrases.ms(network.reference_cycles, result) if measured else ""
-            grid.rows.append(
-                ["", "Whole inference", layers, "", phrases.ms(network.total_cycles, result), reference, ""]
+        own = result.subgraphs_of(number)
+        layers = str(sum(len(subgraph.layers) for subgraph in own))
+        row = [network.name, layers, "", "", phrases.ms(network.total_cycles, result), "", ""]
+        if result.source == "measured":
+            frames = f"{sum(subgraph.frames_used for subgraph in own)}/{sum(subgraph.frames for subgraph in own)}"
+            status = next(
+                (_status(subgraph) for subgraph in own if subgraph.reconciliation.status != "agrees"), "agrees"
             )
-    if len(grid.rows) > _MOST_SUBGRAPH_ROWS + 1:
-        grid.footer = f"and {len(grid.rows) - _MOST_SUBGRAPH_ROWS:,} more rows, in the JSON"
-        del grid.rows[_MOST_SUBGRAPH_ROWS:]
+            row[2:4], row[5:] = (count(network.calls), frames), (phrases.ms(network.reference_cycles, result), status)
+        grid.rows.append(row)
+    return _shortened(grid)
+
+
+def subgraph_totals(result: Result, network: int) -> Grid:
+    measured = result.source == "measured"
+    own = {number: subgraph for number, subgraph in enumerate(result.subgraphs, 1) if subgraph.network == network}
+    calls_vary = any(subgraph.calls_per_inference != 1 for subgraph in own.values())
+    grid = Grid(["", "Subgraph", "Layers", "Frames", "Calls", "Layers ms", "Network ms", "Totals"], "rnrrrrrl")
+    for number, subgraph in own.items():
+        grid.rows.append(
+            [
+                str(number),
+                subgraph.name,
+                str(len(subgraph.layers)),
+                f"{subgraph.frames_used}/{subgraph.frames}" if measured else "",
+                phrases.times(subgraph.calls_per_inference) if calls_vary else "",
+                phrases.ms(subgraph.total_cycles, result),
+                phrases.ms(subgraph.reconciliation.reference_cycles, result) if measured else "",
+                _status(subgraph) if measured else "",
+            ]
+        )
+    if len(result.networks) == 1:
+        whole = result.networks[0]
+        reference = phrases.ms(whole.reference_cycles, result) if measured else ""
+        total = phrases.ms(whole.total_cycles, result)
+        grid.rows.append(["", "Whole inference", str(len(result.layers)), "", "", total, reference, ""])
+    return _shortened(grid)
+
+
+def _status(subgraph: Subgraph) -> str:
+    found = subgraph.reconciliation
+    if found.status == "gap" and found.gap_cycles and found.reference_cycles:
+        return f"gap {percent(found.gap_cycles / found.reference_cycles)}"
+    return found.status.replace("-", " ")
+
+
+def _shortened(grid: Grid) -> Grid:
+    if len(grid.rows) > _MOST_TOTALS + 1:
+        grid.footer = f"and {len(grid.rows) - _MOST_TOTALS:,} more rows, in the JSON"
+        del grid.rows[_MOST_TOTALS:]
     return grid.without_empty_columns()
 
 
@@ -80,7 +113,7 @@ def verdicts(result: Result) -> list[str]:
         return [phrases.reconciliation(result.subgraphs[0])]
     gaps = [(n, subgraph) for n, subgraph in enumerate(result.subgraphs, 1) if subgraph.reconciliation.status == "gap"]
     if all(subgraph.reconciliation.status == "agrees" for subgraph in result.subgraphs):
-        return [f"The totals agree in all {len(result.subgraphs)} subgraphs."]
+        return [] if len(result.networks) > 1 else [f"The totals agree in all {len(result.subgraphs)} subgraphs."]
     return [f"Subgraph {number}: {phrases.reconciliation(subgraph)}" for number, subgraph in gaps[:3]]
 
 
@@ -92,25 +125,30 @@ def order_known(result: Result) -> bool:
     return all(layer.position is not None for layer in result.layers)
 
 
-def layers(result: Result, top: int | None, order: Order = "cycles") -> Grid:
-    ranked = result.ranked()
+def layers(result: Result, network: int, top: int | None, order: Order = "cycles") -> Grid:
+    ranked = result.ranked(network)
+    calls_vary = any(layer.calls_per_inference != 1 for layer in ranked)
     shown = ranked[:top]
     if order == "execution":
         chosen = {layer.key for layer in shown}
         shown = [layer for layer in in_order(result) if layer.key in chosen]
     cycles = "Cycles" if result.source == "measured" else "Estimate" if result.estimate_basis == "compiler" else "Floor"
-    grid = Grid(["Step", "Layer", "Kind", "Name", cycles, "ms", "Share", "Cum."], "rrlnrrrr")
+    grid = Grid(["Step", "Layer", "Kind", "Name", cycles, "ms", "Calls", "Share", "Cum."], "rrlnrrrrr")
     for layer in shown:
         step = str(layer.position) if order == "execution" and layer.position is not None else ""
         cumulative = percent(layer.cumulative_share) if order == "cycles" else ""
-        figures = [count(layer.cycles), millis(layer.ms), percent(layer.share), cumulative]
+        calls = phrases.times(layer.calls_per_inference) if calls_vary else ""
+        figures = [count(layer.cycles), millis(layer.ms), calls, percent(layer.share), cumulative]
         grid.rows.append([step, result.label(layer.key), layer.kind or "", short_name(layer.name), *figures])
-        grid.bars.append(layer.cycles / (ranked[0].cycles or 1))
+        grid.bars.append(layer.share / (ranked[0].share or 1))
     notes = []
     if rest := list(ranked[len(shown) :]):
-        time, share = millis(sum(layer.ms for layer in rest)), percent(sum(layer.share for layer in rest))
+        time, share = (
+            millis(sum(layer.ms * layer.calls_per_inference for layer in rest)),
+            percent(sum(layer.share for layer in rest)),
+        )
         notes.append(f"{plural(len(rest), 'other layer')}: {time} ms, {share}")
-    if len(result.subgraphs) > 1 and shown:
+    if len(result.subgraphs) > 1 and shown and network == 0:
         layer = shown[0]
         notes.append(f"{result.label(layer.key)} is layer {layer.id} of subgraph {layer.subgraph + 1}")
     if order == "execution" and not order_known(result):
@@ -119,33 +157,43 @@ def layers(result: Result, top: int | None, order: Order = "cycles") -> Grid:
     return grid.without_empty_columns()
 
 
-def kinds(result: Result, most: int | None = None) -> Grid:
-    shown = result.by_type[:most] if most and len(result.by_type) > most + 1 else result.by_type
+def kinds(result: Result, network: int, most: int | None = None) -> Grid:
+    totals = [total for total in result.by_type if total.network == network]
+    shown = totals[:most] if most and len(totals) > most + 1 else totals
     grid = Grid(["Kind", "Layers", "ms", "Share"], "lrrr")
     grid.rows = [[total.kind, str(total.layers), millis(total.ms), percent(total.share)] for total in shown]
     grid.bars = [total.cycles / (shown[0].cycles or 1) for total in shown]
-    if rest := result.by_type[len(shown) :]:
+    if rest := totals[len(shown) :]:
         layers, time = sum(total.layers for total in rest), sum(total.ms for total in rest)
         share = sum(total.share for total in rest)
         grid.rows.append([f"{len(rest)} other kinds", str(layers), millis(time), percent(share)])
     return grid
 
 
-def call(result: Result) -> Grid:
+def call(divided: Call) -> Grid:
     grid = Grid(["Part", "ms", "Share", ""], "lrrl")
-    for part in result.call.parts if result.call else ():
+    for part in divided.parts:
         time = "not measured" if part.ms is None else millis(part.ms)
         share = "" if part.share is None else percent(part.share)
-        whole = part.part == "other-c7x" and part.ms and result.call and result.call.ms_of("layers") is None
+        whole = part.part == "other-c7x" and part.ms and divided.ms_of("layers") is None
         grid.rows.append(["All C7x time" if whole else phrases.CALL_PARTS[part.part], time, share, part.note or ""])
     return grid.without_empty_columns()
 
 
 def arm_nodes(result: Result, most: int) -> Grid:
-    grid = Grid(["Arm node", "Operator", "ms", "Breaks", "Why it stayed"], "nlrll")
+    grid = Grid(["Network", "Arm node", "Operator", "ms", "Breaks", "Why it stayed"], "nnlrll")
     for node in result.arm_nodes[:most]:
         time = "" if node.ms is None else millis(node.ms)
-        grid.rows.append([node.name, node.op or "", time, "yes" if node.breaks else "", node.reason or ""])
+        grid.rows.append(
+            [
+                result.name_if_several(node.network) or "",
+                node.name,
+                node.op or "",
+                time,
+                "yes" if node.breaks else "",
+                node.reason or "",
+            ]
+        )
     if rest := len(result.arm_nodes) - len(grid.rows):
         grid.footer = f"and {plural(rest, 'more node')}"
     return grid.without_empty_columns()

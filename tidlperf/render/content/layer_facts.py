@@ -29,10 +29,12 @@ def _pair(value: tuple[int, int] | None) -> str | None:
 def main_facts(result: Result, layer: Layer) -> list[Fact | None]:
     """The same places for every layer, with None where a fact is unknown."""
     return [
+        _said("Network", result.name_if_several(result.network_of(layer))),
         _said("Kind", layer.kind),
         _said("Name", layer.name),
         _counted("Cycles" if result.source == "measured" else "Estimated cycles", layer.cycles),
         Fact("ms", millis(layer.ms), layer.ms),
+        Fact("Calls", phrases.times(calls), calls) if (calls := layer.calls_per_inference) != 1 else None,
         Fact("Share", percent(layer.share), layer.share),
         _counted("Execution step", layer.position),
     ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from tidlperf.files import Input
-from tidlperf.result.types import Breakdown, Clock, Finding, Result, Subgraph
+from tidlperf.result.types import Breakdown, Call, Clock, CombinedLoad, Finding, Result, Subgraph
 from tidlperf.units import layer_list, listing, millis, percent, plural, size, to_ms
 
 REFERENCES = {
@@ -59,7 +59,12 @@ def input_names(inputs: tuple[Input, ...], parts: int = 1) -> str:
 def title(result: Result) -> str:
     if result.source == "estimate":
         what = "Compiler's estimates" if result.estimate_basis == "compiler" else "Hardware floors"
-        return f"{what} for {listing((subgraph.name for subgraph in result.subgraphs), 1)}"
+        names = (
+            [own.name for own in result.networks]
+            if len(result.networks) > 1
+            else [own.name for own in result.subgraphs]
+        )
+        return f"{what} for {listing(names, 1)}"
     return input_names(result.inputs) or "Arm profile"
 
 
@@ -77,7 +82,14 @@ def clock_of(result: Result) -> str:
     return clock(result.clock, result.soc.name if result.soc else None)
 
 
+def times(calls: float) -> str:
+    """How often an inference calls a subgraph."""
+    return f"x{calls:,.2f}".rstrip("0").rstrip(".")
+
+
 def frames(result: Result) -> str | None:
+    if len(result.networks) > 1:
+        return f"{len(result.networks):,} networks"
     if result.source != "measured" or not result.subgraphs:
         return None
     subgraph = min(result.subgraphs, key=lambda subgraph: subgraph.frames_used)
@@ -179,7 +191,9 @@ def budget(result: Result) -> str | None:
     found = result.budget
     if not found:
         return None
-    took = f"{millis(found.frame_ms)} ms for {_BUDGET_BASES[found.basis]}"
+    names = listing(filter(None, map(result.name_if_several, found.networks)))
+    whose = f" ({names}{' in turns' if len(found.networks) > 1 else ''})" if names else ""
+    took = f"{millis(found.frame_ms)} ms for {_BUDGET_BASES[found.basis]}{whose}"
     if found.met is None:
         return f"{found.budget_ms:g} ms cannot be judged: {took} is not a true frame time. Add --wall-ms."
     if found.met and found.basis != "call":
@@ -193,11 +207,27 @@ def budget(result: Result) -> str | None:
     return f"{missed} Faster layers {'might' if found.reachable else 'cannot'} meet it: layers {best}."
 
 
-def call(result: Result) -> str:
-    found = result.call
+def combined_load(load: CombinedLoad, result: Result) -> str:
+    names = [result.networks[number].name for number in load.networks]
+    calls = listing(
+        name if calls == 1 else f"{name} {times(calls)}" for name, calls in zip(names, load.calls, strict=True)
+    )
+    network = f"{ms(load.reference_cycles, result)} ms on the C7x, " if load.reference_cycles else ""
+    return f"{network}{ms(load.total_cycles, result)} ms in layers, for one turn of {calls}"
+
+
+def calls(result: Result) -> list[tuple[str | None, Call]]:
+    """Each call that is known, with its network's name where there are several."""
+    if len(result.networks) > 1:
+        return [(network.name, network.call) for network in result.networks if network.call]
+    return [(None, result.call)] if result.call else []
+
+
+def call(found: Call | None, name: str | None = None) -> str:
+    heading = f"Where a call of {name} went" if name else "Where the call went"
     if not found or not found.wall_source:
-        return "Where the call went"
-    return f"Where the call went ({millis(found.wall_ms)} ms, {_WALL_SOURCES[found.wall_source]})"
+        return heading
+    return f"{heading} ({millis(found.wall_ms)} ms, {_WALL_SOURCES[found.wall_source]})"
 
 
 def threads(result: Result) -> str | None:
@@ -217,10 +247,20 @@ def saving(finding: Finding, result: Result) -> str:
     return "saving unknown" if cycles is None else f"saves at most {ms(cycles, result)} ms"
 
 
+def finding_title(finding: Finding, result: Result) -> str:
+    name = None if finding.network is None else result.name_if_several(finding.network)
+    return f"{name}: {finding.title}" if name else finding.title
+
+
+def subgraph_name(subgraph: Subgraph, result: Result) -> str:
+    return ", ".join(filter(None, (result.name_if_several(subgraph.network), subgraph.name)))
+
+
 def facts(result: Result) -> Iterator[tuple[str, str]]:
     """The lines under the totals, each with its label."""
     only = result.subgraphs[0] if len(result.subgraphs) == 1 else None
-    lines = [("Budget", budget(result)), ("Frames", only and spread(only, result))]
+    lines: list[tuple[str, str | None]] = [("Together", combined_load(load, result)) for load in result.combined]
+    lines += [("Budget", budget(result)), ("Frames", spread(only, result) if only else None)]
     lines += [
         ("Outliers", text and (text if only else f"subgraph {number}: {text}"))
         for number, subgraph in enumerate(result.subgraphs, 1)

@@ -7,7 +7,8 @@ from tidlperf.comparison.types import Difference
 from tidlperf.render.content.grids import in_order
 from tidlperf.render.content.phrases import BREAKDOWN_PARTS
 from tidlperf.render.view import Order
-from tidlperf.result.types import Layer, Result
+from tidlperf.result.types import Call, Layer, Result
+from tidlperf.units import to_ms
 
 TEXT, WHOLE, REAL, TRUTH = "string", "Int64", "Float64", "boolean"
 
@@ -37,6 +38,8 @@ _LAYER_COLUMNS = {
     "source": TEXT,
     "reconciliation": TEXT,
     "network": WHOLE,
+    "network_name": TEXT,
+    "calls_per_inference": REAL,
 }
 
 
@@ -58,6 +61,7 @@ def _layer_row(result: Result, layer: Layer) -> dict[str, Any]:
         "source": result.source,
         "reconciliation": subgraph.reconciliation.status,
         "network": subgraph.network,
+        "network_name": result.networks[subgraph.network].name,
     }
 
 
@@ -84,23 +88,49 @@ def sheet(subject: Result | Difference, order: Order) -> Records:
 
 
 def _with_call(layers: Records, result: Result) -> Records:
-    """A CSV has one table, so the parts of the call stand on each of its rows."""
-    if not result.call:
+    """A CSV has one table, so the parts of a network's call stand on each of its rows."""
+    calls = [network.call for network in result.networks] or [result.call]
+    parts = [_call_cells(call) if call else {} for call in calls]
+    if not (columns := {name: REAL for own in parts for name in own}):
         return layers
-    parts = {"call_ms": result.call.wall_ms} | {f"call_{p.part.replace('-', '_')}_ms": p.ms for p in result.call.parts}
     rows = layers.rows or [dict.fromkeys(layers.dtypes)]
-    return Records(layers.dtypes | dict.fromkeys(parts, REAL), [row | parts for row in rows])
+    return Records(layers.dtypes | columns, [row | dict.fromkeys(columns) | parts[row["network"] or 0] for row in rows])
+
+
+def _call_cells(call: Call) -> dict[str, float | None]:
+    return {"call_ms": call.wall_ms} | {f"call_{part.part.replace('-', '_')}_ms": part.ms for part in call.parts}
+
+
+def _network_name(result: Result, number: int | None) -> dict[str, str | None]:
+    return {"network_name": result.networks[number].name if result.networks and number is not None else None}
+
+
+def network_records(result: Result) -> Records:
+    dtypes = {"name": TEXT, "subgraphs": WHOLE, "calls": WHOLE, "total_cycles": WHOLE, "total_ms": REAL}
+    dtypes |= {"reference_ms": REAL, "call_ms": REAL, "complete": TRUTH}
+    rows = [
+        vars(network)
+        | {
+            "subgraphs": len(result.subgraphs_of(number)),
+            "total_ms": to_ms(network.total_cycles, result.clock.mhz),
+            "reference_ms": network.reference_cycles and to_ms(network.reference_cycles, result.clock.mhz),
+            "call_ms": network.call and network.call.wall_ms,
+        }
+        for number, network in enumerate(result.networks)
+    ]
+    return Records(dtypes, rows)
 
 
 def kind_records(result: Result) -> Records:
-    dtypes = {"kind": TEXT, "layers": WHOLE, "cycles": WHOLE, "ms": REAL, "share": REAL}
-    return Records(dtypes, [vars(total) for total in result.by_type])
+    dtypes = {"kind": TEXT, "layers": WHOLE, "cycles": WHOLE, "ms": REAL, "share": REAL, "network_name": TEXT}
+    return Records(dtypes, [vars(total) | _network_name(result, total.network) for total in result.by_type])
 
 
 def finding_records(result: Result) -> Records:
     dtypes = {"code": TEXT, "title": TEXT, "max_saving_cycles": WHOLE, "layers": "object"}
-    dtypes |= dict.fromkeys(("message", "action", "basis", "source"), TEXT)
-    return Records(dtypes, [vars(finding) | {"layers": list(finding.layers)} for finding in result.findings])
+    dtypes |= dict.fromkeys(("message", "action", "basis", "source", "network_name"), TEXT)
+    rows = [vars(own) | {"layers": list(own.layers)} | _network_name(result, own.network) for own in result.findings]
+    return Records(dtypes, rows)
 
 
 def change_records(difference: Difference) -> Records:

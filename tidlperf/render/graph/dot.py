@@ -124,7 +124,9 @@ def graph_notes(result: Result, view: GraphView) -> list[str]:
         which = "" if len(view.without_topology) == len(result.subgraphs) else " in some subgraphs"
         notes.append(f"The edges are unknown{which}: dotted lines show the rows' order, which is not the topology.")
     if not any(node.hot for node in view.nodes):
-        notes.append(f"No layer stands out: the slowest has {percent(result.ranked()[0].share)} of the time.")
+        notes.append(
+            f"No layer stands out: the slowest has {percent(max(layer.share for layer in result.layers))} of the time."
+        )
     shapes = []
     if view.folded:
         shapes.append("a stacked box folds several layers")
@@ -196,16 +198,13 @@ def _graph(result: Result, view: GraphView, look: Callable[[Node], _Look], key: 
         "node", fontname=FONT, shape="box", style="filled,rounded", color="#8b95a1", margin="0.1,0.04", height="0.3"
     )
     graph.attr("edge", fontname=FONT, fontsize="9", fontcolor="#5b6673", color="#8b95a1", arrowsize="0.6")
-    for index, subgraph in enumerate(result.subgraphs):
+    for index in range(len(result.subgraphs)):
         target = graphviz.Digraph(f"cluster_{index}") if len(result.subgraphs) > 1 else graph
         for node in view.nodes:
             if node.subgraph == index:
                 target.node(node.key, **_node_attributes(result, node, look(node)))
         if target is not graph:
-            name = f"{index + 1}. {keep_end(subgraph.name, 40)} · {phrases.ms(subgraph.total_cycles, result)} ms"
-            target.attr(
-                label=_label([_LabelLine(name, _POINTS, bold=True)]), style="rounded", color="#b6bec8", labeljust="l"
-            )
+            target.attr(label=_subgraph_label(result, index), style="rounded", color="#b6bec8", labeljust="l")
             graph.subgraph(target)
     for group in view.arm_groups:
         graph.node(group.key, _arm_label(group), id=group.key, fillcolor=palette.ARM, shape="octagon", style="filled")
@@ -213,6 +212,14 @@ def _graph(result: Result, view: GraphView, look: Callable[[Node], _Look], key: 
         attributes = {"label": f" {shape(edge.shape)}"} if edge.shape else {} if edge.real else _ORDER_ONLY
         graph.edge(edge.source, edge.target, **attributes)
     return graph
+
+
+def _subgraph_label(result: Result, index: int) -> str:
+    subgraph = result.subgraphs[index]
+    calls = "" if subgraph.calls_per_inference == 1 else f" {phrases.times(subgraph.calls_per_inference)}"
+    name = f"{index + 1}. {keep_end(subgraph.name, 40)} · {phrases.ms(subgraph.total_cycles, result)} ms{calls}"
+    network = keep_end(result.name_if_several(subgraph.network) or "", 40)
+    return _label([_LabelLine(network, _POINTS + 2, bold=True), _LabelLine(name, _POINTS, bold=True)])
 
 
 def _node_attributes(result: Result, node: Node, look: _Look) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -78,16 +78,21 @@ class _Ends(NamedTuple):
 
 def hot_layers(result: Result) -> set[LayerKey]:
     """Layers with 3% of the time and 2.5 times the mean. In a small network, 20% and twice the mean will do."""
-    ranked = result.ranked()
+    return {key for network in range(len(result.networks)) for key in _hot_among(result.ranked(network))}
+
+
+def _hot_among(ranked: list[Layer]) -> set[LayerKey]:
     mean = 1 / max(1, len(ranked))
     least = max(_HOT_SHARE, min(0.6, 2 * mean), min(0.2, _HOT_TIMES_MEAN * mean))
     return {layer.key for layer in ranked[:_KEPT] if layer.share >= least}
 
 
 def worth_keeping(result: Result) -> set[LayerKey]:
-    hot = hot_layers(result)
-    # Beside hot layers, ordinary ones would only make the picture longer.
-    kept = hot | {layer.key for layer in result.ranked()[: _KEPT if len(hot) < 5 else 5]}
+    kept: set[LayerKey] = set()
+    for ranked in map(result.ranked, range(len(result.networks))):
+        hot = _hot_among(ranked)
+        # Beside hot layers, ordinary ones would only make the picture longer.
+        kept |= hot | {layer.key for layer in ranked[: _KEPT if len(hot) < 5 else 5]}
     named = [key for finding in result.findings for key in finding.keys[:3]]
     return kept | set(list(dict.fromkeys(key for key in named if key not in kept))[:_KEPT_FOR_FINDINGS])
 
@@ -187,9 +192,9 @@ def _edges(nodes: Sequence[Node], layers: Mapping[int, ModelLayer]) -> Iterator[
 
 def _arm_groups(nodes: Sequence[ArmNode]) -> list[ArmGroup]:
     """Arm nodes at the same place between subgraphs are drawn as one."""
-    places: dict[tuple[tuple[str, ...], tuple[str, ...]], list[ArmNode]] = {}
+    places: dict[Hashable, list[ArmNode]] = {}
     for node in nodes:
-        places.setdefault((node.after, node.before), []).append(node)
+        places.setdefault((node.network, node.after, node.before), []).append(node)
     groups = []
     for number, members in enumerate(places.values()):
         timed = [node.ms for node in members if node.ms is not None]
@@ -201,15 +206,22 @@ def _between_subgraphs(
     subgraphs: Sequence[Subgraph], ends: Sequence[_Ends | None], groups: Sequence[ArmGroup]
 ) -> Iterator[Edge]:
     """Which tensor crosses is not known, so these edges show the order only."""
-    by_name = {subgraph.name: end for subgraph, end in zip(subgraphs, ends, strict=True) if end}
     bridged = set()
     for group in groups:
         node = group.nodes[0]
+        by_name = {
+            own.name: end for own, end in zip(subgraphs, ends, strict=True) if end and own.network == node.network
+        }
         yield from (Edge(by_name[name].last, group.key, real=False) for name in node.after if name in by_name)
         yield from (Edge(group.key, by_name[name].first, real=False) for name in node.before if name in by_name)
-        bridged |= {(after, before) for after in node.after for before in node.before}
+        bridged |= {(node.network, after, before) for after in node.after for before in node.before}
     for index in range(len(subgraphs) - 1):
         first, second = subgraphs[index : index + 2]
         earlier, later = ends[index : index + 2]
-        if earlier and later and first.network == second.network and (first.name, second.name) not in bridged:
+        if (
+            earlier
+            and later
+            and first.network == second.network
+            and (first.network, first.name, second.name) not in bridged
+        ):
             yield Edge(earlier.last, later.first, real=False)

@@ -1,0 +1,76 @@
+"""One network's figures, as if it were alone."""
+
+from collections.abc import Sequence
+
+from tidlperf.analysis import validity
+from tidlperf.analysis.call.arm import arm_nodes
+from tidlperf.analysis.call.parts import divide_call
+from tidlperf.analysis.call.threads import summarize_threads
+from tidlperf.analysis.layers.breakdown import total_breakdown
+from tidlperf.analysis.layers.kinds import totals_by_kind
+from tidlperf.analysis.layers.ranking import rank
+from tidlperf.analysis.layers.weights import weights_against_memory
+from tidlperf.analysis.measure.timings import Timings
+from tidlperf.errors import usage
+from tidlperf.result.types import Environment, Figures, Network, Subgraph, per_inference
+from tidlperf.trace.arm_profile import ArmProfile
+
+
+def work_out_figures(timings: Timings, profile: ArmProfile | None, wall_ms: float | None) -> Figures:
+    model, conditions, target = timings.model, timings.conditions, timings.target
+    if conditions.subgraph_chosen and (wall_ms or profile):
+        raise usage("--wall-ms and --arm-profile are of a whole call, so they cannot be used with one subgraph.")
+    measured = timings.estimate_basis is None
+    subgraphs = rank(timings.subgraphs, target.clock.mhz, timings.rates, measured=measured)
+    layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
+    breakdown = total_breakdown(layers)
+    weights = weights_against_memory(subgraphs, model, target.soc) if subgraphs else None
+    call = None if conditions.subgraph_chosen else divide_call(timings, profile, wall_ms)
+    environment = _environment(timings)
+    network = Network(
+        name=timings.name,
+        total_cycles=round(per_inference(subgraphs, lambda subgraph: subgraph.total_cycles) or 0),
+        reference_cycles=_reference_cycles(subgraphs),
+        complete=all(subgraph.reconciliation.status != "incomplete" for subgraph in subgraphs),
+        calls=timings.calls,
+        conditions=conditions,
+        breakdown=breakdown,
+        weights=weights,
+        call=call,
+        environment=environment,
+    )
+    return Figures(
+        source="measured" if measured else "estimate",
+        estimate_basis=timings.estimate_basis,
+        diagnosis=timings.diagnosis or ("not-offloaded" if validity.nothing_offloaded(profile) else None),
+        clock=target.clock,
+        soc=target.soc,
+        subgraphs=subgraphs,
+        networks=(network,) if subgraphs else (),
+        by_type=totals_by_kind(layers, target.clock.mhz),
+        breakdown=breakdown,
+        weights=weights,
+        call=call,
+        arm_nodes=arm_nodes(model.partition, profile, [subgraph.name for subgraph in subgraphs]),
+        threads=summarize_threads(timings.facts.recording, profile),
+        environment=environment,
+        settings=tuple({(setting.kind, setting.key): setting for setting in model.settings}.values()),
+        inputs=(*model.inputs, *([profile.source] if profile else [])),
+    )
+
+
+def _reference_cycles(subgraphs: Sequence[Subgraph]) -> int | None:
+    cycles = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
+    return round(cycles) if cycles else None
+
+
+def _environment(timings: Timings) -> Environment:
+    facts, release = timings.facts, timings.model.setting("version")
+    return Environment(
+        machine=facts.recording.machine if facts.recording else None,
+        sdk=facts.recording.sdk if facts.recording else None,
+        tools_release=release.value if release else None,
+        debug_level=validity.debug_level(facts, timings.model),
+        offloaded_nodes=facts.offloaded_nodes if facts.total_nodes else None,
+        total_nodes=facts.total_nodes or None,
+    )

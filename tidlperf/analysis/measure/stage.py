@@ -1,0 +1,82 @@
+"""The measuring stage: the networks of the logs, or of the models alone, or the reason that there are none."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+from tidlperf.analysis import validity
+from tidlperf.analysis.hardware import identify, on_one_clock
+from tidlperf.analysis.inputs import Inputs
+from tidlperf.analysis.measure.estimated import estimate_all
+from tidlperf.analysis.measure.naming import choose, name_networks, unused_models
+from tidlperf.analysis.measure.timings import Timings
+from tidlperf.analysis.measure.traced import measure_network
+from tidlperf.errors import InputError
+from tidlperf.result.notice import Notice, located
+from tidlperf.result.types import Diagnosis
+from tidlperf.sorting.types import Sorting
+from tidlperf.trace.types import Facts
+
+
+class Measurement(NamedTuple):
+    networks: list[Timings]
+    warnings: list[Notice]  # about the inputs, and not about one network
+
+
+def time_layers(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> Measurement:
+    if sorting.groups:
+        return _from_tables(inputs, sorting)
+    if not inputs.logs and (models := [model for model in inputs.models if model.subgraphs]):
+        return Measurement(estimate_all(models, inputs.options), [])
+    warnings = [*validity.recording_warnings(inputs.logs), *inputs.skipped]
+    return Measurement([_without_tables(inputs, sorting, table_required)], warnings)
+
+
+def _from_tables(inputs: Inputs, sorting: Sorting) -> Measurement:
+    every = name_networks(sorting.groups, inputs)
+    chosen = choose(every, inputs.options.subgraph)
+    recordings = [network.frames.facts.recording for network in chosen]
+    if not any(network.frames.facts.recording for network in every):
+        # A recording of its own, with tracing off, still shows the board and the threads.
+        recordings = [_facts_of_all_logs(inputs).recording] * len(chosen)
+    targets = [
+        identify(inputs.options, recording, own.model) for own, recording in zip(chosen, recordings, strict=True)
+    ]
+    targets = on_one_clock(targets, [network.name for network in chosen], recordings)
+    networks = []
+    for network, target, recording in zip(chosen, targets, recordings, strict=True):
+        timings = measure_network(network, inputs, target, name_subgraphs=len(network.frames.subgraphs) > 1)
+        networks.append(replace(timings, facts=replace(timings.facts, recording=recording)))
+    narrowed = len(chosen) < len(every)
+    used = {index for network in chosen for index in network.frames.logs}
+    logs = {index: log for index, log in enumerate(inputs.logs) if index in used or not narrowed}
+    warnings = [
+        *validity.recording_warnings(logs.values()),
+        *validity.log_warnings(logs, sorting.unmeasured),
+        *([] if narrowed else unused_models(every, inputs)),
+        *inputs.skipped,
+    ]
+    return Measurement(networks, warnings)
+
+
+def _without_tables(inputs: Inputs, sorting: Sorting, table_required: bool) -> Timings:
+    model, facts = inputs.models[0] if inputs.models else inputs.config, _facts_of_all_logs(inputs)
+    cause = validity.diagnose(inputs.logs, sorting.unmeasured)
+    diagnosis, warnings = cast(Diagnosis, cause.code), [cause]
+    if table_required and not (facts.recording or inputs.profile):
+        off = validity.tracing_off(model) if diagnosis == "no-table" else None
+        hints = [f"{off.file} has {off.evidence['key']} = 0."] if off else []
+        raise InputError(diagnosis, " ".join([located(cause), *hints, *map(located, inputs.skipped)]))
+    if diagnosis == "no-table" and validity.nothing_offloaded(inputs.profile):
+        diagnosis, warnings = "not-offloaded", []  # the profile's own warning says it
+    target = identify(inputs.options, facts.recording, model)
+    return Timings(model=model, target=target, facts=facts, warnings=warnings, diagnosis=diagnosis)
+
+
+def _facts_of_all_logs(inputs: Inputs) -> Facts:
+    """Each from the last log that states it."""
+    facts = Facts()
+    for log in inputs.logs:
+        stated: dict[str, Any] = {name: value for name, value in vars(log.facts).items() if value is not None}
+        stated["signs"] = facts.signs + log.facts.signs
+        facts = replace(facts, **stated)
+    return facts

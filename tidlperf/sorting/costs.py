@@ -1,0 +1,32 @@
+"""What a reading of a log pays for each thing that it must assume. The cheapest reading wins.
+
+Only the order of these figures matters, and whether two lie within CLOSE of each other. The comments give the
+comparisons that they were chosen for, and scripts/sorting_benchmark.py checks the whole.
+"""
+
+# A reading that costs less than this much more than the best, and gives other totals, makes the best a guess.
+CLOSE = 3.0
+
+# What is stated.
+UNSTATED_NETWORK = 6.0  # with no start-up lines, `A B A B` is plainly one network and not two
+UNANNOUNCED_NETWORK = 11.0  # beside others that have start-up lines
+SURPLUS_SUBGRAPH = 12.0  # more than announced: about as likely as a network that was not announced
+MISSING_SUBGRAPH = 8.0
+IDLE_MODEL = 2.0  # it was loaded, and printed nothing
+BEYOND_SPLIT = 4.0  # a network that --split does not mention
+MATCHED_MODEL = -5.0  # a network has just the subgraphs of a --model
+OUT_OF_LOAD_ORDER = 0.1  # only a tie-break: applications call their models in any order
+
+# The order of the tables.
+LOST_TABLE = 2.0  # one is plainly a loss, and from three on the calls more likely vary
+LOST_BESIDE_DAMAGE = 0.5
+VARYING_CALLS = 5.0  # about as likely as a second network, unless start-up lines say
+RARE_OPENER = 0.5  # an inference is counted by its rarest subgraph, and not by its first
+INTERRUPTED = 4.0  # another network's tables come in the middle of each inference
+NEVER_TOGETHER = 10.0  # `A A A B B B` as one network
+
+# Tables with equal ids.
+EQUAL_IDS = 4.0  # a further subgraph that nothing states: about as likely as a mixture
+MIXTURE = 6.0  # one subgraph with two unlike timings, however clear they are
+TOLD_APART = -0.5  # a stated subgraph that the timings bear out, though too few to show it alone
+TWINS = 4.0  # two subgraphs that timings cannot tell apart: likelier than a missing one

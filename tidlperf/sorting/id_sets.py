@@ -1,0 +1,154 @@
+"""Groups a run's tables by their layer ids, telling another subgraph from a table that lost rows.
+
+A sum line settles it. Without one, a table that lost rows is timed like the table that it was cut from.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from tidlperf import limits
+from tidlperf.errors import too_large
+from tidlperf.sorting.frames import Frame
+from tidlperf.sorting.signatures import middle
+from tidlperf.sorting.types import SubgraphFrames
+from tidlperf.trace.types import Array
+
+_ALIKE = 0.1  # two printings of one subgraph differ by less than this in most layers
+_SAMPLES = 12
+_MOST_UNPROVEN = 24  # each later table is compared with all of these sets
+_FEWEST_TO_RECUR = 3
+
+
+def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
+    """In order of first appearance. Several subgraphs may share one set of ids."""
+    batches: dict[tuple[frozenset[int], bool], list[Frame]] = {}
+    for frame in frames:
+        batches.setdefault((frame.layout.ids, frame.vouched), []).append(frame)
+    sets: list[SubgraphFrames] = []
+    strays: list[Frame] = []
+    # Those that are surely whole come first, and then the largest, so that a cut table finds its source.
+    for batch in sorted(
+        batches.values(), key=lambda own: (0, -len(own)) if own[0].vouched else (1, -len(own[0].layout.ids))
+    ):
+        ids, vouched = batch[0].layout.ids, batch[0].vouched
+        members = batch if vouched and len(batch) > 1 else _give_away(batch, sets)
+        new = SubgraphFrames(frames=members, ids=ids, vouched=vouched)
+        if known := next((own for own in sets if own.ids == ids), None):
+            known.frames += members
+        elif members and _is_unproven(new) and sum(map(_is_unproven, sets)) >= _MOST_UNPROVEN:
+            strays += members
+        elif members:
+            sets.append(new)
+        if len(sets) > limits.SUBGRAPHS:
+            raise too_large(name, "different sets of layer ids", limits.SUBGRAPHS)
+    most = max(len(own.frames) for own in sets)
+    # Among so many damaged tables that some were set aside, two may have lost the same rows by chance.
+    by_chance = [own for own in sets if strays and not own.vouched and len(own.frames) < _FEWEST_TO_RECUR]
+    kept = [own for own in sets if own not in by_chance and _is_a_subgraph(own, most, len(frames))] or sets[:1]
+    for frame in strays + [frame for own in sets if own not in kept for frame in own.frames]:
+        min(kept, key=lambda own: _misfit_by_shape(frame, own)).frames.append(frame)
+    place = {frame: index for index, frame in enumerate(frames)}
+    for own in kept:
+        own.frames.sort(key=place.__getitem__)
+        own.ids = own.ids if own.vouched else whole_ids(own.frames)
+    return sorted(kept, key=lambda own: place[own.frames[0]])
+
+
+def _give_away(members: list[Frame], sets: list[SubgraphFrames]) -> list[Frame]:
+    """Hand each table to the set that it is a damaged copy of. Returns the rest."""
+    homes = [own for own in sets if _may_be_cut_from(members[0], own)]
+    if not homes:
+        return members
+    misfits = np.array([_misfits(members, home) for home in homes])
+    rest = []
+    for frame, nearest, misfit in zip(members, misfits.argmin(axis=0), misfits.min(axis=0), strict=True):
+        if misfit < _ALIKE and not _has_its_own_total(frame, homes[nearest]):
+            homes[nearest].frames.append(frame)
+        else:
+            rest.append(frame)
+    return rest
+
+
+def _may_be_cut_from(frame: Frame, home: SubgraphFrames) -> bool:
+    ids = frame.layout.ids
+    if frame.vouched:  # a sum covers the cycles and not the ids, so one id may be garbled: to a new one, or another's
+        garbled = len(ids - home.ids) + len(set(frame.layout.repeated) - set(home.frames[0].layout.repeated))
+        return len(home.frames) > 1 and garbled == 1 and len(home.ids - ids) <= 1 and len(ids) > 1
+    return not ids.isdisjoint(home.ids)
+
+
+def _samples(home: SubgraphFrames) -> list[Frame]:
+    """Its first tables, which hold the warm-up and every subgraph that shares these ids, and its last."""
+    ends = home.frames if len(home.frames) <= 2 * _SAMPLES else home.frames[:_SAMPLES] + home.frames[-_SAMPLES:]
+    return [frame for frame in ends if frame.layout.ids == home.ids] or home.frames[:1]
+
+
+def _shared_cycles(members: list[Frame], home: SubgraphFrames) -> tuple[Array, Array]:
+    samples = _samples(home)
+    _, ours, theirs = np.intersect1d(members[0].layout.ascending, samples[0].layout.ascending, return_indices=True)
+    own, others = [frame.cycles[ours] for frame in members], [frame.cycles[theirs] for frame in samples]
+    return np.log(np.array(own) + 1.0), np.log(np.array(others) + 1.0)
+
+
+def _misfits(members: list[Frame], home: SubgraphFrames) -> Array:
+    """For each member, the difference from its nearest sample that most of the shared layers stay within.
+
+    A lone table may have spikes in two layers of five. Tables that recur show their usual timings, and where those
+    are unlike the home's, the differences are no spikes.
+    """
+    own, others = _shared_cycles(members, home)
+    rank, strict_rank = own.shape[1] * 3 // 5, own.shape[1] * 4 // 5
+    recurs = sum(not frame.looks_damaged for frame in members) >= _FEWEST_TO_RECUR
+    if recurs and np.sort(np.abs(middle(own) - others), axis=1)[:, strict_rank].min() > _ALIKE:
+        rank = strict_rank
+    nearest: Array = np.min([np.sort(np.abs(own - sample), axis=1)[:, rank] for sample in others], axis=0)
+    return nearest
+
+
+def _misfit_by_shape(frame: Frame, home: SubgraphFrames) -> tuple[bool, float]:
+    """For a table that is like none: it may be a warm-up or a spike, which are slower in proportion."""
+    own, others = _shared_cycles([frame], home)
+    if not own.size:
+        return True, np.inf
+    ratios = own - others
+    scale = middle(ratios, axis=1)
+    misfits = middle(np.abs(ratios - scale[:, None]), axis=1) + _ALIKE * np.abs(scale)
+    return not frame.layout.ids <= home.ids, float(misfits.min())
+
+
+def _has_its_own_total(frame: Frame, home: SubgraphFrames) -> bool:
+    """A table that lost rows still has the network total of a whole one."""
+    whole = _samples(home)[-1]
+    if frame.vouched or frame.looks_damaged or not (frame.reference and whole.reference):
+        return False
+    kept = whole.cycles[np.isin(whole.layout.ascending, frame.layout.ascending)].sum() / whole.total
+    covered = (frame.total / frame.reference) / (whole.total / whole.reference)  # 1 if it is whole, and `kept` if cut
+    return bool(kept < 1 - _ALIKE and covered > (1 + kept) / 2)
+
+
+def _is_unproven(own: SubgraphFrames) -> bool:
+    """Nothing but damaged tables stands for it, or a single one."""
+    return not own.vouched and sum(own.is_whole(frame) and not frame.looks_damaged for frame in own.frames) < 2
+
+
+def _is_a_subgraph(own: SubgraphFrames, most_frames: int, all_frames: int) -> bool:
+    """Two tables spliced by a loss are like no other. But they happen once, while real subgraphs recur."""
+    if not _is_unproven(own):
+        return True
+    recurs_like_the_rest = len(own.frames) * 2 >= most_frames or most_frames < _FEWEST_TO_RECUR
+    return recurs_like_the_rest and len(own.frames) * _MOST_UNPROVEN >= all_frames
+
+
+def whole_ids(frames: Sequence[Frame]) -> frozenset[int]:
+    """The ids of a whole table, where no sum line says: all that were seen, less one-offs that replaced another."""
+    sets = Counter(frame.layout.ids for frame in frames)
+    seen: Counter[int] = Counter()
+    for ids, times in sets.items():
+        seen.update(dict.fromkeys(ids, times))
+    usual, times = sets.most_common(1)[0]
+    if times < _FEWEST_TO_RECUR:
+        return frozenset(seen)
+    additions = {layer for ids in sets if ids > usual for layer in ids}
+    return frozenset(layer for layer, times in seen.items() if times > 1 or layer in additions)

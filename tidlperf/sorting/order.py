@@ -1,0 +1,108 @@
+"""What the order of a run's tables says about some subgraphs being one network."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from tidlperf.sorting import costs
+from tidlperf.sorting.equal_ids import cycle_of
+from tidlperf.sorting.frames import Frame
+from tidlperf.sorting.types import SubgraphFrames
+
+
+class Rhythm(NamedTuple):
+    """One way to count a network's inferences."""
+
+    cost: float
+    members: tuple[int, ...]  # its subgraphs, in run order
+    calls_per_inference: tuple[float, ...]
+    inferences: int
+    varies: bool = False
+    unsure: bool = False  # tables may be missing, and the count does not know
+
+
+def _lost_lines(frame: Frame, subgraph: SubgraphFrames) -> bool:
+    """Whether the log has a gap in this table, in which whole tables may have gone too. Other damage loses none."""
+    if subgraph.is_whole(frame) and not frame.looks_damaged:
+        return False
+    lacking = len(subgraph.ids - frame.layout.ids)
+    row_twice = frame.layout.rows == len(subgraph.ids) + 1 and frame.layout.ids == subgraph.ids
+    broken = frame.table.broken_line not in (None, frame.table.line)
+    row_broken = broken and lacking <= 1 and frame.layout.rows <= len(subgraph.ids)
+    return not (row_twice or row_broken)
+
+
+class Order:
+    """A run as the sequence of its subgraphs, which are numbered as they first appear."""
+
+    def __init__(self, frames: Sequence[Frame], subgraphs: Sequence[SubgraphFrames]) -> None:
+        place = {frame: index for index, frame in enumerate(frames)}
+        self.subgraphs = sorted(subgraphs, key=lambda subgraph: place[subgraph.frames[0]])
+        self.places = [[place[frame] for frame in subgraph.frames] for subgraph in self.subgraphs]
+        self._gaps = {place[frame] for own in subgraphs for frame in own.frames if _lost_lines(frame, own)}
+        self._gaps.discard(len(frames) - 1)  # the log only ends there
+        # Tables that were lost before every subgraph had appeared make the order of first appearance misleading.
+        self._start_is_damaged = any(gap < self.places[-1][0] for gap in self._gaps)
+
+    def other_orders(self, members: Sequence[int]) -> list[list[int]]:
+        """Their usual cycle from each of its points, where damage hides which came first."""
+        cycle = cycle_of([member for _, member in self._calls(members)]) if self._start_is_damaged else []
+        return [cycle[start:] + cycle[:start] for start in range(len(cycle))]
+
+    def _calls(self, members: Sequence[int]) -> list[tuple[int, int]]:
+        return sorted((place, member) for member in members for place in self.places[member])
+
+    def _cycle(self, calls: list[tuple[int, int]]) -> tuple[int, ...]:
+        """From the first to appear; or, after a damaged start, from the one that most often follows other tables."""
+        cycle = cycle_of([member for _, member in calls])
+        if not self._start_is_damaged:
+            return tuple(cycle)
+        after_others = Counter(member for (before, _), (place, member) in pairwise(calls) if place > before + 1)
+        start = max(range(len(cycle)), key=lambda slot: after_others[cycle[slot]])
+        return (*cycle[start:], *cycle[:start])
+
+    def never_together(self, members: Sequence[int]) -> bool:
+        """Whether one of them was over before another began, in a log that is long enough to show it."""
+        earliest_end = min((self.places[member] for member in members), key=lambda own: own[-1])
+        latest_start = max((self.places[member] for member in members), key=lambda own: own[0])
+        return earliest_end[-1] < latest_start[0] and len(earliest_end) + len(latest_start) > 3
+
+    def rhythms(self, members: Sequence[int], start_seen: bool) -> Iterator[Rhythm]:
+        """Each subgraph once an inference, with any gaps as lost tables; or each as often as it was seen."""
+        if len(members) == 1:
+            yield Rhythm(0, tuple(members), (1,), len(self.places[members[0]]))
+            return
+        calls = self._calls(members)
+        cycle = self._cycle(calls)
+        slot = {member: index for index, member in enumerate(cycle)}
+        lost = unexplained = inner = interrupted = 0
+        inferences = 1
+        for (before, earlier), (after, later) in pairwise(calls):
+            if skipped := (slot[later] - slot[earlier] - 1) % len(cycle):
+                lost += skipped
+                unexplained += 0 if self._gaps.intersection(range(before, after + 1)) else skipped
+            if slot[later] <= slot[earlier]:
+                inferences += 1
+            else:
+                inner, interrupted = inner + 1, interrupted + (after > before + 1)
+        base = costs.INTERRUPTED if interrupted * 2 > inner else 0
+        losses = costs.LOST_TABLE * unexplained + costs.LOST_BESIDE_DAMAGE * (lost - unexplained)
+        yield Rhythm(base + losses, cycle, (1,) * len(cycle), inferences, unsure=unexplained > 0)
+        if lost:
+            rarest = min(cycle, key=lambda member: len(self.places[member]))
+            for opener in dict.fromkeys((cycle[0], rarest)):
+                cost = base + costs.VARYING_CALLS + (0 if (opener == cycle[0]) == start_seen else costs.RARE_OPENER)
+                yield self._as_seen(cost, cycle, opener)
+
+    def _as_seen(self, cost: float, cycle: tuple[int, ...], opener: int) -> Rhythm:
+        openings = self.places[opener]
+        calls = []
+        for member in cycle:
+            each = Counter(bisect_right(openings, place) for place in self.places[member])
+            # A log may begin or end in mid-inference, which must not make a subgraph's one call a fraction.
+            once = max(each.values()) == 1 and all(each[number] for number in range(1, len(openings)))
+            calls.append(1 if once else len(self.places[member]) / len(openings))
+        unsure = any(self._gaps.intersection(self.places[member]) for member in cycle)
+        return Rhythm(cost, cycle, tuple(calls), len(openings), varies=True, unsure=unsure)

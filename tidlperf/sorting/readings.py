@@ -1,0 +1,226 @@
+"""Proposes readings of a run, and prices each.
+
+A reading says which tables are one subgraph, and which subgraphs are one network.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tidlperf import limits
+from tidlperf.files import model_name
+from tidlperf.sorting import costs
+from tidlperf.sorting.equal_ids import EqualIds
+from tidlperf.sorting.order import Order, Rhythm
+from tidlperf.sorting.runs import Run
+from tidlperf.sorting.types import KnownModel
+
+_BEAM = 16  # partial readings kept for each number of subgraphs that they leave
+_ALL_SIZES_UP_TO = 12
+_FIRST_CHOICES = 3
+Counts = tuple[int, ...]  # of subgraphs: in each set of ids, or in each network
+
+
+class Block(NamedTuple):
+    """One network of a reading."""
+
+    rhythm: Rhythm
+    size: int  # as a start-up line counts subgraphs
+    load: int | None  # its index in the run's loads
+    model: int | None
+
+
+class Reading(NamedTuple):
+    cost: float
+    blocks: tuple[Block, ...]  # in order of first appearance
+    order: Order
+    counts: Counts  # for each of the run's sets of ids
+
+    @property
+    def sizes(self) -> Counts:
+        """What --split would say of it."""
+        return tuple(block.size for block in self.blocks)
+
+
+def read(run: Run, models: Sequence[KnownModel], split: Counts = ()) -> list[Reading]:
+    """The best reading and those that come close, cheapest first. There is none when `split` does not fit."""
+    readings = [
+        reading
+        for counts in _ways_to_count(run, models, split)
+        for reading in _Search(run, counts, models, split).run()
+    ]
+    readings.sort(key=lambda reading: reading.cost)
+    return [reading for reading in readings if reading.cost < readings[0].cost + costs.CLOSE]
+
+
+def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> list[Counts]:
+    """How many subgraphs share each set of ids: as the timings say, or as many as make up a stated number."""
+    found, seen = tuple(own.found for own in run.id_sets), run.seen
+    by_loads = [load.subgraphs or 1 for load, _ in run.loads]
+    by_models = [model.subgraphs for model in models]
+    distinct_loads = {load for load, _ in run.loads}
+    stated = {seen - 1, *by_loads, *by_models, sum(by_loads), sum(by_models), sum(split)}
+    stated |= {sum(load.subgraphs or 1 for load in distinct_loads)}
+    ways = [found, (1,) * len(found)]
+    for total in sorted(stated - {0, seen}):
+        if total <= limits.SUBGRAPHS:
+            ways += filter(None, (_adjusted(run.id_sets, total - seen, first) for first in range(_FIRST_CHOICES)))
+    return list(dict.fromkeys(ways))
+
+
+def _adjusted(sets: list[EqualIds], change: int, first_choice: int) -> Counts | None:
+    """Add each subgraph where there are most tables to each, or take it where there are fewest."""
+    counts, step = [own.found for own in sets], 1 if change > 0 else -1
+    for choice in (first_choice, *[0] * (abs(change) - 1)):
+        possible = [index for index, own in enumerate(sets) if 1 <= counts[index] + step <= own.most]
+        possible.sort(key=lambda index: -step * len(sets[index].whole.frames) / counts[index])
+        if choice >= len(possible):
+            return None
+        counts[possible[choice]] += step
+    return tuple(counts)
+
+
+def _timing_cost(own: EqualIds, count: int) -> float:
+    if count < own.found:
+        return costs.MIXTURE * (own.found - count)
+    if count == own.found:
+        return 0
+    return costs.TOLD_APART if own.division(count).distinct else costs.TWINS * (count - own.found)
+
+
+class _Partial(NamedTuple):
+    cost: float
+    blocks: tuple[Block, ...]
+    left: tuple[int, ...]
+
+
+class _Search:
+    """Groups subgraphs into networks. The earliest subgraph that is left always opens the next network."""
+
+    def __init__(self, run: Run, counts: Counts, models: Sequence[KnownModel], split: Counts) -> None:
+        self._run, self._counts, self._models, self._split = run, counts, models, split
+        divided = [own.subgraphs(count) for own, count in zip(run.id_sets, counts, strict=True)]
+        self._order = Order(run.frames, [subgraph for own in divided for subgraph in own])
+        subgraphs = self._order.subgraphs
+        timing_costs = list(map(_timing_cost, run.id_sets, counts))
+        self._cost = sum(timing_costs)
+        twin_ids = {
+            own.whole.ids
+            for own, count, cost in zip(run.id_sets, counts, timing_costs, strict=True)
+            if cost > 0 and count > own.found
+        }
+        self._twins = {member for member, subgraph in enumerate(subgraphs) if subgraph.ids in twin_ids}
+        firsts = {subgraph.ids: member for member, subgraph in reversed(list(enumerate(subgraphs)))}
+        self._repeats_ids = set(range(len(subgraphs))) - set(firsts.values())
+        self._parts = self._parts_by_leader()
+        self._places_in = [[model.places_for(subgraph) for subgraph in subgraphs] for model in models]
+        self._rhythms: dict[tuple[int, ...], list[Rhythm]] = {}
+
+    def _parts_by_leader(self) -> dict[int, list[int]]:
+        """A merged model's later parts go wherever the part before them goes."""
+        parts: dict[int, list[int]] = {}
+        for member, subgraph in enumerate(self._order.subgraphs):
+            leader = max(parts) if parts and subgraph.is_later_part else member
+            parts.setdefault(leader, []).append(member)
+        return parts
+
+    def run(self) -> Iterator[Reading]:
+        by_left: dict[int, list[_Partial]] = {len(self._parts): [_Partial(self._cost, (), tuple(self._parts))]}
+        for left in range(len(self._parts), 0, -1):
+            for partial in sorted(by_left.pop(left, ()), key=lambda partial: partial.cost)[:_BEAM]:
+                for longer in self._extended(partial):
+                    by_left.setdefault(len(longer.left), []).append(longer)
+        for whole in by_left.get(0, ()):
+            if len(whole.blocks) >= len(self._split):
+                yield Reading(whole.cost + self._idle_cost(whole.blocks), whole.blocks, self._order, self._counts)
+
+    def _extended(self, partial: _Partial) -> Iterator[_Partial]:
+        told = self._split[len(partial.blocks) : len(partial.blocks) + 1]
+        for leaders in self._candidates(partial.left, told):
+            left = tuple(leader for leader in partial.left if leader not in leaders)
+            model = self._model_of(leaders, partial.blocks)
+            for load, load_cost in self._loads_for(leaders, model, partial.blocks):
+                cost = partial.cost + load_cost + (0 if model is None else costs.MATCHED_MODEL)
+                if self._split and not told:
+                    cost += costs.BEYOND_SPLIT
+                if load is None and (model is None or self._run.loads) and not told:
+                    cost += self._unstated_cost(leaders)
+                for rhythm in self._rhythms_of(leaders):
+                    yield _Partial(
+                        cost + rhythm.cost, (*partial.blocks, Block(rhythm, len(leaders), load, model)), left
+                    )
+
+    def _candidates(self, left: tuple[int, ...], told: Counts) -> list[tuple[int, ...]]:
+        """The first subgraph with those that came next, those called as often, or those of a model that it fits."""
+        places, first = self._order.places, left[0]
+        by_rate = sorted(left, key=lambda leader: abs(len(places[leader]) - len(places[first])) > 1)
+        together = [leader for leader in left if not self._order.never_together((first, leader))]
+        by_model = [[leader for leader in left if fits[leader]] for fits in self._places_in if fits[first]]
+        sizes = {*range(1, _ALL_SIZES_UP_TO), len(left), len(together), *(model.subgraphs for model in self._models)}
+        sizes |= {load.subgraphs or 1 for load, _ in self._run.loads}
+        lists = (list(left), by_rate, together, *by_model, *self._order.other_orders(left))
+        blocks = (tuple(sorted(own[:size])) for size in told or sorted(sizes) for own in lists if size <= len(own))
+        return [block for block in dict.fromkeys(blocks) if first in block]
+
+    def _rhythms_of(self, leaders: tuple[int, ...]) -> list[Rhythm]:
+        if leaders not in self._rhythms:
+            members = [member for leader in leaders for member in self._parts[leader]]
+            rhythms = sorted(self._order.rhythms(members, start_seen=bool(self._run.loads)))
+            # Only their fixed places tell twins apart, so there are none where the calls vary.
+            nonsense = rhythms[0].varies and not self._twins.isdisjoint(members)
+            self._rhythms[leaders] = [] if nonsense else [r for r in rhythms if r.cost < rhythms[0].cost + costs.CLOSE]
+        return self._rhythms[leaders]
+
+    def _model_of(self, leaders: tuple[int, ...], earlier: tuple[Block, ...]) -> int | None:
+        taken = {block.model for block in earlier}
+        ids = [self._order.subgraphs[leader].ids for leader in leaders]
+        if any(self._order.subgraphs[twin].ids in ids for twin in self._twins.difference(leaders) & self._parts.keys()):
+            return None  # that two models were given does not show that both ran
+        for index, (model, fits) in enumerate(zip(self._models, self._places_in, strict=True)):
+            has_room = all(fits[leader] >= ids.count(own) for leader, own in zip(leaders, ids, strict=True))
+            if index not in taken and model.subgraphs == len(leaders) and has_room:
+                return index
+        return None
+
+    def _loads_for(
+        self, leaders: tuple[int, ...], model: int | None, earlier: tuple[Block, ...]
+    ) -> Iterator[tuple[int | None, float]]:
+        """Of the start-up lines that are free, the best for each count of subgraphs; and none at all."""
+        taken, began = {block.load for block in earlier}, self._order.places[leaders[0]][0]
+        free = [
+            index for index, placed in enumerate(self._run.loads) if index not in taken and placed.after_frames <= began
+        ]
+        best: dict[int | None, tuple[int, float]] = {}
+        for index in free:
+            stated = self._run.loads[index].load.subgraphs
+            cost = self._name_cost(index, leaders) + (0 if index == free[0] else costs.OUT_OF_LOAD_ORDER)
+            if stated is None:
+                cost += self._unstated_cost(leaders) - costs.UNANNOUNCED_NETWORK if model is None else 0
+            elif not self._split[len(earlier) :]:
+                surplus = len(leaders) - stated
+                cost += costs.SURPLUS_SUBGRAPH * surplus if surplus > 0 else costs.MISSING_SUBGRAPH * -surplus
+            elif stated != len(leaders):
+                cost += costs.IDLE_MODEL  # --split overrules the count, which now only helps to choose the name
+            if stated not in best or cost < best[stated][1]:
+                best[stated] = index, cost
+        yield from best.values()
+        yield None, 0
+
+    def _name_cost(self, load: int, leaders: tuple[int, ...]) -> float:
+        """A start-up line that names a --model belongs with the tables that fit that model."""
+        name = model_name(self._run.loads[load].load.folder or "")
+        named = [fits for model, fits in zip(self._models, self._places_in, strict=True) if name and model.name == name]
+        if not named:
+            return 0
+        return costs.MATCHED_MODEL if all(named[0][leader] for leader in leaders) else -costs.MATCHED_MODEL
+
+    def _unstated_cost(self, leaders: tuple[int, ...]) -> float:
+        cost = costs.UNANNOUNCED_NETWORK if self._run.loads else costs.UNSTATED_NETWORK
+        cost += costs.EQUAL_IDS * len(self._repeats_ids.intersection(leaders))
+        return cost + (costs.NEVER_TOGETHER if self._order.never_together(leaders) else 0)
+
+    def _idle_cost(self, blocks: tuple[Block, ...]) -> float:
+        """A start-up line that repeats another may be the same model again, and costs nothing."""
+        loads = [load for load, _ in self._run.loads]
+        used = [loads[block.load] for block in blocks if block.load is not None]
+        repeats = {*used, *(load._replace(folder=None) for load in used)}
+        return costs.IDLE_MODEL * len(set(loads) - repeats)

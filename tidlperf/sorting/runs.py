@@ -1,0 +1,101 @@
+"""Cuts logs into runs: one start of an application each."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from tidlperf.sorting.equal_ids import EqualIds
+from tidlperf.sorting.frames import Frame, Judge
+from tidlperf.sorting.id_sets import group_by_ids
+from tidlperf.trace.types import FAILURE_SIGNS, CallSummary, Facts, Load, Log, Stretch
+
+_MOST_LOOKED_BACK = 16
+
+
+class PlacedLoad(NamedTuple):
+    load: Load
+    after_frames: int  # how many of the run's frames came before it
+
+
+class Run:
+    def __init__(
+        self, log_name: str, frames: list[Frame], loads: list[PlacedLoad], summaries: list[CallSummary], facts: Facts
+    ) -> None:
+        self.log_name, self.frames, self.loads, self.summaries, self.facts = log_name, frames, loads, summaries, facts
+
+    @cached_property
+    def id_sets(self) -> list[EqualIds]:
+        return list(map(EqualIds, group_by_ids(self.frames, self.log_name))) if self.frames else []
+
+    @property
+    def announced(self) -> int:
+        return sum(placed.load.subgraphs or 1 for placed in self.loads)
+
+    @property
+    def seen(self) -> int:
+        """The subgraphs that ids and timings show, counted as start-up lines count them."""
+        return sum(not subgraph.is_later_part for own in self.id_sets for subgraph in own.subgraphs(own.found))
+
+    def followed_by(self, later: "Run") -> "Run":
+        count = len(self.frames)
+        return Run(
+            self.log_name,
+            self.frames + later.frames,
+            self.loads + [PlacedLoad(load, after + count) for load, after in later.loads],
+            self.summaries + [item._replace(after_tables=item.after_tables + count) for item in later.summaries],
+            replace(self.facts, signs=self.facts.signs + later.facts.signs),
+        )
+
+
+def measured_frames(logs: Sequence[Log]) -> tuple[dict[int, list[list[Frame]]], Counter[int]]:
+    """By log, each stretch's frames; and the count of tables that measured nothing."""
+    judge, unmeasured = Judge(), Counter[int]()
+    frames: dict[int, list[list[Frame]]] = {}
+    for index, log in enumerate(logs):
+        judged = [[judge.frame(table, index) for table in stretch.tables] for stretch in log.stretches]
+        frames[index] = [list(filter(None, own)) for own in judged]
+        unmeasured[index] = sum(own.count(None) for own in judged)
+    return frames, unmeasured
+
+
+def find_runs(logs: Sequence[Log], frames: dict[int, list[list[Frame]]]) -> Iterator[Run]:
+    """Of the tables that carry no label."""
+    runs: list[Run] = []
+    for index, log in enumerate(logs):
+        if not log.rotated:
+            yield from (run for run in runs if run.frames)
+            runs = []
+        for number, (stretch, own) in enumerate(zip(log.stretches, frames[index], strict=True)):
+            run = _as_run(log.source.name, stretch, [frame for frame in own if not frame.table.label])
+            goes_on = number == 0 and runs and runs[-1].loads and not run.loads  # the log was rotated in mid-run
+            for _ in range(1 if goes_on else _still_running(runs, run)):
+                run = runs.pop().followed_by(run)
+            runs.append(run)
+    yield from (run for run in runs if run.frames)
+
+
+def _as_run(log_name: str, stretch: Stretch, frames: list[Frame]) -> Run:
+    loads = [PlacedLoad(load, 0) for load in stretch.loads if load.subgraphs != 0]
+    return Run(log_name, frames, loads, list(stretch.summaries), stretch.facts)
+
+
+def _still_running(earlier: list[Run], run: Run) -> int:
+    """How many of the runs before were only the start of this one.
+
+    An application may load a model and call it once, load the next, and then call both. Its last stretch then holds
+    more subgraphs than it announces, with the ids that earlier stretches had.
+    """
+    surplus = run.seen - run.announced if earlier and run.loads else 0
+    ids = {frame.layout.ids for frame in run.frames} if surplus > 0 else set()
+    folders = {placed.load.folder for placed in run.loads} - {None}
+    joined = 0
+    for count, before in enumerate(reversed(earlier[-_MOST_LOOKED_BACK:]), 1):
+        reloaded = any(placed.load.folder in folders for placed in before.loads)
+        over = reloaded or before.facts.signs_of(*FAILURE_SIGNS) or before.facts.recording is not run.facts.recording
+        if surplus <= 0 or over or not before.loads:
+            break
+        if not before.frames or any(frame.looks_damaged or frame.layout.ids in ids for frame in before.frames):
+            joined, surplus = count, surplus - before.announced
+    return joined

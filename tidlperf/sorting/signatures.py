@@ -1,0 +1,52 @@
+"""A table's timings as a few numbers, so that tables with equal ids can be compared in bulk.
+
+The layers are cut into eight stretches, and each number is the logarithm of one's cycles, weighted by its share. So a
+distance of 0.1 means that the tables differ by about 10%: in their totals, or in where the time goes.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tidlperf.sorting.frames import Frame
+from tidlperf.trace.types import Array
+
+_PARTS = 8
+
+
+class Signatures(NamedTuple):
+    points: Array  # one row a table; NaN where rows were lost
+    weights: Array  # adding x times these to a point makes its table x slower, as a logarithm
+
+
+def signatures(frames: Sequence[Frame], ids: frozenset[int]) -> Signatures:
+    ascending = np.array(sorted(ids))
+    starts = np.arange(0, len(ids), -(-len(ids) // _PARTS))
+    cycles = np.array([_on_ids(frame, ids, ascending) for frame in frames])
+    parts = np.add.reduceat(cycles, starts, axis=1, dtype=float) + 1
+    usual = np.nan_to_num(np.fmin.reduce(parts, axis=0), nan=1)  # the least, which no spike moves
+    weights = usual / usual.sum()
+    return Signatures(np.log(parts) * weights, weights)
+
+
+def _on_ids(frame: Frame, ids: frozenset[int], ascending: Array) -> Array:
+    if frame.layout.ids is ids or frame.layout.ids == ids:
+        return frame.cycles
+    cycles = np.full(len(ids), np.nan)
+    _, ours, theirs = np.intersect1d(ascending, frame.layout.ascending, return_indices=True)
+    cycles[ours] = frame.cycles[theirs]
+    return cycles
+
+
+def distance(first: Array, second: Array) -> Array:
+    """Along the last axis. What one of them lacks counts for nothing."""
+    found: Array = np.nansum(np.abs(first - second), axis=-1)
+    return found
+
+
+def middle(values: Array, axis: int = 0) -> Array:
+    """The median. numpy's own is many times slower on small arrays, and imports its masked arrays."""
+    ordered, count = np.sort(values, axis=axis), values.shape[axis]
+    found: Array = (ordered.take((count - 1) // 2, axis) + ordered.take(count // 2, axis)) / 2
+    return found

@@ -1,0 +1,58 @@
+"""Sorts every table of every log: into runs, then by each run's best reading, and then into pools."""
+
+from collections.abc import Iterator, Sequence
+
+from tidlperf import limits
+from tidlperf.errors import too_large, usage
+from tidlperf.result.sentences import as_networks, as_options
+from tidlperf.sorting.labelled import perf_file_groups, ticket_networks
+from tidlperf.sorting.networks import networks_of, rival_of
+from tidlperf.sorting.pooling import pool
+from tidlperf.sorting.readings import Counts, read
+from tidlperf.sorting.runs import Run, find_runs, measured_frames
+from tidlperf.sorting.types import Group, KnownModel, Sorting
+from tidlperf.trace.types import Log
+
+
+def sort_tables(
+    logs: Sequence[Log], models: Sequence[KnownModel] = (), split: Counts = (), *, sent: bool = False
+) -> Sorting:
+    """`sent` says that the logs are a ticket's, whose sender has sorted them."""
+    by_stretch, unmeasured = measured_frames(logs)
+    stretches = [frames for own in by_stretch.values() for frames in own if frames]
+    if len(stretches) > limits.NETWORKS:
+        raise too_large(logs[0].source.name, "networks and restarts", limits.NETWORKS)
+    for number, frames in enumerate(stretches):
+        for frame in frames:
+            frame.run = number
+    labelled = [frame for frames in stretches for frame in frames if frame.table.label]
+    from_files = [frame for frame in labelled if not sent and frame.table.label and frame.table.label.last_frame]
+    groups = [
+        *_read_runs(list(find_runs(logs, by_stretch)), models, split),
+        *perf_file_groups(logs, from_files, models),
+    ]
+    groups.sort(key=lambda group: group[0].first_frame.log)
+    if len(groups) > 1:
+        groups = pool(groups)
+    taken = set(from_files)
+    groups += [[network] for network in ticket_networks(logs, [frame for frame in labelled if frame not in taken])]
+    return Sorting(groups, unmeasured)
+
+
+def _read_runs(runs: list[Run], models: Sequence[KnownModel], split: Counts) -> Iterator[Group]:
+    """--split is for the runs that are in doubt. When none is, it overrules them all."""
+    readings = {run: read(run, models) for run in runs}
+    told = {}
+    if split and runs:
+        doubted = [run for run in runs if rival_of(readings[run])]
+        told = {run: found for run in doubted or runs if (found := read(run, models, split))}
+        if not told:
+            first = (doubted or runs)[0]
+            raise usage(
+                f"{first.log_name}: {as_options(split)} does not fit these tables. "
+                f"Without it, they read as {as_networks(readings[first][0].sizes)}."
+            )
+    for run in runs:
+        for frame in run.frames:
+            frame.run = run.frames[0].run  # its stretches were one run after all
+        yield from networks_of(run, told.get(run) or readings[run], models, split if run in told else ())

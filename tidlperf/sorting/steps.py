@@ -1,0 +1,68 @@
+"""Finds frames that one median cannot stand for: a lasting step in time, or two unlike kinds."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from tidlperf.sorting.frames import Frame
+from tidlperf.sorting.signatures import distance, middle, signatures
+from tidlperf.trace.types import Array
+
+_LEAST_CHANGE = 0.05
+_TIMES_NOISE = 4
+_LASTING = 3  # frames; fewer are outliers, which the median passes over
+_FEWEST_TO_SHOW_NOISE = 6
+
+
+class Step(NamedTuple):
+    frame: Frame  # the first one after it
+    before_cycles: int
+    after_cycles: int
+
+
+def find_step(frames: Sequence[Frame]) -> Step | None:
+    """The first, among whole frames of one subgraph."""
+    runs = (list(own) for _, own in groupby(frames, key=lambda frame: frame.run))
+    return next(filter(None, (_step_in(own) for own in runs if len(own) >= 2 * _LASTING)), None)
+
+
+def _step_in(frames: list[Frame]) -> Step | None:
+    points = signatures(frames, frames[0].layout.ids).points
+    # Each point as the median of itself and its neighbours, so that a spike cannot pass for the step.
+    inner = middle(np.stack([points[:-2], points[1:-1], points[2:]]))
+    smooth = np.concatenate([inner[:1], inner, inner[-1:]])
+    count, sums = len(points), np.cumsum(smooth, axis=0)
+    cuts = np.arange(_LASTING, count - _LASTING + 1)
+    before, after = sums[cuts - 1] / cuts[:, None], (sums[-1] - sums[cuts - 1]) / (count - cuts)[:, None]
+    cut = int(cuts[(distance(before, after) * np.sqrt(cuts * (count - cuts))).argmax()])
+    levels = middle(points[:cut]), middle(points[cut:])
+    if distance(*levels) <= _limit(points):
+        return None
+    nearer_later = distance(points, levels[1]) < distance(points, levels[0])
+    if nearer_later[cut:].sum() < _LASTING or (~nearer_later[:cut]).sum() < _LASTING:
+        return None
+    totals = np.array([frame.total for frame in frames])
+    return Step(frames[cut], round(float(middle(totals[:cut]))), round(float(middle(totals[cut:]))))
+
+
+def find_unlike(frames: Sequence[Frame], *, known_mixed: bool) -> Frame | None:
+    """The first that is far from the median, where a third are; or where sorting has already found two kinds."""
+    points = signatures(frames, frames[0].layout.ids).points
+    distances = distance(points, middle(points))
+    far: list[int] = np.flatnonzero(distances > _limit(points)).tolist()
+    if len(far) >= max(2, len(frames) / 3):
+        return frames[far[0]]
+    return frames[far[0] if far else int(distances.argmax())] if known_mixed else None
+
+
+def _limit(points: Array) -> float:
+    """The least difference that counts. Noise is what is left between frames one, two or three apart."""
+    if len(points) < _FEWEST_TO_SHOW_NOISE:
+        return _LEAST_CHANGE
+    noise = min(float(middle(distance(points[step:], points[:-step]))) for step in (1, 2, 3))
+    limit = max(_LEAST_CHANGE, _TIMES_NOISE * noise)
+    return (
+        limit if len(points) >= 2 * _FEWEST_TO_SHOW_NOISE else min(limit, 2 * _LEAST_CHANGE)
+    )  # spikes may be its noise

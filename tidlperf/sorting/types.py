@@ -1,0 +1,66 @@
+"""What sorting is told, and what it gives."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tidlperf.result.notice import Notice
+from tidlperf.sorting.frames import Frame
+from tidlperf.trace.types import Facts
+
+
+@dataclass(eq=False, kw_only=True)
+class SubgraphFrames:
+    """One subgraph's tables, in the order printed."""
+
+    frames: list[Frame]
+    ids: frozenset[int]  # of a whole table
+    vouched: bool  # a sum line confirms those ids
+    name: str | None = None
+    calls_per_inference: float = 1
+    mixed: bool = False  # its tables are of several clearly unlike timings
+
+    @property
+    def is_later_part(self) -> bool:
+        """Of a merged model, whose parts are printed in one call and count as one subgraph at start-up."""
+        return sum(frame.table.place_in_call > 0 for frame in self.frames) * 2 > len(self.frames)
+
+    def is_whole(self, frame: Frame) -> bool:
+        return not frame.fault and (frame.layout.ids is self.ids or frame.layout.ids == self.ids)
+
+
+@dataclass(eq=False, kw_only=True)
+class NetworkFrames:
+    subgraphs: list[SubgraphFrames]  # in run order
+    calls: int  # inferences, warm-up included
+    facts: Facts = field(default_factory=Facts)  # what its own run printed
+    folder: str | None = None
+    announced: int | None = None  # its subgraphs, by its start-up line
+    order_seen: bool = False  # the log shows which subgraph runs first
+    guessed: bool = False  # another reading of the log gives it another total
+    doubts: list[Notice] = field(default_factory=list)
+
+    @property
+    def first_frame(self) -> Frame:
+        return self.subgraphs[0].frames[0]
+
+    @property
+    def logs(self) -> set[int]:
+        return {frame.log for subgraph in self.subgraphs for frame in subgraph.frames}
+
+
+Group = list[NetworkFrames]  # networks that take turns on the C7x, or one that ran alone
+
+
+class KnownModel(NamedTuple):
+    """A model that the user gave, where its number of subgraphs can be believed."""
+
+    name: str | None
+    subgraphs: int
+    places_for: Callable[[SubgraphFrames], int]  # how many of its subgraphs these tables could be
+
+
+class Sorting(NamedTuple):
+    groups: list[Group]
+    unmeasured: Counter[int]  # tables of zeros or of an emulator, by log
