@@ -11,7 +11,8 @@ import typing
 import generate
 import make_samples
 import pytest
-from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, write
+from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, base, write
+from synthetic import chain, loaded, log
 
 from tidlperf import limits, record
 from tidlperf.layer_types import TYPE_NAMES
@@ -129,6 +130,10 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path):
         shutil.copy(folder / DEMO_TRACE.name, tmp_path / f"{prefix}trace.txt")
     shutil.copytree(ROOT / "sample_traces", tmp_path / "sample_traces")
     shutil.copy(record.__file__, tmp_path)
+    networks = {"detector": base(7, 1), "depth": base(5, 2)}
+    for name, cycles in networks.items():
+        chain(len(cycles)).write(tmp_path / name)
+    write(tmp_path / "app.log", "".join(map(loaded, networks)) + log(*networks.values(), announce=False))
     write(tmp_path / "app.py", "print(open('new-trace.txt').read())")
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]  # noqa: PTH120
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", read(page), re.DOTALL):
