@@ -5,12 +5,13 @@ Unknown keys are ignored and absent ones take their default, so a stored format 
 
 import dataclasses
 import functools
-import math
 import types
 import typing
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
+_Decoder = Callable[[Any], Any]
 _LARGEST = 2**128
 
 # Metadata for a dataclass's fields.
@@ -60,54 +61,88 @@ def encode(value: Any) -> Any:
 
 
 def decode(cls: type[T], value: Any) -> T:
-    return typing.cast(T, _decode(cls, value, "$"))
+    return typing.cast(T, _decoder(typing.cast(Any, cls), "$")(value))
 
 
-def _decode(hint: Any, value: Any, where: str) -> Any:
-    if hint in (int, float, str, bool, type(None)):
-        return _scalar(hint, value, where)
+@functools.cache
+def _decoder(hint: Any, where: str) -> _Decoder:
+    """Annotations are slow to inspect and a report has tens of thousands of values, so each is inspected once."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint in (int, float, str, bool, type(None)):
+        return functools.partial(_scalar, hint, where)
     if origin in (typing.Union, types.UnionType):
-        return _one_of(arguments, value, where)
-    if origin is Literal and isinstance(value, str) and value in arguments:
-        return value
-    if origin is tuple and isinstance(value, list):
-        hints = arguments[:1] * len(value) if arguments[-1] is Ellipsis else arguments
-        if len(hints) == len(value):
-            return tuple(_decode(inner, item, f"{where}[]") for inner, item in zip(hints, value, strict=True))
-    if origin is dict and isinstance(value, dict):
-        return {_scalar(str, key, where): _decode(arguments[1], item, f"{where}.*") for key, item in value.items()}
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint) and isinstance(value, dict):
-        return _dataclass(hint, value, where)
-    raise ShapeError(f"{where} has the wrong kind of value")
+        return functools.partial(_one_of, [_decoder(own, where) for own in arguments], type(None) in arguments)
+    if origin is Literal:
+        return functools.partial(_choice, arguments, where)
+    if origin is tuple and arguments[-1] is Ellipsis:
+        return functools.partial(_list, _decoder(arguments[0], f"{where}[]"), where)
+    if origin is tuple:
+        return functools.partial(_fixed_list, [_decoder(own, f"{where}[]") for own in arguments], where)
+    if origin is dict:
+        return functools.partial(_mapping, _decoder(arguments[1], f"{where}.*"), where)
+    fields = [(field, _decoder(field.hint, f"{where}.{field.key}")) for field in stored_fields(hint)]
+    return functools.partial(_dataclass, hint, fields, where)
 
 
-def _dataclass(cls: type, stored: dict[str, Any], where: str) -> Any:
+def _wrong_kind(where: str) -> ShapeError:
+    return ShapeError(f"{where} has the wrong kind of value")
+
+
+def _choice(choices: tuple[str, ...], where: str, value: Any) -> Any:
+    if value not in choices:
+        raise _wrong_kind(where)
+    return value
+
+
+def _list(decode_item: _Decoder, where: str, value: Any) -> Any:
+    if not isinstance(value, list):
+        raise _wrong_kind(where)
+    return tuple(map(decode_item, value))
+
+
+def _fixed_list(decoders: list[_Decoder], where: str, value: Any) -> Any:
+    if not isinstance(value, list) or len(value) != len(decoders):
+        raise _wrong_kind(where)
+    return tuple(decode_item(item) for decode_item, item in zip(decoders, value, strict=True))
+
+
+def _mapping(decode_item: _Decoder, where: str, value: Any) -> Any:
+    if not isinstance(value, dict):
+        raise _wrong_kind(where)
+    return {_scalar(str, where, key): decode_item(item) for key, item in value.items()}
+
+
+def _dataclass(cls: type, fields: list[tuple[StoredField, _Decoder]], where: str, stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        raise _wrong_kind(where)
     values = {}
-    for field in stored_fields(cls):
-        if field.key in stored:
-            values[field.name] = _decode(field.hint, stored[field.key], f"{where}.{field.key}")
-        elif field.required:
-            raise ShapeError(f"{where}.{field.key} is missing")
+    for (name, key, _, required), decode_field in fields:
+        if key in stored:
+            values[name] = decode_field(stored[key])
+        elif required:
+            raise ShapeError(f"{where}.{key} is missing")
     return cls(**values)
 
 
-def _one_of(hints: tuple[Any, ...], value: Any, where: str) -> Any:
-    if value is None and type(None) in hints:
+def _one_of(decoders: list[_Decoder], optional: bool, value: Any) -> Any:
+    if value is None and optional:
         return None
     failures = []
-    for hint in hints:
+    for decode_as in decoders:
         try:
-            return _decode(hint, value, where)
+            return decode_as(value)
         except ShapeError as error:
             failures.append(error)
     raise failures[0]
 
 
-def _scalar(hint: type, value: Any, where: str) -> Any:
-    if type(value) is not hint and not (hint is float and type(value) is int):
-        raise ShapeError(f"{where} has the wrong kind of value")
-    if isinstance(value, (int, float)) and not (abs(value) < _LARGEST and math.isfinite(value)):
+def _scalar(hint: type, where: str, value: Any) -> Any:
+    kind = type(value)
+    if kind is not hint and not (hint is float and kind is int):
+        raise _wrong_kind(where)
+    if kind is str:
+        # JSON can spell half a surrogate pair, which no output could encode.
+        return value if value.isascii() else value.encode("utf-8", "replace").decode()
+    if value is not None and not -_LARGEST < value < _LARGEST:  # false of NaN too
         raise ShapeError(f"{where} is out of range")
-    # JSON can spell half a surrogate pair, which no output could encode.
-    return value.encode("utf-8", "replace").decode() if isinstance(value, str) else value
+    return value

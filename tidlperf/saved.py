@@ -68,13 +68,17 @@ def conditions_shown_by(warnings: Iterable[Notice]) -> Conditions:
         multi_core="multi-core" in codes,
         mixed="unlike-frames" in codes,
         guessed="split-guessed" in codes,
+        last_run_failed="failed-run" in codes,  # it did not say which run, so this may have been the last
     )
 
 
 def _with_recovered_facts(result: Result) -> Result:
-    # Nothing said that --subgraph was given, but only then were a lone subgraph's call times left out of a call.
+    # Nothing said that --subgraph was given, but only then were a lone subgraph's call times left out of a call, and
+    # only then was it numbered above 1.
     lone = result.subgraphs[0] if len(result.subgraphs) == 1 else None
-    chosen = lone is not None and lone.process_ms is not None and result.call is None
+    chosen = lone is not None and (
+        (lone.process_ms is not None and result.call is None) or bool(re.fullmatch(r"sg(?!1$)\d+", lone.name))
+    )
     shown = conditions_shown_by(result.warnings)
     # Nor did it say which networks took turns, so what they add up to is as unknown as after a guess.
     conditions = replace(shown, subgraph_chosen=chosen, guessed=shown.guessed or len(result.networks) > 1)

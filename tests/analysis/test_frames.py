@@ -24,7 +24,7 @@ def test_medians_leave_out_the_first_frame_and_name_outliers():
 
 
 def test_an_even_count_takes_the_middle():
-    assert cycles_of(only(report(table({1: 100}) + table({1: 300})))) == {1: 200}
+    assert cycles_of(only(report(table({1: 900}) + table({1: 100}) + table({1: 300})))) == {1: 200}
 
 
 def test_warm_up_counts_damaged_frames_too():

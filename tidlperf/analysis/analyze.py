@@ -66,7 +66,8 @@ def _by_network(warnings: Sequence[list[Notice]], networks: Sequence[Timings]) -
             its_own = len(networks) > 1 and holders[item.message, item.file, item.line] == 1
             yield replace(item, network=timings.name) if its_own else item
     if len(networks) > 1:
-        yield notice(Warn.SEVERAL_NETWORKS, count=len(networks))
+        apart = len({timings.group for timings in networks if timings.measured}) > 1
+        yield notice(Warn.SEVERAL_NETWORKS_APART if apart else Warn.SEVERAL_NETWORKS, count=len(networks))
 
 
 def _call_inputs(inputs: Inputs, networks: int) -> Iterator[Notice]:

@@ -23,6 +23,7 @@ _WHY_NO_TABLE: dict[SignKind, Warn] = {
     "layer-prints": Warn.NO_TABLE_LEVEL,
 }
 _DUMPING_LEVELS = (3, 4, 5)
+_NORMAL_ENDINGS = (None, 0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
 
 
 class Inflation(NamedTuple):
@@ -62,8 +63,32 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int]) -> Notice:
     return notice(Warn.NO_TABLE, logs[0].source.name if logs else None)
 
 
+def last_run_failed(logs: Mapping[int, Log]) -> bool:
+    """In any of them, since nothing says which log is the newest."""
+    for index in _last_parts(logs):
+        recording = logs[index].facts.recording
+        if _ends_unmeasured(logs[index]) or (recording and recording.exit_status not in _NORMAL_ENDINGS):
+            return True
+    return False
+
+
+def _last_parts(logs: Mapping[int, Log]) -> list[int]:
+    return [index for index in logs if not (index + 1 in logs and logs[index + 1].rotated)]
+
+
+def _ends_unmeasured(log: Log) -> bool:
+    if not log.stretches:
+        return False
+    last = log.stretches[-1]
+    if last.tables:
+        return last.ends_in_failure or last.tables[-1].modelled or not last.tables[-1].cycles.any()
+    only_recorded = log.facts.recording is not None and not log.tables  # with tracing off, for the threads
+    return last.ends_in_failure or (bool(last.loads) and not only_recorded)
+
+
 def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[Notice]:
     """What else the logs show, given that they have a measured table."""
+    last_parts = _last_parts(logs)
     for index, log in logs.items():
         name, facts = log.source.name, log.facts
         emulation = facts.signs_of("emulation")
@@ -72,6 +97,8 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
             yield notice(Warn.HOST_EMULATION_PART, name, line, tables=unmeasured[index])
         if failures := facts.signs_of(*FAILURE_SIGNS):
             yield notice(Warn.FAILED_RUN, name, failures[0].line)
+        elif index in last_parts and log.tables and not log.stretches[-1].tables and _ends_unmeasured(log):
+            yield notice(Warn.FAILED_RUN_NO_TABLE, name)
         if joined := facts.signs_of("joined-tables"):
             yield notice(Warn.REPEATED_IDS_FRAMES, name, joined[0].line)
         if unread := facts.signs_of("unread-table", "wrapped-table"):

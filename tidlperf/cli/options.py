@@ -52,7 +52,7 @@ Soc = Annotated[
 ]
 ClockMhz = Annotated[float | None, typer.Option(metavar="N", help="The C7x clock, if it is not the SoC's default.")]
 Warmup = Annotated[
-    int | None, typer.Option(metavar="N", help="Leave out each run's first N frames. Default: 1, of three or more.")
+    int | None, typer.Option(metavar="N", help="Leave out each run's first N frames. Default: 1, of two or more.")
 ]
 Subgraph = Annotated[
     str | None, typer.Option(metavar="NAME", help="Only this network, by name; or this subgraph, by name or number.")

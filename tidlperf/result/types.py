@@ -15,6 +15,20 @@ BudgetBasis = Literal["call", "parts", "network", "layers", "estimate"]
 Reference = Literal["network-cycles", "subgraph-stats", "tsc", "execution-time"]
 WallSource = Literal["option", "arm-profile", "example-line"]
 Diagnosis = Literal["no-table", "host-emulation", "not-offloaded", "runtime-failed"]
+Doubt = Literal[
+    "estimate",
+    "not-offloaded",
+    "last-run-failed",
+    "inflated",
+    "multi-core",
+    "rows-missing",
+    "subgraph-missing",
+    "subgraph-chosen",
+    "guessed",
+    "mixed",
+    "arm-untimed",
+    "clock-assumed",
+]
 # These are printed as time, so it takes the clock to hold them against cycles.
 TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
 
@@ -236,6 +250,7 @@ class Conditions:
     multi_core: bool = False
     mixed: bool = False  # its frames are of unlike kinds, or step from one timing to another
     guessed: bool = False  # another reading of the log gives it another total
+    last_run_failed: bool = False  # a log ends with a run that failed or measured nothing, so the figures may be stale
 
     @property
     def partial(self) -> bool:
@@ -273,11 +288,14 @@ class Budget:
     budget_ms: float
     frame_ms: float
     basis: BudgetBasis
-    met: bool | None
+    met: bool | None  # None when it cannot be judged
     best_ms: float | None  # with every layer at its floor, or at 0 where that is unknown
     reachable: bool | None
     floors_known: bool
     networks: tuple[int, ...] = ()  # those that the figures are of: the slowest, with any that it takes turns with
+    doubts: tuple[
+        Doubt, ...
+    ] = ()  # what keeps the figure from being whole and valid; any that blocks a verdict comes first
 
 
 @dataclass(frozen=True)
@@ -425,4 +443,5 @@ class Result(Figures):
     warnings: tuple[Notice, ...]
     findings: tuple[Finding, ...]
     budget: Budget | None = None
+    run_label: str | None = field(default=None, metadata=stored_as("label"))
     tool_version: str = ""

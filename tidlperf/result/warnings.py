@@ -113,6 +113,9 @@ class Warn(Enum):
         "warning",
         "A run in this log failed or offloaded nothing. The figures are of the other runs.",
     )
+    FAILED_RUN_NO_TABLE = _Entry(
+        "failed-run", "warning", "The last run in this log printed no table. The figures are of the runs before it."
+    )
     DEBUG_LEVEL = _Entry(
         "debug-level",
         "invalid",
@@ -234,12 +237,19 @@ class Warn(Enum):
         "note",
         "Each network has its own shares. --subgraph NAME picks one.",
     )
+    SEVERAL_NETWORKS_APART = _Entry(
+        "several-networks",
+        "note",
+        "Each network has its own shares. --subgraph NAME picks one. To set separate runs side by side, give each "
+        "one's log to 'tidlperf compare'.",
+    )
     CALL_UNUSED = _Entry(
         "several-networks",
         "warning",
         "--wall-ms and --arm-profile are of one network's call, so they were not used. Pick it with --subgraph NAME.",
     )
     FILES_SKIPPED = _Entry("files-skipped", "note", "Passed over in this folder, as no logs: {names:list}.")
+    FILES_SKIPPED_REPORTS = _Entry("files-skipped", "note", "Passed over, as no saved reports: {names:list}.")
     SUBGRAPH_MISSING = _Entry(
         "subgraph-missing",
         "invalid",
@@ -355,10 +365,16 @@ class Warn(Enum):
     CLOCK_BORROWED = _Entry(
         "clock-borrowed",
         "warning",
-        "This side's clock is unknown, and is taken to be the other's {mhz:g} MHz.",
+        "The clock is unknown, and is taken to be the other run's {mhz:g} MHz.",
     )
     CLOCK_BORROWED_RUN = _Entry(
         "clock-borrowed", "warning", "This run's clock was not recorded, and is taken to be another run's {mhz:g} MHz."
+    )
+    CLOCK_ASSUMED_AMONG_OTHERS = _Entry(
+        "clock-assumed",
+        "warning",
+        "The clock of {labels:list} is assumed to be 1000 MHz, and other runs have another. Save each run's report "
+        "with its own --soc or --clock-mhz.",
     )
     OFFLOAD_FELL = _Entry(
         "offload-fell",
@@ -387,8 +403,7 @@ class Warn(Enum):
     OUTSIDE_LAYERS_CHANGED = _Entry(
         "outside-layers-changed",
         "warning",
-        "The C7x's time outside the layers changed by {delta_ms:+.3f} ms, which the verdict does not count and "
-        "--fail-above does.",
+        "The C7x's time outside the layers changed by {delta_ms:+.3f} ms, which the layers' total does not show.",
     )
     COMMAND_FAILED = _Entry(
         "command-failed",

@@ -68,7 +68,7 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
                 folder=load.folder,
                 announced=None if split else load.subgraphs,
                 order_seen=block.load is not None,
-                guessed=guess is not None,
+                guessed=guess is not None or (block.rhythm.varies and block.rhythm.unsure),
                 doubts=[*([guess] if guess else []), *_doubts(run, best, block, models)],
             )
         )

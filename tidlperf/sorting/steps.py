@@ -57,12 +57,21 @@ def find_unlike(frames: Sequence[Frame], *, known_mixed: bool) -> Frame | None:
     return frames[far[0] if far else int(distances.argmax())] if known_mixed else None
 
 
+def slower_than_warm_up(frame: Frame, first: Frame) -> bool:
+    """A warm-up is slower than what follows. A lone frame that is slower still holds a spike, or is of another kind."""
+    cycles, warm_up = frame.cycles.astype(float), first.cycles.astype(float)
+    excess = (cycles - warm_up)[cycles > warm_up * (1 + _LEAST_CHANGE)].sum()
+    outer, first_outer = frame.reference, first.reference
+    return excess > _LEAST_CHANGE * first.total or bool(
+        outer and first_outer and outer > first_outer * (1 + _LEAST_CHANGE)
+    )
+
+
 def _limit(points: Array) -> float:
     """The least difference that counts. Noise is what is left between frames one, two or three apart."""
     if len(points) < _FEWEST_TO_SHOW_NOISE:
         return _LEAST_CHANGE
     noise = min(float(middle(distance(points[step:], points[:-step]))) for step in (1, 2, 3))
     limit = max(_LEAST_CHANGE, _TIMES_NOISE * noise)
-    return (
-        limit if len(points) >= 2 * _FEWEST_TO_SHOW_NOISE else min(limit, 2 * _LEAST_CHANGE)
-    )  # spikes may be its noise
+    # In a short run, what looks like noise may be spikes.
+    return limit if len(points) >= 2 * _FEWEST_TO_SHOW_NOISE else min(limit, 2 * _LEAST_CHANGE)

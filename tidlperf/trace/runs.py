@@ -76,7 +76,8 @@ class RunBuilder:
         self._signs.add(sign for sign in recent if sign not in ahead)
         if self._tables or self._loads or self._signs.signs:
             tables = tuple(part_joined(self._tables, lambda line: self._sheet.note("joined-tables", line)))
-            stretch = Stretch(tables, tuple(self._loads), tuple(self._summaries), Facts(signs=self._signs.signs))
+            facts, failed = Facts(signs=self._signs.signs), any(sign.kind in FAILURE_SIGNS for sign in recent)
+            stretch = Stretch(tables, tuple(self._loads), tuple(self._summaries), facts, failed)
             self._stretches.append((stretch, self._sheet.recording))
         self._sheet.recent.add(ahead)
         self._begin()

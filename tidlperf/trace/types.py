@@ -135,6 +135,7 @@ class Stretch(NamedTuple):
     loads: tuple[Load, ...] = ()
     summaries: tuple[CallSummary, ...] = ()
     facts: Facts = Facts()
+    ends_in_failure: bool = False  # no table came after its last failure
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,15 @@
 
 from typing import NamedTuple, get_args
 
-from tidlperf.result.types import Budget, BudgetBasis, Figures, Network
+from tidlperf.result.doubts import doubts_about
+from tidlperf.result.types import TIME_REFERENCES, Budget, BudgetBasis, Doubt, Figures, Network
+from tidlperf.socs import SOCS
 from tidlperf.units import to_ms
+
+_SLOWEST_MHZ = min(soc.mhz for soc in SOCS)
+# A figure that is too low still shows a miss, and so does a median of mixed frames.
+_LEAVE_A_MISS = {"estimate", "rows-missing", "subgraph-missing", "subgraph-chosen", "arm-untimed", "mixed"}
+_REACH_THE_CALL = {"last-run-failed", "inflated", "mixed"}
 
 
 class _Turn(NamedTuple):
@@ -36,38 +43,58 @@ def judge_budget(figures: Figures, budget_ms: float) -> Budget | None:
 
 
 def _judge_frame(figures: Figures, turns: list[_Turn], budget_ms: float) -> Budget:
-    frame_ms = spare_ms = 0.0
+    frame_ms = spare_ms = clocked_ms = 0.0
     bases: list[BudgetBasis] = []
-    partial = inflated = floors_known = False
+    doubts: list[Doubt] = []
+    floors_known = False
     for number, calls in turns:
-        network = figures.networks[number]
         layers = [layer for subgraph in figures.subgraphs_of(number) for layer in subgraph.layers]
-        basis, own_ms = _frame_time(figures, network)
+        basis, own_ms = _frame_time(figures, figures.networks[number])
         above_floors = sum(
             max(0, layer.cycles - (layer.floor_cycles or 0)) * layer.calls_per_inference for layer in layers
         )
         bases.append(basis)
+        doubts += _doubts(figures, number, basis)
         frame_ms += own_ms * calls
+        clocked_ms += own_ms * calls if _counted_in_cycles(figures, number, basis) else 0
         spare_ms += to_ms(above_floors, figures.clock.mhz) * calls
-        left_out = network.conditions.partial or any(node.network == number for node in figures.arm_nodes)
-        partial |= basis != "call" and (left_out or (basis == "layers" and not network.complete))
-        inflated |= network.conditions.inflated
         floors_known |= any(layer.floor_cycles for layer in layers)
-    # A figure that is too low can still show a miss, and one that is inflated can still show a fit.
     fits = frame_ms <= budget_ms
-    unsure = (partial or figures.estimate_basis == "floor") if fits else inflated
+    at_slowest_clock = frame_ms + clocked_ms * (figures.clock.mhz / _SLOWEST_MHZ - 1)
+    if fits and figures.clock.source == "assumed" and at_slowest_clock > budget_ms:
+        doubts.append("clock-assumed")
+    # An estimate is judged as what it is, and says so. Floors are no estimate of a fit.
+    excused = ({"estimate"} if figures.estimate_basis == "compiler" else set()) if fits else _LEAVE_A_MISS
     complete = all(figures.networks[turn.number].complete for turn in turns)
     best_ms = max(0.0, frame_ms - spare_ms) if complete else None
     return Budget(
         budget_ms=budget_ms,
         frame_ms=frame_ms,
         basis=max(bases, key=get_args(BudgetBasis).index),
-        met=None if unsure else fits,
+        met=fits if excused.issuperset(doubts) else None,
         best_ms=best_ms,
         reachable=None if best_ms is None else best_ms <= budget_ms,
         floors_known=floors_known,
         networks=tuple(turn.number for turn in turns),
+        doubts=tuple(sorted(dict.fromkeys(doubts), key=lambda doubt: doubt in excused)),
     )
+
+
+def _doubts(figures: Figures, number: int, basis: BudgetBasis) -> list[Doubt]:
+    network = figures.networks[number]
+    if network.call and network.call.wall_source == "option":
+        return []  # --wall-ms was measured apart from the trace
+    found = doubts_about(figures, network)
+    if basis == "call":
+        return [doubt for doubt in found if doubt in _REACH_THE_CALL]
+    if any(node.network == number for node in figures.arm_nodes):
+        found.append("arm-untimed")
+    return [doubt for doubt in found if doubt != "multi-core" or basis == "layers"]
+
+
+def _counted_in_cycles(figures: Figures, number: int, basis: BudgetBasis) -> bool:
+    timed = all(own.reconciliation.reference in TIME_REFERENCES for own in figures.subgraphs_of(number))
+    return basis == "layers" or (basis == "network" and not timed)
 
 
 def _frame_time(figures: Figures, network: Network) -> tuple[BudgetBasis, float]:

@@ -69,7 +69,9 @@ def _without_checksum(measured: Measured, warn: _Warner) -> Iterator[Notice]:
     used = measured.selection.used
     if repeated := used[0].layout.repeated:
         yield warn(Warn.REPEATED_IDS, layers=repeated)
-    if measured.subgraph.reconciliation.status == "no-reference" and not measured.fit and len(used) < 2:
+    subgraph = measured.subgraph
+    alone = subgraph.frames - subgraph.frames_damaged < 2
+    if subgraph.reconciliation.status == "no-reference" and not measured.fit and alone:
         yield warn(Warn.NO_CHECKSUM)
 
 

@@ -13,7 +13,7 @@ from tidlperf.layer_types import type_numbered
 from tidlperf.model.types import ModelLayer
 from tidlperf.result.types import Clock, TimedLayer, TimedSubgraph
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.steps import Step, find_step, find_unlike
+from tidlperf.sorting.steps import Step, find_step, find_unlike, slower_than_warm_up
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN
 
@@ -76,6 +76,8 @@ def measure(
     )
     step = find_step(used) if selection.intact else None
     unlike = find_unlike(used, known_mixed=printed.mixed) if selection.intact and not step else None
+    if has_first and warmup is None and len(used) == 1 and slower_than_warm_up(used[0], first):
+        unlike = used[0]
     return Measured(subgraph, selection, fit, step, unlike)
 
 

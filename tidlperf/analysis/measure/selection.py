@@ -9,7 +9,6 @@ from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.units import plural
 
-_INTACT_FOR_WARMUP = 3
 Damage = Literal["sum-differs", "row-twice", "rows-lost", "stray-rows", "cut", "other-repeats"]
 
 
@@ -32,8 +31,7 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
         by_run.setdefault(frame.run, []).append(frame)
     if warmup is None:
         firsts = {own[0] for own in by_run.values() if not (own[0].table.label and own[0].table.label.last_frame)}
-        enough = len(intact) >= _INTACT_FOR_WARMUP and not firsts.issuperset(intact)
-        left_out = frozenset(firsts if enough else ())
+        left_out = frozenset(() if firsts.issuperset(intact) else firsts)
     else:
         left_out = frozenset(frame for own in by_run.values() for frame in own[:warmup])
     remaining = [frame for frame in frames if frame not in left_out]

@@ -42,13 +42,14 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> Measurement:
         identify(inputs.options, recording, own.model) for own, recording in zip(chosen, recordings, strict=True)
     ]
     targets = on_one_clock(targets, [network.name for network in chosen], recordings)
-    networks = []
-    for network, target, recording in zip(chosen, targets, recordings, strict=True):
-        timings = measure_network(network, inputs, target, name_subgraphs=len(network.frames.subgraphs) > 1)
-        networks.append(replace(timings, facts=replace(timings.facts, recording=recording)))
     narrowed = len(chosen) < len(every)
     used = {index for network in chosen for index in network.frames.logs}
     logs = {index: log for index, log in enumerate(inputs.logs) if index in used or not narrowed}
+    failed = inputs.sent is None and validity.last_run_failed(logs)
+    networks = []
+    for network, target, recording in zip(chosen, targets, recordings, strict=True):
+        timings = measure_network(network, inputs, target, last_run_failed=failed)
+        networks.append(replace(timings, facts=replace(timings.facts, recording=recording)))
     warnings = [
         *validity.recording_warnings(logs.values()),
         *validity.log_warnings(logs, sorting.unmeasured),

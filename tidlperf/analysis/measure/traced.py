@@ -19,9 +19,9 @@ from tidlperf.sorting.types import NetworkFrames
 _MOST_CORES = 4
 
 
-def measure_network(network: NamedNetwork, inputs: Inputs, target: Target, *, name_subgraphs: bool) -> Timings:
-    """`name_subgraphs` says that the input has several, so a warning must say which it means."""
+def measure_network(network: NamedNetwork, inputs: Inputs, target: Target, *, last_run_failed: bool) -> Timings:
     frames, model, log_names = network.frames, network.model, inputs.log_names
+    several = len(frames.subgraphs) > 1
     fits = network.pairing.fits if network.pairing else {}
     measured = tuple(
         measure(printed, fits.get(printed), name, target.clock, inputs.options.warmup, log_names)
@@ -34,7 +34,7 @@ def measure_network(network: NamedNetwork, inputs: Inputs, target: Target, *, na
     inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
     cores = validity.several_cores(model, subgraphs)
     warnings = [
-        *(doubt for item in measured for doubt in doubts_about(item, target.clock, log_names, named=name_subgraphs)),
+        *(doubt for item in measured for doubt in doubts_about(item, target.clock, log_names, named=several)),
         *frames.doubts,
         *network.warnings,
         inflation and inflation.warning(),
@@ -60,6 +60,7 @@ def measure_network(network: NamedNetwork, inputs: Inputs, target: Target, *, na
             multi_core=cores is not None,
             mixed=any(item.step or item.unlike for item in measured),
             guessed=frames.guessed or sent.guessed,
+            last_run_failed=last_run_failed or sent.last_run_failed,
         ),
         measured=measured,
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from tidlperf.files import Input
+from tidlperf.result.doubts import explained
 from tidlperf.result.types import Breakdown, Call, Clock, CombinedLoad, Finding, Result, Subgraph
 from tidlperf.units import layer_list, listing, millis, percent, plural, size, to_ms
 
@@ -57,6 +58,8 @@ def input_names(inputs: tuple[Input, ...], parts: int = 1) -> str:
 
 
 def title(result: Result) -> str:
+    if result.run_label and result.source == "measured":
+        return result.run_label
     if result.source == "estimate":
         what = "Compiler's estimates" if result.estimate_basis == "compiler" else "Hardware floors"
         names = (
@@ -64,7 +67,7 @@ def title(result: Result) -> str:
             if len(result.networks) > 1
             else [own.name for own in result.subgraphs]
         )
-        return f"{what} for {listing(names, 1)}"
+        return f"{what} for {result.run_label or listing(names, 1)}"
     return input_names(result.inputs) or "Arm profile"
 
 
@@ -195,9 +198,11 @@ def budget(result: Result) -> str | None:
     whose = f" ({names}{' in turns' if len(found.networks) > 1 else ''})" if names else ""
     took = f"{millis(found.frame_ms)} ms for {_BUDGET_BASES[found.basis]}{whose}"
     if found.met is None:
-        return f"{found.budget_ms:g} ms cannot be judged: {took} is not a true frame time. Add --wall-ms."
+        why = explained(found.doubts[0]) if found.doubts else "it is not a true frame time. Add --wall-ms."
+        return f"{found.budget_ms:g} ms cannot be judged: {took}, but {why}"
     if found.met and found.basis != "call":
-        return f"{found.budget_ms:g} ms is met so far: {took}. Add --wall-ms to judge the whole call."
+        options = "--subgraph NAME and --wall-ms" if names else "--wall-ms"
+        return f"{found.budget_ms:g} ms is met so far: {took}. Add {options} to judge the whole call."
     if found.met:
         return f"{found.budget_ms:g} ms is met: {took}."
     missed = f"{found.budget_ms:g} ms is missed: {took}."
