@@ -1,4 +1,4 @@
-"""Writes the two files that follow from the code: the JSON Schema and docs/findings.md. Tests hold them current."""
+"""Writes the files that follow from the code: the JSON Schemas and docs/findings.md. Tests hold them current."""
 
 import dataclasses
 import inspect
@@ -9,10 +9,8 @@ from pathlib import Path
 
 from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.codec import stored_fields
-from tidlperf.comparison.types import Difference
 from tidlperf.result.sentences import fill
-from tidlperf.result.types import Result
-from tidlperf.saved import RECOVERED_KEYS, SCHEMA
+from tidlperf.saved import KINDS, RECOVERED_KEYS, SCHEMA
 
 ROOT = Path(__file__).parents[1]
 _SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}
@@ -88,8 +86,7 @@ def findings_page():
 
 def generated():
     return {
-        ROOT / "tidlperf/schemas/report.json": schema(Result, "report"),
-        ROOT / "tidlperf/schemas/diff.json": schema(Difference, "diff"),
+        **{ROOT / f"tidlperf/schemas/{kind}.json": schema(cls, kind) for cls, kind in KINDS.items()},
         ROOT / "docs/findings.md": findings_page(),
     }
 

@@ -114,12 +114,14 @@ def test_a_saved_report_does_not_pretend_to_take_options():
 def test_little_is_exported():
     assert all(getattr(tidlperf, name) for name in tidlperf.__all__)
     assert dir(tidlperf) == [
+        "Comparison",
         "Diff",
         "InputError",
         "Report",
         "TidlperfError",
         "UsageError",
         "__version__",
+        "compare",
         "diff",
         "load",
     ]

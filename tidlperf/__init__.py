@@ -13,9 +13,20 @@ from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.version import __version__
 
 if TYPE_CHECKING:
-    from tidlperf.api import Diff, Report, diff, load
+    from tidlperf.api import Comparison, Diff, Report, compare, diff, load
 
-__all__ = ["Diff", "InputError", "Report", "TidlperfError", "UsageError", "__version__", "diff", "load"]
+__all__ = [
+    "Comparison",
+    "Diff",
+    "InputError",
+    "Report",
+    "TidlperfError",
+    "UsageError",
+    "__version__",
+    "compare",
+    "diff",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

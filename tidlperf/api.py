@@ -1,15 +1,16 @@
-"""What users hold: `load`, `diff` and the objects that they return. The commands come in here too."""
+"""What users hold: `load`, `diff`, `compare` and the objects that they return. The commands come in here too."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tidlperf.analysis.options import Options
-from tidlperf.errors import usage
+from tidlperf.errors import TidlperfError, usage
 from tidlperf.files import refuse_overwriting, write_whole
 from tidlperf.inputs.loading import Loaded, load_request
+from tidlperf.inputs.opening import name_of
 from tidlperf.inputs.request import Progress, Request, Source
 from tidlperf.render import formats
 from tidlperf.render.view import TOP, View
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import DataFrame
 
+    from tidlperf.comparison.gate import Outcome
     from tidlperf.result.notice import Notice
     from tidlperf.ticket.writing import Ticket
 
@@ -38,6 +40,7 @@ def load(
     arm_profile: Source | None = None,
     onnx: Source | None = None,
     require_table: bool = True,
+    label: str | None = None,
 ) -> Report:
     """Analyze logs, a folder of them, pasted text, a saved JSON report or a ticket.
 
@@ -64,6 +67,7 @@ def load(
         arm_profile=_path(arm_profile),
         onnx=_path(onnx),
         table_required=require_table,
+        label=label,
     )
     return read(request)
 
@@ -71,6 +75,56 @@ def load(
 def diff(before: Report | Source, after: Report | Source) -> Diff:
     """Compare two runs. Each is a `Report`, or whatever `load` takes; load it first to give it a model or a clock."""
     return Diff(*(side if isinstance(side, Report) else load(side) for side in (before, after)))
+
+
+def compare(runs: Source | Sequence[Report | Source], *, budget_ms: float | None = None) -> Comparison:
+    """Set two or more runs side by side, each against the first.
+
+    Each is a `Report`, or whatever `load` takes. A folder of saved reports gives a run for each.
+    """
+    return read_series(runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs], load, budget_ms)
+
+
+def read_series(
+    runs: Sequence[Report | Source], read_run: Callable[[Source], Report], budget_ms: float | None
+) -> Comparison:
+    """`compare`, with the command's way to read a run."""
+    from tidlperf.inputs.series import list_runs
+
+    Options(budget_ms=budget_ms).check()
+    listed: list[Report | Source] = []
+    notes: list[Notice] = []
+    for run in runs:
+        if isinstance(run, Report):
+            listed.append(run)
+            continue
+        sources, skipped = list_runs(run)
+        listed += sources
+        notes += skipped
+    if len(listed) < 2:
+        raise usage("compare needs two runs or more: logs, saved reports, tickets, or a folder of saved reports.")
+    return Comparison(
+        [run if isinstance(run, Report) else _named_on_error(read_run, run) for run in listed], budget_ms, notes
+    )
+
+
+def _named_on_error(read_run: Callable[[Source], Report], source: Source) -> Report:
+    try:
+        return read_run(source)
+    except TidlperfError as error:
+        name = name_of(source)
+        raise error if name in error.message else type(error)(error.code, f"{name}: {error.message}") from None
+
+
+def gate(shown: Diff | Comparison, percent: float) -> Outcome:
+    """`slower_by_more_than`, for the commands, which also say what was covered."""
+    return shown._gate(percent)
+
+
+def budget_gate(report: Report) -> Outcome:
+    from tidlperf.comparison.gate import gate_budget
+
+    return gate_budget(report._result)
 
 
 def read(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Report:
@@ -101,7 +155,7 @@ def _path(value: Source | None) -> Path | None:
 
 
 class Shown:
-    """What a report and a diff share. pandas and matplotlib are imported only when a method needs them."""
+    """What reports, diffs and comparisons share. pandas and matplotlib are imported only when a method needs them."""
 
     _formats = formats.DOCUMENTS
 
@@ -248,7 +302,7 @@ class Diff(Shown):
 
     @property
     def verdict(self) -> str:
-        """For the whole inference: `slower`, `faster`, `same`, or `unknown` when the frames are too few."""
+        """On the layers' total: `slower`, `faster`, `same`, or `unknown` when the frames do not settle it."""
         return self._difference.verdict
 
     @property
@@ -257,11 +311,54 @@ class Diff(Shown):
         return self._table("change_records")
 
     def slower_by_more_than(self, percent: float) -> bool:
-        """What `--fail-above` decides. Raises `InputError` when a side is incomplete or invalid."""
-        from tidlperf.comparison.gate import exceeds
+        """What `--fail-above` decides, on every total that both sides have. Raises `InputError` if it cannot judge."""
+        return not self._gate(percent).passed
 
-        return exceeds(self._difference, percent)
+    def _gate(self, percent: float) -> Outcome:
+        from tidlperf.comparison.gate import gate_change
+
+        before, after = self._difference.results
+        return gate_change(before, after, percent, ("the before side", "the after side"))
 
     def plot_waterfall(self, ax: Axes | None = None) -> Axes:
         """The layers that explain the change, adding up to it."""
         return self._plot("plot_waterfall", ax)
+
+
+class Comparison(Shown):
+    """Many runs in one table, from `compare`. In a notebook it shows itself as a short summary."""
+
+    def __init__(self, reports: Sequence[Report], budget_ms: float | None = None, notes: Sequence[Notice] = ()) -> None:
+        from tidlperf.comparison.series import compare_results
+        from tidlperf.comparison.sides import require_one_network
+        from tidlperf.inputs.series import labels_for
+
+        for report in reports:
+            require_one_network(report._result, str(report._loaded.origin))
+        labels = labels_for([report._loaded for report in reports])
+        self._series = compare_results([report._result for report in reports], labels, budget_ms, notes)
+        super().__init__(self._series, tuple(path for report in reports for path in report._paths))
+
+    @property
+    def runs(self) -> DataFrame:
+        """One row a run, in the order given. What is unknown is missing, never 0."""
+        return self._table("run_records")
+
+    @property
+    def moved_layers(self) -> DataFrame:
+        """The layers that moved most, with a row for each run. Empty when the layers could not be aligned."""
+        return self._table("moved_records")
+
+    def slower_by_more_than(self, percent: float) -> bool:
+        """What `--fail-above` decides, of the last run against the first. Raises `InputError` if it cannot judge."""
+        return not self._gate(percent).passed
+
+    def _gate(self, percent: float) -> Outcome:
+        from tidlperf.comparison.gate import gate_change
+
+        (first, last), runs = self._series.ends, self._series.runs
+        return gate_change(first, last, percent, (runs[0].label, runs[-1].label))
+
+    def plot_runs(self, ax: Axes | None = None) -> Axes:
+        """Each run's time, with the budget as a line."""
+        return self._plot("plot_runs", ax)

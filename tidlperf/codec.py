@@ -75,7 +75,7 @@ def _decoder(hint: Any, where: str) -> _Decoder:
     if origin is Literal:
         return functools.partial(_choice, arguments, where)
     if origin is tuple and arguments[-1] is Ellipsis:
-        return functools.partial(_list, _decoder(arguments[0], f"{where}[]"), where)
+        return functools.partial(_list, _decoder(arguments[0], f"{where}[]"), arguments[0] is int, where)
     if origin is tuple:
         return functools.partial(_fixed_list, [_decoder(own, f"{where}[]") for own in arguments], where)
     if origin is dict:
@@ -94,9 +94,11 @@ def _choice(choices: tuple[str, ...], where: str, value: Any) -> Any:
     return value
 
 
-def _list(decode_item: _Decoder, where: str, value: Any) -> Any:
+def _list(decode_item: _Decoder, of_integers: bool, where: str, value: Any) -> Any:
     if not isinstance(value, list):
         raise _wrong_kind(where)
+    if of_integers and set(map(type, value)) == {int} and max(map(abs, value)) < _LARGEST:
+        return tuple(value)  # most of a report's values are its frames' cycles
     return tuple(map(decode_item, value))
 
 

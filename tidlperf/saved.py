@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Any, cast, get_args
 
 from tidlperf import codec, limits
-from tidlperf.comparison.types import Difference
+from tidlperf.comparison.types import Difference, Series
 from tidlperf.errors import InputError, unreadable
 from tidlperf.files import parse_json
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Conditions, Diagnosis, Result
 
 SCHEMA = 1
+KINDS = {Result: "report", Difference: "diff", Series: "comparison"}
 # The first release wrote none of these. They are worked out on opening, so no report needs them.
 RECOVERED_KEYS = ("subgraph_index",)
 _NUMBER_LIST = re.compile(r"\[\n[-\d,\s]+\]")
@@ -25,11 +26,11 @@ def dumps(data: Any) -> str:
     return _NUMBER_LIST.sub(lambda match: "".join(match[0].split()).replace(",", ", "), text) + "\n"
 
 
-def to_data(value: Result | Difference) -> dict[str, Any]:
+def to_data(value: Result | Difference | Series) -> dict[str, Any]:
     data = codec.encode(value)
     if isinstance(value, Result):  # a person who opens the file meets these first
-        data = dict.fromkeys(("source", "clock", "warnings", "findings")) | data
-    return {"schema": SCHEMA, "kind": "report" if isinstance(value, Result) else "diff", **data}
+        data = dict.fromkeys(("label", "source", "clock", "warnings", "findings")) | data
+    return {"schema": SCHEMA, "kind": KINDS[type(value)], **data}
 
 
 def error_json(code: str, message: str) -> str:
@@ -48,8 +49,8 @@ def require_known_version(name: str, version: Any, newest: int) -> None:
 def read_report(name: str, content: bytes) -> Result:
     data = parse_json(name, content)
     require_known_version(name, data.get("schema") if isinstance(data, dict) else None, SCHEMA)
-    if "error" in data or data.get("kind") == "diff":
-        what = "an error" if "error" in data else "a diff"
+    if "error" in data or data.get("kind") in ("diff", "comparison"):
+        what = "an error" if "error" in data else f"a {data['kind']}"
         raise unreadable(name, f"holds {what}, not a report", "Save one with: tidlperf report TRACE -o report.json")
     try:
         result = codec.decode(Result, _completed(data))

@@ -1,10 +1,10 @@
 import itertools
-import json
+import re
 
 import pytest
 import simulate_diff
-from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, base, cli, write
-from synthetic import Net, chain, log, start_up, table
+from helpers import DEMO, DEMO_TRACE, FIXED, base
+from synthetic import Net, chain, log, scaled, table
 
 import tidlperf
 from tidlperf.comparison.significance import p_value
@@ -46,6 +46,34 @@ def test_a_change_needs_both_the_test_and_the_minimum():
     assert [step["what"] for step in data["steps"]] == ["layer", "others", "residue"]
     assert sum(step["delta_ms"] for step in data["steps"]) == pytest.approx(data["delta_ms"])
     assert compared(run(CYCLES), run(CYCLES, seed=1))["verdict"] == "same"
+
+
+def test_a_large_change_that_is_unproven_is_never_the_same():
+    old = "".join(table(scaled(CYCLES, factor)) for factor in (1.5, 1, 1, 1, 1, 2))
+    change = tidlperf.diff(old, table(scaled(CYCLES, 1.45)) * 6)
+    data = change.to_dict()
+    assert (data["verdict"], data["change"]) == ("unknown", pytest.approx(0.45, abs=0.001))
+    assert {layer["verdict"] for layer in data["subgraphs"][0]["layers"]} == {"unknown"}
+    assert "Unknown: +45.0%" in repr(change)
+
+
+@pytest.mark.parametrize(
+    ("after", "heading"),
+    [
+        (run(CYCLES, wall_ms=90), r"Slower: \+900.0% .* in the whole call"),
+        (tidlperf.load(log(CYCLES, frames=12, outside=0.2), wall_ms=9), r"Slower: \+21.\d% .* in the network"),
+        (run(scaled(CYCLES, 1.1), wall_ms=9.6), r"Slower: \+10.0% .* in the layers"),
+        (run(scaled(CYCLES, 0.9), wall_ms=9.5), r"Unknown: \+5.6% .* in the whole call"),
+        (run(scaled(CYCLES, 0.9), wall_ms=8.6), r"Faster: -10.0% .* in the layers"),
+    ],
+    ids=["call", "network", "layers", "faster layers in a longer call", "faster"],
+)
+def test_the_heading_leads_with_the_total_that_got_worse(after, heading, tmp_path):
+    change = tidlperf.diff(run(CYCLES, wall_ms=9), after)
+    assert [total["total"] for total in change.to_dict()["totals"]] == ["layers", "network", "call"]
+    assert change.to_dict()["call_change"] == pytest.approx(after.to_dict()["call"]["wall_ms"] / 9 - 1)
+    assert re.search(rf"{heading}.*\nTotal .*\nLayers .*\nNetwork .*\nCall ", repr(change), re.DOTALL)
+    assert re.search(heading, change.save(tmp_path / "d.html").read_text(encoding="utf-8"))
 
 
 def test_a_layer_must_pass_a_stricter_test_the_more_layers_there_are():
@@ -131,49 +159,6 @@ def test_a_saved_report_is_as_good_as_its_trace(tmp_path):
     data = compared(before.save(tmp_path / "before.json"), after)
     assert data == compared(before, after)
     assert (data["verdict"], [item["code"] for item in data["findings_removed"]]) == ("faster", ["deconvolution"])
-
-
-SLOWER = {i: c * 11 // 10 for i, c in CYCLES.items()}
-JUMPY = start_up() + "".join(table({1: value}) for value in (100, 100, 300, 100, 300, 100, 300, 100))
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "percent", "status"),
-    [
-        (log(CYCLES), log(SLOWER), 5, 1),
-        (log(CYCLES), log(SLOWER), 15, 0),
-        (log(SLOWER), log(CYCLES), 0, 0),
-        (table(CYCLES), table(SLOWER), 5, 1),
-        (JUMPY, JUMPY + table({1: 300}) * 2, 5, 0),
-        (table(CYCLES) * 6, table(SLOWER) * 5 + table({i: c - 9 for i, c in CYCLES.items()}), 5, 1),
-        (log(CYCLES), log(CYCLES, outside=0.5), 5, 1),
-        (log(CYCLES), start_up(1, 10, 40) + log(base(8), announce=False), 5, 3),
-        (GUIDE.read_text(), GUIDE.read_text(), 5, 3),
-        (log(CYCLES), start_up(level=3) + log(CYCLES, announce=False), 5, 3),
-        (log(CYCLES), log(CYCLES) + log(SLOWER), 5, 3),
-        (log(CYCLES), log(CYCLES), "nan", 2),
-    ],
-    ids=[
-        "slower",
-        "within",
-        "faster",
-        "one frame",
-        "noise",
-        "not shown to be noise",
-        "outside the layers",
-        "moved to Arm",
-        "cut",
-        "inflated",
-        "two runs",
-        "no limit",
-    ],
-)
-def test_the_gate(before, after, percent, status, tmp_path):
-    done = cli(
-        "diff", write(tmp_path / "a", before), write(tmp_path / "b", after), "--fail-above", percent, "--format", "json"
-    )
-    assert done.exit_code == status
-    assert ("error" in json.loads(done.stdout)) == (status > 1)
 
 
 def test_a_finding_is_not_gone_because_the_model_is():

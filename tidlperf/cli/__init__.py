@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 import typer.completion
 
-from tidlperf.cli import diff, graph, record, report, ticket
+from tidlperf.cli import compare, diff, graph, record, report, ticket
 from tidlperf.version import __version__
 
 # Typer's own --show-completion guesses the shell, and takes no name. Ours is declared below.
@@ -19,6 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command()(compare.compare)
 app.command()(diff.diff)
 app.command()(graph.graph)
 app.command(context_settings={"allow_interspersed_args": False}, short_help="On the board: capture a run.")(
@@ -40,6 +41,7 @@ def _show_completion(context: typer.Context, parameter: typer.CallbackParam, she
 
 @app.callback()
 def overview(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
@@ -57,10 +59,14 @@ def overview(
       tidlperf record -o trace.txt -- python3 app.py
       tidlperf report trace.txt --model artifacts
       tidlperf diff before.json trace.txt
+      tidlperf compare reports/
       eval "$(tidlperf --show-completion bash)"
 
-    Exit status: 0 a result, 1 slower than --fail-above, 2 wrong usage, 3 input that cannot be used.
+    Exit status: 0 a result, 1 a gate failed, 2 wrong usage, 3 input that cannot be used.
     """
+    if context.invoked_subcommand != "record":  # whose command must get the user's own environment
+        # No BLAS is used, and starting its threads takes as long as a short report.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def main() -> None:

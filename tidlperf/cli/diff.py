@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-import tidlperf
 from tidlperf.analysis.options import Options
 from tidlperf.cli import console, options, steps
 from tidlperf.errors import usage
@@ -26,7 +25,8 @@ def diff(
         list[Path] | None, options.path_option("AFTER's artifacts. Default: --model.", metavar="PATH")
     ] = None,
     fail_above: Annotated[
-        float | None, typer.Option(metavar="PERCENT", help="Exit 1 when the inference is slower by more.")
+        float | None,
+        typer.Option(metavar="PERCENT", help="Exit 1 when any total is slower by more; 3 when it cannot judge."),
     ] = None,
     format_name: options.DocumentFormat = None,
     output: options.DocumentOutput = None,
@@ -42,6 +42,8 @@ def diff(
       tidlperf diff before.json new-trace.txt --model artifacts
       tidlperf diff before.json new-trace.txt --fail-above 2 --format md
     """
+    from tidlperf import api
+
     given = Options(
         soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=tuple(split) if split else None
     )
@@ -51,11 +53,7 @@ def diff(
         form = formats.choose(output, format_name, formats.DOCUMENTS)
         old = steps.read(options.request([before], model, config, given, shared=True), form)
         new = steps.read(options.request([after], model_after or model, config, given, shared=True), form)
-        change = tidlperf.diff(old, new)
-        failed = fail_above is not None and change.slower_by_more_than(fail_above)
+        change = api.diff(old, new)
+        outcome = None if fail_above is None else api.gate(change, fail_above)
         steps.write(change, form, output)
-    if failed:
-        figures = change.to_dict()
-        slower = max(figures["change"], figures["network_change"] or 0)
-        console.say(f"Slower by {slower:.1%}, which is above the {fail_above:g}% allowed.")
-        raise typer.Exit(1)
+    steps.end_with(outcome)

@@ -64,6 +64,7 @@ Split = Annotated[
         help="The subgraphs in a network, where that was guessed. Repeat it for each network, as they first ran.",
     ),
 ]
+BudgetMs = Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
 WallMs = Annotated[float | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")]
 ArmProfile = Annotated[Path | None, path_option("An ONNX Runtime profile, or get_TI_benchmark_data() as JSON.")]
 Onnx = Annotated[Path | None, path_option("The original model, to name the nodes fused into each layer.")]

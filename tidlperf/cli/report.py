@@ -27,7 +27,11 @@ def report(
     layer: Annotated[
         str | None, typer.Option(metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
     ] = None,
-    budget_ms: Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")] = None,
+    budget_ms: options.BudgetMs = None,
+    fail_over_budget: Annotated[
+        bool, typer.Option("--fail-over-budget", help="Exit 1 when the budget is missed; 3 when it cannot be judged.")
+    ] = False,
+    label: Annotated[str | None, typer.Option(metavar="TEXT", help="A name for this run, which compare shows.")] = None,
     format_name: options.DocumentFormat = None,
     output: options.DocumentOutput = None,
 ) -> None:
@@ -42,6 +46,8 @@ def report(
       tidlperf report trace.txt --model artifacts --layer 12
       tidlperf report --model artifacts    # no board yet: estimates
     """
+    from tidlperf import api
+
     given = Options(
         soc=soc,
         clock_mhz=clock_mhz,
@@ -53,5 +59,8 @@ def report(
     )
     with console.reporting_errors(as_json=format_name == "json"):
         form = formats.choose(output, format_name, formats.DOCUMENTS)
-        made = steps.read(options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx), form)
+        request = options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx, label=label)
+        made = steps.read(request, form)
+        outcome = api.budget_gate(made) if fail_over_budget else None
         steps.write(made, form, output, View(top=top, order=order, layer=layer))
+    steps.end_with(outcome)

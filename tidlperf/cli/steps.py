@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import typer
 
 from tidlperf.cli import console
 from tidlperf.inputs.request import Request
@@ -14,13 +15,12 @@ from tidlperf.render.view import View
 
 if TYPE_CHECKING:
     from tidlperf.api import Report, Shown
+    from tidlperf.comparison.gate import Outcome
 
 _MOST_WARNINGS = 6
 
 
 def read(request: Request, form: Format | None = None) -> Report:
-    # No BLAS is used, and starting its threads takes as long as a short report.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from tidlperf import api
 
     with console.Progress("Reading") as progress:
@@ -35,6 +35,14 @@ def write(shown: Shown, form: Format, output: Path | None, view: View | None = N
     if output or not form.shows_warnings:
         echo_warnings(shown)
     console.emit(drawn.content, output, drawn.inputs)
+
+
+def end_with(outcome: Outcome | None) -> None:
+    """A gate's verdict comes last, where a CI log shows it."""
+    if outcome:
+        console.say(outcome.message)
+        if not outcome.passed:
+            raise typer.Exit(1)
 
 
 def echo_warnings(shown: Shown) -> None:

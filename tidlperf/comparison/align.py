@@ -8,9 +8,10 @@ from difflib import SequenceMatcher
 from tidlperf import layer_types
 from tidlperf.comparison.types import Alignment
 from tidlperf.model.types import tensor_name
-from tidlperf.result.types import Layer, Subgraph
+from tidlperf.result.types import Layer, Result, Subgraph
 
 Pairs = dict[int, tuple[int, Alignment]]  # by id before: the id after, and how that is known
+Match = tuple[int | None, int | None, Pairs | None]  # a subgraph's index before and after, and its layers
 ALIAS = re.compile(r"(?:tensor|subgraph|node)#\d+")
 _LEAST_ALIGNED = 0.5
 _MOST_FOR_EXACT_MATCHING = 5000
@@ -39,6 +40,28 @@ def _types_differ(first: Layer, second: Layer) -> bool:
 
 def _signature(layer: Layer) -> Hashable | None:
     return (layer.type, layer.input_shape, layer.output_shape, layer.kernel, layer.groups) if layer.type else None
+
+
+def match_subgraphs(before: Result, after: Result) -> list[Match]:
+    old, new = before.subgraphs, after.subgraphs
+    if len(old) != len(new):
+        return [(i, None, None) for i in range(len(old))] + [(None, j, None) for j in range(len(new))]
+    old_names, new_names = ([subgraph.name for subgraph in side] for side in (old, new))
+    by_name = len(set(old_names)) == len(old) and set(old_names) == set(new_names)
+    partners = [new_names.index(name) for name in old_names] if by_name else list(range(len(old)))
+    matched: list[Match] = [(i, j, align(old[i], new[j])) for i, j in enumerate(partners)]
+    if len(old) > 1 and _layers_moved(old, new, partners):
+        return [(i, j, None) for i, j, _ in matched]
+    return matched
+
+
+def _layers_moved(old: Sequence[Subgraph], new: Sequence[Subgraph], partners: list[int]) -> bool:
+    """Whether the same number of subgraphs is cut at other places. Conversions follow the cuts, and are no sign."""
+    homes = [
+        {layer.name: index for index, s in enumerate(side) for layer in s.layers if has_telling_name(layer)}
+        for side in (old, new)
+    ]
+    return any(name in homes[1] and homes[1][name] != partners[index] for name, index in homes[0].items())
 
 
 def align(before: Subgraph, after: Subgraph) -> Pairs | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tidlperf.comparison.sides import more_on_arm
 from tidlperf.comparison.types import Difference
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Finding, Result
@@ -18,8 +19,7 @@ def caveats(difference: Difference, before: Result, after: Result) -> Iterator[N
         yield notice(Warn.CLOCKS_DIFFER, before=before.clock.mhz, after=after.clock.mhz)
     if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
         yield notice(Warn.SOCS_DIFFER, before=before.soc.candidates[0], after=after.soc.candidates[0])
-    on_arm = _nodes_on_arm(before), _nodes_on_arm(after)
-    if on_arm[0] is not None and on_arm[1] is not None and on_arm[1] > on_arm[0]:
+    if on_arm := more_on_arm(before, after):
         yield notice(Warn.OFFLOAD_FELL, before=on_arm[0], after=on_arm[1])
     levels = before.environment.debug_level, after.environment.debug_level
     if levels[0] is not None and levels[1] is not None and levels[0] != levels[1]:
@@ -33,14 +33,6 @@ def caveats(difference: Difference, before: Result, after: Result) -> Iterator[N
         outside = new.reference_ms - old.reference_ms - difference.delta_ms
         if abs(outside) > _NOTABLE_CHANGE * old.reference_ms and before.networks[0].complete:
             yield notice(Warn.OUTSIDE_LAYERS_CHANGED, delta_ms=outside)
-
-
-def _nodes_on_arm(result: Result) -> int | None:
-    environment = result.environment
-    if result.arm_nodes or any(item.kind == "allowed" for item in result.inputs):
-        return len(result.arm_nodes)
-    known = environment.total_nodes is not None and environment.offloaded_nodes is not None
-    return (environment.total_nodes or 0) - (environment.offloaded_nodes or 0) if known else None
 
 
 def findings_only_in(result: Result, other: Result) -> tuple[Finding, ...]:

@@ -1,36 +1,142 @@
-"""What `--fail-above` decides."""
+"""What `--fail-above` and `--fail-over-budget` decide: pass, fail, or an error when they cannot judge."""
 
+import math
 from statistics import median
+from typing import NamedTuple
 
-from tidlperf.comparison.samples import inference_samples
-from tidlperf.comparison.significance import ALPHA, can_be_significant, p_value
-from tidlperf.comparison.types import Difference
+from tidlperf.analysis.call.budget import judge_budget
+from tidlperf.comparison.sides import at_known_clock, more_on_arm
+from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE, can_be_significant, p_value
+from tidlperf.comparison.totals import Total, totals_of
+from tidlperf.comparison.types import TotalName
 from tidlperf.errors import InputError, usage
-from tidlperf.result.notice import located
+from tidlperf.result.doubts import BUDGET_BASES, TOTAL_NAMES, doubts_about, explained
+from tidlperf.result.types import Doubt, Result
+from tidlperf.units import millis
+
+_LEAVE_A_FAILURE: tuple[Doubt, ...] = ("guessed", "mixed")  # they forbid a pass, but growth is still growth
+_FEWEST_FOR_A_MEDIAN = 8  # of fewer frames, half may be spikes
+_SPIKE = 0.05
+_NOISE_P, _NOISE_DEVIATIONS = 0.01, 3
+_MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, in a pass
+_MAD_TO_DEVIATION, _MEDIAN_ERROR = 1.4826, 1.2533  # for normal noise
 
 
-def exceeds(difference: Difference, percent: float) -> bool:
-    """The gate for CI. Only enough frames showing the change to be noise excuse it; a bad trace never passes."""
+class Outcome(NamedTuple):
+    passed: bool
+    message: str  # what was covered, or what failed
+
+
+class _Growth(NamedTuple):
+    """Of one total. All are fractions of the old side's."""
+
+    name: TotalName
+    observed: float
+    could_be: float  # at most, given the noise
+    is_noise: bool
+    measured_alike: bool
+    spikes_left_out: bool
+
+
+def check_percent(percent: float) -> None:
     if not 0 <= percent < 1e9:
         raise usage(f"--fail-above must be a percentage of 0 or more, and is {percent}.")
-    for side, result in zip(("before", "after"), difference.results, strict=True):
-        for item in result.warnings:
-            if item.severity == "invalid" and not (item.code == "multi-core" and difference.basis == "network"):
-                raise InputError("invalid-trace", f"--fail-above cannot judge the {side} side. {located(item)}")
-    before, after = difference.results
-    measures = [(difference.change, difference.basis == "network")]
-    if (network_change := difference.network_change) is not None:
-        measures.append((network_change, True))
-    for change, by_reference in measures:
-        if change * 100 > percent and not _is_noise(*(inference_samples(r, by_reference) for r in (before, after))):
-            return True
-    if moved := next((item for item in difference.warnings if item.code == "offload-fell"), None):
-        raise InputError("invalid-trace", f"--fail-above cannot pass this. {moved.message}")
-    return False
 
 
-def _is_noise(before: list[float], after: list[float]) -> bool:
-    """Failing the test does not show noise: the new median must also be a time that the old frames reached."""
-    if not can_be_significant(len(before), len(after), 1):
-        return False
-    return p_value(before, after) > ALPHA and median(after) <= max(before)
+def gate_change(before: Result, after: Result, percent: float, sides: tuple[str, str]) -> Outcome:
+    """Each result is of one network. `sides` are what to call them."""
+    check_percent(percent)
+    limit = percent / 100
+    old, new = totals_of(at_known_clock(before, after.clock)), totals_of(at_known_clock(after, before.clock))
+    watched = [name for name in old if name in new]
+    if len(watched) > 1 and any(side.networks[0].conditions.multi_core for side in (before, after)):
+        watched.remove("layers")
+    doubts = _doubts(before, after, sides, watched)
+    _refuse([(side, doubt) for side, doubt in doubts if doubt not in _LEAVE_A_FAILURE])
+    growths = [_growth(name, old[name], new[name]) for name in watched]
+    if failed := [own for own in growths if own.observed > limit and own.measured_alike and not own.is_noise]:
+        return Outcome(False, f"Slower by more than the {percent:g}% allowed: {_told(failed, limit)}.")
+    _refuse(doubts)
+    if reason := _why_no_pass(before, after, growths, limit):
+        raise InputError("invalid-trace", f"--fail-above cannot pass this. {reason}")
+    scope = ", for one subgraph only" if after.networks[0].conditions.subgraph_chosen else ""
+    return Outcome(True, f"Passed --fail-above {percent:g}{scope}: {_told(growths, limit)}.")
+
+
+def _told(growths: list[_Growth], limit: float) -> str:
+    told = ", ".join(
+        f"{TOTAL_NAMES[own.name]} {own.observed:+.1%}{' (noise)' if own.observed > limit and own.is_noise else ''}"
+        for own in growths
+    )
+    return told + (", leaving out spikes" if any(own.spikes_left_out for own in growths) else "")
+
+
+def _doubts(before: Result, after: Result, sides: tuple[str, str], watched: list[TotalName]) -> list[tuple[str, Doubt]]:
+    excused: set[Doubt] = set() if "layers" in watched else {"multi-core"}
+    if all(side.networks[0].conditions.subgraph_chosen for side in (before, after)):
+        excused.add("subgraph-chosen")
+    return [
+        (side, doubt)
+        for side, result in zip(sides, (before, after), strict=True)
+        for doubt in doubts_about(result, result.networks[0])
+        if doubt not in excused
+    ]
+
+
+def _refuse(doubts: list[tuple[str, Doubt]]) -> None:
+    for side, doubt in doubts:
+        raise InputError("invalid-trace", f"--fail-above cannot judge {side}: {explained(doubt)}")
+
+
+def _growth(name: TotalName, old: Total, new: Total) -> _Growth:
+    """Noise needs enough frames, no sign in their ranks, and a growth within the old frames' robust spread."""
+    of_medians, without_spikes = new.ms / old.ms - 1, _steady_ms(new) / _steady_ms(old) - 1
+    spikes_left_out = without_spikes > of_medians + LEAST_TOTAL_CHANGE
+    observed = without_spikes if spikes_left_out else of_medians
+    error, is_noise = 0.0, False
+    if can_be_significant(len(old.frames), len(new.frames), 1) and not spikes_left_out:
+        centre = median(old.frames)
+        deviation = _MAD_TO_DEVIATION * median(abs(ms - centre) for ms in old.frames) / old.ms
+        error = _MEDIAN_ERROR * deviation * math.sqrt(1 / len(old.frames) + 1 / len(new.frames))
+        is_noise = observed <= _NOISE_DEVIATIONS * deviation and p_value(old.frames, new.frames) > _NOISE_P
+    return _Growth(name, observed, observed + 2 * error, is_noise, old.timers == new.timers, spikes_left_out)
+
+
+def _steady_ms(total: Total) -> float:
+    """A short capture's median without its spikes. Nothing makes a frame faster, so even the warm-up can show them."""
+    fastest = min([*total.frames, total.first_frame_ms or total.ms])
+    steady = [ms for ms in total.frames if ms <= fastest * (1 + _SPIKE)]
+    if len(total.frames) >= _FEWEST_FOR_A_MEDIAN or len(steady) == len(total.frames) or fastest <= 0:
+        return total.ms
+    return median(steady or [fastest])
+
+
+def _why_no_pass(before: Result, after: Result, growths: list[_Growth], limit: float) -> str | None:
+    call_is_watched = any(own.name == "call" and own.measured_alike for own in growths)
+    if (on_arm := more_on_arm(before, after)) and not call_is_watched:
+        return (
+            f"The nodes on Arm went from {on_arm[0]} to {on_arm[1]}, and their time is in no total. Compare reports "
+            "that were saved with --wall-ms."
+        )
+    for own in growths:
+        name = TOTAL_NAMES[own.name]
+        if own.observed > limit and not own.measured_alike:
+            return f"The time of {name} is {own.observed:+.1%}, but by another timer. Capture both in one way."
+        if own.could_be > limit + _MOST_HIDDEN:
+            return f"The frames are so noisy that {name} may be up to {own.could_be:.0%} slower. Capture more frames."
+    return None
+
+
+def gate_budget(result: Result) -> Outcome:
+    if not result.budget and (result.networks or (result.call and result.call.wall_ms)):
+        raise usage("--fail-over-budget needs --budget-ms.")
+    if not result.budget:
+        cause = "no table and no call's time was found. Capture with tracing on."
+        raise InputError(result.diagnosis or "no-table", f"--fail-over-budget cannot judge this: {cause}")
+    # A saved report's verdict may be that of a release with looser rules.
+    budget = judge_budget(result, result.budget.budget_ms)
+    if budget is None or budget.met is None or "estimate" in budget.doubts:
+        doubt = budget.doubts[0] if budget and budget.doubts else "estimate"
+        raise InputError("invalid-trace", f"--fail-over-budget cannot judge this: {explained(doubt)}")
+    took = f"{millis(budget.frame_ms)} ms for {BUDGET_BASES[budget.basis]}"
+    return Outcome(budget.met, f"{'Within' if budget.met else 'Over'} the {budget.budget_ms:g} ms budget: {took}.")

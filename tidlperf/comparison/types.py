@@ -1,4 +1,4 @@
-"""What a comparison finds. These types are the JSON of a diff, key for key."""
+"""What a comparison finds. These types are the JSON of `diff` and of `compare`, key for key."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,10 +6,24 @@ from typing import Literal
 from tidlperf.codec import NOT_STORED
 from tidlperf.files import Input
 from tidlperf.result.notice import Notice
-from tidlperf.result.types import Clock, Finding, Result
+from tidlperf.result.types import Budget, Clock, Doubt, Finding, Result
 
 Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
 Alignment = Literal["name", "shape", "id"]
+TotalName = Literal["layers", "network", "call"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TotalChange:
+    """One of the totals of an inference, where both sides have it."""
+
+    total: TotalName
+    before_ms: float
+    after_ms: float
+    change: float
+    verdict: Verdict
+    p_value: float | None = None
+    measured_alike: bool = True  # False when the sides' figures come from unlike timers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +82,8 @@ class Side:
     frames: int
     inputs: tuple[Input, ...]
     reference_ms: float | None = None
+    call_ms: float | None = None
+    label: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,4 +105,54 @@ class Difference:
     warnings: tuple[Notice, ...]
     tool_version: str
     network_change: float | None = None  # of the reference total, where both sides have the same kind
+    call_change: float | None = None
+    totals: tuple[TotalChange, ...] = ()
     results: tuple[Result, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One row of a comparison. Changes are fractions, against the first run, which has none itself."""
+
+    label: str
+    soc: str | None
+    release: str | None
+    precision: str | None
+    input_size: str | None
+    clock: Clock
+    total_ms: float  # the layers
+    network_ms: float | None
+    call_ms: float | None
+    frames_per_second: float
+    frames: int
+    spread: float | None  # from the fastest frame to the 95th percentile, as a fraction of the layers' total
+    arm_nodes: int | None
+    change: float | None = None
+    verdict: Verdict | None = None
+    totals: tuple[TotalChange, ...] = ()
+    budget: Budget | None = None
+    doubts: tuple[Doubt, ...] = ()
+    inputs: tuple[Input, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class MovedLayer:
+    """A layer through the series, by its id and name in the run that the others were aligned with."""
+
+    layer: str
+    name: str | None
+    kind: str | None
+    ms: tuple[float | None, ...]  # in one inference of each run; None where the run has no such layer
+    range_ms: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Series:
+    runs: tuple[Run, ...]
+    rate_basis: TotalName  # the widest total that every run has, from which the frames a second come
+    budget_ms: float | None
+    aligned_runs: tuple[int, ...]  # those whose layers could be followed
+    moved_layers: tuple[MovedLayer, ...]  # largest range first
+    warnings: tuple[Notice, ...]
+    tool_version: str
+    ends: tuple[Result, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)  # first and last

@@ -12,7 +12,7 @@ from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
-from tidlperf.inputs.opening import open_sources
+from tidlperf.inputs.opening import name_of, open_sources
 from tidlperf.inputs.request import Progress, Request
 from tidlperf.result.types import Result
 from tidlperf.trace.arm_profile import ArmProfile, read_arm_profile
@@ -21,6 +21,7 @@ from tidlperf.trace.arm_profile import ArmProfile, read_arm_profile
 class Loaded(NamedTuple):
     result: Result
     paths: tuple[Path, ...]  # every file that was read, none of which may be overwritten
+    origin: Path  # the first thing that the user named
     inputs: Inputs | None = None  # None for a saved report, which holds no tables
     analysis: Analysis | None = None
 
@@ -31,8 +32,9 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     if not (request.traces or request.models or request.arm_profile):
         raise usage("Give a trace, or --model for the compiler's estimates. For example: tidlperf report trace.txt")
     opened = open_sources(request.traces, progress, hashed)
+    origin = Path(name_of(next(iter([*request.traces, *request.models]), request.arm_profile or "")))
     if opened.saved:
-        return Loaded(_reopened(opened.saved, request), tuple(opened.paths))
+        return Loaded(_labelled(_reopened(opened.saved, request), request), tuple(opened.paths), origin)
     sent = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped))
     sent, model_paths = _with_models(sent, request)
     given = {name: value for name, value in vars(request.options).items() if value is not None}
@@ -40,7 +42,13 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     inputs = replace(sent, profile=profile, options=replace(sent.options, **given))
     analysis = analyze(inputs, table_required=request.table_required and not opened.ticket)
     paths = (*opened.paths, *model_paths, *filter(None, (request.onnx, request.arm_profile)))
-    return Loaded(analysis.result, paths, inputs, analysis)
+    return Loaded(_labelled(analysis.result, request), paths, origin, inputs, analysis)
+
+
+def _labelled(result: Result, request: Request) -> Result:
+    """The label is put on last and is no part of the inputs, so it never reaches a ticket."""
+    label = path_text(request.label or "").strip()
+    return replace(result, run_label=label) if label else result
 
 
 def _with_models(inputs: Inputs, request: Request) -> tuple[Inputs, list[Path]]:

@@ -23,7 +23,7 @@ from tidlperf.trace.types import Log
 _LOG_SUFFIXES = (".txt", ".log", ".csv", ".tsv", ".gz", ".out", ".cap", "")
 _SAVED_REPORT = re.compile(r'\s*\{.*?"(?:schema|arm_nodes)"\s*:', re.DOTALL)
 _ROTATED = re.compile(r"([^.].*)\.([0-9]{1,3})(?:\.gz)?")
-_SNIFFED_BYTES = 4096
+SNIFFED_BYTES = 4096
 _MOST_NAMED = 1000
 
 
@@ -45,22 +45,37 @@ def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: b
     total = _total_bytes(items)
     on_progress = (lambda done: progress(done, total)) if progress else None
     for index, item in enumerate(items):
-        name = path_text(item) if isinstance(item, Path) else "standard input" if item == "-" else "pasted text"
+        name = name_of(item)
         try:
             with _stream(item) as stream:
                 _read(name, stream, opened, on_progress, hashed)
         except (OSError, ValueError) as error:
             raise cannot_read(name, error) from None
         if (opened.saved or opened.ticket) and len(items) > 1:
-            raise usage(f"{name}: a saved report or a ticket must be the only trace. To compare two, use diff.")
+            raise usage(
+                f"{name}: a saved report or a ticket must be the only trace. Use diff for two, or compare for more."
+            )
         if index and _follows(items[index - 1], item):
             opened.logs[-1] = replace(opened.logs[-1], rotated=True)
     return opened
 
 
+def is_pasted(source: Source) -> bool:
+    """Text, or standard input: not a path."""
+    return isinstance(source, str) and (source == "-" or "\n" in source or "\r" in source or _is_one_line_table(source))
+
+
+def is_log_name(file: Path) -> bool:
+    return _rotation(file).base.suffix.lower() in _LOG_SUFFIXES
+
+
+def name_of(source: Source) -> str:
+    return path_text(Path(source)) if not is_pasted(source) else "standard input" if source == "-" else "pasted text"
+
+
 def _expand(source: Source, skipped: list[Notice]) -> Iterator[Path | str]:
-    if isinstance(source, str) and (source == "-" or "\n" in source or "\r" in source or _is_one_line_table(source)):
-        yield source
+    if is_pasted(source):
+        yield str(source)
         return
     path = Path(source)
     try:
@@ -72,7 +87,7 @@ def _expand(source: Source, skipped: list[Notice]) -> Iterator[Path | str]:
         return
     if any(file.name == "allowedNode.txt" or file.name.endswith(".layer_info.txt") for file in listed):
         raise unreadable(path_text(path), "is a model's folder, not a trace", "Pass it with --model.")
-    files = [file for file in listed if _rotation(file).base.suffix.lower() in _LOG_SUFFIXES and file.is_file()]
+    files = [file for file in listed if is_log_name(file) and file.is_file()]
     if not files:
         raise unreadable(path_text(path), "holds no .txt, .log, .csv or .gz file", "Pass the log itself.")
     if others := tuple(path_text(file.name) for file in listed if file not in files):
@@ -130,7 +145,7 @@ def _stream(item: Path | str) -> contextlib.AbstractContextManager[Any]:
 def _read(
     name: str, stream: IO[bytes], opened: Opened, on_progress: Callable[[int], None] | None, hashed: bool
 ) -> None:
-    start = stream.read(_SNIFFED_BYTES)
+    start = stream.read(SNIFFED_BYTES)
 
     def whole(limit: int) -> bytes:
         content = start + stream.read(limit)

@@ -19,5 +19,6 @@ class Request:
     configs: Sequence[Path] = ()
     arm_profile: Path | None = None
     onnx: Path | None = None
+    label: str | None = None
     table_required: bool = True
     shared: bool = False  # the options serve other runs too, so a stored run keeps its own

@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from tidlperf.analysis.layers.kinds import DEPTHWISE
-from tidlperf.comparison.types import Difference
+from tidlperf.comparison.types import Difference, Series
 from tidlperf.render import palette
-from tidlperf.render.content import diff_blocks, grids, phrases
+from tidlperf.render.content import diff_blocks, grids, phrases, series_blocks
 from tidlperf.render.content.text import keep_end, printable, short_name
 from tidlperf.render.graph.fold import hot_layers
 from tidlperf.result.types import Layer, Result
-from tidlperf.units import percent, to_ms
+from tidlperf.units import millis, percent, to_ms
 
 _INK = "#010203"  # stands for the page's text colour, so that one drawing serves light and dark
 _NAMED_POINTS = 5
@@ -285,3 +285,19 @@ def plot_waterfall(difference: Difference, axes: Axes) -> Axes:
     axes.use_sticky_edges = False
     axes.margins(x=0.15)
     return _tidy(axes, "change, ms (to the right is slower)")
+
+
+def plot_runs(series: Series, axes: Axes) -> Axes:
+    places, times = range(len(series.runs)), list(map(series_blocks.charted_ms, series.runs))
+    verdicts = [run.budget.met if run.budget else not run.doubts or None for run in series.runs]
+    colours = [{True: palette.BLUE, False: palette.VERMILION, None: palette.GREY}[verdict] for verdict in verdicts]
+    axes.barh(places, times, color=colours)
+    labels = [f"{millis(ms)} {series_blocks.budget_verdict(run)}" for ms, run in zip(times, series.runs, strict=True)]
+    # In a column of their own, where the budget's line cannot cross them.
+    axes.secondary_yaxis("right").set_ticks(places, labels)
+    axes.set_yticks(places, [_plain(keep_end(run.label, 36)) for run in series.runs])
+    axes.set_ylim(len(times) - 0.4, -0.6)
+    if series.budget_ms:
+        axes.axvline(series.budget_ms, color=palette.ORANGE, linewidth=2, label=f"budget, {series.budget_ms:g} ms")
+        _legend(axes, 1)
+    return _tidy(axes, "ms")

@@ -12,11 +12,11 @@ from tidlperf.errors import usage
 from tidlperf.render.view import TOP, View
 
 if TYPE_CHECKING:
-    from tidlperf.comparison.types import Difference
+    from tidlperf.comparison.types import Difference, Series
     from tidlperf.render.content.blocks import Block
     from tidlperf.result.types import Result
 
-    Subject = Result | Difference
+    Subject = Result | Difference | Series
 
 Document = Literal["text", "md", "html", "json", "csv"]
 Picture = Literal["svg", "png", "pdf", "dot"]
@@ -56,9 +56,11 @@ def blocks_of(subject: Subject, view: View) -> list[Block]:
 
     if isinstance(subject, Result):
         return report_blocks(subject, view.top, view.order) if view.layer is None else layer_blocks(subject, view.layer)
+    from tidlperf.comparison.types import Series
     from tidlperf.render.content.diff_blocks import diff_blocks
+    from tidlperf.render.content.series_blocks import series_blocks
 
-    return diff_blocks(subject)
+    return series_blocks(subject) if isinstance(subject, Series) else diff_blocks(subject)
 
 
 def _text(subject: Subject, view: View) -> bytes:

@@ -53,8 +53,12 @@ def _grid(grid: Grid) -> Iterator[str]:
     if not any(grid.headers):
         yield from (f"- **{label}:** {', '.join(filter(None, rest))}" for label, *rest in map(cells, grid.rows))
         return
-    yield f"| {' | '.join(cells(grid.headers))} |"
-    yield f"|{'|'.join('--:' if align == 'r' else '---' for align in grid.align)}|"
-    yield from (f"| {' | '.join(cells(row))} |" for row in grid.rows)
+    headers, aligns, rows = cells(grid.headers), grid.align, list(map(cells, grid.rows))
+    if bars := grid.text_bars():
+        headers, aligns = [*headers, ""], aligns + "l"
+        rows = [[*row, drawn and f"`{drawn}`"] for row, drawn in zip(rows, bars, strict=True)]
+    yield f"| {' | '.join(headers)} |"
+    yield f"|{'|'.join('--:' if align == 'r' else '---' for align in aligns)}|"
+    yield from (f"| {' | '.join(row)} |" for row in rows)
     if grid.footer:
         yield f"\n{escape(grid.footer)}"

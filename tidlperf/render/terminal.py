@@ -2,16 +2,17 @@
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tidlperf.render.content.blocks import Block, Line
 from tidlperf.render.content.grids import Grid
-from tidlperf.render.content.text import keep_end, printable, width_of
+from tidlperf.render.content.text import bar, keep_end, printable, width_of
 from tidlperf.render.view import Screen
 
 _STYLES = {"title": "1", "heading": "1", "invalid": "1;31", "warning": "33", "dim": "2", "bar": "36"}
-_LABEL_WIDTH = 8
+_LABEL_WIDTH = 9
 _NAME_WIDTH = 12
-_NARROWEST_BAR, _WIDEST_BAR = 8, 20
+_NARROWEST_BAR, _WIDEST_BAR, _WIDEST_CHART = 8, 20, 50
 _ROOM_FOR_BARS = 72
 
 
@@ -21,7 +22,24 @@ def render(blocks: list[Block], screen: Screen) -> str:
 
 def _block(block: Block, screen: Screen) -> Iterator[str]:
     for item in block:
-        yield from _line(item, screen) if isinstance(item, Line) else _grid(item, screen)
+        if isinstance(item, Line):
+            yield from _line(item, screen)
+            continue
+        for number, part in enumerate(_wrapped(item, screen.width)):
+            yield from [""] if number else []
+            yield from _grid(part, screen)
+
+
+def _wrapped(grid: Grid, room: int) -> list[Grid]:
+    """Itself, or two grids that both begin with its first column."""
+    below = [index for index, header in enumerate(grid.headers) if header in grid.may_wrap]
+    if not below:
+        return [grid]
+    first, *rest = (max(map(width_of, column)) + 1 for column in zip(grid.headers, *grid.rows, strict=True))
+    if min(first, 2 * _NAME_WIDTH) + sum(rest) <= room:
+        return [grid]
+    above = [index for index in range(len(grid.headers)) if index not in below]
+    return [grid.with_columns(above), replace(grid.with_columns([0, *below]), footer=None)]
 
 
 def _styled(screen: Screen, text: str, style: str) -> str:
@@ -63,8 +81,12 @@ def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
         line = (" " * gap).join(cells)
         if number == 0 and any(grid.headers):
             yield _styled(screen, line.rstrip(), "heading")
-        elif number < len(bars) and bar_width and (bar := _bar(bars[number], bar_width, screen)):
-            yield line + " " * gap + _styled(screen, bar, "bar")
+        elif (
+            number < len(bars)
+            and bar_width
+            and (drawn := bar(bars[number], bar_width, grid.mark, unicode=screen.unicode))
+        ):
+            yield line + " " * gap + _styled(screen, drawn, "bar")
         else:
             yield line.rstrip()
         yield from (" " * (sum(widths[:-1]) + gap * (len(widths) - 1)) + text for text in overflow)
@@ -74,11 +96,11 @@ def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
 
 def _fit(widths: list[int], grid: Grid, room: int) -> tuple[int, int]:
     """Narrow `widths` to the room: first the gaps, then the text columns. Returns the gap and the bars' width."""
-    bar = _NARROWEST_BAR if grid.bars and room >= _ROOM_FOR_BARS else 0
+    bars = _NARROWEST_BAR if grid.bars and (room >= _ROOM_FOR_BARS or grid.is_chart) else 0
 
     def excess(gap: int) -> int:
-        gaps = len(widths) if bar else len(widths) - 1
-        return sum(widths) + gap * gaps + bar - room
+        gaps = len(widths) if bars else len(widths) - 1
+        return sum(widths) + gap * gaps + bars - room
 
     flexible = [i for i, align in enumerate(grid.align) if align == "n" or (align == "l" and i == len(widths) - 1)]
     spare = sum(max(0, widths[i] - 2 * _NAME_WIDTH) for i in flexible)
@@ -87,11 +109,4 @@ def _fit(widths: list[int], grid: Grid, room: int) -> tuple[int, int]:
         for index in flexible:
             widths[index] -= max(0, min(excess(gap), widths[index] - least))
     left_over = max(0, -excess(gap))
-    return gap, min(_WIDEST_BAR, bar + left_over) if bar else 0
-
-
-def _bar(length: float, width: int, screen: Screen) -> str:
-    eighths = round(max(0.0, min(1.0, length)) * width * 8)
-    if not screen.unicode:
-        return "#" * ((eighths + 4) // 8)
-    return ("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8]).rstrip()
+    return gap, min(_WIDEST_CHART if grid.is_chart else _WIDEST_BAR, bars + left_over) if bars else 0

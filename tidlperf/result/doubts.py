@@ -11,6 +11,14 @@ class Reason(NamedTuple):
     remedy: str
 
 
+TOTAL_NAMES = {"layers": "the layers", "network": "the network", "call": "the whole call"}
+BUDGET_BASES = {
+    "call": "the call",
+    "parts": "the C7x and copy-in",
+    "network": "the C7x alone",
+    "layers": "the layers alone",
+    "estimate": "the estimate",
+}
 REASONS: dict[Doubt, Reason] = {
     "estimate": Reason("estimate", "nothing was measured", "Add a trace from the board."),
     "not-offloaded": Reason("on Arm", "the profile shows nothing on the C7x", "Give the profile of this run."),

@@ -312,6 +312,10 @@ class Call:
     wall_source: WallSource | None
     parts: tuple[CallPart, ...]
 
+    @property
+    def ms_without_printing(self) -> float | None:
+        return self.wall_ms and self.wall_ms - (self.ms_of("copy-out-and-printing") or 0)
+
     def ms_of(self, name: str) -> float | None:
         return next((part.ms for part in self.parts if part.part == name), None)
 

@@ -373,14 +373,14 @@ class Warn(Enum):
     CLOCK_ASSUMED_AMONG_OTHERS = _Entry(
         "clock-assumed",
         "warning",
-        "The clock of {labels:list} is assumed to be 1000 MHz, and other runs have another. Save each run's report "
+        "The clock of {labels:list} is only assumed, and the runs' clocks differ. Save each run's report "
         "with its own --soc or --clock-mhz.",
     )
     OFFLOAD_FELL = _Entry(
         "offload-fell",
         "invalid",
-        "The nodes on Arm went from {before} to {after}. Their time is in neither total, so the inference may be "
-        "slower whatever the layers show. Compare --wall-ms reports.",
+        "The nodes on Arm went from {before} to {after}. Only the whole call's total has their time, so the "
+        "inference may be slower whatever the layers show. Reports that are saved with --wall-ms have it.",
     )
     SOCS_DIFFER = _Entry("socs-differ", "warning", "The SoCs differ: {before} before, and {after} after.")
     DEBUG_LEVELS_DIFFER = _Entry(

@@ -101,7 +101,7 @@ def _frame_time(figures: Figures, network: Network) -> tuple[BudgetBasis, float]
     """As much of a frame as was measured."""
     call, mhz = network.call, figures.clock.mhz
     if call and call.wall_ms:
-        return "call", call.wall_ms - (call.ms_of("copy-out-and-printing") or 0)
+        return "call", call.ms_without_printing or 0
     if call:
         return "parts", sum(part.ms or 0 for part in call.parts)
     if network.reference_cycles:

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tidlperf.comparison.diff import LEAST_TOTAL_CHANGE
-from tidlperf.comparison.types import Difference, LayerChange, Side, Step
+from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
+from tidlperf.comparison.totals import leading
+from tidlperf.comparison.types import Difference, LayerChange, Side, Step, TotalChange
 from tidlperf.render.content import phrases
 from tidlperf.render.content.blocks import Block, Line, warning_lines
 from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.text import keep_end, short_name
+from tidlperf.result.doubts import TOTAL_NAMES
 from tidlperf.units import UNKNOWN, count, listing, millis, plural
 
 _CLOCKS = {"option": "given", "log": "from the log", "soc": "the SoC's default", "assumed": "assumed"}
@@ -26,33 +28,56 @@ def signed_percent(change: float | None) -> str:
 def title(difference: Difference) -> str:
     both = difference.after.inputs, difference.before.inputs
     parts = 2 if phrases.input_names(both[0]) == phrases.input_names(both[1]) else 1
-    return " against ".join(phrases.input_names(inputs, parts) or "estimates" for inputs in both)
+    sides = difference.after, difference.before
+    return " against ".join(side.label or phrases.input_names(side.inputs, parts) or "estimates" for side in sides)
+
+
+def lead(difference: Difference) -> TotalChange:
+    return leading(difference.totals, difference.basis)
 
 
 def verdict(difference: Difference) -> str:
-    change = f"{signed_percent(difference.change)} ({signed_ms(difference.delta_ms)} ms)"
-    if difference.verdict == "unknown":
-        enough = f"{difference.frames_needed} a side would do"
-        return f"Unknown: {change}, but the frames are too few to tell it from noise. {enough}."
-    if difference.verdict == "same":
-        small = abs(difference.change) < LEAST_TOTAL_CHANGE
-        return f"Same: {change} is " + (
-            "under the 1% that counts." if small else "not told from noise by these frames."
+    total = lead(difference)
+    change = f"{signed_percent(total.change)} ({signed_ms(total.after_ms - total.before_ms)} ms)"
+    said = f"{total.verdict.capitalize()}: {change} in {TOTAL_NAMES[total.total]}"
+    if total.verdict == "same":
+        small = abs(total.change) < LEAST_TOTAL_CHANGE
+        return f"{said} is " + ("under the 1% that counts." if small else "not told from noise by these frames.")
+    return f"{said}, but {_why_unknown(total, difference)}" if total.verdict == "unknown" else f"{said}."
+
+
+def _why_unknown(total: TotalChange, difference: Difference) -> str:
+    if not total.measured_alike:
+        return "the two sides were measured by different timers."
+    if total.p_value is not None:
+        return "the frames vary too much to prove it. Capture more."
+    if total.total != "call" and min(difference.before.frames, difference.after.frames) < difference.frames_needed:
+        return f"the frames are too few to tell it from noise. {difference.frames_needed} a side would do."
+    return "each side has only one figure for it, so it may be noise."
+
+
+def totals(difference: Difference) -> Grid:
+    grid = Grid(headers=["Total", "Before ms", "After ms", "Change ms", "Change", "Verdict"], align="lrrrrl")
+    for total in difference.totals:
+        grid.rows.append(
+            [
+                total.total.capitalize(),
+                millis(total.before_ms),
+                millis(total.after_ms),
+                signed_ms(total.after_ms - total.before_ms),
+                signed_percent(total.change),
+                total.verdict if total.measured_alike else "unlike timers",
+            ]
         )
-    return f"{difference.verdict.capitalize()}: {change}."
+    return grid
 
 
-def sides(difference: Difference) -> Grid:
-    def row(label: str, side: Side) -> list[str]:
+def captures(difference: Difference) -> list[tuple[str, str]]:
+    def described(side: Side) -> str:
         frames = plural(side.frames, "frame") if side.frames else "estimate"
-        return [
-            label,
-            f"{millis(side.total_ms)} ms",
-            f"{count(side.total_cycles)} cycles",
-            f"{frames}, {side.clock.mhz:g} MHz ({_CLOCKS[side.clock.source]})",
-        ]
+        return f"{count(side.total_cycles)} cycles, {frames}, {side.clock.mhz:g} MHz ({_CLOCKS[side.clock.source]})"
 
-    return Grid([""] * 4, "lrrl", [row("Before", difference.before), row("After", difference.after)])
+    return [("Before", described(difference.before)), ("After", described(difference.after))]
 
 
 def layer_label(difference: Difference, subgraph: int, layer: LayerChange) -> str:
@@ -87,7 +112,7 @@ def steps(difference: Difference) -> Grid:
     """The rows add up to the change in the total."""
     by_kind = any(step.what == "kind" for step in difference.steps)
     headers = ["Layer", "Kind" if by_kind else "Name", "Before", "After", "Change ms", "Change", "Verdict"]
-    grid = Grid(headers, "rnrrrrl")
+    grid = Grid(headers=headers, align="rnrrrrl")
     for step in difference.steps:
         row = ["", step_label(difference, step), "", "", signed_ms(step.delta_ms), "", ""]
         if step.what == "layer" and step.subgraph is not None and step.index is not None:
@@ -106,18 +131,20 @@ def subgraphs(difference: Difference) -> Grid:
         [item.name, count(item.before_cycles), count(item.after_cycles), signed_percent(item.change), item.verdict]
         for item in difference.subgraphs
     ]
-    return Grid(["Subgraph", "Before", "After", "Change", "Verdict"], "nrrrl", rows).without_empty_columns()
+    return Grid(
+        headers=["Subgraph", "Before", "After", "Change", "Verdict"], align="nrrrl", rows=rows
+    ).without_empty_columns()
 
 
 def facts(difference: Difference) -> Iterator[tuple[str, str]]:
     layers = [layer for subgraph in difference.subgraphs for layer in subgraph.layers]
+    yield from captures(difference)
     if difference.basis == "network":
-        yield "Totals", "of the network, not of the layers, because several cores ran them"
+        yield "Verdict", "of the network's total, since the layers' sum on several cores is not the latency"
     if layers:
         verdicts = Counter(layer.verdict for layer in layers)
-        needed = (
-            f"; {difference.frames_needed_for_layers} frames a side would settle them" if verdicts["unknown"] else ""
-        )
+        untested = any(layer.verdict == "unknown" and layer.p_value is None for layer in layers)
+        needed = f"; {difference.frames_needed_for_layers} frames a side would settle them" if untested else ""
         yield "Layers", ", ".join(f"{number:,} {name}" for name, number in verdicts.most_common()) + needed
         ways = Counter(layer.aligned_by for layer in layers if layer.aligned_by)
         yield "Aligned", ", ".join(f"{number:,} {_ALIGNED_BY[way]}" for way, number in ways.most_common())
@@ -132,9 +159,9 @@ def facts(difference: Difference) -> Iterator[tuple[str, str]]:
 def diff_blocks(difference: Difference) -> list[Block]:
     blocks: list[Block] = [
         [Line(title(difference), "title"), *warning_lines(list(difference.warnings))],
-        [Line(verdict(difference), "heading"), sides(difference)],
+        [Line(verdict(difference), "heading"), totals(difference)],
         [subgraphs(difference)] if len(difference.subgraphs) > 1 else [],
-        [steps(difference)] if difference.steps else [],
+        [steps(difference)] if any(step.what in ("layer", "kind") for step in difference.steps) else [],
         [Line(text, label=label) for label, text in facts(difference)],
     ]
     return [block for block in blocks if block]

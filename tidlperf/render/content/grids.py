@@ -1,17 +1,18 @@
 """The tables that the terminal, Markdown and HTML share, as text cells."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tidlperf.render.content import phrases
-from tidlperf.render.content.text import short_name
+from tidlperf.render.content.text import bar, short_name
 from tidlperf.render.view import Order
 from tidlperf.result.types import Call, Layer, Result, Subgraph
 from tidlperf.units import count, millis, percent, plural
 
 _MOST_TOTALS = 20
+_CHART_WIDTH = 40
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Grid:
     """`align` has a letter a column: `r`, `l`, or `n` for a name, which loses its beginning when room is short."""
 
@@ -20,12 +21,22 @@ class Grid:
     rows: list[list[str]] = field(default_factory=list)
     bars: list[float] = field(default_factory=list)  # from 0 to 1, for the first rows
     footer: str | None = None
+    is_chart: bool = False  # its bars are its point, so every format draws them
+    mark: float | None = None  # a line across the bars
+    may_wrap: tuple[str, ...] = ()  # the headers of columns that go below the rest on a narrow screen
 
-    def without_empty_columns(self) -> "Grid":
-        kept = [index for index in range(len(self.headers)) if any(row[index] for row in self.rows)]
-        self.headers, self.align = [self.headers[i] for i in kept], "".join(self.align[i] for i in kept)
-        self.rows = [[row[i] for i in kept] for row in self.rows]
-        return self
+    def with_columns(self, kept: list[int]) -> "Grid":
+        rows = [[row[index] for index in kept] for row in self.rows]
+        return replace(
+            self, headers=[self.headers[i] for i in kept], align="".join(self.align[i] for i in kept), rows=rows
+        )
+
+    def without_empty_columns(self, empty: tuple[str, ...] = ("",)) -> "Grid":
+        return self.with_columns([i for i in range(len(self.headers)) if any(row[i] not in empty for row in self.rows)])
+
+    def text_bars(self) -> list[str]:
+        """Of a chart, for formats that draw no others. Spaces that do not break keep the mark in line."""
+        return [bar(length, _CHART_WIDTH, self.mark).replace(" ", "\xa0") for length in self.bars if self.is_chart]
 
 
 def totals(result: Result) -> Grid:
@@ -36,7 +47,7 @@ def totals(result: Result) -> Grid:
         return subgraph_totals(result, 0)
     subgraph = result.subgraphs[0]
     found = subgraph.reconciliation
-    grid = Grid([""] * 4, "lrrl")
+    grid = Grid(headers=[""] * 4, align="lrrl")
 
     def add(label: str, cycles: int, note: str) -> None:
         grid.rows.append([label, f"{phrases.ms(cycles, result)} ms", f"{count(cycles)} cycles", note])
@@ -50,7 +61,7 @@ def totals(result: Result) -> Grid:
 
 
 def _network_totals(result: Result) -> Grid:
-    grid = Grid(["Network", "Layers", "Calls", "Frames", "Layers ms", "Network ms", "Totals"], "nrrrrrl")
+    grid = Grid(headers=["Network", "Layers", "Calls", "Frames", "Layers ms", "Network ms", "Totals"], align="nrrrrrl")
     for number, network in enumerate(result.networks):
         own = result.subgraphs_of(number)
         layers = str(sum(len(subgraph.layers) for subgraph in own))
@@ -69,7 +80,9 @@ def subgraph_totals(result: Result, network: int) -> Grid:
     measured = result.source == "measured"
     own = {number: subgraph for number, subgraph in enumerate(result.subgraphs, 1) if subgraph.network == network}
     calls_vary = any(subgraph.calls_per_inference != 1 for subgraph in own.values())
-    grid = Grid(["", "Subgraph", "Layers", "Frames", "Calls", "Layers ms", "Network ms", "Totals"], "rnrrrrrl")
+    grid = Grid(
+        headers=["", "Subgraph", "Layers", "Frames", "Calls", "Layers ms", "Network ms", "Totals"], align="rnrrrrrl"
+    )
     for number, subgraph in own.items():
         grid.rows.append(
             [
@@ -133,7 +146,7 @@ def layers(result: Result, network: int, top: int | None, order: Order = "cycles
         chosen = {layer.key for layer in shown}
         shown = [layer for layer in in_order(result) if layer.key in chosen]
     cycles = "Cycles" if result.source == "measured" else "Estimate" if result.estimate_basis == "compiler" else "Floor"
-    grid = Grid(["Step", "Layer", "Kind", "Name", cycles, "ms", "Calls", "Share", "Cum."], "rrlnrrrrr")
+    grid = Grid(headers=["Step", "Layer", "Kind", "Name", cycles, "ms", "Calls", "Share", "Cum."], align="rrlnrrrrr")
     for layer in shown:
         step = str(layer.position) if order == "execution" and layer.position is not None else ""
         cumulative = percent(layer.cumulative_share) if order == "cycles" else ""
@@ -160,7 +173,7 @@ def layers(result: Result, network: int, top: int | None, order: Order = "cycles
 def kinds(result: Result, network: int, most: int | None = None) -> Grid:
     totals = [total for total in result.by_type if total.network == network]
     shown = totals[:most] if most and len(totals) > most + 1 else totals
-    grid = Grid(["Kind", "Layers", "ms", "Share"], "lrrr")
+    grid = Grid(headers=["Kind", "Layers", "ms", "Share"], align="lrrr")
     grid.rows = [[total.kind, str(total.layers), millis(total.ms), percent(total.share)] for total in shown]
     grid.bars = [total.cycles / (shown[0].cycles or 1) for total in shown]
     if rest := totals[len(shown) :]:
@@ -171,7 +184,7 @@ def kinds(result: Result, network: int, most: int | None = None) -> Grid:
 
 
 def call(divided: Call) -> Grid:
-    grid = Grid(["Part", "ms", "Share", ""], "lrrl")
+    grid = Grid(headers=["Part", "ms", "Share", ""], align="lrrl")
     for part in divided.parts:
         time = "not measured" if part.ms is None else millis(part.ms)
         share = "" if part.share is None else percent(part.share)
@@ -181,7 +194,7 @@ def call(divided: Call) -> Grid:
 
 
 def arm_nodes(result: Result, most: int) -> Grid:
-    grid = Grid(["Network", "Arm node", "Operator", "ms", "Breaks", "Why it stayed"], "nnlrll")
+    grid = Grid(headers=["Network", "Arm node", "Operator", "ms", "Breaks", "Why it stayed"], align="nnlrll")
     for node in result.arm_nodes[:most]:
         time = "" if node.ms is None else millis(node.ms)
         grid.rows.append(
@@ -200,7 +213,7 @@ def arm_nodes(result: Result, most: int) -> Grid:
 
 
 def threads(result: Result, most: int) -> Grid:
-    grid = Grid(["Thread", "Id", "CPU s", "Of a core", "Waited s", "Switches"], "lrrrrr")
+    grid = Grid(headers=["Thread", "Id", "CPU s", "Of a core", "Waited s", "Switches"], align="lrrrrr")
     work = result.threads.work if result.threads else ()
     for thread in work[:most]:
         waited = "" if thread.wait_seconds is None else f"{thread.wait_seconds:.2f}"

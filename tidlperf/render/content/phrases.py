@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from tidlperf.files import Input
-from tidlperf.result.doubts import explained
+from tidlperf.result.doubts import BUDGET_BASES, explained
 from tidlperf.result.types import Breakdown, Call, Clock, CombinedLoad, Finding, Result, Subgraph
 from tidlperf.units import layer_list, listing, millis, percent, plural, size, to_ms
 
@@ -33,13 +33,6 @@ CALL_PARTS = {
     "remainder": "Remainder",
 }
 _WALL_SOURCES = {"option": "from --wall-ms", "arm-profile": "from the profile", "example-line": "TI's example's mean"}
-_BUDGET_BASES = {
-    "call": "the call",
-    "parts": "the C7x and copy-in",
-    "network": "the C7x alone",
-    "layers": "the layers alone",
-    "estimate": "the estimate",
-}
 _GAP_HOLDS = {
     "network-cycles": "activation, scheduling and pre-emption",
     "tsc": "activation, scheduling and printing",
@@ -196,7 +189,7 @@ def budget(result: Result) -> str | None:
         return None
     names = listing(filter(None, map(result.name_if_several, found.networks)))
     whose = f" ({names}{' in turns' if len(found.networks) > 1 else ''})" if names else ""
-    took = f"{millis(found.frame_ms)} ms for {_BUDGET_BASES[found.basis]}{whose}"
+    took = f"{millis(found.frame_ms)} ms for {BUDGET_BASES[found.basis]}{whose}"
     if found.met is None:
         why = explained(found.doubts[0]) if found.doubts else "it is not a true frame time. Add --wall-ms."
         return f"{found.budget_ms:g} ms cannot be judged: {took}, but {why}"

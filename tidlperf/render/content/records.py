@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tidlperf.comparison.types import Difference
+from tidlperf.comparison.types import Difference, Series
 from tidlperf.render.content.grids import in_order
 from tidlperf.render.content.phrases import BREAKDOWN_PARTS
 from tidlperf.render.view import Order
@@ -80,11 +80,11 @@ def layer_records(result: Result, order: Order = "cycles") -> Records:
     return Records(_LAYER_COLUMNS | dtypes, rows)
 
 
-def sheet(subject: Result | Difference, order: Order) -> Records:
+def sheet(subject: Result | Difference | Series, order: Order) -> Records:
     """The one table of a CSV."""
     if isinstance(subject, Result):
         return _with_call(layer_records(subject, order), subject)
-    return change_records(subject)
+    return run_records(subject) if isinstance(subject, Series) else change_records(subject)
 
 
 def _with_call(layers: Records, result: Result) -> Records:
@@ -139,3 +139,32 @@ def change_records(difference: Difference) -> Records:
     dtypes |= {"verdict": TEXT, "aligned_by": TEXT}
     rows = [vars(layer) | {"subgraph": subgraph.name} for subgraph in difference.subgraphs for layer in subgraph.layers]
     return Records(dtypes, sorted(rows, key=lambda row: -abs(row["delta_ms"])))
+
+
+def run_records(series: Series) -> Records:
+    dtypes = dict.fromkeys(("label", "soc", "release", "precision", "input_size"), TEXT)
+    dtypes |= dict.fromkeys(("clock_mhz", "total_ms", "network_ms", "call_ms", "frames_per_second", "spread"), REAL)
+    dtypes |= {"frames": WHOLE, "arm_nodes": WHOLE, "change": REAL, "verdict": TEXT}
+    dtypes |= {"network_change": REAL, "call_change": REAL, "budget_met": TRUTH, "doubts": TEXT}
+    rows = [
+        vars(run)
+        | dict.fromkeys(("network_change", "call_change"))
+        | {f"{total.total}_change": total.change for total in run.totals}
+        | {
+            "clock_mhz": run.clock.mhz,
+            "budget_met": run.budget and run.budget.met,
+            "doubts": " ".join(run.doubts) or None,
+        }
+        for run in series.runs
+    ]
+    return Records(dtypes, rows)
+
+
+def moved_records(series: Series) -> Records:
+    dtypes = {"layer": TEXT, "name": TEXT, "kind": TEXT, "range_ms": REAL, "label": TEXT, "ms": REAL}
+    rows = [
+        vars(layer) | {"label": run.label, "ms": ms}
+        for layer in series.moved_layers
+        for run, ms in zip(series.runs, layer.ms, strict=True)
+    ]
+    return Records(dtypes, rows)

@@ -17,6 +17,17 @@ def short_name(name: str | None) -> str:
     return printable(((name or "").partition(";")[0] or name or "").removesuffix("_netFormat"))
 
 
+def bar(length: float, width: int, mark: float | None = None, *, unicode: bool = True) -> str:
+    """`length` and `mark` run from 0 to 1. A bar that is past the mark always shows beyond it."""
+    eighths = round(max(0.0, min(1.0, length)) * width * 8)
+    drawn = ("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8]).rstrip() if unicode else "#" * ((eighths + 4) // 8)
+    if mark is None:
+        return drawn
+    place = min(round(mark * width), width - 1)
+    beyond = (drawn[place + 1 :] or ("▏" if unicode else "#")) if length > mark else ""
+    return drawn[:place].ljust(place) + ("┃" if unicode else "|") + beyond
+
+
 def width_of(text: str) -> int:
     if text.isascii():
         return len(text)

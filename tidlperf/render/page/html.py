@@ -11,10 +11,10 @@ import jinja2
 from markupsafe import Markup
 
 from tidlperf import units
-from tidlperf.comparison.types import Difference
+from tidlperf.comparison.types import Difference, Series
 from tidlperf.errors import InputError
 from tidlperf.render import palette
-from tidlperf.render.content import diff_blocks, grids, phrases
+from tidlperf.render.content import diff_blocks, grids, phrases, series_blocks
 from tidlperf.render.content.blocks import Block, Line, located_briefly
 from tidlperf.render.content.layer_facts import Fact, main_facts, more_facts
 from tidlperf.render.content.text import keep_end, printable, short_name
@@ -57,6 +57,7 @@ def _templates() -> jinja2.Environment:
         grids=grids,
         palette=palette,
         changes=diff_blocks,
+        runs=series_blocks,
         located=located_briefly,
         file_name=lambda path: PurePath(path).name,
         short_name=short_name,
@@ -70,7 +71,9 @@ def summary(blocks: list[Block]) -> str:
     return _templates().get_template("summary.html").render(blocks=blocks)
 
 
-def page(subject: Result | Difference, top: int) -> str:
+def page(subject: Result | Difference | Series, top: int) -> str:
+    if isinstance(subject, Series):
+        return _series_page(subject)
     return _report_page(subject, top) if isinstance(subject, Result) else _diff_page(subject)
 
 
@@ -98,6 +101,13 @@ def _diff_page(difference: Difference) -> str:
             legend=dot.change_legend(),
         )
     )
+
+
+def _series_page(series: Series) -> str:
+    from tidlperf.render import charts
+
+    chart = charts.inline_svg(functools.partial(charts.plot_runs, series), 10, 1 + 0.24 * len(series.runs))
+    return _templates().get_template("series.html").render(series=series, chart=Markup(chart))
 
 
 def _charts(result: Result) -> dict[str, Any]:

@@ -1,0 +1,171 @@
+"""--fail-above and --fail-over-budget: pass, fail, or cannot judge."""
+
+import json
+
+import pytest
+import simulate_gate
+from helpers import DEMO, GUIDE, base, cli, partition, recorded, report, warnings, write
+from synthetic import frame, loaded, log, scaled, start_up, table
+
+import tidlperf
+
+CYCLES, OTHER = base(20), base(6, 1)
+SLOWER = scaled(CYCLES, 1.1)
+FAILURE = "TIDL_RT_OVX: ERROR: Verify OpenVX graph failed\n"
+SEVERAL_CORES = {"counters": {2: {"Multic7xContextCopyCycles": 9}}}
+NOISY = (1.2, 0.96, 1.04, 0.98, 1.02, 1, 0.97, 1.03, 0.99, 1.01)
+
+
+def frames(*factors, times=1):
+    return "".join(frame(scaled(CYCLES, factor * times)) for factor in factors)
+
+
+def called(ms):
+    return log(CYCLES) + f"Completed_Model : 1, Name : net, Total time : {ms}, Offload Time : 6.00 , DDR RW MBs : 0\n"
+
+
+GATES = {
+    "slower": (log(CYCLES), log(SLOWER), 1),
+    "within": (log(CYCLES), log(scaled(CYCLES, 1.015)), 0),
+    "faster": (log(SLOWER), log(CYCLES), 0),
+    "one frame": (table(CYCLES), table(SLOWER), 1),
+    "one frame, unchanged": (table(CYCLES), table(CYCLES), 0),
+    "a warm-up is no baseline": (frames(1.5, 1), frames(1.5, 1.2), 1),
+    "a spike excuses nothing": (frames(1.5, 1, 1, 1, 1, 2), frames(1.5, 1.45, 1.45, 1.45, 1.45, 1.45), 1),
+    "a spike in half the frames": (frames(1.5, 1, 2), log(SLOWER), 1),
+    "a spike in the only frame": (frames(1.3, 2), frames(1.3, 1.1), 3),
+    "spikes that only the first frame shows": (frames(1, 1.08, 1.1), log(SLOWER), 1),
+    "a spiked capture against itself": (frames(1.5, 1, 1, 2), frames(1.5, 1, 1, 2), 0),
+    "noise": (frames(*NOISY), frames(*NOISY, times=1.025), 0),
+    "more than noise": (frames(*NOISY), frames(*NOISY, times=1.1), 1),
+    "one fast frame is no noise": (frames(*[1] * 6), frames(*[1.1] * 5, 0.999), 1),
+    "too noisy to tell": (frames(*(f**3 for f in NOISY)), frames(*(f**3 for f in NOISY), times=1.01), 3),
+    "outside the layers": (log(CYCLES), log(CYCLES, outside=0.5), 1),
+    "by another timer": (log(CYCLES, layout=9), log(CYCLES, outside=0.2), 3),
+    "the call": (called(9), called(90), 1),
+    "the call, unchanged": (called(9), called(9.1), 0),
+    "moved to Arm": (log(CYCLES), start_up(1, 10, 40) + log(base(8), announce=False), 3),
+    "cut": (GUIDE.read_text(), GUIDE.read_text(), 3),
+    "inflated": (log(CYCLES), start_up(level=3) + log(CYCLES, announce=False), 3),
+    "a subgraph is missing": (log(CYCLES, OTHER), start_up(3) + log(CYCLES, OTHER, announce=False), 3),
+    "two runs": (log(CYCLES), log(CYCLES) + log(SLOWER), 3),
+    "a step at the end": (log(CYCLES), frames(*[1] * 12, *[1.3] * 4), 3),
+    "the last run failed": (log(CYCLES), log(CYCLES) + loaded("net") + FAILURE, 3),
+    "it failed with no start-up line": (log(CYCLES), log(CYCLES) + FAILURE, 3),
+    "the last run printed nothing": (log(CYCLES), log(CYCLES) + loaded("net"), 3),
+    "an earlier run failed": (log(CYCLES), loaded("net") + FAILURE + loaded("net") + log(CYCLES, announce=False), 0),
+    "the command crashed": (log(CYCLES), log(CYCLES) + recorded(exit_status=139), 3),
+    "the command was interrupted": (log(CYCLES), log(CYCLES) + recorded(exit_status=130), 0),
+    "several cores": (log(CYCLES), log(CYCLES, **SEVERAL_CORES), 0),
+    "several cores and no total": (log(CYCLES), table(CYCLES, **SEVERAL_CORES), 3),
+}
+
+
+@pytest.mark.parametrize(("before", "after", "status"), GATES.values(), ids=list(GATES))
+def test_the_gate(before, after, status, tmp_path):
+    logs = write(tmp_path / "a", before), write(tmp_path / "b", after)
+    saved = [tidlperf.load(path).save(path.with_suffix(".json")) for path in logs]
+    for command, sides in (("diff", logs), ("diff", saved), ("compare", saved)):
+        done = cli(command, *sides, "--fail-above", 2, "--format", "json")
+        assert done.exit_code == status, done.stderr
+        assert ("error" in json.loads(done.stdout)) == (status > 1)
+
+
+def test_a_limit_must_be_a_percentage(tmp_path):
+    path = write(tmp_path / "a", log(CYCLES))
+    assert [cli("diff", path, path, "--fail-above", limit).exit_code for limit in ("nan", -1, 0)] == [2, 2, 0]
+
+
+def test_a_borrowed_clock_keeps_the_time_outside_the_layers():
+    before = tidlperf.load(log(CYCLES, mhz=850), soc="am62a")
+    grown = tidlperf.diff(before, log(CYCLES, mhz=850, outside=0.2))
+    assert grown.to_dict()["network_change"] == pytest.approx(0.97 / 0.8 - 1, abs=0.001)
+    assert grown.slower_by_more_than(2)
+    assert not tidlperf.diff(before, log(CYCLES, mhz=850, seed=1)).slower_by_more_than(2)
+    assert not tidlperf.diff(log(CYCLES, mhz=850, seed=1), before).slower_by_more_than(2)
+
+
+def test_a_pass_says_what_it_covered(tmp_path):
+    path = write(tmp_path / "a", log(CYCLES, OTHER))
+    whole, one = (cli("diff", path, path, "--fail-above", 2, *more) for more in ((), ("--subgraph", 2)))
+    assert "Passed --fail-above 2: the layers +0.0%, the network +0.0%." in whole.stderr
+    assert (one.exit_code, "for one subgraph only" in one.stderr) == (0, True)
+
+
+def test_one_subgraph_never_passes_for_the_whole():
+    text = log(CYCLES, OTHER)
+    with pytest.raises(tidlperf.InputError, match="one subgraph"):
+        tidlperf.diff(text, tidlperf.load(text, subgraph=2)).slower_by_more_than(2)
+
+
+def test_the_calls_time_covers_nodes_that_moved_to_arm():
+    before, text = tidlperf.load(log(CYCLES), wall_ms=9), start_up(1, 10, 40) + log(base(8), announce=False)
+    assert [tidlperf.diff(before, tidlperf.load(text, wall_ms=ms)).slower_by_more_than(2) for ms in (8, 12)] == [
+        False,
+        True,
+    ]
+
+
+def test_the_gate_reads_facts_and_not_warnings(tmp_path):
+    data = report(log(CYCLES) + FAILURE)
+    assert warnings(data) == ["failed-run"]
+    silent = write(tmp_path / "silent.json", json.dumps(data | {"warnings": []}))
+    ticket = tidlperf.load(log(CYCLES) + FAILURE).ticket(tmp_path / "t.zip", redact="all").path
+    for after in (silent, ticket):
+        with pytest.raises(tidlperf.InputError, match="last run"):
+            tidlperf.diff(log(CYCLES), after).slower_by_more_than(2)
+
+
+def test_a_failure_in_an_older_part_of_a_rotated_log_is_not_the_last(tmp_path):
+    write(tmp_path / "app.log.1", loaded("net") + FAILURE)
+    write(tmp_path / "app.log", loaded("net") + log(CYCLES, announce=False))
+    assert not tidlperf.diff(log(CYCLES), tmp_path).slower_by_more_than(2)
+
+
+def test_no_simulated_regression_passes_and_unchanged_builds_do():
+    regressions, unchanged = simulate_gate.simulate(150)
+    assert regressions["pass"] == 0
+    assert regressions["fail"] >= 135
+    assert unchanged["pass"] >= 147
+
+
+MS = sum(CYCLES.values()) / 1e6
+BUDGETS = {
+    "met": (log(CYCLES), 2 * MS, (), 0),
+    "missed": (log(CYCLES), MS, (), 1),
+    "inflated": (start_up(level=3) + frames(1), 9 * MS, (), 3),
+    "inflated, with a call that was timed apart": (start_up(level=3) + frames(1), 9 * MS, ("--wall-ms", 2 * MS), 0),
+    "one subgraph fits": (log(CYCLES, OTHER), MS, ("--subgraph", 2), 3),
+    "one subgraph alone misses": (log(CYCLES, OTHER), MS / 2, ("--subgraph", 1), 1),
+    "cut": (GUIDE.read_text(), 1000, (), 3),
+    "stale": (log(CYCLES) + FAILURE, 2 * MS, (), 3),
+    "a step at the end": (frames(*[1] * 12, *[3] * 4), 2 * MS, (), 3),
+    "several cores": (frame(CYCLES, **SEVERAL_CORES), 2 * MS, (), 0),
+    "several cores and no total": (table(CYCLES, **SEVERAL_CORES), MS / 2, (), 3),
+    "close, on an assumed clock": (table(CYCLES), 1.1 * MS, (), 3),
+    "close, on a known clock": (table(CYCLES), 1.1 * MS, ("--soc", "tda4vm"), 0),
+    "close, and printed as time": (log(CYCLES), 1.1 * MS, (), 0),
+}
+
+
+@pytest.mark.parametrize(("text", "budget", "options", "status"), BUDGETS.values(), ids=list(BUDGETS))
+def test_the_budget_gate(text, budget, options, status, tmp_path):
+    trace, saved = write(tmp_path / "t.txt", text), tmp_path / "r.json"
+    assert cli("report", trace, *options, "--budget-ms", budget, "-o", saved).exit_code == 0
+    assert report(saved)["budget"]["met"] is {0: True, 1: False, 3: None}[status]
+    assert cli("report", trace, *options, "--budget-ms", budget, "--fail-over-budget").exit_code == status
+    assert cli("report", saved, "--budget-ms", budget, "--fail-over-budget").exit_code == status
+    assert cli("report", saved, "--fail-over-budget").exit_code == status
+
+
+def test_the_budget_gate_needs_a_budget_and_a_whole_measurement(tmp_path):
+    trace, gate = write(tmp_path / "t.txt", log(CYCLES)), ("--budget-ms", 1000, "--fail-over-budget")
+    assert cli("report", trace, "--fail-over-budget").exit_code == 2
+    on_arm = partition(tmp_path / "m", [[0]], [("conv", "Conv", ""), ("nms", "NonMaxSuppression", "no")])
+    for inputs, cause in (
+        (("--model", DEMO), "nothing was measured"),
+        ((write(tmp_path / "r.txt", recorded([9])),), "no table"),
+        ((trace, "--model", on_arm), "on Arm"),
+    ):
+        done = cli("report", *inputs, *gate)
+        assert (done.exit_code, cause in done.stderr) == (3, True)
