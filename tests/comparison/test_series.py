@@ -113,6 +113,19 @@ def test_a_rebuilt_models_layers_are_followed_by_name():
     )
 
 
+def test_a_layer_that_came_or_went_has_moved_by_its_whole_time():
+    comparison = tidlperf.compare([tidlperf.load(folder / DEMO_TRACE.name, model=folder) for folder in (DEMO, FIXED)])
+    gone, new, _ = comparison.to_dict()["moved_layers"]
+    assert (gone["name"], gone["ms"]) == ("decoder/upsample", [gone["range_ms"], None])
+    assert (new["name"], new["ms"]) == ("decoder/resize", [None, new["range_ms"]])
+    assert {"added", "removed"} <= set(repr(comparison).split())
+
+
+def test_a_warning_of_many_runs_is_given_once():
+    runs = [tidlperf.load(start_up(level=3) + log(CYCLES, announce=False), label=label) for label in "abc"]
+    assert [(item["code"], item["network"]) for item in compared(*runs)["warnings"]] == [("debug-level", "a, b, c")]
+
+
 def test_every_format_that_can_has_the_chart_and_its_line(nightly, tmp_path):
     budget = round(1.15 * MS, 2)
     comparison = tidlperf.compare(nightly, budget_ms=budget)

@@ -14,7 +14,7 @@ from tidlperf.result.doubts import doubts_about
 from tidlperf.result.notice import Notice, ordered
 from tidlperf.result.types import Result, per_inference
 from tidlperf.result.warnings import Warn, notice
-from tidlperf.units import shape
+from tidlperf.units import listing, shape
 from tidlperf.version import __version__
 
 _PRECISION_KEYS = ("tensor_bits", "numFeatureBits")
@@ -24,7 +24,7 @@ def compare_results(
     results: Sequence[Result], labels: Sequence[str], budget_ms: float | None, notes: Sequence[Notice] = ()
 ) -> Series:
     """Each result is of one network."""
-    anchor, paired = _best_anchor(results)
+    paired = _best_pairing(results)
     results = _on_their_networks_clock(results, paired)
     totals = list(map(totals_of, results))
     rate_basis = [name for name in get_args(TotalName) if all(name in own for own in totals)][-1]
@@ -35,18 +35,18 @@ def compare_results(
         rate_basis=rate_basis,
         budget_ms=budget_ms,
         aligned_runs=tuple(paired) if len(paired) > 1 else (),
-        moved_layers=moved_layers(results, anchor, paired),
+        moved_layers=moved_layers(results, paired),
         warnings=ordered([*_warnings(results, labels), *notes]),
         tool_version=__version__,
         ends=(results[0], results[-1]),
     )
 
 
-def _best_anchor(results: Sequence[Result]) -> tuple[int, Paired]:
-    """The first run; or the last, where the model was rebuilt early in the series and more runs are like the last."""
+def _best_pairing(results: Sequence[Result]) -> Paired:
+    """With the first run; or the last, where the model was rebuilt early in the series and more runs are like the last."""
     from_first = paired_with(results, 0)
     from_last = paired_with(results, len(results) - 1) if len(from_first) * 2 <= len(results) else {}
-    return (len(results) - 1, from_last) if len(from_last) > len(from_first) else (0, from_first)
+    return max(from_first, from_last, key=len)
 
 
 def _on_their_networks_clock(results: Sequence[Result], paired: Paired) -> list[Result]:
@@ -111,8 +111,17 @@ def _input_size(result: Result) -> str | None:
 
 
 def _warnings(results: Sequence[Result], labels: Sequence[str]) -> Iterator[Notice]:
+    """A warning that several runs have is given once, with their labels."""
+    alike: dict[str, dict[str, Notice]] = {}
     for result, label in zip(results, labels, strict=True):
-        yield from (replace(item, network=label) for item in result.warnings if item.severity != "note")
+        for item in result.warnings:
+            if item.severity != "note":
+                alike.setdefault(item.message, {}).setdefault(label, item)
+    for by_label in alike.values():
+        first = next(iter(by_label.values()))
+        yield replace(
+            first if len(by_label) == 1 else replace(first, file=None, line=None), network=listing(by_label, 3)
+        )
     clocks = {label: result.clock for result, label in zip(results, labels, strict=True)}
     assumed = tuple(label for label, clock in clocks.items() if clock.source == "assumed")
     if assumed and len({clock.mhz for clock in clocks.values()}) > 1:

@@ -137,7 +137,7 @@ class Run:
 
 @dataclass(frozen=True, kw_only=True)
 class MovedLayer:
-    """A layer through the series, by its id and name in the run that the others were aligned with."""
+    """A layer through the series, by its id in the first run that has it."""
 
     layer: str
     name: str | None

@@ -73,15 +73,21 @@ def chart(series: Series) -> Grid:
     ).without_empty_columns()
 
 
+def _end_to_end(first: float | None, last: float | None) -> str:
+    if first is None:
+        return "" if last is None else "added"
+    return "removed" if last is None else signed_percent(last / first - 1 if first else None)
+
+
 def _moved_row(series: Series, layer: MovedLayer) -> list[str]:
     known = [(ms, run.label) for ms, run in zip(layer.ms, series.runs, strict=True) if ms is not None]
-    first, last = known[0][0], known[-1][0]
+    first, last = layer.ms[series.aligned_runs[0]], layer.ms[series.aligned_runs[-1]]
     return [
         layer.layer,
         short_name(layer.name) or layer.kind or "",
         millis(first),
         millis(last),
-        signed_percent(last / first - 1 if first else None),
+        _end_to_end(first, last),
         millis(layer.range_ms),
         max(known)[1],
     ]
@@ -107,9 +113,10 @@ def series_blocks(series: Series) -> list[Block]:
         [Line("Layers that moved most", "heading"), moved(series, _MOVED_ON_SCREEN)] if series.moved_layers else []
     )
     note = moved_note(series)
+    invalid = [item for item in series.warnings if item.severity == "invalid"]
     return [
-        [Line(title(series), "title"), *warning_lines(list(series.warnings))],
-        [runs(series)],
+        [Line(title(series), "title"), *warning_lines(invalid)],
+        [runs(series), *warning_lines([item for item in series.warnings if item not in invalid])],
         [Line(chart_title(series), "heading"), chart(series)],
         [*layers, *([Line(note, "dim")] if note else [])],
     ]
