@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -82,7 +83,11 @@ def compare(runs: Source | Sequence[Report | Source], *, budget_ms: float | None
 
     Each is a `Report`, or whatever `load` takes. A folder of saved reports gives a run for each.
     """
-    return read_series(runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs], load, budget_ms)
+    if isinstance(runs, (str, os.PathLike, Report)):
+        runs = [runs]
+    if not isinstance(runs, Sequence):
+        raise usage("compare takes a list of runs, since their order matters. Try sorted(...).")
+    return read_series(runs, load, budget_ms)
 
 
 def read_series(

@@ -20,6 +20,10 @@ def frames(*factors, times=1):
     return "".join(frame(scaled(CYCLES, factor * times)) for factor in factors)
 
 
+def per_object(objects, factor=1):
+    return loaded("net", 2) + (frame(scaled(CYCLES, factor)) + frame(scaled(OTHER, factor)) * objects) * 8
+
+
 def called(ms):
     return log(CYCLES) + f"Completed_Model : 1, Name : net, Total time : {ms}, Offload Time : 6.00 , DDR RW MBs : 0\n"
 
@@ -44,6 +48,12 @@ GATES = {
     "by another timer": (log(CYCLES, layout=9), log(CYCLES, outside=0.2), 3),
     "the call": (called(9), called(90), 1),
     "the call, unchanged": (called(9), called(9.1), 0),
+    "copy-in": (log(CYCLES), log(CYCLES, copy_in=3000), 1),
+    "more calls": (per_object(2), per_object(6), 1),
+    "fewer calls": (per_object(6), per_object(2), 0),
+    "fewer calls of a slower build": (per_object(6), per_object(2, 1.2), 1),
+    "a lone old frame may be cold": (frames(1.5), frames(1.8, 1.2, 1.2), 3),
+    "a lone old frame is like the warm ones": (frames(1), log(CYCLES), 0),
     "moved to Arm": (log(CYCLES), start_up(1, 10, 40) + log(base(8), announce=False), 3),
     "cut": (GUIDE.read_text(), GUIDE.read_text(), 3),
     "inflated": (log(CYCLES), start_up(level=3) + log(CYCLES, announce=False), 3),
@@ -83,6 +93,20 @@ def test_a_borrowed_clock_keeps_the_time_outside_the_layers():
     assert grown.slower_by_more_than(2)
     assert not tidlperf.diff(before, log(CYCLES, mhz=850, seed=1)).slower_by_more_than(2)
     assert not tidlperf.diff(log(CYCLES, mhz=850, seed=1), before).slower_by_more_than(2)
+
+
+def test_a_change_in_the_calls_is_told_apart_from_the_builds():
+    runs = per_object(6), per_object(2, 1.2)
+    for data in (tidlperf.diff(*runs).to_dict(), tidlperf.compare(runs).to_dict()):
+        (warning,) = data["warnings"]
+        assert (warning["code"], warning["evidence"]["change"]) == ("calls-differ", pytest.approx(0.2, abs=0.001))
+
+
+def test_the_waterfall_gives_the_calls_their_own_step():
+    steps = {
+        step["what"]: step["delta_ms"] for step in tidlperf.diff(per_object(6), per_object(2, 1.2)).to_dict()["steps"]
+    }
+    assert (steps["calls"], steps["residue"]) == pytest.approx((-4 * sum(OTHER.values()) / 1e6, 0), abs=1e-4)
 
 
 def test_a_pass_says_what_it_covered(tmp_path):

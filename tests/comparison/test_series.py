@@ -151,6 +151,8 @@ def test_fewer_than_two_runs_is_wrong_usage(tmp_path):
     assert [cli("compare", *runs).exit_code for runs in ((), (one,), (tmp_path,), ("-", "-"))] == [2] * 4
     with pytest.raises(tidlperf.UsageError):
         tidlperf.compare([night(0)])
+    with pytest.raises(tidlperf.UsageError, match="order"):
+        tidlperf.compare(tmp_path.glob("*"))
 
 
 @pytest.mark.parametrize(
@@ -186,8 +188,9 @@ def test_a_label_is_stored_and_stays_out_of_tickets(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "label", ["=1+1", "<img src=x onerror=alert(1)>", "a|b `c` [d](e)", "$\\x$", "\x1b[31m\n#", "007"]
+    "label", ["=1+1", "<img src=x onerror=alert(1)>", "a|b `c` [d](e)", "$\\x$", "\x1b[31m\n#", "007", "\u591c\u9593"]
 )
+@pytest.mark.filterwarnings("error:Glyph")
 def test_labels_stay_text(label, tmp_path):
     comparison = tidlperf.compare([tidlperf.load(night(0), label=label), night(9)], budget_ms=9)
     saved = {name: comparison.save(tmp_path / f"c.{name}").read_text("utf-8") for name in ("txt", "md", "html", "csv")}

@@ -1,7 +1,5 @@
 """One network's figures, as if it were alone."""
 
-from collections.abc import Sequence
-
 from tidlperf.analysis import validity
 from tidlperf.analysis.call.arm import arm_nodes
 from tidlperf.analysis.call.parts import divide_call
@@ -12,7 +10,7 @@ from tidlperf.analysis.layers.ranking import rank
 from tidlperf.analysis.layers.weights import weights_against_memory
 from tidlperf.analysis.measure.timings import Timings
 from tidlperf.errors import usage
-from tidlperf.result.types import Environment, Figures, Network, Subgraph, per_inference
+from tidlperf.result.types import Environment, Figures, Network, per_inference, reference_per_inference
 from tidlperf.trace.arm_profile import ArmProfile
 
 
@@ -30,7 +28,7 @@ def work_out_figures(timings: Timings, profile: ArmProfile | None, wall_ms: floa
     network = Network(
         name=timings.name,
         total_cycles=round(per_inference(subgraphs, lambda subgraph: subgraph.total_cycles) or 0),
-        reference_cycles=_reference_cycles(subgraphs),
+        reference_cycles=reference_per_inference(subgraphs),
         complete=all(subgraph.reconciliation.status != "incomplete" for subgraph in subgraphs),
         calls=timings.calls,
         conditions=conditions,
@@ -57,11 +55,6 @@ def work_out_figures(timings: Timings, profile: ArmProfile | None, wall_ms: floa
         settings=tuple({(setting.kind, setting.key): setting for setting in model.settings}.values()),
         inputs=(*model.inputs, *([profile.source] if profile else [])),
     )
-
-
-def _reference_cycles(subgraphs: Sequence[Subgraph]) -> int | None:
-    cycles = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
-    return round(cycles) if cycles else None
 
 
 def _environment(timings: Timings) -> Environment:

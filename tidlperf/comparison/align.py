@@ -46,13 +46,18 @@ def match_subgraphs(before: Result, after: Result) -> list[Match]:
     old, new = before.subgraphs, after.subgraphs
     if len(old) != len(new):
         return [(i, None, None) for i in range(len(old))] + [(None, j, None) for j in range(len(new))]
-    old_names, new_names = ([subgraph.name for subgraph in side] for side in (old, new))
-    by_name = len(set(old_names)) == len(old) and set(old_names) == set(new_names)
-    partners = [new_names.index(name) for name in old_names] if by_name else list(range(len(old)))
+    partners = subgraph_partners(before, after)
     matched: list[Match] = [(i, j, align(old[i], new[j])) for i, j in enumerate(partners)]
     if len(old) > 1 and _layers_moved(old, new, partners):
         return [(i, j, None) for i, j, _ in matched]
     return matched
+
+
+def subgraph_partners(before: Result, after: Result) -> list[int]:
+    """Of equally many: by name where the names are the same, and otherwise in order."""
+    old, new = ([subgraph.name for subgraph in side.subgraphs] for side in (before, after))
+    by_name = len(set(old)) == len(old) and set(old) == set(new)
+    return [new.index(name) for name in old] if by_name else list(range(len(old)))
 
 
 def _layers_moved(old: Sequence[Subgraph], new: Sequence[Subgraph], partners: list[int]) -> bool:

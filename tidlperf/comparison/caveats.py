@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tidlperf.comparison.sides import more_on_arm
+from tidlperf.comparison.sides import more_on_arm, with_calls_of
+from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
 from tidlperf.comparison.types import Difference
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Finding, Result
 from tidlperf.result.warnings import Warn, notice
+from tidlperf.units import to_ms
 
 _NOTABLE_CHANGE = 0.05
 
@@ -21,6 +23,7 @@ def caveats(difference: Difference, before: Result, after: Result) -> Iterator[N
         yield notice(Warn.SOCS_DIFFER, before=before.soc.candidates[0], after=after.soc.candidates[0])
     if on_arm := more_on_arm(before, after):
         yield notice(Warn.OFFLOAD_FELL, before=on_arm[0], after=on_arm[1])
+    yield from calls_differ(before, after)
     levels = before.environment.debug_level, after.environment.debug_level
     if levels[0] is not None and levels[1] is not None and levels[0] != levels[1]:
         yield notice(Warn.DEBUG_LEVELS_DIFFER, before=levels[0], after=levels[1])
@@ -33,6 +36,14 @@ def caveats(difference: Difference, before: Result, after: Result) -> Iterator[N
         outside = new.reference_ms - old.reference_ms - difference.delta_ms
         if abs(outside) > _NOTABLE_CHANGE * old.reference_ms and before.networks[0].complete:
             yield notice(Warn.OUTSIDE_LAYERS_CHANGED, delta_ms=outside)
+
+
+def calls_differ(before: Result, after: Result) -> Iterator[Notice]:
+    if (same_calls := with_calls_of(before, after)) is None:
+        return
+    old, new, adjusted = (to_ms(side.networks[0].total_cycles, side.clock.mhz) for side in (before, after, same_calls))
+    if abs(new - adjusted) >= LEAST_TOTAL_CHANGE * old:
+        yield notice(Warn.CALLS_DIFFER, change=adjusted / old - 1)
 
 
 def findings_only_in(result: Result, other: Result) -> tuple[Finding, ...]:

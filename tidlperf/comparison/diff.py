@@ -42,7 +42,7 @@ def diff_results(before: Result, after: Result) -> Difference:
         after=_side(after, by_reference),
         subgraphs=tuple(subgraphs),
         by_type=kinds,
-        steps=tuple(_waterfall(subgraphs, kinds, delta_ms)),
+        steps=tuple(_waterfall(subgraphs, kinds, delta_ms, _change_by_calls(before, after, matched))),
         frames_needed=frames_needed(1),
         frames_needed_for_layers=frames_needed(tests),
         findings_added=findings_only_in(after, before),
@@ -123,7 +123,7 @@ def _ratio(before: float, after: float) -> float | None:
 def _layer_changes(
     old: Subgraph, new: Subgraph, pairs: Pairs, tests: int, mhz: tuple[float, float]
 ) -> Iterator[LayerChange]:
-    unpaired = {layer.id: layer for layer in new.layers}
+    unpaired, calls = {layer.id: layer for layer in new.layers}, new.calls_per_inference
     for first in old.layers:
         if first.id not in pairs:
             yield LayerChange(
@@ -132,7 +132,7 @@ def _layer_changes(
                 before_cycles=first.cycles,
                 after_cycles=None,
                 verdict="removed",
-                delta_ms=-first.ms,
+                delta_ms=-first.ms * calls,
                 name=first.name,
                 kind=first.kind,
             )
@@ -149,7 +149,7 @@ def _layer_changes(
             before_cycles=first.cycles,
             after_cycles=second.cycles,
             verdict=verdict,
-            delta_ms=second.ms - first.ms,
+            delta_ms=(second.ms - first.ms) * calls,
             change=change,
             p_value=p,
             aligned_by=pairs[first.id][1],
@@ -163,7 +163,7 @@ def _layer_changes(
             before_cycles=None,
             after_cycles=layer.cycles,
             verdict="added",
-            delta_ms=layer.ms,
+            delta_ms=layer.ms * calls,
             name=layer.name,
             kind=layer.kind,
         )
@@ -179,8 +179,17 @@ def _kind_changes(before: Result, after: Result) -> tuple[KindChange, ...]:
     return tuple(sorted(changes, key=lambda change: -abs(change.delta_ms)))
 
 
-def _waterfall(subgraphs: list[SubgraphChange], kinds: tuple[KindChange, ...], delta_ms: float) -> Iterator[Step]:
-    if all(subgraph.aligned for subgraph in subgraphs):
+def _change_by_calls(before: Result, after: Result, matched: list[Match]) -> float:
+    """What the old subgraphs would have added, had they been called as often as the new."""
+    pairs = ((before.subgraphs[i], after.subgraphs[j]) for i, j, _ in matched if i is not None and j is not None)
+    cycles = sum(old.total_cycles * (new.calls_per_inference - old.calls_per_inference) for old, new in pairs)
+    return to_ms(cycles, before.clock.mhz)
+
+
+def _waterfall(
+    subgraphs: list[SubgraphChange], kinds: tuple[KindChange, ...], delta_ms: float, by_calls_ms: float
+) -> Iterator[Step]:
+    if by_layer := all(subgraph.aligned for subgraph in subgraphs):
         candidates = [
             (
                 Step(what="layer", delta_ms=layer.delta_ms, start_ms=0, subgraph=place, index=index),
@@ -202,6 +211,8 @@ def _waterfall(subgraphs: list[SubgraphChange], kinds: tuple[KindChange, ...], d
         steps.append(
             Step(what="others", delta_ms=sum(step.delta_ms for step, _ in others), start_ms=0, count=len(others))
         )
+    if by_layer and by_calls_ms:  # the kinds' totals count the calls already
+        steps.append(Step(what="calls", delta_ms=by_calls_ms, start_ms=0))
     steps.append(Step(what="residue", delta_ms=delta_ms - sum(step.delta_ms for step in steps), start_ms=0))
     start = 0.0
     for step in steps:

@@ -5,9 +5,9 @@ from statistics import median
 from typing import NamedTuple
 
 from tidlperf.analysis.call.budget import judge_budget
-from tidlperf.comparison.sides import at_known_clock, more_on_arm
+from tidlperf.comparison.sides import at_known_clock, more_on_arm, with_calls_of
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE, can_be_significant, p_value
-from tidlperf.comparison.totals import Total, totals_of
+from tidlperf.comparison.totals import Total, shared_totals, totals_of
 from tidlperf.comparison.types import TotalName
 from tidlperf.errors import InputError, usage
 from tidlperf.result.doubts import BUDGET_BASES, TOTAL_NAMES, doubts_about, explained
@@ -47,15 +47,15 @@ def gate_change(before: Result, after: Result, percent: float, sides: tuple[str,
     """Each result is of one network. `sides` are what to call them."""
     check_percent(percent)
     limit = percent / 100
-    old, new = totals_of(at_known_clock(before, after.clock)), totals_of(at_known_clock(after, before.clock))
-    watched = [name for name in old if name in new]
-    if len(watched) > 1 and any(side.networks[0].conditions.multi_core for side in (before, after)):
-        watched.remove("layers")
-    doubts = _doubts(before, after, sides, watched)
+    before, after = at_known_clock(before, after.clock), at_known_clock(after, before.clock)
+    growths = _growths(before, after)
+    doubts = _doubts(before, after, sides, [own.name for own in growths])
     _refuse([(side, doubt) for side, doubt in doubts if doubt not in _LEAVE_A_FAILURE])
-    growths = [_growth(name, old[name], new[name]) for name in watched]
-    if failed := [own for own in growths if own.observed > limit and own.measured_alike and not own.is_noise]:
-        return Outcome(False, f"Slower by more than the {percent:g}% allowed: {_told(failed, limit)}.")
+    same_calls = with_calls_of(before, after)
+    views = {"": growths, ", with the same calls of each subgraph": _growths(before, same_calls) if same_calls else []}
+    for how, each in views.items():
+        if failed := [own for own in each if own.observed > limit and own.measured_alike and not own.is_noise]:
+            return Outcome(False, f"Slower by more than the {percent:g}% allowed: {_told(failed, limit)}{how}.")
     _refuse(doubts)
     if reason := _why_no_pass(before, after, growths, limit):
         raise InputError("invalid-trace", f"--fail-above cannot pass this. {reason}")
@@ -88,6 +88,14 @@ def _refuse(doubts: list[tuple[str, Doubt]]) -> None:
         raise InputError("invalid-trace", f"--fail-above cannot judge {side}: {explained(doubt)}")
 
 
+def _growths(before: Result, after: Result) -> list[_Growth]:
+    old, new = totals_of(before), totals_of(after)
+    watched = shared_totals(old, new)
+    if len(watched) > 1 and any(side.networks[0].conditions.multi_core for side in (before, after)):
+        watched.remove("layers")
+    return [_growth(name, old[name], new[name]) for name in watched]
+
+
 def _growth(name: TotalName, old: Total, new: Total) -> _Growth:
     """Noise needs enough frames, no sign in their ranks, and a growth within the old frames' robust spread."""
     of_medians, without_spikes = new.ms / old.ms - 1, _steady_ms(new) / _steady_ms(old) - 1
@@ -118,6 +126,8 @@ def _why_no_pass(before: Result, after: Result, growths: list[_Growth], limit: f
             f"The nodes on Arm went from {on_arm[0]} to {on_arm[1]}, and their time is in no total. Compare reports "
             "that were saved with --wall-ms."
         )
+    if _may_be_a_warm_up(before, after, limit):
+        return "The old side's only frame may be a warm-up, and the new side's first is slower. Capture more frames."
     for own in growths:
         name = TOTAL_NAMES[own.name]
         if own.observed > limit and not own.measured_alike:
@@ -125,6 +135,13 @@ def _why_no_pass(before: Result, after: Result, growths: list[_Growth], limit: f
         if own.could_be > limit + _MOST_HIDDEN:
             return f"The frames are so noisy that {name} may be up to {own.could_be:.0%} slower. Capture more frames."
     return None
+
+
+def _may_be_a_warm_up(before: Result, after: Result, limit: float) -> bool:
+    """Whether a lone old frame lies between the new side's usual frame and its first, and so may be either kind."""
+    old, new = totals_of(before)["layers"], totals_of(after)["layers"]
+    lone = all(subgraph.frames == 1 for subgraph in before.subgraphs)
+    return lone and new.ms * (1 + _SPIKE) < old.ms < (new.first_frame_ms or 0) / (1 + limit)
 
 
 def gate_budget(result: Result) -> Outcome:

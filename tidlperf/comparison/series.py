@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import get_args
 
 from tidlperf import layer_types
 from tidlperf.analysis.call.budget import judge_budget
+from tidlperf.comparison.caveats import calls_differ
 from tidlperf.comparison.movers import Paired, moved_layers, paired_with
 from tidlperf.comparison.sides import at_known_clock, nodes_on_arm
 from tidlperf.comparison.totals import Total, total_changes, totals_of
@@ -17,6 +17,7 @@ from tidlperf.result.warnings import Warn, notice
 from tidlperf.units import listing, shape
 from tidlperf.version import __version__
 
+_WIDEST_FIRST: tuple[TotalName, ...] = ("call", "network", "layers")
 _PRECISION_KEYS = ("tensor_bits", "numFeatureBits")
 
 
@@ -27,7 +28,7 @@ def compare_results(
     paired = _best_pairing(results)
     results = _on_their_networks_clock(results, paired)
     totals = list(map(totals_of, results))
-    rate_basis = [name for name in get_args(TotalName) if all(name in own for own in totals)][-1]
+    rate_basis = next(name for name in _WIDEST_FIRST if all(name in own for own in totals))
     runs = [_run(*own, rate_basis, budget_ms) for own in zip(results, labels, totals, strict=True)]
     runs[1:] = [_against(runs[0], totals[0], run, own) for run, own in zip(runs[1:], totals[1:], strict=True)]
     return Series(
@@ -36,14 +37,14 @@ def compare_results(
         budget_ms=budget_ms,
         aligned_runs=tuple(paired) if len(paired) > 1 else (),
         moved_layers=moved_layers(results, paired),
-        warnings=ordered([*_warnings(results, labels), *notes]),
+        warnings=ordered([*_warnings(results, labels, paired), *notes]),
         tool_version=__version__,
         ends=(results[0], results[-1]),
     )
 
 
 def _best_pairing(results: Sequence[Result]) -> Paired:
-    """With the first run; or the last, where the model was rebuilt early in the series and more runs are like the last."""
+    """With the first run; or with the last, where an early rebuild leaves more runs like it."""
     from_first = paired_with(results, 0)
     from_last = paired_with(results, len(results) - 1) if len(from_first) * 2 <= len(results) else {}
     return max(from_first, from_last, key=len)
@@ -110,18 +111,18 @@ def _input_size(result: Result) -> str | None:
     return ", ".join(dict.fromkeys(map(shape, shapes))) if all(shapes) else None
 
 
-def _warnings(results: Sequence[Result], labels: Sequence[str]) -> Iterator[Notice]:
+def _warnings(results: Sequence[Result], labels: Sequence[str], paired: Paired) -> Iterator[Notice]:
     """A warning that several runs have is given once, with their labels."""
     alike: dict[str, dict[str, Notice]] = {}
-    for result, label in zip(results, labels, strict=True):
-        for item in result.warnings:
+    for index, (result, label) in enumerate(zip(results, labels, strict=True)):
+        calls = calls_differ(results[0], result) if index in paired and 0 in paired else ()
+        for item in (*result.warnings, *calls):
             if item.severity != "note":
                 alike.setdefault(item.message, {}).setdefault(label, item)
     for by_label in alike.values():
         first = next(iter(by_label.values()))
-        yield replace(
-            first if len(by_label) == 1 else replace(first, file=None, line=None), network=listing(by_label, 3)
-        )
+        placed = first if len(by_label) == 1 else replace(first, file=None, line=None)
+        yield replace(placed, network=listing(by_label, 3))
     clocks = {label: result.clock for result, label in zip(results, labels, strict=True)}
     assumed = tuple(label for label, clock in clocks.items() if clock.source == "assumed")
     if assumed and len({clock.mhz for clock in clocks.values()}) > 1:

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from tidlperf.comparison.align import subgraph_partners
 from tidlperf.errors import InputError
-from tidlperf.result.types import TIME_REFERENCES, Clock, Result, Subgraph, per_inference
+from tidlperf.result.types import TIME_REFERENCES, Clock, Result, Subgraph, per_inference, reference_per_inference
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.units import listing
 
@@ -25,12 +26,11 @@ def at_known_clock(result: Result, other: Clock) -> Result:
         return result
     scale = result.clock.mhz / other.mhz
     subgraphs = tuple(_rescaled(subgraph, scale) for subgraph in result.subgraphs)
-    reference = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
     return replace(
         result,
         clock=Clock(other.mhz, "assumed"),
         subgraphs=subgraphs,
-        networks=(replace(result.networks[0], reference_cycles=round(reference) if reference else None),),
+        networks=(replace(result.networks[0], reference_cycles=reference_per_inference(subgraphs)),),
         by_type=tuple(replace(total, ms=total.ms * scale) for total in result.by_type),
         warnings=(
             *(item for item in result.warnings if item.code != "clock-assumed"),
@@ -55,6 +55,28 @@ def _rescaled(subgraph: Subgraph, scale: float) -> Subgraph:
         ),
         sample_references=tuple(round(cycles / scale) for cycles in subgraph.sample_references),
     )
+
+
+def with_calls_of(before: Result, after: Result) -> Result | None:
+    """The after side as if it had called each subgraph as often as before. None when it did, or is cut otherwise.
+
+    Fewer objects in view make fewer calls, which can hide a slower build.
+    """
+    if len(before.subgraphs) != len(after.subgraphs):
+        return None
+    partners = subgraph_partners(before, after)
+    calls = {partner: own.calls_per_inference for own, partner in zip(before.subgraphs, partners, strict=True)}
+    if all(own.calls_per_inference == calls[index] for index, own in enumerate(after.subgraphs)):
+        return None
+    subgraphs = tuple(replace(own, calls_per_inference=calls[index]) for index, own in enumerate(after.subgraphs))
+    total = per_inference(subgraphs, lambda subgraph: subgraph.total_cycles)
+    network = replace(
+        after.networks[0],
+        total_cycles=round(total or 0),
+        reference_cycles=reference_per_inference(subgraphs),
+        call=None,
+    )
+    return replace(after, subgraphs=subgraphs, networks=(network,))
 
 
 def nodes_on_arm(result: Result) -> int | None:

@@ -1,7 +1,7 @@
-"""The three totals of an inference, in milliseconds: the layers', the network's and the whole call's."""
+"""The totals of an inference, in milliseconds: the layers', the network's and the whole call's."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE, verdict_of
 from tidlperf.comparison.types import TotalChange, TotalName, Verdict
@@ -34,6 +34,9 @@ def totals_of(result: Result) -> dict[TotalName, Total]:
             frozenset(subgraph.reconciliation.reference for subgraph in subgraphs),
             to_ms(first + first_gap, mhz) if first and first_gap is not None else None,
         )
+    if (c7x := totals.get("network")) and (copy_in := per_inference(subgraphs, lambda own: own.copy_in_ms)):
+        first_ms = c7x.first_frame_ms and c7x.first_frame_ms + copy_in
+        totals["parts"] = Total(c7x.ms + copy_in, [ms + copy_in for ms in c7x.frames], c7x.timers, first_ms)
     if (call := network.call) and (call.ms_without_printing or 0) > 0:
         totals["call"] = Total(call.ms_without_printing or 0, [], frozenset([call.wall_source]))
     return totals
@@ -49,10 +52,18 @@ def _added(result: Result, each: list[list[float]]) -> list[float]:
     return [sum(ms * times for ms, times in zip(frame, calls, strict=True)) for frame in zip(*each, strict=False)]
 
 
+def shared_totals(before: dict[TotalName, Total], after: dict[TotalName, Total]) -> list[TotalName]:
+    """Those that both have. The one with copy-in is left out unless that changed, since it only repeats the network."""
+    shared = [name for name in before if name in after]
+    if "parts" in shared:
+        old, new = (side["parts"].ms - side["network"].ms for side in (before, after))
+        if abs(new - old) < LEAST_TOTAL_CHANGE * before["parts"].ms:
+            shared.remove("parts")
+    return shared
+
+
 def total_changes(before: dict[TotalName, Total], after: dict[TotalName, Total]) -> Iterator[TotalChange]:
-    for name in get_args(TotalName):
-        if name not in before or name not in after:
-            continue
+    for name in shared_totals(before, after):
         old, new = before[name], after[name]
         change, alike = new.ms / old.ms - 1, old.timers == new.timers
         verdict, p = verdict_of(old.frames, new.frames, change, LEAST_TOTAL_CHANGE)

@@ -10,7 +10,7 @@ from tidlperf.result.types import Budget, Clock, Doubt, Finding, Result
 
 Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
 Alignment = Literal["name", "shape", "id"]
-TotalName = Literal["layers", "network", "call"]
+TotalName = Literal["layers", "network", "parts", "call"]  # `parts` is the network with its copy-in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class LayerChange:
     before_cycles: int | None
     after_cycles: int | None
     verdict: Verdict
-    delta_ms: float
+    delta_ms: float  # in one inference, with the after side's calls
     change: float | None = None  # of its time: 0.1 is 10% slower
     p_value: float | None = None
     aligned_by: Alignment | None = None
@@ -66,12 +66,16 @@ class KindChange:
 class Step:
     """One bar of the waterfall. The steps add up to the change in the total."""
 
-    what: Literal["layer", "kind", "others", "residue"]
+    what: Literal["layer", "kind", "others", "calls", "residue"]
     delta_ms: float
     start_ms: float  # the sum of the steps before it
     subgraph: int | None = None
     index: int | None = None  # in that subgraph's layers, or in the kinds
     count: int | None = None
+
+    @property
+    def explains(self) -> bool:
+        return self.what not in ("others", "residue")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -48,7 +49,9 @@ def inline_svg(draw: Callable[[Axes], object], width: float, height: float) -> s
     colours = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
     style = {"svg.fonttype": "none", "svg.hashsalt": "tidlperf", "font.size": 9, **dict.fromkeys(colours, _INK)}
     text = io.StringIO()
-    with matplotlib.rc_context(matplotlib.rcParamsDefault | style):  # type: ignore[arg-type,operator,unused-ignore]
+    settings = matplotlib.rc_context(matplotlib.rcParamsDefault | style)  # type: ignore[arg-type,operator,unused-ignore]
+    with settings, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         figure = Figure(figsize=(width, height), layout="constrained")
         draw(figure.add_subplot())
         figure.savefig(
@@ -272,7 +275,7 @@ def plot_waterfall(difference: Difference, axes: Axes) -> Axes:
     steps = difference.steps
     labels = [_plain(diff_blocks.step_label(difference, step)) for step in steps] + ["total change"]
     deltas = [step.delta_ms for step in steps] + [difference.delta_ms]
-    explained = [step.what in ("layer", "kind") for step in steps] + [True]
+    explained = [step.explains for step in steps] + [True]
     colours = [
         (palette.VERMILION if delta > 0 else palette.BLUE) if own else palette.GREY
         for delta, own in zip(deltas, explained, strict=True)

@@ -11,7 +11,12 @@ class Reason(NamedTuple):
     remedy: str
 
 
-TOTAL_NAMES = {"layers": "the layers", "network": "the network", "call": "the whole call"}
+TOTAL_NAMES = {
+    "layers": "the layers",
+    "network": "the network",
+    "parts": "the C7x and copy-in",
+    "call": "the whole call",
+}
 BUDGET_BASES = {
     "call": "the call",
     "parts": "the C7x and copy-in",

@@ -12,6 +12,7 @@ Severity = Literal["invalid", "warning", "note"]
 Code = Literal[
     "artifact-unreadable",
     "call-exceeds",
+    "calls-differ",
     "clock-assumed",
     "clock-borrowed",
     "clocks-differ",

@@ -240,6 +240,11 @@ def per_inference(subgraphs: Sequence[TimedSubgraph], figure: Callable[[TimedSub
     return sum((value or 0) * calls for value, calls in figures)
 
 
+def reference_per_inference(subgraphs: Sequence[TimedSubgraph]) -> int | None:
+    cycles = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
+    return round(cycles) if cycles else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Conditions:
     """How a network was measured, as far as that limits what its figures can show."""

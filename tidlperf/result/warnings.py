@@ -248,8 +248,10 @@ class Warn(Enum):
         "warning",
         "--wall-ms and --arm-profile are of one network's call, so they were not used. Pick it with --subgraph NAME.",
     )
-    FILES_SKIPPED = _Entry("files-skipped", "note", "Passed over in this folder, as no logs: {names:list}.")
-    FILES_SKIPPED_REPORTS = _Entry("files-skipped", "note", "Passed over, as no saved reports: {names:list}.")
+    FILES_SKIPPED = _Entry("files-skipped", "note", "Only its logs were read. Left out: {names:list}.")
+    FILES_SKIPPED_REPORTS = _Entry(
+        "files-skipped", "warning", "Only its saved reports were compared. Left out: {names:list}."
+    )
     SUBGRAPH_MISSING = _Entry(
         "subgraph-missing",
         "invalid",
@@ -381,6 +383,12 @@ class Warn(Enum):
         "invalid",
         "The nodes on Arm went from {before} to {after}. Only the whole call's total has their time, so the "
         "inference may be slower whatever the layers show. Reports that are saved with --wall-ms have it.",
+    )
+    CALLS_DIFFER = _Entry(
+        "calls-differ",
+        "warning",
+        "The subgraphs are not called as often as in the other run, and the totals count that. With the same calls, "
+        "the layers change by {change:+.1%}.",
     )
     SOCS_DIFFER = _Entry("socs-differ", "warning", "The SoCs differ: {before} before, and {after} after.")
     DEBUG_LEVELS_DIFFER = _Entry(

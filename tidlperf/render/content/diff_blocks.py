@@ -14,6 +14,7 @@ from tidlperf.result.doubts import TOTAL_NAMES
 from tidlperf.units import UNKNOWN, count, listing, millis, plural
 
 _CLOCKS = {"option": "given", "log": "from the log", "soc": "the SoC's default", "assumed": "assumed"}
+TOTAL_LABELS = {"layers": "Layers", "network": "Network", "parts": "With copy-in", "call": "Call"}
 _ALIGNED_BY = {"name": "by name", "shape": "by kind and shape in order", "id": "by id"}
 
 
@@ -61,7 +62,7 @@ def totals(difference: Difference) -> Grid:
     for total in difference.totals:
         grid.rows.append(
             [
-                total.total.capitalize(),
+                TOTAL_LABELS[total.total],
                 millis(total.before_ms),
                 millis(total.after_ms),
                 signed_ms(total.after_ms - total.before_ms),
@@ -105,6 +106,8 @@ def step_label(difference: Difference, step: Step) -> str:
         return f"{keep_end(short_name(layer.name), 28)} ({label})" if layer.name else f"layer {label}"
     if step.what == "kind" and step.index is not None:
         return difference.by_type[step.index].kind
+    if step.what == "calls":
+        return "more calls" if step.delta_ms > 0 else "fewer calls"
     return f"all others ({step.count:,})" if step.what == "others" else "residue"
 
 
@@ -152,8 +155,8 @@ def facts(difference: Difference) -> Iterator[tuple[str, str]]:
         located = ((i, layer) for i, subgraph in enumerate(difference.subgraphs) for layer in subgraph.layers)
         if labels := [layer_label(difference, i, layer).split()[0] for i, layer in located if layer.verdict == word]:
             yield word.capitalize(), listing(labels, 12)
-    for label, findings in (("New", difference.findings_added), ("Gone", difference.findings_removed)):
-        yield from ((label, f"finding: {finding.title}. {finding.message}") for finding in findings)
+    for label, findings in (("Found now", difference.findings_added), ("Gone now", difference.findings_removed)):
+        yield from ((label, f"{finding.title}. {finding.message}") for finding in findings)
 
 
 def diff_blocks(difference: Difference) -> list[Block]:
@@ -161,7 +164,7 @@ def diff_blocks(difference: Difference) -> list[Block]:
         [Line(title(difference), "title"), *warning_lines(list(difference.warnings))],
         [Line(verdict(difference), "heading"), totals(difference)],
         [subgraphs(difference)] if len(difference.subgraphs) > 1 else [],
-        [steps(difference)] if any(step.what in ("layer", "kind") for step in difference.steps) else [],
+        [steps(difference)] if any(step.explains for step in difference.steps) else [],
         [Line(text, label=label) for label, text in facts(difference)],
     ]
     return [block for block in blocks if block]

@@ -3,7 +3,7 @@
 from tidlperf.comparison.totals import leading
 from tidlperf.comparison.types import MovedLayer, Run, Series
 from tidlperf.render.content.blocks import Block, Line, warning_lines
-from tidlperf.render.content.diff_blocks import signed_percent
+from tidlperf.render.content.diff_blocks import TOTAL_LABELS, signed_percent
 from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.text import short_name
 from tidlperf.result.doubts import BUDGET_BASES, REASONS, TOTAL_NAMES
@@ -26,7 +26,11 @@ def _verdict(run: Run) -> str:
     if not run.totals:
         return ""
     total = leading(run.totals, "layers")
-    return total.verdict if total.total == "layers" else f"{total.total} {signed_percent(total.change)}"
+    return (
+        total.verdict
+        if total.total == "layers"
+        else f"{TOTAL_LABELS[total.total].lower()} {signed_percent(total.change)}"
+    )
 
 
 def runs(series: Series) -> Grid:
