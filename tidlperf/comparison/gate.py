@@ -1,13 +1,10 @@
 """What `--fail-above` and `--fail-over-budget` decide: pass, fail, or an error when they cannot judge."""
 
-import math
-from statistics import median
 from typing import NamedTuple
 
 from tidlperf.analysis.call.budget import judge_budget
+from tidlperf.comparison.growth import Growth, growths_between, may_be_a_warm_up
 from tidlperf.comparison.sides import at_known_clock, more_on_arm, with_calls_of
-from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE, can_be_significant, p_value
-from tidlperf.comparison.totals import Total, shared_totals, totals_of
 from tidlperf.comparison.types import TotalName
 from tidlperf.errors import InputError, usage
 from tidlperf.result.doubts import BUDGET_BASES, TOTAL_NAMES, doubts_about, explained
@@ -15,11 +12,7 @@ from tidlperf.result.types import Doubt, Result
 from tidlperf.units import millis
 
 _LEAVE_A_FAILURE: tuple[Doubt, ...] = ("guessed", "mixed")  # they forbid a pass, but growth is still growth
-_FEWEST_FOR_A_MEDIAN = 8  # of fewer frames, half may be spikes
-_SPIKE = 0.05
-_NOISE_P, _NOISE_DEVIATIONS = 0.01, 3
 _MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, in a pass
-_MAD_TO_DEVIATION, _MEDIAN_ERROR = 1.4826, 1.2533  # for normal noise
 
 
 class Outcome(NamedTuple):
@@ -27,32 +20,20 @@ class Outcome(NamedTuple):
     message: str  # what was covered, or what failed
 
 
-class _Growth(NamedTuple):
-    """Of one total. All are fractions of the old side's."""
-
-    name: TotalName
-    observed: float
-    could_be: float  # at most, given the noise
-    is_noise: bool
-    measured_alike: bool
-    spikes_left_out: bool
-
-
-def check_percent(percent: float) -> None:
-    if not 0 <= percent < 1e9:
-        raise usage(f"--fail-above must be a percentage of 0 or more, and is {percent}.")
-
-
 def gate_change(before: Result, after: Result, percent: float, sides: tuple[str, str]) -> Outcome:
     """Each result is of one network. `sides` are what to call them."""
-    check_percent(percent)
+    if not 0 <= percent < 1e9:
+        raise usage(f"--fail-above must be a percentage of 0 or more, and is {percent}.")
     limit = percent / 100
     before, after = at_known_clock(before, after.clock), at_known_clock(after, before.clock)
-    growths = _growths(before, after)
+    growths = growths_between(before, after)
     doubts = _doubts(before, after, sides, [own.name for own in growths])
     _refuse([(side, doubt) for side, doubt in doubts if doubt not in _LEAVE_A_FAILURE])
     same_calls = with_calls_of(before, after)
-    views = {"": growths, ", with the same calls of each subgraph": _growths(before, same_calls) if same_calls else []}
+    views = {
+        "": growths,
+        ", with the same calls of each subgraph": growths_between(before, same_calls) if same_calls else [],
+    }
     for how, each in views.items():
         if failed := [own for own in each if own.observed > limit and own.measured_alike and not own.is_noise]:
             return Outcome(False, f"Slower by more than the {percent:g}% allowed: {_told(failed, limit)}{how}.")
@@ -63,7 +44,7 @@ def gate_change(before: Result, after: Result, percent: float, sides: tuple[str,
     return Outcome(True, f"Passed --fail-above {percent:g}{scope}: {_told(growths, limit)}.")
 
 
-def _told(growths: list[_Growth], limit: float) -> str:
+def _told(growths: list[Growth], limit: float) -> str:
     told = ", ".join(
         f"{TOTAL_NAMES[own.name]} {own.observed:+.1%}{' (noise)' if own.observed > limit and own.is_noise else ''}"
         for own in growths
@@ -84,49 +65,19 @@ def _doubts(before: Result, after: Result, sides: tuple[str, str], watched: list
 
 
 def _refuse(doubts: list[tuple[str, Doubt]]) -> None:
-    for side, doubt in doubts:
+    if doubts:
+        side, doubt = doubts[0]
         raise InputError("invalid-trace", f"--fail-above cannot judge {side}: {explained(doubt)}")
 
 
-def _growths(before: Result, after: Result) -> list[_Growth]:
-    old, new = totals_of(before), totals_of(after)
-    watched = shared_totals(old, new)
-    if len(watched) > 1 and any(side.networks[0].conditions.multi_core for side in (before, after)):
-        watched.remove("layers")
-    return [_growth(name, old[name], new[name]) for name in watched]
-
-
-def _growth(name: TotalName, old: Total, new: Total) -> _Growth:
-    """Noise needs enough frames, no sign in their ranks, and a growth within the old frames' robust spread."""
-    of_medians, without_spikes = new.ms / old.ms - 1, _steady_ms(new) / _steady_ms(old) - 1
-    spikes_left_out = without_spikes > of_medians + LEAST_TOTAL_CHANGE
-    observed = without_spikes if spikes_left_out else of_medians
-    error, is_noise = 0.0, False
-    if can_be_significant(len(old.frames), len(new.frames), 1) and not spikes_left_out:
-        centre = median(old.frames)
-        deviation = _MAD_TO_DEVIATION * median(abs(ms - centre) for ms in old.frames) / old.ms
-        error = _MEDIAN_ERROR * deviation * math.sqrt(1 / len(old.frames) + 1 / len(new.frames))
-        is_noise = observed <= _NOISE_DEVIATIONS * deviation and p_value(old.frames, new.frames) > _NOISE_P
-    return _Growth(name, observed, observed + 2 * error, is_noise, old.timers == new.timers, spikes_left_out)
-
-
-def _steady_ms(total: Total) -> float:
-    """A short capture's median without its spikes. Nothing makes a frame faster, so even the warm-up can show them."""
-    fastest = min([*total.frames, total.first_frame_ms or total.ms])
-    steady = [ms for ms in total.frames if ms <= fastest * (1 + _SPIKE)]
-    if len(total.frames) >= _FEWEST_FOR_A_MEDIAN or len(steady) == len(total.frames) or fastest <= 0:
-        return total.ms
-    return median(steady or [fastest])
-
-
-def _why_no_pass(before: Result, after: Result, growths: list[_Growth], limit: float) -> str | None:
+def _why_no_pass(before: Result, after: Result, growths: list[Growth], limit: float) -> str | None:
     call_is_watched = any(own.name == "call" and own.measured_alike for own in growths)
     if (on_arm := more_on_arm(before, after)) and not call_is_watched:
         return (
             f"The nodes on Arm went from {on_arm[0]} to {on_arm[1]}, and their time is in no total. Compare reports "
             "that were saved with --wall-ms."
         )
-    if _may_be_a_warm_up(before, after, limit):
+    if may_be_a_warm_up(before, after, limit):
         return "The old side's only frame may be a warm-up, and the new side's first is slower. Capture more frames."
     for own in growths:
         name = TOTAL_NAMES[own.name]
@@ -135,13 +86,6 @@ def _why_no_pass(before: Result, after: Result, growths: list[_Growth], limit: f
         if own.could_be > limit + _MOST_HIDDEN:
             return f"The frames are so noisy that {name} may be up to {own.could_be:.0%} slower. Capture more frames."
     return None
-
-
-def _may_be_a_warm_up(before: Result, after: Result, limit: float) -> bool:
-    """Whether a lone old frame lies between the new side's usual frame and its first, and so may be either kind."""
-    old, new = totals_of(before)["layers"], totals_of(after)["layers"]
-    lone = all(subgraph.frames == 1 for subgraph in before.subgraphs)
-    return lone and new.ms * (1 + _SPIKE) < old.ms < (new.first_frame_ms or 0) / (1 + limit)
 
 
 def gate_budget(result: Result) -> Outcome:
