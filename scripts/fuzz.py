@@ -190,6 +190,7 @@ def attempt(seeds, seed, scratch, page=False):
             raise AssertionError(f"a report that was saved does not open: {error}") from None
         report.save(scratch / "out.dot")
         tidlperf.diff(saved, report).save(scratch / "diff.json")
+        tidlperf.compare([saved, report], budget_ms=1).save(scratch / "comparison.md")
     except tidlperf.TidlperfError:
         return False
     finally:
