@@ -201,6 +201,12 @@ def test_labels_stay_text(label, tmp_path):
     assert not next(csv.DictReader(io.StringIO(saved["csv"])))["label"].startswith("=")
 
 
+def test_labels_that_differ_in_their_beginnings_stay_apart():
+    labels = [f"{build} with the long name of a board and its release" for build in ("int8", "int16")]
+    text = repr(tidlperf.compare([tidlperf.load(night(0), label=label) for label in labels]))
+    assert all(sum(line.startswith(label) for line in text.splitlines()) == 3 for label in labels)
+
+
 def test_a_report_of_separate_runs_points_to_compare():
     apart, in_turns = night(0) + night(9), loaded("a") + loaded("b") + log(CYCLES, base(5), announce=False)
     assert ["tidlperf compare" in " ".join(repr(tidlperf.load(text)).split()) for text in (apart, in_turns)] == [

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidlperf.analysis.options import Options
 from tidlperf.cli import console, options, steps
 from tidlperf.errors import usage
 from tidlperf.inputs.request import Source
@@ -45,9 +44,7 @@ def compare(
     """
     from tidlperf import api
 
-    given = Options(
-        soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=tuple(split) if split else None
-    )
+    given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
 
     def read(run: Source) -> "Report":
         return steps.read(options.request([Path(run)], model, config, given, shared=True), form)

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from tidlperf.analysis.options import Options
 from tidlperf.cli import console, options, steps
 from tidlperf.errors import usage
 from tidlperf.render import formats
@@ -44,9 +43,7 @@ def diff(
     """
     from tidlperf import api
 
-    given = Options(
-        soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=tuple(split) if split else None
-    )
+    given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
     with console.reporting_errors(as_json=format_name == "json"):
         if str(before) == str(after) == "-":
             raise usage("Only one side can be standard input.")

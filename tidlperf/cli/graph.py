@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from tidlperf.analysis.options import Options
 from tidlperf.cli import console, options, steps
 from tidlperf.render import formats
 from tidlperf.render.view import View
@@ -34,9 +33,7 @@ def graph(
       tidlperf graph trace.txt --model artifacts -o graph.svg
       tidlperf graph trace.txt --model artifacts --all -o graph.pdf
     """
-    given = Options(
-        soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=tuple(split) if split else None
-    )
+    given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
     with console.reporting_errors():
         form = formats.choose(output, format_name, formats.PICTURES)
         made = steps.read(options.request(traces, model, config, given, arm_profile=arm_profile), form)

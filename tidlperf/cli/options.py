@@ -72,6 +72,14 @@ DocumentFormat = Annotated[Document | None, format_option("text")]
 DocumentOutput = Annotated[Path | None, output_option("Write here, and not to the screen.")]
 
 
+def gathered(
+    soc: Soc, clock_mhz: ClockMhz, warmup: Warmup, subgraph: Subgraph, split: Split, **times: float | None
+) -> Options:
+    """The options that every command has, in the order of their help, and any of its own."""
+    counts = tuple(split) if split else None
+    return Options(soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=counts, **times)
+
+
 def request(
     traces: Sequence[Path] | None,
     models: Sequence[Path] | None,

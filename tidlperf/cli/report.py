@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from tidlperf.analysis.options import Options
 from tidlperf.cli import console, options, steps
 from tidlperf.render import formats
 from tidlperf.render.view import Order, View
@@ -48,15 +47,7 @@ def report(
     """
     from tidlperf import api
 
-    given = Options(
-        soc=soc,
-        clock_mhz=clock_mhz,
-        warmup=warmup,
-        subgraph=subgraph,
-        split=tuple(split) if split else None,
-        wall_ms=wall_ms,
-        budget_ms=budget_ms,
-    )
+    given = options.gathered(soc, clock_mhz, warmup, subgraph, split, wall_ms=wall_ms, budget_ms=budget_ms)
     with console.reporting_errors(as_json=format_name == "json"):
         form = formats.choose(output, format_name, formats.DOCUMENTS)
         request = options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx, label=label)

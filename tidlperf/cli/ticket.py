@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidlperf.analysis.options import Options
 from tidlperf.cli import console, options, steps
 from tidlperf.files import path_text
 from tidlperf.ticket.levels import Level, LevelName, level_named
@@ -42,14 +41,7 @@ def ticket(
       tidlperf ticket trace.txt --model artifacts --soc tda4vm --sdk 10.01
       tidlperf ticket trace.txt --model artifacts --redact names
     """
-    given = Options(
-        soc=soc,
-        clock_mhz=clock_mhz,
-        warmup=warmup,
-        subgraph=subgraph,
-        split=tuple(split) if split else None,
-        wall_ms=wall_ms,
-    )
+    given = options.gathered(soc, clock_mhz, warmup, subgraph, split, wall_ms=wall_ms)
     request = options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx, table_required=False)
     with console.reporting_errors():
         report, level = steps.read(request), level_named(redact)

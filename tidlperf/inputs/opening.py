@@ -24,7 +24,7 @@ _LOG_SUFFIXES = (".txt", ".log", ".csv", ".tsv", ".gz", ".out", ".cap", "")
 _SAVED_REPORT = re.compile(r'\s*\{.*?"(?:schema|arm_nodes)"\s*:', re.DOTALL)
 _ROTATED = re.compile(r"([^.].*)\.([0-9]{1,3})(?:\.gz)?")
 SNIFFED_BYTES = 4096
-_MOST_NAMED = 1000
+MOST_NAMED = 1000
 
 
 @dataclass
@@ -91,7 +91,7 @@ def _expand(source: Source, skipped: list[Notice]) -> Iterator[Path | str]:
     if not files:
         raise unreadable(path_text(path), "holds no .txt, .log, .csv or .gz file", "Pass the log itself.")
     if others := tuple(path_text(file.name) for file in listed if file not in files):
-        skipped.append(notice(Warn.FILES_SKIPPED, path_text(path), names=others[:_MOST_NAMED]))
+        skipped.append(notice(Warn.FILES_SKIPPED, path_text(path), names=others[:MOST_NAMED]))
     yield from files
 
 

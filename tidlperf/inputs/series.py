@@ -9,13 +9,12 @@ from typing import NamedTuple
 from tidlperf.analysis.measure.naming import distinct_names
 from tidlperf.files import cannot_read, decode_text, path_text
 from tidlperf.inputs.loading import Loaded
-from tidlperf.inputs.opening import SNIFFED_BYTES, is_log_name, is_pasted
+from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, is_pasted
 from tidlperf.inputs.request import Source
 from tidlperf.result.notice import Notice
 from tidlperf.result.warnings import Warn, notice
 
 _OTHER_OUTPUT = re.compile(r'\s*\{\s*"schema":\s*\d+,\s*"kind":\s*"(?:diff|comparison)"')
-_MOST_NAMED = 1000
 
 
 class Listed(NamedTuple):
@@ -37,7 +36,7 @@ def list_runs(source: Source) -> Listed:
     if not stored or (len(stored) == 1 and any(map(is_log_name, files))):
         return Listed([source], [])
     others = tuple(sorted(path_text(file.name) for file in files if file not in stored))
-    notes = [notice(Warn.FILES_SKIPPED_REPORTS, path_text(folder), names=others[:_MOST_NAMED])] if others else []
+    notes = [notice(Warn.FILES_SKIPPED_REPORTS, path_text(folder), names=others[:MOST_NAMED])] if others else []
     return Listed(list(stored), notes)
 
 

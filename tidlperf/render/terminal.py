@@ -35,8 +35,7 @@ def _wrapped(grid: Grid, room: int) -> list[Grid]:
     below = [index for index, header in enumerate(grid.headers) if header in grid.may_wrap]
     if not below:
         return [grid]
-    first, *rest = (max(map(width_of, column)) + 1 for column in zip(grid.headers, *grid.rows, strict=True))
-    if min(first, 2 * _NAME_WIDTH) + sum(rest) <= room:
+    if sum(max(map(width_of, column)) + 1 for column in zip(grid.headers, *grid.rows, strict=True)) <= room:
         return [grid]
     above = [index for index in range(len(grid.headers)) if index not in below]
     return [grid.with_columns(above), replace(grid.with_columns([0, *below]), footer=None)]

@@ -194,8 +194,8 @@ def budget(result: Result) -> str | None:
         why = explained(found.doubts[0]) if found.doubts else "it is not a true frame time. Add --wall-ms."
         return f"{found.budget_ms:g} ms cannot be judged: {took}, but {why}"
     if found.met and found.basis != "call":
-        options = "--subgraph NAME and --wall-ms" if names else "--wall-ms"
-        return f"{found.budget_ms:g} ms is met so far: {took}. Add {options} to judge the whole call."
+        rest = "The rest of each call is not counted." if names else "Add --wall-ms to judge the whole call."
+        return f"{found.budget_ms:g} ms is met so far: {took}. {rest}"
     if found.met:
         return f"{found.budget_ms:g} ms is met: {took}."
     missed = f"{found.budget_ms:g} ms is missed: {took}."

@@ -34,11 +34,12 @@ def _verdict(run: Run) -> str:
 
 
 def runs(series: Series) -> Grid:
+    """Labels are never shortened as names are, since they often differ only in their beginnings."""
     footer = (
         f"Change is of the layers. FPS is one over the time of {TOTAL_NAMES[series.rate_basis]}. "
         "Spread is from the fastest frame to the 95th percentile."
     )
-    grid = Grid(headers=[*_RUN_HEADERS, *_BUILD_HEADERS], align="nrrrrrrlllllr", footer=footer, may_wrap=_BUILD_HEADERS)
+    grid = Grid(headers=[*_RUN_HEADERS, *_BUILD_HEADERS], align="lrrrrrrlllllr", footer=footer, may_wrap=_BUILD_HEADERS)
     for run in series.runs:
         times = map(millis, (run.total_ms, run.network_ms, run.call_ms))
         rate = f"{run.frames_per_second:,.{0 if run.frames_per_second >= 100 else 1}f}"
@@ -69,7 +70,7 @@ def chart(series: Series) -> Grid:
     longest = max(*times, series.budget_ms or 0)
     return Grid(
         headers=["Run", "ms", "Budget"],
-        align="nrl",
+        align="lrl",
         rows=[[run.label, millis(ms), budget_verdict(run)] for run, ms in zip(series.runs, times, strict=True)],
         bars=[ms / longest for ms in times],
         is_chart=True,
@@ -100,7 +101,7 @@ def _moved_row(series: Series, layer: MovedLayer) -> list[str]:
 def moved(series: Series, most: int | None = None) -> Grid:
     rows = [_moved_row(series, layer) for layer in series.moved_layers[:most]]
     headers = ["Layer", "Name", "First ms", "Last ms", "Change", "Range ms", "Slowest in"]
-    return Grid(headers=headers, align="rnrrrrn", rows=rows).without_empty_columns()
+    return Grid(headers=headers, align="rnrrrrl", rows=rows).without_empty_columns()
 
 
 def moved_note(series: Series) -> str | None:
