@@ -72,7 +72,8 @@ def test_the_log_is_kept_after_a_crash(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signals_are_passed_on(number, tmp_path):
     script = "import signal, sys, time\nfor n in (2, 15): signal.signal(n, lambda n, _: sys.exit(n))\n"
-    script += "print('up'); time.sleep(60)"
+    # Python handles a signal that comes just before a sleep only once that sleep ends, so the sleeps are short.
+    script += "print('up')\nfor _ in range(1200): time.sleep(0.05)"
     with subprocess.Popen(command(tmp_path, script), stdout=subprocess.PIPE, stdin=subprocess.DEVNULL) as process:
         assert process.stdout.readline() == b"up\n"
         process.send_signal(number)
