@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tidlperf.analysis.options import Options
+from tidlperf.analysis.sections.choice import Choice, Way
+from tidlperf.analysis.sections.dividing import require_met
 from tidlperf.errors import TidlperfError, usage
 from tidlperf.files import refuse_overwriting, write_whole
 from tidlperf.inputs.loading import Loaded, load_request
@@ -42,12 +44,14 @@ def load(
     onnx: Source | None = None,
     require_table: bool = True,
     label: str | None = None,
+    by: Way | None = None,
+    sections: Mapping[str, str] | None = None,
 ) -> Report:
     """Analyze logs, a folder of them, pasted text, a saved JSON report or a ticket.
 
     The keywords are the command line's options. `model` takes a folder for each network; with no trace,
     the report is of estimates. `require_table=False` turns a log with no table from an error into a report of why,
-    for a ticket.
+    for a ticket. `sections` maps names to SPECs, as in `{"backbone": "1-61", "tail": "decoder/*"}`.
 
     Raises `InputError` for input that cannot be used, and `UsageError` for arguments that make no sense.
     """
@@ -69,6 +73,7 @@ def load(
         onnx=_path(onnx),
         table_required=require_table,
         label=label,
+        sections=_choice(by, sections or {}),
     )
     return read(request)
 
@@ -126,6 +131,11 @@ def gate(shown: Diff | Comparison, percent: float) -> Outcome:
     return shown._gate(percent)
 
 
+def require_sections(choice: Choice, shown: Diff | Comparison) -> None:
+    """The commands give one choice to every run, and it must suit one of them."""
+    require_met(choice, shown._results)
+
+
 def budget_gate(report: Report) -> Outcome:
     from tidlperf.comparison.gate import gate_budget
 
@@ -149,6 +159,14 @@ def draw(shown: Shown, form: formats.Format, view: View) -> Output:
 
 def warnings_of(shown: Shown) -> tuple[Notice, ...]:
     return shown._subject.warnings
+
+
+def _choice(by: Way | None, sections: Mapping[str, str]) -> Choice:
+    if not isinstance(sections, Mapping) or not all(
+        isinstance(text, str) for pair in sections.items() for text in pair
+    ):
+        raise usage('sections maps names to text, as in {"backbone": "1-61", "tail": "decoder/*"}.')
+    return Choice(by, tuple(sections.items()))
 
 
 def _listed(value: Source | Sequence[Source]) -> list[Source]:
@@ -218,6 +236,11 @@ class Report(Shown):
         return self._table("layer_records")
 
     @property
+    def sections(self) -> DataFrame:
+        """One row a section, in the model's order. Those with no `parent` add up to their network's layers."""
+        return self._table("section_records")
+
+    @property
     def networks(self) -> DataFrame:
         """One row a network, with its calls and the totals of one inference."""
         return self._table("network_records")
@@ -243,6 +266,10 @@ class Report(Shown):
         """The slowest layers, each with the breakdown of its cycles (inferred)."""
         return self._plot("plot_layers", ax, top)
 
+    def plot_sections(self, ax: Axes | None = None) -> Axes:
+        """An icicle: each section as wide as its time, with its inner sections and its layers below it."""
+        return self._plot("plot_sections", ax)
+
     def plot_by_type(self, ax: Axes | None = None) -> Axes:
         """Time by kind of layer."""
         return self._plot("plot_kinds", ax)
@@ -263,11 +290,14 @@ class Report(Shown):
         """Convolutions and inner products against the MMA's and DDR's peaks."""
         return self._plot("plot_roofline", ax)
 
-    def graph(self, *, fold: bool = True) -> graphviz.Digraph:
-        """The timed graph. It shows inline, and `pipe` works, without a system Graphviz."""
-        from tidlperf.render.graph.dot import graph_of
+    def graph(self, *, fold: bool = True, open: str | None = None) -> graphviz.Digraph:
+        """The timed graph by sections; with `fold=False` every layer; with `open` the layers of one section.
 
-        return graph_of(self._result, whole=not fold)
+        It shows inline, and `pipe` works, without a system Graphviz.
+        """
+        from tidlperf.render.graph.timed import graph_of
+
+        return graph_of(self._result, whole=not fold, part=None if open is None else str(open))
 
     def ticket(
         self,
@@ -302,7 +332,8 @@ class Diff(Shown):
     def __init__(self, before: Report, after: Report) -> None:
         from tidlperf.comparison.diff import diff_results
 
-        self._difference = diff_results(before._result, after._result)
+        self._results = before._result, after._result
+        self._difference = diff_results(*self._results)
         super().__init__(self._difference, before._paths + after._paths)
 
     @property
@@ -314,6 +345,11 @@ class Diff(Shown):
     def layers(self) -> DataFrame:
         """One row a layer, largest change first. Empty when the layers could not be aligned."""
         return self._table("change_records")
+
+    @property
+    def sections(self) -> DataFrame:
+        """One row a section, in the model's order, with its time on both sides."""
+        return self._table("section_change_records")
 
     def slower_by_more_than(self, percent: float) -> bool:
         """What `--fail-above` decides, on every total that both sides have. Raises `InputError` if it cannot judge."""
@@ -341,13 +377,19 @@ class Comparison(Shown):
         for report in reports:
             require_one_network(report._result, str(report._loaded.origin))
         labels = labels_for([report._loaded for report in reports])
-        self._series = compare_results([report._result for report in reports], labels, budget_ms, notes)
+        self._results = tuple(report._result for report in reports)
+        self._series = compare_results(self._results, labels, budget_ms, notes)
         super().__init__(self._series, tuple(path for report in reports for path in report._paths))
 
     @property
     def runs(self) -> DataFrame:
         """One row a run, in the order given. What is unknown is missing, never 0."""
         return self._table("run_records")
+
+    @property
+    def sections(self) -> DataFrame:
+        """The sections' times, with a row for each run."""
+        return self._table("moved_section_records")
 
     @property
     def moved_layers(self) -> DataFrame:

@@ -31,6 +31,8 @@ NEVER_TIMED = frozenset({DATA, "ConstData"})
 ADDED_BY_TIDL = frozenset({DATA, DATA_CONVERT})
 # These have a kernel, and channels in and out.
 CONVOLVING = frozenset({CONVOLUTION, DECONVOLUTION})
+# Their output is a feature map, whose last two dimensions are its height and width.
+ON_FEATURE_MAPS = CONVOLVING | {POOLING, RESIZE, DEPTH_TO_SPACE, "DeformableConv"}
 # Their MACs run on the matrix accelerator.
 ON_MMA = frozenset({CONVOLUTION, INNER_PRODUCT})
 WEIGHTED = ON_MMA | {DECONVOLUTION}

@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any, cast, get_args
 
 from tidlperf import codec, limits
+from tidlperf.analysis.sections.choice import Choice
+from tidlperf.analysis.sections.dividing import divide
 from tidlperf.comparison.types import Difference, Series
 from tidlperf.errors import InputError, unreadable
 from tidlperf.files import parse_json
@@ -57,7 +59,9 @@ def read_report(name: str, content: bytes) -> Result:
         _check(result)
     except codec.ShapeError as error:
         raise unreadable(name, f"is a damaged report ({error})", "Make it again from the trace.") from None
-    return result if "diagnosis" in data else _with_recovered_facts(result)
+    if "diagnosis" not in data:
+        result = _with_recovered_facts(result)
+    return result if "sections" in data else divide(result, Choice())
 
 
 def conditions_shown_by(warnings: Iterable[Notice]) -> Conditions:
@@ -115,9 +119,25 @@ def _objects(listed: Any) -> list[dict[str, Any]]:
 def _network_numbers(result: Result) -> Iterator[int]:
     yield from (finding.network or 0 for finding in result.findings)
     yield from (total.network for total in result.by_type)
+    yield from (section.network for section in result.sections)
     yield from (node.network for node in result.arm_nodes)
     yield from (number for load in result.combined for number in load.networks)
     yield from result.budget.networks if result.budget else ()
+
+
+def _sections_hold(result: Result) -> bool:
+    """Each comes after its parent and lists timed layers of its network, and each layer's section is listed."""
+    networks = {layer.key: result.network_of(layer) for layer in result.layers}
+    listed: set[tuple[int, str | None]] = {(number, None) for number in range(len(result.networks))}
+    for section in result.sections:
+        if (section.network, section.parent) not in listed or (section.network, section.name) in listed:
+            return False
+        if not 0 < len(section.layers) == len(section.layer_subgraphs) or not 0 <= section.share <= 1:
+            return False
+        if any(networks.get(key) != section.network for key in section.keys):
+            return False
+        listed.add((section.network, section.name))
+    return all((own.network, layer.section) in listed for own in result.subgraphs for layer in own.placed_layers)
 
 
 def _check(result: Result) -> None:
@@ -155,6 +175,7 @@ def _check(result: Result) -> None:
         "the combined loads": all(
             0 < len(load.networks) == len(load.calls) and result.networks for load in result.combined
         ),
+        "the sections": _sections_hold(result),
         "the SoC": not result.soc or bool(result.soc.candidates),
     }
     if broken := [what for what, holds in rules.items() if not holds]:

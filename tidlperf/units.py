@@ -60,3 +60,15 @@ def listing(items: Iterable[object], most: int = 6) -> str:
 
 def layer_list(ids: Sequence[object]) -> str:
     return f"{'layer' if len(ids) == 1 else 'layers'} {listing(ids)}"
+
+
+def giga(macs: float | None) -> str:
+    return millis(None if macs is None else macs / 1e9)
+
+
+def signed_ms(value: float) -> str:
+    return f"{value:+,.3f}" if abs(value) >= 0.0005 else "0.000"
+
+
+def signed_percent(change: float | None) -> str:
+    return "" if change is None else f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"

@@ -16,6 +16,9 @@ from tidlperf.analysis.layers.ranking import yardstick_warnings
 from tidlperf.analysis.measure.pairing import known_model
 from tidlperf.analysis.measure.stage import time_layers
 from tidlperf.analysis.measure.timings import Timings
+from tidlperf.analysis.sections.choice import Choice
+from tidlperf.analysis.sections.dividing import divide, with_outlines
+from tidlperf.analysis.sections.sent import outlines_as_sent
 from tidlperf.result.notice import Notice, ordered
 from tidlperf.result.types import Figures, Result
 from tidlperf.result.warnings import Warn, notice
@@ -28,7 +31,7 @@ class Analysis(NamedTuple):
     networks: list[Timings]  # which table is whose, for a ticket
 
 
-def analyze(inputs: Inputs, *, table_required: bool = True) -> Analysis:
+def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: bool = True) -> Analysis:
     options = inputs.options
     options.check()
     known = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
@@ -37,7 +40,8 @@ def analyze(inputs: Inputs, *, table_required: bool = True) -> Analysis:
     profile, wall_ms = (inputs.profile, options.wall_ms) if len(networks) == 1 else (None, None)
     each = [work_out_figures(timings, profile, wall_ms) for timings in networks]
     places = places_of(each)
-    figures = join(each, [timings.group for timings in networks], [log.source for log in inputs.logs])
+    joined = join(each, [timings.group for timings in networks], [log.source for log in inputs.logs])
+    figures = divide(joined, choice) if choice else with_outlines(joined, outlines_as_sent(joined, inputs.sent or ()))
     warnings = [list(_warnings(*own)) for own in zip(networks, each, places, strict=True)]
     result = Result(
         **vars(figures),

@@ -5,9 +5,18 @@ from dataclasses import dataclass, field
 from tidlperf.analysis.options import Options
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
-from tidlperf.result.types import Conditions
+from tidlperf.result.types import Conditions, SectionsBy
 from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.types import Facts, Log
+
+
+@dataclass(frozen=True)
+class SentSection:
+    """The layers of one subgraph whose deepest section is the last of `path`."""
+
+    path: tuple[str, ...]
+    subgraph: str
+    layers: tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +31,8 @@ class SentNetwork:
     facts: Facts | None = None
     conditions: Conditions = field(default_factory=Conditions)
     warnings: tuple[Notice, ...] = ()
+    sections_by: SectionsBy | None = None
+    sections: tuple[SentSection, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from typing import Annotated, Literal
 
@@ -76,6 +77,8 @@ def main() -> None:
     gc.disable()
     # The threads that decode a log need the interpreter for a moment between loops, and would wait 5 ms each time.
     sys.setswitchinterval(0.0005)
+    # Leave as after Ctrl-C, so that a child process is stopped and temporary files are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="tidlperf")
     finally:

@@ -23,6 +23,8 @@ def compare(
     warmup: options.Warmup = None,
     subgraph: options.Subgraph = None,
     split: options.Split = None,
+    by: options.By = None,
+    section: options.Sections = None,
     budget_ms: options.BudgetMs = None,
     fail_above: Annotated[
         float | None,
@@ -45,9 +47,10 @@ def compare(
     from tidlperf import api
 
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
+    sections = options.divided(by, section)
 
     def read(run: Source) -> "Report":
-        return steps.read(options.request([Path(run)], model, config, given, shared=True), form)
+        return steps.read(options.request([Path(run)], model, config, given, sections=sections, shared=True), form)
 
     with console.reporting_errors(as_json=format_name == "json"):
         given.check()
@@ -55,6 +58,7 @@ def compare(
             raise usage("Only one run can be standard input.")
         form = formats.choose(output, format_name, formats.DOCUMENTS)
         comparison = api.read_series(runs or (), read, budget_ms)
+        api.require_sections(sections, comparison)
         outcome = None if fail_above is None else api.gate(comparison, fail_above)
         steps.write(comparison, form, output)
     steps.end_with(outcome)

@@ -20,6 +20,8 @@ def diff(
     warmup: options.Warmup = None,
     subgraph: options.Subgraph = None,
     split: options.Split = None,
+    by: options.By = None,
+    section: options.Sections = None,
     model_after: Annotated[
         list[Path] | None, options.path_option("AFTER's artifacts. Default: --model.", metavar="PATH")
     ] = None,
@@ -44,13 +46,17 @@ def diff(
     from tidlperf import api
 
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
+    sections = options.divided(by, section)
     with console.reporting_errors(as_json=format_name == "json"):
         if str(before) == str(after) == "-":
             raise usage("Only one side can be standard input.")
         form = formats.choose(output, format_name, formats.DOCUMENTS)
-        old = steps.read(options.request([before], model, config, given, shared=True), form)
-        new = steps.read(options.request([after], model_after or model, config, given, shared=True), form)
-        change = api.diff(old, new)
+        sides = (
+            options.request([trace], models, config, given, sections=sections, shared=True)
+            for trace, models in ((before, model), (after, model_after or model))
+        )
+        change = api.diff(*(steps.read(side, form) for side in sides))
+        api.require_sections(sections, change)
         outcome = None if fail_above is None else api.gate(change, fail_above)
         steps.write(change, form, output)
     steps.end_with(outcome)

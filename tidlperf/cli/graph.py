@@ -20,21 +20,33 @@ def graph(
     subgraph: options.Subgraph = None,
     split: options.Split = None,
     arm_profile: options.ArmProfile = None,
-    whole: Annotated[bool, typer.Option("--all", help="Draw every layer, without folding.")] = False,
+    onnx: options.Onnx = None,
+    by: options.By = None,
+    section: options.Sections = None,
+    opened: Annotated[
+        str | None,
+        typer.Option(
+            "--open", metavar="SECTION", help="Draw one section's layers: by its name, a layer in it, or 26-39."
+        ),
+    ] = None,
+    whole: Annotated[bool, typer.Option("--all", help="Draw every layer, and not the sections.")] = False,
     format_name: Annotated[formats.Picture | None, options.format_option("svg")] = None,
     output: Annotated[
         Path | None, options.output_option("Write here, or - for standard output. Default: graph.svg.")
     ] = None,
 ) -> None:
-    """Draw the model's graph with the timings on it.
+    """Draw the model's sections, with their time and their slowest layers.
 
     \b
     Examples:
       tidlperf graph trace.txt --model artifacts -o graph.svg
+      tidlperf graph trace.txt --model artifacts --open decoder
       tidlperf graph trace.txt --model artifacts --all -o graph.pdf
     """
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
     with console.reporting_errors():
         form = formats.choose(output, format_name, formats.PICTURES)
-        made = steps.read(options.request(traces, model, config, given, arm_profile=arm_profile), form)
-        steps.write(made, form, output or Path(f"graph.{form.name}"), View(whole_graph=whole))
+        sections = options.divided(by, section)
+        request = options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx, sections=sections)
+        made = steps.read(request, form)
+        steps.write(made, form, output or Path(f"graph.{form.name}"), View(whole_graph=whole, opened=opened))

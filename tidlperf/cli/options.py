@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from tidlperf.analysis.options import Options
+from tidlperf.analysis.sections.choice import Choice, Way
+from tidlperf.files import path_text
 from tidlperf.inputs.request import Request
 from tidlperf.render.formats import Document
 from tidlperf.socs import SOCS
@@ -67,7 +69,17 @@ Split = Annotated[
 BudgetMs = Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
 WallMs = Annotated[float | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")]
 ArmProfile = Annotated[Path | None, path_option("An ONNX Runtime profile, or get_TI_benchmark_data() as JSON.")]
-Onnx = Annotated[Path | None, path_option("The original model, to name the nodes fused into each layer.")]
+Onnx = Annotated[Path | None, path_option("The original model, for its nodes' names.")]
+By = Annotated[
+    Way | None,
+    typer.Option(help="Make sections from the layers' names, or from stages of one feature-map size."),
+]
+Sections = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=SPEC", help="A section of your own, by ids or names: backbone=1-61, tail='decoder/*'. Repeatable."
+    ),
+]
 DocumentFormat = Annotated[Document | None, format_option("text")]
 DocumentOutput = Annotated[Path | None, output_option("Write here, and not to the screen.")]
 
@@ -78,6 +90,11 @@ def gathered(
     """The options that every command has, in the order of their help, and any of its own."""
     counts = tuple(split) if split else None
     return Options(soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=counts, **times)
+
+
+def divided(by: By, sections: Sections) -> Choice:
+    pairs = (text.partition("=") for text in map(path_text, sections or ()))
+    return Choice(by, tuple((name, spec) for name, _, spec in pairs))
 
 
 def request(

@@ -21,7 +21,11 @@ def report(
     wall_ms: options.WallMs = None,
     arm_profile: options.ArmProfile = None,
     onnx: options.Onnx = None,
-    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: 10.")] = None,
+    by: options.By = None,
+    section: options.Sections = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: 10, or 5 beside sections.")
+    ] = None,
     order: Annotated[Order, typer.Option(help="List the slowest layers first, or all of them as they ran.")] = "cycles",
     layer: Annotated[
         str | None, typer.Option(metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
@@ -42,6 +46,7 @@ def report(
     Examples:
       tidlperf report trace.txt
       tidlperf report trace.txt --model artifacts --soc tda4vm -o report.html
+      tidlperf report trace.txt --model artifacts --section backbone=1-61 --section neck=62-112
       tidlperf report trace.txt --model artifacts --layer 12
       tidlperf report --model artifacts    # no board yet: estimates
     """
@@ -50,7 +55,16 @@ def report(
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split, wall_ms=wall_ms, budget_ms=budget_ms)
     with console.reporting_errors(as_json=format_name == "json"):
         form = formats.choose(output, format_name, formats.DOCUMENTS)
-        request = options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx, label=label)
+        request = options.request(
+            traces,
+            model,
+            config,
+            given,
+            arm_profile=arm_profile,
+            onnx=onnx,
+            sections=options.divided(by, section),
+            label=label,
+        )
         made = steps.read(request, form)
         outcome = api.budget_gate(made) if fail_over_budget else None
         steps.write(made, form, output, View(top=top, order=order, layer=layer))

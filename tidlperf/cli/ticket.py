@@ -25,6 +25,8 @@ def ticket(
     wall_ms: options.WallMs = None,
     arm_profile: options.ArmProfile = None,
     onnx: options.Onnx = None,
+    by: options.By = None,
+    section: options.Sections = None,
     redact: Annotated[
         LevelName, typer.Option(help="Remove paths; also alias names; or also drop shapes, kinds and edges.")
     ] = "paths",
@@ -42,7 +44,16 @@ def ticket(
       tidlperf ticket trace.txt --model artifacts --redact names
     """
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split, wall_ms=wall_ms)
-    request = options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx, table_required=False)
+    request = options.request(
+        traces,
+        model,
+        config,
+        given,
+        arm_profile=arm_profile,
+        onnx=onnx,
+        sections=options.divided(by, section),
+        table_required=False,
+    )
     with console.reporting_errors():
         report, level = steps.read(request), level_named(redact)
         with console.Progress("Packing"):

@@ -12,7 +12,7 @@ from tidlperf.result.types import Layer, Result, Subgraph
 
 Pairs = dict[int, tuple[int, Alignment]]  # by id before: the id after, and how that is known
 Match = tuple[int | None, int | None, Pairs | None]  # a subgraph's index before and after, and its layers
-ALIAS = re.compile(r"(?:tensor|subgraph|node)#\d+")
+ALIAS = re.compile(r"(?:tensor|subgraph|node|section)#\d+")
 _LEAST_ALIGNED = 0.5
 _MOST_FOR_EXACT_MATCHING = 5000
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tidlperf.comparison.align import Match, Pairs, match_subgraphs
 from tidlperf.comparison.caveats import caveats, findings_only_in
+from tidlperf.comparison.sections import divided_alike, section_changes
 from tidlperf.comparison.sides import at_known_clock, require_one_network
 from tidlperf.comparison.significance import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, frames_needed, verdict_of
 from tidlperf.comparison.totals import subgraph_frames, total_changes, totals_of
@@ -32,6 +33,7 @@ def diff_results(before: Result, after: Result) -> Difference:
     tests = max(1, sum(len(pairs or ()) for _, _, pairs in matched))
     subgraphs = [_subgraph_change(before, after, match, tests, mhz) for match in matched]
     kinds = _kind_changes(before, after)
+    alike = divided_alike([before, after])
     difference = Difference(
         verdict=basis.verdict,
         change=basis.change,
@@ -52,7 +54,8 @@ def diff_results(before: Result, after: Result) -> Difference:
         network_change=network.change if network and network.measured_alike else None,
         call_change=call.change if call else None,
         totals=tuple(totals.values()),
-        results=(before, after),
+        sections=tuple(section_changes(alike)),
+        results=tuple(alike.values()) or (before, after),
     )
     return replace(difference, warnings=ordered(caveats(difference, before, after)))
 

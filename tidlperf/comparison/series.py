@@ -7,6 +7,7 @@ from tidlperf import layer_types
 from tidlperf.analysis.call.budget import judge_budget
 from tidlperf.comparison.caveats import calls_differ
 from tidlperf.comparison.movers import Paired, moved_layers, paired_with
+from tidlperf.comparison.sections import moved_sections
 from tidlperf.comparison.sides import at_known_clock, nodes_on_arm
 from tidlperf.comparison.totals import Total, total_changes, totals_of
 from tidlperf.comparison.types import Run, Series, TotalName
@@ -39,6 +40,7 @@ def compare_results(
         moved_layers=moved_layers(results, paired),
         warnings=ordered([*_warnings(results, labels, paired), *notes]),
         tool_version=__version__,
+        sections=tuple(moved_sections(results, min(paired, default=0))),
         ends=(results[0], results[-1]),
     )
 

@@ -31,6 +31,7 @@ def at_known_clock(result: Result, other: Clock) -> Result:
         clock=Clock(other.mhz, "assumed"),
         subgraphs=subgraphs,
         networks=(replace(result.networks[0], reference_cycles=reference_per_inference(subgraphs)),),
+        sections=tuple(replace(section, ms=section.ms * scale) for section in result.sections),
         by_type=tuple(replace(total, ms=total.ms * scale) for total in result.by_type),
         warnings=(
             *(item for item in result.warnings if item.code != "clock-assumed"),

@@ -63,6 +63,18 @@ class KindChange:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SectionChange:
+    name: str
+    parent: str | None
+    before_ms: float | None  # None where that side has none of its layers
+    after_ms: float | None
+    delta_ms: float
+    verdict: Verdict
+    change: float | None = None
+    p_value: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Step:
     """One bar of the waterfall. The steps add up to the change in the total."""
 
@@ -111,6 +123,7 @@ class Difference:
     network_change: float | None = None  # of the reference total, where both sides have the same kind
     call_change: float | None = None
     totals: tuple[TotalChange, ...] = ()
+    sections: tuple[SectionChange, ...] = ()
     results: tuple[Result, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)
 
 
@@ -151,6 +164,14 @@ class MovedLayer:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MovedSection:
+    name: str
+    parent: str | None
+    ms: tuple[float | None, ...]  # in one inference of each run; None where the run has no such section
+    range_ms: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Series:
     runs: tuple[Run, ...]
     rate_basis: TotalName  # the widest total that every run has, from which the frames a second come
@@ -159,4 +180,5 @@ class Series:
     moved_layers: tuple[MovedLayer, ...]  # largest range first
     warnings: tuple[Notice, ...]
     tool_version: str
+    sections: tuple[MovedSection, ...] = ()  # in the model's order
     ends: tuple[Result, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)  # first and last

@@ -10,6 +10,7 @@ from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.call.budget import judge_budget
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
+from tidlperf.analysis.sections.dividing import divide, require_met
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
 from tidlperf.inputs.opening import name_of, open_sources
@@ -29,6 +30,14 @@ class Loaded(NamedTuple):
 def load_request(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Loaded:
     """Without `hashed`, logs get no hash, which saves a fifth of the time where the output would not show it."""
     request.options.check()
+    request.sections.check()
+    loaded = _load(request, progress, hashed)
+    if not request.shared:  # one of several runs may lack a section that another has
+        require_met(request.sections, [loaded.result])
+    return loaded
+
+
+def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
     if not (request.traces or request.models or request.arm_profile):
         raise usage("Give a trace, or --model for the compiler's estimates. For example: tidlperf report trace.txt")
     opened = open_sources(request.traces, progress, hashed)
@@ -40,7 +49,7 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     given = {name: value for name, value in vars(request.options).items() if value is not None}
     profile = _profile(request.arm_profile) if request.arm_profile else sent.profile
     inputs = replace(sent, profile=profile, options=replace(sent.options, **given))
-    analysis = analyze(inputs, table_required=request.table_required and not opened.ticket)
+    analysis = analyze(inputs, request.sections, table_required=request.table_required and not opened.ticket)
     paths = (*opened.paths, *model_paths, *filter(None, (request.onnx, request.arm_profile)))
     return Loaded(_labelled(analysis.result, request), paths, origin, inputs, analysis)
 
@@ -76,7 +85,7 @@ def _profile(path: Path) -> ArmProfile:
 
 
 def _reopened(result: Result, request: Request) -> Result:
-    """A saved report is finished: it holds too little to be analyzed in another way."""
+    """A saved report is finished: it holds enough for another budget or other sections, and for nothing else."""
     options = request.options
     changes = (
         request.models,
@@ -89,4 +98,6 @@ def _reopened(result: Result, request: Request) -> Result:
         raise usage(
             "A saved report keeps the options that it was made with, --subgraph too. Pass the trace to change them."
         )
+    if request.sections:
+        result = divide(result, request.sections)
     return replace(result, budget=judge_budget(result, options.budget_ms)) if options.budget_ms else result

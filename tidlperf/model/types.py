@@ -52,6 +52,7 @@ class ModelLayer:
     memory: str | None = None  # where the output lives
     estimate: Estimate | None = None
     onnx_nodes: tuple[str, ...] | None = None
+    onnx_node: str | None = None  # the one of them that does the layer's work
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from tidlperf.analysis.layers.kinds import DEPTHWISE
 from tidlperf.comparison.types import Difference, Series
 from tidlperf.render import palette
 from tidlperf.render.content import diff_blocks, grids, phrases, series_blocks
+from tidlperf.render.content.emphasis import hot_layers
 from tidlperf.render.content.text import keep_end, printable, short_name
-from tidlperf.render.graph.fold import hot_layers
 from tidlperf.result.types import Layer, Result
-from tidlperf.units import millis, percent, to_ms
+from tidlperf.units import millis, percent, signed_ms, to_ms
 
 _INK = "#010203"  # stands for the page's text colour, so that one drawing serves light and dark
 _NAMED_POINTS = 5
@@ -281,7 +281,7 @@ def plot_waterfall(difference: Difference, axes: Axes) -> Axes:
         for delta, own in zip(deltas, explained, strict=True)
     ]
     bars = axes.barh(range(len(labels)), deltas, left=[step.start_ms for step in steps] + [0], color=colours)
-    axes.bar_label(bars, list(map(diff_blocks.signed_ms, deltas)), padding=3)
+    axes.bar_label(bars, list(map(signed_ms, deltas)), padding=3)
     axes.axvline(0, color=palette.GREY, linewidth=1)
     axes.set_yticks(range(len(labels)), labels)
     axes.invert_yaxis()

@@ -94,13 +94,18 @@ def _csv(subject: Subject, view: View) -> bytes:
     return spreadsheet.render(records.sheet(subject, view.order)).encode()
 
 
-def _picture(name: str, subject: Subject, view: View) -> bytes:
-    from tidlperf.render.graph import dot, layout
+def _report(subject: Subject) -> Result:
     from tidlperf.result.types import Result
 
-    assert isinstance(subject, Result), "only a report is offered as a picture"
-    source: str = dot.graph_of(subject, whole=view.whole_graph).source
-    return source.encode() if name == "dot" else layout.lay_out(source, name)
+    assert isinstance(subject, Result), "only a report is offered as a picture, or to a viewer"
+    return subject
+
+
+def _picture(name: str, subject: Subject, view: View) -> bytes:
+    from tidlperf.render.graph.timed import graph_of
+
+    graph = graph_of(_report(subject), whole=view.whole_graph, part=view.opened)
+    return str(graph.source).encode() if name == "dot" else graph.laid_out(name)
 
 
 FORMATS = {

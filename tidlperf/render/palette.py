@@ -36,15 +36,24 @@ CALL = {
 }
 PLAIN = "#f7fafd"
 ARM = "#e7dcf0"
+OUTLINE = "#8b95a1"
+FAINT_INK = "#5b6673"
 INK = "#1c2430"
-# Both scales also darken, so they survive grey print.
-HOT = (Shade(0.0, "#fdbb84"), Shade(0.06, "#fc8d59"), Shade(0.12, "#d7301f"), Shade(0.25, "#7f0000"))
-COOL = (Shade(0.0, PLAIN), Shade(0.01, "#e4edf6"), Shade(0.05, "#cddeee"), Shade(0.15, "#aec9e3"))
+# It darkens all the way, so it survives grey print.
+HEAT = (
+    Shade(0.0, "#fffdf7"),
+    Shade(0.01, "#fff0d6"),
+    Shade(0.03, "#fdd49e"),
+    Shade(0.06, "#fdae6b"),
+    Shade(0.10, "#f9824c"),
+    Shade(0.15, "#d7301f"),
+    Shade(0.25, "#7f0000"),
+)
 _DARK_FILLS = ("#d7301f", "#7f0000", BLUE, VERMILION)
 
 
-def fill_for(share: float, scale: tuple[Shade, ...]) -> str:
-    return next((shade.fill for shade in reversed(scale) if share >= shade.least_share), scale[0].fill)
+def fill_for(share: float) -> str:
+    return next((shade.fill for shade in reversed(HEAT) if share >= shade.least_share), HEAT[0].fill)
 
 
 def ink_on(fill: str) -> str:

@@ -46,7 +46,7 @@ def _styled(screen: Screen, text: str, style: str) -> str:
 
 
 def _safe(screen: Screen, text: str) -> str:
-    text = printable(text)
+    text = printable(text).replace("\xa0", " ")
     return text if screen.unicode else text.replace("·", "|").encode("ascii", "backslashreplace").decode()
 
 

@@ -19,4 +19,5 @@ class View:
     order: Order = "cycles"
     layer: str | None = None
     whole_graph: bool = False
+    opened: str | None = None  # the part of the model whose layers a graph shows
     screen: Screen = field(default_factory=Screen)

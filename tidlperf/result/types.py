@@ -14,6 +14,7 @@ Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
 BudgetBasis = Literal["call", "parts", "network", "layers", "estimate"]
 Reference = Literal["network-cycles", "subgraph-stats", "tsc", "execution-time"]
 WallSource = Literal["option", "arm-profile", "example-line"]
+SectionsBy = Literal["name", "stage", "user"]
 Diagnosis = Literal["no-table", "host-emulation", "not-offloaded", "runtime-failed"]
 Doubt = Literal[
     "estimate",
@@ -125,6 +126,13 @@ class TimedLayer(ModelLayer):
 
 
 @dataclass(frozen=True, kw_only=True)
+class UntimedLayer(ModelLayer):
+    """A Data layer, or one whose row was lost."""
+
+    section: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Limits:
     """A layer beside what the hardware could do."""
 
@@ -146,6 +154,7 @@ class Layer(Limits, TimedLayer):
     cumulative_share: float
     calls_per_inference: float = 1
     kind: str | None = None
+    section: str | None = None  # the deepest that it lies in
     breakdown: Breakdown | None = field(default=None, metadata=stored_as("inferred_split"))
     twins: int | None = None
     twin_cycles: int | None = None
@@ -217,7 +226,7 @@ class TimedSubgraph:
     copy_in_ms: float | None = None
     process_ms: float | None = None
     copy_out_and_printing_ms: float | None = None
-    untimed: tuple[ModelLayer, ...] = ()  # Data layers, and any whose row was lost
+    untimed: tuple[UntimedLayer, ...] = ()
     sample_frames: tuple[int, ...] = ()
     sample_references: tuple[int, ...] = ()
     history: History | None = field(default=None, compare=False, repr=False, metadata=NOT_STORED)
@@ -230,6 +239,12 @@ class TimedSubgraph:
 @dataclass(frozen=True, kw_only=True)
 class Subgraph(TimedSubgraph):
     layers: tuple[Layer, ...]  # slowest first
+
+    @property
+    def placed_layers(self) -> list[Layer | UntimedLayer]:
+        """Every layer, timed or not, in the model's order."""
+        layers: list[Layer | UntimedLayer] = [*self.layers, *self.untimed]
+        return sorted(layers, key=lambda layer: layer.id)
 
 
 def per_inference(subgraphs: Sequence[TimedSubgraph], figure: Callable[[TimedSubgraph], float | None]) -> float | None:
@@ -270,6 +285,27 @@ class KindTotal:
     cycles: int
     ms: float
     share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Section:
+    """A part of the user's model. Its figures are of one inference, and include the sections inside it."""
+
+    name: str  # unique in its network
+    parent: str | None = None
+    network: int = 0
+    cycles: int
+    ms: float
+    share: float
+    macs: int | None = None
+    mma_use: float | None = None  # of all its time, that of layers with no MACs too
+    kind: str | None = None  # the one that takes most of its time
+    layers: tuple[int, ...]
+    layer_subgraphs: tuple[int, ...]
+
+    @property
+    def keys(self) -> list[LayerKey]:
+        return list(map(LayerKey, self.layer_subgraphs, self.layers))
 
 
 @dataclass(frozen=True)
@@ -380,6 +416,7 @@ class Network:
     complete: bool = True  # no row is missing
     calls: int | None = None  # inferences seen, warm-up included
     conditions: Conditions = Conditions()
+    sections_by: SectionsBy | None = None
     breakdown: TotalBreakdown | None = None
     weights: Weights | None = None
     call: Call | None = None
@@ -411,6 +448,8 @@ class Figures:
     soc: Hardware | None = None
     networks: tuple[Network, ...] = ()
     combined: tuple[CombinedLoad, ...] = ()
+    sections_by: SectionsBy | None = None  # null too where the networks' ways differ
+    sections: tuple[Section, ...] = ()  # in the model's order, each before those inside it
     by_type: tuple[KindTotal, ...] = ()
     breakdown: TotalBreakdown | None = field(default=None, metadata=stored_as("split"))
     weights: Weights | None = None
@@ -439,6 +478,9 @@ class Figures:
 
     def subgraphs_of(self, network: int) -> list[Subgraph]:
         return [subgraph for subgraph in self.subgraphs if subgraph.network == network]
+
+    def sections_of(self, network: int) -> list[Section]:
+        return [section for section in self.sections if section.network == network]
 
     def label(self, key: LayerKey) -> str:
         """What users call a layer: `7`, or `2:7` where there are several subgraphs."""

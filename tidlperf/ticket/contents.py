@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tidlperf.analysis.analyze import Analysis
 from tidlperf.analysis.inputs import Inputs, SentNetwork
-from tidlperf.analysis.measure.timings import Timings
+from tidlperf.analysis.sections.sent import sent_sections
 from tidlperf.sorting.frames import Frame
 from tidlperf.ticket.archive import HeldFrames
 from tidlperf.ticket.frames import choose_frames
@@ -17,7 +18,8 @@ class Contents(NamedTuple):
     frames: list[HeldFrames]
 
 
-def contents_of(inputs: Inputs, analyzed: Sequence[Timings]) -> Contents:
+def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
+    analyzed, result = analysis.networks, analysis.result
     networks = [network for network in analyzed if network.measured]
     measured = [(number, item) for number, network in enumerate(networks) for item in network.measured]
     chosen = choose_frames([item for _, item in measured])
@@ -53,8 +55,10 @@ def contents_of(inputs: Inputs, analyzed: Sequence[Timings]) -> Contents:
             facts=network.facts,
             conditions=network.conditions,
             warnings=tuple(network.warnings),
+            sections_by=result.networks[number].sections_by,
+            sections=sent_sections(result, number),
         )
-        for network in networks
+        for number, network in enumerate(networks)
     )
     kept = replace(
         inputs,

@@ -9,8 +9,9 @@ from pathlib import PurePath
 
 from tidlperf import layer_types
 from tidlperf.analysis.call.arm import reason_of
-from tidlperf.analysis.inputs import Inputs, SentNetwork
+from tidlperf.analysis.inputs import Inputs, SentNetwork, SentSection
 from tidlperf.analysis.options import Options
+from tidlperf.analysis.sections.outline import OTHER
 from tidlperf.files import Input
 from tidlperf.model.config import KNOWN_KEYS, NAME_LIST_KEYS
 from tidlperf.model.types import (
@@ -48,11 +49,13 @@ _CARRIED_CODES: tuple[Code, ...] = ("split-guessed", "split-slipped", "subgraph-
 
 
 class Redactor:
-    def __init__(self, inputs: Inputs, level: Level, paths: Iterable[str], people: Iterable[str]) -> None:
+    def __init__(
+        self, inputs: Inputs, level: Level, paths: Iterable[str], people: Iterable[str], sections: Iterable[str]
+    ) -> None:
         self.level = level
         self.key: dict[str, str] = {}  # alias to original
         self._aliases: dict[str, dict[str, str]] = {}
-        self._names = privacy.model_names(inputs)
+        self._names = privacy.model_names(inputs) | frozenset(sections)
         found_people, folders = privacy.places(inputs, paths)
         if level.keeps_names:
             # A folder may well be named for the model, whose names stay at this level.
@@ -65,8 +68,8 @@ class Redactor:
     def name(self, kind: str, text: str) -> str:
         if self.level.keeps_names:
             clean = self.secrets.replaced(privacy.without_homes(text), {})
-            # Two subgraphs must not end up with one name.
-            return clean if clean == text or kind != "subgraph" else self._alias(kind, text)
+            # Two subgraphs, or two sections, must not end up with one name.
+            return clean if clean == text or kind not in ("subgraph", "section") else self._alias(kind, text)
         return self._alias(kind, text)
 
     def _alias(self, kind: str, text: str) -> str:
@@ -127,7 +130,8 @@ class Redactor:
         )
 
     def _network(self, network: SentNetwork, folders: list[str | None]) -> SentNetwork:
-        """Its name is a folder's, so it is hidden at every level."""
+        """Its name is a folder's, so it is hidden at every level. Its tree of modules is part of its architecture."""
+        sections_go = self.level.keeps_architecture or network.sections_by == "user"
         return SentNetwork(
             name=self._alias("network", network.name),
             group=network.group,
@@ -137,7 +141,13 @@ class Redactor:
             facts=network.facts and self._facts(network.facts),
             conditions=network.conditions,
             warnings=tuple(filter(None, map(self._doubt, network.warnings))),
+            sections_by=network.sections_by,
+            sections=tuple(map(self._section, network.sections)) if sections_go else (),
         )
+
+    def _section(self, section: SentSection) -> SentSection:
+        path = tuple(name if name == OTHER else self.name("section", name) for name in section.path)
+        return SentSection(path, self.name("subgraph", section.subgraph), section.layers)
 
     def _doubt(self, item: Notice) -> Notice | None:
         """The warnings that a ticket's labelled tables would not raise again."""
@@ -309,6 +319,7 @@ class Redactor:
             estimate=estimate
             and Estimate(estimate.cycles, estimate.input_bytes, estimate.output_bytes, estimate.weight_bytes),
             onnx_nodes=layer.onnx_nodes and tuple(self.name("node", node) for node in layer.onnx_nodes),
+            onnx_node=layer.onnx_node and self.name("node", layer.onnx_node),
         )
 
     def _partition(self, partition: Partition) -> Partition:

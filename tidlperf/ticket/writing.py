@@ -54,8 +54,9 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
         if target.exists() and not request.force:
             raise InputError("unwritable", f"{path_text(target)}: exists. Use --force to replace it, or another name.")
     paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
-    redactor = Redactor(inputs, request.level, paths, _this_user_and_host())
-    contents = contents_of(inputs, analysis.networks)
+    contents = contents_of(inputs, analysis)
+    sections = {name for network in contents.inputs.sent or () for own in network.sections for name in own.path}
+    redactor = Redactor(inputs, request.level, paths, _this_user_and_host(), sections)
     clean = redactor.inputs(contents.inputs)
     frames = tuple(replace(held, subgraph=redactor.name("subgraph", held.subgraph)) for held in contents.frames)
     members = archive.input_members(clean)

@@ -7,14 +7,14 @@ from tidlperf.model.types import ModelLayer
 from tidlperf.result.types import KindTotal, Layer
 from tidlperf.units import to_ms
 
-DEPTHWISE = "Conv depthwise"
+DENSE, DEPTHWISE, POINTWISE = "Conv dense", "Conv depthwise", "Conv pointwise"
 
 
 def kind_of(layer: ModelLayer) -> str | None:
     if layer.type == layer_types.CONVOLUTION and layer.kernel and layer.groups:
         if layer.groups > 1:
             return DEPTHWISE if layer.groups == layer.in_channels else "Conv grouped"
-        return "Conv pointwise" if layer.kernel == (1, 1) else "Conv dense"
+        return POINTWISE if layer.kernel == (1, 1) else DENSE
     if layer.type == layer_types.BATCH_NORM and layer.activation:
         return f"{layer.activation} ({layer.type})"
     return layer.type

@@ -12,7 +12,7 @@ from tidlperf.analysis.measure.timings import Timings
 from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelLayer, ModelSubgraph
-from tidlperf.result.types import Conditions, Reconciliation, TimedLayer, TimedSubgraph
+from tidlperf.result.types import Conditions, Reconciliation, TimedLayer, TimedSubgraph, UntimedLayer
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.socs import SOCS
 
@@ -86,7 +86,7 @@ def _subgraph(subgraph: ModelSubgraph, by_compiler: bool, rates: Rates) -> Timed
         if cycles and layer.id in timed:
             layers.append(TimedLayer(**vars(layer), cycles=cycles))
         else:
-            untimed.append(layer)
+            untimed.append(UntimedLayer(**vars(layer)))
     total = sum(layer.cycles for layer in layers)
     return TimedSubgraph(
         name=subgraph.name,

@@ -11,7 +11,7 @@ from tidlperf.analysis.measure.reconcile import reconcile, reference_of
 from tidlperf.analysis.measure.selection import Selection, select
 from tidlperf.layer_types import type_numbered
 from tidlperf.model.types import ModelLayer
-from tidlperf.result.types import Clock, TimedLayer, TimedSubgraph
+from tidlperf.result.types import Clock, TimedLayer, TimedSubgraph, UntimedLayer
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.steps import Step, find_step, find_unlike, slower_than_warm_up
 from tidlperf.sorting.types import SubgraphFrames
@@ -69,7 +69,9 @@ def measure(
         copy_in_ms=median(call.copy_in for call in calls) / 1000 if calls else None,
         process_ms=median(call.process for call in calls) / 1000 if calls else None,
         copy_out_and_printing_ms=median(call.copy_out for call in calls) / 1000 if calls else None,
-        untimed=tuple(layer for layer in fit.model.layers if layer.id not in printed.ids) if fit else (),
+        untimed=tuple(
+            UntimedLayer(**vars(layer)) for layer in (fit.model.layers if fit else ()) if layer.id not in printed.ids
+        ),
         sample_frames=tuple(history.frames[history.used][picks].tolist()) if history else (),
         sample_references=tuple(round(value) for value in references if value) if all(references) else (),
         history=history,

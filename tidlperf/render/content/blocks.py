@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 from tidlperf.errors import usage
-from tidlperf.render.content import grids, phrases
+from tidlperf.render.content import emphasis, grids, phrases, section_grids
 from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.layer_facts import all_facts
 from tidlperf.render.view import TOP, Order
@@ -14,7 +14,8 @@ from tidlperf.result.notice import Notice, located
 from tidlperf.result.types import Finding, Result
 from tidlperf.units import listing, plural
 
-_TOP_OF_EACH = 5
+_FEW_LAYERS = 5
+_SECTIONS = 8
 _NETWORKS = 6
 _FINDINGS = 3
 _WARNINGS = 6
@@ -55,19 +56,15 @@ def warning_lines(notices: list[Notice]) -> Block:
 
 def report_blocks(result: Result, top: int | None = None, order: Order = "cycles") -> list[Block]:
     """Whether the figures can be trusted, then the answer, then the detail."""
-    several = len(result.networks) > 1
-    top = top or (None if order == "execution" else _TOP_OF_EACH if several else TOP)
     invalid = [item for item in result.warnings if item.severity == "invalid"]
     blocks: list[Block] = [[Line(" · ".join(phrases.heading(result)), "title"), *warning_lines(invalid)]]
     others = warning_lines([item for item in result.warnings if item.severity != "invalid"])
-    facts: Block = [Line(text, label=label) for label, text in phrases.facts(result)]
+    facts: Block = [Line(text, label=label) for label, text in phrases.facts(result, brief=True)]
     if result.subgraphs:
         blocks.append([grids.totals(result), *map(Line, grids.verdicts(result)), *facts, *others])
-        blocks += _each_network(result, top, order) if several else [[grids.layers(result, 0, top, order)]]
+        blocks += _each_network(result, top, order) if len(result.networks) > 1 else _one_network(result, top, order)
     else:
         blocks.append([*facts, *others])
-    if result.by_type and not several:
-        blocks.append([grids.kinds(result, 0, 4)])
     blocks += _arm_side(result)
     blocks.append(list(finding_lines(result, result.findings, _FINDINGS)))
     if hint := phrases.hint(result):
@@ -75,16 +72,34 @@ def report_blocks(result: Result, top: int | None = None, order: Order = "cycles
     return [block for block in blocks if block]
 
 
+def _one_network(result: Result, top: int | None, order: Order) -> Iterator[Block]:
+    for grid in _where_time_goes(result, 0, top, order, TOP):
+        yield [grid]
+    if emphasis.kinds_say_something(result):
+        yield [grids.kinds(result, 0, 4)]
+
+
 def _each_network(result: Result, top: int | None, order: Order) -> Iterator[Block]:
     for number, network in enumerate(result.networks[:_NETWORKS]):
-        heading, layers = Line(network.name, "heading"), grids.layers(result, number, top, order)
-        if len(result.subgraphs_of(number)) > 1:
-            yield [heading, grids.subgraph_totals(result, number)]
-            yield [layers]
-        else:
-            yield [heading, layers]
+        tables = [grids.subgraph_totals(result, number)] if len(result.subgraphs_of(number)) > 1 else []
+        tables += _where_time_goes(result, number, top, order, _FEW_LAYERS)
+        yield [Line(network.name, "heading"), tables[0]]
+        for grid in tables[1:]:
+            yield [grid]
     if more := result.networks[_NETWORKS:]:
         yield [Line(f"The layers of {plural(len(more), 'more network')} are in the HTML, CSV and JSON.", "dim")]
+
+
+def _where_time_goes(result: Result, network: int, top: int | None, order: Order, usual_top: int) -> list[Grid]:
+    """The sections and the layers, whichever gives the answer first."""
+    divided, leads = len(result.sections_of(network)) > 1, emphasis.sections_lead(result, network)
+    layers = grids.layers(
+        result, network, top or (None if order == "execution" else _FEW_LAYERS if divided else usual_top), order
+    )
+    if not divided:
+        return [layers]
+    sections = section_grids.sections(result, network, min(usual_top, _SECTIONS))
+    return [sections, layers] if leads else [layers, sections]
 
 
 def _arm_side(result: Result) -> Iterator[Block]:

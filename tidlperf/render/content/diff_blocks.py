@@ -6,24 +6,17 @@ from collections.abc import Iterator
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
 from tidlperf.comparison.totals import leading
 from tidlperf.comparison.types import Difference, LayerChange, Side, Step, TotalChange
-from tidlperf.render.content import phrases
+from tidlperf.render.content import phrases, section_grids
 from tidlperf.render.content.blocks import Block, Line, warning_lines
 from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.text import keep_end, short_name
 from tidlperf.result.doubts import TOTAL_NAMES
-from tidlperf.units import UNKNOWN, count, listing, millis, plural
+from tidlperf.units import UNKNOWN, count, listing, millis, plural, signed_ms, signed_percent
 
+_SECTIONS_ON_SCREEN = 6
 _CLOCKS = {"option": "given", "log": "from the log", "soc": "the SoC's default", "assumed": "assumed"}
 TOTAL_LABELS = {"layers": "Layers", "network": "Network", "parts": "With copy-in", "call": "Call"}
 _ALIGNED_BY = {"name": "by name", "shape": "by kind and shape in order", "id": "by id"}
-
-
-def signed_ms(value: float) -> str:
-    return f"{value:+,.3f}" if abs(value) >= 0.0005 else "0.000"
-
-
-def signed_percent(change: float | None) -> str:
-    return "" if change is None else f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
 
 
 def title(difference: Difference) -> str:
@@ -160,10 +153,12 @@ def facts(difference: Difference) -> Iterator[tuple[str, str]]:
 
 
 def diff_blocks(difference: Difference) -> list[Block]:
+    by_section = section_grids.changes(difference, _SECTIONS_ON_SCREEN)
     blocks: list[Block] = [
         [Line(title(difference), "title"), *warning_lines(list(difference.warnings))],
         [Line(verdict(difference), "heading"), totals(difference)],
         [subgraphs(difference)] if len(difference.subgraphs) > 1 else [],
+        [by_section] if by_section.rows and len(difference.sections) > 1 else [],
         [steps(difference)] if any(step.explains for step in difference.steps) else [],
         [Line(text, label=label) for label, text in facts(difference)],
     ]

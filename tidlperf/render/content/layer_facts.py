@@ -31,6 +31,7 @@ def main_facts(result: Result, layer: Layer) -> list[Fact | None]:
     return [
         _said("Network", result.name_if_several(result.network_of(layer))),
         _said("Kind", layer.kind),
+        _said("Section", layer.section),
         _said("Name", layer.name),
         _counted("Cycles" if result.source == "measured" else "Estimated cycles", layer.cycles),
         Fact("ms", millis(layer.ms), layer.ms),

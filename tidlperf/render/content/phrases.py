@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from tidlperf.files import Input
+from tidlperf.render.content import emphasis
 from tidlperf.result.doubts import BUDGET_BASES, explained
 from tidlperf.result.types import Breakdown, Call, Clock, CombinedLoad, Finding, Result, Subgraph
 from tidlperf.units import layer_list, listing, millis, percent, plural, size, to_ms
@@ -254,8 +255,8 @@ def subgraph_name(subgraph: Subgraph, result: Result) -> str:
     return ", ".join(filter(None, (result.name_if_several(subgraph.network), subgraph.name)))
 
 
-def facts(result: Result) -> Iterator[tuple[str, str]]:
-    """The lines under the totals, each with its label."""
+def facts(result: Result, *, brief: bool = False) -> Iterator[tuple[str, str]]:
+    """The lines under the totals, each with its label. `brief` leaves out those that say nothing unusual."""
     only = result.subgraphs[0] if len(result.subgraphs) == 1 else None
     lines: list[tuple[str, str | None]] = [("Together", combined_load(load, result)) for load in result.combined]
     lines += [("Budget", budget(result)), ("Frames", spread(only, result) if only else None)]
@@ -264,8 +265,10 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
         for number, subgraph in enumerate(result.subgraphs, 1)
         for text in [outliers(subgraph, result)]
     ]
-    inferred = total_breakdown(result)
-    lines += [("Breakdown", inferred and f"{inferred} (inferred)"), ("Weights", weights(result))]
+    if (inferred := total_breakdown(result)) and (not brief or emphasis.breakdown_says_something(result)):
+        lines.append(("Breakdown", f"{inferred} (inferred)"))
+    if not brief or emphasis.weights_say_something(result):
+        lines.append(("Weights", weights(result)))
     return ((label, text) for label, text in lines if text)
 
 

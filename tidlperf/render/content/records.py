@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from tidlperf.comparison.types import Difference, Series
+from tidlperf.comparison.types import Difference, MovedLayer, MovedSection, Series
 from tidlperf.render.content.grids import in_order
 from tidlperf.render.content.phrases import BREAKDOWN_PARTS
 from tidlperf.render.view import Order
@@ -40,6 +40,7 @@ _LAYER_COLUMNS = {
     "network": WHOLE,
     "network_name": TEXT,
     "calls_per_inference": REAL,
+    "section": TEXT,
 }
 
 
@@ -126,6 +127,18 @@ def kind_records(result: Result) -> Records:
     return Records(dtypes, [vars(total) | _network_name(result, total.network) for total in result.by_type])
 
 
+def section_records(result: Result) -> Records:
+    dtypes = {"name": TEXT, "parent": TEXT, "cycles": WHOLE, "ms": REAL, "share": REAL, "macs": WHOLE}
+    dtypes |= {"mma_use": REAL, "kind": TEXT, "layers": "object", "layer_subgraphs": "object", "network_name": TEXT}
+    rows = [
+        vars(own)
+        | {"layers": list(own.layers), "layer_subgraphs": list(own.layer_subgraphs)}
+        | _network_name(result, own.network)
+        for own in result.sections
+    ]
+    return Records(dtypes, rows)
+
+
 def finding_records(result: Result) -> Records:
     dtypes = {"code": TEXT, "title": TEXT, "max_saving_cycles": WHOLE, "layers": "object"}
     dtypes |= dict.fromkeys(("message", "action", "basis", "source", "network_name"), TEXT)
@@ -139,6 +152,11 @@ def change_records(difference: Difference) -> Records:
     dtypes |= {"verdict": TEXT, "aligned_by": TEXT}
     rows = [vars(layer) | {"subgraph": subgraph.name} for subgraph in difference.subgraphs for layer in subgraph.layers]
     return Records(dtypes, sorted(rows, key=lambda row: -abs(row["delta_ms"])))
+
+
+def section_change_records(difference: Difference) -> Records:
+    dtypes = {"name": TEXT, "parent": TEXT} | dict.fromkeys(("before_ms", "after_ms", "delta_ms", "change"), REAL)
+    return Records(dtypes | {"p_value": REAL, "verdict": TEXT}, list(map(vars, difference.sections)))
 
 
 def run_records(series: Series) -> Records:
@@ -161,10 +179,15 @@ def run_records(series: Series) -> Records:
 
 
 def moved_records(series: Series) -> Records:
-    dtypes = {"layer": TEXT, "name": TEXT, "kind": TEXT, "range_ms": REAL, "label": TEXT, "ms": REAL}
+    return _by_run(series, series.moved_layers, {"layer": TEXT, "name": TEXT, "kind": TEXT})
+
+
+def moved_section_records(series: Series) -> Records:
+    return _by_run(series, series.sections, {"name": TEXT, "parent": TEXT})
+
+
+def _by_run(series: Series, moved: Iterable[MovedLayer | MovedSection], dtypes: dict[str, str]) -> Records:
     rows = [
-        vars(layer) | {"label": run.label, "ms": ms}
-        for layer in series.moved_layers
-        for run, ms in zip(series.runs, layer.ms, strict=True)
+        vars(own) | {"label": run.label, "ms": ms} for own in moved for run, ms in zip(series.runs, own.ms, strict=True)
     ]
-    return Records(dtypes, rows)
+    return Records(dtypes | {"range_ms": REAL, "label": TEXT, "ms": REAL}, rows)

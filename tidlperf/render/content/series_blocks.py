@@ -1,17 +1,21 @@
 """A series as blocks: the table of runs, their chart, and the layers that moved."""
 
+from collections.abc import Sequence
+
 from tidlperf.comparison.totals import leading
-from tidlperf.comparison.types import MovedLayer, Run, Series
+from tidlperf.comparison.types import MovedLayer, MovedSection, Run, Series
 from tidlperf.render.content.blocks import Block, Line, warning_lines
-from tidlperf.render.content.diff_blocks import TOTAL_LABELS, signed_percent
+from tidlperf.render.content.diff_blocks import TOTAL_LABELS
 from tidlperf.render.content.grids import Grid
+from tidlperf.render.content.section_grids import indented, largest
 from tidlperf.render.content.text import short_name
 from tidlperf.result.doubts import BUDGET_BASES, REASONS, TOTAL_NAMES
-from tidlperf.units import UNKNOWN, count, listing, millis, percent
+from tidlperf.units import UNKNOWN, count, listing, millis, percent, signed_percent
 
 _MOVED_ON_SCREEN = 5
 _BUDGET_VERDICTS = {True: "met", False: "missed", None: "not judged"}
 _RUN_HEADERS = ["Run", "Layers ms", "Network ms", "Call ms", "FPS", "Spread", "Change", "Verdict"]
+_MOVED_HEADERS = ("First ms", "Last ms", "Change", "Range ms", "Slowest in")
 _BUILD_HEADERS = ("SoC", "Release", "Precision", "Input", "On Arm")
 
 
@@ -84,24 +88,26 @@ def _end_to_end(first: float | None, last: float | None) -> str:
     return "removed" if last is None else signed_percent(last / first - 1 if first else None)
 
 
-def _moved_row(series: Series, layer: MovedLayer) -> list[str]:
-    known = [(ms, run.label) for ms, run in zip(layer.ms, series.runs, strict=True) if ms is not None]
-    first, last = layer.ms[series.aligned_runs[0]], layer.ms[series.aligned_runs[-1]]
-    return [
-        layer.layer,
-        short_name(layer.name) or layer.kind or "",
-        millis(first),
-        millis(last),
-        _end_to_end(first, last),
-        millis(layer.range_ms),
-        max(known)[1],
-    ]
+def _moved_cells(series: Series, moved: MovedLayer | MovedSection, runs: Sequence[int]) -> list[str]:
+    """`runs` are those that it was followed through."""
+    known = [(ms, run.label) for ms, run in zip(moved.ms, series.runs, strict=True) if ms is not None]
+    first, last = moved.ms[runs[0]], moved.ms[runs[-1]]
+    return [millis(first), millis(last), _end_to_end(first, last), millis(moved.range_ms), max(known)[1]]
 
 
 def moved(series: Series, most: int | None = None) -> Grid:
-    rows = [_moved_row(series, layer) for layer in series.moved_layers[:most]]
-    headers = ["Layer", "Name", "First ms", "Last ms", "Change", "Range ms", "Slowest in"]
-    return Grid(headers=headers, align="rnrrrrl", rows=rows).without_empty_columns()
+    rows = [
+        [layer.layer, short_name(layer.name) or layer.kind or "", *_moved_cells(series, layer, series.aligned_runs)]
+        for layer in series.moved_layers[:most]
+    ]
+    return Grid(headers=["Layer", "Name", *_MOVED_HEADERS], align="rnrrrrl", rows=rows).without_empty_columns()
+
+
+def moved_sections(series: Series, most: int | None = None) -> Grid:
+    runs = [run for run in range(len(series.runs)) if any(own.ms[run] is not None for own in series.sections)]
+    shown = largest(series.sections, lambda section: section.range_ms, most)
+    rows = [[name, *_moved_cells(series, own, runs)] for own, name in zip(shown, indented(shown), strict=True)]
+    return Grid(headers=["Section", *_MOVED_HEADERS], align="nrrrrl", rows=rows)
 
 
 def moved_note(series: Series) -> str | None:
@@ -119,9 +125,12 @@ def series_blocks(series: Series) -> list[Block]:
     )
     note = moved_note(series)
     invalid = [item for item in series.warnings if item.severity == "invalid"]
-    return [
+    sections: Block = [Line("Sections that moved most", "heading"), moved_sections(series, _MOVED_ON_SCREEN)]
+    blocks: list[Block] = [
         [Line(title(series), "title"), *warning_lines(invalid)],
         [runs(series), *warning_lines([item for item in series.warnings if item not in invalid])],
         [Line(chart_title(series), "heading"), chart(series)],
+        sections if len(series.sections) > 1 else [],
         [*layers, *([Line(note, "dim")] if note else [])],
     ]
+    return [block for block in blocks if block]

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from tidlperf.model.names import first_name
+
 # Control characters, the marks that reorder text, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 ELLIPSIS = "…"
@@ -13,8 +15,7 @@ def printable(text: str) -> str:
 
 
 def short_name(name: str | None) -> str:
-    """TFLite joins the names of fused operators with `;`. The first is the one that people know."""
-    return printable(((name or "").partition(";")[0] or name or "").removesuffix("_netFormat"))
+    return printable(first_name(name))
 
 
 def bar(length: float, width: int, mark: float | None = None, *, unicode: bool = True) -> str:
@@ -38,6 +39,8 @@ def keep_end(text: str, width: int, ellipsis: str = ELLIPSIS) -> str:
     """Names share their beginnings, so it is the end that tells them apart."""
     if width_of(text) <= width:
         return text
+    if indent := text[: min(len(text) - len(text.lstrip(" \xa0")), width // 2)]:
+        return indent + keep_end(text.lstrip(" \xa0"), width - len(indent), ellipsis)
     tail = text[-width:]
     while tail and width_of(tail) + len(ellipsis) > width:
         tail = tail[1:]

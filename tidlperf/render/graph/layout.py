@@ -12,8 +12,12 @@ from tidlperf import limits
 from tidlperf.errors import InputError
 
 _CHILD = """
-import sys
-sys.path[:] = sys.argv[2:]
+import ctypes, os, signal, sys
+if sys.platform == "linux":  # PR_SET_PDEATHSIG: end with the parent, however that ends
+    ctypes.CDLL(None).prctl(1, signal.SIGKILL)
+    if os.getppid() != int(sys.argv[2]):  # it has ended already
+        sys.exit("the parent process is gone")
+sys.path[:] = sys.argv[3:]
 import pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
 if sys.argv[1] == "png":  # Cairo cannot make a side of over 32,767 pixels
@@ -23,13 +27,13 @@ sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
 
 
 def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:
-    command = [sys.executable, "-c", _CHILD, image_format, *filter(None, sys.path)]
+    command = [sys.executable, "-c", _CHILD, image_format, str(os.getpid()), *filter(None, sys.path)]
     try:
         with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
             environment = os.environ | _fonts(Path(folder))
             done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=seconds, env=environment)
     except subprocess.TimeoutExpired:
-        step = "Draw the folded graph, or write DOT (-o graph.dot)."
+        step = "Draw one section with --open SECTION, or write DOT (-o graph.dot)."
         raise InputError("layout-failed", f"The graph took over {seconds:g} s to lay out. {step}") from None
     except OSError as error:
         raise InputError(

@@ -18,14 +18,15 @@ from tidlperf.render.content import diff_blocks, grids, phrases, series_blocks
 from tidlperf.render.content.blocks import Block, Line, located_briefly
 from tidlperf.render.content.layer_facts import Fact, main_facts, more_facts
 from tidlperf.render.content.text import keep_end, printable, short_name
-from tidlperf.render.graph.fold import GraphView, graph_view
+from tidlperf.render.graph import changed, timed, views
+from tidlperf.render.graph.dot import Digraph
+from tidlperf.render.graph.types import GraphView
 from tidlperf.result.types import LayerKey, Result
 
 _FOLDED_SECONDS = 20
 _WHOLE_SECONDS = 10
 # Whether the whole graph is drawn must not depend on the machine's mood, so it is decided by size.
-_MOST_WHOLE_NODES = 1000
-_MOST_WHOLE_SPAN = 1800
+_LARGEST_WHOLE = 2400
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,6 @@ def _report_page(result: Result, top: int) -> str:
 
 def _diff_page(difference: Difference) -> str:
     from tidlperf.render import charts
-    from tidlperf.render.graph import dot
 
     height = 1.1 + 0.32 * len(difference.steps)
     waterfall = charts.inline_svg(lambda axes: charts.plot_waterfall(difference, axes), 10, height)
@@ -97,8 +97,8 @@ def _diff_page(difference: Difference) -> str:
         .render(
             difference=difference,
             waterfall=Markup(waterfall),
-            graph=_drawing(dot.change_graph(difference).source, _FOLDED_SECONDS) if aligned else None,
-            legend=dot.change_legend(),
+            graph=_drawing(changed.change_graph(difference), _FOLDED_SECONDS) if aligned else None,
+            legend=changed.change_legend(),
         )
     )
 
@@ -127,29 +127,25 @@ def _charts(result: Result) -> dict[str, Any]:
 
 
 def _graphs(result: Result) -> dict[str, Any]:
-    from tidlperf.render.graph import dot
-
     def drawn(view: GraphView, seconds: float) -> Markup | None:
-        return _drawing(dot.timed_graph(result, view, titled=False).source, seconds)
+        return _drawing(timed.timed_graph(result, view, titled=False), seconds)
 
-    view = graph_view(result)
-    whole = graph_view(result, whole=True) if view.folded else None
-    small = whole and len(whole.nodes) <= _MOST_WHOLE_NODES and whole.span <= _MOST_WHOLE_SPAN
+    view = views.overview(result)
+    whole = views.every_layer(result) if view.folded else None
+    small = whole and whole.size <= _LARGEST_WHOLE
     return {
         "view": view,
         "graph": drawn(view, _FOLDED_SECONDS),
         "whole_graph": drawn(whole, _WHOLE_SECONDS) if whole and small else None,
-        "graph_notes": dot.graph_notes(result, view),
-        "legend": dot.timing_legend(view),
+        "graph_notes": timed.graph_notes(result, view),
+        "legend": timed.timing_legend(view),
     }
 
 
-def _drawing(source: str, seconds: float) -> Markup | None:
+def _drawing(graph: Digraph, seconds: float) -> Markup | None:
     """Graphviz's SVG for use inside a page. Nodes keep their keys as data, since two drawings repeat them."""
-    from tidlperf.render.graph.layout import lay_out
-
     try:
-        svg = lay_out(source, "svg", seconds).decode()
+        svg = graph.laid_out("svg", seconds).decode()
     except InputError:
         return None
     svg = re.sub(r"<!--.*?-->|<title>.*?</title>", "", svg[svg.index("<svg") :], flags=re.DOTALL)

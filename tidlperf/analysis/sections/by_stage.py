@@ -1,0 +1,123 @@
+"""Sections as stages: stretches of layers, in the model's order, with one feature-map size."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from tidlperf import layer_types
+from tidlperf.analysis.sections.cuts import cut
+from tidlperf.analysis.sections.outline import Members, Outline, Path
+from tidlperf.model.types import ModelLayer
+from tidlperf.result.types import Figures, Layer, LayerKey
+
+Size = tuple[int, ...]  # height and width
+Stretch = list[ModelLayer]
+
+_SHORT_LAYERS = 2
+_CHEAP_SHARE = 0.02
+_LONGEST_DETOUR = 8  # layers with no feature map, as in a squeeze-and-excite block, that stay in their stage
+_MOST_STAGES = 20
+_LONG_LAYERS, _LONG_SHARE = 16, 0.6  # a stretch with this many layers, and this share of all, is cut
+_PIECES, _LAYERS_IN_A_PIECE = 8, 6
+
+
+def by_stage(figures: Figures, members: Members) -> Outline | None:
+    """None when neither shapes nor edges are known."""
+    if not any(layer.output_shape or layer.inputs for layer in members.values()):
+        return None
+    paths: dict[LayerKey, Path] = {}
+    previous: Size | None = None
+    for subgraph, keys in groupby(members, key=lambda key: key.subgraph):
+        layers: Stretch = [members[key] for key in keys]
+        sizes = _sizes(layers)
+        for stage in _stages(layers, sizes):
+            size = _usual_size(stage, sizes)
+            ids = figures.label(LayerKey(subgraph, stage[0].id)) + (f"-{stage[-1].id}" if len(stage) > 1 else "")
+            name = f"{_described(size, previous)} ({ids})" if size else f"layer{'s' if len(stage) > 1 else ''} {ids}"
+            paths |= {LayerKey(subgraph, layer.id): (name,) for layer in stage}
+            previous = size or previous
+    return Outline("stage", paths)
+
+
+def _sizes(layers: Sequence[ModelLayer]) -> dict[int, Size]:
+    """Of the layers that make a feature map. A transformer's last two dimensions are no height and width."""
+    planes = {
+        layer.id: layer.output_shape[-2:]
+        for layer in layers
+        if layer.output_shape and layer.type not in layer_types.ADDED_BY_TIDL
+    }
+    maps = {planes.get(layer.id) for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS}
+    vectors = {layer.id for layer in layers if sum(size > 1 for size in layer.output_shape or ()) < 2}
+    return {layer: plane for layer, plane in planes.items() if plane in maps and layer not in vectors}
+
+
+def _stages(layers: list[ModelLayer], sizes: dict[int, Size]) -> Iterator[Sequence[ModelLayer]]:
+    stretches = _without_scraps(_stretches(layers, sizes), sizes)
+    if len(stretches) > _MOST_STAGES:
+        stretches = _gathered(stretches, _share(layers) / _MOST_STAGES)
+    for stretch in stretches:
+        long = len(stretch) >= max(_LONG_LAYERS, _LONG_SHARE * len(layers))
+        if long and any(layer.inputs for layer in stretch):
+            # By count, and not by time, so that every run of a build is cut at the same places.
+            yield from cut(stretch, [1] * len(stretch), min(_PIECES, len(stretch) // _LAYERS_IN_A_PIECE))
+        else:
+            yield stretch
+
+
+def _stretches(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[Stretch]:
+    """A few layers with no size go with the stretch before them, or at the start with the one after."""
+    runs = [(size, list(run)) for size, run in groupby(layers, key=lambda layer: sizes.get(layer.id))]
+    sized: list[tuple[Size | None, Stretch]] = []
+    for place, (size, run) in enumerate(runs):
+        if size is None and len(run) <= _LONGEST_DETOUR and place < len(runs) - 1:
+            size = runs[place - 1 if place else 1][0]
+        sized.append((size, run))
+    return [[layer for _, run in alike for layer in run] for _, alike in groupby(sized, key=lambda own: own[0])]
+
+
+def _share(stretch: Stretch) -> float:
+    return sum(layer.share for layer in stretch if isinstance(layer, Layer))
+
+
+def _without_scraps(stretches: list[Stretch], sizes: dict[int, Size]) -> list[Stretch]:
+    """A short, cheap stretch joins the one before it, which may then join the next if their sizes are the same."""
+    kept: list[Stretch] = []
+    waiting: Stretch = []  # scraps at the very start
+    last_size = None
+    for stretch in stretches:
+        size = _usual_size(stretch, sizes)
+        operators = sum(layer.type not in layer_types.ADDED_BY_TIDL for layer in stretch)
+        if (operators <= _SHORT_LAYERS and _share(stretch) < _CHEAP_SHARE) or (kept and size == last_size):
+            (kept[-1] if kept else waiting).extend(stretch)
+        else:
+            kept.append(stretch if kept else waiting + stretch)
+            last_size = size
+    return kept or [waiting]
+
+
+def _gathered(stretches: list[Stretch], least_share: float) -> list[Stretch]:
+    """Branches of several sizes that run side by side, as in HRNet, would give a stage for each turn."""
+    gathered: list[Stretch] = []
+    share = math.inf
+    for stretch in stretches:
+        if share >= least_share:
+            gathered.append([])
+            share = 0
+        gathered[-1] += stretch
+        share += _share(stretch)
+    return gathered
+
+
+def _usual_size(stage: Sequence[ModelLayer], sizes: dict[int, Size]) -> Size | None:
+    """That of over half of its layers that have one, if a quarter of them have."""
+    own = Counter(sizes[layer.id] for layer in stage if layer.id in sizes)
+    if 4 * own.total() < len(stage):
+        return None
+    size, count = own.most_common(1)[0]
+    return size if 2 * count > own.total() else None
+
+
+def _described(size: Size, previous: Size | None) -> str:
+    growth = math.prod(size) - math.prod(previous or size)
+    return "x".join(map(str, size)) + (" up" if growth > 0 else " down" if growth < 0 else "")

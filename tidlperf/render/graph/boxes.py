@@ -1,0 +1,113 @@
+"""Groups a network's layers into the boxes of its overview: its sections, opened where the time is."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, pairwise
+
+from tidlperf.analysis.sections.cuts import cut
+from tidlperf.analysis.sections.outline import Path
+from tidlperf.model.names import shared_root
+from tidlperf.render.graph.types import AnyLayer
+from tidlperf.result.types import Layer
+
+FEWEST_BOXES, MOST_BOXES = 8, 28  # an input and an output come on top
+LARGEST_SHARE = 0.35
+_ROOMY_BOXES = 20
+_WORTH_OPENING = 0.15  # a section with this share shows its inner ones, if there is room
+_SMALL_SHARE = 0.08
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One network's sections."""
+
+    paths: Mapping[str | None, Path]  # by a section's name
+
+    def sizes(self, layers: Iterable[AnyLayer]) -> Counter[str]:
+        return Counter(name for layer in layers for name in self.paths[layer.section])
+
+
+@dataclass(frozen=True)
+class Box:
+    """Layers of one subgraph that follow one another in the drawing order."""
+
+    subgraph: int
+    layers: Sequence[AnyLayer]
+    tree: Tree
+
+    @cached_property
+    def share(self) -> float:
+        return sum(map(_share, self.layers))
+
+    @cached_property
+    def path(self) -> Path:
+        """The sections that all its layers lie in."""
+        return shared_root({self.tree.paths[layer.section] for layer in self.layers})
+
+    def by_section(self) -> list["Box"]:
+        depth = len(self.path)
+        runs = groupby(self.layers, key=lambda layer: self.tree.paths[layer.section][depth : depth + 1])
+        return self._split(list(run) for _, run in runs)
+
+    def opened(self) -> list["Box"]:
+        """Its inner sections; or else the layer that takes half of it, and those around; or else two halves."""
+        if len(inner := self.by_section()) > 1:
+            return inner
+        shares = list(map(_share, self.layers))
+        if 2 * max(shares) >= self.share:
+            place = shares.index(max(shares))
+            return self._split((self.layers[:place], self.layers[place : place + 1], self.layers[place + 1 :]))
+        return self._split(cut(self.layers, shares, 2))
+
+    def _split(self, parts: Iterable[Sequence[AnyLayer]]) -> list["Box"]:
+        return [Box(self.subgraph, layers, self.tree) for layers in parts if layers]
+
+
+def _share(layer: AnyLayer) -> float:
+    return layer.share if isinstance(layer, Layer) else 0
+
+
+def overview_boxes(subgraphs: Sequence[Box]) -> list[Box]:
+    """`subgraphs` has a box for each of one network's."""
+    boxes = [box for whole in subgraphs for box in (whole.by_section() if not whole.path else [whole])]
+    while box := _next_to_open(boxes):
+        place = next(place for place, own in enumerate(boxes) if own is box)
+        boxes[place : place + 1] = box.opened()
+    return _merged(boxes)
+
+
+def _next_to_open(boxes: Sequence[Box]) -> Box | None:
+    for box in sorted((box for box in boxes if len(box.layers) > 1), key=lambda box: -box.share):
+        if box.share > LARGEST_SHARE or len(boxes) < FEWEST_BOXES:
+            return box
+        if box.share >= _WORTH_OPENING and 0 < len(box.by_section()) - 1 <= _ROOMY_BOXES - len(boxes):
+            return box
+    return None
+
+
+def _merged(boxes: list[Box]) -> list[Box]:
+    """The cheapest neighbours become one box: small blocks of one section for room, and any to keep to the limit."""
+    tree = boxes[0].tree
+    sizes = tree.sizes(layer for box in boxes for layer in box.layers)
+
+    def around(box: Box) -> Path:
+        return tuple(name for name in box.path if sizes[name] > len(box.layers))
+
+    parents = list(map(around, boxes))
+    while len(boxes) > _ROOMY_BOXES:
+        must = len(boxes) > MOST_BOXES
+        pairs = [
+            (not siblings, share, place)
+            for place, (first, second) in enumerate(pairwise(boxes))
+            if first.subgraph == second.subgraph and (share := first.share + second.share) <= LARGEST_SHARE
+            if (siblings := parents[place] == parents[place + 1]) or must
+            if must or (parents[place] and share <= _SMALL_SHARE)
+        ]
+        if not pairs:
+            break
+        place = min(pairs)[-1]
+        joined = Box(boxes[place].subgraph, [*boxes[place].layers, *boxes[place + 1].layers], tree)
+        boxes[place : place + 2], parents[place : place + 2] = [joined], [around(joined)]
+    return boxes

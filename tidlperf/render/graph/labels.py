@@ -1,0 +1,163 @@
+"""The words on a graph, as Graphviz's HTML-like labels. Users' text passes through `_text`, and nowhere else."""
+
+import html
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tidlperf import layer_types
+from tidlperf.analysis.layers.kinds import kind_of
+from tidlperf.analysis.sections.outline import id_ranges
+from tidlperf.render import palette
+from tidlperf.render.content import phrases
+from tidlperf.render.content.naming import Names, own_name
+from tidlperf.render.content.text import keep_end, printable, short_name
+from tidlperf.render.graph.types import ArmGroup, Node
+from tidlperf.result.types import Layer, LayerKey, Result
+from tidlperf.units import listing, millis, percent, plural
+
+POINTS, SMALL_POINTS = 11, 9
+_NAMED_IN_A_BOX = 3
+
+
+@dataclass(frozen=True)
+class Row:
+    text: str | None
+    size: float = POINTS
+    bold: bool = False
+    fill: str | None = None  # for a layer that is shown inside a box
+
+
+@dataclass(frozen=True)
+class Swatch:
+    fill: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class LegendRow:
+    label: str | None
+    swatches: list[Swatch]
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text)).replace("\\", "\\\\").replace("]", "&#93;")
+
+
+def _filled(text: str, size: float, fill: str) -> str:
+    font = f'<font point-size="{size:.0f}" color="{palette.ink_on(fill)}">{text}</font>'
+    return f'<td bgcolor="{fill}" border="1" color="{palette.OUTLINE}" cellpadding="2" align="left">{font}</td>'
+
+
+def label(rows: Iterable[Row]) -> str:
+    cells = []
+    for row in rows:
+        if row.text and row.text.strip():
+            text = f"<b>{_text(row.text)}</b>" if row.bold else _text(row.text)
+            plain = f'<td><font point-size="{row.size:.0f}">{text}</font></td>'
+            cells.append(f"<tr>{_filled(text, row.size, row.fill) if row.fill else plain}</tr>")
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(cells)}</table>>' if cells else ""
+
+
+def key(heading: list[str], legend: list[LegendRow]) -> str:
+    rows = []
+    for row in legend:
+        cells = [f'<td align="right"><font point-size="10">{_text(row.label)}</font></td>'] if row.label else []
+        cells += (_filled(_text(swatch.meaning), 10, swatch.fill) for swatch in row.swatches)
+        rows.append(f"<tr>{''.join(cells)}</tr>")
+    lines = [
+        f"<b>{_text(keep_end(heading[0], 110))}</b>",
+        *(f'<font point-size="10">{_text(line)}</font>' for line in heading[1:]),
+        f'<table border="0" cellspacing="3" cellpadding="3">{"".join(rows)}</table>',
+    ]
+    return f'<<table border="0">{"".join(f"<tr><td>{line}</td></tr>" for line in lines)}</table>>'
+
+
+class Words:
+    """What the nodes of one report's graph are called."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._names = [
+            Names(layer for subgraph in result.subgraphs_of(network) for layer in subgraph.placed_layers)
+            for network in range(len(result.networks))
+        ]
+
+    def timing(self, layers: Sequence[Layer]) -> str:
+        if not layers:
+            return "no timing"
+        ms = phrases.ms(sum(layer.cycles for layer in layers), self._result)
+        mark = (
+            ""
+            if self._result.source == "measured"
+            else " (floor)"
+            if self._result.estimate_basis == "floor"
+            else " (est.)"
+        )
+        return f"{ms} ms · {percent(sum(layer.share for layer in layers))}{mark}"
+
+    def layer(self, node: Node, size: float, bold: bool) -> list[Row]:
+        (layer,) = node.layers
+        step = "" if layer.position in (None, layer.id) else f" · step {layer.position}"
+        names = self._names[self._result.subgraphs[node.subgraph].network]
+        name = names.inside(layer, node.frames[-1]) if node.frames else names.alone(layer)
+        unsaid = [own for own in node.whole_sections if not node.frames and not name.startswith(own)]
+        return [
+            *(Row(keep_end(section, 40), SMALL_POINTS) for section in unsaid),
+            Row(f"{layer.id} {kind_of(layer)}" if layer.type else f"Layer {layer.id}", size, bold=True),
+            Row(keep_end(name, 32), size * 0.8),
+            Row(self.timing(node.timed) + step, size * 0.9, bold),
+        ]
+
+    def ends(self, node: Node) -> list[Row]:
+        first, count = node.layers[0], len(node.layers)
+        what = "output" if first.inputs else "input"
+        return [
+            Row(plural(count, what) if count > 1 else what, POINTS - 1),
+            Row(keep_end(short_name(first.name), 28) if count == 1 and not first.inputs else None, SMALL_POINTS),
+        ]
+
+    def box(self, node: Node) -> list[Row]:
+        kinds: Counter[str | None] = Counter()
+        for layer in node.timed:
+            kinds[layer.kind] += layer.cycles
+        main = next((f", most time in {kind}" for kind, _ in kinds.most_common(1) if kind), "")
+        return [
+            Row(f"{keep_end(self._title(node), 48)} · {self.timing(node.timed)}", POINTS + 1, bold=True),
+            Row(f"{len(node.layers):,} layers{main}", SMALL_POINTS),
+        ]
+
+    def _title(self, node: Node) -> str:
+        around = node.frames[-1] if node.frames else None
+        if names := [own_name(name, around) for name in node.whole_sections]:
+            return names[0] if len(names) == 1 else f"{keep_end(names[0], 22)} to {keep_end(names[-1], 22)}"
+        ids = listing(id_ranges(self._result, (LayerKey(node.subgraph, layer.id) for layer in node.layers)), 2)
+        return f"layers {ids}" if node.section in (None, around) else f"{own_name(node.section or '', around)}: {ids}"
+
+    def featured(self, node: Node, layer: Layer, figure: str) -> str:
+        name = self._names[self._result.network_of(layer)].inside(layer, node.section)
+        return " · ".join(filter(None, (f"{layer.id} {layer.kind or ''}".strip(), keep_end(name, 24), figure)))
+
+    def frame(self, subgraph: int, name: str) -> str:
+        sections = self._result.sections_of(self._result.subgraphs[subgraph].network)
+        section = next(section for section in sections if section.name == name)
+        text = f"{keep_end(own_name(name, section.parent), 40)} · {millis(section.ms)} ms · {percent(section.share)}"
+        return label([Row(text, bold=True)])
+
+    def subgraph(self, index: int) -> str:
+        result, subgraph = self._result, self._result.subgraphs[index]
+        calls = "" if subgraph.calls_per_inference == 1 else f" {phrases.times(subgraph.calls_per_inference)}"
+        name = f"{index + 1}. {keep_end(subgraph.name, 40)} · {phrases.ms(subgraph.total_cycles, result)} ms{calls}"
+        network = keep_end(result.name_if_several(subgraph.network) or "", 40)
+        return label([Row(network, POINTS + 2, bold=True), Row(name, bold=True)])
+
+
+def is_an_end(node: Node) -> bool:
+    return not node.timed and node.layers[0].type == layer_types.DATA
+
+
+def arm_label(group: ArmGroup) -> str:
+    heading = f"Arm: {plural(len(group.nodes), 'node')}" + ("" if group.ms is None else f" · {millis(group.ms)} ms")
+    names = [f"{node.op or ''} {keep_end(node.name, 26)}" for node in group.nodes]
+    shown = names if len(names) <= _NAMED_IN_A_BOX else [*names[:_NAMED_IN_A_BOX], "…"]
+    return label([Row(heading, bold=True), *(Row(name, SMALL_POINTS) for name in shown)])

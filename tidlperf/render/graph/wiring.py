@@ -1,0 +1,120 @@
+"""What connects a graph's nodes: tensors, the order of subgraphs and Arm nodes, and stubs."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+from tidlperf import layer_types
+from tidlperf.analysis.sections.outline import paths_of
+from tidlperf.model.types import Shape
+from tidlperf.render.graph.order import is_wired
+from tidlperf.render.graph.types import AnyLayer, ArmGroup, Edge, GraphView, Node, Stub
+from tidlperf.result.types import ArmNode, LayerKey, Result
+
+_MANY_READERS = 12
+_SHORT_SPAN = 3
+_SPAN_FOR_ANY_GRAPH, _SPAN_FOR_A_NODE = 600, 3
+
+
+def _by_subgraph(nodes: Sequence[Node]) -> dict[int, list[Node]]:
+    return {index: list(own) for index, own in groupby(nodes, key=lambda node: node.subgraph)}
+
+
+def _tensors(result: Result, index: int) -> Iterator[tuple[AnyLayer, AnyLayer]]:
+    """Each layer of a subgraph that makes a tensor, with each that reads it."""
+    layers = {layer.id: layer for layer in result.subgraphs[index].placed_layers}
+    return ((layers[source], layer) for layer in layers.values() for source in layer.inputs or () if source in layers)
+
+
+def _merged(tensors: Sequence[tuple[str, str, Shape | None]]) -> Iterator[Edge]:
+    """One edge for each pair of nodes, with a shape if all its tensors have the same."""
+    shapes: dict[tuple[str, str], set[Shape | None]] = {}
+    for source, target, shape in tensors:
+        shapes.setdefault((source, target), set()).add(shape)
+    return (Edge(*ends, own.pop() if len(own) == 1 else None) for ends, own in shapes.items() if ends[0] != ends[1])
+
+
+def edges_among(result: Result, nodes: Sequence[Node]) -> Iterator[Edge]:
+    for index, own in _by_subgraph(nodes).items():
+        if not is_wired(result.subgraphs[index]):
+            yield from (Edge(first.key, second.key, real=False) for first, second in pairwise(own))
+            continue
+        owner = {layer.id: node.key for node in own for layer in node.layers}
+        inside = ((made, read) for made, read in _tensors(result, index) if made.id in owner and read.id in owner)
+        yield from _merged([(owner[made.id], owner[read.id], made.output_shape) for made, read in inside])
+
+
+def neighbour_stubs(result: Result, nodes: Sequence[Node]) -> tuple[list[Stub], list[Edge]]:
+    """For a part of the model: a stub for each section that feeds it, and for each that it feeds."""
+    stubs: dict[tuple[int, str], Stub] = {}
+    tensors = []
+    for index, own in _by_subgraph(nodes).items():
+        owner = {layer.id: node.key for node in own for layer in node.layers}
+        paths = paths_of(result.sections_of(result.subgraphs[index].network))
+        around = {name for node in own for name in paths[node.section]}
+        for made, read in _tensors(result, index):
+            if (entering := read.id in owner) == (made.id in owner):
+                continue
+            outside = made if entering else read
+            key = LayerKey(index, outside.id)
+            place = next((name for name in paths[outside.section] if name not in around), f"layer {result.label(key)}")
+            if outside.type in layer_types.NEVER_TIMED:
+                place = "a constant" if outside.type != layer_types.DATA else "the input" if entering else "the output"
+            text = f"{'from' if entering else 'to'} {place}"
+            stub = stubs.setdefault((index, text), Stub(f"stub-{len(stubs)}", text, key.anchor))
+            ends = (stub.key, owner[read.id]) if entering else (owner[made.id], stub.key)
+            tensors.append((*ends, made.output_shape))
+    return list(stubs.values()), list(_merged(tensors))
+
+
+def with_long_edges_as_stubs(result: Result, view: GraphView) -> GraphView:
+    """A tensor that feeds very many layers, and the longest edges of a heavy graph, get a stub beside each reader."""
+    names = {node.key: f"layer {result.label(LayerKey(node.subgraph, node.layers[0].id))}" for node in view.nodes}
+    texts = {stub.key: stub for stub in view.stubs} | {
+        key: Stub(key, f"from {name}", key) for key, name in names.items()
+    }
+    readers, spans = Counter(edge.source for edge in view.edges), view.spans()
+    excess = sum(spans) - _SPAN_FOR_ANY_GRAPH - _SPAN_FOR_A_NODE * len(view.nodes)
+    edges, stubs = list(view.edges), list(view.stubs)
+    for place in sorted(
+        range(len(edges)), key=lambda place: (readers[edges[place].source] <= _MANY_READERS, -spans[place])
+    ):
+        edge = edges[place]
+        crowded = readers[edge.source] > _MANY_READERS
+        long = spans[place] > _SHORT_SPAN or (crowded and edge.source not in names)
+        if edge.real and edge.target in names and long and (crowded or excess > 0):
+            stubs.append(replace(texts[edge.source], key=f"stub-{len(stubs)}"))
+            edges[place] = Edge(stubs[-1].key, edge.target)
+            excess -= spans[place]
+    used = {key for edge in edges for key in (edge.source, edge.target)}
+    return replace(view, edges=tuple(edges), stubs=tuple(stub for stub in stubs if stub.key in used))
+
+
+def around_subgraphs(result: Result, nodes: Sequence[Node]) -> tuple[list[ArmGroup], list[Edge]]:
+    """Which tensor leaves a subgraph for where is not known, so these edges show the order only."""
+    own, groups = _by_subgraph(nodes), _arm_groups(result.arm_nodes)
+    by_name = {(subgraph.network, subgraph.name): own[index] for index, subgraph in enumerate(result.subgraphs)}
+    pairs = []
+    bridged = set()
+    for group in groups:
+        node = group.nodes[0]
+        pairs += [(fed[-1].key, group.key) for name in node.after if (fed := by_name.get((node.network, name)))]
+        pairs += [(group.key, fed[0].key) for name in node.before if (fed := by_name.get((node.network, name)))]
+        bridged |= {(node.network, after, before) for after in node.after for before in node.before}
+    for index, (first, second) in enumerate(pairwise(result.subgraphs)):
+        if first.network == second.network and (first.network, first.name, second.name) not in bridged:
+            pairs.append((own[index][-1].key, own[index + 1][0].key))
+    return groups, [Edge(source, target, real=False) for source, target in pairs]
+
+
+def _arm_groups(nodes: Sequence[ArmNode]) -> list[ArmGroup]:
+    """Arm nodes at the same place between subgraphs are drawn as one."""
+    places: dict[Hashable, list[ArmNode]] = {}
+    for node in nodes:
+        places.setdefault((node.network, node.after, node.before), []).append(node)
+    groups = []
+    for number, members in enumerate(places.values()):
+        timed = [node.ms for node in members if node.ms is not None]
+        groups.append(ArmGroup(f"arm-{number}", tuple(members), sum(timed) if timed else None))
+    return groups
