@@ -108,6 +108,14 @@ class Problem:
     cause: str
 
 
+@dataclass(frozen=True)
+class OnnxGraph:
+    """What other viewers need to find the original model's nodes."""
+
+    name: str
+    unnamed: dict[str, int] = field(default_factory=dict)  # nodes with no name, by their output: counted from 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Model:
     name: str | None = None  # of its folder
@@ -119,6 +127,8 @@ class Model:
     suggestions: tuple[Suggestion, ...] = ()
     problems: tuple[Problem, ...] = ()
     inputs: tuple[Input, ...] = ()
+    onnx: OnnxGraph | None = None
+    onnx_misfits: tuple[str, ...] = ()  # how the few layers differ that were given no nodes
     private: frozenset[str] = field(default=frozenset(), metadata=NOT_STORED)  # paths that the files name
 
     @property
