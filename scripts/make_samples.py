@@ -6,6 +6,7 @@ from pathlib import Path
 
 import synthetic
 
+SLOW_TWIN = "encoder/stage1/block2/project"
 GUIDE_NETWORK_CYCLES = 6294273
 GUIDE_ROWS = {
     1: (81811, 48850, 49277, 7779, 14969, 18, 1007, 16),
@@ -27,22 +28,30 @@ def guide():
 
 
 def demo_net(fixed):
-    """A small segmentation network. The fix replaces its deconvolution by a resize and a pointwise convolution."""
+    """A small segmentation network. The fix replaces its deconvolution by a pointwise convolution and a resize."""
     net = synthetic.Net("demo")
     image = net.add("DataConvert", "image_netFormat", [net.input("image", (3, 256, 256))])
-    skip = net.conv("stem/conv2", net.conv("stem/conv1", image, 16, 3, 2), 32, 3)
-    last = net.conv("down", skip, 96, 3, 2)
-    for block in (1, 2, 3):
-        depthwise = net.conv(f"block{block}/depthwise", last, 96, 3, groups=96)
-        last = net.add("EltWise", f"block{block}/add", [last, net.conv(f"block{block}/project", depthwise, 96)])
+    fine = net.conv("encoder/stem/conv2", net.conv("encoder/stem/conv1", image, 16, 3, 2), 32, 3)
+    middle = encoder_stage(net, "encoder/stage1", fine, 96, blocks=3)
+    coarse = encoder_stage(net, "encoder/stage2", middle, 128, blocks=2)
+    up = net.add("Resize", "decoder/up1/resize", [net.conv("decoder/up1/reduce", coarse, 96)], (96, 64, 64))
+    last = net.conv("decoder/up1/conv", net.add("EltWise", "decoder/up1/add", [up, middle]), 96)
     if fixed:
-        up = net.add("Resize", "decoder/resize", [net.conv("decoder/reduce", last, 32)], (32, 128, 128))
+        up = net.add("Resize", "decoder/up2/resize", [net.conv("decoder/up2/reduce", last, 32)], (32, 128, 128))
     else:
-        up = net.add("Deconv2D", "decoder/upsample", [last], (32, 128, 128), kernel=4, stride=2)
-    joined = net.add("Concat", "decoder/concat", [up, skip], (64, 128, 128))
+        up = net.add("Deconv2D", "decoder/up2/deconv", [last], (32, 128, 128), kernel=4, stride=2)
+    joined = net.add("Concat", "decoder/up2/concat", [up, fine], (64, 128, 128))
     logits = net.conv("head/logits", net.conv("head/conv", joined, 32, 3), 8, activation="NoAct")
-    net.output(net.add("ArgMax", "labels", [logits], (1, 128, 128), memory="DDR"))
+    net.output(net.add("ArgMax", "head/labels", [logits], (1, 128, 128), memory="DDR"))
     return net
+
+
+def encoder_stage(net, name, source, channels, blocks):
+    last = net.conv(f"{name}/down", source, channels, 3, 2)
+    for block in (f"{name}/block{number}" for number in range(1, blocks + 1)):
+        depthwise = net.conv(f"{block}/depthwise", last, channels, 3, groups=channels)
+        last = net.add("EltWise", f"{block}/add", [last, net.conv(f"{block}/project", depthwise, channels)])
+    return last
 
 
 def write_demo(folder, fixed):
@@ -51,14 +60,14 @@ def write_demo(folder, fixed):
     (folder / "artifacts/demo_tidl_io_.perf_sim_config.txt").write_text(synthetic.device_config(), newline="\n")
     base = net.cycles()
     by_name = {layer.name: layer.id for layer in net.timed()}
-    base[by_name["block2/project"]] *= 3
+    base[by_name[SLOW_TWIN]] *= 3
     if not fixed:
-        base[by_name["decoder/upsample"]] = 910_000
-    text = "# Synthetic timings: no board ran this network.\n" + synthetic.start_up(1, 27, 27)
+        base[by_name["decoder/up2/deconv"]] = 1_210_000
+    text = "# Synthetic timings: no board ran this network.\n" + synthetic.start_up(1, 46, 46)
     for cycles in synthetic.noisy_frames(random.Random(int(fixed)), base, 12, noise=0.008, warm_up=1.3):
-        slow = cycles[by_name["block2/project"]]
+        slow = cycles[by_name[SLOW_TWIN]]
         waiting = {"kernelOnlyCycles": slow * 7 // 30, "coreLoopCycles": slow * 4 // 5}
-        text += synthetic.frame(cycles, counters={by_name["block2/project"]: waiting})
+        text += synthetic.frame(cycles, counters={by_name[SLOW_TWIN]: waiting})
     (folder / "synthetic-trace.txt").write_text(text, newline="\n")
 
 

@@ -154,6 +154,8 @@ class Net:
         )
 
     def macs(self, layer):
+        if layer.type == "Deconv2D":
+            return math.prod(self.layers[layer.inputs[0]].shape) * (layer.kernel or 1) ** 2 * layer.shape[0]
         if layer.type != "Convolution":
             return math.prod(layer.shape or (0,))
         return math.prod(layer.shape) * layer.kernel**2 * self.layers[layer.inputs[0]].shape[0] // layer.groups
@@ -275,6 +277,32 @@ def transformer(count, name="net"):
         last = net.add("EltWise", f"b{block}/add", [mixed, last, *earlier[-20:-19]])
         earlier.append(last)
     net.output(last)
+    return net
+
+
+def pyramid(name="net", widen=0):
+    """Like a YOLO with numbers for names: down from 64x64 to 8x8, up to 32x32, and a one-layer head at each size."""
+    net = Net(name)
+    last = net.add("DataConvert", "x_netFormat", [net.input("x", (3, 128, 128))], memory="DDR")
+    taps = {}
+
+    def conv(source, channels, kernel=3, stride=1):
+        return net.conv(str(100 + len(net.layers)), source, channels, kernel, stride)
+
+    for size, channels in ((64, 32), (32, 64), (16, 128), (8, 256)):
+        last = conv(last, channels, stride=2)
+        for _ in range(3 + (widen if size == 32 else 0)):
+            last = conv(last, channels)
+        taps[size] = last
+    heads = [last]
+    for size in (16, 32):
+        channels = net.layers[taps[size]].shape[0]
+        up = net.add("Resize", str(100 + len(net.layers)), [last], (net.layers[last].shape[0], size, size))
+        joined = net.add("Concat", str(100 + len(net.layers)), [up, taps[size]], (3 * channels, size, size))
+        last = conv(conv(joined, channels, 1), channels)
+        heads.append(last)
+    for head in [conv(source, 4, 1) for source in reversed(heads)]:
+        net.output(head)
     return net
 
 

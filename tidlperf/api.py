@@ -150,11 +150,14 @@ def read(request: Request, progress: Progress | None = None, *, hashed: bool = T
 class Output(NamedTuple):
     content: bytes
     inputs: tuple[Path, ...]  # the files that it came from, none of which it may replace
+    note: str | None
 
 
 def draw(shown: Shown, form: formats.Format, view: View) -> Output:
     """`save`, for the commands, which may write to the screen."""
-    return Output(formats.render(shown._subject, form, view), shown._paths)
+    return Output(
+        formats.render(shown._subject, form, view), shown._paths, form.note(shown._subject) if form.note else None
+    )
 
 
 def warnings_of(shown: Shown) -> tuple[Notice, ...]:
@@ -192,7 +195,10 @@ class Shown:
         return saved.to_data(self._subject)
 
     def save(self, path: Source, *, format: str | None = None) -> Path:
-        """Write text, md, html, json or csv; or a report's graph as svg, png, pdf or dot. The extension picks."""
+        """Write text, md, html, json or csv; or a report's graph as svg, png, pdf or dot. The extension picks.
+
+        `format="netron"` and `format="model-explorer"` write a report's timings for those viewers.
+        """
         path = Path(path)
         output = draw(self, formats.choose(path, format, self._formats), View())
         refuse_overwriting(path, output.inputs)

@@ -49,6 +49,19 @@ MOVING_PART = (
     | {"Slice", "Split", "Crop", "Concat", "Squeeze", "Gather", "GridSample", "ScatterElements", "RoiPooling", "Custom"}
 )
 
+# The ONNX operators that a type can be made from. TIDL also makes convolutions from others, to run them on the MMA.
+_POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean")
+ONNX_OPERATORS = {
+    CONVOLUTION: ("Conv", "ConvTranspose", "SpaceToDepth", "DepthToSpace", "Gemm", "MatMul"),
+    DECONVOLUTION: ("ConvTranspose",),
+    POOLING: _POOLS,
+    RESIZE: ("Resize", "Upsample"),
+    INNER_PRODUCT: ("Gemm", "MatMul", "Einsum", "Conv", *_POOLS),
+    SOFTMAX: ("Softmax",),
+    "Concat": ("Concat",),
+    "EltWise": ("Add", "Sum", "Mul", "Sub", "Div", "Max", "Min", "HardSwish", "Mish", "Swish", "Pow"),
+}
+
 _SPELLINGS = {name.lower(): name for name in _NUMBERED} | {
     "conv": CONVOLUTION,
     "pool": POOLING,

@@ -116,8 +116,8 @@ def test_a_rebuilt_models_layers_are_followed_by_name():
 def test_a_layer_that_came_or_went_has_moved_by_its_whole_time():
     comparison = tidlperf.compare([tidlperf.load(folder / DEMO_TRACE.name, model=folder) for folder in (DEMO, FIXED)])
     gone, new, _ = comparison.to_dict()["moved_layers"]
-    assert (gone["name"], gone["ms"]) == ("decoder/upsample", [gone["range_ms"], None])
-    assert (new["name"], new["ms"]) == ("decoder/resize", [None, new["range_ms"]])
+    assert (gone["name"], gone["ms"]) == ("decoder/up2/deconv", [gone["range_ms"], None])
+    assert (new["name"], new["ms"]) == ("decoder/up2/resize", [None, new["range_ms"]])
     assert {"added", "removed"} <= set(repr(comparison).split())
 
 

@@ -72,7 +72,7 @@ def test_the_newer_estimates(tmp_path):
 def test_the_graph_gives_kinds_precision_and_placement():
     data = report(DEMO_TRACE, model=DEMO)
     kinds = {total["kind"]: total["layers"] for total in data["by_type"]}
-    assert (kinds["Conv depthwise"], kinds["Conv pointwise"], kinds["Conv dense"]) == (3, 4, 4)
+    assert (kinds["Conv depthwise"], kinds["Conv pointwise"], kinds["Conv dense"]) == (5, 8, 5)
     layer = layers_of(data)[4]
     assert [layer[key] for key in ("kernel", "stride", "bits", "activation", "memory")] == [
         [3, 3],
@@ -221,19 +221,3 @@ def test_conflicts_are_said(tmp_path):
 )
 def test_only_the_inference_config_speaks_of_the_trace(config, expected, tmp_path):
     assert warnings(report(TABLE, config=write(tmp_path / "any", config))) == expected
-
-
-def test_onnx_nodes_fused_into_each_layer(tmp_path):
-    onnx = pytest.importorskip("onnx")
-    steps = [("Conv", "c1", "x", "t1"), ("Relu", "r1", "t1", "t2"), ("Conv", "c2", "t2", "y")]
-    nodes = [onnx.helper.make_node(op, [source], [target], name) for op, name, source, target in steps]
-    path = write(
-        tmp_path / "m.onnx", onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", [], [])).SerializeToString()
-    )
-    net = Net()
-    first = net.conv("t2", net.add("DataConvert", "x_netFormat", [net.input("x", (3, 8, 8))]), 4)
-    net.output(net.add("DataConvert", "y", [net.conv("y_netFormat", first, 4)]))
-    layers = layers_of(report(table(net.cycles()), model=net.write(tmp_path), onnx=path))
-    assert [layers[n]["onnx_nodes"] for n in (1, 2, 3, 4)] == [None, ["c1", "r1"], ["c2"], None]
-    assert error_of(DEMO_TRACE, model=DEMO, onnx=path).code == "model-mismatch"
-    assert error_of(DEMO_TRACE, model=DEMO, onnx=GUIDE).code == "unreadable"

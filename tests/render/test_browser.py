@@ -78,13 +78,13 @@ def test_a_finding_a_row_and_a_node_select_one_another(visit, report_page):
         assert page.locator(".chosen").count() == 0
 
 
-def test_a_fold_lists_its_layers_by_keyboard(visit, report_page):
+def test_a_box_lists_its_layers_by_keyboard(visit, report_page):
     page = visit(report_page)
-    page.focus("#graph-folded [data-key='fold-0-0']")
+    page.focus("#graph-folded [data-key='box-0-2']")
     page.keyboard.press("Enter")
-    page.click("#details a:text-is('1')")
-    assert page.inner_text("#details-title") == "Layer 1"
-    assert page.get_attribute(".node.chosen", "data-key") == "fold-0-0"
+    page.click("#details a:text-is('2')")
+    assert page.inner_text("#details-title") == "Layer 2"
+    assert page.get_attribute(".node.chosen", "data-key") == "box-0-2"
 
 
 def test_the_graph_zooms_pans_searches_and_unfolds(visit, report_page):
@@ -130,7 +130,7 @@ def test_a_narrow_dark_window(visit, report_page):
 def test_the_page_of_a_diff(visit, tmp_path):
     sides = (tidlperf.load(folder / DEMO_TRACE.name, model=folder) for folder in (DEMO, FIXED))
     page = visit(tidlperf.diff(*sides).save(tmp_path / "diff.html"))
-    page.click("#graph-folded [data-key='layer-0-15']")
+    page.click("#layer-0-25 td >> nth=1")
     assert "added" in page.inner_text("#details")
     assert page.is_visible("#waterfall svg")
 

@@ -11,13 +11,12 @@ import pytest
 from defusedxml import ElementTree
 from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, ROOT, base, cli, recorded, write
 from matplotlib.figure import Figure
-from synthetic import Net, chain, log, table, transformer
+from synthetic import Net, chain, log, table
 
 import tidlperf
-from tidlperf.render import palette, terminal
+from tidlperf.render import terminal
 from tidlperf.render.content.blocks import report_blocks
 from tidlperf.render.graph import layout
-from tidlperf.render.graph.fold import graph_view
 from tidlperf.render.view import Screen
 
 HOSTILE = ["=1+1", '<b>"x"</b>&amp;', "</script><i>", "a\\N\\", "$x^$ $", "[red]a|b`c", "e\x1b[31m\u202e", "{{7*7}}"]
@@ -54,9 +53,7 @@ def test_the_terminal_report_starts_with_the_answer():
         "  Capture the whole log.\n\n"
         "Network  6.294 ms  6,294,273 cycles  Network Cycles\n"
         "Layers   0.364 ms    363,672 cycles  8 layers\n"
-        "Incomplete: the rows cover 5.8% of the network.\n"
-        "Breakdown kernel 58%, waiting 1%, set-up 12%, DMA ramp 11%, unattributed 18%\n"
-        "          (inferred)\n\n"
+        "Incomplete: the rows cover 5.8% of the network.\n\n"
         "Layer  Cycles     ms  Share   Cum.\n"
         "    1  81,811  0.082  22.5%  22.5%  ████████████████████\n"
         "    2  71,051  0.071  19.5%  42.0%  █████████████████▍\n"
@@ -74,7 +71,7 @@ def test_long_names_fit_80_columns(unicode, tmp_path):
     text = terminal.render(report_blocks(result), Screen(80, False, unicode))
     assert max(map(terminal.width_of, text.splitlines())) <= 80
     assert text.isascii() != unicode
-    assert "6/out" in text
+    assert re.search(r"2:6 +6 ", text)
 
 
 def test_one_layer_and_execution_order():
@@ -82,7 +79,7 @@ def test_one_layer_and_execution_order():
     assert all(part in text for part in ("block2/project", "Twins' median", "MMA use", "RestoreCycles", "(inferred)"))
     assert cli("report", DEMO_TRACE, "--model", DEMO, "--layer", 0).exit_code == 2
     ordered = cli("report", DEMO_TRACE, "--model", DEMO, "--order", "execution").stdout
-    assert re.findall(r"(?m)^ +(\d+) +\1 ", ordered) == [str(n) for n in range(1, 19)]
+    assert re.findall(r"(?m)^ +(\d+) +\1 ", ordered) == [str(n) for n in range(1, 30)]
 
 
 def test_csv_has_every_counter_and_leaves_unknowns_empty():
@@ -118,7 +115,7 @@ def test_dataframes_have_nullable_dtypes(demo):
     assert list(bare.findings.columns) == list(demo.findings.columns)
     assert demo.by_type.share.sum() == pytest.approx(1)
     used = demo.frames.query("used")
-    assert (len(demo.frames), len(used)) == (12 * 18, 11 * 18)
+    assert (len(demo.frames), len(used)) == (12 * 29, 11 * 29)
     assert used.groupby("id").cycles.median().to_dict() == demo.layers.set_index("id").cycles.to_dict()
 
 
@@ -162,32 +159,6 @@ def test_the_digraph_can_be_edited_and_shows_itself(demo):
     assert "mine" in graph._repr_mimebundle_()["image/svg+xml"]
 
 
-@pytest.fixture(scope="module")
-def large(tmp_path_factory):
-    net = transformer(300)
-    return net, net.write(tmp_path_factory.mktemp("large"))
-
-
-def test_hot_layers_stand_alone_and_the_rest_fold(large):
-    net, model = large
-    hot = {20, 90, 150, 151, 280}
-    loaded = tidlperf.load(table({i: 900_000 if i in hot else 30_000 for i in net.cycles()}), model=model)
-    view = graph_view(loaded._result)
-    assert {node.layers[0].id for node in view.nodes if node.hot} == hot
-    assert len(view.nodes) <= 12
-    assert sorted(layer.id for node in view.nodes for layer in node.layers) == list(range(len(net.layers)))
-    assert sum(node.share for node in view.nodes) == pytest.approx(1)
-    place = {node.key: index for index, node in enumerate(view.nodes)}
-    assert all(place[edge.source] < place[edge.target] for edge in view.edges)
-    assert loaded.graph(fold=False).source.count('id="layer-') == len(net.layers)
-
-
-def test_a_flat_network_has_no_hot_layer(large):
-    source = tidlperf.load(table({i: 30_000 + i * 99 for i in large[0].cycles()}), model=large[1]).graph().source
-    assert "No layer stands out" in source
-    assert not any(fill in source for _, fill in palette.HOT)
-
-
 def test_a_graph_says_what_it_does_not_know(tmp_path):
     assert "not the topology" in tidlperf.load(GUIDE).graph().source
     source = tidlperf.load(table(base(3), 17), model=chain(4).write(tmp_path)).graph().source
@@ -210,6 +181,6 @@ def test_a_page_says_what_would_fill_an_absent_section(tmp_path):
 @pytest.mark.parametrize("form", ["txt", "md", "csv", "html", "json"])
 def test_a_diff_in_every_format(form, demo, tmp_path):
     change = tidlperf.diff(demo, tidlperf.load(FIXED / DEMO_TRACE.name, model=FIXED))
-    assert re.search(r"(?s)decoder/upsample.*removed|removed.*decoder/upsample", saved(change, tmp_path / f"d.{form}"))
-    assert change.layers.verdict.value_counts().to_dict() == {"same": 17, "added": 2, "removed": 1}
+    assert re.search(r"(?s)up2/deconv.*removed|removed.*up2/deconv", saved(change, tmp_path / f"d.{form}"))
+    assert change.layers.verdict.value_counts().to_dict() == {"same": 28, "added": 2, "removed": 1}
     assert change.plot_waterfall().has_data()

@@ -36,6 +36,7 @@ def work_out_figures(timings: Timings, profile: ArmProfile | None, wall_ms: floa
         weights=weights,
         call=call,
         environment=environment,
+        onnx=model.onnx,
     )
     return Figures(
         source="measured" if measured else "estimate",

@@ -42,6 +42,7 @@ def graph(
       tidlperf graph trace.txt --model artifacts -o graph.svg
       tidlperf graph trace.txt --model artifacts --open decoder
       tidlperf graph trace.txt --model artifacts --all -o graph.pdf
+      tidlperf graph trace.txt --model artifacts --onnx model.onnx --format netron -o timings.json
     """
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
     with console.reporting_errors():
@@ -49,4 +50,9 @@ def graph(
         sections = options.divided(by, section)
         request = options.request(traces, model, config, given, arm_profile=arm_profile, onnx=onnx, sections=sections)
         made = steps.read(request, form)
-        steps.write(made, form, output or Path(f"graph.{form.name}"), View(whole_graph=whole, opened=opened))
+        steps.write(
+            made,
+            form,
+            output or Path(form.default_file or f"graph.{form.name}"),
+            View(whole_graph=whole, opened=opened),
+        )

@@ -34,6 +34,8 @@ def write(shown: Shown, form: Format, output: Path | None, view: View | None = N
         drawn = api.draw(shown, form, replace(view or View(), screen=console.screen(output)))
     if output or not form.shows_warnings:
         echo_warnings(shown)
+    if drawn.note:
+        console.say(drawn.note)
     console.emit(drawn.content, output, drawn.inputs)
 
 

@@ -54,7 +54,7 @@ def diff_results(before: Result, after: Result) -> Difference:
         network_change=network.change if network and network.measured_alike else None,
         call_change=call.change if call else None,
         totals=tuple(totals.values()),
-        sections=tuple(section_changes(alike)),
+        sections=tuple(section_changes(alike, totals["layers"].verdict)),
         results=tuple(alike.values()) or (before, after),
     )
     return replace(difference, warnings=ordered(caveats(difference, before, after)))

@@ -7,7 +7,7 @@ from tidlperf.analysis.sections.dividing import with_outlines
 from tidlperf.analysis.sections.outline import OTHER, Outline, Path, in_tree_order, members_of, outline_of, paths_of
 from tidlperf.comparison.align import ALIAS
 from tidlperf.comparison.movers import paired_with
-from tidlperf.comparison.significance import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, verdict_of
+from tidlperf.comparison.significance import ALPHA, LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, verdict_of
 from tidlperf.comparison.types import MovedSection, SectionChange, Verdict
 from tidlperf.result.types import Layer, LayerKey, Result, Section
 from tidlperf.units import to_ms
@@ -63,7 +63,7 @@ def _side_by_side(results: Mapping[int, Result]) -> list[dict[int, Section]]:
     return [by_path[path] for path in in_tree_order(by_path)]
 
 
-def section_changes(sides: Mapping[int, Result]) -> Iterator[SectionChange]:
+def section_changes(sides: Mapping[int, Result], total: Verdict) -> Iterator[SectionChange]:
     """`sides` are from `divided_alike`: before and after, or neither."""
     rows = _side_by_side(sides)
     timed = [{layer.key: layer for layer in side.layers} for side in sides.values()]
@@ -77,7 +77,10 @@ def section_changes(sides: Mapping[int, Result]) -> Iterator[SectionChange]:
             # A large section moves the total with a change that would not count in one layer.
             least = min(LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE / (old.share or 1))
             before, after = (_frames([timed[run][key] for key in row[run].keys], sides[run]) for run in (0, 1))
-            verdict, p = verdict_of(before, after, change, least, len(rows))
+            verdict, p = verdict_of(before, after, change, least)
+            # Once the total has changed, the question is only where. Otherwise one of many would pass by chance.
+            if verdict != "same" and total not in ("slower", "faster") and (p or 0) > ALPHA / len(rows):
+                verdict = "unknown"
         yield SectionChange(
             name=named.name,
             parent=named.parent,

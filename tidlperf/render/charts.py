@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,15 +14,19 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from tidlperf.analysis.layers.kinds import DEPTHWISE
 from tidlperf.comparison.types import Difference, Series
+from tidlperf.model.names import best_name
 from tidlperf.render import palette
-from tidlperf.render.content import diff_blocks, grids, phrases, series_blocks
+from tidlperf.render.content import diff_blocks, grids, icicle, phrases, series_blocks
 from tidlperf.render.content.emphasis import hot_layers
-from tidlperf.render.content.text import keep_end, printable, short_name
+from tidlperf.render.content.naming import Names
+from tidlperf.render.content.section_grids import shows_work
+from tidlperf.render.content.text import keep_end, printable
 from tidlperf.result.types import Layer, Result
 from tidlperf.units import millis, percent, signed_ms, to_ms
 
 _INK = "#010203"  # stands for the page's text colour, so that one drawing serves light and dark
 _NAMED_POINTS = 5
+_LETTERS_AN_INCH, _FEWEST_LETTERS = 16, 6
 _SERIES = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.PURPLE, palette.SKY, palette.VERMILION)
 
 
@@ -104,7 +109,8 @@ def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
             starts = [start + width for start, width in zip(starts, widths, strict=True)]
     if any(whole := [0 if layer.breakdown else layer.ms for layer in shown]):
         axes.barh(places, whole, color="#5b6673", label="no breakdown" if any(starts) else None)
-    names = (f"{result.label(layer.key)} {keep_end(short_name(layer.name), 28)}".strip() for layer in shown)
+    known = Names(map(best_name, result.layers))
+    names = (f"{result.label(layer.key)} {keep_end(known.alone(best_name(layer)), 28)}".strip() for layer in shown)
     labels = (_in_network(result, result.network_of(layer), name) for layer, name in zip(shown, names, strict=True))
     axes.set_yticks(places, list(labels))
     axes.invert_yaxis()
@@ -123,6 +129,51 @@ def plot_kinds(result: Result, axes: Axes) -> Axes:
     axes.invert_yaxis()
     axes.margins(x=0.1)
     return _tidy(axes, _unit(result))
+
+
+def plot_sections(result: Result, axes: Axes) -> Axes:
+    if not result.sections:
+        return _say_why(axes, "Sections need a model, or ranges of your own.")
+    letters = axes.get_window_extent().width / axes.figure.dpi * _LETTERS_AN_INCH
+    top, ticks = 0, {}
+    for network in range(len(result.networks)):
+        cells = icicle.cells(result, network)
+        scale = 100 if shows_work(result, network) else to_ms(result.networks[network].total_cycles, result.clock.mhz)
+        fills = [palette.fill_for(cell.share) for cell in cells]
+        widths, starts = [cell.share * scale for cell in cells], [cell.start * scale for cell in cells]
+        places = [top + cell.depth for cell in cells]
+        axes.barh(places, widths, 0.94, starts, color=fills, edgecolor=palette.OUTLINE, linewidth=0.4)
+        longest = scale / (
+            1 if scale == 100 else to_ms(max(own.total_cycles for own in result.networks), result.clock.mhz) or 1
+        )
+        for cell, fill in zip(cells, fills, strict=True):
+            if text := _fitted(cell, int(cell.share * min(1, longest) * letters)):
+                middle = (cell.start + cell.share / 2) * scale
+                axes.text(
+                    middle, top + cell.depth, text, ha="center", va="center", fontsize=8, color=palette.ink_on(fill)
+                )
+        if name := result.name_if_several(network):
+            ticks[top] = _plain(keep_end(name, 20))
+        top = max(places) + 2
+    axes.set_yticks(list(ticks), list(ticks.values()))
+    axes.invert_yaxis()
+    axes.margins(x=0, y=0.02)
+    axes.spines["left"].set_visible(False)
+    return _tidy(axes, "% of the MACs (work, not time)" if shows_work(result, 0) else _unit(result))
+
+
+def _fitted(cell: icicle.Cell, letters: int) -> str | None:
+    """Its name in up to three lines over its share, or what of that fits."""
+    lines = textwrap.wrap(cell.name, max(1, letters), break_long_words=False, break_on_hyphens=False)
+    while lines and max(map(len, lines)) > letters and len(lines) > 1:
+        lines.pop()
+    # A size or an id that lost its beginning would be another number.
+    if not lines or (len(lines[0]) > letters and (letters < _FEWEST_LETTERS or lines[0][0].isdigit())):
+        return None
+    share = percent(cell.share, 0)
+    return "\n".join(
+        map(_plain, [*(keep_end(line, letters) for line in lines[:3]), *([share] if len(share) <= letters else [])])
+    )
 
 
 def plot_order(result: Result, axes: Axes) -> Axes:

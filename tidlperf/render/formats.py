@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     Subject = Result | Difference | Series
 
 Document = Literal["text", "md", "html", "json", "csv"]
-Picture = Literal["svg", "png", "pdf", "dot"]
+Picture = Literal["svg", "png", "pdf", "dot", "netron", "model-explorer"]
 DOCUMENTS: tuple[str, ...] = get_args(Document)
 PICTURES: tuple[str, ...] = get_args(Picture)
 
@@ -32,6 +32,8 @@ class Format:
     shows_warnings: bool = False  # where a person who reads it on standard output will see them
     shows_hashes: bool = False
     shows_one_layer: bool = False
+    default_file: str | None = None  # where that is not `graph.` and its name
+    note: Callable[[Subject], str | None] | None = None  # what the file itself has no place to say
 
 
 def choose(path: Path | None, named: str | None, allowed: tuple[str, ...]) -> Format:
@@ -108,6 +110,20 @@ def _picture(name: str, subject: Subject, view: View) -> bytes:
     return str(graph.source).encode() if name == "dot" else graph.laid_out(name)
 
 
+def _for_viewer(name: str, subject: Subject, view: View) -> bytes:
+    from tidlperf.render import viewers
+
+    if view.whole_graph or view.opened is not None:
+        raise usage("--all and --open are for pictures. A viewer gets every layer's time.")
+    return (viewers.netron if name == "netron" else viewers.model_explorer)(_report(subject)).encode()
+
+
+def _left_out(subject: Subject) -> str | None:
+    from tidlperf.render import viewers
+
+    return viewers.left_out_note(_report(subject))
+
+
 FORMATS = {
     form.name: form
     for form in (
@@ -120,5 +136,9 @@ FORMATS = {
         Format(name="png", write=partial(_picture, "png")),
         Format(name="pdf", write=partial(_picture, "pdf")),
         Format(name="dot", write=partial(_picture, "dot"), other_suffixes=("gv",)),
+        *(
+            Format(name=name, write=partial(_for_viewer, name), default_file=f"{name}.json", note=_left_out)
+            for name in ("netron", "model-explorer")
+        ),
     )
 }

@@ -38,6 +38,7 @@ Code = Literal[
     "not-aligned",
     "not-offloaded",
     "offload-fell",
+    "onnx-differs",
     "outside-layers-changed",
     "recording-unreadable",
     "repeated-ids",

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from tidlperf.codec import NOT_STORED, stored_as
 from tidlperf.files import Input
-from tidlperf.model.types import ModelLayer, Setting
+from tidlperf.model.types import ModelLayer, OnnxGraph, Setting
 from tidlperf.result.notice import Evidence, Notice
 from tidlperf.trace.types import Array
 
@@ -421,6 +421,7 @@ class Network:
     weights: Weights | None = None
     call: Call | None = None
     environment: Environment = Environment()
+    onnx: OnnxGraph | None = None
 
 
 @dataclass(frozen=True)

@@ -308,6 +308,12 @@ class Warn(Enum):
         "The artifacts also hold {subgraphs:list}, which was left out as an earlier build's. If the model was "
         "compiled with enable_rt_multi_subgraph_support, it is a part, and the total is too low. A trace will tell.",
     )
+    ONNX_DIFFERS = _Entry(
+        "onnx-differs",
+        "warning",
+        "The ONNX file does not fit {count:#layer}, which got no node: {first}. Check that it is the file that was "
+        "compiled.",
+    )
     ARTIFACT_UNREADABLE = _Entry("artifact-unreadable", "warning", "Left out, because {error}.")
     CONFIG_CONFLICT = _Entry(
         "config-conflict",

@@ -110,12 +110,12 @@ def _gathered(stretches: list[Stretch], least_share: float) -> list[Stretch]:
 
 
 def _usual_size(stage: Sequence[ModelLayer], sizes: dict[int, Size]) -> Size | None:
-    """That of over half of its layers that have one, if a quarter of them have."""
+    """That of half or more of its layers that have one, if a quarter of them have."""
     own = Counter(sizes[layer.id] for layer in stage if layer.id in sizes)
     if 4 * own.total() < len(stage):
         return None
     size, count = own.most_common(1)[0]
-    return size if 2 * count > own.total() else None
+    return size if 2 * count >= own.total() else None
 
 
 def _described(size: Size, previous: Size | None) -> str:

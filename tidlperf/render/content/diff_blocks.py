@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
 from tidlperf.comparison.totals import leading
 from tidlperf.comparison.types import Difference, LayerChange, Side, Step, TotalChange
+from tidlperf.model.names import first_name
 from tidlperf.render.content import phrases, section_grids
 from tidlperf.render.content.blocks import Block, Line, warning_lines
 from tidlperf.render.content.grids import Grid
+from tidlperf.render.content.naming import Names
 from tidlperf.render.content.text import keep_end, short_name
 from tidlperf.result.doubts import TOTAL_NAMES
 from tidlperf.units import UNKNOWN, count, listing, millis, plural, signed_ms, signed_percent
@@ -109,10 +111,13 @@ def steps(difference: Difference) -> Grid:
     by_kind = any(step.what == "kind" for step in difference.steps)
     headers = ["Layer", "Kind" if by_kind else "Name", "Before", "After", "Change ms", "Change", "Verdict"]
     grid = Grid(headers=headers, align="rnrrrrl")
+    names = Names(first_name(layer.name) for subgraph in difference.subgraphs for layer in subgraph.layers)
     for step in difference.steps:
         row = ["", step_label(difference, step), "", "", signed_ms(step.delta_ms), "", ""]
         if step.what == "layer" and step.subgraph is not None and step.index is not None:
-            row = layer_cells(difference, step.subgraph, difference.subgraphs[step.subgraph].layers[step.index])
+            layer = difference.subgraphs[step.subgraph].layers[step.index]
+            row = layer_cells(difference, step.subgraph, layer)
+            row[1] = names.alone(first_name(layer.name)) or row[1]
         elif step.what == "kind" and step.index is not None:
             kind = difference.by_type[step.index]
             row[2:4] = (

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from tidlperf.model.names import best_name
 from tidlperf.render.content import phrases
 from tidlperf.render.content.naming import Names
 from tidlperf.render.content.text import bar
@@ -148,13 +149,13 @@ def layers(result: Result, network: int, top: int | None, order: Order = "cycles
         shown = [layer for layer in in_order(result) if layer.key in chosen]
     cycles = "Cycles" if result.source == "measured" else "Estimate" if result.estimate_basis == "compiler" else "Floor"
     grid = Grid(headers=["Step", "Layer", "Kind", "Name", cycles, "ms", "Calls", "Share", "Cum."], align="rrlnrrrrr")
-    names = Names(ranked)
+    names = Names(map(best_name, ranked))
     for layer in shown:
         step = str(layer.position) if order == "execution" and layer.position is not None else ""
         cumulative = percent(layer.cumulative_share) if order == "cycles" else ""
         calls = phrases.times(layer.calls_per_inference) if calls_vary else ""
         figures = [count(layer.cycles), millis(layer.ms), calls, percent(layer.share), cumulative]
-        grid.rows.append([step, result.label(layer.key), layer.kind or "", names.alone(layer), *figures])
+        grid.rows.append([step, result.label(layer.key), layer.kind or "", names.alone(best_name(layer)), *figures])
         grid.bars.append(layer.share / (ranked[0].share or 1))
     notes = []
     if rest := list(ranked[len(shown) :]):

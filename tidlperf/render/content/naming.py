@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from tidlperf.model.names import best_name, shared_root
-from tidlperf.model.types import ModelLayer
+from tidlperf.model.names import shared_root
 from tidlperf.render.content.text import printable
 
 Parts = tuple[str, ...]
@@ -15,8 +14,8 @@ class Names:
     """Of one network's layers. `MobilenetV2/expanded_conv_4/project/BatchNorm/FusedBatchNormV3` is `project` in a
     box for its section, and `expanded_conv_4/project` in a table."""
 
-    def __init__(self, layers: Iterable[ModelLayer]) -> None:
-        whole = {_parts(best_name(layer)) for layer in layers}
+    def __init__(self, names: Iterable[str]) -> None:
+        whole = set(map(_parts, names))
         self._root = shared_root(parts[:-1] for parts in whole if len(parts) > 1)
         beginnings = Counter(parts[:length] for parts in whole for length in range(1, len(parts) + 1))
         # What follows the first part that is a layer's alone is the operator, which its kind says.
@@ -26,9 +25,8 @@ class Names:
         }
         self._endings = Counter(parts[start:] for parts in self._telling.values() for start in range(len(parts)))
 
-    def alone(self, layer: ModelLayer) -> str:
+    def alone(self, name: str) -> str:
         """For a row among layers of any section."""
-        name = best_name(layer)
         if len(name) <= _SHORT_ENOUGH:
             return printable(name)
         parts = self._told(name)
@@ -39,13 +37,13 @@ class Names:
             start = len(parts) - 1 if self._endings[parts[-1:]] == 1 else start
         return printable("/".join(parts[start:]))
 
-    def inside(self, layer: ModelLayer, section: str | None) -> str:
+    def inside(self, name: str, section: str | None) -> str:
         """For a place that already shows the section's name."""
-        parts, said = self._told(best_name(layer)), _parts(section or "")
+        parts, said = self._told(name), _parts(section or "")
         for start in range(len(self._root) + 1) if said else ():
             if parts[start : start + len(said)] == said:
-                return printable("/".join(parts[start + len(said) :] or _parts(best_name(layer))[-1:]))
-        return self.alone(layer)
+                return printable("/".join(parts[start + len(said) :] or _parts(name)[-1:]))
+        return self.alone(name)
 
     def _told(self, name: str) -> Parts:
         return self._telling.get(_parts(name), _parts(name))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
+from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
 from tidlperf.comparison.types import Difference
 from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.naming import own_name
@@ -91,13 +92,14 @@ def _with_the_rest(every: list[Section], shown: set[str], parent: str | None) ->
 
 def changes(difference: Difference, most: int | None = None) -> Grid:
     """With `most`, only sections that changed, and those around them."""
-    every = difference.sections
-    changed = [section for section in every if section.verdict != "same"]
-    shown = (
-        every
-        if most is None
-        else largest(every, lambda own: abs(own.delta_ms) * (own in changed), min(most, len(changed)))
-    )
+    every = list(difference.sections)
+    least_ms = LEAST_TOTAL_CHANGE * difference.before.total_ms
+    changed = {
+        own.name
+        for own in every
+        if own.verdict != "same" and (own.verdict != "unknown" or abs(own.delta_ms) >= least_ms)
+    }
+    shown = largest(every, lambda own: abs(own.delta_ms) * (own.name in changed), most and min(most, len(changed)))
     grid = Grid(headers=["Section", "Before ms", "After ms", "Change ms", "Change", "Verdict"], align="nrrrrl")
     for section, name in zip(shown, indented(shown), strict=True):
         times = millis(section.before_ms), millis(section.after_ms), signed_ms(section.delta_ms)
@@ -105,5 +107,5 @@ def changes(difference: Difference, most: int | None = None) -> Grid:
     if rest := [section for section in every if section.parent is None and section not in shown]:
         delta = signed_ms(sum(section.delta_ms for section in rest))
         same = ", the same" if all(section.verdict == "same" for section in rest) else ""
-        grid.footer = f"{plural(len(rest), 'other section')}{same}: {delta} ms"
+        grid.footer = f"{plural(len(rest), 'more section')}{same}: {delta} ms"
     return grid

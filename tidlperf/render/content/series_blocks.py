@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from tidlperf.comparison.totals import leading
 from tidlperf.comparison.types import MovedLayer, MovedSection, Run, Series
+from tidlperf.model.names import first_name
 from tidlperf.render.content.blocks import Block, Line, warning_lines
 from tidlperf.render.content.diff_blocks import TOTAL_LABELS
 from tidlperf.render.content.grids import Grid
+from tidlperf.render.content.naming import Names
 from tidlperf.render.content.section_grids import indented, largest
-from tidlperf.render.content.text import short_name
 from tidlperf.result.doubts import BUDGET_BASES, REASONS, TOTAL_NAMES
 from tidlperf.units import UNKNOWN, count, listing, millis, percent, signed_percent
 
@@ -96,8 +97,13 @@ def _moved_cells(series: Series, moved: MovedLayer | MovedSection, runs: Sequenc
 
 
 def moved(series: Series, most: int | None = None) -> Grid:
+    names = Names(first_name(layer.name) for layer in series.moved_layers)
     rows = [
-        [layer.layer, short_name(layer.name) or layer.kind or "", *_moved_cells(series, layer, series.aligned_runs)]
+        [
+            layer.layer,
+            names.alone(first_name(layer.name)) or layer.kind or "",
+            *_moved_cells(series, layer, series.aligned_runs),
+        ]
         for layer in series.moved_layers[:most]
     ]
     return Grid(headers=["Layer", "Name", *_MOVED_HEADERS], align="rnrrrrl", rows=rows).without_empty_columns()

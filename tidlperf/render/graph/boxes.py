@@ -96,8 +96,9 @@ def _merged(boxes: list[Box]) -> list[Box]:
         return tuple(name for name in box.path if sizes[name] > len(box.layers))
 
     parents = list(map(around, boxes))
+    crowded = len(boxes) > MOST_BOXES + MOST_BOXES // 4  # many like blocks, which say no more one by one
     while len(boxes) > _ROOMY_BOXES:
-        must = len(boxes) > MOST_BOXES
+        must = crowded or len(boxes) > MOST_BOXES
         pairs = [
             (not siblings, share, place)
             for place, (first, second) in enumerate(pairwise(boxes))

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from tidlperf import layer_types
 from tidlperf.analysis.layers.kinds import kind_of
-from tidlperf.analysis.sections.outline import id_ranges
+from tidlperf.analysis.sections.outline import OTHER, id_ranges
+from tidlperf.model.names import best_name
 from tidlperf.render import palette
 from tidlperf.render.content import phrases
 from tidlperf.render.content.naming import Names, own_name
-from tidlperf.render.content.text import keep_end, printable, short_name
+from tidlperf.render.content.text import keep_end, printable
 from tidlperf.render.graph.types import ArmGroup, Node
 from tidlperf.result.types import Layer, LayerKey, Result
 from tidlperf.units import listing, millis, percent, plural
@@ -79,7 +80,7 @@ class Words:
     def __init__(self, result: Result) -> None:
         self._result = result
         self._names = [
-            Names(layer for subgraph in result.subgraphs_of(network) for layer in subgraph.placed_layers)
+            Names(best_name(layer) for subgraph in result.subgraphs_of(network) for layer in subgraph.placed_layers)
             for network in range(len(result.networks))
         ]
 
@@ -100,8 +101,8 @@ class Words:
         (layer,) = node.layers
         step = "" if layer.position in (None, layer.id) else f" · step {layer.position}"
         names = self._names[self._result.subgraphs[node.subgraph].network]
-        name = names.inside(layer, node.frames[-1]) if node.frames else names.alone(layer)
-        unsaid = [own for own in node.whole_sections if not node.frames and not name.startswith(own)]
+        name = names.inside(best_name(layer), node.frames[-1]) if node.frames else names.alone(best_name(layer))
+        unsaid = [own for own in node.whole_sections if own != OTHER and not node.frames and not name.startswith(own)]
         return [
             *(Row(keep_end(section, 40), SMALL_POINTS) for section in unsaid),
             Row(f"{layer.id} {kind_of(layer)}" if layer.type else f"Layer {layer.id}", size, bold=True),
@@ -110,12 +111,10 @@ class Words:
         ]
 
     def ends(self, node: Node) -> list[Row]:
+        """With no name: TI's files often give these the name of another tensor."""
         first, count = node.layers[0], len(node.layers)
         what = "output" if first.inputs else "input"
-        return [
-            Row(plural(count, what) if count > 1 else what, POINTS - 1),
-            Row(keep_end(short_name(first.name), 28) if count == 1 and not first.inputs else None, SMALL_POINTS),
-        ]
+        return [Row(plural(count, what) if count > 1 else f"{first.id} {what}", POINTS - 1)]
 
     def box(self, node: Node) -> list[Row]:
         kinds: Counter[str | None] = Counter()
@@ -135,7 +134,7 @@ class Words:
         return f"layers {ids}" if node.section in (None, around) else f"{own_name(node.section or '', around)}: {ids}"
 
     def featured(self, node: Node, layer: Layer, figure: str) -> str:
-        name = self._names[self._result.network_of(layer)].inside(layer, node.section)
+        name = self._names[self._result.network_of(layer)].inside(best_name(layer), node.section)
         return " · ".join(filter(None, (f"{layer.id} {layer.kind or ''}".strip(), keep_end(name, 24), figure)))
 
     def frame(self, subgraph: int, name: str) -> str:

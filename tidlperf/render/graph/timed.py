@@ -58,7 +58,7 @@ def graph_notes(result: Result, view: GraphView) -> list[str]:
     if any(node.featured for node in view.nodes):
         notes.append("The slowest layers are listed inside their boxes.")
     if view.stubs and not view.opened:
-        notes.append("A long edge is written as 'from layer N' beside the layer that reads it.")
+        notes.append("A long edge is written as 'from layer N' beside its reader.")
     if any(not node.timed and not is_an_end(node) for node in view.nodes):
         notes.append("A dashed outline has no timing.")
     return notes

@@ -13,8 +13,9 @@ from tidlperf.render.graph.types import AnyLayer, GraphView, Node
 from tidlperf.render.graph.wiring import around_subgraphs, edges_among, neighbour_stubs, with_long_edges_as_stubs
 from tidlperf.result.types import Layer, LayerKey, Result
 
-DRAWN_WHOLE = 26
+DRAWN_WHOLE = 16
 _SLOWEST_SHOWN = 8
+_LEAST_OF_THE_SLOWEST, _LEAST_TIMES_MEAN = 1 / 6, 1.5
 _SHOWN_IN_A_BOX = 3
 _MOST_NODES_IN_FRAMES = 200  # frames slow a layout down
 
@@ -25,7 +26,7 @@ def overview(result: Result, featured: Sequence[LayerKey] | None = None) -> Grap
         return every_layer(result)
     nodes: list[Node] = []
     for network in range(len(result.networks)):
-        shown = [layer.key for layer in result.ranked(network)[:_SLOWEST_SHOWN]] if featured is None else featured
+        shown = _slowest(result.ranked(network)) if featured is None else featured
         subgraphs = _in_order(result, network)
         inner = [replace(whole, layers=list(filter(_is_operator, whole.layers))) for whole in subgraphs]
         boxes = _nodes(overview_boxes(inner), shown)
@@ -34,7 +35,7 @@ def overview(result: Result, featured: Sequence[LayerKey] | None = None) -> Grap
             nodes += _ends(whole.subgraph, [layer for layer in ends if not layer.inputs])
             nodes += (node for node in boxes if node.subgraph == whole.subgraph)
             nodes += _ends(whole.subgraph, [layer for layer in ends if layer.inputs])
-    return _connected(result, nodes)
+    return with_long_edges_as_stubs(result, _connected(result, nodes))
 
 
 def every_layer(result: Result) -> GraphView:
@@ -53,6 +54,12 @@ def opened(result: Result, title: str, keys: Collection[LayerKey]) -> GraphView:
         opened=title,
     )
     return with_long_edges_as_stubs(result, view)
+
+
+def _slowest(ranked: list[Layer]) -> list[LayerKey]:
+    """Ordinary layers would only make the picture longer."""
+    least = max(_LEAST_OF_THE_SLOWEST * ranked[0].share, _LEAST_TIMES_MEAN / len(ranked))
+    return [layer.key for layer in ranked[:_SLOWEST_SHOWN] if layer.share >= least]
 
 
 def _is_operator(layer: AnyLayer) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from tidlperf import layer_types
-from tidlperf.analysis.sections.outline import paths_of
+from tidlperf.analysis.sections.outline import OTHER, paths_of
 from tidlperf.model.types import Shape
 from tidlperf.render.graph.order import is_wired
 from tidlperf.render.graph.types import AnyLayer, ArmGroup, Edge, GraphView, Node, Stub
@@ -58,7 +58,7 @@ def neighbour_stubs(result: Result, nodes: Sequence[Node]) -> tuple[list[Stub], 
                 continue
             outside = made if entering else read
             key = LayerKey(index, outside.id)
-            place = next((name for name in paths[outside.section] if name not in around), f"layer {result.label(key)}")
+            place = f"layer {result.label(key)}" if outside.section in (None, OTHER, *around) else outside.section
             if outside.type in layer_types.NEVER_TIMED:
                 place = "a constant" if outside.type != layer_types.DATA else "the input" if entering else "the output"
             text = f"{'from' if entering else 'to'} {place}"
@@ -70,10 +70,8 @@ def neighbour_stubs(result: Result, nodes: Sequence[Node]) -> tuple[list[Stub], 
 
 def with_long_edges_as_stubs(result: Result, view: GraphView) -> GraphView:
     """A tensor that feeds very many layers, and the longest edges of a heavy graph, get a stub beside each reader."""
-    names = {node.key: f"layer {result.label(LayerKey(node.subgraph, node.layers[0].id))}" for node in view.nodes}
-    texts = {stub.key: stub for stub in view.stubs} | {
-        key: Stub(key, f"from {name}", key) for key, name in names.items()
-    }
+    drawn = {node.key for node in view.nodes}
+    texts = {stub.key: stub for stub in (*view.stubs, *(_stub_for(result, node) for node in view.nodes))}
     readers, spans = Counter(edge.source for edge in view.edges), view.spans()
     excess = sum(spans) - _SPAN_FOR_ANY_GRAPH - _SPAN_FOR_A_NODE * len(view.nodes)
     edges, stubs = list(view.edges), list(view.stubs)
@@ -82,13 +80,19 @@ def with_long_edges_as_stubs(result: Result, view: GraphView) -> GraphView:
     ):
         edge = edges[place]
         crowded = readers[edge.source] > _MANY_READERS
-        long = spans[place] > _SHORT_SPAN or (crowded and edge.source not in names)
-        if edge.real and edge.target in names and long and (crowded or excess > 0):
+        long = spans[place] > _SHORT_SPAN or (crowded and edge.source not in drawn)
+        if edge.real and edge.target in drawn and long and (crowded or excess > 0):
             stubs.append(replace(texts[edge.source], key=f"stub-{len(stubs)}"))
             edges[place] = Edge(stubs[-1].key, edge.target)
             excess -= spans[place]
     used = {key for edge in edges for key in (edge.source, edge.target)}
     return replace(view, edges=tuple(edges), stubs=tuple(stub for stub in stubs if stub.key in used))
+
+
+def _stub_for(result: Result, node: Node) -> Stub:
+    first = LayerKey(node.subgraph, min(layer.id for layer in node.layers))
+    last = f"-{max(layer.id for layer in node.layers)}" if len(node.layers) > 1 else ""
+    return Stub(node.key, f"from layer{'s' if last else ''} {result.label(first)}{last}", first.anchor)
 
 
 def around_subgraphs(result: Result, nodes: Sequence[Node]) -> tuple[list[ArmGroup], list[Edge]]:

@@ -13,11 +13,13 @@ from markupsafe import Markup
 from tidlperf import units
 from tidlperf.comparison.types import Difference, Series
 from tidlperf.errors import InputError
+from tidlperf.model.names import best_name
 from tidlperf.render import palette
-from tidlperf.render.content import diff_blocks, grids, phrases, series_blocks
+from tidlperf.render.content import diff_blocks, grids, phrases, section_grids, series_blocks
 from tidlperf.render.content.blocks import Block, Line, located_briefly
 from tidlperf.render.content.layer_facts import Fact, main_facts, more_facts
-from tidlperf.render.content.text import keep_end, printable, short_name
+from tidlperf.render.content.naming import Names
+from tidlperf.render.content.text import keep_end, printable
 from tidlperf.render.graph import changed, timed, views
 from tidlperf.render.graph.dot import Digraph
 from tidlperf.render.graph.types import GraphView
@@ -56,12 +58,13 @@ def _templates() -> jinja2.Environment:
         units=units,
         phrases=phrases,
         grids=grids,
+        section_grids=section_grids,
         palette=palette,
         changes=diff_blocks,
         runs=series_blocks,
         located=located_briefly,
         file_name=lambda path: PurePath(path).name,
-        short_name=short_name,
+        best_name=best_name,
         keep_end=keep_end,
     )
     environment.tests["line"] = lambda item: isinstance(item, Line)
@@ -79,7 +82,7 @@ def page(subject: Result | Difference | Series, top: int) -> str:
 
 
 def _report_page(result: Result, top: int) -> str:
-    context: dict[str, Any] = {"result": result, "top": top}
+    context: dict[str, Any] = {"result": result, "top": top, "names": Names(map(best_name, result.layers))}
     if result.subgraphs:
         context |= _charts(result) | _graphs(result) | _table(result)
     return _templates().get_template("report.html").render(context)
@@ -114,6 +117,7 @@ def _charts(result: Result) -> dict[str, Any]:
     from tidlperf.render import charts
 
     wanted = {
+        "sections": (charts.plot_sections, len(result.sections) > 1, (10, 2.8 * len(result.networks[:4]))),
         "order": (charts.plot_order, True, (10, 2.6)),
         "frames": (charts.plot_frames, charts.has_frames(result), (10, 2.6)),
         "expected": (charts.plot_expected, bool(charts.expectations(result)), (5, 3.8)),

@@ -183,7 +183,7 @@
     viewers.forEach((candidate) => (candidate.box.hidden = !candidate.box.hidden));
     const whole = viewer() !== viewers[0];
     event.target.setAttribute("aria-pressed", whole);
-    event.target.textContent = whole ? "Fold" : "Show every layer";
+    event.target.textContent = whole ? "Show the sections" : "Show every layer";
     const key = selected ?? rows[0].dataset.key;
     if (whole && nodeOf(key)) viewer().reveal(nodeOf(key));
     if (selected) select(selected);
@@ -220,7 +220,7 @@
     if (fold) {
       const list = fold.cloneNode(true);
       list.removeAttribute("data-fold");
-      return showDetails("Fold", [list]);
+      return showDetails("Box", [list]);
     }
     row.hidden = false;
     const facts = make("dl", "", { className: "facts" });
