@@ -14,22 +14,35 @@ from tidlperf.saved import KINDS, RECOVERED_KEYS, SCHEMA
 
 ROOT = Path(__file__).parents[1]
 _SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}
-_PLACEHOLDERS = {"cores": "the core count", "passes": ["the pass that fits"], "settings": "see the settings below"}
+_PLACEHOLDERS = {
+    "advice": "If its tensors are in DDR and the twins' are not, set "
+    "advanced_options:high_resolution_optimization = 1, or make them smaller. "
+    "Otherwise send TI the output of 'tidlperf ticket'.",
+    "cores": "the core count",
+    "passes": ["the pass that fits"],
+    "settings": "see the settings below",
+}
 _FINDINGS_HEAD = """\
 # Findings
 
 <!-- Written by scripts/generate.py from tidlperf/analysis/findings. -->
 
-A finding has a code, its evidence, its layers, the most that it could save, an action and a source. Findings are
-sorted by saving; those whose saving is unknown come last. The terminal shows three, and HTML and JSON show all.
+A finding has a code, its evidence, its layers, the most that it could save, an action and a source. The one with
+most at stake comes first. That is its saving; for many nodes on Arm that nothing timed, it is a guess that Arm is ten
+times slower than the C7x. The terminal shows three, and HTML and JSON show all.
 
 - **A saving is a bound, not a promise.** Unless a rule says otherwise, it is the layers' cycles above their floor, or
   above the yardstick that the rule names. Savings may overlap. Confirm a change with [`tidlperf diff`](comparing.md).
 - **The thresholds are ours**: TI gives none. "The time" is the layers' total, or the network's where rows are
   missing. A rule about layers needs 10,000 cycles and 3% of the time at stake, unless it states another share.
 - **Documented** advice is from TI's documents or importer. **Inferred** advice is our reasoning.
-- Once a rule has named a layer's cause, the weaker rules after it leave that layer alone.
+- Once a rule has named a layer's own cause, the weaker rules after it leave that layer alone. A cause that the whole
+  network shares, such as 16 bits, does not hide a layer that is slow beside its like.
+- **With no trace**, the rules run on the compiler's estimates, and say so. Without those, the rules that need only the
+  model's structure fire whenever their layers are there, with no saving.
 - Option and pass names move between releases. A pass belongs to TI's `tidl_onnx_model_optimizer`.
+- Sources go by their names in release 11.2. Before it, the options are in `examples/osrt_python/README.md`, the
+  operators in `supported_ops_rts_versions.md`, and the other documents' names begin with `tidl_fsg_`.
 """
 
 

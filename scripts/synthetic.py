@@ -244,6 +244,18 @@ class Net:
             ]
         return "\n".join([*parts, "</g></svg>\n"])
 
+    def write_estimates(self, folder, cycles, weights_in_ddr=(), input_kb=None):
+        """The compiler's table. `input_kb` overrides the size that it takes some layers' inputs to have."""
+        rows = (
+            f"{layer.id}, TIDL_{layer.type}Layer, {cycles[layer.id]}, {(input_kb or {}).get(layer.id, 1)}, "
+            f"{'DDR' if layer.id in weights_in_ddr else 'MSMC'},\n"
+            for layer in self.timed()
+        )
+        path = Path(self.write(folder)) / f"{self.name}_tidl_net/tempDir_{self.name}_tidl_net_x.csv"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("lyrNum, LyrType, LayerCycles, inVol(KB), dstMem-WT,\n" + "".join(rows))
+        return folder
+
     def buffers(self):
         rows = (
             f"{layer.id}, {layer.type}, {c}, {w}, {h}, {layer.memory},\n"

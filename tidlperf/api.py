@@ -79,20 +79,20 @@ def load(
 
 
 def diff(before: Report | Source, after: Report | Source) -> Diff:
-    """Compare two runs. Each is a `Report`, or whatever `load` takes; load it first to give it a model or a clock."""
-    return Diff(*(side if isinstance(side, Report) else load(side) for side in (before, after)))
+    """Compare two runs. Each is a `Report`, whatever `load` takes, or a folder of artifacts."""
+    return Diff(*(side if isinstance(side, Report) else _read_run(side) for side in (before, after)))
 
 
 def compare(runs: Source | Sequence[Report | Source], *, budget_ms: float | None = None) -> Comparison:
     """Set two or more runs side by side, each against the first.
 
-    Each is a `Report`, or whatever `load` takes. A folder of saved reports gives a run for each.
+    Each is whatever `diff` takes. A folder of saved reports, or of builds, gives a run for each.
     """
     if isinstance(runs, (str, os.PathLike, Report)):
         runs = [runs]
     if not isinstance(runs, Sequence):
         raise usage("compare takes a list of runs, since their order matters. Try sorted(...).")
-    return read_series(runs, load, budget_ms)
+    return read_series(runs, _read_run, budget_ms)
 
 
 def read_series(
@@ -112,10 +112,14 @@ def read_series(
         listed += sources
         notes += skipped
     if len(listed) < 2:
-        raise usage("compare needs two runs or more: logs, saved reports, tickets, or a folder of saved reports.")
+        raise usage("compare needs two runs or more: logs, saved reports, tickets or artifact folders.")
     return Comparison(
         [run if isinstance(run, Report) else _named_on_error(read_run, run) for run in listed], budget_ms, notes
     )
+
+
+def _read_run(source: Source) -> Report:
+    return read(Request(traces=_listed(source), options=Options(), shared=True))
 
 
 def _named_on_error(read_run: Callable[[Source], Report], source: Source) -> Report:

@@ -18,6 +18,7 @@ DATA_CONVERT = "DataConvert"
 DECONVOLUTION = "Deconv2D"
 DEPTH_TO_SPACE = "DepthToSpace"
 DETECTION_OUTPUT = "DetectionOutput"
+ELEMENTWISE = "EltWise"
 FLATTEN = "Flatten"
 INNER_PRODUCT = "InnerProduct"
 POOLING = "Pooling"
@@ -59,7 +60,7 @@ ONNX_OPERATORS = {
     INNER_PRODUCT: ("Gemm", "MatMul", "Einsum", "Conv", *_POOLS),
     SOFTMAX: ("Softmax",),
     "Concat": ("Concat",),
-    "EltWise": ("Add", "Sum", "Mul", "Sub", "Div", "Max", "Min", "HardSwish", "Mish", "Swish", "Pow"),
+    ELEMENTWISE: ("Add", "Sum", "Mul", "Sub", "Div", "Max", "Min", "HardSwish", "Mish", "Swish", "Pow"),
 }
 
 _SPELLINGS = {name.lower(): name for name in _NUMBERED} | {

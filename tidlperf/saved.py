@@ -132,7 +132,7 @@ def _sections_hold(result: Result) -> bool:
     for section in result.sections:
         if (section.network, section.parent) not in listed or (section.network, section.name) in listed:
             return False
-        if not 0 < len(section.layers) == len(section.layer_subgraphs) or not 0 <= section.share <= 1:
+        if len(section.layers) != len(section.layer_subgraphs) or not 0 <= section.share <= 1:
             return False
         if any(networks.get(key) != section.network for key in section.keys):
             return False

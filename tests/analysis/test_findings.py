@@ -72,7 +72,9 @@ CASES |= {
     ),
     "weights-not-persistent": lambda f, on: with_config(f, device_config(persist=int(not on))),
     "msmc-undersized": lambda f, on: with_config(f, device_config(msmc=1000 if on else 2944, device=1)),
-    "network-switch": lambda f, on: {"traces": log(base(6)) + log(base(7 if on else 6))},
+    "network-switch": lambda f, on: {
+        "traces": "".join(log(base(n), layout=17, announce=False) for n in (6, 7 if on else 6))
+    },
     "slower-than-twins": lambda f, on: twins(f, {3: 400_000 if on else 140_000}),
     "slow-for-its-kind": lambda f, on: twins(f, {6: 900_000 if on else 200_000}, widths=(60, 64, 68, 72, 76)),
     "16-bit-layers": lambda f, on: around(f, "EltWise", bits=16 if on else 8),
@@ -110,6 +112,37 @@ def estimate(folder, on):
     text = f"lyrNum,LyrType,procCycle\n1,Conv,700000\n2,Pool,{100_000 if on else 800_000}\n3,Conv,500000\n"
     write(folder / "net_tidl_net/tempDir_net_tidl_net_x.csv", text)
     return around(folder, "Pooling")
+
+
+def gated(folder, count, activation="Sigmoid"):
+    """Convolutions that are each followed by SiLU, as TIDL has it."""
+    net = Net()
+    last = net.input("x", (32, 32, 32))
+    for number in range(count):
+        conv = net.conv(f"c{number}", last, 32 + number, 3)
+        last = net.add(
+            "EltWise", f"m{number}", [conv, net.add("BatchNorm", f"s{number}", [conv], activation=activation)]
+        )
+    net.output(net.add("BatchNorm", "score", [last], activation="Sigmoid"))
+    return {"traces": table(net.cycles()), "model": net.write(folder)}
+
+
+CASES["separate-activations"] = lambda f, on: gated(f, 3 if on else 2)
+
+
+@case("float-input")
+def float_input(folder, on):
+    net = Net()
+    net.output(net.conv("y", net.add("DataConvert", "x_netFormat", [net.input("x", (3, 64, 64))]), 8))
+    net.layers[0].bits = 32 if on else 8
+    return {"traces": table({1: 50_000, 2: 900_000}), "model": net.write(folder)}
+
+
+@case("weights-in-ddr")
+def weights_in_ddr(folder, on):
+    net = chain(16)
+    cycles = {layer: own * (12 if on and layer > 10 else 1) for layer, own in net.cycles().items()}
+    return {"traces": (), "model": net.write_estimates(folder, cycles, weights_in_ddr=range(11, 17))}
 
 
 @case("varies-between-frames")
@@ -192,3 +225,94 @@ def test_weights_save_no_more_than_fetching_them_takes(tmp_path):
     options = around(tmp_path, "EltWise") | {"config": write(tmp_path / "c", device_config(persist=0))}
     finding = found(options)["weights-not-persistent"]
     assert finding["max_saving_cycles"] == round((3 * 32 * 9 + 32 * 8) / (0.6 * 17.1))
+
+
+@pytest.mark.parametrize(
+    "code", ["deconvolution", "resize-ratio", "16-bit-flatten-or-batchnorm", "separate-activations", "float-input"]
+)
+def test_rules_on_structure_need_no_trace_and_then_give_no_saving(code, tmp_path):
+    fired = found(CASES[code](tmp_path, True) | {"traces": ()})[code]
+    assert (fired["max_saving_cycles"], "ms" in fired["message"].split()) == (None, False)
+    assert fired["layers"]
+
+
+def test_no_layer_is_called_slow_by_its_floor(tmp_path):
+    assert found(twins(tmp_path / "a", {3: 400_000}) | {"traces": ()}) == {}
+    assert found(around(tmp_path / "b", "DetectionOutput") | {"traces": ()}) == {}
+
+
+def test_activations_count_with_their_multiplies_but_not_the_one_that_gives_an_output(tmp_path):
+    fired = found(gated(tmp_path / "a", 3))["separate-activations"]
+    assert sorted(fired["layers"]) == [2, 3, 5, 6, 8, 9]
+    assert sorted(found(gated(tmp_path / "b", 3, "GELU"))["separate-activations"]["layers"]) == [2, 5, 8]
+
+
+def test_a_cause_that_all_layers_share_hides_no_outlier(tmp_path):
+    net = chain(12)
+    for layer in net.layers:
+        layer.bits = 16
+    cycles = net.cycles() | {9: 16 * net.cycles()[9]}
+    fired = found({"traces": (), "model": net.write_estimates(tmp_path, cycles, weights_in_ddr=[9])})
+    assert set(fired) == {"16-bit-layers", "slow-for-its-kind"}
+    assert fired["slow-for-its-kind"]["layers"] == [9]
+    assert all(item["message"].startswith("By the compiler's estimates") for item in fired.values())
+    assert "Its weights are in DDR, and the other's in MSMC." in fired["slow-for-its-kind"]["message"]
+
+
+def test_a_small_layer_that_takes_far_longer_than_any_fixed_cost_is_an_outlier(tmp_path):
+    net = chain(12)
+    for cycles, expected in ((60_000, []), (3_000_000, ["slow-for-its-kind"])):
+        assert list(found({"traces": table(net.cycles() | {1: cycles}), "model": net.write(tmp_path)})) == expected
+
+
+def test_ddr_explains_only_what_it_could_cost(tmp_path):
+    net = Net()
+    last = net.input("x", (32, 96, 96))
+    for number in range(8):
+        last = net.conv(f"c{number}", last, 32 + number, 3, memory="DDR")
+    cycles = net.cycles() | {7: 40 * net.cycles()[7]}
+    fired = found({"traces": (), "model": net.write_estimates(tmp_path, cycles), "soc": "tda4vm"})
+    assert fired["slow-for-its-kind"]["layers"] == [7]
+
+
+def test_a_finding_on_twins_names_them_and_says_how_they_differ(tmp_path):
+    net = Net()
+    last = net.conv("stem", net.input("x", (3, 32, 32)), 64, 3)
+    for number in range(4):
+        last = net.conv(f"c{number}", last, 64, memory="DDR" if number == 3 else "MSMC")
+    waiting = {5: {"kernelOnlyCycles": 70_000, "coreLoopCycles": 370_000}}
+    trace = table(dict.fromkeys(net.cycles(), 100_000) | {5: 400_000}, counters=waiting)
+    fired = found({"traces": trace, "model": net.write(tmp_path)})["slower-than-twins"]
+    assert fired["message"] == (
+        "Layer 5 takes 4.0 times as long as its twins, layers 2, 3, 4 (400,000 against 100,000 cycles). Its output is "
+        "in DDR, and the others' in MSMC. Of its extra cycles, 99% are 'waiting'."
+    )
+    assert "high_resolution_optimization" in fired["action"]
+
+
+@pytest.mark.parametrize("sign", ["stats", "start-up", "session"])
+def test_deactivating_is_never_advised_under_a_runtime(sign, tmp_path):
+    frames = [frame(base(size), 18 if sign == "stats" else 17, outside=0.3) for size in (6, 7)]
+    head = start_up() if sign == "start-up" else ""
+    options = (
+        {"config": write(tmp_path / "param.yaml", "session:\n  session_name: tflitert\n")} if sign == "session" else {}
+    )
+    for text in (head + frames[0] * 5, head + frames[0] * 5 + head + frames[1] * 5):
+        assert "deactivate" not in str(report(text, soc="tda4vm", **options)["findings"])
+
+
+@pytest.mark.parametrize(("offloaded", "wall_ms", "first"), [(6, 1400, True), (6, None, True), (139, None, False)])
+def test_many_nodes_on_arm_come_before_a_small_saving(offloaded, wall_ms, first):
+    trace = start_up(1, offloaded, 140) + frame(base(6), counters={2: {"kernelOnlyCycles": 900}})
+    order = list(findings(report(trace, wall_ms=wall_ms)))
+    assert order == ["arm-fallback", "outside-kernel"][:: 1 if first else -1]
+
+
+@pytest.mark.parametrize(
+    ("release", "old", "new"), [("10.1", True, False), ("11.02.00", False, True), ("", True, True)]
+)
+def test_the_pass_for_a_mean_follows_the_release(release, old, new, tmp_path):
+    options = on_arm(tmp_path, "ReduceMean")
+    write(tmp_path / "param.yaml", f"session:\n  version: '{release}'\n")
+    action = found(options)["repairable-arm-node"]["action"]
+    assert ("convert_reducemean_to_matmul" in action, "expand_multiaxes" in action) == (old, new)

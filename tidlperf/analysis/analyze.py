@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tidlperf.analysis import validity
-from tidlperf.analysis.call.budget import judge_budget
 from tidlperf.analysis.call.parts import call_warnings
 from tidlperf.analysis.figures import work_out_figures
 from tidlperf.analysis.findings import find
@@ -16,6 +15,7 @@ from tidlperf.analysis.layers.ranking import yardstick_warnings
 from tidlperf.analysis.measure.pairing import known_model
 from tidlperf.analysis.measure.stage import time_layers
 from tidlperf.analysis.measure.timings import Timings
+from tidlperf.analysis.plan import budget_with_plan
 from tidlperf.analysis.sections.choice import Choice
 from tidlperf.analysis.sections.dividing import divide, with_outlines
 from tidlperf.analysis.sections.sent import outlines_as_sent
@@ -43,11 +43,12 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     joined = join(each, [timings.group for timings in networks], [log.source for log in inputs.logs])
     figures = divide(joined, choice) if choice else with_outlines(joined, outlines_as_sent(joined, inputs.sent or ()))
     warnings = [list(_warnings(*own)) for own in zip(networks, each, places, strict=True)]
+    findings = find(each, [timings.model for timings in networks], places, one_log=len(inputs.logs) == 1)
     result = Result(
         **vars(figures),
         warnings=ordered([*_by_network(warnings, networks), *input_warnings, *_call_inputs(inputs, len(networks))]),
-        findings=find(each, [timings.model for timings in networks], places, one_log=len(inputs.logs) == 1),
-        budget=judge_budget(figures, options.budget_ms) if options.budget_ms else None,
+        findings=findings,
+        budget=budget_with_plan(figures, findings, options.budget_ms) if options.budget_ms else None,
         tool_version=__version__,
     )
     return Analysis(result, networks)

@@ -35,8 +35,8 @@ def compare(
 ) -> None:
     """Set many runs side by side, each against the first.
 
-    A run is a log, a folder of logs, a saved JSON report or a ticket. A folder of saved reports gives a run for each.
-    Options serve every log; a saved report keeps its own.
+    A run is a log, a folder of logs, a saved JSON report, a ticket, or a folder of artifacts with no trace. A folder of
+    saved reports, or of such folders, gives a run for each. Options serve every log; a saved report keeps its own.
 
     \b
     Examples:

@@ -11,8 +11,8 @@ from tidlperf.render import formats
 
 
 def diff(
-    before: Annotated[Path, options.path_argument()],
-    after: Annotated[Path, options.path_argument()],
+    before: Annotated[Path | None, options.path_argument()] = None,
+    after: Annotated[Path | None, options.path_argument()] = None,
     model: options.Models = None,
     config: options.Configs = None,
     soc: options.Soc = None,
@@ -42,17 +42,20 @@ def diff(
       tidlperf report trace.txt --model artifacts -o before.json
       tidlperf diff before.json new-trace.txt --model artifacts
       tidlperf diff before.json new-trace.txt --fail-above 2 --format md
+      tidlperf diff --model old-artifacts --model-after artifacts    # no board yet
     """
     from tidlperf import api
 
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
     sections = options.divided(by, section)
     with console.reporting_errors(as_json=format_name == "json"):
+        if not (after or (model and model_after and not before)):
+            raise usage("diff needs two runs; or, with no traces, --model BEFORE and --model-after AFTER.")
         if str(before) == str(after) == "-":
             raise usage("Only one side can be standard input.")
         form = formats.choose(output, format_name, formats.DOCUMENTS)
         sides = (
-            options.request([trace], models, config, given, sections=sections, shared=True)
+            options.request([trace] if trace else [], models, config, given, sections=sections, shared=True)
             for trace, models in ((before, model), (after, model_after or model))
         )
         change = api.diff(*(steps.read(side, form) for side in sides))

@@ -15,8 +15,12 @@ _NOTABLE_CHANGE = 0.05
 
 
 def caveats(difference: Difference, before: Result, after: Result) -> Iterator[Notice]:
+    unmeasured = before.source == after.source == "estimate"
+    if unmeasured:
+        yield notice(Warn.ESTIMATE_ONLY_WORK if difference.basis == "work" else Warn.ESTIMATE_ONLY_COMPILER)
     for side, result in (("Before", before), ("After", after)):
-        yield from (replace(item, message=f"{side}: {item.message}") for item in result.warnings)
+        own = (item for item in result.warnings if not (unmeasured and item.code in ("estimate-only", "soc-assumed")))
+        yield from (replace(item, message=f"{side}: {item.message}") for item in own)
     if before.clock.mhz != after.clock.mhz:
         yield notice(Warn.CLOCKS_DIFFER, before=before.clock.mhz, after=after.clock.mhz)
     if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
@@ -53,6 +57,7 @@ def findings_only_in(result: Result, other: Result) -> tuple[Finding, ...]:
         layers = side.layers
         facts = {"types": any(layer.type for layer in layers), "shapes": any(layer.output_shape for layer in layers)}
         facts |= {"settings": bool(side.settings), "threads": bool(side.threads)}
+        facts |= {"precisions": any(layer.bits for layer in layers)}
         return {name for name, has in facts.items() if has}
 
     codes = {finding.code for finding in other.findings}

@@ -8,8 +8,18 @@ from tidlperf.comparison.caveats import caveats, findings_only_in
 from tidlperf.comparison.sections import divided_alike, section_changes
 from tidlperf.comparison.sides import at_known_clock, require_one_network
 from tidlperf.comparison.significance import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, frames_needed, verdict_of
-from tidlperf.comparison.totals import subgraph_frames, total_changes, totals_of
-from tidlperf.comparison.types import Difference, KindChange, LayerChange, Side, Step, SubgraphChange
+from tidlperf.comparison.totals import subgraph_frames, times_of, total_changes, totals_of
+from tidlperf.comparison.types import (
+    Difference,
+    KindChange,
+    LayerChange,
+    Side,
+    Step,
+    SubgraphChange,
+    TotalChange,
+    Verdict,
+)
+from tidlperf.comparison.unmeasured import are_estimates, by_work, estimated_verdict, without_estimates
 from tidlperf.result.notice import ordered
 from tidlperf.result.types import Result, Subgraph
 from tidlperf.units import to_ms
@@ -22,29 +32,34 @@ def diff_results(before: Result, after: Result) -> Difference:
     for side, result in (("before", before), ("after", after)):
         require_one_network(result, result.inputs[0].name if result.inputs else f"The {side} side")
     before, after = at_known_clock(before, after.clock), at_known_clock(after, before.clock)
-    mhz = before.clock.mhz, after.clock.mhz
-    totals = {own.total: own for own in total_changes(totals_of(before), totals_of(after))}
+    if work := by_work(before, after):
+        before, after = without_estimates(before), without_estimates(after)
+    sides = map(times_of if work else totals_of, (before, after))
+    totals = {own.total: own for own in total_changes(*sides)}
     network, call = totals.get("network"), totals.get("call")
     # On several cores the layers' sum is not the latency.
     by_reference = network is not None and any(side.networks[0].conditions.multi_core for side in (before, after))
-    basis = totals["network" if by_reference else "layers"]
+    basis = _work_change(before, after) if work else totals["network" if by_reference else "layers"]
     delta_ms = basis.after_ms - basis.before_ms
     matched = match_subgraphs(before, after)
     tests = max(1, sum(len(pairs or ()) for _, _, pairs in matched))
-    subgraphs = [_subgraph_change(before, after, match, tests, mhz) for match in matched]
-    kinds = _kind_changes(before, after)
+    subgraphs = [_subgraph_change(before, after, match, tests) for match in matched]
+    if work:  # which layers have a floor depends on the files at hand, so layers would seem to come and go
+        subgraphs = [replace(subgraph, layers=()) for subgraph in subgraphs]
+    kinds = () if work else _kind_changes(before, after)
+    steps = () if work else _waterfall(subgraphs, kinds, delta_ms, _change_by_calls(before, after, matched))
     alike = divided_alike([before, after])
     difference = Difference(
         verdict=basis.verdict,
         change=basis.change,
         delta_ms=delta_ms,
         p_value=basis.p_value,
-        basis="network" if by_reference else "layers",
+        basis="work" if work else "network" if by_reference else "layers",
         before=_side(before, by_reference),
         after=_side(after, by_reference),
         subgraphs=tuple(subgraphs),
         by_type=kinds,
-        steps=tuple(_waterfall(subgraphs, kinds, delta_ms, _change_by_calls(before, after, matched))),
+        steps=tuple(steps),
         frames_needed=frames_needed(1),
         frames_needed_for_layers=frames_needed(tests),
         findings_added=findings_only_in(after, before),
@@ -54,10 +69,19 @@ def diff_results(before: Result, after: Result) -> Difference:
         network_change=network.change if network and network.measured_alike else None,
         call_change=call.change if call else None,
         totals=tuple(totals.values()),
-        sections=tuple(section_changes(alike, totals["layers"].verdict)),
+        sections=tuple(section_changes(alike, basis.verdict)),
         results=tuple(alike.values()) or (before, after),
     )
     return replace(difference, warnings=ordered(caveats(difference, before, after)))
+
+
+def _work_change(before: Result, after: Result) -> TotalChange:
+    """Less work may take more time, so the verdict is `unknown` unless the work is the same."""
+    old, new = (side.networks[0].macs for side in (before, after))
+    before_ms, after_ms = (to_ms(side.networks[0].total_cycles, side.clock.mhz) for side in (before, after))
+    verdict: Verdict = "same" if (old, before_ms) == (new, after_ms) else "unknown"
+    change = new / old - 1 if old and new else after_ms / before_ms - 1
+    return TotalChange(total="layers", before_ms=before_ms, after_ms=after_ms, change=change, verdict=verdict)
 
 
 def _side(result: Result, by_reference: bool) -> Side:
@@ -71,14 +95,14 @@ def _side(result: Result, by_reference: bool) -> Side:
         inputs=result.inputs,
         reference_ms=to_ms(network.reference_cycles, mhz) if network.reference_cycles else None,
         call_ms=network.call.ms_without_printing if network.call else None,
-        label=result.run_label,
+        macs=network.macs,
+        label=result.run_label or (network.name if result.source == "estimate" else None),
     )
 
 
-def _subgraph_change(
-    before: Result, after: Result, match: Match, tests: int, mhz: tuple[float, float]
-) -> SubgraphChange:
+def _subgraph_change(before: Result, after: Result, match: Match, tests: int) -> SubgraphChange:
     i, j, pairs = match
+    mhz, exact = (before.clock.mhz, after.clock.mhz), are_estimates(before, after)
     if i is None or j is None:
         only = after.subgraphs[j] if j is not None else before.subgraphs[i or 0]
         if i is None:
@@ -104,7 +128,9 @@ def _subgraph_change(
         subgraph_frames(old, mhz[0]), subgraph_frames(new, mhz[1]), change, LEAST_TOTAL_CHANGE, len(before.subgraphs)
     )
     layers = (
-        sorted(_layer_changes(old, new, pairs, tests, mhz), key=lambda layer: -abs(layer.delta_ms)) if pairs else []
+        sorted(_layer_changes(old, new, pairs, tests, mhz, exact=exact), key=lambda layer: -abs(layer.delta_ms))
+        if pairs
+        else []
     )
     return SubgraphChange(
         name=new.name,
@@ -112,7 +138,7 @@ def _subgraph_change(
         after_index=j,
         before_cycles=old.total_cycles,
         after_cycles=new.total_cycles,
-        verdict=verdict,
+        verdict=estimated_verdict(old.layers, new.layers, change, LEAST_TOTAL_CHANGE) if exact else verdict,
         change=change,
         aligned=bool(pairs),
         layers=tuple(layers),
@@ -124,7 +150,7 @@ def _ratio(before: float, after: float) -> float | None:
 
 
 def _layer_changes(
-    old: Subgraph, new: Subgraph, pairs: Pairs, tests: int, mhz: tuple[float, float]
+    old: Subgraph, new: Subgraph, pairs: Pairs, tests: int, mhz: tuple[float, float], *, exact: bool
 ) -> Iterator[LayerChange]:
     unpaired, calls = {layer.id: layer for layer in new.layers}, new.calls_per_inference
     for first in old.layers:
@@ -151,7 +177,7 @@ def _layer_changes(
             after_id=second.id,
             before_cycles=first.cycles,
             after_cycles=second.cycles,
-            verdict=verdict,
+            verdict=estimated_verdict([first], [second], change, LEAST_LAYER_CHANGE) if exact else verdict,
             delta_ms=(second.ms - first.ms) * calls,
             change=change,
             p_value=p,

@@ -9,6 +9,7 @@ from tidlperf.comparison.align import ALIAS
 from tidlperf.comparison.movers import paired_with
 from tidlperf.comparison.significance import ALPHA, LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, verdict_of
 from tidlperf.comparison.types import MovedSection, SectionChange, Verdict
+from tidlperf.comparison.unmeasured import are_estimates, estimated_verdict
 from tidlperf.result.types import Layer, LayerKey, Result, Section
 from tidlperf.units import to_ms
 
@@ -76,10 +77,12 @@ def section_changes(sides: Mapping[int, Result], total: Verdict) -> Iterator[Sec
             change = new.ms / old.ms - 1 if old.ms else None if new.ms else 0.0
             # A large section moves the total with a change that would not count in one layer.
             least = min(LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE / (old.share or 1))
-            before, after = (_frames([timed[run][key] for key in row[run].keys], sides[run]) for run in (0, 1))
-            verdict, p = verdict_of(before, after, change, least)
+            layers = [[timed[run][key] for key in row[run].keys] for run in (0, 1)]
+            verdict, p = verdict_of(_frames(layers[0], sides[0]), _frames(layers[1], sides[1]), change, least)
+            if are_estimates(*sides.values()):
+                verdict = estimated_verdict(layers[0], layers[1], change, least)
             # Once the total has changed, the question is only where. Otherwise one of many would pass by chance.
-            if verdict != "same" and total not in ("slower", "faster") and (p or 0) > ALPHA / len(rows):
+            elif verdict != "same" and total not in ("slower", "faster") and (p or 0) > ALPHA / len(rows):
                 verdict = "unknown"
         yield SectionChange(
             name=named.name,
@@ -90,6 +93,8 @@ def section_changes(sides: Mapping[int, Result], total: Verdict) -> Iterator[Sec
             verdict=verdict,
             change=change,
             p_value=p,
+            before_macs=old.macs if old else None,
+            after_macs=new.macs if new else None,
         )
 
 
@@ -99,8 +104,9 @@ def _frames(layers: Sequence[Layer], result: Result) -> list[float]:
 
 
 def moved_sections(results: Sequence[Result], anchor: int) -> Iterator[MovedSection]:
-    alike = divided_alike(results, anchor)
-    for row in _side_by_side(alike):
+    basis = results[anchor].estimate_basis
+    alike = {run: own for run, own in divided_alike(results, anchor).items() if own.estimate_basis == basis != "floor"}
+    for row in _side_by_side(alike) if len(alike) > 1 else ():
         named, times = next(iter(row.values())), {run: section.ms for run, section in row.items()}
         least = min(times.values()) if len(times) == len(alike) else 0
         ms = tuple(map(times.get, range(len(results))))

@@ -9,7 +9,7 @@ from tidlperf.comparison.caveats import calls_differ
 from tidlperf.comparison.movers import Paired, moved_layers, paired_with
 from tidlperf.comparison.sections import moved_sections
 from tidlperf.comparison.sides import at_known_clock, nodes_on_arm
-from tidlperf.comparison.totals import Total, total_changes, totals_of
+from tidlperf.comparison.totals import Total, times_of, total_changes
 from tidlperf.comparison.types import Run, Series, TotalName
 from tidlperf.result.doubts import doubts_about
 from tidlperf.result.notice import Notice, ordered
@@ -28,16 +28,21 @@ def compare_results(
     """Each result is of one network."""
     paired = _best_pairing(results)
     results = _on_their_networks_clock(results, paired)
-    totals = list(map(totals_of, results))
-    rate_basis = next(name for name in _WIDEST_FIRST if all(name in own for own in totals))
+    totals = list(map(times_of, results))
+    timed = list(filter(None, totals))
+    rate_basis = next(
+        (name for name in _WIDEST_FIRST if timed and all(name in own for own in timed)), _WIDEST_FIRST[-1]
+    )
+    basis = results[min(paired, default=0)].estimate_basis
+    followed = {run: own for run, own in paired.items() if results[run].estimate_basis == basis != "floor"}
     runs = [_run(*own, rate_basis, budget_ms) for own in zip(results, labels, totals, strict=True)]
     runs[1:] = [_against(runs[0], totals[0], run, own) for run, own in zip(runs[1:], totals[1:], strict=True)]
     return Series(
         runs=tuple(runs),
         rate_basis=rate_basis,
         budget_ms=budget_ms,
-        aligned_runs=tuple(paired) if len(paired) > 1 else (),
-        moved_layers=moved_layers(results, paired),
+        aligned_runs=tuple(followed) if len(followed) > 1 else (),
+        moved_layers=moved_layers(results, followed),
         warnings=ordered([*_warnings(results, labels, paired), *notes]),
         tool_version=__version__,
         sections=tuple(moved_sections(results, min(paired, default=0))),
@@ -73,10 +78,11 @@ def _run(
         precision=_precision(result),
         input_size=_input_size(result),
         clock=result.clock,
-        total_ms=totals["layers"].ms,
+        total_ms=totals["layers"].ms if totals else None,
         network_ms=totals["network"].ms if "network" in totals else None,
         call_ms=totals["call"].ms if "call" in totals else None,
-        frames_per_second=1000 / totals[rate_basis].ms,
+        frames_per_second=1000 / totals[rate_basis].ms if totals else None,
+        macs=network.macs,
         frames=min(subgraph.frames_used for subgraph in result.subgraphs),
         spread=None if spread is None else spread / network.total_cycles,
         arm_nodes=nodes_on_arm(result),
@@ -87,11 +93,12 @@ def _run(
 
 
 def _against(first: Run, first_totals: dict[TotalName, Total], run: Run, totals: dict[TotalName, Total]) -> Run:
-    """The change is always given. It gets a verdict only between whole, valid figures on clocks that are known."""
-    changes = tuple(total_changes(first_totals, totals))
-    doubts = {*first.doubts, *run.doubts}
-    if all("subgraph-chosen" in own.doubts for own in (first, run)):
-        doubts.remove("subgraph-chosen")
+    """The change gets a verdict only between whole, valid figures on clocks that are known."""
+    run = replace(run, work_change=run.macs / first.macs - 1 if run.macs and first.macs else None)
+    if not (changes := tuple(total_changes(first_totals, totals))):
+        return run
+    # Two estimates compare as what they are, and so do two runs of one subgraph.
+    doubts = {*first.doubts, *run.doubts} - (set(first.doubts) & set(run.doubts) & {"subgraph-chosen", "estimate"})
     if doubts or (first.clock.mhz != run.clock.mhz and "assumed" in (first.clock.source, run.clock.source)):
         changes = tuple(replace(change, verdict="unknown") for change in changes)
     return replace(run, change=changes[0].change, verdict=changes[0].verdict, totals=changes)
@@ -99,7 +106,7 @@ def _against(first: Run, first_totals: dict[TotalName, Total], run: Run, totals:
 
 def _precision(result: Result) -> str | None:
     """Of the layers with weights: a softmax or a conversion gives floats in any build."""
-    bits = {layer.bits for layer in result.layers if layer.bits and (layer.kernel or layer.in_channels)}
+    bits = {layer.bits or 0 for layer in result.layers if layer.bits in (8, 16) and (layer.kernel or layer.in_channels)}
     stated = [setting.value for setting in result.settings if setting.key in _PRECISION_KEYS]
     widths = "+".join(map(str, sorted(bits))) or next(iter(stated), None)
     return f"{widths}-bit" if widths else None
@@ -119,7 +126,7 @@ def _warnings(results: Sequence[Result], labels: Sequence[str], paired: Paired) 
     for index, (result, label) in enumerate(zip(results, labels, strict=True)):
         calls = calls_differ(results[0], result) if index in paired and 0 in paired else ()
         for item in (*result.warnings, *calls):
-            if item.severity != "note":
+            if item.severity != "note" and item.code != "soc-assumed":
                 alike.setdefault(item.message, {}).setdefault(label, item)
     for by_label in alike.values():
         first = next(iter(by_label.values()))

@@ -31,6 +31,13 @@ def verdict_of(
     return "faster" if change is not None and change < 0 else "slower", p
 
 
+def verdict_by_size(change: float | None, least: float) -> Verdict:
+    """For figures that have no noise."""
+    if change is not None and abs(change) < least:
+        return "same"
+    return "faster" if change is not None and change < 0 else "slower"
+
+
 @functools.lru_cache(maxsize=64)
 def _cumulative_counts(first: int, second: int) -> list[int]:
     """How many orderings give U of at most 0, 1, ...: the coefficients of a Gaussian binomial, summed."""

@@ -1,11 +1,12 @@
 """The totals of an inference, in milliseconds: the layers', the network's and the whole call's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE, verdict_of
 from tidlperf.comparison.types import TotalChange, TotalName, Verdict
-from tidlperf.result.types import Result, Subgraph, per_inference
+from tidlperf.comparison.unmeasured import estimated_verdict
+from tidlperf.result.types import Layer, Result, Subgraph, per_inference
 from tidlperf.units import to_ms
 
 _PLAIN_CALL_CHANGE = 0.1  # a call's time is one average, with no frames to test
@@ -16,11 +17,17 @@ class Total(NamedTuple):
     frames: list[float]  # a sample of them, where the log has this total for each
     timers: frozenset[str | None] = frozenset()
     first_frame_ms: float | None = None
+    estimates: Sequence[Layer] | None = None  # for an estimated total, those of its layers that are known
 
 
 def totals_of(result: Result) -> dict[TotalName, Total]:
     """Those that its one network has, narrowest first."""
     network, subgraphs, mhz = result.networks[0], result.subgraphs, result.clock.mhz
+    if result.source == "estimate":
+        cycles = network.total_cycles if result.has_times else network.compiler_total_cycles
+        if not cycles:
+            return {"layers": Total(to_ms(network.total_cycles, mhz), [])}
+        return {"layers": Total(to_ms(cycles, mhz), [], estimates=result.layers if result.has_times else [])}
     layers = _added(result, [subgraph_frames(subgraph, mhz) for subgraph in subgraphs])
     first = per_inference(subgraphs, lambda own: own.first_frame_cycles)
     first_gap = per_inference(subgraphs, lambda own: own.reconciliation.first_frame_gap_cycles)
@@ -40,6 +47,11 @@ def totals_of(result: Result) -> dict[TotalName, Total]:
     if (call := network.call) and (call.ms_without_printing or 0) > 0:
         totals["call"] = Total(call.ms_without_printing or 0, [], frozenset([call.wall_source]))
     return totals
+
+
+def times_of(result: Result) -> dict[TotalName, Total]:
+    """Its totals, unless they are mere floors."""
+    return totals_of(result) if result.has_times or result.networks[0].compiler_total_cycles else {}
 
 
 def subgraph_frames(subgraph: Subgraph, mhz: float) -> list[float]:
@@ -67,6 +79,8 @@ def total_changes(before: dict[TotalName, Total], after: dict[TotalName, Total])
         old, new = before[name], after[name]
         change, alike = new.ms / old.ms - 1, old.timers == new.timers
         verdict, p = verdict_of(old.frames, new.frames, change, LEAST_TOTAL_CHANGE)
+        if old.estimates is not None and new.estimates is not None:
+            verdict = estimated_verdict(old.estimates, new.estimates, change, LEAST_TOTAL_CHANGE)
         yield TotalChange(
             total=name,
             before_ms=old.ms,

@@ -72,6 +72,8 @@ class SectionChange:
     verdict: Verdict
     change: float | None = None
     p_value: float | None = None
+    before_macs: int | None = None
+    after_macs: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +101,7 @@ class Side:
     inputs: tuple[Input, ...]
     reference_ms: float | None = None
     call_ms: float | None = None
+    macs: int | None = None
     label: str | None = None
 
 
@@ -108,7 +111,7 @@ class Difference:
     change: float
     delta_ms: float
     p_value: float | None
-    basis: Literal["layers", "network"]
+    basis: Literal["layers", "network", "work"]  # by work, `change` is of the MACs, and ms are of floors
     before: Side
     after: Side
     subgraphs: tuple[SubgraphChange, ...]
@@ -137,13 +140,15 @@ class Run:
     precision: str | None
     input_size: str | None
     clock: Clock
-    total_ms: float  # the layers
+    total_ms: float | None  # the layers; None for a build with neither a trace nor an estimate
     network_ms: float | None
     call_ms: float | None
-    frames_per_second: float
+    frames_per_second: float | None
     frames: int
     spread: float | None  # from the fastest frame to the 95th percentile, as a fraction of the layers' total
     arm_nodes: int | None
+    macs: int | None = None
+    work_change: float | None = None  # of the MACs
     change: float | None = None
     verdict: Verdict | None = None
     totals: tuple[TotalChange, ...] = ()

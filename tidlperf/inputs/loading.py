@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
-from tidlperf.analysis.call.budget import judge_budget
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
+from tidlperf.analysis.plan import budget_with_plan
 from tidlperf.analysis.sections.dividing import divide, require_met
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
-from tidlperf.inputs.opening import name_of, open_sources
+from tidlperf.inputs.opening import is_pasted, name_of, open_sources
 from tidlperf.inputs.request import Progress, Request
 from tidlperf.result.types import Result
 from tidlperf.trace.arm_profile import ArmProfile, read_arm_profile
@@ -31,10 +31,19 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     """Without `hashed`, logs get no hash, which saves a fifth of the time where the output would not show it."""
     request.options.check()
     request.sections.check()
-    loaded = _load(request, progress, hashed)
+    loaded = _load(_as_build(request) if request.shared else request, progress, hashed)
     if not request.shared:  # one of several runs may lack a section that another has
         require_met(request.sections, [loaded.result])
     return loaded
+
+
+def _as_build(request: Request) -> Request:
+    """A side of a diff, or a run of a comparison, may be a folder of artifacts."""
+    from tidlperf.model.discover import is_build
+
+    if len(request.traces) == 1 and not is_pasted(request.traces[0]) and is_build(Path(request.traces[0])):
+        return replace(request, traces=(), models=[Path(request.traces[0])])
+    return request
 
 
 def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
@@ -100,4 +109,6 @@ def _reopened(result: Result, request: Request) -> Result:
         )
     if request.sections:
         result = divide(result, request.sections)
-    return replace(result, budget=judge_budget(result, options.budget_ms)) if options.budget_ms else result
+    # The plan names sections, so it follows them.
+    budget_ms = options.budget_ms or (result.budget.budget_ms if result.budget and request.sections else None)
+    return replace(result, budget=budget_with_plan(result, result.findings, budget_ms)) if budget_ms else result

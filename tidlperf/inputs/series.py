@@ -11,6 +11,7 @@ from tidlperf.files import cannot_read, decode_text, path_text
 from tidlperf.inputs.loading import Loaded
 from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, is_pasted
 from tidlperf.inputs.request import Source
+from tidlperf.model.discover import is_build
 from tidlperf.result.notice import Notice
 from tidlperf.result.warnings import Warn, notice
 
@@ -23,7 +24,7 @@ class Listed(NamedTuple):
 
 
 def list_runs(source: Source) -> Listed:
-    """A folder of saved reports or tickets gives a run for each. Anything else is one run, as a side of a diff is."""
+    """A folder of saved reports, tickets or builds gives a run for each. Anything else is one run."""
     if is_pasted(source):
         return Listed([source], [])
     folder = Path(source)
@@ -32,12 +33,20 @@ def list_runs(source: Source) -> Listed:
         stored = sorted(filter(_is_stored_run, files), key=_numbers_in_order)
     except (OSError, ValueError) as error:
         raise cannot_read(path_text(getattr(error, "filename", None) or folder)[:200], error) from None
+    if not stored and (builds := _builds_in(folder, files)):
+        return Listed(list(builds), [])
     # One report beside logs was saved from them.
     if not stored or (len(stored) == 1 and any(map(is_log_name, files))):
         return Listed([source], [])
     others = tuple(sorted(path_text(file.name) for file in files if file not in stored))
     notes = [notice(Warn.FILES_SKIPPED_REPORTS, path_text(folder), names=others[:MOST_NAMED])] if others else []
     return Listed(list(stored), notes)
+
+
+def _builds_in(folder: Path, files: Sequence[Path]) -> list[Path]:
+    if is_build(folder) or any(file.is_file() and is_log_name(file) for file in files):
+        return []
+    return sorted(filter(is_build, files), key=_numbers_in_order)
 
 
 def _is_stored_run(file: Path) -> bool:
@@ -55,7 +64,10 @@ def _numbers_in_order(file: Path) -> list[int | str]:
 
 def labels_for(runs: Sequence[Loaded]) -> list[str]:
     """The stored label, or the file's stem. Equal stems get their folders, and what is still equal gets a number."""
-    stems = [_stem(run.origin) for run in runs]
+    stems = [
+        run.result.networks[0].name if run.result.source == "estimate" and run.inputs else _stem(run.origin)
+        for run in runs
+    ]
     counts = Counter(stem for stem, run in zip(stems, runs, strict=True) if not run.result.run_label)
     labels = []
     for run, stem in zip(runs, stems, strict=True):

@@ -17,7 +17,9 @@ def read_estimates(text: str) -> list[ModelLayer]:
         layer_type = layer_types.short_type(cells.get("lyrtype", "")) or None
         convolves = layer_type in layer_types.CONVOLVING
         rows, columns = _whole(cells, "fr"), _whole(cells, "fc")
-        volumes = (_whole(cells, f"{part}vol(kb)", 1024) for part in ("in", "out", "wt"))
+        input_bytes, output_bytes, weight_bytes = (
+            _whole(cells, f"{part}vol(kb)", 1024) for part in ("in", "out", "wt")
+        )
         cycles = _whole(cells, "proccycle" if "proccycle" in cells else "layercycles")
         layers.append(
             ModelLayer(
@@ -29,7 +31,9 @@ def read_estimates(text: str) -> list[ModelLayer]:
                 groups=_whole(cells, "grp") if convolves else None,
                 position=_whole(cells, "executionid"),
                 memory=memory_named(cells.get("dstmem-out", "")) or memory_named(cells.get("srcmem-out", "")),
-                estimate=Estimate(cycles, *volumes),
+                estimate=Estimate(
+                    cycles, input_bytes, output_bytes, weight_bytes, memory_named(cells.get("dstmem-wt", ""))
+                ),
             )
         )
     return layers

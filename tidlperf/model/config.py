@@ -37,6 +37,7 @@ _COMPILE_KEYS = (
     "target_device",
     "session_name",
     "version",
+    "perfsim_time_ms",  # the compiler's total. The other times beside it are mostly a PC's, and are never read
 )
 # These hold the user's own names.
 NAME_LIST_KEYS = (
@@ -69,7 +70,9 @@ _SUGGESTION = re.compile(r"SUGGESTION ?(?::|--)\s{0,9}\[(TIDL_\w{1,60})\](.*)")
 _RELEASE = re.compile(
     r"(?:TI_NETWORK_COMPILER_|TIDL Tools Version[ |:]{1,40})([0-9]{2}[._][0-9]{2}(?:[._][0-9]{2}){0,2})"
 )
-_YAML_KEY = re.compile(r"^(?:session|preprocess|postprocess|task_type|target_device|runtime_options):", re.MULTILINE)
+_YAML_KEY = re.compile(
+    r"^(?:result|session|preprocess|postprocess|task_type|target_device|runtime_options):", re.MULTILINE
+)
 _PATH = re.compile(r"(?:[A-Za-z]:\\|(?<![\w.])/(?:home|Users|data|mnt|media|opt|work|srv|root)\b)[^\s\"',]{2,300}")
 
 
@@ -133,7 +136,7 @@ def _yaml_pairs(text: str) -> Iterator[tuple[str, str]]:
         for node in maps.values():
             for key, value in node.items():
                 lowered = _OPTION_GROUP.sub("", str(key)).lower()
-                if lowered in ("session", "runtime_options", "advanced_options", "object_detection"):
+                if lowered in ("result", "session", "runtime_options", "advanced_options", "object_detection"):
                     level.append(value)
                 elif isinstance(value, str) and value not in ("null", "None", "~"):
                     # `pc` says where it was compiled, and must not hide a real device named elsewhere.

@@ -129,6 +129,15 @@ def _below(folder: Path) -> list[Artifact]:
     return [artifact for place in places for artifact in _in_folder(place)]
 
 
+def is_build(folder: Path) -> bool:
+    """Whether it holds a model's layer files, and no other text that could be a trace."""
+    try:
+        others = (path for path in folder.iterdir() if path.is_file() and not _by_name(path) and path.name != "run.log")
+        return _has_layers(folder) and not any(path.suffix.lower() in (".txt", ".log", ".gz") for path in others)
+    except (OSError, ValueError):
+        return False
+
+
 def _has_layers(folder: Path) -> bool:
     try:
         return any(artifact.subgraph for artifact in _below(folder))

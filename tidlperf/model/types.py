@@ -26,6 +26,7 @@ class Estimate:
     input_bytes: int | None = None
     output_bytes: int | None = None
     weight_bytes: int | None = None
+    weight_memory: str | None = None  # where the weights are while the layer runs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +136,20 @@ class Model:
     def stated_subgraphs(self) -> int:
         """By the runtime's files on the whole model; 0 without them."""
         return len(self.partition.offloaded or self.partition.names)
+
+    @property
+    def compiler_total_cycles(self) -> int | None:
+        """`result.yaml` gives it in ms at 1000 MHz, whatever the SoC, and as 0 when there is none."""
+        stated = self.setting("perfsim_time_ms")
+        valid = stated is not None and re.fullmatch(r"[0-9]{1,7}(?:\.[0-9]*)?", stated.value)
+        return (round(float(stated.value) * 10**6) or None) if stated and valid else None
+
+    @property
+    def release(self) -> tuple[int, ...] | None:
+        """Of the tools that compiled it: its first two numbers."""
+        stated = self.setting("version")
+        numbers = re.match(r"([0-9]{1,2})[._]([0-9]{1,2})", stated.value) if stated else None
+        return tuple(map(int, numbers.groups())) if numbers else None
 
     def setting(self, *keys: str, kind: ConfigKind | None = None) -> Setting | None:
         return next((s for s in reversed(self.settings) if s.key in keys and kind in (None, s.kind)), None)

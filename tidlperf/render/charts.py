@@ -16,12 +16,12 @@ from tidlperf.analysis.layers.kinds import DEPTHWISE
 from tidlperf.comparison.types import Difference, Series
 from tidlperf.model.names import best_name
 from tidlperf.render import palette
-from tidlperf.render.content import diff_blocks, grids, icicle, phrases, series_blocks
+from tidlperf.render.content import diff_blocks, grids, icicle, series_blocks
 from tidlperf.render.content.emphasis import hot_layers
 from tidlperf.render.content.naming import Names
 from tidlperf.render.content.section_grids import shows_work
 from tidlperf.render.content.text import keep_end, printable
-from tidlperf.result.types import Layer, Result
+from tidlperf.result.types import BREAKDOWN_PARTS, Layer, Result
 from tidlperf.units import millis, percent, signed_ms, to_ms
 
 _INK = "#010203"  # stands for the page's text colour, so that one drawing serves light and dark
@@ -102,7 +102,7 @@ def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
     if not shown:
         return _say_why(axes, "There is no cycle table.")
     places, starts = range(len(shown)), [0.0] * len(shown)
-    for part, label in phrases.BREAKDOWN_PARTS.items():
+    for part, label in BREAKDOWN_PARTS.items():
         widths = [to_ms(getattr(layer.breakdown, part, 0) or 0, result.clock.mhz) for layer in shown]
         if sum(widths):
             axes.barh(places, widths, left=starts, color=palette.BREAKDOWN[part], label=label)
@@ -323,6 +323,8 @@ def plot_roofline(result: Result, axes: Axes) -> Axes:
 
 
 def plot_waterfall(difference: Difference, axes: Axes) -> Axes:
+    if difference.basis == "work":
+        return _say_why(axes, "These builds have no times. See their work by section.")
     steps = difference.steps
     labels = [_plain(diff_blocks.step_label(difference, step)) for step in steps] + ["total change"]
     deltas = [step.delta_ms for step in steps] + [difference.delta_ms]
@@ -342,10 +344,12 @@ def plot_waterfall(difference: Difference, axes: Axes) -> Axes:
 
 
 def plot_runs(series: Series, axes: Axes) -> Axes:
+    if not series_blocks.has_chart(series):
+        return _say_why(axes, "No run has a trace or an estimate.")
     places, times = range(len(series.runs)), list(map(series_blocks.charted_ms, series.runs))
     verdicts = [run.budget.met if run.budget else not run.doubts or None for run in series.runs]
     colours = [{True: palette.BLUE, False: palette.VERMILION, None: palette.GREY}[verdict] for verdict in verdicts]
-    axes.barh(places, times, color=colours)
+    axes.barh(places, [ms or 0 for ms in times], color=colours)
     labels = [f"{millis(ms)} {series_blocks.budget_verdict(run)}" for ms, run in zip(times, series.runs, strict=True)]
     # In a column of their own, where the budget's line cannot cross them.
     axes.secondary_yaxis("right").set_ticks(places, labels)

@@ -22,7 +22,7 @@ BUDGET_BASES = {
     "parts": "the C7x and copy-in",
     "network": "the C7x alone",
     "layers": "the layers alone",
-    "estimate": "the estimate",
+    "estimate": "the compiler's estimate",
 }
 REASONS: dict[Doubt, Reason] = {
     "estimate": Reason("estimate", "nothing was measured", "Add a trace from the board."),
@@ -40,6 +40,9 @@ REASONS: dict[Doubt, Reason] = {
     "guessed": Reason("guessed", "the tables that make one inference were guessed", "Give --split or --model."),
     "mixed": Reason("mixed", "the frames have unlike timings", "Cut the log, or capture more frames."),
     "arm-untimed": Reason("part on Arm", "its nodes on Arm were not timed", "Add --wall-ms or --arm-profile."),
+    "implausible-estimate": Reason(
+        "doubtful estimate", "the miss rests on an estimate that contradicts its layer's shapes", "Add a trace."
+    ),
     "clock-assumed": Reason("clock assumed", "a slower SoC's clock would miss it", "Set --soc or --clock-mhz."),
 }
 

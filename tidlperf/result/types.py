@@ -29,6 +29,7 @@ Doubt = Literal[
     "mixed",
     "arm-untimed",
     "clock-assumed",
+    "implausible-estimate",
 ]
 # These are printed as time, so it takes the clock to hold them against cycles.
 TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
@@ -62,6 +63,7 @@ class Finding:
     layers: tuple[int, ...] = ()
     layer_subgraphs: tuple[int, ...] = ()  # for each of `layers`, its index in the report's subgraphs
     max_saving_cycles: int | None = None  # in one inference
+    layer_savings: tuple[int, ...] = ()  # how that divides among `layers`
     network: int | None = 0  # None when it is about several
     evidence: Evidence = field(default_factory=dict)
 
@@ -105,6 +107,17 @@ class Breakdown:
     padding: int | None
     cross_core: int | None
     unattributed: int
+
+
+BREAKDOWN_PARTS = {
+    "kernel": "kernel",
+    "waiting": "waiting",
+    "setup": "set-up",
+    "dma_ramp": "DMA ramp",
+    "padding": "padding",
+    "cross_core": "cross-core copy",
+    "unattributed": "unattributed",
+}
 
 
 @dataclass(frozen=True)
@@ -157,6 +170,7 @@ class Layer(Limits, TimedLayer):
     section: str | None = None  # the deepest that it lies in
     breakdown: Breakdown | None = field(default=None, metadata=stored_as("inferred_split"))
     twins: int | None = None
+    twin_group: int | None = None  # the same for the twins of one network
     twin_cycles: int | None = None
     peer_cycles: int | None = None
     estimate_implausible: bool | None = None
@@ -298,6 +312,7 @@ class Section:
     ms: float
     share: float
     macs: int | None = None
+    output_elements: int | None = None
     mma_use: float | None = None  # of all its time, that of layers with no MACs too
     kind: str | None = None  # the one that takes most of its time
     layers: tuple[int, ...]
@@ -325,6 +340,16 @@ class Weights:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SmallerInput:
+    """A rule of thumb, and so inferred: where a frame would fit if its layers' time followed the input's pixels."""
+
+    pixel_share: float
+    fixed_ms: float  # the part of the frame that is not scaled
+    size: tuple[int, int] | None = None  # the input's height and width, where they are known
+    fitting_size: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Budget:
     budget_ms: float
     frame_ms: float
@@ -334,9 +359,15 @@ class Budget:
     reachable: bool | None
     floors_known: bool
     networks: tuple[int, ...] = ()  # those that the figures are of: the slowest, with any that it takes turns with
-    doubts: tuple[
-        Doubt, ...
-    ] = ()  # what keeps the figure from being whole and valid; any that blocks a verdict comes first
+    # What keeps the figure from being whole and valid. Any that blocks a verdict comes first.
+    doubts: tuple[Doubt, ...] = ()
+    needed_ms: float | None = None  # how much must go
+    # The plan, for a budget that is missed.
+    findings_ms: float | None = None  # the most that the findings could give, counting no layer twice
+    findings_suffice: bool | None = None
+    sections: tuple[str, ...] = ()  # the fewest that hold `needed_ms`, of the slowest of `networks`
+    sections_ms: float | None = None
+    smaller_input: SmallerInput | None = None
 
 
 @dataclass(frozen=True)
@@ -422,6 +453,8 @@ class Network:
     call: Call | None = None
     environment: Environment = Environment()
     onnx: OnnxGraph | None = None
+    macs: int | None = None
+    compiler_total_cycles: int | None = None  # as result.yaml states it
 
 
 @dataclass(frozen=True)
@@ -438,7 +471,8 @@ class CombinedLoad:
 class Figures:
     """What was measured, and what follows from it by arithmetic.
 
-    With several networks, `breakdown`, `weights` and `call` are null here, and each network has its own.
+    With several networks, `breakdown`, `weights`, `call` and `compiler_total_cycles` are null here, and each
+    network has its own.
     """
 
     source: Literal["measured", "estimate"]
@@ -455,11 +489,17 @@ class Figures:
     breakdown: TotalBreakdown | None = field(default=None, metadata=stored_as("split"))
     weights: Weights | None = None
     call: Call | None = None
+    compiler_total_cycles: int | None = None
     arm_nodes: tuple[ArmNode, ...] = ()
     threads: Threads | None = None
     environment: Environment = Environment()
     settings: tuple[Setting, ...] = ()
     inputs: tuple[Input, ...] = ()
+
+    @property
+    def has_times(self) -> bool:
+        """False with floors alone, which say what the hardware could do and not what a layer takes."""
+        return self.estimate_basis != "floor"
 
     @property
     def layers(self) -> list[Layer]:

@@ -348,11 +348,17 @@ class Warn(Enum):
         "invalid",
         "Nothing was measured: these are the compiler's estimates. Add a trace from the board for real cycles.",
     )
+    ESTIMATE_ONLY_WORK = _Entry(
+        "estimate-only",
+        "invalid",
+        "Nothing was measured, and a build has no estimate for each layer, so their work is compared. Work is a poor "
+        "guide to time. Add traces from the board.",
+    )
     ESTIMATE_ONLY_FLOOR = _Entry(
         "estimate-only",
         "invalid",
-        "Nothing was measured: these are the hardware's floors, which real layers exceed, often several times. There "
-        "is none for {missing:#layer}. Add a trace from the board for real cycles.",
+        "Nothing was measured, and the artifacts have no estimate for each layer. Work is a poor guide to time, and a "
+        "layer's cycles here are only the hardware's floor. Add a trace from the board.",
     )
     CALL_EXCEEDS = _Entry(
         "call-exceeds",

@@ -317,7 +317,13 @@ class Redactor:
             position=layer.position,
             memory=layer.memory,
             estimate=estimate
-            and Estimate(estimate.cycles, estimate.input_bytes, estimate.output_bytes, estimate.weight_bytes),
+            and Estimate(
+                estimate.cycles,
+                estimate.input_bytes,
+                estimate.output_bytes,
+                estimate.weight_bytes,
+                estimate.weight_memory,
+            ),
             onnx_nodes=layer.onnx_nodes and tuple(self.name("node", node) for node in layer.onnx_nodes),
             onnx_node=layer.onnx_node and self.name("node", layer.onnx_node),
         )

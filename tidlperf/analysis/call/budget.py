@@ -2,10 +2,11 @@
 
 from typing import NamedTuple, get_args
 
+from tidlperf.analysis.layers.ranking import is_under_floor
 from tidlperf.result.doubts import doubts_about
 from tidlperf.result.types import TIME_REFERENCES, Budget, BudgetBasis, Doubt, Figures, Network
 from tidlperf.socs import SOCS
-from tidlperf.units import to_ms
+from tidlperf.units import to_cycles, to_ms
 
 _SLOWEST_MHZ = min(soc.mhz for soc in SOCS)
 # A figure that is too low still shows a miss, and so does a median of mixed frames.
@@ -31,6 +32,7 @@ def judge_budget(figures: Figures, budget_ms: float) -> Budget | None:
             frame_ms=wall,
             basis="call",
             met=wall <= budget_ms,
+            needed_ms=max(0.0, wall - budget_ms),
             best_ms=None,
             reachable=None,
             floors_known=False,
@@ -43,41 +45,55 @@ def judge_budget(figures: Figures, budget_ms: float) -> Budget | None:
 
 
 def _judge_frame(figures: Figures, turns: list[_Turn], budget_ms: float) -> Budget:
-    frame_ms = spare_ms = clocked_ms = 0.0
+    mhz = figures.clock.mhz
+    frame_ms = spare_ms = clocked_ms = disowned_ms = 0.0
     bases: list[BudgetBasis] = []
     doubts: list[Doubt] = []
     floors_known = False
     for number, calls in turns:
         layers = [layer for subgraph in figures.subgraphs_of(number) for layer in subgraph.layers]
         basis, own_ms = _frame_time(figures, figures.networks[number])
-        above_floors = sum(
-            max(0, layer.cycles - (layer.floor_cycles or 0)) * layer.calls_per_inference for layer in layers
-        )
+        # Floors that a measured layer is under are not this board's.
+        has_floors = any(own.floor_cycles for own in layers) and not any(map(is_under_floor, layers))
+        floors = sum((layer.floor_cycles or 0) * layer.calls_per_inference for layer in layers) if has_floors else 0
+        in_layers = sum(layer.cycles_per_inference for layer in layers) if figures.has_times else to_cycles(own_ms, mhz)
+        disowned = (own for own in layers if own.estimate_implausible and figures.estimate_basis == "compiler")
+        disowned_ms += sum(layer.ms for layer in disowned) * calls
         bases.append(basis)
         doubts += _doubts(figures, number, basis)
         frame_ms += own_ms * calls
         clocked_ms += own_ms * calls if _counted_in_cycles(figures, number, basis) else 0
-        spare_ms += to_ms(above_floors, figures.clock.mhz) * calls
-        floors_known |= any(layer.floor_cycles for layer in layers)
+        spare_ms += to_ms(max(0, in_layers - floors), mhz) * calls
+        floors_known |= has_floors
     fits = frame_ms <= budget_ms
     at_slowest_clock = frame_ms + clocked_ms * (figures.clock.mhz / _SLOWEST_MHZ - 1)
     if fits and figures.clock.source == "assumed" and at_slowest_clock > budget_ms:
         doubts.append("clock-assumed")
+    if not fits and frame_ms - disowned_ms <= budget_ms:
+        doubts.append("implausible-estimate")
     # An estimate is judged as what it is, and says so. Floors are no estimate of a fit.
-    excused = ({"estimate"} if figures.estimate_basis == "compiler" else set()) if fits else _LEAVE_A_MISS
+    estimated = all(is_estimated(figures, figures.networks[turn.number]) for turn in turns)
+    excused = ({"estimate"} if estimated else set()) if fits else _LEAVE_A_MISS
+    met = fits if excused.issuperset(doubts) else None
     complete = all(figures.networks[turn.number].complete for turn in turns)
     best_ms = max(0.0, frame_ms - spare_ms) if complete else None
     return Budget(
         budget_ms=budget_ms,
         frame_ms=frame_ms,
         basis=max(bases, key=get_args(BudgetBasis).index),
-        met=fits if excused.issuperset(doubts) else None,
+        met=met,
+        needed_ms=None if met is None else max(0.0, frame_ms - disowned_ms - budget_ms),
         best_ms=best_ms,
         reachable=None if best_ms is None else best_ms <= budget_ms,
         floors_known=floors_known,
         networks=tuple(turn.number for turn in turns),
         doubts=tuple(sorted(dict.fromkeys(doubts), key=lambda doubt: doubt in excused)),
     )
+
+
+def is_estimated(figures: Figures, network: Network) -> bool:
+    """Whether its time is the compiler's estimate, and so neither measured nor a mere floor."""
+    return figures.source == "estimate" and (figures.has_times or network.compiler_total_cycles is not None)
 
 
 def _doubts(figures: Figures, number: int, basis: BudgetBasis) -> list[Doubt]:
@@ -102,8 +118,10 @@ def _frame_time(figures: Figures, network: Network) -> tuple[BudgetBasis, float]
     call, mhz = network.call, figures.clock.mhz
     if call and call.wall_ms:
         return "call", call.ms_without_printing or 0
-    if call:
+    if call and figures.source == "measured":
         return "parts", sum(part.ms or 0 for part in call.parts)
     if network.reference_cycles:
         return "network", to_ms(network.reference_cycles, mhz)
-    return "layers" if figures.source == "measured" else "estimate", to_ms(network.total_cycles, mhz)
+    if figures.source == "measured":
+        return "layers", to_ms(network.total_cycles, mhz)
+    return "estimate", to_ms((not figures.has_times and network.compiler_total_cycles) or network.total_cycles, mhz)

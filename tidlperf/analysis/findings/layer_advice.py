@@ -6,11 +6,11 @@ from typing import Literal
 
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, all_of
+from tidlperf.analysis.layers.kinds import is_smooth_activation
 from tidlperf.result.types import Layer
 
 RULES = Rules()
-_TABLE_ACTIVATIONS = ("sigmoid", "hardsigmoid", "gelu", "tanh", "softmax", "elu", "silu", "swish")
 
 
 def _row(
@@ -22,10 +22,11 @@ def _row(
     basis: Literal["documented", "inferred"] = "documented",
 ) -> None:
     def check(context: Context) -> Hit | None:
-        layers = [layer for layer in context.unexplained() if test(layer, context)]
-        return context.hit(layers, above_floor(layers))
+        return context.hit(
+            [layer for layer in context.unexplained(context.structure) if test(layer, context)], above_floor
+        )
 
-    message = "{layers}: {ms}, {share} of the time."
+    message = "{layers}{cost}."
     RULES.add(code, what, when=what, message=message, action=action, source=source, basis=basis, explains=True)(check)
 
 
@@ -47,7 +48,7 @@ def _large_inner_product(layer: Layer, _: Context) -> bool:
 def _lone_depth_to_space(layer: Layer, context: Context) -> bool:
     if layer.type != layer_types.DEPTH_TO_SPACE:
         return False
-    source = context.figures.subgraphs[layer.subgraph].by_id().get(layer.inputs[0]) if layer.inputs else None
+    source = next(iter(context.sources_of(layer)), None)
     return not (source and source.type == layer_types.CONVOLUTION and source.kernel == (1, 1))
 
 
@@ -62,9 +63,12 @@ def _deep_softmax(layer: Layer, _: Context) -> bool:
 
 
 def _untabled_activation(layer: Layer, context: Context) -> bool:
-    function = layer.activation if layer.type == layer_types.BATCH_NORM else layer.type
     soc = context.figures.soc
-    return soc is not None and soc.candidates == ("AM62A",) and (function or "").lower() in _TABLE_ACTIVATIONS
+    return (
+        soc is not None
+        and soc.candidates == ("AM62A",)
+        and (is_smooth_activation(layer) or layer.type == layer_types.SOFTMAX)
+    )
 
 
 _row(
@@ -137,7 +141,7 @@ _row(
 _row(
     "slow-detection",
     "Detection layer",
-    lambda layer, _: layer.type == layer_types.DETECTION_OUTPUT,
+    lambda layer, context: layer.type == layer_types.DETECTION_OUTPUT and context.figures.has_times,
     "Raise object_detection:confidence_threshold, or lower object_detection:top_k and object_detection:keep_top_k. "
     "That changes the results.",
     sources.OPTIONS,
@@ -146,16 +150,42 @@ _row(
 
 
 @RULES.add(
+    "float-input",
+    "The input is float, and the first layer converts it",
+    when="The model's input has 32 bits, and the DataConvert layer that narrows it takes 1% of the time",
+    message="The input is converted from float by {layers}{cost}. It is four times the size of 8-bit data.",
+    action="Feed 8-bit data, with the mean and scale folded into the model.",
+    source=sources.TENSORS,
+    basis="inferred",
+    explains=True,
+)
+def _float_input(context: Context) -> Hit | None:
+    figures = context.figures
+    # What an Arm node or an earlier subgraph hands over is not the user's input.
+    if not figures.subgraphs or figures.networks[0].conditions.partial:
+        return None
+    if any(figures.subgraphs[0].name in node.before for node in figures.arm_nodes):
+        return None
+    layers = [
+        layer
+        for layer in context.structure
+        if layer.subgraph == 0 and layer.type == layer_types.DATA_CONVERT and layer.bits in (8, 16)
+        if any(source.type == layer_types.DATA and source.bits == 32 for source in context.sources_of(layer))
+    ]
+    return context.hit(layers, all_of, 0.01)
+
+
+@RULES.add(
     "compiler-suggestion",
     "The compiler has a suggestion for slow layers",
     when="A compile log's `SUGGESTION:` lines fit layers by name, or by type where they give no name",
-    message="{layers}: {ms}, {share} of the time. The compile log says: {suggestions:slashes}",
+    message="{layers}{cost}. The compile log says: {suggestions:slashes}",
     action="Follow the suggestion, and recompile.",
     source=sources.CHECKER,
     explains=True,
 )
 def _suggestions(context: Context) -> Hit | None:
-    names = {layer.name for layer in context.layers}
+    names = {layer.name for layer in context.structure}
     named: dict[tuple[str, str], str] = {}
     unnamed: dict[str, str] = {}
     for suggestion in context.model.suggestions:
@@ -166,9 +196,9 @@ def _suggestions(context: Context) -> Hit | None:
             unnamed[suggestion.type] = suggestion.text
     advised = [
         (layer, text)
-        for layer in context.layers
+        for layer in context.structure
         if (text := named.get((layer.type or "", layer.name or "")) or unnamed.get(layer.type or ""))
     ]
     layers = [layer for layer, _ in advised]
     texts = tuple(dict.fromkeys(text[:300] for _, text in advised))[:3]
-    return context.hit(layers, above_floor(layers), suggestions=texts)
+    return context.hit(layers, above_floor, suggestions=texts)

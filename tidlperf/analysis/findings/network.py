@@ -1,30 +1,38 @@
-"""Causes that spread over the whole network."""
+"""Causes that spread over the whole network. Most do not explain why one layer is slower than its like."""
+
+from dataclasses import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.analysis.layers.floors import is_16_bit, tensor_bytes
-from tidlperf.result.types import Layer
-from tidlperf.units import size
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_of, outside_kernel
+from tidlperf.analysis.layers.floors import is_16_bit
+from tidlperf.analysis.layers.kinds import is_smooth_activation
+from tidlperf.result.types import Layer, LayerKey
 
 RULES = Rules()
 _TINY_CYCLES = 25_000
+_FEWEST_ACTIVATIONS = 3
 
 
 @RULES.add(
     "16-bit-layers",
-    "Much of the time is in 16-bit layers",
-    when="16-bit layers take 15% of the time. The saving is three quarters of it",
-    message="{count} 16-bit layers take {ms}, {share} of the time. The MMA has a quarter of its rate there.",
+    "Much of the network runs in 16 bits",
+    when="16-bit layers take 15% of the time, or with no times of the MACs. The saving is three quarters of it",
+    message="16 bits are used in {count:#layer}{cost}. The MMA has a quarter of its rate there.",
     action="Use tensor_bits 8, with only the sensitive layers in advanced_options:output_feature_16bit_names_list, or "
     "set advanced_options:mixed_precision_factor. Recheck accuracy. A 16-bit Concat widens all its inputs.",
     source=sources.QUANTIZATION,
-    explains=True,
 )
 def _sixteen_bits(context: Context) -> Hit | None:
     everywhere = context.model.number("tensor_bits", "numFeatureBits") == 16
-    layers = [layer for layer in context.layers if is_16_bit(layer) or (everywhere and layer.bits is None)]
-    return context.hit(layers, 0.75 * sum(layer.cycles for layer in layers), 0.75 * 0.15, count=len(layers))
+    layers = [layer for layer in context.structure if is_16_bit(layer) or (everywhere and layer.bits is None)]
+    if not context.figures.has_times and _macs(layers) < 0.15 * _macs(context.structure):
+        return None
+    return context.hit(layers, lambda layer: 0.75 * layer.cycles, 0.75 * 0.15, count=len(layers))
+
+
+def _macs(layers: list[Layer]) -> int:
+    return sum(layer.macs or 0 for layer in layers)
 
 
 @RULES.add(
@@ -40,45 +48,32 @@ def _sixteen_bits(context: Context) -> Hit | None:
 )
 def _conversions(context: Context) -> Hit | None:
     layers = [layer for layer in context.unexplained() if layer.type in layer_types.REARRANGING]
-    return context.hit(layers, sum(layer.cycles for layer in layers), 0.10)
-
-
-def _ddr_cost(layer: Layer) -> int:
-    """The cycles outside the kernel where those are known, and otherwise those above the floor."""
-    parts = layer.breakdown
-    return layer.cycles - parts.kernel - parts.setup if parts else max(0, layer.cycles - (layer.floor_cycles or 0))
+    return context.hit(layers, all_of, 0.10)
 
 
 @RULES.add(
-    "tensors-in-ddr",
-    "Slow layers work out of DDR",
-    when="Layers that each take 2% of the time and move 256 KB or more through DDR, or whose output exceeds MSMC, "
-    "spend 5% of the time outside their kernels",
-    message="{layers}: {ms}, {share} of the time, with tensors that do not stay on chip (up to {largest}).",
-    action="Set advanced_options:high_resolution_optimization = 1 if it is off, or use smaller tensors.",
-    source=sources.OPTIONS,
-    explains=True,
+    "separate-activations",
+    "Activations run as layers of their own",
+    when="Three or more layers such as Sigmoid, Hardswish or GELU feed other layers. With the multiplies that follow "
+    "them, as in SiLU and squeeze-and-excite blocks, they take 5% of the time",
+    message="{count} activations ({functions:list}){multiplies} do not fuse into a convolution{cost}.",
+    action="Use ReLU, which fuses. TI's lite models make this swap with convert_to_lite_fx. It needs retraining.",
+    source=sources.SURGERY,
 )
-def _in_ddr(context: Context) -> Hit | None:
-    weights, soc = context.figures.weights, context.figures.soc
-    msmc = (weights and weights.msmc_bytes) or (soc and soc.msmc_kb and soc.msmc_kb * 1024)
-
-    def spilled(layer: Layer) -> int:
-        own = tensor_bytes(layer) or 0
-        too_large = layer.memory is None and layer.bits != 32 and msmc and own > msmc
-        return own if too_large else layer.ddr_bytes or 0
-
-    layers = [
-        layer
-        for layer in context.unexplained()
-        if layer.share >= 0.02 and layer.type not in layer_types.REARRANGING and spilled(layer) >= 256 << 10
-    ]
-    return context.hit(
-        layers,
-        sum(_ddr_cost(layer) for layer in layers),
-        0.05,
-        largest=size(max((spilled(layer) for layer in layers), default=0)),
-    )
+def _separate_activations(context: Context) -> Hit | None:
+    readers: dict[LayerKey, list[Layer]] = {}
+    for layer in (own for own in context.structure if own.type not in layer_types.ADDED_BY_TIDL):
+        for source in layer.inputs or ():
+            readers.setdefault(LayerKey(layer.subgraph, source), []).append(layer)
+    # One that gives an output, such as a score, cannot be replaced.
+    activations = [layer for layer in context.structure if is_smooth_activation(layer) and layer.key in readers]
+    if len(activations) < _FEWEST_ACTIVATIONS:
+        return None
+    gates = (layer for layer in activations if "sigmoid" in (layer.kind or "").lower())
+    multiplies = {own.key: own for gate in gates for own in readers[gate.key] if own.type == layer_types.ELEMENTWISE}
+    functions = tuple(dict.fromkeys(layer.activation or layer.type or "" for layer in activations))
+    hit = context.hit([*activations, *multiplies.values()], all_of, 0.05, count=len(activations), functions=functions)
+    return hit and replace(hit, words={"multiplies": f" and {len(multiplies):,} multiplies" if multiplies else ""})
 
 
 @RULES.add(
@@ -94,10 +89,10 @@ def _in_ddr(context: Context) -> Hit | None:
 )
 def _tiny(context: Context) -> Hit | None:
     layers = [layer for layer in context.unexplained() if layer.cycles < _TINY_CYCLES and layer.breakdown]
-    fixed = sum(layer.cycles - layer.breakdown.kernel for layer in layers if layer.breakdown)
     if len(layers) < 10:
         return None
-    return context.hit(layers, fixed, 0.15, count=len(layers), fixed=fixed / sum(layer.cycles for layer in layers))
+    fixed = sum(map(outside_kernel, layers)) / (sum(map(all_of, layers)) or 1)
+    return context.hit(layers, outside_kernel, 0.15, count=len(layers), fixed=fixed)
 
 
 @RULES.add(
@@ -107,7 +102,7 @@ def _tiny(context: Context) -> Hit | None:
     "perfect division of the work",
     message="The {soc} has up to {cores} C7x cores, and this network ran on one.",
     action="For latency, set advanced_options:inference_mode = 2 and advanced_options:num_cores (not for transformers, "
-    "as of 11.0); for batches, inference_mode = 1; for several models, core_number. These need release 9.0 or later.",
+    "up to 11.0); for batches, inference_mode = 1; for several models, core_number. These need release 9.0 or later.",
     source=sources.CORES,
 )
 def _idle_cores(context: Context) -> Hit | None:

@@ -4,6 +4,7 @@ from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.analysis.measure.reconcile import GAP_LIMIT
+from tidlperf.result.notice import Evidence
 from tidlperf.socs import find_soc
 from tidlperf.units import size
 
@@ -39,11 +40,12 @@ def _not_persistent(context: Context) -> Hit | None:
         else ""
     )
     sizes = {"weight_bytes": weights.bytes, "max_on_chip_bytes": weights.max_on_chip_bytes}
+    evidence: Evidence = {"ENABLE_PERSIT_WT_ALLOC": 0} | {name: value for name, value in sizes.items() if value}
     saving, soc = _time_outside_kernels(context), context.figures.soc
     if weights.max_on_chip_bytes and soc and soc.ddr_gb_per_s:
         fetch = weights.max_on_chip_bytes / (_DDR_EFFICIENCY * soc.ddr_gb_per_s * 1000) * context.figures.clock.mhz
         saving = round(fetch) if saving is None else min(saving, round(fetch))
-    return Hit((), saving, {"ENABLE_PERSIT_WT_ALLOC": 0} | {k: v for k, v in sizes.items() if v}, {"room": room})
+    return Hit(saving=saving if context.figures.has_times else None, evidence=evidence, words={"room": room})
 
 
 @RULES.add(
@@ -64,20 +66,30 @@ def _small_msmc(context: Context) -> Hit | None:
     return Hit(saving=_time_outside_kernels(context), evidence={"given": given, "usual": usual, "socs": names})
 
 
+def _under_a_runtime(context: Context) -> bool:
+    """ONNX Runtime, TFLite and TVM call TIDL themselves, and offer no way to deactivate a network."""
+    figures, session = context.figures, context.model.setting("session_name")
+    in_the_log = figures.environment.total_nodes or any(own.process_ms is not None for own in figures.subgraphs)
+    in_the_model = context.model.stated_subgraphs or (session and session.value != "tidlrt")
+    return bool(in_the_log or in_the_model or any(item.kind == "arm-profile" for item in figures.inputs))
+
+
 @RULES.add(
     "activation-every-frame",
     "The network may be activated on every frame",
     when="One subgraph, three frames or more, each with a gap over 10%, and the first frame's under 1.5 times the "
-    "usual one. Not where an assumed clock could explain the gap",
+    "usual one. Not where an assumed clock could explain the gap, and never under ONNX Runtime, TFLite or TVM",
     message="Every frame spends {gap:,} cycles ({gap_share:.0%}) outside the layers, and the first frame little more. "
     "Activation should cost the first frame alone.",
-    action="Call TIDL_deactivate only when you switch networks, not after each frame.",
+    action="With TIDL's own API, call TIDL_deactivate only when you switch networks, not after each frame. In 11.1 and "
+    "11.2, TIDLRT_deactivate does nothing.",
     source=sources.GUIDE,
     basis="inferred",
+    pool="overhead",
 )
 def _always_activated(context: Context) -> Hit | None:
     figures = context.figures
-    if len(figures.subgraphs) != 1 or figures.subgraphs[0].frames_used < 3:
+    if len(figures.subgraphs) != 1 or figures.subgraphs[0].frames_used < 3 or _under_a_runtime(context):
         return None
     found = figures.subgraphs[0].reconciliation
     if found.may_be_the_clock(figures.clock):
@@ -93,11 +105,15 @@ def _always_activated(context: Context) -> Hit | None:
 @RULES.add(
     "network-switch",
     "The log switches between networks",
-    when="One log holds networks with different layers",
+    when="One log holds networks with different layers. Never under ONNX Runtime, TFLite or TVM",
     message="{count} different networks run in this log. Each keeps weights in the same on-chip memory while active.",
-    action="With TIDL-RT, call TIDL_deactivate on one network before you run another, and at no other time.",
+    action="With TIDL's own API, call TIDL_deactivate on one network before you run another, and at no other time.",
     source=sources.GUIDE,
 )
 def _switches(context: Context) -> Hit | None:
     count = context.networks_in_log
-    return Hit(evidence={"count": count}, of_several_networks=True) if count > 1 else None
+    return (
+        Hit(evidence={"count": count}, of_several_networks=True)
+        if count > 1 and not _under_a_runtime(context)
+        else None
+    )

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from tidlperf.model.types import Model
+from tidlperf import layer_types
+from tidlperf.analysis.layers.kinds import kind_of
+from tidlperf.model.types import Model, ModelLayer
 from tidlperf.result.notice import Datum, Evidence
 from tidlperf.result.sentences import fill
 from tidlperf.result.types import Figures, Finding, Layer, LayerKey
@@ -12,15 +14,20 @@ from tidlperf.units import layer_list, millis, percent, to_ms
 
 STAKE = 0.03
 LEAST_CYCLES = 10_000
+# Which time a saving comes out of. Savings from the same time overlap, and those of slow frames leave the median alone.
+Pool = Literal["layers", "overhead", "arm", "slow-frames"]
+SavingOf = Callable[[Layer], float]  # in one call of that layer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Hit:
     layers: Sequence[Layer] = ()
-    saving: float | None = None  # in one call of each of `layers`; without layers, in one inference
+    saving_of: SavingOf | None = None
+    saving: float | None = None  # in one inference, for a hit with no layers
     evidence: Evidence = field(default_factory=dict)
     words: dict[str, str] = field(default_factory=dict)  # pieces of its sentences, which are no evidence
     of_several_networks: bool = False
+    stake: float = 0  # cycles that may be at stake, by which a hit with no saving is ranked
 
 
 class Context:
@@ -28,42 +35,73 @@ class Context:
 
     def __init__(self, figures: Figures, model: Model, label: Callable[[LayerKey], str], networks_in_log: int) -> None:
         self.figures, self.model, self.label, self.networks_in_log = figures, model, label, networks_in_log
-        # Floors say what the hardware could do, not what a layer takes, so no rule may call a layer slow by them.
-        layers = [] if figures.estimate_basis == "floor" else figures.ranked()
-        self.layers = [layer for layer in layers if figures.source == "measured" or not layer.estimate_implausible]
+        sound = [own for own in figures.ranked() if figures.source == "measured" or not own.estimate_implausible]
+        # For rules that call a layer slow, and for rules that only need to know what it is.
+        self.layers = sound if figures.has_times else []
+        self.structure = sound if figures.has_times else _every_operator(figures)
         self.total = sum(
             network.total_cycles if network.complete else max(network.total_cycles, network.reference_cycles or 0)
             for network in figures.networks
         )
         self.explained: set[LayerKey] = set()
+        self._by_id = [subgraph.by_id() for subgraph in figures.subgraphs]
 
-    def unexplained(self) -> list[Layer]:
-        return [layer for layer in self.layers if layer.key not in self.explained]
+    def unexplained(self, layers: Iterable[Layer] | None = None) -> list[Layer]:
+        return [layer for layer in (self.layers if layers is None else layers) if layer.key not in self.explained]
+
+    def sources_of(self, layer: Layer) -> list[ModelLayer]:
+        known = self._by_id[layer.subgraph]
+        return [known[source] for source in layer.inputs or () if source in known]
 
     def matters(self, cycles: float, stake: float = STAKE) -> bool:
         return cycles >= max(LEAST_CYCLES, stake * self.total)
 
-    def hit(self, layers: Sequence[Layer], saving: float, stake: float = STAKE, **evidence: Datum) -> Hit | None:
-        """A hit, if enough time is at stake."""
-        return Hit(layers, saving, evidence) if layers and self.matters(saving * calls_of(layers), stake) else None
+    def hit(self, layers: Sequence[Layer], saving_of: SavingOf, stake: float = STAKE, **evidence: Datum) -> Hit | None:
+        """A hit, if enough time is at stake. Where no layer has a time, a hit with no saving."""
+        if not self.figures.has_times:
+            return Hit(layers=layers, evidence=evidence, stake=len(layers)) if layers else None
+        saving = sum(saving_of(layer) * layer.calls_per_inference for layer in layers)
+        return Hit(layers=layers, saving_of=saving_of, evidence=evidence) if self.matters(saving, stake) else None
 
 
-def calls_of(layers: Sequence[Layer]) -> float:
-    """How often an inference calls these layers, on average by their time."""
-    cycles = sum(layer.cycles for layer in layers)
-    return sum(layer.cycles_per_inference for layer in layers) / cycles if cycles else 1
+def _every_operator(figures: Figures) -> list[Layer]:
+    """Those with no floor too, as layers whose figures are never read."""
+    return [
+        layer
+        if isinstance(layer, Layer)
+        else Layer(**vars(layer), cycles=0, ms=0, share=0, cumulative_share=0, subgraph=index, kind=kind_of(layer))
+        for index, subgraph in enumerate(figures.subgraphs)
+        for layer in subgraph.placed_layers
+        if layer.type not in layer_types.NEVER_TIMED
+    ]
 
 
-def above_floor(layers: Iterable[Layer]) -> int:
-    return sum(max(0, layer.cycles - (layer.floor_cycles or 0)) for layer in layers)
+def all_of(layer: Layer) -> int:
+    return layer.cycles
+
+
+def above_floor(layer: Layer) -> int:
+    return max(0, layer.cycles - (layer.floor_cycles or 0))
+
+
+def outside_kernel(layer: Layer) -> int:
+    return layer.cycles - layer.breakdown.kernel if layer.breakdown else 0
 
 
 Check = Callable[[Context], Hit | None]
 
 
+class Found(NamedTuple):
+    finding: Finding
+    stake: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """`message` and `action` are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers."""
+    """`message` and `action` are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers.
+
+    `cost` is both figures after a colon, or nothing where the layers have no time.
+    """
 
     code: str
     title: str
@@ -73,39 +111,42 @@ class Rule:
     source: str
     basis: Literal["documented", "inferred"]
     check: Check
-    explains: bool = False  # it names the cause, so later rules skip its layers
+    explains: bool = False  # it names a layer's own cause, so later rules skip that layer
+    pool: Pool = "layers"
 
-    def apply(self, context: Context) -> Finding | None:
+    def apply(self, context: Context) -> Found | None:
         hit = self.check(context)
         if hit is None:
             return None
         cycles = round(sum(layer.cycles_per_inference for layer in hit.layers))
-        evidence = hit.evidence | ({"cycles": cycles} if hit.layers else {})
+        timed = bool(hit.layers) and context.figures.has_times
+        evidence = hit.evidence | ({"cycles": cycles} if timed else {})
+        ms, share = f"{millis(to_ms(cycles, context.figures.clock.mhz))} ms", percent(cycles / (context.total or 1), 0)
         words = (
-            evidence
-            | hit.words
-            | {
-                "layers": layer_list([context.label(layer.key) for layer in hit.layers]),
-                "ms": f"{millis(to_ms(cycles, context.figures.clock.mhz))} ms",
-                "share": percent(cycles / (context.total or 1), 0),
-            }
+            evidence | hit.words | {"ms": ms, "share": share, "cost": f": {ms}, {share} of the time" if timed else ""}
         )
+        words["layers"] = layer_list([context.label(layer.key) for layer in hit.layers])
         if self.explains:
             context.explained.update(layer.key for layer in hit.layers)
         message = fill(self.message, words)
-        return Finding(
+        message = message[0].upper() + message[1:] if self.message.startswith("{layers}") else message
+        savings = [round(hit.saving_of(own) * own.calls_per_inference) for own in hit.layers] if hit.saving_of else []
+        saving = sum(savings) if savings else None if hit.saving is None else round(hit.saving)
+        finding = Finding(
             code=self.code,
             title=self.title,
-            message=message[0].upper() + message[1:] if self.message.startswith("{layers}") else message,
+            message=f"By the compiler's estimates: {message}" if timed and context.figures.estimate_basis else message,
             action=fill(self.action, words),
             source=self.source,
             basis=self.basis,
             layers=tuple(layer.id for layer in hit.layers),
             layer_subgraphs=tuple(layer.subgraph for layer in hit.layers),
-            max_saving_cycles=None if hit.saving is None else round(hit.saving * calls_of(hit.layers)),
+            max_saving_cycles=saving,
+            layer_savings=tuple(savings),
             network=None if hit.of_several_networks else 0,
             evidence=evidence,
         )
+        return Found(finding, hit.stake if saving is None else saving)
 
 
 class Rules(list[Rule]):
@@ -120,6 +161,7 @@ class Rules(list[Rule]):
         source: str,
         basis: Literal["documented", "inferred"] = "documented",
         explains: bool = False,
+        pool: Pool = "layers",
     ) -> Callable[[Check], Check]:
         def register(check: Check) -> Check:
             self.append(
@@ -133,6 +175,7 @@ class Rules(list[Rule]):
                     basis=basis,
                     check=check,
                     explains=explains,
+                    pool=pool,
                 )
             )
             return check

@@ -1,25 +1,30 @@
 """Layers that are slow beside a yardstick: their twins, their kind, their estimate, or their own other frames."""
 
+import math
+from dataclasses import replace
 from statistics import median
 
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.analysis.layers.peers import work_of
+from tidlperf.analysis.findings.contrast import ASK_TI, contrast
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_of, outside_kernel
+from tidlperf.analysis.layers.peers import elements_of, work_of
 from tidlperf.result.notice import Evidence
-from tidlperf.result.types import Layer
+from tidlperf.result.types import BREAKDOWN_PARTS, Layer
+from tidlperf.units import listing
 
 RULES = Rules()
 HINTS = Rules()  # weaker evidence, which gives way to a known cause
-_ASK_TI = "If nothing explains it, send TI the output of 'tidlperf ticket'."
+_SLOWER_TWIN = 1.5
 
 
 @RULES.add(
     "slower-than-twins",
     "Slower than identical layers",
-    when="A layer takes 1.5 times its twins' median, and the excess is 1% of the time",
-    message="Layer {worst} takes {ratio:.1f} times as long as its {twins} of the same kind, shapes, kernel and "
-    "precision ({own:,} against {expected:,} cycles).{more}",
-    action="Compare them with --layer: where their tensors live, and where their cycles go. " + _ASK_TI,
+    when="A layer takes 1.5 times the median of its twins, which have the same kind, shapes, kernel and precision; and "
+    "the excess is 1% of the time",
+    message="Layer {worst} takes {ratio:.1f} times as long as its {twin_names} ({own:,} against {expected:,} cycles). "
+    "{differences}{more}",
+    action="{advice}",
     source=sources.OURS,
     basis="inferred",
     explains=True,
@@ -28,19 +33,29 @@ def _twins(context: Context) -> Hit | None:
     def excess(layer: Layer) -> int:
         return layer.cycles - (layer.twin_cycles or 0)
 
-    slow = [layer for layer in context.layers if layer.twin_cycles and layer.cycles >= 1.5 * layer.twin_cycles]
+    slow = [layer for layer in context.layers if layer.twin_cycles and layer.cycles >= _SLOWER_TWIN * layer.twin_cycles]
     slow = sorted((layer for layer in slow if context.matters(excess(layer), 0.01)), key=excess, reverse=True)
     if not slow:
         return None
-    worst = slow[0]
-    expected = worst.twin_cycles or 1
+    worst, expected = slow[0], slow[0].twin_cycles or 1
+    twins = [
+        own for own in context.layers if own.twin_group == worst.twin_group and own.cycles < _SLOWER_TWIN * expected
+    ]
+    labels = tuple(map(context.label, sorted(twin.key for twin in twins)))
+    differs = contrast(context, worst, twins)
     words = {
         "worst": context.label(worst.key),
-        "twins": "twin" if worst.twins == 1 else f"{worst.twins} twins",
-        "more": f" It is the worst of {len(slow)} such layers." if len(slow) > 1 else "",
+        "twin_names": f"twin, layer {labels[0]}" if len(labels) == 1 else f"twins, layers {listing(labels, 4)}",
+        "differences": differs.sentences,
+        "more": _worst_of(context, slow),
+        "advice": differs.action,
     }
-    evidence: Evidence = {"own": worst.cycles, "expected": expected, "ratio": worst.cycles / expected}
-    return Hit(slow, sum(map(excess, slow)), evidence, words)
+    evidence: Evidence = {"own": worst.cycles, "expected": expected, "ratio": worst.cycles / expected, "twins": labels}
+    return Hit(layers=slow, saving_of=excess, evidence=evidence, words=words)
+
+
+def _worst_of(context: Context, slow: list[Layer]) -> str:
+    return f" Also slow: {listing(context.label(layer.key) for layer in slow[1:])}." if len(slow) > 1 else ""
 
 
 @HINTS.add(
@@ -49,7 +64,7 @@ def _twins(context: Context) -> Hit | None:
     when="A layer takes twice a plausible estimate, and the excess is 3% of the time",
     message="{layers}: {ms}, which is {ratio:.1f} times the compiler's estimate.",
     action="Check that the device config describes this board (MSMCSIZE_KB, DDRFREQ_MHZ), and that nothing else loads "
-    "DDR or pre-empts the C7x. " + _ASK_TI,
+    "DDR or pre-empts the C7x. " + ASK_TI,
     source=sources.OURS,
     basis="inferred",
     explains=True,
@@ -64,53 +79,86 @@ def _estimates(context: Context) -> Hit | None:
         if 0 < 2 * estimate(layer) <= layer.cycles and context.matters(layer.cycles - estimate(layer))
     ]
     measured, expected = sum(layer.cycles for layer in slow), sum(map(estimate, slow))
-    return context.hit(slow, measured - expected, ratio=measured / (expected or 1))
+    return context.hit(slow, lambda layer: layer.cycles - estimate(layer), ratio=measured / (expected or 1))
 
 
 @HINTS.add(
     "slow-for-its-kind",
     "Slow for its kind of layer",
-    when="A layer with at least the median work of five or more of its kind takes three times their cycles for a MAC "
-    "and for an element, and the excess is 3% of the time",
-    message="{layers}: {ms}, which is {ratio:.1f} times what this much work takes other layers of the same kind here.",
-    action="Shapes differ, so this is a hint only. See with --layer where the cycles go. " + _ASK_TI,
+    when="A layer takes three times the cycles, for a MAC and for an element, of five or more of its kind and "
+    "precision, and the excess is 3% of the time. It must have their median work, or take three times "
+    "their median cycles",
+    message="{layers}: {ms}, which is {ratio:.1f} times what this much work takes others of the same kind here. Layer "
+    "{worst} takes {times:.0f} times as long as layer {peer}, for {work}. {differences}",
+    action="Shapes differ, so this is a hint only. Try a shape nearer to the faster layer's, and compare the builds. "
+    + ASK_TI,
     source=sources.OURS,
     basis="inferred",
     explains=True,
 )
 def _peers(context: Context) -> Hit | None:
-    work: dict[str | None, list[int]] = {}
+    kinds: dict[tuple[str | None, int | None], list[Layer]] = {}
     for layer in context.layers:
-        work.setdefault(layer.kind, []).append(work_of(layer) or 0)
-    usual = {kind: median(values) for kind, values in work.items()}
-    slow = [
-        layer
-        for layer in context.unexplained()
-        # Fixed costs alone make a small layer look slow.
-        if layer.peer_cycles and layer.cycles >= 3 * layer.peer_cycles and (work_of(layer) or 0) >= usual[layer.kind]
-        if context.matters(layer.cycles - layer.peer_cycles)
-    ]
-    measured, expected = sum(layer.cycles for layer in slow), sum(layer.peer_cycles or 0 for layer in slow)
-    return context.hit(slow, measured - expected, ratio=measured / (expected or 1))
+        kinds.setdefault((layer.kind, layer.bits), []).append(layer)
+    usual = {kind: (median(work_of(one) or 0 for one in own), median(map(all_of, own))) for kind, own in kinds.items()}
+
+    def is_slow(layer: Layer) -> bool:
+        work, cycles = usual[layer.kind, layer.bits]
+        beyond_fixed_costs = (work_of(layer) or 0) >= work or layer.cycles >= 3 * cycles
+        return (
+            beyond_fixed_costs and 0 < 3 * (layer.peer_cycles or 0) <= layer.cycles and context.matters(excess(layer))
+        )
+
+    def excess(layer: Layer) -> int:
+        return layer.cycles - (layer.peer_cycles or 0)
+
+    slow = list(filter(is_slow, context.unexplained()))
+    ratio = sum(map(all_of, slow)) / (sum(layer.peer_cycles or 0 for layer in slow) or 1)
+    if not (hit := context.hit(slow, excess, ratio=ratio)):
+        return None
+    worst = slow[0]
+    peer = _most_alike(worst, [own for own in kinds[worst.kind, worst.bits] if own.peer_cycles and own not in slow])
+    work = (work_of(worst) or 1) / (work_of(peer) or 1)
+    words = {
+        "worst": context.label(worst.key),
+        "work": "the same work" if 0.95 <= work <= 1.05 else f"{work:.2g} times the work",
+        "differences": contrast(context, worst, [peer]).sentences,
+    }
+    against: Evidence = {"peer": context.label(peer.key), "times": worst.cycles / (peer.cycles or 1)}
+    return replace(hit, evidence=hit.evidence | against, words=words)
+
+
+def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
+    """Of those that run at an ordinary speed: the nearest in work, then in kernel, then in the size of its tensors."""
+
+    def distance(other: Layer) -> tuple[bool, float, bool, float]:
+        ordinary = other.cycles < 3 * (other.peer_cycles or 0) and other.cycles < layer.cycles
+        work = round(abs(math.log((work_of(other) or 1) / (work_of(layer) or 1))), 1)
+        same_kernel = (other.kernel, other.stride) == (layer.kernel, layer.stride)
+        return not ordinary, work, not same_kernel, abs(math.log(elements_of(other) / elements_of(layer)))
+
+    return min(others, key=distance)
 
 
 @HINTS.add(
     "outside-kernel",
     "Layers spend most of their time outside their kernels",
     when="A layer spends under 30% in its kernel, and the rest is 5% of the time",
-    message="{layers}: {ms}, {share} of the time, of which {kernel:.0%} is in the kernel.",
-    action="See with --layer whether it waits for data or for set-up. " + _ASK_TI,
+    message="{layers}: {ms}, {share} of the time, of which {kernel:.0%} is in the kernel. The rest is mainly '{part}'.",
+    action="Waiting and DMA ramp suggest slow memory: see with --layer where its tensors live. " + ASK_TI,
     source=sources.OURS,
     basis="inferred",
 )
 def _outside_kernel(context: Context) -> Hit | None:
-    slow, outside = [], 0
-    for layer in context.unexplained():
-        rest = layer.cycles - layer.breakdown.kernel if layer.breakdown else 0
-        if rest > 0.7 * layer.cycles and context.matters(rest, 0.05):
-            slow.append(layer)
-            outside += rest
-    return context.hit(slow, outside, kernel=1 - outside / (sum(layer.cycles for layer in slow) or 1))
+    slow = [
+        layer
+        for layer in context.unexplained()
+        if outside_kernel(layer) > 0.7 * layer.cycles and context.matters(outside_kernel(layer), 0.05)
+    ]
+    kernel = 1 - sum(map(outside_kernel, slow)) / (sum(map(all_of, slow)) or 1)
+    others = (part for part in BREAKDOWN_PARTS if part != "kernel")
+    part = max(others, key=lambda part: sum(getattr(layer.breakdown, part) or 0 for layer in slow))
+    return context.hit(slow, outside_kernel, kernel=kernel, part=BREAKDOWN_PARTS[part])
 
 
 @RULES.add(
@@ -123,13 +171,15 @@ def _outside_kernel(context: Context) -> Hit | None:
     "detection layer varies with the scene: see object_detection:confidence_threshold.",
     source=sources.OURS,
     basis="inferred",
+    pool="slow-frames",
 )
 def _variation(context: Context) -> Hit | None:
-    varying, low, high = [], 0, 0
+    ranges = {}
     for layer in context.layers:
         if len(ordered := sorted(layer.samples)) >= 10:
             fast, slow = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
             if slow >= 1.25 * fast and context.matters(slow - fast):
-                varying.append(layer)
-                low, high = low + fast, high + slow
-    return context.hit(varying, high - low, low=low, high=high)
+                ranges[layer.key] = fast, slow
+    low, high = (sum(ends[side] for ends in ranges.values()) for side in (0, 1))
+    varying = [layer for layer in context.layers if layer.key in ranges]
+    return context.hit(varying, lambda layer: ranges[layer.key][1] - ranges[layer.key][0], low=low, high=high)

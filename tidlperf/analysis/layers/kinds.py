@@ -8,6 +8,7 @@ from tidlperf.result.types import KindTotal, Layer
 from tidlperf.units import to_ms
 
 DENSE, DEPTHWISE, POINTWISE = "Conv dense", "Conv depthwise", "Conv pointwise"
+_SMOOTH_ACTIVATIONS = {"sigmoid", "hardsigmoid", "gelu", "tanh", "elu", "silu", "swish", "hardswish", "mish"}
 
 
 def kind_of(layer: ModelLayer) -> str | None:
@@ -18,6 +19,12 @@ def kind_of(layer: ModelLayer) -> str | None:
     if layer.type == layer_types.BATCH_NORM and layer.activation:
         return f"{layer.activation} ({layer.type})"
     return layer.type
+
+
+def is_smooth_activation(layer: ModelLayer) -> bool:
+    """One that is a layer of its own, where ReLU would fuse. TIDL gives most of them the type BatchNorm."""
+    function = layer.activation if layer.type == layer_types.BATCH_NORM else layer.type
+    return (function or "").lower() in _SMOOTH_ACTIVATIONS
 
 
 def totals_by_kind(layers: Sequence[Layer], mhz: float) -> tuple[KindTotal, ...]:

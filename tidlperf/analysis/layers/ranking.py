@@ -16,14 +16,20 @@ from tidlperf.units import to_ms
 _UNDER_FLOOR = 0.9
 
 
-def rank(subgraphs: list[TimedSubgraph], mhz: float, rates: Rates, *, measured: bool) -> tuple[Subgraph, ...]:
+def rank(subgraphs: list[TimedSubgraph], mhz: float, rates: Rates, estimate_basis: str | None) -> tuple[Subgraph, ...]:
     timed = {LayerKey(index, layer.id): layer for index, own in enumerate(subgraphs) for layer in own.layers}
     cost = {key: layer.cycles * subgraphs[key.subgraph].calls_per_inference for key, layer in timed.items()}
     order = sorted(timed, key=lambda key: (-cost[key], key))
     whole = sum(cost[key] for key in order) or 1
     by_id = [subgraph.by_id() for subgraph in subgraphs]
-    twins = peers.find_twins(subgraphs) if measured else {}
-    usual = peers.usual_cycles(subgraphs) if measured else {}
+    measured = estimate_basis is None
+    implausible = {key for key, layer in timed.items() if contradiction(layer, by_id[key.subgraph])}
+    sound = {
+        key: layer
+        for key, layer in timed.items()
+        if measured or (estimate_basis == "compiler" and key not in implausible)
+    }
+    twins, usual = peers.find_twins(sound, by_id), peers.usual_cycles(sound)
     ranked: list[list[Layer]] = [[] for _ in subgraphs]
     for key, running in zip(order, accumulate(cost[key] for key in order), strict=True):
         layer, neighbours = timed[key], by_id[key.subgraph]
@@ -39,9 +45,10 @@ def rank(subgraphs: list[TimedSubgraph], mhz: float, rates: Rates, *, measured: 
                 kind=kind_of(layer),
                 breakdown=break_down(layer.cycles, layer.counters),
                 twins=twins[key].others if key in twins else None,
+                twin_group=twins[key].group if key in twins else None,
                 twin_cycles=twins[key].median_cycles if key in twins else None,
                 peer_cycles=usual.get(key),
-                estimate_implausible=contradiction(layer, neighbours) is not None if layer.estimate else None,
+                estimate_implausible=key in implausible if layer.estimate else None,
             )
         )
     return tuple(map(_with_layers, subgraphs, ranked))
@@ -52,9 +59,14 @@ def _with_layers(subgraph: TimedSubgraph, layers: list[Layer]) -> Subgraph:
     return Subgraph(**fields)
 
 
+def is_under_floor(layer: Layer) -> bool:
+    """Then the floors are not those of the SoC and the model that ran."""
+    return 0 < layer.cycles < _UNDER_FLOOR * (layer.floor_cycles or 0)
+
+
 def yardstick_warnings(figures: Figures, label: Callable[[LayerKey], str]) -> Iterator[Notice]:
     layers = figures.ranked()
-    too_fast = [layer for layer in layers if 0 < layer.cycles < _UNDER_FLOOR * (layer.floor_cycles or 0)]
+    too_fast = list(filter(is_under_floor, layers))
     if too_fast and figures.source == "measured":
         yield notice(Warn.UNDER_FLOOR, layers=tuple(label(layer.key) for layer in too_fast))
     doubted = [layer for layer in layers if layer.estimate_implausible]

@@ -50,10 +50,7 @@ def _estimate(model: Model, target: Target, name: str, group: int, by_compiler: 
             f"{model.inputs[0].name if model.inputs else 'The model'}: there is no trace, and these artifacts have "
             "neither estimates nor MACs. Add a trace, or pass the whole artifacts folder.",
         )
-    without_floor = sum(len(timed_ids(own)) for own in model.subgraphs) - sum(len(own.layers) for own in known)
-    warnings = [
-        notice(Warn.ESTIMATE_ONLY_COMPILER) if by_compiler else notice(Warn.ESTIMATE_ONLY_FLOOR, missing=without_floor)
-    ]
+    warnings = [notice(Warn.ESTIMATE_ONLY_COMPILER if by_compiler else Warn.ESTIMATE_ONLY_FLOOR)]
     if unknown:
         warnings.append(notice(Warn.SUBGRAPH_MISSING_ESTIMATE, subgraphs=unknown))
     if soc_assumed:

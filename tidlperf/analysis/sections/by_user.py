@@ -81,12 +81,12 @@ def by_user(members: Members, rules: Sequence[Rule]) -> Outline | None:
 
 def require_matches(rules: Sequence[Rule], reports: Sequence[Figures]) -> None:
     """A mistyped item would otherwise move its layers to `other` without a word."""
-    networks = (members_of(report, number) for report in reports for number in range(len(report.networks)))
+    networks = ((report, members_of(report, number)) for report in reports for number in range(len(report.networks)))
     layers = [
         (key, spellings)
-        for members in networks
+        for report, members in networks
         for key, spellings in _spellings(members).items()
-        if isinstance(members[key], Layer)
+        if isinstance(members[key], Layer) or not report.has_times
     ]
     taken: set[int] = set()
     filled = set()

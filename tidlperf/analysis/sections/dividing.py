@@ -1,11 +1,13 @@
 """Gives figures their sections: chooses a way for each network, and adds up its layers."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from tidlperf import layer_types
+from tidlperf.analysis.layers.kinds import kind_of
+from tidlperf.analysis.layers.work import macs_of, output_elements_of
 from tidlperf.analysis.sections.by_name import by_name, groups_usefully
 from tidlperf.analysis.sections.by_stage import by_stage
 from tidlperf.analysis.sections.by_user import Rule, by_user, read_rules, require_matches
@@ -75,15 +77,19 @@ def _placed(subgraph: Subgraph, index: int, sections: dict[LayerKey, str | None]
 
 
 def _sections(figures: Figures, network: int, outline: Outline) -> Iterator[Section]:
-    """A section none of whose layers is timed has no figure to give, and is left out."""
+    """A section none of whose layers is timed has no figure to give, and is left out; unless its figure is its work."""
     members = members_of(figures, network)
     inside: dict[Path, Members] = {}
     for key, path in outline.paths.items():
         for depth in range(1, len(path) + 1):
             inside.setdefault(path[:depth], {})[key] = members[key]
     for path in in_tree_order(inside):
-        if timed := [layer for layer in inside[path].values() if isinstance(layer, Layer)]:
+        timed = [layer for layer in inside[path].values() if isinstance(layer, Layer)]
+        if timed or not figures.has_times:
             cycles = round(sum(layer.cycles_per_inference for layer in timed))
+            called = [
+                (layer, figures.subgraphs[key.subgraph].calls_per_inference) for key, layer in inside[path].items()
+            ]
             yield Section(
                 name=path[-1],
                 parent=path[-2] if len(path) > 1 else None,
@@ -91,24 +97,13 @@ def _sections(figures: Figures, network: int, outline: Outline) -> Iterator[Sect
                 cycles=cycles,
                 ms=to_ms(cycles, figures.clock.mhz),
                 share=min(1.0, sum(layer.share for layer in timed)),
-                macs=macs_of(figures, inside[path]),
+                macs=macs_of(called),
+                output_elements=output_elements_of(called),
                 mma_use=_mma_use(timed, cycles),
-                kind=_main_kind(timed),
+                kind=_main_kind(inside[path].values(), by_work=not figures.has_times),
                 layers=tuple(layer.id for layer in timed),
                 layer_subgraphs=tuple(layer.subgraph for layer in timed),
             )
-
-
-def macs_of(figures: Figures, layers: Members) -> int | None:
-    """In one inference. Unknown if they are unknown for a layer that may have weights."""
-
-    def lacks(layer: ModelLayer) -> bool:
-        return layer.macs is None and (layer.type is None or layer.type in layer_types.WEIGHTED)
-
-    if any(map(lacks, layers.values())) or all(layer.macs is None for layer in layers.values()):
-        return None
-    calls = (figures.subgraphs[key.subgraph].calls_per_inference for key in layers)
-    return round(sum((layer.macs or 0) * times for layer, times in zip(layers.values(), calls, strict=True)))
 
 
 def _mma_use(layers: Sequence[Layer], cycles: int) -> float | None:
@@ -118,8 +113,9 @@ def _mma_use(layers: Sequence[Layer], cycles: int) -> float | None:
     return sum((layer.mma_use or 0) * layer.cycles_per_inference for layer in on_mma) / cycles
 
 
-def _main_kind(layers: Sequence[Layer]) -> str | None:
-    shares: Counter[str | None] = Counter()
+def _main_kind(layers: Iterable[ModelLayer], *, by_work: bool) -> str | None:
+    weights: Counter[str | None] = Counter()
     for layer in layers:
-        shares[layer.kind] += round(layer.cycles_per_inference)
-    return shares.most_common(1)[0][0]
+        cycles = round(layer.cycles_per_inference) if isinstance(layer, Layer) else 0
+        weights[kind_of(layer)] += layer.macs or 0 if by_work else cycles
+    return weights.most_common(1)[0][0]

@@ -18,6 +18,7 @@ _FEW_LAYERS = 5
 _SECTIONS = 8
 _NETWORKS = 6
 _FINDINGS = 3
+_CONTINUED = " " * 9  # the label of a line that belongs to the one above
 _WARNINGS = 6
 
 
@@ -58,8 +59,10 @@ def report_blocks(result: Result, top: int | None = None, order: Order = "cycles
     """Whether the figures can be trusted, then the answer, then the detail."""
     invalid = [item for item in result.warnings if item.severity == "invalid"]
     blocks: list[Block] = [[Line(" · ".join(phrases.heading(result)), "title"), *warning_lines(invalid)]]
-    others = warning_lines([item for item in result.warnings if item.severity != "invalid"])
-    facts: Block = [Line(text, label=label) for label, text in phrases.facts(result, brief=True)]
+    floors_shown = top or order == "execution" or (result.budget and result.budget.met is False)
+    idle = () if floors_shown else ("soc-assumed",)
+    others = warning_lines([item for item in result.warnings if item.severity != "invalid" and item.code not in idle])
+    facts: Block = [Line(text, label=label or _CONTINUED) for label, text in phrases.facts(result, brief=True)]
     if result.subgraphs:
         blocks.append([grids.totals(result), *map(Line, grids.verdicts(result)), *facts, *others])
         blocks += _each_network(result, top, order) if len(result.networks) > 1 else _one_network(result, top, order)
@@ -81,7 +84,9 @@ def _one_network(result: Result, top: int | None, order: Order) -> Iterator[Bloc
 
 def _each_network(result: Result, top: int | None, order: Order) -> Iterator[Block]:
     for number, network in enumerate(result.networks[:_NETWORKS]):
-        tables = [grids.subgraph_totals(result, number)] if len(result.subgraphs_of(number)) > 1 else []
+        tables = (
+            [grids.subgraph_totals(result, number)] if len(result.subgraphs_of(number)) > 1 and result.has_times else []
+        )
         tables += _where_time_goes(result, number, top, order, _FEW_LAYERS)
         yield [Line(network.name, "heading"), tables[0]]
         for grid in tables[1:]:
@@ -96,6 +101,8 @@ def _where_time_goes(result: Result, network: int, top: int | None, order: Order
     layers = grids.layers(
         result, network, top or (None if order == "execution" else _FEW_LAYERS if divided else usual_top), order
     )
+    if not result.has_times and not top and order == "cycles" and section_grids.shows_work(result, network):
+        return [section_grids.sections(result, network, _SECTIONS)]  # floors would rank the layers wrongly
     if not divided:
         return [layers]
     sections = section_grids.sections(result, network, min(usual_top, _SECTIONS))

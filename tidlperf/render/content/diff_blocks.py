@@ -13,7 +13,7 @@ from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.naming import Names
 from tidlperf.render.content.text import keep_end, short_name
 from tidlperf.result.doubts import TOTAL_NAMES
-from tidlperf.units import UNKNOWN, count, listing, millis, plural, signed_ms, signed_percent
+from tidlperf.units import UNKNOWN, count, giga, listing, millis, plural, signed_ms, signed_percent
 
 _SECTIONS_ON_SCREEN = 6
 _CLOCKS = {"option": "given", "log": "from the log", "soc": "the SoC's default", "assumed": "assumed"}
@@ -29,13 +29,28 @@ def title(difference: Difference) -> str:
 
 
 def lead(difference: Difference) -> TotalChange:
-    return leading(difference.totals, difference.basis)
+    return leading(difference.totals, "network" if difference.basis == "network" else "layers")
+
+
+def _work_verdict(difference: Difference) -> str:
+    before, after = difference.before.macs, difference.after.macs
+    if not (before and after):
+        return "Unknown: the MACs of a build are not all known. Pass its whole artifacts folder."
+    if before == after:
+        return f"The same MACs: {giga(after)} GMACs."
+    direction = "More" if after > before else "Less"
+    return f"{direction} work: {signed_percent(difference.change)}, from {giga(before)} to {giga(after)} GMACs."
 
 
 def verdict(difference: Difference) -> str:
+    if difference.basis == "work":
+        return _work_verdict(difference)
     total = lead(difference)
     change = f"{signed_percent(total.change)} ({signed_ms(total.after_ms - total.before_ms)} ms)"
     said = f"{total.verdict.capitalize()}: {change} in {TOTAL_NAMES[total.total]}"
+    if not (difference.before.frames or difference.after.frames):
+        said += ", by the compiler's estimates"
+        return f"{said}, but that rests on an implausible one." if total.verdict == "unknown" else f"{said}."
     if total.verdict == "same":
         small = abs(total.change) < LEAST_TOTAL_CHANGE
         return f"{said} is " + ("under the 1% that counts." if small else "not told from noise by these frames.")
@@ -45,6 +60,8 @@ def verdict(difference: Difference) -> str:
 def _why_unknown(total: TotalChange, difference: Difference) -> str:
     if not total.measured_alike:
         return "the two sides were measured by different timers."
+    if not (difference.before.frames and difference.after.frames):
+        return "one side is an estimate, and the other a measurement."
     if total.p_value is not None:
         return "the frames vary too much to prove it. Capture more."
     if total.total != "call" and min(difference.before.frames, difference.after.frames) < difference.frames_needed:
@@ -57,7 +74,7 @@ def totals(difference: Difference) -> Grid:
     for total in difference.totals:
         grid.rows.append(
             [
-                TOTAL_LABELS[total.total],
+                TOTAL_LABELS[total.total] if difference.before.frames or difference.after.frames else "Estimate",
                 millis(total.before_ms),
                 millis(total.after_ms),
                 signed_ms(total.after_ms - total.before_ms),
@@ -139,12 +156,13 @@ def subgraphs(difference: Difference) -> Grid:
 
 def facts(difference: Difference) -> Iterator[tuple[str, str]]:
     layers = [layer for subgraph in difference.subgraphs for layer in subgraph.layers]
-    yield from captures(difference)
+    yield from () if difference.basis == "work" else captures(difference)
     if difference.basis == "network":
         yield "Verdict", "of the network's total, since the layers' sum on several cores is not the latency"
     if layers:
         verdicts = Counter(layer.verdict for layer in layers)
         untested = any(layer.verdict == "unknown" and layer.p_value is None for layer in layers)
+        untested &= bool(difference.before.frames and difference.after.frames)
         needed = f"; {difference.frames_needed_for_layers} frames a side would settle them" if untested else ""
         yield "Layers", ", ".join(f"{number:,} {name}" for name, number in verdicts.most_common()) + needed
         ways = Counter(layer.aligned_by for layer in layers if layer.aligned_by)
@@ -161,8 +179,8 @@ def diff_blocks(difference: Difference) -> list[Block]:
     by_section = section_grids.changes(difference, _SECTIONS_ON_SCREEN)
     blocks: list[Block] = [
         [Line(title(difference), "title"), *warning_lines(list(difference.warnings))],
-        [Line(verdict(difference), "heading"), totals(difference)],
-        [subgraphs(difference)] if len(difference.subgraphs) > 1 else [],
+        [Line(verdict(difference), "heading"), *([totals(difference)] if difference.totals else [])],
+        [subgraphs(difference)] if len(difference.subgraphs) > 1 and difference.basis != "work" else [],
         [by_section] if by_section.rows and len(difference.sections) > 1 else [],
         [steps(difference)] if any(step.explains for step in difference.steps) else [],
         [Line(text, label=label) for label, text in facts(difference)],

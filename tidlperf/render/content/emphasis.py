@@ -25,13 +25,13 @@ def _hot_among(ranked: list[Layer]) -> list[Layer]:
 def sections_lead(result: Result, network: int) -> bool:
     """On a flat profile, where the five slowest layers take under half the time; and where the user named them."""
     flat = sum(layer.share for layer in result.ranked(network)[:_FEW_LAYERS]) < _FLAT_SHARE
-    return flat or result.estimate_basis == "floor" or result.networks[network].sections_by == "user"
+    return flat or not result.has_times or result.networks[network].sections_by == "user"
 
 
 def kinds_say_something(result: Result) -> bool:
     """That dense and pointwise convolutions take the time is no news, nor is what the slowest layers' rows show."""
     spread = [layer for layer in result.ranked()[_FEW_LAYERS:] if layer.kind not in (None, DENSE, POINTWISE)]
-    return sum(layer.share for layer in spread) >= _NOTABLE_KINDS_SHARE
+    return result.has_times and sum(layer.share for layer in spread) >= _NOTABLE_KINDS_SHARE
 
 
 def breakdown_says_something(result: Result) -> bool:

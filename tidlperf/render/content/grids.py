@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
+from tidlperf import layer_types
 from tidlperf.model.names import best_name
 from tidlperf.render.content import phrases
 from tidlperf.render.content.naming import Names
 from tidlperf.render.content.text import bar
 from tidlperf.render.view import Order
 from tidlperf.result.types import Call, Layer, Result, Subgraph
-from tidlperf.units import count, millis, percent, plural
+from tidlperf.units import count, giga, millis, percent, plural
 
 _MOST_TOTALS = 20
 _CHART_WIDTH = 40
@@ -43,6 +44,8 @@ class Grid:
 
 def totals(result: Result) -> Grid:
     """A row for each network; or for each subgraph of a lone network; or a lone subgraph's two totals."""
+    if not result.has_times:
+        return _work_totals(result)
     if len(result.networks) > 1:
         return _network_totals(result)
     if len(result.subgraphs) > 1:
@@ -57,9 +60,22 @@ def totals(result: Result) -> Grid:
     if found.reference and found.reference_cycles:
         add("Network", found.reference_cycles, phrases.REFERENCES[found.reference])
     match = {"ids-match": ", ids match the model", "unconfirmed": ", match unconfirmed", None: ""}[subgraph.model_match]
-    label = "Layers" if result.source == "measured" else "Estimate" if result.estimate_basis == "compiler" else "Floor"
+    label = "Layers" if result.source == "measured" else "Estimate"
     add(label, subgraph.total_cycles, plural(len(subgraph.layers), "layer") + match)
     return grid
+
+
+def _work_totals(result: Result) -> Grid:
+    grid = Grid(headers=[""] * 3, align="nrl")
+    for number, network in enumerate(result.networks):
+        layers = sum(
+            own.type not in layer_types.NEVER_TIMED
+            for part in result.subgraphs_of(number)
+            for own in part.placed_layers
+        )
+        work = "unknown" if network.macs is None else f"{giga(network.macs)} GMACs"
+        grid.rows.append([result.name_if_several(number) or "Work", work, plural(layers, "layer")])
+    return _shortened(grid)
 
 
 def _network_totals(result: Result) -> Grid:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tidlperf.analysis.sections.outline import members_of, paths_of
 from tidlperf.model.names import best_name
 from tidlperf.render.content.naming import Names, own_name
 from tidlperf.render.content.section_grids import share_in, shows_work
@@ -21,6 +22,8 @@ def cells(result: Result, network: int) -> list[Cell]:
     sections, layers, share = result.sections_of(network), result.ranked(network), share_in(result, network)
     names, work = Names(map(best_name, layers)), shows_work(result, network)
     whole_macs = sum(section.macs or 0 for section in sections if section.parent is None) or 1
+    paths = paths_of(sections)
+    firsts = {name: key for key, own in reversed(members_of(result, network).items()) for name in paths[own.section]}
     inside: dict[str | None, list[Section | Layer]] = {}
     for section in sections:
         inside.setdefault(section.parent, []).append(section)
@@ -28,7 +31,9 @@ def cells(result: Result, network: int) -> list[Cell]:
         inside.setdefault(layer.section, []).append(layer)
 
     def below(parent: str | None, depth: int, start: float) -> Iterator[Cell]:
-        for own in sorted(inside.get(parent, ()), key=lambda own: own.key if isinstance(own, Layer) else own.keys[0]):
+        for own in sorted(
+            inside.get(parent, ()), key=lambda own: own.key if isinstance(own, Layer) else firsts[own.name]
+        ):
             if isinstance(own, Layer):
                 width = (own.macs or 0) * own.calls_per_inference / whole_macs if work else own.share
                 name = names.inside(best_name(own), parent)

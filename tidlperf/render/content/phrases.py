@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from tidlperf.files import Input
-from tidlperf.render.content import emphasis
-from tidlperf.result.doubts import BUDGET_BASES, explained
-from tidlperf.result.types import Breakdown, Call, Clock, CombinedLoad, Finding, Result, Subgraph
+from tidlperf.render.content import budget_lines, emphasis
+from tidlperf.result.types import BREAKDOWN_PARTS, Breakdown, Call, Clock, CombinedLoad, Finding, Result, Subgraph
 from tidlperf.units import layer_list, listing, millis, percent, plural, size, to_ms
 
 REFERENCES = {
@@ -14,15 +13,6 @@ REFERENCES = {
     "subgraph-stats": "Sub Graph Stats",
     "tsc": "TSC Mega Cycles",
     "execution-time": "NETWORK_EXECUTION_TIME",
-}
-BREAKDOWN_PARTS = {
-    "kernel": "kernel",
-    "waiting": "waiting",
-    "setup": "set-up",
-    "dma_ramp": "DMA ramp",
-    "padding": "padding",
-    "cross_core": "cross-core copy",
-    "unattributed": "unattributed",
 }
 CALL_PARTS = {
     "layers": "C7x layers",
@@ -55,13 +45,8 @@ def title(result: Result) -> str:
     if result.run_label and result.source == "measured":
         return result.run_label
     if result.source == "estimate":
-        what = "Compiler's estimates" if result.estimate_basis == "compiler" else "Hardware floors"
-        names = (
-            [own.name for own in result.networks]
-            if len(result.networks) > 1
-            else [own.name for own in result.subgraphs]
-        )
-        return f"{what} for {result.run_label or listing(names, 1)}"
+        what = "Compiler's estimates for" if result.has_times else "The work in"
+        return f"{what} {result.run_label or listing((own.name for own in result.networks), 1)}"
     return input_names(result.inputs) or "Arm profile"
 
 
@@ -104,7 +89,8 @@ def frames_left_out(subgraph: Subgraph) -> str:
 
 
 def heading(result: Result) -> list[str]:
-    return [part for part in (title(result), frames(result), clock_of(result) if result.subgraphs else None) if part]
+    timed = result.has_times or result.budget or any(own.compiler_total_cycles for own in result.networks)
+    return list(filter(None, (title(result), frames(result), clock_of(result) if result.subgraphs and timed else None)))
 
 
 def reconciliation(subgraph: Subgraph) -> str:
@@ -184,26 +170,19 @@ def first_frame_gap(subgraph: Subgraph, result: Result) -> str | None:
     )
 
 
-def budget(result: Result) -> str | None:
-    found = result.budget
-    if not found:
-        return None
-    names = listing(filter(None, map(result.name_if_several, found.networks)))
-    whose = f" ({names}{' in turns' if len(found.networks) > 1 else ''})" if names else ""
-    took = f"{millis(found.frame_ms)} ms for {BUDGET_BASES[found.basis]}{whose}"
-    if found.met is None:
-        why = explained(found.doubts[0]) if found.doubts else "it is not a true frame time. Add --wall-ms."
-        return f"{found.budget_ms:g} ms cannot be judged: {took}, but {why}"
-    if found.met and found.basis != "call":
-        rest = "The rest of each call is not counted." if names else "Add --wall-ms to judge the whole call."
-        return f"{found.budget_ms:g} ms is met so far: {took}. {rest}"
-    if found.met:
-        return f"{found.budget_ms:g} ms is met: {took}."
-    missed = f"{found.budget_ms:g} ms is missed: {took}."
-    if found.reachable is None:
-        return missed
-    best = f"{'at their floors' if found.floors_known else 'at no cost at all'} leave {millis(found.best_ms)} ms"
-    return f"{missed} Faster layers {'might' if found.reachable else 'cannot'} meet it: layers {best}."
+def compiler_total(result: Result) -> str | None:
+    """Beside the layers' total, unless it is that very figure."""
+    stated = []
+    for number, network in enumerate(result.networks):
+        cycles = network.compiler_total_cycles
+        if not cycles or (
+            result.estimate_basis == "compiler" and abs(cycles / (network.total_cycles or 1) - 1) < 0.001
+        ):
+            continue
+        name, comparable = result.name_if_several(number), result.source == "measured" and network.complete
+        against = f"; the layers took {network.total_cycles / cycles:.2f} times that" if comparable else ""
+        stated.append(f"{f'{name}: ' if name else ''}estimates {ms(cycles, result)} ms in result.yaml{against}")
+    return ". ".join(stated) or None
 
 
 def combined_load(load: CombinedLoad, result: Result) -> str:
@@ -259,7 +238,7 @@ def facts(result: Result, *, brief: bool = False) -> Iterator[tuple[str, str]]:
     """The lines under the totals, each with its label. `brief` leaves out those that say nothing unusual."""
     only = result.subgraphs[0] if len(result.subgraphs) == 1 else None
     lines: list[tuple[str, str | None]] = [("Together", combined_load(load, result)) for load in result.combined]
-    lines += [("Budget", budget(result)), ("Frames", spread(only, result) if only else None)]
+    lines += [("Compiler", compiler_total(result)), ("Frames", spread(only, result) if only else None)]
     lines += [
         ("Outliers", text and (text if only else f"subgraph {number}: {text}"))
         for number, subgraph in enumerate(result.subgraphs, 1)
@@ -267,8 +246,10 @@ def facts(result: Result, *, brief: bool = False) -> Iterator[tuple[str, str]]:
     ]
     if (inferred := total_breakdown(result)) and (not brief or emphasis.breakdown_says_something(result)):
         lines.append(("Breakdown", f"{inferred} (inferred)"))
-    if not brief or emphasis.weights_say_something(result):
+    if not (brief and result.has_times) or emphasis.weights_say_something(result):
         lines.append(("Weights", weights(result)))
+    lines += [("Budget", budget_lines.verdict(result))]
+    lines += [("" if step else "Plan", text) for step, text in enumerate(budget_lines.plan(result))]
     return ((label, text) for label, text in lines if text)
 
 

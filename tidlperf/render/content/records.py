@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 from tidlperf.comparison.types import Difference, MovedLayer, MovedSection, Series
 from tidlperf.render.content.grids import in_order
-from tidlperf.render.content.phrases import BREAKDOWN_PARTS
 from tidlperf.render.view import Order
-from tidlperf.result.types import Call, Layer, Result
+from tidlperf.result.types import BREAKDOWN_PARTS, Call, Layer, Result
 from tidlperf.units import to_ms
 
 TEXT, WHOLE, REAL, TRUTH = "string", "Int64", "Float64", "boolean"
@@ -108,7 +107,7 @@ def _network_name(result: Result, number: int | None) -> dict[str, str | None]:
 
 def network_records(result: Result) -> Records:
     dtypes = {"name": TEXT, "subgraphs": WHOLE, "calls": WHOLE, "total_cycles": WHOLE, "total_ms": REAL}
-    dtypes |= {"reference_ms": REAL, "call_ms": REAL, "complete": TRUTH}
+    dtypes |= {"reference_ms": REAL, "call_ms": REAL, "complete": TRUTH, "macs": WHOLE, "compiler_total_cycles": WHOLE}
     rows = [
         vars(network)
         | {
@@ -129,7 +128,8 @@ def kind_records(result: Result) -> Records:
 
 def section_records(result: Result) -> Records:
     dtypes = {"name": TEXT, "parent": TEXT, "cycles": WHOLE, "ms": REAL, "share": REAL, "macs": WHOLE}
-    dtypes |= {"mma_use": REAL, "kind": TEXT, "layers": "object", "layer_subgraphs": "object", "network_name": TEXT}
+    dtypes |= {"output_elements": WHOLE, "mma_use": REAL, "kind": TEXT}
+    dtypes |= {"layers": "object", "layer_subgraphs": "object", "network_name": TEXT}
     rows = [
         vars(own)
         | {"layers": list(own.layers), "layer_subgraphs": list(own.layer_subgraphs)}
@@ -156,7 +156,10 @@ def change_records(difference: Difference) -> Records:
 
 def section_change_records(difference: Difference) -> Records:
     dtypes = {"name": TEXT, "parent": TEXT} | dict.fromkeys(("before_ms", "after_ms", "delta_ms", "change"), REAL)
-    return Records(dtypes | {"p_value": REAL, "verdict": TEXT}, list(map(vars, difference.sections)))
+    return Records(
+        dtypes | {"p_value": REAL, "verdict": TEXT, "before_macs": WHOLE, "after_macs": WHOLE},
+        list(map(vars, difference.sections)),
+    )
 
 
 def run_records(series: Series) -> Records:
@@ -164,6 +167,7 @@ def run_records(series: Series) -> Records:
     dtypes |= dict.fromkeys(("clock_mhz", "total_ms", "network_ms", "call_ms", "frames_per_second", "spread"), REAL)
     dtypes |= {"frames": WHOLE, "arm_nodes": WHOLE, "change": REAL, "verdict": TEXT}
     dtypes |= {"network_change": REAL, "call_change": REAL, "budget_met": TRUTH, "doubts": TEXT}
+    dtypes |= {"macs": WHOLE, "work_change": REAL}
     rows = [
         vars(run)
         | dict.fromkeys(("network_change", "call_change"))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
-from tidlperf.comparison.types import Difference
+from tidlperf.comparison.types import Difference, SectionChange
 from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.naming import own_name
 from tidlperf.result.types import Result, Section
@@ -47,7 +47,7 @@ def indented(sections: Sequence[_InTree]) -> list[str]:
 
 def shows_work(result: Result, network: int) -> bool:
     """Floors are no forecast of time, so with nothing better the sections are sized by their MACs."""
-    return result.estimate_basis == "floor" and all(own.macs is not None for own in result.sections_of(network))
+    return not result.has_times and any(own.macs for own in result.sections_of(network))
 
 
 def share_in(result: Result, network: int) -> Callable[[Section], float]:
@@ -64,15 +64,19 @@ def sections(result: Result, network: int, most: int | None = None) -> Grid:
     shown = largest(every, share, most if by == "name" else None)
     rows = list(_with_the_rest(every, {section.name for section in shown}, None))
     time = "ms" if result.source == "measured" else "Est. ms"
-    grid = Grid(headers=[_HEADERS[by], time, "Share", "GMACs", "MMA use", "Main kind"], align="nrrrrl")
+    grid = Grid(headers=[_HEADERS[by], time, "Share", "GMACs", "M outputs", "MMA use", "Main kind"], align="nrrrrrl")
     longest = max(sum(map(share, own)) for _, own in rows) or 1
     for name, own in rows:
         macs = None if any(section.macs is None for section in own) else sum(section.macs or 0 for section in own)
         ms, part = sum(section.ms for section in own), sum(map(share, own))
+        elements = [section.output_elements for section in own]
+        outputs = f"{sum(filter(None, elements)) / 1e6:,.2f}" if work and None not in elements else UNKNOWN
         traits = (percent(own[0].mma_use, 0), own[0].kind or UNKNOWN) if len(own) == 1 else ("", "")
-        grid.rows.append([name, UNKNOWN if work else millis(ms), percent(part), giga(macs), *traits])
+        grid.rows.append([name, UNKNOWN if work else millis(ms), percent(part), giga(macs), outputs, *traits])
         grid.bars.append(part / longest)
-    grid.footer = "Shares are of the MACs, which are work and not time." if work else None
+    grid.footer = (
+        "Shares are of the MACs, which are work and not time. Outputs are the elements written." if work else None
+    )
     return grid.without_empty_columns(("", UNKNOWN))
 
 
@@ -92,6 +96,8 @@ def _with_the_rest(every: list[Section], shown: set[str], parent: str | None) ->
 
 def changes(difference: Difference, most: int | None = None) -> Grid:
     """With `most`, only sections that changed, and those around them."""
+    if difference.basis == "work":
+        return _work_changes(difference, most)
     every = list(difference.sections)
     least_ms = LEAST_TOTAL_CHANGE * difference.before.total_ms
     changed = {
@@ -108,4 +114,23 @@ def changes(difference: Difference, most: int | None = None) -> Grid:
         delta = signed_ms(sum(section.delta_ms for section in rest))
         same = ", the same" if all(section.verdict == "same" for section in rest) else ""
         grid.footer = f"{plural(len(rest), 'more section')}{same}: {delta} ms"
+    return grid
+
+
+def _work_changes(difference: Difference, most: int | None) -> Grid:
+    def moved(section: SectionChange) -> int:
+        return abs((section.after_macs or 0) - (section.before_macs or 0))
+
+    shown = largest(difference.sections, moved, most and min(most, sum(map(bool, map(moved, difference.sections)))))
+    grid = Grid(headers=["Section", "Before GMACs", "After GMACs", "Change"], align="nrrr")
+    for section, name in zip(shown, indented(shown), strict=True):
+        old, new = section.before_macs, section.after_macs
+        change = (
+            section.verdict
+            if section.verdict in ("added", "removed")
+            else signed_percent(new / old - 1)
+            if old and new
+            else ""
+        )
+        grid.rows.append([name, giga(old), giga(new), change])
     return grid

@@ -11,11 +11,11 @@ from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.naming import Names
 from tidlperf.render.content.section_grids import indented, largest
 from tidlperf.result.doubts import BUDGET_BASES, REASONS, TOTAL_NAMES
-from tidlperf.units import UNKNOWN, count, listing, millis, percent, signed_percent
+from tidlperf.units import UNKNOWN, count, giga, listing, millis, percent, signed_percent
 
 _MOVED_ON_SCREEN = 5
 _BUDGET_VERDICTS = {True: "met", False: "missed", None: "not judged"}
-_RUN_HEADERS = ["Run", "Layers ms", "Network ms", "Call ms", "FPS", "Spread", "Change", "Verdict"]
+_RUN_HEADERS = ["Run", "Layers ms", "Network ms", "Call ms", "FPS", "Spread", "Change", "Verdict", "GMACs", "Work"]
 _MOVED_HEADERS = ("First ms", "Last ms", "Change", "Range ms", "Slowest in")
 _BUILD_HEADERS = ("SoC", "Release", "Precision", "Input", "On Arm")
 
@@ -26,6 +26,14 @@ def title(series: Series) -> str:
 
 def _verdict(run: Run) -> str:
     """A doubt says more than "unknown" does, and a wider total that got worse more than the layers do."""
+    if run.doubts == ("estimate",):
+        return (
+            "work only"
+            if run.total_ms is None
+            else "estimate"
+            if run.verdict in (None, "unknown")
+            else f"{run.verdict} (est.)"
+        )
     if run.doubts:
         return REASONS[run.doubts[0]].word
     if not run.totals:
@@ -40,22 +48,35 @@ def _verdict(run: Run) -> str:
 
 def runs(series: Series) -> Grid:
     """Labels are never shortened as names are, since they often differ only in their beginnings."""
-    footer = (
-        f"Change is of the layers. FPS is one over the time of {TOTAL_NAMES[series.rate_basis]}. "
-        "Spread is from the fastest frame to the 95th percentile."
+    unmeasured = any("estimate" in run.doubts for run in series.runs)
+    notes = {
+        f"Change is of the layers. FPS is one over the time of {TOTAL_NAMES[series.rate_basis]}.": has_chart(series),
+        "Spread is from the fastest frame to the 95th percentile.": any(run.spread is not None for run in series.runs),
+        "Work is the change in MACs.": unmeasured,
+    }
+    footer = " ".join(note for note, applies in notes.items() if applies) or None
+    grid = Grid(
+        headers=[*_RUN_HEADERS, *_BUILD_HEADERS], align="lrrrrrrlrrllllr", footer=footer, may_wrap=_BUILD_HEADERS
     )
-    grid = Grid(headers=[*_RUN_HEADERS, *_BUILD_HEADERS], align="lrrrrrrlllllr", footer=footer, may_wrap=_BUILD_HEADERS)
     for run in series.runs:
         times = map(millis, (run.total_ms, run.network_ms, run.call_ms))
-        rate = f"{run.frames_per_second:,.{0 if run.frames_per_second >= 100 else 1}f}"
+        fps = run.frames_per_second
+        rate = f"{fps:,.{0 if fps >= 100 else 1}f}" if fps else UNKNOWN
+        work = (giga(run.macs), signed_percent(run.work_change)) if unmeasured else ("", "")
         build = (text or UNKNOWN for text in (run.soc, run.release, run.precision, run.input_size))
         changes = signed_percent(run.change), _verdict(run)
-        grid.rows.append([run.label, *times, rate, percent(run.spread), *changes, *build, count(run.arm_nodes)])
+        grid.rows.append([run.label, *times, rate, percent(run.spread), *changes, *work, *build, count(run.arm_nodes)])
     return grid.without_empty_columns(("", UNKNOWN))
 
 
-def charted_ms(run: Run) -> float:
+def has_chart(series: Series) -> bool:
+    return any(run.total_ms for run in series.runs)
+
+
+def charted_ms(run: Run) -> float | None:
     """With a budget, the very figure that was held against it."""
+    if not run.frames_per_second:
+        return None
     return run.budget.frame_ms if run.budget else 1000 / run.frames_per_second
 
 
@@ -72,12 +93,12 @@ def chart_title(series: Series) -> str:
 
 def chart(series: Series) -> Grid:
     times = [charted_ms(run) for run in series.runs]
-    longest = max(*times, series.budget_ms or 0)
+    longest = max(*filter(None, times), series.budget_ms or 0)
     return Grid(
         headers=["Run", "ms", "Budget"],
         align="lrl",
         rows=[[run.label, millis(ms), budget_verdict(run)] for run, ms in zip(series.runs, times, strict=True)],
-        bars=[ms / longest for ms in times],
+        bars=[(ms or 0) / longest for ms in times],
         is_chart=True,
         mark=series.budget_ms and series.budget_ms / longest,
     ).without_empty_columns()
@@ -111,17 +132,20 @@ def moved(series: Series, most: int | None = None) -> Grid:
 
 def moved_sections(series: Series, most: int | None = None) -> Grid:
     runs = [run for run in range(len(series.runs)) if any(own.ms[run] is not None for own in series.sections)]
-    shown = largest(series.sections, lambda section: section.range_ms, most)
+    moving = sum(section.range_ms > 0 for section in series.sections)
+    shown = largest(series.sections, lambda section: section.range_ms, most and min(most, moving))
     rows = [[name, *_moved_cells(series, own, runs)] for own, name in zip(shown, indented(shown), strict=True)]
     return Grid(headers=["Section", *_MOVED_HEADERS], align="nrrrrl", rows=rows)
 
 
 def moved_note(series: Series) -> str | None:
+    if not series.aligned_runs and any("estimate" in run.doubts for run in series.runs):
+        return "For the change by section between two of these, use 'tidlperf diff'."
     if not series.aligned_runs:
         return "The runs' layers do not align, so only totals are compared."
     others = [run.label for index, run in enumerate(series.runs) if index not in series.aligned_runs]
     notes = [] if series.moved_layers else ["No layer moved by 5%."]
-    notes += [f"The layers of {listing(others, 3)} do not align with the rest, and are left out."] if others else []
+    notes += [f"The layers of {listing(others, 3)} cannot be set beside the rest, and are left out."] if others else []
     return " ".join(notes) or None
 
 
@@ -135,8 +159,8 @@ def series_blocks(series: Series) -> list[Block]:
     blocks: list[Block] = [
         [Line(title(series), "title"), *warning_lines(invalid)],
         [runs(series), *warning_lines([item for item in series.warnings if item not in invalid])],
-        [Line(chart_title(series), "heading"), chart(series)],
-        sections if len(series.sections) > 1 else [],
+        [Line(chart_title(series), "heading"), chart(series)] if has_chart(series) else [],
+        sections if len(series.sections) > 1 and any(own.range_ms for own in series.sections) else [],
         [*layers, *([Line(note, "dim")] if note else [])],
     ]
     return [block for block in blocks if block]

@@ -113,7 +113,11 @@ def _node_attributes(node: Node, words: Words, look_of: LookOf) -> dict[str, str
         for layer in node.featured:
             own = look_of([layer])
             rows.append(
-                Row(words.featured(node, layer, own.line or words.timing([layer])), SMALL_POINTS + 1, fill=own.fill)
+                Row(
+                    words.featured(node, layer, own.line or words.timing(node.subgraph, [layer])),
+                    SMALL_POINTS + 1,
+                    fill=own.fill,
+                )
             )
         return attributes | {"label": label(rows), "margin": "0.14,0.07"}
     if look.emphasis:

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 from tidlperf import layer_types
 from tidlperf.analysis.layers.kinds import kind_of
+from tidlperf.analysis.layers.work import macs_of
 from tidlperf.analysis.sections.outline import OTHER, id_ranges
 from tidlperf.model.names import best_name
 from tidlperf.render import palette
 from tidlperf.render.content import phrases
 from tidlperf.render.content.naming import Names, own_name
 from tidlperf.render.content.text import keep_end, printable
-from tidlperf.render.graph.types import ArmGroup, Node
+from tidlperf.render.graph.types import AnyLayer, ArmGroup, Node
 from tidlperf.result.types import Layer, LayerKey, Result
-from tidlperf.units import listing, millis, percent, plural
+from tidlperf.units import giga, listing, millis, percent, plural
 
 POINTS, SMALL_POINTS = 11, 9
 _NAMED_IN_A_BOX = 3
@@ -84,18 +85,15 @@ class Words:
             for network in range(len(result.networks))
         ]
 
-    def timing(self, layers: Sequence[Layer]) -> str:
-        if not layers:
+    def timing(self, subgraph: int, layers: Sequence[AnyLayer]) -> str:
+        result, timed = self._result, [layer for layer in layers if isinstance(layer, Layer)]
+        if not result.has_times and (macs := macs_of([(layer, 1) for layer in layers])) is not None:
+            whole = result.networks[result.subgraphs[subgraph].network].macs
+            return f"{giga(macs)} GMACs" + (f" · {percent(macs / whole)}" if whole else "")
+        if not (timed and result.has_times):
             return "no timing"
-        ms = phrases.ms(sum(layer.cycles for layer in layers), self._result)
-        mark = (
-            ""
-            if self._result.source == "measured"
-            else " (floor)"
-            if self._result.estimate_basis == "floor"
-            else " (est.)"
-        )
-        return f"{ms} ms · {percent(sum(layer.share for layer in layers))}{mark}"
+        ms, share = phrases.ms(sum(layer.cycles for layer in timed), result), sum(layer.share for layer in timed)
+        return f"{ms} ms · {percent(share)}{'' if result.source == 'measured' else ' (est.)'}"
 
     def layer(self, node: Node, size: float, bold: bool) -> list[Row]:
         (layer,) = node.layers
@@ -107,7 +105,7 @@ class Words:
             *(Row(keep_end(section, 40), SMALL_POINTS) for section in unsaid),
             Row(f"{layer.id} {kind_of(layer)}" if layer.type else f"Layer {layer.id}", size, bold=True),
             Row(keep_end(name, 32), size * 0.8),
-            Row(self.timing(node.timed) + step, size * 0.9, bold),
+            Row(self.timing(node.subgraph, node.layers) + step, size * 0.9, bold),
         ]
 
     def ends(self, node: Node) -> list[Row]:
@@ -120,9 +118,12 @@ class Words:
         kinds: Counter[str | None] = Counter()
         for layer in node.timed:
             kinds[layer.kind] += layer.cycles
-        main = next((f", most time in {kind}" for kind, _ in kinds.most_common(1) if kind), "")
+        what = "time" if self._result.has_times else "work"
+        main = next((f", most {what} in {kind}" for kind, _ in kinds.most_common(1) if kind), "")
         return [
-            Row(f"{keep_end(self._title(node), 48)} · {self.timing(node.timed)}", POINTS + 1, bold=True),
+            Row(
+                f"{keep_end(self._title(node), 48)} · {self.timing(node.subgraph, node.layers)}", POINTS + 1, bold=True
+            ),
             Row(f"{len(node.layers):,} layers{main}", SMALL_POINTS),
         ]
 
@@ -140,13 +141,18 @@ class Words:
     def frame(self, subgraph: int, name: str) -> str:
         sections = self._result.sections_of(self._result.subgraphs[subgraph].network)
         section = next(section for section in sections if section.name == name)
-        text = f"{keep_end(own_name(name, section.parent), 40)} · {millis(section.ms)} ms · {percent(section.share)}"
-        return label([Row(text, bold=True)])
+        figures = (
+            f"{millis(section.ms)} ms · {percent(section.share)}"
+            if self._result.has_times
+            else f"{giga(section.macs)} GMACs"
+        )
+        return label([Row(f"{keep_end(own_name(name, section.parent), 40)} · {figures}", bold=True)])
 
     def subgraph(self, index: int) -> str:
         result, subgraph = self._result, self._result.subgraphs[index]
         calls = "" if subgraph.calls_per_inference == 1 else f" {phrases.times(subgraph.calls_per_inference)}"
-        name = f"{index + 1}. {keep_end(subgraph.name, 40)} · {phrases.ms(subgraph.total_cycles, result)} ms{calls}"
+        time = f" · {phrases.ms(subgraph.total_cycles, result)} ms{calls}" if result.has_times else ""
+        name = f"{index + 1}. {keep_end(subgraph.name, 40)}{time}"
         network = keep_end(result.name_if_several(subgraph.network) or "", 40)
         return label([Row(network, POINTS + 2, bold=True), Row(name, bold=True)])
 

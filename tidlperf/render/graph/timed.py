@@ -45,7 +45,9 @@ def timing_legend(view: GraphView) -> list[LegendRow]:
 def graph_notes(result: Result, view: GraphView) -> list[str]:
     notes = []
     if result.source == "estimate":
-        notes.append("Not measured.")
+        notes.append(
+            "Not measured." if result.has_times else "Not measured: this is work, which is a poor guide to time."
+        )
     elif codes := list(dict.fromkeys(item.code for item in result.warnings if item.severity == "invalid")):
         notes.append(f"Read the report's warnings first: {', '.join(codes)}.")
     if view.opened:
@@ -56,7 +58,7 @@ def graph_notes(result: Result, view: GraphView) -> list[str]:
         )
         notes.append(f"The edges are unknown{which}: dotted lines show the rows' order, which is not the topology.")
     if any(node.featured for node in view.nodes):
-        notes.append("The slowest layers are listed inside their boxes.")
+        notes.append(f"The {'slowest' if result.has_times else 'largest'} layers are listed inside their boxes.")
     if view.stubs and not view.opened:
         notes.append("A long edge is written as 'from layer N' beside its reader.")
     if any(not node.timed and not is_an_end(node) for node in view.nodes):

@@ -23,7 +23,7 @@ from tidlperf.render.content.text import keep_end, printable
 from tidlperf.render.graph import changed, timed, views
 from tidlperf.render.graph.dot import Digraph
 from tidlperf.render.graph.types import GraphView
-from tidlperf.result.types import LayerKey, Result
+from tidlperf.result.types import BREAKDOWN_PARTS, LayerKey, Result
 
 _FOLDED_SECONDS = 20
 _WHOLE_SECONDS = 10
@@ -55,6 +55,7 @@ def _templates() -> jinja2.Environment:
     environment.globals.update(
         asset=lambda name: Markup(_asset(name)),
         LayerKey=LayerKey,
+        BREAKDOWN_PARTS=BREAKDOWN_PARTS,
         units=units,
         phrases=phrases,
         grids=grids,
@@ -93,7 +94,7 @@ def _diff_page(difference: Difference) -> str:
 
     height = 1.1 + 0.32 * len(difference.steps)
     waterfall = charts.inline_svg(lambda axes: charts.plot_waterfall(difference, axes), 10, height)
-    aligned = any(subgraph.aligned for subgraph in difference.subgraphs)
+    aligned = any(subgraph.aligned for subgraph in difference.subgraphs) and difference.basis != "work"
     return (
         _templates()
         .get_template("diff.html")

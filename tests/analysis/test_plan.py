@@ -1,0 +1,131 @@
+"""From a missed budget to a plan, with a trace and without. All timings are synthetic."""
+
+import json
+
+import pytest
+from helpers import DEMO, DEMO_TRACE, base, cli, report, write
+from synthetic import Net, chain, frame, loaded, pyramid, start_up, table
+
+import tidlperf
+
+
+def said(*traces, **options):
+    return " ".join(repr(tidlperf.load(*traces, **options)).split())
+
+
+def result_yaml(folder, total):
+    text = f"result:\n  infer_time_core_ms: 132.82\n  perfsim_time_ms: {total}\nsession:\n  target_machine: pc\n"
+    return write(folder / "result.yaml", text).parent
+
+
+def test_findings_that_fall_short_are_followed_by_what_would_be_enough():
+    budget = report(DEMO_TRACE, model=DEMO, budget_ms=2.1)["budget"]
+    assert budget["needed_ms"] == pytest.approx(3.487 - 2.1)
+    assert (budget["findings_ms"], budget["findings_suffice"]) == (pytest.approx(1.209 + 0.152, abs=0.002), False)
+    assert (budget["sections"], budget["sections_ms"]) == (["decoder"], pytest.approx(1.496, abs=0.001))
+    text = said(DEMO_TRACE, model=DEMO, budget_ms=2.1)
+    assert all(part in text for part in ("1.387 ms must go", "not enough: 0.025 ms", "decoder holds 1.496", "inferred"))
+
+
+def test_findings_that_may_be_enough_end_the_plan():
+    budget = report(DEMO_TRACE, model=DEMO, budget_ms=2.5)["budget"]
+    assert (budget["findings_suffice"], budget["sections"], budget["smaller_input"]) == (True, [], None)
+    met = report(DEMO_TRACE, model=DEMO, budget_ms=9)["budget"]
+    assert (met["needed_ms"], met["findings_suffice"]) == (0, None)
+    assert "Plan" not in said(DEMO_TRACE, model=DEMO, budget_ms=9)
+
+
+def test_no_layer_counts_twice(tmp_path):
+    net = Net()
+    first = net.conv("a", net.input("x", (8, 32, 32)), 8)
+    net.output(net.add("Deconv2D", "up", [first], (8, 64, 64), kernel=4, bits=16))
+    data = report(table({1: 2_000_000, 2: 4_000_000}), model=net.write(tmp_path), budget_ms=1.5)
+    assert sum(finding["max_saving_cycles"] for finding in data["findings"]) == 7_000_000
+    assert [data["budget"][key] for key in ("needed_ms", "findings_ms", "findings_suffice")] == [4.5, 4, False]
+
+
+def test_a_saving_outside_the_judged_figure_or_on_slow_frames_does_not_count():
+    frames = [base(6) | ({2: 3_000_000} if number % 3 == 0 else {}) for number in range(30)]
+    data = report(start_up() + "".join(map(table, frames)), budget_ms=1)
+    assert [finding["code"] for finding in data["findings"]] == ["varies-between-frames"]
+    assert (data["budget"]["findings_ms"], data["budget"]["findings_suffice"]) == (0, False)
+
+
+def test_the_input_size_leaves_fixed_costs_unscaled(tmp_path):
+    net = pyramid()
+    trace = table(dict.fromkeys(net.cycles(), 250_000), counters={n: {"LayerSetupCycles": 0} for n in net.cycles()})
+    options = {"model": net.write(tmp_path), "budget_ms": 7, "wall_ms": 12}
+    smaller = report(trace, **options)["budget"]["smaller_input"]
+    assert (smaller["fixed_ms"], smaller["pixel_share"]) == (pytest.approx(5), pytest.approx(2 / 7))
+    assert (smaller["size"], smaller["fitting_size"]) == ([128, 128], [64, 64])  # 68 does not halve four times
+    assert "64x64 instead of 128x128" in said(trace, **options)
+    hopeless = options | {"budget_ms": 4}
+    assert report(trace, **hopeless)["budget"]["smaller_input"] is None
+    assert "Tuning cannot meet it" in said(trace, **hopeless)
+
+
+def test_with_no_model_the_plan_speaks_of_pixels():
+    assert "% of its pixels would fit" in said(frame(base(8)), budget_ms=1.5)
+
+
+def test_networks_in_turns_share_one_plan():
+    slow = frame(base(6), counters={2: {"kernelOnlyCycles": 900}})
+    data = report(loaded("a") + loaded("b") + (slow + frame(base(9, 1))) * 8, budget_ms=1, soc="tda4vm")
+    (saving,) = (own["max_saving_cycles"] for own in data["findings"])
+    assert (data["budget"]["networks"], data["budget"]["findings_ms"]) == ([0, 1], saving / 1e6)
+
+
+def test_a_saved_report_gets_a_plan_for_a_new_budget(tmp_path):
+    path = tidlperf.load(DEMO_TRACE, model=DEMO).save(tmp_path / "r.json")
+    expected = report(DEMO_TRACE, model=DEMO, budget_ms=2)["budget"]
+    assert report(path, budget_ms=2)["budget"] == expected
+    older = json.loads(path.read_text())
+    for finding in older["findings"]:
+        del finding["layer_savings"]
+    assert report(write(path, json.dumps(older)), budget_ms=2)["budget"]["findings_ms"] == pytest.approx(
+        expected["findings_ms"]
+    )
+
+
+@pytest.mark.parametrize(("budget_ms", "met", "needed"), [(8, True, 0), (5, None, None), (2, False, 1)])
+def test_no_verdict_rests_on_an_estimate_that_the_report_disowns(budget_ms, met, needed, tmp_path):
+    net = chain(4)
+    model = net.write_estimates(tmp_path, {1: 4_000_000, 2: 10**6, 3: 10**6, 4: 10**6}, input_kb={1: 90_000})
+    budget = report(model=model, soc="tda4vm", budget_ms=budget_ms)["budget"]
+    assert (budget["met"], budget["needed_ms"]) == (met, needed)
+
+
+def test_floors_that_a_layer_is_under_decide_nothing(tmp_path):
+    net = pyramid()
+    budget = report(table(dict.fromkeys(net.cycles(), 2000)), model=net.write(tmp_path), soc="tda4vm", budget_ms=0.01)[
+        "budget"
+    ]
+    assert (budget["floors_known"], budget["reachable"]) == (False, True)
+
+
+def test_the_compilers_total_is_shown_and_judged_and_a_pcs_time_is_not(tmp_path):
+    net = pyramid()
+    model = result_yaml(net.write(tmp_path), 8.5)
+    data = report(model=model, soc="am62a", budget_ms=9)
+    assert (data["compiler_total_cycles"], data["budget"]["frame_ms"], data["budget"]["met"]) == (8_500_000, 10, False)
+    assert "met on paper: 10.000 ms by the compiler's estimate" in said(model=model, soc="am62a", budget_ms=11)
+    assert "132" not in json.dumps(data["settings"])
+    assert cli("report", "--model", model, "--budget-ms", 99, "--fail-over-budget").exit_code == 3
+    measured = said(table(dict.fromkeys(net.cycles(), 607_143)), model=model)
+    assert "estimates 8.500 ms in result.yaml; the layers took 2.00 times that" in measured
+
+
+@pytest.mark.parametrize("total", ["0.0", "null", ".nan", "-3", "soon"])
+def test_a_total_that_is_none_is_unknown(total, tmp_path):
+    assert report(model=result_yaml(chain(3).write(tmp_path), total))["compiler_total_cycles"] is None
+
+
+def test_with_no_estimates_the_report_gives_work_and_no_time(tmp_path):
+    text = said(model=DEMO, budget_ms=5)
+    assert "Work 1.030 GMACs 29 layers" in text
+    assert "cannot be judged" in text
+    assert text.count(" ms") == 1  # the budget itself
+    up = next(own for own in report(model=DEMO)["sections"] if own["name"] == "decoder/up2")
+    assert up["macs"] > 2 * 10**8  # its deconvolution has work, although it has no floor
+    assert " ms" not in tidlperf.load(model=DEMO).graph().source
+    assert "Floor" in cli("report", "--model", DEMO, "--top", 3).stdout

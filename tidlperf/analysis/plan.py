@@ -1,0 +1,122 @@
+"""From a missed budget to a plan: what the findings could give, and what else would be enough."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tidlperf import layer_types
+from tidlperf.analysis.call.budget import is_estimated, judge_budget
+from tidlperf.analysis.findings import RULES
+from tidlperf.analysis.findings.rule import Pool
+from tidlperf.result.types import Budget, Figures, Finding, Layer, LayerKey, Section, SmallerInput
+from tidlperf.units import to_ms
+
+_POOLS: dict[str, Pool] = {rule.code: rule.pool for rule in RULES}
+_POOLS_IN = {"call": ("overhead", "arm"), "parts": ("overhead", "arm"), "network": ("overhead",)}  # beside the layers
+_LEAST_PIXELS = 0.1  # below this share, the rule of thumb says nothing about the same model
+_COARSEST_STEP = 64
+
+
+def budget_with_plan(figures: Figures, findings: Sequence[Finding], budget_ms: float) -> Budget | None:
+    budget = judge_budget(figures, budget_ms)
+    if not (budget and budget.met is False and budget.needed_ms and budget.networks):
+        return budget
+    calls = dict.fromkeys(budget.networks, 1.0)
+    for load in (load for load in figures.combined if load.networks == budget.networks):
+        calls = dict(zip(load.networks, load.calls, strict=True))
+    slowest = max(calls, key=lambda network: figures.networks[network].total_cycles * calls[network])
+    if figures.has_times:
+        own = {network: [finding for finding in findings if finding.network == network] for network in calls}
+        cycles = sum(_most_saved(figures, network, own[network], budget) * calls[network] for network in calls)
+        findings_ms = to_ms(cycles, figures.clock.mhz)
+        budget = replace(budget, findings_ms=findings_ms, findings_suffice=findings_ms >= budget.needed_ms)
+        if budget.findings_suffice:
+            return budget
+        sections = _holding(_section_times(figures, slowest, calls[slowest]), budget.needed_ms or 0)
+        budget = replace(budget, sections=tuple(sections), sections_ms=sum(sections.values()) or None)
+    elif not is_estimated(figures, figures.networks[slowest]):
+        return budget  # a miss by the floors says that it is too slow, and not by how much
+    return replace(budget, smaller_input=_smaller_input(figures, slowest, calls[slowest], budget))
+
+
+def _most_saved(figures: Figures, network: int, findings: Sequence[Finding], budget: Budget) -> float:
+    """In cycles. Each layer counts with its largest saving, and so does each part of the call outside the layers."""
+    layers = {layer.key: layer for layer in figures.ranked(network)}
+    saved: dict[LayerKey | Pool, float] = {}
+    for finding in (finding for finding in findings if finding.max_saving_cycles):
+        pool, cycles = _POOLS.get(finding.code, "layers"), finding.max_saving_cycles or 0
+        if pool == "layers":
+            for key, own in _by_layer(finding, layers).items():
+                saved[key] = max(saved.get(key, 0), own)
+        elif pool in _POOLS_IN.get(budget.basis, ()):
+            saved[pool] = max(saved.get(pool, 0), cycles)
+    return sum(saved.values())
+
+
+def _by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey, float]:
+    """A saving that names no layers, or is of a report from before they were stored, is spread by their time."""
+    if len(finding.layer_savings) == len(finding.layers) > 0:
+        return dict(zip(finding.keys, finding.layer_savings, strict=True))
+    own = [layers[key] for key in finding.keys if key in layers] or list(layers.values())
+    share = min(1, (finding.max_saving_cycles or 0) / (sum(layer.cycles_per_inference for layer in own) or 1))
+    return {layer.key: share * layer.cycles_per_inference for layer in own}
+
+
+def _sound_ms(figures: Figures, layer: Layer) -> float:
+    disowned = figures.source == "estimate" and layer.estimate_implausible
+    return 0 if disowned else layer.ms * layer.calls_per_inference
+
+
+def _section_times(figures: Figures, network: int, calls: float) -> dict[Section, float]:
+    times = {layer.key: _sound_ms(figures, layer) * calls for layer in figures.ranked(network)}
+    return {section: sum(times[key] for key in section.keys) for section in figures.sections_of(network)}
+
+
+def _holding(times: dict[Section, float], needed_ms: float) -> dict[str, float]:
+    """The smallest section that holds that much; or else the largest outermost ones, until together they do."""
+    outermost = sorted((section for section in times if section.parent is None), key=times.__getitem__, reverse=True)
+    if len(times) > 1 and (enough := [section for section, ms in times.items() if ms >= needed_ms]):
+        smallest = min(enough, key=times.__getitem__)
+        return {smallest.name: times[smallest]}
+    chosen: dict[str, float] = {}
+    for section in outermost if len(outermost) > 1 else ():
+        chosen[section.name] = times[section]
+        if sum(chosen.values()) >= needed_ms:
+            return chosen
+    return {}
+
+
+def _smaller_input(figures: Figures, network: int, calls: float, budget: Budget) -> SmallerInput | None:
+    layers = sorted(figures.ranked(network), key=lambda layer: layer.key)
+    needed_ms = budget.needed_ms or 0
+    frame_ms = budget.budget_ms + needed_ms
+    if figures.has_times:
+        scaled_ms = min(frame_ms, calls * sum(_sound_ms(figures, own) * _share_that_scales(own) for own in layers))
+    else:
+        scaled_ms = to_ms(figures.networks[network].compiler_total_cycles or 0, figures.clock.mhz)
+    if not scaled_ms or (pixels := 1 - needed_ms / scaled_ms) < _LEAST_PIXELS:
+        return None
+    smaller = SmallerInput(pixel_share=pixels, fixed_ms=frame_ms - scaled_ms)
+    maps = [layer for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS and _has_pixels(layer)]
+    if not maps or len(maps[0].input_shape or ()) < 2:
+        return smaller
+    height, width = (maps[0].input_shape or ())[-2:]
+    # Each halving of the feature maps needs an even size, so the new size keeps the old one's power of two.
+    coarsest = min((layer.output_shape or (height, width))[-2:][0] for layer in maps)
+    step = math.gcd(height, width, _COARSEST_STEP, 2 ** round(math.log2(max(1, height / coarsest))))
+    fitting_height, fitting_width = (int(side * math.sqrt(pixels)) // step * step for side in (height, width))
+    fitting = (fitting_height, fitting_width) if fitting_height and fitting_width else None
+    return replace(smaller, size=(height, width), fitting_size=fitting)
+
+
+def _has_pixels(layer: Layer) -> bool:
+    """Taken to be so where the shapes are unknown."""
+    shapes = [shape for shape in (layer.input_shape, layer.output_shape) if shape]
+    return not shapes or any(sum(size > 1 for size in shape) > 1 for shape in shapes)
+
+
+def _share_that_scales(layer: Layer) -> float:
+    """A classifier's last layers and a layer's set-up take as long on any input."""
+    if not (_has_pixels(layer) and layer.cycles) or layer.type in layer_types.DATA_DEPENDENT:
+        return 0
+    return 1 - (layer.breakdown.setup if layer.breakdown else 0) / layer.cycles

@@ -1,0 +1,90 @@
+"""The budget's verdict, and the plan that follows a miss."""
+
+from collections.abc import Iterator
+
+from tidlperf.analysis.call.budget import is_estimated
+from tidlperf.result.doubts import BUDGET_BASES, explained
+from tidlperf.result.types import Budget, Result
+from tidlperf.units import listing, millis, percent, plural
+
+# With these the figure is too low, so the miss is larger than it shows.
+_TOO_LOW = {"rows-missing", "subgraph-missing", "subgraph-chosen", "arm-untimed"}
+
+
+def _by_floors(result: Result, budget: Budget) -> bool:
+    networks = (result.networks[number] for number in budget.networks)
+    return budget.basis == "estimate" and not all(is_estimated(result, network) for network in networks)
+
+
+def verdict(result: Result) -> str | None:
+    if not (budget := result.budget):
+        return None
+    limit = f"{budget.budget_ms:g} ms"
+    if _by_floors(result, budget):
+        if budget.met is None:
+            return f"{limit} cannot be judged: there is no trace, and no estimate from the compiler."
+        return f"{limit} is missed: even at the hardware's peak rates, the layers take {millis(budget.frame_ms)} ms."
+    names = listing(filter(None, map(result.name_if_several, budget.networks)))
+    whose = f" ({names}{' in turns' if len(budget.networks) > 1 else ''})" if names else ""
+    basis = f"{'by' if budget.basis == 'estimate' else 'for'} {BUDGET_BASES[budget.basis]}"
+    took = f"{millis(budget.frame_ms)} ms {basis}{whose}"
+    if budget.met is None:
+        why = explained(budget.doubts[0]) if budget.doubts else "it is not a true frame time. Add --wall-ms."
+        return f"{limit} cannot be judged: {took}, but {why}"
+    if not budget.met:
+        return f"{limit} is missed: {took}.{_how_much(budget)}"
+    if budget.basis == "estimate":
+        return f"{limit} is met on paper: {took}, which covers the layers alone."
+    if budget.basis != "call":
+        rest = "The rest of each call is not counted." if names else "Add --wall-ms to judge the whole call."
+        return f"{limit} is met so far: {took}. {rest}"
+    return f"{limit} is met: {took}."
+
+
+def _how_much(budget: Budget) -> str:
+    if not (needed := budget.needed_ms):
+        return ""
+    if budget.frame_ms - budget.budget_ms - needed > 1e-6:
+        return f" Even without the implausible estimate, {millis(needed)} ms must go."
+    at_least = "At least " if _TOO_LOW.intersection(budget.doubts) else ""
+    return f" {at_least}{millis(needed)} ms must go, which is {percent(needed / budget.frame_ms, 0)}."
+
+
+def plan(result: Result) -> Iterator[str]:
+    """A sentence or two for each step."""
+    budget = result.budget
+    if not (budget and budget.met is False and budget.needed_ms) or _by_floors(result, budget):
+        return
+    if budget.findings_ms is not None:
+        yield _findings(result, budget)
+    if budget.findings_suffice:
+        return
+    if budget.sections and budget.sections_ms:
+        holds = "holds" if len(budget.sections) == 1 else "hold"
+        cut = percent(budget.needed_ms / budget.sections_ms, 0)
+        yield f"{listing(budget.sections, 4)} {holds} {millis(budget.sections_ms)} ms, of which {cut} would have to go."
+    if smaller := budget.smaller_input:
+        what = f"with {percent(smaller.pixel_share, 0)} of its pixels"
+        if smaller.size and smaller.fitting_size:
+            what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
+        fixed = f", leaving {millis(smaller.fixed_ms)} ms unscaled" if smaller.fixed_ms >= 0.0005 else ""
+        yield f"An input {what} would fit if time followed the pixels{fixed} (a rule of thumb, inferred)."
+    if budget.reachable is False and budget.best_ms:
+        ideal = "at the hardware's peak rates" if budget.floors_known else "at no cost at all"
+        change = (
+            "Do less work" if budget.basis in ("layers", "estimate") else "Cut the work, or the time outside the layers"
+        )
+        yield f"Tuning cannot meet it: with every layer {ideal}, {millis(budget.best_ms)} ms would remain. {change}."
+
+
+def _findings(result: Result, budget: Budget) -> str:
+    unknown = sum(own.max_saving_cycles is None and own.network in budget.networks for own in result.findings)
+    untold = f" The saving of {plural(unknown, 'finding')} is unknown." if unknown else ""
+    if not budget.findings_ms:
+        return "No finding has a known saving." if unknown else "No finding saves any of it."
+    most = f"The findings could give {millis(budget.findings_ms)} ms at most"
+    if budget.findings_suffice:
+        return f"{most}, which may be enough. Start with the first, and measure the change."
+    return (
+        f"{most}, which is not enough: {millis((budget.needed_ms or 0) - budget.findings_ms)} ms would be left.{untold}"
+    )
