@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Run a command, and save its output with the facts of the run, for tidlperf.
 
-    python3 record.py -o trace.txt -- python3 app.py
+    python3 record.py --enable-tracing --seconds 10 -o trace.txt -- python3 app.py
+    python3 record.py --ssh root@board --enable-tracing --seconds 10 -o trace.txt -- python3 app.py
 
-This file needs only Linux and Python 3.8, so it can be copied alone to a board that is offline.
+This file needs only Python 3.8, so it can be copied alone to a board that is offline. With --ssh it sends itself.
 """
 
 from __future__ import annotations
@@ -14,14 +15,17 @@ import json
 import os
 import re
 import select
+import shlex
 import shutil
 import signal
+import struct
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO, NamedTuple, Protocol
 
 FORMAT_VERSION = 1
 _VARIABLES = re.compile(
@@ -37,11 +41,30 @@ _SOC = re.compile(r"ti,(j721e|j721s2|j784s4|j742s2|j722s|am62a|tda54)")
 _SHORTEST_INTERVAL = 0.2
 _SAMPLING_SHARE = 0.008  # of one core: the interval grows until a sample costs no more than this
 _MOST_THREADS = 2000
-_NO_TABLE = (
-    "no cycle table was printed. Set debug_level = 1 (ONNX Runtime, TFLite), TIDL_RT_DEBUG=1 (TVM), or "
-    "enableLayerPerfTraces = 1 and debugTraceLevel = 1 (TIDL-RT); and first run "
-    "'source /opt/vision_apps/vision_apps_init.sh'."
-)
+_HEADER = re.compile(rb"Layer Cycles *,")
+_LOGGER = "opt/vision_apps/vx_app_arm_remote_log.out"
+_GRACE_SECONDS = 5  # for an application to end, before the next, harder signal
+_STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM))
+
+
+class Job(NamedTuple):
+    command: Sequence[str]
+    enable_tracing: bool = False
+    seconds: float | None = None
+
+
+class CannotRun(Exception):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def _say(message: str) -> None:
+    with contextlib.suppress(OSError):
+        print(f"tidlperf record: {message}", file=sys.stderr, flush=True)
+
+
+# The facts of the board and of the application's threads.
 
 
 def _read(path: str | Path) -> str:
@@ -93,17 +116,17 @@ class Sampler:
         self.cores: set[int] = set()
         self.started = self._sampled = time.monotonic()
         self.due = self.started + _SHORTEST_INTERVAL / 2
-        self._tree, self._strangers = {pid}, set(self._pids()) - {pid}
+        self._tree, self._strangers = {pid}, set(self.pids()) - {pid}
         self._sizes: dict[int, str] = {}
         self._busy: list[int] = []
 
     @staticmethod
-    def _pids() -> list[int]:
+    def pids() -> list[int]:
         return sorted(int(name) for name in os.listdir("/proc") if name.isdigit())  # noqa: PTH208
 
     def sample(self) -> None:
         spent, now = time.process_time(), time.monotonic()
-        alive = self._pids()
+        alive = self.pids()
         self._tree.intersection_update(alive)
         self._strangers.intersection_update(alive)
         for pid in alive:
@@ -183,19 +206,39 @@ class Sampler:
         }
 
 
-class Log:
-    """The file and the screen. When either fails, the command still runs to its end."""
+# Where the output goes.
 
-    def __init__(self, file: BinaryIO) -> None:
+
+class Sink(Protocol):
+    def output(self, data: bytes) -> None: ...
+    def note(self, facts: Mapping[str, Any]) -> None: ...
+
+
+class Log:
+    """The file and the screen. When either fails, the command still runs to its end.
+
+    An earlier log of that name stays where it is until this one has a table.
+    """
+
+    def __init__(self, path: Path) -> None:
         self.error: OSError | None = None
-        self.has_table = False
-        self._file = file
-        self._showing = True
+        self.tables = 0
+        self.path = self._wanted = path
+        try:
+            if path.is_file() and path.stat().st_size:
+                self.path = Path(os.path.realpath(path) + ".new" if path.is_symlink() else f"{path}.new")
+            self._created = not self.path.exists()
+            self._file: BinaryIO = self.path.open("ab", buffering=0)
+        except OSError as error:
+            raise CannotRun(f"{self.path}: cannot be written ({error.strerror}). Choose another place.", 3) from None
+        self._started, self._showing = False, True
         self._tail = b"\n"
 
     def output(self, data: bytes) -> None:
-        self.has_table = self.has_table or b"Layer Cycles" in self._tail + data
+        self.tables += sum(found.end() > len(self._tail) for found in _HEADER.finditer(self._tail + data))
         self._save(data)
+        if self.tables and not self.error:
+            self._take_the_name()
         try:
             if self._showing:
                 _write_all(1, data)
@@ -207,12 +250,42 @@ class Log:
         self._save(start + f"# tidlperf-record {FORMAT_VERSION} {json.dumps(facts)}\n".encode())
 
     def _save(self, data: bytes) -> None:
-        self._tail = (self._tail + data)[-16:]
+        self._tail = (self._tail + data)[-32:]
+        if not self._started:
+            self._started = True
+            with contextlib.suppress(OSError):  # a pipe cannot be emptied
+                self._file.truncate(0)
         try:
             if not self.error:
                 _write_all(self._file.fileno(), data)
         except OSError as error:
             self.error = error
+
+    def _take_the_name(self) -> None:
+        if self.path != self._wanted:
+            with contextlib.suppress(OSError):  # then it keeps the name that it has, which the last line gives
+                self.path.replace(os.path.realpath(self._wanted))
+                self.path = self._wanted
+
+    def close(self, succeeded: bool) -> str:
+        """Returns what became of the earlier log, if that needs saying."""
+        self._file.close()
+        if not self._started and self._created:
+            self.path.unlink()
+        if self.path == self._wanted or not self._started:
+            return ""
+        if not succeeded or self.error:
+            return f" {self._wanted} is as it was."
+        earlier, kept = Path(os.path.realpath(self._wanted)), ""
+        try:
+            with earlier.open("rb") as lines:
+                has_table = any(map(_HEADER.search, lines))
+            if has_table:
+                kept = f" The earlier one is now {earlier.replace(f'{earlier}.previous').name}."
+        except OSError:
+            return f" {self._wanted} is as it was."
+        self._take_the_name()
+        return kept
 
 
 def _write_all(descriptor: int, data: bytes) -> None:
@@ -223,6 +296,172 @@ def _write_all(descriptor: int, data: bytes) -> None:
             select.select([], [descriptor], [])
 
 
+# Turning tracing on.
+
+# This runs inside the application's own Python, at its start. It wraps the calls that hand options to TIDL.
+_SITECUSTOMIZE = """
+import functools, importlib, importlib.util, os, sys
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+ORT = "ONNX Runtime"
+
+
+def report(key, before, where):
+    was = "" if before is None else " (it already was)" if str(before) == "1" else " (it was %s)" % before
+    try:
+        with open(os.path.join(HERE, "changes"), "a") as changes:
+            changes.write("%s = 1 for %s%s\\n" % (key, where, was))
+    except OSError:
+        pass
+
+
+def traced(options, where):
+    report("debug_level", (options or {}).get("debug_level"), where)
+    return dict(options or {}, debug_level=1)
+
+
+def traced_providers(providers, options):
+    tidl = "TIDLExecutionProvider"
+    if not isinstance(providers, (list, tuple)):
+        return providers, options
+    if options is not None:
+        if len(options) != len(providers):
+            return providers, options
+        return providers, [traced(own, ORT) if name == tidl else own for name, own in zip(providers, options)]
+    if tidl in providers and all(isinstance(name, str) for name in providers):
+        return providers, [traced({}, ORT) if name == tidl else {} for name in providers]
+    pairs = [own if isinstance(own, tuple) else (own, {}) for own in providers]
+    return [(tidl, traced(pair[1], ORT)) if pair[0] == tidl else own for own, pair in zip(providers, pairs)], None
+
+
+def with_traced_providers(method, place):
+    @functools.wraps(method)
+    def wrapper(self, *args, **keywords):
+        given = dict(zip(("providers", "provider_options"), args[place:]), **keywords)
+        providers, options = traced_providers(given.get("providers"), given.get("provider_options"))
+        if "TIDLExecutionProvider" not in repr(providers):
+            return method(self, *args, **keywords)
+        return method(self, *args[:place], **dict(given, providers=providers, provider_options=options))
+
+    return wrapper
+
+
+def patch_onnx_runtime(module):
+    session = getattr(module, "InferenceSession", None)
+    for name, place in (("__init__", 2), ("set_providers", 0)):
+        if session and hasattr(session, name):
+            setattr(session, name, with_traced_providers(getattr(session, name), place))
+
+
+def patch_tflite(module):
+    load = getattr(module, "load_delegate", None)
+
+    @functools.wraps(load)
+    def load_delegate(library, options=None):
+        return load(library, traced(options, "TFLite") if "tidl_tfl_delegate" in str(library) else options)
+
+    if load:
+        module.load_delegate = load_delegate
+
+
+def patch_tvm(module):
+    report("TIDL_RT_DEBUG", os.environ.get("TIDL_RT_DEBUG"), "TVM")
+    os.environ["TIDL_RT_DEBUG"] = "1"
+
+
+PATCHES = {
+    "onnxruntime": patch_onnx_runtime,
+    "tflite_runtime.interpreter": patch_tflite,
+    "ai_edge_litert.interpreter": patch_tflite,
+    "tensorflow.lite.python.interpreter": patch_tflite,
+    "tvm": patch_tvm,
+    "dlr": patch_tvm,
+}
+
+
+class PatchingLoader:
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __getattr__(self, name):
+        return getattr(self.loader, name)
+
+    def exec_module(self, module):
+        module.__loader__ = module.__spec__.loader = self.loader
+        self.loader.exec_module(module)
+        PATCHES[module.__spec__.name](module)
+
+
+class Finder:
+    def find_spec(self, name, path=None, target=None):
+        if name not in PATCHES:
+            return None
+        others = [own for own in sys.meta_path if own is not self and hasattr(own, "find_spec")]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and hasattr(spec.loader, "exec_module"):
+            spec.loader = PatchingLoader(spec.loader)
+        return spec
+
+
+sys.meta_path.insert(0, Finder())
+sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != HERE]
+ours = sys.modules.pop("sitecustomize")
+try:
+    if importlib.util.find_spec("sitecustomize"):  # the one that this file hides
+        importlib.import_module("sitecustomize")
+finally:
+    sys.modules.setdefault("sitecustomize", ours)
+"""
+
+
+@contextlib.contextmanager
+def _tracing_environment() -> Iterator[dict[str, str]]:
+    """Says at its end what was changed."""
+    with contextlib.ExitStack() as stack:
+        try:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidlperf-")))
+            (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        except OSError as error:
+            raise CannotRun(f"--enable-tracing needs a temporary folder ({error.strerror}). Set TMPDIR.", 3) from None
+        search = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
+        yield {**os.environ, "PYTHONPATH": search}
+        if changes := list(dict.fromkeys(_read(folder / "changes").splitlines())):
+            _say(f"--enable-tracing set {'; '.join(changes)}.")
+        else:
+            _say(
+                "--enable-tracing found nothing to change: no Python process gave TIDL to ONNX Runtime or TFLite, or "
+                "imported TVM. It cannot reach C++, python -E, -I or -S, or a script that replaces PYTHONPATH."
+            )
+
+
+# Running the application.
+
+
+@contextlib.contextmanager
+def _c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
+    """The C7x prints through TI's logger, and not through the application. Yields what it had left from before."""
+    path = root / _LOGGER
+    names = (_read(f"/proc/{pid}/cmdline").split("\0")[:2] for pid in Sampler.pids())
+    if any(Path(word).name == path.name for words in names for word in words):
+        _say("TI's logger is already running, so text from the C7x goes to its terminal, and will be missing here.")
+        yield b""
+        return
+    try:
+        logger = subprocess.Popen(
+            [path], stdin=subprocess.DEVNULL, stdout=terminal.theirs, stderr=terminal.theirs, start_new_session=True
+        )
+    except OSError as error:
+        _say(f"text from the C7x will be missing, since TI's logger cannot be run ({path}: {error.strerror}).")
+        yield b""
+        return
+    try:
+        yield b"".join(terminal.until_quiet(0.3, 3))
+    finally:
+        with contextlib.suppress(OSError):
+            os.killpg(logger.pid, signal.SIGKILL)
+        logger.wait()
+
+
 def _in_foreground() -> bool:
     try:
         return os.isatty(0) and os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
@@ -230,57 +469,106 @@ def _in_foreground() -> bool:
         return False
 
 
-def _start(command: Sequence[str], interactive: bool) -> tuple[subprocess.Popen[bytes], int]:
-    """Under a pseudo-terminal, C's output is flushed line by line, so no row is split."""
-    import fcntl
-    import termios
+class Terminal:
+    """A pseudo-terminal, under which C's output is flushed line by line, so that no row is split.
 
-    ours, theirs = os.openpty()
-    try:
+    Both ends stay open here. Otherwise it would hang up on an application that closes its output and opens it again.
+    """
+
+    def __init__(self, interactive: bool) -> None:
+        import termios
+
+        self.interactive = interactive
+        self.ours, self.theirs = os.openpty()
+        os.set_blocking(self.ours, False)
         if not interactive:
-            modes = termios.tcgetattr(theirs)
+            modes = termios.tcgetattr(self.theirs)
             modes[1] &= ~termios.OPOST
-            termios.tcsetattr(theirs, termios.TCSANOW, modes)
-        _copy_window_size(ours)
-        child = subprocess.Popen(
-            command,
-            stdin=theirs if interactive else None,  # a pipe or a file goes straight through, with its end
-            stdout=theirs,
-            stderr=theirs,
-            start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(1, termios.TIOCSCTTY, 0),
-        )
-    finally:
-        os.close(theirs)
-    os.set_blocking(ours, False)
-    return child, ours
+            termios.tcsetattr(self.theirs, termios.TCSANOW, modes)
+        self.copy_window_size()
+
+    def copy_window_size(self) -> None:
+        import fcntl
+        import termios
+
+        with contextlib.suppress(OSError):
+            fcntl.ioctl(self.ours, termios.TIOCSWINSZ, fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8)))
+
+    def start(
+        self, command: Sequence[str], environment: dict[str, str] | None, stdin: int | None
+    ) -> subprocess.Popen[bytes]:
+        import fcntl
+        import termios
+
+        def take_the_terminal() -> None:
+            fcntl.ioctl(1, termios.TIOCSCTTY, 0)
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job would inherit that it is ignored
+
+        try:
+            return subprocess.Popen(
+                command,
+                stdin=self.theirs if self.interactive else stdin,  # a pipe or a file goes straight through
+                stdout=self.theirs,
+                stderr=self.theirs,
+                env=environment,
+                start_new_session=True,
+                preexec_fn=take_the_terminal,
+            )
+        except OSError as error:
+            raise CannotRun(f"{command[0]}: cannot be run ({error.strerror}).", 126) from None
+
+    def until_quiet(self, quiet_seconds: float, most_seconds: float) -> Iterator[bytes]:
+        """A process that was left behind may print for ever."""
+        deadline = time.monotonic() + most_seconds
+        while time.monotonic() < deadline and select.select([self.ours], [], [], quiet_seconds)[0]:
+            if not (data := _take(self.ours)):
+                return
+            yield data
+
+    def close(self) -> None:
+        os.close(self.ours)
+        os.close(self.theirs)
 
 
-def _copy_window_size(terminal: int) -> None:
-    import fcntl
-    import termios
+class Stopper:
+    """Ends the application at a set time as Ctrl-C would, and then by harder signals if it goes on."""
 
-    with contextlib.suppress(OSError):
-        fcntl.ioctl(terminal, termios.TIOCSWINSZ, fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8)))
+    def __init__(self, pid: int, seconds: float | None) -> None:
+        self.sent = 0
+        self._pid, self._due = pid, time.monotonic() + (seconds or float("inf"))
+
+    def send(self, number: int, _: object = None) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(self._pid, number)
+
+    def stop_now(self) -> None:
+        self._due = self._due if self.sent else 0
+
+    def check(self) -> None:
+        if time.monotonic() >= self._due:
+            self.send(_STOPPING_SIGNALS[min(self.sent, len(_STOPPING_SIGNALS) - 1)])
+            self.sent, self._due = self.sent + 1, time.monotonic() + _GRACE_SECONDS
 
 
 @contextlib.contextmanager
-def _passing_on(pid: int, terminal: int, interactive: bool) -> Iterator[None]:
+def _handling(numbers: Sequence[int], handler: Callable[[int, Any], None] | signal.Handlers) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for number in numbers:
+            stack.callback(signal.signal, number, signal.signal(number, handler))
+        yield
+
+
+@contextlib.contextmanager
+def _passing_on(stopper: Stopper, terminal: Terminal) -> Iterator[None]:
     """Signals go to the command, and keys too: Ctrl-C then reaches it through its own terminal."""
     import termios
     import tty
 
-    def forward(number: int, _: object) -> None:
-        with contextlib.suppress(OSError):
-            os.killpg(pid, number)
-
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
     with contextlib.ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2):
-            stack.callback(signal.signal, number, signal.signal(number, forward))
-        stack.callback(
-            signal.signal, signal.SIGWINCH, signal.signal(signal.SIGWINCH, lambda *_: _copy_window_size(terminal))
-        )
-        if interactive:
+        stack.enter_context(_handling(numbers, stopper.send))
+        stack.enter_context(_handling([signal.SIGWINCH], lambda *_: terminal.copy_window_size()))
+        if terminal.interactive:
             stack.enter_context(contextlib.suppress(termios.error))  # the terminal may hang up
             stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
             tty.setraw(0, termios.TCSANOW)
@@ -294,76 +582,211 @@ def _take(descriptor: int) -> bytes:
         return b""
 
 
-def _relay(pid: int, terminal: int, log: Log, sampler: Sampler, interactive: bool) -> None:
-    sources, typed = [terminal, 0] if interactive else [terminal], b""
+def _relay(pid: int, terminal: Terminal, sink: Sink, sampler: Sampler, stopper: Stopper, served: bool) -> bool:
+    """Until the application ends. Returns False if the connection to whoever it is served to was lost."""
+    sources, typed = [terminal.ours, 0] if terminal.interactive or served else [terminal.ours], b""
     # The command is left unreaped, so that its main thread can be sampled one last time.
     while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        patience = min(0.2 if terminal in sources else 0.02, max(0, sampler.due - time.monotonic()))
-        readable, writable, _ = select.select(sources, [terminal] if typed else [], [], patience)
+        patience = min(0.05, max(0, sampler.due - time.monotonic()))
+        readable, writable, _ = select.select(sources, [terminal.ours] if typed else [], [], patience)
         for descriptor in readable:
             if not (data := _take(descriptor)):
                 sources.remove(descriptor)
-            elif descriptor == terminal:
-                log.output(data)
+            elif descriptor == terminal.ours:
+                sink.output(data)
+            elif served:
+                for number in data:
+                    stopper.send(number)
             else:
                 typed += data
         if writable:
             with contextlib.suppress(OSError):
-                typed = typed[os.write(terminal, typed) :]
+                typed = typed[os.write(terminal.ours, typed) :]
+        if served and 0 not in sources:
+            stopper.stop_now()
+        stopper.check()
         if time.monotonic() >= sampler.due:
             sampler.sample()
     sampler.sample()
-    deadline = time.monotonic() + 1  # a process that it left behind may print for ever
-    while time.monotonic() < deadline and select.select([terminal], [], [], 0.05)[0] and (data := _take(terminal)):
-        log.output(data)
+    return not served or 0 in sources
 
 
-def _say(message: str, status: int) -> int:
-    with contextlib.suppress(OSError):
-        print(f"tidlperf record: {message}", file=sys.stderr)
+def _run(job: Job, sink: Sink, root: Path, *, served: bool = False) -> int:
+    """Returns the command's exit status as a shell would give it, or 0 when it ended because its time was up."""
+    if not sys.platform.startswith("linux"):
+        raise CannotRun("it cannot run here, because it needs Linux. Run it on the board, or add --ssh.", 3)
+    if not shutil.which(job.command[0]):
+        raise CannotRun(f"{job.command[0]}: no such program, or it cannot be run.", 127)
+    facts = {"command": [word[:200] for word in job.command[:40]], **board_facts(root)}
+    with contextlib.ExitStack() as stack:
+        terminal = stack.enter_context(contextlib.closing(Terminal(not served and _in_foreground())))
+        earlier = stack.enter_context(_c7x_logger(root, terminal))
+        environment = stack.enter_context(_tracing_environment()) if job.enable_tracing else None
+        child = terminal.start(job.command, environment, subprocess.DEVNULL if served else None)
+        stopper = Stopper(child.pid, job.seconds)
+        with _passing_on(stopper, terminal):
+            sampler = Sampler(child.pid)
+            sink.note(facts)
+            for line in earlier.decode(errors="replace").splitlines():  # an earlier run's, so it is kept as data
+                sink.note({"earlier_c7x_text": line[:1000]})
+            connected = _relay(child.pid, terminal, sink, sampler, stopper, served)
+            for data in terminal.until_quiet(0.1, 1):
+                sink.output(data)
+            status = code if (code := child.wait()) >= 0 else 128 - code
+            # An application that crashes on the way out has still crashed.
+            stopped = bool(stopper.sent) and connected and status in (0, 1, *(128 + own for own in _STOPPING_SIGNALS))
+            for line_facts in (*sampler.facts(), {"exit_status": status, **({"stopped": True} if stopped else {})}):
+                sink.note(line_facts)
+    return 0 if stopped else status
+
+
+# Over ssh. This file goes to the board's Python on standard input, and after it each byte is a signal's number.
+# What comes back is a greeting, and then frames: a kind, a length, and that many bytes.
+
+_BOOTSTRAP = """python3 -c 'exec(open(0, "rb", 0, closefd=False).readline())'"""
+_GREETING = b"\0tidlperf-record\n"
+_FRAME = struct.Struct(">cI")
+_OUTPUT, _NOTE, _END = b"o", b"n", b"e"
+
+
+class Connection:
+    """The board's end. When it is lost, the application is stopped, and what that prints goes nowhere."""
+
+    def output(self, data: bytes) -> None:
+        self.send(_OUTPUT, data)
+
+    def note(self, facts: Mapping[str, Any]) -> None:
+        self.send(_NOTE, json.dumps(facts).encode())
+
+    def send(self, kind: bytes, data: bytes) -> None:
+        with contextlib.suppress(OSError):
+            _write_all(1, _FRAME.pack(kind, len(data)) + data)
+
+
+def serve(command: Sequence[bytes], enable_tracing: bool, seconds: float | None) -> None:
+    """What runs on the board. The arguments come as bytes, since its locale may be another."""
+    connection = Connection()
+    _write_all(1, _GREETING)
+    try:
+        job = Job([os.fsdecode(word) for word in command], enable_tracing, seconds)
+        ending: dict[str, object] = {"status": _run(job, connection, Path("/"), served=True)}
+    except CannotRun as error:
+        ending = {"status": error.status, "message": str(error)}
+    connection.send(_END, json.dumps(ending).encode())
+
+
+def _run_over_ssh(host: str, job: Job, log: Log) -> int:
+    call = f"serve({[os.fsencode(word) for word in job.command]!r}, {job.enable_tracing}, {job.seconds})"
+    source = f"{Path(__file__).read_text(encoding='utf-8')}\n{call}"
+    program = f"exec({source!a}, {{'__name__': 'tidlperf_record'}})\n"
+    try:
+        # Ctrl-C at a terminal reaches ssh too. It leaves alone a signal that it finds ignored.
+        with _handling([signal.SIGINT], signal.SIG_IGN):
+            ssh = subprocess.Popen(["ssh", "-T", "--", host, _BOOTSTRAP], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    except OSError as error:
+        raise CannotRun(f"ssh cannot be run ({error.strerror}). Install an OpenSSH client.", 127) from None
+    assert ssh.stdin and ssh.stdout
+    channel, replies = ssh.stdin.fileno(), ssh.stdout
+    greeted, signals = False, []
+
+    def pass_on(number: int, _: object) -> None:
+        """The second one gives up on a connection that may be dead. The board then stops the application itself."""
+        signals.append(number)
+        with contextlib.suppress(OSError):
+            if greeted and len(signals) == 1:
+                os.write(channel, bytes([number]))
+            else:
+                ssh.terminate()
+
+    with ssh, _handling([signal.SIGINT, signal.SIGTERM], pass_on):
+        with contextlib.suppress(OSError):  # ssh has said why
+            _write_all(channel, program.encode())
+        greeted = any(line.endswith(_GREETING) for line in replies)  # a login script may print first
+        ending = _receive(replies, log) if greeted else None
+        if ending:  # a process that the application left behind may hold the connection open
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                ssh.wait(_GRACE_SECONDS)
+            ssh.terminate()
+    if ending and "message" in ending:
+        raise CannotRun(f"on {host}: {ending['message']}", ending["status"])
+    if ending:
+        return int(ending["status"])
+    status = 128 + signals[0] if signals else ssh.returncode if ssh.returncode > 0 else 255
+    if not greeted:
+        step = f"Check that {shlex.join(['ssh', host, 'python3', '-V'])} works, and gives 3.8 or later."
+        raise CannotRun(f"nothing was run on {host}." + ("" if signals else f" {step}"), status)
+    _say(f"the connection to {host} ended early. What came before that is kept.")
+    log.note({"exit_status": status})
     return status
 
 
-def record(command: Sequence[str], output: Path, root: Path = Path("/")) -> int:
-    """Returns the command's exit status, as a shell would give it."""
-    if not sys.platform.startswith("linux"):
-        return _say("it cannot run here, because it needs Linux. Run it on the board.", 3)
-    program = shutil.which(command[0])
-    if not program:
-        return _say(f"{command[0]}: no such program, or it cannot be run.", 127)
-    if os.path.realpath(output) in map(os.path.realpath, (program, *command[1:])):
-        return _say(f"{output}: is part of the command. Choose another output name.", 3)
-    facts, interactive = {"command": [word[:200] for word in command[:40]], **board_facts(root)}, _in_foreground()
+def _receive(replies: IO[bytes], log: Log) -> dict[str, Any] | None:
+    """Returns how the run ended, or None when the connection ended first."""
+    while len(head := replies.read(_FRAME.size)) == _FRAME.size:
+        kind, length = _FRAME.unpack(head)
+        data = replies.read(length)
+        if kind == _OUTPUT:
+            log.output(data)
+        elif len(data) == length and kind == _NOTE:
+            log.note(json.loads(data))
+        elif len(data) == length and kind == _END:
+            return dict(json.loads(data))
+    return None
+
+
+# The command.
+
+
+def record(
+    command: Sequence[str],
+    output: Path,
+    root: Path = Path("/"),
+    *,
+    ssh: str | None = None,
+    enable_tracing: bool = False,
+    seconds: float | None = None,
+) -> int:
+    """Returns the exit status."""
+    job, status = Job(command, enable_tracing, seconds), 1
     try:
-        file = output.open("ab", buffering=0)  # emptied only once the command has started
-    except OSError as error:
-        return _say(f"{output}: cannot be written ({error.strerror}). Choose another place.", 3)
-    with file:
+        if seconds is not None and not 0 < seconds < 1e9:
+            raise CannotRun(f"--seconds must be above 0, and is {seconds}.", 2)
+        words = [] if ssh is not None else [shutil.which(command[0]) or command[0], *command[1:]]
+        if os.path.realpath(output) in map(os.path.realpath, words):
+            raise CannotRun(f"{output}: is part of the command. Choose another output name.", 3)
+        log = Log(output)
         try:
-            child, terminal = _start(command, interactive)
-        except OSError as error:
-            return _say(f"{command[0]}: cannot be run ({error.strerror}).", 126)
-        with _passing_on(child.pid, terminal, interactive):
-            with contextlib.suppress(OSError):
-                file.truncate(0)
-            log, sampler = Log(file), Sampler(child.pid)
-            log.note(facts)
-            _relay(child.pid, terminal, log, sampler, interactive)
-            status = code if (code := child.wait()) >= 0 else 128 - code
-            for line in (*sampler.facts(), {"exit_status": status}):
-                log.note(line)
-        os.close(terminal)
+            status = _run(job, log, root) if ssh is None else _run_over_ssh(ssh, job, log)
+        finally:
+            earlier = log.close(succeeded=status == 0)
+    except CannotRun as error:
+        _say(str(error))
+        return error.status
     if log.error:
-        return _say(f"{output}: is cut short ({log.error.strerror}). Make room, and record again.", status or 3)
-    return _say(f"saved {output}" + (". Next: tidlperf report" if log.has_table else f", but {_NO_TABLE}"), status)
+        _say(f"{log.path}: is cut short ({log.error.strerror}).{earlier} Make room, and record again.")
+        return status or 3
+    _say(_last_line(log, job, status, earlier))
+    return status
+
+
+def _last_line(log: Log, job: Job, status: int, earlier: str) -> str:
+    name = str(log.path)
+    report = shlex.join(["tidlperf", "report", f"./{name}" if name.startswith("-") else name])
+    if log.tables:
+        return f"saved {log.tables:,} table{'s' if log.tables > 1 else ''} in {name}.{earlier} Next: {report}"
+    failed = f" The command ended with status {status}." if status else ""
+    hint = "" if job.enable_tracing else " Tables need --enable-tracing, or debug_level = 1 in the application."
+    return f"saved 0 tables in {name}.{failed}{earlier}{hint} Next, for the cause: {report}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-o", "--output", type=Path, default=Path("trace.txt"), help="default: trace.txt")
+    parser.add_argument("--ssh", metavar="HOST", help="run it there, with your own ssh, and save the log here")
+    parser.add_argument("--enable-tracing", action="store_true", help="set TIDL's level 1 in a Python application")
+    parser.add_argument("--seconds", type=float, metavar="N", help="end it after this long, as Ctrl-C would")
     parser.add_argument("command", nargs="+", help="the application and its arguments, after --")
-    arguments = parser.parse_args()
-    sys.exit(record(arguments.command, arguments.output))
+    sys.exit(record(**vars(parser.parse_args())))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ app = typer.Typer(
 app.command()(compare.compare)
 app.command()(diff.diff)
 app.command()(graph.graph)
-app.command(context_settings={"allow_interspersed_args": False}, short_help="On the board: capture a run.")(
+app.command(context_settings={"allow_interspersed_args": False}, short_help="Capture a run, on the board or over ssh.")(
     record.record
 )
 app.command()(report.report)

@@ -68,7 +68,9 @@ Split = Annotated[
 ]
 BudgetMs = Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
 WallMs = Annotated[float | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")]
-ArmProfile = Annotated[Path | None, path_option("An ONNX Runtime profile, or get_TI_benchmark_data() as JSON.")]
+ArmProfile = Annotated[
+    Path | None, path_option("An ONNX Runtime profile, get_TI_benchmark_data() as JSON, or TVM's node trace.")
+]
 Onnx = Annotated[Path | None, path_option("The original model, for its nodes' names.")]
 By = Annotated[
     Way | None,

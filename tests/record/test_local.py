@@ -36,7 +36,7 @@ done.set()
 """
 
 
-def command(tmp_path, script, *arguments):
+def command(tmp_path, script, *arguments, flags=()):
     return [
         sys.executable,
         "-m",
@@ -44,6 +44,7 @@ def command(tmp_path, script, *arguments):
         "record",
         "-o",
         tmp_path / "t.txt",
+        *flags,
         "--",
         sys.executable,
         "-c",
@@ -52,8 +53,10 @@ def command(tmp_path, script, *arguments):
     ]
 
 
-def run(tmp_path, script, *arguments, **options):
-    return subprocess.run(command(tmp_path, script, *arguments), capture_output=True, text=True, timeout=90, **options)
+def run(tmp_path, script, *arguments, flags=(), **options):
+    return subprocess.run(
+        command(tmp_path, script, *arguments, flags=flags), capture_output=True, text=True, timeout=90, **options
+    )
 
 
 def test_output_input_and_status_pass_through(tmp_path):
@@ -182,3 +185,82 @@ def test_it_loses_nothing_when_it_cannot_run(tmp_path, monkeypatch, capsys):
     assert record.record(["true"], old) == 3
     assert "needs Linux" in capsys.readouterr().err
     assert old.read_text() == "kept"
+
+
+def test_the_last_line_counts_the_tables_and_gives_the_next_command(tmp_path):
+    done = run(tmp_path, f"print({log(base(4), frames=7)!r})")
+    path = tmp_path / "t.txt"
+    assert done.stderr.splitlines()[-1] == f"tidlperf record: saved 7 tables in {path}. Next: tidlperf report {path}"
+
+
+def test_an_earlier_trace_is_replaced_only_by_one_with_a_table(tmp_path, capsys):
+    good = log(base(4))
+    path = write(tmp_path / "t.txt", good)
+    assert record.record([sys.executable, str(tmp_path / "mistyped.py")], path) == 2
+    assert (path.read_text(), "mistyped.py" in (tmp_path / "t.txt.new").read_text()) == (good, True)
+    assert "t.txt is as it was" in capsys.readouterr().err
+    # One that succeeds takes the name, or a script would go on to report the old trace.
+    assert record.record(["true"], path) == 0
+    assert ("Layer" in path.read_text(), (tmp_path / "t.txt.previous").read_text()) == (False, good)
+    link = tmp_path / "link.txt"
+    link.symlink_to(path)
+    assert record.record(["cat", str(write(tmp_path / "source", log(base(5))))], link) == 0
+    assert (link.is_symlink(), len(only(report(path))["layers"])) == (True, 5)
+    assert sorted(own.name for own in tmp_path.iterdir()) == ["link.txt", "source", "t.txt", "t.txt.previous"]
+
+
+def test_an_application_that_closes_its_output_and_opens_it_again(tmp_path):
+    source = write(tmp_path / "long.txt", log(base(40), frames=40))
+    script = f"exec >/dev/null 2>&1; sleep 1; cat {source} >/dev/tty"
+    command = [sys.executable, "-m", "tidlperf", "record", "-o", tmp_path / "t.txt", "--", "sh", "-c", script]
+    assert subprocess.run(command, capture_output=True, timeout=60).returncode == 0
+    assert only(report(tmp_path / "t.txt"))["frames"] == 40
+
+
+def test_seconds_end_an_application_as_ctrl_c_would_and_that_is_no_failure(tmp_path):
+    source = write(tmp_path / "source", log(base(4)))
+    script = f"trap 'echo bye; exit 130' INT; cat {source}; while true; do sleep 0.05; done"
+    assert record.record(["sh", "-c", script], tmp_path / "t.txt", seconds=1.5) == 0
+    assert "bye" in (tmp_path / "t.txt").read_text()
+    assert report(tmp_path / "t.txt", soc="tda4vm")["warnings"] == []
+    assert record.record(["true"], tmp_path / "u.txt", seconds=0) == 2
+
+
+def test_an_application_that_ignores_signals_is_ended_all_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(record, "_GRACE_SECONDS", 0.1)
+    assert record.record(["sh", "-c", "trap '' INT TERM; sleep 100"], tmp_path / "t.txt", seconds=1) == 0
+    assert '"exit_status": 137' in (tmp_path / "t.txt").read_text()
+
+
+@pytest.fixture
+def logger(tmp_path, monkeypatch):
+    """A stand-in for TI's, with a name of its own so that no other test finds it running."""
+    monkeypatch.setattr(record, "_LOGGER", f"opt/logger-{os.getpid()}.out")
+    stale = "[C7x_1 ] 1.0 s: Failed to Allocate memory record 7"
+    script = f"#!/bin/sh\necho '{stale}'\necho $$ >{tmp_path}/pid\nuntil [ -e {tmp_path}/go ]; do sleep 0.02; done\n"
+    path = write(tmp_path / record._LOGGER, script + f"cat {tmp_path}/go\ntouch {tmp_path}/done\nsleep 100\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_the_c7xs_text_is_captured_but_not_what_an_earlier_run_left(logger, tmp_path, monkeypatch):
+    waiting = record.Terminal.until_quiet
+    monkeypatch.setattr(record.Terminal, "until_quiet", lambda own, *_: waiting(own, 1, 9))  # for a loaded machine
+    write(tmp_path / "table", "".join(f"[C7x_1 ] 2.0 s: {line}\n" for line in log(base(4)).splitlines()))
+    script = f"cd {tmp_path}; mv table go; until [ -e done ]; do sleep 0.02; done"
+    assert record.record(["sh", "-c", script], tmp_path / "t.txt", root=tmp_path) == 0
+    data = report(tmp_path / "t.txt", soc="tda4vm")
+    assert (only(data)["frames"], data["warnings"]) == (6, [])
+    assert "Failed to Allocate" in (tmp_path / "t.txt").read_text()
+    assert not os.path.exists(f"/proc/{(tmp_path / 'pid').read_text().strip()}")  # noqa: PTH110
+
+
+def test_it_says_when_the_c7xs_text_will_be_missing(logger, tmp_path, capsys):
+    with subprocess.Popen([logger], stdout=subprocess.PIPE) as running:
+        running.stdout.readline()
+        record.record(["true"], tmp_path / "t.txt", root=tmp_path)
+        running.kill()
+    assert "already running" in capsys.readouterr().err
+    logger.unlink()
+    record.record(["true"], tmp_path / "t.txt", root=tmp_path)
+    assert "text from the C7x will be missing" in capsys.readouterr().err

@@ -1,0 +1,140 @@
+"""`--ssh`, with the real client, against an OpenSSH server that these tests start on loopback. No board was used."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from helpers import base, only, report, write
+from synthetic import log
+
+from tidlperf import record
+
+SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
+pytestmark = pytest.mark.skipif(not (SSHD and sys.platform == "linux"), reason="it needs OpenSSH's server")
+FOR_EVER = "import os, time\nprint(open({!r}).read(), 'pid', os.getpid(), flush=True)\nwhile True: time.sleep(0.05)"
+
+
+def wait_for(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    raise AssertionError("it did not happen in a minute")
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture(scope="module")
+def board(tmp_path_factory):
+    """Its `client/ssh` knows the host `board`, where `python3` is 3.8 if this machine has that."""
+    folder = tmp_path_factory.mktemp("board")
+    for key in ("host", "user"):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
+    for name in ("bin", "tmp"):
+        (folder / name).mkdir()
+    oldest = next((Path.home() / ".pyenv/versions").glob("3.8*/bin/python"), Path(sys.executable))
+    (folder / "bin/python3").symlink_to(oldest.resolve())
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    if root := os.getuid() == 0:
+        Path("/run/sshd").mkdir(exist_ok=True)
+    server = (
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nPidFile none\n"
+    )
+    server += f"StrictModes no\nPasswordAuthentication no\nUsePAM {'yes' if root else 'no'}\n"
+    # A login script's greeting comes before anything of ours.
+    server += f"ForceCommand export PATH={folder}/bin:/usr/bin:/bin TMPDIR={folder}/tmp; "
+    server += 'printf Welcome; eval "$SSH_ORIGINAL_COMMAND"\n'
+    client = f"Host *\nHostName 127.0.0.1\nPort {port}\nIdentityFile {folder}/user\nIdentitiesOnly yes\nBatchMode yes\n"
+    client += f"UserKnownHostsFile {folder}/known\nStrictHostKeyChecking accept-new\nLogLevel ERROR\n"
+    wrapper = f'#!/bin/sh\nexec {shutil.which("ssh")} -F {write(folder / "ssh_config", client)} "$@"\n'
+    write(folder / "client/ssh", wrapper).chmod(0o755)
+    with subprocess.Popen([SSHD, "-D", "-f", write(folder / "sshd_config", server)]) as daemon:
+        wait_for(lambda: is_listening(port))
+        yield folder
+        daemon.terminate()
+
+
+def start(board, tmp_path, *arguments, host="board"):
+    command = [sys.executable, record.__file__, f"--ssh={host}", "-o", tmp_path / "t.txt", *arguments]
+    environment = os.environ | {"PATH": f"{board}/client:{os.environ['PATH']}"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=environment, start_new_session=True, text=True, **pipes)
+
+
+def finished(process):
+    shown, said = process.communicate(timeout=60)
+    return process.returncode, shown, said
+
+
+def running_for_ever(board, tmp_path, *flags):
+    script = FOR_EVER.format(str(write(tmp_path / "source", log(base(4)))))
+    process = start(board, tmp_path, "--enable-tracing", *flags, "--", "python3", "-c", script)
+    line = next(line for line in process.stdout if "pid" in line)
+    return process, Path(f"/proc/{line.split()[-1]}")
+
+
+def test_arguments_arrive_as_typed(board, tmp_path):
+    words = ["two words", "", "$(touch x)", "`id`; *", 'it\'s "so"', "a\nb\\", "-o", "名前", os.fsdecode(b"\xff"), "~"]
+    script = "import json, os, sys; print(json.dumps([os.fsencode(word).hex() for word in sys.argv[1:]])); sys.exit(7)"
+    status, shown, _ = finished(start(board, tmp_path, "--", "python3", "-c", script, *words))
+    assert (status, json.loads(shown)) == (7, [os.fsencode(word).hex() for word in words])
+
+
+def test_one_command_gives_a_trace_here_and_leaves_nothing_there(board, tmp_path):
+    session = "class InferenceSession:\n def __init__(self, path, providers, provider_options):\n"
+    session += f"  print({log(base(4))!r} * provider_options[0].get('debug_level', 0), flush=True)"
+    write(tmp_path / "app/onnxruntime.py", session)
+    script = "import onnxruntime, time\nonnxruntime.InferenceSession('m', providers=['TIDLExecutionProvider'], "
+    app = write(tmp_path / "app/app.py", script + "provider_options=[{}])\nwhile True: time.sleep(0.05)")
+    status, shown, said = finished(start(board, tmp_path, "--enable-tracing", "--seconds", "3", "--", "python3", app))
+    data = report(tmp_path / "t.txt", soc="tda4vm")
+    assert (status, only(data)["frames"], data["warnings"], data["threads"]["existing"]) == (0, 6, [], 1)
+    assert ("Layer Cycles" in shown, "tidlperf-record" in shown) == (True, False)
+    assert "saved 6 tables" in said.splitlines()[-1]
+    assert list((board / "tmp").iterdir()) == []
+
+
+def test_ctrl_c_stops_the_remote_application(board, tmp_path):
+    process, application = running_for_ever(board, tmp_path)
+    os.killpg(process.pid, signal.SIGINT)  # as a terminal does, to ssh too
+    assert (finished(process)[0], application.exists()) == (130, False)
+    text = (tmp_path / "t.txt").read_text()
+    assert ("KeyboardInterrupt" in text, '"thread"' in text) == (True, True)
+
+
+def test_a_dropped_connection_keeps_what_came_and_stops_the_application(board, tmp_path):
+    process, application = running_for_ever(board, tmp_path)
+    commands = {own.parent.name: own for own in Path("/proc").glob("[0-9]*/stat")}
+    (client,) = (
+        int(pid)
+        for pid, stat in commands.items()
+        if f"(ssh) S {process.pid} " in record._read(stat).replace(") R ", ") S ")
+    )
+    os.kill(client, signal.SIGKILL)
+    status, _, said = finished(process)
+    assert (status, "ended early" in said) == (255, True)
+    assert only(report(tmp_path / "t.txt"))["frames"] == 6
+    wait_for(lambda: not application.exists() and not list((board / "tmp").iterdir()))
+
+
+@pytest.mark.parametrize(
+    ("host", "status", "said"),
+    [("board", 127, "on board: no-such: no such program"), ("nobody-here@board", 255, "nothing was run")],
+)
+def test_a_run_that_never_starts_loses_nothing(host, status, said, board, tmp_path):
+    write(tmp_path / "t.txt", "kept")
+    ended, _, message = finished(start(board, tmp_path, "--", "no-such", host=host))
+    assert (ended, said in message) == (status, True)
+    assert [(own.name, own.read_text()) for own in tmp_path.iterdir()] == [("t.txt", "kept")]

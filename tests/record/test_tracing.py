@@ -1,0 +1,101 @@
+"""`--enable-tracing`, on the real ONNX Runtime and on stand-ins for TI's TFLite and TVM."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from helpers import write
+
+from tidlperf import record
+
+pytestmark = pytest.mark.skipif(not sys.platform.startswith("linux"), reason="record needs Linux")
+# The stock build has no TIDL provider, so this looks at what reaches its check of the providers.
+ON_REAL_ONNX_RUNTIME = """
+import json, warnings, numpy, onnxruntime
+from onnx import helper as h
+from onnxruntime import InferenceSession
+from onnxruntime.capi import onnxruntime_inference_collection as inner
+warnings.simplefilter("ignore")
+seen = []
+def check(providers, options, available, real=inner.check_and_normalize_provider_args):
+    given = dict(zip(*real(providers, options, available)))
+    seen.append(given)
+    return ["CPUExecutionProvider"], [{}]
+inner.check_and_normalize_provider_args = check
+graph = h.make_graph([h.make_node("Abs", ["x"], ["y"])], "g", *([h.make_tensor_value_info(n, 1, [1])] for n in "xy"))
+model = h.make_model(graph, ir_version=8, opset_imports=[h.make_opsetid("", 13)]).SerializeToString()
+tidl, cpu, own = "TIDLExecutionProvider", "CPUExecutionProvider", {"artifacts_folder": "a", "debug_level": 3}
+sessions = [
+    InferenceSession(model, providers=[tidl, cpu], provider_options=[own, {}]),
+    onnxruntime.InferenceSession(model, None, [cpu, tidl], [{}, own]),
+    InferenceSession(model, providers=[(tidl, own), cpu]),
+    InferenceSession(model, providers=[tidl, cpu]),
+    InferenceSession(model, providers=["TIDLCompilationProvider"], provider_options=[own]),
+    InferenceSession(model, providers=[cpu]),
+]
+answers = [float(session.run(None, {"x": numpy.float32([-2])})[0][0]) for session in sessions]
+print(json.dumps([seen, own, answers]))
+"""
+
+
+def recorded(tmp_path, script, path=(), **variables):
+    """What the application printed last, and what the recorder said."""
+    command = [sys.executable, record.__file__, "--enable-tracing", "-o", tmp_path / "t.txt", "--"]
+    (tmp_path / "tmp").mkdir(exist_ok=True)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path)), "TMPDIR": str(tmp_path / "tmp")}
+    done = subprocess.run(
+        [*command, sys.executable, "-c", script],
+        capture_output=True,
+        text=True,
+        env=environment | variables,
+        timeout=90,
+    )
+    assert done.returncode == 0, done.stdout
+    assert list((tmp_path / "tmp").glob("tidlperf*")) == []
+    return json.loads(done.stdout.splitlines()[-1]), done.stderr
+
+
+def test_only_tidls_provider_gets_level_1_in_every_form_of_the_call(tmp_path):
+    pytest.importorskip("onnxruntime")
+    (seen, own, answers), said = recorded(tmp_path, ON_REAL_ONNX_RUNTIME)
+    traced = {"TIDLExecutionProvider": {"artifacts_folder": "a", "debug_level": "1"}, "CPUExecutionProvider": {}}
+    assert seen[:3] == [traced] * 3
+    assert seen[3] == {"TIDLExecutionProvider": {"debug_level": "1"}, "CPUExecutionProvider": {}}
+    assert seen[4:] == [
+        {"TIDLCompilationProvider": {"artifacts_folder": "a", "debug_level": "3"}},
+        {"CPUExecutionProvider": {}},
+    ]
+    assert (own["debug_level"], answers) == (3, [2] * 6)
+    assert "set debug_level = 1 for ONNX Runtime (it was 3)" in said
+
+
+def test_tflite_and_only_its_tidl_delegate(tmp_path):
+    write(tmp_path / "site/tflite_runtime/__init__.py", "")
+    write(tmp_path / "site/tflite_runtime/interpreter.py", "def load_delegate(library, options=None): return options")
+    script = "import json; from tflite_runtime.interpreter import load_delegate as load\n"
+    script += "print(json.dumps([load('/usr/lib/libtidl_tfl_delegate.so', {'import': 'no'}), load('libgpu.so', {})]))"
+    printed, said = recorded(tmp_path, script, [tmp_path / "site"])
+    assert printed == [{"import": "no", "debug_level": 1}, {}]
+    assert "debug_level = 1 for TFLite." in said
+
+
+@pytest.mark.parametrize("package", ["tvm", "dlr"])
+def test_tvm_in_a_child_process(package, tmp_path):
+    write(tmp_path / f"site/{package}.py", "")
+    inner = f"import os, {package}; os.system('echo $TIDL_RT_DEBUG')"
+    script = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {inner!r}])"
+    printed, said = recorded(tmp_path, script, [tmp_path / "site"], TIDL_RT_DEBUG="4")
+    assert (printed, "TIDL_RT_DEBUG = 1 for TVM (it was 4)" in said) == (1, True)
+
+
+def test_an_existing_sitecustomize_still_runs_and_nothing_else_changes(tmp_path):
+    write(tmp_path / "site/sitecustomize.py", "import sys; sys.ran = getattr(sys, 'ran', 0) + 1; MINE = True")
+    script = "import json, os, sys, sitecustomize as own\n"
+    script += (
+        "print(json.dumps([sys.ran, own.MINE, os.getenv('TIDL_RT_DEBUG'), [p for p in sys.path if 'tidlperf-' in p]]))"
+    )
+    printed, said = recorded(tmp_path, script, [tmp_path / "site"])
+    assert printed == [1, True, None, []]
+    assert "found nothing to change" in said
