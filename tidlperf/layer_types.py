@@ -2,13 +2,14 @@
 
 import re
 
-# The LayerType column's numbers, as of release 11.2.
+# The LayerType column's numbers, as the releases after 11.2 print them. Unsupported has no fixed number.
 _NUMBERED = (  # noqa: SIM905 - a table reads better as words
     "Data Convolution Pooling ReLU PReLU EltWise InnerProduct SoftMax BatchNorm Bias Scale Deconv2D Concat Split "
     "Slice Crop Flatten DropOut ArgOp DetectionOutput ShuffleChannel Resize RoiPooling OdPostProcessing "
     "DepthToSpace Sigmoid Pad ColorConversion OdOutputReformat DataConvert Custom BatchReshape Reduce "
     "ScatterElements Squeeze Tanh HardSigmoid ELU Reshape ConstData Gather Transpose LayerNorm GridSample TopK "
-    "DeformableConv Unsupported"
+    "DeformableConv Tile LogicalOp RMSNormalization LSTM GRU RNN GatherND Cast GatherElements Shape Size Attention "
+    "NonZero"
 ).split()
 
 BATCH_NORM = "BatchNorm"
@@ -40,14 +41,15 @@ WEIGHTED = ON_MMA | {DECONVOLUTION}
 _DETECTING = frozenset({DETECTION_OUTPUT, "OdPostProcessing", "OdOutputReformat"})
 _RESHAPING = frozenset({"Reshape", FLATTEN, "BatchReshape"})
 # Their time depends on the values in a tensor, and not only on its shape.
-DATA_DEPENDENT = _DETECTING | {"Custom", "TopK"}
+DATA_DEPENDENT = _DETECTING | {"Custom", "TopK", "NonZero"}
 # These convert or rearrange data, and do no arithmetic.
-REARRANGING = _RESHAPING | {DATA_CONVERT, "Transpose", "ColorConversion"}
+REARRANGING = _RESHAPING | {DATA_CONVERT, "Transpose", "ColorConversion", "Cast"}
 # These read part of their input, or may work in place, so their tensors' sizes are no bound on their traffic.
 MOVING_PART = (
     _DETECTING
     | _RESHAPING
     | {"Slice", "Split", "Crop", "Concat", "Squeeze", "Gather", "GridSample", "ScatterElements", "RoiPooling", "Custom"}
+    | {"GatherND", "GatherElements", "Shape", "Size"}
 )
 
 # The ONNX operators that a type can be made from. TIDL also makes convolutions from others, to run them on the MMA.
@@ -69,6 +71,7 @@ _SPELLINGS = {name.lower(): name for name in _NUMBERED} | {
     "deconv": DECONVOLUTION,
     "fc": INNER_PRODUCT,
     "argmax": "ArgMax",
+    "unsupported": "Unsupported",
 }
 TYPE_NAMES = frozenset(_SPELLINGS.values())
 

@@ -58,6 +58,8 @@ def _warnings(timings: Timings, figures: Figures, place: Place) -> Iterator[Noti
     yield from timings.target.warnings
     for problem in timings.model.problems:
         yield notice(Warn.ARTIFACT_UNREADABLE, problem.file, error=problem.cause)
+    if failed := timings.model.setting("planning_failed"):
+        yield notice(Warn.COMPILE_FAILED, failed.file)
     if misfits := timings.model.onnx_misfits:
         yield notice(Warn.ONNX_DIFFERS, count=len(misfits), first=misfits[0])
     yield from timings.warnings

@@ -72,11 +72,14 @@ def work_out_figures(timings: Timings, profile: ArmProfile | None, wall_ms: floa
 
 def _environment(timings: Timings) -> Environment:
     facts, release = timings.facts, timings.model.setting("version")
+    offloaded, total = facts.offloaded_nodes, facts.total_nodes
+    if not total:  # the run's own start-up line comes before the compile log's counts
+        offloaded, total = timings.model.number("offloaded_nodes"), timings.model.number("total_nodes")
     return Environment(
         machine=facts.recording.machine if facts.recording else None,
         sdk=facts.recording.sdk if facts.recording else None,
         tools_release=release.value if release else None,
-        debug_level=validity.debug_level(facts, timings.model),
-        offloaded_nodes=facts.offloaded_nodes if facts.total_nodes else None,
-        total_nodes=facts.total_nodes or None,
+        debug_level=validity.debug_level(facts, timings.model, timings.subgraphs),
+        offloaded_nodes=offloaded if total else None,
+        total_nodes=total or None,
     )

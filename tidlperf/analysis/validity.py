@@ -4,25 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from tidlperf.analysis.diagnosis import failure_of, runtime_of
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import TimedSubgraph
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.trace.arm_profile import ArmProfile
-from tidlperf.trace.types import FAILURE_SIGNS, LEVEL_SIGNS, Facts, Log, SignKind
+from tidlperf.trace.types import Facts, Log, SignKind
 
-# The likeliest cause first.
-_WHY_NO_TABLE: dict[SignKind, Warn] = {
-    "runtime-failed": Warn.RUNTIME_FAILED,
-    "no-provider": Warn.NOT_OFFLOADED_PROVIDER,
-    "no-allowed-nodes": Warn.NOT_OFFLOADED_ALLOWED,
-    "no-nodes-offloaded": Warn.NOT_OFFLOADED,
-    "emulation": Warn.HOST_EMULATION,
-    "wrapped-table": Warn.NO_TABLE_WRAPPED,
-    "unread-table": Warn.NO_TABLE_UNREAD,
-    "layer-prints": Warn.NO_TABLE_LEVEL,
-}
 _DUMPING_LEVELS = (3, 4, 5)
+_THROUGHPUT_MODE = 1  # each core runs the whole network, so the layers' sum is its latency
 _NORMAL_ENDINGS = (None, 0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
 
 
@@ -50,24 +41,13 @@ class SeveralCores(NamedTuple):
         return notice(Warn.MULTI_CORE, sign=self.sign, cores=self.cores)
 
 
-def diagnose(logs: Sequence[Log], unmeasured: Counter[int]) -> Notice:
-    """Why there is no measured table."""
-    for index, log in enumerate(logs):
-        if unmeasured[index]:
-            return notice(Warn.HOST_EMULATION, log.source.name, log.tables[0].line)
-    for kind, cause in _WHY_NO_TABLE.items():
-        for log in logs:
-            if signs := log.facts.signs_of(kind):
-                errors = log.facts.signs_of("error-line") if kind == "runtime-failed" else []
-                return notice(cause, log.source.name, signs[0].line, error=errors[0].value if errors else None)
-    return notice(Warn.NO_TABLE, logs[0].source.name if logs else None)
-
-
 def last_run_failed(logs: Mapping[int, Log]) -> bool:
     """In any of them, since nothing says which log is the newest."""
     for index in _last_parts(logs):
         recording = logs[index].facts.recording
-        if _ends_unmeasured(logs[index]) or (recording and recording.exit_status not in _NORMAL_ENDINGS):
+        if _ends_unmeasured(logs[index]) or (
+            recording and not recording.stopped and recording.exit_status not in _NORMAL_ENDINGS
+        ):
             return True
     return False
 
@@ -95,13 +75,15 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
         if unmeasured[index] or emulation:
             line = emulation[0].line if emulation else None
             yield notice(Warn.HOST_EMULATION_PART, name, line, tables=unmeasured[index])
-        if failures := facts.signs_of(*FAILURE_SIGNS):
-            yield notice(Warn.FAILED_RUN, name, failures[0].line)
+        if failure := failure_of(log):
+            yield notice(Warn.FAILED_RUN, name, failure.line, cause=failure.message)
         elif index in last_parts and log.tables and not log.stretches[-1].tables and _ends_unmeasured(log):
             yield notice(Warn.FAILED_RUN_NO_TABLE, name)
         if joined := facts.signs_of("joined-tables"):
             yield notice(Warn.REPEATED_IDS_FRAMES, name, joined[0].line)
-        if unread := facts.signs_of("unread-table", "wrapped-table"):
+        if not log.tables and (other := facts.signs_of("compile-log", "artifact")):
+            yield notice(Warn.EMPTY_LOG_OTHER, name, option="--config" if other[0].kind == "compile-log" else "--model")
+        elif unread := facts.signs_of("unread-table", "wrapped-table"):
             tables = sum(sign.count for sign in unread)
             yield notice(Warn.DAMAGED_TABLE_UNREAD, name, unread[0].line, tables=tables)
         elif not log.tables and not facts.recording:
@@ -113,7 +95,7 @@ def recording_warnings(logs: Iterable[Log]) -> Iterator[Notice]:
         if unread := log.facts.signs_of("unread-recording"):
             yield notice(Warn.RECORDING_UNREADABLE, log.source.name, unread[0].line)
         for facts in (*(stretch.facts for stretch in log.stretches), log.facts):
-            if facts.recording and facts.recording.exit_status:
+            if facts.recording and facts.recording.exit_status and not facts.recording.stopped:
                 yield notice(Warn.COMMAND_FAILED, log.source.name, status=facts.recording.exit_status)
 
 
@@ -121,14 +103,14 @@ def nothing_offloaded(profile: ArmProfile | None) -> bool:
     return bool(profile and profile.nodes and not any(node.offloaded for node in profile.nodes))
 
 
-def debug_level(facts: Facts, model: Model) -> int | None:
-    printed = [int(sign.value) for sign in facts.signs_of("debug-level") if sign.value.isdigit()]
-    return max(printed) if printed else model.number("debugTraceLevel", kind="inference")
+def debug_level(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> int | None:
+    stated = [own.level for own in _level_settings("", facts, model, subgraphs) if own.key != "writeTraceLevel"]
+    return max((level for level in stated if level is not None), default=None)
 
 
 def inflation(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> Inflation | None:
     """Of one run, whose log is `file`."""
-    for setting in _level_settings(file, facts, model):
+    for setting in _level_settings(file, facts, model, subgraphs):
         if (setting.level or 0) > (0 if setting.key == "writeTraceLevel" else 1):
             return setting
     if signs := facts.signs_of("layer-prints"):
@@ -138,34 +120,54 @@ def inflation(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSu
     return None
 
 
-def _level_settings(file: str, facts: Facts, model: Model) -> Iterator[Inflation]:
-    """Every level that is stated, harmless ones too."""
-    for sign in facts.signs_of(*LEVEL_SIGNS):
-        key = "debug level" if sign.kind == "debug-level" else "writeTraceLevel"
-        yield Inflation("setting", file, sign.line, key, int(sign.value) if sign.value.isdigit() else 0)
+def _level_settings(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> Iterator[Inflation]:
+    """Every level that is stated and in force, harmless ones too."""
+    # enableLayerPerfTraces forces level 1, whatever debugTraceLevel says.
+    forced = model.number("enableLayerPerfTraces", kind="inference") == 1
+    forced |= any(sign.value == "1" for sign in facts.signs_of("perf-traces"))
+    keys: dict[SignKind, str] = {"debug-level": "debug level", "write-trace-level": "writeTraceLevel"}
+    if not forced:
+        keys["trace-level"] = "debugTraceLevel"
+    if under_tvm := _may_be_tvm(facts, model, subgraphs):
+        keys["rt-debug"] = "TIDL_RT_DEBUG"
+    for sign in facts.signs_of(*keys):
+        yield Inflation("setting", file, sign.line, keys[sign.kind], int(sign.value) if sign.value.isdigit() else 0)
     recorded = facts.recording.variables.get("TIDL_RT_DEBUG", "") if facts.recording else ""
-    if recorded in tuple("23456"):
+    if under_tvm and recorded in tuple("123456"):
         yield Inflation("setting", file, key="TIDL_RT_DEBUG", level=int(recorded))
-    for key in ("debugTraceLevel", "writeTraceLevel"):
+    for key in ("enableLayerPerfTraces" if forced else "debugTraceLevel", "writeTraceLevel"):
         if setting := model.setting(key, kind="inference"):
             yield Inflation("setting", setting.file, key=key, level=model.number(key, kind="inference"))
 
 
+def _may_be_tvm(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> bool:
+    """Only there does TIDL_RT_DEBUG set the level. Elsewhere it adds prints on Arm, outside the timers."""
+    other_totals = (
+        own.process_ms is not None or own.reconciliation.reference in ("tsc", "execution-time") for own in subgraphs
+    )
+    return runtime_of(facts, model) in ("tvm", "any") and not (facts.total_nodes or any(other_totals))
+
+
 def tracing_off(model: Model) -> Notice | None:
-    for key in ("enableLayerPerfTraces", "debugTraceLevel"):
-        if (setting := model.setting(key, kind="inference")) and model.number(key, kind="inference") == 0:
-            return notice(Warn.TRACING_OFF, setting.file, key=key)
-    return None
+    """Either key turns it on."""
+    levels = {key: model.number(key, kind="inference") for key in ("debugTraceLevel", "enableLayerPerfTraces")}
+    if any(levels.values()) or not (key := next((key for key, level in levels.items() if level == 0), None)):
+        return None
+    setting = model.setting(key, kind="inference")
+    return notice(Warn.TRACING_OFF, setting.file if setting else None, key=key)
 
 
 def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> SeveralCores | None:
     if _any_counter(subgraphs, "Multic7xContextCopyCycles"):
         return SeveralCores("copy-cycles")
-    if (cores := model.number("NUMCORES") or 1) > 1:
-        return SeveralCores("device-config", cores)
     if any(subgraph.multi_core for subgraph in model.subgraphs):
         return SeveralCores("layer-modes")
-    if (cores := model.number("num_cores", "numCores") or 1) > 1 and model.number("inference_mode", "inferenceMode"):
+    mode = model.number("inference_mode", "inferenceMode")
+    if mode == _THROUGHPUT_MODE:
+        return None
+    if (cores := model.number("NUMCORES") or 1) > 1:
+        return SeveralCores("device-config", cores)
+    if (cores := model.number("num_cores", "numCores") or 1) > 1 and mode:
         return SeveralCores("compile-options", cores)
     return None
 

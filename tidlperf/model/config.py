@@ -1,12 +1,12 @@
 """Device, import and inference configs, `param.yaml` and compile logs. Only keys that matter are kept."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tidlperf import limits
-from tidlperf.layer_types import short_type
-from tidlperf.model.types import ConfigKind, FormatError, Setting, Suggestion
+from tidlperf.model import compile_log
+from tidlperf.model.types import ConfigKind, FormatError, Node, Setting, Suggestion
 
 DEVICE_KEYS = (
     "L2MEMSIZE_KB",
@@ -47,11 +47,16 @@ NAME_LIST_KEYS = (
     "output_feature_16bit_names_list",
     "params_16bit_names_list",
 )
+# The names under which a compile log echoes them. Its tidl_calibration_accuracy_level is another thing, a bit mask.
 _ALIASES = {
     "tidl_tensor_bits": "tensor_bits",
     "max_num_tidl_subgraphs": "max_num_subgraphs",
     "num_tidl_subgraphs": "max_num_subgraphs",
-    "tidl_calibration_accuracy_level": "accuracy_level",
+    "inference mode": "inference_mode",
+    "number of cores": "num_cores",
+    "m_inference_mode": "inference_mode",
+    "m_params_16bit_names_list": "params_16bit_names_list",
+    "m_output_feature_16bit_names_list": "output_feature_16bit_names_list",
     "tidl_denylist": "deny_list",
     "tidl_denylist_layer_type": "deny_list:layer_type",
     "tidl_denylist_layer_name": "deny_list:layer_name",
@@ -59,45 +64,50 @@ _ALIASES = {
     "enable_high_resolution_optimization": "high_resolution_optimization",
     "m_num_cores": "num_cores",
 }
-KNOWN_KEYS = (*DEVICE_KEYS, *_TRACE_KEYS, *_IMPORT_KEYS, *_COMPILE_KEYS, *NAME_LIST_KEYS)
-_SPELLING = {key.lower(): key for key in KNOWN_KEYS} | _ALIASES
+_WRITTEN_KEYS = (*DEVICE_KEYS, *_TRACE_KEYS, *_IMPORT_KEYS, *_COMPILE_KEYS, *NAME_LIST_KEYS)
+KNOWN_KEYS = (*_WRITTEN_KEYS, "offloaded_nodes", "total_nodes", "planning_failed")  # and a compile log's facts
+_SPELLING = {key.lower(): key for key in _WRITTEN_KEYS} | _ALIASES
 _IMPORT_SIGNS = {"modeltype", "inputnetfile", "outputnetfile", "perfsimconfig", "numparambits", "numfeaturebits"}
 _INFERENCE_SIGNS = {"netbinfile", "ioconfigfile", "enablelayerperftraces", "writetracelevel", "debugtracelevel"}
 
-_KEY = re.compile(r"[A-Za-z_][\w:]{0,80}$")
+_KEY = re.compile(r"(?i)(?:inference mode|number of cores|[A-Z_][\w:]{0,80})$")
 _OPTION_GROUP = re.compile(r"^(?:advanced_options|object_detection):")
-_SUGGESTION = re.compile(r"SUGGESTION ?(?::|--)\s{0,9}\[(TIDL_\w{1,60})\](.*)")
 _RELEASE = re.compile(
-    r"(?:TI_NETWORK_COMPILER_|TIDL Tools Version[ |:]{1,40})([0-9]{2}[._][0-9]{2}(?:[._][0-9]{2}){0,2})"
+    r"(?:TI_NETWORK_COMPILER_|TIDL Tools Version[ |:]{1,80})([0-9]{2}[._][0-9]{2}(?:[._][0-9]{2}){0,2})"
 )
 _YAML_KEY = re.compile(
     r"^(?:result|session|preprocess|postprocess|task_type|target_device|runtime_options):", re.MULTILINE
 )
-_PATH = re.compile(r"(?:[A-Za-z]:\\|(?<![\w.])/(?:home|Users|data|mnt|media|opt|work|srv|root)\b)[^\s\"',]{2,300}")
+_PATH = re.compile(
+    r"(?:[A-Za-z]:\\|(?<![\w.])(?:/[\w.-]{1,40}(?=/home/))?/(?:home|Users|data|mnt|media|opt|work|srv|root)\b)[^\s\"',]{2,300}"
+)
 
 
 class Config(NamedTuple):
     settings: list[Setting]
     suggestions: list[Suggestion]
     private: set[str]
+    arm_nodes: Sequence[Node] = ()
 
 
 def read_config(name: str, text: str) -> Config:
     """The kind is told by the content, whatever the file is called."""
+    text = compile_log.without_colours(text)
     is_yaml = bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml"))
     pairs = dict(_yaml_pairs(text) if is_yaml else _assignments(text))
-    suggestions = [Suggestion(short_type(kind), rest.strip()) for kind, rest in _SUGGESTION.findall(text)]
-    kind = "compile" if is_yaml or suggestions else _kind(set(pairs))
+    facts, suggestions = compile_log.facts_in(text), compile_log.suggestions_in(text)
+    compiling = compile_log.shows_compiling(text)
+    kind = "compile" if is_yaml or compiling else _kind(set(pairs))
     settings = []
     for lowered, value in pairs.items():
         if value and (key := _SPELLING.get(lowered)):
             # The importer spells the device's NUMCORES as numCores.
             key = "NUMCORES" if key == "numCores" and kind == "device" else key
             settings.append(Setting("device" if key in DEVICE_KEYS else kind, key, value[:2000], name))
-    settings += release_in(name, text)
-    if not (settings or suggestions or (is_yaml and pairs) or set(pairs) & (_IMPORT_SIGNS | _INFERENCE_SIGNS)):
+    settings += [*release_in(name, text), *(Setting("compile", key, value, name) for key, value in facts.items())]
+    if not (settings or compiling or (is_yaml and pairs) or set(pairs) & (_IMPORT_SIGNS | _INFERENCE_SIGNS)):
         raise FormatError("it has none of TIDL's settings")
-    return Config(settings, suggestions, set(_PATH.findall(text)[:1000]))
+    return Config(settings, suggestions, set(_PATH.findall(text)[:1000]), compile_log.arm_nodes_in(text))
 
 
 def release_in(name: str, text: str) -> list[Setting]:

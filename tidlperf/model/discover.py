@@ -1,13 +1,17 @@
 """Finds the artifacts under the path that a user gave, and tells their kinds."""
 
+import glob
 import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tidlperf.errors import unreadable
 from tidlperf.files import cannot_read, decode_text, path_text
+from tidlperf.model.compile_log import shows_compiling, without_colours
 
-Kind = Literal["layer_info", "netlog", "graph", "estimates", "buffers", "config", "allowed", "metadata", "nodes"]
+Kind = Literal[
+    "layer_info", "netlog", "graph", "estimates", "buffers", "config", "allowed", "metadata", "nodes", "compile_log"
+]
 
 _BY_NAME: dict[str, Kind] = {
     "allowedNode.txt": "allowed",
@@ -15,6 +19,7 @@ _BY_NAME: dict[str, Kind] = {
     "graphvizInfo.txt": "nodes",
     "result.yaml": "config",
     "param.yaml": "config",
+    "run.log": "compile_log",
 }
 _BY_SUFFIX: tuple[tuple[str, Kind], ...] = (
     (r"\.layer_info\.txt", "layer_info"),
@@ -31,6 +36,7 @@ _BY_CONTENT: tuple[tuple[str, Kind], ...] = (
     (r"subGraphName=", "metadata"),
     (r"\A[0-9]+ +[0-9]+ +\S", "layer_info"),
 )
+_SNIFFED_LOG_BYTES = 4 << 20
 _NET_SUFFIX = re.compile(r"(?:_tidl_net|_net|_tidl_io_?)?(?:\.bin)?$")
 
 
@@ -67,7 +73,7 @@ def _by_name(path: Path) -> Artifact | None:
 
 
 def _lone_file(path: Path) -> Artifact:
-    if artifact := _by_name(path):
+    if (artifact := _by_name(path)) and artifact.kind != "compile_log":
         return artifact
     if path.suffix in (".onnx", ".tflite", ".bin"):
         raise unreadable(
@@ -86,19 +92,22 @@ def _in_folder(folder: Path) -> list[Artifact]:
         if path.name.startswith("._") or re.search(r"_calib(?:\.bin)?[._](?:layer_info|netLog|svg|html)", path.name):
             continue  # a Mac's resource fork, or the network used for calibration
         if path.is_dir():
-            found += _in_compiler_folder(path) if "_net" in path.name else []
+            found += _in_compiler_folder(path)
         elif artifact := _by_name(path):
             found.append(artifact)
     return found
 
 
 def _in_compiler_folder(folder: Path) -> list[Artifact]:
+    """The stand-alone importer calls the folder `x` when the network is `tidl_net_x.bin`."""
+    imported = any(folder.parent.glob(f"tidl_net_{glob.escape(folder.name)}.bin*"))
+    subgraph = _subgraph(f"tidl_net_{folder.name}" if imported else folder.name)
     found = []
-    for path in sorted(folder.glob("*.csv")):
+    for path in sorted(folder.glob("*.csv")) if imported or "_net" in folder.name else ():
         if re.fullmatch(r"bufinfolog(?:_0)?\.csv", path.name):
-            found.append(Artifact(path, "buffers", _subgraph(folder.name)))
+            found.append(Artifact(path, "buffers", subgraph))
         elif folder.name.removesuffix(".bin") in path.name:
-            found.append(Artifact(path, "estimates", _subgraph(folder.name)))
+            found.append(Artifact(path, "estimates", subgraph))
     return found
 
 
@@ -129,11 +138,20 @@ def _below(folder: Path) -> list[Artifact]:
     return [artifact for place in places for artifact in _in_folder(place)]
 
 
+def is_compile_log(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return shows_compiling(without_colours(decode_text(file.read(_SNIFFED_LOG_BYTES))))
+    except OSError:
+        return False
+
+
 def is_build(folder: Path) -> bool:
     """Whether it holds a model's layer files, and no other text that could be a trace."""
     try:
-        others = (path for path in folder.iterdir() if path.is_file() and not _by_name(path) and path.name != "run.log")
-        return _has_layers(folder) and not any(path.suffix.lower() in (".txt", ".log", ".gz") for path in others)
+        texts = (path for path in folder.iterdir() if path.suffix.lower() in (".txt", ".log", ".gz") and path.is_file())
+        others = (path for path in texts if (not is_compile_log(path) if path.suffix == ".log" else not _by_name(path)))
+        return _has_layers(folder) and not any(others)
     except (OSError, ValueError):
         return False
 

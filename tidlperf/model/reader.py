@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from tidlperf.files import Input, decode_text, describe, model_name, path_text, 
 from tidlperf.model import merge
 from tidlperf.model.compiler_csv import read_buffers, read_estimates
 from tidlperf.model.config import Config, read_config, release_in
-from tidlperf.model.discover import Artifact, Kind, discover
+from tidlperf.model.discover import Artifact, Kind, discover, is_compile_log
 from tidlperf.model.graph_file import read_graph
 from tidlperf.model.layer_info import read_layer_info
 from tidlperf.model.netlog import read_netlog
@@ -36,7 +37,9 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
         names = [name for name in dict.fromkeys(partition.names) if name in names]  # the rest are an earlier build's
     subgraphs = tuple(filter(None, map(reading.subgraph, names)))
     for artifact in reading.artifacts:
-        if artifact.kind == "config" and (artifact.subgraph in ("", *names) or not set(names) & set(partition.names)):
+        if artifact.kind == "compile_log":
+            reading.add_compile_log(artifact)
+        elif artifact.kind == "config" and (artifact.subgraph in ("", *names) or not set(names) & set(partition.names)):
             reading.add_config(artifact)
     if reading.problems and not subgraphs and (names or not reading.inputs):
         first = reading.problems[0]
@@ -53,7 +56,9 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
         spare=tuple(
             filter(None, map(_Reading(reading.artifacts).subgraph, [name for name in spare if name not in names]))
         ),
-        partition=partition,
+        partition=replace(
+            partition, on_arm=tuple(next((own.arm_nodes for own in reversed(reading.configs) if own.arm_nodes), ()))
+        ),
         settings=tuple(setting for config in reading.configs for setting in config.settings),
         suggestions=tuple(dict.fromkeys(suggestion for config in reading.configs for suggestion in config.suggestions)),
         problems=tuple(reading.problems),
@@ -108,6 +113,11 @@ class _Reading:
     def add_config(self, artifact: Artifact) -> None:
         if config := self.attempt([artifact], lambda texts: read_config(path_text(artifact.path), texts[0])):
             self.configs.append(config)
+
+    def add_compile_log(self, artifact: Artifact) -> None:
+        """Nobody asked for it, and a file of that name may be anything: so what is no compile log is passed over."""
+        if is_compile_log(artifact.path):
+            self.add_config(artifact._replace(kind="config"))
 
     def partition(self) -> Partition:
         names, node_count = self.first("metadata", None, read_metadata) or ((), None)

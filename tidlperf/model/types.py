@@ -83,6 +83,7 @@ class Partition:
     names: tuple[str, ...] = ()  # of the subgraphs, in the order of `offloaded`
     node_count: int | None = None
     nodes: tuple[Node, ...] = ()
+    on_arm: tuple[Node, ...] = ()  # as a compile log lists them, with no indices
 
 
 @dataclass(frozen=True)

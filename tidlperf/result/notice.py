@@ -17,6 +17,7 @@ Code = Literal[
     "clock-borrowed",
     "clocks-differ",
     "command-failed",
+    "compile-failed",
     "config-conflict",
     "damaged-table",
     "debug-level",

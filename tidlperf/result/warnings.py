@@ -7,8 +7,22 @@ from tidlperf.result.notice import Code, Datum, Notice, Severity
 from tidlperf.result.sentences import fill
 
 _CAPTURE = "Capture over ssh or with 'tidlperf record'."
+_COMPILE_LOG = (
+    "This is a compile log, in which nothing is measured. Pass it with --config, beside --model or a trace from the "
+    "board."
+)
+_INJECT = "or capture with 'tidlperf record --enable-tracing'"
 
 CLAUSES = {
+    # How each runtime is told to trace.
+    "onnxrt": f"set debug_level = 1 in TIDLExecutionProvider's provider_options, {_INJECT}",
+    "tflitert": f"set debug_level = 1 in the options of load_delegate, {_INJECT}",
+    "tvm": "set TIDL_RT_DEBUG=1 in the environment",
+    "test-application": "set enableLayerPerfTraces = 1 in the inference config",
+    "tidlrt": "set traceLogLevel = 1 in sTIDLRT_Params_t",
+    "any": "for a Python application, capture with 'tidlperf record --enable-tracing'. Otherwise set debug_level = 1 "
+    "(ONNX Runtime, TFLite), TIDL_RT_DEBUG=1 (TVM), traceLogLevel = 1 (TIDL-RT), or enableLayerPerfTraces = 1 (TI's "
+    "test application)",
     # Why a table is damaged.
     "sum-differs": "its rows add up to {rows_total:,}, and its sum line says {printed_sum:,}",
     "row-twice": "a row was captured twice",
@@ -42,12 +56,20 @@ class _Entry(NamedTuple):
 class Warn(Enum):
     """Several members share a code where it has several causes."""
 
-    NO_TABLE = _Entry(
+    NO_TABLE = _Entry("no-table", "invalid", "No TIDL cycle table was found. Turn tracing on: {runtime:clause}.")
+    NO_TABLE_TRACING_ON = _Entry(
         "no-table",
         "invalid",
-        "No TIDL cycle table was found. Turn tracing on: debug_level = 1 (ONNX Runtime, TFLite), TIDL_RT_DEBUG=1 "
-        "(TVM), or enableLayerPerfTraces = 1 and debugTraceLevel = 1 (TIDL-RT); and first run 'source "
-        "/opt/vision_apps/vision_apps_init.sh'.",
+        "Tracing is on, but no cycle table follows. The application may have ended before its first inference; or the "
+        "table, or an error, came from the C7x, whose text goes to the shell that sourced vision_apps_init.sh. Capture "
+        "with 'tidlperf record', which takes that text too.",
+    )
+    NO_TABLE_COMPILE_LOG = _Entry("no-table", "invalid", _COMPILE_LOG)
+    HOST_EMULATION_COMPILE_LOG = _Entry("host-emulation", "invalid", _COMPILE_LOG)
+    NO_TABLE_ARTIFACT = _Entry(
+        "no-table",
+        "invalid",
+        "This is one of the compiler's files, and no trace. Pass it, or better its artifacts folder, with --model.",
     )
     NO_TABLE_UNREAD = _Entry(
         "no-table",
@@ -64,9 +86,8 @@ class Warn(Enum):
     NO_TABLE_LEVEL = _Entry(
         "no-table",
         "invalid",
-        "No TIDL cycle table was found, and the log is of debug level 2 or more, whose prints inflate the cycles. Set "
-        "debug_level = 1 (TVM: TIDL_RT_DEBUG=1; TIDL-RT: enableLayerPerfTraces = 1 and debugTraceLevel = 1), and "
-        "capture to the end of a frame.",
+        "No TIDL cycle table was found, and the log is of debug level 2 or more, whose prints inflate the cycles. Use "
+        "level 1, and capture to the end of a frame: {runtime:clause}.",
     )
     HOST_EMULATION = _Entry(
         "host-emulation",
@@ -106,12 +127,37 @@ class Warn(Enum):
         "runtime-failed",
         "invalid",
         "TIDL reported an error, so the network never ran{error:aside}. Check that the artifacts were compiled for "
-        "this SoC with the tools of this SDK and firmware, and read the C7x's own messages above this line.",
+        "this SoC with the tools of this SDK and firmware. The C7x prints the cause: 'tidlperf record' captures that.",
+    )
+    RUNTIME_FAILED_RELEASE = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran: it was compiled by {compiled}, and the board's firmware is of {expected}. Compile with "
+        "the tools of the board's release, or update its firmware and libraries.",
+    )
+    RUNTIME_FAILED_MEMORY = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran, because the C7x ran out of memory{error:aside}. Stop other networks, or reboot if an "
+        "earlier run was killed. Otherwise use a smaller input or model, or give the C7x more in the firmware's "
+        "memory map.",
+    )
+    RUNTIME_FAILED_FILE = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran, because a file is missing on the board{error:aside}. Copy the whole artifacts folder "
+        "there, with its .bin files, and check the path in artifacts_folder.",
+    )
+    RUNTIME_FAILED_NAMED = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran, because TIDL reported an error{error:aside}. Look its name up in docs/tidlrt.md of "
+        "TI's edgeai-tidl-tools.",
     )
     FAILED_RUN = _Entry(
         "failed-run",
         "warning",
-        "A run in this log failed or offloaded nothing. The figures are of the other runs.",
+        "The figures leave out a run that failed or offloaded nothing. {cause}",
     )
     FAILED_RUN_NO_TABLE = _Entry(
         "failed-run", "warning", "The last run in this log printed no table. The figures are of the runs before it."
@@ -262,6 +308,15 @@ class Warn(Enum):
         "subgraph-missing",
         "invalid",
         "The artifacts give no figure for {subgraphs:list}, so the total is not a whole inference.",
+    )
+    EMPTY_LOG_OTHER = _Entry(
+        "empty-log", "warning", "It is a file of the compiler's, and no trace. Pass it with {option}."
+    )
+    COMPILE_FAILED = _Entry(
+        "compile-failed",
+        "warning",
+        "The compile log shows that memory planning failed (TIDL_E_DATAFLOW_INFO_NULL), so that build runs only in "
+        "emulation. Compile again, and read the errors above that line.",
     )
     EMPTY_LOG = _Entry("empty-log", "warning", "It has no cycle table, and adds nothing to this report.")
     MODEL_UNCONFIRMED_IDS = _Entry(

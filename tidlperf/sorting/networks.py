@@ -64,6 +64,7 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
                     total_nodes=load.total_nodes,
                     example_total_ms=summary.total_ms if summary else None,
                     example_offload_ms=summary.offload_ms if summary else None,
+                    example_with_copies=bool(summary and summary.with_copies),
                 ),
                 folder=load.folder,
                 announced=None if split else load.subgraphs,

@@ -100,11 +100,13 @@ def _statements(network: NetworkFrames) -> Iterator[object]:
 
 
 def _inflation(facts: Facts) -> set[tuple[str, str]]:
-    signs = facts.signs_of(*LEVEL_SIGNS, "layer-prints")
-    stated = {(str(sign.kind), sign.value) for sign in signs}
+    stated = {(str(sign.kind), sign.value) for sign in facts.signs_of(*LEVEL_SIGNS, "layer-prints")}
     if facts.recording:
-        stated.add(("debug-level", facts.recording.variables.get("TIDL_RT_DEBUG", "1")))
-    return stated - {("debug-level", "0"), ("debug-level", "1"), ("write-trace-level", "0")}
+        stated.add(("rt-debug", facts.recording.variables.get("TIDL_RT_DEBUG", "1")))
+    # TIDL_RT_DEBUG sets no level under the runtimes that count their nodes.
+    idle = {"perf-traces", *(["rt-debug"] if facts.total_nodes else [])}
+    harmless = {(kind, level) for kind in LEVEL_SIGNS for level in "01"} - {("write-trace-level", "1")}
+    return {(kind, level) for kind, level in stated - harmless if kind not in idle}
 
 
 def _timed_alike(ours: list[_Typical], theirs: list[_Typical]) -> bool:
@@ -163,6 +165,7 @@ def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subgrap
         len(own.frames) for run in runs for own in run.subgraphs
     )
     summed = [run.facts for run in runs if run.facts.example_total_ms]
+    summed = [facts for facts in summed if facts.example_with_copies] or summed  # the two forms count other things
     fullest = max(runs, key=lambda run: (run.facts.recording is not None, run.facts.total_nodes is not None)).facts
     return replace(
         runs[0],
@@ -173,6 +176,7 @@ def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subgrap
             signs=runs[0].facts.signs,
             example_total_ms=median(facts.example_total_ms or 0 for facts in summed) if summed else None,
             example_offload_ms=median(facts.example_offload_ms or 0 for facts in summed) if summed else None,
+            example_with_copies=any(facts.example_with_copies for facts in summed),
         ),
         folder=next((run.folder for run in runs if run.folder), None),
         announced=next((run.announced for run in runs if run.announced), None),

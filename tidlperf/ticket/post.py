@@ -8,6 +8,7 @@ from tidlperf.render.content.blocks import Block, Line, report_blocks
 from tidlperf.result.types import Result
 from tidlperf.ticket.archive import HeldFrames
 from tidlperf.ticket.levels import Level
+from tidlperf.trace.types import ERROR_SIGNS
 from tidlperf.units import listing
 
 _UNKNOWN = "(unknown: please fill in)"
@@ -42,7 +43,9 @@ def summary(
         "Redaction": level.description,
     }
     question = [Line(text) for text in (note or "").splitlines() if text.strip()]
-    errors = [sign.value for log in inputs.logs for sign in log.facts.signs_of("error-line")]
+    errors = [
+        sign.value for log in inputs.logs for sign in log.facts.signs_of(*ERROR_SIGNS, "error-line") if sign.value
+    ]
     blocks: list[Block] = [
         [Line("Question", "title"), *(question or [Line("(Write your question here, with the steps to reproduce.)")])],
         [Line("Set-up", "title"), *(Line(text, label=label) for label, text in facts.items() if text)],

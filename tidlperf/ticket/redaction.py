@@ -176,6 +176,7 @@ class Redactor:
             total_nodes=facts.total_nodes,
             example_total_ms=facts.example_total_ms,
             example_offload_ms=facts.example_offload_ms,
+            example_with_copies=facts.example_with_copies,
             recording=facts.recording and self._recording(facts.recording),
         )
 
@@ -229,6 +230,7 @@ class Redactor:
             busy_threads=recording.busy_threads,
             seconds=recording.seconds,
             exit_status=recording.exit_status,
+            stopped=recording.stopped,
         )
 
     def _thread(self, thread: ThreadSample) -> ThreadSample:
@@ -330,18 +332,23 @@ class Redactor:
 
     def _partition(self, partition: Partition) -> Partition:
         offloaded = {index for indices in partition.offloaded or () for index in indices}
-        nodes = tuple(
-            Node(
-                node.index,
-                node.name and self.name("node", node.name),
-                self._known("op", node.op, vocabulary.OPERATORS),
-                node.inputs,
-                self.diagnostic(reason) if node.index not in offloaded and (reason := reason_of(node.note)) else None,
-            )
-            for node in (partition.nodes if self.level.keeps_architecture else ())
+        nodes, on_arm = (partition.nodes, partition.on_arm) if self.level.keeps_architecture else ((), ())
+        return Partition(
+            partition.offloaded,
+            nodes=tuple(self._node(node, stays=node.index not in offloaded) for node in nodes),
+            on_arm=tuple(self._node(node, stays=True) for node in on_arm),
+            names=tuple(self.name("subgraph", name) for name in partition.names),
+            node_count=partition.node_count or len(partition.nodes) or None,
         )
-        names = tuple(self.name("subgraph", name) for name in partition.names)
-        return Partition(partition.offloaded, names, partition.node_count or len(partition.nodes) or None, nodes)
+
+    def _node(self, node: Node, *, stays: bool) -> Node:
+        return Node(
+            node.index,
+            node.name and self.name("node", node.name),
+            self._known("op", node.op, vocabulary.OPERATORS),
+            node.inputs,
+            self.diagnostic(reason) if stays and (reason := reason_of(node.note)) else None,
+        )
 
     def _suggestion(self, suggestion: Suggestion) -> Suggestion:
         first, _, rest = suggestion.text.partition(" ")

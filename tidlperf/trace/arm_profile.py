@@ -1,4 +1,4 @@
-"""The Arm side of a call: an ONNX Runtime profile, or a dump of `get_TI_benchmark_data()`."""
+"""The Arm side of a call: an ONNX Runtime profile, a dump of `get_TI_benchmark_data()`, or TVM's node trace."""
 
 import math
 import re
@@ -8,9 +8,11 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from tidlperf.errors import unreadable
-from tidlperf.files import Input, describe, parse_json
+from tidlperf.files import Input, decode_text, describe, parse_json
 
-_STEP = "--arm-profile takes ONNX Runtime's profile (enable_profiling), or get_TI_benchmark_data() dumped as JSON."
+_STEP = "--arm-profile takes ONNX Runtime's profile, get_TI_benchmark_data() as JSON, or TVM's node trace as text."
+_TVM_HEADING = re.compile(r"Trace size:.{0,200}?core: *(\w+)")
+_TVM_NODE = re.compile(r"node +\d{1,10}: +(\S{1,500}) +([0-9]{1,12}(?:\.[0-9]{1,12})?) +microseconds")
 _SUBGRAPH_STAMP = re.compile(r"ts:subgraph_(.+)_proc_start")
 _KERNEL = "_kernel_time"
 
@@ -52,8 +54,10 @@ class _Event(NamedTuple):
 
 
 def read_arm_profile(name: str, content: bytes) -> ArmProfile:
+    source, text = describe(name, "arm-profile", content), decode_text(content)
+    if _TVM_NODE.search(text):
+        return _tvm(source, text)
     data = parse_json(name, content)
-    source = describe(name, "arm-profile", content)
     items = data.get("traceEvents", [data]) if isinstance(data, dict) else data
     items = [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
     if any("ts:run_start" in item for item in items):
@@ -88,6 +92,36 @@ def _benchmark(source: Input, dumps: list[dict[str, Any]]) -> ArmProfile:
     copy_in, process, copy_out = map(phase, ("copy_in", "proc", "copy_out"))
     return ArmProfile(
         source=source, calls=len(dumps), wall_ms=wall, copy_in_ms=copy_in, process_ms=process, copy_out_ms=copy_out
+    )
+
+
+def _tvm(source: Input, text: str) -> ArmProfile:
+    """One trace for each call. `Graph` is the whole call, and `tidl_<n>` a subgraph."""
+    before, *parts = _TVM_HEADING.split(text)
+    traces = [before, *(trace for core, trace in zip(parts[::2], parts[1::2], strict=True) if core.lower() == "arm")]
+    calls: list[dict[str, float]] = []
+    for trace in traces:
+        spent: dict[str, float] = {}
+        for name, microseconds in _TVM_NODE.findall(trace):  # an operator that is used twice has one name
+            spent[name] = spent.get(name, 0) + float(microseconds) / 1000
+        calls += [spent] if spent.get("Graph") else []
+    if not calls:
+        raise unreadable(
+            source.name, "has no whole TVM trace of the Arm core, with its Graph line", "Run with TVM_RT_DEBUG=1."
+        )
+    steady = _steady(calls)
+    nodes = tuple(
+        ProfiledNode(name, None, median(call.get(name, 0) for call in steady), bool(re.fullmatch(r"tidl_\d+", name)))
+        for name in steady[0]
+        if name != "Graph"
+    )
+    return ArmProfile(
+        source=source,
+        calls=len(calls),
+        wall_ms=median(call["Graph"] for call in steady),
+        nodes=nodes,
+        arm_ms=sum(node.ms for node in nodes if not node.offloaded) if nodes else None,
+        offloaded_ms=sum(node.ms for node in nodes if node.offloaded) or None,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tidlperf.codec import ShapeError
 from tidlperf.trace.recording import FORMAT_VERSION, Recording, read_recording
-from tidlperf.trace.types import Facts, Sign, SignKind
+from tidlperf.trace.types import ERROR_SIGNS, LOG_SIGNS, Facts, Sign, SignKind
 
 _MOST_SIGNS = 200
 _MOST_PRIVATE = 1000
@@ -52,13 +52,14 @@ class FactSheet:
     def note(self, kind: SignKind, line: int, value: str = "") -> None:
         signs = [Sign(kind, line, value)]
         self._tally.add(signs)
-        self.recent.add(signs)
+        if kind not in LOG_SIGNS:
+            self.recent.add(signs)
 
     def note_match(self, kind: SignKind, match: re.Match[str], text: str, line: int) -> None:
         if kind == "no-allowed-nodes":
             if _FAILED_TO_OPEN.search(match.string, max(0, match.start() - 500), match.end() + 80):
                 self.note(kind, line)
-        elif kind == "error-line":
+        elif kind in (*ERROR_SIGNS, "error-line"):
             self.note(kind, line, text[match.start() : match.end()])
         else:
             self.note(kind, line, str(int(match[1])) if match.lastindex else "")

@@ -34,27 +34,43 @@ _MARKERS = {
     "flow": (r"tidl +process +with", r" +(ref_only|target)"),
     "machine": (r"platform\.machine", rf"{_GAP}(\w{{1,20}})"),
     "example": (r"total +time +:", rf" *{_REAL}[, ]+offload +time +: *{_REAL}"),
+    "averages": (r"average +performance +metrics", r" +for +(.{1,300}?) +across +\d{1,9} +frames"),
+    "average": (r"total_time", rf"\s{{0,40}}:\s{{0,40}}{_REAL} *ms"),
+    "latency": (r"inference +latency +\(wall +clock\)", rf"\s{{0,40}}:\s{{0,40}}{_REAL} *ms"),
     "note": (r"# tidlperf-", r"(record|table|run) (\d{1,6}) (?=\{)"),
     "prompt": (r"@[a-z0-9]", r"[\w.-]{0,64}:[~/][^\s#$]{0,400}[#$]"),
-    "folder": (r"artifacts_folder", _PATH),
+    "tvm": (r"tvm_rt_(?!ovx: *error)|tvmgen_|libtvm|libdlr", ""),
+    "folder": (r"artifacts_folder(?! not)", _PATH),
     "tools": (r"tidl_tools_path", _PATH),
 }
 
-# Signs need no more than noting. The first group, if any, is the sign's value.
+# Signs need no more than noting, so a new release's line is a new row. A number in the first group is the sign's value.
+# An error's value is its own words, which go into tickets: its pattern must take no name and no path.
 _SIGNS: tuple[tuple[SignKind, str, str], ...] = (
-    ("debug-level", r"debug_level|debugtracelevel|tidl_rt_debug", _SETTING),
+    ("debug-level", r"debug_level", _SETTING),
+    ("trace-level", r"debugtracelevel|traceloglevel", _SETTING),
+    ("rt-debug", r"tidl_rt_debug", _SETTING),
+    ("perf-traces", r"enablelayerperftraces", _SETTING),
     ("write-trace-level", r"writetracelevel", _SETTING),
     ("layer-prints", r"processing +layer +#|starting +layer +#|end +of +layer +#|alg +process +for +layer +#", ""),
     ("emulation", r"\.\. +t ", r" *\d+\.\d\d"),
     ("no-nodes-offloaded", r"0 +nodes +delegated", r"(?<!\d0 nodes delegated)"),
     ("no-allowed-nodes", r"allowednode\.txt", ""),
     ("no-provider", r"tidlexecutionprovider", r"['\" ]{0,3}(?:is +)?not "),
-    ("runtime-failed", r"tidl_rt_ovx: *error", ""),
+    ("wrong-release", r"network version - ", r"0x([0-9a-f]{8}), expected version - 0x(?!\1)[0-9a-f]{8}"),
+    ("no-memory", r"failed to allocate memory record", r"(?: \d{1,4} @ space = \d{1,4} and size = \d{1,12})?"),
+    ("no-file", r"unable to open (?=network|io c)", r"(?:network|io config) file"),
+    ("no-file", r"artifacts_folder not", r" a directory"),
+    ("named-error", r"error type ", r"[a-z0-9_]{1,80} in group [a-z0-9_]{1,80} occurr?ed"),
+    ("runtime-failed", r"tidl_rt_ovx: *error|tvm_rt_ovx: *error", ""),
+    ("runtime-failed", r"graph verify failed|tivx_cmd_node_create failed|tidlrt_create failed", ""),
     ("error-line", r"verify(?= openvx)|create(?= openvx)", r" openvx graph failed"),
     ("error-line", r"verifying tidl graph", r" \.\.\. failed"),
-    ("error-line", r"graph verify failed|node kernel init failed|tivx_cmd_node_create failed", ""),
+    ("error-line", r"node kernel init failed", ""),
     ("error-line", r"command ack message", r" returned failure cmd_status: -?\d{1,6}"),
-    ("error-line", r"network version - ", r"0x[0-9a-f]{8}, expected version - 0x[0-9a-f]{8}"),
+    ("compile-log", r"tidl tools version|\[tidl import\]|import completed|running calibration|running tidl in pc", ""),
+    ("compile-log", r"preliminary subgraphs created", ""),
+    ("artifact", r"lyrnum|num of layer detected|out-write-memspace", ""),
 )
 
 _ENTRIES = [(name, *parts) for name, parts in _MARKERS.items()] + [(f"sign:{k}", *parts) for k, *parts in _SIGNS]

@@ -11,7 +11,7 @@ _WIDE_COLUMNS = ("dmaPipeDownCycles", "copyKerCoeffCycles")
 
 def table_lines(table: Table) -> Iterator[str]:
     """A table with the totals that were printed around it."""
-    if "DDRBWReadInBytes" in table.columns:  # from release 12.0 every column is wide
+    if "DDRBWReadInBytes" in table.columns:  # from release 11.2 every column is wide
         widths = [_WIDE] * (len(table.columns) + 1)
     else:
         widths = [ID_WIDTH, *(_WIDE if name in _WIDE_COLUMNS else CELL_WIDTH for name in table.columns)]

@@ -33,6 +33,7 @@ class Recording:
     busy_threads: int | None = None  # wanting a core at one time
     seconds: float | None = None
     exit_status: int | None = None
+    stopped: bool = False  # --seconds ended it, so its status is no failure
 
 
 def read_recording(fields: dict[str, Any]) -> Recording:

@@ -44,8 +44,8 @@ class RunBuilder:
             table.mean = mean
         self._unmeaned = len(self._tables)
 
-    def add_summary(self, name: str | None, total_ms: float, offload_ms: float) -> None:
-        self._summaries.append(CallSummary(len(self._tables), name, total_ms, offload_ms))
+    def add_summary(self, name: str | None, total_ms: float, offload_ms: float | None, with_copies: bool) -> None:
+        self._summaries.append(CallSummary(len(self._tables), name, total_ms, offload_ms, with_copies))
 
     def add_prompt(self) -> None:
         """An application that prints start-up lines will print them again. For any other, a prompt is the only sign."""

@@ -21,6 +21,7 @@ _LONGEST_NOTE = 1 << 16
 _MOST_HEADER_LINES = 1000
 _NARROWEST_TERMINAL = 40
 _MOST_COMMAS_IN_PROSE = 4
+_MOST_LINES_OF_AVERAGES = 12
 _MODEL_NAME = re.compile(r"Name *: *(\S[^,]*?) *, *$")
 _USER = re.compile(r"[\w.-]{1,64}$")
 
@@ -32,6 +33,7 @@ class Scanner:
         self.runs = RunBuilder(name, self.sheet)
         self.tables = TableBuilder(name, self.runs.add_table, self.sheet.note)
         self._header_lines: dict[bytes, Header] = {}
+        self._averaged: tuple[str, int] | None = None  # the model and the line of the last heading of averages
         self._text = ""
         self._line = 0
         self._since = 0  # where the part of the line starts that no marker has taken
@@ -120,7 +122,8 @@ class Scanner:
         ms, of_tda54 = match.group(1, 2)
         self.runs.add_mean(MeanTime(self._line, float(ms)) if ms and not of_tda54 else None)
 
-    def _on_onnx_start(self, match: _Match) -> None:
+    def _on_onnx_start(self, match: _Match, runtime: str = "onnxrt") -> None:
+        self.sheet.note("runtime", self._line, runtime)
         self._on_restart(match)
         offloaded, total = (int(number) if number else None for number in match.group(2, 3))
         self.sheet.update(offloaded_nodes=offloaded, total_nodes=total)
@@ -129,9 +132,15 @@ class Scanner:
         if not subgraphs:
             self.sheet.note("no-nodes-offloaded", self._line)
 
-    _on_tflite_start = _on_onnx_start
+    def _on_tflite_start(self, match: _Match) -> None:
+        self._on_onnx_start(match, "tflitert")
+
+    def _on_tvm(self, match: _Match) -> None:
+        self.sheet.note("runtime", self._line, "tvm")
 
     def _on_restart(self, match: _Match) -> None:
+        if match[0].startswith(("processing", "network")):
+            self.sheet.note("runtime", self._line, "test-application")
         self.tables.end_run()
         self.runs.restart()
         if self.runs.emulator == "banner":
@@ -152,9 +161,23 @@ class Scanner:
     def _on_example(self, match: _Match) -> None:
         total_ms, offload_ms = float(match[1]), float(match[2])
         named = _MODEL_NAME.search(self._text[max(0, match.start() - 400) : match.start()])
+        self._add_summary(named[1] if named else None, total_ms, offload_ms, with_copies=False)
+
+    def _on_averages(self, match: _Match) -> None:
+        self._averaged = self._text[match.start(1) : match.end(1)], self._line
+
+    def _on_average(self, match: _Match) -> None:
+        """Any program may print a `total_time`, so it counts only under TI's heading."""
+        if self._averaged and self._line - self._averaged[1] <= _MOST_LINES_OF_AVERAGES:
+            self._add_summary(self._averaged[0], float(match[1]), None, with_copies=True)
+
+    def _on_latency(self, match: _Match) -> None:
+        self._add_summary(None, float(match[1]), None, with_copies=True)
+
+    def _add_summary(self, name: str | None, total_ms: float, offload_ms: float | None, *, with_copies: bool) -> None:
         self.tables.close()
-        self.sheet.update(example_total_ms=total_ms, example_offload_ms=offload_ms)
-        self.runs.add_summary(named[1] if named else None, total_ms, offload_ms)
+        self.sheet.update(example_total_ms=total_ms, example_offload_ms=offload_ms, example_with_copies=with_copies)
+        self.runs.add_summary(name, total_ms, offload_ms, with_copies)
 
     def _on_prompt(self, match: _Match) -> None:
         if user := _USER.search(self._text[max(0, match.start() - 64) : match.start()]):

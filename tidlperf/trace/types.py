@@ -15,6 +15,9 @@ CYCLES_COLUMN = "Layer Cycles"
 
 SignKind = Literal[
     "debug-level",
+    "trace-level",  # debugTraceLevel
+    "rt-debug",  # TIDL_RT_DEBUG
+    "perf-traces",  # enableLayerPerfTraces
     "write-trace-level",
     "layer-prints",
     "emulation",
@@ -22,14 +25,24 @@ SignKind = Literal[
     "no-allowed-nodes",
     "no-provider",
     "runtime-failed",
+    "wrong-release",
+    "no-memory",
+    "no-file",
+    "named-error",
     "error-line",
+    "runtime",
+    "compile-log",
+    "artifact",
     "wrapped-table",
     "unread-table",
     "joined-tables",
     "unread-recording",
 ]
-LEVEL_SIGNS: tuple[SignKind, ...] = ("debug-level", "write-trace-level")
-FAILURE_SIGNS: tuple[SignKind, ...] = ("runtime-failed", "no-provider", "no-allowed-nodes", "no-nodes-offloaded")
+LEVEL_SIGNS: tuple[SignKind, ...] = ("debug-level", "trace-level", "rt-debug", "perf-traces", "write-trace-level")
+ERROR_SIGNS: tuple[SignKind, ...] = ("wrong-release", "no-memory", "no-file", "named-error", "runtime-failed")
+FAILURE_SIGNS: tuple[SignKind, ...] = (*ERROR_SIGNS, "no-provider", "no-allowed-nodes", "no-nodes-offloaded")
+# These are about the file as a whole, and belong to no run in it.
+LOG_SIGNS: tuple[SignKind, ...] = ("runtime", "compile-log", "artifact")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,12 +108,13 @@ class Load(NamedTuple):
 
 
 class CallSummary(NamedTuple):
-    """A `Total time` line of TI's examples."""
+    """The mean time of a call, as TI's examples print it."""
 
     after_tables: int  # how many tables of its stretch came before it
     name: str | None
     total_ms: float
-    offload_ms: float
+    offload_ms: float | None
+    with_copies: bool = False  # the older `Total time` leaves them out
 
 
 @dataclass(frozen=True)
@@ -122,6 +136,7 @@ class Facts:
     total_nodes: int | None = None
     example_total_ms: float | None = None
     example_offload_ms: float | None = None
+    example_with_copies: bool = False
     recording: Recording | None = None
 
     def signs_of(self, *kinds: SignKind) -> list[Sign]:

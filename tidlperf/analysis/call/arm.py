@@ -9,22 +9,32 @@ from tidlperf.result.types import ArmNode
 from tidlperf.trace.arm_profile import ArmProfile
 
 _MOST_UNNAMED = 10_000
-_NOISE = re.compile(
-    r"^(?:TIDL )?ALLOWLISTING(?: LAYER CHECK)? ?(?:--|:) ?"
-    r"| ?--+ layer type.*|,? ?Node name ?-.*| ?--+ file info.*|TIDL_\w{1,40}Layer '.*?': "
+# What releases wrap round a reason.
+_WRAPPINGS = (
+    r"^(?:\[[\w ]{1,20}\] ?){0,3}(?:UNSUPPORTED ?: ?)?",
+    r"^(?:TIDL )?(?i:ALLOWLISTING)(?: LAYER CHECK)? ?(?:--|:) ?",
+    r"^Layer name - .*? : ",
+    r"TIDL_\w{1,40}Layer '.*?': ",
+    r" ?--+ (?:layer type|file info).*",
+    r"(?: ?--|,)? ?Node name ?-.*",
+    r" ?-- \[[\w.]+, ?\d+\]$",
+    r"^SUPPORTED ?:.*",  # said of a node that could run, and so no reason
 )
 
 
 def reason_of(note: str | None) -> str | None:
     """TI's note without the parts that differ from node to node, so that one cause groups together."""
-    return _NOISE.sub("", " ".join((note or "")[:1000].split())).strip() or None
+    reason = " ".join((note or "")[:1000].split())
+    for wrapping in _WRAPPINGS:
+        reason = re.sub(wrapping, "", reason).strip()
+    return reason or None
 
 
 def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: list[str]) -> tuple[ArmNode, ...]:
     """Slowest first where a profile timed them, and otherwise in the model's order."""
     count = len(partition.offloaded or ())
     names = list(partition.names) if len(partition.names) == count else subgraph_names
-    listed = _from_partition(partition, names if len(names) == count else [])
+    listed = _with_logged(_from_partition(partition, names if len(names) == count else []), partition)
     if not profile:
         return tuple(listed)
     by_name = {node.name: node for node in listed}
@@ -46,8 +56,25 @@ def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: 
                 breaks=0 < passed < offloads,
             )
     # Nodes known only by index are the same ones that the profile names.
-    nodes = [node for node in by_name.values() if partition.nodes or not profile.nodes or node.ms is not None]
+    nodes = [
+        node
+        for node in by_name.values()
+        if partition.nodes or partition.on_arm or not profile.nodes or node.ms is not None
+    ]
     return tuple(sorted(nodes, key=lambda node: -(node.ms or 0)))
+
+
+def _with_logged(listed: list[ArmNode], partition: Partition) -> list[ArmNode]:
+    """With what the compile log says of them. The runtime's own files decide which they are."""
+    logged = [
+        ArmNode(name=own.name or f"node {own.index}", op=own.op, reason=reason_of(own.note)) for own in partition.on_arm
+    ]
+    if partition.offloaded is None:
+        return logged
+    if partition.nodes:
+        reasons = {node.name: node.reason for node in logged}
+        return [replace(node, reason=node.reason or reasons.get(node.name)) for node in listed]
+    return logged if len(logged) == len(listed) else listed  # another count is another build's
 
 
 def _from_partition(partition: Partition, names: list[str]) -> list[ArmNode]:

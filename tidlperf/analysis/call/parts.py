@@ -45,10 +45,12 @@ def divide_call(timings: Timings, profile: ArmProfile | None, wall_option: float
             process, process_note = profile.offloaded_ms, "includes copies, and any printing"
     out_part = _copy_out(copy_out, traced, source)
     if wall and source == "example-line":
-        if traced.subgraphs > 1 and traced.copy_out_and_printing is not None:
+        # For one subgraph, TI's older examples subtract the copies from the total.
+        with_copies = timings.facts.example_with_copies or traced.subgraphs > 1
+        if with_copies and traced.copy_out_and_printing is not None:
             out_part = CallPart("copy-out-and-printing", traced.copy_out_and_printing, note=_PRINTING)
-        else:
-            wall += copy_in or 0  # for one subgraph, TI's examples subtract the copies from the total
+        elif not timings.facts.example_with_copies:
+            wall += copy_in or 0
     arm_part = CallPart("arm-nodes", profile.arm_ms if profile else None)
     parts = [*_c7x_parts(traced, process, process_note), CallPart("copy-in", copy_in), out_part, arm_part]
     return Call(wall, source, _with_remainder(parts, wall))

@@ -80,7 +80,8 @@ def _fallback(context: Context) -> Hit | None:
         "nodes": "1 node runs" if count == 1 else f"{count:,} nodes run",
         "arm_time": f" for {millis(sum(timed))} ms" if timed else "",
         "breaks": cut or (f", and the model has {subgraphs} subgraphs" if subgraphs > 1 else ""),
-        "reasons": " ".join(groups[:3] + more) or "Why is not known here; tempDir/graphvizInfo.txt says.",
+        "reasons": " ".join(groups[:3] + more)
+        or "Why is not known here; the compile log or tempDir/graphvizInfo.txt says.",
     }
     saving = _cycles(context, nodes) if timed else _untimed_cycles(context)
     evidence: Evidence = {"count": count, "breaking": breaking, "subgraphs": subgraphs}

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 from tidlperf.analysis import validity
+from tidlperf.analysis.diagnosis import diagnose
 from tidlperf.analysis.hardware import identify, on_one_clock
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.measure.estimated import estimate_all
@@ -11,6 +12,7 @@ from tidlperf.analysis.measure.naming import choose, name_networks, unused_model
 from tidlperf.analysis.measure.timings import Timings
 from tidlperf.analysis.measure.traced import measure_network
 from tidlperf.errors import InputError
+from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice, located
 from tidlperf.result.types import Diagnosis
 from tidlperf.sorting.types import Sorting
@@ -27,8 +29,19 @@ def time_layers(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> Me
         return _from_tables(inputs, sorting)
     if not inputs.logs and (models := [model for model in inputs.models if model.subgraphs]):
         return Measurement(estimate_all(models, inputs.options), [])
+    if inputs.models and not (inputs.logs or inputs.profile):
+        raise InputError("no-table", _no_layer_files(inputs.models[0]))
     warnings = [*validity.recording_warnings(inputs.logs), *inputs.skipped]
     return Measurement([_without_tables(inputs, sorting, table_required)], warnings)
+
+
+def _no_layer_files(model: Model) -> str:
+    total = model.compiler_total_cycles
+    return (
+        f"{model.name or 'The model'}: no trace was given, and this folder has no files on its layers. They are in "
+        "artifacts/tempDir, which is often left out when a model is deployed. Pass the folder that compiling wrote, or "
+        "add a trace." + (f" Its result.yaml has the compiler's estimate: {total:,} cycles." if total else "")
+    )
 
 
 def _from_tables(inputs: Inputs, sorting: Sorting) -> Measurement:
@@ -61,7 +74,7 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> Measurement:
 
 def _without_tables(inputs: Inputs, sorting: Sorting, table_required: bool) -> Timings:
     model, facts = inputs.models[0] if inputs.models else inputs.config, _facts_of_all_logs(inputs)
-    cause = validity.diagnose(inputs.logs, sorting.unmeasured)
+    cause = diagnose(inputs.logs, sorting.unmeasured, facts, model)
     diagnosis, warnings = cast(Diagnosis, cause.code), [cause]
     if table_required and not (facts.recording or inputs.profile):
         off = validity.tracing_off(model) if diagnosis == "no-table" else None

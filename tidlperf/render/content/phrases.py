@@ -257,6 +257,8 @@ def hint(result: Result) -> str | None:
     """The one input that would add most."""
     layers = result.layers
     if layers and not any(subgraph.model_match for subgraph in result.subgraphs) and result.source == "measured":
+        if any(item.kind in ("allowed", "metadata") for item in result.inputs):
+            return "The model's folder has no layer files. For names, types and the graph, pass the one with tempDir."
         return "Add --model <artifacts folder> for layer names, types and the graph."
     if (
         any(layer.macs for layer in layers)

@@ -1,0 +1,70 @@
+"""What a compile log says beside its options. Each release's wording is a row in one of these tables."""
+
+import re
+
+from tidlperf.layer_types import short_type
+from tidlperf.model.types import Node, Suggestion
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]{0,32}[A-Za-z]")
+_COUNTS = (
+    r"Final number of subgraphs created are *: *\d+[-, ]+Offloaded Nodes[- ]+(?P<on>\d{1,9})"
+    r"[, ]+Total Nodes[- ]+(?P<all>\d{1,9})",
+    r"(?P<on>\d{1,9}) nodes delegated out of (?P<all>\d{1,9}) nodes",
+    r"\| *C7x *\| *(?P<on>\d{1,9}) *\|[^|\n]*\| *\n[^|\n]{0,80}\| *CPU *\| *(?P<off>\d{1,9}) *\|",
+)
+_SUGGESTIONS = (
+    r"SUGGESTION ?(?::|--)\s{0,9}\[(?P<type>TIDL_\w{1,60})\](?P<name>)(?P<text>.*)",
+    r"SUGGESTION ?: {0,9}(?P<type>TIDL_\w{1,60})(?: (?P<name>\S{1,2000}?))? ?: (?P<text>.*)",
+)
+# Lines that only compiling prints, which make a text a compile log even when it says nothing else.
+_ONLY_COMPILING = re.compile(
+    r"TIDL Tools Version|\[TIDL Import\]|Preliminary subgraphs created|import completed|[Rr]unning [Cc]alibration"
+    r"|Running TIDL in PC|\[Parsing Started\]|SUGGESTION ?(?::|--)|\| *Node *\| *Node Name *\|"
+    r"|TIDL_E_DATAFLOW_INFO_NULL"
+)
+_ARM_TABLE = re.compile(r"\| *Node *\| *Node Name *\| *Reason *\|")
+_ARM_ROW = re.compile(r"[^|]{0,80}\|([^|]*)\|([^|]*)\|(.*)\|\s*")
+_SOURCE_LINE = re.compile(r" ?-- \[[\w.]+, ?\d+\]\s*$")
+
+
+def without_colours(text: str) -> str:
+    return _COLOURS.sub("", text)
+
+
+def shows_compiling(text: str) -> bool:
+    return _ONLY_COMPILING.search(text) is not None
+
+
+def facts_in(text: str) -> dict[str, str]:
+    """As settings. Of several counts, the last is that of the final graph."""
+    facts = {"planning_failed": "1"} if "TIDL_E_DATAFLOW_INFO_NULL" in text else {}
+    if counts := [found for pattern in _COUNTS for found in re.finditer(pattern, text)]:
+        last = max(counts, key=lambda found: found.start()).groupdict()
+        facts |= {
+            "offloaded_nodes": last["on"],
+            "total_nodes": last.get("all") or str(int(last["on"]) + int(last["off"])),
+        }
+    return facts
+
+
+def suggestions_in(text: str) -> list[Suggestion]:
+    return [
+        Suggestion(
+            short_type(found["type"]), f"{found['name'] or ''} {_SOURCE_LINE.sub('', found['text']).strip()}".strip()
+        )
+        for pattern in _SUGGESTIONS
+        for found in re.finditer(pattern, text)
+    ]
+
+
+def arm_nodes_in(text: str) -> list[Node]:
+    """The rows of the last table of nodes that stay on Arm. Their `index` is only their place in it."""
+    *_, heading = None, *_ARM_TABLE.finditer(text)
+    nodes: list[Node] = []
+    for line in text[heading.end() :].split("\n")[1:] if heading else ():
+        if row := _ARM_ROW.fullmatch(line):
+            op, name, reason = (cell.strip() or None for cell in row.groups())
+            nodes.append(Node(len(nodes), name, op, note=reason))
+        elif nodes or "---" not in line:
+            break
+    return nodes
