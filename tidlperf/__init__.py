@@ -13,7 +13,8 @@ from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.version import __version__
 
 if TYPE_CHECKING:
-    from tidlperf.api import Comparison, Diff, Report, compare, diff, load
+    from tidlperf.api.functions import compare, diff, load
+    from tidlperf.api.results import Comparison, Diff, Report
 
 __all__ = [
     "Comparison",
@@ -32,9 +33,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `--help` and `record` do not load numpy.
     if name in __all__:
-        from tidlperf import api
+        from tidlperf.api import functions
 
-        return getattr(api, name)
+        return getattr(functions, name)
     raise AttributeError(f"module 'tidlperf' has no attribute {name!r}")
 
 

@@ -43,6 +43,7 @@ _SAMPLING_SHARE = 0.008  # of one core: the interval grows until a sample costs 
 _MOST_THREADS = 2000
 _HEADER = re.compile(rb"Layer Cycles *,")
 _LOGGER = "opt/vision_apps/vx_app_arm_remote_log.out"
+_ORDINARY_ENDINGS = (0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
 _GRACE_SECONDS = 5  # for an application to end, before the next, harder signal
 _STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM))
 
@@ -217,7 +218,7 @@ class Sink(Protocol):
 class Log:
     """The file and the screen. When either fails, the command still runs to its end.
 
-    An earlier log of that name stays where it is until this one has a table.
+    An earlier log of that name stays where it is until this one has ended.
     """
 
     def __init__(self, path: Path) -> None:
@@ -237,8 +238,6 @@ class Log:
     def output(self, data: bytes) -> None:
         self.tables += sum(found.end() > len(self._tail) for found in _HEADER.finditer(self._tail + data))
         self._save(data)
-        if self.tables and not self.error:
-            self._take_the_name()
         try:
             if self._showing:
                 _write_all(1, data)
@@ -261,30 +260,25 @@ class Log:
         except OSError as error:
             self.error = error
 
-    def _take_the_name(self) -> None:
-        if self.path != self._wanted:
-            with contextlib.suppress(OSError):  # then it keeps the name that it has, which the last line gives
-                self.path.replace(os.path.realpath(self._wanted))
-                self.path = self._wanted
-
-    def close(self, succeeded: bool) -> str:
-        """Returns what became of the earlier log, if that needs saying."""
+    def close(self, status: int) -> str:
+        """Takes the wanted name, unless the run failed with no table. Returns what became of an earlier log."""
         self._file.close()
         if not self._started and self._created:
             self.path.unlink()
         if self.path == self._wanted or not self._started:
             return ""
-        if not succeeded or self.error:
+        if self.error or (status and not self.tables):
             return f" {self._wanted} is as it was."
         earlier, kept = Path(os.path.realpath(self._wanted)), ""
         try:
             with earlier.open("rb") as lines:
-                has_table = any(map(_HEADER.search, lines))
-            if has_table:
+                worth_more = not (self.tables and status in _ORDINARY_ENDINGS) and any(map(_HEADER.search, lines))
+            if worth_more:
                 kept = f" The earlier one is now {earlier.replace(f'{earlier}.previous').name}."
+            self.path.replace(earlier)
+            self.path = self._wanted
         except OSError:
-            return f" {self._wanted} is as it was."
-        self._take_the_name()
+            return kept or f" {self._wanted} is as it was."
         return kept
 
 
@@ -415,7 +409,7 @@ finally:
 
 
 @contextlib.contextmanager
-def _tracing_environment() -> Iterator[dict[str, str]]:
+def _tracing_environment(sink: Sink) -> Iterator[dict[str, str]]:
     """Says at its end what was changed."""
     with contextlib.ExitStack() as stack:
         try:
@@ -425,7 +419,9 @@ def _tracing_environment() -> Iterator[dict[str, str]]:
             raise CannotRun(f"--enable-tracing needs a temporary folder ({error.strerror}). Set TMPDIR.", 3) from None
         search = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
         yield {**os.environ, "PYTHONPATH": search}
-        if changes := list(dict.fromkeys(_read(folder / "changes").splitlines())):
+        changes = list(dict.fromkeys(_read(folder / "changes").splitlines()))
+        sink.note({"tracing_enabled": bool(changes)})
+        if changes:
             _say(f"--enable-tracing set {'; '.join(changes)}.")
         else:
             _say(
@@ -621,7 +617,8 @@ def _run(job: Job, sink: Sink, root: Path, *, served: bool = False) -> int:
     with contextlib.ExitStack() as stack:
         terminal = stack.enter_context(contextlib.closing(Terminal(not served and _in_foreground())))
         earlier = stack.enter_context(_c7x_logger(root, terminal))
-        environment = stack.enter_context(_tracing_environment()) if job.enable_tracing else None
+        tracing = stack.enter_context(contextlib.ExitStack())
+        environment = tracing.enter_context(_tracing_environment(sink)) if job.enable_tracing else None
         child = terminal.start(job.command, environment, subprocess.DEVNULL if served else None)
         stopper = Stopper(child.pid, job.seconds)
         with _passing_on(stopper, terminal):
@@ -632,6 +629,7 @@ def _run(job: Job, sink: Sink, root: Path, *, served: bool = False) -> int:
             connected = _relay(child.pid, terminal, sink, sampler, stopper, served)
             for data in terminal.until_quiet(0.1, 1):
                 sink.output(data)
+            tracing.close()  # its note belongs before the last one
             status = code if (code := child.wait()) >= 0 else 128 - code
             # An application that crashes on the way out has still crashed.
             stopped = bool(stopper.sent) and connected and status in (0, 1, *(128 + own for own in _STOPPING_SIGNALS))
@@ -758,7 +756,7 @@ def record(
         try:
             status = _run(job, log, root) if ssh is None else _run_over_ssh(ssh, job, log)
         finally:
-            earlier = log.close(succeeded=status == 0)
+            earlier = log.close(status)
     except CannotRun as error:
         _say(str(error))
         return error.status

@@ -64,11 +64,11 @@ def test_a_log_at_level_1_is_not_told_to_turn_tracing_on():
 
 def test_the_compilers_files_are_named_for_what_they_are(tmp_path):
     compiled = "\x1b[34m[TIDL Import] [PARSER] WARNING: x\x1b[0m\n" + start_up()
-    assert "--config" in error_of(compiled).message
+    assert "config=" in error_of(compiled).message
     emulated = error_of(compiled + table(dict.fromkeys(range(1, 5), 0)))
-    assert (emulated.code, "--config" in emulated.message) == ("host-emulation", True)
+    assert (emulated.code, "config=" in emulated.message) == ("host-emulation", True)
     estimates = " lyrNum , LyrType, LayerCycles,kernelOnlyCycles,\n 1, Conv, 9000.5, 8000.0,\n"
-    assert "--model" in error_of(estimates).message
+    assert "model=" in error_of(estimates).message
     assert "--model" in report(estimates, log(base(4)), soc="tda4vm")["warnings"][0]["message"]
 
 

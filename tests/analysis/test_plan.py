@@ -4,7 +4,7 @@ import json
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, base, cli, report, write
-from synthetic import Net, chain, frame, loaded, pyramid, start_up, table
+from synthetic import Net, chain, frame, loaded, log, pyramid, start_up, table
 
 import tidlperf
 
@@ -129,3 +129,12 @@ def test_with_no_estimates_the_report_gives_work_and_no_time(tmp_path):
     assert up["macs"] > 2 * 10**8  # its deconvolution has work, although it has no floor
     assert " ms" not in tidlperf.load(model=DEMO).graph().source
     assert "Floor" in cli("report", "--model", DEMO, "--top", 3).stdout
+
+
+def test_a_later_subgraphs_input_is_not_taken_for_the_models(tmp_path):
+    first, second = chain(3, "a"), pyramid("b")
+    first.write(tmp_path, ["layer_info"])
+    smaller = report(log(first.cycles(), second.cycles()), model=second.write(tmp_path), budget_ms=1)["budget"][
+        "smaller_input"
+    ]
+    assert (smaller["size"], smaller["pixel_share"] < 1) == (None, True)

@@ -111,6 +111,17 @@ def test_own_sections_take_the_first_match_and_leave_the_rest_to_other():
     }
 
 
+def test_a_name_as_a_table_shows_it_is_a_pattern_too():
+    assert members(report(DEMO_TRACE, model=DEMO, sections={"own": "up2, block3/project"}))["own"] == [12, 25, 26]
+
+
+def test_a_section_that_lost_rows_says_so(tmp_path):
+    net = pyramid()
+    cut = tidlperf.load(table(dict(list(net.cycles().items())[:15]), 17), model=net.write(tmp_path))
+    assert list(cut.sections.complete) == [True, True, True, False]
+    assert re.search(r"\(14-\d+\) \(part\)", repr(cut))
+
+
 def test_ranges_need_no_model_and_can_name_a_subgraph():
     text = log(base(4), base(6, 1))
     assert report(text)["sections"] == []
@@ -123,7 +134,8 @@ def test_ranges_need_no_model_and_can_name_a_subgraph():
     ("options", "said"),
     [
         (["--section", "a=decodr/*"], "Near names: decoder"),
-        (["--section", "a=head,block2"], "Near names: encoder/stage1/block2"),
+        (["--section", "a=head,blok2"], "Near names: encoder/stage1/block2"),
+        (["--section", "other=1-3"], "Choose another"),
         (["--section", "a=90-99"], "The ids are 1-29"),
         (["--section", "a=1-29", "--section", "b=head"], "earlier sections took all"),
         (["--section", "backbone"], "NAME=SPEC"),
@@ -140,8 +152,8 @@ def test_a_spec_that_matches_nothing_is_a_usage_error(options, said, command):
 
 def test_a_way_that_the_inputs_cannot_give_says_what_it_needs(tmp_path):
     net = pyramid()
-    assert "--model" in error_of(table(net.cycles()), by="stage").message
-    assert "--onnx" in error_of(table(net.cycles()), model=net.write(tmp_path), by="name").message
+    assert "model=" in error_of(table(net.cycles()), by="stage").message
+    assert "onnx=" in error_of(table(net.cycles()), model=net.write(tmp_path), by="name").message
     assert "has the id 2" in error_of(table(net.cycles()), model=tmp_path, sections={"a": "102"}).message
     assert error_of(DEMO_TRACE, sections=["a=1"]).code == error_of(DEMO_TRACE, by="size").code == "usage"
 

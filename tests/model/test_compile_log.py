@@ -65,6 +65,7 @@ def test_the_table_of_nodes_on_arm_gives_their_reasons(tmp_path):
     (model / "graphvizInfo.txt").unlink()
     write(model / "onnxrtMetaData.txt", "numGraphNodes=2\n")  # another build, with one node on Arm
     assert nodes(model=model) == [("node 1", None, None)]
+    assert "config-conflict" in warnings(with_log(tmp_path, COUNTS, model=model))
 
 
 @pytest.mark.parametrize(

@@ -264,3 +264,10 @@ def test_it_says_when_the_c7xs_text_will_be_missing(logger, tmp_path, capsys):
     logger.unlink()
     record.record(["true"], tmp_path / "t.txt", root=tmp_path)
     assert "text from the C7x will be missing" in capsys.readouterr().err
+
+
+def test_a_crash_inside_the_first_table_loses_no_earlier_trace(tmp_path):
+    good = log(base(9))
+    path, cut = write(tmp_path / "t.txt", good), write(tmp_path / "cut", good[:1500])
+    assert record.record(["sh", "-c", f"cat {cut}; exit 1"], path) == 1
+    assert (tmp_path / "t.txt.previous").read_text() == good

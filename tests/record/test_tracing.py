@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import write
+from helpers import report, write
 
 from tidlperf import record
 
@@ -99,3 +99,4 @@ def test_an_existing_sitecustomize_still_runs_and_nothing_else_changes(tmp_path)
     printed, said = recorded(tmp_path, script, [tmp_path / "site"])
     assert printed == [1, True, None, []]
     assert "found nothing to change" in said
+    assert "found nothing to change" in report(tmp_path / "t.txt")["warnings"][0]["message"]

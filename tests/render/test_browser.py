@@ -1,10 +1,11 @@
 """The page in headless Chromium."""
 
+import re
 import shutil
 
 import pytest
-from helpers import DEMO, DEMO_TRACE, FIXED
-from synthetic import log, table, transformer
+from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, base, partition, write
+from synthetic import Net, log, table, transformer
 
 import tidlperf
 
@@ -21,25 +22,34 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def report_page(tmp_path_factory):
-    folder, net = tmp_path_factory.mktemp("page"), transformer(64)
+def pages(tmp_path_factory):
+    folder, net = tmp_path_factory.mktemp("pages"), transformer(64)
     net.layers[12].name = '</script><img src="x" onerror="console.error(1)">'
     cycles = net.cycles()
     cycles[12] *= 30
-    return tidlperf.load(log(cycles), model=net.write(folder), soc="tda4vm").save(folder / "report.html")
+    demo, fixed = (tidlperf.load(own / DEMO_TRACE.name, model=own, budget_ms=2) for own in (DEMO, FIXED))
+    nodes = [(name, "MaxPool" if name == "qpool" else "Conv", "kernel too wide") for name in ("a", "qpool", "c")]
+    reports = {
+        "hostile": tidlperf.load(log(cycles), model=net.write(folder / "hostile"), soc="tda4vm"),
+        "demo": demo,
+        "diff": tidlperf.diff(demo, fixed),
+        "arm": tidlperf.load(log(base(4), base(6, 1)), model=partition(folder / "arm", [(0,), (2,)], nodes)),
+    }
+    return {name: report.save(folder / f"{name}.html") for name, report in reports.items()}
 
 
 @pytest.fixture
 def visit(browser):
     problems, contexts = [], []
 
-    def open_page(path, **options):
+    def open_page(path, address="", **options):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
-        page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or problems.append(request.url))
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error))
-        page.goto(path.as_uri())
+        page.set_default_timeout(15_000)
+        page.goto(path.as_uri() + address)
         return page
 
     yield open_page
@@ -52,93 +62,236 @@ def shown_ids(page):
     return page.locator("#layers tbody tr:visible th").all_inner_texts()
 
 
-def test_the_table_sorts_and_filters(visit, report_page):
-    page = visit(report_page)
+def node(key):
+    return f".view[open] .node:not(.stub)[data-key='{key}']"
+
+
+def title(page):
+    return page.inner_text("#details-title")
+
+
+def is_inside(page, inner, outer):
+    own, frame = (page.locator(selector).bounding_box() for selector in (inner, outer))
+    return (
+        frame["y"] <= own["y"] and own["y"] + own["height"] <= frame["y"] + frame["height"] + 1 and own["height"] > 15
+    )
+
+
+def test_the_first_screen_has_the_answer_the_plan_and_the_start_of_the_graph(visit, pages):
+    page = visit(pages["demo"], viewport={"width": 1280, "height": 800})
+    assert all(text in page.inner_text("#verdict") for text in ("3.237 ms", "must go", "not enough", "Deconvolution"))
+    assert page.locator(".view[open] .canvas").bounding_box()["y"] < 650
+
+
+def test_the_table_sorts(visit, pages):
+    page = visit(pages["hostile"])
     assert shown_ids(page)[0] == "12"
     page.click("#layers thead button:text-is('Layer')")
-    assert shown_ids(page)[:11] == [str(n) for n in range(1, 12)]
+    assert shown_ids(page)[:3] == ["1", "2", "3"]
     page.click("#layers thead button:text-is('Cycles')")
     assert shown_ids(page)[0] == "12"
     page.keyboard.press("Enter")
     assert shown_ids(page)[-1] == "12"
-    page.fill("#table-filter", "b3/soft")
-    assert shown_ids(page) == ["31"]
 
 
-def test_a_finding_a_row_and_a_node_select_one_another(visit, report_page):
-    page = visit(report_page)
-    for start in (".finding a", "#layer-0-12 td >> nth=2", "#graph-folded [data-key='layer-0-12']"):
+def test_the_icicle_the_graph_the_table_and_the_details_share_a_selection(visit, pages):
+    page = visit(pages["hostile"])
+    for start in (".icicle [href='#layer-0-12']", "#layer-0-12 td >> nth=2", node("layer-0-12"), ".finding .links a"):
         page.click(start)
-        assert (
-            page.locator(".finding.chosen, #layer-0-12.chosen, #graph-folded .chosen[data-key='layer-0-12']").count()
-            == 3
-        )
+        assert page.locator(f".icicle .chosen, #layer-0-12.chosen, {node('layer-0-12')}.chosen").count() == 3
         assert all(text in page.inner_text("#details") for text in ("Layer 12", "</script><img", "kernelOnlyCycles"))
         page.keyboard.press("Escape")
         assert page.locator(".chosen").count() == 0
 
 
-def test_a_box_lists_its_layers_by_keyboard(visit, report_page):
-    page = visit(report_page)
-    page.focus("#graph-folded [data-key='box-0-2']")
-    page.keyboard.press("Enter")
-    page.click("#details a:text-is('2')")
-    assert page.inner_text("#details-title") == "Layer 2"
-    assert page.get_attribute(".node.chosen", "data-key") == "box-0-2"
+def test_links_reload_and_back_restore_the_selection(visit, pages):
+    page = visit(pages["demo"], "#layer-0-16")
+    assert title(page) == "Layer 16"
+    page.wait_for_function("() => Math.abs(document.querySelector('#explorer').getBoundingClientRect().top) < 20")
+    row, heading = (page.locator(own).bounding_box() for own in ("#layer-0-16", "#layers thead th >> nth=0"))
+    assert row["y"] >= heading["y"] + heading["height"]
+    assert is_inside(page, node("layer-0-16"), ".view[open] .canvas")
+    page.click("#details dt:text-is('Inputs') + dd a")
+    assert (page.url.endswith("#layer-0-15"), title(page)) == (True, "Layer 15")
+    page.reload()
+    assert title(page) == "Layer 15"
+    page.go_back()
+    page.wait_for_selector("#details-title:text-is('Layer 16')")
 
 
-def test_the_graph_zooms_pans_searches_and_unfolds(visit, report_page):
-    page = visit(report_page)
+def test_a_section_opens_its_layers_with_a_way_back(visit, pages):
+    page = visit(pages["demo"])
+    page.click(".icicle [title^='decoder']")
+    assert (page.is_visible(node("layer-0-22")), sorted(shown_ids(page))) == (True, list(map(str, range(21, 27))))
+    assert "6 of 29 layers: 1.496 ms" in page.inner_text("#status")
+    page.click(node("layer-0-22"))
+    page.click("#trail a")
+    assert (page.is_visible(node("layer-0-22")), title(page), len(shown_ids(page))) == (False, "Layer 22", 29)
+    assert "up1" in page.locator(".view[open] .node.chosen").text_content()
+    page.click(".view[open] .node.chosen")
+    assert page.is_visible(node("layer-0-22"))
 
-    def view():
-        return [float(n) for n in page.get_attribute("#graph-folded svg", "viewBox").split()]
 
-    whole = view()
-    page.click("[data-zoom=in]")
-    zoomed = view()
-    assert zoomed[2] < whole[2]
-    box = page.locator("#graph-folded").bounding_box()
-    page.mouse.move(box["x"] + 20, box["y"] + 20)
+def test_the_filter_goes_by_what_a_row_shows_and_gives_the_rows_time(visit, tmp_path):
+    net = Net()
+    last = net.input("x", (8, 16, 16))
+    for block in range(4):
+        last = net.conv(f"b{block}/spatial/Relu", last, 8, 3, groups=8)
+        last = net.conv(f"b{block}/project/Relu;b{block}/depthwise/fused", last, 8)
+    cycles = dict.fromkeys(net.cycles(), 100_000)
+    page = visit(tidlperf.load(table(cycles), model=net.write(tmp_path)).save(tmp_path / "r.html"))
+    for query in ("depthwise", "depthwise conv", "Conv DEPTHWISE"):
+        page.fill("#search", query)
+        assert shown_ids(page) == ["1", "3", "5", "7"]
+    assert page.inner_text("#status") == "4 of 8 layers: 0.400 ms, 50.0% of the time"
+    page.click(node("layer-0-2"))
+    assert (title(page), shown_ids(page)) == ("Layer 2", ["1", "3", "5", "7"])
+    page.fill("#search", "")
+    page.select_option("#kind", "Conv pointwise")
+    page.select_option("#section", label="b1")
+    page.emulate_media(media="print")
+    assert shown_ids(page) == ["4"]
+    assert page.inner_text("#shown") == "Only Conv pointwise, b1. 1 of 8 layers: 0.100 ms, 12.5% of the time"
+
+
+def test_the_ids_keep_their_heading_and_idle_columns_are_left_out(visit, pages):
+    page = visit(pages["demo"])
+    headings = page.locator("#layers thead th").all_inner_texts()
+    assert headings[:7] == ["Layer", "Kind", "Name", "ms", "Share", "Output shape", "MACs"]
+    assert {"RestoreCycles", "Layer Cycles", "Execution step"}.isdisjoint(headings)
+    assert len({"p95", "Max"} & set(headings)) == 1
+    page.eval_on_selector("#table .scroll", "frame => frame.scrollLeft = 700")
+    lefts = {page.locator(own).bounding_box()["x"] for own in ("#layers thead th >> nth=0", "#layer-0-25 th")}
+    assert len(lefts) == 1
+
+
+def test_a_selected_layer_is_brought_back_at_a_size_that_can_be_read(visit, pages):
+    page = visit(pages["demo"], "#layer-0-3")
+    for _ in range(8):
+        page.click("[data-zoom=out]")
+    page.click("#layer-0-19 td >> nth=1")
+    assert is_inside(page, node("layer-0-19"), ".view[open] .canvas")
+    frame = page.locator(".view[open] .canvas")
+    frame.scroll_into_view_if_needed()
+    box, before = frame.bounding_box(), frame.evaluate("own => own.scrollTop")
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 100)
     page.mouse.down()
-    page.mouse.move(box["x"] + 120, box["y"] + 20)
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 400)
     page.mouse.up()
-    assert view()[0] < zoomed[0]
-    page.click("[data-zoom=fit]")
-    assert view() == whole
-    page.click("#graph-toggle")
-    page.fill("#graph-search", "b7/softmax")
-    page.keyboard.press("Enter")
-    assert page.get_attribute("#graph-whole .found.chosen", "data-key") == "layer-0-63"
-    assert not page.is_visible("#graph-folded")
+    assert (frame.evaluate("own => own.scrollTop") < before, title(page)) == (True, "Layer 19")
+    page.click("#layer-0-19 td >> nth=1")
+    assert is_inside(page, node("layer-0-19"), ".view[open] .canvas")
 
 
-def test_it_is_complete_without_javascript(visit, report_page):
-    page = visit(report_page, java_script_enabled=False)
-    assert len(shown_ids(page)) == 65
-    assert all(
-        page.is_visible(part) for part in ("#graph-folded svg", "#order svg", "#expected svg", ".finding", "#folds")
+def test_details_link_to_neighbours_and_twins_and_a_finding_marks_all_its_layers(visit, pages, tmp_path):
+    page = visit(pages["demo"], "#layer-0-9")
+    links = {
+        own: sorted(page.locator(f"#details dt:text-is('{own}') + dd a").all_inner_texts())
+        for own in ("Inputs", "Consumers", "Twins")
+    }
+    assert links == {"Inputs": ["8"], "Consumers": ["10"], "Twins": ["12", "24", "6"]}
+    slow = {layer: {"kernelOnlyCycles": 900} for layer in (2, 5)}
+    page = visit(tidlperf.load(table(dict.fromkeys(range(1, 7), 90_000), counters=slow)).save(tmp_path / "r.html"))
+    page.click("#verdict a[href='#finding-1']")
+    assert (page.locator("#layers .chosen th").all_inner_texts(), page.locator(".node.chosen").count()) == (
+        ["2", "5"],
+        2,
     )
-    assert not page.is_visible("#table-filter")
 
 
-def test_a_narrow_dark_window(visit, report_page):
-    page = visit(report_page, viewport={"width": 380, "height": 700}, color_scheme="dark")
-    assert page.evaluate("document.documentElement.scrollWidth") == 380
+def test_arm_nodes_and_subgraphs_can_be_found_and_selected(visit, pages):
+    page = visit(pages["arm"])
+    page.fill("#search", "qpool")
+    assert page.get_attribute(".node.found", "data-key") == "arm-0"
+    page.keyboard.press("Enter")
+    assert ("kernel too wide" in page.inner_text("#details"), page.get_attribute(".node.chosen", "data-key")) == (
+        True,
+        "arm-0",
+    )
+    page.fill("#search", "")
+    page.click(".cluster[data-key='subgraph-1'] text")
+    assert (title(page).startswith("Subgraph 2"), page.locator("#layers .chosen").count()) == (True, 6)
+
+
+def test_the_keyboard_goes_straight_to_the_details_and_back(visit, pages):
+    page = visit(pages["demo"])
+    for start in (node("layer-0-25"), "#layer-0-9 a"):
+        page.focus(start)
+        page.keyboard.press("Enter")
+        assert page.evaluate("document.activeElement.id") == "details-title"
+        page.keyboard.press("Escape")
+        assert page.locator(start).evaluate("own => own === document.activeElement")
+
+
+@pytest.mark.parametrize("name", ["demo", "diff", "arm"])
+def test_nothing_is_cut_off_on_a_phone(name, visit, pages):
+    page = visit(pages[name], viewport={"width": 400, "height": 700})
+    too_wide = "[document.documentElement, ...document.querySelectorAll('.scroll, figure, .view[open] .canvas')]"
+    too_wide += ".filter(own => own.scrollWidth > own.clientWidth + 1).map(own => own.outerHTML.slice(0, 150))"
+    assert page.evaluate(too_wide) == []
+
+
+def test_the_graph_is_dark_in_dark_mode_and_legible_on_paper(visit, pages):
+    page = visit(pages["demo"], color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 30)"
+    assert page.locator(".view[open] .graph > polygon[fill=white]").count() == 0
+    assert (
+        page.eval_on_selector(".view[open] .cluster text", "own => getComputedStyle(own).fill") == "rgb(228, 232, 238)"
+    )
+    page.set_viewport_size({"width": 703, "height": 1000})  # A4, less its margins
+    page.emulate_media(media="print")
+    points = "all => Math.min(...all.map(own => own.getAttribute('font-size') * own.getScreenCTM().a * 0.75))"
+    assert page.eval_on_selector_all(".view[open] .node text", points) >= 6.5
 
 
-def test_the_page_of_a_diff(visit, tmp_path):
-    sides = (tidlperf.load(folder / DEMO_TRACE.name, model=folder) for folder in (DEMO, FIXED))
-    page = visit(tidlperf.diff(*sides).save(tmp_path / "diff.html"))
-    page.click("#layer-0-25 td >> nth=1")
-    assert "added" in page.inner_text("#details")
-    assert page.is_visible("#waterfall svg")
+def test_a_share_of_a_cut_table_says_so(visit, tmp_path):
+    page = visit(tidlperf.load(GUIDE).save(tmp_path / "r.html"))
+    assert all("22.5% of the surviving rows" in page.inner_text(own) for own in (".tiles", "#details"))
 
 
-def test_a_long_table_shows_its_first_rows_and_sorts_them_all(visit, tmp_path):
-    page = visit(tidlperf.load(table({i: 1000 + i for i in range(1, 451)}, 9)).save(tmp_path / "long.html"))
-    assert (len(shown_ids(page)), shown_ids(page)[0]) == (400, "450")
-    page.click("#layers thead button:text-is('Layer')")
-    assert shown_ids(page)[0] == "1"
-    page.click("#table-all")
-    assert len(shown_ids(page)) == 450
+def test_it_is_complete_without_javascript(visit, pages):
+    page = visit(pages["hostile"], java_script_enabled=False)
+    assert len(shown_ids(page)) == 65
+    assert all(map(page.is_visible, (".icicle", "#view-0 svg", "#expected svg", ".finding")))
+    assert not page.is_visible("#search")
+    page.click("summary:text-is('b7')")
+    assert page.is_visible(node("layer-0-63"))
+
+
+def test_a_diff_draws_the_removed_layer_and_links_to_it(visit, pages):
+    page = visit(pages["diff"])
+    assert re.search(
+        r"25 \(old\) Deconv2D.*removed -1.209 ms", page.locator("#view-0 svg").text_content().replace("\u2212", "-")
+    )
+    page.fill("#search", "deconv")
+    assert (page.locator(".node.found").count(), shown_ids(page)) == (1, ["25 old"])
+    page.fill("#search", "")
+    for link in ("#waterfall a:text-is('25 old')", "#sides dt:text-is('Removed') + dd a"):
+        page.click(link)
+        assert (title(page), "removed" in page.locator(".view[open] .node.chosen").text_content()) == (
+            "Layer 25 old",
+            True,
+        )
+    page.click("#sections a:text-is('encoder')")
+    assert page.is_visible(node("layer-0-9"))
+
+
+@pytest.mark.parametrize("by", ["name", "stage"])
+def test_any_of_2000_layers_can_be_reached_in_the_graph(by, visit, tmp_path):
+    net = transformer(2000)
+    path = tidlperf.load(table(net.cycles()), model=net.write(tmp_path, ["layer_info", "netlog"]), by=by).save(
+        tmp_path / "r.html"
+    )
+    page = visit(path, "#layer-0-1777")
+    assert is_inside(page, node("layer-0-1777"), ".view[open] .canvas")
+    homeless = """[...document.querySelectorAll('#layers tbody tr')].filter(row =>
+        !document.getElementById(row.dataset.view).querySelector(`.node:not(.stub)[data-key='${row.id}']`)).length"""
+    assert (page.evaluate(homeless), len(shown_ids(page)) <= 401) == (0, True)
+
+
+def test_the_explorer_works_in_a_notebooks_frame(visit, tmp_path):
+    cell = tidlperf.load(DEMO_TRACE, model=DEMO).explore()._repr_html_()
+    page = visit(write(tmp_path / "cell.html", f'<meta charset="utf-8">{cell}'))
+    frame = page.frame_locator("iframe")
+    frame.locator(node("layer-0-25")).click()
+    assert (frame.locator("#details-title").inner_text(), "#" in page.url) == ("Layer 25", False)

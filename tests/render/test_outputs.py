@@ -20,7 +20,7 @@ from tidlperf.render.graph import layout
 from tidlperf.render.view import Screen
 
 HOSTILE = ["=1+1", '<b>"x"</b>&amp;', "</script><i>", "a\\N\\", "$x^$ $", "[red]a|b`c", "e\x1b[31m\u202e", "{{7*7}}"]
-PLOTS = ("plot_layers", "plot_by_type", "plot_order", "plot_frames", "plot_expected", "plot_roofline")
+PLOTS = ("plot_layers", "plot_by_type", "plot_order", "plot_frames", "plot_expected", "plot_roofline", "plot_sections")
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,8 @@ def test_the_terminal_report_starts_with_the_answer():
         "Layer  Cycles     ms  Share   Cum.\n"
         "    1  81,811  0.082  22.5%  22.5%  ████████████████████\n"
         "    2  71,051  0.071  19.5%  42.0%  █████████████████▍\n"
-        "6 other layers: 0.211 ms, 58.0%\n\n"
+        "6 other layers: 0.211 ms, 58.0%. Shares are of the rows that survive, and not of\n"
+        "the whole network\n\n"
         "Add --model <artifacts folder> for layer names, types and the graph.\n"
     )
 
@@ -124,7 +125,7 @@ def test_plots_take_and_return_axes(plot, demo):
     axes = Figure().add_subplot()
     assert getattr(demo, plot)(axes) is axes
     assert axes.has_data()
-    assert getattr(tidlperf.load(GUIDE), plot)()._repr_png_().startswith(b"\x89PNG")
+    getattr(tidlperf.load(GUIDE), plot)(Figure().add_subplot()).figure.savefig(io.BytesIO())
 
 
 def test_names_stay_text(hostile, tmp_path):
@@ -142,7 +143,8 @@ def test_names_stay_text(hostile, tmp_path):
     assert "&lt;/script&gt;" in hostile._repr_html_()
     assert r"\[red\]a\|b\`c" in texts["md"]
     assert "<" not in texts["md"]
-    assert hostile.plot_layers()._repr_png_()
+    for plot in (hostile.plot_layers, hostile.plot_sections):
+        plot(Figure().add_subplot()).figure.savefig(io.BytesIO())
 
 
 @pytest.mark.parametrize(
@@ -173,8 +175,8 @@ def test_layout_has_a_deadline(demo):
 
 def test_a_page_says_what_would_fill_an_absent_section(tmp_path):
     page = saved(tidlperf.load(GUIDE), tmp_path / "r.html")
-    assert 'id="kinds"' not in page
-    assert "Time by kind: add <code>--model</code>" in page
+    assert "Time by kind" not in page
+    assert "Add --model" in page
     assert "Threads" in saved(tidlperf.load(recorded([9])), tmp_path / "r.html")
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tidlperf.analysis import validity
+from tidlperf.analysis.call.arm import arm_nodes
 from tidlperf.analysis.call.parts import call_warnings
 from tidlperf.analysis.figures import work_out_figures
 from tidlperf.analysis.findings import find
@@ -19,6 +20,7 @@ from tidlperf.analysis.plan import budget_with_plan
 from tidlperf.analysis.sections.choice import Choice
 from tidlperf.analysis.sections.dividing import divide, with_outlines
 from tidlperf.analysis.sections.sent import outlines_as_sent
+from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice, ordered
 from tidlperf.result.types import Figures, Result
 from tidlperf.result.warnings import Warn, notice
@@ -60,11 +62,19 @@ def _warnings(timings: Timings, figures: Figures, place: Place) -> Iterator[Noti
         yield notice(Warn.ARTIFACT_UNREADABLE, problem.file, error=problem.cause)
     if failed := timings.model.setting("planning_failed"):
         yield notice(Warn.COMPILE_FAILED, failed.file)
+    yield from _compile_log_against_artifacts(timings.model, len(arm_nodes(timings.model.partition, None, [])))
     if misfits := timings.model.onnx_misfits:
         yield notice(Warn.ONNX_DIFFERS, count=len(misfits), first=misfits[0])
     yield from timings.warnings
     yield from yardstick_warnings(figures, place.label)
     yield from call_warnings(figures.call)
+
+
+def _compile_log_against_artifacts(model: Model, listed: int) -> Iterator[Notice]:
+    counts, partition = model.setting("total_nodes"), model.partition
+    logged = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
+    if counts and partition.offloaded is not None and (partition.nodes or partition.node_count) and logged != listed:
+        yield notice(Warn.COMPILE_LOG_DIFFERS, counts.file, logged=logged, listed=listed)
 
 
 def _by_network(warnings: Sequence[list[Notice]], networks: Sequence[Timings]) -> Iterator[Notice]:

@@ -61,6 +61,8 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
     for log in logs:
         if on := [sign for sign in log.facts.signs_of(*_SWITCHES.get(runtime, _SWITCHES["any"])) if sign.value != "0"]:
             return notice(Warn.NO_TABLE_TRACING_ON, log.source.name, on[0].line)
+    if facts.recording and (enabled := facts.recording.tracing_enabled) is not None:
+        return notice(Warn.NO_TABLE_TRACING_ON if enabled else Warn.NO_TABLE_NOT_REACHED, logs[-1].source.name)
     for log in logs:
         if off := log.facts.signs_of("debug-level", "trace-level"):
             return notice(Warn.NO_TABLE, log.source.name, off[0].line, runtime=runtime)

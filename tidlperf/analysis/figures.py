@@ -73,7 +73,7 @@ def work_out_figures(timings: Timings, profile: ArmProfile | None, wall_ms: floa
 def _environment(timings: Timings) -> Environment:
     facts, release = timings.facts, timings.model.setting("version")
     offloaded, total = facts.offloaded_nodes, facts.total_nodes
-    if not total:  # the run's own start-up line comes before the compile log's counts
+    if not total and timings.model.partition.offloaded is None:  # a compile log may be another build's
         offloaded, total = timings.model.number("offloaded_nodes"), timings.model.number("total_nodes")
     return Environment(
         machine=facts.recording.machine if facts.recording else None,

@@ -98,14 +98,18 @@ def _smaller_input(figures: Figures, network: int, calls: float, budget: Budget)
         return None
     smaller = SmallerInput(pixel_share=pixels, fixed_ms=frame_ms - scaled_ms)
     maps = [layer for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS and _has_pixels(layer)]
-    if not maps or len(maps[0].input_shape or ()) < 2:
+    # A later subgraph's input is some feature map.
+    is_first = maps and maps[0].subgraph == layers[0].subgraph and not figures.networks[network].conditions.partial
+    if not is_first or len(maps[0].input_shape or ()) < 2:
         return smaller
     height, width = (maps[0].input_shape or ())[-2:]
     # Each halving of the feature maps needs an even size, so the new size keeps the old one's power of two.
     coarsest = min((layer.output_shape or (height, width))[-2:][0] for layer in maps)
     step = math.gcd(height, width, _COARSEST_STEP, 2 ** round(math.log2(max(1, height / coarsest))))
     fitting_height, fitting_width = (int(side * math.sqrt(pixels)) // step * step for side in (height, width))
-    fitting = (fitting_height, fitting_width) if fitting_height and fitting_width else None
+    fitting = (
+        (fitting_height, fitting_width) if fitting_height * fitting_width >= _LEAST_PIXELS * height * width else None
+    )
     return replace(smaller, size=(height, width), fitting_size=fitting)
 
 

@@ -76,7 +76,7 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
             line = emulation[0].line if emulation else None
             yield notice(Warn.HOST_EMULATION_PART, name, line, tables=unmeasured[index])
         if failure := failure_of(log):
-            yield notice(Warn.FAILED_RUN, name, failure.line, cause=failure.message)
+            yield notice(Warn.FAILED_RUN, name, failure.line, cause=failure.message.rstrip("."))
         elif index in last_parts and log.tables and not log.stretches[-1].tables and _ends_unmeasured(log):
             yield notice(Warn.FAILED_RUN_NO_TABLE, name)
         if joined := facts.signs_of("joined-tables"):

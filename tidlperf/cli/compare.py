@@ -1,6 +1,5 @@
 """`tidlperf compare`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,7 +10,7 @@ from tidlperf.inputs.request import Source
 from tidlperf.render import formats
 
 if TYPE_CHECKING:
-    from tidlperf.api import Report
+    from tidlperf.api.results import Report
 
 
 def compare(
@@ -44,21 +43,21 @@ def compare(
       tidlperf compare reports/ --budget-ms 10 -o table.html
       tidlperf compare nightly/ --fail-above 2
     """
-    from tidlperf import api
+    from tidlperf.api import commands
 
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
     sections = options.divided(by, section)
 
     def read(run: Source) -> "Report":
-        return steps.read(options.request([Path(run)], model, config, given, sections=sections, shared=True), form)
+        return steps.read(options.request([run], model, config, given, sections=sections, shared=True), form)
 
     with console.reporting_errors(as_json=format_name == "json"):
         given.check()
         if list(map(str, runs or ())).count("-") > 1:
             raise usage("Only one run can be standard input.")
         form = formats.choose(output, format_name, formats.DOCUMENTS)
-        comparison = api.read_series(runs or (), read, budget_ms)
-        api.require_sections(sections, comparison)
-        outcome = None if fail_above is None else api.gate(comparison, fail_above)
+        comparison = commands.read_series(runs or (), read, budget_ms)
+        commands.require_sections(sections, comparison)
+        outcome = None if fail_above is None else commands.gate(comparison, fail_above)
         steps.write(comparison, form, output)
     steps.end_with(outcome)

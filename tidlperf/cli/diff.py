@@ -44,7 +44,7 @@ def diff(
       tidlperf diff before.json new-trace.txt --fail-above 2 --format md
       tidlperf diff --model old-artifacts --model-after artifacts    # no board yet
     """
-    from tidlperf import api
+    from tidlperf.api import commands
 
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
     sections = options.divided(by, section)
@@ -58,8 +58,8 @@ def diff(
             options.request([trace] if trace else [], models, config, given, sections=sections, shared=True)
             for trace, models in ((before, model), (after, model_after or model))
         )
-        change = api.diff(*(steps.read(side, form) for side in sides))
-        api.require_sections(sections, change)
-        outcome = None if fail_above is None else api.gate(change, fail_above)
+        change = commands.diff(*(steps.read(side, form) for side in sides))
+        commands.require_sections(sections, change)
+        outcome = None if fail_above is None else commands.gate(change, fail_above)
         steps.write(change, form, output)
     steps.end_with(outcome)

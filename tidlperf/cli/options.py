@@ -9,7 +9,7 @@ import typer
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.choice import Choice, Way
 from tidlperf.files import path_text
-from tidlperf.inputs.request import Request
+from tidlperf.inputs.request import Request, Source
 from tidlperf.render.formats import Document
 from tidlperf.socs import SOCS
 
@@ -100,7 +100,7 @@ def divided(by: By, sections: Sections) -> Choice:
 
 
 def request(
-    traces: Sequence[Path] | None,
+    traces: Sequence[Source] | None,
     models: Sequence[Path] | None,
     configs: Sequence[Path] | None,
     options: Options,

@@ -50,7 +50,7 @@ def report(
       tidlperf report trace.txt --model artifacts --layer 12
       tidlperf report --model artifacts    # no board yet: estimates
     """
-    from tidlperf import api
+    from tidlperf.api import commands
 
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split, wall_ms=wall_ms, budget_ms=budget_ms)
     with console.reporting_errors(as_json=format_name == "json"):
@@ -66,6 +66,6 @@ def report(
             label=label,
         )
         made = steps.read(request, form)
-        outcome = api.budget_gate(made) if fail_over_budget else None
+        outcome = commands.budget_gate(made) if fail_over_budget else None
         steps.write(made, form, output, View(top=top, order=order, layer=layer))
     steps.end_with(outcome)

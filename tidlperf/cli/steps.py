@@ -14,24 +14,24 @@ from tidlperf.render.formats import Format
 from tidlperf.render.view import View
 
 if TYPE_CHECKING:
-    from tidlperf.api import Report, Shown
+    from tidlperf.api.results import Report, Shown
     from tidlperf.comparison.gate import Outcome
 
 _MOST_WARNINGS = 6
 
 
 def read(request: Request, form: Format | None = None) -> Report:
-    from tidlperf import api
+    from tidlperf.api import commands
 
     with console.Progress("Reading") as progress:
-        return api.read(request, progress, hashed=form is None or form.shows_hashes)
+        return commands.read(request, progress, hashed=form is None or form.shows_hashes)
 
 
 def write(shown: Shown, form: Format, output: Path | None, view: View | None = None) -> None:
-    from tidlperf import api
+    from tidlperf.api import commands
 
     with console.Progress("Drawing"):
-        drawn = api.draw(shown, form, replace(view or View(), screen=console.screen(output)))
+        drawn = commands.draw(shown, form, replace(view or View(), screen=console.screen(output)))
     if output or not form.shows_warnings:
         echo_warnings(shown)
     if drawn.note:
@@ -49,9 +49,9 @@ def end_with(outcome: Outcome | None) -> None:
 
 def echo_warnings(shown: Shown) -> None:
     """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
-    from tidlperf import api
+    from tidlperf.api import commands
     from tidlperf.result.notice import located
 
-    grave = [item for item in api.warnings_of(shown) if item.severity != "note"]
+    grave = [item for item in commands.warnings_of(shown) if item.severity != "note"]
     for item in grave[:_MOST_WARNINGS]:
         console.say(f"warning: {located(item)}")

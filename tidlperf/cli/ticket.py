@@ -43,6 +43,8 @@ def ticket(
       tidlperf ticket trace.txt --model artifacts --soc tda4vm --sdk 10.01
       tidlperf ticket trace.txt --model artifacts --redact names
     """
+    from tidlperf.api import commands
+
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split, wall_ms=wall_ms)
     request = options.request(
         traces,
@@ -57,7 +59,7 @@ def ticket(
     with console.reporting_errors():
         report, level = steps.read(request), level_named(redact)
         with console.Progress("Packing"):
-            made = report.ticket(output, redact=redact, sdk=sdk, note=note, attach=attach or (), force=force)
+            made = commands.write_ticket(report, output, redact, sdk, note, attach or (), force)
         steps.echo_warnings(report)
         console.emit(_receipt(made, level).encode())
     if note and ("(removed)" in made.summary or not level.keeps_names):

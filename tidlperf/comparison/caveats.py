@@ -31,6 +31,8 @@ def caveats(difference: Difference, before: Result, after: Result) -> Iterator[N
     levels = before.environment.debug_level, after.environment.debug_level
     if levels[0] is not None and levels[1] is not None and levels[0] != levels[1]:
         yield notice(Warn.DEBUG_LEVELS_DIFFER, before=levels[0], after=levels[1])
+    if difference.basis == "work":
+        return
     if len(before.subgraphs) != len(after.subgraphs):
         yield notice(Warn.NOT_ALIGNED_CUT, before=len(before.subgraphs), after=len(after.subgraphs))
     elif not all(subgraph.aligned for subgraph in difference.subgraphs):

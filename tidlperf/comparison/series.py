@@ -114,6 +114,8 @@ def _precision(result: Result) -> str | None:
 
 def _input_size(result: Result) -> str | None:
     """Of the first subgraph, which is the model's input unless nodes on Arm come before it."""
+    if result.networks[0].conditions.partial:
+        return None
     subgraph = result.subgraphs[0]
     fed = [own.output_shape for own in subgraph.untimed if own.type == layer_types.DATA and not own.inputs]
     shapes = list(filter(None, fed)) or [min(subgraph.layers, key=lambda layer: layer.id).input_shape or ()]

@@ -13,7 +13,7 @@ from tidlperf.analysis.plan import budget_with_plan
 from tidlperf.analysis.sections.dividing import divide, require_met
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
-from tidlperf.inputs.opening import is_pasted, name_of, open_sources
+from tidlperf.inputs.opening import name_of, open_sources, path_of
 from tidlperf.inputs.request import Progress, Request
 from tidlperf.result.types import Result
 from tidlperf.trace.arm_profile import ArmProfile, read_arm_profile
@@ -41,8 +41,8 @@ def _as_build(request: Request) -> Request:
     """A side of a diff, or a run of a comparison, may be a folder of artifacts."""
     from tidlperf.model.discover import is_build
 
-    if len(request.traces) == 1 and not is_pasted(request.traces[0]) and is_build(Path(request.traces[0])):
-        return replace(request, traces=(), models=[Path(request.traces[0])])
+    if len(request.traces) == 1 and (path := path_of(request.traces[0])) and is_build(path):
+        return replace(request, traces=(), models=[path])
     return request
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ from tidlperf import limits
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import too_large, unreadable, usage
 from tidlperf.files import cannot_read, decode_text, path_text, resumed
-from tidlperf.inputs.request import Progress, Source
+from tidlperf.inputs.request import Progress, Source, as_path
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Result
 from tidlperf.result.warnings import Warn, notice
@@ -42,6 +43,11 @@ def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: b
         list(dict.fromkeys(item for source in sources for item in _expand(source, opened.skipped)))
     )
     opened.paths = [item for item in items if isinstance(item, Path)]
+    opened.paths += [
+        Path(name)
+        for item in items
+        if not isinstance(item, Path) and isinstance(name := getattr(item, "name", None), str)
+    ]
     total = _total_bytes(items)
     on_progress = (lambda done: progress(done, total)) if progress else None
     for index, item in enumerate(items):
@@ -60,9 +66,15 @@ def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: b
     return opened
 
 
-def is_pasted(source: Source) -> bool:
-    """Text, or standard input: not a path."""
-    return isinstance(source, str) and (source == "-" or "\n" in source or "\r" in source or _is_one_line_table(source))
+def path_of(source: Source) -> Path | None:
+    """None for pasted text, standard input and an open file."""
+    if isinstance(source, str) and (source == "-" or "\n" in source or "\r" in source or _is_one_line_table(source)):
+        return None
+    if isinstance(source, (str, os.PathLike)):
+        return as_path(source)
+    if not hasattr(source, "read"):
+        raise usage(f"A trace is a path, text or an open file, and not {type(source).__name__}.")
+    return None
 
 
 def is_log_name(file: Path) -> bool:
@@ -70,14 +82,18 @@ def is_log_name(file: Path) -> bool:
 
 
 def name_of(source: Source) -> str:
-    return path_text(Path(source)) if not is_pasted(source) else "standard input" if source == "-" else "pasted text"
+    if path := path_of(source):
+        return path_text(path)
+    if isinstance(source, str):
+        return "standard input" if source == "-" else "pasted text"
+    name = getattr(source, "name", None)
+    return path_text(name) if isinstance(name, str) else "open file"
 
 
-def _expand(source: Source, skipped: list[Notice]) -> Iterator[Path | str]:
-    if is_pasted(source):
-        yield str(source)
+def _expand(source: Source, skipped: list[Notice]) -> Iterator[Source]:
+    if not (path := path_of(source)):
+        yield source
         return
-    path = Path(source)
     try:
         listed = sorted(file for file in path.iterdir() if file.name[0] != ".") if path.is_dir() else None
     except (OSError, ValueError) as error:
@@ -106,16 +122,16 @@ def _rotation(path: Path) -> _Rotation:
     return _Rotation(path.with_name(found[1]), int(found[2])) if found else _Rotation(path, 0)
 
 
-def _oldest_part_first(items: list[Path | str]) -> list[Path | str]:
-    by_base: dict[Path | str, list[Path | str]] = {}
+def _oldest_part_first(items: list[Source]) -> list[Source]:
+    by_base: dict[Source, list[Source]] = {}
     for item in items:
         by_base.setdefault(_rotation(item).base if isinstance(item, Path) else item, []).append(item)
     for parts in (parts for parts in by_base.values() if len(parts) > 1):
-        parts.sort(key=lambda part: -_rotation(Path(part)).age)
+        parts.sort(key=lambda part: -_rotation(part).age if isinstance(part, Path) else 0)
     return [part for parts in by_base.values() for part in parts]
 
 
-def _follows(earlier: Path | str, later: Path | str) -> bool:
+def _follows(earlier: Source, later: Source) -> bool:
     if not (isinstance(earlier, Path) and isinstance(later, Path)):
         return False
     return _rotation(later) == (_rotation(earlier).base, _rotation(earlier).age - 1)
@@ -125,16 +141,20 @@ def _is_one_line_table(text: str) -> bool:
     return "layer cycles" in text.lower() and text.count(",") > 8
 
 
-def _total_bytes(items: list[Path | str]) -> int | None:
+def _total_bytes(items: list[Source]) -> int | None:
     try:
         return None if "-" in items else sum(item.stat().st_size for item in items if isinstance(item, Path)) or None
     except (OSError, ValueError):
         return None  # opening it will say what is wrong
 
 
-def _stream(item: Path | str) -> contextlib.AbstractContextManager[Any]:
+def _stream(item: Source) -> contextlib.AbstractContextManager[Any]:
     if isinstance(item, Path):
         return item.open("rb")
+    if isinstance(item, io.TextIOBase):
+        return io.BytesIO(item.read().encode("utf-8", "replace"))
+    if not isinstance(item, str):
+        return contextlib.nullcontext(item)
     if item != "-":
         return io.BytesIO(item.encode("utf-8", "replace"))
     if not hasattr(sys.stdin, "buffer"):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tidlperf.analysis.measure.naming import distinct_names
 from tidlperf.files import cannot_read, decode_text, path_text
 from tidlperf.inputs.loading import Loaded
-from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, is_pasted
+from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, path_of
 from tidlperf.inputs.request import Source
 from tidlperf.model.discover import is_build
 from tidlperf.result.notice import Notice
@@ -25,9 +25,8 @@ class Listed(NamedTuple):
 
 def list_runs(source: Source) -> Listed:
     """A folder of saved reports, tickets or builds gives a run for each. Anything else is one run."""
-    if is_pasted(source):
+    if not (folder := path_of(source)):
         return Listed([source], [])
-    folder = Path(source)
     try:
         files = [file for file in folder.iterdir() if file.name[0] != "."] if folder.is_dir() else []
         stored = sorted(filter(_is_stored_run, files), key=_numbers_in_order)

@@ -5,7 +5,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -25,6 +25,7 @@ from tidlperf.result.types import BREAKDOWN_PARTS, Layer, Result
 from tidlperf.units import millis, percent, signed_ms, to_ms
 
 _INK = "#010203"  # stands for the page's text colour, so that one drawing serves light and dark
+SIZE = (8, 3.6)
 _NAMED_POINTS = 5
 _LETTERS_AN_INCH, _FEWEST_LETTERS = 16, 6
 _SERIES = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.PURPLE, palette.SKY, palette.VERMILION)
@@ -36,26 +37,16 @@ class _Point(NamedTuple):
     y: float
 
 
-def new_axes(height: float = 3.6) -> Axes:
-    """Axes that show themselves in a notebook, which pyplot would otherwise have to do."""
-    figure = Figure(figsize=(8, height), layout="constrained")
-    axes = figure.add_subplot()
-
-    def png() -> bytes:
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=100)
-        return image.getvalue()
-
-    axes._repr_png_ = png  # type: ignore[attr-defined]
-    return axes
-
-
 def inline_svg(draw: Callable[[Axes], object], width: float, height: float) -> str:
     colours = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
-    style = {"svg.fonttype": "none", "svg.hashsalt": "tidlperf", "font.size": 9, **dict.fromkeys(colours, _INK)}
+    style: dict[Any, Any] = dict.fromkeys(colours, _INK)
+    style |= {"svg.fonttype": "none", "svg.hashsalt": "tidlperf", "font.size": 9}
+    # Reading the default backend would start pyplot.
+    defaults: dict[Any, Any] = {
+        key: matplotlib.rcParamsDefault[key] for key in matplotlib.rcParamsDefault if key != "backend"
+    }
     text = io.StringIO()
-    settings = matplotlib.rc_context(matplotlib.rcParamsDefault | style)  # type: ignore[arg-type,operator,unused-ignore]
-    with settings, warnings.catch_warnings():
+    with matplotlib.rc_context(defaults | style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
         figure = Figure(figsize=(width, height), layout="constrained")
         draw(figure.add_subplot())

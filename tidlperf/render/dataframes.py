@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tidlperf.render.content.records import Records
-from tidlperf.result.types import History, Result, Subgraph
+from tidlperf.result.types import History, LayerKey, Result, Subgraph
 from tidlperf.units import to_ms
 
 _FRAME_DTYPES = {
@@ -14,6 +14,8 @@ _FRAME_DTYPES = {
     "cycles": "Int64",
     "used": "boolean",
     "network_name": "string",
+    "key": "string",
+    "subgraph_index": "Int64",
 }
 
 
@@ -26,7 +28,7 @@ def to_dataframe(records: Records) -> pd.DataFrame:
 
 def frames_dataframe(result: Result) -> pd.DataFrame:
     parts = []
-    for subgraph in result.subgraphs:
+    for index, subgraph in enumerate(result.subgraphs):
         if history := subgraph.history or _sampled(subgraph):
             width = len(history.ids)
             columns = {
@@ -36,6 +38,8 @@ def frames_dataframe(result: Result) -> pd.DataFrame:
                 "cycles": history.cycles.ravel().astype(np.int64),
                 "used": np.repeat(history.used, width),
                 "network_name": result.networks[subgraph.network].name,
+                "key": np.tile([result.label(LayerKey(index, int(own))) for own in history.ids], len(history.frames)),
+                "subgraph_index": index,
             }
             parts.append(pd.DataFrame(columns))
     table = (pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=list(_FRAME_DTYPES))).astype(

@@ -34,6 +34,7 @@ CALL = {
     "arm-nodes": ORANGE,
     "remainder": GREY,
 }
+PALE_BLUE, PALE_VERMILION = "#cfe6f5", "#fadcc6"
 PLAIN = "#f7fafd"
 ARM = "#e7dcf0"
 OUTLINE = "#8b95a1"
@@ -49,7 +50,7 @@ HEAT = (
     Shade(0.15, "#d7301f"),
     Shade(0.25, "#7f0000"),
 )
-_DARK_FILLS = ("#d7301f", "#7f0000", BLUE, VERMILION)
+_DARK_FILLS = ("#d7301f", "#7f0000", BLUE, VERMILION, GREEN)
 
 
 def fill_for(share: float) -> str:

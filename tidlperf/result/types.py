@@ -312,6 +312,7 @@ class Section:
     ms: float
     share: float
     macs: int | None = None
+    complete: bool = True  # False when some of its layers have no time, which its time then lacks
     output_elements: int | None = None
     mma_use: float | None = None  # of all its time, that of layers with no MACs too
     kind: str | None = None  # the one that takes most of its time

@@ -61,8 +61,19 @@ class Warn(Enum):
         "no-table",
         "invalid",
         "Tracing is on, but no cycle table follows. The application may have ended before its first inference; or the "
-        "table, or an error, came from the C7x, whose text goes to the shell that sourced vision_apps_init.sh. Capture "
-        "with 'tidlperf record', which takes that text too.",
+        "table, or an error, came from the C7x, whose text goes to the shell that sourced vision_apps_init.sh. Look "
+        "there, or stop that shell's logger and capture with 'tidlperf record'.",
+    )
+    NO_TABLE_NOT_REACHED = _Entry(
+        "no-table",
+        "invalid",
+        "No TIDL cycle table was found, and 'tidlperf record --enable-tracing' found nothing to change. Check that the "
+        "application asks for TIDL. If it is C++, or runs Python with -E, -I or -S, set TIDL's debug level to 1 in it.",
+    )
+    COMPILE_LOG_DIFFERS = _Entry(
+        "config-conflict",
+        "warning",
+        "This compile log leaves {logged:#node} on Arm, and the artifacts {listed:,}, so it is of another build.",
     )
     NO_TABLE_COMPILE_LOG = _Entry("no-table", "invalid", _COMPILE_LOG)
     HOST_EMULATION_COMPILE_LOG = _Entry("host-emulation", "invalid", _COMPILE_LOG)
@@ -157,7 +168,7 @@ class Warn(Enum):
     FAILED_RUN = _Entry(
         "failed-run",
         "warning",
-        "The figures leave out a run that failed or offloaded nothing. {cause}",
+        "The figures leave out a run that failed or offloaded nothing. {cause}.",
     )
     FAILED_RUN_NO_TABLE = _Entry(
         "failed-run", "warning", "The last run in this log printed no table. The figures are of the runs before it."

@@ -230,6 +230,7 @@ class Redactor:
             busy_threads=recording.busy_threads,
             seconds=recording.seconds,
             exit_status=recording.exit_status,
+            tracing_enabled=recording.tracing_enabled,
             stopped=recording.stopped,
         )
 

@@ -33,6 +33,7 @@ class Recording:
     busy_threads: int | None = None  # wanting a core at one time
     seconds: float | None = None
     exit_status: int | None = None
+    tracing_enabled: bool | None = None  # whether --enable-tracing found something to change, if it was given
     stopped: bool = False  # --seconds ended it, so its status is no failure
 
 

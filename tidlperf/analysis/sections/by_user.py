@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -41,12 +41,13 @@ class Rule:
     section: str
     text: str
     ids: IdRange | None
+    inner: bool = False  # the pattern may begin at any part of a name
 
     def matches(self, key: LayerKey, spellings: Iterable[str]) -> bool:
         if self.ids:
             return self.ids.holds(key)
         pattern = self.text.strip("/").replace("[", "[[]")  # only * and ? are special
-        return any(fnmatchcase(name, pattern) for name in spellings)
+        return any(fnmatchcase(name, f"*/{pattern}" if self.inner else pattern) for name in spellings)
 
 
 def read_rules(sections: Iterable[tuple[str, str]]) -> list[Rule]:
@@ -55,6 +56,8 @@ def read_rules(sections: Iterable[tuple[str, str]]) -> list[Rule]:
         items = list(filter(None, map(str.strip, spec.split(","))))
         if not name.strip() or not items:
             raise usage(f"--section takes NAME=SPEC, such as backbone=1-61 or tail='decoder/*', and got {name}={spec}.")
+        if name.strip() == OTHER:
+            raise usage(f"--section: {OTHER} is the name for the layers that no section takes. Choose another.")
         rules += [Rule(name.strip(), item, id_range(item)) for item in items]
     return rules
 
@@ -70,12 +73,19 @@ def _spellings(members: Members) -> dict[LayerKey, list[str]]:
     return spellings
 
 
+def _reaching(rules: Sequence[Rule], layers: Sequence[tuple[LayerKey, list[str]]]) -> list[Rule]:
+    """Tables show names without their beginnings, so a pattern that fits no whole name is tried further in."""
+    return [
+        rule if rule.ids or any(rule.matches(*layer) for layer in layers) else replace(rule, inner=True)
+        for rule in rules
+    ]
+
+
 def by_user(members: Members, rules: Sequence[Rule]) -> Outline | None:
     """None when no rule is about this network."""
-    taken = {
-        key: next((rule.section for rule in rules if rule.matches(key, spellings)), None)
-        for key, spellings in (_spellings(members) if rules else {}).items()
-    }
+    layers = list(_spellings(members).items()) if rules else []
+    rules = _reaching(rules, layers)
+    taken = {key: next((rule.section for rule in rules if rule.matches(key, names)), None) for key, names in layers}
     return Outline("user", {key: (name or OTHER,) for key, name in taken.items()}) if any(taken.values()) else None
 
 
@@ -90,7 +100,7 @@ def require_matches(rules: Sequence[Rule], reports: Sequence[Figures]) -> None:
     ]
     taken: set[int] = set()
     filled = set()
-    for rule in rules:
+    for rule in _reaching(rules, layers):
         if not (places := {place for place, (key, spellings) in enumerate(layers) if rule.matches(key, spellings)}):
             hint = _hint(rule, reports[0], list(dict.fromkeys(name for _, spellings in layers for name in spellings)))
             raise usage(f"--section {rule.section}: {rule.text} matches no timed layer. {hint}")

@@ -97,6 +97,7 @@ def _sections(figures: Figures, network: int, outline: Outline) -> Iterator[Sect
                 cycles=cycles,
                 ms=to_ms(cycles, figures.clock.mhz),
                 share=min(1.0, sum(layer.share for layer in timed)),
+                complete=len(timed) == len(inside[path]),
                 macs=macs_of(called),
                 output_elements=output_elements_of(called),
                 mma_use=_mma_use(timed, cycles),

@@ -11,7 +11,7 @@ from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.layer_facts import all_facts
 from tidlperf.render.view import TOP, Order
 from tidlperf.result.notice import Notice, located
-from tidlperf.result.types import Finding, Result
+from tidlperf.result.types import Finding, Layer, Result
 from tidlperf.units import listing, plural
 
 _FEW_LAYERS = 5
@@ -97,7 +97,10 @@ def _each_network(result: Result, top: int | None, order: Order) -> Iterator[Blo
 
 def _where_time_goes(result: Result, network: int, top: int | None, order: Order, usual_top: int) -> list[Grid]:
     """The sections and the layers, whichever gives the answer first."""
-    divided, leads = len(result.sections_of(network)) > 1, emphasis.sections_lead(result, network)
+    divided, leads = (
+        len(result.sections_of(network)) > 1 or result.sections_by == "user",
+        emphasis.sections_lead(result, network),
+    )
     layers = grids.layers(
         result, network, top or (None if order == "execution" else _FEW_LAYERS if divided else usual_top), order
     )
@@ -137,7 +140,7 @@ def finding_lines(result: Result, findings: tuple[Finding, ...], most: int) -> I
         yield Line(f"More in the HTML or JSON: {listing(finding.code for finding in rest)}.", "dim")
 
 
-def layer_blocks(result: Result, wanted: str) -> list[Block]:
+def layers_called(result: Result, wanted: str) -> list[Layer]:
     """`wanted` is an id, or `2:7` for layer 7 of the second subgraph."""
     matches = [layer for layer in result.layers if wanted in (str(layer.id), layer.key.full_label)]
     if not matches:
@@ -145,6 +148,11 @@ def layer_blocks(result: Result, wanted: str) -> list[Block]:
         ids = listing((result.label(layer.key) for layer in grids.in_order(result)), 12)
         why = f"is a {untimed[0].type or 'model'} layer with no timing" if untimed else "is not in this report"
         raise usage(f"Layer {wanted} {why}. The timed layers are: {ids or 'none'}.")
+    return matches
+
+
+def layer_blocks(result: Result, wanted: str) -> list[Block]:
+    matches = layers_called(result, wanted)
     blocks: list[Block] = [[Line(" · ".join(phrases.heading(result)), "title"), *warning_lines(list(result.warnings))]]
     for layer in matches:
         facts = list(all_facts(result, layer))

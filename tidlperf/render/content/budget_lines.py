@@ -20,12 +20,13 @@ def verdict(result: Result) -> str | None:
     if not (budget := result.budget):
         return None
     limit = f"{budget.budget_ms:g} ms"
+    names = listing(filter(None, map(result.name_if_several, budget.networks)))
+    whose = f" ({names}{' in turns' if len(budget.networks) > 1 else ''})" if names else ""
     if _by_floors(result, budget):
         if budget.met is None:
             return f"{limit} cannot be judged: there is no trace, and no estimate from the compiler."
-        return f"{limit} is missed: even at the hardware's peak rates, the layers take {millis(budget.frame_ms)} ms."
-    names = listing(filter(None, map(result.name_if_several, budget.networks)))
-    whose = f" ({names}{' in turns' if len(budget.networks) > 1 else ''})" if names else ""
+        floor = millis(budget.frame_ms)
+        return f"{limit} is missed: even at the hardware's peak rates, the layers take {floor} ms{whose}."
     basis = f"{'by' if budget.basis == 'estimate' else 'for'} {BUDGET_BASES[budget.basis]}"
     took = f"{millis(budget.frame_ms)} ms {basis}{whose}"
     if budget.met is None:
@@ -57,8 +58,6 @@ def plan(result: Result) -> Iterator[str]:
         return
     if budget.findings_ms is not None:
         yield _findings(result, budget)
-    if budget.findings_suffice:
-        return
     if budget.sections and budget.sections_ms:
         holds = "holds" if len(budget.sections) == 1 else "hold"
         cut = percent(budget.needed_ms / budget.sections_ms, 0)
@@ -69,12 +68,17 @@ def plan(result: Result) -> Iterator[str]:
             what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
         fixed = f", leaving {millis(smaller.fixed_ms)} ms unscaled" if smaller.fixed_ms >= 0.0005 else ""
         yield f"An input {what} would fit if time followed the pixels{fixed} (a rule of thumb, inferred)."
+    if budget.findings_suffice is False and not (budget.sections or smaller) and budget.reachable is not False:
+        yield "No one part holds that much. It must come from several, or from the time outside the layers."
     if budget.reachable is False and budget.best_ms:
-        ideal = "at the hardware's peak rates" if budget.floors_known else "at no cost at all"
+        ideal = "at the hardware's peak rates for its present precision" if budget.floors_known else "at no cost at all"
         change = (
-            "Do less work" if budget.basis in ("layers", "estimate") else "Cut the work, or the time outside the layers"
+            "Do less work, or use fewer bits"
+            if budget.basis in ("layers", "estimate")
+            else "Cut the work, or the time outside the layers"
         )
-        yield f"Tuning cannot meet it: with every layer {ideal}, {millis(budget.best_ms)} ms would remain. {change}."
+        best = millis(budget.best_ms)
+        yield f"Tuning cannot meet it: with every layer {ideal}, at least {best} ms would remain. {change}."
 
 
 def _findings(result: Result, budget: Budget) -> str:

@@ -35,7 +35,7 @@ def lead(difference: Difference) -> TotalChange:
 def _work_verdict(difference: Difference) -> str:
     before, after = difference.before.macs, difference.after.macs
     if not (before and after):
-        return "Unknown: the MACs of a build are not all known. Pass its whole artifacts folder."
+        return "Unknown: a build lacks a subgraph's netLog, so its MACs are not all known."
     if before == after:
         return f"The same MACs: {giga(after)} GMACs."
     direction = "More" if after > before else "Less"

@@ -9,6 +9,7 @@ _HOT_TIMES_MEAN = 2.5
 _FEW_LAYERS, _FLAT_SHARE = 5, 0.5
 _NOTABLE_KINDS_SHARE = 0.25
 _LOW_KERNEL_SHARE = 0.5
+_STEADY, _FAR = 0.05, 1.5
 
 
 def hot_layers(result: Result) -> set[LayerKey]:
@@ -20,6 +21,12 @@ def _hot_among(ranked: list[Layer]) -> list[Layer]:
     mean = 1 / max(1, len(ranked))
     least = max(_HOT_SHARE, min(0.6, 2 * mean), min(0.2, _HOT_TIMES_MEAN * mean))
     return [layer for layer in ranked[:_MOST_HOT] if layer.share >= least]
+
+
+def shown_share(result: Result, layer: Layer) -> float:
+    """Of its network's time; or of its MACs, where there are no times."""
+    macs = None if result.has_times else result.networks[result.network_of(layer)].macs
+    return (layer.macs or 0) / macs if macs else layer.share
 
 
 def sections_lead(result: Result, network: int) -> bool:
@@ -37,6 +44,25 @@ def kinds_say_something(result: Result) -> bool:
 def breakdown_says_something(result: Result) -> bool:
     found = result.breakdown
     return found is not None and found.parts.kernel < _LOW_KERNEL_SHARE * found.cycles
+
+
+def frames_say_something(result: Result) -> bool:
+    """A chart of steady frames is a flat line."""
+    return any(
+        own.outliers or (own.spread and own.spread.max > (1 + _STEADY) * own.spread.min)
+        for own in result.subgraphs
+        if len(own.sample_frames) > 1
+    )
+
+
+def yardsticks_say_something(result: Result) -> bool:
+    """They do when a layer is far from its twins or from its estimate."""
+    beside = (
+        (layer.cycles, own)
+        for layer in result.layers
+        for own in (layer.twin_cycles, layer.estimate and layer.estimate.cycles)
+    )
+    return result.source == "measured" and any(own and cycles >= _FAR * own for cycles, own in beside)
 
 
 def weights_say_something(result: Result) -> bool:

@@ -24,6 +24,7 @@ class Grid:
     rows: list[list[str]] = field(default_factory=list)
     bars: list[float] = field(default_factory=list)  # from 0 to 1, for the first rows
     footer: str | None = None
+    links: list[str | None] = field(default_factory=list)  # on a page, what each of the first rows selects
     is_chart: bool = False  # its bars are its point, so every format draws them
     mark: float | None = None  # a line across the bars
     may_wrap: tuple[str, ...] = ()  # the headers of columns that go below the rest on a narrow screen
@@ -102,6 +103,7 @@ def subgraph_totals(result: Result, network: int) -> Grid:
         headers=["", "Subgraph", "Layers", "Frames", "Calls", "Layers ms", "Network ms", "Totals"], align="rnrrrrrl"
     )
     for number, subgraph in own.items():
+        grid.links.append(f"subgraph-{number - 1}")
         grid.rows.append(
             [
                 str(number),
@@ -172,6 +174,7 @@ def layers(result: Result, network: int, top: int | None, order: Order = "cycles
         calls = phrases.times(layer.calls_per_inference) if calls_vary else ""
         figures = [count(layer.cycles), millis(layer.ms), calls, percent(layer.share), cumulative]
         grid.rows.append([step, result.label(layer.key), layer.kind or "", names.alone(best_name(layer)), *figures])
+        grid.links.append(layer.key.anchor)
         grid.bars.append(layer.share / (ranked[0].share or 1))
     notes = []
     if rest := list(ranked[len(shown) :]):
@@ -183,6 +186,10 @@ def layers(result: Result, network: int, top: int | None, order: Order = "cycles
     if len(result.subgraphs) > 1 and shown and network == 0:
         layer = shown[0]
         notes.append(f"{result.label(layer.key)} is layer {layer.id} of subgraph {layer.subgraph + 1}")
+    if not result.has_times:
+        notes.append("Layers that have no floor are not listed")
+    if cut := phrases.share_note(result, network):
+        notes.append(cut.rstrip("."))
     if order == "execution" and not order_known(result):
         notes.append("In order of id: the execution order is not known")
     grid.footer = ". ".join(notes) or None
@@ -226,6 +233,7 @@ def arm_nodes(result: Result, most: int) -> Grid:
                 node.reason or "",
             ]
         )
+    grid.links = [f"arm-node-{place}" for place in range(len(grid.rows))]
     if rest := len(result.arm_nodes) - len(grid.rows):
         grid.footer = f"and {plural(rest, 'more node')}"
     return grid.without_empty_columns()

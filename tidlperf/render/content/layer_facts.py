@@ -1,6 +1,6 @@
 """All that is known of one layer: the lines of `--layer`, and the columns of the page's table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tidlperf.render.content import phrases
@@ -12,6 +12,7 @@ class Fact(NamedTuple):
     label: str
     text: str
     number: float | None = None  # what a table sorts by
+    minor: bool = False
 
 
 def _counted(label: str, value: int | None) -> Fact | None:
@@ -33,7 +34,10 @@ def main_facts(result: Result, layer: Layer) -> list[Fact | None]:
         _said("Kind", layer.kind),
         _said("Section", layer.section),
         _said("Name", layer.name),
-        _counted("Cycles" if result.source == "measured" else "Estimated cycles", layer.cycles),
+        _counted(
+            "Cycles" if result.source == "measured" else "Estimated cycles" if result.has_times else "Floor cycles",
+            layer.cycles,
+        ),
         Fact("ms", millis(layer.ms), layer.ms),
         Fact("Calls", phrases.times(calls), calls) if (calls := layer.calls_per_inference) != 1 else None,
         Fact("Share", percent(layer.share), layer.share),
@@ -75,6 +79,20 @@ def more_facts(result: Result, layer: Layer) -> list[Fact | None]:
         _said("Output in", layer.memory),
         _said("ONNX nodes", ", ".join(layer.onnx_nodes or ())),
     ]
+
+
+def table_facts(result: Result, layer: Layer, short_name: str, counters: Sequence[str]) -> list[Fact | None]:
+    """For the page: what most readers look for comes first, and the rest is minor."""
+    every = [*main_facts(result, layer), *more_facts(result, layer)]
+    known = {fact.label: fact for fact in every if fact}
+    leading = ("ms", "Calls", "Share") if result.has_times else ()
+    first = [known.get("Network"), known.get("Kind"), _said("Name", short_name)]
+    first += map(known.get, (*leading, "Output shape", "MACs", "MMA use", "Section"))
+    shown = {fact.label for fact in first if fact} | {"Inputs", "ms", "Share"}
+    rest = [None if not fact or fact.label in shown else fact for fact in every]
+    rest += [_counted(name, layer.counters.get(name)) for name in counters]
+    rest.append(_said("Whole name", layer.name if layer.name != short_name else None))
+    return [*first, *(fact and fact._replace(minor=True) for fact in rest)]
 
 
 def _breakdown(layer: Layer) -> str | None:

@@ -114,6 +114,13 @@ def reconciliation(subgraph: Subgraph) -> str:
     return f"Gap: {share} lies outside the layers{mean}, in {_GAP_HOLDS[found.reference]}{lost}."
 
 
+def share_note(result: Result, network: int | None = None) -> str | None:
+    incomplete = [
+        number for number, own in enumerate(result.networks) if not own.complete and network in (None, number)
+    ]
+    return "Shares are of the rows that survive, and not of the whole network." if incomplete else None
+
+
 def spread(subgraph: Subgraph, result: Result) -> str | None:
     parts = []
     if found := subgraph.spread:

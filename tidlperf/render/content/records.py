@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tidlperf.comparison.types import Difference, MovedLayer, MovedSection, Series
 from tidlperf.render.content.grids import in_order
 from tidlperf.render.view import Order
-from tidlperf.result.types import BREAKDOWN_PARTS, Call, Layer, Result
+from tidlperf.result.types import BREAKDOWN_PARTS, Call, Finding, Layer, Result, Section
 from tidlperf.units import to_ms
 
 TEXT, WHOLE, REAL, TRUTH = "string", "Int64", "Float64", "boolean"
@@ -40,6 +40,8 @@ _LAYER_COLUMNS = {
     "network_name": TEXT,
     "calls_per_inference": REAL,
     "section": TEXT,
+    "key": TEXT,
+    "subgraph_index": WHOLE,
 }
 
 
@@ -54,6 +56,8 @@ def _layer_row(result: Result, layer: Layer) -> dict[str, Any]:
     row |= {f"{name}_cycles": getattr(layer.spread, name, None) for name in ("min", "p95", "max")}
     row |= {f"inferred_{part}": getattr(layer.breakdown, part, None) for part in BREAKDOWN_PARTS}
     return row | {
+        "key": result.label(layer.key),
+        "subgraph_index": layer.subgraph,
         "subgraph": subgraph.name,
         "inputs": _joined(layer.inputs, " "),
         "onnx_nodes": _joined(layer.onnx_nodes, ","),
@@ -84,7 +88,9 @@ def sheet(subject: Result | Difference | Series, order: Order) -> Records:
     """The one table of a CSV."""
     if isinstance(subject, Result):
         return _with_call(layer_records(subject, order), subject)
-    return run_records(subject) if isinstance(subject, Series) else change_records(subject)
+    if isinstance(subject, Series):
+        return run_records(subject)
+    return section_change_records(subject) if subject.basis == "work" else change_records(subject)
 
 
 def _with_call(layers: Records, result: Result) -> Records:
@@ -112,7 +118,7 @@ def network_records(result: Result) -> Records:
         vars(network)
         | {
             "subgraphs": len(result.subgraphs_of(number)),
-            "total_ms": to_ms(network.total_cycles, result.clock.mhz),
+            "total_ms": to_ms(network.total_cycles, result.clock.mhz) if result.has_times else None,
             "reference_ms": network.reference_cycles and to_ms(network.reference_cycles, result.clock.mhz),
             "call_ms": network.call and network.call.wall_ms,
         }
@@ -126,23 +132,50 @@ def kind_records(result: Result) -> Records:
     return Records(dtypes, [vars(total) | _network_name(result, total.network) for total in result.by_type])
 
 
-def section_records(result: Result) -> Records:
-    dtypes = {"name": TEXT, "parent": TEXT, "cycles": WHOLE, "ms": REAL, "share": REAL, "macs": WHOLE}
-    dtypes |= {"output_elements": WHOLE, "mma_use": REAL, "kind": TEXT}
-    dtypes |= {"layers": "object", "layer_subgraphs": "object", "network_name": TEXT}
+_LAYER_LISTS = dict.fromkeys(("layers", "layer_subgraphs", "layer_keys"), "object")
+
+
+def _layer_lists(result: Result, of: Section | Finding) -> dict[str, list[int] | list[str]]:
+    keys = list(map(result.label, of.keys))
+    return {"layers": list(of.layers), "layer_subgraphs": list(of.layer_subgraphs), "layer_keys": keys}
+
+
+def warning_records(subject: Result | Difference | Series) -> Records:
+    dtypes = dict.fromkeys(("code", "severity", "message", "file"), TEXT) | {"line": WHOLE, "network_name": TEXT}
+    return Records(dtypes, [vars(item) | {"network_name": item.network} for item in subject.warnings])
+
+
+def subgraph_records(result: Result) -> Records:
+    dtypes = {"subgraph_index": WHOLE, "name": TEXT, "network_name": TEXT, "layers": WHOLE, "frames": WHOLE}
+    dtypes |= {"frames_used": WHOLE, "calls_per_inference": REAL, "total_cycles": WHOLE, "total_ms": REAL}
+    dtypes |= {"reference_ms": REAL, "reconciliation": TEXT}
     rows = [
         vars(own)
-        | {"layers": list(own.layers), "layer_subgraphs": list(own.layer_subgraphs)}
         | _network_name(result, own.network)
-        for own in result.sections
+        | {
+            "subgraph_index": index,
+            "layers": len(own.layers),
+            "total_ms": to_ms(own.total_cycles, result.clock.mhz) if result.has_times else None,
+            "reference_ms": (cycles := own.reconciliation.reference_cycles) and to_ms(cycles, result.clock.mhz),
+            "reconciliation": own.reconciliation.status,
+        }
+        for index, own in enumerate(result.subgraphs)
     ]
+    return Records(dtypes, rows)
+
+
+def section_records(result: Result) -> Records:
+    dtypes = {"name": TEXT, "parent": TEXT, "cycles": WHOLE, "ms": REAL, "share": REAL, "macs": WHOLE}
+    dtypes |= {"output_elements": WHOLE, "complete": TRUTH, "mma_use": REAL, "kind": TEXT}
+    dtypes |= _LAYER_LISTS | {"network_name": TEXT}
+    rows = [vars(own) | _layer_lists(result, own) | _network_name(result, own.network) for own in result.sections]
     return Records(dtypes, rows)
 
 
 def finding_records(result: Result) -> Records:
     dtypes = {"code": TEXT, "title": TEXT, "max_saving_cycles": WHOLE, "layers": "object"}
-    dtypes |= dict.fromkeys(("message", "action", "basis", "source", "network_name"), TEXT)
-    rows = [vars(own) | {"layers": list(own.layers)} | _network_name(result, own.network) for own in result.findings]
+    dtypes |= dict.fromkeys(("message", "action", "basis", "source", "network_name"), TEXT) | _LAYER_LISTS
+    rows = [vars(own) | _layer_lists(result, own) | _network_name(result, own.network) for own in result.findings]
     return Records(dtypes, rows)
 
 

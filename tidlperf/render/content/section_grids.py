@@ -71,12 +71,16 @@ def sections(result: Result, network: int, most: int | None = None) -> Grid:
         ms, part = sum(section.ms for section in own), sum(map(share, own))
         elements = [section.output_elements for section in own]
         outputs = f"{sum(filter(None, elements)) / 1e6:,.2f}" if work and None not in elements else UNKNOWN
+        name += "" if work or all(section.complete for section in own) else " (part)"
         traits = (percent(own[0].mma_use, 0), own[0].kind or UNKNOWN) if len(own) == 1 else ("", "")
         grid.rows.append([name, UNKNOWN if work else millis(ms), percent(part), giga(macs), outputs, *traits])
+        grid.links.append(f"section-{result.sections.index(own[0])}" if len(own) == 1 else None)
         grid.bars.append(part / longest)
     grid.footer = (
         "Shares are of the MACs, which are work and not time. Outputs are the elements written." if work else None
     )
+    if not work and not all(section.complete for section in every):
+        grid.footer = "(part): some of its layers have no time, so its time is too low."
     return grid.without_empty_columns(("", UNKNOWN))
 
 
@@ -99,6 +103,7 @@ def changes(difference: Difference, most: int | None = None) -> Grid:
     if difference.basis == "work":
         return _work_changes(difference, most)
     every = list(difference.sections)
+    anchors = {section.name: f"section-{place}" for place, section in enumerate(difference.results[1].sections)}
     least_ms = LEAST_TOTAL_CHANGE * difference.before.total_ms
     changed = {
         own.name
@@ -110,6 +115,7 @@ def changes(difference: Difference, most: int | None = None) -> Grid:
     for section, name in zip(shown, indented(shown), strict=True):
         times = millis(section.before_ms), millis(section.after_ms), signed_ms(section.delta_ms)
         grid.rows.append([name, *times, signed_percent(section.change), section.verdict])
+        grid.links.append(anchors.get(section.name))
     if rest := [section for section in every if section.parent is None and section not in shown]:
         delta = signed_ms(sum(section.delta_ms for section in rest))
         same = ", the same" if all(section.verdict == "same" for section in rest) else ""

@@ -26,14 +26,10 @@ def title(series: Series) -> str:
 
 def _verdict(run: Run) -> str:
     """A doubt says more than "unknown" does, and a wider total that got worse more than the layers do."""
+    if run.total_ms is None:
+        return "even its floor misses" if run.budget and run.budget.met is False else "work only"
     if run.doubts == ("estimate",):
-        return (
-            "work only"
-            if run.total_ms is None
-            else "estimate"
-            if run.verdict in (None, "unknown")
-            else f"{run.verdict} (est.)"
-        )
+        return "estimate" if run.verdict in (None, "unknown") else f"{run.verdict} (est.)"
     if run.doubts:
         return REASONS[run.doubts[0]].word
     if not run.totals:

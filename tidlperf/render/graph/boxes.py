@@ -49,7 +49,7 @@ class Box:
     def by_section(self) -> list["Box"]:
         depth = len(self.path)
         runs = groupby(self.layers, key=lambda layer: self.tree.paths[layer.section][depth : depth + 1])
-        return self._split(list(run) for _, run in runs)
+        return self.split(list(run) for _, run in runs)
 
     def opened(self) -> list["Box"]:
         """Its inner sections; or else the layer that takes half of it, and those around; or else two halves."""
@@ -58,10 +58,10 @@ class Box:
         shares = list(map(_share, self.layers))
         if 2 * max(shares) >= self.share:
             place = shares.index(max(shares))
-            return self._split((self.layers[:place], self.layers[place : place + 1], self.layers[place + 1 :]))
-        return self._split(cut(self.layers, shares, 2))
+            return self.split((self.layers[:place], self.layers[place : place + 1], self.layers[place + 1 :]))
+        return self.split(cut(self.layers, shares, 2))
 
-    def _split(self, parts: Iterable[Sequence[AnyLayer]]) -> list["Box"]:
+    def split(self, parts: Iterable[Sequence[AnyLayer]]) -> list["Box"]:
         return [Box(self.subgraph, layers, self.tree) for layers in parts if layers]
 
 
@@ -76,6 +76,15 @@ def overview_boxes(subgraphs: Sequence[Box]) -> list[Box]:
         place = next(place for place, own in enumerate(boxes) if own is box)
         boxes[place : place + 1] = box.opened()
     return _merged(boxes)
+
+
+def part_boxes(part: Box, most_layers: int) -> list[Box]:
+    if len(part.layers) == 1:
+        return [part]
+    if len(inner := part.by_section()) > 1 and len(merged := _merged(inner)) > 1:
+        return merged
+    pieces = min(_ROOMY_BOXES, 1 + -(-len(part.layers) // most_layers))
+    return part.split(cut(part.layers, [1] * len(part.layers), pieces))
 
 
 def _next_to_open(boxes: Sequence[Box]) -> Box | None:

@@ -1,41 +1,96 @@
-"""A diff's graph: the newer build, coloured by change."""
+"""A diff's graph: the newer build with the layers that it lost, coloured by change."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from tidlperf.comparison.types import Difference, LayerChange
+from tidlperf.comparison.types import Difference, LayerChange, SubgraphChange
 from tidlperf.render import palette
-from tidlperf.render.graph import views
-from tidlperf.render.graph.dot import Digraph, Look, to_dot
+from tidlperf.render.graph.dot import Look
 from tidlperf.render.graph.labels import LegendRow, Swatch
-from tidlperf.result.types import Layer, LayerKey
+from tidlperf.render.graph.types import RemovedLayer
+from tidlperf.result.types import Layer, LayerKey, Result, Subgraph
 from tidlperf.units import signed_ms
 
 _MOST_CHANGED_SHOWN = 12
-_FILLS = {"slower": palette.VERMILION, "faster": palette.BLUE, "added": palette.PURPLE}
+FILLS = {"slower": palette.VERMILION, "faster": palette.BLUE, "added": palette.PURPLE, "removed": palette.GREEN}
+
+
+class Merged(NamedTuple):
+    result: Result
+    changes: dict[LayerKey, LayerChange]
+    before_ms: float
+
+    def featured(self) -> list[LayerKey]:
+        changed = (key for key, change in self.changes.items() if change.verdict != "same")
+        ranked = sorted(
+            changed, key=lambda key: (self.changes[key].verdict not in FILLS, -abs(self.changes[key].delta_ms))
+        )
+        return ranked[:_MOST_CHANGED_SHOWN]
+
+    def look_of(self, layers: Sequence[Layer]) -> Look:
+        """A box takes the colour of what the layers that changed in it add up to."""
+        own = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
+        changed = [change for change in own if change.verdict in FILLS]
+        delta = sum(change.delta_ms for change in own)
+        if not changed:
+            return Look(palette.PLAIN, line=f"change {signed_ms(delta)} ms" if own else None)
+        if len(layers) > 1:
+            slower = sum(change.delta_ms for change in changed) > 0
+            return Look(palette.PALE_VERMILION if slower else palette.PALE_BLUE, line=f"change {signed_ms(delta)} ms")
+        return Look(
+            FILLS[own[0].verdict], max(0.01, abs(delta) / self.before_ms), f"{own[0].verdict} {signed_ms(delta)} ms"
+        )
 
 
 def change_legend() -> list[LegendRow]:
-    changed = [Swatch(fill, verdict) for verdict, fill in _FILLS.items()]
+    changed = [Swatch(fill, verdict) for verdict, fill in FILLS.items()]
     return [LegendRow(None, [*changed, Swatch(palette.PLAIN, "same or unknown")])]
 
 
-def change_graph(difference: Difference) -> Digraph:
-    changes: dict[LayerKey, LayerChange] = {
-        LayerKey(subgraph.after_index, layer.after_id): layer
-        for subgraph in difference.subgraphs
-        for layer in subgraph.layers
-        if subgraph.after_index is not None and layer.after_id is not None
+def merged(difference: Difference) -> Merged:
+    before, after = difference.results
+    subgraphs = list(after.subgraphs)
+    changes: dict[LayerKey, LayerChange] = {}
+    for change in difference.subgraphs:
+        if change.aligned and change.before_index is not None and (index := change.after_index) is not None:
+            ids = _ids_in_newer(change, subgraphs[index])
+            sections = {section.name for section in after.sections}
+            subgraphs[index] = _with_removed(
+                before.subgraphs[change.before_index], subgraphs[index], index, ids, sections
+            )
+            changes |= {
+                LayerKey(index, own.after_id if own.after_id is not None else ids[own.before_id]): own
+                for own in change.layers
+            }
+    return Merged(replace(after, subgraphs=tuple(subgraphs)), changes, difference.before.total_ms)
+
+
+def _ids_in_newer(change: SubgraphChange, newer: Subgraph) -> dict[int | None, int]:
+    """For each layer of the older build: its partner's id, or a free one."""
+    free = max(newer.by_id()) + 1
+    older = (layer for layer in change.layers if layer.before_id is not None)
+    return {own.before_id: free + (own.before_id or 0) if own.after_id is None else own.after_id for own in older}
+
+
+def _with_removed(
+    older: Subgraph, newer: Subgraph, index: int, ids: dict[int | None, int], sections: set[str]
+) -> Subgraph:
+    kept = newer.by_id()
+    gone = {layer.id for layer in older.layers if ids[layer.id] not in kept}
+
+    def drawn_in(layer: Layer) -> RemovedLayer:
+        inputs = tuple(ids[own] for own in layer.inputs or () if own in ids)
+        moved = replace(layer, id=ids[layer.id], subgraph=index, inputs=inputs, position=None, twin_group=None)
+        section = layer.section if layer.section in sections else None
+        return RemovedLayer(**vars(replace(moved, cycles=0, ms=0, share=0, section=section)), old_id=layer.id)
+
+    removed = [drawn_in(layer) for layer in older.layers if layer.id in gone]
+    lost_inputs = {
+        ids[layer.id]: tuple(ids[own] for own in layer.inputs or () if own in gone) for layer in older.layers
     }
-    ranked = sorted(changes, key=lambda key: (changes[key].verdict not in _FILLS, -abs(changes[key].delta_ms)))
-    featured = [key for key in ranked[:_MOST_CHANGED_SHOWN] if changes[key].verdict != "same"]
-
-    def look_of(layers: Sequence[Layer]) -> Look:
-        own = [changes[layer.key] for layer in layers if layer.key in changes]
-        delta = sum(change.delta_ms for change in own)
-        if len(own) != 1 or own[0].verdict not in _FILLS:
-            return Look(palette.PLAIN, line=f"change {signed_ms(delta)} ms" if own else None)
-        emphasis = max(0.01, abs(delta) / difference.before.total_ms)
-        return Look(_FILLS[own[0].verdict], emphasis, f"{own[0].verdict} {signed_ms(delta)} ms")
-
-    after = difference.results[1]
-    return to_dot(after, views.overview(after, featured), look_of, None)
+    layers = (
+        replace(own, inputs=(*(own.inputs or ()), *lost)) if (lost := lost_inputs.get(own.id)) else own
+        for own in newer.layers
+    )
+    return replace(newer, layers=(*layers, *removed))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -41,7 +42,13 @@ class Digraph(graphviz.Digraph):  # type: ignore[misc]
         return lay_out(self.source, image_format, seconds)
 
     def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:
-        return {"image/svg+xml": self.laid_out("svg").decode(), "text/plain": "<timed graph>"}
+        svg = self.laid_out("svg").decode()
+        fitted = '<svg style="max-width:100%;height:auto"' + svg.partition("<svg")[2]  # a picture would keep its width
+        return {
+            "text/html": f'<div class="mathjax_ignore tex2jax_ignore">{fitted}</div>',
+            "image/svg+xml": svg,
+            "text/plain": "<timed graph>",
+        }
 
 
 @dataclass(frozen=True)
@@ -54,11 +61,12 @@ class Look:
 LookOf = Callable[[Sequence[Layer]], Look]
 
 
-def to_dot(result: Result, view: GraphView, look_of: LookOf, key: str | None) -> Digraph:
-    graph, words = Digraph("tidlperf", format="svg"), Words(result)
+def to_dot(result: Result, view: GraphView, look_of: LookOf, key: str | None, words: Words | None = None) -> Digraph:
+    """With no `key` it is for a page, which has its own legend and background, and follows links."""
+    graph, words = Digraph("tidlperf", format="svg"), words or Words(result)
     graph.layout_size = view.size
     graph.attr(fontname=FONT, fontsize="12", fontcolor=palette.INK, ranksep="0.2", nodesep="0.3", pad="0.2")
-    graph.attr(labelloc="t", label=key or "", bgcolor="white")
+    graph.attr(labelloc="t", label=key or "", bgcolor="white" if key else "transparent")
     if len(view.nodes) > 100:  # bound the passes that grow fastest with long edges
         graph.attr(nslimit="8", mclimit="0.5")
     graph.attr(
@@ -71,13 +79,14 @@ def to_dot(result: Result, view: GraphView, look_of: LookOf, key: str | None) ->
         height="0.3",
     )
     graph.attr("edge", fontname=FONT, fontsize="9", fontcolor=palette.FAINT_INK, color=palette.OUTLINE, arrowsize="0.6")
+    attributes_of = partial(_node_attributes, words, look_of, not key)
     for index, nodes in groupby(view.nodes, key=lambda node: node.subgraph):
         if len(result.subgraphs) == 1:
-            _add_nodes(graph, list(nodes), 0, words, look_of)
+            _add_nodes(graph, list(nodes), 0, attributes_of, words)
             continue
         with graph.subgraph(name=f"cluster_{index}") as frame:
-            frame.attr(label=words.subgraph(index), **_FRAME)
-            _add_nodes(frame, list(nodes), 0, words, look_of)
+            frame.attr(label=words.subgraph(index), id=f"subgraph-{index}", **_FRAME)
+            _add_nodes(frame, list(nodes), 0, attributes_of, words)
     for group in view.arm_groups:
         graph.node(group.key, arm_label(group), id=group.key, fillcolor=palette.ARM, shape="octagon", style="filled")
     for stub in view.stubs:
@@ -88,7 +97,13 @@ def to_dot(result: Result, view: GraphView, look_of: LookOf, key: str | None) ->
     return graph
 
 
-def _add_nodes(graph: graphviz.Digraph, nodes: list[Node], depth: int, words: Words, look_of: LookOf) -> None:
+def _add_nodes(
+    graph: graphviz.Digraph,
+    nodes: list[Node],
+    depth: int,
+    attributes_of: Callable[[Node], dict[str, str]],
+    words: Words,
+) -> None:
     """Each inside the frames of its sections."""
     by_frame: dict[tuple[str, ...], list[Node]] = {}
     for node in nodes:
@@ -96,14 +111,14 @@ def _add_nodes(graph: graphviz.Digraph, nodes: list[Node], depth: int, words: Wo
     for names, inside in by_frame.items():
         if not names:
             for node in inside:
-                graph.node(node.key, id=node.key, **_node_attributes(node, words, look_of))
+                graph.node(node.key, id=node.key, **attributes_of(node))
             continue
         with graph.subgraph(name=f"cluster_{depth}_{inside[0].key}") as frame:
-            frame.attr(label=words.frame(inside[0].subgraph, names[0]), **_FRAME)
-            _add_nodes(frame, inside, depth + 1, words, look_of)
+            frame.attr(**words.frame(inside[0].subgraph, names[0]), **_FRAME)
+            _add_nodes(frame, inside, depth + 1, attributes_of, words)
 
 
-def _node_attributes(node: Node, words: Words, look_of: LookOf) -> dict[str, str]:
+def _node_attributes(words: Words, look_of: LookOf, linked: bool, node: Node) -> dict[str, str]:
     if is_an_end(node):
         return _NO_TIMING | {"label": label(words.ends(node))}
     look = look_of(node.timed)
@@ -117,6 +132,7 @@ def _node_attributes(node: Node, words: Words, look_of: LookOf) -> dict[str, str
                     words.featured(node, layer, own.line or words.timing(node.subgraph, [layer])),
                     SMALL_POINTS + 1,
                     fill=own.fill,
+                    link=layer.key.anchor if linked else None,
                 )
             )
         return attributes | {"label": label(rows), "margin": "0.14,0.07"}

@@ -14,7 +14,7 @@ from tidlperf.render import palette
 from tidlperf.render.content import phrases
 from tidlperf.render.content.naming import Names, own_name
 from tidlperf.render.content.text import keep_end, printable
-from tidlperf.render.graph.types import AnyLayer, ArmGroup, Node
+from tidlperf.render.graph.types import AnyLayer, ArmGroup, Node, RemovedLayer
 from tidlperf.result.types import Layer, LayerKey, Result
 from tidlperf.units import giga, listing, millis, percent, plural
 
@@ -28,6 +28,7 @@ class Row:
     size: float = POINTS
     bold: bool = False
     fill: str | None = None  # for a layer that is shown inside a box
+    link: str | None = None  # that layer's anchor
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,10 @@ def _text(text: str) -> str:
     return html.escape(printable(text)).replace("\\", "\\\\").replace("]", "&#93;")
 
 
-def _filled(text: str, size: float, fill: str) -> str:
+def _filled(text: str, size: float, fill: str, link: str | None = None) -> str:
     font = f'<font point-size="{size:.0f}" color="{palette.ink_on(fill)}">{text}</font>'
-    return f'<td bgcolor="{fill}" border="1" color="{palette.OUTLINE}" cellpadding="2" align="left">{font}</td>'
+    href = f' href="#{link}"' if link else ""
+    return f'<td{href} bgcolor="{fill}" border="1" color="{palette.OUTLINE}" cellpadding="2" align="left">{font}</td>'
 
 
 def label(rows: Iterable[Row]) -> str:
@@ -57,7 +59,7 @@ def label(rows: Iterable[Row]) -> str:
         if row.text and row.text.strip():
             text = f"<b>{_text(row.text)}</b>" if row.bold else _text(row.text)
             plain = f'<td><font point-size="{row.size:.0f}">{text}</font></td>'
-            cells.append(f"<tr>{_filled(text, row.size, row.fill) if row.fill else plain}</tr>")
+            cells.append(f"<tr>{_filled(text, row.size, row.fill, row.link) if row.fill else plain}</tr>")
     return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(cells)}</table>>' if cells else ""
 
 
@@ -80,6 +82,7 @@ class Words:
 
     def __init__(self, result: Result) -> None:
         self._result = result
+        self._sections = {(own.network, own.name): place for place, own in enumerate(result.sections)}
         self._names = [
             Names(best_name(layer) for subgraph in result.subgraphs_of(network) for layer in subgraph.placed_layers)
             for network in range(len(result.networks))
@@ -97,6 +100,11 @@ class Words:
 
     def layer(self, node: Node, size: float, bold: bool) -> list[Row]:
         (layer,) = node.layers
+        if isinstance(layer, RemovedLayer):
+            return [
+                Row(f"{_shown_id(layer)} {layer.kind or ''}", size, bold=True),
+                Row(keep_end(best_name(layer), 32), size * 0.8),
+            ]
         step = "" if layer.position in (None, layer.id) else f" · step {layer.position}"
         names = self._names[self._result.subgraphs[node.subgraph].network]
         name = names.inside(best_name(layer), node.frames[-1]) if node.frames else names.alone(best_name(layer))
@@ -116,37 +124,43 @@ class Words:
 
     def box(self, node: Node) -> list[Row]:
         kinds: Counter[str | None] = Counter()
-        for layer in node.timed:
-            kinds[layer.kind] += layer.cycles
+        for layer in node.layers:
+            cycles = layer.cycles if isinstance(layer, Layer) else 0
+            kinds[kind_of(layer)] += cycles if self._result.has_times else layer.macs or 0
         what = "time" if self._result.has_times else "work"
         main = next((f", most {what} in {kind}" for kind, _ in kinds.most_common(1) if kind), "")
         return [
-            Row(
-                f"{keep_end(self._title(node), 48)} · {self.timing(node.subgraph, node.layers)}", POINTS + 1, bold=True
-            ),
+            Row(f"{keep_end(self.title(node), 48)} · {self.timing(node.subgraph, node.layers)}", POINTS + 1, bold=True),
             Row(f"{len(node.layers):,} layers{main}", SMALL_POINTS),
         ]
 
-    def _title(self, node: Node) -> str:
+    def title(self, node: Node) -> str:
         around = node.frames[-1] if node.frames else None
         if names := [own_name(name, around) for name in node.whole_sections]:
             return names[0] if len(names) == 1 else f"{keep_end(names[0], 22)} to {keep_end(names[-1], 22)}"
-        ids = listing(id_ranges(self._result, (LayerKey(node.subgraph, layer.id) for layer in node.layers)), 2)
+        ids = listing(
+            id_ranges(
+                self._result,
+                (LayerKey(node.subgraph, layer.id) for layer in node.layers if not isinstance(layer, RemovedLayer)),
+            ),
+            2,
+        )
         return f"layers {ids}" if node.section in (None, around) else f"{own_name(node.section or '', around)}: {ids}"
 
     def featured(self, node: Node, layer: Layer, figure: str) -> str:
         name = self._names[self._result.network_of(layer)].inside(best_name(layer), node.section)
-        return " · ".join(filter(None, (f"{layer.id} {layer.kind or ''}".strip(), keep_end(name, 24), figure)))
+        return " · ".join(filter(None, (f"{_shown_id(layer)} {layer.kind or ''}".strip(), keep_end(name, 24), figure)))
 
-    def frame(self, subgraph: int, name: str) -> str:
-        sections = self._result.sections_of(self._result.subgraphs[subgraph].network)
-        section = next(section for section in sections if section.name == name)
+    def frame(self, subgraph: int, name: str) -> dict[str, str]:
+        place = self._sections[self._result.subgraphs[subgraph].network, name]
+        section = self._result.sections[place]
         figures = (
             f"{millis(section.ms)} ms · {percent(section.share)}"
             if self._result.has_times
             else f"{giga(section.macs)} GMACs"
         )
-        return label([Row(f"{keep_end(own_name(name, section.parent), 40)} · {figures}", bold=True)])
+        text = f"{keep_end(own_name(name, section.parent), 40)} · {figures}"
+        return {"label": label([Row(text, bold=True)]), "id": f"section-{place}"}
 
     def subgraph(self, index: int) -> str:
         result, subgraph = self._result, self._result.subgraphs[index]
@@ -155,6 +169,10 @@ class Words:
         name = f"{index + 1}. {keep_end(subgraph.name, 40)}{time}"
         network = keep_end(result.name_if_several(subgraph.network) or "", 40)
         return label([Row(network, POINTS + 2, bold=True), Row(name, bold=True)])
+
+
+def _shown_id(layer: Layer) -> str:
+    return f"{layer.old_id} (old)" if isinstance(layer, RemovedLayer) else str(layer.id)
 
 
 def is_an_end(node: Node) -> bool:

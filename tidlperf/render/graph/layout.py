@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,11 +20,18 @@ if sys.platform == "linux":  # PR_SET_PDEATHSIG: end with the parent, however th
         sys.exit("the parent process is gone")
 sys.path[:] = sys.argv[3:]
 import pygraphviz
-graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
-if sys.argv[1] == "png":  # Cairo cannot make a side of over 32,767 pixels
-    graph.graph_attr.update(dpi="110", size="280,280")
-sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
+for source in sys.stdin.buffer.read().decode().split("\\0"):
+    graph = pygraphviz.AGraph(string=source)
+    if sys.argv[1] == "png":  # Cairo cannot make a side of over 32,767 pixels
+        graph.graph_attr.update(dpi="110", size="280,280")
+    sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
 """
+
+
+def lay_out_each(sources: Sequence[str]) -> list[str]:
+    """As SVG, in one process, since starting one takes longer than a small graph."""
+    drawn = lay_out("\0".join(sources), "svg").decode()
+    return [svg[svg.index("<svg") :] + "</svg>" for svg in drawn.split("</svg>")[:-1]]
 
 
 def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from tidlperf.errors import InputError, usage
 from tidlperf.render import palette
 from tidlperf.render.content import phrases
-from tidlperf.render.content.emphasis import hot_layers
+from tidlperf.render.content.emphasis import hot_layers, shown_share
 from tidlperf.render.graph import views
-from tidlperf.render.graph.dot import Digraph, Look, to_dot
+from tidlperf.render.graph.dot import Digraph, Look, LookOf, to_dot
 from tidlperf.render.graph.labels import LegendRow, Swatch, is_an_end, key
 from tidlperf.render.graph.parts import part_named
 from tidlperf.render.graph.types import GraphView
@@ -21,25 +21,29 @@ def graph_of(result: Result, *, whole: bool = False, part: str | None = None) ->
         return timed_graph(result, views.every_layer(result) if whole else views.overview(result))
     if whole:
         raise usage("--open draws every layer of one section, and --all of the whole model. Give one of them.")
-    return timed_graph(result, views.opened(result, *part_named(result, part)))
+    return timed_graph(result, views.Parts(result).layers(*part_named(result, part)))
 
 
-def timed_graph(result: Result, view: GraphView, *, titled: bool = True) -> Digraph:
-    hot = hot_layers(result)
+def timed_graph(result: Result, view: GraphView) -> Digraph:
+    heading = [" · ".join(phrases.heading(result)), *graph_notes(result, view)]
+    return to_dot(result, view, look_by_time(result), key(heading, timing_legend(on_arm=bool(view.arm_groups))))
+
+
+def look_by_time(result: Result) -> LookOf:
+    hot = hot_layers(result) if result.has_times else set()
 
     def look_of(layers: Sequence[Layer]) -> Look:
-        share = sum(layer.share for layer in layers)
+        share = sum(shown_share(result, layer) for layer in layers)
         return Look(palette.fill_for(share), share if len(layers) == 1 and layers[0].key in hot else 0)
 
-    heading = [" · ".join(phrases.heading(result)), *graph_notes(result, view)]
-    return to_dot(result, view, look_of, key(heading, timing_legend(view)) if titled else None)
+    return look_of
 
 
-def timing_legend(view: GraphView) -> list[LegendRow]:
+def timing_legend(*, on_arm: bool) -> list[LegendRow]:
     palest, *darker = palette.HEAT
     swatches = [Swatch(palest.fill, f"under {darker[0].least_share:.0%}")]
     swatches += (Swatch(shade.fill, f"{shade.least_share:.0%}+") for shade in darker)
-    return [LegendRow("Share", [*swatches, *([Swatch(palette.ARM, "on Arm")] if view.arm_groups else [])])]
+    return [LegendRow("Share", [*swatches, *([Swatch(palette.ARM, "on Arm")] if on_arm else [])])]
 
 
 def graph_notes(result: Result, view: GraphView) -> list[str]:
@@ -50,6 +54,7 @@ def graph_notes(result: Result, view: GraphView) -> list[str]:
         )
     elif codes := list(dict.fromkeys(item.code for item in result.warnings if item.severity == "invalid")):
         notes.append(f"Read the report's warnings first: {', '.join(codes)}.")
+    notes += filter(None, [phrases.share_note(result)])
     if view.opened:
         notes.append(f"Only {view.opened}. Shares are of the whole network.")
     if view.without_topology:

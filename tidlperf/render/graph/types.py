@@ -6,6 +6,14 @@ from tidlperf.analysis.sections.outline import Path
 from tidlperf.model.types import Shape
 from tidlperf.result.types import ArmNode, Layer, UntimedLayer
 
+
+@dataclass(frozen=True, kw_only=True)
+class RemovedLayer(Layer):
+    """In a diff's graph: a layer of the older build, under an id that the newer does not use, and with no time."""
+
+    old_id: int
+
+
 AnyLayer = Layer | UntimedLayer
 
 

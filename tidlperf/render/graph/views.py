@@ -7,10 +7,11 @@ from itertools import groupby, takewhile
 
 from tidlperf import layer_types
 from tidlperf.analysis.sections.outline import Path, paths_of
-from tidlperf.render.graph.boxes import Box, Tree, overview_boxes
-from tidlperf.render.graph.order import drawing_order, is_wired
+from tidlperf.render.content.emphasis import shown_share
+from tidlperf.render.graph.boxes import Box, Tree, overview_boxes, part_boxes
+from tidlperf.render.graph.order import drawing_order
 from tidlperf.render.graph.types import AnyLayer, GraphView, Node
-from tidlperf.render.graph.wiring import around_subgraphs, edges_among, neighbour_stubs, with_long_edges_as_stubs
+from tidlperf.render.graph.wiring import Wiring, around_subgraphs, with_long_edges_as_stubs
 from tidlperf.result.types import Layer, LayerKey, Result
 
 DRAWN_WHOLE = 16
@@ -26,40 +27,80 @@ def overview(result: Result, featured: Sequence[LayerKey] | None = None) -> Grap
         return every_layer(result)
     nodes: list[Node] = []
     for network in range(len(result.networks)):
-        shown = _slowest(result.ranked(network)) if featured is None else featured
+        shown = _slowest(result, result.ranked(network)) if featured is None else featured
         subgraphs = _in_order(result, network)
         inner = [replace(whole, layers=list(filter(_is_operator, whole.layers))) for whole in subgraphs]
-        boxes = _nodes(overview_boxes(inner), shown)
+        boxes = _nodes(overview_boxes(inner), shown, _sizes_by_network(result, subgraphs)[network])
         for whole in subgraphs:
             ends = [own for own in whole.layers if own.type == layer_types.DATA and not _is_operator(own)]
             nodes += _ends(whole.subgraph, [layer for layer in ends if not layer.inputs])
             nodes += (node for node in boxes if node.subgraph == whole.subgraph)
             nodes += _ends(whole.subgraph, [layer for layer in ends if layer.inputs])
-    return with_long_edges_as_stubs(result, _connected(result, nodes))
+    return _connected(result, nodes)
 
 
 def every_layer(result: Result) -> GraphView:
-    return with_long_edges_as_stubs(result, _connected(result, _single_layers(result, None)))
-
-
-def opened(result: Result, title: str, keys: Collection[LayerKey]) -> GraphView:
-    """Those layers, with a stub for each neighbour."""
-    nodes = _single_layers(result, keys)
-    stubs, crossing = neighbour_stubs(result, nodes)
-    view = GraphView(
-        nodes=tuple(nodes),
-        edges=(*edges_among(result, nodes), *crossing),
-        stubs=tuple(stubs),
-        without_topology=_without_topology(result, nodes),
-        opened=title,
+    wholes = [whole for network in range(len(result.networks)) for whole in _in_order(result, network)]
+    boxes = [replace(whole, layers=[layer]) for whole in wholes for layer in whole.layers]
+    return _connected(
+        result, _in_frames_if_few(_nodes_by_network(result, boxes, (), _sizes_by_network(result, wholes)))
     )
-    return with_long_edges_as_stubs(result, view)
 
 
-def _slowest(ranked: list[Layer]) -> list[LayerKey]:
+class Parts:
+    """Draws parts of one report. The order and the edges are worked out once, since a page draws hundreds of parts."""
+
+    def __init__(self, result: Result) -> None:
+        self._result, self._wiring = result, Wiring(result)
+        self._wholes = [whole for network in range(len(result.networks)) for whole in _in_order(result, network)]
+        self._places = {
+            LayerKey(own.subgraph, layer.id): (number, place)
+            for number, own in enumerate(self._wholes)
+            for place, layer in enumerate(own.layers)
+        }
+        self._sizes = _sizes_by_network(result, self._wholes)
+
+    def layers(self, title: str, keys: Collection[LayerKey]) -> GraphView:
+        """Each of those layers, with a stub for each neighbour."""
+        boxes = [replace(own, layers=[layer]) for own in self._held(keys) for layer in own.layers]
+        return self._view(title, boxes, ())
+
+    def boxes(
+        self, title: str, keys: Collection[LayerKey], most_layers: int, featured: Sequence[LayerKey] | None
+    ) -> GraphView:
+        """For a part with too many layers to draw: its inner sections, or else even pieces."""
+        boxes = [box for own in self._held(keys) for box in part_boxes(own, most_layers)]
+        network = self._result.subgraphs[boxes[0].subgraph].network
+        ranked = [layer for layer in self._result.ranked(network) if layer.key in keys]
+        return self._view(
+            title, boxes, (_slowest(self._result, ranked) if ranked else []) if featured is None else featured
+        )
+
+    def _held(self, keys: Collection[LayerKey]) -> list[Box]:
+        places = groupby(sorted(self._places[key] for key in keys if key in self._places), key=lambda own: own[0])
+        wholes = ((self._wholes[number], own) for number, own in places)
+        return [replace(whole, layers=[whole.layers[place] for _, place in own]) for whole, own in wholes]
+
+    def _view(self, title: str, boxes: Sequence[Box], featured: Sequence[LayerKey]) -> GraphView:
+        nodes = _in_frames_if_few(_nodes_by_network(self._result, boxes, featured, self._sizes))
+        stubs, crossing = self._wiring.neighbour_stubs(nodes)
+        view = GraphView(
+            nodes=tuple(nodes),
+            edges=(*self._wiring.edges_among(nodes), *crossing),
+            stubs=tuple(stubs),
+            without_topology=self._wiring.without_topology(nodes),
+            opened=title,
+        )
+        return with_long_edges_as_stubs(self._result, view)
+
+
+def _slowest(result: Result, layers: list[Layer]) -> list[LayerKey]:
     """Ordinary layers would only make the picture longer."""
-    least = max(_LEAST_OF_THE_SLOWEST * ranked[0].share, _LEAST_TIMES_MEAN / len(ranked))
-    return [layer.key for layer in ranked[:_SLOWEST_SHOWN] if layer.share >= least]
+    shares = {layer.key: shown_share(result, layer) for layer in layers}
+    least = max(_LEAST_OF_THE_SLOWEST * max(shares.values()), _LEAST_TIMES_MEAN * sum(shares.values()) / len(shares))
+    return [
+        key for key in sorted(shares, key=shares.__getitem__, reverse=True)[:_SLOWEST_SHOWN] if shares[key] >= least
+    ]
 
 
 def _is_operator(layer: AnyLayer) -> bool:
@@ -72,16 +113,22 @@ def _in_order(result: Result, network: int) -> list[Box]:
     return [Box(index, drawing_order(subgraph, tree.paths), tree) for index, subgraph in own]
 
 
-def _single_layers(result: Result, keys: Collection[LayerKey] | None) -> list[Node]:
-    nodes = []
-    for network in range(len(result.networks)):
-        boxes = [
-            replace(whole, layers=[layer])
-            for whole in _in_order(result, network)
-            for layer in whole.layers
-            if keys is None or LayerKey(whole.subgraph, layer.id) in keys
-        ]
-        nodes += _nodes(boxes, ())
+def _sizes_by_network(result: Result, wholes: Sequence[Box]) -> dict[int, Counter[str]]:
+    """How many layers each section has."""
+    sizes: dict[int, Counter[str]] = {}
+    for whole in wholes:
+        sizes.setdefault(result.subgraphs[whole.subgraph].network, Counter()).update(whole.tree.sizes(whole.layers))
+    return sizes
+
+
+def _nodes_by_network(
+    result: Result, boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: dict[int, Counter[str]]
+) -> list[Node]:
+    networks = groupby(boxes, key=lambda box: result.subgraphs[box.subgraph].network)
+    return [node for network, own in networks for node in _nodes(list(own), featured, sizes[network])]
+
+
+def _in_frames_if_few(nodes: list[Node]) -> list[Node]:
     return nodes if len(nodes) <= _MOST_NODES_IN_FRAMES else [replace(node, frames=()) for node in nodes]
 
 
@@ -93,11 +140,8 @@ def _ends(subgraph: int, layers: list[AnyLayer]) -> list[Node]:
     return [Node(key=_key(subgraph, layers), subgraph=subgraph, layers=tuple(layers))] if layers else []
 
 
-def _nodes(boxes: Sequence[Box], featured: Sequence[LayerKey]) -> list[Node]:
-    """Of one network."""
-    if not boxes:
-        return []
-    sizes = boxes[0].tree.sizes(layer for box in boxes for layer in box.layers)
+def _nodes(boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: Counter[str]) -> list[Node]:
+    """Of one network, whose sections have `sizes`."""
     framed = _framed(boxes, sizes)
     nodes = []
     for box in boxes:
@@ -143,15 +187,13 @@ def _whole_sections(box: Box, sizes: Counter[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, outermost))) if all(outermost) else ()
 
 
-def _without_topology(result: Result, nodes: Sequence[Node]) -> tuple[int, ...]:
-    return tuple(i for i in dict.fromkeys(node.subgraph for node in nodes) if not is_wired(result.subgraphs[i]))
-
-
 def _connected(result: Result, nodes: Sequence[Node]) -> GraphView:
+    wiring = Wiring(result)
     groups, between = around_subgraphs(result, nodes)
-    return GraphView(
+    view = GraphView(
         nodes=tuple(nodes),
-        edges=(*edges_among(result, nodes), *between),
+        edges=(*wiring.edges_among(nodes), *between),
         arm_groups=tuple(groups),
-        without_topology=_without_topology(result, nodes),
+        without_topology=wiring.without_topology(nodes),
     )
+    return with_long_edges_as_stubs(result, view)

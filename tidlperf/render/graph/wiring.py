@@ -1,7 +1,7 @@
 """What connects a graph's nodes: tensors, the order of subgraphs and Arm nodes, and stubs."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
@@ -21,12 +21,6 @@ def _by_subgraph(nodes: Sequence[Node]) -> dict[int, list[Node]]:
     return {index: list(own) for index, own in groupby(nodes, key=lambda node: node.subgraph)}
 
 
-def _tensors(result: Result, index: int) -> Iterator[tuple[AnyLayer, AnyLayer]]:
-    """Each layer of a subgraph that makes a tensor, with each that reads it."""
-    layers = {layer.id: layer for layer in result.subgraphs[index].placed_layers}
-    return ((layers[source], layer) for layer in layers.values() for source in layer.inputs or () if source in layers)
-
-
 def _merged(tensors: Sequence[tuple[str, str, Shape | None]]) -> Iterator[Edge]:
     """One edge for each pair of nodes, with a shape if all its tensors have the same."""
     shapes: dict[tuple[str, str], set[Shape | None]] = {}
@@ -35,37 +29,61 @@ def _merged(tensors: Sequence[tuple[str, str, Shape | None]]) -> Iterator[Edge]:
     return (Edge(*ends, own.pop() if len(own) == 1 else None) for ends, own in shapes.items() if ends[0] != ends[1])
 
 
-def edges_among(result: Result, nodes: Sequence[Node]) -> Iterator[Edge]:
-    for index, own in _by_subgraph(nodes).items():
-        if not is_wired(result.subgraphs[index]):
-            yield from (Edge(first.key, second.key, real=False) for first, second in pairwise(own))
-            continue
-        owner = {layer.id: node.key for node in own for layer in node.layers}
-        inside = ((made, read) for made, read in _tensors(result, index) if made.id in owner and read.id in owner)
-        yield from _merged([(owner[made.id], owner[read.id], made.output_shape) for made, read in inside])
+class Wiring:
+    """The tensors of one report's subgraphs."""
 
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._wired = list(map(is_wired, result.subgraphs))
+        self._paths = [paths_of(result.sections_of(network)) for network in range(len(result.networks))]
+        # By each of its two layers: a tensor's maker, and one of its readers.
+        self._tensors: dict[LayerKey, list[tuple[AnyLayer, AnyLayer]]] = {}
+        for index, subgraph in enumerate(result.subgraphs):
+            layers = {layer.id: layer for layer in subgraph.placed_layers}
+            for read in layers.values():
+                for made in filter(None, map(layers.get, read.inputs or ())):
+                    for end in (made, read):
+                        self._tensors.setdefault(LayerKey(index, end.id), []).append((made, read))
 
-def neighbour_stubs(result: Result, nodes: Sequence[Node]) -> tuple[list[Stub], list[Edge]]:
-    """For a part of the model: a stub for each section that feeds it, and for each that it feeds."""
-    stubs: dict[tuple[int, str], Stub] = {}
-    tensors = []
-    for index, own in _by_subgraph(nodes).items():
-        owner = {layer.id: node.key for node in own for layer in node.layers}
-        paths = paths_of(result.sections_of(result.subgraphs[index].network))
-        around = {name for node in own for name in paths[node.section]}
-        for made, read in _tensors(result, index):
-            if (entering := read.id in owner) == (made.id in owner):
-                continue
-            outside = made if entering else read
-            key = LayerKey(index, outside.id)
-            place = f"layer {result.label(key)}" if outside.section in (None, OTHER, *around) else outside.section
-            if outside.type in layer_types.NEVER_TIMED:
-                place = "a constant" if outside.type != layer_types.DATA else "the input" if entering else "the output"
-            text = f"{'from' if entering else 'to'} {place}"
-            stub = stubs.setdefault((index, text), Stub(f"stub-{len(stubs)}", text, key.anchor))
-            ends = (stub.key, owner[read.id]) if entering else (owner[made.id], stub.key)
-            tensors.append((*ends, made.output_shape))
-    return list(stubs.values()), list(_merged(tensors))
+    def without_topology(self, nodes: Sequence[Node]) -> tuple[int, ...]:
+        return tuple(index for index in _by_subgraph(nodes) if not self._wired[index])
+
+    def _touching(self, index: int, ids: Iterable[int]) -> Iterator[tuple[AnyLayer, AnyLayer]]:
+        return (tensor for layer_id in ids for tensor in self._tensors.get(LayerKey(index, layer_id), ()))
+
+    def edges_among(self, nodes: Sequence[Node]) -> Iterator[Edge]:
+        for index, own in _by_subgraph(nodes).items():
+            if not self._wired[index]:
+                yield from (Edge(first.key, second.key, real=False) for first, second in pairwise(own))
+            owner = {layer.id: node.key for node in own for layer in node.layers}
+            inside = (
+                (made, read) for made, read in self._touching(index, owner) if made.id in owner and read.id in owner
+            )
+            yield from _merged([(owner[made.id], owner[read.id], made.output_shape) for made, read in inside])
+
+    def neighbour_stubs(self, nodes: Sequence[Node]) -> tuple[list[Stub], list[Edge]]:
+        """For a part of the model: a stub for each section that feeds it, and for each that it feeds."""
+        stubs: dict[tuple[int, str], Stub] = {}
+        tensors = []
+        for index, own in _by_subgraph(nodes).items():
+            owner = {layer.id: node.key for node in own for layer in node.layers}
+            paths = self._paths[self._result.subgraphs[index].network]
+            around = {None, OTHER, *(name for node in own for name in paths[node.section])}
+            for made, read in self._touching(index, owner):
+                if (entering := read.id in owner) == (made.id in owner):
+                    continue
+                outside = made if entering else read
+                key = LayerKey(index, outside.id)
+                place = f"layer {self._result.label(key)}" if outside.section in around else outside.section
+                if outside.type in layer_types.NEVER_TIMED:
+                    place = (
+                        "a constant" if outside.type != layer_types.DATA else "the input" if entering else "the output"
+                    )
+                text = f"{'from' if entering else 'to'} {place}"
+                stub = stubs.setdefault((index, text), Stub(f"stub-{len(stubs)}", text, key.anchor))
+                ends = (stub.key, owner[read.id]) if entering else (owner[made.id], stub.key)
+                tensors.append((*ends, made.output_shape))
+        return list(stubs.values()), list(_merged(tensors))
 
 
 def with_long_edges_as_stubs(result: Result, view: GraphView) -> GraphView:

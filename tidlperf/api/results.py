@@ -1,187 +1,49 @@
-"""What users hold: `load`, `diff`, `compare` and the objects that they return. The commands come in here too."""
+"""What users hold: a report, a diff and a comparison."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from tidlperf.analysis.options import Options
-from tidlperf.analysis.sections.choice import Choice, Way
-from tidlperf.analysis.sections.dividing import require_met
-from tidlperf.errors import TidlperfError, usage
+from tidlperf.api.wording import in_python, worded_for_python
+from tidlperf.errors import usage
 from tidlperf.files import refuse_overwriting, write_whole
-from tidlperf.inputs.loading import Loaded, load_request
-from tidlperf.inputs.opening import name_of
-from tidlperf.inputs.request import Progress, Request, Source
+from tidlperf.inputs.loading import Loaded
+from tidlperf.inputs.request import FilePath, as_path, listed
 from tidlperf.render import formats
 from tidlperf.render.view import TOP, View
 from tidlperf.ticket.levels import LevelName, level_named
+from tidlperf.units import listing, to_ms
 
 if TYPE_CHECKING:
     import graphviz
     from matplotlib.axes import Axes
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
     from tidlperf.comparison.gate import Outcome
+    from tidlperf.comparison.types import Difference
+    from tidlperf.render.content.blocks import Block
     from tidlperf.result.notice import Notice
+    from tidlperf.result.types import Result
     from tidlperf.ticket.writing import Ticket
 
 
-def load(
-    *traces: Source | Sequence[Source],
-    model: Source | Sequence[Source] | None = None,
-    config: Source | Sequence[Source] = (),
-    soc: str | None = None,
-    clock_mhz: float | None = None,
-    warmup: int | None = None,
-    subgraph: str | int | None = None,
-    split: int | Sequence[int] | None = None,
-    budget_ms: float | None = None,
-    wall_ms: float | None = None,
-    arm_profile: Source | None = None,
-    onnx: Source | None = None,
-    require_table: bool = True,
-    label: str | None = None,
-    by: Way | None = None,
-    sections: Mapping[str, str] | None = None,
-) -> Report:
-    """Analyze logs, a folder of them, pasted text, a saved JSON report or a ticket.
+class Explorer:
+    """Shows itself in a notebook."""
 
-    The keywords are the command line's options. `model` takes a folder for each network; with no trace,
-    the report is of estimates. `require_table=False` turns a log with no table from an error into a report of why,
-    for a ticket. `sections` maps names to SPECs, as in `{"backbone": "1-61", "tail": "decoder/*"}`.
+    def __init__(self, subject: Result | Difference) -> None:
+        from tidlperf.render.page.html import explorer_in_a_frame
 
-    Raises `InputError` for input that cannot be used, and `UsageError` for arguments that make no sense.
-    """
-    options = Options(
-        soc=soc,
-        clock_mhz=clock_mhz,
-        warmup=warmup,
-        subgraph=None if subgraph is None else str(subgraph),
-        split=None if split is None else tuple(split) if isinstance(split, Sequence) else (split,),
-        budget_ms=budget_ms,
-        wall_ms=wall_ms,
-    )
-    request = Request(
-        traces=[source for item in traces for source in _listed(item)],
-        options=options,
-        models=[] if model is None else [Path(source) for source in _listed(model)],
-        configs=[Path(source) for source in _listed(config)],
-        arm_profile=_path(arm_profile),
-        onnx=_path(onnx),
-        table_required=require_table,
-        label=label,
-        sections=_choice(by, sections or {}),
-    )
-    return read(request)
+        if not (frame := explorer_in_a_frame(subject, TOP)):
+            raise usage("There are no layers to explore. The summary says why.")
+        self._frame = frame
 
+    def _repr_html_(self) -> str:
+        return self._frame
 
-def diff(before: Report | Source, after: Report | Source) -> Diff:
-    """Compare two runs. Each is a `Report`, whatever `load` takes, or a folder of artifacts."""
-    return Diff(*(side if isinstance(side, Report) else _read_run(side) for side in (before, after)))
-
-
-def compare(runs: Source | Sequence[Report | Source], *, budget_ms: float | None = None) -> Comparison:
-    """Set two or more runs side by side, each against the first.
-
-    Each is whatever `diff` takes. A folder of saved reports, or of builds, gives a run for each.
-    """
-    if isinstance(runs, (str, os.PathLike, Report)):
-        runs = [runs]
-    if not isinstance(runs, Sequence):
-        raise usage("compare takes a list of runs, since their order matters. Try sorted(...).")
-    return read_series(runs, _read_run, budget_ms)
-
-
-def read_series(
-    runs: Sequence[Report | Source], read_run: Callable[[Source], Report], budget_ms: float | None
-) -> Comparison:
-    """`compare`, with the command's way to read a run."""
-    from tidlperf.inputs.series import list_runs
-
-    Options(budget_ms=budget_ms).check()
-    listed: list[Report | Source] = []
-    notes: list[Notice] = []
-    for run in runs:
-        if isinstance(run, Report):
-            listed.append(run)
-            continue
-        sources, skipped = list_runs(run)
-        listed += sources
-        notes += skipped
-    if len(listed) < 2:
-        raise usage("compare needs two runs or more: logs, saved reports, tickets or artifact folders.")
-    return Comparison(
-        [run if isinstance(run, Report) else _named_on_error(read_run, run) for run in listed], budget_ms, notes
-    )
-
-
-def _read_run(source: Source) -> Report:
-    return read(Request(traces=_listed(source), options=Options(), shared=True))
-
-
-def _named_on_error(read_run: Callable[[Source], Report], source: Source) -> Report:
-    try:
-        return read_run(source)
-    except TidlperfError as error:
-        name = name_of(source)
-        raise error if name in error.message else type(error)(error.code, f"{name}: {error.message}") from None
-
-
-def gate(shown: Diff | Comparison, percent: float) -> Outcome:
-    """`slower_by_more_than`, for the commands, which also say what was covered."""
-    return shown._gate(percent)
-
-
-def require_sections(choice: Choice, shown: Diff | Comparison) -> None:
-    """The commands give one choice to every run, and it must suit one of them."""
-    require_met(choice, shown._results)
-
-
-def budget_gate(report: Report) -> Outcome:
-    from tidlperf.comparison.gate import gate_budget
-
-    return gate_budget(report._result)
-
-
-def read(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Report:
-    """`load`, for the commands."""
-    return Report(load_request(request, progress, hashed=hashed))
-
-
-class Output(NamedTuple):
-    content: bytes
-    inputs: tuple[Path, ...]  # the files that it came from, none of which it may replace
-    note: str | None
-
-
-def draw(shown: Shown, form: formats.Format, view: View) -> Output:
-    """`save`, for the commands, which may write to the screen."""
-    return Output(
-        formats.render(shown._subject, form, view), shown._paths, form.note(shown._subject) if form.note else None
-    )
-
-
-def warnings_of(shown: Shown) -> tuple[Notice, ...]:
-    return shown._subject.warnings
-
-
-def _choice(by: Way | None, sections: Mapping[str, str]) -> Choice:
-    if not isinstance(sections, Mapping) or not all(
-        isinstance(text, str) for pair in sections.items() for text in pair
-    ):
-        raise usage('sections maps names to text, as in {"backbone": "1-61", "tail": "decoder/*"}.')
-    return Choice(by, tuple(sections.items()))
-
-
-def _listed(value: Source | Sequence[Source]) -> list[Source]:
-    return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
-
-
-def _path(value: Source | None) -> Path | None:
-    return None if value is None else Path(value)
+    def __repr__(self) -> str:
+        return "<explorer: it shows in a trusted notebook; save('page.html') gives it as a page>"
 
 
 class Shown:
@@ -198,36 +60,60 @@ class Shown:
 
         return saved.to_data(self._subject)
 
-    def save(self, path: Source, *, format: str | None = None) -> Path:
+    @property
+    def warnings(self) -> DataFrame:
+        """One row a warning, the gravest first. With one that is `invalid`, no figure can be taken at face value."""
+        return self._table("warning_records")
+
+    @worded_for_python
+    def save(self, path: FilePath, *, format: str | None = None) -> Path:
         """Write text, md, html, json or csv; or a report's graph as svg, png, pdf or dot. The extension picks.
 
         `format="netron"` and `format="model-explorer"` write a report's timings for those viewers.
         """
-        path = Path(path)
-        output = draw(self, formats.choose(path, format, self._formats), View())
-        refuse_overwriting(path, output.inputs)
-        write_whole(path, output.content)
+        path = as_path(path)
+        content = formats.render(self._subject, formats.choose(path, format, self._formats), View())
+        refuse_overwriting(path, self._paths)
+        write_whole(path, content)
         return path
 
     def _table(self, name: str) -> DataFrame:
         from tidlperf.render.content import records
         from tidlperf.render.dataframes import to_dataframe
 
-        return to_dataframe(getattr(records, name)(self._subject))
+        table = getattr(records, name)(self._subject)
+        sentences = [column for column in ("message", "action") if column in table.dtypes]
+        rows = [row | {column: in_python(row[column]) for column in sentences} for row in table.rows]
+        return to_dataframe(table._replace(rows=rows))
 
     def _plot(self, name: str, ax: Axes | None, *arguments: object) -> Axes:
         from tidlperf.render import charts
 
-        drawn: Axes = getattr(charts, name)(self._subject, charts.new_axes() if ax is None else ax, *arguments)
+        if ax is None:  # as DataFrame.plot does. Nothing else touches pyplot
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(figsize=charts.SIZE, layout="constrained")[1]
+        drawn: Axes = getattr(charts, name)(self._subject, ax, *arguments)
         return drawn
 
     def __repr__(self) -> str:
-        return draw(self, formats.FORMATS["text"], View()).content.decode().rstrip()
+        from tidlperf.render import terminal
+
+        return terminal.render(self._blocks(View()), View().screen).rstrip()
 
     def _repr_html_(self) -> str:
         from tidlperf.render.page import html
 
-        return html.summary(formats.blocks_of(self._subject, View(top=5)))
+        return html.summary(self._blocks(View()))
+
+    def _blocks(self, view: View) -> list[Block]:
+        from tidlperf.render.content.blocks import Line
+
+        blocks = formats.blocks_of(self._subject, view)
+        return [
+            [own._replace(text=in_python(own.text)) if isinstance(own, Line) else own for own in block]
+            for block in blocks
+        ]
 
 
 class Report(Shown):
@@ -244,6 +130,35 @@ class Report(Shown):
     def layers(self) -> DataFrame:
         """One row a layer, each network's slowest first, with every TI counter. What is unknown is missing, never 0."""
         return self._table("layer_records")
+
+    @property
+    def total_ms(self) -> float | None:
+        """The layers' time in one inference, measured or the compiler's estimate. None when there is neither."""
+        result = self._result
+        if len(result.networks) > 1:
+            names = listing(network.name for network in result.networks)
+            raise usage(
+                f"This report has several networks ({names}). Read .networks.total_ms, or load one with subgraph=."
+            )
+        cycles = next(
+            (own.total_cycles if result.has_times else own.compiler_total_cycles for own in result.networks), None
+        )
+        return None if cycles is None else to_ms(cycles, result.clock.mhz)
+
+    def layer(self, id: int | str) -> Series:
+        """One row of `layers`. Where several subgraphs have that id, give its `key`, such as "2:7"."""
+        from tidlperf.render.content.blocks import layers_called
+
+        keys = [self._result.label(layer.key) for layer in layers_called(self._result, str(id))]
+        if len(keys) > 1:
+            raise usage(f"Several subgraphs have a layer {id}. Give one of: {listing(map(repr, keys))}.")
+        row: Series = self.layers.set_index("key", drop=False).loc[keys].iloc[0]
+        return row
+
+    @property
+    def subgraphs(self) -> DataFrame:
+        """One row a subgraph, with its frames and the totals of one call."""
+        return self._table("subgraph_records")
 
     @property
     def sections(self) -> DataFrame:
@@ -269,7 +184,7 @@ class Report(Shown):
 
     @property
     def findings(self) -> DataFrame:
-        """What to try, largest possible saving first."""
+        """What to try, with most at stake first."""
         return self._table("finding_records")
 
     def plot_layers(self, ax: Axes | None = None, *, top: int = TOP) -> Axes:
@@ -300,6 +215,11 @@ class Report(Shown):
         """Convolutions and inner products against the MMA's and DDR's peaks."""
         return self._plot("plot_roofline", ax)
 
+    def explore(self) -> Explorer:
+        """The page's explorer, for a notebook's cell: sections, graph, layers and details, with one selection."""
+        return Explorer(self._result)
+
+    @worded_for_python
     def graph(self, *, fold: bool = True, open: str | None = None) -> graphviz.Digraph:
         """The timed graph by sections; with `fold=False` every layer; with `open` the layers of one section.
 
@@ -309,28 +229,34 @@ class Report(Shown):
 
         return graph_of(self._result, whole=not fold, part=None if open is None else str(open))
 
+    @worded_for_python
     def ticket(
         self,
-        path: Source = "ticket.zip",
+        path: FilePath = "ticket.zip",
         *,
         redact: LevelName = "paths",
         sdk: str | None = None,
         note: str | None = None,
-        attach: Source | Sequence[Source] = (),
+        attach: FilePath | Sequence[FilePath] = (),
         force: bool = False,
     ) -> Ticket:
         """Write a zip for TI's support. Nothing is uploaded. Files in `attach` go in as they are."""
+        return self._ticket(as_path(path), redact, sdk, note, list(map(as_path, listed(attach))), force)
+
+    def _ticket(
+        self, path: Path, redact: LevelName, sdk: str | None, note: str | None, attach: Sequence[Path], force: bool
+    ) -> Ticket:
         from tidlperf.ticket import writing
 
         loaded, level = self._loaded, level_named(redact)
         if not (loaded.inputs and loaded.analysis and loaded.inputs.logs):
             raise usage("A ticket needs the trace itself, for TI's columns. A saved report or an estimate has none.")
         request = writing.Request(
-            path=Path(path),
+            path=path,
             level=level,
             sdk=sdk,
             note=note,
-            attachments=tuple(map(Path, _listed(attach))),
+            attachments=tuple(attach),
             force=force,
         )
         return writing.write_ticket(loaded.inputs, loaded.analysis, loaded.paths, request)
@@ -352,6 +278,15 @@ class Diff(Shown):
         return self._difference.verdict
 
     @property
+    def change(self) -> float:
+        """What `verdict` is about, as a fraction: 0.1 is 10% slower."""
+        return self._difference.change
+
+    def explore(self) -> Explorer:
+        """The page's explorer, for a notebook's cell, coloured by change."""
+        return Explorer(self._difference)
+
+    @property
     def layers(self) -> DataFrame:
         """One row a layer, largest change first. Empty when the layers could not be aligned."""
         return self._table("change_records")
@@ -361,6 +296,7 @@ class Diff(Shown):
         """One row a section, in the model's order, with its time on both sides."""
         return self._table("section_change_records")
 
+    @worded_for_python
     def slower_by_more_than(self, percent: float) -> bool:
         """What `--fail-above` decides, on every total that both sides have. Raises `InputError` if it cannot judge."""
         return not self._gate(percent).passed
@@ -406,6 +342,7 @@ class Comparison(Shown):
         """The layers that moved most, with a row for each run. Empty when the layers could not be aligned."""
         return self._table("moved_records")
 
+    @worded_for_python
     def slower_by_more_than(self, percent: float) -> bool:
         """What `--fail-above` decides, of the last run against the first. Raises `InputError` if it cannot judge."""
         return not self._gate(percent).passed

@@ -1,0 +1,16 @@
+// What the other parts share. Every figure is already in the page: none is computed here.
+const one = (selector, root = document) => root.querySelector(selector);
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const make = (tag, text, properties = {}) => Object.assign(document.createElement(tag), { textContent: text }, properties);
+const words = (text) => (text ?? "").split(/\s+/).filter(Boolean);
+const linkTo = (key, text) => make("a", text, { href: `#${key}` });
+
+const explorer = one("#explorer");
+const table = one("#layers");
+const rows = new Map([...table.tBodies[0].rows].map((row) => [row.id, row]));
+const cards = new Map(all(".card").map((card) => [card.dataset.id, card]));
+const labels = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+const layersOf = (key) => (rows.has(key) ? [key] : words(cards.get(key)?.dataset.layers));
+
+explorer.classList.add("live");
+all(".tools, #details").forEach((element) => (element.hidden = false));

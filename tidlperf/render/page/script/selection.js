@@ -1,0 +1,81 @@
+// One selection, which lives in the address: #layer-0-12, or #layer-0-12/view-0 for that layer in another drawing.
+const inNotebook = location.protocol === "about:";
+const canSelect = (key) => rows.has(key) || cards.has(key) || key === "explorer";
+let selected = null;
+let opener = null; // where the keyboard's focus goes back to
+
+function show(address) {
+  const [key, wantedView] = address.split("/");
+  const previous = selected;
+  selected = rows.has(key) || cards.has(key) ? key : null;
+  const layers = new Set(layersOf(selected));
+  const isSection = selected?.startsWith("section");
+  const home = (rows.get(selected) ?? cards.get(selected))?.dataset.view;
+  const drawnHere = rows.has(selected) && view && one(`.node:not(.stub)[data-key="${selected}"]`, view);
+  openView(wantedView ?? (drawnHere ? view.id : (home ?? "view-0")));
+  if (!view) openView("view-0");
+
+  // A section's filter lasts while the selection stays inside it.
+  const staysInside = rows.has(selected) && !wantedView && layersOf(filter.section?.value).includes(selected);
+  if (filter.section && !staysInside) filter.section.value = isSection ? selected : "";
+  // When the drawing or the table shows nothing else, marks would say nothing.
+  const fillsView = view && all(".node:not(.stub)", view).every((node) => layersOf(node.dataset.key).every((own) => layers.has(own)));
+  const isPart = isSection || selected?.startsWith("box");
+  markInGraph("chosen", !selected || (isPart && fillsView) ? [] : [selected, ...(selected.startsWith("subgraph") ? [] : layers)]);
+  rows.forEach((row) => row.classList.toggle("chosen", !isSection && layers.has(row.id)));
+  all(".icicle a").forEach((cell) => cell.classList.toggle("chosen", cell.hash === `#${selected}` || (!isSection && layers.has(cell.hash.slice(1)))));
+  all(".finding").forEach((finding) => finding.classList.toggle("chosen", finding.id === selected));
+  applyFilter();
+  showDetails(selected);
+  showTrail(selected);
+  revealChosen();
+  if (layers.size && selected !== previous) revealRow(rows.get([...layers][0]));
+}
+
+function go(address) {
+  if (!inNotebook && location.hash !== `#${address}`) history.pushState(null, "", `#${address}`);
+  show(address);
+}
+
+function choose(address, from) {
+  if (!from.closest("#details, #trail")) opener = from;
+  go(address);
+  if (!explorer.contains(from)) explorer.scrollIntoView();
+  if (selected) one("#details-title").focus({ preventScroll: true });
+}
+
+function close() {
+  go(view && view.id !== "view-0" ? `explorer/${view.id}` : "explorer");
+  const stillThere = opener?.getClientRects().length;
+  (stillThere ? opener : (one(".view[open] [tabindex='0']") ?? filter.search)).focus();
+}
+
+document.addEventListener("click", (event) => {
+  const target = event.target.closest("a[href^='#'], [data-key], #layers tbody tr");
+  if (!target || event.ctrlKey || event.metaKey) return;
+  const address = target.getAttribute("href")?.slice(1) ?? target.dataset.key ?? target.id;
+  if (!canSelect(address.split("/")[0]) && !inNotebook) return;
+  event.preventDefault();
+  if (target.id === "details-close") close();
+  else if (!(dragged && target.closest(".canvas"))) choose(address, target.matches("tr") ? one("a", target) : target);
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && selected) close();
+  if (event.key === "Enter" && event.target.matches(".node")) choose(event.target.dataset.key, event.target);
+});
+filter.search.addEventListener("keydown", (event) => {
+  const found = [...matching.map((row) => row.id), ...all("#also a").map((link) => link.hash.slice(1))];
+  if (event.key !== "Enter" || !found.length) return;
+  opener = filter.search;
+  go(found[(found.indexOf(selected) + 1) % found.length]);
+});
+filter.section?.addEventListener("change", () => go(filter.section.value || "explorer"));
+
+function followAddress() {
+  show(location.hash.slice(1));
+  // The browser has scrolled to a layer's row, or to nothing.
+  if (selected) requestAnimationFrame(() => explorer.scrollIntoView());
+}
+addEventListener("hashchange", followAddress);
+addEventListener("load", () => selected && followAddress());
+followAddress();
