@@ -263,6 +263,7 @@ def test_a_diff_draws_the_removed_layer_and_links_to_it(visit, pages):
     assert re.search(
         r"25 \(old\) Deconv2D.*removed -1.209 ms", page.locator("#view-0 svg").text_content().replace("\u2212", "-")
     )
+    assert [text.split()[1] for text in page.locator("#details-first a").all_inner_texts()] == ["old", "new", "new"]
     page.fill("#search", "deconv")
     assert (page.locator(".node.found").count(), shown_ids(page)) == (1, ["25 old"])
     page.fill("#search", "")

@@ -89,6 +89,5 @@ def _findings(result: Result, budget: Budget) -> str:
     most = f"The findings could give {millis(budget.findings_ms)} ms at most"
     if budget.findings_suffice:
         return f"{most}, which may be enough. Start with the first, and measure the change."
-    return (
-        f"{most}, which is not enough: {millis((budget.needed_ms or 0) - budget.findings_ms)} ms would be left.{untold}"
-    )
+    short = millis((budget.needed_ms or 0) - budget.findings_ms)
+    return f"{most}, which is not enough: {short} ms more must go.{untold}"

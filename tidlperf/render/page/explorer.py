@@ -37,7 +37,8 @@ class Lens:
     look_of: LookOf
     legend: list[LegendRow]
     notes: list[str]
-    first_heading: str  # of the first rows, which the details list while nothing is selected
+    first: Sequence[Layer]  # what the details list while nothing is selected
+    first_heading: str
     featured: Sequence[LayerKey] | None = None
     with_findings: bool = True
 

@@ -43,6 +43,7 @@ def by_time(result: Result) -> Lens:
         look_of=timed.look_by_time(result),
         legend=timed.timing_legend(on_arm=bool(result.arm_nodes)),
         notes=list(filter(None, [phrases.share_note(result)])),
+        first=layers,
         first_heading="Slowest layers" if result.has_times else "Layers with most work",
     )
 
@@ -54,7 +55,7 @@ def by_change(difference: Difference) -> Lens:
         (layer for layer in result.layers if layer.key in changes), key=lambda own: -abs(changes[own.key].delta_ms)
     )
     names, sections = Names(map(best_name, layers)), {section.name: section for section in difference.sections}
-
+    moved = [layer for layer in layers if changes[layer.key].verdict != "same"]
     places = {subgraph.after_index: place for place, subgraph in enumerate(difference.subgraphs)}
 
     def facts_of(layer: Layer) -> list[Fact | None]:
@@ -93,7 +94,8 @@ def by_change(difference: Difference) -> Lens:
         look_of=merged.look_of,
         legend=changed.change_legend(),
         notes=["The widths and the graph are of the newer build, with the layers that were removed drawn in."],
-        first_heading="Largest changes",
+        first=moved,
+        first_heading="Largest changes" if moved else "No layer changed",
         featured=merged.featured(),
         with_findings=False,
     )
