@@ -5,6 +5,7 @@ python scripts/benchmark.py
 
 import io
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
 from tidlperf.comparison.diff import diff_results
+from tidlperf.comparison.series import compare_results
 from tidlperf.model.reader import read_model
 from tidlperf.render.formats import FORMATS
 from tidlperf.render.view import View
@@ -57,16 +59,22 @@ def stages(layers, frames):
     times["graph"], _ = timed(lambda: FORMATS["svg"].write(analysis.result, View()))
     times["HTML"], page = timed(lambda: FORMATS["html"].write(analysis.result, View()))
     times["diff"], _ = timed(lambda: diff_results(analysis.result, analysis.result))
+    times["compare"], _ = timed(lambda: compare_results([analysis.result] * 10, list("abcdefghij"), None))
     return times, len(page)
 
 
-def prefixed_ratio():
+def reading_ratios():
+    """Other forms of one log, against TI's own."""
     plain = long_log(synthetic.transformer(USUAL_LAYERS), 1000)
-    lines = plain.splitlines()
     prefixed = b"".join(
-        b"[C7x_1 ] %6d.%06d s: %s\r\n" % (n // 300, n * 37 % 10**6, line) for n, line in enumerate(lines)
+        b"[C7x_1 ] %6d.%06d s: %s\r\n" % (n // 300, n * 37 % 10**6, line) for n, line in enumerate(plain.splitlines())
     )
-    return timed(lambda: read_log("", io.BytesIO(prefixed)))[0] / timed(lambda: read_log("", io.BytesIO(plain)))[0]
+    forms = {"with the C7x's prefix": prefixed, "that lost its padding": re.sub(b" +", b" ", plain)}
+
+    def seconds(text):
+        return timed(lambda: read_log("", io.BytesIO(text), hashed=False))[0]
+
+    return {form: seconds(text) / seconds(plain) for form, text in forms.items()}
 
 
 def series_ratio():
@@ -96,7 +104,8 @@ def main():
     times, page_bytes = measured[3]
     to_page = sum(times[stage] for stage in ("read artifacts", "read log", "analysis", "HTML"))
     print(f"2,000 layers and 1,000 frames to HTML: {to_page:.1f} s, {page_bytes / 1e6:.1f} MB")
-    print(f"a log with the C7x's prefix against a plain one: {prefixed_ratio():.2f}")
+    for form, ratio in reading_ratios().items():
+        print(f"a log {form} against a plain one: {ratio:.2f}")
     print(f"comparing 100 saved reports against reporting one: {series_ratio():.1f}")
 
 

@@ -15,6 +15,7 @@ import zipfile
 from pathlib import Path
 
 import synthetic
+from onnx import helper
 
 import tidlperf
 from tidlperf.ticket import archive
@@ -48,6 +49,15 @@ _PIECES += [
     b"*a",
 ]
 _VALUES = [None, 0, -1, 1, 2, 10**30, -(10**30), 0.5, 1e-300, 1e30, "", "x", "\ud800", [], {}, [0], [0, 0], True]
+_COMPILE_LOG = """\
+| TIDL Tools Version | 11_01_06_00 |
+\x1b[34m[TIDL Import] [PARSER]\x1b[0m SUGGESTION: TIDL_SoftMaxLayer b0/softmax: is slow -- [check.cpp, 12]
+| C7x | 2 | 1 |
+| CPU | 1 | x |
+| Node | Node Name | Reason |
+-----
+| MaxPool | pool | Only 3x3 is supported |
+"""
 MOST_SECONDS, MOST_BYTES = 20, 3 << 30
 
 
@@ -94,6 +104,16 @@ def mutate_json(rng, data):
     return json.dumps(root).encode()
 
 
+def _onnx_file(net, path):
+    names = {layer.id: layer.name for layer in net.layers}
+    nodes = [
+        helper.make_node("Identity", [names[source] for source in layer.inputs], [layer.name], f"node{layer.id}")
+        for layer in net.timed()
+    ]
+    path.write_bytes(helper.make_model(helper.make_graph(nodes, "net", [], [])).SerializeToString())
+    return path
+
+
 def make_seeds(folder):
     """Good input of every kind. Returns each target's files, and the keywords that load them."""
     net = synthetic.transformer(16)
@@ -116,6 +136,13 @@ def make_seeds(folder):
         "typed.txt": synthetic.log(other, base, layout=13, frames=3)
         + "# NETWORK_EXECUTION_TIME = 2.69 (in ms, c7x @1GHz)",
         "sheet.txt": re.sub(r" *, *", ";", synthetic.table(other)),
+        "pasted.txt": re.sub(" +", " ", synthetic.log(synthetic.random_cycles(random.Random(2), 60), frames=6)),
+        "models.txt": "".join(synthetic.loaded(name) for name in ("det", "seg"))
+        + synthetic.log(base, other, frames=4, announce=False)
+        + synthetic.merged_call([base, other]) * 3,
+        "model/run.log": _COMPILE_LOG,
+        "tvm.txt": "Trace size: 9 version: 0x1 device: J7 core: Arm\nnode 0: fused_add  100 microseconds\n"
+        "node 1: tidl_0  2000 microseconds\nnode 2: Graph  2200 microseconds\n",
         "model/net_tidl_net/tempDir_net_tidl_net_x.csv": "lyrNum,LyrType,procCycle,inVol(KB),outVol(KB),dstMem-OUT\n"
         + estimates,
         "model/allowedNode.txt": "1\n2\n0\n1\n",
@@ -134,10 +161,11 @@ def make_seeds(folder):
     report = tidlperf.load(folder / "trace.txt", model=model, arm_profile=folder / "ort.json", budget_ms=1)
     report.save(folder / "saved.json")
     report.ticket(folder / "ticket.zip")
-    trace = folder / "trace.txt"
+    trace, onnx_file = folder / "trace.txt", _onnx_file(net, folder / "net.onnx")
     return {
         "trace": [
-            (folder / n, [folder / n], {}) for n in ("trace.txt", "cycle.txt", "typed.txt", "sheet.txt", "trace.gz")
+            (folder / n, [folder / n], {})
+            for n in ("trace.txt", "cycle.txt", "typed.txt", "sheet.txt", "trace.gz", "pasted.txt", "models.txt")
         ]
         + [(trace, [trace], {"model": model})],
         "artifacts": [
@@ -147,13 +175,14 @@ def make_seeds(folder):
         ],
         "configs": [
             (folder / n, [trace], {"config": folder / n})
-            for n in ("device.cfg", "compile.log", "infer.txt", "model/param.yaml")
+            for n in ("device.cfg", "compile.log", "infer.txt", "model/param.yaml", "model/run.log")
         ],
         "profiles": [
             (folder / n, traces, {"arm_profile": folder / n})
-            for n in ("ort.json", "ti.json")
+            for n in ("ort.json", "ti.json", "tvm.txt")
             for traces in ([trace], [])
         ],
+        "onnx": [(onnx_file, [trace], {"model": model, "onnx": onnx_file})],
         "reports": [(folder / "saved.json", [folder / "saved.json"], {})],
         "tickets": [(folder / "ticket.zip", [folder / "ticket.zip"], {})],
     }

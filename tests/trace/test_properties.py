@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 import statistics
 
 import pytest
@@ -9,6 +10,7 @@ from helpers import cycles_of, report
 from synthetic import LAYOUTS, frame, noisy_frames, random_cycles, start_up
 
 from tidlperf.trace import reader, source
+from tidlperf.trace.draft import Draft
 from tidlperf.trace.printing import table_lines
 from tidlperf.trace.tables import TableBuilder
 
@@ -95,6 +97,37 @@ def test_the_bulk_and_the_careful_reader_agree(seed, monkeypatch):
     monkeypatch.setattr(reader, "_SMALLEST_BULK", 0)
     assert printed(reader.read_log("log", io.BytesIO(text.encode()))) == printed(careful)
     assert decoded or len(text) < 12_000
+
+
+UNPADDED = {
+    "collapsed": lambda text: re.sub(" +", " ", text),
+    "bare": lambda text: re.sub(" *, *", ",", text),
+    "semicolons": lambda text: re.sub(r"(?m) *,(?=\r?$)|^ +", "", text).replace(" ", "").replace(",", ";"),
+    "tabs": lambda text: re.sub(" *, *", "\t", text),
+}
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("form", UNPADDED)
+def test_the_readers_agree_on_rows_that_lost_their_padding(form, seed, monkeypatch):
+    rng = random.Random(seed)
+    text = UNPADDED[form](random_run(rng, range(30, 60))[0].replace(" 5200,", " 123456789,", rng.randrange(3)))
+    for _ in range(rng.randrange(12)):
+        text = damage(rng, text)
+    careful = reader.read_log("log", io.BytesIO(text.encode()), bulk=False)
+    monkeypatch.setattr(source, "BLOCK_BYTES", rng.choice((8000, 1 << 20)))
+    monkeypatch.setattr(reader, "_SMALLEST_BULK", 0)
+    assert printed(reader.read_log("log", io.BytesIO(text.encode()))) == printed(careful)
+
+
+@pytest.mark.parametrize("form", UNPADDED)
+def test_rows_that_lost_their_padding_are_read_in_bulk(form, monkeypatch):
+    rng, singly = random.Random(0), []
+    text = UNPADDED[form]("".join(frame(cycles) for cycles in noisy_frames(rng, random_cycles(rng, 200), 10)))
+    add_row = Draft.add_row
+    monkeypatch.setattr(Draft, "add_row", lambda *arguments: (singly.append(1), add_row(*arguments)))
+    assert sum(len(own.ids) for own in reader.read_log("log", io.BytesIO(text.encode())).tables) == 2000
+    assert len(singly) < 20
 
 
 def test_thousands_of_different_damaged_tables_are_one_subgraph():

@@ -25,6 +25,7 @@ class Options:
             ("--clock-mhz", self.clock_mhz, 1, 100_000),
             ("--warmup", self.warmup, 0, limits.TABLES),
             *(("--split", size, 1, limits.SUBGRAPHS) for size in self.split or ()),
+            ("the sum of --split", sum(self.split) if self.split else None, 1, limits.SUBGRAPHS),
             ("--budget-ms", self.budget_ms, 0.001, 10**9),
             ("--wall-ms", self.wall_ms, 0.001, 10**9),
         ):

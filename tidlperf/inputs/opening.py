@@ -18,7 +18,7 @@ from tidlperf.inputs.request import Progress, Source, as_path
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Result
 from tidlperf.result.warnings import Warn, notice
-from tidlperf.trace.reader import read_log
+from tidlperf.trace.reader import read_log, refuse_too_many_tables
 from tidlperf.trace.types import Log
 
 _LOG_SUFFIXES = (".txt", ".log", ".csv", ".tsv", ".gz", ".out", ".cap", "")
@@ -182,4 +182,8 @@ def _read(
 
         opened.saved = read_report(name, whole(limits.JSON_BYTES))
     else:
+        if isinstance(stream, io.IOBase) and stream.seekable():
+            position = stream.tell()
+            refuse_too_many_tables(name, resumed(start, stream))
+            stream.seek(position)
         opened.logs.append(read_log(name, resumed(start, stream), on_progress, hashed=hashed))

@@ -1,5 +1,6 @@
 """Sorts every table of every log: into runs, then by each run's best reading, and then into pools."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tidlperf import limits
@@ -22,6 +23,7 @@ def sort_tables(
     stretches = [frames for own in by_stretch.values() for frames in own if frames]
     if len(stretches) > limits.NETWORKS:
         raise too_large(logs[0].source.name, "networks and restarts", limits.NETWORKS)
+    _refuse_too_many_subgraphs(logs)
     for number, frames in enumerate(stretches):
         for frame in frames:
             frame.run = number
@@ -36,7 +38,20 @@ def sort_tables(
         groups = pool(groups)
     taken = set(from_files)
     groups += [[network] for network in ticket_networks(logs, [frame for frame in labelled if frame not in taken])]
+    if any(sum(len(network.subgraphs) for network in group) > limits.SUBGRAPHS for group in groups):
+        raise too_large(logs[0].source.name, "subgraphs in a run", limits.SUBGRAPHS)
     return Sorting(groups, unmeasured)
+
+
+def _refuse_too_many_subgraphs(logs: Sequence[Log]) -> None:
+    """Where a start-up line, one call's tables or the tables' names show it, before any costly sorting."""
+    names = set()
+    for log in logs:
+        counts = [load.subgraphs or 0 for stretch in log.stretches if stretch.tables for load in stretch.loads]
+        counts.append(max((table.place_in_call + 1 for table in log.tables), default=0))
+        names |= {(table.label.network, table.label.subgraph) for table in log.tables if table.label}
+        if max(*counts, *Counter(network for network, _ in names).values(), 0) > limits.SUBGRAPHS:
+            raise too_large(log.source.name, "subgraphs in a run", limits.SUBGRAPHS)
 
 
 def _read_runs(runs: list[Run], models: Sequence[KnownModel], split: Counts) -> Iterator[Group]:

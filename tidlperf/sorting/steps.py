@@ -12,6 +12,7 @@ from tidlperf.trace.types import Array
 
 _LEAST_CHANGE = 0.05
 _TIMES_NOISE = 4
+_MOST_CHANGE = 0.25  # past this it is no noise, but more subgraphs than their timings can sort
 _LASTING = 3  # frames; fewer are outliers, which the median passes over
 _FEWEST_TO_SHOW_NOISE = 6
 
@@ -51,7 +52,7 @@ def find_unlike(frames: Sequence[Frame], *, known_mixed: bool) -> Frame | None:
     """The first that is far from the median, where a third are; or where sorting has already found two kinds."""
     points = signatures(frames, frames[0].layout.ids).points
     distances = distance(points, middle(points))
-    far: list[int] = np.flatnonzero(distances > _limit(points)).tolist()
+    far: list[int] = np.flatnonzero(distances > min(_limit(points), _MOST_CHANGE)).tolist()
     if len(far) >= max(2, len(frames) / 3):
         return frames[far[0]]
     return frames[far[0] if far else int(distances.argmax())] if known_mixed else None

@@ -26,6 +26,7 @@ class Draft:
         self.line = line
         self.rows = 0
         self.broken_line: int | None = None
+        self.oversized_line: int | None = None
         self.after_stray = False
         self._pieces: list[_Piece] = []
         self._textual: set[int] = set()

@@ -14,7 +14,7 @@ from tidlperf.trace.markers import has_marker
 from tidlperf.trace.rows import CELL_WIDTH, ID_WIDTH, Form, row_by_position
 from tidlperf.trace.types import Array
 
-_WORD = 8
+WORD = 8
 _FEWEST_LINES = 16
 _MOST_LENGTHS = 64
 _BATCH_BYTES = 1024 << 10  # about the processor's cache; smaller batches make the threads take turns too often
@@ -44,7 +44,7 @@ def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> De
     lengths = ends - starts
     shortest = (len(header.names) - 1) * (CELL_WIDTH + 1)
     # The matrix reaches a word beyond each end of a line.
-    inside = (lengths > shortest) & (lengths < shortest * 2 + 1024) & (starts >= _WORD) & (ends + _WORD < len(block))
+    inside = (lengths > shortest) & (lengths < shortest * 2 + 1024) & (starts >= WORD) & (ends + WORD < len(block))
     counts = np.bincount(lengths[inside], minlength=1)
     parts: list[Decoded] = []
     for length in np.argsort(-counts)[:_MOST_LENGTHS]:
@@ -58,6 +58,11 @@ def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> De
             if not good.all():
                 lines, values = lines[good], values[:, good]
             parts.append(Decoded(lines, values, template.form))
+    return merged(parts)
+
+
+def merged(parts: list[Decoded]) -> Decoded | None:
+    """Rows of one form, in the order of their lines."""
     if len(parts) < 2:
         return parts[0] if parts else None
     lines = np.concatenate([part.lines for part in parts])
@@ -71,38 +76,38 @@ def _template(line: bytes, header: Header) -> _Template | None:
     if not row or not (row.form.width and row.form.closed and row.form.indented):
         return None
     commas = [index for index, byte in enumerate(line) if byte == _COMMA][header.offset :][: len(header.names)]
-    if len(commas) < len(header.names) or has_marker(text.lower()) or np.diff(commas).min() <= _WORD:
+    if len(commas) < len(header.names) or has_marker(text.lower()) or np.diff(commas).min() <= WORD:
         return None
-    start = commas[0] - _WORD
+    start = commas[0] - WORD
     tail = line[commas[-1] + 1 :]
-    span = -(-(len(line) - start) // _WORD) * _WORD
+    span = -(-(len(line) - start) // WORD) * WORD
     fixed = np.full(span, 0xFF, np.uint8)
-    fixed[_WORD - ID_WIDTH : commas[-1] - start] = _SPACE
+    fixed[WORD - ID_WIDTH : commas[-1] - start] = _SPACE
     fixed[commas[-1] + 1 - start : len(line) - start] = np.frombuffer(tail, np.uint8)
-    words = [comma - start - _WORD for comma in commas]
+    words = [comma - start - WORD for comma in commas]
     for word in words:
-        fixed[word : word + _WORD] = 0xFF
-        fixed[word + _WORD] = _COMMA
-    fixed[_WORD - ID_WIDTH] = _SPACE  # so that no digit of a prefix can join the id
+        fixed[word : word + WORD] = 0xFF
+        fixed[word + WORD] = _COMMA
+    fixed[WORD - ID_WIDTH] = _SPACE  # so that no digit of a prefix can join the id
     varying = np.where(fixed == 0xFF, 0xFF, 0).astype(np.uint8)
     return _Template(start, words, fixed.view(np.uint64), varying.view(np.uint64), row.form._replace(native=True))
 
 
-def _windows(buffer: Array, starts: Array, width: int) -> Array:
+def windows(buffer: Array, starts: Array, width: int) -> Array:
     """A copy of `width` bytes from each start."""
     every: Array = np.ndarray((len(buffer) - width + 1,), f"V{width}", buffer, 0, (1,))
     return every[starts].view(np.uint8).reshape(len(starts), width)
 
 
 def _decode(buffer: Array, starts: Array, template: _Template, prefix_commas: int) -> tuple[Array, Array]:
-    span = len(template.fixed) * _WORD
+    span = len(template.fixed) * WORD
     values = np.empty((len(template.words), len(starts)), np.uint32)
     good = np.ones(len(starts), bool)
     step = max(1, _BATCH_BYTES // span)
     for first in range(0, len(starts), step):
         batch = slice(first, first + step)
-        matrix = _windows(buffer, starts[batch] + template.start, span)
-        matrix[:, : _WORD - ID_WIDTH] = _SPACE
+        matrix = windows(buffer, starts[batch] + template.start, span)
+        matrix[:, : WORD - ID_WIDTH] = _SPACE
         words = np.empty((len(template.words), len(matrix)), "<u8")
         for column, offset in enumerate(template.words):
             words[column] = np.ndarray((len(matrix),), "<u8", matrix, offset, (span,))
@@ -112,9 +117,9 @@ def _decode(buffer: Array, starts: Array, template: _Template, prefix_commas: in
             good[batch] &= ~wrong.any(axis=1)
         if (wrong := _malformed(words)).any():
             good[batch] &= ~wrong.any(axis=0)
-        values[:, batch] = _fold_digits(words)
-    if (prefix_bytes := template.start + _WORD - ID_WIDTH) > 0:
-        commas = _windows(buffer, starts, prefix_bytes) == _COMMA
+        values[:, batch] = fold_digits(words)
+    if (prefix_bytes := template.start + WORD - ID_WIDTH) > 0:
+        commas = windows(buffer, starts, prefix_bytes) == _COMMA
         if prefix_commas or commas.any():
             good &= commas.sum(axis=1, dtype=np.uint16) == prefix_commas
     return values, good
@@ -133,7 +138,7 @@ def _malformed(words: Array) -> Array:
     return wrong
 
 
-def _fold_digits(words: Array) -> Array:
+def fold_digits(words: Array) -> Array:
     """Eight digits to pairs, to fours, to one number, in place. A space counts as 0."""
     words &= np.uint64(0x0F0F0F0F0F0F0F0F)
     for kind, bits, scale in (("<u2", 8, 10), ("<u4", 16, 100), ("<u8", 32, 10_000)):

@@ -7,6 +7,8 @@ from typing import IO
 
 import numpy as np
 
+from tidlperf import limits
+from tidlperf.errors import too_large
 from tidlperf.files import Input, cannot_read
 from tidlperf.parallel import map_ahead
 from tidlperf.trace.fast import Decoded, decode_block
@@ -14,9 +16,11 @@ from tidlperf.trace.header import Header
 from tidlperf.trace.scanner import Scanner
 from tidlperf.trace.source import Source
 from tidlperf.trace.types import Label, Log
+from tidlperf.trace.unpadded import decode_unpadded
 
 _PERF_CSV = re.compile(r"tidl_trace_(.+)_perf\.csv(?:\.gz)?", re.IGNORECASE)
 _SMALLEST_BULK = 16 << 10
+_DENSE_TABLES = 1000  # in the first block
 _HEAP_BYTES = 24 << 20
 
 
@@ -41,6 +45,7 @@ def read_log(
     except OSError as error:
         raise cannot_read(name, error) from None
     scanner.end_stretch(last=True)
+    scanner.tables.refuse_oversized_layer()
     if source.cut_short:
         scanner.sheet.note("unread-table", line)
     facts, recordings = scanner.sheet.finish()
@@ -50,6 +55,17 @@ def read_log(
         for table in log.tables:
             table.label = table.label or Label(subgraph=named[1], last_frame=True)
     return log
+
+
+def refuse_too_many_tables(name: str, stream: IO[bytes]) -> None:
+    """Counting headers is far quicker than reading their tables. Only a log that is dense with them is read on."""
+    tables = 0
+    for data in Source(name, stream, None, hashed=False).blocks():
+        tables += data.count(b"Layer Cycles") - data.count(b"of Layer Cycles")
+        if tables > limits.TABLES:
+            raise too_large(name, "tables", limits.TABLES)
+        if tables < _DENSE_TABLES:
+            return
 
 
 class _Block:
@@ -68,7 +84,8 @@ class _Block:
     def _decode(self, first: int) -> Decoded | None:
         if not (self._bulk and self._header and first < len(self._ends)):
             return None
-        decoded = decode_block(self._data, self._starts[first:], self._ends[first:], self._header)
+        lines = self._data, self._starts[first:], self._ends[first:], self._header
+        decoded = decode_block(*lines) or decode_unpadded(*lines)
         return decoded._replace(lines=decoded.lines + first) if decoded and len(decoded.lines) else None
 
     def feed(self, scanner: Scanner, first_line: int) -> None:
@@ -94,7 +111,7 @@ class _Block:
             for begin, end, line in zip(breaks, [*breaks[1:], len(lines)], lines[breaks].tolist(), strict=True):
                 feed_lines(done, line)
                 done = line
-                if scanner.tables.accepts_bulk(self._header):
+                if scanner.tables.accepts_bulk(self._header, form):
                     scanner.tables.add_bulk(values[:, begin:end], form, first_line + line)
                     done += end - begin
         feed_lines(done, count)

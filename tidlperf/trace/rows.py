@@ -93,6 +93,15 @@ def row_by_position(text: str, header: Header) -> Row | None:
     return Row(values, form) if form.native or None not in values else None
 
 
+def is_oversized_row(text: str, header: Header) -> bool:
+    """Whether a line is a row, but for a layer's cycles that are over the limit."""
+    cells = _split(text[:_LONGEST_ROW], header.delimiter)[header.offset :][: len(header.names)]
+    if len(cells) < len(header.names):
+        return False
+    cycles = cells[header.names.index(CYCLES_COLUMN)].strip(' "')
+    return cycles.isascii() and cycles.isdigit() and int(cycles[:30]) > limits.LAYER_CYCLES
+
+
 def _split(text: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         return text.split()
@@ -109,7 +118,7 @@ def _split(text: str, delimiter: str) -> list[str]:
 
 def _plausible(values: list[int | None], names: tuple[str, ...]) -> bool:
     layer, cycles = values[names.index(ID_COLUMN)], values[names.index(CYCLES_COLUMN)]
-    return layer is not None and cycles is not None and layer < 10**6 and cycles < limits.LAYER_CYCLES
+    return layer is not None and cycles is not None and layer < 10**6 and cycles <= limits.LAYER_CYCLES
 
 
 def _form(cells: list[str], closed: bool, before: str, header: Header) -> Form:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from tidlperf import limits
-from tidlperf.errors import too_large
+from tidlperf.errors import InputError, too_large
 from tidlperf.trace.draft import Draft
 from tidlperf.trace.header import Header, continues_header
 from tidlperf.trace.headless import Orphan
-from tidlperf.trace.rows import Form, read_rows
+from tidlperf.trace.rows import Form, is_oversized_row, read_rows
 from tidlperf.trace.types import Array, CallTimes, Label, SignKind, Table
 
 _FEWEST_COLUMNS = 9  # in any layout of TI's
@@ -24,6 +24,8 @@ class TableBuilder:
         self._orphan = Orphan()
         self._wrapped: int | None = None  # the line of a header that went on in the next
         self._summed: set[tuple[str, ...]] = set()  # layouts that have had a sum line
+        self._oversized_line: int | None = None  # of the first layer with too many cycles
+        self._any_intact = False
         self._place_in_call = 0
         self._in_call = False  # between a subgraph call's opening line and its totals
         # These are printed before the table that they belong to.
@@ -41,10 +43,14 @@ class TableBuilder:
     def is_open(self) -> bool:
         return self._draft is not None
 
-    def accepts_bulk(self, header: Header) -> bool:
+    def accepts_bulk(self, header: Header, form: Form) -> bool:
         """Whether rows decoded for `header` would be read in the same way here."""
         own = self.header
-        return own is not None and not self._wrapped and (own.names, own.offset) == (header.names, header.offset)
+        if own is None or self._wrapped:
+            return False
+        if not form.width:  # such rows count only inside a table
+            return self.is_open and own == header
+        return (own.names, own.offset) == (header.names, header.offset)
 
     def add_bulk(self, values: Array, form: Form, line: int) -> None:
         assert self.header
@@ -77,6 +83,8 @@ class TableBuilder:
                 self._check_rows(draft)
         if draft and broken:
             draft.mark_broken(line)
+            if is_oversized_row(text, header):
+                draft.oversized_line = line
             if not draft.rows:  # it may be the header that is damaged
                 self._orphan.offer(text, line)
         if not rows:
@@ -144,6 +152,9 @@ class TableBuilder:
         draft, self._draft = self._draft, None
         if draft is None:
             return
+        self._oversized_line = self._oversized_line or draft.oversized_line
+        if draft.oversized_line and (printed_sum or 0) > limits.LAYER_CYCLES:
+            raise self._oversized(draft.oversized_line)
         table = self._last = draft.finish(printed_sum)
         label, network_cycles = self._label, self._network_cycles
         self._label, self._network_cycles = None, None
@@ -161,7 +172,16 @@ class TableBuilder:
         unfinished = printed_sum is None and (self._in_call or table.columns in self._summed)
         if unfinished or (label and label.broken):
             table.broken_line = table.broken_line or table.line
+        self._any_intact |= not table.broken_line
         self._keep(table)
+
+    def refuse_oversized_layer(self) -> None:
+        """Among intact tables, one huge number that no sum line confirms is only damage."""
+        if self._oversized_line and not self._any_intact:
+            raise self._oversized(self._oversized_line)
+
+    def _oversized(self, line: int) -> InputError:
+        return too_large(self._name, f"cycles for the layer at line {line}", limits.LAYER_CYCLES)
 
     def _adopt_orphan(self, header: Header | None) -> None:
         """Read rows that had no usable header with the next one. They are a frame too, often the warm-up."""

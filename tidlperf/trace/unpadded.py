@@ -1,0 +1,91 @@
+"""Decodes in bulk the rows that lost TI's padding, as in a paste or a spreadsheet.
+
+A line that the careful reader accepts is the template. Another line is a row too if it has the same text around its
+numbers, byte for byte. Any other line, and any number of over eight digits, is left to the careful reader.
+"""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from tidlperf.trace.fast import WORD, Decoded, fold_digits, merged, windows
+from tidlperf.trace.header import Header
+from tidlperf.trace.markers import has_marker
+from tidlperf.trace.rows import Form, row_by_position
+from tidlperf.trace.types import ID_COLUMN, Array
+
+_DIGITS = b"0123456789"
+_NUMBER = re.compile(rb"[0-9]+")
+_SAMPLES, _MOST_TEMPLATES = 37, 4
+_LONGEST_LINE = 4096
+_WIDEST_GAP = 4  # more could add up to TI's padding, which is another form of row
+_LARGEST_ID = 99_999
+# For each count of digits, the bytes of a word that hold them.
+_LAST_BYTES = np.array([2**64 - 2 ** (8 * (WORD - digits)) for digits in range(WORD + 1)], np.uint64)
+
+
+class _Template(NamedTuple):
+    text: bytes  # without its digits
+    gaps: tuple[int, ...]  # the bytes before each number, the prefix's numbers included
+    form: Form
+
+
+def decode_unpadded(block: bytes, starts: Array, ends: Array, header: Header) -> Decoded | None:
+    sampled = np.linspace(0, len(starts) - 1, _SAMPLES).astype(int)
+    templates = Counter(filter(None, (_template(block[starts[line] : ends[line]], header) for line in sampled)))
+    if not templates or not all(header.names):
+        return None
+    lines = _Lines(block[starts[0] : ends[-1]])
+    form = templates.most_common(1)[0][0].form
+    return merged([lines.like(own, header) for own, _ in templates.most_common(_MOST_TEMPLATES) if own.form == form])
+
+
+def _template(line: bytes, header: Header) -> _Template | None:
+    if len(line) > _LONGEST_LINE or not line.isascii() or b"\r" in line.rstrip(b"\r"):
+        return None
+    text, count = line.decode().rstrip("\r"), len(header.names)
+    row = row_by_position(text, header)
+    if not row or row.form.width != 0 or has_marker(text.lower()):
+        return None
+    pieces = _NUMBER.split(line)
+    only_delimiters = all(
+        len(piece) <= _WIDEST_GAP and not piece.strip(b' "\r' + header.delimiter.encode()) for piece in pieces[-count:]
+    )
+    if not only_delimiters or [int(number[:30]) for number in _NUMBER.findall(line)[-count:]] != row.values:
+        return None
+    return _Template(b"".join(pieces), tuple(map(len, pieces[:-1])), row.form)
+
+
+class _Lines:
+    """Where the numbers of some lines are, and the text that is left without them."""
+
+    def __init__(self, data: bytes) -> None:
+        data = b" " * (WORD - 1) + b"\n" + data + b"\n"  # so that every number has a word before its end
+        self._bytes = np.frombuffer(data, np.uint8)
+        is_digit = (self._bytes - np.uint8(_DIGITS[0])) < len(_DIGITS)
+        edges = np.flatnonzero(is_digit[1:] != is_digit[:-1]).astype(np.int32) + 1
+        self._number_starts, self._number_ends = edges[::2].copy(), edges[1::2].copy()
+        self._line_starts = np.flatnonzero(self._bytes == ord("\n")) + 1
+        self._first_numbers = np.searchsorted(self._number_starts, self._line_starts.astype(np.int32))
+        self._text = np.frombuffer(data.translate(None, _DIGITS), np.uint8)
+        self._text_starts = np.flatnonzero(self._text == ord("\n")) + 1
+
+    def like(self, template: _Template, header: Header) -> Decoded:
+        numbers, columns = len(template.gaps), len(header.names)
+        same_size = (np.diff(self._first_numbers) == numbers) & (np.diff(self._text_starts) == len(template.text) + 1)
+        lines = np.flatnonzero(same_size)
+        places = self._first_numbers[lines] + np.arange(numbers)[:, None]
+        starts, ends = self._number_starts[places], self._number_ends[places]
+        digits = (ends - starts)[-columns:]
+        texts = windows(self._text, self._text_starts[lines], len(template.text))
+        good = (texts == np.frombuffer(template.text, np.uint8)).all(axis=1)
+        good &= starts[0] - self._line_starts[lines] == template.gaps[0]
+        good &= (starts[1:] - ends[:-1] == np.array(template.gaps[1:], np.int32)[:, None]).all(axis=0)
+        good &= (digits <= WORD).all(axis=0)
+        words = windows(self._bytes, ends[-columns:].ravel() - WORD, WORD).view("<u8").reshape(digits.shape)
+        words &= _LAST_BYTES[np.minimum(digits, WORD)]
+        values = fold_digits(words).astype(np.uint32)
+        good &= values[header.names.index(ID_COLUMN)] <= _LARGEST_ID
+        return Decoded(lines[good], values[:, good], template.form)
