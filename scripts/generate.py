@@ -1,4 +1,4 @@
-"""Writes the files that follow from the code: the JSON Schemas and docs/findings.md. Tests hold them current."""
+"""Writes the files that follow from the code: schemas, reference pages and a word list. Tests hold them current."""
 
 import dataclasses
 import inspect
@@ -7,7 +7,10 @@ import types
 import typing
 from pathlib import Path
 
+from printed_words import printed_words
+
 from tidlperf.analysis.findings import RULES, thread_use
+from tidlperf.analysis.findings.referral import ASK_TI
 from tidlperf.codec import stored_fields
 from tidlperf.result.sentences import fill
 from tidlperf.saved import KINDS, RECOVERED_KEYS, SCHEMA
@@ -16,8 +19,7 @@ ROOT = Path(__file__).parents[1]
 _SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}
 _PLACEHOLDERS = {
     "advice": "If its tensors are in DDR and the twins' are not, set "
-    "advanced_options:high_resolution_optimization = 1, or make them smaller. "
-    "Otherwise send TI the output of 'tidlperf ticket'.",
+    "advanced_options:high_resolution_optimization = 1, or make them smaller. " + ASK_TI,
     "cores": "the core count",
     "passes": ["the pass that fits"],
     "settings": "see the settings below",
@@ -101,6 +103,7 @@ def generated():
     return {
         **{ROOT / f"tidlperf/schemas/{kind}.json": schema(cls, kind) for cls, kind in KINDS.items()},
         ROOT / "docs/findings.md": findings_page(),
+        ROOT / "tidlperf/ticket/printed_words.txt": printed_words(),
     }
 
 

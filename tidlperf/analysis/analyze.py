@@ -10,6 +10,7 @@ from tidlperf.analysis.call.arm import arm_nodes
 from tidlperf.analysis.call.parts import call_warnings
 from tidlperf.analysis.figures import work_out_figures
 from tidlperf.analysis.findings import find
+from tidlperf.analysis.findings.referral import without_referral
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.joining import Place, join, places_of
 from tidlperf.analysis.layers.ranking import yardstick_warnings
@@ -46,11 +47,16 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     figures = divide(joined, choice) if choice else with_outlines(joined, outlines_as_sent(joined, inputs.sent or ()))
     warnings = [list(_warnings(*own)) for own in zip(networks, each, places, strict=True)]
     findings = find(each, [timings.model for timings in networks], places, one_log=len(inputs.logs) == 1)
+    if inputs.sent is not None:
+        findings = tuple(map(without_referral, findings))
+    if inputs.question and inputs.question.sdk:
+        figures = replace(figures, environment=replace(figures.environment, sdk=inputs.question.sdk))
     result = Result(
         **vars(figures),
         warnings=ordered([*_by_network(warnings, networks), *input_warnings, *_call_inputs(inputs, len(networks))]),
         findings=findings,
         budget=budget_with_plan(figures, findings, options.budget_ms) if options.budget_ms else None,
+        question=inputs.question,
         tool_version=__version__,
     )
     return Analysis(result, networks)

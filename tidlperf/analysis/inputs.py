@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from tidlperf.analysis.options import Options
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
-from tidlperf.result.types import Conditions, SectionsBy
+from tidlperf.result.types import Conditions, Question, SectionsBy
 from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.types import Facts, Log
 
@@ -43,6 +43,7 @@ class Inputs:
     profile: ArmProfile | None = None
     options: Options = field(default_factory=Options)
     sent: tuple[SentNetwork, ...] | None = None  # None unless the logs are a ticket's
+    question: Question | None = None  # a ticket's
     skipped: tuple[Notice, ...] = ()  # files of a folder that were not read
 
     @property

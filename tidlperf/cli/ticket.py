@@ -22,6 +22,7 @@ def ticket(
     warmup: options.Warmup = None,
     subgraph: options.Subgraph = None,
     split: options.Split = None,
+    budget_ms: options.BudgetMs = None,
     wall_ms: options.WallMs = None,
     arm_profile: options.ArmProfile = None,
     onnx: options.Onnx = None,
@@ -31,7 +32,9 @@ def ticket(
         LevelName, typer.Option(help="Remove paths; also alias names; or also drop shapes, kinds and edges.")
     ] = "paths",
     sdk: Annotated[str | None, typer.Option(metavar="RELEASE", help="The board's SDK release.")] = None,
-    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Your question, for the post.")] = None,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Your question. The post and the report show it.")
+    ] = None,
     attach: Annotated[list[Path] | None, options.path_option("Add a file, NOT redacted. Repeatable.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing ticket.")] = False,
     output: Annotated[Path, options.output_option("Write here.")] = Path("ticket.zip"),
@@ -42,10 +45,11 @@ def ticket(
     Examples:
       tidlperf ticket trace.txt --model artifacts --soc tda4vm --sdk 10.01
       tidlperf ticket trace.txt --model artifacts --redact names
+      tidlperf ticket old-sdk.txt new-sdk.txt --note "Slower since the upgrade"
     """
     from tidlperf.api import commands
 
-    given = options.gathered(soc, clock_mhz, warmup, subgraph, split, wall_ms=wall_ms)
+    given = options.gathered(soc, clock_mhz, warmup, subgraph, split, budget_ms=budget_ms, wall_ms=wall_ms)
     request = options.request(
         traces,
         model,

@@ -82,6 +82,8 @@ _PATH = re.compile(
     r"(?:[A-Za-z]:\\|(?<![\w.])(?:/[\w.-]{1,40}(?=/home/))?/(?:home|Users|data|mnt|media|opt|work|srv|root)\b)[^\s\"',]{2,300}"
 )
 
+_PROMPT = re.compile(r"(?<![\w.-])([\w.-]{1,64})@([\w.-]{1,64}):[~/]")
+
 
 class Config(NamedTuple):
     settings: list[Setting]
@@ -107,7 +109,8 @@ def read_config(name: str, text: str) -> Config:
     settings += [*release_in(name, text), *(Setting("compile", key, value, name) for key, value in facts.items())]
     if not (settings or compiling or (is_yaml and pairs) or set(pairs) & (_IMPORT_SIGNS | _INFERENCE_SIGNS)):
         raise FormatError("it has none of TIDL's settings")
-    return Config(settings, suggestions, set(_PATH.findall(text)[:1000]), compile_log.arm_nodes_in(text))
+    private = {*_PATH.findall(text)[:1000], *(name for found in _PROMPT.findall(text)[:1000] for name in found)}
+    return Config(settings, suggestions, private, compile_log.arm_nodes_in(text))
 
 
 def release_in(name: str, text: str) -> list[Setting]:

@@ -131,7 +131,7 @@ class Model:
     inputs: tuple[Input, ...] = ()
     onnx: OnnxGraph | None = None
     onnx_misfits: tuple[str, ...] = ()  # how the few layers differ that were given no nodes
-    private: frozenset[str] = field(default=frozenset(), metadata=NOT_STORED)  # paths that the files name
+    private: frozenset[str] = field(default=frozenset(), metadata=NOT_STORED)  # the files' paths, users and hosts
 
     @property
     def stated_subgraphs(self) -> int:

@@ -530,11 +530,20 @@ class Figures:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Question:
+    """What the sender of a ticket wrote."""
+
+    note: str | None = None
+    sdk: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result(Figures):
     """The figures, with what they mean for the user."""
 
     warnings: tuple[Notice, ...]
     findings: tuple[Finding, ...]
     budget: Budget | None = None
+    question: Question | None = None
     run_label: str | None = field(default=None, metadata=stored_as("label"))
     tool_version: str = ""

@@ -16,6 +16,7 @@ from tidlperf.errors import InputError, UsageError, too_large, unreadable
 from tidlperf.files import parse_json
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
+from tidlperf.result.types import Question
 from tidlperf.saved import conditions_shown_by, dumps, require_known_version
 from tidlperf.ticket.levels import LevelName
 from tidlperf.trace.arm_profile import ArmProfile
@@ -46,6 +47,7 @@ class StoredInputs:
     config: Model
     profile: ArmProfile | None
     options: Options
+    question: Question | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ def input_members(inputs: Inputs) -> dict[str, bytes]:
         config=inputs.config,
         profile=inputs.profile,
         options=inputs.options,
+        question=inputs.question,
     )
     return members | {INPUTS: dumps(codec.encode(stored)).encode()}
 
@@ -135,6 +138,7 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         profile=stored.profile,
         options=stored.options,
         sent=stored.networks,
+        question=stored.question,
     )
 
 

@@ -1,17 +1,30 @@
 """A ticket's post, its settings, and what TI asks for that it lacks."""
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tidlperf.analysis.inputs import Inputs
+from tidlperf.comparison.types import Difference
 from tidlperf.render import markdown
-from tidlperf.render.content.blocks import Block, Line, report_blocks
-from tidlperf.result.types import Result
+from tidlperf.render.content.blocks import SHOWN_FINDINGS, Block, Line, report_blocks
+from tidlperf.render.content.diff_blocks import diff_blocks
+from tidlperf.render.content.layer_facts import all_facts
+from tidlperf.result.types import Layer, Result
 from tidlperf.ticket.archive import HeldFrames
 from tidlperf.ticket.levels import Level
 from tidlperf.trace.types import ERROR_SIGNS
-from tidlperf.units import listing
+from tidlperf.units import count, listing
 
 _UNKNOWN = "(unknown: please fill in)"
+_LABEL = re.compile(r"\d+(?::\d+)?")
+_LAYERS_NAMED = re.compile(r"\blayers?(?: ids?)? ((?:#?[\d:]+(?:, and |, | and | or )?)+)", re.IGNORECASE)
+_NAME = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")
+_LAYERS_OF_EACH, _MOST_LAYERS = 3, 12
+_DESCRIBING = (
+    *("Input shape", "Output shape", "Kernel", "Stride", "Dilation", "Groups", "Precision", "Activation", "MACs"),
+    *("Output in", "Cycles"),
+)
 
 
 def held_frames(frames: Sequence[HeldFrames]) -> str:
@@ -25,7 +38,7 @@ def held_frames(frames: Sequence[HeldFrames]) -> str:
 
 
 def summary(
-    result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldFrames], sdk: str | None, note: str | None
+    result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldFrames], change: Difference | None
 ) -> str:
     environment = result.environment
     emulated = result.diagnosis == "host-emulation"
@@ -35,25 +48,62 @@ def summary(
     facts = {
         "Part number": result.soc.name if result.soc else _UNKNOWN,
         "Board": environment.machine,
-        "SDK and firmware": sdk or environment.sdk or _UNKNOWN,
+        "SDK and firmware": environment.sdk or _UNKNOWN,
         "TIDL tools": environment.tools_release or _UNKNOWN,
         "Ran on": where,
         "Debug level": None if environment.debug_level is None else str(environment.debug_level),
         "Frames in the zip": held_frames(frames),
         "Redaction": level.description,
     }
-    question = [Line(text) for text in (note or "").splitlines() if text.strip()]
+    note = (result.question and result.question.note) or ""
+    question = [Line(text) for text in note.splitlines() if text.strip()]
     errors = [
         sign.value for log in inputs.logs for sign in log.facts.signs_of(*ERROR_SIGNS, "error-line") if sign.value
     ]
     blocks: list[Block] = [
         [Line("Question", "title"), *(question or [Line("(Write your question here, with the steps to reproduce.)")])],
+        *(diff_blocks(change) if change else []),
         [Line("Set-up", "title"), *(Line(text, label=label) for label, text in facts.items() if text)],
         [Line(text, label="TIDL error") for text in dict.fromkeys(errors)],
-        *(block for block in report_blocks(result) if not _is_hint(block)),
+        *(block for block in report_blocks(replace(result, question=None)) if not _is_hint(block)),
+        *_layer_details(result, _layers_asked_about(result, note, change)),
         [Line(f"The zip is from tidlperf {result.tool_version}. Open report.html, or run: tidlperf report ticket.zip")],
     ]
     return markdown.render(blocks)
+
+
+def _layers_asked_about(result: Result, note: str, change: Difference | None) -> list[Layer]:
+    """Those that the note names, then those that moved most, then those of the findings; or else the slowest."""
+    said = {label for found in _LAYERS_NAMED.findall(note) for label in _LABEL.findall(found)}
+    said |= {word for word in _NAME.findall(note) if not word.isalnum()}
+    named = [layer for layer in result.layers if said & {str(layer.id), layer.key.full_label, layer.name}]
+    moved = []
+    if change:
+        changes = [own for subgraph in change.subgraphs for own in subgraph.layers if own.verdict == "slower"]
+        worst = sorted(changes, key=lambda own: -own.delta_ms)[:_LAYERS_OF_EACH]
+        second = [layer for layer in result.ranked() if result.network_of(layer) == len(result.networks) - 1]
+        moved = [layer for layer in second if (layer.id, layer.cycles) in {(c.after_id, c.after_cycles) for c in worst}]
+    found = []
+    for finding in result.findings[:SHOWN_FINDINGS]:
+        keys = set(finding.keys)
+        found += [layer for layer in result.ranked() if layer.key in keys][:_LAYERS_OF_EACH]
+    chosen = {layer.key: layer for layer in (*named, *moved, *found)}
+    return list(chosen.values())[:_MOST_LAYERS] or result.ranked()[:_LAYERS_OF_EACH]
+
+
+def _layer_details(result: Result, layers: Sequence[Layer]) -> Iterator[Block]:
+    if layers:
+        yield [
+            Line("The layers in question", "title"),
+            *(Line(_described(result, layer), label=f"Layer {result.label(layer.key)}") for layer in layers),
+        ]
+
+
+def _described(result: Result, layer: Layer) -> str:
+    facts = (f"{fact.label} {fact.text}" for fact in all_facts(result, layer) if fact.label in _DESCRIBING)
+    counters = (f"{name} {count(value)}" for name, value in layer.counters.items() if value)
+    zeros = ["the other counters are 0"] if 0 in layer.counters.values() else []
+    return "; ".join(filter(None, [layer.kind, *facts, *counters, *zeros]))
 
 
 def _is_hint(block: Block) -> bool:
@@ -68,13 +118,13 @@ def settings(result: Result) -> str:
     )
 
 
-def missing(result: Result, inputs: Inputs, sdk: str | None, attached: Sequence[str]) -> Iterator[str]:
+def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator[str]:
     """TI's list, less what the ticket has. `attached` are the attachments' suffixes."""
     if not result.subgraphs:
         yield "A cycle table: the summary says why there is none, and what to set."
     if not result.soc or len(result.soc.candidates) > 1:
         yield "The part number: add --soc."
-    if not (sdk or result.environment.sdk):
+    if not result.environment.sdk:
         yield "The SDK and firmware release: add --sdk ('echo $EDGEAI_SDK_VERSION' on the board may tell)."
     if not result.environment.tools_release:
         yield "The TIDL tools release: add --config with the compile log, or say it in --note."

@@ -1,75 +1,65 @@
-"""The strings that must not leave in a ticket: finding them, taking them out of text, and searching for them."""
+"""The strings that must not leave in a ticket: finding them in the inputs, replacing them, and searching for them."""
 
 import functools
 import html
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.files import model_name
 from tidlperf.model.config import NAME_LIST_KEYS
-from tidlperf.ticket.vocabulary import DIAGNOSTICS
+from tidlperf.ticket.places import REMOVED
+from tidlperf.ticket.vocabulary import printed_terms, printed_words
 
-REMOVED = "(removed)"
-_ROOTS = "home|Users|root|data|mnt|media|opt|srv|tmp|var|usr|etc|work|workspace"
-_PLACES = re.compile(
-    rf"\b[a-z]{{2,8}}://\S+|(?:\b[A-Za-z]:\\|\\\\\w|~/|(?<![\w./])/(?:{_ROOTS})/|/(?:home|Users)/)[^\s\"',;]*"
-    r"|(?<![\w.-])[\w.-]{1,64}@[\w.-]+|\b(?:(?:0|[1-9]\d{0,2})\.){3}(?:0|[1-9]\d{0,2})\b"
-    r"|\b(?:[0-9A-Fa-f]{1,4}::?){3,7}[0-9A-Fa-f]{1,4}\b"
-)
-_HOMES = re.compile(r"(?:\b[a-z]{2,8}://|\b[A-Za-z]:\\|~/|/(?:home|Users)/)[^\s\"',;]*")
-_ANY_PATH = re.compile(r"(?<![\w./])(?:\.{0,2}/[\w.@-]+){2,}/?")
 _HOME = re.compile(r"[/\\](?:home|Users)[/\\]([^/\\]+)")
 _TOKEN = re.compile(r"[^\W_]+")
+_CODE = re.compile(r"<(script|style)\b.*?</\1>", re.DOTALL)
 _TAG = re.compile(r"<[^>]*>")
+_TEXT_ATTRIBUTE = re.compile(r'(?:title|label|data-name)="([^"]*)"')
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})|\\(?=\W|_)")
-
-
-def without_places(text: str) -> str:
-    """Text without URLs, addresses, `user@host` and paths under the usual roots. ONNX names only look like paths."""
-    return _PLACES.sub(REMOVED, text)
-
-
-def without_homes(name: str) -> str:
-    """For a layer's or a node's name, which may well start with `/data/`."""
-    return _HOMES.sub(REMOVED, name)
-
-
-def without_paths(text: str, names: frozenset[str]) -> str:
-    """For prose, where anything like a path is one, unless it is a known name."""
-    return _ANY_PATH.sub(lambda path: path[0] if path[0] in names else REMOVED, without_places(text))
 
 
 def _tokens(text: str) -> tuple[str, ...]:
     return tuple(_TOKEN.findall(text.lower()))
 
 
+def _words(text: str) -> str:
+    return " ".join(token for token in _tokens(text) if not token.isdigit())
+
+
 @functools.cache
-def _own_text() -> tuple[frozenset[str], str]:
-    """What tidlperf itself writes. A layer called `input` is no leak, and could not be told from one."""
-    files = (path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".html", ".css", ".js"))
-    tokens = [token for path in sorted(files) for token in _tokens(path.read_text(encoding="utf-8"))]
-    return frozenset(tokens) | DIAGNOSTICS, f" {' '.join(tokens)} "
+def _printed_compounds() -> str:
+    return "|".join(f" {_words(term)} " for term in printed_terms())
+
+
+def _is_printed(text: str) -> bool:
+    """Whether any report may hold it. A layer called `input` is no leak, and could not be told from one."""
+    parts = filter(None, map(_words, text.split()))
+    return all(part in printed_words() or f" {part} " in _printed_compounds() for part in parts)
+
+
+def searchable_text(name: str, content: bytes) -> str:
+    """A member of the zip without its markup and its escaping."""
+    text = content.decode(errors="replace")
+    if name.endswith((".html", ".svg")):
+        # Scripts, styles and tags are our own and Graphviz's. Users' text is between tags, or in a few attributes.
+        text = _TAG.sub(lambda tag: " ".join(["", *_TEXT_ATTRIBUTE.findall(tag[0]), ""]), _CODE.sub(" ", text))
+    elif name.endswith(".json"):
+        text = re.sub(r"\\\\|\\[nrt]", " ", text)
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else "", html.unescape(text))
 
 
 class Secrets:
     """Strings matched by their words, so that no escaping or change of case hides one."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        own_words, own_text = _own_text()
         self._exact: set[str] = set()  # made of our own words, which a report may put side by side by chance
         self._by_first: dict[str, dict[tuple[str, ...], str]] = {}
         for text in sorted(texts):
-            tokens = _tokens(text)
-            words = tuple(token for token in tokens if not token.isdigit())
-            # Numbers, and ordinary words with a number on them, are all over any report.
-            ordinary = all(word in own_words for word in words) and (
-                len(words) < 2 or f" {' '.join(words)} " in own_text
-            )
-            if sum(map(str.isalpha, text)) >= 3 and not ordinary:
+            if sum(map(str.isalpha, text)) >= 3 and not _is_printed(text):
+                tokens = _tokens(text)
                 self._by_first.setdefault(tokens[0], {})[tokens] = text
-                if own_words.issuperset(words):
+                if printed_words().issuperset(_words(text).split()):
                     self._exact.add(text)
 
     def without(self, texts: Iterable[str]) -> set[str]:
@@ -98,11 +88,7 @@ class Secrets:
         return text
 
     def found_in(self, name: str, content: bytes) -> str | None:
-        text = content.decode(errors="replace")
-        if name.endswith((".html", ".svg")):
-            # Tags are our own and Graphviz's words; users' text can only be between them, or in a title.
-            text = _TAG.sub(lambda tag: " ".join(["", *re.findall(r'(?:title|label)="([^"]*)"', tag[0]), ""]), text)
-        text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else "", html.unescape(text))
+        text = searchable_text(name, content)
         return next((secret for part in (name, text) for _, _, secret in self.spans(part)), None)
 
 
@@ -120,16 +106,17 @@ def model_names(inputs: Inputs) -> frozenset[str]:
     return frozenset(names - {""})
 
 
-def places(inputs: Inputs, paths: Iterable[str]) -> tuple[set[str], set[str]]:
+def people_and_folders(inputs: Inputs, paths: Iterable[str]) -> tuple[set[str], set[str]]:
     """Users and hosts, which must go wherever they are; and folders and command lines, with their parts."""
-    texts = {*paths, *(text for model in (*inputs.models, inputs.config) for text in model.private)}
-    texts.update(text for log in inputs.logs for text in log.private)
+    noted = {text for model in (*inputs.models, inputs.config) for text in model.private}
+    noted.update(text for log in inputs.logs for text in log.private)
+    texts = {*paths, *noted}
     stretches = [stretch for log in inputs.logs for stretch in log.stretches]
     texts.update(model_name(load.folder or "") or "" for stretch in stretches for load in stretch.loads)
     every = [log.facts for log in inputs.logs] + [stretch.facts for stretch in stretches]
     for recording in filter(None, (facts.recording for facts in every)):
         texts.update(word for word in recording.command[1:] if not word.startswith("-") or "=" in word)
         texts.update(value for value in recording.variables.values() if "/" in value)
-    people = {text for log in inputs.logs for text in log.private if not re.search(r"[/\\~]", text)}
+    people = {text for text in noted if not re.search(r"[/\\~]", text)}
     people.update(user for text in texts for user in _HOME.findall(text))
     return people, texts | {part for text in texts for part in re.split(r"[/\\]", text)[:-1]}

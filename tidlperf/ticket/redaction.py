@@ -28,7 +28,7 @@ from tidlperf.model.types import (
 from tidlperf.result.notice import Code, Notice
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.socs import find_soc, part_name
-from tidlperf.ticket import privacy, vocabulary
+from tidlperf.ticket import places, privacy, vocabulary
 from tidlperf.ticket.levels import Level
 from tidlperf.trace.arm_profile import ArmProfile, ProfiledNode
 from tidlperf.trace.header import KNOWN_COLUMNS
@@ -37,8 +37,7 @@ from tidlperf.trace.types import Facts, Label, Log, Sign, Stretch, Table
 
 _NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
 RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
-_VARIABLE = re.compile(r"SOC|TIDL_RT_[A-Z_]{1,40}|(?:OMP|GOMP|KMP|MKL|BLIS|OPENBLAS|GOTO|NUMEXPR|TF|TVM)_[A-Z_]{1,40}")
-_COUNTER = re.compile(r"[A-Za-z0-9]{1,40}(?:Cycles|Bytes)")
+_RUNTIME_VARIABLE = re.compile(r"TIDL_RT_[A-Z_]{1,40}")
 _WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
 _PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")
 _PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
@@ -56,10 +55,11 @@ class Redactor:
         self.key: dict[str, str] = {}  # alias to original
         self._aliases: dict[str, dict[str, str]] = {}
         self._names = privacy.model_names(inputs) | frozenset(sections)
-        found_people, folders = privacy.places(inputs, paths)
+        found_people, folders = privacy.people_and_folders(inputs, paths)
+        self._people = {*people, *found_people} - vocabulary.COMMON_ACCOUNTS
         if level.keeps_names:
             # A folder may well be named for the model, whose names stay at this level.
-            folders = privacy.Secrets(folders).without(map(privacy.without_places, self._names))
+            folders = privacy.Secrets(folders).without(map(places.without_places, self._names))
             self.secrets = privacy.Secrets({*people, *found_people, *folders})
         else:
             stems = {PurePath(path).stem for path in folders}
@@ -67,7 +67,7 @@ class Redactor:
 
     def name(self, kind: str, text: str) -> str:
         if self.level.keeps_names:
-            clean = self.secrets.replaced(privacy.without_homes(text), {})
+            clean = self.secrets.replaced(places.without_homes(text), {})
             # Two subgraphs, or two sections, must not end up with one name.
             return clean if clean == text or kind not in ("subgraph", "section") else self._alias(kind, text)
         return self._alias(kind, text)
@@ -85,7 +85,9 @@ class Redactor:
         aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
         # Whole names first: two that differ only in punctuation are different things.
         text = _PROSE_WORD.sub(lambda word: word[0] if word[0].isalnum() else aliases.get(word[0], word[0]), text)
-        return self.secrets.replaced(privacy.without_paths(text, self._names), aliases)
+        text = self.secrets.replaced(places.cleaned_prose(text, self._names), aliases)
+        # A user called `max` is no secret in a report, but is one in the user's own words.
+        return _PROSE_WORD.sub(lambda word: places.REMOVED if word[0] in self._people else word[0], text)
 
     def diagnostic(self, text: str) -> str:
         """TI's words about a layer, which quote names. Past `paths`, only known words and small figures stay."""
@@ -206,7 +208,7 @@ class Redactor:
         )
 
     def _column(self, name: str) -> str:
-        private = next(self.secrets.spans(name), None) or (not self.level.keeps_names and not _COUNTER.fullmatch(name))
+        private = not self.level.keeps_names or next(self.secrets.spans(name), None)
         return self._alias("column", name).replace("#", "") if private and name not in KNOWN_COLUMNS else name
 
     def _recording(self, recording: Recording) -> Recording:
@@ -214,7 +216,7 @@ class Redactor:
         variables = {
             name: value
             for name, value in recording.variables.items()
-            if _VARIABLE.fullmatch(name) and (_NUMBER.fullmatch(value) or find_soc(value))
+            if self._may_name_variable(name) and (_NUMBER.fullmatch(value) or find_soc(value))
         }
         marks = (mark for mark in vocabulary.LIBRARY_MARKS if any(mark in name.lower() for name in recording.libraries))
         return Recording(
@@ -233,6 +235,11 @@ class Redactor:
             tracing_enabled=recording.tracing_enabled,
             stopped=recording.stopped,
         )
+
+    def _may_name_variable(self, name: str) -> bool:
+        if name.lower() in vocabulary.VARIABLES:
+            return True
+        return self.level.keeps_names and bool(_RUNTIME_VARIABLE.fullmatch(name)) and self.prose(name) == name
 
     def _thread(self, thread: ThreadSample) -> ThreadSample:
         # A thread is named for its command.
@@ -353,7 +360,7 @@ class Redactor:
 
     def _suggestion(self, suggestion: Suggestion) -> Suggestion:
         first, _, rest = suggestion.text.partition(" ")
-        named = first in self._names or not first.isalpha()
+        named = first in self._names or not (first.isalpha() or self.level.keeps_names)
         text = f"{self.name('tensor', first)} {self.diagnostic(rest)}" if named else self.diagnostic(suggestion.text)
         return Suggestion(
             self._known("type", suggestion.type, {name.lower() for name in layer_types.TYPE_NAMES}) or "", text

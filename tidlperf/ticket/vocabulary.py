@@ -1,4 +1,8 @@
-"""Words that may leave in a ticket whose names are redacted, because they are TI's or a standard's."""
+"""Words that may leave in a ticket whose names are redacted, because they are TI's, a standard's or our own."""
+
+import functools
+import re
+from importlib import resources
 
 from tidlperf.layer_types import TYPE_NAMES
 
@@ -46,3 +50,32 @@ LIBRARY_MARKS = (
     *("onnxruntime", "tflite", "tensorflowlite", "litert", "tensorflow_", "torch", "openblas", "mkl", "blis"),
     *("gomp", "libomp", "iomp", "tidl", "tivision", "tvm", "dlr", "opencv"),
 )
+
+VARIABLES = _words(
+    """
+    SOC TIDL_RT_DEBUG TIDL_RT_PERFSTATS OMP_NUM_THREADS OPENBLAS_NUM_THREADS GOTO_NUM_THREADS MKL_NUM_THREADS
+    BLIS_NUM_THREADS NUMEXPR_NUM_THREADS TVM_NUM_THREADS TF_NUM_INTRAOP_THREADS TF_NUM_INTEROP_THREADS OMP_WAIT_POLICY
+    GOMP_SPINCOUNT KMP_BLOCKTIME
+    """
+)
+COMMON_ACCOUNTS = _words("admin board build localhost root test user")
+FILE_ENDINGS = _words(
+    "bin c cfg cpp csv gz h html ipynb jpg json log md npy npz onnx png prototxt pt pth py sh so svg tflite txt yaml "
+    "yml zip"
+)
+DOMAIN_ENDINGS = _words(
+    "ai app at cloud cn co com corp de dev edu eu example gov home in info int internal intranet io it jp lab lan "
+    "local localdomain net no org private test uk us"
+)
+
+
+@functools.cache
+def printed_terms() -> tuple[str, ...]:
+    """Each word that tidlperf itself may write in a ticket, and each compound such as `output_shape`."""
+    lines = resources.files(__package__).joinpath("printed_words.txt").read_text(encoding="utf-8").splitlines()
+    return tuple(term for line in lines if not line.startswith("#") for term in line.split())
+
+
+@functools.cache
+def printed_words() -> frozenset[str]:
+    return frozenset(word for term in printed_terms() for word in re.findall(r"[^\W_]+", term)) | DIAGNOSTICS

@@ -15,11 +15,12 @@ from tidlperf.errors import InputError
 from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
 from tidlperf.render import formats
 from tidlperf.render.view import View
-from tidlperf.result.types import Result
+from tidlperf.result.types import Question, Result
 from tidlperf.ticket import archive, post
 from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
+from tidlperf.ticket.runs import diff_of_runs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,12 +59,12 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     sections = {name for network in contents.inputs.sent or () for own in network.sections for name in own.path}
     redactor = Redactor(inputs, request.level, paths, _this_user_and_host(), sections)
     clean = redactor.inputs(contents.inputs)
+    clean = replace(clean, question=_question(request, inputs.question or Question(), redactor))
     frames = tuple(replace(held, subgraph=redactor.name("subgraph", held.subgraph)) for held in contents.frames)
     members = archive.input_members(clean)
     received = archive.read_inputs(path_text(request.path), members)
     result = analyze(received, table_required=False).result
-    sdk, note = (text and redactor.prose(path_text(text)) for text in (request.sdk, request.note))
-    summary = post.summary(result, received, request.level, frames, _as_release(request.sdk) or sdk, note)
+    summary = post.summary(result, received, request.level, frames, diff_of_runs(received, result))
     members = {"summary.md": summary.encode()} | _rendered(result) | members
     attached = _attachments(request.attachments, redactor)
     content = archive.pack(members | attached, set(attached), request.level.name, frames)
@@ -71,7 +72,7 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     key = saved.dumps({"format": 1, "aliases": redactor.key}).encode()
     with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
         write_whole(request.path, content)
-    missing = post.missing(result, received, sdk, [path.suffix.lower() for path in request.attachments])
+    missing = post.missing(result, received, [path.suffix.lower() for path in request.attachments])
     names = (*members, *attached, archive.MANIFEST)
     return Ticket(
         path=request.path,
@@ -83,9 +84,12 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     )
 
 
-def _as_release(text: str | None) -> str | None:
-    """A release has four numbers too, and must not be taken for an address."""
-    return text if text and RELEASE.fullmatch(text) else None
+def _question(request: Request, earlier: Question, redactor: Redactor) -> Question | None:
+    """A ticket that is made from a ticket keeps what that one said, unless it is said anew."""
+    note, sdk = (path_text(text or "").strip() for text in (request.note or earlier.note, request.sdk or earlier.sdk))
+    if not RELEASE.fullmatch(sdk):  # a release has four numbers too, and must not be taken for an address
+        sdk = redactor.prose(sdk)
+    return Question(note=redactor.prose(note) or None, sdk=sdk or None) if note or sdk else None
 
 
 def _this_user_and_host() -> list[str]:

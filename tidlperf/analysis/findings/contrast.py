@@ -5,11 +5,11 @@ from statistics import median
 from typing import NamedTuple
 
 from tidlperf.analysis.findings.memory import weight_memory
+from tidlperf.analysis.findings.referral import ASK_TI
 from tidlperf.analysis.findings.rule import Context
 from tidlperf.result.types import BREAKDOWN_PARTS, Layer
 from tidlperf.units import percent
 
-ASK_TI = "If nothing explains it, send TI the output of 'tidlperf ticket'."
 _IN_DDR = "Keep its data on chip: set advanced_options:high_resolution_optimization = 1, or make its tensors smaller. "
 
 
@@ -19,9 +19,7 @@ class Contrast(NamedTuple):
 
     @property
     def action(self) -> str:
-        return (
-            _IN_DDR + ASK_TI if self.in_ddr else "No option is known for this. Send TI the output of 'tidlperf ticket'."
-        )
+        return (_IN_DDR if self.in_ddr else "No option is known for this. ") + ASK_TI
 
 
 def contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> Contrast:

@@ -4,6 +4,7 @@ from statistics import median
 
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.referral import ASK_TI
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor
 from tidlperf.analysis.layers.floors import tensor_bytes
 from tidlperf.analysis.layers.peers import elements_of
@@ -68,7 +69,7 @@ def weight_memory(layer: Layer) -> str | None:
     message="{layers}{cost}. The compiler leaves their weights in DDR, and they take {ratio:.0f} times what layers of "
     "their kind take for as much work with the weights on chip.",
     action="Make these layers' weights or tensors smaller: 8 bits, or fewer channels. Recompile, and see with "
-    "'tidlperf diff --model A --model-after B' whether they moved. TI does not document this choice: ask in a ticket.",
+    "'tidlperf diff --model A --model-after B' whether they moved. TI does not document this choice. " + ASK_TI,
     source=sources.OURS,
     basis="inferred",
 )

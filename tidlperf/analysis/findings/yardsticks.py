@@ -5,7 +5,8 @@ from dataclasses import replace
 from statistics import median
 
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.contrast import ASK_TI, contrast
+from tidlperf.analysis.findings.contrast import contrast
+from tidlperf.analysis.findings.referral import ASK_TI
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_of, outside_kernel
 from tidlperf.analysis.layers.peers import elements_of, work_of
 from tidlperf.result.notice import Evidence

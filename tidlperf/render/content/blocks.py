@@ -17,7 +17,7 @@ from tidlperf.units import listing, plural
 _FEW_LAYERS = 5
 _SECTIONS = 8
 _NETWORKS = 6
-_FINDINGS = 3
+SHOWN_FINDINGS = 3
 _CONTINUED = " " * 9  # the label of a line that belongs to the one above
 _WARNINGS = 6
 
@@ -69,7 +69,7 @@ def report_blocks(result: Result, top: int | None = None, order: Order = "cycles
     else:
         blocks.append([*facts, *others])
     blocks += _arm_side(result)
-    blocks.append(list(finding_lines(result, result.findings, _FINDINGS)))
+    blocks.append(list(finding_lines(result, result.findings, SHOWN_FINDINGS)))
     if hint := phrases.hint(result):
         blocks.append([Line(hint, "dim")])
     return [block for block in blocks if block]

@@ -244,7 +244,12 @@ def subgraph_name(subgraph: Subgraph, result: Result) -> str:
 def facts(result: Result, *, brief: bool = False) -> Iterator[tuple[str, str]]:
     """The lines under the totals, each with its label. `brief` leaves out those that say nothing unusual."""
     only = result.subgraphs[0] if len(result.subgraphs) == 1 else None
-    lines: list[tuple[str, str | None]] = [("Together", combined_load(load, result)) for load in result.combined]
+    lines: list[tuple[str, str | None]] = []
+    if question := result.question:
+        asked = filter(None, map(str.strip, (question.note or "").splitlines()))
+        lines += [("" if number else "Question", text) for number, text in enumerate(asked)]
+        lines.append(("SDK", question.sdk))
+    lines += [("Together", combined_load(load, result)) for load in result.combined]
     lines += [("Compiler", compiler_total(result)), ("Frames", spread(only, result) if only else None)]
     lines += [
         ("Outliers", text and (text if only else f"subgraph {number}: {text}"))

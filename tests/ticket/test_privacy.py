@@ -1,0 +1,109 @@
+import re
+import zipfile
+
+import pytest
+from helpers import DEMO, DEMO_TRACE, FIXED, base, ort_profile, recorded, without_row, write
+from synthetic import chain, loaded, log, pyramid, start_up
+
+import tidlperf
+from tidlperf.ticket.places import cleaned_prose
+from tidlperf.ticket.privacy import searchable_text
+from tidlperf.ticket.vocabulary import printed_words
+
+LEVELS = ("paths", "names", "all")
+
+
+def text_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return "\n".join(f"{name}\n{archive.read(name).decode()}" for name in archive.namelist()).lower()
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("on fe80::1%eth0, ::1 and [2001:db8::5]:22.", "on _, _ and [_]:22."),
+        ("at 2001:db8:0:0:0:0:2:1 or ::ffff:10.1.2.3", "at _ or _"),
+        ("on build7.acme.com, rig.lab and ci.eu-west.acme.", "on _, _ and _."),
+        ("see ~jdoe/models/x.onnx and ~jdoe", "see _ and _"),
+        ("in /home/j/My Secret Project/net v2.onnx it is slow", "in _ it is slow"),
+        (r"in C:\Users\Jane Doe\night run\a.txt it is slow", "in _ it is slow"),
+        ("in '/data/secret plan' and /opt/x/Blue Falcon today", "in _ and _ today"),
+        (r"in /proj/x/blue\ falcon today", "in _ today"),
+        ("/home/j/a.onnx is slower in/out", "_ is slower in/out"),
+    ],
+)
+def test_places_leave_prose_whole(text, left):
+    assert cleaned_prose(text, frozenset()).replace("(removed)", "_") == left
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Layer 2:7 takes ~5 ms at 12:30:05, e.g. since 10.01.00.04, i.e. 1.5x.",
+        "Is np.float32 in sess.run slow with model.onnx, or ort.InferenceSession()?",
+        "Why are /head/cv2.0/Conv, backbone.stem.conv and model.22.dfl slow? See std::vector.",
+    ],
+)
+def test_an_ordinary_question_stays(text):
+    assert cleaned_prose(text, frozenset({"/head/cv2.0/Conv", "backbone.stem.conv"})) == text
+
+
+@pytest.mark.parametrize(("user", "host"), [("cairo", "viterbi"), ("max", "glibc")])
+def test_a_name_is_private_even_if_our_source_has_the_word(user, host, tmp_path):
+    text = f"{user}@{host}:~# ./run\n" + log(base(3))
+    made = tidlperf.load(text).ticket(tmp_path / "t.zip", note=f"Ask {user} about {host}.")
+    assert "Ask (removed) about (removed)." in made.summary.replace("\\", "")
+
+
+def test_a_model_named_like_a_word_of_our_source_is_aliased_in_the_note(tmp_path):
+    net = chain(3, "viterbi")
+    sent = tidlperf.load(log(net.cycles()), model=net.write(tmp_path / "m"))
+    assert "viterbi" not in text_of(sent.ticket(tmp_path / "t.zip", redact="names", note="Is viterbi slow?").path)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_no_marker_leaves_from_networks_sections_logs_or_settings(level, tmp_path):
+    nets = {"qdetector": pyramid("qnet"), "qsegmenter": chain(5, "qchain", prefix="/qblock/conv")}
+    text = "".join(
+        loaded(name)
+        + recorded(command=["python3", "app.py"], variables={"TIDL_RT_QVARIABLE": "1", "TIDL_RT_PERFSTATS": "1"})
+        + log(net.cycles(), announce=False).replace("RestoreCycles", "QcolumnCycles")
+        for name, net in nets.items()
+    )
+    models = [net.write(tmp_path / name) for name, net in nets.items()]
+    write(
+        models[1] / "run.log",
+        "quser@qprompt:/srv/qwork$ python3 compile.py\nartifacts_folder = /srv/qwork/out\n"
+        "SUGGESTION: [TIDL_PoolingLayer] qfarm.qcorp.com: is slow on qprompt and qrig.qsite.lan\n"
+        "| Node | Node Name | Reason |\n---\n| Qoperator | /qarm/a | Not supported, see qwiki.qcorp.com |\n",
+    )
+    sent = tidlperf.load(text, model=models, sections={"qsection": "1-2"}, label="qlabel", budget_ms=1)
+    note = "qdetector at ~qhome/x, qssh@qboard, qboard.qcorp.com, fd00::abcd:beef, /home/j/a qspace/b; qsection"
+    held = text_of(sent.ticket(tmp_path / "t.zip", redact=level, note=note, sdk="11.1 from /opt/qsdk/x").path)
+    names = {"qnet", "qchain", "qblock", "qsection", "qcolumncycles", "qvariable", "qoperator", "qarm"}
+    markers = {
+        word for word in re.findall(r"(?<![a-z])q[a-z]{3,}|beef\b(?![\da-f])", held) if not word.startswith("que")
+    }
+    assert markers - {"quarter", "quot"} == (names if level == "paths" else set())
+    assert "tidl_rt_perfstats" in held
+
+
+def varied_reports(folder):
+    yield tidlperf.load(DEMO_TRACE, model=DEMO, budget_ms=1, wall_ms=9, soc="tda4vm")
+    yield tidlperf.load(DEMO_TRACE, FIXED / "synthetic-trace.txt", model=[DEMO, FIXED])
+    yield tidlperf.load(start_up(3) + without_row(log(base(5), base(7), announce=False), 4, 2) + recorded([5, 4]))
+    profile = ort_profile(folder / "p.json", [("TIDL_0", None, 400), ("n", "MaxPool", 900)], 2000)
+    yield tidlperf.load(log(pyramid().cycles()), model=pyramid().write(folder / "m"), arm_profile=profile)
+
+
+def test_the_list_has_every_word_that_a_ticket_without_names_holds(tmp_path):
+    held = set()
+    for sent in varied_reports(tmp_path):
+        with zipfile.ZipFile(sent.ticket(tmp_path / "t.zip", redact="names", force=True).path) as archive:
+            for name in archive.namelist():
+                held.update(re.findall(r"[^\W_]+", searchable_text(name, archive.read(name)).lower()))
+    assert {word for word in held if word.isalpha() and len(word) > 2} - printed_words() == set()
+
+
+def test_the_search_sees_a_name_that_only_an_attribute_holds():
+    assert "qname" in searchable_text("report.html", b'<tr data-name="qname"><td>1</td></tr>')
