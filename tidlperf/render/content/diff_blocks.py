@@ -7,10 +7,11 @@ from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
 from tidlperf.comparison.totals import leading
 from tidlperf.comparison.types import Difference, LayerChange, Side, Step, TotalChange
 from tidlperf.model.names import first_name
-from tidlperf.render.content import phrases, section_grids
+from tidlperf.render.content import phrases
 from tidlperf.render.content.blocks import Block, Line, warning_lines
 from tidlperf.render.content.grids import Grid
 from tidlperf.render.content.naming import Names
+from tidlperf.render.content.section_changes import section_changes
 from tidlperf.render.content.text import keep_end, short_name
 from tidlperf.result.doubts import TOTAL_NAMES
 from tidlperf.units import UNKNOWN, count, giga, listing, millis, plural, signed_ms, signed_percent
@@ -176,7 +177,7 @@ def facts(difference: Difference) -> Iterator[tuple[str, str]]:
 
 
 def diff_blocks(difference: Difference) -> list[Block]:
-    by_section = section_grids.changes(difference, _SECTIONS_ON_SCREEN)
+    by_section = section_changes(difference, _SECTIONS_ON_SCREEN)
     blocks: list[Block] = [
         [Line(title(difference), "title"), *warning_lines(list(difference.warnings))],
         [Line(verdict(difference), "heading"), *([totals(difference)] if difference.totals else [])],

@@ -11,7 +11,7 @@ ELLIPSIS = "…"
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def short_name(name: str | None) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -17,6 +18,7 @@ from tidlperf.result.types import LayerKey, Result
 
 MOST_LAYERS_IN_A_DRAWING = 60
 MOST_LAYERS_IN_A_PAGE = 5000  # past this, only the overview is drawn
+_SHEETS_FOR_TWO_PROCESSES = 24  # fewer are laid out by the time that the charts are drawn
 Keys = frozenset[LayerKey]
 
 
@@ -92,8 +94,12 @@ class Atlas:
     def drawings(self, look_of: LookOf) -> list[Markup]:
         """One for each sheet; or none, if Graphviz fails."""
         sources = [to_dot(self._result, sheet.view, look_of, None, self._words).source for sheet in self.sheets]
+        half = len(sources) // 2
+        batches = [sources[:half], sources[half:]] if len(sources) >= _SHEETS_FOR_TWO_PROCESSES else [sources]
         try:
-            return list(map(_for_a_page, lay_out_each(sources), self.sheets))
+            with ThreadPoolExecutor(len(batches)) as pool:
+                drawn = [svg for batch in pool.map(lay_out_each, batches) for svg in batch]
+            return list(map(_for_a_page, drawn, self.sheets))
         except InputError:
             return []
 

@@ -15,6 +15,7 @@ from tidlperf.comparison.types import Difference, Series
 from tidlperf.render import palette
 from tidlperf.render.content import diff_blocks, emphasis, grids, phrases, section_grids, series_blocks
 from tidlperf.render.content.blocks import Block, Line, located_briefly
+from tidlperf.render.content.section_changes import section_changes
 from tidlperf.render.content.text import keep_end, printable
 from tidlperf.render.page import lenses
 from tidlperf.render.page.explorer import Explorer
@@ -48,6 +49,7 @@ def _templates() -> jinja2.Environment:
         phrases=phrases,
         grids=grids,
         section_grids=section_grids,
+        section_changes=section_changes,
         palette=palette,
         changes=diff_blocks,
         runs=series_blocks,
