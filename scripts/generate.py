@@ -8,6 +8,7 @@ import typing
 from pathlib import Path
 
 from printed_words import printed_words
+from warnings_page import warnings_page
 
 from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.analysis.findings.referral import ASK_TI
@@ -103,6 +104,7 @@ def generated():
     return {
         **{ROOT / f"tidlperf/schemas/{kind}.json": schema(cls, kind) for cls, kind in KINDS.items()},
         ROOT / "docs/findings.md": findings_page(),
+        ROOT / "docs/warnings.md": warnings_page(),
         ROOT / "tidlperf/ticket/printed_words.txt": printed_words(),
     }
 

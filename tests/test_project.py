@@ -11,7 +11,7 @@ import typing
 import generate
 import make_samples
 import pytest
-from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, base, write
+from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, base, cli, write
 from synthetic import chain, loaded, log
 
 from tidlperf import limits, record
@@ -106,7 +106,7 @@ def test_generated_files_are_current(tmp_path):
 
 def test_the_docs_name_every_warning_limit_and_soc():
     assert {entry.value.code for entry in Warn} == set(typing.get_args(Code))
-    assert [code for code in typing.get_args(Code) if f"`{code}`" not in read(ROOT / "docs/reading.md")] == []
+    assert [code for code in typing.get_args(Code) if f"`{code}`" not in read(ROOT / "docs/warnings.md")] == []
     formats = read(ROOT / "docs/formats.md")
     for name, value in vars(limits).items():
         if name.isupper() and name != "MIB":
@@ -141,6 +141,24 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path):
         command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
         assert done.returncode == 0, (code, done.stderr)
+
+
+@pytest.mark.parametrize(("page", "options"), [("README.md", []), ("docs/reading.md", ["--budget-ms", "2"])])
+def test_the_reports_in_the_docs_are_the_demos(page, options):
+    shown = "".join(re.findall(r"```report\n(.*?)```", read(ROOT / page), re.DOTALL)).splitlines()
+    printed = cli("report", DEMO_TRACE, "--model", DEMO, *options).stdout.splitlines()
+    assert len(shown) > 10
+    assert set(shown) - set(printed) <= {"..."}
+
+
+def test_links_to_headings_lead_somewhere():
+    def anchors(page):
+        return {
+            re.sub(r"[^\w-]", "", text.lower().replace(" ", "-")) for text in re.findall(r"(?m)^#+ (.*)", read(page))
+        }
+
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\(([^)#]*)#([^)]+)", read(page))]
+    assert [link for page, *link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
 
 
 def test_ci_calls_the_readmes_test_command():
