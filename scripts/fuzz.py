@@ -106,8 +106,14 @@ def mutate_json(rng, data):
 
 def _onnx_file(net, path):
     names = {layer.id: layer.name for layer in net.layers}
+    operators = {"Convolution": "Conv", "InnerProduct": "MatMul", "EltWise": "Add", "SoftMax": "Softmax"}
     nodes = [
-        helper.make_node("Identity", [names[source] for source in layer.inputs], [layer.name], f"node{layer.id}")
+        helper.make_node(
+            operators.get(layer.type, layer.type),
+            [names[source] for source in layer.inputs],
+            [layer.name],
+            f"node{layer.id}",
+        )
         for layer in net.timed()
     ]
     path.write_bytes(helper.make_model(helper.make_graph(nodes, "net", [], [])).SerializeToString())

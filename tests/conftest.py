@@ -1,6 +1,13 @@
+import gc
 import sys
 
 import pytest
+
+
+def pytest_collection_finish():
+    # The libraries and the collected tests live to the end, and looking through them again is a large part of the time.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

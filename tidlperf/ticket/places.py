@@ -6,6 +6,7 @@ import re
 from tidlperf.ticket.vocabulary import DOMAIN_ENDINGS, FILE_ENDINGS, printed_words
 
 REMOVED = "(removed)"
+PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")  # a word or a name, without the punctuation around it
 _ROOTS = "home|Users|root|data|mnt|media|opt|srv|tmp|var|usr|etc|work|workspace"
 _PATH_START = (
     rf"\b[A-Za-z]:[\\/]|\\\\\w|~/|(?<![\w~])~[^\W\d][\w.-]{{0,63}}(?![\w.-])|(?<![\w./])/(?:{_ROOTS})/|/(?:home|Users)/"

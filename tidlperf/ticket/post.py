@@ -13,13 +13,13 @@ from tidlperf.render.content.layer_facts import all_facts
 from tidlperf.result.types import Layer, Result
 from tidlperf.ticket.archive import HeldFrames
 from tidlperf.ticket.levels import Level
+from tidlperf.ticket.places import PROSE_WORD
 from tidlperf.trace.types import ERROR_SIGNS
 from tidlperf.units import count, listing
 
 _UNKNOWN = "(unknown: please fill in)"
 _LABEL = re.compile(r"\d+(?::\d+)?")
 _LAYERS_NAMED = re.compile(r"\blayers?(?: ids?)? ((?:#?[\d:]+(?:, and |, | and | or )?)+)", re.IGNORECASE)
-_NAME = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")
 _LAYERS_OF_EACH, _MOST_LAYERS = 3, 12
 _DESCRIBING = (
     *("Input shape", "Output shape", "Kernel", "Stride", "Dilation", "Groups", "Precision", "Activation", "MACs"),
@@ -75,7 +75,7 @@ def summary(
 def _layers_asked_about(result: Result, note: str, change: Difference | None) -> list[Layer]:
     """Those that the note names, then those that moved most, then those of the findings; or else the slowest."""
     said = {label for found in _LAYERS_NAMED.findall(note) for label in _LABEL.findall(found)}
-    said |= {word for word in _NAME.findall(note) if not word.isalnum()}
+    said |= {word for word in PROSE_WORD.findall(note) if not word.isalnum()}
     named = [layer for layer in result.layers if said & {str(layer.id), layer.key.full_label, layer.name}]
     moved = []
     if change:

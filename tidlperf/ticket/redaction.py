@@ -39,7 +39,6 @@ _NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
 RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
 _RUNTIME_VARIABLE = re.compile(r"TIDL_RT_[A-Z_]{1,40}")
 _WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
-_PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")
 _PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
 _SESSIONS = ("onnxrt", "tflitert", "tvmdlr", "tvmrt", "tidlrt")
 _DETECTION_KEYS = ("meta_arch_type", "metaArchType", "confidence_threshold", "top_k", "keep_top_k")
@@ -84,10 +83,10 @@ class Redactor:
         """The user's own words, less what is known to be private."""
         aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
         # Whole names first: two that differ only in punctuation are different things.
-        text = _PROSE_WORD.sub(lambda word: word[0] if word[0].isalnum() else aliases.get(word[0], word[0]), text)
+        text = places.PROSE_WORD.sub(lambda word: word[0] if word[0].isalnum() else aliases.get(word[0], word[0]), text)
         text = self.secrets.replaced(places.cleaned_prose(text, self._names), aliases)
         # A user called `max` is no secret in a report, but is one in the user's own words.
-        return _PROSE_WORD.sub(lambda word: places.REMOVED if word[0] in self._people else word[0], text)
+        return places.PROSE_WORD.sub(lambda word: places.REMOVED if word[0] in self._people else word[0], text)
 
     def diagnostic(self, text: str) -> str:
         """TI's words about a layer, which quote names. Past `paths`, only known words and small figures stay."""
