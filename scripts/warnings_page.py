@@ -10,7 +10,7 @@ _HEAD = """\
 A report marks a warning with `!`, and says what happened in this run. Its code is in the JSON and in `Report.warnings`.
 
 An **invalid** warning stands above the figures: do not use them until it is gone. A **warning** says that part of the
-input was left out or guessed. A **note** needs no action. Some codes have several causes, and so several levels.
+input was left out or guessed. A **note** is for information. Some codes have several causes, and so several levels.
 """
 _CAPTURE = "Capture again over ssh, or with [`tidlperf record`](capturing.md)"
 _SET_CLOCK = "Give `--soc` or `--clock-mhz`"
@@ -138,7 +138,7 @@ GUIDE = {
             "One run's clock is unknown, and is taken from another",
             "Save each report with its own `--soc`",
         ),
-        "socs-differ": ("The runs were on different SoCs", "Read the change as that of the SoC and the build together"),
+        "socs-differ": ("The runs were on different SoCs", "To judge the build alone, measure both on one SoC"),
         "debug-levels-differ": ("The debug levels differ, which alone changes the cycles", "Measure both at level 1"),
         "not-aligned": (
             "The layers could not be paired, so only totals and kinds are compared",

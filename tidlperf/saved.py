@@ -122,7 +122,8 @@ def _network_numbers(result: Result) -> Iterator[int]:
     yield from (section.network for section in result.sections)
     yield from (node.network for node in result.arm_nodes)
     yield from (number for load in result.combined for number in load.networks)
-    yield from result.budget.networks if result.budget else ()
+    if budget := result.budget:
+        yield from (*budget.networks, *filter(None, [budget.network_to_cut]))
 
 
 def _sections_hold(result: Result) -> bool:

@@ -138,3 +138,12 @@ def test_a_later_subgraphs_input_is_not_taken_for_the_models(tmp_path):
         "smaller_input"
     ]
     assert (smaller["size"], smaller["pixel_share"] < 1) == (None, True)
+
+
+def test_a_plan_for_two_networks_says_which_to_change(tmp_path):
+    nets = {"det": pyramid(), "seg": chain(3)}
+    text = "".join(map(loaded, nets)) + log(*(net.cycles() for net in nets.values()), announce=False)
+    models = [net.write(tmp_path / name) for name, net in nets.items()]
+    whole = report(text, model=models, budget_ms=100)["budget"]["frame_ms"]
+    plan = said(text, model=models, budget_ms=whole * 0.8)
+    assert ("In det, " in plan, "for det would fit" in plan) == (True, True)

@@ -28,9 +28,9 @@ def test_the_question_and_the_sdk_reach_whoever_opens_it(tmp_path):
 
 def test_the_post_describes_the_layers_that_it_asks_about(tmp_path):
     sent = tidlperf.load(DEMO_TRACE, model=DEMO)
-    post = post_of(sent, tmp_path, note="Are layers 4 and 14 normal, at 3 ms?")
+    post = post_of(sent, tmp_path, note="Are layers 4-5 and 14 normal, at 3 ms?")
     lines = {line.split(":")[0].removeprefix("- **Layer "): line for line in post.splitlines() if "- **Layer " in line}
-    assert list(lines) == ["4", "14", "25", "9"]
+    assert list(lines) == ["4", "14", "5", "25", "9"]
     said = ("Input shape 96x64x64", "Output shape 32x128x128", "Kernel 4x4", "8-bit", "kernelOnlyCycles 846,590")
     assert all(text in lines["25"] for text in said)
 
@@ -47,7 +47,17 @@ def test_a_ticket_does_not_tell_ti_to_ask_ti(tmp_path):
 def test_two_runs_of_one_model_lead_with_their_diff(factor, verdict, level, tmp_path):
     old, new = log(base(6), frames=12), log(scaled(base(6), factor), frames=12, seed=1)
     post = post_of(tidlperf.load(old, new), tmp_path, redact=level)
-    assert post.index("the second run against the first run") < post.index(verdict) < post.index("Set-up")
+    assert post.index("Run 2 against run 1") < post.index(verdict) < post.index("Set-up")
+
+
+def test_the_post_of_two_runs_is_about_the_second(tmp_path):
+    old = base(9)
+    least = min(old, key=old.get)
+    new = {layer: cycles * 2 if layer == least else cycles // 2 for layer, cycles in old.items()}
+    sent = tidlperf.load(log(old, frames=12), log(new, frames=12), budget_ms=sum(old.values()) / 1e6)
+    made = sent.ticket(tmp_path / "t.zip")
+    assert ("is met" in made.summary, "is missed" in made.summary, "diff.html" in made.members) == (True, False, True)
+    assert made.summary.partition("The layers in question\n\n")[2].startswith(f"- **Layer {least}:**")
 
 
 def test_two_builds_are_compared_by_their_layers_names(tmp_path):

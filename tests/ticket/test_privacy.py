@@ -29,23 +29,27 @@ def text_of(path):
         (r"in C:\Users\Jane Doe\night run\a.txt it is slow", "in _ it is slow"),
         ("in '/data/secret plan' and /opt/x/Blue Falcon today", "in _ and _ today"),
         (r"in /proj/x/blue\ falcon today", "in _ today"),
+        (r"in $HOME/falcon, falcon/build/out, falcon\build\out, falcon/m.onnx.", "in _, _, _, _."),
+        ("from buildsrv:/srv/falcon. See https://wiki.acme.com/x.", "from _. See _."),
         ("/home/j/a.onnx is slower in/out", "_ is slower in/out"),
     ],
 )
 def test_places_leave_prose_whole(text, left):
-    assert cleaned_prose(text, frozenset()).replace("(removed)", "_") == left
+    assert cleaned_prose(text, set().__contains__).replace("(removed)", "_") == left
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "Layer 2:7 takes ~5 ms at 12:30:05, e.g. since 10.01.00.04, i.e. 1.5x.",
+        "SDK 9.2.0.5 gave 640x640@30fps with torch.nn.SiLU and onnxruntime.InferenceSession, at 8/16/32 bits.",
+        "See https://e2e.ti.com/support/processors/f/791/t/1 for min/median/max.",
         "Is np.float32 in sess.run slow with model.onnx, or ort.InferenceSession()?",
         "Why are /head/cv2.0/Conv, backbone.stem.conv and model.22.dfl slow? See std::vector.",
     ],
 )
 def test_an_ordinary_question_stays(text):
-    assert cleaned_prose(text, frozenset({"/head/cv2.0/Conv", "backbone.stem.conv"})) == text
+    assert cleaned_prose(text, {"/head/cv2.0/Conv", "backbone.stem.conv"}.__contains__) == text
 
 
 @pytest.mark.parametrize(("user", "host"), [("cairo", "viterbi"), ("max", "glibc")])
@@ -86,6 +90,12 @@ def test_no_marker_leaves_from_networks_sections_logs_or_settings(level, tmp_pat
     }
     assert markers - {"quarter", "quot"} == (names if level == "paths" else set())
     assert "tidl_rt_perfstats" in held
+
+
+def test_the_end_of_a_layers_name_stays_only_with_the_names(tmp_path):
+    sent, note = tidlperf.load(DEMO_TRACE, model=DEMO), "Is stage1/block2/project slow?"
+    assert sent.ticket(tmp_path / "a.zip", note=note).note == note
+    assert sent.ticket(tmp_path / "b.zip", note=note, redact="names").note == "Is (removed) slow?"
 
 
 def varied_reports(folder):

@@ -120,6 +120,20 @@ def test_the_readers_agree_on_rows_that_lost_their_padding(form, seed, monkeypat
     assert printed(reader.read_log("log", io.BytesIO(text.encode()))) == printed(careful)
 
 
+@pytest.mark.parametrize(
+    "odd", ["70,123456789,5,", "70;600,5,", "70,600x5,", "70,,6 5,", "7 0,,600,", "1000070,600,5,"]
+)
+def test_an_unpadded_line_that_only_resembles_a_row_is_left_to_the_careful_reader(odd, monkeypatch):
+    monkeypatch.setattr(reader, "_SMALLEST_BULK", 0)
+    for space in ("", " "):
+        rows = [f"{layer},600,{space}5," for layer in range(1, 100)]
+        rows[69] = odd
+        text = "\n".join(["Layer,Layer Cycles,kernelOnlyCycles,", *rows]).encode()
+        assert printed(reader.read_log("", io.BytesIO(text))) == printed(
+            reader.read_log("", io.BytesIO(text), bulk=False)
+        )
+
+
 @pytest.mark.parametrize("form", UNPADDED)
 def test_rows_that_lost_their_padding_are_read_in_bulk(form, monkeypatch):
     rng, singly = random.Random(0), []

@@ -25,11 +25,12 @@ def budget_with_plan(figures: Figures, findings: Sequence[Finding], budget_ms: f
     for load in (load for load in figures.combined if load.networks == budget.networks):
         calls = dict(zip(load.networks, load.calls, strict=True))
     slowest = max(calls, key=lambda network: figures.networks[network].total_cycles * calls[network])
+    budget = replace(budget, network_to_cut=slowest)
     if figures.has_times:
         own = {network: [finding for finding in findings if finding.network == network] for network in calls}
         cycles = sum(_most_saved(figures, network, own[network], budget) * calls[network] for network in calls)
         findings_ms = to_ms(cycles, figures.clock.mhz)
-        budget = replace(budget, findings_ms=findings_ms, findings_suffice=findings_ms >= budget.needed_ms)
+        budget = replace(budget, findings_ms=findings_ms, findings_suffice=findings_ms >= (budget.needed_ms or 0))
         if budget.findings_suffice:
             return budget
         sections = _holding(_section_times(figures, slowest, calls[slowest]), budget.needed_ms or 0)

@@ -66,8 +66,8 @@ def ticket(
             made = commands.write_ticket(report, output, redact, sdk, note, attach or (), force)
         steps.echo_warnings(report)
         console.emit(_receipt(made, level).encode())
-    if note and ("(removed)" in made.summary or not level.keeps_names):
-        console.say("Redaction applies to --note too: read it in summary.md before you post.")
+    if note and made.note != note.strip():
+        console.say(f"Redaction changed your note. It now reads: {' '.join((made.note or '').split())}")
 
 
 def _receipt(made: "Ticket", level: Level) -> str:

@@ -366,7 +366,8 @@ class Budget:
     # The plan, for a budget that is missed.
     findings_ms: float | None = None  # the most that the findings could give, counting no layer twice
     findings_suffice: bool | None = None
-    sections: tuple[str, ...] = ()  # the fewest that hold `needed_ms`, of the slowest of `networks`
+    network_to_cut: int | None = None  # the slowest of `networks`, which the sections and the input are of
+    sections: tuple[str, ...] = ()  # the fewest that hold `needed_ms`
     sections_ms: float | None = None
     smaller_input: SmallerInput | None = None
 

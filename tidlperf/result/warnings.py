@@ -400,7 +400,7 @@ class Warn(Enum):
     UNDER_FLOOR = _Entry(
         "under-floor",
         "warning",
-        "The hardware cannot run {layers:layers} as fast as measured. The SoC or the model is not the one that ran.",
+        "The hardware cannot run {layers:layers} as fast as measured. Check that --soc and --model are those that ran.",
     )
     IMPLAUSIBLE_ESTIMATE = _Entry(
         "implausible-estimate",

@@ -2,25 +2,38 @@
 
 import ipaddress
 import re
+from collections.abc import Callable
 
 from tidlperf.ticket.vocabulary import DOMAIN_ENDINGS, FILE_ENDINGS, printed_words
 
 REMOVED = "(removed)"
 PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")  # a word or a name, without the punctuation around it
 _ROOTS = "home|Users|root|data|mnt|media|opt|srv|tmp|var|usr|etc|work|workspace"
+_ENDINGS = "|".join(sorted(FILE_ENDINGS))
 _PATH_START = (
     rf"\b[A-Za-z]:[\\/]|\\\\\w|~/|(?<![\w~])~[^\W\d][\w.-]{{0,63}}(?![\w.-])|(?<![\w./])/(?:{_ROOTS})/|/(?:home|Users)/"
 )
 _PATH = re.compile(rf"(?:{_PATH_START})[^\s\"',;]*")
-_ANY_PATH = re.compile(rf"{_PATH.pattern}|(?<![\w./])(?:\.{{0,2}}/[\w.@-]+){{2,}}/?")
+_ANY_PATH = re.compile(
+    rf"(?:(?<![\w.-])[\w.-]{{2,64}}:(?=[/~]))?(?:{_PATH.pattern}|(?<![\w./])(?:\.{{0,2}}/[\w.@-]+){{2,}}/?)"
+    r"|(?:\$\{?\w+\}?|%\w+%)[/\\][^\s\"',;]*"
+    rf"|(?P<relative>(?<![\w./\\-])[\w.-]+(?:(?:[/\\][\w.-]+){{2,}}|[/\\][\w.-]+\.(?:{_ENDINGS})\b))"
+)
+# TI's own pages, releases that look like addresses, and Python's names that look like hosts.
+_PUBLIC = re.compile(
+    r"(https://(?:(?:e2e|www|software-dl)\.ti\.com|github\.com/TexasInstruments)/[\w./#%+-]*"
+    r"|\b(?i:sdk|tidl|tools|release|version|firmware) \d{1,2}(?:\.\d{1,2}){3}\b(?!\.\d)"
+    r"|(?<![\w./@-])(?:onnx|onnxruntime|ort|torch|nn|tf|np|numpy|cv2|tvm)(?:\.[a-z_]+)?\.[A-Z]\w*\b(?![./@-]\w))"
+)
 _QUOTED_PATH = re.compile(rf"([\"'`])(?:{_PATH_START})[^\"'`\n]{{0,500}}\1")
 # After a space, a path may go on: up to a word with a slash or a file's ending, or through capitalized words.
 _PATH_GOES_ON = re.compile(
-    rf"(?:(?: [\w()&+-]+){{0,3}}? [\w()&+-]+(?:[/\\][^\s\"',;]*|\.(?i:{'|'.join(sorted(FILE_ENDINGS))})\b))"
+    rf"(?:(?: [\w()&+-]+){{0,3}}? [\w()&+-]+(?:[/\\][^\s\"',;]*|\.(?i:{_ENDINGS})\b))"
     r"|(?: [A-Z][\w-]+)+|(?:(?<=\\)|\\) [^\s\"',;]+"
 )
 _ADDRESS = re.compile(
-    r"\b[a-z]{2,8}://\S+|(?<![\w.-])[\w.-]{1,64}@[\w.-]+|\b(?:(?:0|[1-9]\d{0,2})\.){3}(?:0|[1-9]\d{0,2})\b"
+    r"\b[a-z]{2,8}://\S+|(?<![\w.-])[\w.-]{1,64}@(?!\d+ ?(?i:fps|[gmk]?hz|ms|bits?)\b)[\w.-]+"
+    r"|\b(?:(?:0|[1-9]\d{0,2})\.){3}(?:0|[1-9]\d{0,2})\b"
     r"|\b(?:[0-9A-Fa-f]{1,4}:){3,7}[0-9A-Fa-f]{1,4}\b"
 )
 _MAYBE_IPV6 = re.compile(r"(?<![\w:])(?:[0-9A-Fa-f]{0,4}:){2,8}(?:[0-9A-Fa-f]{1,4}(?:\.\d{1,3}){0,3})?(?:%\w+)?(?!\w)")
@@ -38,25 +51,42 @@ def without_homes(name: str) -> str:
     return _HOMES.sub(REMOVED, name)
 
 
-def cleaned_prose(text: str, names: frozenset[str]) -> str:
-    """In prose, whatever looks like a path or a host is one, unless it is among the model's `names`."""
+def cleaned_prose(text: str, is_name: Callable[[str], bool]) -> str:
+    """In prose, whatever looks like a path or a host is one, unless it is a name in the model."""
+    pieces = _PUBLIC.split(text)
+    pieces[::2] = (_cleaned(piece, is_name) for piece in pieces[::2])
+    return "".join(pieces)
+
+
+def _cleaned(text: str, is_name: Callable[[str], bool]) -> str:
     text = _MAYBE_IPV6.sub(lambda found: REMOVED if _is_ipv6(found[0]) else found[0], text)
-    text = _without_paths(_QUOTED_PATH.sub(REMOVED, _ADDRESS.sub(REMOVED, text)), names)
-    return _DOTTED.sub(lambda found: REMOVED if found[0] not in names and _is_host(found[0]) else found[0], text)
+    text = _ADDRESS.sub(lambda found: _removed(found[0]), text)
+    text = _without_paths(_QUOTED_PATH.sub(REMOVED, text), is_name)
+    return _DOTTED.sub(lambda found: REMOVED if _is_host(found[0]) and not is_name(found[0]) else found[0], text)
 
 
-def _without_paths(text: str, names: frozenset[str]) -> str:
+def _removed(place: str) -> str:
+    """The punctuation after it belongs to the sentence."""
+    return REMOVED + place[len(place.rstrip(".,?!")) :]
+
+
+def _without_paths(text: str, is_name: Callable[[str], bool]) -> str:
     kept, done = [], 0
     while path := _ANY_PATH.search(text, done):
-        end = path.end()
-        if path[0] in names:
+        end, bare = path.end(), path[0].rstrip(".?!")
+        if is_name(bare) or (path["relative"] and _is_choice(bare)):
             kept.append(text[done:end])
         else:
             while not _ends_path(text[path.start() : end]) and (more := _PATH_GOES_ON.match(text, end)):
                 end = more.end()
-            kept += [text[done : path.start()], REMOVED]
+            kept += [text[done : path.start()], _removed(text[path.start() : end])]
         done = end
     return "".join([*kept, text[done:]])
+
+
+def _is_choice(text: str) -> bool:
+    """Such as `min/median/max` or `8/16/32`."""
+    return all(part in printed_words() or not re.search("[a-z]{2}", part) for part in text.lower().split("/"))
 
 
 def _ends_path(path: str) -> bool:

@@ -9,7 +9,7 @@ from tidlperf.analysis.inputs import Inputs
 from tidlperf.files import model_name
 from tidlperf.model.config import NAME_LIST_KEYS
 from tidlperf.ticket.places import REMOVED
-from tidlperf.ticket.vocabulary import printed_terms, printed_words
+from tidlperf.ticket.vocabulary import COMMON_FOLDERS, printed_terms, printed_words
 
 _HOME = re.compile(r"[/\\](?:home|Users)[/\\]([^/\\]+)")
 _TOKEN = re.compile(r"[^\W_]+")
@@ -119,4 +119,5 @@ def people_and_folders(inputs: Inputs, paths: Iterable[str]) -> tuple[set[str], 
         texts.update(value for value in recording.variables.values() if "/" in value)
     people = {text for text in noted if not re.search(r"[/\\~]", text)}
     people.update(user for text in texts for user in _HOME.findall(text))
-    return people, texts | {part for text in texts for part in re.split(r"[/\\]", text)[:-1]}
+    parts = {part for text in texts for part in re.split(r"[/\\]", text)[:-1]}
+    return people, texts | {part for part in parts if part.lower() not in COMMON_FOLDERS}

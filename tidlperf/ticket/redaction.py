@@ -84,9 +84,13 @@ class Redactor:
         aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
         # Whole names first: two that differ only in punctuation are different things.
         text = places.PROSE_WORD.sub(lambda word: word[0] if word[0].isalnum() else aliases.get(word[0], word[0]), text)
-        text = self.secrets.replaced(places.cleaned_prose(text, self._names), aliases)
+        text = self.secrets.replaced(places.cleaned_prose(text, self._is_name), aliases)
         # A user called `max` is no secret in a report, but is one in the user's own words.
         return places.PROSE_WORD.sub(lambda word: places.REMOVED if word[0] in self._people else word[0], text)
+
+    def _is_name(self, text: str) -> bool:
+        """Reports shorten names, so users quote their ends. Only a whole name has an alias."""
+        return text in self._names or (self.level.keeps_names and any(name.endswith(text) for name in self._names))
 
     def diagnostic(self, text: str) -> str:
         """TI's words about a layer, which quote names. Past `paths`, only known words and small figures stay."""

@@ -1,6 +1,7 @@
 """Finds two runs of one model in a ticket, as before and after an SDK upgrade, and compares them."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs
@@ -9,7 +10,12 @@ from tidlperf.comparison.types import Difference
 from tidlperf.result.types import Result
 
 
-def diff_of_runs(received: Inputs, result: Result) -> Difference | None:
+class TwoRuns(NamedTuple):
+    second: Result
+    change: Difference
+
+
+def two_runs(received: Inputs, result: Result) -> TwoRuns | None:
     sent, logs = received.sent or (), [log for log in received.logs if log.tables]
     if len(sent) == 2 and sent[0].group != sent[1].group:
         sides = [replace(received, options=replace(received.options, subgraph=own.name)) for own in result.networks]
@@ -26,7 +32,8 @@ def diff_of_runs(received: Inputs, result: Result) -> Difference | None:
     comparable = all([bool(own.total_cycles) for own in side.networks] == [True] for side in (before, after))
     if not (comparable and (one_folder or _one_model(before, after))):
         return None
-    return diff_results(replace(before, run_label="the first run"), replace(after, run_label="the second run"))
+    second = replace(after, run_label="Run 2")
+    return TwoRuns(second, diff_results(replace(before, run_label="run 1"), second))
 
 
 def _one_model(before: Result, after: Result) -> bool:

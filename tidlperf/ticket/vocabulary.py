@@ -59,6 +59,10 @@ VARIABLES = _words(
     """
 )
 COMMON_ACCOUNTS = _words("admin board build localhost root test user")
+COMMON_FOLDERS = _words(
+    "cases code desktop documents downloads examples experiments home projects real results samples shared src users "
+    "workspace"
+)
 FILE_ENDINGS = _words(
     "bin c cfg cpp csv gz h html ipynb jpg json log md npy npz onnx png prototxt pt pth py sh so svg tflite txt yaml "
     "yml zip"

@@ -20,7 +20,7 @@ from tidlperf.ticket import archive, post
 from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
-from tidlperf.ticket.runs import diff_of_runs
+from tidlperf.ticket.runs import TwoRuns, two_runs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,8 @@ class Ticket:
     frames: str
     summary: str
     """The Markdown to paste as the post."""
+    note: str | None = None
+    """The question as the ticket has it, after redaction."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +66,9 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     members = archive.input_members(clean)
     received = archive.read_inputs(path_text(request.path), members)
     result = analyze(received, table_required=False).result
-    summary = post.summary(result, received, request.level, frames, diff_of_runs(received, result))
-    members = {"summary.md": summary.encode()} | _rendered(result) | members
+    runs = two_runs(received, result)
+    summary = post.summary(result, received, request.level, frames, runs)
+    members = {"summary.md": summary.encode()} | _rendered(result, runs) | members
     attached = _attachments(request.attachments, redactor)
     content = archive.pack(members | attached, set(attached), request.level.name, frames)
     _check(request.path, content, redactor, set(attached))
@@ -81,6 +84,7 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
         missing=tuple(missing),
         frames=post.held_frames(frames),
         summary=summary,
+        note=clean.question.note if clean.question else None,
     )
 
 
@@ -99,9 +103,11 @@ def _this_user_and_host() -> list[str]:
     return names
 
 
-def _rendered(result: Result) -> dict[str, bytes]:
+def _rendered(result: Result, runs: TwoRuns | None) -> dict[str, bytes]:
     forms = {"report.html": "html", "report.json": "json"} | ({"graph.svg": "svg"} if result.subgraphs else {})
     members = {name: formats.render(result, formats.FORMATS[form], View()) for name, form in forms.items()}
+    if runs:
+        members["diff.html"] = formats.render(runs.change, formats.FORMATS["html"], View())
     if result.settings:
         members["settings.txt"] = post.settings(result).encode()
     return members

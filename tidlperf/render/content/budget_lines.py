@@ -58,16 +58,19 @@ def plan(result: Result) -> Iterator[str]:
         return
     if budget.findings_ms is not None:
         yield _findings(result, budget)
+    name = None if budget.network_to_cut is None else result.name_if_several(budget.network_to_cut)
     if budget.sections and budget.sections_ms:
         holds = "holds" if len(budget.sections) == 1 else "hold"
         cut = percent(budget.needed_ms / budget.sections_ms, 0)
-        yield f"{listing(budget.sections, 4)} {holds} {millis(budget.sections_ms)} ms, of which {cut} would have to go."
+        parts = f"In {name}, {listing(budget.sections, 4)}" if name else listing(budget.sections, 4)
+        yield f"{parts} {holds} {millis(budget.sections_ms)} ms, of which {cut} would have to go."
     if smaller := budget.smaller_input:
         what = f"with {percent(smaller.pixel_share, 0)} of its pixels"
         if smaller.size and smaller.fitting_size:
             what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
-        fixed = f", leaving {millis(smaller.fixed_ms)} ms unscaled" if smaller.fixed_ms >= 0.0005 else ""
-        yield f"An input {what} would fit if time followed the pixels{fixed} (a rule of thumb, inferred)."
+        fixed = f", but for a fixed {millis(smaller.fixed_ms)} ms" if smaller.fixed_ms >= 0.0005 else ""
+        whose = f" for {name}" if name else ""
+        yield f"An input {what}{whose} would fit if time followed the pixels{fixed} (a rule of thumb, inferred)."
     if budget.findings_suffice is False and not (budget.sections or smaller) and budget.reachable is not False:
         yield "No one part holds that much. It must come from several, or from the time outside the layers."
     if budget.reachable is False and budget.best_ms:
@@ -85,7 +88,7 @@ def _findings(result: Result, budget: Budget) -> str:
     unknown = sum(own.max_saving_cycles is None and own.network in budget.networks for own in result.findings)
     untold = f" The saving of {plural(unknown, 'finding')} is unknown." if unknown else ""
     if not budget.findings_ms:
-        return "No finding has a known saving." if unknown else "No finding saves any of it."
+        return "No finding has a known saving." if unknown else "There is no finding that would save time."
     most = f"The findings could give {millis(budget.findings_ms)} ms at most"
     if budget.findings_suffice:
         return f"{most}, which may be enough. Start with the first, and measure the change."
