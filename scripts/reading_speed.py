@@ -13,7 +13,7 @@ from pathlib import Path
 import synthetic
 from benchmark import USUAL_LAYERS, long_log
 
-PAIRS = 15
+PAIRS = 5
 # What an engineer would write instead: two columns, and no checks.
 PLAIN_SCRIPT = r"""
 import re, sys
