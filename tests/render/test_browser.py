@@ -277,14 +277,14 @@ def test_a_diff_draws_the_removed_layer_and_links_to_it(visit, pages):
     assert page.is_visible(node("layer-0-9"))
 
 
-@pytest.mark.parametrize(("by", "layers"), [("name", 2000), ("stage", 600)])
-def test_any_layer_of_a_large_network_can_be_reached_in_the_graph(by, layers, visit, tmp_path):
-    net = transformer(layers)
+@pytest.mark.parametrize("by", ["name", "stage"])
+def test_any_of_2000_layers_can_be_reached_in_the_graph(by, visit, tmp_path):
+    net = transformer(2000)
     path = tidlperf.load(table(net.cycles()), model=net.write(tmp_path, ["layer_info", "netlog"]), by=by).save(
         tmp_path / "r.html"
     )
-    page = visit(path, f"#layer-0-{layers - 223}")
-    assert is_inside(page, node(f"layer-0-{layers - 223}"), ".view[open] .canvas")
+    page = visit(path, "#layer-0-1777")
+    assert is_inside(page, node("layer-0-1777"), ".view[open] .canvas")
     homeless = """[...document.querySelectorAll('#layers tbody tr')].filter(row =>
         !document.getElementById(row.dataset.view).querySelector(`.node:not(.stub)[data-key='${row.id}']`)).length"""
     assert (page.evaluate(homeless), len(shown_ids(page)) <= 401) == (0, True)
