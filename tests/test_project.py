@@ -73,13 +73,13 @@ def source_nodes(*, leaving_out=()):
 
 def test_wide_dataclasses_take_keywords_only():
     wide = {
-        node.name: ast.unparse(node.decorator_list[0])
+        node.name: " ".join(map(ast.unparse, [*node.decorator_list, *node.keywords]))
         for _, node in source_nodes()
-        if isinstance(node, ast.ClassDef) and node.decorator_list
+        if isinstance(node, ast.ClassDef) and "NamedTuple" not in map(ast.unparse, node.bases)
         if sum(isinstance(item, ast.AnnAssign) for item in node.body) > 5
     }
     assert "Layer" in wide
-    assert [name for name, decorator in wide.items() if "kw_only=True" not in decorator] == []
+    assert [name for name, options in wide.items() if "kw_only=True" not in options] == []
 
 
 def test_layer_types_are_spelt_in_one_place():

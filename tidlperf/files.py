@@ -7,15 +7,14 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol, cast
 
 from tidlperf.errors import InputError, too_large, unreadable
+from tidlperf.values import Value
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(Value):
     """A file that went into a result."""
 
     name: str

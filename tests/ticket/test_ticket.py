@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import zipfile
 
@@ -210,8 +209,11 @@ def test_common_words_and_numbers_as_names_are_no_leak(tmp_path):
 
 def test_a_new_field_is_private_until_allowed(tmp_path):
     loaded = tidlperf.load(log(base(3)), model=chain(3).write(tmp_path))._loaded
-    grown = dataclasses.make_dataclass("Grown", [("origin", str, "qsecret")], bases=(ModelLayer,), frozen=True)
-    assert "origin" not in vars(redaction.Redactor(loaded.inputs, level_named("paths"), [], [], [])._layer(grown(id=1)))
+
+    class Grown(ModelLayer):
+        origin: str = "qsecret"
+
+    assert "origin" not in vars(redaction.Redactor(loaded.inputs, level_named("paths"), [], [], [])._layer(Grown(id=1)))
 
 
 def test_attachments_are_marked_and_nothing_is_overwritten(tmp_path):

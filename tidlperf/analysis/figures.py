@@ -13,7 +13,7 @@ from tidlperf.analysis.layers.work import macs_of
 from tidlperf.analysis.measure.timings import Timings
 from tidlperf.errors import usage
 from tidlperf.result.types import Environment, Figures, Network, per_inference, reference_per_inference
-from tidlperf.trace.arm_profile import ArmProfile
+from tidlperf.trace.types import ArmProfile
 
 
 def work_out_figures(timings: Timings, profile: ArmProfile | None, wall_ms: float | None) -> Figures:

@@ -6,8 +6,7 @@ from typing import Any, Literal, NamedTuple
 from tidlperf.analysis.layers.floors import Rates
 from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError
-from tidlperf.model.config import DEVICE_KEYS
-from tidlperf.model.types import Model
+from tidlperf.model.types import DEVICE_KEYS, Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Clock, Hardware
 from tidlperf.result.warnings import Warn, notice

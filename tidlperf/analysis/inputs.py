@@ -1,17 +1,16 @@
 """All that an analysis takes."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from tidlperf.analysis.options import Options
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Conditions, Question, SectionsBy
-from tidlperf.trace.arm_profile import ArmProfile
-from tidlperf.trace.types import Facts, Log
+from tidlperf.trace.types import ArmProfile, Facts, Log
+from tidlperf.values import Value
 
 
-@dataclass(frozen=True)
-class SentSection:
+class SentSection(Value):
     """The layers of one subgraph whose deepest section is the last of `path`."""
 
     path: tuple[str, ...]
@@ -19,8 +18,7 @@ class SentSection:
     layers: tuple[int, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class SentNetwork:
+class SentNetwork(Value, kw_only=True):
     """What the sender's logs showed of a network, and a ticket's chosen tables no longer do. A ticket stores it."""
 
     name: str
@@ -35,8 +33,7 @@ class SentNetwork:
     sections: tuple[SentSection, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Inputs:
+class Inputs(Value, kw_only=True):
     logs: tuple[Log, ...] = ()
     models: tuple[Model, ...] = ()  # each with the settings of --config
     config: Model = field(default_factory=Model)  # those settings alone, for a network with no model

@@ -1,15 +1,14 @@
 """What a user can tell the analysis."""
 
 import math
-from dataclasses import dataclass
 
 from tidlperf import limits
 from tidlperf.errors import usage
 from tidlperf.socs import soc_named
+from tidlperf.values import Value
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Value, kw_only=True):
     soc: str | None = None
     clock_mhz: float | None = None
     warmup: int | None = None

@@ -9,8 +9,7 @@ from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import TimedSubgraph
 from tidlperf.result.warnings import Warn, notice
-from tidlperf.trace.arm_profile import ArmProfile
-from tidlperf.trace.types import Facts, Log, SignKind
+from tidlperf.trace.types import ArmProfile, Facts, Log, SignKind
 
 _DUMPING_LEVELS = (3, 4, 5)
 _THROUGHPUT_MODE = 1  # each core runs the whole network, so the layers' sum is its latency

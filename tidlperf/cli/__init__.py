@@ -1,6 +1,5 @@
 """The `tidlperf` command. Commands import the library when they run, so that `--help` stays quick."""
 
-import gc
 import os
 import signal
 import sys
@@ -73,13 +72,8 @@ def overview(
 def main() -> None:
     if "_TIDLPERF_COMPLETE" in os.environ:
         typer.completion.get_completion_inspect_parameters()  # registers the shells, as add_completion would
-    # A command is short and makes few cycles, so collecting among a long log's tables would only cost time.
-    gc.disable()
     # The threads that decode a log need the interpreter for a moment between loops, and would wait 5 ms each time.
     sys.setswitchinterval(0.0005)
     # Leave as after Ctrl-C, so that a child process is stopped and temporary files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        app(prog_name="tidlperf")
-    finally:
-        gc.freeze()
+    app(prog_name="tidlperf")

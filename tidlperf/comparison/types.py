@@ -1,20 +1,20 @@
 """What a comparison finds. These types are the JSON of `diff` and of `compare`, key for key."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from tidlperf.codec import NOT_STORED
 from tidlperf.files import Input
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Budget, Clock, Doubt, Finding, Result
+from tidlperf.values import Value
 
 Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
 Alignment = Literal["name", "shape", "id"]
 TotalName = Literal["layers", "network", "parts", "call"]  # `parts` is the network with its copy-in
 
 
-@dataclass(frozen=True, kw_only=True)
-class TotalChange:
+class TotalChange(Value, kw_only=True):
     """One of the totals of an inference, where both sides have it."""
 
     total: TotalName
@@ -26,8 +26,7 @@ class TotalChange:
     measured_alike: bool = True  # False when the sides' figures come from unlike timers
 
 
-@dataclass(frozen=True, kw_only=True)
-class LayerChange:
+class LayerChange(Value, kw_only=True):
     before_id: int | None
     after_id: int | None
     before_cycles: int | None
@@ -41,8 +40,7 @@ class LayerChange:
     kind: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class SubgraphChange:
+class SubgraphChange(Value, kw_only=True):
     name: str
     before_index: int | None
     after_index: int | None
@@ -54,16 +52,14 @@ class SubgraphChange:
     layers: tuple[LayerChange, ...] = ()  # largest change first
 
 
-@dataclass(frozen=True)
-class KindChange:
+class KindChange(Value):
     kind: str
     before_ms: float | None  # None where that side has no layer of the kind
     after_ms: float | None
     delta_ms: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class SectionChange:
+class SectionChange(Value, kw_only=True):
     name: str
     parent: str | None
     before_ms: float | None  # None where that side has none of its layers
@@ -76,8 +72,7 @@ class SectionChange:
     after_macs: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Step:
+class Step(Value, kw_only=True):
     """One bar of the waterfall. The steps add up to the change in the total."""
 
     what: Literal["layer", "kind", "others", "calls", "residue"]
@@ -92,8 +87,7 @@ class Step:
         return self.what not in ("others", "residue")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Side:
+class Side(Value, kw_only=True):
     clock: Clock
     total_cycles: int
     total_ms: float
@@ -105,8 +99,7 @@ class Side:
     label: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Difference:
+class Difference(Value, kw_only=True):
     verdict: Verdict
     change: float
     delta_ms: float
@@ -130,8 +123,7 @@ class Difference:
     results: tuple[Result, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Run:
+class Run(Value, kw_only=True):
     """One row of a comparison. Changes are fractions, against the first run, which has none itself."""
 
     label: str
@@ -157,8 +149,7 @@ class Run:
     inputs: tuple[Input, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class MovedLayer:
+class MovedLayer(Value, kw_only=True):
     """A layer through the series, by its id in the first run that has it."""
 
     layer: str
@@ -168,16 +159,14 @@ class MovedLayer:
     range_ms: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class MovedSection:
+class MovedSection(Value, kw_only=True):
     name: str
     parent: str | None
     ms: tuple[float | None, ...]  # in one inference of each run; None where the run has no such section
     range_ms: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Series:
+class Series(Value, kw_only=True):
     runs: tuple[Run, ...]
     rate_basis: TotalName  # the widest total that every run has, from which the frames a second come
     budget_ms: float | None

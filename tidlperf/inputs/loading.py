@@ -16,7 +16,7 @@ from tidlperf.files import path_text, read_bytes
 from tidlperf.inputs.opening import name_of, open_sources, path_of
 from tidlperf.inputs.request import Progress, Request
 from tidlperf.result.types import Result
-from tidlperf.trace.arm_profile import ArmProfile, read_arm_profile
+from tidlperf.trace.types import ArmProfile
 
 
 class Loaded(NamedTuple):
@@ -90,6 +90,8 @@ def _with_models(inputs: Inputs, request: Request) -> tuple[Inputs, list[Path]]:
 
 
 def _profile(path: Path) -> ArmProfile:
+    from tidlperf.trace.arm_profile import read_arm_profile
+
     return read_arm_profile(path_text(path), read_bytes(path, limits.JSON_BYTES))
 
 

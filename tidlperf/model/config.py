@@ -6,18 +6,8 @@ from typing import Any, NamedTuple
 
 from tidlperf import limits
 from tidlperf.model import compile_log
-from tidlperf.model.types import ConfigKind, FormatError, Node, Setting, Suggestion
+from tidlperf.model.types import DEVICE_KEYS, ConfigKind, FormatError, Node, Setting, Suggestion
 
-DEVICE_KEYS = (
-    "L2MEMSIZE_KB",
-    "MSMCSIZE_KB",
-    "DEVICE_NAME",
-    "ENABLE_PERSIT_WT_ALLOC",
-    "DDRFREQ_MHZ",
-    "MATPANELSIZE",
-    "NUMCORES",
-    "DATATYPE",
-)
 _TRACE_KEYS = ("enableLayerPerfTraces", "debugTraceLevel", "writeTraceLevel", "numFrames")
 _IMPORT_KEYS = ("numParamBits", "numFeatureBits", "quantizationStyle", "metaArchType", "inferenceMode", "numCores")
 _COMPILE_KEYS = (

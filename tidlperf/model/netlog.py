@@ -1,17 +1,16 @@
 """`*_netLog.txt`: type, shapes, MACs and edges, all keyed by data id."""
 
 import re
-from dataclasses import dataclass
 
 from tidlperf.layer_types import short_type
 from tidlperf.model.types import FormatError, Shape
+from tidlperf.values import Value
 
 _COUNT = re.compile(r"Num of Layer Detected\s*:\s*([0-9]{1,6})")
 _ROW = re.compile(r"\s*([0-9]{1,6})\s*\|\s*(\w{1,60})\s*\|(.*)")
 
 
-@dataclass(frozen=True, kw_only=True)
-class NetLogRow:
+class NetLogRow(Value, kw_only=True):
     number: int
     type: str
     name_tail: str

@@ -1,15 +1,26 @@
 """What the compiler's files say of a model. A ticket stores these types, so their fields are a stored format."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from tidlperf.codec import NOT_STORED
 from tidlperf.files import Input
+from tidlperf.values import Value
 
 Shape = tuple[int, ...]
 ConfigKind = Literal["device", "import", "inference", "compile"]
 
+DEVICE_KEYS = (
+    "L2MEMSIZE_KB",
+    "MSMCSIZE_KB",
+    "DEVICE_NAME",
+    "ENABLE_PERSIT_WT_ALLOC",
+    "DDRFREQ_MHZ",
+    "MATPANELSIZE",
+    "NUMCORES",
+    "DATATYPE",
+)
 _ADDED_SUFFIX = re.compile(
     r"(?:_netFormat|_original|_TIDL_\d+|_det|_flatten|_pad_\d+|_cropLayer|_crop_layer_\d+"
     r"|_multicore_intermediate_layer)$"
@@ -20,8 +31,7 @@ class FormatError(ValueError):
     """An artifact that is not what its name says. The text is the cause, and quotes nothing from the file."""
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(Value):
     cycles: int | None = None
     input_bytes: int | None = None
     output_bytes: int | None = None
@@ -29,8 +39,7 @@ class Estimate:
     weight_memory: str | None = None  # where the weights are while the layer runs
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelLayer:
+class ModelLayer(Value, kw_only=True):
     id: int
     data_id: int | None = None
     name: str | None = None
@@ -56,16 +65,14 @@ class ModelLayer:
     onnx_node: str | None = None  # the one of them that does the layer's work
 
 
-@dataclass(frozen=True)
-class ModelSubgraph:
+class ModelSubgraph(Value):
     name: str
     layers: tuple[ModelLayer, ...]
     ids_checked: bool = True  # False when data ids had to stand in for layer ids
     multi_core: bool = False
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Value):
     """An operator of the original model."""
 
     index: int
@@ -75,8 +82,7 @@ class Node:
     note: str | None = None
 
 
-@dataclass(frozen=True)
-class Partition:
+class Partition(Value):
     """Which original nodes went to which subgraph."""
 
     offloaded: tuple[tuple[int, ...], ...] | None = None
@@ -86,40 +92,35 @@ class Partition:
     on_arm: tuple[Node, ...] = ()  # as a compile log lists them, with no indices
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(Value):
     kind: ConfigKind
     key: str
     value: str
     file: str
 
 
-@dataclass(frozen=True)
-class Suggestion:
+class Suggestion(Value):
     """A `SUGGESTION:` line of a compile log. `text` may start with the layer's name."""
 
     type: str
     text: str
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(Value):
     """An artifact that was left out."""
 
     file: str
     cause: str
 
 
-@dataclass(frozen=True)
-class OnnxGraph:
+class OnnxGraph(Value):
     """What other viewers need to find the original model's nodes."""
 
     name: str
     unnamed: dict[str, int] = field(default_factory=dict)  # nodes with no name, by their output: counted from 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Model:
+class Model(Value, kw_only=True):
     name: str | None = None  # of its folder
     subgraphs: tuple[ModelSubgraph, ...] = ()
     # Left out of `subgraphs` by the runtime's own list: an earlier build's, or the later parts of a merged model.

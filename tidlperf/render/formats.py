@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
 from tidlperf.errors import usage
 from tidlperf.render.view import TOP, View
+from tidlperf.values import Value
 
 if TYPE_CHECKING:
     from tidlperf.comparison.types import Difference, Series
@@ -24,8 +24,7 @@ DOCUMENTS: tuple[str, ...] = get_args(Document)
 PICTURES: tuple[str, ...] = get_args(Picture)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Format:
+class Format(Value, kw_only=True):
     name: str
     write: Callable[[Subject, View], bytes]
     other_suffixes: tuple[str, ...] = ()

@@ -1,7 +1,9 @@
 """How a user wants a result shown. None of it changes a figure."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple
+
+from tidlperf.values import Value
 
 Order = Literal["cycles", "execution"]
 TOP = 10
@@ -13,8 +15,7 @@ class Screen(NamedTuple):
     unicode: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
-class View:
+class View(Value, kw_only=True):
     top: int | None = None
     order: Order = "cycles"
     layer: str | None = None

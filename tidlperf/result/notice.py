@@ -1,10 +1,11 @@
 """A warning as a value: its stable code, its evidence, and the sentence that it had when it was raised."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from tidlperf.codec import OPEN_SET
+from tidlperf.values import Value
 
 Datum = int | float | str | tuple[int | str, ...]
 Evidence = dict[str, Datum]
@@ -59,8 +60,7 @@ Code = Literal[
 _GRAVEST_FIRST: tuple[Severity, ...] = ("invalid", "warning", "note")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Notice:
+class Notice(Value, kw_only=True):
     """A warning. `invalid` means that the figures cannot be taken at face value."""
 
     code: Code = field(metadata=OPEN_SET)

@@ -9,6 +9,7 @@ from tidlperf.files import Input
 from tidlperf.model.types import ModelLayer, OnnxGraph, Setting
 from tidlperf.result.notice import Evidence, Notice
 from tidlperf.trace.types import Array
+from tidlperf.values import Value
 
 Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
 BudgetBasis = Literal["call", "parts", "network", "layers", "estimate"]
@@ -52,8 +53,7 @@ class LayerKey(NamedTuple):
         return f"{self.subgraph + 1}:{self.id}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Finding:
+class Finding(Value, kw_only=True):
     code: str
     title: str
     message: str
@@ -72,14 +72,12 @@ class Finding:
         return list(map(LayerKey, self.layer_subgraphs, self.layers))
 
 
-@dataclass(frozen=True)
-class Clock:
+class Clock(Value):
     mhz: float
     source: Literal["option", "log", "soc", "assumed"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Hardware:
+class Hardware(Value, kw_only=True):
     """The SoC, or what its candidates share when the inputs leave several."""
 
     candidates: tuple[str, ...]
@@ -96,8 +94,7 @@ class Hardware:
         return self.part or " or ".join(self.candidates)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Breakdown:
+class Breakdown(Value, kw_only=True):
     """Where cycles went. Inferred: TI does not document these timers."""
 
     kernel: int
@@ -120,15 +117,13 @@ BREAKDOWN_PARTS = {
 }
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(Value):
     min: int
     p95: int
     max: int
 
 
-@dataclass(frozen=True, kw_only=True)
-class TimedLayer(ModelLayer):
+class TimedLayer(ModelLayer, kw_only=True):
     """A layer with its own cycles, before it is ranked."""
 
     cycles: int
@@ -138,15 +133,13 @@ class TimedLayer(ModelLayer):
     samples: tuple[int, ...] = ()  # its cycles in the subgraph's `sample_frames`
 
 
-@dataclass(frozen=True, kw_only=True)
-class UntimedLayer(ModelLayer):
+class UntimedLayer(ModelLayer, kw_only=True):
     """A Data layer, or one whose row was lost."""
 
     section: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Limits:
+class Limits(Value, kw_only=True):
     """A layer beside what the hardware could do."""
 
     weight_bytes: int | None = None
@@ -157,8 +150,7 @@ class Limits:
     mma_use: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Layer(Limits, TimedLayer):
+class Layer(Limits, TimedLayer, kw_only=True):
     """A layer with its share of its network's time, and what it is measured against."""
 
     subgraph: int = field(metadata=stored_as("subgraph_index"))
@@ -184,8 +176,7 @@ class Layer(Limits, TimedLayer):
         return self.cycles * self.calls_per_inference
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reconciliation:
+class Reconciliation(Value, kw_only=True):
     status: Status
     reference: Reference | None = None
     reference_cycles: int | None = None
@@ -198,8 +189,7 @@ class Reconciliation:
         return self.status == "gap" and self.reference in TIME_REFERENCES and clock.source == "assumed"
 
 
-@dataclass(frozen=True)
-class Outlier:
+class Outlier(Value):
     frame: int
     file: str
     line: int
@@ -217,8 +207,7 @@ class History:
     cycles: Array  # one row a frame
 
 
-@dataclass(frozen=True, kw_only=True)
-class TimedSubgraph:
+class TimedSubgraph(Value, kw_only=True):
     """A subgraph with its own cycles, before its layers are ranked."""
 
     name: str
@@ -250,8 +239,7 @@ class TimedSubgraph:
         return {layer.id: layer for layer in (*self.untimed, *self.layers)}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Subgraph(TimedSubgraph):
+class Subgraph(TimedSubgraph, kw_only=True):
     layers: tuple[Layer, ...]  # slowest first
 
     @property
@@ -274,8 +262,7 @@ def reference_per_inference(subgraphs: Sequence[TimedSubgraph]) -> int | None:
     return round(cycles) if cycles else None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Conditions:
+class Conditions(Value, kw_only=True):
     """How a network was measured, as far as that limits what its figures can show."""
 
     subgraph_missing: bool = False  # one of its subgraphs has no figure
@@ -291,8 +278,7 @@ class Conditions:
         return self.subgraph_missing or self.subgraph_chosen
 
 
-@dataclass(frozen=True, kw_only=True)
-class KindTotal:
+class KindTotal(Value, kw_only=True):
     network: int = 0
     kind: str
     layers: int
@@ -301,8 +287,7 @@ class KindTotal:
     share: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Section:
+class Section(Value, kw_only=True):
     """A part of the user's model. Its figures are of one inference, and include the sections inside it."""
 
     name: str  # unique in its network
@@ -324,15 +309,13 @@ class Section:
         return list(map(LayerKey, self.layer_subgraphs, self.layers))
 
 
-@dataclass(frozen=True)
-class TotalBreakdown:
+class TotalBreakdown(Value):
     parts: Breakdown = field(metadata=stored_as("inferred_split"))
     layers: int  # how many had a breakdown that adds up
     cycles: int
 
 
-@dataclass(frozen=True)
-class Weights:
+class Weights(Value):
     bytes: int | None = None
     msmc_bytes: int | None = None
     l2_bytes: int | None = None
@@ -340,8 +323,7 @@ class Weights:
     persistent: bool | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class SmallerInput:
+class SmallerInput(Value, kw_only=True):
     """A rule of thumb, and so inferred: where a frame would fit if its layers' time followed the input's pixels."""
 
     pixel_share: float
@@ -350,8 +332,7 @@ class SmallerInput:
     fitting_size: tuple[int, int] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Budget:
+class Budget(Value, kw_only=True):
     budget_ms: float
     frame_ms: float
     basis: BudgetBasis
@@ -372,16 +353,14 @@ class Budget:
     smaller_input: SmallerInput | None = None
 
 
-@dataclass(frozen=True)
-class CallPart:
+class CallPart(Value):
     part: Literal["layers", "other-c7x", "copy-in", "copy-out", "copy-out-and-printing", "arm-nodes", "remainder"]
     ms: float | None
     share: float | None = None
     note: str | None = None
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Value):
     wall_ms: float | None
     wall_source: WallSource | None
     parts: tuple[CallPart, ...]
@@ -394,8 +373,7 @@ class Call:
         return next((part.ms for part in self.parts if part.part == name), None)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ArmNode:
+class ArmNode(Value, kw_only=True):
     name: str
     op: str | None = None
     reason: str | None = None
@@ -406,8 +384,7 @@ class ArmNode:
     network: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class ThreadWork:
+class ThreadWork(Value, kw_only=True):
     name: str
     tid: int
     cpu_seconds: float
@@ -417,8 +394,7 @@ class ThreadWork:
     main: bool = False  # the first thread of its process
 
 
-@dataclass(frozen=True, kw_only=True)
-class Threads:
+class Threads(Value, kw_only=True):
     existing: int
     working: int
     busy: int | None = None
@@ -429,8 +405,7 @@ class Threads:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Environment:
+class Environment(Value, kw_only=True):
     machine: str | None = None
     sdk: str | None = None
     tools_release: str | None = None
@@ -439,8 +414,7 @@ class Environment:
     total_nodes: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Network:
+class Network(Value, kw_only=True):
     """One compiled model, as it ran. Its totals are of one inference, with each subgraph as often as it is called."""
 
     name: str = ""
@@ -459,8 +433,7 @@ class Network:
     compiler_total_cycles: int | None = None  # as result.yaml states it
 
 
-@dataclass(frozen=True)
-class CombinedLoad:
+class CombinedLoad(Value):
     """Networks that take turns on the C7x: one call of the most frequent, and the others' calls in proportion."""
 
     networks: tuple[int, ...]
@@ -469,8 +442,7 @@ class CombinedLoad:
     reference_cycles: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Figures:
+class Figures(Value, kw_only=True):
     """What was measured, and what follows from it by arithmetic.
 
     With several networks, `breakdown`, `weights`, `call` and `compiler_total_cycles` are null here, and each
@@ -530,16 +502,14 @@ class Figures:
         return key.full_label if len(self.subgraphs) > 1 else str(key.id)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Question:
+class Question(Value, kw_only=True):
     """What the sender of a ticket wrote."""
 
     note: str | None = None
     sdk: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result(Figures):
+class Result(Figures, kw_only=True):
     """The figures, with what they mean for the user."""
 
     warnings: tuple[Notice, ...]

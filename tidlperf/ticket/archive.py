@@ -6,7 +6,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from tidlperf import codec, limits
@@ -19,10 +19,10 @@ from tidlperf.result.notice import Notice
 from tidlperf.result.types import Question
 from tidlperf.saved import conditions_shown_by, dumps, require_known_version
 from tidlperf.ticket.levels import LevelName
-from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.printing import table_lines
 from tidlperf.trace.reader import read_log
-from tidlperf.trace.types import Facts, Log
+from tidlperf.trace.types import ArmProfile, Facts, Log
+from tidlperf.values import Value
 from tidlperf.version import __version__
 
 FORMAT = 2
@@ -31,14 +31,12 @@ INPUTS = "inputs.json"
 _AGAIN = "Ask for the ticket again, as tidlperf wrote it."
 
 
-@dataclass(frozen=True)
-class StoredLog:
+class StoredLog(Value):
     member: str
     facts: Facts
 
 
-@dataclass(frozen=True, kw_only=True)
-class StoredInputs:
+class StoredInputs(Value, kw_only=True):
     """All that the analysis takes, but for the tables, which are in TI's format beside it."""
 
     logs: tuple[StoredLog, ...]
@@ -50,8 +48,7 @@ class StoredInputs:
     question: Question | None = None
 
 
-@dataclass(frozen=True)
-class _FirstInputs:
+class _FirstInputs(Value):
     """Of format 1, which had one model, and kept its doubts for the whole ticket."""
 
     logs: tuple[StoredLog, ...]
@@ -61,24 +58,21 @@ class _FirstInputs:
     carried: tuple[Notice, ...] = ()
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(Value):
     name: str
     bytes: int
     sha256: str
     redacted: bool = True
 
 
-@dataclass(frozen=True)
-class HeldFrames:
+class HeldFrames(Value):
     subgraph: str
     of: int
     frames: tuple[int, ...]  # numbered as in the original log
     network: int = 0
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Value):
     format: int
     tool_version: str
     redaction: LevelName

@@ -1,15 +1,13 @@
 """The levels of redaction, and what each lets through."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tidlperf.errors import usage
 
 LevelName = Literal["paths", "names", "all"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Level:
+class Level(NamedTuple):
     name: LevelName
     keeps_names: bool
     keeps_architecture: bool  # shapes, kinds and edges

@@ -30,10 +30,9 @@ from tidlperf.result.warnings import Warn, notice
 from tidlperf.socs import find_soc, part_name
 from tidlperf.ticket import places, privacy, vocabulary
 from tidlperf.ticket.levels import Level
-from tidlperf.trace.arm_profile import ArmProfile, ProfiledNode
 from tidlperf.trace.header import KNOWN_COLUMNS
 from tidlperf.trace.recording import Recording, ThreadSample
-from tidlperf.trace.types import Facts, Label, Log, Sign, Stretch, Table
+from tidlperf.trace.types import ArmProfile, Facts, Label, Log, ProfiledNode, Sign, Stretch, Table
 
 _NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
 RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")

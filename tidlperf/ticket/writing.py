@@ -21,6 +21,7 @@ from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
 from tidlperf.ticket.runs import TwoRuns, two_runs
+from tidlperf.values import Value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +41,7 @@ class Ticket:
     """The question as the ticket has it, after redaction."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(Value, kw_only=True):
     path: Path
     level: Level
     sdk: str | None

@@ -3,43 +3,18 @@
 import math
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
 from statistics import median
 from typing import Any, NamedTuple
 
 from tidlperf.errors import unreadable
 from tidlperf.files import Input, decode_text, describe, parse_json
+from tidlperf.trace.types import ArmProfile, ProfiledNode
 
 _STEP = "--arm-profile takes ONNX Runtime's profile, get_TI_benchmark_data() as JSON, or TVM's node trace as text."
 _TVM_HEADING = re.compile(r"Trace size:.{0,200}?core: *(\w+)")
 _TVM_NODE = re.compile(r"node +\d{1,10}: +(\S{1,500}) +([0-9]{1,12}(?:\.[0-9]{1,12})?) +microseconds")
 _SUBGRAPH_STAMP = re.compile(r"ts:subgraph_(.+)_proc_start")
 _KERNEL = "_kernel_time"
-
-
-@dataclass(frozen=True)
-class ProfiledNode:
-    name: str
-    op: str | None
-    ms: float
-    offloaded: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class ArmProfile:
-    """Each time is the median over the calls; of three or more, the first is left out as warm-up."""
-
-    source: Input
-    calls: int
-    wall_ms: float
-    nodes: tuple[ProfiledNode, ...] = ()  # in run order
-    arm_ms: float | None = None
-    offloaded_ms: float | None = None  # whole TIDL nodes, with their copies
-    copy_in_ms: float | None = None
-    process_ms: float | None = None
-    copy_out_ms: float | None = None
-    threads: int | None = None
-    working_threads: int | None = None
 
 
 class _Event(NamedTuple):

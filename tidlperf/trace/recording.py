@@ -1,15 +1,15 @@
 """The facts that `tidlperf record` adds to a log, as `# tidlperf-record <version> <JSON>` lines."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from tidlperf import codec
+from tidlperf.values import Value
 
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class ThreadSample:
+class ThreadSample(Value, kw_only=True):
     pid: int
     tid: int
     name: str
@@ -18,8 +18,7 @@ class ThreadSample:
     switches: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recording:
+class Recording(Value, kw_only=True):
     command: tuple[str, ...] = ()
     machine: str | None = None
     architecture: str | None = None

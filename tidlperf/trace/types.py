@@ -1,4 +1,4 @@
-"""What a log holds, as printed. Judging it is the analysis's job."""
+"""What a log or a profile holds, as printed. Judging it is the analysis's job."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tidlperf.files import Input
 from tidlperf.trace.recording import Recording
+from tidlperf.values import Value
 
 Array = NDArray[Any]
 
@@ -62,8 +63,7 @@ class MeanTime:
     ms: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Label:
+class Label(Value, kw_only=True):
     """Whose a table is. No log says; only a file's name or a ticket can."""
 
     subgraph: str
@@ -117,8 +117,7 @@ class CallSummary(NamedTuple):
     with_copies: bool = False  # the older `Total time` leaves them out
 
 
-@dataclass(frozen=True)
-class Sign:
+class Sign(Value):
     """A line that bears on whether the tables can be trusted. `value` is a number or a fixed phrase."""
 
     kind: SignKind
@@ -127,8 +126,7 @@ class Sign:
     count: int = 1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Facts:
+class Facts(Value, kw_only=True):
     """What a log says beside its tables: about all of it, or about one run or network."""
 
     signs: tuple[Sign, ...] = ()
@@ -153,8 +151,7 @@ class Stretch(NamedTuple):
     ends_in_failure: bool = False  # no table came after its last failure
 
 
-@dataclass(frozen=True)
-class Log:
+class Log(Value):
     source: Input
     stretches: tuple[Stretch, ...]
     facts: Facts = field(default_factory=Facts)
@@ -164,3 +161,26 @@ class Log:
     @property
     def tables(self) -> list[Table]:
         return [table for stretch in self.stretches for table in stretch.tables]
+
+
+class ProfiledNode(Value):
+    name: str
+    op: str | None
+    ms: float
+    offloaded: bool
+
+
+class ArmProfile(Value, kw_only=True):
+    """Each time is the median over the calls; of three or more, the first is left out as warm-up."""
+
+    source: Input
+    calls: int
+    wall_ms: float
+    nodes: tuple[ProfiledNode, ...] = ()  # in run order
+    arm_ms: float | None = None
+    offloaded_ms: float | None = None  # whole TIDL nodes, with their copies
+    copy_in_ms: float | None = None
+    process_ms: float | None = None
+    copy_out_ms: float | None = None
+    threads: int | None = None
+    working_threads: int | None = None

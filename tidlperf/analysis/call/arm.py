@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tidlperf.model.types import Node, Partition
 from tidlperf.result.types import ArmNode
-from tidlperf.trace.arm_profile import ArmProfile
+from tidlperf.trace.types import ArmProfile
 
 _MOST_UNNAMED = 10_000
 # What releases wrap round a reason.

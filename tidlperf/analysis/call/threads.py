@@ -1,8 +1,8 @@
 """Threads that exist against threads that worked."""
 
 from tidlperf.result.types import Threads, ThreadWork
-from tidlperf.trace.arm_profile import ArmProfile
 from tidlperf.trace.recording import Recording
+from tidlperf.trace.types import ArmProfile
 
 _WORKING_SHARE = 0.02
 _LEAST_CPU_SECONDS = 0.03  # the kernel counts in hundredths

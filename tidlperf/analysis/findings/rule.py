@@ -1,7 +1,7 @@
 """What a rule is, and what it can look at."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple
 
 from tidlperf import layer_types
@@ -11,6 +11,7 @@ from tidlperf.result.notice import Datum, Evidence
 from tidlperf.result.sentences import fill
 from tidlperf.result.types import Figures, Finding, Layer, LayerKey
 from tidlperf.units import layer_list, millis, percent, to_ms
+from tidlperf.values import Value
 
 STAKE = 0.03
 LEAST_CYCLES = 10_000
@@ -19,8 +20,7 @@ Pool = Literal["layers", "overhead", "arm", "slow-frames"]
 SavingOf = Callable[[Layer], float]  # in one call of that layer
 
 
-@dataclass(frozen=True, kw_only=True)
-class Hit:
+class Hit(Value, kw_only=True):
     layers: Sequence[Layer] = ()
     saving_of: SavingOf | None = None
     saving: float | None = None  # in one inference, for a hit with no layers
@@ -47,7 +47,8 @@ class Context:
         self._by_id = [subgraph.by_id() for subgraph in figures.subgraphs]
 
     def unexplained(self, layers: Iterable[Layer] | None = None) -> list[Layer]:
-        return [layer for layer in (self.layers if layers is None else layers) if layer.key not in self.explained]
+        explained = self.explained
+        return [own for own in (self.layers if layers is None else layers) if not (explained and own.key in explained)]
 
     def sources_of(self, layer: Layer) -> list[ModelLayer]:
         known = self._by_id[layer.subgraph]
@@ -96,8 +97,7 @@ class Found(NamedTuple):
     stake: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
+class Rule(Value, kw_only=True):
     """`message` and `action` are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers.
 
     `cost` is both figures after a colon, or nothing where the layers have no time.

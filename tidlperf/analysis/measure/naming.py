@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePath
 
 from tidlperf.analysis.inputs import Inputs, SentNetwork
@@ -13,10 +13,10 @@ from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.sorting.types import Group, NetworkFrames, SubgraphFrames
+from tidlperf.values import Value
 
 
-@dataclass(frozen=True, kw_only=True)
-class NamedNetwork:
+class NamedNetwork(Value, kw_only=True):
     name: str
     group: int
     frames: NetworkFrames

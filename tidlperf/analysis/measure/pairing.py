@@ -1,6 +1,6 @@
 """Pairs each subgraph's tables with its artifacts, within one network and one model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from tidlperf import layer_types
@@ -8,10 +8,10 @@ from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelSubgraph
 from tidlperf.sorting.types import KnownModel, NetworkFrames, SubgraphFrames
 from tidlperf.units import layer_list, plural
+from tidlperf.values import Value
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fit:
+class Fit(Value, kw_only=True):
     """How a subgraph's rows and a model's layers differ."""
 
     model: ModelSubgraph

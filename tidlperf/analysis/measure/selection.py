@@ -1,19 +1,18 @@
 """Which of a subgraph's tables count: damaged ones and warm-up are left out."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import Literal
 
 from tidlperf.errors import usage
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.units import plural
+from tidlperf.values import Value
 
 Damage = Literal["sum-differs", "row-twice", "rows-lost", "stray-rows", "cut", "other-repeats"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Selection:
+class Selection(Value, kw_only=True):
     ids: frozenset[int]  # of a whole table
     frames: list[Frame]
     damaged: dict[Frame, Damage]

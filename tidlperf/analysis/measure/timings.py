@@ -1,6 +1,6 @@
 """What the measuring stage gives for one network, whether from a trace or from the model alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from tidlperf.analysis.hardware import Target
@@ -10,10 +10,10 @@ from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Conditions, Diagnosis, TimedSubgraph
 from tidlperf.trace.types import Facts
+from tidlperf.values import Value
 
 
-@dataclass(frozen=True, kw_only=True)
-class Timings:
+class Timings(Value, kw_only=True):
     """With a diagnosis, it has no subgraph, and stands for a run that timed nothing."""
 
     name: str = ""

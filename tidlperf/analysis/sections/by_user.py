@@ -3,7 +3,6 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -34,8 +33,7 @@ def id_range(text: str) -> IdRange | None:
     return IdRange(int(ids[1]) - 1 if ids[1] else None, int(ids[2]), int(ids[3] or ids[2]))
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     """One item of a SPEC: a range of ids, or else a pattern on names."""
 
     section: str
@@ -76,7 +74,7 @@ def _spellings(members: Members) -> dict[LayerKey, list[str]]:
 def _reaching(rules: Sequence[Rule], layers: Sequence[tuple[LayerKey, list[str]]]) -> list[Rule]:
     """Tables show names without their beginnings, so a pattern that fits no whole name is tried further in."""
     return [
-        rule if rule.ids or any(rule.matches(*layer) for layer in layers) else replace(rule, inner=True)
+        rule if rule.ids or any(rule.matches(*layer) for layer in layers) else rule._replace(inner=True)
         for rule in rules
     ]
 

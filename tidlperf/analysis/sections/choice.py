@@ -1,15 +1,13 @@
 """How a user wants a model divided."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from tidlperf.errors import usage
 
 Way = Literal["name", "stage"]
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     by: Way | None = None
     sections: tuple[tuple[str, str], ...] = ()  # each a NAME and its SPEC
 

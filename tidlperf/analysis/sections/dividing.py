@@ -15,10 +15,11 @@ from tidlperf.analysis.sections.choice import Choice
 from tidlperf.analysis.sections.outline import Members, Outline, Path, in_tree_order, members_of
 from tidlperf.errors import usage
 from tidlperf.model.types import ModelLayer
-from tidlperf.result.types import Figures, Layer, LayerKey, Section, Subgraph
+from tidlperf.result.types import Figures, Layer, LayerKey, Section, Subgraph, UntimedLayer
 from tidlperf.units import to_ms
 
 F = TypeVar("F", bound=Figures)
+L = TypeVar("L", Layer, UntimedLayer)
 _NEEDS = {
     "name": "--by name needs layer names with a / in them, from --model or --onnx. Try --by stage, or --section.",
     "stage": "--by stage needs the layers' shapes. Add --model with the whole artifacts folder, or use --section.",
@@ -69,10 +70,14 @@ def with_outlines(figures: F, outlines: Sequence[Outline | None]) -> F:
 
 
 def _placed(subgraph: Subgraph, index: int, sections: dict[LayerKey, str | None]) -> Subgraph:
+    def placed(layer: L) -> L:
+        section = sections.get(LayerKey(index, layer.id))
+        return layer if section == layer.section else replace(layer, section=section)  # a copy is costly
+
     return replace(
         subgraph,
-        layers=tuple(replace(layer, section=sections.get(layer.key)) for layer in subgraph.layers),
-        untimed=tuple(replace(layer, section=sections.get(LayerKey(index, layer.id))) for layer in subgraph.untimed),
+        layers=tuple(map(placed, subgraph.layers)),
+        untimed=tuple(map(placed, subgraph.untimed)),
     )
 
 

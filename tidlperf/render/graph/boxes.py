@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 
@@ -11,6 +10,7 @@ from tidlperf.analysis.sections.outline import Path
 from tidlperf.model.names import shared_root
 from tidlperf.render.graph.types import AnyLayer
 from tidlperf.result.types import Layer
+from tidlperf.values import Value
 
 FEWEST_BOXES, MOST_BOXES = 8, 28  # an input and an output come on top
 LARGEST_SHARE = 0.35
@@ -19,8 +19,7 @@ _WORTH_OPENING = 0.15  # a section with this share shows its inner ones, if ther
 _SMALL_SHARE = 0.08
 
 
-@dataclass(frozen=True)
-class Tree:
+class Tree(Value):
     """One network's sections."""
 
     paths: Mapping[str | None, Path]  # by a section's name
@@ -29,8 +28,7 @@ class Tree:
         return Counter(name for layer in layers for name in self.paths[layer.section])
 
 
-@dataclass(frozen=True)
-class Box:
+class Box(Value):
     """Layers of one subgraph that follow one another in the drawing order."""
 
     subgraph: int

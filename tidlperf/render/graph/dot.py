@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -18,6 +17,7 @@ from tidlperf.render.graph.layout import lay_out
 from tidlperf.render.graph.types import GraphView, Node
 from tidlperf.result.types import Layer, Result
 from tidlperf.units import shape
+from tidlperf.values import Value
 
 FONT = "DejaVu Sans,Verdana,sans-serif"
 _FRAME = {"style": "rounded", "color": "#b6bec8", "labeljust": "l", "labelloc": "t"}
@@ -51,8 +51,7 @@ class Digraph(graphviz.Digraph):  # type: ignore[misc]
         }
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(Value):
     fill: str
     emphasis: float = 0.0  # a share; 0 for an ordinary node
     line: str | None = None

@@ -3,7 +3,6 @@
 import html
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from tidlperf import layer_types
 from tidlperf.analysis.layers.kinds import kind_of
@@ -17,13 +16,13 @@ from tidlperf.render.content.text import keep_end, printable
 from tidlperf.render.graph.types import AnyLayer, ArmGroup, Node, RemovedLayer
 from tidlperf.result.types import Layer, LayerKey, Result
 from tidlperf.units import giga, listing, millis, percent, plural
+from tidlperf.values import Value
 
 POINTS, SMALL_POINTS = 11, 9
 _NAMED_IN_A_BOX = 3
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Value):
     text: str | None
     size: float = POINTS
     bold: bool = False
@@ -31,14 +30,12 @@ class Row:
     link: str | None = None  # that layer's anchor
 
 
-@dataclass(frozen=True)
-class Swatch:
+class Swatch(Value):
     fill: str
     meaning: str
 
 
-@dataclass(frozen=True)
-class LegendRow:
+class LegendRow(Value):
     label: str | None
     swatches: list[Swatch]
 

@@ -1,14 +1,12 @@
 """A graph to draw, before it has colours or words."""
 
-from dataclasses import dataclass
-
 from tidlperf.analysis.sections.outline import Path
 from tidlperf.model.types import Shape
 from tidlperf.result.types import ArmNode, Layer, UntimedLayer
+from tidlperf.values import Value
 
 
-@dataclass(frozen=True, kw_only=True)
-class RemovedLayer(Layer):
+class RemovedLayer(Layer, kw_only=True):
     """In a diff's graph: a layer of the older build, under an id that the newer does not use, and with no time."""
 
     old_id: int
@@ -17,8 +15,7 @@ class RemovedLayer(Layer):
 AnyLayer = Layer | UntimedLayer
 
 
-@dataclass(frozen=True, kw_only=True)
-class Node:
+class Node(Value, kw_only=True):
     """One layer, or a box of several."""
 
     key: str
@@ -38,8 +35,7 @@ class Node:
         return sum(layer.share for layer in self.timed)
 
 
-@dataclass(frozen=True)
-class Stub:
+class Stub(Value):
     """Stands for what is drawn far away, or not at all."""
 
     key: str
@@ -47,23 +43,20 @@ class Stub:
     leads_to: str | None = None  # the anchor of a layer that it stands for
 
 
-@dataclass(frozen=True)
-class ArmGroup:
+class ArmGroup(Value):
     key: str
     nodes: tuple[ArmNode, ...]
     ms: float | None
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(Value):
     source: str
     target: str
     shape: Shape | None = None
     real: bool = True  # False when it only shows an order
 
 
-@dataclass(frozen=True, kw_only=True)
-class GraphView:
+class GraphView(Value, kw_only=True):
     nodes: tuple[Node, ...]
     edges: tuple[Edge, ...]
     arm_groups: tuple[ArmGroup, ...] = ()

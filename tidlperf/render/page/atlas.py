@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 from markupsafe import Markup
 
@@ -15,6 +14,7 @@ from tidlperf.render.graph.labels import Words, is_an_end
 from tidlperf.render.graph.layout import lay_out_each
 from tidlperf.render.graph.types import GraphView, Node
 from tidlperf.result.types import LayerKey, Result
+from tidlperf.values import Value
 
 MOST_LAYERS_IN_A_DRAWING = 60
 MOST_LAYERS_IN_A_PAGE = 5000  # past this, only the overview is drawn
@@ -22,8 +22,7 @@ _SHEETS_FOR_TWO_PROCESSES = 24  # fewer are laid out by the time that the charts
 Keys = frozenset[LayerKey]
 
 
-@dataclass(frozen=True)
-class Sheet:
+class Sheet(Value):
     id: str
     title: str
     view: GraphView
@@ -31,8 +30,7 @@ class Sheet:
     targets: dict[str, str]  # by a node's key: what a click on it selects
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Value):
     """A section, or a box that is none."""
 
     id: str

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -18,14 +18,14 @@ from tidlperf.render.graph.types import RemovedLayer
 from tidlperf.render.page.atlas import Atlas, Sheet
 from tidlperf.result.types import Layer, LayerKey, Result
 from tidlperf.units import millis, percent, plural
+from tidlperf.values import Value
 
 _THINNEST_CELL = 0.001
 _MOST_ARM_NODES = 300
 Facts = list[tuple[str, str]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Lens:
+class Lens(Value, kw_only=True):
     """What differs between a report's explorer and a diff's."""
 
     result: Result
@@ -58,8 +58,7 @@ class Row(NamedTuple):
     inputs: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Card:
+class Card(Value, kw_only=True):
     """The details of anything that can be selected and is no layer."""
 
     id: str
