@@ -1,4 +1,5 @@
 import gzip
+import io
 
 import pytest
 from helpers import base, error_of, report, warnings, write
@@ -10,15 +11,21 @@ from tidlperf.trace.scanner import Scanner
 HUGE = {1: 500, 2: limits.LAYER_CYCLES + 1, 3: 700}
 
 
+class Pipe(io.BytesIO):
+    def seekable(self):
+        return False
+
+
+@pytest.mark.parametrize("given", [str, lambda path: Pipe(path.read_bytes())], ids=["file", "pipe"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_too_many_tables_are_refused_before_any_is_read(pack, tmp_path, monkeypatch):
+def test_too_many_tables_are_refused_before_any_is_read(pack, given, tmp_path, monkeypatch):
     path = tmp_path / "trace.txt"
     path.write_bytes(pack(b"Layer, Layer Cycles,\n1, 50,\n Sum of Layer Cycles 50\n" * 2001))
     monkeypatch.setattr(limits, "TABLES", 2001)
-    assert report(path)["subgraphs"][0]["frames"] == 2001
+    assert report(given(path))["subgraphs"][0]["frames"] == 2001
     monkeypatch.setattr(limits, "TABLES", 2000)
     monkeypatch.delattr(Scanner, "feed_line")
-    assert "more than 2,000 tables" in error_of(path).message
+    assert "more than 2,000 tables" in error_of(given(path)).message
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 from tidlperf import limits
@@ -182,8 +183,21 @@ def _read(
 
         opened.saved = read_report(name, whole(limits.JSON_BYTES))
     else:
-        if isinstance(stream, io.IOBase) and stream.seekable():
-            position = stream.tell()
-            refuse_too_many_tables(name, resumed(start, stream))
-            stream.seek(position)
-        opened.logs.append(read_log(name, resumed(start, stream), on_progress, hashed=hashed))
+        opened.logs.append(read_log(name, _counted_first(name, start, stream), on_progress, hashed=hashed))
+
+
+def _counted_first(name: str, start: bytes, rest: IO[bytes]) -> IO[bytes]:
+    """The whole stream, once its tables are seen not to be too many. What that took from a pipe is kept."""
+    if isinstance(rest, io.IOBase) and rest.seekable():
+        position = rest.tell()
+        refuse_too_many_tables(name, resumed(start, rest))
+        rest.seek(position)
+        return resumed(start, rest)
+    taken = [start]
+
+    def take(size: int) -> bytes:
+        taken.append(rest.read(size))
+        return taken[-1]
+
+    refuse_too_many_tables(name, resumed(start, SimpleNamespace(read=take)))
+    return resumed(b"".join(taken), rest)
