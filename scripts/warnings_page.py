@@ -7,7 +7,7 @@ _HEAD = """\
 
 <!-- Written by scripts/generate.py from scripts/warnings_page.py. -->
 
-A report marks a warning with `!`, and says what happened in this run. Its code is in the JSON and in `Report.warnings`.
+A report marks a warning with `!`, says what happened in this run, and ends with the code to look up here.
 
 An **invalid** warning stands above the figures: do not use them until it is gone. A **warning** says that part of the
 input was left out or guessed. A **note** is for information. Some codes have several causes, and so several levels.
@@ -92,6 +92,10 @@ GUIDE = {
         "several-networks": (
             "The log holds several networks. `--wall-ms` and `--arm-profile` are then not used",
             "Pick one with `--subgraph NAME`, or set runs side by side with `compare`",
+        ),
+        "two-runs": (
+            "A ticket holds two runs of one model, as before and after an upgrade",
+            "See what changed with `tidlperf diff ticket.zip`",
         ),
     },
     "The artifacts may not be those that ran": {

@@ -24,7 +24,7 @@ def test_findings_that_fall_short_are_followed_by_what_would_be_enough():
     assert (budget["findings_ms"], budget["findings_suffice"]) == (pytest.approx(1.209 + 0.152, abs=0.002), False)
     assert (budget["sections"], budget["sections_ms"]) == (["decoder"], pytest.approx(1.496, abs=0.001))
     text = said(DEMO_TRACE, model=DEMO, budget_ms=2.1)
-    assert all(part in text for part in ("1.387 ms must go", "not enough: 0.025 ms", "decoder holds 1.496", "inferred"))
+    assert all(part in text for part in ("1.387 ms must go", "not enough: 0.025 ms", "decoder takes 1.496", "inferred"))
 
 
 def test_findings_that_may_be_enough_end_the_plan():
@@ -65,7 +65,7 @@ def test_the_input_size_leaves_fixed_costs_unscaled(tmp_path):
 
 
 def test_with_no_model_the_plan_speaks_of_pixels():
-    assert "% of its pixels would fit" in said(frame(base(8)), budget_ms=1.5)
+    assert "% of its pixels may fit" in said(frame(base(8)), budget_ms=1.5)
 
 
 def test_networks_in_turns_share_one_plan():
@@ -108,7 +108,7 @@ def test_the_compilers_total_is_shown_and_judged_and_a_pcs_time_is_not(tmp_path)
     model = result_yaml(net.write(tmp_path), 8.5)
     data = report(model=model, soc="am62a", budget_ms=9)
     assert (data["compiler_total_cycles"], data["budget"]["frame_ms"], data["budget"]["met"]) == (8_500_000, 10, False)
-    assert "met on paper: 10.000 ms by the compiler's estimate" in said(model=model, soc="am62a", budget_ms=11)
+    assert "may be met: 10.000 ms by the compiler's estimate" in said(model=model, soc="am62a", budget_ms=11)
     assert "132" not in json.dumps(data["settings"])
     assert cli("report", "--model", model, "--budget-ms", 99, "--fail-over-budget").exit_code == 3
     measured = said(table(dict.fromkeys(net.cycles(), 607_143)), model=model)
@@ -146,4 +146,10 @@ def test_a_plan_for_two_networks_says_which_to_change(tmp_path):
     models = [net.write(tmp_path / name) for name, net in nets.items()]
     whole = report(text, model=models, budget_ms=100)["budget"]["frame_ms"]
     plan = said(text, model=models, budget_ms=whole * 0.8)
-    assert ("In det, " in plan, "for det would fit" in plan) == (True, True)
+    assert ("In det, " in plan, "for det may fit" in plan) == (True, True)
+
+
+def test_a_plan_names_up_to_three_sections():
+    trace, sections = table(dict.fromkeys(range(1, 7), 1_000_000)), {f"s{n}": str(n) for n in range(1, 7)}
+    assert "s1, s2 and s3 take 3.000 ms. Cutting that by 90%" in said(trace, sections=sections, budget_ms=3.3)
+    assert "Even the 3 slowest sections take less" in said(trace, sections=sections, budget_ms=2.9)

@@ -266,7 +266,7 @@ def test_compare_follows_sections_through_the_runs(tmp_path):
     widest = series.sections.nlargest(3, "range_ms")
     assert set(widest.name) == {"8x8 down (14-17)"}
     assert list(widest.ms / widest.ms.iloc[0]) == pytest.approx([1, 1.5, 1.2], rel=0.01)
-    assert re.search(r"8x8 down \(14-17\) .*\+20\.0% .*r1", repr(series))
+    assert re.search(r"r0 ms +r1 ms +r2 ms +Change\n8x8 down \(14-17\) .*\+20\.0%", repr(series))
 
 
 @pytest.mark.parametrize("own", [None, {"qsecretpart": "1-13"}])

@@ -213,3 +213,10 @@ def test_a_report_of_separate_runs_points_to_compare():
         True,
         False,
     ]
+
+
+def test_of_many_runs_the_first_and_the_last_are_named():
+    runs = [tidlperf.load(log(scaled(CYCLES, 2 if n == 2 else 1)), label=f"r{n}") for n in range(5)]
+    shown = repr(tidlperf.compare(runs)).partition("Layers that moved most")[2].splitlines()
+    assert (shown[1].split()[1], shown[2].split()[-1]) == ("First", "r2")
+    assert shown[-1] == "First is r0, and last is r4."

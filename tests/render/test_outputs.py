@@ -50,7 +50,7 @@ def test_the_terminal_report_starts_with_the_answer():
     assert cli("report", GUIDE, "--top", 2).stdout == (
         "guide.txt · 1 frame · 1000 MHz (assumed: set --soc or --clock-mhz)\n"
         "! guide.txt:3: The table looks cut off: 94% of the network's cycles have no row.\n"
-        "  Capture the whole log.\n\n"
+        "  Capture the whole log. [incomplete-table]\n\n"
         "Network  6.294 ms  6,294,273 cycles  Network Cycles\n"
         "Layers   0.364 ms    363,672 cycles  8 layers\n"
         "Incomplete: the rows cover 5.8% of the network.\n\n"
@@ -59,7 +59,7 @@ def test_the_terminal_report_starts_with_the_answer():
         "    2  71,051  0.071  19.5%  42.0%  █████████████████▍\n"
         "6 other layers: 0.211 ms, 58.0%. Shares are of the rows that survive, and not of\n"
         "the whole network\n\n"
-        "Add --model <artifacts folder> for layer names, types and the graph.\n"
+        "For layer names, types and the graph, give the artifacts folder with --model.\n"
     )
 
 
@@ -176,7 +176,7 @@ def test_layout_has_a_deadline(demo):
 def test_a_page_says_what_would_fill_an_absent_section(tmp_path):
     page = saved(tidlperf.load(GUIDE), tmp_path / "r.html")
     assert "Time by kind" not in page
-    assert "Add --model" in page
+    assert "give the artifacts folder with --model" in page
     assert "Threads" in saved(tidlperf.load(recorded([9])), tmp_path / "r.html")
 
 
@@ -186,3 +186,13 @@ def test_a_diff_in_every_format(form, demo, tmp_path):
     assert re.search(r"(?s)up2/deconv.*removed|removed.*up2/deconv", saved(change, tmp_path / f"d.{form}"))
     assert change.layers.verdict.value_counts().to_dict() == {"same": 28, "added": 2, "removed": 1}
     assert change.plot_waterfall().has_data()
+
+
+def test_a_layer_shows_the_shape_of_each_input(tmp_path):
+    net = Net()
+    first = net.conv("a", net.input("x", (8, 32, 32)), 8)
+    net.output(net.add("Concat", "both", [first, net.conv("b", first, 24)], (32, 32, 32)))
+    shown = cli(
+        "report", write(tmp_path / "t.txt", table(net.cycles())), "--model", net.write(tmp_path / "m"), "--layer", 3
+    )
+    assert "8x32x32, 24x32x32" in shown.stdout

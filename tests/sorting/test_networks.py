@@ -174,7 +174,7 @@ def test_picking_a_network_leaves_out_the_others_warnings():
     data = report(text, subgraph="b", wall_ms=9, budget_ms=10)
     assert (totals(data), warnings(data), data["budget"]["met"]) == ({"b": cycles(B)}, [], True)
     assert "a, b" in error_of(text, subgraph="c").message
-    assert report(text, wall_ms=9)["warnings"][1]["message"].startswith("--wall-ms and")
+    assert report(text, wall_ms=9)["warnings"][1]["message"].startswith("The call's time or profile was not used")
 
 
 def test_every_output_names_the_networks(tmp_path):
@@ -250,7 +250,8 @@ def test_a_ticket_keeps_the_networks_apart_and_hides_their_names(text, level, tm
     assert list(totals(received)) == [f"network#{number}" for number in range(1, len(data["networks"]) + 1)]
     for key in ("total_cycles", "calls", "conditions"):
         assert [own[key] for own in received["networks"]] == [own[key] for own in data["networks"]]
-    assert (received["combined"], received["budget"], warnings(received)) == (
+    codes = [code for code in warnings(received) if code != "two-runs"]  # only a ticket has that one
+    assert (received["combined"], received["budget"], codes) == (
         data["combined"],
         data["budget"],
         warnings(data),

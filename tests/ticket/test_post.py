@@ -1,11 +1,14 @@
 import json
+import re
 import zipfile
 
 import pytest
-from helpers import DEMO, DEMO_TRACE, FIXED, base, cli, findings, report
+from helpers import DEMO, DEMO_TRACE, FIXED, base, cli, findings, report, warnings, write
 from synthetic import chain, loaded, log, scaled
 
 import tidlperf
+from tidlperf.result.warnings import Warn
+from tidlperf.ticket.advice import without_advice
 
 
 def post_of(sent, tmp_path, **options):
@@ -78,3 +81,72 @@ def test_a_ticket_of_one_subgraph_does_not_divide_the_whole_call(tmp_path):
     assert "Copy in" in post_of(tidlperf.load(text), tmp_path)
     assert "Copy in" not in post_of(tidlperf.load(text, subgraph="1"), tmp_path, force=True)
     assert report(tmp_path / "t.zip")["call"] is None
+
+
+def test_a_ticket_of_one_subgraph_says_which_and_gives_its_reader_no_options(tmp_path):
+    sent = tidlperf.load(log(base(5), base(7), base(4)), subgraph="2", budget_ms=100)
+    assert all(text in repr(sent) for text in ("only subgraph 2 of 3", "without subgraph=", "set soc="))
+    post = post_of(sent, tmp_path, note="It is slow with --model x.")
+    assert all(text in post for text in ("**Scope:** only subgraph 2 of 3", "(assumed)", "covers one subgraph only."))
+    assert re.findall(r" --[a-z]+", post) == [" --model"]
+    assert "only subgraph 2 of 3" in cli("report", tmp_path / "t.zip").stdout
+
+
+@pytest.mark.parametrize("warning", [*Warn], ids=lambda warning: warning.name)
+def test_a_warning_states_its_fact_before_any_option(warning):
+    first = re.split(r"(?<=\.) ", warning.value.sentence)[0]
+    assert without_advice(warning.value.sentence).startswith(first)
+
+
+def test_only_the_advice_leaves_a_sentence():
+    assert (
+        without_advice("It is 1.5 ms (from --wall-ms). Give --split 2. So. [a-b]")
+        == "It is 1.5 ms (from --wall-ms). So. [a-b]"
+    )
+    assert (
+        without_advice("Rows were lost. Capture with 'tidlperf record'. [damaged-table]")
+        == "Rows were lost. [damaged-table]"
+    )
+
+
+def test_a_notebook_shows_the_question_as_it_was_written(tmp_path):
+    post_of(tidlperf.load(log(base(4))), tmp_path, note="I ran it with --soc and --model")
+    assert "I ran it with --soc and --model" in repr(tidlperf.load(tmp_path / "t.zip"))
+
+
+@pytest.mark.parametrize(
+    ("note", "unknown"),
+    [("layers 3, 99 and 2:7", ("99",)), ("layer 3:1 or 50-60", ("3:1", "50-60")), ("layers 5-90, 2 frames", ())],
+)
+def test_a_note_that_names_a_layer_that_is_not_there_is_pointed_out(note, unknown, tmp_path):
+    trace = write(tmp_path / "trace.txt", log(base(5), base(7)))
+    assert tidlperf.load(trace).ticket(tmp_path / "a.zip", note=note).unknown_layers == unknown
+    assert ("no such layer" in cli("ticket", trace, "--note", note, "-o", tmp_path / "b.zip").stderr) == bool(unknown)
+
+
+def test_a_ticket_of_two_runs_is_a_diff_by_itself(tmp_path):
+    path = (
+        tidlperf.load(log(base(6), frames=12), log(scaled(base(6), 1.2), frames=12, seed=1))
+        .ticket(tmp_path / "t.zip")
+        .path
+    )
+    note, several = report(path)["warnings"]
+    assert (several["code"], "compare" in several["message"]) == ("several-networks", False)
+    assert (note["code"], note["evidence"]["change"]) == ("two-runs", pytest.approx(0.2, abs=0.01))
+    change = tidlperf.diff(path, sections={"front": "1-3"})
+    assert (change.verdict, list(change.sections.name)) == ("slower", ["front", "other"])
+    assert cli("diff", path, "--fail-above", "10").exit_code == 1
+    assert warnings(report(path, subgraph="network#2")) == []
+
+
+def test_any_other_lone_run_is_no_diff(tmp_path):
+    path = tidlperf.load(log(base(6))).ticket(tmp_path / "t.zip").path
+    assert [cli("diff", own).exit_code for own in (path, tmp_path / "absent.txt")] == [2, 2]
+    with pytest.raises(tidlperf.UsageError, match="needs a second run"):
+        tidlperf.diff(DEMO_TRACE)
+
+
+@pytest.mark.parametrize(("soc", "asked"), [(None, True), ("j721e", True), ("tda4vm", False)])
+def test_a_family_is_not_taken_for_a_part_number(soc, asked, tmp_path):
+    made = tidlperf.load(DEMO_TRACE, model=DEMO, soc=soc).ticket(tmp_path / "t.zip")
+    assert ("such as TDA4VM" in made.summary, "exact part number" in "".join(made.missing)) == (asked, asked)

@@ -11,7 +11,8 @@ from tidlperf.analysis.sections.choice import Choice
 from tidlperf.analysis.sections.dividing import require_met
 from tidlperf.api.results import Comparison, Diff, Report, Shown
 from tidlperf.errors import TidlperfError, usage
-from tidlperf.inputs.loading import load_request
+from tidlperf.files import path_text
+from tidlperf.inputs.loading import Loaded, load_request
 from tidlperf.inputs.opening import name_of
 from tidlperf.inputs.request import Progress, Request, Source
 from tidlperf.render import formats
@@ -24,8 +25,16 @@ if TYPE_CHECKING:
 write_ticket = Report._ticket
 
 
-def diff(before: Report, after: Report) -> Diff:
-    return Diff(before, after)
+def diff(before: Report, after: Report | None = None) -> Diff:
+    """With no `after`, `before` must be a ticket of two runs."""
+    if after:
+        return Diff(before, after)
+    loaded = before._loaded
+    if not loaded.two_runs:
+        raise usage(
+            f"diff needs a second run, since {path_text(loaded.origin)} is not a ticket with two runs of one model."
+        )
+    return Diff(*(Report(Loaded(result, loaded.paths, loaded.origin)) for result in loaded.two_runs))
 
 
 def read_series(
@@ -45,7 +54,10 @@ def read_series(
         listed += sources
         notes += skipped
     if len(listed) < 2:
-        raise usage("compare needs two runs or more: logs, saved reports, tickets or artifact folders.")
+        raise usage(
+            "compare needs two runs or more: logs, saved reports, tickets or artifact folders. A folder of logs counts "
+            "as one run, so name each log to compare them."
+        )
     return Comparison(
         [run if isinstance(run, Report) else _named_on_error(read_run, run) for run in listed], budget_ms, notes
     )

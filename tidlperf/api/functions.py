@@ -63,14 +63,17 @@ def load(
 
 
 @worded_for_python
-def diff(before: Report | Source, after: Report | Source, *, model_after: Paths | None = None, **keywords: Any) -> Diff:
+def diff(
+    before: Report | Source, after: Report | Source | None = None, *, model_after: Paths | None = None, **keywords: Any
+) -> Diff:
     """Compare two runs. Each is a `Report`, whatever `load` takes, or a folder of artifacts.
 
     `load`'s keywords serve each side that is not loaded yet. `model_after` replaces `model` for the second.
+    A ticket that holds two runs of one model needs no `after`.
     """
-    first = _shared_request(keywords, [before, after])
+    first = _shared_request(keywords, [before] if after is None else [before, after])
     second = first if model_after is None else _shared_request(keywords | {"model": model_after}, [after])
-    change = Diff(_read(before, first), _read(after, second))
+    change = commands.diff(_read(before, first), None if after is None else _read(after, second))
     commands.require_sections(first.sections, change)
     return change
 

@@ -107,13 +107,9 @@ class Shown:
         return html.summary(self._blocks(View()))
 
     def _blocks(self, view: View) -> list[Block]:
-        from tidlperf.render.content.blocks import Line
+        from tidlperf.render.content.blocks import reworded
 
-        blocks = formats.blocks_of(self._subject, view)
-        return [
-            [own._replace(text=in_python(own.text)) if isinstance(own, Line) else own for own in block]
-            for block in blocks
-        ]
+        return reworded(formats.blocks_of(self._subject, view), in_python)
 
 
 class Report(Shown):

@@ -43,20 +43,23 @@ def diff(
       tidlperf diff before.json new-trace.txt --model artifacts
       tidlperf diff before.json new-trace.txt --fail-above 2 --format md
       tidlperf diff --model old-artifacts --model-after artifacts    # no board yet
+      tidlperf diff ticket.zip    # a ticket that holds two runs
     """
     from tidlperf.api import commands
 
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split)
     sections = options.divided(by, section)
     with console.reporting_errors(as_json=format_name == "json"):
-        if not (after or (model and model_after and not before)):
+        ticket_alone = before and not (after or model_after) and before.suffix.lower() == ".zip"
+        if not (after or (model and model_after and not before) or ticket_alone):
             raise usage("diff needs two runs; or, with no traces, --model BEFORE and --model-after AFTER.")
         if str(before) == str(after) == "-":
             raise usage("Only one side can be standard input.")
         form = formats.choose(output, format_name, formats.DOCUMENTS)
+        runs = [(before, model)] if ticket_alone else [(before, model), (after, model_after or model)]
         sides = (
             options.request([trace] if trace else [], models, config, given, sections=sections, shared=True)
-            for trace, models in ((before, model), (after, model_after or model))
+            for trace, models in runs
         )
         change = commands.diff(*(steps.read(side, form) for side in sides))
         commands.require_sections(sections, change)

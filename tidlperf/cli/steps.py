@@ -54,4 +54,4 @@ def echo_warnings(shown: Shown) -> None:
 
     grave = [item for item in commands.warnings_of(shown) if item.severity != "note"]
     for item in grave[:_MOST_WARNINGS]:
-        console.say(f"warning: {located(item)}")
+        console.say(f"warning: {located(item)} [{item.code}]")

@@ -8,6 +8,7 @@ import typer
 from tidlperf.cli import console, options, steps
 from tidlperf.files import path_text
 from tidlperf.ticket.levels import Level, LevelName, level_named
+from tidlperf.units import layer_list, listing
 
 if TYPE_CHECKING:
     from tidlperf.ticket.writing import Ticket
@@ -68,12 +69,13 @@ def ticket(
         console.emit(_receipt(made, level).encode())
     if note and made.note != note.strip():
         console.say(f"Redaction changed your note. It now reads: {' '.join((made.note or '').split())}")
+    if made.unknown_layers:
+        console.say(f"warning: your note names {layer_list(made.unknown_layers)}, but the trace has no such layer.")
 
 
 def _receipt(made: "Ticket", level: Level) -> str:
     from tidlperf.render import terminal
     from tidlperf.render.content.blocks import Block, Line
-    from tidlperf.units import listing
 
     contents: Block = [
         Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),

@@ -25,6 +25,7 @@ class Loaded(NamedTuple):
     origin: Path  # the first thing that the user named
     inputs: Inputs | None = None  # None for a saved report, which holds no tables
     analysis: Analysis | None = None
+    two_runs: tuple[Result, ...] = ()  # of a ticket that holds two runs of one model
 
 
 def load_request(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Loaded:
@@ -60,7 +61,16 @@ def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
     inputs = replace(sent, profile=profile, options=replace(sent.options, **given))
     analysis = analyze(inputs, request.sections, table_required=request.table_required and not opened.ticket)
     paths = (*opened.paths, *model_paths, *filter(None, (request.onnx, request.arm_profile)))
-    return Loaded(_labelled(analysis.result, request), paths, origin, inputs, analysis)
+    loaded = Loaded(_labelled(analysis.result, request), paths, origin, inputs, analysis)
+    return _with_two_runs(loaded, inputs, request) if opened.ticket else loaded
+
+
+def _with_two_runs(loaded: Loaded, inputs: Inputs, request: Request) -> Loaded:
+    from tidlperf.ticket.runs import two_runs, with_note_on
+
+    if not (runs := two_runs(inputs, loaded.result, request.sections)):
+        return loaded
+    return loaded._replace(result=with_note_on(runs, loaded.result), two_runs=(runs.first, runs.second))
 
 
 def _labelled(result: Result, request: Request) -> Result:

@@ -52,7 +52,7 @@ def _safe(screen: Screen, text: str) -> str:
 
 def _line(line: Line, screen: Screen) -> Iterator[str]:
     label = _safe(screen, line.label)
-    is_word = len(label) > 3  # words line up in a column; a mark such as "!" or "1." needs no room
+    is_word = len(label) > 3 or label.isalpha()  # words line up in a column; a mark such as "!" or "1." needs no room
     label = label and label.ljust(_LABEL_WIDTH if is_word else 0) + " "
     room = max(20, screen.width - len(label))
     start, _, end = line.text.rpartition(" · ")

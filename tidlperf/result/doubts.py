@@ -32,18 +32,22 @@ REASONS: dict[Doubt, Reason] = {
     ),
     "inflated": Reason("inflated", "prints or dumps ran inside the timers", "Capture at debug level 1."),
     "multi-core": Reason(
-        "multi-core", "on several cores the layers' sum is not the latency", "Capture the network's total too."
+        "multi-core", "on several cores the layers' sum is not the latency", "Capture the lines around the tables too."
     ),
     "rows-missing": Reason("incomplete", "rows of the table are missing", "Capture the whole log."),
     "subgraph-missing": Reason("incomplete", "a subgraph has no figure", "Capture the whole log."),
     "subgraph-chosen": Reason("one subgraph", "it covers one subgraph only", "Use the trace without --subgraph."),
-    "guessed": Reason("guessed", "the tables that make one inference were guessed", "Give --split or --model."),
-    "mixed": Reason("mixed", "the frames have unlike timings", "Cut the log, or capture more frames."),
+    "guessed": Reason("guessed", "it was guessed which tables make one inference", "Give --split or --model."),
+    "mixed": Reason(
+        "mixed", "the frames are timed too differently for one median", "Cut the log, or capture more frames."
+    ),
     "arm-untimed": Reason("part on Arm", "its nodes on Arm were not timed", "Add --wall-ms or --arm-profile."),
     "implausible-estimate": Reason(
-        "doubtful estimate", "the miss rests on an estimate that contradicts its layer's shapes", "Add a trace."
+        "doubtful estimate", "it is over only by an estimate that looks wrong", "Add a trace."
     ),
-    "clock-assumed": Reason("clock assumed", "a slower SoC's clock would miss it", "Set --soc or --clock-mhz."),
+    "clock-assumed": Reason(
+        "clock assumed", "the clock is assumed, and at 850 MHz it would be over", "Set --soc or --clock-mhz."
+    ),
 }
 
 

@@ -54,6 +54,7 @@ Code = Literal[
     "subgraph-missing",
     "timing-step",
     "tracing-off",
+    "two-runs",
     "under-floor",
     "unlike-frames",
 ]

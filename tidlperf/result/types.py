@@ -267,6 +267,7 @@ class Conditions(Value, kw_only=True):
 
     subgraph_missing: bool = False  # one of its subgraphs has no figure
     subgraph_chosen: bool = False  # --subgraph left others out
+    chosen_place: tuple[int, int] | None = None  # then (2, 3) says that it is the second of three
     inflated: bool = False  # prints or dumps ran inside the timers
     multi_core: bool = False
     mixed: bool = False  # its frames are of unlike kinds, or step from one timing to another

@@ -67,7 +67,7 @@ class Warn(Enum):
     NO_TABLE_NOT_REACHED = _Entry(
         "no-table",
         "invalid",
-        "No TIDL cycle table was found, and 'tidlperf record --enable-tracing' found nothing to change. Check that the "
+        "No TIDL cycle table was found, and the recorder found nothing to change to turn tracing on. Check that the "
         "application asks for TIDL. If it is C++, or runs Python with -E, -I or -S, set TIDL's debug level to 1 in it.",
     )
     COMPILE_LOG_DIFFERS = _Entry(
@@ -222,8 +222,8 @@ class Warn(Enum):
     REPEATED_IDS = _Entry(
         "repeated-ids",
         "warning",
-        "The rows of {layers:layers}{subgraph:of} repeat, and were added up as tiles of one layer. No sum line "
-        "confirms that.",
+        "There are several rows for {layers:layers}{subgraph:of}. They were added up as tiles of one layer, but no sum "
+        "line confirms that.",
     )
     REPEATED_IDS_FRAMES = _Entry(
         "repeated-ids",
@@ -233,8 +233,8 @@ class Warn(Enum):
     UNLIKE_FRAMES = _Entry(
         "unlike-frames",
         "warning",
-        "The frames{subgraph:of} have the same layer ids but plainly different timings, so their median may fit none "
-        "of them. If they are different subgraphs, give --split; if different runs, cut the log.",
+        "The frames{subgraph:of} have the same layer ids but plainly different timings, so their median may describe "
+        "none of them. If they are of different subgraphs, give --split. If they are of different runs, cut the log.",
     )
     NO_CHECKSUM = _Entry(
         "no-checksum",
@@ -251,37 +251,39 @@ class Warn(Enum):
     LAYERS_EXCEED = _Entry(
         "layers-exceed",
         "warning",
-        "The layers{subgraph:of} take {excess:.1%} more than the network's total. The clock is higher than {mhz:g} "
-        "MHz (set --clock-mhz), or several cores ran them.",
+        "The layers{subgraph:of} take {excess:.1%} more than the network's total. Either the clock is higher than "
+        "{mhz:g} MHz, or several cores ran them. For the first, set --clock-mhz.",
     )
     TIMING_STEP = _Entry(
         "timing-step",
         "warning",
-        "The frames{subgraph:of} change here and stay so, from {before_ms:.3f} ms to {after_ms:.3f} ms. The median "
-        "stands for one part at best. Cut the log at this line, or leave out the earlier frames with --warmup.",
+        "From this line on, the frames{subgraph:of} take {after_ms:.3f} ms instead of {before_ms:.3f} ms, so one "
+        "median cannot describe them all. Cut the log at this line, or leave out the earlier frames with --warmup.",
     )
     SPLIT_GUESSED = _Entry(
         "split-guessed",
         "warning",
-        "The tables were read as {subgraphs:networks}, which is a guess: to confirm it, give {split:split}. They also "
-        "fit {other_subgraphs:networks}, with other totals: for that, give {other_split:split}.",
+        "The tables were read as {subgraphs:networks}, which is a guess. They also fit {other_subgraphs:networks}, and "
+        "then each network's total, and maybe its name, would differ. Give {split:split} for the first reading, or "
+        "{other_split:split} for the second.",
     )
     SPLIT_GUESSED_CALLS = _Entry(
         "split-guessed",
         "warning",
-        "The tables were read as {subgraphs:networks}, but the log does not show which of them make one inference, "
-        "and another choice gives other totals. Check the subgraphs' calls; if they are right, give {split:split}.",
+        "The tables were read as {subgraphs:networks}. The log does not show which tables make one inference, and "
+        "another choice gives other totals. If the calls shown for each subgraph are right, give {split:split}.",
     )
     SPLIT_SLIPPED = _Entry(
         "split-slipped",
         "warning",
-        "Whole tables are missing from the cycle of subgraphs. They are taken to be lost, so the total counts one "
-        "call of each. " + _CAPTURE,
+        "Some inferences lack a subgraph's table. Those tables are taken to be lost, so the total counts each subgraph "
+        "once. " + _CAPTURE,
     )
     SPLIT_SLIPPED_COUNTED = _Entry(
         "split-slipped",
         "warning",
-        "The subgraphs' calls vary, and were counted in a damaged log, which may have lost whole tables. " + _CAPTURE,
+        "The subgraphs are not called equally often, and the log is damaged. If it lost whole tables, the counts of "
+        "calls are wrong. " + _CAPTURE,
     )
     NAMES_GUESSED = _Entry(
         "names-guessed",
@@ -292,18 +294,25 @@ class Warn(Enum):
     SEVERAL_NETWORKS = _Entry(
         "several-networks",
         "note",
-        "Each network has its own shares. --subgraph NAME picks one.",
+        "Shares are of each network's own time. --subgraph NAME picks one.",
     )
     SEVERAL_NETWORKS_APART = _Entry(
         "several-networks",
         "note",
-        "Each network has its own shares. --subgraph NAME picks one. To set separate runs side by side, give each "
-        "one's log to 'tidlperf compare'.",
+        "Shares are of each network's own time. --subgraph NAME picks one. To set separate runs side by side, give "
+        "each one's log to 'tidlperf compare'.",
+    )
+    TWO_RUNS = _Entry(
+        "two-runs",
+        "note",
+        "These are two runs of one model (inferred). From the first to the second, the time changed by {change:+.1%} "
+        "(verdict: {verdict}). To see where, open the ticket's diff.html, or give the ticket alone to 'tidlperf diff'.",
     )
     CALL_UNUSED = _Entry(
         "several-networks",
         "warning",
-        "--wall-ms and --arm-profile are of one network's call, so they were not used. Pick it with --subgraph NAME.",
+        "The call's time or profile was not used, since it is of one network and there are several. Pick its network "
+        "with --subgraph NAME.",
     )
     FILES_SKIPPED = _Entry("files-skipped", "note", "Only its logs were read. Left out: {names:list}.")
     FILES_SKIPPED_REPORTS = _Entry(
@@ -346,23 +355,25 @@ class Warn(Enum):
         "model-unconfirmed",
         "warning",
         "The table's LayerType differs from the model's for {layers:layers}{subgraph:of}. The artifacts may be of "
-        "another build; or this release numbers types anew.",
+        "another build, or this TIDL release may number the types differently.",
     )
     MODEL_UNCONFIRMED_ORDER = _Entry(
         "model-unconfirmed",
         "warning",
-        "Several of the model's subgraphs fit the same layer ids, and were paired in the model's order, which may not "
-        "be the run's. To be sure, pass the board's /tmp/tidl_trace_*_perf.csv files.",
+        "Several of the model's subgraphs have the same layer ids. They are taken to have run in the model's order, "
+        "and if they did not, their names are swapped. To be sure, pass the board's /tmp/tidl_trace_*_perf.csv files.",
     )
     MODEL_UNCONFIRMED_SHARED = _Entry(
         "model-unconfirmed",
         "warning",
-        "The artifacts fit the layer ids of {names:list} alike, and can be of one build only. Give each its --model.",
+        "The same artifacts fit {names:list}, but they describe only one build, so some layers' names and shapes may "
+        "be wrong. Give each network its own --model.",
     )
     MODEL_UNCONFIRMED_SEVERAL = _Entry(
         "model-unconfirmed",
         "warning",
-        "The artifacts of {models:list} all fit these layer ids, and were paired in the order given.",
+        "The artifacts of {models:list} all fit these layer ids. They were paired with the networks in the order "
+        "given, so the layers' names may be another model's.",
     )
     MODEL_PARTIAL = _Entry(
         "model-partial", "warning", "The artifacts do not describe {subgraphs:list}, whose layers stay unnamed."
@@ -371,14 +382,15 @@ class Warn(Enum):
     MODEL_SPARE = _Entry(
         "model-partial",
         "warning",
-        "The artifacts also hold {subgraphs:list}, which was left out as an earlier build's. If the model was "
-        "compiled with enable_rt_multi_subgraph_support, it is a part, and the total is too low. A trace will tell.",
+        "The artifacts also hold {subgraphs:list}, which looks like a leftover of an earlier build, and was left out. "
+        "If you compiled with enable_rt_multi_subgraph_support, it belongs to this model, and the total is too low. A "
+        "trace will tell.",
     )
     ONNX_DIFFERS = _Entry(
         "onnx-differs",
         "warning",
-        "The ONNX file does not fit {count:#layer}, which got no node: {first}. Check that it is the file that was "
-        "compiled.",
+        "The ONNX file does not fit {count:#layer}, for which no node is shown. For one, {first}. Check that it is the "
+        "file that was compiled.",
     )
     ARTIFACT_UNREADABLE = _Entry("artifact-unreadable", "warning", "Left out, because {error}.")
     CONFIG_CONFLICT = _Entry(
@@ -400,7 +412,8 @@ class Warn(Enum):
     UNDER_FLOOR = _Entry(
         "under-floor",
         "warning",
-        "The hardware cannot run {layers:layers} as fast as measured. Check that --soc and --model are those that ran.",
+        "By the trace, {layers:layers} ran faster than this SoC's peak rate allows. Check that --soc and --model are "
+        "those that ran.",
     )
     IMPLAUSIBLE_ESTIMATE = _Entry(
         "implausible-estimate",
@@ -417,14 +430,15 @@ class Warn(Enum):
     ESTIMATE_ONLY_WORK = _Entry(
         "estimate-only",
         "invalid",
-        "Nothing was measured, and a build has no estimate for each layer, so their work is compared. Work is a poor "
-        "guide to time. Add traces from the board.",
+        "Nothing was measured, and one build or both lack the compiler's estimates, so only their work (MACs) is "
+        "compared. Work is a poor guide to time. Add traces from the board.",
     )
     ESTIMATE_ONLY_FLOOR = _Entry(
         "estimate-only",
         "invalid",
-        "Nothing was measured, and the artifacts have no estimate for each layer. Work is a poor guide to time, and a "
-        "layer's cycles here are only the hardware's floor. Add a trace from the board.",
+        "Nothing was measured, and the artifacts have no estimate for each layer, so this shows work (MACs), which is "
+        "a poor guide to time. Any cycles here are the fewest that the hardware could take. Add a trace from the "
+        "board.",
     )
     CALL_EXCEEDS = _Entry(
         "call-exceeds",
@@ -440,7 +454,7 @@ class Warn(Enum):
     CLOCKS_DIFFER = _Entry(
         "clocks-differ",
         "warning",
-        "The clocks differ ({before:g} and {after:g} MHz), so time is compared, not cycles.",
+        "The clocks differ ({before:g} and {after:g} MHz), so times are compared, and not cycles.",
     )
     CLOCK_BORROWED = _Entry(
         "clock-borrowed",
@@ -459,8 +473,8 @@ class Warn(Enum):
     OFFLOAD_FELL = _Entry(
         "offload-fell",
         "invalid",
-        "The nodes on Arm went from {before} to {after}. Only the whole call's total has their time, so the "
-        "inference may be slower whatever the layers show. Reports that are saved with --wall-ms have it.",
+        "The nodes on Arm went from {before} to {after}. Their time is in no layer, so the inference may be slower "
+        "even if the layers are faster. To see it, save both reports with --wall-ms.",
     )
     CALLS_DIFFER = _Entry(
         "calls-differ",
@@ -477,8 +491,9 @@ class Warn(Enum):
     NOT_ALIGNED = _Entry(
         "not-aligned",
         "warning",
-        "Layers could not be aligned, because their ids, names and shapes differ or the subgraphs are cut elsewhere. "
-        "Only totals and kinds are compared; each side's artifacts would help (--model, --model-after).",
+        "The two runs' layers could not be paired, so only totals and kinds are compared. Either their ids, names and "
+        "shapes differ, or the subgraphs are cut at other places. Each side's artifacts would help (--model, "
+        "--model-after).",
     )
     NOT_ALIGNED_CUT = _Entry(
         "not-aligned",

@@ -1,27 +1,26 @@
 """A ticket's post, its settings, and what TI asks for that it lacks."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.comparison.types import Difference, LayerChange
+from tidlperf.comparison.types import Difference
 from tidlperf.render import markdown
-from tidlperf.render.content.blocks import SHOWN_FINDINGS, Block, Line, report_blocks
+from tidlperf.render.content import phrases
+from tidlperf.render.content.blocks import Block, Line, report_blocks, reworded
 from tidlperf.render.content.diff_blocks import diff_blocks
 from tidlperf.render.content.layer_facts import all_facts
-from tidlperf.result.types import Layer, Result
+from tidlperf.result.types import Hardware, Layer, Result
+from tidlperf.socs import SOCS
+from tidlperf.ticket.advice import without_advice
 from tidlperf.ticket.archive import HeldFrames
+from tidlperf.ticket.asked import layers_asked_about
 from tidlperf.ticket.levels import Level
-from tidlperf.ticket.places import PROSE_WORD
 from tidlperf.ticket.runs import TwoRuns
 from tidlperf.trace.types import ERROR_SIGNS
 from tidlperf.units import count, listing
 
 _UNKNOWN = "(unknown: please fill in)"
-_LABEL = re.compile(r"(\d{1,6}:)?(\d{1,6})(?:-(\d{1,6}))?")
-_LAYERS_NAMED = re.compile(r"\blayers?(?: ids?)? ((?:#?[\d:-]+(?:, and |, | and | or )?)+)", re.IGNORECASE)
-_LAYERS_OF_EACH, _MOST_LAYERS = 3, 12
 _DESCRIBING = (
     *("Input shape", "Output shape", "Kernel", "Stride", "Dilation", "Groups", "Precision", "Activation", "MACs"),
     *("Output in", "Cycles"),
@@ -48,13 +47,13 @@ def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldF
         "PC emulation" if emulated else "the board (inferred: cycles were measured)" if result.subgraphs else _UNKNOWN
     )
     facts = {
-        "Part number": result.soc.name if result.soc else _UNKNOWN,
+        "Part number": _part_number(result),
         "Board": environment.machine,
         "SDK and firmware": environment.sdk or _UNKNOWN,
         "TIDL tools": environment.tools_release or _UNKNOWN,
         "Ran on": where,
         "Debug level": None if environment.debug_level is None else str(environment.debug_level),
-        "Scope": "one subgraph of a network that has more" if chosen else None,
+        "Scope": (phrases.scope(result) or "only one subgraph") if chosen else None,
         "Frames in the zip": held_frames(frames),
         "Redaction": level.description,
     }
@@ -65,51 +64,33 @@ def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldF
     ]
     blocks: list[Block] = [
         [Line("Question", "title"), *(question or [Line("(Write your question here, with the steps to reproduce.)")])],
-        *(diff_blocks(change) if change else []),
+        *reworded(diff_blocks(change) if change else [], without_advice),
         [Line("Set-up", "title"), *(Line(text, label=label) for label, text in facts.items() if text)],
         [Line(text, label="TIDL error") for text in dict.fromkeys(errors)],
-        *(block for block in report_blocks(replace(shown, question=None)) if not _is_hint(block)),
-        *_layer_details(shown, _layers_asked_about(shown, note, change)),
+        *reworded(report_blocks(replace(shown, question=None), hint=False), without_advice),
+        *_layer_details(shown, layers_asked_about(shown, note, change)),
         [Line(f"The zip is from tidlperf {result.tool_version}. Open its pages, or give it to 'tidlperf report'.")],
     ]
     return markdown.render(blocks)
+
+
+def _part_number(result: Result) -> str:
+    if not result.soc:
+        return _UNKNOWN
+    parts = _parts_it_may_be(result.soc)
+    return f"{result.soc.name} (please fill in the part, such as {parts[0]})" if parts else result.soc.name
+
+
+def _parts_it_may_be(soc: Hardware) -> list[str]:
+    """Empty when it is known. Artifacts and device trees name only a family, such as J721E."""
+    families = [own for own in SOCS if own.name in soc.candidates and soc.part in (None, own.name)]
+    return [part for family in families for part in family.aliases]
 
 
 def _without_repeated_warnings(runs: TwoRuns) -> Difference:
     """The second run's report follows in the post, with its own warnings."""
     below = tuple(item.message for item in runs.second.warnings if item.severity != "invalid")
     return replace(runs.change, warnings=tuple(own for own in runs.change.warnings if not own.message.endswith(below)))
-
-
-def _layers_asked_about(result: Result, note: str, change: Difference | None) -> list[Layer]:
-    """Those that the note names, then those that moved most, then those of the findings; or else the slowest."""
-    said = set(_labels_in(note, one_subgraph=len(result.subgraphs) == 1))
-    said |= {word for word in PROSE_WORD.findall(note) if not word.isalnum()}
-    named = [layer for layer in result.layers if said & {str(layer.id), layer.key.full_label, layer.name}]
-    moved = []
-    if change:
-        changes = [own for subgraph in change.subgraphs for own in subgraph.layers if _may_be_slower(own)]
-        worst = sorted(changes, key=lambda own: -own.delta_ms)[:_LAYERS_OF_EACH]
-        wanted = {(own.after_id, own.after_cycles) for own in worst}
-        moved = [layer for layer in result.ranked() if (layer.id, layer.cycles) in wanted]
-    found = []
-    for finding in result.findings[:SHOWN_FINDINGS]:
-        keys = set(finding.keys)
-        found += [layer for layer in result.ranked() if layer.key in keys][:_LAYERS_OF_EACH]
-    chosen = {layer.key: layer for layer in (*named, *moved, *found)}
-    return list(chosen.values())[:_MOST_LAYERS] or result.ranked()[:_LAYERS_OF_EACH]
-
-
-def _labels_in(note: str, *, one_subgraph: bool) -> Iterator[str]:
-    """`layers 2:3 and 7-9` names four. A report of one subgraph does not number it."""
-    for found in _LAYERS_NAMED.findall(note):
-        for subgraph, first, last in _LABEL.findall(found):
-            ids = range(int(first), int(last or first) + 1)[:_MOST_LAYERS]
-            yield from (f"{'' if one_subgraph else subgraph}{number}" for number in ids)
-
-
-def _may_be_slower(change: LayerChange) -> bool:
-    return change.delta_ms > 0 and change.verdict != "same"
 
 
 def _layer_details(result: Result, layers: Sequence[Layer]) -> Iterator[Block]:
@@ -127,11 +108,6 @@ def _described(result: Result, layer: Layer) -> str:
     return "; ".join(filter(None, [layer.kind, *facts, *counters, *zeros]))
 
 
-def _is_hint(block: Block) -> bool:
-    """What the sender could add is nothing to tell the receiver."""
-    return len(block) == 1 and isinstance(block[0], Line) and block[0].style == "dim"
-
-
 def settings(result: Result) -> str:
     kinds = dict.fromkeys(setting.kind for setting in result.settings)
     return "\n".join(
@@ -143,8 +119,10 @@ def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator
     """TI's list, less what the ticket has. `attached` are the attachments' suffixes."""
     if not result.subgraphs:
         yield "A cycle table: the summary says why there is none, and what to set."
-    if not result.soc or len(result.soc.candidates) > 1:
+    if not result.soc:
         yield "The part number: add --soc."
+    elif parts := _parts_it_may_be(result.soc):
+        yield f"The exact part number: give --soc, such as {listing(parts, 4)}."
     if not result.environment.sdk:
         yield "The SDK and firmware release: add --sdk ('echo $EDGEAI_SDK_VERSION' on the board may tell)."
     if not result.environment.tools_release:

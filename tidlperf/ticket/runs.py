@@ -5,17 +5,23 @@ from typing import NamedTuple
 
 from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs
+from tidlperf.analysis.sections.choice import Choice
 from tidlperf.comparison.diff import diff_results
 from tidlperf.comparison.types import Difference
+from tidlperf.result.notice import ordered
 from tidlperf.result.types import Result
+from tidlperf.result.warnings import Warn, notice
 
 
 class TwoRuns(NamedTuple):
+    first: Result
     second: Result
     change: Difference
 
 
-def two_runs(received: Inputs, result: Result) -> TwoRuns | None:
+def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> TwoRuns | None:
+    if received.options.subgraph:
+        return None
     sent, logs = received.sent or (), [log for log in received.logs if log.tables]
     if len(sent) == 2 and sent[0].group != sent[1].group:
         sides = [replace(received, options=replace(received.options, subgraph=own.name)) for own in result.networks]
@@ -25,15 +31,28 @@ def two_runs(received: Inputs, result: Result) -> TwoRuns | None:
         return None
     # Neither run can claim the time of the whole call.
     before, after = (
-        analyze(replace(side, profile=None, options=replace(side.options, wall_ms=None)), table_required=False).result
+        analyze(
+            replace(side, profile=None, options=replace(side.options, wall_ms=None)), choice, table_required=False
+        ).result
         for side in sides
     )
     one_folder = sent[0].folder is not None and sent[0].folder == sent[-1].folder
     comparable = all([bool(own.total_cycles) for own in side.networks] == [True] for side in (before, after))
     if not (comparable and (one_folder or _one_model(before, after))):
         return None
-    second = replace(after, run_label="Run 2")
-    return TwoRuns(second, diff_results(replace(before, run_label="run 1"), second))
+    first, second = replace(before, run_label="run 1"), replace(after, run_label="Run 2")
+    return TwoRuns(first, second, diff_results(first, second))
+
+
+def with_note_on(runs: TwoRuns | None, result: Result) -> Result:
+    """The report has the runs side by side, so it says that there is a diff too."""
+    if not runs:
+        return result
+    note = notice(Warn.TWO_RUNS, change=runs.change.change, verdict=runs.change.verdict)
+    # The usual note on separate runs sends the reader to their logs, which a ticket's reader lacks.
+    several = notice(Warn.SEVERAL_NETWORKS, count=2)
+    others = (several if (own.code, own.severity) == (several.code, "note") else own for own in result.warnings)
+    return replace(result, warnings=ordered([note, *others]))
 
 
 def _one_model(before: Result, after: Result) -> bool:

@@ -17,10 +17,11 @@ from tidlperf.render import formats
 from tidlperf.render.view import View
 from tidlperf.result.types import Question, Result
 from tidlperf.ticket import archive, post
+from tidlperf.ticket.asked import unknown_layers
 from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
-from tidlperf.ticket.runs import TwoRuns, two_runs
+from tidlperf.ticket.runs import TwoRuns, two_runs, with_note_on
 from tidlperf.values import Value
 
 
@@ -39,6 +40,8 @@ class Ticket:
     """The Markdown to paste as the post."""
     note: str | None = None
     """The question as the ticket has it, after redaction."""
+    unknown_layers: tuple[str, ...] = ()
+    """The ids that the question names, and that no timed layer has."""
 
 
 class Request(Value, kw_only=True):
@@ -67,6 +70,7 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     received = archive.read_inputs(path_text(request.path), members)
     result = analyze(received, table_required=False).result
     runs = two_runs(received, result)
+    result = with_note_on(runs, result)
     summary = post.summary(result, received, request.level, frames, runs)
     members = {"summary.md": summary.encode()} | _rendered(result, runs) | members
     attached = _attachments(request.attachments, redactor)
@@ -77,6 +81,7 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
         write_whole(request.path, content)
     missing = post.missing(result, received, [path.suffix.lower() for path in request.attachments])
     names = (*members, *attached, archive.MANIFEST)
+    note = clean.question.note if clean.question else None
     return Ticket(
         path=request.path,
         key_path=key_path,
@@ -84,7 +89,8 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
         missing=tuple(missing),
         frames=post.held_frames(frames),
         summary=summary,
-        note=clean.question.note if clean.question else None,
+        note=note,
+        unknown_layers=tuple(unknown_layers(result, note or "")),
     )
 
 

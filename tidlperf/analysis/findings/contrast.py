@@ -40,7 +40,7 @@ def contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> Contrast
             differences.append(f"Its {what} in {own}, and {theirs} in {' or '.join(elsewhere)}.")
             in_ddr |= what != "weights are"
     placement = differences or [
-        "The placement of their tensors does not explain it." if known else "Where their tensors live is not known."
+        "Where their tensors live does not explain it." if known else "Where their tensors live is not known."
     ]
     return Contrast(" ".join([*placement, *_extra_cycles(slow, others)]), in_ddr)
 

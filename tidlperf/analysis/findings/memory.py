@@ -66,8 +66,8 @@ def weight_memory(layer: Layer) -> str | None:
     when="The compiler's estimates leave the weights of five or more layers in DDR that take three times the "
     "cycles, for a MAC and for an element, of three or more of their kind whose weights go on chip; and the excess is "
     "5% of the time",
-    message="{layers}{cost}. The compiler leaves their weights in DDR, and they take {ratio:.0f} times what layers of "
-    "their kind take for as much work with the weights on chip.",
+    message="{layers}{cost}. The compiler leaves their weights in DDR. For the same work, they take {ratio:.0f} times "
+    "as long as layers of their kind whose weights are on chip.",
     action="Make these layers' weights or tensors smaller: 8 bits, or fewer channels. Recompile, and see with "
     "'tidlperf diff --model A --model-after B' whether they moved. TI does not document this choice. " + ASK_TI,
     source=sources.OURS,

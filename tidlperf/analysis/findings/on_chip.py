@@ -35,7 +35,7 @@ def _not_persistent(context: Context) -> Hit | None:
     if not weights or weights.persistent is not False:
         return None
     room = (
-        f"; at most {size(weights.max_on_chip_bytes)} of {size(weights.bytes)} could"
+        f". Up to {size(weights.max_on_chip_bytes)} of the {size(weights.bytes)} could stay there"
         if weights.max_on_chip_bytes
         else ""
     )

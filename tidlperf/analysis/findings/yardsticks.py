@@ -89,7 +89,7 @@ def _estimates(context: Context) -> Hit | None:
     when="A layer takes three times the cycles, for a MAC and for an element, of five or more of its kind and "
     "precision, and the excess is 3% of the time. It must have their median work, or take three times "
     "their median cycles",
-    message="{layers}: {ms}, which is {ratio:.1f} times what this much work takes others of the same kind here. Layer "
+    message="{layers}: {ms}, which is {ratio:.1f} times what other layers of this kind take for as much work. Layer "
     "{worst} takes {times:.0f} times as long as layer {peer}, for {work}. {differences}",
     action="Shapes differ, so this is a hint only. Try a shape nearer to the faster layer's, and compare the builds. "
     + ASK_TI,
@@ -146,7 +146,7 @@ def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
     "Layers spend most of their time outside their kernels",
     when="A layer spends under 30% in its kernel, and the rest is 5% of the time",
     message="{layers}: {ms}, {share} of the time, of which {kernel:.0%} is in the kernel. The rest is mainly '{part}'.",
-    action="Waiting and DMA ramp suggest slow memory: see with --layer where its tensors live. " + ASK_TI,
+    action="Waiting and DMA ramp suggest slow memory. See with --layer where its tensors live. " + ASK_TI,
     source=sources.OURS,
     basis="inferred",
 )

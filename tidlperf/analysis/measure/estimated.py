@@ -7,7 +7,7 @@ from tidlperf.analysis.hardware import Target, identify, on_one_clock
 from tidlperf.analysis.layers.floors import Rates, limits_of
 from tidlperf.analysis.measure.naming import distinct_names
 from tidlperf.analysis.measure.pairing import timed_ids
-from tidlperf.analysis.measure.picking import pick
+from tidlperf.analysis.measure.picking import pick, place_of
 from tidlperf.analysis.measure.timings import Timings
 from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError
@@ -33,7 +33,9 @@ def estimate_all(models: Sequence[Model], options: Options) -> list[Timings]:
 
 
 def _only(timings: Timings, indices: list[int]) -> Timings:
-    conditions = replace(timings.conditions, subgraph_chosen=True)
+    conditions = replace(
+        timings.conditions, subgraph_chosen=True, chosen_place=place_of(indices, len(timings.subgraphs))
+    )
     return replace(timings, subgraphs=[timings.subgraphs[index] for index in indices], conditions=conditions)
 
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.measure.pairing import Pairing, in_run_order, mismatch, pair
-from tidlperf.analysis.measure.picking import pick
+from tidlperf.analysis.measure.picking import pick, place_of
 from tidlperf.files import model_name
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
@@ -26,6 +26,7 @@ class NamedNetwork(Value, kw_only=True):
     warnings: list[Notice]
     sent: SentNetwork | None = None
     subgraph_chosen: bool = False
+    chosen_place: tuple[int, int] | None = None
 
 
 def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]:
@@ -168,6 +169,7 @@ def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNe
         network = networks[number]
         if indices is not None:
             entries = list(network.subgraphs.items())
-            network = replace(network, subgraphs=dict(entries[index] for index in indices), subgraph_chosen=True)
+            kept, place = dict(entries[index] for index in indices), place_of(indices, len(entries))
+            network = replace(network, subgraphs=kept, subgraph_chosen=True, chosen_place=place)
         chosen.append(network)
     return chosen

@@ -27,3 +27,8 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
     known = listing((f"{number} ({name})" for number, (_, _, name) in enumerate(flat, 1)), 16)
     networks = f"; or a network's name: {listing((name for name, _ in names), 16)}" if len(names) > 1 else ""
     raise usage(f"There is no subgraph {wanted!r}. Give a number or a name: {known}{networks}.")
+
+
+def place_of(indices: Sequence[int], count: int) -> tuple[int, int] | None:
+    """Which of a network's subgraphs was picked, counted from 1, and of how many."""
+    return (indices[0] + 1, count) if len(indices) == 1 < count else None

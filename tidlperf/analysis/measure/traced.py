@@ -56,6 +56,7 @@ def measure_network(network: NamedNetwork, inputs: Inputs, target: Target, *, la
         conditions=Conditions(
             subgraph_missing=missing is not None or sent.subgraph_missing,
             subgraph_chosen=chosen,
+            chosen_place=network.chosen_place or sent.chosen_place,
             inflated=inflation is not None,
             multi_core=cores is not None,
             mixed=any(item.step or item.unlike for item in measured),

@@ -1,6 +1,6 @@
 """A report as a list of blocks. The terminal, Markdown and the notebook summary differ only in how they draw them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Literal, NamedTuple
@@ -28,9 +28,21 @@ class Line(NamedTuple):
     text: str
     style: Literal["plain", "title", "heading", "invalid", "warning", "dim"] = "plain"
     label: str = ""
+    verbatim: bool = False  # a user wrote it, so it is never reworded
 
 
 Block = list[Line | Grid]
+
+
+def reworded(blocks: Iterable[Block], reword: Callable[[str], str]) -> list[Block]:
+    """For a reader who has no command line. A line of which nothing is left goes."""
+
+    def changed(item: Line | Grid) -> Line | Grid | None:
+        if not isinstance(item, Line) or item.verbatim:
+            return item
+        return item._replace(text=text) if (text := reword(item.text)) else None
+
+    return [list(filter(None, map(changed, block))) for block in blocks]
 
 
 def located_briefly(item: Notice) -> str:
@@ -41,7 +53,7 @@ def located_briefly(item: Notice) -> str:
 def warning_lines(notices: list[Notice]) -> Block:
     lines: Block = [
         Line(
-            located_briefly(item),
+            f"{located_briefly(item)} [{item.code}]",
             "dim" if item.severity == "note" else item.severity,
             "!",
         )
@@ -55,10 +67,11 @@ def warning_lines(notices: list[Notice]) -> Block:
     )
 
 
-def report_blocks(result: Result, top: int | None = None, order: Order = "cycles") -> list[Block]:
+def report_blocks(result: Result, top: int | None = None, order: Order = "cycles", *, hint: bool = True) -> list[Block]:
     """Whether the figures can be trusted, then the answer, then the detail."""
     invalid = [item for item in result.warnings if item.severity == "invalid"]
     blocks: list[Block] = [[Line(" · ".join(phrases.heading(result)), "title"), *warning_lines(invalid)]]
+    blocks.append([Line(text, label=label or _CONTINUED, verbatim=True) for label, text in phrases.question(result)])
     floors_shown = top or order == "execution" or (result.budget and result.budget.met is False)
     idle = () if floors_shown else ("soc-assumed",)
     others = warning_lines([item for item in result.warnings if item.severity != "invalid" and item.code not in idle])
@@ -70,8 +83,8 @@ def report_blocks(result: Result, top: int | None = None, order: Order = "cycles
         blocks.append([*facts, *others])
     blocks += _arm_side(result)
     blocks.append(list(finding_lines(result, result.findings, SHOWN_FINDINGS)))
-    if hint := phrases.hint(result):
-        blocks.append([Line(hint, "dim")])
+    if hint and (text := phrases.hint(result)):
+        blocks.append([Line(text, "dim")])
     return [block for block in blocks if block]
 
 
@@ -118,7 +131,7 @@ def _arm_side(result: Result) -> Iterator[Block]:
             yield [Line(phrases.call(call, name), "heading"), grids.call(call)]
         elif name is None:
             known = (f"{label} {time}" for label, time, *_ in grids.call(call).rows if time[0].isdigit())
-            text = f"{', '.join(known)} ms; the rest is not measured (add --wall-ms or --arm-profile)"
+            text = f"{', '.join(known)} ms. The rest was not measured. Add --wall-ms or --arm-profile."
             yield [Line(text, label="Call")]
     if any(node.ms is not None for node in result.arm_nodes):
         yield [grids.arm_nodes(result, 5)]

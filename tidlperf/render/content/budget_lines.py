@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from tidlperf.analysis.call.budget import is_estimated
 from tidlperf.result.doubts import BUDGET_BASES, explained
-from tidlperf.result.types import Budget, Result
+from tidlperf.result.types import Budget, Result, SmallerInput
 from tidlperf.units import listing, millis, percent, plural
 
 # With these the figure is too low, so the miss is larger than it shows.
 _TOO_LOW = {"rows-missing", "subgraph-missing", "subgraph-chosen", "arm-untimed"}
+_MOST_SECTIONS = 3
 
 
 def _by_floors(result: Result, budget: Budget) -> bool:
@@ -35,10 +36,10 @@ def verdict(result: Result) -> str | None:
     if not budget.met:
         return f"{limit} is missed: {took}.{_how_much(budget)}"
     if budget.basis == "estimate":
-        return f"{limit} is met on paper: {took}, which covers the layers alone."
+        return f"{limit} may be met: {took}, which covers the layers alone."
     if budget.basis != "call":
         rest = "The rest of each call is not counted." if names else "Add --wall-ms to judge the whole call."
-        return f"{limit} is met so far: {took}. {rest}"
+        return f"{limit} is met by the part that was measured: {took}. {rest}"
     return f"{limit} is met: {took}."
 
 
@@ -60,19 +61,11 @@ def plan(result: Result) -> Iterator[str]:
         yield _findings(result, budget)
     name = None if budget.network_to_cut is None else result.name_if_several(budget.network_to_cut)
     if budget.sections and budget.sections_ms:
-        holds = "holds" if len(budget.sections) == 1 else "hold"
-        cut = percent(budget.needed_ms / budget.sections_ms, 0)
-        parts = f"In {name}, {listing(budget.sections, 4)}" if name else listing(budget.sections, 4)
-        yield f"{parts} {holds} {millis(budget.sections_ms)} ms, of which {cut} would have to go."
+        yield _sections(budget, budget.sections_ms, name)
     if smaller := budget.smaller_input:
-        what = f"with {percent(smaller.pixel_share, 0)} of its pixels"
-        if smaller.size and smaller.fitting_size:
-            what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
-        fixed = f", but for a fixed {millis(smaller.fixed_ms)} ms" if smaller.fixed_ms >= 0.0005 else ""
-        whose = f" for {name}" if name else ""
-        yield f"An input {what}{whose} would fit if time followed the pixels{fixed} (a rule of thumb, inferred)."
+        yield _smaller_input(smaller, name)
     if budget.findings_suffice is False and not (budget.sections or smaller) and budget.reachable is not False:
-        yield "No one part holds that much. It must come from several, or from the time outside the layers."
+        yield "No section takes that long, so the time outside the layers must shrink too, or the whole model."
     if budget.reachable is False and budget.best_ms:
         ideal = "at the hardware's peak rates for its present precision" if budget.floors_known else "at no cost at all"
         change = (
@@ -82,6 +75,28 @@ def plan(result: Result) -> Iterator[str]:
         )
         best = millis(budget.best_ms)
         yield f"Tuning cannot meet it: with every layer {ideal}, at least {best} ms would remain. {change}."
+
+
+def _sections(budget: Budget, ms: float, network: str | None) -> str:
+    if len(budget.sections) > _MOST_SECTIONS:
+        whose = f" of {network}" if network else ""
+        return (
+            f"Even the {_MOST_SECTIONS} slowest sections{whose} take less than must go, so the whole model must change."
+        )
+    *others, last = budget.sections
+    taking = f"{', '.join(others)} and {last} take" if others else f"{last} takes"
+    cut = percent((budget.needed_ms or 0) / ms, 0)
+    return f"{f'In {network}, ' if network else ''}{taking} {millis(ms)} ms. Cutting that by {cut} would be enough."
+
+
+def _smaller_input(smaller: SmallerInput, network: str | None) -> str:
+    what = f"with {percent(smaller.pixel_share, 0)} of its pixels"
+    if smaller.size and smaller.fitting_size:
+        what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
+    rule = "the time falls with the number of pixels"
+    if smaller.fixed_ms >= 0.0005:
+        rule = f"{millis(smaller.fixed_ms)} ms is fixed, and the rest falls with the number of pixels"
+    return f"An input {what}{f' for {network}' if network else ''} may fit (inferred). This assumes that {rule}."
 
 
 def _findings(result: Result, budget: Budget) -> str:

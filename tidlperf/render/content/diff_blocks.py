@@ -54,7 +54,7 @@ def verdict(difference: Difference) -> str:
         return f"{said}, but that rests on an implausible one." if total.verdict == "unknown" else f"{said}."
     if total.verdict == "same":
         small = abs(total.change) < LEAST_TOTAL_CHANGE
-        return f"{said} is " + ("under the 1% that counts." if small else "not told from noise by these frames.")
+        return f"{said} is " + ("under the 1% that counts." if small else "within the noise of these frames.")
     return f"{said}, but {_why_unknown(total, difference)}" if total.verdict == "unknown" else f"{said}."
 
 
@@ -121,7 +121,7 @@ def step_label(difference: Difference, step: Step) -> str:
         return difference.by_type[step.index].kind
     if step.what == "calls":
         return "more calls" if step.delta_ms > 0 else "fewer calls"
-    return f"all others ({step.count:,})" if step.what == "others" else "residue"
+    return f"all others ({step.count:,})" if step.what == "others" else "left over"
 
 
 def steps(difference: Difference) -> Grid:
@@ -131,6 +131,10 @@ def steps(difference: Difference) -> Grid:
     grid = Grid(headers=headers, align="rnrrrrl")
     names = Names(first_name(layer.name) for subgraph in difference.subgraphs for layer in subgraph.layers)
     for step in difference.steps:
+        if step.what == "residue":
+            if signed_ms(step.delta_ms) == signed_ms(0):
+                continue
+            grid.footer = "Left over: the layers' medians do not add up exactly to the total's."
         row = ["", step_label(difference, step), "", "", signed_ms(step.delta_ms), "", ""]
         if step.what == "layer" and step.subgraph is not None and step.index is not None:
             layer = difference.subgraphs[step.subgraph].layers[step.index]

@@ -146,7 +146,7 @@ def verdicts(result: Result) -> list[str]:
         return [phrases.reconciliation(result.subgraphs[0])]
     gaps = [(n, subgraph) for n, subgraph in enumerate(result.subgraphs, 1) if subgraph.reconciliation.status == "gap"]
     if all(subgraph.reconciliation.status == "agrees" for subgraph in result.subgraphs):
-        return [] if len(result.networks) > 1 else [f"The totals agree in all {len(result.subgraphs)} subgraphs."]
+        return [] if len(result.networks) > 1 else ["The totals agree in every subgraph."]
     return [f"Subgraph {number}: {phrases.reconciliation(subgraph)}" for number, subgraph in gaps[:3]]
 
 

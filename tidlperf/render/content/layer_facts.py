@@ -1,8 +1,9 @@
 """All that is known of one layer: the lines of `--layer`, and the columns of the page's table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from tidlperf.model.types import ModelLayer
 from tidlperf.render.content import phrases
 from tidlperf.result.types import Layer, Result
 from tidlperf.units import count, listing, millis, percent, shape, size
@@ -45,10 +46,10 @@ def main_facts(result: Result, layer: Layer) -> list[Fact | None]:
     ]
 
 
-def more_facts(result: Result, layer: Layer) -> list[Fact | None]:
+def more_facts(layer: Layer, neighbours: Mapping[int, ModelLayer]) -> list[Fact | None]:
+    """`neighbours` are the layers of its subgraph, by id."""
     spread, estimate = layer.spread, layer.estimate.cycles if layer.estimate else None
     doubt = " (implausible)" if layer.estimate_implausible else ""
-    precision = {32: "32-bit", 16: "16-bit", 8: "8-bit", 64: "64-bit"}.get(layer.bits or 0)
     return [
         _counted("Min", spread.min if spread else None),
         _counted("p95", spread.p95 if spread else None),
@@ -66,13 +67,13 @@ def more_facts(result: Result, layer: Layer) -> list[Fact | None]:
         _said("Breakdown (inferred)", _breakdown(layer)),
         _said("Activation", layer.activation),
         _said("Inputs", listing(layer.inputs, 40) if layer.inputs else None),
-        _said("Input shape", (layer.input_shape and shape(layer.input_shape)) or None),
+        _said("Input shape", _input_shapes(layer, neighbours)),
         _said("Output shape", (layer.output_shape and shape(layer.output_shape)) or None),
         _said("Kernel", "global" if layer.kernel == (0, 0) else _pair(layer.kernel)),
         _said("Stride", _pair(layer.stride)),
         _said("Dilation", _pair(layer.dilation) if layer.dilation != (1, 1) else None),
         _counted("Groups", layer.groups),
-        _said("Precision", precision),
+        _said("Precision", f"{layer.bits}-bit" if layer.bits else None),
         _counted("MACs", layer.macs),
         Fact("Ops a byte", f"{layer.ops_per_byte:,.1f}", layer.ops_per_byte) if layer.ops_per_byte else None,
         Fact("Weights", size(layer.weight_bytes), layer.weight_bytes) if layer.weight_bytes else None,
@@ -81,9 +82,19 @@ def more_facts(result: Result, layer: Layer) -> list[Fact | None]:
     ]
 
 
-def table_facts(result: Result, layer: Layer, short_name: str, counters: Sequence[str]) -> list[Fact | None]:
+def _input_shapes(layer: Layer, neighbours: Mapping[int, ModelLayer]) -> str | None:
+    """A layer states only its first input's. The others' are known from the layers that make them."""
+    shapes = [own.output_shape if (own := neighbours.get(source)) else None for source in layer.inputs or ()]
+    if len(shapes) > 1:
+        return listing(map(shape, [layer.input_shape or shapes[0], *shapes[1:]]), 8)
+    return shape(layer.input_shape) if layer.input_shape else None
+
+
+def table_facts(
+    result: Result, layer: Layer, neighbours: Mapping[int, ModelLayer], short_name: str, counters: Sequence[str]
+) -> list[Fact | None]:
     """For the page: what most readers look for comes first, and the rest is minor."""
-    every = [*main_facts(result, layer), *more_facts(result, layer)]
+    every = [*main_facts(result, layer), *more_facts(layer, neighbours)]
     known = {fact.label: fact for fact in every if fact}
     leading = ("ms", "Calls", "Share") if result.has_times else ()
     first = [known.get("Network"), known.get("Kind"), _said("Name", short_name)]
@@ -102,5 +113,6 @@ def _breakdown(layer: Layer) -> str | None:
 
 
 def all_facts(result: Result, layer: Layer) -> Iterator[Fact]:
-    yield from filter(None, (*main_facts(result, layer), *more_facts(result, layer)))
+    neighbours = result.subgraphs[layer.subgraph].by_id()
+    yield from filter(None, (*main_facts(result, layer), *more_facts(layer, neighbours)))
     yield from (Fact(name, count(value), value) for name, value in layer.counters.items())

@@ -90,14 +90,20 @@ def frames_left_out(subgraph: Subgraph) -> str:
 
 def heading(result: Result) -> list[str]:
     timed = result.has_times or result.budget or any(own.compiler_total_cycles for own in result.networks)
-    return list(filter(None, (title(result), frames(result), clock_of(result) if result.subgraphs and timed else None)))
+    stated_clock = clock_of(result) if result.subgraphs and timed else None
+    return list(filter(None, (title(result), scope(result), frames(result), stated_clock)))
+
+
+def scope(result: Result) -> str | None:
+    place = result.networks[0].conditions.chosen_place if len(result.networks) == 1 else None
+    return "only subgraph {} of {}".format(*place) if place else None
 
 
 def reconciliation(subgraph: Subgraph) -> str:
     found = subgraph.reconciliation
     if not found.reference or not found.reference_cycles or found.gap_cycles is None:
         missing = "Rows are missing, and the" if found.status == "incomplete" else "The"
-        return f"{missing} log has no independent total to hold the layers against."
+        return f"{missing} log has no network total to check the layers' sum against."
     share = percent(abs(found.gap_cycles) / found.reference_cycles)
     mean = " on average" if found.reference == "execution-time" else ""
     if found.status == "incomplete":
@@ -160,7 +166,7 @@ def weights(result: Result) -> str | None:
     if found.max_on_chip_bytes is None:
         return size(found.bytes)
     memory = f"{size(found.msmc_bytes)} MSMC and {size(found.l2_bytes)} L2"
-    return f"{size(found.bytes)} against {memory}; at most {size(found.max_on_chip_bytes)} could stay on chip"
+    return f"{size(found.bytes)}, with {memory}; at most {size(found.max_on_chip_bytes)} could stay on chip"
 
 
 def first_frame_gap(subgraph: Subgraph, result: Result) -> str | None:
@@ -241,14 +247,19 @@ def subgraph_name(subgraph: Subgraph, result: Result) -> str:
     return ", ".join(filter(None, (result.name_if_several(subgraph.network), subgraph.name)))
 
 
+def question(result: Result) -> list[tuple[str, str]]:
+    """What the sender of a ticket wrote, each line with its label."""
+    if not (asked := result.question):
+        return []
+    written = filter(None, map(str.strip, (asked.note or "").splitlines()))
+    lines = [("" if number else "Question", text) for number, text in enumerate(written)]
+    return [*lines, ("SDK", asked.sdk)] if asked.sdk else lines
+
+
 def facts(result: Result, *, brief: bool = False) -> Iterator[tuple[str, str]]:
     """The lines under the totals, each with its label. `brief` leaves out those that say nothing unusual."""
     only = result.subgraphs[0] if len(result.subgraphs) == 1 else None
     lines: list[tuple[str, str | None]] = []
-    if question := result.question:
-        asked = filter(None, map(str.strip, (question.note or "").splitlines()))
-        lines += [("" if number else "Question", text) for number, text in enumerate(asked)]
-        lines.append(("SDK", question.sdk))
     lines += [("Together", combined_load(load, result)) for load in result.combined]
     lines += [("Compiler", compiler_total(result)), ("Frames", spread(only, result) if only else None)]
     lines += [
@@ -271,7 +282,7 @@ def hint(result: Result) -> str | None:
     if layers and not any(subgraph.model_match for subgraph in result.subgraphs) and result.source == "measured":
         if any(item.kind in ("allowed", "metadata") for item in result.inputs):
             return "The model's folder has no layer files. For names, types and the graph, pass the one with tempDir."
-        return "Add --model <artifacts folder> for layer names, types and the graph."
+        return "For layer names, types and the graph, give the artifacts folder with --model."
     if (
         any(layer.macs for layer in layers)
         and not (result.soc and result.soc.macs_per_cycle)

@@ -1,6 +1,7 @@
 """A series as blocks: the table of runs, their chart, and the layers that moved."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tidlperf.comparison.totals import leading
 from tidlperf.comparison.types import MovedLayer, MovedSection, Run, Series
@@ -14,6 +15,7 @@ from tidlperf.result.doubts import BUDGET_BASES, REASONS, TOTAL_NAMES
 from tidlperf.units import UNKNOWN, count, giga, listing, millis, percent, signed_percent
 
 _MOVED_ON_SCREEN = 5
+_RUNS_AS_COLUMNS, _ROOM_FOR_LABELS = 4, 30  # which fits 80 columns
 _BUDGET_VERDICTS = {True: "met", False: "missed", None: "not judged"}
 _RUN_HEADERS = ["Run", "Layers ms", "Network ms", "Call ms", "FPS", "Spread", "Change", "Verdict", "GMACs", "Work"]
 _MOVED_HEADERS = ("First ms", "Last ms", "Change", "Range ms", "Slowest in")
@@ -27,7 +29,7 @@ def title(series: Series) -> str:
 def _verdict(run: Run) -> str:
     """A doubt says more than "unknown" does, and a wider total that got worse more than the layers do."""
     if run.total_ms is None:
-        return "even its floor misses" if run.budget and run.budget.met is False else "work only"
+        return "too much work" if run.budget and run.budget.met is False else "work only"
     if run.doubts == ("estimate",):
         return "estimate" if run.verdict in (None, "unknown") else f"{run.verdict} (est.)"
     if run.doubts:
@@ -106,42 +108,58 @@ def _end_to_end(first: float | None, last: float | None) -> str:
     return "removed" if last is None else signed_percent(last / first - 1 if first else None)
 
 
-def _moved_cells(series: Series, moved: MovedLayer | MovedSection, runs: Sequence[int]) -> list[str]:
-    """`runs` are those that it was followed through."""
-    known = [(ms, run.label) for ms, run in zip(moved.ms, series.runs, strict=True) if ms is not None]
-    first, last = moved.ms[runs[0]], moved.ms[runs[-1]]
-    return [millis(first), millis(last), _end_to_end(first, last), millis(moved.range_ms), max(known)[1]]
+class _MovedColumns:
+    """A column for each of a few runs. Of many, the first and the last, and the range between."""
+
+    def __init__(self, series: Series, runs: Sequence[int]) -> None:
+        """`runs` are those that the rows were followed through."""
+        self._series, self._runs = series, runs
+        labels = [series.runs[run].label for run in runs]
+        self._each = len(runs) <= _RUNS_AS_COLUMNS and sum(map(len, labels)) <= _ROOM_FOR_LABELS
+        self.headers = [*(f"{label} ms" for label in labels), "Change"] if self._each else list(_MOVED_HEADERS)
+        self.align = "r" * len(self.headers) if self._each else "rrrrl"
+        self.footer = None if self._each else f"First is {labels[0]}, and last is {labels[-1]}."
+
+    def cells(self, moved: MovedLayer | MovedSection) -> list[str]:
+        times = [moved.ms[run] for run in self._runs]
+        change = _end_to_end(times[0], times[-1])
+        if self._each:
+            return [*map(millis, times), change]
+        known = [(ms, run.label) for ms, run in zip(moved.ms, self._series.runs, strict=True) if ms is not None]
+        return [millis(times[0]), millis(times[-1]), change, millis(moved.range_ms), max(known)[1]]
 
 
 def moved(series: Series, most: int | None = None) -> Grid:
     names = Names(first_name(layer.name) for layer in series.moved_layers)
+    columns = _MovedColumns(series, series.aligned_runs)
     rows = [
-        [
-            layer.layer,
-            names.alone(first_name(layer.name)) or layer.kind or "",
-            *_moved_cells(series, layer, series.aligned_runs),
-        ]
+        [layer.layer, names.alone(first_name(layer.name)) or layer.kind or "", *columns.cells(layer)]
         for layer in series.moved_layers[:most]
     ]
-    return Grid(headers=["Layer", "Name", *_MOVED_HEADERS], align="rnrrrrl", rows=rows).without_empty_columns()
+    grid = Grid(headers=["Layer", "Name", *columns.headers], align=f"rn{columns.align}", rows=rows)
+    return replace(grid, footer=columns.footer).without_empty_columns()
 
 
 def moved_sections(series: Series, most: int | None = None) -> Grid:
     runs = [run for run in range(len(series.runs)) if any(own.ms[run] is not None for own in series.sections)]
-    moving = sum(section.range_ms > 0 for section in series.sections)
+    moving, columns = sum(section.range_ms > 0 for section in series.sections), _MovedColumns(series, runs)
     shown = largest(series.sections, lambda section: section.range_ms, most and min(most, moving))
-    rows = [[name, *_moved_cells(series, own, runs)] for own, name in zip(shown, indented(shown), strict=True)]
-    return Grid(headers=["Section", *_MOVED_HEADERS], align="nrrrrl", rows=rows)
+    rows = [[name, *columns.cells(own)] for own, name in zip(shown, indented(shown), strict=True)]
+    return Grid(headers=["Section", *columns.headers], align=f"n{columns.align}", rows=rows, footer=columns.footer)
 
 
 def moved_note(series: Series) -> str | None:
     if not series.aligned_runs and any("estimate" in run.doubts for run in series.runs):
         return "For the change by section between two of these, use 'tidlperf diff'."
     if not series.aligned_runs:
-        return "The runs' layers do not align, so only totals are compared."
+        return "The runs' layers could not be paired, so only totals are compared."
     others = [run.label for index, run in enumerate(series.runs) if index not in series.aligned_runs]
     notes = [] if series.moved_layers else ["No layer moved by 5%."]
-    notes += [f"The layers of {listing(others, 3)} cannot be set beside the rest, and are left out."] if others else []
+    notes += (
+        [f"The layers of {listing(others, 3)} could not be paired with the others', and are left out."]
+        if others
+        else []
+    )
     return " ".join(notes) or None
 
 
@@ -151,12 +169,14 @@ def series_blocks(series: Series) -> list[Block]:
     )
     note = moved_note(series)
     invalid = [item for item in series.warnings if item.severity == "invalid"]
-    sections: Block = [Line("Sections that moved most", "heading"), moved_sections(series, _MOVED_ON_SCREEN)]
+    sections: Block = []
+    if len(series.sections) > 1 and any(own.range_ms for own in series.sections):
+        sections = [Line("Sections that moved most", "heading"), moved_sections(series, _MOVED_ON_SCREEN)]
     blocks: list[Block] = [
         [Line(title(series), "title"), *warning_lines(invalid)],
         [runs(series), *warning_lines([item for item in series.warnings if item not in invalid])],
         [Line(chart_title(series), "heading"), chart(series)] if has_chart(series) else [],
-        sections if len(series.sections) > 1 and any(own.range_ms for own in series.sections) else [],
+        sections,
         [*layers, *([Line(note, "dim")] if note else [])],
     ]
     return [block for block in blocks if block]

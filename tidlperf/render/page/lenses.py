@@ -18,6 +18,7 @@ def by_time(result: Result) -> Lens:
     if not result.has_times:
         layers.sort(key=lambda layer: -(layer.macs or 0))
     counters = list(dict.fromkeys(name for layer in layers for name in layer.counters))
+    by_id = [subgraph.by_id() for subgraph in result.subgraphs]
 
     def total_of(own: Sequence[Layer]) -> str:
         if not result.has_times:
@@ -37,7 +38,9 @@ def by_time(result: Result) -> Lens:
         result=result,
         layers=layers,
         label_of=lambda layer: result.label(layer.key),
-        facts_of=lambda layer: table_facts(result, layer, names.alone(best_name(layer)), counters),
+        facts_of=lambda layer: table_facts(
+            result, layer, by_id[layer.subgraph], names.alone(best_name(layer)), counters
+        ),
         total_of=total_of,
         section_facts=section_facts,
         look_of=timed.look_by_time(result),
