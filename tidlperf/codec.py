@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ def _decoder(hint: Any, where: str) -> _Decoder:
     if origin is tuple:
         return functools.partial(_fixed_list, [_decoder(own, f"{where}[]") for own in arguments], where)
     if origin is dict:
-        return functools.partial(_mapping, _decoder(arguments[1], f"{where}.*"), where)
+        return functools.partial(_mapping, _decoder(arguments[1], f"{where}.*"), arguments[1] is int, where)
     fields = [(field, _decoder(field.hint, f"{where}.{field.key}")) for field in stored_fields(hint)]
     return functools.partial(_dataclass, hint, fields, where)
 
@@ -97,9 +97,13 @@ def _choice(choices: tuple[str, ...], where: str, value: Any) -> Any:
 def _list(decode_item: _Decoder, of_integers: bool, where: str, value: Any) -> Any:
     if not isinstance(value, list):
         raise _wrong_kind(where)
-    if of_integers and set(map(type, value)) == {int} and max(map(abs, value)) < _LARGEST:
+    if of_integers and _are_integers(value):
         return tuple(value)  # most of a report's values are its frames' cycles
     return tuple(map(decode_item, value))
+
+
+def _are_integers(values: Collection[Any]) -> bool:
+    return set(map(type, values)) == {int} and max(map(abs, values)) < _LARGEST
 
 
 def _fixed_list(decoders: list[_Decoder], where: str, value: Any) -> Any:
@@ -108,9 +112,11 @@ def _fixed_list(decoders: list[_Decoder], where: str, value: Any) -> Any:
     return tuple(decode_item(item) for decode_item, item in zip(decoders, value, strict=True))
 
 
-def _mapping(decode_item: _Decoder, where: str, value: Any) -> Any:
+def _mapping(decode_item: _Decoder, of_integers: bool, where: str, value: Any) -> Any:
     if not isinstance(value, dict):
         raise _wrong_kind(where)
+    if of_integers and _are_integers(value.values()) and "".join(value).isascii():
+        return value  # each layer's counters
     return {_scalar(str, where, key): decode_item(item) for key, item in value.items()}
 
 

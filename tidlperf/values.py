@@ -4,7 +4,9 @@
 `__init__` is compiled, and it is mypy that refuses an assignment to a field.
 """
 
+import operator
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -20,15 +22,17 @@ class Value:
         dataclass(cls, eq=False, repr=False, kw_only=kw_only)
 
     def __eq__(self, other: object) -> bool:
-        return _compared(self) == _compared(other) if type(other) is type(self) else NotImplemented
+        if type(other) is not type(self):
+            return NotImplemented
+        return self is other or all(map(operator.eq, _compared(self), _compared(other)))
 
     def __hash__(self) -> int:
-        return hash(_compared(self))
+        return hash(tuple(_compared(self)))
 
     def __repr__(self: Any) -> str:
         shown = (f"{own.name}={getattr(self, own.name)!r}" for own in fields(self) if own.repr)
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def _compared(value: Any) -> tuple[Any, ...]:
-    return tuple(getattr(value, own.name) for own in fields(value) if own.compare)
+def _compared(value: Any) -> Iterator[Any]:
+    return (getattr(value, own.name) for own in fields(value) if own.compare)

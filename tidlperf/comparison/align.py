@@ -96,6 +96,8 @@ def _free(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> tuple[lis
 def _by_name(
     old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs, accept: Callable[[str, Layer, Layer], bool]
 ) -> None:
+    if len(pairs) == min(len(old), len(new)):
+        return
     counts = Counter(map(_name, old)) | Counter(map(_name, new))
     free_old, free_new = _free(old, new, pairs)
     by_name = {_name(layer): layer for layer in free_new}

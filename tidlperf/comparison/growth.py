@@ -4,6 +4,7 @@ import math
 from statistics import median
 from typing import NamedTuple
 
+from tidlperf.analysis.measure.medians import MAD_TO_DEVIATION
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE, can_be_significant, p_value
 from tidlperf.comparison.totals import Total, shared_totals, totals_of
 from tidlperf.comparison.types import TotalName
@@ -12,7 +13,7 @@ from tidlperf.result.types import Result
 _FEWEST_FOR_A_MEDIAN = 8  # of fewer frames, half may be spikes
 _SPIKE = 0.05
 _NOISE_P, _NOISE_DEVIATIONS = 0.01, 3
-_MAD_TO_DEVIATION, _MEDIAN_ERROR = 1.4826, 1.2533  # for normal noise
+_MEDIAN_ERROR = 1.2533  # for normal noise
 
 
 class Growth(NamedTuple):
@@ -42,7 +43,7 @@ def _growth(name: TotalName, old: Total, new: Total) -> Growth:
     error, is_noise = 0.0, False
     if can_be_significant(len(old.frames), len(new.frames), 1) and not spikes_left_out:
         centre = median(old.frames)
-        deviation = _MAD_TO_DEVIATION * median(abs(ms - centre) for ms in old.frames) / old.ms
+        deviation = MAD_TO_DEVIATION * median(abs(ms - centre) for ms in old.frames) / old.ms
         error = _MEDIAN_ERROR * deviation * math.sqrt(1 / len(old.frames) + 1 / len(new.frames))
         is_noise = observed <= _NOISE_DEVIATIONS * deviation and p_value(old.frames, new.frames) > _NOISE_P
     return Growth(name, observed, observed + 2 * error, is_noise, old.timers == new.timers, spikes_left_out)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from tidlperf.analysis.sections.dividing import with_outlines
 from tidlperf.analysis.sections.outline import OTHER, Outline, Path, in_tree_order, members_of, outline_of, paths_of
 from tidlperf.comparison.align import ALIAS
-from tidlperf.comparison.movers import paired_with
+from tidlperf.comparison.movers import Paired, paired_with
 from tidlperf.comparison.significance import ALPHA, LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, verdict_of
 from tidlperf.comparison.types import MovedSection, SectionChange, Verdict
 from tidlperf.comparison.unmeasured import are_estimates, estimated_verdict
@@ -14,17 +14,21 @@ from tidlperf.result.types import Layer, LayerKey, Result, Section
 from tidlperf.units import to_ms
 
 
-def divided_alike(results: Sequence[Result], anchor: int = 0) -> dict[int, Result]:
-    """The runs that can take the sections of the anchor, or of the first run for which the user named some."""
+def divided_alike(results: Sequence[Result], anchor: int = 0, paired: Paired | None = None) -> dict[int, Result]:
+    """The runs that can take the sections of the anchor, or of the first run for which the user named some.
+
+    `paired` is their pairing with the anchor, where that is known already.
+    """
     ranks = {"user": 0, "name": 1, "stage": 1, None: 2}
-    anchor = min(range(len(results)), key=lambda run: (ranks[results[run].sections_by], run != anchor))
-    if not (lead := outline_of(results[anchor], 0)):
+    leader = min(range(len(results)), key=lambda run: (ranks[results[run].sections_by], run != anchor))
+    if not (lead := outline_of(results[leader], 0)):
         return {}
-    paired = paired_with(results, anchor)
+    if paired is None or leader != anchor:
+        paired = paired_with(results, leader)
     alike = {}
     for index, result in enumerate(results):
         own = outline_of(result, 0)
-        if index == anchor or (index not in paired and own and _named_alike(lead, own)):
+        if index == leader or (index not in paired and own and _named_alike(lead, own)):
             alike[index] = result
         elif index in paired:
             alike[index] = with_outlines(result, [_carried(lead, result, own, paired[index])])
@@ -103,9 +107,13 @@ def _frames(layers: Sequence[Layer], result: Result) -> list[float]:
     return [to_ms(sum(frame), result.clock.mhz) for frame in zip(*weighted, strict=False)]
 
 
-def moved_sections(results: Sequence[Result], anchor: int) -> Iterator[MovedSection]:
+def moved_sections(results: Sequence[Result], anchor: int, paired: Paired | None) -> Iterator[MovedSection]:
     basis = results[anchor].estimate_basis
-    alike = {run: own for run, own in divided_alike(results, anchor).items() if own.estimate_basis == basis != "floor"}
+    alike = {
+        run: own
+        for run, own in divided_alike(results, anchor, paired).items()
+        if own.estimate_basis == basis != "floor"
+    }
     for row in _side_by_side(alike) if len(alike) > 1 else ():
         named, times = next(iter(row.values())), {run: section.ms for run, section in row.items()}
         least = min(times.values()) if len(times) == len(alike) else 0

@@ -26,14 +26,15 @@ def compare_results(
     results: Sequence[Result], labels: Sequence[str], budget_ms: float | None, notes: Sequence[Notice] = ()
 ) -> Series:
     """Each result is of one network."""
-    paired = _best_pairing(results)
+    anchor, paired = _best_pairing(results)
     results = _on_their_networks_clock(results, paired)
     totals = list(map(times_of, results))
     timed = list(filter(None, totals))
     rate_basis = next(
         (name for name in _WIDEST_FIRST if timed and all(name in own for own in timed)), _WIDEST_FIRST[-1]
     )
-    basis = results[min(paired, default=0)].estimate_basis
+    first = min(paired, default=0)
+    basis = results[first].estimate_basis
     followed = {run: own for run, own in paired.items() if results[run].estimate_basis == basis != "floor"}
     runs = [_run(*own, rate_basis, budget_ms) for own in zip(results, labels, totals, strict=True)]
     runs[1:] = [_against(runs[0], totals[0], run, own) for run, own in zip(runs[1:], totals[1:], strict=True)]
@@ -45,16 +46,16 @@ def compare_results(
         moved_layers=moved_layers(results, followed),
         warnings=ordered([*_warnings(results, labels, paired), *notes]),
         tool_version=__version__,
-        sections=tuple(moved_sections(results, min(paired, default=0))),
+        sections=tuple(moved_sections(results, first, paired if first == anchor else None)),
         ends=(results[0], results[-1]),
     )
 
 
-def _best_pairing(results: Sequence[Result]) -> Paired:
+def _best_pairing(results: Sequence[Result]) -> tuple[int, Paired]:
     """With the first run; or with the last, where an early rebuild leaves more runs like it."""
     from_first = paired_with(results, 0)
     from_last = paired_with(results, len(results) - 1) if len(from_first) * 2 <= len(results) else {}
-    return max(from_first, from_last, key=len)
+    return (0, from_first) if len(from_first) >= len(from_last) else (len(results) - 1, from_last)
 
 
 def _on_their_networks_clock(results: Sequence[Result], paired: Paired) -> list[Result]:

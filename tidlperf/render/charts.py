@@ -126,19 +126,19 @@ def plot_sections(result: Result, axes: Axes) -> Axes:
     if not result.sections:
         return _say_why(axes, "Sections need a model, or ranges of your own.")
     letters = axes.get_window_extent().width / axes.figure.dpi * _LETTERS_AN_INCH
+    scales = [
+        100 if shows_work(result, number) else to_ms(network.total_cycles, result.clock.mhz)
+        for number, network in enumerate(result.networks)
+    ]
     top, ticks = 0, {}
-    for network in range(len(result.networks)):
+    for network, scale in enumerate(scales):
         cells = icicle.cells(result, network)
-        scale = 100 if shows_work(result, network) else to_ms(result.networks[network].total_cycles, result.clock.mhz)
         fills = [palette.fill_for(cell.share) for cell in cells]
         widths, starts = [cell.share * scale for cell in cells], [cell.start * scale for cell in cells]
         places = [top + cell.depth for cell in cells]
         axes.barh(places, widths, 0.94, starts, color=fills, edgecolor=palette.OUTLINE, linewidth=0.4)
-        longest = scale / (
-            1 if scale == 100 else to_ms(max(own.total_cycles for own in result.networks), result.clock.mhz) or 1
-        )
         for cell, fill in zip(cells, fills, strict=True):
-            if text := _fitted(cell, int(cell.share * min(1, longest) * letters)):
+            if text := _fitted(cell, int(cell.share * scale / (max(scales) or 1) * letters)):
                 middle = (cell.start + cell.share / 2) * scale
                 axes.text(
                     middle, top + cell.depth, text, ha="center", va="center", fontsize=8, color=palette.ink_on(fill)

@@ -14,6 +14,7 @@ from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import CYCLES_COLUMN, Array
 
 SAMPLE_FRAMES = 60
+MAD_TO_DEVIATION = 1.4826  # for normal noise
 _MOST_OUTLIERS = 10
 _STACK_BYTES = 4 << 20
 
@@ -96,7 +97,7 @@ def find_outliers(selection: Selection, medians: Medians, log_names: list[str]) 
         return 0, ()
     totals = np.array([frame.total for frame in selection.used], float)
     middle = median(totals.tolist())
-    limit = middle + max(0.05 * middle, 6 * 1.4826 * median(np.abs(totals - middle).tolist()))
+    limit = middle + max(0.05 * middle, 6 * MAD_TO_DEVIATION * median(np.abs(totals - middle).tolist()))
     slow = sorted(np.flatnonzero(totals > limit).tolist(), key=lambda index: -totals[index])
     numbers = history.frames[history.used]
     outliers = []

@@ -6,9 +6,9 @@ from tidlperf.analysis import validity
 from tidlperf.analysis.hardware import Target
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.layers.floors import Rates
-from tidlperf.analysis.measure.doubts import doubts_about
 from tidlperf.analysis.measure.measured import measure
 from tidlperf.analysis.measure.naming import NamedNetwork
+from tidlperf.analysis.measure.subgraph_warnings import warnings_about
 from tidlperf.analysis.measure.timings import Timings
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
@@ -34,7 +34,7 @@ def measure_network(network: NamedNetwork, inputs: Inputs, target: Target, *, la
     inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
     cores = validity.several_cores(model, subgraphs)
     warnings = [
-        *(doubt for item in measured for doubt in doubts_about(item, target.clock, log_names, named=several)),
+        *(own for item in measured for own in warnings_about(item, target.clock, log_names, named=several)),
         *frames.doubts,
         *network.warnings,
         inflation and inflation.warning(),

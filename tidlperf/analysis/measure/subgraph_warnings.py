@@ -17,7 +17,7 @@ class _Warner(Protocol):
     def __call__(self, which: Warn, /, **evidence: Datum | None) -> Notice: ...
 
 
-def doubts_about(measured: Measured, clock: Clock, log_names: list[str], *, named: bool) -> Iterator[Notice]:
+def warnings_about(measured: Measured, clock: Clock, log_names: list[str], *, named: bool) -> Iterator[Notice]:
     """`named` says that the report has other subgraphs, so the warnings must say which they mean."""
     subgraph, selection = measured.subgraph, measured.selection
     name = subgraph.name if named else None
