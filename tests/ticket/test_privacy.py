@@ -95,7 +95,29 @@ def test_no_marker_leaves_from_networks_sections_logs_or_settings(level, tmp_pat
 def test_the_end_of_a_layers_name_stays_only_with_the_names(tmp_path):
     sent, note = tidlperf.load(DEMO_TRACE, model=DEMO), "Is stage1/block2/project slow?"
     assert sent.ticket(tmp_path / "a.zip", note=note).note == note
-    assert sent.ticket(tmp_path / "b.zip", note=note, redact="names").note == "Is (removed) slow?"
+    assert re.fullmatch(r"Is tensor#\d+ slow\?", sent.ticket(tmp_path / "b.zip", note=note, redact="names").note)
+
+
+@pytest.mark.parametrize("level", ["names", "all"])
+@pytest.mark.parametrize(
+    "piece", ["qfalcon_2/qexpand", "qfalcon_2_qmix", "cnn.8", "qfalcon7", "Qexpand", "…con_2/conv"]
+)
+def test_a_piece_of_a_name_leaves_the_note(piece, level, tmp_path):
+    net = chain(4)
+    for layer, end in zip(net.timed(), ("/qexpand/Relu", "/conv", "_qmix/a", "/cnn.8/Conv"), strict=True):
+        layer.name = f"/net/qfalcon_2{end}"
+    sent = tidlperf.load(log(net.cycles()), model=net.write(tmp_path / "m"))
+    note = sent.ticket(tmp_path / "t.zip", redact=level, note=f"Is the 3x3 conv in {piece} slow, e.g. at 8-bit?").note
+    assert re.fullmatch(r"Is the 3x3 conv in (\(removed\)|\w+#\d) slow, e.g. at 8-bit\?", note)
+
+
+def test_a_layers_short_name_still_asks_about_that_layer(tmp_path):
+    sent = tidlperf.load(DEMO_TRACE, model=DEMO)
+    one, two = (
+        sent.ticket(tmp_path / "t.zip", note=f"Why {piece}?", redact="names", force=True)
+        for piece in ("block3/depthwise", "block1/depthwise")
+    )
+    assert ("**Layer 11:**" in one.summary, two.note) == (True, "Why (removed)?")
 
 
 def varied_reports(folder):

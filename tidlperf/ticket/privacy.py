@@ -13,6 +13,7 @@ from tidlperf.ticket.vocabulary import COMMON_FOLDERS, printed_terms, printed_wo
 
 _HOME = re.compile(r"[/\\](?:home|Users)[/\\]([^/\\]+)")
 _TOKEN = re.compile(r"[^\W_]+")
+_LETTERS = re.compile(r"[^\W\d_]{3,}")
 _CODE = re.compile(r"<(script|style)\b.*?</\1>", re.DOTALL)
 _TAG = re.compile(r"<[^>]*>")
 _TEXT_ATTRIBUTE = re.compile(r'(?:title|label|data-name)="([^"]*)"')
@@ -90,6 +91,22 @@ class Secrets:
     def found_in(self, name: str, content: bytes) -> str | None:
         text = searchable_text(name, content)
         return next((secret for part in (name, text) for _, _, secret in self.spans(part)), None)
+
+
+class NamePieces:
+    """Reports shorten names, so a user quotes `block2/expand` of `/net/block2/expand/Conv`, or one word of it."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._whole = "\n".join(names).lower()
+        self._words = {word for word in _LETTERS.findall(self._whole) if word not in printed_words()}
+
+    def is_piece(self, word: str) -> bool:
+        """A stretch of some name, with punctuation in it. A report may have cut off its beginning."""
+        bare = word.lower().lstrip(".…")
+        return len(bare) > 3 and not bare.isalnum() and any(map(str.isalpha, bare)) and bare in self._whole
+
+    def shares_a_word(self, word: str) -> bool:
+        return not self._words.isdisjoint(_LETTERS.findall(word.lower()))
 
 
 def model_names(inputs: Inputs) -> frozenset[str]:

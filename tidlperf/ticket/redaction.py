@@ -53,6 +53,7 @@ class Redactor:
         self.key: dict[str, str] = {}  # alias to original
         self._aliases: dict[str, dict[str, str]] = {}
         self._names = privacy.model_names(inputs) | frozenset(sections)
+        self._pieces = privacy.NamePieces(() if level.keeps_names else self._names)
         found_people, folders = privacy.people_and_folders(inputs, paths)
         self._people = {*people, *found_people} - vocabulary.COMMON_ACCOUNTS
         if level.keeps_names:
@@ -82,13 +83,25 @@ class Redactor:
         """The user's own words, less what is known to be private."""
         aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
         # Whole names first: two that differ only in punctuation are different things.
-        text = places.PROSE_WORD.sub(lambda word: word[0] if word[0].isalnum() else aliases.get(word[0], word[0]), text)
+        text = places.PROSE_WORD.sub(lambda word: self._quoted(word[0], aliases), text)
         text = self.secrets.replaced(places.cleaned_prose(text, self._is_name), aliases)
-        # A user called `max` is no secret in a report, but is one in the user's own words.
-        return places.PROSE_WORD.sub(lambda word: places.REMOVED if word[0] in self._people else word[0], text)
+        return places.PROSE_WORD.sub(lambda word: places.REMOVED if self._is_private(word[0]) else word[0], text)
+
+    def _quoted(self, word: str, aliases: dict[str, str]) -> str:
+        """A name's alias. A piece of a name gets one too, if only one layer can be meant."""
+        if word in aliases and not word.isalnum():
+            return aliases[word]
+        if not self._pieces.is_piece(word):
+            return word
+        meant = [alias for name, alias in self._aliases.get("tensor", {}).items() if f"/{word}/" in f"/{name}/"]
+        return meant[0] if len(meant) == 1 else places.REMOVED
+
+    def _is_private(self, word: str) -> bool:
+        """A user called `max` is no secret in a report, but is one in the user's own words."""
+        return word in self._people or self._pieces.shares_a_word(word)
 
     def _is_name(self, text: str) -> bool:
-        """Reports shorten names, so users quote their ends. Only a whole name has an alias."""
+        """Reports shorten names, so users quote their ends."""
         return text in self._names or (self.level.keeps_names and any(name.endswith(text) for name in self._names))
 
     def diagnostic(self, text: str) -> str:
