@@ -94,7 +94,7 @@ GUIDE = {
             "Pick one with `--subgraph NAME`, or set runs side by side with `compare`",
         ),
         "two-runs": (
-            "A ticket holds two runs of one model, as before and after an upgrade",
+            "A ticket holds two runs of one model, as before and after an upgrade. `--wall-ms` is then not used",
             "See what changed with `tidlperf diff ticket.zip`",
         ),
     },
@@ -144,6 +144,10 @@ GUIDE = {
         ),
         "socs-differ": ("The runs were on different SoCs", "To judge the build alone, measure both on one SoC"),
         "debug-levels-differ": ("The debug levels differ, which alone changes the cycles", "Measure both at level 1"),
+        "subgraphs-differ": (
+            "One run is of a single subgraph, and the other is of the whole network or of another subgraph",
+            "Give `--subgraph` with the number that the stored run shows",
+        ),
         "not-aligned": (
             "The layers could not be paired, so only totals and kinds are compared",
             "Give `--model` and `--model-after`",

@@ -1,11 +1,12 @@
 """--fail-above and --fail-over-budget: pass, fail, or cannot judge."""
 
 import json
+import re
 
 import pytest
 import simulate_gate
 from helpers import DEMO, GUIDE, base, cli, partition, recorded, report, warnings, write
-from synthetic import frame, loaded, log, scaled, start_up, table
+from synthetic import chain, frame, loaded, log, scaled, start_up, table
 
 import tidlperf
 
@@ -193,3 +194,37 @@ def test_the_budget_gate_needs_a_budget_and_a_whole_measurement(tmp_path):
     ):
         done = cli("report", *inputs, *gate)
         assert (done.exit_code, cause in done.stderr) == (3, True)
+
+
+def test_unlike_subgraphs_get_no_verdict(tmp_path):
+    text = log(base(6), scaled(base(6), 0.5), base(4), frames=12)
+    first, second, whole = (tidlperf.load(text, subgraph=own) for own in (1, 2, None))
+    for before, after, told in ((first, second, "subgraph 2 of 3 against subgraph 1"), (second, whole, "a whole net")):
+        change = tidlperf.diff(before, after)
+        assert (change.verdict, list(change.warnings.code), len(change.layers)) == ("unknown", ["subgraphs-differ"], 0)
+        assert told in change.warnings.message[0]
+        assert not re.search("slower|faster|added|removed", repr(change), re.IGNORECASE)
+        series = tidlperf.compare([before, after])
+        assert (series.runs.verdict[1], list(series.warnings.code)) == ("unknown", ["subgraphs-differ"])
+        for shown in (change, series):
+            with pytest.raises(tidlperf.InputError, match="one subgraph"):
+                shown.slower_by_more_than(2)
+    assert "--model-after" not in change.save(tmp_path / "d.html").read_text()
+
+
+def test_a_subgraph_that_keeps_its_name_compares_from_another_place(tmp_path):
+    nets = chain(3, "stem"), chain(6, "head")
+    for net in nets:
+        net.write(tmp_path)
+    cycles = [net.cycles() for net in nets]
+    sides = (tidlperf.load(log(*own), model=tmp_path, subgraph="head") for own in (cycles, cycles[::-1]))
+    assert tidlperf.diff(*sides).verdict == "same"
+
+
+@pytest.mark.parametrize("stored", ["one.json", "one.zip"])
+def test_a_stored_subgraph_answers_to_the_number_that_it_shows(stored, tmp_path):
+    trace = write(tmp_path / "trace.txt", log(base(6), scaled(base(6), 0.5), base(4), frames=12))
+    cli("ticket" if stored.endswith("zip") else "report", trace, "--subgraph", 2, "-o", tmp_path / stored)
+    same, other = (cli("diff", tmp_path / stored, trace, "--subgraph", n, "--fail-above", 2) for n in (2, 1))
+    assert (same.exit_code, "Same: " in same.stdout) == (0, True)
+    assert other.exit_code == (3 if stored.endswith("zip") else 2)

@@ -3,7 +3,7 @@ import re
 import zipfile
 
 import pytest
-from helpers import DEMO, DEMO_TRACE, FIXED, base, cli, findings, report, warnings, write
+from helpers import DEMO, DEMO_TRACE, FIXED, base, cli, findings, recorded, report, warnings, write
 from synthetic import chain, loaded, log, scaled
 
 import tidlperf
@@ -150,3 +150,32 @@ def test_any_other_lone_run_is_no_diff(tmp_path):
 def test_a_family_is_not_taken_for_a_part_number(soc, asked, tmp_path):
     made = tidlperf.load(DEMO_TRACE, model=DEMO, soc=soc).ticket(tmp_path / "t.zip")
     assert ("such as TDA4VM" in made.summary, "exact part number" in "".join(made.missing)) == (asked, asked)
+
+
+def test_a_ticket_of_one_subgraph_has_no_layer_of_another(tmp_path):
+    sent = tidlperf.load(log(base(5), base(7)), subgraph=2)
+    assert sent.ticket(tmp_path / "t.zip", note="layers 1:3, 2:4 and 5").unknown_layers == ("1:3",)
+
+
+def test_the_post_of_two_runs_says_what_it_knows_of_each(tmp_path):
+    old, new = log(base(6), frames=12), log(scaled(base(6), 1.2), frames=12, seed=1)
+    post = post_of(tidlperf.load(old, new, wall_ms=30, budget_ms=20), tmp_path, sdk="10.1")
+    said = ("firmware, run 1:** (unknown", "firmware, run 2:** 10.1", "The whole call's time is left out")
+    assert [post.count(text) for text in said] == [1, 1, 1]
+    post = post_of(tidlperf.load(recorded(sdk="8.6") + old, recorded(sdk="11.0") + new), tmp_path, force=True)
+    assert ("run 1:** 8.6" in post, "run 2:** 11.0" in post, "left out" in post) == (True, True, False)
+
+
+def test_one_run_of_a_ticket_compares_with_the_receivers_own(tmp_path):
+    new = write(tmp_path / "new.txt", log(scaled(base(6), 1.2), frames=12, seed=1))
+    path = tidlperf.load(log(base(6), frames=12), new).ticket(tmp_path / "t.zip").path
+    assert "t.zip: holds 2 networks" in cli("diff", path, new).stderr
+    assert [tidlperf.diff(path, new, subgraph=f"network#{n}").verdict for n in (1, 2)] == ["slower", "same"]
+
+
+def test_a_warning_on_both_runs_is_given_once(tmp_path):
+    net = chain(5)
+    runs = (log(scaled(net.cycles(), factor), frames=12) for factor in (1, 1.2))
+    path = tidlperf.load(*runs, model=net.write(tmp_path / "m")).ticket(tmp_path / "t.zip").path
+    (message,) = tidlperf.diff(path).warnings.message
+    assert message.startswith("Both runs: One set of artifacts")

@@ -263,7 +263,10 @@ class Diff(Shown):
 
     def __init__(self, before: Report, after: Report) -> None:
         from tidlperf.comparison.diff import diff_results
+        from tidlperf.comparison.sides import require_one_network
 
+        for report in (before, after):
+            require_one_network(report._result, str(report._loaded.origin))
         self._results = before._result, after._result
         self._difference = diff_results(*self._results)
         super().__init__(self._difference, before._paths + after._paths)

@@ -13,6 +13,7 @@ from tidlperf.result.types import Layer, Result, Subgraph
 Pairs = dict[int, tuple[int, Alignment]]  # by id before: the id after, and how that is known
 Match = tuple[int | None, int | None, Pairs | None]  # a subgraph's index before and after, and its layers
 ALIAS = re.compile(r"(?:tensor|subgraph|node|section)#\d+")
+_NUMBERED_SUBGRAPH = re.compile(r"sg\d+|subgraph_\d+")  # named for its place, which another build may fill otherwise
 _LEAST_ALIGNED = 0.5
 _MOST_FOR_EXACT_MATCHING = 5000
 
@@ -42,9 +43,23 @@ def _signature(layer: Layer) -> Hashable | None:
     return (layer.type, layer.input_shape, layer.output_shape, layer.kernel, layer.groups) if layer.type else None
 
 
+def of_the_same_part(before: Result, after: Result) -> bool:
+    """False where --subgraph left one subgraph on one side, and the whole network or another subgraph on the other."""
+    sides = [side.networks[0].conditions for side in (before, after)]
+    if not any(side.subgraph_chosen for side in sides):
+        return True
+    if len(before.subgraphs) != len(after.subgraphs):
+        return False
+    name = before.subgraphs[0].name
+    if name == after.subgraphs[0].name and not (ALIAS.match(name) or _NUMBERED_SUBGRAPH.fullmatch(name)):
+        return True
+    numbers = {side.chosen_place[0] for side in sides if side.chosen_place}
+    return len(numbers) <= (1 if all(side.subgraph_chosen for side in sides) else 0)
+
+
 def match_subgraphs(before: Result, after: Result) -> list[Match]:
     old, new = before.subgraphs, after.subgraphs
-    if len(old) != len(new):
+    if len(old) != len(new) or not of_the_same_part(before, after):
         return [(i, None, None) for i in range(len(old))] + [(None, j, None) for j in range(len(new))]
     partners = subgraph_partners(before, after)
     matched: list[Match] = [(i, j, align(old[i], new[j])) for i, j in enumerate(partners)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tidlperf.comparison.align import of_the_same_part
 from tidlperf.comparison.sides import more_on_arm, with_calls_of
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
 from tidlperf.comparison.types import Difference
@@ -18,13 +19,17 @@ def caveats(difference: Difference, before: Result, after: Result) -> Iterator[N
     unmeasured = before.source == after.source == "estimate"
     if unmeasured:
         yield notice(Warn.ESTIMATE_ONLY_WORK if difference.basis == "work" else Warn.ESTIMATE_ONLY_COMPILER)
-    for side, result in (("Before", before), ("After", after)):
-        own = (item for item in result.warnings if not (unmeasured and item.code in ("estimate-only", "soc-assumed")))
-        yield from (replace(item, message=f"{side}: {item.message}") for item in own)
+    for side, result, other in (("Before", before, after), ("After", after, before)):
+        for item in result.warnings:
+            if not (unmeasured and item.code in ("estimate-only", "soc-assumed")):
+                yield replace(item, message=f"{'Both runs' if item in other.warnings else side}: {item.message}")
     if before.clock.mhz != after.clock.mhz:
         yield notice(Warn.CLOCKS_DIFFER, before=before.clock.mhz, after=after.clock.mhz)
     if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
         yield notice(Warn.SOCS_DIFFER, before=before.soc.candidates[0], after=after.soc.candidates[0])
+    if not of_the_same_part(before, after):
+        yield parts_differ(before, after)
+        return
     if on_arm := more_on_arm(before, after):
         yield notice(Warn.OFFLOAD_FELL, before=on_arm[0], after=on_arm[1])
     yield from calls_differ(before, after)
@@ -42,6 +47,16 @@ def caveats(difference: Difference, before: Result, after: Result) -> Iterator[N
         outside = new.reference_ms - old.reference_ms - difference.delta_ms
         if abs(outside) > _NOTABLE_CHANGE * old.reference_ms and before.networks[0].complete:
             yield notice(Warn.OUTSIDE_LAYERS_CHANGED, delta_ms=outside)
+
+
+def parts_differ(before: Result, after: Result) -> Notice:
+    def part(side: Result) -> str:
+        conditions = side.networks[0].conditions
+        if conditions.chosen_place:
+            return "subgraph {} of {}".format(*conditions.chosen_place)
+        return "one subgraph" if conditions.subgraph_chosen else "a whole network"
+
+    return notice(Warn.SUBGRAPHS_DIFFER, before=part(before), after=part(after))
 
 
 def calls_differ(before: Result, after: Result) -> Iterator[Notice]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tidlperf.comparison.align import Match, Pairs, match_subgraphs
+from tidlperf.comparison.align import Match, Pairs, match_subgraphs, of_the_same_part
 from tidlperf.comparison.caveats import caveats, findings_only_in
 from tidlperf.comparison.sections import divided_alike, section_changes
-from tidlperf.comparison.sides import at_known_clock, require_one_network
+from tidlperf.comparison.sides import at_known_clock
 from tidlperf.comparison.significance import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, frames_needed, verdict_of
 from tidlperf.comparison.totals import subgraph_frames, times_of, total_changes, totals_of
 from tidlperf.comparison.types import (
@@ -29,8 +29,7 @@ _MOST_STEPS = 8
 
 
 def diff_results(before: Result, after: Result) -> Difference:
-    for side, result in (("before", before), ("after", after)):
-        require_one_network(result, result.inputs[0].name if result.inputs else f"The {side} side")
+    """Each result is of one network."""
     before, after = at_known_clock(before, after.clock), at_known_clock(after, before.clock)
     if work := by_work(before, after):
         before, after = without_estimates(before), without_estimates(after)
@@ -72,7 +71,23 @@ def diff_results(before: Result, after: Result) -> Difference:
         sections=tuple(section_changes(alike, basis.verdict)),
         results=tuple(alike.values()) or (before, after),
     )
+    if not of_the_same_part(before, after):
+        difference = _without_verdicts(difference)
     return replace(difference, warnings=ordered(caveats(difference, before, after)))
+
+
+def _without_verdicts(difference: Difference) -> Difference:
+    """Only the sides' own figures are left. Nothing came or went: each side just lacks what the other shows."""
+    return replace(
+        difference,
+        verdict="unknown",
+        totals=tuple(replace(own, verdict="unknown") for own in difference.totals),
+        subgraphs=tuple(replace(own, verdict="unknown") for own in difference.subgraphs),
+        by_type=(),
+        steps=(),
+        findings_added=(),
+        findings_removed=(),
+    )
 
 
 def _work_change(before: Result, after: Result) -> TotalChange:

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from tidlperf.analysis.call.budget import judge_budget
+from tidlperf.comparison.align import of_the_same_part
+from tidlperf.comparison.caveats import parts_differ
 from tidlperf.comparison.growth import Growth, growths_between, may_be_a_warm_up
 from tidlperf.comparison.sides import at_known_clock, more_on_arm, with_calls_of
 from tidlperf.comparison.types import TotalName
@@ -26,6 +28,9 @@ def gate_change(before: Result, after: Result, percent: float, sides: tuple[str,
         raise usage(f"--fail-above must be a percentage of 0 or more, and is {percent}.")
     limit = percent / 100
     before, after = at_known_clock(before, after.clock), at_known_clock(after, before.clock)
+    if not of_the_same_part(before, after):
+        cause = parts_differ(before, after).message
+        raise InputError("invalid-trace", f"--fail-above cannot judge one subgraph against anything else. {cause}")
     growths = growths_between(before, after)
     doubts = _doubts(before, after, sides, [own.name for own in growths])
     _refuse([(side, doubt) for side, doubt in doubts if doubt not in _LEAVE_A_FAILURE])

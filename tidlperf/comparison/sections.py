@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from tidlperf.analysis.sections.dividing import with_outlines
 from tidlperf.analysis.sections.outline import OTHER, Outline, Path, in_tree_order, members_of, outline_of, paths_of
-from tidlperf.comparison.align import ALIAS
+from tidlperf.comparison.align import ALIAS, of_the_same_part
 from tidlperf.comparison.movers import Paired, paired_with
 from tidlperf.comparison.significance import ALPHA, LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, verdict_of
 from tidlperf.comparison.types import MovedSection, SectionChange, Verdict
@@ -28,7 +28,8 @@ def divided_alike(results: Sequence[Result], anchor: int = 0, paired: Paired | N
     alike = {}
     for index, result in enumerate(results):
         own = outline_of(result, 0)
-        if index == leader or (index not in paired and own and _named_alike(lead, own)):
+        by_names = index not in paired and own and _named_alike(lead, own) and of_the_same_part(results[leader], result)
+        if index == leader or by_names:
             alike[index] = result
         elif index in paired:
             alike[index] = with_outlines(result, [_carried(lead, result, own, paired[index])])

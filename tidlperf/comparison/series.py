@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.call.budget import judge_budget
-from tidlperf.comparison.caveats import calls_differ
+from tidlperf.comparison.align import of_the_same_part
+from tidlperf.comparison.caveats import calls_differ, parts_differ
 from tidlperf.comparison.movers import Paired, moved_layers, paired_with
 from tidlperf.comparison.sections import moved_sections
 from tidlperf.comparison.sides import at_known_clock, nodes_on_arm
@@ -37,7 +38,10 @@ def compare_results(
     basis = results[first].estimate_basis
     followed = {run: own for run, own in paired.items() if results[run].estimate_basis == basis != "floor"}
     runs = [_run(*own, rate_basis, budget_ms) for own in zip(results, labels, totals, strict=True)]
-    runs[1:] = [_against(runs[0], totals[0], run, own) for run, own in zip(runs[1:], totals[1:], strict=True)]
+    runs[1:] = [
+        _against(runs[0], totals[0], run, own, same_part=of_the_same_part(results[0], result))
+        for run, own, result in zip(runs[1:], totals[1:], results[1:], strict=True)
+    ]
     return Series(
         runs=tuple(runs),
         rate_basis=rate_basis,
@@ -93,13 +97,16 @@ def _run(
     )
 
 
-def _against(first: Run, first_totals: dict[TotalName, Total], run: Run, totals: dict[TotalName, Total]) -> Run:
+def _against(
+    first: Run, first_totals: dict[TotalName, Total], run: Run, totals: dict[TotalName, Total], *, same_part: bool
+) -> Run:
     """The change gets a verdict only between whole, valid figures on clocks that are known."""
     run = replace(run, work_change=run.macs / first.macs - 1 if run.macs and first.macs else None)
     if not (changes := tuple(total_changes(first_totals, totals))):
         return run
     # Two estimates compare as what they are, and so do two runs of one subgraph.
-    doubts = {*first.doubts, *run.doubts} - (set(first.doubts) & set(run.doubts) & {"subgraph-chosen", "estimate"})
+    excused = set(first.doubts) & set(run.doubts) & ({"subgraph-chosen", "estimate"} if same_part else set())
+    doubts = {*first.doubts, *run.doubts} - excused
     if doubts or (first.clock.mhz != run.clock.mhz and "assumed" in (first.clock.source, run.clock.source)):
         changes = tuple(replace(change, verdict="unknown") for change in changes)
     return replace(run, change=changes[0].change, verdict=changes[0].verdict, totals=changes)
@@ -128,7 +135,8 @@ def _warnings(results: Sequence[Result], labels: Sequence[str], paired: Paired) 
     alike: dict[str, dict[str, Notice]] = {}
     for index, (result, label) in enumerate(zip(results, labels, strict=True)):
         calls = calls_differ(results[0], result) if index in paired and 0 in paired else ()
-        for item in (*result.warnings, *calls):
+        parts = () if of_the_same_part(results[0], result) else [parts_differ(results[0], result)]
+        for item in (*result.warnings, *calls, *parts):
             if item.severity != "note" and item.code != "soc-assumed":
                 alike.setdefault(item.message, {}).setdefault(label, item)
     for by_label in alike.values():

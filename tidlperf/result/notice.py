@@ -52,6 +52,7 @@ Code = Literal[
     "split-guessed",
     "split-slipped",
     "subgraph-missing",
+    "subgraphs-differ",
     "timing-step",
     "tracing-off",
     "two-runs",

@@ -314,6 +314,12 @@ class Warn(Enum):
         "The call's time or profile was not used, since it is of one network and there are several. Pick its network "
         "with --subgraph NAME.",
     )
+    CALL_UNUSED_RUNS = _Entry(
+        "two-runs",
+        "warning",
+        "The whole call's time is left out, since it was not said which run it is of. To use it, make a ticket of that "
+        "run alone.",
+    )
     FILES_SKIPPED = _Entry("files-skipped", "note", "Only its logs were read. Left out: {names:list}.")
     FILES_SKIPPED_REPORTS = _Entry(
         "files-skipped", "warning", "Only its saved reports were compared. Left out: {names:list}."
@@ -366,8 +372,8 @@ class Warn(Enum):
     MODEL_UNCONFIRMED_SHARED = _Entry(
         "model-unconfirmed",
         "warning",
-        "The same artifacts fit {names:list}, but they describe only one build, so some layers' names and shapes may "
-        "be wrong. Give each network its own --model.",
+        "One set of artifacts was used for {names:list}. If those are different builds, some layers' names and shapes "
+        "may be wrong. Give each build its own --model.",
     )
     MODEL_UNCONFIRMED_SEVERAL = _Entry(
         "model-unconfirmed",
@@ -487,6 +493,12 @@ class Warn(Enum):
         "debug-levels-differ",
         "warning",
         "The debug levels differ ({before} and {after}), which alone changes the cycles.",
+    )
+    SUBGRAPHS_DIFFER = _Entry(
+        "subgraphs-differ",
+        "invalid",
+        "This sets {after} against {before}, so the change means nothing. Pick the same subgraph on both sides with "
+        "--subgraph, or none on either.",
     )
     NOT_ALIGNED = _Entry(
         "not-aligned",

@@ -45,7 +45,12 @@ def _ids_in(note: str) -> Iterator[str]:
 
 def _layers_with(result: Result, text: str) -> list[Layer]:
     """A report of one subgraph does not number it, though its sender may have."""
-    ids = id_range(text.rpartition(":")[2] if len(result.subgraphs) == 1 else text)
+    if len(result.subgraphs) == 1:
+        number, _, text = text.rpartition(":")
+        place = result.networks[0].conditions.chosen_place
+        if number and place and int(number) != place[0]:
+            return []
+    ids = id_range(text)
     return [layer for layer in result.layers if ids and ids.holds(layer.key)]
 
 

@@ -31,7 +31,7 @@ LEVELS = (
         name="all",
         keeps_names=False,
         keeps_architecture=False,
-        description="paths, names, shapes, kinds and edges are removed",
+        description="paths, names, shapes, kinds and edges are removed, with the findings and reasons that need them",
     ),
 )
 

@@ -23,7 +23,7 @@ from tidlperf.units import count, listing
 _UNKNOWN = "(unknown: please fill in)"
 _DESCRIBING = (
     *("Input shape", "Output shape", "Kernel", "Stride", "Dilation", "Groups", "Precision", "Activation", "MACs"),
-    *("Output in", "Cycles"),
+    *("Output in", "Cycles", "Twins' median"),
 )
 
 
@@ -40,6 +40,7 @@ def held_frames(frames: Sequence[HeldFrames]) -> str:
 def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldFrames], runs: TwoRuns | None) -> str:
     """Of two runs of one model, the post gives the change and then the second run, which is the one in question."""
     environment, shown = result.environment, runs.second if runs else result
+    each = {", run 1": runs.first, ", run 2": runs.second} if runs else {"": result}
     change = _without_repeated_warnings(runs) if runs else None
     chosen = any(network.conditions.subgraph_chosen for network in result.networks)
     emulated = result.diagnosis == "host-emulation"
@@ -49,8 +50,8 @@ def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldF
     facts = {
         "Part number": _part_number(result),
         "Board": environment.machine,
-        "SDK and firmware": environment.sdk or _UNKNOWN,
-        "TIDL tools": environment.tools_release or _UNKNOWN,
+        **{f"SDK and firmware{run}": own.environment.sdk or _UNKNOWN for run, own in each.items()},
+        **{f"TIDL tools{run}": own.environment.tools_release or _UNKNOWN for run, own in each.items()},
         "Ran on": where,
         "Debug level": None if environment.debug_level is None else str(environment.debug_level),
         "Scope": (phrases.scope(result) or "only one subgraph") if chosen else None,

@@ -29,6 +29,7 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
         sides = [replace(received, logs=(log,)) for log in logs]
     else:
         return None
+    sides[0] = replace(sides[0], question=None)  # --sdk is the board's release now
     # Neither run can claim the time of the whole call.
     before, after = (
         analyze(
@@ -41,6 +42,8 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
     if not (comparable and (one_folder or _one_model(before, after))):
         return None
     first, second = replace(before, run_label="run 1"), replace(after, run_label="Run 2")
+    if received.profile or received.options.wall_ms:
+        second = replace(second, warnings=ordered([notice(Warn.CALL_UNUSED_RUNS), *second.warnings]))
     return TwoRuns(first, second, diff_results(first, second))
 
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.measure.pairing import Pairing, in_run_order, mismatch, pair
-from tidlperf.analysis.measure.picking import pick, place_of
+from tidlperf.analysis.measure.picking import is_place, pick, place_of
 from tidlperf.files import model_name
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
@@ -164,6 +164,8 @@ def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[
 
 
 def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNetwork]:
+    if len(networks) == 1 and networks[0].sent and is_place(wanted, networks[0].sent.conditions):
+        return list(networks)
     chosen = []
     for number, indices in pick([(own.name, list(own.subgraphs.values())) for own in networks], wanted).items():
         network = networks[number]

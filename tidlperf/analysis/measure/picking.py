@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tidlperf.errors import usage
+from tidlperf.result.types import Conditions
 from tidlperf.units import listing
 
 
@@ -32,3 +33,8 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
 def place_of(indices: Sequence[int], count: int) -> tuple[int, int] | None:
     """Which of a network's subgraphs was picked, counted from 1, and of how many."""
     return (indices[0] + 1, count) if len(indices) == 1 < count else None
+
+
+def is_place(wanted: str | None, stored: Conditions) -> bool:
+    """A ticket or a saved report of "only subgraph 2 of 3" still answers to that number."""
+    return stored.chosen_place is not None and wanted == str(stored.chosen_place[0])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from tidlperf.comparison.align import of_the_same_part
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
 from tidlperf.comparison.totals import leading
 from tidlperf.comparison.types import Difference, LayerChange, Side, Step, TotalChange
@@ -14,7 +15,7 @@ from tidlperf.render.content.naming import Names
 from tidlperf.render.content.section_changes import section_changes
 from tidlperf.render.content.text import keep_end, short_name
 from tidlperf.result.doubts import TOTAL_NAMES
-from tidlperf.units import UNKNOWN, count, giga, listing, millis, plural, signed_ms, signed_percent
+from tidlperf.units import count, giga, listing, millis, plural, signed_ms, signed_percent
 
 _SECTIONS_ON_SCREEN = 6
 _CLOCKS = {"option": "given", "log": "from the log", "soc": "the SoC's default", "assumed": "assumed"}
@@ -44,6 +45,8 @@ def _work_verdict(difference: Difference) -> str:
 
 
 def verdict(difference: Difference) -> str:
+    if not of_the_same_part(*difference.results):
+        return "Unknown: the two sides are not of the same subgraphs."
     if difference.basis == "work":
         return _work_verdict(difference)
     total = lead(difference)
@@ -127,8 +130,8 @@ def step_label(difference: Difference, step: Step) -> str:
 def steps(difference: Difference) -> Grid:
     """The rows add up to the change in the total."""
     by_kind = any(step.what == "kind" for step in difference.steps)
-    headers = ["Layer", "Kind" if by_kind else "Name", "Before", "After", "Change ms", "Change", "Verdict"]
-    grid = Grid(headers=headers, align="rnrrrrl")
+    named = ["Kind", "Before ms", "After ms"] if by_kind else ["Name", "Old cycles", "New cycles"]
+    grid = Grid(headers=["Layer", *named, "Change ms", "Change", "Verdict"], align="rnrrrrl")
     names = Names(first_name(layer.name) for subgraph in difference.subgraphs for layer in subgraph.layers)
     for step in difference.steps:
         if step.what == "residue":
@@ -142,10 +145,10 @@ def steps(difference: Difference) -> Grid:
             row[1] = names.alone(first_name(layer.name)) or row[1]
         elif step.what == "kind" and step.index is not None:
             kind = difference.by_type[step.index]
-            row[2:4] = (
-                UNKNOWN if value is None else f"{millis(value)} ms" for value in (kind.before_ms, kind.after_ms)
-            )
+            row[2:4] = millis(kind.before_ms), millis(kind.after_ms)
         grid.rows.append(row)
+    if not any(row[0] and row[1] for row in grid.rows) and not by_kind:  # no layer has a name
+        grid.rows = [[row[0] or row[1], "", *row[2:]] for row in grid.rows]
     return grid.without_empty_columns()
 
 
@@ -155,7 +158,7 @@ def subgraphs(difference: Difference) -> Grid:
         for item in difference.subgraphs
     ]
     return Grid(
-        headers=["Subgraph", "Before", "After", "Change", "Verdict"], align="nrrrl", rows=rows
+        headers=["Subgraph", "Old cycles", "New cycles", "Change", "Verdict"], align="nrrrl", rows=rows
     ).without_empty_columns()
 
 
