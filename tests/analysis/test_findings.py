@@ -316,3 +316,25 @@ def test_the_pass_for_a_mean_follows_the_release(release, old, new, tmp_path):
     write(tmp_path / "param.yaml", f"session:\n  version: '{release}'\n")
     action = found(options)["repairable-arm-node"]["action"]
     assert ("convert_reducemean_to_matmul" in action, "expand_multiaxes" in action) == (old, new)
+
+
+@pytest.mark.parametrize(("factor", "found"), [(2.8, False), (3.2, True)])
+def test_weights_in_ddr_must_cost_three_times_as_much(factor, found, tmp_path):
+    net = Net()
+    last = net.input("x", (64, 32, 32))
+    for number in range(12):
+        last = net.conv(f"c{number}", last, 64)
+    cycles = {layer: round(200_000 * (factor if layer > 6 else 1)) for layer in net.cycles()}
+    model = net.write_estimates(tmp_path, cycles, weights_in_ddr=range(7, 13))
+    assert ("weights-in-ddr" in findings(report(model=model))) == found
+
+
+def test_no_finding_rests_on_an_implausible_estimate(tmp_path):
+    net = Net()
+    net.output(net.add("Deconv2D", "up", [net.conv("a", net.input("x", (8, 32, 32)), 8)], (8, 64, 64), kernel=4))
+    cycles = {1: 500_000, 2: 4_000_000}
+    sound, doubted = (
+        report(model=net.write_estimates(tmp_path / name, cycles, input_kb=sizes))
+        for name, sizes in (("a", None), ("b", {2: 90_000}))
+    )
+    assert [any(2 in own["layers"] for own in data["findings"]) for data in (sound, doubted)] == [True, False]

@@ -152,4 +152,31 @@ def test_a_plan_for_two_networks_says_which_to_change(tmp_path):
 def test_a_plan_names_up_to_three_sections():
     trace, sections = table(dict.fromkeys(range(1, 7), 1_000_000)), {f"s{n}": str(n) for n in range(1, 7)}
     assert "s1, s2 and s3 take 3.000 ms. Cutting that by 90%" in said(trace, sections=sections, budget_ms=3.3)
-    assert "Even the 3 slowest sections take less" in said(trace, sections=sections, budget_ms=2.9)
+    assert "The 4 slowest sections take 4.000 ms. Cutting that by 78%" in said(trace, sections=sections, budget_ms=2.9)
+
+
+@pytest.mark.parametrize(
+    ("budget_ms", "step"),
+    [(5.499, "b takes 1.000 ms. Cutting that by 51% would"), (5.002, "b takes 1.000 ms. Nearly all"), (4.5, "c takes")],
+)
+def test_a_plan_cuts_the_smallest_section_that_is_enough(budget_ms, step):
+    trace = table({1: 3_000_000, 2: 1_000_000, 3: 2_000_000})
+    assert step in said(trace, sections={"a": "1", "b": "2", "c": "3"}, budget_ms=budget_ms)
+
+
+def test_a_plan_promises_nothing_where_time_was_not_measured():
+    text = said(log(base(5), base(7)), subgraph=2, sections={"a": "1-4"}, budget_ms=2)
+    assert ("or more." in text, "more may have to go" in text, "would be enough" in text) == (True, True, False)
+
+
+def test_a_layers_set_up_does_not_shrink_with_the_input():
+    setup = {"LayerSetupCycles": 100_000, "kernelOnlyCycles": 500_000}
+    trace = table(dict.fromkeys(range(1, 5), 1_000_000), counters=dict.fromkeys(range(1, 5), setup))
+    assert report(trace, budget_ms=3)["budget"]["smaller_input"]["fixed_ms"] == pytest.approx(0.4)
+
+
+def test_the_saving_of_a_network_that_runs_less_often_counts_less():
+    slow = frame(base(6), counters={2: {"kernelOnlyCycles": 900}})
+    data = report(loaded("a") + loaded("b") + (slow + frame(base(9, 1)) * 3) * 8, budget_ms=1, soc="tda4vm")
+    (saving,) = (own["max_saving_cycles"] for own in data["findings"])
+    assert data["budget"]["findings_ms"] == pytest.approx(saving / 3e6)

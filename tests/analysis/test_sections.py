@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, base, cli, error_of, layers_of, report, write
-from synthetic import Net, chain, loaded, log, pyramid, scaled, table, transformer
+from synthetic import Net, chain, frame, loaded, log, pyramid, scaled, table, transformer
 
 import tidlperf
 from tidlperf.render.graph import boxes, views
@@ -255,6 +255,40 @@ def test_sections_follow_their_layers_when_ids_shift(own, tmp_path):
 def test_sections_of_unlike_networks_are_not_compared(tmp_path):
     sides = (tidlperf.load(log(net.cycles()), model=net.write(tmp_path / net.name)) for net in (pyramid("a"), chain(9)))
     assert tidlperf.diff(*sides).sections.empty
+
+
+def test_one_of_many_sections_needs_more_proof_while_the_total_is_the_same():
+    own = {f"s{n}": str(n) for n in range(1, 21)}
+    old = dict.fromkeys(range(1, 21), 100_000)
+    verdicts = [
+        changes(tidlperf.diff(log(old, frames=5), log(old | new, frames=5, seed=1), sections=own))["s1"]
+        for new in ({1: 110_000}, {1: 110_000, 2: 200_000})
+    ]
+    assert verdicts == ["unknown", "slower"]
+
+
+def test_branches_that_take_turns_make_few_stages(tmp_path):
+    net = Net()
+    last = net.input("x", (8, 32, 32))
+    for number in range(180):
+        size = (32, 16)[number // 3 % 2]
+        last = net.add("Convolution", str(100 + number), [last], (8, size, size), kernel=1)
+    net.output(last)
+    assert 10 <= len(of_net(net, tmp_path, dict.fromkeys(net.cycles(), 50_000))["sections"]) <= 20
+
+
+def test_a_subgraph_counts_in_its_section_as_often_as_it_is_called():
+    text = loaded("net", 2) + (frame(base(5)) + frame(base(3, 1)) * 3) * 8
+    found = sections(report(text, sections={"each": "2:1-3"}))["each"]
+    assert (found["cycles"], found["ms"]) == (3 * sum(base(3, 1).values()), pytest.approx(found["cycles"] / 1e6))
+
+
+@pytest.mark.parametrize(("level", "named"), [("names", True), ("all", False)])
+def test_a_tickets_stages_come_from_its_shapes_and_go_with_them(level, named, tmp_path):
+    net = pyramid()
+    sender = tidlperf.load(log(net.cycles()), model=net.write(tmp_path / "m"))
+    received = report(sender.ticket(tmp_path / "t.zip", redact=level).path)
+    assert members(received) == (members(sender.to_dict()) if named else {})
 
 
 def test_compare_follows_sections_through_the_runs(tmp_path):

@@ -198,7 +198,7 @@ def test_the_budget_gate_needs_a_budget_and_a_whole_measurement(tmp_path):
 
 def test_unlike_subgraphs_get_no_verdict(tmp_path):
     text = log(base(6), scaled(base(6), 0.5), base(4), frames=12)
-    first, second, whole = (tidlperf.load(text, subgraph=own) for own in (1, 2, None))
+    first, second, whole = (tidlperf.load(text, subgraph=own, sections={"a": "1-3"}) for own in (1, 2, None))
     for before, after, told in ((first, second, "subgraph 2 of 3 against subgraph 1"), (second, whole, "a whole net")):
         change = tidlperf.diff(before, after)
         assert (change.verdict, list(change.warnings.code), len(change.layers)) == ("unknown", ["subgraphs-differ"], 0)
@@ -219,6 +219,16 @@ def test_a_subgraph_that_keeps_its_name_compares_from_another_place(tmp_path):
     cycles = [net.cycles() for net in nets]
     sides = (tidlperf.load(log(*own), model=tmp_path, subgraph="head") for own in (cycles, cycles[::-1]))
     assert tidlperf.diff(*sides).verdict == "same"
+
+
+def test_a_subgraphs_number_is_no_name():
+    alone, behind = log(CYCLES, OTHER), loaded("a") + loaded("b", 2) + log(base(3), CYCLES, OTHER, announce=False)
+    assert "subgraphs-differ" in list(tidlperf.diff(alone, behind, subgraph="sg2").warnings.code)
+
+
+def test_a_saved_whole_does_not_pass_for_one_of_its_subgraphs(tmp_path):
+    path = tidlperf.load(log(CYCLES, OTHER)).save(tmp_path / "2.json")
+    assert [cli("report", path, "--subgraph", own).exit_code for own in ("sg2", 2)] == [2, 2]
 
 
 @pytest.mark.parametrize("stored", ["one.json", "one.zip"])

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, base, cli, write
-from synthetic import pyramid, table, transformer
+from synthetic import Net, pyramid, table, transformer
 
 import tidlperf
 from tidlperf import limits
 from tidlperf.render import palette
 from tidlperf.render.graph import views
+from tidlperf.render.graph.order import drawing_order
 
 
 def nodes_of(graph):
@@ -146,3 +147,14 @@ def test_no_child_is_left_behind(number, tmp_path):
         )
         parent.send_signal(number)
     assert wait_for(lambda: marker not in command_of(child))
+
+
+def test_a_head_that_runs_early_is_drawn_with_the_other_heads(tmp_path):
+    net = Net()
+    first = net.conv("body/a/conv", net.input("x", (8, 16, 16)), 8)
+    early = net.conv("head/a/conv", first, 8)
+    late = net.conv("head/b/conv", net.conv("body/b/conv", first, 8), 8)
+    net.output(net.add("Concat", "head/c/concat", [early, late]))
+    result = tidlperf.load(table(net.cycles()), model=net.write(tmp_path), by="name")._result
+    paths = {None: (), "other": ("other",), "body": ("body",), "head": ("head",)}
+    assert [layer.id for layer in drawing_order(result.subgraphs[0], paths)][1:6] == [1, 3, 2, 4, 5]

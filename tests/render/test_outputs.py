@@ -11,10 +11,10 @@ import pytest
 from defusedxml import ElementTree
 from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, ROOT, base, cli, recorded, write
 from matplotlib.figure import Figure
-from synthetic import Net, chain, log, table
+from synthetic import Net, chain, frame, loaded, log, scaled, table
 
 import tidlperf
-from tidlperf.render import terminal
+from tidlperf.render import palette, terminal
 from tidlperf.render.content.blocks import report_blocks
 from tidlperf.render.graph import layout
 from tidlperf.render.view import Screen
@@ -196,3 +196,49 @@ def test_a_layer_shows_the_shape_of_each_input(tmp_path):
         "report", write(tmp_path / "t.txt", table(net.cycles())), "--model", net.write(tmp_path / "m"), "--layer", 3
     )
     assert "8x32x32, 24x32x32" in shown.stdout
+
+
+def page_of(shown, tmp_path):
+    return html.unescape(shown.save(tmp_path / "page.html").read_text(encoding="utf-8"))
+
+
+def test_a_pages_table_names_the_counters_that_it_leaves_out(tmp_path):
+    page = page_of(tidlperf.load(table(base(4), counters={n: {"RestoreCycles": 0} for n in range(1, 5)})), tmp_path)
+    assert "RestoreCycles" in re.search("0 for every layer: (.*)</p>", page)[1]
+    assert (">RestoreCycles</th>" in page, ">kernelOnlyCycles</th>" in page) == (False, True)
+
+
+def test_a_page_and_a_viewer_count_each_call_of_a_subgraph(tmp_path):
+    once, each = chain(5, "a", prefix="a;"), chain(3, "b", prefix="b;")
+    once.write(tmp_path / "net")
+    text = loaded("net", 2) + (frame(once.cycles()) + frame(each.cycles()) * 3) * 8
+    shown = tidlperf.load(text, model=each.write(tmp_path / "net"))
+    whole = (sum(once.cycles().values()) + 3 * sum(each.cycles().values())) / 1e6
+    assert f'[8,"{whole:.3f} ms, 100.0% of the time"]' in page_of(shown, tmp_path)
+    metrics = json.loads(shown.save(tmp_path / "n.json", format="netron").read_text())["metrics"]
+    assert sum(own["value"] for own in metrics) == pytest.approx(whole, abs=1e-4)
+
+
+def test_a_pages_slowest_layers_are_of_every_network(tmp_path):
+    text = loaded("det") + loaded("seg") + (frame(base(20)) + frame({1: 5_000_000, 2: 900})) * 6
+    first = re.search('id="details-first"><li>(.*?)</li>', page_of(tidlperf.load(text), tmp_path))[1]
+    assert "5.000 ms, 100.0% of seg" in first
+
+
+def test_a_diffs_page_colours_a_section_whose_layers_have_too_few_frames(tmp_path):
+    old = base(30)
+    new = old | scaled({n: old[n] for n in range(1, 6)}, 2)
+    change = tidlperf.diff(log(old, frames=5), log(new, frames=5, seed=1), sections={"front": "1-5"})
+    assert "slower" not in set(change.layers.verdict)
+    fills = dict(re.findall(r'title="(front|other): [^>]*background:(#\w+)', page_of(change, tmp_path)))
+    assert fills == {"front": palette.PALE_VERMILION, "other": palette.PLAIN}
+
+
+def test_a_networks_frames_are_not_added_up_over_its_subgraphs():
+    text = loaded("det", 2) + loaded("seg") + (frame(base(5)) + frame(base(7)) + frame(base(9))) * 6
+    assert re.search(r"det +12 +6 +5/6 ", repr(tidlperf.load(text)))
+
+
+def test_a_diff_of_unnamed_layers_has_no_column_for_names():
+    said = repr(tidlperf.diff(log(base(6), frames=12), log(base(6) | {2: 3_000_000}, frames=12)))
+    assert re.search(r"Layer +Old cycles +New cycles .*\n +2 .*\nall others", said)

@@ -1,5 +1,6 @@
 """The budget's verdict, and the plan that follows a miss."""
 
+import math
 from collections.abc import Iterator
 
 from tidlperf.analysis.call.budget import is_estimated
@@ -9,7 +10,7 @@ from tidlperf.units import listing, millis, percent, plural
 
 # With these the figure is too low, so the miss is larger than it shows.
 _TOO_LOW = {"rows-missing", "subgraph-missing", "subgraph-chosen", "arm-untimed"}
-_MOST_SECTIONS = 3
+_MOST_NAMED = 3
 
 
 def _by_floors(result: Result, budget: Budget) -> bool:
@@ -64,6 +65,8 @@ def plan(result: Result) -> Iterator[str]:
         yield _sections(budget, budget.sections_ms, name)
     if smaller := budget.smaller_input:
         yield _smaller_input(smaller, name)
+    if _TOO_LOW.intersection(budget.doubts) and (budget.findings_suffice or smaller):
+        yield "This leaves out the time that was not measured, so more may have to go."
     if budget.findings_suffice is False and not (budget.sections or smaller) and budget.reachable is not False:
         yield "No section takes that long, so the time outside the layers must shrink too, or the whole model."
     if budget.reachable is False and budget.best_ms:
@@ -78,15 +81,18 @@ def plan(result: Result) -> Iterator[str]:
 
 
 def _sections(budget: Budget, ms: float, network: str | None) -> str:
-    if len(budget.sections) > _MOST_SECTIONS:
-        whose = f" of {network}" if network else ""
-        return (
-            f"Even the {_MOST_SECTIONS} slowest sections{whose} take less than must go, so the whole model must change."
-        )
     *others, last = budget.sections
     taking = f"{', '.join(others)} and {last} take" if others else f"{last} takes"
-    cut = percent((budget.needed_ms or 0) / ms, 0)
-    return f"{f'In {network}, ' if network else ''}{taking} {millis(ms)} ms. Cutting that by {cut} would be enough."
+    if len(budget.sections) > _MOST_NAMED:
+        taking = f"{'the' if network else 'The'} {len(budget.sections):,} slowest sections take"
+    cut = math.ceil(round(100 * (budget.needed_ms or 0) / ms, 6))  # rounded down, it would not be enough
+    if cut >= 100:
+        step = "Nearly all of that would have to go."
+    elif _TOO_LOW.intersection(budget.doubts):
+        step = f"That would have to be cut by {cut}% or more."
+    else:
+        step = f"Cutting that by {cut}% would be enough."
+    return f"{f'In {network}, ' if network else ''}{taking} {millis(ms)} ms. {step}"
 
 
 def _smaller_input(smaller: SmallerInput, network: str | None) -> str:

@@ -86,7 +86,8 @@ def _network_totals(result: Result) -> Grid:
         layers = str(sum(len(subgraph.layers) for subgraph in own))
         row = [network.name, layers, "", "", phrases.ms(network.total_cycles, result), "", ""]
         if result.source == "measured":
-            frames = f"{sum(subgraph.frames_used for subgraph in own)}/{sum(subgraph.frames for subgraph in own)}"
+            fewest = min(own, key=lambda subgraph: subgraph.frames_used)
+            frames = f"{fewest.frames_used}/{fewest.frames}"
             status = next(
                 (_status(subgraph) for subgraph in own if subgraph.reconciliation.status != "agrees"), "agrees"
             )

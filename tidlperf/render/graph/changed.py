@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tidlperf.comparison.types import Difference, LayerChange, SubgraphChange
+from tidlperf.comparison.types import Difference, LayerChange, SubgraphChange, Verdict
 from tidlperf.render import palette
 from tidlperf.render.graph.dot import Look
 from tidlperf.render.graph.labels import LegendRow, Swatch
@@ -14,12 +14,14 @@ from tidlperf.units import signed_ms
 
 _MOST_CHANGED_SHOWN = 12
 FILLS = {"slower": palette.VERMILION, "faster": palette.BLUE, "added": palette.PURPLE, "removed": palette.GREEN}
+_PALE_FILLS = {"slower": palette.PALE_VERMILION, "faster": palette.PALE_BLUE}
 
 
 class Merged(NamedTuple):
     result: Result
     changes: dict[LayerKey, LayerChange]
     before_ms: float
+    sections: dict[frozenset[LayerKey], Verdict]  # by their layers
 
     def featured(self) -> list[LayerKey]:
         changed = (key for key, change in self.changes.items() if change.verdict != "same")
@@ -29,15 +31,19 @@ class Merged(NamedTuple):
         return ranked[:_MOST_CHANGED_SHOWN]
 
     def look_of(self, layers: Sequence[Layer]) -> Look:
-        """A box takes the colour of what the layers that changed in it add up to."""
+        """A section takes the colour of its verdict, and any other box that of what its changed layers add up to."""
         own = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
         changed = [change for change in own if change.verdict in FILLS]
         delta = sum(change.delta_ms for change in own)
+        # A section's verdict takes fewer frames than a layer's, so it may be the only one known.
+        verdict = self.sections.get(frozenset(layer.key for layer in layers if not isinstance(layer, RemovedLayer)))
+        if verdict and verdict in _PALE_FILLS and len(layers) > 1:
+            return Look(_PALE_FILLS[verdict], line=f"change {signed_ms(delta)} ms")
         if not changed:
             return Look(palette.PLAIN, line=f"change {signed_ms(delta)} ms" if own else None)
         if len(layers) > 1:
             slower = sum(change.delta_ms for change in changed) > 0
-            return Look(palette.PALE_VERMILION if slower else palette.PALE_BLUE, line=f"change {signed_ms(delta)} ms")
+            return Look(_PALE_FILLS["slower" if slower else "faster"], line=f"change {signed_ms(delta)} ms")
         return Look(
             FILLS[own[0].verdict], max(0.01, abs(delta) / self.before_ms), f"{own[0].verdict} {signed_ms(delta)} ms"
         )
@@ -63,7 +69,9 @@ def merged(difference: Difference) -> Merged:
                 LayerKey(index, own.after_id if own.after_id is not None else ids[own.before_id]): own
                 for own in change.layers
             }
-    return Merged(replace(after, subgraphs=tuple(subgraphs)), changes, difference.before.total_ms)
+    verdicts = {section.name: section.verdict for section in difference.sections}
+    by_layers = {frozenset(own.keys): verdicts[own.name] for own in after.sections if own.name in verdicts}
+    return Merged(replace(after, subgraphs=tuple(subgraphs)), changes, difference.before.total_ms, by_layers)
 
 
 def _ids_in_newer(change: SubgraphChange, newer: Subgraph) -> dict[int | None, int]:

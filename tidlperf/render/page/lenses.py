@@ -26,7 +26,9 @@ def by_time(result: Result) -> Lens:
         if len({result.network_of(layer) for layer in own}) > 1:
             return "of several networks"
         ms, share = sum(layer.ms * layer.calls_per_inference for layer in own), sum(layer.share for layer in own)
-        whole = "the time" if result.networks[result.network_of(own[0])].complete else "the surviving rows"
+        network = result.network_of(own[0])
+        whole = result.name_if_several(network) or "the time"
+        whole = whole if result.networks[network].complete else "the surviving rows"
         return f"{millis(ms)} ms{'' if result.source == 'measured' else ' (estimated)'}, {percent(share)} of {whole}"
 
     def section_facts(place: int) -> Facts:
@@ -46,7 +48,7 @@ def by_time(result: Result) -> Lens:
         look_of=timed.look_by_time(result),
         legend=timed.timing_legend(on_arm=bool(result.arm_nodes)),
         notes=list(filter(None, [phrases.share_note(result)])),
-        first=layers,
+        first=sorted(layers, key=lambda layer: -layer.cycles_per_inference) if result.has_times else layers,
         first_heading="Slowest layers" if result.has_times else "Layers with most work",
     )
 
