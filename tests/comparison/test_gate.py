@@ -203,7 +203,7 @@ def test_unlike_subgraphs_get_no_verdict(tmp_path):
         change = tidlperf.diff(before, after)
         assert (change.verdict, list(change.warnings.code), len(change.layers)) == ("unknown", ["subgraphs-differ"], 0)
         assert told in change.warnings.message[0]
-        assert not re.search("slower|faster|added|removed", repr(change), re.IGNORECASE)
+        assert not re.search("slower|faster|added|removed|sg2", repr(change), re.IGNORECASE)
         series = tidlperf.compare([before, after])
         assert (series.runs.verdict[1], list(series.warnings.code)) == ("unknown", ["subgraphs-differ"])
         for shown in (change, series):

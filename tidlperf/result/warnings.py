@@ -317,8 +317,7 @@ class Warn(Enum):
     CALL_UNUSED_RUNS = _Entry(
         "two-runs",
         "warning",
-        "The whole call's time is left out, since it was not said which run it is of. To use it, make a ticket of that "
-        "run alone.",
+        "The whole call's time is left out, since it could be of either run.",
     )
     FILES_SKIPPED = _Entry("files-skipped", "note", "Only its logs were read. Left out: {names:list}.")
     FILES_SKIPPED_REPORTS = _Entry(

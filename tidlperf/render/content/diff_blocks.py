@@ -152,6 +152,10 @@ def steps(difference: Difference) -> Grid:
     return grid.without_empty_columns()
 
 
+def shows_subgraphs(difference: Difference) -> bool:
+    return len(difference.subgraphs) > 1 and difference.basis != "work" and of_the_same_part(*difference.results)
+
+
 def subgraphs(difference: Difference) -> Grid:
     rows = [
         [item.name, count(item.before_cycles), count(item.after_cycles), signed_percent(item.change), item.verdict]
@@ -188,7 +192,7 @@ def diff_blocks(difference: Difference) -> list[Block]:
     blocks: list[Block] = [
         [Line(title(difference), "title"), *warning_lines(list(difference.warnings))],
         [Line(verdict(difference), "heading"), *([totals(difference)] if difference.totals else [])],
-        [subgraphs(difference)] if len(difference.subgraphs) > 1 and difference.basis != "work" else [],
+        [subgraphs(difference)] if shows_subgraphs(difference) else [],
         [by_section] if by_section.rows and len(difference.sections) > 1 else [],
         [steps(difference)] if any(step.explains for step in difference.steps) else [],
         [Line(text, label=label) for label, text in facts(difference)],
