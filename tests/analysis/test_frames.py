@@ -1,6 +1,8 @@
 """Medians, warm-up and damage."""
 
 import gzip
+import random
+import statistics
 
 import pytest
 from helpers import base, cycles_of, error_of, layers_of, near, only, report, warnings, without_row, write
@@ -25,6 +27,13 @@ def test_medians_leave_out_the_first_frame_and_name_outliers():
 
 def test_an_even_count_takes_the_middle():
     assert cycles_of(only(report(table({1: 900}) + table({1: 100}) + table({1: 300})))) == {1: 200}
+
+
+@pytest.mark.parametrize("frames", [2, 700, 701])
+def test_each_counter_is_its_own_median(frames):
+    waits = random.Random(frames).sample(range(0, 10_000, 2), frames)
+    text = "".join(table({1: 50_000}, counters={1: {"paddingWait": wait}}) for wait in waits)
+    assert layers_of(report(text, warmup=0))[1]["counters"]["paddingWait"] == statistics.median(waits)
 
 
 def test_warm_up_counts_damaged_frames_too():

@@ -59,21 +59,23 @@ def summarize(selection: Selection) -> Medians:
     # A few columns at a time, so that a long log is never held twice.
     step = max(1, _STACK_BYTES // (len(used) * cells[0][0].nbytes))
 
-    def in_order(start: int) -> Array:
-        """By column and layer, each layer's values over the frames, ascending."""
+    def halved(start: int) -> Array:
+        """By column and layer, each layer's values over the frames, with the lower half first."""
         stack = np.concatenate([own[start : start + step] for own in cells], axis=1)
-        ordered: Array = stack.reshape(len(stack), len(used), -1).transpose(0, 2, 1).copy()
-        ordered.sort()
-        return ordered
+        values: Array = stack.reshape(len(stack), len(used), -1).transpose(0, 2, 1).copy()
+        for name, own in zip(columns[start:], values, strict=False):
+            if name == CYCLES_COLUMN:
+                own.sort()  # for its spread
+            else:
+                own.partition(len(used) // 2)
+        return values
 
     medians, spreads = {}, None
-    for name, ordered in zip(
-        columns, chain.from_iterable(map_ahead(in_order, range(0, len(columns), step))), strict=True
-    ):
-        lower, upper = ordered[:, (len(used) - 1) // 2].tolist(), ordered[:, len(used) // 2].tolist()
+    for name, values in zip(columns, chain.from_iterable(map_ahead(halved, range(0, len(columns), step))), strict=True):
+        lower, upper = values[:, : (len(used) + 1) // 2].max(axis=1).tolist(), values[:, len(used) // 2].tolist()
         medians[name] = [a if a == b else round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]
         if name == CYCLES_COLUMN and len(used) > 1:
-            spreads = [spread_of(row) for row in ordered]
+            spreads = [spread_of(row) for row in values]
     return Medians(history.ids.tolist(), medians, spreads, history)
 
 
