@@ -29,7 +29,8 @@ print(max(totals, key=totals.get))
 
 def seconds(*arguments):
     start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, check=True)
+    # -I runs the installed package, and not a clone in the working folder, whose bytecode may not be cached.
+    subprocess.run([sys.executable, "-I", *arguments], stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - start
 
 
