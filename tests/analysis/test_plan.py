@@ -61,7 +61,29 @@ def test_the_input_size_leaves_fixed_costs_unscaled(tmp_path):
     assert "64x64 instead of 128x128" in said(trace, **options)
     hopeless = options | {"budget_ms": 4}
     assert report(trace, **hopeless)["budget"]["smaller_input"] is None
-    assert "Tuning cannot meet it" in said(trace, **hopeless)
+    assert "Faster layers alone cannot meet it" in said(trace, **hopeless)
+
+
+def fitting_size(net, folder, pixels):
+    trace = table(dict.fromkeys(net.cycles(), 10**6), counters={n: {"LayerSetupCycles": 0} for n in net.cycles()})
+    data = report(trace, model=net.write(folder), budget_ms=pixels * len(net.cycles()))
+    return data["budget"]["smaller_input"]["fitting_size"]
+
+
+@pytest.mark.parametrize(("pixels", "size"), [(0.5, [32, 68]), (0.2, None)])
+def test_no_side_gets_too_short_for_its_halvings(pixels, size, tmp_path):
+    net = Net()
+    last = net.input("x", (3, 64, 100))
+    for number, plane in enumerate([(32, 50), (16, 25), (8, 25), (4, 25), (2, 25)]):
+        last = net.add("Pooling", f"p{number}", [last], (3, *plane))
+    assert fitting_size(net, tmp_path, pixels) == size
+
+
+def test_a_global_pooling_and_its_resize_are_no_halvings(tmp_path):
+    net = Net()
+    pooled = net.add("Pooling", "p", [net.conv("a", net.input("x", (3, 256, 256)), 8, stride=4)], (8, 1, 1))
+    net.add("Resize", "r", [pooled], (8, 4, 4))
+    assert fitting_size(net, tmp_path, 0.99) == [252, 252]
 
 
 def test_with_no_model_the_plan_speaks_of_pixels():

@@ -104,14 +104,27 @@ def _smaller_input(figures: Figures, network: int, calls: float, budget: Budget)
     if not is_first or len(maps[0].input_shape or ()) < 2:
         return smaller
     height, width = (maps[0].input_shape or ())[-2:]
-    # Each halving of the feature maps needs an even size, so the new size keeps the old one's power of two.
-    coarsest = min((layer.output_shape or (height, width))[-2:][0] for layer in maps)
-    step = math.gcd(height, width, _COARSEST_STEP, 2 ** round(math.log2(max(1, height / coarsest))))
-    fitting_height, fitting_width = (int(side * math.sqrt(pixels)) // step * step for side in (height, width))
+    # Each halving of the feature maps needs an even size, so a side keeps the old one's power of two.
+    planes = [(height, width), *(own.output_shape[-2:] for own in maps if own.output_shape and _keeps_a_map(own))]
+    fitting_height, fitting_width = (
+        _rounded_down(sides[0] * math.sqrt(pixels), sides[0], min(sides)) for sides in zip(*planes, strict=True)
+    )
     fitting = (
         (fitting_height, fitting_width) if fitting_height * fitting_width >= _LEAST_PIXELS * height * width else None
     )
     return replace(smaller, size=(height, width), fitting_size=fitting)
+
+
+def _rounded_down(side: float, old_side: int, coarsest: int) -> int:
+    halvings = round(math.log2(max(1, old_side / max(1, coarsest))))
+    step = math.gcd(old_side, _COARSEST_STEP, 2**halvings)
+    return int(side) // step * step
+
+
+def _keeps_a_map(layer: Layer) -> bool:
+    """A global pooling gives one pixel from any input, and what is resized from that says nothing of the input."""
+    shape = layer.output_shape or ()
+    return len(shape) > 1 and math.prod(shape[-2:]) > 1 and layer.type != layer_types.RESIZE
 
 
 def _has_pixels(layer: Layer) -> bool:

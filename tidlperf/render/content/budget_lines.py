@@ -77,7 +77,7 @@ def plan(result: Result) -> Iterator[str]:
             else "Cut the work, or the time outside the layers"
         )
         best = millis(budget.best_ms)
-        yield f"Tuning cannot meet it: with every layer {ideal}, at least {best} ms would remain. {change}."
+        yield f"Faster layers alone cannot meet it: with each {ideal}, at least {best} ms would remain. {change}."
 
 
 def _sections(budget: Budget, ms: float, network: str | None) -> str:
