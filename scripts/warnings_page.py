@@ -65,7 +65,10 @@ GUIDE = {
         "failed-run": ("One run in the log failed, and the figures are of the others", "Look at that run's error"),
         "command-failed": ("The recorded application ended with an error", "Read the end of the log"),
         "empty-log": ("One of the files has no table", "Check that it is the file that you meant"),
-        "files-skipped": ("Some files of a folder were not read", "Name them, if you want them read"),
+        "files-skipped": (
+            "Some files of a folder were not read, or `--subgraph` with a number left out a whole log",
+            "Name the files, if you want them read. Subgraphs are numbered through all the logs",
+        ),
         "recording-unreadable": (
             "The facts that `record` added are damaged, or from a newer tidlperf",
             "Upgrade tidlperf, or give `--soc` or `--clock-mhz`",
@@ -146,7 +149,7 @@ GUIDE = {
         "debug-levels-differ": ("The debug levels differ, which alone changes the cycles", "Measure both at level 1"),
         "subgraphs-differ": (
             "One run is of a single subgraph, and the other is of the whole network or of another subgraph",
-            "Give `--subgraph` with the number that the stored run shows",
+            "Pick the same subgraph in the other run, with `--subgraph`",
         ),
         "not-aligned": (
             "The layers could not be paired, so only totals and kinds are compared",

@@ -206,6 +206,7 @@ def test_unlike_subgraphs_get_no_verdict(tmp_path):
         assert not re.search("slower|faster|added|removed|sg2", repr(change), re.IGNORECASE)
         series = tidlperf.compare([before, after])
         assert (series.runs.verdict[1], list(series.warnings.code)) == ("unknown", ["subgraphs-differ"])
+        assert series.runs.change.isna().all()
         for shown in (change, series):
             with pytest.raises(tidlperf.InputError, match="one subgraph"):
                 shown.slower_by_more_than(2)
@@ -237,4 +238,19 @@ def test_a_stored_subgraph_answers_to_the_number_that_it_shows(stored, tmp_path)
     cli("ticket" if stored.endswith("zip") else "report", trace, "--subgraph", 2, "-o", tmp_path / stored)
     same, other = (cli("diff", tmp_path / stored, trace, "--subgraph", n, "--fail-above", 2) for n in (2, 1))
     assert (same.exit_code, "Same: " in same.stdout) == (0, True)
-    assert other.exit_code == (3 if stored.endswith("zip") else 2)
+    assert (other.exit_code, cli("report", tmp_path / stored, "--subgraph", 2).exit_code) == (3, 0)
+
+
+@pytest.mark.parametrize(("stored", "wanted"), [("one.json", 3), ("one.zip", 3), ("net.json", "b"), ("net.zip", "b")])
+def test_what_picked_a_stored_run_picks_its_partner_in_a_log(stored, wanted, tmp_path):
+    trace = write(
+        tmp_path / "trace.txt",
+        loaded("a") + log(base(3), announce=False) + loaded("b", 2) + log(CYCLES, OTHER, announce=False),
+    )
+    cli("ticket" if stored.endswith("zip") else "report", trace, "--subgraph", wanted, "-o", tmp_path / stored)
+    assert cli("diff", tmp_path / stored, trace, "--subgraph", wanted, "--fail-above", 2).exit_code == 0
+
+
+def test_compare_judges_runs_of_one_subgraph():
+    said = repr(tidlperf.compare([log(OTHER, CYCLES), log(OTHER, SLOWER)], subgraph=2))
+    assert re.search(r"\+10.0% +slower", said)

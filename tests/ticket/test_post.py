@@ -179,3 +179,18 @@ def test_a_warning_on_both_runs_is_given_once(tmp_path):
     path = tidlperf.load(*runs, model=net.write(tmp_path / "m")).ticket(tmp_path / "t.zip").path
     (message,) = tidlperf.diff(path).warnings.message
     assert message.startswith("Both runs: One set of artifacts")
+
+
+def test_the_sender_sees_which_layers_the_note_was_taken_to_name(tmp_path):
+    note = "Is layer 25 like block1/depthwise?"
+    done = cli("ticket", DEMO_TRACE, "--model", DEMO, "--note", note, "--redact", "names", "-o", tmp_path / "t.zip")
+    assert ("names layer 25 (Deconv2D, 1.209 ms)\n" in done.stdout, "give its id" in done.stderr) == (True, True)
+
+
+def test_a_subgraphs_number_says_which_run_it_leaves_out(tmp_path):
+    old, new = (write(tmp_path / f"{n}.txt", log(base(5), scaled(base(7), n), frames=12)) for n in (1, 2))
+    done = cli("ticket", old, new, "--subgraph", 2, "-o", tmp_path / "one.zip")
+    assert "number 2 is in 1.txt. Left out: 2.txt" in done.stderr
+    path = tidlperf.load(old, new).ticket(tmp_path / "t.zip").path
+    assert "Left out: trace-2.txt" in tidlperf.diff(path, old, subgraph=2).warnings.message[0]
+    assert "compared whole" in cli("diff", path, "--subgraph", 2).stderr

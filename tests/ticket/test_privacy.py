@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, base, ort_profile, recorded, without_row, write
-from synthetic import chain, loaded, log, pyramid, start_up
+from synthetic import Net, chain, loaded, log, pyramid, start_up
 
 import tidlperf
 from tidlperf.ticket.places import cleaned_prose
@@ -118,6 +118,29 @@ def test_a_layers_short_name_still_asks_about_that_layer(tmp_path):
         for piece in ("block3/depthwise", "block1/depthwise")
     )
     assert ("**Layer 11:**" in one.summary, two.note) == (True, "Why (removed)?")
+
+
+def test_a_short_name_means_what_a_report_shows_under_it(tmp_path):
+    net = Net()
+    last = net.input("x", (8, 16, 16))
+    for name in ("body/unit_1/a/Relu;head/mix_1/weights", "body/unit_1/b/Relu", "head/mix_1/Relu", "head/cnn.8/Relu"):
+        last = net.conv(name, last, 8)
+    net.output(net.add("DataConvert", "head/cnn.8/Relu_netFormat", [last]))
+    by_name, by_stage = (
+        tidlperf.load(log(net.cycles()), model=net.write(tmp_path / "m"), by=by).ticket(
+            tmp_path / f"{by}.zip", note="unit_1, mix_1 or cnn.8; why?", redact="names"
+        )
+        for by in ("name", "stage")
+    )
+    assert by_name.note == "section#2, tensor#4 or section#4; why?"
+    assert by_stage.note == "(removed), tensor#4 or tensor#5; why?"
+    assert sorted(own.split()[0] for own in by_stage.named_layers) == ["3", "4"]
+
+
+def test_an_alias_from_an_earlier_ticket_never_passes_to_another_network(tmp_path):
+    first = tidlperf.load(log(base(5)), log(base(9))).ticket(tmp_path / "a.zip").path
+    again = tidlperf.load(first, subgraph="network#2").ticket(tmp_path / "b.zip", note="network#1 slows network#2.")
+    assert again.note == "(removed) slows network#1."
 
 
 def varied_reports(folder):

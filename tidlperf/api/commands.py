@@ -30,6 +30,8 @@ def diff(before: Report, after: Report | None = None) -> Diff:
     if after:
         return Diff(before, after)
     loaded = before._loaded
+    if loaded.inputs and loaded.inputs.options.subgraph:
+        raise usage("--subgraph needs a second run. A ticket's own two runs are compared whole, subgraph by subgraph.")
     if not loaded.two_runs:
         raise usage(
             f"diff needs a second run, since {path_text(loaded.origin)} is not a ticket with two runs of one model."

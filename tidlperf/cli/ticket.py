@@ -69,6 +69,8 @@ def ticket(
         console.emit(_receipt(made, level).encode())
     if note and made.note != note.strip():
         console.say(f"Redaction changed your note. It now reads: {' '.join((made.note or '').split())}")
+        if not level.keeps_names and "(removed)" in (made.note or ""):
+            console.say("To point at a layer, give its id, as in 'layer 9'.")
     if made.unknown_layers:
         console.say(f"warning: your note names {layer_list(made.unknown_layers)}, but the trace has no such layer.")
 
@@ -81,6 +83,7 @@ def _receipt(made: "Ticket", level: Level) -> str:
         Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
         Line(listing((name for name in made.members if "/" not in name), 12), label="Holds"),
         Line(made.frames, label="Frames"),
+        *([Line(f"names layer {listing(made.named_layers, 4)}", label="Note")] if made.named_layers else []),
         Line(level.description, label="Privacy"),
         *(
             Line(f"{name} is as you gave it, and tickets are public.", "warning", "!")

@@ -101,12 +101,13 @@ def _against(
     first: Run, first_totals: dict[TotalName, Total], run: Run, totals: dict[TotalName, Total], *, same_part: bool
 ) -> Run:
     """The change gets a verdict only between whole, valid figures on clocks that are known."""
+    if not same_part:
+        return replace(run, verdict="unknown")
     run = replace(run, work_change=run.macs / first.macs - 1 if run.macs and first.macs else None)
     if not (changes := tuple(total_changes(first_totals, totals))):
         return run
     # Two estimates compare as what they are, and so do two runs of one subgraph.
-    excused = set(first.doubts) & set(run.doubts) & ({"subgraph-chosen", "estimate"} if same_part else set())
-    doubts = {*first.doubts, *run.doubts} - excused
+    doubts = {*first.doubts, *run.doubts} - (set(first.doubts) & set(run.doubts) & {"subgraph-chosen", "estimate"})
     if doubts or (first.clock.mhz != run.clock.mhz and "assumed" in (first.clock.source, run.clock.source)):
         changes = tuple(replace(change, verdict="unknown") for change in changes)
     return replace(run, change=changes[0].change, verdict=changes[0].verdict, totals=changes)

@@ -16,7 +16,7 @@ def require_one_network(result: Result, name: str) -> None:
         raise InputError(
             "several-networks",
             f"{name}: holds {len(result.networks)} networks ({listing(own.name for own in result.networks)}). "
-            "Pick one with --subgraph NAME, or cut the log.",
+            "Pick one with --subgraph NAME. For a saved report, give that when you save it.",
         )
 
 

@@ -1,7 +1,6 @@
 """From a user's paths and options to an analysis."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,6 @@ from typing import NamedTuple
 from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.analysis.measure.picking import is_place
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.plan import budget_with_plan
 from tidlperf.analysis.sections.dividing import divide, require_met
@@ -17,10 +15,9 @@ from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
 from tidlperf.inputs.opening import name_of, open_sources, path_of
 from tidlperf.inputs.request import Progress, Request
+from tidlperf.inputs.stored import is_all_of, is_for_another_run
 from tidlperf.result.types import Result
 from tidlperf.trace.types import ArmProfile
-
-_TICKETS_NETWORK = re.compile(r"network#\d+")
 
 
 class Loaded(NamedTuple):
@@ -56,8 +53,8 @@ def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
         raise usage("Give a trace, or --model for the compiler's estimates. For example: tidlperf report trace.txt")
     opened = open_sources(request.traces, progress, hashed)
     origin = Path(name_of(next(iter([*request.traces, *request.models]), request.arm_profile or "")))
-    if request.shared and not opened.ticket and _TICKETS_NETWORK.fullmatch(request.options.subgraph or ""):
-        request = replace(request, options=replace(request.options, subgraph=None))  # it is meant for the other side
+    if request.shared and request.options.subgraph and is_for_another_run(request.options.subgraph, opened):
+        request = replace(request, options=replace(request.options, subgraph=None))
     if opened.saved:
         return Loaded(_labelled(_reopened(opened.saved, request), request), tuple(opened.paths), origin)
     sent = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped))
@@ -114,7 +111,7 @@ def _profile(path: Path) -> ArmProfile:
 def _reopened(result: Result, request: Request) -> Result:
     """A saved report is finished: it holds enough for another budget or other sections, and for nothing else."""
     options = request.options
-    if len(result.networks) == 1 and _is_all_of(result, options.subgraph):
+    if is_all_of(result, options.subgraph):
         options = replace(options, subgraph=None)
     changes = (
         request.models,
@@ -132,11 +129,3 @@ def _reopened(result: Result, request: Request) -> Result:
     # The plan names sections, so it follows them.
     budget_ms = options.budget_ms or (result.budget.budget_ms if result.budget and request.sections else None)
     return replace(result, budget=budget_with_plan(result, result.findings, budget_ms)) if budget_ms else result
-
-
-def _is_all_of(result: Result, wanted: str | None) -> bool:
-    """Whether the report is already of what --subgraph asks for."""
-    (network,) = result.networks
-    if any(subgraph.name == wanted for subgraph in result.subgraphs):
-        return len(result.subgraphs) == 1
-    return is_place(wanted, network.conditions) or (wanted == network.name and not network.name.isdigit())

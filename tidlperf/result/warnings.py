@@ -323,6 +323,11 @@ class Warn(Enum):
     FILES_SKIPPED_REPORTS = _Entry(
         "files-skipped", "warning", "Only its saved reports were compared. Left out: {names:list}."
     )
+    FILES_SKIPPED_BY_NUMBER = _Entry(
+        "files-skipped",
+        "warning",
+        "Subgraphs are numbered through all the logs, and number {number} is in {used:list}. Left out: {names:list}.",
+    )
     SUBGRAPH_MISSING = _Entry(
         "subgraph-missing",
         "invalid",

@@ -8,6 +8,7 @@ from tidlperf.comparison.types import Difference, LayerChange
 from tidlperf.render.content.blocks import SHOWN_FINDINGS
 from tidlperf.result.types import Layer, Result
 from tidlperf.ticket.places import PROSE_WORD
+from tidlperf.units import millis
 
 _IDS = r"(?:\d{1,6}:)?\d{1,6}(?:-\d{1,6})?"
 _LAYERS_NAMED = re.compile(rf"\blayers?(?: ids?)? ((?:#?{_IDS}(?:, and |, | and | or )?)+)", re.IGNORECASE)
@@ -16,9 +17,6 @@ _LAYERS_OF_EACH, _MOST_LAYERS = 3, 12
 
 def layers_asked_about(result: Result, note: str, change: Difference | None) -> list[Layer]:
     """Those that the note names, then those that moved most, then those of the findings; or else the slowest."""
-    by_id = {layer.key for text in _ids_in(note) for layer in _layers_with(result, text)}
-    names = {word for word in PROSE_WORD.findall(note) if not word.isalnum()}
-    named = [layer for layer in result.layers if layer.key in by_id or names & {layer.name, layer.key.full_label}]
     moved = []
     if change:
         changes = [own for subgraph in change.subgraphs for own in subgraph.layers if _may_be_slower(own)]
@@ -29,8 +27,19 @@ def layers_asked_about(result: Result, note: str, change: Difference | None) -> 
     for finding in result.findings[:SHOWN_FINDINGS]:
         keys = set(finding.keys)
         found += [layer for layer in result.ranked() if layer.key in keys][:_LAYERS_OF_EACH]
-    chosen = {layer.key: layer for layer in (*named, *moved, *found)}
+    chosen = {layer.key: layer for layer in (*layers_named(result, note), *moved, *found)}
     return list(chosen.values())[:_MOST_LAYERS] or result.ranked()[:_LAYERS_OF_EACH]
+
+
+def layers_named(result: Result, note: str) -> list[Layer]:
+    by_id = {layer.key for text in _ids_in(note) for layer in _layers_with(result, text)}
+    names = {word for word in PROSE_WORD.findall(note) if not word.isalnum()}
+    return [layer for layer in result.layers if layer.key in by_id or names & {layer.name, layer.key.full_label}]
+
+
+def described(result: Result, layer: Layer) -> str:
+    """Enough for the sender to see that it is the layer that was meant: --subgraph may have changed its number."""
+    return f"{result.label(layer.key)} ({', '.join(filter(None, (layer.kind, f'{millis(layer.ms)} ms')))})"
 
 
 def unknown_layers(result: Result, note: str) -> list[str]:

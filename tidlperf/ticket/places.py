@@ -7,7 +7,7 @@ from collections.abc import Callable
 from tidlperf.ticket.vocabulary import DOMAIN_ENDINGS, FILE_ENDINGS, printed_words
 
 REMOVED = "(removed)"
-PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:]")  # a word or a name, without the punctuation around it
+PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:;]")  # a word or a name, without the punctuation around it
 _ROOTS = "home|Users|root|data|mnt|media|opt|srv|tmp|var|usr|etc|work|workspace"
 _ENDINGS = "|".join(sorted(FILE_ENDINGS))
 _PATH_START = (

@@ -14,6 +14,7 @@ from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.outline import OTHER
 from tidlperf.files import Input
 from tidlperf.model.config import KNOWN_KEYS, NAME_LIST_KEYS
+from tidlperf.model.names import best_name
 from tidlperf.model.types import (
     Estimate,
     Model,
@@ -53,6 +54,8 @@ class Redactor:
         self.key: dict[str, str] = {}  # alias to original
         self._aliases: dict[str, dict[str, str]] = {}
         self._names = privacy.model_names(inputs) | frozenset(sections)
+        self._shown_names: dict[str, str] = {}  # the model's own layers as reports name them, with their aliases
+        self._earlier_networks = {network.name for network in inputs.sent or ()}
         self._pieces = privacy.NamePieces(() if level.keeps_names else self._names)
         found_people, folders = privacy.people_and_folders(inputs, paths)
         self._people = {*people, *found_people} - vocabulary.COMMON_ACCOUNTS
@@ -88,13 +91,16 @@ class Redactor:
         return places.PROSE_WORD.sub(lambda word: places.REMOVED if self._is_private(word[0]) else word[0], text)
 
     def _quoted(self, word: str, aliases: dict[str, str]) -> str:
-        """A name's alias. A piece of a name gets one too, if only one layer can be meant."""
+        """A name's alias. A piece of a name gets one too, if only one section or layer can be meant."""
         if word in aliases and not word.isalnum():
             return aliases[word]
+        if word in self._earlier_networks:  # its number may now be another network's
+            return places.REMOVED
         if not self._pieces.is_piece(word):
             return word
-        meant = [alias for name, alias in self._aliases.get("tensor", {}).items() if f"/{word}/" in f"/{name}/"]
-        return meant[0] if len(meant) == 1 else places.REMOVED
+        sections = {alias for name, alias in self._aliases.get("section", {}).items() if name.endswith(f"/{word}")}
+        meant = sections or {alias for name, alias in self._shown_names.items() if f"/{word}/" in f"/{name}/"}
+        return meant.pop() if len(meant) == 1 else places.REMOVED
 
     def _is_private(self, word: str) -> bool:
         """A user called `max` is no secret in a report, but is one in the user's own words."""
@@ -319,11 +325,13 @@ class Redactor:
     def _layer(self, layer: ModelLayer) -> ModelLayer | None:
         if not self.level.keeps_architecture:
             return None if layer.type in layer_types.NEVER_TIMED else ModelLayer(id=layer.id)
-        estimate = layer.estimate
+        estimate, name = layer.estimate, layer.name and self.name("tensor", layer.name)
+        if name and layer.type not in layer_types.ADDED_BY_TIDL:
+            self._shown_names[best_name(layer)] = name
         return ModelLayer(
             id=layer.id,
             data_id=layer.data_id,
-            name=layer.name and self.name("tensor", layer.name),
+            name=name,
             type=self._known("type", layer.type, {name.lower() for name in layer_types.TYPE_NAMES}),
             activation=self._known("activation", layer.activation, vocabulary.ACTIVATIONS),
             inputs=layer.inputs,

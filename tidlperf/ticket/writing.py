@@ -17,7 +17,7 @@ from tidlperf.render import formats
 from tidlperf.render.view import View
 from tidlperf.result.types import Question, Result
 from tidlperf.ticket import archive, post
-from tidlperf.ticket.asked import unknown_layers
+from tidlperf.ticket.asked import described, layers_named, unknown_layers
 from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
@@ -42,6 +42,8 @@ class Ticket:
     """The question as the ticket has it, after redaction."""
     unknown_layers: tuple[str, ...] = ()
     """The ids that the question names, and that no timed layer has."""
+    named_layers: tuple[str, ...] = ()
+    """The layers that the question was taken to name, each with its kind and time."""
 
 
 class Request(Value, kw_only=True):
@@ -82,6 +84,7 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     missing = post.missing(result, received, [path.suffix.lower() for path in request.attachments])
     names = (*members, *attached, archive.MANIFEST)
     note = clean.question.note if clean.question else None
+    shown = runs.second if runs else result
     return Ticket(
         path=request.path,
         key_path=key_path,
@@ -90,7 +93,8 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
         frames=post.held_frames(frames),
         summary=summary,
         note=note,
-        unknown_layers=tuple(unknown_layers(result, note or "")),
+        unknown_layers=tuple(unknown_layers(shown, note or "")),
+        named_layers=tuple(described(shown, layer) for layer in layers_named(shown, note or "")),
     )
 
 

@@ -1,6 +1,8 @@
 """The measuring stage: the networks of the logs, or of the models alone, or the reason that there are none."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any, NamedTuple, cast
 
 from tidlperf.analysis import validity
@@ -15,6 +17,7 @@ from tidlperf.errors import InputError
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice, located
 from tidlperf.result.types import Diagnosis
+from tidlperf.result.warnings import Warn, notice
 from tidlperf.sorting.types import Sorting
 from tidlperf.trace.types import Facts
 
@@ -68,8 +71,18 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> Measurement:
         *validity.log_warnings(logs, sorting.unmeasured),
         *([] if narrowed else unused_models(every, inputs)),
         *inputs.skipped,
+        *_left_out_by_number(inputs, used),
     ]
     return Measurement(networks, warnings)
+
+
+def _left_out_by_number(inputs: Inputs, used: set[int]) -> Iterator[Notice]:
+    """Whoever gives two runs and `--subgraph 2` may well mean the second subgraph of each."""
+    wanted = inputs.options.subgraph or ""
+    names = {index: PurePath(log.source.name).name for index, log in enumerate(inputs.logs) if log.tables}
+    if wanted.isdigit() and (others := tuple(name for index, name in names.items() if index not in used)):
+        kept = tuple(name for index, name in names.items() if index in used)
+        yield notice(Warn.FILES_SKIPPED_BY_NUMBER, number=wanted, used=kept, names=others)
 
 
 def _without_tables(inputs: Inputs, sorting: Sorting, table_required: bool) -> Timings:

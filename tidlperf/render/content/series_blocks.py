@@ -32,10 +32,11 @@ def _verdict(run: Run) -> str:
         return "too much work" if run.budget and run.budget.met is False else "work only"
     if run.doubts == ("estimate",):
         return "estimate" if run.verdict in (None, "unknown") else f"{run.verdict} (est.)"
-    if run.doubts:
+    judged = any(total.verdict != "unknown" for total in run.totals)
+    if run.doubts and not judged:
         return REASONS[run.doubts[0]].word
     if not run.totals:
-        return ""
+        return run.verdict or ""
     total = leading(run.totals, "layers")
     return (
         total.verdict
