@@ -251,6 +251,14 @@ def test_what_picked_a_stored_run_picks_its_partner_in_a_log(stored, wanted, tmp
     assert cli("diff", tmp_path / stored, trace, "--subgraph", wanted, "--fail-above", 2).exit_code == 0
 
 
+@pytest.mark.parametrize("command", ["diff", "compare"])
+def test_a_subgraph_that_no_run_has_is_an_error(command, tmp_path):
+    one, trace = tidlperf.load(log(CYCLES, OTHER), subgraph=2), write(tmp_path / "trace.txt", log(CYCLES))
+    stored = one.save(tmp_path / "one.json"), one.ticket(tmp_path / "one.zip").path
+    assert [cli(command, *stored, "--subgraph", wanted).exit_code for wanted in (2, "sg2", 1, "typo")] == [0, 0, 2, 2]
+    assert cli(command, trace, trace, "--subgraph", "network#1").exit_code == 2
+
+
 def test_compare_judges_runs_of_one_subgraph():
     said = repr(tidlperf.compare([log(OTHER, CYCLES), log(OTHER, SLOWER)], subgraph=2))
     assert re.search(r"\+10.0% +slower", said)

@@ -27,6 +27,7 @@ write_ticket = Report._ticket
 
 def diff(before: Report, after: Report | None = None) -> Diff:
     """With no `after`, `before` must be a ticket of two runs."""
+    _require_picked([before, after] if after else [before])
     if after:
         return Diff(before, after)
     loaded = before._loaded
@@ -60,9 +61,14 @@ def read_series(
             "compare needs two runs or more: logs, saved reports, tickets or artifact folders. A folder of logs counts "
             "as one run, so name each log to compare them."
         )
-    return Comparison(
-        [run if isinstance(run, Report) else _named_on_error(read_run, run) for run in listed], budget_ms, notes
-    )
+    reports = [run if isinstance(run, Report) else _named_on_error(read_run, run) for run in listed]
+    _require_picked(reports)
+    return Comparison(reports, budget_ms, notes)
+
+
+def _require_picked(reports: Sequence[Report]) -> None:
+    if all(wanted := [report._loaded.passed_on for report in reports]):
+        raise usage(f"None of these runs has a subgraph or a network {wanted[0]!r}.")
 
 
 def _named_on_error(read_run: Callable[[Source], Report], source: Source) -> Report:

@@ -13,7 +13,7 @@ from tidlperf.analysis.plan import budget_with_plan
 from tidlperf.analysis.sections.dividing import divide, require_met
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
-from tidlperf.inputs.opening import name_of, open_sources, path_of
+from tidlperf.inputs.opening import Opened, name_of, open_sources, path_of
 from tidlperf.inputs.request import Progress, Request
 from tidlperf.inputs.stored import is_all_of, is_for_another_run
 from tidlperf.result.types import Result
@@ -27,6 +27,7 @@ class Loaded(NamedTuple):
     inputs: Inputs | None = None  # None for a saved report, which holds no tables
     analysis: Analysis | None = None
     two_runs: tuple[Result, ...] = ()  # of a ticket that holds two runs of one model
+    passed_on: str | None = None  # a --subgraph that was left to the other runs
 
 
 def load_request(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Loaded:
@@ -51,10 +52,15 @@ def _as_build(request: Request) -> Request:
 def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
     if not (request.traces or request.models or request.arm_profile):
         raise usage("Give a trace, or --model for the compiler's estimates. For example: tidlperf report trace.txt")
-    opened = open_sources(request.traces, progress, hashed)
+    opened, wanted = open_sources(request.traces, progress, hashed), request.options.subgraph
+    if request.shared and wanted and is_for_another_run(wanted, opened):
+        whole = replace(request, options=replace(request.options, subgraph=None))
+        return _analyzed(opened, whole)._replace(passed_on=wanted)
+    return _analyzed(opened, request)
+
+
+def _analyzed(opened: Opened, request: Request) -> Loaded:
     origin = Path(name_of(next(iter([*request.traces, *request.models]), request.arm_profile or "")))
-    if request.shared and request.options.subgraph and is_for_another_run(request.options.subgraph, opened):
-        request = replace(request, options=replace(request.options, subgraph=None))
     if opened.saved:
         return Loaded(_labelled(_reopened(opened.saved, request), request), tuple(opened.paths), origin)
     sent = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped))

@@ -15,13 +15,15 @@ def is_for_another_run(wanted: str, opened: Opened) -> bool:
     The comparison then checks that the sides are of the same part.
     """
     if opened.ticket:
-        networks = opened.ticket.sent or ()
-        if len(networks) != 1:
+        if len(networks := opened.ticket.sent or ()) != 1:
             return False
+        (network,) = networks
         names = {table.label.subgraph for log in opened.ticket.logs for table in log.tables if table.label}
-        return bool(networks[0].conditions.chosen_place) or not (wanted.isdigit() or wanted in names)
+        if wanted in (network.name, *names) or is_place(wanted, network.conditions):
+            return False
+        return bool(network.conditions.chosen_place) or not wanted.isdigit()
     if opened.saved and [bool(own.conditions.chosen_place) for own in opened.saved.networks] == [True]:
-        return True
+        return not is_all_of(opened.saved, wanted)
     return bool(_TICKETS_NETWORK.fullmatch(wanted))
 
 
