@@ -20,7 +20,7 @@ PRINTING = (
     *("render/graph/*.py", "render/charts.py", "render/markdown.py", "render/palette.py", "trace/header.py"),
     *("trace/printing.py", "trace/types.py", "ticket/archive.py", "ticket/contents.py", "ticket/levels.py"),
     *("ticket/places.py", "ticket/post.py", "ticket/redaction.py", "ticket/runs.py", "ticket/writing.py"),
-    *("layer_types.py", "saved.py", "socs.py", "units.py"),
+    *("ticket/text.py", "layer_types.py", "saved.py", "socs.py", "units.py"),
 )
 SILENT = ("render/graph/layout.py",)  # it only runs Graphviz
 FROM_LIBRARIES = "true false null svg xml utf w3 org"

@@ -8,12 +8,14 @@ import socket
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
 from helpers import base, only, report, write
 from synthetic import log
 
+import tidlperf
 from tidlperf import record
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -138,3 +140,12 @@ def test_a_run_that_never_starts_loses_nothing(host, status, said, board, tmp_pa
     ended, _, message = finished(start(board, tmp_path, "--", "no-such", host=host))
     assert (ended, said in message) == (status, True)
     assert [(own.name, own.read_text()) for own in tmp_path.iterdir()] == [("t.txt", "kept")]
+
+
+def test_no_ticket_holds_the_ssh_host(board, tmp_path):
+    script = write(tmp_path / "app.py", f"print({log(base(4))!r})")
+    start(board, tmp_path, "--", "python3", script, host="qsshhost").communicate(timeout=60)
+    sent = tidlperf.load(tmp_path / "t.txt")
+    for level in ("paths", "names", "all"):
+        with zipfile.ZipFile(sent.ticket(tmp_path / f"{level}.zip", redact=level).path) as archive:
+            assert b"qsshhost" not in b"".join(map(archive.read, archive.namelist()))

@@ -25,6 +25,7 @@ from tidlperf import limits
 from tidlperf.model.types import ModelLayer
 from tidlperf.ticket import archive, redaction
 from tidlperf.ticket.levels import level_named
+from tidlperf.ticket.text import TextCleaner
 
 LEVELS = ("paths", "names", "all")
 PLACES = [
@@ -213,7 +214,8 @@ def test_a_new_field_is_private_until_allowed(tmp_path):
     class Grown(ModelLayer):
         origin: str = "qsecret"
 
-    assert "origin" not in vars(redaction.Redactor(loaded.inputs, level_named("paths"), [], [], [])._layer(Grown(id=1)))
+    redactor = redaction.Redactor(TextCleaner(loaded.inputs, level_named("paths"), [], [], []))
+    assert "origin" not in vars(redactor._layer(Grown(id=1)))
 
 
 def test_attachments_are_marked_and_nothing_is_overwritten(tmp_path):

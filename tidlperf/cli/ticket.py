@@ -49,6 +49,7 @@ def ticket(
       tidlperf ticket old-sdk.txt new-sdk.txt --note "Slower since the upgrade"
     """
     from tidlperf.api import commands
+    from tidlperf.ticket.places import REMOVED
 
     given = options.gathered(soc, clock_mhz, warmup, subgraph, split, budget_ms=budget_ms, wall_ms=wall_ms)
     request = options.request(
@@ -69,7 +70,7 @@ def ticket(
         console.emit(_receipt(made, level).encode())
     if note and made.note != note.strip():
         console.say(f"Redaction changed your note. It now reads: {' '.join((made.note or '').split())}")
-        if not level.keeps_names and "(removed)" in (made.note or ""):
+        if not level.keeps_names and REMOVED in (made.note or ""):
             console.say("To point at a layer, give its id, as in 'layer 9'.")
     if made.unknown_layers:
         console.say(f"warning: your note names {layer_list(made.unknown_layers)}, but the trace has no such layer.")

@@ -14,7 +14,6 @@ from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.outline import OTHER
 from tidlperf.files import Input
 from tidlperf.model.config import KNOWN_KEYS, NAME_LIST_KEYS
-from tidlperf.model.names import best_name
 from tidlperf.model.types import (
     Estimate,
     Model,
@@ -29,8 +28,8 @@ from tidlperf.model.types import (
 from tidlperf.result.notice import Code, Notice
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.socs import find_soc, part_name
-from tidlperf.ticket import places, privacy, vocabulary
-from tidlperf.ticket.levels import Level
+from tidlperf.ticket import vocabulary
+from tidlperf.ticket.text import TextCleaner
 from tidlperf.trace.header import KNOWN_COLUMNS
 from tidlperf.trace.recording import Recording, ThreadSample
 from tidlperf.trace.types import ArmProfile, Facts, Label, Log, ProfiledNode, Sign, Stretch, Table
@@ -38,8 +37,6 @@ from tidlperf.trace.types import ArmProfile, Facts, Label, Log, ProfiledNode, Si
 _NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
 RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
 _RUNTIME_VARIABLE = re.compile(r"TIDL_RT_[A-Z_]{1,40}")
-_WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
-_PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
 _SESSIONS = ("onnxrt", "tflitert", "tvmdlr", "tvmrt", "tidlrt")
 _DETECTION_KEYS = ("meta_arch_type", "metaArchType", "confidence_threshold", "top_k", "keep_top_k")
 # Their sentences hold no text of the user's.
@@ -47,88 +44,13 @@ _CARRIED_CODES: tuple[Code, ...] = ("split-guessed", "split-slipped", "subgraph-
 
 
 class Redactor:
-    def __init__(
-        self, inputs: Inputs, level: Level, paths: Iterable[str], people: Iterable[str], sections: Iterable[str]
-    ) -> None:
-        self.level = level
-        self.key: dict[str, str] = {}  # alias to original
-        self._aliases: dict[str, dict[str, str]] = {}
-        self._names = privacy.model_names(inputs) | frozenset(sections)
-        self._shown_names: dict[str, str] = {}  # the model's own layers as reports name them, with their aliases
-        self._earlier_networks = {network.name for network in inputs.sent or ()}
-        self._pieces = privacy.NamePieces(() if level.keeps_names else self._names)
-        found_people, folders = privacy.people_and_folders(inputs, paths)
-        self._people = {*people, *found_people} - vocabulary.COMMON_ACCOUNTS
-        if level.keeps_names:
-            # A folder may well be named for the model, whose names stay at this level.
-            folders = privacy.Secrets(folders).without(map(places.without_places, self._names))
-            self.secrets = privacy.Secrets({*people, *found_people, *folders})
-        else:
-            stems = {PurePath(path).stem for path in folders}
-            self.secrets = privacy.Secrets({*people, *found_people, *folders, *stems, *self._names})
-
-    def name(self, kind: str, text: str) -> str:
-        if self.level.keeps_names:
-            clean = self.secrets.replaced(places.without_homes(text), {})
-            # Two subgraphs, or two sections, must not end up with one name.
-            return clean if clean == text or kind not in ("subgraph", "section") else self._alias(kind, text)
-        return self._alias(kind, text)
-
-    def _alias(self, kind: str, text: str) -> str:
-        """Numbered in the order met: the hash of a common name could be guessed."""
-        own = self._aliases.setdefault(kind, {})
-        if text not in own:
-            own[text] = f"{kind}#{len(own) + 1}"
-            self.key[own[text]] = text
-        return own[text]
-
-    def prose(self, text: str) -> str:
-        """The user's own words, less what is known to be private."""
-        aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
-        # Whole names first: two that differ only in punctuation are different things.
-        text = places.PROSE_WORD.sub(lambda word: self._quoted(word[0], aliases), text)
-        text = self.secrets.replaced(places.cleaned_prose(text, self._is_name), aliases)
-        return places.PROSE_WORD.sub(lambda word: places.REMOVED if self._is_private(word[0]) else word[0], text)
-
-    def _quoted(self, word: str, aliases: dict[str, str]) -> str:
-        """A name's alias. A piece of a name gets one too, if only one section or layer can be meant."""
-        if word in aliases and not word.isalnum():
-            return aliases[word]
-        if word in self._earlier_networks:  # its number may now be another network's
-            return places.REMOVED
-        if not self._pieces.is_piece(word):
-            return word
-        sections = {alias for name, alias in self._aliases.get("section", {}).items() if name.endswith(f"/{word}")}
-        meant = sections or {alias for name, alias in self._shown_names.items() if f"/{word}/" in f"/{name}/"}
-        return meant.pop() if len(meant) == 1 else places.REMOVED
-
-    def _is_private(self, word: str) -> bool:
-        """A user called `max` is no secret in a report, but is one in the user's own words."""
-        return word in self._people or self._pieces.shares_a_word(word)
-
-    def _is_name(self, text: str) -> bool:
-        """Reports shorten names, so users quote their ends."""
-        return text in self._names or (self.level.keeps_names and any(name.endswith(text) for name in self._names))
-
-    def diagnostic(self, text: str) -> str:
-        """TI's words about a layer, which quote names. Past `paths`, only known words and small figures stay."""
-        if self.level.keeps_names:
-            return self.prose(text)
-
-        def word(match: re.Match[str]) -> str:
-            bare = match[0].rstrip(".")
-            parts = re.sub(r"^TIDL_|(?<=\w)Layer$", "", bare).lower().split("/")
-            known = all(part in vocabulary.DIAGNOSTICS for part in parts)
-            if known or (_PLAIN_FIGURE.fullmatch(bare) and (bare not in self._names or len(bare) < 2)):
-                return match[0]
-            return self._alias("tensor", bare) if bare in self._names else "..."
-
-        return _WORD.sub(word, text[:1000])
+    def __init__(self, text: TextCleaner) -> None:
+        self._text, self._level = text, text.level
 
     def _known(self, kind: str, text: str | None, allowed: Iterable[str]) -> str | None:
-        if text is None or not self.level.keeps_architecture:
+        if text is None or not self._level.keeps_architecture:
             return None
-        return text if text.lower() in allowed else self.name(kind, text)
+        return text if text.lower() in allowed else self._text.name(kind, text)
 
     def inputs(self, inputs: Inputs) -> Inputs:
         models = tuple(map(self._model, inputs.models))
@@ -136,7 +58,7 @@ class Redactor:
         names = ["trace.txt"] if len(logs) == 1 else [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
         networks = inputs.sent or ()
         for network in networks:  # before any warning names them, so that they are numbered as in the report
-            self._alias("network", network.name)
+            self._text.alias("network", network.name)
         return Inputs(
             logs=tuple(map(self._log, logs, names)),
             models=models,
@@ -154,9 +76,9 @@ class Redactor:
 
     def _network(self, network: SentNetwork, folders: list[str | None]) -> SentNetwork:
         """Its name is a folder's, so it is hidden at every level. Its tree of modules is part of its architecture."""
-        sections_go = self.level.keeps_architecture or network.sections_by == "user"
+        sections_go = self._level.keeps_architecture or network.sections_by == "user"
         return SentNetwork(
-            name=self._alias("network", network.name),
+            name=self._text.alias("network", network.name),
             group=network.group,
             folder=network.folder and f"folder {folders.index(network.folder)}",
             model=network.model,
@@ -169,17 +91,17 @@ class Redactor:
         )
 
     def _section(self, section: SentSection) -> SentSection:
-        path = tuple(name if name == OTHER else self.name("section", name) for name in section.path)
-        return SentSection(path, self.name("subgraph", section.subgraph), section.layers)
+        path = tuple(name if name == OTHER else self._text.name("section", name) for name in section.path)
+        return SentSection(path, self._text.name("subgraph", section.subgraph), section.layers)
 
     def _doubt(self, item: Notice) -> Notice | None:
         """The warnings that a ticket's labelled tables would not raise again."""
         names, models = item.evidence.get("names"), item.evidence.get("models")
         if item.code == "names-guessed" and isinstance(names, tuple):
-            return notice(Warn.NAMES_GUESSED, names=tuple(self._alias("network", str(name)) for name in names))
+            return notice(Warn.NAMES_GUESSED, names=tuple(self._text.alias("network", str(name)) for name in names))
         if item.code == "model-unconfirmed" and isinstance(models, tuple):
             return notice(
-                Warn.MODEL_UNCONFIRMED_SEVERAL, models=tuple(self._alias("network", str(name)) for name in models)
+                Warn.MODEL_UNCONFIRMED_SEVERAL, models=tuple(self._text.alias("network", str(name)) for name in models)
             )
         return (
             Notice(code=item.code, message=item.message, severity=item.severity)
@@ -205,7 +127,7 @@ class Redactor:
 
     def _label(self, label: Label) -> Label:
         return Label(
-            subgraph=self.name("subgraph", label.subgraph),
+            subgraph=self._text.name("subgraph", label.subgraph),
             network=label.network,
             last_frame=label.last_frame,
             broken=label.broken,
@@ -214,7 +136,7 @@ class Redactor:
         )
 
     def _table(self, table: Table) -> Table:
-        kept = [i for i, name in enumerate(table.columns) if self.level.keeps_architecture or name != "LayerType"]
+        kept = [i for i, name in enumerate(table.columns) if self._level.keeps_architecture or name != "LayerType"]
         return Table(
             line=0,
             columns=tuple(self._column(table.columns[index]) for index in kept),
@@ -229,8 +151,8 @@ class Redactor:
         )
 
     def _column(self, name: str) -> str:
-        private = not self.level.keeps_names or next(self.secrets.spans(name), None)
-        return self._alias("column", name).replace("#", "") if private and name not in KNOWN_COLUMNS else name
+        private = not self._level.keeps_names or next(self._text.secrets.spans(name), None)
+        return self._text.alias("column", name).replace("#", "") if private and name not in KNOWN_COLUMNS else name
 
     def _recording(self, recording: Recording) -> Recording:
         soc, release = find_soc(recording.soc), RELEASE.search(recording.sdk or "")
@@ -241,7 +163,7 @@ class Redactor:
         }
         marks = (mark for mark in vocabulary.LIBRARY_MARKS if any(mark in name.lower() for name in recording.libraries))
         return Recording(
-            machine=self.prose(recording.machine) if recording.machine and self.level.keeps_names else None,
+            machine=self._text.prose(recording.machine) if recording.machine and self._level.keeps_names else None,
             architecture=recording.architecture if recording.architecture in ("aarch64", "x86_64") else None,
             soc=soc.name if soc else None,
             c7x_mhz=recording.c7x_mhz,
@@ -260,11 +182,11 @@ class Redactor:
     def _may_name_variable(self, name: str) -> bool:
         if name.lower() in vocabulary.VARIABLES:
             return True
-        return self.level.keeps_names and bool(_RUNTIME_VARIABLE.fullmatch(name)) and self.prose(name) == name
+        return self._level.keeps_names and bool(_RUNTIME_VARIABLE.fullmatch(name)) and self._text.prose(name) == name
 
     def _thread(self, thread: ThreadSample) -> ThreadSample:
         # A thread is named for its command.
-        name = thread.name if thread.name in vocabulary.THREAD_NAMES else self._alias("thread", thread.name)
+        name = thread.name if thread.name in vocabulary.THREAD_NAMES else self._text.alias("thread", thread.name)
         return ThreadSample(
             pid=thread.pid,
             tid=thread.tid,
@@ -277,7 +199,7 @@ class Redactor:
     def _profile(self, profile: ArmProfile) -> ArmProfile:
         nodes = tuple(
             ProfiledNode(
-                self.name("node", n.name),
+                self._text.name("node", n.name),
                 None if n.offloaded else self._known("op", n.op, vocabulary.OPERATORS),
                 n.ms,
                 n.offloaded,
@@ -301,7 +223,7 @@ class Redactor:
     def _model(self, model: Model) -> Model:
         subgraphs = tuple(
             ModelSubgraph(
-                self.name("subgraph", s.name),
+                self._text.name("subgraph", s.name),
                 tuple(filter(None, map(self._layer, s.layers))),
                 s.ids_checked,
                 s.multi_core,
@@ -314,24 +236,22 @@ class Redactor:
             subgraphs=subgraphs,
             partition=self._partition(model.partition),
             settings=tuple(filter(None, map(self._setting, model.settings))),
-            suggestions=tuple(map(self._suggestion, model.suggestions)) if self.level.keeps_architecture else (),
+            suggestions=tuple(map(self._suggestion, model.suggestions)) if self._level.keeps_architecture else (),
             problems=tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),
-            inputs=described if self.level.keeps_names else (),  # a hash would tell a public model
+            inputs=described if self._level.keeps_names else (),  # a hash would tell a public model
         )
 
     def _file(self, path: str) -> str:
-        return self.name("file", PurePath(path).name)
+        return self._text.name("file", PurePath(path).name)
 
     def _layer(self, layer: ModelLayer) -> ModelLayer | None:
-        if not self.level.keeps_architecture:
+        if not self._level.keeps_architecture:
             return None if layer.type in layer_types.NEVER_TIMED else ModelLayer(id=layer.id)
-        estimate, name = layer.estimate, layer.name and self.name("tensor", layer.name)
-        if name and layer.type not in layer_types.ADDED_BY_TIDL:
-            self._shown_names[best_name(layer)] = name
+        estimate = layer.estimate
         return ModelLayer(
             id=layer.id,
             data_id=layer.data_id,
-            name=name,
+            name=self._text.layer_name(layer),
             type=self._known("type", layer.type, {name.lower() for name in layer_types.TYPE_NAMES}),
             activation=self._known("activation", layer.activation, vocabulary.ACTIVATIONS),
             inputs=layer.inputs,
@@ -357,41 +277,37 @@ class Redactor:
                 estimate.weight_bytes,
                 estimate.weight_memory,
             ),
-            onnx_nodes=layer.onnx_nodes and tuple(self.name("node", node) for node in layer.onnx_nodes),
-            onnx_node=layer.onnx_node and self.name("node", layer.onnx_node),
+            onnx_nodes=layer.onnx_nodes and tuple(self._text.name("node", node) for node in layer.onnx_nodes),
+            onnx_node=layer.onnx_node and self._text.name("node", layer.onnx_node),
         )
 
     def _partition(self, partition: Partition) -> Partition:
         offloaded = {index for indices in partition.offloaded or () for index in indices}
-        nodes, on_arm = (partition.nodes, partition.on_arm) if self.level.keeps_architecture else ((), ())
+        nodes, on_arm = (partition.nodes, partition.on_arm) if self._level.keeps_architecture else ((), ())
         return Partition(
             partition.offloaded,
             nodes=tuple(self._node(node, stays=node.index not in offloaded) for node in nodes),
             on_arm=tuple(self._node(node, stays=True) for node in on_arm),
-            names=tuple(self.name("subgraph", name) for name in partition.names),
+            names=tuple(self._text.name("subgraph", name) for name in partition.names),
             node_count=partition.node_count or len(partition.nodes) or None,
         )
 
     def _node(self, node: Node, *, stays: bool) -> Node:
         return Node(
             node.index,
-            node.name and self.name("node", node.name),
+            node.name and self._text.name("node", node.name),
             self._known("op", node.op, vocabulary.OPERATORS),
             node.inputs,
-            self.diagnostic(reason) if stays and (reason := reason_of(node.note)) else None,
+            self._text.diagnostic(reason) if stays and (reason := reason_of(node.note)) else None,
         )
 
     def _suggestion(self, suggestion: Suggestion) -> Suggestion:
-        first, _, rest = suggestion.text.partition(" ")
-        named = first in self._names or not (first.isalpha() or self.level.keeps_names)
-        text = f"{self.name('tensor', first)} {self.diagnostic(rest)}" if named else self.diagnostic(suggestion.text)
-        return Suggestion(
-            self._known("type", suggestion.type, {name.lower() for name in layer_types.TYPE_NAMES}) or "", text
-        )
+        kind = self._known("type", suggestion.type, {name.lower() for name in layer_types.TYPE_NAMES})
+        return Suggestion(kind or "", self._text.suggestion(suggestion.text))
 
     def _setting(self, setting: Setting) -> Setting | None:
         key, value = setting.key, setting.value
-        if key not in KNOWN_KEYS or (not self.level.keeps_architecture and key in (*NAME_LIST_KEYS, *_DETECTION_KEYS)):
+        if key not in KNOWN_KEYS or (not self._level.keeps_architecture and key in (*NAME_LIST_KEYS, *_DETECTION_KEYS)):
             return None
         if key in NAME_LIST_KEYS:
             kind = "node" if key.startswith("deny") else "tensor"

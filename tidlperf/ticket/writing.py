@@ -22,6 +22,7 @@ from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
 from tidlperf.ticket.runs import TwoRuns, two_runs, with_note_on
+from tidlperf.ticket.text import TextCleaner
 from tidlperf.values import Value
 
 
@@ -64,10 +65,10 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
     contents = contents_of(inputs, analysis)
     sections = {name for network in contents.inputs.sent or () for own in network.sections for name in own.path}
-    redactor = Redactor(inputs, request.level, paths, _this_user_and_host(), sections)
-    clean = redactor.inputs(contents.inputs)
-    clean = replace(clean, question=_question(request, inputs.question or Question(), redactor))
-    frames = tuple(replace(held, subgraph=redactor.name("subgraph", held.subgraph)) for held in contents.frames)
+    cleaner = TextCleaner(inputs, request.level, paths, _this_user_and_host(), sections)
+    clean = Redactor(cleaner).inputs(contents.inputs)
+    clean = replace(clean, question=_question(request, inputs.question or Question(), cleaner))
+    frames = tuple(replace(held, subgraph=cleaner.name("subgraph", held.subgraph)) for held in contents.frames)
     members = archive.input_members(clean)
     received = archive.read_inputs(path_text(request.path), members)
     result = analyze(received, table_required=False).result
@@ -75,10 +76,10 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     result = with_note_on(runs, result)
     summary = post.summary(result, received, request.level, frames, runs)
     members = {"summary.md": summary.encode()} | _rendered(result, runs) | members
-    attached = _attachments(request.attachments, redactor)
+    attached = _attachments(request.attachments, cleaner)
     content = archive.pack(members | attached, set(attached), request.level.name, frames)
-    _check(request.path, content, redactor, set(attached))
-    key = saved.dumps({"format": 1, "aliases": redactor.key}).encode()
+    _check(request.path, content, cleaner, set(attached))
+    key = saved.dumps({"format": 1, "aliases": cleaner.key}).encode()
     with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
         write_whole(request.path, content)
     missing = post.missing(result, received, [path.suffix.lower() for path in request.attachments])
@@ -98,12 +99,12 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     )
 
 
-def _question(request: Request, earlier: Question, redactor: Redactor) -> Question | None:
+def _question(request: Request, earlier: Question, cleaner: TextCleaner) -> Question | None:
     """A ticket that is made from a ticket keeps what that one said, unless it is said anew."""
     note, sdk = (path_text(text or "").strip() for text in (request.note or earlier.note, request.sdk or earlier.sdk))
     if not RELEASE.fullmatch(sdk):  # a release has four numbers too, and must not be taken for an address
-        sdk = redactor.prose(sdk)
-    return Question(note=redactor.prose(note) or None, sdk=sdk or None) if note or sdk else None
+        sdk = cleaner.prose(sdk)
+    return Question(note=cleaner.prose(note) or None, sdk=sdk or None) if note or sdk else None
 
 
 def _this_user_and_host() -> list[str]:
@@ -123,22 +124,22 @@ def _rendered(result: Result, runs: TwoRuns | None) -> dict[str, bytes]:
     return members
 
 
-def _attachments(paths: Sequence[Path], redactor: Redactor) -> dict[str, bytes]:
+def _attachments(paths: Sequence[Path], cleaner: TextCleaner) -> dict[str, bytes]:
     attached = {}
     for number, path in enumerate(paths, 1):
         suffix = path.suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", path.suffix) else ""
-        name = re.sub(r"[^\w.#-]", "_", redactor.name("file", path_text(path.stem))).replace("#", "")
+        name = re.sub(r"[^\w.#-]", "_", cleaner.name("file", path_text(path.stem))).replace("#", "")
         attached[f"not-redacted/{number}-{name}{suffix}"] = read_bytes(path, limits.TICKET_UNPACKED_BYTES // 2)
     return attached
 
 
-def _check(path: Path, content: bytes, redactor: Redactor, attached: set[str]) -> None:
+def _check(path: Path, content: bytes, cleaner: TextCleaner, attached: set[str]) -> None:
     name = path_text(path)
     if len(content) > limits.TICKET_BYTES:
         step = "Attach less, or send large files apart." if attached else "Pick one subgraph with --subgraph."
         raise InputError("too-large", f"{name}: would be {len(content) / 1e6:.0f} MB, and GitHub takes 25. {step}")
     for member, own in archive.unpack(name, content).items():
-        if member not in attached and (secret := redactor.secrets.found_in(member, own)):
+        if member not in attached and (secret := cleaner.secrets.found_in(member, own)):
             raise InputError(
                 "redaction-failed",
                 f"{name}: was not written, because {member} would hold the private text {secret!r}. "

@@ -1,0 +1,109 @@
+"""Cleans text for a ticket: a name becomes its alias, and prose loses what is private."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from tidlperf import layer_types
+from tidlperf.analysis.inputs import Inputs
+from tidlperf.model.names import best_name
+from tidlperf.model.types import ModelLayer
+from tidlperf.ticket import places, privacy, vocabulary
+from tidlperf.ticket.levels import Level
+
+_WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
+_PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
+
+
+class TextCleaner:
+    """Aliases are given out as names are met, so the user's note is cleaned last."""
+
+    def __init__(
+        self, inputs: Inputs, level: Level, paths: Iterable[str], people: Iterable[str], sections: Iterable[str]
+    ) -> None:
+        self.level = level
+        self.key: dict[str, str] = {}  # alias to original
+        self._aliases: dict[str, dict[str, str]] = {}
+        self._names = privacy.model_names(inputs) | frozenset(sections)
+        self._shown_names: dict[str, str] = {}  # the model's own layers as reports name them, with their aliases
+        self._earlier_networks = {network.name for network in inputs.sent or ()}
+        self._pieces = privacy.NamePieces(() if level.keeps_names else self._names)
+        found_people, folders = privacy.people_and_folders(inputs, paths)
+        self._people = {*people, *found_people} - vocabulary.COMMON_ACCOUNTS
+        if level.keeps_names:
+            # A folder may well be named for the model, whose names stay at this level.
+            folders = privacy.Secrets(folders).without(map(places.without_places, self._names))
+            self.secrets = privacy.Secrets({*people, *found_people, *folders})
+        else:
+            stems = {PurePath(path).stem for path in folders}
+            self.secrets = privacy.Secrets({*people, *found_people, *folders, *stems, *self._names})
+
+    def name(self, kind: str, text: str) -> str:
+        if self.level.keeps_names:
+            clean = self.secrets.replaced(places.without_homes(text), {})
+            # Two subgraphs, or two sections, must not end up with one name.
+            return clean if clean == text or kind not in ("subgraph", "section") else self.alias(kind, text)
+        return self.alias(kind, text)
+
+    def alias(self, kind: str, text: str) -> str:
+        """Numbered in the order met: the hash of a common name could be guessed."""
+        own = self._aliases.setdefault(kind, {})
+        if text not in own:
+            own[text] = f"{kind}#{len(own) + 1}"
+            self.key[own[text]] = text
+        return own[text]
+
+    def prose(self, text: str) -> str:
+        """The user's own words, less what is known to be private."""
+        aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
+        # Whole names first: two that differ only in punctuation are different things.
+        text = places.PROSE_WORD.sub(lambda word: self._quoted(word[0], aliases), text)
+        text = self.secrets.replaced(places.cleaned_prose(text, self._is_name), aliases)
+        return places.PROSE_WORD.sub(lambda word: places.REMOVED if self._is_private(word[0]) else word[0], text)
+
+    def layer_name(self, layer: ModelLayer) -> str | None:
+        name = layer.name and self.name("tensor", layer.name)
+        if name and layer.type not in layer_types.ADDED_BY_TIDL:
+            self._shown_names[best_name(layer)] = name
+        return name
+
+    def _quoted(self, word: str, aliases: dict[str, str]) -> str:
+        """A name's alias. A piece of a name gets one too, if only one section or layer can be meant."""
+        if word in aliases and not word.isalnum():
+            return aliases[word]
+        if word in self._earlier_networks:  # its number may now be another network's
+            return places.REMOVED
+        if not self._pieces.is_piece(word):
+            return word
+        sections = {alias for name, alias in self._aliases.get("section", {}).items() if name.endswith(f"/{word}")}
+        meant = sections or {alias for name, alias in self._shown_names.items() if f"/{word}/" in f"/{name}/"}
+        return meant.pop() if len(meant) == 1 else places.REMOVED
+
+    def _is_private(self, word: str) -> bool:
+        """A user called `max` is no secret in a report, but is one in the user's own words."""
+        return word in self._people or self._pieces.shares_a_word(word)
+
+    def _is_name(self, text: str) -> bool:
+        """Reports shorten names, so users quote their ends."""
+        return text in self._names or (self.level.keeps_names and any(name.endswith(text) for name in self._names))
+
+    def diagnostic(self, text: str) -> str:
+        """TI's words about a layer, which quote names. Past `paths`, only known words and small figures stay."""
+        if self.level.keeps_names:
+            return self.prose(text)
+
+        def word(match: re.Match[str]) -> str:
+            bare = match[0].rstrip(".")
+            parts = re.sub(r"^TIDL_|(?<=\w)Layer$", "", bare).lower().split("/")
+            known = all(part in vocabulary.DIAGNOSTICS for part in parts)
+            if known or (_PLAIN_FIGURE.fullmatch(bare) and (bare not in self._names or len(bare) < 2)):
+                return match[0]
+            return self.alias("tensor", bare) if bare in self._names else "..."
+
+        return _WORD.sub(word, text[:1000])
+
+    def suggestion(self, text: str) -> str:
+        """The compiler starts one with the name of its layer."""
+        first, _, rest = text.partition(" ")
+        named = first in self._names or not (first.isalpha() or self.level.keeps_names)
+        return f"{self.name('tensor', first)} {self.diagnostic(rest)}" if named else self.diagnostic(text)
