@@ -104,21 +104,20 @@ def _smaller_input(figures: Figures, network: int, calls: float, budget: Budget)
     if not is_first or len(maps[0].input_shape or ()) < 2:
         return smaller
     height, width = (maps[0].input_shape or ())[-2:]
-    # Each halving of the feature maps needs an even size, so a side keeps the old one's power of two.
-    planes = [(height, width), *(own.output_shape[-2:] for own in maps if own.output_shape and _keeps_a_map(own))]
-    fitting_height, fitting_width = (
-        _rounded_down(sides[0] * math.sqrt(pixels), sides[0], min(sides)) for sides in zip(*planes, strict=True)
-    )
+    shapes = [own.output_shape for own in maps if own.output_shape and _keeps_a_map(own)]
+    fitting_height = _shorter_side(height, math.sqrt(pixels), [shape[-2] for shape in shapes])
+    fitting_width = _shorter_side(width, math.sqrt(pixels), [shape[-1] for shape in shapes])
     fitting = (
         (fitting_height, fitting_width) if fitting_height * fitting_width >= _LEAST_PIXELS * height * width else None
     )
     return replace(smaller, size=(height, width), fitting_size=fitting)
 
 
-def _rounded_down(side: float, old_side: int, coarsest: int) -> int:
-    halvings = round(math.log2(max(1, old_side / max(1, coarsest))))
-    step = math.gcd(old_side, _COARSEST_STEP, 2**halvings)
-    return int(side) // step * step
+def _shorter_side(side: int, scale: float, in_maps: list[int]) -> int:
+    """Each halving of the feature maps needs an even size, so the new side keeps the old one's power of two."""
+    coarsest = max(1, min(in_maps, default=side))
+    step = math.gcd(side, _COARSEST_STEP, 2 ** round(math.log2(max(1, side / coarsest))))
+    return int(side * scale) // step * step
 
 
 def _keeps_a_map(layer: Layer) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tidlperf.comparison.align import of_the_same_part
 from tidlperf.comparison.sides import more_on_arm, with_calls_of
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
 from tidlperf.comparison.types import Difference
@@ -27,7 +26,7 @@ def caveats(difference: Difference, before: Result, after: Result) -> Iterator[N
         yield notice(Warn.CLOCKS_DIFFER, before=before.clock.mhz, after=after.clock.mhz)
     if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
         yield notice(Warn.SOCS_DIFFER, before=before.soc.candidates[0], after=after.soc.candidates[0])
-    if not of_the_same_part(before, after):
+    if not difference.same_part:
         yield parts_differ(before, after)
         return
     if on_arm := more_on_arm(before, after):

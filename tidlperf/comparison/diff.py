@@ -80,6 +80,7 @@ def _without_verdicts(difference: Difference) -> Difference:
     """Only the sides' own figures are left. Nothing came or went: each side just lacks what the other shows."""
     return replace(
         difference,
+        same_part=False,
         verdict="unknown",
         totals=tuple(replace(own, verdict="unknown") for own in difference.totals),
         subgraphs=tuple(replace(own, verdict="unknown") for own in difference.subgraphs),

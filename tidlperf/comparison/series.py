@@ -42,6 +42,8 @@ def compare_results(
         _against(runs[0], totals[0], run, own, same_part=of_the_same_part(results[0], result))
         for run, own, result in zip(runs[1:], totals[1:], results[1:], strict=True)
     ]
+    # Sections are the first paired run's. The pairing serves them too, unless it was made from the last run.
+    sections = moved_sections(results, first, paired if first == anchor else None)
     return Series(
         runs=tuple(runs),
         rate_basis=rate_basis,
@@ -50,7 +52,7 @@ def compare_results(
         moved_layers=moved_layers(results, followed),
         warnings=ordered([*_warnings(results, labels, paired), *notes]),
         tool_version=__version__,
-        sections=tuple(moved_sections(results, first, paired if first == anchor else None)),
+        sections=tuple(sections),
         ends=(results[0], results[-1]),
     )
 

@@ -121,6 +121,7 @@ class Difference(Value, kw_only=True):
     totals: tuple[TotalChange, ...] = ()
     sections: tuple[SectionChange, ...] = ()
     results: tuple[Result, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)
+    same_part: bool = field(default=True, metadata=NOT_STORED)  # False sets one subgraph against something else
 
 
 class Run(Value, kw_only=True):

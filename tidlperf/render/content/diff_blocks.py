@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tidlperf.comparison.align import of_the_same_part
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE
 from tidlperf.comparison.totals import leading
 from tidlperf.comparison.types import Difference, LayerChange, Side, Step, TotalChange
@@ -45,7 +44,7 @@ def _work_verdict(difference: Difference) -> str:
 
 
 def verdict(difference: Difference) -> str:
-    if not of_the_same_part(*difference.results):
+    if not difference.same_part:
         return "Unknown: the two sides are not of the same subgraphs."
     if difference.basis == "work":
         return _work_verdict(difference)
@@ -153,7 +152,7 @@ def steps(difference: Difference) -> Grid:
 
 
 def shows_subgraphs(difference: Difference) -> bool:
-    return len(difference.subgraphs) > 1 and difference.basis != "work" and of_the_same_part(*difference.results)
+    return len(difference.subgraphs) > 1 and difference.basis != "work" and difference.same_part
 
 
 def subgraphs(difference: Difference) -> Grid:
