@@ -1,12 +1,15 @@
 """Medians, warm-up and damage."""
 
 import gzip
+import io
 import random
 import statistics
 
 import pytest
 from helpers import base, cycles_of, error_of, layers_of, near, only, report, warnings, without_row, write
 from synthetic import frame, log, start_up, table
+
+from tidlperf.trace.reader import read_log
 
 CYCLES = base(12)
 
@@ -212,3 +215,12 @@ def test_beside_a_measured_table_it_is_a_warning(before, code):
 def test_columns_that_show_an_invalid_trace(column, code):
     data = report(frame(CYCLES, 11, counters={4: {column: 900}}))
     assert [(item["code"], item["severity"]) for item in data["warnings"]] == [(code, "invalid")]
+
+
+def test_a_table_that_lost_its_sum_line_is_marked_as_cut():
+    def marked(text):
+        return [bool(item.broken_line) for item in read_log("trace.txt", io.BytesIO(text.encode())).tables]
+
+    sumless = table(CYCLES, summed=False)
+    assert marked(table(CYCLES) + sumless) == [False, True]
+    assert marked(sumless * 2) == [False, False]

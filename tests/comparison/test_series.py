@@ -11,7 +11,7 @@ import jsonschema
 import pandas as pd
 import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, base, cli, report, warnings, write
-from synthetic import loaded, log, scaled, start_up
+from synthetic import frame, loaded, log, scaled, start_up
 
 import tidlperf
 
@@ -220,3 +220,12 @@ def test_of_many_runs_the_first_and_the_last_are_named():
     shown = repr(tidlperf.compare(runs)).partition("Layers that moved most")[2].splitlines()
     assert (shown[1].split()[1], shown[2].split()[-1]) == ("First", "r2")
     assert shown[-1] == "First is r0, and last is r4."
+
+
+def test_a_layer_moves_by_all_its_calls_in_an_inference():
+    def per_object(crop):
+        return loaded("net", 2) + (frame(CYCLES) + frame(crop) * 3) * 8
+
+    crop = base(4, 1)
+    (moved,) = compared(per_object(crop), per_object(crop | {2: 2 * crop[2]}))["moved_layers"]
+    assert (moved["layer"], moved["ms"]) == ("2:2", pytest.approx([3 * crop[2] / 1e6, 6 * crop[2] / 1e6]))

@@ -242,3 +242,8 @@ def test_a_networks_frames_are_not_added_up_over_its_subgraphs():
 def test_a_diff_of_unnamed_layers_has_no_column_for_names():
     said = repr(tidlperf.diff(log(base(6), frames=12), log(base(6) | {2: 3_000_000}, frames=12)))
     assert re.search(r"Layer +Old cycles +New cycles .*\n +2 .*\nall others", said)
+
+
+def test_the_other_layers_count_all_their_calls(tmp_path):
+    text = loaded("net", 2) + (frame({1: 9_000_000, 2: 100_000}) + frame({1: 200_000, 2: 300_000, 3: 400_000}) * 3) * 8
+    assert "4 other layers: 2.800 ms" in cli("report", write(tmp_path / "t.txt", text), "--top", 1).stdout

@@ -193,3 +193,10 @@ def test_perf_files_of_two_builds_stay_apart(tmp_path):
     ]
     whole = TOTAL + sum(B.values())
     assert totals(report(paths)) == {"int8": whole, "int16": whole * 2}
+
+
+def test_runs_on_different_socs_are_not_pooled():
+    def networks(second_soc):
+        return report(recorded(soc="J721E") + log(A), recorded(soc=second_soc) + log(A, seed=1))["networks"]
+
+    assert (len(networks("J721E")), len(networks("J721S2"))) == (1, 2)
