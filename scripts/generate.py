@@ -1,23 +1,18 @@
 """Writes the files that follow from the code: schemas, reference pages and a word list. Tests hold them current."""
 
-import dataclasses
-import inspect
 import json
-import types
-import typing
 from pathlib import Path
 
+import msgspec
 from printed_words import printed_words
 from warnings_page import warnings_page
 
 from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.analysis.findings.referral import ASK_TI
-from tidlperf.codec import stored_fields
 from tidlperf.result.sentences import fill
-from tidlperf.saved import KINDS, RECOVERED_KEYS, SCHEMA
+from tidlperf.saved import KINDS
 
 ROOT = Path(__file__).parents[1]
-_SCALARS = {int: "integer", float: "number", str: "string", bool: "boolean", type(None): "null"}
 _PLACEHOLDERS = {
     "advice": "If its tensors are in DDR and the twins' are not, set "
     "advanced_options:high_resolution_optimization = 1, or make them smaller. " + ASK_TI,
@@ -49,44 +44,11 @@ times slower than the C7x. The terminal shows three, and HTML and JSON show all.
 """
 
 
-def _schema_of(hint, definitions):
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    if hint in _SCALARS:
-        return {"type": _SCALARS[hint]}
-    if origin in (typing.Union, types.UnionType):
-        if all(argument in _SCALARS for argument in arguments):
-            return {"type": [_SCALARS[argument] for argument in arguments]}
-        return {"anyOf": [_schema_of(argument, definitions) for argument in arguments]}
-    if origin is typing.Literal:
-        return {"enum": list(arguments)}
-    if origin is tuple:
-        return {"type": "array", "items": _schema_of(arguments[0], definitions)}
-    if origin is dict:
-        return {"type": "object", "additionalProperties": _schema_of(arguments[1], definitions)}
-    assert dataclasses.is_dataclass(hint), hint
-    if hint.__name__ not in definitions:
-        definitions[hint.__name__] = _object(hint, definitions)
-    return {"$ref": f"#/$defs/{hint.__name__}"}
-
-
-def _object(cls, definitions):
-    fields = stored_fields(cls)
-    described = {} if cls.__doc__.startswith(f"{cls.__name__}(") else {"description": inspect.cleandoc(cls.__doc__)}
-    properties = {field.key: _schema_of(field.hint, definitions) for field in fields}
-    return described | {
-        "type": "object",
-        "required": [field.key for field in fields if field.required and field.key not in RECOVERED_KEYS],
-        "properties": properties,
-    }
-
-
 def schema(cls, kind):
-    definitions = {}
-    root = _object(cls, definitions)
-    root["required"] = ["schema", *root["required"]]
-    root["properties"] = {"schema": {"const": SCHEMA}, "kind": {"const": kind}} | root["properties"]
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"tidlperf {kind}"}
-    return json.dumps(head | root | {"$defs": definitions}, indent=1) + "\n"
+    generated = msgspec.json.schema(cls)
+    generated["$defs"].get("Layer", {"required": ["subgraph_index"]})["required"].remove("subgraph_index")
+    return json.dumps(head | generated, indent=1) + "\n"
 
 
 def findings_page():

@@ -4,11 +4,12 @@ Comments, docstrings, patterns and the names of functions never reach a report, 
 """
 
 import ast
-import dataclasses
 import re
 import textwrap
 import typing
 from pathlib import Path
+
+import msgspec
 
 from tidlperf.result.types import Result
 from tidlperf.ticket.archive import Manifest, StoredInputs
@@ -58,11 +59,11 @@ def _template_text(source):
 
 
 def _keys(hint, seen):
-    if dataclasses.is_dataclass(hint) and hint not in seen:
+    if hasattr(hint, "__struct_fields__") and hint not in seen:
         seen.add(hint)
-        for name, own in typing.get_type_hints(hint).items():
-            yield name
-            yield from _keys(own, seen)
+        for field in msgspec.structs.fields(hint):
+            yield field.encode_name
+            yield from _keys(field.type, seen)
     for argument in typing.get_args(hint):
         yield from [argument] if isinstance(argument, str) else _keys(argument, seen)
 

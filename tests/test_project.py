@@ -71,11 +71,12 @@ def source_nodes(*, leaving_out=()):
     return [(path.name, node) for path in paths for node in ast.walk(ast.parse(read(path)))]
 
 
-def test_wide_dataclasses_take_keywords_only():
+def test_wide_records_take_keywords_only():
     wide = {
         node.name: " ".join(map(ast.unparse, [*node.decorator_list, *node.keywords]))
-        for _, node in source_nodes()
-        if isinstance(node, ast.ClassDef) and "NamedTuple" not in map(ast.unparse, node.bases)
+        for name, node in source_nodes()
+        if isinstance(node, ast.ClassDef)
+        and name not in ("record.py", "socs.py", "order.py", "loading.py", "explorer.py", "growth.py")
         if sum(isinstance(item, ast.AnnAssign) for item in node.body) > 5
     }
     assert "Layer" in wide

@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, Protocol, cast
 
+from msgspec import Struct
+
 from tidlperf.errors import InputError, too_large, unreadable
-from tidlperf.values import Value
 
 
-class Input(Value):
+class Input(Struct, frozen=True):
     """A file that went into a result."""
 
     name: str

@@ -3,15 +3,18 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any, cast, get_args
 
-from tidlperf import codec, limits
+import msgspec
+from msgspec.structs import replace
+
+from tidlperf import limits
 from tidlperf.analysis.sections.choice import Choice
 from tidlperf.analysis.sections.dividing import divide
 from tidlperf.comparison.types import Difference, Series
 from tidlperf.errors import InputError, unreadable
 from tidlperf.files import parse_json
+from tidlperf.records import from_json, to_json
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Conditions, Diagnosis, Result
 
@@ -19,24 +22,24 @@ SCHEMA = 1
 KINDS = {Result: "report", Difference: "diff", Series: "comparison"}
 # The first release wrote none of these. They are worked out on opening, so no report needs them.
 RECOVERED_KEYS = ("subgraph_index",)
-_NUMBER_LIST = re.compile(r"\[\n[-\d,\s]+\]")
-
-
-def dumps(data: Any) -> str:
-    """Indented, so that a baseline in a repository diffs well, with each list of numbers on one line."""
-    text = json.dumps(data, indent=1, allow_nan=False)
-    return _NUMBER_LIST.sub(lambda match: "".join(match[0].split()).replace(",", ", "), text) + "\n"
 
 
 def to_data(value: Result | Difference | Series) -> dict[str, Any]:
-    data = codec.encode(value)
+    if isinstance(value, Result):
+        bare: Any = replace(value, subgraphs=tuple(replace(subgraph, history=None) for subgraph in value.subgraphs))
+    else:
+        bare = replace(value, results=()) if isinstance(value, Difference) else replace(value, ends=())
+    data = json.loads(json.dumps(msgspec.to_builtins(bare)))
+    for holder in (data, *data.get("subgraphs", ())):
+        for key in ("history", "results", "ends", "same_part"):
+            holder.pop(key, None)
     if isinstance(value, Result):  # a person who opens the file meets these first
         data = dict.fromkeys(("label", "source", "clock", "warnings", "findings")) | data
     return {"schema": SCHEMA, "kind": KINDS[type(value)], **data}
 
 
 def error_json(code: str, message: str) -> str:
-    return dumps({"schema": SCHEMA, "error": {"code": code, "message": message}})
+    return to_json({"schema": SCHEMA, "error": {"code": code, "message": message}})
 
 
 def require_known_version(name: str, version: Any, newest: int) -> None:
@@ -55,9 +58,9 @@ def read_report(name: str, content: bytes) -> Result:
         what = "an error" if "error" in data else f"a {data['kind']}"
         raise unreadable(name, f"holds {what}, not a report", "Save one with: tidlperf report TRACE -o report.json")
     try:
-        result = codec.decode(Result, _completed(data))
+        result = from_json(Result, json.dumps(_completed(data)))
         _check(result)
-    except codec.ShapeError as error:
+    except msgspec.DecodeError as error:
         raise unreadable(name, f"is a damaged report ({error})", "Make it again from the trace.") from None
     if "diagnosis" not in data:
         result = _with_recovered_facts(result)
@@ -180,4 +183,4 @@ def _check(result: Result) -> None:
         "the SoC": not result.soc or bool(result.soc.candidates),
     }
     if broken := [what for what, holds in rules.items() if not holds]:
-        raise codec.ShapeError(f"{broken[0]} cannot be right")
+        raise msgspec.DecodeError(f"{broken[0]} cannot be right")

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf.errors import usage
 
 
-class Soc(NamedTuple):
+class Soc(Struct, frozen=True):
     name: str
     aliases: tuple[str, ...]
     cores: int | None

@@ -211,11 +211,11 @@ def test_common_words_and_numbers_as_names_are_no_leak(tmp_path):
 def test_a_new_field_is_private_until_allowed(tmp_path):
     loaded = tidlperf.load(log(base(3)), model=chain(3).write(tmp_path))._loaded
 
-    class Grown(ModelLayer):
+    class Grown(ModelLayer, kw_only=True):
         origin: str = "qsecret"
 
     redactor = redaction.Redactor(TextCleaner(loaded.inputs, level_named("paths"), [], [], []))
-    assert "origin" not in vars(redactor._layer(Grown(id=1)))
+    assert not hasattr(redactor._layer(Grown(id=1)), "origin")
 
 
 def test_attachments_are_marked_and_nothing_is_overwritten(tmp_path):

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from tidlperf.analysis import validity
 from tidlperf.analysis.call.arm import arm_nodes
@@ -29,7 +30,7 @@ from tidlperf.sorting.sort import sort_tables
 from tidlperf.version import __version__
 
 
-class Analysis(NamedTuple):
+class Analysis(Struct, frozen=True):
     result: Result
     networks: list[Timings]  # which table is whose, for a ticket
 
@@ -39,7 +40,8 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     options.check()
     known = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
     sorting = sort_tables(inputs.logs, list(filter(None, known)), options.split or (), sent=inputs.sent is not None)
-    networks, input_warnings = time_layers(inputs, sorting, table_required=table_required)
+    measurement = time_layers(inputs, sorting, table_required=table_required)
+    networks, input_warnings = measurement.networks, measurement.warnings
     profile, wall_ms = (inputs.profile, options.wall_ms) if len(networks) == 1 else (None, None)
     each = [work_out_figures(timings, profile, wall_ms) for timings in networks]
     places = places_of(each)
@@ -52,7 +54,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     if inputs.question and inputs.question.sdk:
         figures = replace(figures, environment=replace(figures.environment, sdk=inputs.question.sdk))
     result = Result(
-        **vars(figures),
+        **asdict(figures),
         warnings=ordered([*_by_network(warnings, networks), *input_warnings, *_call_inputs(inputs, len(networks))]),
         findings=findings,
         budget=budget_with_plan(figures, findings, options.budget_ms) if options.budget_ms else None,

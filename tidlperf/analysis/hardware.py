@@ -1,7 +1,9 @@
 """Which SoC and clock the figures are for, and how that is known."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from tidlperf.analysis.layers.floors import Rates
 from tidlperf.analysis.options import Options
@@ -19,7 +21,7 @@ _MOST_TRUSTED_FIRST = ("option", "log", "soc", "assumed")
 _Origin = Literal["option", "log", "param", "config"]
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True):
     clock: Clock
     soc: Hardware | None
     warnings: list[Notice]

@@ -1,16 +1,15 @@
 """All that an analysis takes."""
 
-from dataclasses import field
+from msgspec import Struct, field
 
 from tidlperf.analysis.options import Options
 from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Conditions, Question, SectionsBy
 from tidlperf.trace.types import ArmProfile, Facts, Log
-from tidlperf.values import Value
 
 
-class SentSection(Value):
+class SentSection(Struct, frozen=True):
     """The layers of one subgraph whose deepest section is the last of `path`."""
 
     path: tuple[str, ...]
@@ -18,7 +17,7 @@ class SentSection(Value):
     layers: tuple[int, ...]
 
 
-class SentNetwork(Value, kw_only=True):
+class SentNetwork(Struct, frozen=True, kw_only=True):
     """What the sender's logs showed of a network, and a ticket's chosen tables no longer do. A ticket stores it."""
 
     name: str
@@ -33,7 +32,7 @@ class SentNetwork(Value, kw_only=True):
     sections: tuple[SentSection, ...] = ()
 
 
-class Inputs(Value, kw_only=True):
+class Inputs(Struct, frozen=True, kw_only=True):
     logs: tuple[Log, ...] = ()
     models: tuple[Model, ...] = ()  # each with the settings of --config
     config: Model = field(default_factory=Model)  # those settings alone, for a network with no model

@@ -1,9 +1,11 @@
 """Puts several networks' figures into one report. They stand side by side, and only networks in turns are added up."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.files import Input
 from tidlperf.result.types import CombinedLoad, Environment, Figures, Finding, LayerKey, Network, Subgraph
@@ -11,7 +13,7 @@ from tidlperf.result.types import CombinedLoad, Environment, Figures, Finding, L
 _FEWEST_CALLS_TO_SHOW_A_RATE = 4
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     """Where one network stands in the report."""
 
     network: int

@@ -2,13 +2,14 @@
 
 import math
 
+from msgspec import Struct
+
 from tidlperf import limits
 from tidlperf.errors import usage
 from tidlperf.socs import soc_named
-from tidlperf.values import Value
 
 
-class Options(Value, kw_only=True):
+class Options(Struct, frozen=True, kw_only=True):
     soc: str | None = None
     clock_mhz: float | None = None
     warmup: int | None = None

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.call.budget import is_estimated, judge_budget

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from tidlperf.analysis.diagnosis import failure_of, runtime_of
 from tidlperf.model.types import Model
@@ -16,7 +18,7 @@ _THROUGHPUT_MODE = 1  # each core runs the whole network, so the layers' sum is 
 _NORMAL_ENDINGS = (None, 0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
 
 
-class Inflation(NamedTuple):
+class Inflation(Struct, frozen=True):
     """A sign that printing or dumping ran inside the timers."""
 
     sign: Literal["setting", "layer-prints", "ddr-columns"]
@@ -32,7 +34,7 @@ class Inflation(NamedTuple):
         )
 
 
-class SeveralCores(NamedTuple):
+class SeveralCores(Struct, frozen=True):
     sign: Literal["copy-cycles", "device-config", "layer-modes", "compile-options"]
     cores: int | None = None
 

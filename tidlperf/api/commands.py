@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.choice import Choice
@@ -53,9 +55,9 @@ def read_series(
         if isinstance(run, Report):
             listed.append(run)
             continue
-        sources, skipped = list_runs(run)
-        listed += sources
-        notes += skipped
+        found = list_runs(run)
+        listed += found.sources
+        notes += found.notes
     if len(listed) < 2:
         raise usage(
             "compare needs two runs or more: logs, saved reports, tickets or artifact folders. A folder of logs counts "
@@ -98,7 +100,7 @@ def read(request: Request, progress: Progress | None = None, *, hashed: bool = T
     return Report(load_request(request, progress, hashed=hashed))
 
 
-class Output(NamedTuple):
+class Output(Struct, frozen=True):
     content: bytes
     inputs: tuple[Path, ...]  # the files that it came from, none of which it may replace
     note: str | None

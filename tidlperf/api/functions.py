@@ -1,8 +1,9 @@
 """`load`, `diff` and `compare`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.choice import Choice, Way

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from tidlperf.api.wording import in_python, worded_for_python
 from tidlperf.errors import usage
 from tidlperf.files import refuse_overwriting, write_whole
@@ -84,7 +86,7 @@ class Shown:
         table = getattr(records, name)(self._subject)
         sentences = [column for column in ("message", "action") if column in table.dtypes]
         rows = [row | {column: in_python(row[column]) for column in sentences} for row in table.rows]
-        return to_dataframe(table._replace(rows=rows))
+        return to_dataframe(replace(table, rows=rows))
 
     def _plot(self, name: str, ax: Axes | None, *arguments: object) -> Axes:
         from tidlperf.render import charts

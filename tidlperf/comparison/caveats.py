@@ -1,7 +1,8 @@
 """What makes two runs less comparable than their totals suggest."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf.comparison.sides import more_on_arm, with_calls_of
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE

@@ -1,7 +1,8 @@
 """Compares two results in time, so that different clocks compare too."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf.comparison.align import Match, Pairs, match_subgraphs, of_the_same_part
 from tidlperf.comparison.caveats import caveats, findings_only_in

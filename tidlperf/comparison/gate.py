@@ -1,6 +1,6 @@
 """What `--fail-above` and `--fail-over-budget` decide: pass, fail, or an error when they cannot judge."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from tidlperf.analysis.call.budget import judge_budget
 from tidlperf.comparison.align import of_the_same_part
@@ -17,7 +17,7 @@ _LEAVE_A_FAILURE: tuple[Doubt, ...] = ("guessed", "mixed")  # they forbid a pass
 _MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, in a pass
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, frozen=True):
     passed: bool
     message: str  # what was covered, or what failed
 

@@ -2,7 +2,8 @@
 
 import math
 from statistics import median
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf.analysis.measure.medians import MAD_TO_DEVIATION
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE, can_be_significant, p_value
@@ -16,7 +17,7 @@ _NOISE_P, _NOISE_DEVIATIONS = 0.01, 3
 _MEDIAN_ERROR = 1.2533  # for normal noise
 
 
-class Growth(NamedTuple):
+class Growth(Struct, frozen=True):
     """Of one total. Its figures are fractions of the old side's."""
 
     name: TotalName

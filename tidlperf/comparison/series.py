@@ -1,7 +1,8 @@
 """Many runs in one table, each against the first. They need not be of one network."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.call.budget import judge_budget

@@ -1,6 +1,6 @@
 """Makes a result fit to be compared: one network, on a clock that the other side shares."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from tidlperf.comparison.align import subgraph_partners
 from tidlperf.errors import InputError

@@ -1,7 +1,8 @@
 """The totals of an inference, in milliseconds: the layers', the network's and the whole call's."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf.comparison.significance import LEAST_TOTAL_CHANGE, verdict_of
 from tidlperf.comparison.types import TotalChange, TotalName, Verdict
@@ -12,7 +13,7 @@ from tidlperf.units import to_ms
 _PLAIN_CALL_CHANGE = 0.1  # a call's time is one average, with no frames to test
 
 
-class Total(NamedTuple):
+class Total(Struct, frozen=True):
     ms: float
     frames: list[float]  # a sample of them, where the log has this total for each
     timers: frozenset[str | None] = frozenset()

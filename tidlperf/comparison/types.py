@@ -1,20 +1,19 @@
 """What a comparison finds. These types are the JSON of `diff` and of `compare`, key for key."""
 
-from dataclasses import field
 from typing import Literal
 
-from tidlperf.codec import NOT_STORED
+from msgspec import Struct
+
 from tidlperf.files import Input
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Budget, Clock, Doubt, Finding, Result
-from tidlperf.values import Value
 
 Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
 Alignment = Literal["name", "shape", "id"]
 TotalName = Literal["layers", "network", "parts", "call"]  # `parts` is the network with its copy-in
 
 
-class TotalChange(Value, kw_only=True):
+class TotalChange(Struct, frozen=True, kw_only=True):
     """One of the totals of an inference, where both sides have it."""
 
     total: TotalName
@@ -26,7 +25,7 @@ class TotalChange(Value, kw_only=True):
     measured_alike: bool = True  # False when the sides' figures come from unlike timers
 
 
-class LayerChange(Value, kw_only=True):
+class LayerChange(Struct, frozen=True, kw_only=True):
     before_id: int | None
     after_id: int | None
     before_cycles: int | None
@@ -40,7 +39,7 @@ class LayerChange(Value, kw_only=True):
     kind: str | None = None
 
 
-class SubgraphChange(Value, kw_only=True):
+class SubgraphChange(Struct, frozen=True, kw_only=True):
     name: str
     before_index: int | None
     after_index: int | None
@@ -52,14 +51,14 @@ class SubgraphChange(Value, kw_only=True):
     layers: tuple[LayerChange, ...] = ()  # largest change first
 
 
-class KindChange(Value):
+class KindChange(Struct, frozen=True):
     kind: str
     before_ms: float | None  # None where that side has no layer of the kind
     after_ms: float | None
     delta_ms: float
 
 
-class SectionChange(Value, kw_only=True):
+class SectionChange(Struct, frozen=True, kw_only=True):
     name: str
     parent: str | None
     before_ms: float | None  # None where that side has none of its layers
@@ -72,7 +71,7 @@ class SectionChange(Value, kw_only=True):
     after_macs: int | None = None
 
 
-class Step(Value, kw_only=True):
+class Step(Struct, frozen=True, kw_only=True):
     """One bar of the waterfall. The steps add up to the change in the total."""
 
     what: Literal["layer", "kind", "others", "calls", "residue"]
@@ -87,7 +86,7 @@ class Step(Value, kw_only=True):
         return self.what not in ("others", "residue")
 
 
-class Side(Value, kw_only=True):
+class Side(Struct, frozen=True, kw_only=True):
     clock: Clock
     total_cycles: int
     total_ms: float
@@ -99,7 +98,7 @@ class Side(Value, kw_only=True):
     label: str | None = None
 
 
-class Difference(Value, kw_only=True):
+class Difference(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     change: float
     delta_ms: float
@@ -120,11 +119,11 @@ class Difference(Value, kw_only=True):
     call_change: float | None = None
     totals: tuple[TotalChange, ...] = ()
     sections: tuple[SectionChange, ...] = ()
-    results: tuple[Result, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)
-    same_part: bool = field(default=True, metadata=NOT_STORED)  # False sets one subgraph against something else
+    results: tuple[Result, ...] = ()
+    same_part: bool = True  # False sets one subgraph against something else
 
 
-class Run(Value, kw_only=True):
+class Run(Struct, frozen=True, kw_only=True):
     """One row of a comparison. Changes are fractions, against the first run, which has none itself."""
 
     label: str
@@ -150,7 +149,7 @@ class Run(Value, kw_only=True):
     inputs: tuple[Input, ...] = ()
 
 
-class MovedLayer(Value, kw_only=True):
+class MovedLayer(Struct, frozen=True, kw_only=True):
     """A layer through the series, by its id in the first run that has it."""
 
     layer: str
@@ -160,14 +159,14 @@ class MovedLayer(Value, kw_only=True):
     range_ms: float
 
 
-class MovedSection(Value, kw_only=True):
+class MovedSection(Struct, frozen=True, kw_only=True):
     name: str
     parent: str | None
     ms: tuple[float | None, ...]  # in one inference of each run; None where the run has no such section
     range_ms: float
 
 
-class Series(Value, kw_only=True):
+class Series(Struct, frozen=True, kw_only=True):
     runs: tuple[Run, ...]
     rate_basis: TotalName  # the widest total that every run has, from which the frames a second come
     budget_ms: float | None
@@ -176,4 +175,4 @@ class Series(Value, kw_only=True):
     warnings: tuple[Notice, ...]
     tool_version: str
     sections: tuple[MovedSection, ...] = ()  # in the model's order
-    ends: tuple[Result, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)  # first and last
+    ends: tuple[Result, ...] = ()  # first and last

@@ -1,7 +1,8 @@
 """Two builds with no trace. Estimates are held against estimates, and otherwise work against work."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+
+from msgspec.structs import fields, replace
 
 from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs

@@ -1,9 +1,10 @@
 """From a user's paths and options to an analysis."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
@@ -20,7 +21,7 @@ from tidlperf.result.types import Result
 from tidlperf.trace.types import ArmProfile
 
 
-class Loaded(NamedTuple):
+class Loaded(Struct, frozen=True):
     result: Result
     paths: tuple[Path, ...]  # every file that was read, none of which may be overwritten
     origin: Path  # the first thing that the user named
@@ -55,7 +56,7 @@ def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
     opened, wanted = open_sources(request.traces, progress, hashed), request.options.subgraph
     if request.shared and wanted and is_for_another_run(wanted, opened):
         whole = replace(request, options=replace(request.options, subgraph=None))
-        return _analyzed(opened, whole)._replace(passed_on=wanted)
+        return replace(_analyzed(opened, whole), passed_on=wanted)
     return _analyzed(opened, request)
 
 
@@ -65,7 +66,7 @@ def _analyzed(opened: Opened, request: Request) -> Loaded:
         return Loaded(_labelled(_reopened(opened.saved, request), request), tuple(opened.paths), origin)
     sent = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped))
     sent, model_paths = _with_models(sent, request)
-    given = {name: value for name, value in vars(request.options).items() if value is not None}
+    given = {name: value for name, value in asdict(request.options).items() if value is not None}
     profile = _profile(request.arm_profile) if request.arm_profile else sent.profile
     inputs = replace(sent, profile=profile, options=replace(sent.options, **given))
     analysis = analyze(inputs, request.sections, table_required=request.table_required and not opened.ticket)
@@ -79,7 +80,7 @@ def _with_two_runs(loaded: Loaded, inputs: Inputs, request: Request) -> Loaded:
 
     if not (runs := two_runs(inputs, loaded.result, request.sections)):
         return loaded
-    return loaded._replace(result=with_note_on(runs, loaded.result), two_runs=(runs.first, runs.second))
+    return replace(loaded, result=with_note_on(runs, loaded.result), two_runs=(runs.first, runs.second))
 
 
 def _labelled(result: Result, request: Request) -> Result:

@@ -6,10 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.analysis.inputs import Inputs
@@ -29,8 +31,7 @@ SNIFFED_BYTES = 4096
 MOST_NAMED = 1000
 
 
-@dataclass
-class Opened:
+class Opened(Struct):
     logs: list[Log] = field(default_factory=list)
     saved: Result | None = None
     ticket: Inputs | None = None
@@ -112,7 +113,7 @@ def _expand(source: Source, skipped: list[Notice]) -> Iterator[Source]:
     yield from files
 
 
-class _Rotation(NamedTuple):
+class _Rotation(Struct, frozen=True):
     base: Path
     age: int  # 0 for the newest
 
@@ -135,7 +136,7 @@ def _oldest_part_first(items: list[Source]) -> list[Source]:
 def _follows(earlier: Source, later: Source) -> bool:
     if not (isinstance(earlier, Path) and isinstance(later, Path)):
         return False
-    return _rotation(later) == (_rotation(earlier).base, _rotation(earlier).age - 1)
+    return _rotation(later) == _Rotation(_rotation(earlier).base, _rotation(earlier).age - 1)
 
 
 def _is_one_line_table(text: str) -> bool:

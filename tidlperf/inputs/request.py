@@ -2,20 +2,20 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import field
 from pathlib import Path
 from typing import IO, Any
 
+from msgspec import Struct, field
+
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.choice import Choice
-from tidlperf.values import Value
 
 FilePath = str | os.PathLike[str]
 Source = FilePath | IO[Any]  # or pasted text
 Progress = Callable[[int, int | None], None]  # the bytes read since the last call, and the total if it is known
 
 
-class Request(Value, kw_only=True):
+class Request(Struct, frozen=True, kw_only=True):
     traces: Sequence[Source]
     options: Options
     models: Sequence[Path] = ()

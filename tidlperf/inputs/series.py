@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf.analysis.measure.naming import distinct_names
 from tidlperf.files import cannot_read, decode_text, path_text
@@ -18,7 +19,7 @@ from tidlperf.result.warnings import Warn, notice
 _OTHER_OUTPUT = re.compile(r'\s*\{\s*"schema":\s*\d+,\s*"kind":\s*"(?:diff|comparison)"')
 
 
-class Listed(NamedTuple):
+class Listed(Struct, frozen=True):
     sources: list[Source]
     notes: list[Notice]
 

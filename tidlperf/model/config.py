@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from tidlperf import limits
 from tidlperf.model import compile_log
@@ -75,7 +77,7 @@ _PATH = re.compile(
 _PROMPT = re.compile(r"(?<![\w.-])([\w.-]{1,64})@([\w.-]{1,64}):[~/]")
 
 
-class Config(NamedTuple):
+class Config(Struct, frozen=True):
     settings: list[Setting]
     suggestions: list[Suggestion]
     private: set[str]

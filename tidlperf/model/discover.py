@@ -3,7 +3,9 @@
 import glob
 import re
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from tidlperf.errors import unreadable
 from tidlperf.files import cannot_read, decode_text, path_text
@@ -40,7 +42,7 @@ _SNIFFED_LOG_BYTES = 4 << 20
 _NET_SUFFIX = re.compile(r"(?:_tidl_net|_net|_tidl_io_?)?(?:\.bin)?$")
 
 
-class Artifact(NamedTuple):
+class Artifact(Struct, frozen=True):
     path: Path
     kind: Kind
     subgraph: str

@@ -3,10 +3,10 @@
 import html
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.model.types import FormatError, ModelLayer, Shape

@@ -1,7 +1,8 @@
 """`*.layer_info.txt`: layer id, data id and full name."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.model.types import FormatError, ModelLayer

@@ -1,23 +1,24 @@
 """Joins one subgraph's artifacts. Each kind has its own key, and a wrong key gives plausible wrong figures."""
 
-import dataclasses
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.model.netlog import NetLogRow
 from tidlperf.model.types import FormatError, ModelLayer
 
 Layers = dict[int, ModelLayer]
-_FIELDS = [field.name for field in dataclasses.fields(ModelLayer)]
 _ANOTHER_BUILD = "it describes another build than the files beside it"
 _AGREEMENT = 0.8
 
 
 def fill(layer: ModelLayer, other: ModelLayer) -> ModelLayer:
     """What is known stays, and the other file adds the rest."""
-    return replace(layer, **{name: getattr(other, name) for name in _FIELDS if getattr(layer, name) is None})
+    return replace(
+        layer, **{name: getattr(other, name) for name in layer.__struct_fields__ if getattr(layer, name) is None}
+    )
 
 
 def join_graph(layers: Layers, drawn: Sequence[ModelLayer]) -> Layers:

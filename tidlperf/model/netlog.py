@@ -2,15 +2,16 @@
 
 import re
 
+from msgspec import Struct
+
 from tidlperf.layer_types import short_type
 from tidlperf.model.types import FormatError, Shape
-from tidlperf.values import Value
 
 _COUNT = re.compile(r"Num of Layer Detected\s*:\s*([0-9]{1,6})")
 _ROW = re.compile(r"\s*([0-9]{1,6})\s*\|\s*(\w{1,60})\s*\|(.*)")
 
 
-class NetLogRow(Value, kw_only=True):
+class NetLogRow(Struct, frozen=True, kw_only=True):
     number: int
     type: str
     name_tail: str

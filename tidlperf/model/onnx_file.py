@@ -1,7 +1,9 @@
 """Reads an ONNX model's nodes and the shapes of their outputs."""
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from tidlperf.errors import unreadable, usage
 from tidlperf.model.types import OnnxGraph
@@ -9,14 +11,14 @@ from tidlperf.model.types import OnnxGraph
 Dimensions = tuple[int | None, ...]  # None for one that the file leaves open
 
 
-class Producer(NamedTuple):
+class Producer(Struct, frozen=True, order=True):
     place: int
     name: str
     op: str
     inputs: tuple[str, ...]
 
 
-class OnnxFile(NamedTuple):
+class OnnxFile(Struct, frozen=True):
     graph: OnnxGraph
     producers: dict[str, Producer]  # by the tensor that each makes
     shapes: dict[str, Dimensions]

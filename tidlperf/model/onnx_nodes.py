@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.errors import InputError, usage
@@ -18,7 +19,7 @@ _MOST_MISFITS = 0.05  # TIDL rewrites a few layers in ways that are not known he
 _LEAST_FOUND, _LEAST_FOUND_UNCHECKED = 0.5, 0.9
 
 
-class _Match(NamedTuple):
+class _Match(Struct, frozen=True):
     layer: ModelLayer  # with its nodes, if they fit
     misfit: str | None = None
 

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.errors import InputError, too_large, unreadable
@@ -117,7 +118,7 @@ class _Reading:
     def add_compile_log(self, artifact: Artifact) -> None:
         """Nobody asked for it, and a file of that name may be anything: so what is no compile log is passed over."""
         if is_compile_log(artifact.path):
-            self.add_config(artifact._replace(kind="config"))
+            self.add_config(replace(artifact, kind="config"))
 
     def partition(self) -> Partition:
         names, node_count = self.first("metadata", None, read_metadata) or ((), None)

@@ -1,12 +1,11 @@
 """What the compiler's files say of a model. A ticket stores these types, so their fields are a stored format."""
 
 import re
-from dataclasses import field
 from typing import Literal
 
-from tidlperf.codec import NOT_STORED
+from msgspec import Struct, field
+
 from tidlperf.files import Input
-from tidlperf.values import Value
 
 Shape = tuple[int, ...]
 ConfigKind = Literal["device", "import", "inference", "compile"]
@@ -31,7 +30,7 @@ class FormatError(ValueError):
     """An artifact that is not what its name says. The text is the cause, and quotes nothing from the file."""
 
 
-class Estimate(Value):
+class Estimate(Struct, frozen=True):
     cycles: int | None = None
     input_bytes: int | None = None
     output_bytes: int | None = None
@@ -39,7 +38,7 @@ class Estimate(Value):
     weight_memory: str | None = None  # where the weights are while the layer runs
 
 
-class ModelLayer(Value, kw_only=True):
+class ModelLayer(Struct, frozen=True, kw_only=True):
     id: int
     data_id: int | None = None
     name: str | None = None
@@ -65,14 +64,14 @@ class ModelLayer(Value, kw_only=True):
     onnx_node: str | None = None  # the one of them that does the layer's work
 
 
-class ModelSubgraph(Value):
+class ModelSubgraph(Struct, frozen=True):
     name: str
     layers: tuple[ModelLayer, ...]
     ids_checked: bool = True  # False when data ids had to stand in for layer ids
     multi_core: bool = False
 
 
-class Node(Value):
+class Node(Struct, frozen=True):
     """An operator of the original model."""
 
     index: int
@@ -82,7 +81,7 @@ class Node(Value):
     note: str | None = None
 
 
-class Partition(Value):
+class Partition(Struct, frozen=True):
     """Which original nodes went to which subgraph."""
 
     offloaded: tuple[tuple[int, ...], ...] | None = None
@@ -92,35 +91,35 @@ class Partition(Value):
     on_arm: tuple[Node, ...] = ()  # as a compile log lists them, with no indices
 
 
-class Setting(Value):
+class Setting(Struct, frozen=True):
     kind: ConfigKind
     key: str
     value: str
     file: str
 
 
-class Suggestion(Value):
+class Suggestion(Struct, frozen=True):
     """A `SUGGESTION:` line of a compile log. `text` may start with the layer's name."""
 
     type: str
     text: str
 
 
-class Problem(Value):
+class Problem(Struct, frozen=True):
     """An artifact that was left out."""
 
     file: str
     cause: str
 
 
-class OnnxGraph(Value):
+class OnnxGraph(Struct, frozen=True):
     """What other viewers need to find the original model's nodes."""
 
     name: str
     unnamed: dict[str, int] = field(default_factory=dict)  # nodes with no name, by their output: counted from 0
 
 
-class Model(Value, kw_only=True):
+class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str | None = None  # of its folder
     subgraphs: tuple[ModelSubgraph, ...] = ()
     # Left out of `subgraphs` by the runtime's own list: an earlier build's, or the later parts of a merged model.
@@ -132,7 +131,7 @@ class Model(Value, kw_only=True):
     inputs: tuple[Input, ...] = ()
     onnx: OnnxGraph | None = None
     onnx_misfits: tuple[str, ...] = ()  # how the few layers differ that were given no nodes
-    private: frozenset[str] = field(default=frozenset(), metadata=NOT_STORED)  # the files' paths, users and hosts
+    private: frozenset[str] = frozenset()  # the files' paths, users and hosts, which redaction leaves behind
 
     @property
     def stated_subgraphs(self) -> int:

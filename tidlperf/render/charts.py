@@ -5,12 +5,13 @@ import re
 import textwrap
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from msgspec import Struct
 
 from tidlperf.analysis.layers.kinds import DEPTHWISE
 from tidlperf.comparison.types import Difference, Series
@@ -31,7 +32,7 @@ _LETTERS_AN_INCH, _FEWEST_LETTERS = 16, 6
 _SERIES = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.PURPLE, palette.SKY, palette.VERMILION)
 
 
-class _Point(NamedTuple):
+class _Point(Struct, frozen=True):
     layer: Layer
     x: float
     y: float
@@ -247,7 +248,8 @@ def _scatter(axes: Axes, points: list[_Point], colour: str, label: str) -> None:
 def _name_slowest(result: Result, axes: Axes, points: list[_Point]) -> None:
     """Label the slowest layers, leaving out a label that would fall on another."""
     placed: list[tuple[float, float]] = []
-    for layer, x, y in sorted(points, key=lambda point: -point.layer.cycles)[:_NAMED_POINTS]:
+    for point in sorted(points, key=lambda point: -point.layer.cycles)[:_NAMED_POINTS]:
+        layer, x, y = point.layer, point.x, point.y
         if all(not (0.55 < x / other_x < 1.8 and 0.7 < y / other_y < 1.4) for other_x, other_y in placed):
             placed.append((x, y))
             axes.annotate(result.label(layer.key), (x, y), (4, 3), textcoords="offset points")

@@ -7,9 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
+from msgspec import Struct
+
 from tidlperf.errors import usage
+from tidlperf.records import to_json
 from tidlperf.render.view import TOP, View
-from tidlperf.values import Value
 
 if TYPE_CHECKING:
     from tidlperf.comparison.types import Difference, Series
@@ -24,7 +26,7 @@ DOCUMENTS: tuple[str, ...] = get_args(Document)
 PICTURES: tuple[str, ...] = get_args(Picture)
 
 
-class Format(Value, kw_only=True):
+class Format(Struct, frozen=True, kw_only=True):
     name: str
     write: Callable[[Subject, View], bytes]
     other_suffixes: tuple[str, ...] = ()
@@ -85,7 +87,7 @@ def _page(subject: Subject, view: View) -> bytes:
 def _json(subject: Subject, view: View) -> bytes:
     from tidlperf import saved
 
-    return saved.dumps(saved.to_data(subject)).encode()
+    return to_json(saved.to_data(subject)).encode()
 
 
 def _csv(subject: Subject, view: View) -> bytes:

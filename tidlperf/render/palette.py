@@ -1,9 +1,9 @@
 """Colours that stay distinct under the common kinds of colour blindness."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 
-class Shade(NamedTuple):
+class Shade(Struct, frozen=True):
     least_share: float
     fill: str
 

@@ -2,7 +2,8 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf.render.content.blocks import Block, Line
 from tidlperf.render.content.grids import Grid

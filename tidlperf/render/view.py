@@ -1,21 +1,20 @@
 """How a user wants a result shown. None of it changes a figure."""
 
-from dataclasses import field
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from tidlperf.values import Value
+from msgspec import Struct, field
 
 Order = Literal["cycles", "execution"]
 TOP = 10
 
 
-class Screen(NamedTuple):
+class Screen(Struct, frozen=True):
     width: int = 80
     colour: bool = False
     unicode: bool = True
 
 
-class View(Value, kw_only=True):
+class View(Struct, frozen=True, kw_only=True):
     top: int | None = None
     order: Order = "cycles"
     layer: str | None = None

@@ -1,7 +1,8 @@
 """Timings as files that Netron and Model Explorer lay over the user's own model."""
 
 import json
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf import layer_types
 from tidlperf.errors import usage
@@ -14,7 +15,7 @@ _TFLITE_GRAPH = "main"  # as TensorFlow's converter names it
 _DIGITS = 6
 
 
-class _Placed(NamedTuple):
+class _Placed(Struct, frozen=True):
     """One network's layers, by the node or tensor that gets their time. Each layer counts once."""
 
     onnx: OnnxGraph | None  # None for TFLite, whose nodes are known by their output tensors

@@ -1,11 +1,11 @@
 """The typed facts that gates and budgets decide on, and how each is put to the user."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from tidlperf.result.types import Doubt, Figures, Network
 
 
-class Reason(NamedTuple):
+class Reason(Struct, frozen=True):
     word: str  # for a table's cell
     cause: str
     remedy: str

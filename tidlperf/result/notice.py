@@ -1,11 +1,9 @@
 """A warning as a value: its stable code, its evidence, and the sentence that it had when it was raised."""
 
 from collections.abc import Iterable
-from dataclasses import field
 from typing import Literal
 
-from tidlperf.codec import OPEN_SET
-from tidlperf.values import Value
+from msgspec import Struct, field
 
 Datum = int | float | str | tuple[int | str, ...]
 Evidence = dict[str, Datum]
@@ -62,10 +60,10 @@ Code = Literal[
 _GRAVEST_FIRST: tuple[Severity, ...] = ("invalid", "warning", "note")
 
 
-class Notice(Value, kw_only=True):
+class Notice(Struct, frozen=True, kw_only=True):
     """A warning. `invalid` means that the figures cannot be taken at face value."""
 
-    code: Code = field(metadata=OPEN_SET)
+    code: str
     message: str
     severity: Severity = "warning"
     file: str | None = None

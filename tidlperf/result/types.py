@@ -1,15 +1,15 @@
 """What an analysis finds. These types are the JSON report, key for key: add fields, with defaults; never rename."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal
 
-from tidlperf.codec import NOT_STORED, stored_as
+from msgspec import Struct, field
+
 from tidlperf.files import Input
 from tidlperf.model.types import ModelLayer, OnnxGraph, Setting
+from tidlperf.records import Number
 from tidlperf.result.notice import Evidence, Notice
 from tidlperf.trace.types import Array
-from tidlperf.values import Value
 
 Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
 BudgetBasis = Literal["call", "parts", "network", "layers", "estimate"]
@@ -36,7 +36,7 @@ Doubt = Literal[
 TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
 
 
-class LayerKey(NamedTuple):
+class LayerKey(Struct, frozen=True, order=True):
     """Which layer of a result. An id alone does not say, since each subgraph counts its own."""
 
     subgraph: int  # its index in the result's subgraphs
@@ -53,7 +53,7 @@ class LayerKey(NamedTuple):
         return f"{self.subgraph + 1}:{self.id}"
 
 
-class Finding(Value, kw_only=True):
+class Finding(Struct, frozen=True, kw_only=True):
     code: str
     title: str
     message: str
@@ -72,12 +72,12 @@ class Finding(Value, kw_only=True):
         return list(map(LayerKey, self.layer_subgraphs, self.layers))
 
 
-class Clock(Value):
-    mhz: float
+class Clock(Struct, frozen=True):
+    mhz: Number
     source: Literal["option", "log", "soc", "assumed"]
 
 
-class Hardware(Value, kw_only=True):
+class Hardware(Struct, frozen=True, kw_only=True):
     """The SoC, or what its candidates share when the inputs leave several."""
 
     candidates: tuple[str, ...]
@@ -94,7 +94,7 @@ class Hardware(Value, kw_only=True):
         return self.part or " or ".join(self.candidates)
 
 
-class Breakdown(Value, kw_only=True):
+class Breakdown(Struct, frozen=True, kw_only=True):
     """Where cycles went. Inferred: TI does not document these timers."""
 
     kernel: int
@@ -117,13 +117,13 @@ BREAKDOWN_PARTS = {
 }
 
 
-class Spread(Value):
+class Spread(Struct, frozen=True):
     min: int
     p95: int
     max: int
 
 
-class TimedLayer(ModelLayer, kw_only=True):
+class TimedLayer(ModelLayer, frozen=True, kw_only=True):
     """A layer with its own cycles, before it is ranked."""
 
     cycles: int
@@ -133,13 +133,13 @@ class TimedLayer(ModelLayer, kw_only=True):
     samples: tuple[int, ...] = ()  # its cycles in the subgraph's `sample_frames`
 
 
-class UntimedLayer(ModelLayer, kw_only=True):
+class UntimedLayer(ModelLayer, frozen=True, kw_only=True):
     """A Data layer, or one whose row was lost."""
 
     section: str | None = None
 
 
-class Limits(Value, kw_only=True):
+class Limits(Struct, frozen=True, kw_only=True):
     """A layer beside what the hardware could do."""
 
     weight_bytes: int | None = None
@@ -150,17 +150,23 @@ class Limits(Value, kw_only=True):
     mma_use: float | None = None
 
 
-class Layer(Limits, TimedLayer, kw_only=True):
+class Layer(TimedLayer, frozen=True, kw_only=True):
     """A layer with its share of its network's time, and what it is measured against."""
 
-    subgraph: int = field(metadata=stored_as("subgraph_index"))
+    weight_bytes: int | None = None
+    ddr_bytes: int | None = None
+    ops_per_byte: float | None = None
+    floor_cycles: int | None = None
+    floor_bound: Literal["compute", "memory"] | None = None
+    mma_use: float | None = None
+    subgraph: int = field(name="subgraph_index")
     ms: float
     share: float
     cumulative_share: float
-    calls_per_inference: float = 1
+    calls_per_inference: Number = 1
     kind: str | None = None
     section: str | None = None  # the deepest that it lies in
-    breakdown: Breakdown | None = field(default=None, metadata=stored_as("inferred_split"))
+    breakdown: Breakdown | None = field(default=None, name="inferred_split")
     twins: int | None = None
     twin_group: int | None = None  # the same for the twins of one network
     twin_cycles: int | None = None
@@ -176,7 +182,7 @@ class Layer(Limits, TimedLayer, kw_only=True):
         return self.cycles * self.calls_per_inference
 
 
-class Reconciliation(Value, kw_only=True):
+class Reconciliation(Struct, frozen=True, kw_only=True):
     status: Status
     reference: Reference | None = None
     reference_cycles: int | None = None
@@ -189,7 +195,7 @@ class Reconciliation(Value, kw_only=True):
         return self.status == "gap" and self.reference in TIME_REFERENCES and clock.source == "assumed"
 
 
-class Outlier(Value):
+class Outlier(Struct, frozen=True):
     frame: int
     file: str
     line: int
@@ -197,8 +203,7 @@ class Outlier(Value):
     layers: tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class History:
+class History(Struct, frozen=True, eq=False):
     """Every intact frame. A saved report keeps only a sample of it."""
 
     frames: Array
@@ -207,7 +212,7 @@ class History:
     cycles: Array  # one row a frame
 
 
-class TimedSubgraph(Value, kw_only=True):
+class TimedSubgraph(Struct, frozen=True, kw_only=True):
     """A subgraph with its own cycles, before its layers are ranked."""
 
     name: str
@@ -215,7 +220,7 @@ class TimedSubgraph(Value, kw_only=True):
     reconciliation: Reconciliation
     layers: tuple[TimedLayer, ...]
     network: int = 0
-    calls_per_inference: float = 1
+    calls_per_inference: Number = 1
     frames: int = 0
     frames_used: int = 0
     frames_damaged: int = 0
@@ -232,14 +237,14 @@ class TimedSubgraph(Value, kw_only=True):
     untimed: tuple[UntimedLayer, ...] = ()
     sample_frames: tuple[int, ...] = ()
     sample_references: tuple[int, ...] = ()
-    history: History | None = field(default=None, compare=False, repr=False, metadata=NOT_STORED)
+    history: Any = None
 
     def by_id(self) -> dict[int, ModelLayer]:
         """Every layer, timed or not."""
         return {layer.id: layer for layer in (*self.untimed, *self.layers)}
 
 
-class Subgraph(TimedSubgraph, kw_only=True):
+class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
     layers: tuple[Layer, ...]  # slowest first
 
     @property
@@ -262,7 +267,7 @@ def reference_per_inference(subgraphs: Sequence[TimedSubgraph]) -> int | None:
     return round(cycles) if cycles else None
 
 
-class Conditions(Value, kw_only=True):
+class Conditions(Struct, frozen=True, kw_only=True):
     """How a network was measured, as far as that limits what its figures can show."""
 
     subgraph_missing: bool = False  # one of its subgraphs has no figure
@@ -279,7 +284,7 @@ class Conditions(Value, kw_only=True):
         return self.subgraph_missing or self.subgraph_chosen
 
 
-class KindTotal(Value, kw_only=True):
+class KindTotal(Struct, frozen=True, kw_only=True):
     network: int = 0
     kind: str
     layers: int
@@ -288,7 +293,7 @@ class KindTotal(Value, kw_only=True):
     share: float
 
 
-class Section(Value, kw_only=True):
+class Section(Struct, frozen=True, kw_only=True):
     """A part of the user's model. Its figures are of one inference, and include the sections inside it."""
 
     name: str  # unique in its network
@@ -310,13 +315,13 @@ class Section(Value, kw_only=True):
         return list(map(LayerKey, self.layer_subgraphs, self.layers))
 
 
-class TotalBreakdown(Value):
-    parts: Breakdown = field(metadata=stored_as("inferred_split"))
+class TotalBreakdown(Struct, frozen=True):
+    parts: Breakdown = field(name="inferred_split")
     layers: int  # how many had a breakdown that adds up
     cycles: int
 
 
-class Weights(Value):
+class Weights(Struct, frozen=True):
     bytes: int | None = None
     msmc_bytes: int | None = None
     l2_bytes: int | None = None
@@ -324,7 +329,7 @@ class Weights(Value):
     persistent: bool | None = None
 
 
-class SmallerInput(Value, kw_only=True):
+class SmallerInput(Struct, frozen=True, kw_only=True):
     """A rule of thumb, and so inferred: where a frame would fit if its layers' time followed the input's pixels."""
 
     pixel_share: float
@@ -333,7 +338,7 @@ class SmallerInput(Value, kw_only=True):
     fitting_size: tuple[int, int] | None = None
 
 
-class Budget(Value, kw_only=True):
+class Budget(Struct, frozen=True, kw_only=True):
     budget_ms: float
     frame_ms: float
     basis: BudgetBasis
@@ -354,14 +359,14 @@ class Budget(Value, kw_only=True):
     smaller_input: SmallerInput | None = None
 
 
-class CallPart(Value):
+class CallPart(Struct, frozen=True):
     part: Literal["layers", "other-c7x", "copy-in", "copy-out", "copy-out-and-printing", "arm-nodes", "remainder"]
     ms: float | None
     share: float | None = None
     note: str | None = None
 
 
-class Call(Value):
+class Call(Struct, frozen=True):
     wall_ms: float | None
     wall_source: WallSource | None
     parts: tuple[CallPart, ...]
@@ -374,7 +379,7 @@ class Call(Value):
         return next((part.ms for part in self.parts if part.part == name), None)
 
 
-class ArmNode(Value, kw_only=True):
+class ArmNode(Struct, frozen=True, kw_only=True):
     name: str
     op: str | None = None
     reason: str | None = None
@@ -385,7 +390,7 @@ class ArmNode(Value, kw_only=True):
     network: int = 0
 
 
-class ThreadWork(Value, kw_only=True):
+class ThreadWork(Struct, frozen=True, kw_only=True):
     name: str
     tid: int
     cpu_seconds: float
@@ -395,7 +400,7 @@ class ThreadWork(Value, kw_only=True):
     main: bool = False  # the first thread of its process
 
 
-class Threads(Value, kw_only=True):
+class Threads(Struct, frozen=True, kw_only=True):
     existing: int
     working: int
     busy: int | None = None
@@ -406,7 +411,7 @@ class Threads(Value, kw_only=True):
     variables: dict[str, str] = field(default_factory=dict)
 
 
-class Environment(Value, kw_only=True):
+class Environment(Struct, frozen=True, kw_only=True):
     machine: str | None = None
     sdk: str | None = None
     tools_release: str | None = None
@@ -415,7 +420,7 @@ class Environment(Value, kw_only=True):
     total_nodes: int | None = None
 
 
-class Network(Value, kw_only=True):
+class Network(Struct, frozen=True, kw_only=True):
     """One compiled model, as it ran. Its totals are of one inference, with each subgraph as often as it is called."""
 
     name: str = ""
@@ -434,7 +439,7 @@ class Network(Value, kw_only=True):
     compiler_total_cycles: int | None = None  # as result.yaml states it
 
 
-class CombinedLoad(Value):
+class CombinedLoad(Struct, frozen=True):
     """Networks that take turns on the C7x: one call of the most frequent, and the others' calls in proportion."""
 
     networks: tuple[int, ...]
@@ -443,7 +448,7 @@ class CombinedLoad(Value):
     reference_cycles: int | None = None
 
 
-class Figures(Value, kw_only=True):
+class Figures(Struct, frozen=True, kw_only=True):
     """What was measured, and what follows from it by arithmetic.
 
     With several networks, `breakdown`, `weights`, `call` and `compiler_total_cycles` are null here, and each
@@ -461,7 +466,7 @@ class Figures(Value, kw_only=True):
     sections_by: SectionsBy | None = None  # null too where the networks' ways differ
     sections: tuple[Section, ...] = ()  # in the model's order, each before those inside it
     by_type: tuple[KindTotal, ...] = ()
-    breakdown: TotalBreakdown | None = field(default=None, metadata=stored_as("split"))
+    breakdown: TotalBreakdown | None = field(default=None, name="split")
     weights: Weights | None = None
     call: Call | None = None
     compiler_total_cycles: int | None = None
@@ -503,19 +508,19 @@ class Figures(Value, kw_only=True):
         return key.full_label if len(self.subgraphs) > 1 else str(key.id)
 
 
-class Question(Value, kw_only=True):
+class Question(Struct, frozen=True, kw_only=True):
     """What the sender of a ticket wrote."""
 
     note: str | None = None
     sdk: str | None = None
 
 
-class Result(Figures, kw_only=True):
+class Result(Figures, frozen=True, kw_only=True):
     """The figures, with what they mean for the user."""
 
     warnings: tuple[Notice, ...]
     findings: tuple[Finding, ...]
     budget: Budget | None = None
     question: Question | None = None
-    run_label: str | None = field(default=None, metadata=stored_as("label"))
+    run_label: str | None = field(default=None, name="label")
     tool_version: str = ""

@@ -1,7 +1,8 @@
 """Every warning: its code, how much it matters, and its sentence. `sentences.py` explains the fields."""
 
 from enum import Enum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf.result.notice import Code, Datum, Notice, Severity
 from tidlperf.result.sentences import fill
@@ -47,7 +48,7 @@ CLAUSES = {
 }
 
 
-class _Entry(NamedTuple):
+class _Entry(Struct, frozen=True):
     code: Code
     severity: Severity
     sentence: str
@@ -531,7 +532,7 @@ class Warn(Enum):
 
 def notice(which: Warn, /, file: str | None = None, line: int | None = None, **evidence: Datum | None) -> Notice:
     """Evidence that is None is left out."""
-    code, severity, sentence = which.value
+    code, severity, sentence = which.value.code, which.value.severity, which.value.sentence
     known = {name: datum for name, datum in evidence.items() if datum is not None}
     message = fill(sentence, known, CLAUSES)
     return Notice(code=code, message=message, severity=severity, file=file, line=line or None, evidence=known)

@@ -6,11 +6,11 @@ the yardstick, and a spike or a lasting step costs little.
 """
 
 from collections import Counter
-from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.sorting.signatures import distance, middle, signatures
 from tidlperf.sorting.types import SubgraphFrames
@@ -30,7 +30,7 @@ _NEIGHBOURS = (-4, -3, -2, -1, 1, 2, 3, 4)
 _MOST_MISFIT, _SLIP = 4.0, 3.0
 
 
-class Division(NamedTuple):
+class Division(Struct, frozen=True):
     centres: Array  # each subgraph's typical signature
     in_turns: bool  # they come in that order, and not in any
     cost: float
@@ -43,10 +43,10 @@ class EqualIds:
 
     def __init__(self, whole: SubgraphFrames) -> None:
         self.whole = whole
-        timings, weights = signatures(whole.frames, whole.ids)
+        timings = signatures(whole.frames, whole.ids)
         # A later part of a merged model is another subgraph, however it is timed.
         places = np.array([frame.table.place_in_call for frame in whole.frames])
-        self._points, self._weights = np.column_stack([timings, places]), np.append(weights, 0)
+        self._points, self._weights = np.column_stack([timings.points, places]), np.append(timings.weights, 0)
         self._sample = self._points[_windows(len(whole.frames))]
         self._sound = ~np.isnan(self._sample).any(axis=1)
         self._divisions: dict[int, Division] = {}

@@ -1,17 +1,16 @@
 """Judges single tables, whichever reader found them."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from tidlperf.trace.types import CYCLES_COLUMN, Array, Table
 
 Fault = Literal["sum-differs", "row-twice"]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class IdLayout:
+class IdLayout(Struct, frozen=True, eq=False, kw_only=True):
     """The ids of a table's rows. Thousands of tables share one."""
 
     ids: frozenset[int]
@@ -22,8 +21,7 @@ class IdLayout:
     rows: int
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
-class Frame:
+class Frame(Struct, eq=False, kw_only=True):
     table: Table
     log: int
     layout: IdLayout

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import PurePath
+
+from msgspec.structs import replace
 
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.id_sets import whole_ids

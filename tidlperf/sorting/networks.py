@@ -1,7 +1,8 @@
 """Turns a run's best reading into its networks, and says where another reading comes close."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf.files import model_name
 from tidlperf.result.notice import Notice
@@ -158,7 +159,7 @@ def _names_it_may_have(run: Run, best: Reading, block: Block, models: Sequence[K
 
     folders = [
         other.folder
-        for index, (other, _) in enumerate(run.loads)
+        for index, other in enumerate(placed.load for placed in run.loads)
         if other.subgraphs == load.subgraphs and other.folder and not ruled_out(block, index)
         if index not in holders or not ruled_out(holders[index], block.load)
     ]

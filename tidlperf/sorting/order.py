@@ -4,7 +4,8 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf.sorting import costs
 from tidlperf.sorting.equal_ids import cycle_of
@@ -12,7 +13,7 @@ from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.types import SubgraphFrames
 
 
-class Rhythm(NamedTuple):
+class Rhythm(Struct, frozen=True, order=True):
     """One way to count a network's inferences."""
 
     cost: float

@@ -1,12 +1,12 @@
 """Pools the frames of several runs, where nothing says that they differ and their timings agree."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import PurePosixPath
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.signatures import middle
@@ -18,7 +18,7 @@ _LOOSER_DRIFT = 2 * DRIFT  # of single layers, and of times that the Arm side ta
 _SAMPLE = 100
 
 
-class _Typical(NamedTuple):
+class _Typical(Struct, frozen=True):
     """A subgraph's usual table, times its calls in one inference."""
 
     subgraph: SubgraphFrames

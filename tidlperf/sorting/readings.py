@@ -4,7 +4,9 @@ A reading says which tables are one subgraph, and which subgraphs are one networ
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.files import model_name
@@ -20,7 +22,7 @@ _FIRST_CHOICES = 3
 Counts = tuple[int, ...]  # of subgraphs: in each set of ids, or in each network
 
 
-class Block(NamedTuple):
+class Block(Struct, frozen=True):
     """One network of a reading."""
 
     rhythm: Rhythm
@@ -29,7 +31,7 @@ class Block(NamedTuple):
     model: int | None
 
 
-class Reading(NamedTuple):
+class Reading(Struct, frozen=True):
     cost: float
     blocks: tuple[Block, ...]  # in order of first appearance
     order: Order
@@ -55,9 +57,9 @@ def read(run: Run, models: Sequence[KnownModel], split: Counts = ()) -> list[Rea
 def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> list[Counts]:
     """How many subgraphs share each set of ids: as the timings say, or as many as make up a stated number."""
     found, seen = tuple(own.found for own in run.id_sets), run.seen
-    by_loads = [load.subgraphs or 1 for load, _ in run.loads]
+    by_loads = [placed.load.subgraphs or 1 for placed in run.loads]
     by_models = [model.subgraphs for model in models]
-    distinct_loads = {load for load, _ in run.loads}
+    distinct_loads = {placed.load for placed in run.loads}
     stated = {seen - 1, *by_loads, *by_models, sum(by_loads), sum(by_models), sum(split)}
     stated |= {sum(load.subgraphs or 1 for load in distinct_loads)}
     ways = [found, (1,) * len(found)]
@@ -87,7 +89,7 @@ def _timing_cost(own: EqualIds, count: int) -> float:
     return costs.TOLD_APART if own.division(count).distinct else costs.TWINS * (count - own.found)
 
 
-class _Partial(NamedTuple):
+class _Partial(Struct, frozen=True):
     cost: float
     blocks: tuple[Block, ...]
     left: tuple[int, ...]
@@ -156,7 +158,7 @@ class _Search:
         together = [leader for leader in left if not self._order.never_together((first, leader))]
         by_model = [[leader for leader in left if fits[leader]] for fits in self._places_in if fits[first]]
         sizes = {*range(1, _ALL_SIZES_UP_TO), len(left), len(together), *(model.subgraphs for model in self._models)}
-        sizes |= {load.subgraphs or 1 for load, _ in self._run.loads}
+        sizes |= {placed.load.subgraphs or 1 for placed in self._run.loads}
         lists = (list(left), by_rate, together, *by_model, *self._order.other_orders(left))
         blocks = (tuple(sorted(own[:size])) for size in told or sorted(sizes) for own in lists if size <= len(own))
         return [block for block in dict.fromkeys(blocks) if first in block]
@@ -220,7 +222,7 @@ class _Search:
 
     def _idle_cost(self, blocks: tuple[Block, ...]) -> float:
         """A start-up line that repeats another may be the same model again, and costs nothing."""
-        loads = [load for load, _ in self._run.loads]
+        loads = [placed.load for placed in self._run.loads]
         used = [loads[block.load] for block in blocks if block.load is not None]
-        repeats = {*used, *(load._replace(folder=None) for load in used)}
+        repeats = {*used, *(replace(load, folder=None) for load in used)}
         return costs.IDLE_MODEL * len(set(loads) - repeats)

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.sorting.equal_ids import EqualIds
 from tidlperf.sorting.frames import Frame, Judge
@@ -14,7 +15,7 @@ from tidlperf.trace.types import FAILURE_SIGNS, CallSummary, Facts, Load, Log, S
 _MOST_LOOKED_BACK = 16
 
 
-class PlacedLoad(NamedTuple):
+class PlacedLoad(Struct, frozen=True):
     load: Load
     after_frames: int  # how many of the run's frames came before it
 
@@ -43,8 +44,8 @@ class Run:
         return Run(
             self.log_name,
             self.frames + later.frames,
-            self.loads + [PlacedLoad(load, after + count) for load, after in later.loads],
-            self.summaries + [item._replace(after_tables=item.after_tables + count) for item in later.summaries],
+            self.loads + [PlacedLoad(placed.load, placed.after_frames + count) for placed in later.loads],
+            self.summaries + [replace(item, after_tables=item.after_tables + count) for item in later.summaries],
             replace(self.facts, signs=self.facts.signs + later.facts.signs),
         )
 

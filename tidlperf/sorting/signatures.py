@@ -5,9 +5,9 @@ distance of 0.1 means that the tables differ by about 10%: in their totals, or i
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import Array
@@ -15,7 +15,7 @@ from tidlperf.trace.types import Array
 _PARTS = 8
 
 
-class Signatures(NamedTuple):
+class Signatures(Struct, frozen=True):
     points: Array  # one row a table; NaN where rows were lost
     weights: Array  # adding x times these to a point makes its table x slower, as a logarithm
 

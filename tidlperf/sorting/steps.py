@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.signatures import distance, middle, signatures
@@ -17,7 +17,7 @@ _LASTING = 3  # frames; fewer are outliers, which the median passes over
 _FEWEST_TO_SHOW_NOISE = 6
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     frame: Frame  # the first one after it
     before_cycles: int
     after_cycles: int

@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from tidlperf.result.notice import Notice
 from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import Facts
 
 
-@dataclass(eq=False, kw_only=True)
-class SubgraphFrames:
+class SubgraphFrames(Struct, eq=False, kw_only=True):
     """One subgraph's tables, in the order printed."""
 
     frames: list[Frame]
@@ -30,8 +29,7 @@ class SubgraphFrames:
         return not frame.fault and (frame.layout.ids is self.ids or frame.layout.ids == self.ids)
 
 
-@dataclass(eq=False, kw_only=True)
-class NetworkFrames:
+class NetworkFrames(Struct, eq=False, kw_only=True):
     subgraphs: list[SubgraphFrames]  # in run order
     calls: int  # inferences, warm-up included
     facts: Facts = field(default_factory=Facts)  # what its own run printed
@@ -53,7 +51,7 @@ class NetworkFrames:
 Group = list[NetworkFrames]  # networks that take turns on the C7x, or one that ran alone
 
 
-class KnownModel(NamedTuple):
+class KnownModel(Struct, frozen=True):
     """A model that the user gave, where its number of subgraphs can be believed."""
 
     name: str | None
@@ -61,6 +59,6 @@ class KnownModel(NamedTuple):
     places_for: Callable[[SubgraphFrames], int]  # how many of its subgraphs these tables could be
 
 
-class Sorting(NamedTuple):
+class Sorting(Struct, frozen=True):
     groups: list[Group]
     unmeasured: Counter[int]  # tables of zeros or of an emulator, by log

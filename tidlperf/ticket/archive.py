@@ -2,27 +2,28 @@
 
 import hashlib
 import io
-import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
-from tidlperf import codec, limits
+from msgspec import DecodeError, Struct
+from msgspec.structs import replace
+
+from tidlperf import limits
 from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError, UsageError, too_large, unreadable
 from tidlperf.files import parse_json
 from tidlperf.model.types import Model
+from tidlperf.records import from_json, to_json, to_line
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Question
-from tidlperf.saved import conditions_shown_by, dumps, require_known_version
+from tidlperf.saved import conditions_shown_by, require_known_version
 from tidlperf.ticket.levels import LevelName
 from tidlperf.trace.printing import table_lines
 from tidlperf.trace.reader import read_log
 from tidlperf.trace.types import ArmProfile, Facts, Log
-from tidlperf.values import Value
 from tidlperf.version import __version__
 
 FORMAT = 2
@@ -31,12 +32,12 @@ INPUTS = "inputs.json"
 _AGAIN = "Ask for the ticket again, as tidlperf wrote it."
 
 
-class StoredLog(Value):
+class StoredLog(Struct, frozen=True):
     member: str
     facts: Facts
 
 
-class StoredInputs(Value, kw_only=True):
+class StoredInputs(Struct, frozen=True, kw_only=True):
     """All that the analysis takes, but for the tables, which are in TI's format beside it."""
 
     logs: tuple[StoredLog, ...]
@@ -48,7 +49,7 @@ class StoredInputs(Value, kw_only=True):
     question: Question | None = None
 
 
-class _FirstInputs(Value):
+class _FirstInputs(Struct, frozen=True):
     """Of format 1, which had one model, and kept its doubts for the whole ticket."""
 
     logs: tuple[StoredLog, ...]
@@ -58,21 +59,21 @@ class _FirstInputs(Value):
     carried: tuple[Notice, ...] = ()
 
 
-class Member(Value):
+class Member(Struct, frozen=True):
     name: str
     bytes: int
     sha256: str
     redacted: bool = True
 
 
-class HeldFrames(Value):
+class HeldFrames(Struct, frozen=True):
     subgraph: str
     of: int
     frames: tuple[int, ...]  # numbered as in the original log
     network: int = 0
 
 
-class Manifest(Value):
+class Manifest(Struct, frozen=True):
     format: int
     tool_version: str
     redaction: LevelName
@@ -92,7 +93,7 @@ def input_members(inputs: Inputs) -> dict[str, bytes]:
         options=inputs.options,
         question=inputs.question,
     )
-    return members | {INPUTS: dumps(codec.encode(stored)).encode()}
+    return members | {INPUTS: to_json(stored).encode()}
 
 
 def _log_lines(log: Log) -> Iterator[str]:
@@ -100,7 +101,7 @@ def _log_lines(log: Log) -> Iterator[str]:
         if number:
             yield f"# tidlperf-run {FORMAT} {{}}"
         for table, following in zip(run.tables, (*run.tables[1:], None), strict=True):
-            yield f"# tidlperf-table {FORMAT} {json.dumps(codec.encode(table.label))}"
+            yield f"# tidlperf-table {FORMAT} {to_line(table.label)}"
             yield from table_lines(table)
             if table.mean and (following is None or following.mean != table.mean):
                 yield f"# NETWORK_EXECUTION_TIME = {table.mean.ms:8.2f} (in ms, c7x @1GHz)"
@@ -164,7 +165,7 @@ def pack(members: Mapping[str, bytes], unredacted: set[str], level: LevelName, f
         Member(name, len(content), hashlib.sha256(content).hexdigest(), name not in unredacted)
         for name, content in members.items()
     )
-    manifest = dumps(codec.encode(Manifest(FORMAT, __version__, level, frames, listed))).encode()
+    manifest = to_json(Manifest(FORMAT, __version__, level, frames, listed)).encode()
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in {**members, MANIFEST: manifest}.items():
@@ -225,6 +226,6 @@ def _member(name: str, members: Mapping[str, bytes], member: str) -> bytes:
 
 def _decoded(name: str, cls: type, data: Any) -> Any:
     try:
-        return codec.decode(cls, data)
-    except codec.ShapeError as error:
+        return from_json(cls, to_line(data))
+    except DecodeError as error:
         raise _damaged(name, error) from None

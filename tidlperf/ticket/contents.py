@@ -1,8 +1,9 @@
 """The part of an analysis's inputs that a ticket holds, with what sorting found written down. None is redacted yet."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import Analysis
 from tidlperf.analysis.inputs import Inputs, SentNetwork
@@ -13,7 +14,7 @@ from tidlperf.ticket.frames import choose_frames
 from tidlperf.trace.types import Label, Log, Sign, Stretch, Table
 
 
-class Contents(NamedTuple):
+class Contents(Struct, frozen=True):
     inputs: Inputs
     frames: list[HeldFrames]
 

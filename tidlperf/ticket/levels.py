@@ -1,13 +1,15 @@
 """The levels of redaction, and what each lets through."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from tidlperf.errors import usage
 
 LevelName = Literal["paths", "names", "all"]
 
 
-class Level(NamedTuple):
+class Level(Struct, frozen=True):
     name: LevelName
     keeps_names: bool
     keeps_architecture: bool  # shapes, kinds and edges

@@ -1,7 +1,8 @@
 """A ticket's post, its settings, and what TI asks for that it lacks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.comparison.types import Difference

@@ -1,7 +1,7 @@
 """Finds two runs of one model in a ticket, as before and after an SDK upgrade, and compares them."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs
@@ -13,7 +13,7 @@ from tidlperf.result.types import Result
 from tidlperf.result.warnings import Warn, notice
 
 
-class TwoRuns(NamedTuple):
+class TwoRuns(Struct, frozen=True):
     first: Result
     second: Result
     change: Difference

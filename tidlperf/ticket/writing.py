@@ -5,14 +5,18 @@ import getpass
 import platform
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from tidlperf import limits, saved
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import InputError
 from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
+from tidlperf.records import to_json
 from tidlperf.render import formats
 from tidlperf.render.view import View
 from tidlperf.result.types import Question, Result
@@ -23,7 +27,6 @@ from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
 from tidlperf.ticket.runs import TwoRuns, two_runs, with_note_on
 from tidlperf.ticket.text import TextCleaner
-from tidlperf.values import Value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +50,7 @@ class Ticket:
     """The layers that the question was taken to name, each with its kind and time."""
 
 
-class Request(Value, kw_only=True):
+class Request(Struct, frozen=True, kw_only=True):
     path: Path
     level: Level
     sdk: str | None
@@ -79,7 +82,7 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     attached = _attachments(request.attachments, cleaner)
     content = archive.pack(members | attached, set(attached), request.level.name, frames)
     _check(request.path, content, cleaner, set(attached))
-    key = saved.dumps({"format": 1, "aliases": cleaner.key}).encode()
+    key = to_json({"format": 1, "aliases": cleaner.key}).encode()
     with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
         write_whole(request.path, content)
     missing = post.missing(result, received, [path.suffix.lower() for path in request.attachments])

@@ -4,7 +4,9 @@ import math
 import re
 from bisect import bisect_right
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from tidlperf.errors import unreadable
 from tidlperf.files import Input, decode_text, describe, parse_json
@@ -17,7 +19,7 @@ _SUBGRAPH_STAMP = re.compile(r"ts:subgraph_(.+)_proc_start")
 _KERNEL = "_kernel_time"
 
 
-class _Event(NamedTuple):
+class _Event(Struct, frozen=True):
     start: float
     end: float
     name: str

@@ -1,16 +1,16 @@
 """A table while its rows are still arriving."""
 
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from tidlperf.trace.header import Header
 from tidlperf.trace.rows import Form, Row
 from tidlperf.trace.types import CYCLES_COLUMN, ID_COLUMN, Array, Table
 
 
-class _Piece(NamedTuple):
+class _Piece(Struct, frozen=True):
     """Rows that arrived together: many from the bulk decoder, or one from the careful reader."""
 
     values: Array | list[int]

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
-from tidlperf.codec import ShapeError
+from msgspec import DecodeError
+from msgspec.structs import replace
+
 from tidlperf.trace.recording import FORMAT_VERSION, Recording, read_recording
 from tidlperf.trace.types import ERROR_SIGNS, LOG_SIGNS, Facts, Sign, SignKind
 
@@ -93,6 +94,6 @@ class FactSheet:
     def _read(self, recorded: dict[str, Any]) -> Recording | None:
         try:
             return read_recording(recorded)
-        except ShapeError:
+        except DecodeError:
             self.note("unread-recording", self._recorded_line)
             return None

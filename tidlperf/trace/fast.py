@@ -5,9 +5,9 @@ Each cell's last eight bytes are one machine word, whose digits fold into a numb
 Any line that differs (a longer number, a stray byte) is left to the careful reader.
 """
 
-from typing import NamedTuple
-
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.trace.header import Header
 from tidlperf.trace.markers import has_marker
@@ -21,7 +21,7 @@ _BATCH_BYTES = 1024 << 10  # about the processor's cache; smaller batches make t
 _SPACE, _COMMA = b" ,"
 
 
-class Decoded(NamedTuple):
+class Decoded(Struct, frozen=True):
     """The lines of a block that are rows."""
 
     lines: Array  # their indices, ascending
@@ -29,7 +29,7 @@ class Decoded(NamedTuple):
     form: Form
 
 
-class _Template(NamedTuple):
+class _Template(Struct, frozen=True):
     start: int  # of the first cell's word, from the start of the line
     words: list[int]  # where each cell's word starts, from `start`
     fixed: Array  # the bytes from `start` on, with 0xFF wherever they may vary
@@ -90,7 +90,7 @@ def _template(line: bytes, header: Header) -> _Template | None:
         fixed[word + WORD] = _COMMA
     fixed[WORD - ID_WIDTH] = _SPACE  # so that no digit of a prefix can join the id
     varying = np.where(fixed == 0xFF, 0xFF, 0).astype(np.uint8)
-    return _Template(start, words, fixed.view(np.uint64), varying.view(np.uint64), row.form._replace(native=True))
+    return _Template(start, words, fixed.view(np.uint64), varying.view(np.uint64), replace(row.form, native=True))
 
 
 def windows(buffer: Array, starts: Array, width: int) -> Array:

@@ -1,7 +1,8 @@
 """Finds a table's header in a line, and learns from it how the rows are written."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf import limits
 from tidlperf.trace.types import CYCLES_COLUMN, ID_COLUMN
@@ -46,7 +47,7 @@ def _key(name: str) -> str:
 _CANONICAL = {_key(name): name for name in KNOWN_COLUMNS}
 
 
-class Header(NamedTuple):
+class Header(Struct, frozen=True):
     delimiter: str  # a space stands for any white space
     names: tuple[str, ...]  # in printed order; "" for a blank column
     offset: int  # delimiters in whatever precedes the first column

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.trace.draft import Draft
@@ -17,8 +18,7 @@ _ROW_LIKE = re.compile(r"\d, {4,17}\d+, {4,17}\d+,|(?:\d, ?\d{1,12}, ?){4}\d{1,1
 _LONGEST_LINE = 4096
 
 
-@dataclass
-class Orphan:
+class Orphan(Struct):
     """Lines like rows, waiting for a header to read them by."""
 
     lines: list[tuple[str, int]] = field(default_factory=list)

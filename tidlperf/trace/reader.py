@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import IO
 
 import numpy as np
+from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.errors import too_large
@@ -86,7 +87,7 @@ class _Block:
             return None
         lines = self._data, self._starts[first:], self._ends[first:], self._header
         decoded = decode_block(*lines) or decode_unpadded(*lines)
-        return decoded._replace(lines=decoded.lines + first) if decoded and len(decoded.lines) else None
+        return replace(decoded, lines=decoded.lines + first) if decoded and len(decoded.lines) else None
 
     def feed(self, scanner: Scanner, first_line: int) -> None:
         """Alternate between stretches of decoded rows and the lines between them."""
@@ -106,7 +107,7 @@ class _Block:
             self._header = scanner.tables.header
             self._decoded = self._decode(done)
         if self._header and self._decoded:
-            lines, values, form = self._decoded
+            lines, values, form = self._decoded.lines, self._decoded.values, self._decoded.form
             breaks = [0, *(np.flatnonzero(np.diff(lines) != 1) + 1).tolist()]
             for begin, end, line in zip(breaks, [*breaks[1:], len(lines)], lines[breaks].tolist(), strict=True):
                 feed_lines(done, line)

@@ -1,15 +1,15 @@
 """The facts that `tidlperf record` adds to a log, as `# tidlperf-record <version> <JSON>` lines."""
 
-from dataclasses import field
 from typing import Any
 
-from tidlperf import codec
-from tidlperf.values import Value
+from msgspec import DecodeError, Struct, field
+
+from tidlperf.records import Number, from_json, to_line
 
 FORMAT_VERSION = 1
 
 
-class ThreadSample(Value, kw_only=True):
+class ThreadSample(Struct, frozen=True, kw_only=True):
     pid: int
     tid: int
     name: str
@@ -18,12 +18,12 @@ class ThreadSample(Value, kw_only=True):
     switches: int | None = None
 
 
-class Recording(Value, kw_only=True):
+class Recording(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     machine: str | None = None
     architecture: str | None = None
     soc: str | None = None
-    c7x_mhz: float | None = None
+    c7x_mhz: Number | None = None
     sdk: str | None = None
     cores: int | None = None
     variables: dict[str, str] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class Recording(Value, kw_only=True):
 
 
 def read_recording(fields: dict[str, Any]) -> Recording:
-    recording = codec.decode(Recording, fields)
+    recording = from_json(Recording, to_line(fields))
     if recording.c7x_mhz is not None and not 1 <= recording.c7x_mhz <= 100_000:
-        raise codec.ShapeError("the clock is out of range")
+        raise DecodeError("the clock is out of range")
     return recording

@@ -7,7 +7,8 @@ That one rule covers every prefix. Where other text shares the line, a run of ju
 import csv
 import functools
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf import limits
 from tidlperf.trace.header import KNOWN_COLUMNS, Header, prefix_shape
@@ -26,7 +27,7 @@ _NOT_DIGITS = re.compile(r"\D")
 _LONGEST_ROW = 64 * (limits.COLUMNS + 64)
 
 
-class Form(NamedTuple):
+class Form(Struct, frozen=True):
     """How a row was written. A row whose form is unlike its table's has been damaged."""
 
     width: int | None  # from its first delimiter to its last, where it has TI's padding
@@ -35,7 +36,7 @@ class Form(NamedTuple):
     native: bool  # it has the header's prefix
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True):
     values: list[int | None]  # None for a blank cell, and for text in a column that is not TI's
     form: Form
 

@@ -1,7 +1,8 @@
 """Gathers finished tables into stretches, with what is printed about a run as a whole."""
 
-from dataclasses import replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.errors import too_large
@@ -57,7 +58,7 @@ class RunBuilder:
         """A model's folder is printed first, and its counts later."""
         self.restart()
         if self._loads and load.folder is None and self._loads[-1].subgraphs is None:
-            load = load._replace(folder=self._loads.pop().folder)
+            load = replace(load, folder=self._loads.pop().folder)
         self._loads.append(load)
         self._prompted = False
         if len(self._loads) > limits.NETWORKS:
@@ -84,6 +85,6 @@ class RunBuilder:
 
     def stretches(self, recordings: list[Recording | None]) -> tuple[Stretch, ...]:
         return tuple(
-            stretch if index is None else stretch._replace(facts=replace(stretch.facts, recording=recordings[index]))
+            stretch if index is None else replace(stretch, facts=replace(stretch.facts, recording=recordings[index]))
             for stretch, index in self._stretches
         )

@@ -5,8 +5,11 @@ import json
 import re
 from typing import Any, Literal, cast
 
-from tidlperf import codec, limits
+from msgspec import DecodeError
+
+from tidlperf import limits
 from tidlperf.errors import too_large
+from tidlperf.records import from_json, to_line
 from tidlperf.trace.facts import FactSheet
 from tidlperf.trace.header import Header, find_header
 from tidlperf.trace.markers import call_times, next_marker
@@ -208,8 +211,8 @@ class Scanner:
         elif match[1] == "run":
             self.end_stretch()
         else:
-            with contextlib.suppress(codec.ShapeError):
-                label = codec.decode(Label, fields)
+            with contextlib.suppress(DecodeError):
+                label = from_json(Label, to_line(fields))
                 if 1 / limits.TABLES <= label.calls_per_inference <= limits.TABLES:
                     self.tables.expect_label(label)
         return match.end() + end

@@ -1,13 +1,13 @@
 """What a log or a profile holds, as printed. Judging it is the analysis's job."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from tidlperf.files import Input
+from tidlperf.records import Number
 from tidlperf.trace.recording import Recording
-from tidlperf.values import Value
 
 Array = NDArray[Any]
 
@@ -46,8 +46,7 @@ FAILURE_SIGNS: tuple[SignKind, ...] = (*ERROR_SIGNS, "no-provider", "no-allowed-
 LOG_SIGNS: tuple[SignKind, ...] = ("runtime", "compile-log", "artifact")
 
 
-@dataclass(frozen=True, slots=True)
-class CallTimes:
+class CallTimes(Struct, frozen=True):
     """A `Sub Graph Stats` line, in microseconds."""
 
     copy_in: float
@@ -55,27 +54,25 @@ class CallTimes:
     copy_out: float
 
 
-@dataclass(frozen=True, slots=True)
-class MeanTime:
+class MeanTime(Struct, frozen=True):
     """A `NETWORK_EXECUTION_TIME` line. Every table that it covers holds the same one."""
 
     line: int
     ms: float
 
 
-class Label(Value, kw_only=True):
+class Label(Struct, frozen=True, kw_only=True):
     """Whose a table is. No log says; only a file's name or a ticket can."""
 
     subgraph: str
     network: int = 0
     last_frame: bool = False  # a perf.csv holds the last frame, which is no warm-up
     broken: bool = False
-    calls_per_inference: float = 1
+    calls_per_inference: Number = 1
     mixed: bool = False
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
-class Table:
+class Table(Struct, eq=False, kw_only=True):
     """One printed table. The reader fills in the totals that follow it; nothing changes it afterwards."""
 
     line: int
@@ -98,7 +95,7 @@ class Table:
         return row
 
 
-class Load(NamedTuple):
+class Load(Struct, frozen=True):
     """The start-up lines of one model."""
 
     folder: str | None = None
@@ -107,7 +104,7 @@ class Load(NamedTuple):
     total_nodes: int | None = None
 
 
-class CallSummary(NamedTuple):
+class CallSummary(Struct, frozen=True):
     """The mean time of a call, as TI's examples print it."""
 
     after_tables: int  # how many tables of its stretch came before it
@@ -117,7 +114,7 @@ class CallSummary(NamedTuple):
     with_copies: bool = False  # the older `Total time` leaves them out
 
 
-class Sign(Value):
+class Sign(Struct, frozen=True):
     """A line that bears on whether the tables can be trusted. `value` is a number or a fixed phrase."""
 
     kind: SignKind
@@ -126,7 +123,7 @@ class Sign(Value):
     count: int = 1
 
 
-class Facts(Value, kw_only=True):
+class Facts(Struct, frozen=True, kw_only=True):
     """What a log says beside its tables: about all of it, or about one run or network."""
 
     signs: tuple[Sign, ...] = ()
@@ -141,7 +138,7 @@ class Facts(Value, kw_only=True):
         return [sign for sign in self.signs if sign.kind in kinds]
 
 
-class Stretch(NamedTuple):
+class Stretch(Struct, frozen=True):
     """Start-up lines and the tables that follow them. It is a run, unless its tables show an earlier one going on."""
 
     tables: tuple[Table, ...]
@@ -151,7 +148,7 @@ class Stretch(NamedTuple):
     ends_in_failure: bool = False  # no table came after its last failure
 
 
-class Log(Value):
+class Log(Struct, frozen=True):
     source: Input
     stretches: tuple[Stretch, ...]
     facts: Facts = field(default_factory=Facts)
@@ -163,14 +160,14 @@ class Log(Value):
         return [table for stretch in self.stretches for table in stretch.tables]
 
 
-class ProfiledNode(Value):
+class ProfiledNode(Struct, frozen=True):
     name: str
     op: str | None
     ms: float
     offloaded: bool
 
 
-class ArmProfile(Value, kw_only=True):
+class ArmProfile(Struct, frozen=True, kw_only=True):
     """Each time is the median over the calls; of three or more, the first is left out as warm-up."""
 
     source: Input

@@ -6,9 +6,9 @@ numbers, byte for byte. Any other line, and any number of over eight digits, is 
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from tidlperf.trace.fast import WORD, Decoded, fold_digits, merged, windows
 from tidlperf.trace.header import Header
@@ -26,7 +26,7 @@ _LARGEST_ID = 99_999
 _LAST_BYTES = np.array([2**64 - 2 ** (8 * (WORD - digits)) for digits in range(WORD + 1)], np.uint64)
 
 
-class _Template(NamedTuple):
+class _Template(Struct, frozen=True):
     text: bytes  # without its digits
     gaps: tuple[int, ...]  # the bytes before each number, the prefix's numbers included
     form: Form

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf.model.types import Node, Partition
 from tidlperf.result.types import ArmNode

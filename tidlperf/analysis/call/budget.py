@@ -1,6 +1,8 @@
 """Whether a frame fits its budget, and whether faster layers alone could make it fit."""
 
-from typing import NamedTuple, get_args
+from typing import get_args
+
+from msgspec import Struct
 
 from tidlperf.analysis.layers.ranking import is_under_floor
 from tidlperf.result.doubts import doubts_about
@@ -14,7 +16,7 @@ _LEAVE_A_MISS = {"estimate", "rows-missing", "subgraph-missing", "subgraph-chose
 _REACH_THE_CALL = {"last-run-failed", "inflated", "mixed"}
 
 
-class _Turn(NamedTuple):
+class _Turn(Struct, frozen=True):
     """What one network adds to a frame."""
 
     number: int
@@ -50,7 +52,8 @@ def _judge_frame(figures: Figures, turns: list[_Turn], budget_ms: float) -> Budg
     bases: list[BudgetBasis] = []
     doubts: list[Doubt] = []
     floors_known = False
-    for number, calls in turns:
+    for turn in turns:
+        number, calls = turn.number, turn.calls
         layers = [layer for subgraph in figures.subgraphs_of(number) for layer in subgraph.layers]
         basis, own_ms = _frame_time(figures, figures.networks[number])
         # Floors that a measured layer is under are not this board's.

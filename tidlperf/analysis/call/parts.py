@@ -1,7 +1,9 @@
 """Where a whole inference call went. Parts never overlap, and one that was not measured is None."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.analysis.measure.timings import Timings
 from tidlperf.result.notice import Notice
@@ -9,13 +11,12 @@ from tidlperf.result.types import Call, CallPart, WallSource, per_inference
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.trace.types import ArmProfile
 from tidlperf.units import millis, to_ms
-from tidlperf.values import Value
 
 _MEDIAN_SLACK = 0.02  # medians of parts need not add up to the median of the whole
 _PRINTING = "tracing lengthens this; do not blame copies"
 
 
-class _Traced(Value, kw_only=True):
+class _Traced(Struct, frozen=True, kw_only=True):
     """What the trace says of one inference, in milliseconds."""
 
     subgraphs: int

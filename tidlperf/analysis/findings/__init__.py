@@ -1,7 +1,8 @@
 """What to try. Each module holds rules; adding one means writing one function or one row there."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf.analysis.findings import arm_side, layer_advice, memory, network, on_chip, thread_use, yardsticks
 from tidlperf.analysis.findings.rule import Context, Found, Rule

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf.analysis.findings.memory import weight_memory
 from tidlperf.analysis.findings.referral import ASK_TI
@@ -13,7 +14,7 @@ from tidlperf.units import percent
 _IN_DDR = "Keep its data on chip: set advanced_options:high_resolution_optimization = 1, or make its tensors smaller. "
 
 
-class Contrast(NamedTuple):
+class Contrast(Struct, frozen=True):
     sentences: str
     in_ddr: bool  # it has a tensor in DDR that they have on chip
 

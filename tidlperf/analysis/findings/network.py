@@ -1,6 +1,6 @@
 """Causes that spread over the whole network. Most do not explain why one layer is slower than its like."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources

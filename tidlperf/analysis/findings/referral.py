@@ -1,6 +1,6 @@
 """The advice to ask TI, which has no place in the ticket that asks."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from tidlperf.result.types import Finding
 

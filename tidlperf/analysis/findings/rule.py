@@ -1,8 +1,10 @@
 """What a rule is, and what it can look at."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import field
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from tidlperf import layer_types
 from tidlperf.analysis.layers.kinds import kind_of
@@ -11,7 +13,6 @@ from tidlperf.result.notice import Datum, Evidence
 from tidlperf.result.sentences import fill
 from tidlperf.result.types import Figures, Finding, Layer, LayerKey
 from tidlperf.units import layer_list, millis, percent, to_ms
-from tidlperf.values import Value
 
 STAKE = 0.03
 LEAST_CYCLES = 10_000
@@ -20,7 +21,7 @@ Pool = Literal["layers", "overhead", "arm", "slow-frames"]
 SavingOf = Callable[[Layer], float]  # in one call of that layer
 
 
-class Hit(Value, kw_only=True):
+class Hit(Struct, frozen=True, kw_only=True):
     layers: Sequence[Layer] = ()
     saving_of: SavingOf | None = None
     saving: float | None = None  # in one inference, for a hit with no layers
@@ -70,7 +71,7 @@ def _every_operator(figures: Figures) -> list[Layer]:
     return [
         layer
         if isinstance(layer, Layer)
-        else Layer(**vars(layer), cycles=0, ms=0, share=0, cumulative_share=0, subgraph=index, kind=kind_of(layer))
+        else Layer(**asdict(layer), cycles=0, ms=0, share=0, cumulative_share=0, subgraph=index, kind=kind_of(layer))
         for index, subgraph in enumerate(figures.subgraphs)
         for layer in subgraph.placed_layers
         if layer.type not in layer_types.NEVER_TIMED
@@ -92,12 +93,12 @@ def outside_kernel(layer: Layer) -> int:
 Check = Callable[[Context], Hit | None]
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True):
     finding: Finding
     stake: float
 
 
-class Rule(Value, kw_only=True):
+class Rule(Struct, frozen=True, kw_only=True):
     """`message` and `action` are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers.
 
     `cost` is both figures after a colon, or nothing where the layers have no time.

@@ -1,8 +1,9 @@
 """Layers that are slow beside a yardstick: their twins, their kind, their estimate, or their own other frames."""
 
 import math
-from dataclasses import replace
 from statistics import median
+
+from msgspec.structs import replace
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.contrast import contrast

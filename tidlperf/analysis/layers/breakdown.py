@@ -1,8 +1,9 @@
 """Where a layer's cycles go, from TI's other timers. Inferred, and withheld where it does not add up."""
 
 from collections.abc import Iterable
-from dataclasses import fields
 from typing import Any
+
+from msgspec.structs import fields
 
 from tidlperf.result.types import Breakdown, Layer, TotalBreakdown
 

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from tidlperf import layer_types
 from tidlperf.model.types import ModelLayer
@@ -13,12 +15,12 @@ _ESTIMATE_SLACK = 8
 _ESTIMATE_SLACK_BYTES = 64 << 10
 
 
-class Rates(NamedTuple):
+class Rates(Struct, frozen=True):
     macs_per_cycle: int | None = None
     ddr_bytes_per_cycle: float | None = None
 
 
-class Contradiction(NamedTuple):
+class Contradiction(Struct, frozen=True):
     tensor: Literal["input", "output"]
     stated_bytes: int
     actual_bytes: int

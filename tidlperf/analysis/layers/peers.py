@@ -3,7 +3,8 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from statistics import median
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf import layer_types
 from tidlperf.analysis.layers.kinds import kind_of
@@ -14,7 +15,7 @@ _FEWEST_OF_A_KIND = 5
 _Group = dict[LayerKey, TimedLayer]
 
 
-class Twins(NamedTuple):
+class Twins(Struct, frozen=True):
     group: int
     others: int
     median_cycles: int

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import Any
 
+from msgspec.structs import asdict
+
 from tidlperf.analysis.layers import peers
 from tidlperf.analysis.layers.breakdown import break_down
 from tidlperf.analysis.layers.floors import Rates, contradiction, limits_of
@@ -35,8 +37,8 @@ def rank(subgraphs: list[TimedSubgraph], mhz: float, rates: Rates, estimate_basi
         layer, neighbours = timed[key], by_id[key.subgraph]
         ranked[key.subgraph].append(
             Layer(
-                **vars(layer),
-                **vars(limits_of(layer, layer.cycles if measured else None, neighbours, rates)),
+                **asdict(layer),
+                **asdict(limits_of(layer, layer.cycles if measured else None, neighbours, rates)),
                 subgraph=key.subgraph,
                 ms=to_ms(layer.cycles, mhz),
                 share=cost[key] / whole,
@@ -55,7 +57,7 @@ def rank(subgraphs: list[TimedSubgraph], mhz: float, rates: Rates, estimate_basi
 
 
 def _with_layers(subgraph: TimedSubgraph, layers: list[Layer]) -> Subgraph:
-    fields: dict[str, Any] = {**vars(subgraph), "layers": tuple(layers)}
+    fields: dict[str, Any] = {**asdict(subgraph), "layers": tuple(layers)}
     return Subgraph(**fields)
 
 

@@ -1,7 +1,8 @@
 """Subgraphs with no trace: the compiler's estimates, or else the hardware's floors."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import asdict, replace
 
 from tidlperf.analysis.hardware import Target, identify, on_one_clock
 from tidlperf.analysis.layers.floors import Rates, limits_of
@@ -83,9 +84,9 @@ def _subgraph(subgraph: ModelSubgraph, by_compiler: bool, rates: Rates) -> Timed
     for layer in subgraph.layers:
         cycles = _estimated(layer) if by_compiler else limits_of(layer, None, by_id, rates).floor_cycles
         if cycles and layer.id in timed:
-            layers.append(TimedLayer(**vars(layer), cycles=cycles))
+            layers.append(TimedLayer(**asdict(layer), cycles=cycles))
         else:
-            untimed.append(UntimedLayer(**vars(layer)))
+            untimed.append(UntimedLayer(**asdict(layer)))
     total = sum(layer.cycles for layer in layers)
     return TimedSubgraph(
         name=subgraph.name,

@@ -1,9 +1,10 @@
 """One subgraph's figures, from its tables and its artifacts."""
 
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from tidlperf.analysis.measure import medians as stats
 from tidlperf.analysis.measure.pairing import Fit
@@ -18,7 +19,7 @@ from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN
 
 
-class Measured(NamedTuple):
+class Measured(Struct, frozen=True):
     subgraph: TimedSubgraph
     selection: Selection
     fit: Fit | None
@@ -70,7 +71,7 @@ def measure(
         process_ms=median(call.process for call in calls) / 1000 if calls else None,
         copy_out_and_printing_ms=median(call.copy_out for call in calls) / 1000 if calls else None,
         untimed=tuple(
-            UntimedLayer(**vars(layer)) for layer in (fit.model.layers if fit else ()) if layer.id not in printed.ids
+            UntimedLayer(**asdict(layer)) for layer in (fit.model.layers if fit else ()) if layer.id not in printed.ids
         ),
         sample_frames=tuple(history.frames[history.used][picks].tolist()) if history else (),
         sample_references=tuple(round(value) for value in references if value) if all(references) else (),
@@ -93,7 +94,7 @@ def _layers(
     layers = []
     for index, layer_id in enumerate(medians.ids):
         counters = {name: values[index] for name, values in medians.columns.items()}
-        fields = vars(known.get(layer_id) or ModelLayer(id=layer_id)).copy()
+        fields = asdict(known.get(layer_id) or ModelLayer(id=layer_id)).copy()
         if fields["type"] is None and "LayerType" in counters:
             fields["type"] = type_numbered(counters["LayerType"])
         if fields["position"] is None:

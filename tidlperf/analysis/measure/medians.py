@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import chain
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from tidlperf.analysis.measure.selection import Selection
 from tidlperf.parallel import map_ahead
@@ -19,7 +19,7 @@ _MOST_OUTLIERS = 10
 _STACK_BYTES = 4 << 20
 
 
-class Medians(NamedTuple):
+class Medians(Struct, frozen=True):
     """Each list has one entry for each of `ids`."""
 
     ids: list[int]

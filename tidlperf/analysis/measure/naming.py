@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import PurePath
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.measure.pairing import Pairing, in_run_order, mismatch, pair
@@ -13,10 +15,9 @@ from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.warnings import Warn, notice
 from tidlperf.sorting.types import Group, NetworkFrames, SubgraphFrames
-from tidlperf.values import Value
 
 
-class NamedNetwork(Value, kw_only=True):
+class NamedNetwork(Struct, frozen=True, kw_only=True):
     name: str
     group: int
     frames: NetworkFrames

@@ -1,17 +1,16 @@
 """Pairs each subgraph's tables with its artifacts, within one network and one model."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.errors import InputError
 from tidlperf.model.types import Model, ModelSubgraph
 from tidlperf.sorting.types import KnownModel, NetworkFrames, SubgraphFrames
 from tidlperf.units import layer_list, plural
-from tidlperf.values import Value
 
 
-class Fit(Value, kw_only=True):
+class Fit(Struct, frozen=True, kw_only=True):
     """How a subgraph's rows and a model's layers differ."""
 
     model: ModelSubgraph
@@ -48,7 +47,7 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
     )
 
 
-class Pairing(NamedTuple):
+class Pairing(Struct, frozen=True):
     model: Model
     fits: dict[SubgraphFrames, Fit]
     ambiguous: bool  # several of its subgraphs fit the same tables

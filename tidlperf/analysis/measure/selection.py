@@ -3,16 +3,17 @@
 from collections import Counter
 from typing import Literal
 
+from msgspec import Struct
+
 from tidlperf.errors import usage
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.units import plural
-from tidlperf.values import Value
 
 Damage = Literal["sum-differs", "row-twice", "rows-lost", "stray-rows", "cut", "other-repeats"]
 
 
-class Selection(Value, kw_only=True):
+class Selection(Struct, frozen=True, kw_only=True):
     ids: frozenset[int]  # of a whole table
     frames: list[Frame]
     damaged: dict[Frame, Damage]

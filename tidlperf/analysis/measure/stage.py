@@ -1,9 +1,11 @@
 """The measuring stage: the networks of the logs, or of the models alone, or the reason that there are none."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import PurePath
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from tidlperf.analysis import validity
 from tidlperf.analysis.diagnosis import diagnose
@@ -22,7 +24,7 @@ from tidlperf.sorting.types import Sorting
 from tidlperf.trace.types import Facts
 
 
-class Measurement(NamedTuple):
+class Measurement(Struct, frozen=True):
     networks: list[Timings]
     warnings: list[Notice]  # about the inputs, and not about one network
 
@@ -103,7 +105,7 @@ def _facts_of_all_logs(inputs: Inputs) -> Facts:
     """Each from the last log that states it."""
     facts = Facts()
     for log in inputs.logs:
-        stated: dict[str, Any] = {name: value for name, value in vars(log.facts).items() if value is not None}
+        stated: dict[str, Any] = {name: value for name, value in asdict(log.facts).items() if value is not None}
         stated["signs"] = facts.signs + log.facts.signs
         facts = replace(facts, **stated)
     return facts

@@ -1,7 +1,8 @@
 """What the measuring stage gives for one network, whether from a trace or from the model alone."""
 
-from dataclasses import field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from tidlperf.analysis.hardware import Target
 from tidlperf.analysis.layers.floors import Rates
@@ -10,10 +11,9 @@ from tidlperf.model.types import Model
 from tidlperf.result.notice import Notice
 from tidlperf.result.types import Conditions, Diagnosis, TimedSubgraph
 from tidlperf.trace.types import Facts
-from tidlperf.values import Value
 
 
-class Timings(Value, kw_only=True):
+class Timings(Struct, frozen=True, kw_only=True):
     """With a diagnosis, it has no subgraph, and stands for a run that timed nothing."""
 
     name: str = ""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from tidlperf.analysis import validity
 from tidlperf.analysis.hardware import Target
 from tidlperf.analysis.inputs import Inputs
@@ -77,4 +79,4 @@ def _missing_subgraphs(network: NetworkFrames, model: Model) -> Iterator[Notice]
 def _on_all_cores(target: Target, model: Model) -> Rates:
     cores = model.number("NUMCORES", "num_cores") or (target.soc and target.soc.cores) or _MOST_CORES
     one_core = target.rates.macs_per_cycle
-    return target.rates._replace(macs_per_cycle=one_core and one_core * max(2, cores))
+    return replace(target.rates, macs_per_cycle=one_core and one_core * max(2, cores))

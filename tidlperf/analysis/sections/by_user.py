@@ -4,7 +4,9 @@ import difflib
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.analysis.sections.by_name import root_of
 from tidlperf.analysis.sections.outline import OTHER, Members, Outline, id_ranges, members_of
@@ -17,7 +19,7 @@ from tidlperf.units import listing
 _IDS = re.compile(r"(?:([0-9]{1,9}) *: *)?([0-9]{1,9})(?: *[-\u2010-\u2015] *(?:\1:)?([0-9]{1,9}))?")
 
 
-class IdRange(NamedTuple):
+class IdRange(Struct, frozen=True):
     subgraph: int | None  # its index; None for every subgraph
     first: int
     last: int
@@ -33,7 +35,7 @@ def id_range(text: str) -> IdRange | None:
     return IdRange(int(ids[1]) - 1 if ids[1] else None, int(ids[2]), int(ids[3] or ids[2]))
 
 
-class Rule(NamedTuple):
+class Rule(Struct, frozen=True):
     """One item of a SPEC: a range of ids, or else a pattern on names."""
 
     section: str
@@ -74,7 +76,7 @@ def _spellings(members: Members) -> dict[LayerKey, list[str]]:
 def _reaching(rules: Sequence[Rule], layers: Sequence[tuple[LayerKey, list[str]]]) -> list[Rule]:
     """Tables show names without their beginnings, so a pattern that fits no whole name is tried further in."""
     return [
-        rule if rule.ids or any(rule.matches(*layer) for layer in layers) else rule._replace(inner=True)
+        rule if rule.ids or any(rule.matches(*layer) for layer in layers) else replace(rule, inner=True)
         for rule in rules
     ]
 

@@ -1,13 +1,15 @@
 """How a user wants a model divided."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
+
+from msgspec import Struct
 
 from tidlperf.errors import usage
 
 Way = Literal["name", "stage"]
 
 
-class Choice(NamedTuple):
+class Choice(Struct, frozen=True):
     by: Way | None = None
     sections: tuple[tuple[str, str], ...] = ()  # each a NAME and its SPEC
 

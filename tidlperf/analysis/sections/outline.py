@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf import layer_types
 from tidlperf.result.types import Figures, Layer, LayerKey, Section, SectionsBy, UntimedLayer
@@ -12,7 +13,7 @@ Path = tuple[str, ...]  # the names of a layer's sections, from the outermost to
 Members = dict[LayerKey, Layer | UntimedLayer]  # a network's layers in the model's order, timed or not
 
 
-class Outline(NamedTuple):
+class Outline(Struct, frozen=True):
     by: SectionsBy
     paths: dict[LayerKey, Path]
 

@@ -1,9 +1,11 @@
 """A report as a list of blocks. The terminal, Markdown and the notebook summary differ only in how they draw them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from pathlib import PurePath
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.errors import usage
 from tidlperf.render.content import emphasis, grids, phrases, section_grids
@@ -22,7 +24,7 @@ _CONTINUED = " " * 9  # the label of a line that belongs to the one above
 _WARNINGS = 6
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True):
     """`label` hangs to the left of the text."""
 
     text: str
@@ -40,7 +42,7 @@ def reworded(blocks: Iterable[Block], reword: Callable[[str], str]) -> list[Bloc
     def changed(item: Line | Grid) -> Line | Grid | None:
         if not isinstance(item, Line) or item.verbatim:
             return item
-        return item._replace(text=text) if (text := reword(item.text)) else None
+        return replace(item, text=text) if (text := reword(item.text)) else None
 
     return [list(filter(None, map(changed, block))) for block in blocks]
 

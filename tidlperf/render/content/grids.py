@@ -1,6 +1,7 @@
 """The tables that the terminal, Markdown and HTML share, as text cells."""
 
-from dataclasses import dataclass, field, replace
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.model.names import best_name
@@ -15,8 +16,7 @@ _MOST_TOTALS = 20
 _CHART_WIDTH = 40
 
 
-@dataclass(kw_only=True)
-class Grid:
+class Grid(Struct, kw_only=True):
     """`align` has a letter a column: `r`, `l`, or `n` for a name, which loses its beginning when room is short."""
 
     headers: list[str]

@@ -1,7 +1,8 @@
 """The cells of an icicle: each section as wide as its share, with its inner sections and its layers below it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from tidlperf.analysis.sections.outline import members_of, paths_of
 from tidlperf.model.names import best_name
@@ -10,7 +11,7 @@ from tidlperf.render.content.section_grids import share_in, shows_work
 from tidlperf.result.types import Layer, Result, Section
 
 
-class Cell(NamedTuple):
+class Cell(Struct, frozen=True):
     depth: int
     start: float  # both as shares of the network
     share: float

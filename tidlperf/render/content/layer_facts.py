@@ -1,7 +1,9 @@
 """All that is known of one layer: the lines of `--layer`, and the columns of the page's table."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.model.types import ModelLayer
 from tidlperf.render.content import phrases
@@ -9,7 +11,7 @@ from tidlperf.result.types import Layer, Result
 from tidlperf.units import count, listing, millis, percent, shape, size
 
 
-class Fact(NamedTuple):
+class Fact(Struct, frozen=True):
     label: str
     text: str
     number: float | None = None  # what a table sorts by
@@ -103,7 +105,7 @@ def table_facts(
     rest = [None if not fact or fact.label in shown else fact for fact in every]
     rest += [_counted(name, layer.counters.get(name)) for name in counters]
     rest.append(_said("Whole name", layer.name if layer.name != short_name else None))
-    return [*first, *(fact and fact._replace(minor=True) for fact in rest)]
+    return [*first, *(fact and replace(fact, minor=True) for fact in rest)]
 
 
 def _breakdown(layer: Layer) -> str | None:

@@ -1,7 +1,10 @@
 """Results as flat rows with typed columns, for CSV and for DataFrames."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from tidlperf.comparison.types import Difference, MovedLayer, MovedSection, Series
 from tidlperf.render.content.grids import in_order
@@ -12,7 +15,7 @@ from tidlperf.units import to_ms
 TEXT, WHOLE, REAL, TRUTH = "string", "Int64", "Float64", "boolean"
 
 
-class Records(NamedTuple):
+class Records(Struct, frozen=True):
     dtypes: dict[str, str]
     rows: list[dict[str, Any]]
 
@@ -115,7 +118,7 @@ def network_records(result: Result) -> Records:
     dtypes = {"name": TEXT, "subgraphs": WHOLE, "calls": WHOLE, "total_cycles": WHOLE, "total_ms": REAL}
     dtypes |= {"reference_ms": REAL, "call_ms": REAL, "complete": TRUTH, "macs": WHOLE, "compiler_total_cycles": WHOLE}
     rows = [
-        vars(network)
+        asdict(network)
         | {
             "subgraphs": len(result.subgraphs_of(number)),
             "total_ms": to_ms(network.total_cycles, result.clock.mhz) if result.has_times else None,
@@ -129,7 +132,7 @@ def network_records(result: Result) -> Records:
 
 def kind_records(result: Result) -> Records:
     dtypes = {"kind": TEXT, "layers": WHOLE, "cycles": WHOLE, "ms": REAL, "share": REAL, "network_name": TEXT}
-    return Records(dtypes, [vars(total) | _network_name(result, total.network) for total in result.by_type])
+    return Records(dtypes, [asdict(total) | _network_name(result, total.network) for total in result.by_type])
 
 
 _LAYER_LISTS = dict.fromkeys(("layers", "layer_subgraphs", "layer_keys"), "object")
@@ -142,7 +145,7 @@ def _layer_lists(result: Result, of: Section | Finding) -> dict[str, list[int] |
 
 def warning_records(subject: Result | Difference | Series) -> Records:
     dtypes = dict.fromkeys(("code", "severity", "message", "file"), TEXT) | {"line": WHOLE, "network_name": TEXT}
-    return Records(dtypes, [vars(item) | {"network_name": item.network} for item in subject.warnings])
+    return Records(dtypes, [asdict(item) | {"network_name": item.network} for item in subject.warnings])
 
 
 def subgraph_records(result: Result) -> Records:
@@ -150,7 +153,7 @@ def subgraph_records(result: Result) -> Records:
     dtypes |= {"frames_used": WHOLE, "calls_per_inference": REAL, "total_cycles": WHOLE, "total_ms": REAL}
     dtypes |= {"reference_ms": REAL, "reconciliation": TEXT}
     rows = [
-        vars(own)
+        asdict(own)
         | _network_name(result, own.network)
         | {
             "subgraph_index": index,
@@ -168,14 +171,14 @@ def section_records(result: Result) -> Records:
     dtypes = {"name": TEXT, "parent": TEXT, "cycles": WHOLE, "ms": REAL, "share": REAL, "macs": WHOLE}
     dtypes |= {"output_elements": WHOLE, "complete": TRUTH, "mma_use": REAL, "kind": TEXT}
     dtypes |= _LAYER_LISTS | {"network_name": TEXT}
-    rows = [vars(own) | _layer_lists(result, own) | _network_name(result, own.network) for own in result.sections]
+    rows = [asdict(own) | _layer_lists(result, own) | _network_name(result, own.network) for own in result.sections]
     return Records(dtypes, rows)
 
 
 def finding_records(result: Result) -> Records:
     dtypes = {"code": TEXT, "title": TEXT, "max_saving_cycles": WHOLE, "layers": "object"}
     dtypes |= dict.fromkeys(("message", "action", "basis", "source", "network_name"), TEXT) | _LAYER_LISTS
-    rows = [vars(own) | _layer_lists(result, own) | _network_name(result, own.network) for own in result.findings]
+    rows = [asdict(own) | _layer_lists(result, own) | _network_name(result, own.network) for own in result.findings]
     return Records(dtypes, rows)
 
 
@@ -183,7 +186,9 @@ def change_records(difference: Difference) -> Records:
     dtypes = {"subgraph": TEXT, "before_id": WHOLE, "after_id": WHOLE, "name": TEXT, "kind": TEXT}
     dtypes |= {"before_cycles": WHOLE, "after_cycles": WHOLE, "delta_ms": REAL, "change": REAL, "p_value": REAL}
     dtypes |= {"verdict": TEXT, "aligned_by": TEXT}
-    rows = [vars(layer) | {"subgraph": subgraph.name} for subgraph in difference.subgraphs for layer in subgraph.layers]
+    rows = [
+        asdict(layer) | {"subgraph": subgraph.name} for subgraph in difference.subgraphs for layer in subgraph.layers
+    ]
     return Records(dtypes, sorted(rows, key=lambda row: -abs(row["delta_ms"])))
 
 
@@ -191,7 +196,7 @@ def section_change_records(difference: Difference) -> Records:
     dtypes = {"name": TEXT, "parent": TEXT} | dict.fromkeys(("before_ms", "after_ms", "delta_ms", "change"), REAL)
     return Records(
         dtypes | {"p_value": REAL, "verdict": TEXT, "before_macs": WHOLE, "after_macs": WHOLE},
-        list(map(vars, difference.sections)),
+        list(map(asdict, difference.sections)),
     )
 
 
@@ -202,7 +207,7 @@ def run_records(series: Series) -> Records:
     dtypes |= {"network_change": REAL, "call_change": REAL, "budget_met": TRUTH, "doubts": TEXT}
     dtypes |= {"macs": WHOLE, "work_change": REAL}
     rows = [
-        vars(run)
+        asdict(run)
         | dict.fromkeys(("network_change", "call_change"))
         | {f"{total.total}_change": total.change for total in run.totals}
         | {
@@ -225,6 +230,8 @@ def moved_section_records(series: Series) -> Records:
 
 def _by_run(series: Series, moved: Iterable[MovedLayer | MovedSection], dtypes: dict[str, str]) -> Records:
     rows = [
-        vars(own) | {"label": run.label, "ms": ms} for own in moved for run, ms in zip(series.runs, own.ms, strict=True)
+        asdict(own) | {"label": run.label, "ms": ms}
+        for own in moved
+        for run, ms in zip(series.runs, own.ms, strict=True)
     ]
     return Records(dtypes | {"range_ms": REAL, "label": TEXT, "ms": REAL}, rows)

@@ -1,7 +1,8 @@
 """A series as blocks: the table of runs, their chart, and the layers that moved."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from tidlperf.comparison.totals import leading
 from tidlperf.comparison.types import MovedLayer, MovedSection, Run, Series

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
 
+from msgspec import Struct
+
 from tidlperf.analysis.sections.cuts import cut
 from tidlperf.analysis.sections.outline import Path
 from tidlperf.model.names import shared_root
 from tidlperf.render.graph.types import AnyLayer
 from tidlperf.result.types import Layer
-from tidlperf.values import Value
 
 FEWEST_BOXES, MOST_BOXES = 8, 28  # an input and an output come on top
 LARGEST_SHARE = 0.35
@@ -19,7 +20,7 @@ _WORTH_OPENING = 0.15  # a section with this share shows its inner ones, if ther
 _SMALL_SHARE = 0.08
 
 
-class Tree(Value):
+class Tree(Struct, frozen=True):
     """One network's sections."""
 
     paths: Mapping[str | None, Path]  # by a section's name
@@ -28,7 +29,7 @@ class Tree(Value):
         return Counter(name for layer in layers for name in self.paths[layer.section])
 
 
-class Box(Value):
+class Box(Struct, frozen=True, dict=True):
     """Layers of one subgraph that follow one another in the drawing order."""
 
     subgraph: int

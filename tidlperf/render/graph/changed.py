@@ -1,8 +1,9 @@
 """A diff's graph: the newer build with the layers that it lost, coloured by change."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from tidlperf.comparison.types import Difference, LayerChange, SubgraphChange, Verdict
 from tidlperf.render import palette
@@ -17,7 +18,7 @@ FILLS = {"slower": palette.VERMILION, "faster": palette.BLUE, "added": palette.P
 _PALE_FILLS = {"slower": palette.PALE_VERMILION, "faster": palette.PALE_BLUE}
 
 
-class Merged(NamedTuple):
+class Merged(Struct, frozen=True):
     result: Result
     changes: dict[LayerKey, LayerChange]
     before_ms: float
@@ -91,7 +92,7 @@ def _with_removed(
         inputs = tuple(ids[own] for own in layer.inputs or () if own in ids)
         moved = replace(layer, id=ids[layer.id], subgraph=index, inputs=inputs, position=None, twin_group=None)
         section = layer.section if layer.section in sections else None
-        return RemovedLayer(**vars(replace(moved, cycles=0, ms=0, share=0, section=section)), old_id=layer.id)
+        return RemovedLayer(**asdict(replace(moved, cycles=0, ms=0, share=0, section=section)), old_id=layer.id)
 
     removed = [drawn_in(layer) for layer in older.layers if layer.id in gone]
     lost_inputs = {

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 import graphviz
+from msgspec import Struct
 
 from tidlperf import limits
 from tidlperf.errors import InputError
@@ -17,7 +18,6 @@ from tidlperf.render.graph.layout import lay_out
 from tidlperf.render.graph.types import GraphView, Node
 from tidlperf.result.types import Layer, Result
 from tidlperf.units import shape
-from tidlperf.values import Value
 
 FONT = "DejaVu Sans,Verdana,sans-serif"
 _FRAME = {"style": "rounded", "color": "#b6bec8", "labeljust": "l", "labelloc": "t"}
@@ -51,7 +51,7 @@ class Digraph(graphviz.Digraph):  # type: ignore[misc]
         }
 
 
-class Look(Value):
+class Look(Struct, frozen=True):
     fill: str
     emphasis: float = 0.0  # a share; 0 for an ordinary node
     line: str | None = None

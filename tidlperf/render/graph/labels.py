@@ -4,6 +4,8 @@ import html
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from msgspec import Struct
+
 from tidlperf import layer_types
 from tidlperf.analysis.layers.kinds import kind_of
 from tidlperf.analysis.layers.work import macs_of
@@ -16,13 +18,12 @@ from tidlperf.render.content.text import keep_end, printable
 from tidlperf.render.graph.types import AnyLayer, ArmGroup, Node, RemovedLayer
 from tidlperf.result.types import Layer, LayerKey, Result
 from tidlperf.units import giga, listing, millis, percent, plural
-from tidlperf.values import Value
 
 POINTS, SMALL_POINTS = 11, 9
 _NAMED_IN_A_BOX = 3
 
 
-class Row(Value):
+class Row(Struct, frozen=True):
     text: str | None
     size: float = POINTS
     bold: bool = False
@@ -30,12 +31,12 @@ class Row(Value):
     link: str | None = None  # that layer's anchor
 
 
-class Swatch(Value):
+class Swatch(Struct, frozen=True):
     fill: str
     meaning: str
 
 
-class LegendRow(Value):
+class LegendRow(Struct, frozen=True):
     label: str | None
     swatches: list[Swatch]
 

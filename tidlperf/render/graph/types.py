@@ -1,12 +1,13 @@
 """A graph to draw, before it has colours or words."""
 
+from msgspec import Struct
+
 from tidlperf.analysis.sections.outline import Path
 from tidlperf.model.types import Shape
 from tidlperf.result.types import ArmNode, Layer, UntimedLayer
-from tidlperf.values import Value
 
 
-class RemovedLayer(Layer, kw_only=True):
+class RemovedLayer(Layer, frozen=True, kw_only=True):
     """In a diff's graph: a layer of the older build, under an id that the newer does not use, and with no time."""
 
     old_id: int
@@ -15,7 +16,7 @@ class RemovedLayer(Layer, kw_only=True):
 AnyLayer = Layer | UntimedLayer
 
 
-class Node(Value, kw_only=True):
+class Node(Struct, frozen=True, kw_only=True):
     """One layer, or a box of several."""
 
     key: str
@@ -35,7 +36,7 @@ class Node(Value, kw_only=True):
         return sum(layer.share for layer in self.timed)
 
 
-class Stub(Value):
+class Stub(Struct, frozen=True):
     """Stands for what is drawn far away, or not at all."""
 
     key: str
@@ -43,20 +44,20 @@ class Stub(Value):
     leads_to: str | None = None  # the anchor of a layer that it stands for
 
 
-class ArmGroup(Value):
+class ArmGroup(Struct, frozen=True):
     key: str
     nodes: tuple[ArmNode, ...]
     ms: float | None
 
 
-class Edge(Value):
+class Edge(Struct, frozen=True):
     source: str
     target: str
     shape: Shape | None = None
     real: bool = True  # False when it only shows an order
 
 
-class GraphView(Value, kw_only=True):
+class GraphView(Struct, frozen=True, kw_only=True):
     nodes: tuple[Node, ...]
     edges: tuple[Edge, ...]
     arm_groups: tuple[ArmGroup, ...] = ()

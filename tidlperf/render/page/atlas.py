@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from markupsafe import Markup
+from msgspec import Struct
 
 from tidlperf.analysis.sections.outline import members_of, paths_of
 from tidlperf.errors import InputError
@@ -14,7 +15,6 @@ from tidlperf.render.graph.labels import Words, is_an_end
 from tidlperf.render.graph.layout import lay_out_each
 from tidlperf.render.graph.types import GraphView, Node
 from tidlperf.result.types import LayerKey, Result
-from tidlperf.values import Value
 
 MOST_LAYERS_IN_A_DRAWING = 60
 MOST_LAYERS_IN_A_PAGE = 5000  # past this, only the overview is drawn
@@ -22,7 +22,7 @@ _SHEETS_FOR_TWO_PROCESSES = 24  # fewer are laid out by the time that the charts
 Keys = frozenset[LayerKey]
 
 
-class Sheet(Value):
+class Sheet(Struct, frozen=True):
     id: str
     title: str
     view: GraphView
@@ -30,7 +30,7 @@ class Sheet(Value):
     targets: dict[str, str]  # by a node's key: what a click on it selects
 
 
-class Part(Value):
+class Part(Struct, frozen=True):
     """A section, or a box that is none."""
 
     id: str

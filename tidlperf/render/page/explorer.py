@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import field
-from typing import NamedTuple
 
 from markupsafe import Markup
+from msgspec import Struct, field
 
 from tidlperf.model.names import best_name
 from tidlperf.render import palette
@@ -18,14 +17,13 @@ from tidlperf.render.graph.types import RemovedLayer
 from tidlperf.render.page.atlas import Atlas, Sheet
 from tidlperf.result.types import Layer, LayerKey, Result
 from tidlperf.units import millis, percent, plural
-from tidlperf.values import Value
 
 _THINNEST_CELL = 0.001
 _MOST_ARM_NODES = 300
 Facts = list[tuple[str, str]]
 
 
-class Lens(Value, kw_only=True):
+class Lens(Struct, frozen=True, kw_only=True):
     """What differs between a report's explorer and a diff's."""
 
     result: Result
@@ -43,13 +41,13 @@ class Lens(Value, kw_only=True):
     with_findings: bool = True
 
 
-class Column(NamedTuple):
+class Column(Struct, frozen=True):
     label: str
     numeric: bool
     minor: bool  # left off paper and narrow screens
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True):
     layer: Layer
     label: str
     cells: list[str]
@@ -58,7 +56,7 @@ class Row(NamedTuple):
     inputs: str
 
 
-class Card(Value, kw_only=True):
+class Card(Struct, frozen=True, kw_only=True):
     """The details of anything that can be selected and is no layer."""
 
     id: str
@@ -70,7 +68,7 @@ class Card(Value, kw_only=True):
     findable: bool = False
 
 
-class Cell(NamedTuple):
+class Cell(Struct, frozen=True):
     cell: icicle.Cell
     target: str
     fill: str

@@ -2,13 +2,13 @@
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 from markupsafe import Markup
+from msgspec.structs import replace
 
 from tidlperf import units
 from tidlperf.comparison.types import Difference, Series

@@ -1,0 +1,67 @@
+"""Records to and from JSON. Every record in tidlperf is a `msgspec.Struct`.
+
+Unknown keys are ignored and absent ones take their default, so a stored format can grow.
+"""
+
+import functools
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+T = TypeVar("T")
+S = TypeVar("S", bound=Struct)
+
+# For a figure that is usually whole, so that 1000 is not written back as 1000.0.
+Number = int | float
+
+_LARGEST = 2**128  # any product of a few such figures is still a float
+_NUMBER_LIST = re.compile(r"\[\n[-\d,\s]+\]")
+_ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..))")
+# With every digit as 0, a search finds the numbers that may be too large far sooner than a parser would.
+_OUTLINE = bytes.maketrans(b"123456789E,]}\n\t", b"000000000e     ")
+_LONG_NUMBERS = (b"0" * 39, b"0e00 ", b"0e000 ")
+
+
+def recast(record: Struct, cls: type[S], **others: Any) -> S:
+    """A `cls` with the record's fields of the same names, and the others given."""
+    fields = msgspec.structs.asdict(record)
+    for name in _only_in(type(record), cls):
+        del fields[name]
+    return cls(**(fields | others))
+
+
+@functools.cache
+def _only_in(first: type[Struct], second: type[Struct]) -> set[str]:
+    return set(first.__struct_fields__) - set(second.__struct_fields__)
+
+
+def to_json(value: Any) -> str:
+    """Indented, so that a baseline in a repository diffs well, with each list of numbers on one line."""
+    text = json.dumps(msgspec.to_builtins(value), indent=1, allow_nan=False)
+    return _NUMBER_LIST.sub(lambda match: "".join(match[0].split()).replace(",", ", "), text) + "\n"
+
+
+def to_line(value: Any) -> str:
+    return json.dumps(msgspec.to_builtins(value))
+
+
+def from_json(cls: type[T], text: str) -> T:
+    """Raises `msgspec.DecodeError`, whose text says where the JSON does not fit."""
+    # JSON can spell half a surrogate pair, which no output could encode.
+    content = _ESCAPE.sub(lambda escape: "?" if escape[1] else escape[0], text).encode()
+    try:
+        record = msgspec.json.decode(content, type=cls)
+        outline = content.translate(_OUTLINE, b"+")
+        if any(number in outline for number in _LONG_NUMBERS):
+            json.loads(content, parse_int=_require_in_range, parse_float=_require_in_range)
+    except RecursionError:
+        raise msgspec.DecodeError("it is nested too deeply") from None
+    return record
+
+
+def _require_in_range(number: str) -> None:
+    if not abs(float(number)) < _LARGEST:
+        raise msgspec.DecodeError("a number is out of range")
