@@ -19,12 +19,12 @@ import tidlperf
 from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
+from tidlperf.comparison.compare import compare_results
 from tidlperf.comparison.diff import diff_results
-from tidlperf.comparison.series import compare_results
+from tidlperf.formats import FORMATS
 from tidlperf.model.reader import read_model
-from tidlperf.render.formats import FORMATS
-from tidlperf.render.view import View
 from tidlperf.trace.reader import read_log
+from tidlperf.views.document import View
 
 USUAL_LAYERS, FRAMES = 300, 20
 

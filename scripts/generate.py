@@ -5,21 +5,50 @@ from pathlib import Path
 
 import msgspec
 from printed_words import printed_words
-from warnings_page import warnings_page
 
 from tidlperf.analysis.findings import RULES, thread_use
-from tidlperf.analysis.findings.referral import ASK_TI
-from tidlperf.result.sentences import fill
-from tidlperf.saved import KINDS
+from tidlperf.messages import Voice
+from tidlperf.store.comparisons import StoredComparison, StoredDiff
+from tidlperf.store.report import StoredReport
+from tidlperf.views import columns, comparison, diff
 
+SCHEMAS = {"report": StoredReport, "diff": StoredDiff, "comparison": StoredComparison}
+TABLES = {
+    "Report.layers": columns.LAYERS,
+    "Report.frames": columns.FRAMES,
+    "Report.sections": columns.SECTIONS,
+    "Report.subgraphs": columns.SUBGRAPHS,
+    "Report.networks": columns.NETWORKS,
+    "Report.by_type": columns.KINDS,
+    "Report.findings": columns.FINDINGS,
+    "Report.warnings": columns.WARNINGS,
+    "Diff.layers": diff.LAYER_CHANGES,
+    "Diff.sections": diff.SECTION_CHANGES,
+    "Diff.networks": diff.NETWORK_CHANGES,
+    "Comparison.runs": comparison.RUNS,
+    "Comparison.moved_layers": comparison.MOVED_LAYERS,
+    "Comparison.sections": comparison.MOVED_SECTIONS,
+}
 ROOT = Path(__file__).parents[1]
 _PLACEHOLDERS = {
     "advice": "If its tensors are in DDR and the twins' are not, set "
-    "advanced_options:high_resolution_optimization = 1, or make them smaller. " + ASK_TI,
+    "advanced_options:high_resolution_optimization = 1, or make them smaller.",
     "cores": "the core count",
     "passes": ["the pass that fits"],
     "settings": "see the settings below",
 }
+_COLUMNS_HEAD = """\
+# Columns
+
+<!-- Written by scripts/generate.py from tidlperf/views. -->
+
+These are the columns of the [DataFrames](python.md). A report's CSV is its `layers`, with the parts of the call on each
+row. A diff's is its `layers`, and a comparison's its `runs`. A report's `layers` end with TI's counters, under their
+own names. [Reading a report](reading.md) says how each figure is worked out.
+
+An id alone does not name a layer, since each subgraph counts its own. Join on `key`, and on `subgraph_index` and
+`network_name`.
+"""
 _FINDINGS_HEAD = """\
 # Findings
 
@@ -46,14 +75,13 @@ times slower than the C7x. The terminal shows three, and HTML and JSON show all.
 
 def schema(cls, kind):
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"tidlperf {kind}"}
-    generated = msgspec.json.schema(cls)
-    generated["$defs"].get("Layer", {"required": ["subgraph_index"]})["required"].remove("subgraph_index")
-    return json.dumps(head | generated, indent=1) + "\n"
+    return json.dumps(head | msgspec.json.schema(cls), indent=1) + "\n"
 
 
 def findings_page():
     sections = [
-        f"\n## `{rule.code}`\n\n- **When:** {rule.when}.\n- **Try:** {fill(rule.action, _PLACEHOLDERS)}\n"
+        f"\n## `{rule.code}`\n\n- **When:** {rule.when}.\n- **Try:** "
+        f"{Voice.COMMAND_LINE.say(rule.advice(_PLACEHOLDERS))}\n"
         f"- **Source:** {rule.source} ({rule.basis}).\n"
         for rule in RULES
     ]
@@ -62,11 +90,20 @@ def findings_page():
     return _FINDINGS_HEAD + "".join(sections) + tail
 
 
+def columns_page():
+    tables = (
+        f"\n## `{name}`\n\n| Column | Meaning |\n|---|---|\n"
+        + "".join(f"| `{column.key}` | {column.meaning} |\n" for column in table.by_key.values() if column.meaning)
+        for name, table in TABLES.items()
+    )
+    return _COLUMNS_HEAD + "".join(tables)
+
+
 def generated():
     return {
-        **{ROOT / f"tidlperf/schemas/{kind}.json": schema(cls, kind) for cls, kind in KINDS.items()},
+        **{ROOT / f"tidlperf/schemas/{kind}.json": schema(cls, kind) for kind, cls in SCHEMAS.items()},
         ROOT / "docs/findings.md": findings_page(),
-        ROOT / "docs/warnings.md": warnings_page(),
+        ROOT / "docs/columns.md": columns_page(),
         ROOT / "tidlperf/ticket/printed_words.txt": printed_words(),
     }
 

@@ -11,19 +11,26 @@ from pathlib import Path
 
 import msgspec
 
-from tidlperf.result.types import Result
+from tidlperf.store.report import StoredReport
 from tidlperf.ticket.archive import Manifest, StoredInputs
 from tidlperf.trace.types import Label
 
 PACKAGE = Path(__file__).parents[1] / "tidlperf"
 PRINTING = (
-    *("analysis/**/*.py", "comparison/*.py", "model/*.py", "result/*.py", "render/content/*.py", "render/page/*.py"),
-    *("render/graph/*.py", "render/charts.py", "render/markdown.py", "render/palette.py", "trace/header.py"),
-    *("trace/printing.py", "trace/types.py", "ticket/archive.py", "ticket/contents.py", "ticket/levels.py"),
-    *("ticket/places.py", "ticket/post.py", "ticket/redaction.py", "ticket/runs.py", "ticket/writing.py"),
-    *("ticket/text.py", "layer_types.py", "saved.py", "socs.py", "units.py"),
+    *("analysis/**/*.py", "comparison/*.py", "model/*.py", "profile/*.py", "store/*.py", "views/**/*.py"),
+    *(
+        "render/dot.py",
+        "render/html.py",
+        "render/markdown.py",
+        "trace/header.py",
+        "trace/printing.py",
+        "trace/types.py",
+    ),
+    *("ticket/archive.py", "ticket/contents.py", "ticket/levels.py", "ticket/places.py", "ticket/post.py"),
+    *("ticket/redaction.py", "ticket/runs.py", "ticket/writing.py", "ticket/text.py"),
+    *("layer_types.py", "messages.py", "notices.py", "socs.py", "units.py"),
 )
-SILENT = ("render/graph/layout.py",)  # it only runs Graphviz
+SILENT = ("views/viewers.py",)  # a ticket holds none of its files
 FROM_LIBRARIES = "true false null svg xml utf w3 org"
 _TERM = re.compile(r"[a-z0-9]+(?:[-_./:'=]+[a-z0-9]+)*")
 _HEAD = "# The words that a ticket may hold whatever its inputs. Written by scripts/generate.py.\n"
@@ -44,6 +51,8 @@ def _strings(node):
         yield from (keyword.arg for keyword in node.keywords if keyword.arg)  # they become keys of its evidence
     if isinstance(node, ast.Call) and ast.unparse(node.func) == "plural":
         yield from (f"{noun}s" for noun in _strings(node.args[1]))
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "Column" and len(node.args) > 3:
+        del node.args[3]  # its meaning, which only the manual prints
     if not _is_silent(node):
         for child in ast.iter_child_nodes(node):
             yield from _strings(child)
@@ -69,7 +78,7 @@ def _keys(hint, seen):
 
 
 def printed_words():
-    texts = [FROM_LIBRARIES, *_keys(tuple[Result, StoredInputs, Manifest, Label], set())]
+    texts = [FROM_LIBRARIES, *_keys(tuple[StoredReport, StoredInputs, Manifest, Label], set())]
     modules = {path for pattern in PRINTING for path in PACKAGE.glob(pattern)} - {PACKAGE / name for name in SILENT}
     for path in modules:
         texts += _strings(ast.parse(path.read_text(encoding="utf-8")))

@@ -35,12 +35,12 @@ def simulate(pairs, seed=1):
     for _ in range(pairs):
         base = rng.uniform(20_000, 900_000, LAYERS)
         before, target = run(rng, base), int(rng.integers(LAYERS))
-        unchanged = diff_results(before, run(rng, base))
+        unchanged = diff_results(before, run(rng, base)).worst
         false_layers += any(layer.verdict != "same" for layer in unchanged.subgraphs[0].layers)
-        false_totals += unchanged.verdict != "same"
+        false_totals += unchanged.latency.verdict != "same"
         base[target] *= 1 + CHANGE
-        changed = diff_results(before, run(rng, base)).subgraphs[0].layers
-        found += any(layer.before_id == target + 1 and layer.verdict == "slower" for layer in changed)
+        changed = diff_results(before, run(rng, base)).worst.subgraphs[0].layers
+        found += any(layer.before.id == target + 1 and layer.verdict == "slower" for layer in changed)
     return false_layers / pairs, false_totals / pairs, found / pairs
 
 

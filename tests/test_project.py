@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-import typing
 
 import generate
 import make_samples
@@ -16,20 +15,21 @@ from synthetic import chain, loaded, log
 
 from tidlperf import limits, record
 from tidlperf.layer_types import TYPE_NAMES
-from tidlperf.result.notice import Code
-from tidlperf.result.warnings import Warn
+from tidlperf.notices import Warn
 from tidlperf.socs import SOCS
 
 PACKAGE = ROOT / "tidlperf"
 # From the bottom up. A room may import those of a lower level, and the small modules beside them.
 ROOMS = [
     ("trace", "model"),
-    ("result",),
     ("sorting",),
+    ("profile",),
     ("analysis",),
     ("comparison",),
-    ("saved",),
+    ("views",),
     ("render",),
+    ("store",),
+    ("formats",),
     ("ticket",),
     ("inputs",),
     ("api", "record"),
@@ -75,12 +75,30 @@ def test_wide_records_take_keywords_only():
     wide = {
         node.name: " ".join(map(ast.unparse, [*node.decorator_list, *node.keywords]))
         for name, node in source_nodes()
-        if isinstance(node, ast.ClassDef)
-        and name not in ("record.py", "socs.py", "order.py", "loading.py", "explorer.py", "growth.py")
+        if isinstance(node, ast.ClassDef) and name not in ("record.py", "socs.py", "order.py", "document.py")
         if sum(isinstance(item, ast.AnnAssign) for item in node.body) > 5
     }
     assert "Layer" in wide
     assert [name for name, options in wide.items() if "kw_only=True" not in options] == []
+
+
+def test_no_class_has_the_name_of_another():
+    names = [node.name for _, node in source_nodes(leaving_out=["record.py"]) if isinstance(node, ast.ClassDef)]
+    assert [name for name in set(names) if names.count(name) > 1 and name[0] != "_"] == []
+
+
+def test_users_text_is_never_part_of_a_template():
+    """It goes in as evidence. In a template, its braces would be read as fields."""
+    calls = [node for _, node in source_nodes(leaving_out=["record.py"]) if isinstance(node, ast.Call)]
+    first_template = {"usage": 0, "message": 0, "state": 0, "advise": 0, "refusal": 1, "unreadable": 2}
+    templates = [
+        argument
+        for call in calls
+        if (first := first_template.get(ast.unparse(call.func).rpartition(".")[2])) is not None
+        for argument in call.args[first:]
+    ]
+    assert len(templates) > 100
+    assert [ast.unparse(template) for template in templates if isinstance(template, ast.JoinedStr)] == []
 
 
 def test_layer_types_are_spelt_in_one_place():
@@ -106,8 +124,12 @@ def test_generated_files_are_current(tmp_path):
 
 
 def test_the_docs_name_every_warning_limit_and_soc():
-    assert {entry.value.code for entry in Warn} == set(typing.get_args(Code))
-    assert [code for code in typing.get_args(Code) if f"`{code}`" not in read(ROOT / "docs/warnings.md")] == []
+    levels = {
+        entry.value.code: {other.value.severity for other in Warn if other.value.code == entry.value.code}
+        for entry in Warn
+    }
+    documented = re.findall(r"(?m)^\| `([\w-]+)` \| ([^|]+) \|", read(ROOT / "docs/warnings.md"))
+    assert {code: set(stated.split(", ")) for code, stated in documented} == levels
     formats = read(ROOT / "docs/formats.md")
     for name, value in vars(limits).items():
         if name.isupper() and name != "MIB":

@@ -1,27 +1,28 @@
 """What a release wrote, or offered, keeps working. The files in stored/ are synthetic, and are never rewritten."""
 
 import json
+import re
 import zipfile
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, GUIDE, ROOT, base, cli, error_of, report, write
-from synthetic import frame, log, start_up
+from synthetic import frame, log, pyramid, scaled, start_up, table
 
 import tidlperf
 
 STORED = ROOT / "tests/stored/1"
 
 
-def assert_holds(old, new, where="$"):
+def assert_holds(old, new, where="$", within=0):
     """Later releases may add keys, and nothing else."""
     if isinstance(old, dict):
         for key, value in old.items():
-            assert_holds(value, new[key], f"{where}.{key}")
+            assert_holds(value, new[key], f"{where}.{key}", within)
     elif isinstance(old, list):
         for index, pair in enumerate(zip(old, new, strict=True)):
-            assert_holds(*pair, f"{where}[{index}]")
+            assert_holds(*pair, f"{where}[{index}]", within)
     else:
-        assert old == new, where
+        assert new == (pytest.approx(old, rel=within) if within and type(old) in (int, float) else old), where
 
 
 def test_a_stored_report_opens_whole(tmp_path):
@@ -106,9 +107,81 @@ def test_other_json_is_refused(change, code, tmp_path):
     assert error_of(write(tmp_path / "r.json", text)).code == code
 
 
-def test_a_saved_report_does_not_pretend_to_take_options():
-    assert error_of(STORED / "report.json", warmup=2).code == "usage"
-    assert report(STORED / "report.json", budget_ms=9)["budget"]["met"] is True
+@pytest.mark.parametrize("layout", [17, 18])
+@pytest.mark.parametrize(
+    "options", [{"soc": "am62a"}, {"clock_mhz": 850}, {"soc": "am62a", "clock_mhz": 500}, {"wall_ms": 30}], ids=str
+)
+def test_an_option_sets_what_a_saved_report_only_assumed(options, layout, tmp_path):
+    net = pyramid()
+    cycles = net.cycles() | {7: 900_000}
+    trace = write(tmp_path / "t.txt", log(cycles, layout=layout, mhz=850))
+    model = net.write(tmp_path / "m", ["layer_info", "netlog"])
+    saved = tidlperf.load(trace, model=model, budget_ms=2).save(tmp_path / "r.json")
+    assert report(saved)["clock"]["source"] == "assumed"
+    direct, reopened = report(trace, model=model, budget_ms=2, **options), report(saved, **options)
+    assert direct["findings"]
+    for key in ("clock", "soc", "warnings", "findings", "sections", "by_type", "networks", "budget"):
+        assert_holds(direct[key], reopened[key], key, within=1e-3)
+
+
+@pytest.mark.parametrize("command", ["report", "diff", "compare"])
+def test_every_command_sets_an_assumed_clock_and_names_an_option_that_it_cannot_use(command, tmp_path):
+    assumed = tidlperf.load(table(base(5))).save(tmp_path / "assumed.json")
+    known = tidlperf.load(table(base(5)), soc="tda4vm").save(tmp_path / "known.json")
+
+    def outcome(path, *options):
+        done = cli(command, *[path] * (1 if command == "report" else 2), *options, "--format", "json")
+        data = json.loads(done.stdout)
+        clock = data.get("clock") or data.get("after", data.get("runs", [{}])[0])["clock"]
+        return clock["mhz"], [
+            item["evidence"]["option"] for item in data["warnings"] if item["code"] == "option-unused"
+        ]
+
+    assert outcome(assumed, "--soc", "am62a") == (850, [])
+    assert outcome(assumed, "--warmup", 2, "--model", DEMO) == (1000, ["model", "warmup"])
+    assert outcome(known, "--soc", "am62a") == (1000, ["soc"])
+    assert outcome(known, "--soc", "tda4vm", "--clock-mhz", 1000) == (1000, [])
+
+
+def test_an_option_that_one_side_takes_is_used(tmp_path):
+    saved = tidlperf.load(DEMO_TRACE, model=DEMO).save(tmp_path / "r.json")
+    assert tidlperf.diff(saved, DEMO_TRACE, model=DEMO, warmup=2).warnings.empty
+    assert (
+        "model= reached no input" in tidlperf.diff(saved, DEMO_TRACE, model=DEMO, model_after=DEMO).warnings.message[0]
+    )
+    assert "warmup= reached no input" in tidlperf.load(model=DEMO, warmup=2).warnings.message[1]
+
+
+def test_saved_floors_follow_the_soc_that_is_given(tmp_path):
+    model = pyramid().write(tmp_path / "m", ["layer_info", "netlog"])
+    saved = tidlperf.load(model=model).save(tmp_path / "r.json")
+    direct, reopened = report(model=model, soc="am62a"), report(saved, soc="am62a")
+    assert direct["networks"] != report(saved)["networks"]
+    assert_holds([direct["networks"], direct["warnings"]], [reopened["networks"], reopened["warnings"]])
+
+
+def test_a_saved_step_is_told_at_the_new_clock(tmp_path):
+    text = frame(base(5)) * 12 + frame(scaled(base(5), 1.3)) * 4
+    saved = tidlperf.load(text).save(tmp_path / "r.json")
+    (direct,), (reopened,) = (
+        [item["message"] for item in report(source, clock_mhz=1010)["warnings"]] for source in (text, saved)
+    )
+    assert reopened == direct != report(saved)["warnings"][0]["message"]
+
+
+@pytest.mark.parametrize("number", ["1e300", "1" + "0" * 400, "NaN"], ids=["float", "whole", "nan"])
+def test_a_number_that_no_sum_could_hold_is_refused(number, tmp_path):
+    text = json.dumps(report(DEMO_TRACE, model=DEMO))
+    key = "macs" if number.isdigit() else "copy_in_ms"
+    assert (
+        error_of(write(tmp_path / "r.json", re.sub(rf'"{key}": [\d.]+', f'"{key}": {number}', text))).code
+        == "unreadable"
+    )
+
+
+def test_half_a_surrogate_pair_in_a_saved_name_does_not_stop_it_opening(tmp_path):
+    data = report(GUIDE) | {"label": "a\ud800 \U0001f600 \\ud800 " + "9" * 40}
+    assert report(write(tmp_path / "r.json", json.dumps(data)))["label"] == "a? \U0001f600 \\ud800 " + "9" * 40
 
 
 def test_little_is_exported():

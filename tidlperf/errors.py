@@ -1,13 +1,18 @@
 """The errors that tidlperf raises on purpose."""
 
+from typing import Any
+
+from tidlperf.messages import Message, Voice, message
+
 
 class TidlperfError(Exception):
     """Base of our errors. `code` is stable; the text gives the file, the cause and the next step."""
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(code, message)
+    def __init__(self, code: str, message: str | Message) -> None:
+        self.said = Message((message,)) if isinstance(message, str) else message
         self.code = code
-        self.message = message
+        self.message = Voice.PYTHON.say(self.said)
+        super().__init__(code, self.message)
 
     def __str__(self) -> str:
         return self.message
@@ -21,12 +26,19 @@ class UsageError(TidlperfError):
     """An argument that makes no sense. The command line exits with status 2."""
 
 
-def usage(message: str) -> UsageError:
-    return UsageError("usage", message)
+def usage(fact: str, remedy: str = "", /, **evidence: Any) -> UsageError:
+    """From two templates, so a user's text goes in the evidence."""
+    return UsageError("usage", message(fact, remedy, **evidence))
 
 
-def unreadable(name: str, cause: str, step: str = "Check that it is the right file, and whole.") -> InputError:
-    return InputError("unreadable", f"{name}: {cause}. {step}")
+def refusal(code: str, fact: str, remedy: str = "", /, **evidence: Any) -> InputError:
+    """As `usage`, for input that cannot be used."""
+    return InputError(code, message(fact, remedy, **evidence))
+
+
+def unreadable(name: str, cause: str, remedy: str = "Check that it is the right file, and whole.") -> InputError:
+    """`remedy` is a template."""
+    return refusal("unreadable", "{name}: {cause}.", remedy, name=name, cause=cause)
 
 
 def too_large(name: str, what: str, limit: int) -> InputError:

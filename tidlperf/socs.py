@@ -59,7 +59,13 @@ def soc_named(name: str) -> Soc:
     close = swapped or difflib.get_close_matches(_key(name), _BY_KEY, n=1)
     hint = f"Did you mean {_BY_KEY[close[0]][0]}? " if close else ""
     known = ", ".join(name for name, _ in _BY_KEY.values())
-    raise usage(f"Unknown SoC {name!r}. {hint}Known: {known}. For another part, give --clock-mhz.")
+    raise usage(
+        "Unknown SoC {name}.",
+        "{hint}Known: {known}. For another part, give {--clock-mhz}.",
+        name=repr(name),
+        hint=hint,
+        known=known,
+    )
 
 
 def socs_fitting(l2_kb: int | None, msmc_kb: int | None, device_id: int | None) -> Sequence[Soc]:

@@ -144,7 +144,7 @@ def test_a_total_that_is_none_is_unknown(total, tmp_path):
 
 def test_with_no_estimates_the_report_gives_work_and_no_time(tmp_path):
     text = said(model=DEMO, budget_ms=5)
-    assert "Work 1.030 GMACs 29 layers" in text
+    assert "Work 1.030 GMACs, in 29 layers" in text
     assert "cannot be judged" in text
     assert text.count(" ms") == 1  # the budget itself
     up = next(own for own in report(model=DEMO)["sections"] if own["name"] == "decoder/up2")

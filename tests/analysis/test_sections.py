@@ -10,7 +10,7 @@ from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, base, cli, error_of, layers_o
 from synthetic import Net, chain, frame, loaded, log, pyramid, scaled, table, transformer
 
 import tidlperf
-from tidlperf.render.graph import boxes, views
+from tidlperf.views.graph import boxes, selection
 
 
 def sections(data):
@@ -350,7 +350,7 @@ def test_sections_partition_the_layers_and_add_up_and_so_do_the_graphs_boxes(see
         assert sorted(inner + direct) == own["layers"]
         assert own["cycles"] == sum(cycles[layer] for layer in own["layers"])
 
-    view = views.overview(made._result)
+    view = selection.overview(made._result)
     assert sorted(layer.id for node in view.nodes for layer in node.timed) == sorted(cycles)
     assert min(len(cycles), boxes.FEWEST_BOXES) <= len(view.nodes) <= 30
     assert all(node.share <= boxes.LARGEST_SHARE for node in view.nodes if len(node.layers) > 1)

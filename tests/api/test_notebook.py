@@ -5,13 +5,13 @@ import re
 import subprocess
 import sys
 
+import generate
 import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, ROOT, base, cli, error_of, write
 from matplotlib import pyplot
 from synthetic import loaded, log, scaled
 
 import tidlperf
-from tidlperf.api.wording import in_python
 
 
 @pytest.fixture(scope="module")
@@ -103,27 +103,14 @@ def test_messages_name_keywords_in_python_and_options_in_commands():
     assert "wall_ms=" in repr(report)
 
 
-@pytest.mark.parametrize(
-    ("command_line", "python"),
-    [
-        ("Give --split 2 --split 1, or --split 3.", "Give split=[2, 1], or split=3."),
-        ("Try --by stage, or --section.", 'Try by="stage", or sections=.'),
-        ("Run 'tidlperf diff --model A' with --soc.", "Run 'tidlperf diff --model A' with soc=."),
-        ("my--model and --model.txt and --models", "my--model and --model.txt and --models"),
-    ],
-)
-def test_the_wording_for_python(command_line, python):
-    assert in_python(command_line) == python
-
-
 def test_the_graph_fits_its_cell(demo):
     assert '<svg style="max-width:100%' in demo.graph(fold=False)._repr_mimebundle_()["text/html"]
 
 
-@pytest.mark.parametrize(
-    "name", ["layers", "frames", "sections", "subgraphs", "networks", "by_type", "findings", "warnings"]
-)
-def test_the_manual_names_every_column(name, demo):
-    (row,) = re.findall(rf"(?m)^\| `{name}` \|.*", (ROOT / "docs/python.md").read_text())
-    own = {column for column in getattr(demo, name) if column.islower() and not column.startswith("inferred_")}
-    assert own == set(re.findall(r"`(\w+)`", row.split("|")[3])) - {"inferred_"}
+@pytest.mark.parametrize("table", generate.TABLES)
+def test_the_manual_names_every_column(table, demo):
+    owner, name = table.split(".")
+    owners = {"Report": demo, "Diff": tidlperf.diff(demo, demo), "Comparison": tidlperf.compare([demo, demo])}
+    (rows,) = re.findall(rf"## `{table}`\n\n(.*?)(?:\n\n|$)", (ROOT / "docs/columns.md").read_text(), re.DOTALL)
+    ours = [column for column in getattr(owners[owner], name) if column.islower()]
+    assert ours == re.findall(r"(?m)^\| `(\w+)`", rows)

@@ -25,7 +25,7 @@ def test_estimates_are_compared_without_a_test(tmp_path):
     assert (data["verdict"], layers[7], layers[8]) == ("faster", "faster", "same")
     assert [own["name"] for own in data["sections"] if own["verdict"] != "same"] == ["32x32 down (6-9)"]
     assert [item["code"] for item in data["warnings"]] == ["estimate-only"]
-    assert "by the compiler's estimates" in repr(tidlperf.diff(tmp_path / "a", tmp_path / "b"))
+    assert "by the compiler's estimates" in " ".join(repr(tidlperf.diff(tmp_path / "a", tmp_path / "b")).split())
     assert cli("diff", tmp_path / "a", tmp_path / "b", "--fail-above", 2).exit_code == 3
 
 

@@ -60,20 +60,21 @@ def test_a_large_change_that_is_unproven_is_never_the_same():
 @pytest.mark.parametrize(
     ("after", "heading"),
     [
-        (run(CYCLES, wall_ms=90), r"Slower: \+900.0% .* in the whole call"),
-        (tidlperf.load(log(CYCLES, frames=12, outside=0.2), wall_ms=9), r"Slower: \+21.\d% .* in the network"),
-        (run(scaled(CYCLES, 1.1), wall_ms=9.6), r"Slower: \+10.0% .* in the layers"),
-        (run(scaled(CYCLES, 0.9), wall_ms=9.5), r"Unknown: \+5.6% .* in the whole call"),
-        (run(scaled(CYCLES, 0.9), wall_ms=8.6), r"Faster: -10.0% .* in the layers"),
+        (run(CYCLES, wall_ms=90), "Slower: +900.0% in the whole call, from 9.000 to 90.000 ms."),
+        (run(scaled(CYCLES, 1.1), wall_ms=9), "under the 1% that counts. But there is +10.0% in the layers."),
+        (run(scaled(CYCLES, 1.1), wall_ms=9.6), "Slower: +6.7% in the whole call"),
+        (run(scaled(CYCLES, 0.9), wall_ms=9.5), "Unknown: +5.6% in the whole call"),
+        (run(CYCLES, wall_ms=8.6), "Unknown: -4.4% in the whole call"),
+        (run(scaled(CYCLES, 0.9), wall_ms=8.6), "Faster: -4.4% in the whole call"),
     ],
-    ids=["call", "network", "layers", "faster layers in a longer call", "faster"],
+    ids=["call", "layers alone", "borne out", "faster layers in a longer call", "not borne out", "faster"],
 )
-def test_the_heading_leads_with_the_total_that_got_worse(after, heading, tmp_path):
+def test_the_heading_leads_with_the_latency(after, heading, tmp_path):
     change = tidlperf.diff(run(CYCLES, wall_ms=9), after)
     assert [total["total"] for total in change.to_dict()["totals"]] == ["layers", "network", "call"]
-    assert change.to_dict()["call_change"] == pytest.approx(after.to_dict()["call"]["wall_ms"] / 9 - 1)
-    assert re.search(rf"{heading}.*\nTotal .*\nLayers .*\nNetwork .*\nCall ", repr(change), re.DOTALL)
-    assert re.search(heading, change.save(tmp_path / "d.html").read_text(encoding="utf-8"))
+    assert change.to_dict()["call_change"] == change.latency_change == pytest.approx(after.latency_ms / 9 - 1)
+    assert re.search(rf"{re.escape(heading)}.* Total .* Layers .* Network .* Call ", " ".join(repr(change).split()))
+    assert heading in change.save(tmp_path / "d.html").read_text(encoding="utf-8")
 
 
 def test_a_layer_must_pass_a_stricter_test_the_more_layers_there_are():

@@ -29,6 +29,8 @@ def called(ms):
     return log(CYCLES) + f"Completed_Model : 1, Name : net, Total time : {ms}, Offload Time : 6.00 , DDR RW MBs : 0\n"
 
 
+SLIPPED = log(CYCLES, OTHER) + frame(CYCLES) + (frame(CYCLES) + frame(OTHER)) * 4
+GUESSED = (frame(CYCLES) + frame(SLOWER)) * 2
 GATES = {
     "slower": (log(CYCLES), log(SLOWER), 1),
     "within": (log(CYCLES), log(scaled(CYCLES, 1.015)), 0),
@@ -67,6 +69,16 @@ GATES = {
     "an earlier run failed": (log(CYCLES), loaded("net") + FAILURE + loaded("net") + log(CYCLES, announce=False), 0),
     "the command crashed": (log(CYCLES), log(CYCLES) + recorded(exit_status=139), 3),
     "the command was interrupted": (log(CYCLES), log(CYCLES) + recorded(exit_status=130), 0),
+    "a subgraph is gone, with no start-up lines": (log(CYCLES, OTHER, announce=False), log(CYCLES, announce=False), 3),
+    "a subgraph is gone, and the rest is slower still": (
+        log(OTHER, base(3), announce=False),
+        log(CYCLES, announce=False),
+        1,
+    ),
+    "subgraphs were joined, and all is offloaded": (log(CYCLES, OTHER), log(CYCLES), 0),
+    "a model has no tables": (log(CYCLES), loaded("idle", 3) + loaded("net") + log(CYCLES, announce=False), 3),
+    "the sorting slipped": (log(CYCLES, OTHER), SLIPPED, 3),
+    "a guessed sorting fails nothing": (log(CYCLES), GUESSED, 3),
     "several cores": (log(CYCLES), log(CYCLES, **SEVERAL_CORES), 0),
     "several cores and no total": (log(CYCLES), table(CYCLES, **SEVERAL_CORES), 3),
 }
@@ -113,7 +125,7 @@ def test_the_waterfall_gives_the_calls_their_own_step():
 def test_a_pass_says_what_it_covered(tmp_path):
     path = write(tmp_path / "a", log(CYCLES, OTHER))
     whole, one = (cli("diff", path, path, "--fail-above", 2, *more) for more in ((), ("--subgraph", 2)))
-    assert "Passed --fail-above 2: the layers +0.0%, the network +0.0%." in whole.stderr
+    assert "Passed --fail-above 2: the layers +0.0%, the network +0.0%, the C7x and copy-in +0.0%." in whole.stderr
     assert (one.exit_code, "for one subgraph only" in one.stderr) == (0, True)
 
 
@@ -155,6 +167,7 @@ def test_no_simulated_regression_passes_and_unchanged_builds_do():
 
 
 MS = sum(CYCLES.values()) / 1e6
+IN_TURNS = loaded("a") + loaded("b") + log(CYCLES, OTHER, announce=False)
 BUDGETS = {
     "met": (log(CYCLES), 2 * MS, (), 0),
     "missed": (log(CYCLES), MS, (), 1),
@@ -167,6 +180,19 @@ BUDGETS = {
     "a step at the end": (frames(*[1] * 12, *[3] * 4), 2 * MS, (), 3),
     "several cores": (frame(CYCLES, **SEVERAL_CORES), 2 * MS, (), 0),
     "several cores and no total": (table(CYCLES, **SEVERAL_CORES), MS / 2, (), 3),
+    "seconds were typed for ms": (log(CYCLES), 2 * MS, ("--wall-ms", MS / 1000), 3),
+    "a call that is too short still misses": (log(CYCLES), MS / 4, ("--wall-ms", MS / 2), 1),
+    "a model has no tables": (loaded("idle", 3) + loaded("net") + log(CYCLES, announce=False), 2 * MS, (), 3),
+    "the idle model was set aside": (
+        loaded("idle", 3) + loaded("net") + log(CYCLES, announce=False),
+        2 * MS,
+        ("--subgraph", "net"),
+        0,
+    ),
+    "the sorting slipped": (SLIPPED, 9 * MS, (), 3),
+    "a guessed sorting misses nothing": (GUESSED, MS / 2, (), 3),
+    "a guessed name": (IN_TURNS, 2 * MS, ("--subgraph", "a"), 3),
+    "guessed names, and both networks": (IN_TURNS, 2 * MS, (), 0),
     "close, on an assumed clock": (table(CYCLES), 1.1 * MS, (), 3),
     "close, on a known clock": (table(CYCLES), 1.1 * MS, ("--soc", "tda4vm"), 0),
     "close, and printed as time": (log(CYCLES), 1.1 * MS, (), 0),
@@ -261,4 +287,25 @@ def test_a_subgraph_that_no_run_has_is_an_error(command, tmp_path):
 
 def test_compare_judges_runs_of_one_subgraph():
     said = repr(tidlperf.compare([log(OTHER, CYCLES), log(OTHER, SLOWER)], subgraph=2))
-    assert re.search(r"\+10.0% +slower", said)
+    assert re.search(r"\+9.8% +slower", said)
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "fact"),
+    [(SLIPPED, "split-slipped", "slipped"), (GUESSED, "split-guessed", "guessed")],
+    ids=["slipped", "guessed"],
+)
+def test_the_doubtful_logs_above_have_the_doubt_that_they_are_named_for(text, code, fact):
+    data = report(text)
+    assert (code in warnings(data), [network["conditions"][fact] for network in data["networks"]]) == (True, [True])
+
+
+@pytest.mark.parametrize(("text", "options"), [(SLIPPED, {}), (IN_TURNS, {"subgraph": "a"})], ids=["slipped", "name"])
+def test_a_doubt_survives_a_ticket_and_a_report_of_a_release_that_only_warned(text, options, tmp_path):
+    made = tidlperf.load(text, budget_ms=9 * MS, **options)
+    data = made.to_dict()
+    for key in ("slipped", "name_guessed", "chosen_by_name", "network_missing"):
+        del data["networks"][0]["conditions"][key]
+    data["budget"] |= {"met": True, "doubts": []}
+    for stored in (write(tmp_path / "r.json", json.dumps(data)), made.ticket(tmp_path / "t.zip").path):
+        assert (report(stored)["budget"]["met"], cli("report", stored, "--fail-over-budget").exit_code) == (None, 3)

@@ -72,7 +72,7 @@ def test_a_row_has_what_is_known_of_its_run():
     assert (first["label"], first["soc"], first["precision"], first["call_ms"]) == ("demo", "AM62A", "8-bit", 50)
     assert first["input_size"] == "3x256x256"
     assert (second["arm_nodes"], second["clock_mhz"], second["total_ms"]) == (3, 500, pytest.approx(2 * MS, rel=0.01))
-    assert second["frames_per_second"] == pytest.approx(1000 / second["network_ms"])
+    assert second["frames_per_second"] == pytest.approx(1000 / other.latency_ms)
     assert 0 < second["spread"] < 0.01
     assert all(pd.isna(second[key]) for key in ("soc", "precision", "input_size", "call_ms"))
     assert "SoC" in repr(comparison)

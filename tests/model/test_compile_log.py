@@ -7,7 +7,7 @@ from helpers import base, findings, partition, report, warnings, write
 from synthetic import chain, frame, table
 
 import tidlperf
-from tidlperf.analysis.call.arm import reason_of
+from tidlperf.analysis.arm import reason_of
 
 VERSION = "|      TIDL Tools Version      |      \x1b[32;1m11_02_04_00\x1b[0m      |\r\n"
 COUNTS = "| C7x   |   38 |   1 |\n| CPU   |   \x1b[31m2\x1b[0m |   x |\n" + "-" * 30 + "\n"

@@ -14,9 +14,9 @@ from synthetic import Net, pyramid, table, transformer
 
 import tidlperf
 from tidlperf import limits
-from tidlperf.render import palette
-from tidlperf.render.graph import views
-from tidlperf.render.graph.order import drawing_order
+from tidlperf.views import palette
+from tidlperf.views.graph import selection
+from tidlperf.views.graph.boxes import drawing_order
 
 
 def nodes_of(graph):
@@ -52,7 +52,7 @@ def test_the_overview_has_the_sections_their_real_edges_and_the_slowest_layers(d
 def test_a_stage_that_holds_too_much_is_opened(tmp_path):
     net = pyramid()
     cycles = net.cycles() | dict.fromkeys(range(6, 10), 2_000_000)
-    view = views.overview(tidlperf.load(table(cycles), model=net.write(tmp_path))._result)
+    view = selection.overview(tidlperf.load(table(cycles), model=net.write(tmp_path))._result)
     assert [len(node.layers) for node in view.nodes if node.frames == ("32x32 down (6-9)",)] == [1, 1, 1, 1]
 
 
@@ -137,7 +137,7 @@ def command_of(process):
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_no_child_is_left_behind(number, tmp_path):
-    slow = "import tidlperf.render.graph.layout as layout, tidlperf.cli as cli\n"
+    slow = "import tidlperf.render.layout as layout, tidlperf.cli as cli\n"
     slow += "layout._CHILD = layout._CHILD.replace('import pygraphviz', 'import time; time.sleep(300)')\ncli.main()"
     command = [sys.executable, "-c", slow, "graph", DEMO_TRACE, "-o", tmp_path / "g.svg"]
     with subprocess.Popen(command) as parent:

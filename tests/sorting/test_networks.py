@@ -53,7 +53,7 @@ def model(folder, *subgraphs):
         ),
         (loaded("b", 2) + loaded("a") + (frame(A) * 2 + frame(B) + frame(C)) * 6, {"a": [A], "b": [B, C]}, []),
         (loaded("a") + start_up() + calls(A), {"a": [A]}, []),
-        (loaded("b", 2) + loaded("idle", 3) + calls(B, C), {"b": [B, C]}, []),
+        (loaded("b", 2) + loaded("idle", 3) + calls(B, C), {"b": [B, C]}, ["network-missing"]),
     ],
     ids=["in turns", "two rates", "two sizes", "warmed", "three warmed", "rates tell", "announced twice", "one idle"],
 )

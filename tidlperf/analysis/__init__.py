@@ -1,1 +1,1 @@
-"""Sorted frames and a model to a `Result`. Nothing here reads a file or prints."""
+"""Sorted frames and a model to profiles, with findings. Nothing here reads a file or prints."""

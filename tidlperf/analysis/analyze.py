@@ -1,38 +1,40 @@
 """The whole analysis, stage by stage. Each stage returns a value of its own, and changes nothing."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from tidlperf.analysis import validity
-from tidlperf.analysis.call.arm import arm_nodes
-from tidlperf.analysis.call.parts import call_warnings
-from tidlperf.analysis.figures import work_out_figures
+from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
+from tidlperf.analysis.call import divide_call
 from tidlperf.analysis.findings import find
-from tidlperf.analysis.findings.referral import without_referral
+from tidlperf.analysis.hardware import ASSUMED_MHZ
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.analysis.joining import Place, join, places_of
-from tidlperf.analysis.layers.ranking import yardstick_warnings
-from tidlperf.analysis.measure.pairing import known_model
-from tidlperf.analysis.measure.stage import time_layers
-from tidlperf.analysis.measure.timings import Timings
-from tidlperf.analysis.plan import budget_with_plan
-from tidlperf.analysis.sections.choice import Choice
-from tidlperf.analysis.sections.dividing import divide, with_outlines
-from tidlperf.analysis.sections.sent import outlines_as_sent
-from tidlperf.model.types import Model
-from tidlperf.result.notice import Notice, ordered
-from tidlperf.result.types import Figures, Result
-from tidlperf.result.warnings import Warn, notice
+from tidlperf.analysis.layers import Place, with_layers
+from tidlperf.analysis.options import Choice
+from tidlperf.analysis.pairing import known_model
+from tidlperf.analysis.plan import with_budget
+from tidlperf.analysis.sections.dividing import divided, divided_as_sent
+from tidlperf.analysis.timing import TimedNetwork, time_networks
+from tidlperf.analysis.yardsticks import contradiction, is_under_floor
+from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Question, Result, Round
+from tidlperf.profile.types import Environment, Hardware, Layer
 from tidlperf.sorting.sort import sort_tables
 from tidlperf.version import __version__
+
+_FEWEST_CALLS_TO_SHOW_A_RATE = 4
+T = TypeVar("T")
 
 
 class Analysis(Struct, frozen=True):
     result: Result
-    networks: list[Timings]  # which table is whose, for a ticket
+    networks: list[TimedNetwork]  # which table is whose, for a ticket
 
 
 def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: bool = True) -> Analysis:
@@ -40,65 +42,190 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     options.check()
     known = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
     sorting = sort_tables(inputs.logs, list(filter(None, known)), options.split or (), sent=inputs.sent is not None)
-    measurement = time_layers(inputs, sorting, table_required=table_required)
-    networks, input_warnings = measurement.networks, measurement.warnings
-    profile, wall_ms = (inputs.profile, options.wall_ms) if len(networks) == 1 else (None, None)
-    each = [work_out_figures(timings, profile, wall_ms) for timings in networks]
-    places = places_of(each)
-    joined = join(each, [timings.group for timings in networks], [log.source for log in inputs.logs])
-    figures = divide(joined, choice) if choice else with_outlines(joined, outlines_as_sent(joined, inputs.sent or ()))
-    warnings = [list(_warnings(*own)) for own in zip(networks, each, places, strict=True)]
-    findings = find(each, [timings.model for timings in networks], places, one_log=len(inputs.logs) == 1)
-    if inputs.sent is not None:
-        findings = tuple(map(without_referral, findings))
-    if inputs.question and inputs.question.sdk:
-        figures = replace(figures, environment=replace(figures.environment, sdk=inputs.question.sdk))
+    networks, input_warnings = time_networks(inputs, sorting, table_required=table_required)
+    profiles = [
+        _profile(network, place, inputs, alone=len(networks) == 1)
+        for network, place in zip(networks, _places(networks), strict=True)
+    ]
+    profiles = [
+        divided(profile, choice) if choice else divided_as_sent(profile, inputs.sent or ()) for profile in profiles
+    ]
+    each = [
+        [*_model_warnings(network), *network.warnings, *profile_warnings(profile)]
+        for network, profile in zip(networks, profiles, strict=True)
+    ]
+    models = [network.model for network in networks]
+    if inputs.arm_profile and len(networks) == 1 and validity.nothing_offloaded(inputs.arm_profile):
+        input_warnings.append(notice(Warn.NOT_OFFLOADED_PROFILE, inputs.arm_profile.source.name))
+    arm_inputs = [inputs.arm_profile.source] if inputs.arm_profile and len(networks) == 1 else []
+    files = [*(log.source for log in inputs.logs), *(file for model in models for file in model.inputs), *arm_inputs]
+    in_force = ({(setting.kind, setting.key): setting for setting in model.settings} for model in models)
     result = Result(
-        **asdict(figures),
-        warnings=ordered([*_by_network(warnings, networks), *input_warnings, *_call_inputs(inputs, len(networks))]),
-        findings=findings,
-        budget=budget_with_plan(figures, findings, options.budget_ms) if options.budget_ms else None,
+        profiles=tuple(profiles),
+        in_turns=tuple(_in_turns(networks)),
+        warnings=ordered([*by_network(each, profiles), *_on_several(networks, inputs), *input_warnings]),
+        soc=shared_soc(profiles),
+        environment=_shared_environment(profiles, inputs.question),
+        settings=tuple(dict.fromkeys(setting for settings in in_force for setting in settings.values())),
+        inputs=tuple(dict.fromkeys(files)),
         question=inputs.question,
         tool_version=__version__,
     )
-    return Analysis(result, networks)
+    result = replace(result, findings=find(result, models, in_ticket=inputs.sent is not None))
+    return Analysis(with_budget(result, options.budget_ms), networks)
 
 
-def _warnings(timings: Timings, figures: Figures, place: Place) -> Iterator[Notice]:
-    yield from timings.target.warnings
-    for problem in timings.model.problems:
+def _places(networks: Sequence[TimedNetwork]) -> list[Place]:
+    *firsts, count = accumulate((len(network.subgraphs) for network in networks), initial=0)
+    return [Place(number, first, count > 1) for number, first in enumerate(firsts)]
+
+
+def _profile(network: TimedNetwork, place: Place, inputs: Inputs, *, alone: bool) -> Profile:
+    model, target, conditions = network.model, network.target, network.conditions
+    arm, wall_ms = (inputs.arm_profile, inputs.options.wall_ms) if alone else (None, None)
+    on_arm = arm_nodes(model.partition, arm, [subgraph.name for subgraph in network.subgraphs])
+    environment = _environment(network)
+    profile = Profile(
+        name=network.name,
+        number=place.network,
+        title=None if alone else network.name,
+        origin=network.origin,
+        clock=target.clock,
+        soc=target.soc,
+        subgraphs=(),
+        diagnosis=network.diagnosis or ("not-offloaded" if validity.nothing_offloaded(arm) else None),
+        conditions=conditions,
+        calls=network.calls,
+        arm_nodes=tuple(replace(node, network=place.network) for node in on_arm),
+        nodes_on_arm=count_on_arm(on_arm, model.inputs, environment),
+        threads=summarize_threads(network.facts.recording, arm),
+        environment=environment,
+        onnx=model.onnx,
+        compiler_total_cycles=None if conditions.subgraph_chosen else model.compiler_total_cycles,
+    )
+    rates = target.rates(network.origin, model, multi_core=conditions.multi_core)
+    profile = with_layers(profile, network.subgraphs, place, model, rates)
+    return replace(profile, call=divide_call(profile, network.facts, arm, wall_ms))
+
+
+def _environment(network: TimedNetwork) -> Environment:
+    facts, release = network.facts, network.model.setting("version")
+    offloaded, total = facts.offloaded_nodes, facts.total_nodes
+    if not total and network.model.partition.offloaded is None:  # a compile log may be another build's
+        offloaded, total = network.model.number("offloaded_nodes"), network.model.number("total_nodes")
+    return Environment(
+        machine=facts.recording.machine if facts.recording else None,
+        sdk=facts.recording.sdk if facts.recording else None,
+        tools_release=release.value if release else None,
+        debug_level=validity.debug_level(facts, network.model, network.subgraphs),
+        offloaded_nodes=offloaded if total else None,
+        total_nodes=total or None,
+    )
+
+
+def _shared_environment(profiles: Sequence[Profile], question: Question | None) -> Environment:
+    each = [profile.environment for profile in profiles]
+    shared = each[0]
+    if len(each) > 1:
+        shared = Environment(
+            machine=_agreed(environment.machine for environment in each),
+            sdk=_agreed(environment.sdk for environment in each),
+            tools_release=_agreed(environment.tools_release for environment in each),
+            debug_level=_agreed(environment.debug_level for environment in each),
+        )
+    return replace(shared, sdk=question.sdk) if question and question.sdk else shared
+
+
+def shared_soc(profiles: Sequence[Profile]) -> Hardware | None:
+    known = [profile.soc for profile in profiles if profile.soc]
+    return known[0] if _agreed(soc.candidates for soc in known) else None
+
+
+def _agreed(values: Iterable[T | None]) -> T | None:
+    """What all that know it agree on."""
+    known = set(values) - {None}
+    return known.pop() if len(known) == 1 else None
+
+
+def _in_turns(networks: Sequence[TimedNetwork]) -> Iterator[Round]:
+    for group in dict.fromkeys(network.group for network in networks):
+        counts = {number: network.calls or 1 for number, network in enumerate(networks) if network.group == group}
+        if len(counts) > 1:
+            most = max(counts.values())
+            # A log that ends in mid-turn leaves one network a call behind, which is no lower rate.
+            calls = (
+                1 if count + 1 >= most >= _FEWEST_CALLS_TO_SHOW_A_RATE else count / most for count in counts.values()
+            )
+            yield Round(tuple(counts), tuple(calls))
+
+
+def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
+    model, partition = network.model, network.model.partition
+    yield from network.target.warnings
+    for problem in model.problems:
         yield notice(Warn.ARTIFACT_UNREADABLE, problem.file, error=problem.cause)
-    if failed := timings.model.setting("planning_failed"):
+    if failed := model.setting("planning_failed"):
         yield notice(Warn.COMPILE_FAILED, failed.file)
-    yield from _compile_log_against_artifacts(timings.model, len(arm_nodes(timings.model.partition, None, [])))
-    if misfits := timings.model.onnx_misfits:
-        yield notice(Warn.ONNX_DIFFERS, count=len(misfits), first=misfits[0])
-    yield from timings.warnings
-    yield from yardstick_warnings(figures, place.label)
-    yield from call_warnings(figures.call)
-
-
-def _compile_log_against_artifacts(model: Model, listed: int) -> Iterator[Notice]:
-    counts, partition = model.setting("total_nodes"), model.partition
+    counts, listed = model.setting("total_nodes"), len(arm_nodes(partition, None, []))
     logged = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
     if counts and partition.offloaded is not None and (partition.nodes or partition.node_count) and logged != listed:
         yield notice(Warn.COMPILE_LOG_DIFFERS, counts.file, logged=logged, listed=listed)
+    if misfits := model.onnx_misfits:
+        yield notice(Warn.ONNX_DIFFERS, count=len(misfits), first=misfits[0])
 
 
-def _by_network(warnings: Sequence[list[Notice]], networks: Sequence[Timings]) -> Iterator[Notice]:
+# What `profile_warnings` may raise.
+OF_A_PROFILE = (
+    Warn.LAYERS_EXCEED,
+    Warn.CLOCK_ASSUMED,
+    Warn.SOC_ASSUMED,
+    Warn.UNDER_FLOOR,
+    Warn.IMPLAUSIBLE_ESTIMATE,
+    Warn.CALL_EXCEEDS,
+)
+
+
+def profile_warnings(profile: Profile) -> Iterator[Notice]:
+    """Those that follow from its figures alone, and so may change with its clock or its SoC."""
+    for subgraph in profile.subgraphs:
+        found = subgraph.reconciliation
+        if found.status == "exceeds" and found.gap_cycles and found.reference_cycles:
+            named = subgraph.name if len(profile.subgraphs) > 1 or profile.conditions.chosen_place else None
+            excess = -found.gap_cycles / found.reference_cycles
+            yield notice(Warn.LAYERS_EXCEED, subgraph=named, excess=excess, mhz=profile.clock.mhz)
+        if found.may_be_the_clock(profile.clock) and profile.clock.mhz == ASSUMED_MHZ:  # and not a borrowed one
+            yield notice(Warn.CLOCK_ASSUMED)
+    if not (profile.soc or profile.origin.has_times):
+        yield notice(Warn.SOC_ASSUMED)
+    if profile.origin.measured and (too_fast := list(filter(is_under_floor, profile.layers))):
+        yield notice(Warn.UNDER_FLOOR, layers=tuple(layer.label for layer in too_fast))
+    doubted = [layer for layer in profile.layers if layer.estimate_implausible]
+    if doubted and (tensor := contradiction(doubted[0], profile.subgraph_of(doubted[0].key).by_id)):
+        share = _estimated_cycles(doubted) / (_estimated_cycles(profile.layers) or 1)
+        yield notice(
+            Warn.IMPLAUSIBLE_ESTIMATE, layers=tuple(layer.label for layer in doubted), **asdict(tensor), share=share
+        )
+    if profile.call and profile.call.is_too_short:
+        yield notice(Warn.CALL_EXCEEDS, parts_ms=profile.call.parts_ms, wall_ms=profile.call.wall_ms)
+
+
+def _estimated_cycles(layers: Iterable[Layer]) -> int:
+    return sum(layer.estimate.cycles or 0 for layer in layers if layer.estimate)
+
+
+def by_network(each: Sequence[list[Notice]], profiles: Sequence[Profile]) -> Iterator[Notice]:
     """Each with its network's name, but for those that several have alike, such as a guess about their run."""
-    holders = Counter((item.message, item.file, item.line) for own in warnings for item in ordered(own))
-    for own, timings in zip(warnings, networks, strict=True):
-        for item in own:
-            its_own = len(networks) > 1 and holders[item.message, item.file, item.line] == 1
-            yield replace(item, network=timings.name) if its_own else item
-    if len(networks) > 1:
-        apart = len({timings.group for timings in networks if timings.measured}) > 1
-        yield notice(Warn.SEVERAL_NETWORKS_APART if apart else Warn.SEVERAL_NETWORKS, count=len(networks))
+    holders = Counter((item.message, item.file, item.line) for warnings in each for item in ordered(warnings))
+    for warnings, profile in zip(each, profiles, strict=True):
+        for item in warnings:
+            yield replace(item, network=profile.title) if holders[item.message, item.file, item.line] == 1 else item
 
 
-def _call_inputs(inputs: Inputs, networks: int) -> Iterator[Notice]:
-    if networks > 1 and (inputs.profile or inputs.options.wall_ms):
+def _on_several(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[Notice]:
+    if len(networks) == 1:
+        return
+    # The reader of a ticket lacks the logs that compare would need.
+    apart = inputs.sent is None and len({network.group for network in networks if network.measured}) > 1
+    yield notice(Warn.SEVERAL_NETWORKS_APART if apart else Warn.SEVERAL_NETWORKS, count=len(networks))
+    if inputs.arm_profile or inputs.options.wall_ms:
         yield notice(Warn.CALL_UNUSED)
-    elif inputs.profile and validity.nothing_offloaded(inputs.profile):
-        yield notice(Warn.NOT_OFFLOADED_PROFILE, inputs.profile.source.name)

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from tidlperf.messages import Datum
 from tidlperf.model.types import Model
-from tidlperf.result.notice import Datum, Notice
-from tidlperf.result.warnings import Warn, notice
+from tidlperf.notices import Notice, Warn, notice
 from tidlperf.trace.types import FAILURE_SIGNS, Facts, Log, Sign, SignKind
 
 # The likeliest cause first. TIDL's own errors come before the general ones that follow from them.

@@ -5,20 +5,20 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tidlperf.analysis.layers.floors import Rates
 from tidlperf.analysis.options import Options
-from tidlperf.errors import InputError
+from tidlperf.analysis.yardsticks import Rates
+from tidlperf.errors import refusal
 from tidlperf.model.types import DEVICE_KEYS, Model
-from tidlperf.result.notice import Notice
-from tidlperf.result.types import Clock, Hardware
-from tidlperf.result.warnings import Warn, notice
-from tidlperf.socs import Soc, find_soc, part_name, socs_fitting
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.types import Clock, Hardware, Origin
+from tidlperf.socs import SOCS, Soc, find_soc, part_name, socs_fitting
 from tidlperf.trace.recording import Recording
 from tidlperf.units import listing
 
 ASSUMED_MHZ = 1000
+_MOST_CORES = 4
 _MOST_TRUSTED_FIRST = ("option", "log", "soc", "assumed")
-_Origin = Literal["option", "log", "param", "config"]
+_Claimant = Literal["option", "log", "param", "config"]
 
 
 class Target(Struct, frozen=True):
@@ -26,26 +26,29 @@ class Target(Struct, frozen=True):
     soc: Hardware | None
     warnings: list[Notice]
 
-    @property
-    def rates(self) -> Rates:
-        """Of one core."""
-        if self.soc is None:
-            return Rates()
-        return Rates(self.soc.macs_per_cycle, self.soc.ddr_gb_per_s and self.soc.ddr_gb_per_s * 1000 / self.clock.mhz)
+    def rates(self, origin: Origin, model: Model, *, multi_core: bool = False) -> Rates:
+        """Of all the cores that ran a network. Floors need some rate, and with no SoC take the fastest known."""
+        if (soc := self.soc) is None:
+            return Rates() if origin.has_times else Rates(max(known.macs_per_cycle or 0 for known in SOCS))
+        cores = max(2, model.number("NUMCORES", "num_cores") or soc.cores or _MOST_CORES) if multi_core else 1
+        ddr_bytes_per_cycle = soc.ddr_gb_per_s and soc.ddr_gb_per_s * 1000 / self.clock.mhz
+        return Rates(soc.macs_per_cycle and soc.macs_per_cycle * cores, ddr_bytes_per_cycle)
 
 
 def identify(options: Options, recording: Recording | None, model: Model) -> Target:
     target = model.setting("target_device")
-    parts: dict[_Origin, str | None] = {
+    parts: dict[_Claimant, str | None] = {
         "option": part_name(options.soc),
         "log": part_name(recording.soc) or part_name(recording.variables.get("SOC")) if recording else None,
         "param": part_name(target.value if target else None),
     }
-    claims: dict[_Origin, Sequence[Soc]] = {origin: [soc] for origin, part in parts.items() if (soc := find_soc(part))}
+    claims: dict[_Claimant, Sequence[Soc]] = {
+        claimant: [soc] for claimant, part in parts.items() if (soc := find_soc(part))
+    }
     if fitting := socs_fitting(*(model.number(key) for key in ("L2MEMSIZE_KB", "MSMCSIZE_KB", "DEVICE_NAME"))):
         claims["config"] = fitting
-    origin = next(iter(claims), None)
-    socs = claims[origin] if origin else []
+    claimant = next(iter(claims), None)
+    socs = claims[claimant] if claimant else []
 
     def shared(name: str) -> Any:
         values = {getattr(soc, name) for soc in socs}
@@ -58,15 +61,15 @@ def identify(options: Options, recording: Recording | None, model: Model) -> Tar
     else:
         clock = Clock(shared("mhz"), "soc") if shared("mhz") else Clock(ASSUMED_MHZ, "assumed")
     notices = list(_config_conflicts(model))
-    if origin is None:
+    if claimant is None:
         return Target(clock, None, notices)
     compiled = claims.get("param") or claims.get("config")
-    if origin in ("option", "log") and compiled and socs[0] not in compiled:
+    if claimant in ("option", "log") and compiled and socs[0] not in compiled:
         notices.append(notice(Warn.SOC_CONFLICT, chosen=socs[0].name, compiled=tuple(soc.name for soc in compiled)))
     hardware = Hardware(
         candidates=tuple(soc.name for soc in socs),
-        source=origin,
-        part=parts.get(origin),
+        source=claimant,
+        part=parts.get(claimant),
         **{name: shared(name) for name in ("cores", "macs_per_cycle", "l2_kb", "msmc_kb", "ddr_gb_per_s")},
     )
     return Target(clock, hardware, notices)
@@ -80,10 +83,11 @@ def on_one_clock(
     by_soc = {own.clock.mhz: name for own, name in zip(targets, names, strict=True) if own.clock.source == "soc"}
     if len(clocks := recorded or by_soc) > 1:
         each = listing(f"{name} at {mhz:g} MHz" for mhz, name in clocks.items())
-        raise InputError(
+        raise refusal(
             "clocks-differ",
-            f"These are of different clocks ({each}), and one report has one clock. Put them side by side with "
-            "'tidlperf compare', or pick one with --subgraph NAME.",
+            "These are of different clocks ({each}), and one report has one clock.",
+            "Put them side by side with {tidlperf compare}, or pick one with {--subgraph NAME}.",
+            each=each,
         )
     clock = min((target.clock for target in targets), key=lambda clock: _MOST_TRUSTED_FIRST.index(clock.source))
     soc = next((target.soc for target in targets if target.soc), None)

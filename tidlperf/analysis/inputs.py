@@ -4,8 +4,9 @@ from msgspec import Struct, field
 
 from tidlperf.analysis.options import Options
 from tidlperf.model.types import Model
-from tidlperf.result.notice import Notice
-from tidlperf.result.types import Conditions, Question, SectionsBy
+from tidlperf.notices import Notice
+from tidlperf.profile.result import Question
+from tidlperf.profile.types import Conditions, SectionsBy
 from tidlperf.trace.types import ArmProfile, Facts, Log
 
 
@@ -18,7 +19,7 @@ class SentSection(Struct, frozen=True):
 
 
 class SentNetwork(Struct, frozen=True, kw_only=True):
-    """What the sender's logs showed of a network, and a ticket's chosen tables no longer do. A ticket stores it."""
+    """What the sender's logs showed of a network, and a ticket's chosen tables no longer do."""
 
     name: str
     group: int  # networks that took turns share it
@@ -36,7 +37,7 @@ class Inputs(Struct, frozen=True, kw_only=True):
     logs: tuple[Log, ...] = ()
     models: tuple[Model, ...] = ()  # each with the settings of --config
     config: Model = field(default_factory=Model)  # those settings alone, for a network with no model
-    profile: ArmProfile | None = None
+    arm_profile: ArmProfile | None = None
     options: Options = field(default_factory=Options)
     sent: tuple[SentNetwork, ...] | None = None  # None unless the logs are a ticket's
     question: Question | None = None  # a ticket's

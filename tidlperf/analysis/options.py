@@ -1,12 +1,15 @@
 """What a user can tell the analysis."""
 
 import math
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 from tidlperf import limits
 from tidlperf.errors import usage
 from tidlperf.socs import soc_named
+
+Way = Literal["name", "stage"]
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -21,13 +24,31 @@ class Options(Struct, frozen=True, kw_only=True):
     def check(self) -> None:
         if self.soc is not None:
             soc_named(self.soc)
-        for flag, value, least, most in (
-            ("--clock-mhz", self.clock_mhz, 1, 100_000),
-            ("--warmup", self.warmup, 0, limits.TABLES),
-            *(("--split", size, 1, limits.SUBGRAPHS) for size in self.split or ()),
-            ("the sum of --split", sum(self.split) if self.split else None, 1, limits.SUBGRAPHS),
-            ("--budget-ms", self.budget_ms, 0.001, 10**9),
-            ("--wall-ms", self.wall_ms, 0.001, 10**9),
+        for what, value, least, most in (
+            ("{--clock-mhz}", self.clock_mhz, 1, 100_000),
+            ("{--warmup}", self.warmup, 0, limits.TABLES),
+            *(("{--split}", size, 1, limits.SUBGRAPHS) for size in self.split or ()),
+            ("The sum of {--split}", sum(self.split) if self.split else None, 1, limits.SUBGRAPHS),
+            ("{--budget-ms}", self.budget_ms, 0.001, 10**9),
+            ("{--wall-ms}", self.wall_ms, 0.001, 10**9),
         ):
             if value is not None and not (math.isfinite(value) and least <= value <= most):
-                raise usage(f"{flag} must be from {least:,} to {most:,}, and is {value}.")
+                raise usage(
+                    what + " must be from {least:,} to {most:,}, and is {value}.", least=least, most=most, value=value
+                )
+
+
+class Choice(Struct, frozen=True):
+    """How a user wants a model divided."""
+
+    by: Way | None = None
+    sections: tuple[tuple[str, str], ...] = ()  # each a NAME and its SPEC
+
+    def __bool__(self) -> bool:
+        return bool(self.by or self.sections)
+
+    def check(self) -> None:
+        if self.by not in (None, *get_args(Way)):
+            raise usage("{--by} is name or stage, and not {given}.", given=self.by)
+        if self.by and self.sections:
+            raise usage("{--by} and {--section} are two ways to divide the model.", "Give one of them.")

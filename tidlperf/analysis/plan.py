@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.call.budget import is_estimated, judge_budget
+from tidlperf.analysis.budget import judge_budget
 from tidlperf.analysis.findings import RULES
 from tidlperf.analysis.findings.rule import Pool
-from tidlperf.result.types import Budget, Figures, Finding, Layer, LayerKey, Section, SmallerInput
-from tidlperf.units import to_ms
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Budget, Finding, Result, SmallerInput
+from tidlperf.profile.types import Layer, LayerKey, Section
 
 _POOLS: dict[str, Pool] = {rule.code: rule.pool for rule in RULES}
 _POOLS_IN = {"call": ("overhead", "arm"), "parts": ("overhead", "arm"), "network": ("overhead",)}  # beside the layers
@@ -18,34 +19,35 @@ _LEAST_PIXELS = 0.1  # below this share, the rule of thumb says nothing about th
 _COARSEST_STEP = 64
 
 
-def budget_with_plan(figures: Figures, findings: Sequence[Finding], budget_ms: float) -> Budget | None:
-    budget = judge_budget(figures, budget_ms)
-    if not (budget and budget.met is False and budget.needed_ms and budget.networks):
-        return budget
-    calls = dict.fromkeys(budget.networks, 1.0)
-    for load in (load for load in figures.combined if load.networks == budget.networks):
-        calls = dict(zip(load.networks, load.calls, strict=True))
-    slowest = max(calls, key=lambda network: figures.networks[network].total_cycles * calls[network])
-    budget = replace(budget, network_to_cut=slowest)
-    if figures.has_times:
-        own = {network: [finding for finding in findings if finding.network == network] for network in calls}
-        cycles = sum(_most_saved(figures, network, own[network], budget) * calls[network] for network in calls)
-        findings_ms = to_ms(cycles, figures.clock.mhz)
+def with_budget(result: Result, budget_ms: float | None) -> Result:
+    budget = judge_budget(result, budget_ms) if budget_ms else None
+    missed = budget and budget.met is False and budget.needed_ms and budget.networks
+    return replace(result, budget=_with_plan(result, budget) if budget and missed else budget)
+
+
+def _with_plan(result: Result, budget: Budget) -> Budget:
+    members = result.members(next(each for each in result.rounds if each.networks == budget.networks))
+    slowest, calls = max(members, key=lambda member: member[0].total_cycles * member[1])
+    budget = replace(budget, network_to_cut=slowest.number)
+    if result.origin.has_times:
+        findings_ms = slowest.ms(
+            sum(_most_saved(profile, result.findings, budget) * times for profile, times in members)
+        )
         budget = replace(budget, findings_ms=findings_ms, findings_suffice=findings_ms >= (budget.needed_ms or 0))
         if budget.findings_suffice:
             return budget
-        sections = _holding(_section_times(figures, slowest, calls[slowest]), budget.needed_ms or 0)
+        sections = _holding(_section_times(slowest, calls), budget.needed_ms or 0)
         budget = replace(budget, sections=tuple(sections), sections_ms=sum(sections.values()) or None)
-    elif not is_estimated(figures, figures.networks[slowest]):
+    elif slowest.only_floors:
         return budget  # a miss by the floors says that it is too slow, and not by how much
-    return replace(budget, smaller_input=_smaller_input(figures, slowest, calls[slowest], budget))
+    return replace(budget, smaller_input=_smaller_input(slowest, calls, budget))
 
 
-def _most_saved(figures: Figures, network: int, findings: Sequence[Finding], budget: Budget) -> float:
+def _most_saved(profile: Profile, findings: Sequence[Finding], budget: Budget) -> float:
     """In cycles. Each layer counts with its largest saving, and so does each part of the call outside the layers."""
-    layers = {layer.key: layer for layer in figures.ranked(network)}
+    layers = {layer.key: layer for layer in profile.layers}
     saved: dict[LayerKey | Pool, float] = {}
-    for finding in (finding for finding in findings if finding.max_saving_cycles):
+    for finding in (finding for finding in findings if finding.network == profile.number and finding.max_saving_cycles):
         pool, cycles = _POOLS.get(finding.code, "layers"), finding.max_saving_cycles or 0
         if pool == "layers":
             for key, own in _by_layer(finding, layers).items():
@@ -57,21 +59,21 @@ def _most_saved(figures: Figures, network: int, findings: Sequence[Finding], bud
 
 def _by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey, float]:
     """A saving that names no layers, or is of a report from before they were stored, is spread by their time."""
-    if len(finding.layer_savings) == len(finding.layers) > 0:
+    if len(finding.layer_savings) == len(finding.keys) > 0:
         return dict(zip(finding.keys, finding.layer_savings, strict=True))
     own = [layers[key] for key in finding.keys if key in layers] or list(layers.values())
     share = min(1, (finding.max_saving_cycles or 0) / (sum(layer.cycles_per_inference for layer in own) or 1))
     return {layer.key: share * layer.cycles_per_inference for layer in own}
 
 
-def _sound_ms(figures: Figures, layer: Layer) -> float:
-    disowned = figures.source == "estimate" and layer.estimate_implausible
-    return 0 if disowned else layer.ms * layer.calls_per_inference
+def _sound_ms(profile: Profile, layer: Layer) -> float:
+    disowned = not profile.origin.measured and layer.estimate_implausible
+    return 0 if disowned else layer.ms
 
 
-def _section_times(figures: Figures, network: int, calls: float) -> dict[Section, float]:
-    times = {layer.key: _sound_ms(figures, layer) * calls for layer in figures.ranked(network)}
-    return {section: sum(times[key] for key in section.keys) for section in figures.sections_of(network)}
+def _section_times(profile: Profile, calls: float) -> dict[Section, float]:
+    times = {layer.key: _sound_ms(profile, layer) * calls for layer in profile.layers}
+    return {section: sum(times[key] for key in section.keys) for section in profile.sections}
 
 
 def _holding(times: dict[Section, float], needed_ms: float) -> dict[str, float]:
@@ -88,20 +90,20 @@ def _holding(times: dict[Section, float], needed_ms: float) -> dict[str, float]:
     return {}
 
 
-def _smaller_input(figures: Figures, network: int, calls: float, budget: Budget) -> SmallerInput | None:
-    layers = sorted(figures.ranked(network), key=lambda layer: layer.key)
+def _smaller_input(profile: Profile, calls: float, budget: Budget) -> SmallerInput | None:
+    layers = sorted(profile.layers, key=lambda layer: layer.key)
     needed_ms = budget.needed_ms or 0
     frame_ms = budget.budget_ms + needed_ms
-    if figures.has_times:
-        scaled_ms = min(frame_ms, calls * sum(_sound_ms(figures, own) * _share_that_scales(own) for own in layers))
+    if profile.origin.has_times:
+        scaled_ms = min(frame_ms, calls * sum(_sound_ms(profile, own) * _share_that_scales(own) for own in layers))
     else:
-        scaled_ms = to_ms(figures.networks[network].compiler_total_cycles or 0, figures.clock.mhz)
+        scaled_ms = profile.ms(profile.compiler_total_cycles or 0)
     if not scaled_ms or (pixels := 1 - needed_ms / scaled_ms) < _LEAST_PIXELS:
         return None
     smaller = SmallerInput(pixel_share=pixels, fixed_ms=frame_ms - scaled_ms)
     maps = [layer for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS and _has_pixels(layer)]
     # A later subgraph's input is some feature map.
-    is_first = maps and maps[0].subgraph == layers[0].subgraph and not figures.networks[network].conditions.partial
+    is_first = maps and maps[0].key.subgraph == layers[0].key.subgraph and not profile.conditions.partial
     if not is_first or len(maps[0].input_shape or ()) < 2:
         return smaller
     height, width = (maps[0].input_shape or ())[-2:]

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.analysis.diagnosis import failure_of, runtime_of
+from tidlperf.messages import Voice
 from tidlperf.model.types import Model
-from tidlperf.result.notice import Notice
-from tidlperf.result.types import TimedSubgraph
-from tidlperf.result.warnings import Warn, notice
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.types import TimedSubgraph
 from tidlperf.trace.types import ArmProfile, Facts, Log, SignKind
 
 _DUMPING_LEVELS = (3, 4, 5)
@@ -77,7 +78,10 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
             line = emulation[0].line if emulation else None
             yield notice(Warn.HOST_EMULATION_PART, name, line, tables=unmeasured[index])
         if failure := failure_of(log):
-            yield notice(Warn.FAILED_RUN, name, failure.line, cause=failure.message.rstrip("."))
+            failed = notice(
+                Warn.FAILED_RUN, name, failure.line, cause=Voice.COMMAND_LINE.say(failure.message).rstrip(".")
+            )
+            yield replace(failed, message=failed.message.then(failure.message))
         elif index in last_parts and log.tables and not log.stretches[-1].tables and _ends_unmeasured(log):
             yield notice(Warn.FAILED_RUN_NO_TABLE, name)
         if joined := facts.signs_of("joined-tables"):

@@ -1,1 +1,1 @@
-"""What users hold, and the two ways in to it: `functions.py` for Python, and `commands.py` for the command line."""
+"""What Python users hold, and the functions that give it to them."""

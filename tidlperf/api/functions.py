@@ -5,18 +5,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tidlperf.analysis.options import Options
-from tidlperf.analysis.sections.choice import Choice, Way
-from tidlperf.api import commands
+from tidlperf.analysis.options import Options, Way
 from tidlperf.api.results import Comparison, Diff, Report
-from tidlperf.api.wording import worded_for_python
 from tidlperf.errors import usage
-from tidlperf.inputs.request import FilePath, Request, Source, as_path, listed
+from tidlperf.inputs.loading import load_request
+from tidlperf.inputs.request import FilePath, Paths, Request, Source, listed, make_request
+from tidlperf.inputs.runs import load_runs
 
-Paths = FilePath | Sequence[FilePath]
 
-
-@worded_for_python
 def load(
     *traces: Source | Sequence[Source],
     model: Paths | None = None,
@@ -43,7 +39,7 @@ def load(
 
     Raises `InputError` for input that cannot be used, and `UsageError` for arguments that make no sense.
     """
-    request = _request(
+    request = make_request(
         model=model,
         config=config,
         soc=soc,
@@ -58,12 +54,11 @@ def load(
         require_table=require_table,
         label=label,
         by=by,
-        sections=sections,
+        sections=_pairs(sections),
     )
-    return commands.read(replace(request, traces=[source for item in traces for source in listed(item)]))
+    return Report(load_request(replace(request, traces=[source for item in traces for source in listed(item)])))
 
 
-@worded_for_python
 def diff(
     before: Report | Source, after: Report | Source | None = None, *, model_after: Paths | None = None, **keywords: Any
 ) -> Diff:
@@ -72,14 +67,15 @@ def diff(
     `load`'s keywords serve each side that is not loaded yet. `model_after` replaces `model` for the second.
     A ticket that holds two runs of one model needs no `after`.
     """
-    first = _shared_request(keywords, [before] if after is None else [before, after])
-    second = first if model_after is None else _shared_request(keywords | {"model": model_after}, [after])
-    change = commands.diff(_read(before, first), None if after is None else _read(after, second))
-    commands.require_sections(first.sections, change)
-    return change
+    request = _shared_request(keywords, [before] if after is None else [before, after])
+    second = (
+        _shared_request(keywords | {"model": model_after}, [after]).with_model_after(model_after)
+        if model_after
+        else request
+    )
+    return Diff(_read(before, request), None if after is None else _read(after, second))
 
 
-@worded_for_python
 def compare(runs: Source | Sequence[Report | Source], *, budget_ms: float | None = None, **keywords: Any) -> Comparison:
     """Set two or more runs side by side, each against the first.
 
@@ -87,60 +83,37 @@ def compare(runs: Source | Sequence[Report | Source], *, budget_ms: float | None
     serve each run that is not loaded yet.
     """
     if isinstance(runs, Iterable) and not (isinstance(runs, Sequence) or hasattr(runs, "read")):
-        raise usage("compare takes a list of runs, since their order matters. Try sorted(...).")
+        raise usage("compare takes a list of runs, since their order matters.", "Try sorted(...).")
     every: list[Report | Source] = listed(runs)
     request = _shared_request(keywords, every)
-    comparison = commands.read_series(every, lambda run: _read(run, request), budget_ms)
-    commands.require_sections(request.sections, comparison)
-    return comparison
+    Options(budget_ms=budget_ms).check()
+    given = [run._loaded if isinstance(run, Report) else run for run in every]
+    loaded, notes = load_runs(given, lambda run: _read(run, request)._loaded)
+    return Comparison(list(map(Report, loaded)), budget_ms, notes)
 
 
 def _read(run: Report | Source, request: Request) -> Report:
-    return run if isinstance(run, Report) else commands.read(replace(request, traces=listed(run)))
+    return run if isinstance(run, Report) else Report(load_request(replace(request, traces=listed(run))))
 
 
 def _shared_request(keywords: dict[str, Any], runs: Sequence[object]) -> Request:
     if keywords and all(isinstance(run, Report) for run in runs):
         raise usage(
-            f"{next(iter(keywords))}= would change nothing, since the runs are loaded already. Give it to load."
+            "{keyword}= would change nothing, since the runs are loaded already.",
+            "Give it to load.",
+            keyword=next(iter(keywords)),
         )
-    return replace(_request(**keywords), shared=True)
+    keywords = {**keywords, "sections": _pairs(keywords.get("sections"))}
+    return replace(make_request(**keywords), shared=True)
 
 
-def _request(
-    *,
-    model: Paths | None = None,
-    config: Paths = (),
-    subgraph: str | int | None = None,
-    split: int | Sequence[int] | None = None,
-    arm_profile: FilePath | None = None,
-    onnx: FilePath | None = None,
-    require_table: bool = True,
-    label: str | None = None,
-    by: Way | None = None,
-    sections: Mapping[str, str] | None = None,
-    **options: Any,
-) -> Request:
-    return Request(
-        traces=(),
-        options=Options(
-            subgraph=None if subgraph is None else str(subgraph),
-            split=None if split is None else tuple(listed(split)),
-            **options,
-        ),
-        models=[] if model is None else list(map(as_path, listed(model))),
-        configs=list(map(as_path, listed(config))),
-        arm_profile=None if arm_profile is None else as_path(arm_profile),
-        onnx=None if onnx is None else as_path(onnx),
-        table_required=require_table,
-        label=label,
-        sections=_choice(by, sections or {}),
-    )
-
-
-def _choice(by: Way | None, sections: Mapping[str, str]) -> Choice:
+def _pairs(sections: Mapping[str, str] | None) -> list[tuple[str, str]]:
+    if not sections:
+        return []
     if not isinstance(sections, Mapping) or not all(
         isinstance(text, str) for pair in sections.items() for text in pair
     ):
-        raise usage('sections maps names to text, as in {"backbone": "1-61", "tail": "decoder/*"}.')
-    return Choice(by, tuple(sections.items()))
+        raise usage(
+            "sections maps names to text, as in {example}.", example='{"backbone": "1-61", "tail": "decoder/*"}'
+        )
+    return list(sections.items())

@@ -2,50 +2,65 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
-
-from tidlperf.api.wording import in_python, worded_for_python
+from tidlperf import formats
+from tidlperf.comparison.diff import DiffResult
+from tidlperf.comparison.gate import gate_change
 from tidlperf.errors import usage
 from tidlperf.files import refuse_overwriting, write_whole
 from tidlperf.inputs.loading import Loaded
 from tidlperf.inputs.request import FilePath, as_path, listed
-from tidlperf.render import formats
-from tidlperf.render.view import TOP, View
+from tidlperf.inputs.runs import comparison_of, diff_of
+from tidlperf.messages import Voice
+from tidlperf.notices import Notice
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Result
+from tidlperf.records import to_line
+from tidlperf.render import terminal
+from tidlperf.render.sheets import to_dataframe
 from tidlperf.ticket.levels import LevelName, level_named
-from tidlperf.units import listing, to_ms
+from tidlperf.views import charts, columns
+from tidlperf.views import comparison as comparison_views
+from tidlperf.views import diff as diff_views
+from tidlperf.views.document import TOP, View
+from tidlperf.views.report import layers_called
 
 if TYPE_CHECKING:
     import graphviz
     from matplotlib.axes import Axes
     from pandas import DataFrame, Series
 
-    from tidlperf.comparison.gate import Outcome
-    from tidlperf.comparison.types import Difference
-    from tidlperf.render.content.blocks import Block
-    from tidlperf.result.notice import Notice
-    from tidlperf.result.types import Result
     from tidlperf.ticket.writing import Ticket
 
+_VIEW = View(voice=Voice.PYTHON)
 
-class Explorer:
+
+class ExplorerCell:
     """Shows itself in a notebook."""
 
-    def __init__(self, subject: Result | Difference) -> None:
-        from tidlperf.render.page.html import explorer_in_a_frame
+    def __init__(self, subject: Result | DiffResult) -> None:
+        from tidlperf.render.html import framed
+        from tidlperf.views.pages import explorer_page
 
-        if not (frame := explorer_in_a_frame(subject, TOP)):
-            raise usage("There are no layers to explore. The summary says why.")
-        self._frame = frame
+        self._frame = framed(explorer_page(subject))
 
     def _repr_html_(self) -> str:
         return self._frame
 
     def __repr__(self) -> str:
         return "<explorer: it shows in a trusted notebook; save('page.html') gives it as a page>"
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # as DataFrame.plot does. Nothing else touches pyplot
+
+    return pyplot.subplots(figsize=charts.SIZE, layout="constrained")[1]
 
 
 class Shown:
@@ -58,16 +73,14 @@ class Shown:
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, warnings and totals included, under the JSON's keys."""
-        from tidlperf import saved
-
-        return saved.to_data(self._subject)
+        data: dict[str, Any] = json.loads(to_line(formats.stored(self._subject)))
+        return data
 
     @property
     def warnings(self) -> DataFrame:
         """One row a warning, the gravest first. With one that is `invalid`, no figure can be taken at face value."""
-        return self._table("warning_records")
+        return to_dataframe(columns.WARNINGS.sheet(self._subject.warnings))
 
-    @worded_for_python
     def save(self, path: FilePath, *, format: str | None = None) -> Path:
         """Write text, md, html, json or csv; or a report's graph as svg, png, pdf or dot. The extension picks.
 
@@ -79,39 +92,13 @@ class Shown:
         write_whole(path, content)
         return path
 
-    def _table(self, name: str) -> DataFrame:
-        from tidlperf.render.content import records
-        from tidlperf.render.dataframes import to_dataframe
-
-        table = getattr(records, name)(self._subject)
-        sentences = [column for column in ("message", "action") if column in table.dtypes]
-        rows = [row | {column: in_python(row[column]) for column in sentences} for row in table.rows]
-        return to_dataframe(replace(table, rows=rows))
-
-    def _plot(self, name: str, ax: Axes | None, *arguments: object) -> Axes:
-        from tidlperf.render import charts
-
-        if ax is None:  # as DataFrame.plot does. Nothing else touches pyplot
-            from matplotlib import pyplot
-
-            ax = pyplot.subplots(figsize=charts.SIZE, layout="constrained")[1]
-        drawn: Axes = getattr(charts, name)(self._subject, ax, *arguments)
-        return drawn
-
     def __repr__(self) -> str:
-        from tidlperf.render import terminal
-
-        return terminal.render(self._blocks(View()), View().screen).rstrip()
+        return terminal.render(formats.document_of(self._subject, _VIEW), _VIEW.screen).rstrip()
 
     def _repr_html_(self) -> str:
-        from tidlperf.render.page import html
+        from tidlperf.render.html import summary_html
 
-        return html.summary(self._blocks(View()))
-
-    def _blocks(self, view: View) -> list[Block]:
-        from tidlperf.render.content.blocks import reworded
-
-        return reworded(formats.blocks_of(self._subject, view), in_python)
+        return summary_html(formats.document_of(self._subject, _VIEW))
 
 
 class Report(Shown):
@@ -127,107 +114,119 @@ class Report(Shown):
     @property
     def layers(self) -> DataFrame:
         """One row a layer, each network's slowest first, with every TI counter. What is unknown is missing, never 0."""
-        return self._table("layer_records")
+        return to_dataframe(columns.layer_sheet(self._result))
+
+    @property
+    def latency_ms(self) -> float | None:
+        """One call, or as much of it as is known: `networks.latency_basis` says which. None when nothing says."""
+        return self._only("latency_ms").latency_ms
 
     @property
     def total_ms(self) -> float | None:
         """The layers' time in one inference, measured or the compiler's estimate. None when there is neither."""
-        result = self._result
-        if len(result.networks) > 1:
-            names = listing(network.name for network in result.networks)
-            raise usage(
-                f"This report has several networks ({names}). Read .networks.total_ms, or load one with subgraph=."
-            )
-        cycles = next(
-            (own.total_cycles if result.has_times else own.compiler_total_cycles for own in result.networks), None
+        return self._only("total_ms").total_ms("layers")
+
+    def _only(self, column: str) -> Profile:
+        if profile := self._result.only:
+            return profile
+        names = [profile.name for profile in self._result.profiles]
+        raise usage(
+            "This report has several networks ({names:list}).",
+            "Read .networks.{column}, or load one with {--subgraph}.",
+            names=names,
+            column=column,
         )
-        return None if cycles is None else to_ms(cycles, result.clock.mhz)
 
     def layer(self, id: int | str) -> Series:
         """One row of `layers`. Where several subgraphs have that id, give its `key`, such as "2:7"."""
-        from tidlperf.render.content.blocks import layers_called
-
-        keys = [self._result.label(layer.key) for layer in layers_called(self._result, str(id))]
+        keys = [layer.label for layer in layers_called(self._result, str(id))]
         if len(keys) > 1:
-            raise usage(f"Several subgraphs have a layer {id}. Give one of: {listing(map(repr, keys))}.")
+            raise usage(
+                "Several subgraphs have a layer {id}.", "Give one of: {keys:list}.", id=id, keys=map(repr, keys)
+            )
         row: Series = self.layers.set_index("key", drop=False).loc[keys].iloc[0]
         return row
 
     @property
     def subgraphs(self) -> DataFrame:
         """One row a subgraph, with its frames and the totals of one call."""
-        return self._table("subgraph_records")
+        rows = [columns.SubgraphRow(subgraph, self._result.profile_of(subgraph)) for subgraph in self._result.subgraphs]
+        return to_dataframe(columns.SUBGRAPHS.sheet(rows))
 
     @property
     def sections(self) -> DataFrame:
         """One row a section, in the model's order. Those with no `parent` add up to their network's layers."""
-        return self._table("section_records")
+        rows = [
+            columns.SectionRow(section, profile, self._result)
+            for profile in self._result.profiles
+            for section in profile.sections
+        ]
+        return to_dataframe(columns.SECTIONS.sheet(rows))
 
     @property
     def networks(self) -> DataFrame:
         """One row a network, with its calls and the totals of one inference."""
-        return self._table("network_records")
+        return to_dataframe(columns.NETWORKS.sheet(self._result.networks))
 
     @property
     def frames(self) -> DataFrame:
         """One row a layer and intact frame. `used` is False for warm-up. A saved report has only its sample."""
-        from tidlperf.render.dataframes import frames_dataframe
-
-        return frames_dataframe(self._result)
+        return to_dataframe(columns.frame_sheet(self._result))
 
     @property
     def by_type(self) -> DataFrame:
         """Time by kind of layer, with depthwise, pointwise and dense convolutions apart."""
-        return self._table("kind_records")
+        rows = [columns.KindRow(total, profile) for profile in self._result.profiles for total in profile.kinds]
+        return to_dataframe(columns.KINDS.sheet(rows))
 
     @property
     def findings(self) -> DataFrame:
         """What to try, with most at stake first."""
-        return self._table("finding_records")
+        rows = [columns.FindingRow(finding, self._result) for finding in self._result.findings]
+        return to_dataframe(columns.FINDINGS.sheet(rows))
 
     def plot_layers(self, ax: Axes | None = None, *, top: int = TOP) -> Axes:
         """The slowest layers, each with the breakdown of its cycles (inferred)."""
-        return self._plot("plot_layers", ax, top)
+        return charts.plot_layers(self._result, _axes(ax), top)
 
     def plot_sections(self, ax: Axes | None = None) -> Axes:
         """An icicle: each section as wide as its time, with its inner sections and its layers below it."""
-        return self._plot("plot_sections", ax)
+        return charts.plot_sections(self._result, _axes(ax))
 
     def plot_by_type(self, ax: Axes | None = None) -> Axes:
         """Time by kind of layer."""
-        return self._plot("plot_kinds", ax)
+        return charts.plot_kinds(self._result, _axes(ax))
 
     def plot_order(self, ax: Axes | None = None) -> Axes:
         """Each layer's time, in execution order."""
-        return self._plot("plot_order", ax)
+        return charts.plot_order(self._result, _axes(ax))
 
     def plot_frames(self, ax: Axes | None = None) -> Axes:
         """The layers' total, frame by frame."""
-        return self._plot("plot_frames", ax)
+        return charts.plot_frames(self._result, _axes(ax))
 
     def plot_expected(self, ax: Axes | None = None) -> Axes:
         """Measured time against the floor, the twins and the compiler's estimate."""
-        return self._plot("plot_expected", ax)
+        return charts.plot_expected(self._result, _axes(ax))
 
     def plot_roofline(self, ax: Axes | None = None) -> Axes:
         """Convolutions and inner products against the MMA's and DDR's peaks."""
-        return self._plot("plot_roofline", ax)
+        return charts.plot_roofline(self._result, _axes(ax))
 
-    def explore(self) -> Explorer:
+    def explore(self) -> ExplorerCell:
         """The page's explorer, for a notebook's cell: sections, graph, layers and details, with one selection."""
-        return Explorer(self._result)
+        return ExplorerCell(self._result)
 
-    @worded_for_python
     def graph(self, *, fold: bool = True, open: str | None = None) -> graphviz.Digraph:
         """The timed graph by sections; with `fold=False` every layer; with `open` the layers of one section.
 
         It shows inline, and `pipe` works, without a system Graphviz.
         """
-        from tidlperf.render.graph.timed import graph_of
+        from tidlperf.render.dot import to_dot
+        from tidlperf.views.graph.timed import timed_graph
 
-        return graph_of(self._result, whole=not fold, part=None if open is None else str(open))
+        return to_dot(timed_graph(self._result, View(whole_graph=not fold, opened=None if open is None else str(open))))
 
-    @worded_for_python
     def ticket(
         self,
         path: FilePath = "ticket.zip",
@@ -239,121 +238,103 @@ class Report(Shown):
         force: bool = False,
     ) -> Ticket:
         """Write a zip for TI's support. Nothing is uploaded. Files in `attach` go in as they are."""
-        return self._ticket(as_path(path), redact, sdk, note, list(map(as_path, listed(attach))), force)
+        from tidlperf.ticket.writing import TicketRequest, write_ticket
 
-    def _ticket(
-        self, path: Path, redact: LevelName, sdk: str | None, note: str | None, attach: Sequence[Path], force: bool
-    ) -> Ticket:
-        from tidlperf.ticket import writing
-
-        loaded, level = self._loaded, level_named(redact)
-        if not (loaded.inputs and loaded.analysis and loaded.inputs.logs):
-            raise usage("A ticket needs the trace itself, for TI's columns. A saved report or an estimate has none.")
-        request = writing.Request(
-            path=path,
-            level=level,
+        request = TicketRequest(
+            path=as_path(path),
+            level=level_named(redact),
             sdk=sdk,
             note=note,
-            attachments=tuple(attach),
+            attachments=tuple(map(as_path, listed(attach))),
             force=force,
+            voice=Voice.PYTHON,
         )
-        return writing.write_ticket(loaded.inputs, loaded.analysis, loaded.paths, request)
+        return write_ticket(self._loaded.inputs, self._loaded.analysis, self._paths, request)
 
 
 class Diff(Shown):
     """Two runs compared, from `diff`. In a notebook it shows itself as a short summary."""
 
-    def __init__(self, before: Report, after: Report) -> None:
-        from tidlperf.comparison.diff import diff_results
-        from tidlperf.comparison.sides import require_one_network
+    def __init__(self, before: Report, after: Report | None = None) -> None:
+        self._diff = diff_of(before._loaded, after._loaded if after else None)
+        super().__init__(self._diff, before._paths + (after._paths if after else ()))
 
-        for report in (before, after):
-            require_one_network(report._result, str(report._loaded.origin))
-        self._results = before._result, after._result
-        self._difference = diff_results(*self._results)
-        super().__init__(self._difference, before._paths + after._paths)
+    @property
+    def latency_verdict(self) -> str | None:
+        """What the heading says: on the highest total that both sides have. None for builds with no times."""
+        return latency.verdict if (latency := self._diff.worst.latency) else None
+
+    @property
+    def latency_change(self) -> float | None:
+        """What `latency_verdict` is about, as a fraction."""
+        return latency.change if (latency := self._diff.worst.latency) else None
 
     @property
     def verdict(self) -> str:
         """On the layers' total: `slower`, `faster`, `same`, or `unknown` when the frames do not settle it."""
-        return self._difference.verdict
+        return self._diff.worst.overall.verdict
 
     @property
     def change(self) -> float:
         """What `verdict` is about, as a fraction: 0.1 is 10% slower."""
-        return self._difference.change
+        return self._diff.worst.overall.change or 0.0
 
-    def explore(self) -> Explorer:
+    @property
+    def networks(self) -> DataFrame:
+        """One row for each network that both sides have. The figures above are of the one that fared worst."""
+        return to_dataframe(diff_views.NETWORK_CHANGES.sheet(self._diff.networks))
+
+    def explore(self) -> ExplorerCell:
         """The page's explorer, for a notebook's cell, coloured by change."""
-        return Explorer(self._difference)
+        return ExplorerCell(self._diff)
 
     @property
     def layers(self) -> DataFrame:
         """One row a layer, largest change first. Empty when the layers could not be aligned."""
-        return self._table("change_records")
+        return to_dataframe(diff_views.layer_changes(self._diff))
 
     @property
     def sections(self) -> DataFrame:
         """One row a section, in the model's order, with its time on both sides."""
-        return self._table("section_change_records")
+        return to_dataframe(diff_views.section_changes(self._diff))
 
-    @worded_for_python
     def slower_by_more_than(self, percent: float) -> bool:
         """What `--fail-above` decides, on every total that both sides have. Raises `InputError` if it cannot judge."""
-        return not self._gate(percent).passed
-
-    def _gate(self, percent: float) -> Outcome:
-        from tidlperf.comparison.gate import gate_change
-
-        before, after = self._difference.results
-        return gate_change(before, after, percent, ("the before side", "the after side"))
+        return not gate_change(self._diff.watch, percent).passed
 
     def plot_waterfall(self, ax: Axes | None = None) -> Axes:
         """The layers that explain the change, adding up to it."""
-        return self._plot("plot_waterfall", ax)
+        return charts.plot_waterfall(self._diff.worst, _axes(ax))
 
 
 class Comparison(Shown):
     """Many runs in one table, from `compare`. In a notebook it shows itself as a short summary."""
 
     def __init__(self, reports: Sequence[Report], budget_ms: float | None = None, notes: Sequence[Notice] = ()) -> None:
-        from tidlperf.comparison.series import compare_results
-        from tidlperf.comparison.sides import require_one_network
-        from tidlperf.inputs.series import labels_for
-
-        for report in reports:
-            require_one_network(report._result, str(report._loaded.origin))
-        labels = labels_for([report._loaded for report in reports])
-        self._results = tuple(report._result for report in reports)
-        self._series = compare_results(self._results, labels, budget_ms, notes)
-        super().__init__(self._series, tuple(path for report in reports for path in report._paths))
+        self._comparison = comparison_of([report._loaded for report in reports], budget_ms, notes)
+        super().__init__(self._comparison, tuple(path for report in reports for path in report._paths))
 
     @property
     def runs(self) -> DataFrame:
         """One row a run, in the order given. What is unknown is missing, never 0."""
-        return self._table("run_records")
+        return to_dataframe(comparison_views.RUNS.sheet(self._comparison.runs))
 
     @property
     def sections(self) -> DataFrame:
         """The sections' times, with a row for each run."""
-        return self._table("moved_section_records")
+        rows = comparison_views.moved_rows(self._comparison, self._comparison.sections)
+        return to_dataframe(comparison_views.MOVED_SECTIONS.sheet(rows))
 
     @property
     def moved_layers(self) -> DataFrame:
         """The layers that moved most, with a row for each run. Empty when the layers could not be aligned."""
-        return self._table("moved_records")
+        rows = comparison_views.moved_rows(self._comparison, self._comparison.moved_layers)
+        return to_dataframe(comparison_views.MOVED_LAYERS.sheet(rows))
 
-    @worded_for_python
     def slower_by_more_than(self, percent: float) -> bool:
         """What `--fail-above` decides, of the last run against the first. Raises `InputError` if it cannot judge."""
-        return not self._gate(percent).passed
-
-    def _gate(self, percent: float) -> Outcome:
-        from tidlperf.comparison.gate import gate_change
-
-        (first, last), runs = self._series.ends, self._series.runs
-        return gate_change(first, last, percent, (runs[0].label, runs[-1].label))
+        return not gate_change(self._comparison.watch, percent).passed
 
     def plot_runs(self, ax: Axes | None = None) -> Axes:
         """Each run's time, with the budget as a line."""
-        return self._plot("plot_runs", ax)
+        return charts.plot_runs(self._comparison, _axes(ax))

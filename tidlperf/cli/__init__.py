@@ -1,4 +1,4 @@
-"""The `tidlperf` command. Commands import the library when they run, so that `--help` stays quick."""
+"""The `tidlperf` command."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 import typer.completion
 
-from tidlperf.cli import compare, diff, graph, record, report, ticket
+from tidlperf.cli import commands
 from tidlperf.version import __version__
 
 # Typer's own --show-completion guesses the shell, and takes no name. Ours is declared below.
@@ -19,14 +19,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(compare.compare)
-app.command()(diff.diff)
-app.command()(graph.graph)
+app.command()(commands.compare)
+app.command()(commands.diff)
+app.command()(commands.graph)
 app.command(context_settings={"allow_interspersed_args": False}, short_help="Capture a run, on the board or over ssh.")(
-    record.record
+    commands.record
 )
-app.command()(report.report)
-app.command()(ticket.ticket)
+app.command()(commands.report)
+app.command()(commands.ticket)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,19 +1,31 @@
-"""Output, errors and progress on the terminal."""
+"""The steps that commands share: reading with a progress bar, writing, and reporting errors."""
 
 import contextlib
 import os
 import shutil
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import typer
+from msgspec.structs import replace
+
+from tidlperf import formats
 from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.files import path_text, refuse_overwriting, write_whole
-from tidlperf.render.content.text import printable
-from tidlperf.render.view import Screen
+from tidlperf.inputs.request import Request, Source
+from tidlperf.messages import Voice
+from tidlperf.notices import Notice
+from tidlperf.views.document import Screen, View
+from tidlperf.views.text import printable
 
+if TYPE_CHECKING:
+    from tidlperf.comparison.gate import Outcome
+    from tidlperf.inputs.loading import Loaded
+
+_MOST_WARNINGS = 6
 _PATIENCE_SECONDS = 1.0
 _WIDEST = 120
 
@@ -67,18 +79,19 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
         except MemoryError:
             raise InputError("too-large", "The input does not fit in memory. Pass a part of it.") from None
     except TidlperfError as error:
-        say(f"error: {error.message}")
+        text = Voice.COMMAND_LINE.say(error.said)
+        say(f"error: {text}")
         if as_json:
-            from tidlperf.saved import error_json
+            from tidlperf.store.common import error_json
 
             with contextlib.suppress(InputError):
-                emit(error_json(error.code, error.message).encode())
+                emit(error_json(error.code, text).encode())
         raise SystemExit(2 if isinstance(error, UsageError) else 3) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
 
 
-class Progress:
+class ProgressBar:
     """A bar on a terminal's stderr, which appears only once the work has taken a second."""
 
     def __init__(self, label: str) -> None:
@@ -87,7 +100,7 @@ class Progress:
         self._display: Any = None
         self._timer = threading.Timer(_PATIENCE_SECONDS, self._show)
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> "ProgressBar":
         if sys.stderr and sys.stderr.isatty():
             self._timer.start()
         return self
@@ -118,3 +131,42 @@ class Progress:
         display.add_task(self._label, total=None)
         display.start()
         self._display = display
+
+
+def read(request: Request, traces: Sequence[Source] | None, form: formats.Format | None = None) -> "Loaded":
+    from tidlperf.inputs.loading import load_request
+
+    sources = ["-" if str(trace) == "-" else trace for trace in traces or ()]
+    with ProgressBar("Reading") as progress:
+        return load_request(replace(request, traces=sources), progress, hashed=form is None or form.shows_hashes)
+
+
+def write(
+    subject: "formats.Subject",
+    runs: Sequence["Loaded"],
+    form: formats.Format,
+    output: Path | None,
+    view: View | None = None,
+) -> None:
+    """`runs` are those that it came from, none of whose files it may replace."""
+    with ProgressBar("Drawing"):
+        content = formats.render(subject, form, replace(view or View(), screen=screen(output)))
+    if output or not form.shows_warnings:
+        echo_warnings(subject.warnings)
+    if form.note and subject.kind == "report" and (note := form.note(subject)):
+        say(note)
+    emit(content, output, [path for run in runs for path in run.paths])
+
+
+def echo_warnings(warnings: Sequence[Notice]) -> None:
+    """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
+    for item in [item for item in warnings if item.severity != "note"][:_MOST_WARNINGS]:
+        say(f"warning: {Voice.COMMAND_LINE.say(item.located)} [{item.code}]")
+
+
+def end_with(outcome: "Outcome | None") -> None:
+    """A gate's verdict comes last, where a CI log shows it."""
+    if outcome:
+        say(outcome.message)
+        if not outcome.passed:
+            raise typer.Exit(1)

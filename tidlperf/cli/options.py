@@ -1,16 +1,17 @@
 """The options that commands share, defined once."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from tidlperf.analysis.options import Options
-from tidlperf.analysis.sections.choice import Choice, Way
+from tidlperf import formats
+from tidlperf.analysis.options import Way
+from tidlperf.cli import console
 from tidlperf.files import path_text
-from tidlperf.inputs.request import Request, Source
-from tidlperf.render.formats import Document
+from tidlperf.inputs.request import make_request
 from tidlperf.socs import SOCS
 
 # Reading gives a clearer error than the parser would, with the exit status of bad input.
@@ -49,14 +50,14 @@ Models = Annotated[
 Configs = Annotated[
     list[Path] | None, path_option("A device, import or inference config, param.yaml or a compile log. Repeatable.")
 ]
-Soc = Annotated[
+SocName = Annotated[
     str | None, typer.Option(metavar="NAME", help="Such as TDA4VM, AM68A or AM62A.", autocompletion=_soc_names)
 ]
 ClockMhz = Annotated[float | None, typer.Option(metavar="N", help="The C7x clock, if it is not the SoC's default.")]
 Warmup = Annotated[
     int | None, typer.Option(metavar="N", help="Leave out each run's first N frames. Default: 1, of two or more.")
 ]
-Subgraph = Annotated[
+Chosen = Annotated[
     str | None, typer.Option(metavar="NAME", help="Only this network, by name; or this subgraph, by name or number.")
 ]
 Split = Annotated[
@@ -68,7 +69,7 @@ Split = Annotated[
 ]
 BudgetMs = Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
 WallMs = Annotated[float | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")]
-ArmProfile = Annotated[
+ArmProfilePath = Annotated[
     Path | None, path_option("An ONNX Runtime profile, get_TI_benchmark_data() as JSON, or TVM's node trace.")
 ]
 Onnx = Annotated[Path | None, path_option("The original model, for its nodes' names.")]
@@ -82,29 +83,47 @@ Sections = Annotated[
         metavar="NAME=SPEC", help="A section of your own, by ids or names: backbone=1-61, tail='decoder/*'. Repeatable."
     ),
 ]
-DocumentFormat = Annotated[Document | None, format_option("text")]
+RunLabel = Annotated[str | None, typer.Option(metavar="TEXT", help="A name for this run, which compare shows.")]
+DocumentFormat = Annotated[formats.DocumentName | None, format_option("text")]
 DocumentOutput = Annotated[Path | None, output_option("Write here, and not to the screen.")]
 
 
-def gathered(
-    soc: Soc, clock_mhz: ClockMhz, warmup: Warmup, subgraph: Subgraph, split: Split, **times: float | None
-) -> Options:
-    """The options that every command has, in the order of their help, and any of its own."""
-    counts = tuple(split) if split else None
-    return Options(soc=soc, clock_mhz=clock_mhz, warmup=warmup, subgraph=subgraph, split=counts, **times)
+# By their keywords in Python. Every command that reads traces has the first, and may ask for the second.
+_ALWAYS = {
+    "model": Models,
+    "config": Configs,
+    "soc": SocName,
+    "clock_mhz": ClockMhz,
+    "warmup": Warmup,
+    "subgraph": Chosen,
+    "split": Split,
+    "by": By,
+    "section": Sections,
+}
+_ON_REQUEST = {"wall_ms": WallMs, "arm_profile": ArmProfilePath, "onnx": Onnx, "budget_ms": BudgetMs, "label": RunLabel}
 
 
-def divided(by: By, sections: Sections) -> Choice:
-    pairs = (text.partition("=") for text in map(path_text, sections or ()))
-    return Choice(by, tuple((name, spec) for name, _, spec in pairs))
+def reading(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the options for reading traces, and reports its errors. It gets them as its first argument."""
+    shared: dict[str, Any] = _ALWAYS | {name: _ON_REQUEST[name] for name in more}
 
+    def with_options(command: Callable[..., None]) -> Callable[..., None]:
+        def run(**given: Any) -> None:
+            keywords = {name: given.pop(name) for name in shared}
+            named = (path_text(text).partition("=") for text in keywords.pop("section") or ())
+            with console.reporting_errors(as_json=given.get("format_name") == "json"):
+                command(make_request(**keywords, sections=[(name, spec) for name, _, spec in named]), **given)
 
-def request(
-    traces: Sequence[Source] | None,
-    models: Sequence[Path] | None,
-    configs: Sequence[Path] | None,
-    options: Options,
-    **more: Any,
-) -> Request:
-    sources = ["-" if str(trace) == "-" else trace for trace in traces or ()]
-    return Request(traces=sources, models=models or (), configs=configs or (), options=options, **more)
+        _, *its_options = inspect.signature(command).parameters.values()
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [
+            *(inspect.Parameter(name, kind, default=None, annotation=hint) for name, hint in shared.items()),
+            *its_options,
+        ]
+        # Typer reads a command's options from these.
+        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return run
+
+    return with_options

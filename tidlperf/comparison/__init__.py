@@ -1,1 +1,1 @@
-"""Two or more results, and what changed between them."""
+"""Two or more results, and what changed between them. `judge.py` alone says so; the rest are views of its changes."""

@@ -1,21 +1,39 @@
-"""Which layer of one build is which layer of another. Ids shift when a model is recompiled."""
+"""Which network, subgraph and layer of one run is which of another. Ids shift when a model is recompiled."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from difflib import SequenceMatcher
+from typing import Literal
+
+from msgspec import Struct
 
 from tidlperf import layer_types
-from tidlperf.comparison.types import Alignment
 from tidlperf.model.types import tensor_name
-from tidlperf.result.types import Layer, Result, Subgraph
+from tidlperf.profile.network import Profile
+from tidlperf.profile.types import Layer, LayerKey, Subgraph
 
+Alignment = Literal["name", "shape", "id"]
+Partners = dict[LayerKey, LayerKey]  # which layer of the second run each of the first's is
 Pairs = dict[int, tuple[int, Alignment]]  # by id before: the id after, and how that is known
-Match = tuple[int | None, int | None, Pairs | None]  # a subgraph's index before and after, and its layers
-ALIAS = re.compile(r"(?:tensor|subgraph|node|section)#\d+")
+ALIAS = re.compile(r"(?:tensor|subgraph|node|section|network)#\d+")
 _NUMBERED_SUBGRAPH = re.compile(r"sg\d+|subgraph_\d+")  # named for its place, which another build may fill otherwise
 _LEAST_ALIGNED = 0.5
 _MOST_FOR_EXACT_MATCHING = 5000
+
+
+class Match(Struct, frozen=True):
+    """A subgraph on each side, or on one alone; with their layers, if those could be paired."""
+
+    before: Subgraph | None
+    after: Subgraph | None
+    pairs: Pairs | None = None
+
+
+class NetworkPair(Struct, frozen=True):
+    before: Profile
+    after: Profile
+    by_guess: bool = False  # it rests on a name that only the order of loading gave
 
 
 def _name(layer: Layer) -> str | None:
@@ -28,7 +46,7 @@ def _is_weak(name: str) -> bool:
     return tensor_name(name).isdigit()
 
 
-def has_telling_name(layer: Layer) -> bool:
+def _has_telling_name(layer: Layer) -> bool:
     name = _name(layer)
     return (
         name is not None and not _is_weak(name) and layer.type != layer_types.DATA_CONVERT and name == tensor_name(name)
@@ -43,9 +61,9 @@ def _signature(layer: Layer) -> Hashable | None:
     return (layer.type, layer.input_shape, layer.output_shape, layer.kernel, layer.groups) if layer.type else None
 
 
-def of_the_same_part(before: Result, after: Result) -> bool:
+def of_the_same_part(before: Profile, after: Profile) -> bool:
     """False where --subgraph left one subgraph on one side, and the whole network or another subgraph on the other."""
-    sides = [side.networks[0].conditions for side in (before, after)]
+    sides = [side.conditions for side in (before, after)]
     if not any(side.subgraph_chosen for side in sides):
         return True
     if len(before.subgraphs) != len(after.subgraphs):
@@ -57,18 +75,58 @@ def of_the_same_part(before: Result, after: Result) -> bool:
     return len(numbers) <= (1 if all(side.subgraph_chosen for side in sides) else 0)
 
 
-def match_subgraphs(before: Result, after: Result) -> list[Match]:
+def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[NetworkPair]:
+    """By name, as far as the layers agree: an application may load its models in any order."""
+    if len(before) == len(after) == 1:
+        return [NetworkPair(before[0], after[0])]
+    pairs: list[NetworkPair] = []
+
+    def pair_where(alike: Callable[[Profile, Profile], bool], *, by_layers: bool) -> None:
+        old = [profile for profile in before if not any(profile is pair.before for pair in pairs)]
+        new = [profile for profile in after if not any(profile is pair.after for pair in pairs)]
+        fitting = [(first, second) for first in old for second in new if alike(first, second)]
+        for first, second in fitting:
+            if sum(first is ours or second is theirs for ours, theirs in fitting) == 1:
+                guessed = first.conditions.name_guessed or second.conditions.name_guessed
+                told_apart = by_layers and not (guessed and (_has_double(first, before) or _has_double(second, after)))
+                pairs.append(NetworkPair(first, second, by_guess=guessed and not told_apart))
+
+    pair_where(lambda first, second: first.name == second.name and bool(partners_of(first, second)), by_layers=True)
+    pair_where(lambda first, second: bool(partners_of(first, second)), by_layers=True)
+    pair_where(lambda first, second: first.name == second.name and not ALIAS.match(first.name), by_layers=False)
+    return sorted(pairs, key=lambda pair: pair.after.number)
+
+
+def _has_double(profile: Profile, among: Sequence[Profile]) -> bool:
+    return any(other is not profile and partners_of(profile, other) for other in among)
+
+
+def partners_of(before: Profile, after: Profile) -> Partners | None:
+    """None unless the layers of every subgraph could be paired."""
+    partners: Partners = {}
+    for match in match_subgraphs(before, after):
+        if not (match.before and match.after and match.pairs):
+            return None
+        keys = {layer.id: layer.key for layer in match.after.layers}
+        partners |= {
+            layer.key: keys[match.pairs[layer.id][0]] for layer in match.before.layers if layer.id in match.pairs
+        }
+    return partners
+
+
+def match_subgraphs(before: Profile, after: Profile) -> list[Match]:
     old, new = before.subgraphs, after.subgraphs
     if len(old) != len(new) or not of_the_same_part(before, after):
-        return [(i, None, None) for i in range(len(old))] + [(None, j, None) for j in range(len(new))]
-    partners = subgraph_partners(before, after)
-    matched: list[Match] = [(i, j, align(old[i], new[j])) for i, j in enumerate(partners)]
-    if len(old) > 1 and _layers_moved(old, new, partners):
-        return [(i, j, None) for i, j, _ in matched]
-    return matched
+        return [*(Match(subgraph, None) for subgraph in old), *(Match(None, subgraph) for subgraph in new)]
+    places = subgraph_partners(before, after)
+    cut_elsewhere = len(old) > 1 and _layers_moved(old, new, places)
+    return [
+        Match(subgraph, new[place], None if cut_elsewhere else _align(subgraph, new[place]))
+        for subgraph, place in zip(old, places, strict=True)
+    ]
 
 
-def subgraph_partners(before: Result, after: Result) -> list[int]:
+def subgraph_partners(before: Profile, after: Profile) -> list[int]:
     """Of equally many: by name where the names are the same, and otherwise in order."""
     old, new = ([subgraph.name for subgraph in side.subgraphs] for side in (before, after))
     by_name = len(set(old)) == len(old) and set(old) == set(new)
@@ -78,17 +136,19 @@ def subgraph_partners(before: Result, after: Result) -> list[int]:
 def _layers_moved(old: Sequence[Subgraph], new: Sequence[Subgraph], partners: list[int]) -> bool:
     """Whether the same number of subgraphs is cut at other places. Conversions follow the cuts, and are no sign."""
     homes = [
-        {layer.name: index for index, s in enumerate(side) for layer in s.layers if has_telling_name(layer)}
+        {layer.name: index for index, s in enumerate(side) for layer in s.layers if _has_telling_name(layer)}
         for side in (old, new)
     ]
     return any(name in homes[1] and homes[1][name] != partners[index] for name, index in homes[0].items())
 
 
-def align(before: Subgraph, after: Subgraph) -> Pairs | None:
+def _align(before: Subgraph, after: Subgraph) -> Pairs | None:
     """None when too few layers can be told to be the same."""
     old, new = (sorted(subgraph.layers, key=lambda layer: layer.id) for subgraph in (before, after))
     same_ids = [layer.id for layer in old] == [layer.id for layer in new]
     same_names = same_ids and all(a.name == b.name and not _types_differ(a, b) for a, b in zip(old, new, strict=True))
+    if same_names and len({_name(layer) for layer in old} - {None}) == len(old):  # as in most of a long series
+        return {layer.id: (layer.id, "name") for layer in old}
     pairs: Pairs = {}
     _by_name(old, new, pairs, lambda name, a, b: not _types_differ(a, b) and (same_names or not _is_weak(name)))
     _by_shape(old, new, pairs)

@@ -1,222 +1,301 @@
-"""Compares two results in time, so that different clocks compare too."""
+"""Two runs in detail: each network's totals, subgraphs, sections and layers, as the judge finds them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.comparison.align import Match, Pairs, match_subgraphs, of_the_same_part
-from tidlperf.comparison.caveats import caveats, findings_only_in
-from tidlperf.comparison.sections import divided_alike, section_changes
-from tidlperf.comparison.sides import at_known_clock
-from tidlperf.comparison.significance import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, frames_needed, verdict_of
-from tidlperf.comparison.totals import subgraph_frames, times_of, total_changes, totals_of
-from tidlperf.comparison.types import (
-    Difference,
-    KindChange,
-    LayerChange,
-    Side,
-    Step,
-    SubgraphChange,
+from tidlperf.analysis.rework import as_floors, on_one_known_clock
+from tidlperf.comparison.align import Alignment, Match, NetworkPair, match_subgraphs, pair_networks, partners_of
+from tidlperf.comparison.gate import Watch
+from tidlperf.comparison.judge import (
+    LEAST_LAYER_CHANGE,
+    LEAST_TOTAL_CHANGE,
+    Change,
+    Judgement,
     TotalChange,
     Verdict,
+    judge,
+    judge_totals,
+    pair_warnings,
 )
-from tidlperf.comparison.unmeasured import are_estimates, by_work, estimated_verdict, without_estimates
-from tidlperf.result.notice import ordered
-from tidlperf.result.types import Result, Subgraph
-from tidlperf.units import to_ms
-from tidlperf.version import __version__
+from tidlperf.comparison.sections import divided_alike, side_by_side
+from tidlperf.comparison.significance import ALPHA
+from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.profile.doubts import Doubt, reaching
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.types import FLOORS, MEASURED, Layer, Subgraph
+from tidlperf.records import recast
 
 _MOST_STEPS = 8
+_NOTABLE_CHANGE = 0.05
+_WORST_LAST: tuple[Verdict, ...] = ("same", "faster", "unknown", "slower")
 
 
-def diff_results(before: Result, after: Result) -> Difference:
-    """Each result is of one network."""
-    before, after = at_known_clock(before, after.clock), at_known_clock(after, before.clock)
-    if work := by_work(before, after):
-        before, after = without_estimates(before), without_estimates(after)
-    sides = map(times_of if work else totals_of, (before, after))
-    totals = {own.total: own for own in total_changes(*sides)}
-    network, call = totals.get("network"), totals.get("call")
-    # On several cores the layers' sum is not the latency.
-    by_reference = network is not None and any(side.networks[0].conditions.multi_core for side in (before, after))
-    basis = _work_change(before, after) if work else totals["network" if by_reference else "layers"]
-    delta_ms = basis.after_ms - basis.before_ms
-    matched = match_subgraphs(before, after)
-    tests = max(1, sum(len(pairs or ()) for _, _, pairs in matched))
-    subgraphs = [_subgraph_change(before, after, match, tests) for match in matched]
-    if work:  # which layers have a floor depends on the files at hand, so layers would seem to come and go
-        subgraphs = [replace(subgraph, layers=()) for subgraph in subgraphs]
-    kinds = () if work else _kind_changes(before, after)
-    steps = () if work else _waterfall(subgraphs, kinds, delta_ms, _change_by_calls(before, after, matched))
-    alike = divided_alike([before, after])
-    difference = Difference(
-        verdict=basis.verdict,
-        change=basis.change,
-        delta_ms=delta_ms,
-        p_value=basis.p_value,
-        basis="work" if work else "network" if by_reference else "layers",
-        before=_side(before, by_reference),
-        after=_side(after, by_reference),
-        subgraphs=tuple(subgraphs),
-        by_type=kinds,
-        steps=tuple(steps),
-        frames_needed=frames_needed(1),
-        frames_needed_for_layers=frames_needed(tests),
-        findings_added=findings_only_in(after, before),
-        findings_removed=findings_only_in(before, after),
-        warnings=(),
-        tool_version=__version__,
-        network_change=network.change if network and network.measured_alike else None,
-        call_change=call.change if call else None,
-        totals=tuple(totals.values()),
-        sections=tuple(section_changes(alike, basis.verdict)),
-        results=tuple(alike.values()) or (before, after),
-    )
-    if not of_the_same_part(before, after):
-        difference = _without_verdicts(difference)
-    return replace(difference, warnings=ordered(caveats(difference, before, after)))
+class LayerChange(Change, frozen=True, kw_only=True):
+    """Its times are of one inference, with the after side's calls."""
+
+    before: Layer | None
+    after: Layer | None
+    subgraph: str
+    aligned_by: Alignment | None = None
+
+    @property
+    def sides(self) -> list[Layer]:
+        return [layer for layer in (self.before, self.after) if layer]
+
+    @property
+    def name(self) -> str | None:
+        return self.sides[-1].name or self.sides[0].name
+
+    @property
+    def kind(self) -> str | None:
+        return self.sides[-1].kind or self.sides[0].kind
 
 
-def _without_verdicts(difference: Difference) -> Difference:
-    """Only the sides' own figures are left. Nothing came or went: each side just lacks what the other shows."""
-    return replace(
-        difference,
-        same_part=False,
-        verdict="unknown",
-        totals=tuple(replace(own, verdict="unknown") for own in difference.totals),
-        subgraphs=tuple(replace(own, verdict="unknown") for own in difference.subgraphs),
-        by_type=(),
-        steps=(),
-        findings_added=(),
-        findings_removed=(),
-    )
+class SubgraphChange(Change, frozen=True, kw_only=True):
+    """Its times are of one call."""
+
+    name: str
+    before: Subgraph | None
+    after: Subgraph | None
+    aligned: bool = False
+    layers: tuple[LayerChange, ...] = ()  # largest change first
 
 
-def _work_change(before: Result, after: Result) -> TotalChange:
-    """Less work may take more time, so the verdict is `unknown` unless the work is the same."""
-    old, new = (side.networks[0].macs for side in (before, after))
-    before_ms, after_ms = (to_ms(side.networks[0].total_cycles, side.clock.mhz) for side in (before, after))
-    verdict: Verdict = "same" if (old, before_ms) == (new, after_ms) else "unknown"
-    change = new / old - 1 if old and new else after_ms / before_ms - 1
-    return TotalChange(total="layers", before_ms=before_ms, after_ms=after_ms, change=change, verdict=verdict)
+class SectionChange(Change, frozen=True, kw_only=True):
+    name: str
+    parent: str | None
+    before_macs: int | None
+    after_macs: int | None
 
 
-def _side(result: Result, by_reference: bool) -> Side:
-    network, mhz = result.networks[0], result.clock.mhz
-    cycles = (by_reference and network.reference_cycles) or network.total_cycles
-    return Side(
-        clock=result.clock,
-        total_cycles=cycles,
-        total_ms=to_ms(cycles, mhz),
-        frames=min(subgraph.frames_used for subgraph in result.subgraphs),
-        inputs=result.inputs,
-        reference_ms=to_ms(network.reference_cycles, mhz) if network.reference_cycles else None,
-        call_ms=network.call.ms_without_printing if network.call else None,
-        macs=network.macs,
-        label=result.run_label or (network.name if result.source == "estimate" else None),
-    )
+class KindChange(Struct, frozen=True):
+    kind: str
+    before_ms: float | None  # None where that side has no layer of the kind
+    after_ms: float | None
+    delta_ms: float
 
 
-def _subgraph_change(before: Result, after: Result, match: Match, tests: int) -> SubgraphChange:
-    i, j, pairs = match
-    mhz, exact = (before.clock.mhz, after.clock.mhz), are_estimates(before, after)
-    if i is None or j is None:
-        only = after.subgraphs[j] if j is not None else before.subgraphs[i or 0]
-        if i is None:
-            return SubgraphChange(
-                name=only.name,
-                before_index=i,
-                after_index=j,
-                before_cycles=None,
-                after_cycles=only.total_cycles,
-                verdict="added",
-            )
-        return SubgraphChange(
-            name=only.name,
-            before_index=i,
-            after_index=j,
-            before_cycles=only.total_cycles,
-            after_cycles=None,
-            verdict="removed",
+class WaterfallStep(Struct, frozen=True, kw_only=True):
+    """One bar of the waterfall. The steps add up to the change on the C7x."""
+
+    what: Literal["layer", "kind", "others", "calls", "residue"]
+    delta_ms: float
+    start_ms: float = 0  # the sum of the steps before it
+    of: LayerChange | KindChange | None = None
+    count: int | None = None
+
+    @property
+    def explains(self) -> bool:
+        return self.what not in ("others", "residue")
+
+
+class NetworkDiff(Struct, frozen=True, kw_only=True):
+    judgement: Judgement
+    before: Profile  # with the same sections; and by work, with floors for cycles
+    after: Profile
+    by_work: bool  # nothing was measured, and a side lacks the compiler's estimates
+    overall: Change  # on the C7x; or by work of the MACs, with the floors for ms
+    subgraphs: tuple[SubgraphChange, ...]
+    sections: tuple[SectionChange, ...]
+    layer_tests: int
+    kinds: tuple[KindChange, ...] = ()
+    steps: tuple[WaterfallStep, ...] = ()
+    findings_added: tuple[Finding, ...] = ()
+    findings_removed: tuple[Finding, ...] = ()
+
+    @property
+    def same_part(self) -> bool:
+        """False sets one subgraph against something else."""
+        return "parts-differ" not in self.judgement.doubts
+
+    @property
+    def totals(self) -> list[TotalChange]:
+        return [] if self.by_work and not self.judgement.timed else self.judgement.listed
+
+    @property
+    def latency(self) -> TotalChange | None:
+        return self.judgement.latency if self.judgement.timed else None
+
+    @property
+    def layers(self) -> list[LayerChange]:
+        return [layer for subgraph in self.subgraphs for layer in subgraph.layers]
+
+
+class DiffResult(Struct, frozen=True, kw_only=True):
+    kind: Literal["diff"] = "diff"
+    before: Result
+    after: Result
+    networks: tuple[NetworkDiff, ...]
+    added: tuple[Profile, ...]  # the networks that only one side has
+    removed: tuple[Profile, ...]
+    warnings: tuple[Notice, ...]
+
+    @property
+    def worst(self) -> NetworkDiff:
+        """The network that speaks for the whole diff."""
+
+        def badness(network: NetworkDiff) -> tuple[int, float]:
+            change = network.latency or network.overall
+            return _WORST_LAST.index(change.verdict), abs(change.change or 0)
+
+        return max(self.networks, key=badness)
+
+    @property
+    def watch(self) -> Watch:
+        unpaired = [profile.name for profile in (*self.removed, *self.added)]
+        return Watch([network.judgement for network in self.networks], ("the before side", "the after side"), unpaired)
+
+
+def diff_results(before: Result, after: Result, notes: Sequence[Notice] = ()) -> DiffResult | None:
+    """None when no network of one side is a network of the other."""
+    pairs = pair_networks(before.profiles, after.profiles)
+    if any(partners_of(pair.before, pair.after) for pair in pairs):  # another network lends no clock
+        before, after = on_one_known_clock([before, after])
+    networks = tuple(
+        _network_diff(
+            before,
+            after,
+            replace(pair, before=before.profiles[pair.before.number], after=after.profiles[pair.after.number]),
         )
-    old, new = before.subgraphs[i], after.subgraphs[j]
-    change = _ratio(to_ms(old.total_cycles, mhz[0]), to_ms(new.total_cycles, mhz[1]))
-    verdict, _ = verdict_of(
-        subgraph_frames(old, mhz[0]), subgraph_frames(new, mhz[1]), change, LEAST_TOTAL_CHANGE, len(before.subgraphs)
+        for pair in pairs
     )
-    layers = (
-        sorted(_layer_changes(old, new, pairs, tests, mhz, exact=exact), key=lambda layer: -abs(layer.delta_ms))
-        if pairs
-        else []
+    if not networks:
+        return None
+    added = tuple(profile for profile in after.profiles if profile.number not in {pair.after.number for pair in pairs})
+    removed = tuple(
+        profile for profile in before.profiles if profile.number not in {pair.before.number for pair in pairs}
     )
-    return SubgraphChange(
-        name=new.name,
-        before_index=i,
-        after_index=j,
-        before_cycles=old.total_cycles,
-        after_cycles=new.total_cycles,
-        verdict=estimated_verdict(old.layers, new.layers, change, LEAST_TOTAL_CHANGE) if exact else verdict,
-        change=change,
-        aligned=bool(pairs),
-        layers=tuple(layers),
+    diff = DiffResult(before=before, after=after, networks=networks, added=added, removed=removed, warnings=())
+    return replace(diff, warnings=ordered([*_warnings(diff), *notes]))
+
+
+def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDiff:
+    judgement = judge_totals(pair.before, pair.after, ["name-guessed"] if pair.by_guess else [])
+    old, new = pair.before, pair.after
+    origins = {old.origin, new.origin}
+    if by_work := FLOORS in origins and MEASURED not in origins:
+        old, new = as_floors(old, before), as_floors(new, after)
+    alike = divided_alike([old, new])
+    old, new = alike.get(0, old), alike.get(1, new)
+    overall = _work_change(old, new) if by_work else judgement.on_c7x
+    matches = match_subgraphs(old, new)
+    tests = max(1, sum(len(match.pairs or ()) for match in matches))
+    subgraphs = tuple(
+        _subgraph_change(old, new, match, judgement.doubts, None if by_work else tests) for match in matches
+    )
+    diff = NetworkDiff(
+        judgement=judgement,
+        before=old,
+        after=new,
+        by_work=by_work,
+        overall=overall,
+        subgraphs=subgraphs,
+        sections=tuple(_section_changes(alike, overall.verdict, reaching("sum", judgement.doubts))),
+        layer_tests=tests,
+    )
+    if not diff.same_part:  # nothing came or went: each side just lacks what the other shows
+        return replace(diff, subgraphs=tuple(replace(subgraph, verdict="unknown") for subgraph in subgraphs))
+    kinds = () if by_work else _kind_changes(old, new)
+    return replace(
+        diff,
+        kinds=kinds,
+        steps=() if by_work else tuple(_waterfall(old, subgraphs, kinds, overall.delta_ms)),
+        findings_added=_findings_only_in((after, pair.after), (before, pair.before)),
+        findings_removed=_findings_only_in((before, pair.before), (after, pair.after)),
     )
 
 
-def _ratio(before: float, after: float) -> float | None:
-    return after / before - 1 if before else None if after else 0.0
+def _work_change(before: Profile, after: Profile) -> Change:
+    """Less work may take more time, so the verdict is `unknown` unless the work is the same."""
+    before_ms, after_ms = before.ms(before.total_cycles), after.ms(after.total_cycles)
+    return Change(
+        before_ms=before_ms,
+        after_ms=after_ms,
+        change=after.macs / before.macs - 1 if before.macs and after.macs else after_ms / before_ms - 1,
+        verdict="same" if (before.macs, before_ms) == (after.macs, after_ms) else "unknown",
+    )
+
+
+def _subgraph_change(
+    before: Profile, after: Profile, match: Match, doubts: Sequence[Doubt], layer_tests: int | None
+) -> SubgraphChange:
+    """With no `layer_tests` its layers are left out: by work, the files at hand decide which have a floor."""
+    old, new = match.before, match.after
+    change = judge(
+        before.timing_of(old.layers, old.total_cycles, calls=1) if old else None,
+        after.timing_of(new.layers, new.total_cycles, calls=1) if new else None,
+        LEAST_TOTAL_CHANGE,
+        len(before.subgraphs),
+        reaching("sum", doubts),
+    )
+    layers = _layer_changes(before, after, match, layer_tests, reaching("layer", doubts)) if layer_tests else ()
+    return recast(
+        change,
+        SubgraphChange,
+        name=next(subgraph.name for subgraph in (new, old) if subgraph),
+        before=old,
+        after=new,
+        aligned=bool(match.pairs),
+        layers=tuple(sorted(layers, key=lambda layer: -abs(layer.delta_ms))),
+    )
 
 
 def _layer_changes(
-    old: Subgraph, new: Subgraph, pairs: Pairs, tests: int, mhz: tuple[float, float], *, exact: bool
+    before: Profile, after: Profile, match: Match, tests: int, doubts: Sequence[Doubt]
 ) -> Iterator[LayerChange]:
-    unpaired, calls = {layer.id: layer for layer in new.layers}, new.calls_per_inference
-    for first in old.layers:
-        if first.id not in pairs:
-            yield LayerChange(
-                before_id=first.id,
-                after_id=None,
-                before_cycles=first.cycles,
-                after_cycles=None,
-                verdict="removed",
-                delta_ms=-first.ms * calls,
-                name=first.name,
-                kind=first.kind,
-            )
-            continue
-        second = unpaired.pop(pairs[first.id][0])
-        change = _ratio(first.ms, second.ms)
-        samples = [
-            [cycles / clock for cycles in layer.samples] for layer, clock in zip((first, second), mhz, strict=True)
-        ]
-        verdict, p = verdict_of(samples[0], samples[1], change, LEAST_LAYER_CHANGE, tests)
-        yield LayerChange(
-            before_id=first.id,
-            after_id=second.id,
-            before_cycles=first.cycles,
-            after_cycles=second.cycles,
-            verdict=estimated_verdict([first], [second], change, LEAST_LAYER_CHANGE) if exact else verdict,
-            delta_ms=(second.ms - first.ms) * calls,
-            change=change,
-            p_value=p,
-            aligned_by=pairs[first.id][1],
-            name=second.name or first.name,
-            kind=second.kind or first.kind,
+    if not (match.before and match.after and match.pairs):
+        return
+    name, calls = match.after.name, match.after.calls_per_inference
+
+    def changed(old: Layer | None, new: Layer | None, how: Alignment | None = None) -> LayerChange:
+        timings = (
+            before.timing_of([old], calls=calls) if old else None,
+            after.timing_of([new], calls=calls) if new else None,
         )
-    for layer in unpaired.values():
-        yield LayerChange(
-            before_id=None,
-            after_id=layer.id,
-            before_cycles=None,
-            after_cycles=layer.cycles,
-            verdict="added",
-            delta_ms=layer.ms * calls,
-            name=layer.name,
-            kind=layer.kind,
+        change = judge(*timings, LEAST_LAYER_CHANGE, tests, doubts)
+        return recast(change, LayerChange, before=old, after=new, subgraph=name, aligned_by=how)
+
+    unpaired = {layer.id: layer for layer in match.after.layers}
+    for layer in match.before.layers:
+        partner = match.pairs.get(layer.id)
+        yield changed(layer, unpaired.pop(partner[0]), partner[1]) if partner else changed(layer, None)
+    yield from (changed(None, layer) for layer in unpaired.values())
+
+
+def _section_changes(sides: Mapping[int, Profile], total: Verdict, doubts: Sequence[Doubt]) -> Iterator[SectionChange]:
+    """`sides` are before and after, or neither."""
+    rows = side_by_side(sides)
+    timed = {run: {layer.key: layer for layer in profile.layers} for run, profile in sides.items()}
+    # Once the total has changed, the question is only where. Otherwise one of many would pass by chance.
+    tests = 1 if total in ("slower", "faster") else len(rows)
+    for row in rows:
+        timings = {
+            run: sides[run].timing_of([timed[run][key] for key in section.keys], section.cycles)
+            for run, section in row.items()
+        }
+        named, old, new = next(iter(row.values())), row.get(0), row.get(1)
+        # A large section moves the total with a change that would not count in one layer.
+        least = min(LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE / (named.share or 1))
+        change = judge(timings.get(0), timings.get(1), least, doubts=doubts)
+        if change.verdict in ("slower", "faster") and (change.p_value or 0) > ALPHA / tests:
+            change = replace(change, verdict="unknown")
+        yield recast(
+            change,
+            SectionChange,
+            name=named.name,
+            parent=named.parent,
+            before_macs=old and old.macs,
+            after_macs=new and new.macs,
         )
 
 
-def _kind_changes(before: Result, after: Result) -> tuple[KindChange, ...]:
-    old, new = ({total.kind: total.ms for total in result.by_type} for result in (before, after))
+def _kind_changes(before: Profile, after: Profile) -> tuple[KindChange, ...]:
+    old, new = ({total.kind: total.ms for total in profile.kinds} for profile in (before, after))
     if not old or not new:
         return ()
     changes = (
@@ -225,42 +304,95 @@ def _kind_changes(before: Result, after: Result) -> tuple[KindChange, ...]:
     return tuple(sorted(changes, key=lambda change: -abs(change.delta_ms)))
 
 
-def _change_by_calls(before: Result, after: Result, matched: list[Match]) -> float:
-    """What the old subgraphs would have added, had they been called as often as the new."""
-    pairs = ((before.subgraphs[i], after.subgraphs[j]) for i, j, _ in matched if i is not None and j is not None)
-    cycles = sum(old.total_cycles * (new.calls_per_inference - old.calls_per_inference) for old, new in pairs)
-    return to_ms(cycles, before.clock.mhz)
-
-
 def _waterfall(
-    subgraphs: list[SubgraphChange], kinds: tuple[KindChange, ...], delta_ms: float, by_calls_ms: float
-) -> Iterator[Step]:
+    before: Profile, subgraphs: Sequence[SubgraphChange], kinds: Sequence[KindChange], delta_ms: float
+) -> Iterator[WaterfallStep]:
     if by_layer := all(subgraph.aligned for subgraph in subgraphs):
-        candidates = [
-            (
-                Step(what="layer", delta_ms=layer.delta_ms, start_ms=0, subgraph=place, index=index),
-                layer.verdict != "same" and layer.delta_ms != 0,
-            )
-            for place, subgraph in enumerate(subgraphs)
-            for index, layer in enumerate(subgraph.layers)
-        ]
+        layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
+        candidates = [WaterfallStep(what="layer", delta_ms=layer.delta_ms, of=layer) for layer in layers]
     else:
-        candidates = [
-            (Step(what="kind", delta_ms=kind.delta_ms, start_ms=0, index=index), True)
-            for index, kind in enumerate(kinds)
-        ]
+        candidates = [WaterfallStep(what="kind", delta_ms=kind.delta_ms, of=kind) for kind in kinds]
     if not candidates:
         return
-    candidates.sort(key=lambda item: (not item[1], -abs(item[0].delta_ms)))
-    steps = [step for step, explains in candidates[:_MOST_STEPS] if explains]
+    candidates.sort(key=lambda step: (not _moved(step), -abs(step.delta_ms)))
+    steps = list(filter(_moved, candidates[:_MOST_STEPS]))
     if others := candidates[len(steps) :]:
-        steps.append(
-            Step(what="others", delta_ms=sum(step.delta_ms for step, _ in others), start_ms=0, count=len(others))
-        )
-    if by_layer and by_calls_ms:  # the kinds' totals count the calls already
-        steps.append(Step(what="calls", delta_ms=by_calls_ms, start_ms=0))
-    steps.append(Step(what="residue", delta_ms=delta_ms - sum(step.delta_ms for step in steps), start_ms=0))
-    start = 0.0
-    for step in steps:
-        yield replace(step, start_ms=start)
-        start += step.delta_ms
+        steps.append(WaterfallStep(what="others", delta_ms=sum(step.delta_ms for step in others), count=len(others)))
+    # What the old subgraphs would have added, had they been called as often as the new. The kinds count that already.
+    sides = [(subgraph.before, subgraph.after) for subgraph in subgraphs if subgraph.before and subgraph.after]
+    by_calls = sum(old.total_cycles * (new.calls_per_inference - old.calls_per_inference) for old, new in sides)
+    if by_layer and by_calls:
+        steps.append(WaterfallStep(what="calls", delta_ms=before.ms(by_calls)))
+    steps.append(WaterfallStep(what="residue", delta_ms=delta_ms - sum(step.delta_ms for step in steps)))
+    starts = accumulate((step.delta_ms for step in steps), initial=0.0)
+    yield from (replace(step, start_ms=start) for step, start in zip(steps, starts, strict=False))
+
+
+def _moved(step: WaterfallStep) -> bool:
+    return not isinstance(step.of, LayerChange) or (step.of.verdict != "same" and step.delta_ms != 0)
+
+
+def _findings_only_in(side: tuple[Result, Profile], other: tuple[Result, Profile]) -> tuple[Finding, ...]:
+    """A finding that the other side lacks the inputs to raise has neither come nor gone."""
+
+    def known(result: Result, profile: Profile) -> set[str]:
+        facts = {
+            "times": profile.origin.has_times,
+            "types": any(layer.type for layer in profile.layers),
+            "shapes": any(layer.output_shape for layer in profile.layers),
+            "precisions": any(layer.bits for layer in profile.layers),
+            "settings": bool(result.settings),
+            "threads": bool(result.threads),
+        }
+        return {name for name, has in facts.items() if has}
+
+    def findings(result: Result, profile: Profile) -> list[Finding]:
+        return [finding for finding in result.findings if finding.network == profile.number]
+
+    codes = {finding.code for finding in findings(*other)}
+    return (
+        tuple(finding for finding in findings(*side) if finding.code not in codes)
+        if known(*side) <= known(*other)
+        else ()
+    )
+
+
+def _warnings(diff: DiffResult) -> Iterator[Notice]:
+    before, after = diff.before, diff.after
+    unmeasured = not (before.origin.measured or after.origin.measured)
+    if unmeasured:
+        yield notice(Warn.ESTIMATE_ONLY_WORK if diff.worst.by_work else Warn.ESTIMATE_ONLY_COMPILER)
+    said_anew = ("estimate-only", "soc-assumed") if unmeasured else ()
+    for side, result, other, unpaired in (
+        ("Before", before, after, diff.removed),
+        ("After", after, before, diff.added),
+    ):
+        for item in (item for item in result.warnings if item.code not in said_anew):
+            if (item.code, item.severity) != ("several-networks", "note"):  # it is about a report's shares
+                yield replace(item, side="Both runs" if item in other.warnings else side)
+        if unpaired:
+            yield replace(notice(Warn.NETWORKS_DIFFER, names=tuple(profile.name for profile in unpaired)), side=side)
+    if before.clock.mhz != after.clock.mhz:
+        yield notice(Warn.CLOCKS_DIFFER, before=before.clock.mhz, after=after.clock.mhz)
+    if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
+        yield notice(Warn.SOCS_DIFFER, before=before.soc.candidates[0], after=after.soc.candidates[0])
+    for network in diff.networks:
+        for item in (*pair_warnings(network.judgement), *(_detail_warnings(network) if network.same_part else ())):
+            yield replace(item, network=network.after.title)
+
+
+def _detail_warnings(diff: NetworkDiff) -> Iterator[Notice]:
+    before, after = diff.before, diff.after
+    levels = before.environment.debug_level, after.environment.debug_level
+    if None not in levels and levels[0] != levels[1]:
+        yield notice(Warn.DEBUG_LEVELS_DIFFER, before=levels[0], after=levels[1])
+    if diff.by_work:
+        return
+    if len(before.subgraphs) != len(after.subgraphs):
+        yield notice(Warn.NOT_ALIGNED_CUT, before=len(before.subgraphs), after=len(after.subgraphs))
+    elif not all(subgraph.aligned for subgraph in diff.subgraphs):
+        yield notice(Warn.NOT_ALIGNED)
+    if (network := diff.judgement.totals.get("network")) and before.complete and after.complete:
+        outside = network.delta_ms - diff.overall.delta_ms
+        if abs(outside) > _NOTABLE_CHANGE * (network.before_ms or 0):
+            yield notice(Warn.OUTSIDE_LAYERS_CHANGED, delta_ms=outside)

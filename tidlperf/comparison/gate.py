@@ -1,19 +1,17 @@
 """What `--fail-above` and `--fail-over-budget` decide: pass, fail, or an error when they cannot judge."""
 
+from collections.abc import Mapping, Sequence
+
 from msgspec import Struct
 
-from tidlperf.analysis.call.budget import judge_budget
-from tidlperf.comparison.align import of_the_same_part
-from tidlperf.comparison.caveats import parts_differ
-from tidlperf.comparison.growth import Growth, growths_between, may_be_a_warm_up
-from tidlperf.comparison.sides import at_known_clock, more_on_arm, with_calls_of
-from tidlperf.comparison.types import TotalName
-from tidlperf.errors import InputError, usage
-from tidlperf.result.doubts import BUDGET_BASES, TOTAL_NAMES, doubts_about, explained
-from tidlperf.result.types import Doubt, Result
+from tidlperf.comparison.judge import SPIKE, Judgement, TotalChange
+from tidlperf.errors import InputError, refusal, usage
+from tidlperf.messages import Message, message
+from tidlperf.profile.doubts import against, explained, gravest_first
+from tidlperf.profile.network import BASIS_NAMES, RUNG_NAMES, Rung
+from tidlperf.profile.result import Result
 from tidlperf.units import millis
 
-_LEAVE_A_FAILURE: tuple[Doubt, ...] = ("guessed", "mixed")  # they forbid a pass, but growth is still growth
 _MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, in a pass
 
 
@@ -22,87 +20,98 @@ class Outcome(Struct, frozen=True):
     message: str  # what was covered, or what failed
 
 
-def gate_change(before: Result, after: Result, percent: float, sides: tuple[str, str]) -> Outcome:
-    """Each result is of one network. `sides` are what to call them."""
+class Watch(Struct, frozen=True):
+    """What `--fail-above` is a limit on."""
+
+    judgements: Sequence[Judgement]
+    sides: tuple[str, str]  # what to call them
+    unpaired: Sequence[str] = ()  # the networks that only one side has
+
+
+def gate_change(watch: Watch, percent: float) -> Outcome:
     if not 0 <= percent < 1e9:
-        raise usage(f"--fail-above must be a percentage of 0 or more, and is {percent}.")
+        raise usage("{--fail-above} must be a percentage of 0 or more, and is {percent}.", percent=percent)
     limit = percent / 100
-    before, after = at_known_clock(before, after.clock), at_known_clock(after, before.clock)
-    if not of_the_same_part(before, after):
-        cause = parts_differ(before, after).message
-        raise InputError("invalid-trace", f"--fail-above cannot judge one subgraph against anything else. {cause}")
-    growths = growths_between(before, after)
-    doubts = _doubts(before, after, sides, [own.name for own in growths])
-    _refuse([(side, doubt) for side, doubt in doubts if doubt not in _LEAVE_A_FAILURE])
-    same_calls = with_calls_of(before, after)
-    views = {
-        "": growths,
-        ", with the same calls of each subgraph": growths_between(before, same_calls) if same_calls else [],
-    }
-    for how, each in views.items():
-        if failed := [own for own in each if own.observed > limit and own.measured_alike and not own.is_noise]:
-            return Outcome(False, f"Slower by more than the {percent:g}% allowed: {_told(failed, limit)}{how}.")
-    _refuse(doubts)
-    if reason := _why_no_pass(before, after, growths, limit):
-        raise InputError("invalid-trace", f"--fail-above cannot pass this. {reason}")
-    scope = ", for one subgraph only" if after.networks[0].conditions.subgraph_chosen else ""
-    return Outcome(True, f"Passed --fail-above {percent:g}{scope}: {_told(growths, limit)}.")
-
-
-def _told(growths: list[Growth], limit: float) -> str:
-    told = ", ".join(
-        f"{TOTAL_NAMES[own.name]} {own.observed:+.1%}{' (noise)' if own.observed > limit and own.is_noise else ''}"
-        for own in growths
-    )
-    return told + (", leaving out spikes" if any(own.spikes_left_out for own in growths) else "")
-
-
-def _doubts(before: Result, after: Result, sides: tuple[str, str], watched: list[TotalName]) -> list[tuple[str, Doubt]]:
-    excused: set[Doubt] = set() if "layers" in watched else {"multi-core"}
-    if all(side.networks[0].conditions.subgraph_chosen for side in (before, after)):
-        excused.add("subgraph-chosen")
-    return [
-        (side, doubt)
-        for side, result in zip(sides, (before, after), strict=True)
-        for doubt in doubts_about(result, result.networks[0])
-        if doubt not in excused
-    ]
-
-
-def _refuse(doubts: list[tuple[str, Doubt]]) -> None:
-    if doubts:
-        side, doubt = doubts[0]
-        raise InputError("invalid-trace", f"--fail-above cannot judge {side}: {explained(doubt)}")
-
-
-def _why_no_pass(before: Result, after: Result, growths: list[Growth], limit: float) -> str | None:
-    call_is_watched = any(own.name == "call" and own.measured_alike for own in growths)
-    if (on_arm := more_on_arm(before, after)) and not call_is_watched:
-        return (
-            f"The nodes on Arm went from {on_arm[0]} to {on_arm[1]}, and their time is in no total. Compare reports "
-            "that were saved with --wall-ms."
+    if failures := list(filter(None, (_failure(judgement, limit) for judgement in watch.judgements))):
+        return Outcome(False, f"Slower by more than the {percent:g}% allowed: {'; '.join(failures)}.")
+    for judgement in watch.judgements:
+        if reason := _doubt(judgement, limit, watch.sides) or _uncertainty(judgement, limit):
+            raise InputError("invalid-trace", reason)
+    if watch.unpaired:
+        raise refusal(
+            "invalid-trace",
+            "{--fail-above} cannot pass this: only one side has {names:list}.",
+            "Pick a network with {--subgraph NAME}.",
+            names=watch.unpaired,
         )
-    if may_be_a_warm_up(before, after, limit):
-        return "The old side's only frame may be a warm-up, and the new side's first is slower. Capture more frames."
-    for own in growths:
-        name = TOTAL_NAMES[own.name]
-        if own.observed > limit and not own.measured_alike:
-            return f"The time of {name} is {own.observed:+.1%}, but by another timer. Capture both in one way."
-        if own.could_be > limit + _MOST_HIDDEN:
-            return f"The frames are so noisy that {name} may be up to {own.could_be:.0%} slower. Capture more frames."
+    chosen = any(judgement.after.conditions.subgraph_chosen for judgement in watch.judgements)
+    covered = "; ".join(
+        _told(judgement, _watched(judgement, judgement.totals), limit) for judgement in watch.judgements
+    )
+    return Outcome(True, f"Passed --fail-above {percent:g}{', for one subgraph only' if chosen else ''}: {covered}.")
+
+
+def _watched(judgement: Judgement, totals: Mapping[Rung, TotalChange]) -> list[TotalChange]:
+    """Every total that is listed, from the C7x's own up."""
+    rungs = [total.rung for total in judgement.listed]
+    return [totals[rung] for rung in rungs[rungs.index(judgement.on_c7x.rung) :] if rung in totals]
+
+
+def _failure(judgement: Judgement, limit: float) -> str | None:
+    for how, totals in (("", judgement.totals), (", with the same calls of each subgraph", judgement.at_same_calls)):
+        over = (total for total in _watched(judgement, totals) if total.growth > limit and not total.is_noise)
+        if failed := [total for total in over if not against("failure", total.doubts)]:
+            return _told(judgement, failed, limit) + how
     return None
 
 
+def _told(judgement: Judgement, totals: Sequence[TotalChange], limit: float) -> str:
+    told = ", ".join(
+        f"{RUNG_NAMES[total.rung]} {total.growth:+.1%}{' (noise)' if total.growth > limit and total.is_noise else ''}"
+        for total in totals
+    )
+    whose = f"in {judgement.after.title}, " if judgement.after.title else ""
+    return whose + told + (", leaving out spikes" if any(total.spikes_left_out for total in totals) else "")
+
+
+def _doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Message | None:
+    """A pass needs totals with no doubt. Only unlike timers may stay, on a total that kept to the limit anyway."""
+    doubts = gravest_first(
+        doubt
+        for total in _watched(judgement, judgement.totals)
+        for doubt in total.doubts
+        if doubt != "unlike-timers" or total.growth > limit
+    )
+    if not doubts:
+        return None
+    profiles = zip(sides, (judgement.before, judgement.after), strict=True)
+    whose = (side for side, profile in profiles if any(doubts[0] in total.doubts for total in profile.totals.values()))
+    what = " ".join(filter(None, (judgement.after.title and f"{judgement.after.title} in", next(whose, "this"))))
+    return message("{--fail-above} cannot judge {what}:", what=what).then(explained(doubts[0]))
+
+
+def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
+    old, new = judgement.before.totals["layers"], judgement.after.totals["layers"]
+    lone = all(subgraph.frames == 1 for subgraph in judgement.before.subgraphs)
+    # Such a frame lies between the new side's usual frame and its first, and so may be either kind.
+    if lone and new.ms * (1 + SPIKE) < old.ms < (new.first_frame_ms or 0) / (1 + limit):
+        cause = "The old side's only frame may be a warm-up, and the new side's first is slower"
+    elif noisy := [total for total in _watched(judgement, judgement.totals) if total.could_be > limit + _MOST_HIDDEN]:
+        cause = f"The frames are so noisy that {RUNG_NAMES[noisy[0].rung]} may be up to {noisy[0].could_be:.0%} slower"
+    else:
+        return None
+    return message("{--fail-above} cannot pass this. {cause}.", "Capture more frames.", cause=cause)
+
+
 def gate_budget(result: Result) -> Outcome:
-    if not result.budget and (result.networks or (result.call and result.call.wall_ms)):
-        raise usage("--fail-over-budget needs --budget-ms.")
-    if not result.budget:
-        cause = "no table and no call's time was found. Capture with tracing on."
-        raise InputError(result.diagnosis or "no-table", f"--fail-over-budget cannot judge this: {cause}")
-    # A saved report's verdict may be that of a release with looser rules.
-    budget = judge_budget(result, result.budget.budget_ms)
-    if budget is None or budget.met is None or "estimate" in budget.doubts:
-        doubt = budget.doubts[0] if budget and budget.doubts else "estimate"
-        raise InputError("invalid-trace", f"--fail-over-budget cannot judge this: {explained(doubt)}")
-    took = f"{millis(budget.frame_ms)} ms for {BUDGET_BASES[budget.basis]}"
+    cannot = message("{--fail-over-budget} cannot judge this:")
+    if not (budget := result.budget):
+        if any(profile.totals for profile in result.profiles):
+            raise usage("{--fail-over-budget} needs {--budget-ms}.")
+        cause = message("no table and no call's time was found.", "Capture with tracing on.")
+        raise InputError(result.diagnosis or "no-table", cannot.then(cause))
+    # A report may say what an estimate suggests. A gate needs a measurement.
+    if budget.met is None or budget.basis == "estimate":
+        raise InputError("invalid-trace", cannot.then(explained(budget.doubts[0])))
+    took = f"{millis(budget.frame_ms)} ms for {BASIS_NAMES[budget.basis]}"
     return Outcome(budget.met, f"{'Within' if budget.met else 'Over'} the {budget.budget_ms:g} ms budget: {took}.")

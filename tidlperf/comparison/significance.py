@@ -6,36 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from tidlperf.comparison.types import Verdict
-
 ALPHA = 0.05
-LEAST_LAYER_CHANGE = 0.05
-LEAST_TOTAL_CHANGE = 0.01
-_LARGE = 2  # times the least change
-
-
-def verdict_of(
-    before: Sequence[float], after: Sequence[float], change: float | None, least: float, tests: int = 1
-) -> tuple[Verdict, float | None]:
-    """A change counts when it passes both the test and the minimum. A large one that fails the test stays unknown.
-
-    `change` is None when it grew from 0.
-    """
-    if not can_be_significant(len(before), len(after), tests):
-        return "unknown", None
-    p, size = p_value(before, after), math.inf if change is None else abs(change)
-    if size < least:
-        return "same", p
-    if p > ALPHA / tests:
-        return "unknown" if size >= _LARGE * least else "same", p
-    return "faster" if change is not None and change < 0 else "slower", p
-
-
-def verdict_by_size(change: float | None, least: float) -> Verdict:
-    """For figures that have no noise."""
-    if change is not None and abs(change) < least:
-        return "same"
-    return "faster" if change is not None and change < 0 else "slower"
 
 
 @functools.lru_cache(maxsize=64)

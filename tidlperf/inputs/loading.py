@@ -1,6 +1,8 @@
-"""From a user's paths and options to an analysis."""
+"""From a user's paths and options to the result of one run."""
 
 import os
+import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,26 +11,32 @@ from msgspec.structs import asdict, replace
 from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.analysis.options import Options
-from tidlperf.analysis.plan import budget_with_plan
-from tidlperf.analysis.sections.dividing import divide, require_met
+from tidlperf.analysis.naming import is_place
+from tidlperf.analysis.plan import with_budget
+from tidlperf.analysis.sections.dividing import divided, require_met
+from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
 from tidlperf.inputs.opening import Opened, name_of, open_sources, path_of
 from tidlperf.inputs.request import Progress, Request
-from tidlperf.inputs.stored import is_all_of, is_for_another_run
-from tidlperf.result.types import Result
+from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.profile.result import Result
 from tidlperf.trace.types import ArmProfile
 
+_TICKETS_NETWORK = re.compile(r"network#\d+")
+_NEED_TABLES = {"warmup", "split"}
 
-class Loaded(Struct, frozen=True):
+
+class Loaded(Struct, frozen=True, kw_only=True):
     result: Result
     paths: tuple[Path, ...]  # every file that was read, none of which may be overwritten
     origin: Path  # the first thing that the user named
     inputs: Inputs | None = None  # None for a saved report, which holds no tables
     analysis: Analysis | None = None
-    two_runs: tuple[Result, ...] = ()  # of a ticket that holds two runs of one model
-    passed_on: str | None = None  # a --subgraph that was left to the other runs
+    two_runs: DiffResult | None = None  # of a ticket that holds two runs of one model
+    # Of a shared request, whose options only all its runs together can leave unused.
+    request: Request | None = None
+    taken: Collection[str] = ()
 
 
 def load_request(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Loaded:
@@ -36,9 +44,17 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     request.options.check()
     request.sections.check()
     loaded = _load(_as_build(request) if request.shared else request, progress, hashed)
-    if not request.shared:  # one of several runs may lack a section that another has
-        require_met(request.sections, [loaded.result])
-    return loaded
+    # The label is put on last and is no part of the inputs, so it never reaches a ticket.
+    result = replace(loaded.result, label=path_text(request.label or "").strip() or loaded.result.label)
+    if request.shared:
+        return replace(loaded, result=result, request=request)
+    require_met(request.sections, [result])
+    unused = unused_options(request.given.difference(loaded.taken))
+    return replace(loaded, result=replace(result, warnings=ordered([*result.warnings, *unused])))
+
+
+def unused_options(keywords: Iterable[str]) -> list[Notice]:
+    return [notice(Warn.OPTION_UNUSED, option=keyword.replace("_", "-")) for keyword in sorted(keywords)]
 
 
 def _as_build(request: Request) -> Request:
@@ -46,53 +62,59 @@ def _as_build(request: Request) -> Request:
     from tidlperf.model.discover import is_build
 
     if len(request.traces) == 1 and (path := path_of(request.traces[0])) and is_build(path):
-        return replace(request, traces=(), models=[path])
+        return replace(request, traces=(), models=[path], model_option="traces")
     return request
 
 
 def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
     if not (request.traces or request.models or request.arm_profile):
-        raise usage("Give a trace, or --model for the compiler's estimates. For example: tidlperf report trace.txt")
+        raise usage(
+            "Give a trace, or {--model} for the compiler's estimates.", "For example: tidlperf report trace.txt"
+        )
     opened, wanted = open_sources(request.traces, progress, hashed), request.options.subgraph
-    if request.shared and wanted and is_for_another_run(wanted, opened):
-        whole = replace(request, options=replace(request.options, subgraph=None))
-        return replace(_analyzed(opened, whole), passed_on=wanted)
-    return _analyzed(opened, request)
-
-
-def _analyzed(opened: Opened, request: Request) -> Loaded:
+    if request.shared and wanted and _is_for_another_run(wanted, opened):
+        request = replace(request, options=replace(request.options, subgraph=None))
     origin = Path(name_of(next(iter([*request.traces, *request.models]), request.arm_profile or "")))
     if opened.saved:
-        return Loaded(_labelled(_reopened(opened.saved, request), request), tuple(opened.paths), origin)
-    sent = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped))
-    sent, model_paths = _with_models(sent, request)
+        result, taken = _reopened(opened.saved, request)
+        return Loaded(result=result, paths=tuple(opened.paths), origin=origin, taken=taken)
+    if opened.ticket and request.shared:  # it keeps its own model
+        request = replace(request, models=(), configs=())
+    return _analyzed(opened, request, origin)
+
+
+def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
+    inputs, model_paths = _with_models(
+        opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped)), request
+    )
     given = {name: value for name, value in asdict(request.options).items() if value is not None}
-    profile = _profile(request.arm_profile) if request.arm_profile else sent.profile
-    inputs = replace(sent, profile=profile, options=replace(sent.options, **given))
+    arm_profile = _arm_profile(request.arm_profile) if request.arm_profile else inputs.arm_profile
+    inputs = replace(inputs, arm_profile=arm_profile, options=replace(inputs.options, **given))
     analysis = analyze(inputs, request.sections, table_required=request.table_required and not opened.ticket)
+    result, runs = analysis.result, None
+    if opened.ticket:
+        from tidlperf.ticket.runs import two_runs, with_note_on
+
+        runs = two_runs(inputs, result, request.sections)
+        result = with_note_on(runs, result)
+    # A ticket's tables are sorted already.
+    idle = _NEED_TABLES if not inputs.logs else {"split"} if opened.ticket else set()
     paths = (*opened.paths, *model_paths, *filter(None, (request.onnx, request.arm_profile)))
-    loaded = Loaded(_labelled(analysis.result, request), paths, origin, inputs, analysis)
-    return _with_two_runs(loaded, inputs, request) if opened.ticket else loaded
-
-
-def _with_two_runs(loaded: Loaded, inputs: Inputs, request: Request) -> Loaded:
-    from tidlperf.ticket.runs import two_runs, with_note_on
-
-    if not (runs := two_runs(inputs, loaded.result, request.sections)):
-        return loaded
-    return replace(loaded, result=with_note_on(runs, loaded.result), two_runs=(runs.first, runs.second))
-
-
-def _labelled(result: Result, request: Request) -> Result:
-    """The label is put on last and is no part of the inputs, so it never reaches a ticket."""
-    label = path_text(request.label or "").strip()
-    return replace(result, run_label=label) if label else result
+    return Loaded(
+        result=result,
+        paths=paths,
+        origin=origin,
+        inputs=inputs,
+        analysis=analysis,
+        two_runs=runs,
+        taken=request.given - idle,
+    )
 
 
 def _with_models(inputs: Inputs, request: Request) -> tuple[Inputs, list[Path]]:
     """The models that were given, or else a ticket's own; and the files that were read for them."""
     models, config, paths = inputs.models, inputs.config, list[Path]()
-    if (request.models or request.configs) and not (inputs.sent is not None and request.shared):
+    if request.models or request.configs:
         from tidlperf.model.reader import read_model
 
         config, paths = read_model(None, request.configs)
@@ -109,30 +131,52 @@ def _with_models(inputs: Inputs, request: Request) -> tuple[Inputs, list[Path]]:
     return replace(inputs, models=models, config=config), paths
 
 
-def _profile(path: Path) -> ArmProfile:
+def _arm_profile(path: Path) -> ArmProfile:
     from tidlperf.trace.arm_profile import read_arm_profile
 
     return read_arm_profile(path_text(path), read_bytes(path, limits.JSON_BYTES))
 
 
-def _reopened(result: Result, request: Request) -> Result:
-    """A saved report is finished: it holds enough for another budget or other sections, and for nothing else."""
+def _reopened(result: Result, request: Request) -> tuple[Result, set[str]]:
+    """A saved report takes a budget, other sections, and whatever it had only assumed. With the keywords taken."""
+    from tidlperf.analysis.rework import with_options
+
     options = request.options
-    if is_all_of(result, options.subgraph):
-        options = replace(options, subgraph=None)
-    changes = (
-        request.models,
-        request.configs,
-        request.arm_profile,
-        request.onnx,
-        replace(options, budget_ms=None) != Options(),
-    )
-    if (any(changes) and not request.shared) or options.subgraph:
+    if options.subgraph and not _is_all_of(result, options.subgraph):
         raise usage(
-            "A saved report keeps the options that it was made with, --subgraph too. Pass the trace to change them."
+            "A saved report cannot be narrowed with {--subgraph}.", "Pass the trace, or give that when you save it."
         )
+    result, taken = with_options(result, options)
     if request.sections:
-        result = divide(result, request.sections)
+        result = replace(result, profiles=tuple(divided(profile, request.sections) for profile in result.profiles))
     # The plan names sections, so it follows them.
-    budget_ms = options.budget_ms or (result.budget.budget_ms if result.budget and request.sections else None)
-    return replace(result, budget=budget_with_plan(result, result.findings, budget_ms)) if budget_ms else result
+    if options.budget_ms or request.sections:
+        result = with_budget(result, options.budget_ms or (result.budget.budget_ms if result.budget else None))
+    return result, taken | (request.given & {"subgraph"})
+
+
+def _is_for_another_run(wanted: str, opened: Opened) -> bool:
+    """A diff gives one --subgraph to both sides, though only one may have that name, or anything left to pick.
+
+    The comparison then checks that the sides are of the same part.
+    """
+    if opened.ticket:
+        if len(networks := opened.ticket.sent or ()) != 1:
+            return False
+        (network,) = networks
+        names = {table.label.subgraph for log in opened.ticket.logs for table in log.tables if table.label}
+        if wanted in (network.name, *names) or is_place(wanted, network.conditions):
+            return False
+        return bool(network.conditions.chosen_place) or not wanted.isdigit()
+    if opened.saved and opened.saved.only and opened.saved.only.conditions.chosen_place:
+        return not _is_all_of(opened.saved, wanted)
+    return bool(_TICKETS_NETWORK.fullmatch(wanted))
+
+
+def _is_all_of(result: Result, wanted: str) -> bool:
+    """Whether the report is already of what --subgraph asks for."""
+    if not (profile := result.only):
+        return False
+    if any(subgraph.name == wanted for subgraph in profile.subgraphs):
+        return len(profile.subgraphs) == 1
+    return is_place(wanted, profile.conditions) or (wanted == profile.name and not profile.name.isdigit())

@@ -18,9 +18,8 @@ from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import too_large, unreadable, usage
 from tidlperf.files import cannot_read, decode_text, path_text, resumed
 from tidlperf.inputs.request import Progress, Source, as_path
-from tidlperf.result.notice import Notice
-from tidlperf.result.types import Result
-from tidlperf.result.warnings import Warn, notice
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.result import Result
 from tidlperf.trace.reader import read_log, refuse_too_many_tables
 from tidlperf.trace.types import Log
 
@@ -61,7 +60,9 @@ def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: b
             raise cannot_read(name, error) from None
         if (opened.saved or opened.ticket) and len(items) > 1:
             raise usage(
-                f"{name}: a saved report or a ticket must be the only trace. Use diff for two, or compare for more."
+                "{name}: a saved report or a ticket must be the only trace.",
+                "Use diff for two, or compare for more.",
+                name=name,
             )
         if index and _follows(items[index - 1], item):
             opened.logs[-1] = replace(opened.logs[-1], rotated=True)
@@ -75,7 +76,7 @@ def path_of(source: Source) -> Path | None:
     if isinstance(source, (str, os.PathLike)):
         return as_path(source)
     if not hasattr(source, "read"):
-        raise usage(f"A trace is a path, text or an open file, and not {type(source).__name__}.")
+        raise usage("A trace is a path, text or an open file, and not {kind}.", kind=type(source).__name__)
     return None
 
 
@@ -104,7 +105,7 @@ def _expand(source: Source, skipped: list[Notice]) -> Iterator[Source]:
         yield path
         return
     if any(file.name == "allowedNode.txt" or file.name.endswith(".layer_info.txt") for file in listed):
-        raise unreadable(path_text(path), "is a model's folder, not a trace", "Pass it with --model.")
+        raise unreadable(path_text(path), "is a model's folder, not a trace", "Pass it with {--model}.")
     files = [file for file in listed if is_log_name(file) and file.is_file()]
     if not files:
         raise unreadable(path_text(path), "holds no .txt, .log, .csv or .gz file", "Pass the log itself.")
@@ -180,7 +181,7 @@ def _read(
 
         opened.ticket = read_ticket(name, whole(2 * limits.TICKET_BYTES))
     elif _SAVED_REPORT.match(decode_text(start)):
-        from tidlperf.saved import read_report
+        from tidlperf.store.report import read_report
 
         opened.saved = read_report(name, whole(limits.JSON_BYTES))
     else:

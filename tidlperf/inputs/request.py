@@ -1,31 +1,83 @@
 """What a user asks to have read."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from msgspec import Struct, field
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
-from tidlperf.analysis.options import Options
-from tidlperf.analysis.sections.choice import Choice
+from tidlperf.analysis.options import Choice, Options, Way
 
 FilePath = str | os.PathLike[str]
+Paths = FilePath | Sequence[FilePath]
 Source = FilePath | IO[Any]  # or pasted text
 Progress = Callable[[int, int | None], None]  # the bytes read since the last call, and the total if it is known
 
 
 class Request(Struct, frozen=True, kw_only=True):
-    traces: Sequence[Source]
-    options: Options
+    traces: Sequence[Source] = ()
+    options: Options = Options()
     models: Sequence[Path] = ()
     configs: Sequence[Path] = ()
     arm_profile: Path | None = None
     onnx: Path | None = None
-    sections: Choice = field(default_factory=Choice)
+    sections: Choice = Choice()
     label: str | None = None
     table_required: bool = True
-    shared: bool = False  # the options serve other runs too, so a stored run keeps its own
+    shared: bool = False  # the options serve other runs too, and need not all suit this one
+    model_option: str = "model"  # the one that gave `models`
+
+    @property
+    def given(self) -> set[str]:
+        """The keywords that say how a run is to be read. Any run can take a budget, sections and a label."""
+        files = {
+            self.model_option: self.models,
+            "config": self.configs,
+            "arm_profile": self.arm_profile,
+            "onnx": self.onnx,
+        }
+        named = {name for name, value in asdict(self.options).items() if value is not None}
+        return named - {"budget_ms"} | {name for name, paths in files.items() if paths}
+
+    def with_model_after(self, model: Paths | None) -> "Request":
+        return replace(self, models=_paths(model), model_option="model_after") if model else self
+
+
+def make_request(
+    *,
+    model: Paths | None = None,
+    config: Paths | None = None,
+    subgraph: str | int | None = None,
+    split: int | Sequence[int] | None = None,
+    arm_profile: FilePath | None = None,
+    onnx: FilePath | None = None,
+    require_table: bool = True,
+    label: str | None = None,
+    by: Way | None = None,
+    sections: Iterable[tuple[str, str]] = (),
+    **options: Any,
+) -> Request:
+    """From the keywords of `load`, which are the command line's options too."""
+    return Request(
+        options=Options(
+            subgraph=None if subgraph is None else str(subgraph),
+            split=None if split is None else tuple(listed(split)) or None,
+            **options,
+        ),
+        models=_paths(model),
+        configs=_paths(config),
+        arm_profile=None if arm_profile is None else as_path(arm_profile),
+        onnx=None if onnx is None else as_path(onnx),
+        table_required=require_table,
+        label=label,
+        sections=Choice(by, tuple(sections)),
+    )
+
+
+def _paths(given: Paths | None) -> list[Path]:
+    return [] if given is None else list(map(as_path, listed(given)))
 
 
 def as_path(path: FilePath) -> Path:

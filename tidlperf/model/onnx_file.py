@@ -29,7 +29,7 @@ def read_onnx(name: str, content: bytes) -> OnnxFile:
         import onnx
         from google.protobuf.message import DecodeError
     except ImportError:
-        raise usage("--onnx needs the onnx package. Install it with: pip install onnx") from None
+        raise usage("{--onnx} needs the onnx package.", "Install it with: pip install onnx") from None
     try:
         model = onnx.load_model_from_string(content)  # this never opens external weights
     except DecodeError:

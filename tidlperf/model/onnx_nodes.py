@@ -28,7 +28,7 @@ def add_onnx_nodes(models: Sequence[Model], path: Path) -> tuple[Model, ...]:
     """To each model that was compiled from it."""
     name = path_text(path)
     if not any(layer.name for model in models for subgraph in model.subgraphs for layer in subgraph.layers):
-        raise usage("--onnx needs layer names. Add --model with the artifacts folder.")
+        raise usage("{--onnx} needs layer names.", "Add {--model} with the artifacts folder.")
     content = read_bytes(path, _LARGEST_ONNX)
     file = read_onnx(name, content)
     named = [replace(_with_nodes(own, file), inputs=(*own.inputs, describe(name, "onnx", content))) for own in models]

@@ -49,7 +49,7 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
         known_problems = len(reading.problems)
         reading.add_config(Artifact(config, "config", ""))
         if len(reading.problems) > known_problems:
-            step = "--config takes a device, import or inference config, param.yaml or a compile log."
+            step = "{--config} takes a device, import or inference config, param.yaml or a compile log."
             raise unreadable(path_text(config), reading.problems[-1].cause, step)
     model = Model(
         name=_name_of(reading.artifacts),

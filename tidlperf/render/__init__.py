@@ -1,1 +1,1 @@
-"""A `Result` or a `Difference` to one format a file. Nothing here computes a figure."""
+"""A document, a table or a drawing to one format a file. Nothing here knows of TIDL."""

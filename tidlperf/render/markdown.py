@@ -1,11 +1,10 @@
-"""Blocks as Markdown, to paste into an issue, a pull request or a forum post."""
+"""A document as Markdown, to paste into an issue, a pull request or a forum post."""
 
 import re
 from collections.abc import Iterator
 
-from tidlperf.render.content.blocks import Block, Line
-from tidlperf.render.content.grids import Grid
-from tidlperf.render.content.text import keep_end, printable
+from tidlperf.views.document import Alert, Document, Grid, Line
+from tidlperf.views.text import keep_end, printable
 
 # An underscore inside a word is plain in Markdown, and option names read better without backslashes.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)#|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\w):(?=//)|(?<=www)\.")
@@ -20,23 +19,23 @@ def escape(text: str) -> str:
     )
 
 
-def render(blocks: list[Block]) -> str:
+def render(document: Document) -> str:
     parts: list[str] = []
-    for item in (item for block in blocks for item in block):
-        text = _line(item) if isinstance(item, Line) else "\n".join(_grid(item))
+    for item in (item for block in document for item in block):
+        text = "\n".join(_grid(item)) if isinstance(item, Grid) else _line(item)
         # Items of one list, and a finding's two lines, stay together.
         joined = parts and text.startswith(("- ", "   ")) and (text[0] == " " or parts[-1].startswith("- "))
         parts.append(parts.pop() + ("\n" if text[0] == "-" else "  \n") + text if joined else text)
     return "\n\n".join(parts) + "\n"
 
 
-def _line(line: Line) -> str:
+def _line(line: Line | Alert) -> str:
+    if isinstance(line, Alert):
+        return f"> **{'Note' if line.severity == 'note' else 'Warning'}:** {escape(line.with_code)}"
     text, label = escape(line.text), line.label.strip()
     if line.style == "title":
         return f"### {text}"
-    if label == "!":
-        return f"> **{'Note' if line.style == 'dim' else 'Warning'}:** {text}"
-    if line.style == "heading":
+    if line.style == "heading" and not label.isalpha():
         return f"{label} **{text}**".lstrip()
     if label:
         return f"- **{escape(label)}:** {text}"
@@ -50,9 +49,6 @@ def _grid(grid: Grid) -> Iterator[str]:
             for cell, align in zip(row, grid.align, strict=True)
         ]
 
-    if not any(grid.headers):
-        yield from (f"- **{label}:** {', '.join(filter(None, rest))}" for label, *rest in map(cells, grid.rows))
-        return
     headers, aligns, rows = cells(grid.headers), grid.align, list(map(cells, grid.rows))
     if bars := grid.text_bars():
         headers, aligns = [*headers, ""], aligns + "l"

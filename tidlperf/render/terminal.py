@@ -1,42 +1,43 @@
-"""Blocks as text for a terminal or a pipe."""
+"""A document as text for a terminal or a pipe."""
 
 import textwrap
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tidlperf.render.content.blocks import Block, Line
-from tidlperf.render.content.grids import Grid
-from tidlperf.render.content.text import bar, keep_end, printable, width_of
-from tidlperf.render.view import Screen
+from tidlperf.views.document import Alert, Block, Document, Grid, Line, Screen
+from tidlperf.views.text import bar, keep_end, printable, width_of
 
-_STYLES = {"title": "1", "heading": "1", "invalid": "1;31", "warning": "33", "dim": "2", "bar": "36"}
+_STYLES = {"title": "1", "heading": "1", "invalid": "1;31", "warning": "33", "note": "2", "dim": "2", "bar": "36"}
 _LABEL_WIDTH = 9
 _NAME_WIDTH = 12
 _NARROWEST_BAR, _WIDEST_BAR, _WIDEST_CHART = 8, 20, 50
 _ROOM_FOR_BARS = 72
 
 
-def render(blocks: list[Block], screen: Screen) -> str:
-    return "\n".join("".join(f"{line}\n" for line in _block(block, screen)) for block in blocks)
+def render(document: Document, screen: Screen) -> str:
+    return "\n".join("".join(f"{line}\n" for line in _block(block, screen)) for block in document)
 
 
 def _block(block: Block, screen: Screen) -> Iterator[str]:
     for item in block:
         if isinstance(item, Line):
-            yield from _line(item, screen)
-            continue
-        for number, part in enumerate(_wrapped(item, screen.width)):
-            yield from [""] if number else []
-            yield from _grid(part, screen)
+            yield from _line(item.text, item.style, item.label, screen)
+        elif isinstance(item, Alert):
+            yield from _line(item.with_code, item.severity, "!", screen)
+        else:
+            for number, part in enumerate(_wrapped(item, screen.width)):
+                yield from [""] if number else []
+                yield from _grid(part, screen)
 
 
 def _wrapped(grid: Grid, room: int) -> list[Grid]:
     """Itself, or two grids that both begin with its first column."""
     below = [index for index, header in enumerate(grid.headers) if header in grid.may_wrap]
-    if not below:
-        return [grid]
-    if sum(max(map(width_of, column)) + 1 for column in zip(grid.headers, *grid.rows, strict=True)) <= room:
+    if (
+        not below
+        or sum(max(map(width_of, column)) + 1 for column in zip(grid.headers, *grid.rows, strict=True)) <= room
+    ):
         return [grid]
     above = [index for index in range(len(grid.headers)) if index not in below]
     return [grid.with_columns(above), replace(grid.with_columns([0, *below]), footer=None)]
@@ -51,23 +52,23 @@ def _safe(screen: Screen, text: str) -> str:
     return text if screen.unicode else text.replace("·", "|").encode("ascii", "backslashreplace").decode()
 
 
-def _line(line: Line, screen: Screen) -> Iterator[str]:
-    label = _safe(screen, line.label)
+def _line(text: str, style: str, label: str, screen: Screen) -> Iterator[str]:
+    label = _safe(screen, label)
     is_word = len(label) > 3 or label.isalpha()  # words line up in a column; a mark such as "!" or "1." needs no room
     label = label and label.ljust(_LABEL_WIDTH if is_word else 0) + " "
     room = max(20, screen.width - len(label))
-    start, _, end = line.text.rpartition(" · ")
-    pieces = [start, end] if start and len(line.text) > room else [line.text]
-    wrapped = [text for piece in pieces for text in textwrap.wrap(_safe(screen, piece), room, break_on_hyphens=False)]
-    for index, text in enumerate(wrapped):
-        yield _styled(screen, (" " * len(label) if index else label) + text, line.style)
+    start, _, end = text.rpartition(" · ")
+    pieces = [start, end] if start and len(text) > room else [text]
+    wrapped = [line for piece in pieces for line in textwrap.wrap(_safe(screen, piece), room, break_on_hyphens=False)]
+    for index, line in enumerate(wrapped):
+        yield _styled(screen, (" " * len(label) if index else label) + line, style)
 
 
 def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
-    rows = [[_safe(screen, cell) for cell in row] for row in ([grid.headers] if any(grid.headers) else []) + grid.rows]
+    rows = [[_safe(screen, cell) for cell in row] for row in (grid.headers, *grid.rows)]
     widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
     gap, bar_width = _fit(widths, grid, screen.width)
-    bars = [0.0, *grid.bars] if any(grid.headers) else grid.bars
+    bars = [0.0, *grid.bars]
     ellipsis = "…" if screen.unicode else "..."
     for number, row in enumerate(rows):
         cells = []
@@ -79,7 +80,7 @@ def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
             padding = " " * (width - width_of(text))
             cells.append(padding + text if align == "r" else text + padding)
         line = (" " * gap).join(cells)
-        if number == 0 and any(grid.headers):
+        if number == 0:
             yield _styled(screen, line.rstrip(), "heading")
         elif (
             number < len(bars)
@@ -91,7 +92,7 @@ def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
             yield line.rstrip()
         yield from (" " * (sum(widths[:-1]) + gap * (len(widths) - 1)) + text for text in overflow)
     if grid.footer:
-        yield from _line(Line(grid.footer, "dim"), screen)
+        yield from _line(grid.footer, "dim", "", screen)
 
 
 def _fit(widths: list[int], grid: Grid, room: int) -> tuple[int, int]:

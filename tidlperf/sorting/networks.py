@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from tidlperf.files import model_name
-from tidlperf.result.notice import Notice
-from tidlperf.result.warnings import Warn, notice
-from tidlperf.sorting.readings import Block, Counts, Reading, read
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.sorting.readings import Block, Counts, Reading, idle_models, read
 from tidlperf.sorting.runs import Run
 from tidlperf.sorting.types import Group, KnownModel, NetworkFrames
 from tidlperf.trace.types import CallSummary, Load
@@ -55,6 +54,7 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
             replace(own, calls_per_inference=calls, mixed=own.ids in mixed_ids)
             for own, calls in zip(members, block.rhythm.calls_per_inference, strict=True)
         ]
+        rival_names = _names_it_may_have(run, best, block, models)
         networks.append(
             NetworkFrames(
                 subgraphs=subgraphs,
@@ -71,7 +71,10 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
                 announced=None if split else load.subgraphs,
                 order_seen=block.load is not None,
                 guessed=guess is not None or (block.rhythm.varies and block.rhythm.unsure),
-                doubts=[*([guess] if guess else []), *_doubts(run, best, block, models)],
+                slipped=block.rhythm.unsure,
+                name_guessed=bool(rival_names),
+                beside_idle_model=idle_models(run, best.blocks) > sum(other.load is None for other in best.blocks),
+                doubts=[*([guess] if guess else []), *_doubts(run, best, block, rival_names)],
             )
         )
     return [[networks[index] for index in group] for group in groups]
@@ -133,12 +136,12 @@ def _settling(run: Run, wanted: Reading, models: Sequence[KnownModel]) -> Counts
     return first if readings and readings[0].sizes == wanted.sizes and not rival_of(readings, first) else wanted.sizes
 
 
-def _doubts(run: Run, best: Reading, block: Block, models: Sequence[KnownModel]) -> Iterator[Notice]:
+def _doubts(run: Run, best: Reading, block: Block, rival_names: tuple[str, ...]) -> Iterator[Notice]:
     line = run.frames[_span(best, block).start].table.line
     if block.rhythm.unsure:
         yield notice(Warn.SPLIT_SLIPPED_COUNTED if block.rhythm.varies else Warn.SPLIT_SLIPPED, run.log_name, line)
-    if names := _names_it_may_have(run, best, block, models):
-        yield notice(Warn.NAMES_GUESSED, run.log_name, names=names)
+    if rival_names:
+        yield notice(Warn.NAMES_GUESSED, run.log_name, names=rival_names)
 
 
 def _names_it_may_have(run: Run, best: Reading, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:

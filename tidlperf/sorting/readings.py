@@ -133,7 +133,12 @@ class _Search:
                     by_left.setdefault(len(longer.left), []).append(longer)
         for whole in by_left.get(0, ()):
             if len(whole.blocks) >= len(self._split):
-                yield Reading(whole.cost + self._idle_cost(whole.blocks), whole.blocks, self._order, self._counts)
+                yield Reading(
+                    whole.cost + costs.IDLE_MODEL * idle_models(self._run, whole.blocks),
+                    whole.blocks,
+                    self._order,
+                    self._counts,
+                )
 
     def _extended(self, partial: _Partial) -> Iterator[_Partial]:
         told = self._split[len(partial.blocks) : len(partial.blocks) + 1]
@@ -220,9 +225,9 @@ class _Search:
         cost += costs.EQUAL_IDS * len(self._repeats_ids.intersection(leaders))
         return cost + (costs.NEVER_TOGETHER if self._order.never_together(leaders) else 0)
 
-    def _idle_cost(self, blocks: tuple[Block, ...]) -> float:
-        """A start-up line that repeats another may be the same model again, and costs nothing."""
-        loads = [placed.load for placed in self._run.loads]
-        used = [loads[block.load] for block in blocks if block.load is not None]
-        repeats = {*used, *(replace(load, folder=None) for load in used)}
-        return costs.IDLE_MODEL * len(set(loads) - repeats)
+
+def idle_models(run: Run, blocks: tuple[Block, ...]) -> int:
+    """How many were loaded, and got no tables. A start-up line that repeats another may be the same model again."""
+    loads = [placed.load for placed in run.loads]
+    used = [loads[block.load] for block in blocks if block.load is not None]
+    return len(set(loads) - {*used, *(replace(load, folder=None) for load in used)})

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from tidlperf import limits
 from tidlperf.errors import too_large, usage
-from tidlperf.result.sentences import as_networks, as_options
 from tidlperf.sorting.labelled import perf_file_groups, ticket_networks
 from tidlperf.sorting.networks import networks_of, rival_of
 from tidlperf.sorting.pooling import pool
@@ -64,8 +63,10 @@ def _read_runs(runs: list[Run], models: Sequence[KnownModel], split: Counts) -> 
         if not told:
             first = (doubted or runs)[0]
             raise usage(
-                f"{first.log_name}: {as_options(split)} does not fit these tables. "
-                f"Without it, they read as {as_networks(readings[first][0].sizes)}."
+                "{log}: {--split:split} does not fit these tables. Without it, they read as {sizes:networks}.",
+                log=first.log_name,
+                split=split,
+                sizes=readings[first][0].sizes,
             )
     for run in runs:
         for frame in run.frames:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, field
 
-from tidlperf.result.notice import Notice
+from tidlperf.notices import Notice
 from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import Facts
 
@@ -37,6 +37,9 @@ class NetworkFrames(Struct, eq=False, kw_only=True):
     announced: int | None = None  # its subgraphs, by its start-up line
     order_seen: bool = False  # the log shows which subgraph runs first
     guessed: bool = False  # another reading of the log gives it another total
+    slipped: bool = False  # some inferences lack a table
+    name_guessed: bool = False  # only the order of loading gave its folder
+    beside_idle_model: bool = False  # its run loaded a model that has no tables
     doubts: list[Notice] = field(default_factory=list)
 
     @property

@@ -15,11 +15,18 @@ from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError, UsageError, too_large, unreadable
 from tidlperf.files import parse_json
+from tidlperf.messages import Voice
 from tidlperf.model.types import Model
-from tidlperf.records import from_json, to_json, to_line
-from tidlperf.result.notice import Notice
-from tidlperf.result.types import Question
-from tidlperf.saved import conditions_shown_by, require_known_version
+from tidlperf.profile.result import Question
+from tidlperf.records import from_json, recast, to_json, to_line
+from tidlperf.store.common import (
+    StoredNotice,
+    first_conditions,
+    read_notices,
+    require_known_version,
+    stored_notices,
+    with_later_conditions,
+)
 from tidlperf.ticket.levels import LevelName
 from tidlperf.trace.printing import table_lines
 from tidlperf.trace.reader import read_log
@@ -37,11 +44,15 @@ class StoredLog(Struct, frozen=True):
     facts: Facts
 
 
+class _StoredSentNetwork(SentNetwork, frozen=True, kw_only=True):
+    warnings: tuple[StoredNotice, ...] = ()  # type: ignore[assignment]
+
+
 class StoredInputs(Struct, frozen=True, kw_only=True):
     """All that the analysis takes, but for the tables, which are in TI's format beside it."""
 
     logs: tuple[StoredLog, ...]
-    networks: tuple[SentNetwork, ...]
+    networks: tuple[_StoredSentNetwork, ...]
     models: tuple[Model, ...]
     config: Model
     profile: ArmProfile | None
@@ -56,7 +67,7 @@ class _FirstInputs(Struct, frozen=True):
     model: Model
     profile: ArmProfile | None
     options: Options
-    carried: tuple[Notice, ...] = ()
+    carried: tuple[StoredNotice, ...] = ()
 
 
 class Member(Struct, frozen=True):
@@ -86,10 +97,12 @@ def input_members(inputs: Inputs) -> dict[str, bytes]:
     logs = tuple(StoredLog(log.source.name, log.facts) for log in inputs.logs)
     stored = StoredInputs(
         logs=logs,
-        networks=inputs.sent or (),
+        networks=tuple(
+            recast(sent, _StoredSentNetwork, warnings=stored_notices(sent.warnings)) for sent in inputs.sent or ()
+        ),
         models=inputs.models,
         config=inputs.config,
-        profile=inputs.profile,
+        profile=inputs.arm_profile,
         options=inputs.options,
         question=inputs.question,
     )
@@ -113,7 +126,7 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
     try:
         stored.options.check()
     except UsageError as error:
-        raise _damaged(name, error.message.rstrip(".")) from None
+        raise _damaged(name, Voice.COMMAND_LINE.say(error.said).rstrip(".")) from None
     if len({log.member for log in stored.logs}) < len(stored.logs):
         raise _damaged(name, "it lists a trace twice")
     logs = tuple(
@@ -130,19 +143,23 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         logs=logs,
         models=stored.models,
         config=stored.config,
-        profile=stored.profile,
+        arm_profile=stored.profile,
         options=stored.options,
-        sent=stored.networks,
+        sent=tuple(_read_network(network, alone=count == 1) for network in stored.networks),
         question=stored.question,
     )
 
 
+def _read_network(stored: _StoredSentNetwork, *, alone: bool) -> SentNetwork:
+    warnings = read_notices(stored.warnings)
+    conditions = with_later_conditions(stored.conditions, warnings, alone=alone)
+    return recast(stored, SentNetwork, warnings=warnings, conditions=conditions)
+
+
 def _migrated(first: _FirstInputs, count: int) -> StoredInputs:
-    # It does not say which networks took turns, so what they add up to is as unknown as after a guess.
-    shown = conditions_shown_by(first.carried)
-    conditions = replace(shown, guessed=shown.guessed or count > 1)
+    conditions = first_conditions(read_notices(first.carried), count)
     networks = tuple(
-        SentNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
+        _StoredSentNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
         for number in range(count)
     )
     config = Model(settings=first.model.settings)

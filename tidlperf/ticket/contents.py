@@ -1,4 +1,7 @@
-"""The part of an analysis's inputs that a ticket holds, with what sorting found written down. None is redacted yet."""
+"""The part of an analysis's inputs that a ticket holds, with what sorting found written down. None is redacted yet.
+
+It holds all the tables of a short log, and a representative choice of a long one.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,12 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import Analysis
+from tidlperf.analysis.frames import evenly_spaced
 from tidlperf.analysis.inputs import Inputs, SentNetwork
-from tidlperf.analysis.sections.sent import sent_sections
+from tidlperf.analysis.measure import Measured
+from tidlperf.analysis.sections.dividing import sections_to_send
 from tidlperf.sorting.frames import Frame
 from tidlperf.ticket.archive import HeldFrames
-from tidlperf.ticket.frames import choose_frames
 from tidlperf.trace.types import Label, Log, Sign, Stretch, Table
+
+_MOST_FRAMES = 200
+_MOST_TEXT_BYTES = 40 << 20  # padded digits pack at least three times, which keeps the zip well under its limit
+_MOST_OUTLIERS = 3
 
 
 class Contents(Struct, frozen=True):
@@ -23,7 +31,7 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
     analyzed, result = analysis.networks, analysis.result
     networks = [network for network in analyzed if network.measured]
     measured = [(number, item) for number, network in enumerate(networks) for item in network.measured]
-    chosen = choose_frames([item for _, item in measured])
+    chosen = _choose_frames([item for _, item in measured])
     held = []
     tables: dict[Frame, Table] = {}
     for (number, item), frames in zip(measured, chosen, strict=True):
@@ -56,8 +64,8 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
             facts=network.facts,
             conditions=network.conditions,
             warnings=tuple(network.warnings),
-            sections_by=result.networks[number].sections_by,
-            sections=sent_sections(result, number),
+            sections_by=result.profiles[number].sections_by,
+            sections=sections_to_send(result.profiles[number]),
         )
         for number, network in enumerate(networks)
     )
@@ -90,3 +98,27 @@ def _logs(logs: Sequence[Log], tables: dict[Frame, Table]) -> Iterator[Log]:
             yield Log(log.source, stretches, log.facts)
         elif not runs:  # its tables measured nothing
             yield Log(log.source, (), replace(log.facts, signs=(*log.facts.signs, Sign("emulation", 0))))
+
+
+def _choose_frames(measured: Sequence[Measured]) -> list[dict[int, Frame]]:
+    """For each subgraph, the chosen frames by their number in the log."""
+    inference_bytes = sum(20 * item.selection.used[0].table.cells.size for item in measured)
+    most = max(1, min(_MOST_FRAMES, _MOST_TEXT_BYTES // max(1, inference_bytes)))
+    everything = all(len(item.selection.frames) <= most for item in measured)
+    chosen = []
+    for item in measured:
+        selection = item.selection
+        numbered = dict(enumerate(selection.frames, 1))
+        wanted = set(selection.frames) if everything else _representative(item, numbered, most)
+        chosen.append({number: frame for number, frame in numbered.items() if frame in wanted})
+    return chosen
+
+
+def _representative(item: Measured, numbered: dict[int, Frame], most: int) -> set[Frame]:
+    """Evenly spaced frames, the worst outliers, and each run's first frame, so that it is warm-up again."""
+    selection = item.selection
+    outliers = {numbered[outlier.frame] for outlier in item.subgraph.outliers[: min(_MOST_OUTLIERS, most // 20)]}
+    spaced = {selection.used[index] for index in evenly_spaced(len(selection.used), max(1, most - len(outliers) - 1))}
+    runs = {frame.run for frame in spaced | outliers}
+    firsts = {frame.run: frame for frame in reversed(selection.frames) if frame.run in runs}
+    return spaced | outliers | (set(firsts.values()) & selection.warmup)

@@ -1,31 +1,38 @@
-"""A ticket's post, its settings, and what TI asks for that it lacks."""
+"""A ticket's post: its question, its set-up and the layers that it asks about; and what TI asks for that it lacks."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.comparison.types import Difference
+from tidlperf.analysis.sections.by_user import id_range
+from tidlperf.comparison.diff import DiffResult, LayerChange
+from tidlperf.messages import Message, Voice, message
+from tidlperf.profile.result import Result
+from tidlperf.profile.types import Hardware, Layer
 from tidlperf.render import markdown
-from tidlperf.render.content import phrases
-from tidlperf.render.content.blocks import Block, Line, report_blocks, reworded
-from tidlperf.render.content.diff_blocks import diff_blocks
-from tidlperf.render.content.layer_facts import all_facts
-from tidlperf.result.types import Hardware, Layer, Result
 from tidlperf.socs import SOCS
-from tidlperf.ticket.advice import without_advice
 from tidlperf.ticket.archive import HeldFrames
-from tidlperf.ticket.asked import layers_asked_about
 from tidlperf.ticket.levels import Level
-from tidlperf.ticket.runs import TwoRuns
+from tidlperf.ticket.places import PROSE_WORD
 from tidlperf.trace.types import ERROR_SIGNS
-from tidlperf.units import count, listing
+from tidlperf.units import count, listing, millis
+from tidlperf.views import phrases
+from tidlperf.views.columns import LAYERS, layer_rows
+from tidlperf.views.diff import diff_document
+from tidlperf.views.document import Block, Line, View
+from tidlperf.views.report import SHOWN_FINDINGS, report_document
 
 _UNKNOWN = "(unknown: please fill in)"
 _DESCRIBING = (
-    *("Input shape", "Output shape", "Kernel", "Stride", "Dilation", "Groups", "Precision", "Activation", "MACs"),
-    *("Output in", "Cycles", "Twins' median"),
+    *("cycles", "twin_cycles", "activation", "input_shape", "output_shape", "kernel", "stride", "dilation"),
+    *("groups", "bits", "macs", "memory"),
 )
+_VIEW = View(voice=Voice.TICKET)
+_IDS = r"(?:\d{1,6}:)?\d{1,6}(?:-\d{1,6})?"
+_LAYERS_NAMED = re.compile(rf"\blayers?(?: ids?)? ((?:#?{_IDS}(?:, and |, | and | or )?)+)", re.IGNORECASE)
+_LAYERS_OF_EACH, _MOST_LAYERS = 3, 12
 
 
 def held_frames(frames: Sequence[HeldFrames]) -> str:
@@ -38,10 +45,10 @@ def held_frames(frames: Sequence[HeldFrames]) -> str:
     )
 
 
-def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldFrames], runs: TwoRuns | None) -> str:
+def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldFrames], runs: DiffResult | None) -> str:
     """Of two runs of one model, the post gives the change and then the second run, which is the one in question."""
-    environment, shown = result.environment, runs.second if runs else result
-    each = {", run 1": runs.first, ", run 2": runs.second} if runs else {"": result}
+    environment, shown = result.environment, runs.after if runs else result
+    each = {", run 1": runs.before, ", run 2": runs.after} if runs else {"": result}
     change = _without_repeated_warnings(runs) if runs else None
     chosen = any(network.conditions.subgraph_chosen for network in result.networks)
     emulated = result.diagnosis == "host-emulation"
@@ -66,11 +73,11 @@ def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldF
     ]
     blocks: list[Block] = [
         [Line("Question", "title"), *(question or [Line("(Write your question here, with the steps to reproduce.)")])],
-        *reworded(diff_blocks(change) if change else [], without_advice),
+        *(diff_document(change, _VIEW) if change else []),
         [Line("Set-up", "title"), *(Line(text, label=label) for label, text in facts.items() if text)],
         [Line(text, label="TIDL error") for text in dict.fromkeys(errors)],
-        *reworded(report_blocks(replace(shown, question=None), hint=False), without_advice),
-        *_layer_details(shown, layers_asked_about(shown, note, change)),
+        *report_document(replace(shown, question=None), _VIEW),
+        *_layer_details(shown, _layers_asked_about(shown, note, change)),
         [Line(f"The zip is from tidlperf {result.tool_version}. Open its pages, or give it to 'tidlperf report'.")],
     ]
     return markdown.render(blocks)
@@ -89,22 +96,23 @@ def _parts_it_may_be(soc: Hardware) -> list[str]:
     return [part for family in families for part in family.aliases]
 
 
-def _without_repeated_warnings(runs: TwoRuns) -> Difference:
+def _without_repeated_warnings(runs: DiffResult) -> DiffResult:
     """The second run's report follows in the post, with its own warnings."""
-    below = tuple(item.message for item in runs.second.warnings if item.severity != "invalid")
-    return replace(runs.change, warnings=tuple(own for own in runs.change.warnings if not own.message.endswith(below)))
+    below = {item.message for item in runs.after.warnings if item.severity != "invalid"}
+    return replace(runs, warnings=tuple(item for item in runs.warnings if item.message not in below))
 
 
 def _layer_details(result: Result, layers: Sequence[Layer]) -> Iterator[Block]:
     if layers:
         yield [
             Line("The layers in question", "title"),
-            *(Line(_described(result, layer), label=f"Layer {result.label(layer.key)}") for layer in layers),
+            *(Line(_described(result, layer), label=f"Layer {layer.label}") for layer in layers),
         ]
 
 
 def _described(result: Result, layer: Layer) -> str:
-    facts = (f"{fact.label} {fact.text}" for fact in all_facts(result, layer) if fact.label in _DESCRIBING)
+    (row,) = layer_rows(result, [layer])
+    facts = (f"{heading} {text}" for heading, text in LAYERS.facts(row, _DESCRIBING))
     counters = (f"{name} {count(value)}" for name, value in layer.counters.items() if value)
     zeros = ["the other counters are 0"] if 0 in layer.counters.values() else []
     return "; ".join(filter(None, [layer.kind, *facts, *counters, *zeros]))
@@ -117,25 +125,82 @@ def settings(result: Result) -> str:
     )
 
 
-def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator[str]:
+def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator[Message]:
     """TI's list, less what the ticket has. `attached` are the attachments' suffixes."""
     if not result.subgraphs:
-        yield "A cycle table: the summary says why there is none, and what to set."
+        yield message("A cycle table:", "{tidlperf report} on the ticket says why there is none, and what to set.")
     if not result.soc:
-        yield "The part number: add --soc."
+        yield message("The part number:", "add {--soc}.")
     elif parts := _parts_it_may_be(result.soc):
-        yield f"The exact part number: give --soc, such as {listing(parts, 4)}."
+        yield message("The exact part number:", "give {--soc}, such as {parts}.", parts=listing(parts, 4))
     if not result.environment.sdk:
-        yield "The SDK and firmware release: add --sdk ('echo $EDGEAI_SDK_VERSION' on the board may tell)."
+        yield message(
+            "The SDK and firmware release:", "add {--sdk} ('echo $EDGEAI_SDK_VERSION' on the board may tell)."
+        )
     if not result.environment.tools_release:
-        yield "The TIDL tools release: add --config with the compile log, or say it in --note."
+        yield message("The TIDL tools release:", "add {--config} with the compile log, or say it in {--note}.")
     if not any(model.subgraphs for model in inputs.models):
-        yield "The compiled model's description: add --model with the artifacts folder."
-    for suffixes, item in (
-        ((".py", ".sh", ".cpp", ".ipynb"), "The compile and inference scripts: --attach each."),
-        ((".onnx", ".tflite"), "A representative model (random weights will do): --attach it."),
-        ((".npy", ".npz", ".bin", ".jpg", ".png", ".zip"), "Calibration inputs: --attach a few."),
-        ((".log", ".txt", ".gz"), "Compile and inference logs at debug levels 1 and 3: read them, then --attach them."),
+        yield message("The compiled model's description:", "add {--model} with the artifacts folder.")
+    for suffixes, fact, remedy in (
+        ((".py", ".sh", ".cpp", ".ipynb"), "The compile and inference scripts:", "{--attach} each."),
+        ((".onnx", ".tflite"), "A representative model (random weights will do):", "{--attach} it."),
+        ((".npy", ".npz", ".bin", ".jpg", ".png", ".zip"), "Calibration inputs:", "{--attach} a few."),
+        (
+            (".log", ".txt", ".gz"),
+            "Compile and inference logs at debug levels 1 and 3:",
+            "read them, then {--attach} them.",
+        ),
     ):
         if not set(suffixes) & set(attached):
-            yield item
+            yield message(fact, remedy)
+
+
+def _layers_asked_about(result: Result, note: str, change: DiffResult | None) -> list[Layer]:
+    """Those that the note names, then those that moved most, then those of the findings; or else the slowest."""
+    moved = []
+    if change:
+        worst = sorted(filter(_may_be_slower, change.worst.layers), key=lambda layer: -layer.delta_ms)[:_LAYERS_OF_EACH]
+        wanted = {layer.after.key for layer in worst if layer.after}
+        moved = [layer for layer in result.layers if layer.key in wanted]
+    found = []
+    for finding in result.findings[:SHOWN_FINDINGS]:
+        keys = set(finding.keys)
+        found += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
+    chosen = {layer.key: layer for layer in (*layers_named(result, note), *moved, *found)}
+    return list(chosen.values())[:_MOST_LAYERS] or result.layers[:_LAYERS_OF_EACH]
+
+
+def layers_named(result: Result, note: str) -> list[Layer]:
+    by_id = {layer.key for text in _ids_in(note) for layer in _layers_with(result, text)}
+    names = {word for word in PROSE_WORD.findall(note) if not word.isalnum()}
+    return [layer for layer in result.layers if layer.key in by_id or names & {layer.name, layer.key.label()}]
+
+
+def recognizably(layer: Layer) -> str:
+    """Enough for the sender to see that it is the layer that was meant: --subgraph may have changed its number."""
+    return f"{layer.label} ({', '.join(filter(None, (layer.kind, f'{millis(layer.ms)} ms')))})"
+
+
+def unknown_layers(result: Result, note: str) -> list[str]:
+    """The ids in a note that no timed layer has. With no table at all, there is nothing to check them against."""
+    return [text for text in dict.fromkeys(_ids_in(note)) if result.subgraphs and not _layers_with(result, text)]
+
+
+def _ids_in(note: str) -> Iterator[str]:
+    """`layers 2:3 and 7-9` gives `2:3` and `7-9`."""
+    return (text for found in _LAYERS_NAMED.findall(note) for text in re.findall(_IDS, found))
+
+
+def _layers_with(result: Result, text: str) -> list[Layer]:
+    """A report of one subgraph does not number it, though its sender may have."""
+    if len(result.subgraphs) == 1:
+        number, _, text = text.rpartition(":")
+        place = result.profiles[0].conditions.chosen_place
+        if number and place and int(number) != place[0]:
+            return []
+    ids = id_range(text)
+    return [layer for layer in result.layers if ids and ids.holds(layer.key)]
+
+
+def _may_be_slower(change: LayerChange) -> bool:
+    return change.delta_ms > 0 and change.verdict != "same"

@@ -118,7 +118,7 @@ def model_names(inputs: Inputs) -> frozenset[str]:
             names.update([layer.name or "", *(layer.name or "").split(";"), *(layer.onnx_nodes or ())])
         names.update(node.name or "" for node in (*model.partition.nodes, *model.partition.on_arm))
         names.update(part.strip() for s in model.settings if s.key in NAME_LIST_KEYS for part in s.value.split(","))
-    names.update(node.name for node in (inputs.profile.nodes if inputs.profile else ()))
+    names.update(node.name for node in (inputs.arm_profile.nodes if inputs.arm_profile else ()))
     names.update(table.label.subgraph for log in inputs.logs for table in log.tables if table.label)
     return frozenset(names - {""})
 

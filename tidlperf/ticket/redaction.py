@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from tidlperf import layer_types
-from tidlperf.analysis.call.arm import reason_of
+from tidlperf.analysis.arm import reason_of
 from tidlperf.analysis.inputs import Inputs, SentNetwork, SentSection
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.outline import OTHER
@@ -25,8 +25,7 @@ from tidlperf.model.types import (
     Setting,
     Suggestion,
 )
-from tidlperf.result.notice import Code, Notice
-from tidlperf.result.warnings import Warn, notice
+from tidlperf.notices import Notice, Warn, notice
 from tidlperf.socs import find_soc, part_name
 from tidlperf.ticket import vocabulary
 from tidlperf.ticket.text import TextCleaner
@@ -40,7 +39,7 @@ _RUNTIME_VARIABLE = re.compile(r"TIDL_RT_[A-Z_]{1,40}")
 _SESSIONS = ("onnxrt", "tflitert", "tvmdlr", "tvmrt", "tidlrt")
 _DETECTION_KEYS = ("meta_arch_type", "metaArchType", "confidence_threshold", "top_k", "keep_top_k")
 # Their sentences hold no text of the user's.
-_CARRIED_CODES: tuple[Code, ...] = ("split-guessed", "split-slipped", "subgraph-missing")
+_CARRIED_CODES = ("split-guessed", "split-slipped", "subgraph-missing")
 
 
 class Redactor:
@@ -63,7 +62,7 @@ class Redactor:
             logs=tuple(map(self._log, logs, names)),
             models=models,
             config=self._model(inputs.config),
-            profile=inputs.profile and self._profile(inputs.profile),
+            arm_profile=inputs.arm_profile and self._profile(inputs.arm_profile),
             options=Options(
                 soc=part_name(given.soc),
                 clock_mhz=given.clock_mhz,

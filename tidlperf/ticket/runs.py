@@ -1,30 +1,23 @@
 """Finds two runs of one model in a ticket, as before and after an SDK upgrade, and compares them."""
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.analysis.sections.choice import Choice
-from tidlperf.comparison.diff import diff_results
-from tidlperf.comparison.types import Difference
-from tidlperf.result.notice import ordered
-from tidlperf.result.types import Result
-from tidlperf.result.warnings import Warn, notice
+from tidlperf.analysis.options import Choice
+from tidlperf.comparison.diff import DiffResult, diff_results
+from tidlperf.notices import Warn, notice, ordered
+from tidlperf.profile.result import Result
 
 
-class TwoRuns(Struct, frozen=True):
-    first: Result
-    second: Result
-    change: Difference
-
-
-def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> TwoRuns | None:
+def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> DiffResult | None:
     if received.options.subgraph:
         return None
     sent, logs = received.sent or (), [log for log in received.logs if log.tables]
     if len(sent) == 2 and sent[0].group != sent[1].group:
-        sides = [replace(received, options=replace(received.options, subgraph=own.name)) for own in result.networks]
+        sides = [
+            replace(received, options=replace(received.options, subgraph=profile.name)) for profile in result.networks
+        ]
     elif len(sent) == 1 and len(logs) == 2:  # so alike that the report pools them, which is an answer too
         sides = [replace(received, logs=(log,)) for log in logs]
     else:
@@ -33,29 +26,26 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
     # Neither run can claim the time of the whole call.
     before, after = (
         analyze(
-            replace(side, profile=None, options=replace(side.options, wall_ms=None)), choice, table_required=False
+            replace(side, arm_profile=None, options=replace(side.options, wall_ms=None)), choice, table_required=False
         ).result
         for side in sides
     )
     one_folder = sent[0].folder is not None and sent[0].folder == sent[-1].folder
-    comparable = all([bool(own.total_cycles) for own in side.networks] == [True] for side in (before, after))
+    comparable = all(side.only and side.only.total_cycles for side in (before, after))
     if not (comparable and (one_folder or _one_model(before, after))):
         return None
-    first, second = replace(before, run_label="run 1"), replace(after, run_label="Run 2")
-    if received.profile or received.options.wall_ms:
+    first, second = replace(before, label="run 1"), replace(after, label="Run 2")
+    if received.arm_profile or received.options.wall_ms:
         second = replace(second, warnings=ordered([notice(Warn.CALL_UNUSED_RUNS), *second.warnings]))
-    return TwoRuns(first, second, diff_results(first, second))
+    return diff_results(first, second)
 
 
-def with_note_on(runs: TwoRuns | None, result: Result) -> Result:
+def with_note_on(runs: DiffResult | None, result: Result) -> Result:
     """The report has the runs side by side, so it says that there is a diff too."""
-    if not runs:
+    if not (runs and (latency := runs.worst.latency)):
         return result
-    note = notice(Warn.TWO_RUNS, change=runs.change.change, verdict=runs.change.verdict)
-    # The usual note on separate runs sends the reader to their logs, which a ticket's reader lacks.
-    several = notice(Warn.SEVERAL_NETWORKS, count=2)
-    others = (several if (own.code, own.severity) == (several.code, "note") else own for own in result.warnings)
-    return replace(result, warnings=ordered([note, *others]))
+    note = notice(Warn.TWO_RUNS, change=latency.change, verdict=latency.verdict)
+    return replace(result, warnings=ordered([note, *result.warnings]))
 
 
 def _one_model(before: Result, after: Result) -> bool:

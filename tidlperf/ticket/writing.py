@@ -11,22 +11,22 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf import limits
+from tidlperf import formats, limits
 from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.errors import InputError
+from tidlperf.comparison.diff import DiffResult
+from tidlperf.errors import refusal, usage
 from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
+from tidlperf.messages import Voice
+from tidlperf.profile.result import Question, Result
 from tidlperf.records import to_json
-from tidlperf.render import formats
-from tidlperf.render.view import View
-from tidlperf.result.types import Question, Result
 from tidlperf.ticket import archive, post
-from tidlperf.ticket.asked import described, layers_named, unknown_layers
 from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
-from tidlperf.ticket.runs import TwoRuns, two_runs, with_note_on
+from tidlperf.ticket.runs import two_runs, with_note_on
 from tidlperf.ticket.text import TextCleaner
+from tidlperf.views.document import View
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,21 +50,28 @@ class Ticket:
     """The layers that the question was taken to name, each with its kind and time."""
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class TicketRequest(Struct, frozen=True, kw_only=True):
     path: Path
     level: Level
     sdk: str | None
     note: str | None
     attachments: tuple[Path, ...]
     force: bool
+    voice: Voice  # of the list of what is missing
 
 
-def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], request: Request) -> Ticket:
+def write_ticket(
+    inputs: Inputs | None, analysis: Analysis | None, sources: Sequence[Path], request: TicketRequest
+) -> Ticket:
+    if not (inputs and analysis and inputs.logs):
+        raise usage("A ticket needs the trace itself, for TI's columns. A saved report or an estimate has none.")
     key_path = None if request.level.keeps_names else request.path.parent / f"{request.path.stem}.key.json"
     for target in filter(None, (request.path, key_path)):
         refuse_overwriting(target, [*sources, *request.attachments])
         if target.exists() and not request.force:
-            raise InputError("unwritable", f"{path_text(target)}: exists. Use --force to replace it, or another name.")
+            raise refusal(
+                "unwritable", "{name}: exists.", "Use {--force} to replace it, or another name.", name=path_text(target)
+            )
     paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
     contents = contents_of(inputs, analysis)
     sections = {name for network in contents.inputs.sent or () for own in network.sections for name in own.path}
@@ -88,21 +95,21 @@ def write_ticket(inputs: Inputs, analysis: Analysis, sources: Sequence[Path], re
     missing = post.missing(result, received, [path.suffix.lower() for path in request.attachments])
     names = (*members, *attached, archive.MANIFEST)
     note = clean.question.note if clean.question else None
-    shown = runs.second if runs else result
+    shown = runs.after if runs else result
     return Ticket(
         path=request.path,
         key_path=key_path,
         members=names,
-        missing=tuple(missing),
+        missing=tuple(map(request.voice.say, missing)),
         frames=post.held_frames(frames),
         summary=summary,
         note=note,
-        unknown_layers=tuple(unknown_layers(shown, note or "")),
-        named_layers=tuple(described(shown, layer) for layer in layers_named(shown, note or "")),
+        unknown_layers=tuple(post.unknown_layers(shown, note or "")),
+        named_layers=tuple(post.recognizably(layer) for layer in post.layers_named(shown, note or "")),
     )
 
 
-def _question(request: Request, earlier: Question, cleaner: TextCleaner) -> Question | None:
+def _question(request: TicketRequest, earlier: Question, cleaner: TextCleaner) -> Question | None:
     """A ticket that is made from a ticket keeps what that one said, unless it is said anew."""
     note, sdk = (path_text(text or "").strip() for text in (request.note or earlier.note, request.sdk or earlier.sdk))
     if not RELEASE.fullmatch(sdk):  # a release has four numbers too, and must not be taken for an address
@@ -117,11 +124,11 @@ def _this_user_and_host() -> list[str]:
     return names
 
 
-def _rendered(result: Result, runs: TwoRuns | None) -> dict[str, bytes]:
+def _rendered(result: Result, runs: DiffResult | None) -> dict[str, bytes]:
     forms = {"report.html": "html", "report.json": "json"} | ({"graph.svg": "svg"} if result.subgraphs else {})
     members = {name: formats.render(result, formats.FORMATS[form], View()) for name, form in forms.items()}
     if runs:
-        members["diff.html"] = formats.render(runs.change, formats.FORMATS["html"], View())
+        members["diff.html"] = formats.render(runs, formats.FORMATS["html"], View())
     if result.settings:
         members["settings.txt"] = post.settings(result).encode()
     return members
@@ -139,12 +146,21 @@ def _attachments(paths: Sequence[Path], cleaner: TextCleaner) -> dict[str, bytes
 def _check(path: Path, content: bytes, cleaner: TextCleaner, attached: set[str]) -> None:
     name = path_text(path)
     if len(content) > limits.TICKET_BYTES:
-        step = "Attach less, or send large files apart." if attached else "Pick one subgraph with --subgraph."
-        raise InputError("too-large", f"{name}: would be {len(content) / 1e6:.0f} MB, and GitHub takes 25. {step}")
+        step = "Attach less, or send large files apart." if attached else "Pick one subgraph with {--subgraph}."
+        raise refusal(
+            "too-large",
+            "{name}: would be {megabytes:.0f} MB, and GitHub takes 25.",
+            step,
+            name=name,
+            megabytes=len(content) / 1e6,
+        )
     for member, own in archive.unpack(name, content).items():
         if member not in attached and (secret := cleaner.secrets.found_in(member, own)):
-            raise InputError(
+            raise refusal(
                 "redaction-failed",
-                f"{name}: was not written, because {member} would hold the private text {secret!r}. "
-                "Try a stricter --redact, and report this as a bug.",
+                "{name}: was not written, because {member} would hold the private text {secret}.",
+                "Try a stricter {--redact}, and report this as a bug.",
+                name=name,
+                member=member,
+                secret=repr(secret),
             )

@@ -12,7 +12,7 @@ from tidlperf.errors import unreadable
 from tidlperf.files import Input, decode_text, describe, parse_json
 from tidlperf.trace.types import ArmProfile, ProfiledNode
 
-_STEP = "--arm-profile takes ONNX Runtime's profile, get_TI_benchmark_data() as JSON, or TVM's node trace as text."
+_STEP = "{--arm-profile} takes ONNX Runtime's profile, get_TI_benchmark_data() as JSON, or TVM's node trace as text."
 _TVM_HEADING = re.compile(r"Trace size:.{0,200}?core: *(\w+)")
 _TVM_NODE = re.compile(r"node +\d{1,10}: +(\S{1,500}) +([0-9]{1,12}(?:\.[0-9]{1,12})?) +microseconds")
 _SUBGRAPH_STAMP = re.compile(r"ts:subgraph_(.+)_proc_start")

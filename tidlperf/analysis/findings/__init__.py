@@ -1,40 +1,38 @@
 """What to try. Each module holds rules; adding one means writing one function or one row there."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from tidlperf.analysis.findings import arm_side, layer_advice, memory, network, on_chip, thread_use, yardsticks
+from tidlperf.analysis.findings import arm_side, layer_advice, memory, network, thread_use, unusually_slow
 from tidlperf.analysis.findings.rule import Context, Found, Rule
-from tidlperf.analysis.joining import Place
 from tidlperf.model.types import Model
-from tidlperf.result.types import Figures, Finding
+from tidlperf.profile.result import Finding, Result
 
 # A rule leaves alone the layers that an earlier one explains, so the specific come before the general.
 RULES: tuple[Rule, ...] = (
     *layer_advice.RULES,
-    *on_chip.RULES,
-    *yardsticks.RULES,
+    *memory.ON_CHIP,
+    *unusually_slow.RULES,
     *memory.RULES,
     *network.RULES,
-    *yardsticks.HINTS,
+    *unusually_slow.HINTS,
     *arm_side.RULES,
     *thread_use.RULES,
 )
 
 
-def find(
-    each: Sequence[Figures], models: Sequence[Model], places: Sequence[Place], *, one_log: bool
-) -> tuple[Finding, ...]:
-    """Of every network. The one with most at stake is first."""
-    shapes = {tuple(frozenset(subgraph.by_id()) for subgraph in figures.subgraphs) for figures in each}
+def find(result: Result, models: Sequence[Model], *, in_ticket: bool) -> tuple[Finding, ...]:
+    """Of every network, each with its model. The one with most at stake is first."""
+    kinds = Counter(file.kind for file in result.inputs)
+    shapes = {tuple(frozenset(subgraph.by_id) for subgraph in profile.subgraphs) for profile in result.profiles}
     found: list[Found] = []
-    for figures, model, place in zip(each, models, places, strict=True):
+    for profile, model in zip(result.profiles, models, strict=True):
         # What is true of a whole run is said once, with its first network.
-        if any(figures.threads == earlier.threads for earlier in each[: place.network]):
-            figures = replace(figures, threads=None)
-        context = Context(
-            figures, model, place.label, networks_in_log=len(shapes) if one_log and not place.network else 1
-        )
-        found += [Found(place.moved(own.finding), own.stake) for rule in RULES if (own := rule.apply(context))]
-    return tuple(own.finding for own in sorted(found, key=lambda own: -own.stake))
+        if any(profile.threads == earlier.threads for earlier in result.profiles[: profile.number]):
+            profile = replace(profile, threads=None)
+        in_log = len(shapes) if kinds["trace"] == 1 and profile.number == 0 else 1
+        context = Context(profile, model, networks_in_log=in_log, has_arm_profile="arm-profile" in kinds)
+        found += filter(None, (rule.apply(context, in_ticket=in_ticket) for rule in RULES))
+    return tuple(item.finding for item in sorted(found, key=lambda item: -item.stake))

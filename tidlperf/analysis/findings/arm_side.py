@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.result.notice import Evidence
-from tidlperf.result.types import ArmNode
+from tidlperf.messages import Evidence
+from tidlperf.profile.types import ArmNode
 from tidlperf.units import listing, millis, plural, to_cycles
 
 RULES = Rules()
@@ -19,30 +19,30 @@ _MANY_NODES = 0.1  # of all; fewer at either end of a model usually cost little
 
 def _cycles(context: Context, nodes: Sequence[ArmNode]) -> int | None:
     timed = [node.ms for node in nodes if node.ms is not None]
-    return to_cycles(sum(timed), context.figures.clock.mhz) if timed else None
+    return to_cycles(sum(timed), context.profile.clock.mhz) if timed else None
 
 
 def _untimed_cycles(context: Context) -> int | None:
     """The part of the call that nothing timed, which holds the Arm nodes."""
-    remainder = context.figures.call.ms_of("remainder") if context.figures.call else None
-    return to_cycles(remainder, context.figures.clock.mhz) if remainder and remainder > 0 else None
+    remainder = context.profile.call.ms_of("remainder") if context.profile.call else None
+    return to_cycles(remainder, context.profile.clock.mhz) if remainder and remainder > 0 else None
 
 
 def _stake(context: Context, count: int, breaking: int) -> float:
     """With no time for them: Arm is over ten times slower than the C7x, and a break also costs copies."""
     partition = context.model.partition
-    every = context.figures.environment.total_nodes or partition.node_count or len(partition.nodes) or count
+    every = context.profile.environment.total_nodes or partition.node_count or len(partition.nodes) or count
     guess = context.total * (_ARM_SLOWDOWN * count / every if breaking or count >= _MANY_NODES * every else 0)
     return min(guess, _untimed_cycles(context) or guess)
 
 
 def _subgraph_count(context: Context) -> int:
-    return max(len(context.model.partition.offloaded or ()), len(context.figures.subgraphs))
+    return max(len(context.model.partition.offloaded or ()), len(context.profile.subgraphs))
 
 
 def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
     """Whether a profile shows that these nodes cost under 3% of the call."""
-    call = context.figures.call
+    call = context.profile.call
     timed = [node.ms for node in nodes if node.ms is not None]
     return bool(timed and call and call.wall_ms and sum(timed) < 0.03 * call.wall_ms)
 
@@ -54,12 +54,13 @@ def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
     "cost under 3% of the call and none lies between subgraphs. With no profile, the saving is the call's remainder",
     message="{nodes} on Arm{arm_time}{breaks}. {reasons}",
     action="Replace those between subgraphs first; nodes at either end usually cost little. Review deny_list, "
-    "deny_list:layer_type and deny_list:layer_name. --arm-profile gives each node's time.",
+    "deny_list:layer_type and deny_list:layer_name.",
+    remedy="{--arm-profile} gives each node's time.",
     source=f"{sources.FAQ}; {sources.OPTIONS}",
     pool="arm",
 )
 def _fallback(context: Context) -> Hit | None:
-    nodes, environment = context.figures.arm_nodes, context.figures.environment
+    nodes, environment = context.profile.arm_nodes, context.profile.environment
     count = len(nodes) or (environment.total_nodes or 0) - (environment.offloaded_nodes or 0)
     breaking = sum(node.breaks for node in nodes)
     if count <= 0 or (not breaking and _cheap(context, nodes)):
@@ -99,8 +100,8 @@ def _fallback(context: Context) -> Hit | None:
     pool="arm",
 )
 def _at_limit(context: Context) -> Hit | None:
-    count, figures = _subgraph_count(context), context.figures
-    on_arm = figures.arm_nodes or figures.environment.offloaded_nodes != figures.environment.total_nodes
+    count, profile = _subgraph_count(context), context.profile
+    on_arm = profile.arm_nodes or profile.environment.offloaded_nodes != profile.environment.total_nodes
     reached = count >= min(context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS, _MOST_SUBGRAPHS)
     return Hit(evidence={"count": count}) if reached and (on_arm or count >= _MOST_SUBGRAPHS) else None
 
@@ -117,9 +118,9 @@ def _at_limit(context: Context) -> Hit | None:
 def _many(context: Context) -> Hit | None:
     if (count := _subgraph_count(context)) <= 4:
         return None
-    call = context.figures.call
+    call = context.profile.call
     overhead = [call.ms_of(part) or 0 for part in ("other-c7x", "copy-in", "copy-out")] if call else []
-    return Hit(saving=to_cycles(sum(overhead), context.figures.clock.mhz) or None, evidence={"count": count})
+    return Hit(saving=to_cycles(sum(overhead), context.profile.clock.mhz) or None, evidence={"count": count})
 
 
 @RULES.add(
@@ -133,7 +134,7 @@ def _many(context: Context) -> Hit | None:
     pool="arm",
 )
 def _detection(context: Context) -> Hit | None:
-    nodes = context.figures.arm_nodes
+    nodes = context.profile.arm_nodes
     suppressing = [n for n in nodes if re.search(r"non_?max_?suppression|detection_?postprocess", (n.op or "").lower())]
     tail = [node for node in nodes if not node.breaks and not node.before] or suppressing
     if not suppressing or _cheap(context, tail):
@@ -172,7 +173,7 @@ def _repair(node: ArmNode, release: tuple[int, ...] | None = None) -> str | None
     pool="arm",
 )
 def _repairable(context: Context) -> Hit | None:
-    nodes = [node for node in context.figures.arm_nodes if _repair(node)]
+    nodes = [node for node in context.profile.arm_nodes if _repair(node)]
     if not nodes or (not any(node.breaks for node in nodes) and _cheap(context, nodes)):
         return None
     ops = tuple(dict.fromkeys(filter(None, (node.op for node in nodes))))
@@ -185,7 +186,7 @@ def _repairable(context: Context) -> Hit | None:
 
 def _copies(context: Context, least_share: float) -> Hit | None:
     """Copy-out counts only when it was measured without printing."""
-    call = context.figures.call
+    call = context.profile.call
     if not call:
         return None
     copies = (call.ms_of("copy-in") or 0) + (call.ms_of("copy-out") or 0)
@@ -193,13 +194,13 @@ def _copies(context: Context, least_share: float) -> Hit | None:
     if copies < max(0.5, least_share * whole):
         return None
     return Hit(
-        saving=to_cycles(copies, context.figures.clock.mhz),
+        saving=to_cycles(copies, context.profile.clock.mhz),
         evidence={"copies_ms": copies, "copies_share": copies / whole},
     )
 
 
 def _converts_on_arm(context: Context) -> bool:
-    types = {layer.type for layer in context.figures.layers}
+    types = {layer.type for layer in context.profile.layers}
     known_absent = bool(types) and None not in types and layer_types.DATA_CONVERT not in types
     return known_absent or (layer_types.DATA_CONVERT not in types and context.model.number("add_data_convert_ops") == 0)
 
@@ -227,5 +228,5 @@ def _conversion(context: Context) -> Hit | None:
     pool="overhead",
 )
 def _copying(context: Context) -> Hit | None:
-    whole = _subgraph_count(context) <= 1 and not context.figures.arm_nodes
+    whole = _subgraph_count(context) <= 1 and not context.profile.arm_nodes
     return _copies(context, 0.25) if whole and not _converts_on_arm(context) else None

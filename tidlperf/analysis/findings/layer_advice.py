@@ -7,8 +7,8 @@ from typing import Literal
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, all_of
-from tidlperf.analysis.layers.kinds import is_smooth_activation
-from tidlperf.result.types import Layer
+from tidlperf.analysis.kinds import is_smooth_activation
+from tidlperf.profile.types import Layer
 
 RULES = Rules()
 
@@ -63,7 +63,7 @@ def _deep_softmax(layer: Layer, _: Context) -> bool:
 
 
 def _untabled_activation(layer: Layer, context: Context) -> bool:
-    soc = context.figures.soc
+    soc = context.profile.soc
     return (
         soc is not None
         and soc.candidates == ("AM62A",)
@@ -141,7 +141,7 @@ _row(
 _row(
     "slow-detection",
     "Detection layer",
-    lambda layer, context: layer.type == layer_types.DETECTION_OUTPUT and context.figures.has_times,
+    lambda layer, context: layer.type == layer_types.DETECTION_OUTPUT and context.profile.origin.has_times,
     "Raise object_detection:confidence_threshold, or lower object_detection:top_k and object_detection:keep_top_k. "
     "That changes the results.",
     sources.OPTIONS,
@@ -160,16 +160,18 @@ _row(
     explains=True,
 )
 def _float_input(context: Context) -> Hit | None:
-    figures = context.figures
+    profile = context.profile
     # What an Arm node or an earlier subgraph hands over is not the user's input.
-    if not figures.subgraphs or figures.networks[0].conditions.partial:
+    if not profile.subgraphs or profile.conditions.partial:
         return None
-    if any(figures.subgraphs[0].name in node.before for node in figures.arm_nodes):
+    if any(profile.subgraphs[0].name in node.before for node in profile.arm_nodes):
         return None
     layers = [
         layer
         for layer in context.structure
-        if layer.subgraph == 0 and layer.type == layer_types.DATA_CONVERT and layer.bits in (8, 16)
+        if layer.key.subgraph == profile.subgraphs[0].index
+        and layer.type == layer_types.DATA_CONVERT
+        and layer.bits in (8, 16)
         if any(source.type == layer_types.DATA and source.bits == 32 for source in context.sources_of(layer))
     ]
     return context.hit(layers, all_of, 0.01)

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_of, outside_kernel
-from tidlperf.analysis.layers.floors import is_16_bit
-from tidlperf.analysis.layers.kinds import is_smooth_activation
-from tidlperf.result.types import Layer, LayerKey
+from tidlperf.analysis.kinds import is_smooth_activation
+from tidlperf.analysis.yardsticks import is_16_bit
+from tidlperf.profile.types import Layer, LayerKey
 
 RULES = Rules()
 _TINY_CYCLES = 25_000
@@ -26,7 +26,7 @@ _FEWEST_ACTIVATIONS = 3
 def _sixteen_bits(context: Context) -> Hit | None:
     everywhere = context.model.number("tensor_bits", "numFeatureBits") == 16
     layers = [layer for layer in context.structure if is_16_bit(layer) or (everywhere and layer.bits is None)]
-    if not context.figures.has_times and _macs(layers) < 0.15 * _macs(context.structure):
+    if not context.profile.origin.has_times and _macs(layers) < 0.15 * _macs(context.structure):
         return None
     return context.hit(layers, lambda layer: 0.75 * layer.cycles, 0.75 * 0.15, count=len(layers))
 
@@ -64,7 +64,7 @@ def _separate_activations(context: Context) -> Hit | None:
     readers: dict[LayerKey, list[Layer]] = {}
     for layer in (own for own in context.structure if own.type not in layer_types.ADDED_BY_TIDL):
         for source in layer.inputs or ():
-            readers.setdefault(LayerKey(layer.subgraph, source), []).append(layer)
+            readers.setdefault(LayerKey(layer.key.subgraph, source), []).append(layer)
     # One that gives an output, such as a score, cannot be replaced.
     activations = [layer for layer in context.structure if is_smooth_activation(layer) and layer.key in readers]
     if len(activations) < _FEWEST_ACTIVATIONS:
@@ -106,10 +106,9 @@ def _tiny(context: Context) -> Hit | None:
     source=sources.CORES,
 )
 def _idle_cores(context: Context) -> Hit | None:
-    figures = context.figures
-    multi_core = any(network.conditions.multi_core for network in figures.networks)
-    if not figures.soc or (cores := figures.soc.cores or 1) < 2 or multi_core:
+    profile = context.profile
+    if not profile.soc or (cores := profile.soc.cores or 1) < 2 or profile.conditions.multi_core:
         return None
-    if figures.source != "measured" or context.total < 5000 * figures.clock.mhz:
+    if not profile.origin.measured or context.total < 5000 * profile.clock.mhz:
         return None
-    return Hit(saving=context.total * (1 - 1 / cores), evidence={"soc": figures.soc.name, "cores": cores})
+    return Hit(saving=context.total * (1 - 1 / cores), evidence={"soc": profile.soc.name, "cores": cores})

@@ -1,19 +1,20 @@
 """What a rule is, and what it can look at."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 from msgspec import Struct, field
-from msgspec.structs import asdict
 
-from tidlperf import layer_types
-from tidlperf.analysis.layers.kinds import kind_of
+from tidlperf.analysis.kinds import kind_of
+from tidlperf.messages import Datum, Evidence, Message, fill, words
 from tidlperf.model.types import Model, ModelLayer
-from tidlperf.result.notice import Datum, Evidence
-from tidlperf.result.sentences import fill
-from tidlperf.result.types import Figures, Finding, Layer, LayerKey
-from tidlperf.units import layer_list, millis, percent, to_ms
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Finding
+from tidlperf.profile.types import Layer, LayerKey
+from tidlperf.records import recast
+from tidlperf.units import layer_list, millis, percent
 
+_ASK_TI = "To ask TI, send the output of {tidlperf ticket}."
 STAKE = 0.03
 LEAST_CYCLES = 10_000
 # Which time a saving comes out of. Savings from the same time overlap, and those of slow frames leave the median alone.
@@ -32,27 +33,23 @@ class Hit(Struct, frozen=True, kw_only=True):
 
 
 class Context:
-    """One network. `label` gives a layer's label in the whole report."""
+    """What a rule may know of one network."""
 
-    def __init__(self, figures: Figures, model: Model, label: Callable[[LayerKey], str], networks_in_log: int) -> None:
-        self.figures, self.model, self.label, self.networks_in_log = figures, model, label, networks_in_log
-        sound = [own for own in figures.ranked() if figures.source == "measured" or not own.estimate_implausible]
+    def __init__(self, profile: Profile, model: Model, *, networks_in_log: int, has_arm_profile: bool) -> None:
+        self.profile, self.model = profile, model
+        self.networks_in_log, self.has_arm_profile = networks_in_log, has_arm_profile
+        sound = [layer for layer in profile.layers if profile.origin.measured or not layer.estimate_implausible]
         # For rules that call a layer slow, and for rules that only need to know what it is.
-        self.layers = sound if figures.has_times else []
-        self.structure = sound if figures.has_times else _every_operator(figures)
-        self.total = sum(
-            network.total_cycles if network.complete else max(network.total_cycles, network.reference_cycles or 0)
-            for network in figures.networks
-        )
+        self.layers = sound if profile.origin.has_times else []
+        self.structure = sound if profile.origin.has_times else _every_operator(profile)
+        self.total = max(profile.total_cycles, 0 if profile.complete else profile.reference_cycles or 0)
         self.explained: set[LayerKey] = set()
-        self._by_id = [subgraph.by_id() for subgraph in figures.subgraphs]
 
     def unexplained(self, layers: Iterable[Layer] | None = None) -> list[Layer]:
-        explained = self.explained
-        return [own for own in (self.layers if layers is None else layers) if not (explained and own.key in explained)]
+        return [layer for layer in (self.layers if layers is None else layers) if layer.key not in self.explained]
 
     def sources_of(self, layer: Layer) -> list[ModelLayer]:
-        known = self._by_id[layer.subgraph]
+        known = self.profile.subgraph_of(layer.key).by_id
         return [known[source] for source in layer.inputs or () if source in known]
 
     def matters(self, cycles: float, stake: float = STAKE) -> bool:
@@ -60,21 +57,20 @@ class Context:
 
     def hit(self, layers: Sequence[Layer], saving_of: SavingOf, stake: float = STAKE, **evidence: Datum) -> Hit | None:
         """A hit, if enough time is at stake. Where no layer has a time, a hit with no saving."""
-        if not self.figures.has_times:
+        if not self.profile.origin.has_times:
             return Hit(layers=layers, evidence=evidence, stake=len(layers)) if layers else None
         saving = sum(saving_of(layer) * layer.calls_per_inference for layer in layers)
         return Hit(layers=layers, saving_of=saving_of, evidence=evidence) if self.matters(saving, stake) else None
 
 
-def _every_operator(figures: Figures) -> list[Layer]:
+def _every_operator(profile: Profile) -> list[Layer]:
     """Those with no floor too, as layers whose figures are never read."""
+    unread = dict.fromkeys(("cycles", "ms", "table_ms", "share", "cumulative_share"), 0)
     return [
         layer
         if isinstance(layer, Layer)
-        else Layer(**asdict(layer), cycles=0, ms=0, share=0, cumulative_share=0, subgraph=index, kind=kind_of(layer))
-        for index, subgraph in enumerate(figures.subgraphs)
-        for layer in subgraph.placed_layers
-        if layer.type not in layer_types.NEVER_TIMED
+        else recast(layer, Layer, **unread, network=profile.number, kind=kind_of(layer))
+        for layer in profile.operators.values()
     ]
 
 
@@ -99,7 +95,7 @@ class Found(Struct, frozen=True):
 
 
 class Rule(Struct, frozen=True, kw_only=True):
-    """`message` and `action` are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers.
+    """Its sentences are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers.
 
     `cost` is both figures after a colon, or nothing where the layers have no time.
     """
@@ -110,75 +106,60 @@ class Rule(Struct, frozen=True, kw_only=True):
     message: str
     action: str
     source: str
-    basis: Literal["documented", "inferred"]
     check: Check
+    remedy: str = ""  # a step to take with tidlperf itself
+    asks_ti: bool = False
+    basis: Literal["documented", "inferred"] = "documented"
     explains: bool = False  # it names a layer's own cause, so later rules skip that layer
     pool: Pool = "layers"
 
-    def apply(self, context: Context) -> Found | None:
-        hit = self.check(context)
-        if hit is None:
+    def advice(self, evidence: Mapping[str, Any], *, in_ticket: bool = False) -> Message:
+        """A ticket is the question to TI, and so does not advise asking."""
+        steps = [self.remedy, _ASK_TI if self.asks_ti and not in_ticket else ""]
+        return Message(words(self.action, evidence), words(" ".join(filter(None, steps)), evidence))
+
+    def apply(self, context: Context, *, in_ticket: bool) -> Found | None:
+        if (hit := self.check(context)) is None:
             return None
+        profile = context.profile
         cycles = round(sum(layer.cycles_per_inference for layer in hit.layers))
-        timed = bool(hit.layers) and context.figures.has_times
+        timed = bool(hit.layers) and profile.origin.has_times
         evidence = hit.evidence | ({"cycles": cycles} if timed else {})
-        ms, share = f"{millis(to_ms(cycles, context.figures.clock.mhz))} ms", percent(cycles / (context.total or 1), 0)
-        words = (
+        ms, share = f"{millis(profile.ms(cycles))} ms", percent(cycles / (context.total or 1), 0)
+        known = (
             evidence | hit.words | {"ms": ms, "share": share, "cost": f": {ms}, {share} of the time" if timed else ""}
         )
-        words["layers"] = layer_list([context.label(layer.key) for layer in hit.layers])
+        known["layers"] = layer_list([layer.label for layer in hit.layers])
         if self.explains:
             context.explained.update(layer.key for layer in hit.layers)
-        message = fill(self.message, words)
-        message = message[0].upper() + message[1:] if self.message.startswith("{layers}") else message
-        savings = [round(hit.saving_of(own) * own.calls_per_inference) for own in hit.layers] if hit.saving_of else []
+        text = fill(self.message, known)
+        text = text[0].upper() + text[1:] if self.message.startswith("{layers}") else text
+        savings = (
+            [round(hit.saving_of(layer) * layer.calls_per_inference) for layer in hit.layers] if hit.saving_of else []
+        )
         saving = sum(savings) if savings else None if hit.saving is None else round(hit.saving)
         finding = Finding(
             code=self.code,
             title=self.title,
-            message=f"By the compiler's estimates: {message}" if timed and context.figures.estimate_basis else message,
-            action=fill(self.action, words),
+            message=f"By the compiler's estimates: {text}" if timed and not profile.origin.measured else text,
+            action=self.advice(known, in_ticket=in_ticket),
             source=self.source,
             basis=self.basis,
-            layers=tuple(layer.id for layer in hit.layers),
-            layer_subgraphs=tuple(layer.subgraph for layer in hit.layers),
+            keys=tuple(layer.key for layer in hit.layers),
             max_saving_cycles=saving,
             layer_savings=tuple(savings),
-            network=None if hit.of_several_networks else 0,
+            network=None if hit.of_several_networks else profile.number,
             evidence=evidence,
         )
         return Found(finding, hit.stake if saving is None else saving)
 
 
 class Rules(list[Rule]):
-    def add(
-        self,
-        code: str,
-        title: str,
-        *,
-        when: str,
-        message: str,
-        action: str,
-        source: str,
-        basis: Literal["documented", "inferred"] = "documented",
-        explains: bool = False,
-        pool: Pool = "layers",
-    ) -> Callable[[Check], Check]:
+    def add(self, code: str, title: str, **fields: Any) -> Callable[[Check], Check]:
+        """Makes a rule of the function below it. The fields are those of `Rule`."""
+
         def register(check: Check) -> Check:
-            self.append(
-                Rule(
-                    code=code,
-                    title=title,
-                    when=when,
-                    message=message,
-                    action=action,
-                    source=source,
-                    basis=basis,
-                    check=check,
-                    explains=explains,
-                    pool=pool,
-                )
-            )
+            self.append(Rule(code=code, title=title, check=check, **fields))
             return check
 
         return register

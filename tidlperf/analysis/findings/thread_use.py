@@ -2,8 +2,8 @@
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
-from tidlperf.result.notice import Evidence
-from tidlperf.result.types import Threads
+from tidlperf.messages import Evidence
+from tidlperf.profile.types import Threads
 
 RULES = Rules()
 SETTINGS = (
@@ -31,12 +31,12 @@ def _hit(threads: Threads, evidence: Evidence, **words: str) -> Hit:
 
 def _offloaded_share(context: Context) -> float | None:
     """How much of the model's work is off Arm: by time where a profile shows it, and otherwise by nodes."""
-    call, environment = context.figures.call, context.figures.environment
+    call, environment = context.profile.call, context.profile.environment
     if call and call.wall_ms and (arm := call.ms_of("arm-nodes")) is not None:
         return 1 - arm / call.wall_ms
     if environment.total_nodes and environment.offloaded_nodes is not None:
         return environment.offloaded_nodes / environment.total_nodes
-    return None if context.figures.subgraphs else 0.0
+    return None if context.profile.subgraphs else 0.0
 
 
 @RULES.add(
@@ -49,7 +49,7 @@ def _offloaded_share(context: Context) -> float | None:
     basis="inferred",
 )
 def _oversubscribed(context: Context) -> Hit | None:
-    threads = context.figures.threads
+    threads = context.profile.threads
     if not threads or not threads.cores or (threads.busy or 0) <= threads.cores:
         return None
     waited = sum(thread.wait_seconds or 0 for thread in threads.work)
@@ -67,7 +67,7 @@ def _oversubscribed(context: Context) -> Hit | None:
     basis="inferred",
 )
 def _saturated(context: Context) -> Hit | None:
-    threads, call = context.figures.threads, context.figures.call
+    threads, call = context.profile.threads, context.profile.call
     if not threads or not threads.work or (threads.cores or 1) < 2 or (threads.seconds or 0) < 1:
         return None
     first, *others = (thread.core_share or 0 for thread in threads.work)
@@ -92,7 +92,7 @@ def _saturated(context: Context) -> Hit | None:
     basis="inferred",
 )
 def _spinning(context: Context) -> Hit | None:
-    threads, offloaded = context.figures.threads, _offloaded_share(context)
+    threads, offloaded = context.profile.threads, _offloaded_share(context)
     if not threads or offloaded is None or offloaded < 0.9:
         return None
     load = sum(thread.core_share or 0 for thread in threads.work if not thread.main)
@@ -111,7 +111,7 @@ def _spinning(context: Context) -> Hit | None:
     basis="inferred",
 )
 def _variable(context: Context) -> Hit | None:
-    threads = context.figures.threads
+    threads = context.profile.threads
     if not threads or not threads.cores:
         return None
     high = {name: value for name, value in threads.variables.items() if _thread_count(name, value) > threads.cores}

@@ -3,9 +3,9 @@
 from collections import Counter
 
 from tidlperf import layer_types
-from tidlperf.analysis.sections.outline import OTHER, Members, Outline, Path
+from tidlperf.analysis.sections.outline import OTHER, Members, Outline
 from tidlperf.model.names import best_name, modules_in, shared_root
-from tidlperf.result.types import LayerKey
+from tidlperf.profile.types import LayerKey, SectionPath
 
 _DEEPEST = 12
 _LARGEST_USEFUL_SHARE = 0.8  # of the layers: a section with more is the model under another name
@@ -30,7 +30,7 @@ def root_of(members: Members) -> tuple[str, ...]:
     return shared_root(modules_in(best_name(members[key])) for key in _operators(members))
 
 
-def _path(modules: tuple[str, ...]) -> Path:
+def _path(modules: tuple[str, ...]) -> SectionPath:
     return tuple("/".join(modules[:depth]) for depth in range(1, min(len(modules), _DEEPEST) + 1)) or (OTHER,)
 
 

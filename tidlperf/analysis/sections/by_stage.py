@@ -3,16 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
+from typing import TypeVar
 
 from tidlperf import layer_types
-from tidlperf.analysis.sections.cuts import cut
-from tidlperf.analysis.sections.outline import Members, Outline, Path
+from tidlperf.analysis.sections.outline import Members, Outline
 from tidlperf.model.types import ModelLayer
-from tidlperf.result.types import Figures, Layer, LayerKey
+from tidlperf.profile.types import Layer, LayerKey, SectionPath
 
 Size = tuple[int, ...]  # height and width
-Stretch = list[ModelLayer]
+_Stretch = list[ModelLayer]
 
 _SHORT_LAYERS = 2
 _CHEAP_SHARE = 0.02
@@ -20,20 +20,21 @@ _LONGEST_DETOUR = 8  # layers with no feature map, as in a squeeze-and-excite bl
 _MOST_STAGES = 20
 _LONG_LAYERS, _LONG_SHARE = 16, 0.6  # a stretch with this many layers, and this share of all, is cut
 _PIECES, _LAYERS_IN_A_PIECE = 8, 6
+L = TypeVar("L", bound=ModelLayer)
 
 
-def by_stage(figures: Figures, members: Members) -> Outline | None:
+def by_stage(members: Members) -> Outline | None:
     """None when neither shapes nor edges are known."""
     if not any(layer.output_shape or layer.inputs for layer in members.values()):
         return None
-    paths: dict[LayerKey, Path] = {}
+    paths: dict[LayerKey, SectionPath] = {}
     previous: Size | None = None
     for subgraph, keys in groupby(members, key=lambda key: key.subgraph):
-        layers: Stretch = [members[key] for key in keys]
+        layers: _Stretch = [members[key] for key in keys]
         sizes = _sizes(layers)
         for stage in _stages(layers, sizes):
             size = _usual_size(stage, sizes)
-            ids = figures.label(LayerKey(subgraph, stage[0].id)) + (f"-{stage[-1].id}" if len(stage) > 1 else "")
+            ids = members[LayerKey(subgraph, stage[0].id)].label + (f"-{stage[-1].id}" if len(stage) > 1 else "")
             name = f"{_described(size, previous)} ({ids})" if size else f"layer{'s' if len(stage) > 1 else ''} {ids}"
             paths |= {LayerKey(subgraph, layer.id): (name,) for layer in stage}
             previous = size or previous
@@ -65,10 +66,10 @@ def _stages(layers: list[ModelLayer], sizes: dict[int, Size]) -> Iterator[Sequen
             yield stretch
 
 
-def _stretches(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[Stretch]:
+def _stretches(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[_Stretch]:
     """A few layers with no size go with the stretch before them, or at the start with the one after."""
     runs = [(size, list(run)) for size, run in groupby(layers, key=lambda layer: sizes.get(layer.id))]
-    sized: list[tuple[Size | None, Stretch]] = []
+    sized: list[tuple[Size | None, _Stretch]] = []
     for place, (size, run) in enumerate(runs):
         if size is None and len(run) <= _LONGEST_DETOUR and place < len(runs) - 1:
             size = runs[place - 1 if place else 1][0]
@@ -76,14 +77,14 @@ def _stretches(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[Stretch
     return [[layer for _, run in alike for layer in run] for _, alike in groupby(sized, key=lambda own: own[0])]
 
 
-def _share(stretch: Stretch) -> float:
+def _share(stretch: _Stretch) -> float:
     return sum(layer.share for layer in stretch if isinstance(layer, Layer))
 
 
-def _without_scraps(stretches: list[Stretch], sizes: dict[int, Size]) -> list[Stretch]:
+def _without_scraps(stretches: list[_Stretch], sizes: dict[int, Size]) -> list[_Stretch]:
     """A short, cheap stretch joins the one before it, which may then join the next if their sizes are the same."""
-    kept: list[Stretch] = []
-    waiting: Stretch = []  # scraps at the very start
+    kept: list[_Stretch] = []
+    waiting: _Stretch = []  # scraps at the very start
     last_size = None
     for stretch in stretches:
         size = _usual_size(stretch, sizes)
@@ -96,9 +97,9 @@ def _without_scraps(stretches: list[Stretch], sizes: dict[int, Size]) -> list[St
     return kept or [waiting]
 
 
-def _gathered(stretches: list[Stretch], least_share: float) -> list[Stretch]:
+def _gathered(stretches: list[_Stretch], least_share: float) -> list[_Stretch]:
     """Branches of several sizes that run side by side, as in HRNet, would give a stage for each turn."""
-    gathered: list[Stretch] = []
+    gathered: list[_Stretch] = []
     share = math.inf
     for stretch in stretches:
         if share >= least_share:
@@ -121,3 +122,32 @@ def _usual_size(stage: Sequence[ModelLayer], sizes: dict[int, Size]) -> Size | N
 def _described(size: Size, previous: Size | None) -> str:
     growth = math.prod(size) - math.prod(previous or size)
     return "x".join(map(str, size)) + (" up" if growth > 0 else " down" if growth < 0 else "")
+
+
+def cut(layers: Sequence[L], weights: Sequence[float], pieces: int) -> list[Sequence[L]]:
+    """Where few tensors cross, which is between one block and the next.
+
+    Into at most `pieces` of about equal weight, and into two at least. `layers` are two or more, in order.
+    """
+    crossing = _tensors_crossing(layers)
+    before = list(accumulate(weights if sum(weights) else [1] * len(layers), initial=0))
+    piece = before[-1] / pieces
+    places = set()
+    for target in (piece * number for number in range(1, pieces)):
+        distance = {place: abs(before[place] - target) for place in range(1, len(layers))}
+        reach = max(piece / 2, min(distance.values()))
+        near = [place for place, far in distance.items() if far <= reach]
+        places.add(min(near, key=lambda place: (crossing[place], distance[place])))
+    return [layers[start:end] for start, end in pairwise([0, *sorted(places), len(layers)])]
+
+
+def _tensors_crossing(layers: Sequence[ModelLayer]) -> list[int]:
+    """For each layer, how many tensors from before it are read by it or after it."""
+    places = {layer.id: place for place, layer in enumerate(layers)}
+    last_read = {source: place for place, layer in enumerate(layers) for source in layer.inputs or ()}
+    changes = [0] * (len(layers) + 1)
+    for source, read in last_read.items():
+        if (made := places.get(source, -1)) < read:
+            changes[made + 1] += 1
+            changes[read + 1] -= 1
+    return list(accumulate(changes))

@@ -9,10 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.sections.by_name import root_of
-from tidlperf.analysis.sections.outline import OTHER, Members, Outline, id_ranges, members_of
-from tidlperf.errors import usage
+from tidlperf.analysis.sections.outline import OTHER, Members, Outline, id_ranges
+from tidlperf.errors import UsageError, usage
+from tidlperf.messages import Message, message
 from tidlperf.model.names import first_name
-from tidlperf.result.types import Figures, Layer, LayerKey
+from tidlperf.profile.network import Profile
+from tidlperf.profile.types import Layer, LayerKey
 from tidlperf.units import listing
 
 # Word processors and chat programs turn a hyphen into a dash.
@@ -35,7 +37,7 @@ def id_range(text: str) -> IdRange | None:
     return IdRange(int(ids[1]) - 1 if ids[1] else None, int(ids[2]), int(ids[3] or ids[2]))
 
 
-class Rule(Struct, frozen=True):
+class Selector(Struct, frozen=True):
     """One item of a SPEC: a range of ids, or else a pattern on names."""
 
     section: str
@@ -50,16 +52,22 @@ class Rule(Struct, frozen=True):
         return any(fnmatchcase(name, f"*/{pattern}" if self.inner else pattern) for name in spellings)
 
 
-def read_rules(sections: Iterable[tuple[str, str]]) -> list[Rule]:
-    rules = []
+def read_selectors(sections: Iterable[tuple[str, str]]) -> list[Selector]:
+    selectors = []
     for name, spec in sections:
         items = list(filter(None, map(str.strip, spec.split(","))))
         if not name.strip() or not items:
-            raise usage(f"--section takes NAME=SPEC, such as backbone=1-61 or tail='decoder/*', and got {name}={spec}.")
+            raise usage(
+                "{--section} takes NAME=SPEC, such as backbone=1-61 or tail='decoder/*', and got {name}={spec}.",
+                name=name,
+                spec=spec,
+            )
         if name.strip() == OTHER:
-            raise usage(f"--section: {OTHER} is the name for the layers that no section takes. Choose another.")
-        rules += [Rule(name.strip(), item, id_range(item)) for item in items]
-    return rules
+            raise usage(
+                "{--section}: {other} is the name for the layers that no section takes.", "Choose another.", other=OTHER
+            )
+        selectors += [Selector(name.strip(), item, id_range(item)) for item in items]
+    return selectors
 
 
 def _spellings(members: Members) -> dict[LayerKey, list[str]]:
@@ -73,53 +81,69 @@ def _spellings(members: Members) -> dict[LayerKey, list[str]]:
     return spellings
 
 
-def _reaching(rules: Sequence[Rule], layers: Sequence[tuple[LayerKey, list[str]]]) -> list[Rule]:
+def _reaching(selectors: Sequence[Selector], layers: Sequence[tuple[LayerKey, list[str]]]) -> list[Selector]:
     """Tables show names without their beginnings, so a pattern that fits no whole name is tried further in."""
     return [
-        rule if rule.ids or any(rule.matches(*layer) for layer in layers) else replace(rule, inner=True)
-        for rule in rules
+        selector if selector.ids or any(selector.matches(*layer) for layer in layers) else replace(selector, inner=True)
+        for selector in selectors
     ]
 
 
-def by_user(members: Members, rules: Sequence[Rule]) -> Outline | None:
-    """None when no rule is about this network."""
-    layers = list(_spellings(members).items()) if rules else []
-    rules = _reaching(rules, layers)
-    taken = {key: next((rule.section for rule in rules if rule.matches(key, names)), None) for key, names in layers}
+def by_user(members: Members, selectors: Sequence[Selector]) -> Outline | None:
+    """None when no selector is about this network."""
+    layers = list(_spellings(members).items()) if selectors else []
+    selectors = _reaching(selectors, layers)
+    taken = {
+        key: next((selector.section for selector in selectors if selector.matches(key, names)), None)
+        for key, names in layers
+    }
     return Outline("user", {key: (name or OTHER,) for key, name in taken.items()}) if any(taken.values()) else None
 
 
-def require_matches(rules: Sequence[Rule], reports: Sequence[Figures]) -> None:
+def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) -> None:
     """A mistyped item would otherwise move its layers to `other` without a word."""
-    networks = ((report, members_of(report, number)) for report in reports for number in range(len(report.networks)))
     layers = [
         (key, spellings)
-        for report, members in networks
-        for key, spellings in _spellings(members).items()
-        if isinstance(members[key], Layer) or not report.has_times
+        for profile in profiles
+        for key, spellings in _spellings(profile.operators).items()
+        if isinstance(profile.operators[key], Layer) or not profile.origin.has_times
     ]
     taken: set[int] = set()
     filled = set()
-    for rule in _reaching(rules, layers):
-        if not (places := {place for place, (key, spellings) in enumerate(layers) if rule.matches(key, spellings)}):
-            hint = _hint(rule, reports[0], list(dict.fromkeys(name for _, spellings in layers for name in spellings)))
-            raise usage(f"--section {rule.section}: {rule.text} matches no timed layer. {hint}")
+    for selector in _reaching(selectors, layers):
+        if not (places := {place for place, (key, spellings) in enumerate(layers) if selector.matches(key, spellings)}):
+            known = list(dict.fromkeys(name for _, spellings in layers for name in spellings))
+            missed = message(
+                "{--section} {name}: {text} matches no timed layer.", name=selector.section, text=selector.text
+            )
+            raise UsageError("usage", missed.then(_hint(selector, profiles, known)))
         if places - taken:
-            filled.add(rule.section)
+            filled.add(selector.section)
         taken |= places
-    if empty := [rule.section for rule in rules if rule.section not in filled]:
-        raise usage(f"--section {empty[0]}: earlier sections took all its layers. The first match wins: put it first.")
+    if empty := [selector.section for selector in selectors if selector.section not in filled]:
+        raise usage(
+            "{--section} {name}: earlier sections took all its layers.",
+            "The first match wins: put it first.",
+            name=empty[0],
+        )
 
 
-def _hint(rule: Rule, report: Figures, known: list[str]) -> str:
-    ids = f"The ids are {listing(id_ranges(report, (layer.key for layer in report.layers))) or 'unknown'}."
-    if rule.ids:
-        named = next((layer for layer in report.layers if first_name(layer.name) == rule.text), None)
-        return f"The layer of that name has the id {report.label(named.key)}." if named else ids
+def _hint(selector: Selector, profiles: Sequence[Profile], known: list[str]) -> Message:
+    ids = (
+        listing(dict.fromkeys(text for profile in profiles for text in id_ranges(profile, profile.layers))) or "unknown"
+    )
+    if selector.ids:
+        named = [layer for profile in profiles for layer in profile.layers if first_name(layer.name) == selector.text]
+        return (
+            message("The layer of that name has the id {id}.", id=named[0].label)
+            if named
+            else message("The ids are {ids}.", ids=ids)
+        )
     if not known:
-        return f"A pattern needs layer names: add --model. {ids}"
-    near = near_names(rule.text.strip("/*"), known)
-    return f"Near names: {', '.join(near)}." if near else f"The names are like {', '.join(known[:3])}. {ids}"
+        return message("The ids are {ids}.", "A pattern needs layer names: add {--model}.", ids=ids)
+    if near := near_names(selector.text.strip("/*"), known):
+        return message("Near names: {near:list}.", near=near)
+    return message("The names are like {names:list}. The ids are {ids}.", names=known[:3], ids=ids)
 
 
 def near_names(wanted: str, known: Sequence[str]) -> list[str]:

@@ -2,62 +2,47 @@
 
 from collections.abc import Iterable
 from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct
 
-from tidlperf import layer_types
-from tidlperf.result.types import Figures, Layer, LayerKey, Section, SectionsBy, UntimedLayer
+from tidlperf.profile.network import Profile
+from tidlperf.profile.types import AnyLayer, LayerKey, SectionPath, SectionsBy
 
 OTHER = "other"
-Path = tuple[str, ...]  # the names of a layer's sections, from the outermost to the deepest
-Members = dict[LayerKey, Layer | UntimedLayer]  # a network's layers in the model's order, timed or not
+
+Members = dict[LayerKey, AnyLayer]  # a network's operators
 
 
 class Outline(Struct, frozen=True):
     by: SectionsBy
-    paths: dict[LayerKey, Path]
+    paths: dict[LayerKey, SectionPath]
 
 
-def members_of(figures: Figures, network: int) -> Members:
-    return {
-        LayerKey(index, layer.id): layer
-        for index, subgraph in enumerate(figures.subgraphs)
-        if subgraph.network == network
-        for layer in subgraph.placed_layers
-        if isinstance(layer, Layer) or layer.type not in layer_types.NEVER_TIMED
-    }
-
-
-def paths_of(sections: Iterable[Section]) -> dict[str | None, Path]:
-    """One network's, by name."""
-    paths: dict[str | None, Path] = {None: ()}
-    for section in sections:
-        paths[section.name] = (*paths[section.parent], section.name)
-    return paths
-
-
-def outline_of(figures: Figures, network: int) -> Outline | None:
-    """Read back from figures that have their sections."""
-    if not (by := figures.networks[network].sections_by):
+def outline_of(profile: Profile) -> Outline | None:
+    """Read back from a profile that has its sections."""
+    if not profile.sections_by:
         return None
-    paths = paths_of(figures.sections_of(network))
-    return Outline(by, {key: paths[own.section] for key, own in members_of(figures, network).items() if own.section})
+    paths = {key: profile.paths[layer.section] for key, layer in profile.operators.items() if layer.section}
+    return Outline(profile.sections_by, paths)
 
 
-def in_tree_order(paths: Iterable[Path]) -> list[Path]:
+def in_tree_order(paths: Iterable[SectionPath]) -> list[SectionPath]:
     """Each before those inside it, and otherwise as they came. Every path's parent is among them."""
     rank = {path: place for place, path in enumerate(paths)}
     return sorted(rank, key=lambda path: [rank[path[:depth]] for depth in range(1, len(path) + 1)])
 
 
-def id_ranges(figures: Figures, keys: Iterable[LayerKey]) -> list[str]:
+def id_ranges(profile: Profile, layers: Iterable[AnyLayer]) -> list[str]:
     """As `--section` takes them: `1-61`, or `2:1-9`. A range passes over the ids of layers that have no timing."""
     ranges = []
-    for subgraph, own in groupby(sorted(keys), key=lambda key: key.subgraph):
-        ids = {key.id for key in own}
-        timed = sorted(ids | {layer.id for layer in figures.subgraphs[subgraph].layers})
-        for inside, run in groupby(timed, key=ids.__contains__):
+    for _, together in groupby(sorted(layers, key=attrgetter("key")), key=lambda layer: layer.key.subgraph):
+        by_id = {layer.id: layer for layer in together}
+        subgraph = profile.subgraph_of(next(iter(by_id.values())).key)
+        for inside, run in groupby(
+            sorted(by_id.keys() | {layer.id for layer in subgraph.layers}), key=by_id.__contains__
+        ):
             first, *rest = run
             if inside:
-                ranges.append(figures.label(LayerKey(subgraph, first)) + (f"-{rest[-1]}" if rest else ""))
+                ranges.append(by_id[first].label + (f"-{rest[-1]}" if rest else ""))
     return ranges

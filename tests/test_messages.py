@@ -1,0 +1,80 @@
+"""Evidence and options are data, and each voice words them."""
+
+import pickle
+import re
+
+import pytest
+from helpers import GUIDE, base, cli, error_of, report, without_row, write
+from synthetic import log
+
+import tidlperf
+from tidlperf.messages import Voice, message
+from tidlperf.notices import CLAUSES, Warn, notice
+
+
+def test_evidence_holds_data():
+    (warning,) = report(without_row(log(base(5), base(7), layout=17), 6, 2))["warnings"]
+    assert "Left out 1 of 6 tables of subgraph sg2 as damaged (first: it lacks layer 6)" in warning["message"]
+    expected = {"subgraph": "sg2", "count": 1, "frames": 6, "damage": "rows-lost", "layers": [6]}
+    assert expected.items() <= warning["evidence"].items()
+
+
+def test_a_users_braces_stay_text():
+    assert "of subgraph {layers} {--soc}" in notice(Warn.NO_CHECKSUM, subgraph="{layers} {--soc}").message.fact[0]
+
+
+def test_missing_evidence_is_an_error():
+    with pytest.raises(KeyError):
+        notice(Warn.UNDER_FLOOR)
+
+
+@pytest.mark.parametrize("entry", Warn, ids=lambda entry: entry.name)
+def test_every_sentence_can_be_filled_in(entry):
+    by_format = {
+        "clause": next(iter(CLAUSES)),
+        "layers": (1,),
+        "list": ("a",),
+        "or": ("a",),
+        "networks": (1,),
+        "option": "soc",
+    }
+    fields = re.findall(r"\{(\w+):?([^}]*)\}", entry.value.fact + entry.value.remedy + "".join(CLAUSES.values()))
+    evidence = {name: by_format.get(spec, 2) for name, spec in reversed(fields)}
+    evidence |= {"split": (1,), "other_split": (2, 1), "name": "net"}
+    assert re.fullmatch(r"[^{}]+\.", Voice.COMMAND_LINE.say(notice(entry, **evidence).message))
+
+
+@pytest.mark.parametrize(
+    ("remedy", "command_line", "python", "ticket"),
+    [
+        ("Give {--split:sizes}.", "Give --split 2 --split 1.", "Give split=[2, 1].", ""),
+        ("Try {--by stage}, or {--section}.", "Try --by stage, or --section.", 'Try by="stage", or sections=.', ""),
+        ("Pick {--subgraph NAME}.", "Pick --subgraph NAME.", "Pick subgraph=NAME.", ""),
+        ("Run {tidlperf diff --model A}.", *["Run 'tidlperf diff --model A'."] * 2, ""),
+        ("Capture it all.", *["Capture it all."] * 3),
+    ],
+)
+def test_each_voice_words_a_remedy_and_keeps_the_fact(remedy, command_line, python, ticket):
+    said = message("{file} is cut.", remedy, file="run --soc old.txt", sizes=(2, 1))
+    expected = [f"run --soc old.txt is cut. {text}".strip() for text in (command_line, python, ticket)]
+    assert [voice.say(said) for voice in (Voice.COMMAND_LINE, Voice.PYTHON, Voice.TICKET)] == expected
+
+
+def test_a_files_name_is_never_reworded(tmp_path):
+    path = write(tmp_path / "run --soc {old}.txt", GUIDE.read_text())
+    assert "run --soc {old}.txt · 1 frame" in repr(tidlperf.load(path))
+    assert "run --soc {old}.txt" in error_of(path.with_name("absent") / path.name).message
+    assert "run --soc {old}.txt" in cli("compare", path, path.with_name("no") / path.name).stderr
+
+
+def test_a_saved_remedy_is_still_data(tmp_path):
+    live = tidlperf.load(log(base(5), mhz=850))
+    saved = tidlperf.load(live.save(tmp_path / "r.json"))
+    assert saved.warnings.message[0] == live.warnings.message[0]
+    assert saved.warnings.message[0].endswith("Set soc= or clock_mhz=.")
+    assert saved.to_dict()["warnings"][0]["message"].endswith("Set --soc or --clock-mhz.")
+
+
+def test_an_error_survives_being_sent_between_processes():
+    error = pickle.loads(pickle.dumps(error_of(GUIDE, clock_mhz=0)))
+    assert (error.code, str(error)) == ("usage", "clock_mhz= must be from 1 to 100,000, and is 0.")

@@ -1,0 +1,160 @@
+"""The Arm side: the nodes that stayed there, with why, where and at what cost; and the threads that worked."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from tidlperf.files import Input
+from tidlperf.model.types import Node, Partition
+from tidlperf.profile.types import ArmNode, Environment, Threads, ThreadWork
+from tidlperf.trace.recording import Recording
+from tidlperf.trace.types import ArmProfile
+
+_MOST_UNNAMED = 10_000
+_WORKING_SHARE = 0.02
+_LEAST_CPU_SECONDS = 0.03  # the kernel counts in hundredths
+# What releases wrap round a reason.
+_WRAPPINGS = (
+    r"^(?:\[[\w ]{1,20}\] ?){0,3}(?:UNSUPPORTED ?: ?)?",
+    r"^(?:TIDL )?(?i:ALLOWLISTING)(?: LAYER CHECK)? ?(?:--|:) ?",
+    r"^Layer name - .*? : ",
+    r"TIDL_\w{1,40}Layer '.*?': ",
+    r" ?--+ (?:layer type|file info).*",
+    r"(?: ?--|,)? ?Node name ?-.*",
+    r" ?-- \[[\w.]+, ?\d+\]$",
+    r"^SUPPORTED ?:.*",  # said of a node that could run, and so no reason
+)
+
+
+def reason_of(note: str | None) -> str | None:
+    """TI's note without the parts that differ from node to node, so that one cause groups together."""
+    reason = " ".join((note or "")[:1000].split())
+    for wrapping in _WRAPPINGS:
+        reason = re.sub(wrapping, "", reason).strip()
+    return reason or None
+
+
+def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: list[str]) -> tuple[ArmNode, ...]:
+    """Slowest first where a profile timed them, and otherwise in the model's order."""
+    count = len(partition.offloaded or ())
+    names = list(partition.names) if len(partition.names) == count else subgraph_names
+    listed = _with_logged(_from_partition(partition, names if len(names) == count else []), partition)
+    if not profile:
+        return tuple(listed)
+    by_name = {node.name: node for node in listed}
+    offloads = sum(node.offloaded for node in profile.nodes)
+    named = len(subgraph_names) == offloads
+    passed = 0
+    for node in profile.nodes:
+        if node.offloaded:
+            passed += 1
+        elif node.name in by_name:
+            by_name[node.name] = replace(by_name[node.name], ms=node.ms, op=by_name[node.name].op or node.op)
+        else:
+            by_name[node.name] = ArmNode(
+                name=node.name,
+                op=node.op,
+                ms=node.ms,
+                after=tuple(subgraph_names[max(0, passed - 1) : passed]) if named else (),
+                before=tuple(subgraph_names[passed : passed + 1]) if named else (),
+                breaks=0 < passed < offloads,
+            )
+    # Nodes known only by index are the same ones that the profile names.
+    nodes = [
+        node
+        for node in by_name.values()
+        if partition.nodes or partition.on_arm or not profile.nodes or node.ms is not None
+    ]
+    return tuple(sorted(nodes, key=lambda node: -(node.ms or 0)))
+
+
+def count_on_arm(listed: Sequence[ArmNode], files: Iterable[Input], environment: Environment) -> int | None:
+    """None is not 0: only allowedNode.txt or a start-up line shows that no node stayed."""
+    if listed or any(file.kind == "allowed" for file in files):
+        return len(listed)
+    if environment.total_nodes is None or environment.offloaded_nodes is None:
+        return None
+    return environment.total_nodes - environment.offloaded_nodes
+
+
+def _with_logged(listed: list[ArmNode], partition: Partition) -> list[ArmNode]:
+    """With what the compile log says of them. The runtime's own files decide which they are."""
+    logged = [
+        ArmNode(name=own.name or f"node {own.index}", op=own.op, reason=reason_of(own.note)) for own in partition.on_arm
+    ]
+    if partition.offloaded is None:
+        return logged
+    if partition.nodes:
+        reasons = {node.name: node.reason for node in logged}
+        return [replace(node, reason=node.reason or reasons.get(node.name)) for node in listed]
+    return logged if len(logged) == len(listed) else listed  # another count is another build's
+
+
+def _from_partition(partition: Partition, names: list[str]) -> list[ArmNode]:
+    if partition.offloaded is None:  # notes alone do not say what stayed: offloaded nodes have them too
+        return []
+    owner = {index: subgraph for subgraph, indices in enumerate(partition.offloaded) for index in indices}
+    count = partition.node_count or max(owner, default=-1) + 1
+    nodes = {node.index: node for node in partition.nodes}
+    if not nodes and count - len(owner) <= _MOST_UNNAMED:
+        nodes = {index: Node(index) for index in range(count)}
+    consumers: dict[int, list[int]] = {}
+    for node in nodes.values():
+        for source in node.inputs:
+            consumers.setdefault(source, []).append(node.index)
+    staying = [index for index in sorted(nodes) if index not in owner]
+    feeding = _reached(staying, {index: list(node.inputs) for index, node in nodes.items()}, owner)
+    fed = _reached(staying[::-1], consumers, owner)
+    return [
+        ArmNode(
+            name=nodes[index].name or f"node {index}",
+            op=nodes[index].op,
+            reason=reason_of(nodes[index].note),
+            after=tuple(names[subgraph] for subgraph in sorted(feeding[index])) if names else (),
+            before=tuple(names[subgraph] for subgraph in sorted(fed[index])) if names else (),
+            breaks=bool(feeding[index] and fed[index]),
+        )
+        for index in staying
+    ]
+
+
+def _reached(order: list[int], links: Mapping[int, list[int]], owner: Mapping[int, int]) -> dict[int, set[int]]:
+    """The subgraphs that each Arm node reaches along `links`, through Arm nodes alone."""
+    reached: dict[int, set[int]] = {index: set() for index in order}
+    for _ in range(3):  # indices are nearly topological, so few passes settle it
+        for index in order:
+            for other in links.get(index, ()):
+                reached[index] |= {owner[other]} if other in owner else reached.get(other, set())
+    return reached
+
+
+def summarize_threads(recording: Recording | None, profile: ArmProfile | None) -> Threads | None:
+    if recording and recording.threads:
+        seconds = recording.seconds or 0
+        work = tuple(
+            ThreadWork(
+                name=thread.name,
+                tid=thread.tid,
+                cpu_seconds=thread.cpu_seconds,
+                core_share=min(1.0, thread.cpu_seconds / seconds) if seconds > 0 else None,
+                wait_seconds=thread.wait_seconds,
+                switches=thread.switches,
+                main=thread.pid == thread.tid,
+            )
+            for thread in sorted(recording.threads, key=lambda thread: -thread.cpu_seconds)
+            if thread.cpu_seconds >= max(_LEAST_CPU_SECONDS, _WORKING_SHARE * seconds)
+        )
+        return Threads(
+            existing=len(recording.threads),
+            working=len(work),
+            busy=recording.busy_threads,
+            cores=recording.cores,
+            seconds=seconds or None,
+            work=work,
+            libraries=recording.libraries,
+            variables=recording.variables,
+        )
+    if profile and profile.threads and profile.working_threads:
+        return Threads(existing=profile.threads, working=profile.working_threads, libraries=("libonnxruntime",))
+    return None

@@ -1,0 +1,136 @@
+"""Where a whole inference call went. Parts never overlap, and one that was not measured is None."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf.errors import usage
+from tidlperf.profile.network import Profile
+from tidlperf.profile.types import MEDIAN_SLACK, Call, CallPart, WallSource, per_inference
+from tidlperf.trace.types import ArmProfile, Facts
+from tidlperf.units import millis
+
+_ROWS_LOST = "includes rows that were lost"
+_PRINTING = "tracing lengthens this; do not blame copies"
+
+
+class _Traced(Struct, frozen=True, kw_only=True):
+    """What the trace says of one inference, in milliseconds."""
+
+    subgraphs: int
+    layers: float | None
+    reference: float | None
+    process: float | None
+    copy_in: float | None
+    copy_out_and_printing: float | None
+    rows_lost: bool
+    subgraph_missing: bool
+
+
+def divide_call(profile: Profile, facts: Facts, arm: ArmProfile | None, wall_option: float | None) -> Call | None:
+    if profile.conditions.subgraph_chosen:
+        if wall_option or arm:
+            raise usage(
+                "{--wall-ms} and {--arm-profile} are of a whole call, so they cannot be used with one subgraph."
+            )
+        return None
+    traced = _traced(profile)
+    wall, source = _wall_time(wall_option, arm, facts.example_total_ms)
+    if wall is None and traced.process is None:
+        return None
+    offload_ms = facts.example_offload_ms if facts.example_total_ms else None
+    process = (arm and arm.process_ms) or traced.process or traced.reference or offload_ms or None
+    process_note = _ROWS_LOST if traced.rows_lost else None
+    copy_in = arm.copy_in_ms if arm and arm.copy_in_ms is not None else traced.copy_in
+    copy_out = arm.copy_out_ms if arm else None
+    if arm and arm.offloaded_ms:
+        if process and copy_in is not None:
+            copy_out = max(0.0, arm.offloaded_ms - process - copy_in)
+        else:
+            process, process_note = arm.offloaded_ms, "includes copies, and any printing"
+    out_part = _copy_out(copy_out, traced, source)
+    if wall and source == "example-line":
+        # For one subgraph, TI's older examples subtract the copies from the total.
+        with_copies = facts.example_with_copies or traced.subgraphs > 1
+        if with_copies and traced.copy_out_and_printing is not None:
+            out_part = CallPart("copy-out-and-printing", traced.copy_out_and_printing, note=_PRINTING)
+        elif not facts.example_with_copies:
+            wall += copy_in or 0
+    arm_part = CallPart("arm-nodes", arm.arm_ms if arm else None)
+    parts = [*_c7x_parts(traced, process, process_note), CallPart("copy-in", copy_in), out_part, arm_part]
+    return _with_remainder(Call(wall, source, tuple(parts)))
+
+
+def divided_again(profile: Profile, wall_option: float | None) -> Call | None:
+    """Of a stored profile that has a new clock, or is given the call's time. What an Arm profile said is kept."""
+    call = profile.call
+    if not (call and call.wall_ms):
+        return divide_call(profile, Facts(), None, wall_option)
+    traced, other = _traced(profile), call.ms_of("other-c7x")
+    stored = None if other is None else other + (call.ms_of("layers") or 0)
+    process = stored if call.wall_source == "arm-profile" else traced.process or traced.reference or stored
+    on_c7x = _c7x_parts(traced, process, _ROWS_LOST if traced.rows_lost else None)
+    on_arm = [replace(part, share=None) for part in call.parts if part.part not in ("layers", "other-c7x", "remainder")]
+    return _with_remainder(replace(call, parts=(*on_c7x, *on_arm)))
+
+
+def _traced(profile: Profile) -> _Traced:
+    subgraphs = profile.subgraphs if profile.origin.measured else ()
+    return _Traced(
+        subgraphs=len(subgraphs),
+        layers=profile.total_ms("layers") if subgraphs else None,
+        reference=profile.total_ms("network"),
+        process=per_inference(subgraphs, lambda subgraph: subgraph.process_ms),
+        copy_in=per_inference(subgraphs, lambda subgraph: subgraph.copy_in_ms),
+        copy_out_and_printing=per_inference(subgraphs, lambda subgraph: subgraph.copy_out_and_printing_ms),
+        rows_lost=not profile.complete,
+        subgraph_missing=profile.conditions.subgraph_missing,
+    )
+
+
+def _wall_time(
+    given: float | None, profile: ArmProfile | None, printed: float | None
+) -> tuple[float | None, WallSource | None]:
+    if given:
+        return given, "option"
+    if profile and profile.wall_ms:
+        return profile.wall_ms, "arm-profile"
+    return (printed, "example-line") if printed else (None, None)
+
+
+def _c7x_parts(traced: _Traced, process: float | None, note: str | None) -> list[CallPart]:
+    if traced.layers is None:
+        notes = "; ".join(filter(None, ("includes the layers" if process else None, note)))
+        return [CallPart("layers", None), CallPart("other-c7x", process, note=notes or None)]
+    if process and traced.layers > process * (1 + MEDIAN_SLACK):
+        why = "they add up to more than the C7x's time"
+        return [CallPart("layers", None, note=why), CallPart("other-c7x", process, note="includes the layers")]
+    layers_note = "one of the subgraphs is missing" if traced.subgraph_missing else None
+    other = max(0.0, process - traced.layers) if process else None
+    return [CallPart("layers", traced.layers, note=layers_note), CallPart("other-c7x", other, note=note)]
+
+
+def _copy_out(profiled: float | None, traced: _Traced, source: WallSource | None) -> CallPart:
+    """Printing a table falls inside copy-out. A profile whose copy-out is as long was taken while tracing."""
+    with_printing = traced.copy_out_and_printing
+    if with_printing is None:
+        return CallPart(
+            "copy-out", profiled, note="includes any printing" if traced.subgraphs and profiled is not None else None
+        )
+    if profiled is not None and profiled < with_printing / 2:
+        return CallPart("copy-out", profiled)
+    if profiled is None or source == "option":  # --wall-ms was taken with tracing off, so it holds no printing
+        return CallPart("copy-out", None, note=f"{millis(with_printing)} ms with printing the table")
+    return CallPart("copy-out-and-printing", profiled, note=_PRINTING)
+
+
+def _with_remainder(call: Call) -> Call:
+    """Shares are given only where the parts fit in the call."""
+    if not (wall := call.wall_ms):
+        return replace(call, parts=(*call.parts, CallPart("remainder", None, note="add --wall-ms or --arm-profile")))
+    if call.is_too_short:
+        return replace(call, parts=(*call.parts, CallPart("remainder", None, note="the parts exceed the call")))
+    note = "includes what was not measured" if any(part.ms is None for part in call.parts) else None
+    parts = (*call.parts, CallPart("remainder", max(0.0, wall - call.parts_ms), note=note))
+    return replace(
+        call, parts=tuple(part if part.ms is None else replace(part, share=part.ms / wall) for part in parts)
+    )

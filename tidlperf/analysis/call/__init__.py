@@ -1,1 +1,0 @@
-"""The whole call: its parts, the Arm side, and the budget."""

@@ -1,0 +1,240 @@
+"""Layers that are slow beside a yardstick: their twins, their kind, their estimate, or their own other frames."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
+from statistics import median
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.memory import weight_memory
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_of, outside_kernel
+from tidlperf.analysis.yardsticks import elements_of, work_of
+from tidlperf.messages import Evidence
+from tidlperf.profile.types import BREAKDOWN_PARTS, Layer
+from tidlperf.units import listing, percent
+
+RULES = Rules()
+HINTS = Rules()  # weaker evidence, which gives way to a known cause
+_SLOWER_TWIN = 1.5
+_IN_DDR = "Keep its data on chip: set advanced_options:high_resolution_optimization = 1, or make its tensors smaller."
+
+
+@RULES.add(
+    "slower-than-twins",
+    "Slower than identical layers",
+    when="A layer takes 1.5 times the median of its twins, which have the same kind, shapes, kernel and precision; and "
+    "the excess is 1% of the time",
+    message="Layer {worst} takes {ratio:.1f} times as long as its {twin_names} ({own:,} against {expected:,} cycles). "
+    "{differences}{more}",
+    action="{advice}",
+    asks_ti=True,
+    source=sources.OURS,
+    basis="inferred",
+    explains=True,
+)
+def _twins(context: Context) -> Hit | None:
+    def excess(layer: Layer) -> int:
+        return layer.cycles - (layer.twin_cycles or 0)
+
+    slow = [layer for layer in context.layers if layer.twin_cycles and layer.cycles >= _SLOWER_TWIN * layer.twin_cycles]
+    slow = sorted((layer for layer in slow if context.matters(excess(layer), 0.01)), key=excess, reverse=True)
+    if not slow:
+        return None
+    worst, expected = slow[0], slow[0].twin_cycles or 1
+    twins = [
+        own for own in context.layers if own.twin_group == worst.twin_group and own.cycles < _SLOWER_TWIN * expected
+    ]
+    labels = tuple(twin.label for twin in sorted(twins, key=attrgetter("key")))
+    differs = _contrast(context, worst, twins)
+    words = {
+        "worst": worst.label,
+        "twin_names": f"twin, layer {labels[0]}" if len(labels) == 1 else f"twins, layers {listing(labels, 4)}",
+        "differences": differs.sentences,
+        "more": _worst_of(context, slow),
+        "advice": differs.action,
+    }
+    evidence: Evidence = {"own": worst.cycles, "expected": expected, "ratio": worst.cycles / expected, "twins": labels}
+    return Hit(layers=slow, saving_of=excess, evidence=evidence, words=words)
+
+
+def _worst_of(context: Context, slow: list[Layer]) -> str:
+    return f" Also slow: {listing(layer.label for layer in slow[1:])}." if len(slow) > 1 else ""
+
+
+@HINTS.add(
+    "slower-than-estimate",
+    "Slower than the compiler expected",
+    when="A layer takes twice a plausible estimate, and the excess is 3% of the time",
+    message="{layers}: {ms}, which is {ratio:.1f} times the compiler's estimate.",
+    action="Check that the device config describes this board (MSMCSIZE_KB, DDRFREQ_MHZ), and that nothing else loads "
+    "DDR or pre-empts the C7x.",
+    asks_ti=True,
+    source=sources.OURS,
+    basis="inferred",
+    explains=True,
+)
+def _estimates(context: Context) -> Hit | None:
+    def estimate(layer: Layer) -> int:
+        return (layer.estimate.cycles or 0) if layer.estimate and not layer.estimate_implausible else 0
+
+    slow = [
+        layer
+        for layer in context.unexplained()
+        if 0 < 2 * estimate(layer) <= layer.cycles and context.matters(layer.cycles - estimate(layer))
+    ]
+    measured, expected = sum(layer.cycles for layer in slow), sum(map(estimate, slow))
+    return context.hit(slow, lambda layer: layer.cycles - estimate(layer), ratio=measured / (expected or 1))
+
+
+@HINTS.add(
+    "slow-for-its-kind",
+    "Slow for its kind of layer",
+    when="A layer takes three times the cycles, for a MAC and for an element, of five or more of its kind and "
+    "precision, and the excess is 3% of the time. It must have their median work, or take three times "
+    "their median cycles",
+    message="{layers}: {ms}, which is {ratio:.1f} times what other layers of this kind take for as much work. Layer "
+    "{worst} takes {times:.0f} times as long as layer {peer}, for {work}. {differences}",
+    action="Shapes differ, so this is a hint only. Try a shape nearer to the faster layer's, and compare the builds.",
+    asks_ti=True,
+    source=sources.OURS,
+    basis="inferred",
+    explains=True,
+)
+def _peers(context: Context) -> Hit | None:
+    kinds: dict[tuple[str | None, int | None], list[Layer]] = {}
+    for layer in context.layers:
+        kinds.setdefault((layer.kind, layer.bits), []).append(layer)
+    usual = {kind: (median(work_of(one) or 0 for one in own), median(map(all_of, own))) for kind, own in kinds.items()}
+
+    def is_slow(layer: Layer) -> bool:
+        work, cycles = usual[layer.kind, layer.bits]
+        beyond_fixed_costs = (work_of(layer) or 0) >= work or layer.cycles >= 3 * cycles
+        return (
+            beyond_fixed_costs and 0 < 3 * (layer.peer_cycles or 0) <= layer.cycles and context.matters(excess(layer))
+        )
+
+    def excess(layer: Layer) -> int:
+        return layer.cycles - (layer.peer_cycles or 0)
+
+    slow = list(filter(is_slow, context.unexplained()))
+    ratio = sum(map(all_of, slow)) / (sum(layer.peer_cycles or 0 for layer in slow) or 1)
+    if not (hit := context.hit(slow, excess, ratio=ratio)):
+        return None
+    worst = slow[0]
+    peer = _most_alike(worst, [own for own in kinds[worst.kind, worst.bits] if own.peer_cycles and own not in slow])
+    work = (work_of(worst) or 1) / (work_of(peer) or 1)
+    words = {
+        "worst": worst.label,
+        "work": "the same work" if 0.95 <= work <= 1.05 else f"{work:.2g} times the work",
+        "differences": _contrast(context, worst, [peer]).sentences,
+    }
+    against: Evidence = {"peer": peer.label, "times": worst.cycles / (peer.cycles or 1)}
+    return replace(hit, evidence=hit.evidence | against, words=words)
+
+
+def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
+    """Of those that run at an ordinary speed: the nearest in work, then in kernel, then in the size of its tensors."""
+
+    def distance(other: Layer) -> tuple[bool, float, bool, float]:
+        ordinary = other.cycles < 3 * (other.peer_cycles or 0) and other.cycles < layer.cycles
+        work = round(abs(math.log((work_of(other) or 1) / (work_of(layer) or 1))), 1)
+        same_kernel = (other.kernel, other.stride) == (layer.kernel, layer.stride)
+        return not ordinary, work, not same_kernel, abs(math.log(elements_of(other) / elements_of(layer)))
+
+    return min(others, key=distance)
+
+
+@HINTS.add(
+    "outside-kernel",
+    "Layers spend most of their time outside their kernels",
+    when="A layer spends under 30% in its kernel, and the rest is 5% of the time",
+    message="{layers}: {ms}, {share} of the time, of which {kernel:.0%} is in the kernel. The rest is mainly '{part}'.",
+    action="Waiting and DMA ramp suggest slow memory.",
+    remedy="See with {--layer} where its tensors live.",
+    asks_ti=True,
+    source=sources.OURS,
+    basis="inferred",
+)
+def _outside_kernel(context: Context) -> Hit | None:
+    slow = [
+        layer
+        for layer in context.unexplained()
+        if outside_kernel(layer) > 0.7 * layer.cycles and context.matters(outside_kernel(layer), 0.05)
+    ]
+    kernel = 1 - sum(map(outside_kernel, slow)) / (sum(map(all_of, slow)) or 1)
+    others = (part for part in BREAKDOWN_PARTS if part != "kernel")
+    part = max(others, key=lambda part: sum(getattr(layer.breakdown, part) or 0 for layer in slow))
+    return context.hit(slow, outside_kernel, kernel=kernel, part=BREAKDOWN_PARTS[part])
+
+
+@RULES.add(
+    "varies-between-frames",
+    "Layers vary from frame to frame",
+    when="Over ten frames or more, a layer's 90th percentile is 1.25 times its 10th, and the difference is 3% of the "
+    "time. The saving is on the slow frames",
+    message="{layers}: from {low:,} cycles on fast frames to {high:,} on slow ones.",
+    action="Look for other users of DDR or of the C7x, such as capture, display or a network of higher priority. A "
+    "detection layer varies with the scene: see object_detection:confidence_threshold.",
+    source=sources.OURS,
+    basis="inferred",
+    pool="slow-frames",
+)
+def _variation(context: Context) -> Hit | None:
+    ranges = {}
+    for layer in context.layers:
+        if len(ordered := sorted(layer.samples)) >= 10:
+            fast, slow = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
+            if slow >= 1.25 * fast and context.matters(slow - fast):
+                ranges[layer.key] = fast, slow
+    low, high = (sum(ends[side] for ends in ranges.values()) for side in (0, 1))
+    varying = [layer for layer in context.layers if layer.key in ranges]
+    return context.hit(varying, lambda layer: ranges[layer.key][1] - ranges[layer.key][0], low=low, high=high)
+
+
+class _Contrast(Struct, frozen=True):
+    """How a slow layer differs from the faster ones that it is held against."""
+
+    sentences: str
+    in_ddr: bool  # it has a tensor in DDR that they have on chip
+
+    @property
+    def action(self) -> str:
+        return _IN_DDR if self.in_ddr else "No option is known for this."
+
+
+def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contrast:
+    def inputs(layer: Layer) -> str | None:
+        return " and ".join(sorted({source.memory for source in context.sources_of(layer) if source.memory})) or None
+
+    places: dict[str, Callable[[Layer], str | None]] = {
+        "input is": inputs,
+        "output is": lambda layer: layer.memory,
+        "weights are": weight_memory,
+    }
+    theirs = "the others'" if len(others) > 1 else "the other's"
+    differences, known, in_ddr = [], False, False
+    for what, place_of in places.items():
+        own, elsewhere = place_of(slow), sorted(set(filter(None, map(place_of, others))))
+        known |= bool(own and elsewhere)
+        if own and "DDR" in own and elsewhere and own not in elsewhere:
+            differences.append(f"Its {what} in {own}, and {theirs} in {' or '.join(elsewhere)}.")
+            in_ddr |= what != "weights are"
+    placement = differences or [
+        "Where their tensors live does not explain it." if known else "Where their tensors live is not known."
+    ]
+    return _Contrast(" ".join([*placement, *_extra_cycles(slow, others)]), in_ddr)
+
+
+def _extra_cycles(slow: Layer, others: Sequence[Layer]) -> Iterator[str]:
+    if not slow.breakdown or not (theirs := [other.breakdown for other in others if other.breakdown]):
+        return
+    extra = {
+        label: (getattr(slow.breakdown, part) or 0) - median(getattr(own, part) or 0 for own in theirs)
+        for part, label in BREAKDOWN_PARTS.items()
+    }
+    label = max(extra, key=extra.__getitem__)
+    if whole := sum(cycles for cycles in extra.values() if cycles > 0):
+        yield f"Of its extra cycles, {percent(extra[label] / whole, 0)} are '{label}'."

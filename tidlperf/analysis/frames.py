@@ -1,0 +1,174 @@
+"""Which of a subgraph's tables count, and their medians, spread and outliers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+from statistics import median
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from tidlperf.errors import usage
+from tidlperf.parallel import map_ahead
+from tidlperf.profile.types import History, Outlier, Spread
+from tidlperf.sorting.frames import Frame
+from tidlperf.sorting.types import SubgraphFrames
+from tidlperf.trace.types import CYCLES_COLUMN, Array
+
+Damage = Literal["sum-differs", "row-twice", "rows-lost", "stray-rows", "cut", "other-repeats"]
+SAMPLE_FRAMES = 60
+MAD_TO_DEVIATION = 1.4826  # for normal noise
+_MOST_OUTLIERS = 10
+_STACK_BYTES = 4 << 20
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    ids: frozenset[int]  # of a whole table
+    frames: list[Frame]
+    damaged: dict[Frame, Damage]
+    warmup: frozenset[Frame]
+    used: list[Frame]
+    intact: bool  # False when no table is, and `used` are the damaged ones
+
+
+def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) -> Selection:
+    frames = subgraph.frames
+    damaged = _damaged(subgraph, ids_confirmed)
+    intact = [frame for frame in frames if frame not in damaged]
+    by_run: dict[int, list[Frame]] = {}
+    for frame in frames:
+        by_run.setdefault(frame.run, []).append(frame)
+    if warmup is None:
+        firsts = {own[0] for own in by_run.values() if not (own[0].table.label and own[0].table.label.last_frame)}
+        left_out = frozenset(() if firsts.issuperset(intact) else firsts)
+    else:
+        left_out = frozenset(frame for own in by_run.values() for frame in own[:warmup])
+    remaining = [frame for frame in frames if frame not in left_out]
+    if not remaining:
+        longest = max(map(len, by_run.values()))
+        raise usage(
+            "{--warmup:warmup} leaves nothing of a subgraph with {longest:#frame}.",
+            "Lower it.",
+            warmup=warmup,
+            longest=longest,
+        )
+    used = [frame for frame in remaining if frame not in damaged]
+    return Selection(
+        ids=subgraph.ids, frames=frames, damaged=damaged, warmup=left_out, used=used or remaining, intact=bool(used)
+    )
+
+
+def _damaged(subgraph: SubgraphFrames, ids_confirmed: bool) -> dict[Frame, Damage]:
+    whole = [frame for frame in subgraph.frames if not frame.fault and frame.layout.ids == subgraph.ids]
+    # A stray piece of a row harms nothing, if something else shows that no row is missing.
+    confirmed = ids_confirmed or subgraph.vouched or any(not frame.table.broken_line for frame in whole)
+    row_counts = Counter(frame.layout.rows for frame in [f for f in whole if f.vouched] or whole)
+    usual_rows = max(row_counts, key=lambda rows: (row_counts[rows], -rows), default=0)
+    damaged: dict[Frame, Damage] = {}
+    for frame in subgraph.frames:
+        ids = frame.layout.ids
+        if frame.fault:
+            damaged[frame] = frame.fault
+        elif ids is not subgraph.ids and ids != subgraph.ids:
+            damaged[frame] = "rows-lost" if subgraph.ids - ids else "stray-rows"
+        elif frame.vouched:
+            continue
+        elif frame.table.broken_line and not confirmed:
+            damaged[frame] = "cut"
+        elif frame.layout.rows != usual_rows:
+            damaged[frame] = "other-repeats"
+    return damaged
+
+
+class Medians(Struct, frozen=True):
+    """Each list has one entry for each of `ids`."""
+
+    ids: list[int]
+    columns: dict[str, list[int]]
+    spreads: list[Spread] | None = None
+    history: History | None = None
+
+
+def rounded_median(values: Sequence[float]) -> int:
+    return round(median(values))
+
+
+def spread_of(ordered: Sequence[int] | Array) -> Spread:
+    """The 95th percentile is by nearest rank, so it is a figure that was measured."""
+    return Spread(int(ordered[0]), int(ordered[-(-len(ordered) * 95 // 100) - 1]), int(ordered[-1]))
+
+
+def evenly_spaced(count: int, most: int) -> list[int]:
+    return list(range(count)) if count <= most else [index * (count - 1) // max(1, most - 1) for index in range(most)]
+
+
+def summarize(selection: Selection) -> Medians:
+    used = selection.used
+    layouts = {frame.table.columns for frame in used}
+    columns = [name for name in used[0].table.columns if all(name in layout for layout in layouts)]
+    if not selection.intact:
+        return _of_rows_seen(used, columns)
+    numbers = [number for number, frame in enumerate(selection.frames, 1) if frame not in selection.damaged]
+    intact = [selection.frames[number - 1] for number in numbers]
+    history = History(
+        np.array(numbers),
+        np.array([frame not in selection.warmup for frame in intact]),
+        used[0].layout.ascending,
+        np.array([frame.cycles for frame in intact]),
+    )
+    cells = [f.cells if len(layouts) == 1 else f.cells[[f.table.columns.index(n) for n in columns]] for f in used]
+    # A few columns at a time, so that a long log is never held twice.
+    step = max(1, _STACK_BYTES // (len(used) * cells[0][0].nbytes))
+
+    def halved(start: int) -> Array:
+        """By column and layer, each layer's values over the frames, with the lower half first."""
+        stack = np.concatenate([own[start : start + step] for own in cells], axis=1)
+        values: Array = stack.reshape(len(stack), len(used), -1).transpose(0, 2, 1).copy()
+        for name, own in zip(columns[start:], values, strict=False):
+            if name == CYCLES_COLUMN:
+                own.sort()  # for its spread
+            else:
+                own.partition(len(used) // 2)
+        return values
+
+    medians, spreads = {}, None
+    for name, values in zip(columns, chain.from_iterable(map_ahead(halved, range(0, len(columns), step))), strict=True):
+        lower, upper = values[:, : (len(used) + 1) // 2].max(axis=1).tolist(), values[:, len(used) // 2].tolist()
+        medians[name] = [a if a == b else round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]
+        if name == CYCLES_COLUMN and len(used) > 1:
+            spreads = [spread_of(row) for row in values]
+    return Medians(history.ids.tolist(), medians, spreads, history)
+
+
+def _of_rows_seen(frames: list[Frame], columns: list[str]) -> Medians:
+    ids = np.concatenate([frame.layout.ascending for frame in frames])
+    distinct, counts = np.unique(ids, return_counts=True)
+    firsts = np.cumsum(counts) - counts
+    medians = {}
+    for name in columns:
+        values = np.concatenate([frame.cells[frame.table.columns.index(name)] for frame in frames])
+        ordered = values[np.lexsort((values, ids))]
+        middles = zip(ordered[firsts + (counts - 1) // 2].tolist(), ordered[firsts + counts // 2].tolist(), strict=True)
+        medians[name] = [round((a + b) / 2) for a, b in middles]
+    return Medians(distinct.tolist(), medians)
+
+
+def find_outliers(selection: Selection, medians: Medians, log_names: list[str]) -> tuple[int, tuple[Outlier, ...]]:
+    """Frames over the median by 5% and by six robust deviations: their count, and the worst with their causes."""
+    history = medians.history
+    if history is None or len(selection.used) < 4:
+        return 0, ()
+    totals = np.array([frame.total for frame in selection.used], float)
+    middle = median(totals.tolist())
+    limit = middle + max(0.05 * middle, 6 * MAD_TO_DEVIATION * median(np.abs(totals - middle).tolist()))
+    slow = sorted(np.flatnonzero(totals > limit).tolist(), key=lambda index: -totals[index])
+    numbers = history.frames[history.used]
+    outliers = []
+    for index in slow[:_MOST_OUTLIERS]:
+        frame = selection.used[index]
+        excess = frame.cycles.astype(float) - medians.columns[CYCLES_COLUMN]
+        causes = [i for i in np.argsort(-excess)[:3] if excess[i] >= 0.15 * (totals[index] - middle)]
+        layers = tuple(medians.ids[i] for i in causes)
+        outliers.append(Outlier(int(numbers[index]), log_names[frame.log], frame.table.line, frame.total, layers))
+    return len(slow), tuple(outliers)

@@ -1,0 +1,79 @@
+"""Kinds of layer, and the work that layers do. Kinds are finer than TIDL's types: a depthwise convolution is nothing
+like a dense one.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from tidlperf import layer_types
+from tidlperf.model.types import ModelLayer
+from tidlperf.profile.types import AnyLayer, KindTotal, Layer, Origin
+from tidlperf.units import to_ms
+
+DENSE, DEPTHWISE, POINTWISE = "Conv dense", "Conv depthwise", "Conv pointwise"
+_SMOOTH_ACTIVATIONS = {"sigmoid", "hardsigmoid", "gelu", "tanh", "elu", "silu", "swish", "hardswish", "mish"}
+Called = tuple[ModelLayer, float]  # a layer, and how often an inference calls it
+
+
+def kind_of(layer: ModelLayer) -> str | None:
+    if layer.type == layer_types.CONVOLUTION and layer.kernel and layer.groups:
+        if layer.groups > 1:
+            return DEPTHWISE if layer.groups == layer.in_channels else "Conv grouped"
+        return POINTWISE if layer.kernel == (1, 1) else DENSE
+    if layer.type == layer_types.BATCH_NORM and layer.activation:
+        return f"{layer.activation} ({layer.type})"
+    return layer.type
+
+
+def is_smooth_activation(layer: ModelLayer) -> bool:
+    """One that is a layer of its own, where ReLU would fuse. TIDL gives most of them the type BatchNorm."""
+    function = layer.activation if layer.type == layer_types.BATCH_NORM else layer.type
+    return (function or "").lower() in _SMOOTH_ACTIVATIONS
+
+
+def totals_by_kind(layers: Sequence[Layer], mhz: float) -> tuple[KindTotal, ...]:
+    """Of one network, the largest first. Empty when no layer's kind is known."""
+    if not any(layer.kind for layer in layers):
+        return ()
+    kinds: dict[str, list[Layer]] = {}
+    for layer in layers:
+        kinds.setdefault(layer.kind or "unknown", []).append(layer)
+    totals = []
+    for kind, members in kinds.items():
+        cycles = round(sum(layer.cycles_per_inference for layer in members))
+        share = sum(layer.share for layer in members)
+        totals.append(
+            KindTotal(
+                network=members[0].network,
+                kind=kind,
+                layers=len(members),
+                cycles=cycles,
+                ms=to_ms(cycles, mhz),
+                share=share,
+            )
+        )
+    return tuple(sorted(totals, key=lambda total: -total.cycles))
+
+
+def macs_of(layers: Sequence[Called]) -> int | None:
+    """Unknown when a part is. Only layers with weights must have a count: TI's for the others is small."""
+    known = [layer.macs * calls for layer, calls in layers if layer.macs is not None]
+    lacking = (layer for layer, _ in layers if layer.macs is None)
+    if not known or any(layer.type is None or layer.type in layer_types.WEIGHTED for layer in lacking):
+        return None
+    return round(sum(known))
+
+
+def output_elements_of(layers: Iterable[Called]) -> int | None:
+    sizes = [math.prod(layer.output_shape) * calls if layer.output_shape else None for layer, calls in layers]
+    return None if None in sizes else round(sum(filter(None, sizes)))
+
+
+def main_kind(layers: Iterable[AnyLayer], origin: Origin) -> str | None:
+    """The one that takes most of their time; or with no times, of their work."""
+    sizes: Counter[str | None] = Counter()
+    for layer in layers:
+        cycles = round(layer.cycles_per_inference) if isinstance(layer, Layer) else 0
+        sizes[kind_of(layer)] += cycles if origin.has_times else layer.macs or 0
+    return sizes.most_common(1)[0][0]

@@ -1,1 +1,0 @@
-"""Each layer beside the others and beside the hardware."""

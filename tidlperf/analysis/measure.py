@@ -1,0 +1,214 @@
+"""One subgraph's figures, from its tables and its artifacts; and the warnings on its damage and its match."""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import median
+from typing import Protocol
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from tidlperf import layer_types
+from tidlperf.analysis.frames import (
+    SAMPLE_FRAMES,
+    Medians,
+    Selection,
+    evenly_spaced,
+    find_outliers,
+    rounded_median,
+    select,
+    spread_of,
+    summarize,
+)
+from tidlperf.analysis.pairing import Fit
+from tidlperf.analysis.reconcile import reconcile, reference_of
+from tidlperf.layer_types import type_numbered
+from tidlperf.messages import Datum
+from tidlperf.model.types import ModelLayer
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.types import Clock, TimedLayer, TimedSubgraph
+from tidlperf.sorting.frames import Frame
+from tidlperf.sorting.steps import Step, find_step, find_unlike, slower_than_warm_up
+from tidlperf.sorting.types import SubgraphFrames
+from tidlperf.trace.types import CYCLES_COLUMN
+from tidlperf.units import to_ms
+
+
+class Measured(Struct, frozen=True):
+    subgraph: TimedSubgraph
+    selection: Selection
+    fit: Fit | None
+    step: Step | None
+    unlike: Frame | None  # the first frame that the median cannot stand for
+
+
+def measure(
+    printed: SubgraphFrames,
+    fit: Fit | None,
+    name: str,
+    clock: Clock,
+    warmup: int | None,
+    log_names: list[str],
+) -> Measured:
+    matches = fit is not None and not fit.missing
+    selection = select(printed, warmup, matches)
+    medians = summarize(selection)
+    used, first = selection.used, selection.frames[0]
+    totals = sorted(frame.total for frame in used)
+    total = rounded_median(totals) if selection.intact else sum(medians.columns[CYCLES_COLUMN])
+    checksummed = any(frame.vouched for frame in used)
+    rows_missing = not selection.intact or bool(fit and fit.missing)
+    reconciliation = reconcile(selection, total, clock.mhz, rows_missing, checksummed or matches)
+    has_first = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
+    picks = evenly_spaced(len(used), SAMPLE_FRAMES) if selection.intact else []
+    references = [reference_of(used[pick], reconciliation.reference, clock.mhz) for pick in picks]
+    calls = [frame.table.call for frame in used if frame.table.call]
+    outlier_count, outliers = find_outliers(selection, medians, log_names)
+    history = medians.history
+    confirmed = fit is not None and fit.model.ids_checked and not (fit.missing or fit.excused)
+    subgraph = TimedSubgraph(
+        name=name,
+        total_cycles=total,
+        reconciliation=reconciliation,
+        layers=_layers(selection, medians, fit, picks, has_first),
+        calls_per_inference=printed.calls_per_inference,
+        frames=len(selection.frames),
+        frames_used=len(used),
+        frames_damaged=len(selection.damaged),
+        frames_warmup=len(selection.warmup - selection.damaged.keys()),
+        checksummed=checksummed,
+        model_match=None if fit is None else "ids-match" if confirmed else "unconfirmed",
+        spread=spread_of(totals) if selection.intact and len(used) > 1 else None,
+        first_frame_cycles=first.total if has_first else None,
+        outlier_count=outlier_count,
+        outliers=outliers,
+        copy_in_ms=median(call.copy_in for call in calls) / 1000 if calls else None,
+        process_ms=median(call.process for call in calls) / 1000 if calls else None,
+        copy_out_and_printing_ms=median(call.copy_out for call in calls) / 1000 if calls else None,
+        untimed=tuple(layer for layer in (fit.model.layers if fit else ()) if layer.id not in printed.ids),
+        sample_frames=tuple(history.frames[history.used][picks].tolist()) if history else (),
+        sample_references=tuple(round(value) for value in references if value) if all(references) else (),
+        history=history,
+    )
+    step = find_step(used) if selection.intact else None
+    unlike = find_unlike(used, known_mixed=printed.mixed) if selection.intact and not step else None
+    if has_first and warmup is None and len(used) == 1 and slower_than_warm_up(used[0], first):
+        unlike = used[0]
+    return Measured(subgraph, selection, fit, step, unlike)
+
+
+def _layers(
+    selection: Selection, medians: Medians, fit: Fit | None, picks: list[int], has_first: bool
+) -> tuple[TimedLayer, ...]:
+    known = {layer.id: layer for layer in fit.model.layers} if fit else {}
+    positions = _printed_positions(selection)
+    samples = np.array([selection.used[pick].cycles for pick in picks]).T.tolist()
+    first = selection.frames[0].cycles.tolist() if has_first else None
+    layers = []
+    for index, layer_id in enumerate(medians.ids):
+        counters = {name: values[index] for name, values in medians.columns.items()}
+        fields = asdict(known.get(layer_id) or ModelLayer(id=layer_id)).copy()
+        if fields["type"] is None and "LayerType" in counters:
+            fields["type"] = type_numbered(counters["LayerType"])
+        if fields["position"] is None:
+            fields["position"] = positions.get(layer_id)
+        layers.append(
+            TimedLayer(
+                **fields,
+                cycles=counters.pop(CYCLES_COLUMN),
+                counters=counters,
+                spread=medians.spreads[index] if medians.spreads else None,
+                first_frame_cycles=first[index] if first else None,
+                samples=tuple(samples[index]) if picks else (),
+            )
+        )
+    return tuple(layers)
+
+
+def _printed_positions(selection: Selection) -> dict[int, int]:
+    """Rows that do not ascend are in execution order, unless a spreadsheet sorted them. Others prove nothing."""
+    frame = selection.used[0]
+    table = frame.table
+    order = [layer for layer in dict.fromkeys(table.ids.tolist()) if layer in frame.layout.ids]
+    steps = np.diff(table.cycles.astype(float))
+    by_cycles = len(steps) > 3 and ((steps <= 0).all() or (steps >= 0).all())
+    if not selection.intact or by_cycles or order in (sorted(order), sorted(order, reverse=True)):
+        return {}
+    return {layer: position for position, layer in enumerate(order, 1)}
+
+
+class _Warner(Protocol):
+    def __call__(self, which: Warn, /, **evidence: Datum | None) -> Notice: ...
+
+
+def warnings_about(measured: Measured, clock: Clock, log_names: list[str], *, named: bool) -> Iterator[Notice]:
+    """`named` says that the report has other subgraphs, so the warnings must say which they mean."""
+    subgraph, selection = measured.subgraph, measured.selection
+    name = subgraph.name if named else None
+
+    def at(frame: Frame, line: int | None = None) -> _Warner:
+        return partial(notice, file=log_names[frame.log], line=line or frame.table.line, subgraph=name)
+
+    if damaged := next(iter(selection.damaged), None):
+        yield _damage(measured, damaged, at(damaged, damaged.table.broken_line))
+    yield from _missing_rows(measured, at(selection.used[0]))
+    if step := measured.step:
+        before_ms, after_ms = to_ms(step.before_cycles, clock.mhz), to_ms(step.after_cycles, clock.mhz)
+        yield at(step.frame)(Warn.TIMING_STEP, before_ms=before_ms, after_ms=after_ms)
+    if measured.unlike:
+        yield at(measured.unlike)(Warn.UNLIKE_FRAMES)
+    if selection.intact and not subgraph.checksummed:
+        yield from _without_checksum(measured, at(selection.used[0]))
+    yield from _match(measured, partial(notice, subgraph=name))
+
+
+def _damage(measured: Measured, first: Frame, warn: _Warner) -> Notice:
+    selection = measured.selection
+    lost, stray = selection.ids - first.layout.ids, first.layout.ids - selection.ids
+    return warn(
+        Warn.DAMAGED_TABLE if selection.intact else Warn.INCOMPLETE_TABLE_DAMAGED,
+        count=len(selection.damaged),
+        frames=len(selection.frames),
+        damage=selection.damaged[first],
+        layers=tuple(sorted(lost or stray)),
+        rows_total=first.total,
+        printed_sum=first.table.printed_sum,
+    )
+
+
+def _missing_rows(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+    found, fit = measured.subgraph.reconciliation, measured.fit
+    gap_share = found.gap_cycles / found.reference_cycles if found.gap_cycles and found.reference_cycles else None
+    if fit and fit.missing:
+        yield warn(Warn.INCOMPLETE_TABLE_MODEL, layers=fit.missing)
+    elif found.status == "incomplete" and measured.selection.intact and gap_share:
+        yield warn(Warn.INCOMPLETE_TABLE_SHORT, missing=gap_share)
+
+
+def _without_checksum(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+    used = measured.selection.used
+    if repeated := used[0].layout.repeated:
+        yield warn(Warn.REPEATED_IDS, layers=repeated)
+    subgraph = measured.subgraph
+    alone = subgraph.frames - subgraph.frames_damaged < 2
+    if subgraph.reconciliation.status == "no-reference" and not measured.fit and alone:
+        yield warn(Warn.NO_CHECKSUM)
+
+
+def _match(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+    if (fit := measured.fit) is None:
+        return
+    if not fit.model.ids_checked:
+        yield warn(Warn.MODEL_UNCONFIRMED_IDS)
+    if fit.excused:
+        yield warn(Warn.MODEL_UNCONFIRMED_CONSTANTS, layers=fit.excused)
+    if differing := tuple(layer.id for layer in measured.subgraph.layers if _printed_as_another_type(layer)):
+        yield warn(Warn.MODEL_UNCONFIRMED_TYPES, layers=differing)
+
+
+def _printed_as_another_type(layer: TimedLayer) -> bool:
+    if not layer.type or "LayerType" not in layer.counters:
+        return False
+    printed = layer_types.type_numbered(layer.counters["LayerType"])
+    return printed in layer_types.TYPE_NAMES and not layer_types.same_type(printed, layer.type)

@@ -1,1 +1,0 @@
-"""Each subgraph's cycles: measured from its frames, or estimated from the model."""

@@ -1,0 +1,221 @@
+"""Gives each sorted network its name and its artifacts, and picks those that --subgraph asks for."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf.analysis.inputs import Inputs, SentNetwork
+from tidlperf.analysis.pairing import Pairing, in_run_order, mismatch, pair
+from tidlperf.errors import usage
+from tidlperf.files import model_name
+from tidlperf.model.types import Model
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.types import Conditions
+from tidlperf.sorting.types import Group, NetworkFrames, SubgraphFrames
+from tidlperf.units import listing
+
+
+class NamedNetwork(Struct, frozen=True, kw_only=True):
+    name: str
+    group: int
+    frames: NetworkFrames
+    subgraphs: dict[SubgraphFrames, str]  # with their names, in run order
+    model: Model  # its own, or the settings alone
+    pairing: Pairing | None
+    warnings: list[Notice]
+    sent: SentNetwork | None = None
+    subgraph_chosen: bool = False
+    chosen_place: tuple[int, int] | None = None
+    chosen_by_name: bool = False
+
+
+def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]:
+    in_order = [network for group in groups for network in group]
+    networks = [*map(_as_sent, in_order, inputs.sent or ()), *in_order[len(inputs.sent or ()) :]]
+    numbers = [number for number, group in enumerate(groups) for _ in group]
+    sent = dict(zip(networks, inputs.sent or (), strict=False))
+    stated = {own: sent[own].model if own in sent else model_name(own.folder or "") for own in networks}
+    pairings, warnings = _pair_all(stated, inputs)
+    names = distinct_names(
+        [sent[own].name if own in sent else stated[own] or _unstated_name(own, pairings, inputs) for own in networks]
+    )
+    named: list[NamedNetwork] = []
+    for network, group, name in zip(networks, numbers, names, strict=True):
+        pairing = pairings.get(network)
+        fits = pairing.fits if pairing else {}
+        numbered = enumerate(in_run_order(network, pairing), 1 + sum(len(own.subgraphs) for own in named))
+        subgraphs = {
+            own: fits[own].model.name if own in fits else own.name or f"sg{number}" for number, own in numbered
+        }
+        if pairings and (undescribed := tuple(name for own, name in subgraphs.items() if own not in fits)):
+            warnings[network].append(notice(Warn.MODEL_PARTIAL, subgraphs=undescribed))
+        if len(sharing := _sharing_a_model(network, pairings)) > 1:
+            shared = tuple(names[networks.index(other)] for other in sharing)
+            warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SHARED, names=shared))
+        named.append(
+            NamedNetwork(
+                name=name,
+                group=sent[network].group if network in sent else group,
+                frames=network,
+                subgraphs=subgraphs,
+                model=pairing.model if pairing else _settings_for(stated[network], set(stated.values()), inputs),
+                pairing=pairing,
+                warnings=warnings[network],
+                sent=sent.get(network),
+            )
+        )
+    return named
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """A second `net` becomes `net (2)`."""
+    seen: Counter[str] = Counter()
+    distinct: dict[str, None] = {}
+    for name in names:
+        candidate = name
+        while candidate in distinct:
+            seen[name] += 1
+            candidate = f"{name} ({seen[name] + 1})"
+        distinct[candidate] = None
+    return list(distinct)
+
+
+def _as_sent(network: NetworkFrames, sent: SentNetwork) -> NetworkFrames:
+    return replace(
+        network,
+        folder=sent.folder,
+        calls=sent.calls or network.calls,
+        facts=sent.facts or network.facts,
+        doubts=list(sent.warnings),
+    )
+
+
+def _unstated_name(network: NetworkFrames, pairings: dict[NetworkFrames, Pairing], inputs: Inputs) -> str:
+    """Its model's, if no other network has that model too; or else its file's."""
+    name = pairings[network].model.name if network in pairings else None
+    if name and sum(pairing.model.name == name for pairing in pairings.values()) == 1:
+        return name
+    path = PurePath(inputs.log_names[network.first_frame.log])
+    is_perf_file = network.first_frame.table.label is not None
+    return (is_perf_file and path.parent.name) or PurePath(path.name.removesuffix(".gz")).stem or path.name
+
+
+def _pair_all(
+    stated: dict[NetworkFrames, str | None], inputs: Inputs
+) -> tuple[dict[NetworkFrames, Pairing], dict[NetworkFrames, list[Notice]]]:
+    """A model goes to the network that the log calls by its name. Failing that, to any that it fits."""
+    models = [model for model in inputs.models if model.subgraphs]
+    fitting = {network: [found for model in models if (found := pair(network, model))] for network in stated}
+    claimed = {
+        name for network, name in stated.items() if name and any(own.model.name == name for own in fitting[network])
+    }
+    pairings: dict[NetworkFrames, Pairing] = {}
+    warnings: dict[NetworkFrames, list[Notice]] = {network: [] for network in stated}
+    for network, name in stated.items():
+        by_name = [own for own in fitting[network] if name and own.model.name == name]
+        if not (choices := by_name or [own for own in fitting[network] if own.model.name not in claimed]):
+            continue
+        fewest = min(map(_unexplained, choices))
+        choices = [own for own in choices if _unexplained(own) == fewest]
+        used = [own.model for own in pairings.values()]
+        pairings[network] = min(choices, key=lambda own: sum(own.model is model for model in used))
+        if len(choices) > 1:
+            names = tuple(own.model.name or "a model" for own in choices)
+            warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SEVERAL, models=names))
+        if pairings[network].ambiguous:
+            warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_ORDER))
+    if models and not pairings:
+        raise mismatch(next(iter(stated)), models[0], inputs.log_names)
+    return pairings, warnings
+
+
+def _unexplained(pairing: Pairing) -> tuple[int, int]:
+    """Sorts the closest fit first: the most tables described, and then the least of the model left without rows."""
+    rowless = sum(len(fit.missing) + len(fit.excused) for fit in pairing.fits.values())
+    return -len(pairing.fits), rowless + len(pairing.model.subgraphs) - len(pairing.fits)
+
+
+def _sharing_a_model(network: NetworkFrames, pairings: dict[NetworkFrames, Pairing]) -> list[NetworkFrames]:
+    """The networks with its artifacts, unless the log says that they all loaded one folder."""
+    model = pairings[network].model if network in pairings else None
+    sharing = [
+        other
+        for other, pairing in pairings.items()
+        if model and pairing.model.inputs == model.inputs and pairing.model.name == model.name
+    ]
+    folders = {other.folder for other in sharing}
+    return [] if len(folders) == 1 and None not in folders else sharing
+
+
+def _settings_for(name: str | None, all_names: set[str | None], inputs: Inputs) -> Model:
+    """A folder without layers, such as a deployed one, still has settings and nodes. Only its name can tie it."""
+    bare = [model for model in inputs.models if not model.subgraphs]
+    if named := [model for model in bare if name and model.name == name]:
+        return named[0]
+    for_all = len(inputs.models) == 1 and bare and not (bare[0].name and bare[0].name in all_names)
+    return bare[0] if for_all else inputs.config
+
+
+def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[Notice]:
+    used = [network.model.inputs for network in networks]
+    for model in inputs.models if len(inputs.models) > 1 else ():
+        if model.inputs not in used:
+            yield notice(Warn.MODEL_UNUSED, name=model.name or "a model")
+
+
+def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNetwork]:
+    if len(networks) == 1 and networks[0].sent and is_place(wanted, networks[0].sent.conditions):
+        return list(networks)
+    chosen = []
+    for number, indices in pick([(own.name, list(own.subgraphs.values())) for own in networks], wanted).items():
+        network = networks[number]
+        if indices is not None:
+            entries = list(network.subgraphs.items())
+            kept, place = dict(entries[index] for index in indices), place_of(indices, len(entries))
+            network = replace(network, subgraphs=kept, subgraph_chosen=True, chosen_place=place)
+        elif wanted is not None:
+            network = replace(network, chosen_by_name=True)
+        chosen.append(network)
+    return chosen
+
+
+def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict[int, list[int] | None]:
+    """A network by name, or a subgraph by name or by number in run order.
+
+    `names` has each network's name and its subgraphs' names. Returns the subgraphs by network, with None for all.
+    """
+    if wanted is None:
+        return dict.fromkeys(range(len(names)))
+    flat = [(network, index, name) for network, (_, own) in enumerate(names) for index, name in enumerate(own)]
+    whole = [network for network, (name, own) in enumerate(names) if name == wanted]
+    found = [(network, index) for network, index, name in flat if name == wanted]
+    found = found or [(network, index) for number, (network, index, _) in enumerate(flat, 1) if str(number) == wanted]
+    if whole and (not found or (len(names) > 1 and not wanted.isdigit())):
+        return dict.fromkeys(whole)
+    picked: dict[int, list[int] | None] = {}
+    for network, index in found:
+        picked[network] = [*(picked.get(network) or ()), index]
+    if picked:
+        return picked
+    known = listing((f"{number} ({name})" for number, (_, _, name) in enumerate(flat, 1)), 16)
+    networks = f"; or a network's name: {listing((name for name, _ in names), 16)}" if len(names) > 1 else ""
+    raise usage(
+        "There is no subgraph {wanted}.",
+        "Give a number or a name: {known}{networks}.",
+        wanted=repr(wanted),
+        known=known,
+        networks=networks,
+    )
+
+
+def place_of(indices: Sequence[int], count: int) -> tuple[int, int] | None:
+    """Which of a network's subgraphs was picked, counted from 1, and of how many."""
+    return (indices[0] + 1, count) if len(indices) == 1 < count else None
+
+
+def is_place(wanted: str | None, stored: Conditions) -> bool:
+    """A ticket or a saved report of "only subgraph 2 of 3" still answers to that number."""
+    return stored.chosen_place is not None and wanted == str(stored.chosen_place[0])

@@ -1,0 +1,149 @@
+"""Pairs each subgraph's tables with its artifacts, within one network and one model."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf import layer_types
+from tidlperf.errors import InputError, refusal
+from tidlperf.model.types import Model, ModelSubgraph
+from tidlperf.sorting.types import KnownModel, NetworkFrames, SubgraphFrames
+from tidlperf.units import layer_list, plural
+
+
+class Fit(Struct, frozen=True, kw_only=True):
+    """How a subgraph's rows and a model's layers differ."""
+
+    model: ModelSubgraph
+    absent: tuple[int, ...]  # rows that are no layer of the model
+    on_data: tuple[int, ...]  # rows that fall on a Data layer
+    missing: tuple[int, ...]  # layers without a row
+    excused: tuple[int, ...]  # layers of unknown type without a row, which may be inputs or constants
+    refused: bool
+
+
+def timed_ids(compiled: ModelSubgraph) -> frozenset[int]:
+    return frozenset(layer.id for layer in compiled.layers if layer.type not in layer_types.NEVER_TIMED)
+
+
+def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
+    types = {layer.id: layer.type for layer in compiled.layers}
+    absent = sorted(subgraph.ids - types.keys())
+    on_data = sorted(layer for layer in subgraph.ids if types.get(layer) == layer_types.DATA)
+    missing = sorted(timed_ids(compiled) - subgraph.ids)
+    excused = []
+    if subgraph.vouched and all(types[layer] is None for layer in missing):
+        # Inputs come first; constants, which release 12 does not time, come before a layer that uses them.
+        hides_constants = "DDRBWReadInBytes" in subgraph.frames[0].table.columns and len(missing) < len(subgraph.ids)
+        if all(layer < (max if hides_constants else min)(subgraph.ids) for layer in missing):
+            missing, excused = [], missing
+    refused = bool(absent or on_data or (missing and subgraph.vouched))
+    return Fit(
+        model=compiled,
+        absent=tuple(absent),
+        on_data=tuple(on_data),
+        missing=tuple(missing),
+        excused=tuple(excused),
+        refused=refused,
+    )
+
+
+class Pairing(Struct, frozen=True):
+    model: Model
+    fits: dict[SubgraphFrames, Fit]
+    ambiguous: bool  # several of its subgraphs fit the same tables
+
+
+def known_model(model: Model, *, one_of_several: bool) -> KnownModel | None:
+    """One subgraph's files may be given alone, so they do not show that the model has no other."""
+    if not model.subgraphs or not (model.stated_subgraphs or len(model.subgraphs) > 1 or one_of_several):
+        return None
+
+    def places_for(subgraph: SubgraphFrames) -> int:
+        named = [compiled for compiled in model.subgraphs if subgraph.name in (None, compiled.name)]
+        fits = (_fit(subgraph, compiled) for compiled in named)
+        return sum(not fit.refused and not fit.missing for fit in fits)
+
+    return KnownModel(model.name, len(model.subgraphs), places_for)
+
+
+def pair(network: NetworkFrames, model: Model) -> Pairing | None:
+    """None when the artifacts are of another model."""
+    model = _with_merged_parts(network, model)
+    fits, ambiguous = _pair_network(network, model)
+    # One subgraph's files may be given alone, but a whole model must explain every table.
+    counted = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
+    unexplained = len(fits) < len(network.subgraphs)
+    if not fits or (unexplained and (len(fits) < len(model.subgraphs) or 0 < model.stated_subgraphs < counted)):
+        return None
+    return Pairing(model, fits, ambiguous)
+
+
+def _with_merged_parts(network: NetworkFrames, model: Model) -> Model:
+    later_parts = sum(subgraph.is_later_part for subgraph in network.subgraphs)
+    named = {subgraph.name for subgraph in network.subgraphs}
+    parts = [spare for number, spare in enumerate(model.spare) if number < later_parts or spare.name in named]
+    return replace(model, subgraphs=(*model.subgraphs, *parts), spare=()) if parts else model
+
+
+def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFrames, Fit], bool]:
+    free = {compiled.name: compiled for compiled in model.subgraphs}
+    named = {
+        subgraph: _fit(subgraph, free.pop(subgraph.name)) for subgraph in network.subgraphs if subgraph.name in free
+    }
+    fits = {subgraph: fit for subgraph, fit in named.items() if not fit.refused}
+    ambiguous = False
+    for exact in (True, False):
+        for subgraph in network.subgraphs:
+            if subgraph in fits or subgraph in named:
+                continue
+            candidates = [fit for fit in (_fit(subgraph, compiled) for compiled in free.values()) if not fit.refused]
+            candidates = [fit for fit in candidates if not (exact and (fit.missing or fit.excused))]
+            if candidates:
+                fits[subgraph] = min(candidates, key=lambda fit: len(fit.missing) + len(fit.excused))
+                ambiguous |= len(candidates) > 1
+                del free[fits[subgraph].model.name]
+    return fits, ambiguous
+
+
+def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[SubgraphFrames]:
+    """In the model's order, where the log does not show the run's."""
+    subgraphs = network.subgraphs
+    if network.order_seen or pairing is None or len(pairing.fits) < len(subgraphs):
+        return subgraphs
+    places = {subgraph: pairing.model.subgraphs.index(pairing.fits[subgraph].model) for subgraph in subgraphs}
+    if all(subgraph.name for subgraph in subgraphs):
+        return sorted(subgraphs, key=places.__getitem__)
+    if any(subgraph.frames[0].table.broken_line == subgraph.frames[0].table.line for subgraph in subgraphs):
+        # The log starts in mid-table, so it shows the cycle, and not where that begins.
+        first = subgraphs.index(min(subgraphs, key=places.__getitem__))
+        return subgraphs[first:] + subgraphs[:first]
+    return subgraphs
+
+
+def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> InputError:
+    """Why `pair` refused them."""
+    fits, _ = _pair_network(network, model)
+    subgraph = next(subgraph for subgraph in network.subgraphs if subgraph not in fits)
+    taken = [fit.model for fit in fits.values()]
+    candidates = [compiled for compiled in model.subgraphs if compiled not in taken] or list(model.subgraphs)
+    named = [compiled for compiled in candidates if compiled.name == subgraph.name]
+    fit = min(
+        (_fit(subgraph, compiled) for compiled in named or candidates),
+        key=lambda fit: len(fit.absent) + len(fit.on_data) + len(fit.missing),
+    )
+    causes = [
+        f"it lacks the trace's {layer_list(fit.absent)}" if fit.absent else "",
+        f"the trace has cycles on its Data {layer_list(fit.on_data)}" if fit.on_data else "",
+        f"a whole table has no row for its {layer_list(fit.missing)}" if fit.missing and subgraph.vouched else "",
+    ]
+    cause = "; ".join(filter(None, causes)) or f"it has only {plural(len(candidates), 'subgraph')}"
+    frame = subgraph.frames[0]
+    return refusal(
+        "model-mismatch",
+        "{log}:{line}: the artifacts (subgraph {name}) are of another model: {cause}.",
+        "Pass the artifacts that ran, or leave {--model} out.",
+        log=log_names[frame.log],
+        line=frame.table.line,
+        name=fit.model.name,
+        cause=cause,
+    )

@@ -1,0 +1,148 @@
+"""Works a finished result out again, for what it had only assumed: its clock, its SoC, or the rest of its call."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tidlperf.analysis.analyze import OF_A_PROFILE, by_network, profile_warnings, shared_soc
+from tidlperf.analysis.call import divided_again
+from tidlperf.analysis.estimates import unmeasured_subgraphs
+from tidlperf.analysis.findings import find
+from tidlperf.analysis.hardware import Target, identify
+from tidlperf.analysis.layers import Place, with_layers
+from tidlperf.analysis.options import Options
+from tidlperf.analysis.plan import with_budget
+from tidlperf.analysis.reconcile import at_other_clock
+from tidlperf.analysis.sections.dividing import with_outline
+from tidlperf.analysis.sections.outline import outline_of
+from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Partition, Suggestion
+from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.types import FLOORS, Clock, Subgraph, TimedSubgraph
+from tidlperf.records import recast
+
+
+def with_options(result: Result, options: Options) -> tuple[Result, set[str]]:
+    """A stored result with the options that it can still take; and their names, with those that it already meets."""
+    given = identify(options, None, _model_of(result))
+    clock, soc, taken = result.clock, result.soc, set()
+    if (
+        options.soc
+        and given.soc
+        and (soc is None or given.soc.candidates[0] in soc.candidates or clock.source == "assumed")
+    ):
+        soc = soc if soc and soc.candidates == given.soc.candidates else given.soc
+        taken.add("soc")
+    if (options.clock_mhz or taken) and clock.source == "assumed":
+        clock = given.clock
+    if options.clock_mhz == clock.mhz:
+        taken.add("clock_mhz")
+    only = result.only
+    stored_wall = only.call.wall_ms if only and only.call else None
+    wall_ms = options.wall_ms if only and not stored_wall else None
+    if wall_ms or (stored_wall and stored_wall == options.wall_ms):
+        taken.add("wall_ms")
+    if (clock, soc, wall_ms) == (result.clock, result.soc, None):
+        return result, taken
+    conflicts = [item for item in given.warnings if item.code == "soc-conflict" and "soc" in taken]
+    return _reworked(result, Target(clock, soc, conflicts), wall_ms), taken
+
+
+def on_one_known_clock(results: Sequence[Result]) -> list[Result]:
+    """Runs of one network lend their clock to those that only assume one, if all that know theirs agree.
+
+    An assumed clock is no evidence of a different one, and would show an AM62A's equal cycles as 18% apart.
+    """
+    known = {result.clock.mhz for result in results if result.clock.source != "assumed"}
+    if len(known) != 1:
+        return list(results)
+    (mhz,) = known
+    borrowed = [notice(Warn.CLOCK_BORROWED, mhz=mhz)]
+    return [
+        result
+        if result.clock.mhz == mhz
+        else _reworked(result, Target(Clock(mhz, "assumed"), result.soc, borrowed), None)
+        for result in results
+    ]
+
+
+def as_floors(profile: Profile, result: Result) -> Profile:
+    """As if its artifacts had no estimate for each layer, so that none is ever set beside another build's floor."""
+    if not profile.origin.has_times:
+        return profile
+    return _on_target(replace(profile, origin=FLOORS), result, Target(profile.clock, profile.soc, []))
+
+
+def _reworked(result: Result, target: Target, wall_ms: float | None) -> Result:
+    profiles = [_on_target(profile, result, target) for profile in result.profiles]
+    profiles = [replace(profile, call=divided_again(profile, wall_ms)) for profile in profiles]
+    outdated = {entry.value.code for entry in OF_A_PROFILE}
+    kept = [
+        _at_clock(item, result.clock.mhz / target.clock.mhz) for item in result.warnings if item.code not in outdated
+    ]
+    anew = by_network([list(profile_warnings(profile)) for profile in profiles], profiles)
+    reworked = replace(
+        result, profiles=tuple(profiles), soc=shared_soc(profiles), warnings=ordered([*kept, *anew, *target.warnings])
+    )
+    reworked = replace(reworked, findings=_found_again(reworked))
+    return with_budget(reworked, result.budget.budget_ms if result.budget else None)
+
+
+def _on_target(profile: Profile, result: Result, target: Target) -> Profile:
+    model, soc = _model_of(result), target.soc or profile.soc
+    target = replace(target, soc=soc)
+    timed: list[TimedSubgraph] = [
+        at_other_clock(subgraph, profile.clock.mhz, target.clock.mhz) for subgraph in profile.subgraphs
+    ]
+    if not profile.origin.has_times:
+        timed = unmeasured_subgraphs(Model(subgraphs=tuple(map(_compiled, profile.subgraphs))), FLOORS, target)
+    place = Place(profile.number, profile.subgraphs[0].index if profile.subgraphs else 0, len(result.subgraphs) > 1)
+    rates = target.rates(profile.origin, model, multi_core=profile.conditions.multi_core)
+    moved = with_layers(replace(profile, clock=target.clock, soc=soc), timed, place, model, rates)
+    return with_outline(moved, outline_of(profile))
+
+
+def _compiled(subgraph: Subgraph) -> ModelSubgraph:
+    return ModelSubgraph(
+        subgraph.name, tuple(recast(layer, ModelLayer, estimate=None) for layer in subgraph.placed_layers)
+    )
+
+
+def _at_clock(item: Notice, scale: float) -> Notice:
+    """A step in the timing is the one warning on the log that speaks in ms."""
+    before_ms, after_ms = item.evidence.get("before_ms"), item.evidence.get("after_ms")
+    if item.code != Warn.TIMING_STEP.value.code or not (isinstance(before_ms, float) and isinstance(after_ms, float)):
+        return item
+    subgraph = item.evidence.get("subgraph")
+    step = notice(
+        Warn.TIMING_STEP,
+        item.file,
+        item.line,
+        subgraph=subgraph,
+        before_ms=before_ms * scale,
+        after_ms=after_ms * scale,
+    )
+    return replace(step, network=item.network)
+
+
+def _found_again(result: Result) -> tuple[Finding, ...]:
+    """Findings speak in ms too, and some need the SoC."""
+    return find(result, [_model_of(result)] * len(result.profiles), in_ticket=False)
+
+
+def _model_of(result: Result) -> Model:
+    """What the result still shows of the artifacts. Of several networks, it does not say whose a setting is."""
+    if not result.only:
+        return Model()
+    by_key = {layer.key: layer for layer in result.layers}
+    suggested = (
+        Suggestion(by_key[key].type or "", f"{by_key[key].name} {' / '.join(map(str, texts))}")
+        for finding in result.findings
+        if isinstance(texts := finding.evidence.get("suggestions"), tuple)
+        for key in finding.keys
+        if key in by_key
+    )
+    partitioned = any(file.kind == "allowed" for file in result.inputs)
+    partition = Partition(((),) * len(result.subgraphs)) if partitioned else Partition()
+    return Model(settings=result.settings, suggestions=tuple(suggested), partition=partition)

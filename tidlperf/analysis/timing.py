@@ -1,0 +1,229 @@
+"""The timing stage: each network's cycles from the logs, or from the models alone; or why there are none."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import Any, cast
+
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
+
+from tidlperf.analysis import validity
+from tidlperf.analysis.diagnosis import diagnose
+from tidlperf.analysis.estimates import is_estimated, unmeasured_subgraphs
+from tidlperf.analysis.hardware import Target, identify, on_one_clock
+from tidlperf.analysis.inputs import Inputs
+from tidlperf.analysis.measure import Measured, measure, warnings_about
+from tidlperf.analysis.naming import NamedNetwork, choose, distinct_names, name_networks, pick, place_of, unused_models
+from tidlperf.analysis.options import Options
+from tidlperf.errors import InputError
+from tidlperf.messages import message
+from tidlperf.model.types import Model
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.types import ESTIMATED, FLOORS, MEASURED, Conditions, Diagnosis, Origin, TimedSubgraph
+from tidlperf.sorting.types import NetworkFrames, Sorting
+from tidlperf.trace.types import Facts
+
+
+class TimedNetwork(Struct, frozen=True, kw_only=True):
+    """With a diagnosis, it has no subgraph, and stands for a run that timed nothing."""
+
+    name: str = ""
+    group: int = 0  # networks that took turns share it
+    folder: str | None = None  # as its start-up lines give it
+    calls: int | None = None
+    model: Model
+    target: Target
+    facts: Facts = Facts()
+    warnings: list[Notice]
+    subgraphs: list[TimedSubgraph] = field(default_factory=list)
+    conditions: Conditions = Conditions()
+    origin: Origin = MEASURED
+    diagnosis: Diagnosis | None = None
+    measured: tuple[Measured, ...] = ()
+
+
+def time_networks(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> tuple[list[TimedNetwork], list[Notice]]:
+    """With the warnings that are about the inputs, and not about one network."""
+    if sorting.groups:
+        return _from_tables(inputs, sorting)
+    if not inputs.logs and (models := [model for model in inputs.models if model.subgraphs]):
+        return _from_models(models, inputs.options), []
+    if inputs.models and not (inputs.logs or inputs.arm_profile):
+        raise InputError("no-table", _no_layer_files(inputs.models[0]))
+    warnings = [*validity.recording_warnings(inputs.logs), *inputs.skipped]
+    return [_without_tables(inputs, sorting, table_required)], warnings
+
+
+def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], list[Notice]]:
+    every = name_networks(sorting.groups, inputs)
+    chosen = choose(every, inputs.options.subgraph)
+    recordings = [network.frames.facts.recording for network in chosen]
+    if not any(network.frames.facts.recording for network in every):
+        # A recording of its own, with tracing off, still shows the board and the threads.
+        recordings = [_facts_of_all_logs(inputs).recording] * len(chosen)
+    targets = [
+        identify(inputs.options, recording, own.model) for own, recording in zip(chosen, recordings, strict=True)
+    ]
+    targets = on_one_clock(targets, [network.name for network in chosen], recordings)
+    narrowed = len(chosen) < len(every)
+    used = {index for network in chosen for index in network.frames.logs}
+    logs = {index: log for index, log in enumerate(inputs.logs) if index in used or not narrowed}
+    failed = inputs.sent is None and validity.last_run_failed(logs)
+    networks = []
+    for network, target, recording in zip(chosen, targets, recordings, strict=True):
+        timed = _measured_network(network, inputs, target, last_run_failed=failed)
+        networks.append(replace(timed, facts=replace(timed.facts, recording=recording)))
+    warnings = [
+        *validity.recording_warnings(logs.values()),
+        *validity.log_warnings(logs, sorting.unmeasured),
+        *([] if narrowed else unused_models(every, inputs)),
+        *inputs.skipped,
+        *_left_out_by_number(inputs, used),
+    ]
+    return networks, warnings
+
+
+def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, last_run_failed: bool) -> TimedNetwork:
+    frames, model, log_names = network.frames, network.model, inputs.log_names
+    several = len(frames.subgraphs) > 1
+    fits = network.pairing.fits if network.pairing else {}
+    measured = tuple(
+        measure(printed, fits.get(printed), name, target.clock, inputs.options.warmup, log_names)
+        for printed, name in network.subgraphs.items()
+    )
+    subgraphs = [item.subgraph for item in measured]
+    sent = network.sent.conditions if network.sent else Conditions()
+    chosen = network.subgraph_chosen or sent.subgraph_chosen
+    missing = None if chosen else next(_missing_subgraphs(frames, model), None)
+    # Whoever picks a network has said that the others do not count.
+    idle = (frames.beside_idle_model or sent.network_missing) and not (network.chosen_by_name or chosen)
+    inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
+    cores = validity.several_cores(model, subgraphs)
+    warnings = [
+        *(own for item in measured for own in warnings_about(item, target.clock, log_names, named=several)),
+        *frames.doubts,
+        *network.warnings,
+        inflation and inflation.warning(),
+        validity.tracing_off(model),
+        missing,
+        notice(Warn.NETWORK_MISSING, name=network.name) if idle else None,
+        cores and cores.warning(),
+    ]
+    return TimedNetwork(
+        name=network.name,
+        group=network.group,
+        folder=frames.folder,
+        calls=frames.calls,
+        model=model,
+        target=target,
+        facts=frames.facts,
+        warnings=[warning for warning in warnings if warning],
+        subgraphs=subgraphs,
+        conditions=Conditions(
+            subgraph_missing=missing is not None or sent.subgraph_missing,
+            subgraph_chosen=chosen,
+            chosen_place=network.chosen_place or sent.chosen_place,
+            inflated=inflation is not None,
+            multi_core=cores is not None,
+            mixed=any(item.step or item.unlike for item in measured),
+            guessed=frames.guessed or sent.guessed,
+            last_run_failed=last_run_failed or sent.last_run_failed,
+            slipped=frames.slipped or sent.slipped,
+            network_missing=idle,
+            name_guessed=frames.name_guessed or sent.name_guessed,
+            chosen_by_name=(network.chosen_by_name and not network.sent) or sent.chosen_by_name,
+        ),
+        measured=measured,
+    )
+
+
+def _missing_subgraphs(network: NetworkFrames, model: Model) -> Iterator[Notice]:
+    in_model = model.stated_subgraphs or len(model.subgraphs)
+    for stated_by, expected in (("start-up", network.announced or 0), ("model", in_model)):
+        if expected > len(network.subgraphs):
+            yield notice(Warn.SUBGRAPH_MISSING, stated_by=stated_by, expected=expected, found=len(network.subgraphs))
+
+
+def _left_out_by_number(inputs: Inputs, used: set[int]) -> Iterator[Notice]:
+    """Whoever gives two runs and `--subgraph 2` may well mean the second subgraph of each."""
+    wanted = inputs.options.subgraph or ""
+    names = {index: PurePath(log.source.name).name for index, log in enumerate(inputs.logs) if log.tables}
+    if wanted.isdigit() and (others := tuple(name for index, name in names.items() if index not in used)):
+        kept = tuple(name for index, name in names.items() if index in used)
+        yield notice(Warn.FILES_SKIPPED_BY_NUMBER, number=wanted, used=kept, names=others)
+
+
+def _from_models(models: Sequence[Model], options: Options) -> list[TimedNetwork]:
+    # Estimates and floors are never put side by side, so the estimates must cover every subgraph.
+    origin = ESTIMATED if all(map(is_estimated, models)) else FLOORS
+    names = distinct_names([model.name or model.subgraphs[0].name for model in models])
+    targets = on_one_clock([identify(options, None, model) for model in models], names, [])
+    networks = [
+        _estimated_network(model, target, name, group, origin)
+        for group, (model, target, name) in enumerate(zip(models, targets, names, strict=True))
+    ]
+    known = [(network.name, [subgraph.name for subgraph in network.subgraphs]) for network in networks]
+    return [
+        networks[number] if indices is None else _only(networks[number], indices)
+        for number, indices in pick(known, options.subgraph).items()
+    ]
+
+
+def _estimated_network(model: Model, target: Target, name: str, group: int, origin: Origin) -> TimedNetwork:
+    subgraphs = unmeasured_subgraphs(model, origin, target)
+    unknown = tuple(
+        compiled.name for compiled in model.subgraphs if compiled.name not in {known.name for known in subgraphs}
+    )
+    warnings = [notice(Warn.ESTIMATE_ONLY_COMPILER if origin.has_times else Warn.ESTIMATE_ONLY_FLOOR)]
+    if unknown:
+        warnings.append(notice(Warn.SUBGRAPH_MISSING_ESTIMATE, subgraphs=unknown))
+    if model.spare:
+        warnings.append(notice(Warn.MODEL_SPARE, subgraphs=tuple(spare.name for spare in model.spare)))
+    return TimedNetwork(
+        name=name,
+        group=group,
+        model=model,
+        target=target,
+        warnings=warnings,
+        subgraphs=subgraphs,
+        conditions=Conditions(subgraph_missing=bool(unknown)),
+        origin=origin,
+    )
+
+
+def _only(timed: TimedNetwork, indices: list[int]) -> TimedNetwork:
+    conditions = replace(timed.conditions, subgraph_chosen=True, chosen_place=place_of(indices, len(timed.subgraphs)))
+    return replace(timed, subgraphs=[timed.subgraphs[index] for index in indices], conditions=conditions)
+
+
+def _no_layer_files(model: Model) -> str:
+    total = model.compiler_total_cycles
+    return (
+        f"{model.name or 'The model'}: no trace was given, and this folder has no files on its layers. They are in "
+        "artifacts/tempDir, which is often left out when a model is deployed. Pass the folder that compiling wrote, or "
+        "add a trace." + (f" Its result.yaml has the compiler's estimate: {total:,} cycles." if total else "")
+    )
+
+
+def _without_tables(inputs: Inputs, sorting: Sorting, table_required: bool) -> TimedNetwork:
+    model, facts = inputs.models[0] if inputs.models else inputs.config, _facts_of_all_logs(inputs)
+    cause = diagnose(inputs.logs, sorting.unmeasured, facts, model)
+    diagnosis, warnings = cast(Diagnosis, cause.code), [cause]
+    if table_required and not (facts.recording or inputs.arm_profile):
+        off = validity.tracing_off(model) if diagnosis == "no-table" else None
+        hints = [message("{file} has {key} = 0.", file=off.file, key=off.evidence["key"])] if off else []
+        raise InputError(diagnosis, cause.located.then(*hints, *(item.located for item in inputs.skipped)))
+    if diagnosis == "no-table" and validity.nothing_offloaded(inputs.arm_profile):
+        diagnosis, warnings = "not-offloaded", []  # the profile's own warning says it
+    target = identify(inputs.options, facts.recording, model)
+    return TimedNetwork(model=model, target=target, facts=facts, warnings=warnings, diagnosis=diagnosis)
+
+
+def _facts_of_all_logs(inputs: Inputs) -> Facts:
+    """Each from the last log that states it."""
+    facts = Facts()
+    for log in inputs.logs:
+        stated: dict[str, Any] = {name: value for name, value in asdict(log.facts).items() if value is not None}
+        stated["signs"] = facts.signs + log.facts.signs
+        facts = replace(facts, **stated)
+    return facts

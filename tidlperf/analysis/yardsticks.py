@@ -1,0 +1,187 @@
+"""What a layer is held against: the hardware's floor, its twins, and others of its kind. Nothing here is fitted."""
+
+import math
+from collections.abc import Hashable, Mapping
+from statistics import median
+from typing import Literal
+
+from msgspec import Struct
+
+from tidlperf import layer_types
+from tidlperf.analysis.kinds import kind_of
+from tidlperf.model.types import ModelLayer
+from tidlperf.profile.types import Layer, LayerKey, TimedLayer
+
+_SLOWDOWN_AT_16_BITS = 4
+_ESTIMATE_SLACK = 8
+_ESTIMATE_SLACK_BYTES = 64 << 10
+_UNDER_FLOOR = 0.9
+_FEWEST_OF_A_KIND = 5
+_Layers = dict[LayerKey, TimedLayer]
+
+
+class Rates(Struct, frozen=True):
+    macs_per_cycle: int | None = None
+    ddr_bytes_per_cycle: float | None = None
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    """A layer beside what the hardware could do."""
+
+    weight_bytes: int | None
+    ddr_bytes: int | None
+    ops_per_byte: float | None
+    floor_cycles: int | None
+    floor_bound: Literal["compute", "memory"] | None
+    mma_use: float | None
+
+
+class Contradiction(Struct, frozen=True):
+    tensor: Literal["input", "output"]
+    stated_bytes: int
+    actual_bytes: int
+
+
+def is_16_bit(layer: ModelLayer) -> bool:
+    return layer.bits == 16 or (layer.type in layer_types.WEIGHTED and layer.weight_bits == 16)
+
+
+def tensor_bytes(layer: ModelLayer | None) -> int | None:
+    """Of its output. An unknown precision counts as 8 bits, which keeps this a lower bound."""
+    return math.prod(layer.output_shape) * (layer.bits or 8) // 8 if layer and layer.output_shape else None
+
+
+def _weight_bytes(layer: ModelLayer) -> int | None:
+    if layer.type not in layer_types.WEIGHTED:
+        return None
+    if layer.in_channels and layer.out_channels and layer.weight_bits:
+        area = 1 if layer.type == layer_types.INNER_PRODUCT else math.prod(layer.kernel or (0,))
+        count = area * layer.in_channels * layer.out_channels // (layer.groups or 1)
+        # A graph drawn before quantization says 32 bits, which is not what runs.
+        if count and layer.weight_bits <= 16:
+            return count * (1 if layer.weight_bits <= 8 else 2)
+    return layer.estimate.weight_bytes if layer.estimate else None
+
+
+def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelLayer], rates: Rates) -> Limits:
+    """`cycles` are its measured ones, and `layers` are those of its subgraph."""
+    sources = [layers[source] for source in dict.fromkeys(layer.inputs or ()) if source in layers]
+    ddr_bytes, weight_bytes = _ddr_bytes(layer, sources), _weight_bytes(layer)
+    ops_per_byte = mma_use = None
+    floors: dict[Literal["compute", "memory"], float] = {}
+    if ddr_bytes and rates.ddr_bytes_per_cycle:
+        floors["memory"] = ddr_bytes / rates.ddr_bytes_per_cycle
+    if layer.type in layer_types.ON_MMA and layer.macs:
+        precision_known = layer.bits in (8, 16) or layer.weight_bits in (8, 16)
+        sizes = [*map(tensor_bytes, [layer, *sources]), weight_bytes]
+        if precision_known and sources and all(sizes):
+            ops_per_byte = 2 * layer.macs / sum(filter(None, sizes))
+        if rates.macs_per_cycle:
+            floors["compute"] = layer.macs / rates.macs_per_cycle * (_SLOWDOWN_AT_16_BITS if is_16_bit(layer) else 1)
+            mma_use = floors["compute"] / cycles if cycles and precision_known else None
+    bound = max(floors, key=floors.__getitem__, default=None)
+    return Limits(
+        weight_bytes=weight_bytes,
+        ddr_bytes=ddr_bytes,
+        ops_per_byte=ops_per_byte,
+        floor_cycles=max(1, round(floors[bound])) if bound else None,
+        floor_bound=bound,
+        mma_use=mma_use,
+    )
+
+
+def _ddr_bytes(layer: ModelLayer, sources: list[ModelLayer]) -> int | None:
+    if layer.type in layer_types.MOVING_PART or not any(tensor.memory for tensor in (layer, *sources)):
+        return None
+    read = sum(tensor_bytes(source) or 0 for source in sources if source.memory == "DDR")
+    if layer.kernel and layer.stride and all(layer.kernel):  # a stride past the kernel skips input
+        read = read * min(layer.kernel[0], layer.stride[0]) // max(layer.stride[0], 1)
+    written = tensor_bytes(layer) if layer.memory == "DDR" else 0
+    return read + (written or 0)
+
+
+def contradiction(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Contradiction | None:
+    """A tensor that the compiler's estimate takes to be far larger than the layer's own shapes say."""
+    if not layer.estimate:
+        return None
+    inputs = sum(tensor_bytes(layers.get(source)) or 0 for source in layer.inputs or ())
+    for found in (
+        Contradiction("input", layer.estimate.input_bytes or 0, inputs or math.prod(layer.input_shape or (0,))),
+        Contradiction("output", layer.estimate.output_bytes or 0, tensor_bytes(layer) or 0),
+    ):
+        if found.actual_bytes and found.stated_bytes > _ESTIMATE_SLACK * found.actual_bytes + _ESTIMATE_SLACK_BYTES:
+            return found
+    return None
+
+
+class Twins(Struct, frozen=True):
+    group: int
+    others: int
+    median_cycles: int
+
+
+def work_of(layer: ModelLayer) -> int | None:
+    """MACs where they are real arithmetic, and otherwise the elements of the larger tensor."""
+    if layer.type in layer_types.DATA_DEPENDENT or not layer.output_shape:
+        return None
+    return layer.macs if layer.type in layer_types.ON_MMA else elements_of(layer)
+
+
+def elements_of(layer: ModelLayer) -> int:
+    return max(math.prod(layer.output_shape or (1,)), math.prod(layer.input_shape or (1,)))
+
+
+def find_twins(layers: _Layers, by_id: Mapping[int, Mapping[int, ModelLayer]]) -> dict[LayerKey, Twins]:
+    """Twins are the layers of one network that do exactly the same work. `by_id` has each subgraph's layers."""
+    groups: dict[Hashable, _Layers] = {}
+    for key, layer in layers.items():
+        if work := _exact_work(layer, by_id[key.subgraph]):
+            groups.setdefault(work, {})[key] = layer
+    twins = {}
+    for number, group in enumerate(group for group in groups.values() if len(group) > 1):
+        descending = sorted((layer.cycles for layer in group.values()), reverse=True)
+        for key, layer in group.items():
+            twins[key] = Twins(number, len(group) - 1, _lower_median_without(descending, layer.cycles))
+    return twins
+
+
+def _exact_work(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Hashable | None:
+    if not (layer.type and layer.input_shape and layer.output_shape) or layer.type in layer_types.DATA_DEPENDENT:
+        return None
+    # Without the graph, only MACs show that two layers do the same work.
+    if layer.bits is None and not (layer.type in layer_types.ON_MMA and layer.macs):
+        return None
+    sources = (layers.get(source) for source in layer.inputs or ())
+    inputs = tuple((source.output_shape, source.bits) for source in sources if source)
+    geometry = (layer.input_shape, layer.output_shape, layer.kernel, layer.stride, layer.dilation, layer.groups)
+    return kind_of(layer), geometry, inputs, layer.pooling, layer.bits, layer.weight_bits, layer.kernel or layer.macs
+
+
+def _lower_median_without(descending: list[int], own: int) -> int:
+    """The lower, so that two slow twins cannot hide each other."""
+    middle = (len(descending) - 1) // 2
+    return descending[middle + 1] if own >= descending[middle] else descending[middle]
+
+
+def usual_cycles(layers: _Layers) -> dict[LayerKey, int]:
+    """What each layer would take at the median rate of its kind in its network.
+
+    A convolution with few channels has few MACs and much data, so either can explain its time. The rate is taken
+    both ways, and the one that allows more cycles counts.
+    """
+    groups: dict[Hashable, _Layers] = {}
+    for key, layer in layers.items():
+        if layer.type and work_of(layer):
+            groups.setdefault((kind_of(layer), layer.bits), {})[key] = layer
+    usual = {}
+    for group in (group for group in groups.values() if len(group) >= _FEWEST_OF_A_KIND):
+        for_work = median(layer.cycles / (work_of(layer) or 1) for layer in group.values())
+        for_element = median(layer.cycles / elements_of(layer) for layer in group.values())
+        for key, layer in group.items():
+            usual[key] = round(max(for_work * (work_of(layer) or 1), for_element * elements_of(layer)))
+    return usual
+
+
+def is_under_floor(layer: Layer) -> bool:
+    """Then the floors are not those of the SoC and the model that ran."""
+    return 0 < layer.cycles < _UNDER_FLOOR * (layer.floor_cycles or 0)

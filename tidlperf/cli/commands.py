@@ -1,0 +1,272 @@
+"""The commands. Each imports the library when it runs, so that `--help` stays quick."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from msgspec.structs import replace
+
+from tidlperf import formats
+from tidlperf.cli import console, options
+from tidlperf.errors import usage
+from tidlperf.files import path_text
+from tidlperf.inputs.request import Request
+from tidlperf.messages import Voice
+from tidlperf.ticket.levels import Level, LevelName, level_named
+from tidlperf.units import layer_list, listing
+from tidlperf.views.document import Alert, Block, LayerOrder, Line, View
+
+if TYPE_CHECKING:
+    from tidlperf.ticket.writing import Ticket
+
+
+@options.reading("wall_ms", "arm_profile", "onnx", "budget_ms", "label")
+def report(
+    request: Request,
+    traces: options.Traces = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: 10, or 5 beside sections.")
+    ] = None,
+    order: Annotated[
+        LayerOrder, typer.Option(help="List the slowest layers first, or all of them as they ran.")
+    ] = "cycles",
+    layer: Annotated[
+        str | None, typer.Option(metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
+    ] = None,
+    fail_over_budget: Annotated[
+        bool, typer.Option("--fail-over-budget", help="Exit 1 when the budget is missed; 3 when it cannot be judged.")
+    ] = False,
+    format_name: options.DocumentFormat = None,
+    output: options.DocumentOutput = None,
+) -> None:
+    """Rank the layers, check their total, and say what to try.
+
+    A trace is a log, a folder of logs, a saved JSON report, a ticket, or - for standard input.
+
+    \b
+    Examples:
+      tidlperf report trace.txt
+      tidlperf report trace.txt --model artifacts --soc tda4vm -o report.html
+      tidlperf report trace.txt --model artifacts --section backbone=1-61 --section neck=62-112
+      tidlperf report trace.txt --model artifacts --layer 12
+      tidlperf report --model artifacts    # no board yet: estimates
+    """
+    form = formats.choose(output, format_name, formats.DOCUMENTS)
+    loaded = console.read(request, traces, form)
+    outcome = None
+    if fail_over_budget:
+        from tidlperf.comparison.gate import gate_budget
+
+        outcome = gate_budget(loaded.result)
+    console.write(loaded.result, [loaded], form, output, View(top=top, order=order, layer=layer))
+    console.end_with(outcome)
+
+
+@options.reading("arm_profile", "onnx")
+def graph(
+    request: Request,
+    traces: options.Traces = None,
+    opened: Annotated[
+        str | None,
+        typer.Option(
+            "--open", metavar="SECTION", help="Draw one section's layers: by its name, a layer in it, or 26-39."
+        ),
+    ] = None,
+    whole: Annotated[bool, typer.Option("--all", help="Draw every layer, and not the sections.")] = False,
+    format_name: Annotated[formats.PictureName | None, options.format_option("svg")] = None,
+    output: Annotated[
+        Path | None, options.output_option("Write here, or - for standard output. Default: graph.svg.")
+    ] = None,
+) -> None:
+    """Draw the model's sections, with their time and their slowest layers.
+
+    \b
+    Examples:
+      tidlperf graph trace.txt --model artifacts -o graph.svg
+      tidlperf graph trace.txt --model artifacts --open decoder
+      tidlperf graph trace.txt --model artifacts --all -o graph.pdf
+      tidlperf graph trace.txt --model artifacts --onnx model.onnx --format netron -o timings.json
+    """
+    form = formats.choose(output, format_name, formats.PICTURES)
+    loaded = console.read(request, traces, form)
+    path = output or Path(form.default_file or f"graph.{form.name}")
+    console.write(loaded.result, [loaded], form, path, View(whole_graph=whole, opened=opened))
+
+
+@options.reading()
+def diff(
+    request: Request,
+    before: Annotated[Path | None, options.path_argument()] = None,
+    after: Annotated[Path | None, options.path_argument()] = None,
+    model_after: Annotated[
+        list[Path] | None, options.path_option("AFTER's artifacts. Default: --model.", metavar="PATH")
+    ] = None,
+    fail_above: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Exit 1 when any total is slower by more; 3 when it cannot judge."),
+    ] = None,
+    format_name: options.DocumentFormat = None,
+    output: options.DocumentOutput = None,
+) -> None:
+    """Say whether a change helped, allowing for noise.
+
+    Each side is a log, a folder of logs, a saved JSON report or a ticket. Recompiling overwrites the artifacts, so
+    save a report first.
+
+    \b
+    Examples:
+      tidlperf report trace.txt --model artifacts -o before.json
+      tidlperf diff before.json new-trace.txt --model artifacts
+      tidlperf diff before.json new-trace.txt --fail-above 2 --format md
+      tidlperf diff --model old-artifacts --model-after artifacts    # no board yet
+      tidlperf diff ticket.zip    # a ticket that holds two runs
+    """
+    from tidlperf.comparison.gate import gate_change
+    from tidlperf.inputs.runs import diff_of
+
+    ticket_alone = before and not (after or model_after) and before.suffix.lower() == ".zip"
+    if not (after or (request.models and model_after and not before) or ticket_alone):
+        raise usage("diff needs two runs; or, with no traces, {--model BEFORE} and {--model-after AFTER}.")
+    if str(before) == str(after) == "-":
+        raise usage("Only one side can be standard input.")
+    form, shared = formats.choose(output, format_name, formats.DOCUMENTS), replace(request, shared=True)
+    sides = [(before, shared)] if ticket_alone else [(before, shared), (after, shared.with_model_after(model_after))]
+    runs = [console.read(side, [trace] if trace else [], form) for trace, side in sides]
+    change = diff_of(*runs)
+    outcome = None if fail_above is None else gate_change(change.watch, fail_above)
+    console.write(change, runs, form, output)
+    console.end_with(outcome)
+
+
+@options.reading("budget_ms")
+def compare(
+    request: Request,
+    runs: options.Traces = None,
+    fail_above: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Exit 1 when the last run is slower than the first by more."),
+    ] = None,
+    format_name: options.DocumentFormat = None,
+    output: options.DocumentOutput = None,
+) -> None:
+    """Set many runs side by side, each against the first.
+
+    A run is a log, a folder of logs, a saved JSON report, a ticket, or a folder of artifacts with no trace. A folder of
+    saved reports, or of such folders, gives a run for each. Options serve every log. A saved report takes only
+    what it had assumed, such as its clock.
+
+    \b
+    Examples:
+      tidlperf report trace.txt --model artifacts --soc am62a --label int8 -o reports/int8.json
+      tidlperf compare reports/ --budget-ms 10 -o table.html
+      tidlperf compare nightly/ --fail-above 2
+    """
+    from tidlperf.comparison.gate import gate_change
+    from tidlperf.inputs.runs import comparison_of, load_runs
+
+    request.options.check()
+    if list(map(str, runs or ())).count("-") > 1:
+        raise usage("Only one run can be standard input.")
+    form = formats.choose(output, format_name, formats.DOCUMENTS)
+    shared = replace(request, shared=True, options=replace(request.options, budget_ms=None))
+    loaded, notes = load_runs(runs or (), lambda run: console.read(shared, [run], form))
+    comparison = comparison_of(loaded, request.options.budget_ms, notes)
+    outcome = None if fail_above is None else gate_change(comparison.watch, fail_above)
+    console.write(comparison, loaded, form, output)
+    console.end_with(outcome)
+
+
+@options.reading("budget_ms", "wall_ms", "arm_profile", "onnx")
+def ticket(
+    request: Request,
+    traces: options.Traces = None,
+    redact: Annotated[
+        LevelName, typer.Option(help="Remove paths; also alias names; or also drop shapes, kinds and edges.")
+    ] = "paths",
+    sdk: Annotated[str | None, typer.Option(metavar="RELEASE", help="The board's SDK release.")] = None,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Your question. The post and the report show it.")
+    ] = None,
+    attach: Annotated[list[Path] | None, options.path_option("Add a file, NOT redacted. Repeatable.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing ticket.")] = False,
+    output: Annotated[Path, options.output_option("Write here.")] = Path("ticket.zip"),
+) -> None:
+    """Make one redacted zip for TI's support. Nothing is uploaded.
+
+    \b
+    Examples:
+      tidlperf ticket trace.txt --model artifacts --soc tda4vm --sdk 10.01
+      tidlperf ticket trace.txt --model artifacts --redact names
+      tidlperf ticket old-sdk.txt new-sdk.txt --note "Slower since the upgrade"
+    """
+    from tidlperf.ticket.places import REMOVED
+    from tidlperf.ticket.writing import TicketRequest, write_ticket
+
+    loaded, level = console.read(replace(request, table_required=False), traces), level_named(redact)
+    wanted = TicketRequest(
+        path=output,
+        level=level,
+        sdk=sdk,
+        note=note,
+        attachments=tuple(attach or ()),
+        force=force,
+        voice=Voice.COMMAND_LINE,
+    )
+    with console.ProgressBar("Packing"):
+        made = write_ticket(loaded.inputs, loaded.analysis, loaded.paths, wanted)
+    console.echo_warnings(loaded.result.warnings)
+    console.emit(_receipt(made, level).encode())
+    if note and made.note != note.strip():
+        console.say(f"Redaction changed your note. It now reads: {' '.join((made.note or '').split())}")
+        if not level.keeps_names and REMOVED in (made.note or ""):
+            console.say("To point at a layer, give its id, as in 'layer 9'.")
+    if made.unknown_layers:
+        console.say(f"warning: your note names {layer_list(made.unknown_layers)}, but the trace has no such layer.")
+
+
+def _receipt(made: "Ticket", level: Level) -> str:
+    from tidlperf.render import terminal
+
+    contents: Block = [
+        Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
+        Line(listing((name for name in made.members if "/" not in name), 12), label="Holds"),
+        Line(made.frames, label="Frames"),
+        *([Line(f"names layer {listing(made.named_layers, 4)}", label="Note")] if made.named_layers else []),
+        Line(level.description, label="Privacy"),
+        *(
+            Alert(f"{name} is as you gave it, and tickets are public.", "warning")
+            for name in made.members
+            if "/" in name
+        ),
+    ]
+    if made.key_path:
+        contents.append(
+            Line(f"{path_text(made.key_path)} maps the aliases back. Keep it; do not attach it.", label="Aliases")
+        )
+    missing: Block = [Line("TI also asks for", "heading"), *(Line(item, label="-") for item in made.missing)]
+    return terminal.render([contents, missing] if made.missing else [contents], console.screen(None))
+
+
+def record(
+    command: Annotated[list[str], typer.Argument(hidden=True)],
+    output: Annotated[Path, options.output_option("Save the log here.")] = Path("trace.txt"),
+    ssh: Annotated[
+        str | None, typer.Option(metavar="HOST", help="Run it there, with your own ssh, and save the log here.")
+    ] = None,
+    enable_tracing: Annotated[
+        bool, typer.Option("--enable-tracing", help="Set TIDL's level 1 in a Python application, with no edit to it.")
+    ] = False,
+    seconds: Annotated[float | None, typer.Option(metavar="N", help="End it after this long, as Ctrl-C would.")] = None,
+) -> None:
+    """Run an application, and save its log with the run's clock, libraries and threads.
+
+    The exit status is the application's, or 0 when --seconds ended it.
+
+    \b
+    Examples:
+      tidlperf record --ssh root@board --enable-tracing --seconds 10 -o trace.txt -- python3 app.py
+      tidlperf record -o trace.txt -- python3 app.py
+    """
+    from tidlperf.record import record as run
+
+    raise typer.Exit(run(command, output, ssh=ssh, enable_tracing=enable_tracing, seconds=seconds))

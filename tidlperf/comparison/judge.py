@@ -1,0 +1,272 @@
+"""The one judge: whether a time changed, how surely, and how far the evidence can be trusted."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf.analysis.frames import MAD_TO_DEVIATION
+from tidlperf.comparison.align import of_the_same_part, subgraph_partners
+from tidlperf.comparison.significance import ALPHA, can_be_significant, p_value
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.doubts import Doubt, against, gravest_first
+from tidlperf.profile.network import Profile, Rung, Timing, Total
+from tidlperf.records import recast
+
+Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
+
+LEAST_LAYER_CHANGE = 0.05
+LEAST_TOTAL_CHANGE = 0.01
+SPIKE = 0.05
+_LARGE = 2  # times the least change
+_PLAIN_CALL_CHANGE = 0.1
+_FEWEST_FOR_A_MEDIAN = 8  # of fewer frames, half may be spikes
+_NOISE_P, _NOISE_DEVIATIONS = 0.01, 3
+_MEDIAN_ERROR = 1.2533  # for normal noise
+# These leave out the same part of both runs, so the rest compares. Arm's part is checked by counting its nodes.
+_HARMLESS_IF_SHARED: tuple[Doubt, ...] = ("subgraph-chosen",)
+_HARMLESS: tuple[Doubt, ...] = ("arm-untimed",)
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """Of a total, a subgraph, a section or a layer. A side that lacks it has no time."""
+
+    before_ms: float | None
+    after_ms: float | None
+    verdict: Verdict
+    change: float | None = None  # 0.1 is 10% slower; None where it came, went, or grew from 0
+    p_value: float | None = None
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def delta_ms(self) -> float:
+        return (self.after_ms or 0) - (self.before_ms or 0)
+
+
+class TotalChange(Change, frozen=True, kw_only=True):
+    """With what a gate holds against its limit. Those figures are fractions of the old side's time."""
+
+    rung: Rung
+    growth: float  # the change; or the change without the spikes, where they hid some of it
+    could_be: float  # at most, given the noise
+    is_noise: bool
+    spikes_left_out: bool
+
+    @property
+    def measured_alike(self) -> bool:
+        return "unlike-timers" not in self.doubts
+
+
+class Judgement(Struct, frozen=True, kw_only=True):
+    """Of one network's totals in two runs. `diff`, `compare` and the gate all show this."""
+
+    before: Profile
+    after: Profile
+    totals: dict[Rung, TotalChange]  # on each rung that both have, from the lowest up
+    at_same_calls: dict[Rung, TotalChange]  # had each subgraph been called as often as before; empty if it was
+    doubts: tuple[Doubt, ...]  # on the layers' total
+
+    @property
+    def timed(self) -> bool:
+        """False where a side has only floors."""
+        return bool(self.before.latency and self.after.latency)
+
+    @property
+    def latency(self) -> TotalChange:
+        """On the highest rung that both have from like timers."""
+        return next(total for total in reversed(self.totals.values()) if total.measured_alike)
+
+    @property
+    def on_c7x(self) -> TotalChange:
+        """What the layers' changes add up to. On several cores they do not, and the network's total stands in."""
+        return self.totals.get("network" if "multi-core" in self.doubts else "layers", self.totals["layers"])
+
+    @property
+    def listed(self) -> list[TotalChange]:
+        """Those worth a row. The one with copy-in only repeats the network's, unless it leads or copy-in changed."""
+        parts = self.totals.get("parts")
+        copy_in_change = parts.delta_ms - self.totals["network"].delta_ms if parts else 0
+        repeats = (
+            parts and parts is not self.latency and abs(copy_in_change) < LEAST_TOTAL_CHANGE * (parts.before_ms or 0)
+        )
+        return [total for total in self.totals.values() if not (repeats and total is parts)]
+
+
+def judge(
+    before: Timing | None, after: Timing | None, least: float, tests: int = 1, doubts: Sequence[Doubt] = ()
+) -> Change:
+    """A change counts when it is `least` or more, and passes the test at the level for `tests` made at once."""
+    if before is None or after is None:
+        return Change(
+            before_ms=before.ms if before else None,
+            after_ms=after.ms if after else None,
+            verdict="added" if after else "removed",
+        )
+    change = _ratio(before.ms, after.ms)
+    verdict, p = _by_size(change, least), None
+    if before.plausible_ms is not None and after.plausible_ms is not None:
+        # Estimates have no noise. But a change must also show without the implausible ones.
+        disowned = (before.plausible_ms, after.plausible_ms) != (before.ms, after.ms)
+        confirmed = (
+            before.plausible_ms and after.plausible_ms and _by_size(after.plausible_ms / before.plausible_ms - 1, least)
+        )
+        if verdict != "same" and disowned and confirmed != verdict:
+            doubts = [*doubts, "implausible-estimate"]
+    elif not can_be_significant(len(before.frames), len(after.frames), tests):
+        verdict = "unknown"
+    elif (p := p_value(before.frames, after.frames)) > ALPHA / tests:
+        # A large change that fails the test is unproven, and not disproved.
+        verdict = "same" if _by_size(change, _LARGE * least) == "same" else "unknown"
+    return Change(
+        before_ms=before.ms,
+        after_ms=after.ms,
+        verdict=_allowed(verdict, doubts),
+        change=change,
+        p_value=p,
+        doubts=tuple(doubts),
+    )
+
+
+def _ratio(before: float, after: float) -> float | None:
+    return after / before - 1 if before else None if after else 0.0
+
+
+def _by_size(change: float | None, least: float) -> Verdict:
+    if change is None or change >= least:
+        return "slower"
+    return "faster" if change <= -least else "same"
+
+
+def _allowed(verdict: Verdict, doubts: Sequence[Doubt]) -> Verdict:
+    return "unknown" if against("slower" if verdict == "slower" else "verdict", doubts) else verdict
+
+
+def judge_totals(before: Profile, after: Profile, doubts: Sequence[Doubt] = ()) -> Judgement:
+    """`doubts` are on their pairing."""
+    of_both = [*doubts, *_doubts_of_both(before, after)]
+    totals = _total_changes(before, after, of_both)
+    same_calls = _with_calls_of(before, after)
+    return Judgement(
+        before=before,
+        after=after,
+        totals=totals,
+        at_same_calls=_total_changes(before, same_calls, of_both) if same_calls else {},
+        doubts=totals["layers"].doubts,
+    )
+
+
+def _doubts_of_both(before: Profile, after: Profile) -> Iterator[Doubt]:
+    if not of_the_same_part(before, after):
+        yield "parts-differ"
+        return
+    if before.origin.measured != after.origin.measured:
+        yield "unlike-origins"
+    if before.clock.mhz != after.clock.mhz and "assumed" in (before.clock.source, after.clock.source):
+        yield "clocks-unknown"
+    old_call, new_call = before.totals.get("call"), after.totals.get("call")
+    if not (old_call and new_call and old_call.timers == new_call.timers):  # which would hold all that runs on Arm
+        yield from fallen_to_arm(before, after)
+
+
+def fallen_to_arm(before: Profile, after: Profile) -> Iterator[Doubt]:
+    old, new = before.nodes_on_arm, after.nodes_on_arm
+    if old is not None and new is not None:
+        if new > old:
+            yield "more-on-arm"
+    elif len(after.subgraphs) < len(before.subgraphs) and new != 0:
+        yield "subgraph-gone"
+
+
+def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) -> dict[Rung, TotalChange]:
+    changes: dict[Rung, TotalChange] = {}
+    for rung, old in before.totals.items():
+        if (new := after.totals.get(rung)) is None:
+            continue
+        harmless = {
+            *_HARMLESS,
+            *(doubt for doubt in _HARMLESS_IF_SHARED if doubt in old.doubts and doubt in new.doubts),
+        }
+        doubts = {*old.doubts, *new.doubts, *of_both} - harmless
+        if old.timers != new.timers:
+            doubts.add("unlike-timers")
+        change = judge(old, new, LEAST_TOTAL_CHANGE, doubts=gravest_first(doubts))
+        if rung == "call":
+            below = [total for total in changes.values() if total.measured_alike][-1]
+            change = replace(change, verdict=_allowed(_call_verdict(change, below), change.doubts))
+        changes[rung] = _with_growth(change, old, new)
+    return changes
+
+
+def _call_verdict(call: Change, below: Change) -> Verdict:
+    """A call's time is one average, with no frames to test. A small change needs the rung below to bear it out."""
+    verdict = _by_size(call.change, LEAST_TOTAL_CHANGE)
+    borne_out = below.verdict == verdict and 2 * abs(below.delta_ms) >= abs(call.delta_ms)
+    return verdict if borne_out or verdict == _by_size(call.change, _PLAIN_CALL_CHANGE) else "unknown"
+
+
+def _with_growth(change: Change, old: Total, new: Total) -> TotalChange:
+    """Noise needs enough frames, no sign in their ranks, and a growth within the old frames' robust spread."""
+    of_medians, without_spikes = change.change or 0, _ratio(_steady_ms(old), _steady_ms(new)) or 0
+    spikes_left_out = without_spikes > of_medians + LEAST_TOTAL_CHANGE
+    growth = without_spikes if spikes_left_out else of_medians
+    error, is_noise = 0.0, False
+    if change.p_value is not None and old.ms and not spikes_left_out:
+        centre = median(old.frames)
+        deviation = MAD_TO_DEVIATION * median(abs(ms - centre) for ms in old.frames) / old.ms
+        error = _MEDIAN_ERROR * deviation * math.sqrt(1 / len(old.frames) + 1 / len(new.frames))
+        is_noise = growth <= _NOISE_DEVIATIONS * deviation and change.p_value > _NOISE_P
+    return recast(
+        change,
+        TotalChange,
+        rung=old.rung,
+        growth=growth,
+        could_be=growth + 2 * error,
+        is_noise=is_noise,
+        spikes_left_out=spikes_left_out,
+    )
+
+
+def _steady_ms(total: Total) -> float:
+    """A short capture's median without its spikes. Nothing makes a frame faster, so even the warm-up can show them."""
+    fastest = min([*total.frames, total.first_frame_ms or total.ms])
+    steady = [ms for ms in total.frames if ms <= fastest * (1 + SPIKE)]
+    if len(total.frames) >= _FEWEST_FOR_A_MEDIAN or len(steady) == len(total.frames) or fastest <= 0:
+        return total.ms
+    return median(steady or [fastest])
+
+
+def _with_calls_of(before: Profile, after: Profile) -> Profile | None:
+    """The after side as if it had called each subgraph as often as before. None when it did, or is cut otherwise.
+
+    Fewer objects in view make fewer calls, which can hide a slower build.
+    """
+    if len(before.subgraphs) != len(after.subgraphs):
+        return None
+    places = subgraph_partners(before, after)
+    calls = {place: old.calls_per_inference for old, place in zip(before.subgraphs, places, strict=True)}
+    subgraphs = tuple(replace(new, calls_per_inference=calls[place]) for place, new in enumerate(after.subgraphs))
+    return None if subgraphs == after.subgraphs else replace(after, subgraphs=subgraphs, call=None)
+
+
+def pair_warnings(judgement: Judgement) -> Iterator[Notice]:
+    """What makes two runs' totals less comparable than they look."""
+    before, after = judgement.before, judgement.after
+    if "parts-differ" in judgement.doubts:
+        yield notice(Warn.SUBGRAPHS_DIFFER, before=_part(before), after=_part(after))
+        return
+    if "more-on-arm" in fallen_to_arm(before, after):
+        yield notice(Warn.OFFLOAD_FELL, before=before.nodes_on_arm, after=after.nodes_on_arm)
+    if "subgraph-gone" in judgement.doubts:
+        yield notice(Warn.OFFLOAD_MAY_HAVE_FALLEN, before=len(before.subgraphs), after=len(after.subgraphs))
+    layers, adjusted = judgement.totals["layers"], judgement.at_same_calls.get("layers")
+    if adjusted and abs(layers.delta_ms - adjusted.delta_ms) >= LEAST_TOTAL_CHANGE * (layers.before_ms or 0):
+        yield notice(Warn.CALLS_DIFFER, change=adjusted.change)
+
+
+def _part(profile: Profile) -> str:
+    if place := profile.conditions.chosen_place:
+        return "subgraph {} of {}".format(*place)
+    return "one subgraph" if profile.conditions.subgraph_chosen else "a whole network"

@@ -1,0 +1,608 @@
+"""Every warning: its stable code, how much it matters, its fact and its remedy. `messages.py` explains the fields."""
+
+from collections.abc import Hashable, Iterable
+from enum import Enum
+from typing import Literal
+
+from msgspec import Struct, field
+
+from tidlperf.messages import Datum, Evidence, Message, words
+
+Severity = Literal["invalid", "warning", "note"]
+_GRAVEST_FIRST: tuple[Severity, ...] = ("invalid", "warning", "note")
+
+_INJECT = "or capture with {tidlperf record --enable-tracing}"
+CLAUSES = {
+    # How each runtime is told to trace.
+    "onnxrt": f"set debug_level = 1 in TIDLExecutionProvider's provider_options, {_INJECT}",
+    "tflitert": f"set debug_level = 1 in the options of load_delegate, {_INJECT}",
+    "tvm": "set TIDL_RT_DEBUG=1 in the environment",
+    "test-application": "set enableLayerPerfTraces = 1 in the inference config",
+    "tidlrt": "set traceLogLevel = 1 in sTIDLRT_Params_t",
+    "any": "for a Python application, capture with {tidlperf record --enable-tracing}. Otherwise set debug_level = 1 "
+    "(ONNX Runtime, TFLite), TIDL_RT_DEBUG=1 (TVM), traceLogLevel = 1 (TIDL-RT), or enableLayerPerfTraces = 1 (TI's "
+    "test application)",
+    # Why a table is damaged.
+    "sum-differs": "its rows add up to {rows_total:,}, and its sum line says {printed_sum:,}",
+    "row-twice": "a row was captured twice",
+    "rows-lost": "it lacks {layers:layers}",
+    "stray-rows": "it has stray {layers:layers}",
+    "cut": "it is cut, or a row is broken",
+    "other-repeats": "it repeats other rows than the rest do",
+    # What shows that the cycles are inflated, and by what.
+    "setting": "{key} is {level}",
+    "layer-prints": "the log prints a line for each layer",
+    "ddr-columns": "the DDRBW columns are filled, which takes log level 2 or more",
+    "dumps": "tensor dumps",
+    "prints": "prints",
+    # What shows that several cores ran a network.
+    "copy-cycles": "Multic7xContextCopyCycles is above 0",
+    "device-config": "NUMCORES is {cores}",
+    "layer-modes": "layer_info has a mode for each layer",
+    "compile-options": "it was compiled for {cores} cores",
+    # What states a number of subgraphs.
+    "start-up": "The start-up line",
+    "model": "The model",
+    # The option that takes a file of the compiler's.
+    "--config": "{--config}",
+    "--model": "{--model}",
+}
+
+
+class Notice(Struct, frozen=True, kw_only=True):
+    """A warning. `invalid` means that the figures cannot be taken at face value."""
+
+    code: str
+    message: Message
+    severity: Severity = "warning"
+    file: str | None = None
+    line: int | None = None
+    network: str | None = None  # its name, where there are several and this is about one
+    side: str | None = None  # in a diff
+    evidence: Evidence = field(default_factory=dict)
+
+    @property
+    def sided(self) -> Message:
+        return self.message.about(self.side)
+
+    @property
+    def located(self) -> Message:
+        return self.sided.about(f"{self.file}:{self.line}" if self.line else self.file, self.network)
+
+
+class _Entry(Struct, frozen=True):
+    code: str
+    severity: Severity
+    fact: str
+    remedy: str = ""
+
+
+class Warn(Enum):
+    """Several members share a code where it has several causes."""
+
+    NO_TABLE = _Entry("no-table", "invalid", "No TIDL cycle table was found.", "Turn tracing on: {runtime:clause}.")
+    NO_TABLE_TRACING_ON = _Entry(
+        "no-table",
+        "invalid",
+        "Tracing is on, but no cycle table follows. The application may have ended before its first inference; or the"
+        " table, or an error, came from the C7x, whose text goes to the shell that sourced vision_apps_init.sh.",
+        "Look there, or stop that shell's logger and capture with {tidlperf record}.",
+    )
+    NO_TABLE_NOT_REACHED = _Entry(
+        "no-table",
+        "invalid",
+        "No TIDL cycle table was found, and the recorder found nothing to change to turn tracing on.",
+        "Check that the application asks for TIDL. If it is C++, or runs Python with -E, -I or -S, set TIDL's debug "
+        "level to 1 in it.",
+    )
+    COMPILE_LOG_DIFFERS = _Entry(
+        "config-conflict",
+        "warning",
+        "This compile log leaves {logged:#node} on Arm, and the artifacts {listed:,}, so it is of another build.",
+    )
+    NO_TABLE_COMPILE_LOG = _Entry(
+        "no-table",
+        "invalid",
+        "This is a compile log, in which nothing is measured.",
+        "Pass it with {--config}, beside {--model} or a trace from the board.",
+    )
+    HOST_EMULATION_COMPILE_LOG = _Entry(
+        "host-emulation",
+        "invalid",
+        "This is a compile log, in which nothing is measured.",
+        "Pass it with {--config}, beside {--model} or a trace from the board.",
+    )
+    NO_TABLE_ARTIFACT = _Entry(
+        "no-table",
+        "invalid",
+        "This is one of the compiler's files, and no trace.",
+        "Pass it, or better its artifacts folder, with {--model}.",
+    )
+    NO_TABLE_UNREAD = _Entry(
+        "no-table",
+        "invalid",
+        "There are parts of a cycle table, but no header with whole rows under it.",
+        "Capture from the line 'Layer, Layer Cycles, ...' on, and keep every counter a plain whole number.",
+    )
+    NO_TABLE_WRAPPED = _Entry(
+        "no-table",
+        "invalid",
+        "The table's lines were wrapped, so its rows cannot be told apart.",
+        "Pass the log as a file, or paste it without line wrapping.",
+    )
+    NO_TABLE_LEVEL = _Entry(
+        "no-table",
+        "invalid",
+        "No TIDL cycle table was found, and the log is of debug level 2 or more, whose prints inflate the cycles.",
+        "Use level 1, and capture to the end of a frame: {runtime:clause}.",
+    )
+    HOST_EMULATION = _Entry(
+        "host-emulation",
+        "invalid",
+        "This ran in PC emulation, where no cycles are measured.",
+        "Run the same artifacts on the board.",
+    )
+    HOST_EMULATION_PART = _Entry(
+        "host-emulation", "warning", "Part of this log is from PC emulation; {tables:#table} left out."
+    )
+    NOT_OFFLOADED = _Entry(
+        "not-offloaded",
+        "invalid",
+        "No node was offloaded, so the whole model ran on Arm.",
+        "Check that the artifacts folder is this model's and has allowedNode.txt, and that SOC is set (it often is "
+        "not, over ssh).",
+    )
+    NOT_OFFLOADED_ALLOWED = _Entry(
+        "not-offloaded",
+        "invalid",
+        "allowedNode.txt could not be opened, so the whole model ran on Arm.",
+        "Point artifacts_folder at the folder that compiling wrote.",
+    )
+    NOT_OFFLOADED_PROVIDER = _Entry(
+        "not-offloaded",
+        "invalid",
+        "TIDLExecutionProvider is not available, so the whole model ran on Arm.",
+        "Use TI's build of ONNX Runtime, and list that provider first.",
+    )
+    NOT_OFFLOADED_PROFILE = _Entry(
+        "not-offloaded",
+        "invalid",
+        "The profile has no TIDL node, so in that run the whole model ran on Arm.",
+        "List TIDLExecutionProvider first, and check artifacts_folder and SOC.",
+    )
+    RUNTIME_FAILED = _Entry(
+        "runtime-failed",
+        "invalid",
+        "TIDL reported an error, so the network never ran{error:aside}.",
+        "Check that the artifacts were compiled for this SoC with the tools of this SDK and firmware. The C7x prints "
+        "the cause: {tidlperf record} captures that.",
+    )
+    RUNTIME_FAILED_RELEASE = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran: it was compiled by {compiled}, and the board's firmware is of {expected}.",
+        "Compile with the tools of the board's release, or update its firmware and libraries.",
+    )
+    RUNTIME_FAILED_MEMORY = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran, because the C7x ran out of memory{error:aside}.",
+        "Stop other networks, or reboot if an earlier run was killed. Otherwise use a smaller input or model, or give"
+        " the C7x more in the firmware's memory map.",
+    )
+    RUNTIME_FAILED_FILE = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran, because a file is missing on the board{error:aside}.",
+        "Copy the whole artifacts folder there, with its .bin files, and check the path in artifacts_folder.",
+    )
+    RUNTIME_FAILED_NAMED = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran, because TIDL reported an error{error:aside}.",
+        "Look its name up in docs/tidlrt.md of TI's edgeai-tidl-tools.",
+    )
+    FAILED_RUN = _Entry("failed-run", "warning", "The figures leave out a run that failed or offloaded nothing.")
+    FAILED_RUN_NO_TABLE = _Entry(
+        "failed-run", "warning", "The last run in this log printed no table. The figures are of the runs before it."
+    )
+    DEBUG_LEVEL = _Entry(
+        "debug-level",
+        "invalid",
+        "The cycles are inflated: {sign:clause}, so {intruder:clause} run inside the layer timers.",
+        "Measure again with debug level 1 and writeTraceLevel = 0.",
+    )
+    TRACING_OFF = _Entry(
+        "tracing-off",
+        "warning",
+        "This inference config has {key} = 0, which prints no table, so it is not the one that made this trace.",
+    )
+    MULTI_CORE = _Entry(
+        "multi-core",
+        "invalid",
+        "Several C7x cores ran this network ({sign:clause}). Each cell is the maximum over the cores, so the layers' "
+        "sum is not the latency.",
+        "Take that from the network total, or compile for one core to study layers.",
+    )
+    INCOMPLETE_TABLE_SHORT = _Entry(
+        "incomplete-table",
+        "invalid",
+        "The table{subgraph:of} looks cut off: {missing:.0%} of the network's cycles have no row.",
+        "Capture the whole log.",
+    )
+    INCOMPLETE_TABLE_MODEL = _Entry(
+        "incomplete-table",
+        "invalid",
+        "The table{subgraph:of} has no row for the model's {layers:layers}, so the total is too low and the match "
+        "with the model is unconfirmed.",
+        "Capture the whole log.",
+    )
+    INCOMPLETE_TABLE_DAMAGED = _Entry(
+        "incomplete-table",
+        "invalid",
+        "No table{subgraph:of} is intact ({damage:clause}). Each layer has the median of the rows that were seen, and"
+        " layers may be missing.",
+        "Capture over ssh or with {tidlperf record}.",
+    )
+    DAMAGED_TABLE = _Entry(
+        "damaged-table",
+        "warning",
+        "Left out {count} of {frames} tables{subgraph:of} as damaged (first: {damage:clause}).",
+        "Capture over ssh or with {tidlperf record}.",
+    )
+    DAMAGED_TABLE_UNREAD = _Entry(
+        "damaged-table",
+        "warning",
+        "Left out {tables:#table} whose header or rows could not be read: the log is cut there, or another writer "
+        "broke in.",
+    )
+    REPEATED_IDS = _Entry(
+        "repeated-ids",
+        "warning",
+        "There are several rows for {layers:layers}{subgraph:of}. They were added up as tiles of one layer, but no "
+        "sum line confirms that.",
+    )
+    REPEATED_IDS_FRAMES = _Entry(
+        "repeated-ids",
+        "warning",
+        "The layer ids start over with no header between, so the rows were read as several frames.",
+    )
+    UNLIKE_FRAMES = _Entry(
+        "unlike-frames",
+        "warning",
+        "The frames{subgraph:of} have the same layer ids but plainly different timings, so their median may describe "
+        "none of them.",
+        "If they are of different subgraphs, give {--split}. If they are of different runs, cut the log.",
+    )
+    NO_CHECKSUM = _Entry(
+        "no-checksum",
+        "note",
+        "Nothing shows that the table{subgraph:of} is whole: it has no sum line, network total or model to check "
+        "against.",
+    )
+    CLOCK_ASSUMED = _Entry(
+        "clock-assumed",
+        "warning",
+        "The gap may come from the assumed 1000 MHz clock: an AM62A runs at 850 MHz and shows a false gap of 15%.",
+        "Set {--soc} or {--clock-mhz}.",
+    )
+    LAYERS_EXCEED = _Entry(
+        "layers-exceed",
+        "warning",
+        "The layers{subgraph:of} take {excess:.1%} more than the network's total. Either the clock is higher than "
+        "{mhz:g} MHz, or several cores ran them.",
+        "For the first, set {--clock-mhz}.",
+    )
+    TIMING_STEP = _Entry(
+        "timing-step",
+        "warning",
+        "From this line on, the frames{subgraph:of} take {after_ms:.3f} ms instead of {before_ms:.3f} ms, so one "
+        "median cannot describe them all.",
+        "Cut the log at this line, or leave out the earlier frames with {--warmup}.",
+    )
+    SPLIT_GUESSED = _Entry(
+        "split-guessed",
+        "warning",
+        "The tables were read as {subgraphs:networks}, which is a guess. They also fit {other_subgraphs:networks}, "
+        "and then each network's total, and maybe its name, would differ.",
+        "Give {--split:split} for the first reading, or {--split:other_split} for the second.",
+    )
+    SPLIT_GUESSED_CALLS = _Entry(
+        "split-guessed",
+        "warning",
+        "The tables were read as {subgraphs:networks}. The log does not show which tables make one inference, and "
+        "another choice gives other totals.",
+        "If the calls shown for each subgraph are right, give {--split:split}.",
+    )
+    SPLIT_SLIPPED = _Entry(
+        "split-slipped",
+        "warning",
+        "Some inferences lack a subgraph's table. Those tables are taken to be lost, so the total counts each "
+        "subgraph once.",
+        "Capture over ssh or with {tidlperf record}.",
+    )
+    SPLIT_SLIPPED_COUNTED = _Entry(
+        "split-slipped",
+        "warning",
+        "The subgraphs are not called equally often, and the log is damaged. If it lost whole tables, the counts of "
+        "calls are wrong.",
+        "Capture over ssh or with {tidlperf record}.",
+    )
+    NAMES_GUESSED = _Entry(
+        "names-guessed",
+        "warning",
+        "Only the order of loading ties {names:list} to their tables, so the names may be swapped.",
+        "Give each one's {--model}, or capture each alone.",
+    )
+    SEVERAL_NETWORKS = _Entry(
+        "several-networks", "note", "Shares are of each network's own time.", "{--subgraph NAME} picks one."
+    )
+    SEVERAL_NETWORKS_APART = _Entry(
+        "several-networks",
+        "note",
+        "Shares are of each network's own time.",
+        "{--subgraph NAME} picks one. To set separate runs side by side, give each one's log to {tidlperf compare}.",
+    )
+    TWO_RUNS = _Entry(
+        "two-runs",
+        "note",
+        "These are two runs of one model (inferred). From the first to the second, the latency changed by "
+        "{change:+.1%} "
+        "(verdict: {verdict}).",
+        "To see where, open the ticket's diff.html, or give the ticket alone to {tidlperf diff}.",
+    )
+    CALL_UNUSED = _Entry(
+        "several-networks",
+        "warning",
+        "The call's time or profile was not used, since it is of one network and there are several.",
+        "Pick its network with {--subgraph NAME}.",
+    )
+    CALL_UNUSED_RUNS = _Entry(
+        "two-runs", "warning", "The whole call's time is left out, since it could be of either run."
+    )
+    FILES_SKIPPED = _Entry("files-skipped", "note", "Only its logs were read. Left out: {names:list}.")
+    FILES_SKIPPED_REPORTS = _Entry(
+        "files-skipped", "warning", "Only its saved reports were compared. Left out: {names:list}."
+    )
+    FILES_SKIPPED_BY_NUMBER = _Entry(
+        "files-skipped",
+        "warning",
+        "Subgraphs are numbered through all the logs, and number {number} is in {used:list}. Left out: {names:list}.",
+    )
+    SUBGRAPH_MISSING = _Entry(
+        "subgraph-missing",
+        "invalid",
+        "{stated_by:clause} has {expected} subgraphs, and tables came from {found}, so the total is not a whole "
+        "inference.",
+    )
+    SUBGRAPH_MISSING_ESTIMATE = _Entry(
+        "subgraph-missing",
+        "invalid",
+        "The artifacts give no figure for {subgraphs:list}, so the total is not a whole inference.",
+    )
+    NETWORK_MISSING = _Entry(
+        "network-missing",
+        "warning",
+        "More models were loaded than have tables, so the C7x may have work that these figures lack.",
+        "Capture each process alone; or, if the others never ran, pick this one with {--subgraph:name}.",
+    )
+    EMPTY_LOG_OTHER = _Entry(
+        "empty-log", "warning", "It is a file of the compiler's, and no trace.", "Pass it with {option:clause}."
+    )
+    COMPILE_FAILED = _Entry(
+        "compile-failed",
+        "warning",
+        "The compile log shows that memory planning failed (TIDL_E_DATAFLOW_INFO_NULL), so that build runs only in "
+        "emulation.",
+        "Compile again, and read the errors above that line.",
+    )
+    EMPTY_LOG = _Entry("empty-log", "warning", "It has no cycle table, and adds nothing to this report.")
+    MODEL_UNCONFIRMED_IDS = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "Without layer_info.txt or the graph, rows{subgraph:of} were joined to the model by data id. In release 8 "
+        "that can attach the wrong layer.",
+        "Pass the whole artifacts folder.",
+    )
+    MODEL_UNCONFIRMED_CONSTANTS = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "The model's {layers:layers} have no row{subgraph:of}, and are taken to be inputs or constants. "
+        "layer_info.txt alone cannot confirm that: pass the whole artifacts folder.",
+    )
+    MODEL_UNCONFIRMED_TYPES = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "The table's LayerType differs from the model's for {layers:layers}{subgraph:of}. The artifacts may be of "
+        "another build, or this TIDL release may number the types differently.",
+    )
+    MODEL_UNCONFIRMED_ORDER = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "Several of the model's subgraphs have the same layer ids. They are taken to have run in the model's order, "
+        "and if they did not, their names are swapped.",
+        "To be sure, pass the board's /tmp/tidl_trace_*_perf.csv files.",
+    )
+    MODEL_UNCONFIRMED_SHARED = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "One set of artifacts was used for {names:list}. If those are different builds, some layers' names and shapes"
+        " may be wrong.",
+        "Give each build its own {--model}.",
+    )
+    MODEL_UNCONFIRMED_SEVERAL = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "The artifacts of {models:list} all fit these layer ids. They were paired with the networks in the order "
+        "given, so the layers' names may be another model's.",
+    )
+    MODEL_PARTIAL = _Entry(
+        "model-partial", "warning", "The artifacts do not describe {subgraphs:list}, whose layers stay unnamed."
+    )
+    MODEL_UNUSED = _Entry("model-partial", "warning", "The artifacts of {name} fit no table, and were left out.")
+    MODEL_SPARE = _Entry(
+        "model-partial",
+        "warning",
+        "The artifacts also hold {subgraphs:list}, which looks like a leftover of an earlier build, and was left out."
+        " If you compiled with enable_rt_multi_subgraph_support, it belongs to this model, and the total is too low. "
+        "A trace will tell.",
+    )
+    ONNX_DIFFERS = _Entry(
+        "onnx-differs",
+        "warning",
+        "The ONNX file does not fit {count:#layer}, for which no node is shown. For one, {first}.",
+        "Check that it is the file that was compiled.",
+    )
+    ARTIFACT_UNREADABLE = _Entry("artifact-unreadable", "warning", "Left out, because {error}.")
+    CONFIG_CONFLICT = _Entry(
+        "config-conflict",
+        "warning",
+        "{key} is {value} here, and {other} in {other_file}. The first was used; the config in the artifacts is the "
+        "one that the compiler saw.",
+    )
+    SOC_CONFLICT = _Entry(
+        "soc-conflict", "warning", "The SoC is taken as {chosen}, but the artifacts were compiled for {compiled:or}."
+    )
+    SOC_ASSUMED = _Entry(
+        "soc-assumed", "warning", "The SoC is unknown, so the floors are for the fastest MMA known.", "Set {--soc}."
+    )
+    UNDER_FLOOR = _Entry(
+        "under-floor",
+        "warning",
+        "By the trace, {layers:layers} ran faster than this SoC's peak rate allows.",
+        "Check that {--soc} and {--model} are those that ran.",
+    )
+    IMPLAUSIBLE_ESTIMATE = _Entry(
+        "implausible-estimate",
+        "warning",
+        "The compiler's estimate for {layers:layers} contradicts the layer's own shapes ({stated_bytes:size} of "
+        "{tensor} where the tensor has {actual_bytes:size}), and is {share:.0%} of the estimated total.",
+        "Do not rely on it.",
+    )
+    ESTIMATE_ONLY_COMPILER = _Entry(
+        "estimate-only",
+        "invalid",
+        "Nothing was measured: these are the compiler's estimates.",
+        "Add a trace from the board for real cycles.",
+    )
+    ESTIMATE_ONLY_WORK = _Entry(
+        "estimate-only",
+        "invalid",
+        "Nothing was measured, and one build or both lack the compiler's estimates, so only their work (MACs) is "
+        "compared. Work is a poor guide to time.",
+        "Add traces from the board.",
+    )
+    ESTIMATE_ONLY_FLOOR = _Entry(
+        "estimate-only",
+        "invalid",
+        "Nothing was measured, and the artifacts have no estimate for each layer, so this shows work (MACs), which is"
+        " a poor guide to time. Any cycles here are the fewest that the hardware could take.",
+        "Add a trace from the board.",
+    )
+    CALL_EXCEEDS = _Entry(
+        "call-exceeds",
+        "warning",
+        "The parts of the call add up to {parts_ms:.3f} ms, more than its {wall_ms:.3f} ms. They are of different "
+        "runs, or the clock is wrong.",
+    )
+    OPTION_UNUSED = _Entry(
+        "option-unused",
+        "warning",
+        "{option:option} reached no input, and changed nothing. A stored run keeps what it was made with.",
+    )
+    RECORDING_UNREADABLE = _Entry(
+        "recording-unreadable",
+        "warning",
+        "The recorded facts are damaged or from a newer tidlperf, and were left out, the clock included.",
+    )
+    CLOCKS_DIFFER = _Entry(
+        "clocks-differ",
+        "warning",
+        "The clocks differ ({before:g} and {after:g} MHz), so times are compared, and not cycles.",
+    )
+    CLOCK_BORROWED = _Entry(
+        "clock-borrowed", "warning", "The clock is unknown, and is taken to be the other run's {mhz:g} MHz."
+    )
+    CLOCK_BORROWED_RUN = _Entry(
+        "clock-borrowed", "warning", "This run's clock was not recorded, and is taken to be another run's {mhz:g} MHz."
+    )
+    CLOCK_ASSUMED_AMONG_OTHERS = _Entry(
+        "clock-assumed",
+        "warning",
+        "The clock of {labels:list} is only assumed, and the runs' clocks differ.",
+        "Save each run's report with its own {--soc} or {--clock-mhz}.",
+    )
+    OFFLOAD_FELL = _Entry(
+        "offload-fell",
+        "invalid",
+        "The nodes on Arm went from {before} to {after}. Their time is in no layer, so the inference may be slower "
+        "even if the layers are faster.",
+        "To see it, save both reports with {--wall-ms}.",
+    )
+    OFFLOAD_MAY_HAVE_FALLEN = _Entry(
+        "offload-fell",
+        "invalid",
+        "The subgraphs went from {before} to {after}, and nothing shows that the rest stayed off Arm.",
+        "Capture the start-up lines too, or save both reports with {--wall-ms}.",
+    )
+    NETWORKS_DIFFER = _Entry(
+        "networks-differ",
+        "invalid",
+        "Only this side has {names:list}, for which there is no verdict.",
+        "To compare one network alone, pick it with {--subgraph NAME}.",
+    )
+    CALLS_DIFFER = _Entry(
+        "calls-differ",
+        "warning",
+        "The subgraphs are not called as often as in the other run, and the totals count that. With the same calls, "
+        "the layers change by {change:+.1%}.",
+    )
+    SOCS_DIFFER = _Entry("socs-differ", "warning", "The SoCs differ: {before} before, and {after} after.")
+    DEBUG_LEVELS_DIFFER = _Entry(
+        "debug-levels-differ",
+        "warning",
+        "The debug levels differ ({before} and {after}), which alone changes the cycles.",
+    )
+    SUBGRAPHS_DIFFER = _Entry(
+        "subgraphs-differ",
+        "invalid",
+        "This sets {after} against {before}, so the change means nothing.",
+        "Pick the same subgraph on both sides with {--subgraph}, or none on either.",
+    )
+    NOT_ALIGNED = _Entry(
+        "not-aligned",
+        "warning",
+        "The two runs' layers could not be paired, so only totals and kinds are compared. Either their ids, names and"
+        " shapes differ, or the subgraphs are cut at other places.",
+        "Each side's artifacts would help ({--model}, {--model-after}).",
+    )
+    NOT_ALIGNED_CUT = _Entry(
+        "not-aligned",
+        "warning",
+        "The model is cut differently (subgraphs: {before} before, {after} after), so only totals and kinds are "
+        "compared. Time that moved to or from Arm is in neither total.",
+    )
+    OUTSIDE_LAYERS_CHANGED = _Entry(
+        "outside-layers-changed",
+        "warning",
+        "The C7x's time outside the layers changed by {delta_ms:+.3f} ms, which the layers' total does not show.",
+    )
+    COMMAND_FAILED = _Entry(
+        "command-failed", "warning", "The recorded command ended with status {status}, so the log may be cut short."
+    )
+
+
+def notice(which: Warn, /, file: str | None = None, line: int | None = None, **evidence: Datum | None) -> Notice:
+    """Evidence that is None is left out."""
+    entry = which.value
+    known = {name: datum for name, datum in evidence.items() if datum is not None}
+    said = Message(words(entry.fact, known, CLAUSES), words(entry.remedy, known, CLAUSES))
+    return Notice(code=entry.code, message=said, severity=entry.severity, file=file, line=line or None, evidence=known)
+
+
+def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:
+    """The gravest first, and nothing twice."""
+    distinct: dict[Hashable, Notice] = {}
+    for item in notices:
+        distinct.setdefault((item.sided, item.file, item.network), item)
+    return tuple(sorted(distinct.values(), key=lambda item: _GRAVEST_FIRST.index(item.severity)))

@@ -1,0 +1,311 @@
+"""A `Profile`: one network as it ran, with its ladder of totals and its latency."""
+
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf import layer_types
+from tidlperf.model.types import OnnxGraph
+from tidlperf.profile.doubts import Doubt, gravest_first
+from tidlperf.profile.types import (
+    ESTIMATED,
+    TIME_REFERENCES,
+    AnyLayer,
+    ArmNode,
+    Call,
+    Clock,
+    Conditions,
+    Diagnosis,
+    Environment,
+    Hardware,
+    KindTotal,
+    Layer,
+    LayerKey,
+    Origin,
+    Section,
+    SectionPath,
+    SectionsBy,
+    Subgraph,
+    Threads,
+    TotalBreakdown,
+    Weights,
+    per_inference,
+)
+from tidlperf.records import recast
+from tidlperf.units import to_ms
+
+Rung = Literal["layers", "network", "parts", "call"]  # each holds the one before; `parts` is the network with copy-in
+Basis = Literal[Rung, "estimate"]
+RUNG_NAMES: dict[Rung, str] = {
+    "layers": "the layers",
+    "network": "the network",
+    "parts": "the C7x and copy-in",
+    "call": "the whole call",
+}
+BASIS_NAMES: dict[Basis, str] = {
+    "call": "the call",
+    "parts": "the C7x and copy-in",
+    "network": "the C7x alone",
+    "layers": "the layers alone",
+    "estimate": "the compiler's estimate",
+}
+# A call that the traced application timed holds all of its inference, whichever tables were lost.
+_SPOIL_A_TRACED_CALL: tuple[Doubt, ...] = (
+    "last-run-failed",
+    "inflated",
+    "network-missing",
+    "guessed",
+    "name-guessed",
+    "mixed",
+)
+
+
+def narrowest(bases: Iterable[Basis]) -> Basis:
+    return max(bases, key=list(BASIS_NAMES).index)
+
+
+class Timing(Struct, frozen=True, kw_only=True):
+    """A time, with what it takes to judge a change in it."""
+
+    ms: float
+    frames: Sequence[float] = ()  # a sample of them, where each frame has this time
+    plausible_ms: float | None = None  # only an estimate has it: the time without the implausible layers
+
+
+class Total(Timing, frozen=True, kw_only=True):
+    """One rung of the ladder, for one inference."""
+
+    rung: Rung
+    timers: frozenset[str | None] = frozenset()
+    from_cycles: bool = False  # it was counted in cycles, so it is only as right as the clock
+    first_frame_ms: float | None = None
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def basis(self) -> Basis:
+        return "estimate" if "estimate" in self.doubts else self.rung
+
+
+class Profile(Struct, frozen=True, kw_only=True, dict=True):
+    """With a diagnosis and no subgraph, it stands for a run that timed no layer."""
+
+    name: str
+    number: int  # among the report's networks
+    title: str | None  # its name, where the report has others
+    origin: Origin
+    clock: Clock
+    soc: Hardware | None
+    subgraphs: tuple[Subgraph, ...]
+    diagnosis: Diagnosis | None = None  # why there is no subgraph, or why an Arm profile shows none at work
+    conditions: Conditions = Conditions()
+    calls: int | None = None  # inferences seen, warm-up included
+    sections_by: SectionsBy | None = None
+    sections: tuple[Section, ...] = ()  # in the model's order, each before those inside it
+    kinds: tuple[KindTotal, ...] = ()
+    breakdown: TotalBreakdown | None = None
+    weights: Weights | None = None
+    call: Call | None = None
+    arm_nodes: tuple[ArmNode, ...] = ()
+    nodes_on_arm: int | None = None  # start-up lines count them, where nothing lists them
+    threads: Threads | None = None
+    environment: Environment = Environment()
+    onnx: OnnxGraph | None = None
+    macs: int | None = None
+    compiler_total_cycles: int | None = None  # as result.yaml states it
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """The slowest first."""
+        layers = (layer for subgraph in self.subgraphs for layer in subgraph.layers)
+        return sorted(layers, key=lambda layer: -layer.cycles_per_inference)
+
+    @cached_property
+    def operators(self) -> dict[LayerKey, AnyLayer]:
+        """All but the inputs, outputs and constants, timed or not, in the model's order."""
+        return {
+            layer.key: layer
+            for subgraph in self.subgraphs
+            for layer in subgraph.placed_layers
+            if isinstance(layer, Layer) or layer.type not in layer_types.NEVER_TIMED
+        }
+
+    @cached_property
+    def paths(self) -> dict[str | None, SectionPath]:
+        """By a section's name."""
+        paths: dict[str | None, SectionPath] = {None: ()}
+        for section in self.sections:
+            paths[section.name] = (*paths[section.parent], section.name)
+        return paths
+
+    def subgraph_of(self, key: LayerKey) -> Subgraph:
+        return self.subgraphs[key.subgraph - self.subgraphs[0].index]
+
+    def ms(self, cycles: float) -> float:
+        return to_ms(cycles, self.clock.mhz)
+
+    @property
+    def total_cycles(self) -> int:
+        """Of the layers in one inference, with each subgraph as often as it is called."""
+        return round(per_inference(self.subgraphs, lambda subgraph: subgraph.total_cycles) or 0)
+
+    @property
+    def reference_cycles(self) -> int | None:
+        cycles = per_inference(self.subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
+        return round(cycles) if cycles else None
+
+    @property
+    def complete(self) -> bool:
+        """No row is missing."""
+        return all(subgraph.reconciliation.status != "incomplete" for subgraph in self.subgraphs)
+
+    @property
+    def frames_used(self) -> int:
+        return min((subgraph.frames_used for subgraph in self.subgraphs), default=0)
+
+    @cached_property
+    def work(self) -> int | None:
+        """Its MACs where they, and not floors, give its layers and sections their sizes."""
+        outermost = sum(section.macs or 0 for section in self.sections if section.parent is None)
+        return None if self.origin.has_times else self.macs or outermost or None
+
+    def share_of(self, part: Layer | Section) -> float:
+        return (part.macs or 0) / self.work if self.work else part.share
+
+    @property
+    def only_floors(self) -> bool:
+        """Nothing says what it takes: neither a trace, nor any estimate of the compiler's."""
+        return not (self.origin.has_times or self.compiler_total_cycles)
+
+    @cached_property
+    def doubts(self) -> tuple[Doubt, ...]:
+        """What keeps the layers' total from being that of one whole, undisturbed inference."""
+        conditions = self.conditions
+        facts: dict[Doubt, bool] = {
+            "estimate": not self.origin.measured,
+            "not-offloaded": self.diagnosis is not None,
+            "last-run-failed": conditions.last_run_failed,
+            "inflated": conditions.inflated,
+            "multi-core": conditions.multi_core,
+            "rows-missing": not self.complete,
+            "subgraph-missing": conditions.subgraph_missing,
+            "subgraph-chosen": conditions.subgraph_chosen,
+            "network-missing": conditions.network_missing,
+            "guessed": conditions.guessed,
+            "slipped": conditions.slipped,
+            "name-guessed": conditions.name_guessed and conditions.chosen_by_name,
+            "mixed": conditions.mixed,
+        }
+        return gravest_first(doubt for doubt, holds in facts.items() if holds)
+
+    @cached_property
+    def totals(self) -> dict[Rung, Total]:
+        """The rungs that it has, from the lowest up."""
+        on_c7x = _measured_rungs(self) if self.origin.measured else [_estimated_rung(self)]
+        return {total.rung: total for total in (*(on_c7x if self.subgraphs else ()), *_call_rung(self))}
+
+    @property
+    def highest(self) -> Total | None:
+        return next(reversed(self.totals.values()), None)
+
+    @property
+    def latency(self) -> Total | None:
+        """The one time that leads every screen: as much of a call as is known."""
+        return None if self.only_floors and "call" not in self.totals else self.highest
+
+    @property
+    def latency_ms(self) -> float | None:
+        return self.latency.ms if self.latency else None
+
+    @property
+    def latency_basis(self) -> Basis | None:
+        return self.latency.basis if self.latency else None
+
+    def total_ms(self, rung: Rung) -> float | None:
+        """None for a rung that was not measured, and for mere floors."""
+        known = rung in self.totals and not (rung == "layers" and self.only_floors)
+        return self.totals[rung].ms if known else None
+
+    def timing_of(self, layers: Sequence[Layer], cycles: float | None = None, calls: float | None = None) -> Timing:
+        """Of some layers together. `cycles` is their total, where that is not their sum; `calls` replaces their own."""
+        weighted = [(layer, layer.calls_per_inference if calls is None else calls) for layer in layers]
+        samples = ([cycles * times for cycles in layer.samples] for layer, times in weighted)
+        ms = self.ms(sum(layer.cycles * times for layer, times in weighted) if cycles is None else cycles)
+        implausible = sum(layer.cycles * times for layer, times in weighted if layer.estimate_implausible)
+        return Timing(
+            ms=ms,
+            frames=[self.ms(sum(frame)) for frame in zip(*samples, strict=False)],
+            plausible_ms=ms - self.ms(implausible) if self.origin is ESTIMATED else None,
+        )
+
+
+def _doubts_below_the_call(profile: Profile) -> tuple[Doubt, ...]:
+    return gravest_first([*profile.doubts, "arm-untimed"]) if profile.arm_nodes else profile.doubts
+
+
+def _estimated_rung(profile: Profile) -> Total:
+    if profile.origin.has_times:
+        timing = profile.timing_of(profile.layers, profile.total_cycles)
+    elif stated := profile.compiler_total_cycles:
+        timing = Timing(ms=profile.ms(stated), plausible_ms=profile.ms(stated))
+    else:
+        timing = Timing(ms=profile.ms(profile.total_cycles))
+    return recast(timing, Total, rung="layers", doubts=_doubts_below_the_call(profile))
+
+
+def _measured_rungs(profile: Profile) -> Iterator[Total]:
+    subgraphs, doubts = profile.subgraphs, _doubts_below_the_call(profile)
+
+    def as_inferences(each: Iterable[Iterable[int]]) -> list[float]:
+        calls = [subgraph.calls_per_inference for subgraph in subgraphs]
+        return [profile.ms(sum(map(operator.mul, frame, calls))) for frame in zip(*each, strict=False)]
+
+    first = per_inference(subgraphs, lambda subgraph: subgraph.first_frame_cycles)
+    tables = (zip(*(layer.samples for layer in subgraph.layers), strict=True) for subgraph in subgraphs)
+    yield Total(
+        rung="layers",
+        ms=profile.ms(profile.total_cycles),
+        frames=as_inferences(map(sum, frames) for frames in tables),
+        from_cycles=True,
+        first_frame_ms=first and profile.ms(first),
+        doubts=doubts,
+    )
+    if not profile.reference_cycles:
+        return
+    timers = frozenset(subgraph.reconciliation.reference for subgraph in subgraphs)
+    first_gap = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.first_frame_gap_cycles)
+    network = Total(
+        rung="network",
+        ms=profile.ms(profile.reference_cycles),
+        frames=as_inferences(subgraph.sample_references for subgraph in subgraphs),
+        timers=timers,
+        from_cycles=not timers.issubset(TIME_REFERENCES),
+        first_frame_ms=profile.ms(first + first_gap) if first and first_gap is not None else None,
+        doubts=tuple(doubt for doubt in doubts if doubt != "multi-core"),  # its timer ran once for all the cores
+    )
+    yield network
+    process = per_inference(subgraphs, lambda subgraph: subgraph.process_ms)
+    copy_in = per_inference(subgraphs, lambda subgraph: subgraph.copy_in_ms)
+    if process and copy_in is not None:
+        more = process + copy_in - network.ms
+        yield replace(
+            network,
+            rung="parts",
+            ms=process + copy_in,
+            frames=[ms + more for ms in network.frames],
+            from_cycles=False,
+            first_frame_ms=network.first_frame_ms and network.first_frame_ms + more,
+        )
+
+
+def _call_rung(profile: Profile) -> Iterator[Total]:
+    if not ((call := profile.call) and call.ms and call.ms > 0):
+        return
+    timed_apart = call.wall_source == "option"
+    doubts = [doubt for doubt in profile.doubts if doubt in _SPOIL_A_TRACED_CALL and not timed_apart]
+    if call.is_too_short and not profile.conditions.inflated:  # inflated cycles contradict nothing
+        doubts.append("call-too-short")
+    yield Total(rung="call", ms=call.ms, timers=frozenset([call.wall_source]), doubts=gravest_first(doubts))

@@ -1,0 +1,395 @@
+"""The parts of a profile: its layers, subgraphs and sections, its call, and what it ran on."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct, field
+
+from tidlperf.model.types import ModelLayer
+from tidlperf.records import Number
+from tidlperf.trace.types import Array
+
+Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
+Reference = Literal["network-cycles", "subgraph-stats", "tsc", "execution-time"]
+WallSource = Literal["option", "arm-profile", "example-line"]
+SectionsBy = Literal["name", "stage", "user"]
+SectionPath = tuple[str, ...]  # the names of a layer's sections, from the outermost to the deepest
+Diagnosis = Literal["no-table", "host-emulation", "not-offloaded", "runtime-failed"]
+
+# These are printed as time, so it takes the clock to hold them against cycles.
+TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
+MEDIAN_SLACK = 0.02  # medians of parts need not add up to the median of the whole
+
+
+class Origin(Struct, frozen=True):
+    """Where a profile's cycles come from, and so what its figures are called."""
+
+    measured: bool
+    has_times: bool  # floors say what the hardware could do, and not what a layer takes
+    cycles: str
+    ms: str
+    unit: str
+
+
+MEASURED = Origin(True, True, "Cycles", "ms", "ms")
+ESTIMATED = Origin(False, True, "Est. cycles", "Est. ms", "estimated ms")
+FLOORS = Origin(False, False, "Floor cycles", "Floor ms", "floor ms")
+
+
+class Clock(Struct, frozen=True):
+    mhz: Number
+    source: Literal["option", "log", "soc", "assumed"]
+
+
+class Hardware(Struct, frozen=True, kw_only=True):
+    """The SoC, or what its candidates share when the inputs leave several."""
+
+    candidates: tuple[str, ...]
+    source: Literal["option", "log", "param", "config"]
+    cores: int | None = None
+    macs_per_cycle: int | None = None
+    l2_kb: int | None = None
+    msmc_kb: int | None = None
+    ddr_gb_per_s: float | None = None
+    part: str | None = None  # the name that was given for it
+
+    @property
+    def name(self) -> str:
+        return self.part or " or ".join(self.candidates)
+
+
+class LayerKey(Struct, frozen=True, order=True):
+    """Which layer of a report. An id alone does not say, since each subgraph counts its own."""
+
+    subgraph: int  # its index among the report's subgraphs
+    id: int
+
+    @property
+    def anchor(self) -> str:
+        """Its name in a page's address and in a graph."""
+        return f"layer-{self.subgraph}-{self.id}"
+
+    def label(self, *, numbered: bool = True) -> str:
+        """What users call it: `2:7` is layer 7 of the second subgraph. A lone subgraph needs no number."""
+        return f"{self.subgraph + 1}:{self.id}" if numbered else str(self.id)
+
+
+class Breakdown(Struct, frozen=True, kw_only=True):
+    """Where cycles went. Inferred: TI does not document these timers."""
+
+    kernel: int
+    waiting: int
+    setup: int
+    dma_ramp: int
+    padding: int | None
+    cross_core: int | None
+    unattributed: int
+
+
+BREAKDOWN_PARTS = {
+    "kernel": "kernel",
+    "waiting": "waiting",
+    "setup": "set-up",
+    "dma_ramp": "DMA ramp",
+    "padding": "padding",
+    "cross_core": "cross-core copy",
+    "unattributed": "unattributed",
+}
+
+
+class Spread(Struct, frozen=True):
+    min: int
+    p95: int
+    max: int
+
+
+class TimedLayer(ModelLayer, frozen=True, kw_only=True):
+    """A layer with its cycles in one table, before it has a place in a profile."""
+
+    cycles: int
+    spread: Spread | None = None
+    first_frame_cycles: int | None = None
+    counters: dict[str, int] = field(default_factory=dict)
+    samples: tuple[int, ...] = ()  # its cycles in the subgraph's `sample_frames`
+
+
+class AssessedLayer(TimedLayer, frozen=True, kw_only=True):
+    """With what follows from its cycles and its shapes: its share, and the yardsticks that it is held against."""
+
+    share: float
+    cumulative_share: float
+    calls_per_inference: Number = 1
+    kind: str | None = None
+    section: str | None = None  # the deepest that it lies in
+    weight_bytes: int | None = None
+    ddr_bytes: int | None = None
+    ops_per_byte: float | None = None
+    floor_cycles: int | None = None
+    floor_bound: Literal["compute", "memory"] | None = None
+    mma_use: float | None = None
+    twins: int | None = None
+    twin_group: int | None = None  # the same for the twins of one network
+    twin_cycles: int | None = None
+    peer_cycles: int | None = None
+    estimate_implausible: bool | None = None
+
+
+class Layer(AssessedLayer, frozen=True, kw_only=True):
+    key: LayerKey
+    label: str
+    network: int
+    ms: float  # in one inference, with all its calls
+    table_ms: float  # in one table, as its cycles are
+    breakdown: Breakdown | None = None
+
+    @property
+    def cycles_per_inference(self) -> float:
+        return self.cycles * self.calls_per_inference
+
+
+class UntimedLayer(ModelLayer, frozen=True, kw_only=True):
+    """A Data layer, or one whose row was lost."""
+
+    key: LayerKey
+    label: str
+    section: str | None = None
+
+
+AnyLayer = Layer | UntimedLayer
+
+
+class Reconciliation(Struct, frozen=True, kw_only=True):
+    status: Status
+    reference: Reference | None = None
+    reference_cycles: int | None = None
+    gap_cycles: int | None = None
+    first_frame_gap_cycles: int | None = None
+    least_gap_cycles: int | None = None
+
+    def may_be_the_clock(self, clock: Clock) -> bool:
+        """Whether a wrongly assumed clock would explain the gap."""
+        return self.status == "gap" and self.reference in TIME_REFERENCES and clock.source == "assumed"
+
+
+class Outlier(Struct, frozen=True):
+    frame: int
+    file: str
+    line: int
+    total_cycles: int
+    layers: tuple[int, ...]
+
+
+class History(Struct, frozen=True, eq=False):
+    """Every intact frame. A saved report keeps only a sample of it."""
+
+    frames: Array
+    used: Array
+    ids: Array
+    cycles: Array  # one row a frame
+
+
+class SubgraphFigures(Struct, frozen=True, kw_only=True):
+    """Of one call of a subgraph, apart from its layers."""
+
+    name: str
+    total_cycles: int
+    reconciliation: Reconciliation
+    calls_per_inference: Number = 1
+    frames: int = 0
+    frames_used: int = 0
+    frames_damaged: int = 0
+    frames_warmup: int = 0
+    checksummed: bool = False
+    model_match: Literal["ids-match", "unconfirmed"] | None = None
+    spread: Spread | None = None
+    first_frame_cycles: int | None = None
+    outlier_count: int = 0
+    outliers: tuple[Outlier, ...] = ()
+    copy_in_ms: float | None = None
+    process_ms: float | None = None
+    copy_out_and_printing_ms: float | None = None
+    sample_frames: tuple[int, ...] = ()
+    sample_references: tuple[int, ...] = ()
+
+
+class TimedSubgraph(SubgraphFigures, frozen=True, kw_only=True, dict=True):
+    """With its layers, before it has a place in a profile."""
+
+    layers: tuple[TimedLayer, ...]
+    untimed: tuple[ModelLayer, ...] = ()
+    history: History | None = None
+
+    @cached_property
+    def by_id(self) -> dict[int, ModelLayer]:
+        """Every layer, timed or not."""
+        return {layer.id: layer for layer in (*self.untimed, *self.layers)}
+
+
+class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
+    index: int  # among the report's subgraphs
+    network: int
+    layers: tuple[Layer, ...]  # slowest first
+    untimed: tuple[UntimedLayer, ...] = ()
+
+    @property
+    def frames_known(self) -> History | None:
+        """Every intact frame; or of a saved report, its sample."""
+        if self.history or not self.sample_frames:
+            return self.history
+        layers = sorted(self.layers, key=attrgetter("id"))
+        ids, cycles = np.array([layer.id for layer in layers]), np.array([layer.samples for layer in layers]).T
+        return History(np.array(self.sample_frames), np.ones(len(self.sample_frames), bool), ids, cycles)
+
+    @property
+    def placed_layers(self) -> list[AnyLayer]:
+        """Every layer, timed or not, in the model's order."""
+        layers: list[AnyLayer] = [*self.layers, *self.untimed]
+        return sorted(layers, key=attrgetter("id"))
+
+
+def per_inference(
+    subgraphs: Sequence[SubgraphFigures], figure: Callable[[SubgraphFigures], float | None]
+) -> float | None:
+    """A figure of one call of each subgraph, added up over an inference. None when one of them lacks it."""
+    figures = [(figure(subgraph), subgraph.calls_per_inference) for subgraph in subgraphs]
+    if not figures or any(value is None for value, _ in figures):
+        return None
+    return sum((value or 0) * calls for value, calls in figures)
+
+
+class Conditions(Struct, frozen=True, kw_only=True):
+    """How a network was measured, as far as that limits what its figures can show."""
+
+    subgraph_missing: bool = False  # one of its subgraphs has no figure
+    subgraph_chosen: bool = False  # --subgraph left others out
+    chosen_place: tuple[int, int] | None = None  # then (2, 3) says that it is the second of three
+    inflated: bool = False  # prints or dumps ran inside the timers
+    multi_core: bool = False
+    mixed: bool = False  # its frames are of unlike kinds, or step from one timing to another
+    guessed: bool = False  # another reading of the log gives it another total
+    last_run_failed: bool = False  # a log ends with a run that failed or measured nothing, so the figures may be stale
+    slipped: bool = False  # some inferences lack a table
+    network_missing: bool = False  # its run loaded a model that has no tables
+    name_guessed: bool = False  # only the order of loading gave it
+    chosen_by_name: bool = False  # --subgraph asked for it by that name
+
+    @property
+    def partial(self) -> bool:
+        return self.subgraph_missing or self.subgraph_chosen
+
+
+class KindTotal(Struct, frozen=True, kw_only=True):
+    network: int = 0
+    kind: str
+    layers: int
+    cycles: int
+    ms: float
+    share: float
+
+
+class SectionFigures(Struct, frozen=True, kw_only=True):
+    """Of a part of the user's model in one inference, with the sections inside it."""
+
+    name: str  # unique in its network
+    parent: str | None = None
+    network: int = 0
+    cycles: int
+    ms: float
+    share: float
+    macs: int | None = None
+    complete: bool = True  # False when some of its layers have no time, which its time then lacks
+    output_elements: int | None = None
+    mma_use: float | None = None  # of all its time, that of layers with no MACs too
+    kind: str | None = None  # the one that takes most of its time
+
+
+class Section(SectionFigures, frozen=True, kw_only=True):
+    keys: tuple[LayerKey, ...]  # of its timed layers
+
+
+class TotalBreakdown(Struct, frozen=True):
+    parts: Breakdown
+    layers: int  # how many had a breakdown that adds up
+    cycles: int
+
+
+class Weights(Struct, frozen=True):
+    bytes: int | None = None
+    msmc_bytes: int | None = None
+    l2_bytes: int | None = None
+    max_on_chip_bytes: int | None = None
+    persistent: bool | None = None
+
+
+class CallPart(Struct, frozen=True):
+    part: Literal["layers", "other-c7x", "copy-in", "copy-out", "copy-out-and-printing", "arm-nodes", "remainder"]
+    ms: float | None
+    share: float | None = None
+    note: str | None = None
+
+
+class Call(Struct, frozen=True):
+    wall_ms: float | None
+    wall_source: WallSource | None
+    parts: tuple[CallPart, ...]
+
+    @property
+    def ms(self) -> float | None:
+        """As the caller would see it with tracing off."""
+        return self.wall_ms and self.wall_ms - (self.ms_of("copy-out-and-printing") or 0)
+
+    @property
+    def parts_ms(self) -> float:
+        return sum(part.ms or 0 for part in self.parts)
+
+    @property
+    def is_too_short(self) -> bool:
+        """For its own parts, which are then of another run or clock."""
+        return bool(self.wall_ms and self.parts_ms > self.wall_ms * (1 + MEDIAN_SLACK))
+
+    def ms_of(self, name: str) -> float | None:
+        return next((part.ms for part in self.parts if part.part == name), None)
+
+
+class ArmNode(Struct, frozen=True, kw_only=True):
+    name: str
+    op: str | None = None
+    reason: str | None = None
+    ms: float | None = None
+    after: tuple[str, ...] = ()  # the subgraphs that feed it
+    before: tuple[str, ...] = ()  # the subgraphs that it feeds
+    breaks: bool = False  # it lies between subgraphs
+    network: int = 0
+
+
+class ThreadWork(Struct, frozen=True, kw_only=True):
+    name: str
+    tid: int
+    cpu_seconds: float
+    core_share: float | None
+    wait_seconds: float | None
+    switches: int | None
+    main: bool = False  # the first thread of its process
+
+
+class Threads(Struct, frozen=True, kw_only=True):
+    existing: int
+    working: int
+    busy: int | None = None
+    cores: int | None = None
+    seconds: float | None = None
+    work: tuple[ThreadWork, ...] = ()
+    libraries: tuple[str, ...] = ()
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    machine: str | None = None
+    sdk: str | None = None
+    tools_release: str | None = None
+    debug_level: int | None = None
+    offloaded_nodes: int | None = None
+    total_nodes: int | None = None

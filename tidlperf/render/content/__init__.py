@@ -1,1 +1,0 @@
-"""What the formats share: blocks, grids, phrases and records."""

@@ -1,0 +1,124 @@
+"""A drawing as DOT. Users' text passes through `_text`, and nowhere else."""
+
+import html
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import graphviz
+
+from tidlperf import limits
+from tidlperf.errors import refusal
+from tidlperf.render.layout import DRAW_LESS, lay_out
+from tidlperf.views import palette
+from tidlperf.views.drawing import Drawing, Enclosure, Mark, TextRow
+from tidlperf.views.text import keep_end, printable
+
+FONT = "DejaVu Sans,Verdana,sans-serif"
+_FRAME = {"style": "rounded", "color": "#b6bec8", "labeljust": "l", "labelloc": "t"}
+_DOTTED = {"style": "dotted", "color": palette.FAINT_INK, "penwidth": "1.5", "label": " "}
+_DASHED = {"style": "dashed,rounded,filled", "fillcolor": "white", "fontcolor": palette.FAINT_INK}
+_NOTE = {"shape": "plaintext", "style": "", "fontcolor": palette.FAINT_INK, "margin": "0", "height": "0.15"}
+
+
+class Digraph(graphviz.Digraph):  # type: ignore[misc]
+    """A `graphviz.Digraph` that shows and pipes itself without a system Graphviz."""
+
+    layout_size = 0
+
+    def pipe(self, format: str | None = None, *_: Any, encoding: str | None = None, **__: Any) -> bytes | str:
+        drawn = self.laid_out(format or self.format)
+        return drawn.decode(encoding) if encoding else drawn
+
+    def laid_out(self, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:
+        if self.layout_size > limits.LAYOUT_SIZE:
+            raise refusal("layout-failed", "The graph has too many layers and edges to lay out.", DRAW_LESS)
+        return lay_out(self.source, image_format, seconds)
+
+    def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:
+        svg = self.laid_out("svg").decode()
+        fitted = '<svg style="max-width:100%;height:auto"' + svg.partition("<svg")[2]  # a picture would keep its width
+        return {
+            "text/html": f'<div class="mathjax_ignore tex2jax_ignore">{fitted}</div>',
+            "image/svg+xml": svg,
+            "text/plain": "<timed graph>",
+        }
+
+
+def to_dot(drawing: Drawing) -> Digraph:
+    graph = Digraph("tidlperf", format="svg")
+    graph.layout_size = drawing.layout_size
+    graph.attr(fontname=FONT, fontsize="12", fontcolor=palette.INK, ranksep="0.2", nodesep="0.3", pad="0.2")
+    graph.attr(labelloc="t", label=_heading(drawing), bgcolor="white" if drawing.heading else "transparent")
+    if drawing.nodes > 100:  # bound the passes that grow fastest with long edges
+        graph.attr(nslimit="8", mclimit="0.5")
+    graph.attr(
+        "node",
+        fontname=FONT,
+        shape="box",
+        style="filled,rounded",
+        color=palette.OUTLINE,
+        margin="0.1,0.04",
+        height="0.3",
+    )
+    graph.attr("edge", fontname=FONT, fontsize="9", fontcolor=palette.FAINT_INK, color=palette.OUTLINE, arrowsize="0.6")
+    _add(graph, drawing.items, linked=not drawing.heading)
+    for arrow in drawing.arrows:
+        attributes = {"label": f" {arrow.label}"} if arrow.label else _DOTTED if arrow.dotted else {}
+        graph.edge(arrow.source, arrow.target, **attributes)
+    return graph
+
+
+def _add(graph: graphviz.Digraph, items: Sequence[Mark | Enclosure], *, linked: bool) -> None:
+    for item in items:
+        if isinstance(item, Mark):
+            graph.node(item.key, _label(item.rows, linked), id=item.key, **_attributes(item))
+            continue
+        with graph.subgraph(name=f"cluster_{item.key}") as frame:
+            frame.attr(label=_label(item.rows, linked), id=item.anchor, **_FRAME)
+            _add(frame, item.inside, linked=linked)
+
+
+def _attributes(mark: Mark) -> dict[str, str]:
+    if mark.form == "note":
+        return _NOTE
+    if mark.form == "outside":
+        return {"fillcolor": mark.fill or "white", "shape": "octagon", "style": "filled"}
+    attributes = {"fillcolor": mark.fill, "fontcolor": palette.ink_on(mark.fill)} if mark.fill else _DASHED
+    if mark.form == "group":
+        return attributes | {"margin": "0.14,0.07"}
+    return attributes | {"penwidth": "2", "color": palette.INK} if mark.strong else attributes
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text)).replace("\\", "\\\\").replace("]", "&#93;")
+
+
+def _filled(text: str, size: float, fill: str, link: str | None = None) -> str:
+    font = f'<font point-size="{size:.0f}" color="{palette.ink_on(fill)}">{text}</font>'
+    href = f' href="#{link}"' if link else ""
+    return f'<td{href} bgcolor="{fill}" border="1" color="{palette.OUTLINE}" cellpadding="2" align="left">{font}</td>'
+
+
+def _label(rows: Iterable[TextRow], linked: bool) -> str:
+    cells = []
+    for row in rows:
+        if row.text and row.text.strip():
+            text = f"<b>{_text(row.text)}</b>" if row.bold else _text(row.text)
+            plain = f'<td><font point-size="{row.size:.0f}">{text}</font></td>'
+            cells.append(
+                f"<tr>{_filled(text, row.size, row.fill, row.link if linked else None) if row.fill else plain}</tr>"
+            )
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(cells)}</table>>' if cells else ""
+
+
+def _heading(drawing: Drawing) -> str:
+    if not (drawing.heading and (legend := drawing.legend)):
+        return ""
+    cells = [f'<td align="right"><font point-size="10">{_text(legend.label)}</font></td>'] if legend.label else []
+    cells += (_filled(_text(swatch.meaning), 10, swatch.fill) for swatch in legend.swatches)
+    lines = [
+        f"<b>{_text(keep_end(drawing.heading[0], 110))}</b>",
+        *(f'<font point-size="10">{_text(line)}</font>' for line in drawing.heading[1:]),
+        f'<table border="0" cellspacing="3" cellpadding="3"><tr>{"".join(cells)}</tr></table>',
+    ]
+    return f'<<table border="0">{"".join(f"<tr><td>{line}</td></tr>" for line in lines)}</table>>'

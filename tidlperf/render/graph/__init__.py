@@ -1,1 +1,0 @@
-"""The timed graph: what to draw, its DOT, and its layout."""

@@ -1,0 +1,129 @@
+"""A page as one offline HTML file, and a document as a notebook's summary."""
+
+import functools
+import io
+import re
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from tidlperf.errors import InputError
+from tidlperf.render.dot import to_dot
+from tidlperf.render.layout import lay_out_each
+from tidlperf.views import palette
+from tidlperf.views.document import Document
+from tidlperf.views.explorer import Explorer
+from tidlperf.views.graph.atlas import Plate
+from tidlperf.views.pages import Chart, Charts, Page
+from tidlperf.views.text import keep_end, printable
+
+_INK = "#010203"  # stands for the page's text colour, so that one chart serves light and dark
+_FRAME_HEIGHT = 1000
+_PLATES_FOR_TWO_PROCESSES = 24  # fewer are laid out by the time that the charts are drawn
+
+
+def _asset(name: str) -> str:
+    return (files("tidlperf.render") / "page" / name).read_text(encoding="utf-8")
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.globals.update(asset=lambda name: Markup(_asset(name)), bar_fill=palette.BLUE, keep_end=keep_end)
+    environment.filters["kind"] = lambda item: type(item).__name__
+    return environment
+
+
+def summary_html(document: Document) -> str:
+    return _templates().get_template("summary.html").render(document=document)
+
+
+def page_html(page: Page) -> str:
+    charts = [chart for part in page.parts for item in part.items if isinstance(item, Charts) for chart in item.charts]
+    with ThreadPoolExecutor(1) as pool:  # Graphviz works in its own process while matplotlib draws here
+        laid_out = pool.submit(_plates, page.explorer)
+        drawn = {chart: _inline_svg(chart) for chart in charts}
+        return (
+            _templates()
+            .get_template("page.html")
+            .render(page=page, explorer=page.explorer, charts=drawn, plates=laid_out.result())
+        )
+
+
+def framed(page: Page) -> str:
+    """For a notebook's cell. In a frame of its own, the page and the notebook cannot restyle or script each other."""
+    frame = Markup(
+        '<iframe title="tidlperf explorer" sandbox="allow-scripts" style="width:100%;height:{}px;border:0" '
+        'srcdoc="{}"></iframe>'
+    )
+    return str(frame.format(_FRAME_HEIGHT, page_html(page)))
+
+
+def _plates(explorer: Explorer | None) -> list[tuple[Plate, Markup]]:
+    """Each with its SVG; or none, if Graphviz fails."""
+    if explorer is None:
+        return []
+    sources = [to_dot(drawing).source for drawing in explorer.drawings()]
+    half = len(sources) // 2
+    batches = [sources[:half], sources[half:]] if len(sources) >= _PLATES_FOR_TWO_PROCESSES else [sources]
+    try:
+        with ThreadPoolExecutor(len(batches)) as pool:
+            drawn = [svg for batch in pool.map(lay_out_each, batches) for svg in batch]
+    except InputError:
+        return []
+    return [(plate, _for_a_page(svg, plate.targets)) for plate, svg in zip(explorer.atlas.plates, drawn, strict=True)]
+
+
+def _for_a_page(svg: str, targets: Mapping[str, str]) -> Markup:
+    """Graphviz's ids become data, since several drawings repeat them. What the page's style says is taken out."""
+
+    def group(found: re.Match[str]) -> str:
+        key, kind = found[1].replace("&#45;", "-"), found[2]
+        return f'<g data-key="{targets.get(key, key)}" class="{kind}{" stub" * key.startswith("stub")}"'
+
+    def tag(found: re.Match[str]) -> str:
+        text = found[0].replace("xlink:href", 'tabindex="-1" href').replace("&#45;", "-")
+        text = re.sub(
+            r'\s(?:id|font-family|xml:space|xlink:title|xmlns(?::\w+)?)="[^"]*"| text-anchor="start"', "", text
+        )
+        return re.sub(r"(\.\d)\d+", r"\1", text) if text.startswith(("<path", "<poly", "<text")) else text
+
+    svg = re.sub(r"<!--.*?-->|<title>.*?</title>", "", svg, flags=re.DOTALL)
+    svg = re.sub(r'<g id="([^"]*)" class="(node|cluster)"', group, svg)
+    return Markup(re.sub(r"<[^>]*>", tag, svg).replace(">\n", ">"))
+
+
+def _inline_svg(chart: Chart) -> Markup:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    colours = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
+    style: dict[Any, Any] = dict.fromkeys(colours, _INK)
+    style |= {"svg.fonttype": "none", "svg.hashsalt": "tidlperf", "font.size": 9}
+    # Reading the default backend would start pyplot.
+    defaults: dict[Any, Any] = {
+        key: matplotlib.rcParamsDefault[key] for key in matplotlib.rcParamsDefault if key != "backend"
+    }
+    text = io.StringIO()
+    with matplotlib.rc_context(defaults | style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
+        figure = Figure(figsize=(chart.width, chart.height), layout="constrained")
+        chart.draw(figure.add_subplot())
+        figure.savefig(
+            text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    svg = text.getvalue()[text.getvalue().index("<svg") :]
+    svg = re.sub(r'<style.*?</style>|<!--.*?-->|(?<=<g) id="[^"]*"| xmlns(?::\w+)?="[^"]*"', "", svg, flags=re.DOTALL)
+    return Markup(re.sub(r">\s+<", "><", svg).replace(_INK, "currentColor"))

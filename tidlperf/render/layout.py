@@ -1,0 +1,70 @@
+"""Runs Graphviz in a child process: in ours it would ignore Ctrl-C and deadlines, and print warnings."""
+
+import html
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from tidlperf import limits
+from tidlperf.errors import InputError, refusal
+
+DRAW_LESS = "Draw one section with {--open SECTION}, some ids with {--open 1-200}, or write DOT (-o graph.dot)."
+_CHILD = """
+import ctypes, os, signal, sys
+if sys.platform == "linux":  # PR_SET_PDEATHSIG: end with the parent, however that ends
+    ctypes.CDLL(None).prctl(1, signal.SIGKILL)
+    if os.getppid() != int(sys.argv[2]):  # it has ended already
+        sys.exit("the parent process is gone")
+sys.path[:] = sys.argv[3:]
+import pygraphviz
+for source in sys.stdin.buffer.read().decode().split("\\0"):
+    graph = pygraphviz.AGraph(string=source)
+    if sys.argv[1] == "png":  # Cairo cannot make a side of over 32,767 pixels
+        graph.graph_attr.update(dpi="110", size="280,280")
+    sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
+"""
+
+
+def lay_out_each(sources: Sequence[str]) -> list[str]:
+    """As SVG, in one process, since starting one takes longer than a small graph."""
+    drawn = lay_out("\0".join(sources), "svg").decode()
+    return [svg[svg.index("<svg") :] + "</svg>" for svg in drawn.split("</svg>")[:-1]]
+
+
+def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:
+    command = [sys.executable, "-c", _CHILD, image_format, str(os.getpid()), *filter(None, sys.path)]
+    try:
+        with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
+            environment = os.environ | _fonts(Path(folder))
+            done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=seconds, env=environment)
+    except subprocess.TimeoutExpired:
+        raise refusal(
+            "layout-failed", "The graph took over {seconds:g} s to lay out.", DRAW_LESS, seconds=seconds
+        ) from None
+    except OSError as error:
+        raise InputError(
+            "layout-failed", f"Graphviz could not be run ({error.strerror}). Check the disk's room."
+        ) from None
+    if done.returncode or not done.stdout:
+        cause = (done.stderr.decode(errors="replace").strip().splitlines() or ["no message"])[-1][:200]
+        raise InputError("layout-failed", f"Graphviz failed ({cause}). Write DOT instead (-o graph.dot).")
+    return done.stdout
+
+
+def _fonts(folder: Path) -> dict[str, str]:
+    """Offer matplotlib's DejaVu: on a machine with no fonts, text would silently be boxes."""
+    spec = find_spec("matplotlib")
+    if not spec or not spec.origin:
+        return {}
+    fonts = Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf"
+    system = '<include ignore_missing="yes">/etc/fonts/fonts.conf</include>'
+    config = folder / "fonts.conf"
+    config.write_text(
+        f"<fontconfig><dir>{html.escape(str(fonts))}</dir>{system}<cachedir>{html.escape(str(folder))}</cachedir></fontconfig>",
+        encoding="utf-8",
+    )
+    return {"FONTCONFIG_FILE": str(config)}

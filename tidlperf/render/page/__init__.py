@@ -1,1 +1,0 @@
-"""The offline HTML page, with its templates, style and script."""

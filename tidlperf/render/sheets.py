@@ -1,0 +1,34 @@
+"""A sheet as CSV, where an unknown figure is an empty cell; or as a DataFrame, where it is missing."""
+
+import csv
+import io
+from typing import TYPE_CHECKING
+
+from tidlperf.views.document import Sheet
+from tidlperf.views.text import printable
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def to_csv(sheet: Sheet) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, sheet.values))
+    writer.writerows(map(_cell, row) for row in zip(*sheet.values.values(), strict=True))
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.9g}"
+    if not isinstance(value, str):
+        return value
+    # A spreadsheet would run these as formulas.
+    return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(value)
+
+
+def to_dataframe(sheet: Sheet) -> "DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame({key: pd.Series(sheet.values[key], dtype=dtype) for key, dtype in sheet.dtypes.items()})

@@ -1,0 +1,336 @@
+"""The JSON of `diff` and of `compare`. No command reads them back."""
+
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from tidlperf.comparison.align import Alignment
+from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
+from tidlperf.comparison.diff import DiffResult, KindChange, LayerChange, NetworkDiff, SubgraphChange
+from tidlperf.comparison.judge import TotalChange, Verdict
+from tidlperf.comparison.significance import frames_needed
+from tidlperf.files import Input
+from tidlperf.profile.doubts import Doubt
+from tidlperf.profile.network import Basis, Profile, Rung
+from tidlperf.profile.result import Budget, Result
+from tidlperf.profile.types import Clock
+from tidlperf.records import recast
+from tidlperf.store.common import SCHEMA, StoredFinding, StoredNotice, stored_findings, stored_notices
+from tidlperf.version import __version__
+
+
+class StoredTotalChange(Struct, frozen=True, kw_only=True):
+    """One of the totals of an inference, where both sides have it. `parts` is the network with its copy-in."""
+
+    total: Rung
+    before_ms: float
+    after_ms: float
+    change: float
+    verdict: Verdict
+    p_value: float | None = None
+    measured_alike: bool = True  # False when the sides' figures come from unlike timers
+    doubts: tuple[Doubt, ...] = ()
+
+
+class StoredLayerChange(Struct, frozen=True, kw_only=True):
+    before_id: int | None
+    after_id: int | None
+    before_cycles: int | None
+    after_cycles: int | None
+    verdict: Verdict
+    delta_ms: float  # in one inference, with the after side's calls
+    change: float | None = None
+    p_value: float | None = None
+    aligned_by: Alignment | None = None
+    name: str | None = None
+    kind: str | None = None
+
+
+class StoredSubgraphChange(Struct, frozen=True, kw_only=True):
+    name: str
+    before_index: int | None
+    after_index: int | None
+    before_cycles: int | None
+    after_cycles: int | None
+    verdict: Verdict
+    change: float | None = None
+    aligned: bool = False
+    layers: tuple[StoredLayerChange, ...] = ()
+
+
+class StoredSectionChange(Struct, frozen=True, kw_only=True):
+    name: str
+    parent: str | None
+    before_ms: float | None
+    after_ms: float | None
+    delta_ms: float
+    verdict: Verdict
+    change: float | None = None
+    p_value: float | None = None
+    before_macs: int | None = None
+    after_macs: int | None = None
+
+
+class StoredStep(Struct, frozen=True, kw_only=True):
+    """One bar of the waterfall. The steps add up to `delta_ms`."""
+
+    what: Literal["layer", "kind", "others", "calls", "residue"]
+    delta_ms: float
+    start_ms: float
+    subgraph: int | None = None
+    index: int | None = None  # in that subgraph's layers, or in the kinds
+    count: int | None = None
+
+
+class StoredSide(Struct, frozen=True, kw_only=True):
+    clock: Clock
+    latency_ms: float | None = None
+    latency_basis: Basis | None = None
+    total_cycles: int
+    total_ms: float
+    frames: int
+    inputs: tuple[Input, ...]
+    reference_ms: float | None = None
+    call_ms: float | None = None
+    macs: int | None = None
+    label: str | None = None
+
+
+class StoredNetworkDiff(Struct, frozen=True, kw_only=True):
+    """`verdict` and `change` are of the `basis`. By work, `change` is of the MACs, and ms are of floors."""
+
+    latency_verdict: Verdict | None = None
+    latency_change: float | None = None
+    latency_total: Rung | None = None  # the highest that both sides have
+    verdict: Verdict
+    change: float
+    delta_ms: float
+    p_value: float | None
+    basis: Literal["layers", "network", "work"]
+    before: StoredSide
+    after: StoredSide
+    subgraphs: tuple[StoredSubgraphChange, ...]
+    by_type: tuple[KindChange, ...]
+    steps: tuple[StoredStep, ...]
+    frames_needed: int  # on each side, for a verdict on the total
+    frames_needed_for_layers: int
+    findings_added: tuple[StoredFinding, ...]
+    findings_removed: tuple[StoredFinding, ...]
+    network_change: float | None = None  # of the reference total, where both sides have the same kind
+    call_change: float | None = None
+    totals: tuple[StoredTotalChange, ...] = ()
+    sections: tuple[StoredSectionChange, ...] = ()
+
+
+class StoredPairing(Struct, frozen=True, kw_only=True):
+    """One of several networks. One that was added or removed has no figures."""
+
+    name: str
+    verdict: Verdict
+    change: float | None = None
+    latency_verdict: Verdict | None = None
+    latency_change: float | None = None
+    diff: StoredNetworkDiff | None = None
+
+
+class StoredDiff(StoredNetworkDiff, frozen=True):
+    """With several networks, `networks` has each, and the other figures are of the one that fared worst."""
+
+    # Not being keywords alone, these stand first in the file, where they tell it from a report.
+    schema: int
+    kind: Literal["diff"]
+    tool_version: str
+    warnings: tuple[StoredNotice, ...]
+    networks: tuple[StoredPairing, ...] = ()
+
+
+class StoredRun(Struct, frozen=True, kw_only=True):
+    """Changes are fractions, against the first run. `verdict` and `change` are as a diff's."""
+
+    label: str
+    soc: str | None
+    release: str | None
+    precision: str | None
+    input_size: str | None
+    clock: Clock
+    latency_ms: float | None = None
+    latency_basis: Basis | None = None
+    total_ms: float | None  # the layers; None for a build with neither a trace nor an estimate
+    network_ms: float | None
+    call_ms: float | None
+    frames_per_second: float | None
+    frames: int
+    spread: float | None
+    arm_nodes: int | None
+    macs: int | None = None
+    work_change: float | None = None
+    latency_change: float | None = None
+    latency_verdict: Verdict | None = None
+    change: float | None = None
+    verdict: Verdict | None = None
+    totals: tuple[StoredTotalChange, ...] = ()
+    budget: Budget | None = None
+    doubts: tuple[Doubt, ...] = ()
+    inputs: tuple[Input, ...] = ()
+
+
+class StoredComparison(Struct, frozen=True, kw_only=True):
+    schema: int
+    kind: Literal["comparison"] = "comparison"
+    runs: tuple[StoredRun, ...]
+    rate_basis: Rung  # the least that any run's frames a second cover
+    budget_ms: float | None
+    aligned_runs: tuple[int, ...]
+    moved_layers: tuple[MovedLayer, ...]
+    warnings: tuple[StoredNotice, ...]
+    tool_version: str
+    sections: tuple[MovedSection, ...] = ()
+
+
+def stored_diff(diff: DiffResult) -> StoredDiff:
+    pairings = []
+    if not (diff.before.only and diff.after.only):
+        for network in diff.networks:
+            details = _stored_network(diff, network)
+            pairings.append(recast(details, StoredPairing, name=network.after.name, diff=details))
+        pairings += [StoredPairing(name=profile.name, verdict="added") for profile in diff.added]
+        pairings += [StoredPairing(name=profile.name, verdict="removed") for profile in diff.removed]
+    return recast(
+        _stored_network(diff, diff.worst),
+        StoredDiff,
+        schema=SCHEMA,
+        kind="diff",
+        networks=tuple(pairings),
+        warnings=stored_notices(diff.warnings),
+        tool_version=__version__,
+    )
+
+
+def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff:
+    judgement, overall, latency = network.judgement, network.overall, network.latency
+    by_reference = not network.by_work and judgement.on_c7x.rung == "network"
+    reference, call = judgement.totals.get("network"), judgement.totals.get("call")
+    return StoredNetworkDiff(
+        latency_verdict=latency.verdict if latency else None,
+        latency_change=latency.change if latency else None,
+        latency_total=latency.rung if latency else None,
+        verdict=overall.verdict,
+        change=overall.change or 0.0,
+        delta_ms=overall.delta_ms,
+        p_value=overall.p_value,
+        basis="work" if network.by_work else "network" if by_reference else "layers",
+        before=_stored_side(diff.before, judgement.before, network.before, by_reference),
+        after=_stored_side(diff.after, judgement.after, network.after, by_reference),
+        subgraphs=tuple(map(_stored_subgraph, network.subgraphs)),
+        by_type=network.kinds,
+        steps=tuple(_stored_steps(network)),
+        frames_needed=frames_needed(1),
+        frames_needed_for_layers=frames_needed(network.layer_tests),
+        findings_added=stored_findings(network.findings_added),
+        findings_removed=stored_findings(network.findings_removed),
+        network_change=reference.change if reference and reference.measured_alike else None,
+        call_change=call.change if call else None,
+        totals=tuple(map(_stored_total, network.totals)),
+        sections=tuple(recast(section, StoredSectionChange, delta_ms=section.delta_ms) for section in network.sections),
+    )
+
+
+def _stored_side(result: Result, profile: Profile, detailed: Profile, by_reference: bool) -> StoredSide:
+    """`detailed` has floors for cycles, where the diff is by work."""
+    cycles = (by_reference and detailed.reference_cycles) or detailed.total_cycles
+    return StoredSide(
+        clock=profile.clock,
+        latency_ms=profile.latency_ms,
+        latency_basis=profile.latency_basis,
+        total_cycles=cycles,
+        total_ms=profile.ms(cycles),
+        frames=profile.frames_used,
+        inputs=result.inputs,
+        reference_ms=profile.total_ms("network"),
+        call_ms=profile.total_ms("call"),
+        macs=profile.macs,
+        label=result.label or (None if profile.origin.measured else profile.name),
+    )
+
+
+def _stored_total(total: TotalChange) -> StoredTotalChange:
+    return recast(total, StoredTotalChange, total=total.rung, measured_alike=total.measured_alike)
+
+
+def _stored_subgraph(change: SubgraphChange) -> StoredSubgraphChange:
+    return recast(
+        change,
+        StoredSubgraphChange,
+        before_index=change.before and change.before.index,
+        after_index=change.after and change.after.index,
+        before_cycles=change.before and change.before.total_cycles,
+        after_cycles=change.after and change.after.total_cycles,
+        layers=tuple(map(_stored_layer, change.layers)),
+    )
+
+
+def _stored_layer(change: LayerChange) -> StoredLayerChange:
+    return recast(
+        change,
+        StoredLayerChange,
+        before_id=change.before and change.before.id,
+        after_id=change.after and change.after.id,
+        before_cycles=change.before and change.before.cycles,
+        after_cycles=change.after and change.after.cycles,
+        delta_ms=change.delta_ms,
+        name=change.name,
+        kind=change.kind,
+    )
+
+
+def _stored_steps(network: NetworkDiff) -> Iterator[StoredStep]:
+    places: dict[int, tuple[int | None, int | None]] = {
+        id(kind): (None, index) for index, kind in enumerate(network.kinds)
+    }
+    for place, subgraph in enumerate(network.subgraphs):
+        places |= {id(layer): (place, index) for index, layer in enumerate(subgraph.layers)}
+    for step in network.steps:
+        subgraph_place, index = places.get(id(step.of), (None, None))
+        yield recast(step, StoredStep, subgraph=subgraph_place, index=index)
+
+
+def stored_comparison(comparison: CompareResult) -> StoredComparison:
+    rungs = [run.profile.latency.rung for run in comparison.runs if run.profile.latency]
+    return recast(
+        comparison,
+        StoredComparison,
+        schema=SCHEMA,
+        runs=tuple(map(_stored_run, comparison.runs)),
+        rate_basis=min(rungs, key=get_args(Rung).index, default="layers"),
+        warnings=stored_notices(comparison.warnings),
+        tool_version=__version__,
+    )
+
+
+def _stored_run(run: ComparedRun) -> StoredRun:
+    profile = run.profile
+    return recast(
+        run,
+        StoredRun,
+        soc=run.soc,
+        release=run.release,
+        clock=profile.clock,
+        latency_ms=profile.latency_ms,
+        latency_basis=profile.latency_basis,
+        total_ms=profile.total_ms("layers"),
+        network_ms=profile.total_ms("network"),
+        call_ms=profile.total_ms("call"),
+        frames_per_second=run.frames_per_second,
+        frames=profile.frames_used,
+        arm_nodes=profile.nodes_on_arm,
+        macs=profile.macs,
+        work_change=run.work_change,
+        latency_change=run.latency_change,
+        latency_verdict=run.latency_verdict,
+        change=run.change,
+        verdict=run.verdict,
+        totals=tuple(map(_stored_total, run.totals)),
+        doubts=profile.doubts,
+        inputs=run.result.inputs,
+    )

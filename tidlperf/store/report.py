@@ -1,0 +1,447 @@
+"""The JSON report: its keys, how a result is written under them, and how each release's is read back."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain, repeat
+from typing import Any, Literal, cast, get_args
+
+from msgspec import UNSET, DecodeError, Struct, UnsetType
+from msgspec.structs import replace
+
+from tidlperf import limits
+from tidlperf.analysis.arm import count_on_arm
+from tidlperf.analysis.layers import Place, placed_subgraph
+from tidlperf.analysis.options import Choice
+from tidlperf.analysis.plan import with_budget
+from tidlperf.analysis.sections.dividing import divided
+from tidlperf.errors import unreadable
+from tidlperf.files import Input, decode_text
+from tidlperf.model.types import ModelLayer, OnnxGraph, Setting
+from tidlperf.notices import Notice
+from tidlperf.profile.network import Basis, Profile
+from tidlperf.profile.result import Budget, Question, Result, Round
+from tidlperf.profile.types import (
+    ESTIMATED,
+    FLOORS,
+    MEASURED,
+    ArmNode,
+    AssessedLayer,
+    Breakdown,
+    Call,
+    Clock,
+    Conditions,
+    Diagnosis,
+    Environment,
+    Hardware,
+    KindTotal,
+    Layer,
+    LayerKey,
+    Section,
+    SectionFigures,
+    SectionsBy,
+    Subgraph,
+    SubgraphFigures,
+    Threads,
+    TotalBreakdown,
+    Weights,
+)
+from tidlperf.records import from_json, recast
+from tidlperf.store.common import (
+    SCHEMA,
+    StoredFinding,
+    StoredNotice,
+    first_conditions,
+    read_findings,
+    read_notices,
+    require_known_version,
+    stored_findings,
+    stored_keys,
+    stored_notices,
+    with_later_conditions,
+)
+
+_MOST_SAMPLES = 200
+
+
+class StoredLayer(AssessedLayer, frozen=True, kw_only=True):
+    """Its cycles and `ms` are of one table, and `inference_ms` is of all its calls in one inference."""
+
+    ms: float
+    inference_ms: float | None = None
+    subgraph_index: int = 0
+    inferred_split: Breakdown | None = None
+
+
+class StoredUntimedLayer(ModelLayer, frozen=True, kw_only=True):
+    section: str | None = None
+
+
+class StoredSubgraph(SubgraphFigures, frozen=True, kw_only=True):
+    network: int = 0
+    layers: tuple[StoredLayer, ...]
+    untimed: tuple[StoredUntimedLayer, ...] = ()
+
+
+class StoredSection(SectionFigures, frozen=True, kw_only=True):
+    layers: tuple[int, ...]
+    layer_subgraphs: tuple[int, ...]
+
+
+class StoredBreakdown(Struct, frozen=True):
+    inferred_split: Breakdown
+    layers: int
+    cycles: int
+
+
+class StoredNetwork(Struct, frozen=True, kw_only=True):
+    """One compiled model, as it ran. Its totals are of one inference, with each subgraph as often as it is called."""
+
+    name: str = ""
+    latency_ms: float | None = None
+    latency_basis: Basis | None = None
+    total_cycles: int
+    reference_cycles: int | None = None
+    complete: bool = True
+    calls: int | None = None
+    conditions: Conditions = Conditions()
+    sections_by: SectionsBy | None = None
+    breakdown: StoredBreakdown | None = None
+    weights: Weights | None = None
+    call: Call | None = None
+    environment: Environment = Environment()
+    nodes_on_arm: int | UnsetType | None = UNSET
+    onnx: OnnxGraph | None = None
+    macs: int | None = None
+    compiler_total_cycles: int | None = None
+
+
+class StoredRound(Round, frozen=True, kw_only=True):
+    """Networks that take turns on the C7x: one call of the most frequent, and the others' calls in proportion."""
+
+    total_cycles: int
+    reference_cycles: int | None = None
+    latency_ms: float | None = None
+
+
+class StoredReport(Struct, frozen=True, kw_only=True):
+    """With several networks, `split`, `weights`, `call` and `compiler_total_cycles` are null, and each has its own."""
+
+    schema: int
+    kind: Literal["report"] = "report"
+    label: str | None = None
+    source: Literal["measured", "estimate"]
+    clock: Clock
+    warnings: tuple[StoredNotice, ...]
+    findings: tuple[StoredFinding, ...]
+    subgraphs: tuple[StoredSubgraph, ...]
+    estimate_basis: Literal["compiler", "floor"] | None = None
+    diagnosis: Diagnosis | UnsetType | None = UNSET  # the first release lacks this, and `sections`
+    soc: Hardware | None = None
+    networks: tuple[StoredNetwork, ...] = ()
+    combined: tuple[StoredRound, ...] = ()
+    sections_by: SectionsBy | None = None  # null too where the networks' ways differ
+    sections: tuple[StoredSection, ...] | UnsetType = UNSET
+    by_type: tuple[KindTotal, ...] = ()
+    split: StoredBreakdown | None = None
+    weights: Weights | None = None
+    call: Call | None = None
+    compiler_total_cycles: int | None = None
+    arm_nodes: tuple[ArmNode, ...] = ()
+    threads: Threads | None = None
+    environment: Environment = Environment()
+    settings: tuple[Setting, ...] = ()
+    inputs: tuple[Input, ...] = ()
+    budget: Budget | None = None
+    question: Question | None = None
+    tool_version: str = ""
+
+
+class _Head(Struct, frozen=True):
+    """Enough of any JSON of ours to tell what it is."""
+
+    schema: Any = None
+    kind: Any = None
+    error: Any = None
+
+
+def stored_report(result: Result) -> StoredReport:
+    only, ways = result.only, {profile.sections_by for profile in result.profiles}
+    return StoredReport(
+        schema=SCHEMA,
+        label=result.label,
+        source="measured" if result.origin.measured else "estimate",
+        estimate_basis=None if result.origin.measured else "compiler" if result.origin.has_times else "floor",
+        clock=result.clock,
+        warnings=stored_notices(result.warnings),
+        findings=stored_findings(result.findings),
+        subgraphs=tuple(map(_stored_subgraph, result.subgraphs)),
+        diagnosis=result.diagnosis,
+        soc=result.soc,
+        networks=tuple(map(_stored_network, result.networks)),
+        combined=tuple(_stored_round(result, turns) for turns in result.in_turns),
+        sections_by=ways.pop() if len(ways) == 1 else None,
+        sections=tuple(recast(section, StoredSection, **stored_keys(section.keys)) for section in result.sections),
+        by_type=tuple(total for profile in result.profiles for total in profile.kinds),
+        split=_stored_breakdown(only.breakdown) if only else None,
+        weights=only.weights if only else None,
+        call=only.call if only else None,
+        compiler_total_cycles=only.compiler_total_cycles if only else None,
+        arm_nodes=tuple(result.arm_nodes),
+        threads=result.threads,
+        environment=result.environment,
+        settings=result.settings,
+        inputs=result.inputs,
+        budget=result.budget,
+        question=result.question,
+        tool_version=result.tool_version,
+    )
+
+
+def _stored_subgraph(subgraph: Subgraph) -> StoredSubgraph:
+    layers = (
+        recast(
+            layer,
+            StoredLayer,
+            ms=layer.table_ms,
+            inference_ms=layer.ms,
+            subgraph_index=subgraph.index,
+            inferred_split=layer.breakdown,
+        )
+        for layer in subgraph.layers
+    )
+    untimed = (recast(layer, StoredUntimedLayer) for layer in subgraph.untimed)
+    return recast(subgraph, StoredSubgraph, layers=tuple(layers), untimed=tuple(untimed))
+
+
+def _stored_breakdown(total: TotalBreakdown | None) -> StoredBreakdown | None:
+    return StoredBreakdown(total.parts, total.layers, total.cycles) if total else None
+
+
+def _stored_network(profile: Profile) -> StoredNetwork:
+    return recast(
+        profile,
+        StoredNetwork,
+        latency_ms=profile.latency_ms,
+        latency_basis=profile.latency_basis,
+        total_cycles=profile.total_cycles,
+        reference_cycles=profile.reference_cycles,
+        complete=profile.complete,
+        breakdown=_stored_breakdown(profile.breakdown),
+    )
+
+
+def _stored_round(result: Result, turns: Round) -> StoredRound:
+    reference = result.added_up(turns, lambda profile: profile.reference_cycles)
+    return recast(
+        turns,
+        StoredRound,
+        total_cycles=round(result.added_up(turns, lambda profile: profile.total_cycles) or 0),
+        reference_cycles=reference and round(reference),
+        latency_ms=result.added_up(turns, lambda profile: profile.latency_ms),
+    )
+
+
+def read_report(name: str, content: bytes) -> Result:
+    text = decode_text(content)
+    try:
+        stored = from_json(StoredReport, text)
+        require_known_version(name, stored.schema, SCHEMA)
+        _check(stored)
+    except DecodeError as error:
+        _require_a_report(name, text)
+        raise unreadable(name, f"is a damaged report ({error})", "Make it again from the trace.") from None
+    result = _result(_as_later_releases_store_it(stored) if stored.diagnosis is UNSET else stored)
+    if stored.sections is UNSET:
+        result = replace(result, profiles=tuple(divided(profile, Choice()) for profile in result.profiles))
+    # A stored verdict may be that of a release with looser rules.
+    return with_budget(result, stored.budget.budget_ms if stored.budget else None)
+
+
+def _require_a_report(name: str, text: str) -> None:
+    try:
+        head = from_json(_Head, text)
+    except DecodeError as error:
+        raise unreadable(name, f"is not valid JSON ({str(error)[:80]})") from None
+    require_known_version(name, head.schema, SCHEMA)
+    if head.error or head.kind in ("diff", "comparison"):
+        what = "an error" if head.error else f"a {head.kind}"
+        raise unreadable(name, f"holds {what}, not a report", "Save one with: tidlperf report TRACE -o report.json")
+
+
+def _result(stored: StoredReport) -> Result:
+    warnings = read_notices(stored.warnings)
+    # A run that timed no layer has no network, and keeps its call at the top.
+    networks = stored.networks or [recast(stored, StoredNetwork, total_cycles=0)]
+    return Result(
+        profiles=tuple(_profile(stored, network, number, warnings) for number, network in enumerate(networks)),
+        in_turns=tuple(recast(turns, Round) for turns in stored.combined),
+        warnings=warnings,
+        findings=read_findings(stored.findings),
+        soc=stored.soc,
+        environment=stored.environment,
+        settings=stored.settings,
+        inputs=stored.inputs,
+        question=stored.question,
+        label=stored.label,
+        tool_version=stored.tool_version,
+    )
+
+
+def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings: Sequence[Notice]) -> Profile:
+    alone, place = len(stored.networks) <= 1, Place(number, 0, len(stored.subgraphs) > 1)
+    subgraphs = (
+        _subgraph(subgraph, index, place)
+        for index, subgraph in enumerate(stored.subgraphs)
+        if subgraph.network == number
+    )
+    sections = (
+        recast(section, Section, keys=tuple(map(LayerKey, section.layer_subgraphs, section.layers)))
+        for section in stored.sections or ()
+        if section.network == number
+    )
+    on_arm = tuple(node for node in stored.arm_nodes if node.network == number)
+    counted = network.nodes_on_arm
+    about_it = (item for item in warnings if item.network in (None, network.name))
+    split = network.breakdown
+    return recast(
+        network,
+        Profile,
+        number=number,
+        title=None if alone else network.name,
+        origin=MEASURED if stored.source == "measured" else FLOORS if stored.estimate_basis == "floor" else ESTIMATED,
+        clock=stored.clock,
+        soc=stored.soc,
+        subgraphs=tuple(subgraphs),
+        diagnosis=stored.diagnosis or None,
+        conditions=with_later_conditions(network.conditions, about_it, alone=alone),
+        sections=tuple(sections),
+        kinds=tuple(total for total in stored.by_type if total.network == number),
+        breakdown=split and TotalBreakdown(split.inferred_split, split.layers, split.cycles),
+        arm_nodes=on_arm,
+        nodes_on_arm=count_on_arm(on_arm, stored.inputs if alone else (), network.environment)
+        if counted is UNSET
+        else counted,
+        threads=stored.threads,
+    )
+
+
+def _subgraph(stored: StoredSubgraph, index: int, place: Place) -> Subgraph:
+    def read(layer: StoredLayer) -> Layer:
+        key = LayerKey(index, layer.id)
+        return recast(
+            layer,
+            Layer,
+            key=key,
+            label=key.label(numbered=place.numbered),
+            network=place.network,
+            ms=layer.ms * layer.calls_per_inference,
+            table_ms=layer.ms,
+            breakdown=layer.inferred_split,
+        )
+
+    return placed_subgraph(stored, index, place, map(read, stored.layers), stored.untimed)
+
+
+def _as_later_releases_store_it(first: StoredReport) -> StoredReport:
+    """The first release kept the networks' facts at the top, or only in warnings."""
+    # Nothing said that --subgraph was given, but only then were a lone subgraph's call times left out of a call, and
+    # only then was it numbered above 1.
+    lone = first.subgraphs[0] if len(first.subgraphs) == 1 else None
+    chosen = lone is not None and (
+        (lone.process_ms is not None and first.call is None) or bool(re.fullmatch(r"sg(?!1$)\d+", lone.name))
+    )
+    conditions = replace(first_conditions(read_notices(first.warnings), len(first.networks)), subgraph_chosen=chosen)
+    networks = [
+        replace(
+            network,
+            name=f"network {number + 1}",
+            calls=min(subgraph.frames for subgraph in first.subgraphs if subgraph.network == number) or None,
+            conditions=conditions,
+        )
+        for number, network in enumerate(first.networks)
+    ]
+    if len(networks) == 1:
+        networks = [
+            replace(
+                networks[0],
+                breakdown=first.split,
+                weights=first.weights,
+                call=first.call,
+                environment=first.environment,
+            )
+        ]
+    causes = (item.code for item in first.warnings if item.severity == "invalid" and item.code in get_args(Diagnosis))
+    return replace(first, networks=tuple(networks), diagnosis=cast(Diagnosis | None, next(causes, None)))
+
+
+def _check(stored: StoredReport) -> None:
+    """What the types cannot say, and the rest relies on."""
+    subgraphs = stored.subgraphs
+    layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
+    owners = [subgraph.network for subgraph in subgraphs]
+    figures = [
+        *(subgraph.total_cycles for subgraph in subgraphs),
+        *(layer.cycles for layer in layers),
+        *(layer.ms for layer in layers),
+        *chain.from_iterable(layer.samples for layer in layers),
+    ]
+    calls = {part.calls_per_inference for part in subgraphs} | {layer.calls_per_inference for layer in layers}
+    numbers = [
+        *(finding.network or 0 for finding in stored.findings),
+        *(total.network for total in stored.by_type),
+        *(node.network for node in stored.arm_nodes),
+        *(number for turns in stored.combined for number in turns.networks),
+    ]
+    rules = {
+        "the clock": 1 <= stored.clock.mhz <= 100_000,
+        "the networks": set(owners) == set(range(len(stored.networks))) and owners == sorted(owners),
+        "the layer ids": all(0 < len({layer.id for layer in part.layers}) == len(part.layers) for part in subgraphs),
+        "the cycles": min(figures, default=0) >= 0 and max(figures, default=0) < limits.LAYER_CYCLES * limits.ROWS,
+        "the shares": all(0 <= layer.share <= 1 for layer in layers),
+        "the frame samples": all(
+            {len(layer.samples) for layer in part.layers} == {len(part.sample_frames)}
+            and max(len(part.sample_frames), len(part.sample_references)) <= _MOST_SAMPLES
+            for part in subgraphs
+        ),
+        "the reconciliations": all(
+            None not in (part.reconciliation.reference_cycles, part.reconciliation.gap_cycles)
+            for part in subgraphs
+            if part.reconciliation.reference
+        ),
+        "the findings": all(
+            len(finding.layers) == len(finding.layer_subgraphs)
+            and set(finding.layer_subgraphs) <= set(range(len(subgraphs)))
+            for finding in stored.findings
+        ),
+        "the calls": all(0 < count <= limits.TABLES for count in calls),
+        "the networks' numbers": all(0 <= number < max(1, len(stored.networks)) for number in numbers),
+        "the combined loads": all(
+            0 < len(turns.networks) == len(turns.calls) and stored.networks for turns in stored.combined
+        ),
+        "the sections": _sections_hold(stored),
+        "the budget": not stored.budget or stored.budget.budget_ms > 0,
+        "the SoC": not stored.soc or bool(stored.soc.candidates),
+    }
+    if broken := [what for what, holds in rules.items() if not holds]:
+        raise DecodeError(f"{broken[0]} cannot be right")
+
+
+def _sections_hold(stored: StoredReport) -> bool:
+    """Each comes after its parent and lists timed layers of its network, and each layer's section is listed."""
+    timed = {(part.network, index, layer.id) for index, part in enumerate(stored.subgraphs) for layer in part.layers}
+    listed: set[tuple[int, str | None]] = {(number, None) for number in range(len(stored.networks))}
+    for section in stored.sections or ():
+        if (section.network, section.parent) not in listed or (section.network, section.name) in listed:
+            return False
+        if len(section.layers) != len(section.layer_subgraphs) or not 0 <= section.share <= 1:
+            return False
+        if not timed.issuperset(zip(repeat(section.network), section.layer_subgraphs, section.layers)):
+            return False
+        listed.add((section.network, section.name))
+    named = (
+        (part.network, layer.section)
+        for part in stored.subgraphs
+        for layers in (part.layers, part.untimed)
+        for layer in layers
+    )
+    return listed.issuperset(named)

@@ -1,0 +1,1 @@
+"""Profiles and changes to documents: what is said, and in what order. Nothing here computes a figure."""

@@ -1,0 +1,550 @@
+"""Every column of a report's tables. The terminal, the page, CSV, DataFrames and the manual all take them from here."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf.messages import Voice
+from tidlperf.model.names import best_name
+from tidlperf.notices import Notice
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.types import (
+    BREAKDOWN_PARTS,
+    ArmNode,
+    CallPart,
+    History,
+    KindTotal,
+    Layer,
+    LayerKey,
+    Section,
+    Subgraph,
+    ThreadWork,
+)
+from tidlperf.units import count, listing, millis, percent, shape
+from tidlperf.views import phrases
+from tidlperf.views.document import (
+    BYTES,
+    COUNT,
+    GMACS,
+    KEY,
+    LIST,
+    MS,
+    NAME,
+    REAL,
+    SHARE,
+    TEXT,
+    TRUTH,
+    WHOLE,
+    Column,
+    Columns,
+    LayerOrder,
+    Sheet,
+    Unit,
+)
+from tidlperf.views.text import Names
+
+
+class LayerRow(Struct, frozen=True):
+    layer: Layer
+    subgraph: Subgraph
+    profile: Profile
+    short_name: str
+
+
+class SectionRow(Struct, frozen=True):
+    section: Section
+    profile: Profile
+    result: Result
+    shown_as: str = ""
+
+
+class KindRow(Struct, frozen=True):
+    total: KindTotal
+    profile: Profile
+
+
+class SubgraphRow(Struct, frozen=True):
+    subgraph: Subgraph
+    profile: Profile
+
+
+class FindingRow(Struct, frozen=True):
+    finding: Finding
+    result: Result
+
+
+class FrameRows(Struct, frozen=True):
+    """All of one subgraph's, so each of its values is an array."""
+
+    history: History
+    subgraph: Subgraph
+    profile: Profile
+
+    def by_frame(self, values: Any) -> Any:
+        return np.repeat(values, len(self.history.ids))
+
+    def by_layer(self, values: Any) -> Any:
+        return np.tile(values, len(self.history.frames))
+
+    def alike(self, value: Any) -> Any:
+        return np.full(self.history.cycles.size, value)
+
+
+def _joined(values: Iterable[object] | None, separator: str) -> str | None:
+    return None if values is None else separator.join(map(str, values))
+
+
+def _sides(
+    key: str, heading: str, meaning: str, text: Callable[[LayerRow], str | None] | None = None
+) -> Column[LayerRow]:
+    return Column(key, heading, TEXT, meaning, lambda row: _joined(getattr(row.layer, key), "x"), text)
+
+
+def _spread(part: str, heading: str, meaning: str) -> Column[LayerRow]:
+    return Column(f"{part}_cycles", heading, COUNT, meaning, lambda row: getattr(row.layer.spread, part, None))
+
+
+def _inferred(part: str) -> Column[LayerRow]:
+    meaning = f"Its {BREAKDOWN_PARTS[part]} cycles (inferred)"
+    return Column(f"inferred_{part}", None, COUNT, meaning, lambda row: getattr(row.layer.breakdown, part, None))
+
+
+def _input_shapes(row: LayerRow) -> str | None:
+    """A layer states only its first input's. The others' are known from the layers that make them."""
+    layer, known = row.layer, row.subgraph.by_id
+    shapes = [known[source].output_shape if source in known else None for source in layer.inputs or ()]
+    if len(shapes) > 1:
+        return listing(map(shape, [layer.input_shape or shapes[0], *shapes[1:]]), 8)
+    return shape(layer.input_shape) if layer.input_shape else None
+
+
+def _estimate(row: LayerRow) -> int | None:
+    return row.layer.estimate.cycles if row.layer.estimate else None
+
+
+def _noted(cycles: int | None, note: str | None) -> str | None:
+    return count(cycles) + (f" ({note})" if note else "") if cycles else None
+
+
+def _breakdown(row: LayerRow) -> str | None:
+    if row.layer.breakdown:
+        return phrases.breakdown(row.layer.breakdown, row.layer.cycles)
+    return "withheld: the timers do not add up" if "kernelOnlyCycles" in row.layer.counters else None
+
+
+def _unless_once(calls: float) -> str | None:
+    return None if calls == 1 else phrases.times(calls)
+
+
+_NETWORK = "The name of its network"
+_CALLS = "How often an inference calls its subgraph"
+
+LAYERS = Columns[LayerRow](
+    Column("subgraph", None, TEXT, "The name of its subgraph", lambda row: row.subgraph.name),
+    Column("id", None, WHOLE, "TIDL's id, which each subgraph counts anew"),
+    Column("name", "Whole name", TEXT, "Its name in the artifacts"),
+    Column("short_name", None, NAME, value=attrgetter("short_name")),
+    Column("type", None, TEXT, "TIDL's type"),
+    Column("kind", "Kind", TEXT, "Finer than the type: depthwise, pointwise and dense convolutions are apart"),
+    Column("cycles", "Cycles", COUNT, "In one table: the median over the frames used"),
+    Column("ms", None, MS, "In one table", lambda row: row.layer.table_ms),
+    Column("share", "Share", SHARE, "Of its network's layers, in one inference"),
+    Column("cumulative_share", None, SHARE, "With the shares of all slower layers"),
+    Column("position", "Step", COUNT, "Its place in the order of execution"),
+    _spread("min", "Min", "In the fastest frame"),
+    _spread("p95", "p95", "The 95th percentile"),
+    _spread("max", "Max", "In the slowest frame"),
+    Column("first_frame_cycles", "First frame", COUNT, "In the warm-up"),
+    Column("activation", "Activation", TEXT, "The function that is fused into it"),
+    Column(
+        "inputs",
+        "Inputs",
+        TEXT,
+        "The ids of the layers that it reads",
+        lambda row: _joined(row.layer.inputs, " "),
+        lambda row: listing(row.layer.inputs or (), 40),
+    ),
+    _sides("input_shape", "Input shape", "Of its first input", _input_shapes),
+    _sides(
+        "output_shape",
+        "Output shape",
+        "Of its output",
+        lambda row: shape(row.layer.output_shape) if row.layer.output_shape else None,
+    ),
+    _sides(
+        "kernel",
+        "Kernel",
+        "Height and width; 0x0 is global",
+        lambda row: "global" if row.layer.kernel == (0, 0) else _joined(row.layer.kernel, "x"),
+    ),
+    _sides("stride", "Stride", "Height and width"),
+    Column(
+        "dilation",
+        "Dilation",
+        TEXT,
+        text=lambda row: None if row.layer.dilation == (1, 1) else _joined(row.layer.dilation, "x"),
+    ),
+    Column("memory", "Output in", TEXT, "Where its output lives"),
+    Column("groups", "Groups", COUNT, "Of a convolution"),
+    Column("bits", "Precision", Unit("Int64", "{}-bit".format), "Of an output element"),
+    Column("macs", "MACs", COUNT, "Its multiply-accumulates"),
+    Column("weight_bytes", "Weights", BYTES, "The size of its weights"),
+    Column(
+        "floor_cycles",
+        "Floor",
+        COUNT,
+        "The fewest that the hardware could take",
+        text=lambda row: _noted(row.layer.floor_cycles, row.layer.floor_bound),
+    ),
+    Column(
+        "twin_cycles",
+        "Twins' median",
+        COUNT,
+        "The median of the layers that do the same work",
+        text=lambda row: _noted(row.layer.twin_cycles, f"of {row.layer.twins}"),
+    ),
+    Column("peer_cycles", "At its kind's usual rate", COUNT),
+    Column(
+        "estimate_cycles",
+        "Compiler's estimate",
+        COUNT,
+        "The compiler's estimate",
+        _estimate,
+        lambda row: _noted(_estimate(row), "implausible" if row.layer.estimate_implausible else None),
+    ),
+    Column("mma_use", "MMA use", SHARE, "The floor for its MACs, as a share of its cycles"),
+    Column("ops_per_byte", "Ops a byte", REAL, "Operations for each byte of its tensors and weights"),
+    Column("estimate_implausible", None, TRUTH, "Whether the estimate contradicts the layer's shapes"),
+    Column(
+        "onnx_nodes",
+        "ONNX nodes",
+        TEXT,
+        "The original model's nodes",
+        lambda row: _joined(row.layer.onnx_nodes, ","),
+        lambda row: _joined(row.layer.onnx_nodes, ", "),
+    ),
+    Column("breakdown", "Breakdown (inferred)", TEXT, text=_breakdown),
+    *map(_inferred, BREAKDOWN_PARTS),
+    Column(
+        "source",
+        None,
+        TEXT,
+        "`measured` or `estimate`",
+        lambda row: "measured" if row.profile.origin.measured else "estimate",
+    ),
+    Column(
+        "reconciliation",
+        None,
+        TEXT,
+        "How its subgraph's totals compare",
+        lambda row: row.subgraph.reconciliation.status,
+    ),
+    Column("network", None, WHOLE, "The number of its network, from 0"),
+    Column("network_name", "Network", TEXT, _NETWORK, lambda row: row.profile.name, lambda row: row.profile.title),
+    Column(
+        "calls_per_inference",
+        "Calls",
+        Unit("Float64", unknown=""),
+        _CALLS,
+        text=lambda row: _unless_once(row.layer.calls_per_inference),
+    ),
+    Column("section", "Section", TEXT, "The deepest that it lies in"),
+    Column("key", None, KEY, "`7`, or `2:7` for layer 7 of the second subgraph", lambda row: row.layer.label),
+    Column("subgraph_index", None, WHOLE, "The number of its subgraph, from 0", lambda row: row.subgraph.index),
+    Column(
+        "inference_ms", "ms", MS, "With all its calls in one inference, as screens show it", lambda row: row.layer.ms
+    ),
+    within="layer",
+)
+
+
+def layer_rows(result: Result, layers: Iterable[Layer]) -> list[LayerRow]:
+    names = [Names(map(best_name, profile.layers)) for profile in result.profiles]
+    return [
+        LayerRow(
+            layer,
+            result.subgraphs[layer.key.subgraph],
+            result.profiles[layer.network],
+            names[layer.network].alone(best_name(layer)),
+        )
+        for layer in layers
+    ]
+
+
+def with_counters(layers: Sequence[Layer]) -> Columns[LayerRow]:
+    """The layers' columns, and then TI's counters under their own names."""
+
+    def counter(name: str) -> Column[LayerRow]:
+        is_huge = any(layer.counters.get(name, 0) >= 2**63 for layer in layers)
+        unit = replace(COUNT, dtype="UInt64") if is_huge else COUNT
+        key = f"counter_{name}" if name in LAYERS.by_key else name
+        return Column(key, name, unit, "A counter of TI's", lambda row: row.layer.counters.get(name))
+
+    return LAYERS.plus(*map(counter, dict.fromkeys(name for layer in layers for name in layer.counters)))
+
+
+def _layer_lists(keys: Callable[[Any], Sequence[LayerKey]]) -> list[Column[Any]]:
+    return [
+        Column("layers", None, LIST, "The ids of its layers", lambda row: [key.id for key in keys(row)]),
+        Column(
+            "layer_subgraphs",
+            None,
+            LIST,
+            "The `subgraph_index` of each",
+            lambda row: [key.subgraph for key in keys(row)],
+        ),
+        Column("layer_keys", None, LIST, "The `key` of each", lambda row: list(map(row.result.label_of, keys(row)))),
+    ]
+
+
+SECTIONS = Columns[SectionRow](
+    Column("name", None, TEXT, "Unique in its network"),
+    Column("shown_as", "Section", NAME, value=attrgetter("shown_as")),
+    Column("parent", None, TEXT, "The section around it. Those with none add up to their network's layers"),
+    Column("cycles", None, COUNT, "In one inference, with the sections inside it"),
+    Column("ms", "ms", MS, "The same in ms"),
+    Column(
+        "share", "Share", SHARE, "Of its network's layers", text=lambda row: percent(row.profile.share_of(row.section))
+    ),
+    Column("macs", "GMACs", GMACS, "Its multiply-accumulates"),
+    Column(
+        "output_elements",
+        "M outputs",
+        Unit("Int64", lambda elements: f"{elements / 1e6:,.2f}"),
+        "How many its layers write",
+    ),
+    Column("complete", None, TRUTH, "False when some of its layers have no time"),
+    Column(
+        "mma_use",
+        "MMA use",
+        Unit("Float64", partial(percent, digits=0)),
+        "Of all its time, that of layers with no MACs too",
+    ),
+    Column("kind", "Main kind", TEXT, "The kind that takes most of its time"),
+    *_layer_lists(lambda row: row.section.keys),
+    Column("network_name", None, TEXT, _NETWORK, lambda row: row.profile.name),
+    within="section",
+)
+
+KINDS = Columns[KindRow](
+    Column("kind", "Kind", TEXT, "As in `layers`"),
+    Column("layers", "Layers", WHOLE, "How many there are"),
+    Column("cycles", None, COUNT, "In one inference"),
+    Column("ms", "ms", MS, "The same in ms"),
+    Column("share", "Share", SHARE, "Of its network's layers"),
+    Column("network_name", None, TEXT, _NETWORK, lambda row: row.profile.name),
+    within="total",
+)
+
+
+def _frames_used(subgraph: Subgraph) -> str | None:
+    return f"{subgraph.frames_used}/{subgraph.frames}" if subgraph.frames else None
+
+
+def _status(subgraphs: Sequence[Subgraph]) -> str | None:
+    """Of the first that does not simply agree."""
+    subgraph = next((subgraph for subgraph in subgraphs if subgraph.reconciliation.status != "agrees"), subgraphs[0])
+    found = subgraph.reconciliation
+    if found.status == "gap" and found.gap_cycles and found.reference_cycles:
+        return f"gap {percent(found.gap_cycles / found.reference_cycles)}"
+    return found.status.replace("-", " ") if subgraph.frames else None
+
+
+SUBGRAPHS = Columns[SubgraphRow](
+    Column(
+        "subgraph_index",
+        "",
+        WHOLE,
+        "Its number, from 0",
+        lambda row: row.subgraph.index,
+        lambda row: str(row.subgraph.index + 1),
+    ),
+    Column("name", "Subgraph", NAME, "From the artifacts, or `sg1`, `sg2` and so on"),
+    Column("network_name", None, TEXT, _NETWORK, lambda row: row.profile.name),
+    Column("layers", "Layers", WHOLE, "How many are timed", lambda row: len(row.subgraph.layers)),
+    Column("frames", None, WHOLE, "Its tables in the log"),
+    Column(
+        "frames_used",
+        "Frames",
+        WHOLE,
+        "Those that are neither warm-up nor damaged",
+        text=lambda row: _frames_used(row.subgraph),
+    ),
+    Column(
+        "calls_per_inference",
+        "Calls",
+        Unit("Float64", unknown=""),
+        "How often an inference calls it",
+        text=lambda row: _unless_once(row.subgraph.calls_per_inference),
+    ),
+    Column("total_cycles", None, COUNT, "Of its layers, in one call"),
+    Column(
+        "total_ms",
+        "Layers ms",
+        MS,
+        "The same in ms",
+        lambda row: row.profile.ms(row.subgraph.total_cycles) if row.profile.origin.has_times else None,
+    ),
+    Column(
+        "reference_ms",
+        "Network ms",
+        MS,
+        "The C7x's own total for one call",
+        lambda row: (cycles := row.subgraph.reconciliation.reference_cycles) and row.profile.ms(cycles),
+    ),
+    Column(
+        "reconciliation",
+        "Totals",
+        TEXT,
+        "How those two compare",
+        lambda row: row.subgraph.reconciliation.status,
+        lambda row: _status([row.subgraph]),
+    ),
+    within="subgraph",
+)
+
+NETWORKS = Columns[Profile](
+    Column("name", "Network", NAME, "From its artifacts folder, or its log"),
+    Column("subgraphs", None, WHOLE, "How many it has", lambda profile: len(profile.subgraphs)),
+    Column("layers", "Layers", WHOLE, value=lambda profile: len(profile.layers)),
+    Column("calls", "Calls", COUNT, "The inferences seen, warm-up included"),
+    Column(
+        "frames",
+        "Frames",
+        WHOLE,
+        text=lambda profile: _frames_used(min(profile.subgraphs, key=attrgetter("frames_used"))),
+    ),
+    Column("total_cycles", None, COUNT, "Of its layers, in one inference"),
+    Column("total_ms", "Layers ms", MS, "The same in ms", lambda profile: profile.total_ms("layers")),
+    Column("reference_ms", "Network ms", MS, "The C7x's own total", lambda profile: profile.total_ms("network")),
+    Column(
+        "call_ms", None, MS, "One whole call, without the printing of tables", lambda profile: profile.total_ms("call")
+    ),
+    Column("reconciliation", "Totals", TEXT, text=lambda profile: _status(profile.subgraphs)),
+    Column("complete", None, TRUTH, "False when rows are missing"),
+    Column("macs", "GMACs", GMACS, "Its multiply-accumulates"),
+    Column("compiler_total_cycles", None, COUNT, "The estimate in `result.yaml`"),
+    Column("latency_ms", "Latency ms", MS, "The call, or as much of it as is known"),
+    Column("latency_basis", None, TEXT, "What that covers: `call`, `parts`, `network`, `layers` or `estimate`"),
+)
+
+_IDS, _SUBGRAPH_INDICES, _KEYS = _layer_lists(lambda row: row.finding.keys)
+FINDINGS = Columns[FindingRow](
+    Column("code", None, TEXT, "Its rule"),
+    Column("title", None, TEXT, "What was found"),
+    Column("max_saving_cycles", None, COUNT, "The most that it could save in one inference"),
+    _IDS,
+    Column("message", None, TEXT, "Its evidence, in words"),
+    Column("action", None, TEXT, "What to try", lambda row: Voice.PYTHON.say(row.finding.action)),
+    Column("basis", None, TEXT, "`documented` or `inferred`"),
+    Column("source", None, TEXT, "Where the advice is from"),
+    Column(
+        "network_name",
+        None,
+        TEXT,
+        _NETWORK,
+        lambda row: None if row.finding.network is None else row.result.profiles[row.finding.network].name or None,
+    ),
+    _SUBGRAPH_INDICES,
+    _KEYS,
+    within="finding",
+)
+
+WARNINGS = Columns[Notice](
+    Column("code", None, TEXT, "What to look up in the manual"),
+    Column("severity", None, TEXT, "`invalid`, `warning` or `note`"),
+    Column("message", None, TEXT, "What happened, and what to do", lambda item: Voice.PYTHON.say(item.sided)),
+    Column("file", None, TEXT, "Where it was seen"),
+    Column("line", None, WHOLE, "In that file"),
+    Column("network_name", None, TEXT, "The network that it is about, where there are several", attrgetter("network")),
+)
+
+FRAMES = Columns[FrameRows](
+    Column("subgraph", None, TEXT, "As in `layers`", lambda rows: rows.alike(rows.subgraph.name)),
+    Column(
+        "frame",
+        None,
+        WHOLE,
+        "Its number among its subgraph's tables, from 1",
+        lambda rows: rows.by_frame(rows.history.frames),
+    ),
+    Column("id", None, WHOLE, "As in `layers`", lambda rows: rows.by_layer(rows.history.ids).astype(np.int64)),
+    Column("cycles", None, COUNT, "In that frame", lambda rows: rows.history.cycles.ravel().astype(np.int64)),
+    Column("ms", None, MS, "The same in ms", lambda rows: rows.history.cycles.ravel() * rows.profile.ms(1)),
+    Column("used", None, TRUTH, "False for warm-up", lambda rows: rows.by_frame(rows.history.used)),
+    Column("network_name", None, TEXT, _NETWORK, lambda rows: rows.alike(rows.profile.name)),
+    Column(
+        "key",
+        None,
+        KEY,
+        "As in `layers`",
+        lambda rows: rows.by_layer([layer.label for layer in sorted(rows.subgraph.layers, key=attrgetter("id"))]),
+    ),
+    Column("subgraph_index", None, WHOLE, "As in `layers`", lambda rows: rows.alike(rows.subgraph.index)),
+)
+
+CALL_PARTS = Columns[CallPart](
+    Column("part", "Part", TEXT, text=lambda part: phrases.CALL_PART_NAMES[part.part]),
+    Column("ms", "ms", MS, text=lambda part: "not measured" if part.ms is None else millis(part.ms)),
+    Column("share", "Share", replace(SHARE, unknown="")),
+    Column("note", "", TEXT),
+)
+
+ARM_NODES = Columns[ArmNode](
+    Column("name", "Arm node", NAME),
+    Column("op", "Operator", TEXT),
+    Column("ms", "ms", MS),
+    Column("breaks", "Breaks", TEXT, text=lambda node: "yes" if node.breaks else None),
+    Column("reason", "Why it stayed", TEXT),
+    Column("after", "After", TEXT, text=lambda node: ", ".join(node.after)),
+    Column("before", "Before", TEXT, text=lambda node: ", ".join(node.before)),
+)
+
+_SECONDS = Unit("Float64", "{:.2f}".format)
+THREADS = Columns[ThreadWork](
+    Column("name", "Thread", TEXT),
+    Column("tid", "Id", WHOLE),
+    Column("cpu_seconds", "CPU s", _SECONDS),
+    Column("core_share", "Of a core", Unit("Float64", partial(percent, digits=0))),
+    Column("wait_seconds", "Waited s", _SECONDS),
+    Column("switches", "Switches", COUNT),
+)
+
+
+def in_order(layers: Iterable[Layer]) -> list[Layer]:
+    """As they ran, if that is known, and otherwise by id."""
+    return sorted(layers, key=lambda layer: (layer.key.subgraph, layer.position or 0, layer.id))
+
+
+def layer_sheet(result: Result, order: LayerOrder = "cycles", *, with_call: bool = False) -> Sheet:
+    """A CSV has one table, so `with_call` puts the parts of a network's call on each of its rows."""
+    layers = result.layers if order == "cycles" else in_order(result.layers)
+    sheet = with_counters(layers).sheet(layer_rows(result, layers))
+    if not (with_call and any(profile.call for profile in result.profiles)):
+        return sheet
+    each = [_call_cells(profile) for profile in result.profiles]
+    rows = [each[layer.network] for layer in layers] or each
+    values = sheet.values if layers else {key: [None] for key in sheet.values}
+    calls = {key: [row.get(key) for row in rows] for cells in each for key in cells}
+    return Sheet(sheet.dtypes | dict.fromkeys(calls, MS.dtype), {**values, **calls})
+
+
+def _call_cells(profile: Profile) -> dict[str, float | None]:
+    parts = profile.call.parts if profile.call else ()
+    return {"call_ms": profile.total_ms("call")} | {f"call_{part.part.replace('-', '_')}_ms": part.ms for part in parts}
+
+
+def frame_sheet(result: Result) -> Sheet:
+    every = ((subgraph.frames_known, subgraph) for subgraph in result.subgraphs)
+    sheet = FRAMES.sheet(
+        [FrameRows(history, subgraph, result.profile_of(subgraph)) for history, subgraph in every if history]
+    )
+    return replace(
+        sheet, values={key: np.concatenate(arrays) if arrays else [] for key, arrays in sheet.values.items()}
+    )

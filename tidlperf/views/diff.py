@@ -1,0 +1,345 @@
+"""A diff as a document: the answer, then the sections and layers that explain it. With its tables' columns."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from tidlperf.comparison.diff import (
+    DiffResult,
+    KindChange,
+    LayerChange,
+    NetworkDiff,
+    SectionChange,
+    SubgraphChange,
+    WaterfallStep,
+)
+from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, TotalChange
+from tidlperf.comparison.significance import frames_needed
+from tidlperf.messages import Voice
+from tidlperf.model.names import first_name
+from tidlperf.profile.doubts import against, explained
+from tidlperf.profile.network import RUNG_NAMES, Profile, Rung
+from tidlperf.units import count, giga, listing, millis, plural, shape, signed_ms, signed_percent
+from tidlperf.views import phrases
+from tidlperf.views.document import (
+    CHANGE,
+    COUNT,
+    GMACS,
+    KEY,
+    MS,
+    NAME,
+    REAL,
+    SIGNED_MS,
+    TEXT,
+    WHOLE,
+    Column,
+    Columns,
+    Document,
+    Grid,
+    Line,
+    Sheet,
+    View,
+)
+from tidlperf.views.grids import indented, largest, section_anchors
+from tidlperf.views.text import Names, keep_end, printable
+
+_SECTIONS_ON_SCREEN = 6
+_CLOCKS = {"option": "given", "log": "from the log", "soc": "the SoC's default", "assumed": "assumed"}
+_ALIGNED_BY = {"name": "by name", "shape": "by kind and shape in order", "id": "by id"}
+RUNG_LABELS: dict[Rung, str] = {"layers": "Layers", "network": "Network", "parts": "With copy-in", "call": "Call"}
+
+
+def layer_label(change: LayerChange) -> str:
+    """`6 to 7` where its id shifted, and `6 old` or `7 new` where one side lacks it."""
+    first, last = change.sides[0], change.sides[-1]
+    return first.label + {"added": " new", "removed": " old"}.get(
+        change.verdict, "" if first.id == last.id else f" to {last.id}"
+    )
+
+
+def _work_change(section: SectionChange) -> str:
+    if section.verdict in ("added", "removed"):
+        return section.verdict
+    return (
+        signed_percent(section.after_macs / section.before_macs - 1)
+        if section.before_macs and section.after_macs
+        else ""
+    )
+
+
+_TIMES: list[Column[Any]] = [
+    Column("before_ms", "Before ms", MS, "In one inference; missing where that side lacks it"),
+    Column("after_ms", "After ms", MS, "The same, after"),
+]
+_DELTA: Column[Any] = Column("delta_ms", "Change ms", SIGNED_MS, "The change in one inference")
+_CHANGE: Column[Any] = Column("change", "Change", CHANGE, "As a fraction: 0.1 is 10% slower")
+_P_VALUE: Column[Any] = Column("p_value", None, REAL, "Of the test, where there are frames enough")
+_VERDICT: Column[Any] = Column(
+    "verdict", "Verdict", TEXT, "`slower`, `faster`, `same`, `unknown`, `added` or `removed`"
+)
+_FIGURES = ("before_ms", "after_ms", "delta_ms", "change", "verdict")
+
+TOTAL_CHANGES = Columns[TotalChange](
+    Column(
+        "rung", "Total", TEXT, text=lambda total: "Estimate" if "estimate" in total.doubts else RUNG_LABELS[total.rung]
+    ),
+    *_TIMES,
+    _DELTA,
+    _CHANGE,
+    replace(_VERDICT, text=lambda total: total.verdict if total.measured_alike else "unlike timers"),
+)
+NETWORK_CHANGES = Columns[NetworkDiff](
+    Column("name", "Network", NAME, "Its name on the after side", lambda diff: diff.after.name),
+    Column(
+        "before_ms",
+        "Before ms",
+        MS,
+        "Its latency, on the highest rung that both sides have",
+        lambda diff: diff.latency and diff.latency.before_ms,
+    ),
+    Column("after_ms", "After ms", MS, "The same, after", lambda diff: diff.latency and diff.latency.after_ms),
+    Column(
+        "latency_change", "Change", CHANGE, "Of that, as a fraction", lambda diff: diff.latency and diff.latency.change
+    ),
+    Column("latency_verdict", "Verdict", TEXT, "On that change", lambda diff: diff.latency and diff.latency.verdict),
+    Column("change", None, CHANGE, "Of its layers' total", lambda diff: diff.overall.change),
+    Column("verdict", None, TEXT, "On that change", lambda diff: diff.overall.verdict),
+)
+SUBGRAPH_CHANGES = Columns[SubgraphChange](
+    Column("name", "Subgraph", NAME),
+    Column("before_cycles", "Old cycles", COUNT, value=lambda change: change.before and change.before.total_cycles),
+    Column("after_cycles", "New cycles", COUNT, value=lambda change: change.after and change.after.total_cycles),
+    _CHANGE,
+    _VERDICT,
+)
+SECTION_CHANGES = Columns[SectionChange](
+    Column("name", "Section", NAME, "As in a report"),
+    Column("parent", None, TEXT, "The section around it"),
+    *_TIMES,
+    _DELTA,
+    _CHANGE,
+    _P_VALUE,
+    _VERDICT,
+    Column("before_macs", "Before GMACs", GMACS, "Its multiply-accumulates"),
+    Column("after_macs", "After GMACs", GMACS, "The same, after"),
+    Column("work_change", "Change", CHANGE, text=_work_change),
+)
+LAYER_CHANGES = Columns[LayerChange](
+    Column("label", "Layer", KEY, value=layer_label),
+    Column("subgraph", None, TEXT, "The name of its subgraph"),
+    Column("before_id", None, WHOLE, "Missing where it was added", lambda change: change.before and change.before.id),
+    Column("after_id", None, WHOLE, "Missing where it was removed", lambda change: change.after and change.after.id),
+    Column("name", "Name", NAME, "Its name in the artifacts"),
+    Column("kind", "Kind", TEXT, "As in a report"),
+    Column("before_cycles", "Old cycles", COUNT, "In one table", lambda change: change.before and change.before.cycles),
+    Column("after_cycles", "New cycles", COUNT, "The same, after", lambda change: change.after and change.after.cycles),
+    _DELTA,
+    _CHANGE,
+    _P_VALUE,
+    _VERDICT,
+    Column("aligned_by", "Aligned by", TEXT, "`name`, `shape` or `id`"),
+    Column("section", "Section", TEXT, value=lambda change: change.sides[-1].section),
+    Column(
+        "output_shape",
+        "Output shape",
+        TEXT,
+        text=lambda change: shape(sides) if (sides := change.sides[-1].output_shape) else None,
+    ),
+)
+KIND_CHANGES = Columns[KindChange](Column("kind", "Kind", NAME), *_TIMES, _DELTA)
+
+
+def layer_changes(diff: DiffResult) -> Sheet:
+    layers = (layer for network in diff.networks for layer in network.layers)
+    return LAYER_CHANGES.sheet(sorted(layers, key=lambda layer: -abs(layer.delta_ms)))
+
+
+def section_changes(diff: DiffResult) -> Sheet:
+    return SECTION_CHANGES.sheet([section for network in diff.networks for section in network.sections])
+
+
+def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
+    names = Names(first_name(layer.name) for layer in layers)
+    short = replace(LAYER_CHANGES.by_key["name"], text=lambda layer: names.alone(first_name(layer.name)) or layer.kind)
+    return LAYER_CHANGES.plus(short)
+
+
+def diff_document(diff: DiffResult, view: View) -> Document:
+    blocks: Document = [[Line(diff_title(diff), "title"), *phrases.alerts(diff.warnings, view.voice)]]
+    several = has_several_networks(diff)
+    if several:
+        blocks.append([network_grid(diff)])
+    for network in diff.networks:
+        answer = Line(headline(network, view.voice), "heading")
+        if several and network.overall.verdict == "same" and network.latency and network.latency.verdict == "same":
+            continue
+        by_section = section_grid(diff, network, _SECTIONS_ON_SCREEN)
+        blocks += [
+            [answer, total_grid(network)] if network.totals else [answer],
+            [*subgraph_grid(network)],
+            [by_section] if by_section.rows and len(network.sections) > 1 else [],
+            [step_grid(network)] if any(step.explains for step in network.steps) else [],
+            [*diff_facts(network)],
+        ]
+    return [block for block in blocks if block]
+
+
+def has_several_networks(diff: DiffResult) -> bool:
+    return not (diff.before.only and diff.after.only)
+
+
+def diff_title(diff: DiffResult) -> str:
+    sides = diff.after, diff.before
+    parts = 2 if phrases.input_names(diff.after.inputs) == phrases.input_names(diff.before.inputs) else 1
+    names = (
+        side.label or phrases.input_names(side.inputs, parts) or listing(profile.name for profile in side.profiles)
+        for side in sides
+    )
+    return " against ".join(names)
+
+
+def network_grid(diff: DiffResult) -> Grid:
+    grid = NETWORK_CHANGES.grid(diff.networks, NETWORK_CHANGES.shown())
+    for word, side, profiles in (("added", "After ms", diff.added), ("removed", "Before ms", diff.removed)):
+        cells = ({"Network": profile.name, side: millis(profile.latency_ms), "Verdict": word} for profile in profiles)
+        grid.rows += ([known.get(header, "") for header in grid.headers] for known in cells)
+    rungs = dict.fromkeys(RUNG_NAMES[network.latency.rung] for network in diff.networks if network.latency)
+    return replace(grid, footer=f"The times are of {' or '.join(rungs)}." if rungs else None)
+
+
+def headline(diff: NetworkDiff, voice: Voice) -> str:
+    """On the latency. A total below it that got slower all the same is named too, since a gate watches each."""
+    if not diff.same_part:
+        return phrases.titled(diff.after, "Unknown: the two sides are not of the same subgraphs.")
+    if diff.by_work and not diff.latency:
+        return phrases.titled(diff.after, _work_headline(diff))
+    total = diff.judgement.latency
+    times = f"from {millis(total.before_ms)} to {millis(total.after_ms)} ms"
+    said = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {RUNG_NAMES[total.rung]}, {times}"
+    slower = [below for below in diff.totals if below.verdict == "slower" != total.verdict]
+    also = f" But there is {signed_percent(slower[0].change)} in {RUNG_NAMES[slower[0].rung]}." if slower else ""
+    return phrases.titled(
+        diff.after, said + _qualification(total, min(diff.before.frames_used, diff.after.frames_used), voice) + also
+    )
+
+
+def _qualification(total: TotalChange, frames: int, voice: Voice) -> str:
+    if total.verdict != "unknown":
+        if "estimate" in total.doubts:
+            return ", by the compiler's estimates."
+        if total.verdict != "same":
+            return "."
+        small = abs(total.change or 0) < LEAST_TOTAL_CHANGE
+        return ", which is " + ("under the 1% that counts." if small else "within the noise of these frames.")
+    if doubts := against("verdict", total.doubts):
+        return f", but {voice.say(explained(doubts[0]))}"
+    if total.p_value is not None:
+        return ", but the frames vary too much to prove it. Capture more."
+    if total.rung != "call" and frames < frames_needed(1):
+        return f", but the frames are too few to tell it from noise. {frames_needed(1)} a side would do."
+    return ", but each side has only one figure for it, so it may be noise."
+
+
+def _work_headline(diff: NetworkDiff) -> str:
+    before, after = diff.before.macs, diff.after.macs
+    if not (before and after):
+        return "Unknown: a build lacks a subgraph's netLog, so its MACs are not all known."
+    if before == after:
+        return f"The same MACs: {giga(after)} GMACs."
+    direction = "More" if after > before else "Less"
+    return f"{direction} work: {signed_percent(diff.overall.change)}, from {giga(before)} to {giga(after)} GMACs."
+
+
+def total_grid(diff: NetworkDiff) -> Grid:
+    return TOTAL_CHANGES.grid(diff.totals, ("rung", *_FIGURES))
+
+
+def subgraph_grid(diff: NetworkDiff) -> list[Grid]:
+    """None for a lone subgraph, whose change is the total's."""
+    wanted = len(diff.subgraphs) > 1 and diff.same_part and not diff.by_work
+    return [SUBGRAPH_CHANGES.grid(diff.subgraphs, SUBGRAPH_CHANGES.by_key)] if wanted else []
+
+
+def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) -> Grid:
+    """With `most`, only sections that changed, and those around them."""
+    least_ms = LEAST_TOTAL_CHANGE * (diff.overall.before_ms or 0)
+
+    def moved(section: SectionChange) -> float:
+        if diff.by_work:
+            return abs((section.after_macs or 0) - (section.before_macs or 0))
+        counts = section.verdict != "same" and (section.verdict != "unknown" or abs(section.delta_ms) >= least_ms)
+        return abs(section.delta_ms) if counts else 0
+
+    shown = largest(diff.sections, moved, most and min(most, sum(map(bool, map(moved, diff.sections)))))
+    rows = [replace(section, name=name) for section, name in zip(shown, indented(shown), strict=True)]
+    if diff.by_work:
+        return SECTION_CHANGES.grid(rows, ("name", "before_macs", "after_macs", "work_change"))
+    grid, anchors = SECTION_CHANGES.grid(rows, ("name", *_FIGURES)), section_anchors(whole.after)
+    grid.links = [anchors.get((diff.after.number, section.name)) for section in shown]
+    if rest := [section for section in diff.sections if section.parent is None and section not in shown]:
+        same = ", the same" if all(section.verdict == "same" for section in rest) else ""
+        grid.footer = (
+            f"{plural(len(rest), 'more section')}{same}: {signed_ms(sum(section.delta_ms for section in rest))} ms"
+        )
+    return grid
+
+
+def step_label(step: WaterfallStep) -> str:
+    if isinstance(step.of, LayerChange):
+        name = printable(first_name(step.of.name))
+        return f"{keep_end(name, 28)} ({layer_label(step.of)})" if step.of.name else f"layer {layer_label(step.of)}"
+    if step.of:
+        return step.of.kind
+    if step.what == "calls":
+        return "more calls" if step.delta_ms > 0 else "fewer calls"
+    return f"all others ({step.count:,})" if step.what == "others" else "left over"
+
+
+def step_grid(diff: NetworkDiff) -> Grid:
+    """The rows add up to the change in the layers' total."""
+    layers = [step.of for step in diff.steps if isinstance(step.of, LayerChange)]
+    if kinds := [step.of for step in diff.steps if isinstance(step.of, KindChange)]:
+        grid = KIND_CHANGES.grid(kinds, KIND_CHANGES.by_key)
+    elif layers:
+        grid = with_short_names(diff.layers).grid(
+            layers, ("label", "name", "before_cycles", "after_cycles", *_FIGURES[2:])
+        )
+    else:
+        grid = Grid(headers=["Layer", "Change ms"], align="rr", rows=[])
+    for step in diff.steps:
+        if step.of is None and not (step.what == "residue" and signed_ms(step.delta_ms) == signed_ms(0)):
+            cells = {
+                grid.headers[max(0, grid.align.find("n"))]: step_label(step),
+                "Change ms": signed_ms(step.delta_ms),
+            }
+            grid.rows.append([cells.get(header, "") for header in grid.headers])
+            if step.what == "residue":
+                grid.footer = "Left over: the layers' medians do not add up exactly to the total's."
+    return grid
+
+
+def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
+    if not diff.by_work:
+        yield Line(_capture(diff.before), label="Before")
+        yield Line(_capture(diff.after), label="After")
+    if layers := diff.layers:
+        verdicts = Counter(layer.verdict for layer in layers)
+        untested = any(layer.verdict == "unknown" and layer.p_value is None and not layer.doubts for layer in layers)
+        needed = f"; {frames_needed(diff.layer_tests)} frames a side would settle them" if untested else ""
+        yield Line(", ".join(f"{number:,} {name}" for name, number in verdicts.most_common()) + needed, label="Layers")
+        ways = Counter(layer.aligned_by for layer in layers if layer.aligned_by)
+        yield Line(", ".join(f"{number:,} {_ALIGNED_BY[way]}" for way, number in ways.most_common()), label="Aligned")
+    for word in ("added", "removed"):
+        if labels := [layer.sides[0].label for layer in layers if layer.verdict == word]:
+            yield Line(listing(labels, 12), label=word.capitalize())
+    for label, findings in (("Found now", diff.findings_added), ("Gone now", diff.findings_removed)):
+        yield from (Line(f"{finding.title}. {finding.message}", label=label) for finding in findings)
+
+
+def _capture(profile: Profile) -> str:
+    frames = plural(profile.frames_used, "frame") if profile.origin.measured else "estimate"
+    return (
+        f"{count(profile.total_cycles)} cycles, {frames}, {profile.clock.mhz:g} MHz ({_CLOCKS[profile.clock.source]})"
+    )

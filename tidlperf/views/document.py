@@ -1,0 +1,182 @@
+"""What every format draws: lines and tables. A table's columns are stated once, for screens, CSV and DataFrames."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from tidlperf.messages import Voice
+from tidlperf.units import UNKNOWN, count, giga, millis, percent, signed_ms, signed_percent, size
+from tidlperf.views.text import bar
+
+LayerOrder = Literal["cycles", "execution"]
+TOP = 10
+CONTINUED = " " * 9  # the label of a line that belongs to the one above
+_CHART_WIDTH = 40
+R = TypeVar("R")
+
+
+class Screen(Struct, frozen=True):
+    width: int = 80
+    colour: bool = False
+    unicode: bool = True
+
+
+class View(Struct, frozen=True, kw_only=True):
+    """How a user wants a result shown. None of it changes a figure."""
+
+    voice: Voice = Voice.COMMAND_LINE
+    top: int | None = None
+    order: LayerOrder = "cycles"
+    layer: str | None = None
+    whole_graph: bool = False
+    opened: str | None = None  # the part of the model whose layers a graph shows
+    screen: Screen = Screen()
+
+
+class Link(Struct, frozen=True):
+    text: str
+    target: str
+
+
+class Line(Struct, frozen=True):
+    """`label` hangs to the left of the text. Only a page shows `links`, which stand before the text."""
+
+    text: str
+    style: Literal["plain", "title", "heading", "dim"] = "plain"
+    label: str = ""
+    links: Sequence[Link] = ()
+
+
+class Alert(Struct, frozen=True):
+    text: str
+    severity: Literal["invalid", "warning", "note"]
+    code: str = ""
+
+    @property
+    def with_code(self) -> str:
+        return f"{self.text} [{self.code}]" if self.code else self.text
+
+
+class Grid(Struct, kw_only=True):
+    """`align` has a letter a column: `r`, `l`, or `n` for a name, which loses its beginning when room is short."""
+
+    headers: list[str]
+    align: str
+    rows: list[list[str]]
+    bars: list[float] = field(default_factory=list)  # from 0 to 1, for the first rows
+    footer: str | None = None
+    links: Sequence[str | None] = ()  # on a page, what each of the first rows selects
+    is_chart: bool = False  # its bars are its point, so every format draws them
+    mark: float | None = None  # a line across the bars
+    may_wrap: Sequence[str] = ()  # the headers of columns that go below the rest on a narrow screen
+
+    def with_columns(self, kept: list[int]) -> "Grid":
+        rows = [[row[index] for index in kept] for row in self.rows]
+        return replace(
+            self, headers=[self.headers[i] for i in kept], align="".join(self.align[i] for i in kept), rows=rows
+        )
+
+    def text_bars(self) -> list[str]:
+        """Of a chart, for formats that draw no others. Spaces that do not break keep the mark in line."""
+        return [bar(length, _CHART_WIDTH, self.mark).replace(" ", "\xa0") for length in self.bars if self.is_chart]
+
+
+Block = list[Line | Alert | Grid]
+Document = list[Block]
+
+
+class Sheet(Struct, frozen=True):
+    """A table of values, by column. The dtypes are pandas' nullable ones, so that an unknown stays missing."""
+
+    dtypes: dict[str, str]
+    values: dict[str, Sequence[Any]]
+
+
+class Unit(Struct, frozen=True):
+    dtype: str
+    show: Callable[[Any], str] = str
+    align: str = "r"
+    unknown: str = UNKNOWN
+
+
+TEXT = Unit("string", align="l", unknown="")
+WORD = Unit("string", align="l")
+NAME = Unit("string", align="n", unknown="")
+KEY = Unit("string", unknown="")
+WHOLE = Unit("Int64")
+COUNT = Unit("Int64", count)
+BYTES = Unit("Int64", size)
+GMACS = Unit("Int64", giga)
+REAL = Unit("Float64", "{:,.1f}".format)
+MS = Unit("Float64", millis)
+SIGNED_MS = Unit("Float64", signed_ms)
+SHARE = Unit("Float64", percent)
+CHANGE = Unit("Float64", signed_percent, unknown="")
+TRUTH = Unit("boolean")
+LIST = Unit("object")
+
+
+class Column(Struct, Generic[R], frozen=True):
+    """One figure. With a `meaning` it is part of the released tables, and without one it is only for screens."""
+
+    key: str
+    heading: str | None  # None keeps it off screens
+    unit: Unit
+    meaning: str | None = None
+    value: Callable[[R], Any] | None = None  # by default, the attribute that the key names
+    text: Callable[[R], str | None] | None = None  # where a screen says more than the value, or at times nothing
+
+
+class Columns(Generic[R]):
+    """The columns of one kind of row. `within` is the attribute of a row in which keys are looked up."""
+
+    def __init__(self, *columns: Column[R], within: str = "") -> None:
+        self.by_key = {column.key: column for column in columns}
+        self._within = within
+
+    def plus(self, *columns: Column[R]) -> "Columns[R]":
+        return Columns(*self.by_key.values(), *columns, within=self._within)
+
+    def value(self, key: str, row: R) -> Any:
+        if compute := self.by_key[key].value:
+            return compute(row)
+        return getattr(getattr(row, self._within) if self._within else row, key)
+
+    def text(self, key: str, row: R) -> str | None:
+        """None when it is unknown."""
+        column = self.by_key[key]
+        if column.text:
+            return column.text(row) or None
+        value = self.value(key, row)
+        return None if value is None else column.unit.show(value) or None
+
+    def shown(self, *first: str) -> list[str]:
+        """The keys of all that a screen can show, with these first."""
+        return list(dict.fromkeys([*first, *(key for key, column in self.by_key.items() if column.heading)]))
+
+    def facts(self, row: R, keys: Iterable[str], **headings: str) -> list[tuple[str, str]]:
+        """Of one row: each heading with its text, where that is known."""
+        return [
+            (headings.get(key) or self.by_key[key].heading or key, text)
+            for key in keys
+            if (text := self.text(key, row))
+        ]
+
+    def grid(self, rows: Sequence[R], keys: Iterable[str], **headings: str) -> Grid:
+        """A column of which nothing is known is left out."""
+        texts = {key: [self.text(key, row) for row in rows] for key in keys}
+        known = [self.by_key[key] for key, cells in texts.items() if any(cells)]
+        return Grid(
+            headers=[headings.get(column.key, column.heading or "") for column in known],
+            align="".join(column.unit.align for column in known),
+            rows=[[texts[column.key][index] or column.unit.unknown for column in known] for index in range(len(rows))],
+        )
+
+    def sheet(self, rows: Sequence[R]) -> Sheet:
+        released = [column for column in self.by_key.values() if column.meaning]
+        values: dict[str, Sequence[Any]] = {
+            column.key: [self.value(column.key, row) for row in rows] for column in released
+        }
+        return Sheet({column.key: column.unit.dtype for column in released}, values)

@@ -1,0 +1,326 @@
+"""What the explorer shows, with every figure already in words: the script only shows, hides and marks.
+
+It has two subjects, each seen through a lens: a report's time, and a diff's change.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from tidlperf.comparison.diff import DiffResult
+from tidlperf.messages import Voice
+from tidlperf.model.names import best_name
+from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.types import Layer, LayerKey, Section
+from tidlperf.units import giga, millis, percent, plural, signed_ms
+from tidlperf.views import palette, phrases
+from tidlperf.views.columns import ARM_NODES, LAYERS, SECTIONS, SectionRow, layer_rows, with_counters
+from tidlperf.views.diff import SECTION_CHANGES, layer_label, with_short_names
+from tidlperf.views.document import Columns, Link
+from tidlperf.views.drawing import Drawing, Legend
+from tidlperf.views.graph.atlas import Atlas
+from tidlperf.views.graph.changed import change_legend, merged
+from tidlperf.views.graph.labels import Labeller
+from tidlperf.views.graph.timed import look_by_time, timing_legend
+from tidlperf.views.graph.types import LookOf, RemovedLayer
+from tidlperf.views.grids import indented, section_anchors
+from tidlperf.views.icicle import Cell, icicle_cells
+
+_THINNEST_CELL = 0.001
+_MOST_ARM_NODES = 300
+R = TypeVar("R")
+
+_Facts = list[tuple[str, str]]
+
+
+class TableColumn(Struct, frozen=True):
+    label: str
+    numeric: bool
+    minor: bool  # left off paper and narrow screens
+    cells: list[str]
+
+
+class Lens(Struct, frozen=True, kw_only=True):
+    """What differs between a report's explorer and a diff's."""
+
+    result: Result
+    layers: Sequence[Layer]  # the table's rows, in order
+    labels: Mapping[LayerKey, str]
+    columns: list[TableColumn]
+    zeros: list[str]  # the headings of the columns that are 0 for every layer
+    total_of: Callable[[Sequence[Layer]], str]
+    section_facts: Callable[[Section], _Facts]
+    look_of: LookOf
+    legend: Legend
+    notes: list[str]
+    first: Sequence[Layer]  # what the details list while nothing is selected
+    first_heading: str
+    featured: Sequence[LayerKey] | None = None
+    findings: Sequence[Finding] = ()
+
+
+def by_time(result: Result) -> Lens:
+    has_times = result.origin.has_times
+    layers = result.layers if has_times else sorted(result.layers, key=lambda layer: -(layer.macs or 0))
+    # What most readers look for comes first, and the rest is minor.
+    leading = [
+        "network_name",
+        "kind",
+        "short_name",
+        *(("inference_ms", "calls_per_inference", "share") if has_times else ()),
+    ]
+    leading += ["output_shape", "macs", "mma_use", "section"]
+    whole_name = replace(
+        LAYERS.by_key["name"], text=lambda row: row.layer.name if row.layer.name != row.short_name else None
+    )
+    every = with_counters(layers).plus(whole_name)
+    minor = [key for key in every.shown() if key not in (*leading, "name", "inputs", "inference_ms", "share")]
+    headings = {"short_name": "Name", "cycles": result.origin.cycles}
+    table, zeros = _table(
+        every, layer_rows(result, layers), leading, [*minor, "name"], headings, [layer.id for layer in layers]
+    )
+
+    def total_of(some: Sequence[Layer]) -> str:
+        if not has_times:
+            return f"{giga(sum(layer.macs or 0 for layer in some))} GMACs"
+        if len({layer.network for layer in some}) > 1:
+            return "of several networks"
+        profile, ms, share = (
+            result.profiles[some[0].network],
+            sum(layer.ms for layer in some),
+            sum(layer.share for layer in some),
+        )
+        whole = (profile.title or "the time") if profile.complete else "the surviving rows"
+        return f"{millis(ms)} ms{'' if result.origin.measured else ' (estimated)'}, {percent(share)} of {whole}"
+
+    def section_facts(section: Section) -> _Facts:
+        return SECTIONS.facts(
+            SectionRow(section, result.profiles[section.network], result), ("macs", "mma_use", "kind")
+        )
+
+    return Lens(
+        result=result,
+        layers=layers,
+        labels={layer.key: layer.label for layer in layers},
+        columns=table,
+        zeros=zeros,
+        total_of=total_of,
+        section_facts=section_facts,
+        look_of=look_by_time(result),
+        legend=timing_legend(on_arm=bool(result.arm_nodes)),
+        notes=list(filter(None, [phrases.share_note(result.profiles)])),
+        first=sorted(layers, key=lambda layer: -layer.ms) if has_times else layers,
+        first_heading="Slowest layers" if has_times else "Layers with most work",
+        findings=result.findings,
+    )
+
+
+def by_change(diff: DiffResult) -> Lens:
+    both = merged(diff)
+    changes = both.changes
+    layers = sorted(
+        (layer for layer in both.result.layers if layer.key in changes),
+        key=lambda layer: -abs(changes[layer.key].delta_ms),
+    )
+    rows = [changes[layer.key] for layer in layers]
+    leading = ("kind", "name", "verdict", "delta_ms", "change", "before_cycles", "after_cycles")
+    table, zeros = _table(with_short_names(rows), rows, leading, ("section", "output_shape", "aligned_by"), {}, [])
+    sections = {
+        (network.after.number, section.name): section for network in diff.networks for section in network.sections
+    }
+    moved = [layer for layer in layers if changes[layer.key].verdict != "same"]
+
+    def section_facts(section: Section) -> _Facts:
+        change = sections.get((section.network, section.name))
+        return SECTION_CHANGES.facts(change, ("before_ms", "after_ms", "verdict")) if change else []
+
+    return Lens(
+        result=both.result,
+        layers=layers,
+        labels={key: layer_label(change) for key, change in changes.items()},
+        columns=table,
+        zeros=zeros,
+        total_of=lambda some: f"change {signed_ms(sum(changes[layer.key].delta_ms for layer in some))} ms",
+        section_facts=section_facts,
+        look_of=both.look_of,
+        legend=change_legend(),
+        notes=["The widths and the graph are of the newer build, with the layers that were removed drawn in."],
+        first=moved,
+        first_heading="Largest changes" if moved else "No layer changed",
+        featured=both.featured(),
+    )
+
+
+def _table(
+    every: Columns[R],
+    rows: Sequence[R],
+    leading: Sequence[str],
+    minor: Sequence[str],
+    headings: Mapping[str, str],
+    ids: list[int],
+) -> tuple[list[TableColumn], list[str]]:
+    """An empty column is left out, and so is a minor one that is all zeros or repeats another."""
+    table, zeros, seen = [], [], [ids]
+    for key in (*leading, *minor):
+        column, cells = every.by_key[key], [every.text(key, row) or "" for row in rows]
+        heading, numeric = headings.get(key) or column.heading or key, column.unit.align == "r"
+        numbers = [every.value(key, row) for row in rows] if numeric else []
+        may_go = numeric and key in minor
+        if any(cells) and may_go and not any(numbers):
+            zeros.append(heading)
+        elif any(cells) and not (may_go and numbers in seen):
+            table.append(TableColumn(heading, numeric, key in minor, cells))
+            seen.append(numbers)
+    return table, zeros
+
+
+class TableRow(Struct, frozen=True, kw_only=True):
+    anchor: str
+    label: str
+    view: str
+    name: str  # the whole name, for a search by a path
+    inputs: str  # their anchors
+    twins: str | None
+
+
+class Card(Struct, frozen=True, kw_only=True):
+    """The details of anything that can be selected and is no layer."""
+
+    id: str
+    title: str
+    view: str
+    layers: str = ""  # their anchors
+    node: str = ""  # where it is drawn, if that is under another key
+    facts: _Facts = field(default_factory=list)
+    findable: bool = False
+
+
+class IcicleCell(Struct, frozen=True):
+    cell: Cell
+    target: str
+    fill: str
+    ink: str
+    share: str
+
+
+class Explorer:
+    def __init__(self, lens: Lens, top: int) -> None:
+        self.lens, self._result = lens, lens.result
+        self._labeller = Labeller(lens.result, lens.look_of)
+        self.atlas = Atlas(lens.result, self._labeller, lens.featured)
+        self._timed = {layer.key: layer for layer in lens.layers}
+        self._overview = self.atlas.plates[0]
+        self._section_ids = section_anchors(lens.result)
+        self.rows = list(map(self._row, lens.layers))
+        self.kinds = sorted({layer.kind for layer in lens.layers if layer.kind})
+        self.first = [
+            (Link(f"{lens.labels[layer.key]} {layer.kind or ''}", layer.key.anchor), lens.total_of([layer]))
+            for layer in lens.first[:top]
+        ]
+
+    def drawings(self) -> list[Drawing]:
+        """One for each of the atlas's plates."""
+        return [self._labeller.drawing(plate.view) for plate in self.atlas.plates]
+
+    def _row(self, layer: Layer) -> TableRow:
+        return TableRow(
+            anchor=layer.key.anchor,
+            label=self.lens.labels[layer.key],
+            view=self.atlas.homes.get(layer.key, self._overview).id,
+            name=best_name(layer),
+            inputs=self._anchors(LayerKey(layer.key.subgraph, source) for source in dict.fromkeys(layer.inputs or ())),
+            twins=None if layer.twin_group is None else f"{layer.network}-{layer.twin_group}",
+        )
+
+    def _anchors(self, keys: Iterable[LayerKey]) -> str:
+        return " ".join(key.anchor for key in keys if key in self._timed)
+
+    def _held(self, keys: Iterable[LayerKey]) -> list[Layer]:
+        return [self._timed[key] for key in sorted(keys) if key in self._timed]
+
+    def _summary(self, layers: Sequence[Layer]) -> str:
+        return f"{plural(len(layers), 'layer')}, {self.lens.total_of(layers)}" if layers else "no timed layer"
+
+    def totals(self) -> str:
+        """As JSON: for each section and kind that the filter offers, its count of rows and their time."""
+        sections = {part.id: self._held(part.keys) for part in self.atlas.parts if part.id.startswith("section")}
+        totals: dict[str, dict[str, tuple[int, str]]] = {}
+        for section, layers in {"": list(self.lens.layers), **sections}.items():
+            kinds = {"": layers} | {kind: [layer for layer in layers if layer.kind == kind] for kind in self.kinds}
+            totals[section] = {kind: (len(some), self.lens.total_of(some)) for kind, some in kinds.items() if some}
+        return json.dumps(totals, separators=(",", ":"))
+
+    def section_options(self) -> list[tuple[str, str]]:
+        return [
+            (self._section_ids[profile.number, section.name], phrases.titled(profile, name))
+            for profile in self._result.profiles
+            for section, name in zip(profile.sections, indented(profile.sections), strict=True)
+        ]
+
+    def icicles(self) -> Iterator[tuple[str | None, list[IcicleCell]]]:
+        held = {part.id: part.keys for part in self.atlas.parts}
+        for profile in self._result.profiles:
+            cells = []
+            for cell in icicle_cells(profile):
+                if cell.share < _THINNEST_CELL or isinstance(cell.of, RemovedLayer):
+                    continue
+                if isinstance(cell.of, Layer):
+                    target, layers, digits = cell.of.key.anchor, [cell.of], 1
+                else:
+                    target = self._section_ids[profile.number, cell.of.name]
+                    layers, digits = self._held(held[target]), 0
+                fill = self.lens.look_of(layers).fill
+                cells.append(IcicleCell(cell, target, fill, palette.ink_on(fill), percent(cell.share, digits)))
+            yield profile.title, cells
+
+    def cards(self) -> Iterator[Card]:
+        for place, part in enumerate(self.atlas.parts):
+            facts = [("Holds", self._summary(self._held(part.keys)))]
+            facts += self.lens.section_facts(self._result.sections[place]) if place < len(self._result.sections) else []
+            yield Card(
+                id=part.id, title=part.title, view=part.plate, layers=self._anchors(sorted(part.keys)), facts=facts
+            )
+        yield from self._subgraph_cards()
+        yield from self._arm_cards()
+        for number, finding in enumerate(self.lens.findings, 1):
+            homes = {self.atlas.homes.get(key, self._overview).id for key in finding.keys}
+            yield Card(
+                id=f"finding-{number}",
+                title=phrases.finding_title(finding, self._result),
+                view=homes.pop() if len(homes) == 1 else self._overview.id,
+                layers=self._anchors(finding.keys),
+                facts=[
+                    ("Found", finding.message),
+                    ("Try", Voice.COMMAND_LINE.say(finding.action)),
+                    ("At stake", f"{phrases.saving(finding, self._result)} ({finding.basis})"),
+                ],
+            )
+
+    def _subgraph_cards(self) -> Iterator[Card]:
+        result = self._result
+        for index, subgraph in enumerate(result.subgraphs if len(result.subgraphs) > 1 else ()):
+            layers = self._held(layer.key for layer in subgraph.layers)
+            facts = [("Holds", self._summary(layers))]
+            if subgraph.frames:
+                facts += [("Frames", phrases.frames_left_out(subgraph)), ("Totals", phrases.reconciliation(subgraph))]
+            title = f"Subgraph {index + 1}: {phrases.subgraph_name(subgraph, result)}"
+            anchors = self._anchors(layer.key for layer in layers)
+            yield Card(
+                id=f"subgraph-{index}", title=title, view=self._overview.id, layers=anchors, facts=facts, findable=True
+            )
+
+    def _arm_cards(self) -> Iterator[Card]:
+        view, groups = self._overview.id, self._overview.view.arm_groups
+        drawn_in = {id(node): group.key for group in groups for node in group.nodes}
+        for place, node in enumerate(self._result.arm_nodes[:_MOST_ARM_NODES]):
+            facts = ARM_NODES.facts(node, ("op", "ms", "reason", "after", "before"))
+            title = " ".join(filter(None, ("Arm node", node.op, node.name)))
+            yield Card(
+                id=f"arm-node-{place}", title=title, view=view, node=drawn_in[id(node)], facts=facts, findable=True
+            )
+        for group in groups:
+            facts = [] if group.ms is None else [("Time", f"{millis(group.ms)} ms")]
+            yield Card(id=group.key, title=f"{plural(len(group.nodes), 'node')} on Arm", view=view, facts=facts)

@@ -1,0 +1,154 @@
+"""Groups a network's layers into the boxes of its overview: its sections, opened where the time is.
+
+A box is a stretch of one order of the layers, which is chosen so that boxes never make a loop.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import groupby, pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf import layer_types
+from tidlperf.analysis.sections.by_stage import cut
+from tidlperf.analysis.sections.outline import OTHER
+from tidlperf.model.names import shared_root
+from tidlperf.profile.types import AnyLayer, Layer, SectionPath, Subgraph
+
+FEWEST_BOXES, MOST_BOXES = 8, 28  # an input and an output come on top
+LARGEST_SHARE = 0.35
+_ROOMY_BOXES = 20
+_WORTH_OPENING = 0.15  # a section with this share shows its inner ones, if there is room
+_SMALL_SHARE = 0.08
+
+
+class Box(Struct, frozen=True, dict=True):
+    """Layers of one subgraph that follow one another in the drawing order."""
+
+    subgraph: int
+    layers: Sequence[AnyLayer]
+    paths: Mapping[str | None, SectionPath]  # of its network's sections, by name
+
+    @cached_property
+    def share(self) -> float:
+        return sum(map(_share, self.layers))
+
+    @cached_property
+    def path(self) -> SectionPath:
+        """The sections that all its layers lie in."""
+        return shared_root({self.paths[layer.section] for layer in self.layers})
+
+    @property
+    def sizes(self) -> Counter[str]:
+        """How many of its layers each section has."""
+        return Counter(name for layer in self.layers for name in self.paths[layer.section])
+
+    def by_section(self) -> list["Box"]:
+        depth = len(self.path)
+        runs = groupby(self.layers, key=lambda layer: self.paths[layer.section][depth : depth + 1])
+        return self.split(list(run) for _, run in runs)
+
+    def opened(self) -> list["Box"]:
+        """Its inner sections; or else the layer that takes half of it, and those around; or else two halves."""
+        if len(inner := self.by_section()) > 1:
+            return inner
+        shares = list(map(_share, self.layers))
+        if 2 * max(shares) >= self.share:
+            place = shares.index(max(shares))
+            return self.split((self.layers[:place], self.layers[place : place + 1], self.layers[place + 1 :]))
+        return self.split(cut(self.layers, shares, 2))
+
+    def split(self, parts: Iterable[Sequence[AnyLayer]]) -> list["Box"]:
+        return [Box(self.subgraph, layers, self.paths) for layers in parts if layers]
+
+
+def _share(layer: AnyLayer) -> float:
+    return layer.share if isinstance(layer, Layer) else 0
+
+
+def overview_boxes(subgraphs: Sequence[Box]) -> list[Box]:
+    """`subgraphs` has a box for each of one network's."""
+    boxes = [box for whole in subgraphs for box in (whole.by_section() if not whole.path else [whole])]
+    while box := _next_to_open(boxes):
+        place = next(place for place, own in enumerate(boxes) if own is box)
+        boxes[place : place + 1] = box.opened()
+    return _merged(boxes)
+
+
+def part_boxes(part: Box, most_layers: int) -> list[Box]:
+    if len(part.layers) == 1:
+        return [part]
+    if len(inner := part.by_section()) > 1 and len(merged := _merged(inner)) > 1:
+        return merged
+    pieces = min(_ROOMY_BOXES, 1 + -(-len(part.layers) // most_layers))
+    return part.split(cut(part.layers, [1] * len(part.layers), pieces))
+
+
+def _next_to_open(boxes: Sequence[Box]) -> Box | None:
+    for box in sorted((box for box in boxes if len(box.layers) > 1), key=lambda box: -box.share):
+        if box.share > LARGEST_SHARE or len(boxes) < FEWEST_BOXES:
+            return box
+        if box.share >= _WORTH_OPENING and 0 < len(box.by_section()) - 1 <= _ROOMY_BOXES - len(boxes):
+            return box
+    return None
+
+
+def _merged(boxes: list[Box]) -> list[Box]:
+    """The cheapest neighbours become one box: small blocks of one section for room, and any to keep to the limit."""
+    sizes = replace(boxes[0], layers=[layer for box in boxes for layer in box.layers]).sizes
+
+    def around(box: Box) -> SectionPath:
+        return tuple(name for name in box.path if sizes[name] > len(box.layers))
+
+    parents = list(map(around, boxes))
+    crowded = len(boxes) > MOST_BOXES + MOST_BOXES // 4  # many like blocks, which say no more one by one
+    while len(boxes) > _ROOMY_BOXES:
+        must = crowded or len(boxes) > MOST_BOXES
+        pairs = [
+            (not siblings, share, place)
+            for place, (first, second) in enumerate(pairwise(boxes))
+            if first.subgraph == second.subgraph and (share := first.share + second.share) <= LARGEST_SHARE
+            if (siblings := parents[place] == parents[place + 1]) or must
+            if must or (parents[place] and share <= _SMALL_SHARE)
+        ]
+        if not pairs:
+            break
+        place = min(pairs)[-1]
+        joined = Box(boxes[place].subgraph, [*boxes[place].layers, *boxes[place + 1].layers], boxes[place].paths)
+        boxes[place : place + 2], parents[place : place + 2] = [joined], [around(joined)]
+    return boxes
+
+
+def is_wired(subgraph: Subgraph) -> bool:
+    return any(layer.inputs for layer in subgraph.placed_layers)
+
+
+def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -> list[AnyLayer]:
+    """As far as the edges allow, a section's layers are together. A head that TIDL runs early waits for its others."""
+    layers = {layer.id: layer for layer in subgraph.placed_layers}
+    if not is_wired(subgraph):
+        rows = (layer for layer in layers.values() if isinstance(layer, Layer) or layer.type != layer_types.DATA)
+        return sorted(rows, key=lambda layer: (layer.position or 0, layer.id))
+    last_ids = {name: layer.id for layer in layers.values() for name in paths[layer.section] if name != OTHER}
+    waiting = {layer.id: {source for source in layer.inputs or () if source in layers} for layer in layers.values()}
+    consumers: dict[int, list[int]] = {}
+    for layer_id, sources in waiting.items():
+        for source in sources:
+            consumers.setdefault(source, []).append(layer_id)
+
+    def priority(layer_id: int) -> tuple[int, ...]:
+        return (*(last_ids.get(name, layer_id) for name in paths[layers[layer_id].section]), layer_id)
+
+    ready = sorted(priority(layer_id) for layer_id, sources in waiting.items() if not sources)
+    order = []
+    while ready:
+        layer_id = heapq.heappop(ready)[-1]
+        order.append(layers[layer_id])
+        for consumer in consumers.get(layer_id, ()):
+            waiting[consumer].discard(layer_id)
+            if not waiting[consumer]:
+                heapq.heappush(ready, priority(consumer))
+    return order + [layers[layer_id] for layer_id in waiting if waiting[layer_id]]

@@ -1,0 +1,93 @@
+"""What a graph shows, before it has colours or words."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from tidlperf.model.types import Shape
+from tidlperf.profile.types import AnyLayer, ArmNode, Layer, SectionPath
+
+
+class RemovedLayer(Layer, frozen=True, kw_only=True):
+    """In a diff's graph: a layer of the older build, under an id that the newer does not use, and with no time."""
+
+    old_id: int
+
+
+class GraphNode(Struct, frozen=True, kw_only=True):
+    """One layer, or a box of several."""
+
+    key: str
+    subgraph: int
+    layers: tuple[AnyLayer, ...]
+    frames: SectionPath = ()  # the sections that are drawn around it
+    section: str | None = None  # the deepest that all its layers lie in
+    whole_sections: tuple[str, ...] = ()  # those that it consists of, if it holds no part of another
+    featured: tuple[Layer, ...] = ()  # the layers that a box shows inside
+
+    @property
+    def timed(self) -> list[Layer]:
+        return [layer for layer in self.layers if isinstance(layer, Layer)]
+
+    @property
+    def share(self) -> float:
+        return sum(layer.share for layer in self.timed)
+
+
+class Stub(Struct, frozen=True):
+    """Stands for what is drawn far away, or not at all."""
+
+    key: str
+    text: str
+    leads_to: str | None = None  # the anchor of a layer that it stands for
+
+
+class ArmGroup(Struct, frozen=True):
+    key: str
+    nodes: tuple[ArmNode, ...]
+    ms: float | None
+
+
+class Edge(Struct, frozen=True):
+    source: str
+    target: str
+    shape: Shape | None = None
+    real: bool = True  # False when it only shows an order
+
+
+class GraphView(Struct, frozen=True, kw_only=True):
+    nodes: tuple[GraphNode, ...]
+    edges: tuple[Edge, ...]
+    arm_groups: tuple[ArmGroup, ...] = ()
+    stubs: tuple[Stub, ...] = ()
+    without_topology: tuple[int, ...] = ()  # the subgraphs whose edges are unknown
+    opened: str | None = None  # what it shows, when that is a part of the model
+
+    @property
+    def folded(self) -> bool:
+        return any(len(node.layers) > 1 for node in self.nodes)
+
+    def spans(self) -> list[int]:
+        """How many ranks each edge crosses."""
+        sources: dict[str, list[str]] = {}
+        for edge in self.edges:
+            sources.setdefault(edge.target, []).append(edge.source)
+        depth: dict[str, int] = {}
+        for node in self.nodes:
+            depth[node.key] = 1 + max((depth.get(source, 0) for source in sources.get(node.key, ())), default=0)
+        ends = ((depth.get(edge.source), depth.get(edge.target)) for edge in self.edges)
+        return [abs(end - start) if start and end else 1 for start, end in ends]
+
+    @property
+    def size(self) -> int:
+        """What makes a layout slow: Graphviz places every node, and a hidden one wherever an edge crosses a rank."""
+        return len(self.nodes) + len(self.stubs) + sum(self.spans())
+
+
+class Look(Struct, frozen=True):
+    fill: str
+    emphasis: float = 0.0  # a share; 0 for an ordinary node
+    line: str | None = None
+
+
+LookOf = Callable[[Sequence[Layer]], Look]

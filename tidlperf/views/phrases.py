@@ -1,0 +1,283 @@
+"""The sentences that the terminal, the page and the graph share."""
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from pathlib import PurePath
+
+from msgspec.structs import replace
+
+from tidlperf.files import Input
+from tidlperf.messages import Voice
+from tidlperf.notices import Notice
+from tidlperf.profile.doubts import TERMS
+from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest
+from tidlperf.profile.result import Finding, Result, Round
+from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Subgraph, Threads
+from tidlperf.units import layer_list, listing, millis, percent, plural, size
+from tidlperf.views.document import Alert
+
+REFERENCES = {
+    "network-cycles": "Network Cycles",
+    "subgraph-stats": "Sub Graph Stats",
+    "tsc": "TSC Mega Cycles",
+    "execution-time": "NETWORK_EXECUTION_TIME",
+}
+CALL_PART_NAMES = {
+    "layers": "C7x layers",
+    "other-c7x": "Other C7x time",
+    "copy-in": "Copy in",
+    "copy-out": "Copy out",
+    "copy-out-and-printing": "Copy out and printing",
+    "arm-nodes": "Arm nodes",
+    "remainder": "Remainder",
+}
+_GAP_HOLDS = {
+    "network-cycles": "activation, scheduling and pre-emption",
+    "tsc": "activation, scheduling and printing",
+    "subgraph-stats": "signalling, activation and cache upkeep",
+    "execution-time": "signalling, activation and cache upkeep",
+}
+_WALL_SOURCES = {"option": "from {--wall-ms}", "arm-profile": "from the profile", "example-line": "TI's example's mean"}
+_CLOCK_SOURCES = {
+    "option": "from {--clock-mhz}",
+    "log": "from the log",
+    "soc": "default for {soc}",
+    "assumed": "assumed",
+}
+_MOST_ALERTS = 6
+
+
+def ms(cycles: float | None, profile: Profile) -> str:
+    return millis(None if cycles is None else profile.ms(cycles))
+
+
+def input_names(inputs: tuple[Input, ...], parts: int = 1) -> str:
+    traces = ["/".join(PurePath(item.name).parts[-parts:]) for item in inputs if item.kind == "trace"]
+    return listing(traces, 1) if traces else ""
+
+
+def title(result: Result) -> str:
+    if result.origin.measured:
+        return result.label or input_names(result.inputs) or "Arm profile"
+    what = "Compiler's estimates for" if result.origin.has_times else "The work in"
+    return f"{what} {result.label or listing((profile.name for profile in result.profiles), 1)}"
+
+
+def clock(result: Result, voice: Voice) -> str:
+    source = voice.state(_CLOCK_SOURCES[result.clock.source], soc=result.soc.name if result.soc else "the SoC")
+    advice = voice.advise(": set {--soc} or {--clock-mhz}") if result.clock.source == "assumed" else ""
+    return f"{result.clock.mhz:g} MHz ({source}{advice})"
+
+
+def times(calls: float) -> str:
+    """How often an inference calls a subgraph."""
+    return f"x{calls:,.2f}".rstrip("0").rstrip(".")
+
+
+def _frames(result: Result) -> str | None:
+    if not result.only:
+        return f"{len(result.profiles):,} networks"
+    if not (result.origin.measured and result.subgraphs):
+        return None
+    subgraph = min(result.subgraphs, key=lambda subgraph: subgraph.frames_used)
+    if subgraph.frames_used == subgraph.frames:
+        return f"median of {subgraph.frames:,} frames" if subgraph.frames > 1 else "1 frame"
+    return f"median of {subgraph.frames_used:,} of {subgraph.frames:,} frames"
+
+
+def frames_left_out(subgraph: Subgraph) -> str:
+    damaged = subgraph.frames - subgraph.frames_used - subgraph.frames_warmup
+    reasons = [f"{n:,} {why}" for n, why in ((subgraph.frames_warmup, "warm-up"), (damaged, "damaged")) if n]
+    return f"{subgraph.frames_used:,} of {subgraph.frames:,} used" + (
+        f"; left out {' and '.join(reasons)}" if reasons else ""
+    )
+
+
+def heading(result: Result, voice: Voice) -> list[str]:
+    timed = result.budget or not all(profile.only_floors for profile in result.profiles)
+    stated_clock = clock(result, voice) if result.subgraphs and timed else None
+    return list(filter(None, (title(result), scope(result), _frames(result), stated_clock)))
+
+
+def scope(result: Result) -> str | None:
+    place = result.only and result.only.conditions.chosen_place
+    return "only subgraph {} of {}".format(*place) if place else None
+
+
+def timed_as(ms: float, basis: Basis) -> str:
+    """A latency always names its basis."""
+    return f"{millis(ms)} ms {'by' if basis == 'estimate' else 'for'} {BASIS_NAMES[basis]}"
+
+
+def latency(total: Total) -> str:
+    causes = [TERMS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
+    return timed_as(total.ms, total.basis) + (f" ({causes[0]})" if causes else "")
+
+
+def in_turns(turns: Round, result: Result) -> str:
+    members = result.members(turns)
+    names = listing(profile.name if calls == 1 else f"{profile.name} {times(calls)}" for profile, calls in members)
+    basis = narrowest(profile.latency_basis or "layers" for profile, _ in members)
+    return f"{timed_as(result.added_up(turns, attrgetter('latency_ms')) or 0, basis)}, in one turn of {names}"
+
+
+def alerts(notices: Iterable[Notice], voice: Voice, most: int | None = _MOST_ALERTS) -> list[Alert]:
+    """Reports get passed on, so they name files without their folders."""
+    briefly = (replace(item, file=item.file and PurePath(item.file).name) for item in notices)
+    every = [Alert(voice.say(item.located), item.severity, item.code) for item in briefly]
+    if most is None or len(every) <= most:
+        return every
+    return [*every[:most], Alert(f"And {plural(len(every) - most, 'more warning')}: see the HTML or JSON.", "warning")]
+
+
+def invalid_and_others(notices: Sequence[Notice]) -> tuple[list[Notice], list[Notice]]:
+    """The first stand above the figures, and the others below."""
+    return [item for item in notices if item.severity == "invalid"], [
+        item for item in notices if item.severity != "invalid"
+    ]
+
+
+def reconciliation(subgraph: Subgraph) -> str:
+    found = subgraph.reconciliation
+    if not found.reference or not found.reference_cycles or found.gap_cycles is None:
+        missing = "Rows are missing, and the" if found.status == "incomplete" else "The"
+        return f"{missing} log has no network total to check the layers' sum against."
+    share = percent(abs(found.gap_cycles) / found.reference_cycles)
+    mean = " on average" if found.reference == "execution-time" else ""
+    if found.status == "incomplete":
+        return f"Incomplete: the rows cover {percent(1 - found.gap_cycles / found.reference_cycles)} of the network."
+    if found.status == "exceeds":
+        return f"The layers exceed the network's total by {share}{mean}."
+    if found.status == "agrees":
+        return (
+            f"The totals agree: {share} lies outside the layers{mean}."
+            if found.gap_cycles >= 0
+            else "The totals agree."
+        )
+    lost = "" if subgraph.checksummed or subgraph.model_match == "ids-match" else "; or rows were lost"
+    return f"Gap: {share} lies outside the layers{mean}, in {_GAP_HOLDS[found.reference]}{lost}."
+
+
+def share_note(profiles: Iterable[Profile]) -> str | None:
+    complete = all(profile.complete for profile in profiles)
+    return None if complete else "Shares are of the rows that survive, and not of the whole network."
+
+
+def spread(subgraph: Subgraph, profile: Profile) -> str | None:
+    parts = []
+    if found := subgraph.spread:
+        parts.append(f"min {ms(found.min, profile)}, p95 {ms(found.p95, profile)}, max {ms(found.max, profile)} ms")
+    if subgraph.first_frame_cycles is not None:
+        parts.append(f"first frame {ms(subgraph.first_frame_cycles, profile)} ms")
+    return "; ".join(parts) or None
+
+
+def outliers(subgraph: Subgraph, profile: Profile, most: int = 3) -> str | None:
+    named = [
+        f"frame {item.frame:,} ({ms(item.total_cycles, profile)} ms, "
+        f"{layer_list(item.layers) if item.layers else 'no one layer'})"
+        for item in subgraph.outliers[:most]
+    ]
+    more = subgraph.outlier_count - len(named)
+    return ", ".join(named) + (f" and {more:,} more" if more else "") if named else None
+
+
+def breakdown(parts: Breakdown, cycles: int, least: float = 0.005) -> str:
+    shares = ((label, (getattr(parts, name) or 0) / (cycles or 1)) for name, label in BREAKDOWN_PARTS.items())
+    return ", ".join(f"{label} {percent(share, 0)}" for label, share in shares if share >= least)
+
+
+def first_frame_gap(subgraph: Subgraph, profile: Profile) -> str | None:
+    found = subgraph.reconciliation
+    if (
+        found.first_frame_gap_cycles is None
+        or found.gap_cycles is None
+        or found.first_frame_gap_cycles <= 2 * found.gap_cycles
+    ):
+        return None
+    return (
+        f"The first frame spends {ms(found.first_frame_gap_cycles, profile)} ms outside the layers, against "
+        f"{ms(found.gap_cycles, profile)} ms later. That is normal: activation copies the weights once."
+    )
+
+
+def total_breakdown(profile: Profile) -> str | None:
+    if not profile.breakdown:
+        return None
+    withheld = len(profile.layers) - profile.breakdown.layers
+    note = f" (withheld for {plural(withheld, 'layer')})" if withheld else ""
+    return breakdown(profile.breakdown.parts, profile.breakdown.cycles) + note
+
+
+def weights(profile: Profile) -> str | None:
+    found = profile.weights
+    if not found or found.bytes is None:
+        return None
+    if found.max_on_chip_bytes is None:
+        return size(found.bytes)
+    memory = f"{size(found.msmc_bytes)} MSMC and {size(found.l2_bytes)} L2"
+    return f"{size(found.bytes)}, with {memory}; at most {size(found.max_on_chip_bytes)} could stay on chip"
+
+
+def compiler_total(profile: Profile) -> str | None:
+    """Beside the layers' total, unless it is that very figure."""
+    cycles = profile.compiler_total_cycles
+    if not cycles or (
+        not profile.origin.measured and abs(profile.ms(cycles) / profile.totals["layers"].ms - 1) < 0.001
+    ):
+        return None
+    comparable = profile.origin.measured and profile.complete
+    against = f"; the layers took {profile.total_cycles / cycles:.2f} times that" if comparable else ""
+    return titled(profile, f"estimates {ms(cycles, profile)} ms in result.yaml{against}")
+
+
+def titled(profile: Profile, text: str) -> str:
+    return f"{profile.title}: {text}" if profile.title else text
+
+
+def call(profile: Profile, voice: Voice) -> str:
+    heading = f"Where a call of {profile.title} went" if profile.title else "Where the call went"
+    if not (profile.call and profile.call.wall_source):
+        return heading
+    printing = (
+        "" if profile.call.ms == profile.call.wall_ms else f", or {millis(profile.call.wall_ms)} with the printing"
+    )
+    return f"{heading} ({millis(profile.call.ms)} ms{printing}, {voice.state(_WALL_SOURCES[profile.call.wall_source])})"
+
+
+def threads(found: Threads) -> str:
+    parts = [f"{found.existing:,} existed and {found.working:,} worked"]
+    parts += [f"on {plural(found.cores, 'core')}"] if found.cores else []
+    parts += [f"over {found.seconds:.1f} s"] if found.seconds else []
+    loaded = f"; loaded: {listing(found.libraries)}" if found.libraries else ""
+    variables = "; " + listing(f"{name}={value}" for name, value in found.variables.items()) if found.variables else ""
+    return " ".join(parts) + loaded + variables
+
+
+def saving(finding: Finding, result: Result) -> str:
+    cycles = finding.max_saving_cycles
+    return "saving unknown" if cycles is None else f"saves at most {ms(cycles, result.profiles[0])} ms"
+
+
+def finding_title(finding: Finding, result: Result) -> str:
+    return finding.title if finding.network is None else titled(result.profiles[finding.network], finding.title)
+
+
+def subgraph_name(subgraph: Subgraph, result: Result) -> str:
+    return ", ".join(filter(None, (result.profile_of(subgraph).title, subgraph.name)))
+
+
+def hint(result: Result, voice: Voice) -> str | None:
+    """The one input that would add most."""
+    if not (result.layers and result.origin.measured):
+        return None
+    if not any(subgraph.model_match for subgraph in result.subgraphs):
+        if any(item.kind in ("allowed", "metadata") for item in result.inputs):
+            return voice.advise(
+                "The model's folder has no layer files. For names, types and the graph, give {--model} the "
+                "one with tempDir."
+            )
+        return voice.advise("For layer names, types and the graph, give the artifacts folder with {--model}.")
+    if any(layer.macs for layer in result.layers) and not (result.soc and result.soc.macs_per_cycle):
+        return voice.advise("Add {--soc} for each layer's hardware floor and MMA use.")
+    return None

@@ -1,0 +1,224 @@
+"""A report as a document. A screen has room only for what says something, so much here is about what to leave out."""
+
+from collections.abc import Iterator, Sequence
+
+from tidlperf.analysis.kinds import DENSE, POINTWISE
+from tidlperf.errors import usage
+from tidlperf.messages import Voice, message
+from tidlperf.profile.network import BASIS_NAMES, Profile
+from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.types import Layer
+from tidlperf.units import count, giga, listing, millis, plural
+from tidlperf.views import grids, phrases
+from tidlperf.views.budget import budget_lines
+from tidlperf.views.columns import in_order, layer_rows, with_counters
+from tidlperf.views.document import CONTINUED, TOP, Block, Document, Grid, Line, View
+
+SHOWN_FINDINGS = 3
+_FEW_LAYERS = 5
+_SECTIONS = 8
+_NETWORKS = 6
+_FLAT_SHARE = 0.5
+_NOTABLE_KINDS_SHARE = 0.25
+_LOW_KERNEL_SHARE = 0.5
+_MODEL_MATCHES = {"ids-match": ", ids match the model", "unconfirmed": ", match unconfirmed", None: ""}
+
+
+def report_document(result: Result, view: View) -> Document:
+    """Whether the figures can be trusted, then the answer, then the detail."""
+    if view.layer is not None:
+        return _layer_document(result, view.layer, view.voice)
+    invalid, others = phrases.invalid_and_others(result.warnings)
+    floors_shown = view.top or view.order == "execution" or (result.budget and result.budget.met is False)
+    others = [item for item in others if floors_shown or item.code != "soc-assumed"]
+    hint = phrases.hint(result, view.voice)
+    blocks: Document = [
+        [_title(result, view.voice), *phrases.alerts(invalid, view.voice)],
+        [*question(result)],
+        [
+            *_totals(result),
+            *map(Line, verdicts(result)),
+            *facts(result, view.voice),
+            *phrases.alerts(others, view.voice),
+        ],
+        *_where_the_time_goes(result, view),
+        *_arm_side(result, view.voice),
+        [*_finding_lines(result, result.findings, SHOWN_FINDINGS, view.voice)],
+        [Line(hint, "dim")] if hint else [],
+    ]
+    return [block for block in blocks if block]
+
+
+def _title(result: Result, voice: Voice) -> Line:
+    return Line(" · ".join(phrases.heading(result, voice)), "title")
+
+
+def question(result: Result) -> list[Line]:
+    """What the sender of a ticket wrote."""
+    if not (asked := result.question):
+        return []
+    written = filter(None, map(str.strip, (asked.note or "").splitlines()))
+    lines = [Line(text, label=CONTINUED if number else "Question") for number, text in enumerate(written)]
+    return [*lines, Line(asked.sdk, label="SDK")] if asked.sdk else lines
+
+
+def _totals(result: Result) -> Iterator[Line | Grid]:
+    """The latency, and then the rungs below it."""
+    if not (profile := result.only):
+        yield grids.networks(result)
+        yield from latency_notes(result)
+        return
+    if profile.latency:
+        yield Line(phrases.latency(profile.latency), "heading", "Latency")
+    if not profile.origin.has_times:
+        yield work_line(profile)
+    elif len(profile.subgraphs) > 1:
+        yield grids.subgraphs(profile)
+    elif profile.subgraphs:
+        (subgraph,) = profile.subgraphs
+        found = subgraph.reconciliation
+        if found.reference and found.reference_cycles:
+            yield Line(
+                f"{_in_both_units(found.reference_cycles, profile)}, by {phrases.REFERENCES[found.reference]}",
+                label="Network",
+            )
+        layers = plural(len(subgraph.layers), "layer") + _MODEL_MATCHES[subgraph.model_match]
+        yield Line(f"{_in_both_units(subgraph.total_cycles, profile)}, in {layers}", label="Layers")
+
+
+def _in_both_units(cycles: int, profile: Profile) -> str:
+    return f"{phrases.ms(cycles, profile)} ms, {count(cycles)} cycles"
+
+
+def work_line(profile: Profile) -> Line:
+    work = "unknown" if profile.macs is None else f"{giga(profile.macs)} GMACs"
+    return Line(f"{work}, in {plural(len(profile.operators), 'layer')}", label="Work")
+
+
+def latency_notes(result: Result) -> list[Line]:
+    """Under a table of networks: what their latencies cover, and what those in turns add up to."""
+    bases = dict.fromkeys(BASIS_NAMES[profile.latency_basis] for profile in result.profiles if profile.latency_basis)
+    covered = [Line(f"is of {' or '.join(bases)}", label="Latency")] if bases else []
+    return [*covered, *(Line(phrases.in_turns(turns, result), label="Together") for turns in result.in_turns)]
+
+
+def verdicts(result: Result) -> list[str]:
+    """What the reconciliation means. Among several subgraphs, only those that do not simply agree."""
+    if not (result.origin.measured and result.subgraphs):
+        return []
+    if len(result.subgraphs) == 1:
+        return [phrases.reconciliation(result.subgraphs[0])]
+    if all(subgraph.reconciliation.status == "agrees" for subgraph in result.subgraphs):
+        return ["The totals agree in every subgraph."] if result.only else []
+    gaps = [subgraph for subgraph in result.subgraphs if subgraph.reconciliation.status == "gap"]
+    return [f"Subgraph {subgraph.index + 1}: {phrases.reconciliation(subgraph)}" for subgraph in gaps[:3]]
+
+
+def facts(result: Result, voice: Voice) -> list[Line]:
+    """The lines under the totals. Those that would say nothing unusual are left out."""
+    lone = len(result.subgraphs) == 1
+    lines: list[tuple[str, str | None]] = [
+        ("Compiler", ". ".join(filter(None, map(phrases.compiler_total, result.networks))))
+    ]
+    for subgraph in result.subgraphs:
+        profile = result.profile_of(subgraph)
+        outliers = phrases.outliers(subgraph, profile)
+        lines += [("Frames", phrases.spread(subgraph, profile))] if lone else []
+        lines += [("Outliers", outliers if lone else outliers and f"subgraph {subgraph.index + 1}: {outliers}")]
+    if only := result.only:
+        if only.breakdown and only.breakdown.parts.kernel < _LOW_KERNEL_SHARE * only.breakdown.cycles:
+            lines.append(("Breakdown", f"{phrases.total_breakdown(only)} (inferred)"))
+        fetched = only.weights and only.weights.persistent is False
+        if (
+            fetched
+            or not only.origin.has_times
+            or any(finding.code == "msmc-undersized" for finding in result.findings)
+        ):
+            lines.append(("Weights", phrases.weights(only)))
+    return [*(Line(text, label=label) for label, text in lines if text), *budget_lines(result, voice)]
+
+
+def _where_the_time_goes(result: Result, view: View) -> Iterator[Block]:
+    for profile in result.networks[:_NETWORKS]:
+        tables = _sections_and_layers(result, profile, view, _FEW_LAYERS if profile.title else TOP)
+        if not profile.title:
+            tables += [grids.kinds(profile, 4)] if _kinds_say_something(profile) else []
+        elif len(profile.subgraphs) > 1 and profile.origin.has_times:
+            tables.insert(0, grids.subgraphs(profile))
+        yield [Line(profile.title, "heading"), tables[0]] if profile.title else [tables[0]]
+        for grid in tables[1:]:
+            yield [grid]
+    if more := result.profiles[_NETWORKS:]:
+        yield [Line(f"The layers of {plural(len(more), 'more network')} are in the HTML, CSV and JSON.", "dim")]
+
+
+def _sections_and_layers(result: Result, profile: Profile, view: View, usual_top: int) -> list[Grid]:
+    """Whichever gives the answer comes first: sections on a flat profile, and where the user named them."""
+    if profile.work and profile.sections and not view.top and view.order == "cycles":
+        return [grids.sections(result, profile, _SECTIONS)]  # floors would rank the layers wrongly
+    named = profile.sections_by == "user"
+    is_divided = len(profile.sections) > 1 or named
+    top = view.top or (None if view.order == "execution" else _FEW_LAYERS if is_divided else usual_top)
+    layers = grids.layers(result, profile, top, view.order)
+    if not is_divided:
+        return [layers]
+    sections = grids.sections(result, profile, min(usual_top, _SECTIONS))
+    flat = sum(layer.share for layer in profile.layers[:_FEW_LAYERS]) < _FLAT_SHARE
+    return [sections, layers] if flat or named or not profile.origin.has_times else [layers, sections]
+
+
+def _kinds_say_something(profile: Profile) -> bool:
+    """That dense and pointwise convolutions take the time is no news, nor is what the slowest layers' rows show."""
+    spread = [layer for layer in profile.layers[_FEW_LAYERS:] if layer.kind not in (None, DENSE, POINTWISE)]
+    return profile.origin.has_times and sum(layer.share for layer in spread) >= _NOTABLE_KINDS_SHARE
+
+
+def _arm_side(result: Result, voice: Voice) -> Iterator[Block]:
+    for profile in result.profiles[:_NETWORKS]:
+        if profile.call and profile.call.wall_ms:
+            yield [Line(phrases.call(profile, voice), "heading"), grids.call(profile.call)]
+        elif profile.call and not profile.title:
+            rows = zip(grids.call(profile.call).rows, profile.call.parts, strict=True)
+            known = ", ".join(f"{row[0]} {millis(part.ms)}" for row, part in rows if part.ms is not None)
+            rest = message("{known} ms. The rest was not measured.", "Add {--wall-ms} or {--arm-profile}.", known=known)
+            yield [Line(voice.say(rest), label="Call")]
+    if any(node.ms is not None for node in result.arm_nodes):
+        yield [grids.arm_nodes(result, 5)]
+    if result.threads:
+        work = result.threads.work
+        yield [Line(phrases.threads(result.threads), label="Threads"), *([grids.threads(work, 4)] if work else [])]
+
+
+def _finding_lines(result: Result, findings: Sequence[Finding], most: int, voice: Voice) -> Iterator[Line]:
+    for number, finding in enumerate(findings[:most], 1):
+        heading = f"{phrases.finding_title(finding, result)} ({phrases.saving(finding, result)}; {finding.basis})"
+        yield Line(heading, "heading", f"{number}.")
+        yield Line(finding.message, label="  ")
+        yield Line(f"Try: {voice.say(finding.action)}", label="  ")
+    if rest := findings[most:]:
+        yield Line(f"More in the HTML or JSON: {listing(finding.code for finding in rest)}.", "dim")
+
+
+def layers_called(result: Result, wanted: str) -> list[Layer]:
+    """`wanted` is an id, or `2:7` for layer 7 of the second subgraph."""
+    every = in_order(result.layers)
+    if matches := [layer for layer in every if wanted in (str(layer.id), layer.key.label())]:
+        return matches
+    untimed = [layer for subgraph in result.subgraphs for layer in subgraph.untimed if str(layer.id) == wanted]
+    why = f"is a {untimed[0].type or 'model'} layer with no timing" if untimed else "is not in this report"
+    ids = listing((layer.label for layer in every), 12) or "none"
+    raise usage("Layer {wanted} {why}. The timed layers are: {ids}.", wanted=wanted, why=why, ids=ids)
+
+
+def _layer_document(result: Result, wanted: str, voice: Voice) -> Document:
+    blocks: Document = [[_title(result, voice), *phrases.alerts(result.warnings, voice)]]
+    for row in layer_rows(result, layers_called(result, wanted)):
+        columns = with_counters([row.layer])
+        keys = columns.shown("network_name", "kind", "section", "name", "cycles", "calls_per_inference", "inference_ms")
+        known = columns.facts(row, keys, name="Name", cycles=result.origin.cycles)
+        width = max(len(label) for label, _ in known)
+        heading = Line(f"Layer {row.layer.id} of subgraph {phrases.subgraph_name(row.subgraph, result)}", "heading")
+        blocks.append([heading, *(Line(text, label=label.ljust(width + 1)) for label, text in known)])
+        findings = [finding for finding in result.findings if row.layer.key in finding.keys]
+        blocks.append([*_finding_lines(result, findings, len(findings), voice)])
+    return [block for block in blocks if block]

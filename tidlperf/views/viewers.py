@@ -1,0 +1,88 @@
+"""Timings as files that Netron and Model Explorer lay over the user's own model."""
+
+import json
+
+from msgspec import Struct
+
+from tidlperf import layer_types
+from tidlperf.errors import usage
+from tidlperf.model.types import OnnxGraph, tensor_name
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Result
+from tidlperf.profile.types import Layer
+from tidlperf.units import layer_list, millis
+from tidlperf.views import palette
+
+_TFLITE_GRAPH = "main"  # as TensorFlow's converter names it
+_DIGITS = 6
+
+
+class _Placed(Struct, frozen=True):
+    """One network's layers, by the node or tensor that gets their time. Each layer counts once."""
+
+    onnx: OnnxGraph | None  # None for TFLite, whose nodes are known by their output tensors
+    layers: dict[str, list[Layer]]
+    left_out: list[Layer]
+
+
+def _place(result: Result) -> _Placed:
+    profiles = [profile for profile in result.networks if profile.onnx]
+    profiles = profiles or [profile for profile in result.networks if _is_tflite(result, profile)]
+    if not profiles:
+        raise usage(
+            "This viewer knows an ONNX model's nodes by name:",
+            "add {--model}, and {--onnx} with the file that was compiled. For a TFLite model, add "
+            "{--config} with its param.yaml.",
+        )
+    if len(profiles) > 1:
+        raise usage("A viewer shows one model.", "Pick its network with {--subgraph NAME}.")
+    placed = _Placed(profiles[0].onnx, {}, [])
+    for layer in profiles[0].layers:
+        tensor = tensor_name(layer.name or "") if layer.type not in layer_types.ADDED_BY_TIDL else None
+        target = layer.onnx_node if placed.onnx else tensor
+        (placed.layers.setdefault(target, []) if target else placed.left_out).append(layer)
+    return placed
+
+
+def _is_tflite(result: Result, profile: Profile) -> bool:
+    """By param.yaml, or by names that only TensorFlow's converter makes."""
+    sessions = {setting.value for setting in result.settings if setting.key == "session_name"}
+    names = [layer.name for layer in profile.layers if layer.name]
+    return bool(names) and (sessions == {"tflitert"} or any(";" in name or name.endswith(":0") for name in names))
+
+
+def _ms(layers: list[Layer]) -> float:
+    return sum(layer.ms for layer in layers)
+
+
+def left_out_note(result: Result) -> str | None:
+    if not (layers := _place(result).left_out):
+        return None
+    which = layer_list([layer.label for layer in layers])
+    return f"{millis(_ms(layers))} ms is not shown: the model has no node for {which}."
+
+
+def netron(result: Result) -> str:
+    placed = _place(result)
+    metrics: list[dict[str, object]] = []
+    metadata: list[dict[str, object]] = []
+    for target, layers in placed.layers.items():
+        kind = "node" if placed.onnx and target not in placed.onnx.unnamed else "value"
+        ids = ", ".join(layer.label for layer in layers)
+        entry: dict[str, object] = {"kind": kind, "target": target}
+        metrics.append(entry | {"name": result.origin.unit, "value": round(_ms(layers), _DIGITS)})
+        metadata.append(entry | {"name": "TIDL layer", "value": ids})
+    return json.dumps({"signature": "netron:attachment", "metrics": metrics, "metadata": metadata}, indent=1) + "\n"
+
+
+def model_explorer(result: Result) -> str:
+    placed = _place(result)
+    # Its ONNX adapter calls nodes with no name `node`, `node_1` and so on.
+    unnamed = {name: f"node_{n}" if n else "node" for name, n in (placed.onnx.unnamed if placed.onnx else {}).items()}
+    results = {
+        unnamed.get(target, target): {"value": round(_ms(layers), _DIGITS)} for target, layers in placed.layers.items()
+    }
+    last = len(palette.HEAT) - 1
+    gradient = [{"stop": round(step / last, 3), "bgColor": shade.fill} for step, shade in enumerate(palette.HEAT)]
+    graph = placed.onnx.name if placed.onnx else _TFLITE_GRAPH
+    return json.dumps({graph: {"name": result.origin.unit, "results": results, "gradient": gradient}}, indent=1) + "\n"
