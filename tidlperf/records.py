@@ -22,7 +22,7 @@ _NUMBER_LIST = re.compile(r"\[\n[-\d,\s]+\]")
 _ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..))")
 # With every digit as 0, a search finds the numbers that may be too large far sooner than a parser would.
 _OUTLINE = bytes.maketrans(b"123456789E,]}\n\t", b"000000000e     ")
-_LONG_NUMBERS = (b"0" * 39, b"0e00 ", b"0e000 ")
+_MANY_DIGITS, _LARGE_EXPONENT = b"0" * 39, re.compile(rb"e00+ ")
 
 
 def recast(record: Struct, cls: type[S], **others: Any) -> S:
@@ -30,7 +30,8 @@ def recast(record: Struct, cls: type[S], **others: Any) -> S:
     fields = msgspec.structs.asdict(record)
     for name in _only_in(type(record), cls):
         del fields[name]
-    return cls(**(fields | others))
+    fields.update(others)
+    return cls(**fields)
 
 
 @functools.cache
@@ -55,7 +56,7 @@ def from_json(cls: type[T], text: str) -> T:
     try:
         record = msgspec.json.decode(content, type=cls)
         outline = content.translate(_OUTLINE, b"+")
-        if any(number in outline for number in _LONG_NUMBERS):
+        if _MANY_DIGITS in outline or _LARGE_EXPONENT.search(outline):
             json.loads(content, parse_int=_require_in_range, parse_float=_require_in_range)
     except RecursionError:
         raise msgspec.DecodeError("it is nested too deeply") from None

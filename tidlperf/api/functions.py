@@ -85,7 +85,7 @@ def compare(runs: Source | Sequence[Report | Source], *, budget_ms: float | None
     if isinstance(runs, Iterable) and not (isinstance(runs, Sequence) or hasattr(runs, "read")):
         raise usage("compare takes a list of runs, since their order matters.", "Try sorted(...).")
     every: list[Report | Source] = listed(runs)
-    request = _shared_request(keywords, every)
+    request = replace(_shared_request(keywords, every), in_brief=True)
     Options(budget_ms=budget_ms).check()
     given = [run._loaded if isinstance(run, Report) else run for run in every]
     loaded, notes = load_runs(given, lambda run: _read(run, request)._loaded)

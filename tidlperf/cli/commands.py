@@ -168,7 +168,7 @@ def compare(
     if list(map(str, runs or ())).count("-") > 1:
         raise usage("Only one run can be standard input.")
     form = formats.choose(output, format_name, formats.DOCUMENTS)
-    shared = replace(request, shared=True, options=replace(request.options, budget_ms=None))
+    shared = replace(request, shared=True, in_brief=True, options=replace(request.options, budget_ms=None))
     loaded, notes = load_runs(runs or (), lambda run: console.read(shared, [run], form))
     comparison = comparison_of(loaded, request.options.budget_ms, notes)
     outcome = None if fail_above is None else gate_change(comparison.watch, fail_above)

@@ -147,8 +147,8 @@ def _align(before: Subgraph, after: Subgraph) -> Pairs | None:
     old, new = (sorted(subgraph.layers, key=lambda layer: layer.id) for subgraph in (before, after))
     same_ids = [layer.id for layer in old] == [layer.id for layer in new]
     same_names = same_ids and all(a.name == b.name and not _types_differ(a, b) for a, b in zip(old, new, strict=True))
-    if same_names and len({_name(layer) for layer in old} - {None}) == len(old):  # as in most of a long series
-        return {layer.id: (layer.id, "name") for layer in old}
+    if same_names and (how := _plainly_by(old)):
+        return {layer.id: (layer.id, how) for layer in old}
     pairs: Pairs = {}
     _by_name(old, new, pairs, lambda name, a, b: not _types_differ(a, b) and (same_names or not _is_weak(name)))
     _by_shape(old, new, pairs)
@@ -161,6 +161,13 @@ def _align(before: Subgraph, after: Subgraph) -> Pairs | None:
             if first.id not in pairs and not renamed and not _types_differ(first, second):
                 pairs[first.id] = (second.id, "id")
     return pairs if pairs and len(pairs) >= _LEAST_ALIGNED * min(len(old), len(new)) else None
+
+
+def _plainly_by(layers: Sequence[Layer]) -> Alignment | None:
+    """What pairs all the layers of an unchanged build, as most in a long series are. None where several ways must."""
+    if not any(layer.name or layer.type for layer in layers):
+        return "id"
+    return "name" if len(set(map(_name, layers)) - {None}) == len(layers) else None
 
 
 def _free(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> tuple[list[Layer], list[Layer]]:

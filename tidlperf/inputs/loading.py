@@ -71,7 +71,7 @@ def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
         raise usage(
             "Give a trace, or {--model} for the compiler's estimates.", "For example: tidlperf report trace.txt"
         )
-    opened, wanted = open_sources(request.traces, progress, hashed), request.options.subgraph
+    opened, wanted = open_sources(request, progress, hashed), request.options.subgraph
     if request.shared and wanted and _is_for_another_run(wanted, opened):
         request = replace(request, options=replace(request.options, subgraph=None))
     origin = Path(name_of(next(iter([*request.traces, *request.models]), request.arm_profile or "")))

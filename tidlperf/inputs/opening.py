@@ -5,7 +5,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any
@@ -17,7 +17,7 @@ from tidlperf import limits
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.errors import too_large, unreadable, usage
 from tidlperf.files import cannot_read, decode_text, path_text, resumed
-from tidlperf.inputs.request import Progress, Source, as_path
+from tidlperf.inputs.request import Progress, Request, Source, as_path
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.result import Result
 from tidlperf.trace.reader import read_log, refuse_too_many_tables
@@ -38,10 +38,10 @@ class Opened(Struct):
     skipped: list[Notice] = field(default_factory=list)
 
 
-def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: bool) -> Opened:
+def open_sources(request: Request, progress: Progress | None, hashed: bool) -> Opened:
     opened = Opened()
     items = _oldest_part_first(
-        list(dict.fromkeys(item for source in sources for item in _expand(source, opened.skipped)))
+        list(dict.fromkeys(item for source in request.traces for item in _expand(source, opened.skipped)))
     )
     opened.paths = [item for item in items if isinstance(item, Path)]
     opened.paths += [
@@ -55,7 +55,7 @@ def open_sources(sources: Sequence[Source], progress: Progress | None, hashed: b
         name = name_of(item)
         try:
             with _stream(item) as stream:
-                _read(name, stream, opened, on_progress, hashed)
+                _read(name, stream, opened, on_progress, hashed=hashed, in_brief=request.in_brief)
         except (OSError, ValueError) as error:
             raise cannot_read(name, error) from None
         if (opened.saved or opened.ticket) and len(items) > 1:
@@ -166,7 +166,13 @@ def _stream(item: Source) -> contextlib.AbstractContextManager[Any]:
 
 
 def _read(
-    name: str, stream: IO[bytes], opened: Opened, on_progress: Callable[[int], None] | None, hashed: bool
+    name: str,
+    stream: IO[bytes],
+    opened: Opened,
+    on_progress: Callable[[int], None] | None,
+    *,
+    hashed: bool,
+    in_brief: bool,
 ) -> None:
     start = stream.read(SNIFFED_BYTES)
 
@@ -183,7 +189,7 @@ def _read(
     elif _SAVED_REPORT.match(decode_text(start)):
         from tidlperf.store.report import read_report
 
-        opened.saved = read_report(name, whole(limits.JSON_BYTES))
+        opened.saved = read_report(name, whole(limits.JSON_BYTES), in_brief=in_brief)
     else:
         opened.logs.append(read_log(name, _counted_first(name, start, stream), on_progress, hashed=hashed))
 

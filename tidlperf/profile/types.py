@@ -113,7 +113,7 @@ class TimedLayer(ModelLayer, frozen=True, kw_only=True):
     spread: Spread | None = None
     first_frame_cycles: int | None = None
     counters: dict[str, int] = field(default_factory=dict)
-    samples: tuple[int, ...] = ()  # its cycles in the subgraph's `sample_frames`
+    samples: Sequence[int] = ()  # its cycles in the subgraph's `sample_frames`
 
 
 class AssessedLayer(TimedLayer, frozen=True, kw_only=True):

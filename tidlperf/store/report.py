@@ -1,11 +1,13 @@
 """The JSON report: its keys, how a result is written under them, and how each release's is read back."""
 
 import re
+from array import array
 from collections.abc import Sequence
-from itertools import chain, repeat
-from typing import Any, Literal, cast, get_args
+from itertools import repeat
+from typing import Annotated, Any, Literal, cast, get_args
 
-from msgspec import UNSET, DecodeError, Struct, UnsetType
+import msgspec
+from msgspec import UNSET, DecodeError, Struct, UnsetType, field
 from msgspec.structs import replace
 
 from tidlperf import limits
@@ -39,6 +41,7 @@ from tidlperf.profile.types import (
     Section,
     SectionFigures,
     SectionsBy,
+    Spread,
     Subgraph,
     SubgraphFigures,
     Threads,
@@ -61,12 +64,17 @@ from tidlperf.store.common import (
 )
 
 _MOST_SAMPLES = 200
+_MOST_CYCLES = limits.LAYER_CYCLES * limits.ROWS
+_Cycles = Annotated[int, msgspec.Meta(ge=0, lt=_MOST_CYCLES)]
 
 
 class StoredLayer(AssessedLayer, frozen=True, kw_only=True):
     """Its cycles and `ms` are of one table, and `inference_ms` is of all its calls in one inference."""
 
-    ms: float
+    cycles: _Cycles
+    samples: tuple[_Cycles, ...] = ()
+    share: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    ms: Annotated[float, msgspec.Meta(ge=0, lt=_MOST_CYCLES)]
     inference_ms: float | None = None
     subgraph_index: int = 0
     inferred_split: Breakdown | None = None
@@ -77,6 +85,7 @@ class StoredUntimedLayer(ModelLayer, frozen=True, kw_only=True):
 
 
 class StoredSubgraph(SubgraphFigures, frozen=True, kw_only=True):
+    total_cycles: _Cycles
     network: int = 0
     layers: tuple[StoredLayer, ...]
     untimed: tuple[StoredUntimedLayer, ...] = ()
@@ -156,6 +165,22 @@ class StoredReport(Struct, frozen=True, kw_only=True):
     tool_version: str = ""
 
 
+class _LayerInBrief(StoredLayer, frozen=True, kw_only=True):
+    """No report has these keys, so the decoder passes over the real ones, which are half of a layer's size."""
+
+    counters: dict[str, int] = field(name="-counters", default_factory=dict)
+    spread: Spread | None = field(name="-spread", default=None)
+    inferred_split: Breakdown | None = field(name="-inferred_split", default=None)
+
+
+class _SubgraphInBrief(StoredSubgraph, frozen=True, kw_only=True):
+    layers: tuple[_LayerInBrief, ...]
+
+
+class _ReportInBrief(StoredReport, frozen=True, kw_only=True):
+    subgraphs: tuple[_SubgraphInBrief, ...]
+
+
 class _Head(Struct, frozen=True):
     """Enough of any JSON of ours to tell what it is."""
 
@@ -203,6 +228,7 @@ def _stored_subgraph(subgraph: Subgraph) -> StoredSubgraph:
             layer,
             StoredLayer,
             ms=layer.table_ms,
+            samples=tuple(layer.samples),
             inference_ms=layer.ms,
             subgraph_index=subgraph.index,
             inferred_split=layer.breakdown,
@@ -241,10 +267,11 @@ def _stored_round(result: Result, turns: Round) -> StoredRound:
     )
 
 
-def read_report(name: str, content: bytes) -> Result:
+def read_report(name: str, content: bytes, *, in_brief: bool = False) -> Result:
+    """`in_brief` leaves out each layer's counters, for one who reads hundreds of reports and shows none."""
     text = decode_text(content)
     try:
-        stored = from_json(StoredReport, text)
+        stored = from_json(_ReportInBrief if in_brief else StoredReport, text)
         require_known_version(name, stored.schema, SCHEMA)
         _check(stored)
     except DecodeError as error:
@@ -336,6 +363,7 @@ def _subgraph(stored: StoredSubgraph, index: int, place: Place) -> Subgraph:
             network=place.network,
             ms=layer.ms * layer.calls_per_inference,
             table_ms=layer.ms,
+            samples=array("q", layer.samples),  # a quarter of a tuple's size
             breakdown=layer.inferred_split,
         )
 
@@ -379,12 +407,6 @@ def _check(stored: StoredReport) -> None:
     subgraphs = stored.subgraphs
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
     owners = [subgraph.network for subgraph in subgraphs]
-    figures = [
-        *(subgraph.total_cycles for subgraph in subgraphs),
-        *(layer.cycles for layer in layers),
-        *(layer.ms for layer in layers),
-        *chain.from_iterable(layer.samples for layer in layers),
-    ]
     calls = {part.calls_per_inference for part in subgraphs} | {layer.calls_per_inference for layer in layers}
     numbers = [
         *(finding.network or 0 for finding in stored.findings),
@@ -396,8 +418,6 @@ def _check(stored: StoredReport) -> None:
         "the clock": 1 <= stored.clock.mhz <= 100_000,
         "the networks": set(owners) == set(range(len(stored.networks))) and owners == sorted(owners),
         "the layer ids": all(0 < len({layer.id for layer in part.layers}) == len(part.layers) for part in subgraphs),
-        "the cycles": min(figures, default=0) >= 0 and max(figures, default=0) < limits.LAYER_CYCLES * limits.ROWS,
-        "the shares": all(0 <= layer.share <= 1 for layer in layers),
         "the frame samples": all(
             {len(layer.samples) for layer in part.layers} == {len(part.sample_frames)}
             and max(len(part.sample_frames), len(part.sample_references)) <= _MOST_SAMPLES
