@@ -81,7 +81,10 @@ def count_on_arm(listed: Sequence[ArmNode], files: Iterable[Input], environment:
 def _with_logged(listed: list[ArmNode], partition: Partition) -> list[ArmNode]:
     """With what the compile log says of them. The runtime's own files decide which they are."""
     logged = [
-        ArmNode(name=own.name or f"node {own.index}", op=own.op, reason=reason_of(own.note)) for own in partition.on_arm
+        ArmNode(
+            name=logged_node.name or f"node {logged_node.index}", op=logged_node.op, reason=reason_of(logged_node.note)
+        )
+        for logged_node in partition.on_arm
     ]
     if partition.offloaded is None:
         return logged

@@ -99,7 +99,9 @@ def _evidence(sign: Sign, facts: Facts, runtime: str) -> dict[str, Datum | None]
         )
     if sign.kind == "runtime-failed":
         errors = [
-            own.value for own in facts.signs_of("error-line", "runtime-failed") if "_RT_OVX" not in own.value.upper()
+            error_sign.value
+            for error_sign in facts.signs_of("error-line", "runtime-failed")
+            if "_RT_OVX" not in error_sign.value.upper()
         ]
         return {"error": next(filter(None, errors), None)}
     return {"runtime": runtime} if sign.kind == "layer-prints" else {"error": sign.value or None}

@@ -40,10 +40,14 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
     for frame in frames:
         by_run.setdefault(frame.run, []).append(frame)
     if warmup is None:
-        firsts = {own[0] for own in by_run.values() if not (own[0].table.label and own[0].table.label.last_frame)}
+        firsts = {
+            run_frames[0]
+            for run_frames in by_run.values()
+            if not (run_frames[0].table.label and run_frames[0].table.label.last_frame)
+        }
         left_out = frozenset(() if firsts.issuperset(intact) else firsts)
     else:
-        left_out = frozenset(frame for own in by_run.values() for frame in own[:warmup])
+        left_out = frozenset(frame for run_frames in by_run.values() for frame in run_frames[:warmup])
     remaining = [frame for frame in frames if frame not in left_out]
     if not remaining:
         longest = max(map(len, by_run.values()))
@@ -123,13 +127,13 @@ def summarize(selection: Selection) -> Medians:
 
     def halved(start: int) -> Array:
         """By column and layer, each layer's values over the frames, with the lower half first."""
-        stack = np.concatenate([own[start : start + step] for own in cells], axis=1)
+        stack = np.concatenate([frame_cells[start : start + step] for frame_cells in cells], axis=1)
         values: Array = stack.reshape(len(stack), len(used), -1).transpose(0, 2, 1).copy()
-        for name, own in zip(columns[start:], values, strict=False):
+        for name, column in zip(columns[start:], values, strict=False):
             if name == CYCLES_COLUMN:
-                own.sort()  # for its spread
+                column.sort()  # for its spread
             else:
-                own.partition(len(used) // 2)
+                column.partition(len(used) // 2)
         return values
 
     medians, spreads = {}, None

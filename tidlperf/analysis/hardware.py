@@ -79,8 +79,14 @@ def on_one_clock(
     targets: Sequence[Target], names: Sequence[str], recordings: Sequence[Recording | None]
 ) -> list[Target]:
     """One report has one clock. A network that does not know its own takes the others', and so too its SoC."""
-    recorded = {own.c7x_mhz: name for own, name in zip(recordings, names, strict=False) if own and own.c7x_mhz}
-    by_soc = {own.clock.mhz: name for own, name in zip(targets, names, strict=True) if own.clock.source == "soc"}
+    recorded = {
+        recording.c7x_mhz: name
+        for recording, name in zip(recordings, names, strict=False)
+        if recording and recording.c7x_mhz
+    }
+    by_soc = {
+        target.clock.mhz: name for target, name in zip(targets, names, strict=True) if target.clock.source == "soc"
+    }
     if len(clocks := recorded or by_soc) > 1:
         each = listing(f"{name} at {mhz:g} MHz" for mhz, name in clocks.items())
         raise refusal(

@@ -37,20 +37,26 @@ def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]
     networks = [*map(_as_sent, in_order, inputs.sent or ()), *in_order[len(inputs.sent or ()) :]]
     numbers = [number for number, group in enumerate(groups) for _ in group]
     sent = dict(zip(networks, inputs.sent or (), strict=False))
-    stated = {own: sent[own].model if own in sent else model_name(own.folder or "") for own in networks}
+    stated = {
+        network: sent[network].model if network in sent else model_name(network.folder or "") for network in networks
+    }
     pairings, warnings = _pair_all(stated, inputs)
     names = distinct_names(
-        [sent[own].name if own in sent else stated[own] or _unstated_name(own, pairings, inputs) for own in networks]
+        [
+            sent[network].name if network in sent else stated[network] or _unstated_name(network, pairings, inputs)
+            for network in networks
+        ]
     )
     named: list[NamedNetwork] = []
     for network, group, name in zip(networks, numbers, names, strict=True):
         pairing = pairings.get(network)
         fits = pairing.fits if pairing else {}
-        numbered = enumerate(in_run_order(network, pairing), 1 + sum(len(own.subgraphs) for own in named))
+        numbered = enumerate(in_run_order(network, pairing), 1 + sum(len(earlier.subgraphs) for earlier in named))
         subgraphs = {
-            own: fits[own].model.name if own in fits else own.name or f"sg{number}" for number, own in numbered
+            subgraph: fits[subgraph].model.name if subgraph in fits else subgraph.name or f"sg{number}"
+            for number, subgraph in numbered
         }
-        if pairings and (undescribed := tuple(name for own, name in subgraphs.items() if own not in fits)):
+        if pairings and (undescribed := tuple(name for subgraph, name in subgraphs.items() if subgraph not in fits)):
             warnings[network].append(notice(Warn.MODEL_PARTIAL, subgraphs=undescribed))
         if len(sharing := _sharing_a_model(network, pairings)) > 1:
             shared = tuple(names[networks.index(other)] for other in sharing)
@@ -110,20 +116,22 @@ def _pair_all(
     models = [model for model in inputs.models if model.subgraphs]
     fitting = {network: [found for model in models if (found := pair(network, model))] for network in stated}
     claimed = {
-        name for network, name in stated.items() if name and any(own.model.name == name for own in fitting[network])
+        name
+        for network, name in stated.items()
+        if name and any(pairing.model.name == name for pairing in fitting[network])
     }
     pairings: dict[NetworkFrames, Pairing] = {}
     warnings: dict[NetworkFrames, list[Notice]] = {network: [] for network in stated}
     for network, name in stated.items():
-        by_name = [own for own in fitting[network] if name and own.model.name == name]
-        if not (choices := by_name or [own for own in fitting[network] if own.model.name not in claimed]):
+        by_name = [pairing for pairing in fitting[network] if name and pairing.model.name == name]
+        if not (choices := by_name or [pairing for pairing in fitting[network] if pairing.model.name not in claimed]):
             continue
         fewest = min(map(_unexplained, choices))
-        choices = [own for own in choices if _unexplained(own) == fewest]
-        used = [own.model for own in pairings.values()]
-        pairings[network] = min(choices, key=lambda own: sum(own.model is model for model in used))
+        choices = [pairing for pairing in choices if _unexplained(pairing) == fewest]
+        used = [pairing.model for pairing in pairings.values()]
+        pairings[network] = min(choices, key=lambda pairing: sum(pairing.model is model for model in used))
         if len(choices) > 1:
-            names = tuple(own.model.name or "a model" for own in choices)
+            names = tuple(pairing.model.name or "a model" for pairing in choices)
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SEVERAL, models=names))
         if pairings[network].ambiguous:
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_ORDER))
@@ -170,7 +178,9 @@ def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNe
     if len(networks) == 1 and networks[0].sent and is_place(wanted, networks[0].sent.conditions):
         return list(networks)
     chosen = []
-    for number, indices in pick([(own.name, list(own.subgraphs.values())) for own in networks], wanted).items():
+    for number, indices in pick(
+        [(network.name, list(network.subgraphs.values())) for network in networks], wanted
+    ).items():
         network = networks[number]
         if indices is not None:
             entries = list(network.subgraphs.items())
@@ -189,8 +199,12 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
     """
     if wanted is None:
         return dict.fromkeys(range(len(names)))
-    flat = [(network, index, name) for network, (_, own) in enumerate(names) for index, name in enumerate(own)]
-    whole = [network for network, (name, own) in enumerate(names) if name == wanted]
+    flat = [
+        (network, index, name)
+        for network, (_, subgraph_names) in enumerate(names)
+        for index, name in enumerate(subgraph_names)
+    ]
+    whole = [network for network, (name, _) in enumerate(names) if name == wanted]
     found = [(network, index) for network, index, name in flat if name == wanted]
     found = found or [(network, index) for number, (network, index, _) in enumerate(flat, 1) if str(number) == wanted]
     if whole and (not found or (len(names) > 1 and not wanted.isdigit())):

@@ -50,8 +50,8 @@ def _most_saved(profile: Profile, findings: Sequence[Finding], budget: Budget) -
     for finding in (finding for finding in findings if finding.network == profile.number and finding.max_saving_cycles):
         pool, cycles = _POOLS.get(finding.code, "layers"), finding.max_saving_cycles or 0
         if pool == "layers":
-            for key, own in _by_layer(finding, layers).items():
-                saved[key] = max(saved.get(key, 0), own)
+            for key, layer_saving in _by_layer(finding, layers).items():
+                saved[key] = max(saved.get(key, 0), layer_saving)
         elif pool in _POOLS_IN.get(budget.basis, ()):
             saved[pool] = max(saved.get(pool, 0), cycles)
     return sum(saved.values())
@@ -61,9 +61,9 @@ def _by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey,
     """A saving that names no layers, or is of a report from before they were stored, is spread by their time."""
     if len(finding.layer_savings) == len(finding.keys) > 0:
         return dict(zip(finding.keys, finding.layer_savings, strict=True))
-    own = [layers[key] for key in finding.keys if key in layers] or list(layers.values())
-    share = min(1, (finding.max_saving_cycles or 0) / (sum(layer.cycles_per_inference for layer in own) or 1))
-    return {layer.key: share * layer.cycles_per_inference for layer in own}
+    affected = [layers[key] for key in finding.keys if key in layers] or list(layers.values())
+    share = min(1, (finding.max_saving_cycles or 0) / (sum(layer.cycles_per_inference for layer in affected) or 1))
+    return {layer.key: share * layer.cycles_per_inference for layer in affected}
 
 
 def _sound_ms(profile: Profile, layer: Layer) -> float:
@@ -95,7 +95,9 @@ def _smaller_input(profile: Profile, calls: float, budget: Budget) -> SmallerInp
     needed_ms = budget.needed_ms or 0
     frame_ms = budget.budget_ms + needed_ms
     if profile.origin.has_times:
-        scaled_ms = min(frame_ms, calls * sum(_sound_ms(profile, own) * _share_that_scales(own) for own in layers))
+        scaled_ms = min(
+            frame_ms, calls * sum(_sound_ms(profile, layer) * _share_that_scales(layer) for layer in layers)
+        )
     else:
         scaled_ms = profile.ms(profile.compiler_total_cycles or 0)
     if not scaled_ms or (pixels := 1 - needed_ms / scaled_ms) < _LEAST_PIXELS:
@@ -107,7 +109,7 @@ def _smaller_input(profile: Profile, calls: float, budget: Budget) -> SmallerInp
     if not is_first or len(maps[0].input_shape or ()) < 2:
         return smaller
     height, width = (maps[0].input_shape or ())[-2:]
-    shapes = [own.output_shape for own in maps if own.output_shape and _keeps_a_map(own)]
+    shapes = [layer.output_shape for layer in maps if layer.output_shape and _keeps_a_map(layer)]
     fitting_height = _shorter_side(height, math.sqrt(pixels), [shape[-2] for shape in shapes])
     fitting_width = _shorter_side(width, math.sqrt(pixels), [shape[-1] for shape in shapes])
     fitting = (

@@ -62,7 +62,8 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], 
         # A recording of its own, with tracing off, still shows the board and the threads.
         recordings = [_facts_of_all_logs(inputs).recording] * len(chosen)
     targets = [
-        identify(inputs.options, recording, own.model) for own, recording in zip(chosen, recordings, strict=True)
+        identify(inputs.options, recording, network.model)
+        for network, recording in zip(chosen, recordings, strict=True)
     ]
     targets = on_one_clock(targets, [network.name for network in chosen], recordings)
     narrowed = len(chosen) < len(every)
@@ -100,7 +101,7 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
     inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
     cores = validity.several_cores(model, subgraphs)
     warnings = [
-        *(own for item in measured for own in warnings_about(item, target.clock, log_names, named=several)),
+        *(warning for item in measured for warning in warnings_about(item, target.clock, log_names, named=several)),
         *frames.doubts,
         *network.warnings,
         inflation and inflation.warning(),

@@ -109,7 +109,9 @@ def nothing_offloaded(profile: ArmProfile | None) -> bool:
 
 
 def debug_level(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> int | None:
-    stated = [own.level for own in _level_settings("", facts, model, subgraphs) if own.key != "writeTraceLevel"]
+    stated = [
+        setting.level for setting in _level_settings("", facts, model, subgraphs) if setting.key != "writeTraceLevel"
+    ]
     return max((level for level in stated if level is not None), default=None)
 
 
@@ -148,7 +150,8 @@ def _level_settings(file: str, facts: Facts, model: Model, subgraphs: Sequence[T
 def _may_be_tvm(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> bool:
     """Only there does TIDL_RT_DEBUG set the level. Elsewhere it adds prints on Arm, outside the timers."""
     other_totals = (
-        own.process_ms is not None or own.reconciliation.reference in ("tsc", "execution-time") for own in subgraphs
+        subgraph.process_ms is not None or subgraph.reconciliation.reference in ("tsc", "execution-time")
+        for subgraph in subgraphs
     )
     return runtime_of(facts, model) in ("tvm", "any") and not (facts.total_nodes or any(other_totals))
 

@@ -157,10 +157,10 @@ def _exact_work(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Hashable
     return kind_of(layer), geometry, inputs, layer.pooling, layer.bits, layer.weight_bits, layer.kernel or layer.macs
 
 
-def _lower_median_without(descending: list[int], own: int) -> int:
+def _lower_median_without(descending: list[int], left_out: int) -> int:
     """The lower, so that two slow twins cannot hide each other."""
     middle = (len(descending) - 1) // 2
-    return descending[middle + 1] if own >= descending[middle] else descending[middle]
+    return descending[middle + 1] if left_out >= descending[middle] else descending[middle]
 
 
 def usual_cycles(layers: _Layers) -> dict[LayerKey, int]:

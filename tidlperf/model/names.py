@@ -17,9 +17,9 @@ def first_name(name: str | None) -> str:
 
 def best_name(layer: ModelLayer) -> str:
     """The layer's own, unless its ONNX node has one that says more. Empty when it has none."""
-    own = first_name(layer.name)
+    layer_name = first_name(layer.name)
     node = layer.onnx_node or next(iter(layer.onnx_nodes or ()), "")
-    return node if _worth(node) > _worth(own) else own
+    return node if _worth(node) > _worth(layer_name) else layer_name
 
 
 def _worth(name: str) -> int:

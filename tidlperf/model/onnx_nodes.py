@@ -31,7 +31,9 @@ def add_onnx_nodes(models: Sequence[Model], path: Path) -> tuple[Model, ...]:
         raise usage("{--onnx} needs layer names.", "Add {--model} with the artifacts folder.")
     content = read_bytes(path, _LARGEST_ONNX)
     file = read_onnx(name, content)
-    named = [replace(_with_nodes(own, file), inputs=(*own.inputs, describe(name, "onnx", content))) for own in models]
+    named = [
+        replace(_with_nodes(model, file), inputs=(*model.inputs, describe(name, "onnx", content))) for model in models
+    ]
     refusals = list(map(_refusal, named))
     if all(refusals):
         raise InputError("model-mismatch", f"{name}: {refusals[0]}. Pass the file that was compiled.")
@@ -41,16 +43,21 @@ def add_onnx_nodes(models: Sequence[Model], path: Path) -> tuple[Model, ...]:
 def _with_nodes(model: Model, file: OnnxFile) -> Model:
     matches = [list(_matches(subgraph, file)) for subgraph in (*model.subgraphs, *model.spare)]
     subgraphs = tuple(
-        replace(subgraph, layers=tuple(match.layer for match in own))
-        for subgraph, own in zip((*model.subgraphs, *model.spare), matches, strict=True)
+        replace(subgraph, layers=tuple(match.layer for match in subgraph_matches))
+        for subgraph, subgraph_matches in zip((*model.subgraphs, *model.spare), matches, strict=True)
     )
     count = len(model.subgraphs)
-    misfits = tuple(match.misfit for own in matches[:count] for match in own if match.misfit)
+    misfits = tuple(match.misfit for subgraph_matches in matches[:count] for match in subgraph_matches if match.misfit)
     return replace(model, subgraphs=subgraphs[:count], spare=subgraphs[count:], onnx=file.graph, onnx_misfits=misfits)
 
 
 def _refusal(model: Model) -> str | None:
-    layers = [layer for own in model.subgraphs for layer in own.layers if layer.type not in layer_types.ADDED_BY_TIDL]
+    layers = [
+        layer
+        for subgraph in model.subgraphs
+        for layer in subgraph.layers
+        if layer.type not in layer_types.ADDED_BY_TIDL
+    ]
     found, misfits = sum(bool(layer.onnx_nodes) for layer in layers), model.onnx_misfits
     if len(misfits) > _MOST_MISFITS * (found + len(misfits)):
         return f"is another model, or another size of it. It does not fit {len(misfits):,} of the layers: {misfits[0]}"

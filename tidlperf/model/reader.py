@@ -58,7 +58,8 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
             filter(None, map(_Reading(reading.artifacts).subgraph, [name for name in spare if name not in names]))
         ),
         partition=replace(
-            partition, on_arm=tuple(next((own.arm_nodes for own in reversed(reading.configs) if own.arm_nodes), ()))
+            partition,
+            on_arm=tuple(next((parsed.arm_nodes for parsed in reversed(reading.configs) if parsed.arm_nodes), ())),
         ),
         settings=tuple(setting for config in reading.configs for setting in config.settings),
         suggestions=tuple(dict.fromkeys(suggestion for config in reading.configs for suggestion in config.suggestions)),

@@ -90,8 +90,12 @@ class EqualIds:
         misfits = _misfit(distance(points[:, None], centres))
 
         def cost(count: int) -> float:
-            own = misfits[:, :count]
-            return float(own.min(axis=1).sum()) + _order_cost(own.argmin(axis=1), count) + _LEAST_GAIN * count
+            to_centres = misfits[:, :count]
+            return (
+                float(to_centres.min(axis=1).sum())
+                + _order_cost(to_centres.argmin(axis=1), count)
+                + _LEAST_GAIN * count
+            )
 
         return min(counts, key=cost)
 
@@ -110,7 +114,7 @@ class EqualIds:
         """By place in the first cycles; and by timings, in turns or in any order."""
         early = np.where(self._sound[:, None], self._sample, middle(self._sample[self._sound]))[: 6 * count]
         by_place = np.array(
-            [middle(own[1:] if len(own) > 1 else own) for own in (early[n::count] for n in range(count))]
+            [middle(tables[1:] if len(tables) > 1 else tables) for tables in (early[n::count] for n in range(count))]
         )
         if count == 1:
             return [(by_place, True)]
@@ -123,7 +127,7 @@ class EqualIds:
         places = [np.flatnonzero((labels == label) & self._sound) for label in range(len(centres))]
         if not all(map(len, places)):
             return Division(centres, in_turns, np.inf, distinct=False, overlap=False)
-        groups = [self._warmed(self._sample[own]) for own in places]
+        groups = [self._warmed(self._sample[indices]) for indices in places]
         residuals = list(map(_residuals, groups))
         cost = float(_misfit(np.concatenate(residuals)).sum()) + _order_cost(labels, len(centres))
         found = np.array(list(map(middle, groups)))
@@ -134,11 +138,11 @@ class EqualIds:
         regular = in_turns and (np.diff(labels) % len(centres) == 1).mean() >= 0.75 if len(labels) > 1 else True
         apart = gap > max(_LEAST_DIFFERENCE, noise * (_APART_IN_TURNS if regular else _APART_IN_ANY_ORDER))
         near = (
-            distance(self._sample[own], centre) < gap / _APART_IN_ANY_ORDER
-            for own, centre in zip(places, found, strict=True)
+            distance(self._sample[indices], centre) < gap / _APART_IN_ANY_ORDER
+            for indices, centre in zip(places, found, strict=True)
         )
-        distinct = apart and (regular or min(own.sum() for own in near) >= _FEWEST_TABLES)
-        overlap = max(own[0] for own in places) < min(own[-1] for own in places)
+        distinct = apart and (regular or min(is_near.sum() for is_near in near) >= _FEWEST_TABLES)
+        overlap = max(indices[0] for indices in places) < min(indices[-1] for indices in places)
         return Division(found, in_turns, cost, bool(distinct), bool(overlap))
 
     def _warmed(self, points: Array) -> Array:

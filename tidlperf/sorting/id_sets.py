@@ -30,12 +30,12 @@ def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
     strays: list[Frame] = []
     # Those that are surely whole come first, and then the largest, so that a cut table finds its source.
     for batch in sorted(
-        batches.values(), key=lambda own: (0, -len(own)) if own[0].vouched else (1, -len(own[0].layout.ids))
+        batches.values(), key=lambda tables: (0, -len(tables)) if tables[0].vouched else (1, -len(tables[0].layout.ids))
     ):
         ids, vouched = batch[0].layout.ids, batch[0].vouched
         members = batch if vouched and len(batch) > 1 else _give_away(batch, sets)
         new = SubgraphFrames(frames=members, ids=ids, vouched=vouched)
-        if known := next((own for own in sets if own.ids == ids), None):
+        if known := next((id_set for id_set in sets if id_set.ids == ids), None):
             known.frames += members
         elif members and _is_unproven(new) and sum(map(_is_unproven, sets)) >= _MOST_UNPROVEN:
             strays += members
@@ -43,22 +43,24 @@ def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
             sets.append(new)
         if len(sets) > limits.SUBGRAPHS:
             raise too_large(name, "different sets of layer ids", limits.SUBGRAPHS)
-    most = max(len(own.frames) for own in sets)
+    most = max(len(id_set.frames) for id_set in sets)
     # Among so many damaged tables that some were set aside, two may have lost the same rows by chance.
-    by_chance = [own for own in sets if strays and not own.vouched and len(own.frames) < _FEWEST_TO_RECUR]
-    kept = [own for own in sets if own not in by_chance and _is_a_subgraph(own, most, len(frames))] or sets[:1]
-    for frame in strays + [frame for own in sets if own not in kept for frame in own.frames]:
-        min(kept, key=lambda own: _misfit_by_shape(frame, own)).frames.append(frame)
+    by_chance = [id_set for id_set in sets if strays and not id_set.vouched and len(id_set.frames) < _FEWEST_TO_RECUR]
+    kept = [id_set for id_set in sets if id_set not in by_chance and _is_a_subgraph(id_set, most, len(frames))] or sets[
+        :1
+    ]
+    for frame in strays + [frame for id_set in sets if id_set not in kept for frame in id_set.frames]:
+        min(kept, key=lambda id_set: _misfit_by_shape(frame, id_set)).frames.append(frame)
     place = {frame: index for index, frame in enumerate(frames)}
-    for own in kept:
-        own.frames.sort(key=place.__getitem__)
-        own.ids = own.ids if own.vouched else whole_ids(own.frames)
-    return sorted(kept, key=lambda own: place[own.frames[0]])
+    for id_set in kept:
+        id_set.frames.sort(key=place.__getitem__)
+        id_set.ids = id_set.ids if id_set.vouched else whole_ids(id_set.frames)
+    return sorted(kept, key=lambda id_set: place[id_set.frames[0]])
 
 
 def _give_away(members: list[Frame], sets: list[SubgraphFrames]) -> list[Frame]:
     """Hand each table to the set that it is a damaged copy of. Returns the rest."""
-    homes = [own for own in sets if _may_be_cut_from(members[0], own)]
+    homes = [id_set for id_set in sets if _may_be_cut_from(members[0], id_set)]
     if not homes:
         return members
     misfits = np.array([_misfits(members, home) for home in homes])
@@ -88,8 +90,8 @@ def _samples(home: SubgraphFrames) -> list[Frame]:
 def _shared_cycles(members: list[Frame], home: SubgraphFrames) -> tuple[Array, Array]:
     samples = _samples(home)
     _, ours, theirs = np.intersect1d(members[0].layout.ascending, samples[0].layout.ascending, return_indices=True)
-    own, others = [frame.cycles[ours] for frame in members], [frame.cycles[theirs] for frame in samples]
-    return np.log(np.array(own) + 1.0), np.log(np.array(others) + 1.0)
+    member_cycles, others = [frame.cycles[ours] for frame in members], [frame.cycles[theirs] for frame in samples]
+    return np.log(np.array(member_cycles) + 1.0), np.log(np.array(others) + 1.0)
 
 
 def _misfits(members: list[Frame], home: SubgraphFrames) -> Array:
@@ -98,21 +100,21 @@ def _misfits(members: list[Frame], home: SubgraphFrames) -> Array:
     A lone table may have spikes in two layers of five. Tables that recur show their usual timings, and where those
     are unlike the home's, the differences are no spikes.
     """
-    own, others = _shared_cycles(members, home)
-    rank, strict_rank = own.shape[1] * 3 // 5, own.shape[1] * 4 // 5
+    member_cycles, others = _shared_cycles(members, home)
+    rank, strict_rank = member_cycles.shape[1] * 3 // 5, member_cycles.shape[1] * 4 // 5
     recurs = sum(not frame.looks_damaged for frame in members) >= _FEWEST_TO_RECUR
-    if recurs and np.sort(np.abs(middle(own) - others), axis=1)[:, strict_rank].min() > _ALIKE:
+    if recurs and np.sort(np.abs(middle(member_cycles) - others), axis=1)[:, strict_rank].min() > _ALIKE:
         rank = strict_rank
-    nearest: Array = np.min([np.sort(np.abs(own - sample), axis=1)[:, rank] for sample in others], axis=0)
+    nearest: Array = np.min([np.sort(np.abs(member_cycles - sample), axis=1)[:, rank] for sample in others], axis=0)
     return nearest
 
 
 def _misfit_by_shape(frame: Frame, home: SubgraphFrames) -> tuple[bool, float]:
     """For a table that is like none: it may be a warm-up or a spike, which are slower in proportion."""
-    own, others = _shared_cycles([frame], home)
-    if not own.size:
+    frame_cycles, others = _shared_cycles([frame], home)
+    if not frame_cycles.size:
         return True, np.inf
-    ratios = own - others
+    ratios = frame_cycles - others
     scale = middle(ratios, axis=1)
     misfits = middle(np.abs(ratios - scale[:, None]), axis=1) + _ALIKE * np.abs(scale)
     return not frame.layout.ids <= home.ids, float(misfits.min())
@@ -128,17 +130,17 @@ def _has_its_own_total(frame: Frame, home: SubgraphFrames) -> bool:
     return bool(kept < 1 - _ALIKE and covered > (1 + kept) / 2)
 
 
-def _is_unproven(own: SubgraphFrames) -> bool:
+def _is_unproven(id_set: SubgraphFrames) -> bool:
     """Nothing but damaged tables stands for it, or a single one."""
-    return not own.vouched and sum(own.is_whole(frame) and not frame.looks_damaged for frame in own.frames) < 2
+    return not id_set.vouched and sum(id_set.is_whole(frame) and not frame.looks_damaged for frame in id_set.frames) < 2
 
 
-def _is_a_subgraph(own: SubgraphFrames, most_frames: int, all_frames: int) -> bool:
+def _is_a_subgraph(id_set: SubgraphFrames, most_frames: int, all_frames: int) -> bool:
     """Two tables spliced by a loss are like no other. But they happen once, while real subgraphs recur."""
-    if not _is_unproven(own):
+    if not _is_unproven(id_set):
         return True
-    recurs_like_the_rest = len(own.frames) * 2 >= most_frames or most_frames < _FEWEST_TO_RECUR
-    return recurs_like_the_rest and len(own.frames) * _MOST_UNPROVEN >= all_frames
+    recurs_like_the_rest = len(id_set.frames) * 2 >= most_frames or most_frames < _FEWEST_TO_RECUR
+    return recurs_like_the_rest and len(id_set.frames) * _MOST_UNPROVEN >= all_frames
 
 
 def whole_ids(frames: Sequence[Frame]) -> frozenset[int]:

@@ -16,7 +16,10 @@ def ticket_networks(logs: Sequence[Log], frames: Sequence[Frame]) -> list[Networ
     by_number: dict[int, list[Frame]] = {}
     for frame in frames:
         by_number.setdefault(frame.table.label.network if frame.table.label else 0, []).append(frame)
-    return [_network(_by_name(own), _last_facts(logs, own)) for _, own in sorted(by_number.items())]
+    return [
+        _network(_by_name(network_frames), _last_facts(logs, network_frames))
+        for _, network_frames in sorted(by_number.items())
+    ]
 
 
 def perf_file_groups(logs: Sequence[Log], frames: Sequence[Frame], models: Sequence[KnownModel]) -> Iterator[Group]:
@@ -26,9 +29,9 @@ def perf_file_groups(logs: Sequence[Log], frames: Sequence[Frame], models: Seque
     runs: dict[object, list[Frame]] = {}
     for frame in frames:
         runs.setdefault(by_folder and PurePath(logs[frame.log].source.name).parent, []).append(frame)
-    for own in runs.values():
+    for run_frames in runs.values():
         by_model: dict[int | None, list[SubgraphFrames]] = {}
-        for subgraph in _by_name(own):
+        for subgraph in _by_name(run_frames):
             owner = next((index for index, model in enumerate(models) if model.places_for(subgraph)), None)
             by_model.setdefault(owner if len(models) > 1 else None, []).append(subgraph)
         yield [_network(subgraphs, Facts()) for subgraphs in by_model.values()]
@@ -43,13 +46,13 @@ def _by_name(frames: Sequence[Frame]) -> list[SubgraphFrames]:
     for frame in frames:
         by_name.setdefault(_name(frame), []).append(frame)
     subgraphs = []
-    for name, own in by_name.items():
-        vouched = Counter(frame.layout.ids for frame in own if frame.vouched)
-        ids = vouched.most_common(1)[0][0] if vouched else whole_ids(own)
-        label = own[0].table.label or Label(subgraph=name)
+    for name, subgraph_frames in by_name.items():
+        vouched = Counter(frame.layout.ids for frame in subgraph_frames if frame.vouched)
+        ids = vouched.most_common(1)[0][0] if vouched else whole_ids(subgraph_frames)
+        label = subgraph_frames[0].table.label or Label(subgraph=name)
         subgraphs.append(
             SubgraphFrames(
-                frames=own,
+                frames=subgraph_frames,
                 ids=ids,
                 vouched=bool(vouched),
                 name=name,
@@ -68,5 +71,5 @@ def _network(subgraphs: list[SubgraphFrames], facts: Facts) -> NetworkFrames:
 
 def _last_facts(logs: Sequence[Log], frames: Sequence[Frame]) -> Facts:
     """The first ticket format kept facts by log. A network has all its logs' signs, and the last one's figures."""
-    own = [logs[index].facts for index in sorted({frame.log for frame in frames})]
-    return replace(own[-1], signs=tuple(sign for facts in own for sign in facts.signs))
+    log_facts = [logs[index].facts for index in sorted({frame.log for frame in frames})]
+    return replace(log_facts[-1], signs=tuple(sign for facts in log_facts for sign in facts.signs))

@@ -31,7 +31,10 @@ def _agree(first: list[float], second: list[float]) -> bool:
 
 
 def _totals(reading: Reading) -> list[float]:
-    usual = [sorted(frame.total for frame in own.frames)[(len(own.frames) - 1) // 2] for own in reading.order.subgraphs]
+    usual = [
+        sorted(frame.total for frame in subgraph.frames)[(len(subgraph.frames) - 1) // 2]
+        for subgraph in reading.order.subgraphs
+    ]
     rhythms = (block.rhythm for block in reading.blocks)
     return sorted(
         sum(usual[m] * calls for m, calls in zip(r.members, r.calls_per_inference, strict=True)) for r in rhythms
@@ -43,7 +46,9 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
     guess = rival and _guess(run, best, rival, models)
     spans = [_span(best, block) for block in best.blocks]
     groups = _in_turns(best, spans)
-    mixed_ids = {own.whole.ids for own, count in zip(run.id_sets, best.counts, strict=True) if count < own.found}
+    mixed_ids = {
+        id_set.whole.ids for id_set, count in zip(run.id_sets, best.counts, strict=True) if count < id_set.found
+    }
     networks = []
     for index, block in enumerate(best.blocks):
         load = Load() if block.load is None else run.loads[block.load].load
@@ -51,8 +56,8 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
         summary = _summary_of(run, load, spans, index, alone)
         members = [best.order.subgraphs[member] for member in block.rhythm.members]
         subgraphs = [
-            replace(own, calls_per_inference=calls, mixed=own.ids in mixed_ids)
-            for own, calls in zip(members, block.rhythm.calls_per_inference, strict=True)
+            replace(subgraph, calls_per_inference=calls, mixed=subgraph.ids in mixed_ids)
+            for subgraph, calls in zip(members, block.rhythm.calls_per_inference, strict=True)
         ]
         rival_names = _names_it_may_have(run, best, block, models)
         networks.append(
@@ -82,7 +87,9 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
 
 def _span(reading: Reading, block: Block) -> range:
     places = [reading.order.places[member] for member in block.rhythm.members]
-    return range(min(own[0] for own in places), max(own[-1] for own in places) + 1)
+    return range(
+        min(member_places[0] for member_places in places), max(member_places[-1] for member_places in places) + 1
+    )
 
 
 def _in_turns(reading: Reading, spans: list[range]) -> list[list[int]]:
@@ -106,14 +113,14 @@ def _summary_of(run: Run, load: Load, spans: list[range], index: int, alone: boo
     if named or not alone:
         return named[-1] if named else None
     until = min((span.start for span in spans if span.start > spans[index].start), default=None)
-    own = [
+    candidates = [
         summary
         for summary in run.summaries
         if summary.name not in others and spans[index].start < summary.after_tables
         if until is None or summary.after_tables <= until
     ]
-    following = [summary for summary in own if summary.after_tables >= spans[index].stop]
-    return following[0] if following else own[-1] if own else None
+    following = [summary for summary in candidates if summary.after_tables >= spans[index].stop]
+    return following[0] if following else candidates[-1] if candidates else None
 
 
 def _guess(run: Run, best: Reading, rival: Reading, models: Sequence[KnownModel]) -> Notice:

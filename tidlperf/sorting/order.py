@@ -42,7 +42,9 @@ class Order:
         place = {frame: index for index, frame in enumerate(frames)}
         self.subgraphs = sorted(subgraphs, key=lambda subgraph: place[subgraph.frames[0]])
         self.places = [[place[frame] for frame in subgraph.frames] for subgraph in self.subgraphs]
-        self._gaps = {place[frame] for own in subgraphs for frame in own.frames if _lost_lines(frame, own)}
+        self._gaps = {
+            place[frame] for subgraph in subgraphs for frame in subgraph.frames if _lost_lines(frame, subgraph)
+        }
         self._gaps.discard(len(frames) - 1)  # the log only ends there
         # Tables that were lost before every subgraph had appeared make the order of first appearance misleading.
         self._start_is_damaged = any(gap < self.places[-1][0] for gap in self._gaps)
@@ -66,8 +68,8 @@ class Order:
 
     def never_together(self, members: Sequence[int]) -> bool:
         """Whether one of them was over before another began, in a log that is long enough to show it."""
-        earliest_end = min((self.places[member] for member in members), key=lambda own: own[-1])
-        latest_start = max((self.places[member] for member in members), key=lambda own: own[0])
+        earliest_end = min((self.places[member] for member in members), key=lambda places: places[-1])
+        latest_start = max((self.places[member] for member in members), key=lambda places: places[0])
         return earliest_end[-1] < latest_start[0] and len(earliest_end) + len(latest_start) > 3
 
     def rhythms(self, members: Sequence[int], start_seen: bool) -> Iterator[Rhythm]:

@@ -32,9 +32,9 @@ class _Candidate:
         # In an order that does not depend on which subgraph or network a log happens to start with.
         typical = {network: sorted(map(_typical, network.subgraphs), key=_size) for network in group}
         self.typical = dict(sorted(typical.items(), key=lambda item: list(map(_size, item[1]))))
-        self.total = sum(float(own.layers.sum()) for subgraphs in typical.values() for own in subgraphs)
+        self.total = sum(float(table.layers.sum()) for subgraphs in typical.values() for table in subgraphs)
         self.shape: Hashable = tuple(
-            tuple(own.subgraph.ids for own in subgraphs) for subgraphs in self.typical.values()
+            tuple(table.subgraph.ids for table in subgraphs) for subgraphs in self.typical.values()
         )
 
 
@@ -45,7 +45,9 @@ def pool(groups: Sequence[Group]) -> list[Group]:
     for candidate in sorted(candidates, key=lambda candidate: candidate.total):
         alike = pools.setdefault(candidate.shape, [])
         near = (members for members in alike if candidate.total <= members[0].total * (1 + DRIFT))
-        if members := next((own for own in near if _agree(own[0], candidate) and _agree(own[-1], candidate)), None):
+        if members := next(
+            (pooled for pooled in near if _agree(pooled[0], candidate) and _agree(pooled[-1], candidate)), None
+        ):
             members.append(candidate)
         else:
             alike.append([candidate])
@@ -110,10 +112,10 @@ def _inflation(facts: Facts) -> set[tuple[str, str]]:
 
 
 def _timed_alike(ours: list[_Typical], theirs: list[_Typical]) -> bool:
-    if [len(own.layers) for own in ours] != [len(own.layers) for own in theirs]:
+    if [len(table.layers) for table in ours] != [len(table.layers) for table in theirs]:
         return False  # neither has a whole table
-    first, second = (np.concatenate([own.layers for own in side]) for side in (ours, theirs))
-    references = [sum(own.reference or np.nan for own in side) for side in (ours, theirs)]
+    first, second = (np.concatenate([table.layers for table in side]) for side in (ours, theirs))
+    references = [sum(table.reference or np.nan for table in side) for side in (ours, theirs)]
     return (
         _near(first.sum(), second.sum(), DRIFT)
         and np.abs(first - second).sum() <= _LOOSER_DRIFT * first.sum()
@@ -131,7 +133,7 @@ def _pooled(members: list[_Candidate]) -> Group:
     merged = {}
     for entries in zip(*(member.typical.items() for member in members), strict=True):
         networks = [network for network, _ in entries]
-        columns = zip(*([own.subgraph for own in tables] for _, tables in entries), strict=True)
+        columns = zip(*([table.subgraph for table in tables] for _, tables in entries), strict=True)
         merged[networks[0]] = _one_network(networks, {column[0]: _one_subgraph(column) for column in columns})
     return [merged[network] for network in members[0].group]
 
@@ -161,8 +163,8 @@ def _one_subgraph(runs: Sequence[SubgraphFrames]) -> SubgraphFrames:
 
 def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, SubgraphFrames]) -> NetworkFrames:
     subgraphs = [pooled[subgraph] for subgraph in runs[0].subgraphs]
-    no_copies = sum(len(own.frames) for own in subgraphs) / sum(
-        len(own.frames) for run in runs for own in run.subgraphs
+    no_copies = sum(len(subgraph.frames) for subgraph in subgraphs) / sum(
+        len(subgraph.frames) for run in runs for subgraph in run.subgraphs
     )
     summed = [run.facts for run in runs if run.facts.example_total_ms]
     summed = [facts for facts in summed if facts.example_with_copies] or summed  # the two forms count other things

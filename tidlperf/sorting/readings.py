@@ -56,7 +56,7 @@ def read(run: Run, models: Sequence[KnownModel], split: Counts = ()) -> list[Rea
 
 def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> list[Counts]:
     """How many subgraphs share each set of ids: as the timings say, or as many as make up a stated number."""
-    found, seen = tuple(own.found for own in run.id_sets), run.seen
+    found, seen = tuple(id_set.found for id_set in run.id_sets), run.seen
     by_loads = [placed.load.subgraphs or 1 for placed in run.loads]
     by_models = [model.subgraphs for model in models]
     distinct_loads = {placed.load for placed in run.loads}
@@ -71,9 +71,9 @@ def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> lis
 
 def _adjusted(sets: list[EqualIds], change: int, first_choice: int) -> Counts | None:
     """Add each subgraph where there are most tables to each, or take it where there are fewest."""
-    counts, step = [own.found for own in sets], 1 if change > 0 else -1
+    counts, step = [id_set.found for id_set in sets], 1 if change > 0 else -1
     for choice in (first_choice, *[0] * (abs(change) - 1)):
-        possible = [index for index, own in enumerate(sets) if 1 <= counts[index] + step <= own.most]
+        possible = [index for index, id_set in enumerate(sets) if 1 <= counts[index] + step <= id_set.most]
         possible.sort(key=lambda index: -step * len(sets[index].whole.frames) / counts[index])
         if choice >= len(possible):
             return None
@@ -81,12 +81,12 @@ def _adjusted(sets: list[EqualIds], change: int, first_choice: int) -> Counts | 
     return tuple(counts)
 
 
-def _timing_cost(own: EqualIds, count: int) -> float:
-    if count < own.found:
-        return costs.MIXTURE * (own.found - count)
-    if count == own.found:
+def _timing_cost(id_set: EqualIds, count: int) -> float:
+    if count < id_set.found:
+        return costs.MIXTURE * (id_set.found - count)
+    if count == id_set.found:
         return 0
-    return costs.TOLD_APART if own.division(count).distinct else costs.TWINS * (count - own.found)
+    return costs.TOLD_APART if id_set.division(count).distinct else costs.TWINS * (count - id_set.found)
 
 
 class _Partial(Struct, frozen=True):
@@ -100,15 +100,15 @@ class _Search:
 
     def __init__(self, run: Run, counts: Counts, models: Sequence[KnownModel], split: Counts) -> None:
         self._run, self._counts, self._models, self._split = run, counts, models, split
-        divided = [own.subgraphs(count) for own, count in zip(run.id_sets, counts, strict=True)]
-        self._order = Order(run.frames, [subgraph for own in divided for subgraph in own])
+        divided = [id_set.subgraphs(count) for id_set, count in zip(run.id_sets, counts, strict=True)]
+        self._order = Order(run.frames, [subgraph for sharing_ids in divided for subgraph in sharing_ids])
         subgraphs = self._order.subgraphs
         timing_costs = list(map(_timing_cost, run.id_sets, counts))
         self._cost = sum(timing_costs)
         twin_ids = {
-            own.whole.ids
-            for own, count, cost in zip(run.id_sets, counts, timing_costs, strict=True)
-            if cost > 0 and count > own.found
+            id_set.whole.ids
+            for id_set, count, cost in zip(run.id_sets, counts, timing_costs, strict=True)
+            if cost > 0 and count > id_set.found
         }
         self._twins = {member for member, subgraph in enumerate(subgraphs) if subgraph.ids in twin_ids}
         firsts = {subgraph.ids: member for member, subgraph in reversed(list(enumerate(subgraphs)))}
@@ -165,7 +165,12 @@ class _Search:
         sizes = {*range(1, _ALL_SIZES_UP_TO), len(left), len(together), *(model.subgraphs for model in self._models)}
         sizes |= {placed.load.subgraphs or 1 for placed in self._run.loads}
         lists = (list(left), by_rate, together, *by_model, *self._order.other_orders(left))
-        blocks = (tuple(sorted(own[:size])) for size in told or sorted(sizes) for own in lists if size <= len(own))
+        blocks = (
+            tuple(sorted(ordering[:size]))
+            for size in told or sorted(sizes)
+            for ordering in lists
+            if size <= len(ordering)
+        )
         return [block for block in dict.fromkeys(blocks) if first in block]
 
     def _rhythms_of(self, leaders: tuple[int, ...]) -> list[Rhythm]:
@@ -183,7 +188,9 @@ class _Search:
         if any(self._order.subgraphs[twin].ids in ids for twin in self._twins.difference(leaders) & self._parts.keys()):
             return None  # that two models were given does not show that both ran
         for index, (model, fits) in enumerate(zip(self._models, self._places_in, strict=True)):
-            has_room = all(fits[leader] >= ids.count(own) for leader, own in zip(leaders, ids, strict=True))
+            has_room = all(
+                fits[leader] >= ids.count(leader_ids) for leader, leader_ids in zip(leaders, ids, strict=True)
+            )
             if index not in taken and model.subgraphs == len(leaders) and has_room:
                 return index
         return None

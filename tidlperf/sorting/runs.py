@@ -37,7 +37,7 @@ class Run:
     @property
     def seen(self) -> int:
         """The subgraphs that ids and timings show, counted as start-up lines count them."""
-        return sum(not subgraph.is_later_part for own in self.id_sets for subgraph in own.subgraphs(own.found))
+        return sum(not subgraph.is_later_part for id_set in self.id_sets for subgraph in id_set.subgraphs(id_set.found))
 
     def followed_by(self, later: "Run") -> "Run":
         count = len(self.frames)
@@ -56,8 +56,8 @@ def measured_frames(logs: Sequence[Log]) -> tuple[dict[int, list[list[Frame]]], 
     frames: dict[int, list[list[Frame]]] = {}
     for index, log in enumerate(logs):
         judged = [[judge.frame(table, index) for table in stretch.tables] for stretch in log.stretches]
-        frames[index] = [list(filter(None, own)) for own in judged]
-        unmeasured[index] = sum(own.count(None) for own in judged)
+        frames[index] = [list(filter(None, stretch_frames)) for stretch_frames in judged]
+        unmeasured[index] = sum(stretch_frames.count(None) for stretch_frames in judged)
     return frames, unmeasured
 
 
@@ -68,8 +68,8 @@ def find_runs(logs: Sequence[Log], frames: dict[int, list[list[Frame]]]) -> Iter
         if not log.rotated:
             yield from (run for run in runs if run.frames)
             runs = []
-        for number, (stretch, own) in enumerate(zip(log.stretches, frames[index], strict=True)):
-            run = _as_run(log.source.name, stretch, [frame for frame in own if not frame.table.label])
+        for number, (stretch, stretch_frames) in enumerate(zip(log.stretches, frames[index], strict=True)):
+            run = _as_run(log.source.name, stretch, [frame for frame in stretch_frames if not frame.table.label])
             goes_on = number == 0 and runs and runs[-1].loads and not run.loads  # the log was rotated in mid-run
             for _ in range(1 if goes_on else _still_running(runs, run)):
                 run = runs.pop().followed_by(run)

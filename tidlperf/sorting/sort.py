@@ -19,7 +19,7 @@ def sort_tables(
 ) -> Sorting:
     """`sent` says that the logs are a ticket's, whose sender has sorted them."""
     by_stretch, unmeasured = measured_frames(logs)
-    stretches = [frames for own in by_stretch.values() for frames in own if frames]
+    stretches = [frames for log_stretches in by_stretch.values() for frames in log_stretches if frames]
     if len(stretches) > limits.NETWORKS:
         raise too_large(logs[0].source.name, "networks and restarts", limits.NETWORKS)
     _refuse_too_many_subgraphs(logs)

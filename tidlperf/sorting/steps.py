@@ -25,8 +25,8 @@ class Step(Struct, frozen=True):
 
 def find_step(frames: Sequence[Frame]) -> Step | None:
     """The first, among whole frames of one subgraph."""
-    runs = (list(own) for _, own in groupby(frames, key=lambda frame: frame.run))
-    return next(filter(None, (_step_in(own) for own in runs if len(own) >= 2 * _LASTING)), None)
+    runs = (list(run_frames) for _, run_frames in groupby(frames, key=lambda frame: frame.run))
+    return next(filter(None, (_step_in(run_frames) for run_frames in runs if len(run_frames) >= 2 * _LASTING)), None)
 
 
 def _step_in(frames: list[Frame]) -> Step | None:

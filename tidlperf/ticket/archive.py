@@ -137,7 +137,7 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
     count = len({label.network for label in labels if label})
     if isinstance(stored, _FirstInputs):
         stored = _migrated(stored, count)
-    if None in labels or count != len(stored.networks) or any((own.calls or 0) < 0 for own in stored.networks):
+    if None in labels or count != len(stored.networks) or any((network.calls or 0) < 0 for network in stored.networks):
         raise _damaged(name, "its tables are not those of its networks")
     return Inputs(
         logs=logs,

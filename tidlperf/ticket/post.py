@@ -58,8 +58,8 @@ def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldF
     facts = {
         "Part number": _part_number(result),
         "Board": environment.machine,
-        **{f"SDK and firmware{run}": own.environment.sdk or _UNKNOWN for run, own in each.items()},
-        **{f"TIDL tools{run}": own.environment.tools_release or _UNKNOWN for run, own in each.items()},
+        **{f"SDK and firmware{run}": run_result.environment.sdk or _UNKNOWN for run, run_result in each.items()},
+        **{f"TIDL tools{run}": run_result.environment.tools_release or _UNKNOWN for run, run_result in each.items()},
         "Ran on": where,
         "Debug level": None if environment.debug_level is None else str(environment.debug_level),
         "Scope": (phrases.scope(result) or "only one subgraph") if chosen else None,
@@ -92,7 +92,7 @@ def _part_number(result: Result) -> str:
 
 def _parts_it_may_be(soc: Hardware) -> list[str]:
     """Empty when it is known. Artifacts and device trees name only a family, such as J721E."""
-    families = [own for own in SOCS if own.name in soc.candidates and soc.part in (None, own.name)]
+    families = [family for family in SOCS if family.name in soc.candidates and soc.part in (None, family.name)]
     return [part for family in families for part in family.aliases]
 
 

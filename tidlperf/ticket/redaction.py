@@ -70,7 +70,7 @@ class Redactor:
                 budget_ms=given.budget_ms,
                 wall_ms=given.wall_ms,
             ),
-            sent=tuple(self._network(network, [own.folder for own in networks]) for network in networks),
+            sent=tuple(self._network(network, [other.folder for other in networks]) for network in networks),
         )
 
     def _network(self, network: SentNetwork, folders: list[str | None]) -> SentNetwork:

@@ -47,11 +47,11 @@ class TextCleaner:
 
     def alias(self, kind: str, text: str) -> str:
         """Numbered in the order met: the hash of a common name could be guessed."""
-        own = self._aliases.setdefault(kind, {})
-        if text not in own:
-            own[text] = f"{kind}#{len(own) + 1}"
-            self.key[own[text]] = text
-        return own[text]
+        aliases = self._aliases.setdefault(kind, {})
+        if text not in aliases:
+            aliases[text] = f"{kind}#{len(aliases) + 1}"
+            self.key[aliases[text]] = text
+        return aliases[text]
 
     def prose(self, text: str) -> str:
         """The user's own words, less what is known to be private."""

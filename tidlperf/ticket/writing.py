@@ -74,7 +74,7 @@ def write_ticket(
             )
     paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
     contents = contents_of(inputs, analysis)
-    sections = {name for network in contents.inputs.sent or () for own in network.sections for name in own.path}
+    sections = {name for network in contents.inputs.sent or () for section in network.sections for name in section.path}
     cleaner = TextCleaner(inputs, request.level, paths, _this_user_and_host(), sections)
     clean = Redactor(cleaner).inputs(contents.inputs)
     clean = replace(clean, question=_question(request, inputs.question or Question(), cleaner))
@@ -154,8 +154,8 @@ def _check(path: Path, content: bytes, cleaner: TextCleaner, attached: set[str])
             name=name,
             megabytes=len(content) / 1e6,
         )
-    for member, own in archive.unpack(name, content).items():
-        if member not in attached and (secret := cleaner.secrets.found_in(member, own)):
+    for member, member_content in archive.unpack(name, content).items():
+        if member not in attached and (secret := cleaner.secrets.found_in(member, member_content)):
             raise refusal(
                 "redaction-failed",
                 "{name}: was not written, because {member} would hold the private text {secret}.",

@@ -136,7 +136,7 @@ def _onnx_runtime(source: Input, items: list[dict[str, Any]]) -> ArmProfile:
     )
     offloaded = [_covered([event for event in call if event.offloaded]) for call in calls]
     # Nodes may run in parallel, and a moment counts once.
-    on_arm = [_covered(call) - own for call, own in zip(calls, offloaded, strict=True)]
+    on_arm = [_covered(call) - offloaded_ms for call, offloaded_ms in zip(calls, offloaded, strict=True)]
     threads, working = _pool([event for call in calls for event in call])
     return ArmProfile(
         source=source,

@@ -96,8 +96,8 @@ def _names_before(cells: list[str], delimiter: str) -> tuple[list[str], str]:
         whole = _CANONICAL.get(_key(bare))
         if known := whole or (word and _CANONICAL.get(_key(word[0]))):
             names.append(known)
-            own_prefix = "" if whole or not word else cell[: -len(word[0])]
-            bound, prefix = len(names), delimiter.join([*cells[:index], own_prefix])
+            cell_prefix = "" if whole or not word else cell[: -len(word[0])]
+            bound, prefix = len(names), delimiter.join([*cells[:index], cell_prefix])
             if not whole:
                 break
         elif not bare or _NAME.fullmatch(bare):

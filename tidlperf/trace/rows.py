@@ -68,14 +68,14 @@ def row_by_position(text: str, header: Header) -> Row | None:
     beyond = [cell.strip(' "').isdigit() for cell in cells[end : end + 3]]
     if len(cells) < end or any(beyond[:1]) or beyond[1:] == [True, True]:  # too few cells, or more than one row's
         return None
-    own = cells[header.offset : end]
-    if _THREE_DECIMALS.search(own[-1].strip()) and all(
-        _THREE_DECIMALS.search(cell.strip()) for cell, name in zip(own, names, strict=True) if name
+    row_cells = cells[header.offset : end]
+    if _THREE_DECIMALS.search(row_cells[-1].strip()) and all(
+        _THREE_DECIMALS.search(cell.strip()) for cell, name in zip(row_cells, names, strict=True) if name
     ):
-        own = [cell.strip()[:-4] for cell in own]
-    plain = _PLAIN_CELLS.fullmatch("\n".join(own[1:]))  # the usual case, and several times quicker
-    values = [whole_number(own[0]), *(map(int, own[1:]) if plain else map(whole_number, own[1:]))]
-    first = own[0].rstrip(' "')
+        row_cells = [cell.strip()[:-4] for cell in row_cells]
+    plain = _PLAIN_CELLS.fullmatch("\n".join(row_cells[1:]))  # the usual case, and several times quicker
+    values = [whole_number(row_cells[0]), *(map(int, row_cells[1:]) if plain else map(whole_number, row_cells[1:]))]
+    first = row_cells[0].rstrip(' "')
     before = delimiter.join([*cells[: header.offset], ""])
     number = _TRAILING_NUMBER.search(first[-10:])
     # Digits in the first cell may be the end of a prefix, so only a sheet without one may group them.
@@ -85,11 +85,11 @@ def row_by_position(text: str, header: Header) -> Row | None:
     # A column that a spreadsheet blanked is only absent. Anything else in TI's columns is damage.
     spoiled = None in values and any(
         value is None and name in KNOWN_COLUMNS and (cell or name == names[-1])
-        for value, name, cell in zip(values, names, own, strict=True)
+        for value, name, cell in zip(values, names, row_cells, strict=True)
     )
     if spoiled or not _plausible(values, names):
         return None
-    form = _form(own, len(cells) > end, before, header)
+    form = _form(row_cells, len(cells) > end, before, header)
     # Under another prefix, a missing value more likely means that the cells are shifted.
     return Row(values, form) if form.native or None not in values else None
 
@@ -157,11 +157,11 @@ def _rows_by_runs(text: str, header: Header, joined: bool) -> tuple[list[Row], b
         several = joined or len({len(cell) for cell in cells[header.lead : whole : stride]}) == 1
         if (whole == len(cells) or cut_at_end) and (whole <= stride or several):
             for start in range(0, whole, stride)[: limits.ROWS + 1]:
-                own = cells[start + header.lead : start + stride]
-                words = own[0].split() or [""]
-                values = [whole_number(cell) for cell in [words[-1], *own[1:]]]
+                row_cells = cells[start + header.lead : start + stride]
+                words = row_cells[0].split() or [""]
+                values = [whole_number(cell) for cell in [words[-1], *row_cells[1:]]]
                 if None not in values and _plausible(values, header.names):
-                    rows.append(Row(values, _form(own, True, header.prefix if start else before, header)))
+                    rows.append(Row(values, _form(row_cells, True, header.prefix if start else before, header)))
                 else:
                     broken = True
             broken |= whole != len(cells)

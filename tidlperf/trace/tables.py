@@ -45,12 +45,12 @@ class TableBuilder:
 
     def accepts_bulk(self, header: Header, form: Form) -> bool:
         """Whether rows decoded for `header` would be read in the same way here."""
-        own = self.header
-        if own is None or self._wrapped:
+        current = self.header
+        if current is None or self._wrapped:
             return False
         if not form.width:  # such rows count only inside a table
-            return self.is_open and own == header
-        return (own.names, own.offset) == (header.names, header.offset)
+            return self.is_open and current == header
+        return (current.names, current.offset) == (header.names, header.offset)
 
     def add_bulk(self, values: Array, form: Form, line: int) -> None:
         assert self.header

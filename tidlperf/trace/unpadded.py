@@ -39,7 +39,13 @@ def decode_unpadded(block: bytes, starts: Array, ends: Array, header: Header) ->
         return None
     lines = _Lines(block[starts[0] : ends[-1]])
     form = templates.most_common(1)[0][0].form
-    return merged([lines.like(own, header) for own, _ in templates.most_common(_MOST_TEMPLATES) if own.form == form])
+    return merged(
+        [
+            lines.like(template, header)
+            for template, _ in templates.most_common(_MOST_TEMPLATES)
+            if template.form == form
+        ]
+    )
 
 
 def _template(line: bytes, header: Header) -> _Template | None:

@@ -278,8 +278,8 @@ def plot_roofline(result: Result, axes: Axes) -> Axes:
         (palette.BLUE, False, "convolution, inner product"),
         (palette.ORANGE, True, "depthwise"),
     ):
-        if own := [point for point in points if (point.layer.kind == DEPTHWISE) == depthwise]:
-            _scatter(axes, own, colour, label)
+        if series := [point for point in points if (point.layer.kind == DEPTHWISE) == depthwise]:
+            _scatter(axes, series, colour, label)
     peak = 2 * soc.macs_per_cycle * result.clock.mhz / 1000
     low, high = min(point.x for point in points) / 2, max(point.x for point in points) * 2
     axes.plot([low, high], [peak, peak], color=palette.GREY, label="MMA peak, 8-bit")

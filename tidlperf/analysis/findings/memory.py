@@ -35,9 +35,9 @@ def _tensors(context: Context) -> Hit | None:
     msmc = (weights and weights.msmc_bytes) or (soc and soc.msmc_kb and soc.msmc_kb * 1024)
 
     def spilled(layer: Layer) -> int:
-        own = tensor_bytes(layer) or 0
-        too_large = layer.memory is None and layer.bits != 32 and msmc and own > msmc
-        return own if too_large else layer.ddr_bytes or 0
+        output_bytes = tensor_bytes(layer) or 0
+        too_large = layer.memory is None and layer.bits != 32 and msmc and output_bytes > msmc
+        return output_bytes if too_large else layer.ddr_bytes or 0
 
     def cost(layer: Layer) -> float:
         if parts := layer.breakdown:
@@ -86,8 +86,8 @@ def _weights(context: Context) -> Hit | None:
             on_chip.setdefault((layer.kind, layer.bits), []).append(layer)
     rates = {
         kind: (
-            median(own.cycles / (own.macs or 1) for own in peers),
-            median(own.cycles / elements_of(own) for own in peers),
+            median(peer.cycles / (peer.macs or 1) for peer in peers),
+            median(peer.cycles / elements_of(peer) for peer in peers),
         )
         for kind, peers in on_chip.items()
         if len(peers) >= _FEWEST_TO_COMPARE
@@ -161,7 +161,9 @@ def _small_msmc(context: Context) -> Hit | None:
 def _under_a_runtime(context: Context) -> bool:
     """ONNX Runtime, TFLite and TVM call TIDL themselves, and offer no way to deactivate a network."""
     profile, session = context.profile, context.model.setting("session_name")
-    in_the_log = profile.environment.total_nodes or any(own.process_ms is not None for own in profile.subgraphs)
+    in_the_log = profile.environment.total_nodes or any(
+        subgraph.process_ms is not None for subgraph in profile.subgraphs
+    )
     in_the_model = context.model.stated_subgraphs or (session and session.value != "tidlrt")
     return bool(in_the_log or in_the_model or context.has_arm_profile)
 

@@ -62,7 +62,7 @@ def _conversions(context: Context) -> Hit | None:
 )
 def _separate_activations(context: Context) -> Hit | None:
     readers: dict[LayerKey, list[Layer]] = {}
-    for layer in (own for own in context.structure if own.type not in layer_types.ADDED_BY_TIDL):
+    for layer in (candidate for candidate in context.structure if candidate.type not in layer_types.ADDED_BY_TIDL):
         for source in layer.inputs or ():
             readers.setdefault(LayerKey(layer.key.subgraph, source), []).append(layer)
     # One that gives an output, such as a score, cannot be replaced.
@@ -70,7 +70,9 @@ def _separate_activations(context: Context) -> Hit | None:
     if len(activations) < _FEWEST_ACTIVATIONS:
         return None
     gates = (layer for layer in activations if "sigmoid" in (layer.kind or "").lower())
-    multiplies = {own.key: own for gate in gates for own in readers[gate.key] if own.type == layer_types.ELEMENTWISE}
+    multiplies = {
+        reader.key: reader for gate in gates for reader in readers[gate.key] if reader.type == layer_types.ELEMENTWISE
+    }
     functions = tuple(dict.fromkeys(layer.activation or layer.type or "" for layer in activations))
     hit = context.hit([*activations, *multiplies.values()], all_of, 0.05, count=len(activations), functions=functions)
     return hit and replace(hit, words={"multiplies": f" and {len(multiplies):,} multiplies" if multiplies else ""})

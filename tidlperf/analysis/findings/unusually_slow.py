@@ -45,7 +45,9 @@ def _twins(context: Context) -> Hit | None:
         return None
     worst, expected = slow[0], slow[0].twin_cycles or 1
     twins = [
-        own for own in context.layers if own.twin_group == worst.twin_group and own.cycles < _SLOWER_TWIN * expected
+        layer
+        for layer in context.layers
+        if layer.twin_group == worst.twin_group and layer.cycles < _SLOWER_TWIN * expected
     ]
     labels = tuple(twin.label for twin in sorted(twins, key=attrgetter("key")))
     differs = _contrast(context, worst, twins)
@@ -107,7 +109,9 @@ def _peers(context: Context) -> Hit | None:
     kinds: dict[tuple[str | None, int | None], list[Layer]] = {}
     for layer in context.layers:
         kinds.setdefault((layer.kind, layer.bits), []).append(layer)
-    usual = {kind: (median(work_of(one) or 0 for one in own), median(map(all_of, own))) for kind, own in kinds.items()}
+    usual = {
+        kind: (median(work_of(one) or 0 for one in peers), median(map(all_of, peers))) for kind, peers in kinds.items()
+    }
 
     def is_slow(layer: Layer) -> bool:
         work, cycles = usual[layer.kind, layer.bits]
@@ -124,7 +128,9 @@ def _peers(context: Context) -> Hit | None:
     if not (hit := context.hit(slow, excess, ratio=ratio)):
         return None
     worst = slow[0]
-    peer = _most_alike(worst, [own for own in kinds[worst.kind, worst.bits] if own.peer_cycles and own not in slow])
+    peer = _most_alike(
+        worst, [layer for layer in kinds[worst.kind, worst.bits] if layer.peer_cycles and layer not in slow]
+    )
     work = (work_of(worst) or 1) / (work_of(peer) or 1)
     words = {
         "worst": worst.label,
@@ -217,10 +223,10 @@ def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contra
     theirs = "the others'" if len(others) > 1 else "the other's"
     differences, known, in_ddr = [], False, False
     for what, place_of in places.items():
-        own, elsewhere = place_of(slow), sorted(set(filter(None, map(place_of, others))))
-        known |= bool(own and elsewhere)
-        if own and "DDR" in own and elsewhere and own not in elsewhere:
-            differences.append(f"Its {what} in {own}, and {theirs} in {' or '.join(elsewhere)}.")
+        place, elsewhere = place_of(slow), sorted(set(filter(None, map(place_of, others))))
+        known |= bool(place and elsewhere)
+        if place and "DDR" in place and elsewhere and place not in elsewhere:
+            differences.append(f"Its {what} in {place}, and {theirs} in {' or '.join(elsewhere)}.")
             in_ddr |= what != "weights are"
     placement = differences or [
         "Where their tensors live does not explain it." if known else "Where their tensors live is not known."
@@ -232,7 +238,7 @@ def _extra_cycles(slow: Layer, others: Sequence[Layer]) -> Iterator[str]:
     if not slow.breakdown or not (theirs := [other.breakdown for other in others if other.breakdown]):
         return
     extra = {
-        label: (getattr(slow.breakdown, part) or 0) - median(getattr(own, part) or 0 for own in theirs)
+        label: (getattr(slow.breakdown, part) or 0) - median(getattr(breakdown, part) or 0 for breakdown in theirs)
         for part, label in BREAKDOWN_PARTS.items()
     }
     label = max(extra, key=extra.__getitem__)

@@ -19,7 +19,9 @@ def by_name(members: Members) -> Outline | None:
     if not any(modules.values()):
         return None
     root = root_of(members)
-    paths = {key: _path(own[len(root) :] if own[: len(root)] == root else ()) for key, own in modules.items()}
+    paths = {
+        key: _path(nesting[len(root) :] if nesting[: len(root)] == root else ()) for key, nesting in modules.items()
+    }
     sizes = Counter(name for path in paths.values() for name in path)
     # An inner module of one layer is only that layer.
     return Outline("name", {key: path[:1] + tuple(n for n in path[1:] if sizes[n] > 1) for key, path in paths.items()})

@@ -74,7 +74,9 @@ def _stretches(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[_Stretc
         if size is None and len(run) <= _LONGEST_DETOUR and place < len(runs) - 1:
             size = runs[place - 1 if place else 1][0]
         sized.append((size, run))
-    return [[layer for _, run in alike for layer in run] for _, alike in groupby(sized, key=lambda own: own[0])]
+    return [
+        [layer for _, run in alike for layer in run] for _, alike in groupby(sized, key=lambda sized_run: sized_run[0])
+    ]
 
 
 def _share(stretch: _Stretch) -> float:
@@ -112,11 +114,11 @@ def _gathered(stretches: list[_Stretch], least_share: float) -> list[_Stretch]:
 
 def _usual_size(stage: Sequence[ModelLayer], sizes: dict[int, Size]) -> Size | None:
     """That of half or more of its layers that have one, if a quarter of them have."""
-    own = Counter(sizes[layer.id] for layer in stage if layer.id in sizes)
-    if 4 * own.total() < len(stage):
+    size_counts = Counter(sizes[layer.id] for layer in stage if layer.id in sizes)
+    if 4 * size_counts.total() < len(stage):
         return None
-    size, count = own.most_common(1)[0]
-    return size if 2 * count >= own.total() else None
+    size, count = size_counts.most_common(1)[0]
+    return size if 2 * count >= size_counts.total() else None
 
 
 def _described(size: Size, previous: Size | None) -> str:

@@ -73,7 +73,7 @@ def overview_boxes(subgraphs: Sequence[Box]) -> list[Box]:
     """`subgraphs` has a box for each of one network's."""
     boxes = [box for whole in subgraphs for box in (whole.by_section() if not whole.path else [whole])]
     while box := _next_to_open(boxes):
-        place = next(place for place, own in enumerate(boxes) if own is box)
+        place = next(place for place, candidate in enumerate(boxes) if candidate is box)
         boxes[place : place + 1] = box.opened()
     return _merged(boxes)
 

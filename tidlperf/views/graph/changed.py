@@ -35,20 +35,22 @@ class Merged(Struct, frozen=True):
 
     def look_of(self, layers: Sequence[Layer]) -> Look:
         """A section takes the colour of its verdict, and any other box that of what its changed layers add up to."""
-        own = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
-        changed = [change for change in own if change.verdict in _FILLS]
-        delta = sum(change.delta_ms for change in own)
+        compared = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
+        changed = [change for change in compared if change.verdict in _FILLS]
+        delta = sum(change.delta_ms for change in compared)
         # A section's verdict takes fewer frames than a layer's, so it may be the only one known.
         verdict = self.sections.get(frozenset(layer.key for layer in layers if not isinstance(layer, RemovedLayer)))
         if verdict and verdict in _PALE_FILLS and len(layers) > 1:
             return Look(_PALE_FILLS[verdict], line=f"change {signed_ms(delta)} ms")
         if not changed:
-            return Look(palette.PLAIN, line=f"change {signed_ms(delta)} ms" if own else None)
+            return Look(palette.PLAIN, line=f"change {signed_ms(delta)} ms" if compared else None)
         if len(layers) > 1:
             slower = sum(change.delta_ms for change in changed) > 0
             return Look(_PALE_FILLS["slower" if slower else "faster"], line=f"change {signed_ms(delta)} ms")
         return Look(
-            _FILLS[own[0].verdict], max(0.01, abs(delta) / self.before_ms), f"{own[0].verdict} {signed_ms(delta)} ms"
+            _FILLS[compared[0].verdict],
+            max(0.01, abs(delta) / self.before_ms),
+            f"{compared[0].verdict} {signed_ms(delta)} ms",
         )
 
 

@@ -32,7 +32,7 @@ def overview(result: Result, featured: Sequence[LayerKey] | None = None) -> Grap
         inner = [replace(whole, layers=list(filter(_is_operator, whole.layers))) for whole in subgraphs]
         boxes = _nodes(overview_boxes(inner), shown, _sizes_by_network(result, subgraphs)[profile.number])
         for whole in subgraphs:
-            ends = [own for own in whole.layers if own.type == layer_types.DATA and not _is_operator(own)]
+            ends = [layer for layer in whole.layers if layer.type == layer_types.DATA and not _is_operator(layer)]
             nodes += _ends(whole.subgraph, [layer for layer in ends if not layer.inputs])
             nodes += (node for node in boxes if node.subgraph == whole.subgraph)
             nodes += _ends(whole.subgraph, [layer for layer in ends if layer.inputs])
@@ -55,29 +55,31 @@ class PartViews:
         self._wholes = [whole for profile in result.profiles for whole in _in_order(profile)]
         self._places = {
             layer.key: (number, place)
-            for number, own in enumerate(self._wholes)
-            for place, layer in enumerate(own.layers)
+            for number, whole in enumerate(self._wholes)
+            for place, layer in enumerate(whole.layers)
         }
         self._sizes = _sizes_by_network(result, self._wholes)
 
     def layers(self, title: str, keys: Collection[LayerKey]) -> GraphView:
         """Each of those layers, with a stub for each neighbour."""
-        boxes = [replace(own, layers=[layer]) for own in self._held(keys) for layer in own.layers]
+        boxes = [replace(whole, layers=[layer]) for whole in self._held(keys) for layer in whole.layers]
         return self._view(title, boxes, ())
 
     def boxes(
         self, title: str, keys: Collection[LayerKey], most_layers: int, featured: Sequence[LayerKey] | None
     ) -> GraphView:
         """For a part with too many layers to draw: its inner sections, or else even pieces."""
-        boxes = [box for own in self._held(keys) for box in part_boxes(own, most_layers)]
+        boxes = [box for whole in self._held(keys) for box in part_boxes(whole, most_layers)]
         profile = self._result.profile_of(boxes[0].layers[0].key)
         ranked = [layer for layer in profile.layers if layer.key in keys]
         return self._view(title, boxes, (_slowest(profile, ranked) if ranked else []) if featured is None else featured)
 
     def _held(self, keys: Collection[LayerKey]) -> list[Box]:
-        places = groupby(sorted(self._places[key] for key in keys if key in self._places), key=lambda own: own[0])
-        wholes = ((self._wholes[number], own) for number, own in places)
-        return [replace(whole, layers=[whole.layers[place] for _, place in own]) for whole, own in wholes]
+        places = groupby(
+            sorted(self._places[key] for key in keys if key in self._places), key=lambda position: position[0]
+        )
+        wholes = ((self._wholes[number], positions) for number, positions in places)
+        return [replace(whole, layers=[whole.layers[place] for _, place in positions]) for whole, positions in wholes]
 
     def _view(self, title: str, boxes: Sequence[Box], featured: Sequence[LayerKey]) -> GraphView:
         nodes = _in_frames_if_few(_nodes_by_network(self._result, boxes, featured, self._sizes))
@@ -123,7 +125,9 @@ def _nodes_by_network(
     result: Result, boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: dict[int, Counter[str]]
 ) -> list[GraphNode]:
     networks = groupby(boxes, key=lambda box: result.subgraphs[box.subgraph].network)
-    return [node for network, own in networks for node in _nodes(list(own), featured, sizes[network])]
+    return [
+        node for network, network_boxes in networks for node in _nodes(list(network_boxes), featured, sizes[network])
+    ]
 
 
 def _in_frames_if_few(nodes: list[GraphNode]) -> list[GraphNode]:

@@ -21,7 +21,7 @@ _SPAN_FOR_ANY_GRAPH, _SPAN_FOR_A_NODE = 600, 3
 
 
 def _by_subgraph(nodes: Sequence[GraphNode]) -> dict[int, list[GraphNode]]:
-    return {index: list(own) for index, own in groupby(nodes, key=lambda node: node.subgraph)}
+    return {index: list(subgraph_nodes) for index, subgraph_nodes in groupby(nodes, key=lambda node: node.subgraph)}
 
 
 def _merged(tensors: Sequence[tuple[str, str, Shape | None]]) -> Iterator[Edge]:
@@ -29,7 +29,11 @@ def _merged(tensors: Sequence[tuple[str, str, Shape | None]]) -> Iterator[Edge]:
     shapes: dict[tuple[str, str], set[Shape | None]] = {}
     for source, target, shape in tensors:
         shapes.setdefault((source, target), set()).add(shape)
-    return (Edge(*ends, own.pop() if len(own) == 1 else None) for ends, own in shapes.items() if ends[0] != ends[1])
+    return (
+        Edge(*ends, edge_shapes.pop() if len(edge_shapes) == 1 else None)
+        for ends, edge_shapes in shapes.items()
+        if ends[0] != ends[1]
+    )
 
 
 class Wiring:
@@ -55,10 +59,10 @@ class Wiring:
         return (tensor for layer_id in ids for tensor in self._tensors.get(LayerKey(index, layer_id), ()))
 
     def edges_among(self, nodes: Sequence[GraphNode]) -> Iterator[Edge]:
-        for index, own in _by_subgraph(nodes).items():
+        for index, subgraph_nodes in _by_subgraph(nodes).items():
             if not self._wired[index]:
-                yield from (Edge(first.key, second.key, real=False) for first, second in pairwise(own))
-            owner = {layer.id: node.key for node in own for layer in node.layers}
+                yield from (Edge(first.key, second.key, real=False) for first, second in pairwise(subgraph_nodes))
+            owner = {layer.id: node.key for node in subgraph_nodes for layer in node.layers}
             inside = (
                 (made, read) for made, read in self._touching(index, owner) if made.id in owner and read.id in owner
             )
@@ -68,10 +72,10 @@ class Wiring:
         """For a part of the model: a stub for each section that feeds it, and for each that it feeds."""
         stubs: dict[tuple[int, str], Stub] = {}
         tensors = []
-        for index, own in _by_subgraph(nodes).items():
-            owner = {layer.id: node.key for node in own for layer in node.layers}
+        for index, subgraph_nodes in _by_subgraph(nodes).items():
+            owner = {layer.id: node.key for node in subgraph_nodes for layer in node.layers}
             paths = self._paths[self._result.subgraphs[index].network]
-            around = {None, OTHER, *(name for node in own for name in paths[node.section])}
+            around = {None, OTHER, *(name for node in subgraph_nodes for name in paths[node.section])}
             for made, read in self._touching(index, owner):
                 if (entering := read.id in owner) == (made.id in owner):
                     continue
@@ -117,8 +121,8 @@ def _stub_for(node: GraphNode) -> Stub:
 
 def around_subgraphs(result: Result, nodes: Sequence[GraphNode]) -> tuple[list[ArmGroup], list[Edge]]:
     """Which tensor leaves a subgraph for where is not known, so these edges show the order only."""
-    own, groups = _by_subgraph(nodes), _arm_groups(result.arm_nodes)
-    by_name = {(subgraph.network, subgraph.name): own[index] for index, subgraph in enumerate(result.subgraphs)}
+    by_subgraph, groups = _by_subgraph(nodes), _arm_groups(result.arm_nodes)
+    by_name = {(subgraph.network, subgraph.name): by_subgraph[index] for index, subgraph in enumerate(result.subgraphs)}
     pairs = []
     bridged = set()
     for group in groups:
@@ -128,7 +132,7 @@ def around_subgraphs(result: Result, nodes: Sequence[GraphNode]) -> tuple[list[A
         bridged |= {(node.network, after, before) for after in node.after for before in node.before}
     for index, (first, second) in enumerate(pairwise(result.subgraphs)):
         if first.network == second.network and (first.network, first.name, second.name) not in bridged:
-            pairs.append((own[index][-1].key, own[index + 1][0].key))
+            pairs.append((by_subgraph[index][-1].key, by_subgraph[index + 1][0].key))
     return groups, [Edge(source, target, real=False) for source, target in pairs]
 
 
