@@ -38,7 +38,7 @@ def test_each_network_gets_the_verdict_that_it_would_get_alone():
     alone = tidlperf.diff(log(DEPTH, frames=12), log(scaled(DEPTH, 1.15), frames=12, seed=1))
     assert (change.verdict, change.change) == ("slower", pytest.approx(alone.change, abs=0.005))
     assert change.latency_change == change.networks.set_index("name").latency_change["depth"]
-    assert len(change.layers) == len(DETECTOR) + len(DEPTH)
+    assert change.layers.network_name.value_counts().to_dict() == {"detector": len(DETECTOR), "depth": len(DEPTH)}
     jsonschema.validate(change.to_dict(), json.loads((files("tidlperf") / "schemas/diff.json").read_text()))
 
 

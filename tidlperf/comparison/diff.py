@@ -40,6 +40,7 @@ class LayerChange(Change, frozen=True, kw_only=True):
 
     before: Layer | None
     after: Layer | None
+    network_name: str
     subgraph: str
     aligned_by: Alignment | None = None
 
@@ -67,6 +68,7 @@ class SubgraphChange(Change, frozen=True, kw_only=True):
 
 
 class SectionChange(Change, frozen=True, kw_only=True):
+    network_name: str
     name: str
     parent: str | None
     before_macs: int | None
@@ -258,7 +260,9 @@ def _layer_changes(
             after.timing_of([new], calls=calls) if new else None,
         )
         change = judge(*timings, LEAST_LAYER_CHANGE, tests, doubts)
-        return recast(change, LayerChange, before=old, after=new, subgraph=name, aligned_by=how)
+        return recast(
+            change, LayerChange, before=old, after=new, network_name=after.name, subgraph=name, aligned_by=how
+        )
 
     unpaired = {layer.id: layer for layer in match.after.layers}
     for layer in match.before.layers:
@@ -287,6 +291,7 @@ def _section_changes(sides: Mapping[int, Profile], total: Verdict, doubts: Seque
         yield recast(
             change,
             SectionChange,
+            network_name=sides[1].name,
             name=named.name,
             parent=named.parent,
             before_macs=old and old.macs,

@@ -79,6 +79,7 @@ _P_VALUE: Column[Any] = Column("p_value", None, REAL, "Of the test, where there 
 _VERDICT: Column[Any] = Column(
     "verdict", "Verdict", TEXT, "`slower`, `faster`, `same`, `unknown`, `added` or `removed`"
 )
+_NETWORK: Column[Any] = Column("network_name", None, TEXT, "The name of its network, on the after side")
 _FIGURES = ("before_ms", "after_ms", "delta_ms", "change", "verdict")
 
 TOTAL_CHANGES = Columns[TotalChange](
@@ -125,6 +126,7 @@ SECTION_CHANGES = Columns[SectionChange](
     Column("before_macs", "Before GMACs", GMACS, "Its multiply-accumulates"),
     Column("after_macs", "After GMACs", GMACS, "The same, after"),
     Column("work_change", "Change", CHANGE, text=_work_change),
+    _NETWORK,
 )
 LAYER_CHANGES = Columns[LayerChange](
     Column("label", "Layer", KEY, value=layer_label),
@@ -147,6 +149,7 @@ LAYER_CHANGES = Columns[LayerChange](
         TEXT,
         text=lambda change: shape(sides) if (sides := change.sides[-1].output_shape) else None,
     ),
+    _NETWORK,
 )
 KIND_CHANGES = Columns[KindChange](Column("kind", "Kind", NAME), *_TIMES, _DELTA)
 
