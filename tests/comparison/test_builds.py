@@ -51,6 +51,15 @@ def test_an_estimate_is_never_set_beside_a_floor(tmp_path):
     write(tmp_path / "b/result.yaml", "result:\n  perfsim_time_ms: 90.0\n")
     (total,) = diffed(tmp_path / "a", tmp_path / "b")["totals"]
     assert (total["after_ms"], total["verdict"]) == (90, "slower")
+    text = " ".join(cli("diff", tmp_path / "a", tmp_path / "b").stdout.split())
+    assert "to 90.000 ms, by the compiler's estimates. The same MACs" in text and "only their work" not in text
+
+
+def test_floors_are_no_total_even_beside_a_timed_call():
+    before, after = tidlperf.load(model=DEMO, wall_ms=5), tidlperf.load(model=FIXED, wall_ms=9)
+    diff, series = tidlperf.diff(before, after).to_dict(), tidlperf.compare([before, after]).to_dict()["runs"][1]
+    assert [total["after_ms"] for total in diff["totals"]] == [9]
+    assert (diff["latency_verdict"], series["latency_verdict"], series["verdict"]) == ("slower", "slower", None)
 
 
 @pytest.mark.parametrize("form", ["txt", "md", "html", "csv", "json"])

@@ -58,6 +58,12 @@ GATES = {
     "a lone old frame may be cold": (frames(1.5), frames(1.8, 1.2, 1.2), 3),
     "a lone old frame is like the warm ones": (frames(1), log(CYCLES), 0),
     "moved to Arm": (log(CYCLES), start_up(1, 10, 40) + log(base(8), announce=False), 3),
+    "moved to Arm, from an uncounted number": (
+        log(CYCLES, announce=False),
+        start_up(1, 10, 40) + log(base(8), announce=False),
+        3,
+    ),
+    "on Arm, and no layer is gone": (log(CYCLES, announce=False), start_up(1, 10, 40) + log(CYCLES, announce=False), 0),
     "cut": (GUIDE.read_text(), GUIDE.read_text(), 3),
     "inflated": (log(CYCLES), start_up(level=3) + log(CYCLES, announce=False), 3),
     "a subgraph is missing": (log(CYCLES, OTHER), start_up(3) + log(CYCLES, OTHER, announce=False), 3),
@@ -106,6 +112,20 @@ def test_a_borrowed_clock_keeps_the_time_outside_the_layers():
     assert grown.slower_by_more_than(2)
     assert not tidlperf.diff(before, log(CYCLES, mhz=850, seed=1)).slower_by_more_than(2)
     assert not tidlperf.diff(log(CYCLES, mhz=850, seed=1), before).slower_by_more_than(2)
+
+
+@pytest.mark.parametrize("command", ["diff", "compare"])
+@pytest.mark.parametrize(("factor", "status"), [(0.5, 0), (2, 1)])
+def test_a_rebuild_with_other_layers_borrows_the_baselines_clock(command, factor, status, tmp_path):
+    baseline = tidlperf.load(table(CYCLES), soc="am62a").save(tmp_path / "a.json")
+    rebuilt = write(tmp_path / "b.txt", table(dict.fromkeys(range(1, 8), round(sum(CYCLES.values()) * factor / 7))))
+    assert cli(command, baseline, rebuilt, "--fail-above", 2).exit_code == status
+
+
+def test_a_call_that_is_too_short_stops_a_pass_though_the_other_side_has_none(tmp_path):
+    short = tidlperf.load(log(CYCLES), wall_ms=0.01).save(tmp_path / "b.json")
+    done = cli("diff", write(tmp_path / "a.txt", log(CYCLES)), short, "--fail-above", 2)
+    assert (done.exit_code, "the after side: the call's time is shorter" in done.stderr) == (3, True)
 
 
 def test_a_change_in_the_calls_is_told_apart_from_the_builds():
@@ -190,6 +210,7 @@ BUDGETS = {
         0,
     ),
     "the sorting slipped": (SLIPPED, 9 * MS, (), 3),
+    "only the start-up lines show nodes on Arm": (start_up(1, 30, 40) + log(CYCLES, announce=False), 2 * MS, (), 3),
     "a guessed sorting misses nothing": (GUESSED, MS / 2, (), 3),
     "a guessed name": (IN_TURNS, 2 * MS, ("--subgraph", "a"), 3),
     "guessed names, and both networks": (IN_TURNS, 2 * MS, (), 0),
@@ -207,6 +228,24 @@ def test_the_budget_gate(text, budget, options, status, tmp_path):
     assert cli("report", trace, *options, "--budget-ms", budget, "--fail-over-budget").exit_code == status
     assert cli("report", saved, "--budget-ms", budget, "--fail-over-budget").exit_code == status
     assert cli("report", saved, "--fail-over-budget").exit_code == status
+
+
+def test_a_budget_does_not_pass_on_an_option_that_changed_nothing(tmp_path):
+    saved = tidlperf.load(log(CYCLES), soc="tda4vm", wall_ms=1.5 * MS).save(tmp_path / "r.json")
+    for source, option in (
+        (saved, ("--wall-ms", 99)),
+        (saved, ("--soc", "am62a")),
+        (write(tmp_path / "t.txt", IN_TURNS), ("--wall-ms", 99)),
+    ):
+        gate = ("report", source, "--budget-ms", 3 * MS, "--fail-over-budget")
+        done = cli(*gate, *option)
+        assert (cli(*gate).exit_code, done.exit_code, f"{option[0]} could not be" in done.stderr) == (0, 3, True)
+
+
+@pytest.mark.parametrize(("wall_ms", "status"), [(5, 0), (0.005, 3)])
+def test_with_no_trace_a_call_is_held_against_the_floors(wall_ms, status):
+    done = cli("report", "--model", DEMO, "--wall-ms", wall_ms, "--budget-ms", 6, "--fail-over-budget")
+    assert done.exit_code == status
 
 
 def test_the_budget_gate_needs_a_budget_and_a_whole_measurement(tmp_path):

@@ -58,10 +58,25 @@ def test_layers_overrule_names_that_only_the_order_of_loading_gave():
     assert set(verdicts(BEFORE, swapped).values()) == {"same"}
 
 
+def test_a_name_that_the_log_states_overrules_the_layers():
+    def one_by_one(**networks):
+        return "".join(loaded(name) + log(cycles, frames=12, announce=False) for name, cycles in networks.items())
+
+    exchanged = verdicts(one_by_one(detector=DETECTOR, depth=DEPTH), one_by_one(detector=DEPTH, depth=DETECTOR))
+    assert exchanged == {"detector": "faster", "depth": "slower"}
+
+
 def test_two_builds_with_guessed_names_cannot_be_told_apart(tmp_path):
     builds = in_turns(int8=DETECTOR, int16=scaled(DETECTOR, 2))
     assert set(verdicts(builds, builds).values()) == {"unknown"}
     assert gate(builds, builds, tmp_path).exit_code == 3
+
+
+def test_numbered_namesakes_are_paired_by_their_layers():
+    def builds(*networks):
+        return "".join(loaded("net") + log(cycles, frames=12, announce=False) for cycles in networks)
+
+    assert verdicts(builds(DETECTOR, DEPTH), builds(DEPTH, DETECTOR)) == {"net": "same", "net (2)": "same"}
 
 
 @pytest.mark.parametrize("word", ["added", "removed"])

@@ -57,7 +57,7 @@ def report(
     if fail_over_budget:
         from tidlperf.comparison.gate import gate_budget
 
-        outcome = gate_budget(loaded.result)
+        outcome = gate_budget(loaded.result, loaded.unused)
     console.write(loaded.result, [loaded], form, output, View(top=top, order=order, layer=layer))
     console.end_with(outcome)
 

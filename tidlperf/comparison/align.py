@@ -17,6 +17,7 @@ Alignment = Literal["name", "shape", "id"]
 Partners = dict[LayerKey, LayerKey]  # which layer of the second run each of the first's is
 Pairs = dict[int, tuple[int, Alignment]]  # by id before: the id after, and how that is known
 ALIAS = re.compile(r"(?:tensor|subgraph|node|section|network)#\d+")
+_REPEATED = re.compile(r" \(\d+\)$")
 _NUMBERED_SUBGRAPH = re.compile(r"sg\d+|subgraph_\d+")  # named for its place, which another build may fill otherwise
 _LEAST_ALIGNED = 0.5
 _MOST_FOR_EXACT_MATCHING = 5000
@@ -76,7 +77,7 @@ def of_the_same_part(before: Profile, after: Profile) -> bool:
 
 
 def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[NetworkPair]:
-    """By name, as far as the layers agree: an application may load its models in any order."""
+    """By name. Layers overrule a name that is not sure, since an application may load its models in any order."""
     if len(before) == len(after) == 1:
         return [NetworkPair(before[0], after[0])]
     pairs: list[NetworkPair] = []
@@ -92,9 +93,21 @@ def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[N
                 pairs.append(NetworkPair(first, second, by_guess=guessed and not told_apart))
 
     pair_where(lambda first, second: first.name == second.name and bool(partners_of(first, second)), by_layers=True)
+    pair_where(
+        lambda first, second: (
+            first.name == second.name and _is_sure_of_name(first, before) and _is_sure_of_name(second, after)
+        ),
+        by_layers=False,
+    )
     pair_where(lambda first, second: bool(partners_of(first, second)), by_layers=True)
     pair_where(lambda first, second: first.name == second.name and not ALIAS.match(first.name), by_layers=False)
     return sorted(pairs, key=lambda pair: pair.after.number)
+
+
+def _is_sure_of_name(profile: Profile, among: Sequence[Profile]) -> bool:
+    """Not so for `net` and `net (2)`, which only their order tells apart."""
+    namesakes = sum(_REPEATED.sub("", other.name) == _REPEATED.sub("", profile.name) for other in among)
+    return namesakes == 1 and not (profile.conditions.name_guessed or ALIAS.match(profile.name))
 
 
 def _has_double(profile: Profile, among: Sequence[Profile]) -> bool:

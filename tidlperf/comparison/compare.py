@@ -52,19 +52,21 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def totals(self) -> list[TotalChange]:
-        return self._comparable.listed if self._comparable and self._comparable.timed else []
+        return self._comparable.times if self._comparable else []
 
     @property
     def change(self) -> float | None:
-        return self.judgement.on_c7x.change if self.judgement and self.totals else None
+        return self.judgement.on_c7x.change if self.judgement and self.judgement.on_c7x in self.totals else None
 
     @property
     def verdict(self) -> Verdict | None:
-        return self.judgement.on_c7x.verdict if self.judgement and self.judgement.timed else None
+        return (
+            self.judgement.on_c7x.verdict if self.judgement and self.judgement.on_c7x in self.judgement.times else None
+        )
 
     @property
     def latency_change(self) -> float | None:
-        return self.judgement.latency.change if self.judgement and self.totals else None
+        return self._comparable.latency.change if self._comparable and self._comparable.timed else None
 
     @property
     def latency_verdict(self) -> Verdict | None:
@@ -113,7 +115,9 @@ def compare_results(
 ) -> CompareResult:
     """Each result is of one network."""
     anchor, paired = _best_pairing([result.profiles[0] for result in results])
-    clocked = dict(zip(paired, on_one_known_clock([results[run] for run in paired]), strict=True))
+    # Two runs are a diff, and so of one board. Among more, another network may be of another.
+    lenders = range(2) if len(results) == 2 else paired
+    clocked = dict(zip(lenders, on_one_known_clock([results[run] for run in lenders]), strict=True))
     results = [clocked.get(run, result) for run, result in enumerate(results)]
     profiles = [result.profiles[0] for result in results]
     runs = tuple(

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.rework import as_floors, on_one_known_clock
-from tidlperf.comparison.align import Alignment, Match, NetworkPair, match_subgraphs, pair_networks, partners_of
+from tidlperf.comparison.align import Alignment, Match, NetworkPair, match_subgraphs, pair_networks
 from tidlperf.comparison.gate import Watch
 from tidlperf.comparison.judge import (
     LEAST_LAYER_CHANGE,
@@ -117,7 +117,7 @@ class NetworkDiff(Struct, frozen=True, kw_only=True):
 
     @property
     def totals(self) -> list[TotalChange]:
-        return [] if self.by_work and not self.judgement.timed else self.judgement.listed
+        return self.judgement.times if self.by_work else self.judgement.listed
 
     @property
     def latency(self) -> TotalChange | None:
@@ -155,17 +155,9 @@ class DiffResult(Struct, frozen=True, kw_only=True):
 
 def diff_results(before: Result, after: Result, notes: Sequence[Notice] = ()) -> DiffResult | None:
     """None when no network of one side is a network of the other."""
+    before, after = on_one_known_clock([before, after])
     pairs = pair_networks(before.profiles, after.profiles)
-    if any(partners_of(pair.before, pair.after) for pair in pairs):  # another network lends no clock
-        before, after = on_one_known_clock([before, after])
-    networks = tuple(
-        _network_diff(
-            before,
-            after,
-            replace(pair, before=before.profiles[pair.before.number], after=after.profiles[pair.after.number]),
-        )
-        for pair in pairs
-    )
+    networks = tuple(_network_diff(before, after, pair) for pair in pairs)
     if not networks:
         return None
     added = tuple(profile for profile in after.profiles if profile.number not in {pair.after.number for pair in pairs})
@@ -366,7 +358,8 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
     before, after = diff.before, diff.after
     unmeasured = not (before.origin.measured or after.origin.measured)
     if unmeasured:
-        yield notice(Warn.ESTIMATE_ONLY_WORK if diff.worst.by_work else Warn.ESTIMATE_ONLY_COMPILER)
+        estimated = any(total.rung == "layers" for total in diff.worst.totals)
+        yield notice(Warn.ESTIMATE_ONLY_COMPILER if estimated else Warn.ESTIMATE_ONLY_WORK)
     said_anew = ("estimate-only", "soc-assumed") if unmeasured else ()
     for side, result, other, unpaired in (
         ("Before", before, after, diff.removed),

@@ -1,6 +1,6 @@
 """What `--fail-above` and `--fail-over-budget` decide: pass, fail, or an error when they cannot judge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -41,7 +41,7 @@ def gate_change(watch: Watch, percent: float) -> Outcome:
         raise refusal(
             "invalid-trace",
             "{--fail-above} cannot pass this: only one side has {names:list}.",
-            "Pick a network with {--subgraph NAME}.",
+            "Capture the same networks on both sides, or pick one with {--subgraph NAME}.",
             names=watch.unpaired,
         )
     chosen = any(judgement.after.conditions.subgraph_chosen for judgement in watch.judgements)
@@ -76,11 +76,14 @@ def _told(judgement: Judgement, totals: Sequence[TotalChange], limit: float) -> 
 
 def _doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Message | None:
     """A pass needs totals with no doubt. Only unlike timers may stay, on a total that kept to the limit anyway."""
-    doubts = gravest_first(
-        doubt
-        for total in _watched(judgement, judgement.totals)
-        for doubt in total.doubts
-        if doubt != "unlike-timers" or total.growth > limit
+    doubts = (
+        gravest_first(
+            doubt
+            for total in _watched(judgement, judgement.totals)
+            for doubt in total.doubts
+            if doubt != "unlike-timers" or total.growth > limit
+        )
+        or judgement.doubts_on_one_side
     )
     if not doubts:
         return None
@@ -103,7 +106,7 @@ def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
     return message("{--fail-above} cannot pass this. {cause}.", "Capture more frames.", cause=cause)
 
 
-def gate_budget(result: Result) -> Outcome:
+def gate_budget(result: Result, unused_options: Collection[str]) -> Outcome:
     cannot = message("{--fail-over-budget} cannot judge this:")
     if not (budget := result.budget):
         if any(profile.totals for profile in result.profiles):
@@ -113,5 +116,12 @@ def gate_budget(result: Result) -> Outcome:
     # A report may say what an estimate suggests. A gate needs a measurement.
     if budget.met is None or budget.basis == "estimate":
         raise InputError("invalid-trace", cannot.then(explained(budget.doubts[0])))
+    if budget.met and unused_options:  # the time is then not the one that the user asked about
+        cause = message(
+            "{option:option} could not be applied.",
+            "Leave it out, or give the trace of one network.",
+            option=min(unused_options).replace("_", "-"),
+        )
+        raise InputError("invalid-trace", cannot.then(cause))
     took = f"{millis(budget.frame_ms)} ms for {BASIS_NAMES[budget.basis]}"
     return Outcome(budget.met, f"{'Within' if budget.met else 'Over'} the {budget.budget_ms:g} ms budget: {took}.")

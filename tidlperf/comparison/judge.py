@@ -71,8 +71,18 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def timed(self) -> bool:
-        """False where a side has only floors."""
-        return bool(self.before.latency and self.after.latency)
+        """False where the sides share no total but one of floors."""
+        return self.latency.rung == "call" or not self._has_floors
+
+    @property
+    def _has_floors(self) -> bool:
+        return self.before.only_floors or self.after.only_floors
+
+    @property
+    def doubts_on_one_side(self) -> tuple[Doubt, ...]:
+        """A call that contradicts its own trace leaves it open which is wrong, even if the other side has no call."""
+        calls = filter(None, (side.totals.get("call") for side in (self.before, self.after)))
+        return ("call-too-short",) if any("call-too-short" in call.doubts for call in calls) else ()
 
     @property
     def latency(self) -> TotalChange:
@@ -93,6 +103,11 @@ class Judgement(Struct, frozen=True, kw_only=True):
             parts and parts is not self.latency and abs(copy_in_change) < LEAST_TOTAL_CHANGE * (parts.before_ms or 0)
         )
         return [total for total in self.totals.values() if not (repeats and total is parts)]
+
+    @property
+    def times(self) -> list[TotalChange]:
+        """Those of the listed that are times. Floors are not."""
+        return [total for total in self.listed if total.rung == "call" or not self._has_floors]
 
 
 def judge(
@@ -178,6 +193,8 @@ def fallen_to_arm(before: Profile, after: Profile) -> Iterator[Doubt]:
             yield "more-on-arm"
     elif len(after.subgraphs) < len(before.subgraphs) and new != 0:
         yield "subgraph-gone"
+    elif new and len(after.layers) < len(before.layers):
+        yield "layers-gone"
 
 
 def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) -> dict[Rung, TotalChange]:

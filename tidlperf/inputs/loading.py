@@ -25,6 +25,7 @@ from tidlperf.trace.types import ArmProfile
 
 _TICKETS_NETWORK = re.compile(r"network#\d+")
 _NEED_TABLES = {"warmup", "split"}
+_OF_ONE_CALL = {"wall_ms", "arm_profile"}
 
 
 class Loaded(Struct, frozen=True, kw_only=True):
@@ -37,6 +38,7 @@ class Loaded(Struct, frozen=True, kw_only=True):
     # Of a shared request, whose options only all its runs together can leave unused.
     request: Request | None = None
     taken: Collection[str] = ()
+    unused: Collection[str] = ()  # the options that changed nothing, though they were meant to
 
 
 def load_request(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Loaded:
@@ -49,8 +51,9 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     if request.shared:
         return replace(loaded, result=result, request=request)
     require_met(request.sections, [result])
-    unused = unused_options(request.given.difference(loaded.taken))
-    return replace(loaded, result=replace(result, warnings=ordered([*result.warnings, *unused])))
+    unused = request.given.difference(loaded.taken)
+    result = replace(result, warnings=ordered([*result.warnings, *unused_options(unused)]))
+    return replace(loaded, result=result, unused=unused.union(loaded.unused))
 
 
 def unused_options(keywords: Iterable[str]) -> list[Notice]:
@@ -108,6 +111,7 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         analysis=analysis,
         two_runs=runs,
         taken=request.given - idle,
+        unused=() if result.only else request.given & _OF_ONE_CALL,  # the analysis has warned of these
     )
 
 

@@ -35,6 +35,7 @@ Doubt = Literal[
     "clocks-unknown",
     "more-on-arm",
     "subgraph-gone",
+    "layers-gone",
     "unlike-timers",
 ]
 Conclusion = Literal[
@@ -138,7 +139,7 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "call-too-short": Terms(
         word="call too short",
-        cause="the call's time is shorter than the trace's own",
+        cause="the call's time is shorter than its layers need",
         remedy="Give {--wall-ms} in milliseconds, from the same build, and check the clock.",
         allows=("miss",),
         too_low=True,
@@ -180,6 +181,12 @@ TERMS: dict[Doubt, Terms] = {
         word="subgraph gone",
         cause="a subgraph is gone, and may have fallen to Arm",
         remedy="Capture the start-up lines too, or compare reports that were saved with {--wall-ms}.",
+        allows=("slower", "failure"),
+    ),
+    "layers-gone": Terms(
+        word="layers gone",
+        cause="layers are gone, and may be among the nodes that now run on Arm",
+        remedy="Capture the start-up lines on both sides, or compare reports that were saved with {--wall-ms}.",
         allows=("slower", "failure"),
     ),
     "unlike-timers": Terms(

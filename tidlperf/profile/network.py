@@ -243,7 +243,8 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
 
 
 def _doubts_below_the_call(profile: Profile) -> tuple[Doubt, ...]:
-    return gravest_first([*profile.doubts, "arm-untimed"]) if profile.arm_nodes else profile.doubts
+    on_arm = profile.arm_nodes or profile.nodes_on_arm
+    return gravest_first([*profile.doubts, "arm-untimed"]) if on_arm else profile.doubts
 
 
 def _estimated_rung(profile: Profile) -> Total:
@@ -306,6 +307,9 @@ def _call_rung(profile: Profile) -> Iterator[Total]:
         return
     timed_apart = call.wall_source == "option"
     doubts = [doubt for doubt in profile.doubts if doubt in _SPOIL_A_TRACED_CALL and not timed_apart]
-    if call.is_too_short and not profile.conditions.inflated:  # inflated cycles contradict nothing
+    under_floors = not profile.origin.measured and call.ms < profile.ms(
+        sum(layer.floor_cycles or 0 for layer in profile.layers)
+    )
+    if under_floors or (call.is_too_short and not profile.conditions.inflated):  # inflated cycles contradict nothing
         doubts.append("call-too-short")
     yield Total(rung="call", ms=call.ms, timers=frozenset([call.wall_source]), doubts=gravest_first(doubts))

@@ -223,6 +223,8 @@ def headline(diff: NetworkDiff, voice: Voice) -> str:
     said = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {RUNG_NAMES[total.rung]}, {times}"
     slower = [below for below in diff.totals if below.verdict == "slower" != total.verdict]
     also = f" But there is {signed_percent(slower[0].change)} in {RUNG_NAMES[slower[0].rung]}." if slower else ""
+    if diff.by_work:
+        also += f" {_work_headline(diff)}"
     return phrases.titled(
         diff.after, said + _qualification(total, min(diff.before.frames_used, diff.after.frames_used), voice) + also
     )

@@ -64,7 +64,9 @@ def title(result: Result) -> str:
 
 
 def clock(result: Result, voice: Voice) -> str:
-    source = voice.state(_CLOCK_SOURCES[result.clock.source], soc=result.soc.name if result.soc else "the SoC")
+    source = (
+        voice.advise(_CLOCK_SOURCES[result.clock.source], soc=result.soc.name if result.soc else "the SoC") or "given"
+    )
     advice = voice.advise(": set {--soc} or {--clock-mhz}") if result.clock.source == "assumed" else ""
     return f"{result.clock.mhz:g} MHz ({source}{advice})"
 
@@ -242,7 +244,8 @@ def call(profile: Profile, voice: Voice) -> str:
     printing = (
         "" if profile.call.ms == profile.call.wall_ms else f", or {millis(profile.call.wall_ms)} with the printing"
     )
-    return f"{heading} ({millis(profile.call.ms)} ms{printing}, {voice.state(_WALL_SOURCES[profile.call.wall_source])})"
+    source = voice.advise(_WALL_SOURCES[profile.call.wall_source]) or "given"
+    return f"{heading} ({millis(profile.call.ms)} ms{printing}, {source})"
 
 
 def threads(found: Threads) -> str:
