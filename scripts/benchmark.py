@@ -7,15 +7,12 @@ import io
 import random
 import re
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import synthetic
 
-import tidlperf
 from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.options import Options
@@ -77,23 +74,6 @@ def reading_ratios():
     return {form: seconds(text) / seconds(plain) for form, text in forms.items()}
 
 
-def series_ratio():
-    """Whole commands, in turns: `compare` on 100 saved reports against `report` on one of them."""
-    net = synthetic.transformer(USUAL_LAYERS)
-    with tempfile.TemporaryDirectory() as folder:
-        model, reports = net.write(Path(folder, "model")), Path(folder, "reports")
-        reports.mkdir()
-        for night in range(100):
-            text = synthetic.log(synthetic.scaled(net.cycles(), 1.002**night), frames=FRAMES, seed=night)
-            saved = tidlperf.load(text, model=model, soc="tda4vm").save(reports / f"night-{night}.json")
-
-        def seconds(*arguments):
-            command = [sys.executable, "-m", "tidlperf", *arguments]
-            return timed(lambda: subprocess.run(command, capture_output=True, check=True))[0]
-
-        return statistics.median(seconds("compare", reports) / seconds("report", saved) for _ in range(3))
-
-
 def main():
     sizes = [(USUAL_LAYERS, FRAMES), (USUAL_LAYERS * 10, FRAMES), (USUAL_LAYERS, FRAMES * 10), (2000, 1000)]
     measured = [stages(*size) for size in sizes]
@@ -106,7 +86,6 @@ def main():
     print(f"2,000 layers and 1,000 frames to HTML: {to_page:.1f} s, {page_bytes / 1e6:.1f} MB")
     for form, ratio in reading_ratios().items():
         print(f"a log {form} against a plain one: {ratio:.2f}")
-    print(f"comparing 100 saved reports against reporting one: {series_ratio():.1f}")
 
 
 if __name__ == "__main__":
