@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import OF_A_PROFILE, by_network, profile_warnings, shared_soc
 from tidlperf.analysis.call import divided_again
-from tidlperf.analysis.estimates import unmeasured_subgraphs
 from tidlperf.analysis.findings import find
 from tidlperf.analysis.hardware import Target, identify
 from tidlperf.analysis.layers import Place, with_layers
@@ -15,6 +14,7 @@ from tidlperf.analysis.plan import with_budget
 from tidlperf.analysis.reconcile import at_other_clock
 from tidlperf.analysis.sections.dividing import with_outline
 from tidlperf.analysis.sections.outline import outline_of
+from tidlperf.analysis.timing import unmeasured_subgraphs
 from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Partition, Suggestion
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile

@@ -1,4 +1,4 @@
-"""The timing stage: each network's cycles from the logs, or from the models alone; or why there are none."""
+"""The timing stage: each network's cycles from the logs, or else estimates or floors; or why there are none."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -7,19 +7,31 @@ from typing import Any, cast
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
+from tidlperf import layer_types
 from tidlperf.analysis import validity
 from tidlperf.analysis.diagnosis import diagnose
-from tidlperf.analysis.estimates import is_estimated, unmeasured_subgraphs
 from tidlperf.analysis.hardware import Target, identify, on_one_clock
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.measure import Measured, measure, warnings_about
 from tidlperf.analysis.naming import NamedNetwork, choose, distinct_names, name_networks, pick, place_of, unused_models
 from tidlperf.analysis.options import Options
+from tidlperf.analysis.yardsticks import Rates, limits_of
 from tidlperf.errors import InputError
 from tidlperf.messages import message
-from tidlperf.model.types import Model
+from tidlperf.model.types import Model, ModelLayer, ModelSubgraph
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.profile.types import ESTIMATED, FLOORS, MEASURED, Conditions, Diagnosis, Origin, TimedSubgraph
+from tidlperf.profile.types import (
+    ESTIMATED,
+    FLOORS,
+    MEASURED,
+    Conditions,
+    Diagnosis,
+    Origin,
+    Reconciliation,
+    TimedLayer,
+    TimedSubgraph,
+)
+from tidlperf.records import recast
 from tidlperf.sorting.types import NetworkFrames, Sorting
 from tidlperf.trace.types import Facts
 
@@ -228,3 +240,42 @@ def _facts_of_all_logs(inputs: Inputs) -> Facts:
         stated["signs"] = facts.signs + log.facts.signs
         facts = replace(facts, **stated)
     return facts
+
+
+def is_estimated(model: Model) -> bool:
+    return all(any(map(_estimated_cycles, subgraph.layers)) for subgraph in model.subgraphs)
+
+
+def unmeasured_subgraphs(model: Model, origin: Origin, target: Target) -> list[TimedSubgraph]:
+    """A subgraph with no figure at all is left out, and not shown as costing nothing."""
+    rates = target.rates(origin, model)
+    subgraphs = (_subgraph(compiled, origin, rates) for compiled in model.subgraphs)
+    if known := [subgraph for subgraph in subgraphs if subgraph.layers]:
+        return known
+    raise InputError(
+        "no-table",
+        f"{model.inputs[0].name if model.inputs else 'The model'}: there is no trace, and these artifacts have "
+        "neither estimates nor MACs. Add a trace, or pass the whole artifacts folder.",
+    )
+
+
+def _estimated_cycles(layer: ModelLayer) -> int | None:
+    return layer.estimate.cycles if layer.estimate else None
+
+
+def _subgraph(compiled: ModelSubgraph, origin: Origin, rates: Rates) -> TimedSubgraph:
+    by_id = {layer.id: layer for layer in compiled.layers}
+    layers, untimed = [], []
+    for layer in compiled.layers:
+        cycles = _estimated_cycles(layer) if origin.has_times else limits_of(layer, None, by_id, rates).floor_cycles
+        if cycles and layer.type not in layer_types.NEVER_TIMED:
+            layers.append(recast(layer, TimedLayer, cycles=cycles))
+        else:
+            untimed.append(layer)
+    return TimedSubgraph(
+        name=compiled.name,
+        total_cycles=sum(layer.cycles for layer in layers),
+        reconciliation=Reconciliation(status="no-reference"),
+        layers=tuple(layers),
+        untimed=tuple(untimed),
+    )

@@ -23,8 +23,7 @@ from tidlperf.views.document import Columns, Link
 from tidlperf.views.drawing import Drawing, Legend
 from tidlperf.views.graph.atlas import Atlas
 from tidlperf.views.graph.changed import change_legend, merged
-from tidlperf.views.graph.labels import Labeller
-from tidlperf.views.graph.timed import look_by_time, timing_legend
+from tidlperf.views.graph.timed import Labeller, look_by_time, timing_legend
 from tidlperf.views.graph.types import LookOf, RemovedLayer
 from tidlperf.views.grids import indented, section_anchors
 from tidlperf.views.icicle import Cell, icicle_cells

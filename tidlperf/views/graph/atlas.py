@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import LayerKey
-from tidlperf.views.graph.labels import Labeller, is_an_end
 from tidlperf.views.graph.selection import PartViews, overview
+from tidlperf.views.graph.timed import Labeller, is_an_end
 from tidlperf.views.graph.types import GraphNode, GraphView
 
 MOST_LAYERS_IN_A_DRAWING = 60
