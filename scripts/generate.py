@@ -75,7 +75,13 @@ times slower than the C7x. The terminal shows three, and HTML and JSON show all.
 
 def schema(cls, kind):
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": f"tidlperf {kind}"}
-    return json.dumps(head | msgspec.json.schema(cls), indent=1) + "\n"
+    body = json.loads(json.dumps(msgspec.json.schema(cls)), object_hook=_with_sorted_choices)
+    return json.dumps(head | body, indent=1) + "\n"
+
+
+def _with_sorted_choices(node):
+    """Their order means nothing, and differs between releases of msgspec."""
+    return node | {"anyOf": sorted(node["anyOf"], key=json.dumps)} if "anyOf" in node else node
 
 
 def findings_page():
