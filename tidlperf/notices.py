@@ -557,6 +557,9 @@ class Warn(Enum):
         "The subgraphs are not called as often as in the other run, and the totals count that. With the same calls, "
         "the layers change by {change:+.1%}.",
     )
+    INPUT_CHANGED = _Entry(
+        "input-changed", "warning", "The input changed from {before} to {after}, so a call does other work."
+    )
     SOCS_DIFFER = _Entry("socs-differ", "warning", "The SoCs differ: {before} before, and {after} after.")
     DEBUG_LEVELS_DIFFER = _Entry(
         "debug-levels-differ",

@@ -30,6 +30,7 @@ SOCS = (
     Soc("AM62A", ("AM62A7", "AM62A3"), 1, 850, 1024, 224, 1024, 14.9, 4),
     Soc("TDA54", (), None, 1500, None, 3056, 24576, None, 4),
 )
+MOST_CORES = max(soc.cores or 1 for soc in SOCS)
 # Release 8.6 gives the J721S2 and the J784S4 the same, smaller MSMC.
 _SHARED_MSMC_KB = 2944
 

@@ -23,6 +23,10 @@ def millis(value: float | None) -> str:
     return "<0.001" if 0 < value < 0.0005 else f"{value:,.3f}"
 
 
+def per_second(rate: float) -> str:
+    return f"{rate:,.{0 if rate >= 100 else 1}f}"
+
+
 def percent(share: float | None, digits: int = 1) -> str:
     if share is None:
         return UNKNOWN

@@ -14,7 +14,7 @@ from tidlperf.analysis.call import divide_call
 from tidlperf.analysis.findings import find
 from tidlperf.analysis.hardware import ASSUMED_MHZ
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.analysis.layers import Place, with_layers
+from tidlperf.analysis.layers import Place, batch_of, with_layers
 from tidlperf.analysis.options import Choice
 from tidlperf.analysis.pairing import known_model
 from tidlperf.analysis.plan import with_budget
@@ -96,6 +96,7 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, *, alone: bool
         diagnosis=network.diagnosis or ("not-offloaded" if validity.nothing_offloaded(arm) else None),
         conditions=conditions,
         calls=network.calls,
+        cores_used=target.cores_of(model, multi_core=conditions.multi_core),
         arm_nodes=tuple(replace(node, network=place.network) for node in on_arm),
         nodes_on_arm=count_on_arm(on_arm, model.inputs, environment),
         threads=summarize_threads(network.facts.recording, arm),
@@ -105,7 +106,7 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, *, alone: bool
     )
     rates = target.rates(network.origin, model, multi_core=conditions.multi_core)
     profile = with_layers(profile, network.subgraphs, place, model, rates)
-    return replace(profile, call=divide_call(profile, network.facts, arm, wall_ms))
+    return replace(profile, batch=batch_of(profile, model), call=divide_call(profile, network.facts, arm, wall_ms))
 
 
 def _environment(network: TimedNetwork) -> Environment:

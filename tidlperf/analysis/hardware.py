@@ -8,15 +8,14 @@ from msgspec import Struct
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.yardsticks import Rates
 from tidlperf.errors import refusal
-from tidlperf.model.types import DEVICE_KEYS, Model
+from tidlperf.model.types import DEVICE_KEYS, THROUGHPUT_MODE, Model
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import Clock, Hardware, Origin
-from tidlperf.socs import SOCS, Soc, find_soc, part_name, socs_fitting
+from tidlperf.socs import MOST_CORES, SOCS, Soc, find_soc, part_name, socs_fitting
 from tidlperf.trace.recording import Recording
 from tidlperf.units import listing
 
 ASSUMED_MHZ = 1000
-_MOST_CORES = 4
 _MOST_TRUSTED_FIRST = ("option", "log", "soc", "assumed")
 _Claimant = Literal["option", "log", "param", "config"]
 
@@ -26,11 +25,18 @@ class Target(Struct, frozen=True):
     soc: Hardware | None
     warnings: list[Notice]
 
+    def cores_of(self, model: Model, *, multi_core: bool) -> int:
+        """How many a call occupies. Where it is several and nothing says how many, it is all."""
+        every = (self.soc and self.soc.cores) or MOST_CORES
+        if multi_core:
+            return max(2, model.stated_cores or min(model.number("NUMCORES") or every, MOST_CORES))
+        return min(model.stated_cores or every, model.stated_batch or every) if model.mode == THROUGHPUT_MODE else 1
+
     def rates(self, origin: Origin, model: Model, *, multi_core: bool = False) -> Rates:
-        """Of all the cores that ran a network. Floors need some rate, and with no SoC take the fastest known."""
+        """Of all the cores that ran a table. Floors need some rate, and with no SoC take the fastest known."""
         if (soc := self.soc) is None:
             return Rates() if origin.has_times else Rates(max(known.macs_per_cycle or 0 for known in SOCS))
-        cores = max(2, model.number("NUMCORES", "num_cores") or soc.cores or _MOST_CORES) if multi_core else 1
+        cores = self.cores_of(model, multi_core=True) if multi_core else 1
         ddr_bytes_per_cycle = soc.ddr_gb_per_s and soc.ddr_gb_per_s * 1000 / self.clock.mhz
         return Rates(soc.macs_per_cycle and soc.macs_per_cycle * cores, ddr_bytes_per_cycle)
 

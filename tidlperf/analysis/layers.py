@@ -1,5 +1,6 @@
 """Gives a network's layers their place in its profile: ranked, in ms of one inference, and beside their yardsticks."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
@@ -10,7 +11,7 @@ from msgspec.structs import asdict, replace
 from tidlperf import layer_types
 from tidlperf.analysis.kinds import kind_of, macs_of, totals_by_kind
 from tidlperf.analysis.yardsticks import Rates, contradiction, find_twins, limits_of, tensor_bytes, usual_cycles
-from tidlperf.model.types import Model, ModelLayer
+from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import (
     BREAKDOWN_PARTS,
@@ -43,7 +44,7 @@ def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place, 
     subgraphs = _ranked(dict(enumerate(timed, place.first_subgraph)), profile, place, rates)
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
     operators = [
-        (layer, subgraph.calls_per_inference)
+        (layer, subgraph.passes)
         for subgraph in subgraphs
         for layer in subgraph.placed_layers
         if layer.type not in layer_types.NEVER_TIMED
@@ -58,11 +59,17 @@ def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place, 
     )
 
 
+def batch_of(profile: Profile, model: Model) -> int | None:
+    """In throughput mode the layers are those of one item. Otherwise the inputs' first dimension tells."""
+    firsts = [dimensions[0] for dimensions in profile.input_shapes if len(dimensions) > 3]
+    return math.gcd(*firsts) or None if firsts and model.mode != THROUGHPUT_MODE else model.stated_batch
+
+
 def _ranked(
     subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Place, rates: Rates
 ) -> tuple[Subgraph, ...]:
     timed = {LayerKey(index, layer.id): layer for index, subgraph in subgraphs.items() for layer in subgraph.layers}
-    cost = {key: layer.cycles * subgraphs[key.subgraph].calls_per_inference for key, layer in timed.items()}
+    cost = {key: layer.cycles * subgraphs[key.subgraph].passes for key, layer in timed.items()}
     order = sorted(timed, key=lambda key: (-cost[key], key))
     whole = sum(cost[key] for key in order) or 1
     by_id = {index: subgraph.by_id for index, subgraph in subgraphs.items()}
@@ -74,7 +81,7 @@ def _ranked(
     twins, usual = find_twins(sound, by_id), usual_cycles(sound)
     ranked: dict[int, list[Layer]] = {index: [] for index in subgraphs}
     for key, running in zip(order, accumulate(cost[key] for key in order), strict=True):
-        layer, calls = timed[key], subgraphs[key.subgraph].calls_per_inference
+        layer, calls = timed[key], subgraphs[key.subgraph].passes
         ranked[key.subgraph].append(
             recast(
                 layer,

@@ -50,6 +50,7 @@ def measure(
     clock: Clock,
     warmup: int | None,
     log_names: list[str],
+    batch_rounds: int,
 ) -> Measured:
     matches = fit is not None and not fit.missing
     selection = select(printed, warmup, matches)
@@ -59,7 +60,7 @@ def measure(
     total = rounded_median(totals) if selection.intact else sum(medians.columns[CYCLES_COLUMN])
     checksummed = any(frame.vouched for frame in used)
     rows_missing = not selection.intact or bool(fit and fit.missing)
-    reconciliation = reconcile(selection, total, clock.mhz, rows_missing, checksummed or matches)
+    reconciliation = reconcile(selection, total, batch_rounds, clock.mhz, rows_missing, checksummed or matches)
     has_first = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
     picks = evenly_spaced(len(used), SAMPLE_FRAMES) if selection.intact else []
     references = [reference_of(used[pick], reconciliation.reference, clock.mhz) for pick in picks]
@@ -73,6 +74,7 @@ def measure(
         reconciliation=reconciliation,
         layers=_layers(selection, medians, fit, picks, has_first),
         calls_per_inference=printed.calls_per_inference,
+        batch_rounds=batch_rounds,
         frames=len(selection.frames),
         frames_used=len(used),
         frames_damaged=len(selection.damaged),

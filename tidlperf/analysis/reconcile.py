@@ -24,7 +24,9 @@ def reference_of(frame: Frame, reference: Reference | None, mhz: float) -> float
     return (_PER_FRAME[reference](frame, mhz) or None) if reference in _PER_FRAME else None
 
 
-def reconcile(selection: Selection, total: int, mhz: float, rows_missing: bool, whole: bool) -> Reconciliation:
+def reconcile(
+    selection: Selection, total: int, batch_rounds: int, mhz: float, rows_missing: bool, whole: bool
+) -> Reconciliation:
     """`whole` says that a sum line or the model vouches for the rows."""
     for kind in (*_PER_FRAME, "execution-time"):
         if pairs := _means(selection, mhz) if kind == "execution-time" else _per_frame(selection, kind, total, mhz):
@@ -32,13 +34,17 @@ def reconcile(selection: Selection, total: int, mhz: float, rows_missing: bool, 
     else:
         return Reconciliation(status="incomplete" if rows_missing else "no-reference")
     reference = rounded_median([outer for outer, _ in pairs])
-    gaps = [outer - inner for outer, inner in pairs]
+    gaps = [outer - inner * batch_rounds for outer, inner in pairs]
     gap = rounded_median(gaps)
     cut_off = not whole and (reference - gap) * 2 < reference - _resolution(kind, mhz)
     status: Status = "incomplete" if rows_missing or cut_off else _status(kind, reference, gap, mhz)
     first = selection.frames[0]
     first_reference = reference_of(first, kind, mhz) if len(selection.frames) > 1 else None
-    first_gap = round(first_reference - first.total) if first_reference and first not in selection.damaged else None
+    first_gap = (
+        round(first_reference - first.total * batch_rounds)
+        if first_reference and first not in selection.damaged
+        else None
+    )
     return Reconciliation(
         status=status,
         reference=kind,
@@ -67,7 +73,7 @@ def at_other_clock(subgraph: Subgraph, old_mhz: float, mhz: float) -> Subgraph:
     reference = round(found.reference_cycles * scale)
     more = reference - found.reference_cycles
     gap = (found.gap_cycles or 0) + more
-    first, first_gap = subgraph.first_frame_cycles or 0, found.first_frame_gap_cycles
+    first, first_gap = (subgraph.first_frame_cycles or 0) * subgraph.batch_rounds, found.first_frame_gap_cycles
     return replace(
         subgraph,
         reconciliation=replace(

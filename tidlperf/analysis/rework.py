@@ -96,7 +96,7 @@ def _on_target(profile: Profile, result: Result, target: Target) -> Profile:
         at_other_clock(subgraph, profile.clock.mhz, target.clock.mhz) for subgraph in profile.subgraphs
     ]
     if not profile.origin.has_times:
-        timed = unmeasured_subgraphs(Model(subgraphs=tuple(map(_compiled, profile.subgraphs))), FLOORS, target)
+        timed = unmeasured_subgraphs(replace(model, subgraphs=tuple(map(_compiled, profile.subgraphs))), FLOORS, target)
     place = Place(profile.number, profile.subgraphs[0].index if profile.subgraphs else 0, len(result.subgraphs) > 1)
     rates = target.rates(profile.origin, model, multi_core=profile.conditions.multi_core)
     moved = with_layers(replace(profile, clock=target.clock, soc=soc), timed, place, model, rates)

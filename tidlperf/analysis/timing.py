@@ -101,7 +101,9 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
     several = len(frames.subgraphs) > 1
     fits = network.pairing.fits if network.pairing else {}
     measured = tuple(
-        measure(printed, fits.get(printed), name, target.clock, inputs.options.warmup, log_names)
+        measure(
+            printed, fits.get(printed), name, target.clock, inputs.options.warmup, log_names, model.batch_rounds or 1
+        )
         for printed, name in network.subgraphs.items()
     )
     subgraphs = [item.subgraph for item in measured]
@@ -138,6 +140,7 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
             chosen_place=network.chosen_place or sent.chosen_place,
             inflated=inflation is not None,
             multi_core=cores is not None,
+            rounds_unknown=model.batch_rounds is None,
             mixed=any(item.step or item.unlike for item in measured),
             guessed=frames.guessed or sent.guessed,
             last_run_failed=last_run_failed or sent.last_run_failed,
@@ -199,7 +202,7 @@ def _estimated_network(model: Model, target: Target, name: str, group: int, orig
         target=target,
         warnings=warnings,
         subgraphs=subgraphs,
-        conditions=Conditions(subgraph_missing=bool(unknown)),
+        conditions=Conditions(subgraph_missing=bool(unknown), rounds_unknown=model.batch_rounds is None),
         origin=origin,
     )
 
@@ -249,7 +252,7 @@ def is_estimated(model: Model) -> bool:
 def unmeasured_subgraphs(model: Model, origin: Origin, target: Target) -> list[TimedSubgraph]:
     """A subgraph with no figure at all is left out, and not shown as costing nothing."""
     rates = target.rates(origin, model)
-    subgraphs = (_subgraph(compiled, origin, rates) for compiled in model.subgraphs)
+    subgraphs = (_subgraph(compiled, origin, rates, model.batch_rounds or 1) for compiled in model.subgraphs)
     if known := [subgraph for subgraph in subgraphs if subgraph.layers]:
         return known
     raise InputError(
@@ -263,7 +266,7 @@ def _estimated_cycles(layer: ModelLayer) -> int | None:
     return layer.estimate.cycles if layer.estimate else None
 
 
-def _subgraph(compiled: ModelSubgraph, origin: Origin, rates: Rates) -> TimedSubgraph:
+def _subgraph(compiled: ModelSubgraph, origin: Origin, rates: Rates, batch_rounds: int) -> TimedSubgraph:
     by_id = {layer.id: layer for layer in compiled.layers}
     layers, untimed = [], []
     for layer in compiled.layers:
@@ -276,6 +279,7 @@ def _subgraph(compiled: ModelSubgraph, origin: Origin, rates: Rates) -> TimedSub
         name=compiled.name,
         total_cycles=sum(layer.cycles for layer in layers),
         reconciliation=Reconciliation(status="no-reference"),
+        batch_rounds=batch_rounds,
         layers=tuple(layers),
         untimed=tuple(untimed),
     )

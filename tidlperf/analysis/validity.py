@@ -9,13 +9,12 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.diagnosis import failure_of, runtime_of
 from tidlperf.messages import Voice
-from tidlperf.model.types import Model
+from tidlperf.model.types import THROUGHPUT_MODE, Model
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import TimedSubgraph
 from tidlperf.trace.types import ArmProfile, Facts, Log, SignKind
 
 _DUMPING_LEVELS = (3, 4, 5)
-_THROUGHPUT_MODE = 1  # each core runs the whole network, so the layers' sum is its latency
 _NORMAL_ENDINGS = (None, 0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
 
 
@@ -170,12 +169,11 @@ def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> SeveralCo
         return SeveralCores("copy-cycles")
     if any(subgraph.multi_core for subgraph in model.subgraphs):
         return SeveralCores("layer-modes")
-    mode = model.number("inference_mode", "inferenceMode")
-    if mode == _THROUGHPUT_MODE:
+    if model.mode in (0, THROUGHPUT_MODE):  # each table is of one core's work
         return None
     if (cores := model.number("NUMCORES") or 1) > 1:
         return SeveralCores("device-config", cores)
-    if (cores := model.number("num_cores", "numCores") or 1) > 1 and mode:
+    if (cores := model.stated_cores or 1) > 1 and model.mode:
         return SeveralCores("compile-options", cores)
     return None
 

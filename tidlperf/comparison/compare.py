@@ -6,7 +6,6 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf import layer_types
 from tidlperf.analysis.budget import judge_budget
 from tidlperf.analysis.rework import on_one_known_clock
 from tidlperf.comparison.gate import Watch
@@ -17,7 +16,7 @@ from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Budget, Result
 from tidlperf.profile.types import FLOORS, Layer, per_inference
-from tidlperf.units import listing, shape
+from tidlperf.units import listing
 
 _PRECISION_KEYS = ("tensor_bits", "numFeatureBits")
 _MOST_LAYERS = 12
@@ -71,6 +70,10 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
     @property
     def latency_verdict(self) -> Verdict | None:
         return self.judgement.latency.verdict if self.judgement and self.judgement.timed else None
+
+    @property
+    def throughput_change(self) -> float | None:
+        return self._comparable.throughput_change if self._comparable else None
 
     @property
     def work_change(self) -> float | None:
@@ -149,7 +152,9 @@ def _best_pairing(profiles: Sequence[Profile]) -> tuple[int, Paired]:
 def _run(label: str, result: Result, judgement: Judgement | None, budget_ms: float | None) -> ComparedRun:
     (profile,) = result.profiles
     spread = per_inference(
-        profile.subgraphs, lambda subgraph: subgraph.spread.p95 - subgraph.spread.min if subgraph.spread else None
+        profile.subgraphs,
+        lambda subgraph: subgraph.spread.p95 - subgraph.spread.min if subgraph.spread else None,
+        of_table=True,
     )
     return ComparedRun(
         label=label,
@@ -158,7 +163,7 @@ def _run(label: str, result: Result, judgement: Judgement | None, budget_ms: flo
         judgement=judgement,
         budget=judge_budget(result, budget_ms) if budget_ms else None,
         precision=_precision(result),
-        input_size=_input_size(profile),
+        input_size=profile.input_size,
         spread=None if spread is None else spread / profile.total_cycles,
     )
 
@@ -169,16 +174,6 @@ def _precision(result: Result) -> str | None:
     stated = [setting.value for setting in result.settings if setting.key in _PRECISION_KEYS]
     widths = "+".join(map(str, sorted(bits))) or next(iter(stated), None)
     return f"{widths}-bit" if widths else None
-
-
-def _input_size(profile: Profile) -> str | None:
-    """Of the first subgraph, which is the model's input unless nodes on Arm come before it."""
-    if profile.conditions.partial:
-        return None
-    subgraph = profile.subgraphs[0]
-    fed = [layer.output_shape for layer in subgraph.untimed if layer.type == layer_types.DATA and not layer.inputs]
-    shapes = list(filter(None, fed)) or [min(subgraph.layers, key=lambda layer: layer.id).input_shape or ()]
-    return ", ".join(dict.fromkeys(map(shape, shapes))) if all(shapes) else None
 
 
 def _moved_layers(profiles: Sequence[Profile], paired: Paired) -> tuple[MovedLayer, ...]:

@@ -29,6 +29,7 @@ from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import FLOORS, MEASURED, Layer, Subgraph
 from tidlperf.records import recast
+from tidlperf.units import plural
 
 _MOST_STEPS = 8
 _NOTABLE_CHANGE = 0.05
@@ -244,7 +245,7 @@ def _layer_changes(
 ) -> Iterator[LayerChange]:
     if not (match.before and match.after and match.pairs):
         return
-    name, calls = match.after.name, match.after.calls_per_inference
+    name, calls = match.after.name, match.after.passes
 
     def changed(old: Layer | None, new: Layer | None, how: Alignment | None = None) -> LayerChange:
         timings = (
@@ -317,7 +318,7 @@ def _waterfall(
         steps.append(WaterfallStep(what="others", delta_ms=sum(step.delta_ms for step in others), count=len(others)))
     # What the old subgraphs would have added, had they been called as often as the new. The kinds count that already.
     sides = [(subgraph.before, subgraph.after) for subgraph in subgraphs if subgraph.before and subgraph.after]
-    by_calls = sum(old.total_cycles * (new.calls_per_inference - old.calls_per_inference) for old, new in sides)
+    by_calls = sum(old.total_cycles * (new.passes - old.passes) for old, new in sides)
     if by_layer and by_calls:
         steps.append(WaterfallStep(what="calls", delta_ms=before.ms(by_calls)))
     steps.append(WaterfallStep(what="residue", delta_ms=delta_ms - sum(step.delta_ms for step in steps)))
@@ -356,6 +357,9 @@ def _findings_only_in(side: tuple[Result, Profile], other: tuple[Result, Profile
 
 def _warnings(diff: DiffResult) -> Iterator[Notice]:
     before, after = diff.before, diff.after
+    for network in diff.networks:
+        if inputs := _unlike_inputs(network.before, network.after):
+            yield replace(notice(Warn.INPUT_CHANGED, before=inputs[0], after=inputs[1]), network=network.after.title)
     unmeasured = not (before.origin.measured or after.origin.measured)
     if unmeasured:
         estimated = any(total.rung == "layers" for total in diff.worst.totals)
@@ -377,6 +381,15 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
     for network in diff.networks:
         for item in (*pair_warnings(network.judgement), *(_detail_warnings(network) if network.same_part else ())):
             yield replace(item, network=network.after.title)
+
+
+def _unlike_inputs(before: Profile, after: Profile) -> tuple[str, str] | None:
+    """A deployed folder tells its batch, and no shape."""
+    if before.input_size and after.input_size:
+        return (before.input_size, after.input_size) if before.input_size != after.input_size else None
+    if before.batch and after.batch and before.batch != after.batch:
+        return plural(before.batch, "item"), plural(after.batch, "item")
+    return None
 
 
 def _detail_warnings(diff: NetworkDiff) -> Iterator[Notice]:

@@ -27,7 +27,7 @@ _FEWEST_FOR_A_MEDIAN = 8  # of fewer frames, half may be spikes
 _NOISE_P, _NOISE_DEVIATIONS = 0.01, 3
 _MEDIAN_ERROR = 1.2533  # for normal noise
 # These leave out the same part of both runs, so the rest compares. Arm's part is checked by counting its nodes.
-_HARMLESS_IF_SHARED: tuple[Doubt, ...] = ("subgraph-chosen",)
+_HARMLESS_IF_SHARED: tuple[Doubt, ...] = ("subgraph-chosen", "one-round")
 _HARMLESS: tuple[Doubt, ...] = ("arm-untimed",)
 
 
@@ -88,6 +88,14 @@ class Judgement(Struct, frozen=True, kw_only=True):
     def latency(self) -> TotalChange:
         """On the highest rung that both have from like timers."""
         return next(total for total in reversed(self.totals.values()) if total.measured_alike)
+
+    @property
+    def throughput_change(self) -> float | None:
+        """In items a second, where the batch changed and so the latency does not tell it."""
+        before, after, change = self.before.batch, self.after.batch, self.latency.change
+        if not (before and after and before != after and self.timed) or change is None or change <= -1:
+            return None
+        return None if against("verdict", self.latency.doubts) else after / before / (1 + change) - 1
 
     @property
     def on_c7x(self) -> TotalChange:

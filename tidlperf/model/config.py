@@ -1,6 +1,7 @@
-"""Device, import and inference configs, `param.yaml` and compile logs. Only keys that matter are kept."""
+"""Settings: from configs, `param.yaml`, compile logs and the io file's header. Only keys that matter are kept."""
 
 import re
+import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,10 +9,24 @@ from msgspec import Struct
 
 from tidlperf import limits
 from tidlperf.model import compile_log
-from tidlperf.model.types import DEVICE_KEYS, ConfigKind, FormatError, Node, Setting, Suggestion
+from tidlperf.model.types import (
+    DEVICE_KEYS,
+    LATENCY_MODE,
+    MOST_BATCH,
+    THROUGHPUT_MODE,
+    ConfigKind,
+    FormatError,
+    Node,
+    Setting,
+    Suggestion,
+)
+from tidlperf.socs import MOST_CORES
 
 _TRACE_KEYS = ("enableLayerPerfTraces", "debugTraceLevel", "writeTraceLevel", "numFrames")
-_IMPORT_KEYS = ("numParamBits", "numFeatureBits", "quantizationStyle", "metaArchType", "inferenceMode", "numCores")
+_IMPORT_KEYS = (
+    *("numParamBits", "numFeatureBits", "quantizationStyle", "metaArchType"),
+    *("inferenceMode", "numCores", "numBatches"),
+)
 _COMPILE_KEYS = (
     "tensor_bits",
     "accuracy_level",
@@ -74,6 +89,8 @@ _PATH = re.compile(
     r"(?:[A-Za-z]:\\|(?<![\w.])(?:/[\w.-]{1,40}(?=/home/))?/(?:home|Users|data|mnt|media|opt|work|srv|root)\b)[^\s\"',]{2,300}"
 )
 
+_IO_HEADER = struct.Struct("<6i")
+_MOST_TENSORS = 32  # inputs or outputs, for one item
 _PROMPT = re.compile(r"(?<![\w.-])([\w.-]{1,64})@([\w.-]{1,64}):[~/]")
 
 
@@ -103,6 +120,23 @@ def read_config(name: str, text: str) -> Config:
         raise FormatError("it has none of TIDL's settings")
     private = {*_PATH.findall(text)[:1000], *(name for found in _PROMPT.findall(text)[:1000] for name in found)}
     return Config(settings, suggestions, private, compile_log.arm_nodes_in(text))
+
+
+def read_io_header(name: str, content: bytes) -> list[Setting]:
+    """Of `*_tidl_io_1.bin`. Before release 9.0 other figures stand there, so values that cannot be give nothing."""
+    if len(content) < _IO_HEADER.size:
+        return []
+    inputs, outputs, cores, copies, rounds, mode = _IO_HEADER.unpack_from(content)
+    batch = copies * rounds
+    if not (1 <= copies <= cores <= MOST_CORES and 1 <= batch <= MOST_BATCH):
+        return []
+    # In throughput mode, the file lists each tensor once for each item.
+    items = batch if mode == THROUGHPUT_MODE else 1
+    counts_fit = all(count % items == 0 and 1 <= count // items <= _MOST_TENSORS for count in (inputs, outputs))
+    if not counts_fit or not {0: cores == 1, THROUGHPUT_MODE: True, LATENCY_MODE: cores > 1}.get(mode):
+        return []
+    stated = {"inference_mode": mode, "num_cores": cores} | ({"numBatches": batch} if mode == THROUGHPUT_MODE else {})
+    return [Setting("compile", key, str(value), name) for key, value in stated.items()]
 
 
 def release_in(name: str, text: str) -> list[Setting]:

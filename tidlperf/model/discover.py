@@ -12,7 +12,17 @@ from tidlperf.files import cannot_read, decode_text, path_text
 from tidlperf.model.compile_log import shows_compiling, without_colours
 
 Kind = Literal[
-    "layer_info", "netlog", "graph", "estimates", "buffers", "config", "allowed", "metadata", "nodes", "compile_log"
+    "layer_info",
+    "netlog",
+    "graph",
+    "estimates",
+    "buffers",
+    "config",
+    "allowed",
+    "metadata",
+    "nodes",
+    "compile_log",
+    "io",
 ]
 
 _BY_NAME: dict[str, Kind] = {
@@ -28,6 +38,7 @@ _BY_SUFFIX: tuple[tuple[str, Kind], ...] = (
     (r"_netLog\.txt", "netlog"),
     (r"\.bin(?:[._-]\w{1,20})?\.(?:svg|html)", "graph"),
     (r"\.perf_sim_config\.txt", "config"),
+    (r"(?<=_tidl_io_)1\.bin", "io"),
 )
 _BY_CONTENT: tuple[tuple[str, Kind], ...] = (
     (r"<svg\b|<html\b|<\?xml", "graph"),
@@ -39,13 +50,18 @@ _BY_CONTENT: tuple[tuple[str, Kind], ...] = (
     (r"\A[0-9]+ +[0-9]+ +\S", "layer_info"),
 )
 _SNIFFED_LOG_BYTES = 4 << 20
-_NET_SUFFIX = re.compile(r"(?:_tidl_net|_net|_tidl_io_?)?(?:\.bin)?$")
+_NET_SUFFIX = re.compile(r"(?:_tidl_net|_net|_tidl_io_?1?)?(?:\.bin)?$")
 
 
 class Artifact(Struct, frozen=True):
     path: Path
     kind: Kind
     subgraph: str
+
+    @property
+    def describes_layers(self) -> bool:
+        """A deployed folder has no such file."""
+        return bool(self.subgraph) and self.kind != "io"
 
 
 def discover(path: Path) -> list[Artifact]:
@@ -55,7 +71,7 @@ def discover(path: Path) -> list[Artifact]:
             return _in_model_folder(path)
         if path.suffix == ".bin":  # the network itself is opaque, and its descriptions lie beside it
             found = [artifact for artifact in _in_folder(path.parent) if artifact.subgraph == _subgraph(path.name)]
-            return found or [_lone_file(path)]
+            return found if any(artifact.describes_layers for artifact in found) else [_lone_file(path)]
         return [_lone_file(path)]
     except (OSError, ValueError) as error:
         raise cannot_read(path_text(path), error) from None
@@ -115,7 +131,7 @@ def _in_compiler_folder(folder: Path) -> list[Artifact]:
 
 def _in_model_folder(folder: Path) -> list[Artifact]:
     found = _below(folder)
-    if not any(artifact.subgraph for artifact in found):
+    if not any(artifact.describes_layers for artifact in found):
         holders = [child for child in sorted(folder.iterdir()) if child.is_dir() and _has_layers(child)]
         if len(holders) == 1:
             found += _below(holders[0])
@@ -160,6 +176,6 @@ def is_build(folder: Path) -> bool:
 
 def _has_layers(folder: Path) -> bool:
     try:
-        return any(artifact.subgraph for artifact in _below(folder))
+        return any(artifact.describes_layers for artifact in _below(folder))
     except OSError:
         return False

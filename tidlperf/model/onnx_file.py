@@ -22,6 +22,7 @@ class OnnxFile(Struct, frozen=True):
     graph: OnnxGraph
     producers: dict[str, Producer]  # by the tensor that each makes
     shapes: dict[str, Dimensions]
+    batch: int | None  # the first input's first dimension
 
 
 def read_onnx(name: str, content: bytes) -> OnnxFile:
@@ -46,7 +47,8 @@ def read_onnx(name: str, content: bytes) -> OnnxFile:
     nameless = (node for node in model.graph.node if not node.name)
     unnamed = {str(output): number for number, node in enumerate(nameless) for output in node.output}
     shapes = {value.name: _dimensions(value) for value in (*model.graph.value_info, *model.graph.output)}
-    return OnnxFile(OnnxGraph(str(model.graph.name), unnamed), producers, shapes)
+    batch = next((size for value in model.graph.input[:1] for size in _dimensions(value)), None)
+    return OnnxFile(OnnxGraph(str(model.graph.name), unnamed), producers, shapes, batch)
 
 
 def _dimensions(value: Any) -> Dimensions:

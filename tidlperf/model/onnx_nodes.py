@@ -11,7 +11,7 @@ from tidlperf import layer_types
 from tidlperf.errors import InputError, usage
 from tidlperf.files import describe, path_text, read_bytes
 from tidlperf.model.onnx_file import Dimensions, OnnxFile, Producer, read_onnx
-from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Shape, tensor_name
+from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer, ModelSubgraph, Shape, tensor_name
 from tidlperf.units import shape
 
 _LARGEST_ONNX = 2**31  # protobuf's own limit
@@ -41,7 +41,7 @@ def add_onnx_nodes(models: Sequence[Model], path: Path) -> tuple[Model, ...]:
 
 
 def _with_nodes(model: Model, file: OnnxFile) -> Model:
-    matches = [list(_matches(subgraph, file)) for subgraph in (*model.subgraphs, *model.spare)]
+    matches = [list(_matches(subgraph, file, _items(model, file))) for subgraph in (*model.subgraphs, *model.spare)]
     subgraphs = tuple(
         replace(subgraph, layers=tuple(match.layer for match in subgraph_matches))
         for subgraph, subgraph_matches in zip((*model.subgraphs, *model.spare), matches, strict=True)
@@ -49,6 +49,11 @@ def _with_nodes(model: Model, file: OnnxFile) -> Model:
     count = len(model.subgraphs)
     misfits = tuple(match.misfit for subgraph_matches in matches[:count] for match in subgraph_matches if match.misfit)
     return replace(model, subgraphs=subgraphs[:count], spare=subgraphs[count:], onnx=file.graph, onnx_misfits=misfits)
+
+
+def _items(model: Model, file: OnnxFile) -> int:
+    """How many times the file's tensors hold the layers'. In throughput mode, the compiled network is of one item."""
+    return (model.stated_batch or file.batch or 1) if model.mode == THROUGHPUT_MODE else 1
 
 
 def _refusal(model: Model) -> str | None:
@@ -68,7 +73,7 @@ def _refusal(model: Model) -> str | None:
     return None
 
 
-def _matches(subgraph: ModelSubgraph, file: OnnxFile) -> Iterator[_Match]:
+def _matches(subgraph: ModelSubgraph, file: OnnxFile, items: int) -> Iterator[_Match]:
     tensors = {
         layer.id: layer.name if layer.name in file.producers else tensor_name(layer.name)
         for layer in subgraph.layers
@@ -90,7 +95,7 @@ def _matches(subgraph: ModelSubgraph, file: OnnxFile) -> Iterator[_Match]:
         # A step that TIDL added on the way to a tensor, or one core's part of it, has a shape of its own.
         whole = (layer.name or "").removesuffix("_netFormat") == tensor and not subgraph.multi_core
         nodes = _fused(file.producers[tensor], file.producers, boundaries)
-        yield _checked(layer, nodes, file.shapes.get(tensor, ()), whole=whole)
+        yield _checked(layer, nodes, file.shapes.get(tensor, ()), items, whole=whole)
 
 
 def _fused(last: Producer, producers: dict[str, Producer], boundaries: set[str]) -> list[Producer]:
@@ -104,12 +109,12 @@ def _fused(last: Producer, producers: dict[str, Producer], boundaries: set[str])
     return sorted(fused)
 
 
-def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, *, whole: bool) -> _Match:
+def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, items: int, *, whole: bool) -> _Match:
     expected = layer_types.ONNX_OPERATORS.get(layer.type or "", ())
     workers = [node for op in expected for node in nodes if node.op == op]
     if whole and expected and not workers:
         return _Match(layer, f"layer {layer.id} is a {layer.type}, and its node is a {nodes[-1].op}")
-    if whole and layer.output_shape and dimensions and not _same_size(layer.output_shape, dimensions):
+    if whole and layer.output_shape and dimensions and not _same_size(layer.output_shape, dimensions, items):
         stated = "x".join(str(size or "?") for size in dimensions)
         return _Match(layer, f"layer {layer.id} makes {shape(layer.output_shape)}, and its node makes {stated}")
     if not workers:  # of a layer with no type, the node that most likely costs most
@@ -118,10 +123,10 @@ def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, *
     return _Match(replace(layer, onnx_nodes=tuple(node.name for node in nodes), onnx_node=main.name))
 
 
-def _same_size(ours: Shape, theirs: Dimensions) -> bool:
+def _same_size(ours: Shape, theirs: Dimensions, items: int) -> bool:
     """By the count of elements, since TIDL reorders and joins dimensions. Its batch may be larger than the file's."""
     known, count = math.prod(filter(None, theirs)), math.prod(ours)
     if None in theirs[1:]:
-        return count % known == 0
+        return count * items % known == 0
     batch = max(1, ours[0]) if len(ours) > 3 else 1
-    return known in (count, count // batch)
+    return known in (count, count // batch, count * items)

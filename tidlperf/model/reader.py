@@ -1,5 +1,6 @@
 """Reads the artifacts and configs that a user points at into one `Model`."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from tidlperf.errors import InputError, too_large, unreadable
 from tidlperf.files import Input, decode_text, describe, model_name, path_text, read_bytes
 from tidlperf.model import merge
 from tidlperf.model.compiler_csv import read_buffers, read_estimates
-from tidlperf.model.config import Config, read_config, release_in
+from tidlperf.model.config import Config, read_config, read_io_header, release_in
 from tidlperf.model.discover import Artifact, Kind, discover, is_compile_log
 from tidlperf.model.graph_file import read_graph
 from tidlperf.model.layer_info import read_layer_info
@@ -51,6 +52,7 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
         if len(reading.problems) > known_problems:
             step = "{--config} takes a device, import or inference config, param.yaml or a compile log."
             raise unreadable(path_text(config), reading.problems[-1].cause, step)
+    reading.add_io_header(names or partition.names)  # last, since it is of the build itself
     model = Model(
         name=_name_of(reading.artifacts),
         subgraphs=subgraphs,
@@ -120,6 +122,17 @@ class _Reading:
         """Nobody asked for it, and a file of that name may be anything: so what is no compile log is passed over."""
         if is_compile_log(artifact.path):
             self.add_config(replace(artifact, kind="config"))
+
+    def add_io_header(self, subgraphs: Sequence[str]) -> None:
+        """All subgraphs have the same mode. Beside files of these, any other is an earlier build's."""
+        files = [artifact for artifact in self.artifacts if artifact.kind == "io"]
+        for artifact in [file for file in files if file.subgraph in subgraphs] or files:
+            with contextlib.suppress(InputError):
+                name, content = path_text(artifact.path), read_bytes(artifact.path, limits.ARTIFACT_BYTES)
+                if settings := read_io_header(name, content):
+                    self.inputs.append(describe(name, "io", content))
+                    self.configs.append(Config(settings, [], set()))
+                    return
 
     def partition(self) -> Partition:
         names, node_count = self.first("metadata", None, read_metadata) or ((), None)

@@ -1,11 +1,13 @@
 """What the compiler's files say of a model. A ticket stores these types, so their fields are a stored format."""
 
+import math
 import re
 from typing import Literal
 
 from msgspec import Struct, field
 
 from tidlperf.files import Input
+from tidlperf.socs import MOST_CORES
 
 Shape = tuple[int, ...]
 ConfigKind = Literal["device", "import", "inference", "compile"]
@@ -20,6 +22,9 @@ DEVICE_KEYS = (
     "NUMCORES",
     "DATATYPE",
 )
+THROUGHPUT_MODE = 1  # each core runs the whole network on one item, in as many rounds as the batch needs
+LATENCY_MODE = 2  # the cores divide each layer
+MOST_BATCH = 1024
 _ADDED_SUFFIX = re.compile(
     r"(?:_netFormat|_original|_TIDL_\d+|_det|_flatten|_pad_\d+|_cropLayer|_crop_layer_\d+"
     r"|_multicore_intermediate_layer)$"
@@ -151,6 +156,27 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         stated = self.setting("version")
         numbers = re.match(r"([0-9]{1,2})[._]([0-9]{1,2})", stated.value) if stated else None
         return tuple(map(int, numbers.groups())) if numbers else None
+
+    @property
+    def mode(self) -> int | None:
+        return self.number("inference_mode", "inferenceMode")
+
+    @property
+    def stated_cores(self) -> int | None:
+        cores = self.number("num_cores", "numCores")
+        return cores if cores and 1 <= cores <= MOST_CORES else None
+
+    @property
+    def stated_batch(self) -> int | None:
+        batch = self.number("numBatches")
+        return batch if batch and 1 <= batch <= MOST_BATCH else None
+
+    @property
+    def batch_rounds(self) -> int | None:
+        """How often a call runs the layers that one table shows. None where that is unknown."""
+        if self.mode != THROUGHPUT_MODE:
+            return 1
+        return math.ceil(self.stated_batch / self.stated_cores) if self.stated_batch and self.stated_cores else None
 
     def setting(self, *keys: str, kind: ConfigKind | None = None) -> Setting | None:
         return next((s for s in reversed(self.settings) if s.key in keys and kind in (None, s.kind)), None)

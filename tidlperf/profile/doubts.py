@@ -27,6 +27,7 @@ Doubt = Literal[
     "mixed",
     "call-too-short",
     "arm-untimed",
+    "one-round",
     "clock-assumed",
     "implausible-estimate",
     # These are of two runs together.
@@ -168,6 +169,13 @@ TERMS: dict[Doubt, Terms] = {
         word="part on Arm",
         cause="its nodes on Arm were not timed",
         remedy="Add {--wall-ms} or {--arm-profile}.",
+        allows=("miss",),
+        too_low=True,
+    ),
+    "one-round": Terms(
+        word="one round",
+        cause="a table shows one round of a batch whose size is unknown",
+        remedy="Give {--model} the folder with *_tidl_io_1.bin.",
         allows=("miss",),
         too_low=True,
     ),

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.model.types import OnnxGraph
+from tidlperf.model.types import OnnxGraph, Shape
 from tidlperf.profile.doubts import Doubt, gravest_first
 from tidlperf.profile.types import (
     ESTIMATED,
@@ -36,7 +36,7 @@ from tidlperf.profile.types import (
     per_inference,
 )
 from tidlperf.records import recast
-from tidlperf.units import to_ms
+from tidlperf.units import shape, to_ms
 
 Rung = Literal["layers", "network", "parts", "call"]  # each holds the one before; `parts` is the network with copy-in
 Basis = Literal[Rung, "estimate"]
@@ -62,6 +62,7 @@ _SPOIL_A_TRACED_CALL: tuple[Doubt, ...] = (
     "name-guessed",
     "mixed",
 )
+_SPOIL_ONLY_THE_LAYERS: tuple[Doubt, ...] = ("multi-core", "one-round")  # a reference covers all cores and rounds
 
 
 def narrowest(bases: Iterable[Basis]) -> Basis:
@@ -103,6 +104,8 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     diagnosis: Diagnosis | None = None  # why there is no subgraph, or why an Arm profile shows none at work
     conditions: Conditions = Conditions()
     calls: int | None = None  # inferences seen, warm-up included
+    batch: int | None = None  # the items in one call
+    cores_used: int = 1
     sections_by: SectionsBy | None = None
     sections: tuple[Section, ...] = ()  # in the model's order, each before those inside it
     kinds: tuple[KindTotal, ...] = ()
@@ -150,7 +153,7 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def total_cycles(self) -> int:
         """Of the layers in one inference, with each subgraph as often as it is called."""
-        return round(per_inference(self.subgraphs, lambda subgraph: subgraph.total_cycles) or 0)
+        return round(per_inference(self.subgraphs, lambda subgraph: subgraph.call_cycles) or 0)
 
     @property
     def reference_cycles(self) -> int | None:
@@ -224,6 +227,27 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     def latency_basis(self) -> Basis | None:
         return self.latency.basis if self.latency else None
 
+    @property
+    def items_per_second(self) -> float | None:
+        return self.batch and self.latency_ms and 1000 * self.batch / self.latency_ms
+
+    @property
+    def input_shapes(self) -> list[Shape]:
+        """Of the first subgraph, which are the model's unless nodes on Arm come before it. Empty when unknown."""
+        if self.conditions.partial or not self.subgraphs:
+            return []
+        first = self.subgraphs[0]
+        fed = [layer.output_shape for layer in first.untimed if layer.type == layer_types.DATA and not layer.inputs]
+        return list(filter(None, fed if any(fed) else [min(first.layers, key=lambda layer: layer.id).input_shape]))
+
+    @property
+    def input_size(self) -> str | None:
+        items = f"{self.batch}x" if self.batch and self.batch > 1 else ""
+        of_one = (
+            dimensions[1:] if items and dimensions[0] == self.batch else dimensions for dimensions in self.input_shapes
+        )
+        return ", ".join(dict.fromkeys(items + shape(dimensions) for dimensions in of_one)) or None
+
     def total_ms(self, rung: Rung) -> float | None:
         """None for a rung that was not measured, and for mere floors."""
         known = rung in self.totals and not (rung == "layers" and self.only_floors)
@@ -243,8 +267,11 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
 
 
 def _doubts_below_the_call(profile: Profile) -> tuple[Doubt, ...]:
-    on_arm = profile.arm_nodes or profile.nodes_on_arm
-    return gravest_first([*profile.doubts, "arm-untimed"]) if on_arm else profile.doubts
+    left_out: dict[Doubt, object] = {
+        "arm-untimed": profile.arm_nodes or profile.nodes_on_arm,
+        "one-round": profile.conditions.rounds_unknown,
+    }
+    return gravest_first([*profile.doubts, *(doubt for doubt, holds in left_out.items() if holds)])
 
 
 def _estimated_rung(profile: Profile) -> Total:
@@ -260,16 +287,15 @@ def _estimated_rung(profile: Profile) -> Total:
 def _measured_rungs(profile: Profile) -> Iterator[Total]:
     subgraphs, doubts = profile.subgraphs, _doubts_below_the_call(profile)
 
-    def as_inferences(each: Iterable[Iterable[int]]) -> list[float]:
-        calls = [subgraph.calls_per_inference for subgraph in subgraphs]
+    def as_inferences(each: Iterable[Iterable[int]], calls: Sequence[float]) -> list[float]:
         return [profile.ms(sum(map(operator.mul, frame, calls))) for frame in zip(*each, strict=False)]
 
-    first = per_inference(subgraphs, lambda subgraph: subgraph.first_frame_cycles)
+    first = per_inference(subgraphs, lambda subgraph: subgraph.first_frame_cycles, of_table=True)
     tables = (zip(*(layer.samples for layer in subgraph.layers), strict=True) for subgraph in subgraphs)
     yield Total(
         rung="layers",
         ms=profile.ms(profile.total_cycles),
-        frames=as_inferences(map(sum, frames) for frames in tables),
+        frames=as_inferences((map(sum, frames) for frames in tables), [subgraph.passes for subgraph in subgraphs]),
         from_cycles=True,
         first_frame_ms=first and profile.ms(first),
         doubts=doubts,
@@ -281,11 +307,14 @@ def _measured_rungs(profile: Profile) -> Iterator[Total]:
     network = Total(
         rung="network",
         ms=profile.ms(profile.reference_cycles),
-        frames=as_inferences(subgraph.sample_references for subgraph in subgraphs),
+        frames=as_inferences(
+            (subgraph.sample_references for subgraph in subgraphs),
+            [subgraph.calls_per_inference for subgraph in subgraphs],
+        ),
         timers=timers,
         from_cycles=not timers.issubset(TIME_REFERENCES),
         first_frame_ms=profile.ms(first + first_gap) if first and first_gap is not None else None,
-        doubts=tuple(doubt for doubt in doubts if doubt != "multi-core"),  # its timer ran once for all the cores
+        doubts=tuple(doubt for doubt in doubts if doubt not in _SPOIL_ONLY_THE_LAYERS),
     )
     yield network
     process = per_inference(subgraphs, lambda subgraph: subgraph.process_ms)

@@ -198,6 +198,7 @@ class SubgraphFigures(Struct, frozen=True, kw_only=True):
     total_cycles: int
     reconciliation: Reconciliation
     calls_per_inference: Number = 1
+    batch_rounds: int = 1  # how often one call runs its layers. A table shows the last time, and a reference all
     frames: int = 0
     frames_used: int = 0
     frames_damaged: int = 0
@@ -213,6 +214,16 @@ class SubgraphFigures(Struct, frozen=True, kw_only=True):
     copy_out_and_printing_ms: float | None = None
     sample_frames: tuple[int, ...] = ()
     sample_references: tuple[int, ...] = ()
+
+    @property
+    def call_cycles(self) -> int:
+        """Of its layers in one call."""
+        return self.total_cycles * self.batch_rounds
+
+    @property
+    def passes(self) -> float:
+        """How often its layers run in one inference."""
+        return self.calls_per_inference * self.batch_rounds
 
 
 class TimedSubgraph(SubgraphFigures, frozen=True, kw_only=True, dict=True):
@@ -251,10 +262,10 @@ class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
 
 
 def per_inference(
-    subgraphs: Sequence[SubgraphFigures], figure: Callable[[SubgraphFigures], float | None]
+    subgraphs: Sequence[SubgraphFigures], figure: Callable[[SubgraphFigures], float | None], *, of_table: bool = False
 ) -> float | None:
-    """A figure of one call of each subgraph, added up over an inference. None when one of them lacks it."""
-    figures = [(figure(subgraph), subgraph.calls_per_inference) for subgraph in subgraphs]
+    """A figure of one call, or one table, of each subgraph, added up over an inference. None when one lacks it."""
+    figures = [(figure(part), part.passes if of_table else part.calls_per_inference) for part in subgraphs]
     if not figures or any(value is None for value, _ in figures):
         return None
     return sum((value or 0) * calls for value, calls in figures)
@@ -268,6 +279,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
     chosen_place: tuple[int, int] | None = None  # then (2, 3) says that it is the second of three
     inflated: bool = False  # prints or dumps ran inside the timers
     multi_core: bool = False
+    rounds_unknown: bool = False  # it runs a batch in rounds, of which a table shows one
     mixed: bool = False  # its frames are of unlike kinds, or step from one timing to another
     guessed: bool = False  # another reading of the log gives it another total
     last_run_failed: bool = False  # a log ends with a run that failed or measured nothing, so the figures may be stale

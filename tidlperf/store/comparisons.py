@@ -87,6 +87,8 @@ class StoredSide(Struct, frozen=True, kw_only=True):
     clock: Clock
     latency_ms: float | None = None
     latency_basis: Basis | None = None
+    batch: int | None = None
+    items_per_second: float | None = None
     total_cycles: int
     total_ms: float
     frames: int
@@ -160,6 +162,8 @@ class StoredRun(Struct, frozen=True, kw_only=True):
     network_ms: float | None
     call_ms: float | None
     frames_per_second: float | None
+    batch: int | None = None
+    items_per_second: float | None = None
     frames: int
     spread: float | None
     arm_nodes: int | None
@@ -243,6 +247,8 @@ def _stored_side(result: Result, profile: Profile, detailed: Profile, by_referen
         clock=profile.clock,
         latency_ms=profile.latency_ms,
         latency_basis=profile.latency_basis,
+        batch=profile.batch,
+        items_per_second=profile.items_per_second,
         total_cycles=cycles,
         total_ms=profile.ms(cycles),
         frames=profile.frames_used,
@@ -318,6 +324,8 @@ def _stored_run(run: ComparedRun) -> StoredRun:
         clock=profile.clock,
         latency_ms=profile.latency_ms,
         latency_basis=profile.latency_basis,
+        batch=profile.batch,
+        items_per_second=profile.items_per_second,
         total_ms=profile.total_ms("layers"),
         network_ms=profile.total_ms("network"),
         call_ms=profile.total_ms("call"),

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.analysis.arm import count_on_arm
-from tidlperf.analysis.layers import Place, placed_subgraph
+from tidlperf.analysis.hardware import Target
+from tidlperf.analysis.layers import Place, batch_of, placed_subgraph
 from tidlperf.analysis.options import Choice
 from tidlperf.analysis.plan import with_budget
 from tidlperf.analysis.sections.dividing import divided
 from tidlperf.errors import unreadable
 from tidlperf.files import Input, decode_text
-from tidlperf.model.types import ModelLayer, OnnxGraph, Setting
+from tidlperf.model.types import MOST_BATCH, THROUGHPUT_MODE, Model, ModelLayer, OnnxGraph, Setting
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Basis, Profile
 from tidlperf.profile.result import Budget, Question, Result, Round
@@ -49,6 +50,7 @@ from tidlperf.profile.types import (
     Weights,
 )
 from tidlperf.records import from_json, recast
+from tidlperf.socs import MOST_CORES
 from tidlperf.store.common import (
     SCHEMA,
     StoredFinding,
@@ -112,6 +114,9 @@ class StoredNetwork(Struct, frozen=True, kw_only=True):
     reference_cycles: int | None = None
     complete: bool = True
     calls: int | None = None
+    batch: int | None = None
+    items_per_second: float | None = None
+    cores_used: int | UnsetType = UNSET
     conditions: Conditions = Conditions()
     sections_by: SectionsBy | None = None
     breakdown: StoredBreakdown | None = None
@@ -252,6 +257,7 @@ def _stored_network(profile: Profile) -> StoredNetwork:
         total_cycles=profile.total_cycles,
         reference_cycles=profile.reference_cycles,
         complete=profile.complete,
+        items_per_second=profile.items_per_second,
         breakdown=_stored_breakdown(profile.breakdown),
     )
 
@@ -330,7 +336,7 @@ def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings
     counted = network.nodes_on_arm
     about_it = (item for item in warnings if item.network in (None, network.name))
     split = network.breakdown
-    return recast(
+    profile = recast(
         network,
         Profile,
         number=number,
@@ -350,6 +356,14 @@ def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings
         else counted,
         threads=stored.threads,
     )
+    return profile if network.cores_used else _with_batch_and_cores(profile, Model(settings=stored.settings))
+
+
+def _with_batch_and_cores(profile: Profile, model: Model) -> Profile:
+    """For releases that stored neither."""
+    cores = Target(profile.clock, profile.soc, []).cores_of(model, multi_core=profile.conditions.multi_core)
+    conditions = replace(profile.conditions, rounds_unknown=model.mode == THROUGHPUT_MODE)
+    return replace(profile, batch=batch_of(profile, model), cores_used=cores, conditions=conditions)
 
 
 def _subgraph(stored: StoredSubgraph, index: int, place: Place) -> Subgraph:
@@ -434,6 +448,10 @@ def _check(stored: StoredReport) -> None:
             for finding in stored.findings
         ),
         "the calls": all(0 < count <= limits.TABLES for count in calls),
+        "the batches": all(1 <= part.batch_rounds <= MOST_BATCH for part in subgraphs)
+        and all(
+            (network.batch or 1) >= 1 and 1 <= (network.cores_used or 1) <= MOST_CORES for network in stored.networks
+        ),
         "the networks' numbers": all(0 <= number < max(1, len(stored.networks)) for number in numbers),
         "the combined loads": all(
             0 < len(turns.networks) == len(turns.calls) and stored.networks for turns in stored.combined

@@ -229,7 +229,11 @@ class Redactor:
             )
             for s in model.subgraphs
         )
-        described = tuple(Input(self._file(item.name), item.kind, item.bytes, item.sha256) for item in model.inputs)
+        described = tuple(
+            Input(self._file(item.name), item.kind, item.bytes, item.sha256)
+            for item in model.inputs
+            if item.kind != "io"
+        )
         return Model(
             name=model.name,  # `contents_of` has numbered them
             subgraphs=subgraphs,

@@ -36,6 +36,7 @@ from tidlperf.views.document import (
     LIST,
     MS,
     NAME,
+    RATE,
     REAL,
     SHARE,
     TEXT,
@@ -383,13 +384,13 @@ SUBGRAPHS = Columns[SubgraphRow](
         "How often an inference calls it",
         text=lambda row: _unless_once(row.subgraph.calls_per_inference),
     ),
-    Column("total_cycles", None, COUNT, "Of its layers, in one call"),
+    Column("total_cycles", None, COUNT, "Of its layers, in one call", lambda row: row.subgraph.call_cycles),
     Column(
         "total_ms",
         "Layers ms",
         MS,
         "The same in ms",
-        lambda row: row.profile.ms(row.subgraph.total_cycles) if row.profile.origin.has_times else None,
+        lambda row: row.profile.ms(row.subgraph.call_cycles) if row.profile.origin.has_times else None,
     ),
     Column(
         "reference_ms",
@@ -432,6 +433,8 @@ NETWORKS = Columns[Profile](
     Column("compiler_total_cycles", None, COUNT, "The estimate in `result.yaml`"),
     Column("latency_ms", "Latency ms", MS, "The call, or as much of it as is known"),
     Column("latency_basis", None, TEXT, "What that covers: `call`, `parts`, `network`, `layers` or `estimate`"),
+    Column("batch", "Batch", WHOLE, "The items in one call"),
+    Column("items_per_second", "Items/s", RATE, "The batch over the latency"),
 )
 
 _IDS, _SUBGRAPH_INDICES, _KEYS = _layer_lists(lambda row: row.finding.keys)

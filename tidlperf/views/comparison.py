@@ -18,6 +18,7 @@ from tidlperf.views.document import (
     COUNT,
     GMACS,
     MS,
+    RATE,
     REAL,
     SHARE,
     TEXT,
@@ -30,7 +31,6 @@ from tidlperf.views.document import (
     Document,
     Grid,
     Line,
-    Unit,
     View,
 )
 from tidlperf.views.grids import indented, largest
@@ -61,6 +61,7 @@ def _verdict(run: ComparedRun) -> str | None:
             return TERMS[(against("verdict", doubts) or doubts)[0]].word
     slower = [total for total in run.totals if total.verdict == "slower" != run.latency_verdict]
     also = f"; {RUNG_LABELS[slower[0].rung].lower()} {signed_percent(slower[0].change)}" if slower else ""
+    also += "" if run.throughput_change is None else f"; items/s {run.throughput_change:+.0%}"
     return judged.verdict + (" (est.)" if "estimate" in judged.doubts else "") + also if judged else None
 
 
@@ -87,12 +88,7 @@ RUNS = Columns[ComparedRun](
     Column(
         "call_ms", None, MS, "One whole call, without the printing of tables", lambda run: run.profile.total_ms("call")
     ),
-    Column(
-        "frames_per_second",
-        "FPS",
-        Unit("Float64", lambda fps: f"{fps:,.{0 if fps >= 100 else 1}f}"),
-        "One over the latency",
-    ),
+    Column("frames_per_second", "FPS", RATE, "One over the latency"),
     Column("spread", "Spread", SHARE, "From the fastest frame to the 95th percentile, as a share of the layers' total"),
     Column("frames", None, WHOLE, "How many were used", lambda run: run.profile.frames_used),
     Column(
@@ -130,6 +126,8 @@ RUNS = Columns[ComparedRun](
     ),
     Column("latency_change", "Change", CHANGE, "Against the first run, on the highest rung that both have"),
     Column("latency_verdict", "Verdict", TEXT, "On that change", text=_verdict),
+    Column("batch", "Batch", WHOLE, "The items in one call", lambda run: run.profile.batch),
+    Column("items_per_second", "Items/s", RATE, "The batch over the latency", lambda run: run.profile.items_per_second),
 )
 
 
@@ -192,8 +190,10 @@ def run_grid(comparison: CompareResult) -> Grid:
     runs = comparison.runs
     bases = list(dict.fromkeys(run.profile.latency_basis for run in runs if run.profile.latency_basis))
     unmeasured = not all(run.profile.origin.measured for run in runs)
-    keys = ["label", "latency_ms", *(["latency_basis"] if len(bases) > 1 else []), "frames_per_second", "spread"]
-    keys += ["latency_change", "latency_verdict", *(["macs", "work_change"] if unmeasured else []), *_BUILD]
+    keys = ["label", "latency_ms", *(["latency_basis"] if len(bases) > 1 else [])]
+    batched = any((run.profile.batch or 1) > 1 for run in runs)
+    keys += ["batch", "items_per_second"] if batched else ["frames_per_second"]
+    keys += ["spread", "latency_change", "latency_verdict", *(["macs", "work_change"] if unmeasured else []), *_BUILD]
     notes = [f"Latency is of {BASIS_NAMES[basis]}." for basis in bases if len(bases) == 1]
     notes += ["Change is of as much as both runs have."] if len(bases) > 1 else []
     if any(run.spread is not None for run in runs):

@@ -223,6 +223,9 @@ def headline(diff: NetworkDiff, voice: Voice) -> str:
     said = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {RUNG_NAMES[total.rung]}, {times}"
     slower = [below for below in diff.totals if below.verdict == "slower" != total.verdict]
     also = f" But there is {signed_percent(slower[0].change)} in {RUNG_NAMES[slower[0].rung]}." if slower else ""
+    if (gain := diff.judgement.throughput_change) is not None:
+        batches = f"a batch of {diff.after.batch}, not {diff.before.batch}"
+        also += f" With {batches}, that is {signed_percent(gain)} in items a second."
     if diff.by_work:
         also += f" {_work_headline(diff)}"
     return phrases.titled(

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tidlperf.messages import Voice
-from tidlperf.units import UNKNOWN, count, giga, millis, percent, signed_ms, signed_percent, size
+from tidlperf.units import UNKNOWN, count, giga, millis, per_second, percent, signed_ms, signed_percent, size
 from tidlperf.views.text import bar
 
 LayerOrder = Literal["cycles", "execution"]
@@ -111,6 +111,7 @@ BYTES = Unit("Int64", size)
 GMACS = Unit("Int64", giga)
 REAL = Unit("Float64", "{:,.1f}".format)
 MS = Unit("Float64", millis)
+RATE = Unit("Float64", per_second)
 SIGNED_MS = Unit("Float64", signed_ms)
 SHARE = Unit("Float64", percent)
 CHANGE = Unit("Float64", signed_percent, unknown="")

@@ -13,7 +13,7 @@ from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest
 from tidlperf.profile.result import Finding, Result, Round
 from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Subgraph, Threads
-from tidlperf.units import layer_list, listing, millis, percent, plural, size
+from tidlperf.units import layer_list, listing, millis, per_second, percent, plural, size
 from tidlperf.views.document import Alert
 
 REFERENCES = {
@@ -168,15 +168,16 @@ def share_note(profiles: Iterable[Profile]) -> str | None:
 def spread(subgraph: Subgraph, profile: Profile) -> str | None:
     parts = []
     if found := subgraph.spread:
-        parts.append(f"min {ms(found.min, profile)}, p95 {ms(found.p95, profile)}, max {ms(found.max, profile)} ms")
+        times = (ms(cycles * subgraph.batch_rounds, profile) for cycles in (found.min, found.p95, found.max))
+        parts.append("min {}, p95 {}, max {} ms".format(*times))
     if subgraph.first_frame_cycles is not None:
-        parts.append(f"first frame {ms(subgraph.first_frame_cycles, profile)} ms")
+        parts.append(f"first frame {ms(subgraph.first_frame_cycles * subgraph.batch_rounds, profile)} ms")
     return "; ".join(parts) or None
 
 
 def outliers(subgraph: Subgraph, profile: Profile, most: int = 3) -> str | None:
     named = [
-        f"frame {item.frame:,} ({ms(item.total_cycles, profile)} ms, "
+        f"frame {item.frame:,} ({ms(item.total_cycles * subgraph.batch_rounds, profile)} ms, "
         f"{layer_list(item.layers) if item.layers else 'no one layer'})"
         for item in subgraph.outliers[:most]
     ]
@@ -231,6 +232,22 @@ def compiler_total(profile: Profile) -> str | None:
     comparable = profile.origin.measured and profile.complete
     against = f"; the layers took {profile.total_cycles / cycles:.2f} times that" if comparable else ""
     return titled(profile, f"estimates {ms(cycles, profile)} ms in result.yaml{against}")
+
+
+def batch(profile: Profile) -> str | None:
+    """Only of a call that has several items."""
+    if profile.conditions.rounds_unknown:
+        size_note = "Its size is in *_tidl_io_1.bin, and without that its other rounds count as outside the layers"
+        return titled(profile, f"each core runs one item at a time, and a table is of one item. {size_note}.")
+    if (profile.batch or 1) == 1:
+        return None
+    rate = f": {per_second(profile.items_per_second)} items a second" if profile.items_per_second else ""
+    rounds = profile.subgraphs[0].batch_rounds
+    each_item_apart = (profile.cores_used > 1 and not profile.conditions.multi_core) or rounds > 1
+    how = (
+        f". They run on {plural(profile.cores_used, 'core')} in {plural(rounds, 'round')}, and a table is of one item."
+    )
+    return titled(profile, f"{profile.batch} items a call{rate}{how if each_item_apart else ''}")
 
 
 def titled(profile: Profile, text: str) -> str:

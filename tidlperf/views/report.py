@@ -83,7 +83,7 @@ def _totals(result: Result) -> Iterator[Line | Grid]:
                 label="Network",
             )
         layers = plural(len(subgraph.layers), "layer") + _MODEL_MATCHES[subgraph.model_match]
-        yield Line(f"{_in_both_units(subgraph.total_cycles, profile)}, in {layers}", label="Layers")
+        yield Line(f"{_in_both_units(subgraph.call_cycles, profile)}, in {layers}", label="Layers")
 
 
 def _in_both_units(cycles: int, profile: Profile) -> str:
@@ -118,7 +118,8 @@ def facts(result: Result, voice: Voice) -> list[Line]:
     """The lines under the totals. Those that would say nothing unusual are left out."""
     lone = len(result.subgraphs) == 1
     lines: list[tuple[str, str | None]] = [
-        ("Compiler", ". ".join(filter(None, map(phrases.compiler_total, result.networks))))
+        ("Compiler", ". ".join(filter(None, map(phrases.compiler_total, result.networks)))),
+        *(("Batch", phrases.batch(profile)) for profile in result.networks),
     ]
     for subgraph in result.subgraphs:
         profile = result.profile_of(subgraph)

@@ -109,7 +109,7 @@ def _tiny(context: Context) -> Hit | None:
 )
 def _idle_cores(context: Context) -> Hit | None:
     profile = context.profile
-    if not profile.soc or (cores := profile.soc.cores or 1) < 2 or profile.conditions.multi_core:
+    if not profile.soc or (cores := profile.soc.cores or 1) < 2 or profile.cores_used > 1:
         return None
     if not profile.origin.measured or context.total < 5000 * profile.clock.mhz:
         return None

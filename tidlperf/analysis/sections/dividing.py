@@ -101,7 +101,7 @@ def _sections(profile: Profile, outline: Outline) -> Iterator[Section]:
         timed = [layer for layer in inside[path] if isinstance(layer, Layer)]
         if timed or not profile.origin.has_times:
             cycles = round(sum(layer.cycles_per_inference for layer in timed))
-            called = [(layer, profile.subgraph_of(layer.key).calls_per_inference) for layer in inside[path]]
+            called = [(layer, profile.subgraph_of(layer.key).passes) for layer in inside[path]]
             yield Section(
                 name=path[-1],
                 parent=path[-2] if len(path) > 1 else None,
