@@ -20,6 +20,7 @@ from tidlperf.comparison.compare import compare_results
 from tidlperf.comparison.diff import diff_results
 from tidlperf.formats import FORMATS
 from tidlperf.model.reader import read_model
+from tidlperf.profile.result import Goal
 from tidlperf.trace.reader import read_log
 from tidlperf.views.document import View
 
@@ -56,7 +57,7 @@ def stages(layers, frames):
     times["graph"], _ = timed(lambda: FORMATS["svg"].write(analysis.result, View()))
     times["HTML"], page = timed(lambda: FORMATS["html"].write(analysis.result, View()))
     times["diff"], _ = timed(lambda: diff_results(analysis.result, analysis.result))
-    times["compare"], _ = timed(lambda: compare_results([analysis.result] * 10, list("abcdefghij"), None))
+    times["compare"], _ = timed(lambda: compare_results([analysis.result] * 10, list("abcdefghij"), Goal()))
     return times, len(page)
 
 

@@ -19,6 +19,7 @@ TABLES = {
     "Report.sections": columns.SECTIONS,
     "Report.subgraphs": columns.SUBGRAPHS,
     "Report.networks": columns.NETWORKS,
+    "Report.cores": columns.CORES,
     "Report.by_type": columns.KINDS,
     "Report.findings": columns.FINDINGS,
     "Report.warnings": columns.WARNINGS,

@@ -27,7 +27,9 @@ def assert_holds(old, new, where="$", within=0):
 
 def test_a_stored_report_opens_whole(tmp_path):
     loaded = tidlperf.load(STORED / "report.json")
-    assert_holds(json.loads((STORED / "report.json").read_text()), loaded.to_dict())
+    data = loaded.to_dict()
+    assert data["warnings"].pop()["code"] == "frames-over-budget"  # its budget is judged again
+    assert_holds(json.loads((STORED / "report.json").read_text()), data)
     assert "conv2/out" in loaded.save(tmp_path / "r.html").read_text(encoding="utf-8")
     assert len(loaded.frames) == 15
 

@@ -35,6 +35,8 @@ Evidence = dict[str, Datum]
 # Options whose form in Python is not the keyword of the same name.
 _IN_PYTHON = {
     "section": "sections=",
+    "rate": "rates=",
+    "core": "cores=",
     "all": "fold=False",
     "force": "force=True",
     "layer": "layer()",

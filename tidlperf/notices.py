@@ -505,6 +505,22 @@ class Warn(Enum):
         "The parts of the call add up to {parts_ms:.3f} ms, more than its {wall_ms:.3f} ms. They are of different "
         "runs, or the clock is wrong.",
     )
+    FRAMES_OVER_BUDGET = _Entry(
+        "frames-over-budget",
+        "warning",
+        "Frames over {budget_ms:g} ms: {over:,} of {frames:,}, and the worst takes {worst_ms:,.3f} ms.",
+    )
+    FRAMES_OVER_BUDGET_WAITING = _Entry(
+        "frames-over-budget",
+        "warning",
+        "Frames over {budget_ms:g} ms if they wait: {over:,} of {frames:,}, and the worst takes {worst_ms:,.3f} ms.",
+    )
+    FEW_FRAMES = _Entry(
+        "few-frames",
+        "warning",
+        "{frames:,} frames are too few for p{percentile:g} to mean much: a rarer late frame would not be among them.",
+        "Capture {needed:,} or more.",
+    )
     OPTION_UNUSED = _Entry(
         "option-unused",
         "warning",

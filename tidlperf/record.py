@@ -40,7 +40,7 @@ _LIBRARIES = re.compile(
 _SOC = re.compile(r"ti,(j721e|j721s2|j784s4|j742s2|j722s|am62a|tda54)")
 _SHORTEST_INTERVAL = 0.2
 _SAMPLING_SHARE = 0.008  # of one core: the interval grows until a sample costs no more than this
-_MOST_THREADS = 2000
+_MOST_THREADS, _MOST_MODELS = 2000, 64
 _HEADER = re.compile(rb"Layer Cycles *,")
 _LOGGER = "opt/vision_apps/vx_app_arm_remote_log.out"
 _ORDINARY_ENDINGS = (0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
@@ -294,24 +294,36 @@ def _write_all(descriptor: int, data: bytes) -> None:
 
 # This runs inside the application's own Python, at its start. It wraps the calls that hand options to TIDL.
 _SITECUSTOMIZE = """
-import functools, importlib, importlib.util, os, sys
+import functools, importlib, importlib.util, json, os, sys
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 ORT = "ONNX Runtime"
 
 
-def report(key, before, where):
-    was = "" if before is None else " (it already was)" if str(before) == "1" else " (it was %s)" % before
+def leave(name, line):
     try:
-        with open(os.path.join(HERE, "changes"), "a") as changes:
-            changes.write("%s = 1 for %s%s\\n" % (key, where, was))
-    except OSError:
+        with open(os.path.join(HERE, name), "a") as file:
+            file.write(line + "\\n")
+    except (OSError, ValueError):
         pass
 
 
+def report(key, before, where):
+    was = "" if before is None else " (it already was)" if str(before) == "1" else " (it was %s)" % before
+    leave("changes", "%s = 1 for %s%s" % (key, where, was))
+
+
+def core_in(options, key):
+    text = str(options.get(key, 1)).strip()
+    return int(text) if text in tuple("123456789") else None
+
+
 def traced(options, where):
-    report("debug_level", (options or {}).get("debug_level"), where)
-    return dict(options or {}, debug_level=1)
+    options = options or {}
+    report("debug_level", options.get("debug_level"), where)
+    cores = {"core": core_in(options, "core_number"), "first_core": core_in(options, "core_start_idx")}
+    leave("placements", json.dumps(dict(cores, folder=str(options.get("artifacts_folder", ""))[:400] or None)))
+    return dict(options, debug_level=1)
 
 
 def traced_providers(providers, options):
@@ -421,6 +433,9 @@ def _tracing_environment(sink: Sink) -> Iterator[dict[str, str]]:
         yield {**os.environ, "PYTHONPATH": search}
         changes = list(dict.fromkeys(_read(folder / "changes").splitlines()))
         sink.note({"tracing_enabled": bool(changes)})
+        if placements := list(dict.fromkeys(re.findall(r"(?m)^\{.*\}$", _read(folder / "placements")))):
+            with contextlib.suppress(ValueError):  # a full disk may have cut a line
+                sink.note({"placements": [json.loads(line) for line in placements[:_MOST_MODELS]]})
         if changes:
             _say(f"--enable-tracing set {'; '.join(changes)}.")
         else:

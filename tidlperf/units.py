@@ -34,6 +34,10 @@ def percent(share: float | None, digits: int = 1) -> str:
     return f"<{least:.{digits}f}%" if 0 < share * 100 < least / 2 else f"{share:.{digits}%}"
 
 
+def at_rank(percentile: float) -> str:
+    return "in the worst frame" if percentile == 100 else f"at p{percentile:g}"
+
+
 def size(byte_count: float | None) -> str:
     if byte_count is None:
         return UNKNOWN

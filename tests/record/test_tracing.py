@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from helpers import report, write
+from helpers import base, report, write
+from synthetic import loaded, log
 
 from tidlperf import record
 
@@ -79,6 +80,21 @@ def test_tflite_and_only_its_tidl_delegate(tmp_path):
     printed, said = recorded(tmp_path, script, [tmp_path / "site"])
     assert printed == [{"import": "no", "debug_level": 1}, {}]
     assert "debug_level = 1 for TFLite." in said
+
+
+def test_each_models_core_is_noted_from_its_options(tmp_path):
+    write(tmp_path / "site/tflite_runtime/__init__.py", "")
+    write(tmp_path / "site/tflite_runtime/interpreter.py", "def load_delegate(library, options=None): pass")
+    write(tmp_path / "log", loaded("a") + log(base(5), announce=False) + loaded("b") + log(base(7), announce=False))
+    script = f"""from tflite_runtime.interpreter import load_delegate as load
+load('libtidl_tfl_delegate.so', dict(artifacts_folder='/opt/zoo/b/artifacts', core_number='2'))
+load('libtidl_tfl_delegate.so', dict(artifacts_folder='/opt/zoo/a/artifacts'))
+print(open({str(tmp_path / "log")!r}).read(), 0)"""
+    recorded(tmp_path, script, [tmp_path / "site"])
+    assert [(network["name"], network["core"]) for network in report(tmp_path / "t.txt")["networks"]] == [
+        ("a", 1),
+        ("b", 2),
+    ]
 
 
 @pytest.mark.parametrize("package", ["tvm", "dlr"])

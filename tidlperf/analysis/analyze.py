@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from tidlperf.analysis import validity
 from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
+from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.call import divide_call
 from tidlperf.analysis.findings import find
 from tidlperf.analysis.hardware import ASSUMED_MHZ
@@ -19,6 +20,7 @@ from tidlperf.analysis.options import Choice
 from tidlperf.analysis.pairing import known_model
 from tidlperf.analysis.plan import with_budget
 from tidlperf.analysis.sections.dividing import divided, divided_as_sent
+from tidlperf.analysis.sharing import placed
 from tidlperf.analysis.timing import TimedNetwork, time_networks
 from tidlperf.analysis.yardsticks import contradiction, is_under_floor
 from tidlperf.notices import Notice, Warn, notice, ordered
@@ -65,14 +67,15 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
         in_turns=tuple(_in_turns(networks)),
         warnings=ordered([*by_network(each, profiles), *_on_several(networks, inputs), *input_warnings]),
         soc=shared_soc(profiles),
-        environment=_shared_environment(profiles, inputs.question),
+        environment=shared_environment(profiles, inputs.question),
         settings=tuple(dict.fromkeys(setting for settings in in_force for setting in settings.values())),
         inputs=tuple(dict.fromkeys(files)),
         question=inputs.question,
         tool_version=__version__,
     )
+    result = placed(result, options)
     result = replace(result, findings=find(result, models, in_ticket=inputs.sent is not None))
-    return Analysis(with_budget(result, options.budget_ms), networks)
+    return Analysis(with_budget(result, goal_of(options, result)), networks)
 
 
 def _places(networks: Sequence[TimedNetwork]) -> list[Place]:
@@ -84,7 +87,7 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, *, alone: bool
     model, target, conditions = network.model, network.target, network.conditions
     arm, wall_ms = (inputs.arm_profile, inputs.options.wall_ms) if alone else (None, None)
     on_arm = arm_nodes(model.partition, arm, [subgraph.name for subgraph in network.subgraphs])
-    environment = _environment(network)
+    environment, cores_used = _environment(network), target.cores_of(model, multi_core=conditions.multi_core)
     profile = Profile(
         name=network.name,
         number=place.network,
@@ -96,7 +99,9 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, *, alone: bool
         diagnosis=network.diagnosis or ("not-offloaded" if validity.nothing_offloaded(arm) else None),
         conditions=conditions,
         calls=network.calls,
-        cores_used=target.cores_of(model, multi_core=conditions.multi_core),
+        core=network.facts.first_core if cores_used > 1 else network.facts.core,
+        cores_used=cores_used,
+        rate_hz=network.rate_hz,
         arm_nodes=tuple(replace(node, network=place.network) for node in on_arm),
         nodes_on_arm=count_on_arm(on_arm, model.inputs, environment),
         threads=summarize_threads(network.facts.recording, arm),
@@ -121,10 +126,11 @@ def _environment(network: TimedNetwork) -> Environment:
         debug_level=validity.debug_level(facts, network.model, network.subgraphs),
         offloaded_nodes=offloaded if total else None,
         total_nodes=total or None,
+        gst_apps=bool(facts.signs_of("gst-apps")),
     )
 
 
-def _shared_environment(profiles: Sequence[Profile], question: Question | None) -> Environment:
+def shared_environment(profiles: Sequence[Profile], question: Question | None) -> Environment:
     each = [profile.environment for profile in profiles]
     shared = each[0]
     if len(each) > 1:
@@ -133,6 +139,7 @@ def _shared_environment(profiles: Sequence[Profile], question: Question | None) 
             sdk=_agreed(environment.sdk for environment in each),
             tools_release=_agreed(environment.tools_release for environment in each),
             debug_level=_agreed(environment.debug_level for environment in each),
+            gst_apps=any(environment.gst_apps for environment in each),
         )
     return replace(shared, sdk=question.sdk) if question and question.sdk else shared
 

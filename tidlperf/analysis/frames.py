@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tidlperf.errors import usage
 from tidlperf.parallel import map_ahead
-from tidlperf.profile.types import History, Outlier, Spread
+from tidlperf.profile.types import History, Outlier, Spread, Timeline
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN, Array
@@ -19,7 +19,9 @@ from tidlperf.trace.types import CYCLES_COLUMN, Array
 Damage = Literal["sum-differs", "row-twice", "rows-lost", "stray-rows", "cut", "other-repeats"]
 SAMPLE_FRAMES = 60
 MAD_TO_DEVIATION = 1.4826  # for normal noise
+NOTABLY_SLOWER = 0.02  # than the typical frame, so that a cause is looked for
 _MOST_OUTLIERS = 10
+_MOST_CAUSES, _LEAST_CAUSE = 3, 0.15  # layers, each with that share of a frame's excess
 _STACK_BYTES = 4 << 20
 
 
@@ -171,8 +173,40 @@ def find_outliers(selection: Selection, medians: Medians, log_names: list[str]) 
     outliers = []
     for index in slow[:_MOST_OUTLIERS]:
         frame = selection.used[index]
-        excess = frame.cycles.astype(float) - medians.columns[CYCLES_COLUMN]
-        causes = [i for i in np.argsort(-excess)[:3] if excess[i] >= 0.15 * (totals[index] - middle)]
-        layers = tuple(medians.ids[i] for i in causes)
+        grown = grown_layers(frame.cycles[None], medians.ids, medians.columns[CYCLES_COLUMN], middle)
+        layers = tuple(layer for _, layer, _ in grown)
         outliers.append(Outlier(int(numbers[index]), log_names[frame.log], frame.table.line, frame.total, layers))
     return len(slow), tuple(outliers)
+
+
+def grown_layers(cycles: Array, ids: Sequence[int], usual: Sequence[int], total: float) -> list[tuple[int, int, int]]:
+    """Of the rows of `cycles` that are notably over `total`: an index, a layer that explains it, and by how much."""
+    over = cycles.sum(axis=1, dtype=float) - total
+    slow = np.flatnonzero(over > NOTABLY_SLOWER * total)
+    excess = cycles[slow].astype(float) - np.array(usual, float)
+    largest = np.argsort(-excess, axis=1, kind="stable")[:, :_MOST_CAUSES]
+    return [
+        (int(index), ids[layer], round(extra[layer]))
+        for index, extra, layers in zip(slow, excess, largest, strict=True)
+        for layer in layers
+        if extra[layer] >= _LEAST_CAUSE * over[index]
+    ]
+
+
+def timeline_of(selection: Selection, medians: Medians, total: int) -> Timeline | None:
+    if (history := medians.history) is None:
+        return None
+    frames = selection.frames
+    grown = grown_layers(history.cycles, medians.ids, medians.columns[CYCLES_COLUMN], total)
+    network_cycles = tuple(frame.table.network_cycles or frame.table.tsc_cycles or 0 for frame in frames)
+    calls = [frame.table.call for frame in frames]
+    return Timeline(
+        cycles=tuple(0 if frame in selection.damaged else frame.total for frame in frames),
+        network_cycles=network_cycles if any(network_cycles) else (),
+        process_us=tuple(round(call.process) if call else 0 for call in calls) if any(calls) else (),
+        copy_in_us=tuple(round(call.copy_in) if call else 0 for call in calls) if any(calls) else (),
+        places=tuple(frame.place for frame in frames),
+        runs=tuple(frame.run for frame in frames),
+        warm_up=tuple(index for index, frame in enumerate(frames) if frame in selection.warmup),
+        grown=tuple((int(history.frames[row]) - 1, layer, extra) for row, layer, extra in grown if history.used[row]),
+    )

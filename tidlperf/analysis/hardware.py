@@ -111,6 +111,11 @@ def on_one_clock(
     return shared
 
 
+def slowdown_if_assumed(clock: Clock) -> float:
+    """How much longer, as a share, cycles would take on the slowest SoC. 0 where the clock is known."""
+    return clock.mhz / min(soc.mhz for soc in SOCS) - 1 if clock.source == "assumed" else 0
+
+
 def _plain(mhz: float) -> float:
     return int(mhz) if mhz == int(mhz) else mhz
 

@@ -6,7 +6,7 @@ from tidlperf.analysis.options import Options
 from tidlperf.model.types import Model
 from tidlperf.notices import Notice
 from tidlperf.profile.result import Question
-from tidlperf.profile.types import Conditions, SectionsBy
+from tidlperf.profile.types import Conditions, SectionsBy, Timeline
 from tidlperf.trace.types import ArmProfile, Facts, Log
 
 
@@ -31,6 +31,8 @@ class SentNetwork(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...] = ()
     sections_by: SectionsBy | None = None
     sections: tuple[SentSection, ...] = ()
+    rate_hz: float | None = None
+    timelines: dict[str, Timeline] | None = None  # by subgraph; None where the ticket holds every table
 
 
 class Inputs(Struct, frozen=True, kw_only=True):

@@ -20,6 +20,7 @@ from tidlperf.analysis.frames import (
     select,
     spread_of,
     summarize,
+    timeline_of,
 )
 from tidlperf.analysis.pairing import Fit
 from tidlperf.analysis.reconcile import reconcile, reference_of
@@ -29,7 +30,7 @@ from tidlperf.model.types import ModelLayer
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import Clock, TimedLayer, TimedSubgraph
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.steps import Step, find_step, find_unlike, slower_than_warm_up
+from tidlperf.sorting.steps import Step, find_mixture, slower_than_warm_up
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN
 from tidlperf.units import to_ms
@@ -92,9 +93,10 @@ def measure(
         sample_frames=tuple(history.frames[history.used][picks].tolist()) if history else (),
         sample_references=tuple(round(value) for value in references if value) if all(references) else (),
         history=history,
+        timeline=timeline_of(selection, medians, total),
     )
-    step = find_step(used) if selection.intact else None
-    unlike = find_unlike(used, known_mixed=printed.mixed) if selection.intact and not step else None
+    by_scene = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
+    step, unlike = find_mixture(used, by_scene, known_mixed=printed.mixed) if selection.intact else (None, None)
     if has_first and warmup is None and len(used) == 1 and slower_than_warm_up(used[0], first):
         unlike = used[0]
     return Measured(subgraph, selection, fit, step, unlike)

@@ -20,6 +20,9 @@ class Options(Struct, frozen=True, kw_only=True):
     split: tuple[int, ...] | None = None
     budget_ms: float | None = None
     wall_ms: float | None = None
+    percentile: float | None = None
+    rates: tuple[tuple[str, float], ...] | None = None  # each with the name of its network, as the next
+    cores: tuple[tuple[str, float], ...] | None = None
 
     def check(self) -> None:
         if self.soc is not None:
@@ -31,6 +34,8 @@ class Options(Struct, frozen=True, kw_only=True):
             ("The sum of {--split}", sum(self.split) if self.split else None, 1, limits.SUBGRAPHS),
             ("{--budget-ms}", self.budget_ms, 0.001, 10**9),
             ("{--wall-ms}", self.wall_ms, 0.001, 10**9),
+            ("{--percentile}", self.percentile, 1, 100),
+            *(("{--rate}", rate, 0.001, 10**6) for _, rate in self.rates or ()),
         ):
             if value is not None and not (math.isfinite(value) and least <= value <= most):
                 raise usage(

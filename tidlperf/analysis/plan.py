@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.budget import judge_budget
+from tidlperf.analysis.budget import judged
 from tidlperf.analysis.findings import RULES
 from tidlperf.analysis.findings.rule import Pool
 from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Budget, Finding, Result, SmallerInput
+from tidlperf.profile.result import Budget, Finding, Goal, Result, SmallerInput
 from tidlperf.profile.types import Layer, LayerKey, Section
 
 _POOLS: dict[str, Pool] = {rule.code: rule.pool for rule in RULES}
@@ -19,14 +19,18 @@ _LEAST_PIXELS = 0.1  # below this share, the rule of thumb says nothing about th
 _COARSEST_STEP = 64
 
 
-def with_budget(result: Result, budget_ms: float | None) -> Result:
-    budget = judge_budget(result, budget_ms) if budget_ms else None
-    missed = budget and budget.met is False and budget.needed_ms and budget.networks
-    return replace(result, budget=_with_plan(result, budget) if budget and missed else budget)
+def with_budget(result: Result, goal: Goal) -> Result:
+    result = judged(result, goal)
+    budget = result.budget
+    if not (budget and budget.met is False and budget.needed_ms and budget.networks):
+        return result
+    # Where only late frames or a wait make it miss, their cause is what to change.
+    has_own_cause = budget.frame_ms <= budget.budget_ms and (budget.late or budget.wait_ms)
+    return result if has_own_cause else replace(result, budget=_with_plan(result, budget))
 
 
 def _with_plan(result: Result, budget: Budget) -> Budget:
-    members = result.members(next(each for each in result.rounds if each.networks == budget.networks))
+    members = result.members(next(times.of for times in result.round_times if times.of.networks == budget.networks))
     slowest, calls = max(members, key=lambda member: member[0].total_cycles * member[1])
     budget = replace(budget, network_to_cut=slowest.number)
     if result.origin.has_times:

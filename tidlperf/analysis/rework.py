@@ -86,7 +86,7 @@ def _reworked(result: Result, target: Target, wall_ms: float | None) -> Result:
         result, profiles=tuple(profiles), soc=shared_soc(profiles), warnings=ordered([*kept, *anew, *target.warnings])
     )
     reworked = replace(reworked, findings=_found_again(reworked))
-    return with_budget(reworked, result.budget.budget_ms if result.budget else None)
+    return with_budget(reworked, result.goal)
 
 
 def _on_target(profile: Profile, result: Result, target: Target) -> Profile:

@@ -43,6 +43,7 @@ class TimedNetwork(Struct, frozen=True, kw_only=True):
     group: int = 0  # networks that took turns share it
     folder: str | None = None  # as its start-up lines give it
     calls: int | None = None
+    rate_hz: float | None = None  # as a ticket's sender gave it
     model: Model
     target: Target
     facts: Facts = Facts()
@@ -107,6 +108,8 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         for printed, name in network.subgraphs.items()
     )
     subgraphs = [item.subgraph for item in measured]
+    if network.sent and (timelines := network.sent.timelines) is not None:
+        subgraphs = [replace(subgraph, timeline=timelines.get(subgraph.name)) for subgraph in subgraphs]
     sent = network.sent.conditions if network.sent else Conditions()
     chosen = network.subgraph_chosen or sent.subgraph_chosen
     missing = None if chosen else next(_missing_subgraphs(frames, model), None)
@@ -129,6 +132,7 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         group=network.group,
         folder=frames.folder,
         calls=frames.calls,
+        rate_hz=network.sent.rate_hz if network.sent else None,
         model=model,
         target=target,
         facts=frames.facts,

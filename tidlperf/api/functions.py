@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.options import Options, Way
 from tidlperf.api.results import Comparison, Diff, Report
 from tidlperf.errors import usage
@@ -23,6 +24,9 @@ def load(
     subgraph: str | int | None = None,
     split: int | Sequence[int] | None = None,
     budget_ms: float | None = None,
+    percentile: float | None = None,
+    rates: Mapping[str, float] | None = None,
+    cores: Mapping[str, int] | None = None,
     wall_ms: float | None = None,
     arm_profile: FilePath | None = None,
     onnx: FilePath | None = None,
@@ -35,7 +39,8 @@ def load(
 
     The keywords are the command line's options. `model` takes a folder for each network; with no trace,
     the report is of estimates. `require_table=False` turns a log with no table from an error into a report of why,
-    for a ticket. `sections` maps names to SPECs, as in `{"backbone": "1-61", "tail": "decoder/*"}`.
+    for a ticket. `sections` maps names to SPECs, as in `{"backbone": "1-61", "tail": "decoder/*"}`. `rates` and
+    `cores` map networks' names to numbers.
 
     Raises `InputError` for input that cannot be used, and `UsageError` for arguments that make no sense.
     """
@@ -48,6 +53,9 @@ def load(
         subgraph=subgraph,
         split=split,
         budget_ms=budget_ms,
+        percentile=percentile,
+        rates=rates,
+        cores=cores,
         wall_ms=wall_ms,
         arm_profile=arm_profile,
         onnx=onnx,
@@ -76,7 +84,13 @@ def diff(
     return Diff(_read(before, request), None if after is None else _read(after, second))
 
 
-def compare(runs: Source | Sequence[Report | Source], *, budget_ms: float | None = None, **keywords: Any) -> Comparison:
+def compare(
+    runs: Source | Sequence[Report | Source],
+    *,
+    budget_ms: float | None = None,
+    percentile: float | None = None,
+    **keywords: Any,
+) -> Comparison:
     """Set two or more runs side by side, each against the first.
 
     Each is whatever `diff` takes. A folder of saved reports, or of builds, gives a run for each. `load`'s keywords
@@ -86,10 +100,10 @@ def compare(runs: Source | Sequence[Report | Source], *, budget_ms: float | None
         raise usage("compare takes a list of runs, since their order matters.", "Try sorted(...).")
     every: list[Report | Source] = listed(runs)
     request = replace(_shared_request(keywords, every), in_brief=True)
-    Options(budget_ms=budget_ms).check()
+    goal_of(Options(budget_ms=budget_ms, percentile=percentile))  # refused before the runs are read
     given = [run._loaded if isinstance(run, Report) else run for run in every]
     loaded, notes = load_runs(given, lambda run: _read(run, request)._loaded)
-    return Comparison(list(map(Report, loaded)), budget_ms, notes)
+    return Comparison(list(map(Report, loaded)), budget_ms, notes, percentile)
 
 
 def _read(run: Report | Source, request: Request) -> Report:

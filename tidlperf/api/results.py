@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tidlperf import formats
+from tidlperf.analysis.budget import goal_of
+from tidlperf.analysis.options import Options
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.comparison.gate import gate_change
 from tidlperf.errors import usage
@@ -126,6 +128,22 @@ class Report(Shown):
         """The layers' time in one inference, measured or the compiler's estimate. None when there is neither."""
         return self._only("total_ms").total_ms("layers")
 
+    @property
+    def budget(self) -> Series | None:
+        """The verdict, under the keys of the JSON's `budget`: `met` is True, False, or None if it cannot be judged."""
+        import pandas
+
+        budget = self._result.budget
+        return pandas.Series(json.loads(to_line(budget)), dtype=object) if budget else None
+
+    @property
+    def cores(self) -> DataFrame:
+        """One row for each C7x core that networks with `rates` run on."""
+        sharing = self._result.sharing
+        return to_dataframe(
+            columns.CORES.sheet([columns.CoreRow(core, self._result) for core in sharing.cores] if sharing else [])
+        )
+
     def _only(self, column: str) -> Profile:
         if profile := self._result.only:
             return profile
@@ -202,7 +220,7 @@ class Report(Shown):
         return charts.plot_order(self._result, _axes(ax))
 
     def plot_frames(self, ax: Axes | None = None) -> Axes:
-        """The layers' total, frame by frame."""
+        """Each frame against the budget's line; or with no budget, the layers' total frame by frame."""
         return charts.plot_frames(self._result, _axes(ax))
 
     def plot_expected(self, ax: Axes | None = None) -> Axes:
@@ -310,8 +328,15 @@ class Diff(Shown):
 class Comparison(Shown):
     """Many runs in one table, from `compare`. In a notebook it shows itself as a short summary."""
 
-    def __init__(self, reports: Sequence[Report], budget_ms: float | None = None, notes: Sequence[Notice] = ()) -> None:
-        self._comparison = comparison_of([report._loaded for report in reports], budget_ms, notes)
+    def __init__(
+        self,
+        reports: Sequence[Report],
+        budget_ms: float | None = None,
+        notes: Sequence[Notice] = (),
+        percentile: float | None = None,
+    ) -> None:
+        goal = goal_of(Options(budget_ms=budget_ms, percentile=percentile))
+        self._comparison = comparison_of([report._loaded for report in reports], goal, notes)
         super().__init__(self._comparison, tuple(path for report in reports for path in report._paths))
 
     @property

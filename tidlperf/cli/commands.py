@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tidlperf.ticket.writing import Ticket
 
 
-@options.reading("wall_ms", "arm_profile", "onnx", "budget_ms", "label")
+@options.reading("wall_ms", "arm_profile", "onnx", "budget_ms", "percentile", "rates", "cores", "label")
 def report(
     request: Request,
     traces: options.Traces = None,
@@ -34,7 +34,11 @@ def report(
         str | None, typer.Option(metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
     ] = None,
     fail_over_budget: Annotated[
-        bool, typer.Option("--fail-over-budget", help="Exit 1 when the budget is missed; 3 when it cannot be judged.")
+        bool,
+        typer.Option(
+            "--fail-over-budget",
+            help="Exit 1 when the budget is missed or a core is overloaded; 3 when it cannot judge.",
+        ),
     ] = False,
     format_name: options.DocumentFormat = None,
     output: options.DocumentOutput = None,
@@ -49,6 +53,8 @@ def report(
       tidlperf report trace.txt --model artifacts --soc tda4vm -o report.html
       tidlperf report trace.txt --model artifacts --section backbone=1-61 --section neck=62-112
       tidlperf report trace.txt --model artifacts --layer 12
+      tidlperf report trace.txt --budget-ms 10 --percentile 99 --fail-over-budget
+      tidlperf report detector.txt depth.txt --rate detector=30 --rate depth=10
       tidlperf report --model artifacts    # no board yet: estimates
     """
     form = formats.choose(output, format_name, formats.DOCUMENTS)
@@ -138,7 +144,7 @@ def diff(
     console.end_with(outcome)
 
 
-@options.reading("budget_ms")
+@options.reading("budget_ms", "percentile")
 def compare(
     request: Request,
     runs: options.Traces = None,
@@ -161,22 +167,25 @@ def compare(
       tidlperf compare reports/ --budget-ms 10 -o table.html
       tidlperf compare nightly/ --fail-above 2
     """
+    from tidlperf.analysis.budget import goal_of
     from tidlperf.comparison.gate import gate_change
     from tidlperf.inputs.runs import comparison_of, load_runs
 
-    request.options.check()
+    goal = goal_of(request.options)
     if list(map(str, runs or ())).count("-") > 1:
         raise usage("Only one run can be standard input.")
     form = formats.choose(output, format_name, formats.DOCUMENTS)
-    shared = replace(request, shared=True, in_brief=True, options=replace(request.options, budget_ms=None))
+    shared = replace(
+        request, shared=True, in_brief=True, options=replace(request.options, budget_ms=None, percentile=None)
+    )
     loaded, notes = load_runs(runs or (), lambda run: console.read(shared, [run], form))
-    comparison = comparison_of(loaded, request.options.budget_ms, notes)
+    comparison = comparison_of(loaded, goal, notes)
     outcome = None if fail_above is None else gate_change(comparison.watch, fail_above)
     console.write(comparison, loaded, form, output)
     console.end_with(outcome)
 
 
-@options.reading("budget_ms", "wall_ms", "arm_profile", "onnx")
+@options.reading("budget_ms", "percentile", "wall_ms", "arm_profile", "onnx")
 def ticket(
     request: Request,
     traces: options.Traces = None,

@@ -68,6 +68,20 @@ Split = Annotated[
     ),
 ]
 BudgetMs = Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
+Percentile = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="The share of frames that must fit, in percent. 100 is all. Default: 50."),
+]
+Rates = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--rate", metavar="NAME=HZ", help="A network's calls a second, to see whether they share a C7x. Repeatable."
+    ),
+]
+Cores = Annotated[
+    list[str] | None,
+    typer.Option("--core", metavar="NAME=N", help="A network's C7x core. Default: as in the log, or 1. Repeatable."),
+]
 WallMs = Annotated[float | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")]
 ArmProfilePath = Annotated[
     Path | None, path_option("An ONNX Runtime profile, get_TI_benchmark_data() as JSON, or TVM's node trace.")
@@ -100,7 +114,16 @@ _ALWAYS = {
     "by": By,
     "section": Sections,
 }
-_ON_REQUEST = {"wall_ms": WallMs, "arm_profile": ArmProfilePath, "onnx": Onnx, "budget_ms": BudgetMs, "label": RunLabel}
+_ON_REQUEST = {
+    "wall_ms": WallMs,
+    "arm_profile": ArmProfilePath,
+    "onnx": Onnx,
+    "budget_ms": BudgetMs,
+    "percentile": Percentile,
+    "rates": Rates,
+    "cores": Cores,
+    "label": RunLabel,
+}
 
 
 def reading(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import judge_budget
+from tidlperf.analysis.budget import judged
 from tidlperf.analysis.rework import on_one_known_clock
 from tidlperf.comparison.gate import Watch
 from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, Judgement, TotalChange, Verdict, judge_totals, pair_warnings
@@ -14,8 +14,9 @@ from tidlperf.comparison.sections import Paired, divided_alike, paired_with, sid
 from tidlperf.messages import Message
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Budget, Result
+from tidlperf.profile.result import Budget, Goal, Result
 from tidlperf.profile.types import FLOORS, Layer, per_inference
+from tidlperf.records import Number
 from tidlperf.units import listing
 
 _PRECISION_KEYS = ("tensor_bits", "numFeatureBits")
@@ -39,6 +40,11 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
     @property
     def release(self) -> str | None:
         return self.result.environment.tools_release or self.result.environment.sdk
+
+    @property
+    def judged_ms(self) -> float | None:
+        """Its latency, at the budget's percentile if there is one."""
+        return self.budget.judged_ms if self.budget and self.profile.latency else self.profile.latency_ms
 
     @property
     def frames_per_second(self) -> float | None:
@@ -102,6 +108,7 @@ class CompareResult(Struct, frozen=True, kw_only=True):
     kind: Literal["comparison"] = "comparison"
     runs: tuple[ComparedRun, ...]
     budget_ms: float | None
+    percentile: Number
     aligned_runs: tuple[int, ...]  # those whose layers could be followed
     moved_layers: tuple[MovedLayer, ...]  # largest range first
     sections: tuple[MovedSection, ...]  # in the model's order
@@ -114,7 +121,7 @@ class CompareResult(Struct, frozen=True, kw_only=True):
 
 
 def compare_results(
-    results: Sequence[Result], labels: Sequence[str], budget_ms: float | None, notes: Sequence[Notice] = ()
+    results: Sequence[Result], labels: Sequence[str], goal: Goal, notes: Sequence[Notice] = ()
 ) -> CompareResult:
     """Each result is of one network."""
     anchor, paired = _best_pairing([result.profiles[0] for result in results])
@@ -124,7 +131,7 @@ def compare_results(
     results = [clocked.get(run, result) for run, result in enumerate(results)]
     profiles = [result.profiles[0] for result in results]
     runs = tuple(
-        _run(label, result, judge_totals(profiles[0], profiles[run]) if run else None, budget_ms)
+        _run(label, judged(result, goal), judge_totals(profiles[0], profiles[run]) if run else None)
         for run, (label, result) in enumerate(zip(labels, results, strict=True))
     )
     # Layers and sections are the first paired run's, and are followed where their times are of the same origin.
@@ -134,7 +141,8 @@ def compare_results(
     alike = divided_alike(profiles, first, paired if first == anchor else None)
     return CompareResult(
         runs=runs,
-        budget_ms=budget_ms,
+        budget_ms=goal.budget_ms,
+        percentile=goal.percentile,
         aligned_runs=tuple(followed) if len(followed) > 1 else (),
         moved_layers=_moved_layers(profiles, followed),
         sections=tuple(_moved_sections({run: profile for run, profile in alike.items() if run in timed}, len(runs))),
@@ -149,7 +157,7 @@ def _best_pairing(profiles: Sequence[Profile]) -> tuple[int, Paired]:
     return (0, from_first) if len(from_first) >= len(from_last) else (len(profiles) - 1, from_last)
 
 
-def _run(label: str, result: Result, judgement: Judgement | None, budget_ms: float | None) -> ComparedRun:
+def _run(label: str, result: Result, judgement: Judgement | None) -> ComparedRun:
     (profile,) = result.profiles
     spread = per_inference(
         profile.subgraphs,
@@ -161,7 +169,7 @@ def _run(label: str, result: Result, judgement: Judgement | None, budget_ms: flo
         result=result,
         profile=profile,
         judgement=judgement,
-        budget=judge_budget(result, budget_ms) if budget_ms else None,
+        budget=result.budget,
         precision=_precision(result),
         input_size=profile.input_size,
         spread=None if spread is None else spread / profile.total_cycles,

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tidlperf.analysis.budget import OF_A_BUDGET
 from tidlperf.analysis.rework import as_floors, on_one_known_clock
 from tidlperf.comparison.align import Alignment, Match, NetworkPair, match_subgraphs, pair_networks
 from tidlperf.comparison.gate import Watch
@@ -364,12 +365,12 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
     if unmeasured:
         estimated = any(total.rung == "layers" for total in diff.worst.totals)
         yield notice(Warn.ESTIMATE_ONLY_COMPILER if estimated else Warn.ESTIMATE_ONLY_WORK)
-    said_anew = ("estimate-only", "soc-assumed") if unmeasured else ()
+    left_out = (*OF_A_BUDGET, *(("estimate-only", "soc-assumed") if unmeasured else ()))  # those are said anew
     for side, result, other, unpaired in (
         ("Before", before, after, diff.removed),
         ("After", after, before, diff.added),
     ):
-        for item in (item for item in result.warnings if item.code not in said_anew):
+        for item in (item for item in result.warnings if item.code not in left_out):
             if (item.code, item.severity) != ("several-networks", "note"):  # it is about a report's shares
                 yield replace(item, side="Both runs" if item in other.warnings else side)
         if unpaired:

@@ -4,13 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 
+from tidlperf.analysis.budget import frames_over
 from tidlperf.comparison.judge import SPIKE, Judgement, TotalChange
 from tidlperf.errors import InputError, refusal, usage
-from tidlperf.messages import Message, message
+from tidlperf.messages import Message, Voice, message
 from tidlperf.profile.doubts import against, explained, gravest_first
 from tidlperf.profile.network import BASIS_NAMES, RUNG_NAMES, Rung
-from tidlperf.profile.result import Result
-from tidlperf.units import millis
+from tidlperf.profile.result import MEDIAN, Budget, Result
+from tidlperf.units import at_rank, millis
 
 _MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, in a pass
 
@@ -108,20 +109,35 @@ def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
 
 def gate_budget(result: Result, unused_options: Collection[str]) -> Outcome:
     cannot = message("{--fail-over-budget} cannot judge this:")
-    if not (budget := result.budget):
+    budget, cores = result.budget, result.sharing.cores if result.sharing else ()
+    if not (budget or cores):
         if any(profile.totals for profile in result.profiles):
-            raise usage("{--fail-over-budget} needs {--budget-ms}.")
+            raise usage("{--fail-over-budget} needs {--budget-ms} or {--rate}.")
         cause = message("no table and no call's time was found.", "Capture with tracing on.")
         raise InputError(result.diagnosis or "no-table", cannot.then(cause))
+    verdicts = [*((core.fits, core.doubts) for core in cores), *([(budget.met, budget.doubts)] if budget else [])]
     # A report may say what an estimate suggests. A gate needs a measurement.
-    if budget.met is None or budget.basis == "estimate":
-        raise InputError("invalid-trace", cannot.then(explained(budget.doubts[0])))
-    if budget.met and unused_options:  # the time is then not the one that the user asked about
+    verdicts = [(None, ("estimate",)) if "estimate" in doubts else (met, doubts) for met, doubts in verdicts]
+    passed = not any(met is False for met, _ in verdicts)
+    if passed and (doubts := next((doubts for met, doubts in verdicts if met is None), None)):
+        raise InputError("invalid-trace", cannot.then(explained(doubts[0])))
+    if passed and unused_options:  # the time is then not the one that the user asked about
         cause = message(
             "{option:option} could not be applied.",
             "Leave it out, or give the trace of one network.",
             option=min(unused_options).replace("_", "-"),
         )
         raise InputError("invalid-trace", cannot.then(cause))
-    took = f"{millis(budget.frame_ms)} ms for {BASIS_NAMES[budget.basis]}"
-    return Outcome(budget.met, f"{'Within' if budget.met else 'Over'} the {budget.budget_ms:g} ms budget: {took}.")
+    loads = ", ".join(f"core {core.core} {core.load:.1%}" for core in cores)
+    overloaded = any(core.fits is False for core in cores)
+    told = [f"{'Overloaded' if overloaded else 'Load'} (inferred): {loads}."] if cores else []
+    if budget and not overloaded:
+        told.append(f"{'Within' if passed else 'Over'} the {budget.budget_ms:g} ms budget{_judged(budget)}.")
+        told += [Voice.COMMAND_LINE.say(late.message)] if (late := frames_over(budget)) else []
+    return Outcome(passed, " ".join(told))
+
+
+def _judged(budget: Budget) -> str:
+    rank = "" if budget.percentile == MEDIAN else f" {at_rank(budget.percentile)}"
+    wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms else ""
+    return f"{rank}: {millis(budget.judged_ms)} ms for {BASIS_NAMES[budget.basis]}{wait}"

@@ -10,15 +10,18 @@ from msgspec.structs import asdict, replace
 
 from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
+from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.naming import is_place
+from tidlperf.analysis.options import Choice
 from tidlperf.analysis.plan import with_budget
 from tidlperf.analysis.sections.dividing import divided, require_met
+from tidlperf.analysis.sharing import placed
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
 from tidlperf.inputs.opening import Opened, name_of, open_sources, path_of
-from tidlperf.inputs.request import Progress, Request
+from tidlperf.inputs.request import OF_ANY_RUN, Progress, Request
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.result import Result
 from tidlperf.trace.types import ArmProfile
@@ -78,8 +81,10 @@ def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
     if request.shared and wanted and _is_for_another_run(wanted, opened):
         request = replace(request, options=replace(request.options, subgraph=None))
     origin = Path(name_of(next(iter([*request.traces, *request.models]), request.arm_profile or "")))
+    if len(opened.saved) > 1 or (opened.saved and opened.logs):
+        return _side_by_side(opened, request, origin)
     if opened.saved:
-        result, taken = _reopened(opened.saved, request)
+        result, taken = _reopened(opened.saved[0][1], request)
         return Loaded(result=result, paths=tuple(opened.paths), origin=origin, taken=taken)
     if opened.ticket and request.shared:  # it keeps its own model
         request = replace(request, models=(), configs=())
@@ -112,6 +117,26 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         two_runs=runs,
         taken=request.given - idle,
         unused=() if result.only else request.given & _OF_ONE_CALL,  # the analysis has warned of these
+    )
+
+
+def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
+    """Saved reports and logs in one report. It has several networks, so no call's time can be given."""
+    from tidlperf.analysis.rework import with_options
+    from tidlperf.store.joining import joined
+
+    given, of_all = request.options, dict.fromkeys(OF_ANY_RUN | {"wall_ms"})
+    of_each = replace(request, options=replace(given, **of_all), arm_profile=None, sections=Choice())
+    reopened = [with_options(result, of_each.options) for _, result in opened.saved]
+    logs = [_analyzed(opened, of_each, origin)] if opened.logs else []
+    labels = [*(Path(name).stem for name, _ in opened.saved), *(run.result.profiles[0].name for run in logs)]
+    whole = joined([*(result for result, _ in reopened), *(run.result for run in logs)], labels)
+    result, _ = _reopened(whole, request)
+    return Loaded(
+        result=result,
+        paths=(*opened.paths, *(path for run in logs for path in run.paths)),
+        origin=origin,
+        taken={name for names in (*(taken for _, taken in reopened), *(run.taken for run in logs)) for name in names},
     )
 
 
@@ -154,8 +179,9 @@ def _reopened(result: Result, request: Request) -> tuple[Result, set[str]]:
     if request.sections:
         result = replace(result, profiles=tuple(divided(profile, request.sections) for profile in result.profiles))
     # The plan names sections, so it follows them.
-    if options.budget_ms or request.sections:
-        result = with_budget(result, options.budget_ms or (result.budget.budget_ms if result.budget else None))
+    if request.sections or any(getattr(options, name) for name in OF_ANY_RUN):
+        result = placed(result, options)
+        result = with_budget(result, goal_of(options, result))
     return result, taken | (request.given & {"subgraph"})
 
 
@@ -172,8 +198,9 @@ def _is_for_another_run(wanted: str, opened: Opened) -> bool:
         if wanted in (network.name, *names) or is_place(wanted, network.conditions):
             return False
         return bool(network.conditions.chosen_place) or not wanted.isdigit()
-    if opened.saved and opened.saved.only and opened.saved.only.conditions.chosen_place:
-        return not _is_all_of(opened.saved, wanted)
+    for _, saved in opened.saved:
+        if saved.only and saved.only.conditions.chosen_place:
+            return not _is_all_of(saved, wanted)
     return bool(_TICKETS_NETWORK.fullmatch(wanted))
 
 

@@ -32,7 +32,7 @@ MOST_NAMED = 1000
 
 class Opened(Struct):
     logs: list[Log] = field(default_factory=list)
-    saved: Result | None = None
+    saved: list[tuple[str, Result]] = field(default_factory=list)  # each with its name
     ticket: Inputs | None = None
     paths: list[Path] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)
@@ -58,13 +58,13 @@ def open_sources(request: Request, progress: Progress | None, hashed: bool) -> O
                 _read(name, stream, opened, on_progress, hashed=hashed, in_brief=request.in_brief)
         except (OSError, ValueError) as error:
             raise cannot_read(name, error) from None
-        if (opened.saved or opened.ticket) and len(items) > 1:
+        if (opened.ticket or (opened.saved and not request.options.rates)) and len(items) > 1:
             raise usage(
                 "{name}: a saved report or a ticket must be the only trace.",
-                "Use diff for two, or compare for more.",
+                "Use diff for two, or compare for more. With {--rate}, saved networks can share a board.",
                 name=name,
             )
-        if index and _follows(items[index - 1], item):
+        if index and opened.logs and _follows(items[index - 1], item):
             opened.logs[-1] = replace(opened.logs[-1], rotated=True)
     return opened
 
@@ -189,7 +189,7 @@ def _read(
     elif _SAVED_REPORT.match(decode_text(start)):
         from tidlperf.store.report import read_report
 
-        opened.saved = read_report(name, whole(limits.JSON_BYTES), in_brief=in_brief)
+        opened.saved.append((name, read_report(name, whole(limits.JSON_BYTES), in_brief=in_brief)))
     else:
         opened.logs.append(read_log(name, _counted_first(name, start, stream), on_progress, hashed=hashed))
 

@@ -1,7 +1,8 @@
 """What a user asks to have read."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -9,11 +10,15 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from tidlperf.analysis.options import Choice, Options, Way
+from tidlperf.errors import usage
+from tidlperf.files import path_text
 
 FilePath = str | os.PathLike[str]
 Paths = FilePath | Sequence[FilePath]
 Source = FilePath | IO[Any]  # or pasted text
 Progress = Callable[[int, int | None], None]  # the bytes read since the last call, and the total if it is known
+_FIGURE = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(?:hz|fps)?\s*", re.IGNORECASE)
+OF_ANY_RUN = {"budget_ms", "percentile", "rates", "cores"}
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -32,7 +37,7 @@ class Request(Struct, frozen=True, kw_only=True):
 
     @property
     def given(self) -> set[str]:
-        """The keywords that say how a run is to be read. Any run can take a budget, sections and a label."""
+        """The keywords that say how a run is to be read. Any run can take a budget, rates, sections and a label."""
         files = {
             self.model_option: self.models,
             "config": self.configs,
@@ -40,7 +45,7 @@ class Request(Struct, frozen=True, kw_only=True):
             "onnx": self.onnx,
         }
         named = {name for name, value in asdict(self.options).items() if value is not None}
-        return named - {"budget_ms"} | {name for name, paths in files.items() if paths}
+        return named - OF_ANY_RUN | {name for name, paths in files.items() if paths}
 
     def with_model_after(self, model: Paths | None) -> "Request":
         return replace(self, models=_paths(model), model_option="model_after") if model else self
@@ -58,6 +63,8 @@ def make_request(
     label: str | None = None,
     by: Way | None = None,
     sections: Iterable[tuple[str, str]] = (),
+    rates: Mapping[str, float] | Iterable[str] | None = None,
+    cores: Mapping[str, int] | Iterable[str] | None = None,
     **options: Any,
 ) -> Request:
     """From the keywords of `load`, which are the command line's options too."""
@@ -65,6 +72,8 @@ def make_request(
         options=Options(
             subgraph=None if subgraph is None else str(subgraph),
             split=None if split is None else tuple(listed(split)) or None,
+            rates=_by_name("rate", rates),
+            cores=_by_name("core", cores),
             **options,
         ),
         models=_paths(model),
@@ -75,6 +84,24 @@ def make_request(
         label=label,
         sections=Choice(by, tuple(sections)),
     )
+
+
+def _by_name(option: str, given: Mapping[str, float] | Iterable[str] | None) -> tuple[tuple[str, float], ...] | None:
+    """From a mapping, or from texts such as `detector=30`."""
+    if isinstance(given, Mapping):
+        pairs = [(str(name), str(value)) for name, value in given.items()]
+    else:
+        pairs = [path_text(str(text)).rpartition("=")[::2] for text in listed(given or ())]
+    for _, value in pairs:
+        if not _FIGURE.fullmatch(value):
+            raise usage(
+                "{option:option} takes a network's name and a number, and {given} is no number.",
+                "For example: {example}.",
+                option=option,
+                given=repr(value),
+                example={"detector": 2} if isinstance(given, Mapping) else "detector=2",
+            )
+    return tuple((name.strip(), float(_FIGURE.sub(r"\1", value))) for name, value in pairs) or None
 
 
 def _paths(given: Paths | None) -> list[Path]:

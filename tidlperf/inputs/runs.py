@@ -18,6 +18,7 @@ from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, name
 from tidlperf.inputs.request import Source
 from tidlperf.model.discover import is_build
 from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.profile.result import Goal
 
 _OTHER_OUTPUT = re.compile(r'\s*\{\s*"schema":\s*\d+,\s*"kind":\s*"(?:diff|comparison)"')
 
@@ -48,12 +49,12 @@ def _own_diff(ticket: Loaded) -> DiffResult:
     return replace(diff, warnings=ordered([*diff.warnings, *unused]))
 
 
-def comparison_of(runs: Sequence[Loaded], budget_ms: float | None, notes: Sequence[Notice] = ()) -> CompareResult:
+def comparison_of(runs: Sequence[Loaded], goal: Goal, notes: Sequence[Notice] = ()) -> CompareResult:
     for run in runs:
         _require_layers(run)
         if not run.result.only:
             raise _several_networks(run)
-    return compare_results([run.result for run in runs], _labels_for(runs), budget_ms, [*notes, *_unused_by_all(runs)])
+    return compare_results([run.result for run in runs], _labels_for(runs), goal, [*notes, *_unused_by_all(runs)])
 
 
 def _require_layers(run: Loaded) -> None:

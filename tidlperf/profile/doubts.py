@@ -30,6 +30,8 @@ Doubt = Literal[
     "one-round",
     "clock-assumed",
     "implausible-estimate",
+    "no-frames",
+    "frames-lost",
     # These are of two runs together.
     "parts-differ",
     "unlike-origins",
@@ -208,6 +210,16 @@ TERMS: dict[Doubt, Terms] = {
     "implausible-estimate": Terms(
         word="doubtful estimate", cause="that rests on an implausible estimate", remedy="Add a trace."
     ),
+    "no-frames": Terms(
+        word="no frames",
+        cause="a percentile needs the times of several frames",
+        remedy="Give a trace of many frames, or leave out {--percentile}.",
+    ),
+    "frames-lost": Terms(
+        word="frames lost",
+        cause="too many frames are damaged or were not saved, and they may be the late ones",
+        remedy="Give the trace itself, captured over ssh or with {tidlperf record}.",
+    ),
 }
 
 
@@ -229,3 +241,10 @@ def reaching(figure: Reach, doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
 def explained(doubt: Doubt) -> Message:
     """To follow a colon, or a "but"."""
     return message("{cause}.", TERMS[doubt].remedy, cause=TERMS[doubt].cause)
+
+
+def concluded(fits: bool, doubts: Iterable[Doubt]) -> tuple[bool | None, list[Doubt]]:
+    """The verdict, or None if a doubt forbids it; and the doubts, with those first."""
+    every = gravest_first(doubts)
+    blocking = against("fit" if fits else "miss", every)
+    return None if blocking else fits, list(dict.fromkeys([*blocking, *every]))

@@ -91,6 +91,15 @@ class Total(Timing, frozen=True, kw_only=True):
         return "estimate" if "estimate" in self.doubts else self.rung
 
 
+class Tenancy(Struct, frozen=True, kw_only=True):
+    """What a network at its rate takes of its core, and what the others there cost it."""
+
+    rate_hz: float  # as given; or inferred from its calls, beside a network whose rate was given
+    load: float
+    wait_ms: float | None
+    worst_latency_ms: float | None
+
+
 class Profile(Struct, frozen=True, kw_only=True, dict=True):
     """With a diagnosis and no subgraph, it stands for a run that timed no layer."""
 
@@ -105,7 +114,10 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     conditions: Conditions = Conditions()
     calls: int | None = None  # inferences seen, warm-up included
     batch: int | None = None  # the items in one call
+    core: int | None = None  # from 1; the first, if it uses several
     cores_used: int = 1
+    rate_hz: float | None = None  # the calls a second that the user wants of it
+    tenancy: Tenancy | None = None
     sections_by: SectionsBy | None = None
     sections: tuple[Section, ...] = ()  # in the model's order, each before those inside it
     kinds: tuple[KindTotal, ...] = ()
@@ -226,6 +238,11 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def latency_basis(self) -> Basis | None:
         return self.latency.basis if self.latency else None
+
+    @property
+    def cores(self) -> range:
+        """Those that it runs on. TIDL takes the first unless it is told otherwise."""
+        return range(self.core or 1, (self.core or 1) + self.cores_used)
 
     @property
     def items_per_second(self) -> float | None:

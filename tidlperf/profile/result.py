@@ -1,9 +1,11 @@
 """A `Result`: the profiles of all that was given, with what they mean for the user."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct, field
 
 from tidlperf.files import Input
@@ -26,6 +28,14 @@ from tidlperf.profile.types import (
     Threads,
 )
 from tidlperf.records import Number
+from tidlperf.trace.types import Array
+
+MEDIAN = 50
+
+
+class Goal(Struct, frozen=True):
+    budget_ms: float | None = None
+    percentile: Number = MEDIAN
 
 
 class FindingFigures(Struct, frozen=True, kw_only=True):
@@ -54,6 +64,50 @@ class Round(Struct, frozen=True):
     calls: tuple[Number, ...]  # of each, for one of the most frequent
 
 
+Lateness = Literal["layers", "waiting", "copy-in", "calls"]
+
+
+class LateFrames(Struct, frozen=True, kw_only=True):
+    """Those over the budget that have one main cause."""
+
+    cause: Lateness
+    network: int  # in which it lies
+    count: int
+    frames: tuple[int, ...]  # the numbers of the worst, with the warm-up counted
+    most_ms: float  # that the cause added to one of them
+    layers: tuple[str, ...] = ()  # the keys of those that grew, if a few did
+    subgraph: str | None = None  # the one that was called more, unless the whole network was
+
+
+class RoundTimes(Struct, frozen=True, eq=False, kw_only=True):
+    """A round's typical time, and that of each real one after the warm-up. To users, each is a frame."""
+
+    of: Round
+    typical_ms: float
+    ms: Array  # empty where the frames are not known
+    numbers: Array  # of each, from 1 with the warm-up
+    layers_ms: Array
+    queued_ms: Array  # the part of `ms` in which the call seems to have waited
+    lost: int = 0  # frames whose time is not known
+    from_one_figure: bool = False  # the latency was not measured for each, so they vary as the rung below it does
+    late: tuple[LateFrames, ...] = ()
+    wait_ms: float | None = None  # for other networks on its core. It is inferred, and part of the times
+
+    def at(self, percentile: float) -> float | None:
+        if percentile == MEDIAN:
+            return self.typical_ms
+        return at_percentile(self.ms, percentile) if len(self.ms) > 1 else None
+
+
+def nearest_rank(count: int, percentile: float) -> int:
+    """From 1."""
+    return max(1, math.ceil(round(count * percentile / 100, 9)))
+
+
+def at_percentile(values: Array, percentile: float) -> float:
+    return float(np.sort(values)[nearest_rank(len(values), percentile) - 1])
+
+
 class SmallerInput(Struct, frozen=True, kw_only=True):
     """A rule of thumb, and so inferred: where a frame would fit if its layers' time followed the input's pixels."""
 
@@ -65,7 +119,17 @@ class SmallerInput(Struct, frozen=True, kw_only=True):
 
 class Budget(Struct, frozen=True, kw_only=True):
     budget_ms: float
-    frame_ms: float
+    frame_ms: float  # the typical one
+    percentile: Number = MEDIAN
+    judged_ms: float | None = None  # the frame at that percentile, with any wait
+    wait_ms: float | None = None  # for the other networks on its core (inferred)
+    # Of all networks, where the frames are known.
+    frames: int | None = None
+    frames_over: int | None = None
+    frames_lost: int = 0
+    worst_ms: float | None = None
+    frames_from_one_figure: bool = False
+    late: tuple[LateFrames, ...] = ()
     basis: Basis
     met: bool | None  # None when it cannot be judged
     best_ms: float | None  # with every layer at its floor, or at 0 where that is unknown
@@ -84,6 +148,36 @@ class Budget(Struct, frozen=True, kw_only=True):
     smaller_input: SmallerInput | None = None
 
 
+class CoreLoad(Struct, frozen=True, kw_only=True):
+    core: int  # from 1
+    load: float  # the share of its time that its networks need
+    networks: tuple[int, ...]
+    fits: bool | None  # None when it cannot be judged
+    doubts: tuple[Doubt, ...] = ()
+
+
+class PreEmption(Struct, frozen=True, kw_only=True):
+    """If one network could interrupt the others on its core."""
+
+    urgent: int
+    others: tuple[int, ...]
+    layer: str  # the key of their longest, which cannot be interrupted
+    wait_ms: float
+    latency_ms: float
+    fits: bool
+    others_fit: bool
+
+
+class Sharing(Struct, frozen=True, kw_only=True):
+    """How networks with rates share the cores, and what would make them fit. It is arithmetic, and so inferred."""
+
+    percentile: Number = MEDIAN
+    cores: tuple[CoreLoad, ...]
+    moves: tuple[tuple[int, int], ...] = ()  # each a network and its new core; together they are enough
+    lower_rates: tuple[tuple[int, float], ...] = ()  # each a network and a rate; one of them is enough for its core
+    pre_emption: PreEmption | None = None
+
+
 class Question(Struct, frozen=True, kw_only=True):
     """What the sender of a ticket wrote."""
 
@@ -97,7 +191,11 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     in_turns: tuple[Round, ...] = ()  # of the networks that take turns
     warnings: tuple[Notice, ...] = ()
     findings: tuple[Finding, ...] = ()
+    goal: Goal = Goal()
+    # These follow from the goal, and from the networks' rates.
     budget: Budget | None = None
+    sharing: Sharing | None = None
+    round_times: tuple[RoundTimes, ...] = ()
     soc: Hardware | None = None  # this and the next: as far as the networks agree
     environment: Environment = Environment()
     settings: tuple[Setting, ...] = ()
@@ -151,10 +249,21 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def rounds(self) -> list[Round]:
-        """Networks in turns share one, and any other has its own."""
+        """Networks in turns on one core share one, and any other has its own."""
         shared = {number for turns in self.in_turns for number in turns.networks}
         alone = (Round((profile.number,), (1,)) for profile in self.profiles if profile.number not in shared)
-        return [*self.in_turns, *alone]
+        return [*(each for turns in self.in_turns for each in self._by_core(turns)), *alone]
+
+    def _by_core(self, turns: Round) -> Iterator[Round]:
+        groups: list[list[tuple[Profile, float]]] = []
+        for profile, calls in sorted(self.members(turns), key=lambda member: member[0].cores.start):
+            if not (groups and any(profile.cores.start in other.cores for other, _ in groups[-1])):
+                groups.append([])
+            groups[-1].append((profile, calls))
+        for group in groups:
+            most = max(calls for _, calls in group)
+            by_number = {profile.number: calls if most == 1 else calls / most for profile, calls in group}
+            yield Round(tuple(sorted(by_number)), tuple(by_number[number] for number in sorted(by_number)))
 
     def members(self, of: Round) -> list[tuple[Profile, float]]:
         return [(self.profiles[number], calls) for number, calls in zip(of.networks, of.calls, strict=True)]
@@ -163,6 +272,9 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
         """None when one of its networks lacks the figure."""
         figures = [(figure(profile), calls) for profile, calls in self.members(of)]
         return sum((value or 0) * calls for value, calls in figures) if all(value for value, _ in figures) else None
+
+    def names_of(self, networks: Iterable[int]) -> list[str]:
+        return [self.profiles[number].name for number in networks]
 
     def profile_of(self, part: LayerKey | Subgraph) -> Profile:
         return self.profiles[(self.subgraphs[part.subgraph] if isinstance(part, LayerKey) else part).network]

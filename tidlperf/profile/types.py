@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from operator import attrgetter
 from typing import Literal
 
@@ -191,6 +192,31 @@ class History(Struct, frozen=True, eq=False):
     cycles: Array  # one row a frame
 
 
+class Timeline(Struct, frozen=True, kw_only=True):
+    """The totals of every table of a subgraph, in order. 0 stands for one that is not known, as in a damaged table."""
+
+    cycles: tuple[int, ...]
+    network_cycles: tuple[int, ...] = ()  # this and the next two are empty where the log has none
+    process_us: tuple[int, ...] = ()
+    copy_in_us: tuple[int, ...] = ()
+    places: tuple[int, ...]  # among all the tables of the logs
+    runs: tuple[int, ...]
+    warm_up: tuple[int, ...] = ()  # the indices of those tables
+    grown: tuple[tuple[int, int, int], ...] = ()  # of slow tables: an index, a layer's id, and its extra cycles
+
+    @property
+    def is_sound(self) -> bool:
+        """For one that was stored."""
+        count = len(self.cycles)
+        printed = filter(None, (self.network_cycles, self.process_us, self.copy_in_us))
+        figures = (self.cycles, self.places, self.runs, *printed)
+        return (
+            all(len(each) == count > 0 and 0 <= min(each) <= max(each) < 2**63 for each in figures)
+            and all(0 <= index < count for index in (*self.warm_up, *(index for index, _, _ in self.grown)))
+            and all(earlier < later for earlier, later in pairwise(self.places))
+        )
+
+
 class SubgraphFigures(Struct, frozen=True, kw_only=True):
     """Of one call of a subgraph, apart from its layers."""
 
@@ -214,6 +240,7 @@ class SubgraphFigures(Struct, frozen=True, kw_only=True):
     copy_out_and_printing_ms: float | None = None
     sample_frames: tuple[int, ...] = ()
     sample_references: tuple[int, ...] = ()
+    timeline: Timeline | None = None
 
     @property
     def call_cycles(self) -> int:
@@ -405,3 +432,4 @@ class Environment(Struct, frozen=True, kw_only=True):
     debug_level: int | None = None
     offloaded_nodes: int | None = None
     total_nodes: int | None = None
+    gst_apps: bool = False  # edgeai-gst-apps ran it, which chooses the cores itself

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.sorting.signatures import distance, middle, signatures
+from tidlperf.sorting.signatures import cycles_of, distance, is_steady, middle, most_varying, signatures
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import Array
 
@@ -41,9 +41,11 @@ class Division(Struct, frozen=True):
 class EqualIds:
     """The tables of one set of ids."""
 
-    def __init__(self, whole: SubgraphFrames) -> None:
-        self.whole = whole
-        timings = signatures(whole.frames, whole.ids)
+    def __init__(self, whole: SubgraphFrames, cycles: Array | None = None) -> None:
+        """`cycles` are those of the layers to go by, if not of all."""
+        self.whole, by_all = whole, cycles is None
+        cycles = cycles_of(whole.frames, whole.ids) if cycles is None else cycles
+        timings = signatures(cycles)
         # A later part of a merged model is another subgraph, however it is timed.
         places = np.array([frame.table.place_in_call for frame in whole.frames])
         self._points, self._weights = np.column_stack([timings.points, places]), np.append(timings.weights, 0)
@@ -52,6 +54,17 @@ class EqualIds:
         self._divisions: dict[int, Division] = {}
         self._medoids: list[int] = []
         self.found = self._count_by_timings()
+        self.unlike = self.found > 1  # in more than one layer
+        if self.unlike and by_all and cycles.shape[1] > 2:
+            self._allow_for_the_scene(cycles)
+
+    def _allow_for_the_scene(self, cycles: Array) -> None:
+        """Tables that differ in one layer alone are one subgraph's. Only two in strict turns may as well be two."""
+        layer = most_varying(cycles[1:])
+        self.unlike = EqualIds(self.whole, np.delete(cycles, layer, axis=1)).unlike
+        turns = cycles[2::2, layer], cycles[3::2, layer]  # after the warm-up of each
+        if not (self.unlike or all(len(turn) > 1 and is_steady(turn) for turn in turns)):
+            self.found = 1
 
     @property
     def most(self) -> int:

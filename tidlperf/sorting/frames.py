@@ -29,7 +29,8 @@ class Frame(Struct, eq=False, kw_only=True):
     total: int
     vouched: bool  # its sum line agrees
     fault: Fault | None  # damage that the table shows by itself
-    run: int = 0  # counted over all logs
+    run: int = 0  # counted over all logs, as the next is
+    place: int = 0
 
     @property
     def cycles(self) -> Array:

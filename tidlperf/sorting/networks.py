@@ -9,6 +9,7 @@ from tidlperf.notices import Notice, Warn, notice
 from tidlperf.sorting.readings import Block, Counts, Reading, idle_models, read
 from tidlperf.sorting.runs import Run
 from tidlperf.sorting.types import Group, KnownModel, NetworkFrames
+from tidlperf.trace.recording import Recording
 from tidlperf.trace.types import CallSummary, Load
 
 _SAME_TOTAL = 0.02
@@ -47,7 +48,9 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
     spans = [_span(best, block) for block in best.blocks]
     groups = _in_turns(best, spans)
     mixed_ids = {
-        id_set.whole.ids for id_set, count in zip(run.id_sets, best.counts, strict=True) if count < id_set.found
+        id_set.whole.ids
+        for id_set, count in zip(run.id_sets, best.counts, strict=True)
+        if count < id_set.found and id_set.unlike
     }
     networks = []
     for index, block in enumerate(best.blocks):
@@ -60,6 +63,7 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
             for subgraph, calls in zip(members, block.rhythm.calls_per_inference, strict=True)
         ]
         rival_names = _names_it_may_have(run, best, block, models)
+        recorded = (run.facts.recording or Recording()).placement_of(load.folder)
         networks.append(
             NetworkFrames(
                 subgraphs=subgraphs,
@@ -68,6 +72,8 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
                     run.facts,
                     offloaded_nodes=load.offloaded_nodes,
                     total_nodes=load.total_nodes,
+                    core=load.core or recorded.core,
+                    first_core=load.first_core or recorded.first_core,
                     example_total_ms=summary.total_ms if summary else None,
                     example_offload_ms=summary.offload_ms if summary else None,
                     example_with_copies=bool(summary and summary.with_copies),

@@ -97,6 +97,7 @@ def _statements(network: NetworkFrames) -> Iterator[object]:
     yield PurePosixPath(network.folder) if network.folder else None
     yield None if None in names else names
     yield network.facts.offloaded_nodes
+    yield network.facts.core
     yield recording.c7x_mhz if recording else None
     yield recording.soc if recording else None
 
@@ -176,6 +177,7 @@ def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subgrap
         facts=replace(
             fullest,
             signs=runs[0].facts.signs,
+            core=next(filter(None, (run.facts.core for run in runs)), None),
             example_total_ms=median(facts.example_total_ms or 0 for facts in summed) if summed else None,
             example_offload_ms=median(facts.example_offload_ms or 0 for facts in summed) if summed else None,
             example_with_copies=any(facts.example_with_copies for facts in summed),

@@ -13,6 +13,7 @@ from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import Array
 
 _PARTS = 8
+_STEADY, _MOSTLY = 0.1, 0.95
 
 
 class Signatures(Struct, frozen=True):
@@ -20,10 +21,25 @@ class Signatures(Struct, frozen=True):
     weights: Array  # adding x times these to a point makes its table x slower, as a logarithm
 
 
-def signatures(frames: Sequence[Frame], ids: frozenset[int]) -> Signatures:
+def cycles_of(frames: Sequence[Frame], ids: frozenset[int]) -> Array:
+    """One row a table, and one column for each id, in ascending order. NaN where rows were lost."""
     ascending = np.array(sorted(ids))
-    starts = np.arange(0, len(ids), -(-len(ids) // _PARTS))
-    cycles = np.array([_on_ids(frame, ids, ascending) for frame in frames])
+    return np.array([_on_ids(frame, ids, ascending) for frame in frames])
+
+
+def most_varying(cycles: Array) -> int:
+    """Its column. A detection layer takes longer in a busy scene, and the tables are still of one subgraph."""
+    return int(np.nansum(np.abs(cycles - middle(cycles.astype(float))), axis=0).argmax())
+
+
+def is_steady(cycles: Array) -> bool:
+    """Of one layer, but for a few spikes."""
+    usual = middle(cycles.astype(float))
+    return bool((np.abs(cycles - usual) <= _STEADY * usual).mean() >= _MOSTLY)
+
+
+def signatures(cycles: Array) -> Signatures:
+    starts = np.arange(0, cycles.shape[1], -(-cycles.shape[1] // _PARTS))
     parts = np.add.reduceat(cycles, starts, axis=1, dtype=float) + 1
     usual = np.nan_to_num(np.fmin.reduce(parts, axis=0), nan=1)  # the least, which no spike moves
     weights = usual / usual.sum()

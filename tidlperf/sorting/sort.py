@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import count
 
 from tidlperf import limits
 from tidlperf.errors import too_large, usage
@@ -23,9 +24,10 @@ def sort_tables(
     if len(stretches) > limits.NETWORKS:
         raise too_large(logs[0].source.name, "networks and restarts", limits.NETWORKS)
     _refuse_too_many_subgraphs(logs)
+    places = count()
     for number, frames in enumerate(stretches):
         for frame in frames:
-            frame.run = number
+            frame.run, frame.place = number, next(places)
     labelled = [frame for frames in stretches for frame in frames if frame.table.label]
     from_files = [frame for frame in labelled if not sent and frame.table.label and frame.table.label.last_frame]
     groups = [

@@ -1,13 +1,13 @@
 """Finds frames that one median cannot stand for: a lasting step in time, or two unlike kinds."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
 
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.signatures import distance, middle, signatures
+from tidlperf.sorting.signatures import cycles_of, distance, is_steady, middle, most_varying, signatures
 from tidlperf.trace.types import Array
 
 _LEAST_CHANGE = 0.05
@@ -23,14 +23,35 @@ class Step(Struct, frozen=True):
     after_cycles: int
 
 
-def find_step(frames: Sequence[Frame]) -> Step | None:
-    """The first, among whole frames of one subgraph."""
-    runs = (list(run_frames) for _, run_frames in groupby(frames, key=lambda frame: frame.run))
-    return next(filter(None, (_step_in(run_frames) for run_frames in runs if len(run_frames) >= 2 * _LASTING)), None)
+def find_mixture(
+    frames: Sequence[Frame], by_scene: Collection[int], *, known_mixed: bool
+) -> tuple[Step | None, Frame | None]:
+    """Among whole frames of one subgraph: the first step, or else the first frame of another kind.
+
+    One layer may vary as it likes, and so may those that are known to vary with the scene. Any other that goes from one
+    steady level to another shows a step.
+    """
+    cycles = cycles_of(frames, frames[0].layout.ids)
+    counted = ~np.isin(frames[0].layout.ascending, list(by_scene))
+    cycles = cycles[:, counted] if counted.any() and not counted.all() else cycles
+    step, unlike = _mixture(frames, cycles, known_mixed)
+    if not (step or unlike) or cycles.shape[1] <= 2:
+        return step, unlike
+    layer = most_varying(cycles)
+    if step and all(map(is_steady, np.split(cycles[:, layer], [frames.index(step.frame)]))):
+        return step, None
+    return _mixture(frames, np.delete(cycles, layer, axis=1), known_mixed)
 
 
-def _step_in(frames: list[Frame]) -> Step | None:
-    points = signatures(frames, frames[0].layout.ids).points
+def _mixture(frames: Sequence[Frame], cycles: Array, known_mixed: bool) -> tuple[Step | None, Frame | None]:
+    starts = [index for index, frame in enumerate(frames) if not index or frame.run != frames[index - 1].run]
+    runs = (slice(start, end) for start, end in pairwise([*starts, len(frames)]) if end - start >= 2 * _LASTING)
+    step = next(filter(None, (_step_in(frames[run], cycles[run]) for run in runs)), None)
+    return step, None if step else _first_unlike(frames, cycles, known_mixed)
+
+
+def _step_in(frames: Sequence[Frame], cycles: Array) -> Step | None:
+    points = signatures(cycles).points
     # Each point as the median of itself and its neighbours, so that a spike cannot pass for the step.
     inner = middle(np.stack([points[:-2], points[1:-1], points[2:]]))
     smooth = np.concatenate([inner[:1], inner, inner[-1:]])
@@ -48,9 +69,9 @@ def _step_in(frames: list[Frame]) -> Step | None:
     return Step(frames[cut], round(float(middle(totals[:cut]))), round(float(middle(totals[cut:]))))
 
 
-def find_unlike(frames: Sequence[Frame], *, known_mixed: bool) -> Frame | None:
+def _first_unlike(frames: Sequence[Frame], cycles: Array, known_mixed: bool) -> Frame | None:
     """The first that is far from the median, where a third are; or where sorting has already found two kinds."""
-    points = signatures(frames, frames[0].layout.ids).points
+    points = signatures(cycles).points
     distances = distance(points, middle(points))
     far: list[int] = np.flatnonzero(distances > min(_limit(points), _MOST_CHANGE)).tolist()
     if len(far) >= max(2, len(frames) / 3):

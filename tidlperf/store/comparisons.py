@@ -13,9 +13,9 @@ from tidlperf.comparison.significance import frames_needed
 from tidlperf.files import Input
 from tidlperf.profile.doubts import Doubt
 from tidlperf.profile.network import Basis, Profile, Rung
-from tidlperf.profile.result import Budget, Result
+from tidlperf.profile.result import MEDIAN, Budget, Result
 from tidlperf.profile.types import Clock
-from tidlperf.records import recast
+from tidlperf.records import Number, recast
 from tidlperf.store.common import SCHEMA, StoredFinding, StoredNotice, stored_findings, stored_notices
 from tidlperf.version import __version__
 
@@ -185,6 +185,7 @@ class StoredComparison(Struct, frozen=True, kw_only=True):
     runs: tuple[StoredRun, ...]
     rate_basis: Rung  # the least that any run's frames a second cover
     budget_ms: float | None
+    percentile: Number = MEDIAN
     aligned_runs: tuple[int, ...]
     moved_layers: tuple[MovedLayer, ...]
     warnings: tuple[StoredNotice, ...]

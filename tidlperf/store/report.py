@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.analysis.arm import count_on_arm
+from tidlperf.analysis.frames import grown_layers
 from tidlperf.analysis.hardware import Target
 from tidlperf.analysis.layers import Place, batch_of, placed_subgraph
 from tidlperf.analysis.options import Choice
@@ -22,7 +23,7 @@ from tidlperf.files import Input, decode_text
 from tidlperf.model.types import MOST_BATCH, THROUGHPUT_MODE, Model, ModelLayer, OnnxGraph, Setting
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Basis, Profile
-from tidlperf.profile.result import Budget, Question, Result, Round
+from tidlperf.profile.result import MEDIAN, Budget, CoreLoad, Goal, PreEmption, Question, Result, Round
 from tidlperf.profile.types import (
     ESTIMATED,
     FLOORS,
@@ -46,10 +47,11 @@ from tidlperf.profile.types import (
     Subgraph,
     SubgraphFigures,
     Threads,
+    Timeline,
     TotalBreakdown,
     Weights,
 )
-from tidlperf.records import from_json, recast
+from tidlperf.records import Number, from_json, recast
 from tidlperf.socs import MOST_CORES
 from tidlperf.store.common import (
     SCHEMA,
@@ -116,7 +118,11 @@ class StoredNetwork(Struct, frozen=True, kw_only=True):
     calls: int | None = None
     batch: int | None = None
     items_per_second: float | None = None
+    core: int | None = None
     cores_used: int | UnsetType = UNSET
+    rate_hz: float | None = None
+    rate_inferred: bool = False
+    worst_latency_ms: float | None = None
     conditions: Conditions = Conditions()
     sections_by: SectionsBy | None = None
     breakdown: StoredBreakdown | None = None
@@ -135,6 +141,15 @@ class StoredRound(Round, frozen=True, kw_only=True):
     total_cycles: int
     reference_cycles: int | None = None
     latency_ms: float | None = None
+
+
+class StoredSharing(Struct, frozen=True, kw_only=True):
+    """The percentile of the worst latencies, and what would make the networks fit."""
+
+    percentile: Number = MEDIAN
+    moves: tuple[tuple[int, int], ...] = ()
+    lower_rates: tuple[tuple[int, float], ...] = ()
+    pre_emption: PreEmption | None = None
 
 
 class StoredReport(Struct, frozen=True, kw_only=True):
@@ -166,6 +181,8 @@ class StoredReport(Struct, frozen=True, kw_only=True):
     settings: tuple[Setting, ...] = ()
     inputs: tuple[Input, ...] = ()
     budget: Budget | None = None
+    cores: tuple[CoreLoad, ...] = ()
+    sharing: StoredSharing | None = None
     question: Question | None = None
     tool_version: str = ""
 
@@ -222,6 +239,8 @@ def stored_report(result: Result) -> StoredReport:
         settings=result.settings,
         inputs=result.inputs,
         budget=result.budget,
+        cores=result.sharing.cores if result.sharing else (),
+        sharing=recast(result.sharing, StoredSharing) if result.sharing else None,
         question=result.question,
         tool_version=result.tool_version,
     )
@@ -249,6 +268,7 @@ def _stored_breakdown(total: TotalBreakdown | None) -> StoredBreakdown | None:
 
 
 def _stored_network(profile: Profile) -> StoredNetwork:
+    tenancy = profile.tenancy
     return recast(
         profile,
         StoredNetwork,
@@ -258,6 +278,9 @@ def _stored_network(profile: Profile) -> StoredNetwork:
         reference_cycles=profile.reference_cycles,
         complete=profile.complete,
         items_per_second=profile.items_per_second,
+        rate_hz=tenancy.rate_hz if tenancy else None,
+        rate_inferred=bool(tenancy and not profile.rate_hz),
+        worst_latency_ms=tenancy.worst_latency_ms if tenancy else None,
         breakdown=_stored_breakdown(profile.breakdown),
     )
 
@@ -283,11 +306,14 @@ def read_report(name: str, content: bytes, *, in_brief: bool = False) -> Result:
     except DecodeError as error:
         _require_a_report(name, text)
         raise unreadable(name, f"is a damaged report ({error})", "Make it again from the trace.") from None
-    result = _result(_as_later_releases_store_it(stored) if stored.diagnosis is UNSET else stored)
+    result = result_of(_as_later_releases_store_it(stored) if stored.diagnosis is UNSET else stored)
     if stored.sections is UNSET:
         result = replace(result, profiles=tuple(divided(profile, Choice()) for profile in result.profiles))
     # A stored verdict may be that of a release with looser rules.
-    return with_budget(result, stored.budget.budget_ms if stored.budget else None)
+    judging = stored.budget or stored.sharing
+    return with_budget(
+        result, Goal(stored.budget.budget_ms if stored.budget else None, judging.percentile if judging else MEDIAN)
+    )
 
 
 def _require_a_report(name: str, text: str) -> None:
@@ -301,7 +327,7 @@ def _require_a_report(name: str, text: str) -> None:
         raise unreadable(name, f"holds {what}, not a report", "Save one with: tidlperf report TRACE -o report.json")
 
 
-def _result(stored: StoredReport) -> Result:
+def result_of(stored: StoredReport) -> Result:
     warnings = read_notices(stored.warnings)
     # A run that timed no layer has no network, and keeps its call at the top.
     networks = stored.networks or [recast(stored, StoredNetwork, total_cycles=0)]
@@ -355,15 +381,50 @@ def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings
         if counted is UNSET
         else counted,
         threads=stored.threads,
+        rate_hz=None if network.rate_inferred else network.rate_hz,
     )
-    return profile if network.cores_used else _with_batch_and_cores(profile, Model(settings=stored.settings))
+    return profile if network.cores_used else _with_later_figures(profile, stored)
 
 
-def _with_batch_and_cores(profile: Profile, model: Model) -> Profile:
-    """For releases that stored neither."""
-    cores = Target(profile.clock, profile.soc, []).cores_of(model, multi_core=profile.conditions.multi_core)
-    conditions = replace(profile.conditions, rounds_unknown=model.mode == THROUGHPUT_MODE)
-    return replace(profile, batch=batch_of(profile, model), cores_used=cores, conditions=conditions)
+def _with_later_figures(profile: Profile, stored: StoredReport) -> Profile:
+    """For releases that stored no batch, no cores, and of the frames only a sample."""
+    model = Model(settings=stored.settings if len(stored.networks) == 1 else ())
+    # Only then do the frames' numbers tell which tables made one round.
+    in_step = not stored.combined and all(subgraph.calls_per_inference == 1 for subgraph in profile.subgraphs)
+    subgraphs = (
+        replace(subgraph, timeline=_sample_as_timeline(subgraph, len(stored.subgraphs), profile.clock.mhz))
+        for subgraph in profile.subgraphs
+    )
+    return replace(
+        profile,
+        subgraphs=tuple(subgraphs) if in_step else profile.subgraphs,
+        batch=batch_of(profile, model),
+        cores_used=Target(profile.clock, profile.soc, []).cores_of(model, multi_core=profile.conditions.multi_core),
+        conditions=replace(profile.conditions, rounds_unknown=model.mode == THROUGHPUT_MODE),
+    )
+
+
+def _sample_as_timeline(subgraph: Subgraph, subgraphs: int, mhz: float) -> Timeline | None:
+    """The frames outside the sample are unknown."""
+    if not (history := subgraph.frames_known):
+        return None
+    indices, tables = (history.frames - 1).tolist(), range(subgraph.frames)
+    cycles = dict(zip(indices, history.cycles.sum(axis=1).tolist(), strict=True))
+    sampled = dict(zip(indices, subgraph.sample_references, strict=False))
+    references = tuple(sampled.get(index, 0) for index in tables) if sampled else ()
+    in_time = subgraph.reconciliation.reference == "subgraph-stats"
+    usual = [layer.cycles for layer in subgraph.placed_layers if isinstance(layer, Layer)]
+    grown = grown_layers(history.cycles, history.ids.tolist(), usual, subgraph.total_cycles)
+    timeline = Timeline(
+        cycles=tuple(cycles.get(index, 0) for index in tables),
+        network_cycles=() if in_time else references,
+        process_us=tuple(round(value / mhz) for value in references) if in_time else (),
+        places=tuple(index * subgraphs + subgraph.index for index in tables),
+        runs=(0,) * len(tables),
+        warm_up=tuple([index for index in tables if index not in cycles][: subgraph.frames_warmup]),
+        grown=tuple((indices[row], layer, extra) for row, layer, extra in grown),
+    )
+    return timeline if timeline.is_sound else None
 
 
 def _subgraph(stored: StoredSubgraph, index: int, place: Place) -> Subgraph:
@@ -448,6 +509,13 @@ def _check(stored: StoredReport) -> None:
             for finding in stored.findings
         ),
         "the calls": all(0 < count <= limits.TABLES for count in calls),
+        "the timelines": all(
+            part.timeline.is_sound if part.timeline else 0 <= part.frames <= limits.TABLES for part in subgraphs
+        ),
+        "the rates and cores": all(
+            (network.rate_hz or 0) >= 0 and 1 <= (network.core or 1) <= MOST_CORES for network in stored.networks
+        ),
+        "the percentile": all(1 <= part.percentile <= 100 for part in (stored.budget, stored.sharing) if part),
         "the batches": all(1 <= part.batch_rounds <= MOST_BATCH for part in subgraphs)
         and all(
             (network.batch or 1) >= 1 and 1 <= (network.cores_used or 1) <= MOST_CORES for network in stored.networks

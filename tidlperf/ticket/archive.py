@@ -19,6 +19,7 @@ from tidlperf.messages import Voice
 from tidlperf.model.types import Model
 from tidlperf.profile.result import Question
 from tidlperf.records import from_json, recast, to_json, to_line
+from tidlperf.socs import MOST_CORES
 from tidlperf.store.common import (
     StoredNotice,
     first_conditions,
@@ -139,6 +140,8 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         stored = _migrated(stored, count)
     if None in labels or count != len(stored.networks) or any((network.calls or 0) < 0 for network in stored.networks):
         raise _damaged(name, "its tables are not those of its networks")
+    if not all(map(_is_sound, stored.networks)):
+        raise _damaged(name, "a network's frames, rate or core cannot be right")
     return Inputs(
         logs=logs,
         models=stored.models,
@@ -147,6 +150,16 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         options=stored.options,
         sent=tuple(_read_network(network, alone=count == 1) for network in stored.networks),
         question=stored.question,
+    )
+
+
+def _is_sound(network: SentNetwork) -> bool:
+    cores = (network.facts.core, network.facts.first_core) if network.facts else ()
+    timelines = (network.timelines or {}).values()
+    return (
+        (network.rate_hz or 0) >= 0
+        and all(1 <= (core or 1) <= MOST_CORES for core in cores)
+        and all(timeline.is_sound for timeline in timelines)
     )
 
 
@@ -232,7 +245,11 @@ def read_ticket(name: str, content: bytes) -> Inputs:
     for member, sha256 in checked.items():
         if hashlib.sha256(_member(name, members, member)).hexdigest() != sha256:
             raise unreadable(name, f"was changed after it was made ({member} does not match its hash)", _AGAIN)
-    return read_inputs(name, {member: members[member] for member in checked}, manifest.format)
+    inputs = read_inputs(name, {member: members[member] for member in checked}, manifest.format)
+    if all(len(held.frames) == held.of for held in manifest.frames):
+        return inputs
+    # Earlier releases sent a sample of the tables with no timelines, and a sample must not pass for every frame.
+    return replace(inputs, sent=tuple(replace(sent, timelines=sent.timelines or {}) for sent in inputs.sent or ()))
 
 
 def _member(name: str, members: Mapping[str, bytes], member: str) -> bytes:

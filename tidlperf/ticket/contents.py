@@ -45,7 +45,8 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
         )
         tables |= {frame: _labelled(frame.table, label) for frame in frames.values()}
     options = inputs.options
-    if any(len(item.frames) < item.of for item in held):
+    thinned = any(len(item.frames) < item.of for item in held)
+    if thinned:
         # Only each run's first warm-up frame goes, and a mean covers tables that do not.
         options = replace(options, warmup=options.warmup and 1)
         tables = {frame: replace(table, mean=None) for frame, table in tables.items()}
@@ -53,6 +54,7 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
     for network in analyzed:
         if network.model is not inputs.config and network.model not in models:
             models.append(network.model)
+    is_sample = thinned or any(network.timelines is not None for network in inputs.sent or ())
     names = {index: f"model {index}" for index in range(len(models))}  # their own may be equal, or absent
     sent = tuple(
         SentNetwork(
@@ -61,13 +63,15 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
             folder=network.folder,
             model=names[models.index(network.model)] if network.model in models else None,
             calls=network.calls,
-            facts=network.facts,
+            facts=replace(network.facts, core=profile.core, first_core=profile.core),
             conditions=network.conditions,
             warnings=tuple(network.warnings),
-            sections_by=result.profiles[number].sections_by,
-            sections=sections_to_send(result.profiles[number]),
+            sections_by=profile.sections_by,
+            sections=sections_to_send(profile),
+            rate_hz=profile.rate_hz,
+            timelines={part.name: part.timeline for part in profile.subgraphs if part.timeline} if is_sample else None,
         )
-        for number, network in enumerate(networks)
+        for network, profile in zip(networks, result.profiles, strict=False)
     )
     kept = replace(
         inputs,

@@ -69,6 +69,7 @@ class Redactor:
                 warmup=given.warmup,
                 budget_ms=given.budget_ms,
                 wall_ms=given.wall_ms,
+                percentile=given.percentile,
             ),
             sent=tuple(self._network(network, [other.folder for other in networks]) for network in networks),
         )
@@ -87,6 +88,9 @@ class Redactor:
             warnings=tuple(filter(None, map(self._doubt, network.warnings))),
             sections_by=network.sections_by,
             sections=tuple(map(self._section, network.sections)) if sections_go else (),
+            rate_hz=network.rate_hz,
+            timelines=network.timelines
+            and {self._text.name("subgraph", name): timeline for name, timeline in network.timelines.items()},
         )
 
     def _section(self, section: SentSection) -> SentSection:
@@ -121,6 +125,8 @@ class Redactor:
             example_total_ms=facts.example_total_ms,
             example_offload_ms=facts.example_offload_ms,
             example_with_copies=facts.example_with_copies,
+            core=facts.core,
+            first_core=facts.first_core,
             recording=facts.recording and self._recording(facts.recording),
         )
 

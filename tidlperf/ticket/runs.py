@@ -19,14 +19,17 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
             replace(received, options=replace(received.options, subgraph=profile.name)) for profile in result.networks
         ]
     elif len(sent) == 1 and len(logs) == 2:  # so alike that the report pools them, which is an answer too
-        sides = [replace(received, logs=(log,)) for log in logs]
+        either = sent[0] if sent[0].timelines is None else replace(sent[0], timelines={})  # they are of both runs
+        sides = [replace(received, logs=(log,), sent=(either,)) for log in logs]
     else:
         return None
     sides[0] = replace(sides[0], question=None)  # --sdk is the board's release now
     # Neither run can claim the time of the whole call.
     before, after = (
         analyze(
-            replace(side, arm_profile=None, options=replace(side.options, wall_ms=None)), choice, table_required=False
+            replace(side, arm_profile=None, options=replace(side.options, wall_ms=None, rates=None, cores=None)),
+            choice,
+            table_required=False,
         ).result
         for side in sides
     )

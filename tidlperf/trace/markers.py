@@ -41,6 +41,7 @@ _MARKERS = {
     "prompt": (r"@[a-z0-9]", r"[\w.-]{0,64}:[~/][^\s#$]{0,400}[#$]"),
     "tvm": (r"tvm_rt_(?!ovx: *error)|tvmgen_|libtvm|libdlr", ""),
     "folder": (r"artifacts_folder(?! not)", _PATH),
+    "core": (r"core_number|core_start_idx", _SETTING),
     "tools": (r"tidl_tools_path", _PATH),
 }
 
@@ -70,6 +71,7 @@ _SIGNS: tuple[tuple[SignKind, str, str], ...] = (
     ("error-line", r"command ack message", r" returned failure cmd_status: -?\d{1,6}"),
     ("compile-log", r"tidl tools version|\[tidl import\]|import completed|running calibration|running tidl in pc", ""),
     ("compile-log", r"preliminary subgraphs created", ""),
+    ("gst-apps", r"\[utils\]", ""),
     ("artifact", r"lyrnum|num of layer detected|out-write-memspace", ""),
 )
 

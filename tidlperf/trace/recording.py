@@ -3,8 +3,10 @@
 from typing import Any
 
 from msgspec import DecodeError, Struct, field
+from msgspec.structs import replace
 
 from tidlperf.records import Number, from_json, to_line
+from tidlperf.socs import MOST_CORES
 
 FORMAT_VERSION = 1
 
@@ -16,6 +18,14 @@ class ThreadSample(Struct, frozen=True, kw_only=True):
     cpu_seconds: float
     wait_seconds: float | None = None  # runnable, but waiting for a core
     switches: int | None = None
+
+
+class Placement(Struct, frozen=True):
+    """The cores in the options that an application gave for one model."""
+
+    folder: str | None = None
+    core: int | None = None
+    first_core: int | None = None
 
 
 class Recording(Struct, frozen=True, kw_only=True):
@@ -34,10 +44,18 @@ class Recording(Struct, frozen=True, kw_only=True):
     exit_status: int | None = None
     tracing_enabled: bool | None = None  # whether --enable-tracing found something to change, if it was given
     stopped: bool = False  # --seconds ended it, so its status is no failure
+    placements: tuple[Placement, ...] = ()
+
+    def placement_of(self, folder: str | None) -> Placement:
+        """Of the model in that folder, or else of all. Nothing is known where they differ."""
+        named = [placement for placement in self.placements if folder and placement.folder == folder]
+        cores = {(placement.core, placement.first_core) for placement in named or self.placements}
+        return Placement(folder, *cores.pop()) if len(cores) == 1 else Placement()
 
 
 def read_recording(fields: dict[str, Any]) -> Recording:
     recording = from_json(Recording, to_line(fields))
     if recording.c7x_mhz is not None and not 1 <= recording.c7x_mhz <= 100_000:
         raise DecodeError("the clock is out of range")
-    return recording
+    cores = (core for placement in recording.placements for core in (placement.core, placement.first_core))
+    return recording if all(1 <= (core or 1) <= MOST_CORES for core in cores) else replace(recording, placements=())

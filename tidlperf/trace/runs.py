@@ -18,6 +18,7 @@ class RunBuilder:
         self._name, self._sheet = name, sheet
         self._stretches: list[tuple[Stretch, int | None]] = []  # each with the index of its recording
         self._table_count = 0
+        self._cores: dict[str, int] = {}  # of the model that is being loaded
         self._begin()
 
     def _begin(self) -> None:
@@ -58,11 +59,20 @@ class RunBuilder:
         """A model's folder is printed first, and its counts later."""
         self.restart()
         if self._loads and load.folder is None and self._loads[-1].subgraphs is None:
-            load = replace(load, folder=self._loads.pop().folder)
-        self._loads.append(load)
+            begun = self._loads.pop()
+            load = replace(load, folder=begun.folder, core=begun.core, first_core=begun.first_core)
+        self._loads.append(replace(load, **self._cores))
+        self._cores = {}
         self._prompted = False
         if len(self._loads) > limits.NETWORKS:
             raise too_large(self._name, "networks and restarts", limits.NETWORKS)
+
+    def add_core(self, key: Literal["core", "first_core"], core: int) -> None:
+        """It is printed among a model's options, before its counts."""
+        if self._loads and not self._tables and self._loads[-1].subgraphs is None:
+            self._loads[-1] = replace(self._loads[-1], **{key: core})
+        else:
+            self._cores[key] = core
 
     def restart(self) -> None:
         """A start-up line. With no table before it, it is of the same start, unless that is seen to be over."""

@@ -10,6 +10,7 @@ from msgspec import DecodeError
 from tidlperf import limits
 from tidlperf.errors import too_large
 from tidlperf.records import from_json, to_line
+from tidlperf.socs import MOST_CORES
 from tidlperf.trace.facts import FactSheet
 from tidlperf.trace.header import Header, find_header
 from tidlperf.trace.markers import call_times, next_marker
@@ -131,7 +132,7 @@ class Scanner:
         offloaded, total = (int(number) if number else None for number in match.group(2, 3))
         self.sheet.update(offloaded_nodes=offloaded, total_nodes=total)
         subgraphs = 0 if offloaded == 0 else int(match[1])  # the line may say one subgraph even so
-        self.runs.add_load(Load(None, subgraphs, offloaded, total))
+        self.runs.add_load(Load(subgraphs=subgraphs, offloaded_nodes=offloaded, total_nodes=total))
         if not subgraphs:
             self.sheet.note("no-nodes-offloaded", self._line)
 
@@ -197,7 +198,11 @@ class Scanner:
 
     def _on_folder(self, match: _Match) -> None:
         self._on_tools(match)
-        self.runs.add_load(Load(self._text[match.start(1) : match.end(1)].rstrip(",")))
+        self.runs.add_load(Load(folder=self._text[match.start(1) : match.end(1)].rstrip(",")))
+
+    def _on_core(self, match: _Match) -> None:
+        if 1 <= (core := int(match[1])) <= MOST_CORES:
+            self.runs.add_core("core" if match[0].startswith("core_number") else "first_core", core)
 
     def _on_note(self, match: _Match) -> int:
         """A line that `tidlperf record` or a ticket wrote. Its text is data, so no marker in it counts."""

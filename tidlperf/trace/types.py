@@ -32,6 +32,7 @@ SignKind = Literal[
     "named-error",
     "error-line",
     "runtime",
+    "gst-apps",
     "compile-log",
     "artifact",
     "wrapped-table",
@@ -95,13 +96,15 @@ class Table(Struct, eq=False, kw_only=True):
         return row
 
 
-class Load(Struct, frozen=True):
+class Load(Struct, frozen=True, kw_only=True):
     """The start-up lines of one model."""
 
     folder: str | None = None
     subgraphs: int | None = None
     offloaded_nodes: int | None = None
     total_nodes: int | None = None
+    core: int | None = None
+    first_core: int | None = None  # of a network that runs on several
 
 
 class CallSummary(Struct, frozen=True):
@@ -132,6 +135,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     example_total_ms: float | None = None
     example_offload_ms: float | None = None
     example_with_copies: bool = False
+    core: int | None = None  # these two as in `Load`
+    first_core: int | None = None
     recording: Recording | None = None
 
     def signs_of(self, *kinds: SignKind) -> list[Sign]:

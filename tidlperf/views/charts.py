@@ -13,7 +13,7 @@ from tidlperf.comparison.compare import CompareResult
 from tidlperf.comparison.diff import NetworkDiff
 from tidlperf.model.names import best_name
 from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Result
+from tidlperf.profile.result import Budget, Result
 from tidlperf.profile.types import BREAKDOWN_PARTS, Layer
 from tidlperf.units import millis, percent, signed_ms, to_ms
 from tidlperf.views import grids, palette
@@ -175,11 +175,51 @@ def plot_order(result: Result, axes: Axes) -> Axes:
     return _tidy(axes, f"layer, {order}", "ms" if result.origin.measured else "estimated ms")
 
 
+def has_budget_line(result: Result) -> bool:
+    return any(len(times.ms) > 1 for times in result.round_times)
+
+
+def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
+    known = [times for times in result.round_times if len(times.ms)]
+    for index, times in enumerate(known):
+        colour, marker = _SERIES[index % len(_SERIES)], "o" if len(times.ms) <= 60 else None
+        names = " and ".join(keep_end(name, 16) for name in result.names_of(times.of.networks)[:3])
+        label = "latency" if result.only else _plain(names + (", with its wait" if times.wait_ms else ""))
+        axes.plot(
+            times.numbers,
+            times.ms,
+            color=colour,
+            marker=marker,
+            markersize=3,
+            linewidth=1,
+            label=label if index < 6 else None,
+        )
+    if any(late.cause == "waiting" for late in budget.late) and len(known) == 1:
+        axes.plot(known[0].numbers, known[0].layers_ms, color=palette.GREY, linewidth=1, label="layers alone")
+    axes.axhline(
+        budget.budget_ms,
+        color=palette.VERMILION,
+        linestyle="--",
+        linewidth=1.2,
+        label=f"budget, {budget.budget_ms:g} ms",
+    )
+    for index, times in enumerate(known if budget.frames_over else ()):
+        late = times.ms > budget.budget_ms
+        over = None if index else f"over: {budget.frames_over:,} of {budget.frames:,}"
+        axes.plot(times.numbers[late], times.ms[late], "^", color=palette.VERMILION, markersize=5, label=over)
+    axes.set_ylim(0, max(budget.budget_ms, budget.worst_ms or 0) * 1.1)
+    axes.locator_params("x", integer=True)
+    _legend(axes, 4 if result.only else 2)
+    return _tidy(axes, "frame", "ms")
+
+
 def plot_frames(result: Result, axes: Axes) -> Axes:
+    if result.budget and has_budget_line(result):
+        return _plot_against_budget(result, result.budget, axes)
     if not any(len(subgraph.sample_frames) > 1 for subgraph in result.subgraphs):
         return _say_why(axes, "The spread needs several frames.")
-    scale = to_ms(1, result.clock.mhz)
     for index, subgraph in enumerate(result.subgraphs):
+        scale = to_ms(subgraph.batch_rounds, result.clock.mhz)
         colour, history = _SERIES[index % len(_SERIES)], subgraph.frames_known
         frames = history.frames[history.used].tolist() if history else []
         totals = history.cycles[history.used].sum(axis=1).tolist() if history else []
@@ -316,7 +356,7 @@ def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
 def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
     if not has_chart(comparison):
         return _say_why(axes, "No run has a trace or an estimate.")
-    places, times = range(len(comparison.runs)), [run.profile.latency_ms for run in comparison.runs]
+    places, times = range(len(comparison.runs)), [run.judged_ms for run in comparison.runs]
     verdicts = [run.budget.met if run.budget else not run.profile.doubts or None for run in comparison.runs]
     colours = [{True: palette.BLUE, False: palette.VERMILION, None: palette.GREY}[verdict] for verdict in verdicts]
     axes.barh(places, [ms or 0 for ms in times], color=colours)

@@ -13,7 +13,7 @@ from tidlperf.messages import Voice
 from tidlperf.model.names import best_name
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.result import CoreLoad, Finding, Result
 from tidlperf.profile.types import (
     BREAKDOWN_PARTS,
     ArmNode,
@@ -63,6 +63,11 @@ class SectionRow(Struct, frozen=True):
     profile: Profile
     result: Result
     shown_as: str = ""
+
+
+class CoreRow(Struct, frozen=True):
+    core: CoreLoad
+    result: Result
 
 
 class KindRow(Struct, frozen=True):
@@ -410,6 +415,19 @@ SUBGRAPHS = Columns[SubgraphRow](
     within="subgraph",
 )
 
+
+def _of_tenancy(name: str) -> Callable[[Profile], Any]:
+    return lambda profile: getattr(profile.tenancy, name, None)
+
+
+def _cores(profile: Profile) -> str:
+    return "-".join(map(str, dict.fromkeys((profile.cores[0], profile.cores[-1]))))
+
+
+def _rate(profile: Profile) -> str | None:
+    return f"{'' if profile.rate_hz else '~'}{profile.tenancy.rate_hz:,.5g}" if profile.tenancy else None
+
+
 NETWORKS = Columns[Profile](
     Column("name", "Network", NAME, "From its artifacts folder, or its log"),
     Column("subgraphs", None, WHOLE, "How many it has", lambda profile: len(profile.subgraphs)),
@@ -435,6 +453,19 @@ NETWORKS = Columns[Profile](
     Column("latency_basis", None, TEXT, "What that covers: `call`, `parts`, `network`, `layers` or `estimate`"),
     Column("batch", "Batch", WHOLE, "The items in one call"),
     Column("items_per_second", "Items/s", RATE, "The batch over the latency"),
+    Column("core", "Core", WHOLE, "From `--core` or the log; its first, if it uses several", text=_cores),
+    Column("rate_hz", "Rate Hz", REAL, "From `--rate`, or inferred from its calls", _of_tenancy("rate_hz"), _rate),
+    Column("load", "Load", SHARE, "The share of its core's time that it needs at that rate", _of_tenancy("load")),
+    Column("wait_ms", "Waits ms", MS, "At most, for the others on its core (inferred)", _of_tenancy("wait_ms")),
+    Column("worst_latency_ms", "Worst ms", MS, "Its latency with that wait", _of_tenancy("worst_latency_ms")),
+)
+
+CORES = Columns[CoreRow](
+    Column("core", None, WHOLE, "From 1"),
+    Column("load", None, SHARE, "The share of its time that its networks need"),
+    Column("fits", None, TRUTH, "Whether that is under 1. Missing where it cannot be judged"),
+    Column("network_names", None, LIST, "Those on it", lambda row: row.result.names_of(row.core.networks)),
+    within="core",
 )
 
 _IDS, _SUBGRAPH_INDICES, _KEYS = _layer_lists(lambda row: row.finding.keys)

@@ -6,11 +6,13 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tidlperf.analysis.budget import frames_over
 from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
 from tidlperf.model.names import first_name
 from tidlperf.profile.doubts import TERMS, against
 from tidlperf.profile.network import BASIS_NAMES, Basis, Rung
-from tidlperf.units import listing, millis, signed_percent
+from tidlperf.profile.result import MEDIAN
+from tidlperf.units import at_rank, listing, millis, signed_percent
 from tidlperf.views import phrases
 from tidlperf.views.diff import RUNG_LABELS
 from tidlperf.views.document import (
@@ -66,7 +68,14 @@ def _verdict(run: ComparedRun) -> str | None:
 
 
 def budget_verdict(run: ComparedRun) -> str:
-    return _BUDGET_VERDICTS[run.budget.met] if run.budget else ""
+    if not (budget := run.budget):
+        return ""
+    late = (
+        f"; {budget.frames_over:,} of {budget.frames:,} over, worst {millis(budget.worst_ms)}"
+        if frames_over(budget)
+        else ""
+    )
+    return _BUDGET_VERDICTS[budget.met] + late
 
 
 def _change_of(rung: Rung) -> Callable[[ComparedRun], float | None]:
@@ -126,6 +135,7 @@ RUNS = Columns[ComparedRun](
     ),
     Column("latency_change", "Change", CHANGE, "Against the first run, on the highest rung that both have"),
     Column("latency_verdict", "Verdict", TEXT, "On that change", text=_verdict),
+    Column("judged_ms", "ms", MS, "Its latency at the budget's percentile"),
     Column("batch", "Batch", WHOLE, "The items in one call", lambda run: run.profile.batch),
     Column("items_per_second", "Items/s", RATE, "The batch over the latency", lambda run: run.profile.items_per_second),
 )
@@ -208,13 +218,16 @@ def has_chart(comparison: CompareResult) -> bool:
 
 
 def chart_title(comparison: CompareResult) -> str:
-    return "Latency" + (f", with the {comparison.budget_ms:g} ms budget as a line" if comparison.budget_ms else "")
+    rank = "" if comparison.percentile == MEDIAN else f" {at_rank(comparison.percentile)}"
+    return f"Latency{rank}" + (
+        f", with the {comparison.budget_ms:g} ms budget as a line" if comparison.budget_ms else ""
+    )
 
 
 def _chart(comparison: CompareResult) -> Grid:
-    times = [run.profile.latency_ms or 0 for run in comparison.runs]
+    times = [run.judged_ms or 0 for run in comparison.runs]
     longest = max(*times, comparison.budget_ms or 0)
-    grid = RUNS.grid(comparison.runs, ("label", "latency_ms", "budget_met"), latency_ms="ms")
+    grid = RUNS.grid(comparison.runs, ("label", "judged_ms", "budget_met"))
     return replace(
         grid,
         bars=[ms / longest for ms in times],

@@ -44,8 +44,9 @@ S = TypeVar("S", bound=_InTree)
 
 def networks(result: Result) -> Grid:
     timed = ("latency_ms", "calls", "frames", "total_ms", "reference_ms", "reconciliation")
+    placed = ("core",) if len({profile.cores for profile in result.profiles}) > 1 and not result.sharing else ()
     if result.origin.has_times:
-        return _shortened(NETWORKS.grid(result.profiles, ("name", *timed)))
+        return _shortened(NETWORKS.grid(result.profiles, ("name", *placed, *timed)))
     return _shortened(NETWORKS.grid(result.profiles, ("name", "latency_ms", "macs")))
 
 

@@ -21,6 +21,7 @@ from tidlperf.profile.types import Call
 from tidlperf.units import count, millis, percent, plural
 from tidlperf.version import __version__
 from tidlperf.views import charts, grids, palette, phrases
+from tidlperf.views.budget import budget_lines, late_frames
 from tidlperf.views.comparison import (
     chart_title,
     comparison_title,
@@ -47,6 +48,7 @@ from tidlperf.views.drawing import Swatch
 from tidlperf.views.explorer import Explorer, by_change, by_time
 from tidlperf.views.grids import section_anchors
 from tidlperf.views.report import SHOWN_FINDINGS, facts, latency_notes, question, verdicts, work_line
+from tidlperf.views.sharing import sharing_grid
 from tidlperf.views.text import keep_end
 
 _VOICE = Voice.COMMAND_LINE
@@ -188,7 +190,17 @@ def _answer(result: Result) -> Iterator[Item]:
         )
         for number, finding in enumerate(result.findings[:SHOWN_FINDINGS], 1)
     ]
-    yield FactList([*(line for line in facts(result, _VOICE) if line.label != "Frames"), *findings])
+    yield from [sharing_grid(result)] if result.sharing else []
+    yield FactList(
+        [*(line for line in facts(result) if line.label != "Frames"), *budget_lines(result, _VOICE), *findings]
+    )
+    if late_frames(result):
+        yield Charts([_frames_chart(result)])
+
+
+def _frames_chart(result: Result) -> Chart:
+    caption = None if charts.has_budget_line(result) else "The layers' total is not the same in every frame."
+    return Chart(draw=partial(charts.plot_frames, result), height=2.6, id="frames", caption=caption)
 
 
 def _tiles(result: Result, profile: Profile) -> Iterator[Tile]:
@@ -252,12 +264,11 @@ def _call(profile: Profile, call: Call) -> Part:
 def _charts(result: Result) -> Iterator[Chart]:
     """Only those that say something: a chart of steady frames is a flat line."""
     varying = (subgraph for subgraph in result.subgraphs if len(subgraph.sample_frames) > 1)
-    if any(part.outliers or (part.spread and part.spread.max > (1 + _STEADY) * part.spread.min) for part in varying):
-        yield Chart(
-            draw=partial(charts.plot_frames, result),
-            id="frames",
-            caption="The layers' total is not the same in every frame.",
-        )
+    varies = any(
+        part.outliers or (part.spread and part.spread.max > (1 + _STEADY) * part.spread.min) for part in varying
+    )
+    if (varies or charts.has_budget_line(result)) and not late_frames(result):  # then it stands with the verdict
+        yield _frames_chart(result)
     beside = (
         (layer.cycles, cycles)
         for layer in result.layers

@@ -133,10 +133,9 @@ def alerts(notices: Iterable[Notice], voice: Voice, most: int | None = _MOST_ALE
 
 
 def invalid_and_others(notices: Sequence[Notice]) -> tuple[list[Notice], list[Notice]]:
-    """The first stand above the figures, and the others below."""
-    return [item for item in notices if item.severity == "invalid"], [
-        item for item in notices if item.severity != "invalid"
-    ]
+    """The first stand above the figures, and the others below. A budget's own verdict counts its late frames."""
+    invalid = [item for item in notices if item.severity == "invalid"]
+    return invalid, [item for item in notices if item not in invalid and item.code != "frames-over-budget"]
 
 
 def reconciliation(subgraph: Subgraph) -> str:

@@ -10,9 +10,10 @@ from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import Layer
 from tidlperf.units import count, giga, listing, millis, plural
 from tidlperf.views import grids, phrases
-from tidlperf.views.budget import budget_lines
+from tidlperf.views.budget import budget_lines, late_frames
 from tidlperf.views.columns import in_order, layer_rows, with_counters
 from tidlperf.views.document import CONTINUED, TOP, Block, Document, Grid, Line, View
+from tidlperf.views.sharing import sharing_grid
 
 SHOWN_FINDINGS = 3
 _FEW_LAYERS = 5
@@ -32,15 +33,17 @@ def report_document(result: Result, view: View) -> Document:
     floors_shown = view.top or view.order == "execution" or (result.budget and result.budget.met is False)
     others = [item for item in others if floors_shown or item.code != "soc-assumed"]
     hint = phrases.hint(result, view.voice)
+    judged: Block = [*budget_lines(result, view.voice), *phrases.alerts(others, view.voice)]
     blocks: Document = [
         [_title(result, view.voice), *phrases.alerts(invalid, view.voice)],
         [*question(result)],
         [
             *_totals(result),
             *map(Line, verdicts(result)),
-            *facts(result, view.voice),
-            *phrases.alerts(others, view.voice),
+            *facts(result),
+            *([] if result.sharing else judged),
         ],
+        [sharing_grid(result), *judged] if result.sharing else [],
         *_where_the_time_goes(result, view),
         *_arm_side(result, view.voice),
         [*_finding_lines(result, result.findings, SHOWN_FINDINGS, view.voice)],
@@ -99,7 +102,8 @@ def latency_notes(result: Result) -> list[Line]:
     """Under a table of networks: what their latencies cover, and what those in turns add up to."""
     bases = dict.fromkeys(BASIS_NAMES[profile.latency_basis] for profile in result.profiles if profile.latency_basis)
     covered = [Line(f"is of {' or '.join(bases)}", label="Latency")] if bases else []
-    return [*covered, *(Line(phrases.in_turns(turns, result), label="Together") for turns in result.in_turns)]
+    together = [turns for turns in result.rounds if len(turns.networks) > 1 and not result.sharing]
+    return [*covered, *(Line(phrases.in_turns(turns, result), label="Together") for turns in together)]
 
 
 def verdicts(result: Result) -> list[str]:
@@ -114,7 +118,7 @@ def verdicts(result: Result) -> list[str]:
     return [f"Subgraph {subgraph.index + 1}: {phrases.reconciliation(subgraph)}" for subgraph in gaps[:3]]
 
 
-def facts(result: Result, voice: Voice) -> list[Line]:
+def facts(result: Result) -> list[Line]:
     """The lines under the totals. Those that would say nothing unusual are left out."""
     lone = len(result.subgraphs) == 1
     lines: list[tuple[str, str | None]] = [
@@ -123,7 +127,7 @@ def facts(result: Result, voice: Voice) -> list[Line]:
     ]
     for subgraph in result.subgraphs:
         profile = result.profile_of(subgraph)
-        outliers = phrases.outliers(subgraph, profile)
+        outliers = None if late_frames(result) else phrases.outliers(subgraph, profile)
         lines += [("Frames", phrases.spread(subgraph, profile))] if lone else []
         lines += [("Outliers", outliers if lone else outliers and f"subgraph {subgraph.index + 1}: {outliers}")]
     if only := result.only:
@@ -136,7 +140,7 @@ def facts(result: Result, voice: Voice) -> list[Line]:
             or any(finding.code == "msmc-undersized" for finding in result.findings)
         ):
             lines.append(("Weights", phrases.weights(only)))
-    return [*(Line(text, label=label) for label, text in lines if text), *budget_lines(result, voice)]
+    return [Line(text, label=label) for label, text in lines if text]
 
 
 def _where_the_time_goes(result: Result, view: View) -> Iterator[Block]:

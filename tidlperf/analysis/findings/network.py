@@ -104,7 +104,7 @@ def _tiny(context: Context) -> Hit | None:
     "perfect division of the work",
     message="The {soc} has up to {cores} C7x cores, and this network ran on one.",
     action="For latency, set advanced_options:inference_mode = 2 and advanced_options:num_cores (not for transformers, "
-    "up to 11.0); for batches, inference_mode = 1; for several models, core_number. These need release 9.0 or later.",
+    "up to 11.0); for batches, inference_mode = 1. These need release 9.0 or later.",
     source=sources.CORES,
 )
 def _idle_cores(context: Context) -> Hit | None:

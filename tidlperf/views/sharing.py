@@ -1,0 +1,66 @@
+"""Networks that share the cores: their table, whether they fit, and what would make them."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tidlperf.messages import Voice
+from tidlperf.profile.doubts import explained
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import MEDIAN, Result, Sharing
+from tidlperf.units import at_rank, listing, millis, percent
+from tidlperf.views.columns import NETWORKS
+from tidlperf.views.document import Grid, Line
+
+
+def sharing_grid(result: Result) -> Grid:
+    rated = sorted((profile for profile in result.profiles if profile.tenancy), key=lambda profile: profile.cores.start)
+    grid = NETWORKS.grid(rated, ("core", "name", "rate_hz", "load", "wait_ms", "worst_latency_ms"))
+    grid.bars = [min(1, profile.tenancy.load) for profile in rated if profile.tenancy]
+    rank = "" if result.goal.percentile == MEDIAN else f" {at_rank(result.goal.percentile)}"
+    notes = [f"Worst: its latency{rank}, after a call of each other network on its core (inferred)."]
+    if not all(profile.rate_hz for profile in rated):
+        notes.append("~: inferred from the calls in the log.")
+    if unrated := [profile.name for profile in result.profiles if not profile.tenancy]:
+        notes.append(f"With no rate, and not counted: {listing(unrated)}.")
+    return replace(grid, footer=" ".join(notes))
+
+
+def load_line(sharing: Sharing, voice: Voice) -> Line:
+    loads = ", ".join(f"core {core.core} is {percent(core.load)} busy" for core in sharing.cores)
+    if overloaded := [str(core.core) for core in sharing.cores if core.fits is False]:
+        verdict = f"The calls on core {' and '.join(overloaded)} cannot keep up."
+    elif doubted := [core for core in sharing.cores if core.fits is None]:
+        verdict = f"That cannot be judged: {voice.say(explained(doubted[0].doubts[0]))}"
+    else:
+        verdict = (
+            "Switching between networks adds some." if any(len(core.networks) > 1 for core in sharing.cores) else ""
+        )
+    return Line(f"{loads}. {verdict}".rstrip(), label="Load")
+
+
+def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
+    """Each is an alternative to the others."""
+    names = [profile.name for profile in result.profiles]
+    if sharing.moves:
+        moves = (_move(result.profiles[network], core) for network, core in sharing.moves)
+        yield f"Run {' and '.join(moves)}. Then all fit."
+    for core in (core for core in sharing.cores if core.load >= 1):
+        lower = [f"{names[network]} to {hz:g} Hz" for network, hz in sharing.lower_rates if network in core.networks]
+        rates = ", or ".join(lower) or f"every rate on core {core.core} by over {percent(1 - 1 / core.load, 0)}"
+        waits = " That shortens no wait." if result.budget and result.budget.needed_ms else ""
+        yield f"Lower {rates}.{waits}"
+    if found := sharing.pre_emption:
+        others = listing(result.names_of(found.others))
+        outcome = "which fits" if found.fits else "which is still over"
+        yield (
+            f"Set both priority = 1 and max_pre_empt_delay = 0 for {others}. {names[found.urgent]} then waits only for "
+            f"the longest layer ({found.layer}, {millis(found.wait_ms)} ms), and takes {millis(found.latency_ms)} ms, "
+            f"{outcome}.{'' if found.others_fit else f' It does not help {others}.'} Check that your SoC pre-empts."
+        )
+
+
+def _move(profile: Profile, core: int) -> str:
+    option = f"{'core_start_idx' if profile.cores_used > 1 else 'core_number'} = {core}"
+    how = "core-id in configs/gst_plugins_map.yaml" if profile.environment.gst_apps else option
+    return f"{profile.name} on core {core} ({how})"
