@@ -15,7 +15,7 @@ from tidlperf.views.document import Grid, Line
 
 def sharing_grid(result: Result) -> Grid:
     rated = sorted((profile for profile in result.profiles if profile.tenancy), key=lambda profile: profile.cores.start)
-    grid = NETWORKS.grid(rated, ("core", "name", "rate_hz", "load", "wait_ms", "worst_latency_ms"))
+    grid = NETWORKS.grid(rated, ("core", "name", "rate_hz", "wait_ms", "worst_latency_ms", "load"))
     grid.bars = [min(1, profile.tenancy.load) for profile in rated if profile.tenancy]
     rank = "" if result.goal.percentile == MEDIAN else f" {at_rank(result.goal.percentile)}"
     notes = [f"Worst: its latency{rank}, after a call of each other network on its core (inferred)."]
