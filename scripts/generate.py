@@ -31,13 +31,7 @@ TABLES = {
     "Comparison.sections": comparison.MOVED_SECTIONS,
 }
 ROOT = Path(__file__).parents[1]
-_PLACEHOLDERS = {
-    "advice": "If its tensors are in DDR and the twins' are not, set "
-    "advanced_options:high_resolution_optimization = 1, or make them smaller.",
-    "cores": "the core count",
-    "passes": ["the pass that fits"],
-    "settings": "see the settings below",
-}
+_PLACEHOLDERS = {"cores": "the core count", "settings": "see the settings below", "first": "", "fallback": ""}
 _COLUMNS_HEAD = """\
 # Columns
 
@@ -55,12 +49,12 @@ _FINDINGS_HEAD = """\
 
 <!-- Written by scripts/generate.py from tidlperf/analysis/findings. -->
 
-A finding has a code, its evidence, its layers, the most that it could save, an action and a source. The one with
-most at stake comes first. That is its saving; for many nodes on Arm that nothing timed, it is a guess that Arm is ten
-times slower than the C7x. The terminal shows three, and HTML and JSON show all.
+A finding is something that costs time: a [change](planning.md) if we know what to do, and otherwise a question for TI.
+Findings that one change answers are one. A change with no known saving is ranked by what may be at stake; for nodes on
+Arm that nothing timed, that is a guess that Arm is ten times slower than the C7x.
 
 - **A saving is a bound, not a promise.** Unless a rule says otherwise, it is the layers' cycles above their floor, or
-  above the yardstick that the rule names. Savings may overlap. Confirm a change with [`tidlperf diff`](comparing.md).
+  above the yardstick that the rule names.
 - **The thresholds are ours**: TI gives none. "The time" is the layers' total, or the network's where rows are
   missing. A rule about layers needs 10,000 cycles and 3% of the time at stake, unless it states another share.
 - **Documented** advice is from TI's documents or importer. **Inferred** advice is our reasoning.
@@ -68,7 +62,8 @@ times slower than the C7x. The terminal shows three, and HTML and JSON show all.
   network shares, such as 16 bits, does not hide a layer that is slow beside its like.
 - **With no trace**, the rules run on the compiler's estimates, and say so. Without those, the rules that need only the
   model's structure fire whenever their layers are there, with no saving.
-- Option and pass names move between releases. A pass belongs to TI's `tidl_onnx_model_optimizer`.
+- Option and pass names move between releases. A pass belongs to TI's `tidl_onnx_model_optimizer`, which also runs its
+  default passes, and ignores a name that it lacks.
 - Sources go by their names in release 11.2. Before it, the options are in `examples/osrt_python/README.md`, the
   operators in `supported_ops_rts_versions.md`, and the other documents' names begin with `tidl_fsg_`.
 """
@@ -85,10 +80,21 @@ def _with_sorted_choices(node):
     return node | {"anyOf": sorted(node["anyOf"], key=json.dumps)} if "anyOf" in node else node
 
 
+def what_to_do(rule):
+    fix = rule.fix
+    action = Voice.COMMAND_LINE.state(fix.action, **_PLACEHOLDERS)
+    options = ", ".join(f"`{name}` = {value}" for name, value in fix.options.items())
+    head = (
+        f"**Change** (`{fix.needs}`): {fix.change}{options and f', with {options}'}."
+        if fix.needs
+        else "**Question for TI.**"
+    )
+    return f"{head} {action}".rstrip()
+
+
 def findings_page():
     sections = [
-        f"\n## `{rule.code}`\n\n- **When:** {rule.when}.\n- **Try:** "
-        f"{Voice.COMMAND_LINE.say(rule.advice(_PLACEHOLDERS))}\n"
+        f"\n## `{rule.code}`\n\n- **When:** {rule.when}.\n- {what_to_do(rule)}\n"
         f"- **Source:** {rule.source} ({rule.basis}).\n"
         for rule in RULES
     ]

@@ -166,10 +166,13 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path):
         assert done.returncode == 0, (code, done.stderr)
 
 
-@pytest.mark.parametrize(("page", "options"), [("README.md", []), ("docs/reading.md", ["--budget-ms", "2"])])
-def test_the_reports_in_the_docs_are_the_demos(page, options):
+@pytest.mark.parametrize("page", ["README.md", "docs/reading.md"])
+def test_the_reports_in_the_docs_are_the_demos(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
     shown = "".join(re.findall(r"```report\n(.*?)```", read(ROOT / page), re.DOTALL)).splitlines()
-    printed = cli("report", DEMO_TRACE, "--model", DEMO, *options).stdout.splitlines()
+    printed = cli(
+        "report", DEMO_TRACE.relative_to(ROOT), "--model", DEMO.relative_to(ROOT), "--budget-ms", 2.3
+    ).stdout.splitlines()
     assert len(shown) > 10
     assert set(shown) - set(printed) <= {"..."}
 

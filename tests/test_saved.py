@@ -29,7 +29,11 @@ def test_a_stored_report_opens_whole(tmp_path):
     loaded = tidlperf.load(STORED / "report.json")
     data = loaded.to_dict()
     assert data["warnings"].pop()["code"] == "frames-over-budget"  # its budget is judged again
-    assert_holds(json.loads((STORED / "report.json").read_text()), data)
+    stored = json.loads((STORED / "report.json").read_text())
+    assert all(item["needs"] for item in data["findings"][:2])  # and its findings become the table of changes
+    for each in (stored, data):
+        each["findings"].sort(key=lambda item: item["code"])
+    assert_holds(stored, data)
     assert "conv2/out" in loaded.save(tmp_path / "r.html").read_text(encoding="utf-8")
     assert len(loaded.frames) == 15
 

@@ -12,6 +12,7 @@ _NUMBERED = (  # noqa: SIM905 - a table reads better as words
     "NonZero"
 ).split()
 
+LAYER_NORM = "LayerNorm"
 BATCH_NORM = "BatchNorm"
 CONVOLUTION = "Convolution"
 DATA = "Data"  # an input or an output

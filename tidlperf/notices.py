@@ -396,6 +396,12 @@ class Warn(Enum):
         "emulation.",
         "Compile again, and read the errors above that line.",
     )
+    FLOAT_BUILD = _Entry(
+        "float-build",
+        "warning",
+        "Every layer of these artifacts has 32 bits, which no board runs.",
+        "Give those of the 8-bit or 16-bit build.",
+    )
     EMPTY_LOG = _Entry("empty-log", "warning", "It has no cycle table, and adds nothing to this report.")
     MODEL_UNCONFIRMED_IDS = _Entry(
         "model-unconfirmed",

@@ -4,6 +4,7 @@ import json
 import math
 import random
 
+import numpy as np
 import pytest
 from helpers import ROOT, base, cli, error_of, report, warnings, without_row, write
 from matplotlib.figure import Figure
@@ -207,3 +208,33 @@ def test_a_scene_hides_no_step_and_a_clean_step_in_one_layer_is_said_unless_it_d
     net = chain(9)
     net.layers[9].type = "DetectionOutput"
     assert warnings(report(stepped, model=net.write(tmp_path / "m"))) == []
+
+
+def test_calls_that_lost_their_whole_table_are_frames_that_may_be_late():
+    bare = "".join(line for line in frame(A).splitlines(keepends=True) if "*" in line or "Stats" in line)
+    budget = tidlperf.load(log(A, frames=9) + bare * 2 + frame(A) * 9, budget_ms=100, percentile=99).budget
+    assert (budget.met, budget.frames_lost) == (None, 2)
+
+
+@pytest.mark.parametrize("damage", ["a row", "its stats", "its second subgraph"])
+def test_a_last_frame_that_is_late_counts_however_little_is_left_of_it(damage):
+    slow = frame(A | {5: 50_000_000})
+    text = {
+        "a row": log(A, frames=9) + without_row(slow, 3),
+        "its stats": log(A, frames=9) + slow.partition("Sub Graph")[0],
+        "its second subgraph": log(A, B, frames=9) + slow,
+    }[damage]
+    assert tidlperf.load(text, budget_ms=20, percentile=100, **MHZ).budget.met is False
+
+
+@pytest.mark.parametrize(("extra", "met"), [(50_000_000, False), (0, True)])
+def test_another_networks_warm_up_neither_counts_nor_hides_a_late_call(extra, met):
+    first_turn = frame(A) * 3 + frame(A | {5: A[5] + extra}) + frame(scaled(B, 30))
+    text = loaded("fast") + loaded("slow") + first_turn + (frame(A) * 4 + frame(B)) * 6
+    assert tidlperf.load(text, budget_ms=20, percentile=100, **MHZ).budget.met is met
+
+
+def test_numpys_numbers_are_numbers_and_text_is_not(tmp_path):
+    judged = tidlperf.load(log(A), budget_ms=np.float64(50), percentile=np.float64(99.9), wall_ms=np.int64(9))
+    assert report(judged.save(tmp_path / "r.json"))["budget"]["percentile"] == 99.9
+    assert isinstance(error_of(log(A), budget_ms=5, percentile="99"), tidlperf.UsageError)

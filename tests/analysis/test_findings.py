@@ -45,17 +45,27 @@ def threaded(loads, offloaded=0, **facts):
     return {"traces": recorded(loads, libraries=["libonnxruntime.so"], **facts) + tables}
 
 
+def mostly_set_up(kernel, ids=range(1, 13)):
+    counters = {"kernelOnlyCycles": kernel, "coreLoopCycles": kernel, "LayerSetupCycles": 15_000}
+    return table(dict.fromkeys(ids, 35_000), counters=dict.fromkeys(ids, counters))
+
+
 CASES |= {
     "deconvolution": lambda f, on: around(f, "Deconv2D", kernel=4, cycles=900_000 if on else 20_000),
     "resize-ratio": lambda f, on: around(f, "Resize", shape=(32, 192, 192) if on else (32, 128, 128)),
     "large-inner-product": lambda f, on: around(f, "InnerProduct", (1, 1, 4096 if on else 1024), (1, 1, 2048)),
     "16-bit-flatten-or-batchnorm": lambda f, on: around(
-        f, "BatchNorm", bits=16, activation="NoAct" if on else "Sigmoid"
+        f, "BatchNorm", bits=16, activation="NoAct" if on else "Sigmoid", cycles=100_000
     ),
     "lone-depth-to-space": lambda f, on: around(f, "DepthToSpace", first_kernel=3 if on else 1),
     "inefficient-layer": lambda f, on: around(f, "Pooling", kernel=4 if on else 3),
     "large-global-pooling": lambda f, on: around(
-        f, "Pooling", (32, 64, 64) if on else (32, 7, 7), (32, 1, 1), kernel=0, detail="poolingtype=TIDL_AveragePooling"
+        f,
+        "Pooling",
+        (32, 32, 32) if on else (32, 31, 32),
+        (32, 1, 1),
+        kernel=0,
+        detail="poolingtype=TIDL_AveragePooling",
     ),
     "deep-softmax": lambda f, on: around(f, "SoftMax", (2000 if on else 1000, 1, 16)),
     "am62a-activation": lambda f, on: (
@@ -80,7 +90,7 @@ CASES |= {
     "16-bit-layers": lambda f, on: around(f, "EltWise", bits=16 if on else 8),
     "conversion-layers": lambda f, on: around(f, "DataConvert", cycles=900_000 if on else 90_000),
     "tensors-in-ddr": lambda f, on: around(f, "EltWise", (32, 256, 256), memory="DDR" if on else "MSMC"),
-    "tiny-layers": lambda f, on: {"traces": table(dict.fromkeys(range(1, 40), 9000) | {40: 10**4 if on else 10**6})},
+    "tiny-layers": lambda f, on: {"traces": mostly_set_up(1000 if on else 15_000)},
     "idle-cores": lambda f, on: {"traces": table({1: 9 * 10**6}), "soc": "am69a" if on else "am68a"},
     "outside-kernel": lambda f, on: {"traces": table(base(6), counters={2: {"kernelOnlyCycles": 900}} if on else {})},
     "arm-fallback": lambda f, on: on_arm(f, "Erf", offloaded=[(0,)] if on else [(0, 1)]),
@@ -180,7 +190,7 @@ def test_slow_twins_are_one_finding_and_cannot_hide_each_other(tmp_path):
     )
 
 
-def test_findings_are_sorted_by_saving(tmp_path):
+def test_a_small_change_comes_after_a_large_one_however_cheap(tmp_path):
     options = around(tmp_path, "Deconv2D", kernel=4) | {"config": write(tmp_path / "c", device_config(persist=0))}
     savings = [item["max_saving_cycles"] for item in found(options).values()]
     assert len(savings) == 2
@@ -256,7 +266,7 @@ def test_a_cause_that_all_layers_share_hides_no_outlier(tmp_path):
     assert set(fired) == {"16-bit-layers", "slow-for-its-kind"}
     assert fired["slow-for-its-kind"]["layers"] == [9]
     assert all(item["message"].startswith("By the compiler's estimates") for item in fired.values())
-    assert "Its weights are in DDR, and the other's in MSMC." in fired["slow-for-its-kind"]["message"]
+    assert "DDR" not in fired["slow-for-its-kind"]["message"]  # 113 KB explain no 1.1 ms
 
 
 def test_a_small_layer_that_takes_far_longer_than_any_fixed_cost_is_an_outlier(tmp_path):
@@ -275,19 +285,21 @@ def test_ddr_explains_only_what_it_could_cost(tmp_path):
     assert fired["slow-for-its-kind"]["layers"] == [7]
 
 
-def test_a_finding_on_twins_names_them_and_says_how_they_differ(tmp_path):
+@pytest.mark.parametrize(("side", "explains"), [(96, True), (32, False)])
+def test_a_finding_on_twins_names_a_difference_that_is_large_enough(side, explains, tmp_path):
     net = Net()
-    last = net.conv("stem", net.input("x", (3, 32, 32)), 64, 3)
+    last = net.conv("stem", net.input("x", (3, side, side)), 64, 3)
     for number in range(4):
         last = net.conv(f"c{number}", last, 64, memory="DDR" if number == 3 else "MSMC")
     waiting = {5: {"kernelOnlyCycles": 70_000, "coreLoopCycles": 370_000}}
     trace = table(dict.fromkeys(net.cycles(), 100_000) | {5: 400_000}, counters=waiting)
     fired = found({"traces": trace, "model": net.write(tmp_path)})["slower-than-twins"]
+    cause = "Its output is in DDR, and the others' in MSMC. " * explains
     assert fired["message"] == (
-        "Layer 5 takes 4.0 times as long as its twins, layers 2, 3, 4 (400,000 against 100,000 cycles). Its output is "
-        "in DDR, and the others' in MSMC. Of its extra cycles, 99% are 'waiting'."
+        f"Layer 5 takes 4.0 times as long as its 3 twins, layers 2, 3, 4. {cause}"
+        "Of its extra cycles, 99% are 'waiting'."
     )
-    assert "high_resolution_optimization" in fired["action"]
+    assert fired["options"] == ({"advanced_options:high_resolution_optimization": 1} if explains else {})
 
 
 @pytest.mark.parametrize("sign", ["stats", "start-up", "session"])
@@ -301,11 +313,11 @@ def test_deactivating_is_never_advised_under_a_runtime(sign, tmp_path):
         assert "deactivate" not in str(report(text, soc="tda4vm", **options)["findings"])
 
 
-@pytest.mark.parametrize(("offloaded", "wall_ms", "first"), [(6, 1400, True), (6, None, True), (139, None, False)])
-def test_many_nodes_on_arm_come_before_a_small_saving(offloaded, wall_ms, first):
-    trace = start_up(1, offloaded, 140) + frame(base(6), counters={2: {"kernelOnlyCycles": 900}})
-    order = list(findings(report(trace, wall_ms=wall_ms)))
-    assert order == ["arm-fallback", "outside-kernel"][:: 1 if first else -1]
+@pytest.mark.parametrize(("offloaded", "first"), [(6, True), (139, False)])
+def test_many_nodes_on_arm_come_before_a_small_saving(offloaded, first):
+    trace = start_up(1, offloaded, 140) + frame(base(6), copy_in=1500)
+    order = list(findings(report(trace)))
+    assert order == ["arm-fallback", "copies-dominate"][:: 1 if first else -1]
 
 
 @pytest.mark.parametrize(
@@ -314,16 +326,16 @@ def test_many_nodes_on_arm_come_before_a_small_saving(offloaded, wall_ms, first)
 def test_the_pass_for_a_mean_follows_the_release(release, old, new, tmp_path):
     options = on_arm(tmp_path, "ReduceMean")
     write(tmp_path / "param.yaml", f"session:\n  version: '{release}'\n")
-    action = found(options)["repairable-arm-node"]["action"]
+    action = found(options)["repairable-arm-node"]["paste"]
     assert ("convert_reducemean_to_matmul" in action, "expand_multiaxes" in action) == (old, new)
 
 
-@pytest.mark.parametrize(("factor", "found"), [(2.8, False), (3.2, True)])
+@pytest.mark.parametrize(("factor", "found"), [(2.8, False), (3.8, True)])
 def test_weights_in_ddr_must_cost_three_times_as_much(factor, found, tmp_path):
     net = Net()
-    last = net.input("x", (64, 32, 32))
+    last = net.input("x", (100, 32, 32))
     for number in range(12):
-        last = net.conv(f"c{number}", last, 64)
+        last = net.conv(f"c{number}", last, 100 + number, 3)
     cycles = {layer: round(200_000 * (factor if layer > 6 else 1)) for layer in net.cycles()}
     model = net.write_estimates(tmp_path, cycles, weights_in_ddr=range(7, 13))
     assert ("weights-in-ddr" in findings(report(model=model))) == found

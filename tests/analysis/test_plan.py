@@ -21,10 +21,13 @@ def result_yaml(folder, total):
 def test_findings_that_fall_short_are_followed_by_what_would_be_enough():
     budget = report(DEMO_TRACE, model=DEMO, budget_ms=2.1)["budget"]
     assert budget["needed_ms"] == pytest.approx(3.487 - 2.1)
-    assert (budget["findings_ms"], budget["findings_suffice"]) == (pytest.approx(1.209 + 0.152, abs=0.002), False)
+    assert (budget["findings_ms"], budget["findings_suffice"]) == (pytest.approx(1.209, abs=0.002), False)
     assert (budget["sections"], budget["sections_ms"]) == (["decoder"], pytest.approx(1.496, abs=0.001))
     text = said(DEMO_TRACE, model=DEMO, budget_ms=2.1)
-    assert all(part in text for part in ("1.387 ms must go", "not enough: 0.025 ms", "decoder takes 1.496", "inferred"))
+    assert all(
+        part in text
+        for part in ("1.387 ms must go", "Nothing known is enough: 0.178 ms", "decoder (1.496 ms)", "inferred")
+    )
 
 
 def test_findings_that_may_be_enough_end_the_plan():
@@ -91,7 +94,7 @@ def test_with_no_model_the_plan_speaks_of_pixels():
 
 
 def test_networks_in_turns_share_one_plan():
-    slow = frame(base(6), counters={2: {"kernelOnlyCycles": 900}})
+    slow = frame(base(6), copy_in=2000)
     data = report(loaded("a") + loaded("b") + (slow + frame(base(9, 1))) * 8, budget_ms=1, soc="tda4vm")
     (saving,) = (own["max_saving_cycles"] for own in data["findings"])
     assert (data["budget"]["networks"], data["budget"]["findings_ms"]) == ([0, 1], saving / 1e6)
@@ -168,27 +171,27 @@ def test_a_plan_for_two_networks_says_which_to_change(tmp_path):
     models = [net.write(tmp_path / name) for name, net in nets.items()]
     whole = report(text, model=models, budget_ms=100)["budget"]["frame_ms"]
     plan = said(text, model=models, budget_ms=whole * 0.8)
-    assert ("In det, " in plan, "for det may fit" in plan) == (True, True)
+    assert (" of det (" in plan, "for det may fit" in plan) == (True, True)
 
 
 def test_a_plan_names_up_to_three_sections():
     trace, sections = table(dict.fromkeys(range(1, 7), 1_000_000)), {f"s{n}": str(n) for n in range(1, 7)}
-    assert "s1, s2 and s3 take 3.000 ms. Cutting that by 90%" in said(trace, sections=sections, budget_ms=3.3)
-    assert "The 4 slowest sections take 4.000 ms. Cutting that by 78%" in said(trace, sections=sections, budget_ms=2.9)
+    assert "is in s1, s2, s3 (3.000 ms)" in said(trace, sections=sections, budget_ms=3.3)
+    assert "s3 and 2 more (5.000 ms)" in said(trace, sections=sections, budget_ms=1.9)
 
 
 @pytest.mark.parametrize(
     ("budget_ms", "step"),
-    [(5.499, "b takes 1.000 ms. Cutting that by 51% would"), (5.002, "b takes 1.000 ms. Nearly all"), (4.5, "c takes")],
+    [(5.499, "in b (1.000 ms)"), (4.5, "in c (2.000 ms)")],
 )
-def test_a_plan_cuts_the_smallest_section_that_is_enough(budget_ms, step):
+def test_a_plan_names_the_smallest_section_that_is_enough(budget_ms, step):
     trace = table({1: 3_000_000, 2: 1_000_000, 3: 2_000_000})
     assert step in said(trace, sections={"a": "1", "b": "2", "c": "3"}, budget_ms=budget_ms)
 
 
 def test_a_plan_promises_nothing_where_time_was_not_measured():
     text = said(log(base(5), base(7)), subgraph=2, sections={"a": "1-4"}, budget_ms=2)
-    assert ("or more." in text, "more may have to go" in text, "would be enough" in text) == (True, True, False)
+    assert ("At least" in text, "more may have to go" in text) == (True, True)
 
 
 def test_a_layers_set_up_does_not_shrink_with_the_input():
@@ -198,7 +201,7 @@ def test_a_layers_set_up_does_not_shrink_with_the_input():
 
 
 def test_the_saving_of_a_network_that_runs_less_often_counts_less():
-    slow = frame(base(6), counters={2: {"kernelOnlyCycles": 900}})
+    slow = frame(base(6), copy_in=2000)
     data = report(loaded("a") + loaded("b") + (slow + frame(base(9, 1)) * 3) * 8, budget_ms=1, soc="tda4vm")
     (saving,) = (own["max_saving_cycles"] for own in data["findings"])
     assert data["budget"]["findings_ms"] == pytest.approx(saving / 3e6)

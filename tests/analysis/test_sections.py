@@ -179,28 +179,20 @@ def test_saved_reports_keep_their_sections_and_can_take_others(tmp_path):
 
 def test_the_terminal_leads_with_sections_only_on_a_flat_profile(tmp_path):
     flat = repr(tidlperf.load(table(pyramid().cycles()), model=pyramid().write(tmp_path), soc="tda4vm"))
-    assert flat.index("Stage (layers)") < flat.index("Cum.")
+    assert flat.index("Stage (layers)") < flat.index("Layer  Kind")
     assert re.search(r"8x8 down \(14-17\) +[\d.]+ +[\d.]+% +0\.132 +\d+% +Conv dense", flat)
     assert not re.search(r"(?m)^(Kind|Breakdown|Weights)", flat)
     peaked = repr(tidlperf.load(DEMO_TRACE, model=DEMO))
-    assert peaked.index("Cum.") < peaked.index("Section")
-    assert re.search(r"\nencoder .*\n  stem .*\n  stage1 .*\n    block1 ", peaked)
-    assert max(len(flat.splitlines()), len(peaked.splitlines())) <= 48
-
-
-def test_kinds_breakdown_and_weights_show_when_they_say_something(tmp_path):
-    net = transformer(64)
-    waiting = {layer: {"kernelOnlyCycles": 900} for layer in net.cycles()}
-    config = write(tmp_path / "device.cfg", "ENABLE_PERSIT_WT_ALLOC = 0\nMSMCSIZE_KB = 7968\n")
-    text = repr(tidlperf.load(table(net.cycles(), counters=waiting), model=net.write(tmp_path / "m"), config=config))
-    assert set(re.findall(r"(?m)^(Kind|Breakdown|Weights) ", text)) == {"Kind", "Breakdown", "Weights"}
+    assert peaked.index("Layer  Kind") < peaked.index("Section")
+    assert re.search(r"\nencoder .*\n  stage1 .*\n  2 more ", peaked)
+    assert max(len(flat.splitlines()), len(peaked.splitlines())) <= 45
 
 
 def test_rows_that_a_tree_leaves_out_are_added_up(tmp_path):
     net = transformer(160)
     text = repr(tidlperf.load(table(net.cycles()), model=net.write(tmp_path)))
-    shares = re.findall(r"(?m)^(?:b\d+|13 more) +[\d.]+ +([\d.]+)%", text)
-    assert (len(shares), sum(map(float, shares))) == (9, pytest.approx(100, abs=0.5))
+    shares = re.findall(r"(?m)^(?:b\d+|16 more) +[\d.]+ +([\d.]+)%", text)
+    assert (len(shares), sum(map(float, shares))) == (6, pytest.approx(100, abs=0.5))
 
 
 def test_with_no_trace_and_no_estimates_sections_show_work(tmp_path):
@@ -212,7 +204,7 @@ def test_with_no_trace_and_no_estimates_sections_show_work(tmp_path):
 def test_long_names_lose_what_they_share_and_stay_distinct(tmp_path):
     names = [f"Net/block_{n}/{part}/BatchNorm/FusedBatchNormV3" for n in range(4) for part in ("expand", "project")]
     text = repr(tidlperf.load(table(named(names).cycles()), model=named(names).write(tmp_path)))
-    assert re.findall(r"Conv pointwise +(\S+) +[\d,]{5}", text)[:3] == [
+    assert re.findall(r"Conv pointwise +(\S+) +[\d.]{5} ", text)[:3] == [
         "block_0/expand",
         "block_0/project",
         "block_1/expand",

@@ -134,6 +134,33 @@ def test_in_one_log_a_rate_follows_from_the_calls_and_a_measured_wait_counts_onc
     assert shared.networks.worst_latency_ms[0] == pytest.approx(30.15, rel=0.01)
 
 
+def test_a_wait_in_every_frame_cannot_be_told_from_overhead():
+    each = [
+        report(together(waits=(20_000,)), clock_mhz=1000, rates={"detector": hz, "depth": hz}) for hz in (5, 25, 60)
+    ]
+    assert [data["cores"][0]["fits"] for data in each] == [True, None, False]
+
+
+def test_joined_reports_keep_their_deadline_and_must_be_of_one_board(logs, tmp_path):
+    def saved(name, **options):
+        return tidlperf.load(logs[name], **options).save(tmp_path / f"{name}.json")
+
+    rates = {"detector": 1, "depth": 1}
+    budget = tidlperf.load(saved("detector", budget_ms=12, percentile=99), saved("depth"), rates=rates).budget
+    assert (budget.budget_ms, budget.percentile, budget.met) == (12, 99, False)
+    assert (
+        "different budgets"
+        in error_of(saved("detector", budget_ms=9), saved("depth", budget_ms=8), rates=rates).message
+    )
+    assert "one SoC" in error_of(saved("detector", soc="am69a"), saved("depth", soc="tda4vm"), rates=rates).message
+
+
+def test_a_core_that_the_soc_lacks_hides_no_load(logs, tmp_path):
+    both = tidlperf.load(logs["detector"], logs["depth"], rates={"detector": 60, "depth": 30}, cores={"depth": 4})
+    saved = both.save(tmp_path / "r.json")
+    assert [gate(saved, "--soc", "tda4vm", *more) for more in ([], ["--core", "depth=1"])] == [2, 1]
+
+
 def test_guessed_names_matter_only_where_swapping_them_would():
     fits = [
         report(together(), clock_mhz=1000, rates={"detector": hz, "depth": 10})["cores"][0]["fits"] for hz in (30, 70)

@@ -79,7 +79,7 @@ def is_inside(page, inner, outer):
 
 def test_the_first_screen_has_the_answer_the_plan_and_the_start_of_the_graph(visit, pages):
     page = visit(pages["demo"], viewport={"width": 1280, "height": 800})
-    assert all(text in page.inner_text("#verdict") for text in ("3.237 ms", "must go", "not enough", "Deconvolution"))
+    assert all(text in page.inner_text("#verdict") for text in ("3.237 ms", "must go", "Nothing known", "Upsample"))
     assert page.locator(".view[open] .canvas").bounding_box()["y"] < 650
 
 

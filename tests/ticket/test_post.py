@@ -31,7 +31,7 @@ def test_the_post_describes_the_layers_that_it_asks_about(tmp_path):
     sent = tidlperf.load(DEMO_TRACE, model=DEMO)
     post = post_of(sent, tmp_path, note="Are layers 4-5 and 14 normal, at 3 ms?")
     lines = {line.split(":")[0].removeprefix("- **Layer "): line for line in post.splitlines() if "- **Layer " in line}
-    assert list(lines) == ["4", "14", "5", "25", "9"]
+    assert list(lines) == ["4", "14", "5", "9", "25"]
     said = ("Input shape 96x64x64", "Output shape 32x128x128", "Kernel 4x4", "8-bit", "kernelOnlyCycles 846,590")
     assert all(text in lines["25"] for text in said)
 
@@ -40,7 +40,7 @@ def test_a_ticket_does_not_tell_ti_to_ask_ti(tmp_path):
     sent = tidlperf.load(DEMO_TRACE, model=DEMO)
     assert "tidlperf ticket" in findings(sent.to_dict())["slower-than-twins"]["action"]
     assert "tidlperf ticket" not in post_of(sent, tmp_path)
-    assert findings(report(tmp_path / "t.zip"))["slower-than-twins"]["action"] == "No option is known for this."
+    assert findings(report(tmp_path / "t.zip"))["slower-than-twins"]["action"] == "No change is known for this."
 
 
 @pytest.mark.parametrize("level", ["paths", "all"])
@@ -76,8 +76,9 @@ def test_two_different_models_are_not_compared(tmp_path):
 
 def test_a_ticket_of_one_subgraph_does_not_divide_the_whole_call(tmp_path):
     text = log(base(5), base(7))
-    assert "Copy in" in post_of(tidlperf.load(text), tmp_path)
-    assert "Copy in" not in post_of(tidlperf.load(text, subgraph="1"), tmp_path, force=True)
+    post_of(tidlperf.load(text), tmp_path)
+    assert report(tmp_path / "t.zip")["call"]
+    post_of(tidlperf.load(text, subgraph="1"), tmp_path, force=True)
     assert report(tmp_path / "t.zip")["call"] is None
 
 

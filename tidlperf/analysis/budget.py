@@ -25,8 +25,11 @@ def goal_of(options: Options, result: Result | None = None) -> Goal:
     """What is not given stays as the result has it."""
     options.check()
     earlier = result.goal if result else Goal()
-    percentile = options.percentile or earlier.percentile
-    goal = Goal(options.budget_ms or earlier.budget_ms, int(percentile) if percentile % 1 == 0 else percentile)
+    percentile = float(options.percentile or earlier.percentile)
+    goal = Goal(
+        float(options.budget_ms) if options.budget_ms else earlier.budget_ms,
+        int(percentile) if percentile % 1 == 0 else percentile,
+    )
     if options.percentile and not (goal.budget_ms or (result and any(profile.rate_hz for profile in result.profiles))):
         raise usage("{--percentile} needs {--budget-ms}.")
     return goal
@@ -92,16 +95,14 @@ def _judge_round(result: Result, times: RoundTimes, budget_ms: float, on_its_wai
     counted_ms = (
         ms / frame_ms * sum(total.ms * calls for total, calls in totals if total.from_cycles) if frame_ms else 0
     )
-    implausible_ms = sum(
-        (total.ms - total.plausible_ms) * calls for total, calls in totals if total.plausible_ms is not None
-    )
+    disowned_ms = implausible_ms(members)
     doubts = [*(doubt for total, _ in totals for doubt in total.doubts), *on_its_wait]
     if percentile != MEDIAN:
         doubts += [doubt for profile, _ in members for doubt in frame_doubts(profile)]
         doubts += ["no-frames"] if judged_ms is None else ["frames-lost"] * _rests_on_lost(times, budget_ms, percentile)
     if ms <= budget_ms < ms + counted_ms * slowdown_if_assumed(result.clock):
         doubts.append("clock-assumed")
-    if ms > budget_ms >= ms - implausible_ms:
+    if ms > budget_ms >= ms - disowned_ms:
         doubts.append("implausible-estimate")
     cores = [core for core in (result.sharing.cores if result.sharing else ()) if times.of.networks[0] in core.networks]
     doubts += [doubt for core in cores for doubt in core.doubts]
@@ -118,12 +119,19 @@ def _judge_round(result: Result, times: RoundTimes, budget_ms: float, on_its_wai
         wait_ms=times.wait_ms,
         basis=narrowest(total.basis for total, _ in totals),
         met=met,
-        needed_ms=None if met is None else max(0.0, ms - implausible_ms - budget_ms),
+        needed_ms=None if met is None else max(0.0, ms - disowned_ms - budget_ms),
         best_ms=best_ms,
         reachable=None if best_ms is None else best_ms <= budget_ms,
         floors_known=any(_has_floors(profile) for profile, _ in members),
         networks=tuple(profile.number for profile, _ in members if profile.subgraphs),
         doubts=tuple(doubts),
+    )
+
+
+def implausible_ms(members: Sequence[tuple[Profile, float]]) -> float:
+    totals = ((profile.highest, calls) for profile, calls in members)
+    return sum(
+        (total.ms - total.plausible_ms) * calls for total, calls in totals if total and total.plausible_ms is not None
     )
 
 

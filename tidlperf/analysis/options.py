@@ -1,6 +1,6 @@
 """What a user can tell the analysis."""
 
-import math
+from numbers import Real
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -37,9 +37,12 @@ class Options(Struct, frozen=True, kw_only=True):
             ("{--percentile}", self.percentile, 1, 100),
             *(("{--rate}", rate, 0.001, 10**6) for _, rate in self.rates or ()),
         ):
-            if value is not None and not (math.isfinite(value) and least <= value <= most):
+            if value is not None and not (isinstance(value, Real) and least <= float(value) <= most):
                 raise usage(
-                    what + " must be from {least:,} to {most:,}, and is {value}.", least=least, most=most, value=value
+                    what + " must be from {least:,} to {most:,}, and is {value}.",
+                    least=least,
+                    most=most,
+                    value=repr(value) if isinstance(value, str) else value,
                 )
 
 

@@ -1,64 +1,165 @@
-"""From a missed budget to a plan: what the findings could give, and what else would be enough."""
+"""What the changes add up to, whether that is enough for the budget, and what else would be."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import get_args
 
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.budget import judged
-from tidlperf.analysis.findings import RULES
+from tidlperf.analysis.budget import implausible_ms, judged
+from tidlperf.analysis.findings import BY_CODE
 from tidlperf.analysis.findings.rule import Pool
-from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Budget, Finding, Goal, Result, SmallerInput
+from tidlperf.profile.network import Basis, Profile
+from tidlperf.profile.result import Budget, Finding, Goal, Needs, Result, Round, SmallerInput
 from tidlperf.profile.types import Layer, LayerKey, Section
+from tidlperf.units import to_ms
 
-_POOLS: dict[str, Pool] = {rule.code: rule.pool for rule in RULES}
-_POOLS_IN = {"call": ("overhead", "arm"), "parts": ("overhead", "arm"), "network": ("overhead",)}  # beside the layers
+# The time beside the layers that each latency holds.
+_POOLS_IN: dict[Basis | None, tuple[Pool, ...]] = {
+    "call": ("overhead", "arm"),
+    "parts": ("overhead",),
+    "network": ("overhead",),
+}
 _LEAST_PIXELS = 0.1  # below this share, the rule of thumb says nothing about the same model
 _COARSEST_STEP = 64
 
 
 def with_budget(result: Result, goal: Goal) -> Result:
+    """Also with no budget, each change gets what it adds to those before it."""
     result = judged(result, goal)
+    starts = _frames_to_shorten(result)
+    result = replace(result, findings=tuple(_added_up(result, result.findings, starts)))
     budget = result.budget
     if not (budget and budget.met is False and budget.needed_ms and budget.networks):
         return result
+    if result.origin.has_times:
+        budget = _with_changes(result, budget, starts)
     # Where only late frames or a wait make it miss, their cause is what to change.
     has_own_cause = budget.frame_ms <= budget.budget_ms and (budget.late or budget.wait_ms)
-    return result if has_own_cause else replace(result, budget=_with_plan(result, budget))
+    return replace(
+        result, budget=budget if budget.findings_suffice or has_own_cause else _with_last_resorts(result, budget)
+    )
 
 
-def _with_plan(result: Result, budget: Budget) -> Budget:
+def _frames_to_shorten(result: Result) -> dict[Round, float]:
+    """Each round's time as the budget judges it, but for implausible estimates."""
+    if not result.round_times:
+        return {each: result.added_up(each, attrgetter("latency_ms")) or 0 for each in result.rounds}
+    return {
+        times.of: (times.at(result.goal.percentile) or times.typical_ms) - implausible_ms(result.members(times.of))
+        for times in result.round_times
+    }
+
+
+class _TimeLeft:
+    """What the changes so far leave of one network, in cycles."""
+
+    def __init__(self, profile: Profile, findings: Sequence[Finding]) -> None:
+        self._layers = {layer.key: layer for layer in profile.layers}
+        self._saved: dict[LayerKey, float] = {}
+        self._scales: dict[LayerKey, float] = {}
+        # The largest saving from a part of the call is the whole of that part.
+        self._pools = {
+            pool: max((finding.max_saving_cycles or 0 for finding in findings if _pool_of(finding) == pool), default=0)
+            for pool in _POOLS_IN.get(profile.latency_basis, ())
+        }
+
+    def take(self, finding: Finding) -> float:
+        """Returns what that adds. Savings from one layer overlap, but a share is taken of whatever is left."""
+        pool = _pool_of(finding)
+        if pool not in ("layers", "share-of-layers"):
+            added = min(finding.max_saving_cycles or 0, self._pools.get(pool, 0))
+            self._pools[pool] = self._pools.get(pool, 0) - added
+            return added
+        savings = {key: saving for key, saving in _by_layer(finding, self._layers).items() if key in self._layers}
+        before = sum(map(self._left_of, savings))
+        for key, saving in savings.items():
+            share = min(1, saving / (self._layers[key].cycles_per_inference or 1))
+            if pool == "layers":
+                self._saved[key] = max(self._saved.get(key, 0), share)
+            else:
+                self._scales[key] = self._scales.get(key, 1) * (1 - share)
+        return min(finding.max_saving_cycles or 0, before - sum(map(self._left_of, savings)))
+
+    def _left_of(self, key: LayerKey) -> float:
+        return self._layers[key].cycles_per_inference * (1 - self._saved.get(key, 0)) * self._scales.get(key, 1)
+
+
+def _pool_of(finding: Finding) -> Pool:
+    return BY_CODE[finding.code].pool if finding.code in BY_CODE else "layers"
+
+
+def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round, float]) -> Iterator[Finding]:
+    left, rounds = dict(starts), {number: each for each in starts for number in each.networks}
+    networks: dict[int, _TimeLeft] = {}
+    taken: dict[int, Finding] = {}
+    for index, finding in enumerate(findings):
+        number, cycles = finding.network, finding.max_saving_cycles
+        most_ms = None if cycles is None else to_ms(cycles, result.clock.mhz)
+        finding = replace(finding, max_saving_ms=most_ms, added_saving_ms=None, left_ms=None, instead_of=None)
+        if not finding.needs or number is None or number not in rounds:
+            yield finding
+            continue
+        rivals = (
+            place
+            for place, other in taken.items()
+            if other.network == number and any(map(other.options.get, finding.refused_with))
+        )
+        if (rival := next(rivals, None)) is not None:
+            yield replace(finding, added_saving_ms=most_ms and 0.0, instead_of=rival)
+            continue
+        taken[index] = finding
+        if most_ms is None:
+            yield finding
+            continue
+        if number not in networks:
+            networks[number] = _TimeLeft(
+                result.profiles[number], [other for other in findings if other.network == number]
+            )
+        added_ms, of = to_ms(networks[number].take(finding), result.clock.mhz), rounds[number]
+        left[of] = max(0.0, left[of] - added_ms * of.calls[of.networks.index(number)])
+        yield replace(finding, added_saving_ms=added_ms, left_ms=left[of] if starts[of] else None)
+
+
+def _with_changes(result: Result, budget: Budget, starts: Mapping[Round, float]) -> Budget:
+    def left_by(changes: Iterable[Finding]) -> dict[Round, float]:
+        counted = [change for change in changes if change.left_ms is not None]
+        return {
+            of: min([ms, *(change.left_ms or 0 for change in counted if change.network in of.networks)])
+            for of, ms in starts.items()
+        }
+
+    def suffice(changes: Iterable[Finding]) -> bool:
+        return max(left_by(changes).values()) <= budget.budget_ms
+
+    changes, costs = result.changes, get_args(Needs)
+    up_to = {
+        cost: [change for change in changes if change.needs in costs[:place]] for place, cost in enumerate(costs, 1)
+    }
+    judged_round = next(of for of in starts if of.networks == budget.networks)
+    return replace(
+        budget,
+        findings_ms=starts[judged_round] - left_by(changes)[judged_round],
+        findings_suffice=suffice(changes),
+        changes_needed=next((count for count in range(1, len(changes) + 1) if suffice(changes[:count])), None),
+        cheapest=next(
+            (cost for cost in costs if suffice(changes) and suffice(_added_up(result, up_to[cost], starts))), None
+        ),
+    )
+
+
+def _with_last_resorts(result: Result, budget: Budget) -> Budget:
     members = result.members(next(times.of for times in result.round_times if times.of.networks == budget.networks))
     slowest, calls = max(members, key=lambda member: member[0].total_cycles * member[1])
     budget = replace(budget, network_to_cut=slowest.number)
     if result.origin.has_times:
-        findings_ms = slowest.ms(
-            sum(_most_saved(profile, result.findings, budget) * times for profile, times in members)
-        )
-        budget = replace(budget, findings_ms=findings_ms, findings_suffice=findings_ms >= (budget.needed_ms or 0))
-        if budget.findings_suffice:
-            return budget
         sections = _holding(_section_times(slowest, calls), budget.needed_ms or 0)
         budget = replace(budget, sections=tuple(sections), sections_ms=sum(sections.values()) or None)
     elif slowest.only_floors:
         return budget  # a miss by the floors says that it is too slow, and not by how much
     return replace(budget, smaller_input=_smaller_input(slowest, calls, budget))
-
-
-def _most_saved(profile: Profile, findings: Sequence[Finding], budget: Budget) -> float:
-    """In cycles. Each layer counts with its largest saving, and so does each part of the call outside the layers."""
-    layers = {layer.key: layer for layer in profile.layers}
-    saved: dict[LayerKey | Pool, float] = {}
-    for finding in (finding for finding in findings if finding.network == profile.number and finding.max_saving_cycles):
-        pool, cycles = _POOLS.get(finding.code, "layers"), finding.max_saving_cycles or 0
-        if pool == "layers":
-            for key, layer_saving in _by_layer(finding, layers).items():
-                saved[key] = max(saved.get(key, 0), layer_saving)
-        elif pool in _POOLS_IN.get(budget.basis, ()):
-            saved[pool] = max(saved.get(pool, 0), cycles)
-    return sum(saved.values())
 
 
 def _by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey, float]:

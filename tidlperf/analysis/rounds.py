@@ -50,16 +50,18 @@ def time_round(result: Result, of: Round, budget_ms: float | None = None) -> Rou
     # A capture may begin or end in the middle of a round, which is then no part of it.
     new_run = np.diff(anchor.timeline.runs) != 0
     at_an_end = np.append(new_run, True) | np.insert(new_run, 0, True)
-    whole = counted & ~lost
+    # What is left of a round may be too long already, whatever the rest of it took.
     ms = np.sum([calls.ms for calls in each], axis=0)
-    late = whole & (ms > max(budget_ms or np.inf, typical_ms * (1 + NOTABLY_SLOWER)))
+    is_over = (ms > (budget_ms or np.inf)) & ~np.isin(np.arange(len(ms)), anchor.timeline.warm_up)
+    whole = (counted & ~lost) | is_over
+    late = whole & ~lost & (ms > max(budget_ms or np.inf, typical_ms * (1 + NOTABLY_SLOWER)))
     return replace(
         unknown,
         ms=ms[whole],
         numbers=np.flatnonzero(whole) + 1,
         layers_ms=np.sum([calls.layers_ms for calls in each], axis=0)[whole],
         queued_ms=np.sum([calls.excess["waiting"].clip(0) for calls in each], axis=0)[whole],
-        lost=int((counted & lost & ~at_an_end).sum()),
+        lost=int((counted & ~whole & ~at_an_end).sum()) + max(profile.conditions.tables_lost for profile, _ in members),
         from_one_figure=any(_timed_each_frame(profile) is not profile.highest for profile, _ in members),
         late=tuple(_late_frames(each, ms, late)),
     )
@@ -108,8 +110,12 @@ class _Calls:
 
         timed, ms_a_cycle = _timed_each_frame(profile), profile.ms(1)
         known = np.array(timeline.cycles) > 0
+        warm_up = np.isin(np.arange(len(known)), timeline.warm_up)
+        self.warm_up = self._added(warm_up) > 0
+        self._rounds[warm_up] = self._count
         calls = self._added(np.ones(len(known)))
-        self.layers_ms = self._added(np.array(timeline.cycles, float) * subgraph.batch_rounds * ms_a_cycle)
+        in_layers = np.array(timeline.cycles, float) * subgraph.batch_rounds * ms_a_cycle
+        self.layers_ms = self._added(in_layers)
         self.ms = self.layers_ms
         usual_ms = subgraph.call_cycles * ms_a_cycle
         self.excess: dict[Lateness, Array] = {"layers": self.ms - calls * usual_ms, "waiting": np.zeros(self._count)}
@@ -120,7 +126,7 @@ class _Calls:
                 on_c7x = np.array(timeline.network_cycles) * ms_a_cycle
                 usual_ms = (subgraph.reconciliation.reference_cycles or 0) * ms_a_cycle
             known &= on_c7x > 0
-            self.ms = self._added(on_c7x)
+            self.ms = self._added(np.where(on_c7x > 0, on_c7x, in_layers))
             self.excess["waiting"] = self.ms - calls * usual_ms - self.excess["layers"]
         if timed.rung == "parts":
             usual_copy_ms = subgraph.copy_in_ms or 0
@@ -133,7 +139,6 @@ class _Calls:
             rest_ms = (profile.highest.ms - timed.ms) / subgraph.calls_per_inference
             self.ms, usual_ms = self.ms + calls * rest_ms, usual_ms + rest_ms
         self.excess["calls"] = (calls - share * subgraph.calls_per_inference) * usual_ms
-        self.warm_up = self._added(np.isin(np.arange(len(known)), timeline.warm_up)) > 0
         self.lost = (self._added(~known) > 0) | ((calls != 1) & (leads and subgraph.calls_per_inference == 1))
 
     def _added(self, by_table: Array) -> Array:
@@ -156,7 +161,7 @@ def _late_frames(each: Sequence[_Calls], ms: Array, late: Array) -> Iterator[Lat
             groups.setdefault((cause, calls.profile.number), []).append(calls)
     added = np.array([sum(calls.excess[cause] for calls in group) for (cause, _), group in groups.items()])
     for index, ((cause, network), group) in enumerate(groups.items()):
-        if not (frames := late & (added.argmax(axis=0) == index)).any():
+        if not (frames := late & (added.argmax(axis=0) == index) & (added[index] > 0)).any():
             continue
         grown = sum((calls.grown_in(frames) for calls in group if cause == "layers"), Counter[LayerKey]())
         labels = {layer.key: layer.label for layer in group[0].profile.layers}

@@ -44,19 +44,24 @@ def placed(result: Result, options: Options) -> Result:
             raise refusal("no-table", "{--rate} needs the network's time on the C7x.", "Give a trace with its tables.")
         profiles[number] = replace(profiles[number], rate_hz=rate)
     count = _cores_on(result) or MOST_CORES
-    for number, core in cores.items():
-        possible = range(1, max(1, count - profiles[number].cores_used + 1) + 1)
-        if core not in possible:
+    # A core from the log matters as soon as it keeps networks apart.
+    judging = options.budget_ms or result.goal.budget_ms or any(profile.rate_hz for profile in profiles)
+    stated = {
+        profile.number: profile.core or 1 for profile in profiles if judging and (profile.rate_hz or result.in_turns)
+    }
+    for number, core in {**stated, **cores}.items():
+        profile = profiles[number]
+        if core not in (possible := range(1, count - profile.cores_used + 2)):
             raise usage(
-                "{name} cannot run on core {core:g}: {soc} has {count:#C7x core}.",
-                "{--core} can be {possible:or}.",
-                name=profiles[number].name,
-                core=core,
+                "{name} cannot run on {where}: {soc} has {count:#C7x core}.",
+                "{--core} can be {possible:or}." if possible else "Check {--soc}.",
+                name=profile.name,
+                where=f"core {core:g}" if profile.cores_used == 1 else f"{profile.cores_used} cores from core {core:g}",
                 soc=f"the {result.soc.name}" if result.soc and _cores_on(result) else "the largest SoC",
                 count=count,
                 possible=list(map(str, possible)),
             )
-        profiles[number] = replace(profiles[number], core=int(core))
+        profiles[number] = replace(profile, core=int(core)) if number in cores else profile
     return replace(result, profiles=tuple(profiles))
 
 
@@ -67,7 +72,7 @@ def _by_network(result: Result, option: str, given: Sequence[tuple[str, float]] 
     for name, value in given or ():
         if (number := 0 if result.only and not name else numbers.get(name)) is None:
             raise usage(
-                "{option:option}: there is no network {name}.",
+                "{option:option}: there is no network {name}." if name else "{option:option} needs a network's name.",
                 "Give one of these names: {known}.",
                 option=option,
                 name=repr(name),
@@ -158,7 +163,8 @@ def share(result: Result) -> Shared | None:
     if not (demands := list(_demands(result))):
         return None
     board = _Board(demands, goal)
-    guessed: tuple[Doubt, ...] = ("name-guessed",) if _rests_on_guessed_names(board) else ()
+    facts: dict[Doubt, bool] = {"name-guessed": _rests_on_guessed_names(board), "queued": _rests_on_a_gap(board)}
+    of_all = tuple(doubt for doubt, holds in facts.items() if holds)
     tenancies = {
         demand.profile.number: Tenancy(
             rate_hz=demand.rate_hz,
@@ -170,7 +176,7 @@ def share(result: Result) -> Shared | None:
     }
     sharing = Sharing(
         percentile=goal.percentile,
-        cores=tuple(_core_load(result, board, core, guessed) for core in board.loads),
+        cores=tuple(_core_load(result, board, core, of_all) for core in board.loads),
         moves=_moves(board, _cores_on(result) or max(board.loads)),
         lower_rates=tuple(_lower_rates(board)),
         pre_emption=_pre_emption(board, goal),
@@ -179,7 +185,7 @@ def share(result: Result) -> Shared | None:
     for demand in demands:
         wait_ms, number = board.wait_ms(demand), demand.profile.number
         times[number] = demand.after_waiting(wait_ms) if wait_ms else demand.times
-        doubts[number] = (*guessed, *_doubts(board.beside(demand)), *(("no-frames",) if wait_ms is None else ()))
+        doubts[number] = (*of_all, *_doubts(board.beside(demand)), *(("no-frames",) if wait_ms is None else ()))
     return Shared(sharing, tenancies, times, doubts)
 
 
@@ -230,10 +236,10 @@ def _doubts(demands: Sequence[_Demand]) -> list[Doubt]:
     return [doubt for demand in demands for doubt in demand.on_c7x.doubts if doubt != "arm-untimed"]
 
 
-def _core_load(result: Result, board: _Board, core: int, guessed: tuple[Doubt, ...]) -> CoreLoad:
+def _core_load(result: Result, board: _Board, core: int, of_all: tuple[Doubt, ...]) -> CoreLoad:
     demands, load = [demand for demand in board.demands if core in demand.cores], board.loads[core]
     counted = sum(demand.load for demand in demands if demand.on_c7x.from_cycles)
-    doubts = [*guessed, *_doubts(demands)]
+    doubts = [*of_all, *_doubts(demands)]
     if load < 1 <= load + counted * slowdown_if_assumed(result.clock):
         doubts.append("clock-assumed")
     fits, doubts = concluded(load < 1, doubts)
@@ -254,6 +260,22 @@ def _rests_on_guessed_names(board: _Board) -> bool:
         for order in permutations(guessed)
     )
     return len({board.with_changed(swap).misfit == 0 for swap in swaps}) > 1
+
+
+def _rests_on_a_gap(board: _Board) -> bool:
+    """A network that waited for another in every frame looks like one with much time outside its layers."""
+
+    def unqueued(demand: _Demand) -> _Demand:
+        subgraphs, queued_ms = demand.profile.subgraphs, demand.queued_ms
+        if queued_ms is None or all(subgraph.reconciliation.status != "gap" for subgraph in subgraphs):
+            return demand
+        gap_ms = demand.on_c7x.ms - demand.profile.totals["layers"].ms - queued_ms
+        holds_ms = demand.holds_ms and demand.holds_ms - gap_ms
+        times = replace(demand.times, typical_ms=demand.times.typical_ms - gap_ms, ms=demand.times.ms - gap_ms)
+        return replace(demand, mean_ms=demand.mean_ms - gap_ms, holds_ms=holds_ms, times=times)
+
+    hopeful = board.with_changed({demand.profile.number: unqueued(demand) for demand in board.demands})
+    return board.misfit > 0 == hopeful.misfit
 
 
 def _moves(board: _Board, cores: int) -> tuple[tuple[int, int], ...]:

@@ -149,12 +149,21 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
             guessed=frames.guessed or sent.guessed,
             last_run_failed=last_run_failed or sent.last_run_failed,
             slipped=frames.slipped or sent.slipped,
+            tables_lost=_tables_lost(frames),
             network_missing=idle,
             name_guessed=frames.name_guessed or sent.name_guessed,
             chosen_by_name=(network.chosen_by_name and not network.sent) or sent.chosen_by_name,
         ),
         measured=measured,
     )
+
+
+def _tables_lost(network: NetworkFrames) -> int:
+    """Where the C7x prints a table itself, that may come after its call has ended, and is then no loss."""
+    if not (signs := network.facts.signs_of("lost-table")):
+        return 0
+    without_call = sum(not frame.table.call for subgraph in network.subgraphs for frame in subgraph.frames)
+    return max(0, sum(sign.count for sign in signs) - without_call)
 
 
 def _missing_subgraphs(network: NetworkFrames, model: Model) -> Iterator[Notice]:

@@ -199,7 +199,7 @@ class Report(Shown):
 
     @property
     def findings(self) -> DataFrame:
-        """What to try, with most at stake first."""
+        """The changes, cheapest first, with what each saves; and then the questions for TI, which have no `needs`."""
         rows = [columns.FindingRow(finding, self._result) for finding in self._result.findings]
         return to_dataframe(columns.FINDINGS.sheet(rows))
 

@@ -9,6 +9,7 @@ import typer
 import typer.completion
 
 from tidlperf.cli import commands
+from tidlperf.cli.options import ByPurpose
 from tidlperf.version import __version__
 
 # Typer's own --show-completion guesses the shell, and takes no name. Ours is declared below.
@@ -19,14 +20,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(commands.compare)
-app.command()(commands.diff)
-app.command()(commands.graph)
+app.command(cls=ByPurpose)(commands.compare)
+app.command(cls=ByPurpose)(commands.diff)
+app.command(cls=ByPurpose)(commands.graph)
 app.command(context_settings={"allow_interspersed_args": False}, short_help="Capture a run, on the board or over ssh.")(
     commands.record
 )
-app.command()(commands.report)
-app.command()(commands.ticket)
+app.command(cls=ByPurpose)(commands.report)
+app.command(cls=ByPurpose)(commands.ticket)
 
 
 def _show_version(wanted: bool) -> None:

@@ -43,7 +43,7 @@ def report(
     format_name: options.DocumentFormat = None,
     output: options.DocumentOutput = None,
 ) -> None:
-    """Rank the layers, check their total, and say what to try.
+    """Say whether it fits, what to change, and where the time goes.
 
     A trace is a log, a folder of logs, a saved JSON report, a ticket, or - for standard input.
 

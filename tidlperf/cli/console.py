@@ -149,8 +149,9 @@ def write(
     view: View | None = None,
 ) -> None:
     """`runs` are those that it came from, none of whose files it may replace."""
+    stays_here = form.name == "text" and not output
     with ProgressBar("Drawing"):
-        content = formats.render(subject, form, replace(view or View(), screen=screen(output)))
+        content = formats.render(subject, form, replace(view or View(), screen=screen(output), stays_here=stays_here))
     if output or not form.shows_warnings:
         echo_warnings(subject.warnings)
     if form.note and subject.kind == "report" and (note := form.note(subject)):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+import typer.core
 
 from tidlperf import formats
 from tidlperf.analysis.options import Way
@@ -48,7 +49,7 @@ Models = Annotated[
     ),
 ]
 Configs = Annotated[
-    list[Path] | None, path_option("A device, import or inference config, param.yaml or a compile log. Repeatable.")
+    list[Path] | None, path_option("A config of TI's, param.yaml, your options as JSON, or a compile log. Repeatable.")
 ]
 SocName = Annotated[
     str | None, typer.Option(metavar="NAME", help="Such as TDA4VM, AM68A or AM62A.", autocompletion=_soc_names)
@@ -150,3 +151,24 @@ def reading(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
         return run
 
     return with_options
+
+
+_BY_PURPOSE = {
+    "What else is known": ("model", "model_after", "config", "soc", "clock_mhz", "onnx", "wall_ms", "arm_profile"),
+    "Which part of the log": ("warmup", "subgraph", "split"),
+    "Deadlines and gates": ("budget_ms", "percentile", "rates", "cores", "fail_over_budget", "fail_above"),
+    "What to show": ("by", "section", "top", "order", "layer", "opened", "whole"),
+    "What to send": ("note", "sdk", "redact", "attach"),
+}
+
+
+class ByPurpose(typer.core.TyperCommand):
+    """Its help has a heading for each kind of option."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        records = {parameter.name: parameter.get_help_record(ctx) for parameter in self.get_params(ctx)}
+        groups = {heading: [records.pop(name, None) for name in names] for heading, names in _BY_PURPOSE.items()}
+        for heading, group in {**groups, "Output": list(records.values())}.items():
+            if any(group):
+                with formatter.section(heading):
+                    formatter.write_dl(list(filter(None, group)))

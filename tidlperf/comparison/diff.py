@@ -25,7 +25,7 @@ from tidlperf.comparison.judge import (
 from tidlperf.comparison.sections import divided_alike, side_by_side
 from tidlperf.comparison.significance import ALPHA
 from tidlperf.notices import Notice, Warn, notice, ordered
-from tidlperf.profile.doubts import Doubt, reaching
+from tidlperf.profile.doubts import Doubt, against, reaching
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import FLOORS, MEASURED, Layer, Subgraph
@@ -98,6 +98,12 @@ class WaterfallStep(Struct, frozen=True, kw_only=True):
         return self.what not in ("others", "residue")
 
 
+class GoneFinding(Struct, frozen=True):
+    finding: Finding
+    saved_ms: float | None  # None where the sides cannot be compared
+    in_its_layers: bool  # and otherwise in the latency, which other changes move too
+
+
 class NetworkDiff(Struct, frozen=True, kw_only=True):
     judgement: Judgement
     before: Profile  # with the same sections; and by work, with floors for cycles
@@ -110,7 +116,7 @@ class NetworkDiff(Struct, frozen=True, kw_only=True):
     kinds: tuple[KindChange, ...] = ()
     steps: tuple[WaterfallStep, ...] = ()
     findings_added: tuple[Finding, ...] = ()
-    findings_removed: tuple[Finding, ...] = ()
+    findings_removed: tuple[GoneFinding, ...] = ()
 
     @property
     def same_part(self) -> bool:
@@ -202,7 +208,9 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
         kinds=kinds,
         steps=() if by_work else tuple(_waterfall(old, subgraphs, kinds, overall.delta_ms)),
         findings_added=_findings_only_in((after, pair.after), (before, pair.before)),
-        findings_removed=_findings_only_in((before, pair.before), (after, pair.after)),
+        findings_removed=tuple(
+            _gone(finding, diff) for finding in _findings_only_in((before, pair.before), (after, pair.after))
+        ),
     )
 
 
@@ -329,6 +337,16 @@ def _waterfall(
 
 def _moved(step: WaterfallStep) -> bool:
     return not isinstance(step.of, LayerChange) or (step.of.verdict != "same" and step.delta_ms != 0)
+
+
+def _gone(finding: Finding, diff: NetworkDiff) -> GoneFinding:
+    """Layers that were replaced cannot tell what their successors cost."""
+    kept = [layer for layer in diff.layers if layer.before and layer.after and layer.before.key in finding.keys]
+    if not (latency := diff.latency) or against("verdict", latency.doubts):
+        return GoneFinding(finding, None, False)
+    if kept and len(kept) == len(finding.keys) and not any(layer.verdict == "added" for layer in diff.layers):
+        return GoneFinding(finding, -sum(layer.delta_ms for layer in kept), True)
+    return GoneFinding(finding, -latency.delta_ms, False)
 
 
 def _findings_only_in(side: tuple[Result, Profile], other: tuple[Result, Profile]) -> tuple[Finding, ...]:

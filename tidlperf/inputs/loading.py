@@ -23,7 +23,7 @@ from tidlperf.files import path_text, read_bytes
 from tidlperf.inputs.opening import Opened, name_of, open_sources, path_of
 from tidlperf.inputs.request import OF_ANY_RUN, Progress, Request
 from tidlperf.notices import Notice, Warn, notice, ordered
-from tidlperf.profile.result import Result
+from tidlperf.profile.result import Goal, Result
 from tidlperf.trace.types import ArmProfile
 
 _TICKETS_NETWORK = re.compile(r"network#\d+")
@@ -130,8 +130,12 @@ def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
     reopened = [with_options(result, of_each.options) for _, result in opened.saved]
     logs = [_analyzed(opened, of_each, origin)] if opened.logs else []
     labels = [*(Path(name).stem for name, _ in opened.saved), *(run.result.profiles[0].name for run in logs)]
+    budgets = {result.goal.budget_ms for result, _ in reopened} - {None}
+    if len(budgets) > 1 and not given.budget_ms:
+        raise usage("These reports were saved with different budgets.", "Give one with {--budget-ms}.")
+    goal = Goal(next(iter(budgets), None), max(result.goal.percentile for result, _ in reopened))
     whole = joined([*(result for result, _ in reopened), *(run.result for run in logs)], labels)
-    result, _ = _reopened(whole, request)
+    result, _ = _reopened(replace(whole, goal=goal), request)
     return Loaded(
         result=result,
         paths=(*opened.paths, *(path for run in logs for path in run.paths)),
@@ -144,7 +148,7 @@ def _with_models(inputs: Inputs, request: Request) -> tuple[Inputs, list[Path]]:
     """The models that were given, or else a ticket's own; and the files that were read for them."""
     models, config, paths = inputs.models, inputs.config, list[Path]()
     if request.models or request.configs:
-        from tidlperf.model.reader import read_model
+        from tidlperf.model.reader import read_model, with_listed_bits
 
         config, paths = read_model(None, request.configs)
         if request.models:
@@ -152,7 +156,9 @@ def _with_models(inputs: Inputs, request: Request) -> tuple[Inputs, list[Path]]:
             models = tuple({frozenset(map(os.path.realpath, files)): model for model, files in read}.values())
             paths += [file for _, files in read for file in files]
         else:
-            models = tuple(replace(model, settings=model.settings + config.settings) for model in models)
+            models = tuple(
+                with_listed_bits(replace(model, settings=model.settings + config.settings)) for model in models
+            )
     if request.onnx:
         from tidlperf.model.onnx_nodes import add_onnx_nodes
 
@@ -179,7 +185,7 @@ def _reopened(result: Result, request: Request) -> tuple[Result, set[str]]:
     if request.sections:
         result = replace(result, profiles=tuple(divided(profile, request.sections) for profile in result.profiles))
     # The plan names sections, so it follows them.
-    if request.sections or any(getattr(options, name) for name in OF_ANY_RUN):
+    if request.sections or options.soc or any(getattr(options, name) for name in OF_ANY_RUN):
         result = placed(result, options)
         result = with_budget(result, goal_of(options, result))
     return result, taken | (request.given & {"subgraph"})

@@ -74,7 +74,7 @@ def make_request(
             split=None if split is None else tuple(listed(split)) or None,
             rates=_by_name("rate", rates),
             cores=_by_name("core", cores),
-            **options,
+            **{name: value.item() if hasattr(value, "item") else value for name, value in options.items()},  # numpy's
         ),
         models=_paths(model),
         configs=_paths(config),

@@ -1,8 +1,9 @@
 """Settings: from configs, `param.yaml`, compile logs and the io file's header. Only keys that matter are kept."""
 
+import json
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -36,6 +37,9 @@ _COMPILE_KEYS = (
     "mixed_precision_factor",
     "quantization_scale_type",
     "inference_mode",
+    "batch_mode",
+    "input_mean",
+    "input_scale",
     "num_cores",
     "meta_arch_type",
     "confidence_threshold",
@@ -70,11 +74,21 @@ _ALIASES = {
     "high_resolution_optimization_": "high_resolution_optimization",
     "enable_high_resolution_optimization": "high_resolution_optimization",
     "m_num_cores": "num_cores",
+    # And those of an import config.
+    "outputfeature16bitnameslist": "output_feature_16bit_names_list",
+    "params16bitnameslist": "params_16bit_names_list",
+    "mixedprecisionfactor": "mixed_precision_factor",
+    "enablehighresoptimization": "high_resolution_optimization",
+    "adddataconverttonet": "add_data_convert_ops",
+    "batchmode": "batch_mode",
 }
 _WRITTEN_KEYS = (*DEVICE_KEYS, *_TRACE_KEYS, *_IMPORT_KEYS, *_COMPILE_KEYS, *NAME_LIST_KEYS)
 KNOWN_KEYS = (*_WRITTEN_KEYS, "offloaded_nodes", "total_nodes", "planning_failed")  # and a compile log's facts
 _SPELLING = {key.lower(): key for key in _WRITTEN_KEYS} | _ALIASES
-_IMPORT_SIGNS = {"modeltype", "inputnetfile", "outputnetfile", "perfsimconfig", "numparambits", "numfeaturebits"}
+_IMPORT_SIGNS = {
+    *("modeltype", "inputnetfile", "outputnetfile", "perfsimconfig", "numparambits", "numfeaturebits"),
+    *("outputfeature16bitnameslist", "params16bitnameslist", "enablehighresoptimization", "adddataconverttonet"),
+}
 _INFERENCE_SIGNS = {"netbinfile", "ioconfigfile", "enablelayerperftraces", "writetracelevel", "debugtracelevel"}
 
 _KEY = re.compile(r"(?i)(?:inference mode|number of cores|[A-Z_][\w:]{0,80})$")
@@ -89,6 +103,10 @@ _PATH = re.compile(
     r"(?:[A-Za-z]:\\|(?<![\w.])(?:/[\w.-]{1,40}(?=/home/))?/(?:home|Users|data|mnt|media|opt|work|srv|root)\b)[^\s\"',]{2,300}"
 )
 
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_YAML_GROUPS = ("result", "session", "preprocess", "runtime_options", "advanced_options", "object_detection")
+_OF_PREPROCESSING = {"mean": "input_mean", "scale": "input_scale"}
+_LONGEST_VALUE = 100_000  # a list of tensors
 _IO_HEADER = struct.Struct("<6i")
 _MOST_TENSORS = 32  # inputs or outputs, for one item
 _PROMPT = re.compile(r"(?<![\w.-])([\w.-]{1,64})@([\w.-]{1,64}):[~/]")
@@ -104,17 +122,18 @@ class Config(Struct, frozen=True):
 def read_config(name: str, text: str) -> Config:
     """The kind is told by the content, whatever the file is called."""
     text = compile_log.without_colours(text)
-    is_yaml = bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml"))
-    pairs = dict(_yaml_pairs(text) if is_yaml else _assignments(text))
+    is_json = bool(_JSON_START.match(text))
+    is_yaml = not is_json and (bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml")))
+    pairs = dict(_json_pairs(text) if is_json else _yaml_pairs(text) if is_yaml else _assignments(text))
     facts, suggestions = compile_log.facts_in(text), compile_log.suggestions_in(text)
     compiling = compile_log.shows_compiling(text)
-    kind = "compile" if is_yaml or compiling else _kind(set(pairs))
+    kind = "compile" if is_json or is_yaml or compiling else _kind(set(pairs))
     settings = []
     for lowered, value in pairs.items():
         if value and (key := _SPELLING.get(lowered)):
             # The importer spells the device's NUMCORES as numCores.
             key = "NUMCORES" if key == "numCores" and kind == "device" else key
-            settings.append(Setting("device" if key in DEVICE_KEYS else kind, key, value[:2000], name))
+            settings.append(Setting("device" if key in DEVICE_KEYS else kind, key, value[:_LONGEST_VALUE], name))
     settings += [*release_in(name, text), *(Setting("compile", key, value, name) for key, value in facts.items())]
     if not (settings or compiling or (is_yaml and pairs) or set(pairs) & (_IMPORT_SIGNS | _INFERENCE_SIGNS)):
         raise FormatError("it has none of TIDL's settings")
@@ -159,6 +178,14 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
             yield _OPTION_GROUP.sub("", key[0]).lower(), value.strip().strip("\"'")
 
 
+def _json_pairs(text: str) -> Iterator[tuple[str, str]]:
+    """A provider's options, alone or inside whatever the user saved them with."""
+    try:
+        return _nested_pairs(json.loads(text, parse_int=str, parse_float=str), lambda _: True)
+    except (ValueError, RecursionError):
+        raise FormatError("it is not valid JSON") from None
+
+
 def _yaml_pairs(text: str) -> Iterator[tuple[str, str]]:
     import yaml
 
@@ -166,17 +193,26 @@ def _yaml_pairs(text: str) -> Iterator[tuple[str, str]]:
         raise FormatError(f"it is over {limits.YAML_BYTES:,} bytes of YAML")
     try:
         # The base loader builds only text, lists and maps: `11.10` stays as written, and no tag runs code.
-        level: list[Any] = [yaml.load(text, yaml.BaseLoader)]
+        return _nested_pairs(yaml.load(text, yaml.BaseLoader), _YAML_GROUPS.__contains__)
     except (yaml.YAMLError, RecursionError, ValueError):
         raise FormatError("it is not valid YAML") from None
+
+
+def _nested_pairs(tree: Any, is_group: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
+    level: list[Any] = tree if isinstance(tree, list) else [tree]
     for _ in range(4):
         maps = {id(node): node for node in level if isinstance(node, dict)}  # aliases can repeat one endlessly
         level = []
-        for node in maps.values():
-            for key, value in node.items():
-                lowered = _OPTION_GROUP.sub("", str(key)).lower()
-                if lowered in ("result", "session", "runtime_options", "advanced_options", "object_detection"):
-                    level.append(value)
-                elif isinstance(value, str) and value not in ("null", "None", "~"):
-                    # `pc` says where it was compiled, and must not hide a real device named elsewhere.
-                    yield ("compiled_on" if (lowered, value) == ("target_device", "pc") else lowered), value
+        for key, value in (item for node in maps.values() for item in node.items()):
+            lowered = _OPTION_GROUP.sub("", str(key)).lower()
+            items = value if isinstance(value, list) else [int(value) if isinstance(value, bool) else value]
+            if not all(isinstance(item, str | int) for item in items):
+                level += items if is_group(lowered) else []
+            elif (text := ", ".join(map(str, items))) not in ("null", "None", "~"):
+                # `pc` says where it was compiled, and must not hide a real device named elsewhere.
+                yield (
+                    "compiled_on"
+                    if (lowered, text) == ("target_device", "pc")
+                    else _OF_PREPROCESSING.get(lowered, lowered),
+                    text,
+                )

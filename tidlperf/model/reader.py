@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from tidlperf import limits
+from tidlperf import layer_types, limits
 from tidlperf.errors import InputError, too_large, unreadable
 from tidlperf.files import Input, decode_text, describe, model_name, path_text, read_bytes
 from tidlperf.model import merge
@@ -20,7 +20,7 @@ from tidlperf.model.graph_file import read_graph
 from tidlperf.model.layer_info import read_layer_info
 from tidlperf.model.netlog import read_netlog
 from tidlperf.model.partition import read_allowed_nodes, read_metadata, read_nodes
-from tidlperf.model.types import FormatError, Model, ModelSubgraph, Partition, Problem
+from tidlperf.model.types import FormatError, Model, ModelLayer, ModelSubgraph, Partition, Problem, is_named
 
 T = TypeVar("T")
 _LATER_PART = re.compile(r"subgraph_[1-9][0-9]*")
@@ -50,7 +50,7 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
         known_problems = len(reading.problems)
         reading.add_config(Artifact(config, "config", ""))
         if len(reading.problems) > known_problems:
-            step = "{--config} takes a device, import or inference config, param.yaml or a compile log."
+            step = "{--config} takes a device, import or inference config, param.yaml, JSON options or a compile log."
             raise unreadable(path_text(config), reading.problems[-1].cause, step)
     reading.add_io_header(names or partition.names)  # last, since it is of the build itself
     model = Model(
@@ -69,7 +69,20 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
         inputs=tuple(reading.inputs),
         private=frozenset(text for config in reading.configs for text in config.private),
     )
-    return model, [*(artifact.path for artifact in reading.artifacts), *configs]
+    return with_listed_bits(model), [*(artifact.path for artifact in reading.artifacts), *configs]
+
+
+def with_listed_bits(model: Model) -> Model:
+    """Without the graph, only the options show which layers have 16 bits."""
+    outputs, weights = (set(model.names_in(f"{what}_16bit_names_list")) for what in ("output_feature", "params"))
+
+    def widened(layer: ModelLayer) -> ModelLayer:
+        if layer.bits is not None or layer.type in layer_types.NEVER_TIMED or not is_named(layer, outputs | weights):
+            return layer
+        return replace(layer, bits=16 if is_named(layer, outputs) else None, weight_bits=16)
+
+    subgraphs = (replace(subgraph, layers=tuple(map(widened, subgraph.layers))) for subgraph in model.subgraphs)
+    return replace(model, subgraphs=tuple(subgraphs)) if outputs or weights else model
 
 
 def _name_of(artifacts: list[Artifact]) -> str | None:

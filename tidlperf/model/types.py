@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import Struct, field
@@ -10,6 +11,7 @@ from tidlperf.files import Input
 from tidlperf.socs import MOST_CORES
 
 Shape = tuple[int, ...]
+Release = tuple[int, ...]
 ConfigKind = Literal["device", "import", "inference", "compile"]
 
 DEVICE_KEYS = (
@@ -25,6 +27,7 @@ DEVICE_KEYS = (
 THROUGHPUT_MODE = 1  # each core runs the whole network on one item, in as many rounds as the batch needs
 LATENCY_MODE = 2  # the cores divide each layer
 MOST_BATCH = 1024
+_DECIMAL = re.compile(r"-?[0-9]{1,12}(?:\.[0-9]*)?(?:[eE]-[0-9]{1,2})?")
 _ADDED_SUFFIX = re.compile(
     r"(?:_netFormat|_original|_TIDL_\d+|_det|_flatten|_pad_\d+|_cropLayer|_crop_layer_\d+"
     r"|_multicore_intermediate_layer)$"
@@ -151,7 +154,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return (round(float(stated.value) * 10**6) or None) if stated and valid else None
 
     @property
-    def release(self) -> tuple[int, ...] | None:
+    def release(self) -> Release | None:
         """Of the tools that compiled it: its first two numbers."""
         stated = self.setting("version")
         numbers = re.match(r"([0-9]{1,2})[._]([0-9]{1,2})", stated.value) if stated else None
@@ -178,6 +181,15 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
             return 1
         return math.ceil(self.stated_batch / self.stated_cores) if self.stated_batch and self.stated_cores else None
 
+    def names_in(self, key: str) -> list[str]:
+        """Of a setting that lists tensors or nodes."""
+        stated = self.setting(key)
+        return list(filter(None, (name.strip(" \"'") for name in stated.value.split(",")))) if stated else []
+
+    def numbers(self, key: str) -> tuple[float, ...]:
+        parts = self.names_in(key)
+        return tuple(map(float, parts)) if all(_DECIMAL.fullmatch(part) for part in parts) else ()
+
     def setting(self, *keys: str, kind: ConfigKind | None = None) -> Setting | None:
         return next((s for s in reversed(self.settings) if s.key in keys and kind in (None, s.kind)), None)
 
@@ -191,3 +203,8 @@ def tensor_name(layer_name: str) -> str:
     for _ in range(4):
         layer_name = _ADDED_SUFFIX.sub("", layer_name)
     return layer_name
+
+
+def is_named(layer: ModelLayer, names: Collection[str]) -> bool:
+    """As an option would name it."""
+    return layer.name is not None and (layer.name in names or tensor_name(layer.name) in names)

@@ -32,6 +32,7 @@ Doubt = Literal[
     "implausible-estimate",
     "no-frames",
     "frames-lost",
+    "queued",
     # These are of two runs together.
     "parts-differ",
     "unlike-origins",
@@ -210,10 +211,16 @@ TERMS: dict[Doubt, Terms] = {
     "implausible-estimate": Terms(
         word="doubtful estimate", cause="that rests on an implausible estimate", remedy="Add a trace."
     ),
+    "queued": Terms(
+        word="waited",
+        cause="a network's time may hold a wait for another, which would then count twice",
+        remedy="Capture each network alone.",
+        allows=("fit",),
+    ),
     "no-frames": Terms(
         word="no frames",
-        cause="a percentile needs the times of several frames",
-        remedy="Give a trace of many frames, or leave out {--percentile}.",
+        cause="a percentile needs the time of each frame, and there is only one figure",
+        remedy="Give the trace itself, with many frames, or leave out {--percentile}.",
     ),
     "frames-lost": Terms(
         word="frames lost",

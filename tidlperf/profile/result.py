@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from tidlperf.files import Input
-from tidlperf.messages import Evidence, Message
+from tidlperf.messages import Command, Evidence, Message
 from tidlperf.model.types import Setting
 from tidlperf.notices import Notice
 from tidlperf.profile.doubts import Doubt
@@ -38,6 +38,10 @@ class Goal(Struct, frozen=True):
     percentile: Number = MEDIAN
 
 
+Needs = Literal["setting", "recompile", "graph-edit", "retrain"]  # the cheapest first
+OptionValue = bool | int | float | str | dict[str, tuple[float, ...]]
+
+
 class FindingFigures(Struct, frozen=True, kw_only=True):
     code: str
     title: str
@@ -48,6 +52,17 @@ class FindingFigures(Struct, frozen=True, kw_only=True):
     layer_savings: tuple[int, ...] = ()  # how that divides among its layers
     network: int | None = 0  # None when it is about several
     evidence: Evidence = field(default_factory=dict)
+    needs: Needs | None = None  # None for a question: nothing is known to help
+    change: str | None = None  # what to do, in a few words
+    options: dict[str, OptionValue] = field(default_factory=dict)  # in the spelling of the user's tool
+    paste: str | None = None  # those, as code
+    since: str | None = None  # the first release that has them
+    refused_with: tuple[str, ...] = ()  # options that the compiler refuses beside these
+    # These follow from its place in the table, and from the budget.
+    max_saving_ms: float | None = None
+    added_saving_ms: float | None = None  # beyond the changes before it
+    left_ms: float | None = None  # the frame, with those and this
+    instead_of: int | None = None  # the index of an earlier change that it cannot be combined with
 
 
 class Finding(FindingFigures, frozen=True, kw_only=True):
@@ -55,6 +70,11 @@ class Finding(FindingFigures, frozen=True, kw_only=True):
 
     action: Message  # what to try, and any step to take with tidlperf
     keys: tuple[LayerKey, ...] = ()
+
+    @property
+    def is_to_be_asked(self) -> bool:
+        """Not in a ticket, which is the question itself."""
+        return not self.needs and Command("ticket") in self.action.remedy
 
 
 class Round(Struct, frozen=True):
@@ -140,8 +160,10 @@ class Budget(Struct, frozen=True, kw_only=True):
     doubts: tuple[Doubt, ...] = ()
     needed_ms: float | None = None  # how much must go
     # The plan, for a budget that is missed.
-    findings_ms: float | None = None  # the most that the findings could give, counting no layer twice
+    findings_ms: float | None = None  # the most that the changes could give, counting no time twice
     findings_suffice: bool | None = None
+    changes_needed: int | None = None  # how many of them, from the first, may be enough
+    cheapest: Needs | None = None  # the least cost at which they may be
     network_to_cut: int | None = None  # the slowest of `networks`, which the sections and the input are of
     sections: tuple[str, ...] = ()  # the fewest that hold `needed_ms`
     sections_ms: float | None = None
@@ -238,6 +260,15 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def sections(self) -> list[Section]:
         return [section for profile in self.profiles for section in profile.sections]
+
+    @property
+    def changes(self) -> list[Finding]:
+        """They stand first among the findings, and the questions for TI after them."""
+        return [finding for finding in self.findings if finding.needs]
+
+    @property
+    def questions(self) -> list[Finding]:
+        return [finding for finding in self.findings if not finding.needs]
 
     @property
     def arm_nodes(self) -> list[ArmNode]:

@@ -311,6 +311,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
     guessed: bool = False  # another reading of the log gives it another total
     last_run_failed: bool = False  # a log ends with a run that failed or measured nothing, so the figures may be stale
     slipped: bool = False  # some inferences lack a table
+    tables_lost: int = 0  # calls of its run that printed their time, and no table
     network_missing: bool = False  # its run loaded a model that has no tables
     name_guessed: bool = False  # only the order of loading gave it
     chosen_by_name: bool = False  # --subgraph asked for it by that name

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tidlperf.views.document import Alert, Document, Grid, Line
+from tidlperf.views.document import Alert, Code, Document, Grid, Line
 from tidlperf.views.text import keep_end, printable
 
 # An underscore inside a word is plain in Markdown, and option names read better without backslashes.
@@ -22,11 +22,18 @@ def escape(text: str) -> str:
 def render(document: Document) -> str:
     parts: list[str] = []
     for item in (item for block in document for item in block):
-        text = "\n".join(_grid(item)) if isinstance(item, Grid) else _line(item)
+        text = (
+            "\n".join(_grid(item)) if isinstance(item, Grid) else _code(item) if isinstance(item, Code) else _line(item)
+        )
         # Items of one list, and a finding's two lines, stay together.
         joined = parts and text.startswith(("- ", "   ")) and (text[0] == " " or parts[-1].startswith("- "))
         parts.append(parts.pop() + ("\n" if text[0] == "-" else "  \n") + text if joined else text)
     return "\n\n".join(parts) + "\n"
+
+
+def _code(code: Code) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code.text))])
+    return "\n".join([fence, *map(printable, code.text.split("\n")), fence])
 
 
 def _line(line: Line | Alert) -> str:
@@ -55,6 +62,9 @@ def _grid(grid: Grid) -> Iterator[str]:
         rows = [[*row, drawn and f"`{drawn}`"] for row, drawn in zip(rows, bars, strict=True)]
     yield f"| {' | '.join(headers)} |"
     yield f"|{'|'.join('--:' if align == 'r' else '---' for align in aligns)}|"
-    yield from (f"| {' | '.join(row)} |" for row in rows)
+    for count, row in enumerate(rows, 1):
+        yield f"| {' | '.join(row)} |"
+        if words := grid.dividers.get(count):
+            yield f"| | *{escape(words)}* {'| ' * (len(row) - 2)}|"
     if grid.footer:
         yield f"\n{escape(grid.footer)}"

@@ -5,10 +5,19 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tidlperf.views.document import Alert, Block, Document, Grid, Line, Screen
+from tidlperf.views.document import Alert, Block, Code, Document, Grid, Line, Screen
 from tidlperf.views.text import bar, keep_end, printable, width_of
 
-_STYLES = {"title": "1", "heading": "1", "invalid": "1;31", "warning": "33", "note": "2", "dim": "2", "bar": "36"}
+_STYLES = {
+    "title": "1",
+    "heading": "1",
+    "invalid": "1;31",
+    "warning": "33",
+    "note": "2",
+    "dim": "2",
+    "bar": "36",
+    "code": "32",
+}
 _LABEL_WIDTH = 9
 _NAME_WIDTH = 12
 _NARROWEST_BAR, _WIDEST_BAR, _WIDEST_CHART = 8, 20, 50
@@ -23,6 +32,8 @@ def _block(block: Block, screen: Screen) -> Iterator[str]:
     for item in block:
         if isinstance(item, Line):
             yield from _line(item.text, item.style, item.label, screen)
+        elif isinstance(item, Code):
+            yield from (_styled(screen, _safe(screen, line), "code") for line in item.text.split("\n"))
         elif isinstance(item, Alert):
             yield from _line(item.with_code, item.severity, "!", screen)
         else:
@@ -91,6 +102,8 @@ def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
         else:
             yield line.rstrip()
         yield from (" " * (sum(widths[:-1]) + gap * (len(widths) - 1)) + text for text in overflow)
+        if words := grid.dividers.get(number):
+            yield f" {_safe(screen, words)} ".center(min(len(line), screen.width), "─" if screen.unicode else "-")
     if grid.footer:
         yield from _line(grid.footer, "dim", "", screen)
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import replace
 
 from tidlperf.errors import InputError, unreadable
 from tidlperf.messages import Evidence, Message, Voice, Words
 from tidlperf.notices import Notice, Severity
-from tidlperf.profile.result import Finding, FindingFigures
+from tidlperf.profile.result import Finding, FindingFigures, Needs
 from tidlperf.profile.types import Conditions, LayerKey
 from tidlperf.records import recast, to_json
 
@@ -32,6 +32,7 @@ class StoredNotice(Struct, frozen=True, kw_only=True):
 class StoredFinding(FindingFigures, frozen=True, kw_only=True):
     """`action` is worded for the command line, and ends with what `remedy` holds as data."""
 
+    needs: Needs | UnsetType | None = UNSET  # type: ignore[assignment]
     action: str
     remedy: Words = ()
     layers: tuple[int, ...] = ()

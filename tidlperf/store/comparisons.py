@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tidlperf.comparison.align import Alignment
 from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
-from tidlperf.comparison.diff import DiffResult, KindChange, LayerChange, NetworkDiff, SubgraphChange
+from tidlperf.comparison.diff import DiffResult, GoneFinding, KindChange, LayerChange, NetworkDiff, SubgraphChange
 from tidlperf.comparison.judge import TotalChange, Verdict
 from tidlperf.comparison.significance import frames_needed
 from tidlperf.files import Input
@@ -83,6 +83,13 @@ class StoredStep(Struct, frozen=True, kw_only=True):
     count: int | None = None
 
 
+class StoredGoneFinding(StoredFinding, frozen=True, kw_only=True):
+    """`max_saving_ms` is the most that was expected."""
+
+    measured_saving_ms: float | None = None
+    measured_on: Literal["layers", "latency"] = "latency"
+
+
 class StoredSide(Struct, frozen=True, kw_only=True):
     clock: Clock
     latency_ms: float | None = None
@@ -118,7 +125,7 @@ class StoredNetworkDiff(Struct, frozen=True, kw_only=True):
     frames_needed: int  # on each side, for a verdict on the total
     frames_needed_for_layers: int
     findings_added: tuple[StoredFinding, ...]
-    findings_removed: tuple[StoredFinding, ...]
+    findings_removed: tuple[StoredGoneFinding, ...]
     network_change: float | None = None  # of the reference total, where both sides have the same kind
     call_change: float | None = None
     totals: tuple[StoredTotalChange, ...] = ()
@@ -233,7 +240,7 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
         frames_needed=frames_needed(1),
         frames_needed_for_layers=frames_needed(network.layer_tests),
         findings_added=stored_findings(network.findings_added),
-        findings_removed=stored_findings(network.findings_removed),
+        findings_removed=tuple(map(_stored_gone, network.findings_removed)),
         network_change=reference.change if reference and reference.measured_alike else None,
         call_change=call.change if call else None,
         totals=tuple(map(_stored_total, network.totals)),
@@ -259,6 +266,11 @@ def _stored_side(result: Result, profile: Profile, detailed: Profile, by_referen
         macs=profile.macs,
         label=result.label or (None if profile.origin.measured else profile.name),
     )
+
+
+def _stored_gone(gone: GoneFinding) -> StoredGoneFinding:
+    (stored,), where = stored_findings([gone.finding]), "layers" if gone.in_its_layers else "latency"
+    return recast(stored, StoredGoneFinding, measured_saving_ms=gone.saved_ms, measured_on=where)
 
 
 def _stored_total(total: TotalChange) -> StoredTotalChange:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import shared_environment, shared_soc
+from tidlperf.analysis.findings import in_table_order
 from tidlperf.analysis.naming import distinct_names
 from tidlperf.analysis.rework import on_one_known_clock
 from tidlperf.errors import refusal
@@ -29,6 +30,11 @@ def joined(results: Sequence[Result], labels: Sequence[str]) -> Result:
             "Give runs that were measured at one clock.",
             each=each,
         )
+    if not shared_soc([profile for result in results for profile in result.profiles]) and any(
+        result.soc for result in results
+    ):
+        socs = (f"{label} is of {result.soc.name}" for label, result in zip(labels, results, strict=True) if result.soc)
+        raise refusal("invalid-trace", "These cannot share a board: {socs:list}.", "Give runs of one SoC.", socs=socs)
     networks = accumulate((len(result.profiles) for result in results), initial=0)
     subgraphs = accumulate((len(result.subgraphs) for result in results), initial=0)
     parts = [
@@ -58,7 +64,8 @@ def joined(results: Sequence[Result], labels: Sequence[str]) -> Result:
         threads=None,
         question=None,
     )
-    return result_of(whole)
+    result = result_of(whole)
+    return replace(result, findings=in_table_order([(item, item.max_saving_cycles or 0) for item in result.findings]))
 
 
 def _contents(result: Result) -> str:

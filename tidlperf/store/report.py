@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.analysis.arm import count_on_arm
+from tidlperf.analysis.findings import BY_CODE, in_table_order
+from tidlperf.analysis.findings.fixes import unknown
 from tidlperf.analysis.frames import grown_layers
 from tidlperf.analysis.hardware import Target
 from tidlperf.analysis.layers import Place, batch_of, placed_subgraph
@@ -23,7 +25,7 @@ from tidlperf.files import Input, decode_text
 from tidlperf.model.types import MOST_BATCH, THROUGHPUT_MODE, Model, ModelLayer, OnnxGraph, Setting
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Basis, Profile
-from tidlperf.profile.result import MEDIAN, Budget, CoreLoad, Goal, PreEmption, Question, Result, Round
+from tidlperf.profile.result import MEDIAN, Budget, CoreLoad, Finding, Goal, PreEmption, Question, Result, Round
 from tidlperf.profile.types import (
     ESTIMATED,
     FLOORS,
@@ -335,7 +337,9 @@ def result_of(stored: StoredReport) -> Result:
         profiles=tuple(_profile(stored, network, number, warnings) for number, network in enumerate(networks)),
         in_turns=tuple(recast(turns, Round) for turns in stored.combined),
         warnings=warnings,
-        findings=read_findings(stored.findings),
+        findings=_as_changes(stored.findings)
+        if any(item.needs is UNSET for item in stored.findings)
+        else read_findings(stored.findings),
         soc=stored.soc,
         environment=stored.environment,
         settings=stored.settings,
@@ -344,6 +348,18 @@ def result_of(stored: StoredReport) -> Result:
         label=stored.label,
         tool_version=stored.tool_version,
     )
+
+
+def _as_changes(stored: Sequence[StoredFinding]) -> tuple[Finding, ...]:
+    """For releases that did not say what a finding needs. Its rule tells, and its sentences stay."""
+    staked, stake = [], 0
+    for finding in reversed(
+        read_findings(stored)
+    ):  # they went by what was at stake, so one with no saving had at least the next's
+        fix = BY_CODE[finding.code].fix if finding.code in BY_CODE else unknown()
+        stake = finding.max_saving_cycles or stake
+        staked.append((replace(finding, needs=fix.needs, change=fix.change), stake))
+    return in_table_order(staked[::-1])
 
 
 def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings: Sequence[Notice]) -> Profile:

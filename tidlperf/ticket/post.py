@@ -19,10 +19,11 @@ from tidlperf.ticket.places import PROSE_WORD
 from tidlperf.trace.types import ERROR_SIGNS
 from tidlperf.units import count, listing, millis
 from tidlperf.views import phrases
+from tidlperf.views.changes import EXPLAINED
 from tidlperf.views.columns import LAYERS, layer_rows
 from tidlperf.views.diff import diff_document
 from tidlperf.views.document import Block, Line, View
-from tidlperf.views.report import SHOWN_FINDINGS, report_document
+from tidlperf.views.report import report_document
 
 _UNKNOWN = "(unknown: please fill in)"
 _DESCRIBING = (
@@ -163,7 +164,7 @@ def _layers_asked_about(result: Result, note: str, change: DiffResult | None) ->
         wanted = {layer.after.key for layer in worst if layer.after}
         moved = [layer for layer in result.layers if layer.key in wanted]
     found = []
-    for finding in result.findings[:SHOWN_FINDINGS]:
+    for finding in [*result.questions, *result.changes][:EXPLAINED]:
         keys = set(finding.keys)
         found += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
     chosen = {layer.key: layer for layer in (*layers_named(result, note), *moved, *found)}

@@ -106,7 +106,7 @@ class Scanner:
             self.tables.expect_network_cycles(whole_number(match[1]))
 
     def _on_call(self, match: _Match) -> None:
-        self.tables.add_call_times(call_times(match[1] or ""))
+        self.tables.add_call_times(call_times(match[1] or ""), self._line)
 
     def _on_tsc(self, match: _Match) -> None:
         megacycles, overflowed = match.group(1, 2)

@@ -121,9 +121,11 @@ class TableBuilder:
     def expect_label(self, label: Label) -> None:
         self._label = label
 
-    def add_call_times(self, call: CallTimes | None) -> None:
-        self._in_call = False
+    def add_call_times(self, call: CallTimes | None, line: int) -> None:
+        whole_call, self._in_call = self._in_call, False
         self.close()
+        if call and whole_call and not (self._last or self._orphan.lines):
+            self._note("lost-table", line)
         if self._last and not self._last.call:
             self._last.call = call
         if self._orphan.lines and not self._orphan.call:

@@ -37,6 +37,7 @@ SignKind = Literal[
     "artifact",
     "wrapped-table",
     "unread-table",
+    "lost-table",
     "joined-tables",
     "unread-recording",
 ]

@@ -1,12 +1,11 @@
-"""The budget's verdict, and the plan that follows a miss."""
+"""The budget's verdict, and what made frames late."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from tidlperf.analysis.budget import frames_over
 from tidlperf.messages import Voice
 from tidlperf.profile.doubts import TERMS, explained
-from tidlperf.profile.result import MEDIAN, Budget, LateFrames, Lateness, Result, SmallerInput
+from tidlperf.profile.result import MEDIAN, Budget, LateFrames, Lateness, Result
 from tidlperf.units import at_rank, layer_list, listing, millis, percent, plural
 from tidlperf.views import phrases
 from tidlperf.views.document import CONTINUED, Line
@@ -20,12 +19,15 @@ def budget_lines(result: Result, voice: Voice) -> list[Line]:
     lines = [load_line(sharing, voice)] if sharing else []
     if budget:
         lines.append(
-            Line(" ".join((_verdict(result, budget, voice), *_coverage(result, budget, voice))), label="Budget")
+            Line(
+                " ".join(filter(None, (_verdict(result, budget, voice), *_coverage(result, budget, voice)))),
+                label="Budget",
+            )
         )
         lines += _labelled("Late", (_lateness(result, late) for late in late_frames(result)[:_MOST_NAMED]))
     if sharing:
         lines += _labelled("Try", ways_to_fit(result, sharing))
-    return [*lines, *_labelled("Plan", _plan(result))]
+    return lines
 
 
 def _labelled(label: str, texts: Iterable[str]) -> list[Line]:
@@ -70,6 +72,11 @@ def _coverage(result: Result, budget: Budget, voice: Voice) -> Iterator[str]:
         not len(times.ms) and result.profiles[times.of.networks[0]].frames_used > 1 for times in result.round_times
     ):
         yield "Whether any frame is over is not known."
+    judged = next((times.of for times in result.round_times if times.of.networks == budget.networks), None)
+    if judged and budget.percentile != MEDIAN and min(judged.calls) < 1:
+        yield f"A frame is from one call of {result.profiles[judged.networks[judged.calls.index(1)]].name} to its next."
+    if budget.met and not result.sharing and len(result.rounds) > 1 and not result.in_turns:
+        yield voice.advise("Each has the C7x to itself here: if they share it, give each one's {--rate}.")
     if not result.sharing and any(turns not in result.rounds for turns in result.in_turns):
         yield "Networks on other cores are taken to run at the same time."
     if budget.met and budget.basis != "call":
@@ -81,7 +88,7 @@ def _by_floors(result: Result, budget: Budget) -> bool:
     return any(result.profiles[number].latency is None for number in budget.networks)
 
 
-def _is_too_low(budget: Budget) -> bool:
+def is_too_low(budget: Budget) -> bool:
     """Then the miss is larger than it shows."""
     return any(TERMS[doubt].too_low for doubt in budget.doubts)
 
@@ -116,71 +123,5 @@ def _how_much(budget: Budget) -> str:
     judged_ms = budget.judged_ms or budget.frame_ms
     if judged_ms - budget.budget_ms - needed > 1e-6:
         return f" Even without the implausible estimate, {millis(needed)} ms must go."
-    at_least = "At least " if _is_too_low(budget) else ""
+    at_least = "At least " if is_too_low(budget) else ""
     return f" {at_least}{millis(needed)} ms must go, which is {percent(needed / judged_ms, 0)}."
-
-
-def _plan(result: Result) -> Iterator[str]:
-    """A sentence or two for each step."""
-    budget = result.budget
-    if not (budget and budget.network_to_cut is not None) or _by_floors(result, budget):
-        return
-    if budget.findings_ms is not None:
-        yield _findings(result, budget)
-    name = None if budget.network_to_cut is None else result.profiles[budget.network_to_cut].title
-    if budget.sections and budget.sections_ms:
-        yield _sections(budget, budget.sections_ms, name)
-    if smaller := budget.smaller_input:
-        yield _smaller_input(smaller, name)
-    if _is_too_low(budget) and (budget.findings_suffice or smaller):
-        yield "This leaves out the time that was not measured, so more may have to go."
-    if budget.findings_suffice is False and not (budget.sections or smaller) and budget.reachable is not False:
-        yield "No section takes that long, so the time outside the layers must shrink too, or the whole model."
-    if budget.reachable is False and budget.best_ms:
-        ideal = "at the hardware's peak rates for its present precision" if budget.floors_known else "at no cost at all"
-        change = (
-            "Do less work, or use fewer bits"
-            if budget.basis in ("layers", "estimate")
-            else "Cut the work, or the time outside the layers"
-        )
-        best = millis(budget.best_ms)
-        yield f"Faster layers alone cannot meet it: with each {ideal}, at least {best} ms would remain. {change}."
-
-
-def _sections(budget: Budget, ms: float, network: str | None) -> str:
-    *others, last = budget.sections
-    taking = f"{', '.join(others)} and {last} take" if others else f"{last} takes"
-    if len(budget.sections) > _MOST_NAMED:
-        taking = f"{'the' if network else 'The'} {len(budget.sections):,} slowest sections take"
-    cut = math.ceil(round(100 * (budget.needed_ms or 0) / ms, 6))  # rounded down, it would not be enough
-    if cut >= 100:
-        step = "Nearly all of that would have to go."
-    elif _is_too_low(budget):
-        step = f"That would have to be cut by {cut}% or more."
-    else:
-        step = f"Cutting that by {cut}% would be enough."
-    return f"{f'In {network}, ' if network else ''}{taking} {millis(ms)} ms. {step}"
-
-
-def _smaller_input(smaller: SmallerInput, network: str | None) -> str:
-    what = f"with {percent(smaller.pixel_share, 0)} of its pixels"
-    if smaller.size and smaller.fitting_size:
-        what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
-    rule = "the time falls with the number of pixels"
-    if smaller.fixed_ms >= 0.0005:
-        rule = f"{millis(smaller.fixed_ms)} ms is fixed, and the rest falls with the number of pixels"
-    return f"An input {what}{f' for {network}' if network else ''} may fit (inferred). This assumes that {rule}."
-
-
-def _findings(result: Result, budget: Budget) -> str:
-    unknown = sum(
-        finding.max_saving_cycles is None and finding.network in budget.networks for finding in result.findings
-    )
-    untold = f" The saving of {plural(unknown, 'finding')} is unknown." if unknown else ""
-    if not budget.findings_ms:
-        return "No finding has a known saving." if unknown else "There is no finding that would save time."
-    most = f"The findings could give {millis(budget.findings_ms)} ms at most"
-    if budget.findings_suffice:
-        return f"{most}, which may be enough. Start with the first, and measure the change."
-    short = millis((budget.needed_ms or 0) - budget.findings_ms)
-    return f"{most}, which is not enough: {short} ms more must go.{untold}"

@@ -161,7 +161,7 @@ LAYERS = Columns[LayerRow](
     Column("cycles", "Cycles", COUNT, "In one table: the median over the frames used"),
     Column("ms", None, MS, "In one table", lambda row: row.layer.table_ms),
     Column("share", "Share", SHARE, "Of its network's layers, in one inference"),
-    Column("cumulative_share", None, SHARE, "With the shares of all slower layers"),
+    Column("cumulative_share", "Cumulative", SHARE, "With the shares of all slower layers"),
     Column("position", "Step", COUNT, "Its place in the order of execution"),
     _spread("min", "Min", "In the fastest frame"),
     _spread("p95", "p95", "The 95th percentile"),
@@ -468,6 +468,23 @@ CORES = Columns[CoreRow](
     within="core",
 )
 
+
+def _change(row: FindingRow) -> str | None:
+    finding = row.finding
+    return finding.change and phrases.of_network(finding, row.result, finding.change)
+
+
+def _needs(row: FindingRow) -> str | None:
+    return row.finding.needs and phrases.NEEDS[row.finding.needs]
+
+
+def _added(row: FindingRow) -> str | None:
+    finding = row.finding
+    if finding.instead_of is not None:
+        return f"or {finding.instead_of + 1}"
+    return None if finding.added_saving_ms is None else millis(finding.added_saving_ms)
+
+
 _IDS, _SUBGRAPH_INDICES, _KEYS = _layer_lists(lambda row: row.finding.keys)
 FINDINGS = Columns[FindingRow](
     Column("code", None, TEXT, "Its rule"),
@@ -487,6 +504,17 @@ FINDINGS = Columns[FindingRow](
     ),
     _SUBGRAPH_INDICES,
     _KEYS,
+    Column("number", "#", WHOLE, value=lambda row: row.result.findings.index(row.finding) + 1),
+    Column("change", "Change", TEXT, "What to do, in a few words. Missing for a question", text=_change),
+    Column(
+        "needs", "Needs", TEXT, "`setting`, `recompile`, `graph-edit` or `retrain`. Missing for a question", text=_needs
+    ),
+    Column("max_saving_ms", "Saves ms", MS, "The most that it could save in one inference"),
+    Column("added_saving_ms", "Adds ms", MS, "What that adds to the rows above", text=_added),
+    Column("left_ms", "Left ms", MS, "The latency with those rows and this"),
+    Column("options", None, LIST, "The options or passes to set, as a dict"),
+    Column("paste", None, TEXT, "Those as code"),
+    Column("since", None, TEXT, "The first release that has them"),
     within="finding",
 )
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tidlperf.comparison.diff import (
     DiffResult,
+    GoneFinding,
     KindChange,
     LayerChange,
     NetworkDiff,
@@ -342,8 +343,19 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
     for word in ("added", "removed"):
         if labels := [layer.sides[0].label for layer in layers if layer.verdict == word]:
             yield Line(listing(labels, 12), label=word.capitalize())
-    for label, findings in (("Found now", diff.findings_added), ("Gone now", diff.findings_removed)):
-        yield from (Line(f"{finding.title}. {finding.message}", label=label) for finding in findings)
+    yield from (Line(f"{finding.title}. {finding.message}", label="Found now") for finding in diff.findings_added)
+    yield from (Line(_outcome(gone, diff), label="Gone now") for gone in diff.findings_removed)
+
+
+def _outcome(gone: GoneFinding, diff: NetworkDiff) -> str:
+    most, saved = gone.finding.max_saving_ms, gone.saved_ms
+    expected = "No saving was known" if most is None else f"At most {millis(most)} ms was expected"
+    if saved is None:
+        return f"{gone.finding.title}. {expected}, and these runs cannot show what it saved."
+    where = "its layers" if gone.in_its_layers else "the latency"
+    how = "measured" if diff.after.origin.measured else "by the estimates"
+    moved = f"{'fell' if saved >= 0 else 'rose'} by {millis(abs(saved))} ms"
+    return f"{gone.finding.title}. {expected}; {how}, {where} {moved}."
 
 
 def _capture(profile: Profile) -> str:

@@ -33,6 +33,7 @@ class View(Struct, frozen=True, kw_only=True):
     whole_graph: bool = False
     opened: str | None = None  # the part of the model whose layers a graph shows
     screen: Screen = Screen()
+    stays_here: bool = False  # it goes to the user's own terminal, so a command in it may name their folders
 
 
 class Link(Struct, frozen=True):
@@ -47,6 +48,12 @@ class Line(Struct, frozen=True):
     style: Literal["plain", "title", "heading", "dim"] = "plain"
     label: str = ""
     links: Sequence[Link] = ()
+
+
+class Code(Struct, frozen=True):
+    """To be pasted, so no format wraps or indents it."""
+
+    text: str
 
 
 class Alert(Struct, frozen=True):
@@ -68,6 +75,7 @@ class Grid(Struct, kw_only=True):
     bars: list[float] = field(default_factory=list)  # from 0 to 1, for the first rows
     footer: str | None = None
     links: Sequence[str | None] = ()  # on a page, what each of the first rows selects
+    dividers: dict[int, str] = field(default_factory=dict)  # lines with words, each after that many rows
     is_chart: bool = False  # its bars are its point, so every format draws them
     mark: float | None = None  # a line across the bars
     may_wrap: Sequence[str] = ()  # the headers of columns that go below the rest on a narrow screen
@@ -83,7 +91,7 @@ class Grid(Struct, kw_only=True):
         return [bar(length, _CHART_WIDTH, self.mark).replace(" ", "\xa0") for length in self.bars if self.is_chart]
 
 
-Block = list[Line | Alert | Grid]
+Block = list[Line | Code | Alert | Grid]
 Document = list[Block]
 
 

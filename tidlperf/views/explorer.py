@@ -293,8 +293,8 @@ class Explorer:
                 layers=self._anchors(finding.keys),
                 facts=[
                     ("Found", finding.message),
-                    ("Try", Voice.COMMAND_LINE.say(finding.action)),
-                    ("At stake", f"{phrases.saving(finding, self._result)} ({finding.basis})"),
+                    ("Try", " ".join(filter(None, (Voice.COMMAND_LINE.say(finding.action), finding.paste)))),
+                    ("At stake", f"{phrases.saving(finding)} ({finding.basis})"),
                 ],
             )
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
-from tidlperf.profile.types import Call, KindTotal, Section, ThreadWork
+from tidlperf.profile.types import Call, Section, ThreadWork
 from tidlperf.units import millis, percent, plural
 from tidlperf.views import phrases
 from tidlperf.views.columns import (
@@ -87,9 +87,9 @@ def order_known(result: Result) -> bool:
 def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder = "cycles") -> Grid:
     ranked = profile.layers
     shown = ranked[:top] if order == "cycles" else in_order(ranked[:top])
-    keys = ["key", "kind", "short_name", "cycles", "calls_per_inference", "inference_ms", "share"]
-    keys = [*keys, "cumulative_share"] if order == "cycles" else ["position", *keys]
-    headings = {"key": "Layer", "short_name": "Name", "cycles": profile.origin.cycles, "cumulative_share": "Cum."}
+    keys = ["key", "kind", "short_name", "calls_per_inference", "inference_ms", "share"]
+    keys = keys if order == "cycles" else ["position", *keys]
+    headings = {"key": "Layer", "short_name": "Name", "inference_ms": profile.origin.ms}
     grid = LAYERS.grid(layer_rows(result, shown), keys, **headings)
     grid.links = [layer.key.anchor for layer in shown]
     grid.bars = [layer.share / (ranked[0].share or 1) for layer in shown]
@@ -109,21 +109,18 @@ def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder 
     return grid
 
 
-def kinds(profile: Profile, most: int | None = None) -> Grid:
-    shown = list(profile.kinds[:most] if most and len(profile.kinds) > most + 1 else profile.kinds)
+def kinds(profile: Profile) -> Grid:
+    shown = profile.kinds
     bars = [total.cycles / (shown[0].cycles or 1) for total in shown]
-    if rest := profile.kinds[len(shown) :]:
-        sums = {name: sum(getattr(total, name) for total in rest) for name in ("layers", "cycles", "ms", "share")}
-        shown.append(KindTotal(kind=f"{len(rest)} other kinds", **sums))
     return replace(KINDS.grid([KindRow(total, profile) for total in shown], KINDS.shown()), bars=bars)
 
 
 def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
     """An indented tree for names, and a list in the model's order for stages.
 
-    With `most`, a tree keeps its largest sections, and one row adds up the others of each level.
+    With `most`, it keeps the largest, unless they are the user's own. One row adds up the others of each level.
     """
-    largest_ones = largest(profile.sections, profile.share_of, most if profile.sections_by == "name" else None)
+    largest_ones = largest(profile.sections, profile.share_of, None if profile.sections_by == "user" else most)
     named = list(_with_the_rest(profile.sections, {section.name for section in largest_ones}, None))
     rows = [
         SectionRow(section, profile, result, name + ("" if profile.work or section.complete else " (part)"))

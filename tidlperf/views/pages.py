@@ -13,7 +13,7 @@ from tidlperf.comparison.compare import CompareResult
 from tidlperf.comparison.diff import DiffResult, NetworkDiff
 from tidlperf.errors import usage
 from tidlperf.files import Input
-from tidlperf.messages import Voice
+from tidlperf.messages import Message, Voice
 from tidlperf.notices import Notice
 from tidlperf.profile.network import BASIS_NAMES, Profile, Rung
 from tidlperf.profile.result import Result
@@ -22,6 +22,7 @@ from tidlperf.units import count, millis, percent, plural
 from tidlperf.version import __version__
 from tidlperf.views import charts, grids, palette, phrases
 from tidlperf.views.budget import budget_lines, late_frames
+from tidlperf.views.changes import change_grid, outlook, ticket_command
 from tidlperf.views.comparison import (
     chart_title,
     comparison_title,
@@ -43,11 +44,11 @@ from tidlperf.views.diff import (
     subgraph_grid,
     total_grid,
 )
-from tidlperf.views.document import CONTINUED, TOP, Alert, Grid, Line, Link
+from tidlperf.views.document import CONTINUED, TOP, Alert, Code, Grid, Line, Link, View
 from tidlperf.views.drawing import Swatch
 from tidlperf.views.explorer import Explorer, by_change, by_time
 from tidlperf.views.grids import section_anchors
-from tidlperf.views.report import SHOWN_FINDINGS, facts, latency_notes, question, verdicts, work_line
+from tidlperf.views.report import facts, latency_notes, question, verdicts, work_line
 from tidlperf.views.sharing import sharing_grid
 from tidlperf.views.text import keep_end
 
@@ -96,7 +97,7 @@ class Meter(Struct, frozen=True):
 class Article(Struct, frozen=True):
     heading: Link
     tags: Sequence[str]
-    lines: Sequence[Line]
+    lines: Sequence[Line | Code]
 
 
 class Files(Struct, frozen=True):
@@ -105,7 +106,7 @@ class Files(Struct, frozen=True):
     files: Sequence[tuple[str, str | None]]
 
 
-Item = Line | Alert | Grid | FactList | Tiles | Charts | Meter | Article | Files
+Item = Line | Code | Alert | Grid | FactList | Tiles | Charts | Meter | Article | Files
 
 
 class Part(Struct, frozen=True):
@@ -150,7 +151,7 @@ def report_page(result: Result, top: int) -> Page:
     hint, threads = phrases.hint(result, _VOICE), result.threads
     parts = [
         Part(None, list(_answer(result)), "verdict"),
-        Part("Findings", list(_findings(result)), "findings"),
+        Part("Changes and questions", list(_findings(result)), "findings"),
         *(part for profile in result.networks for part in _tables(result, profile)),
         *(_call(profile, profile.call) for profile in result.profiles if profile.call),
         Part("Nodes on Arm", [grids.arm_nodes(result, 100)] if result.arm_nodes else [], "arm"),
@@ -181,21 +182,18 @@ def _answer(result: Result) -> Iterator[Item]:
         yield FactList([] if profile.origin.has_times else [work_line(profile)])
     yield from (Line(text, "dim") for text in verdicts(result))
     yield from _alerts(others)
-    findings = [
-        Line(
-            phrases.saving(finding, result),
-            "dim",
-            CONTINUED if number > 1 else "Findings",
-            [Link(phrases.finding_title(finding, result), f"finding-{number}")],
-        )
-        for number, finding in enumerate(result.findings[:SHOWN_FINDINGS], 1)
-    ]
     yield from [sharing_grid(result)] if result.sharing else []
-    yield FactList(
-        [*(line for line in facts(result) if line.label != "Frames"), *budget_lines(result, _VOICE), *findings]
-    )
+    yield FactList([*(line for line in facts(result) if line.label != "Frames"), *budget_lines(result, _VOICE)])
+    yield from [change_grid(result)] if result.changes else []
+    yield FactList([*outlook(result), *_questions(result)])
     if late_frames(result):
         yield Charts([_frames_chart(result)])
+
+
+def _questions(result: Result) -> Iterator[Line]:
+    for place, finding in enumerate(result.questions):
+        link = Link(phrases.finding_title(finding, result), f"finding-{len(result.changes) + place + 1}")
+        yield Line(phrases.saving(finding), "dim", CONTINUED if place else "Ask TI", [link])
 
 
 def _frames_chart(result: Result) -> Chart:
@@ -227,20 +225,19 @@ def _findings(result: Result) -> Iterator[Item]:
     for number, finding in enumerate(result.findings, 1):
         links = [Link(result.label_of(key), key.anchor) for key in finding.keys[:_MOST_LINKS]]
         layers = [Line("…" if len(finding.keys) > _MOST_LINKS else "", label="Layers:", links=links)] if links else []
-        lines = [
+        lines: list[Line | Code] = [
             Line(finding.message),
-            Line(_VOICE.say(finding.action), label="Try:"),
+            Line(_VOICE.say(Message(finding.action.fact) if finding.is_to_be_asked else finding.action)),
+            *([Code(finding.paste)] if finding.paste else ticket_command(result, [finding], View())),
             *layers,
             Line(f"{finding.code} · {finding.source}", "dim"),
         ]
-        heading = Link(phrases.finding_title(finding, result), f"finding-{number}")
-        yield Article(heading, (phrases.saving(finding, result), finding.basis), lines)
-    if result.findings:
-        yield Line(
-            "A saving is the most that could be gained, and savings may overlap. Measure a change with "
-            "'tidlperf diff'.",
-            "dim",
-        )
+        title = f"{number}. {finding.change}" if finding.change else finding.title
+        cost = f"needs {phrases.NEEDS[finding.needs]}" if finding.needs else "a question for TI"
+        heading = Link(phrases.of_network(finding, result, title), f"finding-{number}")
+        yield Article(heading, (cost, phrases.saving(finding), finding.basis), lines)
+    if result.changes:
+        yield Line("A saving is the most that could be gained. Measure a change with 'tidlperf diff'.", "dim")
 
 
 def _tables(result: Result, profile: Profile) -> Iterator[Part]:
@@ -304,7 +301,7 @@ def _footer(result: Result) -> Iterator[Item]:
         frames = "; ".join(filter(None, (phrases.frames_left_out(subgraph), phrases.spread(subgraph, profile))))
         yield Line(
             f"Frames of {phrases.subgraph_name(subgraph, result)}: {frames}. "
-            f"{phrases.first_frame_gap(subgraph, profile) or ''}"
+            f"{phrases.totals_checked(subgraph)} {phrases.first_frame_gap(subgraph, profile) or ''}"
         )
     if result.only and (breakdown := phrases.total_breakdown(result.only)):
         yield Line(f"Breakdown of the layers' cycles (inferred): {breakdown}.")

@@ -11,9 +11,9 @@ from tidlperf.messages import Voice
 from tidlperf.notices import Notice
 from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest
-from tidlperf.profile.result import Finding, Result, Round
+from tidlperf.profile.result import Finding, Needs, Result, Round
 from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Subgraph, Threads
-from tidlperf.units import layer_list, listing, millis, per_second, percent, plural, size
+from tidlperf.units import count, layer_list, listing, millis, per_second, percent, plural, size
 from tidlperf.views.document import Alert
 
 REFERENCES = {
@@ -30,6 +30,12 @@ CALL_PART_NAMES = {
     "copy-out-and-printing": "Copy out and printing",
     "arm-nodes": "Arm nodes",
     "remainder": "Remainder",
+}
+NEEDS: dict[Needs, str] = {
+    "setting": "a setting",
+    "recompile": "a recompile",
+    "graph-edit": "a graph edit",
+    "retrain": "retraining",
 }
 _GAP_HOLDS = {
     "network-cycles": "activation, scheduling and pre-emption",
@@ -159,6 +165,16 @@ def reconciliation(subgraph: Subgraph) -> str:
     return f"Gap: {share} lies outside the layers{mean}, in {_GAP_HOLDS[found.reference]}{lost}."
 
 
+def totals_checked(subgraph: Subgraph) -> str:
+    found = subgraph.reconciliation
+    whole = (
+        f", and the network {count(found.reference_cycles)} by {REFERENCES[found.reference]}" if found.reference else ""
+    )
+    match = {"ids-match": " Their ids match the model.", "unconfirmed": " Their match is unconfirmed.", None: ""}
+    layers = f"Its {plural(len(subgraph.layers), 'layer')} take {count(subgraph.call_cycles)} cycles"
+    return f"{layers}{whole}.{match[subgraph.model_match]}"
+
+
 def share_note(profiles: Iterable[Profile]) -> str | None:
     complete = all(profile.complete for profile in profiles)
     return None if complete else "Shares are of the rows that survive, and not of the whole network."
@@ -273,13 +289,22 @@ def threads(found: Threads) -> str:
     return " ".join(parts) + loaded + variables
 
 
-def saving(finding: Finding, result: Result) -> str:
-    cycles = finding.max_saving_cycles
-    return "saving unknown" if cycles is None else f"saves at most {ms(cycles, result.profiles[0])} ms"
+def saving(finding: Finding) -> str:
+    if finding.max_saving_ms is None:
+        return "saving unknown"
+    return (
+        f"saves at most {millis(finding.max_saving_ms)} ms"
+        if finding.needs
+        else f"{millis(finding.max_saving_ms)} ms at stake"
+    )
 
 
 def finding_title(finding: Finding, result: Result) -> str:
-    return finding.title if finding.network is None else titled(result.profiles[finding.network], finding.title)
+    return of_network(finding, result, finding.title)
+
+
+def of_network(finding: Finding, result: Result, text: str) -> str:
+    return text if finding.network is None else titled(result.profiles[finding.network], text)
 
 
 def subgraph_name(subgraph: Subgraph, result: Result) -> str:

@@ -1,28 +1,27 @@
 """A report as a document. A screen has room only for what says something, so much here is about what to leave out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from tidlperf.analysis.kinds import DENSE, POINTWISE
 from tidlperf.errors import usage
-from tidlperf.messages import Voice, message
+from tidlperf.messages import Voice
 from tidlperf.profile.network import BASIS_NAMES, Profile
-from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.result import Result
 from tidlperf.profile.types import Layer
-from tidlperf.units import count, giga, listing, millis, plural
+from tidlperf.units import count, giga, listing, plural
 from tidlperf.views import grids, phrases
 from tidlperf.views.budget import budget_lines, late_frames
+from tidlperf.views.changes import EXPLAINED, change_grid, how_to, outlook, question_lines
 from tidlperf.views.columns import in_order, layer_rows, with_counters
 from tidlperf.views.document import CONTINUED, TOP, Block, Document, Grid, Line, View
 from tidlperf.views.sharing import sharing_grid
 
-SHOWN_FINDINGS = 3
+_CHANGES, _QUESTIONS = 5, 2
+_ON_SCREEN = ("Compiler", "Batch", "Outliers")  # the page has the other facts
 _FEW_LAYERS = 5
-_SECTIONS = 8
+_SECTIONS = 5
 _NETWORKS = 6
 _FLAT_SHARE = 0.5
-_NOTABLE_KINDS_SHARE = 0.25
 _LOW_KERNEL_SHARE = 0.5
-_MODEL_MATCHES = {"ids-match": ", ids match the model", "unconfirmed": ", match unconfirmed", None: ""}
 
 
 def report_document(result: Result, view: View) -> Document:
@@ -33,20 +32,20 @@ def report_document(result: Result, view: View) -> Document:
     floors_shown = view.top or view.order == "execution" or (result.budget and result.budget.met is False)
     others = [item for item in others if floors_shown or item.code != "soc-assumed"]
     hint = phrases.hint(result, view.voice)
+    in_full = view.voice is Voice.TICKET or not result.origin.has_times  # for TI; or where little else is known
     judged: Block = [*budget_lines(result, view.voice), *phrases.alerts(others, view.voice)]
     blocks: Document = [
         [_title(result, view.voice), *phrases.alerts(invalid, view.voice)],
         [*question(result)],
         [
             *_totals(result),
-            *map(Line, verdicts(result)),
-            *facts(result),
+            *(line for line in facts(result) if line.label in _ON_SCREEN or in_full),
             *([] if result.sharing else judged),
         ],
         [sharing_grid(result), *judged] if result.sharing else [],
+        *_what_to_change(result, view),
         *_where_the_time_goes(result, view),
         *_arm_side(result, view.voice),
-        [*_finding_lines(result, result.findings, SHOWN_FINDINGS, view.voice)],
         [Line(hint, "dim")] if hint else [],
     ]
     return [block for block in blocks if block]
@@ -70,6 +69,7 @@ def _totals(result: Result) -> Iterator[Line | Grid]:
     if not (profile := result.only):
         yield grids.networks(result)
         yield from latency_notes(result)
+        yield from map(Line, verdicts(result))
         return
     if profile.latency:
         yield Line(phrases.latency(profile.latency), "heading", "Latency")
@@ -77,20 +77,13 @@ def _totals(result: Result) -> Iterator[Line | Grid]:
         yield work_line(profile)
     elif len(profile.subgraphs) > 1:
         yield grids.subgraphs(profile)
+        yield from map(Line, verdicts(result))
     elif profile.subgraphs:
         (subgraph,) = profile.subgraphs
-        found = subgraph.reconciliation
-        if found.reference and found.reference_cycles:
-            yield Line(
-                f"{_in_both_units(found.reference_cycles, profile)}, by {phrases.REFERENCES[found.reference]}",
-                label="Network",
-            )
-        layers = plural(len(subgraph.layers), "layer") + _MODEL_MATCHES[subgraph.model_match]
-        yield Line(f"{_in_both_units(subgraph.call_cycles, profile)}, in {layers}", label="Layers")
-
-
-def _in_both_units(cycles: int, profile: Profile) -> str:
-    return f"{phrases.ms(cycles, profile)} ms, {count(cycles)} cycles"
+        cycles, whole = subgraph.call_cycles, subgraph.reconciliation.reference_cycles
+        took = f"{phrases.ms(cycles, profile)} ms ({count(cycles)} cycles)"
+        took += f" of the network's {phrases.ms(whole, profile)} ms ({count(whole)})." if whole else "."
+        yield Line(" ".join([took, *verdicts(result)]), label="Layers")
 
 
 def work_line(profile: Profile) -> Line:
@@ -143,12 +136,17 @@ def facts(result: Result) -> list[Line]:
     return [Line(text, label=label) for label, text in lines if text]
 
 
+def _what_to_change(result: Result, view: View) -> Iterator[Block]:
+    changes = result.changes
+    yield [*([change_grid(result, _CHANGES)] if changes else []), *outlook(result)]
+    yield [item for change in changes[:EXPLAINED] for item in how_to(result, change, view.voice)]
+    yield [*question_lines(result, view, 1 if changes else _QUESTIONS)]
+
+
 def _where_the_time_goes(result: Result, view: View) -> Iterator[Block]:
     for profile in result.networks[:_NETWORKS]:
         tables = _sections_and_layers(result, profile, view, _FEW_LAYERS if profile.title else TOP)
-        if not profile.title:
-            tables += [grids.kinds(profile, 4)] if _kinds_say_something(profile) else []
-        elif len(profile.subgraphs) > 1 and profile.origin.has_times:
+        if profile.title and len(profile.subgraphs) > 1 and profile.origin.has_times:
             tables.insert(0, grids.subgraphs(profile))
         yield [Line(profile.title, "heading"), tables[0]] if profile.title else [tables[0]]
         for grid in tables[1:]:
@@ -160,7 +158,7 @@ def _where_the_time_goes(result: Result, view: View) -> Iterator[Block]:
 def _sections_and_layers(result: Result, profile: Profile, view: View, usual_top: int) -> list[Grid]:
     """Whichever gives the answer comes first: sections on a flat profile, and where the user named them."""
     if profile.work and profile.sections and not view.top and view.order == "cycles":
-        return [grids.sections(result, profile, _SECTIONS)]  # floors would rank the layers wrongly
+        return [grids.sections(result, profile, TOP)]  # floors would rank the layers wrongly
     named = profile.sections_by == "user"
     is_divided = len(profile.sections) > 1 or named
     top = view.top or (None if view.order == "execution" else _FEW_LAYERS if is_divided else usual_top)
@@ -172,36 +170,15 @@ def _sections_and_layers(result: Result, profile: Profile, view: View, usual_top
     return [sections, layers] if flat or named or not profile.origin.has_times else [layers, sections]
 
 
-def _kinds_say_something(profile: Profile) -> bool:
-    """That dense and pointwise convolutions take the time is no news, nor is what the slowest layers' rows show."""
-    spread = [layer for layer in profile.layers[_FEW_LAYERS:] if layer.kind not in (None, DENSE, POINTWISE)]
-    return profile.origin.has_times and sum(layer.share for layer in spread) >= _NOTABLE_KINDS_SHARE
-
-
 def _arm_side(result: Result, voice: Voice) -> Iterator[Block]:
     for profile in result.profiles[:_NETWORKS]:
         if profile.call and profile.call.wall_ms:
             yield [Line(phrases.call(profile, voice), "heading"), grids.call(profile.call)]
-        elif profile.call and not profile.title:
-            rows = zip(grids.call(profile.call).rows, profile.call.parts, strict=True)
-            known = ", ".join(f"{row[0]} {millis(part.ms)}" for row, part in rows if part.ms is not None)
-            rest = message("{known} ms. The rest was not measured.", "Add {--wall-ms} or {--arm-profile}.", known=known)
-            yield [Line(voice.say(rest), label="Call")]
     if any(node.ms is not None for node in result.arm_nodes):
         yield [grids.arm_nodes(result, 5)]
     if result.threads:
         work = result.threads.work
         yield [Line(phrases.threads(result.threads), label="Threads"), *([grids.threads(work, 4)] if work else [])]
-
-
-def _finding_lines(result: Result, findings: Sequence[Finding], most: int, voice: Voice) -> Iterator[Line]:
-    for number, finding in enumerate(findings[:most], 1):
-        heading = f"{phrases.finding_title(finding, result)} ({phrases.saving(finding, result)}; {finding.basis})"
-        yield Line(heading, "heading", f"{number}.")
-        yield Line(finding.message, label="  ")
-        yield Line(f"Try: {voice.say(finding.action)}", label="  ")
-    if rest := findings[most:]:
-        yield Line(f"More in the HTML or JSON: {listing(finding.code for finding in rest)}.", "dim")
 
 
 def layers_called(result: Result, wanted: str) -> list[Layer]:
@@ -225,5 +202,8 @@ def _layer_document(result: Result, wanted: str, voice: Voice) -> Document:
         heading = Line(f"Layer {row.layer.id} of subgraph {phrases.subgraph_name(row.subgraph, result)}", "heading")
         blocks.append([heading, *(Line(text, label=label.ljust(width + 1)) for label, text in known)])
         findings = [finding for finding in result.findings if row.layer.key in finding.keys]
-        blocks.append([*_finding_lines(result, findings, len(findings), voice)])
+        blocks += (
+            [Line(f"{finding.title} ({phrases.saving(finding)})", "heading"), *how_to(result, finding, voice)]
+            for finding in findings
+        )
     return [block for block in blocks if block]

@@ -19,11 +19,12 @@ def sharing_grid(result: Result) -> Grid:
     grid.bars = [min(1, profile.tenancy.load) for profile in rated if profile.tenancy]
     rank = "" if result.goal.percentile == MEDIAN else f" {at_rank(result.goal.percentile)}"
     notes = [f"Worst: its latency{rank}, after a call of each other network on its core (inferred)."]
+    notes = notes if "Worst ms" in grid.headers else []
     if not all(profile.rate_hz for profile in rated):
         notes.append("~: inferred from the calls in the log.")
     if unrated := [profile.name for profile in result.profiles if not profile.tenancy]:
         notes.append(f"With no rate, and not counted: {listing(unrated)}.")
-    return replace(grid, footer=" ".join(notes))
+    return replace(grid, footer=" ".join(notes) or None)
 
 
 def load_line(sharing: Sharing, voice: Voice) -> Line:

@@ -1,14 +1,18 @@
 """What to try. Each module holds rules; adding one means writing one function or one row there."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import get_args
 
 from msgspec.structs import replace
 
 from tidlperf.analysis.findings import arm_side, layer_advice, memory, network, thread_use, unusually_slow
 from tidlperf.analysis.findings.rule import Context, Found, Rule
 from tidlperf.model.types import Model
-from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Finding, Needs, Result
+from tidlperf.profile.types import LayerKey
 
 # A rule leaves alone the layers that an earlier one explains, so the specific come before the general.
 RULES: tuple[Rule, ...] = (
@@ -21,10 +25,12 @@ RULES: tuple[Rule, ...] = (
     *arm_side.RULES,
     *thread_use.RULES,
 )
+BY_CODE = {rule.code: rule for rule in RULES}
+_SMALL = 0.1  # of the largest saving
 
 
 def find(result: Result, models: Sequence[Model], *, in_ticket: bool) -> tuple[Finding, ...]:
-    """Of every network, each with its model. The one with most at stake is first."""
+    """Of every network, each with its model."""
     kinds = Counter(file.kind for file in result.inputs)
     shapes = {tuple(frozenset(subgraph.by_id) for subgraph in profile.subgraphs) for profile in result.profiles}
     found: list[Found] = []
@@ -32,7 +38,56 @@ def find(result: Result, models: Sequence[Model], *, in_ticket: bool) -> tuple[F
         # What is true of a whole run is said once, with its first network.
         if any(profile.threads == earlier.threads for earlier in result.profiles[: profile.number]):
             profile = replace(profile, threads=None)
-        in_log = len(shapes) if kinds["trace"] == 1 and profile.number == 0 else 1
-        context = Context(profile, model, networks_in_log=in_log, has_arm_profile="arm-profile" in kinds)
-        found += filter(None, (rule.apply(context, in_ticket=in_ticket) for rule in RULES))
-    return tuple(item.finding for item in sorted(found, key=lambda item: -item.stake))
+        context = Context(
+            profile,
+            model,
+            beside=_beside(result, profile),
+            networks_in_log=len(shapes) if kinds["trace"] == 1 and profile.number == 0 else 1,
+            has_arm_profile="arm-profile" in kinds,
+        )
+        found += _one_for_each_change(filter(None, (rule.apply(context, in_ticket=in_ticket) for rule in RULES)))
+    return in_table_order([(item.finding, item.stake) for item in found])
+
+
+def _beside(result: Result, profile: Profile) -> list[Profile]:
+    in_turns = {number for turns in result.in_turns if profile.number in turns.networks for number in turns.networks}
+    placed = (
+        other
+        for other in result.profiles
+        if other.number in in_turns or (other.rate_hz and profile.rate_hz) or other.cores != profile.cores
+    )
+    return [other for other in placed if other.number != profile.number]
+
+
+def _one_for_each_change(found: Iterable[Found]) -> Iterator[Found]:
+    """Findings that one change answers are one. That with the most layers speaks for it."""
+    alike: dict[Hashable, list[Found]] = {}
+    for item in found:
+        alike.setdefault((item.finding.change or item.finding.code, item.finding.paste, item.pool), []).append(item)
+    for items in alike.values():
+        main, *others = sorted(items, key=lambda item: -len(item.finding.keys))
+        if not others:
+            yield main
+            continue
+        savings: dict[LayerKey, int] = {}
+        for finding in (item.finding for item in (main, *others)):
+            for key, saving in zip(finding.keys, finding.layer_savings or repeat(0), strict=False):
+                savings[key] = max(savings.get(key, 0), saving)
+        more = (item.finding.message for item in others if not set(item.finding.keys) <= set(main.finding.keys))
+        finding = replace(main.finding, keys=tuple(savings), message=" ".join([main.finding.message, *more]))
+        if finding.layer_savings:
+            finding = replace(finding, layer_savings=tuple(savings.values()), max_saving_cycles=sum(savings.values()))
+        yield replace(main, finding=finding, stake=finding.max_saving_cycles or main.stake)
+
+
+def in_table_order(staked: Sequence[tuple[Finding, float]]) -> tuple[Finding, ...]:
+    """Changes go by their cost, and then by what is at stake. A small one waits for the large, however cheap it is."""
+    largest = max((stake for finding, stake in staked if finding.needs), default=0)
+
+    def place(entry: tuple[Finding, float]) -> tuple[bool, bool, int, float]:
+        finding, stake = entry
+        if not finding.needs:
+            return True, False, 0, -stake
+        return False, stake < _SMALL * largest, get_args(Needs).index(finding.needs), -stake
+
+    return tuple(finding for finding, _ in sorted(staked, key=place))

@@ -4,10 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from msgspec import Struct
+
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.fixes import Fix, optimizer
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.messages import Evidence
+from tidlperf.model.types import Release
+from tidlperf.profile.result import OptionValue
 from tidlperf.profile.types import ArmNode
 from tidlperf.units import listing, millis, plural, to_cycles
 
@@ -15,6 +20,15 @@ RULES = Rules()
 _MOST_SUBGRAPHS = 16
 _ARM_SLOWDOWN = 10
 _MANY_NODES = 0.1  # of all; fewer at either end of a model usually cost little
+_DENY_LISTS = ("deny_list", "deny_list:layer_type", "deny_list:layer_name")
+_REWRITE = "Rewrite Arm nodes with TI's optimizer"
+_NEWER_OPTIMIZER = (11, 2)
+_NONE_OFFLOADED = Fix(
+    "setting",
+    "Get the model onto TIDL",
+    "List TIDL's provider first, point artifacts_folder at this model's artifacts, and set SOC. If compiling "
+    "offloaded no node, its log says why.",
+)
 
 
 def _cycles(context: Context, nodes: Sequence[ArmNode]) -> int | None:
@@ -53,8 +67,7 @@ def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
     when="`allowedNode.txt` lacks nodes, or the log or a profile shows nodes on Arm; unless a profile shows that they "
     "cost under 3% of the call and none lies between subgraphs. With no profile, the saving is the call's remainder",
     message="{nodes} on Arm{arm_time}{breaks}. {reasons}",
-    action="Replace those between subgraphs first; nodes at either end usually cost little. Review deny_list, "
-    "deny_list:layer_type and deny_list:layer_name.",
+    fix=Fix("graph-edit", "Move the nodes off Arm", "Replace them with operators that TIDL supports{first}."),
     remedy="{--arm-profile} gives each node's time.",
     source=f"{sources.FAQ}; {sources.OPTIONS}",
     pool="arm",
@@ -78,6 +91,7 @@ def _fallback(context: Context) -> Hit | None:
     timed = [node.ms for node in nodes if node.ms is not None]
     cut = f", and {breaking} of them cut the model into {subgraphs} subgraphs" if breaking else ""
     words = {
+        "first": ", first those between subgraphs" if breaking else "",
         "nodes": "1 node runs" if count == 1 else f"{count:,} nodes run",
         "arm_time": f" for {millis(sum(timed))} ms" if timed else "",
         "breaks": cut or (f", and the model has {subgraphs} subgraphs" if subgraphs > 1 else ""),
@@ -86,37 +100,62 @@ def _fallback(context: Context) -> Hit | None:
     }
     saving = _cycles(context, nodes) if timed else _untimed_cycles(context)
     evidence: Evidence = {"count": count, "breaking": breaking, "subgraphs": subgraphs}
-    return Hit(saving=saving, evidence=evidence, words=words, stake=_stake(context, count, breaking))
+    fix = _NONE_OFFLOADED if _none_offloaded(context) else _allowed_again(context)
+    return Hit(saving=saving, evidence=evidence, words=words, fix=fix, stake=_stake(context, count, breaking))
+
+
+def _none_offloaded(context: Context) -> bool:
+    profile = context.profile
+    none_listed = context.model.partition.offloaded == () or profile.environment.offloaded_nodes == 0
+    return not profile.subgraphs and (none_listed or profile.diagnosis == "not-offloaded")
+
+
+def _allowed_again(context: Context) -> Fix | None:
+    """Where the user's own deny lists keep nodes on Arm. TFLite numbers its operators, so any list may be the cause."""
+    nodes, lists = context.profile.arm_nodes, {key: context.model.names_in(key) for key in _DENY_LISTS}
+    denied = {name for names in lists.values() for name in names}
+    if not denied or any(
+        node.op and denied.isdisjoint((node.op, node.name)) and "deny" not in (node.reason or "").lower()
+        for node in nodes
+    ):
+        return None
+    options: dict[str, OptionValue] = {key: "" for key, names in lists.items() if names}
+    return Fix("recompile", "Take the nodes off the deny list", "Arm computes in float, so recheck accuracy.", options)
 
 
 @RULES.add(
     "subgraph-limit",
     "The model reached the limit on subgraphs",
-    when="Nodes are on Arm, and the subgraphs number `max_num_subgraphs`, or 16",
+    when="Nodes are on Arm, and the subgraphs number a `max_num_subgraphs` that is under 16",
     message="The model has {count} subgraphs, which is the limit, so what did not fit in them runs on Arm.",
-    action="Remove breaks between subgraphs, or raise max_num_subgraphs (16 at most). For ONNX, 11.2 keeps the "
-    "costliest subgraphs, wherever they lie.",
+    fix=Fix("recompile", "Allow more subgraphs", options={"max_num_subgraphs": _MOST_SUBGRAPHS}),
     source=sources.OPTIONS,
     pool="arm",
 )
 def _at_limit(context: Context) -> Hit | None:
     count, profile = _subgraph_count(context), context.profile
     on_arm = profile.arm_nodes or profile.environment.offloaded_nodes != profile.environment.total_nodes
-    reached = count >= min(context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS, _MOST_SUBGRAPHS)
-    return Hit(evidence={"count": count}) if reached and (on_arm or count >= _MOST_SUBGRAPHS) else None
+    limit = context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS
+    if not (on_arm and limit <= count < _MOST_SUBGRAPHS):
+        return None
+    return Hit(evidence={"count": count}, stake=_stake(context, profile.nodes_on_arm or 1, 1) / 2)
 
 
 @RULES.add(
     "many-subgraphs",
     "The model is cut into many subgraphs",
-    when="There are more than four subgraphs",
+    when="There are more than four subgraphs, and no nodes on Arm are known to cause them",
     message="Each of the {count} subgraphs pays for signalling, copies and conversions.",
-    action="Rework the operators that cause the breaks: TI suggests that above three or four subgraphs.",
+    fix=Fix(
+        "graph-edit",
+        "Join the subgraphs",
+        "Rework the operators that cause the breaks: TI suggests that above three or four subgraphs.",
+    ),
     source=sources.FAQ,
     pool="overhead",
 )
 def _many(context: Context) -> Hit | None:
-    if (count := _subgraph_count(context)) <= 4:
+    if (count := _subgraph_count(context)) <= 4 or "arm-fallback" in context.fired:
         return None
     call = context.profile.call
     overhead = [call.ms_of(part) or 0 for part in ("other-c7x", "copy-in", "copy-out")] if call else []
@@ -128,8 +167,13 @@ def _many(context: Context) -> Hit | None:
     "A detector's decoding and NMS run on Arm",
     when="A NonMaxSuppression or detection post-processing node is on Arm",
     message="{op} runs on Arm, among {count} nodes after the last subgraph.",
-    action="Set object_detection:meta_arch_type and object_detection:meta_layers_names_list (8.6 or later), so that "
-    "TIDL's own detection layer does this.",
+    fix=Fix(
+        "recompile",
+        "Let TIDL do the decoding and NMS",
+        "Set object_detection:meta_arch_type for your kind of detector, and "
+        "object_detection:meta_layers_names_list to its prototxt (8.6 or later). One published YOLOv5s went from 66 to "
+        "13 ms.",
+    ),
     source=sources.DETECTION,
     pool="arm",
 )
@@ -137,50 +181,75 @@ def _detection(context: Context) -> Hit | None:
     nodes = context.profile.arm_nodes
     suppressing = [n for n in nodes if re.search(r"non_?max_?suppression|detection_?postprocess", (n.op or "").lower())]
     tail = [node for node in nodes if not node.breaks and not node.before] or suppressing
-    if not suppressing or _cheap(context, tail):
+    if not suppressing or _cheap(context, tail) or _none_offloaded(context):
         return None
     evidence: Evidence = {"op": suppressing[0].op or "", "count": len(tail)}
     return Hit(saving=_cycles(context, tail), evidence=evidence, stake=_stake(context, len(tail), 0) / 2)
 
 
-def _mean_pass(release: tuple[int, ...] | None) -> str:
-    old, new = "convert_reducemean_to_matmul", "expand_multiaxes_reducemean_to_single_axis_reducemeans"
-    if release is None or release == (11, 1):
-        return f"{old} (up to 11.0) or {new} (11.2)"
-    return old if release <= (11, 0) else new
+class _Repair(Struct, frozen=True):
+    passes: tuple[str, ...]
+    limit: str = ""  # which the node's reason does not settle
+    since: Release | None = None
 
 
-def _repair(node: ArmNode, release: tuple[int, ...] | None = None) -> str | None:
+def _repair(node: ArmNode, release: Release | None) -> _Repair | None:
     reason = (node.reason or "").lower()
-    kernel = re.search(r"(\d{1,3}) ?x ?(\d{1,3})", reason)
-    sides = [int(side) for side in kernel.groups()] if kernel else []
-    if node.op == "MaxPool" and max(sides, default=0) > 3:
-        return "convert_maxpool_to_cascaded_maxpool"
+    kernel, strides = _sides(reason.partition("stride")[0]), _sides(reason.partition("stride")[2])
+    if node.op == "MaxPool" and len(kernel) == 1 and max(kernel) > 3:
+        cascade, odd = ("convert_maxpool_to_cascaded_maxpool",), max(kernel) % 2
+        if odd and strides <= {1}:
+            return _Repair(cascade, "" if strides else "Before 11.2, a MaxPool must have stride 1.")
+        # An older optimizer fails on these, or breaks the model and says nothing.
+        newer = release is None or release >= _NEWER_OPTIMIZER
+        return _Repair(cascade, since=_NEWER_OPTIMIZER) if newer and strides == {2} else None
     if node.op == "ReduceMean":
-        return _mean_pass(release)
-    if node.op == "Conv" and ("even" in reason or ("kernel" in reason and any(side % 2 == 0 for side in sides))):
-        return "convert_conv_even_filter_to_odd"
-    return "convert_resize_params_size_to_scale" if node.op == "Resize" and re.search(r"\bsizes?\b", reason) else None
+        # Each release passes over the name that it lacks.
+        old, new = ("convert_reducemean_to_matmul",), ("expand_multiaxes_reducemean_to_single_axis_reducemeans",)
+        if release and release >= _NEWER_OPTIMIZER:
+            return _Repair(new, since=_NEWER_OPTIMIZER)
+        return _Repair(old if release and release <= (11, 0) else old + new, "The mean must be over height and width.")
+    even = "even" in reason or ("kernel" in reason and any(side % 2 == 0 for side in kernel))
+    if node.op == "Conv" and even and max(kernel, default=0) <= 6:
+        return _Repair(("convert_conv_even_filter_to_odd",))
+    by_sizes = node.op == "Resize" and re.search(r"\bsizes?\b", reason)
+    return _Repair(("convert_resize_params_size_to_scale",)) if by_sizes else None
+
+
+def _sides(text: str) -> set[int]:
+    found = re.search(r"(\d{1,3}) ?x ?(\d{1,3})", text)
+    return set(map(int, found.groups())) if found else set()
 
 
 @RULES.add(
     "repairable-arm-node",
     "TI's optimizer can move nodes off Arm",
-    when="An Arm node is a MaxPool over 3x3, a ReduceMean, a convolution with an even kernel, or a Resize by sizes",
+    when="An Arm node is a ReduceMean, a convolution with an even kernel up to 6x6, a Resize by sizes, or a "
+    "MaxPool over 3x3 "
+    "with an odd kernel and stride 1. From 11.2, so is such a MaxPool with any kernel and stride 2",
     message="An optimizer pass can rewrite {count:#node} on Arm ({ops:list}).",
-    action="Run tidl_onnx_model_optimizer with {passes:list}, and recompile.",
+    fix=optimizer(_REWRITE, "Run the passes that fit those nodes."),
     source=sources.PASSES,
     pool="arm",
 )
 def _repairable(context: Context) -> Hit | None:
-    nodes = [node for node in context.profile.arm_nodes if _repair(node)]
+    repairs = {node: repair for node in context.profile.arm_nodes if (repair := _repair(node, context.model.release))}
+    nodes = list(repairs)
     if not nodes or (not any(node.breaks for node in nodes) and _cheap(context, nodes)):
         return None
     ops = tuple(dict.fromkeys(filter(None, (node.op for node in nodes))))
-    passes = tuple(dict.fromkeys(filter(None, (_repair(node, context.model.release) for node in nodes))))
-    stake = _stake(context, len(nodes), sum(node.breaks for node in nodes)) / 2  # after the finding on all of them
+    passes = dict.fromkeys((name for repair in repairs.values() for name in repair.passes), True)
+    limits = " ".join(dict.fromkeys(repair.limit for repair in repairs.values() if repair.limit))
     return Hit(
-        saving=_cycles(context, nodes), evidence={"count": len(nodes), "ops": ops, "passes": passes}, stake=stake
+        saving=_cycles(context, nodes),
+        evidence={"count": len(nodes), "ops": ops, "passes": tuple(passes)},
+        fix=optimizer(_REWRITE, limits, **passes),
+        since=max(filter(None, (repair.since for repair in repairs.values())), default=None),
+        # It is the ready part of the finding on all Arm nodes, and so comes before that.
+        stake=_stake(
+            context, context.profile.nodes_on_arm or len(nodes), sum(node.breaks for node in context.profile.arm_nodes)
+        )
+        + 1,
     )
 
 
@@ -210,7 +279,7 @@ def _converts_on_arm(context: Context) -> bool:
     "Arm converts the tensors",
     when="Copies take 0.5 ms and 10% of the call, and the network has no DataConvert layer",
     message="Copies take {copies_ms:.3f} ms, {copies_share:.0%} of the call, and no DataConvert layer helps.",
-    action="Set advanced_options:add_data_convert_ops = 3, which moves conversion to the DSP.",
+    fix=Fix("recompile", "Convert tensors on the DSP", options={"advanced_options:add_data_convert_ops": 3}),
     source=sources.OPTIONS,
     pool="overhead",
 )
@@ -223,7 +292,11 @@ def _conversion(context: Context) -> Hit | None:
     "Copies take much of the call",
     when="Copies take 0.5 ms and 25% of the call of a fully offloaded model, and conversion on Arm does not explain it",
     message="Copies take {copies_ms:.3f} ms, {copies_share:.0%} of the call.",
-    action="ONNX Runtime and TFLite copy each tensor once each way. TIDL-RT can share buffers instead.",
+    fix=Fix(
+        "setting",
+        "Share buffers through TIDL-RT",
+        "ONNX Runtime and TFLite copy each tensor once each way. TIDL-RT can share buffers instead.",
+    ),
     source=sources.TENSORS,
     pool="overhead",
 )

@@ -4,20 +4,33 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
+from msgspec.structs import replace
+
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.fixes import Fix, optimizer, unknown
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, all_of
 from tidlperf.analysis.kinds import is_smooth_activation
+from tidlperf.model.types import Model
+from tidlperf.profile.result import OptionValue
 from tidlperf.profile.types import Layer
 
 RULES = Rules()
+USE_RELU = Fix("retrain", "Use ReLU for the other activations", "ReLU fuses. TI's convert_to_lite_fx makes the swap.")
+_FEED_BYTES = "Feed 8-bit input"
+_THRESHOLD, _TOP_K = 0.3, 200  # those of TI's published measurement
+_KEEP_FEWER = Fix(
+    "recompile",
+    "Keep fewer detections",
+    "That changes the results. One published SSD went from 149 to 6 ms, and a YOLOv7 from 13 to 12.",
+)
 
 
 def _row(
     code: str,
     what: str,
     test: Callable[[Layer, Context], bool],
-    action: str,
+    fix: Fix,
     source: str,
     basis: Literal["documented", "inferred"] = "documented",
 ) -> None:
@@ -26,8 +39,8 @@ def _row(
             [layer for layer in context.unexplained(context.structure) if test(layer, context)], above_floor
         )
 
-    message = "{layers}{cost}."
-    RULES.add(code, what, when=what, message=message, action=action, source=source, basis=basis, explains=True)(check)
+    message = what + ", in {layers}{cost}."
+    RULES.add(code, what, when=what, message=message, fix=fix, source=source, basis=basis, explains=True)(check)
 
 
 def _awkward_resize(layer: Layer, _: Context) -> bool:
@@ -53,8 +66,9 @@ def _lone_depth_to_space(layer: Layer, context: Context) -> bool:
 
 
 def _large_global_pool(layer: Layer, _: Context) -> bool:
-    averages_all = layer.type == layer_types.POOLING and layer.pooling == "Average" and layer.kernel == (0, 0)
-    return averages_all and math.prod((layer.input_shape or ())[-2:]) > 1024
+    plane = (layer.input_shape or ())[-2:]
+    averages_all = layer.type == layer_types.POOLING and layer.pooling == "Average" and layer.kernel in ((0, 0), plane)
+    return averages_all and math.prod(plane) >= 1024
 
 
 def _deep_softmax(layer: Layer, _: Context) -> bool:
@@ -63,19 +77,16 @@ def _deep_softmax(layer: Layer, _: Context) -> bool:
 
 
 def _untabled_activation(layer: Layer, context: Context) -> bool:
-    soc = context.profile.soc
-    return (
-        soc is not None
-        and soc.candidates == ("AM62A",)
-        and (is_smooth_activation(layer) or layer.type == layer_types.SOFTMAX)
-    )
+    soc, release = context.profile.soc, context.model.release
+    on_am62a = soc is not None and soc.candidates == ("AM62A",) and (release is None or release <= (11, 0))
+    return on_am62a and is_smooth_activation(layer) and layer.key in context.readers
 
 
 _row(
     "deconvolution",
     "Deconvolution",
     lambda layer, _: layer.type == layer_types.DECONVOLUTION,
-    "Upsample with Resize instead. That needs retraining.",
+    Fix("retrain", "Upsample with Resize", "A Resize and a convolution can stand in for it."),
     f"{sources.OPS}; {sources.CHECKER}",
     "inferred",
 )
@@ -83,28 +94,26 @@ _row(
     "resize-ratio",
     "Resize by unequal ratios, or by no power of two",
     _awkward_resize,
-    "Resize by 2x or 4x, equally in both directions.",
+    Fix("retrain", "Resize by 2x or 4x", "Use the same ratio in both directions."),
     sources.CHECKER,
 )
 _row(
     "large-inner-product",
     "InnerProduct over 2048 x 2048",
     _large_inner_product,
-    "Make it smaller.",
+    Fix("retrain", "Make the InnerProduct smaller"),
     f"{sources.OPS}; {sources.CHECKER}",
-)
-_row(
-    "16-bit-flatten-or-batchnorm",
-    "Flatten, or BatchNorm that is no activation, in 16 bits",
-    lambda layer, _: layer.bits == 16 and (layer.type == layer_types.FLATTEN or layer.kind == layer_types.BATCH_NORM),
-    "Keep it in 8 bits: use tensor_bits 8, and leave it out of advanced_options:output_feature_16bit_names_list.",
-    sources.CHECKER,
 )
 _row(
     "lone-depth-to-space",
     "DepthToSpace with no 1x1 convolution before it",
     _lone_depth_to_space,
-    "Run the optimizer pass insert_1x1_conv_before_depthtospace.",
+    # In 11.0, a default pass would take the DepthToSpace away first.
+    optimizer(
+        "Put a convolution before DepthToSpace",
+        insert_1x1_conv_before_depthtospace=True,
+        convert_depth2space_to_reshp_tr_reshp=False,
+    ),
     f"{sources.CHECKER}; {sources.PASSES}",
 )
 _row(
@@ -113,40 +122,65 @@ _row(
     lambda layer, _: (
         layer.type == layer_types.SHUFFLE_CHANNEL or (layer.type == layer_types.POOLING and layer.kernel == (4, 4))
     ),
-    "TI calls these inefficient and names no fix. Design them out if you can.",
+    unknown("TI calls these inefficient, and names no fix."),
     sources.CHECKER,
 )
 _row(
     "large-global-pooling",
-    "Global average pooling over more than 1024 pixels",
+    "Global average pooling over 1024 pixels or more",
     _large_global_pool,
-    "Run the optimizer pass convert_large_global_avg_pooling_to_matmul.",
+    optimizer("Pool with a matrix product", convert_large_global_avg_pooling_to_matmul=True),
     f"{sources.OPS}; {sources.PASSES}",
 )
 _row(
     "deep-softmax",
     "Softmax with more than 1024 channels",
     _deep_softmax,
-    "If it runs over the width, run the optimizer pass push_large_channel_dim_to_height_for_width_wise_softmax.",
+    optimizer(
+        "Reshape around the Softmax",
+        "It must run over the width.",
+        push_large_channel_dim_to_height_for_width_wise_softmax=True,
+    ),
     sources.PASSES,
 )
 _row(
     "am62a-activation",
-    "Sigmoid, GELU, Tanh, Softmax or the like on an AM62A",
+    "Sigmoid, GELU, Tanh or the like on an AM62A",
     _untabled_activation,
-    "The AM62A has no table acceleration for these (releases 9.1 to 11.0). Use ReLU, which needs retraining.",
+    replace(USE_RELU, action="The AM62A has no table acceleration for these (releases 9.1 to 11.0)."),
     sources.OPS,
     "inferred",
 )
-_row(
+
+
+def fewer_detections(model: Model) -> Fix:
+    """Only what would lower the work. An unknown threshold is set too."""
+    options: dict[str, OptionValue] = {}
+    if max(model.numbers("confidence_threshold"), default=0) < _THRESHOLD:
+        options["object_detection:confidence_threshold"] = _THRESHOLD
+    if (model.number("top_k") or math.inf) > _TOP_K:
+        options["object_detection:top_k"] = _TOP_K
+    if (model.number("keep_top_k") or 0) > _TOP_K:
+        options["object_detection:keep_top_k"] = _TOP_K
+    return replace(_KEEP_FEWER, options=options) if options else unknown("Its thresholds are strict already.")
+
+
+@RULES.add(
     "slow-detection",
     "Detection layer",
-    lambda layer, context: layer.type == layer_types.DETECTION_OUTPUT and context.profile.origin.has_times,
-    "Raise object_detection:confidence_threshold, or lower object_detection:top_k and object_detection:keep_top_k. "
-    "That changes the results.",
-    sources.OPTIONS,
-    "inferred",
+    when=(
+        "TIDL's detection layer takes 3% of the time. With a threshold of 0.3 and a top-k of 200 already, "
+        "it is a question"
+    ),
+    message="Detection, in {layers}{cost}.",
+    fix=fewer_detections(Model()),
+    source=sources.OPTIONS,
+    basis="inferred",
+    explains=True,
 )
+def _detection(context: Context) -> Hit | None:
+    layers = [layer for layer in context.layers if layer.type == layer_types.DETECTION_OUTPUT]
+    return context.hit(layers, above_floor, fix=fewer_detections(context.model))
 
 
 @RULES.add(
@@ -154,7 +188,11 @@ _row(
     "The input is float, and the first layer converts it",
     when="The model's input has 32 bits, and the DataConvert layer that narrows it takes 1% of the time",
     message="The input is converted from float by {layers}{cost}. It is four times the size of 8-bit data.",
-    action="Feed 8-bit data, with the mean and scale folded into the model.",
+    fix=Fix(
+        "graph-edit",
+        _FEED_BYTES,
+        "Fold the mean and scale into the model: from 11.2, TI's optimizer does that with add_input_normalization.",
+    ),
     source=sources.TENSORS,
     basis="inferred",
     explains=True,
@@ -174,7 +212,11 @@ def _float_input(context: Context) -> Hit | None:
         and layer.bits in (8, 16)
         if any(source.type == layer_types.DATA and source.bits == 32 for source in context.sources_of(layer))
     ]
-    return context.hit(layers, all_of, 0.01)
+    mean, scale = context.model.numbers("input_mean"), context.model.numbers("input_scale")
+    if not (mean and scale):
+        return context.hit(layers, all_of, 0.01)
+    fix = optimizer(_FEED_BYTES, add_input_normalization={"input_mean": mean, "input_scale": scale})
+    return context.hit(layers, all_of, 0.01, fix)
 
 
 @RULES.add(
@@ -182,7 +224,7 @@ def _float_input(context: Context) -> Hit | None:
     "The compiler has a suggestion for slow layers",
     when="A compile log's `SUGGESTION:` lines fit layers by name, or by type where they give no name",
     message="{layers}{cost}. The compile log says: {suggestions:slashes}",
-    action="Follow the suggestion, and recompile.",
+    fix=Fix("retrain", "Follow the compiler's suggestion", "Most need another kind or shape of layer."),
     source=sources.CHECKER,
     explains=True,
 )
@@ -198,7 +240,7 @@ def _suggestions(context: Context) -> Hit | None:
             unnamed[suggestion.type] = suggestion.text
     advised = [
         (layer, text)
-        for layer in context.structure
+        for layer in context.unexplained(context.structure)
         if (text := named.get((layer.type or "", layer.name or "")) or unnamed.get(layer.type or ""))
     ]
     layers = [layer for layer, _ in advised]

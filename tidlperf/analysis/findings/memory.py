@@ -2,14 +2,19 @@
 
 from statistics import median
 
+from msgspec.structs import replace
+
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.fixes import HIGH_RESOLUTION, Fix, unknown
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor
 from tidlperf.analysis.reconcile import GAP_LIMIT
 from tidlperf.analysis.yardsticks import elements_of, tensor_bytes
 from tidlperf.messages import Evidence
+from tidlperf.model.types import LATENCY_MODE, Model
+from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer
-from tidlperf.socs import find_soc
+from tidlperf.socs import SOCS, find_soc
 from tidlperf.units import size
 
 RULES = Rules()
@@ -18,16 +23,37 @@ _TRANSFERS = 4  # the most that moving a tensor is taken to cost, in times its s
 _FEWEST_TO_COMPARE, _FEWEST_FOR_A_PATTERN = 3, 5
 ON_CHIP = Rules()  # the guide's tip on keeping weights on chip between frames
 _DDR_EFFICIENCY = 0.6  # what TI's compiler assumes in its own estimates
+_LARGE_WEIGHTS = 64 << 10
+_SLOWEST_DDR = min(soc.ddr_gb_per_s for soc in SOCS if soc.ddr_gb_per_s)
+KEEP_ON_CHIP = Fix("recompile", "Keep large tensors on chip", options={HIGH_RESOLUTION: 1})
+_MORE_MSMC = Fix(
+    "recompile",
+    "Give the compiler more MSMC",
+    "Check what the firmware gives TIDL, and set that and no more.",
+    goes_in="device config",
+)
+
+
+def may_keep_on_chip(model: Model) -> bool:
+    """Not if that is on already, nor in the mode in which the compiler refuses it."""
+    return not model.number("high_resolution_optimization") and model.mode != LATENCY_MODE
+
+
+def most_to_move(byte_count: int, profile: Profile) -> float:
+    """The cycles that so many bytes in DDR can explain."""
+    rate = (profile.soc and profile.soc.ddr_gb_per_s) or _SLOWEST_DDR
+    return _TRANSFERS * byte_count * profile.clock.mhz / 1000 / rate
 
 
 @RULES.add(
     "tensors-in-ddr",
     "Slow layers work out of DDR",
     when="Layers that each take 2% of the time and move 256 KB or more through DDR, or whose output exceeds MSMC, "
-    "spend 5% of the time outside their kernels. With no breakdown, a layer's saving is at most four times what moving "
-    "its tensors takes at DDR's peak",
+    "spend 5% of the time outside their kernels. A layer's saving is at most four times what moving its "
+    "tensors takes at "
+    "DDR's peak. Where the option is on already, or refused, only smaller tensors help",
     message="{layers}: {ms}, {share} of the time, with tensors that do not stay on chip (up to {largest}).",
-    action="Set advanced_options:high_resolution_optimization = 1 if it is off, or use smaller tensors.",
+    fix=KEEP_ON_CHIP,
     source=sources.OPTIONS,
 )
 def _tensors(context: Context) -> Hit | None:
@@ -41,19 +67,17 @@ def _tensors(context: Context) -> Hit | None:
 
     def cost(layer: Layer) -> float:
         if parts := layer.breakdown:
-            return layer.cycles - parts.kernel - parts.setup
-        if not (soc and soc.ddr_gb_per_s):
-            return above_floor(layer)
-        return min(
-            above_floor(layer), _TRANSFERS * spilled(layer) * context.profile.clock.mhz / 1000 / soc.ddr_gb_per_s
-        )
+            return min(layer.cycles - parts.kernel - parts.setup, most_to_move(spilled(layer), context.profile))
+        return min(above_floor(layer), most_to_move(spilled(layer), context.profile))
 
     layers = [
         layer
         for layer in context.unexplained()
         if layer.share >= 0.02 and layer.type not in layer_types.REARRANGING and spilled(layer) >= _LARGE_TENSOR
     ]
-    hit = context.hit(layers, cost, 0.05, largest=size(max(map(spilled, layers), default=0)))
+    usable = may_keep_on_chip(context.model) and not context.profile.conditions.multi_core
+    fix = None if usable else Fix("retrain", "Use smaller tensors", "The option that tiles them is on, or cannot be.")
+    hit = context.hit(layers, cost, 0.05, fix, largest=size(max(map(spilled, layers), default=0)))
     if hit:  # a layer that is slow for the most part in its kernel still needs a reason
         context.explained.update(layer.key for layer in layers if 2 * cost(layer) >= layer.cycles)
     return hit
@@ -66,18 +90,16 @@ def weight_memory(layer: Layer) -> str | None:
 @RULES.add(
     "weights-in-ddr",
     "Layers that read their weights from DDR are much slower",
-    when="The compiler's estimates leave the weights of five or more layers in DDR that take three times the "
+    when="The compiler's estimates leave in DDR the weights, of 64 KB or more, of five or more layers that "
+    "take three times the "
     "cycles, for a MAC and for an element, of three or more of their kind whose weights go on chip; and the excess is "
     "5% of the time",
     message="{layers}{cost}. The compiler leaves their weights in DDR. For the same work, they take {ratio:.0f} times "
     "as long as layers of their kind whose weights are on chip.",
-    action=(
-        "Make these layers' weights or tensors smaller: 8 bits, or fewer channels. TI does not document this choice."
-    ),
-    remedy="Recompile, and see with {tidlperf diff --model A --model-after B} whether they moved.",
-    asks_ti=True,
+    fix=unknown("TI does not document this choice. Smaller weights or tensors may move them on chip."),
     source=sources.OURS,
     basis="inferred",
+    explains=True,
 )
 def _weights(context: Context) -> Hit | None:
     on_chip: dict[tuple[str | None, int | None], list[Layer]] = {}
@@ -94,8 +116,10 @@ def _weights(context: Context) -> Hit | None:
     }
     expected = {
         layer.key: max(rate[0] * (layer.macs or 0), rate[1] * elements_of(layer), 1)
-        for layer in context.layers
-        if weight_memory(layer) == "DDR" and (rate := rates.get((layer.kind, layer.bits)))
+        for layer in context.unexplained()
+        if weight_memory(layer) == "DDR"
+        and (layer.weight_bytes or 0) >= _LARGE_WEIGHTS
+        and (rate := rates.get((layer.kind, layer.bits)))
     }
     slow = [layer for layer in context.layers if layer.key in expected and layer.cycles >= 3 * expected[layer.key]]
     if len(slow) < _FEWEST_FOR_A_PATTERN:  # fewer are outliers, and that finding says where their weights are
@@ -118,8 +142,13 @@ def _time_outside_kernels(context: Context) -> int | None:
     when="The device config has `ENABLE_PERSIT_WT_ALLOC = 0`. The saving is the weighted layers' waiting and DMA ramp, "
     "or less: the time to fetch what could stay on chip, at the 60% of DDR's peak that TI's compiler assumes",
     message="ENABLE_PERSIT_WT_ALLOC is 0, so no weights stay in spare MSMC and L2 between frames{room}.",
-    action="Set ENABLE_PERSIT_WT_ALLOC = 1 (TI's spelling) in the perfSimConfig file, and import again. It helps most "
-    "for a small network run on many frames.",
+    fix=Fix(
+        "recompile",
+        "Keep weights on chip",
+        "It helps most for a small network run on many frames.",
+        {"ENABLE_PERSIT_WT_ALLOC": 1},
+        "device config",
+    ),
     source=sources.GUIDE,
 )
 def _not_persistent(context: Context) -> Hit | None:
@@ -146,7 +175,7 @@ def _not_persistent(context: Context) -> Hit | None:
     when="`MSMCSIZE_KB` is under half the usual figure of every SoC that it may be. The saving is the "
     "weighted layers' waiting and DMA ramp",
     message="MSMCSIZE_KB is {given:,}, and a {socs:or} usually gives TIDL {usual:,}.",
-    action="Check what the firmware gives TIDL, and set MSMCSIZE_KB to that and no more in the perfSimConfig file.",
+    fix=_MORE_MSMC,
     source=sources.GUIDE,
 )
 def _small_msmc(context: Context) -> Hit | None:
@@ -155,7 +184,12 @@ def _small_msmc(context: Context) -> Hit | None:
     if given is None or not socs or given * 2 >= (usual := min(soc.msmc_kb for soc in socs)):
         return None
     names = tuple(soc.name for soc in socs)
-    return Hit(saving=_time_outside_kernels(context), evidence={"given": given, "usual": usual, "socs": names})
+    evidence: Evidence = {"given": given, "usual": usual, "socs": names}
+    return Hit(
+        saving=_time_outside_kernels(context),
+        evidence=evidence,
+        fix=replace(_MORE_MSMC, options={"MSMCSIZE_KB": usual}),
+    )
 
 
 def _under_a_runtime(context: Context) -> bool:
@@ -175,8 +209,12 @@ def _under_a_runtime(context: Context) -> bool:
     "usual one. Not where an assumed clock could explain the gap, and never under ONNX Runtime, TFLite or TVM",
     message="Every frame spends {gap:,} cycles ({gap_share:.0%}) outside the layers, and the first frame little more. "
     "Activation should cost the first frame alone.",
-    action="With TIDL's own API, call TIDL_deactivate only when you switch networks, not after each frame. In 11.1 and "
-    "11.2, TIDLRT_deactivate does nothing.",
+    fix=Fix(
+        "setting",
+        "Activate the network once",
+        "With TIDL's own API, call TIDL_deactivate only when you switch networks, not after each frame. In 11.1 and "
+        "11.2, TIDLRT_deactivate does nothing.",
+    ),
     source=sources.GUIDE,
     basis="inferred",
     pool="overhead",
@@ -201,7 +239,11 @@ def _always_activated(context: Context) -> Hit | None:
     "The log switches between networks",
     when="One log holds networks with different layers. Never under ONNX Runtime, TFLite or TVM",
     message="{count} different networks run in this log. Each keeps weights in the same on-chip memory while active.",
-    action="With TIDL's own API, call TIDL_deactivate on one network before you run another, and at no other time.",
+    fix=Fix(
+        "setting",
+        "Deactivate only when switching",
+        "With TIDL's own API, call TIDL_deactivate on one network before you run another, and at no other time.",
+    ),
     source=sources.GUIDE,
 )
 def _switches(context: Context) -> Hit | None:

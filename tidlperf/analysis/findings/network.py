@@ -1,16 +1,34 @@
 """Causes that spread over the whole network. Most do not explain why one layer is slower than its like."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_of, outside_kernel
+from tidlperf.analysis.findings.fixes import (
+    HIGH_RESOLUTION,
+    INFERENCE_MODE,
+    OUTPUTS_IN_16_BITS,
+    WEIGHTS_IN_16_BITS,
+    Fix,
+    name_for,
+)
+from tidlperf.analysis.findings.layer_advice import USE_RELU
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, all_of, outside_kernel
 from tidlperf.analysis.kinds import is_smooth_activation
 from tidlperf.analysis.yardsticks import is_16_bit
-from tidlperf.profile.types import Layer, LayerKey
+from tidlperf.messages import Evidence
+from tidlperf.model.types import LATENCY_MODE, Model, is_named, tensor_name
+from tidlperf.profile.result import OptionValue
+from tidlperf.profile.types import Layer
+from tidlperf.units import listing
 
 RULES = Rules()
-_TINY_CYCLES = 25_000
+_USE_8_BITS = "Use 8 bits"
+_LISTS = {"output_feature_16bit_names_list": OUTPUTS_IN_16_BITS, "params_16bit_names_list": WEIGHTS_IN_16_BITS}
+_NEARLY_ALL, _CHEAP = 0.95, 0.01
+_KERNEL_SHARE, _MOST_FIXED_CYCLES, _FEWEST_TINY = 1 / 3, 100_000, 5
 _FEWEST_ACTIVATIONS = 3
 
 
@@ -18,17 +36,65 @@ _FEWEST_ACTIVATIONS = 3
     "16-bit-layers",
     "Much of the network runs in 16 bits",
     when="16-bit layers take 15% of the time, or with no times of the MACs. The saving is three quarters of it",
-    message="16 bits are used in {count:#layer}{cost}. The MMA has a quarter of its rate there.",
-    action="Use tensor_bits 8, with only the sensitive layers in advanced_options:output_feature_16bit_names_list, or "
-    "set advanced_options:mixed_precision_factor. Recheck accuracy. A 16-bit Concat widens all its inputs.",
+    message="16 bits are used in {layers}{cost}. The MMA is four times as fast in 8.",
+    fix=Fix("recompile", _USE_8_BITS, "Recheck accuracy.{fallback}", {"tensor_bits": 8}),
     source=sources.QUANTIZATION,
+    pool="share-of-layers",
 )
 def _sixteen_bits(context: Context) -> Hit | None:
-    everywhere = context.model.number("tensor_bits", "numFeatureBits") == 16
-    layers = [layer for layer in context.structure if is_16_bit(layer) or (everywhere and layer.bits is None)]
-    if not context.profile.origin.has_times and _macs(layers) < 0.15 * _macs(context.structure):
+    model, timed = context.model, context.profile.origin.has_times
+    stated = model.number("tensor_bits", "numFeatureBits", "numParamBits")
+    layers = [layer for layer in context.structure if is_16_bit(layer) or (stated == 16 and layer.bits is None)]
+    everywhere = stated == 16 or (stated is None and _macs(layers) >= _NEARLY_ALL * _macs(context.structure) > 0)
+    if not timed and _macs(layers) < 0.15 * _macs(context.structure):
         return None
-    return context.hit(layers, lambda layer: 0.75 * layer.cycles, 0.75 * 0.15, count=len(layers))
+    if not everywhere and timed:  # a listed layer that costs little may stay
+        layers = [layer for layer in layers if layer.share >= _CHEAP or not _is_listed(layer, model)]
+    fix = None if everywhere else _off_the_lists(layers, model)
+    hit = context.hit(layers, lambda layer: 0.75 * layer.cycles, 0.75 * 0.15, fix, count=len(layers))
+    return hit and replace(hit, words={"fallback": _if_accuracy_falls(context)})
+
+
+def _is_listed(layer: Layer, model: Model) -> bool:
+    return any(is_named(layer, model.names_in(key)) for key in _LISTS)
+
+
+def _if_accuracy_falls(context: Context) -> str:
+    """Nothing, where the user has listed the sensitive tensors already."""
+    if any(map(context.model.names_in, _LISTS)):
+        return ""
+    last = (
+        layer for layer in context.structure if layer.type in layer_types.WEIGHTED and layer.key not in context.readers
+    )
+    names = listing((tensor_name(layer.name) for layer in last if layer.name and layer.inputs), 3)
+    such_as = f", such as {names}" if names else ""
+    return f" If it falls, list the sensitive tensors in {name_for(OUTPUTS_IN_16_BITS, context.model)}{such_as}."
+
+
+def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
+    """Each list without those layers. A 16-bit Concat widens its inputs, so with no list known, both are emptied."""
+    options: dict[str, OptionValue] = {"tensor_bits": 8}
+    for key, option in _LISTS.items():
+        if (names := model.names_in(key)) or not any(map(model.names_in, _LISTS)):
+            options[option] = ", ".join(name for name in names if not any(is_named(layer, [name]) for layer in layers))
+    if max(model.numbers("mixed_precision_factor"), default=0) > 1:
+        options["advanced_options:mixed_precision_factor"] = -1
+    return Fix("recompile", _USE_8_BITS, "Recheck accuracy, and put back only the tensors that it needs.", options)
+
+
+@RULES.add(
+    "16-bit-flatten-or-batchnorm",
+    "Flatten, or BatchNorm that is no activation, in 16 bits",
+    when="Such layers take 3% of the time, and `16-bit-layers` does not cover them",
+    message="Flatten or BatchNorm in 16 bits, in {layers}{cost}.",
+    fix=Fix("recompile", _USE_8_BITS, "Take them off the lists of 16-bit tensors."),
+    source=sources.CHECKER,
+    explains=True,
+)
+def _wide_flatten(context: Context) -> Hit | None:
+    wide = (layer for layer in context.structure if layer.bits == 16 and "16-bit-layers" not in context.fired)
+    layers = [layer for layer in wide if layer.type == layer_types.FLATTEN or layer.kind == layer_types.BATCH_NORM]
+    return context.hit(layers, above_floor, fix=_off_the_lists(layers, context.model))
 
 
 def _macs(layers: list[Layer]) -> int:
@@ -40,8 +106,12 @@ def _macs(layers: list[Layer]) -> int:
     "Time goes to converting and rearranging data",
     when="DataConvert, Transpose, Reshape and like layers take 10% of the time",
     message="{layers}: {ms}, {share} of the time, and no arithmetic.",
-    action="Feed and take tensors in the network's own type and layout (8-bit, NCHW), and have fewer subgraphs: each "
-    "converts at both ends. advanced_options:add_data_convert_ops only moves this work between Arm and the DSP.",
+    fix=Fix(
+        "graph-edit",
+        "Convert and rearrange less",
+        "Feed and take tensors in the network's own type and layout (8-bit, NCHW), and have fewer subgraphs: each "
+        "converts at both ends.",
+    ),
     source=f"{sources.OPTIONS}; {sources.TENSORS}",
     basis="inferred",
     explains=True,
@@ -57,15 +127,11 @@ def _conversions(context: Context) -> Hit | None:
     when="Three or more layers such as Sigmoid, Hardswish or GELU feed other layers. With the multiplies that follow "
     "them, as in SiLU and squeeze-and-excite blocks, they take 5% of the time",
     message="{count} activations ({functions:list}){multiplies} do not fuse into a convolution{cost}.",
-    action="Use ReLU, which fuses. TI's lite models make this swap with convert_to_lite_fx. It needs retraining.",
+    fix=USE_RELU,
     source=sources.SURGERY,
 )
 def _separate_activations(context: Context) -> Hit | None:
-    readers: dict[LayerKey, list[Layer]] = {}
-    for layer in (candidate for candidate in context.structure if candidate.type not in layer_types.ADDED_BY_TIDL):
-        for source in layer.inputs or ():
-            readers.setdefault(LayerKey(layer.key.subgraph, source), []).append(layer)
-    # One that gives an output, such as a score, cannot be replaced.
+    readers = context.readers
     activations = [layer for layer in context.structure if is_smooth_activation(layer) and layer.key in readers]
     if len(activations) < _FEWEST_ACTIVATIONS:
         return None
@@ -81,36 +147,80 @@ def _separate_activations(context: Context) -> Hit | None:
 @RULES.add(
     "tiny-layers",
     "Fixed costs of many tiny layers",
-    when="Ten or more layers under 25,000 cycles spend 15% of the time outside their kernels",
-    message="{count} layers of under 25,000 cycles take {ms}, {share} of the time, and {fixed:.0%} of that is outside "
-    "their kernels.",
-    action="Batch inputs, so that fixed costs and weights are paid once for several; or use fewer, larger layers.",
+    when="Five or more layers have under a third of their cycles in the kernel, and at most 100,000 outside "
+    "it; and that is "
+    "15% of the time. A plain batch is told to be stitched",
+    message="{count} small layers take {ms}, {share} of the time, and {fixed:.0%} of that is outside their kernels.",
+    fix=Fix(
+        "retrain",
+        "Use fewer, larger layers",
+        "For several items a frame, stack them along the height, or stitch a batch with "
+        "advanced_options:batch_mode = 1 "
+        "(10.0 or later): a plain batch pays the set-up for each item.",
+    ),
     source=sources.CORES,
     basis="inferred",
     explains=True,
 )
 def _tiny(context: Context) -> Hit | None:
-    layers = [layer for layer in context.unexplained() if layer.cycles < _TINY_CYCLES and layer.breakdown]
-    if len(layers) < 10:
+    layers = [
+        layer
+        for layer in context.unexplained()
+        if (1 - _KERNEL_SHARE) * layer.cycles < outside_kernel(layer) <= _MOST_FIXED_CYCLES
+    ]
+    if len(layers) < _FEWEST_TINY:
         return None
     fixed = sum(map(outside_kernel, layers)) / (sum(map(all_of, layers)) or 1)
-    return context.hit(layers, outside_kernel, 0.15, count=len(layers), fixed=fixed)
+    model, batch = context.model, context.profile.batch or 1
+    # Up to 9.2, every batch is stitched.
+    may_stitch = batch > 1 and not (model.mode or model.number("batch_mode")) and (model.release or (10,)) >= (10,)
+    if not may_stitch:
+        return context.hit(layers, outside_kernel, 0.15, count=len(layers), fixed=fixed)
+    fix = Fix(
+        "recompile",
+        "Stitch the batch",
+        "A plain batch pays the set-up for each item.",
+        {"advanced_options:batch_mode": 1},
+    )
+    return context.hit(
+        layers, lambda layer: outside_kernel(layer) * (1 - 1 / batch), 0.15 / 2, fix, count=len(layers), fixed=fixed
+    )
 
 
 @RULES.add(
     "idle-cores",
     "Only one of the SoC's C7x cores is used",
     when="The SoC surely has several C7x cores, one ran the network, and it takes 5 ms or more. The saving assumes a "
-    "perfect division of the work",
-    message="The {soc} has up to {cores} C7x cores, and this network ran on one.",
-    action="For latency, set advanced_options:inference_mode = 2 and advanced_options:num_cores (not for transformers, "
-    "up to 11.0); for batches, inference_mode = 1. These need release 9.0 or later.",
+    "perfect division of the work. Networks in turns on one core are told to take a core each",
+    message="The {soc} has up to {cores} C7x cores, and {ran} ran on one.",
+    fix=Fix("recompile", "Divide the network over the cores", "Up to 11.0, that is not for transformers."),
     source=sources.CORES,
+    pool="share-of-layers",
 )
 def _idle_cores(context: Context) -> Hit | None:
-    profile = context.profile
+    profile, model = context.profile, context.model
     if not profile.soc or (cores := profile.soc.cores or 1) < 2 or profile.cores_used > 1:
         return None
     if not profile.origin.measured or context.total < 5000 * profile.clock.mhz:
         return None
-    return Hit(saving=context.total * (1 - 1 / cores), evidence={"soc": profile.soc.name, "cores": cores})
+    evidence: Evidence = {"soc": profile.soc.name, "cores": cores}
+    if context.beside:
+        # With rates, the report says which network to move. And edgeai-gst-apps deals them out itself.
+        on_one_core = all(other.cores == profile.cores for other in context.beside)
+        is_first = all(other.number > profile.number for other in context.beside)
+        if not (on_one_core and is_first) or profile.rate_hz or profile.environment.gst_apps:
+            return None
+        action = "Set this for one of them, and call it from a thread of its own."
+        fix = Fix("setting", "Give each network a core", action, {"core_number": profile.cores.start % cores + 1})
+        return Hit(
+            evidence=evidence, words={"ran": "these networks"}, fix=fix, of_several_networks=True, stake=context.total
+        )
+    release = model.release or (99,)
+    is_transformer = any(layer.type == layer_types.LAYER_NORM for layer in profile.layers)
+    if (is_transformer and release <= (11, 0)) or (profile.soc.candidates == ("J722S",) and release <= (9, 2)):
+        return None
+    options: dict[str, OptionValue] = {INFERENCE_MODE: LATENCY_MODE, "advanced_options:num_cores": cores}
+    options |= {HIGH_RESOLUTION: 0} if model.number("high_resolution_optimization") else {}
+    action = "A transformer needs a release after 11.0." if is_transformer and not model.release else ""
+    fix = Fix("recompile", f"Divide the network over {cores} cores", action, options)
+    return Hit(saving=profile.total_cycles * (1 - 1 / cores), evidence=evidence, words={"ran": "this network"}, fix=fix)

@@ -1,13 +1,17 @@
 """What a rule is, and what it can look at."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from tidlperf import layer_types
+from tidlperf.analysis.findings.fixes import Fix, refused_with, spelt
 from tidlperf.analysis.kinds import kind_of
 from tidlperf.messages import Datum, Evidence, Message, fill, words
-from tidlperf.model.types import Model, ModelLayer
+from tidlperf.model.types import Model, ModelLayer, Release
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding
 from tidlperf.profile.types import Layer, LayerKey
@@ -15,10 +19,12 @@ from tidlperf.records import recast
 from tidlperf.units import layer_list, millis, percent
 
 _ASK_TI = "To ask TI, send the output of {tidlperf ticket}."
+BY_ESTIMATES = "By the compiler's estimates: "
 STAKE = 0.03
 LEAST_CYCLES = 10_000
 # Which time a saving comes out of. Savings from the same time overlap, and those of slow frames leave the median alone.
-Pool = Literal["layers", "overhead", "arm", "slow-frames"]
+# One that is a share of each layer is taken from whatever the others leave of it.
+Pool = Literal["layers", "share-of-layers", "overhead", "arm", "slow-frames"]
 SavingOf = Callable[[Layer], float]  # in one call of that layer
 
 
@@ -28,6 +34,8 @@ class Hit(Struct, frozen=True, kw_only=True):
     saving: float | None = None  # in one inference, for a hit with no layers
     evidence: Evidence = field(default_factory=dict)
     words: dict[str, str] = field(default_factory=dict)  # pieces of its sentences, which are no evidence
+    fix: Fix | None = None  # where this model needs another than its rule's, or its own values
+    since: Release | None = None  # where that needs a later release than its options do
     of_several_networks: bool = False
     stake: float = 0  # cycles that may be at stake, by which a hit with no saving is ranked
 
@@ -35,8 +43,11 @@ class Hit(Struct, frozen=True, kw_only=True):
 class Context:
     """What a rule may know of one network."""
 
-    def __init__(self, profile: Profile, model: Model, *, networks_in_log: int, has_arm_profile: bool) -> None:
-        self.profile, self.model = profile, model
+    def __init__(
+        self, profile: Profile, model: Model, *, beside: Sequence[Profile], networks_in_log: int, has_arm_profile: bool
+    ) -> None:
+        """`beside` are the other networks that are known to run on its board."""
+        self.profile, self.model, self.beside = profile, model, beside
         self.networks_in_log, self.has_arm_profile = networks_in_log, has_arm_profile
         sound = [layer for layer in profile.layers if profile.origin.measured or not layer.estimate_implausible]
         # For rules that call a layer slow, and for rules that only need to know what it is.
@@ -44,6 +55,7 @@ class Context:
         self.structure = sound if profile.origin.has_times else _every_operator(profile)
         self.total = max(profile.total_cycles, 0 if profile.complete else profile.reference_cycles or 0)
         self.explained: set[LayerKey] = set()
+        self.fired: set[str] = set()  # the codes of earlier findings
 
     def unexplained(self, layers: Iterable[Layer] | None = None) -> list[Layer]:
         return [layer for layer in (self.layers if layers is None else layers) if layer.key not in self.explained]
@@ -52,15 +64,33 @@ class Context:
         known = self.profile.subgraph_of(layer.key).by_id
         return [known[source] for source in layer.inputs or () if source in known]
 
+    @cached_property
+    def readers(self) -> dict[LayerKey, list[Layer]]:
+        """The model's own layers that read each layer's output. One that gives an output, such as a score, has none."""
+        readers: dict[LayerKey, list[Layer]] = {}
+        for layer in (layer for layer in self.structure if layer.type not in layer_types.ADDED_BY_TIDL):
+            for source in layer.inputs or ():
+                readers.setdefault(LayerKey(layer.key.subgraph, source), []).append(layer)
+        return readers
+
     def matters(self, cycles: float, stake: float = STAKE) -> bool:
         return cycles >= max(LEAST_CYCLES, stake * self.total)
 
-    def hit(self, layers: Sequence[Layer], saving_of: SavingOf, stake: float = STAKE, **evidence: Datum) -> Hit | None:
+    def hit(
+        self,
+        layers: Sequence[Layer],
+        saving_of: SavingOf,
+        stake: float = STAKE,
+        fix: Fix | None = None,
+        **evidence: Datum,
+    ) -> Hit | None:
         """A hit, if enough time is at stake. Where no layer has a time, a hit with no saving."""
         if not self.profile.origin.has_times:
-            return Hit(layers=layers, evidence=evidence, stake=len(layers)) if layers else None
+            return Hit(layers=layers, evidence=evidence, fix=fix, stake=len(layers)) if layers else None
         saving = sum(saving_of(layer) * layer.calls_per_inference for layer in layers)
-        return Hit(layers=layers, saving_of=saving_of, evidence=evidence) if self.matters(saving, stake) else None
+        return (
+            Hit(layers=layers, saving_of=saving_of, evidence=evidence, fix=fix) if self.matters(saving, stake) else None
+        )
 
 
 def _every_operator(profile: Profile) -> list[Layer]:
@@ -92,6 +122,7 @@ Check = Callable[[Context], Hit | None]
 class Found(Struct, frozen=True):
     finding: Finding
     stake: float
+    pool: Pool
 
 
 class Rule(Struct, frozen=True, kw_only=True):
@@ -104,19 +135,21 @@ class Rule(Struct, frozen=True, kw_only=True):
     title: str
     when: str
     message: str
-    action: str
+    fix: Fix
     source: str
     check: Check
     remedy: str = ""  # a step to take with tidlperf itself
-    asks_ti: bool = False
     basis: Literal["documented", "inferred"] = "documented"
     explains: bool = False  # it names a layer's own cause, so later rules skip that layer
     pool: Pool = "layers"
 
-    def advice(self, evidence: Mapping[str, Any], *, in_ticket: bool = False) -> Message:
+    def advice(self, fix: Fix, evidence: Mapping[str, Any], *, in_ticket: bool = False, note: str = "") -> Message:
         """A ticket is the question to TI, and so does not advise asking."""
-        steps = [self.remedy, _ASK_TI if self.asks_ti and not in_ticket else ""]
-        return Message(words(self.action, evidence), words(" ".join(filter(None, steps)), evidence))
+        steps = [self.remedy, "" if fix.needs or in_ticket else _ASK_TI]
+        action = fix.action or ("" if note else f"{fix.change}." if fix.change else "No change is known for this.")
+        return Message(words(action, evidence), words(" ".join(filter(None, steps)), evidence)).then(
+            Message((note,) * bool(note))
+        )
 
     def apply(self, context: Context, *, in_ticket: bool) -> Found | None:
         if (hit := self.check(context)) is None:
@@ -130,19 +163,22 @@ class Rule(Struct, frozen=True, kw_only=True):
             evidence | hit.words | {"ms": ms, "share": share, "cost": f": {ms}, {share} of the time" if timed else ""}
         )
         known["layers"] = layer_list([layer.label for layer in hit.layers])
+        context.fired.add(self.code)
         if self.explains:
             context.explained.update(layer.key for layer in hit.layers)
-        text = fill(self.message, known)
+        text = re.sub(r"(?<=\.)  +", " ", fill(self.message, known)).strip()  # a piece may be empty
         text = text[0].upper() + text[1:] if self.message.startswith("{layers}") else text
         savings = (
             [round(hit.saving_of(layer) * layer.calls_per_inference) for layer in hit.layers] if hit.saving_of else []
         )
         saving = sum(savings) if savings else None if hit.saving is None else round(hit.saving)
+        fix = hit.fix or self.fix
+        ready = spelt(fix, context.model, hit.since)
         finding = Finding(
             code=self.code,
             title=self.title,
-            message=f"By the compiler's estimates: {text}" if timed and not profile.origin.measured else text,
-            action=self.advice(known, in_ticket=in_ticket),
+            message=BY_ESTIMATES + text if timed and not profile.origin.measured else text,
+            action=self.advice(fix, known, in_ticket=in_ticket, note=ready.note),
             source=self.source,
             basis=self.basis,
             keys=tuple(layer.key for layer in hit.layers),
@@ -150,8 +186,14 @@ class Rule(Struct, frozen=True, kw_only=True):
             layer_savings=tuple(savings),
             network=None if hit.of_several_networks else profile.number,
             evidence=evidence,
+            needs=fix.needs,
+            change=fix.change,
+            options=ready.options,
+            paste=ready.paste,
+            since=ready.since,
+            refused_with=refused_with(fix, context.model),
         )
-        return Found(finding, hit.stake if saving is None else saving)
+        return Found(finding, hit.stake if saving is None else saving, self.pool)
 
 
 class Rules(list[Rule]):

@@ -1,6 +1,7 @@
 """How the Arm side uses its threads."""
 
 from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.fixes import Fix
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.messages import Evidence
 from tidlperf.profile.types import Threads
@@ -44,7 +45,7 @@ def _offloaded_share(context: Context) -> float | None:
     "More busy threads than cores",
     when="For a quarter of a recording, more threads want a core half the time than there are cores",
     message="{busy} threads were busy at once on {cores} cores, and waited {waited:.1f} s in all for one.",
-    action="Keep all pools together at or under the core count ({settings}).",
+    fix=Fix("setting", "Use fewer threads", "Keep all pools together at or under the core count ({settings})."),
     source=sources.OURS,
     basis="inferred",
 )
@@ -62,7 +63,11 @@ def _oversubscribed(context: Context) -> Hit | None:
     when="In a recording of a second or more, one thread takes 80% of a core and all others under 30% of one, there "
     "are several cores, and under 90% of the model is offloaded or the C7x has under half the call",
     message="Thread {thread} used {load:.0%} of a core, and the other {idle} stayed nearly idle.",
-    action="Spread the work over up to {cores} threads ({settings}). TI's Python wrapper fixes ONNX Runtime at one.",
+    fix=Fix(
+        "setting",
+        "Use more threads on Arm",
+        "Spread the work over up to {cores} threads ({settings}). TI's Python wrapper fixes ONNX Runtime at one.",
+    ),
     source=sources.OURS,
     basis="inferred",
 )
@@ -87,7 +92,11 @@ def _saturated(context: Context) -> Hit | None:
     when="90% of the model is offloaded, a thread pool is loaded, and threads other than the main one take half a core",
     message="{offloaded:.0%} of the model runs on the C7x, yet worker threads used {load:.0%} of a core: idle workers "
     "may be spinning.",
-    action="Use one thread ({settings}). In ONNX Runtime, also set session.intra_op.allow_spinning to 0.",
+    fix=Fix(
+        "setting",
+        "Stop idle threads from spinning",
+        "Use one thread ({settings}). In ONNX Runtime, also set session.intra_op.allow_spinning to 0.",
+    ),
     source=sources.OURS,
     basis="inferred",
 )
@@ -106,7 +115,7 @@ def _spinning(context: Context) -> Hit | None:
     "A thread variable exceeds the cores",
     when="A recorded variable such as `OMP_NUM_THREADS` is above the number of usable cores",
     message="{stated}, and the process may use {cores} cores.",
-    action="Lower it to {cores} or less ({settings}).",
+    fix=Fix("setting", "Lower the thread variable", "Lower it to {cores} or less ({settings})."),
     source=sources.OURS,
     basis="inferred",
 )

@@ -8,10 +8,13 @@ from statistics import median
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.memory import weight_memory
+from tidlperf.analysis.findings.fixes import Fix, unknown
+from tidlperf.analysis.findings.layer_advice import fewer_detections
+from tidlperf.analysis.findings.memory import KEEP_ON_CHIP, may_keep_on_chip, most_to_move, weight_memory
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_of, outside_kernel
-from tidlperf.analysis.yardsticks import elements_of, work_of
+from tidlperf.analysis.yardsticks import elements_of, tensor_bytes, work_of
 from tidlperf.messages import Evidence
 from tidlperf.profile.types import BREAKDOWN_PARTS, Layer
 from tidlperf.units import listing, percent
@@ -19,18 +22,17 @@ from tidlperf.units import listing, percent
 RULES = Rules()
 HINTS = Rules()  # weaker evidence, which gives way to a known cause
 _SLOWER_TWIN = 1.5
-_IN_DDR = "Keep its data on chip: set advanced_options:high_resolution_optimization = 1, or make its tensors smaller."
+_EXPLAINS = 0.25  # the least share of an excess that a cause must be able to account for
 
 
 @RULES.add(
     "slower-than-twins",
     "Slower than identical layers",
     when="A layer takes 1.5 times the median of its twins, which have the same kind, shapes, kernel and precision; and "
-    "the excess is 1% of the time",
-    message="Layer {worst} takes {ratio:.1f} times as long as its {twin_names} ({own:,} against {expected:,} cycles). "
-    "{differences}{more}",
-    action="{advice}",
-    asks_ti=True,
+    "the excess is 1% of the time. Where a large enough tensor in DDR explains that, the change is that of "
+    "`tensors-in-ddr`",
+    message="Layer {worst} takes {ratio:.1f} times as long as its {twin_names}. {differences}{more}",
+    fix=unknown(),
     source=sources.OURS,
     basis="inferred",
     explains=True,
@@ -43,27 +45,30 @@ def _twins(context: Context) -> Hit | None:
     slow = sorted((layer for layer in slow if context.matters(excess(layer), 0.01)), key=excess, reverse=True)
     if not slow:
         return None
-    worst, expected = slow[0], slow[0].twin_cycles or 1
-    twins = [
-        layer
-        for layer in context.layers
-        if layer.twin_group == worst.twin_group and layer.cycles < _SLOWER_TWIN * expected
-    ]
-    labels = tuple(twin.label for twin in sorted(twins, key=attrgetter("key")))
-    differs = _contrast(context, worst, twins)
+
+    def contrast(layer: Layer) -> _Contrast:
+        limit = _SLOWER_TWIN * (layer.twin_cycles or 0)
+        return _contrast(context, layer, [twin for twin in _twins_of(context, layer) if twin.cycles < limit])
+
+    worst, expected, differs = slow[0], slow[0].twin_cycles or 1, contrast(slow[0])
+    # One finding has one cause, and later rules take the others.
+    slow = [layer for layer in slow if contrast(layer).fix == differs.fix]
+    labels = tuple(twin.label for twin in _twins_of(context, worst))
     words = {
         "worst": worst.label,
-        "twin_names": f"twin, layer {labels[0]}" if len(labels) == 1 else f"twins, layers {listing(labels, 4)}",
+        "twin_names": f"twin, layer {labels[0]}"
+        if len(labels) == 1
+        else f"{len(labels)} twins, layers {listing(labels, 3)}",
         "differences": differs.sentences,
-        "more": _worst_of(context, slow),
-        "advice": differs.action,
+        "more": f" Also slow: {listing(layer.label for layer in slow[1:])}." if len(slow) > 1 else "",
     }
     evidence: Evidence = {"own": worst.cycles, "expected": expected, "ratio": worst.cycles / expected, "twins": labels}
-    return Hit(layers=slow, saving_of=excess, evidence=evidence, words=words)
+    return Hit(layers=slow, saving_of=excess, evidence=evidence, words=words, fix=differs.fix)
 
 
-def _worst_of(context: Context, slow: list[Layer]) -> str:
-    return f" Also slow: {listing(layer.label for layer in slow[1:])}." if len(slow) > 1 else ""
+def _twins_of(context: Context, layer: Layer) -> list[Layer]:
+    twins = (other for other in context.layers if other.twin_group == layer.twin_group and other is not layer)
+    return sorted(twins, key=attrgetter("key"))
 
 
 @HINTS.add(
@@ -71,9 +76,10 @@ def _worst_of(context: Context, slow: list[Layer]) -> str:
     "Slower than the compiler expected",
     when="A layer takes twice a plausible estimate, and the excess is 3% of the time",
     message="{layers}: {ms}, which is {ratio:.1f} times the compiler's estimate.",
-    action="Check that the device config describes this board (MSMCSIZE_KB, DDRFREQ_MHZ), and that nothing else loads "
-    "DDR or pre-empts the C7x.",
-    asks_ti=True,
+    fix=unknown(
+        "Check that the device config describes this board (MSMCSIZE_KB, DDRFREQ_MHZ), and that nothing else loads "
+        "DDR or pre-empts the C7x."
+    ),
     source=sources.OURS,
     basis="inferred",
     explains=True,
@@ -97,10 +103,10 @@ def _estimates(context: Context) -> Hit | None:
     when="A layer takes three times the cycles, for a MAC and for an element, of five or more of its kind and "
     "precision, and the excess is 3% of the time. It must have their median work, or take three times "
     "their median cycles",
-    message="{layers}: {ms}, which is {ratio:.1f} times what other layers of this kind take for as much work. Layer "
-    "{worst} takes {times:.0f} times as long as layer {peer}, for {work}. {differences}",
-    action="Shapes differ, so this is a hint only. Try a shape nearer to the faster layer's, and compare the builds.",
-    asks_ti=True,
+    message="{layers}: {ms}, {ratio:.1f} times the usual for this kind. Layer {worst} takes {times:.0f} "
+    "times as long as "
+    "layer {peer}, for {work}. {differences}",
+    fix=unknown("Shapes differ, so this is a hint only."),
     source=sources.OURS,
     basis="inferred",
     explains=True,
@@ -123,22 +129,25 @@ def _peers(context: Context) -> Hit | None:
     def excess(layer: Layer) -> int:
         return layer.cycles - (layer.peer_cycles or 0)
 
+    def peer_of(layer: Layer) -> Layer:
+        alike = kinds[layer.kind, layer.bits]
+        return _most_alike(layer, [other for other in alike if other.peer_cycles and not is_slow(other)])
+
     slow = list(filter(is_slow, context.unexplained()))
+    contrasts = [_contrast(context, layer, [peer_of(layer)]) for layer in slow]
+    slow = [layer for layer, contrast in zip(slow, contrasts, strict=True) if contrast.fix == contrasts[0].fix]
     ratio = sum(map(all_of, slow)) / (sum(layer.peer_cycles or 0 for layer in slow) or 1)
     if not (hit := context.hit(slow, excess, ratio=ratio)):
         return None
-    worst = slow[0]
-    peer = _most_alike(
-        worst, [layer for layer in kinds[worst.kind, worst.bits] if layer.peer_cycles and layer not in slow]
-    )
+    worst, peer = slow[0], peer_of(slow[0])
     work = (work_of(worst) or 1) / (work_of(peer) or 1)
     words = {
         "worst": worst.label,
         "work": "the same work" if 0.95 <= work <= 1.05 else f"{work:.2g} times the work",
-        "differences": _contrast(context, worst, [peer]).sentences,
+        "differences": contrasts[0].sentences,
     }
     against: Evidence = {"peer": peer.label, "times": worst.cycles / (peer.cycles or 1)}
-    return replace(hit, evidence=hit.evidence | against, words=words)
+    return replace(hit, evidence=hit.evidence | against, words=words, fix=contrasts[0].fix)
 
 
 def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
@@ -158,9 +167,7 @@ def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
     "Layers spend most of their time outside their kernels",
     when="A layer spends under 30% in its kernel, and the rest is 5% of the time",
     message="{layers}: {ms}, {share} of the time, of which {kernel:.0%} is in the kernel. The rest is mainly '{part}'.",
-    action="Waiting and DMA ramp suggest slow memory.",
-    remedy="See with {--layer} where its tensors live.",
-    asks_ti=True,
+    fix=unknown(),
     source=sources.OURS,
     basis="inferred",
 )
@@ -182,8 +189,11 @@ def _outside_kernel(context: Context) -> Hit | None:
     when="Over ten frames or more, a layer's 90th percentile is 1.25 times its 10th, and the difference is 3% of the "
     "time. The saving is on the slow frames",
     message="{layers}: from {low:,} cycles on fast frames to {high:,} on slow ones.",
-    action="Look for other users of DDR or of the C7x, such as capture, display or a network of higher priority. A "
-    "detection layer varies with the scene: see object_detection:confidence_threshold.",
+    fix=Fix(
+        "setting",
+        "Take other load off DDR and the C7x",
+        "Look at capture, display and other networks, unless it varies with the scene.",
+    ),
     source=sources.OURS,
     basis="inferred",
     pool="slow-frames",
@@ -197,41 +207,47 @@ def _variation(context: Context) -> Hit | None:
                 ranges[layer.key] = fast, slow
     low, high = (sum(ends[side] for ends in ranges.values()) for side in (0, 1))
     varying = [layer for layer in context.layers if layer.key in ranges]
-    return context.hit(varying, lambda layer: ranges[layer.key][1] - ranges[layer.key][0], low=low, high=high)
+    by_scene = all(layer.type in layer_types.DATA_DEPENDENT for layer in varying)
+    if by_scene and "slow-detection" in context.fired:
+        return None
+    fix = (
+        fewer_detections(context.model)
+        if any(layer.type == layer_types.DETECTION_OUTPUT for layer in varying)
+        else None
+    )
+    return context.hit(varying, lambda layer: ranges[layer.key][1] - ranges[layer.key][0], fix=fix, low=low, high=high)
 
 
 class _Contrast(Struct, frozen=True):
     """How a slow layer differs from the faster ones that it is held against."""
 
     sentences: str
-    in_ddr: bool  # it has a tensor in DDR that they have on chip
-
-    @property
-    def action(self) -> str:
-        return _IN_DDR if self.in_ddr else "No option is known for this."
+    fix: Fix | None  # where a tensor in DDR explains it, and an option can keep that on chip
 
 
 def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contrast:
     def inputs(layer: Layer) -> str | None:
         return " and ".join(sorted({source.memory for source in context.sources_of(layer) if source.memory})) or None
 
-    places: dict[str, Callable[[Layer], str | None]] = {
-        "input is": inputs,
-        "output is": lambda layer: layer.memory,
-        "weights are": weight_memory,
+    def input_bytes(layer: Layer) -> int:
+        return sum(tensor_bytes(source) or 0 for source in context.sources_of(layer) if source.memory == "DDR")
+
+    places: dict[str, tuple[Callable[[Layer], str | None], int]] = {
+        "input is": (inputs, input_bytes(slow)),
+        "output is": (lambda layer: layer.memory, tensor_bytes(slow) or 0),
+        "weights are": (weight_memory, slow.weight_bytes or 0),
     }
     theirs = "the others'" if len(others) > 1 else "the other's"
-    differences, known, in_ddr = [], False, False
-    for what, place_of in places.items():
+    excess = slow.cycles - median([other.cycles for other in others] or [0])
+    differences, in_ddr = [], False
+    for what, (place_of, byte_count) in places.items():
         place, elsewhere = place_of(slow), sorted(set(filter(None, map(place_of, others))))
-        known |= bool(place and elsewhere)
-        if place and "DDR" in place and elsewhere and place not in elsewhere:
+        differs = place and "DDR" in place and elsewhere and place not in elsewhere
+        if differs and most_to_move(byte_count, context.profile) >= _EXPLAINS * excess:
             differences.append(f"Its {what} in {place}, and {theirs} in {' or '.join(elsewhere)}.")
             in_ddr |= what != "weights are"
-    placement = differences or [
-        "Where their tensors live does not explain it." if known else "Where their tensors live is not known."
-    ]
-    return _Contrast(" ".join([*placement, *_extra_cycles(slow, others)]), in_ddr)
+    fix = KEEP_ON_CHIP if in_ddr and may_keep_on_chip(context.model) else None
+    return _Contrast(" ".join([*differences, *_extra_cycles(slow, others)]), fix)
 
 
 def _extra_cycles(slow: Layer, others: Sequence[Layer]) -> Iterator[str]:

@@ -1,0 +1,134 @@
+"""What to do about a finding, and how that is spelt for the user's own tools."""
+
+import json
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Literal
+
+from msgspec import Struct, field
+
+from tidlperf.model.types import Model, Release
+from tidlperf.profile.result import Needs, OptionValue
+
+HIGH_RESOLUTION = "advanced_options:high_resolution_optimization"
+INFERENCE_MODE = "advanced_options:inference_mode"
+OUTPUTS_IN_16_BITS = "advanced_options:output_feature_16bit_names_list"
+WEIGHTS_IN_16_BITS = "advanced_options:params_16bit_names_list"
+_IN_IMPORT_CONFIG = {
+    "tensor_bits": ("numParamBits", "numFeatureBits"),
+    OUTPUTS_IN_16_BITS: ("outputFeature16bitNamesList",),
+    WEIGHTS_IN_16_BITS: ("params16bitNamesList",),
+    HIGH_RESOLUTION: ("enableHighResOptimization",),
+    INFERENCE_MODE: ("inferenceMode",),
+    "advanced_options:num_cores": ("numCores",),
+    "advanced_options:mixed_precision_factor": ("mixedPrecisionFactor",),
+    "advanced_options:add_data_convert_ops": ("addDataConvertToNet",),
+    "advanced_options:batch_mode": ("batchMode",),
+}
+_REFUSED_TOGETHER = ((INFERENCE_MODE, HIGH_RESOLUTION), (INFERENCE_MODE, "advanced_options:batch_mode"))
+_WIDTH = 80
+
+
+class Fix(Struct, frozen=True):
+    """`action` is a template, as its rule's message is. Options have the names that the Python runtimes give them."""
+
+    needs: Needs | None
+    change: str | None
+    action: str = ""
+    options: dict[str, OptionValue] = field(default_factory=dict)
+    goes_in: Literal["options", "optimizer", "device config"] = "options"
+
+
+def unknown(action: str = "") -> Fix:
+    return Fix(None, None, action)
+
+
+def optimizer(change: str, action: str = "", **passes: OptionValue) -> Fix:
+    return Fix("graph-edit", change, action, passes, "optimizer")
+
+
+# The first release of TI's tools that has each, where that is after 8.6.
+_SINCE: dict[str, Release] = {
+    "core_number": (9, 1),
+    INFERENCE_MODE: (9, 0),
+    "advanced_options:batch_mode": (10, 0),
+    "convert_resize_params_size_to_scale": (9, 1),
+    "convert_large_global_avg_pooling_to_matmul": (9, 2),
+    "push_large_channel_dim_to_height_for_width_wise_softmax": (9, 2),
+    "convert_maxpool_to_cascaded_maxpool": (9, 2),
+    "convert_reducemean_to_matmul": (9, 2),
+    "insert_1x1_conv_before_depthtospace": (11, 0),
+    "convert_conv_even_filter_to_odd": (11, 0),
+    "add_input_normalization": (11, 2),
+}
+_OLDEST: Release = (8, 6)
+
+
+class Spelt(Struct, frozen=True):
+    """A fix for one model."""
+
+    options: dict[str, OptionValue]
+    paste: str | None
+    since: str | None
+    note: str  # follows the action
+
+
+def spelt(fix: Fix, model: Model, at_least: Release | None = None) -> Spelt:
+    if not fix.options:
+        return Spelt({}, None, None, "")
+    if fix.goes_in == "optimizer" and (session := model.setting("session_name")) and session.value == "tflitert":
+        return Spelt({}, None, None, "TI's optimizer makes this edit only in ONNX files, so make it in your own model.")
+    since = max(at_least or _OLDEST, *(_SINCE.get(name, _OLDEST) for name in fix.options))
+    release = "{}.{}".format(*since)
+    older = ", and this build is of {}.{}".format(*model.release) if model.release and model.release < since else ""
+    if fix.goes_in == "optimizer":
+        note = f"Run this, with the optimizer of {release} or later{older}, and recompile:"
+        return Spelt(fix.options, _optimizer_call(fix.options, model), release, note)
+    needed = f" ({release} or later{older})"
+    if fix.goes_in == "device config":
+        return Spelt(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{needed}:")
+    if _uses_importer(model) and all(name in _IN_IMPORT_CONFIG for name in fix.options):
+        options = {key: value for name, value in fix.options.items() for key in _IN_IMPORT_CONFIG[name]}
+        return Spelt(options, _config_lines(options), release, f"In the import config{needed}:")
+    if _uses_importer(model) and all(name.startswith("object_detection:") for name in fix.options):
+        values = ", ".join(f"{name.partition(':')[2]} to {value}" for name, value in fix.options.items())
+        return Spelt({}, None, release, f"In the model's prototxt, set {values}.")
+    whose = "run-time" if fix.needs == "setting" else "compile"
+    items = [f"{json.dumps(name)}: {_literal(value)}" for name, value in fix.options.items()]
+    return Spelt(fix.options, _bracketed("{", items, "}"), release, f"In the {whose} options{needed}:")
+
+
+def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:
+    """The options that the compiler does not take beside its own."""
+    pairs = (pair for first, second in _REFUSED_TOGETHER for pair in ((first, second), (second, first)))
+    return tuple(name_for(other, model) for option, other in pairs if fix.options.get(option))
+
+
+def name_for(option: str, model: Model) -> str:
+    return _IN_IMPORT_CONFIG[option][0] if _uses_importer(model) else option
+
+
+def _uses_importer(model: Model) -> bool:
+    return any(setting.kind == "import" for setting in model.settings)
+
+
+def _optimizer_call(passes: Mapping[str, OptionValue], model: Model) -> str:
+    """The output is always named: 11.0 would write it to the root folder."""
+    file = PurePath(next((file.name for file in model.inputs if file.kind == "onnx"), "model.onnx"))
+    files = f"{_literal(file.name)}, {_literal(f'{file.stem}-optimized.onnx')}"
+    call = _bracketed("optimize(", [files, *(f"{name}={_literal(value)}" for name, value in passes.items())], ")")
+    return f"from tidl_onnx_model_optimizer import optimize\n{call}"
+
+
+def _bracketed(opening: str, items: list[str], closing: str) -> str:
+    whole = opening + ", ".join(items) + closing
+    return whole if len(whole) <= _WIDTH else opening + (",\n" + " " * min(4, len(opening))).join(items) + closing
+
+
+def _literal(value: OptionValue) -> str:
+    """In Python."""
+    return repr(value) if isinstance(value, bool) else json.dumps(value)
+
+
+def _config_lines(options: Mapping[str, OptionValue]) -> str:
+    return "\n".join(f"{name} = {json.dumps(value)}" for name, value in options.items())
