@@ -31,7 +31,13 @@ TABLES = {
     "Comparison.sections": comparison.MOVED_SECTIONS,
 }
 ROOT = Path(__file__).parents[1]
-_PLACEHOLDERS = {"cores": "the core count", "settings": "see the settings below", "first": "", "fallback": ""}
+_PLACEHOLDERS = {
+    "cores": "the core count",
+    "settings": "see the settings below",
+    "first": "",
+    "step": "Start with the largest stage.",
+    "fallback": "",
+}
 _COLUMNS_HEAD = """\
 # Columns
 

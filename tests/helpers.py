@@ -112,3 +112,17 @@ def ort_profile(path, nodes, wall, calls=3):
             clock += duration
         events.append({"name": "model_run", "ts": start, "dur": wall * (1 if call else 5)})
     return write(path, json.dumps(events))
+
+
+def utils(call_ms, frame_ms, model="m", frames=5):
+    """Lines as edgeai-gst-apps prints them with -n and -v."""
+    call = f"[UTILS] [{model}] Time for 'dl-inference': {call_ms:5.2f} ms (avg {call_ms:5.2f} ms)\n"
+    return (call + f"[UTILS] [{model}] Metric 'total time': {frame_ms:5.2f} ms\n") * frames
+
+
+def looped(call_ms, stages, name=None):
+    """As `record --profile-loop` notes a loop. A stage whose name starts with "wait" waits."""
+    loop = {"source": "profile-loop", "frame_ms": call_ms + sum(stages.values()), "frames": 50, "overlapping": False}
+    loop["calls"] = [{"name": name, "ms": call_ms, "ms_a_frame": call_ms, "count": 1}]
+    loop["stages"] = [{"name": name, "ms": ms, "waiting": name.startswith("wait")} for name, ms in stages.items()]
+    return recorded(loops=[loop])

@@ -93,7 +93,32 @@ class Warn(Enum):
         "invalid",
         "No TIDL cycle table was found, and the recorder found nothing to change to turn tracing on.",
         "Check that the application asks for TIDL. If it is C++, or runs Python with -E, -I or -S, set TIDL's debug "
-        "level to 1 in it.",
+        "level to 1 in it. If a login script starts it, use {tidlperf record --login}.",
+    )
+    NO_TABLE_APPLICATION = _Entry(
+        "no-table",
+        "note",
+        "This has the application's times, and no layer table.",
+        "For the layers, add a log from {tidlperf record --enable-tracing}, or from tidlinferer with debug-level=1.",
+    )
+    NO_TABLE_OPENVX = _Entry(
+        "no-table",
+        "note",
+        "An OpenVX application has no switch that prints a layer table.",
+        "For the layers, run the same model from Python under {tidlperf record --enable-tracing}, or in TI's test "
+        "application with enableLayerPerfTraces = 1, and add that log.",
+    )
+    NOT_OFFLOADED_ORDER = _Entry(
+        "not-offloaded",
+        "invalid",
+        "CPUExecutionProvider stands before TIDL's, and so took every node (inferred).",
+        "List TIDLExecutionProvider first.",
+    )
+    NOT_OFFLOADED_SOC = _Entry(
+        "not-offloaded",
+        "invalid",
+        "SOC is not set, so the application ran the whole model on Arm.",
+        "Start it from a login shell, or with {tidlperf record --login}.",
     )
     COMPILE_LOG_DIFFERS = _Entry(
         "config-conflict",
@@ -520,6 +545,12 @@ class Warn(Enum):
         "frames-over-budget",
         "warning",
         "Frames over {budget_ms:g} ms if they wait: {over:,} of {frames:,}, and the worst takes {worst_ms:,.3f} ms.",
+    )
+    APPLICATION_OVER_BUDGET = _Entry(
+        "application-over-budget",
+        "warning",
+        "The application takes {frame_ms:,.1f} ms a frame, which is over {budget_ms:g} ms. The budget's verdict is on "
+        "the network's call alone.",
     )
     FEW_FRAMES = _Entry(
         "few-frames",

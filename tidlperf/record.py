@@ -2,28 +2,36 @@
 """Run a command, and save its output with the facts of the run, for tidlperf.
 
     python3 record.py --enable-tracing --seconds 10 -o trace.txt -- python3 app.py
+    python3 record.py --profile-loop --seconds 10 -o loop.txt -- python3 app.py
     python3 record.py --ssh root@board --enable-tracing --seconds 10 -o trace.txt -- python3 app.py
 
 This file needs only Python 3.8, so it can be copied alone to a board that is offline. With --ssh it sends itself.
 """
 
+# Its parts, in order: the board's facts; where the output goes; the hook; the loops; running; ssh; the command.
+
 from __future__ import annotations
 
 import argparse
+import bisect
 import contextlib
 import json
+import linecache
 import os
 import re
 import select
 import shlex
 import shutil
 import signal
+import statistics
 import struct
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NamedTuple, Protocol
 
@@ -40,7 +48,13 @@ _LIBRARIES = re.compile(
 _SOC = re.compile(r"ti,(j721e|j721s2|j784s4|j742s2|j722s|am62a|tda54)")
 _SHORTEST_INTERVAL = 0.2
 _SAMPLING_SHARE = 0.008  # of one core: the interval grows until a sample costs no more than this
-_MOST_THREADS, _MOST_MODELS = 2000, 64
+_MOST_THREADS, _MOST_MODELS, _MOST_LOOPS, _MOST_STAGES = 2000, 16, 4, 12
+_RELEASE_VARIABLES = ("EDGEAI_SDK_VERSION", "EDGEAI_VERSION")
+_CALLEE = re.compile(r"(?<![\w.])(?!(?:if|elif|while|for|in|not|and|or|return|with|range|len)\b)([A-Za-z_][\w.]*)\(")
+_WAITING = 0.25  # a thread that has the CPU for less of the time waits
+_PROMPT = 0.0005  # seconds; a sample that is later had to wait for the interpreter
+_LOGIN_SECONDS = 60
+_HEARTBEAT_SECONDS, _SILENCE_SECONDS = 2, 30
 _HEADER = re.compile(rb"Layer Cycles *,")
 _LOGGER = "opt/vision_apps/vx_app_arm_remote_log.out"
 _ORDINARY_ENDINGS = (0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
@@ -52,6 +66,8 @@ class Job(NamedTuple):
     command: Sequence[str]
     enable_tracing: bool = False
     seconds: float | None = None
+    profile_loop: bool = False
+    login: bool = False
 
 
 class CannotRun(Exception):
@@ -81,7 +97,19 @@ def _allowed(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value[:200] for name, value in sorted(environment.items()) if _VARIABLES.fullmatch(name)}
 
 
-def board_facts(root: Path = Path("/")) -> dict[str, Any]:
+def _release_in(environment: Mapping[str, str]) -> str | None:
+    return next(filter(None, (environment.get(name, "")[:200] for name in _RELEASE_VARIABLES)), None)
+
+
+def _environment_in(path: str | Path) -> dict[str, str]:
+    """From a file as /proc has it."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:  # noqa: PTH123
+        pairs = (os.fsdecode(item).partition("=") for item in file.read().split(b"\0"))
+        return {name: value for name, _, value in pairs if name}
+    return {}
+
+
+def board_facts(root: Path, environment: Mapping[str, str]) -> dict[str, Any]:
     tree = root / "proc/device-tree"
     soc = _SOC.search(_read(tree / "compatible"))
     release = _read(root / "etc/os-release")
@@ -91,9 +119,9 @@ def board_facts(root: Path = Path("/")) -> dict[str, Any]:
         "architecture": os.uname().machine,
         "soc": soc[1] if soc else None,
         "c7x_mhz": _c7x_mhz(),
-        "sdk": os.environ.get("EDGEAI_SDK_VERSION") or os.environ.get("EDGEAI_VERSION") or (system and system[1]),
+        "sdk": _release_in(environment) or (system and system[1]),
         "cores": len(os.sched_getaffinity(0)),
-        "variables": _allowed(os.environ),
+        "variables": _allowed(environment),
     }
 
 
@@ -114,6 +142,7 @@ class Sampler:
         self.threads: dict[int, dict[str, Any]] = {}
         self.libraries: set[str] = set()
         self.variables: dict[str, str] = {}
+        self.release: str | None = None
         self.cores: set[int] = set()
         self.started = self._sampled = time.monotonic()
         self.due = self.started + _SHORTEST_INTERVAL / 2
@@ -192,8 +221,9 @@ class Sampler:
     def _note_process(self, pid: int) -> None:
         mapped = {line[line.rfind("/") :] for line in _read(f"/proc/{pid}/maps").splitlines() if ".so" in line}
         self.libraries.update(_LIBRARIES.findall("\n".join(mapped)))
-        pairs = (item.partition("=") for item in _read(f"/proc/{pid}/environ").split("\0"))
-        self.variables.update(_allowed({name: value for name, _, value in pairs}))
+        environment = _environment_in(f"/proc/{pid}/environ")
+        self.variables.update(_allowed(environment))
+        self.release = _release_in(environment) or self.release
 
     def facts(self) -> Iterator[dict[str, Any]]:
         yield from ({"thread": thread} for thread in self.threads.values())
@@ -204,6 +234,7 @@ class Sampler:
             "seconds": round(time.monotonic() - self.started, 3),
             **({"cores": len(self.cores)} if self.cores else {}),
             **({"variables": self.variables} if self.variables else {}),
+            **({"sdk": self.release} if self.release else {}),
         }
 
 
@@ -224,6 +255,7 @@ class Log:
     def __init__(self, path: Path) -> None:
         self.error: OSError | None = None
         self.tables = 0
+        self.frame_ms = 0.0
         self.path = self._wanted = path
         try:
             if path.is_file() and path.stat().st_size:
@@ -245,6 +277,7 @@ class Log:
             self._showing = False
 
     def note(self, facts: Mapping[str, Any]) -> None:
+        self.frame_ms = max([self.frame_ms, *(loop["frame_ms"] for loop in facts.get("loops", ()))])
         start = b"" if self._tail.endswith(b"\n") else b"\n"
         self._save(start + f"# tidlperf-record {FORMAT_VERSION} {json.dumps(facts)}\n".encode())
 
@@ -267,7 +300,7 @@ class Log:
             self.path.unlink()
         if self.path == self._wanted or not self._started:
             return ""
-        if self.error or (status and not self.tables):
+        if self.error or (status and not (self.tables or self.frame_ms)):
             return f" {self._wanted} is as it was."
         earlier, kept = Path(os.path.realpath(self._wanted)), ""
         try:
@@ -290,14 +323,18 @@ def _write_all(descriptor: int, data: bytes) -> None:
             select.select([], [descriptor], [])
 
 
-# Turning tracing on.
+# The hook. It runs inside the application's own Python, from its start, and must never break it.
+# It wraps the calls that hand options to TIDL, and with --profile-loop those that run a model. What it sees, it leaves
+# in files beside itself. `TRACING` and `PROFILING` are set above it.
 
-# This runs inside the application's own Python, at its start. It wraps the calls that hand options to TIDL.
 _SITECUSTOMIZE = """
-import functools, importlib, importlib.util, json, os, sys
+import _thread, atexit, functools, importlib, importlib.util, json, os, signal, sys
+from time import clock_gettime, perf_counter, sleep
+import time
 
-HERE = os.path.dirname(os.path.abspath(__file__))
-ORT = "ONNX Runtime"
+HERE, START = os.path.dirname(os.path.abspath(__file__)), os.path.abspath(".") if os.path.exists(".") else "/"
+ORT, TIDL = "ONNX Runtime", "TIDLExecutionProvider"
+FOLDERS = {}  # of the sessions and delegates that use TIDL, by their ids
 
 
 def leave(name, line):
@@ -306,6 +343,9 @@ def leave(name, line):
             file.write(line + "\\n")
     except (OSError, ValueError):
         pass
+
+
+# TIDL's options.
 
 
 def report(key, before, where):
@@ -318,61 +358,196 @@ def core_in(options, key):
     return int(text) if text in tuple("123456789") else None
 
 
-def traced(options, where):
+def seen(options, where):
     options = options or {}
-    report("debug_level", options.get("debug_level"), where)
     cores = {"core": core_in(options, "core_number"), "first_core": core_in(options, "core_start_idx")}
-    leave("placements", json.dumps(dict(cores, folder=str(options.get("artifacts_folder", ""))[:400] or None)))
-    return dict(options, debug_level=1)
+    leave("placements", json.dumps(dict(cores, folder=folder_in(options) or None)))
+    if TRACING:
+        report("debug_level", options.get("debug_level"), where)
+    return dict(options, debug_level=1) if TRACING else options
 
 
-def traced_providers(providers, options):
-    tidl = "TIDLExecutionProvider"
-    if not isinstance(providers, (list, tuple)):
-        return providers, options
-    if options is not None:
-        if len(options) != len(providers):
-            return providers, options
-        return providers, [traced(own, ORT) if name == tidl else own for name, own in zip(providers, options)]
-    if tidl in providers and all(isinstance(name, str) for name in providers):
-        return providers, [traced({}, ORT) if name == tidl else {} for name in providers]
+def folder_in(options):
+    return str((options or {}).get("artifacts_folder", ""))[:400]
+
+
+def with_tidl_options(session, providers, options):
     pairs = [own if isinstance(own, tuple) else (own, {}) for own in providers]
-    return [(tidl, traced(pair[1], ORT)) if pair[0] == tidl else own for own, pair in zip(providers, pairs)], None
+    pairs = pairs if options is None else [(pair[0], own) for pair, own in zip(pairs, options)]
+    names = [name for name, _ in pairs]
+    if "CPUExecutionProvider" in names[: names.index(TIDL)]:
+        leave("cpu-first", "")
+    FOLDERS[id(session)] = folder_in(pairs[names.index(TIDL)][1])
+    pairs = [(name, seen(own, ORT) if name == TIDL else own) for name, own in pairs]
+    if options is None and not all(isinstance(own, str) for own in providers):
+        return {"providers": pairs, "provider_options": None}
+    return {"providers": providers, "provider_options": [own for _, own in pairs]}
 
 
-def with_traced_providers(method, place):
+def with_providers(method, place):
     @functools.wraps(method)
     def wrapper(self, *args, **keywords):
         given = dict(zip(("providers", "provider_options"), args[place:]), **keywords)
-        providers, options = traced_providers(given.get("providers"), given.get("provider_options"))
-        if "TIDLExecutionProvider" not in repr(providers):
-            return method(self, *args, **keywords)
-        return method(self, *args[:place], **dict(given, providers=providers, provider_options=options))
+        providers, options = given.get("providers"), given.get("provider_options")
+        FOLDERS.pop(id(self), None)
+        try:  # what cannot be read is the runtime's to refuse
+            if len(args) <= place + 2 and (options is None or len(options) == len(providers)):
+                changed = with_tidl_options(self, providers, options) if isinstance(providers, (list, tuple)) else {}
+                if TRACING and changed:
+                    args, keywords = args[:place], dict(given, **changed)
+        except Exception:
+            pass
+        return method(self, *args, **keywords)
 
     return wrapper
 
 
+# The loop. A thread of our own looks at the stacks of those that call a model, so no signal is needed.
+
+
+class Watch:
+    INTERVAL, MOST_EVENTS, MOST_THREADS = 0.008, 200000, 16
+
+    def __init__(self):
+        self.pid, self.events, self.written = os.getpid(), [], 0
+        self.clocks, self.places, self.kinds = {}, {}, {}
+        self.lock = _thread.allocate_lock()
+        self.library = os.path.dirname(os.__file__) + os.sep
+        atexit.register(self.flush)
+        _thread.start_new_thread(self.run, ())
+
+    def note_call(self, model, start, end):
+        thread = _thread.get_ident()
+        if thread in self.clocks or len(self.clocks) < self.MOST_THREADS:
+            self.clocks[thread] = time.pthread_getcpuclockid(thread)
+        if self.written < self.MOST_EVENTS:
+            self.events.append(["call", thread, start, end, id(model), FOLDERS.get(id(model))])
+
+    def run(self):
+        try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            count = 0
+            while self.written < self.MOST_EVENTS:
+                count += 1
+                pause = self.INTERVAL * (0.5 + count * 0.618034 % 1)  # uneven, so as not to keep step with the loop
+                due = perf_counter() + pause
+                sleep(pause)
+                self.sample(due)
+                if count % 32 == 0:
+                    self.flush()
+        except BaseException:
+            pass
+
+    def sample(self, due):
+        now, frames = perf_counter(), sys._current_frames()
+        late = now - due
+        for thread, clock in list(self.clocks.items()):
+            try:
+                self.events.append(["sample", thread, now, late, clock_gettime(clock), self.place(frames[thread])])
+            except (KeyError, OSError):
+                self.clocks.pop(thread, None)
+
+    def kind(self, file):
+        if file not in self.kinds:
+            installed, standard = "-packages" + os.sep in file, file.startswith((self.library, "<frozen"))
+            self.kinds[file] = "hook" if file.startswith(HERE) else "package" if installed else standard and "standard"
+        return self.kinds[file]
+
+    def place(self, frame):
+        # The innermost of the user's own code; or of a package, if the application is one. None within a model's call.
+        innermost, found = frame, {}
+        while frame:
+            kind, name = self.kind(frame.f_code.co_filename), frame.f_code.co_name
+            if kind == "hook":
+                return None
+            if name[0] != "<" or name == "<module>":
+                found.setdefault(kind, frame)
+            frame = frame.f_back
+        frame = found.get(False) or found.get("package") or innermost
+        in_library = self.kind(innermost.f_code.co_filename) != self.kind(frame.f_code.co_filename)
+        place = (frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno or 0, in_library)
+        if place not in self.places:
+            self.places[place] = len(self.places)
+            self.events.append(["place", os.path.join(START, place[0]), *place[1:]])
+        return self.places[place]
+
+    def flush(self):
+        if self.pid == os.getpid():
+            with self.lock:
+                events = self.events[:]
+                del self.events[: len(events)]
+                self.written += len(events)
+                leave("loop-%d" % self.pid, json.dumps([["switch", sys.getswitchinterval()], *events]))
+
+
+WATCHES = {}  # by process, since a fork leaves the thread behind
+STARTING = _thread.allocate_lock()
+
+
+def time_calls(owner, name):
+    method = getattr(owner, name, None)
+
+    @functools.wraps(method)
+    def wrapper(self, *args, **keywords):
+        start = perf_counter()
+        result = method(self, *args, **keywords)
+        end = perf_counter()
+        try:
+            if os.getpid() not in WATCHES and STARTING.acquire(False):
+                WATCHES[os.getpid()] = None
+                STARTING.release()
+                WATCHES[os.getpid()] = Watch()
+            WATCHES[os.getpid()].note_call(self, start, end)
+        except Exception:
+            pass
+        return result
+
+    if method and PROFILING:
+        setattr(owner, name, wrapper)
+
+
+# Each runtime.
+
+
 def patch_onnx_runtime(module):
-    session = getattr(module, "InferenceSession", None)
+    session = module.InferenceSession
     for name, place in (("__init__", 2), ("set_providers", 0)):
-        if session and hasattr(session, name):
-            setattr(session, name, with_traced_providers(getattr(session, name), place))
+        if hasattr(session, name):
+            setattr(session, name, with_providers(getattr(session, name), place))
+    for name in ("run", "run_with_iobinding", "run_with_ort_values"):
+        time_calls(session, name)
 
 
 def patch_tflite(module):
-    load = getattr(module, "load_delegate", None)
+    load = module.load_delegate
 
     @functools.wraps(load)
     def load_delegate(library, options=None):
-        return load(library, traced(options, "TFLite") if "tidl_tfl_delegate" in str(library) else options)
+        is_tidl = "tidl_tfl_delegate" in str(library) and isinstance(options or {}, dict)
+        delegate = load(library, (seen(options, "TFLite") or options) if is_tidl else options)
+        FOLDERS[id(delegate)] = folder_in(options) if is_tidl else None
+        return delegate
 
-    if load:
-        module.load_delegate = load_delegate
+    module.load_delegate = load_delegate
+    create = module.Interpreter.__init__
+
+    @functools.wraps(create)
+    def __init__(self, *args, **keywords):
+        create(self, *args, **keywords)
+        delegates = keywords.get("experimental_delegates") or (args[2] if len(args) > 2 else None) or ()
+        folders = [FOLDERS.get(id(delegate)) for delegate in delegates]
+        FOLDERS[id(self)] = next((folder for folder in folders if folder is not None), None)
+
+    if PROFILING:
+        module.Interpreter.__init__ = __init__
+        time_calls(module.Interpreter, "invoke")
 
 
 def patch_tvm(module):
-    report("TIDL_RT_DEBUG", os.environ.get("TIDL_RT_DEBUG"), "TVM")
-    os.environ["TIDL_RT_DEBUG"] = "1"
+    if TRACING:
+        report("TIDL_RT_DEBUG", os.environ.get("TIDL_RT_DEBUG"), "TVM")
+        os.environ["TIDL_RT_DEBUG"] = "1"
+    time_calls(getattr(module, "DLRModel", None), "run")
 
 
 PATCHES = {
@@ -382,6 +557,7 @@ PATCHES = {
     "tensorflow.lite.python.interpreter": patch_tflite,
     "tvm": patch_tvm,
     "dlr": patch_tvm,
+    "tvm.contrib.graph_executor": lambda module: time_calls(module.GraphModule, "run"),
 }
 
 
@@ -395,7 +571,10 @@ class PatchingLoader:
     def exec_module(self, module):
         module.__loader__ = module.__spec__.loader = self.loader
         self.loader.exec_module(module)
-        PATCHES[module.__spec__.name](module)
+        try:
+            PATCHES[module.__spec__.name](module)
+        except Exception:
+            pass
 
 
 class Finder:
@@ -418,31 +597,201 @@ try:
 finally:
     sys.modules.setdefault("sitecustomize", ours)
 """
+_OUT_OF_REACH = (
+    "The hook cannot reach C++, python -E, -I or -S, or a script that replaces PYTHONPATH: for a login script, give "
+    "--login in place of bash -l."
+)
 
 
 @contextlib.contextmanager
-def _tracing_environment(sink: Sink) -> Iterator[dict[str, str]]:
-    """Says at its end what was changed."""
+def _hooked(job: Job, environment: Mapping[str, str], sink: Sink) -> Iterator[dict[str, str]]:
+    """The environment that installs the hook. At its end, what the hook saw is noted and said."""
     with contextlib.ExitStack() as stack:
         try:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidlperf-")))
-            (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+            switches = f"TRACING, PROFILING = {job.enable_tracing}, {job.profile_loop}"
+            (folder / "sitecustomize.py").write_text(switches + _SITECUSTOMIZE)
         except OSError as error:
-            raise CannotRun(f"--enable-tracing needs a temporary folder ({error.strerror}). Set TMPDIR.", 3) from None
-        search = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
-        yield {**os.environ, "PYTHONPATH": search}
-        changes = list(dict.fromkeys(_read(folder / "changes").splitlines()))
-        sink.note({"tracing_enabled": bool(changes)})
-        if placements := list(dict.fromkeys(re.findall(r"(?m)^\{.*\}$", _read(folder / "placements")))):
-            with contextlib.suppress(ValueError):  # a full disk may have cut a line
-                sink.note({"placements": [json.loads(line) for line in placements[:_MOST_MODELS]]})
-        if changes:
-            _say(f"--enable-tracing set {'; '.join(changes)}.")
-        else:
+            raise CannotRun(f"the hook needs a temporary folder ({error.strerror}). Set TMPDIR.", 3) from None
+        yield {**environment, "PYTHONPATH": os.pathsep.join(filter(None, (str(folder), environment.get("PYTHONPATH"))))}
+        if placements := list(dict.fromkeys(_read(folder / "placements").splitlines()))[:_MOST_MODELS]:
+            sink.note({"placements": list(_json_lines(placements))})
+        if (folder / "cpu-first").exists():
+            sink.note({"cpu_provider_first": True})
             _say(
-                "--enable-tracing found nothing to change: no Python process gave TIDL to ONNX Runtime or TFLite, or "
-                "imported TVM. It cannot reach C++, python -E, -I or -S, or a script that replaces PYTHONPATH."
+                "CPUExecutionProvider stands before TIDL's, and so takes every node. List TIDLExecutionProvider first."
             )
+        if job.enable_tracing:
+            changes = list(dict.fromkeys(_read(folder / "changes").splitlines()))
+            sink.note({"tracing_enabled": bool(changes)})
+            none = "found nothing to change: no Python process gave TIDL to ONNX Runtime or TFLite, or imported TVM."
+            _say(
+                f"--enable-tracing set {'; '.join(changes)}." if changes else f"--enable-tracing {none} {_OUT_OF_REACH}"
+            )
+        if job.profile_loop:
+            files = sorted(folder.glob("loop-*"), key=lambda file: -file.stat().st_size)[:_MOST_LOOPS]
+            loops = [loop for file in files for loop in loops_in(_read(file).splitlines())][:_MOST_LOOPS]
+            sink.note({"loops": loops})
+            if not loops:
+                _say(f"--profile-loop saw no Python process call a model three times. {_OUT_OF_REACH}")
+
+
+def _json_lines(lines: Iterable[str]) -> Iterator[Any]:
+    for line in lines:
+        with contextlib.suppress(ValueError):  # a kill or a full disk may have cut it
+            yield json.loads(line)
+
+
+# From the hook's events to the application's loops. Times are in seconds until they are noted.
+
+
+class Call(NamedTuple):
+    thread: int
+    start: float
+    end: float
+    model: int
+    folder: str | None  # None for a model that was not given to TIDL
+
+
+class Sample(NamedTuple):
+    thread: int
+    taken: float
+    late: float  # how long a thread that held the interpreter kept it waiting
+    cpu: float
+    place: int | None  # None within a model's call
+
+
+class Place(NamedTuple):
+    file: str
+    function: str
+    line: int
+    in_library: bool
+
+
+def loops_in(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """Of one process: a loop for each thread that calls a model, or one for all where threads share their models."""
+    events: dict[str, list[Any]] = {"call": [], "sample": [], "place": [], "switch": []}
+    for kind, *fields in (event for batch in _json_lines(lines) for event in batch):
+        events[kind].append(fields)
+    every = sorted((Call(*fields) for fields in events["call"]), key=lambda call: call.start)
+    networks = [call for call in every if call.folder is not None] or every
+    # The first call of a model is its warm-up, which may well be another thread's.
+    firsts = set({call.model: call for call in reversed(networks)}.values())
+    order = {call.model: place for place, call in enumerate(sorted(firsts, key=lambda call: call.start))}
+    later = [call for call in networks if call not in firsts]
+    threads = dict.fromkeys(call.thread for call in later)
+    shared = len({(call.model, call.thread) for call in later}) > len({call.model for call in later})
+    for calls in [later] if shared else [[call for call in later if call.thread == thread] for thread in threads]:
+        counts = Counter(call.model for call in calls)
+        if (
+            anchor := min((model for model in counts if counts[model] > 1), key=order.__getitem__, default=None)
+        ) is None:
+            continue
+        starts = [call.start for call in calls if call.model == anchor]
+        turns, inside = len(starts) - 1, [call for call in calls if starts[0] <= call.start < starts[-1]]
+        frame = (starts[-1] - starts[0]) / turns
+        in_calls = sum(call.end - call.start for call in inside) / turns
+        samples = [
+            sample
+            for sample in (Sample(*fields) for fields in events["sample"])
+            if sample.thread == calls[0].thread and starts[0] <= sample.taken <= starts[-1] and not shared
+        ]
+        spent = _time_by_place(samples, inside, events["switch"][-1][0])
+        yield {
+            "source": "profile-loop",
+            "frame_ms": round(frame * 1000, 4),
+            "frames": turns,
+            "overlapping": shared,
+            "calls": [
+                _call_figures([call for call in inside if call.model == model], turns)
+                for model in counts
+                if any(call.model == model for call in inside)
+            ][:_MOST_MODELS],
+            "stages": _stages(spent, [Place(*fields) for fields in events["place"]], frame - in_calls),
+        }
+
+
+def _call_figures(calls: Sequence[Call], turns: int) -> dict[str, Any]:
+    times = [(call.end - call.start) * 1000 for call in calls]
+    return {
+        "name": calls[0].folder or None,
+        "ms": round(statistics.median(times), 4),
+        "ms_a_frame": round(sum(times) / turns, 4),
+        "count": len(times) / turns,
+    }
+
+
+class Spent:
+    def __init__(self) -> None:
+        self.seconds = self.interpreted = 0.0
+        self.steady_seconds = self.steady_cpu = 0.0  # between two samples that both found it
+        self.any_seconds = self.any_cpu = 0.0
+
+    @property
+    def waits(self) -> bool:
+        seconds, cpu = (
+            (self.steady_seconds, self.steady_cpu) if self.steady_seconds else (self.any_seconds, self.any_cpu)
+        )
+        return cpu < _WAITING * seconds
+
+
+def _time_by_place(samples: Sequence[Sample], calls: Sequence[Call], switch: float) -> dict[int | None, Spent]:
+    """None is for a model that was not given to TIDL.
+
+    Plain Python keeps the sampler waiting for `switch` seconds. A sample that waited less got its turn as the next step
+    let go of the interpreter, and shows that step: its time belongs to the Python that usually comes before.
+    """
+    starts = [call.start for call in calls]
+
+    def place_of(sample: Sample) -> int | None:
+        call = calls[bisect.bisect(starts, sample.taken) - 1]
+        return -1 if call.start <= sample.taken <= call.end else sample.place
+
+    steps = [(samples[at - 1], place_of(samples[at - 1]), now, place_of(now)) for at, now in enumerate(samples) if at]
+    python_before: dict[int | None, Counter[int | None]] = defaultdict(Counter)
+    for earlier, before, sample, after in steps:
+        if before != after and _PROMPT < sample.late < switch <= earlier.late:
+            python_before[after][before] += 1
+    promptness: Counter[int | None] = Counter()  # by the step, since another thread can prolong any one wait
+    for _, _, sample, after in steps:
+        promptness[after] += 1 if sample.late < switch else -1
+    spent: dict[int | None, Spent] = defaultdict(Spent)
+    for earlier, before, sample, after in steps:
+        let_go = before != after and after in python_before and sample.late > _PROMPT and promptness[after] > 0
+        place = after if not let_go else before if earlier.late >= switch else python_before[after].most_common()[0][0]
+        seconds, cpu = sample.taken - earlier.taken, sample.cpu - earlier.cpu
+        spent[before].seconds += (seconds - sample.late) / 2
+        here = spent[place]
+        here.seconds += (seconds + sample.late) / 2
+        here.interpreted += (seconds + sample.late) / 2 * (let_go or switch <= sample.late < 2 * switch)
+        here.any_seconds, here.any_cpu = here.any_seconds + seconds, here.any_cpu + cpu
+        if place == before:
+            here.steady_seconds, here.steady_cpu = here.steady_seconds + seconds, here.steady_cpu + cpu
+    spent.pop(-1, None)
+    return spent
+
+
+def _stages(spent: Mapping[int | None, Spent], places: Sequence[Place], outside: float) -> list[dict[str, Any]]:
+    """The samples divide the measured time between calls. Plain Python counts by function, and a call by line."""
+    scale = 1000 * outside / (sum(each.seconds for each in spent.values()) or 1)
+    names: dict[tuple[bool, object], str] = {}
+    times: dict[tuple[bool, object], float] = defaultdict(float)
+    for number, each in sorted(spent.items(), key=lambda item: -item[1].seconds):
+        key: tuple[bool, object]
+        if number is None or number >= len(places):
+            key, name = (False, None), "a model on Arm"
+        else:
+            place = places[number]
+            is_call = place.in_library or each.waits or each.interpreted < each.seconds / 3
+            callees = _CALLEE.findall(linecache.getline(place.file, place.line).partition("#")[0]) if is_call else []
+            key = (each.waits, (place.file, place.function, place.line if callees else None))
+            where = [] if place.function == "<module>" else [place.function]
+            called = [" or ".join(dict.fromkeys(callees[:3]))] if callees else []
+            name = ", ".join(filter(None, (" in ".join(called + where), f"{Path(place.file).name}:{place.line}")))
+        names.setdefault(key, name[:200])
+        times[key] += each.seconds * scale
+    largest = sorted(times, key=times.__getitem__, reverse=True)[:_MOST_STAGES]
+    return [{"name": names[key], "ms": round(times[key], 4), "waiting": key[0]} for key in largest]
 
 
 # Running the application.
@@ -471,6 +820,24 @@ def _c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
         with contextlib.suppress(OSError):
             os.killpg(logger.pid, signal.SIGKILL)
         logger.wait()
+
+
+def _login_environment() -> dict[str, str]:
+    """What a login shell would give a command. TI's script replaces PYTHONPATH, so the hook must be added after it."""
+    shell = os.environ.get("SHELL") or "/bin/sh"
+    try:
+        with tempfile.NamedTemporaryFile(prefix="tidlperf-") as file:
+            command = [shell, "-l", "-c", f"exec cat /proc/self/environ > {shlex.quote(file.name)}"]
+            quiet = subprocess.DEVNULL  # what it starts may hold a pipe open for ever
+            subprocess.run(command, stdin=quiet, stdout=quiet, stderr=quiet, timeout=_LOGIN_SECONDS)
+            if environment := _environment_in(file.name):
+                return environment
+            cause = "it ran no command"
+    except subprocess.TimeoutExpired:
+        cause = f"it took over {_LOGIN_SECONDS} s"
+    except OSError as error:
+        cause = error.strerror or "it cannot be run"
+    raise CannotRun(f"--login got no environment from {shell} ({cause}). Check that '{shell} -l -c env' works.", 3)
 
 
 def _in_foreground() -> bool:
@@ -505,9 +872,7 @@ class Terminal:
         with contextlib.suppress(OSError):
             fcntl.ioctl(self.ours, termios.TIOCSWINSZ, fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8)))
 
-    def start(
-        self, command: Sequence[str], environment: dict[str, str] | None, stdin: int | None
-    ) -> subprocess.Popen[bytes]:
+    def start(self, command: Sequence[str], environment: dict[str, str], stdin: int | None) -> subprocess.Popen[bytes]:
         import fcntl
         import termios
 
@@ -626,14 +991,16 @@ def _run(job: Job, sink: Sink, root: Path, *, served: bool = False) -> int:
     """Returns the command's exit status as a shell would give it, or 0 when it ended because its time was up."""
     if not sys.platform.startswith("linux"):
         raise CannotRun("it cannot run here, because it needs Linux. Run it on the board, or add --ssh.", 3)
-    if not shutil.which(job.command[0]):
+    environment = _login_environment() if job.login else dict(os.environ)
+    if not shutil.which(job.command[0], path=environment.get("PATH")):
         raise CannotRun(f"{job.command[0]}: no such program, or it cannot be run.", 127)
-    facts = {"command": [word[:200] for word in job.command[:40]], **board_facts(root)}
+    facts = {"command": [word[:200] for word in job.command[:40]], **board_facts(root, environment)}
     with contextlib.ExitStack() as stack:
         terminal = stack.enter_context(contextlib.closing(Terminal(not served and _in_foreground())))
         earlier = stack.enter_context(_c7x_logger(root, terminal))
-        tracing = stack.enter_context(contextlib.ExitStack())
-        environment = tracing.enter_context(_tracing_environment(sink)) if job.enable_tracing else None
+        hook = stack.enter_context(contextlib.ExitStack())
+        if job.enable_tracing or job.profile_loop:
+            environment = hook.enter_context(_hooked(job, environment, sink))
         child = terminal.start(job.command, environment, subprocess.DEVNULL if served else None)
         stopper = Stopper(child.pid, job.seconds)
         with _passing_on(stopper, terminal):
@@ -644,7 +1011,7 @@ def _run(job: Job, sink: Sink, root: Path, *, served: bool = False) -> int:
             connected = _relay(child.pid, terminal, sink, sampler, stopper, served)
             for data in terminal.until_quiet(0.1, 1):
                 sink.output(data)
-            tracing.close()  # its note belongs before the last one
+            hook.close()  # its notes belong before the last one
             status = code if (code := child.wait()) >= 0 else 128 - code
             # An application that crashes on the way out has still crashed.
             stopped = bool(stopper.sent) and connected and status in (0, 1, *(128 + own for own in _STOPPING_SIGNALS))
@@ -659,11 +1026,23 @@ def _run(job: Job, sink: Sink, root: Path, *, served: bool = False) -> int:
 _BOOTSTRAP = """python3 -c 'exec(open(0, "rb", 0, closefd=False).readline())'"""
 _GREETING = b"\0tidlperf-record\n"
 _FRAME = struct.Struct(">cI")
-_OUTPUT, _NOTE, _END = b"o", b"n", b"e"
+_OUTPUT, _NOTE, _END, _ALIVE = b"o", b"n", b"e", b"a"
+# A command in the user's config would stand in the way of ours. The other ends a connection that hangs before it.
+_SSH_OPTIONS = ("-T", "-o", "RemoteCommand=none", "-o", "ServerAliveInterval=10")
 
 
 class Connection:
     """The board's end. When it is lost, the application is stopped, and what that prints goes nowhere."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def keep_alive(self) -> None:
+        """So that an application that prints nothing can be told from a board that hangs."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        while True:
+            time.sleep(_HEARTBEAT_SECONDS)
+            self.send(_ALIVE, b"")
 
     def output(self, data: bytes) -> None:
         self.send(_OUTPUT, data)
@@ -672,30 +1051,43 @@ class Connection:
         self.send(_NOTE, json.dumps(facts).encode())
 
     def send(self, kind: bytes, data: bytes) -> None:
-        with contextlib.suppress(OSError):
+        with self._lock, contextlib.suppress(OSError):
             _write_all(1, _FRAME.pack(kind, len(data)) + data)
 
 
-def serve(command: Sequence[bytes], enable_tracing: bool, seconds: float | None) -> None:
+def serve(command: Sequence[bytes], *options: Any) -> None:
     """What runs on the board. The arguments come as bytes, since its locale may be another."""
     connection = Connection()
     _write_all(1, _GREETING)
+    threading.Thread(target=connection.keep_alive, daemon=True).start()
     try:
-        job = Job([os.fsdecode(word) for word in command], enable_tracing, seconds)
+        job = Job([os.fsdecode(word) for word in command], *options)
         ending: dict[str, object] = {"status": _run(job, connection, Path("/"), served=True)}
     except CannotRun as error:
         ending = {"status": error.status, "message": str(error)}
     connection.send(_END, json.dumps(ending).encode())
 
 
+@contextlib.contextmanager
+def _without_ctrl_c() -> Iterator[None]:
+    """For starting ssh, which a terminal's Ctrl-C would reach too. Under ControlMaster it heeds even an ignored one."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_handling([signal.SIGINT], signal.SIG_IGN))
+        if hasattr(signal, "pthread_sigmask"):
+            stack.callback(
+                signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            )
+        yield
+
+
 def _run_over_ssh(host: str, job: Job, log: Log) -> int:
-    call = f"serve({[os.fsencode(word) for word in job.command]!r}, {job.enable_tracing}, {job.seconds})"
+    call = f"serve({[os.fsencode(word) for word in job.command]!r}, *{tuple(job[1:])!r})"
     source = f"{Path(__file__).read_text(encoding='utf-8')}\n{call}"
     program = f"exec({source!a}, {{'__name__': 'tidlperf_record'}})\n"
     try:
-        # Ctrl-C at a terminal reaches ssh too. It leaves alone a signal that it finds ignored.
-        with _handling([signal.SIGINT], signal.SIG_IGN):
-            ssh = subprocess.Popen(["ssh", "-T", "--", host, _BOOTSTRAP], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        with _without_ctrl_c():
+            command, pipe = ["ssh", *_SSH_OPTIONS, "--", host, _BOOTSTRAP], subprocess.PIPE
+            ssh = subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe)
     except OSError as error:
         raise CannotRun(f"ssh cannot be run ({error.strerror}). Install an OpenSSH client.", 127) from None
     assert ssh.stdin and ssh.stdout
@@ -715,7 +1107,12 @@ def _run_over_ssh(host: str, job: Job, log: Log) -> int:
         with contextlib.suppress(OSError):  # ssh has said why
             _write_all(channel, program.encode())
         greeted = any(line.endswith(_GREETING) for line in replies)  # a login script may print first
-        ending = _receive(replies, log) if greeted else None
+        ending, why = None, f"the connection to {host} ended early"
+        try:
+            ending = _receive(replies, log) if greeted else None
+        except TimeoutError:
+            why = f"{host} has not answered for {_SILENCE_SECONDS} s, and may have hung"
+            ssh.kill()
         if ending:  # a process that the application left behind may hold the connection open
             with contextlib.suppress(subprocess.TimeoutExpired):
                 ssh.wait(_GRACE_SECONDS)
@@ -728,16 +1125,16 @@ def _run_over_ssh(host: str, job: Job, log: Log) -> int:
     if not greeted:
         step = f"Check that {shlex.join(['ssh', host, 'python3', '-V'])} works, and gives 3.8 or later."
         raise CannotRun(f"nothing was run on {host}." + ("" if signals else f" {step}"), status)
-    _say(f"the connection to {host} ended early. What came before that is kept.")
+    _say(f"{why}. What came before that is kept.")
     log.note({"exit_status": status})
     return status
 
 
 def _receive(replies: IO[bytes], log: Log) -> dict[str, Any] | None:
     """Returns how the run ended, or None when the connection ended first."""
-    while len(head := replies.read(_FRAME.size)) == _FRAME.size:
+    while len(head := _next_bytes(replies, _FRAME.size)) == _FRAME.size:
         kind, length = _FRAME.unpack(head)
-        data = replies.read(length)
+        data = _next_bytes(replies, length)
         if kind == _OUTPUT:
             log.output(data)
         elif len(data) == length and kind == _NOTE:
@@ -745,6 +1142,18 @@ def _receive(replies: IO[bytes], log: Log) -> dict[str, Any] | None:
         elif len(data) == length and kind == _END:
             return dict(json.loads(data))
     return None
+
+
+def _next_bytes(replies: IO[bytes], count: int) -> bytes:
+    """Fewer where the connection has ended."""
+    data = b""
+    while len(data) < count:
+        if os.name == "posix" and not select.select([replies], [], [], _SILENCE_SECONDS)[0]:
+            raise TimeoutError
+        if not (more := replies.read(count - len(data))):
+            break
+        data += more
+    return data
 
 
 # The command.
@@ -758,9 +1167,11 @@ def record(
     ssh: str | None = None,
     enable_tracing: bool = False,
     seconds: float | None = None,
+    profile_loop: bool = False,
+    login: bool = False,
 ) -> int:
     """Returns the exit status."""
-    job, status = Job(command, enable_tracing, seconds), 1
+    job, status = Job(command, enable_tracing, seconds, profile_loop, login), 1
     try:
         if seconds is not None and not 0 < seconds < 1e9:
             raise CannotRun(f"--seconds must be above 0, and is {seconds}.", 2)
@@ -787,6 +1198,8 @@ def _last_line(log: Log, job: Job, status: int, earlier: str) -> str:
     report = shlex.join(["tidlperf", "report", f"./{name}" if name.startswith("-") else name])
     if log.tables:
         return f"saved {log.tables:,} table{'s' if log.tables > 1 else ''} in {name}.{earlier} Next: {report}"
+    if log.frame_ms:
+        return f"saved a loop of {log.frame_ms:.1f} ms in {name}.{earlier} Next, with a trace if you have one: {report}"
     failed = f" The command ended with status {status}." if status else ""
     hint = "" if job.enable_tracing else " Tables need --enable-tracing, or debug_level = 1 in the application."
     return f"saved 0 tables in {name}.{failed}{earlier}{hint} Next, for the cause: {report}"
@@ -797,6 +1210,8 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("trace.txt"), help="default: trace.txt")
     parser.add_argument("--ssh", metavar="HOST", help="run it there, with your own ssh, and save the log here")
     parser.add_argument("--enable-tracing", action="store_true", help="set TIDL's level 1 in a Python application")
+    parser.add_argument("--profile-loop", action="store_true", help="find where a Python application's time goes")
+    parser.add_argument("--login", action="store_true", help="run it with a login shell's environment")
     parser.add_argument("--seconds", type=float, metavar="N", help="end it after this long, as Ctrl-C would")
     parser.add_argument("command", nargs="+", help="the application and its arguments, after --")
     sys.exit(record(**vars(parser.parse_args())))

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from helpers import base, findings, ort_profile, partition, recorded, report, write
+from helpers import base, findings, ort_profile, partition, recorded, report, utils, write
 from synthetic import Net, chain, device_config, frame, log, noisy_frames, start_up, table
 
 from tidlperf.analysis.findings import RULES
@@ -51,6 +51,8 @@ def mostly_set_up(kernel, ids=range(1, 13)):
 
 
 CASES |= {
+    "outside-the-network": lambda f, on: {"traces": log({1: 10**7}) + utils(15.2, 140 if on else 24)},
+    "outside-tidl": lambda f, on: {"traces": log({1: 10**7}), "wall_ms": 25 if on else 15},
     "deconvolution": lambda f, on: around(f, "Deconv2D", kernel=4, cycles=900_000 if on else 20_000),
     "resize-ratio": lambda f, on: around(f, "Resize", shape=(32, 192, 192) if on else (32, 128, 128)),
     "large-inner-product": lambda f, on: around(f, "InnerProduct", (1, 1, 4096 if on else 1024), (1, 1, 2048)),

@@ -60,6 +60,8 @@ def board(tmp_path_factory):
     server += 'printf Welcome; eval "$SSH_ORIGINAL_COMMAND"\n'
     client = f"Host *\nHostName 127.0.0.1\nPort {port}\nIdentityFile {folder}/user\nIdentitiesOnly yes\nBatchMode yes\n"
     client += f"UserKnownHostsFile {folder}/known\nStrictHostKeyChecking accept-new\nLogLevel ERROR\n"
+    client += f"Host shared\nControlMaster auto\nControlPath {folder}/master\nControlPersist 20\n"
+    client += "Host commanded\nRemoteCommand echo mine\nRequestTTY force\n"
     wrapper = f'#!/bin/sh\nexec {shutil.which("ssh")} -F {write(folder / "ssh_config", client)} "$@"\n'
     write(folder / "client/ssh", wrapper).chmod(0o755)
     with subprocess.Popen([SSHD, "-D", "-f", write(folder / "sshd_config", server)]) as daemon:
@@ -80,9 +82,9 @@ def finished(process):
     return process.returncode, shown, said
 
 
-def running_for_ever(board, tmp_path, *flags):
+def running_for_ever(board, tmp_path, host="board"):
     script = FOR_EVER.format(str(write(tmp_path / "source", log(base(4)))))
-    process = start(board, tmp_path, "--enable-tracing", *flags, "--", "python3", "-c", script)
+    process = start(board, tmp_path, "--enable-tracing", "--", "python3", "-c", script, host=host)
     line = next(line for line in process.stdout if "pid" in line)
     return process, Path(f"/proc/{line.split()[-1]}")
 
@@ -108,8 +110,10 @@ def test_one_command_gives_a_trace_here_and_leaves_nothing_there(board, tmp_path
     assert list((board / "tmp").iterdir()) == []
 
 
-def test_ctrl_c_stops_the_remote_application(board, tmp_path):
-    process, application = running_for_ever(board, tmp_path)
+@pytest.mark.parametrize("host", ["board", "shared", "commanded"])
+def test_ctrl_c_stops_the_remote_application_whatever_the_users_config(host, board, tmp_path):
+    finished(start(board, tmp_path, "--", "true", host=host))  # so that a shared connection is already there
+    process, application = running_for_ever(board, tmp_path, host)
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does, to ssh too
     assert (finished(process)[0], application.exists()) == (130, False)
     text = (tmp_path / "t.txt").read_text()
@@ -149,3 +153,18 @@ def test_no_ticket_holds_the_ssh_host(board, tmp_path):
     for level in ("paths", "names", "all"):
         with zipfile.ZipFile(sent.ticket(tmp_path / f"{level}.zip", redact=level).path) as archive:
             assert b"qsshhost" not in b"".join(map(archive.read, archive.namelist()))
+
+
+def test_the_release_is_the_applications(board, tmp_path):
+    finished(start(board, tmp_path, "--", "env", "EDGEAI_SDK_VERSION=10_01_00", "sleep", "1"))
+    assert '"sdk": "10_01_00"' in (tmp_path / "t.txt").read_text()
+
+
+@pytest.mark.parametrize("hangs", [True, False])
+def test_a_board_that_hangs_is_told_from_a_quiet_application(hangs, board, tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("PATH", f"{board}/client:{os.environ['PATH']}")
+    monkeypatch.setattr(record, "_SILENCE_SECONDS", 5)
+    script = f"echo began; kill -{'STOP' if hangs else 'CONT'} $PPID; sleep 7; kill -CONT $PPID"
+    status = record.record(["sh", "-c", script.replace(";", "; sleep 1;", 1)], tmp_path / "t.txt", ssh="board")
+    assert (status, "may have hung" in capfd.readouterr().err) == ((255, True) if hangs else (0, False))
+    assert "began\n" in (tmp_path / "t.txt").read_text()

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from tidlperf.analysis import validity
+from tidlperf.analysis.application import SeenLoop, application_of, call_timed_in, loops_around
 from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
 from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.call import divide_call
@@ -45,8 +46,9 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     known = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
     sorting = sort_tables(inputs.logs, list(filter(None, known)), options.split or (), sent=inputs.sent is not None)
     networks, input_warnings = time_networks(inputs, sorting, table_required=table_required)
+    loops = loops_around(networks, inputs.logs)
     profiles = [
-        _profile(network, place, inputs, alone=len(networks) == 1)
+        _profile(network, place, inputs, loops, alone=len(networks) == 1)
         for network, place in zip(networks, _places(networks), strict=True)
     ]
     profiles = [
@@ -66,6 +68,9 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
         profiles=tuple(profiles),
         in_turns=tuple(_in_turns(networks)),
         warnings=ordered([*by_network(each, profiles), *_on_several(networks, inputs), *input_warnings]),
+        application=None
+        if any(profile.conditions.subgraph_chosen for profile in profiles)
+        else application_of(loops, profiles),
         soc=shared_soc(profiles),
         environment=shared_environment(profiles, inputs.question),
         settings=tuple(dict.fromkeys(setting for settings in in_force for setting in settings.values())),
@@ -83,7 +88,7 @@ def _places(networks: Sequence[TimedNetwork]) -> list[Place]:
     return [Place(number, first, count > 1) for number, first in enumerate(firsts)]
 
 
-def _profile(network: TimedNetwork, place: Place, inputs: Inputs, *, alone: bool) -> Profile:
+def _profile(network: TimedNetwork, place: Place, inputs: Inputs, loops: Sequence[SeenLoop], *, alone: bool) -> Profile:
     model, target, conditions = network.model, network.target, network.conditions
     arm, wall_ms = (inputs.arm_profile, inputs.options.wall_ms) if alone else (None, None)
     on_arm = arm_nodes(model.partition, arm, [subgraph.name for subgraph in network.subgraphs])
@@ -111,7 +116,8 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, *, alone: bool
     )
     rates = target.rates(network.origin, model, multi_core=conditions.multi_core)
     profile = with_layers(profile, network.subgraphs, place, model, rates)
-    return replace(profile, batch=batch_of(profile, model), call=divide_call(profile, network.facts, arm, wall_ms))
+    call = divide_call(profile, network.facts, arm, wall_ms, call_timed_in(loops, place.network))
+    return replace(profile, batch=batch_of(profile, model), call=call)
 
 
 def _environment(network: TimedNetwork) -> Environment:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from tidlperf.analysis.application import over_budget
 from tidlperf.analysis.hardware import slowdown_if_assumed
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.rounds import frame_doubts, time_round
@@ -18,7 +19,7 @@ from tidlperf.profile.result import MEDIAN, Budget, Goal, Result, RoundTimes, ne
 
 _WORST_LAST = (True, None, False)
 _FRAMES_FOR_THE_WORST = 100
-OF_A_BUDGET = (Warn.FRAMES_OVER_BUDGET.value.code, Warn.FEW_FRAMES.value.code)
+OF_A_BUDGET = (Warn.FRAMES_OVER_BUDGET.value.code, Warn.FEW_FRAMES.value.code, Warn.APPLICATION_OVER_BUDGET.value.code)
 
 
 def goal_of(options: Options, result: Result | None = None) -> Goal:
@@ -44,6 +45,8 @@ def judged(result: Result, goal: Goal) -> Result:
         result = replace(result, profiles=profiles, sharing=shared.sharing)
     if not (budget_ms := goal.budget_ms):
         return result
+    kept = ordered([*kept, *filter(None, [over_budget(result.application, budget_ms)])])
+    result = replace(result, warnings=kept)
     rated, doubts = (shared.times, shared.doubts) if shared else ({}, {})
     unrated = (time_round(result, each, budget_ms) for each in result.rounds if each.networks[0] not in rated)
     if not (every := (*rated.values(), *filter(None, unrated))):

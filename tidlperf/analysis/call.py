@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tidlperf.errors import usage
 from tidlperf.profile.network import Profile
-from tidlperf.profile.types import MEDIAN_SLACK, Call, CallPart, WallSource, per_inference
+from tidlperf.profile.types import MEDIAN_SLACK, TIMED_APART, Call, CallPart, WallSource, per_inference
 from tidlperf.trace.types import ArmProfile, Facts
 from tidlperf.units import millis
 
@@ -26,7 +26,13 @@ class _Traced(Struct, frozen=True, kw_only=True):
     subgraph_missing: bool
 
 
-def divide_call(profile: Profile, facts: Facts, arm: ArmProfile | None, wall_option: float | None) -> Call | None:
+def divide_call(
+    profile: Profile,
+    facts: Facts,
+    arm: ArmProfile | None,
+    wall_option: float | None,
+    by_application: tuple[float, WallSource] | None = None,
+) -> Call | None:
     if profile.conditions.subgraph_chosen:
         if wall_option or arm:
             raise usage(
@@ -34,7 +40,7 @@ def divide_call(profile: Profile, facts: Facts, arm: ArmProfile | None, wall_opt
             )
         return None
     traced = _traced(profile)
-    wall, source = _wall_time(wall_option, arm, facts.example_total_ms)
+    wall, source = _wall_time(wall_option, arm, by_application, facts.example_total_ms)
     if wall is None and traced.process is None:
         return None
     offload_ms = facts.example_offload_ms if facts.example_total_ms else None
@@ -48,6 +54,8 @@ def divide_call(profile: Profile, facts: Facts, arm: ArmProfile | None, wall_opt
         else:
             process, process_note = arm.offloaded_ms, "includes copies, and any printing"
     out_part = _copy_out(copy_out, traced, source)
+    if source == "application" and traced.copy_out_and_printing is not None:
+        out_part = CallPart("copy-out-and-printing", traced.copy_out_and_printing, note=_PRINTING)
     if wall and source == "example-line":
         # For one subgraph, TI's older examples subtract the copies from the total.
         with_copies = facts.example_with_copies or traced.subgraphs > 1
@@ -88,13 +96,16 @@ def _traced(profile: Profile) -> _Traced:
 
 
 def _wall_time(
-    given: float | None, profile: ArmProfile | None, printed: float | None
+    given: float | None,
+    profile: ArmProfile | None,
+    by_application: tuple[float, WallSource] | None,
+    printed: float | None,
 ) -> tuple[float | None, WallSource | None]:
     if given:
         return given, "option"
     if profile and profile.wall_ms:
         return profile.wall_ms, "arm-profile"
-    return (printed, "example-line") if printed else (None, None)
+    return by_application or ((printed, "example-line") if printed else (None, None))
 
 
 def _c7x_parts(traced: _Traced, process: float | None, note: str | None) -> list[CallPart]:
@@ -118,7 +129,7 @@ def _copy_out(profiled: float | None, traced: _Traced, source: WallSource | None
         )
     if profiled is not None and profiled < with_printing / 2:
         return CallPart("copy-out", profiled)
-    if profiled is None or source == "option":  # --wall-ms was taken with tracing off, so it holds no printing
+    if profiled is None or source in TIMED_APART:
         return CallPart("copy-out", None, note=f"{millis(with_printing)} ms with printing the table")
     return CallPart("copy-out-and-printing", profiled, note=_PRINTING)
 

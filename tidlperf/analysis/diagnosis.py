@@ -17,6 +17,7 @@ _CAUSES: dict[SignKind, Warn] = {
     "named-error": Warn.RUNTIME_FAILED_NAMED,
     "runtime-failed": Warn.RUNTIME_FAILED,
     "no-provider": Warn.NOT_OFFLOADED_PROVIDER,
+    "no-soc": Warn.NOT_OFFLOADED_SOC,
     "no-allowed-nodes": Warn.NOT_OFFLOADED_ALLOWED,
     "no-nodes-offloaded": Warn.NOT_OFFLOADED,
     "compile-log": Warn.NO_TABLE_COMPILE_LOG,
@@ -58,11 +59,17 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
         for log in logs:
             if signs := log.facts.signs_of(kind):
                 return notice(cause, log.source.name, signs[0].line, **_evidence(signs[0], log.facts, runtime))
+    if facts.recording and facts.recording.cpu_provider_first:
+        return notice(Warn.NOT_OFFLOADED_ORDER, logs[-1].source.name)
+    if any(loop.source == "openvx" for loop in facts.loops):
+        return notice(Warn.NO_TABLE_OPENVX, logs[-1].source.name)
     for log in logs:
         if on := [sign for sign in log.facts.signs_of(*_SWITCHES.get(runtime, _SWITCHES["any"])) if sign.value != "0"]:
             return notice(Warn.NO_TABLE_TRACING_ON, log.source.name, on[0].line)
     if facts.recording and (enabled := facts.recording.tracing_enabled) is not None:
         return notice(Warn.NO_TABLE_TRACING_ON if enabled else Warn.NO_TABLE_NOT_REACHED, logs[-1].source.name)
+    if facts.every_loop:
+        return notice(Warn.NO_TABLE_APPLICATION, logs[-1].source.name)
     for log in logs:
         if off := log.facts.signs_of("debug-level", "trace-level"):
             return notice(Warn.NO_TABLE, log.source.name, off[0].line, runtime=runtime)

@@ -238,7 +238,7 @@ def _without_tables(inputs: Inputs, sorting: Sorting, table_required: bool) -> T
     model, facts = inputs.models[0] if inputs.models else inputs.config, _facts_of_all_logs(inputs)
     cause = diagnose(inputs.logs, sorting.unmeasured, facts, model)
     diagnosis, warnings = cast(Diagnosis, cause.code), [cause]
-    if table_required and not (facts.recording or inputs.arm_profile):
+    if table_required and not (facts.recording or inputs.arm_profile or facts.loops):
         off = validity.tracing_off(model) if diagnosis == "no-table" else None
         hints = [message("{file} has {key} = 0.", file=off.file, key=off.evidence["key"])] if off else []
         raise InputError(diagnosis, cause.located.then(*hints, *(item.located for item in inputs.skipped)))
@@ -253,7 +253,7 @@ def _facts_of_all_logs(inputs: Inputs) -> Facts:
     facts = Facts()
     for log in inputs.logs:
         stated: dict[str, Any] = {name: value for name, value in asdict(log.facts).items() if value is not None}
-        stated["signs"] = facts.signs + log.facts.signs
+        stated["signs"], stated["loops"] = facts.signs + log.facts.signs, facts.loops + log.facts.loops
         facts = replace(facts, **stated)
     return facts
 

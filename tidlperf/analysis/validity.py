@@ -63,7 +63,7 @@ def _ends_unmeasured(log: Log) -> bool:
     last = log.stretches[-1]
     if last.tables:
         return last.ends_in_failure or last.tables[-1].modelled or not last.tables[-1].cycles.any()
-    only_recorded = log.facts.recording is not None and not log.tables  # with tracing off, for the threads
+    only_recorded = bool(log.facts.recording or log.facts.loops) and not log.tables  # on purpose with tracing off
     return last.ends_in_failure or (bool(last.loads) and not only_recorded)
 
 
@@ -90,7 +90,7 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
         elif unread := facts.signs_of("unread-table", "wrapped-table"):
             tables = sum(sign.count for sign in unread)
             yield notice(Warn.DAMAGED_TABLE_UNREAD, name, unread[0].line, tables=tables)
-        elif not log.tables and not facts.recording:
+        elif not log.tables and not (facts.recording or facts.loops):
             yield notice(Warn.EMPTY_LOG, name)
 
 

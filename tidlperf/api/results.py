@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from tidlperf import formats
 from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.options import Options
@@ -63,6 +65,12 @@ def _axes(ax: Axes | None) -> Axes:
     from matplotlib import pyplot  # as DataFrame.plot does. Nothing else touches pyplot
 
     return pyplot.subplots(figsize=charts.SIZE, layout="constrained")[1]
+
+
+def _as_series(record: Struct | None) -> Series | None:
+    import pandas
+
+    return pandas.Series(json.loads(to_line(record)), dtype=object) if record else None
 
 
 class Shown:
@@ -131,10 +139,12 @@ class Report(Shown):
     @property
     def budget(self) -> Series | None:
         """The verdict, under the keys of the JSON's `budget`: `met` is True, False, or None if it cannot be judged."""
-        import pandas
+        return _as_series(self._result.budget)
 
-        budget = self._result.budget
-        return pandas.Series(json.loads(to_line(budget)), dtype=object) if budget else None
+    @property
+    def application(self) -> Series | None:
+        """The loop around the network, under the keys of the JSON's `application`. None where no log shows it."""
+        return _as_series(self._result.application)
 
     @property
     def cores(self) -> DataFrame:

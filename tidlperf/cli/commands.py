@@ -265,6 +265,12 @@ def record(
     enable_tracing: Annotated[
         bool, typer.Option("--enable-tracing", help="Set TIDL's level 1 in a Python application, with no edit to it.")
     ] = False,
+    profile_loop: Annotated[
+        bool, typer.Option("--profile-loop", help="Time a Python application's calls, and find where the rest goes.")
+    ] = False,
+    login: Annotated[
+        bool, typer.Option("--login", help="Give it a login shell's environment, as TI's image needs.")
+    ] = False,
     seconds: Annotated[float | None, typer.Option(metavar="N", help="End it after this long, as Ctrl-C would.")] = None,
 ) -> None:
     """Run an application, and save its log with the run's clock, libraries and threads.
@@ -274,8 +280,19 @@ def record(
     \b
     Examples:
       tidlperf record --ssh root@board --enable-tracing --seconds 10 -o trace.txt -- python3 app.py
+      tidlperf record --ssh root@board --profile-loop --seconds 10 -o loop.txt -- python3 app.py
       tidlperf record -o trace.txt -- python3 app.py
     """
     from tidlperf.record import record as run
 
-    raise typer.Exit(run(command, output, ssh=ssh, enable_tracing=enable_tracing, seconds=seconds))
+    raise typer.Exit(
+        run(
+            command,
+            output,
+            ssh=ssh,
+            enable_tracing=enable_tracing,
+            seconds=seconds,
+            profile_loop=profile_loop,
+            login=login,
+        )
+    )

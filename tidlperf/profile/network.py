@@ -14,6 +14,7 @@ from tidlperf.profile.doubts import Doubt, gravest_first
 from tidlperf.profile.types import (
     ESTIMATED,
     TIME_REFERENCES,
+    TIMED_APART,
     AnyLayer,
     ArmNode,
     Call,
@@ -351,7 +352,7 @@ def _measured_rungs(profile: Profile) -> Iterator[Total]:
 def _call_rung(profile: Profile) -> Iterator[Total]:
     if not ((call := profile.call) and call.ms and call.ms > 0):
         return
-    timed_apart = call.wall_source == "option"
+    timed_apart = call.wall_source in TIMED_APART
     doubts = [doubt for doubt in profile.doubts if doubt in _SPOIL_A_TRACED_CALL and not timed_apart]
     under_floors = not profile.origin.measured and call.ms < profile.ms(
         sum(layer.floor_cycles or 0 for layer in profile.layers)

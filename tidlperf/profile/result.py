@@ -28,9 +28,11 @@ from tidlperf.profile.types import (
     Threads,
 )
 from tidlperf.records import Number
+from tidlperf.trace.loops import LoopSource, Stage
 from tidlperf.trace.types import Array
 
 MEDIAN = 50
+OTHER_STAGES = "other"
 
 
 class Goal(Struct, frozen=True):
@@ -200,6 +202,30 @@ class Sharing(Struct, frozen=True, kw_only=True):
     pre_emption: PreEmption | None = None
 
 
+class Application(Struct, frozen=True, kw_only=True):
+    """The top rung: one turn of the user's loop, without the printing of tables."""
+
+    source: LoopSource
+    frame_ms: float | None
+    frames: int | None = None
+    network_ms: float | None  # all its calls in one frame
+    network_share: float | None
+    networks: tuple[int, ...] = ()  # those of the report that it calls
+    printing_ms: float | None = None  # what tracing added to each frame
+    waiting_ms: float | None = None  # known only where the stages add up
+    at_a_cameras_rate: bool = False
+    overlapping: bool  # its stages run side by side, and so do not add up
+    stages: tuple[Stage, ...] = ()  # the largest first
+
+    @property
+    def largest_work(self) -> Stage | None:
+        """Outside the network."""
+        return next(
+            (stage for stage in self.stages if not (stage.waiting or stage.is_network or stage.name == OTHER_STAGES)),
+            None,
+        )
+
+
 class Question(Struct, frozen=True, kw_only=True):
     """What the sender of a ticket wrote."""
 
@@ -213,6 +239,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     in_turns: tuple[Round, ...] = ()  # of the networks that take turns
     warnings: tuple[Notice, ...] = ()
     findings: tuple[Finding, ...] = ()
+    application: Application | None = None
     goal: Goal = Goal()
     # These follow from the goal, and from the networks' rates.
     budget: Budget | None = None

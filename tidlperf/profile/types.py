@@ -15,13 +15,14 @@ from tidlperf.trace.types import Array
 
 Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
 Reference = Literal["network-cycles", "subgraph-stats", "tsc", "execution-time"]
-WallSource = Literal["option", "arm-profile", "example-line"]
+WallSource = Literal["option", "arm-profile", "untraced-application", "application", "example-line"]
 SectionsBy = Literal["name", "stage", "user"]
 SectionPath = tuple[str, ...]  # the names of a layer's sections, from the outermost to the deepest
 Diagnosis = Literal["no-table", "host-emulation", "not-offloaded", "runtime-failed"]
 
 # These are printed as time, so it takes the clock to hold them against cycles.
 TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
+TIMED_APART: tuple[WallSource, ...] = ("option", "untraced-application")  # in a run that printed no table
 MEDIAN_SLACK = 0.02  # medians of parts need not add up to the median of the whole
 
 

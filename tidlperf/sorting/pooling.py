@@ -169,7 +169,14 @@ def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subgrap
     )
     summed = [run.facts for run in runs if run.facts.example_total_ms]
     summed = [facts for facts in summed if facts.example_with_copies] or summed  # the two forms count other things
-    fullest = max(runs, key=lambda run: (run.facts.recording is not None, run.facts.total_nodes is not None)).facts
+    fullest = max(
+        runs,
+        key=lambda run: (
+            bool(run.facts.recording and run.facts.recording.loops),
+            run.facts.recording is not None,
+            run.facts.total_nodes is not None,
+        ),
+    ).facts
     return replace(
         runs[0],
         subgraphs=subgraphs,
@@ -177,6 +184,7 @@ def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subgrap
         facts=replace(
             fullest,
             signs=runs[0].facts.signs,
+            loops=next(filter(None, (run.facts.loops for run in reversed(runs))), ()),
             core=next(filter(None, (run.facts.core for run in runs)), None),
             example_total_ms=median(facts.example_total_ms or 0 for facts in summed) if summed else None,
             example_offload_ms=median(facts.example_offload_ms or 0 for facts in summed) if summed else None,

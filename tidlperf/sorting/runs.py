@@ -46,7 +46,9 @@ class Run:
             self.frames + later.frames,
             self.loads + [PlacedLoad(placed.load, placed.after_frames + count) for placed in later.loads],
             self.summaries + [replace(item, after_tables=item.after_tables + count) for item in later.summaries],
-            replace(self.facts, signs=self.facts.signs + later.facts.signs),
+            replace(
+                self.facts, signs=self.facts.signs + later.facts.signs, loops=later.facts.loops or self.facts.loops
+            ),
         )
 
 

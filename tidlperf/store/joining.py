@@ -62,6 +62,7 @@ def joined(results: Sequence[Result], labels: Sequence[str]) -> Result:
         soc=shared_soc(profiles),
         environment=shared_environment(profiles, None),
         threads=None,
+        application=None,
         question=None,
     )
     result = result_of(whole)

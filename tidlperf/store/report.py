@@ -25,7 +25,18 @@ from tidlperf.files import Input, decode_text
 from tidlperf.model.types import MOST_BATCH, THROUGHPUT_MODE, Model, ModelLayer, OnnxGraph, Setting
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Basis, Profile
-from tidlperf.profile.result import MEDIAN, Budget, CoreLoad, Finding, Goal, PreEmption, Question, Result, Round
+from tidlperf.profile.result import (
+    MEDIAN,
+    Application,
+    Budget,
+    CoreLoad,
+    Finding,
+    Goal,
+    PreEmption,
+    Question,
+    Result,
+    Round,
+)
 from tidlperf.profile.types import (
     ESTIMATED,
     FLOORS,
@@ -182,6 +193,7 @@ class StoredReport(Struct, frozen=True, kw_only=True):
     environment: Environment = Environment()
     settings: tuple[Setting, ...] = ()
     inputs: tuple[Input, ...] = ()
+    application: Application | None = None
     budget: Budget | None = None
     cores: tuple[CoreLoad, ...] = ()
     sharing: StoredSharing | None = None
@@ -240,6 +252,7 @@ def stored_report(result: Result) -> StoredReport:
         environment=result.environment,
         settings=result.settings,
         inputs=result.inputs,
+        application=result.application,
         budget=result.budget,
         cores=result.sharing.cores if result.sharing else (),
         sharing=recast(result.sharing, StoredSharing) if result.sharing else None,
@@ -340,6 +353,7 @@ def result_of(stored: StoredReport) -> Result:
         findings=_as_changes(stored.findings)
         if any(item.needs is UNSET for item in stored.findings)
         else read_findings(stored.findings),
+        application=stored.application,
         soc=stored.soc,
         environment=stored.environment,
         settings=stored.settings,
@@ -501,6 +515,7 @@ def _check(stored: StoredReport) -> None:
     calls = {part.calls_per_inference for part in subgraphs} | {layer.calls_per_inference for layer in layers}
     numbers = [
         *(finding.network or 0 for finding in stored.findings),
+        *(stored.application.networks if stored.application else ()),
         *(total.network for total in stored.by_type),
         *(node.network for node in stored.arm_nodes),
         *(number for turns in stored.combined for number in turns.networks),

@@ -12,7 +12,7 @@ from tidlperf.analysis.arm import reason_of
 from tidlperf.analysis.inputs import Inputs, SentNetwork, SentSection
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.outline import OTHER
-from tidlperf.files import Input
+from tidlperf.files import Input, model_name
 from tidlperf.model.config import KNOWN_KEYS, NAME_LIST_KEYS
 from tidlperf.model.types import (
     Estimate,
@@ -30,6 +30,7 @@ from tidlperf.socs import find_soc, part_name
 from tidlperf.ticket import vocabulary
 from tidlperf.ticket.text import TextCleaner
 from tidlperf.trace.header import KNOWN_COLUMNS
+from tidlperf.trace.loops import Loop, Stage, TimedCall
 from tidlperf.trace.recording import Recording, ThreadSample
 from tidlperf.trace.types import ArmProfile, Facts, Label, Log, ProfiledNode, Sign, Stretch, Table
 
@@ -127,7 +128,32 @@ class Redactor:
             example_with_copies=facts.example_with_copies,
             core=facts.core,
             first_core=facts.first_core,
+            loops=tuple(map(self._loop, facts.loops)),
             recording=facts.recording and self._recording(facts.recording),
+        )
+
+    def _loop(self, loop: Loop) -> Loop:
+        """A stage is named for the user's own code, and a call for a folder. So both are hidden at every level."""
+        calls = (
+            TimedCall(
+                call.name and self._text.alias("network", model_name(call.name) or call.name),
+                call.ms,
+                call.ms_a_frame,
+                call.count,
+            )
+            for call in loop.calls
+        )
+        stages = (
+            Stage(self._text.alias("stage", stage.name), stage.ms, stage.waiting, stage.is_network)
+            for stage in loop.stages
+        )
+        return Loop(
+            source=loop.source,
+            frame_ms=loop.frame_ms,
+            frames=loop.frames,
+            calls=tuple(calls),
+            stages=tuple(stages),
+            overlapping=loop.overlapping,
         )
 
     def _label(self, label: Label) -> Label:
@@ -182,6 +208,8 @@ class Redactor:
             exit_status=recording.exit_status,
             tracing_enabled=recording.tracing_enabled,
             stopped=recording.stopped,
+            cpu_provider_first=recording.cpu_provider_first,
+            loops=tuple(map(self._loop, recording.loops)),
         )
 
     def _may_name_variable(self, name: str) -> bool:

@@ -13,6 +13,8 @@ _SETTING = r"[\"']?\s{0,80}[=:][\s\"']{0,8}(\d{1,3})\b"
 # A space is part of the path where a slash follows within a few words.
 _PATH = r"\s{0,80}= *[\"']?([^\s\"'<]{1,400}(?:(?: [^\s/=\"']{1,60}){1,4}/[^\s\"'<]{0,400}){0,8})"
 
+_AVERAGE = r"avg *= *(\d{1,12}) *usecs.{0,80}?#executions *= *(\d{1,12})"
+
 # Each marker is its opening words, which are searched for, and the pattern of what follows them.
 _MARKERS = {
     "sum": (r"sum +of +layer +cycles", _TOTAL),
@@ -33,6 +35,16 @@ _MARKERS = {
     "restart": (r"processing +config +file|network_init_time|app: +init +\.\.\. +!", ""),
     "flow": (r"tidl +process +with", r" +(ref_only|target)"),
     "machine": (r"platform\.machine", rf"{_GAP}(\w{{1,20}})"),
+    "utils": (
+        r"\[utils\]",
+        rf"(?: *(?:\[(.{{0,300}}?)\])? *(time for .dl-inference|metric .total time).? *: *{_REAL} *ms)?",
+    ),
+    "screen": (r"dl-inference|total time(?= *: *[\d.]+ *ms +from)", rf" *: *{_REAL} *ms +from +\d+ +samples"),
+    "screen_model": (r"\| model name:", r" *([^|]{1,300}?) *\|"),
+    "tracers": (r"out-lat[ae]ncy", r" +out-fps"),
+    "graph": (r"graph:", r" *(\S.{0,100}?) *\(#nodes"),
+    "node": (r"node:", rf" *([^\s:]{{1,40}}): *([^:]{{1,100}}?): *(?:[\d. ]{{1,12}}fps *\()?{_AVERAGE}"),
+    "point": (r"perf:", rf" *([^:]{{1,100}}?): *(?:(?:[\d. ]{{1,12}}fps *\()?{_AVERAGE}|(\d{{1,6}})\. ?(\d\d?) *fps)"),
     "example": (r"total +time +:", rf" *{_REAL}[, ]+offload +time +: *{_REAL}"),
     "averages": (r"average +performance +metrics", r" +for +(.{1,300}?) +across +\d{1,9} +frames"),
     "average": (r"total_time", rf"\s{{0,40}}:\s{{0,40}}{_REAL} *ms"),
@@ -71,7 +83,7 @@ _SIGNS: tuple[tuple[SignKind, str, str], ...] = (
     ("error-line", r"command ack message", r" returned failure cmd_status: -?\d{1,6}"),
     ("compile-log", r"tidl tools version|\[tidl import\]|import completed|running calibration|running tidl in pc", ""),
     ("compile-log", r"preliminary subgraphs created", ""),
-    ("gst-apps", r"\[utils\]", ""),
+    ("no-soc", r"soc env var not specified", ""),
     ("artifact", r"lyrnum|num of layer detected|out-write-memspace", ""),
 )
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tidlperf.records import Number, from_json, to_line
 from tidlperf.socs import MOST_CORES
+from tidlperf.trace.loops import Loop
 
 FORMAT_VERSION = 1
 
@@ -45,6 +46,8 @@ class Recording(Struct, frozen=True, kw_only=True):
     tracing_enabled: bool | None = None  # whether --enable-tracing found something to change, if it was given
     stopped: bool = False  # --seconds ended it, so its status is no failure
     placements: tuple[Placement, ...] = ()
+    cpu_provider_first: bool = False
+    loops: tuple[Loop, ...] = ()
 
     def placement_of(self, folder: str | None) -> Placement:
         """Of the model in that folder, or else of all. Nothing is known where they differ."""

@@ -8,6 +8,7 @@ from tidlperf import limits
 from tidlperf.errors import too_large
 from tidlperf.trace.facts import FactSheet, Tally
 from tidlperf.trace.headless import part_joined
+from tidlperf.trace.loops import LoopLines
 from tidlperf.trace.recording import Recording
 from tidlperf.trace.types import FAILURE_SIGNS, LEVEL_SIGNS, CallSummary, Facts, Load, MeanTime, Stretch, Table
 
@@ -26,6 +27,7 @@ class RunBuilder:
         self._loads: list[Load] = []
         self._summaries: list[CallSummary] = []
         self._signs = Tally()
+        self.loop_lines = LoopLines()
         self._unmeaned = 0  # tables before this index have had their mean
         self._prompted = False  # a shell's prompt has been printed since the last table or load
 
@@ -85,9 +87,14 @@ class RunBuilder:
         # A level that is printed after a run's tables is the next run's.
         ahead = [] if last or not self._tables else [sign for sign in recent if sign.kind in LEVEL_SIGNS]
         self._signs.add(sign for sign in recent if sign not in ahead)
-        if self._tables or self._loads or self._signs.signs:
+        if loops := self.loop_lines.loops():
+            self._sheet.update(loops=loops)
+        if self._tables or self._loads or self._signs.signs or loops:
             tables = tuple(part_joined(self._tables, lambda line: self._sheet.note("joined-tables", line)))
-            facts, failed = Facts(signs=self._signs.signs), any(sign.kind in FAILURE_SIGNS for sign in recent)
+            facts, failed = (
+                Facts(signs=self._signs.signs, loops=loops),
+                any(sign.kind in FAILURE_SIGNS for sign in recent),
+            )
             stretch = Stretch(tables, tuple(self._loads), tuple(self._summaries), facts, failed)
             self._stretches.append((stretch, self._sheet.recording))
         self._sheet.recent.add(ahead)

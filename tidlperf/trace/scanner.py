@@ -55,6 +55,8 @@ class Scanner:
             self.tables.open(header, line)
             return
         text = self._text = raw.decode("utf-8", "replace")
+        if self.runs.loop_lines.in_tracer_table and self.runs.loop_lines.takes_as_tracer_row(text):
+            return
         lowered = raw.lower().decode("utf-8", "replace")
         position = self._since = markers = mentions = 0
         while found := next_marker(lowered, position):
@@ -182,6 +184,51 @@ class Scanner:
         self.tables.close()
         self.sheet.update(example_total_ms=total_ms, example_offload_ms=offload_ms, example_with_copies=with_copies)
         self.runs.add_summary(name, total_ms, offload_ms, with_copies)
+
+    # The lines about the application.
+
+    def _on_utils(self, match: _Match) -> None:
+        self.sheet.note("gst-apps", self._line)
+        self.tables.note_stray_line()
+        model = self._as_printed(match, 1) or None
+        if match[3] and match[2].startswith("time"):
+            self.runs.loop_lines.add_call(model, float(match[3]), is_mean=False)
+        elif match[3]:
+            self.runs.loop_lines.add_frame(model, float(match[3]))
+
+    def _on_screen(self, match: _Match) -> None:
+        self.sheet.note("gst-apps", self._line)
+        lines = self.runs.loop_lines
+        if match[0].startswith("dl-inference"):
+            lines.add_call(lines.model_on_screen, float(match[1]), is_mean=True)
+        else:
+            lines.add_frame(lines.model_on_screen, float(match[1]))
+
+    def _on_screen_model(self, match: _Match) -> None:
+        self.runs.loop_lines.model_on_screen = self._as_printed(match, 1)
+
+    def _on_tracers(self, match: _Match) -> None:
+        self.runs.loop_lines.in_tracer_table = True
+
+    def _on_graph(self, match: _Match) -> None:
+        self.runs.loop_lines.begin_graph(match[1])
+
+    def _on_node(self, match: _Match) -> None:
+        if int(match[4]):
+            self.runs.loop_lines.add_node(self._as_printed(match, 1), self._as_printed(match, 2), int(match[3]) / 1000)
+
+    def _on_point(self, match: _Match) -> None:
+        """Hundredths are padded with a space, so `29. 7` is 29.07."""
+        name = self._as_printed(match, 1)
+        if match[2] and int(match[2]) and int(match[3]):
+            self.runs.loop_lines.add_point(name, int(match[2]) / 1000, int(match[3]))
+        elif match[4] and (rate := int(match[4]) + int(match[5]) / 100):
+            self.runs.loop_lines.add_point(name, 1000 / rate, None)
+
+    def _as_printed(self, match: _Match, group: int) -> str:
+        return self._text[match.start(group) : match.end(group)]
+
+    # The lines of a shell, of a runtime's options, and of our own.
 
     def _on_prompt(self, match: _Match) -> None:
         if user := _USER.search(self._text[max(0, match.start() - 64) : match.start()]):

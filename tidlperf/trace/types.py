@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tidlperf.files import Input
 from tidlperf.records import Number
+from tidlperf.trace.loops import Loop
 from tidlperf.trace.recording import Recording
 
 Array = NDArray[Any]
@@ -25,6 +26,7 @@ SignKind = Literal[
     "no-nodes-offloaded",
     "no-allowed-nodes",
     "no-provider",
+    "no-soc",
     "runtime-failed",
     "wrong-release",
     "no-memory",
@@ -43,7 +45,7 @@ SignKind = Literal[
 ]
 LEVEL_SIGNS: tuple[SignKind, ...] = ("debug-level", "trace-level", "rt-debug", "perf-traces", "write-trace-level")
 ERROR_SIGNS: tuple[SignKind, ...] = ("wrong-release", "no-memory", "no-file", "named-error", "runtime-failed")
-FAILURE_SIGNS: tuple[SignKind, ...] = (*ERROR_SIGNS, "no-provider", "no-allowed-nodes", "no-nodes-offloaded")
+FAILURE_SIGNS: tuple[SignKind, ...] = (*ERROR_SIGNS, "no-provider", "no-soc", "no-allowed-nodes", "no-nodes-offloaded")
 # These are about the file as a whole, and belong to no run in it.
 LOG_SIGNS: tuple[SignKind, ...] = ("runtime", "compile-log", "artifact")
 
@@ -138,7 +140,12 @@ class Facts(Struct, frozen=True, kw_only=True):
     example_with_copies: bool = False
     core: int | None = None  # these two as in `Load`
     first_core: int | None = None
+    loops: tuple[Loop, ...] = ()  # those that it printed
     recording: Recording | None = None
+
+    @property
+    def every_loop(self) -> tuple[Loop, ...]:
+        return (*(self.recording.loops if self.recording else ()), *self.loops)
 
     def signs_of(self, *kinds: SignKind) -> list[Sign]:
         return [sign for sign in self.signs if sign.kind in kinds]

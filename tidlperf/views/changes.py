@@ -32,6 +32,8 @@ def change_grid(result: Result, most: int | None = None) -> Grid:
     if budget and needed:
         grid.dividers = {needed: f"{budget.budget_ms:g} ms could be met here"}
     notes = ["Savings are upper bounds."] if any(change.max_saving_ms for change in shown) else []
+    if any(change.added_saving_ms == 0 and change.left_ms is change.instead_of is None for change in shown[:1]):
+        notes.append("That of 1 is in the application, and no part of the latency.")
     if budget and budget.percentile != MEDIAN and notes:
         notes.append(f"What is left is {at_rank(budget.percentile)}.")
     notes += [

@@ -26,6 +26,7 @@ from tidlperf.profile.types import (
     Subgraph,
     ThreadWork,
 )
+from tidlperf.trace.loops import Stage
 from tidlperf.units import count, listing, millis, percent, shape
 from tidlperf.views import phrases
 from tidlperf.views.document import (
@@ -63,6 +64,11 @@ class SectionRow(Struct, frozen=True):
     profile: Profile
     result: Result
     shown_as: str = ""
+
+
+class StageRow(Struct, frozen=True):
+    stage: Stage
+    frame_ms: float | None
 
 
 class CoreRow(Struct, frozen=True):
@@ -482,7 +488,7 @@ def _added(row: FindingRow) -> str | None:
     finding = row.finding
     if finding.instead_of is not None:
         return f"or {finding.instead_of + 1}"
-    return None if finding.added_saving_ms is None else millis(finding.added_saving_ms)
+    return None if finding.added_saving_ms is None or finding.left_ms is None else millis(finding.added_saving_ms)
 
 
 _IDS, _SUBGRAPH_INDICES, _KEYS = _layer_lists(lambda row: row.finding.keys)
@@ -549,6 +555,13 @@ FRAMES = Columns[FrameRows](
         lambda rows: rows.by_layer([layer.label for layer in sorted(rows.subgraph.layers, key=attrgetter("id"))]),
     ),
     Column("subgraph_index", None, WHOLE, "As in `layers`", lambda rows: rows.alike(rows.subgraph.index)),
+)
+
+STAGES = Columns[StageRow](
+    Column("name", "In the application", NAME, text=lambda row: row.stage.name + " (waits)" * row.stage.waiting),
+    Column("ms", "ms", MS),
+    Column("share", "Of a frame", SHARE, value=lambda row: row.frame_ms and row.stage.ms / row.frame_ms),
+    within="stage",
 )
 
 CALL_PARTS = Columns[CallPart](

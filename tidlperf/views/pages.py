@@ -21,6 +21,7 @@ from tidlperf.profile.types import Call
 from tidlperf.units import count, millis, percent, plural
 from tidlperf.version import __version__
 from tidlperf.views import charts, grids, palette, phrases
+from tidlperf.views.application import Bar, frame_line, ladder, stage_grid
 from tidlperf.views.budget import budget_lines, late_frames
 from tidlperf.views.changes import change_grid, outlook, ticket_command
 from tidlperf.views.comparison import (
@@ -94,6 +95,12 @@ class Meter(Struct, frozen=True):
     parts: Sequence[tuple[Swatch, float]]
 
 
+class Ladder(Struct, frozen=True):
+    """Bars, on one scale, each of which is the first part of the one above."""
+
+    bars: Sequence[Bar]
+
+
 class Article(Struct, frozen=True):
     heading: Link
     tags: Sequence[str]
@@ -106,7 +113,7 @@ class Files(Struct, frozen=True):
     files: Sequence[tuple[str, str | None]]
 
 
-Item = Line | Code | Alert | Grid | FactList | Tiles | Charts | Meter | Article | Files
+Item = Line | Code | Alert | Grid | FactList | Tiles | Charts | Meter | Ladder | Article | Files
 
 
 class Part(Struct, frozen=True):
@@ -152,6 +159,7 @@ def report_page(result: Result, top: int) -> Page:
     parts = [
         Part(None, list(_answer(result)), "verdict"),
         Part("Changes and questions", list(_findings(result)), "findings"),
+        Part("The application's stages", stage_grid(result.application, 40), "stages"),
         *(part for profile in result.networks for part in _tables(result, profile)),
         *(_call(profile, profile.call) for profile in result.profiles if profile.call),
         Part("Nodes on Arm", [grids.arm_nodes(result, 100)] if result.arm_nodes else [], "arm"),
@@ -181,6 +189,8 @@ def _answer(result: Result) -> Iterator[Item]:
         yield Tiles(list(_tiles(result, profile)))
         yield FactList([] if profile.origin.has_times else [work_line(profile)])
     yield from (Line(text, "dim") for text in verdicts(result))
+    yield FactList(frame_line(result.application))
+    yield from [Ladder(bars)] if (bars := list(ladder(result))) else []
     yield from _alerts(others)
     yield from [sharing_grid(result)] if result.sharing else []
     yield FactList([*(line for line in facts(result) if line.label != "Frames"), *budget_lines(result, _VOICE)])

@@ -43,7 +43,13 @@ _GAP_HOLDS = {
     "subgraph-stats": "signalling, activation and cache upkeep",
     "execution-time": "signalling, activation and cache upkeep",
 }
-_WALL_SOURCES = {"option": "from {--wall-ms}", "arm-profile": "from the profile", "example-line": "TI's example's mean"}
+_WALL_SOURCES = {
+    "option": "from {--wall-ms}",
+    "arm-profile": "from the profile",
+    "example-line": "TI's example's mean",
+    "application": "as the application timed it",
+    "untraced-application": "as the application timed it, untraced",
+}
 _CLOCK_SOURCES = {
     "option": "from {--clock-mhz}",
     "log": "from the log",

@@ -6,9 +6,10 @@ from tidlperf.errors import usage
 from tidlperf.messages import Voice
 from tidlperf.profile.network import BASIS_NAMES, Profile
 from tidlperf.profile.result import Result
-from tidlperf.profile.types import Layer
+from tidlperf.profile.types import Call, Layer
 from tidlperf.units import count, giga, listing, plural
 from tidlperf.views import grids, phrases
+from tidlperf.views.application import frame_line, stage_grid
 from tidlperf.views.budget import budget_lines, late_frames
 from tidlperf.views.changes import EXPLAINED, change_grid, how_to, outlook, question_lines
 from tidlperf.views.columns import in_order, layer_rows, with_counters
@@ -20,6 +21,7 @@ _ON_SCREEN = ("Compiler", "Batch", "Outliers")  # the page has the other facts
 _FEW_LAYERS = 5
 _SECTIONS = 5
 _NETWORKS = 6
+_MUCH_OUTSIDE = 0.25
 _FLAT_SHARE = 0.5
 _LOW_KERNEL_SHARE = 0.5
 
@@ -38,12 +40,14 @@ def report_document(result: Result, view: View) -> Document:
         [_title(result, view.voice), *phrases.alerts(invalid, view.voice)],
         [*question(result)],
         [
+            *frame_line(result.application),
             *_totals(result),
             *(line for line in facts(result) if line.label in _ON_SCREEN or in_full),
             *([] if result.sharing else judged),
         ],
         [sharing_grid(result), *judged] if result.sharing else [],
         *_what_to_change(result, view),
+        [*stage_grid(result.application, _SECTIONS)],
         *_where_the_time_goes(result, view),
         *_arm_side(result, view.voice),
         [Line(hint, "dim")] if hint else [],
@@ -170,9 +174,16 @@ def _sections_and_layers(result: Result, profile: Profile, view: View, usual_top
     return [sections, layers] if flat or named or not profile.origin.has_times else [layers, sections]
 
 
+def _has_much_outside(call: Call) -> bool:
+    """The user gave its time; or else the application timed it, and the C7x leaves much of it unexplained."""
+    if call.wall_source not in ("application", "untraced-application"):
+        return bool(call.wall_ms)
+    return bool(call.ms and call.ms_of("layers") and (call.ms_of("remainder") or 0) >= _MUCH_OUTSIDE * call.ms)
+
+
 def _arm_side(result: Result, voice: Voice) -> Iterator[Block]:
     for profile in result.profiles[:_NETWORKS]:
-        if profile.call and profile.call.wall_ms:
+        if profile.call and _has_much_outside(profile.call):
             yield [Line(phrases.call(profile, voice), "heading"), grids.call(profile.call)]
     if any(node.ms is not None for node in result.arm_nodes):
         yield [grids.arm_nodes(result, 5)]

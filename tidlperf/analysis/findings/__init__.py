@@ -7,7 +7,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from tidlperf.analysis.findings import arm_side, layer_advice, memory, network, thread_use, unusually_slow
+from tidlperf.analysis.findings import arm_side, around, layer_advice, memory, network, thread_use, unusually_slow
 from tidlperf.analysis.findings.rule import Context, Found, Rule
 from tidlperf.model.types import Model
 from tidlperf.profile.network import Profile
@@ -16,6 +16,7 @@ from tidlperf.profile.types import LayerKey
 
 # A rule leaves alone the layers that an earlier one explains, so the specific come before the general.
 RULES: tuple[Rule, ...] = (
+    *around.RULES,
     *layer_advice.RULES,
     *memory.ON_CHIP,
     *unusually_slow.RULES,
@@ -26,6 +27,7 @@ RULES: tuple[Rule, ...] = (
     *thread_use.RULES,
 )
 BY_CODE = {rule.code: rule for rule in RULES}
+_LEADING = [rule.code for rule in RULES if rule.leads]
 _SMALL = 0.1  # of the largest saving
 
 
@@ -42,6 +44,7 @@ def find(result: Result, models: Sequence[Model], *, in_ticket: bool) -> tuple[F
             profile,
             model,
             beside=_beside(result, profile),
+            application=result.application if profile.diagnosis in (None, "no-table") else None,
             networks_in_log=len(shapes) if kinds["trace"] == 1 and profile.number == 0 else 1,
             has_arm_profile="arm-profile" in kinds,
         )
@@ -86,6 +89,8 @@ def in_table_order(staked: Sequence[tuple[Finding, float]]) -> tuple[Finding, ..
 
     def place(entry: tuple[Finding, float]) -> tuple[bool, bool, int, float]:
         finding, stake = entry
+        if finding.code in _LEADING:
+            return False, False, -1, _LEADING.index(finding.code)
         if not finding.needs:
             return True, False, 0, -stake
         return False, stake < _SMALL * largest, get_args(Needs).index(finding.needs), -stake

@@ -13,7 +13,7 @@ from tidlperf.analysis.kinds import kind_of
 from tidlperf.messages import Datum, Evidence, Message, fill, words
 from tidlperf.model.types import Model, ModelLayer, Release
 from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Finding
+from tidlperf.profile.result import Application, Finding
 from tidlperf.profile.types import Layer, LayerKey
 from tidlperf.records import recast
 from tidlperf.units import layer_list, millis, percent
@@ -24,7 +24,7 @@ STAKE = 0.03
 LEAST_CYCLES = 10_000
 # Which time a saving comes out of. Savings from the same time overlap, and those of slow frames leave the median alone.
 # One that is a share of each layer is taken from whatever the others leave of it.
-Pool = Literal["layers", "share-of-layers", "overhead", "arm", "slow-frames"]
+Pool = Literal["layers", "share-of-layers", "overhead", "arm", "slow-frames", "application"]
 SavingOf = Callable[[Layer], float]  # in one call of that layer
 
 
@@ -44,10 +44,17 @@ class Context:
     """What a rule may know of one network."""
 
     def __init__(
-        self, profile: Profile, model: Model, *, beside: Sequence[Profile], networks_in_log: int, has_arm_profile: bool
+        self,
+        profile: Profile,
+        model: Model,
+        *,
+        beside: Sequence[Profile],
+        application: Application | None,
+        networks_in_log: int,
+        has_arm_profile: bool,
     ) -> None:
         """`beside` are the other networks that are known to run on its board."""
-        self.profile, self.model, self.beside = profile, model, beside
+        self.profile, self.model, self.beside, self.application = profile, model, beside, application
         self.networks_in_log, self.has_arm_profile = networks_in_log, has_arm_profile
         sound = [layer for layer in profile.layers if profile.origin.measured or not layer.estimate_implausible]
         # For rules that call a layer slow, and for rules that only need to know what it is.
@@ -142,6 +149,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     basis: Literal["documented", "inferred"] = "documented"
     explains: bool = False  # it names a layer's own cause, so later rules skip that layer
     pool: Pool = "layers"
+    leads: bool = False  # it stands first in the table, whatever it saves
 
     def advice(self, fix: Fix, evidence: Mapping[str, Any], *, in_ticket: bool = False, note: str = "") -> Message:
         """A ticket is the question to TI, and so does not advise asking."""

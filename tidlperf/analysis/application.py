@@ -1,0 +1,139 @@
+"""The application around the networks: which of its loops is theirs, what it says of their calls, and its stages."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf.analysis.timing import TimedNetwork
+from tidlperf.files import model_name
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import OTHER_STAGES, Application
+from tidlperf.profile.types import WallSource, per_inference
+from tidlperf.trace.loops import Loop, LoopSource, Stage, TimedCall
+from tidlperf.trace.types import Log
+
+_CAMERA_RATES = (25, 30, 50, 60)
+_NEAR = 0.01
+_MOST_STAGES, _LEAST_STAGE = 5, 0.02
+
+
+class SeenLoop(Struct, frozen=True):
+    loop: Loop
+    traced: bool  # its run printed tables
+    calls: dict[int, TimedCall]  # by the network that each is of
+
+    @property
+    def rank(self) -> tuple[int, bool]:
+        return get_args(LoopSource).index(self.loop.source), self.traced
+
+
+def loops_around(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[SeenLoop]:
+    """The most telling first. One from a log without tables is of these networks, as far as names do not gainsay it."""
+    groups: dict[int, dict[int, TimedNetwork]] = {}
+    for number, network in enumerate(networks):
+        groups.setdefault(network.group, {})[number] = network
+    every = dict(enumerate(networks))
+    apart = [loop for log in reversed(logs) if not log.tables for loop in log.facts.every_loop]
+    seen = [SeenLoop(loop, False, _matched(loop, every, alone=len(apart) == 1)) for loop in apart]
+    for group in groups.values():
+        loops = next(filter(None, (network.facts.every_loop for network in group.values())), ())
+        if not loops and len(groups) == 1:  # they may stand after the run, as when they were pasted there
+            loops = tuple(loop for log in logs if log.tables for loop in log.facts.loops)
+        callers = sum(bool(loop.calls) for loop in loops if loop.source == loops[0].source)
+        seen += (SeenLoop(loop, True, _matched(loop, group, alone=callers == 1)) for loop in loops if loop not in apart)
+    return sorted(seen, key=lambda each: each.rank)
+
+
+def _matched(loop: Loop, networks: dict[int, TimedNetwork], *, alone: bool) -> dict[int, TimedCall]:
+    """By name. A lone call is a lone network's too, unless their folders differ."""
+    names = {
+        number: model_name(network.folder or "") if network.folder and "/" in network.folder else network.name
+        for number, network in networks.items()
+    }
+    calls = {model_name(call.name or ""): call for call in loop.calls}
+    matched = {
+        number: calls[name] for number, name in names.items() if name in calls and list(names.values()).count(name) == 1
+    }
+    if matched or not (alone and len(loop.calls) == len(networks) == 1):
+        return matched
+    ((number, network),), (call,) = networks.items(), loop.calls
+    return {} if network.measured and network.folder and "/" in (call.name or "") else {number: call}
+
+
+def call_timed_in(seen: Sequence[SeenLoop], network: int) -> tuple[float, WallSource] | None:
+    timed = sorted((each for each in seen if network in each.calls), key=lambda each: each.traced)
+    if not timed or not (ms := timed[0].calls[network].ms):
+        return None
+    return ms, "application" if timed[0].traced else "untraced-application"
+
+
+def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> Application | None:
+    """Of several loops, such as one for each model, the slowest."""
+    theirs = [each for each in seen if each.calls or not each.loop.calls or not profiles[0].subgraphs] or seen
+    if not (framed := [each for each in theirs if each.loop.frame_ms or each.loop.stages]):
+        return None
+    chosen = max((each for each in framed if each.rank == framed[0].rank), key=lambda each: each.loop.frame_ms or 0)
+    loop = chosen.loop
+    # edgeai-gst-apps times no stage but the network, and gst_tracers all but that.
+    stages = loop.stages or next((each.loop.stages for each in framed if each.loop.source == "gst-tracers"), ())
+    printing_ms = _printing_ms(chosen, profiles)
+    with_printing = sum(call.ms_a_frame for call in loop.calls) or max(
+        (stage.ms for stage in stages if stage.is_network), default=0
+    )
+    printing_ms = printing_ms if printing_ms < with_printing else 0
+    network_ms = (with_printing - printing_ms) or None
+    paced = bool(loop.frame_ms and any(abs(loop.frame_ms * rate / 1000 - 1) < _NEAR for rate in _CAMERA_RATES))
+    paced = paced and (loop.overlapping or any(stage.waiting for stage in stages))
+    # Where a camera sets the pace, the printing only shortened the wait for it.
+    frame_ms = loop.frame_ms and loop.frame_ms - (0 if paced or printing_ms >= loop.frame_ms else printing_ms)
+    if sum(stage.is_network for stage in stages) <= 1 and network_ms:
+        named = next((stage.name for stage in stages if stage.is_network), "the network")
+        stages = (Stage(named, network_ms, is_network=True), *(stage for stage in stages if not stage.is_network))
+    stages = _largest(stages, frame_ms if not loop.overlapping else None, printing_ms if paced else 0)
+    return Application(
+        source=loop.source,
+        frame_ms=frame_ms,
+        frames=loop.frames,
+        network_ms=network_ms,
+        network_share=min(1, network_ms / frame_ms) if network_ms and frame_ms else None,
+        networks=tuple(chosen.calls) or tuple(range(len(profiles) == 1)),
+        printing_ms=printing_ms or None,
+        waiting_ms=None if loop.overlapping else sum(stage.ms for stage in stages if stage.waiting),
+        at_a_cameras_rate=paced,
+        overlapping=loop.overlapping,
+        stages=stages,
+    )
+
+
+def _printing_ms(seen: SeenLoop, profiles: Sequence[Profile]) -> float:
+    counts = {number: call.count for number, call in seen.calls.items()} or {0: float(len(profiles) == 1)}
+    each = (
+        (per_inference(profiles[number].subgraphs, attrgetter("copy_out_and_printing_ms")), count)
+        for number, count in counts.items()
+    )
+    return sum((ms or 0) * count for ms, count in each) if seen.traced else 0
+
+
+def _largest(stages: Sequence[Stage], whole_ms: float | None, more_waiting_ms: float) -> tuple[Stage, ...]:
+    """With the network among them. Where they add up to `whole_ms`, one more holds the rest."""
+    ordered = sorted(stages, key=lambda stage: -stage.ms)
+    if whole_ms and (wait := next((stage for stage in ordered if stage.waiting), None)):
+        ordered[ordered.index(wait)] = replace(wait, ms=wait.ms + more_waiting_ms)
+    if not whole_ms:
+        return tuple(ordered)
+    others = [stage for stage in ordered if not stage.is_network and stage.ms >= _LEAST_STAGE * whole_ms][:_MOST_STAGES]
+    kept = sorted((stage for stage in ordered if stage.is_network or stage in others), key=lambda stage: -stage.ms)
+    return (*kept, Stage(OTHER_STAGES, max(0.0, whole_ms - sum(stage.ms for stage in kept))))
+
+
+def over_budget(application: Application | None, budget_ms: float) -> Notice | None:
+    """A camera's 33.35 ms is no miss of 33.3."""
+    if not (application and application.frame_ms):
+        return None
+    if application.frame_ms <= budget_ms * (1 + 2 * _NEAR * application.at_a_cameras_rate):
+        return None
+    return notice(Warn.APPLICATION_OVER_BUDGET, frame_ms=application.frame_ms, budget_ms=budget_ms)

@@ -1,0 +1,88 @@
+"""Time around the network that dwarfs it. These lead the table, since no faster layer would make up for them."""
+
+from tidlperf.analysis.findings import sources
+from tidlperf.analysis.findings.fixes import Fix
+from tidlperf.analysis.findings.rule import Context, Hit, Rules
+from tidlperf.messages import Evidence
+from tidlperf.profile.doubts import TERMS
+from tidlperf.units import to_cycles
+
+RULES = Rules()
+_SETS_THE_RATE = 0.5
+_TO_FIND_IT = {
+    "edgeai-gst-apps": (
+        "Look for elements that run in software, such as videoconvert: add the table of gst_tracers to find them."
+    ),
+    "profile-loop": (
+        "No stage that was timed explains that. Check the source's own rate, and the work in other threads."
+    ),
+}
+_TO_MEND_IT = (
+    "Do less there, move it to another thread, or fold it into the model.",
+    "Do less there, or move it to one of the SoC's accelerators.",
+)
+
+
+@RULES.add(
+    "outside-the-network",
+    "Most of the application's frame is outside the network",
+    when="The network is under half of the application's frame. A wait does not count, and nor does a pipeline that "
+    "runs at a camera's 25, 30, 50 or 60 fps. The saving is the largest stage, or else all the rest",
+    message="The network is {network_ms:.1f} ms of the application's {frame_ms:.1f} ms a frame.{largest}",
+    fix=Fix("setting", "Speed up the application", "{step}"),
+    source=sources.OURS,
+    basis="inferred",
+    pool="application",
+    leads=True,
+)
+def _outside_the_network(context: Context) -> Hit | None:
+    found, profile = context.application, context.profile
+    if not (found and found.frame_ms and found.network_ms) or profile.number != min(found.networks, default=0):
+        return None
+    working_ms = found.frame_ms - (found.waiting_ms or 0)
+    if 2 * found.network_ms >= working_ms or (found.overlapping and found.at_a_cameras_rate):
+        return None
+    evidence: Evidence = {"network_ms": found.network_ms, "frame_ms": found.frame_ms}
+    rest_ms, stage = working_ms - found.network_ms, found.largest_work
+    words = {"largest": "", "step": _TO_FIND_IT.get(found.source, _TO_FIND_IT["profile-loop"])}
+    if stage:
+        evidence |= {"stage": stage.name, "stage_ms": stage.ms}
+        words["largest"] = f" The largest stage is {stage.name}: {stage.ms:.1f} ms."
+    # In a pipeline, only a stage that takes about a whole frame sets the rate.
+    if stage and (not found.overlapping or stage.ms >= _SETS_THE_RATE * found.frame_ms):
+        rest_ms = min(rest_ms, stage.ms)
+        words["step"] = _TO_MEND_IT[found.source != "profile-loop"]
+    return Hit(saving=to_cycles(rest_ms, profile.clock.mhz), evidence=evidence, words=words)
+
+
+@RULES.add(
+    "outside-tidl",
+    "Most of the call is outside TIDL",
+    when="No node is known to be on Arm, and over half of the call is neither the C7x's time nor a measured copy",
+    message="{outside_ms:.1f} ms of the {call_ms:.1f} ms call lie outside TIDL{offloaded}.",
+    fix=Fix(
+        "setting",
+        "Cut the call's time outside TIDL",
+        "Time the runtime's call alone, and give it contiguous arrays of the model's own type and layout. Large float "
+        "outputs are converted on Arm unless advanced_options:add_data_convert_ops is 3.",
+    ),
+    remedy="{--arm-profile} divides that time.",
+    source=sources.TENSORS,
+    basis="inferred",
+    pool="arm",
+    leads=True,
+)
+def _outside_tidl(context: Context) -> Hit | None:
+    profile, call = context.profile, context.profile.call
+    whole = profile.subgraphs and profile.origin.measured and not any(TERMS[doubt].too_low for doubt in profile.doubts)
+    if (
+        not (call and call.ms and whole)
+        or profile.nodes_on_arm
+        or 2 * (outside_ms := call.ms_of("remainder") or 0) <= call.ms
+    ):
+        return None
+    offloaded = (
+        ", though every node is offloaded" if profile.nodes_on_arm == 0 else ", in any nodes on Arm or around them"
+    )
+    evidence: Evidence = {"outside_ms": outside_ms, "call_ms": call.ms}
+    return Hit(saving=to_cycles(outside_ms, profile.clock.mhz), evidence=evidence, words={"offloaded": offloaded})

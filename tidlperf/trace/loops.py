@@ -1,0 +1,143 @@
+"""What an application prints of its own frames: edgeai-gst-apps, gst_tracers and OpenVX."""
+
+import re
+from statistics import median
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+LoopSource = Literal["profile-loop", "edgeai-gst-apps", "openvx", "gst-tracers"]  # the most telling first
+_Ms = Annotated[float, Meta(ge=0, le=1e12)]
+
+_MOST_NAMES, _MOST_CALLS = 200, 100_000
+_FEWEST_WHOLE, _CUT_OFF_MS = 3, 0.5
+_NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,6})?"
+_TRACER_ROW = re.compile(rf"\| ?(\S{{1,200}}?)( *)({_NUMBER})( +)({_NUMBER}) +[0-9]{{1,9}} +([0-9]{{1,12}}) *\|")
+_BORDER = re.compile(r"[\s+|=-]*")
+_NAME_WIDTH, _LATENCY_WIDTH = 30, 13
+
+
+class Stage(Struct, frozen=True):
+    name: str
+    ms: _Ms  # in one frame
+    waiting: bool = False  # it is not working for that long
+    is_network: bool = False
+
+
+class TimedCall(Struct, frozen=True):
+    """Of one model, as its caller saw it, with any printing of tables."""
+
+    name: str | None  # its own, or its folder's path
+    ms: _Ms  # the usual one
+    ms_a_frame: _Ms
+    count: _Ms = 1  # in one frame
+
+
+class Loop(Struct, frozen=True, kw_only=True):
+    source: LoopSource
+    frame_ms: _Ms | None = None  # from one frame to the next, with any wait
+    frames: int | None = None
+    calls: tuple[TimedCall, ...] = ()
+    stages: tuple[Stage, ...] = ()
+    overlapping: bool = True  # its stages run side by side, and so do not add up
+
+
+class _ModelLines:
+    def __init__(self) -> None:
+        self.calls: list[float] = []
+        self.frame_ms: float | None = None
+
+
+class LoopLines:
+    """Of one run. Its figures are means since the start, so of each the last one counts."""
+
+    def __init__(self) -> None:
+        self.model_on_screen: str | None = None
+        self.in_tracer_table = False
+        self._models: dict[str | None, _ModelLines] = {}
+        self._elements: dict[str, tuple[float, float, int]] = {}  # the ms inside, the ms between outputs, the frames
+        self._graph = ""
+        self._nodes: dict[tuple[str, str, str], float] = {}
+        self._points: dict[str, tuple[float, int | None]] = {}
+
+    def add_call(self, model: str | None, ms: float, *, is_mean: bool) -> None:
+        lines = self._lines_of(model)
+        lines.calls = [] if is_mean else lines.calls
+        lines.calls += [ms] if len(lines.calls) < _MOST_CALLS else []
+
+    def add_frame(self, model: str | None, ms: float) -> None:
+        self._lines_of(model).frame_ms = ms
+
+    def _lines_of(self, model: str | None) -> _ModelLines:
+        has_room = len(self._models) < _MOST_NAMES or model in self._models
+        return self._models.setdefault(model, _ModelLines()) if has_room else _ModelLines()
+
+    def takes_as_tracer_row(self, text: str) -> bool:
+        if not (row := _TRACER_ROW.search(text[:400])):
+            self.in_tracer_table = bool(_BORDER.fullmatch(text))
+            return False
+        name, gap, inside, padding, between, frames = row.groups()
+        if not gap and len(name + inside) > _NAME_WIDTH:
+            # A long name runs into its number. The next column shows where that begins, or else a name ends in a digit.
+            joined, width = name + inside, _LATENCY_WIDTH - len(padding)
+            width = width if len(padding) > 1 and 0 < width <= len(inside) else len(inside) - inside[1:2].isdigit()
+            name, inside = joined[:-width], joined[-width:]
+        if int(frames) and (len(self._elements) < _MOST_NAMES or name in self._elements):
+            self._elements[name] = float(inside), float(between), int(frames)
+        return True
+
+    def begin_graph(self, name: str) -> None:
+        self._graph = name
+
+    def add_node(self, target: str, name: str, ms: float) -> None:
+        if len(self._nodes) < _MOST_NAMES or (self._graph, target, name) in self._nodes:
+            self._nodes[self._graph, target, name] = ms
+
+    def add_point(self, name: str, ms: float, frames: int | None) -> None:
+        """One that has only its frames a second gives way to its time, which is more exact."""
+        if len(self._points) < _MOST_NAMES and (frames or not self._points.get(name, (0, None))[1]):
+            self._points[name] = ms, frames
+
+    def loops(self) -> tuple[Loop, ...]:
+        of_models = (_of_a_model(name, lines) for name, lines in self._models.items())
+        return (
+            *of_models,
+            *([self._of_openvx()] if self._nodes or self._points else []),
+            *([self._of_tracers()] if self._elements else []),
+        )
+
+    def _of_openvx(self) -> Loop:
+        """The application names its nodes and points as it likes. With several cores, TIDL's node is on Arm."""
+        named = [
+            key for key in self._nodes if "tidl" in key[2].lower() and key[1].upper().startswith(("DSP_C7", "MPU"))
+        ]
+        named = [key for key in named if key[1].upper().startswith("DSP_C7")] or named
+        networks = named or [key for key in self._nodes if key[1].upper().startswith("DSP_C7")]
+        nodes = [
+            Stage(key[2], ms, waiting=key[1].upper().startswith(("CAPTURE", "DISPLAY")), is_network=key in networks)
+            for key, ms in self._nodes.items()
+        ]
+        whole = max(self._points, key=lambda name: (name.upper() == "TOTAL", self._points[name][0]), default=None)
+        frame_ms, frames = self._points[whole] if whole else (None, None)
+        points = [Stage(name, ms) for name, (ms, _) in self._points.items() if name != whole]
+        calls = tuple(TimedCall(None, self._nodes[key], self._nodes[key]) for key in networks if len(networks) == 1)
+        return Loop(source="openvx", frame_ms=frame_ms, frames=frames, calls=calls, stages=(*nodes, *points))
+
+    def _of_tracers(self) -> Loop:
+        stages = (
+            Stage(name, inside, waiting="queue" in name.lower(), is_network=name.lower().startswith("tidlinferer"))
+            for name, (inside, _, _) in self._elements.items()
+        )
+        _, frame_ms, frames = max(self._elements.values(), key=lambda element: element[1])
+        return Loop(source="gst-tracers", frame_ms=frame_ms or None, frames=frames, stages=tuple(stages))
+
+
+def _of_a_model(name: str | None, lines: _ModelLines) -> Loop:
+    """The C++ application cuts every sample down to whole milliseconds."""
+    cut_off = _CUT_OFF_MS if len(lines.calls) >= _FEWEST_WHOLE and all(ms.is_integer() for ms in lines.calls) else 0
+    call_ms = median(lines.calls[1:] or lines.calls) + cut_off if lines.calls else None
+    return Loop(
+        source="edgeai-gst-apps",
+        frame_ms=lines.frame_ms + cut_off if lines.frame_ms else None,
+        calls=(TimedCall(name, call_ms, call_ms),) if call_ms else (),
+    )

@@ -1,0 +1,115 @@
+"""The application's frame: its line, its stages, and the ladder from it down to the layers."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import OTHER_STAGES, Application, Result
+from tidlperf.trace.loops import LoopSource
+from tidlperf.units import per_second, percent
+from tidlperf.views import palette, phrases
+from tidlperf.views.columns import STAGES, StageRow
+from tidlperf.views.document import Grid, Line
+from tidlperf.views.drawing import Swatch
+
+_SOURCES: dict[LoopSource, str] = {
+    "profile-loop": "the recorder",
+    "edgeai-gst-apps": "edgeai-gst-apps",
+    "openvx": "OpenVX",
+    "gst-tracers": "gst_tracers",
+}
+_STAGE_FILLS = (palette.ORANGE, palette.VERMILION, palette.PURPLE, palette.GREEN, palette.SKY)
+_NAMED_LAYERS = 3
+
+
+class Bar(Struct, frozen=True):
+    """One rung. Its parts begin with the rung below it, and their ms add up to its own."""
+
+    label: str
+    parts: list[tuple[Swatch, float]]
+
+    @property
+    def ms(self) -> float:
+        return sum(ms for _, ms in self.parts)
+
+
+def frame_line(application: Application | None) -> list[Line]:
+    if not (application and (frame_ms := application.frame_ms)):
+        return []
+    printing = "" if application.at_a_cameras_rate or not application.printing_ms else ", less the printing of tables"
+    text = (
+        f"{frame_ms:,.1f} ms a frame ({per_second(1000 / frame_ms)} fps), by {_SOURCES[application.source]}{printing}."
+    )
+    if application.network_share is not None:
+        text += f" The network is {percent(application.network_share, 0)} of that."
+    if application.waiting_ms and application.waiting_ms >= 0.1 * frame_ms:
+        text += f" For {percent(application.waiting_ms / frame_ms, 0)} it waits, as for a camera or another thread."
+    elif application.at_a_cameras_rate:
+        text += " A camera may set that rate (inferred)."
+    return [Line(text, "heading", "App")]
+
+
+def stage_grid(application: Application | None, most: int) -> list[Grid]:
+    """None where the network is the only stage that was timed."""
+    if not application or (len(application.stages) < 2 and application.frame_ms):
+        return []
+    stages, frame_ms = application.stages, application.frame_ms
+    shown = [
+        stage for place, stage in enumerate(stages) if place < most or stage.is_network or not application.overlapping
+    ]
+    grid = STAGES.grid([StageRow(stage, frame_ms) for stage in shown], STAGES.by_key)
+    grid.bars = [stage.ms / (max(stage.ms for stage in shown) or 1) for stage in shown]
+    more = f" {len(stages) - len(shown)} more are in the JSON." if len(shown) < len(stages) else ""
+    return [replace(grid, footer=f"Stages overlap, so they do not add up.{more}" if application.overlapping else None)]
+
+
+def ladder(result: Result) -> Iterator[Bar]:
+    """From the frame down, as far as the rungs are known."""
+    if not ((application := result.application) and application.frame_ms and application.network_ms):
+        return
+    network_ms = min(application.network_ms, application.frame_ms)
+    others = [] if application.overlapping else [stage for stage in application.stages if not stage.is_network]
+    fills = iter(_STAGE_FILLS)
+    parts = [
+        (
+            Swatch(
+                palette.PALE_BLUE
+                if stage.waiting
+                else palette.GREY
+                if stage.name == OTHER_STAGES
+                else next(fills, palette.GREY),
+                stage.name + " (waits)" * stage.waiting,
+            ),
+            stage.ms,
+        )
+        for stage in others
+    ]
+    rest = [(Swatch(palette.GREY, "the rest of the frame"), application.frame_ms - network_ms)]
+    yield Bar("Application", [(Swatch(palette.BLUE, "the network's calls"), network_ms), *(parts or rest)])
+    for profile in (result.profiles[number] for number in application.networks):
+        yield from _below_the_frame(profile)
+
+
+def _below_the_frame(profile: Profile) -> Iterator[Bar]:
+    call, layers_ms = profile.call, profile.total_ms("layers") or 0
+    if not (call and call.ms and profile.layers) or call.is_too_short:
+        return
+    on_c7x = (call.ms_of("layers") or 0) + (call.ms_of("other-c7x") or 0)
+    around = (part for part in call.parts if part.part not in ("layers", "other-c7x", "copy-out-and-printing"))
+    parts = [
+        (Swatch(palette.CALL[part.part], phrases.CALL_PART_NAMES[part.part].lower()), part.ms)
+        for part in around
+        if part.ms
+    ]
+    yield Bar(phrases.titled(profile, "Call"), [(Swatch(palette.BLUE, "the C7x"), on_c7x), *parts])
+    if on_c7x > layers_ms:
+        outside = (Swatch(palette.SKY, "outside the layers"), on_c7x - layers_ms)
+        yield Bar(phrases.titled(profile, "Network"), [(Swatch(palette.BLUE, "the layers"), layers_ms), outside])
+    slowest = [
+        (Swatch(fill, f"layer {layer.label}"), layer.ms)
+        for layer, fill in zip(profile.layers[:_NAMED_LAYERS], _STAGE_FILLS, strict=False)
+    ]
+    rest_ms = max(0.0, layers_ms - sum(ms for _, ms in slowest))
+    yield Bar(phrases.titled(profile, "Layers"), [*slowest, (Swatch(palette.GREY, "the others"), rest_ms)])
