@@ -258,3 +258,59 @@ def test_the_first_screen_has_the_changes_and_the_rest_is_elsewhere(tmp_path):
 def test_help_is_grouped_by_purpose():
     text = cli("report", "-h").stdout
     assert text.index("Deadlines and gates:") < text.index("  --percentile P") < text.index("What to show:")
+
+
+def test_each_call_of_the_optimizer_is_whole_and_spares_a_pool_that_it_would_break(tmp_path):
+    options = CASES["lone-depth-to-space"](tmp_path, True)
+    partition(tmp_path, [(0,)], [("a", "Conv", ""), ("b", "MaxPool", "kernel size 4x4"), ("c", "ReduceMean", "no")])
+    write(tmp_path / "param.yaml", "session:\n  version: '11.0'\n")
+    first, second = (passes_of(change) for change in found(options).values() if change["paste"])
+    assert (first["convert_maxpool_to_cascaded_maxpool"], first.items() < second.items()) == (False, True)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_either_of_the_importers_keys_makes_16_bits(order, tmp_path):
+    config = "".join(["numParamBits = 16\n", "numFeatureBits = 8\n"][::order])
+    assert "16-bit-layers" in found(in_16_bits(tmp_path, config))
+
+
+def test_a_listed_tensor_saves_nothing_when_the_rest_goes_to_8_bits(tmp_path):
+    config = "tensor_bits = 16\noutput_feature_16bit_names_list = conv2/out"
+    assert sorted(found(in_16_bits(tmp_path, config))["16-bit-layers"]["layers"]) == [1, 3, 4, 5, 6, 7, 8]
+
+
+def test_several_cores_turn_batch_mode_off(tmp_path):
+    config = write(tmp_path / "c", "modelType = 2\nbatchMode = 1")
+    change = findings(report(table({1: 9 * 10**6}), soc="am67a", config=config))["idle-cores"]
+    assert change["options"] == {"inferenceMode": 2, "numCores": 2, "batchMode": 0}
+
+
+def test_a_tflite_import_config_gets_no_onnx_optimizer(tmp_path):
+    options = CASES["lone-depth-to-space"](tmp_path, True) | {"config": write(tmp_path / "c", "modelType = 3")}
+    assert found(options)["lone-depth-to-space"]["paste"] is None
+
+
+def test_one_denied_name_does_not_explain_thirty_unknown_nodes(tmp_path):
+    config = write(tmp_path / "c", "deny_list:layer_name = a")
+    assert findings(report(start_up(1, 10, 40) + frame(base(6)), config=config))["arm-fallback"]["options"] == {}
+
+
+def test_nms_on_the_c7x_comes_before_a_graph_edit(tmp_path):
+    changes = found(on_arm(tmp_path, "NonMaxSuppression") | {"wall_ms": 50})
+    assert [(code, change["added_saving_ms"] > 40) for code, change in changes.items()] == [
+        ("detection-on-arm", True),
+        ("arm-fallback", False),
+    ]
+
+
+def test_a_saved_report_knows_whose_each_setting_is(tmp_path):
+    nets = {"a": chain(8), "b": chain(9, prefix="other")}
+    models = [net.write(tmp_path / name, ("layer_info", "netlog")) for name, net in nets.items()]
+    write(tmp_path / "a/param.yaml", "session:\n  runtime_options:\n    tensor_bits: 16\n")
+    text = loaded("a") + loaded("b") + log(*(net.cycles() for net in nets.values()), announce=False)
+    tidlperf.load(text, model=models).save(tmp_path / "r.json")
+    again = report(tmp_path / "r.json", soc="am68a")["findings"]
+    assert (again, "16-bit-layers" in [change["code"] for change in again]) == (
+        report(text, model=models, soc="am68a")["findings"],
+        True,
+    )

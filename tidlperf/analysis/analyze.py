@@ -111,6 +111,7 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, loops: Sequenc
         nodes_on_arm=count_on_arm(on_arm, model.inputs, environment),
         threads=summarize_threads(network.facts.recording, arm),
         environment=environment,
+        settings=() if alone else model.settings,
         onnx=model.onnx,
         compiler_total_cycles=None if conditions.subgraph_chosen else model.compiler_total_cycles,
     )

@@ -62,13 +62,13 @@ class _TimeLeft:
         self._scales: dict[LayerKey, float] = {}
         # The largest saving from a part of the call is the whole of that part.
         self._pools = {
-            pool: max((finding.max_saving_cycles or 0 for finding in findings if _pool_of(finding) == pool), default=0)
+            pool: max((finding.max_saving_cycles or 0 for finding in findings if pool_of(finding) == pool), default=0)
             for pool in _POOLS_IN.get(profile.latency_basis, ())
         }
 
     def take(self, finding: Finding) -> float:
         """Returns what that adds. Savings from one layer overlap, but a share is taken of whatever is left."""
-        pool = _pool_of(finding)
+        pool = pool_of(finding)
         if pool not in ("layers", "share-of-layers"):
             added = min(finding.max_saving_cycles or 0, self._pools.get(pool, 0))
             self._pools[pool] = self._pools.get(pool, 0) - added
@@ -87,7 +87,7 @@ class _TimeLeft:
         return self._layers[key].cycles_per_inference * (1 - self._saved.get(key, 0)) * self._scales.get(key, 1)
 
 
-def _pool_of(finding: Finding) -> Pool:
+def pool_of(finding: Finding) -> Pool:
     return BY_CODE[finding.code].pool if finding.code in BY_CODE else "layers"
 
 
@@ -111,7 +111,7 @@ def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round
             yield replace(finding, added_saving_ms=most_ms and 0.0, instead_of=rival)
             continue
         taken[index] = finding
-        if most_ms is None or _pool_of(finding) == "application":  # which is no part of the latency
+        if most_ms is None or pool_of(finding) == "application":  # which is no part of the latency
             yield replace(finding, added_saving_ms=most_ms and 0.0)
             continue
         if number not in networks:

@@ -25,7 +25,7 @@ from tidlperf.records import recast
 
 def with_options(result: Result, options: Options) -> tuple[Result, set[str]]:
     """A stored result with the options that it can still take; and their names, with those that it already meets."""
-    given = identify(options, None, _model_of(result))
+    given = identify(options, None, _model_of(result.only, result) if result.only else Model())
     clock, soc, taken = result.clock, result.soc, set()
     if (
         options.soc
@@ -90,7 +90,7 @@ def _reworked(result: Result, target: Target, wall_ms: float | None) -> Result:
 
 
 def _on_target(profile: Profile, result: Result, target: Target) -> Profile:
-    model, soc = _model_of(result), target.soc or profile.soc
+    model, soc = _model_of(profile, result), target.soc or profile.soc
     target = replace(target, soc=soc)
     timed: list[TimedSubgraph] = [
         at_other_clock(subgraph, profile.clock.mhz, target.clock.mhz) for subgraph in profile.subgraphs
@@ -128,14 +128,12 @@ def _at_clock(item: Notice, scale: float) -> Notice:
 
 def _found_again(result: Result) -> tuple[Finding, ...]:
     """Findings speak in ms too, and some need the SoC."""
-    return find(result, [_model_of(result)] * len(result.profiles), in_ticket=False)
+    return find(result, [_model_of(profile, result) for profile in result.profiles], in_ticket=False)
 
 
-def _model_of(result: Result) -> Model:
-    """What the result still shows of the artifacts. Of several networks, it does not say whose a setting is."""
-    if not result.only:
-        return Model()
-    by_key = {layer.key: layer for layer in result.layers}
+def _model_of(profile: Profile, result: Result) -> Model:
+    """What the result still shows of one network's artifacts."""
+    by_key = {layer.key: layer for layer in profile.layers}
     suggested = (
         Suggestion(by_key[key].type or "", f"{by_key[key].name} {' / '.join(map(str, texts))}")
         for finding in result.findings
@@ -143,6 +141,10 @@ def _model_of(result: Result) -> Model:
         for key in finding.keys
         if key in by_key
     )
-    partitioned = any(file.kind == "allowed" for file in result.inputs)
+    partitioned = result.only and any(file.kind == "allowed" for file in result.inputs)
     partition = Partition(((),) * len(result.subgraphs)) if partitioned else Partition()
-    return Model(settings=result.settings, suggestions=tuple(suggested), partition=partition)
+    return Model(
+        settings=profile.settings or (result.settings if result.only else ()),
+        suggestions=tuple(suggested),
+        partition=partition,
+    )

@@ -106,6 +106,7 @@ _PATH = re.compile(
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _YAML_GROUPS = ("result", "session", "preprocess", "runtime_options", "advanced_options", "object_detection")
 _OF_PREPROCESSING = {"mean": "input_mean", "scale": "input_scale"}
+_TFLITE_MODEL = "3"  # as an import config's modelType
 _LONGEST_VALUE = 100_000  # a list of tensors
 _IO_HEADER = struct.Struct("<6i")
 _MOST_TENSORS = 32  # inputs or outputs, for one item
@@ -125,6 +126,7 @@ def read_config(name: str, text: str) -> Config:
     is_json = bool(_JSON_START.match(text))
     is_yaml = not is_json and (bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml")))
     pairs = dict(_json_pairs(text) if is_json else _yaml_pairs(text) if is_yaml else _assignments(text))
+    pairs |= {"session_name": "tflitert"} if pairs.get("modeltype") == _TFLITE_MODEL else {}
     facts, suggestions = compile_log.facts_in(text), compile_log.suggestions_in(text)
     compiling = compile_log.shows_compiling(text)
     kind = "compile" if is_json or is_yaml or compiling else _kind(set(pairs))

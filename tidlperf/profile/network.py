@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.model.types import OnnxGraph, Shape
+from tidlperf.model.types import OnnxGraph, Setting, Shape
 from tidlperf.profile.doubts import Doubt, gravest_first
 from tidlperf.profile.types import (
     ESTIMATED,
@@ -129,6 +129,7 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     nodes_on_arm: int | None = None  # start-up lines count them, where nothing lists them
     threads: Threads | None = None
     environment: Environment = Environment()
+    settings: tuple[Setting, ...] = ()  # its own, where the report has other networks
     onnx: OnnxGraph | None = None
     macs: int | None = None
     compiler_total_cycles: int | None = None  # as result.yaml states it

@@ -45,7 +45,7 @@ def _line(line: Line | Alert) -> str:
     if line.style == "heading" and not label.isalpha():
         return f"{label} **{text}**".lstrip()
     if label:
-        return f"- **{escape(label)}:** {text}"
+        return f"- **{escape(label)}{'' if label.endswith('.') else ':'}** {text}"
     return f"   {text}" if line.label else text
 
 

@@ -142,6 +142,7 @@ class StoredNetwork(Struct, frozen=True, kw_only=True):
     weights: Weights | None = None
     call: Call | None = None
     environment: Environment = Environment()
+    settings: tuple[Setting, ...] = ()  # only with several networks; the report's own are all of theirs
     nodes_on_arm: int | UnsetType | None = UNSET
     onnx: OnnxGraph | None = None
     macs: int | None = None

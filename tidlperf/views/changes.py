@@ -7,6 +7,7 @@ from pathlib import PurePath
 from msgspec.structs import replace
 
 from tidlperf.analysis.findings.rule import BY_ESTIMATES
+from tidlperf.analysis.plan import pool_of
 from tidlperf.messages import Message, Voice
 from tidlperf.profile.result import MEDIAN, Budget, Finding, Result, SmallerInput
 from tidlperf.units import at_rank, layer_list, listing, millis, percent
@@ -61,22 +62,25 @@ def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterat
         more = f": {millis(short)} ms more must go" if budget.findings_ms and short > 0 else ""
         yield f"No change with a known saving is enough{more}." if untold else f"Nothing known is enough{more}."
     if smaller := budget.smaller_input:
-        yield _smaller_input(smaller, network)
+        yield _smaller_input(smaller, network, "With no change, an" if budget.findings_ms else "An")
     if budget.sections and budget.sections_ms:
         names = listing(budget.sections, _MOST_NAMED)
         yield f"The time is in {names}{f' of {network}' if network else ''} ({millis(budget.sections_ms)} ms)."
     if is_too_low(budget):
         yield "This leaves out the time that was not measured, so more may have to go."
-    if budget.reachable is False and budget.best_ms:
+    lowers_floors = any(pool_of(change) == "share-of-layers" for change in result.changes)
+    if budget.reachable is False and budget.best_ms and not lowers_floors:
         ideal = "at the hardware's peak rates" if budget.floors_known else "at no cost at all"
         yield f"Faster layers alone cannot meet it: with each {ideal}, {millis(budget.best_ms)} ms would remain."
 
 
-def _smaller_input(smaller: SmallerInput, network: str | None) -> str:
+def _smaller_input(smaller: SmallerInput, network: str | None, an: str) -> str:
     what = f"with {percent(smaller.pixel_share, 0)} of its pixels"
     if smaller.size and smaller.fitting_size:
         what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
-    return f"An input {what}{f' for {network}' if network else ''} may fit, if the time follows the pixels (inferred)."
+    return (
+        f"{an} input {what}{f' for {network}' if network else ''} may fit, if the time follows the pixels (inferred)."
+    )
 
 
 def how_to(result: Result, finding: Finding, voice: Voice) -> Iterator[Line | Code]:
@@ -114,7 +118,8 @@ def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> 
     for words in (*_arguments(result, with_folders=view.stays_here), ["--note", note]):
         text = shlex.join(words)
         lines[-1:] = [f"{lines[-1]} {text}"] if len(lines[-1] + text) < _WIDTH else [f"{lines[-1]} \\", f"  {text}"]
-    return [Code("\n".join(lines))]
+    first = [] if result.origin.measured else ["# once you have a TRACE from the board:"]
+    return [Code("\n".join([*first, *lines]))]
 
 
 def _arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:

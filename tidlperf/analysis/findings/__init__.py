@@ -8,6 +8,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from tidlperf.analysis.findings import arm_side, around, layer_advice, memory, network, thread_use, unusually_slow
+from tidlperf.analysis.findings.fixes import OPTIMIZER_IMPORT, optimizer_call
 from tidlperf.analysis.findings.rule import Context, Found, Rule
 from tidlperf.model.types import Model
 from tidlperf.profile.network import Profile
@@ -36,6 +37,7 @@ def find(result: Result, models: Sequence[Model], *, in_ticket: bool) -> tuple[F
     kinds = Counter(file.kind for file in result.inputs)
     shapes = {tuple(frozenset(subgraph.by_id) for subgraph in profile.subgraphs) for profile in result.profiles}
     found: list[Found] = []
+    contexts = []
     for profile, model in zip(result.profiles, models, strict=True):
         # What is true of a whole run is said once, with its first network.
         if any(profile.threads == earlier.threads for earlier in result.profiles[: profile.number]):
@@ -48,8 +50,19 @@ def find(result: Result, models: Sequence[Model], *, in_ticket: bool) -> tuple[F
             networks_in_log=len(shapes) if kinds["trace"] == 1 and profile.number == 0 else 1,
             has_arm_profile="arm-profile" in kinds,
         )
+        contexts.append(context)
         found += _one_for_each_change(filter(None, (rule.apply(context, in_ticket=in_ticket) for rule in RULES)))
-    return in_table_order([(item.finding, item.stake) for item in found])
+    return tuple(_with_whole_calls(in_table_order([(item.finding, item.stake) for item in found]), contexts))
+
+
+def _with_whole_calls(findings: Iterable[Finding], contexts: Sequence[Context]) -> Iterator[Finding]:
+    """Each call of the optimizer starts from the original file, so it repeats the passes of the rows above."""
+    passes = [arm_side.harmful_passes(context) for context in contexts]
+    for finding in findings:
+        if finding.network is not None and (finding.paste or "").startswith(OPTIMIZER_IMPORT):
+            passes[finding.network] |= finding.options
+            finding = replace(finding, paste=optimizer_call(passes[finding.network], contexts[finding.network].model))
+        yield finding
 
 
 def _beside(result: Result, profile: Profile) -> list[Profile]:

@@ -23,6 +23,7 @@ _MANY_NODES = 0.1  # of all; fewer at either end of a model usually cost little
 _DENY_LISTS = ("deny_list", "deny_list:layer_type", "deny_list:layer_name")
 _REWRITE = "Rewrite Arm nodes with TI's optimizer"
 _NEWER_OPTIMIZER = (11, 2)
+_CASCADE = "convert_maxpool_to_cascaded_maxpool"
 _NONE_OFFLOADED = Fix(
     "setting",
     "Get the model onto TIDL",
@@ -100,7 +101,7 @@ def _fallback(context: Context) -> Hit | None:
     }
     saving = _cycles(context, nodes) if timed else _untimed_cycles(context)
     evidence: Evidence = {"count": count, "breaking": breaking, "subgraphs": subgraphs}
-    fix = _NONE_OFFLOADED if _none_offloaded(context) else _allowed_again(context)
+    fix = _NONE_OFFLOADED if _none_offloaded(context) else _allowed_again(context, count)
     return Hit(saving=saving, evidence=evidence, words=words, fix=fix, stake=_stake(context, count, breaking))
 
 
@@ -110,10 +111,12 @@ def _none_offloaded(context: Context) -> bool:
     return not profile.subgraphs and (none_listed or profile.diagnosis == "not-offloaded")
 
 
-def _allowed_again(context: Context) -> Fix | None:
+def _allowed_again(context: Context, count: int) -> Fix | None:
     """Where the user's own deny lists keep nodes on Arm. TFLite numbers its operators, so any list may be the cause."""
     nodes, lists = context.profile.arm_nodes, {key: context.model.names_in(key) for key in _DENY_LISTS}
     denied = {name for names in lists.values() for name in names}
+    if count > len(denied) and not any(node.op for node in nodes):  # nothing ties so many nodes to the lists
+        return None
     if not denied or any(
         node.op and denied.isdisjoint((node.op, node.name)) and "deny" not in (node.reason or "").lower()
         for node in nodes
@@ -184,7 +187,8 @@ def _detection(context: Context) -> Hit | None:
     if not suppressing or _cheap(context, tail) or _none_offloaded(context):
         return None
     evidence: Evidence = {"op": suppressing[0].op or "", "count": len(tail)}
-    return Hit(saving=_cycles(context, tail), evidence=evidence, stake=_stake(context, len(tail), 0) / 2)
+    saving = _cycles(context, tail) or (_untimed_cycles(context) if len(tail) == len(nodes) else None)
+    return Hit(saving=saving, evidence=evidence, stake=_stake(context, len(tail), 0) / 2)
 
 
 class _Repair(Struct, frozen=True):
@@ -195,9 +199,9 @@ class _Repair(Struct, frozen=True):
 
 def _repair(node: ArmNode, release: Release | None) -> _Repair | None:
     reason = (node.reason or "").lower()
-    kernel, strides = _sides(reason.partition("stride")[0]), _sides(reason.partition("stride")[2])
+    kernel, strides = _kernel_and_strides(node)
     if node.op == "MaxPool" and len(kernel) == 1 and max(kernel) > 3:
-        cascade, odd = ("convert_maxpool_to_cascaded_maxpool",), max(kernel) % 2
+        cascade, odd = (_CASCADE,), max(kernel) % 2
         if odd and strides <= {1}:
             return _Repair(cascade, "" if strides else "Before 11.2, a MaxPool must have stride 1.")
         # An older optimizer fails on these, or breaks the model and says nothing.
@@ -214,6 +218,21 @@ def _repair(node: ArmNode, release: Release | None) -> _Repair | None:
         return _Repair(("convert_conv_even_filter_to_odd",))
     by_sizes = node.op == "Resize" and re.search(r"\bsizes?\b", reason)
     return _Repair(("convert_resize_params_size_to_scale",)) if by_sizes else None
+
+
+def _kernel_and_strides(node: ArmNode) -> tuple[set[int], set[int]]:
+    kernel, _, strides = (node.reason or "").lower().partition("stride")
+    return _sides(kernel), _sides(strides)
+
+
+def harmful_passes(context: Context) -> dict[str, OptionValue]:
+    """Those that the optimizer runs unasked, and that an older one gets wrong for this model."""
+    pools = [_kernel_and_strides(node) for node in context.profile.arm_nodes if node.op == "MaxPool"]
+    pools += [
+        (set(layer.kernel), set()) for layer in context.structure if layer.type == layer_types.POOLING and layer.kernel
+    ]
+    at_risk = any(side > 3 and (side % 2 == 0 or strides - {1}) for kernel, strides in pools for side in kernel)
+    return {_CASCADE: False} if at_risk and (context.model.release or (0,)) < _NEWER_OPTIMIZER else {}
 
 
 def _sides(text: str) -> set[int]:
@@ -234,6 +253,8 @@ def _sides(text: str) -> set[int]:
 )
 def _repairable(context: Context) -> Hit | None:
     repairs = {node: repair for node in context.profile.arm_nodes if (repair := _repair(node, context.model.release))}
+    harmful = harmful_passes(context) if context.model.release else {}
+    repairs = {node: repair for node, repair in repairs.items() if harmful.keys().isdisjoint(repair.passes)}
     nodes = list(repairs)
     if not nodes or (not any(node.breaks for node in nodes) and _cheap(context, nodes)):
         return None

@@ -11,6 +11,7 @@ from tidlperf.model.types import Model, Release
 from tidlperf.profile.result import Needs, OptionValue
 
 HIGH_RESOLUTION = "advanced_options:high_resolution_optimization"
+BATCH_MODE = "advanced_options:batch_mode"
 INFERENCE_MODE = "advanced_options:inference_mode"
 OUTPUTS_IN_16_BITS = "advanced_options:output_feature_16bit_names_list"
 WEIGHTS_IN_16_BITS = "advanced_options:params_16bit_names_list"
@@ -23,9 +24,10 @@ _IN_IMPORT_CONFIG = {
     "advanced_options:num_cores": ("numCores",),
     "advanced_options:mixed_precision_factor": ("mixedPrecisionFactor",),
     "advanced_options:add_data_convert_ops": ("addDataConvertToNet",),
-    "advanced_options:batch_mode": ("batchMode",),
+    BATCH_MODE: ("batchMode",),
 }
-_REFUSED_TOGETHER = ((INFERENCE_MODE, HIGH_RESOLUTION), (INFERENCE_MODE, "advanced_options:batch_mode"))
+_REFUSED_TOGETHER = ((INFERENCE_MODE, HIGH_RESOLUTION), (INFERENCE_MODE, BATCH_MODE))
+OPTIMIZER_IMPORT = "from tidl_onnx_model_optimizer import optimize"
 _WIDTH = 80
 
 
@@ -51,7 +53,7 @@ def optimizer(change: str, action: str = "", **passes: OptionValue) -> Fix:
 _SINCE: dict[str, Release] = {
     "core_number": (9, 1),
     INFERENCE_MODE: (9, 0),
-    "advanced_options:batch_mode": (10, 0),
+    BATCH_MODE: (10, 0),
     "convert_resize_params_size_to_scale": (9, 1),
     "convert_large_global_avg_pooling_to_matmul": (9, 2),
     "push_large_channel_dim_to_height_for_width_wise_softmax": (9, 2),
@@ -80,11 +82,12 @@ def spelt(fix: Fix, model: Model, at_least: Release | None = None) -> Spelt:
         return Spelt({}, None, None, "TI's optimizer makes this edit only in ONNX files, so make it in your own model.")
     since = max(at_least or _OLDEST, *(_SINCE.get(name, _OLDEST) for name in fix.options))
     release = "{}.{}".format(*since)
-    older = ", and this build is of {}.{}".format(*model.release) if model.release and model.release < since else ""
+    is_older = model.release and since > _OLDEST and model.release < since
+    older = ", and this build is of {}.{}".format(*model.release) if model.release and is_older else ""
     if fix.goes_in == "optimizer":
         note = f"Run this, with the optimizer of {release} or later{older}, and recompile:"
-        return Spelt(fix.options, _optimizer_call(fix.options, model), release, note)
-    needed = f" ({release} or later{older})"
+        return Spelt(fix.options, optimizer_call(fix.options, model), release, note)
+    needed = "" if model.release and model.release < since == _OLDEST else f" ({release} or later{older})"
     if fix.goes_in == "device config":
         return Spelt(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{needed}:")
     if _uses_importer(model) and all(name in _IN_IMPORT_CONFIG for name in fix.options):
@@ -104,6 +107,12 @@ def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:
     return tuple(name_for(other, model) for option, other in pairs if fix.options.get(option))
 
 
+def turned_off_for(option: str, model: Model) -> dict[str, OptionValue]:
+    """Those that are on, and that the compiler does not take beside it."""
+    others = (second for first, second in _REFUSED_TOGETHER if first == option)
+    return {other: 0 for other in others if model.number(other.partition(":")[2])}
+
+
 def name_for(option: str, model: Model) -> str:
     return _IN_IMPORT_CONFIG[option][0] if _uses_importer(model) else option
 
@@ -112,12 +121,12 @@ def _uses_importer(model: Model) -> bool:
     return any(setting.kind == "import" for setting in model.settings)
 
 
-def _optimizer_call(passes: Mapping[str, OptionValue], model: Model) -> str:
+def optimizer_call(passes: Mapping[str, OptionValue], model: Model) -> str:
     """The output is always named: 11.0 would write it to the root folder."""
     file = PurePath(next((file.name for file in model.inputs if file.kind == "onnx"), "model.onnx"))
     files = f"{_literal(file.name)}, {_literal(f'{file.stem}-optimized.onnx')}"
     call = _bracketed("optimize(", [files, *(f"{name}={_literal(value)}" for name, value in passes.items())], ")")
-    return f"from tidl_onnx_model_optimizer import optimize\n{call}"
+    return f"{OPTIMIZER_IMPORT}\n{call}"
 
 
 def _bracketed(opening: str, items: list[str], closing: str) -> str:

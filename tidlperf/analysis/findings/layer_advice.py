@@ -215,7 +215,11 @@ def _float_input(context: Context) -> Hit | None:
     mean, scale = context.model.numbers("input_mean"), context.model.numbers("input_scale")
     if not (mean and scale):
         return context.hit(layers, all_of, 0.01)
-    fix = optimizer(_FEED_BYTES, add_input_normalization={"input_mean": mean, "input_scale": scale})
+    fix = optimizer(
+        _FEED_BYTES,
+        "The application must then stop scaling its input.",
+        add_input_normalization={"input_mean": mean, "input_scale": scale},
+    )
     return context.hit(layers, all_of, 0.01, fix)
 
 

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.fixes import (
-    HIGH_RESOLUTION,
+    BATCH_MODE,
     INFERENCE_MODE,
     OUTPUTS_IN_16_BITS,
     WEIGHTS_IN_16_BITS,
     Fix,
     name_for,
+    turned_off_for,
 )
 from tidlperf.analysis.findings.layer_advice import USE_RELU
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, all_of, outside_kernel
@@ -25,7 +26,7 @@ from tidlperf.profile.types import Layer
 from tidlperf.units import listing
 
 RULES = Rules()
-_USE_8_BITS = "Use 8 bits"
+_USE_8_BITS, _FEWER_LAYERS = "Use 8 bits", "Use fewer, larger layers"
 _LISTS = {"output_feature_16bit_names_list": OUTPUTS_IN_16_BITS, "params_16bit_names_list": WEIGHTS_IN_16_BITS}
 _NEARLY_ALL, _CHEAP = 0.95, 0.01
 _KERNEL_SHARE, _MOST_FIXED_CYCLES, _FEWEST_TINY = 1 / 3, 100_000, 5
@@ -43,13 +44,17 @@ _FEWEST_ACTIVATIONS = 3
 )
 def _sixteen_bits(context: Context) -> Hit | None:
     model, timed = context.model, context.profile.origin.has_times
-    stated = model.number("tensor_bits", "numFeatureBits", "numParamBits")
+    # In an import config, either key raises the other.
+    widest = max(model.number(key) or 0 for key in ("numFeatureBits", "numParamBits"))
+    stated = model.number("tensor_bits") or widest or None
     layers = [layer for layer in context.structure if is_16_bit(layer) or (stated == 16 and layer.bits is None)]
     everywhere = stated == 16 or (stated is None and _macs(layers) >= _NEARLY_ALL * _macs(context.structure) > 0)
     if not timed and _macs(layers) < 0.15 * _macs(context.structure):
         return None
-    if not everywhere and timed:  # a listed layer that costs little may stay
-        layers = [layer for layer in layers if layer.share >= _CHEAP or not _is_listed(layer, model)]
+    if everywhere or timed:  # a listed layer stays in 16 bits, unless only the lists are to blame and it costs much
+        layers = [
+            layer for layer in layers if not _is_listed(layer, model) or (not everywhere and layer.share >= _CHEAP)
+        ]
     fix = None if everywhere else _off_the_lists(layers, model)
     hit = context.hit(layers, lambda layer: 0.75 * layer.cycles, 0.75 * 0.15, fix, count=len(layers))
     return hit and replace(hit, words={"fallback": _if_accuracy_falls(context)})
@@ -153,7 +158,7 @@ def _separate_activations(context: Context) -> Hit | None:
     message="{count} small layers take {ms}, {share} of the time, and {fixed:.0%} of that is outside their kernels.",
     fix=Fix(
         "retrain",
-        "Use fewer, larger layers",
+        _FEWER_LAYERS,
         "For several items a frame, stack them along the height, or stitch a batch with "
         "advanced_options:batch_mode = 1 "
         "(10.0 or later): a plain batch pays the set-up for each item.",
@@ -175,12 +180,13 @@ def _tiny(context: Context) -> Hit | None:
     # Up to 9.2, every batch is stitched.
     may_stitch = batch > 1 and not (model.mode or model.number("batch_mode")) and (model.release or (10,)) >= (10,)
     if not may_stitch:
-        return context.hit(layers, outside_kernel, 0.15, count=len(layers), fixed=fixed)
+        plain = Fix("retrain", _FEWER_LAYERS) if batch > 1 or model.number("batch_mode") else None
+        return context.hit(layers, outside_kernel, 0.15, plain, count=len(layers), fixed=fixed)
     fix = Fix(
         "recompile",
         "Stitch the batch",
         "A plain batch pays the set-up for each item.",
-        {"advanced_options:batch_mode": 1},
+        {BATCH_MODE: 1},
     )
     return context.hit(
         layers, lambda layer: outside_kernel(layer) * (1 - 1 / batch), 0.15 / 2, fix, count=len(layers), fixed=fixed
@@ -220,7 +226,7 @@ def _idle_cores(context: Context) -> Hit | None:
     if (is_transformer and release <= (11, 0)) or (profile.soc.candidates == ("J722S",) and release <= (9, 2)):
         return None
     options: dict[str, OptionValue] = {INFERENCE_MODE: LATENCY_MODE, "advanced_options:num_cores": cores}
-    options |= {HIGH_RESOLUTION: 0} if model.number("high_resolution_optimization") else {}
+    options |= turned_off_for(INFERENCE_MODE, model)
     action = "A transformer needs a release after 11.0." if is_transformer and not model.release else ""
     fix = Fix("recompile", f"Divide the network over {cores} cores", action, options)
     return Hit(saving=profile.total_cycles * (1 - 1 / cores), evidence=evidence, words={"ran": "this network"}, fix=fix)
