@@ -10,7 +10,7 @@ from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.messages import Voice
 from tidlperf.store.comparisons import StoredComparison, StoredDiff
 from tidlperf.store.report import StoredReport
-from tidlperf.views import columns, comparison, diff
+from tidlperf.views import columns, comparison, diff, history
 
 SCHEMAS = {"report": StoredReport, "diff": StoredDiff, "comparison": StoredComparison}
 TABLES = {
@@ -27,6 +27,7 @@ TABLES = {
     "Diff.sections": diff.SECTION_CHANGES,
     "Diff.networks": diff.NETWORK_CHANGES,
     "Comparison.runs": comparison.RUNS,
+    "Comparison.change_points": history.CHANGE_POINTS,
     "Comparison.moved_layers": comparison.MOVED_LAYERS,
     "Comparison.sections": comparison.MOVED_SECTIONS,
 }

@@ -10,6 +10,7 @@ import sys
 import generate
 import make_samples
 import pytest
+import yaml
 from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, base, cli, write
 from synthetic import chain, loaded, log
 
@@ -145,6 +146,13 @@ def test_the_docs_name_every_warning_limit_and_soc():
         )
 
 
+def commands_of(recipe):
+    """Of a job for GitHub Actions or GitLab."""
+    jobs = yaml.safe_load(recipe)
+    job = jobs.get("jobs", jobs)["speed"]
+    return "\n".join(job.get("script") or [step.get("run", "") for step in job["steps"]])
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_examples_run(page, tmp_path):
     assert [link for link in re.findall(r"\]\(([^)#]+)", read(page)) if not (page.parent / link).exists()] == []
@@ -159,7 +167,9 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path):
     write(tmp_path / "app.log", "".join(map(loaded, networks)) + log(*networks.values(), announce=False))
     write(tmp_path / "app.py", "print(open('new-trace.txt').read())")
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]  # noqa: PTH120
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", read(page), re.DOTALL):
+    for language, code in re.findall(r"```(sh|python|yaml)\n(.*?)```", read(page), re.DOTALL):
+        if language == "yaml":
+            language, code = "sh", f"GITHUB_STEP_SUMMARY=summary\n{commands_of(code)}\ntest -s out/junit.xml\nrm -r out"
         code = re.sub(r"pip install \S+ && (?:pytest.*)?", "", code)  # installing and testing are CI's own steps
         command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)

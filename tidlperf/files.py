@@ -109,6 +109,7 @@ def staged(path: Path, content: bytes, *, private: bool = False) -> Iterator[Non
             path.write_bytes(content)  # a pipe or a device cannot be replaced
             return
         target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
         scratch = target.with_name(f".tidlperf-{os.urandom(6).hex()}.part")
         mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else 0o666
         try:

@@ -5,7 +5,7 @@ A view or a renderer is imported only when it is wanted, to keep the terminal fa
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 
     Subject = Result | DiffResult | CompareResult
 
-DocumentName = Literal["text", "md", "html", "json", "csv"]
+_SavedName = Literal["text", "md", "html", "json", "csv"]
+DocumentName = Literal[_SavedName, "junit"]
 PictureName = Literal["svg", "png", "pdf", "dot", "netron", "model-explorer"]
-DOCUMENTS: tuple[str, ...] = get_args(DocumentName)
+DOCUMENTS: tuple[str, ...] = get_args(_SavedName)
+OF_A_COMMAND: tuple[str, ...] = get_args(DocumentName)
 PICTURES: tuple[str, ...] = get_args(PictureName)
 
 
@@ -40,11 +42,35 @@ class Format(Struct, frozen=True, kw_only=True):
     note: Callable[[Result], str | None] | None = None  # what the file itself has no place to say
 
 
+class Output(Struct, frozen=True):
+    form: Format
+    path: Path | None
+
+    @property
+    def is_stdout(self) -> bool:
+        return str(self.path or "-") == "-"
+
+
+def choose_each(paths: Sequence[Path] | None, named: str | None, allowed: tuple[str, ...]) -> list[Output]:
+    """Of several, the named format is for those whose extensions name none."""
+    if not paths or len(paths) == 1:
+        path = paths[0] if paths else None
+        return [Output(choose(path, named, allowed), path)]
+    is_plain = {path: _by_suffix(path) in allowed for path in paths}
+    targets = [Output(choose(path, None if is_plain[path] else named, allowed), path) for path in paths]
+    if named and all(target.form.name != named for target in targets):
+        raise usage("{--format} would change nothing: with several {--output}, each one's extension picks.")
+    return targets
+
+
+def _by_suffix(path: Path | None) -> str:
+    suffix = path.suffix[1:].lower() if path else ""
+    return next((form.name for form in FORMATS.values() if suffix in form.other_suffixes), suffix)
+
+
 def choose(path: Path | None, named: str | None, allowed: tuple[str, ...]) -> Format:
     """The format that was named, or else that of the path's extension, or else the first that is allowed."""
-    suffix = path.suffix[1:].lower() if path else ""
-    by_suffix = next((form.name for form in FORMATS.values() if suffix in form.other_suffixes), suffix)
-    name = named or by_suffix or allowed[0]
+    name = named or _by_suffix(path) or allowed[0]
     if name not in allowed:
         raise usage(
             "Cannot write {name} here.",
@@ -123,6 +149,14 @@ def _csv(subject: Subject, view: View) -> bytes:
     return to_csv(sheet).encode()
 
 
+def _junit(subject: Subject, view: View) -> bytes:
+    from tidlperf.render import junit
+
+    if not view.checks:
+        raise usage("JUnit lists what a gate watched, so it needs {--fail-above} or {--fail-over-budget}.")
+    return junit.render(view.checks)
+
+
 def _picture(name: str, result: Result, view: View) -> bytes:
     from tidlperf.render.dot import to_dot
     from tidlperf.views.graph.timed import timed_graph
@@ -153,6 +187,7 @@ FORMATS = {
         Format(name="html", write=_page, other_suffixes=("htm",), shows_hashes=True),
         Format(name="json", write=_json, shows_warnings=True, shows_hashes=True),
         Format(name="csv", write=_csv),
+        Format(name="junit", write=_junit, other_suffixes=("xml",)),
         Format(name="svg", write=partial(_picture, "svg")),
         Format(name="png", write=partial(_picture, "png")),
         Format(name="pdf", write=partial(_picture, "pdf")),

@@ -389,6 +389,8 @@ class Warn(Enum):
     FILES_SKIPPED_REPORTS = _Entry(
         "files-skipped", "warning", "Only its saved reports were compared. Left out: {names:list}."
     )
+    FILES_SKIPPED_LOGS = _Entry("files-skipped", "note", "Only its logs were compared. Left out: {names:list}.")
+    RUN_UNREADABLE = _Entry("run-unreadable", "warning", "This run cannot be read.")
     FILES_SKIPPED_BY_NUMBER = _Entry(
         "files-skipped",
         "warning",

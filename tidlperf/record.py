@@ -258,6 +258,7 @@ class Log:
         self.frame_ms = 0.0
         self.path = self._wanted = path
         try:
+            path.parent.mkdir(parents=True, exist_ok=True)
             if path.is_file() and path.stat().st_size:
                 self.path = Path(os.path.realpath(path) + ".new" if path.is_symlink() else f"{path}.new")
             self._created = not self.path.exists()

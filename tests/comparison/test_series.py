@@ -146,11 +146,11 @@ def test_the_json_fits_the_schema_that_ships(nightly):
         jsonschema.validate(data, schema)
 
 
-def test_fewer_than_two_runs_is_wrong_usage(tmp_path):
+def test_one_run_is_a_table_and_none_is_wrong_usage(tmp_path):
     one = tidlperf.load(night(0)).save(tmp_path / "one.json")
-    assert [cli("compare", *runs).exit_code for runs in ((), (one,), (tmp_path,), ("-", "-"))] == [2] * 4
+    assert [cli("compare", *runs).exit_code for runs in ((), (one,), (tmp_path,), ("-", "-"))] == [2, 0, 0, 2]
     with pytest.raises(tidlperf.UsageError):
-        tidlperf.compare([night(0)])
+        tidlperf.compare([])
     with pytest.raises(tidlperf.UsageError, match="order"):
         tidlperf.compare(tmp_path.glob("*"))
 
@@ -158,10 +158,15 @@ def test_fewer_than_two_runs_is_wrong_usage(tmp_path):
 @pytest.mark.parametrize(
     "content", ["", '{"schema": 1, "subgr', "no table", night(0) + night(9)], ids=["empty", "cut", "text", "two runs"]
 )
-def test_one_bad_run_is_named_and_nothing_is_written(content, nightly, tmp_path):
+def test_a_bad_run_is_named_and_only_several_networks_are_an_error(content, nightly, tmp_path):
     write(nightly / "night-5.json", content)
     done = cli("compare", nightly, "-o", tmp_path / "table.html")
-    assert (done.exit_code, "night-5.json" in done.stderr, (tmp_path / "table.html").exists()) == (3, True, False)
+    several = "Layer" in content
+    assert (done.exit_code, "night-5.json" in done.stderr, (tmp_path / "table.html").exists()) == (
+        3 * several,
+        True,
+        not several,
+    )
 
 
 def test_an_error_that_names_no_file_still_names_its_run(tmp_path):
@@ -218,7 +223,7 @@ def test_a_report_of_separate_runs_points_to_compare():
 def test_of_many_runs_the_first_and_the_last_are_named():
     runs = [tidlperf.load(log(scaled(CYCLES, 2 if n == 2 else 1)), label=f"r{n}") for n in range(5)]
     shown = repr(tidlperf.compare(runs)).partition("Layers that moved most")[2].splitlines()
-    assert (shown[1].split()[1], shown[2].split()[-1]) == ("First", "r2")
+    assert (shown[1].split()[1], shown[2].split()[-1]) == ("First", "▁▁█▁▁")
     assert shown[-1] == "First is r0, and last is r4."
 
 

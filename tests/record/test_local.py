@@ -180,7 +180,7 @@ def test_it_loses_nothing_when_it_cannot_run(tmp_path, monkeypatch, capsys):
     old = write(tmp_path / "old.txt", "kept")
     assert record.record(["no-such-program"], old) == 127
     assert record.record(["cat", str(old)], old) == 3
-    assert record.record(["true"], tmp_path / "absent/t.txt") == 3
+    assert record.record(["true"], old / "t.txt") == 3
     monkeypatch.setattr(sys, "platform", "darwin")
     assert record.record(["true"], old) == 3
     assert "needs Linux" in capsys.readouterr().err

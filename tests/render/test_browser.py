@@ -296,3 +296,12 @@ def test_the_explorer_works_in_a_notebooks_frame(visit, tmp_path):
     frame = page.frame_locator("iframe")
     frame.locator(node("layer-0-25")).click()
     assert (frame.locator("#details-title").inner_text(), "#" in page.url) == ("Layer 25", False)
+
+
+def test_a_history_prints_every_column(visit, tmp_path):
+    options = {"model": DEMO, "soc": "tda4vm", "wall_ms": 4}
+    runs = [tidlperf.load(DEMO_TRACE, label=f"2026-01-0{day}-release-candidate", **options) for day in range(1, 8)]
+    path = tidlperf.compare(runs, budget_ms=2, percentile=99).save(tmp_path / "c.html")
+    page = visit(path, viewport={"width": 700, "height": 1000})  # A4, less its margins
+    page.emulate_media(media="print")
+    assert max(page.eval_on_selector_all("table", "all => all.map(own => own.getBoundingClientRect().right)")) <= 700

@@ -9,7 +9,7 @@ from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.options import Options, Way
 from tidlperf.api.results import Comparison, Diff, Report
 from tidlperf.errors import usage
-from tidlperf.inputs.loading import load_request
+from tidlperf.inputs.loading import Loaded, load_request
 from tidlperf.inputs.request import FilePath, Paths, Request, Source, listed, make_request
 from tidlperf.inputs.runs import load_runs
 
@@ -68,12 +68,18 @@ def load(
 
 
 def diff(
-    before: Report | Source, after: Report | Source | None = None, *, model_after: Paths | None = None, **keywords: Any
+    before: Report | Source,
+    after: Report | Source | None = None,
+    *,
+    model_after: Paths | None = None,
+    budget_ms: float | None = None,
+    percentile: float | None = None,
+    **keywords: Any,
 ) -> Diff:
     """Compare two runs. Each is a `Report`, whatever `load` takes, or a folder of artifacts.
 
     `load`'s keywords serve each side that is not loaded yet. `model_after` replaces `model` for the second.
-    A ticket that holds two runs of one model needs no `after`.
+    A ticket that holds two runs of one model needs no `after`. A budget is held against the second.
     """
     request = _shared_request(keywords, [before] if after is None else [before, after])
     second = (
@@ -81,7 +87,7 @@ def diff(
         if model_after
         else request
     )
-    return Diff(_read(before, request), None if after is None else _read(after, second))
+    return Diff(_read(before, request), None if after is None else _read(after, second), budget_ms, percentile)
 
 
 def compare(
@@ -89,12 +95,13 @@ def compare(
     *,
     budget_ms: float | None = None,
     percentile: float | None = None,
+    baseline: FilePath | None = None,
     **keywords: Any,
 ) -> Comparison:
-    """Set two or more runs side by side, each against the first.
+    """Set runs side by side, each against the first or against `baseline`, and find those at which the latency moved.
 
-    Each is whatever `diff` takes. A folder of saved reports, or of builds, gives a run for each. `load`'s keywords
-    serve each run that is not loaded yet.
+    Each is whatever `diff` takes. A folder of saved reports or of builds gives a run for each, and so does one of logs
+    that is given alone. `load`'s keywords serve each run that is not loaded yet.
     """
     if isinstance(runs, Iterable) and not (isinstance(runs, Sequence) or hasattr(runs, "read")):
         raise usage("compare takes a list of runs, since their order matters.", "Try sorted(...).")
@@ -102,8 +109,11 @@ def compare(
     request = replace(_shared_request(keywords, every), in_brief=True)
     goal_of(Options(budget_ms=budget_ms, percentile=percentile))  # refused before the runs are read
     given = [run._loaded if isinstance(run, Report) else run for run in every]
-    loaded, notes = load_runs(given, lambda run: _read(run, request)._loaded)
-    return Comparison(list(map(Report, loaded)), budget_ms, notes, percentile)
+    wanted = None if baseline is None else str(baseline)
+    loaded, notes = load_runs(given, lambda sources: load_request(replace(request, traces=sources)), wanted)
+    return Comparison(
+        [Report(run) if isinstance(run, Loaded) else run for run in loaded], budget_ms, notes, percentile, wanted
+    )
 
 
 def _read(run: Report | Source, request: Request) -> Report:

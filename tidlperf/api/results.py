@@ -18,7 +18,7 @@ from tidlperf.errors import usage
 from tidlperf.files import refuse_overwriting, write_whole
 from tidlperf.inputs.loading import Loaded
 from tidlperf.inputs.request import FilePath, as_path, listed
-from tidlperf.inputs.runs import comparison_of, diff_of
+from tidlperf.inputs.runs import Unread, comparison_of, diff_of
 from tidlperf.messages import Voice
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Profile
@@ -30,6 +30,7 @@ from tidlperf.ticket.levels import LevelName, level_named
 from tidlperf.views import charts, columns
 from tidlperf.views import comparison as comparison_views
 from tidlperf.views import diff as diff_views
+from tidlperf.views import history as history_views
 from tidlperf.views.document import TOP, View
 from tidlperf.views.report import layers_called
 
@@ -283,9 +284,21 @@ class Report(Shown):
 class Diff(Shown):
     """Two runs compared, from `diff`. In a notebook it shows itself as a short summary."""
 
-    def __init__(self, before: Report, after: Report | None = None) -> None:
-        self._diff = diff_of(before._loaded, after._loaded if after else None)
+    def __init__(
+        self,
+        before: Report,
+        after: Report | None = None,
+        budget_ms: float | None = None,
+        percentile: float | None = None,
+    ) -> None:
+        goal = goal_of(Options(budget_ms=budget_ms, percentile=percentile))
+        self._diff = diff_of(before._loaded, after._loaded if after else None, goal)
         super().__init__(self._diff, before._paths + (after._paths if after else ()))
+
+    @property
+    def budget(self) -> Series | None:
+        """As a report's, of the after side."""
+        return _as_series(self._diff.after.budget)
 
     @property
     def latency_verdict(self) -> str | None:
@@ -340,14 +353,21 @@ class Comparison(Shown):
 
     def __init__(
         self,
-        reports: Sequence[Report],
+        reports: Sequence[Report | Unread],
         budget_ms: float | None = None,
         notes: Sequence[Notice] = (),
         percentile: float | None = None,
+        baseline: str | None = None,
     ) -> None:
         goal = goal_of(Options(budget_ms=budget_ms, percentile=percentile))
-        self._comparison = comparison_of([report._loaded for report in reports], goal, notes)
-        super().__init__(self._comparison, tuple(path for report in reports for path in report._paths))
+        runs = [report._loaded if isinstance(report, Report) else report for report in reports]
+        self._comparison = comparison_of(runs, goal, notes, baseline)
+        super().__init__(self._comparison, tuple(path for run in runs for path in run.paths))
+
+    @property
+    def change_points(self) -> DataFrame:
+        """One row for each run at which the latency moved, and stayed moved."""
+        return to_dataframe(history_views.CHANGE_POINTS.sheet(self._comparison.moves("step")))
 
     @property
     def runs(self) -> DataFrame:
@@ -367,9 +387,13 @@ class Comparison(Shown):
         return to_dataframe(comparison_views.MOVED_LAYERS.sheet(rows))
 
     def slower_by_more_than(self, percent: float) -> bool:
-        """What `--fail-above` decides, of the last run against the first. Raises `InputError` if it cannot judge."""
+        """What `--fail-above` decides, of the last run against the baseline. Raises `InputError` if it cannot judge."""
         return not gate_change(self._comparison.watch, percent).passed
 
     def plot_runs(self, ax: Axes | None = None) -> Axes:
         """Each run's time, with the budget as a line."""
         return charts.plot_runs(self._comparison, _axes(ax))
+
+    def plot_history(self, ax: Axes | None = None) -> Axes:
+        """The runs' times as a line, with their spread, the budget and the change points."""
+        return charts.plot_history(self._comparison, _axes(ax))

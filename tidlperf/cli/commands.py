@@ -1,5 +1,6 @@
 """The commands. Each imports the library when it runs, so that `--help` stays quick."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,12 +12,14 @@ from tidlperf.cli import console, options
 from tidlperf.errors import usage
 from tidlperf.files import path_text
 from tidlperf.inputs.request import Request
-from tidlperf.messages import Voice
+from tidlperf.messages import Message, Voice
 from tidlperf.ticket.levels import Level, LevelName, level_named
 from tidlperf.units import layer_list, listing
 from tidlperf.views.document import Alert, Block, LayerOrder, Line, View
 
 if TYPE_CHECKING:
+    from tidlperf.comparison.gate import Outcome, Watch
+    from tidlperf.profile.result import Goal, Result
     from tidlperf.ticket.writing import Ticket
 
 
@@ -33,15 +36,9 @@ def report(
     layer: Annotated[
         str | None, typer.Option(metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
     ] = None,
-    fail_over_budget: Annotated[
-        bool,
-        typer.Option(
-            "--fail-over-budget",
-            help="Exit 1 when the budget is missed or a core is overloaded; 3 when it cannot judge.",
-        ),
-    ] = False,
+    fail_over_budget: options.FailOverBudget = False,
     format_name: options.DocumentFormat = None,
-    output: options.DocumentOutput = None,
+    output: options.DocumentOutputs = None,
 ) -> None:
     """Say whether it fits, what to change, and where the time goes.
 
@@ -57,15 +54,32 @@ def report(
       tidlperf report detector.txt depth.txt --rate detector=30 --rate depth=10
       tidlperf report --model artifacts    # no board yet: estimates
     """
-    form = formats.choose(output, format_name, formats.DOCUMENTS)
-    loaded = console.read(request, traces, form)
-    outcome = None
-    if fail_over_budget:
-        from tidlperf.comparison.gate import gate_budget
+    outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
+    with console.junit_on_error(outputs, traces or ()):
+        loaded = console.read(request, traces, outputs)
+    outcomes = _on_budget(loaded.result, loaded.unused) if fail_over_budget else []
+    console.write(loaded.result, [loaded], outputs, View(top=top, order=order, layer=layer), outcomes)
 
-        outcome = gate_budget(loaded.result, loaded.unused)
-    console.write(loaded.result, [loaded], form, output, View(top=top, order=order, layer=layer))
-    console.end_with(outcome)
+
+def _on_budget(result: "Result", unused: Collection[str], obstacle: Message | None = None) -> list["Outcome"]:
+    from tidlperf.comparison.gate import attempted, gate_budget
+
+    return [attempted("fail-over-budget", lambda: gate_budget(result, unused, obstacle))]
+
+
+def _on_change(watch: "Watch", percent: float | None) -> list["Outcome"]:
+    from tidlperf.comparison.gate import attempted, gate_change
+
+    return [] if percent is None else [attempted("fail-above", lambda: gate_change(watch, percent))]
+
+
+def _for_every_run(request: Request, *, gated: bool) -> tuple[Request, "Goal"]:
+    """The budget is held against the runs once they are on one clock."""
+    from tidlperf.analysis.budget import goal_of
+
+    if not (goal := goal_of(request.options)).budget_ms and gated:
+        raise usage("{--fail-over-budget} needs {--budget-ms}.")
+    return replace(request, shared=True, options=replace(request.options, budget_ms=None, percentile=None)), goal
 
 
 @options.reading("arm_profile", "onnx")
@@ -81,7 +95,7 @@ def graph(
     whole: Annotated[bool, typer.Option("--all", help="Draw every layer, and not the sections.")] = False,
     format_name: Annotated[formats.PictureName | None, options.format_option("svg")] = None,
     output: Annotated[
-        Path | None, options.output_option("Write here, or - for standard output. Default: graph.svg.")
+        list[Path] | None, options.output_option("Write here, or - for standard output. Default: graph.svg.")
     ] = None,
 ) -> None:
     """Draw the model's sections, with their time and their slowest layers.
@@ -93,13 +107,15 @@ def graph(
       tidlperf graph trace.txt --model artifacts --all -o graph.pdf
       tidlperf graph trace.txt --model artifacts --onnx model.onnx --format netron -o timings.json
     """
-    form = formats.choose(output, format_name, formats.PICTURES)
-    loaded = console.read(request, traces, form)
-    path = output or Path(form.default_file or f"graph.{form.name}")
-    console.write(loaded.result, [loaded], form, path, View(whole_graph=whole, opened=opened))
+    outputs = [
+        replace(each, path=each.path or Path(each.form.default_file or f"graph.{each.form.name}"))
+        for each in formats.choose_each(output, format_name, formats.PICTURES)
+    ]
+    loaded = console.read(request, traces, outputs)
+    console.write(loaded.result, [loaded], outputs, View(whole_graph=whole, opened=opened))
 
 
-@options.reading()
+@options.reading("budget_ms", "percentile")
 def diff(
     request: Request,
     before: Annotated[Path | None, options.path_argument()] = None,
@@ -107,17 +123,15 @@ def diff(
     model_after: Annotated[
         list[Path] | None, options.path_option("AFTER's artifacts. Default: --model.", metavar="PATH")
     ] = None,
-    fail_above: Annotated[
-        float | None,
-        typer.Option(metavar="PERCENT", help="Exit 1 when any total is slower by more; 3 when it cannot judge."),
-    ] = None,
+    fail_above: options.FailAbove = None,
+    fail_over_budget: options.FailOverBudget = False,
     format_name: options.DocumentFormat = None,
-    output: options.DocumentOutput = None,
+    output: options.DocumentOutputs = None,
 ) -> None:
     """Say whether a change helped, allowing for noise.
 
     Each side is a log, a folder of logs, a saved JSON report or a ticket. Recompiling overwrites the artifacts, so
-    save a report first.
+    save a report first. A budget is held against AFTER.
 
     \b
     Examples:
@@ -127,62 +141,60 @@ def diff(
       tidlperf diff --model old-artifacts --model-after artifacts    # no board yet
       tidlperf diff ticket.zip    # a ticket that holds two runs
     """
-    from tidlperf.comparison.gate import gate_change
-    from tidlperf.inputs.runs import diff_of
+    from tidlperf.inputs.runs import diff_of, options_unused
 
     ticket_alone = before and not (after or model_after) and before.suffix.lower() == ".zip"
     if not (after or (request.models and model_after and not before) or ticket_alone):
         raise usage("diff needs two runs; or, with no traces, {--model BEFORE} and {--model-after AFTER}.")
     if str(before) == str(after) == "-":
         raise usage("Only one side can be standard input.")
-    form, shared = formats.choose(output, format_name, formats.DOCUMENTS), replace(request, shared=True)
+    outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
+    shared, goal = _for_every_run(request, gated=fail_over_budget)
     sides = [(before, shared)] if ticket_alone else [(before, shared), (after, shared.with_model_after(model_after))]
-    runs = [console.read(side, [trace] if trace else [], form) for trace, side in sides]
-    change = diff_of(*runs)
-    outcome = None if fail_above is None else gate_change(change.watch, fail_above)
-    console.write(change, runs, form, output)
-    console.end_with(outcome)
+    with console.junit_on_error(outputs, (before, after)):
+        runs = [console.read(side, [trace] if trace else [], outputs) for trace, side in sides]
+        change = diff_of(runs[0], runs[1] if runs[1:] else None, goal)
+    outcomes = _on_change(change.watch, fail_above)
+    outcomes += _on_budget(change.after, options_unused(runs)) if fail_over_budget else []
+    console.write(change, runs, outputs, None, outcomes)
 
 
 @options.reading("budget_ms", "percentile")
 def compare(
     request: Request,
     runs: options.Traces = None,
-    fail_above: Annotated[
-        float | None,
-        typer.Option(metavar="PERCENT", help="Exit 1 when the last run is slower than the first by more."),
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="RUN", help="The run to hold the others against: a label or a file. Default: the first."),
     ] = None,
+    fail_above: options.FailAbove = None,
+    fail_over_budget: options.FailOverBudget = False,
     format_name: options.DocumentFormat = None,
-    output: options.DocumentOutput = None,
+    output: options.DocumentOutputs = None,
 ) -> None:
-    """Set many runs side by side, each against the first.
+    """Set runs side by side, and find those at which the latency moved.
 
-    A run is a log, a folder of logs, a saved JSON report, a ticket, or a folder of artifacts with no trace. A folder of
-    saved reports, or of such folders, gives a run for each. Options serve every log. A saved report takes only
-    what it had assumed, such as its clock.
+    A run is a log, a saved JSON report, a ticket, or a folder of artifacts with no trace. One folder of those gives a
+    run for each, in the order of their names. Gates judge the last run.
 
     \b
     Examples:
       tidlperf report trace.txt --model artifacts --soc am62a --label int8 -o reports/int8.json
       tidlperf compare reports/ --budget-ms 10 -o table.html
-      tidlperf compare nightly/ --fail-above 2
+      tidlperf compare nightly/ --baseline baseline.json --fail-above 2% -o history.html -o junit.xml
     """
-    from tidlperf.analysis.budget import goal_of
-    from tidlperf.comparison.gate import gate_change
-    from tidlperf.inputs.runs import comparison_of, load_runs
+    from tidlperf.inputs.runs import comparison_of, load_runs, options_unused
 
-    goal = goal_of(request.options)
+    shared, goal = _for_every_run(replace(request, in_brief=True), gated=fail_over_budget)
     if list(map(str, runs or ())).count("-") > 1:
         raise usage("Only one run can be standard input.")
-    form = formats.choose(output, format_name, formats.DOCUMENTS)
-    shared = replace(
-        request, shared=True, in_brief=True, options=replace(request.options, budget_ms=None, percentile=None)
-    )
-    loaded, notes = load_runs(runs or (), lambda run: console.read(shared, [run], form))
-    comparison = comparison_of(loaded, goal, notes)
-    outcome = None if fail_above is None else gate_change(comparison.watch, fail_above)
-    console.write(comparison, loaded, form, output)
-    console.end_with(outcome)
+    outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
+    with console.junit_on_error(outputs, runs or ()):
+        loaded, notes = load_runs(runs or (), lambda sources: console.read(shared, sources, outputs), baseline)
+        comparison = comparison_of(loaded, goal, notes, baseline)
+    outcomes, last = _on_change(comparison.watch, fail_above), comparison.runs[-1]
+    outcomes += _on_budget(last.result, options_unused(loaded), last.unreadable) if fail_over_budget else []
+    console.write(comparison, loaded, outputs, None, outcomes)
 
 
 @options.reading("budget_ms", "percentile", "wall_ms", "arm_profile", "onnx")
@@ -198,7 +210,7 @@ def ticket(
     ] = None,
     attach: Annotated[list[Path] | None, options.path_option("Add a file, NOT redacted. Repeatable.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing ticket.")] = False,
-    output: Annotated[Path, options.output_option("Write here.")] = Path("ticket.zip"),
+    output: Annotated[list[Path] | None, options.output_option("Write here. Default: ticket.zip.")] = None,
 ) -> None:
     """Make one redacted zip for TI's support. Nothing is uploaded.
 
@@ -213,7 +225,7 @@ def ticket(
 
     loaded, level = console.read(replace(request, table_required=False), traces), level_named(redact)
     wanted = TicketRequest(
-        path=output,
+        path=options.only_output(output, "ticket.zip"),
         level=level,
         sdk=sdk,
         note=note,
@@ -258,7 +270,7 @@ def _receipt(made: "Ticket", level: Level) -> str:
 
 def record(
     command: Annotated[list[str], typer.Argument(hidden=True)],
-    output: Annotated[Path, options.output_option("Save the log here.")] = Path("trace.txt"),
+    output: Annotated[list[Path] | None, options.output_option("Save the log here. Default: trace.txt.")] = None,
     ssh: Annotated[
         str | None, typer.Option(metavar="HOST", help="Run it there, with your own ssh, and save the log here.")
     ] = None,
@@ -288,7 +300,7 @@ def record(
     raise typer.Exit(
         run(
             command,
-            output,
+            options.only_output(output, "trace.txt"),
             ssh=ssh,
             enable_tracing=enable_tracing,
             seconds=seconds,

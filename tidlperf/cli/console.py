@@ -24,6 +24,7 @@ from tidlperf.views.text import printable
 if TYPE_CHECKING:
     from tidlperf.comparison.gate import Outcome
     from tidlperf.inputs.loading import Loaded
+    from tidlperf.inputs.runs import Run
 
 _MOST_WARNINGS = 6
 _PATIENCE_SECONDS = 1.0
@@ -133,41 +134,65 @@ class ProgressBar:
         self._display = display
 
 
-def read(request: Request, traces: Sequence[Source] | None, form: formats.Format | None = None) -> "Loaded":
+def read(request: Request, traces: Sequence[Source] | None, outputs: Sequence[formats.Output] = ()) -> "Loaded":
     from tidlperf.inputs.loading import load_request
 
     sources = ["-" if str(trace) == "-" else trace for trace in traces or ()]
     with ProgressBar("Reading") as progress:
-        return load_request(replace(request, traces=sources), progress, hashed=form is None or form.shows_hashes)
+        hashed = not outputs or any(output.form.shows_hashes for output in outputs)
+        return load_request(replace(request, traces=sources), progress, hashed=hashed)
 
 
 def write(
     subject: "formats.Subject",
-    runs: Sequence["Loaded"],
-    form: formats.Format,
-    output: Path | None,
+    runs: Sequence["Run"],
+    outputs: Sequence[formats.Output],
     view: View | None = None,
+    outcomes: Sequence["Outcome"] = (),
 ) -> None:
-    """`runs` are those that it came from, none of whose files it may replace."""
-    stays_here = form.name == "text" and not output
+    """Ends with its gates' verdicts, where a CI log shows them. It replaces no file of the runs that it came from."""
+    error = next((outcome.error for outcome in outcomes if outcome.error), None)
+    failed = any(not outcome.passed and not outcome.error for outcome in outcomes)
+    view = replace(view or View(), checks=[check for outcome in outcomes for check in outcome.checks])
+    if error and not failed:  # standard output has room for one JSON document, which is then the error
+        outputs = [output for output in outputs if output.form.name != "json" or not output.is_stdout]
+    inputs, contents = [path for run in runs for path in run.paths], []
     with ProgressBar("Drawing"):
-        content = formats.render(subject, form, replace(view or View(), screen=screen(output), stays_here=stays_here))
-    if output or not form.shows_warnings:
+        for output in outputs:
+            stays_here = output.form.name == "text" and not output.path
+            contents.append(
+                formats.render(subject, output.form, replace(view, screen=screen(output.path), stays_here=stays_here))
+            )
+    if all(not output.is_stdout or not output.form.shows_warnings for output in outputs):
         echo_warnings(subject.warnings)
-    if form.note and subject.kind == "report" and (note := form.note(subject)):
-        say(note)
-    emit(content, output, [path for run in runs for path in run.paths])
+    for output, content in zip(outputs, contents, strict=True):
+        if output.form.note and subject.kind == "report" and (note := output.form.note(subject)):
+            say(note)
+        emit(content, output.path, inputs)
+    for outcome in outcomes:
+        if failed or outcome.error is None or outcome.error is not error:
+            say(outcome.message)
+    if failed:
+        raise typer.Exit(1)
+    if error:
+        raise error
+
+
+@contextlib.contextmanager
+def junit_on_error(outputs: Sequence[formats.Output], sources: Iterable[Path | None]) -> Iterator[None]:
+    """With no report at all, a CI server still shows why."""
+    try:
+        yield
+    except InputError as error:
+        for output in (output for output in outputs if output.form.name == "junit"):
+            from tidlperf.comparison.gate import unjudged
+            from tidlperf.render import junit
+
+            emit(junit.render(unjudged("input", error).checks), output.path, filter(None, sources))
+        raise
 
 
 def echo_warnings(warnings: Sequence[Notice]) -> None:
     """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
     for item in [item for item in warnings if item.severity != "note"][:_MOST_WARNINGS]:
         say(f"warning: {Voice.COMMAND_LINE.say(item.located)} [{item.code}]")
-
-
-def end_with(outcome: "Outcome | None") -> None:
-    """A gate's verdict comes last, where a CI log shows it."""
-    if outcome:
-        say(outcome.message)
-        if not outcome.passed:
-            raise typer.Exit(1)

@@ -24,6 +24,16 @@ def _soc_names(incomplete: str) -> list[str]:
     return [name for name in names if name.startswith(incomplete.lower()) and " " not in name]
 
 
+def _percentage(text: str) -> float:
+    return float(text.strip().removesuffix("%"))
+
+
+def only_output(paths: list[Path] | None, default: str) -> Path:
+    if paths and len(set(paths)) > 1:
+        raise typer.BadParameter("this command writes one file.", param_hint="'-o'")
+    return paths[0] if paths else Path(default)
+
+
 def path_argument() -> Any:
     """The command's own help says what it is."""
     return typer.Argument(hidden=True, **_UNCHECKED)
@@ -100,7 +110,19 @@ Sections = Annotated[
 ]
 RunLabel = Annotated[str | None, typer.Option(metavar="TEXT", help="A name for this run, which compare shows.")]
 DocumentFormat = Annotated[formats.DocumentName | None, format_option("text")]
-DocumentOutput = Annotated[Path | None, output_option("Write here, and not to the screen.")]
+DocumentOutputs = Annotated[list[Path] | None, output_option("Write here, and not to the screen. Repeatable.")]
+FailAbove = Annotated[
+    float | None,
+    typer.Option(
+        metavar="PERCENT", parser=_percentage, help="Exit 1 when it got slower by more; 3 when it cannot judge."
+    ),
+]
+FailOverBudget = Annotated[
+    bool,
+    typer.Option(
+        "--fail-over-budget", help="Exit 1 when the budget is missed or a core is overloaded; 3 when it cannot judge."
+    ),
+]
 
 
 # By their keywords in Python. Every command that reads traces has the first, and may ask for the second.
@@ -156,7 +178,7 @@ def reading(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 _BY_PURPOSE = {
     "What else is known": ("model", "model_after", "config", "soc", "clock_mhz", "onnx", "wall_ms", "arm_profile"),
     "Which part of the log": ("warmup", "subgraph", "split"),
-    "Deadlines and gates": ("budget_ms", "percentile", "rates", "cores", "fail_over_budget", "fail_above"),
+    "Deadlines and gates": ("budget_ms", "percentile", "rates", "cores", "fail_over_budget", "fail_above", "baseline"),
     "What to show": ("by", "section", "top", "order", "layer", "opened", "whole"),
     "What to send": ("note", "sdk", "redact", "attach"),
 }

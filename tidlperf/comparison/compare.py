@@ -1,6 +1,8 @@
-"""Many runs in one table, each judged against the first. They need not be of one network."""
+"""Many runs in one table, each judged against a baseline. They need not be of one network."""
 
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -8,26 +10,44 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.budget import judged
 from tidlperf.analysis.rework import on_one_known_clock
+from tidlperf.comparison.align import partners_of
+from tidlperf.comparison.course import MoveKind, moves_in
 from tidlperf.comparison.gate import Watch
+from tidlperf.comparison.history import ChangePoint, Followed, RunHistory, history_of
 from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, Judgement, TotalChange, Verdict, judge_totals, pair_warnings
 from tidlperf.comparison.sections import Paired, divided_alike, paired_with, side_by_side
-from tidlperf.messages import Message
+from tidlperf.messages import Message, message
 from tidlperf.notices import Notice, Warn, notice, ordered
-from tidlperf.profile.network import Profile
+from tidlperf.profile.network import Profile, Timing
 from tidlperf.profile.result import Budget, Goal, Result
-from tidlperf.profile.types import FLOORS, Layer, per_inference
+from tidlperf.profile.types import FLOORS, MEASURED, Clock, Layer, Section, per_inference
 from tidlperf.records import Number
 from tidlperf.units import listing
 
 _PRECISION_KEYS = ("tensor_bits", "numFeatureBits")
 _MOST_LAYERS = 12
+_NO_RESULT = Result(
+    profiles=(
+        Profile(
+            name="",
+            number=0,
+            title=None,
+            origin=MEASURED,
+            clock=Clock(1000, "assumed"),
+            soc=None,
+            subgraphs=(),
+            diagnosis="no-table",
+        ),
+    )
+)
 
 
 class ComparedRun(Struct, frozen=True, kw_only=True):
     label: str
     result: Result
     profile: Profile
-    judgement: Judgement | None  # the first run has none
+    judgement: Judgement | None  # the baseline has none
+    unreadable: Message | None  # why it has no figures
     budget: Budget | None
     precision: str | None
     input_size: str | None
@@ -42,9 +62,36 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
         return self.result.environment.tools_release or self.result.environment.sdk
 
     @property
+    def facts(self) -> dict[str, str | None]:
+        """What may have changed along with its time."""
+        clock, on_arm = self.profile.clock, self.profile.nodes_on_arm
+        return {
+            "release": self.release,
+            "SoC": self.soc,
+            "clock": None if clock.source == "assumed" else f"{clock.mhz:g} MHz",
+            "precision": self.precision,
+            "input": self.input_size,
+            "nodes on Arm": None if on_arm is None else str(on_arm),
+        }
+
+    @property
     def judged_ms(self) -> float | None:
         """Its latency, at the budget's percentile if there is one."""
         return self.budget.judged_ms if self.budget and self.profile.latency else self.profile.latency_ms
+
+    @property
+    def usual_range_ms(self) -> tuple[float, float] | None:
+        """From its fastest frame to the 95th percentile. A latency that is one figure varies as the layers do."""
+        latency, layers = self.profile.latency, self.profile.totals.get("layers")
+        if not (
+            latency and layers and (frames := latency.frames or [ms + latency.ms - layers.ms for ms in layers.frames])
+        ):
+            return None
+        return min(frames), sorted(frames)[math.ceil(0.95 * len(frames)) - 1]
+
+    @property
+    def clock(self) -> Clock | None:
+        return None if self.unreadable else self.profile.clock
 
     @property
     def frames_per_second(self) -> float | None:
@@ -95,6 +142,7 @@ class MovedLayer(Struct, frozen=True, kw_only=True):
     kind: str | None
     ms: tuple[float | None, ...]  # in one inference of each run; None where the run has no such layer
     range_ms: float
+    moved_at: str | None = None  # the run of its own largest lasting step
 
 
 class MovedSection(Struct, frozen=True, kw_only=True):
@@ -102,62 +150,108 @@ class MovedSection(Struct, frozen=True, kw_only=True):
     parent: str | None
     ms: tuple[float | None, ...]  # in one inference of each run; None where the run has no such section
     range_ms: float
+    moved_at: str | None = None  # the run of its own largest lasting step
 
 
 class CompareResult(Struct, frozen=True, kw_only=True):
     kind: Literal["comparison"] = "comparison"
     runs: tuple[ComparedRun, ...]
+    baseline: ComparedRun  # the one asked for; or, if that cannot be read, the first that can
+    wanted_baseline: ComparedRun
     budget_ms: float | None
     percentile: Number
     aligned_runs: tuple[int, ...]  # those whose layers could be followed
-    moved_layers: tuple[MovedLayer, ...]  # largest range first
+    moved_layers: tuple[MovedLayer, ...]  # those behind a change point, and then by their range
     sections: tuple[MovedSection, ...]  # in the model's order
+    history: RunHistory | None  # None for runs of unlike networks
     warnings: tuple[Notice, ...]
+
+    def moves(self, kind: MoveKind) -> tuple[ChangePoint, ...]:
+        return self.history.moves[kind] if self.history else ()
 
     @property
     def watch(self) -> Watch:
-        first, last = self.runs[0], self.runs[-1]
-        return Watch([last.judgement] if last.judgement else [], (first.label, last.label))
+        base, last = self.wanted_baseline, self.runs[-1]
+        alone = message("no run comes after the baseline, {label}.", label=base.label) if base is last else None
+        obstacle = base.unreadable or last.unreadable or alone
+        return Watch(
+            [last.judgement] if last.judgement and not obstacle else [], (base.label, last.label), (), obstacle
+        )
 
 
 def compare_results(
-    results: Sequence[Result], labels: Sequence[str], goal: Goal, notes: Sequence[Notice] = ()
+    given: Sequence[Result | Message],
+    labels: Sequence[str],
+    goal: Goal,
+    notes: Sequence[Notice] = (),
+    baseline: int = 0,
 ) -> CompareResult:
-    """Each result is of one network."""
-    anchor, paired = _best_pairing([result.profiles[0] for result in results])
+    """Each is a result of one network, or else why that run cannot be read."""
+    results = [result if isinstance(result, Result) else _NO_RESULT for result in given]
+    read = [run for run, result in enumerate(given) if isinstance(result, Result)]
+    base = baseline if baseline in read else read[0]
+    anchor, paired = _best_pairing([result.profiles[0] for result in results], read)
     # Two runs are a diff, and so of one board. Among more, another network may be of another.
-    lenders = range(2) if len(results) == 2 else paired
+    lenders = read if len(read) == 2 else paired
     clocked = dict(zip(lenders, on_one_known_clock([results[run] for run in lenders]), strict=True))
     results = [clocked.get(run, result) for run, result in enumerate(results)]
     profiles = [result.profiles[0] for result in results]
     runs = tuple(
-        _run(label, judged(result, goal), judge_totals(profiles[0], profiles[run]) if run else None)
-        for run, (label, result) in enumerate(zip(labels, results, strict=True))
+        _run(label, result, None, why)
+        if isinstance(why, Message)
+        else _run(
+            label, judged(result, goal), None if run == base else judge_totals(profiles[base], profiles[run]), None
+        )
+        for run, (label, result, why) in enumerate(zip(labels, results, given, strict=True))
     )
     # Layers and sections are the first paired run's, and are followed where their times are of the same origin.
-    first = min(paired, default=0)
-    timed = {run for run, profile in enumerate(profiles) if profile.origin is profiles[first].origin is not FLOORS}
-    followed = {run: partners for run, partners in paired.items() if run in timed}
+    first = min(paired, default=base)
+    timed = {run for run in read if profiles[run].origin is profiles[first].origin is not FLOORS}
+    aligned = {run: partners for run, partners in paired.items() if run in timed}
     alike = divided_alike(profiles, first, paired if first == anchor else None)
+    alike = {run: profile for run, profile in alike.items() if run in timed}
+    layers, sections = _followed(profiles, aligned), side_by_side(alike) if len(alike) > 1 else []
+    comparable = {run: profiles[run] for run in read if not _is_apart(runs[run])}
+    history = (
+        history_of(comparable, labels, [run.facts for run in runs], layers, sections)
+        if _is_a_series(comparable, paired)
+        else None
+    )
     return CompareResult(
         runs=runs,
+        baseline=runs[base],
+        wanted_baseline=runs[baseline],
         budget_ms=goal.budget_ms,
         percentile=goal.percentile,
-        aligned_runs=tuple(followed) if len(followed) > 1 else (),
-        moved_layers=_moved_layers(profiles, followed),
-        sections=tuple(_moved_sections({run: profile for run, profile in alike.items() if run in timed}, len(runs))),
-        warnings=ordered([*_warnings(runs, paired), *notes]),
+        aligned_runs=tuple(aligned) if len(aligned) > 1 else (),
+        moved_layers=_moved_layers(runs, layers, len(aligned), history),
+        sections=tuple(_moved_section(runs, by_run, len(alike), history) for by_run in sections),
+        history=history,
+        warnings=ordered([*_warnings(runs, paired, base), *notes]),
     )
 
 
-def _best_pairing(profiles: Sequence[Profile]) -> tuple[int, Paired]:
+def _is_apart(run: ComparedRun) -> bool:
+    return bool(run.judgement and {"parts-differ", "clocks-unknown"} & set(run.judgement.doubts))
+
+
+def _is_a_series(profiles: Mapping[int, Profile], paired: Paired) -> bool:
+    """Half of the runs or more are of the same network as the one before."""
+    kin = sum(
+        (old in paired and new in paired) or bool(partners_of(profiles[old], profiles[new]))
+        for old, new in pairwise(profiles)
+    )
+    return 2 * kin >= len(profiles) - 1
+
+
+def _best_pairing(profiles: Sequence[Profile], read: Sequence[int]) -> tuple[int, Paired]:
     """With the first run; or with the last, where an early rebuild leaves more runs like it."""
-    from_first = paired_with(profiles, 0)
-    from_last = paired_with(profiles, len(profiles) - 1) if len(from_first) * 2 <= len(profiles) else {}
-    return (0, from_first) if len(from_first) >= len(from_last) else (len(profiles) - 1, from_last)
+    from_first = paired_with(profiles, read[0])
+    from_last = paired_with(profiles, read[-1]) if len(from_first) * 2 <= len(read) else {}
+    return (read[0], from_first) if len(from_first) >= len(from_last) else (read[-1], from_last)
 
 
-def _run(label: str, result: Result, judgement: Judgement | None) -> ComparedRun:
+def _run(label: str, result: Result, judgement: Judgement | None, unreadable: Message | None) -> ComparedRun:
     (profile,) = result.profiles
     spread = per_inference(
         profile.subgraphs,
@@ -169,6 +263,7 @@ def _run(label: str, result: Result, judgement: Judgement | None) -> ComparedRun
         result=result,
         profile=profile,
         judgement=judgement,
+        unreadable=unreadable,
         budget=result.budget,
         precision=_precision(result),
         input_size=profile.input_size,
@@ -184,47 +279,74 @@ def _precision(result: Result) -> str | None:
     return f"{widths}-bit" if widths else None
 
 
-def _moved_layers(profiles: Sequence[Profile], paired: Paired) -> tuple[MovedLayer, ...]:
-    """Ranked by the range of their medians, with no test: a series is read for its trend.
-
-    A layer that some of the aligned runs lack has moved by its whole time.
-    """
+def _followed(profiles: Sequence[Profile], paired: Paired) -> Followed[Layer]:
     followed: dict[Hashable, dict[int, Layer]] = {}
     for run, partners in paired.items():
         in_anchor = {theirs: ours for ours, theirs in partners.items()}
         for layer in profiles[run].layers:
             followed.setdefault(in_anchor.get(layer.key) or (layer.key, layer.name, layer.type), {})[run] = layer
-    moved = []
-    for by_run in followed.values():
-        times = {run: layer.ms for run, layer in by_run.items()}
-        least, most = min(times.values()) if len(times) == len(paired) else 0, max(times.values())
+    return list(followed.values())
+
+
+def _extremes(by_run: Mapping[int, Layer | Section], aligned: int) -> tuple[float, float]:
+    """One that some of the aligned runs lack has moved by its whole time."""
+    times = [part.ms for part in by_run.values()]
+    return min(times) if len(times) == aligned else 0, max(times)
+
+
+def _moved_layers(
+    runs: Sequence[ComparedRun], layers: Followed[Layer], aligned: int, history: RunHistory | None
+) -> tuple[MovedLayer, ...]:
+    named, ranges = history.named_layers if history else (), {}
+    for place, by_run in enumerate(layers):
+        least, most = _extremes(by_run, aligned)
         if most > least * (1 + LEAST_LAYER_CHANGE):
-            moved.append(
-                MovedLayer(
-                    layer=next(iter(by_run.values())).label,
-                    name=next((layer.name for layer in by_run.values() if layer.name), None),
-                    kind=next((layer.kind for layer in by_run.values() if layer.kind), None),
-                    ms=tuple(map(times.get, range(len(profiles)))),
-                    range_ms=most - least,
-                )
+            ranges[place] = most - least
+    moved = []
+    for place in sorted(ranges, key=lambda place: (place not in named, -ranges[place]))[:_MOST_LAYERS]:
+        by_run = layers[place]
+        timings = {run: runs[run].profile.timing_of([layer]) for run, layer in by_run.items()}
+        moved.append(
+            MovedLayer(
+                layer=next(iter(by_run.values())).label,
+                name=next((layer.name for layer in by_run.values() if layer.name), None),
+                kind=next((layer.kind for layer in by_run.values() if layer.kind), None),
+                ms=tuple(by_run[run].ms if run in by_run else None for run in range(len(runs))),
+                range_ms=ranges[place],
+                moved_at=_moved_at(runs, timings, history),
             )
-    return tuple(sorted(moved, key=lambda layer: -layer.range_ms)[:_MOST_LAYERS])
+        )
+    return tuple(moved)
 
 
-def _moved_sections(alike: Mapping[int, Profile], runs: int) -> Iterator[MovedSection]:
-    for row in side_by_side(alike) if len(alike) > 1 else ():
-        named, times = next(iter(row.values())), {run: section.ms for run, section in row.items()}
-        least = min(times.values()) if len(times) == len(alike) else 0
-        ms = tuple(map(times.get, range(runs)))
-        yield MovedSection(name=named.name, parent=named.parent, ms=ms, range_ms=max(times.values()) - least)
+def _moved_section(
+    runs: Sequence[ComparedRun], by_run: Mapping[int, Section], aligned: int, history: RunHistory | None
+) -> MovedSection:
+    named, (least, most) = next(iter(by_run.values())), _extremes(by_run, aligned)
+    return MovedSection(
+        name=named.name,
+        parent=named.parent,
+        ms=tuple(by_run[run].ms if run in by_run else None for run in range(len(runs))),
+        range_ms=most - least,
+        moved_at=_moved_at(runs, {run: Timing(ms=section.ms) for run, section in by_run.items()}, history),
+    )
 
 
-def _warnings(runs: Sequence[ComparedRun], paired: Paired) -> Iterator[Notice]:
+def _moved_at(runs: Sequence[ComparedRun], timings: Mapping[int, Timing], history: RunHistory | None) -> str | None:
+    judged_runs = set(history.runs if history else ())
+    moves = moves_in([timings.get(run) if run in judged_runs else None for run in range(len(runs))], LEAST_LAYER_CHANGE)
+    steps = [move for move in moves if move.kind == "step"]
+    return runs[max(steps, key=lambda step: abs(step.after_ms - step.before_ms)).first].label if steps else None
+
+
+def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterator[Notice]:
     """A warning that several runs have is given once, with their labels."""
     alike: dict[Message, dict[str, Notice]] = {}
     for number, run in enumerate(runs):
+        if run.unreadable:
+            yield replace(notice(Warn.RUN_UNREADABLE), message=run.unreadable)
         # Unlike networks differ in their calls as a matter of course.
-        related = (number in paired and 0 in paired) or (run.judgement and run.judgement.doubts)
+        related = (number in paired and base in paired) or (run.judgement and run.judgement.doubts)
         for item in (*run.result.warnings, *(pair_warnings(run.judgement) if run.judgement and related else ())):
             if item.severity != "note" and item.code != "soc-assumed":
                 alike.setdefault(item.message, {}).setdefault(run.label, item)
@@ -232,6 +354,6 @@ def _warnings(runs: Sequence[ComparedRun], paired: Paired) -> Iterator[Notice]:
         first = next(iter(by_label.values()))
         placed = first if len(by_label) == 1 else replace(first, file=None, line=None)
         yield replace(placed, network=listing(by_label, 3))
-    assumed = tuple(run.label for run in runs if run.profile.clock.source == "assumed")
-    if assumed and len({run.profile.clock.mhz for run in runs}) > 1:
+    assumed = tuple(run.label for run in runs if run.profile.clock.source == "assumed" and not run.unreadable)
+    if assumed and len({run.profile.clock.mhz for run in runs if not run.unreadable}) > 1:
         yield notice(Warn.CLOCK_ASSUMED_AMONG_OTHERS, labels=assumed)

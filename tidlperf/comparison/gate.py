@@ -1,6 +1,6 @@
 """What `--fail-above` and `--fail-over-budget` decide: pass, fail, or an error when they cannot judge."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -16,9 +16,33 @@ from tidlperf.units import at_rank, millis
 _MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, in a pass
 
 
+class Check(Struct, frozen=True):
+    """One thing that a gate watched."""
+
+    gate: str
+    name: str
+    passed: bool | None  # None where it could not be judged
+    message: str
+
+
 class Outcome(Struct, frozen=True):
     passed: bool
     message: str  # what was covered, or what failed
+    checks: Sequence[Check]
+    error: InputError | None = None  # why it could not judge
+
+
+def unjudged(gate: str, error: InputError) -> Outcome:
+    text = Voice.COMMAND_LINE.say(error.said)
+    return Outcome(False, text, [Check(gate, "can be judged", None, text)], error)
+
+
+def attempted(gate: str, decide: Callable[[], Outcome]) -> Outcome:
+    """For a command, which still has to write its report."""
+    try:
+        return decide()
+    except InputError as error:
+        return unjudged(gate, error)
 
 
 class Watch(Struct, frozen=True):
@@ -27,14 +51,18 @@ class Watch(Struct, frozen=True):
     judgements: Sequence[Judgement]
     sides: tuple[str, str]  # what to call them
     unpaired: Sequence[str] = ()  # the networks that only one side has
+    obstacle: Message | None = None  # why there is nothing to judge
 
 
 def gate_change(watch: Watch, percent: float) -> Outcome:
     if not 0 <= percent < 1e9:
         raise usage("{--fail-above} must be a percentage of 0 or more, and is {percent}.", percent=percent)
+    if watch.obstacle:
+        raise InputError("invalid-trace", message("{--fail-above} cannot judge this:").then(watch.obstacle))
     limit = percent / 100
+    checks = [check for judgement in watch.judgements for check in _checks(judgement, limit, watch.sides)]
     if failures := list(filter(None, (_failure(judgement, limit) for judgement in watch.judgements))):
-        return Outcome(False, f"Slower by more than the {percent:g}% allowed: {'; '.join(failures)}.")
+        return Outcome(False, f"Slower by more than the {percent:g}% allowed: {'; '.join(failures)}.", checks)
     for judgement in watch.judgements:
         if reason := _doubt(judgement, limit, watch.sides) or _uncertainty(judgement, limit):
             raise InputError("invalid-trace", reason)
@@ -49,7 +77,30 @@ def gate_change(watch: Watch, percent: float) -> Outcome:
     covered = "; ".join(
         _told(judgement, _watched(judgement, judgement.totals), limit) for judgement in watch.judgements
     )
-    return Outcome(True, f"Passed --fail-above {percent:g}{', for one subgraph only' if chosen else ''}: {covered}.")
+    return Outcome(
+        True, f"Passed --fail-above {percent:g}{', for one subgraph only' if chosen else ''}: {covered}.", checks
+    )
+
+
+def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Iterator[Check]:
+    failed = {
+        total.rung: total
+        for totals in (judgement.at_same_calls, judgement.totals)
+        for total in _over(judgement, totals, limit)
+    }
+    reason = _doubt(judgement, limit, sides) or _uncertainty(judgement, limit)
+    for total in _watched(judgement, judgement.totals):
+        name = RUNG_NAMES[total.rung] + (f" of {judgement.after.title}" if judgement.after.title else "")
+        if reason and total.rung not in failed:
+            yield Check("fail-above", name, None, Voice.COMMAND_LINE.say(reason))
+        else:
+            told = f"{_told(judgement, [failed.get(total.rung, total)], limit)}, with {100 * limit:g}% allowed"
+            yield Check("fail-above", name, total.rung not in failed, told)
+
+
+def _over(judgement: Judgement, totals: Mapping[Rung, TotalChange], limit: float) -> list[TotalChange]:
+    over = (total for total in _watched(judgement, totals) if total.growth > limit and not total.is_noise)
+    return [total for total in over if not against("failure", total.doubts)]
 
 
 def _watched(judgement: Judgement, totals: Mapping[Rung, TotalChange]) -> list[TotalChange]:
@@ -60,8 +111,7 @@ def _watched(judgement: Judgement, totals: Mapping[Rung, TotalChange]) -> list[T
 
 def _failure(judgement: Judgement, limit: float) -> str | None:
     for how, totals in (("", judgement.totals), (", with the same calls of each subgraph", judgement.at_same_calls)):
-        over = (total for total in _watched(judgement, totals) if total.growth > limit and not total.is_noise)
-        if failed := [total for total in over if not against("failure", total.doubts)]:
+        if failed := _over(judgement, totals, limit):
             return _told(judgement, failed, limit) + how
     return None
 
@@ -107,8 +157,10 @@ def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
     return message("{--fail-above} cannot pass this. {cause}.", "Capture more frames.", cause=cause)
 
 
-def gate_budget(result: Result, unused_options: Collection[str]) -> Outcome:
+def gate_budget(result: Result, unused_options: Collection[str], obstacle: Message | None = None) -> Outcome:
     cannot = message("{--fail-over-budget} cannot judge this:")
+    if obstacle:
+        raise InputError("invalid-trace", cannot.then(obstacle))
     budget, cores = result.budget, result.sharing.cores if result.sharing else ()
     if not (budget or cores):
         if any(profile.totals for profile in result.profiles):
@@ -134,7 +186,12 @@ def gate_budget(result: Result, unused_options: Collection[str]) -> Outcome:
     if budget and not overloaded:
         told.append(f"{'Within' if passed else 'Over'} the {budget.budget_ms:g} ms budget{_judged(budget)}.")
         told += [Voice.COMMAND_LINE.say(late.message)] if (late := frames_over(budget)) else []
-    return Outcome(passed, " ".join(told))
+    watched = [(f"core {core.core}", f"load {core.load:.1%} (inferred)") for core in cores]
+    watched += [("the budget", f"{budget.budget_ms:g} ms{_judged(budget)}")] if budget else []
+    checks = (
+        Check("fail-over-budget", name, met, text) for (name, text), (met, _) in zip(watched, verdicts, strict=True)
+    )
+    return Outcome(passed, " ".join(told), list(checks))
 
 
 def _judged(budget: Budget) -> str:

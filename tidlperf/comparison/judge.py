@@ -25,7 +25,7 @@ _LARGE = 2  # times the least change
 _PLAIN_CALL_CHANGE = 0.1
 _FEWEST_FOR_A_MEDIAN = 8  # of fewer frames, half may be spikes
 _NOISE_P, _NOISE_DEVIATIONS = 0.01, 3
-_MEDIAN_ERROR = 1.2533  # for normal noise
+MEDIAN_ERROR = 1.2533  # for normal noise
 # These leave out the same part of both runs, so the rest compares. Arm's part is checked by counting its nodes.
 _HARMLESS_IF_SHARED: tuple[Doubt, ...] = ("subgraph-chosen", "one-round")
 _HARMLESS: tuple[Doubt, ...] = ("arm-untimed",)
@@ -241,7 +241,7 @@ def _with_growth(change: Change, old: Total, new: Total) -> TotalChange:
     if change.p_value is not None and old.ms and not spikes_left_out:
         centre = median(old.frames)
         deviation = MAD_TO_DEVIATION * median(abs(ms - centre) for ms in old.frames) / old.ms
-        error = _MEDIAN_ERROR * deviation * math.sqrt(1 / len(old.frames) + 1 / len(new.frames))
+        error = MEDIAN_ERROR * deviation * math.sqrt(1 / len(old.frames) + 1 / len(new.frames))
         is_noise = growth <= _NOISE_DEVIATIONS * deviation and change.p_value > _NOISE_P
     return recast(
         change,

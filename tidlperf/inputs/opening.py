@@ -5,7 +5,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any
@@ -123,6 +123,12 @@ def _rotation(path: Path) -> _Rotation:
     """`app.log.2.gz` is an older part of `app.log`."""
     found = _ROTATED.fullmatch(path.name)
     return _Rotation(path.with_name(found[1]), int(found[2])) if found else _Rotation(path, 0)
+
+
+def logs_apart(files: Sequence[Path]) -> list[list[Path]]:
+    """The parts of a rotated log stay together."""
+    bases = [_rotation(file).base for file in files]
+    return [[file for file, own in zip(files, bases, strict=True) if own == base] for base in dict.fromkeys(bases)]
 
 
 def _oldest_part_first(items: list[Source]) -> list[Source]:

@@ -20,7 +20,7 @@ from tidlperf.views.document import Document
 from tidlperf.views.explorer import Explorer
 from tidlperf.views.graph.atlas import Plate
 from tidlperf.views.pages import Chart, Charts, Page
-from tidlperf.views.text import keep_end, printable
+from tidlperf.views.text import heights, keep_end, printable
 
 _INK = "#010203"  # stands for the page's text colour, so that one chart serves light and dark
 _FRAME_HEIGHT = 1000
@@ -41,7 +41,9 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(asset=lambda name: Markup(_asset(name)), bar_fill=palette.BLUE, keep_end=keep_end)
+    environment.globals.update(
+        asset=lambda name: Markup(_asset(name)), bar_fill=palette.BLUE, keep_end=keep_end, heights=heights
+    )
     environment.filters["kind"] = lambda item: type(item).__name__
     return environment
 

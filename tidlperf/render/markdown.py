@@ -23,7 +23,11 @@ def render(document: Document) -> str:
     parts: list[str] = []
     for item in (item for block in document for item in block):
         text = (
-            "\n".join(_grid(item)) if isinstance(item, Grid) else _code(item) if isinstance(item, Code) else _line(item)
+            "\n".join(_grid(item.with_sparks_as_text()))
+            if isinstance(item, Grid)
+            else _code(item)
+            if isinstance(item, Code)
+            else _line(item)
         )
         # Items of one list, and a finding's two lines, stay together.
         joined = parts and text.startswith(("- ", "   ")) and (text[0] == " " or parts[-1].startswith("- "))

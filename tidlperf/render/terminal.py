@@ -37,7 +37,7 @@ def _block(block: Block, screen: Screen) -> Iterator[str]:
         elif isinstance(item, Alert):
             yield from _line(item.with_code, item.severity, "!", screen)
         else:
-            for number, part in enumerate(_wrapped(item, screen.width)):
+            for number, part in enumerate(_wrapped(item.with_sparks_as_text(unicode=screen.unicode), screen.width)):
                 yield from [""] if number else []
                 yield from _grid(part, screen)
 

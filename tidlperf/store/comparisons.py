@@ -8,9 +8,11 @@ from msgspec import Struct
 from tidlperf.comparison.align import Alignment
 from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
 from tidlperf.comparison.diff import DiffResult, GoneFinding, KindChange, LayerChange, NetworkDiff, SubgraphChange
+from tidlperf.comparison.history import ChangePoint
 from tidlperf.comparison.judge import TotalChange, Verdict
 from tidlperf.comparison.significance import frames_needed
 from tidlperf.files import Input
+from tidlperf.messages import Voice
 from tidlperf.profile.doubts import Doubt
 from tidlperf.profile.network import Basis, Profile, Rung
 from tidlperf.profile.result import MEDIAN, Budget, Result
@@ -130,6 +132,7 @@ class StoredNetworkDiff(Struct, frozen=True, kw_only=True):
     call_change: float | None = None
     totals: tuple[StoredTotalChange, ...] = ()
     sections: tuple[StoredSectionChange, ...] = ()
+    budget: Budget | None = None  # of the whole after side, and so only at the top
 
 
 class StoredPairing(Struct, frozen=True, kw_only=True):
@@ -155,14 +158,15 @@ class StoredDiff(StoredNetworkDiff, frozen=True):
 
 
 class StoredRun(Struct, frozen=True, kw_only=True):
-    """Changes are fractions, against the first run. `verdict` and `change` are as a diff's."""
+    """Changes are fractions, against the baseline. `verdict` and `change` are as a diff's."""
 
     label: str
     soc: str | None
     release: str | None
     precision: str | None
     input_size: str | None
-    clock: Clock
+    clock: Clock | None  # None, as its figures are, if it cannot be read
+    unreadable: str | None = None  # why
     latency_ms: float | None = None
     latency_basis: Basis | None = None
     total_ms: float | None  # the layers; None for a build with neither a trace nor an estimate
@@ -198,6 +202,11 @@ class StoredComparison(Struct, frozen=True, kw_only=True):
     warnings: tuple[StoredNotice, ...]
     tool_version: str
     sections: tuple[MovedSection, ...] = ()
+    baseline: str = ""  # its label
+    history_basis: Rung | None = None  # what the next three are of; None where they were not looked for
+    change_points: tuple[ChangePoint, ...] = ()
+    creeps: tuple[ChangePoint, ...] = ()
+    lone_runs: tuple[ChangePoint, ...] = ()
 
 
 def stored_diff(diff: DiffResult) -> StoredDiff:
@@ -214,6 +223,7 @@ def stored_diff(diff: DiffResult) -> StoredDiff:
         schema=SCHEMA,
         kind="diff",
         networks=tuple(pairings),
+        budget=diff.after.budget,
         warnings=stored_notices(diff.warnings),
         tool_version=__version__,
     )
@@ -321,6 +331,11 @@ def stored_comparison(comparison: CompareResult) -> StoredComparison:
         StoredComparison,
         schema=SCHEMA,
         runs=tuple(map(_stored_run, comparison.runs)),
+        baseline=comparison.baseline.label,
+        history_basis=comparison.history.rung if comparison.history else None,
+        change_points=comparison.moves("step"),
+        creeps=comparison.moves("creep"),
+        lone_runs=comparison.moves("lone"),
         rate_basis=min(rungs, key=get_args(Rung).index, default="layers"),
         warnings=stored_notices(comparison.warnings),
         tool_version=__version__,
@@ -334,7 +349,8 @@ def _stored_run(run: ComparedRun) -> StoredRun:
         StoredRun,
         soc=run.soc,
         release=run.release,
-        clock=profile.clock,
+        clock=run.clock,
+        unreadable=run.unreadable and Voice.COMMAND_LINE.say(run.unreadable),
         latency_ms=profile.latency_ms,
         latency_basis=profile.latency_basis,
         batch=profile.batch,
@@ -352,6 +368,6 @@ def _stored_run(run: ComparedRun) -> StoredRun:
         change=run.change,
         verdict=run.verdict,
         totals=tuple(map(_stored_total, run.totals)),
-        doubts=profile.doubts,
+        doubts=() if run.unreadable else profile.doubts,
         inputs=run.result.inputs,
     )

@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # a page starts laying out its graph before it waits for matp
     from matplotlib.axes import Axes
 
 SIZE = (8, 3.6)
-_NAMED_POINTS = 5
+_NAMED_POINTS, _MOST_TICKS = 5, 11
 _LETTERS_AN_INCH, _FEWEST_LETTERS = 16, 6
 _SERIES = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.PURPLE, palette.SKY, palette.VERMILION)
 
@@ -371,3 +371,45 @@ def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
         )
         _legend(axes, 1)
     return _tidy(axes, "ms")
+
+
+def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
+    if not has_chart(comparison):
+        return _say_why(axes, "No run has a trace or an estimate.")
+    runs, gap = comparison.runs, float("nan")
+    places, times = {run.label: place for place, run in enumerate(runs)}, [run.judged_ms or gap for run in runs]
+    spreads = [run.usual_range_ms or (gap, gap) for run in runs]
+    axes.fill_between(
+        range(len(runs)),
+        [low for low, _ in spreads],
+        [high for _, high in spreads],
+        color=palette.SKY,
+        alpha=0.4,
+        linewidth=0,
+        label="fastest to p95",
+    )
+    axes.plot(times, color=palette.BLUE, marker="o", markersize=4 if len(runs) <= 60 else 1, linewidth=1)
+    doubted = set(places.values()) - set(comparison.history.runs if comparison.history else places.values())
+    if shown := [place for place in sorted(doubted) if runs[place].judged_ms]:
+        axes.plot(shown, [times[place] for place in shown], "x", color=palette.GREY, label="not judged")
+    if budget_ms := comparison.budget_ms:
+        axes.axhline(
+            budget_ms, color=palette.VERMILION, linestyle="--", linewidth=1.2, label=f"budget, {budget_ms:g} ms"
+        )
+    steps = comparison.moves("step")
+    for number, point in enumerate(steps):
+        at = places[point.run] - 0.5
+        axes.axvline(
+            at, color=palette.ORANGE, linestyle="-" if point.confirmed else ":", label=None if number else "step"
+        )
+        if len(steps) <= _NAMED_POINTS:
+            place = {"xycoords": axes.get_xaxis_transform(), "xytext": (-3, -2), "textcoords": "offset points"}
+            axes.annotate(f"{point.change:+.0%}", (at, 1), ha="right", va="top", **place)  # type: ignore[arg-type]
+    ticks = range(len(runs) - 1, -1, -(len(runs) // _MOST_TICKS + 1))
+    axes.set_xticks(ticks, [_plain(keep_end(runs[tick].label, 16)) for tick in ticks], rotation=25, ha="right")
+    # Over a tenth of the time at least, so that noise looks like none.
+    low, high = axes.get_ylim()
+    margin = max(0, high / 10 - (high - low)) / 2
+    axes.set_ylim(max(0, low - margin), high + margin + (high - low) / 10)
+    _legend(axes, 4)
+    return _tidy(axes, "", "ms")

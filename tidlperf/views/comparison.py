@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.budget import frames_over
 from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
+from tidlperf.messages import Voice
 from tidlperf.model.names import first_name
 from tidlperf.profile.doubts import TERMS, against
 from tidlperf.profile.network import BASIS_NAMES, Basis, Rung
@@ -36,10 +38,11 @@ from tidlperf.views.document import (
     View,
 )
 from tidlperf.views.grids import indented, largest
+from tidlperf.views.history import move_lines, summary
 from tidlperf.views.text import Names
 
 _MOVED_ON_SCREEN = 5
-_RUNS_AS_COLUMNS, _ROOM_FOR_LABELS = 4, 30  # which fits 80 columns
+_RUNS_AS_COLUMNS, _ROOM_FOR_LABELS = 4, 30  # which fits 80 columns; a page has twice as much
 _BUDGET_VERDICTS = {True: "met", False: "missed", None: "not judged"}
 _BASIS_WORDS: dict[Basis | None, str] = {
     "call": "call",
@@ -48,12 +51,16 @@ _BASIS_WORDS: dict[Basis | None, str] = {
     "layers": "layers",
     "estimate": "estimate",
 }
-_MOVED_HEADERS = ("First ms", "Last ms", "Change", "Range ms", "Slowest in")
+_MOVED_HEADERS = ("First ms", "Last ms", "Change", "Moved at")
+_MANY_RUNS, _LATEST = 12, 3
+Moved = TypeVar("Moved", MovedLayer, MovedSection)
 _BUILD = ("soc", "release", "precision", "input_size", "arm_nodes")
 
 
 def _verdict(run: ComparedRun) -> str | None:
     """A doubt says more than "unknown" does. A total that got slower is named even if the latency did not."""
+    if run.unreadable:
+        return "unreadable"
     if not (latency := run.profile.latency):
         return "too much work" if run.budget and run.budget.met is False else "work only"
     judged = run.judgement.latency if run.judgement and run.judgement.timed else None
@@ -91,7 +98,7 @@ RUNS = Columns[ComparedRun](
         "precision", "Precision", WORD, "The output bits of the layers with a kernel or weights, such as `8+16-bit`"
     ),
     Column("input_size", "Input", WORD, "The shapes that enter the first subgraph"),
-    Column("clock_mhz", None, REAL, "Of the C7x", lambda run: run.profile.clock.mhz),
+    Column("clock_mhz", None, REAL, "Of the C7x", lambda run: run.clock and run.clock.mhz),
     Column("total_ms", None, MS, "The layers, in one inference", lambda run: run.profile.total_ms("layers")),
     Column("network_ms", None, MS, "The C7x's own total", lambda run: run.profile.total_ms("network")),
     Column(
@@ -103,7 +110,7 @@ RUNS = Columns[ComparedRun](
     Column(
         "arm_nodes", "On Arm", COUNT, "How many of the model's nodes run there", lambda run: run.profile.nodes_on_arm
     ),
-    Column("change", None, CHANGE, "Of the layers' total against the first run, as a diff's `change`"),
+    Column("change", None, CHANGE, "Of the layers' total against the baseline, as a diff's `change`"),
     Column("verdict", None, TEXT, "On that change"),
     Column("network_change", None, CHANGE, "Of the C7x's own total", _change_of("network")),
     Column("call_change", None, CHANGE, "Of the whole call", _change_of("call")),
@@ -120,7 +127,7 @@ RUNS = Columns[ComparedRun](
         None,
         TEXT,
         "What keeps its figures from being whole and valid",
-        lambda run: " ".join(run.profile.doubts) or None,
+        lambda run: None if run.unreadable else " ".join(run.profile.doubts) or None,
     ),
     Column("macs", "GMACs", GMACS, "Its multiply-accumulates", lambda run: run.profile.macs),
     Column("work_change", "Work", CHANGE, "The change in those"),
@@ -133,11 +140,18 @@ RUNS = Columns[ComparedRun](
         lambda run: run.profile.latency_basis,
         lambda run: _BASIS_WORDS.get(run.profile.latency_basis),
     ),
-    Column("latency_change", "Change", CHANGE, "Against the first run, on the highest rung that both have"),
+    Column("latency_change", "Change", CHANGE, "Against the baseline, on the highest rung that both have"),
     Column("latency_verdict", "Verdict", TEXT, "On that change", text=_verdict),
     Column("judged_ms", "ms", MS, "Its latency at the budget's percentile"),
     Column("batch", "Batch", WHOLE, "The items in one call", lambda run: run.profile.batch),
     Column("items_per_second", "Items/s", RATE, "The batch over the latency", lambda run: run.profile.items_per_second),
+    Column(
+        "unreadable",
+        None,
+        TEXT,
+        "Why it cannot be read",
+        lambda run: run.unreadable and Voice.COMMAND_LINE.say(run.unreadable),
+    ),
 )
 
 
@@ -151,6 +165,7 @@ _BY_RUN: list[Column[MovedRow]] = [
     Column("range_ms", None, MS, "From its fastest run to its slowest"),
     Column("label", None, TEXT, "The run", attrgetter("label")),
     Column("ms", None, MS, "In one inference of that run", attrgetter("ms")),
+    Column("moved_at", None, TEXT, "The run of its own largest lasting step"),
 ]
 MOVED_LAYERS = Columns[MovedRow](
     Column("layer", None, TEXT, "Its key in the first run that has it"),
@@ -181,11 +196,15 @@ def comparison_document(comparison: CompareResult, view: View) -> Document:
     sections: Block = []
     if len(comparison.sections) > 1 and any(section.range_ms for section in comparison.sections):
         sections = [Line("Sections that moved most", "heading"), moved_section_grid(comparison, _MOVED_ON_SCREEN)]
-    note = moved_note(comparison)
+    note, runs = moved_note(comparison), notable_runs(comparison)
+    rest = [Line(f"The HTML, CSV and JSON have all {len(comparison.runs):,} runs.", "dim")] * (
+        runs is not comparison.runs
+    )
     blocks: Document = [
         [Line(comparison_title(comparison), "title"), *phrases.alerts(invalid, view.voice)],
-        [run_grid(comparison), *phrases.alerts(others, view.voice)],
-        [Line(chart_title(comparison), "heading"), _chart(comparison)] if has_chart(comparison) else [],
+        [Line(lead, "heading"), *move_lines(comparison, _MOVED_ON_SCREEN)] if (lead := summary(comparison)) else [],
+        [run_grid(comparison, runs, with_budget=bool(rest)), *rest, *phrases.alerts(others, view.voice)],
+        [Line(chart_title(comparison), "heading"), _chart(comparison)] if has_chart(comparison) and not rest else [],
         sections,
         [*layers, *([Line(note, "dim")] if note else [])],
     ]
@@ -193,24 +212,42 @@ def comparison_document(comparison: CompareResult, view: View) -> Document:
 
 
 def comparison_title(comparison: CompareResult) -> str:
-    return f"{len(comparison.runs):,} runs, each against {comparison.runs[0].label}"
+    count = len(comparison.runs)
+    return f"{count:,} runs, each against {comparison.baseline.label}" if count > 1 else "1 run"
 
 
-def run_grid(comparison: CompareResult) -> Grid:
+def notable_runs(comparison: CompareResult) -> Sequence[ComparedRun]:
+    """Of a long history: the baseline, the latest, and those on both sides of a step."""
     runs = comparison.runs
+    if len(runs) <= _MANY_RUNS or not comparison.history:
+        return runs
+    steps = {point.run for point in comparison.moves("step")[-_MOVED_ON_SCREEN:]}
+    return [
+        run
+        for place, run in enumerate(runs)
+        if run is comparison.baseline or place >= len(runs) - _LATEST or steps & {run.label, runs[place + 1].label}
+    ]
+
+
+def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_budget: bool = False) -> Grid:
     bases = list(dict.fromkeys(run.profile.latency_basis for run in runs if run.profile.latency_basis))
     unmeasured = not all(run.profile.origin.measured for run in runs)
     keys = ["label", "latency_ms", *(["latency_basis"] if len(bases) > 1 else [])]
     batched = any((run.profile.batch or 1) > 1 for run in runs)
     keys += ["batch", "items_per_second"] if batched else ["frames_per_second"]
-    keys += ["spread", "latency_change", "latency_verdict", *(["macs", "work_change"] if unmeasured else []), *_BUILD]
+    keys += ["spread", "latency_change", "latency_verdict", *(["macs", "work_change"] if unmeasured else [])]
+    keys += ["judged_ms"] * (with_budget and comparison.percentile != MEDIAN) + ["budget_met"] * with_budget + [*_BUILD]
     notes = [f"Latency is of {BASIS_NAMES[basis]}." for basis in bases if len(bases) == 1]
     notes += ["Change is of as much as both runs have."] if len(bases) > 1 else []
     if any(run.spread is not None for run in runs):
         notes.append("Spread is from the fastest frame to the 95th percentile.")
     notes += ["Work is the change in MACs."] if unmeasured else []
     below = [RUNS.by_key[key].heading or "" for key in _BUILD]
-    return replace(RUNS.grid(runs, keys), footer=" ".join(notes) or None, may_wrap=below)
+    return replace(
+        RUNS.grid(runs, keys, judged_ms=f"ms {at_rank(comparison.percentile)}"),
+        footer=" ".join(notes) or None,
+        may_wrap=below,
+    )
 
 
 def has_chart(comparison: CompareResult) -> bool:
@@ -226,7 +263,7 @@ def chart_title(comparison: CompareResult) -> str:
 
 def _chart(comparison: CompareResult) -> Grid:
     times = [run.judged_ms or 0 for run in comparison.runs]
-    longest = max(*times, comparison.budget_ms or 0)
+    longest = max(*times, comparison.budget_ms or 0) or 1
     grid = RUNS.grid(comparison.runs, ("label", "judged_ms", "budget_met"))
     return replace(
         grid,
@@ -242,57 +279,70 @@ def _end_to_end(first: float | None, last: float | None) -> str:
     return "removed" if last is None else signed_percent(last / first - 1 if first else None)
 
 
-class _MovedColumns:
-    """A column for each of a few runs. Of many, the first and the last, and the range between."""
-
-    def __init__(self, comparison: CompareResult, runs: Sequence[int]) -> None:
-        """`runs` are those that the rows were followed through."""
-        self._comparison, self._runs = comparison, runs
-        labels = [comparison.runs[run].label for run in runs]
-        self._each = len(runs) <= _RUNS_AS_COLUMNS and sum(map(len, labels)) <= _ROOM_FOR_LABELS
-        self.headers = [*(f"{label} ms" for label in labels), "Change"] if self._each else list(_MOVED_HEADERS)
-        self.align = "r" * len(self.headers) if self._each else "rrrrl"
-        self.footer = None if self._each else f"First is {labels[0]}, and last is {labels[-1]}."
-
-    def cells(self, moved: MovedLayer | MovedSection) -> list[str]:
-        times = [moved.ms[run] for run in self._runs]
-        change = _end_to_end(times[0], times[-1])
-        if self._each:
-            return [*map(millis, times), change]
-        known = [(ms, run.label) for ms, run in zip(moved.ms, self._comparison.runs, strict=True) if ms is not None]
-        return [millis(times[0]), millis(times[-1]), change, millis(moved.range_ms), max(known)[1]]
+def _lasting(every: Sequence[Moved], comparison: CompareResult) -> Sequence[Moved]:
+    """Over many runs noise moves everything, so those that stepped, came or went stand alone."""
+    runs = comparison.aligned_runs
+    lasting = [moved for moved in every if moved.moved_at or any(moved.ms[run] is None for run in runs)]
+    return lasting if lasting and len(runs) > _RUNS_AS_COLUMNS else every
 
 
-def moved_layer_grid(comparison: CompareResult, most: int | None = None) -> Grid:
-    names = Names(first_name(layer.name) for layer in comparison.moved_layers)
-    columns = _MovedColumns(comparison, comparison.aligned_runs)
-    rows = [
-        [layer.layer, names.alone(first_name(layer.name)) or layer.kind or "", *columns.cells(layer)]
-        for layer in comparison.moved_layers[:most]
-    ]
-    grid = Grid(headers=["Layer", "Name", *columns.headers], align=f"rn{columns.align}", rows=rows)
-    grid.footer = columns.footer
-    return grid.with_columns([index for index, cells in enumerate(zip(*rows, strict=True)) if any(cells)])
-
-
-def moved_section_grid(comparison: CompareResult, most: int | None = None) -> Grid:
+def _with_times(grid: Grid, every: Sequence[MovedLayer | MovedSection], comparison: CompareResult, room: int) -> Grid:
+    """A column for each of a few runs. Of many, the first and the last, and the course between."""
     runs = [
         run
         for run in range(len(comparison.runs))
-        if any(section.ms[run] is not None for section in comparison.sections)
+        if any(moved.ms[run] is not None for moved in (*every, *comparison.sections))
     ]
-    moving, columns = sum(section.range_ms > 0 for section in comparison.sections), _MovedColumns(comparison, runs)
-    shown = largest(comparison.sections, lambda section: section.range_ms, most and min(most, moving))
-    rows = [[name, *columns.cells(section)] for section, name in zip(shown, indented(shown), strict=True)]
-    return Grid(headers=["Section", *columns.headers], align=f"n{columns.align}", rows=rows, footer=columns.footer)
+    runs = sorted({*runs, *comparison.aligned_runs})
+    labels = [comparison.runs[run].label for run in runs]
+    each = len(runs) <= room * _RUNS_AS_COLUMNS and sum(map(len, labels)) <= room * _ROOM_FOR_LABELS
+    grid.headers += [*(f"{label} ms" for label in labels), "Change"] if each else _MOVED_HEADERS[:-1]
+    grid.align += "r" * (len(grid.headers) - len(grid.align))
+    for row, moved in zip(grid.rows, every, strict=True):
+        times = [moved.ms[run] for run in runs]
+        row += [*map(millis, times if each else (times[0], times[-1])), _end_to_end(times[0], times[-1])]
+    if len(runs) > _RUNS_AS_COLUMNS or not each:
+        grid.headers, grid.align = [*grid.headers, _MOVED_HEADERS[-1]], grid.align + "l"
+        grid.rows = [[*row, moved.moved_at or ""] for row, moved in zip(grid.rows, every, strict=True)]
+        grid.sparks, grid.spark_labels = [[moved.ms[run] for run in runs] for moved in every], labels
+    grid.footer = None if each else f"First is {labels[0]}, and last is {labels[-1]}."
+    return grid.with_columns([index for index, cells in enumerate(zip(*grid.rows, strict=True)) if any(cells)])
+
+
+def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
+    layers = _lasting(comparison.moved_layers, comparison)[:most]
+    names, ids = Names(first_name(layer.name) for layer in comparison.moved_layers), [layer.layer for layer in layers]
+    rows = []
+    for layer in layers:
+        since = next(run.label for run, ms in zip(comparison.runs, layer.ms, strict=True) if ms is not None)
+        key = layer.layer if ids.count(layer.layer) == 1 else f"{layer.layer} in {since}"
+        rows.append([key, names.alone(first_name(layer.name)) or layer.kind or ""])
+    return _with_times(Grid(headers=["Layer", "Name"], align="rn", rows=rows), layers, comparison, room)
+
+
+def moved_section_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
+    moving = {section.name for section in _lasting(comparison.sections, comparison) if section.range_ms}
+    shown = largest(
+        comparison.sections,
+        lambda section: section.range_ms * (section.name in moving),
+        most and min(most, len(moving)),
+    )
+    grid = Grid(headers=["Section"], align="n", rows=[[name] for name in indented(shown)])
+    return _with_times(grid, shown, comparison, room)
 
 
 def moved_note(comparison: CompareResult) -> str | None:
+    if sum(not run.unreadable for run in comparison.runs) == 1:
+        return None
     if not comparison.aligned_runs and not all(run.profile.origin.measured for run in comparison.runs):
         return "For the change by section between two of these, use 'tidlperf diff'."
     if not comparison.aligned_runs:
         return "The runs' layers could not be paired, so only totals are compared."
-    others = [run.label for index, run in enumerate(comparison.runs) if index not in comparison.aligned_runs]
+    others = [
+        run.label
+        for index, run in enumerate(comparison.runs)
+        if index not in comparison.aligned_runs and not run.unreadable
+    ]
     notes = [] if comparison.moved_layers else ["No layer moved by 5%."]
     notes += (
         [f"The layers of {listing(others, 3)} could not be paired with the others', and are left out."]

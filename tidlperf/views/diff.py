@@ -24,6 +24,7 @@ from tidlperf.profile.doubts import against, explained
 from tidlperf.profile.network import RUNG_NAMES, Profile, Rung
 from tidlperf.units import count, giga, listing, millis, plural, shape, signed_ms, signed_percent
 from tidlperf.views import phrases
+from tidlperf.views.budget import budget_lines
 from tidlperf.views.document import (
     CHANGE,
     COUNT,
@@ -187,7 +188,13 @@ def diff_document(diff: DiffResult, view: View) -> Document:
             [step_grid(network)] if any(step.explains for step in network.steps) else [],
             [*diff_facts(network)],
         ]
+    blocks.insert(2, [*after_budget(diff, view.voice)])
     return [block for block in blocks if block]
+
+
+def after_budget(diff: DiffResult, voice: Voice) -> list[Line]:
+    lines = budget_lines(diff.after, voice) if diff.after.budget else []
+    return [replace(line, text=f"After: {line.text}") if line.label == "Budget" else line for line in lines]
 
 
 def has_several_networks(diff: DiffResult) -> bool:

@@ -1,19 +1,22 @@
 """What every format draws: lines and tables. A table's columns are stated once, for screens, CSV and DataFrames."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tidlperf.messages import Voice
 from tidlperf.units import UNKNOWN, count, giga, millis, per_second, percent, signed_ms, signed_percent, size
-from tidlperf.views.text import bar
+from tidlperf.views.text import bar, spark
+
+if TYPE_CHECKING:
+    from tidlperf.comparison.gate import Check
 
 LayerOrder = Literal["cycles", "execution"]
 TOP = 10
 CONTINUED = " " * 9  # the label of a line that belongs to the one above
-_CHART_WIDTH = 40
+_CHART_WIDTH, _SPARK_WIDTH = 40, 12
 R = TypeVar("R")
 
 
@@ -34,6 +37,7 @@ class View(Struct, frozen=True, kw_only=True):
     opened: str | None = None  # the part of the model whose layers a graph shows
     screen: Screen = Screen()
     stays_here: bool = False  # it goes to the user's own terminal, so a command in it may name their folders
+    checks: Sequence["Check"] = ()  # what the command's gates watched
 
 
 class Link(Struct, frozen=True):
@@ -79,6 +83,17 @@ class Grid(Struct, kw_only=True):
     is_chart: bool = False  # its bars are its point, so every format draws them
     mark: float | None = None  # a line across the bars
     may_wrap: Sequence[str] = ()  # the headers of columns that go below the rest on a narrow screen
+    sparks: Sequence[Sequence[float | None]] = ()  # each row's course, drawn after it
+    spark_labels: Sequence[str] = ()  # of the points in those
+
+    def with_sparks_as_text(self, *, unicode: bool = True) -> "Grid":
+        if not self.sparks:
+            return self
+        rows = [
+            [*row, spark(course, _SPARK_WIDTH, unicode=unicode)]
+            for row, course in zip(self.rows, self.sparks, strict=True)
+        ]
+        return replace(self, headers=[*self.headers, "Runs"], align=self.align + "l", rows=rows, sparks=())
 
     def with_columns(self, kept: list[int]) -> "Grid":
         rows = [[row[index] for index in kept] for row in self.rows]

@@ -31,9 +31,11 @@ from tidlperf.views.comparison import (
     moved_layer_grid,
     moved_note,
     moved_section_grid,
+    notable_runs,
     run_grid,
 )
 from tidlperf.views.diff import (
+    after_budget,
     diff_facts,
     diff_title,
     has_several_networks,
@@ -49,6 +51,7 @@ from tidlperf.views.document import CONTINUED, TOP, Alert, Code, Grid, Line, Lin
 from tidlperf.views.drawing import Swatch
 from tidlperf.views.explorer import Explorer, by_change, by_time
 from tidlperf.views.grids import section_anchors
+from tidlperf.views.history import move_lines, summary
 from tidlperf.views.report import facts, latency_notes, question, verdicts, work_line
 from tidlperf.views.sharing import sharing_grid
 from tidlperf.views.text import keep_end
@@ -324,7 +327,11 @@ def diff_page(diff: DiffResult, top: int) -> Page:
     explorer, worst = explorer_of(diff, top), diff.worst
     anchors = {row.label: row.anchor for row in explorer.rows} if explorer else {}
     totals = [network_grid(diff)] if has_several_networks(diff) else [total_grid(worst)] if worst.totals else []
-    parts = [Part(headline(worst, _VOICE), [*_alerts(diff.warnings), *totals], "verdict")]
+    parts = [
+        Part(
+            headline(worst, _VOICE), [*_alerts(diff.warnings), *totals, FactList(after_budget(diff, _VOICE))], "verdict"
+        )
+    ]
     for network in diff.networks:
         parts += _network_parts(diff, network, anchors)
     footer: list[Item] = [
@@ -371,26 +378,36 @@ def _network_parts(whole: DiffResult, diff: NetworkDiff, anchors: Mapping[str, s
 
 def comparison_page(comparison: CompareResult) -> Page:
     invalid, others = phrases.invalid_and_others(comparison.warnings)
-    chart = Chart(draw=partial(charts.plot_runs, comparison), height=1 + 0.24 * len(comparison.runs))
-    note = moved_note(comparison)
+    runs, notable, note, lead = comparison.runs, notable_runs(comparison), moved_note(comparison), summary(comparison)
+    chart = Chart(draw=partial(charts.plot_runs, comparison), height=1 + 0.24 * len(runs))
+    if comparison.history:
+        chart = Chart(draw=partial(charts.plot_history, comparison), width=6.4, height=2.8)
+    whole = [run_grid(comparison, runs, with_budget=True)] if len(notable) < len(runs) else []
     parts = [
-        Part(None, [*_alerts(invalid), run_grid(comparison), *_alerts(others)], "verdict"),
-        Part(chart_title(comparison), [Charts([chart])] if has_chart(comparison) else [], "chart"),
+        Part(None, [*_alerts(invalid), FactList(list(move_lines(comparison, _MOST_LINKS)))], "verdict"),
+        Part(
+            chart_title(comparison),
+            [Charts([chart])] if has_chart(comparison) else [],
+            "history" if comparison.history else "chart",
+        ),
+        Part(None, [run_grid(comparison, notable, with_budget=True), *_alerts(others)], "runs"),
         Part(
             "Sections that moved most",
-            [moved_section_grid(comparison, 20)] if len(comparison.sections) > 1 else [],
+            [moved_section_grid(comparison, 20, 2)] if len(comparison.sections) > 1 else [],
             "sections",
         ),
-        Part("Layers that moved most", [moved_layer_grid(comparison)] if comparison.moved_layers else [], "moved"),
+        Part(
+            "Layers that moved most",
+            [moved_layer_grid(comparison, None, 2)] if comparison.moved_layers else [],
+            "moved",
+        ),
         Part(None, [Line(note, "dim")] if note else []),
+        Part("Every run", whole, "every-run"),
     ]
     footer: list[Item] = [Line(f"tidlperf {__version__}")]
-    for run in comparison.runs:
-        footer.append(
-            Line(
-                f"{run.label}: {plural(run.profile.frames_used, 'frame')} used, clock "
-                f"{phrases.clock(run.result, _VOICE)}"
-            )
-        )
+    for run in (run for run in notable if not run.unreadable):
+        used = plural(run.profile.frames_used, "frame")
+        footer.append(Line(f"{run.label}: {used} used, clock {phrases.clock(run.result, _VOICE)}"))
         footer.append(_files(file for file in run.result.inputs if file.kind == "trace"))
-    return Page(title=comparison_title(comparison), parts=parts, footer=footer)
+    title = comparison_title(comparison)
+    return Page(title=lead or title, subtitle=lead and title, parts=parts, footer=footer)

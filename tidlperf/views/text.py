@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tidlperf.model.names import shared_root
 
@@ -27,6 +27,22 @@ def bar(length: float, width: int, mark: float | None = None, *, unicode: bool =
     place = min(round(mark * width), width - 1)
     beyond = (drawn[place + 1 :] or ("▏" if unicode else "#")) if length > mark else ""
     return drawn[:place].ljust(place) + ("┃" if unicode else "|") + beyond
+
+
+def heights(course: Sequence[float | None]) -> list[float | None]:
+    """From 0 to 1, over a fifth of its largest at least, so that noise stays flat."""
+    known = [value for value in course if value is not None]
+    span = max(max(known) - min(known), max(known) / 5) if known else 0
+    least = min(known, default=0)
+    return [None if value is None else (value - least) / (span or 1) for value in course]
+
+
+def spark(course: Sequence[float | None], width: int, *, unicode: bool = True) -> str:
+    """Of more points than letters, each letter is the median of a few."""
+    levels, letters, count = heights(course), "▁▂▃▄▅▆▇█" if unicode else "_.-~^", min(width, len(course))
+    groups = (levels[len(course) * place // count : len(course) * (place + 1) // count] for place in range(count))
+    known = (sorted(level for level in group if level is not None) for group in groups)
+    return "".join(letters[round(group[len(group) // 2] * (len(letters) - 1))] if group else " " for group in known)
 
 
 def width_of(text: str) -> int:

@@ -1,0 +1,97 @@
+"""What a series of runs comes to, in a sentence, and each of its moves."""
+
+from collections.abc import Iterator
+
+from tidlperf.comparison.compare import CompareResult
+from tidlperf.comparison.course import MoveKind
+from tidlperf.comparison.history import ChangePoint, RunHistory
+from tidlperf.profile.doubts import TERMS, against
+from tidlperf.profile.network import RUNG_NAMES
+from tidlperf.units import layer_list, listing, millis, percent
+from tidlperf.views.document import CHANGE, CONTINUED, LIST, MS, TEXT, TRUTH, Column, Columns, Line
+
+_LABELS: dict[MoveKind, str] = {"step": "Step", "creep": "Creep", "lone": "Came back"}
+_MOST_NAMED = 3
+
+
+def _also_changed(point: ChangePoint) -> str:
+    return "; ".join(f"{each.what} from {each.before} to {each.after}" for each in point.also_changed)
+
+
+CHANGE_POINTS = Columns[ChangePoint](
+    Column("run", None, TEXT, "The label of the first run at the new level"),
+    Column("until", None, TEXT, "That of the last"),
+    Column("change", None, CHANGE, "From the old level to the new"),
+    Column("before_ms", None, MS, "The old level"),
+    Column("after_ms", None, MS, "The new one"),
+    Column("confirmed", None, TRUTH, "False in the last run"),
+    Column(
+        "layers",
+        None,
+        LIST,
+        "The keys of those that explain it, the largest step first",
+        lambda point: list(point.layers),
+    ),
+    Column("sections", None, LIST, "Those that explain it", lambda point: list(point.sections)),
+    Column("also_changed", None, TEXT, "Such as the release or the clock", lambda point: _also_changed(point) or None),
+)
+
+
+def summary(comparison: CompareResult) -> str | None:
+    verdicts = [run.budget.met if run.budget else None for run in comparison.runs]
+    met = verdicts.count(True)
+    parts = (
+        [f"{met:,} of {len(verdicts):,} {'meets' if met == 1 else 'meet'} the budget"] if comparison.budget_ms else []
+    )
+    if comparison.budget_ms and None in verdicts:
+        parts[0] += f", and {verdicts.count(None):,} cannot be judged"
+    parts += [_latest(comparison, comparison.history)] if comparison.history else []
+    text = "; ".join(filter(None, parts))
+    return text[0].upper() + text[1:] if text else None
+
+
+def _latest(comparison: CompareResult, history: RunHistory) -> str:
+    places = {run.label: place for place, run in enumerate(comparison.runs)}
+    moves = [(places[point.run], False, point) for point in history.moves["step"]]
+    moves += [(places[point.until], True, point) for point in history.moves["creep"]]
+    if not moves:  # of a few runs, the table's verdicts say all that can be said
+        if all(comparison.runs[run].latency_verdict in (None, "same") for run in (history.runs[0], history.runs[-1])):
+            return "no lasting change"
+        return "no change stands out from the scatter between runs" if len(history.runs) > _MOST_NAMED else ""
+    _, creeps, point = max(moves, key=lambda move: move[:2])
+    when = f"by a creep from {point.run} to {point.until}" if creeps else f"since {point.run}"
+    return f"{_size(point, 0)} {when}{_where(point)}{_reserve(point)}"
+
+
+def _size(point: ChangePoint, digits: int) -> str:
+    return f"{percent(abs(point.change), digits)} {'slower' if point.change > 0 else 'faster'}"
+
+
+def _where(point: ChangePoint) -> str:
+    if point.layers:
+        return f", in {layer_list(point.layers[:_MOST_NAMED])}" + " and others" * (len(point.layers) > _MOST_NAMED)
+    return ", outside the layers" if point.layers_ms / (point.after_ms - point.before_ms) < 1 / 2 else ""
+
+
+def _reserve(point: ChangePoint) -> str:
+    doubts = against("slower" if point.change > 0 else "verdict", point.doubts)
+    reserves = [*(TERMS[doubt].word for doubt in doubts[:1]), *["not yet confirmed"] * (not point.confirmed)]
+    return f" ({'; '.join(reserves)})" if reserves else ""
+
+
+def move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
+    """The latest of each kind."""
+    if not (history := comparison.history):
+        return
+    of = "" if history.rung == comparison.baseline.profile.latency_basis else f" for {RUNG_NAMES[history.rung]}"
+    for kind, points in history.moves.items():
+        for number, point in enumerate(points[-most:]):
+            runs = f"{point.run} to {point.until}" if kind == "creep" else point.run
+            sections = f" ({listing(point.sections, _MOST_NAMED)})" if point.sections else ""
+            also = f" Also changed: {also}." if (also := _also_changed(point)) else ""
+            text = f"{runs}: {_size(point, 1)}, {millis(point.before_ms)} to {millis(point.after_ms)} ms{of}"
+            yield Line(
+                f"{text}{_where(point)}{sections}{_reserve(point)}.{also}", label=CONTINUED if number else _LABELS[kind]
+            )
+        if len(points) > most:
+            yield Line(f"And {len(points) - most:,} earlier, which the JSON has.", label=CONTINUED)
