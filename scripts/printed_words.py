@@ -26,12 +26,12 @@ PRINTING = (
         "trace/printing.py",
         "trace/types.py",
     ),
-    *("ticket/archive.py", "ticket/contents.py", "ticket/levels.py", "ticket/places.py", "ticket/post.py"),
+    *("ticket/archive.py", "ticket/contents.py", "ticket/reproduction.py", "ticket/places.py", "ticket/post.py"),
     *("ticket/redaction.py", "ticket/runs.py", "ticket/writing.py", "ticket/text.py"),
-    *("layer_types.py", "messages.py", "notices.py", "socs.py", "units.py"),
+    *("layer_types.py", "levels.py", "messages.py", "notices.py", "socs.py", "units.py"),
 )
 SILENT = ("views/viewers.py",)  # a ticket holds none of its files
-FROM_LIBRARIES = "true false null svg xml utf w3 org"
+FROM_LIBRARIES = "true false null svg xml utf w3 org custom"
 _TERM = re.compile(r"[a-z0-9]+(?:[-_./:'=]+[a-z0-9]+)*")
 _HEAD = "# The words that a ticket may hold whatever its inputs. Written by scripts/generate.py.\n"
 

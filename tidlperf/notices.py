@@ -486,6 +486,12 @@ class Warn(Enum):
         "The ONNX file does not fit {count:#layer}, for which no node is shown. For one, {first}.",
         "Check that it is the file that was compiled.",
     )
+    ONNX_UNCHECKED = _Entry(
+        "onnx-unchecked",
+        "warning",
+        "The ONNX file's shapes could not be inferred for {count:#layer}, so their sizes were not checked.",
+        "Make sure that it is the file that was compiled.",
+    )
     ARTIFACT_UNREADABLE = _Entry("artifact-unreadable", "warning", "Left out, because {error}.")
     CONFIG_CONFLICT = _Entry(
         "config-conflict",

@@ -64,7 +64,7 @@ def test_nodes_fused_into_each_layer(tmp_path):
     ("change", "cause"),
     [
         ({"op": "Sigmoid"}, "layer 2 is a Convolution, and its node is a Relu"),
-        ({"size": 48}, "layer 2 makes 8x32x32, and its node makes ?x8x48x48"),
+        ({"size": 48}, "Its input is ?x3x48x48, and 3x32x32 was compiled"),
         ({"wider": range(24), "size": None}, "and its node makes 1x9x?x?"),
     ],
 )
@@ -142,3 +142,76 @@ def test_a_tflite_model_needs_no_file_and_an_onnx_model_does(run, tmp_path):
     lite = write(tmp_path / "lite.txt", table(net.cycles())), net.write(tmp_path / "lite")
     results = for_viewer("model-explorer", lite)[0]["main"]["results"]
     assert results == {layer.name: {"value": net.cycles()[layer.id] / 1e6} for layer in net.layers[2:4]}
+
+
+def edited(path, edit):
+    model = onnx.shape_inference.infer_shapes(onnx.load(path))
+    edit(model.graph)
+    return write(path, model.SerializeToString())
+
+
+def sized(height, width):
+    def edit(graph):
+        dimensions = graph.input[0].type.tensor_type.shape.dim
+        dimensions[2].dim_value, dimensions[3].dim_value = height, width
+
+    return edit
+
+
+def behind_a_contrib_operator(graph):
+    graph.node.insert(0, helper.make_node("Gelu", ["x"], ["smooth"], domain="com.microsoft"))
+    graph.node[1].input[0] = "smooth"
+    del graph.value_info[:]
+    graph.output[0].type.tensor_type.ClearField("shape")
+
+
+@pytest.mark.parametrize("size", [(16, 64), (64, 64)])
+def test_another_input_is_refused_whatever_shapes_the_file_states(size, run, tmp_path):
+    error = error_of(run[0], model=run[1], onnx=edited(onnx_file(tmp_path / "m.onnx"), sized(*size)))
+    assert "Its input is ?x3x{}x{}, and 3x32x32 was compiled".format(*size) in error.message
+
+
+def test_where_inference_stops_the_weights_still_tell_and_the_rest_is_said(run, tmp_path):
+    wide = edited(onnx_file(tmp_path / "wide.onnx", wider=range(24)), behind_a_contrib_operator)
+    assert "has 8 channels, and its node has 9" in error_of(run[0], model=run[1], onnx=wide).message
+    same = edited(onnx_file(tmp_path / "m.onnx"), behind_a_contrib_operator)
+    assert warnings(report(run[0], model=run[1], onnx=same)) == ["onnx-unchecked"]
+
+
+@pytest.mark.parametrize(("kernel", "groups", "said"), [(7, 1, "its node has 7x7"), (3, 2, "its node has 2")])
+def test_another_kernel_or_grouping_in_one_layer(kernel, groups, said, run, tmp_path):
+    def edit(graph):
+        graph.initializer[2].dims[2:] = [kernel, kernel]
+        graph.node[4].CopyFrom(
+            helper.make_node("Conv", graph.node[4].input, graph.node[4].output, pads=[kernel // 2] * 4, group=groups)
+        )
+
+    (warning,) = report(run[0], model=run[1], onnx=edited(onnx_file(tmp_path / "m.onnx"), edit))["warnings"]
+    assert (warning["code"], said in warning["message"]) == ("onnx-differs", True)
+
+
+def test_the_node_that_does_the_work_names_the_layer(tmp_path):
+    steps = [
+        ("Conv", "/stem/Conv", "x"),
+        ("Relu", "/relu/Relu", "/stem/Conv_output_0"),
+        ("Reshape", "/head/Reshape", "/relu/Relu_output_0"),
+        ("NonMaxSuppression", "/head/NMS", "/head/Reshape_output_0"),
+        ("Gather", "/head/Gather", "/head/NMS_output_0"),
+    ]
+    nodes = [helper.make_node(op, [source], [f"{name}_output_0"], name) for op, name, source in steps]
+    path = write(tmp_path / "m.onnx", helper.make_model(helper.make_graph(nodes, "g", [], [])).SerializeToString())
+    net = Net()
+    last = net.add(
+        "Reshape", "/head/Reshape_output_08", [net.conv("/relu/Relu_output_0", net.input("x", (3, 8, 8)), 4)]
+    )
+    net.output(net.add("DetectionOutput", "/head/Gather_output_0_det", [last]))
+    data = report(table(net.cycles()), model=net.write(tmp_path), onnx=path, by="name")
+    assert [layers_of(data)[n]["onnx_node"] for n in (1, 2, 3)] == ["/stem/Conv", "/head/Reshape", "/head/NMS"]
+    assert [section["name"] for section in data["sections"]] == ["stem", "head"]
+
+
+def test_a_tflite_folder_is_told_that_it_needs_none(tmp_path):
+    net = Net()
+    net.output(net.conv("model/relu;model/conv", net.input("x", (3, 8, 8)), 4))
+    error = error_of(table(net.cycles()), model=net.write(tmp_path), onnx=onnx_file(tmp_path / "m.onnx"))
+    assert "are of a TFLite model" in error.message

@@ -21,7 +21,7 @@ def test_the_question_and_the_sdk_reach_whoever_opens_it(tmp_path):
     with zipfile.ZipFile(path) as archive:
         page, data, post = (archive.read(name).decode() for name in ("report.html", "report.json", "summary.md"))
     assert all(text in page for text in ("Why is &lt;b&gt;it", "It was fast.", "10.01.00.04"))
-    assert json.loads(data)["question"] == {"note": note, "sdk": "10.01.00.04"}
+    assert json.loads(data)["question"] == {"note": note, "sdk": "10.01.00.04", "layers": []}
     assert (post.count("It was fast."), "2 ms is missed" in post) == (1, True)
     assert all(text in cli("report", path).stdout for text in ("Why is <b>it</b>", "10.01.00.04", "2 ms is missed"))
     assert "It was fast." in tidlperf.load(path).ticket(tmp_path / "again.zip").summary

@@ -22,9 +22,9 @@ from synthetic import Net, chain, device_config, log, start_up, table
 
 import tidlperf
 from tidlperf import limits
+from tidlperf.levels import level_named
 from tidlperf.model.types import ModelLayer
 from tidlperf.ticket import archive, redaction
-from tidlperf.ticket.levels import level_named
 from tidlperf.ticket.text import TextCleaner
 
 LEVELS = ("paths", "names", "all")

@@ -76,6 +76,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
         settings=tuple(dict.fromkeys(setting for settings in in_force for setting in settings.values())),
         inputs=tuple(dict.fromkeys(files)),
         question=inputs.question,
+        redaction=inputs.redaction,
         tool_version=__version__,
     )
     result = placed(result, options)
@@ -190,6 +191,8 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
         yield notice(Warn.FLOAT_BUILD)
     if misfits := model.onnx_misfits:
         yield notice(Warn.ONNX_DIFFERS, count=len(misfits), first=misfits[0])
+    if model.onnx_unchecked:
+        yield notice(Warn.ONNX_UNCHECKED, count=model.onnx_unchecked)
 
 
 # What `profile_warnings` may raise.

@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 
 from tidlperf.analysis.options import Options
+from tidlperf.levels import LevelName
 from tidlperf.model.types import Model
 from tidlperf.notices import Notice
 from tidlperf.profile.result import Question
@@ -42,7 +43,8 @@ class Inputs(Struct, frozen=True, kw_only=True):
     arm_profile: ArmProfile | None = None
     options: Options = field(default_factory=Options)
     sent: tuple[SentNetwork, ...] | None = None  # None unless the logs are a ticket's
-    question: Question | None = None  # a ticket's
+    question: Question | None = None  # a ticket's, as is the next
+    redaction: LevelName | None = None
     skipped: tuple[Notice, ...] = ()  # files of a folder that were not read
 
     @property

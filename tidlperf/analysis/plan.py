@@ -36,6 +36,11 @@ def with_budget(result: Result, goal: Goal) -> Result:
         return result
     if result.origin.has_times:
         budget = _with_changes(result, budget, starts)
+    if result.hides_architecture:  # the changes that are left may be enough, but cannot be said to fall short
+        return replace(
+            result,
+            budget=budget if budget.findings_suffice else replace(budget, findings_suffice=None, findings_ms=None),
+        )
     # Where only late frames or a wait make it miss, their cause is what to change.
     has_own_cause = budget.frame_ms <= budget.budget_ms and (budget.late or budget.wait_ms)
     return replace(

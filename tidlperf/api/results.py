@@ -19,6 +19,7 @@ from tidlperf.files import refuse_overwriting, write_whole
 from tidlperf.inputs.loading import Loaded
 from tidlperf.inputs.request import FilePath, as_path, listed
 from tidlperf.inputs.runs import Unread, comparison_of, diff_of
+from tidlperf.levels import LevelName, level_named
 from tidlperf.messages import Voice
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Profile
@@ -26,7 +27,6 @@ from tidlperf.profile.result import Result
 from tidlperf.records import to_line
 from tidlperf.render import terminal
 from tidlperf.render.sheets import to_dataframe
-from tidlperf.ticket.levels import LevelName, level_named
 from tidlperf.views import charts, columns
 from tidlperf.views import comparison as comparison_views
 from tidlperf.views import diff as diff_views
@@ -265,8 +265,13 @@ class Report(Shown):
         note: str | None = None,
         attach: FilePath | Sequence[FilePath] = (),
         force: bool = False,
+        with_model: bool = False,
+        layers: str | int | Sequence[str | int] = (),
     ) -> Ticket:
-        """Write a zip for TI's support. Nothing is uploaded. Files in `attach` go in as they are."""
+        """Write a zip for TI's support. Nothing is uploaded. Files in `attach` go in as they are.
+
+        `with_model` adds the file that `load` got as `onnx`, with random weights; or only the part around `layers`.
+        """
         from tidlperf.ticket.writing import TicketRequest, write_ticket
 
         request = TicketRequest(
@@ -277,6 +282,9 @@ class Report(Shown):
             attachments=tuple(map(as_path, listed(attach))),
             force=force,
             voice=Voice.PYTHON,
+            with_model=with_model,
+            layers=tuple(map(str, listed(layers))),
+            onnx=self._loaded.onnx,
         )
         return write_ticket(self._loaded.inputs, self._loaded.analysis, self._paths, request)
 

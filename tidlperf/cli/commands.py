@@ -10,17 +10,15 @@ from msgspec.structs import replace
 from tidlperf import formats
 from tidlperf.cli import console, options
 from tidlperf.errors import usage
-from tidlperf.files import path_text
 from tidlperf.inputs.request import Request
+from tidlperf.levels import LevelName, level_named
 from tidlperf.messages import Message, Voice
-from tidlperf.ticket.levels import Level, LevelName, level_named
-from tidlperf.units import layer_list, listing
-from tidlperf.views.document import Alert, Block, LayerOrder, Line, View
+from tidlperf.units import layer_list
+from tidlperf.views.document import LayerOrder, View
 
 if TYPE_CHECKING:
     from tidlperf.comparison.gate import Outcome, Watch
     from tidlperf.profile.result import Goal, Result
-    from tidlperf.ticket.writing import Ticket
 
 
 @options.reading("wall_ms", "arm_profile", "onnx", "budget_ms", "percentile", "rates", "cores", "label")
@@ -208,6 +206,15 @@ def ticket(
     note: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Your question. The post and the report show it.")
     ] = None,
+    layers: Annotated[
+        list[str] | None, typer.Option("--layer", metavar="ID", help="A layer that the ticket is about. Repeatable.")
+    ] = None,
+    with_model: Annotated[
+        bool,
+        typer.Option(
+            "--with-model", help="Add the --onnx model with random weights; or only each --layer and its neighbours."
+        ),
+    ] = False,
     attach: Annotated[list[Path] | None, options.path_option("Add a file, NOT redacted. Repeatable.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing ticket.")] = False,
     output: Annotated[list[Path] | None, options.output_option("Write here. Default: ticket.zip.")] = None,
@@ -218,10 +225,12 @@ def ticket(
     Examples:
       tidlperf ticket trace.txt --model artifacts --soc tda4vm --sdk 10.01
       tidlperf ticket trace.txt --model artifacts --redact names
+      tidlperf ticket trace.txt --model artifacts --onnx model.onnx --with-model --layer 9
       tidlperf ticket old-sdk.txt new-sdk.txt --note "Slower since the upgrade"
     """
+    from tidlperf.render import terminal
     from tidlperf.ticket.places import REMOVED
-    from tidlperf.ticket.writing import TicketRequest, write_ticket
+    from tidlperf.ticket.writing import TicketRequest, receipt, write_ticket
 
     loaded, level = console.read(replace(request, table_required=False), traces), level_named(redact)
     wanted = TicketRequest(
@@ -232,40 +241,20 @@ def ticket(
         attachments=tuple(attach or ()),
         force=force,
         voice=Voice.COMMAND_LINE,
+        with_model=with_model,
+        layers=tuple(layers or ()),
+        onnx=loaded.onnx,
     )
     with console.ProgressBar("Packing"):
         made = write_ticket(loaded.inputs, loaded.analysis, loaded.paths, wanted)
     console.echo_warnings(loaded.result.warnings)
-    console.emit(_receipt(made, level).encode())
+    console.emit(terminal.render(receipt(made), console.screen(None)).encode())
     if note and made.note != note.strip():
         console.say(f"Redaction changed your note. It now reads: {' '.join((made.note or '').split())}")
         if not level.keeps_names and REMOVED in (made.note or ""):
             console.say("To point at a layer, give its id, as in 'layer 9'.")
     if made.unknown_layers:
         console.say(f"warning: your note names {layer_list(made.unknown_layers)}, but the trace has no such layer.")
-
-
-def _receipt(made: "Ticket", level: Level) -> str:
-    from tidlperf.render import terminal
-
-    contents: Block = [
-        Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
-        Line(listing((name for name in made.members if "/" not in name), 12), label="Holds"),
-        Line(made.frames, label="Frames"),
-        *([Line(f"names layer {listing(made.named_layers, 4)}", label="Note")] if made.named_layers else []),
-        Line(level.description, label="Privacy"),
-        *(
-            Alert(f"{name} is as you gave it, and tickets are public.", "warning")
-            for name in made.members
-            if "/" in name
-        ),
-    ]
-    if made.key_path:
-        contents.append(
-            Line(f"{path_text(made.key_path)} maps the aliases back. Keep it; do not attach it.", label="Aliases")
-        )
-    missing: Block = [Line("TI also asks for", "heading"), *(Line(item, label="-") for item in made.missing)]
-    return terminal.render([contents, missing] if made.missing else [contents], console.screen(None))
 
 
 def record(

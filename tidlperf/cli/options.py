@@ -180,7 +180,7 @@ _BY_PURPOSE = {
     "Which part of the log": ("warmup", "subgraph", "split"),
     "Deadlines and gates": ("budget_ms", "percentile", "rates", "cores", "fail_over_budget", "fail_above", "baseline"),
     "What to show": ("by", "section", "top", "order", "layer", "opened", "whole"),
-    "What to send": ("note", "sdk", "redact", "attach"),
+    "What to send": ("note", "layers", "with_model", "sdk", "redact", "attach"),
 }
 
 

@@ -38,6 +38,7 @@ class Loaded(Struct, frozen=True, kw_only=True):
     inputs: Inputs | None = None  # None for a saved report, which holds no tables
     analysis: Analysis | None = None
     two_runs: DiffResult | None = None  # of a ticket that holds two runs of one model
+    onnx: Path | None = None
     # Of a shared request, whose options only all its runs together can leave unused.
     request: Request | None = None
     taken: Collection[str] = ()
@@ -49,6 +50,7 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     request.options.check()
     request.sections.check()
     loaded = _load(_as_build(request) if request.shared else request, progress, hashed)
+    loaded = replace(loaded, onnx=request.onnx and request.onnx.absolute())
     # The label is put on last and is no part of the inputs, so it never reaches a ticket.
     result = replace(loaded.result, label=path_text(request.label or "").strip() or loaded.result.label)
     if request.shared:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
-from tidlperf.model.types import ModelLayer, tensor_name
+from tidlperf.model.types import ModelLayer, Setting, tensor_name
 
 # As in `210`, `input.12` and `onnx::Conv_123`.
 _NUMBERED_BY_EXPORTER = re.compile(r"[0-9]+|\w+\.[0-9]+|onnx::\w+")
@@ -16,10 +16,13 @@ def first_name(name: str | None) -> str:
 
 
 def best_name(layer: ModelLayer) -> str:
-    """The layer's own, unless its ONNX node has one that says more. Empty when it has none."""
+    """The layer's own, unless its ONNX node has one that says more. Empty when it has none.
+
+    Of two in modules the node's is right: a layer is named for its last tensor, such as a fused ReLU's.
+    """
     layer_name = first_name(layer.name)
     node = layer.onnx_node or next(iter(layer.onnx_nodes or ()), "")
-    return node if _worth(node) > _worth(layer_name) else layer_name
+    return node if _worth(node) > min(1, _worth(layer_name)) else layer_name
 
 
 def _worth(name: str) -> int:
@@ -31,6 +34,14 @@ def _worth(name: str) -> int:
 def modules_in(name: str) -> tuple[str, ...]:
     """`/decoder/up1/Conv` lies in `decoder`, and there in `up1`. The last part is the operator."""
     return tuple(filter(None, name.split("/")))[:-1]
+
+
+def is_tflite(settings: Iterable[Setting], names: Iterable[str]) -> bool:
+    """By param.yaml, or by names that only TensorFlow's converter makes."""
+    sessions = {setting.value for setting in settings if setting.key == "session_name"}
+    return sessions == {"tflitert"} or (
+        "onnxrt" not in sessions and any(";" in name or name.endswith(":0") for name in names)
+    )
 
 
 def shared_root(paths: Iterable[Sequence[str]]) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """Reads an ONNX model's nodes and the shapes of their outputs."""
 
 import contextlib
+import copy
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -8,7 +10,16 @@ from msgspec import Struct
 from tidlperf.errors import unreadable, usage
 from tidlperf.model.types import OnnxGraph
 
+LARGEST_ONNX = 2**31  # protobuf's own limit
 Dimensions = tuple[int | None, ...]  # None for one that the file leaves open
+
+
+class Filter(Struct, frozen=True, order=True):
+    """Of a convolution. Its weights tell it, even where no shape can be inferred."""
+
+    kernel: tuple[int, int]
+    groups: int
+    channels: int
 
 
 class Producer(Struct, frozen=True, order=True):
@@ -16,40 +27,86 @@ class Producer(Struct, frozen=True, order=True):
     name: str
     op: str
     inputs: tuple[str, ...]
+    filter: Filter | None
 
 
 class OnnxFile(Struct, frozen=True):
     graph: OnnxGraph
     producers: dict[str, Producer]  # by the tensor that each makes
     shapes: dict[str, Dimensions]
-    batch: int | None  # the first input's first dimension
+    inputs: tuple[str, ...]
+
+    @property
+    def batch(self) -> int | None:
+        return next((size for name in self.inputs[:1] for size in self.shapes[name]), None)
 
 
-def read_onnx(name: str, content: bytes) -> OnnxFile:
+def parse_onnx(name: str, content: bytes) -> Any:
+    """It never opens external weights."""
+    if content[4:8] == b"TFL3":
+        raise usage("{name} is a TFLite model, and {--onnx} and {--with-model} take only ONNX.", name=name)
     try:
         import onnx
         from google.protobuf.message import DecodeError
     except ImportError:
         raise usage("{--onnx} needs the onnx package.", "Install it with: pip install onnx") from None
     try:
-        model = onnx.load_model_from_string(content)  # this never opens external weights
+        return onnx.load_model_from_string(content)
     except DecodeError:
         raise unreadable(name, "is not an ONNX model") from None
-    # With a custom operator or a broken graph, the shapes that the file states must do.
+
+
+def with_fresh_shapes(model: Any) -> dict[str, Any]:
+    """The types of its tensors, by name. What the file states may be stale, so it serves only where inference stops."""
+    import onnx
+
+    graph = model.graph
+    stated = {value.name: copy.deepcopy(value.type) for value in (*graph.value_info, *graph.output)}
+    del graph.value_info[:]
+    for value in graph.output:
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    # Inference gives up on the whole model over one operator whose domain is not declared.
+    for domain in {node.domain for node in graph.node} - {each.domain for each in model.opset_import} - {""}:
+        model.opset_import.add(domain=domain, version=1)
     with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-        model = onnx.shape_inference.infer_shapes(model)
+        graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    fresh = (
+        value
+        for value in (*graph.input, *graph.value_info, *graph.output)
+        if dimensions_of(value.type) or value.name not in stated
+    )
+    return stated | {value.name: value.type for value in fresh}
+
+
+def read_onnx(name: str, content: bytes) -> OnnxFile:
+    model = parse_onnx(name, content)
+    graph, shapes = model.graph, {tensor: dimensions_of(kind) for tensor, kind in with_fresh_shapes(model).items()}
+    weights = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+    known = shapes | weights
     producers = {
-        output: Producer(place, str(node.name or output), str(node.op_type), tuple(node.input))
-        for place, node in enumerate(model.graph.node)
+        output: Producer(place, node_name(node), str(node.op_type), tuple(node.input), _filter_of(node, known))
+        for place, node in enumerate(graph.node)
         for output in node.output
         if node.op_type != "Constant"
     }
-    nameless = (node for node in model.graph.node if not node.name)
+    nameless = (node for node in graph.node if not node.name)
     unnamed = {str(output): number for number, node in enumerate(nameless) for output in node.output}
-    shapes = {value.name: _dimensions(value) for value in (*model.graph.value_info, *model.graph.output)}
-    batch = next((size for value in model.graph.input[:1] for size in _dimensions(value)), None)
-    return OnnxFile(OnnxGraph(str(model.graph.name), unnamed), producers, shapes, batch)
+    inputs = tuple(value.name for value in graph.input if value.name not in weights)
+    return OnnxFile(OnnxGraph(str(graph.name), unnamed), producers, shapes, inputs)
 
 
-def _dimensions(value: Any) -> Dimensions:
-    return tuple(size.dim_value if size.dim_value > 0 else None for size in value.type.tensor_type.shape.dim)
+def node_name(node: Any) -> str:
+    return str(node.name or next(iter(node.output), ""))
+
+
+def _filter_of(node: Any, shapes: Mapping[str, Dimensions]) -> Filter | None:
+    weights = shapes.get(node.input[1], ()) if len(node.input) > 1 else ()
+    if node.op_type != "Conv" or len(weights) != 4 or None in weights:
+        return None
+    channels, _, height, width = (size or 0 for size in weights)
+    return Filter((height, width), next((each.i for each in node.attribute if each.name == "group"), 1), channels)
+
+
+def dimensions_of(kind: Any) -> Dimensions:
+    return tuple(size.dim_value if size.dim_value > 0 else None for size in kind.tensor_type.shape.dim)

@@ -1,7 +1,7 @@
 """Names the original ONNX nodes behind each layer, once their operators and shapes show that it is the same model."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,34 +10,78 @@ from msgspec.structs import replace
 from tidlperf import layer_types
 from tidlperf.errors import InputError, usage
 from tidlperf.files import describe, path_text, read_bytes
-from tidlperf.model.onnx_file import Dimensions, OnnxFile, Producer, read_onnx
+from tidlperf.model.names import is_tflite
+from tidlperf.model.onnx_file import LARGEST_ONNX, Dimensions, Filter, OnnxFile, Producer, read_onnx
 from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer, ModelSubgraph, Shape, tensor_name
-from tidlperf.units import shape
+from tidlperf.units import plural, shape
 
-_LARGEST_ONNX = 2**31  # protobuf's own limit
 _MOST_MISFITS = 0.05  # TIDL rewrites a few layers in ways that are not known here
+_ANOTHER = "is another model, or another size of it."
 _LEAST_FOUND, _LEAST_FOUND_UNCHECKED = 0.5, 0.9
 
 
 class _Match(Struct, frozen=True):
     layer: ModelLayer  # with its nodes, if they fit
     misfit: str | None = None
+    unchecked: bool = False  # its node has no shape to hold against its own
 
 
 def add_onnx_nodes(models: Sequence[Model], path: Path) -> tuple[Model, ...]:
     """To each model that was compiled from it."""
     name = path_text(path)
-    if not any(layer.name for model in models for subgraph in model.subgraphs for layer in subgraph.layers):
+    if not any(map(_names_in, models)):
         raise usage("{--onnx} needs layer names.", "Add {--model} with the artifacts folder.")
-    content = read_bytes(path, _LARGEST_ONNX)
+    content = read_bytes(path, LARGEST_ONNX)
     file = read_onnx(name, content)
     named = [
         replace(_with_nodes(model, file), inputs=(*model.inputs, describe(name, "onnx", content))) for model in models
     ]
-    refusals = list(map(_refusal, named))
+    refusals = [_other_input(model, file) or _refusal(model) for model in named]
+    if all(refusals) and all(is_tflite(model.settings, _names_in(model)) for model in models):
+        raise usage(
+            "These artifacts are of a TFLite model, and {--onnx} and {--with-model} are only for ONNX.",
+            "Its layers have their own names already.",
+        )
     if all(refusals):
         raise InputError("model-mismatch", f"{name}: {refusals[0]}. Pass the file that was compiled.")
     return tuple(old if refusal else new for new, old, refusal in zip(named, models, refusals, strict=True))
+
+
+def _names_in(model: Model) -> list[str]:
+    return [layer.name for subgraph in model.subgraphs for layer in subgraph.layers if layer.name]
+
+
+def compiled_inputs(model: Model) -> dict[str, Shape]:
+    """The shapes that enter its subgraphs, by tensor."""
+    layers = (layer for subgraph in model.subgraphs for layer in subgraph.layers if layer.type == layer_types.DATA)
+    return {
+        tensor_name(layer.name): layer.output_shape
+        for layer in layers
+        if layer.name and layer.output_shape and not layer.inputs
+    }
+
+
+def as_compiled(ours: Shape, theirs: Dimensions) -> Shape | None:
+    """An input's dimensions after the batch, with the open ones filled in. None if it cannot have been compiled so."""
+    count = len(theirs) - 1
+    padded = (1,) * count + tuple(ours)
+    kept = padded[len(padded) - count :]
+    for order in (kept, (*kept[1:], *kept[:1])):  # TIDL puts the channels first
+        if all(size in (None, own) for size, own in zip(theirs[1:], order, strict=True)):
+            return order
+    return None
+
+
+def _other_input(model: Model, file: OnnxFile) -> str | None:
+    for name, ours in compiled_inputs(model).items():
+        theirs = file.shapes[name] if name in file.inputs else ()
+        if len(theirs) > 1 and as_compiled(ours, theirs) is None:
+            return f"{_ANOTHER} Its input is {_spelt(theirs)}, and {shape(ours)} was compiled"
+    return None
+
+
+def _spelt(dimensions: Dimensions) -> str:
+    return "x".join(str(size or "?") for size in dimensions)
 
 
 def _with_nodes(model: Model, file: OnnxFile) -> Model:
@@ -48,7 +92,15 @@ def _with_nodes(model: Model, file: OnnxFile) -> Model:
     )
     count = len(model.subgraphs)
     misfits = tuple(match.misfit for subgraph_matches in matches[:count] for match in subgraph_matches if match.misfit)
-    return replace(model, subgraphs=subgraphs[:count], spare=subgraphs[count:], onnx=file.graph, onnx_misfits=misfits)
+    unchecked = sum(match.unchecked for subgraph_matches in matches[:count] for match in subgraph_matches)
+    return replace(
+        model,
+        subgraphs=subgraphs[:count],
+        spare=subgraphs[count:],
+        onnx=file.graph,
+        onnx_misfits=misfits,
+        onnx_unchecked=unchecked,
+    )
 
 
 def _items(model: Model, file: OnnxFile) -> int:
@@ -65,7 +117,7 @@ def _refusal(model: Model) -> str | None:
     ]
     found, misfits = sum(bool(layer.onnx_nodes) for layer in layers), model.onnx_misfits
     if len(misfits) > _MOST_MISFITS * (found + len(misfits)):
-        return f"is another model, or another size of it. It does not fit {len(misfits):,} of the layers: {misfits[0]}"
+        return f"{_ANOTHER} It does not fit {len(misfits):,} of the layers: {misfits[0]}"
     # Two models that number their tensors share many names, so names alone must nearly all be there.
     checked = any(layer.type or layer.output_shape for layer in layers)
     if not layers or found < (_LEAST_FOUND if checked else _LEAST_FOUND_UNCHECKED) * len(layers):
@@ -74,11 +126,8 @@ def _refusal(model: Model) -> str | None:
 
 
 def _matches(subgraph: ModelSubgraph, file: OnnxFile, items: int) -> Iterator[_Match]:
-    tensors = {
-        layer.id: layer.name if layer.name in file.producers else tensor_name(layer.name)
-        for layer in subgraph.layers
-        if layer.name
-    }
+    names = {layer.name for layer in subgraph.layers}
+    tensors = {layer.id: _tensor_of(layer.name, file, names) for layer in subgraph.layers if layer.name}
     boundaries = set(tensors.values())
     entering = {
         tensors.get(layer.id) for layer in subgraph.layers if layer.type == layer_types.DATA and not layer.inputs
@@ -98,6 +147,14 @@ def _matches(subgraph: ModelSubgraph, file: OnnxFile, items: int) -> Iterator[_M
         yield _checked(layer, nodes, file.shapes.get(tensor, ()), items, whole=whole)
 
 
+def _tensor_of(name: str, file: OnnxFile, others: Collection[str | None]) -> str:
+    """Where TIDL makes two layers of one node, it may tell the first by digits at the end."""
+    if name in file.producers or (name := tensor_name(name)) in file.producers or name.isdigit():
+        return name
+    stems = (name[:-digits] for digits in range(1, 5) if name[-digits:].isdigit())
+    return next((stem for stem in stems if stem in file.producers and (stem in others or "_output_" in stem)), name)
+
+
 def _fused(last: Producer, producers: dict[str, Producer], boundaries: set[str]) -> list[Producer]:
     """A layer is named for the last tensor fused into it: walk back from there to other layers' tensors."""
     fused: set[Producer] = set()
@@ -114,19 +171,50 @@ def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, i
     workers = [node for op in expected for node in nodes if node.op == op]
     if whole and expected and not workers:
         return _Match(layer, f"layer {layer.id} is a {layer.type}, and its node is a {nodes[-1].op}")
-    if whole and layer.output_shape and dimensions and not _same_size(layer.output_shape, dimensions, items):
-        stated = "x".join(str(size or "?") for size in dimensions)
-        return _Match(layer, f"layer {layer.id} makes {shape(layer.output_shape)}, and its node makes {stated}")
-    if not workers:  # of a layer with no type, the node that most likely costs most
-        workers = [node for node in nodes if node.op in layer_types.ONNX_OPERATORS[layer_types.CONVOLUTION]]
-    main = workers[0] if workers else nodes[-1]
-    return _Match(replace(layer, onnx_nodes=tuple(node.name for node in nodes), onnx_node=main.name))
+    is_map = layer.type in layer_types.ON_FEATURE_MAPS and layer_types.REARRANGING.isdisjoint(node.op for node in nodes)
+    if (
+        whole
+        and layer.output_shape
+        and dimensions
+        and not _same_size(layer.output_shape, dimensions, items, is_map=is_map)
+    ):
+        return _Match(
+            layer, f"layer {layer.id} makes {shape(layer.output_shape)}, and its node makes {_spelt(dimensions)}"
+        )
+    filters = [node.filter for node in workers if node.filter] if layer.type == layer_types.CONVOLUTION else []
+    if whole and filters and all(misfits := [_other_filter(layer, each, nodes[-1].op) for each in filters]):
+        return _Match(layer, f"layer {layer.id} has {misfits[0]}")
+    # Of a layer with no such type, the node that most likely costs most.
+    likely = ("NonMaxSuppression",) * (layer.type in (None, layer_types.DETECTION_OUTPUT))
+    likely += layer_types.ONNX_OPERATORS[layer_types.CONVOLUTION]
+    main = next(iter(workers or [node for op in likely for node in nodes if node.op == op]), nodes[-1])
+    unchecked = whole and bool(layer.output_shape) and not any(dimensions[1:] or dimensions)
+    return _Match(replace(layer, onnx_nodes=tuple(node.name for node in nodes), onnx_node=main.name), None, unchecked)
 
 
-def _same_size(ours: Shape, theirs: Dimensions, items: int) -> bool:
+def _other_filter(layer: ModelLayer, theirs: Filter, last_op: str) -> str | None:
+    if layer.kernel and sorted(layer.kernel) != sorted(theirs.kernel):
+        return f"a {_spelt(layer.kernel)} kernel, and its node has {_spelt(theirs.kernel)}"
+    if layer.groups and layer.groups != theirs.groups:
+        return f"{plural(layer.groups, 'group')}, and its node has {theirs.groups:,}"
+    if layer.out_channels and layer.out_channels != theirs.channels and last_op != "DepthToSpace":
+        return f"{plural(layer.out_channels, 'channel')}, and its node has {theirs.channels:,}"
+    return None
+
+
+def _same_size(ours: Shape, theirs: Dimensions, items: int, *, is_map: bool) -> bool:
     """By the count of elements, since TIDL reorders and joins dimensions. Its batch may be larger than the file's."""
     known, count = math.prod(filter(None, theirs)), math.prod(ours)
-    if None in theirs[1:]:
+    if (
+        len(theirs) == 4
+        and None not in theirs[1:]
+        and theirs[1:2] == ours[-3:-2]
+        and min(ours[-3:]) > 1
+        and is_map
+        and theirs[2:] != ours[-2:]
+    ):
+        return False  # a feature map with the same channels, and other sides
+    if None in theirs[1:] or (None in theirs and len(theirs) < 4):  # there, the batch may be joined with another
         return count * items % known == 0
     batch = max(1, ours[0]) if len(ours) > 3 else 1
     return known in (count, count // batch, count * items)

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from tidlperf.files import Input
+from tidlperf.levels import LevelName, level_named
 from tidlperf.messages import Command, Evidence, Message
 from tidlperf.model.types import Setting
 from tidlperf.notices import Notice
@@ -231,6 +232,7 @@ class Question(Struct, frozen=True, kw_only=True):
 
     note: str | None = None
     sdk: str | None = None
+    layers: tuple[str, ...] = ()  # the keys of those that it is about
 
 
 class Result(Struct, frozen=True, kw_only=True, dict=True):
@@ -250,8 +252,14 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     settings: tuple[Setting, ...] = ()
     inputs: tuple[Input, ...] = ()
     question: Question | None = None
+    redaction: LevelName | None = None  # of the ticket that it was read from
     label: str | None = None
     tool_version: str = ""
+
+    @property
+    def hides_architecture(self) -> bool:
+        """Its sender may have seen findings that it cannot show."""
+        return bool(self.redaction and not level_named(self.redaction).keeps_architecture)
 
     @property
     def clock(self) -> Clock:

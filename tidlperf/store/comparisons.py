@@ -12,6 +12,7 @@ from tidlperf.comparison.history import ChangePoint
 from tidlperf.comparison.judge import TotalChange, Verdict
 from tidlperf.comparison.significance import frames_needed
 from tidlperf.files import Input
+from tidlperf.levels import LevelName
 from tidlperf.messages import Voice
 from tidlperf.profile.doubts import Doubt
 from tidlperf.profile.network import Basis, Profile, Rung
@@ -106,6 +107,7 @@ class StoredSide(Struct, frozen=True, kw_only=True):
     call_ms: float | None = None
     macs: int | None = None
     label: str | None = None
+    redaction: LevelName | None = None
 
 
 class StoredNetworkDiff(Struct, frozen=True, kw_only=True):
@@ -271,6 +273,7 @@ def _stored_side(result: Result, profile: Profile, detailed: Profile, by_referen
         total_ms=profile.ms(cycles),
         frames=profile.frames_used,
         inputs=result.inputs,
+        redaction=result.redaction,
         reference_ms=profile.total_ms("network"),
         call_ms=profile.total_ms("call"),
         macs=profile.macs,

@@ -22,6 +22,7 @@ from tidlperf.analysis.plan import with_budget
 from tidlperf.analysis.sections.dividing import divided
 from tidlperf.errors import unreadable
 from tidlperf.files import Input, decode_text
+from tidlperf.levels import LevelName
 from tidlperf.model.types import MOST_BATCH, THROUGHPUT_MODE, Model, ModelLayer, OnnxGraph, Setting
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Basis, Profile
@@ -199,6 +200,7 @@ class StoredReport(Struct, frozen=True, kw_only=True):
     cores: tuple[CoreLoad, ...] = ()
     sharing: StoredSharing | None = None
     question: Question | None = None
+    redaction: LevelName | None = None
     tool_version: str = ""
 
 
@@ -258,6 +260,7 @@ def stored_report(result: Result) -> StoredReport:
         cores=result.sharing.cores if result.sharing else (),
         sharing=recast(result.sharing, StoredSharing) if result.sharing else None,
         question=result.question,
+        redaction=result.redaction,
         tool_version=result.tool_version,
     )
 
@@ -360,6 +363,7 @@ def result_of(stored: StoredReport) -> Result:
         settings=stored.settings,
         inputs=stored.inputs,
         question=stored.question,
+        redaction=stored.redaction,
         label=stored.label,
         tool_version=stored.tool_version,
     )

@@ -15,6 +15,7 @@ from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError, UsageError, too_large, unreadable
 from tidlperf.files import parse_json
+from tidlperf.levels import LevelName
 from tidlperf.messages import Voice
 from tidlperf.model.types import Model
 from tidlperf.profile.result import Question
@@ -28,7 +29,6 @@ from tidlperf.store.common import (
     stored_notices,
     with_later_conditions,
 )
-from tidlperf.ticket.levels import LevelName
 from tidlperf.trace.printing import table_lines
 from tidlperf.trace.reader import read_log
 from tidlperf.trace.types import ArmProfile, Facts, Log
@@ -246,6 +246,7 @@ def read_ticket(name: str, content: bytes) -> Inputs:
         if hashlib.sha256(_member(name, members, member)).hexdigest() != sha256:
             raise unreadable(name, f"was changed after it was made ({member} does not match its hash)", _AGAIN)
     inputs = read_inputs(name, {member: members[member] for member in checked}, manifest.format)
+    inputs = replace(inputs, redaction=manifest.redaction)
     if all(len(held.frames) == held.of for held in manifest.frames):
         return inputs
     # Earlier releases sent a sample of the tables with no timelines, and a sample must not pass for every frame.

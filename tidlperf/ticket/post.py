@@ -8,21 +8,22 @@ from msgspec.structs import replace
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.sections.by_user import id_range
 from tidlperf.comparison.diff import DiffResult, LayerChange
+from tidlperf.levels import Level
 from tidlperf.messages import Message, Voice, message
-from tidlperf.profile.result import Result
+from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Hardware, Layer
 from tidlperf.render import markdown
 from tidlperf.socs import SOCS
 from tidlperf.ticket.archive import HeldFrames
-from tidlperf.ticket.levels import Level
 from tidlperf.ticket.places import PROSE_WORD
 from tidlperf.trace.types import ERROR_SIGNS
-from tidlperf.units import count, listing, millis
+from tidlperf.units import count, layer_list, listing, millis
 from tidlperf.views import phrases
 from tidlperf.views.changes import EXPLAINED
 from tidlperf.views.columns import LAYERS, layer_rows
 from tidlperf.views.diff import diff_document
 from tidlperf.views.document import Block, Line, View
+from tidlperf.views.report import question as question_lines
 from tidlperf.views.report import report_document
 
 _UNKNOWN = "(unknown: please fill in)"
@@ -46,7 +47,14 @@ def held_frames(frames: Sequence[HeldFrames]) -> str:
     )
 
 
-def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldFrames], runs: DiffResult | None) -> str:
+def summary(
+    result: Result,
+    inputs: Inputs,
+    level: Level,
+    frames: Sequence[HeldFrames],
+    runs: DiffResult | None,
+    model: str | None,
+) -> str:
     """Of two runs of one model, the post gives the change and then the second run, which is the one in question."""
     environment, shown = result.environment, runs.after if runs else result
     each = {", run 1": runs.before, ", run 2": runs.after} if runs else {"": result}
@@ -54,7 +62,13 @@ def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldF
     chosen = any(network.conditions.subgraph_chosen for network in result.networks)
     emulated = result.diagnosis == "host-emulation"
     where = (
-        "PC emulation" if emulated else "the board (inferred: cycles were measured)" if result.subgraphs else _UNKNOWN
+        "PC emulation"
+        if emulated
+        else _UNKNOWN
+        if not result.subgraphs
+        else "the board (inferred: cycles were measured)"
+        if result.origin.measured
+        else "nothing: the figures are from the compiler's files"
     )
     facts = {
         "Part number": _part_number(result),
@@ -66,22 +80,26 @@ def summary(result: Result, inputs: Inputs, level: Level, frames: Sequence[HeldF
         "Scope": (phrases.scope(result) or "only one subgraph") if chosen else None,
         "Frames in the zip": held_frames(frames),
         "Redaction": level.description,
+        "Model": model,
     }
-    note = (result.question and result.question.note) or ""
+    asked = result.question or Question()
+    note = "\n".join([*([f"About {layer_list(asked.layers)}."] if asked.layers else []), asked.note or ""])
     question = [Line(text) for text in note.splitlines() if text.strip()]
+    question += [] if asked.note else [Line("(Write your question here, with the steps to reproduce.)")]
     errors = [
         sign.value for log in inputs.logs for sign in log.facts.signs_of(*ERROR_SIGNS, "error-line") if sign.value
     ]
     blocks: list[Block] = [
-        [Line("Question", "title"), *(question or [Line("(Write your question here, with the steps to reproduce.)")])],
+        [Line("Question", "title"), *question],
         *(diff_document(change, _VIEW) if change else []),
         [Line("Set-up", "title"), *(Line(text, label=label) for label, text in facts.items() if text)],
         [Line(text, label="TIDL error") for text in dict.fromkeys(errors)],
-        *report_document(replace(shown, question=None), _VIEW),
-        *_layer_details(shown, _layers_asked_about(shown, note, change)),
+        *report_document(shown, _VIEW),
+        *_layer_details(shown, _layers_asked_about(shown, asked, change)),
         [Line(f"The zip is from tidlperf {result.tool_version}. Open its pages, or give it to 'tidlperf report'.")],
     ]
-    return markdown.render(blocks)
+    said_above = [*question_lines(shown), *(question_lines(runs.before) if runs else ())]
+    return markdown.render([[item for item in block if item not in said_above] for block in blocks])
 
 
 def _part_number(result: Result) -> str:
@@ -128,7 +146,9 @@ def settings(result: Result) -> str:
 
 def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator[Message]:
     """TI's list, less what the ticket has. `attached` are the attachments' suffixes."""
-    if not result.subgraphs:
+    if not inputs.logs:
+        yield message("A trace from the board:", "capture one with {tidlperf record}, when you can.")
+    elif not result.subgraphs:
         yield message("A cycle table:", "{tidlperf report} on the ticket says why there is none, and what to set.")
     if not result.soc:
         yield message("The part number:", "add {--soc}.")
@@ -144,7 +164,7 @@ def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator
         yield message("The compiled model's description:", "add {--model} with the artifacts folder.")
     for suffixes, fact, remedy in (
         ((".py", ".sh", ".cpp", ".ipynb"), "The compile and inference scripts:", "{--attach} each."),
-        ((".onnx", ".tflite"), "A representative model (random weights will do):", "{--attach} it."),
+        ((".onnx", ".tflite"), "A representative model (random weights will do):", "add {--with-model} and {--onnx}."),
         ((".npy", ".npz", ".bin", ".jpg", ".png", ".zip"), "Calibration inputs:", "{--attach} a few."),
         (
             (".log", ".txt", ".gz"),
@@ -156,8 +176,12 @@ def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator
             yield message(fact, remedy)
 
 
-def _layers_asked_about(result: Result, note: str, change: DiffResult | None) -> list[Layer]:
-    """Those that the note names, then those that moved most, then those of the findings; or else the slowest."""
+def _layers_asked_about(result: Result, asked: Question, change: DiffResult | None) -> list[Layer]:
+    """Those that the sender named. Unless by their ids: then those that moved most, of the findings, or the slowest."""
+    if asked.layers:
+        ids = f"layers {', '.join(asked.layers)}. {asked.note or ''}"
+        return layers_named(result, ids)
+    note = asked.note or ""
     moved = []
     if change:
         worst = sorted(filter(_may_be_slower, change.worst.layers), key=lambda layer: -layer.delta_ms)[:_LAYERS_OF_EACH]

@@ -272,11 +272,14 @@ class Redactor:
             name=model.name,  # `contents_of` has numbered them
             subgraphs=subgraphs,
             partition=self._partition(model.partition),
-            settings=tuple(filter(None, map(self._setting, model.settings))),
+            settings=self.settings_of(model).settings,
             suggestions=tuple(map(self._suggestion, model.suggestions)) if self._level.keeps_architecture else (),
             problems=tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),
             inputs=described if self._level.keeps_names else (),  # a hash would tell a public model
         )
+
+    def settings_of(self, model: Model) -> Model:
+        return Model(settings=tuple(filter(None, map(self._setting, model.settings))))
 
     def _file(self, path: str) -> str:
         return self._text.name("file", PurePath(path).name)

@@ -33,6 +33,7 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
         ).result
         for side in sides
     )
+    before, after = (_with_its_own_traces(side, received, number) for number, side in enumerate((before, after)))
     one_folder = sent[0].folder is not None and sent[0].folder == sent[-1].folder
     comparable = all(side.only and side.only.total_cycles for side in (before, after))
     if not (comparable and (one_folder or _one_model(before, after))):
@@ -41,6 +42,17 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
     if received.arm_profile or received.options.wall_ms:
         second = replace(second, warnings=ordered([notice(Warn.CALL_UNUSED_RUNS), *second.warnings]))
     return diff_results(first, second)
+
+
+def _with_its_own_traces(side: Result, received: Inputs, number: int) -> Result:
+    own = {
+        log.source.name
+        for log in received.logs
+        if any(table.label and table.label.network == number for table in log.tables)
+    }
+    if len(received.sent or ()) == 1:
+        return side
+    return replace(side, inputs=tuple(file for file in side.inputs if file.kind != "trace" or file.name in own))
 
 
 def with_note_on(runs: DiffResult | None, result: Result) -> Result:

@@ -6,10 +6,10 @@ from pathlib import PurePath
 
 from tidlperf import layer_types
 from tidlperf.analysis.inputs import Inputs
+from tidlperf.levels import Level
 from tidlperf.model.names import best_name
 from tidlperf.model.types import ModelLayer
 from tidlperf.ticket import places, privacy, vocabulary
-from tidlperf.ticket.levels import Level
 
 _WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
 _PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")

@@ -25,6 +25,17 @@ OPERATORS = ACTIVATIONS | _words(
     RESIZE_BILINEAR STRIDED_SLICE TRANSPOSE_CONV PACK UNPACK TFLite_Detection_PostProcess
     """
 )
+RUNTIME_OPERATORS = _words(
+    "BiasGelu FastGelu QuickGelu FusedGemm FusedMatMul QLinearAdd QLinearMul SkipLayerNormalization"
+)
+ATTRIBUTE_VALUES = _words(
+    """
+    NOTSET SAME_UPPER SAME_LOWER VALID constant reflect edge wrap nearest linear cubic bilinear bicubic DCR CRD avg max
+    half_pixel half_pixel_symmetric pytorch_half_pixel output_half_pixel align_corners asymmetric tf_crop_and_resize
+    tf_half_pixel_for_nn round_prefer_floor round_prefer_ceil stretch not_larger not_smaller none zeros border
+    reflection forward reverse bidirectional LEFT RIGHT up down
+    """
+)
 # What the importer's reasons and suggestions are made of.
 DIAGNOSTICS = (
     OPERATORS

@@ -4,9 +4,9 @@ import contextlib
 import getpass
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,16 +17,21 @@ from tidlperf.analysis.inputs import Inputs
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import refusal, usage
 from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
+from tidlperf.levels import Level, LevelName, level_named
 from tidlperf.messages import Voice
 from tidlperf.profile.result import Question, Result
+from tidlperf.profile.types import Layer
 from tidlperf.records import to_json
 from tidlperf.ticket import archive, post
 from tidlperf.ticket.contents import contents_of
-from tidlperf.ticket.levels import Level
 from tidlperf.ticket.redaction import RELEASE, Redactor
 from tidlperf.ticket.runs import two_runs, with_note_on
 from tidlperf.ticket.text import TextCleaner
-from tidlperf.views.document import View
+from tidlperf.units import listing
+from tidlperf.views.document import Alert, Block, Code, Document, Line, View
+from tidlperf.views.report import layers_called
+
+_ATTACHED = "not-redacted/"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +53,33 @@ class Ticket:
     """The ids that the question names, and that no timed layer has."""
     named_layers: tuple[str, ...] = ()
     """The layers that the question was taken to name, each with its kind and time."""
+    redact: LevelName = "paths"
+
+    def _repr_html_(self) -> str:
+        from tidlperf.render.html import summary_html
+
+        return summary_html([*receipt(self), [Line("The post", "heading"), Code(self.summary.strip())]])
+
+
+def receipt(made: Ticket) -> Document:
+    folders = dict.fromkeys(name.partition("/")[0] + "/" * ("/" in name) for name in made.members)
+    contents: Block = [
+        Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
+        Line(listing(folders, 12), label="Holds"),
+        Line(made.frames, label="Frames"),
+        *([Line(f"names layer {listing(made.named_layers, 4)}", label="Note")] if made.named_layers else []),
+        Line(level_named(made.redact).description, label="Privacy"),
+    ]
+    if "model/" in folders:
+        contents.append(Alert("model/ shows your architecture, with random weights, and tickets are public.", "note"))
+    attached = (name for name in made.members if name.startswith(_ATTACHED))
+    contents += (Alert(f"{name} is as you gave it, and tickets are public.", "warning") for name in attached)
+    if made.key_path:
+        contents.append(
+            Line(f"{path_text(made.key_path)} maps the aliases back. Keep it; do not attach it.", label="Aliases")
+        )
+    missing: Block = [Line("TI also asks for", "heading"), *(Line(item, label="-") for item in made.missing)]
+    return [contents, missing] if made.missing else [contents]
 
 
 class TicketRequest(Struct, frozen=True, kw_only=True):
@@ -58,13 +90,26 @@ class TicketRequest(Struct, frozen=True, kw_only=True):
     attachments: tuple[Path, ...]
     force: bool
     voice: Voice  # of the list of what is missing
+    with_model: bool = False
+    layers: tuple[str, ...] = ()
+    onnx: Path | None = None
 
 
 def write_ticket(
     inputs: Inputs | None, analysis: Analysis | None, sources: Sequence[Path], request: TicketRequest
 ) -> Ticket:
-    if not (inputs and analysis and inputs.logs):
-        raise usage("A ticket needs the trace itself, for TI's columns. A saved report or an estimate has none.")
+    if not (inputs and analysis and (inputs.logs or inputs.models)):
+        raise usage(
+            "A ticket needs the trace itself, for TI's columns, or else the artifacts. A saved report has neither."
+        )
+    if request.with_model and not request.level.keeps_architecture:
+        raise usage("{--redact all} hides the architecture, which {--with-model} would show.", "Use {--redact names}.")
+    if request.with_model and not request.onnx:
+        raise usage(
+            "{--with-model} needs {--onnx} with your model.",
+            "A TFLite model cannot be rebuilt: give one with random weights to {--attach}.",
+        )
+    layers = _layers_called(analysis.result, request.layers)
     key_path = None if request.level.keeps_names else request.path.parent / f"{request.path.stem}.key.json"
     for target in filter(None, (request.path, key_path)):
         refuse_overwriting(target, [*sources, *request.attachments])
@@ -77,23 +122,33 @@ def write_ticket(
     sections = {name for network in contents.inputs.sent or () for section in network.sections for name in section.path}
     cleaner = TextCleaner(inputs, request.level, paths, _this_user_and_host(), sections)
     clean = Redactor(cleaner).inputs(contents.inputs)
-    clean = replace(clean, question=_question(request, inputs.question or Question(), cleaner))
+    model = None
+    if request.with_model and request.onnx:
+        from tidlperf.ticket import reproduction
+
+        theirs = [Redactor(cleaner).settings_of(network.model) for network in analysis.networks]
+        model = reproduction.reproduction(request.onnx, analysis, layers, theirs, cleaner)
+    clean = replace(clean, question=_question(request, layers, inputs.question or Question(), cleaner))
     frames = tuple(replace(held, subgraph=cleaner.name("subgraph", held.subgraph)) for held in contents.frames)
     members = archive.input_members(clean)
-    received = archive.read_inputs(path_text(request.path), members)
+    received = replace(archive.read_inputs(path_text(request.path), members), redaction=request.level.name)
     result = analyze(received, table_required=False).result
     runs = two_runs(received, result)
     result = with_note_on(runs, result)
-    summary = post.summary(result, received, request.level, frames, runs)
-    members = {"summary.md": summary.encode()} | _rendered(result, runs) | members
+    summary = post.summary(result, received, request.level, frames, runs, model.description if model else None)
+    members = {"summary.md": summary.encode()} | _rendered(result, runs) | members | (model.members if model else {})
     attached = _attachments(request.attachments, cleaner)
     content = archive.pack(members | attached, set(attached), request.level.name, frames)
-    _check(request.path, content, cleaner, set(attached))
+    if model and len(content) > limits.TICKET_BYTES + sum(map(len, attached.values())):
+        raise reproduction.too_large(analysis, layers)
+    _check(request.path, content, cleaner, set(attached), reproduction.searchable if model else None)
     key = to_json({"format": 1, "aliases": cleaner.key}).encode()
     with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
         write_whole(request.path, content)
-    missing = post.missing(result, received, [path.suffix.lower() for path in request.attachments])
     names = (*members, *attached, archive.MANIFEST)
+    missing = post.missing(
+        result, received, [PurePath(name).suffix.lower() for name in (*attached, *(model.members if model else ()))]
+    )
     note = clean.question.note if clean.question else None
     shown = runs.after if runs else result
     return Ticket(
@@ -106,15 +161,35 @@ def write_ticket(
         note=note,
         unknown_layers=tuple(post.unknown_layers(shown, note or "")),
         named_layers=tuple(post.recognizably(layer) for layer in post.layers_named(shown, note or "")),
+        redact=request.level.name,
     )
 
 
-def _question(request: TicketRequest, earlier: Question, cleaner: TextCleaner) -> Question | None:
+def _layers_called(result: Result, ids: Sequence[str]) -> list[Layer]:
+    """Where two networks have the id, the later one's: of two runs, that is the one in question."""
+    layers = []
+    for wanted in dict.fromkeys(ids):
+        every = layers_called(result, wanted)
+        if len(own := [layer for layer in every if layer.network == every[-1].network]) > 1:
+            raise usage(
+                "Several subgraphs have a layer {id}.",
+                "Give one of {keys:list}.",
+                id=wanted,
+                keys=[layer.label for layer in own],
+            )
+        layers += own
+    return layers
+
+
+def _question(
+    request: TicketRequest, layers: Sequence[Layer], earlier: Question, cleaner: TextCleaner
+) -> Question | None:
     """A ticket that is made from a ticket keeps what that one said, unless it is said anew."""
     note, sdk = (path_text(text or "").strip() for text in (request.note or earlier.note, request.sdk or earlier.sdk))
     if not RELEASE.fullmatch(sdk):  # a release has four numbers too, and must not be taken for an address
         sdk = cleaner.prose(sdk)
-    return Question(note=cleaner.prose(note) or None, sdk=sdk or None) if note or sdk else None
+    keys = tuple(layer.label for layer in layers) or earlier.layers
+    return Question(note=cleaner.prose(note) or None, sdk=sdk or None, layers=keys) if note or sdk or keys else None
 
 
 def _this_user_and_host() -> list[str]:
@@ -139,11 +214,13 @@ def _attachments(paths: Sequence[Path], cleaner: TextCleaner) -> dict[str, bytes
     for number, path in enumerate(paths, 1):
         suffix = path.suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", path.suffix) else ""
         name = re.sub(r"[^\w.#-]", "_", cleaner.name("file", path_text(path.stem))).replace("#", "")
-        attached[f"not-redacted/{number}-{name}{suffix}"] = read_bytes(path, limits.TICKET_UNPACKED_BYTES // 2)
+        attached[f"{_ATTACHED}{number}-{name}{suffix}"] = read_bytes(path, limits.TICKET_UNPACKED_BYTES // 2)
     return attached
 
 
-def _check(path: Path, content: bytes, cleaner: TextCleaner, attached: set[str]) -> None:
+def _check(
+    path: Path, content: bytes, cleaner: TextCleaner, attached: set[str], as_text: Callable[[str, bytes], bytes] | None
+) -> None:
     name = path_text(path)
     if len(content) > limits.TICKET_BYTES:
         step = "Attach less, or send large files apart." if attached else "Pick one subgraph with {--subgraph}."
@@ -155,7 +232,9 @@ def _check(path: Path, content: bytes, cleaner: TextCleaner, attached: set[str])
             megabytes=len(content) / 1e6,
         )
     for member, member_content in archive.unpack(name, content).items():
-        if member not in attached and (secret := cleaner.secrets.found_in(member, member_content)):
+        if member not in attached and (
+            secret := cleaner.secrets.found_in(member, as_text(member, member_content) if as_text else member_content)
+        ):
             raise refusal(
                 "redaction-failed",
                 "{name}: was not written, because {member} would hold the private text {secret}.",

@@ -50,6 +50,8 @@ def change_grid(result: Result, most: int | None = None) -> Grid:
 def outlook(result: Result) -> list[Line]:
     """For a budget that no known change meets. One that they may meet has its line in the table."""
     budget = result.budget
+    if result.hides_architecture and budget and budget.met is False and not budget.findings_suffice:
+        return [Line("Whether any change is enough cannot be told without the shapes and kinds.", label="Plan")]
     if not (budget and budget.network_to_cut is not None) or result.profiles[budget.network_to_cut].latency is None:
         return []
     return [Line(" ".join(_last_resorts(result, budget, result.profiles[budget.network_to_cut].title)), label="Plan")]
@@ -118,8 +120,7 @@ def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> 
     for words in (*_arguments(result, with_folders=view.stays_here), ["--note", note]):
         text = shlex.join(words)
         lines[-1:] = [f"{lines[-1]} {text}"] if len(lines[-1] + text) < _WIDTH else [f"{lines[-1]} \\", f"  {text}"]
-    first = [] if result.origin.measured else ["# once you have a TRACE from the board:"]
-    return [Code("\n".join([*first, *lines]))]
+    return [Code("\n".join(lines))]
 
 
 def _arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
@@ -130,7 +131,7 @@ def _arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
         return f"./{text}" if text.startswith("-") else text
 
     traces = [PurePath(file.name) for file in result.inputs if file.kind == "trace" and file.name not in _NO_FILES]
-    yield from [[named(trace)] for trace in traces] or [["TRACE"]]
+    yield from [[named(trace)] for trace in traces] or [["TRACE"]] * result.origin.measured
     parents = (PurePath(file.name).parent for file in result.inputs if file.kind in _LAYER_FILES)
     models = list(dict.fromkeys(folder.parent if folder.name == "tempDir" else folder for folder in parents))
     yield from (["--model", named(folder)] for folder in models)

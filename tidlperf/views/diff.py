@@ -45,6 +45,7 @@ from tidlperf.views.document import (
     View,
 )
 from tidlperf.views.grids import indented, largest, section_anchors
+from tidlperf.views.report import question
 from tidlperf.views.text import Names, keep_end, printable
 
 _SECTIONS_ON_SCREEN = 6
@@ -172,7 +173,9 @@ def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
 
 
 def diff_document(diff: DiffResult, view: View) -> Document:
-    blocks: Document = [[Line(diff_title(diff), "title"), *phrases.alerts(diff.warnings, view.voice)]]
+    blocks: Document = [
+        [Line(diff_title(diff), "title"), *of_tickets(diff), *phrases.alerts(diff.warnings, view.voice)]
+    ]
     several = has_several_networks(diff)
     if several:
         blocks.append([network_grid(diff)])
@@ -190,6 +193,11 @@ def diff_document(diff: DiffResult, view: View) -> Document:
         ]
     blocks.insert(2, [*after_budget(diff, view.voice)])
     return [block for block in blocks if block]
+
+
+def of_tickets(diff: DiffResult) -> list[Line]:
+    """What the sender of either side wrote, and left out."""
+    return list(dict.fromkeys(line for side in (diff.after, diff.before) for line in question(side)))
 
 
 def after_budget(diff: DiffResult, voice: Voice) -> list[Line]:

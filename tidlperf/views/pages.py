@@ -42,6 +42,7 @@ from tidlperf.views.diff import (
     headline,
     layer_label,
     network_grid,
+    of_tickets,
     section_grid,
     step_grid,
     subgraph_grid,
@@ -329,7 +330,9 @@ def diff_page(diff: DiffResult, top: int) -> Page:
     totals = [network_grid(diff)] if has_several_networks(diff) else [total_grid(worst)] if worst.totals else []
     parts = [
         Part(
-            headline(worst, _VOICE), [*_alerts(diff.warnings), *totals, FactList(after_budget(diff, _VOICE))], "verdict"
+            headline(worst, _VOICE),
+            [FactList(of_tickets(diff)), *_alerts(diff.warnings), *totals, FactList(after_budget(diff, _VOICE))],
+            "verdict",
         )
     ]
     for network in diff.networks:

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from msgspec.structs import replace
 
 from tidlperf.files import Input
+from tidlperf.levels import level_named
 from tidlperf.messages import Voice
 from tidlperf.notices import Notice
 from tidlperf.profile.doubts import TERMS
@@ -317,9 +318,13 @@ def subgraph_name(subgraph: Subgraph, result: Result) -> str:
     return ", ".join(filter(None, (result.profile_of(subgraph).title, subgraph.name)))
 
 
+def redaction(result: Result) -> str | None:
+    return result.redaction and f"Redacted: {level_named(result.redaction).description}."
+
+
 def hint(result: Result, voice: Voice) -> str | None:
     """The one input that would add most."""
-    if not (result.layers and result.origin.measured):
+    if not (result.layers and result.origin.measured) or result.hides_architecture:
         return None
     if not any(subgraph.model_match for subgraph in result.subgraphs):
         if any(item.kind in ("allowed", "metadata") for item in result.inputs):

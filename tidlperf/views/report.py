@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from tidlperf.errors import usage
 from tidlperf.messages import Voice
 from tidlperf.profile.network import BASIS_NAMES, Profile
-from tidlperf.profile.result import Result
+from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Call, Layer
-from tidlperf.units import count, giga, listing, plural
+from tidlperf.units import count, giga, layer_list, listing, plural
 from tidlperf.views import grids, phrases
 from tidlperf.views.application import frame_line, stage_grid
 from tidlperf.views.budget import budget_lines, late_frames
@@ -60,12 +60,13 @@ def _title(result: Result, voice: Voice) -> Line:
 
 
 def question(result: Result) -> list[Line]:
-    """What the sender of a ticket wrote."""
-    if not (asked := result.question):
-        return []
-    written = filter(None, map(str.strip, (asked.note or "").splitlines()))
+    """What the sender of a ticket wrote, and left out."""
+    asked = result.question or Question()
+    written = [*filter(None, map(str.strip, (asked.note or "").splitlines()))]
+    written += [f"It is about {layer_list(asked.layers)}."] if asked.layers else []
     lines = [Line(text, label=CONTINUED if number else "Question") for number, text in enumerate(written)]
-    return [*lines, Line(asked.sdk, label="SDK")] if asked.sdk else lines
+    lines += [Line(asked.sdk, label="SDK")] if asked.sdk else []
+    return [*lines, Line(left_out, label="Ticket")] if (left_out := phrases.redaction(result)) else lines
 
 
 def _totals(result: Result) -> Iterator[Line | Grid]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tidlperf import layer_types
 from tidlperf.errors import usage
+from tidlperf.model.names import is_tflite
 from tidlperf.model.types import OnnxGraph, tensor_name
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
@@ -45,10 +46,8 @@ def _place(result: Result) -> _Placed:
 
 
 def _is_tflite(result: Result, profile: Profile) -> bool:
-    """By param.yaml, or by names that only TensorFlow's converter makes."""
-    sessions = {setting.value for setting in result.settings if setting.key == "session_name"}
     names = [layer.name for layer in profile.layers if layer.name]
-    return bool(names) and (sessions == {"tflitert"} or any(";" in name or name.endswith(":0") for name in names))
+    return bool(names) and is_tflite(result.settings, names)
 
 
 def _ms(layers: list[Layer]) -> float:

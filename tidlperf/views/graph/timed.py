@@ -89,7 +89,7 @@ def _notes(result: Result, view: GraphView) -> list[str]:
         )
     elif codes := list(dict.fromkeys(item.code for item in result.warnings if item.severity == "invalid")):
         notes.append(f"Read the report's warnings first: {', '.join(codes)}.")
-    notes += filter(None, [phrases.share_note(result.profiles)])
+    notes += filter(None, [phrases.share_note(result.profiles), phrases.redaction(result)])
     if view.opened:
         notes.append(f"Only {view.opened}. Shares are of the whole network.")
     if view.without_topology:

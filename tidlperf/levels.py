@@ -1,4 +1,4 @@
-"""The levels of redaction, and what each lets through."""
+"""The levels of a ticket's redaction, and what each lets through."""
 
 from typing import Literal
 

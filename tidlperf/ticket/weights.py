@@ -1,0 +1,187 @@
+"""Which constants of an ONNX graph give it structure, and new values for all the others."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+
+from tidlperf.ticket.cutting import OF_SHAPES, nodes_within, static_tensors
+from tidlperf.trace.types import Array
+
+Use = Literal["filter", "matrix", "gain", "scale", "zero-point", "floor", "ceiling", "other"]
+
+# By operator, the inputs that are shapes, axes, pads, indices or counts.
+_STRUCTURAL = {
+    **dict.fromkeys(
+        ["Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Split", "TopK", "CumSum", "Trilu", "OneHot", "Upsample"],
+        (1,),
+    ),
+    **dict.fromkeys(["Gather", "GatherND", "GatherElements", "ScatterND", "ScatterElements", "Compress"], (1,)),
+    **{
+        f"Reduce{way}": (1,)
+        for way in ["Mean", "Sum", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
+    },
+    **{"Slice": (1, 2, 3, 4), "Pad": (1, 3), "Resize": (1, 2, 3), "Range": (0, 1, 2), "ConstantOfShape": (0,)},
+    **{"NonMaxSuppression": (2,), "Loop": (0, 1), "If": (0,), "Col2Im": (1, 2)},
+}
+_QUANTIZING = ("QuantizeLinear", "DequantizeLinear")
+_QUANTIZED: dict[int, Use] = {1: "scale", 2: "zero-point", 4: "scale", 5: "zero-point", 6: "scale", 7: "zero-point"}
+_USES: dict[str, dict[int, Use]] = {
+    **{op: {1: "filter"} for op in ("Conv", "ConvTranspose", "DeformConv", "FusedConv")},
+    **{op: {0: "matrix", 1: "matrix"} for op in ("MatMul", "Gemm", "Einsum")},
+    **{op: {1: "matrix", 2: "matrix"} for op in ("LSTM", "GRU", "RNN")},
+    **{f"{kind}Normalization": {1: "gain", 4: "gain"} for kind in ("Batch", "Layer", "Instance", "Group", "RMS")},
+    **{op: {0: "gain", 1: "gain"} for op in ("Mul", "Div", "Mod", "Pow", "Sqrt", "Log", "Reciprocal")},
+    **dict.fromkeys((*_QUANTIZING, "QLinearConv", "QLinearMatMul", "QLinearAdd", "QLinearMul"), _QUANTIZED),
+    **{op: {2: "zero-point", 3: "zero-point"} for op in ("ConvInteger", "MatMulInteger")},
+    "Clip": {1: "floor", 2: "ceiling"},
+}
+_PASSING = (
+    "Identity",
+    "Cast",
+    "CastLike",
+    "Reshape",
+    "Transpose",
+    "Squeeze",
+    "Unsqueeze",
+    "Expand",
+    "Slice",
+    *_QUANTIZING,
+)
+# TIDL knows GELU, hard swish and their like by these.
+_FAMOUS = (2**0.5, 0.5**0.5, 1 / 3, 1 / 6, 0.044715, (2 / math.pi) ** 0.5, 1.702, 255, 1 / 255)
+_FEW = 8  # numbers, as in a shape
+_DEVIATION, _STEP, _RANGE = 21**0.5, 8, 8.0  # of `_levels`; between those in 8 bits; and of an activation
+
+
+def is_common(value: float) -> bool:
+    """Whether it is a number that someone typed, which no training ends on."""
+    size = abs(value)
+    if not size or size > 1e30 or math.log2(size).is_integer():
+        return True
+    return any(math.isclose(size, common, rel_tol=2e-7) for common in (float(f"{size:.1e}"), *_FAMOUS))
+
+
+def is_common_bound(value: float) -> bool:
+    """Training for quantization learns a Clip's bounds, and rounds them."""
+    return abs(value) in (0, 1, 3, 6) or abs(value) > 1e30
+
+
+class _Role(Struct, frozen=True):
+    use: Use
+    reader: Any = None
+    converted: bool = False  # on its way there
+
+
+class NewWeights:
+    """Of one graph, whose branches have their own."""
+
+    def __init__(
+        self, graph: Any, sizes: dict[str, Sequence[int]], static_around: Collection[str], rng: np.random.Generator
+    ) -> None:
+        """`sizes` are the dimensions of its constants, and of those around it."""
+        self.static, self.sizes, self._rng = static_tensors(graph, static_around), sizes, rng
+        nodes = list(nodes_within(graph.node))
+        self._producers = {name: node for node in nodes for name in node.output}
+        self._readers: dict[str, list[tuple[Any, int]]] = {}
+        self._structural: set[str] = set()
+        for node in reversed(nodes):
+            gives_structure = node.op_type not in OF_SHAPES and any(
+                name in self._structural and name in self.static for name in node.output
+            )
+            for slot, name in enumerate(node.input):
+                self._readers.setdefault(name, []).insert(0, (node, slot))
+                if gives_structure or slot in _STRUCTURAL.get(node.op_type, ()):
+                    self._structural.add(name)
+
+    def is_read(self, name: str) -> bool:
+        return name in self._readers
+
+    def may_stay(self, name: str, dtype: Any, count: int) -> bool:
+        """Without looking at it. If so, `stays` decides."""
+        is_index = dtype in (np.int32, np.int64, np.bool_)
+        return count <= _FEW or (is_index and name in self._structural)
+
+    def stays(self, name: str, values: Array) -> bool:
+        roles = self._roles(name)
+        if any(role.use in ("scale", "zero-point") for role in roles) and name not in self._structural:
+            return False
+        if name in self._structural or not values.size:
+            return True
+        if values.dtype in (np.int32, np.int64, np.bool_) and not any(role.converted for role in roles):
+            return True  # arithmetic on indices
+        is_bound = any(role.use in ("floor", "ceiling") for role in roles)
+        return values.size == 1 and (is_common_bound if is_bound else is_common)(float(values.flat[0]))
+
+    def new(self, name: str, dtype: Any, dimensions: Sequence[int]) -> Array:
+        """Scaled so that each layer hands on about as much as it gets."""
+        roles = self._roles(name)
+        role = next((role for role in roles if role.use in ("scale", "zero-point")), roles[0])
+        kind, levels = np.dtype(dtype).name, _levels(self._rng, dimensions)
+        step, middle = (1, 8) if kind.endswith("int4") else (_STEP, 128)
+        middle *= kind.startswith("uint")
+        values: Any
+        if role.use == "zero-point":
+            values = np.full(dimensions, middle)
+        elif role.use == "scale":
+            values = np.full(dimensions, self._scale_for(role.reader.input[0]))
+        elif role.use in ("floor", "ceiling"):
+            values = np.full(dimensions, _RANGE if role.use == "ceiling" else 0 if middle else -_RANGE)
+        elif kind in ("int32", "int64", "bool") and not role.converted:
+            values = np.full(dimensions, role.use == "gain" or kind == "bool")  # so that an index stays in range
+        elif "int" in kind or kind == "bool":
+            values = levels.astype(np.int16) * step + middle
+        elif role.use == "gain":
+            values = 1 + levels / np.float32(32)
+        else:
+            values = levels * np.float32(self._deviation(name) / _DEVIATION)
+            values = np.abs(values) if values.size == 1 else values  # it may stand under a root
+        return np.asarray(values).astype(dtype)
+
+    def _roles(self, name: str, *, converted: bool = False) -> list[_Role]:
+        roles: list[_Role] = []
+        for node, slot in self._readers.get(name, ()):
+            if slot == 0 and node.op_type in _PASSING:
+                converts = node.op_type in ("Cast", "CastLike", *_QUANTIZING)
+                roles += self._roles(node.output[0], converted=converted or converts)
+            else:
+                roles.append(
+                    _Role(
+                        _USES.get(node.op_type, {}).get(slot, "other"),
+                        node,
+                        converted or node.op_type.startswith("QLinear"),
+                    )
+                )
+        return roles or [_Role("other", None, converted)]
+
+    def _deviation(self, name: str) -> float:
+        use, dimensions = self._roles(name)[0].use, self.sizes[name]
+        inputs = {"filter": math.prod(dimensions[1:]), "matrix": max(dimensions[-2:], default=1), "gain": 1}.get(
+            use, 100
+        )
+        return float(max(1, inputs) ** -0.5)
+
+    def _scale_for(self, tensor: str) -> float:
+        while tensor not in self.sizes and (node := self._producers.get(tensor)) and node.op_type in _PASSING:
+            tensor = node.input[0]
+        return self._deviation(tensor) / _DEVIATION / _STEP if tensor in self.sizes else _RANGE / 128
+
+
+def _levels(rng: np.random.Generator, dimensions: Sequence[int]) -> Array:
+    """Odd numbers up to 7. So few pack to a sixth of a float's size, and no weight is 0, which TIDL might skip."""
+    return np.asarray(rng.integers(0, 8, tuple(dimensions), np.int8) * 2 - 7)
+
+
+def calibration_input(rng: np.random.Generator, dtype: Any, dimensions: Sequence[int]) -> Array:
+    """Whole numbers may be indices, so they are 0 or 1, unless they are bytes."""
+    levels, kind = _levels(rng, dimensions), np.dtype(dtype).name
+    values = (
+        levels.astype(np.int16) * 16 + 128 * (kind == "uint8")
+        if kind.endswith("int8")
+        else levels / 4
+        if "float" in kind
+        else levels > 0
+    )
+    return np.asarray(values).astype(dtype)
