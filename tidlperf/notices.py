@@ -386,10 +386,7 @@ class Warn(Enum):
         "two-runs", "warning", "The whole call's time is left out, since it could be of either run."
     )
     FILES_SKIPPED = _Entry("files-skipped", "note", "Only its logs were read. Left out: {names:list}.")
-    FILES_SKIPPED_REPORTS = _Entry(
-        "files-skipped", "warning", "Only its saved reports were compared. Left out: {names:list}."
-    )
-    FILES_SKIPPED_LOGS = _Entry("files-skipped", "note", "Only its logs were compared. Left out: {names:list}.")
+    FILES_SKIPPED_REPORTS = _Entry("files-skipped", "warning", "These were not taken for runs: {names:list}.")
     RUN_UNREADABLE = _Entry("run-unreadable", "warning", "This run cannot be read.")
     FILES_SKIPPED_BY_NUMBER = _Entry(
         "files-skipped",
@@ -430,6 +427,11 @@ class Warn(Enum):
         "Give those of the 8-bit or 16-bit build.",
     )
     EMPTY_LOG = _Entry("empty-log", "warning", "It has no cycle table, and adds nothing to this report.")
+    EMPTY_LOG_OTHER_MODEL = _Entry(
+        "empty-log",
+        "warning",
+        "The application's times are of {names:list}, and not of this network, so they are left out.",
+    )
     MODEL_UNCONFIRMED_IDS = _Entry(
         "model-unconfirmed",
         "warning",

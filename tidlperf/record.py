@@ -53,6 +53,8 @@ _RELEASE_VARIABLES = ("EDGEAI_SDK_VERSION", "EDGEAI_VERSION")
 _CALLEE = re.compile(r"(?<![\w.])(?!(?:if|elif|while|for|in|not|and|or|return|with|range|len)\b)([A-Za-z_][\w.]*)\(")
 _WAITING = 0.25  # a thread that has the CPU for less of the time waits
 _PROMPT = 0.0005  # seconds; a sample that is later had to wait for the interpreter
+_UNEVEN = 1 / 3  # of the mean time between a model's calls: under this, they belong to one frame
+_MOST_PAUSES, _PAUSE, _SHORTEST_PAUSE = 2, 10, 0.1  # their number; their length in frames, and in seconds
 _LOGIN_SECONDS = 60
 _HEARTBEAT_SECONDS, _SILENCE_SECONDS = 2, 30
 _HEADER = re.compile(rb"Layer Cycles *,")
@@ -678,18 +680,16 @@ def loops_in(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
     networks = [call for call in every if call.folder is not None] or every
     # The first call of a model is its warm-up, which may well be another thread's.
     firsts = set({call.model: call for call in reversed(networks)}.values())
-    order = {call.model: place for place, call in enumerate(sorted(firsts, key=lambda call: call.start))}
     later = [call for call in networks if call not in firsts]
     threads = dict.fromkeys(call.thread for call in later)
     shared = len({(call.model, call.thread) for call in later}) > len({call.model for call in later})
-    for calls in [later] if shared else [[call for call in later if call.thread == thread] for thread in threads]:
-        counts = Counter(call.model for call in calls)
-        if (
-            anchor := min((model for model in counts if counts[model] > 1), key=order.__getitem__, default=None)
-        ) is None:
+    pending = [later] if shared else [[call for call in later if call.thread == thread] for thread in threads]
+    for calls in pending:
+        if len(starts := _without_pauses(_frame_starts(calls, overlapping=shared))) < 2:
             continue
-        starts = [call.start for call in calls if call.model == anchor]
         turns, inside = len(starts) - 1, [call for call in calls if starts[0] <= call.start < starts[-1]]
+        models = dict.fromkeys(call.model for call in inside)
+        pending.append([call for call in calls if call.model not in models])  # which have a loop of their own
         frame = (starts[-1] - starts[0]) / turns
         in_calls = sum(call.end - call.start for call in inside) / turns
         samples = [
@@ -703,13 +703,46 @@ def loops_in(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
             "frame_ms": round(frame * 1000, 4),
             "frames": turns,
             "overlapping": shared,
-            "calls": [
-                _call_figures([call for call in inside if call.model == model], turns)
-                for model in counts
-                if any(call.model == model for call in inside)
-            ][:_MOST_MODELS],
+            "calls": [_call_figures([call for call in inside if call.model == model], turns) for model in models][
+                :_MOST_MODELS
+            ],
             "stages": _stages(spent, [Place(*fields) for fields in events["place"]], frame - in_calls),
         }
+
+
+def _frame_starts(calls: Sequence[Call], *, overlapping: bool) -> list[float]:
+    """The calls of the most frequent model that has the application's own work before each of them.
+
+    A model that runs for each tile or object has it only before the first, which begins the frame if no other does.
+    """
+    idle: dict[int, list[tuple[float, float]]] = defaultdict(list)  # each start, and the time outside calls until then
+    in_calls = 0.0
+    for call in calls:
+        idle[call.model].append((call.start, call.start - in_calls))
+        in_calls += call.end - call.start
+    in_bursts: list[float] = []
+    for marks in sorted(idle.values(), key=len, reverse=True):
+        gaps = [marks[at][1] - marks[at - 1][1] for at in range(1, len(marks))]
+        if not gaps:
+            break
+        cut = statistics.mean(gaps) * _UNEVEN
+        firsts = [start for (start, _), gap in zip(marks[1:], gaps) if gap > cut]  # noqa: B905 - Python 3.8
+        if overlapping or statistics.median(gaps) >= cut or len(firsts) <= _MOST_PAUSES:
+            return [start for start, _ in marks]
+        in_bursts = in_bursts or firsts
+    return in_bursts
+
+
+def _without_pauses(starts: list[float]) -> list[float]:
+    """The longest stretch between the few long stops, such as that for opening a camera after the warm-up."""
+    turns = [starts[at] - starts[at - 1] for at in range(1, len(starts))]
+    long = _PAUSE * statistics.median(turns or [0])
+    cuts = [0, *(at for at, turn in enumerate(turns, 1) if turn > max(long, _SHORTEST_PAUSE)), len(starts)]
+    return (
+        starts
+        if len(cuts) > _MOST_PAUSES + 2
+        else max((starts[cuts[at - 1] : cuts[at]] for at in range(1, len(cuts))), key=len)
+    )
 
 
 def _call_figures(calls: Sequence[Call], turns: int) -> dict[str, Any]:

@@ -150,3 +150,18 @@ def test_a_ticket_hides_functions_and_files(level, tmp_path):
 )
 def test_why_tidl_was_not_used(text, said):
     assert said in report(text, require_table=False)["warnings"][0]["message"]
+
+
+def test_openvx_nodes_of_one_name_stay_apart_and_a_small_point_is_no_frame():
+    node = " NODE: DSP_C7-1: tidl_node: avg = {} usecs, min/max = 1 / 1 usecs, #executions = 300\n"
+    graph = OPENVX.splitlines(keepends=True)[0] + node.format(30000) + node.format(5000)
+    data = report(graph * 2 + " PERF: FILEIO: avg = 1200 usecs, min/max = 1 / 1 usecs, #executions = 300\n")
+    assert (stages(data), data["application"]["frame_ms"]) == (
+        {"tidl_node": 30, "tidl_node (2)": 5, "FILEIO": 1.2},
+        None,
+    )
+
+
+def test_another_models_times_are_left_out_and_that_is_said():
+    data = report(loaded("a") + log(NETWORK, announce=False), utils(12.25, 50, "b"))
+    assert (data["application"], data["networks"][0]["latency_basis"], warnings(data)) == (None, "parts", ["empty-log"])

@@ -75,7 +75,7 @@ def test_unlike_networks_have_no_history():
 
 
 def test_the_simulation_keeps_its_aims():
-    placed, _, false, creeps = simulate_history.shares(150).values()
+    _, placed, _, false, creeps = simulate_history.shares(150).values()
     assert (placed > 0.94, false < 0.04, creeps > 0.94) == (True, True, True)
 
 
@@ -176,3 +176,50 @@ def test_two_layers_that_share_an_id_are_told_apart(tmp_path):
 def test_two_steps_in_four_runs(tmp_path):
     data = compared(nights(tmp_path, CYCLES, SLOW, SLOW, scaled(SLOW, 1.2)))
     assert steps(data) == [("night-1", ["4"], True), ("night-3", [], False)]
+
+
+def saved(folder, **every):
+    for name, cycles in every.items():
+        tidlperf.load(log(cycles, frames=12)).save(folder / f"{name}.json")
+    return folder
+
+
+def test_a_baseline_in_the_folder_is_never_the_last_night_nor_part_of_the_history(tmp_path):
+    saved(tmp_path, **{"2026-01-01": CYCLES, "2026-01-02": CYCLES, "2026-01-03": scaled(SLOW, 1.2), "baseline": SLOW})
+    done = cli("compare", tmp_path, "--fail-above", 2)
+    assert (done.exit_code, "judged is 2026-01-03" in done.stderr) == (1, True)
+    assert [run for run, _, _ in steps(compared(tmp_path))] == ["2026-01-03"]
+
+
+@pytest.mark.parametrize(("reports", "last", "status"), [(3, SLOW, 1), (3, None, 3), (1, SLOW, 1)])
+def test_a_last_night_with_only_a_log_is_judged(reports, last, status, tmp_path):
+    nights(tmp_path, CYCLES, CYCLES, CYCLES, last)
+    saved(tmp_path, **{f"night-{number}": CYCLES for number in range(reports)})
+    write(tmp_path / "notes.txt", "to do")
+    assert cli("compare", tmp_path, "--fail-above", 2).exit_code == status
+    assert [run["label"] for run in compared(tmp_path)["runs"]] == [f"night-{number}" for number in range(4)]
+    assert cli("compare", tmp_path, "-o", tmp_path / "night-0.txt").exit_code == 3
+
+
+def test_a_name_with_a_hash_keeps_its_place(tmp_path):
+    saved(tmp_path, **{"1-a2b": CYCLES, "2-9fe": CYCLES, "3-0c0ffe": SLOW})
+    assert cli("compare", tmp_path, "--baseline", "3-0c0ffe", "--fail-above", 2).exit_code == 3
+
+
+def test_one_night_with_no_call_hides_no_step_in_it():
+    walls = [10, 10, None, 10, 15, 15, 15]
+    found = tidlperf.compare([tidlperf.load(log(CYCLES), wall_ms=wall, label=f"n{n}") for n, wall in enumerate(walls)])
+    assert "50% slower since n4, outside the layers" in repr(found)
+
+
+def test_a_bad_night_just_before_a_step(tmp_path):
+    data = compared(nights(tmp_path, *[CYCLES] * 6, scaled(SLOW, 1.2), SLOW))
+    assert [(point["run"], point["change"] > 0) for point in data["change_points"]] == [("night-6", True)]
+
+
+def test_the_layers_of_the_latest_build_are_followed(tmp_path):
+    assert steps(compared(nights(tmp_path, *[base(9, 3)] * 8, *[CYCLES] * 3, *[SLOW] * 3)))[-1] == (
+        "night-11",
+        ["4"],
+        True,
+    )

@@ -158,15 +158,10 @@ def test_one_run_is_a_table_and_none_is_wrong_usage(tmp_path):
 @pytest.mark.parametrize(
     "content", ["", '{"schema": 1, "subgr', "no table", night(0) + night(9)], ids=["empty", "cut", "text", "two runs"]
 )
-def test_a_bad_run_is_named_and_only_several_networks_are_an_error(content, nightly, tmp_path):
+def test_a_bad_run_is_named_and_the_rest_is_written(content, nightly, tmp_path):
     write(nightly / "night-5.json", content)
     done = cli("compare", nightly, "-o", tmp_path / "table.html")
-    several = "Layer" in content
-    assert (done.exit_code, "night-5.json" in done.stderr, (tmp_path / "table.html").exists()) == (
-        3 * several,
-        True,
-        not several,
-    )
+    assert (done.exit_code, "night-5.json" in done.stderr, (tmp_path / "table.html").exists()) == (0, True, True)
 
 
 def test_an_error_that_names_no_file_still_names_its_run(tmp_path):

@@ -122,3 +122,30 @@ def test_the_cpu_provider_before_tidls(order, tmp_path):
         tmp_path, f"import onnxruntime; onnxruntime.InferenceSession('m', providers={providers})", "--enable-tracing"
     )
     assert ("List TIDLExecutionProvider first" in done.stderr) == (order == 1)
+
+
+def loops_of(*steps):
+    """Each step is a model with its ms, or None with the application's own."""
+    now, events = 0, [["switch", 0.005]]
+    for model, ms in steps:
+        events += [["call", 1, now, now + ms / 1000, model, None]] * (model is not None)
+        now += ms / 1000 + 1e-5
+    return [
+        (round(loop["frame_ms"]), [round(call["ms_a_frame"]) for call in loop["calls"]])
+        for loop in record.loops_in([json.dumps(events)])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([(1, 10)] * 5 + [(None, 2000)] + [(1, 10), (None, 2)] * 60, [(12, [10])]),
+        ([(1, 5)] * 50 + [(2, 20)] * 50, [(5, [5]), (20, [20])]),
+        ([(None, 60), *[(1, 5)] * 4] * 30, [(80, [20])]),
+        ([(1, 10), *[(2, 3), (None, 10)] * 5] * 30, [(15, [3, 2])]),
+        ([(None, 20), (1, 10), *[(None, 0.2), (2, 3)] * 10] * 30, [(62, [10, 30])]),
+    ],
+    ids=["a pause", "one after the other", "tiles", "every fifth frame", "for each object"],
+)
+def test_what_a_frame_is(steps, expected):
+    assert loops_of(*steps) == expected

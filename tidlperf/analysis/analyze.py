@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from tidlperf.analysis import validity
-from tidlperf.analysis.application import SeenLoop, application_of, call_timed_in, loops_around
+from tidlperf.analysis.application import SeenLoop, application_of, call_timed_in, loops_around, of_other_models
 from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
 from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.call import divide_call
@@ -67,7 +67,14 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     result = Result(
         profiles=tuple(profiles),
         in_turns=tuple(_in_turns(networks)),
-        warnings=ordered([*by_network(each, profiles), *_on_several(networks, inputs), *input_warnings]),
+        warnings=ordered(
+            [
+                *by_network(each, profiles),
+                *_on_several(networks, inputs),
+                *input_warnings,
+                *of_other_models(loops, profiles),
+            ]
+        ),
         application=None
         if any(profile.conditions.subgraph_chosen for profile in profiles)
         else application_of(loops, profiles),

@@ -61,7 +61,10 @@ def _matched(loop: Loop, networks: dict[int, TimedNetwork], *, alone: bool) -> d
     if matched or not (alone and len(loop.calls) == len(networks) == 1):
         return matched
     ((number, network),), (call,) = networks.items(), loop.calls
-    return {} if network.measured and network.folder and "/" in (call.name or "") else {number: call}
+    is_named = "/" in (call.name or "") or (
+        loop.source == "edgeai-gst-apps" and call.name and "/" in (network.folder or "")
+    )
+    return {} if network.measured and network.folder and is_named else {number: call}
 
 
 def call_timed_in(seen: Sequence[SeenLoop], network: int) -> tuple[float, WallSource] | None:
@@ -73,7 +76,8 @@ def call_timed_in(seen: Sequence[SeenLoop], network: int) -> tuple[float, WallSo
 
 def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> Application | None:
     """Of several loops, such as one for each model, the slowest."""
-    theirs = [each for each in seen if each.calls or not each.loop.calls or not profiles[0].subgraphs] or seen
+    theirs = [each for each in seen if each.calls or not each.loop.calls or not profiles[0].subgraphs]
+    theirs = theirs or [each for each in seen if each.traced or len(profiles) > 1]
     if not (framed := [each for each in theirs if each.loop.frame_ms or each.loop.stages]):
         return None
     chosen = max((each for each in framed if each.rank == framed[0].rank), key=lambda each: each.loop.frame_ms or 0)
@@ -106,6 +110,18 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
         at_a_cameras_rate=paced,
         overlapping=loop.overlapping,
         stages=stages,
+    )
+
+
+def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> list[Notice]:
+    names = tuple(model_name(call.name or "") or "?" for each in seen for call in each.loop.calls)
+    return (
+        [notice(Warn.EMPTY_LOG_OTHER_MODEL, names=names)]
+        if names
+        and not application_of(seen, profiles)
+        and not any(each.calls for each in seen)
+        and profiles[0].subgraphs
+        else []
     )
 
 

@@ -192,7 +192,7 @@ def compare(
         comparison = comparison_of(loaded, goal, notes, baseline)
     outcomes, last = _on_change(comparison.watch, fail_above), comparison.runs[-1]
     outcomes += _on_budget(last.result, options_unused(loaded), last.unreadable) if fail_over_budget else []
-    console.write(comparison, loaded, outputs, None, outcomes)
+    console.write(comparison, loaded, outputs, None, [outcome.of_run(last.label) for outcome in outcomes])
 
 
 @options.reading("budget_ms", "percentile", "wall_ms", "arm_profile", "onnx")

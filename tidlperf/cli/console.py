@@ -188,7 +188,9 @@ def junit_on_error(outputs: Sequence[formats.Output], sources: Iterable[Path | N
             from tidlperf.comparison.gate import unjudged
             from tidlperf.render import junit
 
-            emit(junit.render(unjudged("input", error).checks), output.path, filter(None, sources))
+            named = list(filter(None, sources))
+            inside = (file for folder in named for file in folder.glob("*") if file.suffix != ".xml")
+            emit(junit.render(unjudged("input", error).checks), output.path, [*named, *inside])
         raise
 
 

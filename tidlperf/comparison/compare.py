@@ -25,7 +25,7 @@ from tidlperf.records import Number
 from tidlperf.units import listing
 
 _PRECISION_KEYS = ("tensor_bits", "numFeatureBits")
-_MOST_LAYERS = 12
+_MOST_LAYERS, _FEW_RUNS = 12, 3
 _NO_RESULT = Result(
     profiles=(
         Profile(
@@ -185,8 +185,13 @@ def compare_results(
     goal: Goal,
     notes: Sequence[Notice] = (),
     baseline: int = 0,
+    *,
+    in_time: bool = True,
 ) -> CompareResult:
-    """Each is a result of one network, or else why that run cannot be read."""
+    """Each is a result of one network, or else why that run cannot be read.
+
+    Without `in_time`, it is not known when the baseline ran, so it is no part of the history.
+    """
     results = [result if isinstance(result, Result) else _NO_RESULT for result in given]
     read = [run for run, result in enumerate(given) if isinstance(result, Result)]
     base = baseline if baseline in read else read[0]
@@ -211,7 +216,7 @@ def compare_results(
     alike = divided_alike(profiles, first, paired if first == anchor else None)
     alike = {run: profile for run, profile in alike.items() if run in timed}
     layers, sections = _followed(profiles, aligned), side_by_side(alike) if len(alike) > 1 else []
-    comparable = {run: profiles[run] for run in read if not _is_apart(runs[run])}
+    comparable = {run: profiles[run] for run in read if not _is_apart(runs[run]) and (in_time or run != baseline)}
     history = (
         history_of(comparable, labels, [run.facts for run in runs], layers, sections)
         if _is_a_series(comparable, paired)
@@ -245,10 +250,10 @@ def _is_a_series(profiles: Mapping[int, Profile], paired: Paired) -> bool:
 
 
 def _best_pairing(profiles: Sequence[Profile], read: Sequence[int]) -> tuple[int, Paired]:
-    """With the first run; or with the last, where an early rebuild leaves more runs like it."""
+    """With the first run; or with the last, where a rebuild has left more runs like it, or more than a few."""
     from_first = paired_with(profiles, read[0])
-    from_last = paired_with(profiles, read[-1]) if len(from_first) * 2 <= len(read) else {}
-    return (read[0], from_first) if len(from_first) >= len(from_last) else (read[-1], from_last)
+    from_last = {} if read[-1] in from_first else paired_with(profiles, read[-1])
+    return (read[0], from_first) if len(from_last) <= min(len(from_first), _FEW_RUNS) else (read[-1], from_last)
 
 
 def _run(label: str, result: Result, judgement: Judgement | None, unreadable: Message | None) -> ComparedRun:

@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.analysis.frames import MAD_TO_DEVIATION
 from tidlperf.comparison.judge import MEDIAN_ERROR, judge
@@ -64,13 +65,19 @@ def moves_in(series: Sequence[Timing | None], least: float) -> list[Move]:
     lone = list(_lone_runs(logs, max(least, _LONE * scatter)))
     kept = {run: value for run, value in logs.items() if all(run != move.first for move in lone)}
     stretches = _stretches(kept, scatter)
-    steps = filter(None, (_step(*pair, timed, least, scatter) for pair in pairwise(stretches)))
+    steps = [_begun(step, lone) for pair in pairwise(stretches) if (step := _step(*pair, timed, least, scatter))]
     creeps = (
         _move("creep", each.runs, each.start, each.end, each.runs[:2], each.runs[-2:])
         for each in stretches
         if abs(each.end - each.start) >= 2 * least
     )
     return sorted([*steps, *creeps, *lone], key=lambda move: move.first)
+
+
+def _begun(step: Move, lone: Sequence[Move]) -> Move:
+    """A lone run that overshoots a step may be where it began, and is taken for that."""
+    over = (move.first for move in lone if step.before[-1] < move.first < step.first and move.change * step.change > 0)
+    return replace(step, first=min(over, default=step.first))
 
 
 def _move(kind: MoveKind, runs: Sequence[int], start: float, end: float, before: list[int], after: list[int]) -> Move:
@@ -115,8 +122,7 @@ def _lone_runs(logs: dict[int, float], far: float) -> Iterator[Move]:
             side = 1 if logs[runs[start]] > around else -1
             nearest = min(side * logs[run] for run in runs[start:end])
             left, right, usual = (nearest - side * other for other in (logs[runs[start - 1]], logs[runs[end]], around))
-            # One that overshoots a step is still where the step began.
-            if min(left, right, usual) > far and left - right < far:
+            if min(left, right, usual) > far:
                 beside = runs[end if right < left else start - 1]
                 yield from (_move("lone", [run], logs[beside], logs[run], [beside], [run]) for run in runs[start:end])
                 del runs[start:end]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.analysis.budget import frames_over
 from tidlperf.comparison.judge import SPIKE, Judgement, TotalChange
@@ -30,6 +31,10 @@ class Outcome(Struct, frozen=True):
     message: str  # what was covered, or what failed
     checks: Sequence[Check]
     error: InputError | None = None  # why it could not judge
+
+    def of_run(self, label: str) -> "Outcome":
+        checks = [replace(check, message=f"{label}: {check.message}") for check in self.checks]
+        return replace(self, message=f"{self.message} The run judged is {label}.", checks=checks)
 
 
 def unjudged(gate: str, error: InputError) -> Outcome:
@@ -165,7 +170,7 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
     if not (budget or cores):
         if any(profile.totals for profile in result.profiles):
             raise usage("{--fail-over-budget} needs {--budget-ms} or {--rate}.")
-        cause = message("no table and no call's time was found.", "Capture with tracing on.")
+        cause = message("there is no table, and no time of one model's call.", "Capture with tracing on.")
         raise InputError(result.diagnosis or "no-table", cannot.then(cause))
     verdicts = [*((core.fits, core.doubts) for core in cores), *([(budget.met, budget.doubts)] if budget else [])]
     # A report may say what an estimate suggests. A gate needs a measurement.

@@ -13,7 +13,7 @@ from tidlperf.profile.network import Profile, Rung
 from tidlperf.profile.types import Layer, Section
 
 _LEAST_PART = 0.1  # of a move, for a layer or a section to explain it
-_NEARLY_ALL, _MORE_THAN_THE_REST = 0.75, 1.2  # where all parts grow alike, none explains it
+_NEARLY_ALL, _MORE_THAN_THE_REST = 0.75, 1.2
 _MOST_NAMED = 5
 Part = TypeVar("Part", Layer, Section)
 Followed = Sequence[Mapping[int, Part]]  # each one, by the runs that have it
@@ -42,7 +42,7 @@ class ChangePoint(Struct, frozen=True, kw_only=True):
 
 
 class RunHistory(Struct, frozen=True, kw_only=True):
-    rung: Rung  # the highest that all its runs took from like timers
+    rung: Rung  # the highest that most runs, and the last, took from like timers
     runs: tuple[int, ...]  # those that could be judged
     moves: dict[MoveKind, tuple[ChangePoint, ...]]
     named_layers: frozenset[int]  # by their places among the followed
@@ -61,16 +61,22 @@ def history_of(
         run: [rung for rung, total in totals.items() if not against("verdict", total.doubts)]
         for run, totals in own.items()
     }
-    runs = [run for run in sound if sound[run]]
+    judged = [run for run in sound if sound[run]]
+
+    def with_its(rung: Rung) -> list[int]:
+        timers = profiles[judged[-1]].totals[rung].timers
+        return [run for run in judged if rung in sound[run] and profiles[run].totals[rung].timers == timers]
+
     shared = [
         rung
-        for rung in (sound[runs[0]] if len(runs) > 1 else ())
-        if all(rung in sound[run] for run in runs) and len({profiles[run].totals[rung].timers for run in runs}) == 1
+        for rung in (sound[judged[-1]] if judged else ())
+        if len(with_its(rung)) > max(1, _NEARLY_ALL * len(judged))
     ]
     if not shared:
         return None
-    rung, named = shared[-1], set[int]()
-    series = [profiles[run].totals[rung] if sound.get(run) else None for run in range(len(labels))]
+    rung, runs, named = shared[-1], with_its(shared[-1]), set[int]()
+    timings = {run: profiles[run].totals[rung] for run in runs}
+    series = [timings.get(run) for run in range(len(labels))]
 
     def explained(move: Move) -> ChangePoint:
         old, new = move.before[-1], move.after[0]
@@ -115,6 +121,7 @@ def _largest_steps(followed: Followed[Part], move: Move, least: float) -> list[i
     for place, by_run in enumerate(followed if all(sides) else ()):
         before, after = (median(by_run[run].ms if run in by_run else 0 for run in side) for side in sides)
         share = (after - before) / (move.after_ms - move.before_ms)
+        # Where all parts grow alike, none explains it.
         stands_out = share >= _NEARLY_ALL or abs(after - before) >= _MORE_THAN_THE_REST * abs(move.change) * before
         if share >= _LEAST_PART and abs(after - before) >= least * before and stands_out:
             shares[place] = share

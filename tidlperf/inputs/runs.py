@@ -72,23 +72,24 @@ def _own_diff(ticket: Loaded) -> DiffResult:
 def comparison_of(
     runs: Sequence[Run], goal: Goal, notes: Sequence[Notice] = (), baseline: str | None = None
 ) -> CompareResult:
-    runs = [_with_layers(run) for run in runs]
+    runs = [_if_comparable(run) for run in runs]
     if not (read := [run for run in runs if isinstance(run, Loaded)]):
         raise next(run.error for run in runs if isinstance(run, Unread))
-    if several := next((run for run in read if not run.result.only), None):
-        raise _several_networks(several)
     labels = _labels_for(runs)
     place = 0 if baseline is None else _place_of(baseline, runs)
     if place is None:
         raise usage("{--baseline} {name} is none of these runs: {labels:list}.", name=repr(baseline), labels=labels)
+    in_time = len(runs) < 3 or not _is_out_of_time(runs, place, is_baseline=baseline is not None)
     given = [run.result if isinstance(run, Loaded) else run.error.said for run in runs]
-    return compare_results(given, labels, goal, [*notes, *_unused_by_all(read)], place)
+    return compare_results(given, labels, goal, [*notes, *_unused_by_all(read)], place, in_time=in_time)
 
 
-def _with_layers(run: Run) -> Run:
+def _if_comparable(run: Run) -> Run:
     try:
         if isinstance(run, Loaded):
             _require_layers(run)
+            if not run.result.only:
+                raise _several_networks(run)
     except InputError as error:
         return Unread(run.origin, error, run.paths)
     return run
@@ -155,21 +156,27 @@ def load_runs(
     runs: list[Run] = []
     notes: list[Notice] = []
     for item in given:
-        each = [] if isinstance(item, Loaded) else _runs_in(item, notes, alone=len(given) == 1)
-        runs += [item] if isinstance(item, Loaded) else [_loaded(load, sources) for sources in each]
-    if baseline is None:
-        return runs, notes
-    if (place := _place_of(baseline, runs)) is None:
-        files = (
-            Path(baseline),
-            *(folder / baseline for item in given if not isinstance(item, Loaded) and (folder := path_of(item))),
-        )
-        return [*(_loaded(load, [file]) for file in [file for file in files if os.path.exists(file)][:1]), *runs], notes  # noqa: PTH110
-    # A name of another pattern than the nights', such as baseline.json, says nothing of its place in time.
-    patterns = [re.sub("[0-9]+", "", _stem(run.origin)) for run in runs]
-    if place == len(runs) - 1 and patterns.count(patterns[place]) == 1:
+        runs += [item] if isinstance(item, Loaded) else _runs_in(item, load, notes, alone=len(given) == 1)
+    place = None if baseline is None else _place_of(baseline, runs)
+    if baseline is not None and place is None:
+        folders = filter(None, (path_of(item) for item in given if not isinstance(item, Loaded)))
+        files = [file for file in (Path(baseline), *(folder / baseline for folder in folders)) if os.path.lexists(file)]
+        return [*(_loaded(load, [file]) for file in files[:1]), *runs], notes
+    if _is_out_of_time(runs, len(runs) - 1, is_baseline=place == len(runs) - 1):
         runs.insert(0, runs.pop())
     return runs, notes
+
+
+def _is_out_of_time(runs: Sequence[Run], place: int, *, is_baseline: bool) -> bool:
+    """A name such as baseline.json, among those of nights, says nothing of when it ran."""
+    name, others = _stem(runs[place].origin).lower(), [_stem(run.origin) for run in runs if run is not runs[place]]
+    is_apart = name.startswith("baseline") or (is_baseline and _series_of(name) is None)
+    return is_apart and all(_series_of(other) not in (None, _series_of(name)) for other in others)
+
+
+def _series_of(name: str) -> str | None:
+    """What stands before its first number: `night-` of `night-9`."""
+    return found[1] if (found := re.match(r"(\D*)\d", name)) else None
 
 
 def _loaded(load: Load, sources: Sequence[Source]) -> Run:
@@ -184,31 +191,50 @@ def _loaded(load: Load, sources: Sequence[Source]) -> Run:
         raise named from None
 
 
-def _runs_in(source: Source, notes: list[Notice], *, alone: bool) -> Sequence[Sequence[Source]]:
-    """A folder of saved reports, tickets or builds gives a run for each, and so does one of logs that stands alone."""
-    if not (folder := path_of(source)):
-        return [[source]]
+def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) -> list[Run]:
+    if not ((folder := path_of(source)) and os.path.isdir(folder)):  # noqa: PTH112 - it never raises
+        return [_loaded(load, [source])]
     try:
-        files = [file for file in folder.iterdir() if file.name[0] != "."] if folder.is_dir() else []
-        stored = sorted(filter(_is_stored_run, files), key=_numbers_in_order)
+        files = sorted((file for file in folder.iterdir() if file.name[0] != "."), key=_numbers_in_order)
+        stored = list(filter(_is_stored_run, files))
     except (OSError, ValueError) as error:
         raise cannot_read(path_text(getattr(error, "filename", None) or folder)[:200], error) from None
     if not stored and (builds := _builds_in(folder, files)):
-        return [[build] for build in builds]
-    # One report beside logs was saved from them.
-    if not stored or (len(stored) == 1 and any(map(is_log_name, files))):
-        logs = [file for file in files if file.is_file() and is_log_name(file)] or [
-            file for file in files if file.is_dir()
+        return [_loaded(load, [build]) for build in builds]
+    if not (chosen := _run_files(files, stored, alone=alone and not is_build(folder))):
+        return [_loaded(load, [source])]
+    runs = [_loaded(load, sources) for sources in logs_apart(chosen)]
+    # Among numbered nights, a file with no number and no table is somebody's notes.
+    if any(_series_of(_stem(run.origin)) is not None for run in runs):
+        runs = [
+            run
+            for run in runs
+            if isinstance(run, Loaded) or run.origin in stored or _series_of(_stem(run.origin)) is not None
         ]
-        if not (alone and logs) or is_build(folder):
-            return [[source]]
-        runs, skipped = logs_apart(sorted(logs, key=_numbers_in_order)), Warn.FILES_SKIPPED_LOGS
+    used = {path for run in runs for path in (run.origin, *run.paths)}
+    if others := tuple(path_text(file.name) for file in files if file not in used):
+        notes.append(notice(Warn.FILES_SKIPPED_REPORTS, path_text(folder), names=others[:MOST_NAMED]))
+    # What was passed over must not be written over either.
+    spared = (file for file in files if file in stored or (is_log_name(file) and _stem(file) in map(_stem, stored)))
+    return [replace(runs[0], paths=(*runs[0].paths, *spared)), *runs[1:]]
+
+
+def _run_files(files: Sequence[Path], stored: Sequence[Path], *, alone: bool) -> list[Path]:
+    """Of a folder, in order. None where it is one run: a folder of logs that is given beside other runs."""
+    saved = set(map(_stem, stored))
+    logs = [file for file in files if is_log_name(file) and file.is_file() and _stem(file) not in saved]
+    if len(stored) > 1 or (stored and not any(is_log_name(file) and file.is_file() for file in files)):
+        # A night that crashed has left only its log.
+        series = set(map(_series_of, saved)) - {None}
+        chosen = {*stored, *(log for log in logs if _series_of(_stem(log)) in series)}
+    elif alone:
+        nights = [file for file in files if file.is_dir() and (not logs or _series_of(file.name) is not None)]
+        # Any other lone report was saved from these logs.
+        reports = (file for file in stored if _series_of(_stem(file)) is not None or "baseline" in file.name.lower())
+        chosen = {*logs, *nights, *reports} or set(stored)
     else:
-        runs, skipped = [[file] for file in stored], Warn.FILES_SKIPPED_REPORTS
-    used = {file for run in runs for file in run}
-    if others := tuple(sorted(path_text(file.name) for file in files if file not in used)):
-        notes.append(notice(skipped, path_text(folder), names=others[:MOST_NAMED]))
-    return runs
+        return []
+    return [file for file in files if file in chosen]
 
 
 def _builds_in(folder: Path, files: Sequence[Path]) -> list[Path]:

@@ -197,7 +197,7 @@ def _other_filter(layer: ModelLayer, theirs: Filter, last_op: str) -> str | None
         return f"a {_spelt(layer.kernel)} kernel, and its node has {_spelt(theirs.kernel)}"
     if layer.groups and layer.groups != theirs.groups:
         return f"{plural(layer.groups, 'group')}, and its node has {theirs.groups:,}"
-    if layer.out_channels and layer.out_channels != theirs.channels and last_op != "DepthToSpace":
+    if layer.out_channels and layer.out_channels != theirs.channels and last_op != layer_types.DEPTH_TO_SPACE:
         return f"{plural(layer.out_channels, 'channel')}, and its node has {theirs.channels:,}"
     return None
 

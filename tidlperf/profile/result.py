@@ -259,7 +259,8 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def hides_architecture(self) -> bool:
         """Its sender may have seen findings that it cannot show."""
-        return bool(self.redaction and not level_named(self.redaction).keeps_architecture)
+        had_a_model = any(subgraph.model_match for subgraph in self.subgraphs) or not self.origin.measured
+        return bool(self.redaction and had_a_model and not level_named(self.redaction).keeps_architecture)
 
     @property
     def clock(self) -> Clock:

@@ -1,6 +1,7 @@
 """What an application prints of its own frames: edgeai-gst-apps, gst_tracers and OpenVX."""
 
 import re
+from collections import Counter
 from statistics import median
 from typing import Annotated, Literal
 
@@ -57,6 +58,7 @@ class LoopLines:
         self._models: dict[str | None, _ModelLines] = {}
         self._elements: dict[str, tuple[float, float, int]] = {}  # the ms inside, the ms between outputs, the frames
         self._graph = ""
+        self._in_graph: Counter[tuple[str, str]] = Counter()
         self._nodes: dict[tuple[str, str, str], float] = {}
         self._points: dict[str, tuple[float, int | None]] = {}
 
@@ -87,9 +89,12 @@ class LoopLines:
         return True
 
     def begin_graph(self, name: str) -> None:
-        self._graph = name
+        self._graph, self._in_graph = name, Counter()
 
     def add_node(self, target: str, name: str, ms: float) -> None:
+        """Two nodes of one graph may have one name."""
+        self._in_graph[target, name] += bool(self._graph)
+        name += f" ({self._in_graph[target, name]})" * (self._in_graph[target, name] > 1)
         if len(self._nodes) < _MOST_NAMES or (self._graph, target, name) in self._nodes:
             self._nodes[self._graph, target, name] = ms
 
@@ -118,6 +123,8 @@ class LoopLines:
             for key, ms in self._nodes.items()
         ]
         whole = max(self._points, key=lambda name: (name.upper() == "TOTAL", self._points[name][0]), default=None)
+        if whole and self._points[whole][0] < max((node.ms for node in nodes if not node.waiting), default=0) / 2:
+            whole = None  # it times some small step, and not the frame
         frame_ms, frames = self._points[whole] if whole else (None, None)
         points = [Stage(name, ms) for name, (ms, _) in self._points.items() if name != whole]
         calls = tuple(TimedCall(None, self._nodes[key], self._nodes[key]) for key in networks if len(networks) == 1)

@@ -391,7 +391,7 @@ def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
     axes.plot(times, color=palette.BLUE, marker="o", markersize=4 if len(runs) <= 60 else 1, linewidth=1)
     doubted = set(places.values()) - set(comparison.history.runs if comparison.history else places.values())
     if shown := [place for place in sorted(doubted) if runs[place].judged_ms]:
-        axes.plot(shown, [times[place] for place in shown], "x", color=palette.GREY, label="not judged")
+        axes.plot(shown, [times[place] for place in shown], "x", color=palette.GREY, label="passed over")
     if budget_ms := comparison.budget_ms:
         axes.axhline(
             budget_ms, color=palette.VERMILION, linestyle="--", linewidth=1.2, label=f"budget, {budget_ms:g} ms"

@@ -51,16 +51,26 @@ def summary(comparison: CompareResult) -> str | None:
 
 
 def _latest(comparison: CompareResult, history: RunHistory) -> str:
-    places = {run.label: place for place, run in enumerate(comparison.runs)}
+    """The latest move; and the last run against the baseline, where that tells another story."""
+    places, last = {run.label: place for place, run in enumerate(comparison.runs)}, comparison.runs[-1]
     moves = [(places[point.run], False, point) for point in history.moves["step"]]
     moves += [(places[point.until], True, point) for point in history.moves["creep"]]
-    if not moves:  # of a few runs, the table's verdicts say all that can be said
-        if all(comparison.runs[run].latency_verdict in (None, "same") for run in (history.runs[0], history.runs[-1])):
-            return "no lasting change"
-        return "no change stands out from the scatter between runs" if len(history.runs) > _MOST_NAMED else ""
+    overall = last.latency_change if last.latency_verdict in ("slower", "faster") else None
+    in_all = (
+        overall
+        and f"{last.label} is {percent(abs(overall), 0)} {last.latency_verdict} than {comparison.baseline.label}"
+    )
+    if not moves:
+        return (
+            f"no step stands out, but {in_all}"
+            if in_all
+            else "no lasting change" * (last.latency_verdict in (None, "same") and not last.unreadable)
+        )
     _, creeps, point = max(moves, key=lambda move: move[:2])
     when = f"by a creep from {point.run} to {point.until}" if creeps else f"since {point.run}"
-    return f"{_size(point, 0)} {when}{_where(point)}{_reserve(point)}"
+    return f"{_size(point, 0)} {when}{_where(point)}{_reserve(point)}" + (
+        f"; but {in_all}" if overall and overall * point.change < 0 else ""
+    )
 
 
 def _size(point: ChangePoint, digits: int) -> str:
