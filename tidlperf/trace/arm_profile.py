@@ -173,4 +173,6 @@ def _pool(events: list[_Event]) -> tuple[int | None, int | None]:
     for entry in stats:
         for worker, work in _table(_table(entry).get("sub_threads")).items():
             workers[worker] = workers.get(worker, False) or bool(_table(work).get("num_run"))
-    return (1 + len(workers), 1 + sum(workers.values())) if stats else (None, None)
+    # A worker that has not started yet is listed under another id.
+    count = max((len(_table(_table(entry).get("sub_threads"))) for entry in stats), default=0)
+    return (1 + count, 1 + min(count, sum(workers.values()))) if stats else (None, None)
