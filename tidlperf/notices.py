@@ -488,10 +488,16 @@ class Warn(Enum):
         "The ONNX file does not fit {count:#layer}, for which no node is shown. For one, {first}.",
         "Check that it is the file that was compiled.",
     )
+    ONNX_DIFFERS_SURPLUS = _Entry(
+        "onnx-differs",
+        "warning",
+        "No layer stands for {count:,} of the ONNX file's convolutions.",
+        "Check that it is the file that was compiled.",
+    )
     ONNX_UNCHECKED = _Entry(
         "onnx-unchecked",
         "warning",
-        "The ONNX file's shapes could not be inferred for {count:#layer}, so their sizes were not checked.",
+        "The ONNX file's shapes could not be inferred for {count:#layer}, so no size was checked there.",
         "Make sure that it is the file that was compiled.",
     )
     ARTIFACT_UNREADABLE = _Entry("artifact-unreadable", "warning", "Left out, because {error}.")

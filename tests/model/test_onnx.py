@@ -215,3 +215,8 @@ def test_a_tflite_folder_is_told_that_it_needs_none(tmp_path):
     net.output(net.conv("model/relu;model/conv", net.input("x", (3, 8, 8)), 4))
     error = error_of(table(net.cycles()), model=net.write(tmp_path), onnx=onnx_file(tmp_path / "m.onnx"))
     assert "are of a TFLite model" in error.message
+
+
+def test_a_deeper_model_of_the_same_family_is_noticed(run, tmp_path):
+    deeper = onnx_file(tmp_path / "m.onnx", modules=MODULES * 2, named=False)
+    assert warnings(report(run[0], model=run[1], onnx=deeper)) == ["onnx-differs"]

@@ -264,3 +264,39 @@ def test_refusals(flags, said, tmp_path, monkeypatch):
     write(tmp_path / "m.tflite", b"\x1c\0\0\0TFL3\0\0")
     done = cli("ticket", write(tmp_path / "trace.txt", log(net.cycles())), "--model", "model", "--with-model", *flags)
     assert (done.exit_code, said in done.stderr, (tmp_path / "ticket.zip").exists()) == (2, True, False)
+
+
+def test_what_stands_under_a_root_or_a_logarithm_stays_positive_in_any_order_of_nodes(tmp_path):
+    model, net = convolutions()
+    nodes = [
+        helper.make_node("Add", ["qvariance", "qepsilon"], ["qa"]),
+        helper.make_node("Sqrt", ["qa"], ["qb"]),
+        helper.make_node("Div", ["qactive5", "qb"], ["qc"]),
+        helper.make_node("Clip", ["qc", "qepsilon"], ["qd"]),
+        helper.make_node("Log", ["qd"], ["qout"]),
+    ]
+    constants = [weight("qvariance", 8, 1, 1), numpy_helper.from_array(np.float32(1e-3), "qepsilon")]
+    assert np.isfinite(outputs_of(sent(tmp_path, with_tail(model, nodes[::-1], constants), net))[0]).all()
+
+
+def test_a_short_quantized_bias_is_no_index(tmp_path):
+    model, net = convolutions()
+    model.opset_import.add(domain="com.microsoft", version=1)
+    nodes = [
+        helper.make_node("QuantizeLinear", ["qactive5", "s", "z"], ["qa"]),
+        helper.make_node(
+            "QLinearGlobalAveragePool", ["qa", "s", "z", "s", "z"], ["qb"], domain="com.microsoft", channels_last=0
+        ),
+        helper.make_node("Flatten", ["qb"], ["qc"]),
+        helper.make_node("QGemm", ["qc", "s", "z", "w", "s", "z", "bias"], ["qout"], domain="com.microsoft"),
+    ]
+    given = {
+        "s": np.float32(0.0371),
+        "z": np.uint8(7),
+        "w": np.ones((8, 3), np.uint8),
+        "bias": np.int32([-24753, 49708, 18084]),
+    }
+    held = sent(
+        tmp_path, with_tail(model, nodes, [numpy_helper.from_array(each, name) for name, each in given.items()]), net
+    )
+    assert (given["bias"].tobytes()[:4] in held["model/model.onnx"], outputs_of(held)[0].shape) == (False, (1, 3))

@@ -198,6 +198,8 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
         yield notice(Warn.FLOAT_BUILD)
     if misfits := model.onnx_misfits:
         yield notice(Warn.ONNX_DIFFERS, count=len(misfits), first=misfits[0])
+    if model.onnx_surplus:
+        yield notice(Warn.ONNX_DIFFERS_SURPLUS, count=model.onnx_surplus)
     if model.onnx_unchecked:
         yield notice(Warn.ONNX_UNCHECKED, count=model.onnx_unchecked)
 

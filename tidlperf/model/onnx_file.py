@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,9 @@ from tidlperf.errors import unreadable, usage
 from tidlperf.model.types import OnnxGraph
 
 LARGEST_ONNX = 2**31  # protobuf's own limit
+_VARIANT = re.compile(
+    "^(?:QLinear|Fused|Q(?=Gemm)|DynamicQuantize(?=MatMul))|Integer(?:ToFloat)?$"
+)  # of a plain operator
 Dimensions = tuple[int | None, ...]  # None for one that the file leaves open
 
 
@@ -85,7 +89,9 @@ def read_onnx(name: str, content: bytes) -> OnnxFile:
     weights = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
     known = shapes | weights
     producers = {
-        output: Producer(place, node_name(node), str(node.op_type), tuple(node.input), _filter_of(node, known))
+        output: Producer(
+            place, node_name(node), _VARIANT.sub("", node.op_type), tuple(node.input), _filter_of(node, known)
+        )
         for place, node in enumerate(graph.node)
         for output in node.output
         if node.op_type != "Constant"

@@ -16,6 +16,7 @@ from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer, ModelSubgra
 from tidlperf.units import plural, shape
 
 _MOST_MISFITS = 0.05  # TIDL rewrites a few layers in ways that are not known here
+_MOST_SURPLUS = 0.25
 _ANOTHER = "is another model, or another size of it."
 _LEAST_FOUND, _LEAST_FOUND_UNCHECKED = 0.5, 0.9
 
@@ -100,7 +101,23 @@ def _with_nodes(model: Model, file: OnnxFile) -> Model:
         onnx=file.graph,
         onnx_misfits=misfits,
         onnx_unchecked=unchecked,
+        onnx_surplus=_surplus(model, subgraphs, file),
     )
+
+
+def _surplus(model: Model, subgraphs: Sequence[ModelSubgraph], file: OnnxFile) -> int:
+    """The convolutions that no layer stands for, where they are many and cannot be on Arm: it is a deeper model."""
+    partition = model.partition
+    offloaded = sum(map(len, partition.offloaded or ()))
+    if (
+        partition.on_arm
+        or 0 < offloaded < (partition.node_count or len(partition.nodes))
+        or model.stated_subgraphs > len(model.subgraphs)
+    ):
+        return 0
+    every = {node.name for node in file.producers.values() if node.op == "Conv"}
+    spare = every - {layer.onnx_node for subgraph in subgraphs for layer in subgraph.layers}
+    return len(spare) if len(spare) > _MOST_SURPLUS * len(every) else 0
 
 
 def _items(model: Model, file: OnnxFile) -> int:

@@ -139,6 +139,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     inputs: tuple[Input, ...] = ()
     onnx: OnnxGraph | None = None
     onnx_misfits: tuple[str, ...] = ()  # how the few layers differ that were given no nodes
+    onnx_surplus: int = 0  # its convolutions with no layer, if they are many
     onnx_unchecked: int = 0  # the layers whose nodes have no known shape
     private: frozenset[str] = frozenset()  # the files' paths, users and hosts, which redaction leaves behind
 

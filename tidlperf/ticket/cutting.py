@@ -1,5 +1,7 @@
 """The part of the user's ONNX model that a ticket is about, with fixed shapes. It is still private."""
 
+import copy
+import graphlib
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -74,6 +76,7 @@ def cut(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
     """Leaves the wanted nodes, or else all that an output needs; with their constants, and without functions."""
     graph = model.graph
     _fix_inputs(graph, compiled)
+    _put_in_order(graph)
     outputs, kinds = [value.name for value in graph.output], with_fresh_shapes(model)
     producers = {name: place for place, node in enumerate(graph.node) for name in node.output}
     static, constants = static_tensors(graph), constants_of(graph)
@@ -123,6 +126,19 @@ def cut(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
         values.extend(made)
     if model.functions:
         model.CopyFrom(onnx.inliner.inline_local_functions(model))
+
+
+def _put_in_order(graph: Any) -> None:
+    """ONNX Runtime takes nodes in any order, and its converter to float16 leaves them so. The checker does not."""
+    nodes = list(graph.node)
+    producers = {name: place for place, node in enumerate(nodes) for name in node.output if name}
+    needs = {
+        place: {producers[name] for name in read_by(node) if name in producers} for place, node in enumerate(nodes)
+    }
+    if any(other > place for place, others in needs.items() for other in others):
+        ordered = [copy.deepcopy(nodes[place]) for place in graphlib.TopologicalSorter(needs).static_order()]
+        del graph.node[:]
+        graph.node.extend(ordered)
 
 
 def _fix_inputs(graph: Any, compiled: Model) -> None:

@@ -10,6 +10,7 @@ from tidlperf.analysis.sections.by_user import id_range
 from tidlperf.comparison.diff import DiffResult, LayerChange
 from tidlperf.levels import Level
 from tidlperf.messages import Message, Voice, message
+from tidlperf.model.names import is_tflite
 from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Hardware, Layer
 from tidlperf.render import markdown
@@ -162,9 +163,14 @@ def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator
         yield message("The TIDL tools release:", "add {--config} with the compile log, or say it in {--note}.")
     if not any(model.subgraphs for model in inputs.models):
         yield message("The compiled model's description:", "add {--model} with the artifacts folder.")
+    tflite = is_tflite(result.settings, (layer.name or "" for layer in result.layers))
     for suffixes, fact, remedy in (
         ((".py", ".sh", ".cpp", ".ipynb"), "The compile and inference scripts:", "{--attach} each."),
-        ((".onnx", ".tflite"), "A representative model (random weights will do):", "add {--with-model} and {--onnx}."),
+        (
+            (".onnx", ".tflite"),
+            "A representative model (random weights will do):",
+            "{--attach} it." if tflite else "add {--with-model} and {--onnx}.",
+        ),
         ((".npy", ".npz", ".bin", ".jpg", ".png", ".zip"), "Calibration inputs:", "{--attach} a few."),
         (
             (".log", ".txt", ".gz"),

@@ -4,6 +4,7 @@ import io
 import json
 import math
 from collections.abc import Iterator, Sequence
+from graphlib import CycleError
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ def reproduction(
         stand_in = StandIn(original, path, cleaner)
         model = _with_shapes(stand_in.model)
         onnx.checker.check_model(model)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError) as error:
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, CycleError) as error:
         raise unreadable(
             path_text(path), f"gives no model that onnx's checker takes ({str(error).splitlines()[0][:200]})"
         ) from None

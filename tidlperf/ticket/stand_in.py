@@ -24,7 +24,13 @@ from tidlperf.ticket.weights import NewWeights, is_common, is_common_bound
 
 _OF_ONNX_RUNTIME, _CUSTOM = "com.microsoft", "custom"
 _EQUATION = re.compile(r"[A-Za-z,. ]*(?:->[A-Za-z. ]*)?")
-_KNOWN = vocabulary.ATTRIBUTE_VALUES | vocabulary.RUNTIME_OPERATORS | vocabulary.OPERATORS | {""}
+_KNOWN = (
+    vocabulary.ATTRIBUTE_VALUES
+    | vocabulary.RUNTIME_OPERATORS
+    | vocabulary.OPERATORS
+    | vocabulary.RUNTIME_ATTRIBUTES
+    | {""}
+)
 _UNCOMMON = {"min": -8.0, "max": 8.0, "epsilon": 1e-5}  # for an attribute with no default; any other gets a half
 
 
@@ -113,7 +119,10 @@ class StandIn:
         if schema:
             attributes = [each for each in node.attribute if each.name in schema.attributes]
         elif domain == _OF_ONNX_RUNTIME and node.op_type.lower() in vocabulary.OPERATORS | vocabulary.RUNTIME_OPERATORS:
-            attributes = [each for each in node.attribute if each.name in _standard_words()]
+            attributes = [
+                each for each in node.attribute if each.name in _standard_words() or each.name.lower() in _KNOWN
+            ]
+            self.custom_operators += len(attributes) < len(node.attribute)
         else:
             domain, attributes = _CUSTOM, []
             self.custom_operators += 1
@@ -192,9 +201,7 @@ def _word(op: str, attribute: str, value: bytes) -> str:
 @functools.cache
 def _standard_words() -> frozenset[str]:
     schemas = onnx.defs.get_all_schemas_with_history()
-    return frozenset(
-        {"activation", "activation_params", *(word for each in schemas for word in (each.name, *each.attributes))}
-    )
+    return frozenset(word for each in schemas for word in (each.name, *each.attributes))
 
 
 def own_words(message: Any) -> Iterator[str]:

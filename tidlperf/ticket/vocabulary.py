@@ -26,8 +26,13 @@ OPERATORS = ACTIVATIONS | _words(
     """
 )
 RUNTIME_OPERATORS = _words(
-    "BiasGelu FastGelu QuickGelu FusedGemm FusedMatMul QLinearAdd QLinearMul SkipLayerNormalization"
+    """
+    QGemm QLinearAveragePool QLinearConcat QLinearGlobalAveragePool QLinearLeakyRelu QLinearSigmoid QLinearSoftmax
+    DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulIntegerToFloat Attention BiasGelu FastGelu QuickGelu
+    FusedGemm FusedMatMul QLinearAdd QLinearMul SkipLayerNormalization
+    """
 )
+RUNTIME_ATTRIBUTES = _words("activation activation_params channels_last transBatchA transBatchB num_heads opset")
 ATTRIBUTE_VALUES = _words(
     """
     NOTSET SAME_UPPER SAME_LOWER VALID constant reflect edge wrap nearest linear cubic bilinear bicubic DCR CRD avg max

@@ -35,6 +35,12 @@ _USES: dict[str, dict[int, Use]] = {
     **{f"{kind}Normalization": {1: "gain", 4: "gain"} for kind in ("Batch", "Layer", "Instance", "Group", "RMS")},
     **{op: {0: "gain", 1: "gain"} for op in ("Mul", "Div", "Mod", "Pow", "Sqrt", "Log", "Reciprocal")},
     **dict.fromkeys((*_QUANTIZING, "QLinearConv", "QLinearMatMul", "QLinearAdd", "QLinearMul"), _QUANTIZED),
+    **{
+        f"QLinear{op}": {1: "scale", 2: "zero-point", 3: "scale", 4: "zero-point"}
+        for op in ["AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax"]
+    },
+    "QGemm": {1: "scale", 2: "zero-point", 4: "scale", 5: "zero-point", 7: "scale", 8: "zero-point"},
+    "QLinearConcat": {slot: "scale" if slot % 3 == 0 else "zero-point" for slot in range(96) if slot % 3 != 2},
     **{op: {2: "zero-point", 3: "zero-point"} for op in ("ConvInteger", "MatMulInteger")},
     "Clip": {1: "floor", 2: "ceiling"},
 }
@@ -50,8 +56,27 @@ _PASSING = (
     "Slice",
     *_QUANTIZING,
 )
+_ON_INDICES = [
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Mod",
+    "Min",
+    "Max",
+    "Equal",
+    "Less",
+    "Greater",
+    "LessOrEqual",
+    "GreaterOrEqual",
+    "Where",
+    "And",
+    "Or",
+    "Concat",
+]
 # TIDL knows GELU, hard swish and their like by these.
 _FAMOUS = (2**0.5, 0.5**0.5, 1 / 3, 1 / 6, 0.044715, (2 / math.pi) ** 0.5, 1.702, 255, 1 / 255)
+_SMALL_SCALE = 2**-10  # of weights that it is not tied to
 _FEW = 8  # numbers, as in a shape
 _DEVIATION, _STEP, _RANGE = 21**0.5, 8, 8.0  # of `_levels`; between those in 8 bits; and of an activation
 
@@ -66,13 +91,18 @@ def is_common(value: float) -> bool:
 
 def is_common_bound(value: float) -> bool:
     """Training for quantization learns a Clip's bounds, and rounds them."""
-    return abs(value) in (0, 1, 3, 6) or abs(value) > 1e30
+    guards_a_root = 0 < value <= 0.01 and is_common(value)
+    return abs(value) in (0, 1, 3, 6) or abs(value) > 1e30 or guards_a_root
 
 
 class _Role(Struct, frozen=True):
     use: Use
     reader: Any = None
     converted: bool = False  # on its way there
+
+    @property
+    def is_arithmetic(self) -> bool:
+        return bool(self.reader and self.reader.op_type in _ON_INDICES and not self.converted)
 
 
 class NewWeights:
@@ -110,8 +140,8 @@ class NewWeights:
             return False
         if name in self._structural or not values.size:
             return True
-        if values.dtype in (np.int32, np.int64, np.bool_) and not any(role.converted for role in roles):
-            return True  # arithmetic on indices
+        if values.dtype in (np.int64, np.bool_) and all(role.is_arithmetic for role in roles):
+            return True  # on indices
         is_bound = any(role.use in ("floor", "ceiling") for role in roles)
         return values.size == 1 and (is_common_bound if is_bound else is_common)(float(values.flat[0]))
 
@@ -126,7 +156,7 @@ class NewWeights:
         if role.use == "zero-point":
             values = np.full(dimensions, middle)
         elif role.use == "scale":
-            values = np.full(dimensions, self._scale_for(role.reader.input[0]))
+            values = np.full(dimensions, self._scale_for(role.reader.input[0]) if role.reader else _SMALL_SCALE)
         elif role.use in ("floor", "ceiling"):
             values = np.full(dimensions, _RANGE if role.use == "ceiling" else 0 if middle else -_RANGE)
         elif kind in ("int32", "int64", "bool") and not role.converted:
@@ -143,7 +173,10 @@ class NewWeights:
     def _roles(self, name: str, *, converted: bool = False) -> list[_Role]:
         roles: list[_Role] = []
         for node, slot in self._readers.get(name, ()):
-            if slot == 0 and node.op_type in _PASSING:
+            others = (self._producers[other].op_type for other in node.input if other in self._producers)
+            if node.op_type == "Mul" and "DynamicQuantizeLinear" in others:
+                roles.append(_Role("scale"))
+            elif (slot == 0 and node.op_type in _PASSING) or (node.op_type == "Add" and node.output[0] in self.static):
                 converts = node.op_type in ("Cast", "CastLike", *_QUANTIZING)
                 roles += self._roles(node.output[0], converted=converted or converts)
             else:

@@ -102,6 +102,8 @@ def write_ticket(
         raise usage(
             "A ticket needs the trace itself, for TI's columns, or else the artifacts. A saved report has neither."
         )
+    if not (inputs.logs or request.level.keeps_architecture):
+        raise usage("With no trace, {--redact all} would leave nothing to send.", "Use {--redact names}.")
     if request.with_model and not request.level.keeps_architecture:
         raise usage("{--redact all} hides the architecture, which {--with-model} would show.", "Use {--redact names}.")
     if request.with_model and not request.onnx:
