@@ -191,3 +191,19 @@ def mixture(seed):
         made.files[0], made.damaged = made.files[0][rng.randrange(200, 3000) :], True
         made.settled = False
     return kind.__name__, made
+
+
+def lossy(seed):
+    """One network, of which every table lost a row or two, as from a full log ring; at times but for the warm-up."""
+    rng = random.Random(seed)
+    board = Board(rng)
+    board.sizes = rng.sample(range(8, 30), 3)
+    subgraphs, spared = board.network(2), rng.random() < 0.3
+    text = board.start("net", len(subgraphs)) if rng.random() < 0.5 else ""
+    for inference in range(rng.randrange(5, 20)):
+        for cycles in subgraphs:
+            lines = board.calls([cycles]).splitlines(keepends=True)
+            rows = [number for number, line in enumerate(lines) if line.endswith(",\n") and "Layer" not in line]
+            lost = () if spared and not inference else rng.sample(rows, rng.choice((1, 1, 2)))
+            text += "".join(line for number, line in enumerate(lines) if number not in lost)
+    return Mixture([text], [(None, total(subgraphs))], settled=False, damaged=True), len(subgraphs)

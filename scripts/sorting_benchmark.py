@@ -68,12 +68,25 @@ def measure(seeds):
     return counts, wrong
 
 
+def inventions(seeds):
+    """The seeds of logs that lost rows throughout, and were read with more parts or a larger total than they have."""
+    for seed in seeds:
+        made, parts = mixtures.lossy(seed)
+        data, ((_, cycles),) = tidlperf.load(made.files[0]).to_dict(), made.truth
+        if len(data["subgraphs"]) > parts or sum(each["total_cycles"] for each in data["networks"]) > cycles * (
+            1 + TOLERANCE
+        ):
+            yield seed
+
+
 def main(logs=2000, first=0):
     counts, wrong = measure(range(first, first + logs))
     print(f"{'':22}{'logs':>6}" + "".join(f"{name:>16}" for name in OUTCOMES))
     for group in (*(kind.__name__ for kind in mixtures.KINDS), "all", "settled by the log"):
         own = counts.get(group, Counter())
         print(f"{group:22}{own.total():6}" + "".join(f"{own[name]:16}" for name in OUTCOMES))
+    invented = list(inventions(range(first, first + logs // 10)))
+    print(f"Of {logs // 10} logs whose tables all lost rows, {len(invented)} got more parts or time: {invented[:10]}")
     if wrong:
         sys.exit(f"Silently wrong, by seed: {wrong[:40]}")
 

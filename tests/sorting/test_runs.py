@@ -200,3 +200,15 @@ def test_runs_on_different_socs_are_not_pooled():
         return report(recorded(soc="J721E") + log(A), recorded(soc=second_soc) + log(A, seed=1))["networks"]
 
     assert (len(networks("J721E")), len(networks("J721S2"))) == (1, 2)
+
+
+def test_rows_lost_from_every_table_seldom_invent_anything():
+    assert len(list(sorting_benchmark.inventions(range(100)))) <= 2
+
+
+def test_the_warm_up_is_the_whole_first_inference():
+    stem, block, head = base(9), base(7, 1), base(5, 2)
+    inference = [stem, *[block] * 6, head]
+    text = start_up(8) + "".join(frame(scaled(cycles, 1 if n else 1.3)) for n in range(8) for cycles in inference)
+    data = report(text)
+    assert (warnings(data), [subgraph["frames_used"] for subgraph in data["subgraphs"]]) == ([], [7, 42, 7])

@@ -22,6 +22,7 @@ MAD_TO_DEVIATION = 1.4826  # for normal noise
 NOTABLY_SLOWER = 0.02  # than the typical frame, so that a cause is looked for
 _MOST_OUTLIERS = 10
 _MOST_CAUSES, _LEAST_CAUSE = 3, 0.15  # layers, each with that share of a frame's excess
+_FEWEST_TO_PIECE_TOGETHER = 3
 _STACK_BYTES = 4 << 20
 
 
@@ -42,12 +43,16 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
     for frame in frames:
         by_run.setdefault(frame.run, []).append(frame)
     if warmup is None:
+        calls = subgraph.calls_per_inference
         firsts = {
-            run_frames[0]
+            frame
             for run_frames in by_run.values()
             if not (run_frames[0].table.label and run_frames[0].table.label.last_frame)
+            for frame in run_frames[: int(calls) if calls % 1 == 0 and 1 < calls < len(run_frames) else 1]
         }
-        left_out = frozenset(() if firsts.issuperset(intact) else firsts)
+        # Several damaged tables together say more of the usual frame than a whole warm-up does.
+        stands_alone = firsts.issuperset(intact) and len(frames) - len(firsts) < _FEWEST_TO_PIECE_TOGETHER
+        left_out = frozenset(() if stands_alone else firsts)
     else:
         left_out = frozenset(frame for run_frames in by_run.values() for frame in run_frames[:warmup])
     remaining = [frame for frame in frames if frame not in left_out]

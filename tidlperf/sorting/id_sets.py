@@ -68,9 +68,29 @@ def _give_away(members: list[Frame], sets: list[SubgraphFrames]) -> list[Frame]:
     for frame, nearest, misfit in zip(members, misfits.argmin(axis=0), misfits.min(axis=0), strict=True):
         if misfit < _ALIKE and not _has_its_own_total(frame, homes[nearest]):
             homes[nearest].frames.append(frame)
+        elif (frame.looks_damaged or len(members) < _FEWEST_TO_RECUR) and (source := _source_of(frame, homes)):
+            source.frames.append(frame)
         else:
             rest.append(frame)
     return rest
+
+
+def _source_of(frame: Frame, homes: Sequence[SubgraphFrames]) -> SubgraphFrames | None:
+    """Of a table with a gap that does not recur. Only a warm-up may stand for its source, so proportions decide."""
+    gapped = [home for home in homes if _has_a_gap(frame, home) and _misfit_by_shape(frame, home)[1] < _ALIKE]
+    return min(gapped, key=lambda home: _misfit_by_shape(frame, home)[1], default=None)
+
+
+def _has_a_gap(frame: Frame, home: SubgraphFrames) -> bool:
+    """One that only ends early may be a shorter subgraph, unless a total says that rows are missing."""
+    ids = frame.layout.ids
+    if frame.vouched or 2 * len(ids & home.ids) <= len(ids):
+        return False
+    has_its_total = any(
+        frame.reference and each.reference and abs(frame.reference / each.reference - 1) < _ALIKE / 4
+        for each in home.frames[-_SAMPLES:]
+    )
+    return frame.looks_damaged or has_its_total or min(home.ids - ids, default=max(ids)) < max(ids)
 
 
 def _may_be_cut_from(frame: Frame, home: SubgraphFrames) -> bool:
