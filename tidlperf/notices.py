@@ -46,6 +46,7 @@ CLAUSES = {
     # The option that takes a file of the compiler's.
     "--config": "{--config}",
     "--model": "{--model}",
+    "--arm-profile": "{--arm-profile}",
 }
 
 
@@ -87,6 +88,20 @@ class Warn(Enum):
         "Tracing is on, but no cycle table follows. The application may have ended before its first inference; or the"
         " table, or an error, came from the C7x, whose text goes to the shell that sourced vision_apps_init.sh.",
         "Look there, or stop that shell's logger and capture with {tidlperf record}.",
+    )
+    NO_TABLE_NEVER_CALLED = _Entry(
+        "no-table",
+        "invalid",
+        "Tracing is on and nodes were offloaded, but no cycle table follows. If frames did run, "
+        "CPUExecutionProvider may stand before TIDL's and take every node (inferred). Or the table, or an "
+        "error, came from the C7x, whose text goes to the shell that sourced vision_apps_init.sh.",
+        "List TIDLExecutionProvider first. {tidlperf record} sees that order, and captures the C7x's text.",
+    )
+    NO_TABLE_PROFILE = _Entry(
+        "no-table",
+        "invalid",
+        "This is a profile of ONNX Runtime's or TI's benchmark data, and no trace.",
+        "Pass it with {--arm-profile}.",
     )
     NO_TABLE_NOT_REACHED = _Entry(
         "no-table",
@@ -201,6 +216,19 @@ class Warn(Enum):
         "TIDL reported an error, so the network never ran{error:aside}.",
         "Check that the artifacts were compiled for this SoC with the tools of this SDK and firmware. The C7x prints "
         "the cause: {tidlperf record} captures that.",
+    )
+    RUNTIME_FAILED_STATE = _Entry(
+        "runtime-failed",
+        "invalid",
+        "ONNX Runtime could not start TIDL, so the network never ran{error:aside}.",
+        "Check that the tools and the firmware are of one release, that the artifacts are for this SoC, and "
+        "that it runs as root with the SDK's environment. {tidlperf record} captures the C7x's own message.",
+    )
+    RUNTIME_FAILED_KERNEL = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran, because one layer's kernel refused its shapes{error:aside}.",
+        "Keep that kind of layer on Arm with a deny list, and send TI the output of {tidlperf ticket}.",
     )
     RUNTIME_FAILED_RELEASE = _Entry(
         "runtime-failed",
@@ -411,7 +439,10 @@ class Warn(Enum):
         "Capture each process alone; or, if the others never ran, pick this one with {--subgraph:name}.",
     )
     EMPTY_LOG_OTHER = _Entry(
-        "empty-log", "warning", "It is a file of the compiler's, and no trace.", "Pass it with {option:clause}."
+        "empty-log",
+        "warning",
+        "It is a file of the compiler's or a profile, and no trace.",
+        "Pass it with {option:clause}.",
     )
     COMPILE_FAILED = _Entry(
         "compile-failed",
@@ -419,6 +450,13 @@ class Warn(Enum):
         "The compile log shows that memory planning failed (TIDL_E_DATAFLOW_INFO_NULL), so that build runs only in "
         "emulation.",
         "Compile again, and read the errors above that line.",
+    )
+    COMPILE_FAILED_CALIBRATION = _Entry(
+        "compile-failed",
+        "warning",
+        "The compile log starts a calibration and never completes it, so that build cannot run; or the log is "
+        "cut short.",
+        "Feed the compiler as many frames as calibration_frames says.",
     )
     FLOAT_BUILD = _Entry(
         "float-build",

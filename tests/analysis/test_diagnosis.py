@@ -2,7 +2,7 @@
 
 import pytest
 from helpers import base, error_of, partition, recorded, report, warnings, write
-from synthetic import chain, frame, log, start_up, table
+from synthetic import chain, frame, loaded, log, start_up, table
 
 import tidlperf
 
@@ -22,6 +22,7 @@ TFLITE = " Number of subgraphs:1 , 40 nodes delegated out of 40 nodes\n"
         ("Error type TIDL_E_X in group TIDL_GROUP_CONV occured\n", ["TIDL_E_X", "tidlrt.md"]),
         ("TVM_RT_OVX: ERROR: Verify OpenVX graph failed\n", ["Verify OpenVX graph failed"]),
         ("TIDLRT_create failed\n", ["TIDLRT_create failed"]),
+        ("[C7x_1 ] 7.1 s: MMALIB_CNN_pool_ixX_oxX_init 6002\n", ["MMALIB_CNN_pool_ixX_oxX_init 6002", "refused"]),
     ],
 )
 def test_a_failure_has_its_cause_its_line_and_no_advice_on_tracing(line, parts, tmp_path):
@@ -144,3 +145,34 @@ def test_the_stand_alone_importers_folder(tmp_path):
         path.rename(tmp_path / ("depth" if path.is_dir() else path.name.replace("x_tidl_net", "tidl_net_depth")))
     next((tmp_path / "depth").iterdir()).rename(tmp_path / "depth/onnx_depth_DSP1.csv")
     assert report(model=tmp_path)["networks"][0]["total_cycles"] == 666
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "said"),
+    [
+        (start_up() + "FAIL : Create state function failed. Return value:-1\n", "runtime-failed", "of one release"),
+        (start_up() + "frame 0: 1520 ms\n", "no-table", "CPUExecutionProvider"),
+        ('[\n{"cat" : "Session", "dur" :4228, "name" :"model_loading_uri"}]\n', "no-table", "arm_profile="),
+        ('{\n"ts:run_start": 1, "ts:run_end": 2}\n', "no-table", "arm_profile="),
+    ],
+)
+def test_what_is_no_matter_of_tracing_is_not_told_to_turn_it_on(text, code, said):
+    error = error_of(text)
+    assert (error.code, said in error.message, "Turn tracing on" in error.message) == (code, True, False)
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_calibration_that_never_finished(finished, tmp_path):
+    steps = ["Model Compilation Started", "Quantization & Calibration for subgraph_0 Started"]
+    text = "".join(f"==== [{step}] ====\n" for step in steps + ["Quantization & Calibration Completed"] * finished)
+    assert warnings(report(log(base(4)), config=write(tmp_path / "run.log", text))) == ["compile-failed"] * (
+        not finished
+    )
+
+
+def test_advice_never_asks_for_the_wall_time_that_was_given():
+    text = (loaded("a") + loaded("b")).replace("Offloaded Nodes - 40", "Offloaded Nodes - 30")
+    shown = " ".join(
+        repr(tidlperf.load(text + log(base(4), base(6, 1), announce=False), wall_ms=9, budget_ms=50)).split()
+    )
+    assert ("cannot be judged" in shown, "Add wall_ms" in shown) == (True, False)

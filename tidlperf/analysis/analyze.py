@@ -189,6 +189,8 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
         yield notice(Warn.ARTIFACT_UNREADABLE, problem.file, error=problem.cause)
     if failed := model.setting("planning_failed"):
         yield notice(Warn.COMPILE_FAILED, failed.file)
+    elif failed := model.setting("calibration_unfinished"):
+        yield notice(Warn.COMPILE_FAILED_CALIBRATION, failed.file)
     counts, listed = model.setting("total_nodes"), len(arm_nodes(partition, None, []))
     logged = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
     if counts and partition.offloaded is not None and (partition.nodes or partition.node_count) and logged != listed:

@@ -15,13 +15,16 @@ _CAUSES: dict[SignKind, Warn] = {
     "no-memory": Warn.RUNTIME_FAILED_MEMORY,
     "no-file": Warn.RUNTIME_FAILED_FILE,
     "named-error": Warn.RUNTIME_FAILED_NAMED,
+    "kernel-refused": Warn.RUNTIME_FAILED_KERNEL,
     "runtime-failed": Warn.RUNTIME_FAILED,
+    "no-state": Warn.RUNTIME_FAILED_STATE,
     "no-provider": Warn.NOT_OFFLOADED_PROVIDER,
     "no-soc": Warn.NOT_OFFLOADED_SOC,
     "no-allowed-nodes": Warn.NOT_OFFLOADED_ALLOWED,
     "no-nodes-offloaded": Warn.NOT_OFFLOADED,
     "compile-log": Warn.NO_TABLE_COMPILE_LOG,
     "artifact": Warn.NO_TABLE_ARTIFACT,
+    "profile": Warn.NO_TABLE_PROFILE,
     "emulation": Warn.HOST_EMULATION,
     "wrapped-table": Warn.NO_TABLE_WRAPPED,
     "unread-table": Warn.NO_TABLE_UNREAD,
@@ -65,7 +68,13 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
         return notice(Warn.NO_TABLE_OPENVX, logs[-1].source.name)
     for log in logs:
         if on := [sign for sign in log.facts.signs_of(*_SWITCHES.get(runtime, _SWITCHES["any"])) if sign.value != "0"]:
-            return notice(Warn.NO_TABLE_TRACING_ON, log.source.name, on[0].line)
+            return notice(
+                Warn.NO_TABLE_NEVER_CALLED
+                if log.facts.offloaded_nodes and runtime in ("onnxrt", "any")
+                else Warn.NO_TABLE_TRACING_ON,
+                log.source.name,
+                on[0].line,
+            )
     if facts.recording and (enabled := facts.recording.tracing_enabled) is not None:
         return notice(Warn.NO_TABLE_TRACING_ON if enabled else Warn.NO_TABLE_NOT_REACHED, logs[-1].source.name)
     if facts.every_loop:

@@ -42,6 +42,9 @@ class SeveralCores(Struct, frozen=True):
         return notice(Warn.MULTI_CORE, sign=self.sign, cores=self.cores)
 
 
+_OPTION_FOR: dict[SignKind, str] = {"compile-log": "--config", "artifact": "--model", "profile": "--arm-profile"}
+
+
 def last_run_failed(logs: Mapping[int, Log]) -> bool:
     """In any of them, since nothing says which log is the newest."""
     for index in _last_parts(logs):
@@ -85,8 +88,8 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
             yield notice(Warn.FAILED_RUN_NO_TABLE, name)
         if joined := facts.signs_of("joined-tables"):
             yield notice(Warn.REPEATED_IDS_FRAMES, name, joined[0].line)
-        if not log.tables and (other := facts.signs_of("compile-log", "artifact")):
-            yield notice(Warn.EMPTY_LOG_OTHER, name, option="--config" if other[0].kind == "compile-log" else "--model")
+        if not log.tables and (other := facts.signs_of(*_OPTION_FOR)):
+            yield notice(Warn.EMPTY_LOG_OTHER, name, option=_OPTION_FOR[other[0].kind])
         elif unread := facts.signs_of("unread-table", "wrapped-table"):
             tables = sum(sign.count for sign in unread)
             yield notice(Warn.DAMAGED_TABLE_UNREAD, name, unread[0].line, tables=tables)

@@ -177,7 +177,7 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
     verdicts = [(None, ("estimate",)) if "estimate" in doubts else (met, doubts) for met, doubts in verdicts]
     passed = not any(met is False for met, _ in verdicts)
     if passed and (doubts := next((doubts for met, doubts in verdicts if met is None), None)):
-        raise InputError("invalid-trace", cannot.then(explained(doubts[0])))
+        raise InputError("invalid-trace", cannot.then(explained(doubts[0], of_several=not result.only)))
     if passed and unused_options:  # the time is then not the one that the user asked about
         cause = message(
             "{option:option} could not be applied.",

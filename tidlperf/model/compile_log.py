@@ -38,6 +38,8 @@ def shows_compiling(text: str) -> bool:
 def facts_in(text: str) -> dict[str, str]:
     """As settings. Of several counts, the last is that of the final graph."""
     facts = {"planning_failed": "1"} if "TIDL_E_DATAFLOW_INFO_NULL" in text else {}
+    if (started := text.rfind("Calibration for ")) >= 0 and "Started]" in text[started : started + 300]:
+        facts |= {} if "Calibration Completed" in text[started:] else {"calibration_unfinished": "1"}
     if counts := [found for pattern in _COUNTS for found in re.finditer(pattern, text)]:
         last = max(counts, key=lambda found: found.start()).groupdict()
         facts |= {

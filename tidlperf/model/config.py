@@ -83,7 +83,8 @@ _ALIASES = {
     "batchmode": "batch_mode",
 }
 _WRITTEN_KEYS = (*DEVICE_KEYS, *_TRACE_KEYS, *_IMPORT_KEYS, *_COMPILE_KEYS, *NAME_LIST_KEYS)
-KNOWN_KEYS = (*_WRITTEN_KEYS, "offloaded_nodes", "total_nodes", "planning_failed")  # and a compile log's facts
+_FACTS_OF_A_LOG = ("offloaded_nodes", "total_nodes", "planning_failed", "calibration_unfinished")
+KNOWN_KEYS = (*_WRITTEN_KEYS, *_FACTS_OF_A_LOG)
 _SPELLING = {key.lower(): key for key in _WRITTEN_KEYS} | _ALIASES
 _IMPORT_SIGNS = {
     *("modeltype", "inputnetfile", "outputnetfile", "perfsimconfig", "numparambits", "numfeaturebits"),

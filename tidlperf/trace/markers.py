@@ -75,6 +75,12 @@ _SIGNS: tuple[tuple[SignKind, str, str], ...] = (
     ("no-file", r"unable to open (?=network|io c)", r"(?:network|io config) file"),
     ("no-file", r"artifacts_folder not", r" a directory"),
     ("named-error", r"error type ", r"[a-z0-9_]{1,80} in group [a-z0-9_]{1,80} occurr?ed"),
+    (
+        "kernel-refused",
+        r"mmalib_(?=cnn_|linalg_)",
+        r"[a-z0-9_]{1,80}_init(?:_checkparams)?[ :=]{1,4}(?:status[ :=]{1,4})?-?[1-9]\d{0,8}\b",
+    ),
+    ("no-state", r"create state function failed", ""),
     ("runtime-failed", r"tidl_rt_ovx: *error|tvm_rt_ovx: *error", ""),
     ("runtime-failed", r"graph verify failed|tivx_cmd_node_create failed|tidlrt_create failed", ""),
     ("error-line", r"verify(?= openvx)|create(?= openvx)", r" openvx graph failed"),
@@ -84,6 +90,7 @@ _SIGNS: tuple[tuple[SignKind, str, str], ...] = (
     ("compile-log", r"tidl tools version|\[tidl import\]|import completed|running calibration|running tidl in pc", ""),
     ("compile-log", r"preliminary subgraphs created", ""),
     ("no-soc", r"soc env var not specified", ""),
+    ("profile", r"model_loading_uri|model_loading_array|ts:run_start", ""),
     ("artifact", r"lyrnum|num of layer detected|out-write-memspace", ""),
 )
 

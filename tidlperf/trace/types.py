@@ -32,6 +32,9 @@ SignKind = Literal[
     "no-memory",
     "no-file",
     "named-error",
+    "kernel-refused",
+    "no-state",
+    "profile",
     "error-line",
     "runtime",
     "gst-apps",
@@ -44,10 +47,18 @@ SignKind = Literal[
     "unread-recording",
 ]
 LEVEL_SIGNS: tuple[SignKind, ...] = ("debug-level", "trace-level", "rt-debug", "perf-traces", "write-trace-level")
-ERROR_SIGNS: tuple[SignKind, ...] = ("wrong-release", "no-memory", "no-file", "named-error", "runtime-failed")
+ERROR_SIGNS: tuple[SignKind, ...] = (
+    "wrong-release",
+    "no-memory",
+    "no-file",
+    "named-error",
+    "kernel-refused",
+    "runtime-failed",
+    "no-state",
+)
 FAILURE_SIGNS: tuple[SignKind, ...] = (*ERROR_SIGNS, "no-provider", "no-soc", "no-allowed-nodes", "no-nodes-offloaded")
 # These are about the file as a whole, and belong to no run in it.
-LOG_SIGNS: tuple[SignKind, ...] = ("runtime", "compile-log", "artifact")
+LOG_SIGNS: tuple[SignKind, ...] = ("runtime", "compile-log", "artifact", "profile")
 
 
 class CallTimes(Struct, frozen=True):
