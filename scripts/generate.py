@@ -15,6 +15,7 @@ from tidlperf.views import columns, comparison, diff, history
 SCHEMAS = {"report": StoredReport, "diff": StoredDiff, "comparison": StoredComparison}
 TABLES = {
     "Report.layers": columns.LAYERS,
+    "Report.edges": columns.EDGES,
     "Report.frames": columns.FRAMES,
     "Report.sections": columns.SECTIONS,
     "Report.subgraphs": columns.SUBGRAPHS,

@@ -105,7 +105,9 @@ def test_users_text_is_never_part_of_a_template():
 def test_layer_types_are_spelt_in_one_place():
     spelt = [
         (name, node.value)
-        for name, node in source_nodes(leaving_out=["layer_types.py", "weights.py"])  # which is all of ONNX
+        for name, node in source_nodes(
+            leaving_out=["layer_types.py", "weights.py", "cutting.py"]
+        )  # the last two are of ONNX
         if isinstance(node, ast.Constant) and node.value in TYPE_NAMES
     ]
     # An ONNX operator and an activation share their names with types.

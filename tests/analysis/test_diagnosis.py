@@ -164,7 +164,9 @@ def test_what_is_no_matter_of_tracing_is_not_told_to_turn_it_on(text, code, said
 @pytest.mark.parametrize("finished", [True, False])
 def test_a_calibration_that_never_finished(finished, tmp_path):
     steps = ["Model Compilation Started", "Quantization & Calibration for subgraph_0 Started"]
-    text = "".join(f"==== [{step}] ====\n" for step in steps + ["Quantization & Calibration Completed"] * finished)
+    text = "tensor_bits = 8\n" + "".join(
+        f"==== [{step}] ====\n" for step in steps + ["Quantization & Calibration Completed"] * finished
+    )
     assert warnings(report(log(base(4)), config=write(tmp_path / "run.log", text))) == ["compile-failed"] * (
         not finished
     )

@@ -128,6 +128,11 @@ class Report(Shown):
         return to_dataframe(columns.layer_sheet(self._result))
 
     @property
+    def edges(self) -> DataFrame:
+        """One row for each tensor that a layer reads from another. Empty when the artifacts have no graph."""
+        return to_dataframe(columns.EDGES.sheet(list(columns.edge_rows(self._result))))
+
+    @property
     def latency_ms(self) -> float | None:
         """One call, or as much of it as is known: `networks.latency_basis` says which. None when nothing says."""
         return self._only("latency_ms").latency_ms

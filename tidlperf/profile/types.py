@@ -35,6 +35,10 @@ class Origin(Struct, frozen=True):
     ms: str
     unit: str
 
+    @property
+    def estimate_basis(self) -> Literal["compiler", "floor"] | None:
+        return None if self.measured else "compiler" if self.has_times else "floor"
+
 
 MEASURED = Origin(True, True, "Cycles", "ms", "ms")
 ESTIMATED = Origin(False, True, "Est. cycles", "Est. ms", "estimated ms")

@@ -234,7 +234,7 @@ def stored_report(result: Result) -> StoredReport:
         schema=SCHEMA,
         label=result.label,
         source="measured" if result.origin.measured else "estimate",
-        estimate_basis=None if result.origin.measured else "compiler" if result.origin.has_times else "floor",
+        estimate_basis=result.origin.estimate_basis,
         clock=result.clock,
         warnings=stored_notices(result.warnings),
         findings=stored_findings(result.findings),

@@ -106,7 +106,8 @@ def _verdict(result: Result, budget: Budget, voice: Voice) -> str:
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms and budget.judged_ms else ""
     took = phrases.timed_as(budget.judged_ms or budget.frame_ms, budget.basis) + whose + wait
     if budget.met is None:
-        return f"{limit} cannot be judged{rank}: {took}, but {voice.say(explained(budget.doubts[0], of_several=not result.only))}"
+        why = voice.say(explained(budget.doubts[0], of_several=not result.only))
+        return f"{limit} cannot be judged{rank}: {took}, but {why}"
     if not (budget.met or budget.needed_ms):
         return f"{limit} is missed, since calls queue up without end on an overloaded core."
     if not budget.met:

@@ -1,6 +1,6 @@
 """Every column of a report's tables. The terminal, the page, CSV, DataFrames and the manual all take them from here."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -16,6 +16,7 @@ from tidlperf.profile.network import Profile
 from tidlperf.profile.result import CoreLoad, Finding, Result
 from tidlperf.profile.types import (
     BREAKDOWN_PARTS,
+    AnyLayer,
     ArmNode,
     CallPart,
     History,
@@ -116,6 +117,10 @@ def _sides(
     key: str, heading: str, meaning: str, text: Callable[[LayerRow], str | None] | None = None
 ) -> Column[LayerRow]:
     return Column(key, heading, TEXT, meaning, lambda row: _joined(getattr(row.layer, key), "x"), text)
+
+
+def _side(dimensions: Sequence[int] | None, place: int) -> int | None:
+    return dimensions[place] if dimensions and len(dimensions) >= -place else None
 
 
 def _spread(part: str, heading: str, meaning: str) -> Column[LayerRow]:
@@ -272,8 +277,60 @@ LAYERS = Columns[LayerRow](
     Column(
         "inference_ms", "ms", MS, "With all its calls in one inference, as screens show it", lambda row: row.layer.ms
     ),
+    Column(
+        "in_channels",
+        None,
+        WHOLE,
+        "Of its first input",
+        lambda row: row.layer.in_channels or _side(row.layer.input_shape, -3),
+    ),
+    Column(
+        "out_channels",
+        None,
+        WHOLE,
+        "Of its output",
+        lambda row: row.layer.out_channels or _side(row.layer.output_shape, -3),
+    ),
+    Column("height", None, WHOLE, "Of its output", lambda row: _side(row.layer.output_shape, -2)),
+    Column("width", None, WHOLE, "Of its output", lambda row: _side(row.layer.output_shape, -1)),
+    Column("ddr_bytes", None, BYTES, "What it must read and write there, without its weights"),
+    Column(
+        "estimate_basis",
+        None,
+        TEXT,
+        "`compiler`, or `floor` where the cycles are only the least possible",
+        lambda row: row.profile.origin.estimate_basis,
+    ),
     within="layer",
 )
+
+
+class EdgeRow(Struct, frozen=True):
+    source: AnyLayer
+    target: AnyLayer
+    subgraph: Subgraph
+
+
+EDGES = Columns[EdgeRow](
+    Column(
+        "source",
+        None,
+        KEY,
+        "The `key` of the layer that makes the tensor. An input has no row in `layers`",
+        lambda row: row.source.label,
+    ),
+    Column("target", None, KEY, "That of the layer that reads it", lambda row: row.target.label),
+    Column("subgraph_index", None, WHOLE, "The number of their subgraph, from 0", lambda row: row.subgraph.index),
+    Column("shape", None, TEXT, "Of the tensor", lambda row: _joined(row.source.output_shape, "x")),
+    Column("memory", None, TEXT, "Where it lives", lambda row: row.source.memory),
+)
+
+
+def edge_rows(result: Result) -> Iterator[EdgeRow]:
+    for subgraph in result.subgraphs:
+        known = {layer.id: layer for layer in subgraph.placed_layers}
+        for layer in known.values():
+            yield from (EdgeRow(known[source], layer, subgraph) for source in layer.inputs or () if source in known)
 
 
 def layer_rows(result: Result, layers: Iterable[Layer]) -> list[LayerRow]:
