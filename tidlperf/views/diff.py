@@ -173,8 +173,9 @@ def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
 
 
 def diff_document(diff: DiffResult, view: View) -> Document:
+    invalid, others = phrases.invalid_and_others(diff.warnings)
     blocks: Document = [
-        [Line(diff_title(diff), "title"), *of_tickets(diff), *phrases.alerts(diff.warnings, view.voice)]
+        [Line(diff_title(diff), "title"), *of_tickets(diff), *phrases.alerts([*invalid, *others], view.voice)]
     ]
     several = has_several_networks(diff)
     if several:

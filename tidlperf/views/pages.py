@@ -326,12 +326,13 @@ def _footer(result: Result) -> Iterator[Item]:
 
 def diff_page(diff: DiffResult, top: int) -> Page:
     explorer, worst = explorer_of(diff, top), diff.worst
+    invalid, others = phrases.invalid_and_others(diff.warnings)
     anchors = {row.label: row.anchor for row in explorer.rows} if explorer else {}
     totals = [network_grid(diff)] if has_several_networks(diff) else [total_grid(worst)] if worst.totals else []
     parts = [
         Part(
             headline(worst, _VOICE),
-            [FactList(of_tickets(diff)), *_alerts(diff.warnings), *totals, FactList(after_budget(diff, _VOICE))],
+            [FactList(of_tickets(diff)), *_alerts([*invalid, *others]), *totals, FactList(after_budget(diff, _VOICE))],
             "verdict",
         )
     ]
