@@ -32,7 +32,7 @@ turns, planted = int(sys.argv[1]), sys.argv[2] == "planted"
 
 def encode():
     small = np.zeros((480, 640, 3), np.uint8)
-    while True:
+    while threading.main_thread().is_alive():
         cv2.imencode(".jpg", small)
         time.sleep(0.01)
 
@@ -57,7 +57,7 @@ def infer():
 
 
 if planted:
-    threading.Thread(target=encode, daemon=True).start()
+    threading.Thread(target=encode).start()
 times = {step: [] for step in (grab, recolour, infer, decode)}
 for _ in range(turns):
     for step, laps in times.items():
