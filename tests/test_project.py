@@ -105,13 +105,17 @@ def test_users_text_is_never_part_of_a_template():
 def test_layer_types_are_spelt_in_one_place():
     spelt = [
         (name, node.value)
-        for name, node in source_nodes(
-            leaving_out=["layer_types.py", "weights.py", "cutting.py"]
-        )  # the last two are of ONNX
+        for name, node in source_nodes(leaving_out=["layer_types.py"])
         if isinstance(node, ast.Constant) and node.value in TYPE_NAMES
     ]
-    # An ONNX operator and an activation share their names with types.
-    assert sorted(spelt) == [("arm_side.py", "Resize"), ("graph_file.py", "ReLU")]
+    # Some ONNX operators and an activation share their names with types.
+    of_onnx = {
+        "cutting.py": "Shape Size",
+        "weights.py": "Cast Concat GRU Gather GatherElements GatherND LSTM Pad RNN Reduce "
+        "Reshape Resize ScatterElements Sigmoid Slice Split Squeeze Tile TopK Transpose",
+    }
+    others = [(name, word) for name, word in spelt if word not in of_onnx.get(name, "").split()]
+    assert sorted(others) == [("arm_side.py", "Resize"), ("graph_file.py", "ReLU")]
 
 
 def test_the_recorder_needs_only_the_standard_library():
