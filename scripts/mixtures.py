@@ -156,8 +156,52 @@ def merged(board, rng):
     return Mixture([board.start("net", 1) + "".join(calls)], [(None, total(parts))], True)
 
 
-KINDS = (one_network, builds, step, one_after_another, in_turns, unannounced_rates, once_for_each_object, merged)
-_WEIGHTS = (3, 4, 1, 1, 6, 1, 2, 1)
+def identical_blocks(board, rng):
+    """A subgraph for each of a model's equal blocks, all of which are slow in the first inference."""
+    block = board.subgraph()
+    subgraphs = [board.subgraph(), *(dict(block) for _ in range(rng.randrange(2, 8))), board.subgraph()]
+    return Mixture([board.start("net", len(subgraphs)) + board.run(subgraphs)], [(None, total(subgraphs))], True)
+
+
+def many_in_turns(board, rng):
+    networks = {f"net{number}": board.network(1) for number in range(rng.randrange(5, 13))}
+    text = "".join(board.start(name, 1) for name in networks)
+    text += board.calls([subgraph for (subgraph,) in networks.values()] * rng.randrange(5, 9))
+    return Mixture([text], [(name, total(subgraphs)) for name, subgraphs in networks.items()], True)
+
+
+def two_processes(board, rng):
+    """Each runs a model, and both print to one log: a few lines at a time, or a buffer at a time."""
+    networks = {name: board.network(1) for name in _NAMES[:2]}
+    start = "".join(board.start(name, 1) for name in networks)
+    texts = [board.run(subgraphs) for subgraphs in networks.values()]
+    if rng.random() < 0.5:
+        queues, most = [text.splitlines(keepends=True) for text in texts], rng.choice((5, 80))
+    else:
+        queues, most = [[text[at : at + 4096] for at in range(0, len(text), 4096)] for text in texts], 1
+    pieces = []
+    while queues := [queue for queue in queues if queue]:
+        queue, count = rng.choice(queues), rng.randint(1, most)
+        pieces += queue[:count]
+        del queue[:count]
+    truth = [(name, total(subgraphs)) for name, subgraphs in networks.items()]
+    return Mixture([start + "".join(pieces)], truth, settled=False, damaged=True)
+
+
+# With how often each is drawn.
+KINDS = {
+    one_network: 3,
+    builds: 4,
+    step: 1,
+    one_after_another: 1,
+    in_turns: 6,
+    unannounced_rates: 1,
+    once_for_each_object: 2,
+    merged: 1,
+    identical_blocks: 1,
+    many_in_turns: 1,
+    two_processes: 1,
+}
 
 
 def damage(rng, text):
@@ -182,7 +226,7 @@ def damage(rng, text):
 def mixture(seed):
     """The kind's name, and the logs."""
     rng = random.Random(seed)
-    (kind,) = rng.choices(KINDS, _WEIGHTS)
+    (kind,) = rng.choices(list(KINDS), list(KINDS.values()))
     made = kind(Board(rng), rng)
     for _ in range(rng.choice((0, 0, 0, 1, 2, 3))):
         which = rng.randrange(len(made.files))

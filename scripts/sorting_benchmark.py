@@ -50,6 +50,8 @@ def outcome(made):
             data = load(made, Path(folder))
         except tidlperf.TidlperfError:
             return "doubted"
+    if any(item["code"] == "host-emulation" for item in data["warnings"]):  # no log here is an emulator's
+        return "silently wrong"
     if any(item["code"] in DOUBTS or item["severity"] == "invalid" for item in data["warnings"]):
         return "doubted"
     return "right" if is_right(data, made.truth) else "silently wrong"

@@ -25,6 +25,7 @@ CLAUSES = {
     # Why a table is damaged.
     "sum-differs": "its rows add up to {rows_total:,}, and its sum line says {printed_sum:,}",
     "row-twice": "a row was captured twice",
+    "tangled": "it has rows of another table",
     "rows-lost": "it lacks {layers:layers}",
     "stray-rows": "it has stray {layers:layers}",
     "cut": "it is cut, or a row is broken",
@@ -380,6 +381,13 @@ class Warn(Enum):
         "The subgraphs are not called equally often, and the log is damaged. If it lost whole tables, the counts of "
         "calls are wrong.",
         "Capture over ssh or with {tidlperf record}.",
+    )
+    SPLIT_SLIPPED_MIXED = _Entry(
+        "split-slipped",
+        "warning",
+        "Many tables hold rows of another, as when two processes print at once. A network may be missing, or have "
+        "another's rows.",
+        "Capture each process alone.",
     )
     NAMES_GUESSED = _Entry(
         "names-guessed",

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import random
 
 import mixtures
 import pytest
@@ -212,3 +213,32 @@ def test_the_warm_up_is_the_whole_first_inference():
     text = start_up(8) + "".join(frame(scaled(cycles, 1 if n else 1.3)) for n in range(8) for cycles in inference)
     data = report(text)
     assert (warnings(data), [subgraph["frames_used"] for subgraph in data["subgraphs"]]) == ([], [7, 42, 7])
+
+
+def test_tables_that_two_processes_mixed_are_doubted_and_are_no_emulators():
+    for seed in range(12):
+        rng = random.Random(seed)
+        assert sorting_benchmark.outcome(mixtures.two_processes(mixtures.Board(rng), rng)) != "silently wrong"
+    lines = zip(*(log(cycles, announce=False).splitlines(keepends=True) for cycles in (A, base(9, 2))), strict=False)
+    mixed = "".join(first + second for first, second in lines)
+    assert any("two processes" in item["message"] for item in report(mixed)["warnings"])
+
+
+def test_the_tail_of_a_broken_row_is_no_emulators_table():
+    scrap = table({7400: 0}, summed=False) + " Sum of Layer Cycles 5278305 \n"
+    assert warnings(report(run() + scrap + run(seed=1))) == ["damaged-table"]
+    assert warnings(report(table({1: 0, 2: 0}) + run())) == ["host-emulation"]
+
+
+def test_two_tables_spliced_by_a_loss_leave_the_count_of_calls_in_doubt():
+    stem, block, head = base(12), base(9, 1), base(4, 2)
+    inference = "".join(table(cycles, 9) for cycles in (stem, block, block, block, head))
+    spliced = table([*list(block.items())[:6], *block.items()], 9)
+    lossy = table(stem, 9) + table(block, 9) * 2 + spliced + table(block, 9) * 2 + table(head, 9)
+    assert "split-slipped" in warnings(report(start_up(5) + inference * 5 + lossy + inference * 5))
+
+
+def test_a_table_with_another_ones_rows_does_not_stand_for_the_rest():
+    rows = [*list(A.items())[:2], (16, 900_000), (17, 900_000), *list(A.items())[2:]]
+    data = report(run(layout=9) + table(rows, 9, network=round(TOTAL * 1.03)))
+    assert (only(data)["total_cycles"], only(data)["frames_damaged"]) == (near(TOTAL), 1)

@@ -12,11 +12,11 @@ from msgspec import Struct
 from tidlperf.errors import usage
 from tidlperf.parallel import map_ahead
 from tidlperf.profile.types import History, Outlier, Spread, Timeline
-from tidlperf.sorting.frames import Frame
+from tidlperf.sorting.frames import Fault, Frame
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN, Array
 
-Damage = Literal["sum-differs", "row-twice", "rows-lost", "stray-rows", "cut", "other-repeats"]
+Damage = Literal[Fault, "rows-lost", "stray-rows", "cut", "other-repeats"]
 SAMPLE_FRAMES = 60
 MAD_TO_DEVIATION = 1.4826  # for normal noise
 NOTABLY_SLOWER = 0.02  # than the typical frame, so that a cause is looked for

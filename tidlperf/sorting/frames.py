@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from tidlperf.trace.types import CYCLES_COLUMN, Array, Table
 
-Fault = Literal["sum-differs", "row-twice"]
+Fault = Literal["sum-differs", "row-twice", "tangled"]
+_FAR_OVER = 1.1
 
 
 class IdLayout(Struct, frozen=True, eq=False, kw_only=True):
@@ -64,7 +65,7 @@ class Judge:
             ids, cells = ids[ran], cells[:, ran]
             layout = self._layout(ids)
         vouched = table.printed_sum == total
-        fault = None if vouched else _fault(table, layout, ids, cells)
+        fault = None if vouched else _fault(table, total, layout, ids, cells)
         if layout.order is not None:
             cells = cells[:, layout.order]
         if layout.firsts is not None:
@@ -91,9 +92,10 @@ class Judge:
         return self._layouts[key]
 
 
-def _fault(table: Table, layout: IdLayout, ids: Array, cells: Array) -> Fault | None:
-    if table.printed_sum is not None:
-        return "sum-differs"
+def _fault(table: Table, total: int, layout: IdLayout, ids: Array, cells: Array) -> Fault | None:
     if layout.repeated and ((ids[1:] == ids[:-1]) & (cells[:, 1:] == cells[:, :-1]).all(axis=0)).any():
         return "row-twice"
-    return None
+    if table.printed_sum is not None:
+        return "sum-differs"
+    is_overfull = total > _FAR_OVER * (table.network_cycles or total)
+    return "tangled" if is_overfull and layout.order is not None else None

@@ -28,10 +28,7 @@ def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
         batches.setdefault((frame.layout.ids, frame.vouched), []).append(frame)
     sets: list[SubgraphFrames] = []
     strays: list[Frame] = []
-    # Those that are surely whole come first, and then the largest, so that a cut table finds its source.
-    for batch in sorted(
-        batches.values(), key=lambda tables: (0, -len(tables)) if tables[0].vouched else (1, -len(tables[0].layout.ids))
-    ):
+    for batch in sorted(batches.values(), key=_likeliest_source_first):
         ids, vouched = batch[0].layout.ids, batch[0].vouched
         members = batch if vouched and len(batch) > 1 else _give_away(batch, sets)
         new = SubgraphFrames(frames=members, ids=ids, vouched=vouched)
@@ -56,6 +53,13 @@ def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
         id_set.frames.sort(key=place.__getitem__)
         id_set.ids = id_set.ids if id_set.vouched else whole_ids(id_set.frames)
     return sorted(kept, key=lambda id_set: place[id_set.frames[0]])
+
+
+def _likeliest_source_first(batch: list[Frame]) -> tuple[int, int]:
+    """Those that are surely whole, and then the largest, so that a cut table finds its source."""
+    if batch[0].vouched:
+        return 0, -len(batch)
+    return 2 if batch[0].fault == "tangled" else 1, -len(batch[0].layout.ids)
 
 
 def _give_away(members: list[Frame], sets: list[SubgraphFrames]) -> list[Frame]:
@@ -165,7 +169,7 @@ def _is_a_subgraph(id_set: SubgraphFrames, most_frames: int, all_frames: int) ->
 
 def whole_ids(frames: Sequence[Frame]) -> frozenset[int]:
     """The ids of a whole table, where no sum line says: all that were seen, less one-offs that replaced another."""
-    sets = Counter(frame.layout.ids for frame in frames)
+    sets = Counter(frame.layout.ids for frame in [each for each in frames if each.fault != "tangled"] or frames)
     seen: Counter[int] = Counter()
     for ids, times in sets.items():
         seen.update(dict.fromkeys(ids, times))

@@ -82,7 +82,7 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
                 announced=None if split else load.subgraphs,
                 order_seen=block.load is not None,
                 guessed=guess is not None or (block.rhythm.varies and block.rhythm.unsure),
-                slipped=block.rhythm.unsure,
+                slipped=block.rhythm.unsure or run.has_two_writers,
                 name_guessed=bool(rival_names),
                 beside_idle_model=idle_models(run, best.blocks) > sum(other.load is None for other in best.blocks),
                 doubts=[*([guess] if guess else []), *_doubts(run, best, block, rival_names)],
@@ -151,7 +151,9 @@ def _settling(run: Run, wanted: Reading, models: Sequence[KnownModel]) -> Counts
 
 def _doubts(run: Run, best: Reading, block: Block, rival_names: tuple[str, ...]) -> Iterator[Notice]:
     line = run.frames[_span(best, block).start].table.line
-    if block.rhythm.unsure:
+    if run.has_two_writers:
+        yield notice(Warn.SPLIT_SLIPPED_MIXED, run.log_name)
+    elif block.rhythm.unsure:
         yield notice(Warn.SPLIT_SLIPPED_COUNTED if block.rhythm.varies else Warn.SPLIT_SLIPPED, run.log_name, line)
     if rival_names:
         yield notice(Warn.NAMES_GUESSED, run.log_name, names=rival_names)

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from statistics import mode
 
 from msgspec import Struct
 
@@ -24,15 +25,19 @@ class Rhythm(Struct, frozen=True, order=True):
     unsure: bool = False  # tables may be missing, and the count does not know
 
 
-def _lost_lines(frame: Frame, subgraph: SubgraphFrames) -> bool:
-    """Whether the log has a gap in this table, in which whole tables may have gone too. Other damage loses none."""
-    if subgraph.is_whole(frame) and not frame.looks_damaged:
-        return False
-    lacking = len(subgraph.ids - frame.layout.ids)
-    row_twice = frame.layout.rows == len(subgraph.ids) + 1 and frame.layout.ids == subgraph.ids
-    broken = frame.table.broken_line not in (None, frame.table.line)
-    row_broken = broken and lacking <= 1 and frame.layout.rows <= len(subgraph.ids)
-    return not (row_twice or row_broken)
+def _with_lost_lines(subgraph: SubgraphFrames) -> Iterator[Frame]:
+    """Its tables in which the log has a gap, where whole tables may have gone too. Other damage loses none."""
+    usual_rows = mode(frame.layout.rows for frame in subgraph.frames)
+    for frame in subgraph.frames:
+        spliced = not frame.vouched and frame.layout.rows > usual_rows
+        if subgraph.is_whole(frame) and not (frame.looks_damaged or spliced):
+            continue
+        lacking = len(subgraph.ids - frame.layout.ids)
+        row_twice = frame.fault == "row-twice" and frame.layout.rows == usual_rows + 1 and not lacking
+        broken = frame.table.broken_line not in (None, frame.table.line)
+        row_broken = broken and lacking <= 1 and frame.layout.rows <= len(subgraph.ids)
+        if not (row_twice or row_broken):
+            yield frame
 
 
 class Order:
@@ -42,9 +47,7 @@ class Order:
         place = {frame: index for index, frame in enumerate(frames)}
         self.subgraphs = sorted(subgraphs, key=lambda subgraph: place[subgraph.frames[0]])
         self.places = [[place[frame] for frame in subgraph.frames] for subgraph in self.subgraphs]
-        self._gaps = {
-            place[frame] for subgraph in subgraphs for frame in subgraph.frames if _lost_lines(frame, subgraph)
-        }
+        self._gaps = {place[frame] for subgraph in subgraphs for frame in _with_lost_lines(subgraph)}
         self._gaps.discard(len(frames) - 1)  # the log only ends there
         # Tables that were lost before every subgraph had appeared make the order of first appearance misleading.
         self._start_is_damaged = any(gap < self.places[-1][0] for gap in self._gaps)

@@ -115,6 +115,8 @@ class _Search:
         self._repeats_ids = set(range(len(subgraphs))) - set(firsts.values())
         self._parts = self._parts_by_leader()
         self._places_in = [[model.places_for(subgraph) for subgraph in subgraphs] for model in models]
+        by_name = {model.name: fits for model, fits in zip(models, self._places_in, strict=True) if model.name}
+        self._places_by_load = [by_name.get(model_name(placed.load.folder or "") or "") for placed in run.loads]
         self._rhythms: dict[tuple[int, ...], list[Rhythm]] = {}
 
     def _parts_by_leader(self) -> dict[int, list[int]]:
@@ -221,11 +223,9 @@ class _Search:
 
     def _name_cost(self, load: int, leaders: tuple[int, ...]) -> float:
         """A start-up line that names a --model belongs with the tables that fit that model."""
-        name = model_name(self._run.loads[load].load.folder or "")
-        named = [fits for model, fits in zip(self._models, self._places_in, strict=True) if name and model.name == name]
-        if not named:
+        if (fits := self._places_by_load[load]) is None:
             return 0
-        return costs.MATCHED_MODEL if all(named[0][leader] for leader in leaders) else -costs.MATCHED_MODEL
+        return costs.MATCHED_MODEL if all(fits[leader] for leader in leaders) else -costs.MATCHED_MODEL
 
     def _unstated_cost(self, leaders: tuple[int, ...]) -> float:
         cost = costs.UNANNOUNCED_NETWORK if self._run.loads else costs.UNSTATED_NETWORK

@@ -13,6 +13,7 @@ from tidlperf.sorting.id_sets import group_by_ids
 from tidlperf.trace.types import FAILURE_SIGNS, CallSummary, Facts, Load, Log, Stretch
 
 _MOST_LOOKED_BACK = 16
+_FEWEST_TANGLED, _TANGLED_SHARE = 3, 0.1  # fewer come of lost lines, which splice two tables now and then
 
 
 class PlacedLoad(Struct, frozen=True):
@@ -38,6 +39,14 @@ class Run:
     def seen(self) -> int:
         """The subgraphs that ids and timings show, counted as start-up lines count them."""
         return sum(not subgraph.is_later_part for id_set in self.id_sets for subgraph in id_set.subgraphs(id_set.found))
+
+    @cached_property
+    def has_two_writers(self) -> bool:
+        """Their rows are out of order in many tables. Where TIDL prints them so, a sum line or a repeat shows it."""
+        tangled = [frame for frame in self.frames if frame.layout.order is not None]
+        times = Counter(frame.layout for frame in tangled if not frame.fault)
+        as_printed = any(frame.vouched or times[frame.layout] >= _FEWEST_TANGLED for frame in tangled)
+        return not as_printed and len(tangled) >= max(_FEWEST_TANGLED, _TANGLED_SHARE * len(self.frames))
 
     def followed_by(self, later: "Run") -> "Run":
         count = len(self.frames)

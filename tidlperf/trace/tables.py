@@ -160,7 +160,9 @@ class TableBuilder:
         table = self._last = draft.finish(printed_sum)
         label, network_cycles = self._label, self._network_cycles
         self._label, self._network_cycles = None, None
-        if table is None:
+        # The tail of a broken row can read as a row of zeros. Only a sound table of zeros is an emulator's.
+        if table is None or (not table.cycles.any() and (table.broken_line or printed_sum)):
+            self._last = None
             if not self._orphan.lines:
                 self._note("unread-table", draft.broken_line or draft.line)
             return
