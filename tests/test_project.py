@@ -187,7 +187,7 @@ def test_the_reports_in_the_docs_are_the_demos(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     shown = "".join(re.findall(r"```report\n(.*?)```", read(ROOT / page), re.DOTALL)).splitlines()
     printed = cli(
-        "report", DEMO_TRACE.relative_to(ROOT), "--model", DEMO.relative_to(ROOT), "--budget-ms", 2.3
+        "report", DEMO_TRACE.relative_to(ROOT), "--model", DEMO.relative_to(ROOT), "--budget-ms", 2.5
     ).stdout.splitlines()
     assert len(shown) > 10
     assert set(shown) - set(printed) <= {"..."}

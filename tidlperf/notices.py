@@ -473,8 +473,8 @@ class Warn(Enum):
         "Give those of the 8-bit or 16-bit build.",
     )
     EMPTY_LOG = _Entry("empty-log", "warning", "It has no cycle table, and adds nothing to this report.")
-    EMPTY_LOG_OTHER_MODEL = _Entry(
-        "empty-log",
+    APPLICATION_UNUSED = _Entry(
+        "application-unused",
         "warning",
         "The application's times are of {names:list}, and not of this network, so they are left out.",
     )

@@ -50,7 +50,9 @@ _SHORTEST_INTERVAL = 0.2
 _SAMPLING_SHARE = 0.008  # of one core: the interval grows until a sample costs no more than this
 _MOST_THREADS, _MOST_MODELS, _MOST_LOOPS, _MOST_STAGES = 2000, 16, 4, 12
 _RELEASE_VARIABLES = ("EDGEAI_SDK_VERSION", "EDGEAI_VERSION")
-_CALLEE = re.compile(r"(?<![\w.])(?!(?:if|elif|while|for|in|not|and|or|return|with|range|len)\b)([A-Za-z_][\w.]*)\(")
+_CALLEE = re.compile(
+    r"(?<![\w.])(?<!def )(?!(?:if|elif|while|for|in|not|and|or|return|with|range|len)\b)([A-Za-z_][\w.]*)\("
+)
 _WAITING = 0.25  # a thread that has the CPU for less of the time waits
 _PROMPT = 0.0005  # seconds; a sample that is later had to wait for the interpreter
 _UNEVEN = 1 / 3  # of the mean time between a model's calls: under this, they belong to one frame
@@ -464,11 +466,12 @@ class Watch:
             if kind == "hook":
                 return None
             if name[0] != "<" or name == "<module>":
-                found.setdefault(kind, frame)
+                found.setdefault(kind, []).append(frame)
             frame = frame.f_back
-        frame = found.get(False) or found.get("package") or innermost
+        frame, *callers = found.get(False) or found.get("package") or [innermost]
         in_library = self.kind(innermost.f_code.co_filename) != self.kind(frame.f_code.co_filename)
         place = (frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno or 0, in_library)
+        place += tuple(caller.f_code.co_name for caller in callers[:1])
         if place not in self.places:
             self.places[place] = len(self.places)
             self.events.append(["place", os.path.join(START, place[0]), *place[1:]])
@@ -669,6 +672,7 @@ class Place(NamedTuple):
     function: str
     line: int
     in_library: bool
+    caller: str = ""
 
 
 def loops_in(lines: Iterable[str]) -> Iterator[dict[str, Any]]:
@@ -810,6 +814,7 @@ def _stages(spent: Mapping[int | None, Spent], places: Sequence[Place], outside:
     scale = 1000 * outside / (sum(each.seconds for each in spent.values()) or 1)
     names: dict[tuple[bool, object], str] = {}
     times: dict[tuple[bool, object], float] = defaultdict(float)
+    callers = Counter(called for called, _ in {((place.file, place.function), place.caller) for place in places})
     for number, each in sorted(spent.items(), key=lambda item: -item[1].seconds):
         key: tuple[bool, object]
         if number is None or number >= len(places):
@@ -818,8 +823,10 @@ def _stages(spent: Mapping[int | None, Spent], places: Sequence[Place], outside:
             place = places[number]
             is_call = place.in_library or each.waits or each.interpreted < each.seconds / 3
             callees = _CALLEE.findall(linecache.getline(place.file, place.line).partition("#")[0]) if is_call else []
-            key = (each.waits, (place.file, place.function, place.line if callees else None))
-            where = [] if place.function == "<module>" else [place.function]
+            key = (each.waits, (place.file, place.function, place.caller, place.line if callees else None))
+            is_shared = callers[place.file, place.function] > 1  # a helper's own name does not say which step it is
+            where = [place.function, *[place.caller] * is_shared]
+            where = [function for function in where if function not in ("<module>", "")]
             called = [" or ".join(dict.fromkeys(callees[:3]))] if callees else []
             name = ", ".join(filter(None, (" in ".join(called + where), f"{Path(place.file).name}:{place.line}")))
         names.setdefault(key, name[:200])
@@ -1051,6 +1058,8 @@ def _run(job: Job, sink: Sink, root: Path, *, served: bool = False) -> int:
             stopped = bool(stopper.sent) and connected and status in (0, 1, *(128 + own for own in _STOPPING_SIGNALS))
             for line_facts in (*sampler.facts(), {"exit_status": status, **({"stopped": True} if stopped else {})}):
                 sink.note(line_facts)
+    if stopped:
+        _say("its time was up, so it was ended as by Ctrl-C. Any KeyboardInterrupt above is no failure.")
     return 0 if stopped else status
 
 

@@ -164,4 +164,17 @@ def test_openvx_nodes_of_one_name_stay_apart_and_a_small_point_is_no_frame():
 
 def test_another_models_times_are_left_out_and_that_is_said():
     data = report(loaded("a") + log(NETWORK, announce=False), utils(12.25, 50, "b"))
-    assert (data["application"], data["networks"][0]["latency_basis"], warnings(data)) == (None, "parts", ["empty-log"])
+    assert (data["application"], data["networks"][0]["latency_basis"], warnings(data)) == (
+        None,
+        "parts",
+        ["application-unused"],
+    )
+
+
+def test_of_two_loops_the_slowest_gives_both_the_frame_and_the_call_and_the_line_says_so(tmp_path):
+    trace = write(tmp_path / "trace.txt", log(NETWORK))
+    slow, fast = (write(tmp_path / f"{ms}.txt", looped(call, {"draw": ms})) for call, ms in ((11, 120), (12, 50)))
+    for loops in ((slow, fast), (fast, slow)):
+        found = tidlperf.load(trace, *loops)
+        assert (found.application.frame_ms, found.latency_ms) == (131, 11)
+        assert "slowest of 2 loops" in repr(found)

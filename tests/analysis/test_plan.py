@@ -176,13 +176,13 @@ def test_a_plan_for_two_networks_says_which_to_change(tmp_path):
 
 def test_a_plan_names_up_to_three_sections():
     trace, sections = table(dict.fromkeys(range(1, 7), 1_000_000)), {f"s{n}": str(n) for n in range(1, 7)}
-    assert "is in s1, s2, s3 (3.000 ms)" in said(trace, sections=sections, budget_ms=3.3)
+    assert "is s1, s2, s3 (3.000 ms)" in said(trace, sections=sections, budget_ms=3.3)
     assert "s3 and 2 more (5.000 ms)" in said(trace, sections=sections, budget_ms=1.9)
 
 
 @pytest.mark.parametrize(
     ("budget_ms", "step"),
-    [(5.499, "in b (1.000 ms)"), (4.5, "in c (2.000 ms)")],
+    [(5.499, "is b (1.000 ms)"), (4.5, "is c (2.000 ms)")],
 )
 def test_a_plan_names_the_smallest_section_that_is_enough(budget_ms, step):
     trace = table({1: 3_000_000, 2: 1_000_000, 3: 2_000_000})

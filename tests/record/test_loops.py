@@ -149,3 +149,11 @@ def loops_of(*steps):
 )
 def test_what_a_frame_is(steps, expected):
     assert loops_of(*steps) == expected
+
+
+def test_a_helper_that_two_steps_share_is_named_with_each(tmp_path):
+    steps = "def pause(seconds): time.sleep(seconds)\ndef prepare(): pause(0.015)\ndef draw(): pause(0.04)"
+    loop = "for _ in range(16):\n    prepare()\n    call()\n    draw()"
+    run(tmp_path, f"import time\n{CALLS['onnxruntime']}\n{steps}\n{loop}", "--profile-loop")
+    names = [stage["name"] for stage in report(tmp_path / "t.txt")["application"]["stages"][:2]]
+    assert names == ["time.sleep in pause in draw, app.py:3", "time.sleep in pause in prepare, app.py:3"]

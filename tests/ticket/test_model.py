@@ -300,3 +300,14 @@ def test_a_short_quantized_bias_is_no_index(tmp_path):
         tmp_path, with_tail(model, nodes, [numpy_helper.from_array(each, name) for name, each in given.items()]), net
     )
     assert (given["bias"].tobytes()[:4] in held["model/model.onnx"], outputs_of(held)[0].shape) == (False, (1, 3))
+
+
+def test_the_artifacts_give_the_precision_and_the_sender_is_asked_for_the_other_options(tmp_path):
+    model, net = convolutions()
+    for layer in net.layers:
+        layer.bits = 16
+    found = loaded(tmp_path, model, net)
+    ticket = found.ticket(tmp_path / "t.zip", with_model=True)
+    assert json.loads(members(ticket)["model/options.json"]) == {"tensor_bits": 16}
+    assert any("compile options" in item for item in ticket.missing)
+    assert not any("onnx" in item for item in found.ticket(tmp_path / "u.zip").missing)

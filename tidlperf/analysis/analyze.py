@@ -256,8 +256,9 @@ def by_network(each: Sequence[list[Notice]], profiles: Sequence[Profile]) -> Ite
 def _on_several(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[Notice]:
     if len(networks) == 1:
         return
-    # The reader of a ticket lacks the logs that compare would need.
-    apart = inputs.sent is None and len({network.group for network in networks if network.measured}) > 1
+    # The reader of a ticket lacks the logs that compare would need, and networks with rates are no rivals.
+    could_compare = inputs.sent is None and not inputs.options.rates
+    apart = could_compare and len({network.group for network in networks if network.measured}) > 1
     yield notice(Warn.SEVERAL_NETWORKS_APART if apart else Warn.SEVERAL_NETWORKS, count=len(networks))
     if inputs.arm_profile or inputs.options.wall_ms:
         yield notice(Warn.CALL_UNUSED)

@@ -32,20 +32,24 @@ class SeenLoop(Struct, frozen=True):
 
 
 def loops_around(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[SeenLoop]:
-    """The most telling first. One from a log without tables is of these networks, as far as names do not gainsay it."""
+    """The most telling first, and of those the slowest. So the frame and the call are of the same one.
+
+    One from a log without tables is of these networks, as far as names do not gainsay it.
+    """
     groups: dict[int, dict[int, TimedNetwork]] = {}
     for number, network in enumerate(networks):
         groups.setdefault(network.group, {})[number] = network
     every = dict(enumerate(networks))
-    apart = [loop for log in reversed(logs) if not log.tables for loop in log.facts.every_loop]
-    seen = [SeenLoop(loop, False, _matched(loop, every, alone=len(apart) == 1)) for loop in apart]
+    by_log = [log.facts.every_loop for log in reversed(logs) if not log.tables]
+    seen = [SeenLoop(loop, False, _matched(loop, every, alone=len(loops) == 1)) for loops in by_log for loop in loops]
+    apart = [each.loop for each in seen]
     for group in groups.values():
         loops = next(filter(None, (network.facts.every_loop for network in group.values())), ())
         if not loops and len(groups) == 1:  # they may stand after the run, as when they were pasted there
             loops = tuple(loop for log in logs if log.tables for loop in log.facts.loops)
         callers = sum(bool(loop.calls) for loop in loops if loop.source == loops[0].source)
         seen += (SeenLoop(loop, True, _matched(loop, group, alone=callers == 1)) for loop in loops if loop not in apart)
-    return sorted(seen, key=lambda each: each.rank)
+    return sorted(seen, key=lambda each: (each.rank, -(each.loop.frame_ms or 0)))
 
 
 def _matched(loop: Loop, networks: dict[int, TimedNetwork], *, alone: bool) -> dict[int, TimedCall]:
@@ -80,8 +84,7 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
     theirs = theirs or [each for each in seen if each.traced or len(profiles) > 1]
     if not (framed := [each for each in theirs if each.loop.frame_ms or each.loop.stages]):
         return None
-    chosen = max((each for each in framed if each.rank == framed[0].rank), key=lambda each: each.loop.frame_ms or 0)
-    loop = chosen.loop
+    chosen, loop = framed[0], framed[0].loop
     # edgeai-gst-apps times no stage but the network, and gst_tracers all but that.
     stages = loop.stages or next((each.loop.stages for each in framed if each.loop.source == "gst-tracers"), ())
     printing_ms = _printing_ms(chosen, profiles)
@@ -102,6 +105,7 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
         source=loop.source,
         frame_ms=frame_ms,
         frames=loop.frames,
+        loops=sum(each.rank == chosen.rank for each in framed),
         network_ms=network_ms,
         network_share=min(1, network_ms / frame_ms) if network_ms and frame_ms else None,
         networks=tuple(chosen.calls) or tuple(range(len(profiles) == 1)),
@@ -115,14 +119,8 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
 
 def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> list[Notice]:
     names = tuple(model_name(call.name or "") or "?" for each in seen for call in each.loop.calls)
-    return (
-        [notice(Warn.EMPTY_LOG_OTHER_MODEL, names=names)]
-        if names
-        and not application_of(seen, profiles)
-        and not any(each.calls for each in seen)
-        and profiles[0].subgraphs
-        else []
-    )
+    is_used = application_of(seen, profiles) or any(each.calls for each in seen)
+    return [notice(Warn.APPLICATION_UNUSED, names=names)] if names and profiles[0].subgraphs and not is_used else []
 
 
 def _printing_ms(seen: SeenLoop, profiles: Sequence[Profile]) -> float:

@@ -16,6 +16,7 @@ from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.doubts import Doubt, against, concluded
 from tidlperf.profile.network import Profile, narrowest
 from tidlperf.profile.result import MEDIAN, Budget, Goal, Result, RoundTimes, nearest_rank
+from tidlperf.units import at_rank
 
 _WORST_LAST = (True, None, False)
 _FRAMES_FOR_THE_WORST = 100
@@ -78,6 +79,13 @@ def frames_over(budget: Budget) -> Notice | None:
         budget_ms=budget.budget_ms,
         worst_ms=budget.worst_ms,
     )
+
+
+def judged_at(result: Result, budget: Budget) -> str:
+    """Which frame the verdict is on. A typical one that holds a share of some network's call is no real frame."""
+    if budget.percentile != MEDIAN:
+        return f" {at_rank(budget.percentile)}"
+    return " on average" if result.judged_round and min(result.judged_round.calls) < 1 else ""
 
 
 def _few_frames(known: Sequence[RoundTimes], percentile: float) -> Notice | None:

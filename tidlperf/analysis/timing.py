@@ -17,7 +17,7 @@ from tidlperf.analysis.naming import NamedNetwork, choose, distinct_names, name_
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.yardsticks import Rates, limits_of
 from tidlperf.errors import InputError
-from tidlperf.messages import message
+from tidlperf.messages import Command, Message, message
 from tidlperf.model.types import Model, ModelLayer, ModelSubgraph
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import (
@@ -136,7 +136,7 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         model=model,
         target=target,
         facts=frames.facts,
-        warnings=[warning for warning in warnings if warning],
+        warnings=[_for_its_capture(warning, frames.facts) for warning in warnings if warning],
         subgraphs=subgraphs,
         conditions=Conditions(
             subgraph_missing=missing is not None or sent.subgraph_missing,
@@ -156,6 +156,12 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         ),
         measured=measured,
     )
+
+
+def _for_its_capture(warning: Notice, facts: Facts) -> Notice:
+    """Whoever used the recorder is not told to."""
+    is_followed = facts.recording and Command("record") in warning.message.remedy
+    return replace(warning, message=Message(warning.message.fact)) if is_followed else warning
 
 
 def _tables_lost(network: NetworkFrames) -> int:

@@ -304,8 +304,8 @@ class Diff(Shown):
         budget_ms: float | None = None,
         percentile: float | None = None,
     ) -> None:
-        goal = goal_of(Options(budget_ms=budget_ms, percentile=percentile))
-        self._diff = diff_of(before._loaded, after._loaded if after else None, goal)
+        limits = Options(budget_ms=budget_ms, percentile=percentile)
+        self._diff = diff_of(before._loaded, after._loaded if after else None, limits)
         super().__init__(self._diff, before._paths + (after._paths if after else ()))
 
     @property

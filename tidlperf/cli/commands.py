@@ -18,7 +18,9 @@ from tidlperf.views.document import LayerOrder, View
 
 if TYPE_CHECKING:
     from tidlperf.comparison.gate import Outcome, Watch
-    from tidlperf.profile.result import Goal, Result
+    from tidlperf.profile.result import Result
+
+_NO_BUDGET = "{--fail-over-budget} needs {--budget-ms}."
 
 
 @options.reading("wall_ms", "arm_profile", "onnx", "budget_ms", "percentile", "rates", "cores", "label")
@@ -71,13 +73,10 @@ def _on_change(watch: "Watch", percent: float | None) -> list["Outcome"]:
     return [] if percent is None else [attempted("fail-above", lambda: gate_change(watch, percent))]
 
 
-def _for_every_run(request: Request, *, gated: bool) -> tuple[Request, "Goal"]:
+def _for_every_run(request: Request) -> Request:
     """The budget is held against the runs once they are on one clock."""
-    from tidlperf.analysis.budget import goal_of
-
-    if not (goal := goal_of(request.options)).budget_ms and gated:
-        raise usage("{--fail-over-budget} needs {--budget-ms}.")
-    return replace(request, shared=True, options=replace(request.options, budget_ms=None, percentile=None)), goal
+    request.options.check()
+    return replace(request, shared=True, options=replace(request.options, budget_ms=None, percentile=None))
 
 
 @options.reading("arm_profile", "onnx")
@@ -129,7 +128,7 @@ def diff(
     """Say whether a change helped, allowing for noise.
 
     Each side is a log, a folder of logs, a saved JSON report or a ticket. Recompiling overwrites the artifacts, so
-    save a report first. A budget is held against AFTER.
+    save a report first. A budget, given or saved, is held against AFTER.
 
     \b
     Examples:
@@ -147,11 +146,13 @@ def diff(
     if str(before) == str(after) == "-":
         raise usage("Only one side can be standard input.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
-    shared, goal = _for_every_run(request, gated=fail_over_budget)
+    shared = _for_every_run(request)
     sides = [(before, shared)] if ticket_alone else [(before, shared), (after, shared.with_model_after(model_after))]
     with console.junit_on_error(outputs, (before, after)):
         runs = [console.read(side, [trace] if trace else [], outputs) for trace, side in sides]
-        change = diff_of(runs[0], runs[1] if runs[1:] else None, goal)
+        change = diff_of(runs[0], runs[1] if runs[1:] else None, request.options)
+    if fail_over_budget and not change.after.goal.budget_ms:
+        raise usage(_NO_BUDGET)
     outcomes = _on_change(change.watch, fail_above)
     outcomes += _on_budget(change.after, options_unused(runs)) if fail_over_budget else []
     console.write(change, runs, outputs, None, outcomes)
@@ -181,9 +182,12 @@ def compare(
       tidlperf compare reports/ --budget-ms 10 -o table.html
       tidlperf compare nightly/ --baseline baseline.json --fail-above 2% -o history.html -o junit.xml
     """
+    from tidlperf.analysis.budget import goal_of
     from tidlperf.inputs.runs import comparison_of, load_runs, options_unused
 
-    shared, goal = _for_every_run(replace(request, in_brief=True), gated=fail_over_budget)
+    shared, goal = _for_every_run(replace(request, in_brief=True)), goal_of(request.options)
+    if fail_over_budget and not goal.budget_ms:
+        raise usage(_NO_BUDGET)
     if list(map(str, runs or ())).count("-") > 1:
         raise usage("Only one run can be standard input.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)

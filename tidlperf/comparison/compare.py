@@ -277,10 +277,8 @@ def _run(label: str, result: Result, judgement: Judgement | None, unreadable: Me
 
 
 def _precision(result: Result) -> str | None:
-    """Of the layers with weights: a softmax or a conversion gives floats in any build."""
-    bits = {layer.bits or 0 for layer in result.layers if layer.bits in (8, 16) and (layer.kernel or layer.in_channels)}
     stated = [setting.value for setting in result.settings if setting.key in _PRECISION_KEYS]
-    widths = "+".join(map(str, sorted(bits))) or next(iter(stated), None)
+    widths = "+".join(map(str, result.profiles[0].precisions)) or next(iter(stated), None)
     return f"{widths}-bit" if widths else None
 
 

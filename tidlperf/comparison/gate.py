@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import frames_over
+from tidlperf.analysis.budget import frames_over, judged_at
 from tidlperf.comparison.judge import SPIKE, Judgement, TotalChange
 from tidlperf.errors import InputError, refusal, usage
 from tidlperf.messages import Message, Voice, message
 from tidlperf.profile.doubts import against, explained, gravest_first
 from tidlperf.profile.network import BASIS_NAMES, RUNG_NAMES, Rung
-from tidlperf.profile.result import MEDIAN, Budget, Result
-from tidlperf.units import at_rank, millis
+from tidlperf.profile.result import Budget, Result
+from tidlperf.units import listing, millis
 
 _MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, in a pass
 
@@ -189,17 +189,18 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
     overloaded = any(core.fits is False for core in cores)
     told = [f"{'Overloaded' if overloaded else 'Load'} (inferred): {loads}."] if cores else []
     if budget and not overloaded:
-        told.append(f"{'Within' if passed else 'Over'} the {budget.budget_ms:g} ms budget{_judged(budget)}.")
+        told.append(f"{'Within' if passed else 'Over'} the {budget.budget_ms:g} ms budget{_judged(result, budget)}.")
         told += [Voice.COMMAND_LINE.say(late.message)] if (late := frames_over(budget)) else []
+    if cores and (unrated := [profile.name for profile in result.profiles if not profile.tenancy]):
+        told.append(f"With no rate, and so taken to have a C7x alone: {listing(unrated)}.")
     watched = [(f"core {core.core}", f"load {core.load:.1%} (inferred)") for core in cores]
-    watched += [("the budget", f"{budget.budget_ms:g} ms{_judged(budget)}")] if budget else []
+    watched += [("the budget", f"{budget.budget_ms:g} ms{_judged(result, budget)}")] if budget else []
     checks = (
         Check("fail-over-budget", name, met, text) for (name, text), (met, _) in zip(watched, verdicts, strict=True)
     )
     return Outcome(passed, " ".join(told), list(checks))
 
 
-def _judged(budget: Budget) -> str:
-    rank = "" if budget.percentile == MEDIAN else f" {at_rank(budget.percentile)}"
+def _judged(result: Result, budget: Budget) -> str:
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms else ""
-    return f"{rank}: {millis(budget.judged_ms)} ms for {BASIS_NAMES[budget.basis]}{wait}"
+    return f"{judged_at(result, budget)}: {millis(budget.judged_ms)} ms for {BASIS_NAMES[budget.basis]}{wait}"

@@ -9,8 +9,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import OF_A_BUDGET, judged
+from tidlperf.analysis.budget import OF_A_BUDGET, goal_of, judged
 from tidlperf.analysis.naming import distinct_names
+from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.dividing import require_met
 from tidlperf.comparison.compare import CompareResult, compare_results
 from tidlperf.comparison.diff import DiffResult, diff_results
@@ -38,10 +39,12 @@ Run = Loaded | Unread
 Load = Callable[[Sequence[Source]], Loaded]
 
 
-def diff_of(before: Loaded, after: Loaded | None = None, goal: Goal | None = None) -> DiffResult:
-    """With no `after`, `before` must be a ticket of two runs."""
+def diff_of(before: Loaded, after: Loaded | None = None, limits: Options | None = None) -> DiffResult:
+    """With no `after`, `before` must be a ticket of two runs. A budget that is not given is the one that was stored."""
     diff = _own_diff(before) if after is None else _diff_between(before, after)
-    after_side = judged(diff.after, goal or Goal())
+    after_side = judged(
+        diff.after, goal_of(limits or Options(), diff.after if diff.after.goal.budget_ms else diff.before)
+    )
     on_the_budget = [item for item in after_side.warnings if item.code in OF_A_BUDGET]
     others = [item for item in diff.warnings if item.code not in OF_A_BUDGET]
     return replace(diff, after=after_side, warnings=ordered([*others, *on_the_budget]))

@@ -267,6 +267,11 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
         )
         return ", ".join(dict.fromkeys(items + shape(dimensions) for dimensions in of_one)) or None
 
+    @property
+    def precisions(self) -> list[int]:
+        """The bits of the layers with weights: a softmax or a conversion gives floats in any build."""
+        return sorted({layer.bits or 0 for layer in self.layers if layer.kernel or layer.in_channels} & {8, 16})
+
     def total_ms(self, rung: Rung) -> float | None:
         """None for a rung that was not measured, and for mere floors."""
         known = rung in self.totals and not (rung == "layers" and self.only_floors)

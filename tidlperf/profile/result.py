@@ -209,6 +209,7 @@ class Application(Struct, frozen=True, kw_only=True):
     source: LoopSource
     frame_ms: float | None
     frames: int | None = None
+    loops: int = 1  # that the logs have; this is the slowest
     network_ms: float | None  # all its calls in one frame
     network_share: float | None
     networks: tuple[int, ...] = ()  # those of the report that it calls
@@ -275,6 +276,10 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
         return self.profiles[0].diagnosis
 
     @property
+    def application_ms(self) -> float | None:
+        return self.application.frame_ms if self.application else None
+
+    @property
     def only(self) -> Profile | None:
         """None where there are several."""
         return self.profiles[0] if len(self.profiles) == 1 else None
@@ -320,6 +325,12 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
         shared = {number for turns in self.in_turns for number in turns.networks}
         alone = (Round((profile.number,), (1,)) for profile in self.profiles if profile.number not in shared)
         return [*(each for turns in self.in_turns for each in self._by_core(turns)), *alone]
+
+    @property
+    def judged_round(self) -> Round | None:
+        """The one that the budget's figures are of."""
+        networks = self.budget and self.budget.networks
+        return next((times.of for times in self.round_times if times.of.networks == networks), None)
 
     def _by_core(self, turns: Round) -> Iterator[Round]:
         groups: list[list[tuple[Profile, float]]] = []

@@ -105,6 +105,7 @@ class StoredSide(Struct, frozen=True, kw_only=True):
     inputs: tuple[Input, ...]
     reference_ms: float | None = None
     call_ms: float | None = None
+    application_ms: float | None = None  # its frame
     macs: int | None = None
     label: str | None = None
     redaction: LevelName | None = None
@@ -174,6 +175,7 @@ class StoredRun(Struct, frozen=True, kw_only=True):
     total_ms: float | None  # the layers; None for a build with neither a trace nor an estimate
     network_ms: float | None
     call_ms: float | None
+    application_ms: float | None = None  # its frame
     frames_per_second: float | None
     batch: int | None = None
     items_per_second: float | None = None
@@ -276,6 +278,7 @@ def _stored_side(result: Result, profile: Profile, detailed: Profile, by_referen
         redaction=result.redaction,
         reference_ms=profile.total_ms("network"),
         call_ms=profile.total_ms("call"),
+        application_ms=result.application_ms,
         macs=profile.macs,
         label=result.label or (None if profile.origin.measured else profile.name),
     )
@@ -361,6 +364,7 @@ def _stored_run(run: ComparedRun) -> StoredRun:
         total_ms=profile.total_ms("layers"),
         network_ms=profile.total_ms("network"),
         call_ms=profile.total_ms("call"),
+        application_ms=run.result.application_ms,
         frames_per_second=run.frames_per_second,
         frames=profile.frames_used,
         arm_nodes=profile.nodes_on_arm,

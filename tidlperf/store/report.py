@@ -20,7 +20,7 @@ from tidlperf.analysis.layers import Place, batch_of, placed_subgraph
 from tidlperf.analysis.options import Choice
 from tidlperf.analysis.plan import with_budget
 from tidlperf.analysis.sections.dividing import divided
-from tidlperf.errors import unreadable
+from tidlperf.errors import refusal, unreadable
 from tidlperf.files import Input, decode_text
 from tidlperf.levels import LevelName
 from tidlperf.model.types import MOST_BATCH, THROUGHPUT_MODE, Model, ModelLayer, OnnxGraph, Setting
@@ -341,9 +341,15 @@ def _require_a_report(name: str, text: str) -> None:
     except DecodeError as error:
         raise unreadable(name, f"is not valid JSON ({str(error)[:80]})") from None
     require_known_version(name, head.schema, SCHEMA)
-    if head.error or head.kind in ("diff", "comparison"):
-        what = "an error" if head.error else f"a {head.kind}"
-        raise unreadable(name, f"holds {what}, not a report", "Save one with: tidlperf report TRACE -o report.json")
+    if head.error:
+        said = head.error.get("message") if isinstance(head.error, dict) else None
+        raise refusal(
+            "unreadable", "{name}: holds an error, not a report. {said}", name=name, said=str(said or "")[:500]
+        )
+    if head.kind in ("diff", "comparison"):
+        raise unreadable(
+            name, f"holds a {head.kind}, not a report", "Save one with: tidlperf report TRACE -o report.json"
+        )
 
 
 def result_of(stored: StoredReport) -> Result:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from tidlperf.analysis.findings.fixes import as_runtime_options
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.sections.by_user import id_range
 from tidlperf.comparison.diff import DiffResult, LayerChange
@@ -145,7 +146,7 @@ def settings(result: Result) -> str:
     )
 
 
-def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator[Message]:
+def missing(result: Result, inputs: Inputs, attached: Sequence[str], *, has_onnx: bool) -> Iterator[Message]:
     """TI's list, less what the ticket has. `attached` are the attachments' suffixes."""
     if not inputs.logs:
         yield message("A trace from the board:", "capture one with {tidlperf record}, when you can.")
@@ -161,6 +162,8 @@ def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator
         )
     if not result.environment.tools_release:
         yield message("The TIDL tools release:", "add {--config} with the compile log, or say it in {--note}.")
+    if ".onnx" in attached and not any(as_runtime_options(model, ()) for model in inputs.models):
+        yield message("The compile options:", "add {--config} with them as JSON, or with the compile log.")
     if not any(model.subgraphs for model in inputs.models):
         yield message("The compiled model's description:", "add {--model} with the artifacts folder.")
     tflite = is_tflite(result.settings, (layer.name or "" for layer in result.layers))
@@ -169,7 +172,7 @@ def missing(result: Result, inputs: Inputs, attached: Sequence[str]) -> Iterator
         (
             (".onnx", ".tflite"),
             "A representative model (random weights will do):",
-            "{--attach} it." if tflite else "add {--with-model} and {--onnx}.",
+            "{--attach} it." if tflite else "add {--with-model}." if has_onnx else "add {--with-model} and {--onnx}.",
         ),
         ((".npy", ".npz", ".bin", ".jpg", ".png", ".zip"), "Calibration inputs:", "{--attach} a few."),
         (

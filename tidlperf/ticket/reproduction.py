@@ -62,6 +62,9 @@ def reproduction(
             path_text(path), f"gives no model that onnx's checker takes ({str(error).splitlines()[0][:200]})"
         ) from None
     options = as_runtime_options(clean_models[profile.number], set(own_words(model.graph)))
+    options_known = bool(options)
+    if profile.precisions == [16]:
+        options.setdefault("tensor_bits", 16)
     members = {
         MODEL: model.SerializeToString(),
         SCRIPT: resources.files("tidlperf.ticket").joinpath(Path(SCRIPT).name).read_bytes(),
@@ -73,7 +76,9 @@ def reproduction(
     )
     told = [f"{MODEL} has {what}, with random weights. {SCRIPT} has not been run on TI's compiler."]
     told += ["A cut may be placed in memory differently, and so take another time."] if layers else []
-    told += [] if options else ["The compile options are not known, so it uses the defaults."]
+    if not options_known:
+        bits = {(16,): ", with 16 bits", (8, 16): ", and 8 bits where this build has 16"}.get(tuple(profile.precisions))
+        told.append(f"The compile options are not known, so it uses the defaults{bits or ''}.")
     if stand_in.custom_operators:
         told.append(f"The attributes of {plural(stand_in.custom_operators, 'custom operator')} are left out.")
     if any(layer.type == layer_types.DETECTION_OUTPUT for layer in layers or profile.layers):

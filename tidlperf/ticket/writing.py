@@ -148,9 +148,8 @@ def write_ticket(
     with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
         write_whole(request.path, content)
     names = (*members, *attached, archive.MANIFEST)
-    missing = post.missing(
-        result, received, [PurePath(name).suffix.lower() for name in (*attached, *(model.members if model else ()))]
-    )
+    suffixes = [PurePath(name).suffix.lower() for name in (*attached, *(model.members if model else ()))]
+    missing = post.missing(result, received, suffixes, has_onnx=request.onnx is not None)
     note = clean.question.note if clean.question else None
     shown = runs.after if runs else result
     return Ticket(

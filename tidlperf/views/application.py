@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import OTHER_STAGES, Application, Result
 from tidlperf.trace.loops import LoopSource
-from tidlperf.units import per_second, percent
+from tidlperf.units import listing, per_second, percent
 from tidlperf.views import palette, phrases
 from tidlperf.views.columns import STAGES, StageRow
 from tidlperf.views.document import Grid, Line
@@ -35,15 +35,16 @@ class Bar(Struct, frozen=True):
         return sum(ms for _, ms in self.parts)
 
 
-def frame_line(application: Application | None) -> list[Line]:
-    if not (application and (frame_ms := application.frame_ms)):
+def frame_line(result: Result) -> list[Line]:
+    if not ((application := result.application) and (frame_ms := application.frame_ms)):
         return []
     printing = "" if application.at_a_cameras_rate or not application.printing_ms else ", less the printing of tables"
-    text = (
-        f"{frame_ms:,.1f} ms a frame ({per_second(1000 / frame_ms)} fps), by {_SOURCES[application.source]}{printing}."
-    )
+    slowest = f", in the slowest of {application.loops} loops" if application.loops > 1 else ""
+    text = f"{frame_ms:,.1f} ms a frame ({per_second(1000 / frame_ms)} fps)"
+    text += f"{slowest}, by {_SOURCES[application.source]}{printing}."
     if application.network_share is not None:
-        text += f" The network is {percent(application.network_share, 0)} of that."
+        names = "" if result.only else listing(result.names_of(application.networks))
+        text += f" The network{f' ({names})' if names else ''} is {percent(application.network_share, 0)} of that."
     if application.waiting_ms and application.waiting_ms >= 0.1 * frame_ms:
         text += f" For {percent(application.waiting_ms / frame_ms, 0)} it waits, as for a camera or another thread."
     elif application.at_a_cameras_rate:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from tidlperf.analysis.budget import frames_over
+from tidlperf.analysis.budget import frames_over, judged_at
 from tidlperf.messages import Voice
 from tidlperf.profile.doubts import TERMS, explained
 from tidlperf.profile.result import MEDIAN, Budget, LateFrames, Lateness, Result
-from tidlperf.units import at_rank, layer_list, listing, millis, percent, plural
+from tidlperf.units import layer_list, listing, millis, percent, plural
 from tidlperf.views import phrases
 from tidlperf.views.document import CONTINUED, Line
 from tidlperf.views.sharing import load_line, ways_to_fit
@@ -72,7 +72,7 @@ def _coverage(result: Result, budget: Budget, voice: Voice) -> Iterator[str]:
         not len(times.ms) and result.profiles[times.of.networks[0]].frames_used > 1 for times in result.round_times
     ):
         yield "Whether any frame is over is not known."
-    judged = next((times.of for times in result.round_times if times.of.networks == budget.networks), None)
+    judged = result.judged_round
     if judged and budget.percentile != MEDIAN and min(judged.calls) < 1:
         yield f"A frame is from one call of {result.profiles[judged.networks[judged.calls.index(1)]].name} to its next."
     if budget.met and not result.sharing and len(result.rounds) > 1 and not result.in_turns:
@@ -95,7 +95,7 @@ def is_too_low(budget: Budget) -> bool:
 
 def _verdict(result: Result, budget: Budget, voice: Voice) -> str:
     limit = f"{budget.budget_ms:g} ms"
-    rank = "" if budget.percentile == MEDIAN else f" {at_rank(budget.percentile)}"
+    rank = judged_at(result, budget)
     names = listing(filter(None, (result.profiles[number].title for number in budget.networks)))
     whose = f" ({names}{' in turns' if len(budget.networks) > 1 else ''})" if names else ""
     if _by_floors(result, budget):

@@ -67,7 +67,8 @@ def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterat
         yield _smaller_input(smaller, network, "With no change, an" if budget.findings_ms else "An")
     if budget.sections and budget.sections_ms:
         names = listing(budget.sections, _MOST_NAMED)
-        yield f"The time is in {names}{f' of {network}' if network else ''} ({millis(budget.sections_ms)} ms)."
+        of = f" of {network}" if network else ""
+        yield f"The least part that holds what must go is {names}{of} ({millis(budget.sections_ms)} ms)."
     if is_too_low(budget):
         yield "This leaves out the time that was not measured, so more may have to go."
     lowers_floors = any(pool_of(change) == "share-of-layers" for change in result.changes)
@@ -142,6 +143,13 @@ def _arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
     }
     configs = (PurePath(file.name) for file in result.inputs if file.kind == "config")
     yield from (["--config", named(config)] for config in configs if config.parent not in around)
+    files = {file.kind: named(PurePath(file.name)) for file in result.inputs}
+    yield from ([f"--{kind}", files[kind]] for kind in ("onnx", "arm-profile") if kind in files)
+    if (call := result.only and result.only.call) and call.wall_source == "option":
+        yield ["--wall-ms", f"{call.wall_ms:g}"]
+    if result.goal.budget_ms:
+        yield ["--budget-ms", f"{result.goal.budget_ms:g}"]
+        yield from [["--percentile", f"{result.goal.percentile:g}"]] * (result.goal.percentile != MEDIAN)
     if result.soc and result.soc.source == "option":
         yield ["--soc", result.soc.name]
     if result.clock.source == "option":

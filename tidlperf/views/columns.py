@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tidlperf.analysis.plan import pool_of
 from tidlperf.messages import Voice
 from tidlperf.model.names import best_name
 from tidlperf.notices import Notice
@@ -538,7 +539,8 @@ def _change(row: FindingRow) -> str | None:
 
 
 def _needs(row: FindingRow) -> str | None:
-    return row.finding.needs and phrases.NEEDS[row.finding.needs]
+    in_application = pool_of(row.finding) == "application"  # which counts as a setting, since no model is rebuilt
+    return row.finding.needs and ("app code" if in_application else phrases.NEEDS[row.finding.needs])
 
 
 def _added(row: FindingRow) -> str | None:

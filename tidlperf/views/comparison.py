@@ -142,6 +142,7 @@ RUNS = Columns[ComparedRun](
     ),
     Column("latency_change", "Change", CHANGE, "Against the baseline, on the highest rung that both have"),
     Column("latency_verdict", "Verdict", TEXT, "On that change", text=_verdict),
+    Column("application_ms", "App ms", REAL, "The application's frame", lambda run: run.result.application_ms),
     Column("judged_ms", "ms", MS, "Its latency at the budget's percentile"),
     Column("batch", "Batch", WHOLE, "The items in one call", lambda run: run.profile.batch),
     Column("items_per_second", "Items/s", RATE, "The batch over the latency", lambda run: run.profile.items_per_second),
@@ -235,7 +236,13 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
     keys = ["label", "latency_ms", *(["latency_basis"] if len(bases) > 1 else [])]
     batched = any((run.profile.batch or 1) > 1 for run in runs)
     keys += ["batch", "items_per_second"] if batched else ["frames_per_second"]
-    keys += ["spread", "latency_change", "latency_verdict", *(["macs", "work_change"] if unmeasured else [])]
+    keys += [
+        "application_ms",
+        "spread",
+        "latency_change",
+        "latency_verdict",
+        *(["macs", "work_change"] if unmeasured else []),
+    ]
     keys += ["judged_ms"] * (with_budget and comparison.percentile != MEDIAN) + ["budget_met"] * with_budget + [*_BUILD]
     notes = [f"Latency is of {BASIS_NAMES[basis]}." for basis in bases if len(bases) == 1]
     notes += ["Change is of as much as both runs have."] if len(bases) > 1 else []

@@ -23,7 +23,7 @@ def sharing_grid(result: Result) -> Grid:
     if not all(profile.rate_hz for profile in rated):
         notes.append("~: inferred from the calls in the log.")
     if unrated := [profile.name for profile in result.profiles if not profile.tenancy]:
-        notes.append(f"With no rate, and not counted: {listing(unrated)}.")
+        notes.append(f"With no rate, and so taken to have a C7x alone: {listing(unrated)}.")
     return replace(grid, footer=" ".join(notes) or None)
 
 
