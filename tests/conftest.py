@@ -4,6 +4,10 @@ import sys
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--firefox", action="store_true", help="run the browser tests in Firefox; install .[test,firefox]")
+
+
 def pytest_collection_finish():
     # The libraries and the collected tests live to the end, and looking through them again is a large part of the time.
     gc.freeze()

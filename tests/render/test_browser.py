@@ -1,24 +1,38 @@
-"""The page in headless Chromium."""
+"""The page in headless Chromium, or with `--firefox` in the system's own Firefox."""
 
 import re
 import shutil
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, base, partition, write
-from synthetic import Net, log, table, transformer
+from synthetic import Net, chain, loaded, log, table, transformer
 
 import tidlperf
 
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+LAPTOP, PHONE = {"width": 1280, "height": 720}, {"width": 400, "height": 700}
+OFFLINE = {
+    "network.dns.disabled": True,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+    "app.normandy.enabled": False,
+    "browser.region.network.url": "",
+    "dom.push.connection.enabled": False,
+}
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(pytestconfig):
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
+    names = ("firefox-esr", "firefox") if pytestconfig.getoption("firefox") else ("chromium",)
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip(f"{names[-1]} is not on PATH")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=FLAGS)
+        if "chromium" in names:
+            yield driver.chromium.launch(executable_path=program, args=FLAGS)
+        else:  # this channel speaks WebDriver BiDi, and so needs no patched build
+            yield driver.firefox.launch(channel="moz-firefox", executable_path=program, firefox_user_prefs=OFFLINE)
 
 
 @pytest.fixture(scope="module")
@@ -29,13 +43,27 @@ def pages(tmp_path_factory):
     cycles[12] *= 30
     demo, fixed = (tidlperf.load(own / DEMO_TRACE.name, model=own, budget_ms=2) for own in (DEMO, FIXED))
     nodes = [(name, "MaxPool" if name == "qpool" else "Conv", "kernel too wide") for name in ("a", "qpool", "c")]
+    late = cycles | {62: cycles[62] * 4}
+    nets = {"detector": chain(7, prefix="backbone/conv"), "depth": chain(5, prefix="encoder/conv")}
+    both = "".join(map(loaded, nets)) + log(*(own.cycles() for own in nets.values()), announce=False)
     reports = {
+        "late": tidlperf.diff(log(cycles, frames=10), log(late, frames=10), model=net.write(folder / "late")),
+        "two": tidlperf.load(both, model=[own.write(folder / name) for name, own in nets.items()]),
+        "history": tidlperf.compare([tidlperf.load(log(base(4), seed=n), label=f"night-{n}") for n in range(8)]),
         "hostile": tidlperf.load(log(cycles), model=net.write(folder / "hostile"), soc="tda4vm"),
         "demo": demo,
         "diff": tidlperf.diff(demo, fixed),
         "arm": tidlperf.load(log(base(4), base(6, 1)), model=partition(folder / "arm", [(0,), (2,)], nodes)),
     }
-    return {name: report.save(folder / f"{name}.html") for name, report in reports.items()}
+    around = '<!DOCTYPE html><meta charset="utf-8"><div style="height:450px"></div>{}<div style="height:900px"></div>'
+    notebook = write(folder / "notebook.html", around.format(demo.explore()._repr_html_()))
+    return {name: report.save(folder / f"{name}.html") for name, report in reports.items()} | {"notebook": notebook}
+
+
+@pytest.fixture
+def emulation(pytestconfig):
+    if pytestconfig.getoption("firefox"):
+        pytest.skip("playwright cannot make a stock Firefox emulate paper, dark mode or no JavaScript")
 
 
 @pytest.fixture
@@ -66,6 +94,18 @@ def node(key):
     return f".view[open] .node:not(.stub)[data-key='{key}']"
 
 
+def click(page, selector):
+    """With the mouse itself: in Firefox, playwright's own scrolling misses the parts of a drawing."""
+    scrolled_to = """own => {
+        const frame = own.closest('.canvas');
+        (frame ?? own).scrollIntoView({ block: 'center' });
+        frame?.scrollBy(0, own.getBoundingClientRect().top - frame.getBoundingClientRect().top - 50);
+        const box = own.getBoundingClientRect();
+        return [box.x + box.width / 2, box.y + box.height / 2];
+    }"""
+    page.mouse.click(*page.eval_on_selector(selector, scrolled_to))
+
+
 def title(page):
     return page.inner_text("#details-title")
 
@@ -75,6 +115,119 @@ def is_inside(page, inner, outer):
     return (
         frame["y"] <= own["y"] and own["y"] + own["height"] <= frame["y"] + frame["height"] + 1 and own["height"] > 15
     )
+
+
+def wait_until_seen(page, *locators):
+    """Each is wholly in the window, and neither cut off nor covered. A frame scrolls its parent a moment later."""
+    uncovered = """own => {
+        const box = own.getBoundingClientRect();
+        const onTop = (share) => document.elementFromPoint(box.x + box.width / 2, box.y + share * box.height);
+        return own.contains(onTop(0.2)) && own.contains(onTop(0.8));
+    }"""
+
+    def is_seen(locator):
+        box = locator.bounding_box()
+        return -1 <= box["y"] <= page.viewport_size["height"] - box["height"] + 1 and locator.evaluate(uncovered)
+
+    for _ in range(30):
+        if not (unseen := [locator for locator in locators if not is_seen(locator)]):
+            break
+        page.wait_for_timeout(100)
+    assert unseen == []
+
+
+def smallest_pixels(page, texts):
+    sizes = """all => all.map(own => {
+        const { a, b } = own.getScreenCTM();
+        return parseFloat(getComputedStyle(own).fontSize) * Math.hypot(a, b);
+    })"""
+    return min(page.eval_on_selector_all(texts, sizes))
+
+
+@pytest.mark.parametrize("name", ["demo", "notebook"])
+@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_whatever_is_selected_comes_into_view_with_its_details(name, viewport, visit, pages):
+    page = visit(pages[name], viewport=viewport)
+    within = page.frame_locator("iframe") if name == "notebook" else page
+    for start, layer in (
+        ("#details-first a", 25),
+        (".icicle [href='#layer-0-27']", 27),
+        ("#layer-0-1 td:visible", 1),
+        ("#details dt:text-is('Consumers') + dd a", 2),
+    ):
+        within.locator(start).first.click()
+        assert within.locator("#details-title").inner_text() == f"Layer {layer}"
+        wait_until_seen(page, within.locator(node(f"layer-0-{layer}")), within.locator("#details"))
+    assert ("#" in page.url) == (name == "demo")
+
+
+@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_an_address_a_link_and_find_bring_a_layer_into_view(viewport, visit, pages):
+    page = visit(pages["demo"], "#layer-0-16", viewport=viewport)
+    wait_until_seen(page, page.locator(node("layer-0-16")), page.locator("#details"))
+    page.click(".finding .links a")
+    wait_until_seen(page, page.locator(node("layer-0-25")), page.locator("#details"))
+    page.fill("#search", "layer 3")
+    page.keyboard.press("Enter")
+    wait_until_seen(page, page.locator(node("layer-0-3")), page.locator("#details"))
+
+
+def test_find_searches_the_whole_model_whatever_is_open(visit, pages):
+    page = visit(pages["demo"])
+    page.click(".icicle [title^='decoder']")
+    for query in ("9", "layer 9", "Layer #9", "block2/project stage1"):
+        page.fill("#search", query)
+        assert (shown_ids(page), page.inner_text("#also").strip()) == (["9"], "Layer 9")
+    page.fill("#search", "layers 9-11")
+    page.click(".icicle [title^='head']")
+    assert set(shown_ids(page)) == {"9", "10", "11"}
+    page.fill("#search", "")
+    assert page.locator("#section :checked").inner_text() == "head"
+    assert "27" in shown_ids(page) and "9" not in shown_ids(page)
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [("two", {"layer 2": ["1:2", "2:2"], "layer 2:3": ["2:3"]}), ("diff", {"layer 25 (old)": ["25 old"]})],
+)
+def test_find_takes_ids_as_the_page_writes_them(name, found, visit, pages):
+    page = visit(pages[name])
+    for query, ids in found.items():
+        page.fill("#search", query)
+        assert sorted(shown_ids(page)) == ids
+
+
+def test_a_phone_shows_each_networks_shares_and_slowest_layers(visit, pages):
+    page = visit(pages["two"], viewport=PHONE)
+    assert page.locator("#layers thead th:visible").all_inner_texts() == ["Layer", "Network", "Name", "ms", "Share"]
+    assert re.search(r"(?s)Slowest layer of detector.*1:7.*Slowest layer of depth.*2:5", page.inner_text(".tiles"))
+    assert page.is_visible("#details-first a")
+
+
+def test_a_name_that_is_cut_keeps_its_end(visit, pages):
+    page = visit(pages["demo"], viewport=PHONE)
+    starts_and_ends = """all => all.filter(own => own.scrollWidth > own.clientWidth).map(own => {
+        const [text, frame] = [document.createRange(), own.getBoundingClientRect()];
+        text.selectNodeContents(own);
+        return [text.getBoundingClientRect().left >= frame.left, text.getBoundingClientRect().right <= frame.right];
+    })"""
+    cut = page.eval_on_selector_all(".icicle [title^='block'] span:first-child", starts_and_ends)
+    assert set(map(tuple, cut)) == {(False, True)}
+    assert page.eval_on_selector_all("#layers td", starts_and_ends) == []
+
+
+def test_a_diffs_graph_opens_at_its_largest_change(visit, pages):
+    page = visit(pages["late"], viewport=LAPTOP)
+    assert is_inside(page, ".view[open] .node:has([href='#layer-0-62'])", ".view[open] .canvas")
+    page.click(".icicle [title^='b7']")
+    assert is_inside(page, node("layer-0-62"), ".view[open] .canvas")
+
+
+def test_on_paper_the_explanation_follows_the_answer_and_the_drawing_comes_last(visit, pages, emulation):
+    page = visit(pages["diff"], viewport={"width": 703, "height": 1000})  # A4, less its margins
+    page.emulate_media(media="print")
+    tops = [page.locator(own).bounding_box()["y"] for own in ("#sections", "#waterfall", "#table", "#graph")]
+    assert (tops[0] < 400, tops, page.is_visible("#shown")) == (True, sorted(tops), True)
 
 
 def test_the_first_screen_has_the_answer_the_plan_and_the_start_of_the_graph(visit, pages):
@@ -97,7 +250,7 @@ def test_the_table_sorts(visit, pages):
 def test_the_icicle_the_graph_the_table_and_the_details_share_a_selection(visit, pages):
     page = visit(pages["hostile"])
     for start in (".icicle [href='#layer-0-12']", "#layer-0-12 td >> nth=2", node("layer-0-12"), ".finding .links a"):
-        page.click(start)
+        click(page, start)
         assert page.locator(f".icicle .chosen, #layer-0-12.chosen, {node('layer-0-12')}.chosen").count() == 3
         assert all(text in page.inner_text("#details") for text in ("Layer 12", "</script><img", "kernelOnlyCycles"))
         page.keyboard.press("Escape")
@@ -107,7 +260,7 @@ def test_the_icicle_the_graph_the_table_and_the_details_share_a_selection(visit,
 def test_links_reload_and_back_restore_the_selection(visit, pages):
     page = visit(pages["demo"], "#layer-0-16")
     assert title(page) == "Layer 16"
-    page.wait_for_function("() => Math.abs(document.querySelector('#explorer').getBoundingClientRect().top) < 20")
+    wait_until_seen(page, page.locator("#details"))
     row, heading = (page.locator(own).bounding_box() for own in ("#layer-0-16", "#layers thead th >> nth=0"))
     assert row["y"] >= heading["y"] + heading["height"]
     assert is_inside(page, node("layer-0-16"), ".view[open] .canvas")
@@ -124,7 +277,7 @@ def test_a_section_opens_its_layers_with_a_way_back(visit, pages):
     page.click(".icicle [title^='decoder']")
     assert (page.is_visible(node("layer-0-22")), sorted(shown_ids(page))) == (True, list(map(str, range(21, 27))))
     assert "6 of 29 layers: 1.496 ms" in page.inner_text("#status")
-    page.click(node("layer-0-22"))
+    click(page, node("layer-0-22"))
     page.click("#trail a")
     assert (page.is_visible(node("layer-0-22")), title(page), len(shown_ids(page))) == (False, "Layer 22", 29)
     assert "up1" in page.locator(".view[open] .node.chosen").text_content()
@@ -144,14 +297,13 @@ def test_the_filter_goes_by_what_a_row_shows_and_gives_the_rows_time(visit, tmp_
         page.fill("#search", query)
         assert shown_ids(page) == ["1", "3", "5", "7"]
     assert page.inner_text("#status") == "4 of 8 layers: 0.400 ms, 50.0% of the time"
-    page.click(node("layer-0-2"))
+    click(page, node("layer-0-2"))
     assert (title(page), shown_ids(page)) == ("Layer 2", ["1", "3", "5", "7"])
     page.fill("#search", "")
     page.select_option("#kind", "Conv pointwise")
     page.select_option("#section", label="b1")
-    page.emulate_media(media="print")
     assert shown_ids(page) == ["4"]
-    assert page.inner_text("#shown") == "Only Conv pointwise, b1. 1 of 8 layers: 0.100 ms, 12.5% of the time"
+    assert page.text_content("#shown") == "Only Conv pointwise, b1. 1 of 8 layers: 0.100 ms, 12.5% of the time"
 
 
 def test_the_ids_keep_their_heading_and_idle_columns_are_left_out(visit, pages):
@@ -223,15 +375,16 @@ def test_the_keyboard_goes_straight_to_the_details_and_back(visit, pages):
         assert page.locator(start).evaluate("own => own === document.activeElement")
 
 
-@pytest.mark.parametrize("name", ["demo", "diff", "arm"])
-def test_nothing_is_cut_off_on_a_phone(name, visit, pages):
-    page = visit(pages[name], viewport={"width": 400, "height": 700})
-    too_wide = "[document.documentElement, ...document.querySelectorAll('.scroll, figure, .view[open] .canvas')]"
+@pytest.mark.parametrize("name", ["demo", "diff", "arm", "two", "hostile", "history"])
+def test_nothing_is_cut_off_or_too_small_on_a_phone(name, visit, pages):
+    page = visit(pages[name], viewport=PHONE)
+    too_wide = "[document.documentElement, ...document.querySelectorAll('.scroll, figure')]"
     too_wide += ".filter(own => own.scrollWidth > own.clientWidth + 1).map(own => own.outerHTML.slice(0, 150))"
     assert page.evaluate(too_wide) == []
+    assert smallest_pixels(page, ".view[open] .node text, figure text") >= 8
 
 
-def test_the_graph_is_dark_in_dark_mode_and_legible_on_paper(visit, pages):
+def test_the_graph_is_dark_in_dark_mode_and_legible_on_paper(visit, pages, emulation):
     page = visit(pages["demo"], color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 30)"
     assert page.locator(".view[open] .graph > polygon[fill=white]").count() == 0
@@ -240,8 +393,7 @@ def test_the_graph_is_dark_in_dark_mode_and_legible_on_paper(visit, pages):
     )
     page.set_viewport_size({"width": 703, "height": 1000})  # A4, less its margins
     page.emulate_media(media="print")
-    points = "all => Math.min(...all.map(own => own.getAttribute('font-size') * own.getScreenCTM().a * 0.75))"
-    assert page.eval_on_selector_all(".view[open] .node text", points) >= 6.5
+    assert smallest_pixels(page, ".view[open] .node text") * 0.75 >= 6.5  # points
 
 
 def test_a_share_of_a_cut_table_says_so(visit, tmp_path):
@@ -249,7 +401,7 @@ def test_a_share_of_a_cut_table_says_so(visit, tmp_path):
     assert all("22.5% of the surviving rows" in page.inner_text(own) for own in (".tiles", "#details"))
 
 
-def test_it_is_complete_without_javascript(visit, pages):
+def test_it_is_complete_without_javascript(visit, pages, emulation):
     page = visit(pages["hostile"], java_script_enabled=False)
     assert len(shown_ids(page)) == 65
     assert all(map(page.is_visible, (".icicle", "#view-0 svg", "#expected svg", ".finding")))
@@ -290,15 +442,7 @@ def test_any_of_2000_layers_can_be_reached_in_the_graph(by, visit, tmp_path):
     assert (page.evaluate(homeless), len(shown_ids(page)) <= 401) == (0, True)
 
 
-def test_the_explorer_works_in_a_notebooks_frame(visit, tmp_path):
-    cell = tidlperf.load(DEMO_TRACE, model=DEMO).explore()._repr_html_()
-    page = visit(write(tmp_path / "cell.html", f'<meta charset="utf-8">{cell}'))
-    frame = page.frame_locator("iframe")
-    frame.locator(node("layer-0-25")).click()
-    assert (frame.locator("#details-title").inner_text(), "#" in page.url) == ("Layer 25", False)
-
-
-def test_a_history_prints_every_column(visit, tmp_path):
+def test_a_history_prints_every_column(visit, tmp_path, emulation):
     options = {"model": DEMO, "soc": "tda4vm", "wall_ms": 4}
     runs = [tidlperf.load(DEMO_TRACE, label=f"2026-01-0{day}-release-candidate", **options) for day in range(1, 8)]
     path = tidlperf.compare(runs, budget_ms=2, percentile=99).save(tmp_path / "c.html")

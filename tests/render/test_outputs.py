@@ -11,12 +11,14 @@ import pytest
 from defusedxml import ElementTree
 from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, ROOT, base, cli, recorded, write
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from synthetic import Net, chain, frame, loaded, log, scaled, table
 
 import tidlperf
 from tidlperf.render import layout, terminal
 from tidlperf.views import palette
 from tidlperf.views.document import Screen, View
+from tidlperf.views.pages import explorer_of
 from tidlperf.views.report import report_document
 
 HOSTILE = ["=1+1", '<b>"x"</b>&amp;', "</script><i>", "a\\N\\", "$x^$ $", "[red]a|b`c", "e\x1b[31m\u202e", "{{7*7}}"]
@@ -232,6 +234,66 @@ def test_a_diffs_page_colours_a_section_whose_layers_have_too_few_frames(tmp_pat
     assert "slower" not in set(change.layers.verdict)
     fills = dict(re.findall(r'title="(front|other): [^>]*background:(#\w+)', page_of(change, tmp_path)))
     assert fills == {"front": palette.PALE_VERMILION, "other": palette.PLAIN}
+
+
+def listed_changes(page):
+    return re.findall(r'<li><a href="#layer[^>]*>(.*?)</a> <span class="dim">(.*?)<', page)
+
+
+def test_a_large_change_with_too_few_frames_shows_as_unproven(tmp_path):
+    old = base(30)
+    change = tidlperf.diff(log(old, frames=5), log(old | {7: old[7] * 2, 20: old[20] // 2}, frames=5, seed=1))
+    page = page_of(change, tmp_path)
+    assert set(change.layers.verdict) == {"unknown"}
+    assert {label: said[:12] for label, said in listed_changes(page)} == {
+        "Layer 7": "maybe slower",
+        "Layer 20": "maybe faster",
+    }
+    fills = dict(re.findall(r'title="(\d+): [^>]*background:(#\w+)', page))
+    assert (fills.pop("7"), fills.pop("20"), set(fills.values())) == (palette.YELLOW, palette.SKY, {palette.PLAIN})
+    assert [bool(bar.get_hatch()) for bar in change.plot_waterfall().patches[:3]] == [True, True, False]
+
+
+@pytest.mark.parametrize("seed", [0, 1], ids=["itself", "noise"])
+def test_a_run_with_no_change_lists_none(seed, tmp_path):
+    page = page_of(tidlperf.diff(log(base(12), frames=5), log(base(12), frames=5, seed=seed)), tmp_path)
+    assert (listed_changes(page), "No change seen in any layer" in page, "What explains" in page) == ([], True, False)
+
+
+def test_a_waterfalls_figures_are_clear_of_its_axes_and_names(demo):
+    axes = Figure(figsize=(5.2, 3), layout="constrained").add_subplot()
+    tidlperf.diff(demo, tidlperf.load(FIXED / DEMO_TRACE.name, model=FIXED)).plot_waterfall(axes)
+    axes.figure.draw_without_rendering()
+    box = next(own for own in axes.findobj(Text) if own.get_visible() and own.get_text() == "-1.209").get_tightbbox()
+    assert axes.get_window_extent().x1 < box.x0 < box.x1 <= axes.figure.bbox.x1
+
+
+def test_what_is_left_over_is_explained_once(tmp_path):
+    def run(factor, seed):
+        networks = [cycles | {2: cycles[2] * factor} for cycles in (scaled(base(9), 20), scaled(base(6, 1), 20))]
+        return loaded("det") + loaded("seg") + log(*networks, frames=9, seed=seed, announce=False)
+
+    change = tidlperf.diff(run(1, 0), run(3, 1))
+    for text in (repr(change), page_of(change, tmp_path)):
+        assert (text.count("left over") >= 2, text.count("do not add up exactly")) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    "files", [(["layer_info"],) * 2, (["layer_info", "netlog"], ["layer_info"]), (["layer_info"], ["netlog"])], ids=str
+)
+def test_a_removed_layer_is_drawn_where_it_ran_though_edges_are_unknown(files, tmp_path):
+    sides = []
+    for names, kinds in zip(("yabzwcd", "abcd"), files, strict=True):
+        net = Net()
+        last = net.input("x", (8, 16, 16))
+        for name in names:
+            last = net.conv(name, last, 8)
+        net.output(last)
+        sides.append(tidlperf.load(table(net.cycles()), model=net.write(tmp_path / names, kinds)))
+    view = explorer_of(tidlperf.diff(*sides)._diff, 1).atlas.plates[0].view
+    names = {node.key: node.timed[0].name for node in view.nodes if node.timed}
+    assert "".join(names.values()) == "yabzwcd"
+    assert {"bz", "zw", "ab", "cd"} <= {names.get(edge.source, "") + names.get(edge.target, "") for edge in view.edges}
 
 
 def test_a_networks_frames_are_not_added_up_over_its_subgraphs():

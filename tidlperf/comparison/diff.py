@@ -58,6 +58,13 @@ class LayerChange(Change, frozen=True, kw_only=True):
     def kind(self) -> str | None:
         return self.sides[-1].kind or self.sides[0].kind
 
+    @property
+    def stands_out(self) -> bool:
+        """It changed; or it has no verdict, and differs by as much as would count if that were proven."""
+        if self.verdict == "unknown":
+            return self.change is None or abs(self.change) >= LEAST_LAYER_CHANGE
+        return self.verdict != "same"
+
 
 class SubgraphChange(Change, frozen=True, kw_only=True):
     """Its times are of one call."""
@@ -336,7 +343,7 @@ def _waterfall(
 
 
 def _moved(step: WaterfallStep) -> bool:
-    return not isinstance(step.of, LayerChange) or (step.of.verdict != "same" and step.delta_ms != 0)
+    return not isinstance(step.of, LayerChange) or (step.of.stands_out and step.delta_ms != 0)
 
 
 def _gone(finding: Finding, diff: NetworkDiff) -> GoneFinding:

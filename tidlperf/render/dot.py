@@ -94,7 +94,8 @@ def _text(text: str) -> str:
 
 
 def _filled(text: str, size: float, fill: str, link: str | None = None) -> str:
-    font = f'<font point-size="{size:.0f}" color="{palette.ink_on(fill)}">{text}</font>'
+    room = "\xa0" * (len(text) // 20)  # a browser's small letters are wider than those that Graphviz measures
+    font = f'<font point-size="{size:.0f}" color="{palette.ink_on(fill)}">{text}{room}</font>'
     href = f' href="#{link}"' if link else ""
     return f'<td{href} bgcolor="{fill}" border="1" color="{palette.OUTLINE}" cellpadding="2" align="left">{font}</td>'
 

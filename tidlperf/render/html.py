@@ -17,18 +17,27 @@ from tidlperf.render.dot import to_dot
 from tidlperf.render.layout import lay_out_each
 from tidlperf.views import palette
 from tidlperf.views.document import Document
-from tidlperf.views.explorer import Explorer
+from tidlperf.views.explorer import Explorer, TableColumn
 from tidlperf.views.graph.atlas import Plate
 from tidlperf.views.pages import Chart, Charts, Page
 from tidlperf.views.text import heights, keep_end, printable
 
 _INK = "#010203"  # stands for the page's text colour, so that one chart serves light and dark
-_FRAME_HEIGHT = 1000
+_CHART_WIDTH = 5.2  # inches: its text can still be read on a phone
+# A cell must fit the window. The least height is for notebooks whose outputs have a window as high as themselves.
+_FRAME_HEIGHT = "clamp(540px,78vh,1000px)"
 _PLATES_FOR_TWO_PROCESSES = 24  # fewer are laid out by the time that the charts are drawn
 
 
 def _asset(name: str) -> str:
     return (files("tidlperf.render") / "page" / name).read_text(encoding="utf-8")
+
+
+def _cell_classes(column: TableColumn) -> str:
+    """Single letters, since every cell repeats them: text, a name, for wide screens, and minor."""
+    content = {"r": "", "l": "t", "n": "t n"}[column.align]
+    rank = {"essential": "", "usual": "w", "minor": "m"}[column.rank]
+    return f"{content} {rank}".strip()
 
 
 @functools.cache
@@ -45,6 +54,7 @@ def _templates() -> jinja2.Environment:
         asset=lambda name: Markup(_asset(name)), bar_fill=palette.BLUE, keep_end=keep_end, heights=heights
     )
     environment.filters["kind"] = lambda item: type(item).__name__
+    environment.filters["cell_classes"] = _cell_classes
     return environment
 
 
@@ -67,7 +77,7 @@ def page_html(page: Page) -> str:
 def framed(page: Page) -> str:
     """For a notebook's cell. In a frame of its own, the page and the notebook cannot restyle or script each other."""
     frame = Markup(
-        '<iframe title="tidlperf explorer" sandbox="allow-scripts" style="width:100%;height:{}px;border:0" '
+        '<iframe title="tidlperf explorer" sandbox="allow-scripts" style="width:100%;height:{};border:0" '
         'srcdoc="{}"></iframe>'
     )
     return str(frame.format(_FRAME_HEIGHT, page_html(page)))
@@ -121,7 +131,7 @@ def _inline_svg(chart: Chart) -> Markup:
     text = io.StringIO()
     with matplotlib.rc_context(defaults | style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
-        figure = Figure(figsize=(chart.width, chart.height), layout="constrained")
+        figure = Figure(figsize=(_CHART_WIDTH, chart.height), layout="constrained")
         chart.draw(figure.add_subplot())
         figure.savefig(
             text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from tidlperf.analysis.kinds import DEPTHWISE
 from tidlperf.comparison.compare import CompareResult
-from tidlperf.comparison.diff import NetworkDiff
+from tidlperf.comparison.diff import LayerChange, NetworkDiff
 from tidlperf.model.names import best_name
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Budget, Result
@@ -19,7 +20,7 @@ from tidlperf.units import millis, percent, signed_ms, to_ms
 from tidlperf.views import grids, palette
 from tidlperf.views.columns import in_order
 from tidlperf.views.comparison import budget_verdict, has_chart
-from tidlperf.views.diff import step_label
+from tidlperf.views.diff import shown_steps, step_label
 from tidlperf.views.graph.timed import hot_layers
 from tidlperf.views.icicle import Cell, icicle_cells
 from tidlperf.views.text import Names, keep_end, printable
@@ -65,7 +66,19 @@ def _say_why(axes: Axes, reason: str) -> Axes:
 
 
 def _legend(axes: Axes, columns: int) -> None:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, borderaxespad=0.2)
+    axes.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, borderaxespad=0.2, columnspacing=1
+    )
+
+
+def _label_rows(axes: Axes, names: Sequence[str], figures: Sequence[str]) -> None:
+    """The figures get a column of their own, where no axis or line can cross them."""
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    column = axes.secondary_yaxis("right")
+    column.set_ticks(range(len(names)), figures)
+    column.tick_params(length=0)  # beside a figure, a tick would pass for a minus
+    column.spines["right"].set_visible(False)
 
 
 def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
@@ -335,22 +348,26 @@ def plot_roofline(result: Result, axes: Axes) -> Axes:
 def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
     if diff.by_work:
         return _say_why(axes, "These builds have no times. See their work by section.")
-    steps = diff.steps
+    steps = shown_steps(diff)
     labels = [_plain(step_label(step)) for step in steps] + ["total change"]
     deltas = [step.delta_ms for step in steps] + [diff.overall.delta_ms]
+    unproven = [isinstance(step.of, LayerChange) and step.of.verdict == "unknown" for step in steps]
+    unproven.append(diff.overall.verdict == "unknown")
     explained = [step.explains for step in steps] + [True]
     colours = [
         (palette.VERMILION if delta > 0 else palette.BLUE) if explains else palette.GREY
         for delta, explains in zip(deltas, explained, strict=True)
     ]
     bars = axes.barh(range(len(labels)), deltas, left=[step.start_ms for step in steps] + [0], color=colours)
-    axes.bar_label(bars, list(map(signed_ms, deltas)), padding=3)
+    for place, bar in enumerate(compress(bars, unproven)):
+        bar.set(fill=False, hatch="////", edgecolor=bar.get_facecolor(), label=None if place else "unproven")
+    if any(unproven):
+        _legend(axes, 1)
     axes.axvline(0, color=palette.GREY, linewidth=1)
-    axes.set_yticks(range(len(labels)), labels)
-    axes.invert_yaxis()
+    _label_rows(axes, labels, list(map(signed_ms, deltas)))
     axes.use_sticky_edges = False
-    axes.margins(x=0.15)
-    return _tidy(axes, "change, ms (to the right is slower)")
+    axes.locator_params("x", nbins=4)
+    return _tidy(axes, "change, ms (right is slower)")
 
 
 def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
@@ -360,11 +377,8 @@ def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
     verdicts = [run.budget.met if run.budget else not run.profile.doubts or None for run in comparison.runs]
     colours = [{True: palette.BLUE, False: palette.VERMILION, None: palette.GREY}[verdict] for verdict in verdicts]
     axes.barh(places, [ms or 0 for ms in times], color=colours)
-    labels = [f"{millis(ms)} {budget_verdict(run)}" for ms, run in zip(times, comparison.runs, strict=True)]
-    # In a column of their own, where the budget's line cannot cross them.
-    axes.secondary_yaxis("right").set_ticks(places, labels)
-    axes.set_yticks(places, [_plain(keep_end(run.label, 36)) for run in comparison.runs])
-    axes.set_ylim(len(times) - 0.4, -0.6)
+    figures = [f"{millis(ms)} {budget_verdict(run)}" for ms, run in zip(times, comparison.runs, strict=True)]
+    _label_rows(axes, [_plain(keep_end(run.label, 36)) for run in comparison.runs], figures)
     if comparison.budget_ms:
         axes.axvline(
             comparison.budget_ms, color=palette.ORANGE, linewidth=2, label=f"budget, {comparison.budget_ms:g} ms"

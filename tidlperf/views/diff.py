@@ -168,8 +168,9 @@ def section_changes(diff: DiffResult) -> Sheet:
 
 def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
     names = Names(first_name(layer.name) for layer in layers)
-    short = replace(LAYER_CHANGES.by_key["name"], text=lambda layer: names.alone(first_name(layer.name)) or layer.kind)
-    return LAYER_CHANGES.plus(short)
+    return LAYER_CHANGES.plus(
+        Column("short_name", "Name", NAME, text=lambda layer: names.alone(first_name(layer.name)) or layer.kind)
+    )
 
 
 def diff_document(diff: DiffResult, view: View) -> Document:
@@ -180,20 +181,24 @@ def diff_document(diff: DiffResult, view: View) -> Document:
     several = has_several_networks(diff)
     if several:
         blocks.append([network_grid(diff)])
-    for network in diff.networks:
+    detailed = [network for network in diff.networks if not (several and _is_the_same(network))]
+    steps = step_grids(detailed)
+    for network in detailed:
         answer = Line(headline(network, view.voice), "heading")
-        if several and network.overall.verdict == "same" and network.latency and network.latency.verdict == "same":
-            continue
         by_section = section_grid(diff, network, _SECTIONS_ON_SCREEN)
         blocks += [
             [answer, total_grid(network)] if network.totals else [answer],
             [*subgraph_grid(network)],
             [by_section] if by_section.rows and len(network.sections) > 1 else [],
-            [step_grid(network)] if any(step.explains for step in network.steps) else [],
+            [steps[network.after.number]] if network.after.number in steps else [],
             [*diff_facts(network)],
         ]
     blocks.insert(2, [*after_budget(diff, view.voice)])
     return [block for block in blocks if block]
+
+
+def _is_the_same(diff: NetworkDiff) -> bool:
+    return diff.overall.verdict == "same" and diff.latency is not None and diff.latency.verdict == "same"
 
 
 def of_tickets(diff: DiffResult) -> list[Line]:
@@ -322,26 +327,34 @@ def step_label(step: WaterfallStep) -> str:
     return f"all others ({step.count:,})" if step.what == "others" else "left over"
 
 
-def step_grid(diff: NetworkDiff) -> Grid:
+def shown_steps(diff: NetworkDiff) -> list[WaterfallStep]:
+    return [step for step in diff.steps if step.what != "residue" or signed_ms(step.delta_ms) != signed_ms(0)]
+
+
+def step_grids(networks: Iterable[NetworkDiff]) -> dict[int, Grid]:
+    """By the newer side's numbers, of those whose steps explain something. What is left over is explained once."""
+    explained = [diff for diff in networks if any(step.explains for step in diff.steps)]
+    grids = {diff.after.number: _step_grid(diff) for diff in explained}
+    if first := next((diff for diff in explained if shown_steps(diff)[-1].what == "residue"), None):
+        grids[first.after.number].footer = "Left over: the layers' medians do not add up exactly to the total's."
+    return grids
+
+
+def _step_grid(diff: NetworkDiff) -> Grid:
     """The rows add up to the change in the layers' total."""
     layers = [step.of for step in diff.steps if isinstance(step.of, LayerChange)]
     if kinds := [step.of for step in diff.steps if isinstance(step.of, KindChange)]:
         grid = KIND_CHANGES.grid(kinds, KIND_CHANGES.by_key)
     elif layers:
         grid = with_short_names(diff.layers).grid(
-            layers, ("label", "name", "before_cycles", "after_cycles", *_FIGURES[2:])
+            layers, ("label", "short_name", "before_cycles", "after_cycles", *_FIGURES[2:])
         )
     else:
         grid = Grid(headers=["Layer", "Change ms"], align="rr", rows=[])
-    for step in diff.steps:
-        if step.of is None and not (step.what == "residue" and signed_ms(step.delta_ms) == signed_ms(0)):
-            cells = {
-                grid.headers[max(0, grid.align.find("n"))]: step_label(step),
-                "Change ms": signed_ms(step.delta_ms),
-            }
-            grid.rows.append([cells.get(header, "") for header in grid.headers])
-            if step.what == "residue":
-                grid.footer = "Left over: the layers' medians do not add up exactly to the total's."
+    naming = grid.headers[max(0, grid.align.find("n"))]
+    for step in (step for step in shown_steps(diff) if step.of is None):
+        cells = {naming: step_label(step), "Change ms": signed_ms(step.delta_ms)}
+        grid.rows.append([cells.get(header, "") for header in grid.headers])
     return grid
 
 

@@ -5,7 +5,7 @@ It has two subjects, each seen through a lens: a report's time, and a diff's cha
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -21,8 +21,8 @@ from tidlperf.views.columns import ARM_NODES, LAYERS, SECTIONS, SectionRow, laye
 from tidlperf.views.diff import SECTION_CHANGES, layer_label, with_short_names
 from tidlperf.views.document import Columns, Link
 from tidlperf.views.drawing import Drawing, Legend
-from tidlperf.views.graph.atlas import Atlas
-from tidlperf.views.graph.changed import change_legend, merged
+from tidlperf.views.graph.atlas import Atlas, Plate
+from tidlperf.views.graph.changed import merged
 from tidlperf.views.graph.timed import Labeller, look_by_time, timing_legend
 from tidlperf.views.graph.types import LookOf, RemovedLayer
 from tidlperf.views.grids import indented, section_anchors
@@ -30,6 +30,10 @@ from tidlperf.views.icicle import Cell, icicle_cells
 
 _THINNEST_CELL = 0.001
 _MOST_ARM_NODES = 300
+_MOST_CHANGES_IN_BOXES = 12
+# A phone has room for four columns: the first of these that a table has.
+_FOR_A_PHONE = ("inference_ms", "share", "delta_ms", "verdict", "short_name", "network_name", "change", "kind", "macs")
+_COLUMNS_ON_A_PHONE = 4
 R = TypeVar("R")
 
 _Facts = list[tuple[str, str]]
@@ -37,8 +41,8 @@ _Facts = list[tuple[str, str]]
 
 class TableColumn(Struct, frozen=True):
     label: str
-    numeric: bool
-    minor: bool  # left off paper and narrow screens
+    align: str  # as in a grid
+    rank: Literal["essential", "usual", "minor"]  # a phone shows the first kind, and paper the first two
     cells: list[str]
 
 
@@ -119,18 +123,17 @@ def by_time(result: Result) -> Lens:
 
 def by_change(diff: DiffResult) -> Lens:
     both = merged(diff)
-    changes = both.changes
-    layers = sorted(
-        (layer for layer in both.result.layers if layer.key in changes),
-        key=lambda layer: -abs(changes[layer.key].delta_ms),
-    )
-    rows = [changes[layer.key] for layer in layers]
-    leading = ("kind", "name", "verdict", "delta_ms", "change", "before_cycles", "after_cycles")
+    changes, standing_out = both.changes, both.standing_out()
+    by_key = {layer.key: layer for layer in both.result.layers}
+    rows = list(changes.values())
+    leading = ("kind", "short_name", "verdict", "delta_ms", "change", "before_cycles", "after_cycles")
     table, zeros = _table(with_short_names(rows), rows, leading, ("section", "output_shape", "aligned_by"), {}, [])
     sections = {
         (network.after.number, section.name): section for network in diff.networks for section in network.sections
     }
-    moved = [layer for layer in layers if changes[layer.key].verdict != "same"]
+    notes = ["The widths and the graph are of the newer build, with the layers that were removed drawn in."]
+    if any(changes[key].verdict == "unknown" for key in standing_out):
+        notes.insert(0, "Maybe: it differs by enough to count, but these runs cannot prove it.")
 
     def section_facts(section: Section) -> _Facts:
         change = sections.get((section.network, section.name))
@@ -138,18 +141,18 @@ def by_change(diff: DiffResult) -> Lens:
 
     return Lens(
         result=both.result,
-        layers=layers,
+        layers=[by_key[key] for key in changes],
         labels={key: layer_label(change) for key, change in changes.items()},
         columns=table,
         zeros=zeros,
         total_of=lambda some: f"change {signed_ms(sum(changes[layer.key].delta_ms for layer in some))} ms",
         section_facts=section_facts,
         look_of=both.look_of,
-        legend=change_legend(),
-        notes=["The widths and the graph are of the newer build, with the layers that were removed drawn in."],
-        first=moved,
-        first_heading="Largest changes" if moved else "No layer changed",
-        featured=both.featured(),
+        legend=both.legend(),
+        notes=notes,
+        first=[by_key[key] for key in standing_out],
+        first_heading="Largest changes" if standing_out else "No change seen in any layer",
+        featured=standing_out[:_MOST_CHANGES_IN_BOXES],
     )
 
 
@@ -162,18 +165,21 @@ def _table(
     ids: list[int],
 ) -> tuple[list[TableColumn], list[str]]:
     """An empty column is left out, and so is a minor one that is all zeros or repeats another."""
-    table, zeros, seen = [], [], [ids]
+    kept, zeros, seen = {}, [], [ids]
     for key in (*leading, *minor):
         column, cells = every.by_key[key], [every.text(key, row) or "" for row in rows]
-        heading, numeric = headings.get(key) or column.heading or key, column.unit.align == "r"
-        numbers = [every.value(key, row) for row in rows] if numeric else []
-        may_go = numeric and key in minor
+        heading, align = headings.get(key) or column.heading or key, column.unit.align
+        numbers = [every.value(key, row) for row in rows] if align == "r" else []
+        may_go = align == "r" and key in minor
         if any(cells) and may_go and not any(numbers):
             zeros.append(heading)
         elif any(cells) and not (may_go and numbers in seen):
-            table.append(TableColumn(heading, numeric, key in minor, cells))
+            is_name = key in ("short_name", "section", "network_name")
+            kept[key] = TableColumn(heading, "n" if is_name else align, "minor" if key in minor else "usual", cells)
             seen.append(numbers)
-    return table, zeros
+    for key in [key for key in _FOR_A_PHONE if key in kept and key in leading][:_COLUMNS_ON_A_PHONE]:
+        kept[key] = replace(kept[key], rank="essential")
+    return list(kept.values()), zeros
 
 
 class TableRow(Struct, frozen=True, kw_only=True):
@@ -215,14 +221,21 @@ class Explorer:
         self._section_ids = section_anchors(lens.result)
         self.rows = list(map(self._row, lens.layers))
         self.kinds = sorted({layer.kind for layer in lens.layers if layer.kind})
-        self.first = [
-            (Link(f"{lens.labels[layer.key]} {layer.kind or ''}", layer.key.anchor), lens.total_of([layer]))
-            for layer in lens.first[:top]
-        ]
+        self.first = list(map(self._listed, lens.first[:top]))
+
+    def _listed(self, layer: Layer) -> tuple[Link, str]:
+        label = self.lens.labels[layer.key]
+        link = Link(f"{label} {layer.kind}" if layer.kind else f"Layer {label}", layer.key.anchor)
+        return link, self.lens.look_of([layer]).line or self.lens.total_of([layer])
 
     def drawings(self) -> list[Drawing]:
         """One for each of the atlas's plates."""
         return [self._labeller.drawing(plate.view) for plate in self.atlas.plates]
+
+    def start_of(self, plate: Plate) -> str:
+        """What a drawing opens at: its largest change, or else its beginning."""
+        node = max(plate.view.nodes, key=lambda node: self.lens.look_of(node.timed).change_ms)
+        return plate.targets.get(node.key, node.key)
 
     def _row(self, layer: Layer) -> TableRow:
         return TableRow(

@@ -44,7 +44,7 @@ from tidlperf.views.diff import (
     network_grid,
     of_tickets,
     section_grid,
-    step_grid,
+    step_grids,
     subgraph_grid,
     total_grid,
 )
@@ -58,7 +58,6 @@ from tidlperf.views.sharing import sharing_grid
 from tidlperf.views.text import keep_end
 
 _VOICE = Voice.COMMAND_LINE
-_CHART_WIDTH, _CHART_HEIGHT = 5.2, 3.4  # inches: its text can still be read on a phone
 _FEWEST_ON_A_ROOFLINE = 5
 _MOST_LINKS = 24
 _STEADY, _FAR = 0.05, 1.5
@@ -82,8 +81,7 @@ class Tiles(Struct, frozen=True):
 
 class Chart(Struct, frozen=True, kw_only=True):
     draw: Callable[[Any], object]  # on matplotlib's axes
-    width: float = _CHART_WIDTH
-    height: float = _CHART_HEIGHT
+    height: float = 3.4  # inches
     id: str | None = None
     caption: str | None = None
 
@@ -189,6 +187,7 @@ def _answer(result: Result) -> Iterator[Item]:
     if not (profile := result.only):
         yield grids.networks(result)
         yield FactList(latency_notes(result))
+        yield Tiles([_slowest_layer(network) for network in result.networks if network.origin.has_times])
     else:
         yield Tiles(list(_tiles(result, profile)))
         yield FactList([] if profile.origin.has_times else [work_line(profile)])
@@ -224,15 +223,25 @@ def _tiles(result: Result, profile: Profile) -> Iterator[Tile]:
     for rung, label in below.items():
         if (total := profile.totals.get(rung)) and total is not latency:
             yield Tile(label, f"{millis(total.ms)} ms")
-    whole = "" if profile.complete else " of the surviving rows"
     if sum(section.parent is None for section in profile.sections) > 1:
         section = max(profile.sections, key=attrgetter("cycles"))
         anchor = section_anchors(result)[profile.number, section.name]
-        yield Tile(f"Slowest section: {percent(section.share)}{whole}", keep_end(section.name, 24), anchor)
+        yield Tile(f"Slowest section: {_share(section.share, profile)}", keep_end(section.name, 24), anchor)
+    yield _slowest_layer(profile)
+
+
+def _slowest_layer(profile: Profile) -> Tile:
     layer = profile.layers[0]
-    yield Tile(
-        f"Slowest layer: {percent(layer.share)}{whole}", f"{layer.label} {layer.kind or ''}".strip(), layer.key.anchor
-    )
+    label = f"Slowest layer{_whose(profile)}: {_share(layer.share, profile)}"
+    return Tile(label, f"{layer.label} {layer.kind or ''}".strip(), layer.key.anchor)
+
+
+def _share(share: float, profile: Profile) -> str:
+    return percent(share) + ("" if profile.complete else " of the surviving rows")
+
+
+def _whose(profile: Profile) -> str:
+    return f" of {profile.title}" if profile.title else ""
 
 
 def _findings(result: Result) -> Iterator[Item]:
@@ -255,7 +264,7 @@ def _findings(result: Result) -> Iterator[Item]:
 
 
 def _tables(result: Result, profile: Profile) -> Iterator[Part]:
-    whose = f" of {profile.title}" if profile.title else ""
+    whose = _whose(profile)
     if len(profile.sections) > 1:
         yield Part(f"Sections{whose}", [grids.sections(result, profile, 30)])
     if profile.origin.has_times and len(profile.subgraphs) > 1:
@@ -336,8 +345,9 @@ def diff_page(diff: DiffResult, top: int) -> Page:
             "verdict",
         )
     ]
+    steps = step_grids(diff.networks)
     for network in diff.networks:
-        parts += _network_parts(diff, network, anchors)
+        parts += _network_parts(diff, network, steps.get(network.after.number), anchors)
     footer: list[Item] = [
         Line(f"tidlperf {__version__}"),
         Line("Before:"),
@@ -348,7 +358,9 @@ def diff_page(diff: DiffResult, top: int) -> Page:
     return Page(title=diff_title(diff), parts=parts, explorer=explorer, footer=footer)
 
 
-def _network_parts(whole: DiffResult, diff: NetworkDiff, anchors: Mapping[str, str]) -> Iterator[Part]:
+def _network_parts(
+    whole: DiffResult, diff: NetworkDiff, steps: Grid | None, anchors: Mapping[str, str]
+) -> Iterator[Part]:
     """`anchors` are those of the explorer's layers, by their labels."""
     several = has_several_networks(whole)
 
@@ -359,12 +371,11 @@ def _network_parts(whole: DiffResult, diff: NetworkDiff, anchors: Mapping[str, s
         yield Part(headline(diff, _VOICE), [total_grid(diff)] if diff.totals else [])
     if len(diff.sections) > 1:
         yield part("The change by section", [section_grid(whole, diff)], "sections")
-    if any(step.explains for step in diff.steps):
+    if steps:
         chart = Chart(draw=partial(charts.plot_waterfall, diff), height=1.1 + 0.3 * len(diff.steps))
-        grid = step_grid(diff)
         yield part(
             "What explains the change",
-            [Charts([chart]), replace(grid, links=[anchors.get(row[0]) for row in grid.rows])],
+            [Charts([chart]), replace(steps, links=[anchors.get(row[0]) for row in steps.rows])],
             "waterfall",
         )
     elif not diff.steps and diff.same_part and not diff.by_work:
@@ -385,7 +396,7 @@ def comparison_page(comparison: CompareResult) -> Page:
     runs, notable, note, lead = comparison.runs, notable_runs(comparison), moved_note(comparison), summary(comparison)
     chart = Chart(draw=partial(charts.plot_runs, comparison), height=1 + 0.24 * len(runs))
     if comparison.history:
-        chart = Chart(draw=partial(charts.plot_history, comparison), width=6.4, height=2.8)
+        chart = Chart(draw=partial(charts.plot_history, comparison), height=3)
     whole = [run_grid(comparison, runs, with_budget=True)] if len(notable) < len(runs) else []
     parts = [
         Part(None, [*_alerts(invalid), FactList(list(move_lines(comparison, _MOST_LINKS)))], "verdict"),

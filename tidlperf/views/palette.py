@@ -15,6 +15,7 @@ ORANGE = "#e69f00"
 VERMILION = "#d55e00"
 GREEN = "#009e73"
 PURPLE = "#cc79a7"
+YELLOW = "#f0e442"
 GREY = "#9aa3ad"
 BREAKDOWN = {
     "kernel": BLUE,
@@ -35,6 +36,7 @@ CALL = {
     "remainder": GREY,
 }
 PALE_BLUE, PALE_VERMILION = "#cfe6f5", "#fadcc6"
+PALE_SKY, PALE_YELLOW = "#dcf7f7", "#fbf7c0"
 PLAIN = "#f7fafd"
 ARM = "#e7dcf0"
 OUTLINE = "#8b95a1"

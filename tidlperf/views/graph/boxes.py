@@ -17,6 +17,7 @@ from tidlperf.analysis.sections.by_stage import cut
 from tidlperf.analysis.sections.outline import OTHER
 from tidlperf.model.names import shared_root
 from tidlperf.profile.types import AnyLayer, Layer, SectionPath, Subgraph
+from tidlperf.views.graph.types import RemovedLayer
 
 FEWEST_BOXES, MOST_BOXES = 8, 28  # an input and an output come on top
 LARGEST_SHARE = 0.35
@@ -126,13 +127,32 @@ def is_wired(subgraph: Subgraph) -> bool:
     return any(layer.inputs for layer in subgraph.placed_layers)
 
 
+def _with_removed_in_place(layers: Sequence[AnyLayer]) -> list[AnyLayer]:
+    """A removed layer's id says nothing, so it goes behind the layer that ran before it."""
+    behind = {layer.follows: layer for layer in layers if isinstance(layer, RemovedLayer)}
+    ordered: list[AnyLayer] = []
+
+    def add_those_behind(layer_id: int | None) -> None:
+        while removed := behind.get(layer_id):
+            ordered.append(removed)
+            layer_id = removed.id
+
+    add_those_behind(None)
+    for layer in (layer for layer in layers if not isinstance(layer, RemovedLayer)):
+        ordered.append(layer)
+        add_those_behind(layer.id)
+    return ordered
+
+
 def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -> list[AnyLayer]:
     """As far as the edges allow, a section's layers are together. A head that TIDL runs early waits for its others."""
     layers = {layer.id: layer for layer in subgraph.placed_layers}
     if not is_wired(subgraph):
         rows = (layer for layer in layers.values() if isinstance(layer, Layer) or layer.type != layer_types.DATA)
-        return sorted(rows, key=lambda layer: (layer.position or 0, layer.id))
-    last_ids = {name: layer.id for layer in layers.values() for name in paths[layer.section] if name != OTHER}
+        return _with_removed_in_place(sorted(rows, key=lambda layer: (layer.position or 0, layer.id)))
+    by_id = _with_removed_in_place(list(layers.values()))
+    places = {layer.id: place for place, layer in enumerate(by_id)}
+    last_places = {name: places[layer.id] for layer in by_id for name in paths[layer.section] if name != OTHER}
     waiting = {layer.id: {source for source in layer.inputs or () if source in layers} for layer in layers.values()}
     consumers: dict[int, list[int]] = {}
     for layer_id, sources in waiting.items():
@@ -140,12 +160,13 @@ def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -
             consumers.setdefault(source, []).append(layer_id)
 
     def priority(layer_id: int) -> tuple[int, ...]:
-        return (*(last_ids.get(name, layer_id) for name in paths[layers[layer_id].section]), layer_id)
+        place = places[layer_id]
+        return (*(last_places.get(name, place) for name in paths[layers[layer_id].section]), place)
 
     ready = sorted(priority(layer_id) for layer_id, sources in waiting.items() if not sources)
     order = []
     while ready:
-        layer_id = heapq.heappop(ready)[-1]
+        layer_id = by_id[heapq.heappop(ready)[-1]].id
         order.append(layers[layer_id])
         for consumer in consumers.get(layer_id, ()):
             waiting[consumer].discard(layer_id)

@@ -1,6 +1,7 @@
 """A diff's graph: the newer build with the layers that it lost, coloured by change."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,53 +11,77 @@ from tidlperf.comparison.judge import Verdict
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import Layer, LayerKey, Subgraph
 from tidlperf.records import recast
-from tidlperf.units import signed_ms
+from tidlperf.units import signed_ms, signed_percent
 from tidlperf.views import palette
+from tidlperf.views.columns import in_order
 from tidlperf.views.drawing import Legend, Swatch
+from tidlperf.views.graph.boxes import is_wired
 from tidlperf.views.graph.types import Look, RemovedLayer
 
-_MOST_CHANGED_SHOWN = 12
-_FILLS = {"slower": palette.VERMILION, "faster": palette.BLUE, "added": palette.PURPLE, "removed": palette.GREEN}
-_PALE_FILLS = {"slower": palette.PALE_VERMILION, "faster": palette.PALE_BLUE}
+_FILLS = {
+    "slower": palette.VERMILION,
+    "faster": palette.BLUE,
+    "added": palette.PURPLE,
+    "removed": palette.GREEN,
+    "maybe slower": palette.YELLOW,
+    "maybe faster": palette.SKY,
+}
+_BOX_FILLS = {
+    "slower": palette.PALE_VERMILION,
+    "faster": palette.PALE_BLUE,
+    "maybe slower": palette.PALE_YELLOW,
+    "maybe faster": palette.PALE_SKY,
+}
+
+
+def _direction(delta_ms: float, *, proven: bool) -> str:
+    return ("" if proven else "maybe ") + ("slower" if delta_ms > 0 else "faster")
+
+
+def _word_for(change: LayerChange) -> str:
+    """Of a layer that stands out."""
+    return _direction(change.delta_ms, proven=False) if change.verdict == "unknown" else change.verdict
 
 
 class Merged(Struct, frozen=True):
     result: Result
-    changes: dict[LayerKey, LayerChange]
+    changes: dict[LayerKey, LayerChange]  # the largest first
     before_ms: float
     sections: dict[frozenset[LayerKey], Verdict]  # by their layers
 
-    def featured(self) -> list[LayerKey]:
-        changed = (key for key, change in self.changes.items() if change.verdict != "same")
-        ranked = sorted(
-            changed, key=lambda key: (self.changes[key].verdict not in _FILLS, -abs(self.changes[key].delta_ms))
-        )
-        return ranked[:_MOST_CHANGED_SHOWN]
+    def standing_out(self) -> list[LayerKey]:
+        return [key for key, change in self.changes.items() if change.stands_out]
 
     def look_of(self, layers: Sequence[Layer]) -> Look:
         """A section takes the colour of its verdict, and any other box that of what its changed layers add up to."""
         compared = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
-        changed = [change for change in compared if change.verdict in _FILLS]
+        changed = [change for change in compared if change.stands_out]
         delta = sum(change.delta_ms for change in compared)
+        ms, largest = f"{signed_ms(delta)} ms", max((abs(change.delta_ms) for change in changed), default=abs(delta))
         # A section's verdict takes fewer frames than a layer's, so it may be the only one known.
         verdict = self.sections.get(frozenset(layer.key for layer in layers if not isinstance(layer, RemovedLayer)))
-        if verdict and verdict in _PALE_FILLS and len(layers) > 1:
-            return Look(_PALE_FILLS[verdict], line=f"change {signed_ms(delta)} ms")
+        if verdict and verdict in _BOX_FILLS and len(layers) > 1:
+            return Look(_BOX_FILLS[verdict], line=f"change {ms}", change_ms=largest)
         if not changed:
-            return Look(palette.PLAIN, line=f"change {signed_ms(delta)} ms" if compared else None)
+            return Look(palette.PLAIN, line=f"change {ms}" if compared else None)
         if len(layers) > 1:
-            slower = sum(change.delta_ms for change in changed) > 0
-            return Look(_PALE_FILLS["slower" if slower else "faster"], line=f"change {signed_ms(delta)} ms")
-        return Look(
-            _FILLS[compared[0].verdict],
-            max(0.01, abs(delta) / self.before_ms),
-            f"{compared[0].verdict} {signed_ms(delta)} ms",
+            proven = [change for change in changed if change.verdict != "unknown"]
+            word = _direction(sum(change.delta_ms for change in proven or changed), proven=bool(proven))
+            return Look(_BOX_FILLS[word], line=f"change {ms}{'' if proven else ', unproven'}", change_ms=largest)
+        word, ratio = _word_for(changed[0]), signed_percent(changed[0].change)
+        line = f"{word} {ms} ({ratio})" if ratio else f"{word} {ms}"
+        return Look(_FILLS[word], max(0.01, abs(delta) / self.before_ms), line, largest)
+
+    def legend(self) -> Legend:
+        """Of the colours that it uses."""
+        used = {_word_for(self.changes[key]) for key in self.standing_out()}
+        swatches = [Swatch(fill, word) for word, fill in _FILLS.items() if word in used]
+        swatches += (
+            Swatch(_BOX_FILLS[word], f"{word} section")
+            for word in ("slower", "faster")
+            if word in self.sections.values()
         )
-
-
-def change_legend() -> Legend:
-    changed = [Swatch(fill, verdict) for verdict, fill in _FILLS.items()]
-    return Legend(None, [*changed, Swatch(palette.PLAIN, "same or unknown")])
+        return Legend(None, [*swatches, Swatch(palette.PLAIN, "no change seen")])
 
 
 def merged(diff: DiffResult) -> Merged:
@@ -80,7 +105,8 @@ def merged(diff: DiffResult) -> Merged:
             for section in network.after.sections
             if section.name in verdicts
         }
-    return Merged(replace(diff.after, profiles=tuple(profiles)), changes, diff.worst.overall.before_ms or 1, by_layers)
+    ranked = dict(sorted(changes.items(), key=lambda item: (-abs(item[1].delta_ms), item[0])))
+    return Merged(replace(diff.after, profiles=tuple(profiles)), ranked, diff.worst.overall.before_ms or 1, by_layers)
 
 
 def _ids_in_newer(changes: Sequence[LayerChange], newer: Subgraph) -> dict[int, int]:
@@ -95,6 +121,10 @@ def _ids_in_newer(changes: Sequence[LayerChange], newer: Subgraph) -> dict[int, 
 
 def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], sections: Collection[str | None]) -> Subgraph:
     gone = {layer.id for layer in older.layers if ids[layer.id] not in newer.by_id}
+    order = [layer.id for layer in in_order(older.layers)]
+    follows = {second: ids[first] for first, second in pairwise(order)}
+    # The older build's edges alone would pass for the whole topology.
+    linked = ids if is_wired(newer) else {}
 
     def drawn_in(layer: Layer) -> RemovedLayer:
         return recast(
@@ -102,9 +132,10 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
             RemovedLayer,
             id=ids[layer.id],
             old_id=layer.id,
+            follows=follows.get(layer.id),
             key=LayerKey(newer.index, ids[layer.id]),
             network=newer.network,
-            inputs=tuple(ids[source] for source in layer.inputs or () if source in ids),
+            inputs=tuple(ids[source] for source in layer.inputs or () if source in linked),
             section=layer.section if layer.section in sections else None,
             position=None,
             twin_group=None,
@@ -115,7 +146,9 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
 
     removed = [drawn_in(layer) for layer in older.layers if layer.id in gone]
     lost_inputs = {
-        ids[layer.id]: tuple(ids[source] for source in layer.inputs or () if source in gone) for layer in older.layers
+        ids[layer.id]: tuple(ids[source] for source in layer.inputs or () if source in gone)
+        for layer in older.layers
+        if linked
     }
     layers = (
         replace(layer, inputs=(*(layer.inputs or ()), *lost)) if (lost := lost_inputs.get(layer.id)) else layer

@@ -14,7 +14,7 @@ from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import AnyLayer, ArmNode, Layer, LayerKey, SectionPath
 from tidlperf.views.graph.boxes import Box, drawing_order, is_wired, overview_boxes, part_boxes
-from tidlperf.views.graph.types import ArmGroup, Edge, GraphNode, GraphView, Stub
+from tidlperf.views.graph.types import ArmGroup, Edge, GraphNode, GraphView, RemovedLayer, Stub
 
 DRAWN_WHOLE = 16
 _SLOWEST_SHOWN = 8
@@ -253,6 +253,10 @@ class Wiring:
                 (made, read) for made, read in self._touching(index, owner) if made.id in owner and read.id in owner
             )
             yield from _merged([(owner[made.id], owner[read.id], made.output_shape) for made, read in inside])
+            for node in subgraph_nodes if self._wired[index] else ():
+                first = node.layers[0]  # where only the older build's edges are unknown, it would float to the top
+                if isinstance(first, RemovedLayer) and not first.inputs and first.follows in owner:
+                    yield Edge(owner[first.follows], node.key, real=False)
 
     def neighbour_stubs(self, nodes: Sequence[GraphNode]) -> tuple[list[Stub], list[Edge]]:
         """For a part of the model: a stub for each section that feeds it, and for each that it feeds."""

@@ -258,9 +258,9 @@ class Labeller:
         around = node.frames[-1] if node.frames else None
         if names := [local_name(name, around) for name in node.whole_sections]:
             return names[0] if len(names) == 1 else f"{keep_end(names[0], 22)} to {keep_end(names[-1], 22)}"
-        ids = listing(
-            id_ranges(self._profile(node), (layer for layer in node.layers if not isinstance(layer, RemovedLayer))), 2
-        )
+        if not (kept := [layer for layer in node.layers if not isinstance(layer, RemovedLayer)]):
+            return "removed layers"
+        ids = listing(id_ranges(self._profile(node), kept), 2)
         return f"layers {ids}" if node.section in (None, around) else f"{local_name(node.section or '', around)}: {ids}"
 
     def _featured(self, node: GraphNode, layer: Layer) -> TextRow:

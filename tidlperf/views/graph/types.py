@@ -12,6 +12,7 @@ class RemovedLayer(Layer, frozen=True, kw_only=True):
     """In a diff's graph: a layer of the older build, under an id that the newer does not use, and with no time."""
 
     old_id: int
+    follows: int | None  # the id, in this graph, of the layer that ran before it
 
 
 class GraphNode(Struct, frozen=True, kw_only=True):
@@ -88,6 +89,7 @@ class Look(Struct, frozen=True):
     fill: str
     emphasis: float = 0.0  # a share; 0 for an ordinary node
     line: str | None = None
+    change_ms: float = 0.0  # in a diff, the size of the largest change that its colour stands for
 
 
 LookOf = Callable[[Sequence[Layer]], Look]

@@ -38,10 +38,9 @@ function cardFacts(key) {
 
 function showDetails(key) {
   const row = rows.get(key);
-  one("#details-title").textContent = row ? `Layer ${row.cells[0].textContent}` : (cards.get(key)?.dataset.title ?? firstHeading);
+  one("#details-title").textContent = titleOf(key) ?? firstHeading;
   one("#details-body").replaceChildren(...(row ? [layerFacts(row)] : key ? [cardFacts(key)] : []));
   one("#details-first").hidden = Boolean(key);
   one("#details-close").hidden = !key;
-  one("#details").classList.toggle("filled", Boolean(key));
   one("#details").scrollTop = 0;
 }

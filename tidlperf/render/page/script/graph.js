@@ -1,5 +1,5 @@
 // The graph: which drawing is open, its zoom, and the marks on its nodes.
-const READABLE = 0.95; // the least scale at which a selected node's label is easy to read
+const READABLE = 0.95; // the least scale at which labels are easy to read, and at which a drawing opens
 const marks = { chosen: [], found: [] };
 let view = null;
 let dragged = false;
@@ -18,8 +18,8 @@ function fit(least = 0) {
   const { width, height } = one("svg", view).viewBox.baseVal;
   const across = (canvas().clientWidth - 4) / width;
   canvas().style.setProperty("--width", `${width}px`);
-  setScale(Math.min(1.2, across, Math.max(least, (canvas().clientHeight - 4) / height)));
-  canvas().scrollTo(0, 0);
+  setScale(Math.max(least, Math.min(1.2, across, (canvas().clientHeight - 4) / height)));
+  canvas().scrollTo({ top: 0 });
 }
 
 function openView(id) {
@@ -31,6 +31,7 @@ function openView(id) {
     if (rows.has(node.dataset.key) || cards.has(node.dataset.key)) node.setAttribute("tabindex", "0");
   });
   fit(READABLE);
+  centreOn(one(`.node:not(.stub)[data-key="${view.dataset.start}"]`, view));
   Object.entries(marks).forEach(([mark, keys]) => markInGraph(mark, keys));
 }
 
@@ -45,13 +46,20 @@ function markInGraph(mark, keys) {
   }
 }
 
-function revealChosen() {
-  const node = view && (one(".node.chosen", view) ?? one(".chosen", view));
+// Within the drawing's own frame. Of a frame of nodes that is too tall, it is the heading that shows.
+function centreOn(node) {
+  const [own, frame] = [node.getBoundingClientRect(), canvas().getBoundingClientRect()];
+  const [width, height] = [canvas().clientWidth, canvas().clientHeight];
+  const [left, top] = [own.left - frame.left, own.top - frame.top];
+  if (left >= 0 && top >= 0 && left + own.width <= width && top + own.height <= height) return;
+  canvas().scrollBy(left - (width - own.width) / 2, top - Math.max(0, height - own.height) / 2);
+}
+
+function revealNode(mark) {
+  const node = view && (one(`.node.${mark}`, view) ?? one(`.${mark}`, view));
   if (!node) return;
   if (scale() < READABLE) setScale(READABLE);
-  const [own, frame] = [node.getBoundingClientRect(), canvas().getBoundingClientRect()];
-  if (own.top >= frame.top && own.bottom <= frame.bottom && own.left >= frame.left && own.right <= frame.right) return;
-  canvas().scrollBy((own.left + own.right - frame.left - frame.right) / 2, (own.top + own.bottom - frame.top - frame.bottom) / 2);
+  centreOn(node);
 }
 
 // The way back keeps a selected layer, so that it is seen in its box.

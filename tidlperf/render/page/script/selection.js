@@ -2,11 +2,16 @@
 const inNotebook = location.protocol === "about:";
 const canSelect = (key) => rows.has(key) || cards.has(key) || key === "explorer";
 let selected = null;
+let openSection = "";
 let opener = null; // where the keyboard's focus goes back to
+
+// Find searches the whole model, so the open section gives way to it.
+function filterByOpenSection() {
+  if (filter.section) filter.section.value = filter.search.value.trim() ? "" : openSection;
+}
 
 function show(address) {
   const [key, wantedView] = address.split("/");
-  const previous = selected;
   selected = rows.has(key) || cards.has(key) ? key : null;
   const layers = new Set(layersOf(selected));
   const isSection = selected?.startsWith("section");
@@ -15,9 +20,11 @@ function show(address) {
   openView(wantedView ?? (drawnHere ? view.id : (home ?? "view-0")));
   if (!view) openView("view-0");
 
-  // A section's filter lasts while the selection stays inside it.
-  const staysInside = rows.has(selected) && !wantedView && layersOf(filter.section?.value).includes(selected);
-  if (filter.section && !staysInside) filter.section.value = isSection ? selected : "";
+  // A section stays open while the selection stays inside it.
+  const staysInside = rows.has(selected) && !wantedView && layersOf(openSection).includes(selected);
+  if (!staysInside) openSection = isSection ? selected : "";
+  // A section that was picked in the filter itself narrows even a search.
+  if (filter.section?.value !== openSection) filterByOpenSection();
   // When the drawing or the table shows nothing else, marks would say nothing.
   const fillsView = view && all(".node:not(.stub)", view).every((node) => layersOf(node.dataset.key).every((own) => layers.has(own)));
   const isPart = isSection || selected?.startsWith("box");
@@ -28,8 +35,13 @@ function show(address) {
   applyFilter();
   showDetails(selected);
   showTrail(selected);
-  revealChosen();
-  if (layers.size && selected !== previous) revealRow(rows.get([...layers][0]));
+  revealNode("chosen");
+}
+
+// By the shortest way, so that a page that shows them already stays still.
+function bringIntoView() {
+  all("#details, #graph").forEach((pane) => pane.scrollIntoView({ block: "nearest" }));
+  revealChosenRow();
 }
 
 function go(address) {
@@ -41,6 +53,7 @@ function choose(address, from) {
   if (!from.closest("#details, #trail")) opener = from;
   go(address);
   if (!explorer.contains(from)) explorer.scrollIntoView();
+  bringIntoView();
   if (selected) one("#details-title").focus({ preventScroll: true });
 }
 
@@ -63,18 +76,31 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Escape" && selected) close();
   if (event.key === "Enter" && event.target.matches(".node")) choose(event.target.dataset.key, event.target);
 });
+filter.search.addEventListener("input", () => {
+  filterByOpenSection();
+  applyFilter();
+  revealNode("found");
+});
 filter.search.addEventListener("keydown", (event) => {
-  const found = [...matching.map((row) => row.id), ...all("#also a").map((link) => link.hash.slice(1))];
+  const found = [...new Set([...matching.map((row) => row.id), ...all("#also a").map((link) => link.hash.slice(1))])];
   if (event.key !== "Enter" || !found.length) return;
   opener = filter.search;
   go(found[(found.indexOf(selected) + 1) % found.length]);
+  bringIntoView();
 });
-filter.section?.addEventListener("change", () => go(filter.section.value || "explorer"));
+filter.section?.addEventListener("change", () => {
+  go(filter.section.value || "explorer");
+  bringIntoView();
+});
 
 function followAddress() {
   show(location.hash.slice(1));
+  if (!selected) return;
   // The browser has scrolled to a layer's row, or to nothing.
-  if (selected) requestAnimationFrame(() => explorer.scrollIntoView());
+  requestAnimationFrame(() => {
+    explorer.scrollIntoView();
+    bringIntoView();
+  });
 }
 addEventListener("hashchange", followAddress);
 addEventListener("load", () => selected && followAddress());

@@ -5,13 +5,26 @@ const cellText = (row, label) => (labels.includes(label) ? row.cells[labels.inde
 // Laying out thousands of wide rows takes seconds, so a long table shows its first ones until asked.
 let mostRows = 400;
 let matching = [];
+const MOST_FOUND_LINKS = 5;
+
+// Ids as the page writes them: 12, 2:12, or a range such as 2:10-24. With a # they can be nothing else.
+const IDS = /^#?(?:(\d+):)?(\d+)(?:-(\d+))?$/;
+const queryOf = (text) => words(text.toLowerCase().replace(/(?:^|\s)(?:layers?|id)\s+#?(?=\d[\d:-]*(?:\s|$))/g, " #"));
+
+// A diff's label has an id for each side, as in "2:6 to 7".
+function hasId(label, [, subgraph, first, last = first]) {
+  const ids = label.replace(/^\d+:/, "").match(/\d+/g).map(Number);
+  return (!subgraph || label.startsWith(`${subgraph}:`)) && ids.some((id) => id >= first && id <= last);
+}
 
 // Each word must be in what the row shows. A number is an id or a whole name, and a path may be of the whole name.
 function matches(row, query) {
-  const ids = row.cells[0].textContent;
-  const shown = ["Kind", "Name", "Section", "Verdict", "Network"].map((label) => cellText(row, label).toLowerCase());
+  const label = row.cells[0].textContent;
+  const shown = ["Kind", "Name", "Section", "Verdict", "Network"].map((heading) => cellText(row, heading).toLowerCase());
   return query.every((word) => {
-    if (/^\d+(:\d+)?$/.test(word)) return [...words(ids), ...words(ids.replace(/^\d+:/, "")), ...shown].includes(word);
+    const ids = word.match(IDS);
+    if (ids) return hasId(label, ids) || shown.includes(word);
+    if (words(label).includes(word.replace(/^\((.*)\)$/, "$1"))) return true;
     return shown.some((text) => text.includes(word)) || (word.includes("/") && row.dataset.name.toLowerCase().includes(word));
   });
 }
@@ -25,7 +38,7 @@ function totalOf(shown) {
 }
 
 function applyFilter() {
-  const query = words(filter.search.value.toLowerCase());
+  const query = queryOf(filter.search.value);
   const section = filter.section?.value ? new Set(layersOf(filter.section.value)) : null;
   const kind = filter.kind?.value;
   const wanted = (row) => (!section || section.has(row.id)) && (!kind || cellText(row, "Kind") === kind) && matches(row, query);
@@ -39,7 +52,10 @@ function applyFilter() {
   one("#shown").textContent = asked.length ? `Only ${asked.join(", ")}. ${status}` : status;
   const findable = query.length ? [...cards].filter(([, card]) => "findable" in card.dataset) : [];
   const others = findable.filter(([, card]) => query.every((word) => card.dataset.title.toLowerCase().includes(word)));
-  one("#also").replaceChildren(...others.slice(0, 5).flatMap(([key, card]) => [linkTo(key, card.dataset.title), " "]));
+  // A few layers get links too, since the open drawing may not hold them and the table may be off the screen.
+  const few = query.length && matching.length <= MOST_FOUND_LINKS ? matching.map((row) => row.id) : [];
+  const linked = [...few, ...others.slice(0, MOST_FOUND_LINKS).map(([key]) => key)];
+  one("#also").replaceChildren(...linked.flatMap((key) => [linkTo(key, titleOf(key)), " "]));
   markInGraph("found", query.length || kind ? [...matching.map((row) => row.id), ...others.map(([key]) => key)] : []);
 }
 
@@ -66,16 +82,17 @@ function showAllRows() {
   applyFilter();
 }
 
-// Within the table's own frame, clear of its heading. The page stays where it is.
-function revealRow(row) {
+// Within the part of the table's frame that is on the screen, clear of its heading. The page stays where it is.
+function revealChosenRow() {
   const frame = table.parentElement;
-  const offset = row.offsetTop - frame.scrollTop;
-  const hiddenAbove = offset < table.tHead.offsetHeight;
-  if (!row.hidden && (hiddenAbove || offset > frame.clientHeight - row.offsetHeight)) frame.scrollTop = row.offsetTop - frame.clientHeight / 3;
+  const row = one("tr.chosen:not([hidden])", table);
+  if (!row) return frame.scrollTo({ top: 0 });
+  const offset = row.offsetTop - frame.scrollTop - table.tHead.offsetHeight;
+  const room = Math.min(frame.clientHeight, innerHeight - frame.getBoundingClientRect().top) - table.tHead.offsetHeight;
+  if (offset < 0 || offset + row.offsetHeight > room) frame.scrollTop += offset - Math.max(0, room - row.offsetHeight) / 3;
 }
 
 all("thead th", table).forEach((cell) => cell.replaceChildren(make("button", cell.textContent, { type: "button", onclick: () => sortBy(cell) })));
-filter.search.addEventListener("input", applyFilter);
 filter.kind?.addEventListener("change", applyFilter);
 one("#table-all").addEventListener("click", showAllRows);
 addEventListener("beforeprint", showAllRows);
