@@ -33,6 +33,11 @@ def path_text(path: Path | str) -> str:
     return str(path).encode("utf-8", "replace").decode()
 
 
+def numbers_in_order(name: str) -> list[int | str]:
+    """A key by which `night-9` comes before `night-10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", name))]
+
+
 def model_name(folder: str) -> str | None:
     """The last part of an artifacts folder's path that says something."""
     parts = re.split(r"[/\\]", folder)

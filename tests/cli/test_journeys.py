@@ -67,3 +67,5 @@ def test_a_faster_application_shows_in_a_diff_and_a_comparison(tmp_path):
     before, after = (tidlperf.load(trace, loop).save(loop.with_suffix(".json")) for loop in loops)
     assert tidlperf.compare([before, after]).runs.application_ms.tolist() == [131, 66]
     assert tidlperf.diff(before, after).to_dict()["after"]["application_ms"] == 66
+    for form in ("text", "html"):
+        assert "Its frame went from 131.0 to 66.0 ms" in cli("diff", before, after, "--format", form).stdout

@@ -211,7 +211,7 @@ def test_a_name_that_is_cut_keeps_its_end(visit, pages):
         text.selectNodeContents(own);
         return [text.getBoundingClientRect().left >= frame.left, text.getBoundingClientRect().right <= frame.right];
     })"""
-    cut = page.eval_on_selector_all(".icicle [title^='block'] span:first-child", starts_and_ends)
+    cut = page.eval_on_selector_all(".icicle i", starts_and_ends)
     assert set(map(tuple, cut)) == {(False, True)}
     assert page.eval_on_selector_all("#layers td", starts_and_ends) == []
 

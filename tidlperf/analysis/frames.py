@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from tidlperf.errors import usage
 from tidlperf.parallel import map_ahead
+from tidlperf.profile.result import nearest_rank
 from tidlperf.profile.types import History, Outlier, Spread, Timeline
 from tidlperf.sorting.frames import Fault, Frame
 from tidlperf.sorting.types import SubgraphFrames
@@ -106,8 +107,7 @@ def rounded_median(values: Sequence[float]) -> int:
 
 
 def spread_of(ordered: Sequence[int] | Array) -> Spread:
-    """The 95th percentile is by nearest rank, so it is a figure that was measured."""
-    return Spread(int(ordered[0]), int(ordered[-(-len(ordered) * 95 // 100) - 1]), int(ordered[-1]))
+    return Spread(int(ordered[0]), int(ordered[nearest_rank(len(ordered), 95) - 1]), int(ordered[-1]))
 
 
 def evenly_spaced(count: int, most: int) -> list[int]:

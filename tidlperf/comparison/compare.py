@@ -1,6 +1,5 @@
 """Many runs in one table, each judged against a baseline. They need not be of one network."""
 
-import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Literal
@@ -19,7 +18,7 @@ from tidlperf.comparison.sections import Paired, divided_alike, paired_with, sid
 from tidlperf.messages import Message, message
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile, Timing
-from tidlperf.profile.result import Budget, Goal, Result
+from tidlperf.profile.result import Budget, Goal, Result, nearest_rank
 from tidlperf.profile.types import FLOORS, MEASURED, Clock, Layer, Section, per_inference
 from tidlperf.records import Number
 from tidlperf.units import listing
@@ -87,7 +86,7 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
             latency and layers and (frames := latency.frames or [ms + latency.ms - layers.ms for ms in layers.frames])
         ):
             return None
-        return min(frames), sorted(frames)[math.ceil(0.95 * len(frames)) - 1]
+        return min(frames), sorted(frames)[nearest_rank(len(frames), 95) - 1]
 
     @property
     def clock(self) -> Clock | None:

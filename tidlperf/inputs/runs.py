@@ -16,7 +16,7 @@ from tidlperf.analysis.sections.dividing import require_met
 from tidlperf.comparison.compare import CompareResult, compare_results
 from tidlperf.comparison.diff import DiffResult, diff_results
 from tidlperf.errors import InputError, TidlperfError, refusal, usage
-from tidlperf.files import cannot_read, decode_text, path_text
+from tidlperf.files import cannot_read, decode_text, numbers_in_order, path_text
 from tidlperf.inputs.loading import Loaded, unused_options
 from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, logs_apart, name_of, path_of
 from tidlperf.inputs.request import Source
@@ -198,7 +198,9 @@ def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) ->
     if not ((folder := path_of(source)) and os.path.isdir(folder)):  # noqa: PTH112 - it never raises
         return [_loaded(load, [source])]
     try:
-        files = sorted((file for file in folder.iterdir() if file.name[0] != "."), key=_numbers_in_order)
+        files = sorted(
+            (file for file in folder.iterdir() if file.name[0] != "."), key=lambda file: numbers_in_order(file.stem)
+        )
         stored = list(filter(_is_stored_run, files))
     except (OSError, ValueError) as error:
         raise cannot_read(path_text(getattr(error, "filename", None) or folder)[:200], error) from None
@@ -243,7 +245,7 @@ def _run_files(files: Sequence[Path], stored: Sequence[Path], *, alone: bool) ->
 def _builds_in(folder: Path, files: Sequence[Path]) -> list[Path]:
     if is_build(folder) or any(file.is_file() and is_log_name(file) for file in files):
         return []
-    return sorted(filter(is_build, files), key=_numbers_in_order)
+    return sorted(filter(is_build, files), key=lambda file: numbers_in_order(file.stem))
 
 
 def _is_stored_run(file: Path) -> bool:
@@ -252,11 +254,6 @@ def _is_stored_run(file: Path) -> bool:
         return False
     with file.open("rb") as stream:
         return not _OTHER_OUTPUT.match(decode_text(stream.read(SNIFFED_BYTES)))
-
-
-def _numbers_in_order(file: Path) -> list[int | str]:
-    """`night-9` comes before `night-10`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", file.stem))]
 
 
 def _labels_for(runs: Sequence[Run]) -> list[str]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types, limits
 from tidlperf.errors import InputError, too_large, unreadable
-from tidlperf.files import Input, decode_text, describe, model_name, path_text, read_bytes
+from tidlperf.files import Input, decode_text, describe, model_name, numbers_in_order, path_text, read_bytes
 from tidlperf.model import merge
 from tidlperf.model.compiler_csv import read_buffers, read_estimates
 from tidlperf.model.config import Config, read_config, read_io_header, release_in
@@ -31,7 +31,7 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
     """The model, and every file that belongs to it."""
     reading = _Reading(discover(path) if path else [])
     partition = reading.partition()
-    names = sorted({a.subgraph for a in reading.artifacts if a.kind in _LAYER_KINDS}, key=_natural)
+    names = sorted({a.subgraph for a in reading.artifacts if a.kind in _LAYER_KINDS}, key=numbers_in_order)
     if len(names) > limits.SUBGRAPHS:
         raise too_large(path_text(path or ""), "subgraphs", limits.SUBGRAPHS)
     spare = [name for name in names if partition.names == ("subgraph_0",) and _LATER_PART.fullmatch(name)]
@@ -89,10 +89,6 @@ def _name_of(artifacts: list[Artifact]) -> str | None:
     beside_the_network = (artifact.path for artifact in artifacts if artifact.kind not in ("estimates", "buffers"))
     path = next(beside_the_network, None)
     return model_name(path_text(os.path.abspath(path.parent))) if path else None  # noqa: PTH100 - a link keeps its name
-
-
-def _natural(name: str) -> list[tuple[int, str]]:
-    return [(len(part), part) if part.isdigit() else (0, part) for part in re.split(r"([0-9]+)", name)]
 
 
 class _Reading:

@@ -246,12 +246,11 @@ def reaching(figure: Reach, doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
 
 
 def explained(doubt: Doubt, *, of_several: bool = False) -> Message:
-    """Among several networks, a call's time is not used, and so is not what to add."""
+    """To follow a colon, or a "but". Among several networks, a call's time is not used, and so is not what to add."""
     if of_several and doubt == "arm-untimed":
         return message(
             "its nodes on Arm were not timed.", "Pick one network with {--subgraph NAME}: a call's time is of one."
         )
-    """To follow a colon, or a "but"."""
     return message("{cause}.", TERMS[doubt].remedy, cause=TERMS[doubt].cause)
 
 

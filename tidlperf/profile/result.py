@@ -123,7 +123,7 @@ class RoundTimes(Struct, frozen=True, eq=False, kw_only=True):
 
 
 def nearest_rank(count: int, percentile: float) -> int:
-    """From 1."""
+    """From 1. A percentile is never interpolated, so it is a figure that was measured."""
     return max(1, math.ceil(round(count * percentile / 100, 9)))
 
 

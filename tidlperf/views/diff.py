@@ -49,7 +49,6 @@ from tidlperf.views.report import question
 from tidlperf.views.text import Names, keep_end, printable
 
 _SECTIONS_ON_SCREEN = 6
-_CLOCKS = {"option": "given", "log": "from the log", "soc": "the SoC's default", "assumed": "assumed"}
 _ALIGNED_BY = {"name": "by name", "shape": "by kind and shape in order", "id": "by id"}
 RUNG_LABELS: dict[Rung, str] = {"layers": "Layers", "network": "Network", "parts": "With copy-in", "call": "Call"}
 
@@ -193,7 +192,7 @@ def diff_document(diff: DiffResult, view: View) -> Document:
             [steps[network.after.number]] if network.after.number in steps else [],
             [*diff_facts(network)],
         ]
-    blocks.insert(2, [*after_budget(diff, view.voice)])
+    blocks.insert(2, [*frame_lines(diff, view.voice)])
     return [block for block in blocks if block]
 
 
@@ -206,9 +205,14 @@ def of_tickets(diff: DiffResult) -> list[Line]:
     return list(dict.fromkeys(line for side in (diff.after, diff.before) for line in question(side)))
 
 
-def after_budget(diff: DiffResult, voice: Voice) -> list[Line]:
+def frame_lines(diff: DiffResult, voice: Voice) -> list[Line]:
+    """The application's frame, where both sides timed it, and the newer side's budget."""
     lines = budget_lines(diff.after, voice) if diff.after.budget else []
-    return [replace(line, text=f"After: {line.text}") if line.label == "Budget" else line for line in lines]
+    lines = [replace(line, text=f"After: {line.text}") if line.label == "Budget" else line for line in lines]
+    if (before := diff.before.application_ms) and (after := diff.after.application_ms):
+        text = f"Its frame went from {before:,.1f} to {after:,.1f} ms. The verdict is on the network alone."
+        lines.insert(0, Line(text, label="App"))
+    return lines
 
 
 def has_several_networks(diff: DiffResult) -> bool:
@@ -389,6 +393,5 @@ def _outcome(gone: GoneFinding, diff: NetworkDiff) -> str:
 
 def _capture(profile: Profile) -> str:
     frames = plural(profile.frames_used, "frame") if profile.origin.measured else "estimate"
-    return (
-        f"{count(profile.total_cycles)} cycles, {frames}, {profile.clock.mhz:g} MHz ({_CLOCKS[profile.clock.source]})"
-    )
+    source = phrases.clock_source(profile.clock, None, Voice.TICKET)  # each side may have had its own options
+    return f"{count(profile.total_cycles)} cycles, {frames}, {profile.clock.mhz:g} MHz ({source})"

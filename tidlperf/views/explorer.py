@@ -210,6 +210,15 @@ class IcicleCell(Struct, frozen=True):
     ink: str
     share: str
 
+    @property
+    def start(self) -> str:
+        """An id or a size, which would be another number if it lost its beginning. The rest of its name may."""
+        return self.cell.name.partition(" ")[0] if self.cell.name[:1].isdigit() else ""
+
+    @property
+    def rest(self) -> str:
+        return self.cell.name.removeprefix(self.start).lstrip()
+
 
 class Explorer:
     def __init__(self, lens: Lens, top: int) -> None:

@@ -35,9 +35,9 @@ from tidlperf.views.comparison import (
     run_grid,
 )
 from tidlperf.views.diff import (
-    after_budget,
     diff_facts,
     diff_title,
+    frame_lines,
     has_several_networks,
     headline,
     layer_label,
@@ -341,7 +341,7 @@ def diff_page(diff: DiffResult, top: int) -> Page:
     parts = [
         Part(
             headline(worst, _VOICE),
-            [FactList(of_tickets(diff)), *_alerts([*invalid, *others]), *totals, FactList(after_budget(diff, _VOICE))],
+            [FactList(of_tickets(diff)), *_alerts([*invalid, *others]), *totals, FactList(frame_lines(diff, _VOICE))],
             "verdict",
         )
     ]

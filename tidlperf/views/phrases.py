@@ -13,7 +13,7 @@ from tidlperf.notices import Notice
 from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest
 from tidlperf.profile.result import Finding, Needs, Result, Round
-from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Subgraph, Threads
+from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Clock, Subgraph, Threads
 from tidlperf.units import count, layer_list, listing, millis, per_second, percent, plural, size
 from tidlperf.views.document import Alert
 
@@ -76,10 +76,12 @@ def title(result: Result) -> str:
     return f"{what} {result.label or listing((profile.name for profile in result.profiles), 1)}"
 
 
+def clock_source(clock: Clock, soc: str | None, voice: Voice) -> str:
+    return voice.advise(_CLOCK_SOURCES[clock.source], soc=soc or "the SoC") or "given"
+
+
 def clock(result: Result, voice: Voice) -> str:
-    source = (
-        voice.advise(_CLOCK_SOURCES[result.clock.source], soc=result.soc.name if result.soc else "the SoC") or "given"
-    )
+    source = clock_source(result.clock, result.soc.name if result.soc else None, voice)
     advice = voice.advise(": set {--soc} or {--clock-mhz}") if result.clock.source == "assumed" else ""
     return f"{result.clock.mhz:g} MHz ({source}{advice})"
 
