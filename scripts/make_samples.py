@@ -1,5 +1,6 @@
 """Writes sample_traces/: the eight rows of TI's guide, and a demo network whose timings are synthetic."""
 
+import json
 import random
 import sys
 from pathlib import Path
@@ -71,9 +72,20 @@ def write_demo(folder, fixed):
     (folder / "synthetic-trace.txt").write_text(text, newline="\n")
 
 
+def loop():
+    """As `record --profile-loop` would note it, for an application around the fixed network."""
+    stages = {"cv2.resize in prepare, app.py:18": 2.1, "numpy.where in recolour, app.py:41": 21.4}
+    call = {"name": None, "ms": 2.4, "ms_a_frame": 2.4, "count": 1}
+    noted = {"source": "profile-loop", "frame_ms": 25.9, "frames": 380, "overlapping": False, "calls": [call]}
+    noted["stages"] = [{"name": name, "ms": ms, "waiting": False} for name, ms in stages.items()]
+    facts = {"command": ["python3", "app.py"], "cores": 2, "seconds": 10.0, "loops": [noted]}
+    return f"# Synthetic timings: no board ran this application.\n# tidlperf-record 1 {json.dumps(facts)}\n"
+
+
 def main(folder):
     write_demo(folder / "demo", fixed=False)
     write_demo(folder / "demo-fixed", fixed=True)
+    (folder / "synthetic-loop.txt").write_text(loop(), newline="\n")
     (folder / "guide.txt").write_text(guide(), newline="\n")
 
 

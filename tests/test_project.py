@@ -217,3 +217,4 @@ def test_the_tour_runs_and_meets_its_budget():
     shown = [output["data"] for cell in notebook.cells for output in cell.get("outputs", []) if "data" in output]
     assert {"text/html", "image/png", "image/svg+xml"} <= {kind for data in shown for kind in data}
     assert shown[-1]["text/plain"] == "True"
+    assert [data for data in shown if "...</td>" in data.get("text/html", "")] == []  # as pandas cuts a long cell
