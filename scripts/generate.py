@@ -1,13 +1,17 @@
 """Writes the files that follow from the code: schemas, reference pages and a word list. Tests hold them current."""
 
 import json
+import string
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 from printed_words import printed_words
 
 from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.messages import Voice
+from tidlperf.notices import Warn
+from tidlperf.profile.doubts import TERMS, Conclusion
 from tidlperf.store.comparisons import StoredComparison, StoredDiff
 from tidlperf.store.report import StoredReport
 from tidlperf.views import columns, comparison, diff, history
@@ -75,6 +79,31 @@ Arm that nothing timed, that is a guess that Arm is ten times slower than the C7
 - Sources go by their names in release 11.2. Before it, the options are in `examples/osrt_python/README.md`, the
   operators in `supported_ops_rts_versions.md`, and the other documents' names begin with `tidl_fsg_`.
 """
+_WARNINGS_HEAD = """\
+# Warnings
+
+<!-- Written by scripts/generate.py from tidlperf/notices.py and tidlperf/profile/doubts.py. -->
+
+A warning says what happened and what to do. Its code is stable, so a script can look for it in the JSON's `warnings`.
+**Invalid** means that the figures must not be used as they stand, **warning** that part of the input was left out or
+guessed, and **note** is for information.
+
+| Code | Level | What it says |
+|---|---|---|
+"""
+_DOUBTS_HEAD = """
+## Doubts
+
+A doubt is a reason why a figure may not be whole or valid. No gate passes with one, but some still allow a lesser
+conclusion: a time that is too low, and yet over its budget, is a miss. A call's time from `--wall-ms` does not rest on
+the trace, so at the median only `call-too-short` applies to it. The JSON lists them under `doubts`.
+
+| Doubt | Cause | What may still be concluded | What to do |
+|---|---|---|---|
+"""
+_CONCLUSIONS = dict(
+    zip(get_args(Conclusion), ("it may fit", "a miss", "the same or faster", "slower", "a gate fails"), strict=True)
+)
 
 
 def schema(cls, kind):
@@ -120,10 +149,38 @@ def columns_page():
     return _COLUMNS_HEAD + "".join(tables)
 
 
+def blanked(template):
+    """A message, with dots for what only a run can fill in."""
+
+    def field(name, form):
+        if name is None or form in ("of", "aside"):
+            return ""
+        if name.startswith(("--", "tidlperf ")):
+            return f"`{name}`"
+        return f"… {form[1:]}s" if form.startswith("#") else "layers …" if form == "layers" else "…"
+
+    parts = (text.replace("*", r"\*") + field(name, form) for text, name, form, _ in string.Formatter().parse(template))
+    return "".join(parts).replace("….", "…")
+
+
+def warnings_page():
+    entries = sorted(dict.fromkeys(member.value for member in Warn), key=lambda entry: entry.code)
+    warnings = (
+        f"| `{own.code}` | {own.severity} | {blanked(f'{own.fact} {own.remedy}'.strip())} |\n" for own in entries
+    )
+    doubts = (
+        f"| `{doubt}` | {terms.cause} | {', '.join(map(_CONCLUSIONS.get, terms.allows)) or 'nothing'} "
+        f"| {blanked(terms.remedy)} |\n"
+        for doubt, terms in TERMS.items()
+    )
+    return _WARNINGS_HEAD + "".join(warnings) + _DOUBTS_HEAD + "".join(doubts)
+
+
 def generated():
     return {
         **{ROOT / f"tidlperf/schemas/{kind}.json": schema(cls, kind) for kind, cls in SCHEMAS.items()},
         ROOT / "docs/findings.md": findings_page(),
+        ROOT / "docs/warnings.md": warnings_page(),
         ROOT / "docs/columns.md": columns_page(),
         ROOT / "tidlperf/ticket/printed_words.txt": printed_words(),
     }

@@ -16,7 +16,6 @@ from synthetic import chain, loaded, log
 
 from tidlperf import limits, record
 from tidlperf.layer_types import TYPE_NAMES
-from tidlperf.notices import Warn
 from tidlperf.socs import SOCS
 
 PACKAGE = ROOT / "tidlperf"
@@ -130,13 +129,7 @@ def test_generated_files_are_current(tmp_path):
     assert made and all(read(tmp_path / name) == read(ROOT / "sample_traces" / name) for name in made)
 
 
-def test_the_docs_name_every_warning_limit_and_soc():
-    levels = {
-        entry.value.code: {other.value.severity for other in Warn if other.value.code == entry.value.code}
-        for entry in Warn
-    }
-    documented = re.findall(r"(?m)^\| `([\w-]+)` \| ([^|]+) \|", read(ROOT / "docs/warnings.md"))
-    assert {code: set(stated.split(", ")) for code, stated in documented} == levels
+def test_the_docs_name_every_limit_and_soc():
     formats = read(ROOT / "docs/formats.md")
     for name, value in vars(limits).items():
         if name.isupper() and name != "MIB":
@@ -182,15 +175,14 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path):
         assert done.returncode == 0, (code, done.stderr)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/reading.md"])
-def test_the_reports_in_the_docs_are_the_demos(page, monkeypatch):
+def test_the_readme_shows_the_demos_first_screen(monkeypatch):
     monkeypatch.chdir(ROOT)
-    shown = "".join(re.findall(r"```report\n(.*?)```", read(ROOT / page), re.DOTALL)).splitlines()
+    shown = "".join(re.findall(r"```report\n(.*?)```", read(ROOT / "README.md"), re.DOTALL)).splitlines()
     printed = cli(
         "report", DEMO_TRACE.relative_to(ROOT), "--model", DEMO.relative_to(ROOT), "--budget-ms", 2.5
     ).stdout.splitlines()
     assert len(shown) > 10
-    assert set(shown) - set(printed) <= {"..."}
+    assert shown == printed[: len(shown)]
 
 
 def test_links_to_headings_lead_somewhere():

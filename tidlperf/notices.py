@@ -554,7 +554,10 @@ class Warn(Enum):
         "one that the compiler saw.",
     )
     SOC_CONFLICT = _Entry(
-        "soc-conflict", "warning", "The SoC is taken as {chosen}, but the artifacts were compiled for {compiled:or}."
+        "soc-conflict",
+        "warning",
+        "The SoC is taken as {chosen}, but the artifacts were compiled for {compiled:or}.",
+        "Check {--soc}, or compile again.",
     )
     SOC_ASSUMED = _Entry(
         "soc-assumed", "warning", "The SoC is unknown, so the floors are for the fastest MMA known.", "Set {--soc}."
@@ -624,11 +627,13 @@ class Warn(Enum):
         "option-unused",
         "warning",
         "{option:option} reached no input, and changed nothing. A stored run keeps what it was made with.",
+        "Give it with the trace itself.",
     )
     RECORDING_UNREADABLE = _Entry(
         "recording-unreadable",
         "warning",
         "The recorded facts are damaged or from a newer tidlperf, and were left out, the clock included.",
+        "Upgrade tidlperf, or set {--soc} or {--clock-mhz}.",
     )
     CLOCKS_DIFFER = _Entry(
         "clocks-differ",
@@ -680,6 +685,7 @@ class Warn(Enum):
         "debug-levels-differ",
         "warning",
         "The debug levels differ ({before} and {after}), which alone changes the cycles.",
+        "Measure both at level 1.",
     )
     SUBGRAPHS_DIFFER = _Entry(
         "subgraphs-differ",
