@@ -170,6 +170,16 @@ def many_in_turns(board, rng):
     return Mixture([text], [(name, total(subgraphs)) for name, subgraphs in networks.items()], True)
 
 
+def on_demand(board, rng):
+    """Models with the same layer ids, each called when it is needed, and so in no order."""
+    first = board.subgraph()
+    networks = [first, *(board.subgraph(first) for _ in range(rng.randrange(2, 5)))]
+    names = [f"net{number}" for number in range(len(networks))] if rng.random() < 0.5 else [None] * len(networks)
+    text = "".join(board.start(name, 1) for name in names if name)
+    text += board.calls(rng.sample(networks * 15, len(networks) * 15))
+    return Mixture([text], [(name, total([own])) for name, own in zip(names, networks, strict=True)], settled=False)
+
+
 def two_processes(board, rng):
     """Each runs a model, and both print to one log: a few lines at a time, or a buffer at a time."""
     networks = {name: board.network(1) for name in _NAMES[:2]}
@@ -200,6 +210,7 @@ KINDS = {
     merged: 1,
     identical_blocks: 1,
     many_in_turns: 1,
+    on_demand: 1,
     two_processes: 1,
 }
 

@@ -44,12 +44,18 @@ def is_right(data, truth):
     return True
 
 
-def outcome(made):
+def report_of(made):
+    """None if the logs were refused."""
     with tempfile.TemporaryDirectory() as folder:
         try:
-            data = load(made, Path(folder))
+            return load(made, Path(folder))
         except tidlperf.TidlperfError:
-            return "doubted"
+            return None
+
+
+def outcome(made):
+    if (data := report_of(made)) is None:
+        return "doubted"
     if any(item["code"] == "host-emulation" for item in data["warnings"]):  # no log here is an emulator's
         return "silently wrong"
     if any(item["code"] in DOUBTS or item["severity"] == "invalid" for item in data["warnings"]):

@@ -1,4 +1,4 @@
-"""Which of sorting's prices the benchmark can feel: each is halved and doubled, and the changed outcomes are counted.
+"""Which of sorting's prices the benchmark can feel: each is set to nothing, and the logs that change are counted.
 
 python scripts/sorting_prices.py [LOGS] [FIRST SEED]
 """
@@ -6,21 +6,25 @@ python scripts/sorting_prices.py [LOGS] [FIRST SEED]
 import sys
 
 import mixtures
-from sorting_benchmark import outcome
+from sorting_benchmark import DOUBTS, report_of
 
 from tidlperf.sorting import costs
 
 
-def main(logs=400, first=20000):
+def reading(made):
+    data = report_of(made) or {"networks": [], "warnings": []}
+    totals = [(network.get("name"), network["total_cycles"]) for network in data["networks"]]
+    return totals, DOUBTS.intersection(item["code"] for item in data["warnings"])
+
+
+def main(logs=600, first=0):
     made = [mixtures.mixture(seed)[1] for seed in range(first, first + logs)]
-    usual = list(map(outcome, made))
-    for name, price in [(name, price) for name, price in vars(costs).items() if name.isupper()]:
-        changed = []
-        for factor in (0.5, 2):
-            setattr(costs, name, price * factor)
-            changed.append(sum(outcome(log) != found for log, found in zip(made, usual, strict=True)))
+    usual = list(map(reading, made))
+    # With no CLOSE, not even the best reading would be kept.
+    for name, price in [(name, price) for name, price in vars(costs).items() if name.isupper() and name != "CLOSE"]:
+        setattr(costs, name, 0)
+        print(f"{name:20} {sum(reading(log) != found for log, found in zip(made, usual, strict=True)):4}", flush=True)
         setattr(costs, name, price)
-        print(f"{name:20} halved: {changed[0]:3}  doubled: {changed[1]:3}", flush=True)
 
 
 if __name__ == "__main__":

@@ -242,3 +242,8 @@ def test_a_table_with_another_ones_rows_does_not_stand_for_the_rest():
     rows = [*list(A.items())[:2], (16, 900_000), (17, 900_000), *list(A.items())[2:]]
     data = report(run(layout=9) + table(rows, 9, network=round(TOTAL * 1.03)))
     assert (only(data)["total_cycles"], only(data)["frames_damaged"]) == (near(TOTAL), 1)
+
+
+def test_models_with_equal_ids_that_run_in_no_order_never_pass_for_one():
+    made = [mixtures.on_demand(mixtures.Board(rng), rng) for rng in map(random.Random, (17, 27, 55, 81, 87, 104))]
+    assert "silently wrong" not in map(sorting_benchmark.outcome, made)

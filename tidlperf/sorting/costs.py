@@ -19,10 +19,8 @@ OUT_OF_LOAD_ORDER = 0.1  # only a tie-break: applications call their models in a
 
 # The order of the tables.
 LOST_TABLE = 2.0  # one is plainly a loss, and from three on the calls more likely vary
-LOST_BESIDE_DAMAGE = 0.5
 VARYING_CALLS = 5.0  # about as likely as a second network, unless start-up lines say
 RARE_OPENER = 0.5  # an inference is counted by its rarest subgraph, and not by its first
-INTERRUPTED = 4.0  # another network's tables come in the middle of each inference
 NEVER_TOGETHER = 10.0  # `A A A B B B` as one network
 
 # Tables with equal ids.

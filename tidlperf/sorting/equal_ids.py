@@ -92,11 +92,12 @@ class EqualIds:
         # Most logs end here: but for a warm-up, their tables are all alike.
         if len(points) < 4 or (distance(points[1:], middle(points)) > _LEAST_DIFFERENCE / 2).sum() < 2:
             return 1
-        likely = sorted({2, _period(points), self._likely_clusters()} - {1})
-        clear = [count for count in likely if self.division(count).distinct and self.division(count).overlap]
+        counts = range(2, max(2, self._most_clusters()) + 1)
+        clear = [count for count in counts if self.division(count).distinct and self.division(count).overlap]
         return min([1, *clear], key=lambda count: self.division(count).cost + _LEAST_GAIN * count)
 
-    def _likely_clusters(self) -> int:
+    def _most_clusters(self) -> int:
+        """A quick count that errs high, since a warm-up or a spike may get a cluster of its own."""
         points = self._sample[self._sound]
         counts = range(1, min(_MOST_SUBGRAPHS, len(points) // 2) + 1)
         centres = self._clusters(counts[-1])
@@ -205,13 +206,6 @@ def _order_cost(labels: Array, count: int) -> float:
     follows = np.bincount(labels[:-1] * count + labels[1:], minlength=count * count).reshape(count, count)
     seen = follows > 0
     return float(-(follows[seen] * np.log((follows / follows.sum(axis=1, keepdims=True).clip(1))[seen])).sum())
-
-
-def _period(points: Array) -> int:
-    """The shortest step after which the timings come back about as well as after any."""
-    steps = range(1, min(_MOST_SUBGRAPHS, len(points) // 2) + 1)
-    misfits = [float(_misfit(distance(points[step:], points[:-step])).mean()) for step in steps]
-    return next(step for step, misfit in zip(steps, misfits, strict=True) if misfit <= min(misfits) + 1)
 
 
 def _labels(points: Array, centres: Array, in_turns: bool) -> Array:

@@ -83,7 +83,7 @@ class Order:
         calls = self._calls(members)
         cycle = self._cycle(calls)
         slot = {member: index for index, member in enumerate(cycle)}
-        lost = unexplained = inner = interrupted = 0
+        lost = unexplained = 0
         inferences = 1
         for (before, earlier), (after, later) in pairwise(calls):
             if skipped := (slot[later] - slot[earlier] - 1) % len(cycle):
@@ -91,15 +91,11 @@ class Order:
                 unexplained += 0 if self._gaps.intersection(range(before, after + 1)) else skipped
             if slot[later] <= slot[earlier]:
                 inferences += 1
-            else:
-                inner, interrupted = inner + 1, interrupted + (after > before + 1)
-        base = costs.INTERRUPTED if interrupted * 2 > inner else 0
-        losses = costs.LOST_TABLE * unexplained + costs.LOST_BESIDE_DAMAGE * (lost - unexplained)
-        yield Rhythm(base + losses, cycle, (1,) * len(cycle), inferences, unsure=unexplained > 0)
+        yield Rhythm(costs.LOST_TABLE * unexplained, cycle, (1,) * len(cycle), inferences, unsure=unexplained > 0)
         if lost:
             rarest = min(cycle, key=lambda member: len(self.places[member]))
             for opener in dict.fromkeys((cycle[0], rarest)):
-                cost = base + costs.VARYING_CALLS + (0 if (opener == cycle[0]) == start_seen else costs.RARE_OPENER)
+                cost = costs.VARYING_CALLS + (0 if (opener == cycle[0]) == start_seen else costs.RARE_OPENER)
                 yield self._as_seen(cost, cycle, opener)
 
     def _as_seen(self, cost: float, cycle: tuple[int, ...], opener: int) -> Rhythm:

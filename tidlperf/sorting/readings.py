@@ -18,7 +18,6 @@ from tidlperf.sorting.types import KnownModel
 
 _BEAM = 16  # partial readings kept for each number of subgraphs that they leave
 _ALL_SIZES_UP_TO = 12
-_FIRST_CHOICES = 3
 Counts = tuple[int, ...]  # of subgraphs: in each set of ids, or in each network
 
 
@@ -64,20 +63,19 @@ def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> lis
     stated |= {sum(load.subgraphs or 1 for load in distinct_loads)}
     ways = [found, (1,) * len(found)]
     for total in sorted(stated - {0, seen}):
-        if total <= limits.SUBGRAPHS:
-            ways += filter(None, (_adjusted(run.id_sets, total - seen, first) for first in range(_FIRST_CHOICES)))
+        if total <= limits.SUBGRAPHS and (counts := _adjusted(run.id_sets, total - seen)):
+            ways.append(counts)
     return list(dict.fromkeys(ways))
 
 
-def _adjusted(sets: list[EqualIds], change: int, first_choice: int) -> Counts | None:
+def _adjusted(sets: list[EqualIds], change: int) -> Counts | None:
     """Add each subgraph where there are most tables to each, or take it where there are fewest."""
     counts, step = [id_set.found for id_set in sets], 1 if change > 0 else -1
-    for choice in (first_choice, *[0] * (abs(change) - 1)):
+    for _ in range(abs(change)):
         possible = [index for index, id_set in enumerate(sets) if 1 <= counts[index] + step <= id_set.most]
-        possible.sort(key=lambda index: -step * len(sets[index].whole.frames) / counts[index])
-        if choice >= len(possible):
+        if not possible:
             return None
-        counts[possible[choice]] += step
+        counts[max(possible, key=lambda index: step * len(sets[index].whole.frames) / counts[index])] += step
     return tuple(counts)
 
 
