@@ -247,3 +247,12 @@ def test_a_table_with_another_ones_rows_does_not_stand_for_the_rest():
 def test_models_with_equal_ids_that_run_in_no_order_never_pass_for_one():
     made = [mixtures.on_demand(mixtures.Board(rng), rng) for rng in map(random.Random, (17, 27, 55, 81, 87, 104))]
     assert "silently wrong" not in map(sorting_benchmark.outcome, made)
+
+
+def test_an_unreadable_table_in_the_first_turn_leaves_the_grouping_in_doubt():
+    first, second, other = base(7, 1), base(6, 2), base(23, 3)
+    unreadable = " Sum of Layer Cycles 3714120\n"
+    start = loaded("detector", 2) + frame(first) + unreadable + loaded("depth") + frame(other)
+    data = report(start + (frame(other) + frame(first) + frame(second)) * 9)
+    sizes = sorted(network["total_cycles"] for network in data["networks"])
+    assert "split-guessed" in warnings(data) or sizes == [sum([*first.values(), *second.values()]), sum(other.values())]

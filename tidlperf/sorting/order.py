@@ -43,14 +43,14 @@ def _with_lost_lines(subgraph: SubgraphFrames) -> Iterator[Frame]:
 class Order:
     """A run as the sequence of its subgraphs, which are numbered as they first appear."""
 
-    def __init__(self, frames: Sequence[Frame], subgraphs: Sequence[SubgraphFrames]) -> None:
+    def __init__(self, frames: Sequence[Frame], subgraphs: Sequence[SubgraphFrames], unread: set[int]) -> None:
         place = {frame: index for index, frame in enumerate(frames)}
         self.subgraphs = sorted(subgraphs, key=lambda subgraph: place[subgraph.frames[0]])
         self.places = [[place[frame] for frame in subgraph.frames] for subgraph in self.subgraphs]
         self._gaps = {place[frame] for subgraph in subgraphs for frame in _with_lost_lines(subgraph)}
         self._gaps.discard(len(frames) - 1)  # the log only ends there
         # Tables that were lost before every subgraph had appeared make the order of first appearance misleading.
-        self._start_is_damaged = any(gap < self.places[-1][0] for gap in self._gaps)
+        self._start_is_damaged = any(gap < self.places[-1][0] for gap in self._gaps | unread)
 
     def other_orders(self, members: Sequence[int]) -> list[list[int]]:
         """Their usual cycle from each of its points, where damage hides which came first."""

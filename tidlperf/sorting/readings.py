@@ -99,7 +99,9 @@ class _Search:
     def __init__(self, run: Run, counts: Counts, models: Sequence[KnownModel], split: Counts) -> None:
         self._run, self._counts, self._models, self._split = run, counts, models, split
         divided = [id_set.subgraphs(count) for id_set, count in zip(run.id_sets, counts, strict=True)]
-        self._order = Order(run.frames, [subgraph for sharing_ids in divided for subgraph in sharing_ids])
+        self._order = Order(
+            run.frames, [subgraph for sharing_ids in divided for subgraph in sharing_ids], run.unread_places
+        )
         subgraphs = self._order.subgraphs
         timing_costs = list(map(_timing_cost, run.id_sets, counts))
         self._cost = sum(timing_costs)

@@ -48,6 +48,12 @@ class Run:
         as_printed = any(frame.vouched or times[frame.layout] >= _FEWEST_TANGLED for frame in tangled)
         return not as_printed and len(tangled) >= max(_FEWEST_TANGLED, _TANGLED_SHARE * len(self.frames))
 
+    @property
+    def unread_places(self) -> set[int]:
+        """Of the frames after which a table stood that could not be read."""
+        lines = [sign.line for sign in self.facts.signs_of("unread-table", "lost-table")]
+        return {max(0, sum(frame.table.line < line for frame in self.frames) - 1) for line in lines}
+
     def followed_by(self, later: "Run") -> "Run":
         count = len(self.frames)
         return Run(
