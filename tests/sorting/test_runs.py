@@ -7,7 +7,7 @@ import random
 import mixtures
 import pytest
 import sorting_benchmark
-from helpers import base, error_of, near, only, recorded, report, totals, warnings, write
+from helpers import base, error_of, near, only, recorded, report, totals, warnings, without_row, write
 from synthetic import frame, loaded, log, scaled, start_up, table
 
 A, B = base(7, 1), base(5, 2)
@@ -256,3 +256,9 @@ def test_an_unreadable_table_in_the_first_turn_leaves_the_grouping_in_doubt():
     data = report(start + (frame(other) + frame(first) + frame(second)) * 9)
     sizes = sorted(network["total_cycles"] for network in data["networks"])
     assert "split-guessed" in warnings(data) or sizes == [sum([*first.values(), *second.values()]), sum(other.values())]
+
+
+@pytest.mark.parametrize(("factor", "doubted"), [(1, False), (1.4, True)])
+def test_a_lone_whole_frame_is_held_against_the_rows_that_survived(factor, doubted):
+    damaged = "".join(without_row(frame(A), layer) for layer in (1, 2, 3, 4, 5))
+    assert ("unlike-frames" in warnings(report(damaged + frame(scaled(A, factor))))) == doubted

@@ -30,7 +30,7 @@ from tidlperf.model.types import ModelLayer
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import Clock, TimedLayer, TimedSubgraph
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.steps import Step, find_mixture, slower_than_warm_up
+from tidlperf.sorting.steps import Step, find_mixture, slower_than_damaged, slower_than_warm_up
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN
 from tidlperf.units import to_ms
@@ -98,6 +98,8 @@ def measure(
     by_scene = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
     step, unlike = find_mixture(used, by_scene, known_mixed=printed.mixed) if selection.intact else (None, None)
     if has_first and warmup is None and len(used) == 1 and slower_than_warm_up(used[0], first):
+        unlike = used[0]
+    if len(used) == 1 and slower_than_damaged(used[0], [*selection.damaged.keys() - selection.warmup]):
         unlike = used[0]
     return Measured(subgraph, selection, fit, step, unlike)
 

@@ -89,6 +89,14 @@ def slower_than_warm_up(frame: Frame, first: Frame) -> bool:
     )
 
 
+def slower_than_damaged(frame: Frame, damaged: Sequence[Frame]) -> bool:
+    """Only the rows that survived elsewhere can show that a lone whole frame is a spike, or a splice."""
+    if len(damaged) < _LASTING:
+        return False
+    excesses = np.nansum(frame.cycles - cycles_of(damaged, frame.layout.ids).astype(float), axis=1)
+    return bool(middle(excesses) > _LEAST_CHANGE * frame.total)
+
+
 def _limit(points: Array) -> float:
     """The least difference that counts. Noise is what is left between frames one, two or three apart."""
     if len(points) < _FEWEST_TO_SHOW_NOISE:
