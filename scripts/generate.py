@@ -94,9 +94,10 @@ guessed, and **note** is for information.
 _DOUBTS_HEAD = """
 ## Doubts
 
-A doubt is a reason why a figure may not be whole or valid. No gate passes with one, but some still allow a lesser
-conclusion: a time that is too low, and yet over its budget, is a miss. A call's time from `--wall-ms` does not rest on
-the trace, so at the median only `call-too-short` applies to it. The JSON lists them under `doubts`.
+A doubt is a reason why a figure may not be whole or valid, and the JSON lists them under `doubts`. Some still allow a
+lesser conclusion: a time that is too low, and yet over its budget, is a miss. A gate passes only with none, except that
+`--fail-above` overlooks `arm-untimed`, `unlike-timers` within its limit, and `subgraph-chosen` or `one-round` on both
+sides. A call's time from `--wall-ms` does not rest on the trace, so at the median only `call-too-short` applies to it.
 
 | Doubt | Cause | What may still be concluded | What to do |
 |---|---|---|---|
