@@ -58,10 +58,6 @@ def _types_differ(first: Layer, second: Layer) -> bool:
     return bool(first.type and second.type and not layer_types.same_type(first.type, second.type))
 
 
-def _signature(layer: Layer) -> Hashable | None:
-    return (layer.type, layer.input_shape, layer.output_shape, layer.kernel, layer.groups) if layer.type else None
-
-
 def of_the_same_part(before: Profile, after: Profile) -> bool:
     """False where --subgraph left one subgraph on one side, and the whole network or another subgraph on the other."""
     sides = [side.conditions for side in (before, after)]
@@ -183,20 +179,15 @@ def _plainly_by(layers: Sequence[Layer]) -> Alignment | None:
     return "name" if len(set(map(_name, layers)) - {None}) == len(layers) else None
 
 
-def _free(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> tuple[list[Layer], list[Layer]]:
-    taken = {after for after, _ in pairs.values()}
-    return [layer for layer in old if layer.id not in pairs], [layer for layer in new if layer.id not in taken]
-
-
 def _by_name(
     old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs, accept: Callable[[str, Layer, Layer], bool]
 ) -> None:
     if len(pairs) == min(len(old), len(new)):
         return
     counts = Counter(map(_name, old)) | Counter(map(_name, new))
-    free_old, free_new = _free(old, new, pairs)
-    by_name = {_name(layer): layer for layer in free_new}
-    for layer in free_old:
+    taken = {after for after, _ in pairs.values()}
+    by_name = {_name(layer): layer for layer in new if layer.id not in taken}
+    for layer in [layer for layer in old if layer.id not in pairs]:
         name = _name(layer)
         if name and counts[name] == 1 and name in by_name and accept(name, layer, by_name[name]):
             pairs[layer.id] = (by_name[name].id, "name")
@@ -215,7 +206,9 @@ def _by_shape(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> None:
             return anchor
         if not (shaped and layer.type):
             return side, layer.id
-        return _signature(layer) if detailed else (layer.type, layer.output_shape)
+        if detailed:
+            return layer.type, layer.input_shape, layer.output_shape, layer.kernel, layer.groups
+        return layer.type, layer.output_shape
 
     first = [token(layer, layer.id if layer.id in pairs else None, "before") for layer in old]
     second = [token(layer, partner.get(layer.id), "after") for layer in new]

@@ -1,6 +1,5 @@
 """The network compiler's two tables: its estimates (both forms) and `bufinfolog.csv`."""
 
-import math
 from collections.abc import Iterator
 
 from tidlperf import layer_types
@@ -77,7 +76,7 @@ def _whole(cells: Cells, name: str, scale: int = 1) -> int | None:
         value = float(cells.get(name, "")) * scale
     except ValueError:
         return None
-    return round(value) if math.isfinite(value) and 0 <= value < 1e13 else None
+    return round(value) if 0 <= value < 1e13 else None
 
 
 def _shape(cells: Cells, *names: str) -> Shape | None:

@@ -85,12 +85,11 @@ def _text_of(group: Element, tag: str) -> str:
 def _edge(title: str, titles: dict[int, tuple[str, str]]) -> tuple[int, int]:
     """An edge's title is two whole node titles, and `->` occurs inside those too."""
     head = _HEAD.match(title)
-    source = int(head[1]) if head else -1
+    assert head
+    source = int(head[1])
     source_title = titles.get(source, ("", ""))[0]
-    target = _TARGET.search(
-        title, len(source_title) if source_title and title.startswith(source_title) else head.end() if head else 0
-    )
-    target = target or _TARGET.search(title)
+    source_end = len(source_title) if source_title and title.startswith(source_title) else head.end()
+    target = _TARGET.search(title, source_end) or _TARGET.search(title)
     return source, int(target[1]) if target else -1
 
 

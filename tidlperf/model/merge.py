@@ -59,10 +59,8 @@ def join_netlog(layers: Layers, rows: Sequence[NetLogRow]) -> Layers:
         macs = row.macs if row.macs > 0 and row.type != layer_types.DATA else None
         listed = ModelLayer(
             id=layer.id,
-            data_id=None,
             name=row.name_tail or None,
             type=row.type,
-            activation=None,
             inputs=inputs,
             input_shape=row.input_shape,
             output_shape=row.output_shape,

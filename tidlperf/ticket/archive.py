@@ -221,15 +221,7 @@ def unpack(name: str, content: bytes) -> dict[str, bytes]:
                 with archive.open(entry) as member:
                     members[entry.filename] = member.read(entry.file_size + 1)  # the stated size may be a lie
             return members
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        NotImplementedError,
-        RuntimeError,
-        EOFError,
-        ValueError,
-        OverflowError,
-    ) as error:
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OverflowError) as error:
         raise unreadable(name, f"is a zip that cannot be read ({str(error)[:80]})", _AGAIN) from None
 
 

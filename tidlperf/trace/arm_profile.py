@@ -1,6 +1,5 @@
 """The Arm side of a call: an ONNX Runtime profile, a dump of `get_TI_benchmark_data()`, or TVM's node trace."""
 
-import math
 import re
 from bisect import bisect_right
 from statistics import median
@@ -43,7 +42,7 @@ def read_arm_profile(name: str, content: bytes) -> ArmProfile:
 
 
 def _is_time(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 2**64 and math.isfinite(value)
+    return type(value) in (int, float) and 0 <= value < 2**64
 
 
 def _steady(calls: list[Any]) -> list[Any]:

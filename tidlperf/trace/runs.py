@@ -53,7 +53,7 @@ class RunBuilder:
 
     def add_prompt(self) -> None:
         """An application that prints start-up lines will print them again. For any other, a prompt is the only sign."""
-        self.emulator, self._prompted = None, True
+        self._prompted = True
         if not self._loads:
             self.restart()
 

@@ -75,7 +75,7 @@ class Spelt(Struct, frozen=True):
     note: str  # follows the action
 
 
-def spelt(fix: Fix, model: Model, at_least: Release | None = None) -> Spelt:
+def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
     if not fix.options:
         return Spelt({}, None, None, "")
     if fix.goes_in == "optimizer" and (session := model.setting("session_name")) and session.value == "tflitert":

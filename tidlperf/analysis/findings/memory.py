@@ -124,7 +124,7 @@ def _weights(context: Context) -> Hit | None:
     slow = [layer for layer in context.layers if layer.key in expected and layer.cycles >= 3 * expected[layer.key]]
     if len(slow) < _FEWEST_FOR_A_PATTERN:  # fewer are outliers, and that finding says where their weights are
         return None
-    ratio = sum(layer.cycles for layer in slow) / (sum(expected[layer.key] for layer in slow) or 1)
+    ratio = sum(layer.cycles for layer in slow) / sum(expected[layer.key] for layer in slow)
     return context.hit(slow, lambda layer: layer.cycles - expected[layer.key], 0.05, ratio=ratio)
 
 

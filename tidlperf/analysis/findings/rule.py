@@ -151,7 +151,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     pool: Pool = "layers"
     leads: bool = False  # it stands first in the table, whatever it saves
 
-    def advice(self, fix: Fix, evidence: Mapping[str, Any], *, in_ticket: bool = False, note: str = "") -> Message:
+    def advice(self, fix: Fix, evidence: Mapping[str, Any], *, in_ticket: bool, note: str) -> Message:
         """A ticket is the question to TI, and so does not advise asking."""
         steps = [self.remedy, "" if fix.needs or in_ticket else _ASK_TI]
         action = fix.action or ("" if note else f"{fix.change}." if fix.change else "No change is known for this.")
