@@ -36,8 +36,8 @@ def read_arm_profile(name: str, content: bytes) -> ArmProfile:
     data = parse_json(name, content)
     items = data.get("traceEvents", [data]) if isinstance(data, dict) else data
     items = [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
-    if any("ts:run_start" in item for item in items):
-        return _benchmark(source, [item for item in items if "ts:run_start" in item])
+    if dumps := [item for item in items if "ts:run_start" in item]:
+        return _benchmark(source, dumps)
     return _onnx_runtime(source, items)
 
 
@@ -168,10 +168,8 @@ def _covered(events: list[_Event]) -> float:
 def _pool(events: list[_Event]) -> tuple[int | None, int | None]:
     """The intra-op threads that exist and those that ran a task, the calling thread included."""
     stats = [event.args["thread_scheduling_stats"] for event in events if "thread_scheduling_stats" in event.args]
-    workers: dict[str, bool] = {}
-    for entry in stats:
-        for worker, work in _table(_table(entry).get("sub_threads")).items():
-            workers[worker] = workers.get(worker, False) or bool(_table(work).get("num_run"))
+    pools = [_table(_table(entry).get("sub_threads")) for entry in stats]
+    working = {worker for pool in pools for worker, work in pool.items() if _table(work).get("num_run")}
     # A worker that has not started yet is listed under another id.
-    count = max((len(_table(_table(entry).get("sub_threads"))) for entry in stats), default=0)
-    return (1 + count, 1 + min(count, sum(workers.values()))) if stats else (None, None)
+    count = max(map(len, pools), default=0)
+    return (1 + count, 1 + min(count, len(working))) if stats else (None, None)

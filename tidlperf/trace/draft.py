@@ -1,6 +1,8 @@
 """A table while its rows are still arriving."""
 
 from collections import Counter
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -100,17 +102,9 @@ class Draft:
 
 def _join(pieces: list[_Piece]) -> Array:
     parts: list[Array] = []
-    singles: list[list[int]] = []
-    for piece in pieces:
-        if isinstance(piece.values, list):
-            singles.append(piece.values)
-            continue
-        if singles:
-            parts.append(_narrow(singles))
-            singles = []
-        parts.append(piece.values)
-    if singles:
-        parts.append(_narrow(singles))
+    for kind, group in groupby((piece.values for piece in pieces), type):
+        alike: list[Any] = list(group)
+        parts += [_narrow(alike)] if kind is list else alike
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 

@@ -87,9 +87,8 @@ class FactSheet:
     def finish(self) -> tuple[Facts, list[Recording | None]]:
         """The whole log's facts, and each recording. A recording is known only now, since its threads come last."""
         recordings = list(map(self._read, self._recorded))
-        return replace(
-            self._facts, signs=self._tally.signs, recording=recordings[-1] if recordings else None
-        ), recordings
+        facts = replace(self._facts, signs=self._tally.signs, recording=recordings[-1] if recordings else None)
+        return facts, recordings
 
     def _read(self, recorded: dict[str, Any]) -> Recording | None:
         try:

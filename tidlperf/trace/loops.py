@@ -113,11 +113,10 @@ class LoopLines:
 
     def _of_openvx(self) -> Loop:
         """The application names its nodes and points as it likes. With several cores, TIDL's node is on Arm."""
-        named = [
-            key for key in self._nodes if "tidl" in key[2].lower() and key[1].upper().startswith(("DSP_C7", "MPU"))
-        ]
-        named = [key for key in named if key[1].upper().startswith("DSP_C7")] or named
-        networks = named or [key for key in self._nodes if key[1].upper().startswith("DSP_C7")]
+        on_c7x = [key for key in self._nodes if key[1].upper().startswith("DSP_C7")]
+        on_arm = [key for key in self._nodes if key[1].upper().startswith("MPU")]
+        named = {key for key in self._nodes if "tidl" in key[2].lower()}
+        networks = [key for key in on_c7x if key in named] or [key for key in on_arm if key in named] or on_c7x
         nodes = [
             Stage(key[2], ms, waiting=key[1].upper().startswith(("CAPTURE", "DISPLAY")), is_network=key in networks)
             for key, ms in self._nodes.items()

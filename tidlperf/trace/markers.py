@@ -130,8 +130,7 @@ def call_times(text: str) -> CallTimes | None:
         return CallTimes(*map(float, plain.groups()))
     delimiter = next((char for char in '";|\t' if char in text.strip(' ";|\t,')), None)
     cells = text.split(delimiter) if delimiter or len(text.split()) >= 3 else text.split(",")
-    figures = []
-    for cell in [cell for cell in (cell.strip(' ",;|\t') for cell in cells) if cell][:3]:
-        figures.append(float(cell) if _PLAIN_REAL.fullmatch(cell) else whole_number(cell))
+    filled = [bare for cell in cells if (bare := cell.strip(' ",;|\t'))]
+    figures = [float(cell) if _PLAIN_REAL.fullmatch(cell) else whole_number(cell) for cell in filled[:3]]
     known = [float(figure) for figure in figures if figure is not None and figure < 10**12]
     return CallTimes(*known) if len(known) == 3 else None

@@ -91,10 +91,8 @@ class RunBuilder:
             self._sheet.update(loops=loops)
         if self._tables or self._loads or self._signs.signs or loops:
             tables = tuple(part_joined(self._tables, lambda line: self._sheet.note("joined-tables", line)))
-            facts, failed = (
-                Facts(signs=self._signs.signs, loops=loops),
-                any(sign.kind in FAILURE_SIGNS for sign in recent),
-            )
+            facts = Facts(signs=self._signs.signs, loops=loops)
+            failed = any(sign.kind in FAILURE_SIGNS for sign in recent)
             stretch = Stretch(tables, tuple(self._loads), tuple(self._summaries), facts, failed)
             self._stretches.append((stretch, self._sheet.recording))
         self._sheet.recent.add(ahead)

@@ -170,7 +170,7 @@ class Scanner:
         self._add_summary(named[1] if named else None, total_ms, offload_ms, with_copies=False)
 
     def _on_averages(self, match: _Match) -> None:
-        self._averaged = self._text[match.start(1) : match.end(1)], self._line
+        self._averaged = self._as_printed(match, 1), self._line
 
     def _on_average(self, match: _Match) -> None:
         """Any program may print a `total_time`, so it counts only under TI's heading."""
@@ -239,13 +239,13 @@ class Scanner:
                 self.runs.add_prompt()
 
     def _on_tools(self, match: _Match) -> None:
-        self.sheet.keep_private(self._text[match.start(1) : match.end(1)])
+        self.sheet.keep_private(self._as_printed(match, 1))
         self.tables.end_run()
         self.runs.restart()
 
     def _on_folder(self, match: _Match) -> None:
         self._on_tools(match)
-        self.runs.add_load(Load(folder=self._text[match.start(1) : match.end(1)].rstrip(",")))
+        self.runs.add_load(Load(folder=self._as_printed(match, 1).rstrip(",")))
 
     def _on_core(self, match: _Match) -> None:
         if 1 <= (core := int(match[1])) <= MOST_CORES:
