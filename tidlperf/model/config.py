@@ -122,7 +122,7 @@ class Config(Struct, frozen=True):
 
 
 def read_config(name: str, text: str) -> Config:
-    """The kind is told by the content, whatever the file is called."""
+    """The kind is told by the content. The name counts only where it ends as a YAML file's does."""
     text = compile_log.without_colours(text)
     is_json = bool(_JSON_START.match(text))
     is_yaml = not is_json and (bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml")))

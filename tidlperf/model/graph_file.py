@@ -76,8 +76,8 @@ def _parse(drawing: str) -> Element:
 
 def _text_of(group: Element, tag: str) -> str:
     """The first such element, in the group or in the link that Graphviz may wrap around its drawing."""
-    for path in (tag, f"*/{{*}}{tag}", f"*/*/{{*}}{tag}"):
-        if (found := group.find(path if "/" in path else f"{{*}}{path}")) is not None:
+    for parents in ("", "*/", "*/*/"):
+        if (found := group.find(f"{parents}{{*}}{tag}")) is not None:
             return (found.text or "").replace("\xa0", " ")
     return ""
 

@@ -49,16 +49,15 @@ def add_onnx_nodes(models: Sequence[Model], path: Path) -> tuple[Model, ...]:
 
 
 def _names_in(model: Model) -> list[str]:
-    return [layer.name for subgraph in model.subgraphs for layer in subgraph.layers if layer.name]
+    return [layer.name for layer in model.layers if layer.name]
 
 
 def compiled_inputs(model: Model) -> dict[str, Shape]:
     """The shapes that enter its subgraphs, by tensor."""
-    layers = (layer for subgraph in model.subgraphs for layer in subgraph.layers if layer.type == layer_types.DATA)
     return {
         tensor_name(layer.name): layer.output_shape
-        for layer in layers
-        if layer.name and layer.output_shape and not layer.inputs
+        for layer in model.layers
+        if layer.type == layer_types.DATA and layer.name and layer.output_shape and not layer.inputs
     }
 
 
@@ -126,12 +125,7 @@ def _items(model: Model, file: OnnxFile) -> int:
 
 
 def _refusal(model: Model) -> str | None:
-    layers = [
-        layer
-        for subgraph in model.subgraphs
-        for layer in subgraph.layers
-        if layer.type not in layer_types.ADDED_BY_TIDL
-    ]
+    layers = [layer for layer in model.layers if layer.type not in layer_types.ADDED_BY_TIDL]
     found, misfits = sum(bool(layer.onnx_nodes) for layer in layers), model.onnx_misfits
     if len(misfits) > _MOST_MISFITS * (found + len(misfits)):
         return f"{_ANOTHER} It does not fit {len(misfits):,} of the layers: {misfits[0]}"

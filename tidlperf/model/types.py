@@ -144,6 +144,10 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     private: frozenset[str] = frozenset()  # the files' paths, users and hosts, which redaction leaves behind
 
     @property
+    def layers(self) -> list[ModelLayer]:
+        return [layer for subgraph in self.subgraphs for layer in subgraph.layers]
+
+    @property
     def stated_subgraphs(self) -> int:
         """By the runtime's files on the whole model; 0 without them."""
         return len(self.partition.offloaded or self.partition.names)

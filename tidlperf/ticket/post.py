@@ -187,10 +187,9 @@ def missing(result: Result, inputs: Inputs, attached: Sequence[str], *, has_onnx
 
 def _layers_asked_about(result: Result, asked: Question, change: DiffResult | None) -> list[Layer]:
     """Those that the sender named. Unless by their ids: then those that moved most, of the findings, or the slowest."""
-    if asked.layers:
-        ids = f"layers {', '.join(asked.layers)}. {asked.note or ''}"
-        return layers_named(result, ids)
     note = asked.note or ""
+    if asked.layers:
+        return layers_named(result, f"layers {', '.join(asked.layers)}. {note}")
     moved = []
     if change:
         worst = sorted(filter(_may_be_slower, change.worst.layers), key=lambda layer: -layer.delta_ms)[:_LAYERS_OF_EACH]

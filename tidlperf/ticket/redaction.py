@@ -292,7 +292,7 @@ class Redactor:
             id=layer.id,
             data_id=layer.data_id,
             name=self._text.layer_name(layer),
-            type=self._known("type", layer.type, {name.lower() for name in layer_types.TYPE_NAMES}),
+            type=self._known("type", layer.type, vocabulary.TYPES),
             activation=self._known("activation", layer.activation, vocabulary.ACTIVATIONS),
             inputs=layer.inputs,
             input_shape=layer.input_shape,
@@ -342,7 +342,7 @@ class Redactor:
         )
 
     def _suggestion(self, suggestion: Suggestion) -> Suggestion:
-        kind = self._known("type", suggestion.type, {name.lower() for name in layer_types.TYPE_NAMES})
+        kind = self._known("type", suggestion.type, vocabulary.TYPES)
         return Suggestion(kind or "", self._text.suggestion(suggestion.text))
 
     def _setting(self, setting: Setting) -> Setting | None:

@@ -11,6 +11,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.lower().split())
 
 
+TYPES = frozenset(name.lower() for name in TYPE_NAMES)
 ACTIVATIONS = _words("ReLU ReLU6 PReLU LeakyReLU Clip Sigmoid HardSigmoid HardSwish Tanh ELU GELU SiLU Swish Mish")
 OPERATORS = ACTIVATIONS | _words(
     """
@@ -44,7 +45,7 @@ ATTRIBUTE_VALUES = _words(
 # What the importer's reasons and suggestions are made of.
 DIAGNOSTICS = (
     OPERATORS
-    | {name.lower() for name in TYPE_NAMES}
+    | TYPES
     | _words(
         """
         a above across after all allowed allowlisting along an any are arm as at attribute axes axis batch be because
