@@ -244,8 +244,7 @@ def _sides(text: str) -> set[int]:
     "repairable-arm-node",
     "TI's optimizer can move nodes off Arm",
     when="An Arm node is a ReduceMean, a convolution with an even kernel up to 6x6, a Resize by sizes, or a "
-    "MaxPool over 3x3 "
-    "with an odd kernel and stride 1. From 11.2, so is such a MaxPool with any kernel and stride 2",
+    "MaxPool over 3x3 with an odd kernel and stride 1. From 11.2, so is such a MaxPool with any kernel and stride 2",
     message="An optimizer pass can rewrite {count:#node} on Arm ({ops:list}).",
     fix=optimizer(_REWRITE, "Run the passes that fit those nodes."),
     source=sources.PASSES,
@@ -291,8 +290,8 @@ def _copies(context: Context, least_share: float) -> Hit | None:
 
 def _converts_on_arm(context: Context) -> bool:
     types = {layer.type for layer in context.profile.layers}
-    known_absent = bool(types) and None not in types and layer_types.DATA_CONVERT not in types
-    return known_absent or (layer_types.DATA_CONVERT not in types and context.model.number("add_data_convert_ops") == 0)
+    all_known = bool(types) and None not in types
+    return layer_types.DATA_CONVERT not in types and (all_known or context.model.number("add_data_convert_ops") == 0)
 
 
 @RULES.add(

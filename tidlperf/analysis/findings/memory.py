@@ -50,8 +50,7 @@ def most_to_move(byte_count: int, profile: Profile) -> float:
     "Slow layers work out of DDR",
     when="Layers that each take 2% of the time and move 256 KB or more through DDR, or whose output exceeds MSMC, "
     "spend 5% of the time outside their kernels. A layer's saving is at most four times what moving its "
-    "tensors takes at "
-    "DDR's peak. Where the option is on already, or refused, only smaller tensors help",
+    "tensors takes at DDR's peak. Where the option is on already, or refused, only smaller tensors help",
     message="{layers}: {ms}, {share} of the time, with tensors that do not stay on chip (up to {largest}).",
     fix=KEEP_ON_CHIP,
     source=sources.OPTIONS,
@@ -66,9 +65,9 @@ def _tensors(context: Context) -> Hit | None:
         return output_bytes if too_large else layer.ddr_bytes or 0
 
     def cost(layer: Layer) -> float:
-        if parts := layer.breakdown:
-            return min(layer.cycles - parts.kernel - parts.setup, most_to_move(spilled(layer), context.profile))
-        return min(above_floor(layer), most_to_move(spilled(layer), context.profile))
+        parts = layer.breakdown
+        excess = layer.cycles - parts.kernel - parts.setup if parts else above_floor(layer)
+        return min(excess, most_to_move(spilled(layer), context.profile))
 
     layers = [
         layer
@@ -91,9 +90,8 @@ def weight_memory(layer: Layer) -> str | None:
     "weights-in-ddr",
     "Layers that read their weights from DDR are much slower",
     when="The compiler's estimates leave in DDR the weights, of 64 KB or more, of five or more layers that "
-    "take three times the "
-    "cycles, for a MAC and for an element, of three or more of their kind whose weights go on chip; and the excess is "
-    "5% of the time",
+    "take three times the cycles, for a MAC and for an element, of three or more of their kind whose weights go on "
+    "chip; and the excess is 5% of the time",
     message="{layers}{cost}. The compiler leaves their weights in DDR. For the same work, they take {ratio:.0f} times "
     "as long as layers of their kind whose weights are on chip.",
     fix=unknown("TI does not document this choice. Smaller weights or tensors may move them on chip."),

@@ -153,15 +153,13 @@ def _separate_activations(context: Context) -> Hit | None:
     "tiny-layers",
     "Fixed costs of many tiny layers",
     when="Five or more layers have under a third of their cycles in the kernel, and at most 100,000 outside "
-    "it; and that is "
-    "15% of the time. A plain batch is told to be stitched",
+    "it; and that is 15% of the time. A plain batch is told to be stitched",
     message="{count} small layers take {ms}, {share} of the time, and {fixed:.0%} of that is outside their kernels.",
     fix=Fix(
         "retrain",
         _FEWER_LAYERS,
         "For several items a frame, stack them along the height, or stitch a batch with "
-        "advanced_options:batch_mode = 1 "
-        "(10.0 or later): a plain batch pays the set-up for each item.",
+        "advanced_options:batch_mode = 1 (10.0 or later): a plain batch pays the set-up for each item.",
     ),
     source=sources.CORES,
     basis="inferred",

@@ -104,8 +104,7 @@ def _estimates(context: Context) -> Hit | None:
     "precision, and the excess is 3% of the time. It must have their median work, or take three times "
     "their median cycles",
     message="{layers}: {ms}, {ratio:.1f} times the usual for this kind. Layer {worst} takes {times:.0f} "
-    "times as long as "
-    "layer {peer}, for {work}. {differences}",
+    "times as long as layer {peer}, for {work}. {differences}",
     fix=unknown("Shapes differ, so this is a hint only."),
     source=sources.OURS,
     basis="inferred",
