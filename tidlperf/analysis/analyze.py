@@ -195,7 +195,7 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
     logged = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
     if counts and partition.offloaded is not None and (partition.nodes or partition.node_count) and logged != listed:
         yield notice(Warn.COMPILE_LOG_DIFFERS, counts.file, logged=logged, listed=listed)
-    bits = {layer.bits for subgraph in model.subgraphs for layer in subgraph.layers if layer.bits}
+    bits = {layer.bits for layer in model.layers if layer.bits}
     if bits == {32} or (not bits and model.number("tensor_bits", "numParamBits") == 32):
         yield notice(Warn.FLOAT_BUILD)
     if misfits := model.onnx_misfits:
