@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -153,7 +154,7 @@ def commands_of(recipe):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_examples_run(page, tmp_path):
+def test_links_lead_somewhere_and_examples_run(page, tmp_path, monkeypatch):
     assert [link for link in re.findall(r"\]\(([^)#]+)", read(page)) if not (page.parent / link).exists()] == []
     for folder, prefix in ((DEMO, ""), (FIXED, "new-")):
         shutil.copytree(folder / "artifacts", tmp_path / f"{prefix}artifacts")
@@ -166,7 +167,12 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path):
     write(tmp_path / "app.log", "".join(map(loaded, networks)) + log(*networks.values(), announce=False))
     write(tmp_path / "app.py", "print(open('new-trace.txt').read())")
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]  # noqa: PTH120
+    monkeypatch.chdir(tmp_path)
     for language, code in re.findall(r"```(sh|python|yaml)\n(.*?)```", read(page), re.DOTALL):
+        if all(line.startswith("tidlperf ") for line in code.splitlines()):  # a process for each would mostly import
+            for line in code.splitlines():
+                assert cli(*shlex.split(line, comments=True)[1:]).exit_code == 0, line
+            continue
         if language == "yaml":
             language, code = "sh", f"GITHUB_STEP_SUMMARY=summary\n{commands_of(code)}\ntest -s out/junit.xml\nrm -r out"
         code = re.sub(r"pip install \S+ && (?:pytest.*)?", "", code)  # installing and testing are CI's own steps
