@@ -3,7 +3,6 @@
 import json
 import string
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 from printed_words import printed_words
@@ -11,7 +10,7 @@ from printed_words import printed_words
 from tidlperf.analysis.findings import RULES, thread_use
 from tidlperf.messages import Voice
 from tidlperf.notices import Warn
-from tidlperf.profile.doubts import TERMS, Conclusion
+from tidlperf.profile.doubts import TERMS
 from tidlperf.store.comparisons import StoredComparison, StoredDiff
 from tidlperf.store.report import StoredReport
 from tidlperf.views import columns, comparison, diff, history
@@ -94,17 +93,19 @@ guessed, and **note** is for information.
 _DOUBTS_HEAD = """
 ## Doubts
 
-A doubt is a reason why a figure may not be whole or valid, and the JSON lists them under `doubts`. Some still allow a
-lesser conclusion: a time that is too low, and yet over its budget, is a miss. A gate passes only with none, except that
-`--fail-above` overlooks `arm-untimed`, `unlike-timers` within its limit, and `subgraph-chosen` or `one-round` on both
-sides. A call's time from `--wall-ms` does not rest on the trace, so at the median only `call-too-short` applies to it.
+A doubt is a reason why a figure may not be the true one, and the JSON lists them under `doubts`. It takes away a bound,
+or widens it, and [the verdict follows from the bounds](deadlines.md). `--fail-above` overlooks what both sides lack
+alike: `arm-untimed`, `subgraph-chosen` and `one-round`, and `unlike-timers` within its limit.
 
-| Doubt | Cause | What may still be concluded | What to do |
+| Doubt | Cause | The figure | What to do |
 |---|---|---|---|
 """
-_CONCLUSIONS = dict(
-    zip(get_args(Conclusion), ("it may fit", "a miss", "the same or faster", "slower", "a gate fails"), strict=True)
-)
+_EFFECTS = {
+    "too-low": "may be too low",
+    "too-high": "may be too high",
+    "uneven": "is not typical",
+    "unknown": "may be either",
+}
 
 
 def schema(cls, kind):
@@ -170,8 +171,7 @@ def warnings_page():
         f"| `{own.code}` | {own.severity} | {blanked(f'{own.fact} {own.remedy}'.strip())} |\n" for own in entries
     )
     doubts = (
-        f"| `{doubt}` | {terms.cause} | {', '.join(map(_CONCLUSIONS.get, terms.allows)) or 'nothing'} "
-        f"| {blanked(terms.remedy)} |\n"
+        f"| `{doubt}` | {terms.cause} | {_EFFECTS[terms.effect]} | {blanked(terms.remedy)} |\n"
         for doubt, terms in TERMS.items()
     )
     return _WARNINGS_HEAD + "".join(warnings) + _DOUBTS_HEAD + "".join(doubts)

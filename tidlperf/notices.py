@@ -423,6 +423,12 @@ class Warn(Enum):
     )
     FILES_SKIPPED = _Entry("files-skipped", "note", "Only its logs were read. Left out: {names:list}.")
     FILES_SKIPPED_REPORTS = _Entry("files-skipped", "warning", "These were not taken for runs: {names:list}.")
+    ORDER_UNKNOWN = _Entry(
+        "order-unknown",
+        "warning",
+        "The runs' names do not show which is the last.",
+        "Write each date as 2026-12-31, and each number with as many digits; or of two runs, give {--baseline}.",
+    )
     RUN_UNREADABLE = _Entry("run-unreadable", "warning", "This run cannot be read.")
     FILES_SKIPPED_BY_NUMBER = _Entry(
         "files-skipped",
@@ -616,6 +622,7 @@ class Warn(Enum):
         "warning",
         "The application takes {frame_ms:,.1f} ms a frame, which is over {budget_ms:g} ms. The budget's verdict is on "
         "the network's call alone.",
+        "To judge the frame too, give {--fps}.",
     )
     FEW_FRAMES = _Entry(
         "few-frames",

@@ -38,6 +38,10 @@ def at_rank(percentile: float) -> str:
     return "in the worst frame" if percentile == 100 else f"at p{percentile:g}"
 
 
+def budget_name(budget_ms: float, fps: float | None) -> str:
+    return f"{fps:g} fps ({budget_ms:,.1f} ms)" if fps else f"{budget_ms:g} ms"
+
+
 def size(byte_count: float | None) -> str:
     if byte_count is None:
         return UNKNOWN

@@ -241,7 +241,7 @@ def test_the_first_screen_has_the_changes_and_the_rest_is_elsewhere(tmp_path):
     assert (len(lines) <= 45, marked < 15, lines[marked - 1].split()[-4:]) == (
         True,
         True,
-        ["retraining", "1.209", "1.209", "2.278"],
+        ["retraining", "1.209", "1.209", "2.291"],
     )
     cut = ("1,209,415", "Cum", "Sub Graph Stats", "ids match")
     page, post = (cli(*arguments, "--format", name).stdout for name in ("html", "md"))

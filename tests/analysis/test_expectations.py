@@ -63,7 +63,7 @@ def test_weights_against_on_chip_memory(tmp_path):
 @pytest.mark.parametrize(
     ("options", "met", "reachable"),
     [
-        ({"budget_ms": 0.7}, True, True),
+        ({"budget_ms": 0.9}, True, True),
         ({"budget_ms": 0.6}, False, True),
         ({"budget_ms": 0.3}, False, True),
         ({"budget_ms": 0.08}, False, False),
@@ -71,7 +71,7 @@ def test_weights_against_on_chip_memory(tmp_path):
     ],
 )
 def test_budget(options, met, reachable, tmp_path):
-    text = frame({1: 90_000, 2: 360_000}, outside=0.1)
+    text = start_up() + frame({1: 90_000, 2: 360_000}, outside=0.1)
     budget = report(text, model=one_convolution(tmp_path, kernel=3), soc="tda4vm", **options)["budget"]
     assert (budget["met"], budget["reachable"]) == (met, reachable)
 

@@ -19,11 +19,11 @@ def result_yaml(folder, total):
 
 
 def test_findings_that_fall_short_are_followed_by_what_would_be_enough():
-    budget = report(DEMO_TRACE, model=DEMO, budget_ms=2.1)["budget"]
+    budget = report(DEMO_TRACE, model=DEMO, budget_ms=2.1, percentile=50)["budget"]
     assert budget["needed_ms"] == pytest.approx(3.487 - 2.1)
     assert (budget["findings_ms"], budget["findings_suffice"]) == (pytest.approx(1.209, abs=0.002), False)
     assert (budget["sections"], budget["sections_ms"]) == (["decoder"], pytest.approx(1.496, abs=0.001))
-    text = said(DEMO_TRACE, model=DEMO, budget_ms=2.1)
+    text = said(DEMO_TRACE, model=DEMO, budget_ms=2.1, percentile=50)
     assert all(
         part in text
         for part in ("1.387 ms must go", "Nothing known is enough: 0.178 ms", "decoder (1.496 ms)", "inferred")
@@ -112,7 +112,7 @@ def test_a_saved_report_gets_a_plan_for_a_new_budget(tmp_path):
     )
 
 
-@pytest.mark.parametrize(("budget_ms", "met", "needed"), [(8, True, 0), (5, None, None), (2, False, 1)])
+@pytest.mark.parametrize(("budget_ms", "met", "needed"), [(8, None, None), (5, None, None), (2, False, 1)])
 def test_no_verdict_rests_on_an_estimate_that_the_report_disowns(budget_ms, met, needed, tmp_path):
     net = chain(4)
     model = net.write_estimates(tmp_path, {1: 4_000_000, 2: 10**6, 3: 10**6, 4: 10**6}, input_kb={1: 90_000})
@@ -133,7 +133,9 @@ def test_the_compilers_total_is_shown_and_judged_and_a_pcs_time_is_not(tmp_path)
     model = result_yaml(net.write(tmp_path), 8.5)
     data = report(model=model, soc="am62a", budget_ms=9)
     assert (data["compiler_total_cycles"], data["budget"]["frame_ms"], data["budget"]["met"]) == (8_500_000, 10, False)
-    assert "may be met: 10.000 ms by the compiler's estimate" in said(model=model, soc="am62a", budget_ms=11)
+    assert "10.000 ms by the compiler's estimate, but nothing was measured" in said(
+        model=model, soc="am62a", budget_ms=11
+    )
     assert "132" not in json.dumps(data["settings"])
     assert cli("report", "--model", model, "--budget-ms", 99, "--fail-over-budget").exit_code == 3
     measured = said(table(dict.fromkeys(net.cycles(), 607_143)), model=model)

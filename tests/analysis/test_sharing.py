@@ -60,7 +60,7 @@ def test_every_form_gives_the_same_load_and_verdict(form, logs, tmp_path):
     data = json.loads(cli("report", *arguments, "--format", "json").stdout)
     assert data["cores"] == rated.to_dict()["cores"]
     assert [network["worst_latency_ms"] for network in data["networks"]] == list(rated.networks.worst_latency_ms)
-    assert [gate(*arguments, *budget) for budget in ([], ["--budget-ms", 31], ["--budget-ms", 25])] == [0, 0, 1]
+    assert [gate(*arguments, *budget) for budget in ([], ["--budget-ms", 38], ["--budget-ms", 25])] == [0, 0, 1]
 
 
 def test_saved_reports_keep_their_layers_findings_and_sections_when_joined(tmp_path):
@@ -177,7 +177,7 @@ def test_a_doubt_on_one_network_reaches_the_one_that_waits_for_it(logs):
 def test_a_percentile_holds_for_the_wait_too(logs):
     usual = NETWORKS["depth"]
     write(logs["depth"], log(usual, frames=10) + frame(usual | {2: usual[2] + 9_700_000}) + frame(usual) * 9)
-    options = {"clock_mhz": 1000, "rates": {"detector": 10, "depth": 10}, "budget_ms": 35}
+    options = {"clock_mhz": 1000, "rates": {"detector": 10, "depth": 10}, "budget_ms": 38}
     each = [tidlperf.load(logs["detector"], logs["depth"], percentile=p, **options) for p in (50, 100)]
     assert [shared.networks.worst_latency_ms[0] for shared in each] == pytest.approx([30.15, 39.85], rel=0.01)
     assert [shared.budget.met for shared in each] == [True, False]

@@ -97,7 +97,7 @@ def test_a_home_folder_and_open_files(demo, tmp_path, monkeypatch):
 def test_messages_name_keywords_in_python_and_options_in_commands():
     assert error_of(GUIDE, clock_mhz=0).message.startswith("clock_mhz= must be")
     assert "--clock-mhz must be" in cli("report", GUIDE, "--clock-mhz", 0).stderr
-    report = tidlperf.load(DEMO_TRACE, budget_ms=9)
+    report = tidlperf.load(DEMO_TRACE, budget_ms=4)
     for text in (repr(report), report._repr_html_(), *report.warnings.message, *report.findings.action):
         assert not re.search(r"--[a-z]", text)
     assert "wall_ms=" in repr(report)

@@ -18,7 +18,7 @@ def said(result):
 def test_a_diff_holds_the_new_run_to_the_saved_budget(tmp_path):
     before = tidlperf.load(DEMO_TRACE, model=DEMO, budget_ms=2.3).save(tmp_path / "before.json")
     diff = ["diff", before, FIXED / DEMO_TRACE.name, "--model", FIXED, "--fail-over-budget"]
-    assert [cli(*diff, *more).exit_code for more in ([], ["--budget-ms", 2.5])] == [1, 0]
+    assert [cli(*diff, *more).exit_code for more in ([], ["--budget-ms", 3.2])] == [1, 0]
     assert cli("diff", DEMO_TRACE, DEMO_TRACE, "--fail-over-budget").exit_code == 2
 
 
@@ -48,17 +48,19 @@ def test_a_recording_is_not_told_to_use_the_recorder():
 
 def test_a_typical_frame_with_a_share_of_a_network_is_called_an_average(tmp_path):
     text = loaded("fast") + frame(A) + loaded("slow") + frame(B) + (frame(A) * 3 + frame(B)) * 8
-    done = cli("report", write(tmp_path / "t.txt", text), "--soc", "tda4vm", "--budget-ms", 15, "--fail-over-budget")
+    gate = ("--budget-ms", 15, "--percentile", 50, "--fail-over-budget")
+    done = cli("report", write(tmp_path / "t.txt", text), "--soc", "tda4vm", *gate)
     assert "missed on average" in said(done) and "budget on average" in done.stderr
 
 
-def test_a_gate_names_the_network_that_has_no_rate(tmp_path):
+def test_a_network_with_no_rate_keeps_a_gate_from_passing(tmp_path):
     logs = [
         write(tmp_path / f"{name}.txt", loaded(name) + log(net, announce=False))
         for name, net in zip("ab", (A, B), strict=True)
     ]
-    done = cli("report", *logs, "--soc", "tda4vm", "--rate", "a=60", "--budget-ms", 20, "--fail-over-budget")
-    assert "C7x alone: b." in done.stderr and "compare" not in done.stdout
+    done = cli("report", *logs, "--soc", "tda4vm", "--rate", "a=6", "--budget-ms", 200, "--fail-over-budget")
+    assert (done.exit_code, "Give each one's --rate" in done.stderr) == (3, True)
+    assert "no load: b." in said(done) and "compare" not in done.stdout
 
 
 def test_a_faster_application_shows_in_a_diff_and_a_comparison(tmp_path):

@@ -59,7 +59,11 @@ def test_floors_are_no_total_even_beside_a_timed_call():
     before, after = tidlperf.load(model=DEMO, wall_ms=5), tidlperf.load(model=FIXED, wall_ms=9)
     diff, series = tidlperf.diff(before, after).to_dict(), tidlperf.compare([before, after]).to_dict()["runs"][1]
     assert [total["after_ms"] for total in diff["totals"]] == [9]
-    assert (diff["latency_verdict"], series["latency_verdict"], series["verdict"]) == ("slower", "slower", None)
+    assert (diff["latency_verdict"], series["latency_verdict"], series["verdict"]) == (
+        "slower",
+        "slower",
+        diff["verdict"],
+    )
 
 
 @pytest.mark.parametrize("form", ["txt", "md", "html", "csv", "json"])
@@ -78,7 +82,7 @@ def test_compare_takes_artifact_folders_and_a_folder_of_them(tmp_path):
     build(tmp_path / "v10")
     pyramid(widen=2).write(tmp_path / "v11")
     runs = tidlperf.compare(tmp_path, budget_ms=1.5).to_dict()["runs"]
-    assert [(run["label"], run["verdict"]) for run in runs] == [("v9", None), ("v10", "faster"), ("v11", None)]
+    assert [(run["label"], run["verdict"]) for run in runs] == [("v9", None), ("v10", "faster"), ("v11", "unknown")]
     assert (runs[2]["total_ms"], runs[2]["frames_per_second"], runs[2]["budget"]["met"]) == (None, None, None)
     assert runs[2]["work_change"] > 0
 

@@ -197,10 +197,11 @@ BUDGETS = {
     "one subgraph alone misses": (log(CYCLES, OTHER), MS / 2, ("--subgraph", 1), 1),
     "cut": (GUIDE.read_text(), 1000, (), 3),
     "stale": (log(CYCLES) + FAILURE, 2 * MS, (), 3),
-    "a step at the end": (frames(*[1] * 12, *[3] * 4), 2 * MS, (), 3),
-    "several cores": (frame(CYCLES, **SEVERAL_CORES), 2 * MS, (), 0),
+    "a step at the end": (frames(*[1] * 12, *[3] * 4), 2 * MS, (), 1),
+    "a step at the end, and the median fits": (frames(*[1] * 12, *[3] * 4), 2 * MS, ("--percentile", 50), 3),
+    "several cores": (start_up() + frame(CYCLES, **SEVERAL_CORES), 2 * MS, (), 0),
     "several cores and no total": (table(CYCLES, **SEVERAL_CORES), MS / 2, (), 3),
-    "seconds were typed for ms": (log(CYCLES), 2 * MS, ("--wall-ms", MS / 1000), 3),
+    "seconds were typed for ms": (log(CYCLES), 1.2 * MS, ("--wall-ms", MS / 1000), 3),
     "a call that is too short still misses": (log(CYCLES), MS / 4, ("--wall-ms", MS / 2), 1),
     "a model has no tables": (loaded("idle", 3) + loaded("net") + log(CYCLES, announce=False), 2 * MS, (), 3),
     "the idle model was set aside": (
@@ -211,19 +212,25 @@ BUDGETS = {
     ),
     "the sorting slipped": (SLIPPED, 9 * MS, (), 3),
     "only the start-up lines show nodes on Arm": (start_up(1, 30, 40) + log(CYCLES, announce=False), 2 * MS, (), 3),
-    "a guessed sorting misses nothing": (GUESSED, MS / 2, (), 3),
+    "a guessed sorting, of which one reading fits": (GUESSED, 1.5 * MS, (), 3),
+    "a guessed sorting, and one table alone misses": (GUESSED, MS / 4, (), 1),
     "a guessed name": (IN_TURNS, 2 * MS, ("--subgraph", "a"), 3),
-    "guessed names, and both networks": (IN_TURNS, 2 * MS, (), 0),
-    "close, on an assumed clock": (table(CYCLES), 1.1 * MS, (), 3),
-    "close, on a known clock": (table(CYCLES), 1.1 * MS, ("--soc", "tda4vm"), 0),
-    "close, and printed as time": (log(CYCLES), 1.1 * MS, (), 0),
+    "guessed names, and both networks": (IN_TURNS, 3 * MS, (), 0),
+    "it would miss at 500 MHz": (start_up() + table(CYCLES), 2.6 * MS, (), 3),
+    "it fits at 500 MHz too": (start_up() + table(CYCLES), 2.7 * MS, (), 0),
+    "a known clock": (start_up() + table(CYCLES), 1.4 * MS, ("--soc", "tda4vm"), 0),
+    "printed as time": (log(CYCLES), 1.5 * MS, (), 0),
+    "too close for the rest of the call": (log(CYCLES), 1.3 * MS, (), 3),
+    "close, and the call was timed": (log(CYCLES), 1.3 * MS, ("--wall-ms", 1.2 * MS), 0),
+    "nothing shows what runs on Arm": (log(CYCLES, announce=False), 9 * MS, (), 3),
+    "TI's test application runs nothing on Arm": ("Processing config file #0 : a\n" + frame(CYCLES), 2 * MS, (), 0),
 }
 
 
 @pytest.mark.parametrize(("text", "budget", "options", "status"), BUDGETS.values(), ids=list(BUDGETS))
 def test_the_budget_gate(text, budget, options, status, tmp_path):
     trace, saved = write(tmp_path / "t.txt", text), tmp_path / "r.json"
-    assert cli("report", trace, *options, "--budget-ms", budget, "-o", saved).exit_code == 0
+    assert cli("report", trace, "--budget-ms", budget, *options, "-o", saved).exit_code == 0
     assert report(saved)["budget"]["met"] is {0: True, 1: False, 3: None}[status]
     assert cli("report", trace, *options, "--budget-ms", budget, "--fail-over-budget").exit_code == status
     assert cli("report", saved, "--budget-ms", budget, "--fail-over-budget").exit_code == status

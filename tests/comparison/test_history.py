@@ -157,8 +157,8 @@ def test_what_would_be_dropped_in_silence_is_a_usage_error(arguments, tmp_path, 
 
 def test_the_page_leads_with_the_answer_and_keeps_each_runs_time(tmp_path):
     nights(tmp_path / "a", *[CYCLES] * 10, *[SLOW] * 10)
-    page = tidlperf.compare(tmp_path / "a", budget_ms=1.12 * MS).save(tmp_path / "c.html").read_text()
-    assert "<h1>10 of 20 meet the budget; 10% slower since night-10, in layer 4</h1>" in page
+    page = tidlperf.compare(tmp_path / "a", budget_ms=1.48 * MS).save(tmp_path / "c.html").read_text()
+    assert "<h1>10 of 20 meet the budget, and 10 cannot be judged; 10% slower since night-10, in layer 4</h1>" in page
     assert page.count("<title>night-") == 20
 
 

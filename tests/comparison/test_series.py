@@ -129,7 +129,7 @@ def test_a_warning_of_many_runs_is_given_once():
 def test_every_format_that_can_has_the_chart_and_its_line(nightly, tmp_path):
     budget = round(1.15 * MS, 2)
     comparison = tidlperf.compare(nightly, budget_ms=budget)
-    assert list(comparison.runs["budget_met"]) == [True, True, True, False, False]
+    assert [run["budget"]["met"] for run in comparison.to_dict()["runs"]] == [None, None, None, False, False]
     for text in (repr(comparison), comparison.save(tmp_path / "c.md").read_text("utf-8"), comparison._repr_html_()):
         bars = [line.partition("┃")[2] for line in text.splitlines() if "┃" in line]
         assert [any(block in beyond for block in "█▏▎▍▌▋▊▉") for beyond in bars] == [False, False, False, True, True]

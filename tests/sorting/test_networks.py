@@ -151,21 +151,21 @@ def test_several_models_without_a_trace(tmp_path):
 
 def test_networks_in_turns_share_the_budget():
     first, second = sum(A.values()) / 0.97e6 + 0.15, sum(B.values()) / 0.97e6 + 0.15
-    data = report(TWO_RATES, budget_ms=first + 0.01)
+    data = report(TWO_RATES, budget_ms=first + 0.01, percentile=50)
     assert [network["calls"] for network in data["networks"]] == [18, 6]
     assert data["combined"][0]["total_cycles"] == near(sum(A.values()) + sum(B.values()) / 3)
     assert (data["budget"]["met"], data["budget"]["frame_ms"]) == (False, near(first + second / 3))
-    assert report(TWO_RATES, budget_ms=first + second / 2)["budget"]["met"] is True
+    assert report(TWO_RATES, budget_ms=(first + second / 2) / 0.75, percentile=50)["budget"]["met"] is True
 
 
 def test_a_log_that_ends_in_mid_turn_has_no_lower_rate():
     assert report(TWO + frame(A))["combined"][0]["calls"] == [1, 1]
 
 
-def test_separate_runs_are_each_held_to_the_budget():
+def test_separate_runs_miss_alone_and_pass_only_together():
     text, slower = loaded("a") + calls(B) + loaded("b") + calls(A), sum(A.values()) / 0.97e6 + 0.15
-    budgets = [report(text, budget_ms=slower * factor)["budget"] for factor in (0.95, 1.05)]
-    assert [(budget["met"], budget["networks"]) for budget in budgets] == [(False, [1]), (True, [1])]
+    budgets = [report(text, budget_ms=slower * factor)["budget"] for factor in (0.95, 1.4, 2.7)]
+    assert [(budget["met"], budget["networks"]) for budget in budgets] == [(False, [1]), (None, [1]), (True, [1])]
 
 
 def test_picking_a_network_leaves_out_the_others_warnings():

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from tidlperf.analysis import validity
 from tidlperf.analysis.application import SeenLoop, application_of, call_timed_in, loops_around, of_other_models
 from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
-from tidlperf.analysis.budget import goal_of
+from tidlperf.analysis.budget import goal_for
 from tidlperf.analysis.call import divide_call
 from tidlperf.analysis.findings import find
 from tidlperf.analysis.hardware import ASSUMED_MHZ
@@ -88,7 +88,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     )
     result = placed(result, options)
     result = replace(result, findings=find(result, models, in_ticket=inputs.sent is not None))
-    return Analysis(with_budget(result, goal_of(options, result)), networks)
+    return Analysis(with_budget(result, goal_for(result, options)), networks)
 
 
 def _places(networks: Sequence[TimedNetwork]) -> list[Place]:
@@ -116,7 +116,7 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, loops: Sequenc
         cores_used=cores_used,
         rate_hz=network.rate_hz,
         arm_nodes=tuple(replace(node, network=place.network) for node in on_arm),
-        nodes_on_arm=count_on_arm(on_arm, model.inputs, environment),
+        nodes_on_arm=count_on_arm(on_arm, model.inputs, environment, conditions),
         threads=summarize_threads(network.facts.recording, arm),
         environment=environment,
         settings=() if alone else model.settings,

@@ -1,7 +1,6 @@
 """The application around the networks: which of its loops is theirs, what it says of their calls, and its stages."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import get_args
 
 from msgspec import Struct
@@ -10,9 +9,11 @@ from msgspec.structs import replace
 from tidlperf.analysis.timing import TimedNetwork
 from tidlperf.files import model_name
 from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.bounds import Bounds
+from tidlperf.profile.doubts import Doubt
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import OTHER_STAGES, Application
-from tidlperf.profile.types import WallSource, per_inference
+from tidlperf.profile.types import WallSource
 from tidlperf.trace.loops import Loop, LoopSource, Stage, TimedCall
 from tidlperf.trace.types import Log
 
@@ -109,6 +110,8 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
         network_ms=network_ms,
         network_share=min(1, network_ms / frame_ms) if network_ms and frame_ms else None,
         networks=tuple(chosen.calls) or tuple(range(len(profiles) == 1)),
+        calls=tuple(call for each in seen if each.rank == chosen.rank for call in each.loop.calls),
+        traced=chosen.traced and any(profile.subgraphs for profile in profiles),
         printing_ms=printing_ms or None,
         waiting_ms=None if loop.overlapping else sum(stage.ms for stage in stages if stage.waiting),
         at_a_cameras_rate=paced,
@@ -125,11 +128,9 @@ def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> li
 
 def _printing_ms(seen: SeenLoop, profiles: Sequence[Profile]) -> float:
     counts = {number: call.count for number, call in seen.calls.items()} or {0: float(len(profiles) == 1)}
-    each = (
-        (per_inference(profiles[number].subgraphs, attrgetter("copy_out_and_printing_ms")), count)
-        for number, count in counts.items()
-    )
-    return sum((ms or 0) * count for ms, count in each) if seen.traced else 0
+    if not seen.traced:
+        return 0
+    return sum((profiles[number].printing_ms or 0) * count for number, count in counts.items())
 
 
 def _largest(stages: Sequence[Stage], whole_ms: float | None, more_waiting_ms: float) -> tuple[Stage, ...]:
@@ -144,10 +145,31 @@ def _largest(stages: Sequence[Stage], whole_ms: float | None, more_waiting_ms: f
     return (*kept, Stage(OTHER_STAGES, max(0.0, whole_ms - sum(stage.ms for stage in kept))))
 
 
+def calls_bounds(application: Application) -> Bounds:
+    """On all its models' calls in one frame. Those of several threads or loops may overlap, or wait for each other."""
+    together_ms = sum(call.ms_a_frame for call in application.calls)
+    if application.loops == 1 and not application.overlapping:
+        return Bounds(together_ms, together_ms)
+    longest_ms = max(call.ms for call in application.calls)
+    return Bounds(longest_ms, max(longest_ms, together_ms), ("core-shared",))
+
+
+def frame_bounds(application: Application) -> Bounds:
+    """On its frame with tracing off, which is known."""
+    frame_ms = application.frame_ms or 0
+    if application.at_a_cameras_rate:  # a camera's 33.35 ms is no miss of 33.3
+        frame_ms /= 1 + 2 * _NEAR
+    if not (application.traced or application.printing_ms):
+        return Bounds(frame_ms, frame_ms)
+    traced: tuple[Doubt, ...] = ("call-traced",)
+    if not application.printing_ms:  # so the frame still holds it
+        return Bounds(0.0, frame_ms, traced)
+    if application.at_a_cameras_rate:
+        return Bounds(frame_ms, frame_ms)
+    return Bounds(frame_ms, frame_ms + application.printing_ms, above=traced)
+
+
 def over_budget(application: Application | None, budget_ms: float) -> Notice | None:
-    """A camera's 33.35 ms is no miss of 33.3."""
-    if not (application and application.frame_ms):
-        return None
-    if application.frame_ms <= budget_ms * (1 + 2 * _NEAR * application.at_a_cameras_rate):
+    if not (application and application.frame_ms and frame_bounds(application).low > budget_ms):
         return None
     return notice(Warn.APPLICATION_OVER_BUDGET, frame_ms=application.frame_ms, budget_ms=budget_ms)

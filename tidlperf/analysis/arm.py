@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tidlperf.files import Input
 from tidlperf.model.types import Node, Partition
-from tidlperf.profile.types import ArmNode, Environment, Threads, ThreadWork
+from tidlperf.profile.types import ArmNode, Conditions, Environment, Threads, ThreadWork
 from tidlperf.trace.recording import Recording
 from tidlperf.trace.types import ArmProfile
 
@@ -69,13 +69,15 @@ def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: 
     return tuple(sorted(nodes, key=lambda node: -(node.ms or 0)))
 
 
-def count_on_arm(listed: Sequence[ArmNode], files: Iterable[Input], environment: Environment) -> int | None:
-    """None is not 0: only allowedNode.txt or a start-up line shows that no node stayed."""
+def count_on_arm(
+    listed: Sequence[ArmNode], files: Iterable[Input], environment: Environment, conditions: Conditions
+) -> int | None:
+    """None is not 0: only allowedNode.txt, a start-up line or TI's test application shows that no node stayed."""
     if listed or any(file.kind == "allowed" for file in files):
         return len(listed)
-    if environment.total_nodes is None or environment.offloaded_nodes is None:
-        return None
-    return environment.total_nodes - environment.offloaded_nodes
+    if environment.total_nodes is not None and environment.offloaded_nodes is not None:
+        return environment.total_nodes - environment.offloaded_nodes
+    return 0 if conditions.test_application else None
 
 
 def _with_logged(listed: list[ArmNode], partition: Partition) -> list[ArmNode]:

@@ -1,44 +1,51 @@
 """Whether the frames fit their budget, and whether faster layers alone could make them fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tidlperf.analysis.application import over_budget
-from tidlperf.analysis.hardware import slowdown_if_assumed
+from tidlperf.analysis.application import calls_bounds, frame_bounds, over_budget
+from tidlperf.analysis.builds import are_builds_of_one_model
+from tidlperf.analysis.call_bounds import LEAST_MEASURED_SHARE
 from tidlperf.analysis.options import Options
-from tidlperf.analysis.rounds import frame_doubts, time_round
+from tidlperf.analysis.rounds import bounds_at, time_round
 from tidlperf.analysis.sharing import share
 from tidlperf.analysis.yardsticks import is_under_floor
 from tidlperf.errors import usage
 from tidlperf.notices import Notice, Warn, notice, ordered
-from tidlperf.profile.doubts import Doubt, against, concluded
+from tidlperf.profile.bounds import Bounds, Ruling, all_fit
+from tidlperf.profile.doubts import gravest_first
 from tidlperf.profile.network import Profile, narrowest
-from tidlperf.profile.result import MEDIAN, Budget, Goal, Result, RoundTimes, nearest_rank
-from tidlperf.units import at_rank
+from tidlperf.profile.result import MEDIAN, Application, Budget, Goal, Result, Round, RoundTimes
+from tidlperf.units import at_rank, millis
 
 _WORST_LAST = (True, None, False)
-_FRAMES_FOR_THE_WORST = 100
 OF_A_BUDGET = (Warn.FRAMES_OVER_BUDGET.value.code, Warn.FEW_FRAMES.value.code, Warn.APPLICATION_OVER_BUDGET.value.code)
 
 
-def goal_of(options: Options, result: Result | None = None) -> Goal:
-    """What is not given stays as the result has it."""
+def goal_of(options: Options, earlier: Goal | None = None, *, has_rates: bool = False) -> Goal:
+    """What the options do not give stays as it was in the earlier goal."""
     options.check()
-    earlier = result.goal if result else Goal()
-    percentile = float(options.percentile or earlier.percentile)
-    goal = Goal(
-        float(options.budget_ms) if options.budget_ms else earlier.budget_ms,
-        int(percentile) if percentile % 1 == 0 else percentile,
-    )
-    if options.percentile and not (goal.budget_ms or (result and any(profile.rate_hz for profile in result.profiles))):
-        raise usage("{--percentile} needs {--budget-ms}.")
-    return goal
+    goal = earlier or Goal()
+    if options.fps:
+        goal = replace(goal, budget_ms=1000 / options.fps, fps=float(options.fps))
+    elif options.budget_ms:
+        goal = replace(goal, budget_ms=float(options.budget_ms), fps=None)
+    if not options.percentile:
+        return goal
+    if not (goal.budget_ms or has_rates):
+        raise usage("{--percentile} needs {--budget-ms} or {--fps}.")
+    percentile = float(options.percentile)
+    return replace(goal, percentile=int(percentile) if percentile.is_integer() else percentile, percentile_named=True)
+
+
+def goal_for(result: Result, options: Options) -> Goal:
+    return goal_of(options, result.goal, has_rates=any(profile.rate_hz for profile in result.profiles))
 
 
 def judged(result: Result, goal: Goal) -> Result:
-    """Networks in turns share the budget, unless they have rates. Any other has all of it. The worst verdict stands."""
+    """Networks in turns share the budget, unless they have rates. The worst verdict stands."""
     kept = tuple(item for item in result.warnings if item.code not in OF_A_BUDGET)
     result = replace(result, goal=goal, budget=None, round_times=(), warnings=kept)
     if shared := share(result):
@@ -46,31 +53,26 @@ def judged(result: Result, goal: Goal) -> Result:
         result = replace(result, profiles=profiles, sharing=shared.sharing)
     if not (budget_ms := goal.budget_ms):
         return result
-    kept = ordered([*kept, *filter(None, [over_budget(result.application, budget_ms)])])
-    result = replace(result, warnings=kept)
-    rated, doubts = (shared.times, shared.doubts) if shared else ({}, {})
+    rated = shared.times if shared else {}
     unrated = (time_round(result, each, budget_ms) for each in result.rounds if each.networks[0] not in rated)
-    if not (every := (*rated.values(), *filter(None, unrated))):
-        return result
-    budgets = (_judge_round(result, times, budget_ms, doubts.get(times.of.networks[0], ())) for times in every)
-    budget = max(budgets, key=lambda budget: (_WORST_LAST.index(budget.met), budget.judged_ms or budget.frame_ms))
-    if known := [times for times in every if len(times.ms)]:
-        budget = replace(
-            budget,
-            frames=sum(len(times.ms) for times in known),
-            frames_over=sum(int((times.ms > budget_ms).sum()) for times in known),
-            frames_lost=sum(times.lost for times in known),
-            worst_ms=max(float(times.ms.max()) for times in known),
-            frames_from_one_figure=any(times.from_one_figure for times in known),
-            late=tuple(sorted((late for times in known for late in times.late), key=lambda late: -late.most_ms)),
-        )
-    warnings = filter(None, (frames_over(budget), _few_frames(known, goal.percentile)))
-    return replace(result, budget=budget, round_times=every, warnings=ordered([*kept, *warnings]))
+    every = (*rated.values(), *filter(None, unrated))
+    budget = None
+    if every:
+        budget = _judge_rounds(result, every, budget_ms)
+    elif result.application:
+        budget = _judge_calls(result.application, goal, budget_ms)
+    if budget and goal.fps and result.application:
+        budget = _with_application(budget, result.application)
+    warnings = [
+        None if goal.fps else over_budget(result.application, budget_ms),
+        frames_over(budget) if budget else None,
+        _few_frames(every, goal),
+    ]
+    return replace(result, budget=budget, round_times=every, warnings=ordered([*kept, *filter(None, warnings)]))
 
 
 def frames_over(budget: Budget) -> Notice | None:
-    """Nothing where a doubt leaves it open that they are."""
-    if not budget.frames_over or against("miss", set(budget.doubts) - {"no-frames", "frames-lost", "clock-assumed"}):
+    if not budget.frames_over:
         return None
     return notice(
         Warn.FRAMES_OVER_BUDGET_WAITING if budget.wait_ms else Warn.FRAMES_OVER_BUDGET,
@@ -83,59 +85,163 @@ def frames_over(budget: Budget) -> Notice | None:
 
 def judged_at(result: Result, budget: Budget) -> str:
     """Which frame the verdict is on. A typical one that holds a share of some network's call is no real frame."""
-    if budget.percentile != MEDIAN:
+    if budget.percentile == MEDIAN:
+        return " on average" if result.judged_round and min(result.judged_round.calls) < 1 else ""
+    if budget.percentile_named or (budget.frames or 0) > 1:
         return f" {at_rank(budget.percentile)}"
-    return " on average" if result.judged_round and min(result.judged_round.calls) < 1 else ""
+    return ""
 
 
-def _few_frames(known: Sequence[RoundTimes], percentile: float) -> Notice | None:
-    """With fewer, the percentile is only the worst of them."""
-    needed = _FRAMES_FOR_THE_WORST if percentile == 100 else math.ceil(round(100 / (100 - percentile), 6))
-    fewest = min((len(times.ms) for times in known), default=0)
-    if percentile == MEDIAN or not 1 < fewest < needed:
+def deciding_bound(budget: Budget) -> str | None:
+    """What the verdict rests on, where the time that was measured would not give it or overstates the miss."""
+    measured_ms = budget.judged_ms or budget.frame_ms
+    if budget.network_met and measured_ms > budget.budget_ms:
+        return f"at most {millis(budget.at_most_ms)} ms with tracing off (inferred)"
+    if budget.network_met is False and budget.basis != "estimate" and measured_ms > (budget.at_least_ms or 0) + 1e-6:
+        return f"at least {millis(budget.at_least_ms)} ms"
+    return None
+
+
+def _few_frames(every: Sequence[RoundTimes], goal: Goal) -> Notice | None:
+    fewest = min((len(times.ms) for times in every if len(times.ms)), default=0)
+    if not 1 < fewest < goal.frames_needed:
         return None
-    return notice(Warn.FEW_FRAMES, frames=fewest, needed=needed, percentile=percentile)
+    return notice(Warn.FEW_FRAMES, frames=fewest, needed=goal.frames_needed, percentile=goal.percentile)
 
 
-def _judge_round(result: Result, times: RoundTimes, budget_ms: float, on_its_wait: Sequence[Doubt]) -> Budget:
-    members, percentile = result.members(times.of), result.goal.percentile
+def _judge_rounds(result: Result, every: Sequence[RoundTimes], budget_ms: float) -> Budget:
+    alone = {times.of: bounds_at(result, times) for times in every}
+    budgets = (_judge_round(result, times, _beside_the_others(result, times.of, alone), budget_ms) for times in every)
+    budget = max(budgets, key=lambda budget: (_WORST_LAST.index(budget.met), budget.judged_ms or budget.frame_ms))
+    if not (known := [times for times in every if len(times.ms)]):
+        return budget
+    over = sum(int((times.low_ms > budget_ms).sum()) for times in known)
+    return replace(
+        budget,
+        frames=sum(len(times.ms) for times in known),
+        frames_over=over if any(times.low_ms.any() for times in known) else None,
+        frames_lost=sum(times.lost for times in known),
+        worst_ms=max(float(times.ms.max()) for times in known),
+        frames_from_one_figure=any(times.from_one_figure for times in known),
+        late=tuple(sorted((late for times in known for late in times.late), key=lambda late: -late.most_ms)),
+    )
+
+
+def _beside_the_others(result: Result, of: Round, alone: dict[Round, Bounds]) -> Bounds:
+    """Networks that were given together may run together, and then each may have to wait for the others."""
+    bounds = alone[of]
+    models: list[list[Round]] = []  # the others, with the builds of one model together, since only one of those runs
+    for other in _on_the_same_core(result, of, list(alone)):
+        if builds := next((builds for builds in models if _are_builds(result, builds[0], other)), None):
+            builds.append(other)
+        else:
+            models.append([other])
+    if not models:
+        return bounds
+    others_ms = sum(max(alone[build].high for build in builds) for builds in models)
+    if math.isinf(others_ms):  # its own doubt says what to do
+        unbounded = (alone[build] for builds in models for build in builds if math.isinf(alone[build].high))
+        return replace(bounds, high=math.inf, above=(*bounds.above, *next(unbounded).above))
+    return replace(bounds, high=bounds.high + others_ms, above=(*bounds.above, "core-shared"))
+
+
+def _on_the_same_core(result: Result, of: Round, rounds: Sequence[Round]) -> Iterator[Round]:
+    """Networks with rates have their waits for each other already."""
+
+    def cores(each: Round) -> set[int]:
+        return {core for profile, _ in result.members(each) for core in profile.cores}
+
+    def has_rate(each: Round) -> bool:
+        return result.profiles[each.networks[0]].tenancy is not None
+
+    for other in rounds:
+        is_counted = other == of or (has_rate(of) and has_rate(other))
+        if not is_counted and cores(of) & cores(other) and not _are_builds(result, of, other):
+            yield other
+
+
+def _are_builds(result: Result, first: Round, second: Round) -> bool:
+    ours, theirs = ([profile for profile, _ in result.members(each)] for each in (first, second))
+    if len(ours) != len(theirs):
+        return False
+    return all(any(are_builds_of_one_model(profile, other) for other in theirs) for profile in ours)
+
+
+def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: float) -> Budget:
+    members, goal = result.members(times.of), result.goal
     totals = [(profile.highest, calls) for profile, calls in members if profile.highest]
     frame_ms = sum(total.ms * calls for total, calls in totals)
-    judged_ms = None if "no-frames" in on_its_wait else times.at(percentile)
-    ms = judged_ms or frame_ms
-    counted_ms = (
-        ms / frame_ms * sum(total.ms * calls for total, calls in totals if total.from_cycles) if frame_ms else 0
-    )
-    disowned_ms = implausible_ms(members)
-    doubts = [*(doubt for total, _ in totals for doubt in total.doubts), *on_its_wait]
-    if percentile != MEDIAN:
-        doubts += [doubt for profile, _ in members for doubt in frame_doubts(profile)]
-        doubts += ["no-frames"] if judged_ms is None else ["frames-lost"] * _rests_on_lost(times, budget_ms, percentile)
-    if ms <= budget_ms < ms + counted_ms * slowdown_if_assumed(result.clock):
-        doubts.append("clock-assumed")
-    if ms > budget_ms >= ms - disowned_ms:
-        doubts.append("implausible-estimate")
+    judged_ms = times.at(goal)
+    measured_ms = judged_ms or frame_ms
+    if measured_ms / LEAST_MEASURED_SHARE <= budget_ms:  # the allowance for the rest of the call is not what decides
+        others = tuple(doubt for doubt in bounds.above if doubt != "call-untimed")
+        bounds = replace(bounds, above=others or bounds.above)
+    of_calls = bounds.held_to(budget_ms, measured_ms)
     cores = [core for core in (result.sharing.cores if result.sharing else ()) if times.of.networks[0] in core.networks]
-    doubts += [doubt for core in cores for doubt in core.doubts]
-    met, doubts = concluded(ms <= budget_ms and all(core.load < 1 for core in cores), doubts)
-    if met and any(profile.latency is None for profile, _ in members):  # floors can show only a miss
-        met = None
+    ruling = all_fit([of_calls, *(Ruling(core.fits, core.doubts) for core in cores)])
+    on_totals = gravest_first(doubt for total, _ in totals for doubt in total.doubts)
     whole = all(profile.subgraphs and profile.complete for profile, _ in members)
     best_ms = max(0.0, frame_ms - sum(_above_floors(profile) * calls for profile, calls in members)) if whole else None
-    return Budget(
-        budget_ms=budget_ms,
-        frame_ms=frame_ms,
-        percentile=percentile,
+    return replace(
+        _budget(goal, budget_ms, frame_ms, bounds, ruling),
+        network_met=of_calls.fits,
         judged_ms=judged_ms,
         wait_ms=times.wait_ms,
         basis=narrowest(total.basis for total, _ in totals),
-        met=met,
-        needed_ms=None if met is None else max(0.0, ms - disowned_ms - budget_ms),
         best_ms=best_ms,
         reachable=None if best_ms is None else best_ms <= budget_ms,
         floors_known=any(_has_floors(profile) for profile, _ in members),
         networks=tuple(profile.number for profile, _ in members if profile.subgraphs),
-        doubts=tuple(doubts),
+        doubts=tuple(dict.fromkeys([*ruling.doubts, *on_totals])),
+    )
+
+
+def _judge_calls(application: Application, goal: Goal, budget_ms: float) -> Budget | None:
+    """Of an application that timed its models' calls, or only its frame, and printed no table."""
+    if application.calls:
+        bounds = calls_bounds(application)
+    elif goal.fps and application.frame_ms:
+        bounds = frame_bounds(application)
+    else:
+        return None
+    measured_ms = bounds.high
+    if goal.percentile_named and goal.percentile > MEDIAN:
+        bounds = bounds.doubted(["no-frames"])
+    return _budget(goal, budget_ms, measured_ms, bounds, bounds.held_to(budget_ms, measured_ms))
+
+
+def _budget(goal: Goal, budget_ms: float, frame_ms: float, bounds: Bounds, ruling: Ruling) -> Budget:
+    return Budget(
+        budget_ms=budget_ms,
+        frame_ms=frame_ms,
+        percentile=goal.percentile,
+        percentile_named=goal.percentile_named,
+        fps=goal.fps,
+        judged_ms=frame_ms,
+        at_least_ms=bounds.low or None,
+        at_most_ms=None if math.isinf(bounds.high) else bounds.high,
+        basis="call",
+        met=ruling.fits,
+        network_met=ruling.fits,
+        needed_ms=None if ruling.fits is None else max(0.0, bounds.low - budget_ms),
+        best_ms=None,
+        reachable=None,
+        floors_known=False,
+        doubts=ruling.doubts,
+    )
+
+
+def _with_application(budget: Budget, application: Application) -> Budget:
+    """A frame rate is the application's, so its frame must fit too."""
+    if not application.frame_ms:
+        return budget
+    of_frame = frame_bounds(application).held_to(budget.budget_ms, application.frame_ms)
+    ruling = all_fit([Ruling(budget.met, budget.doubts), of_frame])
+    return replace(
+        budget,
+        met=ruling.fits,
+        application_met=of_frame.fits,
+        doubts=tuple(dict.fromkeys([*(of_frame.doubts if budget.met else ()), *budget.doubts])),
     )
 
 
@@ -144,12 +250,6 @@ def implausible_ms(members: Sequence[tuple[Profile, float]]) -> float:
     return sum(
         (total.ms - total.plausible_ms) * calls for total, calls in totals if total and total.plausible_ms is not None
     )
-
-
-def _rests_on_lost(times: RoundTimes, budget_ms: float, percentile: float) -> bool:
-    """Whether the verdict would differ, had the lost frames all been late or all been in time."""
-    over, count = int((times.ms > budget_ms).sum()), len(times.ms) + times.lost
-    return over <= count - nearest_rank(count, percentile) < over + times.lost
 
 
 def _has_floors(profile: Profile) -> bool:

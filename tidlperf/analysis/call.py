@@ -65,7 +65,8 @@ def divide_call(
             wall += copy_in or 0
     arm_part = CallPart("arm-nodes", arm.arm_ms if arm else None)
     parts = [*_c7x_parts(traced, process, process_note), CallPart("copy-in", copy_in), out_part, arm_part]
-    return _with_remainder(Call(wall, source, tuple(parts)))
+    without_copy_out = source == "example-line" and not (facts.example_with_copies or traced.subgraphs > 1)
+    return _with_remainder(Call(wall, source, tuple(parts), without_copy_out))
 
 
 def divided_again(profile: Profile, wall_option: float | None) -> Call | None:
@@ -89,7 +90,7 @@ def _traced(profile: Profile) -> _Traced:
         reference=profile.total_ms("network"),
         process=per_inference(subgraphs, lambda subgraph: subgraph.process_ms),
         copy_in=per_inference(subgraphs, lambda subgraph: subgraph.copy_in_ms),
-        copy_out_and_printing=per_inference(subgraphs, lambda subgraph: subgraph.copy_out_and_printing_ms),
+        copy_out_and_printing=profile.printing_ms,
         rows_lost=not profile.complete,
         subgraph_missing=profile.conditions.subgraph_missing,
     )

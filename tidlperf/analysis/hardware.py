@@ -16,6 +16,7 @@ from tidlperf.trace.recording import Recording
 from tidlperf.units import listing
 
 ASSUMED_MHZ = 1000
+_SLOWEST_MHZ = 500  # of the cheapest speed grades
 _MOST_TRUSTED_FIRST = ("option", "log", "soc", "assumed")
 _Claimant = Literal["option", "log", "param", "config"]
 
@@ -111,9 +112,11 @@ def on_one_clock(
     return shared
 
 
-def slowdown_if_assumed(clock: Clock) -> float:
-    """How much longer, as a share, cycles would take on the slowest SoC. 0 where the clock is known."""
-    return clock.mhz / min(soc.mhz for soc in SOCS) - 1 if clock.source == "assumed" else 0
+def clock_range(clock: Clock) -> tuple[float, float]:
+    """The least and the most that cycles could take, as multiples of their time at this clock."""
+    if clock.source != "assumed":
+        return 1, 1
+    return min(1, clock.mhz / ASSUMED_MHZ), max(1, clock.mhz / _SLOWEST_MHZ)
 
 
 def _plain(mhz: float) -> float:

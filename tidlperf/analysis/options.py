@@ -19,6 +19,7 @@ class Options(Struct, frozen=True, kw_only=True):
     subgraph: str | None = None
     split: tuple[int, ...] | None = None
     budget_ms: float | None = None
+    fps: float | None = None
     wall_ms: float | None = None
     percentile: float | None = None
     rates: tuple[tuple[str, float], ...] | None = None  # each with the name of its network, as the next
@@ -27,12 +28,15 @@ class Options(Struct, frozen=True, kw_only=True):
     def check(self) -> None:
         if self.soc is not None:
             soc_named(self.soc)
+        if self.fps is not None and self.budget_ms is not None:
+            raise usage("{--fps} and {--budget-ms} are two ways to set the budget.", "Give one of them.")
         for what, value, least, most in (
             ("{--clock-mhz}", self.clock_mhz, 1, 100_000),
             ("{--warmup}", self.warmup, 0, limits.TABLES),
             *(("{--split}", size, 1, limits.SUBGRAPHS) for size in self.split or ()),
             ("The sum of {--split}", sum(self.split) if self.split else None, 1, limits.SUBGRAPHS),
             ("{--budget-ms}", self.budget_ms, 0.001, 10**9),
+            ("{--fps}", self.fps, 0.001, 10**6),
             ("{--wall-ms}", self.wall_ms, 0.001, 10**9),
             ("{--percentile}", self.percentile, 1, 100),
             *(("{--rate}", rate, 0.001, 10**6) for _, rate in self.rates or ()),

@@ -32,7 +32,7 @@ def with_budget(result: Result, goal: Goal) -> Result:
     starts = _frames_to_shorten(result)
     result = replace(result, findings=tuple(_added_up(result, result.findings, starts)))
     budget = result.budget
-    if not (budget and budget.met is False and budget.needed_ms and budget.networks):
+    if not (budget and budget.met is False and budget.networks and _must_go_ms(result, budget)):
         return result
     if result.origin.has_times:
         budget = _with_changes(result, budget, starts)
@@ -43,9 +43,35 @@ def with_budget(result: Result, goal: Goal) -> Result:
         )
     # Where only late frames or a wait make it miss, their cause is what to change.
     has_own_cause = budget.frame_ms <= budget.budget_ms and (budget.late or budget.wait_ms)
-    return replace(
-        result, budget=budget if budget.findings_suffice or has_own_cause else _with_last_resorts(result, budget)
-    )
+    if budget.findings_suffice or has_own_cause or not budget.needed_ms:
+        return replace(result, budget=budget)
+    return replace(result, budget=_with_last_resorts(result, budget))
+
+
+def _must_go_ms(result: Result, budget: Budget) -> float:
+    """From the round that is judged, for its budget and for its rate."""
+    needs = [budget.needed_ms or 0]
+    for number in budget.networks:
+        if tenancy := result.profiles[number].tenancy:
+            needs.append((tenancy.call_ms or 0) - tenancy.period_ms)
+            cores = (core for core in (result.sharing.cores if result.sharing else ()) if number in core.networks)
+            needs += ((core.load - 1) * tenancy.period_ms for core in cores)
+    return max(needs)
+
+
+def _keep_their_rates(result: Result, changes: Sequence[Finding]) -> bool:
+    """Whether, with these changes, each call would end within its period and no core would be overloaded."""
+    freed: dict[int, float] = {}  # of its core, by network
+    for profile in result.profiles:
+        if not (tenancy := profile.tenancy):
+            continue
+        own = [change for change in changes if change.network == profile.number]
+        if (tenancy.call_ms or 0) - sum(change.added_saving_ms or 0 for change in own) > tenancy.period_ms:
+            return False
+        on_c7x_ms = sum(change.added_saving_ms or 0 for change in own if pool_of(change) != "arm")
+        freed[profile.number] = on_c7x_ms / tenancy.period_ms
+    cores = result.sharing.cores if result.sharing else ()
+    return all(core.load - sum(freed[number] for number in core.networks) < 1 for core in cores)
 
 
 def _frames_to_shorten(result: Result) -> dict[Round, float]:
@@ -53,7 +79,7 @@ def _frames_to_shorten(result: Result) -> dict[Round, float]:
     if not result.round_times:
         return {each: result.added_up(each, attrgetter("latency_ms")) or 0 for each in result.rounds}
     return {
-        times.of: (times.at(result.goal.percentile) or times.typical_ms) - implausible_ms(result.members(times.of))
+        times.of: (times.at(result.goal) or times.typical_ms) - implausible_ms(result.members(times.of))
         for times in result.round_times
     }
 
@@ -137,7 +163,8 @@ def _with_changes(result: Result, budget: Budget, starts: Mapping[Round, float])
         }
 
     def suffice(changes: Iterable[Finding]) -> bool:
-        return max(left_by(changes).values()) <= budget.budget_ms
+        changes = list(changes)
+        return max(left_by(changes).values()) <= budget.budget_ms and _keep_their_rates(result, changes)
 
     changes, costs = result.changes, get_args(Needs)
     up_to = {
@@ -158,13 +185,13 @@ def _with_changes(result: Result, budget: Budget, starts: Mapping[Round, float])
 def _with_last_resorts(result: Result, budget: Budget) -> Budget:
     members = result.members(next(times.of for times in result.round_times if times.of.networks == budget.networks))
     slowest, calls = max(members, key=lambda member: member[0].total_cycles * member[1])
-    budget = replace(budget, network_to_cut=slowest.number)
+    budget, needed_ms = replace(budget, network_to_cut=slowest.number), _must_go_ms(result, budget)
     if result.origin.has_times:
-        sections = _holding(_section_times(slowest, calls), budget.needed_ms or 0)
+        sections = _holding(_section_times(slowest, calls), needed_ms)
         budget = replace(budget, sections=tuple(sections), sections_ms=sum(sections.values()) or None)
     elif slowest.only_floors:
         return budget  # a miss by the floors says that it is too slow, and not by how much
-    return replace(budget, smaller_input=_smaller_input(slowest, calls, budget))
+    return replace(budget, smaller_input=_smaller_input(slowest, calls, budget, needed_ms))
 
 
 def _by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey, float]:
@@ -200,10 +227,9 @@ def _holding(times: dict[Section, float], needed_ms: float) -> dict[str, float]:
     return {}
 
 
-def _smaller_input(profile: Profile, calls: float, budget: Budget) -> SmallerInput | None:
+def _smaller_input(profile: Profile, calls: float, budget: Budget, needed_ms: float) -> SmallerInput | None:
     layers = sorted(profile.layers, key=lambda layer: layer.key)
-    needed_ms = budget.needed_ms or 0
-    frame_ms = budget.budget_ms + needed_ms
+    frame_ms = budget.budget_ms + (budget.needed_ms or 0)
     if profile.origin.has_times:
         scaled_ms = min(
             frame_ms, calls * sum(_sound_ms(profile, layer) * _share_that_scales(layer) for layer in layers)

@@ -36,6 +36,8 @@ def reconcile(
     reference = rounded_median([outer for outer, _ in pairs])
     gaps = [outer - inner * batch_rounds for outer, inner in pairs]
     gap = rounded_median(gaps)
+    if kind == "execution-time":  # a mean holds the warm-up, which the typical frame does not
+        reference = total * batch_rounds + gap
     cut_off = not whole and (reference - gap) * 2 < reference - _resolution(kind, mhz)
     status: Status = "incomplete" if rows_missing or cut_off else _status(kind, reference, gap, mhz)
     first = selection.frames[0]

@@ -1,29 +1,43 @@
 """The time of each real round: all that ran from one call of the most frequent network to its next."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
+from tidlperf.analysis.call_bounds import SORTING_DOUBTS, CallBounds, call_bounds
 from tidlperf.analysis.frames import NOTABLY_SLOWER
-from tidlperf.profile.doubts import Doubt
+from tidlperf.profile.bounds import Bounds, summed
+from tidlperf.profile.doubts import Doubt, may_be_too_high, may_be_too_low, with_effect
 from tidlperf.profile.network import Profile, Total
-from tidlperf.profile.result import LateFrames, Lateness, Result, Round, RoundTimes
+from tidlperf.profile.result import MEDIAN, LateFrames, Lateness, Result, Round, RoundTimes, at_percentile
 from tidlperf.profile.types import LayerKey, Subgraph, Timeline
 from tidlperf.trace.types import Array
 
 _FRAMES_NAMED, _LAYERS_NAMED = 5, 3
+_LASTING = 3  # frames in a row at a new level make a step
 
 
 def time_round(result: Result, of: Round, budget_ms: float | None = None) -> RoundTimes | None:
     """None where its networks have no time at all."""
-    members = result.members(of)
-    if not (timed := [(profile.highest, calls) for profile, calls in members if profile.highest]):
+    members = [(profile, calls) for profile, calls in result.members(of) if profile.highest]
+    if not members:
         return None
-    typical_ms, nothing = sum(total.ms * calls for total, calls in timed), np.empty(0)
+    bounds = {profile.number: call_bounds(profile) for profile, _ in members}
+    typical_ms = sum(profile.highest.ms * calls for profile, calls in members if profile.highest)
+    nothing = np.empty(0)
     unknown = RoundTimes(
-        of=of, typical_ms=typical_ms, ms=nothing, numbers=nothing, layers_ms=nothing, queued_ms=nothing
+        of=of,
+        typical_ms=typical_ms,
+        ms=nothing,
+        numbers=nothing,
+        layers_ms=nothing,
+        queued_ms=nothing,
+        bounds=_typical_bounds(members, bounds),
+        low_ms=nothing,
+        high_ms=nothing,
     )
     leader, _ = max(members, key=lambda member: member[1])
     anchor = next((subgraph for subgraph in leader.subgraphs if subgraph.calls_per_inference == 1), None)
@@ -50,21 +64,88 @@ def time_round(result: Result, of: Round, budget_ms: float | None = None) -> Rou
     # A capture may begin or end in the middle of a round, which is then no part of it.
     new_run = np.diff(anchor.timeline.runs) != 0
     at_an_end = np.append(new_run, True) | np.insert(new_run, 0, True)
-    # What is left of a round may be too long already, whatever the rest of it took.
     ms = np.sum([calls.ms for calls in each], axis=0)
-    is_over = (ms > (budget_ms or np.inf)) & ~np.isin(np.arange(len(ms)), anchor.timeline.warm_up)
+    if _is_unsure(members):
+        low_ms = np.full(len(ms), unknown.bounds.low)
+    else:
+        low_ms = np.sum([calls.lower_bounds(bounds[calls.profile.number]) for calls in each], axis=0)
+    high_ms = np.sum([calls.upper_bounds(bounds[calls.profile.number]) for calls in each], axis=0)
+    # What is left of a round may be too long already, whatever the rest of it took.
+    is_over = (low_ms > (budget_ms or np.inf)) & ~np.isin(np.arange(len(ms)), anchor.timeline.warm_up)
     whole = (counted & ~lost) | is_over
-    late = whole & ~lost & (ms > max(budget_ms or np.inf, typical_ms * (1 + NOTABLY_SLOWER)))
+    late = is_over & ~lost & (ms > typical_ms * (1 + NOTABLY_SLOWER))
     return replace(
         unknown,
         ms=ms[whole],
         numbers=np.flatnonzero(whole) + 1,
         layers_ms=np.sum([calls.layers_ms for calls in each], axis=0)[whole],
         queued_ms=np.sum([calls.excess["waiting"].clip(0) for calls in each], axis=0)[whole],
+        low_ms=low_ms[whole],
+        high_ms=np.maximum(high_ms, low_ms)[whole],
         lost=int((counted & ~whole & ~at_an_end).sum()) + max(profile.conditions.tables_lost for profile, _ in members),
         from_one_figure=any(_timed_each_frame(profile) is not profile.highest for profile, _ in members),
         late=tuple(_late_frames(each, ms, late)),
     )
+
+
+def _is_unsure(members: Sequence[tuple[Profile, float]]) -> bool:
+    return any(doubt in SORTING_DOUBTS for profile, _ in members for doubt in profile.doubts)
+
+
+def _typical_bounds(members: Sequence[tuple[Profile, float]], bounds: dict[int, CallBounds]) -> Bounds:
+    each = [bounds[profile.number].typical.times(calls) for profile, calls in members]
+    if _is_unsure(members):  # one network's tables may have been read as two, so their times cannot be added
+        return replace(summed(each), low=max(part.low for part in each))
+    return summed(each)
+
+
+def bounds_at(result: Result, times: RoundTimes) -> Bounds:
+    """On the round's whole calls, at the goal's percentile."""
+    goal, members = result.goal, result.members(times.of)
+    on_frames = [doubt for profile, _ in members for doubt in _frame_doubts(profile)]
+    is_uneven = bool(with_effect(on_frames, "uneven"))
+    has_frames = len(times.ms) > 0 and (goal.percentile != MEDIAN or is_uneven)
+    bounds = times.bounds
+    if has_frames and not may_be_too_high(on_frames):
+        bounds = replace(bounds, low=at_percentile(np.append(times.low_ms, np.zeros(times.lost)), goal.percentile))
+        if bounds.low < at_percentile(times.low_ms, goal.percentile):
+            bounds = replace(bounds, below=(*bounds.below, "frames-lost"))
+    if math.isinf(bounds.high):
+        return bounds if times.at(goal) else bounds.doubted(["no-frames"])
+    # A call that was timed apart does not rest on a doubtful trace, and is then one figure.
+    is_timed_apart = may_be_too_low(on_frames) and not set(on_frames) & set(bounds.above)
+    if has_frames and not is_timed_apart:
+        bounds = _with_the_slow_frames(bounds, times, goal.percentile, is_uneven=is_uneven)
+    elif goal.percentile > MEDIAN:
+        return _from_one_figure(result, times, bounds)
+    is_an_average = all("call" in profile.totals for profile, _ in members) and goal.percentile <= MEDIAN
+    frames = len(times.ms) + times.lost or min(profile.frames_used for profile, _ in members)
+    if frames < goal.frames_needed and not is_an_average:
+        return bounds.doubted(["few-frames" if frames > 1 else "no-frames"])
+    return bounds
+
+
+def _with_the_slow_frames(bounds: Bounds, times: RoundTimes, percentile: float, *, is_uneven: bool) -> Bounds:
+    high = at_percentile(np.append(times.high_ms, np.full(times.lost, np.inf)), percentile)
+    if high > at_percentile(times.high_ms, percentile):
+        bounds = replace(bounds, above=(*bounds.above, "frames-lost"))
+    # After a step, the last frames show what it takes now, however few they are.
+    latest = float(times.high_ms[-_LASTING:].min())
+    if is_uneven and latest > high:
+        return replace(bounds, high=latest, above=(*bounds.above, "mixed"))
+    return replace(bounds, high=high)
+
+
+def _from_one_figure(result: Result, times: RoundTimes, bounds: Bounds) -> Bounds:
+    """A timed call, or a lone table, stands for every frame unless a percentile was named."""
+    members = result.members(times.of)
+    is_all_there_is = all("call" in profile.totals or profile.frames_used <= 1 for profile, _ in members)
+    if result.goal.percentile_named or not is_all_there_is:
+        return bounds.doubted(["no-frames"])
+    # A frame may hold a whole call of a network that runs only now and then.
+    rare = ((profile, calls) for profile, calls in members if calls < 1)
+    more_ms = sum(call_bounds(profile).typical.high * (1 - calls) for profile, calls in rare)
+    return replace(bounds, high=bounds.high + more_ms, above=(*bounds.above, "no-frames")) if more_ms else bounds
 
 
 def _timed_each_frame(profile: Profile) -> Total:
@@ -77,7 +158,7 @@ def _timed_each_frame(profile: Profile) -> Total:
     return profile.totals["layers"]
 
 
-def frame_doubts(profile: Profile) -> tuple[Doubt, ...]:
+def _frame_doubts(profile: Profile) -> tuple[Doubt, ...]:
     """A call that was timed apart takes its frames from the trace, and with them the trace's doubts."""
     below = _timed_each_frame(profile).doubts if profile.subgraphs else ()
     return tuple(doubt for doubt in below if doubt in profile.doubts)
@@ -115,19 +196,23 @@ class _Calls:
         self._rounds[warm_up] = self._count
         calls = self._added(np.ones(len(known)))
         in_layers = np.array(timeline.cycles, float) * subgraph.batch_rounds * ms_a_cycle
-        self.layers_ms = self._added(in_layers)
-        self.ms = self.layers_ms
         usual_ms = subgraph.call_cycles * ms_a_cycle
-        self.excess: dict[Lateness, Array] = {"layers": self.ms - calls * usual_ms, "waiting": np.zeros(self._count)}
+        self.ms = self._added(in_layers)
+        self.layers_ms = self._added(np.where(known, in_layers, usual_ms))
+        self.excess: dict[Lateness, Array] = {"layers": self.layers_ms - calls * usual_ms}
+        self.excess["waiting"] = np.zeros(self._count)
         if timed.rung != "layers":
             if timed.rung == "parts":
                 on_c7x, usual_ms = np.array(timeline.process_us) / 1000, subgraph.process_ms or 0
             else:
                 on_c7x = np.array(timeline.network_cycles) * ms_a_cycle
                 usual_ms = (subgraph.reconciliation.reference_cycles or 0) * ms_a_cycle
-            known &= on_c7x > 0
             self.ms = self._added(np.where(on_c7x > 0, on_c7x, in_layers))
-            self.excess["waiting"] = self.ms - calls * usual_ms - self.excess["layers"]
+            # A table that lost rows still has its call's time, but no longer shows what was a wait.
+            beside_layers = self.ms - calls * usual_ms - self.excess["layers"]
+            is_damaged = self._added(~known) > 0
+            self.excess["waiting"] = np.where(is_damaged, 0, beside_layers)
+            known = on_c7x > 0
         if timed.rung == "parts":
             usual_copy_ms = subgraph.copy_in_ms or 0
             copy_ms = (
@@ -135,7 +220,9 @@ class _Calls:
             )
             self.excess["copy-in"] = copy_ms - calls * usual_copy_ms
             self.ms, usual_ms = self.ms + copy_ms, usual_ms + usual_copy_ms
+        self._inferences = np.zeros(self._count)  # only one subgraph of a network counts them
         if profile.highest and subgraph is min(profile.subgraphs, key=lambda part: abs(part.calls_per_inference - 1)):
+            self._inferences = calls / subgraph.calls_per_inference
             rest_ms = (profile.highest.ms - timed.ms) / subgraph.calls_per_inference
             self.ms, usual_ms = self.ms + calls * rest_ms, usual_ms + rest_ms
         self.excess["calls"] = (calls - share * subgraph.calls_per_inference) * usual_ms
@@ -143,6 +230,22 @@ class _Calls:
 
     def _added(self, by_table: Array) -> Array:
         return np.bincount(self._rounds, by_table, self._count + 1)[: self._count]
+
+    def lower_bounds(self, bounds: CallBounds) -> Array:
+        if not bounds.typical.low:
+            return np.zeros(self._count)
+        return self._following(bounds.typical.low, bounds.low_slope)
+
+    def upper_bounds(self, bounds: CallBounds) -> Array:
+        if math.isinf(bounds.typical.high):
+            return np.full(self._count, np.inf)
+        return self._following(bounds.typical.high, bounds.high_slope)
+
+    def _following(self, bound_ms: float, slope: float) -> Array:
+        """A bound on the typical call, moved by each round's difference from the typical one."""
+        typical_ms = self.profile.highest.ms if self.profile.highest else 0
+        moved: Array = slope * self.ms + self._inferences * (bound_ms - slope * typical_ms)
+        return moved
 
     def grown_in(self, rounds: Array) -> Counter[LayerKey]:
         """The extra cycles of its layers, in the rounds that are marked."""

@@ -11,11 +11,14 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.hardware import slowdown_if_assumed
+from tidlperf.analysis.builds import are_builds_of_one_model
+from tidlperf.analysis.call_bounds import on_any_clock
 from tidlperf.analysis.options import Options
-from tidlperf.analysis.rounds import time_round
+from tidlperf.analysis.reconcile import GAP_LIMIT
+from tidlperf.analysis.rounds import bounds_at, time_round
 from tidlperf.errors import refusal, usage
-from tidlperf.profile.doubts import Doubt, concluded
+from tidlperf.profile.bounds import Bounds, all_fit, summed
+from tidlperf.profile.doubts import Doubt, gravest_first
 from tidlperf.profile.network import Profile, Tenancy, Total
 from tidlperf.profile.result import (
     MEDIAN,
@@ -29,10 +32,12 @@ from tidlperf.profile.result import (
     at_percentile,
 )
 from tidlperf.socs import MOST_CORES, SOCS
+from tidlperf.trace.types import Array
 from tidlperf.units import listing
 
 _MOST_SWAPPED = 5  # networks whose names are guessed; with more, the orders are too many to try
 _MOST_MOVED = 12
+_FULL = math.nextafter(1, 0)  # the most load that fits: at 100%, calls queue up
 
 
 def placed(result: Result, options: Options) -> Result:
@@ -43,26 +48,37 @@ def placed(result: Result, options: Options) -> Result:
         if profiles[number].latency is None or not profiles[number].subgraphs:
             raise refusal("no-table", "{--rate} needs the network's time on the C7x.", "Give a trace with its tables.")
         profiles[number] = replace(profiles[number], rate_hz=rate)
-    count = _cores_on(result) or MOST_CORES
+    for number, core in cores.items():
+        _require_core(result, profiles[number], core, given=True)
+        profiles[number] = replace(profiles[number], core=int(core))
     # A core from the log matters as soon as it keeps networks apart.
-    judging = options.budget_ms or result.goal.budget_ms or any(profile.rate_hz for profile in profiles)
-    stated = {
-        profile.number: profile.core or 1 for profile in profiles if judging and (profile.rate_hz or result.in_turns)
-    }
-    for number, core in {**stated, **cores}.items():
-        profile = profiles[number]
-        if core not in (possible := range(1, count - profile.cores_used + 2)):
-            raise usage(
-                "{name} cannot run on {where}: {soc} has {count:#C7x core}.",
-                "{--core} can be {possible:or}." if possible else "Check {--soc}.",
-                name=profile.name,
-                where=f"core {core:g}" if profile.cores_used == 1 else f"{profile.cores_used} cores from core {core:g}",
-                soc=f"the {result.soc.name}" if result.soc and _cores_on(result) else "the largest SoC",
-                count=count,
-                possible=list(map(str, possible)),
-            )
-        profiles[number] = replace(profile, core=int(core)) if number in cores else profile
+    judging = options.budget_ms or options.fps or result.goal.budget_ms or any(each.rate_hz for each in profiles)
+    for profile in profiles:
+        if judging and (profile.rate_hz or not result.only):
+            _require_core(result, profile, profile.core or 1, given=False)
     return replace(result, profiles=tuple(profiles))
+
+
+def _require_core(result: Result, profile: Profile, core: float, *, given: bool) -> None:
+    """`given` says that the user named the core. Otherwise the log did, and it is the SoC that is wrong."""
+    count = _cores_on(result) or MOST_CORES
+    possible = range(1, count - profile.cores_used + 2)
+    if core in possible:
+        return
+    evidence = {
+        "name": profile.name,
+        "where": f"core {core:g}" if profile.cores_used == 1 else f"{profile.cores_used} cores from core {core:g}",
+        "soc": f"the {result.soc.name}" if result.soc and _cores_on(result) else "the largest SoC",
+        "count": count,
+        "possible": list(map(str, possible)),
+    }
+    if given and possible:
+        raise usage(
+            "{name} cannot run on {where}: {soc} has {count:#C7x core}.", "{--core} can be {possible:or}.", **evidence
+        )
+    raise usage(
+        "{name} ran on {where}, but {soc} has {count:#C7x core}.", "Give {--soc} the SoC that it ran on.", **evidence
+    )
 
 
 def _by_network(result: Result, option: str, given: Sequence[tuple[str, float]] | None) -> dict[int, float]:
@@ -108,12 +124,34 @@ class _Demand(Struct, frozen=True, kw_only=True):
     def on_c7x(self) -> Total:
         return self.profile.totals.get("network") or self.profile.totals["layers"]
 
-    def after_waiting(self, wait_ms: float) -> RoundTimes:
-        """A wait that was measured is not counted twice."""
+    def time_on_c7x(self, ms: float) -> Bounds:
+        """Bounds on a time that it holds its core. Nodes on Arm are no part of that."""
+        total = self.on_c7x
+        bounds = on_any_clock(self.profile, total).times(ms / (total.ms or 1))
+        if total.rung == "layers":  # the C7x is busy around the layers too
+            bounds = replace(bounds, high=bounds.high / (1 - GAP_LIMIT), above=(*bounds.above, "call-untimed"))
+        return bounds.doubted(doubt for doubt in total.doubts if doubt != "arm-untimed")
+
+    def after_waiting(self, wait_ms: float, bounds: Bounds | None = None) -> RoundTimes:
+        """`bounds` are on the wait. A wait that was measured is not counted twice."""
         times, queued = self.times, self.queued_ms
-        more = wait_ms if queued is None else np.clip(wait_ms - queued - times.queued_ms, 0, None)
-        typical_ms = times.typical_ms + max(0, wait_ms - (queued or 0))
-        return replace(times, typical_ms=typical_ms, ms=times.ms + more, wait_ms=wait_ms)
+        bounds = bounds or Bounds(wait_ms, wait_ms)
+
+        def in_each(ms: float) -> Array | float:
+            return ms if queued is None else np.clip(ms - queued - times.queued_ms, 0, None)
+
+        def in_typical(ms: float) -> float:
+            return max(0, ms - (queued or 0))
+
+        return replace(
+            times,
+            typical_ms=times.typical_ms + in_typical(wait_ms),
+            ms=times.ms + in_each(wait_ms),
+            bounds=summed([times.bounds, replace(bounds, low=in_typical(bounds.low), high=in_typical(bounds.high))]),
+            low_ms=times.low_ms + in_each(bounds.low),
+            high_ms=times.high_ms + in_each(bounds.high),
+            wait_ms=wait_ms or None,
+        )
 
 
 class _Board:
@@ -133,7 +171,10 @@ class _Board:
 
     def worst_ms(self, demand: _Demand) -> float | None:
         wait_ms = self.wait_ms(demand)
-        return None if wait_ms is None else demand.after_waiting(wait_ms).at(self._goal.percentile)
+        return None if wait_ms is None else demand.after_waiting(wait_ms).at(self._goal)
+
+    def call_ms(self, demand: _Demand) -> float:
+        return demand.times.at(self._goal) or demand.times.typical_ms
 
     def is_late(self, demand: _Demand) -> bool:
         return (self.worst_ms(demand) or 0) > (self._goal.budget_ms or math.inf)
@@ -153,9 +194,8 @@ class _Board:
 
 class Shared(Struct, frozen=True):
     sharing: Sharing
-    tenancies: dict[int, Tenancy]  # by network, as the next two
+    tenancies: dict[int, Tenancy]  # by network, as the next
     times: dict[int, RoundTimes]  # with its wait
-    doubts: dict[int, tuple[Doubt, ...]]  # on each one's wait
 
 
 def share(result: Result) -> Shared | None:
@@ -171,22 +211,33 @@ def share(result: Result) -> Shared | None:
             load=demand.load,
             wait_ms=board.wait_ms(demand),
             worst_latency_ms=board.worst_ms(demand),
+            call_ms=demand.times.at(goal),
         )
         for demand in demands
     }
     sharing = Sharing(
         percentile=goal.percentile,
+        percentile_named=goal.percentile_named,
         cores=tuple(_core_load(result, board, core, of_all) for core in board.loads),
         moves=_moves(board, _cores_on(result) or max(board.loads)),
         lower_rates=tuple(_lower_rates(board)),
         pre_emption=_pre_emption(board, goal),
     )
-    times, doubts = {}, {}
-    for demand in demands:
-        wait_ms, number = board.wait_ms(demand), demand.profile.number
-        times[number] = demand.after_waiting(wait_ms) if wait_ms else demand.times
-        doubts[number] = (*of_all, *_doubts(board.beside(demand)), *(("no-frames",) if wait_ms is None else ()))
-    return Shared(sharing, tenancies, times, doubts)
+    times = {demand.profile.number: _with_its_wait(board, demand, of_all) for demand in demands}
+    return Shared(sharing, tenancies, times)
+
+
+def _with_its_wait(board: _Board, demand: _Demand, of_all: tuple[Doubt, ...]) -> RoundTimes:
+    """`of_all` are the doubts on which network is which, and on what each one's time holds."""
+    waits = []
+    for other in board.beside(demand):
+        if other.holds_ms is None:
+            waits.append(other.time_on_c7x(other.mean_ms).doubted(["no-frames"]))
+        else:
+            waits.append(other.time_on_c7x(other.holds_ms))
+    times = demand.after_waiting(board.wait_ms(demand) or 0, summed(waits))
+    bounds = times.bounds.doubted(of_all)
+    return replace(times, bounds=bounds, low_ms=times.low_ms if bounds.low else np.zeros(len(times.ms)))
 
 
 def _demands(result: Result) -> Iterator[_Demand]:
@@ -202,12 +253,11 @@ def _demands(result: Result) -> Iterator[_Demand]:
         queued_ms = _queued_ms(profile) if number in together else None
         layers_ms = profile.totals["layers"].ms
         outside_ms = (profile.total_ms("network") or layers_ms) - layers_ms - (queued_ms or 0)
-        if result.goal.percentile == MEDIAN:
-            holds_ms: float | None = layers_ms + outside_ms
-        else:
-            holds_ms = (
-                at_percentile(times.layers_ms, result.goal.percentile) + outside_ms if len(times.ms) > 1 else None
-            )
+        holds_ms: float | None = layers_ms + outside_ms
+        if result.goal.percentile != MEDIAN and len(times.ms) > 1:
+            holds_ms = at_percentile(times.layers_ms, result.goal.percentile) + outside_ms
+        elif times.at(result.goal) is None:
+            holds_ms = None
         yield _Demand(
             profile=profile,
             cores=profile.cores,
@@ -231,20 +281,37 @@ def _queued_ms(profile: Profile) -> float:
     )
 
 
-def _doubts(demands: Sequence[_Demand]) -> list[Doubt]:
-    """On their time on the C7x, which nodes on Arm are no part of."""
-    return [doubt for demand in demands for doubt in demand.on_c7x.doubts if doubt != "arm-untimed"]
-
-
 def _core_load(result: Result, board: _Board, core: int, of_all: tuple[Doubt, ...]) -> CoreLoad:
     demands, load = [demand for demand in board.demands if core in demand.cores], board.loads[core]
-    counted = sum(demand.load for demand in demands if demand.on_c7x.from_cycles)
-    doubts = [*of_all, *_doubts(demands)]
-    if load < 1 <= load + counted * slowdown_if_assumed(result.clock):
-        doubts.append("clock-assumed")
-    fits, doubts = concluded(load < 1, doubts)
-    networks = tuple(demand.profile.number for demand in demands)
-    return CoreLoad(core=core, load=load, networks=networks, fits=fits, doubts=tuple(doubts))
+    loads = summed(demand.time_on_c7x(demand.mean_ms).times(demand.rate_hz / 1000) for demand in demands)
+    loads = loads.doubted(of_all)
+    if _has_an_unrated_network(result, board, core):
+        loads = loads.doubted(["core-shared"])
+    on_names = [doubt for doubt in of_all if doubt == "name-guessed"]
+    periods = {}
+    for demand in demands:
+        call = bounds_at(result, demand.times).doubted(on_names)
+        periods[demand.profile.number] = call.held_to(1000 / demand.rate_hz, board.call_ms(demand))
+    ruling = all_fit([loads.held_to(_FULL, load), *periods.values()])
+    on_totals = gravest_first(doubt for demand in demands for doubt in demand.on_c7x.doubts if doubt != "arm-untimed")
+    return CoreLoad(
+        core=core,
+        load=load,
+        networks=tuple(periods),
+        fits=ruling.fits,
+        too_slow=tuple(number for number, period in periods.items() if period.fits is False),
+        doubts=tuple(dict.fromkeys([*ruling.doubts, *on_totals])),
+    )
+
+
+def _has_an_unrated_network(result: Result, board: _Board, core: int) -> bool:
+    """Nothing says how much of the core that one takes. Another build of a rated model does not run beside it."""
+    rated = [demand.profile for demand in board.demands]
+    unrated = (profile for profile in result.networks if profile.number not in {each.number for each in rated})
+    return any(
+        core in profile.cores and not any(are_builds_of_one_model(profile, other) for other in rated)
+        for profile in unrated
+    )
 
 
 def _rests_on_guessed_names(board: _Board) -> bool:
@@ -275,11 +342,13 @@ def _rests_on_a_gap(board: _Board) -> bool:
         return replace(demand, mean_ms=demand.mean_ms - gap_ms, holds_ms=holds_ms, times=times)
 
     hopeful = board.with_changed({demand.profile.number: unqueued(demand) for demand in board.demands})
-    return board.misfit > 0 == hopeful.misfit
+    return board.misfit > 0 and hopeful.misfit == 0
 
 
 def _moves(board: _Board, cores: int) -> tuple[tuple[int, int], ...]:
     """One network at a time goes where it helps most. Nothing, unless all then fits."""
+    if any(demand.rate_hz * board.call_ms(demand) > 1000 for demand in board.demands):
+        return ()  # no core shortens a call
     moved = board
     while moved.misfit and len(board.demands) <= _MOST_MOVED:
         tried = (
@@ -299,8 +368,8 @@ def _lower_rates(board: _Board) -> Iterator[tuple[int, float]]:
     for demand in board.demands:
         others = board.beside(demand)
         left = 1 - max(sum(other.load for other in others if core in other.cores) for core in demand.cores)
-        if 0 < left <= demand.load:
-            most_hz = left * 1000 / demand.mean_ms
+        most_hz = min(left * 1000 / (demand.mean_ms or math.inf), 1000 / board.call_ms(demand))
+        if 0 < most_hz <= demand.rate_hz:
             step = 10 ** min(0, math.floor(math.log10(most_hz)) - 1)  # two digits or more, rounded down
             yield demand.profile.number, round((math.ceil(most_hz / step) - 1) * step, 12)
 
@@ -310,7 +379,7 @@ def _pre_emption(board: _Board, goal: Goal) -> PreEmption | None:
     late = (
         demand
         for demand in board.demands
-        if board.is_late(demand) and (demand.after_waiting(0).at(goal.percentile) or math.inf) <= (goal.budget_ms or 0)
+        if board.is_late(demand) and (demand.after_waiting(0).at(goal) or math.inf) <= (goal.budget_ms or 0)
         if all(board.loads[core] < 1 for core in demand.cores)
     )
     if not (urgent := max(late, key=lambda demand: (demand.rate_hz, -demand.mean_ms), default=None)):
@@ -319,7 +388,7 @@ def _pre_emption(board: _Board, goal: Goal) -> PreEmption | None:
     if not all(other.profile.origin.has_times for other in others):
         return None
     longest = max((layer for other in others for layer in other.profile.layers), key=lambda layer: layer.table_ms)
-    latency_ms = urgent.after_waiting(longest.table_ms).at(goal.percentile) or 0
+    latency_ms = urgent.after_waiting(longest.table_ms).at(goal) or 0
     return PreEmption(
         urgent=urgent.profile.number,
         others=tuple(other.profile.number for other in others),

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from tidlperf import layer_types
 from tidlperf.analysis import validity
-from tidlperf.analysis.diagnosis import diagnose
+from tidlperf.analysis.diagnosis import diagnose, runtime_of
 from tidlperf.analysis.hardware import Target, identify, on_one_clock
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.measure import Measured, measure, warnings_about
@@ -87,6 +87,7 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], 
     for network, target, recording in zip(chosen, targets, recordings, strict=True):
         timed = _measured_network(network, inputs, target, last_run_failed=failed)
         networks.append(replace(timed, facts=replace(timed.facts, recording=recording)))
+    networks = [_if_parts_unsure(network, networks) for network in networks]
     warnings = [
         *validity.recording_warnings(logs.values()),
         *validity.log_warnings(logs, sorting.unmeasured),
@@ -95,6 +96,17 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], 
         *_left_out_by_number(inputs, used),
     ]
     return networks, warnings
+
+
+def _if_parts_unsure(network: TimedNetwork, networks: Sequence[TimedNetwork]) -> TimedNetwork:
+    """Tables that lost different rows can pass for different subgraphs, or networks, unless artifacts match each."""
+    in_turns = [subgraph for other in networks if other.group == network.group for subgraph in other.subgraphs]
+    is_one_part = len(in_turns) == 1 and in_turns[0].calls_per_inference == 1
+    if is_one_part or all(subgraph.model_match for subgraph in in_turns):
+        return network
+    if all(subgraph.timeline for subgraph in in_turns):  # each has a whole table
+        return network
+    return replace(network, conditions=replace(network.conditions, parts_unsure=True))
 
 
 def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, last_run_failed: bool) -> TimedNetwork:
@@ -117,6 +129,8 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
     idle = (frames.beside_idle_model or sent.network_missing) and not (network.chosen_by_name or chosen)
     inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
     cores = validity.several_cores(model, subgraphs)
+    by_its_totals = any(subgraph.reconciliation.reference in ("tsc", "execution-time") for subgraph in subgraphs)
+    by_its_lines = runtime_of(inputs.logs[frames.first_frame.log].facts, model) == "test-application"
     warnings = [
         *(warning for item in measured for warning in warnings_about(item, target.clock, log_names, named=several)),
         *frames.doubts,
@@ -147,12 +161,15 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
             rounds_unknown=model.batch_rounds is None,
             mixed=any(item.step or item.unlike for item in measured),
             guessed=frames.guessed or sent.guessed,
+            largest_factor=frames.largest_factor if frames.guessed or frames.name_guessed else sent.largest_factor,
+            parts_unsure=sent.parts_unsure,
             last_run_failed=last_run_failed or sent.last_run_failed,
             slipped=frames.slipped or sent.slipped,
             tables_lost=_tables_lost(frames),
             network_missing=idle,
             name_guessed=frames.name_guessed or sent.name_guessed,
             chosen_by_name=(network.chosen_by_name and not network.sent) or sent.chosen_by_name,
+            test_application=by_its_totals or by_its_lines or sent.test_application,
         ),
         measured=measured,
     )

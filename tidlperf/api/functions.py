@@ -24,6 +24,7 @@ def load(
     subgraph: str | int | None = None,
     split: int | Sequence[int] | None = None,
     budget_ms: float | None = None,
+    fps: float | None = None,
     percentile: float | None = None,
     rates: Mapping[str, float] | None = None,
     cores: Mapping[str, int] | None = None,
@@ -53,6 +54,7 @@ def load(
         subgraph=subgraph,
         split=split,
         budget_ms=budget_ms,
+        fps=fps,
         percentile=percentile,
         rates=rates,
         cores=cores,
@@ -73,6 +75,7 @@ def diff(
     *,
     model_after: Paths | None = None,
     budget_ms: float | None = None,
+    fps: float | None = None,
     percentile: float | None = None,
     **keywords: Any,
 ) -> Diff:
@@ -87,13 +90,14 @@ def diff(
         if model_after
         else request
     )
-    return Diff(_read(before, request), None if after is None else _read(after, second), budget_ms, percentile)
+    return Diff(_read(before, request), None if after is None else _read(after, second), budget_ms, percentile, fps)
 
 
 def compare(
     runs: Source | Sequence[Report | Source],
     *,
     budget_ms: float | None = None,
+    fps: float | None = None,
     percentile: float | None = None,
     baseline: FilePath | None = None,
     **keywords: Any,
@@ -107,12 +111,12 @@ def compare(
         raise usage("compare takes a list of runs, since their order matters.", "Try sorted(...).")
     every: list[Report | Source] = listed(runs)
     request = replace(_shared_request(keywords, every), in_brief=True)
-    goal_of(Options(budget_ms=budget_ms, percentile=percentile))  # refused before the runs are read
+    goal_of(Options(budget_ms=budget_ms, fps=fps, percentile=percentile))  # refused before the runs are read
     given = [run._loaded if isinstance(run, Report) else run for run in every]
     wanted = None if baseline is None else str(baseline)
     loaded, notes = load_runs(given, lambda sources: load_request(replace(request, traces=sources)), wanted)
     return Comparison(
-        [Report(run) if isinstance(run, Loaded) else run for run in loaded], budget_ms, notes, percentile, wanted
+        [Report(run) if isinstance(run, Loaded) else run for run in loaded], budget_ms, notes, percentile, wanted, fps
     )
 
 

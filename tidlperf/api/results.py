@@ -303,8 +303,9 @@ class Diff(Shown):
         after: Report | None = None,
         budget_ms: float | None = None,
         percentile: float | None = None,
+        fps: float | None = None,
     ) -> None:
-        limits = Options(budget_ms=budget_ms, percentile=percentile)
+        limits = Options(budget_ms=budget_ms, fps=fps, percentile=percentile)
         self._diff = diff_of(before._loaded, after._loaded if after else None, limits)
         super().__init__(self._diff, before._paths + (after._paths if after else ()))
 
@@ -371,8 +372,9 @@ class Comparison(Shown):
         notes: Sequence[Notice] = (),
         percentile: float | None = None,
         baseline: str | None = None,
+        fps: float | None = None,
     ) -> None:
-        goal = goal_of(Options(budget_ms=budget_ms, percentile=percentile))
+        goal = goal_of(Options(budget_ms=budget_ms, fps=fps, percentile=percentile))
         runs = [report._loaded if isinstance(report, Report) else report for report in reports]
         self._comparison = comparison_of(runs, goal, notes, baseline)
         super().__init__(self._comparison, tuple(path for run in runs for path in run.paths))

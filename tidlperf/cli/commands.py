@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from tidlperf.comparison.gate import Outcome, Watch
     from tidlperf.profile.result import Result
 
-_NO_BUDGET = "{--fail-over-budget} needs {--budget-ms}."
+_NO_BUDGET = "{--fail-over-budget} needs {--budget-ms} or {--fps}."
 
 
-@options.reading("wall_ms", "arm_profile", "onnx", "budget_ms", "percentile", "rates", "cores", "label")
+@options.reading("wall_ms", "arm_profile", "onnx", "budget_ms", "fps", "percentile", "rates", "cores", "label")
 def report(
     request: Request,
     traces: options.Traces = None,
@@ -50,7 +50,7 @@ def report(
       tidlperf report trace.txt --model artifacts --soc tda4vm -o report.html
       tidlperf report trace.txt --model artifacts --section backbone=1-61 --section neck=62-112
       tidlperf report trace.txt --model artifacts --layer 12
-      tidlperf report trace.txt --budget-ms 10 --percentile 99 --fail-over-budget
+      tidlperf report trace.txt --fps 30 --fail-over-budget
       tidlperf report detector.txt depth.txt --rate detector=30 --rate depth=10
       tidlperf report --model artifacts    # no board yet: estimates
     """
@@ -76,7 +76,7 @@ def _on_change(watch: "Watch", percent: float | None) -> list["Outcome"]:
 def _for_every_run(request: Request) -> Request:
     """The budget is held against the runs once they are on one clock."""
     request.options.check()
-    return replace(request, shared=True, options=replace(request.options, budget_ms=None, percentile=None))
+    return replace(request, shared=True, options=replace(request.options, budget_ms=None, fps=None, percentile=None))
 
 
 @options.reading("arm_profile", "onnx")
@@ -112,7 +112,7 @@ def graph(
     console.write(loaded.result, [loaded], outputs, View(whole_graph=whole, opened=opened))
 
 
-@options.reading("budget_ms", "percentile")
+@options.reading("budget_ms", "fps", "percentile")
 def diff(
     request: Request,
     before: Annotated[Path | None, options.path_argument()] = None,
@@ -158,7 +158,7 @@ def diff(
     console.write(change, runs, outputs, None, outcomes)
 
 
-@options.reading("budget_ms", "percentile")
+@options.reading("budget_ms", "fps", "percentile")
 def compare(
     request: Request,
     runs: options.Traces = None,
@@ -195,11 +195,12 @@ def compare(
         loaded, notes = load_runs(runs or (), lambda sources: console.read(shared, sources, outputs), baseline)
         comparison = comparison_of(loaded, goal, notes, baseline)
     outcomes, last = _on_change(comparison.watch, fail_above), comparison.runs[-1]
-    outcomes += _on_budget(last.result, options_unused(loaded), last.unreadable) if fail_over_budget else []
+    if fail_over_budget:
+        outcomes += _on_budget(last.result, options_unused(loaded), comparison.order_doubt or last.unreadable)
     console.write(comparison, loaded, outputs, None, [outcome.of_run(last.label) for outcome in outcomes])
 
 
-@options.reading("budget_ms", "percentile", "wall_ms", "arm_profile", "onnx")
+@options.reading("budget_ms", "fps", "percentile", "wall_ms", "arm_profile", "onnx")
 def ticket(
     request: Request,
     traces: options.Traces = None,

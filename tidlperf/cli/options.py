@@ -79,9 +79,12 @@ Split = Annotated[
     ),
 ]
 BudgetMs = Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
+Fps = Annotated[
+    float | None, typer.Option(metavar="N", help="The budget as a frame rate. The application's frame must fit it too.")
+]
 Percentile = Annotated[
     float | None,
-    typer.Option(metavar="P", help="The share of frames that must fit, in percent. 100 is all. Default: 50."),
+    typer.Option(metavar="P", help="The share of frames that must fit, in percent. 100 is all. Default: 95."),
 ]
 Rates = Annotated[
     list[str] | None,
@@ -142,6 +145,7 @@ _ON_REQUEST = {
     "arm_profile": ArmProfilePath,
     "onnx": Onnx,
     "budget_ms": BudgetMs,
+    "fps": Fps,
     "percentile": Percentile,
     "rates": Rates,
     "cores": Cores,
@@ -178,7 +182,16 @@ def reading(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 _BY_PURPOSE = {
     "What else is known": ("model", "model_after", "config", "soc", "clock_mhz", "onnx", "wall_ms", "arm_profile"),
     "Which part of the log": ("warmup", "subgraph", "split"),
-    "Deadlines and gates": ("budget_ms", "percentile", "rates", "cores", "fail_over_budget", "fail_above", "baseline"),
+    "Deadlines and gates": (
+        "budget_ms",
+        "fps",
+        "percentile",
+        "rates",
+        "cores",
+        "fail_over_budget",
+        "fail_above",
+        "baseline",
+    ),
     "What to show": ("by", "section", "top", "order", "layer", "opened", "whole"),
     "What to send": ("note", "layers", "with_model", "sdk", "redact", "attach"),
 }

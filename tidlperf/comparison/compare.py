@@ -111,9 +111,7 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def verdict(self) -> Verdict | None:
-        return (
-            self.judgement.on_c7x.verdict if self.judgement and self.judgement.on_c7x in self.judgement.times else None
-        )
+        return self.judgement.verdict if self.judgement else None
 
     @property
     def latency_change(self) -> float | None:
@@ -159,11 +157,13 @@ class CompareResult(Struct, frozen=True, kw_only=True):
     wanted_baseline: ComparedRun
     budget_ms: float | None
     percentile: Number
+    fps: float | None
     aligned_runs: tuple[int, ...]  # those whose layers could be followed
     moved_layers: tuple[MovedLayer, ...]  # those behind a change point, and then by their range
     sections: tuple[MovedSection, ...]  # in the model's order
     history: RunHistory | None  # None for runs of unlike networks
     warnings: tuple[Notice, ...]
+    order_doubt: Message | None = None  # why it is not known which run is the last
 
     def moves(self, kind: MoveKind) -> tuple[ChangePoint, ...]:
         return self.history.moves[kind] if self.history else ()
@@ -172,7 +172,7 @@ class CompareResult(Struct, frozen=True, kw_only=True):
     def watch(self) -> Watch:
         base, last = self.wanted_baseline, self.runs[-1]
         alone = message("no run comes after the baseline, {label}.", label=base.label) if base is last else None
-        obstacle = base.unreadable or last.unreadable or alone
+        obstacle = self.order_doubt or base.unreadable or last.unreadable or alone
         return Watch(
             [last.judgement] if last.judgement and not obstacle else [], (base.label, last.label), (), obstacle
         )
@@ -227,6 +227,7 @@ def compare_results(
         wanted_baseline=runs[baseline],
         budget_ms=goal.budget_ms,
         percentile=goal.percentile,
+        fps=goal.fps,
         aligned_runs=tuple(aligned) if len(aligned) > 1 else (),
         moved_layers=_moved_layers(runs, layers, len(aligned), history),
         sections=tuple(_moved_section(runs, by_run, len(alike), history) for by_run in sections),

@@ -20,12 +20,13 @@ from tidlperf.comparison.judge import (
     Verdict,
     judge,
     judge_totals,
+    on_the_change,
     pair_warnings,
 )
 from tidlperf.comparison.sections import divided_alike, side_by_side
 from tidlperf.comparison.significance import ALPHA
 from tidlperf.notices import Notice, Warn, notice, ordered
-from tidlperf.profile.doubts import Doubt, against, reaching
+from tidlperf.profile.doubts import Doubt, reaching
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import FLOORS, MEASURED, Layer, Subgraph
@@ -191,7 +192,7 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
         old, new = as_floors(old, before), as_floors(new, after)
     alike = divided_alike([old, new])
     old, new = alike.get(0, old), alike.get(1, new)
-    overall = _work_change(old, new) if by_work else judgement.on_c7x
+    overall = replace(_work_change(old, new), verdict=judgement.verdict) if by_work else judgement.on_c7x
     matches = match_subgraphs(old, new)
     tests = max(1, sum(len(match.pairs or ()) for match in matches))
     subgraphs = tuple(
@@ -222,14 +223,9 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
 
 
 def _work_change(before: Profile, after: Profile) -> Change:
-    """Less work may take more time, so the verdict is `unknown` unless the work is the same."""
     before_ms, after_ms = before.ms(before.total_cycles), after.ms(after.total_cycles)
-    return Change(
-        before_ms=before_ms,
-        after_ms=after_ms,
-        change=after.macs / before.macs - 1 if before.macs and after.macs else after_ms / before_ms - 1,
-        verdict="same" if (before.macs, before_ms) == (after.macs, after_ms) else "unknown",
-    )
+    change = after.macs / before.macs - 1 if before.macs and after.macs else after_ms / before_ms - 1
+    return Change(before_ms=before_ms, after_ms=after_ms, change=change, verdict="unknown")
 
 
 def _subgraph_change(
@@ -349,7 +345,7 @@ def _moved(step: WaterfallStep) -> bool:
 def _gone(finding: Finding, diff: NetworkDiff) -> GoneFinding:
     """Layers that were replaced cannot tell what their successors cost."""
     kept = [layer for layer in diff.layers if layer.before and layer.after and layer.before.key in finding.keys]
-    if not (latency := diff.latency) or against("verdict", latency.doubts):
+    if not (latency := diff.latency) or on_the_change(latency.doubts):
         return GoneFinding(finding, None, False)
     if kept and len(kept) == len(finding.keys) and not any(layer.verdict == "added" for layer in diff.layers):
         return GoneFinding(finding, -sum(layer.delta_ms for layer in kept), True)

@@ -1,18 +1,20 @@
 """What `--fail-above` and `--fail-over-budget` decide: pass, fail, or an error when they cannot judge."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import frames_over, judged_at
+from tidlperf.analysis.budget import deciding_bound, frames_over, judged_at
 from tidlperf.comparison.judge import SPIKE, Judgement, TotalChange
 from tidlperf.errors import InputError, refusal, usage
 from tidlperf.messages import Message, Voice, message
-from tidlperf.profile.doubts import against, explained, gravest_first
+from tidlperf.profile.bounds import Bounds, Ruling, all_fit
+from tidlperf.profile.doubts import explained, gravest_first
 from tidlperf.profile.network import BASIS_NAMES, RUNG_NAMES, Rung
-from tidlperf.profile.result import Budget, Result
-from tidlperf.units import listing, millis
+from tidlperf.profile.result import Budget, CoreLoad, Result
+from tidlperf.units import budget_name, listing, millis
 
 _MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, in a pass
 
@@ -104,8 +106,21 @@ def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Itera
 
 
 def _over(judgement: Judgement, totals: Mapping[Rung, TotalChange], limit: float) -> list[TotalChange]:
-    over = (total for total in _watched(judgement, totals) if total.growth > limit and not total.is_noise)
-    return [total for total in over if not against("failure", total.doubts)]
+    return [total for total in _watched(judgement, totals) if _ruling(total, limit).fits is False]
+
+
+def _ruling(total: TotalChange, limit: float) -> Ruling:
+    """On the growth of the median or of the mean, whichever noise leaves more of."""
+    growth = max(0 if total.is_noise else total.growth, _proven_in_the_mean(total))
+    # Unlike timers may stay on a total that kept to the limit anyway.
+    doubts = tuple(doubt for doubt in total.doubts if doubt != "unlike-timers" or total.growth > limit)
+    is_proven = not total.may_be_less and "estimate" not in doubts  # neither side is then a board's time
+    bounds = Bounds(growth if is_proven else -1, math.inf if doubts else growth, above=doubts)
+    return bounds.held_to(limit, growth)
+
+
+def _proven_in_the_mean(total: TotalChange) -> float:
+    return total.mean.growth if total.mean and not total.mean.is_noise else 0
 
 
 def _watched(judgement: Judgement, totals: Mapping[Rung, TotalChange]) -> list[TotalChange]:
@@ -122,25 +137,23 @@ def _failure(judgement: Judgement, limit: float) -> str | None:
 
 
 def _told(judgement: Judgement, totals: Sequence[TotalChange], limit: float) -> str:
-    told = ", ".join(
-        f"{RUNG_NAMES[total.rung]} {total.growth:+.1%}{' (noise)' if total.growth > limit and total.is_noise else ''}"
-        for total in totals
-    )
+    told = ", ".join(f"{RUNG_NAMES[total.rung]} {_growth(total, limit)}" for total in totals)
     whose = f"in {judgement.after.title}, " if judgement.after.title else ""
     return whose + told + (", leaving out spikes" if any(total.spikes_left_out for total in totals) else "")
 
 
+def _growth(total: TotalChange, limit: float) -> str:
+    in_the_median = total.growth > limit and not total.is_noise
+    if not in_the_median and _proven_in_the_mean(total) > limit:
+        return f"{_proven_in_the_mean(total):+.1%} on average"
+    if not in_the_median and total.growth > limit:
+        return f"{total.growth:+.1%} (noise)"
+    return f"{total.growth:+.1%}"
+
+
 def _doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Message | None:
-    """A pass needs totals with no doubt. Only unlike timers may stay, on a total that kept to the limit anyway."""
-    doubts = (
-        gravest_first(
-            doubt
-            for total in _watched(judgement, judgement.totals)
-            for doubt in total.doubts
-            if doubt != "unlike-timers" or total.growth > limit
-        )
-        or judgement.doubts_on_one_side
-    )
+    rulings = (_ruling(total, limit) for total in _watched(judgement, judgement.totals))
+    doubts = gravest_first(doubt for ruling in rulings for doubt in ruling.doubts) or judgement.doubts_on_one_side
     if not doubts:
         return None
     profiles = zip(sides, (judgement.before, judgement.after), strict=True)
@@ -151,12 +164,15 @@ def _doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Messag
 
 def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
     old, new = judgement.before.totals["layers"], judgement.after.totals["layers"]
+    watched = _watched(judgement, judgement.totals)
     lone = all(subgraph.frames == 1 for subgraph in judgement.before.subgraphs)
     # Such a frame lies between the new side's usual frame and its first, and so may be either kind.
     if lone and new.ms * (1 + SPIKE) < old.ms < (new.first_frame_ms or 0) / (1 + limit):
         cause = "The old side's only frame may be a warm-up, and the new side's first is slower"
-    elif noisy := [total for total in _watched(judgement, judgement.totals) if total.could_be > limit + _MOST_HIDDEN]:
+    elif noisy := [total for total in watched if total.could_be > limit + _MOST_HIDDEN]:
         cause = f"The frames are so noisy that {RUNG_NAMES[noisy[0].rung]} may be up to {noisy[0].could_be:.0%} slower"
+    elif (in_the_mean := max(total.mean.growth if total.mean else 0 for total in watched)) > limit + _MOST_HIDDEN:
+        cause = f"A few slow frames make the mean {in_the_mean:.0%} longer, and they may be chance"
     else:
         return None
     return message("{--fail-above} cannot pass this. {cause}.", "Capture more frames.", cause=cause)
@@ -169,38 +185,44 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
     budget, cores = result.budget, result.sharing.cores if result.sharing else ()
     if not (budget or cores):
         if any(profile.totals for profile in result.profiles):
-            raise usage("{--fail-over-budget} needs {--budget-ms} or {--rate}.")
+            raise usage("{--fail-over-budget} needs {--budget-ms}, {--fps} or {--rate}.")
         cause = message("there is no table, and no time of one model's call.", "Capture with tracing on.")
         raise InputError(result.diagnosis or "no-table", cannot.then(cause))
-    verdicts = [*((core.fits, core.doubts) for core in cores), *([(budget.met, budget.doubts)] if budget else [])]
-    # A report may say what an estimate suggests. A gate needs a measurement.
-    verdicts = [(None, ("estimate",)) if "estimate" in doubts else (met, doubts) for met, doubts in verdicts]
-    passed = not any(met is False for met, _ in verdicts)
-    if passed and (doubts := next((doubts for met, doubts in verdicts if met is None), None)):
-        raise InputError("invalid-trace", cannot.then(explained(doubts[0], of_several=not result.only)))
-    if passed and unused_options:  # the time is then not the one that the user asked about
+    rulings = [Ruling(budget.met, budget.doubts)] if budget else []
+    ruling = all_fit([*rulings, *(Ruling(core.fits, core.doubts) for core in cores)])
+    if ruling.fits is None:
+        raise InputError("invalid-trace", cannot.then(explained(ruling.doubts[0], of_several=not result.only)))
+    if ruling.fits and unused_options:  # the time is then not the one that the user asked about
         cause = message(
             "{option:option} could not be applied.",
             "Leave it out, or give the trace of one network.",
             option=min(unused_options).replace("_", "-"),
         )
         raise InputError("invalid-trace", cannot.then(cause))
-    loads = ", ".join(f"core {core.core} {core.load:.1%}" for core in cores)
+    checks = [Check("fail-over-budget", f"core {core.core}", core.fits, _load(result, core)) for core in cores]
     overloaded = any(core.fits is False for core in cores)
-    told = [f"{'Overloaded' if overloaded else 'Load'} (inferred): {loads}."] if cores else []
+    loads = ", ".join(f"core {core.core} {_load(result, core)}" for core in cores)
+    told = [f"{'Cannot keep up' if overloaded else 'Load'} (inferred): {loads}."] if cores else []
+    if budget:
+        limit = budget_name(budget.budget_ms, budget.fps)
+        checks.append(Check("fail-over-budget", "the budget", budget.met, f"{limit}{_judged(result, budget)}"))
     if budget and not overloaded:
-        told.append(f"{'Within' if passed else 'Over'} the {budget.budget_ms:g} ms budget{_judged(result, budget)}.")
+        told.append(f"{'Within' if ruling.fits else 'Over'} the {limit} budget{_judged(result, budget)}.")
         told += [Voice.COMMAND_LINE.say(late.message)] if (late := frames_over(budget)) else []
-    if cores and (unrated := [profile.name for profile in result.profiles if not profile.tenancy]):
-        told.append(f"With no rate, and so taken to have a C7x alone: {listing(unrated)}.")
-    watched = [(f"core {core.core}", f"load {core.load:.1%} (inferred)") for core in cores]
-    watched += [("the budget", f"{budget.budget_ms:g} ms{_judged(result, budget)}")] if budget else []
-    checks = (
-        Check("fail-over-budget", name, met, text) for (name, text), (met, _) in zip(watched, verdicts, strict=True)
-    )
-    return Outcome(passed, " ".join(told), list(checks))
+    return Outcome(ruling.fits, " ".join(told), checks)
+
+
+def _load(result: Result, core: CoreLoad) -> str:
+    if core.too_slow:
+        return f"{core.load:.1%} busy, and a call of {listing(result.names_of(core.too_slow))} outlasts its period"
+    return f"{core.load:.1%} busy"
 
 
 def _judged(result: Result, budget: Budget) -> str:
+    if budget.application_met is False:
+        return f": {millis(result.application_ms)} ms for the application's frame"
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms else ""
-    return f"{judged_at(result, budget)}: {millis(budget.judged_ms)} ms for {BASIS_NAMES[budget.basis]}{wait}"
+    if bound := deciding_bound(budget):
+        return f"{judged_at(result, budget)}: {bound}{wait}"
+    took = millis(budget.judged_ms or budget.frame_ms)
+    return f"{judged_at(result, budget)}: {took} ms for {BASIS_NAMES[budget.basis]}{wait}"

@@ -7,8 +7,8 @@ from typing import TypeVar
 from msgspec import Struct
 
 from tidlperf.comparison.course import Move, MoveKind, moves_in
-from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, judge_totals
-from tidlperf.profile.doubts import Doubt, against
+from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, judge_totals, on_the_change
+from tidlperf.profile.doubts import Doubt
 from tidlperf.profile.network import Profile, Rung
 from tidlperf.profile.types import Layer, Section
 
@@ -58,8 +58,7 @@ def history_of(
     """Of the runs that are measured beyond doubt. `facts` are of each run's build and board."""
     own = {run: judge_totals(profile, profile).totals for run, profile in profiles.items() if profile.origin.measured}
     sound = {
-        run: [rung for rung, total in totals.items() if not against("verdict", total.doubts)]
-        for run, totals in own.items()
+        run: [rung for rung, total in totals.items() if not on_the_change(total.doubts)] for run, totals in own.items()
     }
     judged = [run for run in sound if sound[run]]
 

@@ -1,7 +1,7 @@
 """The one judge: whether a time changed, how surely, and how far the evidence can be trusted."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import Literal
 
@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.frames import MAD_TO_DEVIATION
 from tidlperf.comparison.align import of_the_same_part, subgraph_partners
+from tidlperf.comparison.means import MeanChange, mean_change
 from tidlperf.comparison.significance import ALPHA, can_be_significant, p_value
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.profile.doubts import Doubt, against, gravest_first
+from tidlperf.profile.doubts import Doubt, gravest_first, may_be_too_high, reaching, with_effect
 from tidlperf.profile.network import Profile, Rung, Timing, Total
 from tidlperf.records import recast
 
@@ -54,6 +55,8 @@ class TotalChange(Change, frozen=True, kw_only=True):
     could_be: float  # at most, given the noise
     is_noise: bool
     spikes_left_out: bool
+    may_be_less: tuple[Doubt, ...]  # the doubts under which the true growth may be less
+    mean: MeanChange | None  # where both sides have the frames for it
 
     @property
     def measured_alike(self) -> bool:
@@ -95,12 +98,21 @@ class Judgement(Struct, frozen=True, kw_only=True):
         before, after, change = self.before.batch, self.after.batch, self.latency.change
         if not (before and after and before != after and self.timed) or change is None or change <= -1:
             return None
-        return None if against("verdict", self.latency.doubts) else after / before / (1 + change) - 1
+        return None if on_the_change(self.latency.doubts) else after / before / (1 + change) - 1
 
     @property
     def on_c7x(self) -> TotalChange:
         """What the layers' changes add up to. On several cores they do not, and the network's total stands in."""
         return self.totals.get("network" if "multi-core" in self.doubts else "layers", self.totals["layers"])
+
+    @property
+    def verdict(self) -> Verdict:
+        """On the C7x's time. With only the work to go by, less of it may take longer: so it is the same, or unknown."""
+        if not self._has_floors:
+            return self.on_c7x.verdict
+        same_floors = self.totals["layers"].delta_ms == 0 or self.before.only_floors != self.after.only_floors
+        unmeasured = not (self.before.origin.measured or self.after.origin.measured)
+        return "same" if unmeasured and self.before.macs == self.after.macs and same_floors else "unknown"
 
     @property
     def listed(self) -> list[TotalChange]:
@@ -146,7 +158,7 @@ def judge(
     return Change(
         before_ms=before.ms,
         after_ms=after.ms,
-        verdict=_allowed(verdict, doubts),
+        verdict="unknown" if on_the_change(doubts) else verdict,
         change=change,
         p_value=p,
         doubts=tuple(doubts),
@@ -163,8 +175,9 @@ def _by_size(change: float | None, least: float) -> Verdict:
     return "faster" if change <= -least else "same"
 
 
-def _allowed(verdict: Verdict, doubts: Sequence[Doubt]) -> Verdict:
-    return "unknown" if against("slower" if verdict == "slower" else "verdict", doubts) else verdict
+def on_the_change(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
+    """The doubts on a network's own change. Two estimates can be compared, though they say nothing of a board."""
+    return reaching("inference", doubts)
 
 
 def judge_totals(before: Profile, after: Profile, doubts: Sequence[Doubt] = ()) -> Judgement:
@@ -217,11 +230,19 @@ def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) ->
         doubts = {*old.doubts, *new.doubts, *of_both} - harmless
         if old.timers != new.timers:
             doubts.add("unlike-timers")
-        change = judge(old, new, LEAST_TOTAL_CHANGE, doubts=gravest_first(doubts))
+        change = judge(old, new, LEAST_TOTAL_CHANGE)
+        doubts.update(change.doubts)
+        verdict = change.verdict
         if rung == "call":
-            below = [total for total in changes.values() if total.measured_alike][-1]
-            change = replace(change, verdict=_allowed(_call_verdict(change, below), change.doubts))
-        changes[rung] = _with_growth(change, old, new)
+            verdict = _call_verdict(change, [total for total in changes.values() if total.measured_alike][-1])
+        # An older time that is too low makes the growth too high.
+        in_the_older = with_effect((doubt for doubt in old.doubts if doubt in doubts), "too-low")
+        may_be_less = gravest_first(on_the_change([*may_be_too_high(doubts), *in_the_older]))
+        is_proven_slower = verdict == "slower" and not may_be_less
+        if on_the_change(doubts) and not is_proven_slower:
+            verdict = "unknown"
+        change = replace(change, verdict=verdict, doubts=gravest_first(doubts))
+        changes[rung] = _with_growth(change, old, new, may_be_less, mean_change(before, after, rung))
     return changes
 
 
@@ -232,7 +253,9 @@ def _call_verdict(call: Change, below: Change) -> Verdict:
     return verdict if borne_out or verdict == _by_size(call.change, _PLAIN_CALL_CHANGE) else "unknown"
 
 
-def _with_growth(change: Change, old: Total, new: Total) -> TotalChange:
+def _with_growth(
+    change: Change, old: Total, new: Total, may_be_less: tuple[Doubt, ...], mean: MeanChange | None
+) -> TotalChange:
     """Noise needs enough frames, no sign in their ranks, and a growth within the old frames' robust spread."""
     of_medians, without_spikes = change.change or 0, _ratio(_steady_ms(old), _steady_ms(new)) or 0
     spikes_left_out = without_spikes > of_medians + LEAST_TOTAL_CHANGE
@@ -251,6 +274,8 @@ def _with_growth(change: Change, old: Total, new: Total) -> TotalChange:
         could_be=growth + 2 * error,
         is_noise=is_noise,
         spikes_left_out=spikes_left_out,
+        may_be_less=may_be_less,
+        mean=mean,
     )
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
-from tidlperf.analysis.budget import goal_of
+from tidlperf.analysis.budget import goal_for
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.naming import is_place
 from tidlperf.analysis.options import Choice
@@ -98,6 +98,8 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped)), request
     )
     given = {name: value for name, value in asdict(request.options).items() if value is not None}
+    if given.keys() & {"budget_ms", "fps"}:  # either replaces a ticket's budget
+        given = {"budget_ms": None, "fps": None} | given
     arm_profile = _arm_profile(request.arm_profile) if request.arm_profile else inputs.arm_profile
     inputs = replace(inputs, arm_profile=arm_profile, options=replace(inputs.options, **given))
     analysis = analyze(inputs, request.sections, table_required=request.table_required and not opened.ticket)
@@ -132,10 +134,12 @@ def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
     reopened = [with_options(result, of_each.options) for _, result in opened.saved]
     logs = [_analyzed(opened, of_each, origin)] if opened.logs else []
     labels = [*(Path(name).stem for name, _ in opened.saved), *(run.result.profiles[0].name for run in logs)]
-    budgets = {result.goal.budget_ms for result, _ in reopened} - {None}
-    if len(budgets) > 1 and not given.budget_ms:
+    goals = [result.goal for result, _ in reopened if result.budget or result.sharing]
+    budgets = {(goal.budget_ms, goal.fps) for goal in goals if goal.budget_ms}
+    if len(budgets) > 1 and not (given.budget_ms or given.fps):
         raise usage("These reports were saved with different budgets.", "Give one with {--budget-ms}.")
-    goal = Goal(next(iter(budgets), None), max(result.goal.percentile for result, _ in reopened))
+    budget_ms, fps = next(iter(budgets), (None, None))
+    goal = replace(max(goals, key=lambda goal: goal.percentile, default=Goal()), budget_ms=budget_ms, fps=fps)
     whole = joined([*(result for result, _ in reopened), *(run.result for run in logs)], labels)
     result, _ = _reopened(replace(whole, goal=goal), request)
     return Loaded(
@@ -189,7 +193,7 @@ def _reopened(result: Result, request: Request) -> tuple[Result, set[str]]:
     # The plan names sections, so it follows them.
     if request.sections or options.soc or any(getattr(options, name) for name in OF_ANY_RUN):
         result = placed(result, options)
-        result = with_budget(result, goal_of(options, result))
+        result = with_budget(result, goal_for(result, options))
     return result, taken | (request.given & {"subgraph"})
 
 

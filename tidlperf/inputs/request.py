@@ -18,7 +18,7 @@ Paths = FilePath | Sequence[FilePath]
 Source = FilePath | IO[Any]  # or pasted text
 Progress = Callable[[int, int | None], None]  # the bytes read since the last call, and the total if it is known
 _FIGURE = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(?:hz|fps)?\s*", re.IGNORECASE)
-OF_ANY_RUN = {"budget_ms", "percentile", "rates", "cores"}
+OF_ANY_RUN = {"budget_ms", "fps", "percentile", "rates", "cores"}
 
 
 class Request(Struct, frozen=True, kw_only=True):

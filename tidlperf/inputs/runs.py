@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import OF_A_BUDGET, goal_of, judged
+from tidlperf.analysis.budget import OF_A_BUDGET, goal_for, judged
 from tidlperf.analysis.naming import distinct_names
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.dividing import require_met
@@ -19,6 +19,7 @@ from tidlperf.errors import InputError, TidlperfError, refusal, usage
 from tidlperf.files import cannot_read, decode_text, numbers_in_order, path_text
 from tidlperf.inputs.loading import Loaded, unused_options
 from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, logs_apart, name_of, path_of
+from tidlperf.inputs.order import order_in_time
 from tidlperf.inputs.request import Source
 from tidlperf.model.discover import is_build
 from tidlperf.notices import Notice, Warn, notice, ordered
@@ -42,9 +43,8 @@ Load = Callable[[Sequence[Source]], Loaded]
 def diff_of(before: Loaded, after: Loaded | None = None, limits: Options | None = None) -> DiffResult:
     """With no `after`, `before` must be a ticket of two runs. A budget that is not given is the one that was stored."""
     diff = _own_diff(before) if after is None else _diff_between(before, after)
-    after_side = judged(
-        diff.after, goal_of(limits or Options(), diff.after if diff.after.goal.budget_ms else diff.before)
-    )
+    with_a_goal = diff.after if diff.after.goal.budget_ms else diff.before
+    after_side = judged(diff.after, goal_for(with_a_goal, limits or Options()))
     on_the_budget = [item for item in after_side.warnings if item.code in OF_A_BUDGET]
     others = [item for item in diff.warnings if item.code not in OF_A_BUDGET]
     return replace(diff, after=after_side, warnings=ordered([*others, *on_the_budget]))
@@ -75,7 +75,10 @@ def _own_diff(ticket: Loaded) -> DiffResult:
 def comparison_of(
     runs: Sequence[Run], goal: Goal, notes: Sequence[Notice] = (), baseline: str | None = None
 ) -> CompareResult:
-    runs = [_if_comparable(run) for run in runs]
+    first = None if baseline is None else _place_of(baseline, runs)
+    order = order_in_time([path_text(run.origin) for run in runs], baseline=first)
+    runs = [_if_comparable(runs[place]) for place in order.places]
+    notes = [*notes, *order.notices]
     if not (read := [run for run in runs if isinstance(run, Loaded)]):
         raise next(run.error for run in runs if isinstance(run, Unread))
     labels = _labels_for(runs)
@@ -84,7 +87,8 @@ def comparison_of(
         raise usage("{--baseline} {name} is none of these runs: {labels:list}.", name=repr(baseline), labels=labels)
     in_time = len(runs) < 3 or not _is_out_of_time(runs, place, is_baseline=baseline is not None)
     given = [run.result if isinstance(run, Loaded) else run.error.said for run in runs]
-    return compare_results(given, labels, goal, [*notes, *_unused_by_all(read)], place, in_time=in_time)
+    comparison = compare_results(given, labels, goal, [*notes, *_unused_by_all(read)], place, in_time=in_time)
+    return replace(comparison, order_doubt=order.doubt)
 
 
 def _if_comparable(run: Run) -> Run:

@@ -1,8 +1,4 @@
-"""Whether evidence is good enough. Every budget, verdict and gate asks here, and none reads a warning.
-
-A pass needs evidence with no doubt at all. Some doubts still allow a lesser conclusion: a time that is too low, and
-yet over its budget, is a miss.
-"""
+"""Why a figure may not be the true one, and in which direction. `bounds.py` turns that into verdicts."""
 
 from collections.abc import Iterable
 from typing import Literal, get_args
@@ -23,16 +19,22 @@ Doubt = Literal[
     "network-missing",
     "guessed",
     "slipped",
+    "parts-unsure",
     "name-guessed",
     "mixed",
     "call-too-short",
     "arm-untimed",
     "one-round",
+    "offload-unknown",
+    "call-untimed",
+    "call-traced",
     "clock-assumed",
     "implausible-estimate",
     "no-frames",
     "frames-lost",
+    "few-frames",
     "queued",
+    "core-shared",
     # These are of two runs together.
     "parts-differ",
     "unlike-origins",
@@ -42,15 +44,14 @@ Doubt = Literal[
     "layers-gone",
     "unlike-timers",
 ]
-Conclusion = Literal[
-    "fit",  # the time may be within its budget
-    "miss",  # it is over its budget
-    "verdict",  # it is the same as the other run's, or faster
-    "slower",
-    "failure",  # it grew by more than a gate's limit
+Effect = Literal[
+    "too-low",  # the true time may be longer, and is no shorter
+    "too-high",  # it may be shorter, and is no longer
+    "uneven",  # each frame's time is true, and none is typical
+    "unknown",
 ]
-# The smallest figure that a doubt spoils. It spoils all the larger ones too.
-Reach = Literal["layer", "sum", "inference"]
+# The smallest figure that a doubt spoils. It spoils all the larger ones too. `board` is what the board really does.
+Reach = Literal["layer", "sum", "inference", "board"]
 
 
 class Terms(Struct, frozen=True, kw_only=True):
@@ -58,8 +59,7 @@ class Terms(Struct, frozen=True, kw_only=True):
     cause: str
     remedy: str
     reach: Reach = "inference"
-    allows: tuple[Conclusion, ...] = ()
-    too_low: bool = False  # the true time is longer
+    effect: Effect = "unknown"
 
 
 # The gravest first.
@@ -80,7 +80,8 @@ TERMS: dict[Doubt, Terms] = {
         word="estimate",
         cause="nothing was measured",
         remedy="Add a trace from the board.",
-        allows=("fit", "miss", "verdict", "slower"),
+        reach="board",
+        effect="too-low",
     ),
     "not-offloaded": Terms(
         word="on Arm", cause="the profile shows nothing on the C7x", remedy="Give the profile of this run."
@@ -107,22 +108,19 @@ TERMS: dict[Doubt, Terms] = {
         cause="rows of the table are missing",
         remedy="Capture the whole log.",
         reach="sum",
-        allows=("miss",),
-        too_low=True,
+        effect="too-low",
     ),
     "subgraph-missing": Terms(
         word="incomplete",
         cause="a subgraph has no figure",
         remedy="Capture the whole log.",
-        allows=("miss",),
-        too_low=True,
+        effect="too-low",
     ),
     "subgraph-chosen": Terms(
         word="one subgraph",
         cause="it covers one subgraph only",
         remedy="Use the trace without {--subgraph}.",
-        allows=("miss",),
-        too_low=True,
+        effect="too-low",
     ),
     "guessed": Terms(
         word="guessed",
@@ -135,6 +133,11 @@ TERMS: dict[Doubt, Terms] = {
         cause="whole tables seem to be lost, so the calls of a subgraph are uncertain",
         remedy="Capture over ssh or with {tidlperf record}.",
     ),
+    "parts-unsure": Terms(
+        word="incomplete",
+        cause="rows are missing, so one subgraph's tables may have been counted as two",
+        remedy="Capture over ssh or with {tidlperf record}.",
+    ),
     "name-guessed": Terms(
         word="name guessed",
         cause="only the order of loading gave the network its name",
@@ -145,8 +148,7 @@ TERMS: dict[Doubt, Terms] = {
         word="call too short",
         cause="the call's time is shorter than its layers need",
         remedy="Give {--wall-ms} in milliseconds, from the same build, and check the clock.",
-        allows=("miss",),
-        too_low=True,
+        effect="too-low",
     ),
     "clocks-unknown": Terms(
         word="clock assumed",
@@ -158,74 +160,105 @@ TERMS: dict[Doubt, Terms] = {
         word="model missing",
         cause="more models were loaded than have tables",
         remedy="Capture each process alone, or pick this network with {--subgraph NAME}.",
-        allows=("miss", "verdict", "slower", "failure"),
-        too_low=True,
+        reach="board",
+        effect="too-low",
     ),
     "mixed": Terms(
         word="mixed",
         cause="the frames are timed too differently for one median",
         remedy="Cut the log, or capture more frames.",
         reach="layer",
-        allows=("miss", "failure"),
+        effect="uneven",
     ),
     "arm-untimed": Terms(
         word="part on Arm",
         cause="its nodes on Arm were not timed",
         remedy="Add {--wall-ms} or {--arm-profile}.",
-        allows=("miss",),
-        too_low=True,
+        effect="too-low",
     ),
     "one-round": Terms(
         word="one round",
         cause="a table shows one round of a batch whose size is unknown",
         remedy="Give {--model} the folder with *_tidl_io_1.bin.",
-        allows=("miss",),
-        too_low=True,
+        effect="too-low",
     ),
     "more-on-arm": Terms(
         word="more on Arm",
         cause="more nodes run on Arm than before, and their time is in no total",
         remedy="Compare reports that were saved with {--wall-ms}.",
-        allows=("slower", "failure"),
+        effect="too-low",
     ),
     "subgraph-gone": Terms(
         word="subgraph gone",
         cause="a subgraph is gone, and may have fallen to Arm",
         remedy="Capture the start-up lines too, or compare reports that were saved with {--wall-ms}.",
-        allows=("slower", "failure"),
+        effect="too-low",
     ),
     "layers-gone": Terms(
         word="layers gone",
         cause="layers are gone, and may be among the nodes that now run on Arm",
         remedy="Capture the start-up lines on both sides, or compare reports that were saved with {--wall-ms}.",
-        allows=("slower", "failure"),
+        effect="too-low",
     ),
     "unlike-timers": Terms(
         word="unlike timers", cause="the two sides were measured by different timers", remedy="Capture both in one way."
     ),
+    "offload-unknown": Terms(
+        word="offload unknown",
+        cause="nothing shows whether part of the model runs on Arm",
+        remedy="Time the whole call and give {--wall-ms}, or add {--model}.",
+        effect="too-low",
+    ),
+    "call-untimed": Terms(
+        word="call not timed",
+        cause="the whole call was not timed, and this leaves less than a quarter for the rest of it",
+        remedy="Time it with tracing off, and give {--wall-ms}.",
+        effect="too-low",
+    ),
+    "call-traced": Terms(
+        word="timed with tracing",
+        cause="it was timed with tracing on, and the printing could decide it",
+        remedy="Time it with tracing off, with {tidlperf record --profile-loop}.",
+    ),
     "clock-assumed": Terms(
         word="clock assumed",
-        cause="the clock is assumed, and at 850 MHz it would be over",
+        cause="the clock is assumed, and another one would change the verdict",
         remedy="Set {--soc} or {--clock-mhz}.",
     ),
     "implausible-estimate": Terms(
-        word="doubtful estimate", cause="that rests on an implausible estimate", remedy="Add a trace."
+        word="doubtful estimate",
+        cause="that rests on an implausible estimate",
+        remedy="Add a trace.",
+        effect="too-high",
     ),
     "queued": Terms(
         word="waited",
         cause="a network's time may hold a wait for another, which would then count twice",
         remedy="Capture each network alone.",
-        allows=("fit",),
+        effect="too-high",
+    ),
+    "core-shared": Terms(
+        word="core shared",
+        cause="another network may need the same C7x at the same time",
+        remedy="Give each one's {--rate}, or pick one with {--subgraph NAME}.",
+        effect="too-low",
     ),
     "no-frames": Terms(
         word="no frames",
         cause="a percentile needs the time of each frame, and there is only one figure",
-        remedy="Give the trace itself, with many frames, or leave out {--percentile}.",
+        remedy="Give the trace itself, with many frames.",
+        effect="too-low",
     ),
     "frames-lost": Terms(
         word="frames lost",
         cause="too many frames are damaged or were not saved, and they may be the late ones",
         remedy="Give the trace itself, captured over ssh or with {tidlperf record}.",
+    ),
+    "few-frames": Terms(
+        word="few frames",
+        cause="the frames are too few for that percentile",
+        remedy="Capture more, or leave out {--percentile}.",
+        effect="too-low",
     ),
 }
 
@@ -234,28 +267,29 @@ def gravest_first(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
     return tuple(sorted(set(doubts), key=list(TERMS).index))
 
 
-def against(conclusion: Conclusion, doubts: Iterable[Doubt]) -> list[Doubt]:
-    """Those that forbid it."""
-    return [doubt for doubt in doubts if conclusion not in TERMS[doubt].allows]
+def with_effect(doubts: Iterable[Doubt], *effects: Effect) -> tuple[Doubt, ...]:
+    return tuple(doubt for doubt in doubts if TERMS[doubt].effect in effects)
+
+
+def may_be_too_high(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
+    """The doubts that leave a figure with no lower bound."""
+    return with_effect(doubts, "too-high", "unknown")
+
+
+def may_be_too_low(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
+    """The doubts that leave a figure with no upper bound."""
+    return with_effect(doubts, "too-low", "unknown")
 
 
 def reaching(figure: Reach, doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
-    """Those that spoil a figure of that size."""
+    """The doubts that spoil a figure of that size."""
     size = get_args(Reach).index
     return tuple(doubt for doubt in doubts if size(TERMS[doubt].reach) <= size(figure))
 
 
 def explained(doubt: Doubt, *, of_several: bool = False) -> Message:
-    """To follow a colon, or a "but". Among several networks, a call's time is not used, and so is not what to add."""
-    if of_several and doubt == "arm-untimed":
-        return message(
-            "its nodes on Arm were not timed.", "Pick one network with {--subgraph NAME}: a call's time is of one."
-        )
-    return message("{cause}.", TERMS[doubt].remedy, cause=TERMS[doubt].cause)
-
-
-def concluded(fits: bool, doubts: Iterable[Doubt]) -> tuple[bool | None, list[Doubt]]:
-    """The verdict, or None if a doubt forbids it; and the doubts, with those first."""
-    every = gravest_first(doubts)
-    blocking = against("fit" if fits else "miss", every)
-    return None if blocking else fits, list(dict.fromkeys([*blocking, *every]))
+    """To follow a colon, or a "but". One call's time cannot be given for several networks."""
+    terms = TERMS[doubt]
+    if of_several and "{--wall-ms}" in terms.remedy:
+        return message("{cause}.", "Time each call with {tidlperf record --profile-loop}.", cause=terms.cause)
+    return message("{cause}.", terms.remedy, cause=terms.cause)

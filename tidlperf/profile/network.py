@@ -99,6 +99,11 @@ class Tenancy(Struct, frozen=True, kw_only=True):
     load: float
     wait_ms: float | None
     worst_latency_ms: float | None
+    call_ms: float | None  # at the percentile, with no wait
+
+    @property
+    def period_ms(self) -> float:
+        return 1000 / self.rate_hz
 
 
 class Profile(Struct, frozen=True, kw_only=True, dict=True):
@@ -175,6 +180,11 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
         return round(cycles) if cycles else None
 
     @property
+    def printing_ms(self) -> float | None:
+        """The copy-out of one traced inference, which holds the printing of its tables."""
+        return per_inference(self.subgraphs, lambda subgraph: subgraph.copy_out_and_printing_ms)
+
+    @property
     def complete(self) -> bool:
         """No row is missing."""
         return all(subgraph.reconciliation.status != "incomplete" for subgraph in self.subgraphs)
@@ -213,6 +223,7 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
             "network-missing": conditions.network_missing,
             "guessed": conditions.guessed,
             "slipped": conditions.slipped,
+            "parts-unsure": conditions.parts_unsure,
             "name-guessed": conditions.name_guessed and conditions.chosen_by_name,
             "mixed": conditions.mixed,
         }

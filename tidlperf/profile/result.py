@@ -13,6 +13,7 @@ from tidlperf.levels import LevelName, level_named
 from tidlperf.messages import Command, Evidence, Message
 from tidlperf.model.types import Setting
 from tidlperf.notices import Notice
+from tidlperf.profile.bounds import Bounds
 from tidlperf.profile.doubts import Doubt
 from tidlperf.profile.network import Basis, Profile
 from tidlperf.profile.types import (
@@ -29,16 +30,29 @@ from tidlperf.profile.types import (
     Threads,
 )
 from tidlperf.records import Number
-from tidlperf.trace.loops import LoopSource, Stage
+from tidlperf.trace.loops import LoopSource, Stage, TimedCall
 from tidlperf.trace.types import Array
 
 MEDIAN = 50
+DEFAULT_PERCENTILE = 95
 OTHER_STAGES = "other"
+_FRAMES_FOR_THE_WORST = 100
 
 
 class Goal(Struct, frozen=True):
     budget_ms: float | None = None
-    percentile: Number = MEDIAN
+    percentile: Number = DEFAULT_PERCENTILE
+    percentile_named: bool = False  # the user asked for it, so there must be frames enough to show it
+    fps: float | None = None  # the budget was given as this, and so holds the application's frame too
+
+    @property
+    def frames_needed(self) -> int:
+        """For a pass. With fewer, a named percentile is only the worst frame."""
+        if not self.percentile_named:
+            return 1
+        if self.percentile == 100:
+            return _FRAMES_FOR_THE_WORST
+        return math.ceil(round(100 / (100 - self.percentile), 6))
 
 
 Needs = Literal["setting", "recompile", "graph-edit", "retrain"]  # the cheapest first
@@ -111,15 +125,21 @@ class RoundTimes(Struct, frozen=True, eq=False, kw_only=True):
     numbers: Array  # of each, from 1 with the warm-up
     layers_ms: Array
     queued_ms: Array  # the part of `ms` in which the call seems to have waited
+    bounds: Bounds  # on the typical round's whole calls
+    low_ms: Array  # the same, of each
+    high_ms: Array
     lost: int = 0  # frames whose time is not known
     from_one_figure: bool = False  # the latency was not measured for each, so they vary as the rung below it does
     late: tuple[LateFrames, ...] = ()
     wait_ms: float | None = None  # for other networks on its core. It is inferred, and part of the times
 
-    def at(self, percentile: float) -> float | None:
-        if percentile == MEDIAN:
+    def at(self, goal: Goal) -> float | None:
+        """The time at the goal's percentile. None where one was named, and the frames are not known."""
+        if goal.percentile == MEDIAN:
             return self.typical_ms
-        return at_percentile(self.ms, percentile) if len(self.ms) > 1 else None
+        if len(self.ms) > 1:
+            return at_percentile(self.ms, goal.percentile)
+        return None if goal.percentile_named else self.typical_ms
 
 
 def nearest_rank(count: int, percentile: float) -> int:
@@ -144,7 +164,14 @@ class Budget(Struct, frozen=True, kw_only=True):
     budget_ms: float
     frame_ms: float  # the typical one
     percentile: Number = MEDIAN
+    percentile_named: bool | None = None  # None in reports of the releases whose default was the median
+    fps: float | None = None
     judged_ms: float | None = None  # the frame at that percentile, with any wait
+    # What the evidence proves of that frame's whole calls. The verdict follows from these.
+    at_least_ms: float | None = None
+    at_most_ms: float | None = None
+    network_met: bool | None = None  # the verdict on those alone
+    application_met: bool | None = None  # with `fps`, the verdict on the application's frame
     wait_ms: float | None = None  # for the other networks on its core (inferred)
     # Of all networks, where the frames are known.
     frames: int | None = None
@@ -177,7 +204,8 @@ class CoreLoad(Struct, frozen=True, kw_only=True):
     core: int  # from 1
     load: float  # the share of its time that its networks need
     networks: tuple[int, ...]
-    fits: bool | None  # None when it cannot be judged
+    fits: bool | None  # the load is under 100%, and each call ends within its period. None when it cannot be judged
+    too_slow: tuple[int, ...] = ()  # the networks whose call takes longer than their rate allows
     doubts: tuple[Doubt, ...] = ()
 
 
@@ -197,6 +225,7 @@ class Sharing(Struct, frozen=True, kw_only=True):
     """How networks with rates share the cores, and what would make them fit. It is arithmetic, and so inferred."""
 
     percentile: Number = MEDIAN
+    percentile_named: bool = False
     cores: tuple[CoreLoad, ...]
     moves: tuple[tuple[int, int], ...] = ()  # each a network and its new core; together they are enough
     lower_rates: tuple[tuple[int, float], ...] = ()  # each a network and a rate; one of them is enough for its core
@@ -213,7 +242,9 @@ class Application(Struct, frozen=True, kw_only=True):
     network_ms: float | None  # all its calls in one frame
     network_share: float | None
     networks: tuple[int, ...] = ()  # those of the report that it calls
-    printing_ms: float | None = None  # what tracing added to each frame
+    calls: tuple[TimedCall, ...] = ()  # of each model, in all its loops
+    traced: bool = False  # it printed tables
+    printing_ms: float | None = None  # what that added to each frame
     waiting_ms: float | None = None  # known only where the stages add up
     at_a_cameras_rate: bool = False
     overlapping: bool  # its stages run side by side, and so do not add up

@@ -314,12 +314,15 @@ class Conditions(Struct, frozen=True, kw_only=True):
     rounds_unknown: bool = False  # it runs a batch in rounds, of which a table shows one
     mixed: bool = False  # its frames are of unlike kinds, or step from one timing to another
     guessed: bool = False  # another reading of the log gives it another total
+    largest_factor: float | None = None  # where its tables or name are guessed, the most that it may be of its total
+    parts_unsure: bool = False  # rows are missing, and nothing confirms how many subgraphs its run has
     last_run_failed: bool = False  # a log ends with a run that failed or measured nothing, so the figures may be stale
     slipped: bool = False  # some inferences lack a table
     tables_lost: int = 0  # calls of its run that printed their time, and no table
     network_missing: bool = False  # its run loaded a model that has no tables
     name_guessed: bool = False  # only the order of loading gave it
     chosen_by_name: bool = False  # --subgraph asked for it by that name
+    test_application: bool = False  # TI's ran it, which runs nothing on Arm
 
     @property
     def partial(self) -> bool:
@@ -380,6 +383,7 @@ class Call(Struct, frozen=True):
     wall_ms: float | None
     wall_source: WallSource | None
     parts: tuple[CallPart, ...]
+    without_copy_out: bool = False  # TI's older examples leave it out
 
     @property
     def ms(self) -> float | None:

@@ -32,14 +32,16 @@ def _agree(first: list[float], second: list[float]) -> bool:
 
 
 def _totals(reading: Reading) -> list[float]:
-    usual = [
-        sorted(frame.total for frame in subgraph.frames)[(len(subgraph.frames) - 1) // 2]
-        for subgraph in reading.order.subgraphs
-    ]
-    rhythms = (block.rhythm for block in reading.blocks)
-    return sorted(
-        sum(usual[m] * calls for m, calls in zip(r.members, r.calls_per_inference, strict=True)) for r in rhythms
-    )
+    return sorted(_total(reading, block) for block in reading.blocks)
+
+
+def _total(reading: Reading, block: Block) -> float:
+    """Of the usual tables in one inference."""
+    cycles = 0.0
+    for member, calls in zip(block.rhythm.members, block.rhythm.calls_per_inference, strict=True):
+        totals = sorted(frame.total for frame in reading.order.subgraphs[member].frames)
+        cycles += totals[(len(totals) - 1) // 2] * calls
+    return cycles
 
 
 def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownModel], split: Counts) -> list[Group]:
@@ -63,6 +65,9 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
             for subgraph, calls in zip(members, block.rhythm.calls_per_inference, strict=True)
         ]
         rival_names = _names_it_may_have(run, best, block, models)
+        largest_factor = 1.0
+        if guess or rival_names:
+            largest_factor = max(sum(_totals(reading)) for reading in readings) / (_total(best, block) or 1)
         recorded = (run.facts.recording or Recording()).placement_of(load.folder)
         networks.append(
             NetworkFrames(
@@ -82,6 +87,7 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
                 announced=None if split else load.subgraphs,
                 order_seen=block.load is not None,
                 guessed=guess is not None or (block.rhythm.varies and block.rhythm.unsure),
+                largest_factor=largest_factor,
                 slipped=block.rhythm.unsure or run.has_two_writers,
                 name_guessed=bool(rival_names),
                 beside_idle_model=idle_models(run, best.blocks) > sum(other.load is None for other in best.blocks),

@@ -193,6 +193,7 @@ def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subgrap
         folder=next((run.folder for run in runs if run.folder), None),
         announced=next((run.announced for run in runs if run.announced), None),
         guessed=any(run.guessed for run in runs),
+        largest_factor=max(run.largest_factor for run in runs),
         slipped=any(run.slipped for run in runs),
         name_guessed=any(run.name_guessed for run in runs),
         beside_idle_model=any(run.beside_idle_model for run in runs),

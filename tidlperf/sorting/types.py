@@ -37,6 +37,7 @@ class NetworkFrames(Struct, eq=False, kw_only=True):
     announced: int | None = None  # its subgraphs, by its start-up line
     order_seen: bool = False  # the log shows which subgraph runs first
     guessed: bool = False  # another reading of the log gives it another total
+    largest_factor: float = 1  # all the tables of a round by any reading, as a multiple of its own total
     slipped: bool = False  # some inferences lack a table
     name_guessed: bool = False  # only the order of loading gave its folder
     beside_idle_model: bool = False  # its run loaded a model that has no tables

@@ -32,6 +32,7 @@ class StoredTotalChange(Struct, frozen=True, kw_only=True):
     change: float
     verdict: Verdict
     p_value: float | None = None
+    mean_change: float | None = None  # over every frame but each side's slowest
     measured_alike: bool = True  # False when the sides' figures come from unlike timers
     doubts: tuple[Doubt, ...] = ()
 
@@ -201,6 +202,7 @@ class StoredComparison(Struct, frozen=True, kw_only=True):
     rate_basis: Rung  # the least that any run's frames a second cover
     budget_ms: float | None
     percentile: Number = MEDIAN
+    fps: float | None = None
     aligned_runs: tuple[int, ...]
     moved_layers: tuple[MovedLayer, ...]
     warnings: tuple[StoredNotice, ...]
@@ -290,7 +292,10 @@ def _stored_gone(gone: GoneFinding) -> StoredGoneFinding:
 
 
 def _stored_total(total: TotalChange) -> StoredTotalChange:
-    return recast(total, StoredTotalChange, total=total.rung, measured_alike=total.measured_alike)
+    mean_change = total.mean.growth if total.mean else None
+    return recast(
+        total, StoredTotalChange, total=total.rung, measured_alike=total.measured_alike, mean_change=mean_change
+    )
 
 
 def _stored_subgraph(change: SubgraphChange) -> StoredSubgraphChange:

@@ -162,6 +162,7 @@ class StoredSharing(Struct, frozen=True, kw_only=True):
     """The percentile of the worst latencies, and what would make the networks fit."""
 
     percentile: Number = MEDIAN
+    percentile_named: bool | None = None
     moves: tuple[tuple[int, int], ...] = ()
     lower_rates: tuple[tuple[int, float], ...] = ()
     pre_emption: PreEmption | None = None
@@ -329,10 +330,17 @@ def read_report(name: str, content: bytes, *, in_brief: bool = False) -> Result:
     if stored.sections is UNSET:
         result = replace(result, profiles=tuple(divided(profile, Choice()) for profile in result.profiles))
     # A stored verdict may be that of a release with looser rules.
-    judging = stored.budget or stored.sharing
-    return with_budget(
-        result, Goal(stored.budget.budget_ms if stored.budget else None, judging.percentile if judging else MEDIAN)
-    )
+    return with_budget(result, _goal(stored))
+
+
+def _goal(stored: StoredReport) -> Goal:
+    """A report keeps its own percentile. Where none is said to be named, the median was the default."""
+    if not (judging := stored.budget or stored.sharing):
+        return Goal()
+    named = judging.percentile != MEDIAN if judging.percentile_named is None else judging.percentile_named
+    if stored.budget:
+        return Goal(stored.budget.budget_ms, judging.percentile, named, stored.budget.fps)
+    return Goal(None, judging.percentile, named)
 
 
 def _require_a_report(name: str, text: str) -> None:
@@ -418,7 +426,7 @@ def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings
         kinds=tuple(total for total in stored.by_type if total.network == number),
         breakdown=split and TotalBreakdown(split.inferred_split, split.layers, split.cycles),
         arm_nodes=on_arm,
-        nodes_on_arm=count_on_arm(on_arm, stored.inputs if alone else (), network.environment)
+        nodes_on_arm=count_on_arm(on_arm, stored.inputs if alone else (), network.environment, network.conditions)
         if counted is UNSET
         else counted,
         threads=stored.threads,
@@ -567,7 +575,7 @@ def _check(stored: StoredReport) -> None:
             0 < len(turns.networks) == len(turns.calls) and stored.networks for turns in stored.combined
         ),
         "the sections": _sections_hold(stored),
-        "the budget": not stored.budget or stored.budget.budget_ms > 0,
+        "the budget": not stored.budget or (stored.budget.budget_ms > 0 and (stored.budget.fps or 1) > 0),
         "the SoC": not stored.soc or bool(stored.soc.candidates),
     }
     if broken := [what for what, holds in rules.items() if not holds]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from tidlperf.analysis.budget import frames_over, judged_at
+from tidlperf.analysis.budget import deciding_bound, frames_over, judged_at
 from tidlperf.messages import Voice
-from tidlperf.profile.doubts import TERMS, explained
+from tidlperf.profile.doubts import explained, with_effect
 from tidlperf.profile.result import MEDIAN, Budget, LateFrames, Lateness, Result
-from tidlperf.units import layer_list, listing, millis, percent, plural
+from tidlperf.units import budget_name, layer_list, listing, millis, percent, plural
 from tidlperf.views import phrases
 from tidlperf.views.document import CONTINUED, Line
 from tidlperf.views.sharing import load_line, ways_to_fit
@@ -16,7 +16,7 @@ _MOST_NAMED = 3
 
 def budget_lines(result: Result, voice: Voice) -> list[Line]:
     budget, sharing = result.budget, result.sharing
-    lines = [load_line(sharing, voice)] if sharing else []
+    lines = [load_line(result, sharing, voice)] if sharing else []
     if budget:
         lines.append(
             Line(
@@ -35,9 +35,9 @@ def _labelled(label: str, texts: Iterable[str]) -> list[Line]:
 
 
 def late_frames(result: Result) -> Sequence[LateFrames]:
-    """None where the typical frame is judged, and is late itself."""
+    """None where the typical frame is late itself."""
     budget = result.budget
-    if not (budget and frames_over(budget)) or (budget.percentile == MEDIAN and budget.frame_ms > budget.budget_ms):
+    if not (budget and frames_over(budget)) or budget.frame_ms > budget.budget_ms:
         return ()
     return budget.late
 
@@ -64,7 +64,7 @@ def _coverage(result: Result, budget: Budget, voice: Voice) -> Iterator[str]:
         yield voice.say(over.message)
     if budget.met is None or not result.origin.measured:
         return
-    if budget.frames_from_one_figure and (over or budget.percentile != MEDIAN):
+    if budget.frames_from_one_figure and (over or (budget.percentile_named and budget.percentile != MEDIAN)):
         yield "The latency is one figure, so each frame is that plus its own difference from the median."
     if budget.met and budget.frames_lost:
         yield f"Not known: {plural(budget.frames_lost, 'frame')}, damaged or not saved."
@@ -75,13 +75,10 @@ def _coverage(result: Result, budget: Budget, voice: Voice) -> Iterator[str]:
     judged = result.judged_round
     if judged and budget.percentile != MEDIAN and min(judged.calls) < 1:
         yield f"A frame is from one call of {result.profiles[judged.networks[judged.calls.index(1)]].name} to its next."
-    if budget.met and not result.sharing and len(result.rounds) > 1 and not result.in_turns:
-        yield voice.advise("Each has the C7x to itself here: if they share it, give each one's {--rate}.")
     if not result.sharing and any(turns not in result.rounds for turns in result.in_turns):
         yield "Networks on other cores are taken to run at the same time."
     if budget.met and budget.basis != "call":
-        rest = "The rest of each call is not counted."
-        yield (result.only and voice.advise("Add {--wall-ms} to judge the whole call.")) or rest
+        yield "That leaves a quarter or more for the rest of the call, which was not timed."
 
 
 def _by_floors(result: Result, budget: Budget) -> bool:
@@ -90,39 +87,47 @@ def _by_floors(result: Result, budget: Budget) -> bool:
 
 def is_too_low(budget: Budget) -> bool:
     """Then the miss is larger than it shows."""
-    return any(TERMS[doubt].too_low for doubt in budget.doubts)
+    return bool(with_effect((doubt for doubt in budget.doubts if doubt != "estimate"), "too-low"))
 
 
 def _verdict(result: Result, budget: Budget, voice: Voice) -> str:
-    limit = f"{budget.budget_ms:g} ms"
-    rank = judged_at(result, budget)
+    limit, rank = budget_name(budget.budget_ms, budget.fps), judged_at(result, budget)
     names = listing(filter(None, (result.profiles[number].title for number in budget.networks)))
     whose = f" ({names}{' in turns' if len(budget.networks) > 1 else ''})" if names else ""
+    if budget.application_met is False and budget.network_met is not False:
+        return f"{limit} is missed: the application takes {millis(result.application_ms)} ms a frame."
     if _by_floors(result, budget):
         if budget.met is None:
             return f"{limit} cannot be judged: there is no trace, and no estimate from the compiler."
         floor = millis(budget.frame_ms)
         return f"{limit} is missed: even at the hardware's peak rates, the layers take {floor} ms{whose}."
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms and budget.judged_ms else ""
-    took = phrases.timed_as(budget.judged_ms or budget.frame_ms, budget.basis) + whose + wait
+    took = (deciding_bound(budget) or _measured(result, budget)) + whose + wait
     if budget.met is None:
         why = voice.say(explained(budget.doubts[0], of_several=not result.only))
+        if budget.network_met and budget.fps and budget.application_met is None and result.application_ms:
+            return f"{limit} cannot be judged: the application takes {millis(result.application_ms)} ms, but {why}"
         return f"{limit} cannot be judged{rank}: {took}, but {why}"
-    if not (budget.met or budget.needed_ms):
-        return f"{limit} is missed, since calls queue up without end on an overloaded core."
-    if not budget.met:
-        return f"{limit} is missed{rank}: {took}.{_how_much(budget)}"
-    if budget.basis == "estimate":
-        return f"{limit} may be met: {took}, which covers the layers alone."
-    where = rank or (" in the typical frame" if budget.frames_over else "")
-    return f"{limit} is met{where}{'' if budget.basis == 'call' else ' by the part that was measured'}: {took}."
+    if budget.met:
+        return f"{limit} is met{rank or (' in the typical frame' if budget.frames_over else '')}: {took}."
+    if not budget.needed_ms:
+        return f"{limit} is missed, since the calls cannot keep up with their rate."
+    return f"{limit} is missed{rank}: {took}.{_how_much(budget)}"
+
+
+def _measured(result: Result, budget: Budget) -> str:
+    ms = budget.judged_ms or budget.frame_ms
+    if result.round_times or not result.application:
+        return phrases.timed_as(ms, budget.basis)
+    what = "all the models' calls in a frame" if result.application.calls else "the application's frame"
+    return f"{millis(ms)} ms for {what}"
 
 
 def _how_much(budget: Budget) -> str:
     if not (needed := budget.needed_ms):
         return ""
     judged_ms = budget.judged_ms or budget.frame_ms
-    if judged_ms - budget.budget_ms - needed > 1e-6:
+    if "estimate" in budget.doubts and judged_ms - budget.budget_ms - needed > 1e-6:
         return f" Even without the implausible estimate, {millis(needed)} ms must go."
-    at_least = "At least " if is_too_low(budget) else ""
-    return f" {at_least}{millis(needed)} ms must go, which is {percent(needed / judged_ms, 0)}."
+    at_least = "At least " if is_too_low(budget) or deciding_bound(budget) else ""
+    return f" {at_least}{millis(needed)} ms must go, which is {percent(needed / (budget.budget_ms + needed), 0)}."

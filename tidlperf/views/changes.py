@@ -6,11 +6,12 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
+from tidlperf.analysis.budget import judged_at
 from tidlperf.analysis.findings.rule import BY_ESTIMATES
 from tidlperf.analysis.plan import pool_of
 from tidlperf.messages import Message, Voice
 from tidlperf.profile.result import MEDIAN, Budget, Finding, Result, SmallerInput
-from tidlperf.units import at_rank, layer_list, listing, millis, percent
+from tidlperf.units import budget_name, layer_list, listing, millis, percent
 from tidlperf.views import phrases
 from tidlperf.views.budget import is_too_low
 from tidlperf.views.columns import FINDINGS, FindingRow
@@ -31,12 +32,12 @@ def change_grid(result: Result, most: int | None = None) -> Grid:
     grid = FINDINGS.grid(rows, ("number", "change", "needs", "max_saving_ms", "added_saving_ms", "left_ms"))
     grid.links = [f"finding-{number}" for number in range(1, len(shown) + 1)]
     if budget and needed:
-        grid.dividers = {needed: f"{budget.budget_ms:g} ms could be met here"}
+        grid.dividers = {needed: f"{budget_name(budget.budget_ms, budget.fps)} could be met here"}
     notes = ["Savings are upper bounds."] if any(change.max_saving_ms for change in shown) else []
     if any(change.added_saving_ms == 0 and change.left_ms is change.instead_of is None for change in shown[:1]):
         notes.append("That of 1 is in the application, and no part of the latency.")
-    if budget and budget.percentile != MEDIAN and notes:
-        notes.append(f"What is left is {at_rank(budget.percentile)}.")
+    if budget and budget.percentile != MEDIAN and notes and (rank := judged_at(result, budget)):
+        notes.append(f"What is left is{rank}.")
     notes += [
         f'"or {change.instead_of + 1}": the compiler refuses both.' for change in shown if change.instead_of is not None
     ][:1]
@@ -147,9 +148,13 @@ def _arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
     yield from ([f"--{kind}", files[kind]] for kind in ("onnx", "arm-profile") if kind in files)
     if (call := result.only and result.only.call) and call.wall_source == "option":
         yield ["--wall-ms", f"{call.wall_ms:g}"]
-    if result.goal.budget_ms:
-        yield ["--budget-ms", f"{result.goal.budget_ms:g}"]
-        yield from [["--percentile", f"{result.goal.percentile:g}"]] * (result.goal.percentile != MEDIAN)
+    goal = result.goal
+    if goal.fps:
+        yield ["--fps", f"{goal.fps:g}"]
+    elif goal.budget_ms:
+        yield ["--budget-ms", f"{goal.budget_ms:g}"]
+    if goal.budget_ms and (goal.percentile_named or goal.percentile == MEDIAN):
+        yield ["--percentile", f"{goal.percentile:g}"]
     if result.soc and result.soc.source == "option":
         yield ["--soc", result.soc.name]
     if result.clock.source == "option":

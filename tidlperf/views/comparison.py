@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.budget import frames_over
 from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
+from tidlperf.comparison.judge import on_the_change
 from tidlperf.messages import Voice
 from tidlperf.model.names import first_name
-from tidlperf.profile.doubts import TERMS, against
+from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Basis, Rung
 from tidlperf.profile.result import MEDIAN
-from tidlperf.units import at_rank, listing, millis, signed_percent
+from tidlperf.units import at_rank, budget_name, listing, millis, signed_percent
 from tidlperf.views import phrases
 from tidlperf.views.diff import RUNG_LABELS
 from tidlperf.views.document import (
@@ -67,7 +68,7 @@ def _verdict(run: ComparedRun) -> str | None:
     if judged is None or judged.verdict == "unknown":
         doubts = judged.doubts if judged else [doubt for doubt in latency.doubts if doubt in run.profile.doubts]
         if doubts:
-            return TERMS[(against("verdict", doubts) or doubts)[0]].word
+            return TERMS[(on_the_change(doubts) or doubts)[0]].word
     slower = [total for total in run.totals if total.verdict == "slower" != run.latency_verdict]
     also = f"; {RUNG_LABELS[slower[0].rung].lower()} {signed_percent(slower[0].change)}" if slower else ""
     also += "" if run.throughput_change is None else f"; items/s {run.throughput_change:+.0%}"
@@ -243,7 +244,11 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
         "latency_verdict",
         *(["macs", "work_change"] if unmeasured else []),
     ]
-    keys += ["judged_ms"] * (with_budget and comparison.percentile != MEDIAN) + ["budget_met"] * with_budget + [*_BUILD]
+    keys += (
+        ["judged_ms"] * bool(with_budget and comparison.budget_ms and comparison.percentile != MEDIAN)
+        + ["budget_met"] * with_budget
+        + [*_BUILD]
+    )
     notes = [f"Latency is of {BASIS_NAMES[basis]}." for basis in bases if len(bases) == 1]
     notes += ["Change is of as much as both runs have."] if len(bases) > 1 else []
     if any(run.spread is not None for run in runs):
@@ -262,9 +267,11 @@ def has_chart(comparison: CompareResult) -> bool:
 
 
 def chart_title(comparison: CompareResult) -> str:
-    rank = "" if comparison.percentile == MEDIAN else f" {at_rank(comparison.percentile)}"
+    rank = "" if comparison.percentile == MEDIAN or not comparison.budget_ms else f" {at_rank(comparison.percentile)}"
     return f"Latency{rank}" + (
-        f", with the {comparison.budget_ms:g} ms budget as a line" if comparison.budget_ms else ""
+        f", with the {budget_name(comparison.budget_ms, comparison.fps)} budget as a line"
+        if comparison.budget_ms
+        else ""
     )
 
 

@@ -16,11 +16,11 @@ from tidlperf.comparison.diff import (
     SubgraphChange,
     WaterfallStep,
 )
-from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, TotalChange
+from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, TotalChange, on_the_change
 from tidlperf.comparison.significance import frames_needed
 from tidlperf.messages import Voice
 from tidlperf.model.names import first_name
-from tidlperf.profile.doubts import against, explained
+from tidlperf.profile.doubts import explained
 from tidlperf.profile.network import RUNG_NAMES, Profile, Rung
 from tidlperf.units import count, giga, listing, millis, plural, shape, signed_ms, signed_percent
 from tidlperf.views import phrases
@@ -210,7 +210,7 @@ def frame_lines(diff: DiffResult, voice: Voice) -> list[Line]:
     lines = budget_lines(diff.after, voice) if diff.after.budget else []
     lines = [replace(line, text=f"After: {line.text}") if line.label == "Budget" else line for line in lines]
     if (before := diff.before.application_ms) and (after := diff.after.application_ms):
-        text = f"Its frame went from {before:,.1f} to {after:,.1f} ms. The verdict is on the network alone."
+        text = f"Its frame went from {before:,.1f} to {after:,.1f} ms. The comparison is of the network alone."
         lines.insert(0, Line(text, label="App"))
     return lines
 
@@ -249,6 +249,8 @@ def headline(diff: NetworkDiff, voice: Voice) -> str:
     said = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {RUNG_NAMES[total.rung]}, {times}"
     slower = [below for below in diff.totals if below.verdict == "slower" != total.verdict]
     also = f" But there is {signed_percent(slower[0].change)} in {RUNG_NAMES[slower[0].rung]}." if slower else ""
+    if (mean := total.mean) and not mean.is_noise and mean.growth >= (total.change or 0) + LEAST_TOTAL_CHANGE:
+        also += f" But some frames are much slower, and the mean changed by {signed_percent(mean.growth)}."
     if (gain := diff.judgement.throughput_change) is not None:
         batches = f"a batch of {diff.after.batch}, not {diff.before.batch}"
         also += f" With {batches}, that is {signed_percent(gain)} in items a second."
@@ -267,7 +269,7 @@ def _qualification(total: TotalChange, frames: int, voice: Voice) -> str:
             return "."
         small = abs(total.change or 0) < LEAST_TOTAL_CHANGE
         return ", which is " + ("under the 1% that counts." if small else "within the noise of these frames.")
-    if doubts := against("verdict", total.doubts):
+    if doubts := on_the_change(total.doubts):
         return f", but {voice.say(explained(doubts[0]))}"
     if total.p_value is not None:
         return ", but the frames vary too much to prove it. Capture more."

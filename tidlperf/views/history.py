@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from tidlperf.comparison.compare import CompareResult
 from tidlperf.comparison.course import MoveKind
 from tidlperf.comparison.history import ChangePoint, RunHistory
-from tidlperf.profile.doubts import TERMS, against
+from tidlperf.comparison.judge import on_the_change
+from tidlperf.profile.doubts import TERMS, may_be_too_high
 from tidlperf.profile.network import RUNG_NAMES
 from tidlperf.units import layer_list, listing, millis, percent
 from tidlperf.views.document import CHANGE, CONTINUED, LIST, MS, TEXT, TRUTH, Column, Columns, Line
@@ -84,7 +85,9 @@ def _where(point: ChangePoint) -> str:
 
 
 def _reserve(point: ChangePoint) -> str:
-    doubts = against("slower" if point.change > 0 else "verdict", point.doubts)
+    doubts = on_the_change(point.doubts)
+    if point.change > 0:  # a rise is no less for time that was left out
+        doubts = may_be_too_high(doubts)
     reserves = [*(TERMS[doubt].word for doubt in doubts[:1]), *["not yet confirmed"] * (not point.confirmed)]
     return f" ({'; '.join(reserves)})" if reserves else ""
 

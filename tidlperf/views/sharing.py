@@ -23,21 +23,31 @@ def sharing_grid(result: Result) -> Grid:
     if not all(profile.rate_hz for profile in rated):
         notes.append("~: inferred from the calls in the log.")
     if unrated := [profile.name for profile in result.profiles if not profile.tenancy]:
-        notes.append(f"With no rate, and so taken to have a C7x alone: {listing(unrated)}.")
+        notes.append(f"With no rate, and so in no load: {listing(unrated)}.")
     return replace(grid, footer=" ".join(notes) or None)
 
 
-def load_line(sharing: Sharing, voice: Voice) -> Line:
+def load_line(result: Result, sharing: Sharing, voice: Voice) -> Line:
     loads = ", ".join(f"core {core.core} is {percent(core.load)} busy" for core in sharing.cores)
-    if overloaded := [str(core.core) for core in sharing.cores if core.fits is False]:
+    too_slow = dict.fromkeys(number for core in sharing.cores for number in core.too_slow)
+    if overloaded := [str(core.core) for core in sharing.cores if core.fits is False and core.load >= 1]:
         verdict = f"The calls on core {' and '.join(overloaded)} cannot keep up."
+    elif too_slow:
+        verdict = " ".join(_outlasts_its_period(result.profiles[number]) for number in too_slow)
     elif doubted := [core for core in sharing.cores if core.fits is None]:
-        verdict = f"That cannot be judged: {voice.say(explained(doubted[0].doubts[0]))}"
+        why = explained(doubted[0].doubts[0], of_several=not result.only)
+        verdict = f"That cannot be judged: {voice.say(why)}"
     else:
         verdict = (
             "Switching between networks adds some." if any(len(core.networks) > 1 for core in sharing.cores) else ""
         )
     return Line(f"{loads}. {verdict}".rstrip(), label="Load")
+
+
+def _outlasts_its_period(profile: Profile) -> str:
+    assert profile.tenancy
+    call_ms, rate_hz = profile.tenancy.call_ms or profile.latency_ms, profile.tenancy.rate_hz
+    return f"But a call of {profile.name} takes {millis(call_ms)} ms, so it cannot run {rate_hz:g} times a second."
 
 
 def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
@@ -46,8 +56,10 @@ def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
     if sharing.moves:
         moves = (_move(result.profiles[network], core) for network, core in sharing.moves)
         yield f"Run {' and '.join(moves)}. Then all fit."
-    for core in (core for core in sharing.cores if core.load >= 1):
+    for core in (core for core in sharing.cores if core.load >= 1 or core.too_slow):
         lower = [f"{names[network]} to {hz:g} Hz" for network, hz in sharing.lower_rates if network in core.networks]
+        if not lower and core.load < 1:
+            continue
         rates = ", or ".join(lower) or f"every rate on core {core.core} by over {percent(1 - 1 / core.load, 0)}"
         waits = " That shortens no wait." if result.budget and result.budget.needed_ms else ""
         yield f"Lower {rates}.{waits}"

@@ -4,7 +4,7 @@ from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.fixes import Fix
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.messages import Evidence
-from tidlperf.profile.doubts import TERMS
+from tidlperf.profile.doubts import with_effect
 from tidlperf.units import to_cycles
 
 RULES = Rules()
@@ -74,7 +74,7 @@ def _outside_the_network(context: Context) -> Hit | None:
 )
 def _outside_tidl(context: Context) -> Hit | None:
     profile, call = context.profile, context.profile.call
-    whole = profile.subgraphs and profile.origin.measured and not any(TERMS[doubt].too_low for doubt in profile.doubts)
+    whole = profile.subgraphs and profile.origin.measured and not with_effect(profile.doubts, "too-low")
     if (
         not (call and call.ms and whole)
         or profile.nodes_on_arm

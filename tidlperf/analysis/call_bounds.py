@@ -1,0 +1,115 @@
+"""What the evidence proves of one network's whole call, with tracing off.
+
+The C7x's times and a timed call each give bounds, and the tighter ones stand. So more evidence never loosens them.
+"""
+
+import math
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf.analysis.hardware import clock_range
+from tidlperf.profile.bounds import Bounds
+from tidlperf.profile.doubts import Doubt
+from tidlperf.profile.network import Profile, Total
+from tidlperf.profile.types import TIMED_APART, Call
+
+# The least share of a call that the C7x's part is taken to be, when no node runs on Arm.
+# In a public report of a fully offloaded model it was 78%.
+LEAST_MEASURED_SHARE = 0.75
+# These leave open which tables make one inference. Whatever the answer, it holds a table and no more than all of them.
+SORTING_DOUBTS: tuple[Doubt, ...] = ("guessed", "slipped", "parts-unsure", "name-guessed")
+
+
+class CallBounds(Struct, frozen=True):
+    """A frame that is 1 ms over the typical one moves each bound by its slope."""
+
+    typical: Bounds
+    low_slope: float = 1
+    high_slope: float = 1
+
+
+def call_bounds(profile: Profile) -> CallBounds:
+    """The profile has some total."""
+    below = [total for total in profile.totals.values() if total.rung != "call"]
+    if not (profile.call and "call" in profile.totals):
+        return _from_the_c7x(profile, below[-1])
+    timed = _from_the_call(profile, profile.call, profile.totals["call"])
+    if not (below and profile.origin.measured):
+        return CallBounds(timed)
+    on_c7x = _from_the_c7x(profile, below[-1])
+    fastest, slowest = clock_range(profile.clock) if below[-1].from_cycles else (1, 1)
+    bounds = CallBounds(timed, fastest, slowest)
+    if on_c7x.typical.low > timed.low:
+        bounds = CallBounds(replace(timed, low=on_c7x.typical.low), on_c7x.low_slope, slowest)
+    # The allowance for the rest of a call yields to a measurement that shows more.
+    if timed.low <= on_c7x.typical.high < timed.high:
+        bounds = CallBounds(replace(bounds.typical, high=on_c7x.typical.high), bounds.low_slope, on_c7x.high_slope)
+    return bounds
+
+
+def on_any_clock(profile: Profile, total: Total) -> Bounds:
+    """A total that was counted in cycles takes as long as the true clock makes it."""
+    if not (total.from_cycles and profile.clock.source == "assumed"):
+        return Bounds(total.ms, total.ms)
+    fastest, slowest = clock_range(profile.clock)
+    below: tuple[Doubt, ...] = ("clock-assumed",) if fastest < 1 else ()
+    return Bounds(total.ms * fastest, total.ms * slowest, below, ("clock-assumed",))
+
+
+def _from_the_c7x(profile: Profile, total: Total) -> CallBounds:
+    measured = on_any_clock(profile, total)
+    bounds = replace(measured, high=measured.high / LEAST_MEASURED_SHARE, above=(*measured.above, "call-untimed"))
+    if total.plausible_ms is not None and total.plausible_ms < total.ms:
+        bounds = replace(bounds, low=total.plausible_ms, below=("implausible-estimate",))
+    if profile.nodes_on_arm is None and not profile.arm_nodes:
+        bounds = bounds.doubted(["offload-unknown"])
+    unsure = tuple(doubt for doubt in total.doubts if doubt in SORTING_DOUBTS)
+    low_slope, high_slope = bounds.low / (total.ms or 1), measured.high / (total.ms or 1) / LEAST_MEASURED_SHARE
+    if unsure:
+        factor = largest_factor(profile, unsure)
+        least_ms = _one_table_ms(profile) * clock_range(profile.clock)[0]
+        bounds = Bounds(least_ms, bounds.high * factor, bounds.below + unsure, bounds.above + unsure)
+        low_slope, high_slope = 0, high_slope * factor
+    others = (doubt for doubt in total.doubts if doubt not in unsure)
+    return CallBounds(bounds.doubted(others), low_slope, high_slope)
+
+
+def largest_factor(profile: Profile, unsure: tuple[Doubt, ...]) -> float:
+    """How much longer another sorting could make it. Where tables or rows were lost, nothing limits that."""
+    if "slipped" in unsure or "parts-unsure" in unsure:
+        return math.inf
+    return profile.conditions.largest_factor or math.inf
+
+
+def _one_table_ms(profile: Profile) -> float:
+    """Some network takes this long, however the tables are sorted. Nothing is known of one that was picked by name."""
+    if profile.conditions.chosen_by_name or profile.conditions.subgraph_chosen:
+        return 0
+    return max(profile.ms(subgraph.total_cycles) * min(1, subgraph.passes) for subgraph in profile.subgraphs)
+
+
+def _from_the_call(profile: Profile, call: Call, total: Total) -> Bounds:
+    wall_ms = call.wall_ms or total.ms
+    printing_ms = profile.printing_ms
+    if not is_traced(profile, call):
+        bounds = Bounds(total.ms, total.ms)
+    elif call.without_copy_out and printing_ms is not None:
+        bounds = Bounds(wall_ms, wall_ms + printing_ms, above=("call-traced",))
+    else:
+        # Printing lies in the copy-out. Where that was not timed, it may be all that the C7x's times leave.
+        least_ms = call.ms_of("arm-nodes") or 0
+        least_ms += min(each.ms for each in profile.totals.values()) if least_ms else 0
+        least_ms = least_ms if printing_ms is None else max(0.0, wall_ms - printing_ms)
+        bounds = Bounds(least_ms, wall_ms, ("call-traced",), ("call-traced",))
+    if call.without_copy_out and printing_ms is None:
+        bounds = replace(bounds, high=wall_ms / LEAST_MEASURED_SHARE, above=("call-untimed",))
+    return bounds.doubted(total.doubts)
+
+
+def is_traced(profile: Profile, call: Call) -> bool:
+    """Whether the call's time may hold the printing of tables."""
+    if call.wall_source in TIMED_APART or not (profile.subgraphs and profile.origin.measured):
+        return False
+    # A profile whose copy-out is far shorter than the trace's was taken with tracing off.
+    return not (profile.printing_ms is not None and call.ms_of("copy-out") is not None)

@@ -1,0 +1,60 @@
+"""The change in a total's mean over every frame. A median does not move when under half of the frames get slower."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from tidlperf.profile.network import Profile, Rung
+from tidlperf.profile.types import Subgraph
+from tidlperf.trace.types import Array
+
+_FEWEST_FRAMES = 4
+_STANDARD_ERRORS = 2.33  # Welch's test, one-sided, at about p = 0.01
+
+
+class MeanChange(Struct, frozen=True):
+    """Each side's slowest frame is left out, since one stray frame is no rise."""
+
+    growth: float  # as a fraction of the older mean
+    error: float  # its standard error
+
+    @property
+    def is_noise(self) -> bool:
+        return self.growth <= _STANDARD_ERRORS * self.error
+
+
+def mean_change(before: Profile, after: Profile, rung: Rung) -> MeanChange | None:
+    old, new = _mean_and_variance(before, rung), _mean_and_variance(after, rung)
+    if not (old and new and old[0]):
+        return None
+    return MeanChange(new[0] / old[0] - 1, math.sqrt(old[1] + new[1]) / old[0])
+
+
+def _mean_and_variance(profile: Profile, rung: Rung) -> tuple[float, float] | None:
+    """An inference's mean ms, and the variance of that mean."""
+    mean = variance = 0.0
+    for subgraph in profile.subgraphs:
+        ms = np.sort(_each_call_ms(profile, subgraph, rung))[:-1] * subgraph.calls_per_inference
+        if len(ms) < _FEWEST_FRAMES:
+            return None
+        mean += float(ms.mean())
+        variance += float(ms.var(ddof=1)) / len(ms)
+    return mean, variance
+
+
+def _each_call_ms(profile: Profile, subgraph: Subgraph, rung: Rung) -> Array:
+    """After the warm-up, where it is known."""
+    if not (timeline := subgraph.timeline) or rung == "call":
+        return np.empty(0)
+    if rung == "layers":
+        ms = np.array(timeline.cycles, float) * profile.ms(subgraph.batch_rounds)
+    elif rung == "network" and subgraph.reconciliation.reference != "subgraph-stats":
+        ms = np.array(timeline.network_cycles, float) * profile.ms(1)
+    else:
+        ms = np.array(timeline.process_us, float) / 1000
+    counted = (ms > 0) & ~np.isin(np.arange(len(ms)), timeline.warm_up)
+    if rung == "parts" and len(timeline.copy_in_us) == len(ms):
+        ms += np.array(timeline.copy_in_us) / 1000
+    each: Array = ms[counted]
+    return each
