@@ -17,6 +17,7 @@ import bisect
 import contextlib
 import json
 import linecache
+import mmap
 import os
 import re
 import select
@@ -250,27 +251,97 @@ class Sink(Protocol):
     def note(self, facts: Mapping[str, Any]) -> None: ...
 
 
-class Log:
-    """The file and the screen. When either fails, the command still runs to its end.
+class Destination:
+    """Where a log is saved, and what becomes of an earlier one, which stays where it is until the run has ended.
 
-    An earlier log of that name stays where it is until this one has ended.
+    Only a run that ends with status 0, and holds every kind of thing that the earlier recording did, destroys that.
     """
+
+    _START = b"# tidlperf-record"
+    _CONTENTS = (
+        _HEADER,
+        re.compile(rb"Layer Cycles *,.*\n.{0,200}?\d *, *\d+ *,"),  # a table with a row
+        re.compile(rb"Sum of Layer Cycles"),  # a table that came to its end
+        re.compile(rb'"loops": \[\{'),  # a loop that --profile-loop noted
+        re.compile(rb"dl-inference"),  # a loop that TI's applications timed
+    )
+
+    def __init__(self, wanted: Path) -> None:
+        self.path = self._wanted = wanted
+        self._target = Path(os.path.realpath(wanted)) if wanted.is_symlink() else wanted
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        self._created = not wanted.exists()
+        if wanted.is_file() and wanted.stat().st_size:
+            if not self._is_recording():
+                remedy = "Choose another output name, or remove that file."
+                raise CannotRun(f"{wanted}: already exists, and is not a recording. {remedy}", 3)
+            self.path, self._created = self._new_side_file("new"), True
+
+    def _is_recording(self) -> bool:
+        with self._target.open("rb") as file:
+            return file.read(len(self._START)) == self._START
+
+    def _new_side_file(self, suffix: str) -> Path:
+        """An empty file, under the first of `.new`, `.new-2` and so on that is free."""
+        path, number = Path(f"{self._target}.{suffix}"), 1
+        while True:
+            with contextlib.suppress(FileExistsError):
+                path.touch(exist_ok=False)
+                return path
+            number += 1
+            path = Path(f"{self._target}.{suffix}-{number}")
+
+    def _contents(self, path: Path) -> set[re.Pattern[bytes]]:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log:
+            return {kind for kind in self._CONTENTS if kind.search(log)}
+
+    def abandon(self) -> None:
+        """For a run that never started."""
+        if self._created:
+            self.path.resolve().unlink()
+
+    def settle(self, status: int, *, whole: bool) -> str:
+        """Gives the log the wanted name, unless the run failed. Returns what became of an earlier recording."""
+        if self.path == self._wanted:
+            return ""
+        fate = f" {self._wanted} is as it was."
+        with contextlib.suppress(OSError, ValueError):
+            if not (whole and status in _ORDINARY_ENDINGS and self._is_recording()):
+                return fate
+            earlier, new = self._contents(self._target), self._contents(self.path)
+            holds_less = not earlier <= new
+            if status and (holds_less or not new):
+                return fate
+            # After status 0 even a log that holds less takes the name, or a script would go on to report the old one.
+            if holds_less or status:
+                previous = self._target.replace(self._new_side_file("previous"))
+                fate = f" The earlier one is now {previous.name}."
+                self.path.replace(self._target)
+            else:
+                self.path.replace(self._target)
+                fate = ""
+            self.path = self._wanted
+        return fate
+
+
+class Log:
+    """The file and the screen. When either fails, the command still runs to its end."""
 
     def __init__(self, path: Path) -> None:
         self.error: OSError | None = None
         self.tables = 0
         self.frame_ms = 0.0
-        self.path = self._wanted = path
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_file() and path.stat().st_size:
-                self.path = Path(os.path.realpath(path) + ".new" if path.is_symlink() else f"{path}.new")
-            self._created = not self.path.exists()
+            self._destination = Destination(path)
             self._file: BinaryIO = self.path.open("ab", buffering=0)
         except OSError as error:
-            raise CannotRun(f"{self.path}: cannot be written ({error.strerror}). Choose another place.", 3) from None
+            raise CannotRun(f"{path}: cannot be written ({error.strerror}). Choose another place.", 3) from None
         self._started, self._showing = False, True
         self._tail = b"\n"
+
+    @property
+    def path(self) -> Path:
+        return self._destination.path
 
     def output(self, data: bytes) -> None:
         self.tables += sum(found.end() > len(self._tail) for found in _HEADER.finditer(self._tail + data))
@@ -288,10 +359,7 @@ class Log:
 
     def _save(self, data: bytes) -> None:
         self._tail = (self._tail + data)[-32:]
-        if not self._started:
-            self._started = True
-            with contextlib.suppress(OSError):  # a pipe cannot be emptied
-                self._file.truncate(0)
+        self._started = True
         try:
             if not self.error:
                 _write_all(self._file.fileno(), data)
@@ -299,25 +367,12 @@ class Log:
             self.error = error
 
     def close(self, status: int) -> str:
-        """Takes the wanted name, unless the run failed with no table. Returns what became of an earlier log."""
+        """Returns what became of an earlier recording."""
         self._file.close()
-        if not self._started and self._created:
-            self.path.unlink()
-        if self.path == self._wanted or not self._started:
+        if not self._started:
+            self._destination.abandon()
             return ""
-        if self.error or (status and not (self.tables or self.frame_ms)):
-            return f" {self._wanted} is as it was."
-        earlier, kept = Path(os.path.realpath(self._wanted)), ""
-        try:
-            with earlier.open("rb") as lines:
-                worth_more = not (self.tables and status in _ORDINARY_ENDINGS) and any(map(_HEADER.search, lines))
-            if worth_more:
-                kept = f" The earlier one is now {earlier.replace(f'{earlier}.previous').name}."
-            self.path.replace(earlier)
-            self.path = self._wanted
-        except OSError:
-            return kept or f" {self._wanted} is as it was."
-        return kept
+        return self._destination.settle(status, whole=not self.error)
 
 
 def _write_all(descriptor: int, data: bytes) -> None:

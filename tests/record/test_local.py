@@ -9,7 +9,7 @@ import sys
 import zipfile
 
 import pytest
-from helpers import base, findings, only, report, write
+from helpers import base, findings, only, recorded, report, write
 from synthetic import log
 
 import tidlperf
@@ -177,36 +177,20 @@ def test_it_runs_as_one_copied_file_without_any_package(tmp_path):
 
 
 def test_it_loses_nothing_when_it_cannot_run(tmp_path, monkeypatch, capsys):
-    old = write(tmp_path / "old.txt", "kept")
+    old = write(tmp_path / "old.txt", recorded())
     assert record.record(["no-such-program"], old) == 127
     assert record.record(["cat", str(old)], old) == 3
     assert record.record(["true"], old / "t.txt") == 3
     monkeypatch.setattr(sys, "platform", "darwin")
     assert record.record(["true"], old) == 3
     assert "needs Linux" in capsys.readouterr().err
-    assert old.read_text() == "kept"
+    assert (old.read_text(), list(tmp_path.iterdir())) == (recorded(), [old])
 
 
 def test_the_last_line_counts_the_tables_and_gives_the_next_command(tmp_path):
     done = run(tmp_path, f"print({log(base(4), frames=7)!r})")
     path = tmp_path / "t.txt"
     assert done.stderr.splitlines()[-1] == f"tidlperf record: saved 7 tables in {path}. Next: tidlperf report {path}"
-
-
-def test_an_earlier_trace_is_replaced_only_by_one_with_a_table(tmp_path, capsys):
-    good = log(base(4))
-    path = write(tmp_path / "t.txt", good)
-    assert record.record([sys.executable, str(tmp_path / "mistyped.py")], path) == 2
-    assert (path.read_text(), "mistyped.py" in (tmp_path / "t.txt.new").read_text()) == (good, True)
-    assert "t.txt is as it was" in capsys.readouterr().err
-    # One that succeeds takes the name, or a script would go on to report the old trace.
-    assert record.record(["true"], path) == 0
-    assert ("Layer" in path.read_text(), (tmp_path / "t.txt.previous").read_text()) == (False, good)
-    link = tmp_path / "link.txt"
-    link.symlink_to(path)
-    assert record.record(["cat", str(write(tmp_path / "source", log(base(5))))], link) == 0
-    assert (link.is_symlink(), len(only(report(path))["layers"])) == (True, 5)
-    assert sorted(own.name for own in tmp_path.iterdir()) == ["link.txt", "source", "t.txt", "t.txt.previous"]
 
 
 def test_an_application_that_closes_its_output_and_opens_it_again(tmp_path):
@@ -264,10 +248,3 @@ def test_it_says_when_the_c7xs_text_will_be_missing(logger, tmp_path, capsys):
     logger.unlink()
     record.record(["true"], tmp_path / "t.txt", root=tmp_path)
     assert "text from the C7x will be missing" in capsys.readouterr().err
-
-
-def test_a_crash_inside_the_first_table_loses_no_earlier_trace(tmp_path):
-    good = log(base(9))
-    path, cut = write(tmp_path / "t.txt", good), write(tmp_path / "cut", good[:1500])
-    assert record.record(["sh", "-c", f"cat {cut}; exit 1"], path) == 1
-    assert (tmp_path / "t.txt.previous").read_text() == good

@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from helpers import base, only, report, write
+from helpers import base, only, recorded, report, write
 from synthetic import log
 
 import tidlperf
@@ -140,10 +140,10 @@ def test_a_dropped_connection_keeps_what_came_and_stops_the_application(board, t
     [("board", 127, "on board: no-such: no such program"), ("nobody-here@board", 255, "nothing was run")],
 )
 def test_a_run_that_never_starts_loses_nothing(host, status, said, board, tmp_path):
-    write(tmp_path / "t.txt", "kept")
+    write(tmp_path / "t.txt", recorded())
     ended, _, message = finished(start(board, tmp_path, "--", "no-such", host=host))
     assert (ended, said in message) == (status, True)
-    assert [(own.name, own.read_text()) for own in tmp_path.iterdir()] == [("t.txt", "kept")]
+    assert [(own.name, own.read_text()) for own in tmp_path.iterdir()] == [("t.txt", recorded())]
 
 
 def test_no_ticket_holds_the_ssh_host(board, tmp_path):
