@@ -6,7 +6,8 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, Protocol, cast
 
@@ -90,14 +91,78 @@ def parse_json(name: str, content: bytes) -> Any:
         raise unreadable(name, f"is not valid JSON ({str(error)[:80]})") from None
 
 
+def is_same(first: Path, second: Path) -> bool:
+    """Whether two paths lead to one file, which need not exist yet."""
+    try:
+        first, second = first.resolve(), second.resolve()
+        return first == second or first.samefile(second)
+    except (OSError, ValueError, RuntimeError):
+        return False
+
+
 def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
-    for source in inputs:
-        try:
-            same = path.samefile(source)
-        except (OSError, ValueError):
-            continue
-        if same:
-            raise InputError("unwritable", f"{path_text(path)}: is one of the inputs. Choose another output name.")
+    if any(is_same(path, source) for source in inputs):
+        raise InputError("unwritable", f"{path_text(path)}: is one of the inputs. Choose another output name.")
+
+
+def is_stream(path: Path) -> bool:
+    """A pipe or a device, which is written to and never replaced."""
+    try:
+        mode = path.stat().st_mode
+    except (OSError, ValueError):
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def has_content(path: Path) -> bool:
+    try:
+        return path.is_file() and path.stat().st_size > 0
+    except OSError:
+        return False
+
+
+def content_at_risk(path: Path, limit: int) -> bytes:
+    """What writing to the path would destroy. A file over the limit is refused, since no output is that long."""
+    if is_stream(path):
+        return b""
+    try:
+        # Resolved as `staged` does, which also finds the file behind `absent/../name`.
+        with path.resolve().open("rb") as file:
+            content = file.read(limit + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    except (OSError, ValueError, RuntimeError) as error:
+        raise _cannot_write(path, error) from None
+    if len(content) > limit:
+        raise InputError(
+            "unwritable", f"{path_text(path)}: already exists, and is too long to be an output. Choose another name."
+        )
+    return content
+
+
+def _cannot_write(path: Path, error: Exception) -> InputError:
+    cause = getattr(error, "strerror", None) or error
+    return InputError(
+        "unwritable", f"{path_text(path)}: cannot be written ({cause}). Choose another place, or make room."
+    )
+
+
+def write_together(contents: Sequence[tuple[Path, bytes]]) -> None:
+    """No file is replaced until each one has been written beside its target, and each stream has taken its content."""
+    streams_first = sorted(contents, key=lambda item: not is_stream(item[0]))
+    with contextlib.ExitStack() as stack:  # it finishes them in reverse
+        for path, content in reversed(streams_first):
+            stack.enter_context(staged(path, content))
+
+
+def write_or_discard(path: Path, content: bytes) -> None:
+    """For a file whose old content must not stay, even on a full disk or in a folder that cannot be written."""
+    try:
+        write_whole(path, content)
+    except InputError:
+        with contextlib.suppress(OSError, ValueError):
+            os.truncate(path, 0)
+        raise
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -128,7 +193,4 @@ def staged(path: Path, content: bytes, *, private: bool = False) -> Iterator[Non
             if scratch.exists():
                 scratch.unlink()
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(
-            "unwritable", f"{path_text(path)}: cannot be written ({cause}). Choose another place, or make room."
-        ) from None
+        raise _cannot_write(path, error) from None

@@ -5,15 +5,18 @@ A view or a renderer is imported only when it is wanted, to keep the terminal fa
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from msgspec import Struct
 
-from tidlperf.errors import usage
+from tidlperf import files, limits
+from tidlperf.errors import refusal, usage
 from tidlperf.records import to_json
+from tidlperf.render import marks
 from tidlperf.views.document import TOP, Document, View
 
 if TYPE_CHECKING:
@@ -29,11 +32,15 @@ PictureName = Literal["svg", "png", "pdf", "dot", "netron", "model-explorer"]
 DOCUMENTS: tuple[str, ...] = get_args(_SavedName)
 OF_A_COMMAND: tuple[str, ...] = get_args(DocumentName)
 PICTURES: tuple[str, ...] = get_args(PictureName)
+_OTHER_NAME = "Choose another output name, or remove that file."
 
 
 class Format(Struct, frozen=True, kw_only=True):
     name: str
+    title: str  # what a message calls such a file
     write: Callable[[Any, View], bytes]
+    is_own: Callable[[bytes], bool]  # whether a file's content is an earlier output in this format
+    mark: Callable[[bytes], bytes] | None = None  # for `is_own` to find, in a file and never on a screen
     other_suffixes: tuple[str, ...] = ()
     shows_warnings: bool = False  # where a person who reads it on standard output will see them
     shows_hashes: bool = False
@@ -47,20 +54,45 @@ class Output(Struct, frozen=True):
     path: Path | None
 
     @property
-    def is_stdout(self) -> bool:
-        return str(self.path or "-") == "-"
+    def file(self) -> Path | None:
+        """None for standard output."""
+        return None if str(self.path) == "-" else self.path
 
 
 def choose_each(paths: Sequence[Path] | None, named: str | None, allowed: tuple[str, ...]) -> list[Output]:
-    """Of several, the named format is for those whose extensions name none."""
-    if not paths or len(paths) == 1:
-        path = paths[0] if paths else None
-        return [Output(choose(path, named, allowed), path)]
-    is_plain = {path: _by_suffix(path) in allowed for path in paths}
-    targets = [Output(choose(path, None if is_plain[path] else named, allowed), path) for path in paths]
+    targets = [Output(choose(path, name, allowed), path) for path, name in _names(paths, named, allowed)]
     if named and all(target.form.name != named for target in targets):
         raise usage("{--format} would change nothing: with several {--output}, each one's extension picks.")
+    _refuse_repeats(target.file for target in targets if target.file)
     return targets
+
+
+def _refuse_repeats(paths: Iterable[Path]) -> None:
+    for first, second in itertools.combinations(paths, 2):
+        if files.is_same(first, second) and not files.is_stream(first):
+            raise usage(
+                "{name}: {--output} names it twice.", "Give each output its own file.", name=files.path_text(second)
+            )
+
+
+def junit_outputs(paths: Sequence[Path] | None, named: str | None) -> list[Output]:
+    """Those that `choose_each` would make JUnit, even where it refuses one of the others."""
+    return [Output(FORMATS[name], path) for path, name in _names(paths, named, OF_A_COMMAND) if name == "junit"]
+
+
+def _names(
+    paths: Sequence[Path] | None, named: str | None, allowed: tuple[str, ...]
+) -> Iterator[tuple[Path | None, str]]:
+    """Each path with its format's name. Of several, the named format is for those whose extensions name none."""
+    if not paths:
+        yield None, named or allowed[0]
+        return
+    for path in paths:
+        by_suffix = _by_suffix(path)
+        if len(paths) > 1 and by_suffix in allowed:
+            yield path, by_suffix
+        else:
+            yield path, named or by_suffix or allowed[0]
 
 
 def _by_suffix(path: Path | None) -> str:
@@ -85,6 +117,46 @@ def render(subject: Subject, form: Format, view: View) -> bytes:
     if view.layer is not None and not form.shows_one_layer:
         raise usage("{--layer} is for text and Markdown. The other formats have all that is known of every layer.")
     return form.write(subject, view)
+
+
+def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iterable[Path] = ()) -> None:
+    """An output replaces only an empty file, or an earlier output in its format.
+
+    A saved report may be somebody's baseline, so only a result whose `kind` is a report replaces one.
+    """
+    files.refuse_overwriting(path, inputs)
+    earlier = files.content_at_risk(path, limits.JSON_BYTES)
+    if not earlier:
+        return
+    if not form.is_own(earlier):
+        raise refusal(
+            "unwritable",
+            "{name}: already exists, and is not {title} as tidlperf wrote it.",
+            _OTHER_NAME,
+            name=files.path_text(path),
+            title=form.title,
+        )
+    if form.name == "json" and kind != "report" and marks.json_kind(earlier) == "report":
+        raise refusal(
+            "unwritable",
+            "{name}: is a saved report, which a {kind} does not replace.",
+            _OTHER_NAME,
+            name=files.path_text(path),
+            kind=kind,
+        )
+
+
+def for_path(content: bytes, form: Format, path: Path) -> bytes:
+    """With the format's mark, unless the path is a pipe or a device."""
+    if form.mark is None or files.is_stream(path):
+        return content
+    return form.mark(content)
+
+
+def save(subject: Subject, form: Format, path: Path, inputs: Iterable[Path]) -> None:
+    content = render(subject, form, View())
+    check_target(path, form, subject.kind, inputs)
+    files.write_whole(path, for_path(content, form, path))
 
 
 def document_of(subject: Subject, view: View) -> Document:
@@ -154,7 +226,7 @@ def _junit(subject: Subject, view: View) -> bytes:
 
     if not view.checks:
         raise usage("JUnit lists what a gate watched, so it needs {--fail-above} or {--fail-over-budget}.")
-    return junit.render(view.checks)
+    return junit.render(view.checks, subject.warnings)
 
 
 def _picture(name: str, result: Result, view: View) -> bytes:
@@ -163,6 +235,14 @@ def _picture(name: str, result: Result, view: View) -> bytes:
 
     graph = to_dot(timed_graph(result, view))
     return str(graph.source).encode() if name == "dot" else graph.laid_out(name)
+
+
+def _png(result: Result, view: View) -> bytes:
+    return marks.marked_png(_picture("png", result, view))
+
+
+def _pdf(result: Result, view: View) -> bytes:
+    return marks.marked_pdf(_picture("pdf", result, view))
 
 
 def _for_viewer(name: str, result: Result, view: View) -> bytes:
@@ -182,19 +262,65 @@ def _left_out(result: Result) -> str | None:
 FORMATS = {
     form.name: form
     for form in (
-        Format(name="text", write=_text, other_suffixes=("txt", "log"), shows_warnings=True, shows_one_layer=True),
-        Format(name="md", write=_markdown, other_suffixes=("markdown",), shows_warnings=True, shows_one_layer=True),
-        Format(name="html", write=_page, other_suffixes=("htm",), shows_hashes=True),
-        Format(name="json", write=_json, shows_warnings=True, shows_hashes=True),
-        Format(name="csv", write=_csv),
-        Format(name="junit", write=_junit, other_suffixes=("xml",)),
-        Format(name="svg", write=partial(_picture, "svg")),
-        Format(name="png", write=partial(_picture, "png")),
-        Format(name="pdf", write=partial(_picture, "pdf")),
-        Format(name="dot", write=partial(_picture, "dot"), other_suffixes=("gv",)),
-        *(
-            Format(name=name, write=partial(_for_viewer, name), default_file=f"{name}.json", note=_left_out)
-            for name in ("netron", "model-explorer")
+        Format(
+            name="text",
+            title="a text report",
+            write=_text,
+            is_own=marks.is_text,
+            mark=marks.marked_text,
+            other_suffixes=("txt", "log"),
+            shows_warnings=True,
+            shows_one_layer=True,
+        ),
+        Format(
+            name="md",
+            title="a Markdown report",
+            write=_markdown,
+            is_own=marks.is_markdown,
+            mark=marks.marked_markdown,
+            other_suffixes=("markdown",),
+            shows_warnings=True,
+            shows_one_layer=True,
+        ),
+        Format(
+            name="html",
+            title="an HTML page",
+            write=_page,
+            is_own=marks.is_page,
+            other_suffixes=("htm",),
+            shows_hashes=True,
+        ),
+        Format(
+            name="json",
+            title="a JSON result",
+            write=_json,
+            is_own=marks.is_json,
+            shows_warnings=True,
+            shows_hashes=True,
+        ),
+        Format(name="csv", title="a CSV table", write=_csv, is_own=marks.is_csv),
+        Format(name="junit", title="a JUnit file", write=_junit, is_own=marks.is_junit, other_suffixes=("xml",)),
+        Format(name="svg", title="an SVG graph", write=partial(_picture, "svg"), is_own=marks.is_svg),
+        Format(name="png", title="a PNG graph", write=_png, is_own=marks.is_png),
+        Format(name="pdf", title="a PDF graph", write=_pdf, is_own=marks.is_pdf),
+        Format(
+            name="dot", title="a DOT graph", write=partial(_picture, "dot"), is_own=marks.is_dot, other_suffixes=("gv",)
+        ),
+        Format(
+            name="netron",
+            title="a file for Netron",
+            write=partial(_for_viewer, "netron"),
+            is_own=marks.is_netron,
+            default_file="netron.json",
+            note=_left_out,
+        ),
+        Format(
+            name="model-explorer",
+            title="a file for Model Explorer",
+            write=partial(_for_viewer, "model-explorer"),
+            is_own=marks.is_model_explorer,
+            default_file="model-explorer.json",
+            note=_left_out,
         ),
     )
 }

@@ -15,7 +15,6 @@ from tidlperf.analysis.options import Options
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.comparison.gate import gate_change
 from tidlperf.errors import usage
-from tidlperf.files import refuse_overwriting, write_whole
 from tidlperf.inputs.loading import Loaded
 from tidlperf.inputs.request import FilePath, as_path, listed
 from tidlperf.inputs.runs import Unread, comparison_of, diff_of
@@ -96,11 +95,10 @@ class Shown:
         """Write text, md, html, json or csv; or a report's graph as svg, png, pdf or dot. The extension picks.
 
         `format="netron"` and `format="model-explorer"` write a report's timings for those viewers.
+        It replaces only an empty file, or an earlier output in the same format.
         """
         path = as_path(path)
-        content = formats.render(self._subject, formats.choose(path, format, self._formats), View())
-        refuse_overwriting(path, self._paths)
-        write_whole(path, content)
+        formats.save(self._subject, formats.choose(path, format, self._formats), path, self._paths)
         return path
 
     def __repr__(self) -> str:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _NO_BUDGET = "{--fail-over-budget} needs {--budget-ms} or {--fps}."
 
 
+@console.junit_on_error
 @options.reading("wall_ms", "arm_profile", "onnx", "budget_ms", "fps", "percentile", "rates", "cores", "label")
 def report(
     request: Request,
@@ -55,8 +56,7 @@ def report(
       tidlperf report --model artifacts    # no board yet: estimates
     """
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
-    with console.junit_on_error(outputs, traces or ()):
-        loaded = console.read(request, traces, outputs)
+    loaded = console.read(request, traces, outputs)
     outcomes = _on_budget(loaded.result, loaded.unused) if fail_over_budget else []
     console.write(loaded.result, [loaded], outputs, View(top=top, order=order, layer=layer), outcomes)
 
@@ -112,6 +112,7 @@ def graph(
     console.write(loaded.result, [loaded], outputs, View(whole_graph=whole, opened=opened))
 
 
+@console.junit_on_error
 @options.reading("budget_ms", "fps", "percentile")
 def diff(
     request: Request,
@@ -148,9 +149,8 @@ def diff(
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
     shared = _for_every_run(request)
     sides = [(before, shared)] if ticket_alone else [(before, shared), (after, shared.with_model_after(model_after))]
-    with console.junit_on_error(outputs, (before, after)):
-        runs = [console.read(side, [trace] if trace else [], outputs) for trace, side in sides]
-        change = diff_of(runs[0], runs[1] if runs[1:] else None, request.options)
+    runs = [console.read(side, [trace] if trace else [], outputs) for trace, side in sides]
+    change = diff_of(runs[0], runs[1] if runs[1:] else None, request.options)
     if fail_over_budget and not change.after.goal.budget_ms:
         raise usage(_NO_BUDGET)
     outcomes = _on_change(change.watch, fail_above)
@@ -158,6 +158,7 @@ def diff(
     console.write(change, runs, outputs, None, outcomes)
 
 
+@console.junit_on_error
 @options.reading("budget_ms", "fps", "percentile")
 def compare(
     request: Request,
@@ -191,9 +192,8 @@ def compare(
     if list(map(str, runs or ())).count("-") > 1:
         raise usage("Only one run can be standard input.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
-    with console.junit_on_error(outputs, runs or ()):
-        loaded, notes = load_runs(runs or (), lambda sources: console.read(shared, sources, outputs), baseline)
-        comparison = comparison_of(loaded, goal, notes, baseline)
+    loaded, notes = load_runs(runs or (), lambda sources: console.read(shared, sources, outputs), baseline)
+    comparison = comparison_of(loaded, goal, notes, baseline)
     outcomes, last = _on_change(comparison.watch, fail_above), comparison.runs[-1]
     if fail_over_budget:
         outcomes += _on_budget(last.result, options_unused(loaded), comparison.order_doubt or last.unreadable)

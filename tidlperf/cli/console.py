@@ -1,11 +1,12 @@
 """The steps that commands share: reading with a progress bar, writing, and reporting errors."""
 
 import contextlib
+import functools
 import os
 import shutil
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from tidlperf import formats
 from tidlperf.errors import InputError, TidlperfError, UsageError
-from tidlperf.files import path_text, refuse_overwriting, write_whole
+from tidlperf.files import has_content, path_text, write_or_discard, write_together
 from tidlperf.inputs.request import Request, Source
 from tidlperf.messages import Voice
 from tidlperf.notices import Notice
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _MOST_WARNINGS = 6
 _PATIENCE_SECONDS = 1.0
 _WIDEST = 120
+_UNFINISHED = InputError("unfinished", "tidlperf was stopped, or crashed, before it had a result. See the job's log.")
 
 
 def screen(output: Path | None) -> Screen:
@@ -55,12 +57,7 @@ def say(message: str) -> None:
         print(printable(message), file=sys.stderr)
 
 
-def emit(content: bytes, output: Path | None = None, inputs: Iterable[Path] = ()) -> None:
-    if output and str(output) != "-":
-        refuse_overwriting(output, inputs)
-        write_whole(output, content)
-        say(f"Wrote {path_text(output)}")
-        return
+def emit(content: bytes) -> None:
     if sys.stdout is None:
         return
     try:
@@ -87,7 +84,7 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
 
             with contextlib.suppress(InputError):
                 emit(error_json(error.code, text).encode())
-        raise SystemExit(2 if isinstance(error, UsageError) else 3) from None
+        raise SystemExit(2 if isinstance(error, UsageError) else 3) from error
     except KeyboardInterrupt:
         raise SystemExit(130) from None
 
@@ -150,48 +147,93 @@ def write(
     view: View | None = None,
     outcomes: Sequence["Outcome"] = (),
 ) -> None:
-    """Ends with its gates' verdicts, where a CI log shows them. It replaces no file of the runs that it came from."""
+    """Ends with its gates' verdicts, where a CI log shows them. If one output is refused, none is written."""
     error = next((outcome.error for outcome in outcomes if outcome.error), None)
     failed = any(not outcome.passed and not outcome.error for outcome in outcomes)
     view = replace(view or View(), checks=[check for outcome in outcomes for check in outcome.checks])
     if error and not failed:  # standard output has room for one JSON document, which is then the error
-        outputs = [output for output in outputs if output.form.name != "json" or not output.is_stdout]
-    inputs, contents = [path for run in runs for path in run.paths], []
+        outputs = [output for output in outputs if output.form.name != "json" or output.file]
+    _check_targets(outputs, subject.kind, [path for run in runs for path in run.paths])
+    contents = []
     with ProgressBar("Drawing"):
         for output in outputs:
             stays_here = output.form.name == "text" and not output.path
             contents.append(
                 formats.render(subject, output.form, replace(view, screen=screen(output.path), stays_here=stays_here))
             )
-    if all(not output.is_stdout or not output.form.shows_warnings for output in outputs):
+    if all(output.file or not output.form.shows_warnings for output in outputs):
         echo_warnings(subject.warnings)
-    for output, content in zip(outputs, contents, strict=True):
+    for output in outputs:
         if output.form.note and subject.kind == "report" and (note := output.form.note(subject)):
             say(note)
-        emit(content, output.path, inputs)
+    _deliver(outputs, contents)
     for outcome in outcomes:
         if failed or outcome.error is None or outcome.error is not error:
             say(outcome.message)
     if failed:
         raise typer.Exit(1)
     if error:
-        raise error
+        raise _NoVerdict(error.code, error.said)
 
 
-@contextlib.contextmanager
-def junit_on_error(outputs: Sequence[formats.Output], sources: Iterable[Path | None]) -> Iterator[None]:
-    """With no report at all, a CI server still shows why."""
-    try:
-        yield
-    except InputError as error:
-        for output in (output for output in outputs if output.form.name == "junit"):
-            from tidlperf.comparison.gate import unjudged
-            from tidlperf.render import junit
+class _NoVerdict(InputError):
+    """A gate could not judge. The outputs are written, and say so."""
 
-            named = list(filter(None, sources))
-            inside = (file for folder in named for file in folder.glob("*") if file.suffix != ".xml")
-            emit(junit.render(unjudged("input", error).checks), output.path, [*named, *inside])
-        raise
+
+def _check_targets(outputs: Sequence[formats.Output], kind: str, inputs: Sequence[Path]) -> None:
+    for output in outputs:
+        if output.file:
+            formats.check_target(output.file, output.form, kind, inputs)
+
+
+def _deliver(outputs: Sequence[formats.Output], contents: Sequence[bytes]) -> None:
+    """Files come first, so that standard output is still free for an error."""
+    for_files, for_stdout = [], []
+    for output, content in zip(outputs, contents, strict=True):
+        if output.file:
+            for_files.append((output.file, formats.for_path(content, output.form, output.file)))
+        else:
+            for_stdout.append(content)
+    write_together(for_files)
+    for path, _ in for_files:
+        say(f"Wrote {path_text(path)}")
+    for content in for_stdout:
+        emit(content)
+
+
+def junit_on_error(command: Callable[..., None]) -> Callable[..., None]:
+    """However the command ends, an earlier JUnit file does not stay to show a pass. It goes above `options.reading`."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        outputs = formats.junit_outputs(given["output"], given["format_name"])
+        existing = [output for output in outputs if output.file and has_content(output.file)]
+        _write_error_junit(existing, _UNFINISHED)  # now, since a crash or a kill gives no later chance
+        try:
+            command(**given)
+        except SystemExit as ending:
+            error = ending.__cause__
+            if isinstance(error, UsageError):
+                _write_error_junit(existing, InputError(error.code, error.said))
+            elif isinstance(error, InputError) and not isinstance(error, _NoVerdict):
+                _write_error_junit(outputs, error)  # with no earlier file too, so that a CI server shows why
+            raise
+
+    return run
+
+
+def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> None:
+    for output in outputs:
+        from tidlperf.comparison.gate import unjudged
+        from tidlperf.render import junit
+
+        content = junit.render(unjudged("input", error).checks)
+        with contextlib.suppress(InputError):  # the command reports its own error, which matters more
+            if output.file:
+                formats.check_target(output.file, output.form)
+                write_or_discard(output.file, content)
+            else:
+                emit(content)
 
 
 def echo_warnings(warnings: Sequence[Notice]) -> None:

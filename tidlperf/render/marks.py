@@ -1,0 +1,254 @@
+"""How a file shows that tidlperf wrote it: the marks that outputs get, and a check for each format.
+
+Files outlive releases, so what is looked for is spelt out here, and not taken from the code that writes them.
+In doubt a check says no, since a refusal loses nothing.
+"""
+
+import contextlib
+import csv
+import hashlib
+import io
+import json
+import re
+import struct
+import zlib
+from typing import Any
+
+from tidlperf.errors import InputError
+from tidlperf.files import decode_text
+
+# Text and Markdown. People add to these, so the mark holds a checksum of what stands above it.
+
+_SIGNATURE = "Written by tidlperf, checksum "
+_TEXT_MARK = _SIGNATURE + "{}"
+_MARKDOWN_MARK = f"[//]: # ({_TEXT_MARK})"  # a link's definition, which is not shown and needs no HTML
+
+
+def marked_text(content: bytes) -> bytes:
+    return _with_last_line(content, _TEXT_MARK)
+
+
+def marked_markdown(content: bytes) -> bytes:
+    return _with_last_line(content, _MARKDOWN_MARK)
+
+
+def _with_last_line(content: bytes, mark: str) -> bytes:
+    return content + f"\n{mark.format(_checksum(content.decode()))}\n".encode()
+
+
+def _checksum(text: str) -> str:
+    """Of the words alone, since git and editors change line ends and trailing spaces."""
+    return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:8]
+
+
+def _ends_with_mark(text: str, mark: str) -> bool:
+    above, _, last_line = text.rstrip().rpartition("\n")
+    return last_line == mark.format(_checksum(above))
+
+
+def is_text(content: bytes) -> bool:
+    text = decode_text(content)
+    if _SIGNATURE in text:
+        return _ends_with_mark(text, _TEXT_MARK)
+    return not text.startswith("#") and _is_screen(text) and not _holds_a_log(content)
+
+
+def is_markdown(content: bytes) -> bool:
+    text = decode_text(content)
+    if _SIGNATURE in text:
+        return _ends_with_mark(text, _MARKDOWN_MARK)
+    plain = text.removeprefix("### ").replace("\\", "")
+    return text.startswith("### ") and _is_screen(plain) and not _holds_a_log(content)
+
+
+# A screen that was redirected to a file has no mark, and nor has a file of release 0.1. Each kind is known by how it
+# starts and by something that follows. A space in a start stands for a line's end too.
+_CLOCK = r"[\d.e+]+ MHz \((?:assumed|default for|from the log|from --clock-mhz|given)[^()]*\)"
+_FRAMES = r"(?:only subgraph \d+ of \d+|median of [\d,]+(?: of [\d,]+)? frames|1 frame|[\d,]+ networks)"
+_NO_TABLE = r"\[(?:no-table|estimate-only)\]$"
+_SCREENS = (
+    (rf".+(?: [·|] {_FRAMES})*(?: [·|])? {_CLOCK}\n", r"\n\n"),
+    (r"(?:The work in|Compiler's estimates for) .+\n", _NO_TABLE),
+    (r".+\n\n?(?:!|> \*\*|(?:- \*\*)?(?:App|Latency|Threads)(?::\*\*|   ))", _NO_TABLE),
+    (r".+ against .+\n", r"Before (?:ms|GMACs)[ |]+After (?:ms|GMACs)|^[*]*(?:Less|More|The same) work\b"),
+    (r"(?:1 run|[\d,]+ runs, each against .+)\n", r"^[| ]*Run(?:  | \|)"),
+)
+
+
+def _is_screen(text: str) -> bool:
+    if not text.replace("\n", "").replace("\xa0", "").isprintable():
+        return False
+    return any(
+        re.match(start.replace(" ", r"\s"), text) and re.search(later, text, re.MULTILINE) for start, later in _SCREENS
+    )
+
+
+def _holds_a_log(content: bytes) -> bool:
+    from tidlperf.trace.reader import read_log
+
+    try:
+        log = read_log("", io.BytesIO(content), hashed=False)
+    except InputError:
+        return True
+    return bool(log.tables or log.facts.recording or log.facts.loops or log.facts.example_total_ms)
+
+
+# Pages, tables and JSON.
+
+_PAGE_HEAD = re.compile(
+    rb'<meta name="generator" content="tidlperf">|<link rel="icon" href="data:,">\s+<title>[^<]* \xc2\xb7 tidlperf<'
+)
+_CSV_HEADERS = (
+    "subgraph,id,name,type,kind,cycles,ms,share,cumulative_share,",
+    "subgraph,before_id,after_id,name,kind,before_cycles,after_cycles,delta_ms,",
+    "name,parent,before_ms,after_ms,delta_ms,change,p_value,verdict,",
+    "label,soc,release,precision,input_size,clock_mhz,total_ms,network_ms,",
+)
+_HEAT_ENDS = ("#fffdf7", "#7f0000")
+
+
+def is_page(content: bytes) -> bool:
+    if not (content.startswith(b"<!DOCTYPE html>") and content.rstrip().endswith(b"</html>")):
+        return False
+    head = content.partition(b"</head>")[0]
+    return _PAGE_HEAD.search(head) is not None
+
+
+def is_csv(content: bytes) -> bool:
+    text = decode_text(content)
+    if not text.startswith(_CSV_HEADERS):
+        return False
+    try:
+        widths = {len(row) for row in csv.reader(io.StringIO(text))}
+    except csv.Error:
+        return False
+    return len(widths) == 1
+
+
+def _json_object(content: bytes) -> dict[str, Any]:
+    """Empty when the content is anything else."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(decode_text(content)), dict):
+            return data
+    return {}
+
+
+def json_kind(content: bytes) -> str | None:
+    """`report`, `diff`, `comparison`, or the `error` that a failed command prints."""
+    match _json_object(content):
+        case {"schema": int(), "kind": "report" | "diff" | "comparison" as kind, "tool_version": str()}:
+            return str(kind)
+        case {"schema": int(), "error": {"code": str(), "message": str()}, **others} if not others:
+            return "error"
+    return None
+
+
+def is_json(content: bytes) -> bool:
+    return json_kind(content) is not None
+
+
+def is_netron(content: bytes) -> bool:
+    match _json_object(content):
+        case {"signature": "netron:attachment", "metrics": list(metrics), "metadata": list(metadata)}:
+            names = [entry.get("name") for entry in metadata if isinstance(entry, dict)]
+            return names == ["TIDL layer"] * len(metrics)
+    return False
+
+
+def is_model_explorer(content: bytes) -> bool:
+    match list(_json_object(content).values()):
+        case [{"name": str(), "results": dict(), "gradient": [{"bgColor": first}, *_, {"bgColor": last}]}]:
+            return (first, last) == _HEAT_ENDS
+    return False
+
+
+def is_junit(content: bytes) -> bool:
+    from defusedxml import ElementTree
+
+    try:
+        root = ElementTree.fromstring(content)
+    except (ElementTree.ParseError, ValueError, LookupError):
+        return False
+    suites = [suite.get("name") for suite in root]
+    classes = [case.get("classname", "") for case in root.iter("testcase")]
+    return root.tag == "testsuites" and suites == ["tidlperf"] and all(name.startswith("tidlperf.") for name in classes)
+
+
+# Graphs. Graphviz copies the graph's name into SVG, but not into PNG or PDF, which get a mark. Those of release 0.1
+# have none, and are known by Cairo's plain layout with both of the graph's own colours.
+
+_SVG_START = re.compile(
+    rb"<\?xml[^>]*>\s*<!DOCTYPE svg[^>]*>\s*<!-- Generated by graphviz[^>]*>\s*<!-- Title: tidlperf Pages"
+)
+_INK, _OUTLINE = (0x1C, 0x24, 0x30), (0x8B, 0x95, 0xA1)
+_PNG_SIGNATURE, _PNG_END = b"\x89PNG\r\n\x1a\n", b"IEND\xaeB`\x82"
+_AFTER_PNG_HEADER = 33
+_PNG_MARK, _CAIRO_BACKGROUND = b"tEXtSoftware\0tidlperf", b"bKGD\0\xff\0\xff\0\xff"
+_MOST_PIXELS = 1 << 27
+_MOST_COLOURS = 1 << 15  # a photograph has more, and could hold any two
+_PDF_MARK = b"% tidlperf\n"
+_PDF_END = re.compile(rb"startxref\s+\d+\s+%%EOF\s*\Z")
+_CAIRO_INFO = re.compile(rb"<< /Producer \(cairo [^\n]*\s+(?:/CreationDate \([^)]*\)\s+)?>>")
+_MOST_PDF_PAGE_BYTES = 1 << 24
+
+
+def is_dot(content: bytes) -> bool:
+    graph, end, rest = content.partition(b"\n}")  # every inner line is indented
+    return graph.startswith(b"digraph tidlperf {") and bool(end) and not rest.strip()
+
+
+def is_svg(content: bytes) -> bool:
+    return _SVG_START.match(content) is not None and content.rstrip().endswith(b"</svg>")
+
+
+def marked_png(content: bytes) -> bytes:
+    length = struct.pack(">I", len(_PNG_MARK) - len(b"tEXt"))
+    chunk = length + _PNG_MARK + struct.pack(">I", zlib.crc32(_PNG_MARK))
+    return content[:_AFTER_PNG_HEADER] + chunk + content[_AFTER_PNG_HEADER:]
+
+
+def is_png(content: bytes) -> bool:
+    if not (content.startswith(_PNG_SIGNATURE) and content.endswith(_PNG_END)):
+        return False
+    second_chunk = _AFTER_PNG_HEADER + 4  # past its length
+    if content.startswith(_PNG_MARK, second_chunk):
+        return True
+    return content.startswith(_CAIRO_BACKGROUND, second_chunk) and {_INK, _OUTLINE} <= _png_colours(content)
+
+
+def _png_colours(content: bytes) -> set[object]:
+    from PIL.PngImagePlugin import PngImageFile  # matplotlib requires Pillow
+
+    try:
+        image = PngImageFile(io.BytesIO(content))
+        if image.width * image.height > _MOST_PIXELS:
+            return set()
+        counted = image.convert("RGB").getcolors(_MOST_COLOURS)
+    except (OSError, SyntaxError, ValueError):
+        return set()
+    return {colour for _, colour in counted or ()}
+
+
+def marked_pdf(content: bytes) -> bytes:
+    """A comment after the last object moves none of the offsets that a PDF holds."""
+    objects, keyword, end = content.rpartition(b"startxref")
+    return objects + _PDF_MARK + keyword + end
+
+
+def is_pdf(content: bytes) -> bool:
+    # A viewer saves annotations after the first end of the file.
+    if not (content.startswith(b"%PDF") and _PDF_END.search(content) and content.count(b"%%EOF") == 1):
+        return False
+    if _PDF_MARK + b"startxref" in content:
+        return True
+    return _CAIRO_INFO.search(content) is not None and {_INK, _OUTLINE} <= _pdf_colours(content)
+
+
+def _pdf_colours(content: bytes) -> set[object]:
+    first_stream = content.partition(b"stream\n")[2]
+    try:
+        page = zlib.decompressobj().decompress(first_stream, _MOST_PDF_PAGE_BYTES)
+    except zlib.error:
+        return set()
+    colours = re.findall(rb"(0\.\d+) (0\.\d+) (0\.\d+) (?:rg|RG)", page)
+    return {tuple(round(255 * float(part)) for part in colour) for colour in colours}
