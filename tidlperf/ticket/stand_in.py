@@ -16,9 +16,9 @@ import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from tidlperf.errors import refusal, unreadable
-from tidlperf.model.onnx_file import dimensions_of
+from tidlperf.model.onnx_file import Dimensions, dimensions_of
 from tidlperf.ticket import vocabulary
-from tidlperf.ticket.cutting import constants_of
+from tidlperf.ticket.cutting import constants_of, nodes_within
 from tidlperf.ticket.text import TextCleaner
 from tidlperf.ticket.weights import NewWeights, is_common, is_common_bound
 
@@ -39,6 +39,7 @@ class StandIn:
 
     def __init__(self, original: Any, path: Path, cleaner: TextCleaner) -> None:
         self._path, self._cleaner, self._rng = path, cleaner, np.random.default_rng(0)
+        self._original = original
         self._versions = {_domain(each): each.version for each in original.opset_import}
         self._domains, self.custom_operators = {""}, 0
         graph = self._graph(original.graph, None)
@@ -52,12 +53,27 @@ class StandIn:
         clean = text and self._cleaner.name(kind, text)
         return clean if clean == text else self._cleaner.alias(kind, text)
 
+    @functools.cached_property
+    def _shapes(self) -> dict[str, Dimensions]:
+        """Of the original's tensors. Only learned indices need them."""
+        main = onnx.shape_inference.infer_shapes(self._original, data_prop=True).graph
+        branches = [each.g for node in nodes_within(main.node) for each in node.attribute if each.HasField("g")]
+        shapes: dict[str, Dimensions] = {}
+        for graph in (*branches, main):
+            values = (*graph.input, *graph.value_info, *graph.output)
+            shapes |= {value.name: dimensions_of(value.type) for value in values}
+            shapes |= {name: tuple(tensor.dims) for name, tensor in constants_of(graph).items()}
+        return shapes
+
+    def _shape_of(self, tensor: str) -> Dimensions:
+        return self._shapes.get(tensor, ())
+
     def _graph(self, graph: Any, around: NewWeights | None) -> Any:
         constants = constants_of(graph)
         in_nodes = {node.output[0]: _tensor_in(node) for node in graph.node if _is_constant(node)}
         sizes = {name: tuple(tensor.dims) for name, tensor in (constants | in_nodes).items()}
         weights = NewWeights(
-            graph, (around.sizes if around else {}) | sizes, around.static if around else (), self._rng
+            graph, (around.sizes if around else {}) | sizes, around.static if around else (), self._shape_of, self._rng
         )
         ends = {value.name for value in graph.output}
         nodes = [
@@ -100,17 +116,15 @@ class StandIn:
         if element == TensorProto.STRING:
             return helper.make_tensor(clean, element, tensor.dims, [b""] * count)
         dtype = helper.tensor_dtype_to_np_dtype(element)
-        values = self._values_of(tensor) if is_dense and weights.may_stay(name, dtype, count) else None
-        if values is None or not weights.stays(name, values):
-            values = weights.new(name, dtype, tuple(tensor.dims))
-        return numpy_helper.from_array(values, clean)
+        read = functools.partial(self._values_of, tensor) if is_dense else None
+        return numpy_helper.from_array(weights.values(name, dtype, tuple(tensor.dims), read), clean)
 
     def _values_of(self, tensor: Any) -> Any:
         try:
             return numpy_helper.to_array(tensor, str(self._path.parent))
         except (OSError, ValueError, onnx.checker.ValidationError):
             remedy = "If it keeps its weights in other files, put those beside it."
-            raise unreadable(self._path.name, "one of its small constants cannot be read", remedy) from None
+            raise unreadable(self._path.name, "one of its indices or small constants cannot be read", remedy) from None
 
     def _node(self, node: Any, weights: NewWeights) -> Any:
         domain, schema = _domain(node), None
@@ -145,7 +159,9 @@ class StandIn:
             value = self._graph(value, weights)
         elif attribute.type == AttributeProto.TENSOR:  # what ConstantOfShape fills with
             values = self._values_of(value)
-            value = numpy_helper.from_array(np.full(1, number(float(values.flat[0]))).astype(values.dtype))
+            is_count = values.dtype in (np.int32, np.int64)
+            filling = values.flat[0] if is_count else number(float(values.flat[0]))
+            value = numpy_helper.from_array(np.full(1, filling).astype(values.dtype))
         elif attribute.type in (AttributeProto.FLOAT, AttributeProto.FLOATS):
             value = list(map(number, value)) if isinstance(value, list) else number(value)
         elif attribute.type in (AttributeProto.STRING, AttributeProto.STRINGS):

@@ -1,24 +1,24 @@
 """Which constants of an ONNX graph give it structure, and new values for all the others."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
 
+from tidlperf.ticket import indices
 from tidlperf.ticket.cutting import OF_SHAPES, nodes_within, static_tensors
 from tidlperf.trace.types import Array
 
-Use = Literal["filter", "matrix", "gain", "scale", "zero-point", "floor", "ceiling", "other"]
+Use = Literal["filter", "matrix", "gain", "scale", "zero-point", "floor", "ceiling", "mask", "other"]
 
-# By operator, the inputs that are shapes, axes, pads, indices or counts.
+# By operator, the inputs that are shapes, axes, pads or counts.
 _STRUCTURAL = {
     **dict.fromkeys(
         ["Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Split", "TopK", "CumSum", "Trilu", "OneHot", "Upsample"],
         (1,),
     ),
-    **dict.fromkeys(["Gather", "GatherND", "GatherElements", "ScatterND", "ScatterElements", "Compress"], (1,)),
     **{
         f"Reduce{way}": (1,)
         for way in ["Mean", "Sum", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
@@ -43,6 +43,8 @@ _USES: dict[str, dict[int, Use]] = {
     "QLinearConcat": {slot: "scale" if slot % 3 == 0 else "zero-point" for slot in range(96) if slot % 3 != 2},
     **{op: {2: "zero-point", 3: "zero-point"} for op in ("ConvInteger", "MatMulInteger")},
     "Clip": {1: "floor", 2: "ceiling"},
+    "Compress": {1: "mask"},
+    "NonZero": {0: "mask"},
 }
 _PASSING = (
     "Identity",
@@ -109,10 +111,16 @@ class NewWeights:
     """Of one graph, whose branches have their own."""
 
     def __init__(
-        self, graph: Any, sizes: dict[str, Sequence[int]], static_around: Collection[str], rng: np.random.Generator
+        self,
+        graph: Any,
+        sizes: dict[str, Sequence[int]],
+        static_around: Collection[str],
+        shape_of: indices.ShapeOf,
+        rng: np.random.Generator,
     ) -> None:
         """`sizes` are the dimensions of its constants, and of those around it."""
-        self.static, self.sizes, self._rng = static_tensors(graph, static_around), sizes, rng
+        self.static, self.sizes = static_tensors(graph, static_around), sizes
+        self._shape_of, self._rng = shape_of, rng
         nodes = list(nodes_within(graph.node))
         self._producers = {name: node for node in nodes for name in node.output}
         self._readers: dict[str, list[tuple[Any, int]]] = {}
@@ -121,31 +129,66 @@ class NewWeights:
             gives_structure = node.op_type not in OF_SHAPES and any(
                 name in self._structural and name in self.static for name in node.output
             )
+            picks_dimensions = node.op_type in indices.INDEXING and self._is_shape(node.input[0])
             for slot, name in enumerate(node.input):
                 self._readers.setdefault(name, []).insert(0, (node, slot))
-                if gives_structure or slot in _STRUCTURAL.get(node.op_type, ()):
+                if gives_structure or picks_dimensions or slot in _STRUCTURAL.get(node.op_type, ()):
                     self._structural.add(name)
+        self._index_uses = indices.index_uses(nodes)
+        self._of_counts = indices.operands_of(self._structural, nodes)  # such as the limit of a K that is computed
 
     def is_read(self, name: str) -> bool:
         return name in self._readers
 
-    def may_stay(self, name: str, dtype: Any, count: int) -> bool:
-        """Without looking at it. If so, `stays` decides."""
-        is_index = dtype in (np.int32, np.int64, np.bool_)
-        return count <= _FEW or (is_index and name in self._structural)
+    def values(self, name: str, dtype: Any, dimensions: Sequence[int], read: Callable[[], Array] | None) -> Array:
+        """What a constant holds in the stand-in. `read` gives the original, and is None for a sparse tensor."""
+        if read is None or not self._needs_reading(name, dtype, math.prod(dimensions)):
+            return self._new(name, dtype, dimensions)
+        original = read()
+        if self._stays(name, original):
+            return original
+        if self._is_used_as(name, "mask"):  # only its count of ones decides a shape
+            places = self._rng.permutation(original.size).reshape(dimensions)
+            return np.asarray(places < np.count_nonzero(original)).astype(dtype)
+        uses = self._index_uses.get(name)
+        if uses and (sizes := indices.sizes_indexed(uses, self._shape_of)):
+            return indices.drawn(self._rng, sizes, dtype, dimensions).astype(dtype)
+        if uses and (original.size == 1 or indices.are_whole(original)):
+            return np.full(dimensions, indices.neutral(original, uses)).astype(dtype)
+        return self._new(name, dtype, dimensions)
 
-    def stays(self, name: str, values: Array) -> bool:
-        roles = self._roles(name)
-        if any(role.use in ("scale", "zero-point") for role in roles) and name not in self._structural:
+    def _is_shape(self, name: str) -> bool:
+        while (node := self._producers.get(name)) and node.op_type in _PASSING:
+            name = node.input[0]
+        return bool(node and node.op_type in OF_SHAPES)
+
+    def _is_used_as(self, name: str, *uses: Use) -> bool:
+        return any(role.use in uses for role in self._roles(name))
+
+    def _needs_reading(self, name: str, dtype: Any, count: int) -> bool:
+        """Weights are never read, so their files may be absent."""
+        if name in self._structural:
+            return count <= _FEW or dtype in (np.int32, np.int64, np.bool_)
+        if self._is_used_as(name, "scale", "zero-point"):
             return False
-        if name in self._structural or not values.size:
-            return True
-        if values.dtype in (np.int64, np.bool_) and all(role.is_arithmetic for role in roles):
-            return True  # on indices
-        is_bound = any(role.use in ("floor", "ceiling") for role in roles)
-        return values.size == 1 and (is_common_bound if is_bound else is_common)(float(values.flat[0]))
+        return count <= _FEW or name in self._index_uses or self._is_used_as(name, "mask")
 
-    def new(self, name: str, dtype: Any, dimensions: Sequence[int]) -> Array:
+    def _stays(self, name: str, values: Array) -> bool:
+        uses, is_few = self._index_uses.get(name), values.size <= _FEW
+        if not values.size or (name in self._structural and (is_few or not uses)):
+            return True
+        if uses and indices.are_plain(values, uses):
+            return True
+        is_integer = values.dtype in (np.int32, np.int64)
+        if is_few and not uses and is_integer and name in self._of_counts:
+            return True
+        on_integers = values.dtype in (np.int64, np.bool_) and all(role.is_arithmetic for role in self._roles(name))
+        if is_few and not uses and on_integers:
+            return True
+        is_typed = is_common_bound if self._is_used_as(name, "floor", "ceiling") else is_common
+        return values.size == 1 and is_typed(float(values.flat[0]))
+
+    def _new(self, name: str, dtype: Any, dimensions: Sequence[int]) -> Array:
         """Scaled so that each layer hands on about as much as it gets."""
         roles = self._roles(name)
         role = next((role for role in roles if role.use in ("scale", "zero-point")), roles[0])
