@@ -38,17 +38,69 @@ _ADDRESS = re.compile(
 )
 _MAYBE_IPV6 = re.compile(r"(?<![\w:])(?:[0-9A-Fa-f]{0,4}:){2,8}(?:[0-9A-Fa-f]{1,4}(?:\.\d{1,3}){0,3})?(?:%\w+)?(?!\w)")
 _DOTTED = re.compile(r"(?<![\w./-])[\w-]{1,63}(?:\.[\w-]{1,63}){1,16}(?![\w(-])")
-_HOMES = re.compile(r"(?:\b[a-z]{2,8}://|\b[A-Za-z]:\\|~/|/(?:home|Users)/)[^\s\"',;]*")
+
+# In a layer's name, slashes and dots also divide modules, and a place may be joined to the rest by an underscore.
+_NO_LETTER_BEFORE = r"(?<![^\W_])"
+_TO_THE_END = r"[^\"',;]*"
+_SYSTEM_ROOTS = "mnt|media|opt|srv|tmp|var|usr|etc|nfs|scratch|Volumes"
+_OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
+_LONG_ENDINGS = "|".join(sorted(ending for ending in FILE_ENDINGS if len(ending) > 1))
+_SURE_DOMAINS = "com|org|edu|gov|lan|corp|internal|intranet|localdomain"
+_DOMAIN = r"(?<![\w.-])(?:[\w-]{1,63}\.){1,16}"
+_CERTAIN_IN_NAME = re.compile(
+    rf"(?:[a-z][a-z0-9]{{1,7}}://|{_NO_LETTER_BEFORE}[A-Za-z]:[\\/]|\\\\\w|~[\w.-]{{0,64}}/|/(?:home|Users)/"
+    rf"|{_NO_LETTER_BEFORE}/(?:{_SYSTEM_ROOTS})/[^/]{{1,255}}/){_TO_THE_END}"
+    rf"|(?<![^\s\"',;])[^\s\"',;]{{0,500}}[/\\][\w.-]{{1,255}}\.(?:{_LONG_ENDINGS})(?![^\W_]|\.\d)"
+    r"|(?<![\w.+%-])[\w.+%-]{1,255}@(?!\d+ ?(?i:fps|[gmk]?hz|ms|bits?)\b)[\w.-]+"
+    rf"|{_DOMAIN}(?i:{_SURE_DOMAINS})(?![^\W_])(?:\.[A-Za-z]{{2}}\b)?"
+    rf"|{_NO_LETTER_BEFORE}(?:[0-9A-Fa-f]{{2}}:){{5}}[0-9A-Fa-f]{{2}}(?![^\W_]|:)"
+)
+_IPV6_IN_NAME = re.compile(
+    rf"(?:{_NO_LETTER_BEFORE}|(?=[23Ff][0-9A-Fa-f]{{3}}:))(?:[0-9A-Fa-f]{{0,4}}:){{2,7}}"
+    r"(?:[0-9A-Fa-f]{1,4}(?:(?:\.\d{1,3}){3})?)?(?:%[^\W_]+)?(?![^\W_])"
+)
+# `blocks.1.0.2.1` counts modules, so after a dot an address must start with two digits.
+_IPV4_IN_NAME = re.compile(rf"(?<!\d)(?:(?<!\.)(?!0\.)|(?=\d\d))(?:{_OCTET}\.){{3}}{_OCTET}(?!\d)")
+_HOST_IN_NAME = re.compile(rf"{_DOMAIN}(?i:{'|'.join(sorted(DOMAIN_ENDINGS))})(?=_output_|$|[^\w.-])")
+_ROOTED_IN_NAME = re.compile(rf"{_NO_LETTER_BEFORE}/(?:{_ROOTS})/{_TO_THE_END}")
+_LAST_WORD = re.compile(r"/([A-Za-z]+)[\w.:]*$")
 
 
 def without_places(name: str) -> str:
     """A name without URLs, addresses and paths under the usual roots. ONNX names only look like paths."""
-    return _PATH.sub(REMOVED, _ADDRESS.sub(REMOVED, name))
+    return _PATH.sub(REMOVED, _ADDRESS.sub(REMOVED, cleaned_name(name)[0]))
 
 
-def without_homes(name: str) -> str:
-    """For a layer's or a node's name, which may well start with `/data/`."""
-    return _HOMES.sub(REMOVED, name)
+def cleaned_name(name: str) -> tuple[str, list[str]]:
+    """A layer's, node's or tensor's name without the paths, addresses and hosts in it; and those."""
+    forms: list[tuple[re.Pattern[str], Callable[[str], bool]]] = [
+        (_CERTAIN_IN_NAME, bool),
+        (_IPV6_IN_NAME, _is_ipv6),
+        (_IPV4_IN_NAME, bool),
+        (_HOST_IN_NAME, _is_host_in_name),
+        (_ROOTED_IN_NAME, _is_path_in_name),
+    ]
+    found = []
+    for pattern, is_place in forms:
+        for match in reversed(list(pattern.finditer(name))):
+            if is_place(match[0]):
+                found.append(match[0])
+                name = name[: match.start()] + REMOVED + name[match.end() :]
+    return name, found
+
+
+def _is_host_in_name(text: str) -> bool:
+    """`rig.lab` is. `model.net` and `blocks.0.net` are modules."""
+    *_, owner, _ = labels = text.lower().split(".")
+    return not (owner.isdigit() or printed_words().issuperset(labels))
+
+
+def _is_path_in_name(text: str) -> bool:
+    """A model may have a module called `data` or `root`. Its names then end in a word such as `Conv` or `out`."""
+    last = _LAST_WORD.search(text)
+    if text.rpartition(".")[2].lower() in FILE_ENDINGS:
+        return True
+    return not (last and last[1].lower() in printed_words())
 
 
 def cleaned_prose(text: str, is_name: Callable[[str], bool]) -> str:

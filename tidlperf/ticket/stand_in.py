@@ -35,11 +35,12 @@ _UNCOMMON = {"min": -8.0, "max": 8.0, "epsilon": 1e-5}  # for an attribute with 
 
 
 class StandIn:
-    """`custom_operators` counts those that lost their attributes."""
+    """`custom_operators` counts those that lost their attributes. `names` has each name's new form, by kind."""
 
     def __init__(self, original: Any, path: Path, cleaner: TextCleaner) -> None:
         self._path, self._cleaner, self._rng = path, cleaner, np.random.default_rng(0)
         self._original = original
+        self.names: dict[str, dict[str, str]] = {"tensor": {}, "node": {}, "op": {}}
         self._versions = {_domain(each): each.version for each in original.opset_import}
         self._domains, self.custom_operators = {""}, 0
         graph = self._graph(original.graph, None)
@@ -49,9 +50,11 @@ class StandIn:
         self.model = helper.make_model(graph, opset_imports=opsets, ir_version=max(4, original.ir_version))
 
     def _name(self, kind: str, text: str) -> str:
-        """One that had to change becomes an alias, so that no two end up alike."""
-        clean = text and self._cleaner.name(kind, text)
-        return clean if clean == text else self._cleaner.alias(kind, text)
+        if not text:
+            return text
+        if text not in self.names[kind]:
+            self.names[kind][text] = self._cleaner.name(kind, text)
+        return self.names[kind][text]
 
     @functools.cached_property
     def _shapes(self) -> dict[str, Dimensions]:

@@ -8,7 +8,7 @@ from tidlperf import layer_types
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.levels import Level
 from tidlperf.model.names import best_name
-from tidlperf.model.types import ModelLayer
+from tidlperf.model.types import ModelLayer, tensor_name
 from tidlperf.ticket import places, privacy, vocabulary
 
 _WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
@@ -25,6 +25,10 @@ class TextCleaner:
         self.key: dict[str, str] = {}  # alias to original
         self._aliases: dict[str, dict[str, str]] = {}
         self._names = privacy.model_names(inputs) | frozenset(sections)
+        self._shortened: dict[str, dict[str, str]] = {}  # by kind: the names that lost a private part, and what is left
+        in_names = {place for name in self._names for place in places.cleaned_name(tensor_name(name))[1]}
+        self._places = sorted(in_names, key=lambda place: (-len(place), place))
+        self._folders_in_names = {part for place in in_names for part in place.split("/") if part}
         self._shown_names: dict[str, str] = {}  # the model's own layers as reports name them, with their aliases
         self._earlier_networks = {network.name for network in inputs.sent or ()}
         self._pieces = privacy.NamePieces(() if level.keeps_names else self._names)
@@ -33,17 +37,28 @@ class TextCleaner:
         if level.keeps_names:
             # A folder may well be named for the model, whose names stay at this level.
             folders = privacy.Secrets(folders).without(map(places.without_places, self._names))
-            self.secrets = privacy.Secrets({*people, *found_people, *folders})
+            self.secrets = privacy.Secrets({*people, *found_people, *folders, *in_names})
         else:
             stems = {PurePath(path).stem for path in folders}
             self.secrets = privacy.Secrets({*people, *found_people, *folders, *stems, *self._names})
 
     def name(self, kind: str, text: str) -> str:
-        if self.level.keeps_names:
-            clean = self.secrets.replaced(places.without_homes(text), {})
-            # Two subgraphs, or two sections, must not end up with one name.
-            return clean if clean == text or kind not in ("subgraph", "section") else self.alias(kind, text)
-        return self.alias(kind, text)
+        """The same wherever the ticket has it, and no other's."""
+        if not self.level.keeps_names:
+            return self.alias(kind, text)
+        # A layer keeps the suffix that TIDL added, so that it is still named for its tensor in the model.
+        stem = tensor_name(text)
+        clean = self.secrets.replaced(places.cleaned_name(stem)[0], {})
+        # A section is named for a part of its layers' names, where a path no longer has a path's form.
+        is_of_a_place = kind == "section" and not self._folders_in_names.isdisjoint(text.split("/"))
+        if clean == stem and not is_of_a_place:
+            return text
+        if kind in ("subgraph", "section"):
+            return self.alias(kind, text)
+        shortened = self._shortened.setdefault(kind, {})
+        if stem not in shortened:
+            shortened[stem] = f"{clean}#{len(shortened) + 1}"
+        return shortened[stem] + text.removeprefix(stem)
 
     def alias(self, kind: str, text: str) -> str:
         """Numbered in the order met: the hash of a common name could be guessed."""
@@ -56,8 +71,11 @@ class TextCleaner:
     def prose(self, text: str) -> str:
         """The user's own words, less what is known to be private."""
         aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
+        aliases |= self._shortened.get("node", {}) | self._shortened.get("tensor", {})
         # Whole names first: two that differ only in punctuation are different things.
         text = places.PROSE_WORD.sub(lambda word: self._quoted(word[0], aliases), text)
+        for place in self._places:
+            text = text.replace(place, places.REMOVED)
         text = self.secrets.replaced(places.cleaned_prose(text, self._is_name), aliases)
         return places.PROSE_WORD.sub(lambda word: places.REMOVED if self._is_private(word[0]) else word[0], text)
 

@@ -18,7 +18,7 @@ from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import refusal, usage
 from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
 from tidlperf.levels import Level, LevelName, level_named
-from tidlperf.messages import Voice
+from tidlperf.messages import Voice, message
 from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Layer
 from tidlperf.records import to_json
@@ -58,10 +58,10 @@ class Ticket:
     def _repr_html_(self) -> str:
         from tidlperf.render.html import summary_html
 
-        return summary_html([*receipt(self), [Line("The post", "heading"), Code(self.summary.strip())]])
+        return summary_html([*receipt(self, Voice.PYTHON), [Line("The post", "heading"), Code(self.summary.strip())]])
 
 
-def receipt(made: Ticket) -> Document:
+def receipt(made: Ticket, voice: Voice = Voice.COMMAND_LINE) -> Document:
     folders = dict.fromkeys(name.partition("/")[0] + "/" * ("/" in name) for name in made.members)
     contents: Block = [
         Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
@@ -69,6 +69,7 @@ def receipt(made: Ticket) -> Document:
         Line(made.frames, label="Frames"),
         *([Line(f"names layer {listing(made.named_layers, 4)}", label="Note")] if made.named_layers else []),
         Line(level_named(made.redact).description, label="Privacy"),
+        Line(_names_held(made, voice), label="Names"),
     ]
     if "model/" in folders:
         contents.append(Alert("model/ shows your architecture, with random weights, and tickets are public.", "note"))
@@ -80,6 +81,16 @@ def receipt(made: Ticket) -> Document:
         )
     missing: Block = [Line("TI also asks for", "heading"), *(Line(item, label="-") for item in made.missing)]
     return [contents, missing] if made.missing else [contents]
+
+
+def _names_held(made: Ticket, voice: Voice) -> str:
+    if not level_named(made.redact).keeps_names:
+        return "the names of layers, tensors, nodes and sections go in only as aliases"
+    held = message(
+        "Your layer names go in, and so do the names of tensors, nodes and sections, less any path or address in them.",
+        "To hide them, use {--redact names}.",
+    )
+    return voice.say(held)
 
 
 class TicketRequest(Struct, frozen=True, kw_only=True):
