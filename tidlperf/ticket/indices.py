@@ -17,6 +17,8 @@ def _operators(text: str) -> frozenset[str]:
 
 # Their second input indexes their first.
 INDEXING = _operators("Gather GatherElements GatherND Scatter ScatterElements ScatterND")
+# Their last input is a mask, whose ones are the positions that they give.
+MASKED = _operators("Compress NonZero")
 # These hand on the values of their first input: in its order, or in another.
 _RESHAPING = _operators("Identity Cast CastLike Reshape Flatten Squeeze Unsqueeze Floor Ceil Round")
 _REORDERING = INDEXING | _operators("Transpose Expand Tile Slice Split Pad Compress ReduceMax ReduceMin")

@@ -43,8 +43,6 @@ _USES: dict[str, dict[int, Use]] = {
     "QLinearConcat": {slot: "scale" if slot % 3 == 0 else "zero-point" for slot in range(96) if slot % 3 != 2},
     **{op: {2: "zero-point", 3: "zero-point"} for op in ("ConvInteger", "MatMulInteger")},
     "Clip": {1: "floor", 2: "ceiling"},
-    "Compress": {1: "mask"},
-    "NonZero": {0: "mask"},
 }
 _PASSING = (
     "Identity",
@@ -219,6 +217,8 @@ class NewWeights:
             others = (self._producers[other].op_type for other in node.input if other in self._producers)
             if node.op_type == "Mul" and "DynamicQuantizeLinear" in others:
                 roles.append(_Role("scale"))
+            elif node.op_type in indices.MASKED and slot == len(node.input) - 1:
+                roles.append(_Role("mask", node, converted))
             elif (slot == 0 and node.op_type in _PASSING) or (node.op_type == "Add" and node.output[0] in self.static):
                 converts = node.op_type in ("Cast", "CastLike", *_QUANTIZING)
                 roles += self._roles(node.output[0], converted=converted or converts)
