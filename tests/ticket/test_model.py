@@ -2,7 +2,6 @@
 
 import io
 import json
-import runpy
 import subprocess
 import sys
 import zipfile
@@ -216,7 +215,7 @@ def test_layers_go_with_their_neighbours_under_the_traces_aliases(tmp_path):
     assert "It is about layers 4, 11." in repr(tidlperf.load(tmp_path / "t.zip"))
 
 
-def test_the_script_runs_and_hands_tis_tools_the_users_options(tmp_path, monkeypatch):
+def test_the_script_runs_on_the_cpu_and_a_cut_lists_only_its_own_tensors(tmp_path):
     config = "modelType = 2\nnumParamBits = 16\noutputFeature16bitNamesList = qactive1, qactive5"
     report = loaded(tmp_path, *convolutions(), config=write(tmp_path / "c", config))
     made = report.ticket(tmp_path / "t.zip", with_model=True, layers=2)
@@ -224,19 +223,8 @@ def test_the_script_runs_and_hands_tis_tools_the_users_options(tmp_path, monkeyp
     script = tmp_path / "ti/model/compile_and_run.py"
     assert "(1, 8, 16, 24)" in subprocess.run([sys.executable, script, "cpu"], capture_output=True, text=True).stdout
     assert [item for item in made.missing if "representative" in item or "Calibration" in item] == []
-    seen, real = [], onnxruntime.InferenceSession
-    monkeypatch.setenv("TIDL_TOOLS_PATH", "tools")
-    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda path, **given: seen.append(given) or real(path))
-    runpy.run_path(str(script))["main"]("compile")
-    wanted = {
-        "tensor_bits": 16,
-        "advanced_options:output_feature_16bit_names_list": "qactive1",
-        "advanced_options:calibration_frames": 3,
-    }
-    assert (seen[0]["providers"][0], wanted.items() <= seen[0]["provider_options"][0].items()) == (
-        "TIDLCompilationProvider",
-        True,
-    )
+    wanted = {"tensor_bits": 16, "advanced_options:output_feature_16bit_names_list": "qactive1"}
+    assert json.loads(members(made)["model/options.json"]) == wanted
 
 
 def test_past_the_limit_it_says_which_layer_to_give(tmp_path, monkeypatch):

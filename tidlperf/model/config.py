@@ -1,9 +1,9 @@
-"""Settings: from configs, `param.yaml`, compile logs and the io file's header. Only keys that matter are kept."""
+"""Settings: from configs, `param.yaml`, compile logs and the io file's header. Every compile option is kept."""
 
 import json
 import re
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -23,9 +23,26 @@ from tidlperf.model.types import (
 )
 from tidlperf.socs import MOST_CORES
 
+QUANTIZATION_STYLE = "quantizationStyle"
+IMPORTER_BITS = ("numParamBits", "numFeatureBits")
+OUTPUTS_IN_16_BITS = "advanced_options:output_feature_16bit_names_list"
+WEIGHTS_IN_16_BITS = "advanced_options:params_16bit_names_list"
+MIXED_PRECISION = "advanced_options:mixed_precision_factor"
+PREQUANTIZED = "advanced_options:prequantized_model"
+PROTOTXT = "object_detection:meta_layers_names_list"  # a path, despite its name
+OPERATOR_LISTS = ("deny_list", "deny_list:layer_type")
+# Of ONNX Runtime's session. TIDL's advanced_options:graph_optimization_level is another thing.
+SESSION_LEVEL = "onnxruntime:graph_optimization_level"
+OPTIMIZATION_LEVELS = {
+    "0": "ORT_DISABLE_ALL",
+    "1": "ORT_ENABLE_BASIC",
+    "2": "ORT_ENABLE_EXTENDED",
+    "99": "ORT_ENABLE_ALL",
+}
+
 _TRACE_KEYS = ("enableLayerPerfTraces", "debugTraceLevel", "writeTraceLevel", "numFrames")
 _IMPORT_KEYS = (
-    *("numParamBits", "numFeatureBits", "quantizationStyle", "metaArchType"),
+    *(*IMPORTER_BITS, QUANTIZATION_STYLE, "metaArchType"),
     *("inferenceMode", "numCores", "numBatches"),
 )
 _COMPILE_KEYS = (
@@ -51,7 +68,7 @@ _COMPILE_KEYS = (
     "perfsim_time_ms",  # the compiler's total. The other times beside it are mostly a PC's, and are never read
 )
 # These hold the user's own names.
-NAME_LIST_KEYS = (
+_NAME_LIST_KEYS = (
     "deny_list",
     "deny_list:layer_type",
     "deny_list:layer_name",
@@ -74,6 +91,7 @@ _ALIASES = {
     "high_resolution_optimization_": "high_resolution_optimization",
     "enable_high_resolution_optimization": "high_resolution_optimization",
     "m_num_cores": "num_cores",
+    "power_of_2_quantization": QUANTIZATION_STYLE,
     # And those of an import config.
     "outputfeature16bitnameslist": "output_feature_16bit_names_list",
     "params16bitnameslist": "params_16bit_names_list",
@@ -82,18 +100,87 @@ _ALIASES = {
     "adddataconverttonet": "add_data_convert_ops",
     "batchmode": "batch_mode",
 }
-_WRITTEN_KEYS = (*DEVICE_KEYS, *_TRACE_KEYS, *_IMPORT_KEYS, *_COMPILE_KEYS, *NAME_LIST_KEYS)
+_WRITTEN_KEYS = (*DEVICE_KEYS, *_TRACE_KEYS, *_IMPORT_KEYS, *_COMPILE_KEYS, *_NAME_LIST_KEYS)
 _FACTS_OF_A_LOG = ("offloaded_nodes", "total_nodes", "planning_failed", "calibration_unfinished")
 KNOWN_KEYS = (*_WRITTEN_KEYS, *_FACTS_OF_A_LOG)
 _SPELLING = {key.lower(): key for key in _WRITTEN_KEYS} | _ALIASES
+# The names that ONNX Runtime's provider has for those of these keys that are compile options.
+_RUNTIME_NAMES = {
+    **{
+        key: key
+        for key in ("tensor_bits", "accuracy_level", "max_num_subgraphs", "deny_list:layer_name", *OPERATOR_LISTS)
+    },
+    **{
+        key: f"advanced_options:{key}"
+        for key in (
+            *("add_data_convert_ops", "high_resolution_optimization", "mixed_precision_factor", "batch_mode"),
+            *("quantization_scale_type", "inference_mode", "num_cores"),
+            *("output_feature_16bit_names_list", "params_16bit_names_list"),
+        )
+    },
+    **{key: f"object_detection:{key}" for key in ("meta_arch_type", "confidence_threshold", "top_k", "keep_top_k")},
+    **dict.fromkeys(IMPORTER_BITS, "tensor_bits"),
+    QUANTIZATION_STYLE: "advanced_options:quantization_scale_type",
+    "metaArchType": "object_detection:meta_arch_type",
+    "inferenceMode": "advanced_options:inference_mode",
+    "numCores": "advanced_options:num_cores",
+}
+# Any other option is kept under the provider's name. These have other names in import configs and compile logs.
+_OTHER_NAMES = {
+    "allow_list:layer_name": ("tidl_allowlist_layer_name",),
+    "ti_internal_nc_flag": ("compileConstraintsFlag", "reserved_compile_constraints_flag"),
+    PROTOTXT: ("metaLayersNamesList",),
+    PREQUANTIZED: ("ONNX QDQ Enabled",),
+    "advanced_options:pre_batchnorm_fold": ("foldPreBnConv2D",),
+    "advanced_options:c7x_firmware_version": ("c7xFirmwareVersion",),
+    "advanced_options:max_num_subgraph_nodes": ("num_tidl_subgraph_max_node",),
+    "advanced_options:single_core_layers_names_list": ("singleCoreLayersNames", "m_single_core_layers_names_list"),
+    "advanced_options:m_spatial_split_layers_names_list": ("spatialSplitLayersNames",),
+    "advanced_options:m_channel_split_layers_names_list": ("channelSplitLayersNames",),
+    "advanced_options:native_layer_names_list": ("nativeLayerNamesList", "m_native_layer_names_list"),
+    "advanced_options:calibration_iterations": ("tidl_calibration_options:bias_calibration_iterations",),
+    "advanced_options:quant_params_proto_path": ("quantParamsPrototxtFile",),
+    "advanced_options:graph_optimization_level": ("graphOptimizationLevel",),
+    "advanced_options:enable_rt_multi_subgraph_support": (),
+    "advanced_options:enable_shape_folding": ("enableShapeFolding",),
+    "advanced_options:optimize_batchnorm_higherdims": ("optimizeBatchNormHigherDims",),
+    "advanced_options:enable_concat_no_op": ("enableConcatNoOp",),
+    "advanced_options:packetize_mode": ("packetizeMode",),
+    "advanced_options:partial_init_during_compile": ("partialInitDuringCompile",),
+}
+_OTHER_SPELLING = {
+    spelling.lower(): option
+    for option, others in _OTHER_NAMES.items()
+    for spelling in (option, option.removeprefix("advanced_options:"), *others)
+} | dict.fromkeys((SESSION_LEVEL, "graph_optimization_level"), SESSION_LEVEL)
+# TI's too, but too common as words to show that a file holds TIDL's options.
+_UNGROUPED = (
+    "model_type",
+    "platform",
+    "priority",
+    "max_pre_empt_delay",
+    "core_number",
+    "core_start_idx",
+    "c7x_codegen",
+)
+KNOWN_OPTIONS = frozenset((*_RUNTIME_NAMES.values(), *_OTHER_NAMES, *_UNGROUPED, QUANTIZATION_STYLE, SESSION_LEVEL))
+# Where one compile's files were, and how much it printed. Whoever compiles again has their own.
+_OF_ONE_COMPILE = {
+    *("artifacts_folder", "tidl_tools_path", "debug_level", "import", "calibration_frames", "compiled_on"),
+    *("modeltype", "inputnetfile", "outputnetfile", "outputparamsfile", "indata"),
+}
+_NOT_KEPT = "(not kept)"
 _IMPORT_SIGNS = {
     *("modeltype", "inputnetfile", "outputnetfile", "perfsimconfig", "numparambits", "numfeaturebits"),
     *("outputfeature16bitnameslist", "params16bitnameslist", "enablehighresoptimization", "adddataconverttonet"),
 }
 _INFERENCE_SIGNS = {"netbinfile", "ioconfigfile", "enablelayerperftraces", "writetracelevel", "debugtracelevel"}
 
-_KEY = re.compile(r"(?i)(?:inference mode|number of cores|[A-Z_][\w:]{0,80})$")
+_KEY = re.compile(r"(?i)(?:inference mode|number of cores|onnx qdq enabled|[A-Z_][\w:]{0,80})$")
 _OPTION_GROUP = re.compile(r"^(?:advanced_options|object_detection):")
+_TI_GROUP = re.compile(r"(?:advanced_options|object_detection|deny_list|allow_list):|ti_internal_")
+_NAME_LIST = re.compile(r"(?:names_list|list_name|:layer_name)$")
+_NUMBERS = re.compile(r"[-+0-9.eE, ]*")
 _RELEASE = re.compile(
     r"(?:TI_NETWORK_COMPILER_|TIDL Tools Version[ |:]{1,80})([0-9]{2}[._][0-9]{2}(?:[._][0-9]{2}){0,2})"
 )
@@ -121,22 +208,63 @@ class Config(Struct, frozen=True):
     arm_nodes: Sequence[Node] = ()
 
 
+class _Entry(Struct, frozen=True):
+    key: str  # as written, with its group
+    value: str
+    among_options: bool = False  # so that it is one, whatever its key
+
+    @property
+    def short_key(self) -> str:
+        key = _OPTION_GROUP.sub("", self.key).lower()
+        # `pc` says where it was compiled, and must not hide a real device named elsewhere.
+        return "compiled_on" if (key, self.value) == ("target_device", "pc") else key
+
+
+def is_in_a_group(key: str) -> bool:
+    """Such as `advanced_options:`, which makes it TI's option even if it is not known here."""
+    return _TI_GROUP.match(key) is not None
+
+
+def runtime_name(setting: Setting) -> str | None:
+    """Of a compile option, for ONNX Runtime's provider. None for any other setting."""
+    if setting.key in KNOWN_KEYS or setting.key == SESSION_LEVEL:
+        return _RUNTIME_NAMES.get(setting.key)
+    return setting.key
+
+
+def lists_names(key: str) -> bool:
+    """Whether its value is a list of the user's own names."""
+    return key in _NAME_LIST_KEYS or (key != PROTOTXT and is_in_a_group(key) and bool(_NAME_LIST.search(key)))
+
+
+def kind_of_names(key: str) -> str:
+    """What a list of names is of."""
+    return "node" if key.startswith(("deny_list", "allow_list")) else "tensor"
+
+
 def read_config(name: str, text: str) -> Config:
     """The kind is told by the content. The name counts only where it ends as a YAML file's does."""
     text = compile_log.without_colours(text)
     is_json = bool(_JSON_START.match(text))
     is_yaml = not is_json and (bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml")))
-    pairs = dict(_json_pairs(text) if is_json else _yaml_pairs(text) if is_yaml else _assignments(text))
+    entries = list(_json_entries(text) if is_json else _yaml_entries(text) if is_yaml else _assignments(text))
+    pairs = {entry.short_key: entry.value for entry in entries}
     pairs |= {"session_name": "tflitert"} if pairs.get("modeltype") == _TFLITE_MODEL else {}
     facts, suggestions = compile_log.facts_in(text), compile_log.suggestions_in(text)
     compiling = compile_log.shows_compiling(text)
-    kind = "compile" if is_json or is_yaml or compiling else _kind(set(pairs))
+    kind = "compile" if is_json or is_yaml or compiling else _kind(entries)
     settings = []
     for lowered, value in pairs.items():
         if value and (key := _SPELLING.get(lowered)):
             # The importer spells the device's NUMCORES as numCores.
             key = "NUMCORES" if key == "numCores" and kind == "device" else key
             settings.append(Setting("device" if key in DEVICE_KEYS else kind, key, value[:_LONGEST_VALUE], name))
+    if kind in ("compile", "import"):
+        # A log has other assignments too, and so has a copy of the options that it echoes.
+        is_list = not (is_json or is_yaml or compiling or "tidl_tensor_bits" in pairs)
+        all_are_options = kind == "import" or (is_list and _has_an_option(entry.key for entry in entries))
+        others = _other_options(entries, all_are_options=all_are_options)
+        settings += [Setting(kind, key, value[:_LONGEST_VALUE], name) for key, value in others.items() if value]
     settings += [*release_in(name, text), *(Setting("compile", key, value, name) for key, value in facts.items())]
     if not (settings or compiling or (is_yaml and pairs) or set(pairs) & (_IMPORT_SIGNS | _INFERENCE_SIGNS)):
         raise FormatError("it has none of TIDL's settings")
@@ -166,56 +294,85 @@ def release_in(name: str, text: str) -> list[Setting]:
     return [Setting("compile", "version", release[1].replace("_", "."), name)] if release else []
 
 
-def _kind(keys: set[str]) -> ConfigKind:
+def _kind(entries: Sequence[_Entry]) -> ConfigKind:
+    keys = {entry.short_key for entry in entries}
     if keys & _IMPORT_SIGNS:
         return "import"
-    if {_SPELLING.get(key) for key in keys} & set(_COMPILE_KEYS):
+    if {_SPELLING.get(key) for key in keys} & set(_COMPILE_KEYS) or any(is_in_a_group(entry.key) for entry in entries):
         return "compile"
     return "inference" if keys & _INFERENCE_SIGNS else "device"
 
 
-def _assignments(text: str) -> Iterator[tuple[str, str]]:
+def _other_options(entries: Sequence[_Entry], *, all_are_options: bool) -> dict[str, str]:
+    """Those that no analysis reads. A ticket hands them on to TI."""
+    options = {}
+    for entry in entries:
+        key = _OTHER_SPELLING.get(entry.key.lower(), entry.key)
+        if entry.short_key in _SPELLING or entry.short_key in _OF_ONE_COMPILE:
+            continue
+        if key in _OTHER_SPELLING or is_in_a_group(key):
+            options[key] = entry.value
+        elif entry.among_options or all_are_options:
+            # The text under a key of the user's own could be anything, and a report lists its settings.
+            is_safe = key in _UNGROUPED or _NUMBERS.fullmatch(entry.value)
+            options[key] = entry.value if is_safe else _NOT_KEPT
+    return options
+
+
+def _assignments(text: str) -> Iterator[_Entry]:
     for line in text.split("\n"):
         left, equals, value = line.partition("#")[0].partition("=")
         if equals and (key := _KEY.search(left.rstrip(" \t\xa0\"'")[-81:])):
-            yield _OPTION_GROUP.sub("", key[0]).lower(), value.strip().strip("\"'")
+            yield _Entry(key[0], value.strip().strip("\"'"), among_options=key[0] in _UNGROUPED)
 
 
-def _json_pairs(text: str) -> Iterator[tuple[str, str]]:
+def _json_entries(text: str) -> Iterator[_Entry]:
     """A provider's options, alone or inside whatever the user saved them with."""
     try:
-        return _nested_pairs(json.loads(text, parse_int=str, parse_float=str), lambda _: True)
+        return _nested_entries(json.loads(text, parse_int=str, parse_float=str), lambda _: True)
     except (ValueError, RecursionError):
         raise FormatError("it is not valid JSON") from None
 
 
-def _yaml_pairs(text: str) -> Iterator[tuple[str, str]]:
+def _yaml_entries(text: str) -> Iterator[_Entry]:
     import yaml
 
     if len(text) > limits.YAML_BYTES:
         raise FormatError(f"it is over {limits.YAML_BYTES:,} bytes of YAML")
     try:
         # The base loader builds only text, lists and maps: `11.10` stays as written, and no tag runs code.
-        return _nested_pairs(yaml.load(text, yaml.BaseLoader), _YAML_GROUPS.__contains__)
+        return _nested_entries(yaml.load(text, yaml.BaseLoader), _YAML_GROUPS.__contains__)
     except (yaml.YAMLError, RecursionError, ValueError):
         raise FormatError("it is not valid YAML") from None
 
 
-def _nested_pairs(tree: Any, is_group: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
-    level: list[Any] = tree if isinstance(tree, list) else [tree]
+def _nested_entries(tree: Any, is_group: Callable[[str], bool]) -> Iterator[_Entry]:
+    level: list[tuple[str, Any]] = [("", node) for node in (tree if isinstance(tree, list) else [tree])]
     for _ in range(4):
-        maps = {id(node): node for node in level if isinstance(node, dict)}  # aliases can repeat one endlessly
+        # Aliases can repeat a map endlessly.
+        maps = {id(node): (parent, node) for parent, node in level if isinstance(node, dict)}
         level = []
-        for key, value in (item for node in maps.values() for item in node.items()):
-            lowered = _OPTION_GROUP.sub("", str(key)).lower()
-            items = value if isinstance(value, list) else [int(value) if isinstance(value, bool) else value]
-            if not all(isinstance(item, str | int) for item in items):
-                level += items if is_group(lowered) else []
-            elif (text := ", ".join(map(str, items))) not in ("null", "None", "~"):
-                # `pc` says where it was compiled, and must not hide a real device named elsewhere.
-                yield (
-                    "compiled_on"
-                    if (lowered, text) == ("target_device", "pc")
-                    else _OF_PREPROCESSING.get(lowered, lowered),
-                    text,
-                )
+        for parent, node in maps.values():
+            among_options = _holds_options(parent, node)
+            group = f"{parent}:" if _OPTION_GROUP.match(f"{parent}:") else ""
+            for key, value in node.items():
+                lowered = str(key).lower()
+                items = value if isinstance(value, list) else [int(value) if isinstance(value, bool) else value]
+                if not all(isinstance(item, str | int) for item in items):
+                    level += [(lowered, item) for item in items if is_group(lowered)]
+                elif (text := ", ".join(map(str, items))) not in ("null", "None", "~"):
+                    written = _OF_PREPROCESSING.get(lowered, str(key))
+                    yield _Entry(written if written.startswith(group) else group + written, text, among_options)
+
+
+def _holds_options(parent: str, node: dict[Any, Any]) -> bool:
+    """A session of TI's benchmark repeats a few options among keys that are none."""
+    if parent == "runtime_options":
+        return True
+    if parent == "session" or "runtime_options" in node:
+        return False
+    return _has_an_option(map(str, node))
+
+
+def _has_an_option(keys: Iterable[str]) -> bool:
+    return any(key in _RUNTIME_NAMES.values() or key == "advanced_options" or is_in_a_group(key) for key in keys)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tidlperf.analysis.findings.fixes import as_runtime_options
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.sections.by_user import id_range
 from tidlperf.comparison.diff import DiffResult, LayerChange
@@ -146,7 +145,9 @@ def settings(result: Result) -> str:
     )
 
 
-def missing(result: Result, inputs: Inputs, attached: Sequence[str], *, has_onnx: bool) -> Iterator[Message]:
+def missing(
+    result: Result, inputs: Inputs, attached: Sequence[str], *, has_onnx: bool, has_options: bool
+) -> Iterator[Message]:
     """TI's list, less what the ticket has. `attached` are the attachments' suffixes."""
     if not inputs.logs:
         yield message("A trace from the board:", "capture one with {tidlperf record}, when you can.")
@@ -162,7 +163,7 @@ def missing(result: Result, inputs: Inputs, attached: Sequence[str], *, has_onnx
         )
     if not result.environment.tools_release:
         yield message("The TIDL tools release:", "add {--config} with the compile log, or say it in {--note}.")
-    if ".onnx" in attached and not any(as_runtime_options(model, ()) for model in inputs.models):
+    if ".onnx" in attached and not has_options:
         yield message("The compile options:", "add {--config} with them as JSON, or with the compile log.")
     if not any(model.subgraphs for model in inputs.models):
         yield message("The compiled model's description:", "add {--model} with the artifacts folder.")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.files import model_name
-from tidlperf.model.config import NAME_LIST_KEYS
+from tidlperf.model.config import lists_names
 from tidlperf.ticket.places import REMOVED
 from tidlperf.ticket.vocabulary import COMMON_FOLDERS, printed_terms, printed_words
 
@@ -117,7 +117,7 @@ def model_names(inputs: Inputs) -> frozenset[str]:
         for layer in (layer for subgraph in subgraphs for layer in subgraph.layers):
             names.update([layer.name or "", *(layer.name or "").split(";"), *(layer.onnx_nodes or ())])
         names.update(node.name or "" for node in (*model.partition.nodes, *model.partition.on_arm))
-        names.update(part.strip() for s in model.settings if s.key in NAME_LIST_KEYS for part in s.value.split(","))
+        names.update(part.strip() for s in model.settings if lists_names(s.key) for part in s.value.split(","))
     names.update(node.name for node in (inputs.arm_profile.nodes if inputs.arm_profile else ()))
     names.update(table.label.subgraph for log in inputs.logs for table in log.tables if table.label)
     return frozenset(names - {""})

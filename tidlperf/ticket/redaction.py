@@ -13,7 +13,7 @@ from tidlperf.analysis.inputs import Inputs, SentNetwork, SentSection
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.outline import OTHER
 from tidlperf.files import Input, model_name
-from tidlperf.model.config import KNOWN_KEYS, NAME_LIST_KEYS
+from tidlperf.model import config
 from tidlperf.model.types import (
     Estimate,
     Model,
@@ -27,7 +27,7 @@ from tidlperf.model.types import (
 )
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.socs import find_soc, part_name
-from tidlperf.ticket import vocabulary
+from tidlperf.ticket import options, vocabulary
 from tidlperf.ticket.text import TextCleaner
 from tidlperf.trace.header import KNOWN_COLUMNS
 from tidlperf.trace.loops import Loop, Stage, TimedCall
@@ -272,14 +272,11 @@ class Redactor:
             name=model.name,  # `contents_of` has numbered them
             subgraphs=subgraphs,
             partition=self._partition(model.partition),
-            settings=self.settings_of(model).settings,
+            settings=tuple(filter(None, map(self._setting, model.settings))),
             suggestions=tuple(map(self._suggestion, model.suggestions)) if self._level.keeps_architecture else (),
             problems=tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),
             inputs=described if self._level.keeps_names else (),  # a hash would tell a public model
         )
-
-    def settings_of(self, model: Model) -> Model:
-        return Model(settings=tuple(filter(None, map(self._setting, model.settings))))
 
     def _file(self, path: str) -> str:
         return self._text.name("file", PurePath(path).name)
@@ -347,11 +344,24 @@ class Redactor:
 
     def _setting(self, setting: Setting) -> Setting | None:
         key, value = setting.key, setting.value
-        if key not in KNOWN_KEYS or (not self._level.keeps_architecture and key in (*NAME_LIST_KEYS, *_DETECTION_KEYS)):
+        if not self._may_name_setting(key):
             return None
-        if key in NAME_LIST_KEYS:
-            kind = "node" if key.startswith("deny") else "tensor"
-            value = ", ".join(self._known(kind, part.strip(), vocabulary.OPERATORS) or "" for part in value.split(","))
+        if config.lists_names(key):
+            value = ", ".join(self._listed(key, part.strip()) for part in value.split(","))
+        elif key not in config.KNOWN_KEYS:
+            if not options.is_plain(key, value, self._text):
+                return None
         elif not (_NUMBER.fullmatch(value) or RELEASE.fullmatch(value) or find_soc(value) or value in _SESSIONS):
             return None
         return Setting(setting.kind, key, value, f"{setting.kind} config")
+
+    def _may_name_setting(self, key: str) -> bool:
+        if not self._level.keeps_architecture:
+            return key in config.KNOWN_KEYS and not config.lists_names(key) and key not in _DETECTION_KEYS
+        is_tis = key in config.KNOWN_OPTIONS or config.is_in_a_group(key)
+        return key in config.KNOWN_KEYS or (is_tis and options.may_name(key, self._text))
+
+    def _listed(self, key: str, name: str) -> str:
+        if not name or (key in config.OPERATOR_LISTS and name.lower() in vocabulary.OPERATORS):
+            return name
+        return self._text.name(config.kind_of_names(key), name)

@@ -3,7 +3,7 @@
 import io
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from graphlib import CycleError
 from importlib import resources
 from pathlib import Path
@@ -15,13 +15,14 @@ from msgspec import Struct
 
 from tidlperf import layer_types, limits
 from tidlperf.analysis.analyze import Analysis
-from tidlperf.analysis.findings.fixes import as_runtime_options
 from tidlperf.errors import InputError, refusal, unreadable, usage
 from tidlperf.files import path_text, read_bytes
+from tidlperf.model import config
 from tidlperf.model.onnx_file import LARGEST_ONNX, dimensions_of, parse_onnx
 from tidlperf.model.types import Model
+from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer
-from tidlperf.ticket import cutting
+from tidlperf.ticket import cutting, options
 from tidlperf.ticket.stand_in import StandIn, own_words
 from tidlperf.ticket.text import TextCleaner
 from tidlperf.ticket.weights import calibration_input
@@ -31,27 +32,34 @@ MODEL, SCRIPT = "model/model.onnx", "model/compile_and_run.py"
 _SAMPLES = 3
 _MOST_BYTES = limits.TICKET_UNPACKED_BYTES * 3 // 4
 _MOST_SUGGESTED = 3
+_REASONS: dict[options.Reason, str] = {
+    "text": "the value is a path or other text that may be private",
+    "no-names": "none of the listed names is in this model",
+    "unknown": "not known as TI's, so the key may be private",
+    "importer": "only for the importer, with no known name in ONNX Runtime",
+    "value": "the value has no known counterpart in ONNX Runtime",
+    "listed": "random weights would pick other layers, so the build's 16-bit tensors are listed instead",
+}
 
 
 class Reproduction(Struct, frozen=True):
     members: dict[str, bytes]
     description: str  # for the post
+    left_out: tuple[str, ...]  # for the sender, so with every option's key
 
 
-def reproduction(
-    path: Path, analysis: Analysis, layers: Sequence[Layer], clean_models: Sequence[Model], cleaner: TextCleaner
-) -> Reproduction:
-    """Of these layers, or else of the whole model. `clean_models` are those of the networks, after redaction."""
+def reproduction(path: Path, analysis: Analysis, layers: Sequence[Layer], cleaner: TextCleaner) -> Reproduction:
+    """Of these layers, or else of the whole model."""
     fitting = [profile for profile in analysis.result.profiles if profile.onnx]
     # Of two runs of one model, the second is the one in question.
     profile = analysis.result.profiles[layers[0].network] if layers else fitting[-1] if fitting else None
     if not (profile and profile.onnx) or any(layer.network != profile.number for layer in layers):
         raise usage("{--with-model} is for layers of one network, which was compiled from the {--onnx} file.")
     original = parse_onnx(path_text(path), read_bytes(path, LARGEST_ONNX))
+    compiled = analysis.networks[profile.number].model
+    level, level_told = _optimization_level(compiled, original)
     try:
-        cutting.cut(
-            original, analysis.networks[profile.number].model, cutting.nodes_around(layers, profile) if layers else None
-        )
+        cutting.cut(original, compiled, cutting.nodes_around(layers, profile) if layers else None)
         if _bytes_in(original.graph) > _MOST_BYTES:
             raise too_large(analysis, layers)
         stand_in = StandIn(original, path, cleaner)
@@ -61,14 +69,14 @@ def reproduction(
         raise unreadable(
             path_text(path), f"gives no model that onnx's checker takes ({str(error).splitlines()[0][:200]})"
         ) from None
-    options = as_runtime_options(clean_models[profile.number], set(own_words(model.graph)))
-    options_known = bool(options)
-    if profile.precisions == [16]:
-        options.setdefault("tensor_bits", 16)
+    chosen = options.for_stand_in(compiled, stand_in.names, cleaner)
+    precision_told = _match_precision(chosen, compiled, profile, stand_in, is_cut=bool(layers))
+    left_out = _left_out(chosen, lambda key: options.may_name(key, cleaner))
     members = {
         MODEL: model.SerializeToString(),
         SCRIPT: resources.files("tidlperf.ticket").joinpath(Path(SCRIPT).name).read_bytes(),
-        "model/options.json": json.dumps(options, indent=2).encode(),
+        "model/options.json": json.dumps(chosen.values, indent=2).encode(),
+        "model/script.json": json.dumps({"graph_optimization_level": level, "left_out": left_out}, indent=2).encode(),
         **dict(_calibration(model.graph)),
     }
     what = (
@@ -76,14 +84,76 @@ def reproduction(
     )
     told = [f"{MODEL} has {what}, with random weights. {SCRIPT} has not been run on TI's compiler."]
     told += ["A cut may be placed in memory differently, and so take another time."] if layers else []
-    if not options_known:
-        bits = {(16,): ", with 16 bits", (8, 16): ", and 8 bits where this build has 16"}.get(tuple(profile.precisions))
-        told.append(f"The compile options are not known, so it uses the defaults{bits or ''}.")
+    if not options.are_stated(compiled):
+        told.append("The compile options are not known, so it uses the defaults.")
+    told += [*precision_told, level_told, *(f"It leaves out {line}." for line in left_out)]
     if stand_in.custom_operators:
         told.append(f"The attributes of {plural(stand_in.custom_operators, 'custom operator')} are left out.")
     if any(layer.type == layer_types.DETECTION_OUTPUT for layer in layers or profile.layers):
         told.append("The detector's prototxt is not included.")
-    return Reproduction(members, " ".join(told))
+    return Reproduction(members, " ".join(told), _left_out(chosen, lambda _: True))
+
+
+def _optimization_level(compiled: Model, original: Any) -> tuple[str, str]:
+    """ONNX Runtime's level, and a sentence on where it comes from."""
+    if stated := options.stated_optimization(compiled):
+        return stated, f"The graph optimization level is {stated}, as given."
+    disabled, default = config.OPTIMIZATION_LEVELS["0"], config.OPTIMIZATION_LEVELS["99"]
+    seen = compiled.partition.node_count or len(compiled.partition.nodes) or compiled.number("total_nodes")
+    if not seen or original.functions:  # a function counts as one node only until it is inlined
+        return disabled, f"The graph optimization level is not known, so it uses {disabled}."
+    # At any level, ONNX Runtime turns a Constant node into an initializer.
+    in_file = sum(node.op_type != "Constant" for node in original.graph.node)
+    level = disabled if seen == in_file else default
+    counts = f"the compiler saw {plural(seen, 'node')}, and the file has {in_file:,}"
+    return level, f"The graph optimization level is taken to be {level}: {counts}."
+
+
+def _match_precision(
+    chosen: options.ScriptOptions, compiled: Model, profile: Profile, stand_in: StandIn, *, is_cut: bool
+) -> list[str]:
+    """Sets the options by which each layer gets the bits that it has in the user's build, and says which."""
+    values, told = chosen.values, []
+    is_qdq = any(node.op_type == "DequantizeLinear" for node in stand_in.model.graph.node)
+    if is_qdq and config.PREQUANTIZED not in values:
+        values[config.PREQUANTIZED] = 1
+        told.append("It sets prequantized_model, because this is a QDQ model.")
+    factor = values.get(config.MIXED_PRECISION)
+    is_automatic = isinstance(factor, int | float) and factor > 0
+    if is_automatic and not options.precision_is_known(compiled):
+        unknown = "The artifacts do not show which layers have 16 bits"
+        return [*told, f"{unknown}, and mixed_precision_factor will pick others on random weights."]
+    is_listed = bool(compiled.setting("output_feature_16bit_names_list", "params_16bit_names_list"))
+    if profile.precisions == [16] and not (is_automatic or is_listed or "tensor_bits" in values):
+        values["tensor_bits"] = 16
+        told.append("It sets 16 bits, as in the artifacts.")
+    is_mixed = profile.precisions == [8, 16] or any(
+        layer.bits == 8 and layer.weight_bits == 16 and layer.in_channels for layer in compiled.layers
+    )
+    has_own_bits = is_listed or values.get(config.PREQUANTIZED) == 1 or values.get("tensor_bits") == 16
+    if is_automatic:
+        chosen.leave_out(config.MIXED_PRECISION, "listed")
+    elif is_mixed and not has_own_bits:
+        told.append("It lists the tensors that have 16 bits in the artifacts.")
+    else:
+        return told
+    lacking = options.list_16_bit_tensors(chosen, compiled, stand_in.names["tensor"])
+    if lacking and not is_cut:
+        told.append(f"The lists lack {plural(len(lacking), 'layer')} with 16 bits and no tensor in the ONNX file.")
+    return told
+
+
+def _left_out(chosen: options.ScriptOptions, may_name: Callable[[str], bool]) -> tuple[str, ...]:
+    """One line for each reason. Options that may not be named are counted."""
+    lines = []
+    for reason, words in _REASONS.items():
+        keys = [key for key, own in chosen.left_out.items() if own == reason]
+        named = list(filter(may_name, keys))
+        if len(named) < len(keys):
+            named.append(plural(len(keys) - len(named), "unnamed option"))
+        if named:
+            lines.append(f"{', '.join(named)} ({words})")
+    return tuple(lines)
 
 
 def too_large(analysis: Analysis, layers: Sequence[Layer]) -> InputError:

@@ -22,7 +22,7 @@ from tidlperf.messages import Voice, message
 from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Layer
 from tidlperf.records import to_json
-from tidlperf.ticket import archive, post
+from tidlperf.ticket import archive, options, post
 from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.redaction import RELEASE, Redactor
 from tidlperf.ticket.runs import two_runs, with_note_on
@@ -54,6 +54,8 @@ class Ticket:
     named_layers: tuple[str, ...] = ()
     """The layers that the question was taken to name, each with its kind and time."""
     redact: LevelName = "paths"
+    options_left_out: tuple[str, ...] = ()
+    """The compile options that the model's script lacks, each with the reason."""
 
     def _repr_html_(self) -> str:
         from tidlperf.render.html import summary_html
@@ -73,6 +75,7 @@ def receipt(made: Ticket, voice: Voice = Voice.COMMAND_LINE) -> Document:
     ]
     if "model/" in folders:
         contents.append(Alert("model/ shows your architecture, with random weights, and tickets are public.", "note"))
+    contents += (Alert(f"The script leaves out {line}.", "note") for line in made.options_left_out)
     attached = (name for name in made.members if name.startswith(_ATTACHED))
     contents += (Alert(f"{name} is as you gave it, and tickets are public.", "warning") for name in attached)
     if made.key_path:
@@ -139,8 +142,7 @@ def write_ticket(
     if request.with_model and request.onnx:
         from tidlperf.ticket import reproduction
 
-        theirs = [Redactor(cleaner).settings_of(network.model) for network in analysis.networks]
-        model = reproduction.reproduction(request.onnx, analysis, layers, theirs, cleaner)
+        model = reproduction.reproduction(request.onnx, analysis, layers, cleaner)
     clean = replace(clean, question=_question(request, layers, inputs.question or Question(), cleaner))
     frames = tuple(replace(held, subgraph=cleaner.name("subgraph", held.subgraph)) for held in contents.frames)
     members = archive.input_members(clean)
@@ -160,7 +162,8 @@ def write_ticket(
         write_whole(request.path, content)
     names = (*members, *attached, archive.MANIFEST)
     suffixes = [PurePath(name).suffix.lower() for name in (*attached, *(model.members if model else ()))]
-    missing = post.missing(result, received, suffixes, has_onnx=request.onnx is not None)
+    has_options = any(map(options.are_stated, inputs.models))
+    missing = post.missing(result, received, suffixes, has_onnx=request.onnx is not None, has_options=has_options)
     note = clean.question.note if clean.question else None
     shown = runs.after if runs else result
     return Ticket(
@@ -174,6 +177,7 @@ def write_ticket(
         unknown_layers=tuple(post.unknown_layers(shown, note or "")),
         named_layers=tuple(post.recognizably(layer) for layer in post.layers_named(shown, note or "")),
         redact=request.level.name,
+        options_left_out=model.left_out if model else (),
     )
 
 

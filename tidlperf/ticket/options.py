@@ -1,0 +1,161 @@
+"""Which of the user's compile options may leave in a ticket, and what they are for the stand-in model."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from tidlperf import layer_types
+from tidlperf.model import config
+from tidlperf.model.types import Model, ModelLayer, Setting, tensor_name
+from tidlperf.ticket import vocabulary
+from tidlperf.ticket.text import TextCleaner
+
+Value = int | float | str
+Names = Mapping[str, Mapping[str, str]]  # by kind: each name in the user's model, and the stand-in's for it
+Reason = Literal["text", "no-names", "unknown", "importer", "value", "listed"]
+
+_KEY = re.compile(r"[A-Za-z][A-Za-z0-9_:]{0,80}")
+_KEY_OF_A_PLACE = re.compile(r"(?<![a-z])(?:name|path|dir|file|folder|host|server|user)(?![a-z])")
+_INTEGER = re.compile(r"-?[0-9]{1,12}")
+_DECIMAL = re.compile(r"-?[0-9]{1,12}(?:\.[0-9]{1,20})?(?:[eE]-?[0-9]{1,2})?")
+_RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
+_WORD = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,40}")
+_ITEM = re.compile(r"[^\s,()]+")
+_TI_VALUES = ("od", "j7")  # of model_type and platform
+_SCALE_TYPES = {"2": "0", "3": "1", "5": "3", "6": "4"}  # by quantizationStyle
+
+
+def may_name(key: str, cleaner: TextCleaner) -> bool:
+    """An option outside TI's groups may be the user's own, and then its key is one of their names."""
+    if key in config.KNOWN_OPTIONS:
+        return True
+    if not _KEY.fullmatch(key) or next(cleaner.secrets.spans(key), None):
+        return False
+    return cleaner.level.keeps_names or config.is_in_a_group(key)
+
+
+def is_plain(key: str, value: str, cleaner: TextCleaner) -> bool:
+    """Whether the value is numbers, a release, or one word that names nothing private."""
+    if all(map(_DECIMAL.fullmatch, _ITEM.findall(value))):
+        return True
+    if "version" in key and _RELEASE.fullmatch(value):
+        return True
+    if not _WORD.fullmatch(value) or _KEY_OF_A_PLACE.search(key) or key == config.PROTOTXT:
+        return False
+    if value.lower() in _TI_VALUES or value.lower() in vocabulary.printed_words():
+        return True
+    return cleaner.level.keeps_names and cleaner.prose(value) == value
+
+
+def are_stated(model: Model) -> bool:
+    """The io file gives the mode and the cores of any build, and no other option."""
+    io_files = {file.name for file in model.inputs if file.kind == "io"}
+    return any(config.runtime_name(setting) for setting in model.settings if setting.file not in io_files)
+
+
+class ScriptOptions(Struct):
+    values: dict[str, Value]
+    left_out: dict[str, Reason]
+
+    def leave_out(self, key: str, reason: Reason) -> None:
+        self.values.pop(key, None)
+        self.left_out[key] = reason
+
+
+def for_stand_in(model: Model, names: Names, cleaner: TextCleaner) -> ScriptOptions:
+    """Each option of the user's either gets a value or is left out with a reason."""
+    options = ScriptOptions({}, {})
+    for key, setting in _in_force(model).items():
+        value = _value_of(key, setting, model, names, cleaner)
+        if setting.kind == "import" and key not in config.KNOWN_OPTIONS and not config.is_in_a_group(key):
+            options.leave_out(key, "importer")
+        elif not may_name(key, cleaner):
+            options.leave_out(key, "unknown")
+        elif value is not None:
+            options.values[key] = value
+        elif setting.key == config.QUANTIZATION_STYLE:
+            options.leave_out(setting.key, "value")
+        elif config.lists_names(key):
+            options.leave_out(key, "no-names")
+        else:
+            options.leave_out(key, "text")
+    return options
+
+
+def _in_force(model: Model) -> dict[str, Setting]:
+    """By ONNX Runtime's name for each. The later wins."""
+    return {key: setting for setting in model.settings if (key := config.runtime_name(setting))}
+
+
+def _value_of(key: str, setting: Setting, model: Model, names: Names, cleaner: TextCleaner) -> Value | None:
+    text = setting.value
+    if config.lists_names(key):
+        renamed = (_renamed(name, key, names) for name in model.names_in(setting.key))
+        return ", ".join(filter(None, renamed)) or None
+    if setting.key in config.IMPORTER_BITS:  # either one raises the other
+        return max(model.number(each) or 0 for each in config.IMPORTER_BITS) or None
+    if setting.key == config.QUANTIZATION_STYLE:
+        return int(_SCALE_TYPES[text]) if text in _SCALE_TYPES else None
+    items = _ITEM.findall(text)
+    are_numbers = all(map(_DECIMAL.fullmatch, items))
+    if not are_numbers and all(_renamed(item, key, names) for item in items):  # a list that is not known as one
+        return _ITEM.sub(lambda item: _renamed(item[0], key, names) or "", text)
+    if not is_plain(key, text, cleaner):
+        return None
+    if "version" in key or not _DECIMAL.fullmatch(text):
+        return text
+    return int(text) if _INTEGER.fullmatch(text) else float(text)
+
+
+def _renamed(name: str, key: str, names: Names) -> str | None:
+    """None for a name that the stand-in lacks."""
+    if key in config.OPERATOR_LISTS and (name.isdigit() or name.lower() in vocabulary.OPERATORS):
+        return name
+    for kind in (config.kind_of_names(key), "node", "tensor", "op"):
+        if name in names[kind]:
+            return names[kind][name]
+    stem = tensor_name(name)
+    return names["tensor"][stem] + name.removeprefix(stem) if stem in names["tensor"] else None
+
+
+def precision_is_known(model: Model) -> bool:
+    """Only the compiled graph shows 8 bits. Without it, a layer has 16 because an option lists it."""
+    weighted = [layer for layer in model.layers if layer.type in layer_types.CONVOLVING]
+    return any(layer.bits == 8 for layer in model.layers) or bool(weighted and all(layer.bits for layer in weighted))
+
+
+def list_16_bit_tensors(options: ScriptOptions, model: Model, tensors: Mapping[str, str]) -> list[ModelLayer]:
+    """Adds the build's own to the lists. Returns the layers with 16 bits whose tensor the stand-in lacks."""
+    layers = [layer for layer in model.layers if layer.type not in layer_types.ADDED_BY_TIDL]
+    outputs = [layer for layer in layers if layer.bits == 16]
+    weights = [layer for layer in layers if layer.weight_bits == 16 and layer.bits == 8]
+    lacking = []
+    for key, wide in ((config.OUTPUTS_IN_16_BITS, outputs), (config.WEIGHTS_IN_16_BITS, weights)):
+        found = [_tensor_of(layer, tensors) for layer in wide]
+        lacking += [layer for layer, tensor in zip(wide, found, strict=True) if tensor is None]
+        _extend(options, key, (tensors[tensor] for tensor in found if tensor))
+    return lacking
+
+
+def _tensor_of(layer: ModelLayer, tensors: Collection[str]) -> str | None:
+    name = layer.name or ""
+    return next((each for each in (name, tensor_name(name)) if each in tensors), None)
+
+
+def _extend(options: ScriptOptions, key: str, names: Iterable[str]) -> None:
+    stated = str(options.values.get(key, "")).split(", ")
+    if listed := ", ".join(dict.fromkeys(filter(None, (*stated, *names)))):
+        options.values[key] = listed
+        options.left_out.pop(key, None)
+
+
+def stated_optimization(model: Model) -> str | None:
+    """The name of the session's level, which the user may give by its name or its number."""
+    stated = model.setting(config.SESSION_LEVEL)
+    text = stated.value.upper() if stated else ""
+    for number, name in config.OPTIMIZATION_LEVELS.items():
+        if text == number or name.removeprefix("ORT_") in text:
+            return name
+    return None
