@@ -11,6 +11,7 @@ from helpers import base, cli, looped, recorded, report, utils, warnings, withou
 from synthetic import chain, frame, loaded, log, noisy_frames, random_cycles, scaled, start_up, table
 
 import tidlperf
+from tidlperf.ticket import archive
 
 A, B = base(9, 1), base(6, 2)
 MS = sum(A.values()) / 970_000 + 0.15  # of `frame(A)`, with its copy-in
@@ -285,3 +286,17 @@ def test_a_core_from_the_log_is_not_blamed_on_the_option():
     text = loaded("a") + log(A, announce=False) + "core_number = 2\n" + loaded("b") + log(B, announce=False)
     with pytest.raises(tidlperf.UsageError, match=r"b ran on core 2, but the TDA4VM has 1 C7x core\. Give soc="):
         tidlperf.load(text, soc="tda4vm", budget_ms=50)
+
+
+def test_a_ticket_made_when_the_median_was_the_default_keeps_it(tmp_path, monkeypatch):
+    text = start_up() + frame(A) * 9 + frame(A | {5: 10**7})
+    made = tidlperf.load(text, budget_ms=2 * MS)
+    assert tidlperf.load(made.ticket(tmp_path / "new.zip").path).budget.percentile == 95
+    written = archive.to_json
+    monkeypatch.setattr(archive, "to_json", lambda value: written(value).replace('"default_percentile"', '"absent"'))
+    budget = tidlperf.load(made.ticket(tmp_path / "old.zip").path).budget
+    assert (budget.met, budget.percentile) == (True, 50)
+
+
+def test_a_start_up_line_from_a_word_processor_still_shows_the_offload():
+    assert tidlperf.load(log(A).replace(" - ", " \u2013 "), budget_ms=2 * MS).budget.met is True

@@ -523,6 +523,19 @@ class Warn(Enum):
         "The artifacts of {models:list} all fit these layer ids. They were paired with the networks in the order "
         "given, so the layers' names may be another model's.",
     )
+    MODEL_UNCONFIRMED_DEPLOYED = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "Nothing shows that the model's folder is of the model that ran: it has no layer files, and the log has no "
+        "start-up line.",
+        "Pass the whole artifacts folder, or capture from the application's start.",
+    )
+    MODEL_OF_ANOTHER = _Entry(
+        "model-mismatch",
+        "warning",
+        "The model's folder is of another model, and was left out: {cause}.",
+        "Give {--model} the folder that ran.",
+    )
     MODEL_PARTIAL = _Entry(
         "model-partial", "warning", "The artifacts do not describe {subgraphs:list}, whose layers stay unnamed."
     )

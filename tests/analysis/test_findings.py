@@ -202,7 +202,8 @@ def test_a_small_change_comes_after_a_large_one_however_cheap(tmp_path):
 def test_arm_nodes_group_by_reason_with_their_breaks(tmp_path):
     note = "TIDL ALLOWLISTING LAYER CHECK -- TIDL_PoolingLayer '{0}': kernel size 2x1 not supported,  Node name -{0}"
     nodes = [(name, "MaxPool" if name in "bd" else "Conv", note.format(name)) for name in "abcd"]
-    options = {"traces": log(base(4), base(6, 1)), "model": partition(tmp_path, [(0,), (2,)], nodes)}
+    options = {"traces": start_up(2, 2, 4) + log(base(4), base(6, 1), announce=False)}
+    options["model"] = partition(tmp_path, [(0,), (2,)], nodes)
     message = found(dict(options))["arm-fallback"]["message"]
     assert (
         message == "2 nodes run on Arm, and 1 of them cut the model into 2 subgraphs. "

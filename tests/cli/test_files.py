@@ -117,9 +117,8 @@ def test_a_users_file_is_refused(file, content, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["svg", "png", "pdf"])
-def test_a_picture_needs_no_mark_but_another_of_graphvizs_is_refused(name, tmp_path):
-    path = write(tmp_path / f"g.{name}", lay_out(printed(GRAPH, "dot").decode(), name))
-    assert cli(*GRAPH, "-o", path).exit_code == 0
+def test_another_picture_of_graphvizs_is_refused(name, tmp_path):
+    path = tmp_path / f"g.{name}"
     assert_refused(path, lay_out("digraph { a -> b }", name), *GRAPH)
 
 
@@ -258,3 +257,11 @@ def test_junit_has_the_warnings_and_they_are_not_tests(tmp_path):
     assert "incomplete-table" in codes
     assert [line.rpartition(" ")[2] for line in suite.findtext("system-err").splitlines()] == [f"[{c}]" for c in codes]
     assert (suite.get("tests"), len(suite.findall("testcase"))) == ("1", 1)
+
+
+@pytest.mark.parametrize("name", ["t.zip", "t.key.json"])
+def test_a_forced_ticket_replaces_only_a_ticket_and_its_key(name, tmp_path):
+    command = ("ticket", DEMO_TRACE, "--redact", "names", "--force", "-o", tmp_path / "t.zip")
+    assert [cli(*command).exit_code for _ in range(2)] == [0, 0]
+    mine = write(tmp_path / name, '{"format": "my notes"}')
+    assert (cli(*command).exit_code, mine.read_text()) == (3, '{"format": "my notes"}')

@@ -214,7 +214,8 @@ BUDGETS = {
     "only the start-up lines show nodes on Arm": (start_up(1, 30, 40) + log(CYCLES, announce=False), 2 * MS, (), 3),
     "a guessed sorting, of which one reading fits": (GUESSED, 1.5 * MS, (), 3),
     "a guessed sorting, and one table alone misses": (GUESSED, MS / 4, (), 1),
-    "a guessed name": (IN_TURNS, 2 * MS, ("--subgraph", "a"), 3),
+    "a guessed name": (IN_TURNS, 1.5 * MS, ("--subgraph", "a"), 3),
+    "a guessed name, and either network fits": (IN_TURNS, 3 * MS, ("--subgraph", "a"), 0),
     "guessed names, and both networks": (IN_TURNS, 3 * MS, (), 0),
     "it would miss at 500 MHz": (start_up() + table(CYCLES), 2.6 * MS, (), 3),
     "it fits at 500 MHz too": (start_up() + table(CYCLES), 2.7 * MS, (), 0),
@@ -262,7 +263,7 @@ def test_the_budget_gate_needs_a_budget_and_a_whole_measurement(tmp_path):
     for inputs, cause in (
         (("--model", DEMO), "nothing was measured"),
         ((write(tmp_path / "r.txt", recorded([9])),), "no table"),
-        ((trace, "--model", on_arm), "on Arm"),
+        ((write(tmp_path / "bare.txt", log(CYCLES, announce=False)), "--model", on_arm), "nodes on Arm"),
     ):
         done = cli("report", *inputs, *gate)
         assert (done.exit_code, cause in done.stderr) == (3, True)
@@ -348,9 +349,9 @@ def test_the_doubtful_logs_above_have_the_doubt_that_they_are_named_for(text, co
 
 @pytest.mark.parametrize(("text", "options"), [(SLIPPED, {}), (IN_TURNS, {"subgraph": "a"})], ids=["slipped", "name"])
 def test_a_doubt_survives_a_ticket_and_a_report_of_a_release_that_only_warned(text, options, tmp_path):
-    made = tidlperf.load(text, budget_ms=9 * MS, **options)
+    made = tidlperf.load(text, budget_ms=(1.5 if options else 9) * MS, **options)
     data = made.to_dict()
-    for key in ("slipped", "name_guessed", "chosen_by_name", "network_missing"):
+    for key in ("slipped", "name_guessed", "chosen_by_name", "network_missing", "largest_factor"):
         del data["networks"][0]["conditions"][key]
     data["budget"] |= {"met": True, "doubts": []}
     for stored in (write(tmp_path / "r.json", json.dumps(data)), made.ticket(tmp_path / "t.zip").path):

@@ -1,6 +1,8 @@
+import struct
+
 import pytest
-from helpers import DEMO, DEMO_TRACE, GUIDE, base, error_of, layers_of, only, report, warnings, write
-from synthetic import Net, chain, device_config, frame, table
+from helpers import DEMO, DEMO_TRACE, GUIDE, base, error_of, layers_of, only, partition, report, warnings, write
+from synthetic import Net, chain, device_config, frame, log, table
 
 KINDS = ("layer_info", "netlog", "graph", "buffers")
 
@@ -221,3 +223,27 @@ def test_conflicts_are_said(tmp_path):
 )
 def test_only_the_inference_config_speaks_of_the_trace(config, expected, tmp_path):
     assert warnings(report(TABLE, config=write(tmp_path / "any", config))) == expected
+
+
+def deployed(folder, nodes, layers=None):
+    partition(folder, [range(nodes)], [(f"n{index}", "Conv", "") for index in range(nodes)])
+    if layers:
+        write(folder / "a_tidl_net.bin", struct.pack("<3I", 0x20241120, 0, layers))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("start", "nodes", "layers", "codes"),
+    [
+        (True, 40, None, []),
+        (True, 39, None, ["model-mismatch"]),
+        (False, 40, 11, []),
+        (False, 40, 9, ["model-mismatch"]),
+        (False, 40, 34, ["model-mismatch"]),
+        (False, 40, None, ["model-unconfirmed"]),
+    ],
+)
+def test_a_deployed_folder_is_held_against_the_trace(start, nodes, layers, codes, tmp_path):
+    data = report(log(base(9), announce=start), model=deployed(tmp_path / "m", nodes, layers))
+    assert warnings(data) == codes
+    assert any(file["kind"] == "allowed" for file in data["inputs"]) == ("model-mismatch" not in codes)

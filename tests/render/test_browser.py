@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, base, partition, write
-from synthetic import Net, chain, loaded, log, table, transformer
+from synthetic import Net, chain, loaded, log, start_up, table, transformer
 
 import tidlperf
 
@@ -53,7 +53,10 @@ def pages(tmp_path_factory):
         "hostile": tidlperf.load(log(cycles), model=net.write(folder / "hostile"), soc="tda4vm"),
         "demo": demo,
         "diff": tidlperf.diff(demo, fixed),
-        "arm": tidlperf.load(log(base(4), base(6, 1)), model=partition(folder / "arm", [(0,), (2,)], nodes)),
+        "arm": tidlperf.load(
+            start_up(2, 2, 4) + log(base(4), base(6, 1), announce=False),
+            model=partition(folder / "arm", [(0,), (2,)], nodes),
+        ),
     }
     around = '<!DOCTYPE html><meta charset="utf-8"><div style="height:450px"></div>{}<div style="height:900px"></div>'
     notebook = write(folder / "notebook.html", around.format(demo.explore()._repr_html_()))

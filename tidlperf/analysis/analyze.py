@@ -26,7 +26,7 @@ from tidlperf.analysis.timing import TimedNetwork, time_networks
 from tidlperf.analysis.yardsticks import contradiction, is_under_floor
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Question, Result, Round
+from tidlperf.profile.result import Goal, Question, Result, Round
 from tidlperf.profile.types import Environment, Hardware, Layer
 from tidlperf.sorting.sort import sort_tables
 from tidlperf.version import __version__
@@ -82,6 +82,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
         environment=shared_environment(profiles, inputs.question),
         settings=tuple(dict.fromkeys(setting for settings in in_force for setting in settings.values())),
         inputs=tuple(dict.fromkeys(files)),
+        goal=Goal(percentile=inputs.default_percentile),
         question=inputs.question,
         redaction=inputs.redaction,
         tool_version=__version__,

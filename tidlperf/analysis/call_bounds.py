@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.hardware import clock_range
+from tidlperf.analysis.reconcile import GAP_LIMIT
 from tidlperf.profile.bounds import Bounds
 from tidlperf.profile.doubts import Doubt
 from tidlperf.profile.network import Profile, Total
@@ -39,6 +40,10 @@ def call_bounds(profile: Profile) -> CallBounds:
         return CallBounds(timed)
     on_c7x = _from_the_c7x(profile, below[-1])
     fastest, slowest = clock_range(profile.clock) if below[-1].from_cycles else (1, 1)
+    if below[-1].rung == "layers" and timed.above:  # the C7x's time around the layers may grow with them
+        slowest /= 1 - GAP_LIMIT
+    by_the_clock = on_any_clock(profile, below[-1])  # which decides how far the frames are from the typical one
+    timed = replace(timed, below=timed.below + by_the_clock.below, above=timed.above + by_the_clock.above)
     bounds = CallBounds(timed, fastest, slowest)
     if on_c7x.typical.low > timed.low:
         bounds = CallBounds(replace(timed, low=on_c7x.typical.low), on_c7x.low_slope, slowest)
@@ -67,7 +72,7 @@ def _from_the_c7x(profile: Profile, total: Total) -> CallBounds:
     unsure = tuple(doubt for doubt in total.doubts if doubt in SORTING_DOUBTS)
     low_slope, high_slope = bounds.low / (total.ms or 1), measured.high / (total.ms or 1) / LEAST_MEASURED_SHARE
     if unsure:
-        factor = largest_factor(profile, unsure)
+        factor = _largest_factor(profile, unsure)
         least_ms = _one_table_ms(profile) * clock_range(profile.clock)[0]
         bounds = Bounds(least_ms, bounds.high * factor, bounds.below + unsure, bounds.above + unsure)
         low_slope, high_slope = 0, high_slope * factor
@@ -75,7 +80,7 @@ def _from_the_c7x(profile: Profile, total: Total) -> CallBounds:
     return CallBounds(bounds.doubted(others), low_slope, high_slope)
 
 
-def largest_factor(profile: Profile, unsure: tuple[Doubt, ...]) -> float:
+def _largest_factor(profile: Profile, unsure: tuple[Doubt, ...]) -> float:
     """How much longer another sorting could make it. Where tables or rows were lost, nothing limits that."""
     if "slipped" in unsure or "parts-unsure" in unsure:
         return math.inf
@@ -92,22 +97,28 @@ def _one_table_ms(profile: Profile) -> float:
 def _from_the_call(profile: Profile, call: Call, total: Total) -> Bounds:
     wall_ms = call.wall_ms or total.ms
     printing_ms = profile.printing_ms
-    if not is_traced(profile, call):
+    if not _is_traced(profile, call):
         bounds = Bounds(total.ms, total.ms)
     elif call.without_copy_out and printing_ms is not None:
         bounds = Bounds(wall_ms, wall_ms + printing_ms, above=("call-traced",))
     else:
-        # Printing lies in the copy-out. Where that was not timed, it may be all that the C7x's times leave.
-        least_ms = call.ms_of("arm-nodes") or 0
-        least_ms += min(each.ms for each in profile.totals.values()) if least_ms else 0
-        least_ms = least_ms if printing_ms is None else max(0.0, wall_ms - printing_ms)
+        least_ms = _least_without_printing(profile, call, wall_ms)
         bounds = Bounds(least_ms, wall_ms, ("call-traced",), ("call-traced",))
     if call.without_copy_out and printing_ms is None:
         bounds = replace(bounds, high=wall_ms / LEAST_MEASURED_SHARE, above=("call-untimed",))
     return bounds.doubted(total.doubts)
 
 
-def is_traced(profile: Profile, call: Call) -> bool:
+def _least_without_printing(profile: Profile, call: Call, wall_ms: float) -> float:
+    """Printing lies in the copy-out. Where that was not timed, it may be all that the layers and Arm's nodes leave."""
+    if profile.printing_ms is not None:
+        return max(0.0, wall_ms - profile.printing_ms)
+    if (arm_ms := call.ms_of("arm-nodes")) and not profile.doubts:
+        return min(wall_ms, arm_ms + on_any_clock(profile, profile.totals["layers"]).low)
+    return 0.0
+
+
+def _is_traced(profile: Profile, call: Call) -> bool:
     """Whether the call's time may hold the printing of tables."""
     if call.wall_source in TIMED_APART or not (profile.subgraphs and profile.origin.measured):
         return False

@@ -6,8 +6,9 @@ from tidlperf.analysis.options import Options
 from tidlperf.levels import LevelName
 from tidlperf.model.types import Model
 from tidlperf.notices import Notice
-from tidlperf.profile.result import Question
+from tidlperf.profile.result import DEFAULT_PERCENTILE, Question
 from tidlperf.profile.types import Conditions, SectionsBy, Timeline
+from tidlperf.records import Number
 from tidlperf.trace.types import ArmProfile, Facts, Log
 
 
@@ -43,8 +44,9 @@ class Inputs(Struct, frozen=True, kw_only=True):
     arm_profile: ArmProfile | None = None
     options: Options = field(default_factory=Options)
     sent: tuple[SentNetwork, ...] | None = None  # None unless the logs are a ticket's
-    question: Question | None = None  # a ticket's, as is the next
+    question: Question | None = None  # a ticket's, as are the next two
     redaction: LevelName | None = None
+    default_percentile: Number = DEFAULT_PERCENTILE
     skipped: tuple[Notice, ...] = ()  # files of a folder that were not read
 
     @property

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.inputs import Inputs, SentNetwork
-from tidlperf.analysis.pairing import Pairing, in_run_order, mismatch, pair
+from tidlperf.analysis.pairing import Pairing, deployed_misfit, in_run_order, is_deployed_confirmed, mismatch, pair
 from tidlperf.errors import usage
 from tidlperf.files import model_name
 from tidlperf.model.types import Model
@@ -61,13 +61,16 @@ def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]
         if len(sharing := _sharing_a_model(network, pairings)) > 1:
             shared = tuple(names[networks.index(other)] for other in sharing)
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SHARED, names=shared))
+        model = pairing.model if pairing else _settings_for(stated[network], set(stated.values()), inputs)
+        if not pairing and network not in sent:  # a ticket's sender has checked it
+            model = _if_of_this_network(model, network, inputs, warnings[network])
         named.append(
             NamedNetwork(
                 name=name,
                 group=sent[network].group if network in sent else group,
                 frames=network,
                 subgraphs=subgraphs,
-                model=pairing.model if pairing else _settings_for(stated[network], set(stated.values()), inputs),
+                model=model,
                 pairing=pairing,
                 warnings=warnings[network],
                 sent=sent.get(network),
@@ -165,6 +168,16 @@ def _settings_for(name: str | None, all_names: set[str | None], inputs: Inputs) 
         return named[0]
     for_all = len(inputs.models) == 1 and bare and not (bare[0].name and bare[0].name in all_names)
     return bare[0] if for_all else inputs.config
+
+
+def _if_of_this_network(model: Model, network: NetworkFrames, inputs: Inputs, warnings: list[Notice]) -> Model:
+    """Another model's folder would lend this one its nodes on Arm, its SoC and its options."""
+    if cause := deployed_misfit(network, model):
+        warnings.append(notice(Warn.MODEL_OF_ANOTHER, cause=cause))
+        return inputs.config
+    if not is_deployed_confirmed(network, model):
+        warnings.append(notice(Warn.MODEL_UNCONFIRMED_DEPLOYED))
+    return model
 
 
 def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[Notice]:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.errors import InputError, refusal
+from tidlperf.files import model_name
 from tidlperf.model.types import Model, ModelSubgraph
 from tidlperf.sorting.types import KnownModel, NetworkFrames, SubgraphFrames
 from tidlperf.units import layer_list, plural
@@ -103,6 +104,38 @@ def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFr
                 ambiguous |= len(candidates) > 1
                 del free[fits[subgraph].model.name]
     return fits, ambiguous
+
+
+def deployed_misfit(network: NetworkFrames, model: Model) -> str | None:
+    """How a folder with no layer files contradicts the log, if it does."""
+    facts, partition = network.facts, model.partition
+    offloaded = sum(map(len, partition.offloaded)) if partition.offloaded else None
+    for noun, in_folder, in_log in (
+        ("subgraph", model.stated_subgraphs, network.announced),
+        ("offloaded node", offloaded, facts.offloaded_nodes),
+    ):
+        if in_folder and in_log and in_folder != in_log:
+            return f"it has {plural(in_folder, noun)}, and the start-up line says {in_log:,}"
+    whole = [subgraph for subgraph in network.subgraphs if subgraph.vouched and not subgraph.is_later_part]
+    if 0 < model.stated_subgraphs < len(whole) and not network.guessed:
+        return f"it has {plural(model.stated_subgraphs, 'subgraph')}, and the log has tables of {len(whole)}"
+    is_merged = any(subgraph.is_later_part for subgraph in network.subgraphs)
+    for subgraph in whole if model.layer_counts and not is_merged else ():
+        if not any(_may_have(subgraph, count) for count in model.layer_counts):
+            counts = " and ".join(map(str, model.layer_counts))
+            return f"its *_net.bin has {counts} layers, and a table's ids end at {max(subgraph.ids)}"
+    return None
+
+
+def _may_have(subgraph: SubgraphFrames, layers: int) -> bool:
+    """A network's last layers are its outputs, which have no row, and each is fed by a layer that has one."""
+    return max(subgraph.ids) < layers <= max(subgraph.ids) + 1 + len(subgraph.ids)
+
+
+def is_deployed_confirmed(network: NetworkFrames, model: Model) -> bool:
+    """Whether anything ties the nodes of a folder with no layer files to the log."""
+    is_named = model.name is not None and model.name == model_name(network.folder or "")
+    return bool(model.partition.offloaded is None or model.layer_counts or network.facts.offloaded_nodes or is_named)
 
 
 def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[SubgraphFrames]:

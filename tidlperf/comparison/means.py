@@ -10,7 +10,7 @@ from tidlperf.profile.types import Subgraph
 from tidlperf.trace.types import Array
 
 _FEWEST_FRAMES = 4
-_STANDARD_ERRORS = 2.33  # Welch's test, one-sided, at about p = 0.01
+_STANDARD_ERRORS = 2.58  # Welch's test, at about p = 0.01
 
 
 class MeanChange(Struct, frozen=True):

@@ -23,6 +23,7 @@ Kind = Literal[
     "nodes",
     "compile_log",
     "io",
+    "net",
 ]
 
 _BY_NAME: dict[str, Kind] = {
@@ -39,6 +40,7 @@ _BY_SUFFIX: tuple[tuple[str, Kind], ...] = (
     (r"\.bin(?:[._-]\w{1,20})?\.(?:svg|html)", "graph"),
     (r"\.perf_sim_config\.txt", "config"),
     (r"(?<=_tidl_io_)1\.bin", "io"),
+    (r"(?<=_net)\.bin", "net"),
 )
 _BY_CONTENT: tuple[tuple[str, Kind], ...] = (
     (r"<svg\b|<html\b|<\?xml", "graph"),
@@ -61,7 +63,7 @@ class Artifact(Struct, frozen=True):
     @property
     def describes_layers(self) -> bool:
         """A deployed folder has no such file."""
-        return bool(self.subgraph) and self.kind != "io"
+        return bool(self.subgraph) and self.kind not in ("io", "net")
 
 
 def discover(path: Path) -> list[Artifact]:
@@ -91,7 +93,7 @@ def _by_name(path: Path) -> Artifact | None:
 
 
 def _lone_file(path: Path) -> Artifact:
-    if (artifact := _by_name(path)) and artifact.kind != "compile_log":
+    if (artifact := _by_name(path)) and artifact.kind not in ("compile_log", "net"):
         return artifact
     if path.suffix in (".onnx", ".tflite", ".bin"):
         raise unreadable(

@@ -18,6 +18,7 @@ from tidlperf.model.config import Config, read_config, read_io_header, release_i
 from tidlperf.model.discover import Artifact, Kind, discover, is_compile_log
 from tidlperf.model.graph_file import read_graph
 from tidlperf.model.layer_info import read_layer_info
+from tidlperf.model.net_file import NetHeader, read_net_header
 from tidlperf.model.netlog import read_netlog
 from tidlperf.model.partition import read_allowed_nodes, read_metadata, read_nodes
 from tidlperf.model.types import FormatError, Model, ModelLayer, ModelSubgraph, Partition, Problem, is_named
@@ -53,6 +54,7 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
             step = "{--config} takes a device, import or inference config, param.yaml, JSON options or a compile log."
             raise unreadable(path_text(config), reading.problems[-1].cause, step)
     reading.add_io_header(names or partition.names)  # last, since it is of the build itself
+    headers = reading.net_headers(partition.names or names)
     model = Model(
         name=_name_of(reading.artifacts),
         subgraphs=subgraphs,
@@ -63,6 +65,7 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
             partition,
             on_arm=tuple(next((parsed.arm_nodes for parsed in reversed(reading.configs) if parsed.arm_nodes), ())),
         ),
+        layer_counts=tuple(header.layers for header in headers),
         settings=tuple(setting for config in reading.configs for setting in config.settings),
         suggestions=tuple(dict.fromkeys(suggestion for config in reading.configs for suggestion in config.suggestions)),
         problems=tuple(reading.problems),
@@ -142,6 +145,12 @@ class _Reading:
                     self.inputs.append(describe(name, "io", content))
                     self.configs.append(Config(settings, [], set()))
                     return
+
+    def net_headers(self, subgraphs: Sequence[str]) -> list[NetHeader]:
+        """Beside files of these subgraphs, any other is an earlier build's."""
+        files = {artifact.subgraph: artifact.path for artifact in self.artifacts if artifact.kind == "net"}
+        paths = [path for name, path in files.items() if name in subgraphs] or list(files.values())
+        return list(filter(None, map(read_net_header, paths)))
 
     def partition(self) -> Partition:
         names, node_count = self.first("metadata", None, read_metadata) or ((), None)

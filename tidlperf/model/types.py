@@ -133,6 +133,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Left out of `subgraphs` by the runtime's own list: an earlier build's, or the later parts of a merged model.
     spare: tuple[ModelSubgraph, ...] = ()
     partition: Partition = Partition()
+    layer_counts: tuple[int, ...] = ()  # of each subgraph, by its *_net.bin
     settings: tuple[Setting, ...] = ()  # the later wins
     suggestions: tuple[Suggestion, ...] = ()
     problems: tuple[Problem, ...] = ()

@@ -18,8 +18,8 @@ from tidlperf.files import parse_json
 from tidlperf.levels import LevelName
 from tidlperf.messages import Voice
 from tidlperf.model.types import Model
-from tidlperf.profile.result import Question
-from tidlperf.records import from_json, recast, to_json, to_line
+from tidlperf.profile.result import DEFAULT_PERCENTILE, MEDIAN, Question
+from tidlperf.records import Number, from_json, recast, to_json, to_line
 from tidlperf.socs import MOST_CORES
 from tidlperf.store.common import (
     StoredNotice,
@@ -59,6 +59,7 @@ class StoredInputs(Struct, frozen=True, kw_only=True):
     profile: ArmProfile | None
     options: Options
     question: Question | None = None
+    default_percentile: Number = MEDIAN  # as it was when the ticket was made
 
 
 class _FirstInputs(Struct, frozen=True):
@@ -106,6 +107,7 @@ def input_members(inputs: Inputs) -> dict[str, bytes]:
         profile=inputs.arm_profile,
         options=inputs.options,
         question=inputs.question,
+        default_percentile=inputs.default_percentile,
     )
     return members | {INPUTS: to_json(stored).encode()}
 
@@ -142,6 +144,9 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         raise _damaged(name, "its tables are not those of its networks")
     if not all(map(_is_sound, stored.networks)):
         raise _damaged(name, "a network's frames, rate or core cannot be right")
+    if not 1 <= stored.default_percentile <= 100:
+        raise _damaged(name, "its percentile cannot be right")
+    was_judged = stored.options.budget_ms or any(network.rate_hz for network in stored.networks)
     return Inputs(
         logs=logs,
         models=stored.models,
@@ -150,6 +155,7 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         options=stored.options,
         sent=tuple(_read_network(network, alone=count == 1) for network in stored.networks),
         question=stored.question,
+        default_percentile=stored.default_percentile if was_judged else DEFAULT_PERCENTILE,
     )
 
 

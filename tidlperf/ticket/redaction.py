@@ -69,9 +69,11 @@ class Redactor:
                 clock_mhz=given.clock_mhz,
                 warmup=given.warmup,
                 budget_ms=given.budget_ms,
+                fps=given.fps,
                 wall_ms=given.wall_ms,
                 percentile=given.percentile,
             ),
+            default_percentile=inputs.default_percentile,
             sent=tuple(self._network(network, [other.folder for other in networks]) for network in networks),
         )
 

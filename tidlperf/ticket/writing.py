@@ -15,8 +15,8 @@ from tidlperf import formats, limits
 from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.comparison.diff import DiffResult
-from tidlperf.errors import refusal, usage
-from tidlperf.files import path_text, read_bytes, refuse_overwriting, staged, write_whole
+from tidlperf.errors import InputError, refusal, usage
+from tidlperf.files import content_at_risk, parse_json, path_text, read_bytes, refuse_overwriting, staged, write_whole
 from tidlperf.levels import Level, LevelName, level_named
 from tidlperf.messages import Voice, message
 from tidlperf.profile.result import Question, Result
@@ -133,6 +133,15 @@ def write_ticket(
             raise refusal(
                 "unwritable", "{name}: exists.", "Use {--force} to replace it, or another name.", name=path_text(target)
             )
+        if not _is_replaceable(target, is_key=target is key_path):
+            what = "a ticket's key" if target is key_path else "a ticket"
+            raise refusal(
+                "unwritable",
+                "{name}: exists, and is not {what}.",
+                "Choose another name.",
+                name=path_text(target),
+                what=what,
+            )
     paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
     contents = contents_of(inputs, analysis)
     sections = {name for network in contents.inputs.sent or () for section in network.sections for name in section.path}
@@ -206,6 +215,19 @@ def _question(
         sdk = cleaner.prose(sdk)
     keys = tuple(layer.label for layer in layers) or earlier.layers
     return Question(note=cleaner.prose(note) or None, sdk=sdk or None, layers=keys) if note or sdk or keys else None
+
+
+def _is_replaceable(path: Path, *, is_key: bool) -> bool:
+    """Even --force replaces only an earlier file of the same kind."""
+    if not (content := content_at_risk(path, limits.JSON_BYTES)):
+        return True
+    try:
+        if is_key:
+            key = parse_json(path_text(path), content)
+            return isinstance(key, dict) and key.keys() == {"format", "aliases"}
+        return {archive.MANIFEST, archive.INPUTS} <= archive.unpack(path_text(path), content).keys()
+    except InputError:
+        return False
 
 
 def _this_user_and_host() -> list[str]:

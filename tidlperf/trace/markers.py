@@ -8,6 +8,7 @@ from tidlperf.trace.types import CallTimes, SignKind
 _GAP = r"[\s:=;|,\"*]{0,80}"
 # Another writer can land inside a number, so a total counts only when it ends cleanly.
 _TOTAL = rf"(?:{_GAP}({GROUPED_NUMBER}|\d{{1,19}})(?:[.,]0{{1,2}})?(?![\w\[]|[.,]\d))?"
+_DASH = r"[-\u2013\u2014, ]{1,9}"  # a word processor lengthens it
 _REAL = r"(\d{1,12}(?:\.\d{1,12})?)"
 _SETTING = r"[\"']?\s{0,80}[=:][\s\"']{0,8}(\d{1,3})\b"
 # A space is part of the path where a slash follows within a few words.
@@ -26,7 +27,8 @@ _MARKERS = {
     "invoke": (r"tidl_subgraphrtinvoke", r"( +done)?"),
     "onnx_start": (
         r"final +number +of +subgraphs",
-        r"[a-z :]{0,30}(\d{1,6})(?:[-, ]{1,9}offloaded +nodes[- ]{1,9}(\d{1,9})(?:[, ]+total +nodes[- ]+(\d{1,9}))?)?",
+        rf"[a-z :]{{0,30}}(\d{{1,6}})(?:{_DASH}offloaded +nodes{_DASH}(\d{{1,9}})"
+        rf"(?:{_DASH}total +nodes{_DASH}(\d{{1,9}}))?)?",
     ),
     "tflite_start": (
         r"number +of +subgraphs",

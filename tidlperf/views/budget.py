@@ -77,6 +77,8 @@ def _coverage(result: Result, budget: Budget, voice: Voice) -> Iterator[str]:
         yield f"A frame is from one call of {result.profiles[judged.networks[judged.calls.index(1)]].name} to its next."
     if not result.sharing and any(turns not in result.rounds for turns in result.in_turns):
         yield "Networks on other cores are taken to run at the same time."
+    if budget.met and not result.sharing and len(result.rounds) > 1 and not result.in_turns:
+        yield "It fits even if it must wait for the other models on its core."
     if budget.met and budget.basis != "call":
         yield "That leaves a quarter or more for the rest of the call, which was not timed."
 

@@ -1,20 +1,19 @@
 """What to do about a finding, and how that is spelt for the user's own tools."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Literal
 
 from msgspec import Struct, field
 
+from tidlperf.model.config import OUTPUTS_IN_16_BITS, WEIGHTS_IN_16_BITS
 from tidlperf.model.types import Model, Release
 from tidlperf.profile.result import Needs, OptionValue
 
 HIGH_RESOLUTION = "advanced_options:high_resolution_optimization"
 BATCH_MODE = "advanced_options:batch_mode"
 INFERENCE_MODE = "advanced_options:inference_mode"
-OUTPUTS_IN_16_BITS = "advanced_options:output_feature_16bit_names_list"
-WEIGHTS_IN_16_BITS = "advanced_options:params_16bit_names_list"
 _IN_IMPORT_CONFIG = {
     "tensor_bits": ("numParamBits", "numFeatureBits"),
     OUTPUTS_IN_16_BITS: ("outputFeature16bitNamesList",),
@@ -99,27 +98,6 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
     whose = "run-time" if fix.needs == "setting" else "compile"
     items = [f"{json.dumps(name)}: {_literal(value)}" for name, value in fix.options.items()]
     return Spelt(fix.options, _bracketed("{", items, "}"), release, f"In the {whose} options{needed}:")
-
-
-def as_runtime_options(model: Model, names: Collection[str]) -> dict[str, OptionValue]:
-    """Those of its settings that shape a build, for ONNX Runtime. Lists keep only what is among `names`."""
-    options: dict[str, OptionValue] = {}
-    for option in (
-        "accuracy_level",
-        "max_num_subgraphs",
-        "advanced_options:quantization_scale_type",
-        *_IN_IMPORT_CONFIG,
-    ):
-        keys = (option.rpartition(":")[2], *_IN_IMPORT_CONFIG.get(option, ()))
-        if option not in (OUTPUTS_IN_16_BITS, WEIGHTS_IN_16_BITS) and (
-            stated := [n for key in keys for n in model.numbers(key)]
-        ):
-            options[option] = int(max(stated)) if max(stated).is_integer() else max(stated)
-    for option in (OUTPUTS_IN_16_BITS, WEIGHTS_IN_16_BITS, "deny_list:layer_name", "deny_list:layer_type", "deny_list"):
-        listed = model.names_in(option.removeprefix("advanced_options:"))
-        if kept := [name for name in listed if name in names or option.endswith(("type", "deny_list"))]:
-            options[option] = ", ".join(kept)
-    return options
 
 
 def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:

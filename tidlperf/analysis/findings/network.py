@@ -9,8 +9,6 @@ from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.fixes import (
     BATCH_MODE,
     INFERENCE_MODE,
-    OUTPUTS_IN_16_BITS,
-    WEIGHTS_IN_16_BITS,
     Fix,
     name_for,
     turned_off_for,
@@ -20,6 +18,7 @@ from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, al
 from tidlperf.analysis.kinds import is_smooth_activation
 from tidlperf.analysis.yardsticks import is_16_bit
 from tidlperf.messages import Evidence
+from tidlperf.model.config import OUTPUTS_IN_16_BITS, WEIGHTS_IN_16_BITS
 from tidlperf.model.types import LATENCY_MODE, Model, is_named, tensor_name
 from tidlperf.profile.result import OptionValue
 from tidlperf.profile.types import Layer

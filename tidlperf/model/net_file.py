@@ -1,0 +1,27 @@
+"""The header of a compiled network, `*_net.bin`. The rest of the file is opaque."""
+
+import struct
+from pathlib import Path
+
+from msgspec import Struct
+
+from tidlperf import limits
+
+_HEADER = struct.Struct("<3I")  # the version, the device and the count of layers
+
+
+class NetHeader(Struct, frozen=True):
+    version: int  # a date in hexadecimal digits, such as 0x20241120
+    layers: int  # inputs, outputs and constants too
+
+
+def read_net_header(path: Path) -> NetHeader | None:
+    """None where the file cannot be read, or does not start as a network does."""
+    try:
+        with path.open("rb") as file:
+            version, _, layers = _HEADER.unpack(file.read(_HEADER.size))
+    except (OSError, struct.error):
+        return None
+    digits = f"{version:08x}"
+    is_a_date = digits.isdigit() and digits.startswith("20")
+    return NetHeader(version, layers) if is_a_date and 0 < layers <= limits.ROWS else None
