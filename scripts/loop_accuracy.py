@@ -11,7 +11,6 @@ import tempfile
 from pathlib import Path
 
 import tidlperf
-from tidlperf import record
 
 APPLICATION = """
 import json, sys, threading, time
@@ -27,7 +26,6 @@ options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
 session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 picture, tensor = np.random.rand(900, 1600, 3).astype(np.float32), np.ones((1, 32, 128, 128), np.float32)
-turns, planted = int(sys.argv[1]), sys.argv[2] == "planted"
 
 
 def encode():
@@ -38,7 +36,7 @@ def encode():
 
 
 def grab():
-    time.sleep(0.02 if planted else 0)
+    time.sleep(0.02)
 
 
 def recolour():
@@ -56,10 +54,9 @@ def infer():
     session.run(None, {"x": tensor})
 
 
-if planted:
-    threading.Thread(target=encode).start()
+threading.Thread(target=encode).start()
 times = {step: [] for step in (grab, recolour, infer, decode)}
-for _ in range(turns):
+for _ in range(200):
     for step, laps in times.items():
         start = time.perf_counter()
         step()
@@ -68,11 +65,28 @@ print(json.dumps({step.__name__: sum(laps[2:]) / len(laps[2:]) for step, laps in
 """
 
 
-def run(folder, flags, *arguments):
+# It reads the clock without a pause, so each gap between two readings is time that was taken from it.
+BUSY_LOOP = """
+import statistics, time, onnxruntime
+session, lost = onnxruntime.InferenceSession(), []
+for _ in range(300):
+    start = last = time.perf_counter()
+    session.run()
+    gaps = 0
+    while last - start < 0.03:
+        now = time.perf_counter()
+        gaps += now - last if now - last > 5e-6 else 0
+        last = now
+    lost.append(gaps * 1000)
+print(statistics.mean(sorted(lost)[:-3]))
+"""
+
+
+def run(folder, flags):
     """What the application's own stopwatch gave."""
     command = [
         sys.executable,
-        record.__file__,
+        *("-m", "tidlperf", "record"),
         *flags,
         "-o",
         folder / "loop.txt",
@@ -80,12 +94,13 @@ def run(folder, flags, *arguments):
         sys.executable,
         folder / "app.py",
     ]
-    done = subprocess.run([*command, *arguments], capture_output=True, text=True, check=True)
+    (folder / "loop.txt").unlink(missing_ok=True)
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
     return json.loads(done.stdout.splitlines()[-1])
 
 
 def accuracy(folder):
-    truth = run(folder, ["--profile-loop"], "200", "planted")
+    truth = run(folder, ["--profile-loop"])
     stages, worst = tidlperf.load(folder / "loop.txt").application.stages, 0
     for step, ms in truth.items():
         (stage,) = (stage for stage in stages if (stage["is_network"] if step == "infer" else step in stage["name"]))
@@ -96,18 +111,18 @@ def accuracy(folder):
     return worst
 
 
-def overhead(folder, pairs=15):
-    """Of a loop that never waits, which would hide the cost."""
-    turns = [
-        [sum(run(folder, flags, "60", "busy").values()) for flags in ([], ["--profile-loop"])] for _ in range(pairs)
-    ]
-    ratio = statistics.median(profiled / plain for plain, profiled in turns)
-    print(f"A loop of {statistics.median(plain for plain, _ in turns):.1f} ms takes {ratio:.3f} times as long.")
+def overhead(folder, pairs=5):
+    """Of plain Python that never waits, which would hide the cost."""
+    (folder / "onnxruntime.py").write_text("class InferenceSession:\n    def run(self): pass")
+    (folder / "app.py").write_text(BUSY_LOOP)
+    added_ms = statistics.median(run(folder, ["--profile-loop"]) - run(folder, []) for _ in range(pairs))
+    print(f"The hook takes {added_ms:.2f} ms from a loop of 30 ms, which is {added_ms / 30:.1%}.")
+    return added_ms / 30
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         (Path(name) / "app.py").write_text(APPLICATION)
         error = accuracy(Path(name))
-        overhead(Path(name))
-    sys.exit(error > 0.1)
+        cost = overhead(Path(name))
+    sys.exit(error > 0.1 or cost > 0.02)

@@ -15,14 +15,15 @@ import yaml
 from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, base, cli, write
 from synthetic import chain, loaded, log
 
-from tidlperf import limits, record
+from tidlperf import limits
 from tidlperf.layer_types import TYPE_NAMES
 from tidlperf.socs import SOCS
 
 PACKAGE = ROOT / "tidlperf"
 # From the bottom up. A room may import those of a lower level, and the small modules beside them.
 ROOMS = [
-    ("trace", "model"),
+    ("trace", "model", "board"),
+    ("remote",),
     ("sorting",),
     ("profile",),
     ("analysis",),
@@ -33,7 +34,7 @@ ROOMS = [
     ("formats",),
     ("ticket",),
     ("inputs",),
-    ("api", "record"),
+    ("api",),
     ("cli", "__init__"),
     ("__main__",),
 ]
@@ -49,8 +50,9 @@ def imports(path):
     for node in ast.walk(ast.parse(read(path))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level:
+            assert path.parent.name == "hook"  # which runs under another name
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
@@ -68,7 +70,11 @@ def test_imports_go_one_way():
 
 
 def source_nodes(*, leaving_out=()):
-    paths = [path for path in PACKAGE.rglob("*.py") if path.name not in leaving_out]
+    paths = [
+        path
+        for path in PACKAGE.rglob("*.py")
+        if path.name not in leaving_out and "board" not in path.relative_to(PACKAGE).parts
+    ]
     return [(path.name, node) for path in paths for node in ast.walk(ast.parse(read(path)))]
 
 
@@ -76,7 +82,7 @@ def test_wide_records_take_keywords_only():
     wide = {
         node.name: " ".join(map(ast.unparse, [*node.decorator_list, *node.keywords]))
         for name, node in source_nodes()
-        if isinstance(node, ast.ClassDef) and name not in ("record.py", "socs.py", "order.py", "document.py")
+        if isinstance(node, ast.ClassDef) and name not in ("socs.py", "order.py", "document.py")
         if sum(isinstance(item, ast.AnnAssign) for item in node.body) > 5
     }
     assert "Layer" in wide
@@ -84,13 +90,13 @@ def test_wide_records_take_keywords_only():
 
 
 def test_no_class_has_the_name_of_another():
-    names = [node.name for _, node in source_nodes(leaving_out=["record.py"]) if isinstance(node, ast.ClassDef)]
+    names = [node.name for _, node in source_nodes() if isinstance(node, ast.ClassDef)]
     assert [name for name in set(names) if names.count(name) > 1 and name[0] != "_"] == []
 
 
 def test_users_text_is_never_part_of_a_template():
     """It goes in as evidence. In a template, its braces would be read as fields."""
-    calls = [node for _, node in source_nodes(leaving_out=["record.py"]) if isinstance(node, ast.Call)]
+    calls = [node for _, node in source_nodes() if isinstance(node, ast.Call)]
     first_template = {"usage": 0, "message": 0, "state": 0, "advise": 0, "refusal": 1, "unreadable": 2}
     templates = [
         argument
@@ -118,9 +124,12 @@ def test_layer_types_are_spelt_in_one_place():
     assert sorted(others) == [("arm_side.py", "Resize"), ("graph_file.py", "ReLU")]
 
 
-def test_the_recorder_needs_only_the_standard_library():
-    assert {name.split(".")[0] for name in imports(PACKAGE / "record.py")} <= sys.stdlib_module_names
-    ast.parse(read(PACKAGE / "record.py"), feature_version=(3, 8))
+def test_the_board_needs_only_python_3_8():
+    paths = list((PACKAGE / "board").rglob("*.py"))
+    outside = {name.split(".")[0] for path in paths for name in imports(path) if not name.startswith("tidlperf.board")}
+    assert len(paths) > 10 and outside <= sys.stdlib_module_names
+    for path in paths:
+        ast.parse(read(path), feature_version=(3, 8))
 
 
 def test_generated_files_are_current(tmp_path):
@@ -160,7 +169,6 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path, monkeypatch):
         shutil.copytree(folder / "artifacts", tmp_path / f"{prefix}artifacts")
         shutil.copy(folder / DEMO_TRACE.name, tmp_path / f"{prefix}trace.txt")
     shutil.copytree(ROOT / "sample_traces", tmp_path / "sample_traces")
-    shutil.copy(record.__file__, tmp_path)
     networks = {"detector": base(7, 1), "depth": base(5, 2)}
     for name, cycles in networks.items():
         chain(len(cycles)).write(tmp_path / name)

@@ -5,9 +5,8 @@ import sys
 
 import pytest
 from helpers import base, looped, only, recorded, report, write
+from recording import record
 from synthetic import log
-
-from tidlperf import record
 
 pytestmark = pytest.mark.skipif(not sys.platform.startswith("linux"), reason="record needs Linux")
 TRACE = recorded() + log(base(9))
@@ -17,7 +16,7 @@ HEADER = next(line for line in TABLES.splitlines(keepends=True) if "Layer Cycles
 
 
 def run(path, printed, status=0, **options):
-    return record.record(["sh", "-c", f'printf %s "$0"; exit {status}', printed], path, **options)
+    return record(["sh", "-c", f'printf %s "$0"; exit {status}', printed], path, **options)
 
 
 def contents(folder):
@@ -27,7 +26,7 @@ def contents(folder):
 @pytest.mark.parametrize("content", ["print('app')\n", log(base(9)), "notes\n" + TRACE])
 def test_another_file_is_refused_before_the_application_starts(content, tmp_path, capsys):
     path = write(tmp_path / "app.py", content)
-    assert record.record(["touch", str(tmp_path / "started")], path) == 3
+    assert record(["touch", str(tmp_path / "started")], path) == 3
     assert contents(tmp_path) == {"app.py": content}
     assert "is not a recording" in capsys.readouterr().err
 
@@ -83,5 +82,5 @@ def test_no_sequence_of_bad_runs_loses_a_recording_or_a_file_of_the_users(tmp_pa
 
 def test_a_file_that_the_application_put_in_its_place_is_kept(tmp_path):
     path = write(tmp_path / "t.txt", TRACE)
-    assert record.record(["sh", "-c", f'printf %s "$0"; echo results >{path}', TABLES], path) == 0
+    assert record(["sh", "-c", f'printf %s "$0"; echo results >{path}', TABLES], path) == 0
     assert (path.read_text(), TABLES in contents(tmp_path)["t.txt.new"]) == ("results\n", True)

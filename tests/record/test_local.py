@@ -2,18 +2,19 @@
 
 import os
 import select
-import shutil
+import shlex
 import signal
 import subprocess
 import sys
 import zipfile
 
 import pytest
-from helpers import base, findings, only, recorded, report, write
+from helpers import base, cli, findings, only, recorded, report, write
+from recording import OLDEST, record
 from synthetic import log
 
 import tidlperf
-from tidlperf import record
+from tidlperf.board import stopping, terminal
 
 pytestmark = pytest.mark.skipif(not sys.platform.startswith("linux"), reason="record needs Linux")
 K3CONF = """#!/bin/sh
@@ -160,7 +161,7 @@ def test_the_boards_facts_reach_the_report_and_the_ticket(tmp_path, monkeypatch)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
     monkeypatch.setenv("EDGEAI_SDK_VERSION", "10_01_00")
     source = write(tmp_path / "qsecret.log", log(base(4), mhz=500))
-    assert record.record(["cat", str(source)], tmp_path / "t.txt", root=tmp_path) == 0
+    assert record(["cat", str(source)], tmp_path / "t.txt", root=tmp_path) == 0
     path = tidlperf.load(tmp_path / "t.txt").ticket(tmp_path / "t.zip").path
     for data in (report(tmp_path / "t.txt"), report(path)):
         assert (data["clock"], data["soc"]["candidates"]) == ({"mhz": 500, "source": "log"}, ["AM62A"])
@@ -169,20 +170,22 @@ def test_the_boards_facts_reach_the_report_and_the_ticket(tmp_path, monkeypatch)
         assert not any(b"qsecret" in archive.read(name) for name in archive.namelist())
 
 
-def test_it_runs_as_one_copied_file_without_any_package(tmp_path):
-    shutil.copy(record.__file__, tmp_path)
-    done = subprocess.run([sys.executable, "-S", "record.py", "--", "echo", "hello"], cwd=tmp_path, capture_output=True)
+def test_the_packed_file_needs_only_python_3_8_and_replaces_only_its_own_kind(tmp_path):
+    assert [cli("pack", "-o", tmp_path / "board.pyz").exit_code for _ in range(2)] == [0, 0]
+    command = [OLDEST, "-I", "-S", "board.pyz", "record", "--enable-tracing", "--", "echo", "hello"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"hello\n")
     assert report(tmp_path / "trace.txt")["threads"]["existing"] == 1
+    assert cli("pack", "-o", tmp_path / "trace.txt").exit_code == 3
 
 
 def test_it_loses_nothing_when_it_cannot_run(tmp_path, monkeypatch, capsys):
     old = write(tmp_path / "old.txt", recorded())
-    assert record.record(["no-such-program"], old) == 127
-    assert record.record(["cat", str(old)], old) == 3
-    assert record.record(["true"], old / "t.txt") == 3
+    assert record(["no-such-program"], old) == 127
+    assert record(["cat", str(old)], old) == 3
+    assert record(["true"], old / "t.txt") == 3
     monkeypatch.setattr(sys, "platform", "darwin")
-    assert record.record(["true"], old) == 3
+    assert record(["true"], old) == 3
     assert "needs Linux" in capsys.readouterr().err
     assert (old.read_text(), list(tmp_path.iterdir())) == (recorded(), [old])
 
@@ -204,35 +207,61 @@ def test_an_application_that_closes_its_output_and_opens_it_again(tmp_path):
 def test_seconds_end_an_application_as_ctrl_c_would_and_that_is_no_failure(tmp_path):
     source = write(tmp_path / "source", log(base(4)))
     script = f"trap 'echo bye; exit 130' INT; cat {source}; while true; do sleep 0.05; done"
-    assert record.record(["sh", "-c", script], tmp_path / "t.txt", seconds=1.5) == 0
+    assert record(["sh", "-c", script], tmp_path / "t.txt", seconds=1.5) == 0
     assert "bye" in (tmp_path / "t.txt").read_text()
     assert report(tmp_path / "t.txt", soc="tda4vm")["warnings"] == []
-    assert record.record(["true"], tmp_path / "u.txt", seconds=0) == 2
+    assert record(["true"], tmp_path / "u.txt", seconds=0) == 2
 
 
-def test_an_application_that_ignores_signals_is_ended_all_the_same(tmp_path, monkeypatch):
-    monkeypatch.setattr(record, "_GRACE_SECONDS", 0.1)
-    assert record.record(["sh", "-c", "trap '' INT TERM; sleep 100"], tmp_path / "t.txt", seconds=1) == 0
-    assert '"exit_status": 137' in (tmp_path / "t.txt").read_text()
+@pytest.mark.parametrize("served_by", ["python", "a shell"])
+def test_an_application_gets_the_time_that_it_needs_to_let_go(served_by, tmp_path):
+    script = (
+        "import sys, time\ntry:\n    time.sleep(60)\nfinally:\n    time.sleep(1)\n    open(sys.argv[1], 'w').close()"
+    )
+    command = [sys.executable, "-c", script, str(tmp_path / "released")]
+    if served_by == "a shell":
+        command = ["sh", "-c", shlex.join(command) + "; true"]
+    assert record(command, tmp_path / "t.txt", seconds=1) == 0
+    assert (tmp_path / "released").exists()
+
+
+@pytest.mark.parametrize("on_term", ["", "trap 'exit 0' TERM;"])
+def test_an_application_that_will_not_stop_is_never_killed(on_term, tmp_path, monkeypatch, capsys):
+    """SIGTERM goes only where it has a handler."""
+    monkeypatch.setattr(stopping, "_GRACE_SECONDS", 0.5)
+    script = f"trap '' INT; {on_term} until [ -e {tmp_path}/go ]; do sleep 0.05; done; echo on; touch {tmp_path}/done"
+    status = record(["sh", "-c", script], tmp_path / "t.txt", seconds=0.5)
+    said = capsys.readouterr().err
+    assert (status, "still running" in said and "reboot" in said) == ((0, False) if on_term else (3, True))
+    (tmp_path / "go").touch()
+    if not on_term:
+        subprocess.run(["sh", "-c", f"until [ -e {tmp_path}/done ]; do sleep 0.05; done"], timeout=30)
+
+
+def test_the_runtimes_csv_files_are_removed_but_not_earlier_ones(tmp_path):
+    earlier = write(tmp_path / "tmp/tidl_trace_old_perf.csv", "mine")
+    command = ["touch", str(tmp_path / "tmp/tidl_trace_new_perf.csv")]
+    assert record(command, tmp_path / "t.txt", root=tmp_path, enable_tracing=True) == 0
+    assert list(earlier.parent.iterdir()) == [earlier]
 
 
 @pytest.fixture
 def logger(tmp_path, monkeypatch):
     """A stand-in for TI's, with a name of its own so that no other test finds it running."""
-    monkeypatch.setattr(record, "_LOGGER", f"opt/logger-{os.getpid()}.out")
+    monkeypatch.setattr(terminal, "_LOGGER", f"opt/logger-{os.getpid()}.out")
     stale = "[C7x_1 ] 1.0 s: Failed to Allocate memory record 7"
     script = f"#!/bin/sh\necho '{stale}'\necho $$ >{tmp_path}/pid\nuntil [ -e {tmp_path}/go ]; do sleep 0.02; done\n"
-    path = write(tmp_path / record._LOGGER, script + f"cat {tmp_path}/go\ntouch {tmp_path}/done\nsleep 100\n")
+    path = write(tmp_path / terminal._LOGGER, script + f"cat {tmp_path}/go\ntouch {tmp_path}/done\nsleep 100\n")
     path.chmod(0o755)
     return path
 
 
 def test_the_c7xs_text_is_captured_but_not_what_an_earlier_run_left(logger, tmp_path, monkeypatch):
-    waiting = record.Terminal.until_quiet
-    monkeypatch.setattr(record.Terminal, "until_quiet", lambda own, *_: waiting(own, 1, 9))  # for a loaded machine
+    waiting = terminal.Terminal.until_quiet
+    monkeypatch.setattr(terminal.Terminal, "until_quiet", lambda own, *_: waiting(own, 1, 9))  # for a loaded machine
     write(tmp_path / "table", "".join(f"[C7x_1 ] 2.0 s: {line}\n" for line in log(base(4)).splitlines()))
     script = f"cd {tmp_path}; mv table go; until [ -e done ]; do sleep 0.02; done"
-    assert record.record(["sh", "-c", script], tmp_path / "t.txt", root=tmp_path) == 0
+    assert record(["sh", "-c", script], tmp_path / "t.txt", root=tmp_path) == 0
     data = report(tmp_path / "t.txt", soc="tda4vm")
     assert (only(data)["frames"], data["warnings"]) == (6, [])
     assert "Failed to Allocate" in (tmp_path / "t.txt").read_text()
@@ -242,9 +271,9 @@ def test_the_c7xs_text_is_captured_but_not_what_an_earlier_run_left(logger, tmp_
 def test_it_says_when_the_c7xs_text_will_be_missing(logger, tmp_path, capsys):
     with subprocess.Popen([logger], stdout=subprocess.PIPE) as running:
         running.stdout.readline()
-        record.record(["true"], tmp_path / "t.txt", root=tmp_path)
+        record(["true"], tmp_path / "t.txt", root=tmp_path)
         running.kill()
     assert "already running" in capsys.readouterr().err
     logger.unlink()
-    record.record(["true"], tmp_path / "t.txt", root=tmp_path)
+    record(["true"], tmp_path / "t.txt", root=tmp_path)
     assert "text from the C7x will be missing" in capsys.readouterr().err

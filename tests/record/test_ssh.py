@@ -13,10 +13,12 @@ from pathlib import Path
 
 import pytest
 from helpers import base, only, recorded, report, write
+from recording import record
 from synthetic import log
 
 import tidlperf
-from tidlperf import record
+from tidlperf.board import host
+from tidlperf.remote import ssh
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 pytestmark = pytest.mark.skipif(not (SSHD and sys.platform == "linux"), reason="it needs OpenSSH's server")
@@ -71,7 +73,7 @@ def board(tmp_path_factory):
 
 
 def start(board, tmp_path, *arguments, host="board"):
-    command = [sys.executable, record.__file__, f"--ssh={host}", "-o", tmp_path / "t.txt", *arguments]
+    command = [sys.executable, "-m", "tidlperf", "record", f"--ssh={host}", "-o", tmp_path / "t.txt", *arguments]
     environment = os.environ | {"PATH": f"{board}/client:{os.environ['PATH']}"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, env=environment, start_new_session=True, text=True, **pipes)
@@ -126,7 +128,7 @@ def test_a_dropped_connection_keeps_what_came_and_stops_the_application(board, t
     (client,) = (
         int(pid)
         for pid, stat in commands.items()
-        if f"(ssh) S {process.pid} " in record._read(stat).replace(") R ", ") S ")
+        if f"(ssh) S {process.pid} " in host.read_text(stat).replace(") R ", ") S ")
     )
     os.kill(client, signal.SIGKILL)
     status, _, said = finished(process)
@@ -163,8 +165,8 @@ def test_the_release_is_the_applications(board, tmp_path):
 @pytest.mark.parametrize("hangs", [True, False])
 def test_a_board_that_hangs_is_told_from_a_quiet_application(hangs, board, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("PATH", f"{board}/client:{os.environ['PATH']}")
-    monkeypatch.setattr(record, "_SILENCE_SECONDS", 5)
+    monkeypatch.setattr(ssh, "_SILENCE_SECONDS", 5)
     script = f"echo began; kill -{'STOP' if hangs else 'CONT'} $PPID; sleep 7; kill -CONT $PPID"
-    status = record.record(["sh", "-c", script.replace(";", "; sleep 1;", 1)], tmp_path / "t.txt", ssh="board")
+    status = record(["sh", "-c", script.replace(";", "; sleep 1;", 1)], tmp_path / "t.txt", ssh="board")
     assert (status, "may have hung" in capfd.readouterr().err) == ((255, True) if hangs else (0, False))
     assert "began\n" in (tmp_path / "t.txt").read_text()

@@ -7,9 +7,8 @@ import sys
 
 import pytest
 from helpers import base, report, write
-from synthetic import loaded, log
-
-from tidlperf import record
+from recording import board_pyz
+from synthetic import loaded, log, table
 
 pytestmark = pytest.mark.skipif(not sys.platform.startswith("linux"), reason="record needs Linux")
 # The stock build has no TIDL provider, so this looks at what reaches its check of the providers.
@@ -41,9 +40,9 @@ print(json.dumps([seen, own, answers]))
 """
 
 
-def recorded(tmp_path, script, path=(), **variables):
+def recorded(tmp_path, script, path=(), flag="--enable-tracing", **variables):
     """What the application printed last, and what the recorder said."""
-    command = [sys.executable, record.__file__, "--enable-tracing", "-o", tmp_path / "t.txt", "--"]
+    command = [sys.executable, board_pyz(), "record", flag, "-o", tmp_path / "t.txt", "--"]
     (tmp_path / "tmp").mkdir(exist_ok=True)
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path)), "TMPDIR": str(tmp_path / "tmp")}
     done = subprocess.run(
@@ -99,8 +98,8 @@ print(open({str(tmp_path / "log")!r}).read(), 0)"""
 
 @pytest.mark.parametrize("package", ["tvm", "dlr"])
 def test_tvm_in_a_child_process(package, tmp_path):
-    write(tmp_path / f"site/{package}.py", "")
-    inner = f"import os, {package}; os.system('echo $TIDL_RT_DEBUG')"
+    write(tmp_path / f"site/{package}.py", "import os; os.system('echo $TIDL_RT_DEBUG')  # as its library is loaded")
+    inner = f"import {package}"
     script = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {inner!r}])"
     printed, said = recorded(tmp_path, script, [tmp_path / "site"], TIDL_RT_DEBUG="4")
     assert (printed, "TIDL_RT_DEBUG = 1 for TVM (it was 4)" in said) == (1, True)
@@ -116,3 +115,43 @@ def test_an_existing_sitecustomize_still_runs_and_nothing_else_changes(tmp_path)
     assert printed == [1, True, None, []]
     assert "found nothing to change" in said
     assert "found nothing to change" in report(tmp_path / "t.txt")["warnings"][0]["message"]
+
+
+TIDLRUNTIME = """
+import time
+class InferenceSession:
+    def __init__(self, options):
+        self.level = options.get("debugLevel", 0)
+        time.sleep(0.05)
+    def run(self, inputs):
+        time.sleep(0.004)
+        print(TABLE * self.level, end="")
+    def get_performance(self):
+        spans = {"copy_in": 200_000, "proc": 3_000_000, "copy_out": 100_000}
+        stamps = {f"ts:{name}_start": 5 for name in spans} | {f"ts:{name}_end": 5 + ns for name, ns in spans.items()}
+        return stamps | {"ddr:read_start": 10, "ddr:read_end": 5_000_010, "ddr:write_start": 0, "ddr:write_end": 10**6}
+"""
+CALLING = (
+    "import tidlruntime\nsession = tidlruntime.InferenceSession({})\nfor _ in range(12): session.run({})\nprint(0)"
+)
+
+
+def test_a_traced_recording_has_its_calls_and_its_load_and_so_can_pass(tmp_path):
+    write(tmp_path / "site/tidlruntime.py", f"TABLE = {table(base(9))!r}{TIDLRUNTIME}")
+    _, said = recorded(tmp_path, CALLING, [tmp_path / "site"])
+    data = report(tmp_path / "t.txt", budget_ms=1000)
+    (network,) = data["networks"]
+    assert "debugLevel = 1 for tidlruntime" in said
+    assert (network["latency_basis"], data["budget"]["met"], network["ddr_mb"]) == ("call", True, 6)
+    assert (network["load_ms"] >= 50, network["first_call_ms"] >= 4, len(network["call"]["each_ms"])) == (
+        True,
+        True,
+        11,
+    )
+
+
+def test_the_runtimes_own_figures_divide_an_untraced_call(tmp_path):
+    write(tmp_path / "site/tidlruntime.py", f"TABLE = ''{TIDLRUNTIME}")
+    recorded(tmp_path, CALLING, [tmp_path / "site"], flag="--profile-loop")
+    parts = {part["part"]: part["ms"] for part in report(tmp_path / "t.txt")["call"]["parts"]}
+    assert (parts["copy-in"], parts["other-c7x"], parts["copy-out"]) == (0.2, 3, 0.1)

@@ -126,7 +126,11 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, loops: Sequenc
     )
     rates = target.rates(network.origin, model, multi_core=conditions.multi_core)
     profile = with_layers(profile, network.subgraphs, place, model, rates)
-    call = divide_call(profile, network.facts, arm, wall_ms, call_timed_in(loops, place.network))
+    by_application = call_timed_in(loops, place.network)
+    if by_application:
+        timed, _ = by_application
+        profile = replace(profile, load_ms=timed.load_ms, first_call_ms=timed.first_ms, ddr_mb=timed.ddr_mb)
+    call = divide_call(profile, network.facts, arm, wall_ms, by_application)
     return replace(profile, batch=batch_of(profile, model), call=call)
 
 

@@ -48,8 +48,12 @@ def loops_around(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[
         loops = next(filter(None, (network.facts.every_loop for network in group.values())), ())
         if not loops and len(groups) == 1:  # they may stand after the run, as when they were pasted there
             loops = tuple(loop for log in logs if log.tables for loop in log.facts.loops)
-        callers = sum(bool(loop.calls) for loop in loops if loop.source == loops[0].source)
-        seen += (SeenLoop(loop, True, _matched(loop, group, alone=callers == 1)) for loop in loops if loop not in apart)
+        for loop in (loop for loop in loops if loop not in apart):
+            peers = [other for other in loops if (other.source, other.traced) == (loop.source, loop.traced)]
+            alone = sum(bool(other.calls) for other in peers) == 1
+            # The tables are of some loop. One that the hook saw with tracing off is clear of them only beside that.
+            is_untraced = loop.traced is False and any(other.traced for other in loops)
+            seen.append(SeenLoop(loop, not is_untraced, _matched(loop, group, alone=alone)))
     return sorted(seen, key=lambda each: (each.rank, -(each.loop.frame_ms or 0)))
 
 
@@ -72,11 +76,11 @@ def _matched(loop: Loop, networks: dict[int, TimedNetwork], *, alone: bool) -> d
     return {} if network.measured and network.folder and is_named else {number: call}
 
 
-def call_timed_in(seen: Sequence[SeenLoop], network: int) -> tuple[float, WallSource] | None:
+def call_timed_in(seen: Sequence[SeenLoop], network: int) -> tuple[TimedCall, WallSource] | None:
     timed = sorted((each for each in seen if network in each.calls), key=lambda each: each.traced)
-    if not timed or not (ms := timed[0].calls[network].ms):
+    if not timed or not (call := timed[0].calls[network]).ms:
         return None
-    return ms, "application" if timed[0].traced else "untraced-application"
+    return call, "application" if timed[0].traced else "untraced-application"
 
 
 def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> Application | None:
@@ -84,7 +88,7 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
     theirs = [each for each in seen if each.calls or not each.loop.calls or not profiles[0].subgraphs]
     theirs = theirs or [each for each in seen if each.traced or len(profiles) > 1]
     if not (framed := [each for each in theirs if each.loop.frame_ms or each.loop.stages]):
-        return None
+        return _without_a_frame(theirs)
     chosen, loop = framed[0], framed[0].loop
     # edgeai-gst-apps times no stage but the network, and gst_tracers all but that.
     stages = loop.stages or next((each.loop.stages for each in framed if each.loop.source == "gst-tracers"), ())
@@ -106,11 +110,12 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
         source=loop.source,
         frame_ms=frame_ms,
         frames=loop.frames,
+        frame_given=loop.frame_given,
         loops=sum(each.rank == chosen.rank for each in framed),
         network_ms=network_ms,
         network_share=min(1, network_ms / frame_ms) if network_ms and frame_ms else None,
         networks=tuple(chosen.calls) or tuple(range(len(profiles) == 1)),
-        calls=tuple(call for each in seen if each.rank == chosen.rank for call in each.loop.calls),
+        calls=_calls_in(seen, like=chosen),
         traced=chosen.traced and any(profile.subgraphs for profile in profiles),
         printing_ms=printing_ms or None,
         waiting_ms=None if loop.overlapping else sum(stage.ms for stage in stages if stage.waiting),
@@ -118,6 +123,27 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
         overlapping=loop.overlapping,
         stages=stages,
     )
+
+
+def _without_a_frame(seen: Sequence[SeenLoop]) -> Application | None:
+    """Each model's calls a second are true, whatever a frame is."""
+    if not (chosen := next((each for each in seen if any(call.per_second for call in each.loop.calls)), None)):
+        return None
+    return Application(
+        source=chosen.loop.source,
+        frame_ms=None,
+        network_ms=None,
+        network_share=None,
+        networks=tuple(chosen.calls),
+        calls=_calls_in(seen, like=chosen),
+        traced=chosen.traced,
+        overlapping=True,
+    )
+
+
+def _calls_in(seen: Sequence[SeenLoop], *, like: SeenLoop) -> tuple[TimedCall, ...]:
+    """Each call's own time is kept with its network."""
+    return tuple(replace(call, each_ms=()) for each in seen if each.rank == like.rank for call in each.loop.calls)
 
 
 def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> list[Notice]:

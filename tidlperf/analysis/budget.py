@@ -233,9 +233,12 @@ def _budget(goal: Goal, budget_ms: float, frame_ms: float, bounds: Bounds, rulin
 
 def _with_application(budget: Budget, application: Application) -> Budget:
     """A frame rate is the application's, so its frame must fit too."""
-    if not application.frame_ms:
+    if application.frame_ms:
+        of_frame = frame_bounds(application).held_to(budget.budget_ms, application.frame_ms)
+    elif application.frame_is_open:
+        of_frame = Ruling(None, ("frame-unknown",))
+    else:
         return budget
-    of_frame = frame_bounds(application).held_to(budget.budget_ms, application.frame_ms)
     ruling = all_fit([Ruling(budget.met, budget.doubts), of_frame])
     return replace(
         budget,

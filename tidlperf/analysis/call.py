@@ -4,8 +4,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.errors import usage
+from tidlperf.files import Input
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import MEDIAN_SLACK, TIMED_APART, Call, CallPart, WallSource, per_inference
+from tidlperf.trace.loops import TimedCall
 from tidlperf.trace.types import ArmProfile, Facts
 from tidlperf.units import millis
 
@@ -31,7 +33,7 @@ def divide_call(
     facts: Facts,
     arm: ArmProfile | None,
     wall_option: float | None,
-    by_application: tuple[float, WallSource] | None = None,
+    by_application: tuple[TimedCall, WallSource] | None = None,
 ) -> Call | None:
     if profile.conditions.subgraph_chosen:
         if wall_option or arm:
@@ -43,6 +45,9 @@ def divide_call(
     wall, source = _wall_time(wall_option, arm, by_application, facts.example_total_ms)
     if wall is None and traced.process is None:
         return None
+    timed = by_application[0] if by_application and source == by_application[1] else None
+    if timed and timed.on_c7x_ms and source in TIMED_APART:  # the runtime's own figures, of the very same calls
+        arm = _as_profile(timed)
     offload_ms = facts.example_offload_ms if facts.example_total_ms else None
     process = (arm and arm.process_ms) or traced.process or traced.reference or offload_ms or None
     process_note = _ROWS_LOST if traced.rows_lost else None
@@ -66,7 +71,18 @@ def divide_call(
     arm_part = CallPart("arm-nodes", arm.arm_ms if arm else None)
     parts = [*_c7x_parts(traced, process, process_note), CallPart("copy-in", copy_in), out_part, arm_part]
     without_copy_out = source == "example-line" and not (facts.example_with_copies or traced.subgraphs > 1)
-    return _with_remainder(Call(wall, source, tuple(parts), without_copy_out))
+    return _with_remainder(Call(wall, source, tuple(parts), without_copy_out, timed.each_ms if timed else ()))
+
+
+def _as_profile(call: TimedCall) -> ArmProfile:
+    return ArmProfile(
+        source=Input("", "", 0, None),
+        calls=len(call.each_ms),
+        wall_ms=call.ms,
+        copy_in_ms=call.copy_in_ms,
+        process_ms=call.on_c7x_ms,
+        copy_out_ms=call.copy_out_ms,
+    )
 
 
 def divided_again(profile: Profile, wall_option: float | None) -> Call | None:
@@ -76,7 +92,8 @@ def divided_again(profile: Profile, wall_option: float | None) -> Call | None:
         return divide_call(profile, Facts(), None, wall_option)
     traced, other = _traced(profile), call.ms_of("other-c7x")
     stored = None if other is None else other + (call.ms_of("layers") or 0)
-    process = stored if call.wall_source == "arm-profile" else traced.process or traced.reference or stored
+    is_runtimes_own = call.wall_source == "arm-profile" or call.ms_of("copy-out") is not None
+    process = stored if is_runtimes_own else traced.process or traced.reference or stored
     on_c7x = _c7x_parts(traced, process, _ROWS_LOST if traced.rows_lost else None)
     on_arm = [replace(part, share=None) for part in call.parts if part.part not in ("layers", "other-c7x", "remainder")]
     return _with_remainder(replace(call, parts=(*on_c7x, *on_arm)))
@@ -99,14 +116,16 @@ def _traced(profile: Profile) -> _Traced:
 def _wall_time(
     given: float | None,
     profile: ArmProfile | None,
-    by_application: tuple[float, WallSource] | None,
+    by_application: tuple[TimedCall, WallSource] | None,
     printed: float | None,
 ) -> tuple[float | None, WallSource | None]:
     if given:
         return given, "option"
     if profile and profile.wall_ms:
         return profile.wall_ms, "arm-profile"
-    return by_application or ((printed, "example-line") if printed else (None, None))
+    if by_application:
+        return by_application[0].ms, by_application[1]
+    return (printed, "example-line") if printed else (None, None)
 
 
 def _c7x_parts(traced: _Traced, process: float | None, note: str | None) -> list[CallPart]:

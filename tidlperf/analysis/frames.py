@@ -18,7 +18,6 @@ from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN, Array
 
 Damage = Literal[Fault, "rows-lost", "stray-rows", "cut", "other-repeats"]
-SAMPLE_FRAMES = 60
 MAD_TO_DEVIATION = 1.4826  # for normal noise
 NOTABLY_SLOWER = 0.02  # than the typical frame, so that a cause is looked for
 _MOST_OUTLIERS = 10
@@ -108,10 +107,6 @@ def rounded_median(values: Sequence[float]) -> int:
 
 def spread_of(ordered: Sequence[int] | Array) -> Spread:
     return Spread(int(ordered[0]), int(ordered[nearest_rank(len(ordered), 95) - 1]), int(ordered[-1]))
-
-
-def evenly_spaced(count: int, most: int) -> list[int]:
-    return list(range(count)) if count <= most else [index * (count - 1) // max(1, most - 1) for index in range(most)]
 
 
 def summarize(selection: Selection) -> Medians:

@@ -11,10 +11,8 @@ from msgspec.structs import asdict
 
 from tidlperf import layer_types
 from tidlperf.analysis.frames import (
-    SAMPLE_FRAMES,
     Medians,
     Selection,
-    evenly_spaced,
     find_outliers,
     rounded_median,
     select,
@@ -28,7 +26,7 @@ from tidlperf.layer_types import type_numbered
 from tidlperf.messages import Datum
 from tidlperf.model.types import ModelLayer
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.profile.types import Clock, TimedLayer, TimedSubgraph
+from tidlperf.profile.types import SAMPLE_FRAMES, Clock, TimedLayer, TimedSubgraph, evenly_spaced
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.steps import Step, find_mixture, slower_than_damaged, slower_than_warm_up
 from tidlperf.sorting.types import SubgraphFrames

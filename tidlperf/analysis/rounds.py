@@ -39,6 +39,38 @@ def time_round(result: Result, of: Round, budget_ms: float | None = None) -> Rou
         low_ms=nothing,
         high_ms=nothing,
     )
+    from_tables = _with_the_tables(unknown, members, bounds, budget_ms)
+    if len(members) == 1 and len(members[0][0].untraced_calls_ms) > 1:
+        return _with_the_calls(from_tables, members[0][0])
+    return from_tables
+
+
+def _with_the_calls(times: RoundTimes, profile: Profile) -> RoundTimes:
+    """Calls that were timed one by one, with tracing off, are the frames. The tables are of other calls."""
+    ms = np.array(profile.untraced_calls_ms)
+    beyond_typical = ms - times.typical_ms
+    layers_ms = float(times.layers_ms.mean()) if len(times.layers_ms) else profile.total_ms("layers") or 0
+    return replace(
+        times,
+        ms=ms,
+        numbers=np.arange(len(ms)) + 1,
+        layers_ms=np.full(len(ms), layers_ms),
+        queued_ms=np.zeros(len(ms)),
+        low_ms=beyond_typical + times.bounds.low if times.bounds.low else np.zeros(len(ms)),
+        high_ms=beyond_typical + times.bounds.high,
+        lost=0,
+        from_one_figure=False,
+        from_the_calls=True,
+        late=(),
+    )
+
+
+def _with_the_tables(
+    unknown: RoundTimes,
+    members: Sequence[tuple[Profile, float]],
+    bounds: dict[int, CallBounds],
+    budget_ms: float | None,
+) -> RoundTimes:
     leader, _ = max(members, key=lambda member: member[1])
     anchor = next((subgraph for subgraph in leader.subgraphs if subgraph.calls_per_inference == 1), None)
     subgraphs = [(profile, calls, subgraph) for profile, calls in members for subgraph in profile.subgraphs]
@@ -73,7 +105,7 @@ def time_round(result: Result, of: Round, budget_ms: float | None = None) -> Rou
     # What is left of a round may be too long already, whatever the rest of it took.
     is_over = (low_ms > (budget_ms or np.inf)) & ~np.isin(np.arange(len(ms)), anchor.timeline.warm_up)
     whole = (counted & ~lost) | is_over
-    late = is_over & ~lost & (ms > typical_ms * (1 + NOTABLY_SLOWER))
+    late = is_over & ~lost & (ms > unknown.typical_ms * (1 + NOTABLY_SLOWER))
     return replace(
         unknown,
         ms=ms[whole],
@@ -102,7 +134,7 @@ def _typical_bounds(members: Sequence[tuple[Profile, float]], bounds: dict[int, 
 def bounds_at(result: Result, times: RoundTimes) -> Bounds:
     """On the round's whole calls, at the goal's percentile."""
     goal, members = result.goal, result.members(times.of)
-    on_frames = [doubt for profile, _ in members for doubt in _frame_doubts(profile)]
+    on_frames = [doubt for profile, _ in members for doubt in _frame_doubts(profile) if not times.from_the_calls]
     is_uneven = bool(with_effect(on_frames, "uneven"))
     has_frames = len(times.ms) > 0 and (goal.percentile != MEDIAN or is_uneven)
     bounds = times.bounds
@@ -112,17 +144,31 @@ def bounds_at(result: Result, times: RoundTimes) -> Bounds:
             bounds = replace(bounds, below=(*bounds.below, "frames-lost"))
     if math.isinf(bounds.high):
         return bounds if times.at(goal) else bounds.doubted(["no-frames"])
+    late_calls_ms = 0 if times.from_the_calls else _late_calls_ms(members, goal.percentile)
+    with_late_calls = bounds.high + late_calls_ms
     # A call that was timed apart does not rest on a doubtful trace, and is then one figure.
     is_timed_apart = may_be_too_low(on_frames) and not set(on_frames) & set(bounds.above)
     if has_frames and not is_timed_apart:
         bounds = _with_the_slow_frames(bounds, times, goal.percentile, is_uneven=is_uneven)
     elif goal.percentile > MEDIAN:
-        return _from_one_figure(result, times, bounds)
+        bounds = _from_one_figure(result, times, bounds)
+    if with_late_calls > bounds.high:
+        bounds = replace(bounds, high=with_late_calls, above=(*bounds.above, "calls-vary"))
     is_an_average = all("call" in profile.totals for profile, _ in members) and goal.percentile <= MEDIAN
     frames = len(times.ms) + times.lost or min(profile.frames_used for profile, _ in members)
-    if frames < goal.frames_needed and not is_an_average:
+    if goal.percentile_named and frames < goal.frames_needed and not is_an_average:
         return bounds.doubted(["few-frames" if frames > 1 else "no-frames"])
     return bounds
+
+
+def _late_calls_ms(members: Sequence[tuple[Profile, float]], percentile: float) -> float:
+    """How far the timed calls at the percentile are over the typical ones. The tables may show none of that."""
+    late_ms = 0.0
+    for profile, calls in members:
+        if profile.call and profile.call.each_ms and profile.call.wall_ms and percentile > MEDIAN:
+            beyond_ms = at_percentile(np.array(profile.call.each_ms), percentile) - profile.call.wall_ms
+            late_ms += max(0.0, beyond_ms) * max(1, calls)
+    return late_ms
 
 
 def _with_the_slow_frames(bounds: Bounds, times: RoundTimes, percentile: float, *, is_uneven: bool) -> Bounds:

@@ -23,6 +23,7 @@ app = typer.Typer(
 app.command(cls=ByPurpose)(commands.compare)
 app.command(cls=ByPurpose)(commands.diff)
 app.command(cls=ByPurpose)(commands.graph)
+app.command(short_help="Make one file that records on an offline board.")(commands.pack)
 app.command(context_settings={"allow_interspersed_args": False}, short_help="Capture a run, on the board or over ssh.")(
     commands.record
 )

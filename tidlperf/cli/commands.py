@@ -1,6 +1,7 @@
 """The commands. Each imports the library when it runs, so that `--help` stays quick."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from tidlperf import formats
 from tidlperf.cli import console, options
 from tidlperf.errors import usage
+from tidlperf.files import path_text
 from tidlperf.inputs.request import Request
 from tidlperf.levels import LevelName, level_named
 from tidlperf.messages import Message, Voice
@@ -289,16 +291,28 @@ def record(
       tidlperf record --ssh root@board --profile-loop --seconds 10 -o loop.txt -- python3 app.py
       tidlperf record -o trace.txt -- python3 app.py
     """
-    from tidlperf.record import record as run
+    from tidlperf.board import log_file, running
+    from tidlperf.board.job import Job
+    from tidlperf.remote.ssh import run_over_ssh
 
-    raise typer.Exit(
-        run(
-            command,
-            options.only_output(output, "trace.txt"),
-            ssh=ssh,
-            enable_tracing=enable_tracing,
-            seconds=seconds,
-            profile_loop=profile_loop,
-            login=login,
-        )
-    )
+    job = Job(command, enable_tracing, seconds, profile_loop, login)
+    run = running.run if ssh is None else partial(run_over_ssh, ssh)
+    raise typer.Exit(log_file.record(job, options.only_output(output, "trace.txt"), run))
+
+
+def pack(
+    output: Annotated[list[Path] | None, options.output_option("Write here. Default: board.pyz.")] = None,
+) -> None:
+    """Make one file that records on a board with no network. It needs only Python 3.8 there.
+
+    \b
+    Examples:
+      tidlperf pack -o board.pyz
+      python3 board.pyz record --enable-tracing --seconds 10 -- python3 app.py    # on the board
+    """
+    from tidlperf.remote.packing import write_packed
+
+    path = options.only_output(output, "board.pyz")
+    with console.reporting_errors():
+        write_packed(path)
+    console.say(f"Wrote {path_text(path)}")

@@ -78,6 +78,13 @@ Split = Annotated[
         help="The subgraphs in a network, where that was guessed. Repeat it for each network, as they first ran.",
     ),
 ]
+CallsPerFrame = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[NAME=]N",
+        help="How often the application calls a model in one frame, where its recording leaves that open.",
+    ),
+]
 BudgetMs = Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
 Fps = Annotated[
     float | None, typer.Option(metavar="N", help="The budget as a frame rate. The application's frame must fit it too.")
@@ -137,6 +144,7 @@ _ALWAYS = {
     "warmup": Warmup,
     "subgraph": Chosen,
     "split": Split,
+    "calls_per_frame": CallsPerFrame,
     "by": By,
     "section": Sections,
 }
@@ -181,7 +189,7 @@ def reading(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 _BY_PURPOSE = {
     "What else is known": ("model", "model_after", "config", "soc", "clock_mhz", "onnx", "wall_ms", "arm_profile"),
-    "Which part of the log": ("warmup", "subgraph", "split"),
+    "Which part of the log": ("warmup", "subgraph", "split", "calls_per_frame"),
     "Deadlines and gates": (
         "budget_ms",
         "fps",

@@ -233,7 +233,7 @@ def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) ->
         change = judge(old, new, LEAST_TOTAL_CHANGE)
         doubts.update(change.doubts)
         verdict = change.verdict
-        if rung == "call":
+        if rung == "call" and change.p_value is None:
             verdict = _call_verdict(change, [total for total in changes.values() if total.measured_alike][-1])
         # An older time that is too low makes the growth too high.
         in_the_older = with_effect((doubt for doubt in old.doubts if doubt in doubts), "too-low")

@@ -33,9 +33,13 @@ def mean_change(before: Profile, after: Profile, rung: Rung) -> MeanChange | Non
 
 def _mean_and_variance(profile: Profile, rung: Rung) -> tuple[float, float] | None:
     """An inference's mean ms, and the variance of that mean."""
+    if rung == "call":
+        parts = [np.array(profile.untraced_calls_ms)]
+    else:
+        parts = [_each_call_ms(profile, each, rung) * each.calls_per_inference for each in profile.subgraphs]
     mean = variance = 0.0
-    for subgraph in profile.subgraphs:
-        ms = np.sort(_each_call_ms(profile, subgraph, rung))[:-1] * subgraph.calls_per_inference
+    for part in parts:
+        ms = np.sort(part)[:-1]
         if len(ms) < _FEWEST_FRAMES:
             return None
         mean += float(ms.mean())
@@ -45,7 +49,7 @@ def _mean_and_variance(profile: Profile, rung: Rung) -> tuple[float, float] | No
 
 def _each_call_ms(profile: Profile, subgraph: Subgraph, rung: Rung) -> Array:
     """After the warm-up, where it is known."""
-    if not (timeline := subgraph.timeline) or rung == "call":
+    if not (timeline := subgraph.timeline):
         return np.empty(0)
     if rung == "layers":
         ms = np.array(timeline.cycles, float) * profile.ms(subgraph.batch_rounds)

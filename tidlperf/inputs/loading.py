@@ -111,6 +111,8 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         result = with_note_on(runs, result)
     # A ticket's tables are sorted already.
     idle = _NEED_TABLES if not inputs.logs else {"split"} if opened.ticket else set()
+    if not (result.application and result.application.frame_given):
+        idle = idle | {"calls_per_frame"}
     paths = (*opened.paths, *model_paths, *filter(None, (request.onnx, request.arm_profile)))
     return Loaded(
         result=result,

@@ -55,7 +55,7 @@ def open_sources(request: Request, progress: Progress | None, hashed: bool) -> O
         name = name_of(item)
         try:
             with _stream(item) as stream:
-                _read(name, stream, opened, on_progress, hashed=hashed, in_brief=request.in_brief)
+                _read(name, stream, opened, on_progress, request, hashed=hashed)
         except (OSError, ValueError) as error:
             raise cannot_read(name, error) from None
         if (opened.ticket or (opened.saved and not request.options.rates)) and len(items) > 1:
@@ -176,9 +176,9 @@ def _read(
     stream: IO[bytes],
     opened: Opened,
     on_progress: Callable[[int], None] | None,
+    request: Request,
     *,
     hashed: bool,
-    in_brief: bool,
 ) -> None:
     start = stream.read(SNIFFED_BYTES)
 
@@ -195,9 +195,10 @@ def _read(
     elif _SAVED_REPORT.match(decode_text(start)):
         from tidlperf.store.report import read_report
 
-        opened.saved.append((name, read_report(name, whole(limits.JSON_BYTES), in_brief=in_brief)))
+        opened.saved.append((name, read_report(name, whole(limits.JSON_BYTES), in_brief=request.in_brief)))
     else:
-        opened.logs.append(read_log(name, _counted_first(name, start, stream), on_progress, hashed=hashed))
+        stream = _counted_first(name, start, stream)
+        opened.logs.append(read_log(name, stream, on_progress, calls_per_frame=request.calls_per_frame, hashed=hashed))
 
 
 def _counted_first(name: str, start: bytes, rest: IO[bytes]) -> IO[bytes]:

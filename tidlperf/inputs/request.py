@@ -28,6 +28,7 @@ class Request(Struct, frozen=True, kw_only=True):
     configs: Sequence[Path] = ()
     arm_profile: Path | None = None
     onnx: Path | None = None
+    calls_per_frame: tuple[tuple[str, float], ...] = ()  # each with the name of its model
     sections: Choice = Choice()
     label: str | None = None
     table_required: bool = True
@@ -43,6 +44,7 @@ class Request(Struct, frozen=True, kw_only=True):
             "config": self.configs,
             "arm_profile": self.arm_profile,
             "onnx": self.onnx,
+            "calls_per_frame": self.calls_per_frame,
         }
         named = {name for name, value in asdict(self.options).items() if value is not None}
         return named - OF_ANY_RUN | {name for name, paths in files.items() if paths}
@@ -65,9 +67,15 @@ def make_request(
     sections: Iterable[tuple[str, str]] = (),
     rates: Mapping[str, float] | Iterable[str] | None = None,
     cores: Mapping[str, int] | Iterable[str] | None = None,
+    calls_per_frame: Mapping[str, float] | Iterable[str] | float | None = None,
     **options: Any,
 ) -> Request:
     """From the keywords of `load`, which are the command line's options too."""
+    if isinstance(calls_per_frame, (int, float)):
+        calls_per_frame = {"": calls_per_frame}
+    counts = _by_name("calls-per-frame", calls_per_frame) or ()
+    if not all(0.001 <= count <= 10**6 for _, count in counts):
+        raise usage("{--calls-per-frame} must be from 0.001 to 1,000,000.")
     return Request(
         options=Options(
             subgraph=None if subgraph is None else str(subgraph),
@@ -80,6 +88,7 @@ def make_request(
         configs=_paths(config),
         arm_profile=None if arm_profile is None else as_path(arm_profile),
         onnx=None if onnx is None else as_path(onnx),
+        calls_per_frame=counts,
         table_required=require_table,
         label=label,
         sections=Choice(by, tuple(sections)),

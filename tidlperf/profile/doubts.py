@@ -28,6 +28,8 @@ Doubt = Literal[
     "offload-unknown",
     "call-untimed",
     "call-traced",
+    "calls-vary",
+    "frame-unknown",
     "clock-assumed",
     "implausible-estimate",
     "no-frames",
@@ -219,6 +221,17 @@ TERMS: dict[Doubt, Terms] = {
         word="timed with tracing",
         cause="it was timed with tracing on, and the printing could decide it",
         remedy="Time it with tracing off, with {tidlperf record --profile-loop}.",
+    ),
+    "calls-vary": Terms(
+        word="calls vary",
+        cause="some calls took longer than their tables show",
+        remedy="Time this network alone and with tracing off, with {tidlperf record --profile-loop}.",
+        effect="too-low",
+    ),
+    "frame-unknown": Terms(
+        word="frame unknown",
+        cause="the application's calls do not show what a frame is",
+        remedy="Give {--calls-per-frame}.",
     ),
     "clock-assumed": Terms(
         word="clock assumed",

@@ -13,6 +13,7 @@ from tidlperf.model.types import OnnxGraph, Setting, Shape
 from tidlperf.profile.doubts import Doubt, gravest_first
 from tidlperf.profile.types import (
     ESTIMATED,
+    SAMPLE_FRAMES,
     TIME_REFERENCES,
     TIMED_APART,
     AnyLayer,
@@ -34,6 +35,7 @@ from tidlperf.profile.types import (
     Threads,
     TotalBreakdown,
     Weights,
+    evenly_spaced,
     per_inference,
 )
 from tidlperf.records import recast
@@ -130,6 +132,9 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     breakdown: TotalBreakdown | None = None
     weights: Weights | None = None
     call: Call | None = None
+    load_ms: float | None = None
+    first_call_ms: float | None = None
+    ddr_mb: float | None = None  # an inference's traffic, as the runtime measured it
     arm_nodes: tuple[ArmNode, ...] = ()
     nodes_on_arm: int | None = None  # start-up lines count them, where nothing lists them
     threads: Threads | None = None
@@ -178,6 +183,11 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     def reference_cycles(self) -> int | None:
         cycles = per_inference(self.subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
         return round(cycles) if cycles else None
+
+    @property
+    def untraced_calls_ms(self) -> tuple[float, ...]:
+        """Each call, where they were timed with tracing off."""
+        return self.call.each_ms if self.call and self.call.wall_source in TIMED_APART else ()
 
     @property
     def printing_ms(self) -> float | None:
@@ -376,4 +386,11 @@ def _call_rung(profile: Profile) -> Iterator[Total]:
     )
     if under_floors or (call.is_too_short and not profile.conditions.inflated):  # inflated cycles contradict nothing
         doubts.append("call-too-short")
-    yield Total(rung="call", ms=call.ms, timers=frozenset([call.wall_source]), doubts=gravest_first(doubts))
+    each_ms = call.each_ms if timed_apart else ()  # printing makes a traced call's spread say nothing
+    yield Total(
+        rung="call",
+        ms=call.ms,
+        frames=[each_ms[index] for index in evenly_spaced(len(each_ms), SAMPLE_FRAMES)],
+        timers=frozenset([call.wall_source]),
+        doubts=gravest_first(doubts),
+    )

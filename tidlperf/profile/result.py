@@ -130,6 +130,7 @@ class RoundTimes(Struct, frozen=True, eq=False, kw_only=True):
     high_ms: Array
     lost: int = 0  # frames whose time is not known
     from_one_figure: bool = False  # the latency was not measured for each, so they vary as the rung below it does
+    from_the_calls: bool = False  # each was timed by its caller, in another run than the tables
     late: tuple[LateFrames, ...] = ()
     wait_ms: float | None = None  # for other networks on its core. It is inferred, and part of the times
 
@@ -238,6 +239,7 @@ class Application(Struct, frozen=True, kw_only=True):
     source: LoopSource
     frame_ms: float | None
     frames: int | None = None
+    frame_given: bool = False  # the user said how many calls make one
     loops: int = 1  # that the logs have; this is the slowest
     network_ms: float | None  # all its calls in one frame
     network_share: float | None
@@ -249,6 +251,11 @@ class Application(Struct, frozen=True, kw_only=True):
     at_a_cameras_rate: bool = False
     overlapping: bool  # its stages run side by side, and so do not add up
     stages: tuple[Stage, ...] = ()  # the largest first
+
+    @property
+    def frame_is_open(self) -> bool:
+        """Its calls were timed, and allow more than one answer to what a frame is."""
+        return self.frame_ms is None and any(call.per_second for call in self.calls)
 
     @property
     def largest_work(self) -> Stage | None:

@@ -23,6 +23,7 @@ Diagnosis = Literal["no-table", "host-emulation", "not-offloaded", "runtime-fail
 # These are printed as time, so it takes the clock to hold them against cycles.
 TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
 TIMED_APART: tuple[WallSource, ...] = ("option", "untraced-application")  # in a run that printed no table
+SAMPLE_FRAMES = 60
 MEDIAN_SLACK = 0.02  # medians of parts need not add up to the median of the whole
 
 
@@ -293,6 +294,10 @@ class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
         return sorted(layers, key=attrgetter("id"))
 
 
+def evenly_spaced(count: int, most: int) -> list[int]:
+    return list(range(count)) if count <= most else [index * (count - 1) // max(1, most - 1) for index in range(most)]
+
+
 def per_inference(
     subgraphs: Sequence[SubgraphFigures], figure: Callable[[SubgraphFigures], float | None], *, of_table: bool = False
 ) -> float | None:
@@ -384,6 +389,7 @@ class Call(Struct, frozen=True):
     wall_source: WallSource | None
     parts: tuple[CallPart, ...]
     without_copy_out: bool = False  # TI's older examples leave it out
+    each_ms: tuple[float, ...] = ()  # of every call after the warm-up, where `wall_ms` is their median
 
     @property
     def ms(self) -> float | None:

@@ -142,6 +142,9 @@ class StoredNetwork(Struct, frozen=True, kw_only=True):
     breakdown: StoredBreakdown | None = None
     weights: Weights | None = None
     call: Call | None = None
+    load_ms: float | None = None
+    first_call_ms: float | None = None
+    ddr_mb: float | None = None
     environment: Environment = Environment()
     settings: tuple[Setting, ...] = ()  # only with several networks; the report's own are all of theirs
     nodes_on_arm: int | UnsetType | None = UNSET

@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import Analysis
-from tidlperf.analysis.frames import evenly_spaced
 from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.measure import Measured
 from tidlperf.analysis.sections.dividing import sections_to_send
+from tidlperf.profile.types import evenly_spaced
 from tidlperf.sorting.frames import Frame
 from tidlperf.ticket.archive import HeldFrames
 from tidlperf.trace.types import Label, Log, Sign, Stretch, Table

@@ -138,10 +138,18 @@ class Redactor:
         """A stage is named for the user's own code, and a call for a folder. So both are hidden at every level."""
         calls = (
             TimedCall(
-                call.name and self._text.alias("network", model_name(call.name) or call.name),
-                call.ms,
-                call.ms_a_frame,
-                call.count,
+                name=call.name and self._text.alias("network", model_name(call.name) or call.name),
+                ms=call.ms,
+                ms_a_frame=call.ms_a_frame,
+                count=call.count,
+                per_second=call.per_second,
+                each_ms=call.each_ms,
+                load_ms=call.load_ms,
+                first_ms=call.first_ms,
+                copy_in_ms=call.copy_in_ms,
+                on_c7x_ms=call.on_c7x_ms,
+                copy_out_ms=call.copy_out_ms,
+                ddr_mb=call.ddr_mb,
             )
             for call in loop.calls
         )
@@ -153,6 +161,8 @@ class Redactor:
             source=loop.source,
             frame_ms=loop.frame_ms,
             frames=loop.frames,
+            frame_given=loop.frame_given,
+            traced=loop.traced,
             calls=tuple(calls),
             stages=tuple(stages),
             overlapping=loop.overlapping,

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import DecodeError
 from msgspec.structs import replace
 
+from tidlperf.trace.hooked_loops import CallsPerFrame
 from tidlperf.trace.recording import FORMAT_VERSION, Recording, read_recording
 from tidlperf.trace.types import ERROR_SIGNS, LOG_SIGNS, Facts, Sign, SignKind
 
@@ -41,7 +42,8 @@ class Tally:
 class FactSheet:
     """Of the whole log. `recent` also holds each sign until a run has claimed it."""
 
-    def __init__(self) -> None:
+    def __init__(self, calls_per_frame: CallsPerFrame = ()) -> None:
+        self._calls_per_frame = calls_per_frame
         self.private: set[str] = set()
         self.recent = Tally()
         self.recording: int | None = None  # the index of the one that is going on
@@ -78,11 +80,14 @@ class FactSheet:
             return
         if "command" in fields or not self._recorded:
             self.recording = len(self._recorded)
-            self._recorded.append({"threads": []})
+            self._recorded.append({"threads": [], "processes": {}})
         recorded, self._recorded_line = self._recorded[-1], line
         if "thread" in fields and len(recorded["threads"]) < _MOST_THREADS:
             recorded["threads"].append(fields["thread"])
-        recorded.update((key, value) for key, value in fields.items() if key != "threads")
+        if isinstance(fields.get("process"), int):
+            _add_rows(recorded["processes"].setdefault(fields["process"], {}), fields)
+        else:
+            recorded.update((key, value) for key, value in fields.items() if key not in ("threads", "processes"))
 
     def finish(self) -> tuple[Facts, list[Recording | None]]:
         """The whole log's facts, and each recording. A recording is known only now, since its threads come last."""
@@ -92,7 +97,16 @@ class FactSheet:
 
     def _read(self, recorded: dict[str, Any]) -> Recording | None:
         try:
-            return read_recording(recorded)
+            return read_recording(recorded, self._calls_per_frame)
         except DecodeError:
             self.note("unread-recording", self._recorded_line)
             return None
+
+
+def _add_rows(process: dict[str, Any], fields: dict[str, Any]) -> None:
+    """A long table of the hook's comes in several lines."""
+    for key, value in fields.items():
+        if isinstance(value, list) and isinstance(process.get(key), list):
+            process[key] += value
+        else:
+            process[key] = value

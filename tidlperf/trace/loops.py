@@ -25,19 +25,31 @@ class Stage(Struct, frozen=True):
     is_network: bool = False
 
 
-class TimedCall(Struct, frozen=True):
+class TimedCall(Struct, frozen=True, kw_only=True):
     """Of one model, as its caller saw it, with any printing of tables."""
 
     name: str | None  # its own, or its folder's path
     ms: _Ms  # the usual one
     ms_a_frame: _Ms
     count: _Ms = 1  # in one frame
+    # Only the recorder knows the rest.
+    per_second: _Ms | None = None
+    each_ms: tuple[_Ms, ...] = ()  # after the warm-up
+    load_ms: _Ms | None = None
+    first_ms: _Ms | None = None
+    # By the runtime's own figures.
+    copy_in_ms: _Ms | None = None
+    on_c7x_ms: _Ms | None = None
+    copy_out_ms: _Ms | None = None
+    ddr_mb: _Ms | None = None
 
 
 class Loop(Struct, frozen=True, kw_only=True):
     source: LoopSource
+    traced: bool | None = None  # whether its calls printed tables; None where only its log's tables tell
     frame_ms: _Ms | None = None  # from one frame to the next, with any wait
     frames: int | None = None
+    frame_given: bool = False  # the user said how many calls make one
     calls: tuple[TimedCall, ...] = ()
     stages: tuple[Stage, ...] = ()
     overlapping: bool = True  # its stages run side by side, and so do not add up
@@ -126,7 +138,11 @@ class LoopLines:
             whole = None  # it times some small step, and not the frame
         frame_ms, frames = self._points[whole] if whole else (None, None)
         points = [Stage(name, ms) for name, (ms, _) in self._points.items() if name != whole]
-        calls = tuple(TimedCall(None, self._nodes[key], self._nodes[key]) for key in networks if len(networks) == 1)
+        calls = tuple(
+            TimedCall(name=None, ms=self._nodes[key], ms_a_frame=self._nodes[key])
+            for key in networks
+            if len(networks) == 1
+        )
         return Loop(source="openvx", frame_ms=frame_ms, frames=frames, calls=calls, stages=(*nodes, *points))
 
     def _of_tracers(self) -> Loop:
@@ -145,5 +161,5 @@ def _of_a_model(name: str | None, lines: _ModelLines) -> Loop:
     return Loop(
         source="edgeai-gst-apps",
         frame_ms=lines.frame_ms + cut_off if lines.frame_ms else None,
-        calls=(TimedCall(name, call_ms, call_ms),) if call_ms else (),
+        calls=(TimedCall(name=name, ms=call_ms, ms_a_frame=call_ms),) if call_ms else (),
     )

@@ -14,6 +14,7 @@ from tidlperf.files import Input, cannot_read
 from tidlperf.parallel import map_ahead
 from tidlperf.trace.fast import Decoded, decode_block
 from tidlperf.trace.header import Header
+from tidlperf.trace.hooked_loops import CallsPerFrame
 from tidlperf.trace.scanner import Scanner
 from tidlperf.trace.source import Source
 from tidlperf.trace.types import Label, Log
@@ -30,10 +31,11 @@ def read_log(
     stream: IO[bytes],
     on_progress: Callable[[int], None] | None = None,
     *,
+    calls_per_frame: CallsPerFrame = (),
     hashed: bool = True,
     bulk: bool = True,
 ) -> Log:
-    source, scanner = Source(name, stream, on_progress, hashed), Scanner(name)
+    source, scanner = Source(name, stream, on_progress, hashed), Scanner(name, calls_per_frame)
     line = 1
     # Freeing one large block makes glibc keep its heap, where it would fault in new pages for each block of the log.
     np.empty(_HEAP_BYTES, np.uint8)

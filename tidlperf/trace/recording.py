@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import DecodeError, Struct, field
 from msgspec.structs import replace
 
 from tidlperf.records import Number, from_json, to_line
 from tidlperf.socs import MOST_CORES
+from tidlperf.trace.calls import HookedProcess
+from tidlperf.trace.hooked_loops import CallsPerFrame, hooked_loops
 from tidlperf.trace.loops import Loop
 
 FORMAT_VERSION = 1
@@ -56,8 +59,11 @@ class Recording(Struct, frozen=True, kw_only=True):
         return Placement(folder, *cores.pop()) if len(cores) == 1 else Placement()
 
 
-def read_recording(fields: dict[str, Any]) -> Recording:
-    recording = from_json(Recording, to_line(fields))
+def read_recording(fields: dict[str, Any], calls_per_frame: CallsPerFrame = ()) -> Recording:
+    """The hook's `processes` become loops, and are not kept."""
+    processes = msgspec.convert(list(fields.get("processes", {}).values()), tuple[HookedProcess, ...])
+    recording = from_json(Recording, to_line({key: value for key, value in fields.items() if key != "processes"}))
+    recording = replace(recording, loops=(*recording.loops, *hooked_loops(processes, calls_per_frame)))
     if recording.c7x_mhz is not None and not 1 <= recording.c7x_mhz <= 100_000:
         raise DecodeError("the clock is out of range")
     cores = (core for placement in recording.placements for core in (placement.core, placement.first_core))

@@ -13,6 +13,7 @@ from tidlperf.records import from_json, to_line
 from tidlperf.socs import MOST_CORES
 from tidlperf.trace.facts import FactSheet
 from tidlperf.trace.header import Header, find_header
+from tidlperf.trace.hooked_loops import CallsPerFrame
 from tidlperf.trace.markers import call_times, next_marker
 from tidlperf.trace.rows import whole_number
 from tidlperf.trace.runs import RunBuilder
@@ -31,9 +32,9 @@ _USER = re.compile(r"[\w.-]{1,64}$")
 
 
 class Scanner:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, calls_per_frame: CallsPerFrame = ()) -> None:
         self.name = name
-        self.sheet = FactSheet()
+        self.sheet = FactSheet(calls_per_frame)
         self.runs = RunBuilder(name, self.sheet)
         self.tables = TableBuilder(name, self.runs.add_table, self.sheet.note)
         self._header_lines: dict[bytes, Header] = {}

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tidlperf.files import model_name
+from tidlperf.messages import Voice
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import OTHER_STAGES, Application, Result
 from tidlperf.trace.loops import LoopSource
@@ -35,10 +37,27 @@ class Bar(Struct, frozen=True):
         return sum(ms for _, ms in self.parts)
 
 
-def frame_line(result: Result) -> list[Line]:
+def _rates_line(application: Application, voice: Voice) -> Line:
+    rates = []
+    for call in application.calls:
+        if call.per_second:
+            name = model_name(call.name or "") or "a model"
+            rates.append(f"{name} {per_second(call.per_second)} times a second")
+    traced = ", with tracing on" if application.traced else ""
+    advice = voice.advise("To get its frame rate, give {--calls-per-frame}.")
+    return Line(
+        f"It calls {listing(rates)}{traced}. That does not show what a frame is. {advice}".rstrip(), label="App"
+    )
+
+
+def frame_line(result: Result, voice: Voice) -> list[Line]:
+    if result.application and result.application.frame_is_open:
+        return [_rates_line(result.application, voice)]
     if not ((application := result.application) and (frame_ms := application.frame_ms)):
         return []
     printing = "" if application.at_a_cameras_rate or not application.printing_ms else ", less the printing of tables"
+    if application.traced and not application.printing_ms:
+        printing = ", with tracing on"
     slowest = f", in the slowest of {application.loops} loops" if application.loops > 1 else ""
     text = f"{frame_ms:,.1f} ms a frame ({per_second(1000 / frame_ms)} fps)"
     text += f"{slowest}, by {_SOURCES[application.source]}{printing}."
@@ -54,7 +73,7 @@ def frame_line(result: Result) -> list[Line]:
 
 def stage_grid(application: Application | None, most: int) -> list[Grid]:
     """None where the network is the only stage that was timed."""
-    if not application or (len(application.stages) < 2 and application.frame_ms):
+    if not (application and application.stages) or (len(application.stages) < 2 and application.frame_ms):
         return []
     stages, frame_ms = application.stages, application.frame_ms
     shown = [

@@ -192,7 +192,7 @@ def _answer(result: Result) -> Iterator[Item]:
         yield Tiles(list(_tiles(result, profile)))
         yield FactList([] if profile.origin.has_times else [work_line(profile)])
     yield from (Line(text, "dim") for text in verdicts(result))
-    yield FactList(frame_line(result))
+    yield FactList(frame_line(result, _VOICE))
     yield from [Ladder(bars)] if (bars := list(ladder(result))) else []
     yield from _alerts(others)
     yield from [sharing_grid(result)] if result.sharing else []

@@ -40,7 +40,7 @@ def report_document(result: Result, view: View) -> Document:
         [_title(result, view.voice), *phrases.alerts(invalid, view.voice)],
         [*question(result)],
         [
-            *frame_line(result),
+            *frame_line(result, view.voice),
             *_totals(result),
             *(line for line in facts(result) if line.label in _ON_SCREEN or in_full),
             *([] if result.sharing else judged),

@@ -45,6 +45,8 @@ def _outside_the_network(context: Context) -> Hit | None:
     evidence: Evidence = {"network_ms": found.network_ms, "frame_ms": found.frame_ms}
     rest_ms, stage = working_ms - found.network_ms, found.largest_work
     words = {"largest": "", "step": _TO_FIND_IT.get(found.source, _TO_FIND_IT["profile-loop"])}
+    if found.source == "profile-loop" and found.traced and not stage:
+        words["step"] = "To see which lines take it, record again with --profile-loop."
     if stage:
         evidence |= {"stage": stage.name, "stage_ms": stage.ms}
         words["largest"] = f" The largest stage is {stage.name}: {stage.ms:.1f} ms."

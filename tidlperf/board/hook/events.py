@@ -1,0 +1,63 @@
+"""What the hook sees, as lines in a file for each process. Each line is a kind and its fields, in Python's notation."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from time import monotonic
+
+FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+TRACING = os.path.exists(os.path.join(FOLDER, "tracing"))
+SAMPLING = os.path.exists(os.path.join(FOLDER, "sampling"))
+_FLUSH_SECONDS = 0.25
+_WRITTEN_AT_ONCE = 100  # the first events, since a short-lived process may end with no exit handler
+
+
+class _Buffer:
+    """It has no lock, which a fork or a signal could find held, and no open file, which the application could close."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []  # strings, since the garbage collector would count tuples
+        self.count = 0
+        self.due = 0.0
+
+
+_buffer = _Buffer()
+
+
+def now_us() -> int:
+    """The same clock in every process."""
+    return int(monotonic() * 1e6)
+
+
+def note(*fields: object) -> None:
+    _buffer.lines.append(ascii(fields))
+    _buffer.count += 1
+    if _buffer.count <= _WRITTEN_AT_ONCE or monotonic() >= _buffer.due:
+        flush()
+
+
+def flush() -> None:
+    _buffer.due = monotonic() + _FLUSH_SECONDS
+    taken = []
+    try:
+        while True:  # one at a time, since another thread may be flushing too
+            taken.append(_buffer.lines.pop())
+    except IndexError:
+        pass
+    if not taken:
+        return
+    try:
+        with open(os.path.join(FOLDER, f"events-{os.getpid()}"), "ab", buffering=0) as file:
+            file.write("".join(f"{line}\n" for line in reversed(taken)).encode())
+    except OSError:  # a full disk, or a recorder that has ended, is not the application's concern
+        pass
+
+
+def _forget() -> None:
+    _buffer.lines.clear()
+    _buffer.count = 0
+
+
+atexit.register(flush)
+os.register_at_fork(after_in_child=_forget)

@@ -1,0 +1,107 @@
+"""Facts about the board, and the environment that a login shell gives."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tidlperf.board.job import CannotRun
+
+_VARIABLES = re.compile(
+    r"SOC|TIDL_RT_\w+|(?:OMP|OPENBLAS|GOTO|MKL|BLIS|NUMEXPR|TVM)_NUM_THREADS|TF_NUM_INT(?:RA|ER)OP_THREADS"
+    r"|OMP_WAIT_POLICY|GOMP_SPINCOUNT|KMP_BLOCKTIME"
+)
+_SOC = re.compile(r"ti,(j721e|j721s2|j784s4|j742s2|j722s|am62a|tda54)")
+_RELEASE_VARIABLES = ("EDGEAI_SDK_VERSION", "EDGEAI_VERSION")
+_LOGIN_SECONDS = 60
+_OPEN_FILES = re.compile(r"^Max open files +(\d+) +(\d+)", re.MULTILINE)
+
+
+def read_text(path: str | Path) -> str:
+    """Empty when it is absent: a thread can end between any two reads."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path for each read would double a sample's cost
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def noted_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value[:200] for name, value in sorted(environment.items()) if _VARIABLES.fullmatch(name)}
+
+
+def release_in(environment: Mapping[str, str]) -> str | None:
+    return next(filter(None, (environment.get(name, "")[:200] for name in _RELEASE_VARIABLES)), None)
+
+
+def environment_in(path: str | Path) -> dict[str, str]:
+    """From a file as /proc has it."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:  # noqa: PTH123
+        pairs = (os.fsdecode(item).partition("=") for item in file.read().split(b"\0"))
+        return {name: value for name, _, value in pairs if name}
+    return {}
+
+
+def board_facts(root: Path, environment: Mapping[str, str]) -> dict[str, Any]:
+    tree = root / "proc/device-tree"
+    soc = _SOC.search(read_text(tree / "compatible"))
+    release = read_text(root / "etc/os-release")
+    system = re.search(r'^PRETTY_NAME="?([^"\n]*(?:Arago|Processor SDK)[^"\n]*)', release, re.MULTILINE)
+    return {
+        "machine": read_text(tree / "model").strip("\0\n") or None,
+        "architecture": os.uname().machine,
+        "soc": soc[1] if soc else None,
+        "c7x_mhz": _c7x_mhz(),
+        "sdk": release_in(environment) or (system and system[1]),
+        "cores": len(os.sched_getaffinity(0)),
+        "variables": noted_variables(environment),
+    }
+
+
+def _c7x_mhz() -> float | None:
+    try:
+        command = ["k3conf", "dump", "processors"]
+        table = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    clocks = set(re.findall(rb"\|\s*\w*C7[1X]\w*\s*\|\s*DEVICE_STATE_ON\s*\|\s*([1-9]\d{7,10})\s*\|", table))
+    return int(clocks.pop()) / 1e6 if len(clocks) == 1 else None  # cores that differ give no one clock
+
+
+def process_ids() -> list[int]:
+    return sorted(int(name) for name in os.listdir("/proc") if name.isdigit())  # noqa: PTH208
+
+
+class Login(NamedTuple):
+    """What a command starts with."""
+
+    environment: dict[str, str]
+    open_files: tuple[int, int] | None = None  # the soft and the hard limit; None keeps ours
+
+
+def login() -> Login:
+    """What a login shell would give a command. TI's script replaces PYTHONPATH, so the hook must be added after it."""
+    shell = os.environ.get("SHELL") or "/bin/sh"
+    try:
+        with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
+            variables, limits = Path(folder, "environ"), Path(folder, "limits")
+            script = f"cat /proc/self/limits > {shlex.quote(str(limits))}; "
+            script += f"exec cat /proc/self/environ > {shlex.quote(str(variables))}"
+            quiet = subprocess.DEVNULL  # what it starts may hold a pipe open for ever
+            subprocess.run([shell, "-l", "-c", script], stdin=quiet, stdout=quiet, stderr=quiet, timeout=_LOGIN_SECONDS)
+            if environment := environment_in(variables):
+                found = _OPEN_FILES.search(read_text(limits))
+                return Login(environment, (int(found[1]), int(found[2])) if found else None)
+            cause = "it ran no command"
+    except subprocess.TimeoutExpired:
+        cause = f"it took over {_LOGIN_SECONDS} s"
+    except OSError as error:
+        cause = error.strerror or "it cannot be run"
+    raise CannotRun(f"--login got no environment from {shell} ({cause}). Check that '{shell} -l -c env' works.", 3)

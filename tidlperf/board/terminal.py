@@ -1,0 +1,128 @@
+"""The pseudo-terminal that the application and TI's logger print to."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tidlperf.board.host import Login, process_ids, read_text
+from tidlperf.board.job import CannotRun, say
+
+_LOGGER = "opt/vision_apps/vx_app_arm_remote_log.out"
+
+
+def in_foreground() -> bool:
+    try:
+        return os.isatty(0) and os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
+
+
+class Terminal:
+    """A pseudo-terminal, under which C's output is flushed line by line, so that no row is split.
+
+    Both ends stay open here. Otherwise it would hang up on an application that closes its output and opens it again.
+    """
+
+    def __init__(self, interactive: bool) -> None:
+        import termios
+
+        self.interactive = interactive
+        self.ours, self.theirs = os.openpty()
+        os.set_blocking(self.ours, False)
+        if not interactive:
+            modes = termios.tcgetattr(self.theirs)
+            modes[1] &= ~termios.OPOST
+            termios.tcsetattr(self.theirs, termios.TCSANOW, modes)
+        self.copy_window_size()
+
+    def copy_window_size(self) -> None:
+        import fcntl
+        import termios
+
+        with contextlib.suppress(OSError):
+            fcntl.ioctl(self.ours, termios.TIOCSWINSZ, fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8)))
+
+    def start(self, command: Sequence[str], login: Login, stdin: int | None) -> subprocess.Popen[bytes]:
+        import fcntl
+        import resource
+        import termios
+
+        def take_the_terminal() -> None:
+            fcntl.ioctl(1, termios.TIOCSCTTY, 0)
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job would inherit that it is ignored
+            # When a shell that started the application ends first, the hang-up would kill it while it holds the C7x.
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
+            if login.open_files:
+                with contextlib.suppress(OSError, ValueError):
+                    resource.setrlimit(resource.RLIMIT_NOFILE, login.open_files)
+
+        try:
+            return subprocess.Popen(
+                command,
+                stdin=self.theirs if self.interactive else stdin,  # a pipe or a file goes straight through
+                stdout=self.theirs,
+                stderr=self.theirs,
+                env=login.environment,
+                start_new_session=True,
+                preexec_fn=take_the_terminal,
+            )
+        except OSError as error:
+            raise CannotRun(f"{command[0]}: cannot be run ({error.strerror}).", 126) from None
+
+    def until_quiet(self, quiet_seconds: float, most_seconds: float) -> Iterator[bytes]:
+        """A process that was left behind may print for ever."""
+        deadline = time.monotonic() + most_seconds
+        while time.monotonic() < deadline and select.select([self.ours], [], [], quiet_seconds)[0]:
+            if not (data := take(self.ours)):
+                return
+            yield data
+
+    def leave_open(self) -> None:
+        """For an application that outlives us. `cat` reads what it prints, and ends with it."""
+        os.set_blocking(self.ours, True)
+        quiet = subprocess.DEVNULL
+        with contextlib.suppress(OSError):
+            subprocess.Popen(["cat"], stdin=self.ours, stdout=quiet, stderr=quiet, start_new_session=True)
+
+    def close(self) -> None:
+        os.close(self.ours)
+        os.close(self.theirs)
+
+
+def take(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 16)
+    except OSError:
+        return b""
+
+
+@contextlib.contextmanager
+def c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
+    """The C7x prints through TI's logger, and not through the application. Yields what it had left from before."""
+    path = root / _LOGGER
+    names = (read_text(f"/proc/{pid}/cmdline").split("\0")[:2] for pid in process_ids())
+    if any(Path(word).name == path.name for words in names for word in words):
+        say("TI's logger is already running, so text from the C7x goes to its terminal, and will be missing here.")
+        yield b""
+        return
+    try:
+        logger = subprocess.Popen(
+            [path], stdin=subprocess.DEVNULL, stdout=terminal.theirs, stderr=terminal.theirs, start_new_session=True
+        )
+    except OSError as error:
+        say(f"text from the C7x will be missing, since TI's logger cannot be run ({path}: {error.strerror}).")
+        yield b""
+        return
+    try:
+        yield b"".join(terminal.until_quiet(0.3, 3))
+    finally:
+        with contextlib.suppress(OSError):
+            os.killpg(logger.pid, signal.SIGKILL)  # it only reads a ring buffer, and holds no network
+        logger.wait()

@@ -1,0 +1,47 @@
+"""Packs `board/` into one file that Python can run."""
+
+import io
+import shutil
+import tempfile
+import zipapp
+import zipfile
+from pathlib import Path
+
+from tidlperf import board, limits
+from tidlperf.errors import refusal
+from tidlperf.files import content_at_risk, path_text, write_whole
+
+_MAIN = "tidlperf.board.__main__:main"
+
+
+def packed() -> bytes:
+    archive = io.BytesIO()
+    with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
+        package = Path(folder, "tidlperf")
+        source, compiled = Path(board.__file__).parent, shutil.ignore_patterns("__pycache__")
+        # An installed file may be dated 1970, which a zip cannot hold. So only the content is copied.
+        shutil.copytree(source, package / "board", ignore=compiled, copy_function=shutil.copyfile)
+        for path in (package / "board", package / "board/hook"):
+            path.chmod(0o755)
+            path.touch()
+        (package / "__init__.py").touch()
+        zipapp.create_archive(folder, archive, "/usr/bin/env python3", _MAIN, compressed=True)
+    return archive.getvalue()
+
+
+def write_packed(path: Path) -> None:
+    if (earlier := content_at_risk(path, limits.JSON_BYTES)) and not _is_packed(earlier):
+        raise refusal(
+            "unwritable",
+            "{name}: already exists, and is not a packed recorder.",
+            "Choose another name.",
+            name=path_text(path),
+        )
+    write_whole(path, packed())
+
+
+def _is_packed(content: bytes) -> bool:
+    try:
+        return "tidlperf/board/__main__.py" in zipfile.ZipFile(io.BytesIO(content)).namelist()
+    except zipfile.BadZipFile:
+        return False
