@@ -126,8 +126,9 @@ def test_layer_types_are_spelt_in_one_place():
 
 def test_the_board_needs_only_python_3_8():
     paths = list((PACKAGE / "board").rglob("*.py"))
+    on_any_board = {"numpy"}  # TI's runtimes need it, and only a bench's runner imports it
     outside = {name.split(".")[0] for path in paths for name in imports(path) if not name.startswith("tidlperf.board")}
-    assert len(paths) > 10 and outside <= sys.stdlib_module_names
+    assert len(paths) > 10 and outside <= sys.stdlib_module_names | on_any_board
     for path in paths:
         ast.parse(read(path), feature_version=(3, 8))
 

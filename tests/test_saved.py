@@ -200,6 +200,7 @@ def test_little_is_exported():
         "TidlperfError",
         "UsageError",
         "__version__",
+        "bench",
         "compare",
         "diff",
         "load",

@@ -13,7 +13,7 @@ from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.version import __version__
 
 if TYPE_CHECKING:
-    from tidlperf.api.functions import compare, diff, load
+    from tidlperf.api.functions import bench, compare, diff, load
     from tidlperf.api.results import Comparison, Diff, Report
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "TidlperfError",
     "UsageError",
     "__version__",
+    "bench",
     "compare",
     "diff",
     "load",

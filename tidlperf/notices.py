@@ -256,6 +256,134 @@ class Warn(Enum):
         "The network never ran, because TIDL reported an error{error:aside}.",
         "Look its name up in docs/tidlrt.md of TI's edgeai-tidl-tools.",
     )
+    RUNTIME_FAILED_CHANNEL = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran, because the C7x does not answer{error:aside}. That happens after a run was killed, or "
+        "when the boot firmware is old.",
+        "Reboot the board. If it comes back, update the boot firmware.",
+    )
+    RUNTIME_FAILED_LEAK = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran{error:aside}. Runs that were killed leave their objects and memory in use.",
+        "Reboot the board, and stop applications with Ctrl-C and never with kill -9.",
+    )
+    RUNTIME_FAILED_SOFTMAX = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network never ran{error:aside}. Users have traced this to a Softmax that compiles and runs in emulation, "
+        "but not on this C7x.",
+        "Keep Softmax on Arm with deny_list, and compile again.",
+    )
+    RUNTIME_FAILED_CALL = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The network loaded, and a call failed{error:aside}.",
+        "The C7x prints the cause, and {tidlperf record} captures that.",
+    )
+    RUNTIME_FAILED_UNKNOWN = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The runtime reported an error, and its outputs and times mean nothing after that{error:aside}.",
+        "To ask TI about it, use {tidlperf ticket}.",
+    )
+    NO_TABLE_ERROR = _Entry(
+        "no-table",
+        "invalid",
+        "No TIDL cycle table was found, and the log has an error{error:aside}.",
+        "Fix that first, and run it again.",
+    )
+    NO_TABLE_BENCH = _Entry(
+        "no-table",
+        "note",
+        "The calls were timed, but no layer table came. In older releases the C7x prints it, to the shell that sourced "
+        "vision_apps_init.sh.",
+        "For the layers, stop that shell's vx_app_arm_remote_log.out and run it again.",
+    )
+    BENCH_NO_RUNTIME = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The model's runtime cannot be imported{error:aside}.",
+        "Run it on the board or with {--ssh}, and name the Python that has TI's runtime with {--python}.",
+    )
+    BENCH_NO_PROVIDER = _Entry(
+        "not-offloaded",
+        "invalid",
+        "ONNX Runtime has no TIDLExecutionProvider, or dropped it, so the model would run on the CPU.",
+        "Run it on the board or with {--ssh}, and name the Python that has TI's runtime with {--python}.",
+    )
+    BENCH_NO_DELEGATE = _Entry(
+        "not-offloaded",
+        "invalid",
+        "TFLite could not load TIDL's delegate{error:aside}.",
+        "Run it on the board or with {--ssh}. If it was there, try {--login}.",
+    )
+    BENCH_ON_ARM = _Entry(
+        "not-offloaded",
+        "invalid",
+        "Nothing shows that the C7x ran any of the model, so it ran on Arm (inferred).",
+        "Check that the artifacts were compiled from this model file, and that a login shell on the board sets SOC.",
+    )
+    BENCH_INPUT = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The model could not be given its input{error:aside}.",
+        "Give an array that fits, with {--input NAME=FILE.npy}.",
+    )
+    BENCH_LOAD = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The model did not load{error:aside}.",
+        "To ask TI about it, use {tidlperf ticket}.",
+    )
+    BENCH_CALL = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The model loaded, and a call failed{error:aside}.",
+        "To ask TI about it, use {tidlperf ticket}.",
+    )
+    BENCH_CRASHED = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The runtime crashed{error:aside}.",
+        "If nothing loads now, reboot the board. To ask TI about it, use {tidlperf ticket}.",
+    )
+    BENCH_HUNG = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The runtime hung: loading the model, or a call, did not return.",
+        "Reboot the board, and run it again.",
+    )
+    BENCH_NO_ROOM = _Entry(
+        "runtime-failed",
+        "invalid",
+        "The files could not be written to the board's temporary folder{error:aside}.",
+        "Make room on that disk, or set TMPDIR there.",
+    )
+    BENCH_CONNECTION = _Entry(
+        "runtime-failed", "invalid", "The connection to the board was lost before the bench ended.", "Run it again."
+    )
+    BENCH_STOPPED = _Entry("runtime-failed", "invalid", "The bench was stopped before it ended.", "Run it again.")
+    BENCH_UNFINISHED = _Entry(
+        "runtime-failed",
+        "invalid",
+        "This recording of a bench is cut short or damaged, so it does not show that the run ended well.",
+        "Pass the whole file, or run it again.",
+    )
+    RANDOM_INPUT = _Entry(
+        "random-input",
+        "warning",
+        "This detector ran on random input. The time of its last layers depends on how many objects they find, so a "
+        "real scene may be slower or faster.",
+        "Give real frames with {--input NAME=FILE.npy}.",
+    )
+    FAILED_RUN_AMONG_TABLES = _Entry(
+        "failed-run",
+        "warning",
+        "The runtime reported an error in this run{error:aside}. A call can fail and return, so its times may mean "
+        "nothing.",
+    )
     FAILED_RUN = _Entry("failed-run", "warning", "The figures leave out a run that failed or offloaded nothing.")
     FAILED_RUN_NO_TABLE = _Entry(
         "failed-run", "warning", "The last run in this log printed no table. The figures are of the runs before it."

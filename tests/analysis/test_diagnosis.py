@@ -14,8 +14,21 @@ TFLITE = " Number of subgraphs:1 , 40 nodes delegated out of 40 nodes\n"
 @pytest.mark.parametrize(
     ("line", "parts"),
     [
-        (VERSIONS.format("20250429", "20251208"), ["by release 11.0", "of release 11.2"]),
-        (VERSIONS.format("20240401", "20270101"), ["before 11.0 (0x20240401)", "after 11.2 (0x20270101)"]),
+        (VERSIONS.format("20250429", "20251208"), ["by release 11.00.06", "of release 11.02.04"]),
+        (VERSIONS.format("20240401", "20270101"), ["about 9.2 (0x20240401)", "dated 2027-01-01 (0x20270101)"]),
+        (VERSIONS.format("20250630", "20260423"), ["by release 11.00.07 or 11.00.08", "of release 11.02.12"]),
+        ("IPC: ERROR: Unable to create TX channels for CPU [c7x_1] !!!\n", ["does not answer", "Reboot"]),
+        ("1.1 s: VX_ZONE_ERROR: [ownAllocObject:19] Exceeded max object descriptors\n", ["were killed", "Reboot"]),
+        ("MEM: ERROR: Alloc failed with status = 12 !!!\n", ["were killed", "Reboot"]),
+        ("[C7x_1 ] 7.1 s: Output Transpose is not supported on this device..\n", ["Softmax", "deny_list"]),
+        ("Fail: [ONNXRuntimeError] : 1 : FAIL : TIDL Compute Invoke Failed.\n", ["a call failed", "Invoke Failed"]),
+        ("TVMError: Failed to initialize TIDLRT for subgraph 0\n", ["Failed to initialize TIDLRT"]),
+        (
+            "1.1 s: VX_ZONE_ERROR: [tivxNew:12] heap handle is null\n",
+            ["(VX_ZONE_ERROR: [tivxNew:12] heap handle is null)"],
+        ),
+        ("TIDL_RT_OVX: ERROR: Unable to map buffer\n", ["(TIDL_RT_OVX: ERROR: Unable to map buffer)"]),
+        ("[C7x_2 ]  7.1 s: Error: invalid heap\n", ["Error: invalid heap"]),
         ("Failed to Allocate memory record 7 @ space = 17 and size = 9000 !!!\n", ["out of memory", "size = 9000"]),
         (" Invoke  : ERROR: Unable to open IO config file /home/qj/io.bin\n", ["missing on the board", "IO config"]),
         ("ERROR : artifacts_folder not a directory\n", ["missing on the board"]),
@@ -37,8 +50,28 @@ def test_a_failure_has_its_cause_its_line_and_no_advice_on_tracing(line, parts, 
     assert (warnings(later), parts[0] in later["warnings"][0]["message"]) == (["failed-run"], True)
 
 
+@pytest.mark.parametrize(
+    "line", ["ModuleNotFoundError: No module named 'cv2'", "Segmentation fault (core dumped)", "ERROR: no camera"]
+)
+def test_an_error_of_the_applications_own_is_quoted_and_nothing_is_guessed(line):
+    error = error_of(start_up() + line + "\nValueError: a later one\n")
+    assert (error.code, error.message.startswith("pasted text:3: "), line in error.message) == ("no-table", True, True)
+    assert "CPUExecutionProvider" not in error.message
+    assert warnings(report(log(base(4)) + line, soc="tda4vm")) == []
+
+
+def test_an_error_between_tables_keeps_a_budget_from_passing():
+    text = log(base(4)) + " 9.1 s: VX_ZONE_ERROR: [ownNew:7] it broke\n" + frame(base(4)) * 3
+    data = report(text, soc="tda4vm", budget_ms=1000)
+    assert (warnings(data), data["budget"]["met"]) == (["failed-run"], None)
+    assert "it broke" in data["warnings"][0]["message"]
+
+
 def test_lines_that_only_look_like_errors_are_none():
-    harmless = " 6.2 s: VX_ZONE_ERROR:Enabled\n" + VERSIONS.format("20250821", "20250821")
+    harmless = (
+        " 6.2 s: VX_ZONE_ERROR:Enabled\n 6.3 s: VX_ZONE_INFO: Globally Enabled VX_ZONE_ERROR\n0 errors\n"
+        + VERSIONS.format("20250821", "20250821")
+    )
     assert warnings(report(harmless + log(base(4)), soc="tda4vm")) == []
 
 

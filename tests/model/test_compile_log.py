@@ -43,6 +43,18 @@ def test_a_log_that_says_nothing_else_is_still_a_compile_log(tmp_path):
     assert "compile-failed" in warnings(with_log(tmp_path, "Error: TIDL_E_DATAFLOW_INFO_NULL\n"))
 
 
+def test_only_the_last_pass_of_the_last_compile_can_fail(tmp_path):
+    float_pass, fixed_pass = "* Running float import *\n", "* Running fixed point mode for calibration *\n"
+    unplanned, start = "WARNING: [TIDL_E_DATAFLOW_INFO_NULL] error\n", "== [Model Compilation Started] ==\n"
+    for text, failed in (
+        (float_pass + unplanned + fixed_pass, False),
+        (float_pass + unplanned + fixed_pass + unplanned + fixed_pass, True),
+        (float_pass + fixed_pass + unplanned + float_pass + unplanned + fixed_pass, False),
+        (start + unplanned + start, False),
+    ):
+        assert ("compile-failed" in warnings(with_log(tmp_path, text))) == failed
+
+
 def test_options_under_their_echoed_names(tmp_path):
     text = "tidl_tensor_bits = 8\ntidl_calibration_accuracy_level = 7\n"
     text += "m_params_16bit_names_list = a, b\nInference mode = 0\n"

@@ -193,7 +193,7 @@ def test_it_loses_nothing_when_it_cannot_run(tmp_path, monkeypatch, capsys):
 def test_the_last_line_counts_the_tables_and_gives_the_next_command(tmp_path):
     done = run(tmp_path, f"print({log(base(4), frames=7)!r})")
     path = tmp_path / "t.txt"
-    assert done.stderr.splitlines()[-1] == f"tidlperf record: saved 7 tables in {path}. Next: tidlperf report {path}"
+    assert done.stderr.splitlines()[-1] == f"tidlperf: saved 7 tables in {path}. Next: tidlperf report {path}"
 
 
 def test_an_application_that_closes_its_output_and_opens_it_again(tmp_path):

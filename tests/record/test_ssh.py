@@ -2,74 +2,30 @@
 
 import json
 import os
-import shutil
 import signal
-import socket
 import subprocess
 import sys
-import time
 import zipfile
 from pathlib import Path
 
 import pytest
 from helpers import base, only, recorded, report, write
-from recording import record
+from loopback import SSHD, serving, wait_for
+from recording import OLDEST, record
 from synthetic import log
 
 import tidlperf
 from tidlperf.board import host
 from tidlperf.remote import ssh
 
-SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 pytestmark = pytest.mark.skipif(not (SSHD and sys.platform == "linux"), reason="it needs OpenSSH's server")
 FOR_EVER = "import os, time\nprint(open({!r}).read(), 'pid', os.getpid(), flush=True)\nwhile True: time.sleep(0.05)"
 
 
-def wait_for(condition):
-    for _ in range(1200):
-        if condition():
-            return
-        time.sleep(0.05)
-    raise AssertionError("it did not happen in a minute")
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
 @pytest.fixture(scope="module")
 def board(tmp_path_factory):
-    """Its `client/ssh` knows the host `board`, where `python3` is 3.8 if this machine has that."""
-    folder = tmp_path_factory.mktemp("board")
-    for key in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
-    for name in ("bin", "tmp"):
-        (folder / name).mkdir()
-    oldest = next((Path.home() / ".pyenv/versions").glob("3.8*/bin/python"), Path(sys.executable))
-    (folder / "bin/python3").symlink_to(oldest.resolve())
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    if root := os.getuid() == 0:
-        Path("/run/sshd").mkdir(exist_ok=True)
-    server = (
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nPidFile none\n"
-    )
-    server += f"StrictModes no\nPasswordAuthentication no\nUsePAM {'yes' if root else 'no'}\n"
-    # A login script's greeting comes before anything of ours.
-    server += f"ForceCommand export PATH={folder}/bin:/usr/bin:/bin TMPDIR={folder}/tmp; "
-    server += 'printf Welcome; eval "$SSH_ORIGINAL_COMMAND"\n'
-    client = f"Host *\nHostName 127.0.0.1\nPort {port}\nIdentityFile {folder}/user\nIdentitiesOnly yes\nBatchMode yes\n"
-    client += f"UserKnownHostsFile {folder}/known\nStrictHostKeyChecking accept-new\nLogLevel ERROR\n"
-    client += f"Host shared\nControlMaster auto\nControlPath {folder}/master\nControlPersist 20\n"
-    client += "Host commanded\nRemoteCommand echo mine\nRequestTTY force\n"
-    wrapper = f'#!/bin/sh\nexec {shutil.which("ssh")} -F {write(folder / "ssh_config", client)} "$@"\n'
-    write(folder / "client/ssh", wrapper).chmod(0o755)
-    with subprocess.Popen([SSHD, "-D", "-f", write(folder / "sshd_config", server)]) as daemon:
-        wait_for(lambda: is_listening(port))
-        yield folder
-        daemon.terminate()
+    """Its `python3` is 3.8 if this machine has that."""
+    yield from serving(tmp_path_factory.mktemp("board"), OLDEST)
 
 
 def start(board, tmp_path, *arguments, host="board"):

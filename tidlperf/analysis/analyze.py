@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from tidlperf import layer_types
 from tidlperf.analysis import validity
 from tidlperf.analysis.application import SeenLoop, application_of, call_timed_in, loops_around, of_other_models
 from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
@@ -24,11 +25,14 @@ from tidlperf.analysis.sections.dividing import divided, divided_as_sent
 from tidlperf.analysis.sharing import placed
 from tidlperf.analysis.timing import TimedNetwork, time_networks
 from tidlperf.analysis.yardsticks import contradiction, is_under_floor
+from tidlperf.board.releases import release_name
+from tidlperf.model.types import Model
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Goal, Question, Result, Round
 from tidlperf.profile.types import Environment, Hardware, Layer
 from tidlperf.sorting.sort import sort_tables
+from tidlperf.trace.bench import Bench
 from tidlperf.version import __version__
 
 _FEWEST_CALLS_TO_SHOW_A_RATE = 4
@@ -55,7 +59,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
         divided(profile, choice) if choice else divided_as_sent(profile, inputs.sent or ()) for profile in profiles
     ]
     each = [
-        [*_model_warnings(network), *network.warnings, *profile_warnings(profile)]
+        [*_model_warnings(network), *_input_warnings(network), *network.warnings, *profile_warnings(profile)]
         for network, profile in zip(networks, profiles, strict=True)
     ]
     models = [network.model for network in networks]
@@ -135,19 +139,29 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, loops: Sequenc
 
 
 def _environment(network: TimedNetwork) -> Environment:
-    facts, release = network.facts, network.model.setting("version")
+    facts = network.facts
+    bench = facts.recording.bench if facts.recording else None
     offloaded, total = facts.offloaded_nodes, facts.total_nodes
     if not total and network.model.partition.offloaded is None:  # a compile log may be another build's
         offloaded, total = network.model.number("offloaded_nodes"), network.model.number("total_nodes")
     return Environment(
         machine=facts.recording.machine if facts.recording else None,
         sdk=facts.recording.sdk if facts.recording else None,
-        tools_release=release.value if release else None,
+        tools_release=_tools_release(network.model, bench),
+        bench_inputs=bench.inputs if bench else None,
         debug_level=validity.debug_level(facts, network.model, network.subgraphs),
         offloaded_nodes=offloaded if total else None,
         total_nodes=total or None,
         gst_apps=bool(facts.signs_of("gst-apps")),
     )
+
+
+def _tools_release(model: Model, bench: Bench | None) -> str | None:
+    """Several releases can share a network's version, so one that is stated says more."""
+    if stated := model.setting("version"):
+        return stated.value
+    version = model.net_version or (bench.net_version if bench else None)
+    return release_name(version) if version else None
 
 
 def shared_environment(profiles: Sequence[Profile], question: Question | None) -> Environment:
@@ -159,6 +173,7 @@ def shared_environment(profiles: Sequence[Profile], question: Question | None) -
             sdk=_agreed(environment.sdk for environment in each),
             tools_release=_agreed(environment.tools_release for environment in each),
             debug_level=_agreed(environment.debug_level for environment in each),
+            bench_inputs=_agreed(environment.bench_inputs for environment in each),
             gst_apps=any(environment.gst_apps for environment in each),
         )
     return replace(shared, sdk=question.sdk) if question and question.sdk else shared
@@ -185,6 +200,15 @@ def _in_turns(networks: Sequence[TimedNetwork]) -> Iterator[Round]:
                 1 if count + 1 >= most >= _FEWEST_CALLS_TO_SHOW_A_RATE else count / most for count in counts.values()
             )
             yield Round(tuple(counts), tuple(calls))
+
+
+def _input_warnings(network: TimedNetwork) -> Iterator[Notice]:
+    bench = network.facts.recording.bench if network.facts.recording else None
+    if not bench or bench.failure or bench.inputs == "real":
+        return
+    layers = (layer for subgraph in network.subgraphs for layer in subgraph.layers)
+    if bench.detector or any(layer.type == layer_types.DETECTION_OUTPUT for layer in layers):
+        yield notice(Warn.RANDOM_INPUT)
 
 
 def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:

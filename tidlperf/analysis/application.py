@@ -52,7 +52,7 @@ def loops_around(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[
             peers = [other for other in loops if (other.source, other.traced) == (loop.source, loop.traced)]
             alone = sum(bool(other.calls) for other in peers) == 1
             # The tables are of some loop. One that the hook saw with tracing off is clear of them only beside that.
-            is_untraced = loop.traced is False and any(other.traced for other in loops)
+            is_untraced = loop.source == "bench" or (loop.traced is False and any(other.traced for other in loops))
             seen.append(SeenLoop(loop, not is_untraced, _matched(loop, group, alone=alone)))
     return sorted(seen, key=lambda each: (each.rank, -(each.loop.frame_ms or 0)))
 

@@ -4,24 +4,58 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from tidlperf.messages import Datum
+from msgspec.structs import replace
+
+from tidlperf.board.releases import is_a_version, release_name
+from tidlperf.messages import Datum, Message, message
 from tidlperf.model.types import Model
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.trace.types import FAILURE_SIGNS, Facts, Log, Sign, SignKind
+from tidlperf.trace.bench import Bench, BenchCause
+from tidlperf.trace.types import Facts, Log, Sign, SignKind
 
-# The likeliest cause first. TIDL's own errors come before the general ones that follow from them.
-_CAUSES: dict[SignKind, Warn] = {
+# Errors that say what went wrong. The first one in a log is the cause.
+_TELLING_ERRORS: dict[SignKind, Warn] = {
     "wrong-release": Warn.RUNTIME_FAILED_RELEASE,
     "no-memory": Warn.RUNTIME_FAILED_MEMORY,
     "no-file": Warn.RUNTIME_FAILED_FILE,
-    "named-error": Warn.RUNTIME_FAILED_NAMED,
     "kernel-refused": Warn.RUNTIME_FAILED_KERNEL,
+    "no-channel": Warn.RUNTIME_FAILED_CHANNEL,
+    "leaked": Warn.RUNTIME_FAILED_LEAK,
+    "no-transpose": Warn.RUNTIME_FAILED_SOFTMAX,
+}
+# These follow from another error, so they count only where there is none before them.
+_FOLLOWING_ERRORS: dict[SignKind, Warn] = {
+    "unknown-error": Warn.RUNTIME_FAILED_UNKNOWN,
+    "call-failed": Warn.RUNTIME_FAILED_CALL,
+    "not-loaded": Warn.RUNTIME_FAILED,
     "runtime-failed": Warn.RUNTIME_FAILED,
     "no-state": Warn.RUNTIME_FAILED_STATE,
+}
+_NOT_OFFLOADED: dict[SignKind, Warn] = {
     "no-provider": Warn.NOT_OFFLOADED_PROVIDER,
     "no-soc": Warn.NOT_OFFLOADED_SOC,
     "no-allowed-nodes": Warn.NOT_OFFLOADED_ALLOWED,
     "no-nodes-offloaded": Warn.NOT_OFFLOADED,
+}
+_OF_A_BENCH: dict[BenchCause, Warn] = {
+    "no-runtime": Warn.BENCH_NO_RUNTIME,
+    "no-provider": Warn.BENCH_NO_PROVIDER,
+    "no-delegate": Warn.BENCH_NO_DELEGATE,
+    "on-arm": Warn.BENCH_ON_ARM,
+    "emulation": Warn.HOST_EMULATION,
+    "input": Warn.BENCH_INPUT,
+    "load": Warn.BENCH_LOAD,
+    "call": Warn.BENCH_CALL,
+    "error-printed": Warn.RUNTIME_FAILED_UNKNOWN,
+    "crashed": Warn.BENCH_CRASHED,
+    "hung": Warn.BENCH_HUNG,
+    "no-room": Warn.BENCH_NO_ROOM,
+    "connection": Warn.BENCH_CONNECTION,
+    "stopped": Warn.BENCH_STOPPED,
+    "unfinished": Warn.BENCH_UNFINISHED,
+}
+# Of a log with no failure, the likeliest first.
+_CAUSES: dict[SignKind, Warn] = {
     "compile-log": Warn.NO_TABLE_COMPILE_LOG,
     "artifact": Warn.NO_TABLE_ARTIFACT,
     "profile": Warn.NO_TABLE_PROFILE,
@@ -30,8 +64,6 @@ _CAUSES: dict[SignKind, Warn] = {
     "unread-table": Warn.NO_TABLE_UNREAD,
     "layer-prints": Warn.NO_TABLE_LEVEL,
 }
-# A network's version is the date of its format.
-_RELEASES = {"20250429": "11.0", "20250821": "11.1", "20251208": "11.2"}
 _SESSIONS = {"onnxrt": "onnxrt", "tflitert": "tflitert", "tvmdlr": "tvm", "tvmrt": "tvm", "tidlrt": "tidlrt"}
 _LIBRARIES = {
     "tidl_onnxrt": "onnxrt",
@@ -57,15 +89,23 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
         if unmeasured[index] or (compiled and log.facts.signs_of("emulation")):
             line = log.tables[0].line if log.tables else log.facts.signs_of("emulation")[0].line
             return notice(Warn.HOST_EMULATION_COMPILE_LOG if compiled else Warn.HOST_EMULATION, log.source.name, line)
+    if failure := next(filter(None, map(failure_of, logs)), None):
+        return failure
     runtime = runtime_of(facts, model)
     for kind, cause in _CAUSES.items():
         for log in logs:
             if signs := log.facts.signs_of(kind):
-                return notice(cause, log.source.name, signs[0].line, **_evidence(signs[0], log.facts, runtime))
+                shown = runtime if kind == "layer-prints" else None
+                return notice(cause, log.source.name, signs[0].line, runtime=shown)
+    if facts.recording and facts.recording.bench:
+        return notice(Warn.NO_TABLE_BENCH, logs[-1].source.name)
     if facts.recording and facts.recording.cpu_provider_first:
         return notice(Warn.NOT_OFFLOADED_ORDER, logs[-1].source.name)
     if any(loop.source == "openvx" for loop in facts.loops):
         return notice(Warn.NO_TABLE_OPENVX, logs[-1].source.name)
+    for log in logs:
+        if (errors := log.facts.signs_of("other-error")) and not _ran_to_its_end(log.facts):
+            return notice(Warn.NO_TABLE_ERROR, log.source.name, errors[0].line, error=errors[0].value or None)
     for log in logs:
         if on := [sign for sign in log.facts.signs_of(*_SWITCHES.get(runtime, _SWITCHES["any"])) if sign.value != "0"]:
             return notice(
@@ -85,12 +125,52 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
     return notice(Warn.NO_TABLE, logs[0].source.name if logs else None, runtime=runtime)
 
 
+def _ran_to_its_end(facts: Facts) -> bool:
+    """Then an error of the application's own is not why there is no table."""
+    return bool(facts.every_loop or facts.example_total_ms or (facts.recording and facts.recording.stopped))
+
+
 def failure_of(log: Log) -> Notice | None:
-    """Why a run in a log failed, where others in it did not."""
-    for kind in (kind for kind in _CAUSES if kind in FAILURE_SIGNS):
-        if signs := log.facts.signs_of(kind):
-            return notice(_CAUSES[kind], log.source.name, signs[0].line, **_evidence(signs[0], log.facts, "any"))
+    """Why a run in the log failed, or ran on Arm."""
+    name, facts = log.source.name, log.facts
+    recordings = (*(stretch.facts.recording for stretch in log.stretches), facts.recording)
+    bench = next((recording.bench for recording in recordings if recording and recording.bench_failure), None)
+    cause = _printed_failure(name, facts)
+    if not (bench and bench.failure):
+        return cause
+    if not cause or bench.failure.cause in ("no-runtime", "no-provider", "input"):  # what it printed only follows
+        cause = notice(_OF_A_BENCH[bench.failure.cause], name, error=bench.failure.detail or None)
+    is_unexplained = bench.failure.cause in ("load", "error-printed", "crashed") and not facts.signs_of(
+        *_TELLING_ERRORS
+    )
+    return _with_release_mismatch(cause, bench) if is_unexplained else cause
+
+
+def _printed_failure(name: str, facts: Facts) -> Notice | None:
+    for sign in facts.signs_of(*_TELLING_ERRORS):
+        return notice(_TELLING_ERRORS[sign.kind], name, sign.line, **_evidence(sign))
+    for sign in facts.signs_of("named-error"):
+        return notice(Warn.RUNTIME_FAILED_NAMED, name, sign.line, **_evidence(sign))
+    for sign in facts.signs_of(*_FOLLOWING_ERRORS):
+        return notice(_FOLLOWING_ERRORS[sign.kind], name, sign.line, **_evidence(sign))
+    for kind, cause in _NOT_OFFLOADED.items():
+        for sign in facts.signs_of(kind):
+            return notice(cause, name, sign.line)
     return None
+
+
+def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
+    """Where the runtime names no cause of its own, that is the likeliest one."""
+    version, of_the_board = bench.net_version, bench.board_versions
+    if not (version and of_the_board) or version in of_the_board:
+        return cause
+    mismatch = message(
+        "Release {compiled} compiled it, and release {expected} the board's own models, which is the likely cause.",
+        "Compile with the tools of the board's release.",
+        compiled=release_name(version),
+        expected=release_name(of_the_board[-1]),
+    )
+    return replace(cause, message=Message(cause.message.fact).then(mismatch))
 
 
 def runtime_of(facts: Facts, model: Model) -> str:
@@ -105,27 +185,15 @@ def runtime_of(facts: Facts, model: Model) -> str:
     return loaded.pop() if len(loaded) == 1 else "any"
 
 
-def _evidence(sign: Sign, facts: Facts, runtime: str) -> dict[str, Datum | None]:
-    if sign.kind == "wrong-release":
-        versions = re.fullmatch(r".*0x(\w{8}).*0x(\w{8})", sign.value.lower())
-        return (
-            {"compiled": _release(versions[1]), "expected": _release(versions[2])}
-            if versions
-            else dict.fromkeys(("compiled", "expected"), "an unknown release")
-        )
-    if sign.kind == "runtime-failed":
-        errors = [
-            error_sign.value
-            for error_sign in facts.signs_of("error-line", "runtime-failed")
-            if "_RT_OVX" not in error_sign.value.upper()
-        ]
-        return {"error": next(filter(None, errors), None)}
-    return {"runtime": runtime} if sign.kind == "layer-prints" else {"error": sign.value or None}
+def _evidence(sign: Sign) -> dict[str, Datum | None]:
+    if sign.kind != "wrong-release":
+        return {"error": sign.value or None}
+    if versions := re.fullmatch(r".*0x([0-9a-f]{8}).*0x([0-9a-f]{8})", sign.value.lower()):
+        return {"compiled": _release(versions[1]), "expected": _release(versions[2])}
+    return dict.fromkeys(("compiled", "expected"), "an unknown release")
 
 
-def _release(version: str) -> str:
-    if version in _RELEASES:
-        return f"release {_RELEASES[version]} (0x{version})"
-    earlier = [name for known, name in _RELEASES.items() if known < version]
-    place = f"after {earlier[-1]}" if earlier else f"before {next(iter(_RELEASES.values()))}"
-    return f"a release {place} (0x{version})"
+def _release(digits: str) -> str:
+    version = int(digits, 16)
+    name = f"release {release_name(version)}" if is_a_version(version) else "an unknown release"
+    return f"{name} (0x{digits})"

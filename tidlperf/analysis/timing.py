@@ -261,7 +261,8 @@ def _without_tables(inputs: Inputs, sorting: Sorting, table_required: bool) -> T
     model, facts = inputs.models[0] if inputs.models else inputs.config, _facts_of_all_logs(inputs)
     cause = diagnose(inputs.logs, sorting.unmeasured, facts, model)
     diagnosis, warnings = cast(Diagnosis, cause.code), [cause]
-    if table_required and not (facts.recording or inputs.arm_profile or facts.loops):
+    bench_failed = facts.recording and facts.recording.bench_failure
+    if table_required and (bench_failed or not (facts.recording or inputs.arm_profile or facts.loops)):
         off = validity.tracing_off(model) if diagnosis == "no-table" else None
         hints = [message("{file} has {key} = 0.", file=off.file, key=off.evidence["key"])] if off else []
         raise InputError(diagnosis, cause.located.then(*hints, *(item.located for item in inputs.skipped)))

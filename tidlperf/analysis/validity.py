@@ -12,7 +12,7 @@ from tidlperf.messages import Voice
 from tidlperf.model.types import THROUGHPUT_MODE, Model
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import TimedSubgraph
-from tidlperf.trace.types import ArmProfile, Facts, Log, SignKind
+from tidlperf.trace.types import ArmProfile, Facts, Log, Sign, SignKind, Stretch
 
 _DUMPING_LEVELS = (3, 4, 5)
 _NORMAL_ENDINGS = (None, 0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
@@ -49,11 +49,20 @@ def last_run_failed(logs: Mapping[int, Log]) -> bool:
     """In any of them, since nothing says which log is the newest."""
     for index in _last_parts(logs):
         recording = logs[index].facts.recording
-        if _ends_unmeasured(logs[index]) or (
-            recording and not recording.stopped and recording.exit_status not in _NORMAL_ENDINGS
-        ):
+        if _ends_unmeasured(logs[index]) or _error_among_tables(logs[index].stretches[-1:]):
+            return True
+        if recording and not recording.stopped and recording.exit_status not in _NORMAL_ENDINGS:
             return True
     return False
+
+
+def _error_among_tables(stretches: Sequence[Stretch]) -> Sign | None:
+    """One that came after a run's first table, and so is not of an earlier attempt to load."""
+    for stretch in stretches:
+        for sign in stretch.facts.signs_of("unknown-error", "call-failed"):
+            if stretch.tables and sign.line > stretch.tables[0].line:
+                return sign
+    return None
 
 
 def _last_parts(logs: Mapping[int, Log]) -> list[int]:
@@ -79,7 +88,9 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
         if unmeasured[index] or emulation:
             line = emulation[0].line if emulation else None
             yield notice(Warn.HOST_EMULATION_PART, name, line, tables=unmeasured[index])
-        if failure := failure_of(log):
+        if error := _error_among_tables(log.stretches):
+            yield notice(Warn.FAILED_RUN_AMONG_TABLES, name, error.line, error=error.value or None)
+        elif failure := failure_of(log):
             failed = notice(
                 Warn.FAILED_RUN, name, failure.line, cause=Voice.COMMAND_LINE.say(failure.message).rstrip(".")
             )
@@ -102,7 +113,11 @@ def recording_warnings(logs: Iterable[Log]) -> Iterator[Notice]:
         if unread := log.facts.signs_of("unread-recording"):
             yield notice(Warn.RECORDING_UNREADABLE, log.source.name, unread[0].line)
         for facts in (*(stretch.facts for stretch in log.stretches), log.facts):
-            if facts.recording and facts.recording.exit_status and not facts.recording.stopped:
+            if (
+                facts.recording
+                and facts.recording.exit_status
+                and not (facts.recording.stopped or facts.recording.bench)
+            ):
                 yield notice(Warn.COMMAND_FAILED, log.source.name, status=facts.recording.exit_status)
 
 

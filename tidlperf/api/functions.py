@@ -1,4 +1,4 @@
-"""`load`, `diff` and `compare`."""
+"""`load`, `diff`, `compare` and `bench`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from tidlperf.analysis.options import Options, Way
 from tidlperf.api.results import Comparison, Diff, Report
 from tidlperf.errors import usage
 from tidlperf.inputs.loading import Loaded, load_request
-from tidlperf.inputs.request import FilePath, Paths, Request, Source, listed, make_request
+from tidlperf.inputs.request import FilePath, Paths, Request, Source, as_path, listed, make_request
 from tidlperf.inputs.runs import load_runs
 
 
@@ -120,6 +120,47 @@ def compare(
     return Comparison(
         [Report(run) if isinstance(run, Loaded) else run for run in loaded], budget_ms, notes, percentile, wanted, fps
     )
+
+
+def bench(
+    *models: FilePath,
+    ssh: str | None = None,
+    login: bool = False,
+    python: FilePath | None = None,
+    calls: int | None = None,
+    inputs: Mapping[str, FilePath] | FilePath | None = None,
+    onnx: FilePath | None = None,
+    trace: FilePath | None = None,
+    baseline: FilePath | None = None,
+    **keywords: Any,
+) -> Report | Diff | Comparison:
+    """Run compiled models on a board. One gives a `Report`, two a `Diff`, and more a `Comparison`.
+
+    The keywords are the command line's options, and `load`'s. `inputs` maps the names of inputs to .npy files. The
+    recordings are kept, even when a run fails and raises `InputError`.
+    """
+    from tidlperf.inputs.benching import BenchRequest, run_bench
+
+    by_name = inputs if isinstance(inputs, Mapping) or inputs is None else {"": inputs}
+    wanted = BenchRequest(
+        models=[as_path(model) for item in models for model in listed(item)],
+        ssh=ssh,
+        login=login,
+        python=None if python is None else str(python),
+        calls=calls,
+        inputs=[(name, str(as_path(file))) for name, file in (by_name or {}).items()],
+        model_file=None if onnx is None else as_path(onnx),
+        trace=None if trace is None else as_path(trace),
+        baseline=None if baseline is None else str(as_path(baseline)),
+    )
+    request = make_request(**{**keywords, "sections": _pairs(keywords.get("sections"))})
+    label, limits = wanted.baseline_label, request.options
+    reports = [Report(run) for run in run_bench(wanted, request, load_request)]
+    if wanted.kind == "report":
+        return reports[0]
+    if wanted.kind == "diff":
+        return Diff(reports[0], reports[1], limits.budget_ms, limits.percentile, limits.fps)
+    return Comparison(reports, limits.budget_ms, (), limits.percentile, label, limits.fps, as_given=True)
 
 
 def _read(run: Report | Source, request: Request) -> Report:

@@ -371,10 +371,12 @@ class Comparison(Shown):
         percentile: float | None = None,
         baseline: str | None = None,
         fps: float | None = None,
+        *,
+        as_given: bool = False,
     ) -> None:
         goal = goal_of(Options(budget_ms=budget_ms, fps=fps, percentile=percentile))
         runs = [report._loaded if isinstance(report, Report) else report for report in reports]
-        self._comparison = comparison_of(runs, goal, notes, baseline)
+        self._comparison = comparison_of(runs, goal, notes, baseline, as_given=as_given)
         super().__init__(self._comparison, tuple(path for run in runs for path in run.paths))
 
     @property

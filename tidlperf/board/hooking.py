@@ -15,11 +15,10 @@ from typing import Any
 from tidlperf.board import hook
 from tidlperf.board.call_sites import Sources
 from tidlperf.board.host import read_text
-from tidlperf.board.job import CannotRun, Job, Sink, say
+from tidlperf.board.job import ROWS_A_LINE, CannotRun, Job, Sink, say
 
-_MODULES = ("__init__", "calls", "events", "importing", "runtimes", "sampler")
+_MODULES = ("__init__", "calls", "events", "figures", "importing", "runtimes", "sampler")
 _MOST_PROCESSES, _MOST_PLACEMENTS = 16, 16
-_ROWS_A_LINE = 400  # so that a line of the recording stays under 64 KB
 _OUT_OF_REACH = (
     "The hook cannot reach C++, python -E, -I or -S, or a script that replaces PYTHONPATH: for a login script, give "
     "--login in place of bash -l."
@@ -104,8 +103,8 @@ def _note_calls(process: int, events: Mapping[str, list[Any]], sources: Sources,
         "models": (events["model"], 20),
         "sites": ([{"number": number, **sources.describe(stack)} for number, stack in events["site"]], 20),
         "places": (places, 20),
-        "calls": (with_thread_numbers(events["call"]), _ROWS_A_LINE),
-        "samples": (with_thread_numbers(events["sample"]), _ROWS_A_LINE),
+        "calls": (with_thread_numbers(events["call"]), ROWS_A_LINE),
+        "samples": (with_thread_numbers(events["sample"]), ROWS_A_LINE),
     }
     for (switch_us,) in events["switch"][:1]:
         sink.note({"process": process, "switch_us": switch_us})

@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,6 +23,11 @@ _SOC = re.compile(r"ti,(j721e|j721s2|j784s4|j742s2|j722s|am62a|tda54)")
 _RELEASE_VARIABLES = ("EDGEAI_SDK_VERSION", "EDGEAI_VERSION")
 _LOGIN_SECONDS = 60
 _OPEN_FILES = re.compile(r"^Max open files +(\d+) +(\d+)", re.MULTILINE)
+
+
+def require_linux() -> None:
+    if not sys.platform.startswith("linux"):
+        raise CannotRun("it cannot run here, because it needs Linux. Run it on the board, or add --ssh.", 3)
 
 
 def read_text(path: str | Path) -> str:

@@ -8,11 +8,12 @@ import mmap
 import os
 import re
 import shlex
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tidlperf.board.job import CannotRun, Job, say, write_all
+from tidlperf.board.job import CannotRun, Job, ProgressLine, say, write_all
 
 FORMAT_VERSION = 1
 _HEADER = re.compile(rb"Layer Cycles *,")
@@ -31,7 +32,7 @@ class Destination:
         re.compile(rb"Layer Cycles *,.*\n.{0,200}?\d *, *\d+ *,"),  # a table with a row
         re.compile(rb"Sum of Layer Cycles"),  # a table that came to its end
         re.compile(rb'"loops": \[\{|"samples": \[\['),  # a loop that --profile-loop noted
-        re.compile(rb'"loops": \[\{|"calls": \[\['),  # calls that were timed
+        re.compile(rb'"loops": \[\{|"(?:bench_)?calls": \[\['),  # calls that were timed
         re.compile(rb"dl-inference"),  # a loop that TI's applications timed
     )
 
@@ -96,16 +97,21 @@ class Destination:
 class LogFile:
     """The file and the screen. When either fails, the command still runs to its end."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, progress_line: ProgressLine | None = None) -> None:
+        """With a `progress_line`, the screen shows that in place of the command's output."""
+        self._progress_line = progress_line
         self.error: OSError | None = None
         self.tables = 0
         self.calls = 0
+        self.bench_ms: list[float] = []
+        self.failure = ""  # of a bench
         try:
             self._destination = Destination(path)
             self._file: BinaryIO = self.path.open("ab", buffering=0)
         except OSError as error:
             raise CannotRun(f"{path}: cannot be written ({error.strerror}). Choose another place.", 3) from None
-        self._started, self._showing = False, True
+        self._started = False
+        self._showing = progress_line is None
         self._tail = b"\n"
 
     @property
@@ -123,8 +129,15 @@ class LogFile:
 
     def note(self, facts: Mapping[str, Any]) -> None:
         self.calls += len(facts.get("calls", ()))
+        self.bench_ms += [call[0] / 1000 for call in facts.get("bench_calls", ())]
+        if failure := facts.get("bench_failure"):
+            self.failure = ": ".join(filter(None, failure.values()))
         start = b"" if self._tail.endswith(b"\n") else b"\n"
         self._save(start + f"# tidlperf-record {FORMAT_VERSION} {json.dumps(facts)}\n".encode())
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        if self._progress_line:
+            self._progress_line.show(stage, done, total)
 
     def _save(self, data: bytes) -> None:
         self._tail = (self._tail + data)[-32:]
@@ -138,6 +151,8 @@ class LogFile:
     def close(self, status: int) -> str:
         """Returns what became of an earlier recording."""
         self._file.close()
+        if self._progress_line:
+            self._progress_line.clear()
         if not self._started:
             self._destination.abandon()
             return ""
@@ -165,6 +180,37 @@ def record(job: Job, output: Path, run: Callable[[Job, LogFile], int]) -> int:
         return status or 3
     say(_last_line(log, job, status, earlier))
     return status
+
+
+def record_bench(name: str, output: Path, run: Callable[[LogFile], int]) -> tuple[LogFile, int]:
+    """`run` runs a bench of the model of that name. Returns its recording and its exit status."""
+    status = 1
+    log = LogFile(output, ProgressLine(name))
+    try:
+        status = run(log)
+    finally:
+        earlier = log.close(1 if status else 0)  # a bench that was stopped holds no time
+    if log.error:
+        raise CannotRun(f"{log.path}: is cut short ({log.error.strerror}).{earlier} Make room, and run it again.", 3)
+    say(f"saved the recording in {log.path}.{earlier}")
+    return log, status
+
+
+def _dated_path(folder: Path, name: str) -> Path:
+    """For a model's new recording. No file has that name yet."""
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    path, number = folder / f"{stem}.txt", 1
+    while os.path.lexists(path):
+        number += 1
+        path = folder / f"{stem}-{number}.txt"
+    return path
+
+
+def recording_path(trace: Path | None, name: str, *, is_only_model: bool) -> Path:
+    """`trace` is a file, or else a folder for dated recordings."""
+    if trace and is_only_model and not trace.is_dir():
+        return trace
+    return _dated_path(trace or Path(), name)
 
 
 def _last_line(log: LogFile, job: Job, status: int, earlier: str) -> str:

@@ -1,7 +1,7 @@
 """The board's end of `--ssh`.
 
-A job comes on standard input, and after it each byte is a signal's number. What goes back is a greeting, and then
-packets: a kind, a length, and that many bytes.
+A job comes on standard input, with any files that it lists, and after it each byte is a signal's number. What goes back
+is a greeting, and then packets: a kind, a length, and that many bytes.
 """
 
 from __future__ import annotations
@@ -13,15 +13,16 @@ import signal
 import struct
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tidlperf.board.job import CannotRun, Job, write_all
+from tidlperf.board.bench.passes import bench
+from tidlperf.board.job import BenchJob, CannotRun, Job, write_all
 from tidlperf.board.running import run
 
 GREETING = b"\0tidlperf-record\n"
 PACKET = struct.Struct(">cI")
-OUTPUT, NOTE, END, ALIVE = b"o", b"n", b"e", b"a"
+OUTPUT, NOTE, PROGRESS, END, ALIVE = b"o", b"n", b"p", b"e", b"a"
 _HEARTBEAT_SECONDS = 2
 
 
@@ -44,19 +45,30 @@ class Connection:
     def note(self, facts: Mapping[str, Any]) -> None:
         self.send(NOTE, json.dumps(facts).encode())
 
+    def progress(self, stage: str, done: int, total: int) -> None:
+        self.send(PROGRESS, json.dumps([stage, done, total]).encode())
+
     def send(self, kind: bytes, data: bytes) -> None:
         with self._lock, contextlib.suppress(OSError):
             write_all(1, PACKET.pack(kind, len(data)) + data)
 
 
-def serve(command: Sequence[bytes], *options: Any) -> None:
-    """What runs on the board. The arguments come as bytes, since its locale may be another."""
+def serve_record(command: Sequence[bytes], *options: Any) -> None:
+    """The command comes as bytes, since the board's locale may be another."""
+    job = Job([os.fsdecode(word) for word in command], *options)
+    _serve(lambda connection: run(job, connection, served=True))
+
+
+def serve_bench(*fields: Any) -> None:
+    _serve(lambda connection: bench(BenchJob(*fields), connection, served=True))
+
+
+def _serve(run_job: Callable[[Connection], int]) -> None:
     connection = Connection()
     write_all(1, GREETING)
     threading.Thread(target=connection.keep_alive, daemon=True).start()
     try:
-        job = Job([os.fsdecode(word) for word in command], *options)
-        ending: dict[str, object] = {"status": run(job, connection, served=True)}
+        ending: dict[str, object] = {"status": run_job(connection)}
     except CannotRun as error:
         ending = {"status": error.status, "message": str(error)}
     connection.send(END, json.dumps(ending).encode())

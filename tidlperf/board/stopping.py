@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -20,7 +21,10 @@ _CAUGHT = re.compile(r"^SigCgt:\s*([0-9a-f]+)", re.MULTILINE)
 class Stopper:
     """Asks as Ctrl-C would, and then with SIGTERM where that has a handler. It sends nothing that kills."""
 
-    def __init__(self, group: int, seconds: float | None) -> None:
+    def __init__(self, group: int, seconds: float | None, *, ctrl_c_ends_it: bool = False) -> None:
+        self._ending_signals = [signal.SIGTERM, signal.SIGHUP]
+        if ctrl_c_ends_it:
+            self._ending_signals.append(signal.SIGINT)
         self.time_was_up = False
         self.asked_by: int | None = None  # the signal that we got
         self.gave_up = False
@@ -35,10 +39,15 @@ class Stopper:
 
     def on_signal(self, number: int, _: object = None) -> None:
         """A signal that means "end" starts an orderly stop. Any other is the application's own."""
-        if number not in (signal.SIGTERM, signal.SIGHUP):
+        if number not in self._ending_signals:
             self._send(number)
         elif not self.is_stopping:
             self.asked_by, self._due = number, 0
+
+    def allow(self, seconds: float) -> None:
+        """Gives it that much time from now, unless it is to stop."""
+        if not (self.is_stopping or self.asked_by):
+            self._due = time.monotonic() + seconds
 
     def wait_for_the_rest(self) -> None:
         """Of a group that has had its Ctrl-C."""
@@ -90,6 +99,7 @@ def _handles_sigterm(pid: int) -> bool:
 @contextlib.contextmanager
 def handling(numbers: Sequence[int], handler: Callable[[int, Any], None] | signal.Handlers) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        for number in numbers:
+        # Only the main thread gets signals, and Python lets no other set a handler.
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
             stack.callback(signal.signal, number, signal.signal(number, handler))
         yield

@@ -49,7 +49,9 @@ class Terminal:
         with contextlib.suppress(OSError):
             fcntl.ioctl(self.ours, termios.TIOCSWINSZ, fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8)))
 
-    def start(self, command: Sequence[str], login: Login, stdin: int | None) -> subprocess.Popen[bytes]:
+    def start(
+        self, command: Sequence[str], login: Login, stdin: int | None, pass_fds: Sequence[int] = ()
+    ) -> subprocess.Popen[bytes]:
         import fcntl
         import resource
         import termios
@@ -70,6 +72,7 @@ class Terminal:
                 stdout=self.theirs,
                 stderr=self.theirs,
                 env=login.environment,
+                pass_fds=pass_fds,
                 start_new_session=True,
                 preexec_fn=take_the_terminal,
             )

@@ -20,10 +20,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command(cls=ByPurpose)(commands.bench)
 app.command(cls=ByPurpose)(commands.compare)
 app.command(cls=ByPurpose)(commands.diff)
 app.command(cls=ByPurpose)(commands.graph)
-app.command(short_help="Make one file that records on an offline board.")(commands.pack)
+app.command(short_help="Make one file for a board with no network.")(commands.pack)
 app.command(context_settings={"allow_interspersed_args": False}, short_help="Capture a run, on the board or over ssh.")(
     commands.record
 )
@@ -58,6 +59,7 @@ def overview(
 
     \b
     Examples:
+      tidlperf bench work/yolox --ssh root@board --fps 30
       tidlperf record -o trace.txt -- python3 app.py
       tidlperf report trace.txt --model artifacts
       tidlperf diff before.json trace.txt
@@ -66,7 +68,7 @@ def overview(
 
     Exit status: 0 a result, 1 a gate failed, 2 wrong usage, 3 input that cannot be used.
     """
-    if context.invoked_subcommand != "record":  # whose command must get the user's own environment
+    if context.invoked_subcommand not in ("bench", "record"):  # whose commands must get the user's own environment
         # No BLAS is used, and starting its threads takes as long as a short report.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

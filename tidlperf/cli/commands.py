@@ -1,6 +1,6 @@
 """The commands. Each imports the library when it runs, so that `--help` stays quick."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,10 +16,13 @@ from tidlperf.inputs.request import Request
 from tidlperf.levels import LevelName, level_named
 from tidlperf.messages import Message, Voice
 from tidlperf.units import layer_list
-from tidlperf.views.document import LayerOrder, View
+from tidlperf.views.document import View
 
 if TYPE_CHECKING:
+    from tidlperf.comparison.compare import CompareResult
     from tidlperf.comparison.gate import Outcome, Watch
+    from tidlperf.inputs.loading import Loaded
+    from tidlperf.inputs.runs import Run
     from tidlperf.profile.result import Result
 
 _NO_BUDGET = "{--fail-over-budget} needs {--budget-ms} or {--fps}."
@@ -30,15 +33,9 @@ _NO_BUDGET = "{--fail-over-budget} needs {--budget-ms} or {--fps}."
 def report(
     request: Request,
     traces: options.Traces = None,
-    top: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: 10, or 5 beside sections.")
-    ] = None,
-    order: Annotated[
-        LayerOrder, typer.Option(help="List the slowest layers first, or all of them as they ran.")
-    ] = "cycles",
-    layer: Annotated[
-        str | None, typer.Option(metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
-    ] = None,
+    top: options.Top = None,
+    order: options.Order = "cycles",
+    layer: options.OneLayer = None,
     fail_over_budget: options.FailOverBudget = False,
     format_name: options.DocumentFormat = None,
     output: options.DocumentOutputs = None,
@@ -59,8 +56,12 @@ def report(
     """
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
     loaded = console.read(request, traces, outputs)
+    _write_report(loaded, outputs, View(top=top, order=order, layer=layer), fail_over_budget)
+
+
+def _write_report(loaded: "Loaded", outputs: Sequence[formats.Output], view: View, fail_over_budget: bool) -> None:
     outcomes = _on_budget(loaded.result, loaded.unused) if fail_over_budget else []
-    console.write(loaded.result, [loaded], outputs, View(top=top, order=order, layer=layer), outcomes)
+    console.write(loaded.result, [loaded], outputs, view, outcomes)
 
 
 def _on_budget(result: "Result", unused: Collection[str], obstacle: Message | None = None) -> list["Outcome"]:
@@ -73,12 +74,6 @@ def _on_change(watch: "Watch", percent: float | None) -> list["Outcome"]:
     from tidlperf.comparison.gate import attempted, gate_change
 
     return [] if percent is None else [attempted("fail-above", lambda: gate_change(watch, percent))]
-
-
-def _for_every_run(request: Request) -> Request:
-    """The budget is held against the runs once they are on one clock."""
-    request.options.check()
-    return replace(request, shared=True, options=replace(request.options, budget_ms=None, fps=None, percentile=None))
 
 
 @options.reading("arm_profile", "onnx")
@@ -141,17 +136,27 @@ def diff(
       tidlperf diff --model old-artifacts --model-after artifacts    # no board yet
       tidlperf diff ticket.zip    # a ticket that holds two runs
     """
-    from tidlperf.inputs.runs import diff_of, options_unused
-
     ticket_alone = before and not (after or model_after) and before.suffix.lower() == ".zip"
     if not (after or (request.models and model_after and not before) or ticket_alone):
         raise usage("diff needs two runs; or, with no traces, {--model BEFORE} and {--model-after AFTER}.")
     if str(before) == str(after) == "-":
         raise usage("Only one side can be standard input.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
-    shared = _for_every_run(request)
+    shared = request.for_every_run()
     sides = [(before, shared)] if ticket_alone else [(before, shared), (after, shared.with_model_after(model_after))]
     runs = [console.read(side, [trace] if trace else [], outputs) for trace, side in sides]
+    _write_diff(runs, request, outputs, fail_above, fail_over_budget)
+
+
+def _write_diff(
+    runs: Sequence["Loaded"],
+    request: Request,
+    outputs: Sequence[formats.Output],
+    fail_above: float | None,
+    fail_over_budget: bool,
+) -> None:
+    from tidlperf.inputs.runs import diff_of, options_unused
+
     change = diff_of(runs[0], runs[1] if runs[1:] else None, request.options)
     if fail_over_budget and not change.after.goal.budget_ms:
         raise usage(_NO_BUDGET)
@@ -186,20 +191,119 @@ def compare(
       tidlperf compare nightly/ --baseline baseline.json --fail-above 2% -o history.html -o junit.xml
     """
     from tidlperf.analysis.budget import goal_of
-    from tidlperf.inputs.runs import comparison_of, load_runs, options_unused
+    from tidlperf.inputs.runs import comparison_of, load_runs
 
-    shared, goal = _for_every_run(replace(request, in_brief=True)), goal_of(request.options)
+    shared, goal = replace(request, in_brief=True).for_every_run(), goal_of(request.options)
     if fail_over_budget and not goal.budget_ms:
         raise usage(_NO_BUDGET)
     if list(map(str, runs or ())).count("-") > 1:
         raise usage("Only one run can be standard input.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
     loaded, notes = load_runs(runs or (), lambda sources: console.read(shared, sources, outputs), baseline)
-    comparison = comparison_of(loaded, goal, notes, baseline)
+    _write_comparison(comparison_of(loaded, goal, notes, baseline), loaded, outputs, fail_above, fail_over_budget)
+
+
+def _write_comparison(
+    comparison: "CompareResult",
+    loaded: Sequence["Run"],
+    outputs: Sequence[formats.Output],
+    fail_above: float | None,
+    fail_over_budget: bool,
+) -> None:
+    from tidlperf.inputs.runs import options_unused
+
     outcomes, last = _on_change(comparison.watch, fail_above), comparison.runs[-1]
     if fail_over_budget:
         outcomes += _on_budget(last.result, options_unused(loaded), comparison.order_doubt or last.unreadable)
     console.write(comparison, loaded, outputs, None, [outcome.of_run(last.label) for outcome in outcomes])
+
+
+@console.junit_on_error
+@options.reading("budget_ms", "fps", "percentile", "label")
+def bench(
+    request: Request,
+    models: options.Traces = None,
+    ssh: Annotated[str | None, typer.Option(metavar="HOST", help="Run it there, with your own ssh.")] = None,
+    login: Annotated[bool, typer.Option("--login", help="Always take a login shell's environment.")] = False,
+    python: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The board's Python that has TI's runtime, if it is not found.")
+    ] = None,
+    calls: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="How many calls to time. Default: 200, or as the percentile needs, within 45 s."
+        ),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option("--input", metavar="NAME=FILE.npy", help="A real input, in place of a random one. Repeatable."),
+    ] = None,
+    model_file: Annotated[
+        Path | None, options.path_option("The model file to run, where the folder leaves that open.", "--onnx")
+    ] = None,
+    trace: Annotated[
+        Path | None,
+        options.path_option("The recording, or a folder for recordings. Default: MODEL-DATE-TIME.txt.", metavar="PATH"),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RUN", help="An earlier recording or saved report, or one of the models. Default: the first."
+        ),
+    ] = None,
+    top: options.Top = None,
+    order: options.Order = "cycles",
+    layer: options.OneLayer = None,
+    fail_above: options.FailAbove = None,
+    fail_over_budget: options.FailOverBudget = False,
+    format_name: options.DocumentFormat = None,
+    output: options.DocumentOutputs = None,
+) -> None:
+    """Run a compiled model on a board, and say whether it is fast enough.
+
+    A model is the folder that has its .onnx or .tflite file and its artifacts, here or on the board. Two models give a
+    diff, and more a comparison.
+
+    \b
+    Examples:
+      tidlperf bench work/yolox --ssh root@board --fps 30
+      tidlperf bench work/yolox-16 work/yolox-8 --ssh root@board    # did it help?
+      tidlperf bench work/yolox --ssh root@board --baseline good.json --fail-above 5 -o junit.xml
+    """
+    from tidlperf.analysis.budget import goal_of
+    from tidlperf.board.bench.passes import named_inputs
+    from tidlperf.inputs.benching import BenchRequest, run_bench
+    from tidlperf.inputs.runs import comparison_of
+
+    wanted = BenchRequest(
+        models=models or (),
+        ssh=ssh,
+        login=login,
+        python=python,
+        calls=calls,
+        inputs=named_inputs(inputs or ()),
+        model_file=model_file,
+        trace=trace,
+        baseline=baseline,
+    )
+    # A run takes a minute, so what would be refused after it is refused now.
+    goal, baseline_label = goal_of(request.options), wanted.baseline_label
+    if fail_over_budget and not (goal.budget_ms or (wanted.earlier_run and wanted.kind == "diff")):
+        raise usage(_NO_BUDGET)
+    if fail_above is not None and wanted.kind == "report":
+        raise usage("{--fail-above} needs a second model, or an earlier run as {--baseline}.")
+    if wanted.kind != "report" and (top or layer or order != "cycles"):
+        raise usage("{--top}, {--order} and {--layer} are for the report on one model.")
+    outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
+    console.check_targets(outputs, wanted.kind, list(filter(None, (wanted.earlier_run, trace))))
+    runs = run_bench(wanted, request, lambda each: console.read(each, each.traces, outputs))
+    if wanted.kind == "report":
+        _write_report(runs[0], outputs, View(top=top, order=order, layer=layer), fail_over_budget)
+    elif wanted.kind == "diff":
+        _write_diff(runs, request, outputs, fail_above, fail_over_budget)
+    else:
+        comparison = comparison_of(runs, goal, baseline=baseline_label, as_given=True)
+        _write_comparison(comparison, runs, outputs, fail_above, fail_over_budget)
 
 
 @options.reading("budget_ms", "fps", "percentile", "wall_ms", "arm_profile", "onnx")
@@ -303,12 +407,13 @@ def record(
 def pack(
     output: Annotated[list[Path] | None, options.output_option("Write here. Default: board.pyz.")] = None,
 ) -> None:
-    """Make one file that records on a board with no network. It needs only Python 3.8 there.
+    """Make one file that runs bench and record on a board with no network. It needs only Python 3.8 there.
 
     \b
     Examples:
       tidlperf pack -o board.pyz
-      python3 board.pyz record --enable-tracing --seconds 10 -- python3 app.py    # on the board
+      python3 board.pyz bench /opt/model_zoo/yolox    # on the board
+      python3 board.pyz record --enable-tracing --seconds 10 -- python3 app.py
     """
     from tidlperf.remote.packing import write_packed
 

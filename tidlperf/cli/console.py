@@ -153,7 +153,7 @@ def write(
     view = replace(view or View(), checks=[check for outcome in outcomes for check in outcome.checks])
     if error and not failed:  # standard output has room for one JSON document, which is then the error
         outputs = [output for output in outputs if output.form.name != "json" or output.file]
-    _check_targets(outputs, subject.kind, [path for run in runs for path in run.paths])
+    check_targets(outputs, subject.kind, [path for run in runs for path in run.paths])
     contents = []
     with ProgressBar("Drawing"):
         for output in outputs:
@@ -180,7 +180,7 @@ class _NoVerdict(InputError):
     """A gate could not judge. The outputs are written, and say so."""
 
 
-def _check_targets(outputs: Sequence[formats.Output], kind: str, inputs: Sequence[Path]) -> None:
+def check_targets(outputs: Sequence[formats.Output], kind: str, inputs: Sequence[Path]) -> None:
     for output in outputs:
         if output.file:
             formats.check_target(output.file, output.form, kind, inputs)

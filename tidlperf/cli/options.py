@@ -14,6 +14,7 @@ from tidlperf.cli import console
 from tidlperf.files import path_text
 from tidlperf.inputs.request import make_request
 from tidlperf.socs import SOCS
+from tidlperf.views.document import LayerOrder
 
 # Reading gives a clearer error than the parser would, with the exit status of bad input.
 _UNCHECKED: dict[str, Any] = {"readable": False, "allow_dash": True}
@@ -118,6 +119,13 @@ Sections = Annotated[
         metavar="NAME=SPEC", help="A section of your own, by ids or names: backbone=1-61, tail='decoder/*'. Repeatable."
     ),
 ]
+Top = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: 10, or 5 beside sections.")
+]
+Order = Annotated[LayerOrder, typer.Option(help="List the slowest layers first, or all of them as they ran.")]
+OneLayer = Annotated[
+    str | None, typer.Option(metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
+]
 RunLabel = Annotated[str | None, typer.Option(metavar="TEXT", help="A name for this run, which compare shows.")]
 DocumentFormat = Annotated[formats.DocumentName | None, format_option("text")]
 DocumentOutputs = Annotated[list[Path] | None, output_option("Write here, and not to the screen. Repeatable.")]
@@ -188,6 +196,7 @@ def reading(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 
 _BY_PURPOSE = {
+    "How to run it": ("ssh", "calls", "inputs", "model_file", "python", "login", "trace"),
     "What else is known": ("model", "model_after", "config", "soc", "clock_mhz", "onnx", "wall_ms", "arm_profile"),
     "Which part of the log": ("warmup", "subgraph", "split", "calls_per_frame"),
     "Deadlines and gates": (

@@ -49,6 +49,11 @@ class Request(Struct, frozen=True, kw_only=True):
         named = {name for name, value in asdict(self.options).items() if value is not None}
         return named - OF_ANY_RUN | {name for name, paths in files.items() if paths}
 
+    def for_every_run(self) -> "Request":
+        """Of a diff or a comparison. The budget is held against the runs once they are on one clock."""
+        self.options.check()
+        return replace(self, shared=True, options=replace(self.options, budget_ms=None, fps=None, percentile=None))
+
     def with_model_after(self, model: Paths | None) -> "Request":
         return replace(self, models=_paths(model), model_option="model_after") if model else self
 

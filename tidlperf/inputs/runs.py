@@ -19,7 +19,7 @@ from tidlperf.errors import InputError, TidlperfError, refusal, usage
 from tidlperf.files import cannot_read, decode_text, numbers_in_order, path_text
 from tidlperf.inputs.loading import Loaded, unused_options
 from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, logs_apart, name_of, path_of
-from tidlperf.inputs.order import order_in_time
+from tidlperf.inputs.order import RunOrder, order_in_time
 from tidlperf.inputs.request import Source
 from tidlperf.model.discover import is_build
 from tidlperf.notices import Notice, Warn, notice, ordered
@@ -73,10 +73,18 @@ def _own_diff(ticket: Loaded) -> DiffResult:
 
 
 def comparison_of(
-    runs: Sequence[Run], goal: Goal, notes: Sequence[Notice] = (), baseline: str | None = None
+    runs: Sequence[Run],
+    goal: Goal,
+    notes: Sequence[Notice] = (),
+    baseline: str | None = None,
+    *,
+    as_given: bool = False,
 ) -> CompareResult:
+    """Unless they are to stay `as_given`, runs whose names show their order in time are put in that."""
     first = None if baseline is None else _place_of(baseline, runs)
-    order = order_in_time([path_text(run.origin) for run in runs], baseline=first)
+    order = RunOrder(list(range(len(runs))))
+    if not as_given:
+        order = order_in_time([path_text(run.origin) for run in runs], baseline=first)
     runs = [_if_comparable(runs[place]) for place in order.places]
     notes = [*notes, *order.notices]
     if not (read := [run for run in runs if isinstance(run, Loaded)]):

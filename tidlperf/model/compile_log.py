@@ -35,9 +35,20 @@ def shows_compiling(text: str) -> bool:
     return _ONLY_COMPILING.search(text) is not None
 
 
+def last_compile(text: str) -> str:
+    """TI's tools append each run to one log."""
+    return text[max(0, text.rfind("[Model Compilation Started]")) :]
+
+
+def _last_pass(text: str) -> str:
+    """A float pass plans no memory, so what it says of that is no failure."""
+    _, float_pass, rest = last_compile(text).rpartition("Running float import")
+    return rest.partition("Running fixed point")[2] if float_pass else rest
+
+
 def facts_in(text: str) -> dict[str, str]:
     """As settings. Of several counts, the last is that of the final graph."""
-    facts = {"planning_failed": "1"} if "TIDL_E_DATAFLOW_INFO_NULL" in text else {}
+    facts = {"planning_failed": "1"} if "TIDL_E_DATAFLOW_INFO_NULL" in _last_pass(text) else {}
     if (started := text.rfind("Calibration for ")) >= 0 and "Started]" in text[started : started + 300]:
         facts |= {} if "Calibration Completed" in text[started:] else {"calibration_unfinished": "1"}
     if counts := [found for pattern in _COUNTS for found in re.finditer(pattern, text)]:

@@ -134,6 +134,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     spare: tuple[ModelSubgraph, ...] = ()
     partition: Partition = Partition()
     layer_counts: tuple[int, ...] = ()  # of each subgraph, by its *_net.bin
+    net_version: int | None = None  # from the same file
     settings: tuple[Setting, ...] = ()  # the later wins
     suggestions: tuple[Suggestion, ...] = ()
     problems: tuple[Problem, ...] = ()

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from tidlperf.model.types import ModelLayer
 from tidlperf.records import Number
+from tidlperf.trace.bench import BenchInputs
 from tidlperf.trace.types import Array
 
 Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
@@ -449,3 +450,4 @@ class Environment(Struct, frozen=True, kw_only=True):
     offloaded_nodes: int | None = None
     total_nodes: int | None = None
     gst_apps: bool = False  # edgeai-gst-apps ran it, which chooses the cores itself
+    bench_inputs: BenchInputs | None = None  # what `bench` fed it, if that ran it

@@ -21,7 +21,7 @@ def packed() -> bytes:
         source, compiled = Path(board.__file__).parent, shutil.ignore_patterns("__pycache__")
         # An installed file may be dated 1970, which a zip cannot hold. So only the content is copied.
         shutil.copytree(source, package / "board", ignore=compiled, copy_function=shutil.copyfile)
-        for path in (package / "board", package / "board/hook"):
+        for path in filter(Path.is_dir, package.rglob("*")):
             path.chmod(0o755)
             path.touch()
         (package / "__init__.py").touch()

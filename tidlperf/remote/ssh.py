@@ -7,12 +7,13 @@ import select
 import shlex
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any
 
-from tidlperf.board.job import CannotRun, Job, say, write_all
+from tidlperf.board.job import BenchJob, CannotRun, Job, say, write_all
 from tidlperf.board.log_file import LogFile
-from tidlperf.board.serving import END, GREETING, NOTE, OUTPUT, PACKET
+from tidlperf.board.serving import END, GREETING, NOTE, OUTPUT, PACKET, PROGRESS
 from tidlperf.board.stopping import handling
 from tidlperf.remote.packing import packed
 
@@ -20,18 +21,18 @@ _BOOTSTRAP = """python3 -c 'exec(open(0, "rb", 0, closefd=False).readline())'"""
 # A command in the user's config would stand in the way of ours. The other ends a connection that hangs before it.
 _SSH_OPTIONS = ("-T", "-o", "RemoteCommand=none", "-o", "ServerAliveInterval=10")
 _GRACE_SECONDS, _SILENCE_SECONDS = 5, 30
+_BLOCK_BYTES = 1 << 20
 
 
-def _program(job: Job) -> bytes:
+def _program(function: str, arguments: Sequence[object]) -> bytes:
     """One line of Python. It keeps the packed recorder in memory, so that nothing can be left on the board."""
-    command = [os.fsencode(word) for word in job.command]
     statements = (
         "import os, sys",
         "archive = os.memfd_create('board.pyz')",
         f"os.write(archive, {packed()!r})",
         "sys.path[0] = '/proc/%d/fd/%d' % (os.getpid(), archive)",
-        "from tidlperf.board.serving import serve",
-        f"serve({command!r}, *{tuple(job[1:])!r})",
+        f"from tidlperf.board.serving import {function}",
+        f"{function}(*{tuple(arguments)!a})",
     )
     return "; ".join(statements).encode() + b"\n"
 
@@ -49,6 +50,31 @@ def _without_ctrl_c() -> Iterator[None]:
 
 
 def run_over_ssh(host: str, job: Job, log: LogFile) -> int:
+    command = [os.fsencode(word) for word in job.command]
+    return _serve(host, _program("serve_record", (command, *job[1:])), (), log)
+
+
+def bench_over_ssh(host: str, job: BenchJob, files: Mapping[str, Path], log: LogFile) -> int:
+    """`files` are copied to the board, each under its key."""
+    sizes = {name: path.stat().st_size for name, path in files.items()}
+    program = _program("serve_bench", job._replace(uploads=list(sizes.items())))
+    return _serve(host, program, [(files[name], size) for name, size in sizes.items()], log)
+
+
+def _upload(channel: int, files: Sequence[tuple[Path, int]], log: LogFile) -> None:
+    sent, total = 0, sum(size for _, size in files)
+    for path, size in files:
+        with path.open("rb") as file:
+            for start in range(0, size, _BLOCK_BYTES):
+                log.progress("copying to the board (MB)", sent // 10**6, total // 10**6)
+                wanted = min(_BLOCK_BYTES, size - start)
+                if len(block := file.read(wanted)) < wanted:
+                    raise CannotRun(f"{path}: changed while it was being copied. Run it again.", 3)
+                write_all(channel, block)
+                sent += wanted
+
+
+def _serve(host: str, program: bytes, files: Sequence[tuple[Path, int]], log: LogFile) -> int:
     try:
         with _without_ctrl_c():
             command, pipe = ["ssh", *_SSH_OPTIONS, "--", host, _BOOTSTRAP], subprocess.PIPE
@@ -57,21 +83,24 @@ def run_over_ssh(host: str, job: Job, log: LogFile) -> int:
         raise CannotRun(f"ssh cannot be run ({error.strerror}). Install an OpenSSH client.", 127) from None
     assert ssh.stdin and ssh.stdout
     channel, replies = ssh.stdin.fileno(), ssh.stdout
-    greeted, signals = False, []
+    greeted, is_listening, signals = False, False, []
 
     def pass_on(number: int, _: object) -> None:
         """The second one gives up on a connection that may be dead. The board then stops the application itself."""
         signals.append(number)
         with contextlib.suppress(OSError):
-            if greeted and len(signals) == 1:
+            if is_listening and len(signals) == 1:
                 os.write(channel, bytes([number]))
             else:
                 ssh.terminate()
 
     with ssh, handling([signal.SIGINT, signal.SIGTERM], pass_on):
         with contextlib.suppress(OSError):  # ssh has said why
-            write_all(channel, _program(job))
+            write_all(channel, program)
         greeted = any(line.endswith(GREETING) for line in replies)  # a login script may print first
+        with contextlib.suppress(BrokenPipeError):  # the connection has ended, as receiving will find
+            _upload(channel, files if greeted else (), log)
+        is_listening = greeted  # until now the board would take a signal's number for part of a file
         ending, why = None, f"the connection to {host} ended early"
         try:
             ending = _receive(replies, log) if greeted else None
@@ -91,7 +120,7 @@ def run_over_ssh(host: str, job: Job, log: LogFile) -> int:
         step = f"Check that {shlex.join(['ssh', host, 'python3', '-V'])} works, and gives 3.8 or later."
         raise CannotRun(f"nothing was run on {host}." + ("" if signals else f" {step}"), status)
     say(f"{why}. What came before that is kept.")
-    log.note({"exit_status": status})
+    log.note({"connection_lost": True, "exit_status": status})
     return status
 
 
@@ -104,6 +133,8 @@ def _receive(replies: IO[bytes], log: LogFile) -> dict[str, Any] | None:
             log.output(data)
         elif len(data) == length and kind == NOTE:
             log.note(json.loads(data))
+        elif len(data) == length and kind == PROGRESS:
+            log.progress(*json.loads(data))
         elif len(data) == length and kind == END:
             return dict(json.loads(data))
     return None

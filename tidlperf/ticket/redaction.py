@@ -29,10 +29,11 @@ from tidlperf.notices import Notice, Warn, notice
 from tidlperf.socs import find_soc, part_name
 from tidlperf.ticket import options, vocabulary
 from tidlperf.ticket.text import TextCleaner
+from tidlperf.trace.bench import Bench, BenchFailure
 from tidlperf.trace.header import KNOWN_COLUMNS
 from tidlperf.trace.loops import Loop, Stage, TimedCall
 from tidlperf.trace.recording import Recording, ThreadSample
-from tidlperf.trace.types import ArmProfile, Facts, Label, Log, ProfiledNode, Sign, Stretch, Table
+from tidlperf.trace.types import QUOTED_SIGNS, ArmProfile, Facts, Label, Log, ProfiledNode, Sign, Stretch, Table
 
 _NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
 RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
@@ -121,8 +122,7 @@ class Redactor:
 
     def _facts(self, facts: Facts) -> Facts:
         return Facts(
-            # Line numbers are of the original log, which does not go.
-            signs=tuple(Sign(sign.kind, 0, sign.value, sign.count) for sign in facts.signs),
+            signs=tuple(map(self._sign, facts.signs)),
             offloaded_nodes=facts.offloaded_nodes,
             total_nodes=facts.total_nodes,
             example_total_ms=facts.example_total_ms,
@@ -132,6 +132,24 @@ class Redactor:
             first_core=facts.first_core,
             loops=tuple(map(self._loop, facts.loops)),
             recording=facts.recording and self._recording(facts.recording),
+        )
+
+    def _sign(self, sign: Sign) -> Sign:
+        """Its line's number is of the original log, which does not go."""
+        value = self._text.error(sign.value) if sign.kind in QUOTED_SIGNS else sign.value
+        return Sign(sign.kind, 0, value, sign.count)
+
+    def _bench(self, bench: Bench) -> Bench:
+        failure = bench.failure
+        return Bench(
+            net_version=bench.net_version,
+            board_versions=bench.board_versions,
+            detector=bench.detector and self._level.keeps_architecture,
+            real_inputs=bench.real_inputs,
+            random_inputs=bench.random_inputs,
+            load_us=bench.load_us,
+            first_call_us=bench.first_call_us,
+            failure=failure and BenchFailure(failure.cause, self._text.error(failure.detail)),
         )
 
     def _loop(self, loop: Loop) -> Loop:
@@ -222,6 +240,7 @@ class Redactor:
             stopped=recording.stopped,
             cpu_provider_first=recording.cpu_provider_first,
             loops=tuple(map(self._loop, recording.loops)),
+            bench=recording.bench and self._bench(recording.bench),
         )
 
     def _may_name_variable(self, name: str) -> bool:
@@ -284,6 +303,7 @@ class Redactor:
             name=model.name,  # `contents_of` has numbered them
             subgraphs=subgraphs,
             partition=self._partition(model.partition),
+            net_version=model.net_version,
             settings=tuple(filter(None, map(self._setting, model.settings))),
             suggestions=tuple(map(self._suggestion, model.suggestions)) if self._level.keeps_architecture else (),
             problems=tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),

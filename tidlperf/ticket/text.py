@@ -1,7 +1,7 @@
 """Cleans text for a ticket: a name becomes its alias, and prose loses what is private."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import PurePath
 
 from tidlperf import layer_types
@@ -12,6 +12,7 @@ from tidlperf.model.types import ModelLayer, tensor_name
 from tidlperf.ticket import places, privacy, vocabulary
 
 _WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
+_TIS_OWN = re.compile(r"(?:VX|TIVX|TIDL|MMALIB)_[A-Z0-9_]+|(?:own|tivx|vx)[A-Z][A-Za-z0-9]+")
 _PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
 
 
@@ -109,11 +110,20 @@ class TextCleaner:
         """TI's words about a layer, which quote names. Past `paths`, only known words and small figures stay."""
         if self.level.keeps_names:
             return self.prose(text)
+        return self._only_known_words(text, vocabulary.DIAGNOSTICS)
 
+    def error(self, text: str) -> str:
+        """An unknown line could hold anything. So at every level only known words and TI's own names stay."""
+        words = _WORD.findall(text)
+        tis_own = {word.lower().removeprefix("tidl_") for word in words if _TIS_OWN.fullmatch(word)}
+        safe = {word for word in tis_own if not next(self.secrets.spans(word), None)}
+        return self._only_known_words(text, vocabulary.DIAGNOSTICS | vocabulary.ERROR_WORDS | safe)
+
+    def _only_known_words(self, text: str, known_words: Collection[str]) -> str:
         def word(match: re.Match[str]) -> str:
             bare = match[0].rstrip(".")
             parts = re.sub(r"^TIDL_|(?<=\w)Layer$", "", bare).lower().split("/")
-            known = all(part in vocabulary.DIAGNOSTICS for part in parts)
+            known = all(part in known_words for part in parts)
             if known or (_PLAIN_FIGURE.fullmatch(bare) and (bare not in self._names or len(bare) < 2)):
                 return match[0]
             return self.alias("tensor", bare) if bare in self._names else "..."

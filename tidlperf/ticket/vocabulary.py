@@ -42,6 +42,19 @@ ATTRIBUTE_VALUES = _words(
     reflection forward reverse bidirectional LEFT RIGHT up down
     """
 )
+# What the errors of runtimes are made of.
+ERROR_WORDS = _words(
+    """
+    aborted ack alginit alloc allocate allocation app assert attributeerror buffer bus c7x call calling cannot
+    command compute config context core could cpu create delegate descriptor device disk dumped enough error
+    exceeded exception execute fail failed failure fault file filenotfounderror firmware found function graph handle
+    heap import importerror init initialize invalid invoke ipc kernel left library load loading map mem memory
+    memoryerror module modulenotfounderror named network no node not null object onnxruntime onnxruntimeerror open
+    oserror out parameter parameters permission process remote returned rpmsg run runtimeerror segmentation service
+    shared signal space state status subgraph such target tidl timeout tvmerror typeerror unable unknown valueerror
+    verify version
+    """
+)
 # What the importer's reasons and suggestions are made of.
 DIAGNOSTICS = (
     OPERATORS

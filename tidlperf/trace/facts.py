@@ -7,11 +7,14 @@ from typing import Any
 from msgspec import DecodeError
 from msgspec.structs import replace
 
+from tidlperf.trace.bench import Bench, BenchFailure
 from tidlperf.trace.hooked_loops import CallsPerFrame
+from tidlperf.trace.markers import error_in
 from tidlperf.trace.recording import FORMAT_VERSION, Recording, read_recording
 from tidlperf.trace.types import ERROR_SIGNS, LOG_SIGNS, Facts, Sign, SignKind
 
 _MOST_SIGNS = 200
+_MOST_QUOTES = 20
 _MOST_PRIVATE = 1000
 _MOST_THREADS = 10_000
 _FAILED_TO_OPEN = re.compile(r"could +not|couldn't|cannot|can't|unable|fail|not +found|no +such|missing")
@@ -51,6 +54,8 @@ class FactSheet:
         self._tally = Tally()
         self._recorded: list[dict[str, Any]] = []
         self._recorded_line = 0
+        self._known_error_line = 0
+        self._quotes: set[str] = set()
 
     def note(self, kind: SignKind, line: int, value: str = "") -> None:
         signs = [Sign(kind, line, value)]
@@ -62,10 +67,20 @@ class FactSheet:
         if kind == "no-allowed-nodes":
             if _FAILED_TO_OPEN.search(match.string, max(0, match.start() - 500), match.end() + 80):
                 self.note(kind, line)
-        elif kind in (*ERROR_SIGNS, "error-line"):
+        elif kind in ERROR_SIGNS:
+            self._known_error_line = line
             self.note(kind, line, text[match.start() : match.end()])
         else:
             self.note(kind, line, str(int(match[1])) if match.lastindex else "")
+
+    def note_error_line(self, text: str, line: int) -> None:
+        """A line that has the word "error", or the like. One that is an error, and no known one, is quoted."""
+        if line == self._known_error_line or not (found := error_in(text)):
+            return
+        kind, quote = found
+        if len(self._quotes) < _MOST_QUOTES:
+            self._quotes.add(quote)
+        self.note(kind, line, quote if quote in self._quotes else "")
 
     def keep_private(self, *texts: str) -> None:
         if len(self.private) < _MOST_PRIVATE:
@@ -86,6 +101,10 @@ class FactSheet:
             recorded["threads"].append(fields["thread"])
         if isinstance(fields.get("process"), int):
             _add_rows(recorded["processes"].setdefault(fields["process"], {}), fields)
+        elif "bench_calls" in fields:
+            _add_rows(recorded, {"bench_calls": fields["bench_calls"]})
+        elif isinstance(fields.get("bench"), dict) and isinstance(recorded.get("bench"), dict):
+            recorded["bench"].update(fields["bench"])
         else:
             recorded.update((key, value) for key, value in fields.items() if key not in ("threads", "processes"))
 
@@ -100,11 +119,13 @@ class FactSheet:
             return read_recording(recorded, self._calls_per_frame)
         except DecodeError:
             self.note("unread-recording", self._recorded_line)
+            if "bench" in recorded:  # what cannot be read may be that it failed
+                return Recording(bench=Bench(failure=BenchFailure("unfinished")))
             return None
 
 
 def _add_rows(process: dict[str, Any], fields: dict[str, Any]) -> None:
-    """A long table of the hook's comes in several lines."""
+    """A long table comes in several lines."""
     for key, value in fields.items():
         if isinstance(value, list) and isinstance(process.get(key), list):
             process[key] += value

@@ -171,14 +171,14 @@ def _timed_calls(
             each_ms=each_ms,
             load_ms=None if load_start is None or load_end is None else max(0, load_end - load_start) / 1000,
             first_ms=(first.timed.end - first.timed.start) / 1000,
-            copy_in_ms=_median_of([call.copy_in for call in with_figures], 1e3),
-            on_c7x_ms=_median_of([call.on_c7x for call in with_figures], 1e3),
-            copy_out_ms=_median_of([call.copy_out for call in with_figures], 1e3),
-            ddr_mb=_median_of([call.ddr_bytes for call in with_figures], 1e6) or None,
+            copy_in_ms=median_of([call.copy_in for call in with_figures], 1e3),
+            on_c7x_ms=median_of([call.on_c7x for call in with_figures], 1e3),
+            copy_out_ms=median_of([call.copy_out for call in with_figures], 1e3),
+            ddr_mb=median_of([call.ddr_bytes for call in with_figures], 1e6) or None,
         )
 
 
-def _median_of(figures: Sequence[int | None], unit: float) -> float | None:
+def median_of(figures: Sequence[int | None], unit: float) -> float | None:
     """A counter that has wrapped round gives a figure under 0."""
     known = [figure for figure in figures if figure is not None and figure >= 0]
     return median(known) / unit if known else None

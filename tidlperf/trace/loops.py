@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-LoopSource = Literal["profile-loop", "edgeai-gst-apps", "openvx", "gst-tracers"]  # the most telling first
+LoopSource = Literal["bench", "profile-loop", "edgeai-gst-apps", "openvx", "gst-tracers"]  # the most telling first
 _Ms = Annotated[float, Meta(ge=0, le=1e12)]
 
 _MOST_NAMES, _MOST_CALLS = 200, 100_000

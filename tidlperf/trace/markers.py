@@ -82,13 +82,17 @@ _SIGNS: tuple[tuple[SignKind, str, str], ...] = (
         r"mmalib_(?=cnn_|linalg_)",
         r"[a-z0-9_]{1,80}_init(?:_checkparams)?[ :=]{1,4}(?:status[ :=]{1,4})?-?[1-9]\d{0,8}\b",
     ),
+    ("no-channel", r"unable to create tx channels", r"(?: for cpu \[c7x_\d\])?"),
+    ("leaked", r"exceeded max object descriptors|alloc failed with status = 12\b", ""),
+    ("no-transpose", r"output transpose is not supported on this device", ""),
+    ("call-failed", r"tidl compute invoke failed", ""),
     ("no-state", r"create state function failed", ""),
-    ("runtime-failed", r"tidl_rt_ovx: *error|tvm_rt_ovx: *error", ""),
+    ("not-loaded", r"failed to initialize tidlrt", r"(?: for subgraph)?"),
     ("runtime-failed", r"graph verify failed|tivx_cmd_node_create failed|tidlrt_create failed", ""),
-    ("error-line", r"verify(?= openvx)|create(?= openvx)", r" openvx graph failed"),
-    ("error-line", r"verifying tidl graph", r" \.\.\. failed"),
-    ("error-line", r"node kernel init failed", ""),
-    ("error-line", r"command ack message", r" returned failure cmd_status: -?\d{1,6}"),
+    ("runtime-failed", r"verify(?= openvx)|create(?= openvx)", r" openvx graph failed"),
+    ("runtime-failed", r"verifying tidl graph", r" \.\.\. failed"),
+    ("runtime-failed", r"node kernel init failed", ""),
+    ("runtime-failed", r"command ack message", r" returned failure cmd_status: -?\d{1,6}"),
     ("compile-log", r"tidl tools version|\[tidl import\]|import completed|running calibration|running tidl in pc", ""),
     ("compile-log", r"preliminary subgraphs created", ""),
     ("no-soc", r"soc env var not specified", ""),
@@ -96,12 +100,35 @@ _SIGNS: tuple[tuple[SignKind, str, str], ...] = (
     ("artifact", r"lyrnum|num of layer detected|out-write-memspace", ""),
 )
 
+# Any other error is quoted from where one of these starts. The runtime's own make a run's times mean nothing.
+ERROR_WORD = re.compile(r"error|exception|segmentation fault|aborted")
+_RUNTIME_ERROR = re.compile(
+    r"VX_ZONE_ERROR *:(?! *(?:Enabled|$)|.*Expected version)"
+    r"|\b(?:TIDL\w*|TVM_RT\w*|IPC|MEM|APP|REMOTE_SERVICE|RPMSG) *: *ERROR\b"
+    r"|\[C7x_\d *\][^A-Za-z]{0,40}s:.{0,200}?\b(?:ERROR|Error)\b|\[ONNXRuntimeError\]|\bTVMError:|\bERROR *: *TIDL"
+)
+_OTHER_ERROR = re.compile(
+    r"(?<![\w.])(?:[a-z_][\w.]{0,80}\.)?\w{0,60}(?:Error|Exception): \S|\bERROR\]? *: *\S|\[ERROR\]"
+    r"|Segmentation fault|Bus error|Aborted \(core dumped\)"
+)
+_LONGEST_QUOTE = 200
+
 _ENTRIES = [(name, *parts) for name, parts in _MARKERS.items()] + [(f"sign:{k}", *parts) for k, *parts in _SIGNS]
 # Without groups the search skips quickly to the letters that can open a marker.
 _ANY = re.compile("|".join(opening for _, opening, _ in _ENTRIES))
 _PLAIN_REAL = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,2}|\.[0-9]{4,12})?")
 _PLAIN_CALL = re.compile(" +".join([f"({_PLAIN_REAL.pattern})"] * 3) + r"(?![\d.,])")
 _named: dict[str, tuple[str, re.Pattern[str]]] = {}
+
+
+def error_in(text: str) -> tuple[SignKind, str] | None:
+    """Whose error a line is, and its words without the prefix of time."""
+    text = text[: 10 * _LONGEST_QUOTE]
+    patterns: dict[SignKind, re.Pattern[str]] = {"unknown-error": _RUNTIME_ERROR, "other-error": _OTHER_ERROR}
+    for kind, pattern in patterns.items():
+        if found := pattern.search(text):
+            return kind, " ".join(text[found.start() :].split())[:_LONGEST_QUOTE]
+    return None
 
 
 def has_marker(lowered: str) -> bool:

@@ -12,12 +12,14 @@ from tidlperf import limits
 from tidlperf.errors import too_large
 from tidlperf.files import Input, cannot_read
 from tidlperf.parallel import map_ahead
+from tidlperf.trace.bench import BenchFailure
 from tidlperf.trace.fast import Decoded, decode_block
 from tidlperf.trace.header import Header
 from tidlperf.trace.hooked_loops import CallsPerFrame
+from tidlperf.trace.recording import Recording, failed_bench
 from tidlperf.trace.scanner import Scanner
 from tidlperf.trace.source import Source
-from tidlperf.trace.types import Label, Log
+from tidlperf.trace.types import FAILURE_SIGNS, Label, Log, Stretch
 from tidlperf.trace.unpadded import decode_unpadded
 
 _PERF_CSV = re.compile(r"tidl_trace_(.+)_perf\.csv(?:\.gz)?", re.IGNORECASE)
@@ -54,10 +56,40 @@ def read_log(
     facts, recordings = scanner.sheet.finish()
     described = Input(name, "trace", source.size, source.sha256)
     log = Log(described, scanner.runs.stretches(recordings), facts, frozenset(scanner.sheet.private))
+    for recording in filter(None, recordings):
+        log = _without_times_if_failed(log, recording) if recording.bench else log
     if named := _PERF_CSV.fullmatch(PurePath(name).name):
         for table in log.tables:
             table.label = table.label or Label(subgraph=named[1], last_frame=True)
     return log
+
+
+def _without_times_if_failed(log: Log, bench: Recording) -> Log:
+    """A bench is one measurement. If any part of it failed, neither its calls nor its tables count."""
+    own = [stretch for stretch in log.stretches if stretch.facts.recording is bench]
+    failure = bench.bench_failure or _failure_shown_in(own)
+    if not failure:
+        return log
+    failed = failed_bench(bench, failure)
+    stretches = []
+    for stretch in log.stretches:
+        if stretch.facts.recording is bench:
+            facts = replace(stretch.facts, recording=failed)
+            stretches.append(replace(stretch, tables=(), facts=facts, ends_in_failure=True))
+        else:
+            stretches.append(stretch)
+    facts = replace(log.facts, recording=failed) if log.facts.recording is bench else log.facts
+    return replace(log, stretches=tuple(stretches), facts=facts)
+
+
+def _failure_shown_in(stretches: list[Stretch]) -> BenchFailure | None:
+    if any(stretch.facts.signs_of(*FAILURE_SIGNS) for stretch in stretches):
+        return BenchFailure("error-printed")
+    tables = [table for stretch in stretches for table in stretch.tables]
+    is_emulated = any(stretch.facts.signs_of("emulation") for stretch in stretches)
+    if is_emulated or any(table.modelled or (len(table.ids) and not table.cycles.any()) for table in tables):
+        return BenchFailure("emulation")
+    return None
 
 
 def refuse_too_many_tables(name: str, stream: IO[bytes]) -> None:

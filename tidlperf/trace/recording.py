@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tidlperf.records import Number, from_json, to_line
 from tidlperf.socs import MOST_CORES
+from tidlperf.trace.bench import Bench, BenchCall, BenchFailure, bench_loop
 from tidlperf.trace.calls import HookedProcess
 from tidlperf.trace.hooked_loops import CallsPerFrame, hooked_loops
 from tidlperf.trace.loops import Loop
@@ -51,6 +52,11 @@ class Recording(Struct, frozen=True, kw_only=True):
     placements: tuple[Placement, ...] = ()
     cpu_provider_first: bool = False
     loops: tuple[Loop, ...] = ()
+    bench: Bench | None = None
+
+    @property
+    def bench_failure(self) -> BenchFailure | None:
+        return self.bench.failure if self.bench else None
 
     def placement_of(self, folder: str | None) -> Placement:
         """Of the model in that folder, or else of all. Nothing is known where they differ."""
@@ -59,11 +65,31 @@ class Recording(Struct, frozen=True, kw_only=True):
         return Placement(folder, *cores.pop()) if len(cores) == 1 else Placement()
 
 
+def failed_bench(recording: Recording, failure: BenchFailure) -> Recording:
+    """It keeps no time, so that none can be shown."""
+    assert recording.bench
+    bench = replace(recording.bench, failure=failure, load_us=None, first_call_us=None)
+    return replace(recording, bench=bench, loops=())
+
+
+def _with_bench_outcome(recording: Recording, bench: Bench, fields: dict[str, Any]) -> Recording:
+    calls = msgspec.convert(fields.get("bench_calls", ()), tuple[BenchCall, ...])
+    if "bench_failure" in fields:
+        return failed_bench(recording, msgspec.convert(fields["bench_failure"], BenchFailure))
+    if fields.get("connection_lost"):
+        return failed_bench(recording, BenchFailure("connection"))
+    if recording.exit_status != 0 or not calls:
+        return failed_bench(recording, BenchFailure("unfinished"))
+    return replace(recording, loops=(bench_loop(bench, calls),))
+
+
 def read_recording(fields: dict[str, Any], calls_per_frame: CallsPerFrame = ()) -> Recording:
-    """The hook's `processes` become loops, and are not kept."""
+    """The hook's `processes` and a bench's calls become loops, and are not kept."""
     processes = msgspec.convert(list(fields.get("processes", {}).values()), tuple[HookedProcess, ...])
     recording = from_json(Recording, to_line({key: value for key, value in fields.items() if key != "processes"}))
     recording = replace(recording, loops=(*recording.loops, *hooked_loops(processes, calls_per_frame)))
+    if recording.bench:
+        recording = _with_bench_outcome(recording, recording.bench, fields)
     if recording.c7x_mhz is not None and not 1 <= recording.c7x_mhz <= 100_000:
         raise DecodeError("the clock is out of range")
     cores = (core for placement in recording.placements for core in (placement.core, placement.first_core))

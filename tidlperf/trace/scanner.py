@@ -14,7 +14,7 @@ from tidlperf.socs import MOST_CORES
 from tidlperf.trace.facts import FactSheet
 from tidlperf.trace.header import Header, find_header
 from tidlperf.trace.hooked_loops import CallsPerFrame
-from tidlperf.trace.markers import call_times, next_marker
+from tidlperf.trace.markers import ERROR_WORD, call_times, next_marker
 from tidlperf.trace.rows import whole_number
 from tidlperf.trace.runs import RunBuilder
 from tidlperf.trace.tables import TableBuilder
@@ -73,6 +73,9 @@ class Scanner:
                 raise too_large(self.name, f"stray 'Layer Cycles' in line {line}", limits.COLUMNS)
             position = end or match.end()
             self._since = end or self._since
+        if ERROR_WORD.search(lowered):
+            # The text of a note is data.
+            self.sheet.note_error_line(text.partition("# tidlperf-")[0], line)
         self.tables.add_text(text[self._since :], line)
 
     def end_stretch(self, *, last: bool = False) -> None:
@@ -273,7 +276,7 @@ class Scanner:
     def _on_recorded(self, version: int, fields: dict[str, Any] | None) -> None:
         """A recording starts with its command, and ends with the command's exit status."""
         starts = bool(fields and "command" in fields)
-        if starts:
+        if starts or (fields and "bench_pass" in fields):
             self.end_stretch()
         self.sheet.add_recorded(version, fields, self._line)
         if fields and "exit_status" in fields and not starts:

@@ -33,9 +33,16 @@ SignKind = Literal[
     "no-file",
     "named-error",
     "kernel-refused",
+    "no-channel",
+    "leaked",
+    "no-transpose",
+    "call-failed",
+    "not-loaded",
     "no-state",
+    "unknown-error",  # the runtime's
+    "other-error",  # anyone's
     "profile",
-    "error-line",
+    "error-line",  # only in stored tickets, beside runtime-failed
     "runtime",
     "gst-apps",
     "compile-log",
@@ -53,9 +60,17 @@ ERROR_SIGNS: tuple[SignKind, ...] = (
     "no-file",
     "named-error",
     "kernel-refused",
+    "no-channel",
+    "leaked",
+    "no-transpose",
+    "call-failed",
+    "not-loaded",
     "runtime-failed",
     "no-state",
+    "unknown-error",
 )
+# Their values are whole lines, which may hold a name or a path.
+QUOTED_SIGNS: tuple[SignKind, ...] = ("unknown-error", "other-error")
 FAILURE_SIGNS: tuple[SignKind, ...] = (*ERROR_SIGNS, "no-provider", "no-soc", "no-allowed-nodes", "no-nodes-offloaded")
 # These are about the file as a whole, and belong to no run in it.
 LOG_SIGNS: tuple[SignKind, ...] = ("runtime", "compile-log", "artifact", "profile")
@@ -132,7 +147,7 @@ class CallSummary(Struct, frozen=True):
 
 
 class Sign(Struct, frozen=True):
-    """A line that bears on whether the tables can be trusted. `value` is a number or a fixed phrase."""
+    """A line that bears on whether the tables can be trusted. `value` is a number, a fixed phrase or a quote."""
 
     kind: SignKind
     line: int

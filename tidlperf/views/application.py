@@ -17,6 +17,7 @@ from tidlperf.views.document import Grid, Line
 from tidlperf.views.drawing import Swatch
 
 _SOURCES: dict[LoopSource, str] = {
+    "bench": "bench",
     "profile-loop": "the recorder",
     "edgeai-gst-apps": "edgeai-gst-apps",
     "openvx": "OpenVX",

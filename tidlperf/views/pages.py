@@ -316,7 +316,6 @@ def _footer(result: Result) -> Iterator[Item]:
         "SoC ": result.soc and result.soc.name,
         "": environment.machine,
         "SDK ": environment.sdk,
-        "tools ": environment.tools_release,
     }
     yield Line(" · ".join(label + text for label, text in known.items() if text))
     for subgraph in (subgraph for subgraph in result.subgraphs if subgraph.frames):

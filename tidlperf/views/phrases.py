@@ -49,7 +49,7 @@ _WALL_SOURCES = {
     "arm-profile": "from the profile",
     "example-line": "TI's example's mean",
     "application": "as the application timed it",
-    "untraced-application": "as the application timed it, untraced",
+    "untraced-application": "timed with tracing off",
 }
 _CLOCK_SOURCES = {
     "option": "from {--clock-mhz}",
@@ -94,6 +94,8 @@ def times(calls: float) -> str:
 def _frames(result: Result) -> str | None:
     if not result.only:
         return f"{len(result.profiles):,} networks"
+    if (inputs := result.environment.bench_inputs) and result.only.untraced_calls_ms:
+        return f"{plural(len(result.only.untraced_calls_ms), 'call')} on {inputs} input"
     if not (result.origin.measured and result.subgraphs):
         return None
     subgraph = min(result.subgraphs, key=lambda subgraph: subgraph.frames_used)
@@ -113,7 +115,18 @@ def frames_left_out(subgraph: Subgraph) -> str:
 def heading(result: Result, voice: Voice) -> list[str]:
     timed = result.budget or not all(profile.only_floors for profile in result.profiles)
     stated_clock = clock(result, voice) if result.subgraphs and timed else None
-    return list(filter(None, (title(result), scope(result), _frames(result), stated_clock)))
+    return list(filter(None, (title(result), scope(result), _frames(result), stated_clock, release(result))))
+
+
+def release(result: Result) -> str | None:
+    name = result.environment.tools_release
+    return f"compiled by release {name}" if name else None
+
+
+def start_up(profile: Profile) -> str | None:
+    if profile.load_ms is None or profile.first_call_ms is None:
+        return None
+    return f"loading takes {profile.load_ms:,.0f} ms, and the first call {millis(profile.first_call_ms)} ms"
 
 
 def scope(result: Result) -> str | None:

@@ -17,7 +17,7 @@ from tidlperf.views.document import CONTINUED, TOP, Block, Document, Grid, Line,
 from tidlperf.views.sharing import sharing_grid
 
 _CHANGES, _QUESTIONS = 5, 2
-_ON_SCREEN = ("Compiler", "Batch", "Outliers")  # the page has the other facts
+_ON_SCREEN = ("Compiler", "Batch", "Outliers", "Start-up")  # the page has the other facts
 _FEW_LAYERS = 5
 _SECTIONS = 5
 _NETWORKS = 6
@@ -129,6 +129,7 @@ def facts(result: Result) -> list[Line]:
         lines += [("Frames", phrases.spread(subgraph, profile))] if lone else []
         lines += [("Outliers", outliers if lone else outliers and f"subgraph {subgraph.index + 1}: {outliers}")]
     if only := result.only:
+        lines.append(("Start-up", phrases.start_up(only) if only.environment.bench_inputs else None))
         if only.breakdown and only.breakdown.parts.kernel < _LOW_KERNEL_SHARE * only.breakdown.cycles:
             lines.append(("Breakdown", f"{phrases.total_breakdown(only)} (inferred)"))
         fetched = only.weights and only.weights.persistent is False

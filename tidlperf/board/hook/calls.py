@@ -10,6 +10,7 @@ from time import thread_time
 
 from . import sampler
 from .events import SAMPLING, note, now_us
+from .figures import runtimes_figures
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 _MOST_CALLS = 100_000  # of a process
 _MOST_SITES = 200
 _MOST_ASKED = 300  # calls of a model after which the runtime's own figures are taken
-_PHASES = ("copy_in", "proc", "copy_out")
 
 
 class _Model:
@@ -69,7 +69,7 @@ def _note_call(session: object, start: int, end: int, cpu_before: int, cpu_after
         model.noted_in = os.getpid()
         note("model", *model.facts)
     model.calls += 1
-    figures = _runtimes_figures(session) if model.calls <= _MOST_ASKED else ()
+    figures = runtimes_figures(session) if model.calls <= _MOST_ASKED else ()
     if not figures:
         model.calls = _MOST_ASKED  # it has none, so it is not asked again
     note("call", get_ident(), model.number, _site(), start, end, cpu_before, cpu_after, *figures)
@@ -89,19 +89,3 @@ def _site() -> int | None:
         _sites[stack] = next(_numbers)
         note("site", _sites[stack], [(sampler.located(file), name, line) for file, name, line, _ in reversed(stack)])
     return _sites.get(stack)
-
-
-def _runtimes_figures(session: Any) -> tuple[int, ...]:
-    """The last call's copy-in, C7x time and copy-out in microseconds, and its DDR bytes. Empty if it has none."""
-    try:
-        stamps = (getattr(session, "get_TI_benchmark_data", None) or session.get_performance)()
-        spans = []
-        for phase in _PHASES:
-            starts = [key for key in stamps if key.startswith("ts:") and key.endswith(f"{phase}_start")]
-            spans.append(sum(int(stamps[key[: -len("start")] + "end"]) - int(stamps[key]) for key in starts) // 1000)
-        ddr = sum(
-            int(stamps.get(f"ddr:{way}_end", 0)) - int(stamps.get(f"ddr:{way}_start", 0)) for way in ("read", "write")
-        )
-    except Exception:
-        return ()
-    return (*spans, ddr)

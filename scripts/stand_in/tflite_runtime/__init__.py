@@ -1,0 +1,1 @@
+"""A stand-in for TFLite with TI's delegate. It runs no model."""

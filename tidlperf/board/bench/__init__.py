@@ -1,0 +1,1 @@
+"""`bench` on the board: a small application of ours that calls one compiled model, and the code that runs it."""

@@ -1,0 +1,180 @@
+"""Finds a compiled model's file and artifacts, on the PC or on the board."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tidlperf.board.bench.onnx_file import read_onnx_facts
+from tidlperf.board.host import read_text
+from tidlperf.board.job import CannotRun
+from tidlperf.board.releases import net_version
+
+MODEL_SUFFIXES = (".onnx", ".tflite")
+_ALLOWED, _METADATA = "allowedNode.txt", "onnxrtMetaData.txt"
+_NETWORK, _IO = "*_net.bin", "*_io_1.bin"
+_NOT_THE_BUILD = ("tidl32", "inspect", "tidl", "tempDir")  # a float build, an inspector, and a link to the folder
+_UNTELLING_NAMES = ("", "artifacts", "tempDir", "model")
+_CONFIGS = ("param.yaml", "config.yaml", "result.yaml")
+_STATED_MODEL = re.compile(r"^\s*(?:- )?model_path: *[\"']?([^\"'\r\n]+)", re.MULTILINE)
+_STATED_DETECTOR = re.compile(r"task_type: *[\"']?\w*detection|meta_arch_type[\"']?: *[0-9]")
+
+
+class CompiledModel(NamedTuple):
+    file: Path
+    artifacts: Path
+
+    @property
+    def is_onnx(self) -> bool:
+        return self.file.suffix.lower() == ".onnx"
+
+    @property
+    def net_version(self) -> int | None:
+        """Of the newest network, since an earlier build's may lie beside it."""
+        return net_version(max(self.artifacts.glob(_NETWORK), key=lambda path: path.stat().st_mtime))
+
+    @property
+    def compiled_nodes(self) -> int | None:
+        """How many nodes the compiler saw, after ONNX Runtime's optimization."""
+        counts = re.findall(r"^numGraphNodes=([0-9]+)", read_text(self.artifacts / _METADATA), re.MULTILINE)
+        return int(counts[-1]) if counts else None
+
+    @property
+    def offloaded_nodes(self) -> int:
+        """The file has the count of subgraphs, and for each one its count of nodes and their numbers."""
+        numbers = re.findall(r"[0-9]+", read_text(self.artifacts / _ALLOWED))
+        return len(numbers) - 1 - int(numbers[0]) if numbers else 0
+
+    @property
+    def is_detector(self) -> bool:
+        if _STATED_DETECTOR.search(_config_text(self.artifacts)):
+            return True
+        if not self.is_onnx:
+            return b"TFLite_Detection_PostProcess" in self.file.read_bytes()
+        facts = read_onnx_facts(self.file)
+        return facts is not None and "NonMaxSuppression" in facts.operators
+
+    def files_to_load(self) -> dict[str, Path]:
+        """All that the runtime reads, by its path in a work folder. The rest is often the bulk."""
+        files = {f"model/{self.file.name}": self.file}
+        facts = read_onnx_facts(self.file) if self.is_onnx else None
+        for name in facts.weight_files if facts else ():
+            if os.path.isabs(name) or ".." in Path(name).parts:  # noqa: PTH117
+                raise CannotRun(f"{self.file}: keeps weights outside its folder, in {name}. Save it as one file.", 3)
+            files[f"model/{name}"] = self.file.parent / name
+        for pattern in (_ALLOWED, _METADATA, _NETWORK, _IO):
+            files.update({f"artifacts/{path.name}": path for path in sorted(self.artifacts.glob(pattern))})
+        # The configs say whether it is a detector.
+        files.update({path.name: path for path in _configs(self.artifacts)})
+        return files
+
+
+def name_of(path: Path) -> str:
+    """What a user would call the model at that path."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its name
+    if path.suffix.lower() in MODEL_SUFFIXES:
+        path = path.with_suffix("")
+    return next((part for part in reversed(path.parts[1:]) if part not in _UNTELLING_NAMES), "model")
+
+
+def find_model(path: Path, model_file: Path | None = None) -> CompiledModel:
+    """`path` is a work folder, an artifacts folder, or a model file beside or under either."""
+    try:
+        path.stat()
+        if model_file:
+            model_file.stat()
+        if path.is_dir():
+            artifacts = _artifacts_in(path)
+        elif path.suffix.lower() in MODEL_SUFFIXES:
+            artifacts, model_file = _artifacts_of_file(path), model_file or path
+        else:
+            raise CannotRun(f"{path}: is no compiled model. Name the folder that has the model and its artifacts.", 3)
+        model = CompiledModel(model_file or _model_file_for(artifacts, path), artifacts)
+        _require_whole(model)
+    except OSError as error:
+        raise CannotRun(f"{error.filename or path}: cannot be read ({error.strerror}). Check the path.", 3) from None
+    return model
+
+
+def _holds_artifacts(folder: Path) -> bool:
+    return any(next(folder.glob(pattern), None) for pattern in (_ALLOWED, _NETWORK, "deploy_lib.so*"))
+
+
+def _artifacts_in(folder: Path) -> Path:
+    if _absolute(folder).name == "tempDir":
+        folder = _absolute(folder).parent
+    for candidate in (folder / "artifacts", folder):
+        if _holds_artifacts(candidate):
+            return candidate
+    children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in _NOT_THE_BUILD]
+    holders = [child for child in children if _holds_artifacts(child) or _holds_artifacts(child / "artifacts")]
+    if len(holders) == 1:
+        return _artifacts_in(holders[0])
+    if holders:
+        raise CannotRun(f"{folder}: holds several compiled models ({_names(holders)}). Name each one to run.", 3)
+    raise CannotRun(f"{folder}: holds no TIDL artifacts, such as {_ALLOWED}. Compile the model first.", 3)
+
+
+def _artifacts_of_file(file: Path) -> Path:
+    folder = _absolute(file.parent) if file.parent.name in ("", "..") else file.parent
+    if folder.name == "model" and not _holds_artifacts(folder / "artifacts"):
+        folder = folder.parent
+    return _artifacts_in(folder)
+
+
+def _model_file_for(artifacts: Path, named: Path) -> Path:
+    """The one in `model/` comes first, since compiling may have edited the original."""
+    above = _absolute(artifacts).parent
+    is_onnx = (artifacts / _METADATA).exists()
+    stated = {Path(name.strip()).name for name in _STATED_MODEL.findall(_config_text(artifacts))}
+    for folder in (artifacts / "model", above / "model", artifacts, above, above.parent):
+        files = sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in MODEL_SUFFIXES)
+        for_its_runtime = [file for file in files if (file.suffix.lower() == ".onnx") == is_onnx]
+        files = [file for file in files if file.name in stated] or for_its_runtime or files
+        if len(files) == 1 and (folder != above.parent or _absolute(named) == folder or files[0].name in stated):
+            return files[0]
+        if files and folder != above.parent:
+            raise CannotRun(f"{folder}: holds several model files ({_names(files)}). Name one with --onnx.", 3)
+    _refuse_tvm(artifacts)
+    raise CannotRun(f"{named}: has artifacts, but no .onnx or .tflite file. Name that with --onnx.", 3)
+
+
+def _refuse_tvm(artifacts: Path) -> None:
+    if next(artifacts.glob("deploy_lib.so*"), None):
+        remedy = "Run your own application under 'tidlperf record --enable-tracing'."
+        raise CannotRun(f"{artifacts}: was compiled for TVM, which bench does not run. {remedy}", 3)
+
+
+def _require_whole(model: CompiledModel) -> None:
+    """With a file missing, the runtime may run the model on Arm and not say so."""
+    _refuse_tvm(model.artifacts)
+    if model.file.suffix.lower() not in MODEL_SUFFIXES:
+        raise CannotRun(f"{model.file}: is no .onnx or .tflite file.", 3)
+    needed = [_ALLOWED, _NETWORK, _IO]
+    if model.is_onnx:
+        needed.append(_METADATA)
+    if missing := [pattern for pattern in needed if not any(model.artifacts.glob(pattern))]:
+        remedy = "Copy the whole folder that compiling wrote, or compile again."
+        raise CannotRun(f"{model.artifacts}: has no {' and no '.join(missing)}, so it cannot load. {remedy}", 3)
+    for path in model.files_to_load().values():
+        path.open("rb").close()
+
+
+def _configs(artifacts: Path) -> list[Path]:
+    folders = (artifacts, _absolute(artifacts).parent)
+    return [folder / name for folder in folders for name in _CONFIGS if (folder / name).is_file()]
+
+
+def _config_text(artifacts: Path) -> str:
+    return "\n".join(map(read_text, _configs(artifacts)))
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its name
+
+
+def _names(paths: Sequence[Path]) -> str:
+    return ", ".join(path.name for path in paths[:5])

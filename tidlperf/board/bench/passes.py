@@ -1,0 +1,243 @@
+"""Runs a bench on this machine: a pass with tracing off for the call's time, and one with it on for the layers."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tidlperf.board import host
+from tidlperf.board.bench import setup
+from tidlperf.board.bench.compiled import CompiledModel, find_model
+from tidlperf.board.bench.runner import Pass, Stage
+from tidlperf.board.bench.sessions import Failure
+from tidlperf.board.job import ROWS_A_LINE, BenchJob, CannotRun, Sink, say
+from tidlperf.board.relaying import leave_running, passing_on, relay, without_new_csv_files
+from tidlperf.board.releases import release_name
+from tidlperf.board.stopping import Stopper, handling
+from tidlperf.board.terminal import Terminal, c7x_logger, take
+
+FAILED = 3
+MOST_CALLS = 100_000
+_USUAL_CALLS = 200
+_WARM_UP = Stage("warming up", calls=10, fewest=1, seconds=5)
+_TIMED = Stage("timing calls", calls=_USUAL_CALLS, fewest=5, seconds=45)
+_TRACED = Stage("tracing layers", calls=21, fewest=3, seconds=10)  # the first table is a warm-up
+_SILENT_SECONDS = 300  # with no progress, after which a load or a call has hung
+_POLL_SECONDS = 0.1
+# After these the runtime goes on, and its times mean nothing. The PC tells which error it was.
+_ERROR = re.compile(rb"VX_ZONE_ERROR *:(?! *Enabled)[^\n]*\n|_RT_OVX: *ERROR[^\n]*\n")
+_OFFLOADED = re.compile(rb"Offloaded Nodes[- ]+([0-9]+)\b.*\n|\b([0-9]+) nodes delegated")
+_TABLE = re.compile(rb"Layer Cycles *,")
+
+
+def named_inputs(texts: Iterable[str]) -> list[tuple[str, str]]:
+    """From NAME=FILE, or from FILE alone."""
+    pairs = []
+    for text in texts:
+        name, _, file = text.partition("=")
+        pairs.append((name, file) if file and not os.path.exists(text) else ("", text))  # noqa: PTH110
+    return pairs
+
+
+def check_job(job: BenchJob) -> None:
+    if job.calls is not None and not 1 <= job.calls <= MOST_CALLS:
+        raise CannotRun(f"--calls must be from 1 to {MOST_CALLS:,}.", 2)
+    names = [name for name, _ in job.inputs]
+    if len(set(names)) < len(names) or ("" in names and len(names) > 1):
+        raise CannotRun("Give --input once for each input of the model, as NAME=FILE.npy.", 2)
+
+
+class _Stopped(Exception):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _raise_stopped(number: int, _: object) -> None:
+    raise _Stopped(number)
+
+
+def bench(job: BenchJob, sink: Sink, root: Path = Path("/"), *, served: bool = False) -> int:
+    """Returns 0, `FAILED`, or 128 plus the signal that stopped it. The recording says why it failed."""
+    host.require_linux()
+    run = _Bench(job, sink, root, served)
+    status, failure = FAILED, None
+    try:
+        with handling((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), _raise_stopped):
+            run.in_a_temporary_folder()
+        status = 0
+    except Failure as error:
+        failure = {"cause": error.cause, "detail": error.detail[:1000]}
+    except _Stopped as stopped:
+        status, failure = 128 + stopped.number, {"cause": "stopped"}
+    run.note_start(dict(os.environ))
+    if failure:
+        sink.note({"bench_failure": failure})
+    sink.note({"exit_status": status})
+    return status
+
+
+class _Bench:
+    def __init__(self, job: BenchJob, sink: Sink, root: Path, served: bool) -> None:
+        self._job, self._sink, self._root, self._served = job, sink, root, served
+        self._has_started = False
+        self._facts: dict[str, Any] = {}
+
+    def note_start(self, environment: Mapping[str, str]) -> None:
+        """Once, however far it gets."""
+        if not self._has_started:
+            self._has_started = True
+            facts = host.board_facts(self._root, environment)
+            self._sink.note({"command": ["tidlperf", "bench"], **facts, "bench": self._facts})
+
+    def in_a_temporary_folder(self) -> None:
+        with contextlib.ExitStack() as stack:
+            folder = None
+            try:
+                try:
+                    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidlperf-")))
+                finally:
+                    setup.receive(self._job.uploads, folder)
+                runner_folder = setup.install_runner(folder)
+            except OSError as error:
+                raise Failure("no-room", error.strerror or "") from None
+            self._measure(folder, runner_folder)
+
+    def _measure(self, received: Path, runner_folder: Path) -> None:
+        job = self._job
+
+        def located(path: str) -> Path:
+            was_sent = any(name == path or name.startswith(f"{path}/") for name, _ in job.uploads)
+            return received / path if was_sent else Path(os.path.expanduser(path))  # noqa: PTH111
+
+        model = find_model(located(job.model), located(job.model_file) if job.model_file else None)
+        self._check_release(model)
+        self._sink.progress("starting the runtime", 0, 0)
+        runner = setup.choose_runner(job, model, runner_folder)
+        self._facts.update(detector=model.is_detector, real_inputs=len(job.inputs))
+        self.note_start(runner.login.environment)
+        untraced = Pass(
+            file=str(model.file.absolute()),
+            artifacts=str(model.artifacts.absolute()),
+            is_onnx=model.is_onnx,
+            optimized=setup.was_optimized(model, runner),
+            inputs={name: str(located(file)) for name, file in job.inputs},
+            debug_level=0,
+            stages=[_WARM_UP, _timed_stage(job)],
+        )
+        with contextlib.ExitStack() as stack:
+            terminal = stack.enter_context(contextlib.closing(Terminal(interactive=False)))
+            earlier = stack.enter_context(c7x_logger(self._root, terminal))
+            stack.enter_context(without_new_csv_files(self._root / "tmp"))
+            for line in earlier.decode(errors="replace").splitlines():
+                self._sink.note({"earlier_c7x_text": line[:1000]})
+            timed = self._run_pass(untraced, runner, terminal)
+            self._note_calls(timed.result)
+            traced = self._run_pass(untraced._replace(debug_level=1, stages=[_TRACED]), runner, terminal)
+        if not (timed.used_the_c7x or traced.used_the_c7x):
+            raise Failure("on-arm")
+
+    def _check_release(self, model: CompiledModel) -> None:
+        version, of_the_board = model.net_version, setup.zoo_versions(self._root)
+        self._facts.update(net_version=version, board_versions=of_the_board)
+        if version and of_the_board and version not in of_the_board:
+            say(
+                f"warning: release {release_name(version)} compiled this model, and release "
+                f"{release_name(of_the_board[-1])} the board's own in /opt/model_zoo. It may not load."
+            )
+
+    def _note_calls(self, result: dict[str, Any]) -> None:
+        calls = result.pop("calls")
+        self._sink.note({"bench": result})
+        for start in range(0, len(calls), ROWS_A_LINE):
+            self._sink.note({"bench_calls": calls[start : start + ROWS_A_LINE]})
+
+    def _run_pass(self, wanted: Pass, runner: setup.Runner, terminal: Terminal) -> _PassWatcher:
+        self._sink.note({"bench_pass": "traced" if wanted.debug_level else "untraced"})
+        # TIDL_RT_DEBUG would print in every call. TIDL_RT_PERFSTATS has TFLite keep its own figures of each.
+        environment = {name: value for name, value in runner.login.environment.items() if name != "TIDL_RT_DEBUG"}
+        login = runner.login._replace(environment={**environment, "TIDL_RT_PERFSTATS": "1"})
+        ours, theirs = os.pipe()
+        with open(ours, "rb", buffering=0), open(theirs, "wb", buffering=0):  # noqa: PTH123 - to close them
+            command = runner.command("pass", json.dumps(wanted), str(theirs))
+            child = terminal.start(command, login, subprocess.DEVNULL, [theirs])
+            stopper = Stopper(child.pid, _SILENT_SECONDS, ctrl_c_ends_it=True)
+            watcher = _PassWatcher(ours, self._sink, stopper)
+            with passing_on(stopper, terminal):
+                relay(child.pid, terminal, watcher, watcher, stopper, self._served)
+                for data in terminal.until_quiet(0.1, 1):
+                    watcher.output(data)
+        if stopper.gave_up:
+            terminal.leave_open()
+            leave_running(stopper)
+            raise Failure("hung")
+        code = child.wait()
+        if watcher.failure:
+            raise watcher.failure
+        if stopper.asked_by:
+            raise _Stopped(stopper.asked_by)
+        if stopper.time_was_up:
+            raise Failure("hung")
+        if code or not watcher.result:
+            raise Failure("crashed", f"signal {-code}" if code < 0 else f"status {code}")
+        return watcher
+
+
+def _timed_stage(job: BenchJob) -> Stage:
+    if job.calls:
+        return _TIMED._replace(calls=job.calls, fewest=job.calls)
+    return _TIMED._replace(calls=min(MOST_CALLS, max(_USUAL_CALLS, job.calls_needed)))
+
+
+class _PassWatcher:
+    """Takes the runner's reports, and passes its output on. At the first error it has the runner stop."""
+
+    def __init__(self, pipe: int, sink: Sink, stopper: Stopper) -> None:
+        os.set_blocking(pipe, False)
+        self.due = 0.0
+        self.result: dict[str, Any] = {}
+        self.failure: Failure | None = None
+        self.used_the_c7x = False
+        self.note, self.progress = sink.note, sink.progress
+        self._pipe, self._sink, self._stopper = pipe, sink, stopper
+        self._unread_report = self._last_line = b""
+
+    def output(self, data: bytes) -> None:
+        self._sink.output(data)
+        text = self._last_line + data
+        self._last_line = text.rpartition(b"\n")[2][-1000:]
+        offloaded = [int(found[1] or found[2]) for found in _OFFLOADED.finditer(text)]
+        self.used_the_c7x |= any(offloaded) or bool(_TABLE.search(text))
+        if error := _ERROR.search(text):
+            self._fail(Failure("error-printed", error[0].decode(errors="replace").strip()))
+        elif offloaded and not any(offloaded):
+            self._fail(Failure("on-arm"))
+
+    def sample(self) -> None:
+        self.due = time.monotonic() + _POLL_SECONDS
+        while data := take(self._pipe):
+            *lines, self._unread_report = (self._unread_report + data).split(b"\n")
+            for line in lines:
+                self._take(json.loads(line))
+
+    def _take(self, report: dict[str, Any]) -> None:
+        self._stopper.allow(_SILENT_SECONDS)
+        if "progress" in report:
+            self._sink.progress(*report["progress"])
+        elif "failure" in report:
+            self.failure = self.failure or Failure(report["failure"], report["detail"])
+        else:
+            self.result = report
+            self.used_the_c7x |= any(len(call) > 2 and call[2] > 0 for call in report["calls"])
+
+    def _fail(self, failure: Failure) -> None:
+        self.failure = self.failure or failure
+        self._stopper.on_signal(signal.SIGINT)

@@ -1,0 +1,41 @@
+"""Which release of TI's tools compiled a network, by the version at the start of its `*_net.bin`."""
+
+from __future__ import annotations
+
+import struct
+from pathlib import Path
+
+# The version is a date in hexadecimal digits. It changes within a release too, so this list is not whole.
+_RELEASES = {
+    0x20230208: "about 8.6",
+    0x20230802: "about 9.0",
+    0x20240401: "about 9.2",
+    0x20241120: "10.01.04",
+    0x20250429: "11.00.06",
+    0x20250630: "11.00.07 or 11.00.08",
+    0x20250821: "11.01.06",
+    0x20251208: "11.02.04",
+    0x20260423: "11.02.12",
+}
+_VERSION = struct.Struct("<I")
+
+
+def is_a_version(number: int) -> bool:
+    digits = f"{number:08x}"
+    return len(digits) == 8 and digits.isdigit() and digits.startswith("20")
+
+
+def net_version(path: Path) -> int | None:
+    """None where the file cannot be read, or does not start as a network does."""
+    try:
+        with path.open("rb") as file:
+            (version,) = _VERSION.unpack(file.read(_VERSION.size))
+    except (OSError, struct.error):
+        return None
+    return int(version) if is_a_version(version) else None
+
+
+def release_name(version: int) -> str:
+    """It reads well after the word "release". One that is not known is given by its date."""
+    digits = f"{version:08x}"
+    return _RELEASES.get(version, f"dated {digits[:4]}-{digits[4:6]}-{digits[6:]}")
