@@ -742,6 +742,20 @@ class Warn(Enum):
         " a poor guide to time. Any cycles here are the fewest that the hardware could take.",
         "Add a trace from the board.",
     )
+    ESTIMATE_ONLY_DEPLOYED = _Entry(
+        "estimate-only",
+        "invalid",
+        "Nothing was measured, and the artifacts do not list their layers, so this shows the work (MACs) of the ONNX "
+        "file's nodes. Work is a poor guide to time.",
+        "For the time, run {tidlperf bench} on this folder.",
+    )
+    ESTIMATE_ONLY_ONNX = _Entry(
+        "estimate-only",
+        "invalid",
+        "Nothing was compiled or measured, so this shows the work (MACs) of the file's nodes. Work is a poor guide to "
+        "time, and says nothing of which nodes TIDL supports.",
+        "For the time, compile it and run {tidlperf bench}.",
+    )
     CALL_EXCEEDS = _Entry(
         "call-exceeds",
         "warning",

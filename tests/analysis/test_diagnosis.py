@@ -15,7 +15,7 @@ TFLITE = " Number of subgraphs:1 , 40 nodes delegated out of 40 nodes\n"
     ("line", "parts"),
     [
         (VERSIONS.format("20250429", "20251208"), ["by release 11.00.06", "of release 11.02.04"]),
-        (VERSIONS.format("20240401", "20270101"), ["about 9.2 (0x20240401)", "dated 2027-01-01 (0x20270101)"]),
+        (VERSIONS.format("20240401", "20270101"), ["9.2 (inferred) (0x20240401)", "dated 2027-01-01 (0x20270101)"]),
         (VERSIONS.format("20250630", "20260423"), ["by release 11.00.07 or 11.00.08", "of release 11.02.12"]),
         ("IPC: ERROR: Unable to create TX channels for CPU [c7x_1] !!!\n", ["does not answer", "Reboot"]),
         ("1.1 s: VX_ZONE_ERROR: [ownAllocObject:19] Exceeded max object descriptors\n", ["were killed", "Reboot"]),

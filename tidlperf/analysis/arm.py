@@ -72,8 +72,8 @@ def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: 
 def count_on_arm(
     listed: Sequence[ArmNode], files: Iterable[Input], environment: Environment, conditions: Conditions
 ) -> int | None:
-    """None is not 0: only allowedNode.txt, a start-up line or TI's test application shows that no node stayed."""
-    if listed or any(file.kind == "allowed" for file in files):
+    """None is not 0: only the runtime's files, a start-up line or TI's test application shows that no node stayed."""
+    if listed or any(file.kind in ("allowed", "tvm_graph") for file in files):
         return len(listed)
     if environment.total_nodes is not None and environment.offloaded_nodes is not None:
         return environment.total_nodes - environment.offloaded_nodes

@@ -35,6 +35,10 @@ class Target(Struct, frozen=True):
 
     def rates(self, origin: Origin, model: Model, *, multi_core: bool = False) -> Rates:
         """Of all the cores that ran a table. Floors need some rate, and with no SoC take the fastest known."""
+        if model.layer_source == "onnx":  # it may yet be compiled for every core
+            socs: Sequence[Hardware | Soc] = [self.soc] if self.soc else SOCS
+            peak = max((each.macs_per_cycle or 0) * (each.cores or 0) for each in socs)
+            return Rates(peak or None)
         if (soc := self.soc) is None:
             return Rates() if origin.has_times else Rates(max(known.macs_per_cycle or 0 for known in SOCS))
         cores = self.cores_of(model, multi_core=True) if multi_core else 1

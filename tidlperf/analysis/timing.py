@@ -18,7 +18,7 @@ from tidlperf.analysis.options import Options
 from tidlperf.analysis.yardsticks import Rates, limits_of
 from tidlperf.errors import InputError
 from tidlperf.messages import Command, Message, message
-from tidlperf.model.types import Model, ModelLayer, ModelSubgraph
+from tidlperf.model.types import LayerSource, Model, ModelLayer, ModelSubgraph
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import (
     ESTIMATED,
@@ -34,6 +34,12 @@ from tidlperf.profile.types import (
 from tidlperf.records import recast
 from tidlperf.sorting.types import NetworkFrames, Sorting
 from tidlperf.trace.types import Facts
+
+_ONLY_WORK: dict[LayerSource, Warn] = {
+    "artifacts": Warn.ESTIMATE_ONLY_FLOOR,
+    "deployed-onnx": Warn.ESTIMATE_ONLY_DEPLOYED,
+    "onnx": Warn.ESTIMATE_ONLY_ONNX,
+}
 
 
 class TimedNetwork(Struct, frozen=True, kw_only=True):
@@ -226,7 +232,7 @@ def _estimated_network(model: Model, target: Target, name: str, group: int, orig
     unknown = tuple(
         compiled.name for compiled in model.subgraphs if compiled.name not in {known.name for known in subgraphs}
     )
-    warnings = [notice(Warn.ESTIMATE_ONLY_COMPILER if origin.has_times else Warn.ESTIMATE_ONLY_FLOOR)]
+    warnings = [notice(Warn.ESTIMATE_ONLY_COMPILER if origin.has_times else _ONLY_WORK[model.layer_source])]
     if unknown:
         warnings.append(notice(Warn.SUBGRAPH_MISSING_ESTIMATE, subgraphs=unknown))
     if model.spare:
@@ -238,7 +244,9 @@ def _estimated_network(model: Model, target: Target, name: str, group: int, orig
         target=target,
         warnings=warnings,
         subgraphs=subgraphs,
-        conditions=Conditions(subgraph_missing=bool(unknown), rounds_unknown=model.batch_rounds is None),
+        conditions=Conditions(
+            subgraph_missing=bool(unknown), rounds_unknown=model.batch_rounds is None, layer_source=model.layer_source
+        ),
         origin=origin,
     )
 
@@ -253,7 +261,8 @@ def _no_layer_files(model: Model) -> str:
     return (
         f"{model.name or 'The model'}: no trace was given, and this folder has no files on its layers. They are in "
         "artifacts/tempDir, which is often left out when a model is deployed. Pass the folder that compiling wrote, or "
-        "add a trace." + (f" Its result.yaml has the compiler's estimate: {total:,} cycles." if total else "")
+        "add a trace or the ONNX file."
+        + (f" Its result.yaml has the compiler's estimate: {total:,} cycles." if total else "")
     )
 
 
@@ -289,7 +298,7 @@ def is_estimated(model: Model) -> bool:
 def unmeasured_subgraphs(model: Model, origin: Origin, target: Target) -> list[TimedSubgraph]:
     """A subgraph with no figure at all is left out, and not shown as costing nothing."""
     rates = target.rates(origin, model)
-    subgraphs = (_subgraph(compiled, origin, rates, model.batch_rounds or 1) for compiled in model.subgraphs)
+    subgraphs = (_subgraph(compiled, origin, rates, model) for compiled in model.subgraphs)
     if known := [subgraph for subgraph in subgraphs if subgraph.layers]:
         return known
     raise InputError(
@@ -303,20 +312,23 @@ def _estimated_cycles(layer: ModelLayer) -> int | None:
     return layer.estimate.cycles if layer.estimate else None
 
 
-def _subgraph(compiled: ModelSubgraph, origin: Origin, rates: Rates, batch_rounds: int) -> TimedSubgraph:
+def _subgraph(compiled: ModelSubgraph, origin: Origin, rates: Rates, model: Model) -> TimedSubgraph:
     by_id = {layer.id: layer for layer in compiled.layers}
+    of_onnx = model.layer_source != "artifacts"
     layers, untimed = [], []
     for layer in compiled.layers:
         cycles = _estimated_cycles(layer) if origin.has_times else limits_of(layer, None, by_id, rates).floor_cycles
         if cycles and layer.type not in layer_types.NEVER_TIMED:
             layers.append(recast(layer, TimedLayer, cycles=cycles))
+        elif of_onnx and layer.macs is not None:  # it has nothing for the MMA to do, so its floor is 0
+            layers.append(recast(layer, TimedLayer, cycles=0))
         else:
             untimed.append(layer)
     return TimedSubgraph(
         name=compiled.name,
         total_cycles=sum(layer.cycles for layer in layers),
         reconciliation=Reconciliation(status="no-reference"),
-        batch_rounds=batch_rounds,
+        batch_rounds=model.batch_rounds or 1,
         layers=tuple(layers),
         untimed=tuple(untimed),
     )

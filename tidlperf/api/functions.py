@@ -32,12 +32,13 @@ def load(
     wall_ms: float | None = None,
     arm_profile: FilePath | None = None,
     onnx: FilePath | None = None,
+    input_shape: Mapping[str, Sequence[int]] | Sequence[int] | None = None,
     require_table: bool = True,
     label: str | None = None,
     by: Way | None = None,
     sections: Mapping[str, str] | None = None,
 ) -> Report:
-    """Analyze logs, a folder of them, an open file, pasted text, a saved JSON report or a ticket.
+    """Analyze logs, models, open files, pasted text, a saved JSON report or a ticket. What a path is shows in it.
 
     The keywords are the command line's options. `model` takes a folder for each network; with no trace,
     the report is of estimates. `require_table=False` turns a log with no table from an error into a report of why,
@@ -63,6 +64,7 @@ def load(
         wall_ms=wall_ms,
         arm_profile=arm_profile,
         onnx=onnx,
+        input_shape=input_shape,
         require_table=require_table,
         label=label,
         by=by,

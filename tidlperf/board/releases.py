@@ -7,9 +7,9 @@ from pathlib import Path
 
 # The version is a date in hexadecimal digits. It changes within a release too, so this list is not whole.
 _RELEASES = {
-    0x20230208: "about 8.6",
-    0x20230802: "about 9.0",
-    0x20240401: "about 9.2",
+    0x20230208: "8.6 (inferred)",
+    0x20230802: "9.0 (inferred)",
+    0x20240401: "9.2 (inferred)",
     0x20241120: "10.01.04",
     0x20250429: "11.00.06",
     0x20250630: "11.00.07 or 11.00.08",

@@ -9,11 +9,12 @@ import typer
 import typer.completion
 
 from tidlperf.cli import commands
-from tidlperf.cli.options import ByPurpose
+from tidlperf.cli.options import ByPurpose, ReportByDefault
 from tidlperf.version import __version__
 
 # Typer's own --show-completion guesses the shell, and takes no name. Ours is declared below.
 app = typer.Typer(
+    cls=ReportByDefault,
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -61,7 +62,7 @@ def overview(
     Examples:
       tidlperf bench work/yolox --ssh root@board --fps 30
       tidlperf record -o trace.txt -- python3 app.py
-      tidlperf report trace.txt --model artifacts
+      tidlperf trace.txt artifacts    # a report
       tidlperf diff before.json trace.txt
       tidlperf compare reports/
       eval "$(tidlperf --show-completion bash)"

@@ -42,7 +42,8 @@ def report(
 ) -> None:
     """Say whether it fits, what to change, and where the time goes.
 
-    A trace is a log, a folder of logs, a saved JSON report, a ticket, or - for standard input.
+    Name what you have: logs or a folder of them, a compiled model's folder or package, an ONNX file, a saved JSON
+    report, a ticket, or - for standard input.
 
     \b
     Examples:
@@ -52,7 +53,8 @@ def report(
       tidlperf report trace.txt --model artifacts --layer 12
       tidlperf report trace.txt --fps 30 --fail-over-budget
       tidlperf report detector.txt depth.txt --rate detector=30 --rate depth=10
-      tidlperf report --model artifacts    # no board yet: estimates
+      tidlperf report artifacts    # no board yet: estimates
+      tidlperf report model.onnx --soc am62a    # not compiled yet: its work
     """
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
     loaded = console.read(request, traces, outputs)
@@ -113,8 +115,7 @@ def graph(
 @options.reading("budget_ms", "fps", "percentile")
 def diff(
     request: Request,
-    before: Annotated[Path | None, options.path_argument()] = None,
-    after: Annotated[Path | None, options.path_argument()] = None,
+    paths: options.Traces = None,
     model_after: Annotated[
         list[Path] | None, options.path_option("AFTER's artifacts. Default: --model.", metavar="PATH")
     ] = None,
@@ -125,26 +126,23 @@ def diff(
 ) -> None:
     """Say whether a change helped, allowing for noise.
 
-    Each side is a log, a folder of logs, a saved JSON report or a ticket. Recompiling overwrites the artifacts, so
-    save a report first. A budget, given or saved, is held against AFTER.
+    Each side is a log with or without its model, a model alone, a saved JSON report or a ticket. Recompiling
+    overwrites the artifacts, so save a report first. A budget, given or saved, is held against AFTER.
 
     \b
     Examples:
       tidlperf report trace.txt --model artifacts -o before.json
       tidlperf diff before.json new-trace.txt --model artifacts
       tidlperf diff before.json new-trace.txt --fail-above 2 --format md
-      tidlperf diff --model old-artifacts --model-after artifacts    # no board yet
+      tidlperf diff old.txt work/old new.txt work/new
+      tidlperf diff work/old work/new    # no board yet
       tidlperf diff ticket.zip    # a ticket that holds two runs
     """
-    ticket_alone = before and not (after or model_after) and before.suffix.lower() == ".zip"
-    if not (after or (request.models and model_after and not before) or ticket_alone):
-        raise usage("diff needs two runs; or, with no traces, {--model BEFORE} and {--model-after AFTER}.")
-    if str(before) == str(after) == "-":
-        raise usage("Only one side can be standard input.")
+    from tidlperf.inputs.kinds import sides_of_a_diff
+
+    sides = sides_of_a_diff(paths or (), request.for_every_run(), model_after)
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
-    shared = request.for_every_run()
-    sides = [(before, shared)] if ticket_alone else [(before, shared), (after, shared.with_model_after(model_after))]
-    runs = [console.read(side, [trace] if trace else [], outputs) for trace, side in sides]
+    runs = [console.read(side, side.traces, outputs) for side in sides]
     _write_diff(runs, request, outputs, fail_above, fail_over_budget)
 
 

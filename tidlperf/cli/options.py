@@ -1,6 +1,7 @@
 """The options that commands share, defined once."""
 
 import inspect
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -56,7 +57,7 @@ Traces = Annotated[list[Path] | None, path_argument()]
 Models = Annotated[
     list[Path] | None,
     path_option(
-        "The artifacts folder, its parent, tempDir, or one file of it. Repeat it for each network.", metavar="PATH"
+        "A compiled model: its folder, its package, or one of its files. Repeatable.", "--model", "-m", metavar="PATH"
     ),
 ]
 Configs = Annotated[
@@ -65,7 +66,7 @@ Configs = Annotated[
 SocName = Annotated[
     str | None, typer.Option(metavar="NAME", help="Such as TDA4VM, AM68A or AM62A.", autocompletion=_soc_names)
 ]
-ClockMhz = Annotated[float | None, typer.Option(metavar="N", help="The C7x clock, if it is not the SoC's default.")]
+ClockMhz = Annotated[str | None, typer.Option(metavar="N", help="The C7x clock, if it is not the SoC's default.")]
 Warmup = Annotated[
     int | None, typer.Option(metavar="N", help="Leave out each run's first N frames. Default: 1, of two or more.")
 ]
@@ -86,12 +87,12 @@ CallsPerFrame = Annotated[
         help="How often the application calls a model in one frame, where its recording leaves that open.",
     ),
 ]
-BudgetMs = Annotated[float | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
+BudgetMs = Annotated[str | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
 Fps = Annotated[
-    float | None, typer.Option(metavar="N", help="The budget as a frame rate. The application's frame must fit it too.")
+    str | None, typer.Option(metavar="N", help="The budget as a frame rate. The application's frame must fit it too.")
 ]
 Percentile = Annotated[
-    float | None,
+    str | None,
     typer.Option(metavar="P", help="The share of frames that must fit, in percent. 100 is all. Default: 95."),
 ]
 Rates = Annotated[
@@ -104,11 +105,15 @@ Cores = Annotated[
     list[str] | None,
     typer.Option("--core", metavar="NAME=N", help="A network's C7x core. Default: as in the log, or 1. Repeatable."),
 ]
-WallMs = Annotated[float | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")]
+WallMs = Annotated[str | None, typer.Option(metavar="X", help="A whole call's time, measured with tracing off.")]
 ArmProfilePath = Annotated[
     Path | None, path_option("An ONNX Runtime profile, get_TI_benchmark_data() as JSON, or TVM's node trace.")
 ]
-Onnx = Annotated[Path | None, path_option("The original model, for its nodes' names.")]
+Onnx = Annotated[Path | None, path_option("The original model, if it is not in the model's folder.")]
+InputShapes = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[NAME=]1x3xHxW", help="The size of an ONNX file's dynamic input. Repeatable."),
+]
 By = Annotated[
     Way | None,
     typer.Option(help="Make sections from the layers' names, or from stages of one feature-map size."),
@@ -124,7 +129,8 @@ Top = Annotated[
 ]
 Order = Annotated[LayerOrder, typer.Option(help="List the slowest layers first, or all of them as they ran.")]
 OneLayer = Annotated[
-    str | None, typer.Option(metavar="ID", help="All that is known of one layer; 2:7 is layer 7 of subgraph 2.")
+    str | None,
+    typer.Option(metavar="ID", help="All that is known of one layer, by name or id; 2:7 is layer 7 of subgraph 2."),
 ]
 RunLabel = Annotated[str | None, typer.Option(metavar="TEXT", help="A name for this run, which compare shows.")]
 DocumentFormat = Annotated[formats.DocumentName | None, format_option("text")]
@@ -147,6 +153,7 @@ FailOverBudget = Annotated[
 _ALWAYS = {
     "model": Models,
     "config": Configs,
+    "input_shape": InputShapes,
     "soc": SocName,
     "clock_mhz": ClockMhz,
     "warmup": Warmup,
@@ -197,7 +204,17 @@ def reading(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 _BY_PURPOSE = {
     "How to run it": ("ssh", "calls", "inputs", "model_file", "python", "login", "trace"),
-    "What else is known": ("model", "model_after", "config", "soc", "clock_mhz", "onnx", "wall_ms", "arm_profile"),
+    "What else is known": (
+        "model",
+        "model_after",
+        "config",
+        "soc",
+        "clock_mhz",
+        "onnx",
+        "input_shape",
+        "wall_ms",
+        "arm_profile",
+    ),
     "Which part of the log": ("warmup", "subgraph", "split", "calls_per_frame"),
     "Deadlines and gates": (
         "budget_ms",
@@ -212,6 +229,21 @@ _BY_PURPOSE = {
     "What to show": ("by", "section", "top", "order", "layer", "opened", "whole"),
     "What to send": ("note", "layers", "with_model", "sdk", "redact", "attach"),
 }
+
+
+class ReportByDefault(typer.core.TyperGroup):
+    """`tidlperf trace.txt` is `tidlperf report trace.txt`. A word that is no path still reads as a mistyped command."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        first = args[0] if args else ""
+        own_options = [name for parameter in self.get_params(ctx) for name in parameter.opts]
+        if first.startswith("-") and first != "-":
+            names_no_command = self.commands.keys().isdisjoint(args)
+            is_report = names_no_command and len(args) > 1 and first.partition("=")[0] not in own_options
+        else:
+            looks_like_a_path = first == "-" or os.path.lexists(first) or any(mark in first for mark in "./\\")
+            is_report = looks_like_a_path and first not in self.commands
+        return super().parse_args(ctx, ["report", *args] if is_report else args)
 
 
 class ByPurpose(typer.core.TyperCommand):

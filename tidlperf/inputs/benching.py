@@ -21,6 +21,7 @@ from tidlperf.errors import InputError, UsageError, usage
 from tidlperf.files import cannot_read, path_text, refuse_overwriting
 from tidlperf.inputs.loading import Loaded
 from tidlperf.inputs.request import Request
+from tidlperf.model.package import unpacked, without_suffix
 from tidlperf.remote.ssh import bench_over_ssh
 
 _STOPPED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
@@ -84,17 +85,19 @@ def run_bench(wanted: BenchRequest, request: Request, load: Load) -> list[Loaded
     runs = []
     if wanted.earlier_run:
         runs.append(load(replace(request, traces=[wanted.earlier_run], label=None)))
-    with _with_our_errors():
+    with contextlib.ExitStack() as stack:
+        places = [stack.enter_context(unpacked(path)) for path in wanted.models]
+        stack.enter_context(_with_our_errors())
         names = _names(wanted.models)
-        plans = [_plan(wanted, path, name, calls_needed) for path, name in zip(wanted.models, names, strict=True)]
-        for plan in plans:
+        plans = [_plan(wanted, place.path, name, calls_needed) for place, name in zip(places, names, strict=True)]
+        for plan, place in zip(plans, places, strict=True):
             output = recording_path(wanted.trace, plan.name.replace("/", "-"), is_only_model=is_only_model)
             if wanted.earlier_run:
                 refuse_overwriting(output, [wanted.earlier_run])
             log, status = record_bench(plan.name, output, plan.run)
             if status in _STOPPED:
                 raise KeyboardInterrupt
-            models = request.models or ([plan.model.artifacts] if plan.model else [])
+            models = request.models or ([Path(place.shown(str(plan.model.artifacts)))] if plan.model else [])
             label = request.label if is_only_model else plan.name
             runs.append(load(replace(request, traces=[log.path], models=models, label=label)))
     return runs
@@ -114,7 +117,7 @@ def _with_our_errors() -> Iterator[None]:
 
 def _names(paths: Sequence[Path]) -> list[str]:
     """Models of one name, such as `old/yolox` and `new/yolox`, get the folder above too."""
-    names = [path_text(name_of(path)) for path in paths]
+    names = [without_suffix(path_text(name_of(path))) for path in paths]
     longer = []
     for path, name in zip(paths, names, strict=True):
         parts = Path(os.path.abspath(path)).parts  # noqa: PTH100 - a link keeps its name

@@ -1,6 +1,5 @@
 """From a user's paths and options to the result of one run."""
 
-import os
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -20,7 +19,8 @@ from tidlperf.analysis.sharing import placed
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
-from tidlperf.inputs.opening import Opened, name_of, open_sources, path_of
+from tidlperf.inputs.kinds import with_paths_sorted
+from tidlperf.inputs.opening import Opened, name_of, open_sources
 from tidlperf.inputs.request import OF_ANY_RUN, Progress, Request
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.result import Goal, Result
@@ -49,8 +49,9 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     """Without `hashed`, logs get no hash, which saves a fifth of the time where the output would not show it."""
     request.options.check()
     request.sections.check()
-    loaded = _load(_as_build(request) if request.shared else request, progress, hashed)
-    loaded = replace(loaded, onnx=request.onnx and request.onnx.absolute())
+    origin = Path(name_of(next(iter([*request.traces, *request.models]), request.onnx or request.arm_profile or "")))
+    request = with_paths_sorted(request)
+    loaded = _load(request, origin, progress, hashed)
     # The label is put on last and is no part of the inputs, so it never reaches a ticket.
     result = replace(loaded.result, label=path_text(request.label or "").strip() or loaded.result.label)
     if request.shared:
@@ -65,24 +66,12 @@ def unused_options(keywords: Iterable[str]) -> list[Notice]:
     return [notice(Warn.OPTION_UNUSED, option=keyword.replace("_", "-")) for keyword in sorted(keywords)]
 
 
-def _as_build(request: Request) -> Request:
-    """A side of a diff, or a run of a comparison, may be a folder of artifacts."""
-    from tidlperf.model.discover import is_build
-
-    if len(request.traces) == 1 and (path := path_of(request.traces[0])) and is_build(path):
-        return replace(request, traces=(), models=[path], model_option="traces")
-    return request
-
-
-def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
-    if not (request.traces or request.models or request.arm_profile):
-        raise usage(
-            "Give a trace, or {--model} for the compiler's estimates.", "For example: tidlperf report trace.txt"
-        )
+def _load(request: Request, origin: Path, progress: Progress | None, hashed: bool) -> Loaded:
+    if not (request.traces or request.models or request.onnx or request.arm_profile):
+        raise usage("Give a trace, a compiled model's folder or an ONNX file.", "For example: tidlperf trace.txt")
     opened, wanted = open_sources(request, progress, hashed), request.options.subgraph
     if request.shared and wanted and _is_for_another_run(wanted, opened):
         request = replace(request, options=replace(request.options, subgraph=None))
-    origin = Path(name_of(next(iter([*request.traces, *request.models]), request.arm_profile or "")))
     if len(opened.saved) > 1 or (opened.saved and opened.logs):
         return _side_by_side(opened, request, origin)
     if opened.saved:
@@ -94,9 +83,16 @@ def _load(request: Request, progress: Progress | None, hashed: bool) -> Loaded:
 
 
 def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
-    inputs, model_paths = _with_models(
-        opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped)), request
-    )
+    inputs = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped))
+    model_paths: list[Path] = []
+    onnx = None
+    if request.models or request.configs or request.onnx:
+        from tidlperf.inputs.models import read_models
+
+        read = read_models(request, inputs.models, has_trace=bool(inputs.logs or request.arm_profile))
+        config = read.config if request.models or request.configs else inputs.config
+        inputs = replace(inputs, models=read.models, config=config)
+        model_paths, onnx = read.paths, read.onnx
     given = {name: value for name, value in asdict(request.options).items() if value is not None}
     if given.keys() & {"budget_ms", "fps"}:  # either replaces a ticket's budget
         given = {"budget_ms": None, "fps": None} | given
@@ -111,9 +107,11 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         result = with_note_on(runs, result)
     # A ticket's tables are sorted already.
     idle = _NEED_TABLES if not inputs.logs else {"split"} if opened.ticket else set()
+    if all(model.layer_source == "artifacts" for model in inputs.models):
+        idle = idle | {"input_shape"}
     if not (result.application and result.application.frame_given):
         idle = idle | {"calls_per_frame"}
-    paths = (*opened.paths, *model_paths, *filter(None, (request.onnx, request.arm_profile)))
+    paths = (*opened.paths, *model_paths, *filter(None, [request.arm_profile]))
     return Loaded(
         result=result,
         paths=paths,
@@ -121,6 +119,7 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         inputs=inputs,
         analysis=analysis,
         two_runs=runs,
+        onnx=onnx and onnx.absolute(),
         taken=request.given - idle,
         unused=() if result.only else request.given & _OF_ONE_CALL,  # the analysis has warned of these
     )
@@ -150,28 +149,6 @@ def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
         origin=origin,
         taken={name for names in (*(taken for _, taken in reopened), *(run.taken for run in logs)) for name in names},
     )
-
-
-def _with_models(inputs: Inputs, request: Request) -> tuple[Inputs, list[Path]]:
-    """The models that were given, or else a ticket's own; and the files that were read for them."""
-    models, config, paths = inputs.models, inputs.config, list[Path]()
-    if request.models or request.configs:
-        from tidlperf.model.reader import read_model, with_listed_bits
-
-        config, paths = read_model(None, request.configs)
-        if request.models:
-            read = [read_model(path, request.configs) for path in request.models]
-            models = tuple({frozenset(map(os.path.realpath, files)): model for model, files in read}.values())
-            paths += [file for _, files in read for file in files]
-        else:
-            models = tuple(
-                with_listed_bits(replace(model, settings=model.settings + config.settings)) for model in models
-            )
-    if request.onnx:
-        from tidlperf.model.onnx_nodes import add_onnx_nodes
-
-        models = add_onnx_nodes(models, request.onnx)
-    return replace(inputs, models=models, config=config), paths
 
 
 def _arm_profile(path: Path) -> ArmProfile:

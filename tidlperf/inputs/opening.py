@@ -104,8 +104,6 @@ def _expand(source: Source, skipped: list[Notice]) -> Iterator[Source]:
     if listed is None:
         yield path
         return
-    if any(file.name == "allowedNode.txt" or file.name.endswith(".layer_info.txt") for file in listed):
-        raise unreadable(path_text(path), "is a model's folder, not a trace", "Pass it with {--model}.")
     files = [file for file in listed if is_log_name(file) and file.is_file()]
     if not files:
         raise unreadable(path_text(path), "holds no .txt, .log, .csv or .gz file", "Pass the log itself.")

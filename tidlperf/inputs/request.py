@@ -18,6 +18,15 @@ Paths = FilePath | Sequence[FilePath]
 Source = FilePath | IO[Any]  # or pasted text
 Progress = Callable[[int, int | None], None]  # the bytes read since the last call, and the total if it is known
 _FIGURE = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(?:hz|fps)?\s*", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(\S*)\s*")
+_TIME_UNITS = {"ms": 1, "msec": 1, "s": 1000, "us": 0.001, "\u00b5s": 0.001, "\u03bcs": 0.001}
+_UNITS: dict[str, Mapping[str, float]] = {
+    "budget_ms": _TIME_UNITS,
+    "wall_ms": _TIME_UNITS,
+    "fps": {"fps": 1, "hz": 1},
+    "clock_mhz": {"mhz": 1, "ghz": 1000},
+    "percentile": {"%": 1},
+}
 OF_ANY_RUN = {"budget_ms", "fps", "percentile", "rates", "cores"}
 
 
@@ -28,6 +37,7 @@ class Request(Struct, frozen=True, kw_only=True):
     configs: Sequence[Path] = ()
     arm_profile: Path | None = None
     onnx: Path | None = None
+    input_shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()  # each with the name of its input
     calls_per_frame: tuple[tuple[str, float], ...] = ()  # each with the name of its model
     sections: Choice = Choice()
     label: str | None = None
@@ -44,6 +54,7 @@ class Request(Struct, frozen=True, kw_only=True):
             "config": self.configs,
             "arm_profile": self.arm_profile,
             "onnx": self.onnx,
+            "input_shape": self.input_shapes,
             "calls_per_frame": self.calls_per_frame,
         }
         named = {name for name, value in asdict(self.options).items() if value is not None}
@@ -66,6 +77,7 @@ def make_request(
     split: int | Sequence[int] | None = None,
     arm_profile: FilePath | None = None,
     onnx: FilePath | None = None,
+    input_shape: Mapping[str, Sequence[int] | str] | Sequence[int] | Sequence[str] | None = None,
     require_table: bool = True,
     label: str | None = None,
     by: Way | None = None,
@@ -87,17 +99,54 @@ def make_request(
             split=None if split is None else tuple(listed(split)) or None,
             rates=_by_name("rate", rates),
             cores=_by_name("core", cores),
-            **{name: value.item() if hasattr(value, "item") else value for name, value in options.items()},  # numpy's
+            **{name: _plain(name, value) for name, value in options.items()},
         ),
         models=_paths(model),
         configs=_paths(config),
         arm_profile=None if arm_profile is None else as_path(arm_profile),
         onnx=None if onnx is None else as_path(onnx),
+        input_shapes=_shapes(input_shape),
         calls_per_frame=counts,
         table_required=require_table,
         label=label,
         sections=Choice(by, tuple(sections)),
     )
+
+
+def _plain(option: str, value: Any) -> Any:
+    """Python's own number, for one of numpy's or for text such as `33ms`."""
+    if hasattr(value, "item"):
+        return value.item()
+    if not (isinstance(value, str) and option in _UNITS):
+        return value
+    units = {"": 1, **_UNITS[option]}
+    found = _WITH_UNIT.fullmatch(value.lower().removeprefix("p") if option == "percentile" else value.lower())
+    if not found or found[2] not in units:
+        raise usage(
+            "{option:option} takes a number, such as 33.3 or 33.3{unit}, and not {given}.",
+            option=option.replace("_", "-"),
+            unit=next(iter(_UNITS[option])),
+            given=repr(value),
+        )
+    return round(float(found[1]) * units[found[2]], 12)
+
+
+def _shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    """From a mapping, from one shape, or from texts such as `image=1x3x224x224`."""
+    if isinstance(given, Mapping):
+        pairs = list(given.items())
+    elif given and not isinstance(given[0], str):
+        pairs = [("", given)]
+    else:
+        pairs = [text.rpartition("=")[::2] for text in listed(given or ())]
+    shapes = []
+    for name, shape in pairs:
+        text = shape if isinstance(shape, str) else "x".join(map(str, shape))
+        sizes = re.split(r" *[x,\u00d7] *", text.lower().strip("[]() "))
+        if not all(re.fullmatch("[1-9][0-9]{0,8}", size) for size in sizes):
+            raise usage("{--input-shape} takes sizes such as image=1x3x224x224, and not {given}.", given=repr(text))
+        shapes.append((str(name).strip(), tuple(map(int, sizes))))
+    return tuple(shapes)
 
 
 def _by_name(option: str, given: Mapping[str, float] | Iterable[str] | None) -> tuple[tuple[str, float], ...] | None:

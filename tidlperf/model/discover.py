@@ -7,6 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tidlperf import limits
+from tidlperf.board.bench.compiled import NOT_THE_BUILD
 from tidlperf.errors import unreadable
 from tidlperf.files import cannot_read, decode_text, path_text
 from tidlperf.model.compile_log import shows_compiling, without_colours
@@ -21,6 +23,7 @@ Kind = Literal[
     "allowed",
     "metadata",
     "nodes",
+    "tvm_graph",
     "compile_log",
     "io",
     "net",
@@ -30,6 +33,8 @@ _BY_NAME: dict[str, Kind] = {
     "allowedNode.txt": "allowed",
     "onnxrtMetaData.txt": "metadata",
     "graphvizInfo.txt": "nodes",
+    "deploy_graph.json": "tvm_graph",
+    "config.yaml": "config",
     "result.yaml": "config",
     "param.yaml": "config",
     "run.log": "compile_log",
@@ -84,12 +89,23 @@ def _subgraph(stem: str) -> str:
 
 
 def _by_name(path: Path) -> Artifact | None:
+    if path.name == "config.yaml" and not _is_of_tis_tools(path):
+        return None
     if kind := _BY_NAME.get(path.name):
         return Artifact(path, kind, "")
     for suffix, kind in _BY_SUFFIX:
         if match := re.search(suffix + "$", path.name):
             return Artifact(path, kind, _subgraph(path.name[: match.start()]))
     return None
+
+
+def _is_of_tis_tools(config: Path) -> bool:
+    """An application's own config often has the same name, and its keys mean other things."""
+    try:
+        with config.open("rb") as file:
+            return re.search(r"^session:", decode_text(file.read(limits.YAML_BYTES)), re.MULTILINE) is not None
+    except OSError:
+        return False
 
 
 def _lone_file(path: Path) -> Artifact:
@@ -134,7 +150,8 @@ def _in_compiler_folder(folder: Path) -> list[Artifact]:
 def _in_model_folder(folder: Path) -> list[Artifact]:
     found = _below(folder)
     if not any(artifact.describes_layers for artifact in found):
-        holders = [child for child in sorted(folder.iterdir()) if child.is_dir() and _has_layers(child)]
+        children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NOT_THE_BUILD]
+        holders = list(filter(_has_layers, children)) or ([] if found else list(filter(holds_artifacts, children)))
         if len(holders) == 1:
             found += _below(holders[0])
         elif holders or not found:
@@ -149,7 +166,7 @@ def _in_model_folder(folder: Path) -> list[Artifact]:
     while inner.name in ("tempDir", "artifacts"):
         inner = inner.parent
         relative = relative.parent if relative.parent.resolve() == inner else inner
-        found += [Artifact(relative / name, kind, "") for name, kind in _BY_NAME.items() if (inner / name).is_file()]
+        found += filter(None, (_by_name(relative / name) for name in _BY_NAME if (inner / name).is_file()))
     return found
 
 
@@ -172,6 +189,20 @@ def is_build(folder: Path) -> bool:
         texts = (path for path in folder.iterdir() if path.suffix.lower() in (".txt", ".log", ".gz") and path.is_file())
         others = (path for path in texts if (not is_compile_log(path) if path.suffix == ".log" else not _by_name(path)))
         return _has_layers(folder) and not any(others)
+    except (OSError, ValueError):
+        return False
+
+
+def is_artifact(path: Path) -> bool:
+    """By its name: one of the compiler's files that are no config and no log."""
+    artifact = _by_name(path)
+    return artifact is not None and artifact.kind not in ("config", "compile_log")
+
+
+def holds_artifacts(folder: Path) -> bool:
+    """In itself, in `artifacts` or in `tempDir`."""
+    try:
+        return any(artifact.kind not in ("config", "compile_log") for artifact in _below(folder))
     except (OSError, ValueError):
         return False
 

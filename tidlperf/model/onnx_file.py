@@ -48,12 +48,12 @@ class OnnxFile(Struct, frozen=True):
 def parse_onnx(name: str, content: bytes) -> Any:
     """It never opens external weights."""
     if content[4:8] == b"TFL3":
-        raise usage("{name} is a TFLite model, and {--onnx} and {--with-model} take only ONNX.", name=name)
+        raise usage("{name} is a TFLite model, and only ONNX files are read.", "Pass its artifacts folder.", name=name)
     try:
         import onnx
         from google.protobuf.message import DecodeError
     except ImportError:
-        raise usage("{--onnx} needs the onnx package.", "Install it with: pip install onnx") from None
+        raise usage("Reading {name} needs the onnx package.", "Install it with: pip install onnx", name=name) from None
     try:
         return onnx.load_model_from_string(content)
     except DecodeError:
@@ -90,7 +90,7 @@ def read_onnx(name: str, content: bytes) -> OnnxFile:
     known = shapes | weights
     producers = {
         output: Producer(
-            place, node_name(node), _VARIANT.sub("", node.op_type), tuple(node.input), _filter_of(node, known)
+            place, node_name(node), plain_operator(node.op_type), tuple(node.input), _filter_of(node, known)
         )
         for place, node in enumerate(graph.node)
         for output in node.output
@@ -100,6 +100,11 @@ def read_onnx(name: str, content: bytes) -> OnnxFile:
     unnamed = {str(output): number for number, node in enumerate(nameless) for output in node.output}
     inputs = tuple(value.name for value in graph.input if value.name not in weights)
     return OnnxFile(OnnxGraph(str(graph.name), unnamed), producers, shapes, inputs)
+
+
+def plain_operator(op: str) -> str:
+    """Conv, for QLinearConv or FusedConv."""
+    return _VARIANT.sub("", op)
 
 
 def node_name(node: Any) -> str:

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.errors import InputError, usage
-from tidlperf.files import describe, path_text, read_bytes
+from tidlperf.files import describe
 from tidlperf.model.names import is_tflite
-from tidlperf.model.onnx_file import LARGEST_ONNX, Dimensions, Filter, OnnxFile, Producer, read_onnx
+from tidlperf.model.onnx_file import Dimensions, Filter, OnnxFile, Producer, read_onnx
 from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer, ModelSubgraph, Shape, tensor_name
 from tidlperf.units import plural, shape
 
@@ -27,18 +26,14 @@ class _Match(Struct, frozen=True):
     unchecked: bool = False  # its node has no shape to hold against its own
 
 
-def add_onnx_nodes(models: Sequence[Model], path: Path) -> tuple[Model, ...]:
-    """To each model that was compiled from it."""
-    name = path_text(path)
-    if not any(map(_names_in, models)):
-        raise usage("{--onnx} needs layer names.", "Add {--model} with the artifacts folder.")
-    content = read_bytes(path, LARGEST_ONNX)
+def add_onnx_nodes(models: Sequence[Model], name: str, content: bytes) -> tuple[Model, ...]:
+    """To each model that was compiled from the file of that name."""
     file = read_onnx(name, content)
     named = [
         replace(_with_nodes(model, file), inputs=(*model.inputs, describe(name, "onnx", content))) for model in models
     ]
     refusals = [_other_input(model, file) or _refusal(model) for model in named]
-    if all(refusals) and all(is_tflite(model.settings, _names_in(model)) for model in models):
+    if all(refusals) and all(is_tflite(model.settings, layer_names(model)) for model in models):
         raise usage(
             "These artifacts are of a TFLite model, and {--onnx} and {--with-model} are only for ONNX.",
             "Its layers have their own names already.",
@@ -48,7 +43,7 @@ def add_onnx_nodes(models: Sequence[Model], path: Path) -> tuple[Model, ...]:
     return tuple(old if refusal else new for new, old, refusal in zip(named, models, refusals, strict=True))
 
 
-def _names_in(model: Model) -> list[str]:
+def layer_names(model: Model) -> list[str]:
     return [layer.name for layer in model.layers if layer.name]
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tidlperf.model.types import FormatError, Node
+from tidlperf.model.types import FormatError, Node, Partition
 
 _NODE = re.compile(r"([0-9]{1,7}) (.{0,2000}?) ?(\S{1,200}) outputAdjNodes ")
 _INPUTS = re.compile(r" inputAdjNodes ([0-9]{1,5}) ")
@@ -22,13 +22,27 @@ def read_allowed_nodes(text: str) -> tuple[tuple[int, ...], ...]:
     return tuple(subgraphs)
 
 
-def read_metadata(text: str) -> tuple[tuple[str, ...], int | None]:
-    """The subgraphs' names in order, and the number of original nodes."""
-    names = {int(k): name.strip() for k, name in re.findall(r"^([0-9]{1,4}):subGraphName=(.*)$", text, re.MULTILINE)}
+def read_metadata(text: str) -> Partition:
+    """The subgraphs' names and tensors, and the number of original nodes. The last value of a key wins."""
+
+    def by_subgraph(key: str) -> dict[int, str]:
+        found = re.findall(rf"^([0-9]{{1,4}}):{key}=(.*)$", text, re.MULTILINE)
+        return {int(number): value.strip() for number, value in found}
+
+    def tensors(key: str) -> tuple[tuple[str, ...], ...]:
+        listed = by_subgraph(key)
+        return tuple(tuple(filter(None, map(str.strip, listed.get(number, "").split(",")))) for number in sorted(names))
+
+    names = by_subgraph("subGraphName")
     counts = re.findall(r"^numGraphNodes=([0-9]{1,7})\s", text + "\n", re.MULTILINE)
     if not names and not counts:
         raise FormatError("it names no subgraph")
-    return tuple(names[k] for k in sorted(names)), int(counts[-1]) if counts else None
+    return Partition(
+        names=tuple(names[number] for number in sorted(names)),
+        node_count=int(counts[-1]) if counts else None,
+        input_tensors=tensors("inDataNames"),
+        output_tensors=tensors("outDataNames"),
+    )
 
 
 def read_nodes(text: str) -> tuple[Node, ...]:

@@ -21,6 +21,7 @@ from tidlperf.model.layer_info import read_layer_info
 from tidlperf.model.net_file import NetHeader, read_net_header
 from tidlperf.model.netlog import read_netlog
 from tidlperf.model.partition import read_allowed_nodes, read_metadata, read_nodes
+from tidlperf.model.tvm_graph import read_tvm_graph
 from tidlperf.model.types import FormatError, Model, ModelLayer, ModelSubgraph, Partition, Problem, is_named
 
 T = TypeVar("T")
@@ -154,9 +155,11 @@ class _Reading:
         return list(filter(None, map(read_net_header, paths)))
 
     def partition(self) -> Partition:
-        names, node_count = self.first("metadata", None, read_metadata) or ((), None)
+        if of_tvm := self.first("tvm_graph", None, read_tvm_graph):
+            return of_tvm
+        described = self.first("metadata", None, read_metadata) or Partition()
         nodes = self.first("nodes", None, read_nodes) or ()
-        return Partition(self.first("allowed", None, read_allowed_nodes), names, node_count, nodes)
+        return replace(described, offloaded=self.first("allowed", None, read_allowed_nodes), nodes=nodes)
 
     def subgraph(self, name: str) -> ModelSubgraph | None:
         listed, multi_core = self.first("layer_info", name, read_layer_info) or ([], False)

@@ -12,6 +12,8 @@ from tidlperf.socs import MOST_CORES
 
 Shape = tuple[int, ...]
 Release = tuple[int, ...]
+# What describes the layers: the compiler's files; or ONNX nodes, of a compiled model or of one that is not.
+LayerSource = Literal["artifacts", "deployed-onnx", "onnx"]
 ConfigKind = Literal["device", "import", "inference", "compile"]
 
 DEVICE_KEYS = (
@@ -97,6 +99,8 @@ class Partition(Struct, frozen=True):
     node_count: int | None = None
     nodes: tuple[Node, ...] = ()
     on_arm: tuple[Node, ...] = ()  # as a compile log lists them, with no indices
+    input_tensors: tuple[tuple[str, ...], ...] = ()  # of each of `names`, as are the outputs
+    output_tensors: tuple[tuple[str, ...], ...] = ()
 
 
 class Setting(Struct, frozen=True):
@@ -133,6 +137,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Left out of `subgraphs` by the runtime's own list: an earlier build's, or the later parts of a merged model.
     spare: tuple[ModelSubgraph, ...] = ()
     partition: Partition = Partition()
+    layer_source: LayerSource = "artifacts"
     layer_counts: tuple[int, ...] = ()  # of each subgraph, by its *_net.bin
     net_version: int | None = None  # from the same file
     settings: tuple[Setting, ...] = ()  # the later wins

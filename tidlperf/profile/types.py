@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, field
 
-from tidlperf.model.types import ModelLayer
+from tidlperf.model.types import LayerSource, ModelLayer
 from tidlperf.records import Number
 from tidlperf.trace.bench import BenchInputs
 from tidlperf.trace.types import Array
@@ -329,6 +329,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
     name_guessed: bool = False  # only the order of loading gave it
     chosen_by_name: bool = False  # --subgraph asked for it by that name
     test_application: bool = False  # TI's ran it, which runs nothing on Arm
+    layer_source: LayerSource = "artifacts"
 
     @property
     def partial(self) -> bool:

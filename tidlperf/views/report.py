@@ -1,13 +1,16 @@
 """A report as a document. A screen has room only for what says something, so much here is about what to leave out."""
 
+import re
 from collections.abc import Iterator
 
 from tidlperf.errors import usage
 from tidlperf.messages import Voice
+from tidlperf.model.names import best_name, first_name
+from tidlperf.model.types import tensor_name
 from tidlperf.profile.network import BASIS_NAMES, Profile
 from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Call, Layer
-from tidlperf.units import count, giga, layer_list, listing, plural
+from tidlperf.units import count, giga, layer_list, listing, millis, plural
 from tidlperf.views import grids, phrases
 from tidlperf.views.application import frame_line, stage_grid
 from tidlperf.views.budget import budget_lines, late_frames
@@ -80,6 +83,7 @@ def _totals(result: Result) -> Iterator[Line | Grid]:
         yield Line(phrases.latency(profile.latency), "heading", "Latency")
     if not profile.origin.has_times:
         yield work_line(profile)
+        yield from _floor_line(profile)
     elif len(profile.subgraphs) > 1:
         yield grids.subgraphs(profile)
         yield from map(Line, verdicts(result))
@@ -94,6 +98,15 @@ def _totals(result: Result) -> Iterator[Line | Grid]:
 def work_line(profile: Profile) -> Line:
     work = "unknown" if profile.macs is None else f"{giga(profile.macs)} GMACs"
     return Line(f"{work}, in {plural(len(profile.operators), 'layer')}", label="Work")
+
+
+def _floor_line(profile: Profile) -> Iterator[Line]:
+    if profile.conditions.layer_source == "artifacts" or not profile.soc:
+        return
+    cores = profile.soc.cores if profile.conditions.layer_source == "onnx" else profile.cores_used
+    on_cores = f" with {cores} cores" if cores and cores > 1 else ""
+    floor = f"{millis(profile.ms(profile.total_cycles))} ms on {profile.soc.name}{on_cores}"
+    yield Line(f"{floor}, at its peak rate in 8 bits. This is no forecast: real networks take longer.", label="Floor")
 
 
 def latency_notes(result: Result) -> list[Line]:
@@ -163,7 +176,8 @@ def _where_the_time_goes(result: Result, view: View) -> Iterator[Block]:
 
 def _sections_and_layers(result: Result, profile: Profile, view: View, usual_top: int) -> list[Grid]:
     """Whichever gives the answer comes first: sections on a flat profile, and where the user named them."""
-    if profile.work and profile.sections and not view.top and view.order == "cycles":
+    of_artifacts = profile.conditions.layer_source == "artifacts"
+    if of_artifacts and profile.work and profile.sections and not view.top and view.order == "cycles":
         return [grids.sections(result, profile, TOP)]  # floors would rank the layers wrongly
     named = profile.sections_by == "user"
     is_divided = len(profile.sections) > 1 or named
@@ -195,14 +209,37 @@ def _arm_side(result: Result, voice: Voice) -> Iterator[Block]:
 
 
 def layers_called(result: Result, wanted: str) -> list[Layer]:
-    """`wanted` is an id, or `2:7` for layer 7 of the second subgraph."""
+    """`wanted` is an id, `2:7` for layer 7 of the second subgraph, a name, or a piece of only one layer's name."""
     every = in_order(result.layers)
     if matches := [layer for layer in every if wanted in (str(layer.id), layer.key.label())]:
         return matches
+    if matches := [layer for layer in every if wanted in _names_of(layer)]:
+        return matches
+    if not re.fullmatch(r"[0-9:]*", wanted):
+        return [_only_layer_like(wanted, every)]
     untimed = [layer for subgraph in result.subgraphs for layer in subgraph.untimed if str(layer.id) == wanted]
     why = f"is a {untimed[0].type or 'model'} layer with no timing" if untimed else "is not in this report"
     ids = listing((layer.label for layer in every), 12) or "none"
     raise usage("Layer {wanted} {why}. The timed layers are: {ids}.", wanted=wanted, why=why, ids=ids)
+
+
+def _names_of(layer: Layer) -> set[str]:
+    names = {layer.name, first_name(layer.name), tensor_name(layer.name or ""), *(layer.onnx_nodes or ())}
+    return set(filter(None, names))
+
+
+def _only_layer_like(wanted: str, every: list[Layer]) -> Layer:
+    piece = wanted.removeprefix("\u2026").removeprefix("...").lower()  # screens shorten a name from its start
+    matches = [layer for layer in every if any(piece in name.lower() for name in _names_of(layer))]
+    ending_so = [layer for layer in matches if any(name.lower().endswith(piece) for name in _names_of(layer))]
+    for found in (matches, ending_so):
+        if len(found) == 1:
+            return found[0]
+    if matches:
+        choices = listing((f"{layer.label} ({best_name(layer)})" for layer in matches), 6)
+        raise usage("Several layers have {wanted} in their names: {choices}.", wanted=repr(wanted), choices=choices)
+    remedy = "{--order execution} lists them." if any(map(_names_of, every)) else "Names come with the model's folder."
+    raise usage("No layer is called {wanted}.", remedy, wanted=repr(wanted))
 
 
 def _layer_document(result: Result, wanted: str, voice: Voice) -> Document:

@@ -51,8 +51,17 @@ def find(result: Result, models: Sequence[Model], *, in_ticket: bool) -> tuple[F
             has_arm_profile="arm-profile" in kinds,
         )
         contexts.append(context)
-        found += _one_for_each_change(filter(None, (rule.apply(context, in_ticket=in_ticket) for rule in RULES)))
+        found += _one_for_each_change(
+            filter(None, (rule.apply(context, in_ticket=in_ticket) for rule in _rules_for(profile)))
+        )
     return tuple(_with_whole_calls(in_table_order([(item.finding, item.stake) for item in found]), contexts))
+
+
+def _rules_for(profile: Profile) -> Iterable[Rule]:
+    """ONNX nodes do not show what TIDL makes of them, so nothing is said of those."""
+    if profile.conditions.layer_source == "onnx":
+        return ()
+    return arm_side.RULES if profile.conditions.layer_source == "deployed-onnx" else RULES
 
 
 def _with_whole_calls(findings: Iterable[Finding], contexts: Sequence[Context]) -> Iterator[Finding]:

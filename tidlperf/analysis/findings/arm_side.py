@@ -90,10 +90,16 @@ def _fallback(context: Context) -> Hit | None:
     ]
     more = [f"And {plural(len(groups) - 3, 'other reason')}."] if len(groups) > 3 else []
     timed = [node.ms for node in nodes if node.ms is not None]
-    cut = f", and {breaking} of them cut the model into {subgraphs} subgraphs" if breaking else ""
+    cut = ""
+    if breaking:
+        which = "it" if count == 1 else f"{breaking} of them"
+        cut = f", and {which} {'cuts' if breaking == 1 else 'cut'} the model into {subgraphs} subgraphs"
+    # A reason names its operators, so they are listed here only where there is none.
+    operators = [] if groups else list(dict.fromkeys(node.op for node in nodes if node.op))
+    named = f" ({listing(operators, 4)})" if operators else ""
     words = {
         "first": ", first those between subgraphs" if breaking else "",
-        "nodes": "1 node runs" if count == 1 else f"{count:,} nodes run",
+        "nodes": f"1 node{named} runs" if count == 1 else f"{count:,} nodes{named} run",
         "arm_time": f" for {millis(sum(timed))} ms" if timed else "",
         "breaks": cut or (f", and the model has {subgraphs} subgraphs" if subgraphs > 1 else ""),
         "reasons": " ".join(groups[:3] + more)

@@ -16,7 +16,7 @@ from tidlperf.board.releases import net_version
 MODEL_SUFFIXES = (".onnx", ".tflite")
 _ALLOWED, _METADATA = "allowedNode.txt", "onnxrtMetaData.txt"
 _NETWORK, _IO = "*_net.bin", "*_io_1.bin"
-_NOT_THE_BUILD = ("tidl32", "inspect", "tidl", "tempDir")  # a float build, an inspector, and a link to the folder
+NOT_THE_BUILD = ("tidl32", "inspect", "tidl", "tempDir")  # a float build, an inspector, and a link to the folder
 _UNTELLING_NAMES = ("", "artifacts", "tempDir", "model")
 _CONFIGS = ("param.yaml", "config.yaml", "result.yaml")
 _STATED_MODEL = re.compile(r"^\s*(?:- )?model_path: *[\"']?([^\"'\r\n]+)", re.MULTILINE)
@@ -99,6 +99,21 @@ def find_model(path: Path, model_file: Path | None = None) -> CompiledModel:
     return model
 
 
+def model_file_near(path: Path) -> Path | None:
+    """The one model file that belongs to the artifacts at that path, if there is one."""
+    try:
+        return _model_file_for(_artifacts_in(path), path)
+    except (CannotRun, OSError, ValueError):
+        return None
+
+
+def artifacts_near(model_file: Path) -> Path | None:
+    try:
+        return _artifacts_of_file(model_file)
+    except (CannotRun, OSError, ValueError):
+        return None
+
+
 def _holds_artifacts(folder: Path) -> bool:
     return any(next(folder.glob(pattern), None) for pattern in (_ALLOWED, _NETWORK, "deploy_lib.so*"))
 
@@ -109,7 +124,7 @@ def _artifacts_in(folder: Path) -> Path:
     for candidate in (folder / "artifacts", folder):
         if _holds_artifacts(candidate):
             return candidate
-    children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in _NOT_THE_BUILD]
+    children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NOT_THE_BUILD]
     holders = [child for child in children if _holds_artifacts(child) or _holds_artifacts(child / "artifacts")]
     if len(holders) == 1:
         return _artifacts_in(holders[0])

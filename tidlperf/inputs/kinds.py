@@ -1,0 +1,164 @@
+"""Tells what each of a user's paths is by what is in it, so that none needs an option."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from tidlperf.board.bench.compiled import artifacts_near
+from tidlperf.errors import usage
+from tidlperf.files import decode_text, path_text
+from tidlperf.inputs.opening import is_log_name, path_of
+from tidlperf.inputs.request import Request, Source
+from tidlperf.model.compile_log import shows_compiling
+from tidlperf.model.discover import holds_artifacts, is_artifact
+from tidlperf.model.package import package_of
+
+PathKind = Literal["trace", "model", "onnx", "config", "arm-profile"]
+_START_BYTES = 4096
+_SNIFFED_BYTES = 4 << 20
+# An ONNX file starts with its version, and goes on with another of the model's fields.
+_ONNX_START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
+_TFLITE_MARK = slice(4, 8)
+_MEASURED = re.compile(r"layer[ _]{0,4}cycles *[,;|\t]|# tidlperf-record|per-layer cycle trace", re.IGNORECASE)
+_SETTINGS = re.compile(
+    r"^\s*(?:MSMCSIZE_KB|L2MEMSIZE_KB|inputNetFile|netBinFile) *=|^session:|\A\s*\{[^\[]{0,2000}\"tensor_bits\"\s*:",
+    re.MULTILINE,
+)
+_PROFILE = re.compile(r'\A\s*[\[{].*?"(?:model_loading_uri|model_loading_array|ts:run_start)"', re.DOTALL)
+
+
+def with_paths_sorted(request: Request) -> Request:
+    """Each of the request's `traces` goes where it belongs."""
+    paths: dict[PathKind, list[Path]] = {"model": [], "onnx": [], "config": [], "arm-profile": []}
+    traces: list[Source] = []
+    for source in request.traces:
+        if (path := path_of(source)) and (kind := kind_of(path)) != "trace":
+            paths[kind].append(path)
+        else:
+            traces.append(source)
+    if not traces:  # an application's folder may hold its model and its logs
+        traces = [log for folder in paths["model"] for log in traces_in(folder)]
+    named = [path for path in request.models if kind_of(path) != "onnx"]
+    onnx_files = [*paths["onnx"], *(path for path in request.models if path not in named)]
+    if not (traces or named or paths["model"] or onnx_files):
+        return request  # read as logs, these files will each say what they are
+    if paths["model"] and request.shared and (not traces or len(request.traces) > 1):
+        # The run has a model of its own, and --model serves the others.
+        request, named = replace(request, model_option="traces"), []
+    elif paths["model"] and named and len(request.traces) == 1 and traces:
+        paths["model"] = []  # the user chose another model for the folder's logs
+    models = [*named, *paths["model"]]
+    onnx = _only_one([*filter(None, [request.onnx]), *onnx_files], "ONNX file")
+    if onnx and traces and not models and (artifacts := artifacts_near(onnx)):
+        models = [artifacts]
+    return replace(
+        request,
+        traces=traces,
+        models=models,
+        onnx=onnx,
+        configs=[*paths["config"], *request.configs],
+        arm_profile=_only_one([*filter(None, [request.arm_profile]), *paths["arm-profile"]], "profile"),
+    )
+
+
+def _only_one(paths: list[Path], what: str) -> Path | None:
+    if len(set(paths)) > 1:
+        raise usage(
+            "A report takes one {what}, and these are {count}: {names:list}.",
+            "Use {tidlperf diff} or {tidlperf compare} to set models side by side.",
+            what=what,
+            count=len(paths),
+            names=list(map(path_text, paths)),
+        )
+    return paths[0] if paths else None
+
+
+def kind_of(path: Path) -> PathKind:
+    """What cannot be told is taken for a trace, whose reader will say what is wrong with it."""
+    if os.path.isdir(path):  # noqa: PTH112 - it never raises
+        return "model" if _is_model_folder(path) else "trace"
+    if package := package_of(path):
+        return "onnx" if package != path and path.suffix.lower() == ".onnx" else "model"
+    start = _start_of(path, _START_BYTES)
+    if not start:
+        return "trace"
+    if _ONNX_START.match(start) or start[_TFLITE_MARK] == b"TFL3" or path.suffix.lower() == ".onnx":
+        return "onnx"
+    if is_artifact(path):
+        return "model"
+    text = decode_text(start)
+    if _MEASURED.search(text) or '"schema"' in text:
+        return "trace"
+    text = decode_text(_start_of(path, _SNIFFED_BYTES))
+    if _PROFILE.match(text):
+        return "arm-profile"
+    # A compile log may hold tables, from emulation. A long log may have its first one further on.
+    is_whole = len(text) < _SNIFFED_BYTES // 4 or shows_compiling(text)
+    has_settings = shows_compiling(text) or _SETTINGS.search(text)
+    return "config" if has_settings and is_whole and not _MEASURED.search(text) else "trace"
+
+
+def _start_of(path: Path, size: int) -> bytes:
+    """Empty for a pipe, which can be read only once."""
+    try:
+        if not path.is_file():
+            return b""
+        with path.open("rb") as file:
+            return file.read(size)
+    except (OSError, ValueError):
+        return b""
+
+
+def _is_model_folder(folder: Path) -> bool:
+    if holds_artifacts(folder):
+        return True
+    try:
+        children = list(folder.iterdir())
+    except OSError:
+        return False
+    has_logs = any(is_log_name(child) and child.is_file() and kind_of(child) == "trace" for child in children)
+    return not has_logs and any(child.is_dir() and holds_artifacts(child) for child in children)
+
+
+def traces_in(folder: Path) -> list[Path]:
+    """Of a model's folder, which also holds text that is no log: lists of classes, and the compiler's own."""
+    try:
+        files = sorted(file for file in folder.iterdir() if is_log_name(file) and not is_artifact(file))
+    except (OSError, ValueError):
+        return []
+    traces = []
+    for file in files:
+        text = decode_text(_start_of(file, _SNIFFED_BYTES))
+        is_packed_log = file.suffix == ".gz" and not package_of(file)
+        if is_packed_log or (_MEASURED.search(text) and not shows_compiling(text) and "lyrNum" not in text):
+            traces.append(file)
+    return traces
+
+
+def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequence[Path] | None) -> list[Request]:
+    """Before and after; or only a ticket, which may hold both. Of models beside two logs, the first is before's."""
+    before, after = shared, shared.with_model_after(model_after)
+    if list(map(str, paths)).count("-") > 1:
+        raise usage("Only one side can be standard input.")
+    if len(paths) == 1 and paths[0].suffix.lower() == ".zip" and not model_after:
+        return [replace(before, traces=paths)]
+    if len(paths) == 2 or (not paths and shared.models and model_after):
+        return [replace(before, traces=paths[:1]), replace(after, traces=paths[1:])]
+    traces = [path for path in paths if kind_of(path) == "trace"]
+    models = [path for path in paths if kind_of(path) == "model"]
+    if len(traces) != 2 or len(models) > 2:
+        raise usage("diff needs two runs: two logs, with one model or with one for each; or two models.")
+    others = [path for path in paths if path not in (*traces, *models)]
+    return [
+        replace(before, traces=[traces[0], *models[:1], *others]),
+        replace(after, traces=[traces[1], *([] if model_after else models[-1:]), *others]),
+    ]
+
+
+def is_build(path: Path) -> bool:
+    """A model, with no trace beside it."""
+    return kind_of(path) in ("model", "onnx") and not traces_in(path)

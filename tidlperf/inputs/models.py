@@ -1,0 +1,117 @@
+"""Reads the models that a request names, each with the ONNX file that it was compiled from."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf.board.bench.compiled import model_file_near, name_of
+from tidlperf.errors import TidlperfError, usage
+from tidlperf.files import describe, path_text, read_bytes
+from tidlperf.inputs.request import Request
+from tidlperf.model.onnx_file import LARGEST_ONNX
+from tidlperf.model.onnx_layers import uncompiled_model, with_onnx_partition
+from tidlperf.model.onnx_nodes import add_onnx_nodes, layer_names
+from tidlperf.model.onnx_operators import read_operators
+from tidlperf.model.package import Unpacked, unpacked
+from tidlperf.model.reader import read_model, with_listed_bits
+from tidlperf.model.types import Model
+
+
+class ReadModels(Struct, frozen=True):
+    models: tuple[Model, ...]
+    config: Model  # the settings of --config alone
+    paths: list[Path]  # every file that was read
+    onnx: Path | None
+
+
+def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -> ReadModels:
+    """The models that were given, or else the `stored` ones of a ticket."""
+    config, paths = read_model(None, request.configs)
+    models = tuple(with_listed_bits(replace(model, settings=model.settings + config.settings)) for model in stored)
+    onnx_files: list[Path] = []
+    if request.models:
+        distinct: dict[frozenset[str], Model] = {}  # one model may be named twice
+        for path in request.models:
+            model, files, onnx = _read_one(path, request, has_trace=has_trace)
+            distinct[frozenset(map(os.path.realpath, files))] = model
+            paths += files
+            onnx_files += filter(None, [onnx])
+        models = tuple(distinct.values())
+    if request.onnx:
+        with unpacked(request.onnx) as place:
+            content = read_bytes(place.path, LARGEST_ONNX)
+        onnx_files = [request.onnx]
+        if models or has_trace:
+            models = _with_onnx(models, path_text(request.onnx), content, request, has_trace=has_trace)
+        else:
+            models = (_uncompiled(request.onnx, content, request, config),)
+    return ReadModels(models, config, [*paths, *onnx_files], onnx_files[0] if len(set(onnx_files)) == 1 else None)
+
+
+def _read_one(path: Path, request: Request, *, has_trace: bool) -> tuple[Model, list[Path], Path | None]:
+    """With its files, and the ONNX file that was found in its folder."""
+    with unpacked(path) as place:
+        model, files = read_model(place.path, request.configs)
+        if place.package:
+            model, files = _named_for_its_package(model, place), [place.package, *request.configs]
+        onnx = None if request.onnx else model_file_near(place.path)
+        if onnx is None or onnx.suffix.lower() != ".onnx":
+            return model, files, None
+        name = place.shown(path_text(onnx))
+        # Nobody asked for this file, so where the report can do without it, one that does not fit is passed over.
+        is_needed = not (has_trace or model.subgraphs)
+        with contextlib.nullcontext() if is_needed else contextlib.suppress(TidlperfError):
+            (joined,) = _with_onnx([model], name, read_bytes(onnx, LARGEST_ONNX), request, has_trace=has_trace)
+            if not (joined.onnx_misfits or joined.onnx_surplus):
+                return replace(joined, onnx_unchecked=0), files, Path(name)
+    return model, files, None
+
+
+def _named_for_its_package(model: Model, place: Unpacked) -> Model:
+    return replace(
+        model,
+        inputs=tuple(replace(file, name=place.shown(file.name)) for file in model.inputs),
+        settings=tuple(replace(setting, file=place.shown(setting.file)) for setting in model.settings),
+        problems=tuple(replace(problem, file=place.shown(problem.file)) for problem in model.problems),
+    )
+
+
+def _uncompiled(path: Path, content: bytes, request: Request, config: Model) -> Model:
+    name = path_text(path)
+    model = uncompiled_model(read_operators(name, content, request.input_shapes), path_text(name_of(path)))
+    return replace(model, settings=config.settings, inputs=(*config.inputs, describe(name, "onnx", content)))
+
+
+def _with_onnx(
+    models: Sequence[Model], name: str, content: bytes, request: Request, *, has_trace: bool
+) -> tuple[Model, ...]:
+    if any(map(layer_names, models)):
+        joined = add_onnx_nodes(models, name, content)
+        return tuple(_with_named_arm_nodes(model, name, content) if model.onnx else model for model in joined)
+    if len(models) != 1 or not _names_its_tensors(models[0]):
+        raise usage(
+            "{name}: nothing ties its nodes to TIDL's layers.",
+            "Add the artifacts folder that compiling wrote, with its onnxrtMetaData.txt or its tempDir.",
+            name=name,
+        )
+    # A trace's ids are TIDL's, so the file's nodes can stand for the layers only where there is no trace.
+    file = read_operators(name, content, request.input_shapes)
+    model = with_onnx_partition(models[0], file, with_layers=not (has_trace or models[0].subgraphs))
+    return (replace(model, inputs=(*model.inputs, describe(name, "onnx", content))),)
+
+
+def _names_its_tensors(model: Model) -> bool:
+    tensors = (*model.partition.input_tensors, *model.partition.output_tensors)
+    return bool(tensors) and all(tensors)
+
+
+def _with_named_arm_nodes(model: Model, name: str, content: bytes) -> Model:
+    """Where the layer files came without graphvizInfo.txt."""
+    if _names_its_tensors(model) and not model.partition.nodes:
+        with contextlib.suppress(TidlperfError):
+            return with_onnx_partition(model, read_operators(name, content), with_layers=False)
+    return model

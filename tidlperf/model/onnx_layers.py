@@ -1,0 +1,111 @@
+"""What an ONNX file says of a model whose artifacts list no layers, or that is not compiled yet."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tidlperf import layer_types
+from tidlperf.errors import InputError, unreadable
+from tidlperf.model.onnx_operators import OnnxOperators, Operator
+from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Node, Partition
+
+
+def uncompiled_model(file: OnnxOperators, name: str) -> Model:
+    """Its nodes stand for layers."""
+    file.require_sizes()
+    if not any(operator.layer.macs and operator.layer.type in layer_types.ON_MMA for operator in file.operators):
+        cause = "has no convolution or matrix product whose shapes ONNX can infer, so its work cannot be counted"
+        raise unreadable(file.name, cause, "Simplify it with onnxsim, or compile it and pass the artifacts.")
+    subgraph = _subgraph(name, file, file.operators, list(file.inputs), file.outputs)
+    return Model(name=name, subgraphs=(subgraph,), layer_source="onnx")
+
+
+def with_onnx_partition(model: Model, file: OnnxOperators, *, with_layers: bool) -> Model:
+    """Names the nodes on Arm, where the artifacts only count them.
+
+    allowedNode.txt numbers the nodes that ONNX Runtime's optimization left, which are not the file's. So a subgraph's
+    nodes are taken to be those between its input and output tensors.
+    """
+    partition = model.partition
+    ends = list(zip(partition.names, partition.input_tensors, partition.output_tensors, strict=True))
+    places = [_places_between(file, inputs, outputs) for _, inputs, outputs in ends]
+    offloaded = {place for each in places for place in each}
+    if _leaves_nodes_on_arm(partition) and len(offloaded) < len(file.operators):
+        model = replace(model, partition=_in_the_files_nodes(partition, file, places))
+    if not with_layers:
+        return model
+    file.require_sizes()
+    subgraphs = tuple(
+        _subgraph(name, file, [file.operators[place] for place in own], inputs, outputs)
+        for (name, inputs, outputs), own in zip(ends, places, strict=True)
+    )
+    return replace(model, subgraphs=subgraphs, layer_source="deployed-onnx")
+
+
+def _leaves_nodes_on_arm(partition: Partition) -> bool:
+    """And nothing else names them."""
+    if partition.nodes or partition.on_arm or partition.offloaded is None:
+        return False
+    return sum(map(len, partition.offloaded)) < (partition.node_count or 0)
+
+
+def _producers(file: OnnxOperators) -> dict[str, int]:
+    return {tensor: place for place, operator in enumerate(file.operators) for tensor in operator.outputs}
+
+
+def _places_between(file: OnnxOperators, inputs: Sequence[str], outputs: Sequence[str]) -> list[int]:
+    producers, boundary = _producers(file), set(map(file.source_of, inputs))
+    for tensor in (*inputs, *outputs):
+        if file.source_of(tensor) not in producers and file.source_of(tensor) not in file.inputs:
+            raise _another_model(file, f"has no tensor {tensor}, which the artifacts name")
+    places: set[int] = set()
+    pending = list(map(file.source_of, outputs))
+    while pending:
+        tensor = pending.pop()
+        if tensor in boundary:
+            continue
+        if tensor not in producers:
+            raise _another_model(file, f"feeds {tensor} to a subgraph, which the artifacts do not")
+        if producers[tensor] not in places:
+            places.add(producers[tensor])
+            pending += file.operators[producers[tensor]].inputs
+    return sorted(places)
+
+
+def _another_model(file: OnnxOperators, cause: str) -> InputError:
+    return InputError("model-mismatch", f"{file.name}: {cause}. Pass the file that was compiled.")
+
+
+def _in_the_files_nodes(partition: Partition, file: OnnxOperators, places: Sequence[Sequence[int]]) -> Partition:
+    producers = _producers(file)
+    nodes = []
+    for place, operator in enumerate(file.operators):
+        sources = tuple(producers[tensor] for tensor in operator.inputs if tensor in producers)
+        nodes.append(Node(place, operator.layer.onnx_node, operator.op, sources))
+    return replace(partition, offloaded=tuple(map(tuple, places)), node_count=len(nodes), nodes=tuple(nodes))
+
+
+def _subgraph(
+    name: str, file: OnnxOperators, operators: Sequence[Operator], inputs: Sequence[str], outputs: Sequence[str]
+) -> ModelSubgraph:
+    """Its ids count from 0 in the file's order, and are not those that TIDL would give."""
+    layers: list[ModelLayer] = []
+    ids: dict[str, int] = {}  # of the layer that makes each tensor
+
+    def add_end(tensor: str, sources: tuple[int, ...]) -> None:
+        shape = file.shapes.get(tensor)
+        layers.append(
+            ModelLayer(id=len(layers), name=tensor, type=layer_types.DATA, inputs=sources, output_shape=shape)
+        )
+
+    for tensor in inputs:
+        ids[file.source_of(tensor)] = len(layers)
+        add_end(tensor, ())
+    for operator in operators:
+        ids.update(dict.fromkeys(operator.outputs, len(layers)))
+        sources = tuple(ids[tensor] for tensor in operator.inputs if tensor in ids)
+        layers.append(replace(operator.layer, id=len(layers), inputs=sources))
+    for tensor in outputs:
+        if file.source_of(tensor) in ids:
+            add_end(tensor, (ids[file.source_of(tensor)],))
+    return ModelSubgraph(name, tuple(layers))

@@ -1,0 +1,197 @@
+"""The operators of an ONNX model that run in each inference, with their shapes and their work."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tidlperf import layer_types, limits
+from tidlperf.errors import refusal, too_large, unreadable, usage
+from tidlperf.model.onnx_file import Dimensions, dimensions_of, node_name, parse_onnx, plain_operator
+from tidlperf.model.onnx_shapes import tensor_shapes
+from tidlperf.model.types import ModelLayer, Shape
+
+InputShapes = Sequence[tuple[str, Shape]]  # each with its input's name, or none for a model's only input
+_PASSING_ON = ("Identity", "Dropout", "QuantizeLinear", "DequantizeLinear")
+_OF_SHAPES = ("Shape", "Size")
+_RECURRENT = ("LSTM", "GRU", "RNN")
+_NOT_COUNTED = ("If", "Loop", "Scan", "Attention", "DeformConv")  # they may hold any number of MACs
+_TYPES = {
+    "Conv": layer_types.CONVOLUTION,
+    "ConvTranspose": layer_types.DECONVOLUTION,
+    "Gemm": layer_types.INNER_PRODUCT,
+    "MatMul": layer_types.INNER_PRODUCT,
+    "Einsum": layer_types.INNER_PRODUCT,
+    **dict.fromkeys(("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"), layer_types.POOLING),
+    **dict.fromkeys(("Resize", "Upsample"), layer_types.RESIZE),
+}
+
+
+class Operator(Struct, frozen=True):
+    """Its `layer` has no id and no edges yet."""
+
+    op: str
+    inputs: tuple[str, ...]  # the tensors that change from call to call
+    outputs: tuple[str, ...]
+    layer: ModelLayer
+
+
+class OnnxOperators(Struct, frozen=True):
+    name: str  # of the file
+    operators: tuple[Operator, ...]  # each after those that feed it
+    inputs: dict[str, Dimensions]
+    outputs: tuple[str, ...]
+    shapes: dict[str, Shape]
+    sources: dict[str, str]  # of a tensor that is only another one passed on
+
+    def source_of(self, tensor: str) -> str:
+        return self.sources.get(tensor, tensor)
+
+    def require_sizes(self) -> None:
+        for name, dimensions in self.inputs.items():
+            if None in dimensions:
+                raise refusal(
+                    "open-size",
+                    "{file}: its input {name} has a dynamic size ({size}), and the work depends on it.",
+                    "Give the size with {--input-shape:example}, and a number for each '?'.",
+                    file=self.name,
+                    name=name,
+                    size=_size_text(dimensions),
+                    example=f"{name}={_size_text(dimensions)}",
+                )
+
+
+def _size_text(dimensions: Dimensions) -> str:
+    return "x".join(str(size or "?") for size in dimensions)
+
+
+def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) -> OnnxOperators:
+    """What follows from weights and shapes alone is left out, since every runtime works that out as it loads."""
+    model = parse_onnx(name, content)
+    if model.functions:
+        from onnx import inliner
+
+        model = inliner.inline_local_functions(model)
+    graph = model.graph
+    if len(graph.node) > limits.ROWS:
+        raise too_large(name, "nodes", limits.ROWS)
+    weights = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in weights]
+    if not (inputs and graph.node):
+        raise unreadable(name, "is not an ONNX model, or has no input")
+    _set_sizes(inputs, input_shapes)
+    shapes = tensor_shapes(model) | weights
+    varying = {value.name for value in inputs}
+    sources: dict[str, str] = {}
+    operators = []
+    for node in graph.node:
+        fed = [sources.get(tensor, tensor) for tensor in node.input if tensor in varying]
+        reads_around_it = any(attribute.HasField("g") for attribute in node.attribute)
+        if node.op_type in _OF_SHAPES or not (fed or reads_around_it) or not node.output:
+            continue
+        varying.update(node.output)
+        if node.op_type in _PASSING_ON:
+            sources[node.output[0]] = fed[0]
+        else:
+            operators.append(Operator(node.op_type, tuple(fed), tuple(node.output), _layer(node, shapes)))
+    sizes = {value.name: dimensions_of(value.type) for value in inputs}
+    return OnnxOperators(name, tuple(operators), sizes, tuple(value.name for value in graph.output), shapes, sources)
+
+
+def _set_sizes(inputs: Sequence[Any], given: InputShapes) -> None:
+    by_name = {value.name: value for value in inputs}
+    if len(inputs) == 1:
+        by_name[""] = inputs[0]
+    for name, shape in given:
+        if name not in by_name:
+            names = [value.name for value in inputs]
+            raise usage("{--input-shape} must name one of the model's inputs: {names:list}.", names=names)
+        value = by_name[name]
+        stated = dimensions_of(value.type)
+        if len(stated) != len(shape) or any(own not in (None, size) for own, size in zip(stated, shape, strict=True)):
+            raise usage(
+                "{--input-shape} can only fill in dynamic sizes, and {name} is {size}.",
+                name=value.name,
+                size=_size_text(stated),
+            )
+        for dimension, size in zip(value.type.tensor_type.shape.dim, shape, strict=True):
+            dimension.dim_value = size
+
+
+def _layer(node: Any, shapes: Mapping[str, Shape]) -> ModelLayer:
+    """Its `macs` are 0 where it has none, and None where they cannot be counted."""
+    op, name = plain_operator(node.op_type), node_name(node)
+    attributes = {attribute.name: attribute for attribute in node.attribute}
+    first = shapes.get(next(iter(node.input), ""))
+    # A quantized operator has a scale and a zero point between its operands.
+    is_quantized = node.op_type.startswith("Q")
+    second = shapes.get(next(iter(node.input[3 if is_quantized else 1 :]), ""))
+    output = shapes.get(node.output[0])
+    layer = ModelLayer(
+        id=0,
+        name=node.output[0] or name,
+        type=_TYPES.get(op, op),
+        input_shape=first,
+        output_shape=output,
+        macs=None,
+        onnx_nodes=(name,),
+        onnx_node=name,
+    )
+    if op in ("Conv", "ConvTranspose"):
+        return _as_convolution(layer, second, attributes)
+    if op in ("Gemm", "MatMul"):
+        if not (first and output):
+            return layer
+        is_transposed = "transA" in attributes and attributes["transA"].i
+        depth = first[0] if is_transposed else first[-1]
+        return replace(layer, in_channels=depth, out_channels=output[-1], macs=math.prod(output) * depth)
+    if op == "Einsum" and "equation" in attributes:
+        return replace(layer, macs=_einsum_macs(attributes["equation"].s, [shapes.get(each) for each in node.input]))
+    if op in _RECURRENT and first and second and (recurrent := shapes.get(next(iter(node.input[2:]), ""))):
+        return replace(layer, macs=math.prod(first[:-1]) * (math.prod(second) + math.prod(recurrent)))
+    if op in (*_RECURRENT, *_NOT_COUNTED) or (node.domain not in ("", "ai.onnx") and op == node.op_type):
+        return replace(layer, type=None)  # so that the total is unknown too
+    return replace(layer, macs=0)
+
+
+def _as_convolution(layer: ModelLayer, weights: Shape | None, attributes: Mapping[str, Any]) -> ModelLayer:
+    source, output = layer.input_shape, layer.output_shape
+    if not (weights and source and output and len(weights) == len(source) == len(output) > 2):
+        return layer
+    # Each element of the output takes one filter. In a transposed convolution, each element of the input does.
+    filtered = source if layer.type == layer_types.DECONVOLUTION else output
+    return replace(
+        layer,
+        kernel=_pair(weights[2:]),
+        stride=_pair(attributes["strides"].ints) if "strides" in attributes else (1, 1),
+        dilation=_pair(attributes["dilations"].ints) if "dilations" in attributes else (1, 1),
+        groups=attributes["group"].i if "group" in attributes else 1,
+        in_channels=source[1],
+        out_channels=output[1],
+        macs=math.prod(filtered) * math.prod(weights[1:]),
+    )
+
+
+def _pair(sizes: Sequence[int]) -> tuple[int, int] | None:
+    """The height and the width. A convolution along one axis has a height of 1."""
+    if len(sizes) == 1:
+        return 1, sizes[0]
+    return (sizes[0], sizes[1]) if len(sizes) == 2 else None
+
+
+def _einsum_macs(equation: bytes, operands: Sequence[Shape | None]) -> int | None:
+    """Of a product of two, there is one for each combination of the indices."""
+    if len(operands) == 1:
+        return 0
+    terms = equation.replace(b" ", b"").partition(b"->")[0].split(b",")
+    if len(operands) != 2 or len(terms) != 2:
+        return None
+    sizes: dict[int, int] = {}
+    for term, shape in zip(terms, operands, strict=True):
+        if not shape or len(term) != len(shape) or b"." in term:
+            return None
+        for index, size in zip(term, shape, strict=True):
+            sizes[index] = max(size, sizes.get(index, 1))
+    return math.prod(sizes.values())

@@ -1,0 +1,84 @@
+"""The shapes of an ONNX model's tensors, even where the model computes them from other shapes."""
+
+import contextlib
+import math
+from typing import Any
+
+from tidlperf.model.onnx_file import dimensions_of, with_fresh_shapes
+from tidlperf.model.types import Shape
+
+_MOST_ELEMENTS = 2**48
+_MOST_VALUES = 64  # in a tensor that may be a shape
+# What exporters compute shapes with.
+_SHAPE_ARITHMETIC = frozenset(
+    (
+        *("Add", "Sub", "Mul", "Div", "Mod", "Neg", "Floor", "Ceil", "Round", "Min", "Max", "Pow", "Sqrt"),
+        *("Constant", "ConstantOfShape", "Identity", "Cast", "Concat", "Gather", "Slice", "Split", "ReduceProd"),
+        *("Reshape", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Equal", "Where", "Not"),
+    )
+)
+
+
+def tensor_shapes(model: Any) -> dict[str, Shape]:
+    """Of the tensors whose every size is known."""
+    types = with_fresh_shapes(model)
+    outputs = [tensor for node in model.graph.node for tensor in node.output if tensor]
+    if not all(tensor in types and _shape_of(types[tensor]) is not None for tensor in outputs):
+        _infer_node_by_node(model, types)
+    shapes = {tensor: _shape_of(kind) for tensor, kind in types.items()}
+    return {tensor: shape for tensor, shape in shapes.items() if shape}
+
+
+def _shape_of(kind: Any) -> Shape | None:
+    dimensions = dimensions_of(kind)
+    sizes = tuple(filter(None, dimensions))
+    is_known = kind.tensor_type.HasField("shape") and sizes == dimensions
+    return sizes if is_known and math.prod(sizes) < _MOST_ELEMENTS else None
+
+
+def _is_small(shape: Shape | None) -> bool:
+    return shape is not None and math.prod(shape) <= _MOST_VALUES
+
+
+def _infer_node_by_node(model: Any, types: dict[str, Any]) -> None:
+    """ONNX's inference stops at a size that is computed. Given the value of that, it goes on."""
+    import onnx
+
+    versions = {each.domain or "": each.version for each in model.opset_import}
+    values = {}
+    for tensor in model.graph.initializer:
+        types[tensor.name] = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
+        if _is_small(tuple(tensor.dims)) and not tensor.external_data:
+            values[tensor.name] = tensor
+    for node in model.graph.node:
+        # ONNX raises errors of many kinds for a node that it cannot take. Its shapes then stay unknown.
+        with contextlib.suppress(Exception):
+            if any(tensor not in types or _shape_of(types[tensor]) is None for tensor in node.output):
+                schema = onnx.defs.get_schema(node.op_type, versions[node.domain], node.domain)
+                inferred = onnx.shape_inference.infer_node_outputs(schema, node, types, values, model.opset_import)
+                types.update({tensor: kind for tensor, kind in inferred.items() if _shape_of(kind) is not None})
+            if all(_is_small(_shape_of(types[tensor])) for tensor in node.output) or node.op_type == "Constant":
+                values.update(_values_of(node, types, values, versions))
+
+
+def _values_of(node: Any, types: dict[str, Any], values: dict[str, Any], versions: dict[str, int]) -> dict[str, Any]:
+    """Of its outputs, where they follow from shapes and constants."""
+    import numpy as np
+    from onnx import helper, numpy_helper
+    from onnx.reference import ReferenceEvaluator
+
+    inputs = [tensor for tensor in node.input if tensor]
+    if any(attribute.t.external_data for attribute in node.attribute):
+        return {}
+    if node.op_type == "Shape" and (shape := _shape_of(types[inputs[0]])) is not None:
+        bounds = {attribute.name: attribute.i for attribute in node.attribute}
+        arrays = [np.array(shape[bounds.get("start") : bounds.get("end")], np.int64)]
+    elif node.op_type in _SHAPE_ARITHMETIC and all(tensor in values for tensor in inputs):
+        feed = {tensor: numpy_helper.to_array(values[tensor]) for tensor in inputs}
+        ends = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (feed, node.output))
+        graph = helper.make_graph([node], "one node", *ends)
+        arrays = list(ReferenceEvaluator(graph, opsets=versions).run(None, feed))
+    else:
+        return {}
+    pairs = zip(node.output, map(np.asarray, arrays), strict=True)
+    return {name: numpy_helper.from_array(array, name) for name, array in pairs if array.size <= _MOST_VALUES}

@@ -1,0 +1,140 @@
+"""A model zoo's package: a work folder as a `.tar.gz`. A path may lead into one, as in `yolox.tar.gz/artifacts`."""
+
+import contextlib
+import gzip
+import re
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO, cast
+
+from msgspec import Struct
+
+from tidlperf import limits
+from tidlperf.errors import InputError, too_large, unreadable
+from tidlperf.files import path_text
+from tidlperf.messages import Message
+
+_SUFFIX = re.compile(r"\.(?:tar\.gz|tgz|tar)$", re.IGNORECASE)
+_GZIP_START = b"\x1f\x8b"
+_TAR_MARK = slice(257, 262)
+_DAMAGE = (OSError, EOFError, ValueError, zlib.error, tarfile.TarError)
+
+
+class Unpacked(Struct, frozen=True):
+    """`path` is where a user's path can be read. For any path outside a package, it is the same."""
+
+    path: Path
+    folder: Path | None = None
+    package: Path | None = None
+
+    def shown(self, text: str) -> str:
+        """With the package's own path in place of the temporary folder's."""
+        if not (self.folder and self.package):
+            return text
+        return text.replace(path_text(self.folder), path_text(self.package))
+
+
+def is_package(path: Path) -> bool:
+    try:
+        with _opened(path) as stream:
+            return stream.read(_TAR_MARK.stop)[_TAR_MARK] == b"ustar"
+    except _DAMAGE:
+        return False
+
+
+def package_of(path: Path) -> Path | None:
+    """The package that the path is, or leads into."""
+    with contextlib.suppress(OSError, ValueError):
+        file = next((each for each in (path, *path.parents) if each.is_file()), None)
+        return file if file and is_package(file) else None
+    return None
+
+
+def without_suffix(name: str) -> str:
+    return _SUFFIX.sub("", name)
+
+
+@contextlib.contextmanager
+def unpacked(path: Path) -> Iterator[Unpacked]:
+    """Errors that are raised meanwhile name the package, and not the temporary folder."""
+    if not (package := package_of(path)):
+        yield Unpacked(path)
+        return
+    with tempfile.TemporaryDirectory(prefix="tidlperf-") as temporary:
+        # One level down, so that a search above the model finds nothing of anyone else's.
+        folder = Path(temporary).resolve() / "package" / (without_suffix(package.name).strip(".") or "model")
+        folder.mkdir(parents=True)
+        _unpack(package, folder)
+        place = Unpacked(folder / path.relative_to(package), folder, package)
+        try:
+            yield place
+        except InputError as error:
+            fact = tuple(place.shown(piece) if isinstance(piece, str) else piece for piece in error.said.fact)
+            raise InputError(error.code, Message(fact, error.said.remedy)) from None
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    with path.open("rb") as file:
+        is_packed = file.peek(2).startswith(_GZIP_START)
+        yield cast(IO[bytes], gzip.open(file)) if is_packed else file  # noqa: SIM115 - it holds only that file
+
+
+class _Limited:
+    """tarfile reads a member's long name whole, so the limit must hold for the stream too."""
+
+    def __init__(self, stream: IO[bytes], name: str, limit: int) -> None:
+        self._stream, self._name, self._limit = stream, name, limit
+        self._total = 0
+
+    def read(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        self._total += len(data)
+        if self._total > self._limit:
+            raise too_large(self._name, "unpacked bytes", self._limit)
+        return data
+
+
+def _unpack(package: Path, folder: Path) -> None:
+    """Only plain files are written, so no link can lead out of the folder."""
+    name = path_text(package)
+    by_its_size = max(limits.PACKED_LOG_FREE_BYTES, limits.PACKING_RATIO * package.stat().st_size)
+    limit = min(limits.PACKAGE_BYTES, by_its_size)
+    links: set[PurePosixPath] = set()
+    total = 0
+    try:
+        with (
+            _opened(package) as stream,
+            tarfile.open(fileobj=cast(IO[bytes], _Limited(stream, name, limit)), mode="r|") as archive,
+        ):
+            for count, member in enumerate(archive, 1):
+                total += member.size
+                if count > limits.PACKAGE_MEMBERS:
+                    raise too_large(name, "members", limits.PACKAGE_MEMBERS)
+                if total > limit:
+                    raise too_large(name, "unpacked bytes", limit)
+                inner = PurePosixPath(member.name.replace("\\", "/"))
+                if inner.is_absolute() or ".." in inner.parts or not links.isdisjoint(inner.parents):
+                    raise _leaves_it(name, member)
+                if member.issym():
+                    links.add(inner)
+                elif member.isfile() and (content := archive.extractfile(member)):
+                    target = folder / inner
+                    if not target.is_relative_to(folder):  # a drive's letter, on Windows
+                        raise _leaves_it(name, member)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    with target.open("wb") as file:
+                        shutil.copyfileobj(content, file)
+            stream.read(limits.MIB)  # gzip's checksum comes after the archive's end
+    except _DAMAGE as error:
+        cause = getattr(error, "strerror", None) or error
+        raise unreadable(name, f"cannot be unpacked ({cause})", "Check that it was downloaded whole.") from None
+
+
+def _leaves_it(name: str, member: tarfile.TarInfo) -> InputError:
+    cause = f"has a member whose path leads out of it ({path_text(member.name)[:100]})"
+    return unreadable(name, cause, "No model's package has that: check where it came from.")

@@ -1,0 +1,28 @@
+"""TVM's `deploy_graph.json`, which lists TIDL's subgraphs and the nodes that run outside them."""
+
+import json
+import re
+
+from tidlperf.model.types import FormatError, Node, Partition
+
+_SUBGRAPH = re.compile(r"(?:\w+_)?tidl_(?:main_)?([0-9]{1,4})")
+_ADDED_BY_TVM = re.compile(r"^(?:tvmgen_[a-z0-9]+_)?(?:fused_)?|(?:_[0-9]+)+$")
+_OUTSIDE = "TVM runs it outside TIDL"
+
+
+def read_tvm_graph(text: str) -> Partition:
+    nodes, subgraphs = [], {}
+    try:
+        for index, entry in enumerate(json.loads(text)["nodes"]):
+            if entry["op"] != "tvm_op":  # an input or a weight
+                continue
+            name, inputs = str(entry["name"]), tuple(int(source[0]) for source in entry.get("inputs", ()))
+            function = str(entry.get("attrs", {}).get("func_name", name))
+            if subgraph := _SUBGRAPH.fullmatch(function) or _SUBGRAPH.fullmatch(name):
+                subgraphs[f"subgraph{subgraph[1]}"] = (index,)
+            nodes.append(Node(index, name, _ADDED_BY_TVM.sub("", name) or None, inputs, _OUTSIDE))
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise FormatError("it is not a graph of TVM's") from None
+    if not nodes:
+        raise FormatError("it has no nodes")
+    return Partition(offloaded=tuple(subgraphs.values()), names=tuple(subgraphs), nodes=tuple(nodes))
