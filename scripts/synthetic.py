@@ -65,6 +65,16 @@ def frame(cycles, layout=18, *, outside=0.03, mhz=1000, copy_in=150, **options):
     return _as_one_call(body)
 
 
+def tvm_table(cycles, types=None):
+    """One frame as TI's newer TVM prints it. `types` gives short names by id, for the layers that are no `Conv`."""
+    lines = ["===== TIDL Per-Layer Cycle Trace =====", " Idx  LayerType   TotalCycles  KernelCycles  DMAPipeup"]
+    for layer, value in {0: 0, **cycles, max(cycles) + 1: 0}.items():
+        name = (types or {}).get(layer, "Conv" if layer in cycles else "Data")
+        lines.append(f"{layer:>4}  {name:<12}{value:>12}{value * 6 // 10:>14}{value // 30:>12}")
+    lines += [f"      TOTAL       {sum(cycles.values()):>12}", "===== End TIDL Layer Trace ====="]
+    return "\n".join(lines) + "\n"
+
+
 def merged_call(parts, layout=18):
     """A model that TIDL cut and merged again: a table for each part, and the call's times of the last alone."""
     stats = (150, round(sum(parts[-1].values()) / 970), 3900)
@@ -83,8 +93,8 @@ def start_up(subgraphs=1, offloaded=40, nodes=40, level=1):
     )
 
 
-def loaded(name, subgraphs=1):
-    return f"artifacts_folder = /opt/zoo/{name}/artifacts \n" + start_up(subgraphs)
+def loaded(name, subgraphs=1, **counts):
+    return f"artifacts_folder = /opt/zoo/{name}/artifacts \n" + start_up(subgraphs, **counts)
 
 
 def scaled(cycles, factor):

@@ -1,5 +1,6 @@
 """TIDL's layer types, and their traits. No other module spells a type's name."""
 
+import functools
 import re
 
 # The LayerType column's numbers, as the releases after 11.2 print them. Unsupported has no fixed number.
@@ -11,6 +12,8 @@ _NUMBERED = (  # noqa: SIM905 - a table reads better as words
     "DeformableConv Tile LogicalOp RMSNormalization LSTM GRU RNN GatherND Cast GatherElements Shape Size Attention "
     "NonZero"
 ).split()
+
+UNKNOWN_NUMBER = 9999  # ours, for a type that a table gives by a name which is not known
 
 LAYER_NORM = "LayerNorm"
 BATCH_NORM = "BatchNorm"
@@ -79,6 +82,16 @@ TYPE_NAMES = frozenset(_SPELLINGS.values())
 
 def type_numbered(number: int) -> str:
     return _NUMBERED[number] if number < len(_NUMBERED) else f"Type{number}"
+
+
+@functools.lru_cache(maxsize=256)
+def number_of_short_name(name: str) -> int:
+    """TVM shortens a type's words, as in `DataConv`. A name that could be of several types, or of none, is unknown."""
+    found = [known for known in _NUMBERED if same_type(known, short_type(name))]
+    if not found and name.isalnum():
+        shortened = re.compile("[a-z]*".join(re.split(r"(?<=.)(?=[A-Z])", name)))
+        found = [known for known in _NUMBERED if shortened.match(known)]
+    return _NUMBERED.index(found[0]) if len(found) == 1 else UNKNOWN_NUMBER
 
 
 def short_type(name: str) -> str:

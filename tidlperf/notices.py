@@ -631,6 +631,12 @@ class Warn(Enum):
         "The table's LayerType differs from the model's for {layers:layers}{subgraph:of}. The artifacts may be of "
         "another build, or this TIDL release may number the types differently.",
     )
+    MODEL_UNCONFIRMED_INDEX = _Entry(
+        "model-unconfirmed",
+        "warning",
+        "Rows{subgraph:of} were joined to the model by TVM's Idx, and the layers' types cannot confirm that it is "
+        "their id. A row may have another layer's name.",
+    )
     MODEL_UNCONFIRMED_ORDER = _Entry(
         "model-unconfirmed",
         "warning",
@@ -761,6 +767,12 @@ class Warn(Enum):
         "warning",
         "The parts of the call add up to {parts_ms:.3f} ms, more than its {wall_ms:.3f} ms. They are of different "
         "runs, or the clock is wrong.",
+    )
+    CALL_EXCEEDS_TURN = _Entry(
+        "call-exceeds",
+        "warning",
+        "The networks add up to {parts_ms:.3f} ms, more than the {wall_ms:.3f} ms of their turn. That time is of "
+        "another run or of one network, or the clock is wrong.",
     )
     FRAMES_OVER_BUDGET = _Entry(
         "frames-over-budget",

@@ -66,7 +66,7 @@ def measure(
     calls = [frame.table.call for frame in used if frame.table.call]
     outlier_count, outliers = find_outliers(selection, medians, log_names)
     history = medians.history
-    confirmed = fit is not None and fit.model.ids_checked and not (fit.missing or fit.excused)
+    confirmed = fit is not None and fit.model.ids_checked and not (fit.missing or fit.excused or fit.by_index_alone)
     subgraph = TimedSubgraph(
         name=name,
         total_cycles=total,
@@ -113,6 +113,8 @@ def _layers(
     for index, layer_id in enumerate(medians.ids):
         counters = {name: values[index] for name, values in medians.columns.items()}
         fields = asdict(known.get(layer_id) or ModelLayer(id=layer_id)).copy()
+        if counters.get("LayerType") == layer_types.UNKNOWN_NUMBER:
+            del counters["LayerType"]
         if fields["type"] is None and "LayerType" in counters:
             fields["type"] = type_numbered(counters["LayerType"])
         if fields["position"] is None:
@@ -205,6 +207,8 @@ def _match(measured: Measured, warn: _Warner) -> Iterator[Notice]:
         return
     if not fit.model.ids_checked:
         yield warn(Warn.MODEL_UNCONFIRMED_IDS)
+    if fit.by_index_alone:
+        yield warn(Warn.MODEL_UNCONFIRMED_INDEX)
     if fit.excused:
         yield warn(Warn.MODEL_UNCONFIRMED_CONSTANTS, layers=fit.excused)
     if differing := tuple(layer.id for layer in measured.subgraph.layers if _printed_as_another_type(layer)):

@@ -8,6 +8,7 @@ from tidlperf.errors import InputError, refusal
 from tidlperf.files import model_name
 from tidlperf.model.types import Model, ModelSubgraph
 from tidlperf.sorting.types import KnownModel, NetworkFrames, SubgraphFrames
+from tidlperf.trace.types import TVM_COLUMNS
 from tidlperf.units import layer_list, plural
 
 
@@ -19,6 +20,8 @@ class Fit(Struct, frozen=True, kw_only=True):
     on_data: tuple[int, ...]  # rows that fall on a Data layer
     missing: tuple[int, ...]  # layers without a row
     excused: tuple[int, ...]  # layers of unknown type without a row, which may be inputs or constants
+    other_types: tuple[int, ...]  # rows of TVM's table that name another type than their layer has
+    by_index_alone: bool  # it is TVM's table, and the types cannot show that its indices are the layers' ids
     refused: bool
 
 
@@ -37,15 +40,51 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
         hides_constants = "DDRBWReadInBytes" in subgraph.frames[0].table.columns and len(missing) < len(subgraph.ids)
         if all(layer < (max if hides_constants else min)(subgraph.ids) for layer in missing):
             missing, excused = [], missing
-    refused = bool(absent or on_data or (missing and subgraph.vouched))
+    printed = _types_by_index(subgraph)
+    other_types = [index for index, printed_type in printed.items() if _differ(printed_type, types.get(index))]
+    refused = bool(absent or on_data or other_types or (missing and subgraph.vouched))
     return Fit(
         model=compiled,
         absent=tuple(absent),
         on_data=tuple(on_data),
         missing=tuple(missing),
         excused=tuple(excused),
+        other_types=tuple(other_types),
+        by_index_alone=bool(printed) and not _types_confirm(printed, compiled),
         refused=refused,
     )
+
+
+def _types_by_index(subgraph: SubgraphFrames) -> dict[int, str]:
+    """Of TVM's table, whose `Idx` need not be a layer's id. Empty for any other."""
+    if subgraph.frames[0].table.columns != TVM_COLUMNS:
+        return {}
+    frame = next(filter(subgraph.is_whole, subgraph.frames), subgraph.frames[0])
+    if frame.table.columns != TVM_COLUMNS:
+        return {}
+    numbers = frame.cells[TVM_COLUMNS.index("LayerType")].tolist()
+    return dict(zip(frame.layout.ascending.tolist(), map(layer_types.type_numbered, numbers), strict=True))
+
+
+def _differ(printed: str, compiled: str | None) -> bool:
+    if compiled is None or not {printed, compiled} <= layer_types.TYPE_NAMES:
+        return False
+    return not layer_types.same_type(printed, compiled)
+
+
+def _types_confirm(printed: dict[int, str], compiled: ModelSubgraph) -> bool:
+    """Most rows' types must be comparable, and must not fit as well if the rows are in the order of execution."""
+    layers = [layer for layer in compiled.layers if layer.id in printed]
+    comparable = sum({printed[layer.id], layer.type} <= layer_types.TYPE_NAMES for layer in layers)
+    if comparable * 2 <= len(printed):
+        return False
+    if any(layer.position is None for layer in layers):
+        return True
+    indices = sorted(layer.id for layer in layers)
+    as_run = sorted(layers, key=lambda layer: (layer.position, layer.id))
+    if [layer.id for layer in as_run] == indices:
+        return True
+    return any(_differ(printed[index], layer.type) for index, layer in zip(indices, as_run, strict=True))
 
 
 class Pairing(Struct, frozen=True):
@@ -77,6 +116,12 @@ def pair(network: NetworkFrames, model: Model) -> Pairing | None:
     if not fits or (unexplained and (len(fits) < len(model.subgraphs) or 0 < model.stated_subgraphs < counted)):
         return None
     return Pairing(model, fits, ambiguous)
+
+
+def tables_of(network: NetworkFrames, model: Model) -> list[SubgraphFrames]:
+    """Those of its subgraphs that the model describes, whatever the others are."""
+    fits, _ = _pair_network(network, model)
+    return list(fits)
 
 
 def _with_merged_parts(network: NetworkFrames, model: Model) -> Model:
@@ -162,7 +207,7 @@ def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> Inpu
     named = [compiled for compiled in candidates if compiled.name == subgraph.name]
     fit = min(
         (_fit(subgraph, compiled) for compiled in named or candidates),
-        key=lambda fit: len(fit.absent) + len(fit.on_data) + len(fit.missing),
+        key=lambda fit: len(fit.absent) + len(fit.on_data) + len(fit.missing) + len(fit.other_types),
     )
     causes = [
         f"it lacks the trace's {layer_list(fit.absent)}" if fit.absent else "",
@@ -171,6 +216,17 @@ def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> Inpu
     ]
     cause = "; ".join(filter(None, causes)) or f"it has only {plural(len(candidates), 'subgraph')}"
     frame = subgraph.frames[0]
+    if fit.other_types:
+        return refusal(
+            "model-mismatch",
+            "{log}:{line}: the table and the artifacts (subgraph {name}) give different types for {layers}. They are "
+            "of different models, or this table's Idx is not the layer's id.",
+            "Pass the artifacts that ran, or leave {--model} out.",
+            log=log_names[frame.log],
+            line=frame.table.line,
+            name=fit.model.name,
+            layers=layer_list(fit.other_types),
+        )
     return refusal(
         "model-mismatch",
         "{log}:{line}: the artifacts (subgraph {name}) are of another model: {cause}.",

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 from tidlperf.board.job import CannotRun, Job, ProgressLine, say, write_all
 
 FORMAT_VERSION = 1
-_HEADER = re.compile(rb"Layer Cycles *,")
+_HEADER = re.compile(rb"Layer Cycles *,|KernelCycles +DMAPipeup")  # TIDL's, or TVM's own
 _ORDINARY_ENDINGS = (0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
 
 
@@ -29,8 +29,9 @@ class Destination:
     _START = b"# tidlperf-record"
     _CONTENTS = (
         _HEADER,
-        re.compile(rb"Layer Cycles *,.*\n.{0,200}?\d *, *\d+ *,"),  # a table with a row
-        re.compile(rb"Sum of Layer Cycles"),  # a table that came to its end
+        # A table with a row.
+        re.compile(rb"Layer Cycles *,.*\n.{0,200}?\d *, *\d+ *,|DMAPipeup.*\n.{0,200}?\d +\w+ +\d+ +\d"),
+        re.compile(rb"Sum of Layer Cycles|End TIDL Layer Trace"),  # a table that came to its end
         re.compile(rb'"loops": \[\{|"samples": \[\['),  # a loop that --profile-loop noted
         re.compile(rb'"loops": \[\{|"(?:bench_)?calls": \[\['),  # calls that were timed
         re.compile(rb"dl-inference"),  # a loop that TI's applications timed

@@ -47,12 +47,13 @@ def _key(name: str) -> str:
 _CANONICAL = {_key(name): name for name in KNOWN_COLUMNS}
 
 
-class Header(Struct, frozen=True):
+class Header(Struct, frozen=True, kw_only=True):
     delimiter: str  # a space stands for any white space
     names: tuple[str, ...]  # in printed order; "" for a blank column
     offset: int  # delimiters in whatever precedes the first column
     lead: int  # how many of those end a bare number, and so look like cells
     prefix: str  # what precedes the first column, as `prefix_shape` gives it
+    of_tvm: bool = False  # its rows are for `tvm.py` to read
 
 
 def prefix_shape(text: str) -> str:
@@ -82,7 +83,10 @@ def find_header(line: str, since: int, start: int, end: int) -> tuple[Header, in
     if not cells[-1].strip():
         while lead < len(cells) - 1 and cells[-2 - lead].rstrip()[-1:].isdigit():
             lead += 1
-    return Header(delimiter, _distinct(names), len(cells) - 1, lead, prefix_shape(prefix)), end + used
+    header = Header(
+        delimiter=delimiter, names=_distinct(names), offset=len(cells) - 1, lead=lead, prefix=prefix_shape(prefix)
+    )
+    return header, end + used
 
 
 def _names_before(cells: list[str], delimiter: str) -> tuple[list[str], str]:
@@ -137,7 +141,10 @@ def _spaced_header(before: str, after: str, end: int) -> tuple[Header, int] | No
         return None
     prefix = before[: len(before) - len(left[0])]
     names = [ID_COLUMN, *(["LayerType"] if left[1] else []), CYCLES_COLUMN, *right]
-    return Header(" ", _distinct(names), len(prefix.split()), 0, prefix_shape(prefix)), end + len(after)
+    header = Header(
+        delimiter=" ", names=_distinct(names), offset=len(prefix.split()), lead=0, prefix=prefix_shape(prefix)
+    )
+    return header, end + len(after)
 
 
 def _distinct(names: list[str]) -> tuple[str, ...]:

@@ -20,6 +20,9 @@ _AVERAGE = r"avg *= *(\d{1,12}) *usecs.{0,80}?#executions *= *(\d{1,12})"
 _MARKERS = {
     "sum": (r"sum +of +layer +cycles", _TOTAL),
     "header": (r"layer[ _]{0,4}cycles", ""),
+    "tvm_begin": (r"tidl +per-layer", r" +cycle +trace"),
+    "tvm_header": (r"idx", rf"({_GAP})layertype{_GAP}totalcycles{_GAP}kernelcycles{_GAP}dmapipeup"),
+    "tvm_end": (r"end +tidl", r" +layer +trace"),
     "network_cycles": (r"network +cycles", _TOTAL),
     "call": (r"sub +graph +stats", rf"(?:{_GAP}(\d[\d\s.,;|\"'’]{{0,120}}))?"),
     "tsc": (r"tsc +mega +cycles", rf"(?:{_GAP}(\d{{1,9}}\.\d\d)(?![\d])([ .]{{0,40}}with +over +flow)?)?"),

@@ -96,7 +96,7 @@ def refuse_too_many_tables(name: str, stream: IO[bytes]) -> None:
     """Counting headers is far quicker than reading their tables. Only a log that is dense with them is read on."""
     tables = 0
     for data in Source(name, stream, None, hashed=False).blocks():
-        tables += data.count(b"Layer Cycles") - data.count(b"of Layer Cycles")
+        tables += data.count(b"Layer Cycles") - data.count(b"of Layer Cycles") + data.count(b"DMAPipeup")
         if tables > limits.TABLES:
             raise too_large(name, "tables", limits.TABLES)
         if tables < _DENSE_TABLES:
@@ -117,7 +117,7 @@ class _Block:
         self._decoded = self._decode(0)
 
     def _decode(self, first: int) -> Decoded | None:
-        if not (self._bulk and self._header and first < len(self._ends)):
+        if not (self._bulk and self._header and first < len(self._ends)) or self._header.of_tvm:
             return None
         lines = self._data, self._starts[first:], self._ends[first:], self._header
         decoded = decode_block(*lines) or decode_unpadded(*lines)

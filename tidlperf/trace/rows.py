@@ -63,7 +63,7 @@ def read_rows(text: str, header: Header, *, joined: bool) -> tuple[list[Row], bo
 
 def row_by_position(text: str, header: Header) -> Row | None:
     delimiter, names = header.delimiter, header.names
-    cells = _split(text, delimiter)
+    cells = split_cells(text, delimiter)
     end = header.offset + len(names)
     beyond = [cell.strip(' "').isdigit() for cell in cells[end : end + 3]]
     if len(cells) < end or any(beyond[:1]) or beyond[1:] == [True, True]:  # too few cells, or more than one row's
@@ -96,14 +96,14 @@ def row_by_position(text: str, header: Header) -> Row | None:
 
 def is_oversized_row(text: str, header: Header) -> bool:
     """Whether a line is a row, but for a layer's cycles that are over the limit."""
-    cells = _split(text[:_LONGEST_ROW], header.delimiter)[header.offset :][: len(header.names)]
+    cells = split_cells(text[:_LONGEST_ROW], header.delimiter)[header.offset :][: len(header.names)]
     if len(cells) < len(header.names):
         return False
     cycles = cells[header.names.index(CYCLES_COLUMN)].strip(' "')
     return cycles.isascii() and cycles.isdigit() and int(cycles[:30]) > limits.LAYER_CYCLES
 
 
-def _split(text: str, delimiter: str) -> list[str]:
+def split_cells(text: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         return text.split()
     if '"' in text:
@@ -184,7 +184,7 @@ def _starts_like_row(before: str, cells: list[str], header: Header) -> bool:
 
 def _is_spoiled_row(text: str, header: Header) -> bool:
     """A line of a sheet in which most cells are numbers, but not all."""
-    cells = _split(text[:_LONGEST_ROW], header.delimiter)[header.offset :]
+    cells = split_cells(text[:_LONGEST_ROW], header.delimiter)[header.offset :]
     numbers = sum(whole_number(cell) is not None for cell in cells[: len(header.names)])
     totals = bool(cells) and _TOTALS_ROW.search(cells[0]) is not None
     return not totals and len(cells) >= len(header.names) and numbers * 2 >= len(header.names)

@@ -18,6 +18,7 @@ from tidlperf.trace.markers import ERROR_WORD, call_times, next_marker
 from tidlperf.trace.rows import whole_number
 from tidlperf.trace.runs import RunBuilder
 from tidlperf.trace.tables import TableBuilder
+from tidlperf.trace.tvm import tvm_header
 from tidlperf.trace.types import Label, Load, MeanTime, SignKind
 
 _Match = re.Match[str]
@@ -106,6 +107,18 @@ class Scanner:
 
     def _on_sum(self, match: _Match) -> None:
         self.tables.end_with_sum(whole_number(match[1]) if match[1] else None, self._line)
+
+    def _on_tvm_begin(self, match: _Match) -> None:
+        """The banner opens the table too, since the header's line may be lost."""
+        self._on_tvm(match)
+        self.tables.open_tvm(tvm_header(self._text[self._since : match.start()]), self._line, by_banner=True)
+
+    def _on_tvm_header(self, match: _Match) -> None:
+        self._on_tvm(match)
+        self.tables.open_tvm(tvm_header(self._text[self._since : match.start()], match[1]), self._line, by_banner=False)
+
+    def _on_tvm_end(self, match: _Match) -> None:
+        self.tables.end_tvm(self._line)
 
     def _on_network_cycles(self, match: _Match) -> None:
         if match[1]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from tidlperf import limits
+from tidlperf import layer_types, limits
 from tidlperf.errors import InputError, too_large
 from tidlperf.trace.draft import Draft
 from tidlperf.trace.header import Header, continues_header
 from tidlperf.trace.headless import Orphan
 from tidlperf.trace.rows import Form, is_oversized_row, read_rows
+from tidlperf.trace.tvm import read_tvm_line
 from tidlperf.trace.types import Array, CallTimes, Label, SignKind, Table
 
 _FEWEST_COLUMNS = 9  # in any layout of TI's
@@ -28,6 +29,7 @@ class TableBuilder:
         self._any_intact = False
         self._place_in_call = 0
         self._in_call = False  # between a subgraph call's opening line and its totals
+        self._in_tvm_table = False  # its closing banner is still to come
         # These are printed before the table that they belong to.
         self._network_cycles: int | None = None
         self._label: Label | None = None
@@ -37,7 +39,19 @@ class TableBuilder:
         self._adopt_orphan(header)
         self.header, self._last = header, None
         self._draft = Draft(header, line)
+        self._in_tvm_table = header.of_tvm
         return self._draft
+
+    def open_tvm(self, header: Header, line: int, *, by_banner: bool) -> None:
+        if not by_banner and self._draft and self._draft.header.of_tvm and not self._draft.rows:
+            self._draft = None  # its banner opened it
+        self.open(header, line)
+
+    def end_tvm(self, line: int) -> None:
+        if not self._in_tvm_table:
+            self._note("unread-table", line)
+        self._in_tvm_table = False
+        self.close()
 
     @property
     def is_open(self) -> bool:
@@ -63,6 +77,9 @@ class TableBuilder:
         if not text or text.isspace():
             return
         draft, header = self._draft, self.header
+        if header and header.of_tvm:
+            self._add_tvm_text(text, header, line)
+            return
         if draft and not draft.rows and line <= draft.line + 1 and continues_header(text):
             self._draft, self._wrapped = None, draft.line
         if self._wrapped or header is None:
@@ -71,6 +88,17 @@ class TableBuilder:
             self.note_stray_line()
         elif draft or "    " in text:  # outside a table, the application's chatter is spared a closer look
             self._add_rows(text, header, line)
+
+    def _add_tvm_text(self, text: str, header: Header, line: int) -> None:
+        found = read_tvm_line(text, header)
+        for row in found.rows:
+            # Outside a table, only a type's name tells a row from the application's words and numbers.
+            if self._draft or row.values[1] != layer_types.UNKNOWN_NUMBER:
+                draft = self._draft or self.open(header, line)
+                draft.add_row(row, line)
+                self._check_rows(draft)
+        if self._draft and found.total is not None:
+            self.close(found.total)
 
     def _add_rows(self, text: str, header: Header, line: int) -> None:
         draft = self._draft
@@ -93,7 +121,9 @@ class TableBuilder:
     def add_text_before_marker(self, text: str, line: int) -> None:
         """Where line ends were lost, rows stand before a marker. A mere prefix is too short to hold one."""
         draft, header = self._draft, self.header
-        if draft and header and text.count(header.delimiter) >= header.offset + len(header.names) - 1:
+        if draft and header and header.of_tvm:
+            self._add_tvm_text(text, header, line)
+        elif draft and header and text.count(header.delimiter) >= header.offset + len(header.names) - 1:
             rows, broken = read_rows(text, header, joined=draft.line == line)
             for row in rows:
                 draft.add_row(row, line)
@@ -173,7 +203,7 @@ class TableBuilder:
             table.place_in_call, self._place_in_call = self._place_in_call, self._place_in_call + 1
         if printed_sum is not None:
             self._summed.add(table.columns)
-        unfinished = printed_sum is None and (self._in_call or table.columns in self._summed)
+        unfinished = printed_sum is None and (self._in_call or self._in_tvm_table or table.columns in self._summed)
         if unfinished or (label and label.broken):
             table.broken_line = table.broken_line or table.line
         self._any_intact |= not table.broken_line

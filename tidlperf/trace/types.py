@@ -14,6 +14,8 @@ Array = NDArray[Any]
 
 ID_COLUMN = "Layer"
 CYCLES_COLUMN = "Layer Cycles"
+# What TVM's own table calls LayerType, TotalCycles, KernelCycles and DMAPipeup. No layout of TIDL's has just these.
+TVM_COLUMNS = ("LayerType", CYCLES_COLUMN, "kernelOnlyCycles", "dmaPipeupCycles")
 
 SignKind = Literal[
     "debug-level",

@@ -153,7 +153,7 @@ def _noted(cycles: int | None, note: str | None) -> str | None:
 def _breakdown(row: LayerRow) -> str | None:
     if row.layer.breakdown:
         return phrases.breakdown(row.layer.breakdown, row.layer.cycles)
-    return "withheld: the timers do not add up" if "kernelOnlyCycles" in row.layer.counters else None
+    return "withheld: the timers do not add up" if "coreLoopCycles" in row.layer.counters else None
 
 
 def _unless_once(calls: float) -> str | None:

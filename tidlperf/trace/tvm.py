@@ -1,0 +1,69 @@
+"""Reads the lines of the table that TI's newer TVM prints, as rows of TIDL's own columns.
+
+A row is an index, a type's short name and three counters. A `TOTAL` row is the sum line.
+"""
+
+import re
+
+from msgspec import Struct
+
+from tidlperf import layer_types, limits
+from tidlperf.trace.header import Header, prefix_shape
+from tidlperf.trace.rows import Form, Row, split_cells, whole_number
+from tidlperf.trace.types import ID_COLUMN, TVM_COLUMNS
+
+_COUNTER = r"(\d[\d,.'’_]{0,26})"
+# Another writer can land inside a number, so the last one must end cleanly.
+_ROW_OR_TOTAL = re.compile(
+    rf"(?<![\w.])(?:(\d{{1,6}})\s+([A-Za-z?][\w?()]{{0,40}})\s+{_COUNTER}\s+{_COUNTER}\s+{_COUNTER}"
+    rf"|TOTAL:?\s+{_COUNTER})(?![^\s\"'`<])",
+    re.ASCII,
+)
+_FORM = Form(width=0, closed=False, indented=False, native=True)
+
+
+class TvmLine(Struct, frozen=True):
+    rows: list[Row]
+    total: int | None
+
+
+def tvm_header(prefix: str, gap: str = " ") -> Header:
+    """`gap` is what stands between the header's first two names."""
+    delimiter = next((char for char in gap if char in ",;|\t"), " ")
+    return Header(
+        delimiter=delimiter, names=(ID_COLUMN, *TVM_COLUMNS), offset=0, lead=0, prefix=_shape(prefix), of_tvm=True
+    )
+
+
+def read_tvm_line(text: str, header: Header) -> TvmLine:
+    """A line has several rows where its ends were lost. Those of Data layers, which take no time, are left out."""
+    if header.delimiter != " ":
+        text = " ".join(map(_plain, split_cells(text, header.delimiter)))
+    rows: list[Row] = []
+    end = 0
+    for match in _ROW_OR_TOTAL.finditer(text):
+        has_headers_prefix = _shape(text[end : match.start()]) in ("", header.prefix)
+        end = match.end()
+        if match[6]:
+            if has_headers_prefix or not text[end:].strip(" \t\"'`"):
+                return TvmLine(rows, whole_number(match[6]))
+            continue
+        number = layer_types.number_of_short_name(match[2])
+        if number == layer_types.UNKNOWN_NUMBER and not has_headers_prefix:
+            continue  # the application's own words and numbers
+        cycles, kernel, pipe_up = map(whole_number, match.group(3, 4, 5))
+        if cycles is None or kernel is None or pipe_up is None or cycles > limits.LAYER_CYCLES:
+            continue  # the TOTAL row will show the loss
+        if cycles or layer_types.type_numbered(number) not in layer_types.NEVER_TIMED:
+            rows.append(Row([int(match[1]), number, cycles, kernel, pipe_up], _FORM))
+    return TvmLine(rows, None)
+
+
+def _shape(prefix: str) -> str:
+    """Without the banner's rule, and the empty cells of a sheet."""
+    return prefix_shape(prefix).strip("=,;|")
+
+
+def _plain(cell: str) -> str:
+    number = whole_number(cell)
+    return cell.strip(' "*') if number is None else str(number)
