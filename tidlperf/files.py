@@ -45,6 +45,12 @@ def model_name(folder: str) -> str | None:
     return next((part for part in reversed(parts) if part not in ("", ".", "..", "artifacts", "tempDir")), None)
 
 
+def joined_name(names: Iterable[str | None]) -> str | None:
+    """Of a network that is made of several models. None unless each has a name."""
+    every = list(names)
+    return "+".join(filter(None, every)) if all(every) else None
+
+
 def cannot_read(name: str, error: Exception) -> InputError:
     cause = getattr(error, "strerror", None) or str(error)
     return unreadable(name, f"cannot be read ({cause})", "Check the path and its permissions.")

@@ -24,6 +24,7 @@ from tidlperf.analysis.plan import with_budget
 from tidlperf.analysis.sections.dividing import divided, divided_as_sent
 from tidlperf.analysis.sharing import placed
 from tidlperf.analysis.timing import TimedNetwork, time_networks
+from tidlperf.analysis.turn import is_one_turn
 from tidlperf.analysis.yardsticks import contradiction, is_under_floor
 from tidlperf.board.releases import release_name
 from tidlperf.model.types import Model
@@ -91,7 +92,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
         redaction=inputs.redaction,
         tool_version=__version__,
     )
-    result = placed(result, options)
+    result = _with_call_of_several(placed(result, options), inputs)
     result = replace(result, findings=find(result, models, in_ticket=inputs.sent is not None))
     return Analysis(with_budget(result, goal_for(result, options)), networks)
 
@@ -289,5 +290,12 @@ def _on_several(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[No
     could_compare = inputs.sent is None and not inputs.options.rates
     apart = could_compare and len({network.group for network in networks if network.measured}) > 1
     yield notice(Warn.SEVERAL_NETWORKS_APART if apart else Warn.SEVERAL_NETWORKS, count=len(networks))
-    if inputs.arm_profile or inputs.options.wall_ms:
-        yield notice(Warn.CALL_UNUSED)
+
+
+def _with_call_of_several(result: Result, inputs: Inputs) -> Result:
+    wall_ms = inputs.options.wall_ms
+    if is_one_turn(result):
+        result = replace(result, turn_ms=wall_ms)
+    if not result.only and (inputs.arm_profile or wall_ms != result.turn_ms):
+        result = replace(result, warnings=ordered([*result.warnings, notice(Warn.CALL_UNUSED)]))
+    return result

@@ -11,6 +11,7 @@ from tidlperf.analysis.call_bounds import LEAST_MEASURED_SHARE
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.rounds import bounds_at, time_round
 from tidlperf.analysis.sharing import share
+from tidlperf.analysis.turn import turn_too_short, with_turn_divided
 from tidlperf.analysis.yardsticks import is_under_floor
 from tidlperf.errors import usage
 from tidlperf.notices import Notice, Warn, notice, ordered
@@ -47,6 +48,8 @@ def goal_for(result: Result, options: Options) -> Goal:
 def judged(result: Result, goal: Goal) -> Result:
     """Networks in turns share the budget, unless they have rates. The worst verdict stands."""
     kept = tuple(item for item in result.warnings if item.code not in OF_A_BUDGET)
+    if too_short := turn_too_short(result):
+        kept = ordered([*kept, too_short])
     result = replace(result, goal=goal, budget=None, round_times=(), warnings=kept)
     if shared := share(result):
         profiles = tuple(replace(profile, tenancy=shared.tenancies.get(profile.number)) for profile in result.profiles)
@@ -54,11 +57,12 @@ def judged(result: Result, goal: Goal) -> Result:
     if not (budget_ms := goal.budget_ms):
         return result
     rated = shared.times if shared else {}
-    unrated = (time_round(result, each, budget_ms) for each in result.rounds if each.networks[0] not in rated)
+    timed = with_turn_divided(result)
+    unrated = (time_round(timed, each, budget_ms) for each in result.rounds if each.networks[0] not in rated)
     every = (*rated.values(), *filter(None, unrated))
     budget = None
     if every:
-        budget = _judge_rounds(result, every, budget_ms)
+        budget = _judge_rounds(timed, every, budget_ms)
     elif result.application:
         budget = _judge_calls(result.application, goal, budget_ms)
     if budget and goal.fps and result.application:

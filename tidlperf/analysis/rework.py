@@ -15,6 +15,7 @@ from tidlperf.analysis.reconcile import at_other_clock
 from tidlperf.analysis.sections.dividing import with_outline
 from tidlperf.analysis.sections.outline import outline_of
 from tidlperf.analysis.timing import unmeasured_subgraphs
+from tidlperf.analysis.turn import is_one_turn
 from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Partition, Suggestion
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile
@@ -38,6 +39,9 @@ def with_options(result: Result, options: Options) -> tuple[Result, set[str]]:
         clock = given.clock
     if options.clock_mhz == clock.mhz:
         taken.add("clock_mhz")
+    if options.wall_ms and is_one_turn(result) and result.turn_ms in (None, options.wall_ms):
+        result = with_budget(replace(result, turn_ms=options.wall_ms), result.goal)
+        taken.add("wall_ms")
     only = result.only
     stored_wall = only.call.wall_ms if only and only.call else None
     wall_ms = options.wall_ms if only and not stored_wall else None

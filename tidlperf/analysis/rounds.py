@@ -121,13 +121,18 @@ def _with_the_tables(
 
 
 def _is_unsure(members: Sequence[tuple[Profile, float]]) -> bool:
+    calls = [profile.call for profile, _ in members]
+    if len(calls) > 1 and all(call and call.wall_source == "option" and not call.is_too_short for call in calls):
+        return False  # a turn that the user timed takes that long, however its tables are sorted
     return any(doubt in SORTING_DOUBTS for profile, _ in members for doubt in profile.doubts)
 
 
 def _typical_bounds(members: Sequence[tuple[Profile, float]], bounds: dict[int, CallBounds]) -> Bounds:
     each = [bounds[profile.number].typical.times(calls) for profile, calls in members]
     if _is_unsure(members):  # one network's tables may have been read as two, so their times cannot be added
-        return replace(summed(each), low=max(part.low for part in each))
+        whole = summed(each)
+        unsure = (doubt for profile, _ in members for doubt in profile.doubts if doubt in SORTING_DOUBTS)
+        return replace(whole, low=max(part.low for part in each), below=(*whole.below, *unsure))
     return summed(each)
 
 

@@ -15,6 +15,7 @@ from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.measure import Measured, measure, warnings_about
 from tidlperf.analysis.naming import NamedNetwork, choose, distinct_names, name_networks, pick, place_of, unused_models
 from tidlperf.analysis.options import Options
+from tidlperf.analysis.split_models import with_models_joined
 from tidlperf.analysis.yardsticks import Rates, limits_of
 from tidlperf.errors import InputError
 from tidlperf.messages import Command, Message, message
@@ -64,7 +65,7 @@ class TimedNetwork(Struct, frozen=True, kw_only=True):
 def time_networks(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> tuple[list[TimedNetwork], list[Notice]]:
     """With the warnings that are about the inputs, and not about one network."""
     if sorting.groups:
-        return _from_tables(inputs, sorting)
+        return _from_tables(with_models_joined(inputs, sorting.groups), sorting)
     if not inputs.logs and (models := [model for model in inputs.models if model.subgraphs]):
         return _from_models(models, inputs.options), []
     if inputs.models and not (inputs.logs or inputs.arm_profile):

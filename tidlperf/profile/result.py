@@ -278,6 +278,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     kind: Literal["report"] = "report"
     profiles: tuple[Profile, ...]  # one at least; they share their clock and their origin
     in_turns: tuple[Round, ...] = ()  # of the networks that take turns
+    turn_ms: float | None = None  # a call of each of them, as the user timed it
     warnings: tuple[Notice, ...] = ()
     findings: tuple[Finding, ...] = ()
     application: Application | None = None

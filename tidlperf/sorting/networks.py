@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tidlperf.files import model_name
+from tidlperf.files import joined_name, model_name
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.sorting.readings import Block, Counts, Reading, idle_models, read
 from tidlperf.sorting.runs import Run
@@ -56,9 +56,11 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
     }
     networks = []
     for index, block in enumerate(best.blocks):
-        load = Load() if block.load is None else run.loads[block.load].load
+        loads = [run.loads[number].load for number in block.loads]
+        load = _as_one(loads)
         alone = [index] in groups
-        summary = _summary_of(run, load, spans, index, alone)
+        # TI's examples time each model's call, which is only a part of a joined network's.
+        summary = _summary_of(run, load, spans, index, alone) if len(loads) < 2 else None
         members = [best.order.subgraphs[member] for member in block.rhythm.members]
         subgraphs = [
             replace(subgraph, calls_per_inference=calls, mixed=subgraph.ids in mixed_ids)
@@ -68,7 +70,7 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
         largest_factor = 1.0
         if guess or rival_names:
             largest_factor = max(sum(_totals(reading)) for reading in readings) / (_total(best, block) or 1)
-        recorded = (run.facts.recording or Recording()).placement_of(load.folder)
+        recorded = (run.facts.recording or Recording()).placement_of(loads[0].folder if loads else None)
         networks.append(
             NetworkFrames(
                 subgraphs=subgraphs,
@@ -85,6 +87,8 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
                 ),
                 folder=load.folder,
                 announced=None if split else load.subgraphs,
+                split_given=index < len(split),
+                parts=tuple(loads) if len(loads) > 1 else (),
                 order_seen=block.load is not None,
                 guessed=guess is not None or (block.rhythm.varies and block.rhythm.unsure),
                 largest_factor=largest_factor,
@@ -95,6 +99,23 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
             )
         )
     return [[networks[index] for index in group] for group in groups]
+
+
+def _as_one(loads: Sequence[Load]) -> Load:
+    """The start-up lines of a network. Where it is made of several models, their nodes add up."""
+    if len(loads) < 2:
+        return loads[0] if loads else Load()
+
+    def added(counts: list[int | None]) -> int | None:
+        return None if None in counts else sum(filter(None, counts))
+
+    return replace(
+        loads[0],
+        folder=joined_name(model_name(load.folder or "") for load in loads),
+        subgraphs=added([load.subgraphs for load in loads]),
+        offloaded_nodes=added([load.offloaded_nodes for load in loads]),
+        total_nodes=added([load.total_nodes for load in loads]),
+    )
 
 
 def _span(reading: Reading, block: Block) -> range:
@@ -169,6 +190,8 @@ def _names_it_may_have(run: Run, best: Reading, block: Block, models: Sequence[K
     """Its own and those that it could swap with. Empty when the log or a model ties the name to the tables."""
     if block.load is None or not (load := run.loads[block.load].load).folder:
         return ()
+    if len(block.loads) > 1:
+        return _names_its_parts_may_have(run, block, models)
     subgraphs = [best.order.subgraphs[member] for member in block.rhythm.members]
     # A warm-up that shares its ids with another network may have been given to the wrong one.
     shares_ids = any(other.ids == subgraphs[0].ids and other not in subgraphs for other in best.order.subgraphs)
@@ -189,6 +212,17 @@ def _names_it_may_have(run: Run, best: Reading, block: Block, models: Sequence[K
     ]
     names = tuple(dict.fromkeys(filter(None, map(model_name, folders))))
     unannounced = any(
-        other.load is None and other.size == block.size and not ruled_out(other, block.load) for other in best.blocks
+        len(other.loads) != 1 and other.size == block.size and not ruled_out(other, block.load) for other in best.blocks
     )
     return names if len(names) > 1 or unannounced else ()
+
+
+def _names_its_parts_may_have(run: Run, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
+    """Of joined models: any that no --model ties to its tables could swap with another of as many subgraphs."""
+    own = [run.loads[index].load for index in block.loads]
+    given = {model.name for model in models} - {None}
+    untied = [load for load in own if model_name(load.folder or "") not in given]
+    sizes = {block.size, *(load.subgraphs for load in untied)} if untied else set()
+    others = [placed.load for placed in run.loads if placed.load not in own and placed.load.subgraphs in sizes]
+    names = (model_name(load.folder or "") for load in (*untied, *others))
+    return tuple(dict.fromkeys(filter(None, names))) if others else ()

@@ -191,6 +191,8 @@ def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subgrap
             example_with_copies=any(facts.example_with_copies for facts in summed),
         ),
         folder=next((run.folder for run in runs if run.folder), None),
+        split_given=any(run.split_given for run in runs),
+        parts=next((run.parts for run in runs if run.parts), ()),
         announced=next((run.announced for run in runs if run.announced), None),
         guessed=any(run.guessed for run in runs),
         largest_factor=max(run.largest_factor for run in runs),

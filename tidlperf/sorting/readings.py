@@ -4,6 +4,7 @@ A reading says which tables are one subgraph, and which subgraphs are one networ
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from tidlperf.sorting.types import KnownModel
 
 _BEAM = 16  # partial readings kept for each number of subgraphs that they leave
 _ALL_SIZES_UP_TO = 12
+_MOST_JOINED = 32  # start-up lines among which the parts of one network are sought
 Counts = tuple[int, ...]  # of subgraphs: in each set of ids, or in each network
 
 
@@ -26,8 +28,12 @@ class Block(Struct, frozen=True):
 
     rhythm: Rhythm
     size: int  # as a start-up line counts subgraphs
-    load: int | None  # its index in the run's loads
+    loads: tuple[int, ...]  # indices in the run's loads; several where --split joins models
     model: int | None
+
+    @property
+    def load(self) -> int | None:
+        return self.loads[0] if self.loads else None
 
 
 class Reading(Struct, frozen=True):
@@ -147,15 +153,15 @@ class _Search:
         for leaders in self._candidates(partial.left, told):
             left = tuple(leader for leader in partial.left if leader not in leaders)
             model = self._model_of(leaders, partial.blocks)
-            for load, load_cost in self._loads_for(leaders, model, partial.blocks):
+            for loads, load_cost in self._loads_for(leaders, model, partial.blocks):
                 cost = partial.cost + load_cost + (0 if model is None else costs.MATCHED_MODEL)
                 if self._split and not told:
                     cost += costs.BEYOND_SPLIT
-                if load is None and (model is None or self._run.loads) and not told:
+                if not loads and (model is None or self._run.loads) and not told:
                     cost += self._unstated_cost(leaders)
                 for rhythm in self._rhythms_of(leaders):
                     yield _Partial(
-                        cost + rhythm.cost, (*partial.blocks, Block(rhythm, len(leaders), load, model)), left
+                        cost + rhythm.cost, (*partial.blocks, Block(rhythm, len(leaders), loads, model)), left
                     )
 
     def _candidates(self, left: tuple[int, ...], told: Counts) -> list[tuple[int, ...]]:
@@ -199,13 +205,13 @@ class _Search:
 
     def _loads_for(
         self, leaders: tuple[int, ...], model: int | None, earlier: tuple[Block, ...]
-    ) -> Iterator[tuple[int | None, float]]:
+    ) -> Iterator[tuple[tuple[int, ...], float]]:
         """Of the start-up lines that are free, the best for each count of subgraphs; and none at all."""
-        taken, began = {block.load for block in earlier}, self._order.places[leaders[0]][0]
+        taken, began = {index for block in earlier for index in block.loads}, self._order.places[leaders[0]][0]
         free = [
             index for index, placed in enumerate(self._run.loads) if index not in taken and placed.after_frames <= began
         ]
-        best: dict[int | None, tuple[int, float]] = {}
+        best: dict[int | None, tuple[tuple[int, ...], float]] = {}
         for index in free:
             stated = self._run.loads[index].load.subgraphs
             cost = self._name_cost(index, leaders) + (0 if index == free[0] else costs.OUT_OF_LOAD_ORDER)
@@ -217,9 +223,37 @@ class _Search:
             elif stated != len(leaders):
                 cost += costs.IDLE_MODEL  # --split overrules the count, which now only helps to choose the name
             if stated not in best or cost < best[stated][1]:
-                best[stated] = index, cost
+                best[stated] = (index,), cost
         yield from best.values()
-        yield None, 0
+        # --split joins models only where too few of them have that many subgraphs alone.
+        alone = sum(self._run.loads[index].load.subgraphs == len(leaders) for index in free)
+        told = self._split[len(earlier) :]
+        if told and alone < told.count(len(leaders)):
+            yield from self._joined_loads(leaders, taken)
+        yield (), 0
+
+    def _joined_loads(self, leaders: tuple[int, ...], taken: set[int]) -> Iterator[tuple[tuple[int, ...], float]]:
+        """Models whose subgraphs add up to these: any two, or more that were loaded one after the other."""
+        last_began = self._order.places[leaders[-1]][0]
+        free = {
+            index: placed.load
+            for index, placed in enumerate(self._run.loads)
+            if index not in taken and placed.after_frames <= last_began and placed.load.subgraphs
+        }
+        indices = list(free)[:_MOST_JOINED]
+        in_a_row = (tuple(indices[start:end]) for start, end in combinations(range(len(indices) + 1), 2))
+        for joined in sorted({*in_a_row, *combinations(indices, 2)}):
+            folders = [free[index].folder for index in joined if free[index].folder]
+            is_loaded_twice = len(set(folders)) < len(folders)
+            subgraphs = sum(free[index].subgraphs or 0 for index in joined)
+            if len(joined) < 2 or subgraphs != len(leaders) or is_loaded_twice:
+                continue
+            cost = 0 if list(joined) == indices[: len(joined)] else costs.OUT_OF_LOAD_ORDER
+            for index in joined:
+                if (fits := self._places_by_load[index]) is not None:
+                    has_its_tables = sum(fits[leader] > 0 for leader in leaders) >= (free[index].subgraphs or 0)
+                    cost += costs.MATCHED_MODEL if has_its_tables else -costs.MATCHED_MODEL
+            yield joined, cost
 
     def _name_cost(self, load: int, leaders: tuple[int, ...]) -> float:
         """A start-up line that names a --model belongs with the tables that fit that model."""
@@ -236,5 +270,5 @@ class _Search:
 def idle_models(run: Run, blocks: tuple[Block, ...]) -> int:
     """How many were loaded, and got no tables. A start-up line that repeats another may be the same model again."""
     loads = [placed.load for placed in run.loads]
-    used = [loads[block.load] for block in blocks if block.load is not None]
+    used = [loads[index] for block in blocks for index in block.loads]
     return len(set(loads) - {*used, *(replace(load, folder=None) for load in used)})

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from tidlperf.notices import Notice
 from tidlperf.sorting.frames import Frame
-from tidlperf.trace.types import Facts
+from tidlperf.trace.types import Facts, Load
 
 
 class SubgraphFrames(Struct, eq=False, kw_only=True):
@@ -35,6 +35,8 @@ class NetworkFrames(Struct, eq=False, kw_only=True):
     facts: Facts = field(default_factory=Facts)  # what its own run printed
     folder: str | None = None
     announced: int | None = None  # its subgraphs, by its start-up line
+    split_given: bool = False  # --split says which subgraphs it has
+    parts: tuple[Load, ...] = ()  # the start-up lines of each file, where --split made one network of several
     order_seen: bool = False  # the log shows which subgraph runs first
     guessed: bool = False  # another reading of the log gives it another total
     largest_factor: float = 1  # all the tables of a round by any reading, as a multiple of its own total

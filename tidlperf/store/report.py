@@ -159,6 +159,7 @@ class StoredRound(Round, frozen=True, kw_only=True):
     total_cycles: int
     reference_cycles: int | None = None
     latency_ms: float | None = None
+    wall_ms: float | None = None
 
 
 class StoredSharing(Struct, frozen=True, kw_only=True):
@@ -316,6 +317,7 @@ def _stored_round(result: Result, turns: Round) -> StoredRound:
         total_cycles=round(result.added_up(turns, lambda profile: profile.total_cycles) or 0),
         reference_cycles=reference and round(reference),
         latency_ms=result.added_up(turns, lambda profile: profile.latency_ms),
+        wall_ms=result.turn_ms,
     )
 
 
@@ -370,6 +372,7 @@ def result_of(stored: StoredReport) -> Result:
     return Result(
         profiles=tuple(_profile(stored, network, number, warnings) for number, network in enumerate(networks)),
         in_turns=tuple(recast(turns, Round) for turns in stored.combined),
+        turn_ms=stored.combined[0].wall_ms if stored.combined else None,
         warnings=warnings,
         findings=_as_changes(stored.findings)
         if any(item.needs is UNSET for item in stored.findings)

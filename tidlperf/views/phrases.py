@@ -148,7 +148,8 @@ def in_turns(turns: Round, result: Result) -> str:
     members = result.members(turns)
     names = listing(profile.name if calls == 1 else f"{profile.name} {times(calls)}" for profile, calls in members)
     basis = narrowest(profile.latency_basis or "layers" for profile, _ in members)
-    return f"{timed_as(result.added_up(turns, attrgetter('latency_ms')) or 0, basis)}, in one turn of {names}"
+    whole = f". The whole turn takes {millis(result.turn_ms)} ms." if result.turn_ms else ""
+    return f"{timed_as(result.added_up(turns, attrgetter('latency_ms')) or 0, basis)}, in one turn of {names}{whole}"
 
 
 def alerts(notices: Iterable[Notice], voice: Voice, most: int | None = _MOST_ALERTS) -> list[Alert]:

@@ -1,0 +1,118 @@
+"""Joins the artifacts of a model that was split into several files, where --split says that they are one network."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tidlperf.analysis.inputs import Inputs
+from tidlperf.analysis.naming import distinct_names
+from tidlperf.analysis.pairing import pair, tables_of
+from tidlperf.errors import usage
+from tidlperf.files import joined_name, model_name
+from tidlperf.model.types import Model, Node, Partition, Setting
+from tidlperf.sorting.types import Group, NetworkFrames
+
+# These count one file's nodes or time, and say nothing of the whole.
+_OF_ONE_FILE = ("offloaded_nodes", "total_nodes", "perfsim_time_ms")
+
+
+def with_models_joined(inputs: Inputs, groups: Sequence[Group]) -> Inputs:
+    """With one model in place of the parts of each such network. A part that also ran alone stays."""
+    networks = [network for group in groups for network in group]
+    ran_alone = {model_name(network.folder or "") for network in networks} - {None}
+    joined: list[Model] = []
+    used: list[Model] = []
+    for network in networks:
+        if parts := _parts_of(network, inputs.models, ran_alone):
+            used += parts
+            if (whole := _joined(parts, network)) not in joined:
+                joined.append(whole)
+    kept = (model for model in inputs.models if model not in used or model.name in ran_alone)
+    return replace(inputs, models=(*joined, *kept))
+
+
+def _parts_of(network: NetworkFrames, models: Sequence[Model], ran_alone: set[str | None]) -> list[Model]:
+    """Those that its start-up lines name, and those that fit the tables which are left, in run order."""
+    if not network.split_given or (network.folder and not network.parts):
+        return []
+    pairings = filter(None, (pair(network, model) for model in models if model.subgraphs))
+    if any(len(pairing.fits) == len(network.subgraphs) for pairing in pairings):
+        return []
+    names = {model_name(load.folder or "") for load in network.parts} - {None}
+    left = list(network.subgraphs)
+    found: list[tuple[int, Model]] = []
+    for model in sorted(models, key=lambda model: model.name not in names):
+        tables = tables_of(replace(network, subgraphs=left), model)
+        fits = 0 < len(tables) == len(model.subgraphs) and model.name not in ran_alone
+        if fits or model.name in names:
+            found.append((min(map(network.subgraphs.index, tables), default=len(network.subgraphs)), model))
+            left = [subgraph for subgraph in left if subgraph not in tables]
+    if len(found) < 2 and not network.parts:
+        return []
+    return [model for _, model in sorted(found, key=lambda entry: entry[0])]
+
+
+def _joined(parts: Sequence[Model], network: NetworkFrames) -> Model:
+    if len({part.batch_rounds for part in parts}) > 1:
+        raise usage(
+            "These models run their batches in different numbers of rounds, so they cannot be one network.",
+            "Leave {--split} out.",
+        )
+    subgraphs = [subgraph for part in parts for subgraph in part.subgraphs]
+    # The compiler numbers each file's subgraphs from 0, so their names repeat.
+    names = distinct_names([subgraph.name for subgraph in subgraphs])
+    counted = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
+    is_whole = sum(len(part.partition.offloaded or ()) for part in parts) == counted
+    inputs = dict.fromkeys(file for part in parts for file in part.inputs)
+    versions = {part.net_version for part in parts}
+    has_counts = is_whole and all(part.layer_counts for part in parts)
+    return Model(
+        name=model_name(network.folder or "") or joined_name(part.name for part in parts),
+        subgraphs=tuple(replace(subgraph, name=name) for subgraph, name in zip(subgraphs, names, strict=True)),
+        spare=tuple(spare for part in parts for spare in part.spare if spare.name not in names),
+        # Some files' nodes on Arm would pass for all of them. The start-up lines still give their number.
+        partition=_partition(parts) if is_whole else Partition(),
+        inputs=tuple(file for file in inputs if is_whole or file.kind != "allowed"),
+        layer_counts=tuple(count for part in parts for count in part.layer_counts) if has_counts else (),
+        net_version=versions.pop() if len(versions) == 1 else None,
+        settings=_agreed_settings(parts),
+        suggestions=tuple(suggestion for part in parts for suggestion in part.suggestions),
+        problems=tuple(problem for part in parts for problem in part.problems),
+        private=frozenset(text for part in parts for text in part.private),
+    )
+
+
+def _partition(parts: Sequence[Model]) -> Partition:
+    """Each file's nodes are numbered on from the last of the file before."""
+    offloaded: list[tuple[int, ...]] = []
+    nodes: list[Node] = []
+    first = 0
+    for partition in (part.partition for part in parts):
+        own = [tuple(first + index for index in indices) for indices in partition.offloaded or ()]
+        offloaded += own
+        for node in partition.nodes:
+            nodes.append(replace(node, index=first + node.index, inputs=tuple(first + index for index in node.inputs)))
+        after_offloaded = max((index + 1 for indices in own for index in indices), default=first)
+        first = max(first + (partition.node_count or len(partition.nodes)), after_offloaded)
+    names = distinct_names([name for part in parts for name in part.partition.names])
+    return Partition(
+        offloaded=tuple(offloaded),
+        names=tuple(names) if len(names) == len(offloaded) else (),
+        node_count=first,
+        nodes=tuple(nodes) if all(part.partition.nodes for part in parts) else (),
+        on_arm=tuple(node for part in parts for node in part.partition.on_arm),
+    )
+
+
+def _agreed_settings(parts: Sequence[Model]) -> tuple[Setting, ...]:
+    values: dict[tuple[str, str], set[str]] = {}
+    for part in parts:
+        in_force = {(setting.kind, setting.key): setting.value for setting in part.settings}
+        for key, value in in_force.items():
+            values.setdefault(key, set()).add(value)
+    return tuple(
+        setting
+        for part in parts
+        for setting in part.settings
+        if values[setting.kind, setting.key] == {setting.value} and setting.key not in _OF_ONE_FILE
+    )

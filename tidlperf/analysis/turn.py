@@ -1,0 +1,53 @@
+"""`--wall-ms` for networks that take turns: the time of one whole turn, with a call of each."""
+
+from msgspec.structs import replace
+
+from tidlperf.analysis.call import divide_call
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Result
+from tidlperf.profile.types import Call
+from tidlperf.trace.types import Facts
+
+
+def is_one_turn(result: Result) -> bool:
+    """Whether all its networks are called once each, in turns on one core. Otherwise no one time is a turn's."""
+    if len(result.profiles) < 2 or len(result.rounds) > 1:
+        return False
+    if any(profile.rate_hz or profile.conditions.subgraph_chosen for profile in result.profiles):
+        return False
+    return all(calls == 1 for calls in result.rounds[0].calls)
+
+
+def with_turn_divided(result: Result) -> Result:
+    """Each network with a share of the turn as its call, so that a budget judges the turn as it judges one call.
+
+    Only the sum of the shares was measured, so this result is for judging, and is never shown.
+    """
+    if not (result.turn_ms and is_one_turn(result)):
+        return result
+    parts_ms = [_parts_ms(profile, result.turn_ms) for profile in result.profiles]
+    profiles = (
+        replace(profile, call=_call(profile, result.turn_ms * own_ms / sum(parts_ms)))
+        for profile, own_ms in zip(result.profiles, parts_ms, strict=True)
+    )
+    return replace(result, profiles=tuple(profiles))
+
+
+def turn_too_short(result: Result) -> Notice | None:
+    if not (result.turn_ms and is_one_turn(result)):
+        return None
+    if not any(profile.call and profile.call.is_too_short for profile in with_turn_divided(result).profiles):
+        return None
+    parts_ms = sum(_parts_ms(profile, result.turn_ms) for profile in result.profiles)
+    return notice(Warn.CALL_EXCEEDS_TURN, parts_ms=parts_ms, wall_ms=result.turn_ms)
+
+
+def _parts_ms(profile: Profile, turn_ms: float) -> float:
+    return sum(part.ms or 0 for part in _call(profile, turn_ms).parts if part.part != "remainder")
+
+
+def _call(profile: Profile, wall_ms: float) -> Call:
+    call = divide_call(profile, Facts(), None, wall_ms)
+    assert call
+    return call
