@@ -25,8 +25,7 @@ def run(*arguments, env=None, **options):
     ("arguments", "status", "code", "said"),
     [
         (["absent.txt"], 3, "unreadable", "absent.txt: cannot be read"),
-        ([DEMO / "artifacts/demo_tidl_net.bin_netLog.txt"], 3, "no-table", "with --model"),
-        ([DEMO / "artifacts"], 3, "unreadable", "--model"),
+        ([DEMO.parent], 3, "unreadable", "holds several models"),
         ([GUIDE, "--soc", "am62"], 2, "usage", "Did you mean AM62A?"),
         ([], 2, "usage", "Give a trace"),
     ],

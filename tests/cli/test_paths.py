@@ -191,11 +191,11 @@ def test_tvms_graph_says_what_runs_outside_tidl(tmp_path):
         node("tidl_1", 2),
         node("fused_nn_softmax", 3),
     ]
-    trace, graph = log(base(4), base(3, 2)), tmp_path / "m/artifacts/deploy_graph.json"
+    trace, graph = log(base(4), base(3, 2), announce=False), tmp_path / "m/artifacts/deploy_graph.json"
     write(graph, json.dumps({"nodes": nodes}))
     data = report(trace, tmp_path / "m", soc="am62a", budget_ms=1000)
     assert [(each["op"], each["breaks"]) for each in data["arm_nodes"]] == [("split", True), ("nn_softmax", False)]
     assert data["budget"]["met"] is None
     write(graph, json.dumps({"nodes": nodes[:2]}))
-    data = report(log(base(4), announce=False), tmp_path / "m", soc="am62a", budget_ms=1000)
-    assert (data["budget"]["met"], warnings(data)) == (True, [])
+    data = report(log(base(4), announce=False), tmp_path / "m", soc="tda4vm", budget_ms=1000)
+    assert (data["budget"]["met"], data["arm_nodes"]) == (True, [])

@@ -181,7 +181,7 @@ def test_a_deployed_folder_shows_what_cuts_its_model(tmp_path):
     assert "Split" in tidlperf.load(folder).graph().source
     assert cli(folder, "-o", tmp_path / "page.html").exit_code == 0
     # A trace's ids are TIDL's own, so its layers take nothing from the file.
-    traced = report(log(base(2), base(1, 2)), folder)
+    traced = report(log(base(2), base(1, 2), announce=False), folder)
     assert ([node["op"] for node in traced["arm_nodes"]], traced["subgraphs"][0]["layers"][0]["type"]) == (
         ["Split"],
         None,
@@ -189,7 +189,7 @@ def test_a_deployed_folder_shows_what_cuts_its_model(tmp_path):
 
 
 def test_a_file_that_does_not_fit_is_refused_only_where_it_is_needed(tmp_path, monkeypatch):
-    folder, trace = deployed(tmp_path / "net", between="absent"), log(base(2), base(1, 2))
+    folder, trace = deployed(tmp_path / "net", between="absent"), log(base(2), base(1, 2), announce=False)
     assert error_of(folder).code == error_of(trace, folder, folder / "model.onnx").code == "model-mismatch"
     assert [node["op"] for node in report(trace, folder)["arm_nodes"]] == [None]
     monkeypatch.setitem(sys.modules, "onnx", None)
