@@ -217,7 +217,7 @@ def _csv(subject: Subject, view: View) -> bytes:
     elif subject.kind == "diff":
         sheet = diff.section_changes(subject) if subject.worst.by_work else diff.layer_changes(subject)
     else:
-        sheet = comparison.RUNS.sheet(subject.runs)
+        sheet = comparison.run_sheet(subject)
     return to_csv(sheet).encode()
 
 

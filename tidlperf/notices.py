@@ -762,6 +762,35 @@ class Warn(Enum):
         "time, and says nothing of which nodes TIDL supports.",
         "For the time, compile it and run {tidlperf bench}.",
     )
+    ESTIMATE_ONLY_CALL = _Entry(
+        "estimate-only",
+        "warning",
+        "Only the whole call was measured. The layers' figures are the compiler's estimates, or their work.",
+        "Add a trace from the board for real cycles.",
+    )
+    ESTIMATE_ONLY_ONE_CALL = _Entry(
+        "estimate-only",
+        "invalid",
+        "Only one side was timed on a board, so no measured time is compared.",
+        "Time both with {tidlperf bench}.",
+    )
+    RESULT_DIFFERS = _Entry(
+        "result-differs",
+        "warning",
+        "This has {stated_ms:.3f} ms for the {what}, and in the trace the C7x takes {traced_ms:.3f} ms. It is of "
+        "another build or clock, so its times and accuracy are left out.",
+    )
+    RESULT_OF_OTHER_SOC = _Entry(
+        "result-differs",
+        "warning",
+        "This was measured on {board} and not {soc}, so its times and accuracy are left out.",
+    )
+    NO_SHARED_TOTAL = _Entry(
+        "no-shared-total",
+        "warning",
+        "{calls} has only the call's time and {layers} lacks it, so they have no time in common.",
+        "Capture both in one way.",
+    )
     CALL_EXCEEDS = _Entry(
         "call-exceeds",
         "warning",

@@ -8,6 +8,7 @@ from synthetic import chain, frame, table
 
 import tidlperf
 from tidlperf.analysis.arm import reason_of
+from tidlperf.model.config import read_config
 
 VERSION = "|      TIDL Tools Version      |      \x1b[32;1m11_02_04_00\x1b[0m      |\r\n"
 COUNTS = "| C7x   |   38 |   1 |\n| CPU   |   \x1b[31m2\x1b[0m |   x |\n" + "-" * 30 + "\n"
@@ -140,3 +141,16 @@ def test_a_run_log_that_is_something_else_is_passed_over(tmp_path):
     write(tmp_path / "run.log", "debugTraceLevel = 3\n" + table(net.cycles()))
     assert warnings(report(table(net.cycles()), model=tmp_path, soc="tda4vm")) == []
     assert tidlperf.diff(tmp_path, tmp_path).to_dict()["before"]["frames"] == 1
+
+
+@pytest.mark.parametrize("order", ["{banner}{echo}", "{echo}{banner}", "{echo}"])
+def test_only_the_last_compile_of_a_log_counts(order, tmp_path):
+    def compile_of(bits, release, more=""):
+        start = order.format(banner="== [Model Compilation Started] ==\n", echo=f"tidl_tensor_bits = {bits}\n")
+        return f"{start}| TIDL Tools Version | {release} |\n{more}"
+
+    earlier = "tidl_denylist = Add\n3 nodes delegated out of 9 nodes\nSUGGESTION: [TIDL_ResizeLayer] r is slow\n"
+    text = compile_of(16, "10_00_08_00", earlier) + compile_of(8, "11_00_06_00")
+    config = read_config("run.log", text)
+    assert {each.key: each.value for each in config.settings} == {"tensor_bits": "8", "version": "11.00.06.00"}
+    assert config.suggestions == []

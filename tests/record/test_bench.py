@@ -244,6 +244,12 @@ def test_with_no_table_the_calls_still_give_a_verdict(here, tmp_path):
     assert (status, data["subgraphs"], [item["severity"] for item in data["warnings"]]) == (0, [], ["note"])
 
 
+def test_builds_with_no_table_are_compared_by_their_calls(here, tmp_path):
+    builds = [work(tmp_path / name, fault="no-table", call_ms=ms) for name, ms in (("a", 1), ("b", 60))]
+    status, data = bench(*builds, "--fail-above", 5, calls=10)
+    assert (status, data["basis"], data["verdict"]) == (1, "call", "slower")
+
+
 def test_real_inputs_are_sent_and_taken_in_turn(board, tmp_path):
     folder = work(tmp_path / "m")
     write(folder / "param.yaml", "task_type: detection\n")

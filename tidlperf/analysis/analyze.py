@@ -14,6 +14,7 @@ from tidlperf.analysis.application import SeenLoop, application_of, call_timed_i
 from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
 from tidlperf.analysis.budget import goal_for
 from tidlperf.analysis.call import divide_call
+from tidlperf.analysis.call_result import contradiction_of, may_time, without_stale_result
 from tidlperf.analysis.findings import find
 from tidlperf.analysis.hardware import ASSUMED_MHZ
 from tidlperf.analysis.inputs import Inputs
@@ -27,6 +28,8 @@ from tidlperf.analysis.timing import TimedNetwork, time_networks
 from tidlperf.analysis.turn import is_one_turn
 from tidlperf.analysis.yardsticks import contradiction, is_under_floor
 from tidlperf.board.releases import release_name
+from tidlperf.model.evaluation import Evaluation, evaluation_in
+from tidlperf.model.options import options_in
 from tidlperf.model.types import Model
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile
@@ -48,20 +51,27 @@ class Analysis(Struct, frozen=True):
 def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: bool = True) -> Analysis:
     options = inputs.options
     options.check()
+    inputs = replace(inputs, models=tuple(map(without_stale_result, inputs.models)))
     known = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
     sorting = sort_tables(inputs.logs, list(filter(None, known)), options.split or (), sent=inputs.sent is not None)
     networks, input_warnings = time_networks(inputs, sorting, table_required=table_required)
     loops = loops_around(networks, inputs.logs)
+    evaluations = _evaluations(networks)
     profiles = [
-        _profile(network, place, inputs, loops, alone=len(networks) == 1)
-        for network, place in zip(networks, _places(networks), strict=True)
+        _profile(network, place, inputs, loops, evaluation, alone=len(networks) == 1)
+        for network, place, evaluation in zip(networks, _places(networks), evaluations, strict=True)
     ]
     profiles = [
         divided(profile, choice) if choice else divided_as_sent(profile, inputs.sent or ()) for profile in profiles
     ]
     each = [
-        [*_model_warnings(network), *_input_warnings(network), *network.warnings, *profile_warnings(profile)]
-        for network, profile in zip(networks, profiles, strict=True)
+        [
+            *_model_warnings(network),
+            *_input_warnings(network),
+            *_timing_warnings(network, profile, evaluation),
+            *profile_warnings(profile),
+        ]
+        for network, profile, evaluation in zip(networks, profiles, evaluations, strict=True)
     ]
     models = [network.model for network in networks]
     if inputs.arm_profile and len(networks) == 1 and validity.nothing_offloaded(inputs.arm_profile):
@@ -102,7 +112,21 @@ def _places(networks: Sequence[TimedNetwork]) -> list[Place]:
     return [Place(number, first, count > 1) for number, first in enumerate(firsts)]
 
 
-def _profile(network: TimedNetwork, place: Place, inputs: Inputs, loops: Sequence[SeenLoop], *, alone: bool) -> Profile:
+def _evaluations(networks: Sequence[TimedNetwork]) -> list[Evaluation | None]:
+    """One that several networks have, as from --config, could be of any of them."""
+    each = [evaluation_in(network.model.settings) for network in networks]
+    return [evaluation if each.count(evaluation) == 1 else None for evaluation in each]
+
+
+def _profile(
+    network: TimedNetwork,
+    place: Place,
+    inputs: Inputs,
+    loops: Sequence[SeenLoop],
+    evaluation: Evaluation | None,
+    *,
+    alone: bool,
+) -> Profile:
     model, target, conditions = network.model, network.target, network.conditions
     arm, wall_ms = (inputs.arm_profile, inputs.options.wall_ms) if alone else (None, None)
     on_arm = arm_nodes(model.partition, arm, [subgraph.name for subgraph in network.subgraphs])
@@ -128,6 +152,7 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, loops: Sequenc
         settings=() if alone else model.settings,
         onnx=model.onnx,
         compiler_total_cycles=None if conditions.subgraph_chosen else model.compiler_total_cycles,
+        options=options_in(model.settings),
     )
     rates = target.rates(network.origin, model, multi_core=conditions.multi_core)
     profile = with_layers(profile, network.subgraphs, place, model, rates)
@@ -135,7 +160,15 @@ def _profile(network: TimedNetwork, place: Place, inputs: Inputs, loops: Sequenc
     if by_application:
         timed, _ = by_application
         profile = replace(profile, load_ms=timed.load_ms, first_call_ms=timed.first_ms, ddr_mb=timed.ddr_mb)
-    call = divide_call(profile, network.facts, arm, wall_ms, by_application)
+    if evaluation and contradiction_of(evaluation, profile):
+        evaluation = None
+    if evaluation:
+        profile = replace(profile, accuracy=evaluation.accuracy)
+    if not may_time(profile):
+        evaluation = None
+    if evaluation and evaluation.ddr_mb and not (by_application and by_application[0].ddr_mb):
+        profile = replace(profile, ddr_mb=evaluation.ddr_mb)
+    call = divide_call(profile, network.facts, arm, wall_ms, by_application, evaluation)
     return replace(profile, batch=batch_of(profile, model), call=call)
 
 
@@ -201,6 +234,14 @@ def _in_turns(networks: Sequence[TimedNetwork]) -> Iterator[Round]:
                 1 if count + 1 >= most >= _FEWEST_CALLS_TO_SHOW_A_RATE else count / most for count in counts.values()
             )
             yield Round(tuple(counts), tuple(calls))
+
+
+def _timing_warnings(network: TimedNetwork, profile: Profile, evaluation: Evaluation | None) -> Iterator[Notice]:
+    for item in network.warnings:
+        says_unmeasured = item.code == Warn.ESTIMATE_ONLY_CALL.value.code
+        yield notice(Warn.ESTIMATE_ONLY_CALL) if says_unmeasured and profile.call_is_from_result else item
+    if evaluation and (differs := contradiction_of(evaluation, profile)):
+        yield differs
 
 
 def _input_warnings(network: TimedNetwork) -> Iterator[Notice]:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from tidlperf.errors import usage
 from tidlperf.files import Input
+from tidlperf.model.evaluation import Evaluation
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import MEDIAN_SLACK, TIMED_APART, Call, CallPart, WallSource, per_inference
 from tidlperf.trace.loops import TimedCall
@@ -34,6 +35,7 @@ def divide_call(
     arm: ArmProfile | None,
     wall_option: float | None,
     by_application: tuple[TimedCall, WallSource] | None = None,
+    evaluation: Evaluation | None = None,
 ) -> Call | None:
     if profile.conditions.subgraph_chosen:
         if wall_option or arm:
@@ -43,6 +45,9 @@ def divide_call(
         return None
     traced = _traced(profile)
     wall, source = _wall_time(wall_option, arm, by_application, facts.example_total_ms)
+    c7x_ms = None
+    if wall is None and evaluation and evaluation.call_ms:  # any timing of the run itself is better
+        wall, source, c7x_ms = evaluation.call_ms, "result-yaml", evaluation.c7x_ms
     if wall is None and traced.process is None:
         return None
     timed = by_application[0] if by_application and source == by_application[1] else None
@@ -50,6 +55,8 @@ def divide_call(
         arm = _as_profile(timed)
     offload_ms = facts.example_offload_ms if facts.example_total_ms else None
     process = (arm and arm.process_ms) or traced.process or traced.reference or offload_ms or None
+    if process is None and traced.layers is None:
+        process = c7x_ms
     process_note = _ROWS_LOST if traced.rows_lost else None
     copy_in = arm.copy_in_ms if arm and arm.copy_in_ms is not None else traced.copy_in
     copy_out = arm.copy_out_ms if arm else None
@@ -71,7 +78,15 @@ def divide_call(
     arm_part = CallPart("arm-nodes", arm.arm_ms if arm else None)
     parts = [*_c7x_parts(traced, process, process_note), CallPart("copy-in", copy_in), out_part, arm_part]
     without_copy_out = source == "example-line" and not (facts.example_with_copies or traced.subgraphs > 1)
-    return _with_remainder(Call(wall, source, tuple(parts), without_copy_out, timed.each_ms if timed else ()))
+    call = Call(
+        wall_ms=wall,
+        wall_source=source,
+        parts=tuple(parts),
+        without_copy_out=without_copy_out,
+        each_ms=timed.each_ms if timed else (),
+        c7x_ms=c7x_ms,
+    )
+    return _with_remainder(call)
 
 
 def _as_profile(call: TimedCall) -> ArmProfile:
@@ -88,7 +103,7 @@ def _as_profile(call: TimedCall) -> ArmProfile:
 def divided_again(profile: Profile, wall_option: float | None) -> Call | None:
     """Of a stored profile that has a new clock, or is given the call's time. What an Arm profile said is kept."""
     call = profile.call
-    if not (call and call.wall_ms):
+    if not (call and call.wall_ms) or (wall_option and profile.call_is_from_result):
         return divide_call(profile, Facts(), None, wall_option)
     traced, other = _traced(profile), call.ms_of("other-c7x")
     stored = None if other is None else other + (call.ms_of("layers") or 0)

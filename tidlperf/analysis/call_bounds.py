@@ -11,13 +11,15 @@ from msgspec.structs import replace
 from tidlperf.analysis.hardware import clock_range
 from tidlperf.analysis.reconcile import GAP_LIMIT
 from tidlperf.profile.bounds import Bounds
-from tidlperf.profile.doubts import Doubt
+from tidlperf.profile.doubts import Doubt, may_be_too_high
 from tidlperf.profile.network import Profile, Total
 from tidlperf.profile.types import TIMED_APART, Call
 
 # The least share of a call that the C7x's part is taken to be, when no node runs on Arm.
 # In a public report of a fully offloaded model it was 78%.
 LEAST_MEASURED_SHARE = 0.75
+# The most that the first frame is taken to add to a mean: as if it took twice as long, among 20.
+_FIRST_FRAME_SHARE = 0.05
 # These leave open which tables make one inference. Whatever the answer, it holds a table and no more than all of them.
 SORTING_DOUBTS: tuple[Doubt, ...] = ("guessed", "slipped", "parts-unsure", "name-guessed")
 
@@ -97,7 +99,9 @@ def _one_table_ms(profile: Profile) -> float:
 def _from_the_call(profile: Profile, call: Call, total: Total) -> Bounds:
     wall_ms = call.wall_ms or total.ms
     printing_ms = profile.printing_ms
-    if not _is_traced(profile, call):
+    if profile.call_is_from_result:
+        bounds = _from_a_mean(profile, call, total)
+    elif not _is_traced(profile, call):
         bounds = Bounds(total.ms, total.ms)
     elif call.without_copy_out and printing_ms is not None:
         bounds = Bounds(wall_ms, wall_ms + printing_ms, above=("call-traced",))
@@ -107,6 +111,17 @@ def _from_the_call(profile: Profile, call: Call, total: Total) -> Bounds:
     if call.without_copy_out and printing_ms is None:
         bounds = replace(bounds, high=wall_ms / LEAST_MEASURED_SHARE, above=("call-untimed",))
     return bounds.doubted(total.doubts)
+
+
+def _from_a_mean(profile: Profile, call: Call, total: Total) -> Bounds:
+    """Its first frame can only have raised it. It is of another run, so a C7x that is slower now adds to it."""
+    bounds = Bounds(total.ms / (1 + _FIRST_FRAME_SHARE), total.ms, below=("call-mean",))
+    traced = profile.totals.get("network") or profile.totals.get("layers")
+    if not (traced and call.c7x_ms and profile.origin.measured) or may_be_too_high(traced.doubts):
+        return bounds
+    if traced.ms > call.c7x_ms:
+        return replace(bounds, high=total.ms + traced.ms - call.c7x_ms, above=("call-mean",))
+    return bounds
 
 
 def _least_without_printing(profile: Profile, call: Call, wall_ms: float) -> float:

@@ -43,7 +43,7 @@ def with_options(result: Result, options: Options) -> tuple[Result, set[str]]:
         result = with_budget(replace(result, turn_ms=options.wall_ms), result.goal)
         taken.add("wall_ms")
     only = result.only
-    stored_wall = only.call.wall_ms if only and only.call else None
+    stored_wall = only.call.wall_ms if only and only.call and not only.call_is_from_result else None
     wall_ms = options.wall_ms if only and not stored_wall else None
     if wall_ms or (stored_wall and stored_wall == options.wall_ms):
         taken.add("wall_ms")

@@ -141,6 +141,11 @@ class Report(Shown):
         return self._only("total_ms").total_ms("layers")
 
     @property
+    def accuracy(self) -> dict[str, float]:
+        """By metric, from `result.yaml`: `{"top1": 71.2}`."""
+        return dict(self._only("accuracy").accuracy)
+
+    @property
     def budget(self) -> Series | None:
         """The verdict, under the keys of the JSON's `budget`: `met` is True, False, or None if it cannot be judged."""
         return _as_series(self._result.budget)
@@ -313,6 +318,16 @@ class Diff(Shown):
         return _as_series(self._diff.after.budget)
 
     @property
+    def options_changed(self) -> DataFrame:
+        """One row for each compile option that is known to differ, with its `name`, `before` and `after`."""
+        return to_dataframe(diff_views.OPTION_CHANGES.sheet(self._diff.worst.options_changed))
+
+    @property
+    def accuracy(self) -> DataFrame:
+        """One row for each metric that either side has in its `result.yaml`, with `before` and `after`."""
+        return to_dataframe(diff_views.accuracy_changes(self._diff.worst))
+
+    @property
     def latency_verdict(self) -> str | None:
         """What the heading says: on the highest total that both sides have. None for builds with no times."""
         return latency.verdict if (latency := self._diff.worst.latency) else None
@@ -385,9 +400,14 @@ class Comparison(Shown):
         return to_dataframe(history_views.CHANGE_POINTS.sheet(self._comparison.moves("step")))
 
     @property
+    def options_varied(self) -> list[str]:
+        """The compile options that differ between the runs. Each is a column of `runs`."""
+        return list(self._comparison.options_varied)
+
+    @property
     def runs(self) -> DataFrame:
-        """One row a run, in the order given. What is unknown is missing, never 0."""
-        return to_dataframe(comparison_views.RUNS.sheet(self._comparison.runs))
+        """One row a run, in order, with each option that varies and each accuracy. What is unknown is missing."""
+        return to_dataframe(comparison_views.run_sheet(self._comparison))
 
     @property
     def sections(self) -> DataFrame:

@@ -112,6 +112,8 @@ def _has_double(profile: Profile, among: Sequence[Profile]) -> bool:
 
 def partners_of(before: Profile, after: Profile) -> Partners | None:
     """None unless the layers of every subgraph could be paired."""
+    if not before.subgraphs:
+        return None
     partners: Partners = {}
     for match in match_subgraphs(before, after):
         if not (match.before and match.after and match.pairs):

@@ -10,10 +10,19 @@ from msgspec.structs import replace
 from tidlperf.analysis.budget import judged
 from tidlperf.analysis.rework import on_one_known_clock
 from tidlperf.comparison.align import partners_of
+from tidlperf.comparison.builds import leading_metric, unbeaten, varied_options
 from tidlperf.comparison.course import MoveKind, moves_in
 from tidlperf.comparison.gate import Watch
 from tidlperf.comparison.history import ChangePoint, Followed, RunHistory, history_of
-from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, Judgement, TotalChange, Verdict, judge_totals, pair_warnings
+from tidlperf.comparison.judge import (
+    LEAST_LAYER_CHANGE,
+    Judgement,
+    TotalChange,
+    Verdict,
+    judge_totals,
+    pair_warnings,
+    share_a_total,
+)
 from tidlperf.comparison.sections import Paired, divided_alike, paired_with, side_by_side
 from tidlperf.messages import Message, message
 from tidlperf.notices import Notice, Warn, notice, ordered
@@ -45,12 +54,13 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
     label: str
     result: Result
     profile: Profile
-    judgement: Judgement | None  # the baseline has none
+    judgement: Judgement | None  # the baseline has none, and nor has a run with no total in common with it
     unreadable: Message | None  # why it has no figures
     budget: Budget | None
     precision: str | None
     input_size: str | None
     spread: float | None  # from the fastest frame to the 95th percentile, as a fraction of the layers' total
+    unbeaten: bool | None = None  # by any other run, on both time and accuracy. None where it cannot be ranked
 
     @property
     def soc(self) -> str | None:
@@ -82,15 +92,16 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
     def usual_range_ms(self) -> tuple[float, float] | None:
         """From its fastest frame to the 95th percentile. A latency that is one figure varies as the layers do."""
         latency, layers = self.profile.latency, self.profile.totals.get("layers")
-        if not (
-            latency and layers and (frames := latency.frames or [ms + latency.ms - layers.ms for ms in layers.frames])
-        ):
+        frames = latency.frames if latency else ()
+        if latency and layers and not frames:
+            frames = [ms + latency.ms - layers.ms for ms in layers.frames]
+        if not frames:
             return None
         return min(frames), sorted(frames)[nearest_rank(len(frames), 95) - 1]
 
     @property
     def clock(self) -> Clock | None:
-        return None if self.unreadable else self.profile.clock
+        return self.profile.clock if self.profile.subgraphs else None
 
     @property
     def frames_per_second(self) -> float | None:
@@ -163,6 +174,8 @@ class CompareResult(Struct, frozen=True, kw_only=True):
     sections: tuple[MovedSection, ...]  # in the model's order
     history: RunHistory | None  # None for runs of unlike networks
     warnings: tuple[Notice, ...]
+    options_varied: tuple[str, ...] = ()
+    metric: str | None = None  # the accuracy by which the runs are ranked
     order_doubt: Message | None = None  # why it is not known which run is the last
 
     def moves(self, kind: MoveKind) -> tuple[ChangePoint, ...]:
@@ -173,9 +186,17 @@ class CompareResult(Struct, frozen=True, kw_only=True):
         base, last = self.wanted_baseline, self.runs[-1]
         alone = message("no run comes after the baseline, {label}.", label=base.label) if base is last else None
         obstacle = self.order_doubt or base.unreadable or last.unreadable or alone
+        if not (obstacle or last.judgement):
+            obstacle = nothing_shared({run.label: run.profile for run in (base, last)}).message
         return Watch(
             [last.judgement] if last.judgement and not obstacle else [], (base.label, last.label), (), obstacle
         )
+
+
+def nothing_shared(sides: Mapping[str, Profile]) -> Notice:
+    """Of two runs, by their names, that have no total in common."""
+    calls, layers = sorted(sides, key=lambda name: bool(sides[name].subgraphs))
+    return notice(Warn.NO_SHARED_TOTAL, calls=calls, layers=layers)
 
 
 def compare_results(
@@ -200,14 +221,20 @@ def compare_results(
     clocked = dict(zip(lenders, on_one_known_clock([results[run] for run in lenders]), strict=True))
     results = [clocked.get(run, result) for run, result in enumerate(results)]
     profiles = [result.profiles[0] for result in results]
-    runs = tuple(
-        _run(label, result, None, why)
-        if isinstance(why, Message)
-        else _run(
-            label, judged(result, goal), None if run == base else judge_totals(profiles[base], profiles[run]), None
-        )
-        for run, (label, result, why) in enumerate(zip(labels, results, given, strict=True))
-    )
+    options_varied, metric = varied_options(profiles), leading_metric(profiles)
+    ranks = {}
+    if metric and (options_varied or len({profiles[run].accuracy.get(metric) for run in read} - {None}) > 1):
+        ranks = unbeaten(profiles, metric)
+
+    def compared(run: int, why: Result | Message) -> ComparedRun:
+        if isinstance(why, Message):
+            return _run(labels[run], results[run], None, why)
+        judgement = None
+        if run != base and share_a_total(profiles[base], profiles[run]):
+            judgement = judge_totals(profiles[base], profiles[run])
+        return replace(_run(labels[run], judged(results[run], goal), judgement, None), unbeaten=ranks.get(run))
+
+    runs = tuple(compared(run, why) for run, why in enumerate(given))
     # Layers and sections are the first paired run's, and are followed where their times are of the same origin.
     first = min(paired, default=base)
     timed = {run for run in read if profiles[run].origin is profiles[first].origin is not FLOORS}
@@ -232,6 +259,8 @@ def compare_results(
         moved_layers=_moved_layers(runs, layers, len(aligned), history),
         sections=tuple(_moved_section(runs, by_run, len(alike), history) for by_run in sections),
         history=history,
+        options_varied=options_varied,
+        metric=metric,
         warnings=ordered([*_warnings(runs, paired, base), *notes]),
     )
 
@@ -241,9 +270,12 @@ def _is_apart(run: ComparedRun) -> bool:
 
 
 def _is_a_series(profiles: Mapping[int, Profile], paired: Paired) -> bool:
-    """Half of the runs or more are of the same network as the one before."""
+    """Half of the runs or more are of the same network as the one before. Calls alone cannot gainsay that."""
     kin = sum(
-        (old in paired and new in paired) or bool(partners_of(profiles[old], profiles[new]))
+        (old in paired and new in paired)
+        or profiles[old].has_only_calls
+        or profiles[new].has_only_calls
+        or bool(partners_of(profiles[old], profiles[new]))
         for old, new in pairwise(profiles)
     )
     return 2 * kin >= len(profiles) - 1
@@ -348,6 +380,8 @@ def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterato
     for number, run in enumerate(runs):
         if run.unreadable:
             yield replace(notice(Warn.RUN_UNREADABLE), message=run.unreadable)
+        elif number != base and not run.judgement:
+            yield nothing_shared({each.label: each.profile for each in (runs[base], run)})
         # Unlike networks differ in their calls as a matter of course.
         related = (number in paired and base in paired) or (run.judgement and run.judgement.doubts)
         for item in (*run.result.warnings, *(pair_warnings(run.judgement) if run.judgement and related else ())):
@@ -357,6 +391,6 @@ def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterato
         first = next(iter(by_label.values()))
         placed = first if len(by_label) == 1 else replace(first, file=None, line=None)
         yield replace(placed, network=listing(by_label, 3))
-    assumed = tuple(run.label for run in runs if run.profile.clock.source == "assumed" and not run.unreadable)
-    if assumed and len({run.profile.clock.mhz for run in runs if not run.unreadable}) > 1:
+    assumed = tuple(run.label for run in runs if run.clock and run.clock.source == "assumed")
+    if assumed and len({run.clock.mhz for run in runs if run.clock}) > 1:
         yield notice(Warn.CLOCK_ASSUMED_AMONG_OTHERS, labels=assumed)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.budget import OF_A_BUDGET
 from tidlperf.analysis.rework import as_floors, on_one_known_clock
 from tidlperf.comparison.align import Alignment, Match, NetworkPair, match_subgraphs, pair_networks
+from tidlperf.comparison.builds import Difference, other_differences, unlike_inputs
 from tidlperf.comparison.gate import Watch
 from tidlperf.comparison.judge import (
     LEAST_LAYER_CHANGE,
@@ -22,16 +23,17 @@ from tidlperf.comparison.judge import (
     judge_totals,
     on_the_change,
     pair_warnings,
+    share_a_total,
 )
 from tidlperf.comparison.sections import divided_alike, side_by_side
 from tidlperf.comparison.significance import ALPHA
+from tidlperf.model.options import OptionChange, changes_between
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.doubts import Doubt, reaching
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import FLOORS, MEASURED, Layer, Subgraph
 from tidlperf.records import recast
-from tidlperf.units import plural
 
 _MOST_STEPS = 8
 _NOTABLE_CHANGE = 0.05
@@ -127,6 +129,14 @@ class NetworkDiff(Struct, frozen=True, kw_only=True):
     findings_removed: tuple[GoneFinding, ...] = ()
 
     @property
+    def options_changed(self) -> list[OptionChange]:
+        return changes_between(self.before.options, self.after.options)
+
+    @property
+    def also_changed(self) -> list[Difference]:
+        return list(other_differences(self.before, self.after))
+
+    @property
     def same_part(self) -> bool:
         """False sets one subgraph against something else."""
         return "parts-differ" not in self.judgement.doubts
@@ -172,7 +182,7 @@ class DiffResult(Struct, frozen=True, kw_only=True):
 def diff_results(before: Result, after: Result, notes: Sequence[Notice] = ()) -> DiffResult | None:
     """None when no network of one side is a network of the other."""
     before, after = on_one_known_clock([before, after])
-    pairs = pair_networks(before.profiles, after.profiles)
+    pairs = [pair for pair in pair_networks(before.profiles, after.profiles) if share_a_total(pair.before, pair.after)]
     networks = tuple(_network_diff(before, after, pair) for pair in pairs)
     if not networks:
         return None
@@ -187,6 +197,17 @@ def diff_results(before: Result, after: Result, notes: Sequence[Notice] = ()) ->
 def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDiff:
     judgement = judge_totals(pair.before, pair.after, ["name-guessed"] if pair.by_guess else [])
     old, new = pair.before, pair.after
+    if not judgement.has_layers:
+        return NetworkDiff(
+            judgement=judgement,
+            before=old,
+            after=new,
+            by_work=False,
+            overall=judgement.latency,
+            subgraphs=(),
+            sections=(),
+            layer_tests=1,
+        )
     origins = {old.origin, new.origin}
     if by_work := FLOORS in origins and MEASURED not in origins:
         old, new = as_floors(old, before), as_floors(new, after)
@@ -362,6 +383,7 @@ def _findings_only_in(side: tuple[Result, Profile], other: tuple[Result, Profile
             "shapes": any(layer.output_shape for layer in profile.layers),
             "precisions": any(layer.bits for layer in profile.layers),
             "settings": bool(result.settings),
+            "call": "call" in profile.totals,
             "threads": bool(result.threads),
         }
         return {name for name, has in facts.items() if has}
@@ -380,10 +402,13 @@ def _findings_only_in(side: tuple[Result, Profile], other: tuple[Result, Profile
 def _warnings(diff: DiffResult) -> Iterator[Notice]:
     before, after = diff.before, diff.after
     for network in diff.networks:
-        if inputs := _unlike_inputs(network.before, network.after):
+        if inputs := unlike_inputs(network.before, network.after):
             yield replace(notice(Warn.INPUT_CHANGED, before=inputs[0], after=inputs[1]), network=network.after.title)
     unmeasured = not (before.origin.measured or after.origin.measured)
-    if unmeasured:
+    from_results = [side.call_is_from_result for side in (diff.worst.before, diff.worst.after)]
+    if unmeasured and any(from_results):
+        yield notice(Warn.ESTIMATE_ONLY_CALL if all(from_results) else Warn.ESTIMATE_ONLY_ONE_CALL)
+    elif unmeasured:
         estimated = any(total.rung == "layers" for total in diff.worst.totals)
         yield notice(Warn.ESTIMATE_ONLY_COMPILER if estimated else Warn.ESTIMATE_ONLY_WORK)
     left_out = (*OF_A_BUDGET, *(("estimate-only", "soc-assumed") if unmeasured else ()))  # those are said anew
@@ -396,7 +421,7 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
                 yield replace(item, side="Both runs" if item in other.warnings else side)
         if unpaired:
             yield replace(notice(Warn.NETWORKS_DIFFER, names=tuple(profile.name for profile in unpaired)), side=side)
-    if before.clock.mhz != after.clock.mhz:
+    if before.clock.mhz != after.clock.mhz and all(network.judgement.has_layers for network in diff.networks):
         yield notice(Warn.CLOCKS_DIFFER, before=before.clock.mhz, after=after.clock.mhz)
     if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
         yield notice(Warn.SOCS_DIFFER, before=before.soc.candidates[0], after=after.soc.candidates[0])
@@ -405,17 +430,10 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
             yield replace(item, network=network.after.title)
 
 
-def _unlike_inputs(before: Profile, after: Profile) -> tuple[str, str] | None:
-    """A deployed folder tells its batch, and no shape."""
-    if before.input_size and after.input_size:
-        return (before.input_size, after.input_size) if before.input_size != after.input_size else None
-    if before.batch and after.batch and before.batch != after.batch:
-        return plural(before.batch, "item"), plural(after.batch, "item")
-    return None
-
-
 def _detail_warnings(diff: NetworkDiff) -> Iterator[Notice]:
     before, after = diff.before, diff.after
+    if not diff.judgement.has_layers:
+        return
     levels = before.environment.debug_level, after.environment.debug_level
     if None not in levels and levels[0] != levels[1]:
         yield notice(Warn.DEBUG_LEVELS_DIFFER, before=levels[0], after=levels[1])

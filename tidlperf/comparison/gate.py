@@ -124,7 +124,9 @@ def _proven_in_the_mean(total: TotalChange) -> float:
 
 
 def _watched(judgement: Judgement, totals: Mapping[Rung, TotalChange]) -> list[TotalChange]:
-    """Every total that is listed, from the C7x's own up."""
+    """Every total that is listed, from the C7x's own up. Estimates and floors add nothing to calls that were timed."""
+    if "call" in totals and not (judgement.before.origin.measured or judgement.after.origin.measured):
+        return [totals["call"]]
     rungs = [total.rung for total in judgement.listed]
     return [totals[rung] for rung in rungs[rungs.index(judgement.on_c7x.rung) :] if rung in totals]
 
@@ -162,12 +164,17 @@ def _doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Messag
     return message("{--fail-above} cannot judge {what}:", what=what).then(explained(doubts[0]))
 
 
-def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
+def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
+    """The old side's only frame lies between the new side's usual frame and its first, and so may be either kind."""
+    if not judgement.has_layers or any(subgraph.frames != 1 for subgraph in judgement.before.subgraphs):
+        return False
     old, new = judgement.before.totals["layers"], judgement.after.totals["layers"]
+    return new.ms * (1 + SPIKE) < old.ms < (new.first_frame_ms or 0) / (1 + limit)
+
+
+def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
     watched = _watched(judgement, judgement.totals)
-    lone = all(subgraph.frames == 1 for subgraph in judgement.before.subgraphs)
-    # Such a frame lies between the new side's usual frame and its first, and so may be either kind.
-    if lone and new.ms * (1 + SPIKE) < old.ms < (new.first_frame_ms or 0) / (1 + limit):
+    if _may_be_a_warm_up(judgement, limit):
         cause = "The old side's only frame may be a warm-up, and the new side's first is slower"
     elif noisy := [total for total in watched if total.could_be > limit + _MOST_HIDDEN]:
         cause = f"The frames are so noisy that {RUNG_NAMES[noisy[0].rung]} may be up to {noisy[0].could_be:.0%} slower"

@@ -6,8 +6,10 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from tidlperf.comparison.builds import Difference
 from tidlperf.comparison.course import Move, MoveKind, moves_in
 from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, judge_totals, on_the_change
+from tidlperf.model.options import changes_between
 from tidlperf.profile.doubts import Doubt
 from tidlperf.profile.network import Profile, Rung
 from tidlperf.profile.types import Layer, Section
@@ -17,12 +19,6 @@ _NEARLY_ALL, _MORE_THAN_THE_REST = 0.75, 1.2
 _MOST_NAMED = 5
 Part = TypeVar("Part", Layer, Section)
 Followed = Sequence[Mapping[int, Part]]  # each one, by the runs that have it
-
-
-class Difference(Struct, frozen=True):
-    what: str
-    before: str
-    after: str
 
 
 class ChangePoint(Struct, frozen=True, kw_only=True):
@@ -36,7 +32,7 @@ class ChangePoint(Struct, frozen=True, kw_only=True):
     confirmed: bool  # a later run bears it out
     layers: tuple[str, ...]  # their keys in that run, the largest step first
     sections: tuple[str, ...]
-    layers_ms: float  # how much of it lies in all the layers together
+    layers_ms: float | None  # how much of it lies in all the layers together, if they were traced
     also_changed: tuple[Difference, ...]
     doubts: tuple[Doubt, ...]  # such as that time may have moved to Arm
 
@@ -82,9 +78,6 @@ def history_of(
         in_layers = _largest_steps(layers, move, LEAST_LAYER_CHANGE)
         named.update(in_layers)
         in_sections = [_as_in(sections[place], new) for place in _largest_steps(sections, move, LEAST_TOTAL_CHANGE)]
-        before_ms, after_ms = (
-            median(profiles[run].totals["layers"].ms for run in side) for side in (move.before, move.after)
-        )
         return ChangePoint(
             run=labels[move.first],
             until=labels[move.last],
@@ -96,8 +89,8 @@ def history_of(
             sections=tuple(
                 each.name for each in in_sections if all(other.parent != each.name for other in in_sections)
             ),
-            layers_ms=after_ms - before_ms,
-            also_changed=tuple(_differences(facts[old], facts[new])),
+            layers_ms=_in_the_layers(profiles, move),
+            also_changed=(*_differences(facts[old], facts[new]), *_option_differences(profiles[old], profiles[new])),
             doubts=judge_totals(profiles[old], profiles[new]).totals[rung].doubts,
         )
 
@@ -105,6 +98,21 @@ def history_of(
     for move in moves_in(series, LEAST_TOTAL_CHANGE):
         moves[move.kind] += (explained(move),)
     return RunHistory(rung=rung, runs=tuple(runs), moves=moves, named_layers=frozenset(named))
+
+
+def _in_the_layers(profiles: Mapping[int, Profile], move: Move) -> float | None:
+    before, after = (
+        [profiles[run].totals["layers"].ms for run in side if profiles[run].subgraphs]
+        for side in (move.before, move.after)
+    )
+    return median(after) - median(before) if before and after else None
+
+
+def _option_differences(before: Profile, after: Profile) -> Iterator[Difference]:
+    for change in changes_between(before.options, after.options):
+        if change.name != "tensor_bits":  # the precision says that
+            old, new = ("unset" if value is None else str(value) for value in (change.before, change.after))
+            yield Difference(change.name, old, new)
 
 
 def _as_in(by_run: Mapping[int, Part], run: int) -> Part:

@@ -12,6 +12,7 @@ from tidlperf.analysis.frames import MAD_TO_DEVIATION
 from tidlperf.comparison.align import of_the_same_part, subgraph_partners
 from tidlperf.comparison.means import MeanChange, mean_change
 from tidlperf.comparison.significance import ALPHA, can_be_significant, p_value
+from tidlperf.model.options import changes_between
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.doubts import Doubt, gravest_first, may_be_too_high, reaching, with_effect
 from tidlperf.profile.network import Profile, Rung, Timing, Total
@@ -68,9 +69,9 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     before: Profile
     after: Profile
-    totals: dict[Rung, TotalChange]  # on each rung that both have, from the lowest up
+    totals: dict[Rung, TotalChange]  # on each rung that both have, from the lowest up; one at least
     at_same_calls: dict[Rung, TotalChange]  # had each subgraph been called as often as before; empty if it was
-    doubts: tuple[Doubt, ...]  # on the layers' total
+    doubts: tuple[Doubt, ...]  # on the lowest total
 
     @property
     def timed(self) -> bool:
@@ -79,7 +80,12 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def _has_floors(self) -> bool:
-        return self.before.only_floors or self.after.only_floors
+        return self.has_layers and (self.before.only_floors or self.after.only_floors)
+
+    @property
+    def has_layers(self) -> bool:
+        """False where a side has only its calls."""
+        return "layers" in self.totals
 
     @property
     def doubts_on_one_side(self) -> tuple[Doubt, ...]:
@@ -89,8 +95,9 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def latency(self) -> TotalChange:
-        """On the highest rung that both have from like timers."""
-        return next(total for total in reversed(self.totals.values()) if total.measured_alike)
+        """On the highest rung that both have from like timers. Where no rung is, its verdict is unknown."""
+        highest_first = list(reversed(self.totals.values()))
+        return next((total for total in highest_first if total.measured_alike), highest_first[0])
 
     @property
     def throughput_change(self) -> float | None:
@@ -103,6 +110,8 @@ class Judgement(Struct, frozen=True, kw_only=True):
     @property
     def on_c7x(self) -> TotalChange:
         """What the layers' changes add up to. On several cores they do not, and the network's total stands in."""
+        if not self.has_layers:
+            return self.totals["call"]
         return self.totals.get("network" if "multi-core" in self.doubts else "layers", self.totals["layers"])
 
     @property
@@ -112,6 +121,8 @@ class Judgement(Struct, frozen=True, kw_only=True):
             return self.on_c7x.verdict
         same_floors = self.totals["layers"].delta_ms == 0 or self.before.only_floors != self.after.only_floors
         unmeasured = not (self.before.origin.measured or self.after.origin.measured)
+        if changes_between(self.before.options, self.after.options) or (self.timed and self.latency.verdict != "same"):
+            return "unknown"  # equal work takes another time in 16 bits, for one
         return "same" if unmeasured and self.before.macs == self.after.macs and same_floors else "unknown"
 
     @property
@@ -180,8 +191,19 @@ def on_the_change(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
     return reaching("inference", doubts)
 
 
+def share_a_total(before: Profile, after: Profile) -> bool:
+    return not before.totals.keys().isdisjoint(after.totals)
+
+
+def _repeat_one_call(before: Profile, after: Profile) -> bool:
+    """Two traces that were given one result.yaml have one figure for the call, which would hide any change."""
+    if not all(side.call_is_from_result and side.origin.measured for side in (before, after)):
+        return False
+    return before.total_ms("call") == after.total_ms("call")
+
+
 def judge_totals(before: Profile, after: Profile, doubts: Sequence[Doubt] = ()) -> Judgement:
-    """`doubts` are on their pairing."""
+    """They share a total. `doubts` are on their pairing."""
     of_both = [*doubts, *_doubts_of_both(before, after)]
     totals = _total_changes(before, after, of_both)
     same_calls = _with_calls_of(before, after)
@@ -190,7 +212,7 @@ def judge_totals(before: Profile, after: Profile, doubts: Sequence[Doubt] = ()) 
         after=after,
         totals=totals,
         at_same_calls=_total_changes(before, same_calls, of_both) if same_calls else {},
-        doubts=totals["layers"].doubts,
+        doubts=next(iter(totals.values())).doubts,
     )
 
 
@@ -200,10 +222,13 @@ def _doubts_of_both(before: Profile, after: Profile) -> Iterator[Doubt]:
         return
     if before.origin.measured != after.origin.measured:
         yield "unlike-origins"
+    if not (before.subgraphs and after.subgraphs):  # a call needs no clock, and holds all that runs on Arm
+        return
     if before.clock.mhz != after.clock.mhz and "assumed" in (before.clock.source, after.clock.source):
         yield "clocks-unknown"
     old_call, new_call = before.totals.get("call"), after.totals.get("call")
-    if not (old_call and new_call and old_call.timers == new_call.timers):  # which would hold all that runs on Arm
+    calls_compare = old_call and new_call and old_call.timers == new_call.timers and not _repeat_one_call(before, after)
+    if not calls_compare:  # they would hold all that runs on Arm
         yield from fallen_to_arm(before, after)
 
 
@@ -221,7 +246,7 @@ def fallen_to_arm(before: Profile, after: Profile) -> Iterator[Doubt]:
 def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) -> dict[Rung, TotalChange]:
     changes: dict[Rung, TotalChange] = {}
     for rung, old in before.totals.items():
-        if (new := after.totals.get(rung)) is None:
+        if (new := after.totals.get(rung)) is None or (rung == "call" and _repeat_one_call(before, after)):
             continue
         harmless = {
             *_HARMLESS,
@@ -234,7 +259,8 @@ def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) ->
         doubts.update(change.doubts)
         verdict = change.verdict
         if rung == "call" and change.p_value is None:
-            verdict = _call_verdict(change, [total for total in changes.values() if total.measured_alike][-1])
+            measured = [total for total in changes.values() if total.measured_alike and "estimate" not in total.doubts]
+            verdict = _call_verdict(change, measured[-1] if measured else None)
         # An older time that is too low makes the growth too high.
         in_the_older = with_effect((doubt for doubt in old.doubts if doubt in doubts), "too-low")
         may_be_less = gravest_first(on_the_change([*may_be_too_high(doubts), *in_the_older]))
@@ -246,10 +272,10 @@ def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) ->
     return changes
 
 
-def _call_verdict(call: Change, below: Change) -> Verdict:
+def _call_verdict(call: Change, below: Change | None) -> Verdict:
     """A call's time is one average, with no frames to test. A small change needs the rung below to bear it out."""
     verdict = _by_size(call.change, LEAST_TOTAL_CHANGE)
-    borne_out = below.verdict == verdict and 2 * abs(below.delta_ms) >= abs(call.delta_ms)
+    borne_out = below and below.verdict == verdict and 2 * abs(below.delta_ms) >= abs(call.delta_ms)
     return verdict if borne_out or verdict == _by_size(call.change, _PLAIN_CALL_CHANGE) else "unknown"
 
 
@@ -309,6 +335,8 @@ def pair_warnings(judgement: Judgement) -> Iterator[Notice]:
         return
     if "more-on-arm" in fallen_to_arm(before, after):
         yield notice(Warn.OFFLOAD_FELL, before=before.nodes_on_arm, after=after.nodes_on_arm)
+    if not judgement.has_layers:
+        return
     if "subgraph-gone" in judgement.doubts:
         yield notice(Warn.OFFLOAD_MAY_HAVE_FALLEN, before=len(before.subgraphs), after=len(after.subgraphs))
     layers, adjusted = judgement.totals["layers"], judgement.at_same_calls.get("layers")

@@ -13,7 +13,7 @@ from tidlperf.analysis.budget import OF_A_BUDGET, goal_for, judged
 from tidlperf.analysis.naming import distinct_names
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.dividing import require_met
-from tidlperf.comparison.compare import CompareResult, compare_results
+from tidlperf.comparison.compare import CompareResult, compare_results, nothing_shared
 from tidlperf.comparison.diff import DiffResult, diff_results
 from tidlperf.errors import InputError, TidlperfError, refusal, usage
 from tidlperf.files import cannot_read, decode_text, numbers_in_order, path_text
@@ -52,10 +52,13 @@ def diff_of(before: Loaded, after: Loaded | None = None, limits: Options | None 
 
 def _diff_between(*runs: Loaded) -> DiffResult:
     for run in runs:
-        _require_layers(run)
-    if not (diff := diff_results(runs[0].result, runs[1].result, _unused_by_all(runs))):
-        raise _several_networks(next(run for run in runs if not run.result.only))
-    return diff
+        _require_times(run)
+    if diff := diff_results(runs[0].result, runs[1].result, _unused_by_all(runs)):
+        return diff
+    if several := next((run for run in runs if not run.result.only), None):
+        raise _several_networks(several)
+    sides = {label: run.result.profiles[0] for label, run in zip(_labels_for(runs), runs, strict=True)}
+    raise InputError("no-table", nothing_shared(sides).message)
 
 
 def _own_diff(ticket: Loaded) -> DiffResult:
@@ -102,7 +105,7 @@ def comparison_of(
 def _if_comparable(run: Run) -> Run:
     try:
         if isinstance(run, Loaded):
-            _require_layers(run)
+            _require_times(run)
             if not run.result.only:
                 raise _several_networks(run)
     except InputError as error:
@@ -120,14 +123,15 @@ def _place_of(wanted: str, runs: Sequence[Run]) -> int | None:
     return next((way.index(True) for way in ways if any(way)), None)
 
 
-def _require_layers(run: Loaded) -> None:
-    if not all(profile.total_cycles for profile in run.result.profiles):
-        raise refusal(
-            "no-table",
-            "{name}: has no cycle table to compare.",
-            "Capture it with tracing on.",
-            name=path_text(run.origin),
-        )
+def _require_times(run: Loaded) -> None:
+    result = run.result
+    if all(profile.total_cycles or profile.has_only_calls for profile in result.profiles):
+        return
+    cause, remedy = "has no cycle table to compare", "Capture it with tracing on."
+    if result.application and len(result.application.calls) > 1 and result.diagnosis == "no-table":
+        cause = "has the calls of several models, and no cycle table to compare"
+        remedy = "Capture it with tracing on, or time one model alone."
+    raise refusal("no-table", "{name}: {cause}.", remedy, name=path_text(run.origin), cause=cause)
 
 
 def _several_networks(run: Loaded) -> InputError:

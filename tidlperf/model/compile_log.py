@@ -22,6 +22,9 @@ _ONLY_COMPILING = re.compile(
     r"|Running TIDL in PC|\[Parsing Started\]|SUGGESTION ?(?::|--)|\| *Node *\| *Node Name *\|"
     r"|TIDL_E_DATAFLOW_INFO_NULL"
 )
+_BANNER = "[Model Compilation Started]"
+_ECHO = re.compile(r"tidl_tensor_bits *=")  # stands before any other option that a compile echoes
+_UNDER_WAY = re.compile(r"\[Model Compilation Started\]|Preliminary subgraphs created|import completed|SUGGESTION")
 _ARM_TABLE = re.compile(r"\| *Node *\| *Node Name *\| *Reason *\|")
 _ARM_ROW = re.compile(r"[^|]{0,80}\|([^|]*)\|([^|]*)\|(.*)\|\s*")
 _SOURCE_LINE = re.compile(r" ?-- \[[\w.]+, ?\d+\]\s*$")
@@ -36,18 +39,27 @@ def shows_compiling(text: str) -> bool:
 
 
 def last_compile(text: str) -> str:
-    """TI's tools append each run to one log."""
-    return text[max(0, text.rfind("[Model Compilation Started]")) :]
+    """TI's tools append each run to one log. A compile begins with a banner, or with the echo of its options."""
+    echoes = [found.start() for found in _ECHO.finditer(text)]
+    start = text.rfind(_BANNER)
+    if start < 0:  # older releases have none
+        return text[echoes[-1] :] if len(echoes) > 1 else text
+    if not _UNDER_WAY.search(text, 0, start):
+        return text
+    echoes_lead = len(echoes) >= text.count(_BANNER) and echoes[-1] < start
+    if echoes_lead and not _UNDER_WAY.search(text, echoes[-1], start):
+        start = echoes[-1]
+    return text[start:]
 
 
 def _last_pass(text: str) -> str:
     """A float pass plans no memory, so what it says of that is no failure."""
-    _, float_pass, rest = last_compile(text).rpartition("Running float import")
+    _, float_pass, rest = text.rpartition("Running float import")
     return rest.partition("Running fixed point")[2] if float_pass else rest
 
 
 def facts_in(text: str) -> dict[str, str]:
-    """As settings. Of several counts, the last is that of the final graph."""
+    """Of one compile, as settings. Of several counts, the last is that of the final graph."""
     facts = {"planning_failed": "1"} if "TIDL_E_DATAFLOW_INFO_NULL" in _last_pass(text) else {}
     if (started := text.rfind("Calibration for ")) >= 0 and "Started]" in text[started : started + 300]:
         facts |= {} if "Calibration Completed" in text[started:] else {"calibration_unfinished": "1"}

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from tidlperf import limits
-from tidlperf.model import compile_log
+from tidlperf.model import compile_log, evaluation
 from tidlperf.model.types import (
     DEVICE_KEYS,
     LATENCY_MODE,
@@ -24,6 +24,7 @@ from tidlperf.model.types import (
 from tidlperf.socs import MOST_CORES
 
 QUANTIZATION_STYLE = "quantizationStyle"
+SCALE_TYPES = {"2": "0", "3": "1", "5": "3", "6": "4"}  # quantization_scale_type, by quantizationStyle
 IMPORTER_BITS = ("numParamBits", "numFeatureBits")
 OUTPUTS_IN_16_BITS = "advanced_options:output_feature_16bit_names_list"
 WEIGHTS_IN_16_BITS = "advanced_options:params_16bit_names_list"
@@ -48,6 +49,7 @@ _IMPORT_KEYS = (
 _COMPILE_KEYS = (
     "tensor_bits",
     "accuracy_level",
+    "calibration_frames",
     "max_num_subgraphs",
     "add_data_convert_ops",
     "high_resolution_optimization",
@@ -65,7 +67,7 @@ _COMPILE_KEYS = (
     "target_device",
     "session_name",
     "version",
-    "perfsim_time_ms",  # the compiler's total. The other times beside it are mostly a PC's, and are never read
+    "perfsim_time_ms",  # the compiler's total. `evaluation.py` reads the measured times beside it
 )
 # These hold the user's own names.
 _NAME_LIST_KEYS = (
@@ -102,7 +104,7 @@ _ALIASES = {
 }
 _WRITTEN_KEYS = (*DEVICE_KEYS, *_TRACE_KEYS, *_IMPORT_KEYS, *_COMPILE_KEYS, *_NAME_LIST_KEYS)
 _FACTS_OF_A_LOG = ("offloaded_nodes", "total_nodes", "planning_failed", "calibration_unfinished")
-KNOWN_KEYS = (*_WRITTEN_KEYS, *_FACTS_OF_A_LOG)
+KNOWN_KEYS = (*_WRITTEN_KEYS, *_FACTS_OF_A_LOG, *evaluation.BOARD_KEYS)
 _SPELLING = {key.lower(): key for key in _WRITTEN_KEYS} | _ALIASES
 # The names that ONNX Runtime's provider has for those of these keys that are compile options.
 _RUNTIME_NAMES = {
@@ -166,7 +168,7 @@ _UNGROUPED = (
 KNOWN_OPTIONS = frozenset((*_RUNTIME_NAMES.values(), *_OTHER_NAMES, *_UNGROUPED, QUANTIZATION_STYLE, SESSION_LEVEL))
 # Where one compile's files were, and how much it printed. Whoever compiles again has their own.
 _OF_ONE_COMPILE = {
-    *("artifacts_folder", "tidl_tools_path", "debug_level", "import", "calibration_frames", "compiled_on"),
+    *("artifacts_folder", "tidl_tools_path", "debug_level", "import", "compiled_on"),
     *("modeltype", "inputnetfile", "outputnetfile", "outputparamsfile", "indata"),
 }
 _NOT_KEPT = "(not kept)"
@@ -212,6 +214,7 @@ class _Entry(Struct, frozen=True):
     key: str  # as written, with its group
     value: str
     among_options: bool = False  # so that it is one, whatever its key
+    parent: str = ""  # the key of the map that holds it
 
     @property
     def short_key(self) -> str:
@@ -227,7 +230,7 @@ def is_in_a_group(key: str) -> bool:
 
 def runtime_name(setting: Setting) -> str | None:
     """Of a compile option, for ONNX Runtime's provider. None for any other setting."""
-    if setting.key in KNOWN_KEYS or setting.key == SESSION_LEVEL:
+    if setting.key in KNOWN_KEYS or setting.key == SESSION_LEVEL or evaluation.metric_of(setting.key):
         return _RUNTIME_NAMES.get(setting.key)
     return setting.key
 
@@ -247,28 +250,36 @@ def read_config(name: str, text: str) -> Config:
     text = compile_log.without_colours(text)
     is_json = bool(_JSON_START.match(text))
     is_yaml = not is_json and (bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml")))
+    private = {*_PATH.findall(text)[:1000], *(name for found in _PROMPT.findall(text)[:1000] for name in found)}
+    compiling = compile_log.shows_compiling(text)
+    if not (is_json or is_yaml):
+        text = compile_log.last_compile(text)
     entries = list(_json_entries(text) if is_json else _yaml_entries(text) if is_yaml else _assignments(text))
     pairs = {entry.short_key: entry.value for entry in entries}
     pairs |= {"session_name": "tflitert"} if pairs.get("modeltype") == _TFLITE_MODEL else {}
     facts, suggestions = compile_log.facts_in(text), compile_log.suggestions_in(text)
-    compiling = compile_log.shows_compiling(text)
+    if result := {entry.key: entry.value for entry in entries if entry.parent == "result"}:
+        facts |= evaluation.facts_in(result, pairs)
     kind = "compile" if is_json or is_yaml or compiling else _kind(entries)
+    listed = kind == "import" or ((is_json or is_yaml) and any(entry.among_options for entry in entries))
     settings = []
     for lowered, value in pairs.items():
         if value and (key := _SPELLING.get(lowered)):
             # The importer spells the device's NUMCORES as numCores.
             key = "NUMCORES" if key == "numCores" and kind == "device" else key
-            settings.append(Setting("device" if key in DEVICE_KEYS else kind, key, value[:_LONGEST_VALUE], name))
+            if key in DEVICE_KEYS:
+                settings.append(Setting("device", key, value[:_LONGEST_VALUE], name))
+            else:
+                settings.append(Setting(kind, key, value[:_LONGEST_VALUE], name, listed))
     if kind in ("compile", "import"):
         # A log has other assignments too, and so has a copy of the options that it echoes.
         is_list = not (is_json or is_yaml or compiling or "tidl_tensor_bits" in pairs)
         all_are_options = kind == "import" or (is_list and _has_an_option(entry.key for entry in entries))
         others = _other_options(entries, all_are_options=all_are_options)
-        settings += [Setting(kind, key, value[:_LONGEST_VALUE], name) for key, value in others.items() if value]
+        settings += [Setting(kind, key, value[:_LONGEST_VALUE], name, listed) for key, value in others.items() if value]
     settings += [*release_in(name, text), *(Setting("compile", key, value, name) for key, value in facts.items())]
     if not (settings or compiling or (is_yaml and pairs) or set(pairs) & (_IMPORT_SIGNS | _INFERENCE_SIGNS)):
         raise FormatError("it has none of TIDL's settings")
-    private = {*_PATH.findall(text)[:1000], *(name for found in _PROMPT.findall(text)[:1000] for name in found)}
     return Config(settings, suggestions, private, compile_log.arm_nodes_in(text))
 
 
@@ -362,7 +373,8 @@ def _nested_entries(tree: Any, is_group: Callable[[str], bool]) -> Iterator[_Ent
                     level += [(lowered, item) for item in items if is_group(lowered)]
                 elif (text := ", ".join(map(str, items))) not in ("null", "None", "~"):
                     written = _OF_PREPROCESSING.get(lowered, str(key))
-                    yield _Entry(written if written.startswith(group) else group + written, text, among_options)
+                    whole_key = written if written.startswith(group) else group + written
+                    yield _Entry(whole_key, text, among_options, parent)
 
 
 def _holds_options(parent: str, node: dict[Any, Any]) -> bool:

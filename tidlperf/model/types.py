@@ -15,6 +15,7 @@ Release = tuple[int, ...]
 # What describes the layers: the compiler's files; or ONNX nodes, of a compiled model or of one that is not.
 LayerSource = Literal["artifacts", "deployed-onnx", "onnx"]
 ConfigKind = Literal["device", "import", "inference", "compile"]
+OptionValue = int | float | str
 
 DEVICE_KEYS = (
     "L2MEMSIZE_KB",
@@ -103,11 +104,20 @@ class Partition(Struct, frozen=True):
     output_tensors: tuple[tuple[str, ...], ...] = ()
 
 
-class Setting(Struct, frozen=True):
+class Setting(Struct, frozen=True, omit_defaults=True):
     kind: ConfigKind
     key: str
     value: str
     file: str
+    listed: bool = False  # its file lists every option that the compiler was given
+
+
+class CompileOptions(Struct, frozen=True):
+    """Those of one build, under ONNX Runtime's names."""
+
+    values: dict[str, OptionValue | None] = field(default_factory=dict)  # None is set, to a value that is not known
+    listed: tuple[str, ...] = ()  # those that the user gave, where all of them are known. A log adds its defaults
+    listed_for: ConfigKind | None = None  # the runtime or the importer, which take different options
 
 
 class Suggestion(Struct, frozen=True):

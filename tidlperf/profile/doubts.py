@@ -28,6 +28,7 @@ Doubt = Literal[
     "offload-unknown",
     "call-untimed",
     "call-traced",
+    "call-mean",
     "calls-vary",
     "frame-unknown",
     "clock-assumed",
@@ -221,6 +222,11 @@ TERMS: dict[Doubt, Terms] = {
         word="timed with tracing",
         cause="it was timed with tracing on, and the printing could decide it",
         remedy="Time it with tracing off, with {tidlperf record --profile-loop}.",
+    ),
+    "call-mean": Terms(
+        word="one mean",
+        cause="that is one mean from result.yaml, with the first frame in it, and too close to decide",
+        remedy="Time each call with {tidlperf bench}.",
     ),
     "calls-vary": Terms(
         word="calls vary",

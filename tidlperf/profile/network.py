@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.model.types import OnnxGraph, Setting, Shape
+from tidlperf.model.evaluation import Accuracy
+from tidlperf.model.types import CompileOptions, OnnxGraph, Setting, Shape
 from tidlperf.profile.doubts import Doubt, gravest_first
 from tidlperf.profile.types import (
     ESTIMATED,
@@ -143,6 +144,8 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     onnx: OnnxGraph | None = None
     macs: int | None = None
     compiler_total_cycles: int | None = None  # as result.yaml states it
+    accuracy: Accuracy = field(default_factory=dict)
+    options: CompileOptions = field(default_factory=CompileOptions)
 
     @cached_property
     def layers(self) -> list[Layer]:
@@ -190,6 +193,16 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
         return self.call.each_ms if self.call and self.call.wall_source in TIMED_APART else ()
 
     @property
+    def call_is_from_result(self) -> bool:
+        """Its time came with the artifacts, and was not taken in this run."""
+        return self.call is not None and self.call.wall_source == "result-yaml"
+
+    @property
+    def has_only_calls(self) -> bool:
+        """It ran with tracing off, and its calls were timed."""
+        return not self.subgraphs and self.diagnosis == "no-table" and "call" in self.totals
+
+    @property
     def printing_ms(self) -> float | None:
         """The copy-out of one traced inference, which holds the printing of its tables."""
         return per_inference(self.subgraphs, lambda subgraph: subgraph.copy_out_and_printing_ms)
@@ -202,6 +215,11 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def frames_used(self) -> int:
         return min((subgraph.frames_used for subgraph in self.subgraphs), default=0)
+
+    @property
+    def frames_timed(self) -> int:
+        """Its tables that were used; or with no table, its calls."""
+        return self.frames_used if self.subgraphs else len(self.untraced_calls_ms)
 
     @cached_property
     def work(self) -> int | None:
@@ -223,7 +241,7 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
         conditions = self.conditions
         facts: dict[Doubt, bool] = {
             "estimate": not self.origin.measured,
-            "not-offloaded": self.diagnosis is not None,
+            "not-offloaded": self.diagnosis not in (None, "no-table"),
             "last-run-failed": conditions.last_run_failed,
             "inflated": conditions.inflated,
             "multi-core": conditions.multi_core,

@@ -16,14 +16,14 @@ from tidlperf.trace.types import Array
 
 Status = Literal["incomplete", "no-reference", "exceeds", "agrees", "gap"]
 Reference = Literal["network-cycles", "subgraph-stats", "tsc", "execution-time"]
-WallSource = Literal["option", "arm-profile", "untraced-application", "application", "example-line"]
+WallSource = Literal["option", "arm-profile", "untraced-application", "application", "example-line", "result-yaml"]
 SectionsBy = Literal["name", "stage", "user"]
 SectionPath = tuple[str, ...]  # the names of a layer's sections, from the outermost to the deepest
 Diagnosis = Literal["no-table", "host-emulation", "not-offloaded", "runtime-failed"]
 
 # These are printed as time, so it takes the clock to hold them against cycles.
 TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
-TIMED_APART: tuple[WallSource, ...] = ("option", "untraced-application")  # in a run that printed no table
+TIMED_APART: tuple[WallSource, ...] = ("option", "untraced-application", "result-yaml")  # with tracing off
 SAMPLE_FRAMES = 60
 MEDIAN_SLACK = 0.02  # medians of parts need not add up to the median of the whole
 
@@ -386,12 +386,13 @@ class CallPart(Struct, frozen=True):
     note: str | None = None
 
 
-class Call(Struct, frozen=True):
+class Call(Struct, frozen=True, kw_only=True):
     wall_ms: float | None
     wall_source: WallSource | None
     parts: tuple[CallPart, ...]
     without_copy_out: bool = False  # TI's older examples leave it out
     each_ms: tuple[float, ...] = ()  # of every call after the warm-up, where `wall_ms` is their median
+    c7x_ms: float | None = None  # what result.yaml says the C7x took of it
 
     @property
     def ms(self) -> float | None:

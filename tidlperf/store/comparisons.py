@@ -1,9 +1,9 @@
 """The JSON of `diff` and of `compare`. No command reads them back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tidlperf.comparison.align import Alignment
 from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
@@ -14,6 +14,9 @@ from tidlperf.comparison.significance import frames_needed
 from tidlperf.files import Input
 from tidlperf.levels import LevelName
 from tidlperf.messages import Voice
+from tidlperf.model.evaluation import Accuracy
+from tidlperf.model.options import OptionChange
+from tidlperf.model.types import OptionValue
 from tidlperf.profile.doubts import Doubt
 from tidlperf.profile.network import Basis, Profile, Rung
 from tidlperf.profile.result import MEDIAN, Budget, Result
@@ -100,8 +103,8 @@ class StoredSide(Struct, frozen=True, kw_only=True):
     latency_basis: Basis | None = None
     batch: int | None = None
     items_per_second: float | None = None
-    total_cycles: int
-    total_ms: float
+    total_cycles: int | None  # this and the next are None for a side that has only its calls
+    total_ms: float | None
     frames: int
     inputs: tuple[Input, ...]
     reference_ms: float | None = None
@@ -110,6 +113,9 @@ class StoredSide(Struct, frozen=True, kw_only=True):
     macs: int | None = None
     label: str | None = None
     redaction: LevelName | None = None
+    release: str | None = None
+    input_size: str | None = None
+    accuracy: Accuracy = field(default_factory=dict)
 
 
 class StoredNetworkDiff(Struct, frozen=True, kw_only=True):
@@ -122,9 +128,10 @@ class StoredNetworkDiff(Struct, frozen=True, kw_only=True):
     change: float
     delta_ms: float
     p_value: float | None
-    basis: Literal["layers", "network", "work"]
+    basis: Literal["layers", "network", "work", "call"]
     before: StoredSide
     after: StoredSide
+    options_changed: tuple[OptionChange, ...] = ()
     subgraphs: tuple[StoredSubgraphChange, ...]
     by_type: tuple[KindChange, ...]
     steps: tuple[StoredStep, ...]
@@ -193,6 +200,9 @@ class StoredRun(Struct, frozen=True, kw_only=True):
     budget: Budget | None = None
     doubts: tuple[Doubt, ...] = ()
     inputs: tuple[Input, ...] = ()
+    options: dict[str, OptionValue | None] = field(default_factory=dict)  # those of `options_varied` that it states
+    accuracy: Accuracy = field(default_factory=dict)
+    unbeaten: bool | None = None
 
 
 class StoredComparison(Struct, frozen=True, kw_only=True):
@@ -213,6 +223,8 @@ class StoredComparison(Struct, frozen=True, kw_only=True):
     change_points: tuple[ChangePoint, ...] = ()
     creeps: tuple[ChangePoint, ...] = ()
     lone_runs: tuple[ChangePoint, ...] = ()
+    options_varied: tuple[str, ...] = ()
+    metric: str | None = None  # the accuracy that `unbeaten` goes by
 
 
 def stored_diff(diff: DiffResult) -> StoredDiff:
@@ -247,7 +259,8 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
         change=overall.change or 0.0,
         delta_ms=overall.delta_ms,
         p_value=overall.p_value,
-        basis="work" if network.by_work else "network" if by_reference else "layers",
+        basis=_basis(network),
+        options_changed=tuple(network.options_changed),
         before=_stored_side(diff.before, judgement.before, network.before, by_reference),
         after=_stored_side(diff.after, judgement.after, network.after, by_reference),
         subgraphs=tuple(map(_stored_subgraph, network.subgraphs)),
@@ -264,6 +277,14 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
     )
 
 
+def _basis(network: NetworkDiff) -> Literal["layers", "network", "work", "call"]:
+    if network.by_work:
+        return "work"
+    if not network.judgement.has_layers:
+        return "call"
+    return "network" if network.judgement.on_c7x.rung == "network" else "layers"
+
+
 def _stored_side(result: Result, profile: Profile, detailed: Profile, by_reference: bool) -> StoredSide:
     """`detailed` has floors for cycles, where the diff is by work."""
     cycles = (by_reference and detailed.reference_cycles) or detailed.total_cycles
@@ -273,9 +294,12 @@ def _stored_side(result: Result, profile: Profile, detailed: Profile, by_referen
         latency_basis=profile.latency_basis,
         batch=profile.batch,
         items_per_second=profile.items_per_second,
-        total_cycles=cycles,
-        total_ms=profile.ms(cycles),
-        frames=profile.frames_used,
+        total_cycles=cycles if profile.subgraphs else None,
+        total_ms=profile.ms(cycles) if profile.subgraphs else None,
+        frames=profile.frames_timed,
+        release=profile.environment.tools_release,
+        input_size=profile.input_size,
+        accuracy=profile.accuracy,
         inputs=result.inputs,
         redaction=result.redaction,
         reference_ms=profile.total_ms("network"),
@@ -341,7 +365,7 @@ def stored_comparison(comparison: CompareResult) -> StoredComparison:
         comparison,
         StoredComparison,
         schema=SCHEMA,
-        runs=tuple(map(_stored_run, comparison.runs)),
+        runs=tuple(_stored_run(run, comparison.options_varied) for run in comparison.runs),
         baseline=comparison.baseline.label,
         history_basis=comparison.history.rung if comparison.history else None,
         change_points=comparison.moves("step"),
@@ -353,7 +377,7 @@ def stored_comparison(comparison: CompareResult) -> StoredComparison:
     )
 
 
-def _stored_run(run: ComparedRun) -> StoredRun:
+def _stored_run(run: ComparedRun, options_varied: Sequence[str]) -> StoredRun:
     profile = run.profile
     return recast(
         run,
@@ -371,7 +395,9 @@ def _stored_run(run: ComparedRun) -> StoredRun:
         call_ms=profile.total_ms("call"),
         application_ms=run.result.application_ms,
         frames_per_second=run.frames_per_second,
-        frames=profile.frames_used,
+        frames=profile.frames_timed,
+        options={name: value for name, value in profile.options.values.items() if name in options_varied},
+        accuracy=profile.accuracy,
         arm_nodes=profile.nodes_on_arm,
         macs=profile.macs,
         work_change=run.work_change,

@@ -23,7 +23,9 @@ from tidlperf.analysis.sections.dividing import divided
 from tidlperf.errors import refusal, unreadable
 from tidlperf.files import Input, decode_text
 from tidlperf.levels import LevelName
-from tidlperf.model.types import MOST_BATCH, THROUGHPUT_MODE, Model, ModelLayer, OnnxGraph, Setting
+from tidlperf.model.evaluation import Accuracy
+from tidlperf.model.options import options_in
+from tidlperf.model.types import MOST_BATCH, THROUGHPUT_MODE, CompileOptions, Model, ModelLayer, OnnxGraph, Setting
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Basis, Profile
 from tidlperf.profile.result import (
@@ -151,6 +153,8 @@ class StoredNetwork(Struct, frozen=True, kw_only=True):
     onnx: OnnxGraph | None = None
     macs: int | None = None
     compiler_total_cycles: int | None = None
+    accuracy: Accuracy = field(default_factory=dict)
+    options: CompileOptions | None = None
 
 
 class StoredRound(Round, frozen=True, kw_only=True):
@@ -195,6 +199,7 @@ class StoredReport(Struct, frozen=True, kw_only=True):
     weights: Weights | None = None
     call: Call | None = None
     compiler_total_cycles: int | None = None
+    accuracy: Accuracy = field(default_factory=dict)  # with several networks, each has its own
     arm_nodes: tuple[ArmNode, ...] = ()
     threads: Threads | None = None
     environment: Environment = Environment()
@@ -255,6 +260,7 @@ def stored_report(result: Result) -> StoredReport:
         weights=only.weights if only else None,
         call=only.call if only else None,
         compiler_total_cycles=only.compiler_total_cycles if only else None,
+        accuracy=only.accuracy if only else {},
         arm_nodes=tuple(result.arm_nodes),
         threads=result.threads,
         environment=result.environment,
@@ -436,6 +442,7 @@ def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings
         if counted is UNSET
         else counted,
         threads=stored.threads,
+        options=network.options or options_in(stored.settings if alone else network.settings),
         rate_hz=None if network.rate_inferred else network.rate_hz,
     )
     return profile if network.cores_used else _with_later_figures(profile, stored)

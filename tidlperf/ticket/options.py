@@ -24,7 +24,6 @@ _RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
 _WORD = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,40}")
 _ITEM = re.compile(r"[^\s,()]+")
 _TI_VALUES = ("od", "j7")  # of model_type and platform
-_SCALE_TYPES = {"2": "0", "3": "1", "5": "3", "6": "4"}  # by quantizationStyle
 
 
 def may_name(key: str, cleaner: TextCleaner) -> bool:
@@ -97,7 +96,7 @@ def _value_of(key: str, setting: Setting, model: Model, names: Names, cleaner: T
     if setting.key in config.IMPORTER_BITS:  # either one raises the other
         return max(model.number(each) or 0 for each in config.IMPORTER_BITS) or None
     if setting.key == config.QUANTIZATION_STYLE:
-        return int(_SCALE_TYPES[text]) if text in _SCALE_TYPES else None
+        return int(config.SCALE_TYPES[text]) if text in config.SCALE_TYPES else None
     items = _ITEM.findall(text)
     are_numbers = all(map(_DECIMAL.fullmatch, items))
     if not are_numbers and all(_renamed(item, key, names) for item in items):  # a list that is not known as one

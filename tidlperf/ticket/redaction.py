@@ -4,8 +4,10 @@ Each value is rebuilt from fields named here, so a field added later stays behin
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
+
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.arm import reason_of
@@ -13,7 +15,8 @@ from tidlperf.analysis.inputs import Inputs, SentNetwork, SentSection
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.outline import OTHER
 from tidlperf.files import Input, model_name
-from tidlperf.model import config
+from tidlperf.model import config, evaluation
+from tidlperf.model.options import name_of
 from tidlperf.model.types import (
     Estimate,
     Model,
@@ -304,7 +307,7 @@ class Redactor:
             subgraphs=subgraphs,
             partition=self._partition(model.partition),
             net_version=model.net_version,
-            settings=tuple(filter(None, map(self._setting, model.settings))),
+            settings=self._settings(model.settings),
             suggestions=tuple(map(self._suggestion, model.suggestions)) if self._level.keeps_architecture else (),
             problems=tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),
             inputs=described if self._level.keeps_names else (),  # a hash would tell a public model
@@ -374,6 +377,20 @@ class Redactor:
         kind = self._known("type", suggestion.type, vocabulary.TYPES)
         return Suggestion(kind or "", self._text.suggestion(suggestion.text))
 
+    def _settings(self, settings: Sequence[Setting]) -> tuple[Setting, ...]:
+        """A list of options that loses one is no longer whole. Of several results, only the one that counts goes."""
+        result = evaluation.evaluation_in(settings)
+        kept, is_whole = [], True
+        for setting in settings:
+            is_of_result = result is not None and setting.file == result.file
+            if evaluation.is_a_figure(setting.key) and not is_of_result:
+                continue
+            if clean := self._setting(setting):
+                kept.append(replace(clean, file="result.yaml") if is_of_result else clean)
+            elif setting.listed and name_of(setting):
+                is_whole = False
+        return tuple(replace(setting, listed=setting.listed and is_whole) for setting in kept)
+
     def _setting(self, setting: Setting) -> Setting | None:
         key, value = setting.key, setting.value
         if not self._may_name_setting(key):
@@ -385,9 +402,11 @@ class Redactor:
                 return None
         elif not (_NUMBER.fullmatch(value) or RELEASE.fullmatch(value) or find_soc(value) or value in _SESSIONS):
             return None
-        return Setting(setting.kind, key, value, f"{setting.kind} config")
+        return Setting(setting.kind, key, value, f"{setting.kind} config", setting.listed)
 
     def _may_name_setting(self, key: str) -> bool:
+        if metric := evaluation.metric_of(key):  # an accuracy would tell a public model, as a hash would
+            return self._level.keeps_names and metric in evaluation.METRIC_NAMES
         if not self._level.keeps_architecture:
             return key in config.KNOWN_KEYS and not config.lists_names(key) and key not in _DETECTION_KEYS
         is_tis = key in config.KNOWN_OPTIONS or config.is_in_a_group(key)

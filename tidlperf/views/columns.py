@@ -520,6 +520,7 @@ NETWORKS = Columns[Profile](
     Column("load_ms", None, MS, "Making its session, as the recorder timed it"),
     Column("first_call_ms", None, MS, "Its first call, which is no part of the latency"),
     Column("ddr_mb", None, REAL, "What the SoC read and wrote in DDR during a call, as the runtime measured it"),
+    Column("accuracy", None, LIST, "By metric, from `result.yaml`", lambda profile: dict(profile.accuracy) or None),
     Column("core", "Core", WHOLE, "From `--core` or the log; its first, if it uses several", text=_cores),
     Column("rate_hz", "Rate Hz", REAL, "From `--rate`, or inferred from its calls", _of_tenancy("rate_hz"), _rate),
     Column("load", "Load", SHARE, "The share of its core's time that it needs at that rate", _of_tenancy("load")),

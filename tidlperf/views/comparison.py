@@ -17,11 +17,13 @@ from tidlperf.profile.network import BASIS_NAMES, Basis, Rung
 from tidlperf.profile.result import MEDIAN
 from tidlperf.units import at_rank, budget_name, listing, millis, signed_percent
 from tidlperf.views import phrases
+from tidlperf.views.builds import metric_name, option_name, option_values, scores
 from tidlperf.views.diff import RUNG_LABELS
 from tidlperf.views.document import (
     CHANGE,
     COUNT,
     GMACS,
+    LIST,
     MS,
     RATE,
     REAL,
@@ -36,6 +38,7 @@ from tidlperf.views.document import (
     Document,
     Grid,
     Line,
+    Sheet,
     View,
 )
 from tidlperf.views.grids import indented, largest
@@ -53,6 +56,7 @@ _BASIS_WORDS: dict[Basis | None, str] = {
     "estimate": "estimate",
 }
 _MOVED_HEADERS = ("First ms", "Last ms", "Change", "Moved at")
+_OPTIONS_BESIDE_THE_TIMES, _MOST_OPTIONS = 2, 6
 _MANY_RUNS, _LATEST = 12, 3
 Moved = TypeVar("Moved", MovedLayer, MovedSection)
 _BUILD = ("soc", "release", "precision", "input_size", "arm_nodes")
@@ -107,7 +111,7 @@ RUNS = Columns[ComparedRun](
     ),
     Column("frames_per_second", "FPS", RATE, "One over the latency"),
     Column("spread", "Spread", SHARE, "From the fastest frame to the 95th percentile, as a share of the layers' total"),
-    Column("frames", None, WHOLE, "How many were used", lambda run: run.profile.frames_used),
+    Column("frames", None, WHOLE, "How many were used", lambda run: run.profile.frames_timed),
     Column(
         "arm_nodes", "On Arm", COUNT, "How many of the model's nodes run there", lambda run: run.profile.nodes_on_arm
     ),
@@ -148,6 +152,13 @@ RUNS = Columns[ComparedRun](
     Column("batch", "Batch", WHOLE, "The items in one call", lambda run: run.profile.batch),
     Column("items_per_second", "Items/s", RATE, "The batch over the latency", lambda run: run.profile.items_per_second),
     Column(
+        "unbeaten",
+        "Best",
+        replace(TRUTH, align="l", unknown=""),
+        "Whether no other run beats it on both time and accuracy; missing where it cannot be ranked",
+        text=lambda run: "*" if run.unbeaten else None,
+    ),
+    Column(
         "unreadable",
         None,
         TEXT,
@@ -155,6 +166,46 @@ RUNS = Columns[ComparedRun](
         lambda run: run.unreadable and Voice.COMMAND_LINE.say(run.unreadable),
     ),
 )
+
+
+def _option_column(name: str, runs: Sequence[ComparedRun]) -> Column[ComparedRun]:
+    def value(run: ComparedRun) -> object:
+        return run.profile.options.values.get(name)
+
+    values = [run.profile.options.values.get(name) for run in runs]
+    texts: dict[object, str] = dict(zip(values, option_values(name, values), strict=True))
+
+    def text(run: ComparedRun) -> str | None:
+        options = run.profile.options
+        is_unset = options.listed and name not in options.values
+        return texts[value(run)] if is_unset or value(run) is not None else None
+
+    return Column(name, option_name(name), LIST, "An option that varies", value, text)
+
+
+def _accuracy_column(metric: str, runs: Sequence[ComparedRun]) -> Column[ComparedRun]:
+    def value(run: ComparedRun) -> float | None:
+        return run.profile.accuracy.get(metric)
+
+    values = [run.profile.accuracy[metric] for run in runs if metric in run.profile.accuracy]
+    texts: dict[float | None, str] = dict(zip(values, scores(values), strict=True))
+    return Column(
+        f"accuracy_{metric}", metric_name(metric), REAL, "From result.yaml", value, lambda run: texts.get(value(run))
+    )
+
+
+def _run_columns(comparison: CompareResult) -> Columns[ComparedRun]:
+    """With one for each option that varies, and for each accuracy."""
+    runs = comparison.runs
+    metrics = dict.fromkeys(metric for run in runs for metric in run.profile.accuracy)
+    return RUNS.plus(
+        *(_option_column(name, runs) for name in comparison.options_varied if name not in RUNS.by_key),
+        *(_accuracy_column(metric, runs) for metric in metrics),
+    )
+
+
+def run_sheet(comparison: CompareResult) -> Sheet:
+    return _run_columns(comparison).sheet(comparison.runs)
 
 
 class MovedRow(Struct, frozen=True):
@@ -221,7 +272,8 @@ def comparison_title(comparison: CompareResult) -> str:
 def notable_runs(comparison: CompareResult) -> Sequence[ComparedRun]:
     """Of a long history: the baseline, the latest, and those on both sides of a step."""
     runs = comparison.runs
-    if len(runs) <= _MANY_RUNS or not comparison.history:
+    is_a_sweep = 2 * len({str(run.profile.options.values) for run in runs}) > len(runs)
+    if len(runs) <= _MANY_RUNS or is_a_sweep or not comparison.history:
         return runs
     steps = {point.run for point in comparison.moves("step")[-_MOVED_ON_SCREEN:]}
     return [
@@ -234,7 +286,11 @@ def notable_runs(comparison: CompareResult) -> Sequence[ComparedRun]:
 def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_budget: bool = False) -> Grid:
     bases = list(dict.fromkeys(run.profile.latency_basis for run in runs if run.profile.latency_basis))
     unmeasured = not all(run.profile.origin.measured for run in runs)
-    keys = ["label", "latency_ms", *(["latency_basis"] if len(bases) > 1 else [])]
+    columns = _run_columns(comparison)
+    options = [name for name in comparison.options_varied if name not in RUNS.by_key]
+    options, hidden = options[:_MOST_OPTIONS], options[_MOST_OPTIONS:]
+    keys = ["label", *options, "latency_ms", *(["latency_basis"] if len(bases) > 1 else [])]
+    keys += [f"accuracy_{comparison.metric}", "unbeaten"] if comparison.metric else []
     batched = any((run.profile.batch or 1) > 1 for run in runs)
     keys += ["batch", "items_per_second"] if batched else ["frames_per_second"]
     keys += [
@@ -254,12 +310,28 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
     if any(run.spread is not None for run in runs):
         notes.append("Spread is from the fastest frame to the 95th percentile.")
     notes += ["Work is the change in MACs."] if unmeasured else []
-    below = [RUNS.by_key[key].heading or "" for key in _BUILD]
+    if any(run.profile.call_is_from_result for run in runs):
+        notes.append(_from_results(runs))
+    if comparison.metric and any(run.unbeaten for run in runs):
+        notes.append(f"* No other run beats it on both time and {metric_name(comparison.metric)}.")
+        if unranked := [run.label for run in runs if run.unbeaten is None and not run.unreadable]:
+            notes.append(f"Not ranked, for lack of a comparable time or accuracy: {listing(unranked, 3)}.")
+    if hidden:
+        notes.append(f"The CSV and JSON also have {listing(map(option_name, hidden), 3)}.")
+    below = [columns.by_key[key].heading or "" for key in (*options[_OPTIONS_BESIDE_THE_TIMES:], *_BUILD)]
+    if options:  # they take the room of the figures that say least
+        below += [RUNS.by_key[key].heading or "" for key in ("frames_per_second", "spread", "macs", "work_change")]
     return replace(
-        RUNS.grid(runs, keys, judged_ms=f"ms {at_rank(comparison.percentile)}"),
+        columns.grid(runs, keys, judged_ms=f"ms {at_rank(comparison.percentile)}"),
         footer=" ".join(notes) or None,
         may_wrap=below,
     )
+
+
+def _from_results(runs: Sequence[ComparedRun]) -> str:
+    labels = [run.label for run in runs if run.profile.call_is_from_result]
+    whose = "each run" if len(labels) == len(runs) else listing(labels, 3)
+    return f"The call of {whose} is the mean in its result.yaml."
 
 
 def has_chart(comparison: CompareResult) -> bool:
@@ -347,6 +419,8 @@ def moved_section_grid(comparison: CompareResult, most: int | None = None, room:
 
 def moved_note(comparison: CompareResult) -> str | None:
     if sum(not run.unreadable for run in comparison.runs) == 1:
+        return None
+    if not any(run.profile.subgraphs for run in comparison.runs):
         return None
     if not comparison.aligned_runs and not all(run.profile.origin.measured for run in comparison.runs):
         return "For the change by section between two of these, use 'tidlperf diff'."

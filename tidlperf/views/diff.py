@@ -20,22 +20,26 @@ from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, TotalChange, on_the_ch
 from tidlperf.comparison.significance import frames_needed
 from tidlperf.messages import Voice
 from tidlperf.model.names import first_name
+from tidlperf.model.options import OptionChange
 from tidlperf.profile.doubts import explained
 from tidlperf.profile.network import RUNG_NAMES, Profile, Rung
-from tidlperf.units import count, giga, listing, millis, plural, shape, signed_ms, signed_percent
+from tidlperf.units import count, giga, listing, millis, percent, plural, shape, signed_ms, signed_percent
 from tidlperf.views import phrases
 from tidlperf.views.budget import budget_lines
+from tidlperf.views.builds import accuracies, option_change
 from tidlperf.views.document import (
     CHANGE,
     COUNT,
     GMACS,
     KEY,
+    LIST,
     MS,
     NAME,
     REAL,
     SIGNED_MS,
     TEXT,
     WHOLE,
+    Block,
     Column,
     Columns,
     Document,
@@ -49,6 +53,7 @@ from tidlperf.views.report import question
 from tidlperf.views.text import Names, keep_end, printable
 
 _SECTIONS_ON_SCREEN = 6
+_CHANGES_IN_THE_LEAD = 3
 _ALIGNED_BY = {"name": "by name", "shape": "by kind and shape in order", "id": "by id"}
 RUNG_LABELS: dict[Rung, str] = {"layers": "Layers", "network": "Network", "parts": "With copy-in", "call": "Call"}
 
@@ -154,11 +159,25 @@ LAYER_CHANGES = Columns[LayerChange](
     _NETWORK,
 )
 KIND_CHANGES = Columns[KindChange](Column("kind", "Kind", NAME), *_TIMES, _DELTA)
+OPTION_CHANGES = Columns[OptionChange](
+    Column("name", None, TEXT, "As ONNX Runtime's provider spells it"),
+    Column("before", None, LIST, "A number or text; missing where it was not set"),
+    Column("after", None, LIST, "The same, after"),
+)
 
 
 def layer_changes(diff: DiffResult) -> Sheet:
     layers = (layer for network in diff.networks for layer in network.layers)
     return LAYER_CHANGES.sheet(sorted(layers, key=lambda layer: -abs(layer.delta_ms)))
+
+
+def accuracy_changes(diff: NetworkDiff) -> Sheet:
+    before, after = diff.before.accuracy, diff.after.accuracy
+    return Columns[str](
+        Column("metric", None, TEXT, "Such as `top1`", str),
+        Column("before", None, REAL, "Missing where that side lacks it", before.get),
+        Column("after", None, REAL, "The same, after", after.get),
+    ).sheet(list(before | after))
 
 
 def section_changes(diff: DiffResult) -> Sheet:
@@ -183,10 +202,11 @@ def diff_document(diff: DiffResult, view: View) -> Document:
     detailed = [network for network in diff.networks if not (several and _is_the_same(network))]
     steps = step_grids(detailed)
     for network in detailed:
-        answer = Line(headline(network, view.voice), "heading")
+        first, *rest = answer(network, view.voice)
+        said: Block = [Line(first, "heading"), *map(Line, rest)]
         by_section = section_grid(diff, network, _SECTIONS_ON_SCREEN)
         blocks += [
-            [answer, total_grid(network)] if network.totals else [answer],
+            [*said, total_grid(network)] if network.totals else said,
             [*subgraph_grid(network)],
             [by_section] if by_section.rows and len(network.sections) > 1 else [],
             [steps[network.after.number]] if network.after.number in steps else [],
@@ -197,6 +217,8 @@ def diff_document(diff: DiffResult, view: View) -> Document:
 
 
 def _is_the_same(diff: NetworkDiff) -> bool:
+    if _changes(diff):
+        return False
     return diff.overall.verdict == "same" and diff.latency is not None and diff.latency.verdict == "same"
 
 
@@ -236,6 +258,31 @@ def network_grid(diff: DiffResult) -> Grid:
         grid.rows += ([known.get(header, "") for header in grid.headers] for known in cells)
     rungs = dict.fromkeys(RUNG_NAMES[network.latency.rung] for network in diff.networks if network.latency)
     return replace(grid, footer=f"The times are of {' or '.join(rungs)}." if rungs else None)
+
+
+def answer(diff: NetworkDiff, voice: Voice) -> list[str]:
+    """First what was changed and what it cost, where either is known."""
+    changes, accuracy = _changes(diff), accuracies(diff.before.accuracy, diff.after.accuracy)
+    if not (changes or accuracy):
+        return [headline(diff, voice)]
+    cost = ", ".join([_effect(diff), *accuracy[:1]])
+    lead = f"{listing(changes, _CHANGES_IN_THE_LEAD - 1)}: {cost}" if changes else cost[0].upper() + cost[1:]
+    return [phrases.titled(diff.after, lead), headline(diff, voice)]
+
+
+def _changes(diff: NetworkDiff) -> list[str]:
+    others = (f"{each.what} {each.before} to {each.after}" for each in diff.also_changed)
+    return [*map(option_change, diff.options_changed), *others]
+
+
+def _effect(diff: NetworkDiff) -> str:
+    total = diff.latency
+    if not (total and diff.same_part) or total.verdict == "unknown" or total.change is None:
+        return "change in time unknown"
+    estimated = " by the compiler's estimates" if "estimate" in total.doubts else ""
+    if total.verdict == "same":
+        return f"the same time{estimated}"
+    return f"{percent(abs(total.change), 0)} {total.verdict}{estimated}"
 
 
 def headline(diff: NetworkDiff, voice: Voice) -> str:
@@ -365,7 +412,11 @@ def _step_grid(diff: NetworkDiff) -> Grid:
 
 
 def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
-    if not diff.by_work:
+    if len(changes := _changes(diff)) > _CHANGES_IN_THE_LEAD:
+        yield Line("; ".join(changes), label="Changed")
+    if len(accuracy := accuracies(diff.before.accuracy, diff.after.accuracy)) > 1:
+        yield Line(", ".join(accuracy), label="Accuracy")
+    if not diff.by_work or diff.before.call_is_from_result or diff.after.call_is_from_result:
         yield Line(_capture(diff.before), label="Before")
         yield Line(_capture(diff.after), label="After")
     if layers := diff.layers:
@@ -394,6 +445,12 @@ def _outcome(gone: GoneFinding, diff: NetworkDiff) -> str:
 
 
 def _capture(profile: Profile) -> str:
+    if not profile.subgraphs:
+        calls = plural(profile.frames_timed, "call") if profile.frames_timed else "one figure for the call"
+        return f"{calls}, and no cycle table"
+    if not profile.origin.has_times:
+        return "the call's mean in result.yaml" if profile.call_is_from_result else "no trace"
     frames = plural(profile.frames_used, "frame") if profile.origin.measured else "estimate"
     source = phrases.clock_source(profile.clock, None, Voice.TICKET)  # each side may have had its own options
-    return f"{count(profile.total_cycles)} cycles, {frames}, {profile.clock.mhz:g} MHz ({source})"
+    call = "; the call's mean in result.yaml" if profile.call_is_from_result else ""
+    return f"{count(profile.total_cycles)} cycles, {frames}, {profile.clock.mhz:g} MHz ({source}){call}"

@@ -6,9 +6,11 @@ from tidlperf.comparison.compare import CompareResult
 from tidlperf.comparison.course import MoveKind
 from tidlperf.comparison.history import ChangePoint, RunHistory
 from tidlperf.comparison.judge import on_the_change
+from tidlperf.model.config import lists_names
 from tidlperf.profile.doubts import TERMS, may_be_too_high
 from tidlperf.profile.network import RUNG_NAMES
 from tidlperf.units import layer_list, listing, millis, percent
+from tidlperf.views.builds import option_name, option_values
 from tidlperf.views.document import CHANGE, CONTINUED, LIST, MS, TEXT, TRUTH, Column, Columns, Line
 
 _LABELS: dict[MoveKind, str] = {"step": "Step", "creep": "Creep", "lone": "Came back"}
@@ -16,7 +18,13 @@ _MOST_NAMED = 3
 
 
 def _also_changed(point: ChangePoint) -> str:
-    return "; ".join(f"{each.what} from {each.before} to {each.after}" for each in point.also_changed)
+    told = []
+    for each in point.also_changed:
+        before, after = (
+            option_values(each.what, [each.before, each.after]) if lists_names(each.what) else (each.before, each.after)
+        )
+        told.append(f"{option_name(each.what)} from {before} to {after}")
+    return "; ".join(told)
 
 
 CHANGE_POINTS = Columns[ChangePoint](
@@ -81,6 +89,8 @@ def _size(point: ChangePoint, digits: int) -> str:
 def _where(point: ChangePoint) -> str:
     if point.layers:
         return f", in {layer_list(point.layers[:_MOST_NAMED])}" + " and others" * (len(point.layers) > _MOST_NAMED)
+    if point.layers_ms is None:
+        return ""
     return ", outside the layers" if point.layers_ms / (point.after_ms - point.before_ms) < 1 / 2 else ""
 
 

@@ -35,11 +35,11 @@ from tidlperf.views.comparison import (
     run_grid,
 )
 from tidlperf.views.diff import (
+    answer,
     diff_facts,
     diff_title,
     frame_lines,
     has_several_networks,
-    headline,
     layer_label,
     network_grid,
     of_tickets,
@@ -337,10 +337,17 @@ def diff_page(diff: DiffResult, top: int) -> Page:
     invalid, others = phrases.invalid_and_others(diff.warnings)
     anchors = {row.label: row.anchor for row in explorer.rows} if explorer else {}
     totals = [network_grid(diff)] if has_several_networks(diff) else [total_grid(worst)] if worst.totals else []
+    first, *rest = answer(worst, _VOICE)
     parts = [
         Part(
-            headline(worst, _VOICE),
-            [FactList(of_tickets(diff)), *_alerts([*invalid, *others]), *totals, FactList(frame_lines(diff, _VOICE))],
+            first,
+            [
+                *map(Line, rest),
+                FactList(of_tickets(diff)),
+                *_alerts([*invalid, *others]),
+                *totals,
+                FactList(frame_lines(diff, _VOICE)),
+            ],
             "verdict",
         )
     ]
@@ -367,7 +374,8 @@ def _network_parts(
         return Part(f"{heading} in {diff.after.name}", items) if several else Part(heading, items, name)
 
     if several:
-        yield Part(headline(diff, _VOICE), [total_grid(diff)] if diff.totals else [])
+        first, *rest = answer(diff, _VOICE)
+        yield Part(first, [*map(Line, rest), *([total_grid(diff)] if diff.totals else [])])
     if len(diff.sections) > 1:
         yield part("The change by section", [section_grid(whole, diff)], "sections")
     if steps:
@@ -377,7 +385,7 @@ def _network_parts(
             [Charts([chart]), replace(steps, links=[anchors.get(row[0]) for row in steps.rows])],
             "waterfall",
         )
-    elif not diff.steps and diff.same_part and not diff.by_work:
+    elif not diff.steps and diff.same_part and diff.judgement.has_layers and not diff.by_work:
         yield Part(
             None, [Line(_VOICE.advise("To see what explains the change, add {--model} and {--model-after}."), "dim")]
         )
@@ -420,8 +428,9 @@ def comparison_page(comparison: CompareResult) -> Page:
     ]
     footer: list[Item] = [Line(f"tidlperf {__version__}")]
     for run in (run for run in notable if not run.unreadable):
-        used = plural(run.profile.frames_used, "frame")
-        footer.append(Line(f"{run.label}: {used} used, clock {phrases.clock(run.result, _VOICE)}"))
+        used = plural(run.profile.frames_timed, "frame")
+        clock = f", clock {phrases.clock(run.result, _VOICE)}" if run.clock else ""
+        footer.append(Line(f"{run.label}: {used} used{clock}"))
         footer.append(_files(file for file in run.result.inputs if file.kind == "trace"))
     title = comparison_title(comparison)
     return Page(title=lead or title, subtitle=lead and title, parts=parts, footer=footer)

@@ -50,6 +50,7 @@ _WALL_SOURCES = {
     "example-line": "TI's example's mean",
     "application": "as the application timed it",
     "untraced-application": "timed with tracing off",
+    "result-yaml": "the mean in result.yaml",
 }
 _CLOCK_SOURCES = {
     "option": "from {--clock-mhz}",
@@ -70,6 +71,8 @@ def input_names(inputs: tuple[Input, ...], parts: int = 1) -> str:
 
 
 def title(result: Result) -> str:
+    if not result.origin.measured and result.only and result.only.call_is_from_result:
+        return result.label or result.only.name
     if result.origin.measured:
         return result.label or input_names(result.inputs) or "Arm profile"
     what = "Compiler's estimates for" if result.origin.has_times else "The work in"

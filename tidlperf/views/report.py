@@ -14,13 +14,14 @@ from tidlperf.units import count, giga, layer_list, listing, millis, plural
 from tidlperf.views import grids, phrases
 from tidlperf.views.application import frame_line, stage_grid
 from tidlperf.views.budget import budget_lines, late_frames
+from tidlperf.views.builds import accuracies
 from tidlperf.views.changes import EXPLAINED, change_grid, how_to, outlook, question_lines
 from tidlperf.views.columns import in_order, layer_rows, with_counters
 from tidlperf.views.document import CONTINUED, TOP, Block, Document, Grid, Line, View
 from tidlperf.views.sharing import sharing_grid
 
 _CHANGES, _QUESTIONS = 5, 2
-_ON_SCREEN = ("Compiler", "Batch", "Outliers", "Start-up")  # the page has the other facts
+_ON_SCREEN = ("Accuracy", "Compiler", "Batch", "Outliers", "Start-up")  # the page has the other facts
 _FEW_LAYERS = 5
 _SECTIONS = 5
 _NETWORKS = 6
@@ -133,6 +134,11 @@ def facts(result: Result) -> list[Line]:
     """The lines under the totals. Those that would say nothing unusual are left out."""
     lone = len(result.subgraphs) == 1
     lines: list[tuple[str, str | None]] = [
+        *(
+            ("Accuracy", phrases.titled(each, ", ".join(accuracies(each.accuracy))))
+            for each in result.profiles
+            if each.accuracy
+        ),
         ("Compiler", ". ".join(filter(None, map(phrases.compiler_total, result.networks)))),
         *(("Batch", phrases.batch(profile)) for profile in result.networks),
     ]

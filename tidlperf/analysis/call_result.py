@@ -1,0 +1,62 @@
+"""Whether a `result.yaml` is of the build that ran. TI's tools leave it in place, so it may be an earlier build's."""
+
+from msgspec.structs import replace
+
+from tidlperf.analysis.call_bounds import on_any_clock
+from tidlperf.model import config
+from tidlperf.model.evaluation import Evaluation, evaluation_in
+from tidlperf.model.options import options_in
+from tidlperf.model.types import Model, Problem
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.network import Profile
+from tidlperf.profile.types import MEDIAN_SLACK
+from tidlperf.socs import find_soc
+
+# A run on a board repeats the options from its own settings, so only those that make another network are checked.
+_OF_THE_NETWORK = (
+    "tensor_bits",
+    "advanced_options:inference_mode",
+    "advanced_options:high_resolution_optimization",
+    config.OUTPUTS_IN_16_BITS,
+    config.WEIGHTS_IN_16_BITS,
+)
+# How far the C7x's time in a trace may be from the file's. That may be the longer by more, since it has the first
+# frame and the signalling. All three were set by reasoning.
+_MOST_SLOWER, _MOST_FASTER, _SIGNALLING_MS = 1.1, 1.25, 0.5
+
+
+def without_stale_result(model: Model) -> Model:
+    """All of a result is left out, its options too, where another file states other options."""
+    if not (evaluation := evaluation_in(model.settings)):
+        return model
+    others = tuple(setting for setting in model.settings if setting.file != evaluation.file)
+    ours = options_in([setting for setting in model.settings if setting.file == evaluation.file]).values
+    theirs = options_in(others).values
+    for name in _OF_THE_NETWORK:
+        if ours.get(name) is not None and theirs.get(name) not in (None, ours[name]):
+            problem = Problem(evaluation.file, f"its {name} is not that of the other files, so it is of another build")
+            return replace(model, settings=others, problems=(*model.problems, problem))
+    return model
+
+
+def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
+    """Why its figures are not those of this run."""
+    board = find_soc(evaluation.board)
+    if board and profile.soc and board.name not in profile.soc.candidates:
+        return notice(Warn.RESULT_OF_OTHER_SOC, evaluation.file, board=board.name, soc=profile.soc.name)
+    total = profile.totals.get("network") or profile.totals.get("layers")
+    if not (total and profile.origin.measured):
+        return None
+    traced = on_any_clock(profile, total).doubted(doubt for doubt in total.doubts if doubt != "arm-untimed")
+    call_ms, c7x_ms = evaluation.call_ms, evaluation.c7x_ms
+    if call_ms and traced.low > call_ms * (1 + MEDIAN_SLACK):
+        return notice(Warn.RESULT_DIFFERS, evaluation.file, what="whole call", stated_ms=call_ms, traced_ms=total.ms)
+    if c7x_ms and (traced.low > c7x_ms * _MOST_SLOWER or c7x_ms > traced.high * _MOST_FASTER + _SIGNALLING_MS):
+        return notice(Warn.RESULT_DIFFERS, evaluation.file, what="C7x", stated_ms=c7x_ms, traced_ms=total.ms)
+    return None
+
+
+def may_time(profile: Profile) -> bool:
+    """An earlier success is no time of a run that failed, or that timed nothing."""
+    conditions = profile.conditions
+    return bool(profile.subgraphs) and not (profile.diagnosis or conditions.last_run_failed or conditions.partial)

@@ -1,0 +1,95 @@
+"""What differs between builds, and which of them are worth choosing."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from msgspec import Struct
+
+from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, on_the_change
+from tidlperf.model.evaluation import by_importance, lower_is_better
+from tidlperf.model.options import changes_between
+from tidlperf.model.types import CompileOptions
+from tidlperf.profile.network import Profile, Total
+from tidlperf.units import plural
+
+
+class Difference(Struct, frozen=True):
+    what: str
+    before: str
+    after: str
+
+
+def other_differences(before: Profile, after: Profile) -> Iterator[Difference]:
+    """Beside the options: the releases and the input, where both sides know them."""
+    old, new = before.environment, after.environment
+    for what, first, second in (("release", old.tools_release, new.tools_release), ("SDK", old.sdk, new.sdk)):
+        if first and second and not _is_one_release(first, second):
+            yield Difference(what, first, second)
+    if inputs := unlike_inputs(before, after):
+        yield Difference("input", *inputs)
+
+
+def _is_one_release(first: str, second: str) -> bool:
+    """Files spell it in their own ways, and some more fully: `10.1` may be `10.01.04.00`."""
+    numbers = ([part.lstrip("0") for part in re.findall(r"[0-9]+", name)] for name in (first, second))
+    return all(ours == theirs for ours, theirs in zip(*numbers, strict=False))
+
+
+def unlike_inputs(before: Profile, after: Profile) -> tuple[str, str] | None:
+    """A deployed folder tells its batch, and no shape."""
+    if before.input_size and after.input_size:
+        return (before.input_size, after.input_size) if before.input_size != after.input_size else None
+    if before.batch and after.batch and before.batch != after.batch:
+        return plural(before.batch, "item"), plural(after.batch, "item")
+    return None
+
+
+def varied_options(profiles: Sequence[Profile]) -> tuple[str, ...]:
+    """Those that a diff of some two of them would name."""
+    distinct: list[CompileOptions] = []
+    for profile in profiles:
+        if profile.options not in distinct:
+            distinct.append(profile.options)
+    changes = (change for pair in combinations(distinct, 2) for change in changes_between(*pair))
+    return tuple(dict.fromkeys(change.name for change in changes))
+
+
+def leading_metric(profiles: Sequence[Profile]) -> str | None:
+    """The one that most of them have."""
+    counts = Counter(metric for profile in profiles for metric in profile.accuracy)
+    return max(by_importance(list(counts)), key=counts.__getitem__, default=None)
+
+
+def unbeaten(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:
+    """By place: whether it is on the Pareto front of time and accuracy. Those that cannot be ranked are left out."""
+    sign = -1 if lower_is_better(metric) else 1
+    times = _like_times({place: profile for place, profile in enumerate(profiles) if metric in profile.accuracy})
+    if len(times) < 2:
+        return {}
+    scores = {place: sign * profiles[place].accuracy[metric] for place in times}
+
+    def beats(one: int, other: int) -> bool:
+        change = times[one] / times[other] - 1
+        if scores[one] == scores[other]:
+            return change <= -LEAST_TOTAL_CHANGE
+        return scores[one] > scores[other] and change < LEAST_TOTAL_CHANGE
+
+    return {place: not any(beats(rival, place) for rival in times) for place in times}
+
+
+def _like_times(profiles: dict[int, Profile]) -> dict[int, float]:
+    """On the total that most of them have from like timers. Of several such, the highest."""
+    same_on_arm = len({profile.nodes_on_arm for profile in profiles.values()}) == 1
+
+    def is_sound(total: Total) -> bool:
+        doubts = set(on_the_change(total.doubts))
+        return total.ms > 0 and (not doubts or (same_on_arm and doubts == {"arm-untimed"}))
+
+    groups: dict[object, dict[int, float]] = {}
+    for place, profile in profiles.items():
+        for total in reversed(profile.totals.values()):
+            if profile.total_ms(total.rung) and is_sound(total):
+                groups.setdefault((total.basis, total.timers), {})[place] = total.ms
+    return max(groups.values(), key=len, default={})

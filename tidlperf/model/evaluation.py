@@ -1,0 +1,104 @@
+"""What TI's benchmark measured of a build and wrote to `result.yaml`: its accuracy, and on a board its times.
+
+The figures travel as settings, so that every way to give or store a model carries them.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from tidlperf.model.types import Setting
+
+_CALL, _ON_C7X, _TRAFFIC, _BOARD = "infer_time_invoke_ms", "infer_time_subgraph_ms", "ddr_transfer_mb", "measured_on"
+BOARD_KEYS = (_CALL, _ON_C7X, _TRAFFIC, _BOARD)
+_METRIC_KEY = re.compile(r"accuracy_(?!level$)([^\s%]{1,40})%?")
+_LARGEST = 1e9
+# TI's own metrics and their usual names. Of a task's several, the one that TI reports stands first.
+METRIC_NAMES = {
+    "top1": "top-1",
+    "top5": "top-5",
+    "mean_iou": "mIoU",
+    "ap[.5:.95]": "AP",
+    "ap50": "AP50",
+    "delta_1": "delta-1",
+    "ap_3d_moderate": "3D AP",
+    "add(s)_p1": "ADD(-S)",
+    "localization": "localization",
+}
+_AN_ERROR = re.compile(
+    r"(?i)err|loss|dist|(?<![a-z])(?:r?mse|rmsle|mae|mape|epe|rel|absrel|nme|mpjpe|wer|cer)(?![a-z])"
+)
+
+Accuracy = dict[str, float]  # by metric
+
+
+class Evaluation(Struct, frozen=True, kw_only=True):
+    """Each time is a mean over all frames, the first included."""
+
+    file: str
+    accuracy: Accuracy
+    board: str | None = None
+    call_ms: float | None = None
+    c7x_ms: float | None = None
+    ddr_mb: float | None = None
+
+
+def facts_in(result: Mapping[str, str], session: Mapping[str, str]) -> dict[str, str]:
+    """As settings, from the entries under `result` and those around them."""
+    if session.get("tidl_offload", "").lower() in ("false", "0"):  # the float model ran, and not this build
+        return {}
+    figures = {key: _number(text) for key, text in result.items() if metric_of(key)}
+    # A traced call holds the printing of its tables.
+    is_timed = session.get("target_machine", "").lower() == "evm" and session.get("debug_level", "0") == "0"
+    if is_timed:
+        figures |= {key: _number(result.get(key, "")) or None for key in (_CALL, _ON_C7X, _TRAFFIC)}  # 0 is unknown
+    facts = {key: f"{value:.6f}".rstrip("0").rstrip(".") for key, value in figures.items() if value is not None}
+    if facts.keys() & BOARD_KEYS and session.get("target_device"):
+        facts[_BOARD] = session["target_device"]
+    return facts
+
+
+def evaluation_in(settings: Sequence[Setting]) -> Evaluation | None:
+    """Of the last file that has one, since two files may be of two builds."""
+    facts = [setting for setting in settings if is_a_figure(setting.key)]
+    if not facts:
+        return None
+    file = facts[-1].file
+    stated = {setting.key: setting.value for setting in facts if setting.file == file}
+    figures = {key: number for key, text in stated.items() if (number := _number(text)) is not None}
+    return Evaluation(
+        file=file,
+        accuracy={metric: number for key, number in figures.items() if (metric := metric_of(key))},
+        board=stated.get(_BOARD),
+        call_ms=figures.get(_CALL),
+        c7x_ms=figures.get(_ON_C7X),
+        ddr_mb=figures.get(_TRAFFIC),
+    )
+
+
+def is_a_figure(key: str) -> bool:
+    return key in BOARD_KEYS or metric_of(key) is not None
+
+
+def metric_of(key: str) -> str | None:
+    """`top1` of `accuracy_top1%`. None for a key that is no accuracy."""
+    found = _METRIC_KEY.fullmatch(key)
+    return found[1] if found else None
+
+
+def lower_is_better(metric: str) -> bool:
+    """Inferred from its name, since the file does not say."""
+    return _AN_ERROR.search(metric) is not None
+
+
+def by_importance(metrics: Sequence[str]) -> list[str]:
+    return [*(metric for metric in METRIC_NAMES if metric in metrics), *(m for m in metrics if m not in METRIC_NAMES)]
+
+
+def _number(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return number if 0 <= number < _LARGEST else None

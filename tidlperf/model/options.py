@@ -1,0 +1,107 @@
+"""The options that a build was compiled with, in one spelling, so that two builds' can be compared."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from tidlperf.model import config
+from tidlperf.model.types import CompileOptions, OptionValue, Setting
+
+# Options that are not passed to ONNX Runtime's provider under the setting's name, or not at all.
+_OTHERS = {
+    "calibration_frames": "advanced_options:calibration_frames",
+    "MSMCSIZE_KB": "MSMCSIZE_KB",
+    "ENABLE_PERSIT_WT_ALLOC": "ENABLE_PERSIT_WT_ALLOC",
+    config.SESSION_LEVEL: config.SESSION_LEVEL,
+}
+# TI's defaults. To spell one out changes nothing.
+_DEFAULTS: dict[str, OptionValue] = {
+    "tensor_bits": 8,
+    "advanced_options:high_resolution_optimization": 0,
+    "advanced_options:add_data_convert_ops": 0,
+    "advanced_options:pre_batchnorm_fold": 1,
+    "advanced_options:inference_mode": 0,
+    "advanced_options:num_cores": 1,
+    "advanced_options:batch_mode": 0,
+    "advanced_options:enable_shape_folding": 0,
+    "advanced_options:optimize_batchnorm_higherdims": 0,
+    "advanced_options:enable_concat_no_op": 1,
+    config.MIXED_PRECISION: -1,
+    config.PREQUANTIZED: 0,
+}
+_PLACE_OR_PRINTING = re.compile(r"(?i)(?<![a-z])(?:path|dir|file|folder|debug|trace|log|verbose)(?![a-z])")
+_HIDDEN = re.compile(r"#[0-9]|\(removed\)|\(not kept\)")  # a ticket numbers its aliases anew each time
+_DECIMAL = re.compile(r"[-+]?[0-9]{1,12}(?:\.[0-9]{0,20})?(?:[eE][-+]?[0-9])?")
+_TRUTHS = {"true": 1, "false": 0}
+
+
+class OptionChange(Struct, frozen=True):
+    """None is a side that did not set it."""
+
+    name: str
+    before: OptionValue | None
+    after: OptionValue | None
+
+
+def options_in(settings: Sequence[Setting]) -> CompileOptions:
+    values: dict[str, OptionValue | None] = {}
+    listed: dict[str, None] = {}
+    importer_bits: dict[str, int] = {}
+    for setting in settings:
+        if not (name := name_of(setting)):
+            continue
+        values[name] = _value_of(name, setting)
+        if setting.key in config.IMPORTER_BITS and isinstance(bits := values[name], int):
+            importer_bits[setting.key] = bits
+            values[name] = max(importer_bits.values())  # either one raises the other
+        if setting.listed:
+            listed[name] = None
+    tool = next((setting.kind for setting in reversed(settings) if setting.listed), None)
+    return CompileOptions(values, tuple(listed), tool)
+
+
+def name_of(setting: Setting) -> str | None:
+    """None for what is no option: a path, a debug level, or a fact of a log or a result."""
+    name = _OTHERS.get(setting.key) or config.runtime_name(setting)
+    if not name or name == config.PROTOTXT or _PLACE_OR_PRINTING.search(name):
+        return None
+    if not config.lists_names(name) and re.search(r"[/\\]", setting.value):
+        return None
+    return name
+
+
+def _value_of(name: str, setting: Setting) -> OptionValue | None:
+    text = setting.value.strip()
+    if _HIDDEN.search(text):
+        return None
+    if config.lists_names(name):  # their order means nothing
+        return ", ".join(sorted({item.strip(" \"'") for item in text.split(",")} - {""}))
+    if setting.key == config.QUANTIZATION_STYLE:
+        return int(config.SCALE_TYPES[text]) if text in config.SCALE_TYPES else None
+    if name == config.SESSION_LEVEL:
+        return config.OPTIMIZATION_LEVELS.get(text, text.rpartition(".")[2].upper())
+    if "version" in name or not _DECIMAL.fullmatch(text):
+        return _TRUTHS.get(text.lower(), text)
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+def changes_between(before: CompileOptions, after: CompileOptions) -> list[OptionChange]:
+    changes = []
+    for name in before.values | after.values:
+        old, new = before.values.get(name), after.values.get(name)
+        if old is not None and new is not None:
+            is_changed = old != new
+        else:
+            is_changed = _only_sets(name, before, after) or _only_sets(name, after, before)
+        if is_changed:
+            changes.append(OptionChange(name, old, new))
+    return changes
+
+
+def _only_sets(name: str, side: CompileOptions, other: CompileOptions) -> bool:
+    """Whether it was given to one side and left out on the other. Only two whole lists for one tool show that."""
+    if name not in side.listed or name in other.values or side.listed_for != other.listed_for:
+        return False
+    return side.values.get(name) not in (None, _DEFAULTS.get(name))
