@@ -175,10 +175,10 @@ def test_what_a_ticket_hid_is_no_change(level, tmp_path):
     assert tidlperf.diff(loaded, tmp_path / "t.zip").options_changed.empty
 
 
-@pytest.mark.parametrize(("after", "named"), [("11.0", True), ("10.01.04.00", False)])
+@pytest.mark.parametrize(("after", "named"), [("11.00.06.00", True), ("10.1.4", True), ("10.01.04.00", False)])
 def test_a_release_is_named_unless_only_its_spelling_differs(after, named, tmp_path):
-    diff = tidlperf.diff(work(tmp_path / "a", {"version": "10.1"}), work(tmp_path / "b", {"version": after}))
-    assert (f"release 10.1 to {after}" in words(diff), diff.options_changed.empty) == (named, True)
+    diff = tidlperf.diff(work(tmp_path / "a", {"version": "10.1.2"}), work(tmp_path / "b", {"version": after}))
+    assert (f"release 10.1.2 to {after}" in words(diff), diff.options_changed.empty) == (named, True)
 
 
 @pytest.mark.parametrize(

@@ -32,9 +32,11 @@ def other_differences(before: Profile, after: Profile) -> Iterator[Difference]:
 
 
 def _is_one_release(first: str, second: str) -> bool:
-    """Files spell it in their own ways, and some more fully: `10.1` may be `10.01.04.00`."""
-    numbers = ([part.lstrip("0") for part in re.findall(r"[0-9]+", name)] for name in (first, second))
-    return all(ours == theirs for ours, theirs in zip(*numbers, strict=False))
+    """Two spellings of one release may share only the first two numbers: `10.0.2`, `10.00.08.00`."""
+    ours, theirs = (re.findall(r"[0-9]+", name) for name in (first, second))
+    if list(map(len, ours)) == list(map(len, theirs)):
+        return ours == theirs
+    return [number.lstrip("0") for number in ours[:2]] == [number.lstrip("0") for number in theirs[:2]]
 
 
 def unlike_inputs(before: Profile, after: Profile) -> tuple[str, str] | None:
