@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 
 import pytest
-from helpers import DEMO, DEMO_TRACE, FIXED, base, cli, error_of, ort_profile, report, warnings, write
+from helpers import DEMO, DEMO_TRACE, FIXED, base, cli, error_of, ort_profile, report, write
 from synthetic import chain, log
 
 import tidlperf

@@ -333,6 +333,13 @@ def test_the_packed_file_benches_under_python_3_8(here, tmp_path):
         assert (done.returncode, " ms" in done.stderr, len(events(folder, "load"))) == (3, False, 1)
 
 
+def test_a_package_is_run_as_downloaded(board, tmp_path):
+    shutil.make_archive("zoo", "gztar", work(tmp_path / "m"))
+    status, data = bench("zoo.tar.gz", "--ssh", "board", calls=1)
+    assert (status, data["networks"][0]["name"], len(list(tmp_path.glob("zoo-*.txt")))) == (0, "zoo", 1)
+    assert "zoo.tar.gz/artifacts/allowedNode.txt" in [file["name"] for file in data["inputs"]]
+
+
 def test_python_has_it_too(here, tmp_path):
     old, new = work(tmp_path / "old/yolo"), work(tmp_path / "new/yolo")
     assert tidlperf.bench(old, calls=2, fps=1).budget["met"]

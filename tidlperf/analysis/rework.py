@@ -151,4 +151,5 @@ def _model_of(profile: Profile, result: Result) -> Model:
         settings=profile.settings or (result.settings if result.only else ()),
         suggestions=tuple(suggested),
         partition=partition,
+        layer_source=profile.conditions.layer_source,
     )

@@ -160,5 +160,7 @@ def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequenc
 
 
 def is_build(path: Path) -> bool:
-    """A model, with no trace beside it."""
-    return kind_of(path) in ("model", "onnx") and not traces_in(path)
+    """One model, with no trace beside it."""
+    if os.path.isdir(path):  # noqa: PTH112 - it never raises
+        return holds_artifacts(path) and not traces_in(path)
+    return kind_of(path) in ("model", "onnx")

@@ -16,7 +16,7 @@ from tidlperf.model.onnx_file import LARGEST_ONNX
 from tidlperf.model.onnx_layers import uncompiled_model, with_onnx_partition
 from tidlperf.model.onnx_nodes import add_onnx_nodes, layer_names
 from tidlperf.model.onnx_operators import read_operators
-from tidlperf.model.package import Unpacked, unpacked
+from tidlperf.model.package import Unpacked, read_unpacked, unpacked
 from tidlperf.model.reader import read_model, with_listed_bits
 from tidlperf.model.types import Model
 
@@ -42,8 +42,7 @@ def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -
             onnx_files += filter(None, [onnx])
         models = tuple(distinct.values())
     if request.onnx:
-        with unpacked(request.onnx) as place:
-            content = read_bytes(place.path, LARGEST_ONNX)
+        content = read_unpacked(request.onnx, LARGEST_ONNX)
         onnx_files = [request.onnx]
         if models or has_trace:
             models = _with_onnx(models, path_text(request.onnx), content, request, has_trace=has_trace)

@@ -17,11 +17,12 @@ from tidlperf.comparison.compare import CompareResult, compare_results, nothing_
 from tidlperf.comparison.diff import DiffResult, diff_results
 from tidlperf.errors import InputError, TidlperfError, refusal, usage
 from tidlperf.files import cannot_read, decode_text, numbers_in_order, path_text
+from tidlperf.inputs.kinds import is_build
 from tidlperf.inputs.loading import Loaded, unused_options
 from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, logs_apart, name_of, path_of
 from tidlperf.inputs.order import RunOrder, order_in_time
 from tidlperf.inputs.request import Source
-from tidlperf.model.discover import is_build
+from tidlperf.model.package import without_suffix
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.result import Goal
 
@@ -259,7 +260,7 @@ def _run_files(files: Sequence[Path], stored: Sequence[Path], *, alone: bool) ->
 
 
 def _builds_in(folder: Path, files: Sequence[Path]) -> list[Path]:
-    if is_build(folder) or any(file.is_file() and is_log_name(file) for file in files):
+    if is_build(folder) or any(file.is_file() and is_log_name(file) and not is_build(file) for file in files):
         return []
     return sorted(filter(is_build, files), key=lambda file: numbers_in_order(file.stem))
 
@@ -290,4 +291,8 @@ def _labels_for(runs: Sequence[Run]) -> list[str]:
 
 
 def _stem(origin: Path) -> str:
-    return path_text(origin.absolute().name if origin.is_dir() else Path(origin.name.removesuffix(".gz")).stem)
+    if origin.is_dir():
+        return path_text(origin.absolute().name)
+    if (name := without_suffix(origin.name)) != origin.name:
+        return path_text(name)
+    return path_text(Path(origin.name.removesuffix(".gz")).stem)

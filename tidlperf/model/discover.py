@@ -183,16 +183,6 @@ def is_compile_log(path: Path) -> bool:
         return False
 
 
-def is_build(folder: Path) -> bool:
-    """Whether it holds a model's layer files, and no other text that could be a trace."""
-    try:
-        texts = (path for path in folder.iterdir() if path.suffix.lower() in (".txt", ".log", ".gz") and path.is_file())
-        others = (path for path in texts if (not is_compile_log(path) if path.suffix == ".log" else not _by_name(path)))
-        return _has_layers(folder) and not any(others)
-    except (OSError, ValueError):
-        return False
-
-
 def is_artifact(path: Path) -> bool:
     """By its name: one of the compiler's files that are no config and no log."""
     artifact = _by_name(path)

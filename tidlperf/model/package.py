@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from tidlperf import limits
 from tidlperf.errors import InputError, too_large, unreadable
-from tidlperf.files import path_text
+from tidlperf.files import path_text, read_bytes
 from tidlperf.messages import Message
 
 _SUFFIX = re.compile(r"\.(?:tar\.gz|tgz|tar)$", re.IGNORECASE)
@@ -75,6 +75,11 @@ def unpacked(path: Path) -> Iterator[Unpacked]:
         except InputError as error:
             fact = tuple(place.shown(piece) if isinstance(piece, str) else piece for piece in error.said.fact)
             raise InputError(error.code, Message(fact, error.said.remedy)) from None
+
+
+def read_unpacked(path: Path, limit: int) -> bytes:
+    with unpacked(path) as place:
+        return read_bytes(place.path, limit)
 
 
 @contextlib.contextmanager

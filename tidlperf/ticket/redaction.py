@@ -307,6 +307,7 @@ class Redactor:
             subgraphs=subgraphs,
             partition=self._partition(model.partition),
             net_version=model.net_version,
+            layer_source=model.layer_source,
             settings=self._settings(model.settings),
             suggestions=tuple(map(self._suggestion, model.suggestions)) if self._level.keeps_architecture else (),
             problems=tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),

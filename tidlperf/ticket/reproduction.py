@@ -16,9 +16,10 @@ from msgspec import Struct
 from tidlperf import layer_types, limits
 from tidlperf.analysis.analyze import Analysis
 from tidlperf.errors import InputError, refusal, unreadable, usage
-from tidlperf.files import path_text, read_bytes
+from tidlperf.files import path_text
 from tidlperf.model import config
 from tidlperf.model.onnx_file import LARGEST_ONNX, dimensions_of, parse_onnx
+from tidlperf.model.package import read_unpacked
 from tidlperf.model.types import Model
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer
@@ -55,7 +56,7 @@ def reproduction(path: Path, analysis: Analysis, layers: Sequence[Layer], cleane
     profile = analysis.result.profiles[layers[0].network] if layers else fitting[-1] if fitting else None
     if not (profile and profile.onnx) or any(layer.network != profile.number for layer in layers):
         raise usage("{--with-model} is for layers of one network, which was compiled from the {--onnx} file.")
-    original = parse_onnx(path_text(path), read_bytes(path, LARGEST_ONNX))
+    original = parse_onnx(path_text(path), read_unpacked(path, LARGEST_ONNX))
     compiled = analysis.networks[profile.number].model
     level, level_told = _optimization_level(compiled, original)
     try:
