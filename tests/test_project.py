@@ -22,8 +22,8 @@ from tidlperf.socs import SOCS
 PACKAGE = ROOT / "tidlperf"
 # From the bottom up. A room may import those of a lower level, and the small modules beside them.
 ROOMS = [
-    ("trace", "model", "board"),
-    ("remote",),
+    ("board",),
+    ("trace", "model", "remote"),
     ("sorting",),
     ("profile",),
     ("analysis",),
@@ -117,6 +117,8 @@ def test_layer_types_are_spelt_in_one_place():
     # Some ONNX operators and an activation share their names with types.
     of_onnx = {
         "cutting.py": "Shape Size",
+        "onnx_operators.py": "Attention GRU LSTM RNN Resize Shape Size",
+        "onnx_shapes.py": "Cast Concat Gather Reshape Shape Slice Split Squeeze Transpose",
         "weights.py": "Cast Concat GRU Gather GatherElements GatherND LSTM Pad RNN Reduce "
         "Reshape Resize ScatterElements Sigmoid Slice Split Squeeze Tile TopK Transpose",
     }

@@ -84,7 +84,7 @@ def as_first_released(data):
 )
 def test_the_first_releases_facts_are_recovered_from_its_warnings(text, options, fact, tmp_path):
     (network,) = report(write(tmp_path / "r.json", as_first_released(report(text, **options))))["networks"]
-    assert [name for name, holds in network["conditions"].items() if holds] == ([fact] if fact else [])
+    assert [name for name, holds in network["conditions"].items() if holds is True] == ([fact] if fact else [])
     assert network["conditions"] == report(text, **options)["networks"][0]["conditions"] | {"chosen_place": None}
 
 

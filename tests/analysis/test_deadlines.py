@@ -242,7 +242,7 @@ def test_another_networks_warm_up_neither_counts_nor_hides_a_late_call(extra, me
     assert tidlperf.load(text, budget_ms=20, **MHZ).budget.met is met
 
 
-def test_numpys_numbers_are_numbers_and_text_is_not(tmp_path):
+def test_numpys_numbers_are_numbers_and_words_are_not(tmp_path):
     judged = tidlperf.load(log(A), budget_ms=np.float64(50), percentile=np.float64(99.9), wall_ms=np.int64(9))
     assert report(judged.save(tmp_path / "r.json"))["budget"]["percentile"] == 99.9
-    assert isinstance(error_of(log(A), budget_ms=5, percentile="99"), tidlperf.UsageError)
+    assert isinstance(error_of(log(A), budget_ms=5, percentile="most"), tidlperf.UsageError)

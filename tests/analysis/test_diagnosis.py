@@ -208,6 +208,8 @@ def test_a_calibration_that_never_finished(finished, tmp_path):
 def test_advice_never_asks_for_the_wall_time_that_was_given():
     text = (loaded("a") + loaded("b")).replace("Offloaded Nodes - 40", "Offloaded Nodes - 30")
     shown = " ".join(
-        repr(tidlperf.load(text + log(base(4), base(6, 1), announce=False), wall_ms=9, budget_ms=50)).split()
+        repr(
+            tidlperf.load(text + log(base(4), base(6, 1), announce=False), wall_ms=9, budget_ms=50, rates={"a": 1})
+        ).split()
     )
     assert ("cannot be judged" in shown, "Add wall_ms" in shown) == (True, False)

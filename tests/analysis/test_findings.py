@@ -206,7 +206,7 @@ def test_arm_nodes_group_by_reason_with_their_breaks(tmp_path):
     options["model"] = partition(tmp_path, [(0,), (2,)], nodes)
     message = found(dict(options))["arm-fallback"]["message"]
     assert (
-        message == "2 nodes run on Arm, and 1 of them cut the model into 2 subgraphs. "
+        message == "2 nodes run on Arm, and 1 of them cuts the model into 2 subgraphs. "
         "2 x MaxPool: 'kernel size 2x1 not supported'."
     )
     profile = ort_profile(

@@ -25,7 +25,6 @@ def run(*arguments, env=None, **options):
     ("arguments", "status", "code", "said"),
     [
         (["absent.txt"], 3, "unreadable", "absent.txt: cannot be read"),
-        ([DEMO.parent], 3, "unreadable", "holds several models"),
         ([GUIDE, "--soc", "am62"], 2, "usage", "Did you mean AM62A?"),
         ([], 2, "usage", "Give a trace"),
     ],

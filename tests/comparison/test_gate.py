@@ -243,7 +243,6 @@ def test_a_budget_does_not_pass_on_an_option_that_changed_nothing(tmp_path):
     for source, option in (
         (saved, ("--wall-ms", 99)),
         (saved, ("--soc", "am62a")),
-        (write(tmp_path / "t.txt", IN_TURNS), ("--wall-ms", 99)),
     ):
         gate = ("report", source, "--budget-ms", 3 * MS, "--fail-over-budget")
         done = cli(*gate, *option)

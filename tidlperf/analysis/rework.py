@@ -146,7 +146,7 @@ def _model_of(profile: Profile, result: Result) -> Model:
         if key in by_key
     )
     partitioned = result.only and any(file.kind == "allowed" for file in result.inputs)
-    partition = Partition(((),) * len(result.subgraphs)) if partitioned else Partition()
+    partition = Partition(offloaded=((),) * len(result.subgraphs)) if partitioned else Partition()
     return Model(
         settings=profile.settings or (result.settings if result.only else ()),
         suggestions=tuple(suggested),

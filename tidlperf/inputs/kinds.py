@@ -25,7 +25,8 @@ _ONNX_START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 _TFLITE_MARK = slice(4, 8)
 _MEASURED = re.compile(r"layer[ _]{0,4}cycles *[,;|\t]|# tidlperf-record|per-layer cycle trace", re.IGNORECASE)
 _SETTINGS = re.compile(
-    r"^[ \t]{0,20}(?:MSMCSIZE_KB|L2MEMSIZE_KB|inputNetFile|netBinFile) *=|^session:|\A\s*\{[^\[]{0,2000}\"tensor_bits\"\s*:",
+    r"^[ \t]{0,20}(?:MSMCSIZE_KB|L2MEMSIZE_KB|inputNetFile|netBinFile) *=|^session:"
+    r"|\A\s*\{[^\[]{0,2000}\"tensor_bits\"\s*:",
     re.MULTILINE,
 )
 _PROFILE = re.compile(r'\A\s*[\[{].*?"(?:model_loading_uri|model_loading_array|model_run|ts:run_start)"', re.DOTALL)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,7 +19,7 @@ Paths = FilePath | Sequence[FilePath]
 Source = FilePath | IO[Any]  # or pasted text
 Progress = Callable[[int, int | None], None]  # the bytes read since the last call, and the total if it is known
 _FIGURE = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(?:hz|fps)?\s*", re.IGNORECASE)
-_WITH_UNIT = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(\S*)\s*")
+_WITH_UNIT = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?)\s*(\S*)\s*")
 _TIME_UNITS = {"ms": 1, "msec": 1, "s": 1000, "us": 0.001, "\u00b5s": 0.001, "\u03bcs": 0.001}
 _UNITS: dict[str, Mapping[str, float]] = {
     "budget_ms": _TIME_UNITS,
@@ -128,7 +129,7 @@ def _plain(option: str, value: Any) -> Any:
             unit=next(iter(_UNITS[option])),
             given=repr(value),
         )
-    return round(float(found[1]) * units[found[2]], 12)
+    return float(Decimal(found[1]) * Decimal(str(units[found[2]])))  # so that 0.033 s is exactly 33 ms
 
 
 def _shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:

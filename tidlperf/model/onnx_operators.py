@@ -38,7 +38,7 @@ class Operator(Struct, frozen=True):
     layer: ModelLayer
 
 
-class OnnxOperators(Struct, frozen=True):
+class OnnxOperators(Struct, frozen=True, kw_only=True):
     name: str  # of the file
     operators: tuple[Operator, ...]  # each after those that feed it
     inputs: dict[str, Dimensions]
@@ -97,7 +97,14 @@ def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) ->
         else:
             operators.append(Operator(node.op_type, tuple(fed), tuple(node.output), _layer(node, shapes)))
     sizes = {value.name: dimensions_of(value.type) for value in inputs}
-    return OnnxOperators(name, tuple(operators), sizes, tuple(value.name for value in graph.output), shapes, sources)
+    return OnnxOperators(
+        name=name,
+        operators=tuple(operators),
+        inputs=sizes,
+        outputs=tuple(value.name for value in graph.output),
+        shapes=shapes,
+        sources=sources,
+    )
 
 
 def _set_sizes(inputs: Sequence[Any], given: InputShapes) -> None:

@@ -92,7 +92,7 @@ class Node(Struct, frozen=True):
     note: str | None = None
 
 
-class Partition(Struct, frozen=True):
+class Partition(Struct, frozen=True, kw_only=True):
     """Which original nodes went to which subgraph."""
 
     offloaded: tuple[tuple[int, ...], ...] | None = None

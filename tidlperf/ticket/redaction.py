@@ -358,7 +358,7 @@ class Redactor:
         offloaded = {index for indices in partition.offloaded or () for index in indices}
         nodes, on_arm = (partition.nodes, partition.on_arm) if self._level.keeps_architecture else ((), ())
         return Partition(
-            partition.offloaded,
+            offloaded=partition.offloaded,
             nodes=tuple(self._node(node, stays=node.index not in offloaded) for node in nodes),
             on_arm=tuple(self._node(node, stays=True) for node in on_arm),
             names=tuple(self._text.name("subgraph", name) for name in partition.names),
