@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from printed_words import printed_words
 
-from tidlperf.analysis.findings import RULES, thread_use
+from tidlperf.analysis.findings import RULES, experiments, thread_use
 from tidlperf.messages import Voice
 from tidlperf.notices import Warn
 from tidlperf.profile.doubts import TERMS
@@ -139,6 +139,8 @@ def findings_page():
     ]
     settings = "".join(f"- {setting}\n" for _, setting in thread_use.SETTINGS)
     tail = f"\n## Thread settings\n\nA finding on threads names those of the libraries that were loaded:\n\n{settings}"
+    kinds = "".join(f"| `{kind.code}` | {kind.when} |\n" for kind in experiments.KINDS)
+    tail += f"\n## Experiments\n\n| Code | Offered when its option is off, and |\n|---|---|\n{kinds}"
     return _FINDINGS_HEAD + "".join(sections) + tail
 
 

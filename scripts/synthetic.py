@@ -275,10 +275,10 @@ class Net:
         return "Layer, Type, No, outW, outH, Out-Write-memSpace,\n" + "".join(rows)
 
 
-def chain(count, name="net", prefix="conv"):
+def chain(count, name="net", prefix="conv", side=32):
     """`count` convolutions in a row, no two alike."""
     net = Net(name)
-    last = net.input("image", (8, 32, 32))
+    last = net.input("image", (8, side, side))
     for index in range(1, count + 1):
         last = net.conv(f"{prefix}{index}/out", last, 16 + 8 * index, 3)
     net.output(last)

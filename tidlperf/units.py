@@ -17,6 +17,15 @@ def count(value: float | None) -> str:
     return UNKNOWN if value is None else f"{round(value):,}"
 
 
+def short_millis(ms: float) -> str:
+    """With about three digits, for a figure that is no measurement or is only a summary."""
+    if abs(ms) >= 99.95:
+        return f"{ms:,.0f}"
+    if abs(ms) >= 9.995:
+        return f"{ms:.1f}"
+    return f"{ms:.2f}" if abs(ms) >= 0.9995 else millis(ms)
+
+
 def millis(value: float | None) -> str:
     if value is None:
         return UNKNOWN

@@ -55,7 +55,7 @@ def test_no_time_is_saved_twice_and_the_table_adds_up(seed, tmp_path):
     for item in (item for item in changes if item["left_ms"] is not None):
         left -= item["added_saving_ms"]
         assert (0 <= item["added_saving_ms"] <= item["max_saving_ms"], item["left_ms"]) == (True, pytest.approx(left))
-    assert budget["findings_suffice"] == (left <= budget["budget_ms"]) == (budget["cheapest"] is not None)
+    assert bool(budget["findings_suffice"]) == (left <= budget["budget_ms"]) == (budget["cheapest"] is not None)
     assert not (budget["findings_suffice"] and (budget["sections"] or budget["smaller_input"]))
     largest = max((item["max_saving_ms"] or 0 for item in changes), default=0)
     places = [
@@ -237,17 +237,17 @@ def test_the_first_screen_has_the_changes_and_the_rest_is_elsewhere(tmp_path):
     shutil.copytree(DEMO, tmp_path / "demo")
     arguments = ["report", tmp_path / "demo" / DEMO_TRACE.name, "--model", tmp_path / "demo", "--budget-ms", 2.3]
     lines = cli(*arguments).stdout.splitlines()
-    marked = next(number for number, line in enumerate(lines) if "2.3 ms could be met here" in line)
+    marked = next(number for number, line in enumerate(lines) if "2.3 ms may fit here" in line)
     assert (len(lines) <= 45, marked < 15, lines[marked - 1].split()[-4:]) == (
         True,
         True,
-        ["retraining", "1.209", "1.209", "2.291"],
+        ["to", "1.21", "1.209", "2.291"],
     )
     cut = ("1,209,415", "Cum", "Sub Graph Stats", "ids match")
     page, post = (cli(*arguments, "--format", name).stdout for name in ("html", "md"))
     assert [(text in "".join(lines), text in page) for text in cut] == [(False, True)] * 4
     assert all(text in cli(*arguments, "--layer", 25).stdout for text in cut[:2])
-    assert ("could be met here" in page, "could be met here" in post, str(tmp_path) in page + post) == (
+    assert ("fit here" in page, "fit here" in post, str(tmp_path) in page + post) == (
         True,
         True,
         False,

@@ -43,7 +43,7 @@ def test_no_layer_counts_twice(tmp_path):
     first = net.conv("a", net.input("x", (8, 32, 32)), 8)
     net.output(net.add("Deconv2D", "up", [first], (8, 64, 64), kernel=4, bits=16))
     data = report(table({1: 2_000_000, 2: 4_000_000}), model=net.write(tmp_path), budget_ms=1.5)
-    assert sum(finding["max_saving_cycles"] for finding in data["findings"]) == 7_000_000
+    assert sum(finding["max_saving_cycles"] for finding in data["findings"]) == 4_000_000 + 0.75 * (4_000_000 - 5200)
     assert [data["budget"][key] for key in ("needed_ms", "findings_ms", "findings_suffice")] == [4.5, 4, False]
 
 

@@ -15,7 +15,7 @@ from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
 from tidlperf.analysis.budget import goal_for
 from tidlperf.analysis.call import divide_call
 from tidlperf.analysis.call_result import contradiction_of, may_time, without_stale_result
-from tidlperf.analysis.findings import find
+from tidlperf.analysis.findings import with_advice
 from tidlperf.analysis.hardware import ASSUMED_MHZ
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.layers import Place, batch_of, with_layers
@@ -103,7 +103,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
         tool_version=__version__,
     )
     result = _with_call_of_several(placed(result, options), inputs)
-    result = replace(result, findings=find(result, models, in_ticket=inputs.sent is not None))
+    result = with_advice(result, models, in_ticket=inputs.sent is not None)
     return Analysis(with_budget(result, goal_for(result, options)), networks)
 
 

@@ -30,7 +30,7 @@ def with_budget(result: Result, goal: Goal) -> Result:
     """Also with no budget, each change gets what it adds to those before it."""
     result = judged(result, goal)
     starts = _frames_to_shorten(result)
-    result = replace(result, findings=tuple(_added_up(result, result.findings, starts)))
+    result = replace(result, findings=tuple(_with_both_ends(result, starts)))
     budget = result.budget
     if not (budget and budget.met is False and budget.networks and _must_go_ms(result, budget)):
         return result
@@ -122,6 +122,21 @@ def pool_of(finding: Finding) -> Pool:
     return BY_CODE[finding.code].pool if finding.code in BY_CODE else "layers"
 
 
+def _with_both_ends(result: Result, starts: Mapping[Round, float]) -> Iterator[Finding]:
+    """The changes are added up twice: with the most that each could save, and with the least."""
+    at_most = _added_up(result, result.findings, starts)
+    at_least = _added_up(result, list(map(_at_its_least, result.findings)), starts)
+    for finding, low_end in zip(at_most, at_least, strict=True):
+        least_ms = None if finding.min_saving_cycles is None else low_end.max_saving_ms
+        yield replace(finding, min_saving_ms=least_ms, most_left_ms=low_end.left_ms)
+
+
+def _at_its_least(finding: Finding) -> Finding:
+    if finding.max_saving_cycles is None:
+        return finding
+    return replace(finding, max_saving_cycles=finding.min_saving_cycles or 0, layer_savings=finding.layer_min_savings)
+
+
 def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round, float]) -> Iterator[Finding]:
     left, rounds = dict(starts), {number: each for each in starts for number in each.networks}
     networks: dict[int, _TimeLeft] = {}
@@ -170,16 +185,37 @@ def _with_changes(result: Result, budget: Budget, starts: Mapping[Round, float])
     up_to = {
         cost: [change for change in changes if change.needs in costs[:place]] for place, cost in enumerate(costs, 1)
     }
+
+    def fewest_of(changes: Sequence[Finding]) -> int | None:
+        return next((count for count in range(1, len(changes) + 1) if suffice(changes[:count])), None)
+
     judged_round = next(of for of in starts if of.networks == budget.networks)
+    low_ends = list(_added_up(result, list(map(_at_its_least, changes)), starts))
+    # Where part of the call was not measured and has no bound, no saving makes a fit likely.
+    is_bounded = budget.at_most_ms is not None or not result.origin.measured
+    are_enough: bool | None = suffice(changes)
+    if not are_enough and _may_save_enough(result, budget):
+        are_enough = None
     return replace(
         budget,
         findings_ms=starts[judged_round] - left_by(changes)[judged_round],
-        findings_suffice=suffice(changes),
-        changes_needed=next((count for count in range(1, len(changes) + 1) if suffice(changes[:count])), None),
+        findings_min_ms=starts[judged_round] - left_by(low_ends)[judged_round] or None,
+        findings_suffice=are_enough,
+        changes_needed=fewest_of(changes),
+        changes_to_be_sure=fewest_of(low_ends) if is_bounded else None,
         cheapest=next(
             (cost for cost in costs if suffice(changes) and suffice(_added_up(result, up_to[cost], starts))), None
         ),
     )
+
+
+def _may_save_enough(result: Result, budget: Budget) -> bool:
+    """Whether a change with no upper bound covers layers whose time above their floors is all that must go."""
+    open_keys = {key for change in result.changes if change.may_save_more for key in change.keys}
+    layers = [layer for layer in result.layers if layer.key in open_keys]
+    # The floors are those of 16 bits, which are four times those of 8.
+    spare_cycles = sum((layer.cycles - (layer.floor_cycles or 0) / 4) * layer.calls_per_inference for layer in layers)
+    return to_ms(spare_cycles, result.clock.mhz) >= _must_go_ms(result, budget)
 
 
 def _with_last_resorts(result: Result, budget: Budget) -> Budget:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import OF_A_PROFILE, by_network, profile_warnings, shared_soc
 from tidlperf.analysis.call import divided_again
-from tidlperf.analysis.findings import find
+from tidlperf.analysis.findings import with_advice
 from tidlperf.analysis.hardware import Target, identify
 from tidlperf.analysis.layers import Place, with_layers
 from tidlperf.analysis.options import Options
@@ -19,7 +19,7 @@ from tidlperf.analysis.turn import is_one_turn
 from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Partition, Suggestion
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.result import Result
 from tidlperf.profile.types import FLOORS, Clock, Subgraph, TimedSubgraph
 from tidlperf.records import recast
 
@@ -89,7 +89,7 @@ def _reworked(result: Result, target: Target, wall_ms: float | None) -> Result:
     reworked = replace(
         result, profiles=tuple(profiles), soc=shared_soc(profiles), warnings=ordered([*kept, *anew, *target.warnings])
     )
-    reworked = replace(reworked, findings=_found_again(reworked))
+    reworked = _advised_again(reworked)
     return with_budget(reworked, result.goal)
 
 
@@ -130,9 +130,9 @@ def _at_clock(item: Notice, scale: float) -> Notice:
     return replace(step, network=item.network)
 
 
-def _found_again(result: Result) -> tuple[Finding, ...]:
+def _advised_again(result: Result) -> Result:
     """Findings speak in ms too, and some need the SoC."""
-    return find(result, [_model_of(profile, result) for profile in result.profiles], in_ticket=False)
+    return with_advice(result, [_model_of(profile, result) for profile in result.profiles], in_ticket=False)
 
 
 def _model_of(profile: Profile, result: Result) -> Model:

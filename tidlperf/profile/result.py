@@ -67,6 +67,9 @@ class FindingFigures(Struct, frozen=True, kw_only=True):
     basis: Literal["documented", "inferred"]
     max_saving_cycles: int | None = None  # in one inference
     layer_savings: tuple[int, ...] = ()  # how that divides among its layers
+    min_saving_cycles: int | None = None  # None where no lower bound is known
+    layer_min_savings: tuple[int, ...] = ()
+    may_save_more: bool = False  # than `max_saving_cycles`, which then holds only while each tensor stays where it is
     network: int | None = 0  # None when it is about several
     evidence: Evidence = field(default_factory=dict)
     needs: Needs | None = None  # None for a question: nothing is known to help
@@ -77,8 +80,10 @@ class FindingFigures(Struct, frozen=True, kw_only=True):
     refused_with: tuple[str, ...] = ()  # options that the compiler refuses beside these
     # These follow from its place in the table, and from the budget.
     max_saving_ms: float | None = None
+    min_saving_ms: float | None = None
     added_saving_ms: float | None = None  # beyond the changes before it
     left_ms: float | None = None  # the frame, with those and this
+    most_left_ms: float | None = None  # the same, if each saves only its least
     instead_of: int | None = None  # the index of an earlier change that it cannot be combined with
 
 
@@ -92,6 +97,20 @@ class Finding(FindingFigures, frozen=True, kw_only=True):
     def is_to_be_asked(self) -> bool:
         """Not in a ticket, which is the question itself."""
         return not self.needs and Command("ticket") in self.action.remedy
+
+
+class Experiment(Struct, frozen=True, kw_only=True):
+    """A compile option that applies to a model and is off. Only a measurement can give its effect."""
+
+    code: str
+    title: str
+    why: str
+    options: dict[str, OptionValue]  # in the spelling of the user's tool
+    paste: str  # those, as code
+    since: str | None = None  # the first release that has them
+    may_be_on: bool = False  # the compile's options are not known
+    network: int = 0
+    command: str = ""  # that would judge it
 
 
 class Round(Struct, frozen=True):
@@ -192,8 +211,10 @@ class Budget(Struct, frozen=True, kw_only=True):
     needed_ms: float | None = None  # how much must go
     # The plan, for a budget that is missed.
     findings_ms: float | None = None  # the most that the changes could give, counting no time twice
-    findings_suffice: bool | None = None
+    findings_suffice: bool | None = None  # None too where they fall short, but one may save more than is known
     changes_needed: int | None = None  # how many of them, from the first, may be enough
+    findings_min_ms: float | None = None  # the least that they should give
+    changes_to_be_sure: int | None = None  # how many should be enough, by the low end of each saving
     cheapest: Needs | None = None  # the least cost at which they may be
     network_to_cut: int | None = None  # the slowest of `networks`, which the sections and the input are of
     sections: tuple[str, ...] = ()  # the fewest that hold `needed_ms`
@@ -281,6 +302,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     turn_ms: float | None = None  # a call of each of them, as the user timed it
     warnings: tuple[Notice, ...] = ()
     findings: tuple[Finding, ...] = ()
+    experiments: tuple[Experiment, ...] = ()
     application: Application | None = None
     goal: Goal = Goal()
     # These follow from the goal, and from the networks' rates.

@@ -44,6 +44,7 @@ def joined(results: Sequence[Result], labels: Sequence[str]) -> Result:
     lists = (
         "warnings",
         "findings",
+        "experiments",
         "subgraphs",
         "networks",
         "combined",
@@ -99,7 +100,7 @@ def _moved(part: StoredReport, names: Sequence[str], first_network: int, first_s
         part,
         **{
             name: tuple(map(moved, getattr(part, name)))
-            for name in ("findings", "subgraphs", "sections", "by_type", "arm_nodes")
+            for name in ("findings", "experiments", "subgraphs", "sections", "by_type", "arm_nodes")
         },
         networks=tuple(replace(network, name=name) for network, name in zip(part.networks, names, strict=True)),
         warnings=tuple(replace(item, network=renamed.get(item.network, lone)) for item in part.warnings),

@@ -33,6 +33,7 @@ from tidlperf.profile.result import (
     Application,
     Budget,
     CoreLoad,
+    Experiment,
     Finding,
     Goal,
     PreEmption,
@@ -187,6 +188,7 @@ class StoredReport(Struct, frozen=True, kw_only=True):
     warnings: tuple[StoredNotice, ...]
     findings: tuple[StoredFinding, ...]
     subgraphs: tuple[StoredSubgraph, ...]
+    experiments: tuple[Experiment, ...] = ()
     estimate_basis: Literal["compiler", "floor"] | None = None
     diagnosis: Diagnosis | UnsetType | None = UNSET  # the first release lacks this, and `sections`
     soc: Hardware | None = None
@@ -248,6 +250,7 @@ def stored_report(result: Result) -> StoredReport:
         clock=result.clock,
         warnings=stored_notices(result.warnings),
         findings=stored_findings(result.findings),
+        experiments=result.experiments,
         subgraphs=tuple(map(_stored_subgraph, result.subgraphs)),
         diagnosis=result.diagnosis,
         soc=result.soc,
@@ -383,6 +386,7 @@ def result_of(stored: StoredReport) -> Result:
         findings=_as_changes(stored.findings)
         if any(item.needs is UNSET for item in stored.findings)
         else read_findings(stored.findings),
+        experiments=stored.experiments,
         application=stored.application,
         soc=stored.soc,
         environment=stored.environment,
@@ -547,6 +551,7 @@ def _check(stored: StoredReport) -> None:
     calls = {part.calls_per_inference for part in subgraphs} | {layer.calls_per_inference for layer in layers}
     numbers = [
         *(finding.network or 0 for finding in stored.findings),
+        *(experiment.network for experiment in stored.experiments),
         *(stored.application.networks if stored.application else ()),
         *(total.network for total in stored.by_type),
         *(node.network for node in stored.arm_nodes),

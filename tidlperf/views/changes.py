@@ -32,11 +32,19 @@ def change_grid(result: Result, most: int | None = None) -> Grid:
     grid = FINDINGS.grid(rows, ("number", "change", "needs", "max_saving_ms", "added_saving_ms", "left_ms"))
     grid.links = [f"finding-{number}" for number in range(1, len(shown) + 1)]
     if budget and needed:
-        grid.dividers = {needed: f"{budget_name(budget.budget_ms, budget.fps)} could be met here"}
-    notes = ["Savings are upper bounds."] if any(change.max_saving_ms for change in shown) else []
+        name = budget_name(budget.budget_ms, budget.fps)
+        grid.dividers = {needed: f"{name} may fit here, in the best case"}
+        if sure := budget.changes_to_be_sure:
+            grid.dividers[sure] = f"{name} should fit here"
+    notes = []
     if any(change.added_saving_ms == 0 and change.left_ms is change.instead_of is None for change in shown[:1]):
         notes.append("That of 1 is in the application, and no part of the latency.")
-    if budget and budget.percentile != MEDIAN and notes and (rank := judged_at(result, budget)):
+    if (
+        budget
+        and budget.percentile != MEDIAN
+        and any(change.left_ms for change in shown)
+        and (rank := judged_at(result, budget))
+    ):
         notes.append(f"What is left is{rank}.")
     notes += [
         f'"or {change.instead_of + 1}": the compiler refuses both.' for change in shown if change.instead_of is not None
@@ -63,7 +71,10 @@ def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterat
     if budget.findings_ms is not None:
         short = (budget.needed_ms or 0) - budget.findings_ms
         more = f": {millis(short)} ms more must go" if budget.findings_ms and short > 0 else ""
-        yield f"No change with a known saving is enough{more}." if untold else f"Nothing known is enough{more}."
+        if budget.findings_suffice is None:
+            yield "These changes may fit, but only if 8 bits save more than the range shown."
+        else:
+            yield f"No change with a known saving is enough{more}." if untold else f"Nothing known is enough{more}."
     if smaller := budget.smaller_input:
         yield _smaller_input(smaller, network, "With no change, an" if budget.findings_ms else "An")
     if budget.sections and budget.sections_ms:
@@ -97,6 +108,19 @@ def how_to(result: Result, finding: Finding, voice: Voice) -> Iterator[Line | Co
     action = voice.say(said)
     yield Line(f"{evidence} {'' if action == f'{finding.change}.' else action}".rstrip(), label=f"{number}.")
     yield from [Code(finding.paste)] if finding.paste else []
+
+
+def experiment_lines(result: Result, voice: Voice, most: int | None = None) -> Iterator[Line | Code]:
+    shown = result.experiments[:most]
+    for number, experiment in enumerate(shown):
+        title = result.profiles[experiment.network].title
+        unless = " Try it if it is not on already." if experiment.may_be_on else ""
+        text = f"{title}: {experiment.why}{unless}" if title else f"{experiment.why}{unless}"
+        yield Line(text, label=CONTINUED if number else "Try")
+        yield Code(experiment.paste)
+    if shown and voice is not Voice.TICKET:
+        yield Line("Compile into a new folder, and measure both:", label=CONTINUED)
+        yield Code("\n".join(dict.fromkeys(experiment.command for experiment in shown)))
 
 
 def question_lines(result: Result, view: View, most: int) -> Iterator[Line | Code]:

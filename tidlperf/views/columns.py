@@ -555,6 +555,12 @@ def _added(row: FindingRow) -> str | None:
 
 
 _IDS, _SUBGRAPH_INDICES, _KEYS = _layer_lists(lambda row: row.finding.keys)
+
+
+def _saves(row: FindingRow) -> str | None:
+    return phrases.saving_range(row.finding)
+
+
 FINDINGS = Columns[FindingRow](
     Column("code", None, TEXT, "Its rule"),
     Column("title", None, TEXT, "What was found"),
@@ -578,7 +584,9 @@ FINDINGS = Columns[FindingRow](
     Column(
         "needs", "Needs", TEXT, "`setting`, `recompile`, `graph-edit` or `retrain`. Missing for a question", text=_needs
     ),
-    Column("max_saving_ms", "Saves ms", MS, "The most that it could save in one inference"),
+    Column("max_saving_ms", "Saves ms", MS, "The most that it could save in one inference", text=_saves),
+    Column("min_saving_ms", None, MS, "The least that it should save. Missing where no lower bound is known"),
+    Column("may_save_more", None, TRUTH, "The most holds only while each tensor stays where it is"),
     Column("added_saving_ms", "Adds ms", MS, "What that adds to the rows above", text=_added),
     Column("left_ms", "Left ms", MS, "The latency with those rows and this"),
     Column("options", None, LIST, "The options or passes to set, as a dict"),

@@ -23,7 +23,7 @@ from tidlperf.version import __version__
 from tidlperf.views import charts, grids, palette, phrases
 from tidlperf.views.application import Bar, frame_line, ladder, stage_grid
 from tidlperf.views.budget import budget_lines, late_frames
-from tidlperf.views.changes import change_grid, outlook, ticket_command
+from tidlperf.views.changes import change_grid, experiment_lines, outlook, ticket_command
 from tidlperf.views.comparison import (
     chart_title,
     comparison_title,
@@ -259,8 +259,7 @@ def _findings(result: Result) -> Iterator[Item]:
         cost = f"needs {phrases.NEEDS[finding.needs]}" if finding.needs else "a question for TI"
         heading = Link(phrases.of_network(finding, result, title), f"finding-{number}")
         yield Article(heading, (cost, phrases.saving(finding), finding.basis), lines)
-    if result.changes:
-        yield Line("A saving is the most that could be gained. Measure a change with 'tidlperf diff'.", "dim")
+    yield from experiment_lines(result, _VOICE)
 
 
 def _tables(result: Result, profile: Profile) -> Iterator[Part]:

@@ -14,7 +14,7 @@ from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest
 from tidlperf.profile.result import Finding, Needs, Result, Round
 from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Clock, Subgraph, Threads
-from tidlperf.units import count, layer_list, listing, millis, per_second, percent, plural, size
+from tidlperf.units import count, layer_list, listing, millis, per_second, percent, plural, short_millis, size
 from tidlperf.views.document import Alert
 
 REFERENCES = {
@@ -315,14 +315,29 @@ def threads(found: Threads) -> str:
     return " ".join(parts) + loaded + variables
 
 
+def saving_range(finding: Finding) -> str | None:
+    """In ms, without the unit."""
+    if finding.max_saving_ms is None:
+        return None
+    most = short_millis(finding.max_saving_ms)
+    if not finding.min_saving_ms:
+        return f"about {most}" if finding.may_save_more else f"up to {most}"
+    return f"{short_millis(finding.min_saving_ms)}-{most}{' or more' if finding.may_save_more else ''}"
+
+
 def saving(finding: Finding) -> str:
     if finding.max_saving_ms is None:
         return "saving unknown"
-    return (
-        f"saves at most {millis(finding.max_saving_ms)} ms"
-        if finding.needs
-        else f"{millis(finding.max_saving_ms)} ms at stake"
-    )
+    if not finding.needs:
+        return f"{millis(finding.max_saving_ms)} ms at stake"
+    return f"saves {saving_in_ms(finding)}"
+
+
+def saving_in_ms(finding: Finding) -> str | None:
+    text = saving_range(finding)
+    if text and text.endswith(" or more"):
+        return text.replace(" or more", " ms or more")
+    return text and f"{text} ms"
 
 
 def finding_title(finding: Finding, result: Result) -> str:

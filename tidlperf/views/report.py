@@ -15,7 +15,7 @@ from tidlperf.views import grids, phrases
 from tidlperf.views.application import frame_line, stage_grid
 from tidlperf.views.budget import budget_lines, late_frames
 from tidlperf.views.builds import accuracies
-from tidlperf.views.changes import EXPLAINED, change_grid, how_to, outlook, question_lines
+from tidlperf.views.changes import EXPLAINED, change_grid, experiment_lines, how_to, outlook, question_lines
 from tidlperf.views.columns import in_order, layer_rows, with_counters
 from tidlperf.views.document import CONTINUED, TOP, Block, Document, Grid, Line, View
 from tidlperf.views.sharing import sharing_grid
@@ -165,6 +165,7 @@ def _what_to_change(result: Result, view: View) -> Iterator[Block]:
     changes = result.changes
     yield [*([change_grid(result, _CHANGES)] if changes else []), *outlook(result)]
     yield [item for change in changes[:EXPLAINED] for item in how_to(result, change, view.voice)]
+    yield [*experiment_lines(result, view.voice)]
     yield [*question_lines(result, view, 1 if changes else _QUESTIONS)]
 
 

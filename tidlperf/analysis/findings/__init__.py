@@ -8,6 +8,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from tidlperf.analysis.findings import arm_side, around, layer_advice, memory, network, thread_use, unusually_slow
+from tidlperf.analysis.findings.experiments import experiments_for
 from tidlperf.analysis.findings.fixes import OPTIMIZER_IMPORT, optimizer_call
 from tidlperf.analysis.findings.rule import Context, Found, Rule
 from tidlperf.model.types import Model
@@ -32,8 +33,8 @@ _LEADING = [rule.code for rule in RULES if rule.leads]
 _SMALL = 0.1  # of the largest saving
 
 
-def find(result: Result, models: Sequence[Model], *, in_ticket: bool) -> tuple[Finding, ...]:
-    """Of every network, each with its model."""
+def with_advice(result: Result, models: Sequence[Model], *, in_ticket: bool) -> Result:
+    """With the findings and the experiments of every network, each with its model."""
     kinds = Counter(file.kind for file in result.inputs)
     shapes = {tuple(frozenset(subgraph.by_id) for subgraph in profile.subgraphs) for profile in result.profiles}
     found: list[Found] = []
@@ -54,7 +55,9 @@ def find(result: Result, models: Sequence[Model], *, in_ticket: bool) -> tuple[F
         found += _one_for_each_change(
             filter(None, (rule.apply(context, in_ticket=in_ticket) for rule in _rules_for(profile)))
         )
-    return tuple(_with_whole_calls(in_table_order([(item.finding, item.stake) for item in found]), contexts))
+    findings = tuple(_with_whole_calls(in_table_order([(item.finding, item.stake) for item in found]), contexts))
+    experiments = tuple(experiment for context in contexts for experiment in experiments_for(context, findings))
+    return replace(result, findings=findings, experiments=experiments)
 
 
 def _rules_for(profile: Profile) -> Iterable[Rule]:
@@ -102,6 +105,9 @@ def _one_for_each_change(found: Iterable[Found]) -> Iterator[Found]:
         finding = replace(main.finding, keys=tuple(savings), message=" ".join([main.finding.message, *more]))
         if finding.layer_savings:
             finding = replace(finding, layer_savings=tuple(savings.values()), max_saving_cycles=sum(savings.values()))
+        if finding.layer_min_savings:  # the layers that were added come last
+            added = len(savings) - len(finding.layer_min_savings)
+            finding = replace(finding, layer_min_savings=finding.layer_min_savings + (0,) * added)
         yield replace(main, finding=finding, stake=finding.max_saving_cycles or main.stake)
 
 

@@ -30,13 +30,17 @@ _LISTS = {"output_feature_16bit_names_list": OUTPUTS_IN_16_BITS, "params_16bit_n
 _NEARLY_ALL, _CHEAP = 0.95, 0.01
 _KERNEL_SHARE, _MOST_FIXED_CYCLES, _FEWEST_TINY = 1 / 3, 100_000, 5
 _FEWEST_ACTIVATIONS = 3
+_MOST_SETUP_CYCLES = 40_000  # of one layer, as published for a J722S
 
 
 @RULES.add(
     "16-bit-layers",
     "Much of the network runs in 16 bits",
-    when="16-bit layers take 15% of the time, or with no times of the MACs. The saving is three quarters of it",
-    message="16 bits are used in {layers}{cost}. The MMA is four times as fast in 8.",
+    when="16-bit layers take 15% of the time, or with no times of the MACs. The bytes to move halve and the MMA is "
+    "four times as fast, so the saving is from half to three quarters of what is not set-up (inferred). Where set-up "
+    "was not measured, the low end allows 40,000 cycles a layer. It can be more unless all tensors and weights are "
+    "known to be on chip already",
+    message="{count:#layer} {run} in 16 bits{cost}.{beyond}",
     fix=Fix("recompile", _USE_8_BITS, "Recheck accuracy.{fallback}", {"tensor_bits": 8}),
     source=sources.QUANTIZATION,
     pool="share-of-layers",
@@ -55,8 +59,34 @@ def _sixteen_bits(context: Context) -> Hit | None:
             layer for layer in layers if not _is_listed(layer, model) or (not everywhere and layer.share >= _CHEAP)
         ]
     fix = None if everywhere else _off_the_lists(layers, model)
-    hit = context.hit(layers, lambda layer: 0.75 * layer.cycles, 0.75 * 0.15, fix, count=len(layers))
-    return hit and replace(hit, words={"fallback": _if_accuracy_falls(context)})
+    if not (hit := context.hit(layers, _most_from_8_bits, 0.75 * 0.15, fix, count=len(layers))):
+        return None
+    words = {"fallback": _if_accuracy_falls(context), "run": "runs" if len(layers) == 1 else "run", "beyond": ""}
+    if not timed:
+        return replace(hit, words=words)
+    may_save_more = not all(map(_is_on_chip, layers))
+    if may_save_more:
+        words["beyond"] = " The saving can be larger if the halved weights and tensors then fit on chip."
+    return replace(hit, words=words, least_saving_of=_least_from_8_bits, may_save_more=may_save_more)
+
+
+def _most_from_8_bits(layer: Layer) -> float:
+    return 0.75 * (layer.cycles - (layer.breakdown.setup if layer.breakdown else 0))
+
+
+def _least_from_8_bits(layer: Layer) -> float:
+    """Nothing is sure of a layer whose time follows its data, or whose tensors have 8 bits already."""
+    if layer.type in layer_types.DATA_DEPENDENT or layer.bits == 8:
+        return 0
+    setup = layer.breakdown.setup if layer.breakdown else _MOST_SETUP_CYCLES
+    return 0.5 * max(0, layer.cycles - setup)
+
+
+def _is_on_chip(layer: Layer) -> bool:
+    places = [layer.memory]
+    if layer.type in layer_types.WEIGHTED:
+        places.append(layer.estimate.weight_memory if layer.estimate else None)
+    return all(place in ("MSMC", "L2") for place in places)
 
 
 def _is_listed(layer: Layer, model: Model) -> bool:
@@ -194,14 +224,15 @@ def _tiny(context: Context) -> Hit | None:
     "idle-cores",
     "Only one of the SoC's C7x cores is used",
     when="The SoC surely has several C7x cores, one ran the network, and it takes 5 ms or more. The saving assumes a "
-    "perfect division of the work. Networks in turns on one core are told to take a core each",
-    message="The {soc} has up to {cores} C7x cores, and {ran} ran on one.",
+    "perfect division of the work; one published batch ran 1.8 times as fast on two cores. "
+    "Networks in turns on one core are told to take a core each",
+    message="The {soc} has up to {cores} C7x cores, and {ran} ran on one.{scaling}",
     fix=Fix("recompile", "Divide the network over the cores", "Up to 11.0, that is not for transformers."),
     source=sources.CORES,
     pool="share-of-layers",
 )
 def _idle_cores(context: Context) -> Hit | None:
-    profile, model = context.profile, context.model
+    profile = context.profile
     if not profile.soc or (cores := profile.soc.cores or 1) < 2 or profile.cores_used > 1:
         return None
     if not profile.origin.measured or context.total < 5000 * profile.clock.mhz:
@@ -216,14 +247,29 @@ def _idle_cores(context: Context) -> Hit | None:
         action = "Set this for one of them, and call it from a thread of its own."
         fix = Fix("setting", "Give each network a core", action, {"core_number": profile.cores.start % cores + 1})
         return Hit(
-            evidence=evidence, words={"ran": "these networks"}, fix=fix, of_several_networks=True, stake=context.total
+            evidence=evidence,
+            words={"ran": "these networks", "scaling": ""},
+            fix=fix,
+            of_several_networks=True,
+            stake=context.total,
         )
+    if not (division := division_over_cores(context)):
+        return None
+    scaling = " The saving assumes perfect scaling, which no network reaches."
+    words = {"ran": "this network", "scaling": scaling}
+    return Hit(saving=profile.total_cycles * (1 - 1 / cores), evidence=evidence, words=words, fix=division)
+
+
+def division_over_cores(context: Context) -> Fix | None:
+    """None where the SoC or the release cannot do that."""
+    profile, model = context.profile, context.model
+    if not profile.soc or (cores := profile.soc.cores or 1) < 2 or profile.cores_used > 1:
+        return None
     release = model.release or (99,)
-    is_transformer = any(layer.type == layer_types.LAYER_NORM for layer in profile.layers)
+    is_transformer = any(layer.type == layer_types.LAYER_NORM for layer in profile.operators.values())
     if (is_transformer and release <= (11, 0)) or (profile.soc.candidates == ("J722S",) and release <= (9, 2)):
         return None
     options: dict[str, OptionValue] = {INFERENCE_MODE: LATENCY_MODE, "advanced_options:num_cores": cores}
     options |= turned_off_for(INFERENCE_MODE, model)
     action = "A transformer needs a release after 11.0." if is_transformer and not model.release else ""
-    fix = Fix("recompile", f"Divide the network over {cores} cores", action, options)
-    return Hit(saving=profile.total_cycles * (1 - 1 / cores), evidence=evidence, words={"ran": "this network"}, fix=fix)
+    return Fix("recompile", f"Divide the network over {cores} cores", action, options)

@@ -31,6 +31,8 @@ SavingOf = Callable[[Layer], float]  # in one call of that layer
 class Hit(Struct, frozen=True, kw_only=True):
     layers: Sequence[Layer] = ()
     saving_of: SavingOf | None = None
+    least_saving_of: SavingOf | None = None  # where a lower bound can be derived
+    may_save_more: bool = False
     saving: float | None = None  # in one inference, for a hit with no layers
     evidence: Evidence = field(default_factory=dict)
     words: dict[str, str] = field(default_factory=dict)  # pieces of its sentences, which are no evidence
@@ -123,6 +125,13 @@ def outside_kernel(layer: Layer) -> int:
     return layer.cycles - layer.breakdown.kernel if layer.breakdown else 0
 
 
+def _by_layer(layers: Sequence[Layer], saving_of: SavingOf | None) -> tuple[int, ...]:
+    """In one inference."""
+    if saving_of is None:
+        return ()
+    return tuple(round(saving_of(layer) * layer.calls_per_inference) for layer in layers)
+
+
 Check = Callable[[Context], Hit | None]
 
 
@@ -176,9 +185,7 @@ class Rule(Struct, frozen=True, kw_only=True):
             context.explained.update(layer.key for layer in hit.layers)
         text = re.sub(r"(?<=\.)  +", " ", fill(self.message, known)).strip()  # a piece may be empty
         text = text[0].upper() + text[1:] if self.message.startswith("{layers}") else text
-        savings = (
-            [round(hit.saving_of(layer) * layer.calls_per_inference) for layer in hit.layers] if hit.saving_of else []
-        )
+        savings, least_savings = _by_layer(hit.layers, hit.saving_of), _by_layer(hit.layers, hit.least_saving_of)
         saving = sum(savings) if savings else None if hit.saving is None else round(hit.saving)
         fix = hit.fix or self.fix
         ready = spelt(fix, context.model, hit.since)
@@ -191,7 +198,10 @@ class Rule(Struct, frozen=True, kw_only=True):
             basis=self.basis,
             keys=tuple(layer.key for layer in hit.layers),
             max_saving_cycles=saving,
-            layer_savings=tuple(savings),
+            layer_savings=savings,
+            min_saving_cycles=sum(least_savings) if least_savings else None,
+            layer_min_savings=least_savings,
+            may_save_more=hit.may_save_more,
             network=None if hit.of_several_networks else profile.number,
             evidence=evidence,
             needs=fix.needs,

@@ -1,0 +1,144 @@
+"""Compile options that suit a model, are off, and need no retraining. They claim no saving: `bench` can judge them."""
+
+import math
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
+
+from tidlperf import layer_types
+from tidlperf.analysis.findings.fixes import BATCH_MODE, HIGH_RESOLUTION, Fix, spelt
+from tidlperf.analysis.findings.network import division_over_cores
+from tidlperf.analysis.findings.rule import Context
+from tidlperf.model.config import MIXED_PRECISION
+from tidlperf.model.types import LATENCY_MODE, Release
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Experiment, Finding
+
+_DATA_CONVERT = "advanced_options:add_data_convert_ops"
+_SHAPE_FOLDING = "advanced_options:enable_shape_folding"
+_LARGE_INPUT_PIXELS = 384 * 384
+_MUCH_WORK_MACS = 2 * 10**9
+_MANY_RESHAPES = 8
+
+
+class _Idea(Struct, frozen=True):
+    fix: Fix  # its first option is the one that must be off
+    why: str
+    is_seen_off: bool = False  # the compiled network shows that, whatever is known of the options
+    since: Release | None = None
+
+
+class Kind(Struct, frozen=True):
+    code: str
+    when: str
+    idea_for: Callable[[Context], _Idea | None]
+
+
+def _large_input(profile: Profile) -> str | None:
+    """Its height and width. Of the last three sizes, the smallest is taken for the channels."""
+    for shape in profile.input_shapes:
+        sides = list(shape[-3:])
+        if len(sides) == 3:
+            sides.remove(min(sides))
+        if len(sides) == 2 and math.prod(sides) >= _LARGE_INPUT_PIXELS:
+            return "{}x{}".format(*sides)
+    return None
+
+
+def _count_of(profile: Profile, *types: str) -> int:
+    return sum(layer.type in types for layer in profile.operators.values())
+
+
+def _high_resolution(context: Context) -> _Idea | None:
+    is_refused = context.model.mode == LATENCY_MODE or context.profile.conditions.multi_core
+    if is_refused or not (size := _large_input(context.profile)):
+        return None
+    fix = Fix("recompile", "Optimize for high resolution", options={HIGH_RESOLUTION: 1})
+    return _Idea(fix, f"The input is {size}, and TI made this option for large inputs.")
+
+
+def _conversion_on_the_c7x(context: Context) -> _Idea | None:
+    profile = context.profile
+    has_types = profile.conditions.layer_source == "artifacts" and all(layer.type for layer in profile.layers)
+    if not has_types or _count_of(profile, layer_types.DATA_CONVERT) or profile.conditions.test_application:
+        return None
+    if not (size := _large_input(profile)):
+        return None
+    fix = Fix("recompile", "Convert inputs and outputs on the C7x", options={_DATA_CONVERT: 3})
+    return _Idea(fix, f"No layer converts the {size} input, so Arm does that in every call.", is_seen_off=True)
+
+
+def _mixed_precision(context: Context) -> _Idea | None:
+    if "16-bit-layers" not in context.fired or context.model.number("tensor_bits") != 16:
+        return None
+    fix = Fix("recompile", "Mix 8 and 16 bits", options={MIXED_PRECISION: 1.2, "tensor_bits": 8})
+    return _Idea(fix, "If 8 bits cost too much accuracy, this keeps some layers in 16, for up to 1.2 times the time.")
+
+
+def _several_cores(context: Context) -> _Idea | None:
+    profile = context.profile
+    if context.beside or (profile.macs or 0) < _MUCH_WORK_MACS or not (fix := division_over_cores(context)):
+        return None
+    return _Idea(fix, "The SoC has several C7x cores, and this build uses one.", is_seen_off=True)
+
+
+def _stitched_batch(context: Context) -> _Idea | None:
+    profile, model = context.profile, context.model
+    is_stitched_anyway = model.release is not None and model.release < (10, 0)
+    if (profile.batch or 1) < 2 or model.mode or is_stitched_anyway or _large_input(profile):
+        return None
+    fix = Fix("recompile", "Stitch the batch", options={BATCH_MODE: 1})
+    return _Idea(fix, f"Each of the {profile.batch} small items in a batch pays for every layer's set-up.")
+
+
+def _shape_folding(context: Context) -> _Idea | None:
+    count = _count_of(context.profile, *layer_types.REARRANGING - {layer_types.DATA_CONVERT})
+    if count < _MANY_RESHAPES or (context.model.release or (0,)) < (11, 2):
+        return None
+    fix = Fix("recompile", "Fold reshapes", options={_SHAPE_FOLDING: 1})
+    return _Idea(fix, f"{count} layers only reshape or transpose, and this may remove some (inferred).", since=(11, 2))
+
+
+KINDS = (
+    Kind("high-resolution", "An input has 384x384 pixels or more, and one core runs it", _high_resolution),
+    Kind("conversion-on-c7x", "An input is that large, and there is no DataConvert layer", _conversion_on_the_c7x),
+    Kind("mixed-precision", "All of it is in 16 bits", _mixed_precision),
+    Kind("several-cores", "It has 2 GMACs or more, and is alone on one of several cores", _several_cores),
+    Kind("stitched-batch", "It has a batch of small inputs, and is of release 10.0 or later", _stitched_batch),
+    Kind("shape-folding", "Eight or more layers rearrange data, and it is of release 11.2 or later", _shape_folding),
+)
+
+
+def experiments_for(context: Context, findings: Sequence[Finding]) -> Iterator[Experiment]:
+    """What one of the `findings` already advises is no experiment."""
+    profile = context.profile
+    if profile.conditions.layer_source == "onnx" or profile.diagnosis or profile.conditions.partial:
+        return
+    advised = {name for finding in findings if finding.network == profile.number for name in finding.options}
+    for kind in KINDS:
+        if not (idea := kind.idea_for(context)):
+            continue
+        option, wanted = next(iter(idea.fix.options.items()))
+        stated = profile.options.values.get(option)
+        is_on = stated == wanted or (option == MIXED_PRECISION and isinstance(stated, int | float) and stated > 1)
+        ready = spelt(idea.fix, context.model, idea.since)
+        if is_on or not ready.paste or next(iter(ready.options)) in advised:
+            continue
+        yield Experiment(
+            code=kind.code,
+            title=idea.fix.change or "",
+            why=idea.why,
+            options=ready.options,
+            paste=ready.paste,
+            since=ready.since,
+            may_be_on=stated is None and not (profile.options.listed or idea.is_seen_off),
+            network=profile.number,
+            command=_bench_command(profile.name),
+        )
+
+
+def _bench_command(name: str) -> str:
+    """Reports get passed on, so it names the model's folder and not its path."""
+    folder = f"./{name}" if name.startswith("-") else name
+    return shlex.join(["tidlperf", "bench", folder, f"{folder}-new", "--ssh", "root@board"])
