@@ -73,8 +73,8 @@ Arm that nothing timed, that is a guess that Arm is ten times slower than the C7
   network shares, such as 16 bits, does not hide a layer that is slow beside its like.
 - **With no trace**, the rules run on the compiler's estimates, and say so. Without those, the rules that need only the
   model's structure fire whenever their layers are there, with no saving.
-- Option and pass names move between releases. A pass belongs to TI's `tidl_onnx_model_optimizer`, which also runs its
-  default passes, and ignores a name that it lacks.
+- Option and pass names move between releases. A pass belongs to TI's `tidl_onnx_model_optimizer`, which ignores
+  a name that it lacks. Where the artifacts show that a pass would fail, the advice is to make the edit by hand.
 - Sources go by their names in release 11.2. Before it, the options are in `examples/osrt_python/README.md`, the
   operators in `supported_ops_rts_versions.md`, and the other documents' names begin with `tidl_fsg_`.
 """

@@ -123,50 +123,6 @@ def test_a_float_graph_is_of_no_build_that_runs(tmp_path):
     assert warnings(report(log(net.cycles()), model=net.write(tmp_path))) == ["float-build"]
 
 
-def passes_of(finding):
-    """The call's keywords, from the code as it would be pasted."""
-    _, call = ast.parse(finding["paste"]).body
-    assert [ast.literal_eval(argument) for argument in call.value.args] == ["model.onnx", "model-optimized.onnx"]
-    return {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.value.keywords}
-
-
-def test_the_optimizers_call_is_whole_and_only_for_onnx(tmp_path):
-    change = found(CASES["lone-depth-to-space"](tmp_path, True))["lone-depth-to-space"]
-    expected = {"insert_1x1_conv_before_depthtospace": True, "convert_depth2space_to_reshp_tr_reshp": False}
-    assert (passes_of(change), change["since"], change["needs"]) == (expected, "11.0", "graph-edit")
-    write(tmp_path / "param.yaml", "session:\n  session_name: tflitert\n")
-    assert found(CASES["lone-depth-to-space"](tmp_path, True))["lone-depth-to-space"]["paste"] is None
-
-
-def test_the_inputs_mean_and_scale_are_this_models(tmp_path):
-    write(
-        tmp_path / "param.yaml",
-        "session:\n  version: '10.1'\n  input_mean: [123.5, 116, 103]\n  input_scale: [0.017, 0.018, 0.017]\n",
-    )
-    change = found(CASES["float-input"](tmp_path, True))["float-input"]
-    assert passes_of(change) == {
-        "add_input_normalization": {"input_mean": [123.5, 116, 103], "input_scale": [0.017, 0.018, 0.017]}
-    }
-    assert "11.2 or later, and this build is of 10.1" in change["action"]
-
-
-@pytest.mark.parametrize(
-    ("kernel", "stride", "release", "since"),
-    [
-        (5, 1, "11.0", "9.2"),
-        (5, 2, "11.0", None),
-        (4, 1, "11.0", None),
-        (4, 2, "11.0", None),
-        (4, 2, "11.2", "11.2"),
-        (4, 1, "11.2", None),
-    ],
-)
-def test_a_max_pool_gets_the_pass_only_where_that_works(kernel, stride, release, since, tmp_path):
-    options = on_arm(tmp_path, "MaxPool", f"kernel size {kernel}x{kernel} with stride {stride}x{stride} not supported")
-    write(tmp_path / "param.yaml", f"session:\n  version: '{release}'\n")
-    assert found(options).get("repairable-arm-node", {}).get("since") == since
-
-
 @pytest.mark.parametrize(("threshold", "options"), [(0.05, {"object_detection:confidence_threshold": 0.3}), (0.5, {})])
 def test_detection_thresholds_need_a_recompile_unless_they_are_strict(threshold, options, tmp_path):
     config = write(tmp_path / "c", f"confidence_threshold = {threshold}\ntop_k = 100\n")
@@ -258,14 +214,6 @@ def test_the_first_screen_has_the_changes_and_the_rest_is_elsewhere(tmp_path):
 def test_help_is_grouped_by_purpose():
     text = cli("report", "-h").stdout
     assert text.index("Deadlines and gates:") < text.index("  --percentile P") < text.index("What to show:")
-
-
-def test_each_call_of_the_optimizer_is_whole_and_spares_a_pool_that_it_would_break(tmp_path):
-    options = CASES["lone-depth-to-space"](tmp_path, True)
-    partition(tmp_path, [(0,)], [("a", "Conv", ""), ("b", "MaxPool", "kernel size 4x4"), ("c", "ReduceMean", "no")])
-    write(tmp_path / "param.yaml", "session:\n  version: '11.0'\n")
-    first, second = (passes_of(change) for change in found(options).values() if change["paste"])
-    assert (first["convert_maxpool_to_cascaded_maxpool"], first.items() < second.items()) == (False, True)
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -16,7 +16,9 @@ from tidlperf.analysis.sections.dividing import with_outline
 from tidlperf.analysis.sections.outline import outline_of
 from tidlperf.analysis.timing import unmeasured_subgraphs
 from tidlperf.analysis.turn import is_one_turn
-from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Partition, Suggestion
+from tidlperf.files import Input
+from tidlperf.model.config import PREQUANTIZED
+from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Partition, Setting, Suggestion
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
@@ -135,6 +137,17 @@ def _advised_again(result: Result) -> Result:
     return with_advice(result, [_model_of(profile, result) for profile in result.profiles], in_ticket=False)
 
 
+def _onnx_file_of(profile: Profile, result: Result) -> tuple[Input, ...]:
+    """A result lists its files in the order of its networks."""
+    files = [file for file in result.inputs if file.kind == "onnx"]
+    if result.only or (len(files) == 1 and profile.onnx):
+        return tuple(files)
+    owners = [other.number for other in result.profiles if other.onnx]
+    if profile.number in owners and len(owners) == len(files):
+        return (files[owners.index(profile.number)],)
+    return ()
+
+
 def _model_of(profile: Profile, result: Result) -> Model:
     """What the result still shows of one network's artifacts."""
     by_key = {layer.key: layer for layer in profile.layers}
@@ -147,8 +160,14 @@ def _model_of(profile: Profile, result: Result) -> Model:
     )
     partitioned = result.only and any(file.kind == "allowed" for file in result.inputs)
     partition = Partition(offloaded=((),) * len(result.subgraphs)) if partitioned else Partition()
+    settings = profile.settings or (result.settings if result.only else ())
+    if any(
+        finding.network == profile.number and finding.evidence.get("model_form") == "QDQ" for finding in result.findings
+    ):
+        settings = (*settings, Setting("compile", PREQUANTIZED, "1", ""))
     return Model(
-        settings=profile.settings or (result.settings if result.only else ()),
+        settings=settings,
+        inputs=_onnx_file_of(profile, result),
         suggestions=tuple(suggested),
         partition=partition,
         layer_source=profile.conditions.layer_source,

@@ -35,6 +35,16 @@ def net_version(path: Path) -> int | None:
     return int(version) if is_a_version(version) else None
 
 
+def known_release(version: int | None) -> str | None:
+    """None where it is only inferred, since a later release may share the version."""
+    name = _RELEASES.get(version or 0)
+    return None if name is None or "inferred" in name else name
+
+
+def version_named(name: str | None) -> int | None:
+    return next((version for version, known in _RELEASES.items() if known == name), None)
+
+
 def release_name(version: int) -> str:
     """It reads well after the word "release". One that is not known is given by its date."""
     digits = f"{version:08x}"

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from tidlperf.board.releases import known_release
 from tidlperf.files import Input
 from tidlperf.socs import MOST_CORES
 
@@ -180,7 +181,8 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def release(self) -> Release | None:
         """Of the tools that compiled it: its first two numbers."""
         stated = self.setting("version")
-        numbers = re.match(r"([0-9]{1,2})[._]([0-9]{1,2})", stated.value) if stated else None
+        name = stated.value if stated else known_release(self.net_version)
+        numbers = re.match(r"([0-9]{1,2})[._]([0-9]{1,2})", name or "")
         return tuple(map(int, numbers.groups())) if numbers else None
 
     @property

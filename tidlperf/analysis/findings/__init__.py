@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.findings import arm_side, around, layer_advice, memory, network, thread_use, unusually_slow
 from tidlperf.analysis.findings.experiments import experiments_for
-from tidlperf.analysis.findings.fixes import OPTIMIZER_IMPORT, optimizer_call
+from tidlperf.analysis.findings.optimizer_calls import is_optimizer_call, is_qdq, optimizer_call
 from tidlperf.analysis.findings.rule import Context, Found, Rule
-from tidlperf.model.types import Model
+from tidlperf.board.releases import version_named
+from tidlperf.model.types import Model, Release
 from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Finding, Needs, Result
+from tidlperf.profile.result import Finding, Needs, OptionValue, Result
 from tidlperf.profile.types import LayerKey
 
 # A rule leaves alone the layers that an earlier one explains, so the specific come before the general.
@@ -45,7 +46,7 @@ def with_advice(result: Result, models: Sequence[Model], *, in_ticket: bool) -> 
             profile = replace(profile, threads=None)
         context = Context(
             profile,
-            model,
+            _with_version(model, profile),
             beside=_beside(result, profile),
             application=result.application if profile.diagnosis in (None, "no-table") else None,
             networks_in_log=len(shapes) if kinds["trace"] == 1 and profile.number == 0 else 1,
@@ -67,13 +68,24 @@ def _rules_for(profile: Profile) -> Iterable[Rule]:
     return arm_side.RULES if profile.conditions.layer_source == "deployed-onnx" else RULES
 
 
+def _with_version(model: Model, profile: Profile) -> Model:
+    """A bench's recording and a saved report name the release without the network's file."""
+    return replace(model, net_version=model.net_version or version_named(profile.environment.tools_release))
+
+
 def _with_whole_calls(findings: Iterable[Finding], contexts: Sequence[Context]) -> Iterator[Finding]:
     """Each call of the optimizer starts from the original file, so it repeats the passes of the rows above."""
-    passes = [arm_side.harmful_passes(context) for context in contexts]
+    passes: list[dict[str, OptionValue]] = [{} for _ in contexts]
+    since: list[Release] = [() for _ in contexts]
+    in_qdq = [is_qdq(context.model) for context in contexts]
     for finding in findings:
-        if finding.network is not None and (finding.paste or "").startswith(OPTIMIZER_IMPORT):
-            passes[finding.network] |= finding.options
-            finding = replace(finding, paste=optimizer_call(passes[finding.network], contexts[finding.network].model))
+        number = finding.network
+        if number is not None and finding.since and is_optimizer_call(finding.paste):
+            passes[number] |= finding.options
+            since[number] = max(since[number], tuple(map(int, finding.since.split("."))))
+            finding = replace(finding, paste=optimizer_call(passes[number], contexts[number].model, since[number]))
+        if number is not None and in_qdq[number]:  # a saved report lacks the nodes that show it
+            finding = replace(finding, evidence=finding.evidence | {"model_form": "QDQ"})
         yield finding
 
 

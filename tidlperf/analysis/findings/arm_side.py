@@ -8,7 +8,14 @@ from msgspec import Struct
 
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.fixes import Fix, optimizer
+from tidlperf.analysis.findings.fixes import Fix, first_release, optimizer
+from tidlperf.analysis.findings.optimizer_calls import (
+    EVEN_TO_ODD,
+    MEAN_BY_AXIS,
+    MEAN_TO_MATMUL,
+    NEWER_OPTIMIZER,
+    skips_as_qdq,
+)
 from tidlperf.analysis.findings.rule import Context, Hit, Rules
 from tidlperf.messages import Evidence
 from tidlperf.model.types import Release
@@ -22,7 +29,6 @@ _ARM_SLOWDOWN = 10
 _MANY_NODES = 0.1  # of all; fewer at either end of a model usually cost little
 _DENY_LISTS = ("deny_list", "deny_list:layer_type", "deny_list:layer_name")
 _REWRITE = "Rewrite Arm nodes with TI's optimizer"
-_NEWER_OPTIMIZER = (11, 2)
 _CASCADE = "convert_maxpool_to_cascaded_maxpool"
 _NONE_OFFLOADED = Fix(
     "setting",
@@ -198,32 +204,43 @@ def _detection(context: Context) -> Hit | None:
 
 
 class _Repair(Struct, frozen=True):
-    passes: tuple[str, ...]
-    limit: str = ""  # which the node's reason does not settle
+    name: str  # of the pass
+    condition: str = ""  # which the node's reason does not settle
     since: Release | None = None
 
 
-def _repair(node: ArmNode, release: Release | None) -> _Repair | None:
-    reason = (node.reason or "").lower()
+def _repair(node: ArmNode, context: Context, *, spares_every_pool: bool) -> _Repair | None:
+    reason, release = (node.reason or "").lower(), context.model.release
     kernel, strides = _kernel_and_strides(node)
-    if node.op == "MaxPool" and len(kernel) == 1 and max(kernel) > 3:
-        cascade, odd = (_CASCADE,), max(kernel) % 2
-        if odd and strides <= {1}:
-            return _Repair(cascade, "" if strides else "Before 11.2, a MaxPool must have stride 1.")
-        # An older optimizer fails on these, or breaks the model and says nothing.
-        newer = release is None or release >= _NEWER_OPTIMIZER
-        return _Repair(cascade, since=_NEWER_OPTIMIZER) if newer and strides == {2} else None
+    if node.op == "MaxPool":
+        return _pool_repair(kernel, strides, release, spares_every_pool=spares_every_pool)
     if node.op == "ReduceMean":
-        # Each release passes over the name that it lacks.
-        old, new = ("convert_reducemean_to_matmul",), ("expand_multiaxes_reducemean_to_single_axis_reducemeans",)
-        if release and release >= _NEWER_OPTIMIZER:
-            return _Repair(new, since=_NEWER_OPTIMIZER)
-        return _Repair(old if release and release <= (11, 0) else old + new, "The mean must be over height and width.")
+        if release and release >= NEWER_OPTIMIZER:
+            return _Repair(MEAN_BY_AXIS, "The mean must be over several axes.", NEWER_OPTIMIZER)
+        return _Repair(MEAN_TO_MATMUL, "Each mean must be over height and width, in an opset below 18.")
     even = "even" in reason or ("kernel" in reason and any(side % 2 == 0 for side in kernel))
-    if node.op == "Conv" and even and max(kernel, default=0) <= 6:
-        return _Repair(("convert_conv_even_filter_to_odd",))
-    by_sizes = node.op == "Resize" and re.search(r"\bsizes?\b", reason)
-    return _Repair(("convert_resize_params_size_to_scale",)) if by_sizes else None
+    if node.op == "Conv" and even and len(kernel) <= 1 and max(kernel, default=0) <= 6:
+        size = "" if kernel else "The kernel must be square, up to 6x6. "
+        return _Repair(EVEN_TO_ODD, f"{size}Every Conv must state its pads and kernel_shape.")
+    if node.op == "Resize" and re.search(r"\bsizes?\b", reason):
+        return _Repair("convert_resize_params_size_to_scale", "The sizes of the Resize must be an initializer.")
+    return None
+
+
+def _pool_repair(
+    kernel: set[int], strides: set[int], release: Release | None, *, spares_every_pool: bool
+) -> _Repair | None:
+    if len(kernel) != 1 or max(kernel) <= 3:
+        return None
+    padded = "Each MaxPool over 3x3 must be padded by half its kernel"
+    is_newer = release is not None and release >= NEWER_OPTIMIZER
+    if spares_every_pool and not is_newer:
+        return _Repair(_CASCADE, f"{padded}." if strides else f"{padded}, and have stride 1.")
+    if release and not is_newer:
+        return None
+    if _older_pass_takes(kernel, strides):
+        return _Repair(_CASCADE, f"{padded}.", None if is_newer else NEWER_OPTIMIZER)
+    return _Repair(_CASCADE, "The MaxPool must be padded.", NEWER_OPTIMIZER) if strides == {2} else None
 
 
 def _kernel_and_strides(node: ArmNode) -> tuple[set[int], set[int]]:
@@ -231,14 +248,28 @@ def _kernel_and_strides(node: ArmNode) -> tuple[set[int], set[int]]:
     return _sides(kernel), _sides(strides)
 
 
-def harmful_passes(context: Context) -> dict[str, OptionValue]:
-    """Those that the optimizer runs unasked, and that an older one gets wrong for this model."""
+def _older_pass_takes(kernel: set[int], strides: set[int]) -> bool:
+    """On any other MaxPool over 3x3 it fails, or breaks the model and says nothing."""
+    return len(kernel) == 1 and max(kernel) % 2 == 1 and strides <= {1}
+
+
+def _spares_every_pool(context: Context) -> bool:
+    """The pass rewrites every large MaxPool of the model, and not only those that it is meant for."""
     pools = [_kernel_and_strides(node) for node in context.profile.arm_nodes if node.op == "MaxPool"]
     pools += [
-        (set(layer.kernel), set()) for layer in context.structure if layer.type == layer_types.POOLING and layer.kernel
+        (set(layer.kernel), set(layer.stride or ()))
+        for layer in context.structure
+        if layer.type == layer_types.POOLING and layer.kernel and layer.pooling != "Average"
     ]
-    at_risk = any(side > 3 and (side % 2 == 0 or strides - {1}) for kernel, strides in pools for side in kernel)
-    return {_CASCADE: False} if at_risk and (context.model.release or (0,)) < _NEWER_OPTIMIZER else {}
+    return all(_older_pass_takes(kernel, strides) for kernel, strides in pools if max(kernel, default=0) > 3)
+
+
+def _repairs(context: Context) -> dict[ArmNode, _Repair]:
+    spares_every_pool = _spares_every_pool(context)
+    repairs = (
+        (node, _repair(node, context, spares_every_pool=spares_every_pool)) for node in context.profile.arm_nodes
+    )
+    return {node: repair for node, repair in repairs if repair}
 
 
 def _sides(text: str) -> set[int]:
@@ -249,28 +280,31 @@ def _sides(text: str) -> set[int]:
 @RULES.add(
     "repairable-arm-node",
     "TI's optimizer can move nodes off Arm",
-    when="An Arm node is a ReduceMean, a convolution with an even kernel up to 6x6, a Resize by sizes, or a "
-    "MaxPool over 3x3 with an odd kernel and stride 1. From 11.2, so is such a MaxPool with any kernel and stride 2",
+    when="An Arm node is a ReduceMean, a convolution with a square, even kernel up to 6x6, a Resize by sizes, or a "
+    "MaxPool over 3x3 with an odd kernel and stride 1. From 11.2, so is such a MaxPool with any kernel and stride 2. "
+    "A QDQ model is left out where the optimizer would skip it",
     message="An optimizer pass can rewrite {count:#node} on Arm ({ops:list}).",
     fix=optimizer(_REWRITE, "Run the passes that fit those nodes."),
     source=sources.PASSES,
     pool="arm",
 )
 def _repairable(context: Context) -> Hit | None:
-    repairs = {node: repair for node in context.profile.arm_nodes if (repair := _repair(node, context.model.release))}
-    harmful = harmful_passes(context) if context.model.release else {}
-    repairs = {node: repair for node, repair in repairs.items() if harmful.keys().isdisjoint(repair.passes)}
+    repairs = _repairs(context)
     nodes = list(repairs)
     if not nodes or (not any(node.breaks for node in nodes) and _cheap(context, nodes)):
         return None
     ops = tuple(dict.fromkeys(filter(None, (node.op for node in nodes))))
-    passes = dict.fromkeys((name for repair in repairs.values() for name in repair.passes), True)
-    limits = " ".join(dict.fromkeys(repair.limit for repair in repairs.values() if repair.limit))
+    passes = dict.fromkeys((repair.name for repair in repairs.values()), True)
+    conditions = " ".join(dict.fromkeys(repair.condition for repair in repairs.values()))
+    fix = optimizer(_REWRITE, "", conditions, **passes)
+    since = first_release(fix, max(filter(None, (repair.since for repair in repairs.values())), default=None))
+    if skips_as_qdq(context.model, since):
+        return None
     return Hit(
         saving=_cycles(context, nodes),
         evidence={"count": len(nodes), "ops": ops, "passes": tuple(passes)},
-        fix=optimizer(_REWRITE, limits, **passes),
-        since=max(filter(None, (repair.since for repair in repairs.values())), default=None),
+        fix=fix,
+        since=since,
         # It is the ready part of the finding on all Arm nodes, and so comes before that.
         stake=_stake(
             context, context.profile.nodes_on_arm or len(nodes), sum(node.breaks for node in context.profile.arm_nodes)

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import PurePath
 from typing import Literal
 
 from msgspec import Struct, field
 
-from tidlperf.model.config import OUTPUTS_IN_16_BITS, WEIGHTS_IN_16_BITS
+from tidlperf.analysis.findings.optimizer_calls import FIRST_OPTIMIZER, optimizer_call, optimizers_for, skips_as_qdq
+from tidlperf.model.config import OUTPUTS_IN_16_BITS, PREQUANTIZED, WEIGHTS_IN_16_BITS
 from tidlperf.model.types import Model, Release
 from tidlperf.profile.result import Needs, OptionValue
 
@@ -26,7 +26,6 @@ _IN_IMPORT_CONFIG = {
     BATCH_MODE: ("batchMode",),
 }
 _REFUSED_TOGETHER = ((INFERENCE_MODE, HIGH_RESOLUTION), (INFERENCE_MODE, BATCH_MODE))
-OPTIMIZER_IMPORT = "from tidl_onnx_model_optimizer import optimize"
 _WIDTH = 80
 
 
@@ -38,14 +37,15 @@ class Fix(Struct, frozen=True):
     action: str = ""
     options: dict[str, OptionValue] = field(default_factory=dict)
     goes_in: Literal["options", "optimizer", "device config"] = "options"
+    condition: str = ""  # what the optimizer's passes need of the model, which the artifacts do not show
 
 
 def unknown(action: str = "") -> Fix:
     return Fix(None, None, action)
 
 
-def optimizer(change: str, action: str = "", **passes: OptionValue) -> Fix:
-    return Fix("graph-edit", change, action, passes, "optimizer")
+def optimizer(change: str, action: str = "", condition: str = "", **passes: OptionValue) -> Fix:
+    return Fix("graph-edit", change, action, passes, "optimizer", condition)
 
 
 # The first release of TI's tools that has each, where that is after 8.6.
@@ -53,9 +53,9 @@ _SINCE: dict[str, Release] = {
     "core_number": (9, 1),
     INFERENCE_MODE: (9, 0),
     BATCH_MODE: (10, 0),
-    "convert_resize_params_size_to_scale": (9, 1),
+    "convert_resize_params_size_to_scale": (9, 2),
     "convert_large_global_avg_pooling_to_matmul": (9, 2),
-    "push_large_channel_dim_to_height_for_width_wise_softmax": (9, 2),
+    "push_large_channel_dim_to_height_for_width_wise_softmax": (10, 1),  # earlier ones fail on four dimensions
     "convert_maxpool_to_cascaded_maxpool": (9, 2),
     "convert_reducemean_to_matmul": (9, 2),
     "insert_1x1_conv_before_depthtospace": (11, 0),
@@ -77,15 +77,12 @@ class Spelt(Struct, frozen=True):
 def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
     if not fix.options:
         return Spelt({}, None, None, "")
-    if fix.goes_in == "optimizer" and (session := model.setting("session_name")) and session.value == "tflitert":
-        return Spelt({}, None, None, "TI's optimizer makes this edit only in ONNX files, so make it in your own model.")
-    since = max(at_least or _OLDEST, *(_SINCE.get(name, _OLDEST) for name in fix.options))
+    since = first_release(fix, at_least)
     release = "{}.{}".format(*since)
     is_older = model.release and since > _OLDEST and model.release < since
     older = ", and this build is of {}.{}".format(*model.release) if model.release and is_older else ""
     if fix.goes_in == "optimizer":
-        note = f"Run this, with the optimizer of {release} or later{older}, and recompile:"
-        return Spelt(fix.options, optimizer_call(fix.options, model), release, note)
+        return _for_optimizer(fix, model, since, f"{release} or later{older}")
     needed = "" if model.release and model.release < since == _OLDEST else f" ({release} or later{older})"
     if fix.goes_in == "device config":
         return Spelt(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{needed}:")
@@ -98,6 +95,25 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
     whose = "run-time" if fix.needs == "setting" else "compile"
     items = [f"{json.dumps(name)}: {_literal(value)}" for name, value in fix.options.items()]
     return Spelt(fix.options, _bracketed("{", items, "}"), release, f"In the {whose} options{needed}:")
+
+
+def first_release(fix: Fix, at_least: Release | None = None) -> Release:
+    oldest = FIRST_OPTIMIZER if fix.goes_in == "optimizer" else _OLDEST
+    return max(at_least or oldest, *(_SINCE.get(name, oldest) for name in fix.options))
+
+
+def _for_optimizer(fix: Fix, model: Model, since: Release, needed: str) -> Spelt:
+    if (session := model.setting("session_name")) and session.value == "tflitert":
+        return Spelt({}, None, None, "TI's optimizer makes this edit only in ONNX files, so make it in your own model.")
+    if skips_as_qdq(model, since):
+        note = "TI's optimizer skips a QDQ model in 10.1 and 11.0, so make this edit before you quantize."
+        return Spelt({}, None, None, note)
+    sentences = [fix.condition] if fix.condition else []
+    if optimizers_for(model, since).may_skip_qdq and model.number(PREQUANTIZED) is None:
+        sentences.append("The model must not be QDQ.")
+    sentences.append(f"Run this in the ONNX file's folder ({needed}).")
+    sentences.append("Then compile the new file, and load that one on the board:")
+    return Spelt(fix.options, optimizer_call(fix.options, model, since), "{}.{}".format(*since), " ".join(sentences))
 
 
 def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:
@@ -118,14 +134,6 @@ def name_for(option: str, model: Model) -> str:
 
 def _uses_importer(model: Model) -> bool:
     return any(setting.kind == "import" for setting in model.settings)
-
-
-def optimizer_call(passes: Mapping[str, OptionValue], model: Model) -> str:
-    """The output is always named: 11.0 would write it to the root folder."""
-    file = PurePath(next((file.name for file in model.inputs if file.kind == "onnx"), "model.onnx"))
-    files = f"{_literal(file.name)}, {_literal(f'{file.stem}-optimized.onnx')}"
-    call = _bracketed("optimize(", [files, *(f"{name}={_literal(value)}" for name, value in passes.items())], ")")
-    return f"{OPTIMIZER_IMPORT}\n{call}"
 
 
 def _bracketed(opening: str, items: list[str], closing: str) -> str:

@@ -18,6 +18,19 @@ from tidlperf.profile.types import Layer
 RULES = Rules()
 USE_RELU = Fix("retrain", "Use ReLU for the other activations", "ReLU fuses. TI's convert_to_lite_fx makes the swap.")
 _FEED_BYTES = "Feed 8-bit input"
+_FOLD_BY_HAND = Fix("graph-edit", _FEED_BYTES, "Start the model with a Cast from uint8, then the mean and the scale.")
+_POOL_BY_HAND = Fix(
+    "graph-edit",
+    "Pool with a matrix product",
+    "Reshape the plane to one row, and multiply it by a constant column. TI's optimizer does that only for a "
+    "GlobalAveragePool, and this is an AveragePool.",
+)
+_SOFTMAX_BY_HAND = Fix(
+    "graph-edit",
+    "Reshape around the Softmax",
+    "If it runs over the width, move a factor of the channels into the height before it, and back after it. "
+    "TI's optimizer fails on this model's shape.",
+)
 _THRESHOLD, _TOP_K = 0.3, 200  # those of TI's published measurement
 _KEEP_FEWER = Fix(
     "recompile",
@@ -33,11 +46,13 @@ def _row(
     fix: Fix,
     source: str,
     basis: Literal["documented", "inferred"] = "documented",
+    instead: Callable[[Context], Fix | None] = lambda _: None,
 ) -> None:
+    """`instead` gives another fix for a model on which `fix` would fail."""
+
     def check(context: Context) -> Hit | None:
-        return context.hit(
-            [layer for layer in context.unexplained(context.structure) if test(layer, context)], above_floor
-        )
+        layers = [layer for layer in context.unexplained(context.structure) if test(layer, context)]
+        return context.hit(layers, above_floor, fix=instead(context))
 
     message = what + ", in {layers}{cost}."
     RULES.add(code, what, when=what, message=message, fix=fix, source=source, basis=basis, explains=True)(check)
@@ -76,6 +91,28 @@ def _deep_softmax(layer: Layer, _: Context) -> bool:
     return layer.type == layer_types.SOFTMAX and len(shape) > 2 and shape[-3] > 1024 and shape[-1] > 1
 
 
+def _pool_by_hand(context: Context) -> Fix | None:
+    """TIDL gives a GlobalAveragePool the kernel 0x0."""
+    kernels = {layer.kernel for layer in context.structure if _large_global_pool(layer, context)}
+    return None if kernels == {(0, 0)} else _POOL_BY_HAND
+
+
+def _softmax_by_hand(context: Context) -> Fix | None:
+    """One Softmax that the pass cannot reshape stops the whole call."""
+    softmaxes = (layer for layer in context.structure if layer.type == layer_types.SOFTMAX)
+    shapes = {layer.input_shape[-3:] for layer in softmaxes if layer.input_shape and len(layer.input_shape) > 2}
+    return None if all(_can_be_made_taller(*shape) for shape in shapes if shape[0] > 1024) else _SOFTMAX_BY_HAND
+
+
+def _can_be_made_taller(channels: int, height: int, width: int) -> bool:
+    """The pass needs a height that fills over half of its last 64 rows, in a plane of 32,768 values at most.
+
+    So it fails wherever channels times height is a power of two.
+    """
+    heights = range(height + 1, 32_768 // max(width, 1) + 1)
+    return any(channels * height % taller == 0 and taller % 64 > 32 for taller in heights)
+
+
 def _untabled_activation(layer: Layer, context: Context) -> bool:
     soc, release = context.profile.soc, context.model.release
     on_am62a = soc is not None and soc.candidates == ("AM62A",) and (release is None or release <= (11, 0))
@@ -108,12 +145,7 @@ _row(
     "lone-depth-to-space",
     "DepthToSpace with no 1x1 convolution before it",
     _lone_depth_to_space,
-    # In 11.0, a default pass would take the DepthToSpace away first.
-    optimizer(
-        "Put a convolution before DepthToSpace",
-        insert_1x1_conv_before_depthtospace=True,
-        convert_depth2space_to_reshp_tr_reshp=False,
-    ),
+    optimizer("Put a convolution before DepthToSpace", insert_1x1_conv_before_depthtospace=True),
     f"{sources.CHECKER}; {sources.PASSES}",
 )
 _row(
@@ -129,8 +161,13 @@ _row(
     "large-global-pooling",
     "Global average pooling over 1024 pixels or more",
     _large_global_pool,
-    optimizer("Pool with a matrix product", convert_large_global_avg_pooling_to_matmul=True),
+    optimizer(
+        "Pool with a matrix product",
+        condition="The node must be a GlobalAveragePool.",
+        convert_large_global_avg_pooling_to_matmul=True,
+    ),
     f"{sources.OPS}; {sources.PASSES}",
+    instead=_pool_by_hand,
 )
 _row(
     "deep-softmax",
@@ -138,10 +175,11 @@ _row(
     _deep_softmax,
     optimizer(
         "Reshape around the Softmax",
-        "It must run over the width.",
+        condition="It must run over the width.",
         push_large_channel_dim_to_height_for_width_wise_softmax=True,
     ),
     sources.PASSES,
+    instead=_softmax_by_hand,
 )
 _row(
     "am62a-activation",
@@ -213,11 +251,16 @@ def _float_input(context: Context) -> Hit | None:
         if any(source.type == layer_types.DATA and source.bits == 32 for source in context.sources_of(layer))
     ]
     mean, scale = context.model.numbers("input_mean"), context.model.numbers("input_scale")
+    known = profile.subgraphs[0].by_id.values()
+    inputs = [layer for layer in known if layer.type == layer_types.DATA and not layer.inputs]
+    if len(inputs) > 1:  # the pass fails on several
+        return context.hit(layers, all_of, 0.01, _FOLD_BY_HAND)
     if not (mean and scale):
         return context.hit(layers, all_of, 0.01)
     fix = optimizer(
         _FEED_BYTES,
-        "The application must then stop scaling its input.",
+        "The application must then stop scaling its input, whose name gains _net_in.",
+        "The model must have one input.",
         add_input_normalization={"input_mean": mean, "input_scale": scale},
     )
     return context.hit(layers, all_of, 0.01, fix)

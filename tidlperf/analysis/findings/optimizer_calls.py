@@ -1,0 +1,104 @@
+"""The code that calls TI's ONNX optimizer, whose import and arguments differ between releases."""
+
+import json
+from collections.abc import Mapping
+from pathlib import PurePath
+
+from msgspec import Struct
+
+from tidlperf.model.config import PREQUANTIZED
+from tidlperf.model.types import Model, Release
+from tidlperf.profile.result import OptionValue
+
+FIRST_OPTIMIZER: Release = (9, 2)
+NEWER_OPTIMIZER: Release = (11, 2)
+MEAN_TO_MATMUL = "convert_reducemean_to_matmul"
+MEAN_BY_AXIS = "expand_multiaxes_reducemean_to_single_axis_reducemeans"  # takes its place in the newer optimizer
+EVEN_TO_ODD = "convert_conv_even_filter_to_odd"
+_ADD_CONVOLUTION = "insert_1x1_conv_before_depthtospace"
+_HEADING = "# For the optimizer of "
+_PACKAGE = "tidl_onnx_model_optimizer"
+_SUBPACKAGE = f"osrt_model_tools.onnx_tools.{_PACKAGE}"
+_MODES = {"shape_inference_mode": "all", "simplify_mode": None}  # required; the newer one would simplify by default
+
+
+class Optimizers(Struct, frozen=True):
+    """The releases of the optimizer that a call must run on."""
+
+    oldest: Release
+    or_later: bool
+
+    def overlap(self, first: Release, last: Release) -> bool:
+        return self.oldest <= last and (self.or_later or self.oldest >= first)
+
+    @property
+    def may_skip_qdq(self) -> bool:
+        """10.1 and 11.0 do, and 11.1 is not known."""
+        return self.overlap((10, 1), (11, 1))
+
+
+def optimizers_for(model: Model, since: Release) -> Optimizers:
+    """The build's own, if that has the passes."""
+    if model.release and model.release >= since:
+        return Optimizers(model.release, or_later=False)
+    return Optimizers(since, or_later=True)
+
+
+def is_qdq(model: Model) -> bool:
+    nodes = (*model.partition.nodes, *model.partition.on_arm)
+    return bool(model.number(PREQUANTIZED)) or any(node.op == "QuantizeLinear" for node in nodes)
+
+
+def skips_as_qdq(model: Model, since: Release) -> bool:
+    return is_qdq(model) and optimizers_for(model, since).may_skip_qdq
+
+
+def is_optimizer_call(paste: str | None) -> bool:
+    return (paste or "").startswith(_HEADING)
+
+
+def optimizer_call(passes: Mapping[str, OptionValue], model: Model, since: Release) -> str:
+    """It runs these passes and no others."""
+    optimizers = optimizers_for(model, since)
+    if MEAN_TO_MATMUL in passes and (optimizers.or_later or optimizers.oldest > (11, 0)):
+        passes = {**passes, MEAN_BY_AXIS: True}  # each release ignores the name that it lacks
+    heading = _HEADING + "{}.{}".format(*optimizers.oldest) + (" or later" if optimizers.or_later else "")
+    # The name has no folder, since reports are posted. The output is named, or 11.0 would write it to the root folder.
+    file = PurePath(next((file.name for file in model.inputs if file.kind == "onnx"), "model.onnx"))
+    source, output = file.name, f"{file.stem}-optimized.onnx"
+    is_first = optimizers.oldest == FIRST_OPTIMIZER  # which has no custom_optimizers
+    lines = [heading, _import("ops, optimize" if is_first else "optimize", optimizers)]
+    for step in _in_steps(passes):
+        files, arguments = f"{_literal(source)}, {_literal(output)}", _dictionary({**step, **_MODES})
+        if is_first:
+            lines += [f"passes = dict.fromkeys(ops.opt_ops, False) | {arguments}", f"optimize({files}, **passes)"]
+        else:
+            lines += [f"passes = {arguments}", f"optimize({files}, custom_optimizers=passes)"]
+        source = output
+    return "\n".join(lines)
+
+
+def _in_steps(passes: Mapping[str, OptionValue]) -> list[Mapping[str, OptionValue]]:
+    """The pass for even kernels fails on the convolution that is added before a DepthToSpace, so that comes last."""
+    if EVEN_TO_ODD not in passes or _ADD_CONVOLUTION not in passes:
+        return [passes]
+    return [{name: value for name, value in passes.items() if name != _ADD_CONVOLUTION}, {_ADD_CONVOLUTION: True}]
+
+
+def _import(names: str, optimizers: Optimizers) -> str:
+    """10.0 to 11.0 have it inside another package. Where 11.1 has it is not known."""
+    alone, inside = (f"from {module} import {names}" for module in (_PACKAGE, _SUBPACKAGE))
+    if not optimizers.overlap((10, 0), (11, 1)):
+        return alone
+    if optimizers.oldest <= (11, 0) and not optimizers.or_later:
+        return inside
+    return f"try:\n    {inside}\nexcept ImportError:\n    {alone}\n"  # at a prompt, an empty line ends the block
+
+
+def _dictionary(items: Mapping[str, OptionValue | None]) -> str:
+    return "{\n" + "".join(f'    "{name}": {_literal(value)},\n' for name, value in items.items()) + "}"
+
+
+def _literal(value: OptionValue | None) -> str:
+    """JSON's escapes for a character beyond 16 bits are not Python's."""
+    return repr(value) if value is None or isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
