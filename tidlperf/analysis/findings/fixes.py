@@ -37,7 +37,10 @@ class Fix(Struct, frozen=True):
     action: str = ""
     options: dict[str, OptionValue] = field(default_factory=dict)
     goes_in: Literal["options", "optimizer", "device config"] = "options"
-    condition: str = ""  # what the optimizer's passes need of the model, which the artifacts do not show
+
+
+class _OptimizerFix(Fix, frozen=True, kw_only=True):
+    condition: str  # what its passes need of the model, which the artifacts do not show
 
 
 def unknown(action: str = "") -> Fix:
@@ -45,7 +48,7 @@ def unknown(action: str = "") -> Fix:
 
 
 def optimizer(change: str, action: str = "", condition: str = "", **passes: OptionValue) -> Fix:
-    return Fix("graph-edit", change, action, passes, "optimizer", condition)
+    return _OptimizerFix("graph-edit", change, action, passes, "optimizer", condition=condition)
 
 
 # The first release of TI's tools that has each, where that is after 8.6.
@@ -81,7 +84,7 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
     release = "{}.{}".format(*since)
     is_older = model.release and since > _OLDEST and model.release < since
     older = ", and this build is of {}.{}".format(*model.release) if model.release and is_older else ""
-    if fix.goes_in == "optimizer":
+    if isinstance(fix, _OptimizerFix):
         return _for_optimizer(fix, model, since, f"{release} or later{older}")
     needed = "" if model.release and model.release < since == _OLDEST else f" ({release} or later{older})"
     if fix.goes_in == "device config":
@@ -102,7 +105,7 @@ def first_release(fix: Fix, at_least: Release | None = None) -> Release:
     return max(at_least or oldest, *(_SINCE.get(name, oldest) for name in fix.options))
 
 
-def _for_optimizer(fix: Fix, model: Model, since: Release, needed: str) -> Spelt:
+def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, needed: str) -> Spelt:
     if (session := model.setting("session_name")) and session.value == "tflitert":
         return Spelt({}, None, None, "TI's optimizer makes this edit only in ONNX files, so make it in your own model.")
     if skips_as_qdq(model, since):
