@@ -44,7 +44,11 @@ def test_no_layer_counts_twice(tmp_path):
     net.output(net.add("Deconv2D", "up", [first], (8, 64, 64), kernel=4, bits=16))
     data = report(table({1: 2_000_000, 2: 4_000_000}), model=net.write(tmp_path), budget_ms=1.5)
     assert sum(finding["max_saving_cycles"] for finding in data["findings"]) == 4_000_000 + 0.75 * (4_000_000 - 5200)
-    assert [data["budget"][key] for key in ("needed_ms", "findings_ms", "findings_suffice")] == [4.5, pytest.approx(4), False]
+    assert [data["budget"][key] for key in ("needed_ms", "findings_ms", "findings_suffice")] == [
+        4.5,
+        pytest.approx(4),
+        False,
+    ]
 
 
 def test_a_saving_outside_the_judged_figure_or_on_slow_frames_does_not_count():
