@@ -25,6 +25,7 @@ from tidlperf.analysis.plan import with_budget
 from tidlperf.analysis.sections.dividing import divided, divided_as_sent
 from tidlperf.analysis.sharing import placed
 from tidlperf.analysis.timing import TimedNetwork, time_networks
+from tidlperf.analysis.traffic import network_traffic
 from tidlperf.analysis.turn import is_one_turn
 from tidlperf.analysis.yardsticks import contradiction, is_under_floor
 from tidlperf.board.releases import release_name
@@ -157,19 +158,22 @@ def _profile(
     rates = target.rates(network.origin, model, multi_core=conditions.multi_core)
     profile = with_layers(profile, network.subgraphs, place, model, rates)
     by_application = call_timed_in(loops, place.network)
+    ddr_mb = None
     if by_application:
         timed, _ = by_application
-        profile = replace(profile, load_ms=timed.load_ms, first_call_ms=timed.first_ms, ddr_mb=timed.ddr_mb)
+        profile = replace(profile, load_ms=timed.load_ms, first_call_ms=timed.first_ms)
+        ddr_mb = timed.ddr_mb
     if evaluation and contradiction_of(evaluation, profile):
         evaluation = None
     if evaluation:
         profile = replace(profile, accuracy=evaluation.accuracy)
     if not may_time(profile):
         evaluation = None
-    if evaluation and evaluation.ddr_mb and not (by_application and by_application[0].ddr_mb):
-        profile = replace(profile, ddr_mb=evaluation.ddr_mb)
+    if evaluation and not ddr_mb:
+        ddr_mb = evaluation.ddr_mb
     call = divide_call(profile, network.facts, arm, wall_ms, by_application, evaluation)
-    return replace(profile, batch=batch_of(profile, model), call=call)
+    profile = replace(profile, batch=batch_of(profile, model), call=call)
+    return replace(profile, **asdict(network_traffic(profile, model, network.measured, ddr_mb)))
 
 
 def _environment(network: TimedNetwork) -> Environment:

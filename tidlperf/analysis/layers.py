@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.kinds import kind_of, macs_of, totals_by_kind
+from tidlperf.analysis.traffic import counts_traffic, layer_load, layer_traffic
 from tidlperf.analysis.yardsticks import Rates, contradiction, find_twins, limits_of, tensor_bytes, usual_cycles
 from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer
 from tidlperf.profile.network import Profile
@@ -79,31 +80,32 @@ def _ranked(
         key: layer for key, layer in timed.items() if origin.measured or (origin.has_times and key not in implausible)
     }
     twins, usual = find_twins(sound, by_id), usual_cycles(sound)
+    counted = {index: counts_traffic(subgraph) for index, subgraph in subgraphs.items()}
     ranked: dict[int, list[Layer]] = {index: [] for index in subgraphs}
     for key, running in zip(order, accumulate(cost[key] for key in order), strict=True):
         layer, calls = timed[key], subgraphs[key.subgraph].passes
-        ranked[key.subgraph].append(
-            recast(
-                layer,
-                Layer,
-                **asdict(limits_of(layer, layer.cycles if origin.measured else None, by_id[key.subgraph], rates)),
-                key=key,
-                label=key.label(numbered=place.numbered),
-                network=place.network,
-                ms=profile.ms(layer.cycles) * calls,
-                table_ms=profile.ms(layer.cycles),
-                share=cost[key] / whole,
-                cumulative_share=running / whole,
-                calls_per_inference=calls,
-                kind=kind_of(layer),
-                breakdown=_break_down(layer.cycles, layer.counters),
-                twins=twins[key].others if key in twins else None,
-                twin_group=twins[key].group if key in twins else None,
-                twin_cycles=twins[key].median_cycles if key in twins else None,
-                peer_cycles=usual.get(key),
-                estimate_implausible=key in implausible if layer.estimate else None,
-            )
+        placed = recast(
+            layer,
+            Layer,
+            **asdict(limits_of(layer, layer.cycles if origin.measured else None, by_id[key.subgraph], rates)),
+            **asdict(layer_traffic(layer, by_id[key.subgraph], counted=counted[key.subgraph])),
+            key=key,
+            label=key.label(numbered=place.numbered),
+            network=place.network,
+            ms=profile.ms(layer.cycles) * calls,
+            table_ms=profile.ms(layer.cycles),
+            share=cost[key] / whole,
+            cumulative_share=running / whole,
+            calls_per_inference=calls,
+            kind=kind_of(layer),
+            breakdown=_break_down(layer.cycles, layer.counters),
+            twins=twins[key].others if key in twins else None,
+            twin_group=twins[key].group if key in twins else None,
+            twin_cycles=twins[key].median_cycles if key in twins else None,
+            peer_cycles=usual.get(key),
+            estimate_implausible=key in implausible if layer.estimate else None,
         )
+        ranked[key.subgraph].append(replace(placed, **asdict(layer_load(placed, profile, rates))))
     return tuple(
         placed_subgraph(subgraphs[index], index, place, layers, subgraphs[index].untimed)
         for index, layers in ranked.items()

@@ -13,7 +13,7 @@ from tidlperf.model.types import Model, Node, Partition, Setting
 from tidlperf.sorting.types import Group, NetworkFrames
 
 # These count one file's nodes or time, and say nothing of the whole.
-_OF_ONE_FILE = ("offloaded_nodes", "total_nodes", "perfsim_time_ms")
+_OF_ONE_FILE = ("offloaded_nodes", "total_nodes", "perfsim_time_ms", "perfsim_ddr_transfer_mb")
 
 
 def with_models_joined(inputs: Inputs, groups: Sequence[Group]) -> Inputs:

@@ -29,6 +29,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     """A layer beside what the hardware could do."""
 
     weight_bytes: int | None
+    weight_memory: str | None
     ddr_bytes: int | None
     ops_per_byte: float | None
     floor_cycles: int | None
@@ -82,6 +83,7 @@ def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelL
     bound = max(floors, key=floors.__getitem__, default=None)
     return Limits(
         weight_bytes=weight_bytes,
+        weight_memory=layer.estimate.weight_memory if layer.estimate and layer.type in layer_types.WEIGHTED else None,
         ddr_bytes=ddr_bytes,
         ops_per_byte=ops_per_byte,
         floor_cycles=max(1, round(floors[bound])) if bound else None,
@@ -104,14 +106,31 @@ def contradiction(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Contra
     """A tensor that the compiler's estimate takes to be far larger than the layer's own shapes say."""
     if not layer.estimate:
         return None
-    inputs = sum(tensor_bytes(layers.get(source)) or 0 for source in layer.inputs or ())
     for found in (
-        Contradiction("input", layer.estimate.input_bytes or 0, inputs or math.prod(layer.input_shape or (0,))),
+        Contradiction("input", layer.estimate.input_bytes or 0, _input_bytes(layer, layers)),
         Contradiction("output", layer.estimate.output_bytes or 0, tensor_bytes(layer) or 0),
     ):
         if found.actual_bytes and found.stated_bytes > _ESTIMATE_SLACK * found.actual_bytes + _ESTIMATE_SLACK_BYTES:
             return found
     return None
+
+
+def has_absurd_traffic(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> bool:
+    """The compiler's figure rests on a wrong tensor, or is many times all that the layer reads and writes."""
+    if not (layer.estimate and layer.estimate.ddr_mb):
+        return False
+    if contradiction(layer, layers):
+        return True
+    inputs, output = _input_bytes(layer, layers), tensor_bytes(layer)
+    if not (inputs and output):
+        return False
+    weights = max(_weight_bytes(layer) or 0, layer.estimate.weight_bytes or 0)
+    return layer.estimate.ddr_mb * 1e6 > _ESTIMATE_SLACK * (inputs + output + weights) + _ESTIMATE_SLACK_BYTES
+
+
+def _input_bytes(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> int:
+    inputs = sum(tensor_bytes(layers.get(source)) or 0 for source in layer.inputs or ())
+    return inputs or math.prod(layer.input_shape or (0,))
 
 
 class Twins(Struct, frozen=True):

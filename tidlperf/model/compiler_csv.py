@@ -31,7 +31,13 @@ def read_estimates(text: str) -> list[ModelLayer]:
                 position=_whole(cells, "executionid"),
                 memory=memory_named(cells.get("dstmem-out", "")) or memory_named(cells.get("srcmem-out", "")),
                 estimate=Estimate(
-                    cycles, input_bytes, output_bytes, weight_bytes, memory_named(cells.get("dstmem-wt", ""))
+                    cycles=cycles,
+                    input_bytes=input_bytes,
+                    output_bytes=output_bytes,
+                    weight_bytes=weight_bytes,
+                    weight_memory=memory_named(cells.get("dstmem-wt", "")),
+                    ddr_mb=_ddr_mb(cells),
+                    transfer_cycles=_whole(cells, "iocyles" if "iocyles" in cells else "iocycles"),  # TI's spelling
                 ),
             )
         )
@@ -77,6 +83,13 @@ def _whole(cells: Cells, name: str, scale: int = 1) -> int | None:
     except ValueError:
         return None
     return round(value) if 0 <= value < 1e13 else None
+
+
+def _ddr_mb(cells: Cells) -> float | None:
+    read, written = (_whole(cells, f"ddrbw-{way}(m)", 1000) for way in "rw")
+    if read is None or written is None:
+        return None
+    return (read + written) / 1000
 
 
 def _shape(cells: Cells, *names: str) -> Shape | None:

@@ -68,6 +68,7 @@ _COMPILE_KEYS = (
     "session_name",
     "version",
     "perfsim_time_ms",  # the compiler's total. `evaluation.py` reads the measured times beside it
+    "perfsim_ddr_transfer_mb",
 )
 # These hold the user's own names.
 _NAME_LIST_KEYS = (

@@ -42,12 +42,14 @@ class FormatError(ValueError):
     """An artifact that is not what its name says. The text is the cause, and quotes nothing from the file."""
 
 
-class Estimate(Struct, frozen=True):
+class Estimate(Struct, frozen=True, kw_only=True):
     cycles: int | None = None
     input_bytes: int | None = None
     output_bytes: int | None = None
     weight_bytes: int | None = None
     weight_memory: str | None = None  # where the weights are while the layer runs
+    ddr_mb: float | None = None  # read and written
+    transfer_cycles: int | None = None  # of its DMA, which runs beside its kernel
 
 
 class ModelLayer(Struct, frozen=True, kw_only=True):
@@ -176,6 +178,14 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         stated = self.setting("perfsim_time_ms")
         valid = stated is not None and re.fullmatch(r"[0-9]{1,7}(?:\.[0-9]*)?", stated.value)
         return (round(float(stated.value) * 10**6) or None) if stated and valid else None
+
+    @property
+    def compiler_ddr_mb(self) -> float | None:
+        """An inference's traffic, as `result.yaml` repeats it from the compiler. 0 stands for none."""
+        stated = self.setting("perfsim_ddr_transfer_mb")
+        if stated is None or not re.fullmatch(r"[0-9]{1,7}(?:\.[0-9]*)?", stated.value):
+            return None
+        return float(stated.value) or None
 
     @property
     def release(self) -> Release | None:

@@ -35,6 +35,7 @@ from tidlperf.profile.types import (
     Subgraph,
     Threads,
     TotalBreakdown,
+    TrafficSource,
     Weights,
     evenly_spaced,
     per_inference,
@@ -135,7 +136,9 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     call: Call | None = None
     load_ms: float | None = None
     first_call_ms: float | None = None
-    ddr_mb: float | None = None  # an inference's traffic, as the runtime measured it
+    ddr_mb: float | None = None  # an inference's traffic
+    ddr_source: TrafficSource | None = None
+    ddr_implausible_mb: float | None = None  # the part of the compiler's estimate that `ddr_mb` leaves out
     arm_nodes: tuple[ArmNode, ...] = ()
     nodes_on_arm: int | None = None  # start-up lines count them, where nothing lists them
     threads: Threads | None = None
@@ -288,6 +291,22 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def items_per_second(self) -> float | None:
         return self.batch and self.latency_ms and 1000 * self.batch / self.latency_ms
+
+    @property
+    def ddr_gb_per_s(self) -> float | None:
+        """Its traffic over its latency, unless that time is in doubt."""
+        latency = self.latency
+        if not (self.ddr_mb and latency) or set(latency.doubts) - {"estimate", "arm-untimed"}:
+            return None
+        ms = latency.plausible_ms or latency.ms
+        return self.ddr_mb / ms if ms else None
+
+    @property
+    def ddr_use(self) -> float | None:
+        """That rate as a share of the SoC's peak."""
+        if not (self.ddr_gb_per_s and self.soc and self.soc.ddr_gb_per_s):
+            return None
+        return self.ddr_gb_per_s / self.soc.ddr_gb_per_s
 
     @property
     def input_shapes(self) -> list[Shape]:

@@ -27,6 +27,8 @@ TIMED_APART: tuple[WallSource, ...] = ("option", "untraced-application", "result
 SAMPLE_FRAMES = 60
 MEDIAN_SLACK = 0.02  # medians of parts need not add up to the median of the whole
 
+TrafficSource = Literal["measured", "estimate"]
+
 
 class Origin(Struct, frozen=True):
     """Where a profile's cycles come from, and so what its figures are called."""
@@ -133,10 +135,16 @@ class AssessedLayer(TimedLayer, frozen=True, kw_only=True):
     kind: str | None = None
     section: str | None = None  # the deepest that it lies in
     weight_bytes: int | None = None
-    ddr_bytes: int | None = None
+    weight_memory: str | None = None
+    ddr_bytes: int | None = None  # the size of its tensors in DDR: a lower bound, and no estimate of its traffic
+    ddr_mb: float | None = None  # its traffic in one table
+    ddr_source: TrafficSource | None = None
+    ddr_implausible_mb: float | None = None  # the compiler's figure, where its shapes contradict that
+    ddr_use: float | None = None  # its traffic over its time, as a share of DDR's peak
+    ddr_bound: bool | None = None
     ops_per_byte: float | None = None
     floor_cycles: int | None = None
-    floor_bound: Literal["compute", "memory"] | None = None
+    floor_bound: Literal["compute", "memory"] | None = None  # which floor is higher, and not what limits it
     mma_use: float | None = None
     twins: int | None = None
     twin_group: int | None = None  # the same for the twins of one network

@@ -66,6 +66,7 @@ from tidlperf.profile.types import (
     Threads,
     Timeline,
     TotalBreakdown,
+    TrafficSource,
     Weights,
 )
 from tidlperf.records import Number, from_json, recast
@@ -148,6 +149,9 @@ class StoredNetwork(Struct, frozen=True, kw_only=True):
     load_ms: float | None = None
     first_call_ms: float | None = None
     ddr_mb: float | None = None
+    ddr_source: TrafficSource | None = None
+    ddr_implausible_mb: float | None = None
+    ddr_use: float | None = None
     environment: Environment = Environment()
     settings: tuple[Setting, ...] = ()  # only with several networks; the report's own are all of theirs
     nodes_on_arm: int | UnsetType | None = UNSET
@@ -311,6 +315,7 @@ def _stored_network(profile: Profile) -> StoredNetwork:
         reference_cycles=profile.reference_cycles,
         complete=profile.complete,
         items_per_second=profile.items_per_second,
+        ddr_use=profile.ddr_use,
         rate_hz=tenancy.rate_hz if tenancy else None,
         rate_inferred=bool(tenancy and not profile.rate_hz),
         worst_latency_ms=tenancy.worst_latency_ms if tenancy else None,
@@ -446,6 +451,7 @@ def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings
         if counted is UNSET
         else counted,
         threads=stored.threads,
+        ddr_source=network.ddr_source or ("measured" if network.ddr_mb else None),  # as all were, before the key
         options=network.options or options_in(stored.settings if alone else network.settings),
         rate_hz=None if network.rate_inferred else network.rate_hz,
     )

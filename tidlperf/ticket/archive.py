@@ -29,7 +29,7 @@ from tidlperf.store.common import (
     stored_notices,
     with_later_conditions,
 )
-from tidlperf.trace.printing import table_lines
+from tidlperf.trace.printing import mean_line, table_lines
 from tidlperf.trace.reader import read_log
 from tidlperf.trace.types import ArmProfile, Facts, Log
 from tidlperf.version import __version__
@@ -120,7 +120,7 @@ def _log_lines(log: Log) -> Iterator[str]:
             yield f"# tidlperf-table {FORMAT} {to_line(table.label)}"
             yield from table_lines(table)
             if table.mean and (following is None or following.mean != table.mean):
-                yield f"# NETWORK_EXECUTION_TIME = {table.mean.ms:8.2f} (in ms, c7x @1GHz)"
+                yield mean_line(table.mean)
 
 
 def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) -> Inputs:

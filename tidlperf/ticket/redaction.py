@@ -344,11 +344,13 @@ class Redactor:
             memory=layer.memory,
             estimate=estimate
             and Estimate(
-                estimate.cycles,
-                estimate.input_bytes,
-                estimate.output_bytes,
-                estimate.weight_bytes,
-                estimate.weight_memory,
+                cycles=estimate.cycles,
+                input_bytes=estimate.input_bytes,
+                output_bytes=estimate.output_bytes,
+                weight_bytes=estimate.weight_bytes,
+                weight_memory=estimate.weight_memory,
+                ddr_mb=estimate.ddr_mb,
+                transfer_cycles=estimate.transfer_cycles,
             ),
             onnx_nodes=layer.onnx_nodes and tuple(self._text.name("node", node) for node in layer.onnx_nodes),
             onnx_node=layer.onnx_node and self._text.name("node", layer.onnx_node),
@@ -408,6 +410,8 @@ class Redactor:
     def _may_name_setting(self, key: str) -> bool:
         if metric := evaluation.metric_of(key):  # an accuracy would tell a public model, as a hash would
             return self._level.keeps_names and metric in evaluation.METRIC_NAMES
+        if key == "perfsim_ddr_transfer_mb":  # without the layers, nothing would show an absurd part of it
+            return self._level.keeps_architecture
         if not self._level.keeps_architecture:
             return key in config.KNOWN_KEYS and not config.lists_names(key) and key not in _DETECTION_KEYS
         is_tis = key in config.KNOWN_OPTIONS or config.is_in_a_group(key)

@@ -15,6 +15,8 @@ _SETTING = r"[\"']?\s{0,80}[=:][\s\"']{0,8}(\d{1,3})\b"
 _PATH = r"\s{0,80}= *[\"']?([^\s\"'<]{1,400}(?:(?: [^\s/=\"']{1,60}){1,4}/[^\s\"'<]{0,400}){0,8})"
 
 _AVERAGE = r"avg *= *(\d{1,12}) *usecs.{0,80}?#executions *= *(\d{1,12})"
+# What follows the test application's time: MB read, MB written and their sum.
+_TRAFFIC = rf"[^=]{{0,40}}ddr_bandwidth[^=]{{0,30}}= *{_REAL}, *{_REAL}, *{_REAL} *\(in +mega"
 
 # Each marker is its opening words, which are searched for, and the pattern of what follows them.
 _MARKERS = {
@@ -26,7 +28,7 @@ _MARKERS = {
     "network_cycles": (r"network +cycles", _TOTAL),
     "call": (r"sub +graph +stats", rf"(?:{_GAP}(\d[\d\s.,;|\"'’]{{0,120}}))?"),
     "tsc": (r"tsc +mega +cycles", rf"(?:{_GAP}(\d{{1,9}}\.\d\d)(?![\d])([ .]{{0,40}}with +over +flow)?)?"),
-    "mean": (r"network_execution_time", rf"(?:{_GAP}(\d{{1,9}}\.\d+) *\(in +ms(, +c7x +@1\.5)?)?"),
+    "mean": (r"network_execution_time", rf"(?:{_GAP}(\d{{1,9}}\.\d+) *\(in +ms(, +c7x +@1\.5)?(?:{_TRAFFIC})?)?"),
     "invoke": (r"tidl_subgraphrtinvoke", r"( +done)?"),
     "onnx_start": (
         r"final +number +of +subgraphs",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tidlperf.trace.rows import CELL_WIDTH, ID_WIDTH
-from tidlperf.trace.types import ID_COLUMN, Table
+from tidlperf.trace.types import ID_COLUMN, MeanTime, Table
 
 _WIDE = 18
 _WIDE_COLUMNS = ("dmaPipeDownCycles", "copyKerCoeffCycles")
@@ -30,3 +30,11 @@ def table_lines(table: Table) -> Iterator[str]:
         yield f"Sub Graph Stats {call.copy_in:f} {call.process:f} {call.copy_out:f} "
     if table.tsc_cycles is not None:
         yield f" TSC Mega Cycles = {table.tsc_cycles / 1e6:8.2f} "
+
+
+def mean_line(mean: MeanTime) -> str:
+    line = f"# NETWORK_EXECUTION_TIME = {mean.ms:8.2f} (in ms, c7x @1GHz)"
+    if mean.traffic is None:
+        return line
+    figures = ", ".join(f"{megabytes:8.2f}" for megabytes in mean.traffic)
+    return f"{line} with DDR_BANDWIDTH (Read + Write) = {figures} (in Mega Bytes/frame)"

@@ -142,8 +142,9 @@ class Scanner:
     def _on_mean(self, match: _Match) -> None:
         self.tables.close()
         # On the TDA54 the line is only the sum over the clock, so it is no reference.
-        ms, of_tda54 = match.group(1, 2)
-        self.runs.add_mean(MeanTime(self._line, float(ms)) if ms and not of_tda54 else None)
+        ms, of_tda54, *megabytes = match.groups()
+        traffic = tuple(map(float, megabytes)) if all(megabytes) else None
+        self.runs.add_mean(MeanTime(self._line, float(ms), traffic) if ms and not of_tda54 else None)
 
     def _on_onnx_start(self, match: _Match, runtime: str = "onnxrt") -> None:
         self.sheet.note("runtime", self._line, runtime)

@@ -14,6 +14,7 @@ Array = NDArray[Any]
 
 ID_COLUMN = "Layer"
 CYCLES_COLUMN = "Layer Cycles"
+DDR_COLUMNS = ("DDRBWReadInBytes", "DDRBWWriteInBytes")
 # What TVM's own table calls LayerType, TotalCycles, KernelCycles and DMAPipeup. No layout of TIDL's has just these.
 TVM_COLUMNS = ("LayerType", CYCLES_COLUMN, "kernelOnlyCycles", "dmaPipeupCycles")
 
@@ -91,6 +92,12 @@ class MeanTime(Struct, frozen=True):
 
     line: int
     ms: float
+    traffic: tuple[float, ...] | None = None  # MB in one frame: read, written and their sum
+
+    @property
+    def ddr_mb(self) -> float | None:
+        """A sum of 0 was not measured."""
+        return (self.traffic[-1] or None) if self.traffic else None
 
 
 class Label(Struct, frozen=True, kw_only=True):

@@ -160,6 +160,13 @@ def _unless_once(calls: float) -> str | None:
     return None if calls == 1 else phrases.times(calls)
 
 
+def _limit(row: LayerRow) -> str | None:
+    if not row.layer.ddr_bound:
+        return None
+    return "DDR (inferred)" if row.profile.origin.measured else "DDR, by the compiler's estimates"
+
+
+_FLOORS: dict[str | None, str] = {"compute": "for its MACs", "memory": "for its tensors in DDR"}
 _NETWORK = "The name of its network"
 _CALLS = "How often an inference calls its subgraph"
 
@@ -209,6 +216,9 @@ LAYERS = Columns[LayerRow](
         text=lambda row: None if row.layer.dilation == (1, 1) else _joined(row.layer.dilation, "x"),
     ),
     Column("memory", "Output in", TEXT, "Where its output lives"),
+    Column("weights_in", "Weights in", TEXT, text=lambda row: row.layer.weight_memory),
+    Column("traffic", "DDR traffic", TEXT, text=lambda row: phrases.layer_traffic(row.layer)),
+    Column("limit", "Bound by", TEXT, text=_limit),
     Column("groups", "Groups", COUNT, "Of a convolution"),
     Column("bits", "Precision", Unit("Int64", "{}-bit".format), "Of an output element"),
     Column("macs", "MACs", COUNT, "Its multiply-accumulates"),
@@ -218,7 +228,7 @@ LAYERS = Columns[LayerRow](
         "Floor",
         COUNT,
         "The fewest that the hardware could take",
-        text=lambda row: _noted(row.layer.floor_cycles, row.layer.floor_bound),
+        text=lambda row: _noted(row.layer.floor_cycles, _FLOORS.get(row.layer.floor_bound)),
     ),
     Column(
         "twin_cycles",
@@ -294,7 +304,7 @@ LAYERS = Columns[LayerRow](
     ),
     Column("height", None, WHOLE, "Of its output", lambda row: _side(row.layer.output_shape, -2)),
     Column("width", None, WHOLE, "Of its output", lambda row: _side(row.layer.output_shape, -1)),
-    Column("ddr_bytes", None, BYTES, "What it must read and write there, without its weights"),
+    Column("ddr_bytes", None, BYTES, "The size of its tensors in DDR: a lower bound, without its weights"),
     Column(
         "estimate_basis",
         None,
@@ -302,6 +312,12 @@ LAYERS = Columns[LayerRow](
         "`compiler`, or `floor` where the cycles are only the least possible",
         lambda row: row.profile.origin.estimate_basis,
     ),
+    Column("weight_memory", None, TEXT, "Where the compiler has its weights while it runs"),
+    Column("ddr_mb", None, REAL, "What it reads and writes in DDR, in one table"),
+    Column("ddr_source", None, TEXT, "Whether that is `measured` or an `estimate`"),
+    Column("ddr_implausible_mb", None, REAL, "The compiler's figure, where that is implausible and so no `ddr_mb`"),
+    Column("ddr_use", None, SHARE, "Its traffic over its time, as a share of DDR's peak"),
+    Column("ddr_bound", None, TRUTH, "Whether DDR's rate limits it (inferred). Missing without evidence"),
     within="layer",
 )
 
@@ -519,7 +535,10 @@ NETWORKS = Columns[Profile](
     Column("items_per_second", "Items/s", RATE, "The batch over the latency"),
     Column("load_ms", None, MS, "Making its session, as the recorder timed it"),
     Column("first_call_ms", None, MS, "Its first call, which is no part of the latency"),
-    Column("ddr_mb", None, REAL, "What the SoC read and wrote in DDR during a call, as the runtime measured it"),
+    Column("ddr_mb", None, REAL, "What one inference reads and writes in DDR"),
+    Column("ddr_source", None, TEXT, "Whether that is `measured` or an `estimate`"),
+    Column("ddr_implausible_mb", None, REAL, "The part of the compiler's estimate that was left out of it"),
+    Column("ddr_use", None, SHARE, "Its traffic over its latency, as a share of DDR's peak"),
     Column("accuracy", None, LIST, "By metric, from `result.yaml`", lambda profile: dict(profile.accuracy) or None),
     Column("core", "Core", WHOLE, "From `--core` or the log; its first, if it uses several", text=_cores),
     Column("rate_hz", "Rate Hz", REAL, "From `--rate`, or inferred from its calls", _of_tenancy("rate_hz"), _rate),

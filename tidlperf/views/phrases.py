@@ -13,7 +13,7 @@ from tidlperf.notices import Notice
 from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest
 from tidlperf.profile.result import Finding, Needs, Result, Round
-from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Clock, Subgraph, Threads
+from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Clock, Layer, Subgraph, Threads
 from tidlperf.units import count, layer_list, listing, millis, per_second, percent, plural, short_millis, size
 from tidlperf.views.document import Alert
 
@@ -58,6 +58,7 @@ _CLOCK_SOURCES = {
     "soc": "default for {soc}",
     "assumed": "assumed",
 }
+_TRAFFIC_SOURCES: dict[str | None, str] = {"measured": "measured", "estimate": "estimated", None: "source unknown"}
 _MOST_ALERTS = 6
 
 
@@ -261,6 +262,44 @@ def weights(profile: Profile) -> str | None:
         return size(found.bytes)
     memory = f"{size(found.msmc_bytes)} MSMC and {size(found.l2_bytes)} L2"
     return f"{size(found.bytes)}, with {memory}; at most {size(found.max_on_chip_bytes)} could stay on chip"
+
+
+def ddr_traffic(profile: Profile) -> str | None:
+    """An inference's traffic, against what the SoC can carry."""
+    if profile.ddr_mb is None:
+        return None
+    text = f"{_megabytes(profile.ddr_mb)} a call ({_TRAFFIC_SOURCES[profile.ddr_source]})"
+    peak = profile.soc.ddr_gb_per_s if profile.soc else None
+    if peak and (use := profile.ddr_use):
+        text += f", {_of_the_peak(use, f'the {peak:g} GB/s peak')}"
+    elif rate := profile.ddr_gb_per_s:
+        text += f", or {rate:,.2f} GB/s"
+    if profile.ddr_implausible_mb:
+        text += f"; leaves out an implausible {_megabytes(profile.ddr_implausible_mb)}"
+    return titled(profile, text)
+
+
+def layer_traffic(layer: Layer) -> str | None:
+    if layer.ddr_implausible_mb:
+        return f"unknown: the compiler's {_megabytes(layer.ddr_implausible_mb)} is implausible"
+    if layer.ddr_mb is None:
+        return None
+    text = f"{_megabytes(layer.ddr_mb)} ({_TRAFFIC_SOURCES[layer.ddr_source]})"
+    if layer.ddr_use:
+        text += f", {_of_the_peak(layer.ddr_use, 'the peak')}"
+    return text
+
+
+def _megabytes(megabytes: float) -> str:
+    if megabytes < 0.005:
+        return "under 0.01 MB"
+    return f"{megabytes:,.{2 if megabytes < 10 else 1}f} MB"
+
+
+def _of_the_peak(use: float, peak: str) -> str:
+    if use > 1:
+        return f"which is doubtful: it would need {use:,.1f} times {peak}"
+    return f"{percent(use, 0)} of {peak}"
 
 
 def compiler_total(profile: Profile) -> str | None:

@@ -21,7 +21,7 @@ from tidlperf.views.document import CONTINUED, TOP, Block, Document, Grid, Line,
 from tidlperf.views.sharing import sharing_grid
 
 _CHANGES, _QUESTIONS = 5, 2
-_ON_SCREEN = ("Accuracy", "Compiler", "Batch", "Outliers", "Start-up")  # the page has the other facts
+_ON_SCREEN = ("Accuracy", "Compiler", "Batch", "DDR", "Outliers", "Start-up")  # the page has the other facts
 _FEW_LAYERS = 5
 _SECTIONS = 5
 _NETWORKS = 6
@@ -140,6 +140,7 @@ def facts(result: Result) -> list[Line]:
             if each.accuracy
         ),
         ("Compiler", ". ".join(filter(None, map(phrases.compiler_total, result.networks)))),
+        *(("DDR", phrases.ddr_traffic(profile)) for profile in result.profiles),
         *(("Batch", phrases.batch(profile)) for profile in result.networks),
     ]
     for subgraph in result.subgraphs:

@@ -20,6 +20,7 @@ from tidlperf.units import size
 RULES = Rules()
 _LARGE_TENSOR = 256 << 10
 _TRANSFERS = 4  # the most that moving a tensor is taken to cost, in times its size at DDR's peak
+_EXPLAINS = 0.25  # the least share of a layer's time that DDR must be able to account for
 _FEWEST_TO_COMPARE, _FEWEST_FOR_A_PATTERN = 3, 5
 ON_CHIP = Rules()  # the guide's tip on keeping weights on chip between frames
 _DDR_EFFICIENCY = 0.6  # what TI's compiler assumes in its own estimates
@@ -50,7 +51,8 @@ def most_to_move(byte_count: int, profile: Profile) -> float:
     "Slow layers work out of DDR",
     when="Layers that each take 2% of the time and move 256 KB or more through DDR, or whose output exceeds MSMC, "
     "spend 5% of the time outside their kernels. A layer's saving is at most four times what moving its "
-    "tensors takes at DDR's peak. Where the option is on already, or refused, only smaller tensors help",
+    "tensors, or its traffic if that is less, takes at DDR's peak, and must be a quarter of its time. "
+    "Where the option is on already, or refused, only smaller tensors help",
     message="{layers}: {ms}, {share} of the time, with tensors that do not stay on chip (up to {largest}).",
     fix=KEEP_ON_CHIP,
     source=sources.OPTIONS,
@@ -59,10 +61,15 @@ def _tensors(context: Context) -> Hit | None:
     weights, soc = context.profile.weights, context.profile.soc
     msmc = (weights and weights.msmc_bytes) or (soc and soc.msmc_kb and soc.msmc_kb * 1024)
 
-    def spilled(layer: Layer) -> int:
+    def off_chip(layer: Layer) -> int:
         output_bytes = tensor_bytes(layer) or 0
         too_large = layer.memory is None and layer.bits != 32 and msmc and output_bytes > msmc
         return output_bytes if too_large else layer.ddr_bytes or 0
+
+    def spilled(layer: Layer) -> int:
+        if layer.ddr_mb is None:
+            return off_chip(layer)
+        return min(off_chip(layer), round(layer.ddr_mb * 1e6))  # a tensor that is made in tiles may never reach DDR
 
     def cost(layer: Layer) -> float:
         parts = layer.breakdown
@@ -72,18 +79,21 @@ def _tensors(context: Context) -> Hit | None:
     layers = [
         layer
         for layer in context.unexplained()
-        if layer.share >= 0.02 and layer.type not in layer_types.REARRANGING and spilled(layer) >= _LARGE_TENSOR
+        if layer.share >= 0.02
+        and layer.type not in layer_types.REARRANGING
+        and spilled(layer) >= _LARGE_TENSOR
+        and cost(layer) >= _EXPLAINS * layer.cycles
     ]
     usable = may_keep_on_chip(context.model) and not context.profile.conditions.multi_core
     fix = None if usable else Fix("retrain", "Use smaller tensors", "The option that tiles them is on, or cannot be.")
-    hit = context.hit(layers, cost, 0.05, fix, largest=size(max(map(spilled, layers), default=0)))
+    hit = context.hit(layers, cost, 0.05, fix, largest=size(max(map(off_chip, layers), default=0)))
     if hit:  # a layer that is slow for the most part in its kernel still needs a reason
         context.explained.update(layer.key for layer in layers if 2 * cost(layer) >= layer.cycles)
     return hit
 
 
 def weight_memory(layer: Layer) -> str | None:
-    return layer.estimate.weight_memory if layer.estimate and layer.type in layer_types.WEIGHTED else None
+    return layer.weight_memory
 
 
 @RULES.add(

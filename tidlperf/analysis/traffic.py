@@ -1,0 +1,142 @@
+"""DDR traffic: a layer's and an inference's, measured or estimated, and whether it is what limits a layer."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from msgspec import Struct
+
+from tidlperf import layer_types
+from tidlperf.analysis.measure import Measured
+from tidlperf.analysis.yardsticks import Rates, has_absurd_traffic
+from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer
+from tidlperf.profile.network import Profile
+from tidlperf.profile.types import Layer, Subgraph, TimedLayer, TimedSubgraph, TrafficSource
+from tidlperf.trace.types import DDR_COLUMNS, MeanTime
+
+_MB = 1e6
+# Shares of DDR's peak, set by reasoning. Published measurements reach about 60%, which the compiler assumes too.
+_BUSY, _SATURATED = 1 / 3, 1 / 2
+_MUCH_WAITING = 1 / 3  # of a layer's cycles, by TI's timers
+_MOSTLY_TRANSFERS = 0.8  # of a layer's estimated cycles, by the compiler
+
+
+class Traffic(Struct, frozen=True):
+    ddr_mb: float | None = None
+    ddr_source: TrafficSource | None = None
+    ddr_implausible_mb: float | None = None  # what the compiler states beyond `ddr_mb`, and the shapes contradict
+
+
+def counts_traffic(subgraph: TimedSubgraph) -> bool:
+    """The table's DDR columns are all 0 unless the runtime was asked to fill them."""
+    return any(layer.counters.get(name) for layer in subgraph.layers for name in DDR_COLUMNS)
+
+
+def layer_traffic(layer: TimedLayer, layers: Mapping[int, ModelLayer], *, counted: bool) -> Traffic:
+    """In one table. `layers` are those of its subgraph."""
+    if counted:
+        return Traffic(sum(layer.counters.get(name, 0) for name in DDR_COLUMNS) / _MB, "measured")
+    return _estimate(layer, layers)
+
+
+def _estimate(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Traffic:
+    if layer.estimate is None or layer.estimate.ddr_mb is None:
+        return Traffic()
+    if has_absurd_traffic(layer, layers):
+        return Traffic(ddr_implausible_mb=layer.estimate.ddr_mb)
+    return Traffic(layer.estimate.ddr_mb, "estimate")
+
+
+class DdrLoad(Struct, frozen=True):
+    ddr_use: float | None = None
+    ddr_bound: bool | None = None
+
+
+def layer_load(layer: Layer, profile: Profile, rates: Rates) -> DdrLoad:
+    """How much of DDR's peak a layer uses, and whether that limits it."""
+    if not (profile.origin.has_times and layer.cycles and rates.ddr_bytes_per_cycle):
+        return DdrLoad()
+    if layer.estimate_implausible and not profile.origin.measured:
+        return DdrLoad()
+    most_bytes = layer.cycles * rates.ddr_bytes_per_cycle
+    if layer.ddr_mb is not None and not profile.conditions.inflated:
+        use = layer.ddr_mb * _MB / most_bytes
+        return DdrLoad(use, _is_bound(layer, use, profile))
+    # Inflated cycles, and the size of its tensors, give only the least use. That can prove a limit, but not its lack.
+    least_bytes = layer.ddr_bytes if layer.ddr_mb is None else layer.ddr_mb * _MB
+    if least_bytes and _is_bound(layer, least_bytes / most_bytes, profile):
+        return DdrLoad(None, True)
+    return DdrLoad()
+
+
+def _is_bound(layer: Layer, use: float, profile: Profile) -> bool | None:
+    """Transfers overlap the kernel, so traffic alone is evidence only where it is near all that DDR gives."""
+    if use > 1:  # the traffic, the time or the SoC is wrong
+        return None
+    if use < _BUSY:
+        return False
+    if parts := layer.breakdown:
+        return parts.waiting + parts.dma_ramp >= _MUCH_WAITING * layer.cycles
+    if not profile.origin.measured and layer.estimate and layer.estimate.transfer_cycles is not None:
+        return layer.estimate.transfer_cycles >= _MOSTLY_TRANSFERS * layer.cycles
+    return True if use >= _SATURATED else None
+
+
+def network_traffic(profile: Profile, model: Model, measured: Sequence[Measured], of_a_call: float | None) -> Traffic:
+    """In one inference, from the best source. `of_a_call` is the runtime's figure, from a recording or result.yaml."""
+    if ddr_mb := of_a_call or _by_test_application(profile, measured) or _by_counters(profile):
+        return Traffic(ddr_mb, "measured")
+    if profile.diagnosis not in (None, "no-table"):  # the build did not run as it was compiled
+        return Traffic()
+    return _by_compiler(profile, model)
+
+
+def _by_test_application(profile: Profile, measured: Sequence[Measured]) -> float | None:
+    if profile.conditions.subgraph_missing:
+        return None
+    total = 0.0
+    counted: set[tuple[int, MeanTime]] = set()
+    for item in measured:
+        lines = [(frame.log, frame.table.mean) for frame in item.selection.used if frame.table.mean]
+        figures = [mean.ddr_mb for _, mean in lines if mean.ddr_mb]
+        if not figures:
+            return None
+        if counted.isdisjoint(lines):  # one line may cover the tables of several subgraphs
+            total += median(figures) * item.subgraph.calls_per_inference
+        counted.update(lines)
+    return total
+
+
+def _layers_make_the_whole(profile: Profile) -> bool:
+    conditions = profile.conditions
+    return bool(profile.subgraphs) and not (
+        conditions.subgraph_missing or conditions.multi_core or conditions.rounds_unknown
+    )
+
+
+def _by_counters(profile: Profile) -> float | None:
+    if not (_layers_make_the_whole(profile) and profile.complete and all(map(counts_traffic, profile.subgraphs))):
+        return None
+    return round(sum((layer.ddr_mb or 0) * layer.calls_per_inference for layer in profile.layers), 6)
+
+
+def _by_compiler(profile: Profile, model: Model) -> Traffic:
+    """Its rows come before its total, since only they show what is absurd in it."""
+    in_items = model.mode == THROUGHPUT_MODE  # then the rows are of one item
+
+    def repeats(subgraph: Subgraph) -> float:
+        return subgraph.calls_per_inference * profile.batch if in_items and profile.batch else subgraph.passes
+
+    rows = [
+        (_estimate(layer, subgraph.by_id), repeats(subgraph))
+        for subgraph in profile.subgraphs
+        for layer in subgraph.placed_layers
+        if layer.type not in layer_types.NEVER_TIMED
+    ]
+    plausible = round(sum((row.ddr_mb or 0) * times for row, times in rows), 6)
+    implausible = round(sum((row.ddr_implausible_mb or 0) * times for row, times in rows), 6)
+    if plausible and _layers_make_the_whole(profile) and all(row != Traffic() for row, _ in rows):
+        return Traffic(plausible, "estimate", implausible or None)
+    stated = model.compiler_ddr_mb
+    if stated and stated > implausible and not (in_items or profile.conditions.subgraph_chosen):
+        return Traffic(round(stated - implausible, 6), "estimate", implausible or None)
+    return Traffic()
