@@ -16,9 +16,9 @@ from tidlperf.trace.types import Log, Stretch, Table
 LAYERS, FRAMES, NOISE, DRIFT, SPIKES, CHANGE = 300, 20, 0.02, 0.005, 0.02, 0.10
 
 
-def run(rng, base):
+def run(rng, base, frames=FRAMES, noise=NOISE):
     """The first of the frames is left out as warm-up, as it would be of a real log."""
-    cycles = base * rng.normal(1, DRIFT, LAYERS) * rng.normal(1, NOISE, (FRAMES, LAYERS))
+    cycles = base * rng.normal(1, DRIFT, LAYERS) * rng.normal(1, noise, (frames, LAYERS))
     cycles *= np.where(rng.random(cycles.shape) < SPIKES, rng.uniform(1.5, 3, cycles.shape), 1)
     ids = np.arange(1, LAYERS + 1, dtype=np.uint32)
     tables = tuple(
@@ -44,7 +44,27 @@ def simulate(pairs, seed=1):
     return false_layers / pairs, false_totals / pairs, found / pairs
 
 
+def simulate_short(pairs, frames, noise=NOISE, seed=1):
+    """Of runs with few `frames` after the warm-up: the shares of unchanged pairs with a layer called changed,
+    and of halved layers found."""
+    rng = np.random.default_rng(seed)
+    false = found = 0
+    for _ in range(pairs):
+        base = rng.uniform(20_000, 900_000, LAYERS)
+        before, target = run(rng, base, frames + 1, noise), int(rng.integers(LAYERS))
+        unchanged = diff_results(before, run(rng, base, frames + 1, noise)).worst
+        false += any(layer.verdict in ("slower", "faster") for layer in unchanged.layers)
+        base[target] /= 2
+        changed = diff_results(before, run(rng, base, frames + 1, noise)).worst.layers
+        found += any(layer.before.id == target + 1 and layer.verdict == "faster" for layer in changed)
+    return false / pairs, found / pairs
+
+
 if __name__ == "__main__":
     labels = ("unchanged pairs with a flagged layer", "unchanged pairs with a flagged total", "10% changes found")
-    for label, share in zip(labels, simulate(int(sys.argv[1]) if len(sys.argv) > 1 else 1000), strict=True):
+    pairs = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    for label, share in zip(labels, simulate(pairs), strict=True):
         print(f"{label}: {share:.1%}")
+    for frames in (1, 2, 3, 5, 8):
+        false, found = simulate_short(pairs, frames)
+        print(f"{frames} frames: unchanged pairs with a flagged layer {false:.1%}, halved layers found {found:.1%}")

@@ -50,7 +50,7 @@ def test_a_change_needs_both_the_test_and_the_minimum():
 
 def test_a_large_change_that_is_unproven_is_never_the_same():
     old = "".join(table(scaled(CYCLES, factor)) for factor in (1.5, 1, 1, 1, 1, 2))
-    change = tidlperf.diff(old, table(scaled(CYCLES, 1.45)) * 6)
+    change = tidlperf.diff(old, "".join(table(scaled(CYCLES, factor)) for factor in (2, 1.2, 1.3, 1.45, 1.6, 1.7)))
     data = change.to_dict()
     assert (data["verdict"], data["change"]) == ("unknown", pytest.approx(0.45, abs=0.001))
     assert {layer["verdict"] for layer in data["subgraphs"][0]["layers"]} == {"unknown"}

@@ -229,7 +229,7 @@ def test_a_pages_slowest_layers_are_of_every_network(tmp_path):
 
 def test_a_diffs_page_colours_a_section_whose_layers_have_too_few_frames(tmp_path):
     old = base(30)
-    new = old | scaled({n: old[n] for n in range(1, 6)}, 2)
+    new = old | scaled({n: old[n] for n in range(1, 6)}, 1.2)
     change = tidlperf.diff(log(old, frames=5), log(new, frames=5, seed=1), sections={"front": "1-5"})
     assert "slower" not in set(change.layers.verdict)
     fills = dict(re.findall(r'title="(front|other): [^>]*background:(#\w+)', page_of(change, tmp_path)))
@@ -240,9 +240,9 @@ def listed_changes(page):
     return re.findall(r'<li><a href="#layer[^>]*>(.*?)</a> <span class="dim">(.*?)<', page)
 
 
-def test_a_large_change_with_too_few_frames_shows_as_unproven(tmp_path):
+def test_a_moderate_change_with_too_few_frames_shows_as_unproven(tmp_path):
     old = base(30)
-    change = tidlperf.diff(log(old, frames=5), log(old | {7: old[7] * 2, 20: old[20] // 2}, frames=5, seed=1))
+    change = tidlperf.diff(log(old, frames=5), log(old | {7: old[7] * 6 // 5, 20: old[20] * 5 // 6}, frames=5, seed=1))
     page = page_of(change, tmp_path)
     assert set(change.layers.verdict) == {"unknown"}
     assert {label: said[:12] for label, said in listed_changes(page)} == {

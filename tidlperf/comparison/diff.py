@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from statistics import median
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from tidlperf.analysis.budget import OF_A_BUDGET
 from tidlperf.analysis.rework import as_floors, on_one_known_clock
 from tidlperf.comparison.align import Alignment, Match, NetworkPair, match_subgraphs, pair_networks
 from tidlperf.comparison.builds import Difference, other_differences, unlike_inputs
+from tidlperf.comparison.findings import Partners, Side, compiled_differently, findings_only_in
 from tidlperf.comparison.gate import Watch
 from tidlperf.comparison.judge import (
     LEAST_LAYER_CHANGE,
@@ -26,7 +28,7 @@ from tidlperf.comparison.judge import (
     share_a_total,
 )
 from tidlperf.comparison.sections import divided_alike, side_by_side
-from tidlperf.comparison.significance import ALPHA
+from tidlperf.comparison.significance import ALPHA, far_apart, scatter
 from tidlperf.model.options import OptionChange, changes_between
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.doubts import Doubt, reaching
@@ -232,14 +234,16 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
     if not diff.same_part:  # nothing came or went: each side just lacks what the other shows
         return replace(diff, subgraphs=tuple(replace(subgraph, verdict="unknown") for subgraph in subgraphs))
     kinds = () if by_work else _kind_changes(old, new)
+    old_side, new_side = Side(before, pair.before), Side(after, pair.after)
+    paired = [(each.before, each.after, each.verdict == "same") for each in diff.layers if each.before and each.after]
+    added = findings_only_in(new_side, old_side, [Partners(now, then, same) for then, now, same in paired])
+    removed = findings_only_in(old_side, new_side, [Partners(then, now, same) for then, now, same in paired])
     return replace(
         diff,
         kinds=kinds,
         steps=() if by_work else tuple(_waterfall(old, subgraphs, kinds, overall.delta_ms)),
-        findings_added=_findings_only_in((after, pair.after), (before, pair.before)),
-        findings_removed=tuple(
-            _gone(finding, diff) for finding in _findings_only_in((before, pair.before), (after, pair.after))
-        ),
+        findings_added=added,
+        findings_removed=tuple(_gone(finding, diff) for finding in removed),
     )
 
 
@@ -279,13 +283,15 @@ def _layer_changes(
     if not (match.before and match.after and match.pairs):
         return
     name, calls = match.after.name, match.after.passes
+    usual_scatter = max(median(scatter(layer.samples) for layer in side.layers) for side in (match.before, match.after))
 
     def changed(old: Layer | None, new: Layer | None, how: Alignment | None = None) -> LayerChange:
         timings = (
             before.timing_of([old], calls=calls) if old else None,
             after.timing_of([new], calls=calls) if new else None,
         )
-        change = judge(*timings, LEAST_LAYER_CHANGE, tests, doubts)
+        has_cause = bool(old and new and compiled_differently(old, new))
+        change = judge(*timings, LEAST_LAYER_CHANGE, tests, doubts, usual_scatter=usual_scatter, has_cause=has_cause)
         return recast(
             change, LayerChange, before=old, after=new, network_name=after.name, subgraph=name, aligned_by=how
         )
@@ -312,7 +318,8 @@ def _section_changes(sides: Mapping[int, Profile], total: Verdict, doubts: Seque
         # A large section moves the total with a change that would not count in one layer.
         least = min(LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE / (named.share or 1))
         change = judge(timings.get(0), timings.get(1), least, doubts=doubts)
-        if change.verdict in ("slower", "faster") and (change.p_value or 0) > ALPHA / tests:
+        is_weak = change.verdict in ("slower", "faster") and (change.p_value or 0) > ALPHA / tests
+        if is_weak and not far_apart(timings[0].frames, timings[1].frames):
             change = replace(change, verdict="unknown")
         yield recast(
             change,
@@ -371,32 +378,6 @@ def _gone(finding: Finding, diff: NetworkDiff) -> GoneFinding:
     if kept and len(kept) == len(finding.keys) and not any(layer.verdict == "added" for layer in diff.layers):
         return GoneFinding(finding, -sum(layer.delta_ms for layer in kept), True)
     return GoneFinding(finding, -latency.delta_ms, False)
-
-
-def _findings_only_in(side: tuple[Result, Profile], other: tuple[Result, Profile]) -> tuple[Finding, ...]:
-    """A finding that the other side lacks the inputs to raise has neither come nor gone."""
-
-    def known(result: Result, profile: Profile) -> set[str]:
-        facts = {
-            "times": profile.origin.has_times,
-            "types": any(layer.type for layer in profile.layers),
-            "shapes": any(layer.output_shape for layer in profile.layers),
-            "precisions": any(layer.bits for layer in profile.layers),
-            "settings": bool(result.settings),
-            "call": "call" in profile.totals,
-            "threads": bool(result.threads),
-        }
-        return {name for name, has in facts.items() if has}
-
-    def findings(result: Result, profile: Profile) -> list[Finding]:
-        return [finding for finding in result.findings if finding.network == profile.number]
-
-    codes = {finding.code for finding in findings(*other)}
-    return (
-        tuple(finding for finding in findings(*side) if finding.code not in codes)
-        if known(*side) <= known(*other)
-        else ()
-    )
 
 
 def _warnings(diff: DiffResult) -> Iterator[Notice]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.frames import MAD_TO_DEVIATION
 from tidlperf.comparison.align import of_the_same_part, subgraph_partners
 from tidlperf.comparison.means import MeanChange, mean_change
-from tidlperf.comparison.significance import ALPHA, can_be_significant, p_value
+from tidlperf.comparison.significance import ALPHA, can_be_significant, far_apart, p_value
 from tidlperf.model.options import changes_between
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.doubts import Doubt, gravest_first, may_be_too_high, reaching, with_effect
@@ -142,9 +142,19 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
 
 def judge(
-    before: Timing | None, after: Timing | None, least: float, tests: int = 1, doubts: Sequence[Doubt] = ()
+    before: Timing | None,
+    after: Timing | None,
+    least: float,
+    tests: int = 1,
+    doubts: Sequence[Doubt] = (),
+    *,
+    usual_scatter: float = 0,
+    has_cause: bool = False,
 ) -> Change:
-    """A change counts when it is `least` or more, and passes the test at the level for `tests` made at once."""
+    """A change counts when it is `least` or more, and passes the test at the level for `tests` made at once.
+
+    It counts too where the sides are `far_apart`, which takes the last two arguments.
+    """
     if before is None or after is None:
         return Change(
             before_ms=before.ms if before else None,
@@ -161,11 +171,14 @@ def judge(
         )
         if verdict != "same" and disowned and confirmed != verdict:
             doubts = [*doubts, "implausible-estimate"]
-    elif not can_be_significant(len(before.frames), len(after.frames), tests):
-        verdict = "unknown"
-    elif (p := p_value(before.frames, after.frames)) > ALPHA / tests:
-        # A large change that fails the test is unproven, and not disproved.
-        verdict = "same" if _by_size(change, _LARGE * least) == "same" else "unknown"
+    else:
+        if can_be_significant(len(before.frames), len(after.frames), tests):
+            p = p_value(before.frames, after.frames)
+        is_significant = p is not None and p <= ALPHA / tests
+        if not (is_significant or far_apart(before.frames, after.frames, usual_scatter, has_cause=has_cause)):
+            # A large change that fails the test is unproven, and not disproved.
+            is_small = _by_size(change, _LARGE * least) == "same"
+            verdict = "same" if is_small and p is not None else "unknown"
     return Change(
         before_ms=before.ms,
         after_ms=after.ms,

@@ -1,0 +1,124 @@
+"""Which findings came or went between two runs of a network.
+
+A rule speaks once its subject takes some share of the total, or some multiple of other layers' time. So a finding
+can appear, or vanish, while its subject stays as it was. That is no change.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from msgspec import Struct
+
+from tidlperf.analysis.plan import pool_of
+from tidlperf.comparison.judge import LEAST_LAYER_CHANGE
+from tidlperf.comparison.significance import FAR
+from tidlperf.model.options import changes_between
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Finding, Result
+from tidlperf.profile.types import Layer
+
+_WORK = ("kind", "bits", "weight_bits", "activation", "input_shape", "output_shape", "kernel", "stride", "groups")
+_PLACES = ("memory", "weight_memory")
+
+
+class Side(Struct, frozen=True):
+    result: Result
+    profile: Profile
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for finding in self.result.findings if finding.network == self.profile.number]
+
+
+class Partners(Struct, frozen=True):
+    """A layer on the side that has a finding, and the same layer on the other."""
+
+    own: Layer
+    other: Layer
+    is_the_same: bool  # in time, as the judge finds
+
+
+def _differ_in(names: Sequence[str], one: Layer, other: Layer) -> bool:
+    values = ((getattr(one, name), getattr(other, name)) for name in names)
+    return any(first is not None and second is not None and first != second for first, second in values)
+
+
+def compiled_differently(one: Layer, other: Layer) -> bool:
+    return _differ_in((*_WORK, *_PLACES), one, other)
+
+
+def findings_only_in(side: Side, other: Side, partners: Sequence[Partners]) -> tuple[Finding, ...]:
+    """A finding that the other side lacks the inputs to raise has neither come nor gone."""
+    if not _known(side) <= _known(other):
+        return ()
+    codes = {finding.code for finding in other.findings}
+    lone = (finding for finding in side.findings if finding.code not in codes)
+    return tuple(finding for finding in lone if _subject_changed(finding, side, other, partners))
+
+
+def _known(side: Side) -> set[str]:
+    profile = side.profile
+    facts = {
+        "times": profile.origin.has_times,
+        "types": any(layer.type for layer in profile.layers),
+        "shapes": any(layer.output_shape for layer in profile.layers),
+        "precisions": any(layer.bits for layer in profile.layers),
+        "settings": bool(side.result.settings),
+        "call": "call" in profile.totals,
+        "threads": bool(side.result.threads),
+    }
+    return {name for name, has in facts.items() if has}
+
+
+def _subject_changed(finding: Finding, side: Side, other: Side, partners: Sequence[Partners]) -> bool:
+    factor = _least_factor(side.profile, other.profile)
+    if finding.keys:
+        return _layers_changed(finding, partners, factor)
+    if finding.max_saving_ms and pool_of(finding) in ("overhead", "arm", "application"):
+        return _runs_differently(side.profile, other.profile) or _outside_changed(finding, side, other, factor)
+    return True  # it is about a setting, and no time decides it
+
+
+def _least_factor(profile: Profile, other: Profile) -> float:
+    """How many times longer a subject must take to count. A smaller total must not be the main reason for its share."""
+    of_the_total = other.ms(other.total_cycles) / (profile.ms(profile.total_cycles) or 1)
+    return min(max(of_the_total, 1 + LEAST_LAYER_CHANGE), FAR)
+
+
+def _layers_changed(finding: Finding, partners: Sequence[Partners], factor: float) -> bool:
+    keys = set(finding.keys)
+    pairs = [pair for pair in partners if pair.own.key in keys]
+    if len(pairs) < len(keys) or any(_differ_in(_WORK, pair.own, pair.other) for pair in pairs):
+        return True
+    if pool_of(finding) == "slow-frames":  # those leave the median alone
+        return sum(_range(pair.own) for pair in pairs) > factor * sum(_range(pair.other) for pair in pairs)
+    if all(pair.is_the_same for pair in pairs):
+        return False
+    return sum(pair.own.ms for pair in pairs) >= factor * sum(pair.other.ms for pair in pairs)
+
+
+def _range(layer: Layer) -> int:
+    return layer.spread.p95 - layer.spread.min if layer.spread else 0
+
+
+def _runs_differently(one: Profile, other: Profile) -> bool:
+    if changes_between(one.options, other.options):
+        return True
+    return one.nodes_on_arm != other.nodes_on_arm or len(one.subgraphs) != len(other.subgraphs)
+
+
+def _outside_changed(finding: Finding, side: Side, other: Side, factor: float) -> bool:
+    """Whether any time around the layers grew, and by enough to bear on the finding."""
+    own, theirs = _times_outside(side), _times_outside(other)
+    if not own or own.keys() != theirs.keys():
+        return True
+    least_ms = LEAST_LAYER_CHANGE * (finding.max_saving_ms or 0)
+    return any(ms >= factor * theirs[level] and ms - theirs[level] >= least_ms for level, ms in own.items())
+
+
+def _times_outside(side: Side) -> dict[str, float]:
+    """What each level of time adds to the one inside it."""
+    levels: dict[str, float] = {rung: total.ms for rung, total in side.profile.totals.items()}
+    if frame_ms := side.result.application_ms:
+        levels["frame"] = frame_ms
+    return {outer: levels[outer] - levels[inner] for inner, outer in pairwise(levels)}
