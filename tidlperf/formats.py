@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf import files, limits
 from tidlperf.errors import refusal, usage
 from tidlperf.records import to_json
 from tidlperf.render import marks
-from tidlperf.views.document import TOP, Document, View
+from tidlperf.views.document import FIRST_SCREEN_LINES, TOP, Document, View
 
 if TYPE_CHECKING:
     from tidlperf.comparison.compare import CompareResult
@@ -181,9 +182,20 @@ def stored(subject: Subject) -> Struct:
 
 
 def _text(subject: Subject, view: View) -> bytes:
-    from tidlperf.render import terminal
+    return screen_text(subject, view).encode()
 
-    return terminal.render(document_of(subject, view), view.screen).encode()
+
+def screen_text(subject: Subject, view: View) -> str:
+    """A report's first screen leaves out more and more, until it fits."""
+    from tidlperf.render import terminal
+    from tidlperf.views.report import FIRST_SCREENS
+
+    is_first_screen = subject.kind == "report" and not (view.verbose or view.top or view.order == "execution")
+    for shortened in range(len(FIRST_SCREENS) if is_first_screen else 1):
+        text = terminal.render(document_of(subject, replace(view, shortened=shortened)), view.screen)
+        if text.count("\n") <= FIRST_SCREEN_LINES:
+            break
+    return text
 
 
 def _markdown(subject: Subject, view: View) -> bytes:

@@ -31,7 +31,7 @@ from tidlperf.views import comparison as comparison_views
 from tidlperf.views import diff as diff_views
 from tidlperf.views import history as history_views
 from tidlperf.views.document import TOP, View
-from tidlperf.views.report import layers_called
+from tidlperf.views.layer import layers_called
 
 if TYPE_CHECKING:
     import graphviz

@@ -36,6 +36,7 @@ def report(
     top: options.Top = None,
     order: options.Order = "cycles",
     layer: options.OneLayer = None,
+    verbose: options.Verbose = False,
     fail_over_budget: options.FailOverBudget = False,
     format_name: options.DocumentFormat = None,
     output: options.DocumentOutputs = None,
@@ -58,7 +59,12 @@ def report(
     """
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
     loaded = console.read(request, traces, outputs)
-    _write_report(loaded, outputs, View(top=top, order=order, layer=layer), fail_over_budget)
+    _write_report(
+        loaded,
+        outputs,
+        View(top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections)),
+        fail_over_budget,
+    )
 
 
 def _write_report(loaded: "Loaded", outputs: Sequence[formats.Output], view: View, fail_over_budget: bool) -> None:
@@ -252,6 +258,7 @@ def bench(
     top: options.Top = None,
     order: options.Order = "cycles",
     layer: options.OneLayer = None,
+    verbose: options.Verbose = False,
     fail_above: options.FailAbove = None,
     fail_over_budget: options.FailOverBudget = False,
     format_name: options.DocumentFormat = None,
@@ -296,7 +303,12 @@ def bench(
     console.check_targets(outputs, wanted.kind, list(filter(None, (wanted.earlier_run, trace))))
     runs = run_bench(wanted, request, lambda each: console.read(each, each.traces, outputs))
     if wanted.kind == "report":
-        _write_report(runs[0], outputs, View(top=top, order=order, layer=layer), fail_over_budget)
+        _write_report(
+            runs[0],
+            outputs,
+            View(top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections)),
+            fail_over_budget,
+        )
     elif wanted.kind == "diff":
         _write_diff(runs, request, outputs, fail_above, fail_over_budget)
     else:

@@ -124,13 +124,14 @@ Sections = Annotated[
         metavar="NAME=SPEC", help="A section of your own, by ids or names: backbone=1-61, tail='decoder/*'. Repeatable."
     ),
 ]
-Top = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: 10, or 5 beside sections.")
-]
+Top = Annotated[int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: up to 10.")]
 Order = Annotated[LayerOrder, typer.Option(help="List the slowest layers first, or all of them as they ran.")]
 OneLayer = Annotated[
     str | None,
     typer.Option(metavar="ID", help="All that is known of one layer, by name or id; 2:7 is layer 7 of subgraph 2."),
+]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Show all of a report: every change, question, section and layer.")
 ]
 RunLabel = Annotated[str | None, typer.Option(metavar="TEXT", help="A name for this run, which compare shows.")]
 DocumentFormat = Annotated[formats.DocumentName | None, format_option("text")]
@@ -226,7 +227,7 @@ _BY_PURPOSE = {
         "fail_above",
         "baseline",
     ),
-    "What to show": ("by", "section", "top", "order", "layer", "opened", "whole"),
+    "What to show": ("verbose", "by", "section", "top", "order", "layer", "opened", "whole"),
     "What to send": ("note", "layers", "with_model", "sdk", "redact", "attach"),
 }
 

@@ -66,9 +66,6 @@ def _grid(grid: Grid) -> Iterator[str]:
         rows = [[*row, drawn and f"`{drawn}`"] for row, drawn in zip(rows, bars, strict=True)]
     yield f"| {' | '.join(headers)} |"
     yield f"|{'|'.join('--:' if align == 'r' else '---' for align in aligns)}|"
-    for count, row in enumerate(rows, 1):
-        yield f"| {' | '.join(row)} |"
-        if words := grid.dividers.get(count):
-            yield f"| | *{escape(words)}* {'| ' * (len(row) - 2)}|"
+    yield from (f"| {' | '.join(row)} |" for row in rows)
     if grid.footer:
         yield f"\n{escape(grid.footer)}"

@@ -67,6 +67,8 @@ _CLOCK = r"[\d.e+]+ MHz \((?:assumed|default for|from the log|from --clock-mhz|g
 _FRAMES = r"(?:only subgraph \d+ of \d+|median of [\d,]+(?: of [\d,]+)? frames|1 frame|[\d,]+ networks)"
 _NO_TABLE = r"\[(?:no-table|estimate-only)\]$"
 _SCREENS = (
+    (r".+\n", r"^(?:- \*\*)?(?:Latency|Work|Network)(?::\*\*|  )[^\0]*^For [^\0]*add\s-v,\sor\s-o\sreport\.html$"),
+    (rf"(?:.+\n){{0,2}}.*{_CLOCK}\n", r"\n\n(?:- \*\*)?(?:Latency|Work|Network|App)(?::\*\*|  )"),
     (rf".+(?: [·|] {_FRAMES})*(?: [·|])? {_CLOCK}\n", r"\n\n"),
     (r"(?:The work in|Compiler's estimates for) .+\n", _NO_TABLE),
     (r".+\n\n?(?:!|> \*\*|(?:- \*\*)?(?:App|Latency|Threads)(?::\*\*|   ))", _NO_TABLE),

@@ -11,6 +11,9 @@ from tidlperf.views.text import bar, keep_end, printable, width_of
 _STYLES = {
     "title": "1",
     "heading": "1",
+    "met": "1;32",
+    "missed": "1;31",
+    "unjudged": "1;33",
     "invalid": "1;31",
     "warning": "33",
     "note": "2",
@@ -68,8 +71,12 @@ def _line(text: str, style: str, label: str, screen: Screen) -> Iterator[str]:
     is_word = len(label) > 3 or label.isalpha()  # words line up in a column; a mark such as "!" or "1." needs no room
     label = label and label.ljust(_LABEL_WIDTH if is_word else 0) + " "
     room = max(20, screen.width - len(label))
-    start, _, end = text.rpartition(" · ")
-    pieces = [start, end] if start and len(text) > room else [text]
+    pieces: list[str] = []  # a line breaks between the items of a list, where it can
+    for item in text.split(" · "):
+        if pieces and len(f"{pieces[-1]} · {item}") <= room:
+            pieces[-1] += f" · {item}"
+        else:
+            pieces.append(item)
     wrapped = [line for piece in pieces for line in textwrap.wrap(_safe(screen, piece), room, break_on_hyphens=False)]
     for index, line in enumerate(wrapped):
         yield _styled(screen, (" " * len(label) if index else label) + line, style)
@@ -102,8 +109,6 @@ def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
         else:
             yield line.rstrip()
         yield from (" " * (sum(widths[:-1]) + gap * (len(widths) - 1)) + text for text in overflow)
-        if words := grid.dividers.get(number):
-            yield f" {_safe(screen, words)} ".center(min(len(line), screen.width), "─" if screen.unicode else "-")
     if grid.footer:
         yield from _line(grid.footer, "dim", "", screen)
 

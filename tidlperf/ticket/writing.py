@@ -29,7 +29,7 @@ from tidlperf.ticket.runs import two_runs, with_note_on
 from tidlperf.ticket.text import TextCleaner
 from tidlperf.units import listing
 from tidlperf.views.document import Alert, Block, Code, Document, Line, View
-from tidlperf.views.report import layers_called
+from tidlperf.views.layer import layers_called
 
 _ATTACHED = "not-redacted/"
 

@@ -1,12 +1,15 @@
 """The budget's verdict, and what made frames late."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
 
 from tidlperf.analysis.budget import deciding_bound, frames_over, judged_at
 from tidlperf.messages import Voice
 from tidlperf.profile.doubts import explained, with_effect
 from tidlperf.profile.result import MEDIAN, Budget, LateFrames, Lateness, Result
-from tidlperf.units import budget_name, layer_list, listing, millis, percent, plural
+from tidlperf.units import budget_name, layer_list, listing, millis, plural, short_millis
 from tidlperf.views import phrases
 from tidlperf.views.document import CONTINUED, Line
 from tidlperf.views.sharing import load_line, ways_to_fit
@@ -14,20 +17,49 @@ from tidlperf.views.sharing import load_line, ways_to_fit
 _MOST_NAMED = 3
 
 
-def budget_lines(result: Result, voice: Voice) -> list[Line]:
-    budget, sharing = result.budget, result.sharing
-    lines = [load_line(result, sharing, voice)] if sharing else []
-    if budget:
-        lines.append(
-            Line(
-                " ".join(filter(None, (_verdict(result, budget, voice), *_coverage(result, budget, voice)))),
-                label="Budget",
-            )
-        )
-        lines += _labelled("Late", (_lateness(result, late) for late in late_frames(result)[:_MOST_NAMED]))
-    if sharing:
-        lines += _labelled("Try", ways_to_fit(result, sharing))
+class Verdict(Struct, frozen=True):
+    state: Literal["met", "missed", "unjudged"]
+    limit: str
+    reason: str
+
+    @property
+    def word(self) -> str:
+        return {"met": "MET", "missed": "MISSED", "unjudged": "CANNOT JUDGE"}[self.state]
+
+    @property
+    def line(self) -> Line:
+        return Line(f"{self.word}: {self.limit}. {self.reason}".rstrip(), self.state, "Budget")
+
+
+def verdict_of(result: Result, voice: Voice, *, latency_is_shown: bool = False) -> Verdict | None:
+    if not (budget := result.budget):
+        return None
+    limit = budget_name(budget.budget_ms, budget.fps)
+    # A lone network's time stands on the line above, unless the verdict rests on some other figure.
+    is_shown = latency_is_shown and result.only is not None and result.only.latency is not None
+    is_shown = is_shown and not (deciding_bound(budget) or budget.wait_ms)
+    time = "" if is_shown or _by_floors(result, budget) else _time_judged(result, budget)
+    if budget.met is None:
+        state: Literal["met", "missed", "unjudged"] = "unjudged"
+        sentences = [time, _why_unjudged(result, budget, voice)]
+    elif budget.met:
+        state, sentences = "met", [time, _time_to_spare(budget)]
+    else:
+        state, sentences = "missed", _how_it_missed(result, budget, time)
+    return Verdict(state, limit, " ".join(filter(None, [*sentences, *_coverage(result, budget, voice)])))
+
+
+def lateness_lines(result: Result, voice: Voice) -> list[Line]:
+    """Why frames are late; and for networks with rates, the load on each core and what would make them fit."""
+    lines = _labelled("Late", (_lateness(result, late) for late in late_frames(result)[:_MOST_NAMED]))
+    if sharing := result.sharing:
+        lines += [load_line(result, sharing, voice), *_labelled("Try", ways_to_fit(result, sharing))]
     return lines
+
+
+def budget_lines(result: Result, voice: Voice) -> list[Line]:
+    verdict = verdict_of(result, voice)
+    return [*([verdict.line] if verdict else []), *lateness_lines(result, voice)]
 
 
 def _labelled(label: str, texts: Iterable[str]) -> list[Line]:
@@ -44,9 +76,11 @@ def late_frames(result: Result) -> Sequence[LateFrames]:
 
 def _lateness(result: Result, late: LateFrames) -> str:
     profile, more = result.profiles[late.network], late.count - len(late.frames)
-    frames = f"frame{'s' * (late.count > 1)} {listing(late.frames)}" + (f" and {more:,} more" if more else "")
+    frames = f"frames {listing(late.frames)}" if late.count > 1 else f"frame {listing(late.frames)}"
+    if more:
+        frames += f" and {more:,} more"
     of = f" of {profile.title}" if profile.title else ""
-    ms = f"{'up to ' * (late.count > 1)}{millis(late.most_ms)} ms"
+    ms = f"up to {millis(late.most_ms)} ms" if late.count > 1 else f"{millis(late.most_ms)} ms"
     causes: dict[Lateness, str] = {
         "layers": f"{layer_list(late.layers) if late.layers else 'many layers'}{of} grew by {ms}",
         "waiting": f"the layers{of} were steady, and the call waited {ms} for the C7x (inferred)",
@@ -54,33 +88,34 @@ def _lateness(result: Result, late: LateFrames) -> str:
         "calls": f"{late.subgraph or profile.name} ran more often than on average, which added {ms}",
     }
     if late.cause == "calls" and not late.subgraph:
-        return f"In {frames}, {profile.name} ran too. The typical frame counts only a share of it."
+        return f"In {frames}, {profile.name} ran too. It runs in only some frames, so those take longer."
     return f"In {frames}, {causes[late.cause]}."
 
 
 def _coverage(result: Result, budget: Budget, voice: Voice) -> Iterator[str]:
     """What follows the verdict: the frames that are over, and what it could not count."""
-    if (over := frames_over(budget)) and (budget.frames or 0) > 1:
+    over = frames_over(budget)
+    if over and (budget.frames or 0) > 1 and budget.frames_over != budget.frames:
         yield voice.say(over.message)
     if budget.met is None or not result.origin.measured:
         return
     if budget.frames_from_one_figure and (over or (budget.percentile_named and budget.percentile != MEDIAN)):
-        yield "The latency is one figure, so each frame is that plus its own difference from the median."
+        yield "The call was timed only as an average, so its spread is taken from the trace."
     if budget.met and budget.frames_lost:
-        yield f"Not known: {plural(budget.frames_lost, 'frame')}, damaged or not saved."
+        yield f"This leaves out {plural(budget.frames_lost, 'damaged or unsaved frame')}."
     elif budget.met and any(
         not len(times.ms) and result.profiles[times.of.networks[0]].frames_used > 1 for times in result.round_times
     ):
-        yield "Whether any frame is over is not known."
+        yield "The times of single frames are unknown, so some may be over."
     judged = result.judged_round
     if judged and budget.percentile != MEDIAN and min(judged.calls) < 1:
-        yield f"A frame is from one call of {result.profiles[judged.networks[judged.calls.index(1)]].name} to its next."
+        yield f"A frame runs from one call of {result.profiles[judged.networks[judged.calls.index(1)]].name} to the next."
     if not result.sharing and any(turns not in result.rounds for turns in result.in_turns):
         yield "Networks on other cores are taken to run at the same time."
     if budget.met and not result.sharing and len(result.rounds) > 1 and not result.in_turns:
         yield "It fits even if it must wait for the other models on its core."
     if budget.met and budget.basis != "call":
-        yield "That leaves a quarter or more for the rest of the call, which was not timed."
+        yield "The rest of the call was not timed, and is taken to fit in that."
 
 
 def _by_floors(result: Result, budget: Budget) -> bool:
@@ -92,44 +127,48 @@ def is_too_low(budget: Budget) -> bool:
     return bool(with_effect((doubt for doubt in budget.doubts if doubt != "estimate"), "too-low"))
 
 
-def _verdict(result: Result, budget: Budget, voice: Voice) -> str:
-    limit, rank = budget_name(budget.budget_ms, budget.fps), judged_at(result, budget)
-    names = listing(filter(None, (result.profiles[number].title for number in budget.networks)))
-    whose = f" ({names}{' in turns' if len(budget.networks) > 1 else ''})" if names else ""
-    if budget.application_met is False and budget.network_met is not False:
-        return f"{limit} is missed: the application takes {millis(result.application_ms)} ms a frame."
-    if _by_floors(result, budget):
-        if budget.met is None:
-            return f"{limit} cannot be judged: there is no trace, and no estimate from the compiler."
-        floor = millis(budget.frame_ms)
-        return f"{limit} is missed: even at the hardware's peak rates, the layers take {floor} ms{whose}."
-    wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms and budget.judged_ms else ""
-    took = (deciding_bound(budget) or _measured(result, budget)) + whose + wait
-    if budget.met is None:
-        why = voice.say(explained(budget.doubts[0], of_several=not result.only))
-        if budget.network_met and budget.fps and budget.application_met is None and result.application_ms:
-            return f"{limit} cannot be judged: the application takes {millis(result.application_ms)} ms, but {why}"
-        return f"{limit} cannot be judged{rank}: {took}, but {why}"
-    if budget.met:
-        return f"{limit} is met{rank or (' in the typical frame' if budget.frames_over else '')}: {took}."
-    if not budget.needed_ms:
-        return f"{limit} is missed, since the calls cannot keep up with their rate."
-    return f"{limit} is missed{rank}: {took}.{_how_much(budget)}"
-
-
-def _measured(result: Result, budget: Budget) -> str:
+def _time_judged(result: Result, budget: Budget) -> str:
+    names = [title for number in budget.networks if (title := result.profiles[number].title)]
     ms = budget.judged_ms or budget.frame_ms
-    if result.round_times or not result.application:
-        return phrases.timed_as(ms, budget.basis)
-    what = "all the models' calls in a frame" if result.application.calls else "the application's frame"
-    return f"{millis(ms)} ms for {what}"
+    if bound := deciding_bound(budget):
+        took = bound
+    elif result.round_times or not result.application:
+        took = phrases.timed_as(ms, budget.basis)
+    elif result.application.calls:
+        took = f"{millis(ms)} ms for all the models' calls in a frame"
+    else:
+        took = f"{millis(ms)} ms for the application's frame"
+    subject = f"One turn of {listing(names)}" if len(names) > 1 else next(iter(names), "It")
+    wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms and budget.judged_ms else ""
+    return f"{subject} takes {took}{judged_at(result, budget)}{wait}."
 
 
-def _how_much(budget: Budget) -> str:
-    if not (needed := budget.needed_ms):
+def _why_unjudged(result: Result, budget: Budget, voice: Voice) -> str:
+    if _by_floors(result, budget):
+        return "There is no trace, and no estimate from the compiler."
+    why = voice.say(explained(budget.doubts[0], of_several=not result.only))
+    if budget.network_met and budget.fps and budget.application_met is None and result.application_ms:
+        return f"The application takes {millis(result.application_ms)} ms, but {why}"
+    return why[:1].upper() + why[1:]
+
+
+def _time_to_spare(budget: Budget) -> str:
+    spare_ms = budget.budget_ms - (budget.judged_ms or budget.frame_ms)
+    if spare_ms <= 0 or budget.application_met is not None:
         return ""
-    judged_ms = budget.judged_ms or budget.frame_ms
-    if "estimate" in budget.doubts and judged_ms - budget.budget_ms - needed > 1e-6:
-        return f" Even without the implausible estimate, {millis(needed)} ms must go."
-    at_least = "At least " if is_too_low(budget) or deciding_bound(budget) else ""
-    return f" {at_least}{millis(needed)} ms must go, which is {percent(needed / (budget.budget_ms + needed), 0)}."
+    return f"{short_millis(spare_ms)} ms to spare."
+
+
+def _how_it_missed(result: Result, budget: Budget, time: str) -> list[str]:
+    if budget.application_met is False and budget.network_met is not False:
+        return [f"The application takes {millis(result.application_ms)} ms a frame."]
+    if _by_floors(result, budget):
+        return [f"Even at the hardware's peak rates, the layers take {short_millis(budget.frame_ms)} ms."]
+    if not (needed_ms := budget.needed_ms):
+        return ["The calls cannot keep up with their rate."]
+    too_slow = f"{short_millis(needed_ms)} ms too slow"
+    if "estimate" in budget.doubts and (budget.judged_ms or budget.frame_ms) - budget.budget_ms - needed_ms > 1e-6:
+        return [time, f"Even without the implausible estimate, it is {too_slow}."]
+    if is_too_low(budget) or deciding_bound(budget):
+        return [time, f"At least {too_slow}."]
+    return [time, f"{too_slow}."]

@@ -6,18 +6,17 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import judged_at
 from tidlperf.analysis.findings.rule import BY_ESTIMATES
 from tidlperf.analysis.plan import pool_of
 from tidlperf.messages import Message, Voice
-from tidlperf.profile.result import MEDIAN, Budget, Finding, Result, SmallerInput
-from tidlperf.units import budget_name, layer_list, listing, millis, percent
+from tidlperf.profile.result import MEDIAN, Budget, Experiment, Finding, Result, SmallerInput
+from tidlperf.units import layer_list, listing, percent, plural, short_millis
 from tidlperf.views import phrases
 from tidlperf.views.budget import is_too_low
 from tidlperf.views.columns import FINDINGS, FindingRow
 from tidlperf.views.document import CONTINUED, Code, Grid, Line, View
 
-EXPLAINED = 3  # changes, on a screen
+EXPLAINED = 3  # changes, in the post of a ticket
 _MOST_NAMED = 3
 _WIDTH = 78
 _LAYER_FILES = ("layer_info", "netlog", "graph")
@@ -25,77 +24,106 @@ _NO_FILES = ("standard input", "pasted text", "open file")
 
 
 def change_grid(result: Result, most: int | None = None) -> Grid:
+    """It always has the changes that the plan counts on."""
     changes, budget = result.changes, result.budget
-    needed = budget.changes_needed if budget else None
-    shown = changes[: most and max(most, needed or 0)]
+    planned = (budget.changes_to_be_sure or budget.changes_needed) if budget else None
+    shown = changes[: most and max(most, planned or 0)]
     rows = [FindingRow(change, result) for change in shown]
-    grid = FINDINGS.grid(rows, ("number", "change", "needs", "max_saving_ms", "added_saving_ms", "left_ms"))
+    grid = FINDINGS.grid(rows, ("number", "change", "max_saving_ms", "needs"))
     grid.links = [f"finding-{number}" for number in range(1, len(shown) + 1)]
-    if budget and needed:
-        name = budget_name(budget.budget_ms, budget.fps)
-        grid.dividers = {needed: f"{name} may fit here, in the best case"}
-        if sure := budget.changes_to_be_sure:
-            grid.dividers[sure] = f"{name} should fit here"
     notes = []
-    if any(change.added_saving_ms == 0 and change.left_ms is change.instead_of is None for change in shown[:1]):
-        notes.append("That of 1 is in the application, and no part of the latency.")
-    if (
-        budget
-        and budget.percentile != MEDIAN
-        and any(change.left_ms for change in shown)
-        and (rank := judged_at(result, budget))
-    ):
-        notes.append(f"What is left is{rank}.")
-    notes += [
-        f'"or {change.instead_of + 1}": the compiler refuses both.' for change in shown if change.instead_of is not None
-    ][:1]
+    for number, change in enumerate(shown, 1):
+        if change.instead_of is not None:
+            notes.append(f"The compiler takes change {change.instead_of + 1} or change {number}, but not both.")
+    if sum(bool(change.added_saving_ms) for change in shown) > 1 and _savings_overlap(shown):
+        notes.append("These savings overlap, so together they save less than their sum.")
     if rest := changes[len(shown) :]:
-        notes.append(f"{len(rest)} more in the HTML or JSON.")
-    elif most and len(shown) > EXPLAINED:
-        notes.append(f"The HTML and JSON explain those after {EXPLAINED}.")
+        notes.append(f"And {plural(len(rest), 'smaller change')}.")
     return replace(grid, footer=" ".join(notes) or None)
 
 
+def _savings_overlap(changes: Sequence[Finding]) -> bool:
+    counted = [change for change in changes if change.left_ms is not None]
+    return any((change.added_saving_ms or 0) < 0.99 * (change.max_saving_ms or 0) for change in counted)
+
+
+def no_advice(result: Result) -> list[Line]:
+    """Only where the model was there to be looked at."""
+    is_described = any(layer.type for layer in result.layers) and not result.hides_architecture
+    is_compiled = all(profile.conditions.layer_source == "artifacts" for profile in result.profiles)
+    return (
+        [Line("tidlperf knows no change that would speed this up.", label="Advice")]
+        if is_described and is_compiled
+        else []
+    )
+
+
 def outlook(result: Result) -> list[Line]:
-    """For a budget that no known change meets. One that they may meet has its line in the table."""
+    """For a budget that is missed: whether the changes are enough, and if not, what else would be."""
     budget = result.budget
-    if result.hides_architecture and budget and budget.met is False and not budget.findings_suffice:
-        return [Line("Whether any change is enough cannot be told without the shapes and kinds.", label="Plan")]
-    if not (budget and budget.network_to_cut is not None) or result.profiles[budget.network_to_cut].latency is None:
+    if not budget or budget.met is not False:
         return []
-    return [Line(" ".join(_last_resorts(result, budget, result.profiles[budget.network_to_cut].title)), label="Plan")]
+    if budget.changes_needed:
+        return [Line(_enough(result, budget, budget.changes_needed), label="Plan")]
+    if result.hides_architecture:
+        return [Line("This ticket hides the layers' shapes and kinds, so no plan can be made.", label="Plan")]
+    if budget.network_to_cut is None or result.profiles[budget.network_to_cut].latency is None:
+        return []
+    text = " ".join(_last_resorts(result, budget, result.profiles[budget.network_to_cut].title))
+    return [Line(text, label="Plan")] if text else []
+
+
+def _first_changes(count: int) -> str:
+    return {1: "change 1", 2: "changes 1 and 2"}.get(count, f"changes 1 to {count}")
+
+
+def _enough(result: Result, budget: Budget, needed: int) -> str:
+    sure = budget.changes_to_be_sure
+    last = result.changes[(sure or needed) - 1]
+    if sure:
+        by = "" if result.origin.measured else ", by the compiler's estimate"
+        left = f": at most about {short_millis(last.most_left_ms)} ms would be left" if last.most_left_ms else ""
+        return f"With {_first_changes(sure)} it should fit{left}{by}."
+    left = f": in the best case {short_millis(last.left_ms)} ms would be left" if last.left_ms else ""
+    return f"With {_first_changes(needed)} it may fit{left}."
 
 
 def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterator[str]:
-    untold = any(change.max_saving_ms is None for change in result.changes)
     if budget.findings_ms is not None:
-        short = (budget.needed_ms or 0) - budget.findings_ms
-        more = f": {millis(short)} ms more must go" if budget.findings_ms and short > 0 else ""
-        if budget.findings_suffice is None:
-            yield "These changes may fit, but only if 8 bits save more than the range shown."
-        else:
-            yield f"No change with a known saving is enough{more}." if untold else f"Nothing known is enough{more}."
+        yield _not_enough(result, budget, budget.findings_ms)
     if smaller := budget.smaller_input:
-        yield _smaller_input(smaller, network, "With no change, an" if budget.findings_ms else "An")
+        yield _smaller_input(smaller, network, alone=bool(budget.findings_ms))
     if budget.sections and budget.sections_ms:
         names = listing(budget.sections, _MOST_NAMED)
-        of = f" of {network}" if network else ""
-        yield f"The least part that holds what must go is {names}{of} ({millis(budget.sections_ms)} ms)."
+        model = network or "the model"
+        yield f"To make {model} smaller, start with {names} ({short_millis(budget.sections_ms)} ms)."
     if is_too_low(budget):
-        yield "This leaves out the time that was not measured, so more may have to go."
+        yield "Part of the call was not measured, so you may need to save more."
     lowers_floors = any(pool_of(change) == "share-of-layers" for change in result.changes)
     if budget.reachable is False and budget.best_ms and not lowers_floors:
-        ideal = "at the hardware's peak rates" if budget.floors_known else "at no cost at all"
-        yield f"Faster layers alone cannot meet it: with each {ideal}, {millis(budget.best_ms)} ms would remain."
+        ideal = "ran at the hardware's peak rate" if budget.floors_known else "took no time"
+        yield f"Faster layers alone cannot do it: even if each {ideal}, {short_millis(budget.best_ms)} ms would be left."
 
 
-def _smaller_input(smaller: SmallerInput, network: str | None, an: str) -> str:
-    what = f"with {percent(smaller.pixel_share, 0)} of its pixels"
+def _not_enough(result: Result, budget: Budget, saved_ms: float) -> str:
+    if budget.findings_suffice is None:
+        return "It may fit, but only if 8 bits save more than the range shown."
+    short_ms = (budget.needed_ms or 0) - saved_ms
+    if saved_ms and short_ms > 0:
+        return f"The known savings are not enough: it would still be {short_millis(short_ms)} ms too slow."
+    if result.changes:
+        return "No change has a known saving that would make it fit."
+    return "No known change would make it fit."
+
+
+def _smaller_input(smaller: SmallerInput, network: str | None, *, alone: bool) -> str:
+    """`alone` says that it is worked out without the changes."""
+    what = f"with {percent(smaller.pixel_share, 0)} of the pixels"
     if smaller.size and smaller.fitting_size:
         what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
-    return (
-        f"{an} input {what}{f' for {network}' if network else ''} may fit, if the time follows the pixels (inferred)."
-    )
+    whose = f" for {network}" if network else ""
+    by_itself = " by itself" if alone else ""
+    return f"An input {what}{whose} may be enough{by_itself} (inferred from its pixels)."
 
 
 def how_to(result: Result, finding: Finding, voice: Voice) -> Iterator[Line | Code]:
@@ -110,27 +138,30 @@ def how_to(result: Result, finding: Finding, voice: Voice) -> Iterator[Line | Co
     yield from [Code(finding.paste)] if finding.paste else []
 
 
-def experiment_lines(result: Result, voice: Voice, most: int | None = None) -> Iterator[Line | Code]:
+def experiment_lines(result: Result, voice: Voice, most: int | None, *, with_reasons: bool) -> Iterator[Line | Code]:
     shown = result.experiments[:most]
-    for number, experiment in enumerate(shown):
-        title = result.profiles[experiment.network].title
-        unless = " Try it if it is not on already." if experiment.may_be_on else ""
-        text = f"{title}: {experiment.why}{unless}" if title else f"{experiment.why}{unless}"
-        yield Line(text, label=CONTINUED if number else "Try")
+    for experiment in shown:
+        yield Line(experiment_text(result, experiment, with_reason=with_reasons), label="Try")
         yield Code(experiment.paste)
     if shown and voice is not Voice.TICKET:
-        yield Line("Compile into a new folder, and measure both:", label=CONTINUED)
-        yield Code("\n".join(dict.fromkeys(experiment.command for experiment in shown)))
+        for command in dict.fromkeys(experiment.command for experiment in shown):
+            yield Line(f"Then compare the builds: {command}", label=CONTINUED)
 
 
-def question_lines(result: Result, view: View, most: int) -> Iterator[Line | Code]:
-    questions = result.questions
-    for number, finding in enumerate(questions[:most]):
+def experiment_text(result: Result, experiment: Experiment, *, with_reason: bool) -> str:
+    text = phrases.titled(result.profiles[experiment.network], experiment.title)
+    if experiment.may_be_on:
+        text += ", if it is not on already"
+    return f"{text}. {experiment.why}" if with_reason else f"{text}. Its effect is not known."
+
+
+def question_lines(result: Result, most: int | None) -> Iterator[Line]:
+    for number, finding in enumerate(result.questions[:most]):
         text = phrases.of_network(finding, result, finding.message.removeprefix(BY_ESTIMATES))
-        text += f" At stake: {millis(finding.max_saving_ms)} ms ({finding.basis})." if finding.max_saving_ms else ""
-        text += f" {len(questions) - most} more in the HTML or JSON." if number + 1 == most < len(questions) else ""
+        if finding.max_saving_ms:
+            inferred = " (inferred)" if finding.basis == "inferred" else ""
+            text += f" That costs up to {short_millis(finding.max_saving_ms)} ms{inferred}."
         yield Line(text, label=CONTINUED if number else "Ask TI")
-    yield from ticket_command(result, questions, view)
 
 
 def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> list[Code]:

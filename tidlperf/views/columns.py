@@ -9,7 +9,6 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.plan import pool_of
 from tidlperf.messages import Voice
 from tidlperf.model.names import best_name
 from tidlperf.notices import Notice
@@ -174,6 +173,7 @@ LAYERS = Columns[LayerRow](
     Column("subgraph", None, TEXT, "The name of its subgraph", lambda row: row.subgraph.name),
     Column("id", None, WHOLE, "TIDL's id, which each subgraph counts anew"),
     Column("name", "Whole name", TEXT, "Its name in the artifacts"),
+    Column("operation", None, TEXT, value=lambda row: phrases.operation(row.layer)),
     Column("short_name", None, NAME, value=attrgetter("short_name")),
     Column("type", None, TEXT, "TIDL's type"),
     Column("kind", "Kind", TEXT, "Finer than the type: depthwise, pointwise and dense convolutions are apart"),
@@ -562,22 +562,14 @@ def _change(row: FindingRow) -> str | None:
 
 
 def _needs(row: FindingRow) -> str | None:
-    in_application = pool_of(row.finding) == "application"  # which counts as a setting, since no model is rebuilt
-    return row.finding.needs and ("app code" if in_application else phrases.NEEDS[row.finding.needs])
-
-
-def _added(row: FindingRow) -> str | None:
-    finding = row.finding
-    if finding.instead_of is not None:
-        return f"or {finding.instead_of + 1}"
-    return None if finding.added_saving_ms is None or finding.left_ms is None else millis(finding.added_saving_ms)
+    return phrases.needs(row.finding)
 
 
 _IDS, _SUBGRAPH_INDICES, _KEYS = _layer_lists(lambda row: row.finding.keys)
 
 
 def _saves(row: FindingRow) -> str | None:
-    return phrases.saving_range(row.finding)
+    return phrases.saving_in_ms(row.finding)
 
 
 FINDINGS = Columns[FindingRow](
@@ -599,15 +591,15 @@ FINDINGS = Columns[FindingRow](
     _SUBGRAPH_INDICES,
     _KEYS,
     Column("number", "#", WHOLE, value=lambda row: row.result.findings.index(row.finding) + 1),
-    Column("change", "Change", TEXT, "What to do, in a few words. Missing for a question", text=_change),
+    Column("change", "What to change", TEXT, "What to do, in a few words. Missing for a question", text=_change),
     Column(
         "needs", "Needs", TEXT, "`setting`, `recompile`, `graph-edit` or `retrain`. Missing for a question", text=_needs
     ),
-    Column("max_saving_ms", "Saves ms", MS, "The most that it could save in one inference", text=_saves),
+    Column("max_saving_ms", "Saves", MS, "The most that it could save in one inference", text=_saves),
     Column("min_saving_ms", None, MS, "The least that it should save. Missing where no lower bound is known"),
     Column("may_save_more", None, TRUTH, "The most holds only while each tensor stays where it is"),
-    Column("added_saving_ms", "Adds ms", MS, "What that adds to the rows above", text=_added),
-    Column("left_ms", "Left ms", MS, "The latency with those rows and this"),
+    Column("added_saving_ms", None, MS, "What that adds to the rows above"),
+    Column("left_ms", None, MS, "The latency with those rows and this"),
     Column("options", None, LIST, "The options or passes to set, as a dict"),
     Column("paste", None, TEXT, "Those as code"),
     Column("since", None, TEXT, "The first release that has them"),

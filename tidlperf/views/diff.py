@@ -49,7 +49,7 @@ from tidlperf.views.document import (
     View,
 )
 from tidlperf.views.grids import indented, largest, section_anchors
-from tidlperf.views.report import question
+from tidlperf.views.summary import question
 from tidlperf.views.text import Names, keep_end, printable
 
 _SECTIONS_ON_SCREEN = 6

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 LayerOrder = Literal["cycles", "execution"]
 TOP = 10
+FIRST_SCREEN_LINES = 36
 CONTINUED = " " * 9  # the label of a line that belongs to the one above
 _CHART_WIDTH, _SPARK_WIDTH = 40, 12
 R = TypeVar("R")
@@ -33,6 +34,9 @@ class View(Struct, frozen=True, kw_only=True):
     top: int | None = None
     order: LayerOrder = "cycles"
     layer: str | None = None
+    verbose: bool = False
+    with_sections: bool = False
+    shortened: int = 0  # how many steps shorter a first screen must be to fit
     whole_graph: bool = False
     opened: str | None = None  # the part of the model whose layers a graph shows
     screen: Screen = Screen()
@@ -49,7 +53,7 @@ class Line(Struct, frozen=True):
     """`label` hangs to the left of the text. Only a page shows `links`, which stand before the text."""
 
     text: str
-    style: Literal["plain", "title", "heading", "dim"] = "plain"
+    style: Literal["plain", "title", "heading", "dim", "met", "missed", "unjudged"] = "plain"
     label: str = ""
     links: Sequence[Link] = ()
 
@@ -79,7 +83,6 @@ class Grid(Struct, kw_only=True):
     bars: list[float] = field(default_factory=list)  # from 0 to 1, for the first rows
     footer: str | None = None
     links: Sequence[str | None] = ()  # on a page, what each of the first rows selects
-    dividers: dict[int, str] = field(default_factory=dict)  # lines with words, each after that many rows
     is_chart: bool = False  # its bars are its point, so every format draws them
     mark: float | None = None  # a line across the bars
     may_wrap: Sequence[str] = ()  # the headers of columns that go below the rest on a narrow screen

@@ -87,24 +87,25 @@ def order_known(result: Result) -> bool:
 def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder = "cycles") -> Grid:
     ranked = profile.layers
     shown = ranked[:top] if order == "cycles" else in_order(ranked[:top])
-    keys = ["key", "kind", "short_name", "calls_per_inference", "inference_ms", "share"]
+    by_work = profile.conditions.layer_source != "artifacts"
+    keys = ["key", "operation", "short_name", "calls_per_inference", "macs" if by_work else "inference_ms", "share"]
     keys = keys if order == "cycles" else ["position", *keys]
-    headings = {"key": "Layer", "short_name": "Name", "inference_ms": profile.origin.ms}
+    headings = {"key": "Layer", "operation": "Operation", "short_name": "Name", "inference_ms": profile.origin.ms}
     grid = LAYERS.grid(layer_rows(result, shown), keys, **headings)
     grid.links = [layer.key.anchor for layer in shown]
     grid.bars = [layer.share / (ranked[0].share or 1) for layer in shown]
     notes = []
     if rest := ranked[len(shown) :]:
         time, share = millis(sum(layer.ms for layer in rest)), percent(sum(layer.share for layer in rest))
-        notes.append(f"{plural(len(rest), 'other layer')}: {time} ms, {share}")
+        notes.append(f"{plural(len(rest), 'other layer')}: {share if by_work else f'{time} ms, {share}'}")
     if len(result.subgraphs) > 1 and profile.number == 0:
         notes.append(f"{shown[0].label} is layer {shown[0].id} of subgraph {shown[0].key.subgraph + 1}")
-    if not profile.origin.has_times:
-        notes.append("Layers that have no floor are not listed")
+    if not (profile.origin.has_times or by_work):
+        notes.append("Only layers whose least time is known are listed")
     if cut := phrases.share_note([profile]):
         notes.append(cut.rstrip("."))
     if order == "execution" and not order_known(result):
-        notes.append("In order of id: the execution order is not known")
+        notes.append("Sorted by id, since the order in which they ran is not known")
     grid.footer = ". ".join(notes) or None
     return grid
 
@@ -138,7 +139,7 @@ def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
     shares = [profile.share_of(section) for _, section in named]
     grid.bars = [share / (max(shares) or 1) for share in shares]
     if profile.work:
-        grid.footer = "Shares are of the MACs, which are work and not time. Outputs are the elements written."
+        grid.footer = "Shares count MACs, not time. M outputs: millions of elements written."
     elif not all(section.complete for section in profile.sections):
         grid.footer = "(part): some of its layers have no time, so its time is too low."
     return grid

@@ -21,8 +21,8 @@ from tidlperf.profile.types import Call
 from tidlperf.units import count, millis, percent, plural
 from tidlperf.version import __version__
 from tidlperf.views import charts, grids, palette, phrases
-from tidlperf.views.application import Bar, frame_line, ladder, stage_grid
-from tidlperf.views.budget import budget_lines, late_frames
+from tidlperf.views.application import Bar, ladder, stage_grid
+from tidlperf.views.budget import late_frames
 from tidlperf.views.changes import change_grid, experiment_lines, outlook, ticket_command
 from tidlperf.views.comparison import (
     chart_title,
@@ -53,8 +53,7 @@ from tidlperf.views.drawing import Swatch
 from tidlperf.views.explorer import Explorer, by_change, by_time
 from tidlperf.views.grids import section_anchors
 from tidlperf.views.history import move_lines, summary
-from tidlperf.views.report import facts, latency_notes, question, verdicts, work_line
-from tidlperf.views.sharing import sharing_grid
+from tidlperf.views.summary import details, summary_of
 from tidlperf.views.text import keep_end
 
 _VOICE = Voice.COMMAND_LINE
@@ -181,22 +180,16 @@ def report_page(result: Result, top: int) -> Page:
 
 
 def _answer(result: Result) -> Iterator[Item]:
-    invalid, others = phrases.invalid_and_others(result.warnings)
-    yield FactList(question(result))
-    yield from _alerts(invalid)
-    if not (profile := result.only):
-        yield grids.networks(result)
-        yield FactList(latency_notes(result))
-        yield Tiles([_slowest_layer(network) for network in result.networks if network.origin.has_times])
-    else:
-        yield Tiles(list(_tiles(result, profile)))
-        yield FactList([] if profile.origin.has_times else [work_line(profile)])
-    yield from (Line(text, "dim") for text in verdicts(result))
-    yield FactList(frame_line(result, _VOICE))
+    said = summary_of(result, _VOICE, None)
+    yield FactList(said.from_the_sender)
+    yield from said.invalid
+    if result.only:
+        yield Tiles(list(_tiles(result, result.only)))
+    yield from filter(None, (said.networks, said.sharing))
+    verdict = [said.verdict.line] if said.verdict else []
+    yield FactList([*said.application, *said.figures, *verdict, *said.lateness, *said.facts, *details(result)])
     yield from [Ladder(bars)] if (bars := list(ladder(result))) else []
-    yield from _alerts(others)
-    yield from [sharing_grid(result)] if result.sharing else []
-    yield FactList([*(line for line in facts(result) if line.label != "Frames"), *budget_lines(result, _VOICE)])
+    yield from said.warnings
     yield from [change_grid(result)] if result.changes else []
     yield FactList([*outlook(result), *_questions(result)])
     if late_frames(result):
@@ -256,10 +249,10 @@ def _findings(result: Result) -> Iterator[Item]:
             Line(f"{finding.code} · {finding.source}", "dim"),
         ]
         title = f"{number}. {finding.change}" if finding.change else finding.title
-        cost = f"needs {phrases.NEEDS[finding.needs]}" if finding.needs else "a question for TI"
+        cost = f"needs {phrases.needs(finding)}" if finding.needs else "a question for TI"
         heading = Link(phrases.of_network(finding, result, title), f"finding-{number}")
         yield Article(heading, (cost, phrases.saving(finding), finding.basis), lines)
-    yield from experiment_lines(result, _VOICE)
+    yield from experiment_lines(result, _VOICE, None, with_reasons=True)
 
 
 def _tables(result: Result, profile: Profile) -> Iterator[Part]:

@@ -6,6 +6,9 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
+from tidlperf import layer_types
+from tidlperf.analysis.kinds import DENSE, DEPTHWISE, POINTWISE
+from tidlperf.analysis.plan import pool_of
 from tidlperf.files import Input
 from tidlperf.levels import level_named
 from tidlperf.messages import Voice
@@ -14,7 +17,7 @@ from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest
 from tidlperf.profile.result import Finding, Needs, Result, Round
 from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Clock, Layer, Subgraph, Threads
-from tidlperf.units import count, layer_list, listing, millis, per_second, percent, plural, short_millis, size
+from tidlperf.units import count, layer_list, listing, millis, per_second, percent, plural, shape, short_millis, size
 from tidlperf.views.document import Alert
 
 REFERENCES = {
@@ -32,7 +35,8 @@ CALL_PART_NAMES = {
     "arm-nodes": "Arm nodes",
     "remainder": "Remainder",
 }
-NEEDS: dict[Needs, str] = {
+_CONVOLUTIONS = {DENSE: "Conv", POINTWISE: "Conv", DEPTHWISE: "Depthwise", layer_types.CONVOLUTION: "Conv"}
+_NEEDS: dict[Needs, str] = {
     "setting": "a setting",
     "recompile": "a recompile",
     "graph-edit": "a graph edit",
@@ -103,9 +107,9 @@ def _frames(result: Result) -> str | None:
     if not (result.origin.measured and result.subgraphs):
         return None
     subgraph = min(result.subgraphs, key=lambda subgraph: subgraph.frames_used)
-    if subgraph.frames_used == subgraph.frames:
-        return f"median of {subgraph.frames:,} frames" if subgraph.frames > 1 else "1 frame"
-    return f"median of {subgraph.frames_used:,} of {subgraph.frames:,} frames"
+    if subgraph.frames_used + subgraph.frames_warmup < subgraph.frames:
+        return f"median of {subgraph.frames_used:,} of {subgraph.frames:,} frames"
+    return f"median of {subgraph.frames_used:,} frames" if subgraph.frames_used > 1 else "1 frame"
 
 
 def frames_left_out(subgraph: Subgraph) -> str:
@@ -119,18 +123,35 @@ def frames_left_out(subgraph: Subgraph) -> str:
 def heading(result: Result, voice: Voice) -> list[str]:
     timed = result.budget or not all(profile.only_floors for profile in result.profiles)
     stated_clock = clock(result, voice) if result.subgraphs and timed else None
-    return list(filter(None, (title(result), scope(result), _frames(result), stated_clock, release(result))))
+    # A default clock names its SoC.
+    soc = result.soc.name if result.soc and not (stated_clock and result.clock.source == "soc") else None
+    return list(filter(None, (title(result), scope(result), _frames(result), release(result), soc, stated_clock)))
 
 
 def release(result: Result) -> str | None:
     name = result.environment.tools_release
-    return f"compiled by release {name}" if name else None
+    return f"TIDL {name}" if name else None
+
+
+def stored_call(profile: Profile) -> str | None:
+    """Where the call's time was not measured in this run."""
+    if not (profile.call and profile.call.wall_source == "result-yaml"):
+        return None
+    return "The call's time is the mean in result.yaml, from an earlier run on a board."
+
+
+def cycles_checked(subgraph: Subgraph, profile: Profile) -> str:
+    whole = subgraph.reconciliation.reference_cycles
+    text = f"{count(subgraph.call_cycles)} in the layers"
+    if whole:
+        text += f", of the network's {count(whole)}"
+    return f"{text}. {reconciliation(subgraph)}" if profile.origin.measured else text
 
 
 def start_up(profile: Profile) -> str | None:
     if profile.load_ms is None or profile.first_call_ms is None:
         return None
-    return f"loading takes {profile.load_ms:,.0f} ms, and the first call {millis(profile.first_call_ms)} ms"
+    return f"loading takes {profile.load_ms:,.0f} ms, and the first call {short_millis(profile.first_call_ms)} ms"
 
 
 def scope(result: Result) -> str | None:
@@ -189,7 +210,7 @@ def reconciliation(subgraph: Subgraph) -> str:
             else "The totals agree."
         )
     lost = "" if subgraph.checksummed or subgraph.model_match == "ids-match" else "; or rows were lost"
-    return f"Gap: {share} lies outside the layers{mean}, in {_GAP_HOLDS[found.reference]}{lost}."
+    return f"{share} of the C7x's time lies outside the layers{mean}, in {_GAP_HOLDS[found.reference]}{lost}."
 
 
 def totals_checked(subgraph: Subgraph) -> str:
@@ -204,7 +225,7 @@ def totals_checked(subgraph: Subgraph) -> str:
 
 def share_note(profiles: Iterable[Profile]) -> str | None:
     complete = all(profile.complete for profile in profiles)
-    return None if complete else "Shares are of the rows that survive, and not of the whole network."
+    return None if complete else "Rows are missing, so shares count only the rows that were found."
 
 
 def spread(subgraph: Subgraph, profile: Profile) -> str | None:
@@ -220,7 +241,7 @@ def spread(subgraph: Subgraph, profile: Profile) -> str | None:
 def outliers(subgraph: Subgraph, profile: Profile, most: int = 3) -> str | None:
     named = [
         f"frame {item.frame:,} ({ms(item.total_cycles * subgraph.batch_rounds, profile)} ms, "
-        f"{layer_list(item.layers) if item.layers else 'no one layer'})"
+        f"{layer_list(item.layers) if item.layers else 'spread over many layers'})"
         for item in subgraph.outliers[:most]
     ]
     more = subgraph.outlier_count - len(named)
@@ -317,16 +338,14 @@ def compiler_total(profile: Profile) -> str | None:
 def batch(profile: Profile) -> str | None:
     """Only of a call that has several items."""
     if profile.conditions.rounds_unknown:
-        size_note = "Its size is in *_tidl_io_1.bin, and without that its other rounds count as outside the layers"
-        return titled(profile, f"each core runs one item at a time, and a table is of one item. {size_note}.")
+        missing = "Without *_tidl_io_1.bin, which has the batch size, the other items count as time outside the layers"
+        return titled(profile, f"each core runs one item at a time, and the trace times only one item. {missing}.")
     if (profile.batch or 1) == 1:
         return None
     rate = f": {per_second(profile.items_per_second)} items a second" if profile.items_per_second else ""
     rounds = profile.subgraphs[0].batch_rounds
     each_item_apart = (profile.cores_used > 1 and not profile.conditions.multi_core) or rounds > 1
-    how = (
-        f". They run on {plural(profile.cores_used, 'core')} in {plural(rounds, 'round')}, and a table is of one item."
-    )
+    how = f". They run on {plural(profile.cores_used, 'core')} in {plural(rounds, 'round')}, and the trace times one item."
     return titled(profile, f"{profile.batch} items a call{rate}{how if each_item_apart else ''}")
 
 
@@ -346,7 +365,7 @@ def call(profile: Profile, voice: Voice) -> str:
 
 
 def threads(found: Threads) -> str:
-    parts = [f"{found.existing:,} existed and {found.working:,} worked"]
+    parts = [f"{found.working:,} of {plural(found.existing, 'thread')} used the CPU"]
     parts += [f"on {plural(found.cores, 'core')}"] if found.cores else []
     parts += [f"over {found.seconds:.1f} s"] if found.seconds else []
     loaded = f"; loaded: {listing(found.libraries)}" if found.libraries else ""
@@ -354,29 +373,49 @@ def threads(found: Threads) -> str:
     return " ".join(parts) + loaded + variables
 
 
-def saving_range(finding: Finding) -> str | None:
-    """In ms, without the unit."""
-    if finding.max_saving_ms is None:
-        return None
-    most = short_millis(finding.max_saving_ms)
-    if not finding.min_saving_ms:
-        return f"about {most}" if finding.may_save_more else f"up to {most}"
-    return f"{short_millis(finding.min_saving_ms)}-{most}{' or more' if finding.may_save_more else ''}"
-
-
 def saving(finding: Finding) -> str:
     if finding.max_saving_ms is None:
         return "saving unknown"
     if not finding.needs:
-        return f"{millis(finding.max_saving_ms)} ms at stake"
+        return f"costs up to {short_millis(finding.max_saving_ms)} ms"
     return f"saves {saving_in_ms(finding)}"
 
 
 def saving_in_ms(finding: Finding) -> str | None:
-    text = saving_range(finding)
-    if text and text.endswith(" or more"):
-        return text.replace(" or more", " ms or more")
-    return text and f"{text} ms"
+    if finding.max_saving_ms is None:
+        return None
+    most = f"{short_millis(finding.max_saving_ms)} ms"
+    if pool_of(finding) == "application":  # it is no part of the network's latency
+        return f"up to {most} in the app"
+    if not finding.min_saving_ms:
+        return f"about {most}" if finding.may_save_more else f"up to {most}"
+    both = f"{short_millis(finding.min_saving_ms)}-{most}"
+    return f"{both} or more" if finding.may_save_more else both
+
+
+def needs(finding: Finding) -> str | None:
+    """A change in the application counts as a setting, since no model is rebuilt."""
+    if not finding.needs:
+        return None
+    return "app code" if pool_of(finding) == "application" else _NEEDS[finding.needs]
+
+
+def operation(layer: Layer) -> str | None:
+    """As in `Conv 3x3, 128>256, 20x20`: its kernel, its channels in and out, and the size of its output."""
+    if not (layer.kind and layer.output_shape):
+        return layer.kind
+    if layer.type == layer_types.INNER_PRODUCT and layer.in_channels and layer.out_channels:
+        return f"{layer.kind}, {layer.in_channels}>{layer.out_channels}"
+    if layer.type not in layer_types.CONVOLVING or not (layer.in_channels and layer.out_channels):
+        function = layer.activation if layer.type == layer_types.BATCH_NORM else None
+        return f"{function or layer.kind}, {shape(layer.output_shape)}"
+    name = _CONVOLUTIONS.get(layer.kind, layer.kind)
+    if layer.kernel:
+        name += " {}x{}".format(*layer.kernel)
+    if layer.stride and max(layer.stride) > 1:
+        name += f" s{max(layer.stride)}"
+    sides = "x".join(map(str, layer.output_shape[-2:]))
+    return f"{name}, {layer.in_channels}>{layer.out_channels}, {sides}"
 
 
 def finding_title(finding: Finding, result: Result) -> str:
@@ -405,7 +444,7 @@ def hint(result: Result, voice: Voice) -> str | None:
                 "The model's folder has no layer files. For names, types and the graph, give {--model} the "
                 "one with tempDir."
             )
-        return voice.advise("For layer names, types and the graph, give the artifacts folder with {--model}.")
+        return voice.advise("For layer names, advice and the graph, add the model's folder with {--model}.")
     if any(layer.macs for layer in result.layers) and not (result.soc and result.soc.macs_per_cycle):
         return voice.advise("Add {--soc} for each layer's hardware floor and MMA use.")
     return None

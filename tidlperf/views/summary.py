@@ -1,0 +1,235 @@
+"""What a report says first, worded once for the terminal and the page: how fast, whether it fits, and where time goes."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from tidlperf.messages import Voice
+from tidlperf.profile.doubts import TERMS
+from tidlperf.profile.network import BASIS_NAMES, Profile, Total
+from tidlperf.profile.result import MEDIAN, Question, Result, at_percentile
+from tidlperf.units import giga, layer_list, per_second, plural, short_millis
+from tidlperf.views import grids, phrases
+from tidlperf.views.application import frame_line
+from tidlperf.views.budget import Verdict, late_frames, lateness_lines, verdict_of
+from tidlperf.views.builds import accuracies
+from tidlperf.views.document import CONTINUED, Alert, Grid, Line
+from tidlperf.views.sharing import sharing_grid
+
+TimeKind = Literal["layers", "other-c7x", "copies", "printing", "arm-nodes", "rest"]
+_MOST_GAPS = 3
+_LEAST_SHARE = 0.005  # of the latency, for a part to be named
+
+
+class Latency(Struct, frozen=True, kw_only=True):
+    ms: str  # with its unit
+    basis: str  # what it covers, as in "a call"
+    rate: str | None
+    spread: str | None
+    caveat: str | None
+
+    @property
+    def text(self) -> str:
+        text = f"{self.ms} {self.basis}"
+        if self.rate:
+            text += f" ({self.rate})"
+        if self.spread:
+            text += f" · {self.spread}"
+        return f"{text}, but {self.caveat}" if self.caveat else text
+
+
+class TimePart(Struct, frozen=True):
+    kind: TimeKind
+    name: str
+    ms: float
+
+    @property
+    def text(self) -> str:
+        return f"{self.name} {short_millis(self.ms)} ms"
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """In the order in which it is shown."""
+
+    title: str
+    subtitle: list[str]
+    invalid: list[Alert]  # the figures cannot be taken at face value
+    from_the_sender: list[Line]  # of a ticket
+    application: list[Line]
+    latency: Latency | None  # of a lone network
+    networks: Grid | None  # of several
+    figures: list[Line]  # that stand in for a latency, or belong to the table of networks
+    sharing: Grid | None
+    verdict: Verdict | None
+    lateness: list[Line]  # of frames, and the load on each core
+    where: list[TimePart]
+    facts: list[Line]  # only those that bear on the figures above
+    warnings: list[Alert]
+
+
+def summary_of(result: Result, voice: Voice, most_alerts: int | None) -> Summary:
+    invalid, others = phrases.invalid_and_others(result.warnings)
+    rests_on_floors = result.budget is not None and result.budget.met is False
+    others = [item for item in others if rests_on_floors or item.code != "soc-assumed"]
+    title, *subtitle = phrases.heading(result, voice)
+    only = result.only
+    return Summary(
+        title=title,
+        subtitle=subtitle,
+        invalid=phrases.alerts(invalid, voice, most_alerts),
+        from_the_sender=question(result),
+        application=frame_line(result, voice),
+        latency=_latency(result, only, only.latency) if only and only.latency else None,
+        networks=None if only else grids.networks(result),
+        figures=list(_work_lines(only)) if only else _latency_notes(result),
+        sharing=sharing_grid(result) if result.sharing else None,
+        verdict=verdict_of(result, voice, latency_is_shown=True),
+        lateness=lateness_lines(result, voice),
+        where=_where(only) if only else [],
+        facts=list(_facts(result)),
+        warnings=phrases.alerts(others, voice, most_alerts),
+    )
+
+
+def question(result: Result) -> list[Line]:
+    """What the sender of a ticket wrote, and left out."""
+    asked = result.question or Question()
+    written = [*filter(None, map(str.strip, (asked.note or "").splitlines()))]
+    written += [f"It is about {layer_list(asked.layers)}."] if asked.layers else []
+    lines = [Line(text, label=CONTINUED if number else "Question") for number, text in enumerate(written)]
+    lines += [Line(asked.sdk, label="SDK")] if asked.sdk else []
+    return [*lines, Line(left_out, label="Ticket")] if (left_out := phrases.redaction(result)) else lines
+
+
+def _latency(result: Result, profile: Profile, total: Total) -> Latency:
+    causes = [TERMS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
+    if total.rung != "call" and any(part.reconciliation.status == "exceeds" for part in profile.subgraphs):
+        causes.insert(0, "the layers add up to more than that")
+    bases = {"call": "a call", "estimate": "by the compiler's estimate"}
+    return Latency(
+        ms=f"{short_millis(total.ms)} ms",
+        basis=bases.get(total.basis, f"for {BASIS_NAMES[total.basis]}"),
+        rate=None if causes and total.doubts != ("arm-untimed",) else _rate(profile, total),
+        spread=_spread(result, profile),
+        caveat=causes[0] if causes else None,
+    )
+
+
+def _rate(profile: Profile, total: Total) -> str | None:
+    """A whole call takes longer than any part of it, and so has a lower rate."""
+    if not total.ms:
+        return None
+    unit = "calls a second" if (profile.batch or 1) > 1 else "fps"
+    rate = f"{per_second(1000 / total.ms)} {unit}"
+    return rate if total.basis in ("call", "estimate") else f"at most {rate}"
+
+
+def _spread(result: Result, profile: Profile) -> str | None:
+    """The time that a budget is judged on, where that is not the median."""
+    percentile, budget = result.goal.percentile, result.budget
+    if budget and (budget.frames or 0) > 1 and not budget.wait_ms:
+        ms = budget.judged_ms
+    elif len(profile.untraced_calls_ms) > 1:
+        ms = at_percentile(np.array(profile.untraced_calls_ms), percentile)
+    else:
+        return None
+    if ms is None or percentile == MEDIAN:
+        return None
+    share = "all" if percentile == 100 else f"{percentile:g}%"
+    return f"{share} within {short_millis(ms)} ms"
+
+
+def _work_lines(profile: Profile) -> Iterator[Line]:
+    if profile.origin.has_times:
+        return
+    work = "unknown" if profile.macs is None else f"{giga(profile.macs)} GMACs"
+    yield Line(f"{work}, in {plural(len(profile.operators), 'layer')}", label="Work")
+    if profile.conditions.layer_source == "artifacts" or not profile.soc:
+        return
+    cores = profile.soc.cores if profile.conditions.layer_source == "onnx" else profile.cores_used
+    on_cores = f" with {cores} cores" if cores and cores > 1 else ""
+    floor = f"{short_millis(profile.ms(profile.total_cycles))} ms on {profile.soc.name}{on_cores}"
+    yield Line(f"{floor}, at its peak rate in 8 bits. This is no forecast: real networks take longer.", label="Floor")
+
+
+def _latency_notes(result: Result) -> list[Line]:
+    """Under a table of networks: what their latencies cover, and what those in turns add up to."""
+    bases = dict.fromkeys(BASIS_NAMES[profile.latency_basis] for profile in result.profiles if profile.latency_basis)
+    covered = [Line(f"Each latency covers {' or '.join(bases)}.", "dim")] if bases else []
+    together = [turns for turns in result.rounds if len(turns.networks) > 1 and not result.sharing]
+    return [*covered, *(Line(phrases.in_turns(turns, result), label="Together") for turns in together)]
+
+
+def _where(profile: Profile) -> list[TimePart]:
+    """The parts of the latency. None where it has only one, or where they do not add up."""
+    latency, call = profile.latency, profile.call
+    if not (latency and profile.origin.measured and profile.complete) or (call and call.is_too_short):
+        return []
+    if any(subgraph.reconciliation.status == "exceeds" for subgraph in profile.subgraphs):
+        return []
+    if call:
+        layers_ms, other_ms = call.ms_of("layers"), call.ms_of("other-c7x")
+        copies_ms = (call.ms_of("copy-in") or 0) + (call.ms_of("copy-out") or 0)
+        arm_ms, rest_ms = call.ms_of("arm-nodes"), call.ms_of("remainder")
+    else:
+        layers_ms = profile.total_ms("layers")
+        other_ms = max(0.0, latency.ms - (layers_ms or 0))
+        copies_ms, arm_ms, rest_ms = 0, None, None
+    has_copy_out = call is not None and call.ms_of("copy-out") is not None
+    may_be_arm = arm_ms is None and profile.nodes_on_arm != 0
+    parts: list[tuple[TimeKind, str, float | None]] = [
+        ("layers", "C7x layers", layers_ms),
+        ("other-c7x", "other C7x time" if layers_ms else "C7x", other_ms),
+        ("copies", "copies" if has_copy_out else "copy-in", copies_ms),
+        ("arm-nodes", "nodes on Arm", arm_ms),
+        ("rest", "Arm and the rest" if may_be_arm else "the rest", rest_ms),
+    ]
+    named = [TimePart(kind, name, ms) for kind, name, ms in parts if ms and ms >= _LEAST_SHARE * latency.ms]
+    return named if len(named) > 1 else []
+
+
+def _facts(result: Result) -> Iterator[Line]:
+    for label, text in _fact_texts(result):
+        if text:
+            yield Line(text, label=label)
+
+
+def _fact_texts(result: Result) -> Iterator[tuple[str, str | None]]:
+    yield from (("Totals", text) for text in _totals_that_differ(result))
+    if only := result.only:
+        yield "DDR", phrases.ddr_traffic(only)
+        yield "Start-up", phrases.start_up(only) if only.environment.bench_inputs else None
+        yield "Measured", phrases.stored_call(only)
+    for profile in result.profiles:
+        yield "Accuracy", phrases.titled(profile, ", ".join(accuracies(profile.accuracy))) if profile.accuracy else None
+    yield from (("Batch", phrases.batch(profile)) for profile in result.networks)
+    for subgraph in () if late_frames(result) else result.subgraphs:
+        outliers = phrases.outliers(subgraph, result.profile_of(subgraph))
+        if outliers and len(result.subgraphs) > 1:
+            outliers = f"subgraph {subgraph.index + 1}: {outliers}"
+        yield "Outliers", outliers
+
+
+def _totals_that_differ(result: Result) -> list[str]:
+    """A warning says where rows are missing, or where the layers exceed the total."""
+    gaps = [subgraph for subgraph in result.subgraphs if subgraph.reconciliation.status == "gap"]
+    if len(result.subgraphs) == 1:
+        return list(map(phrases.reconciliation, gaps))
+    return [f"Subgraph {subgraph.index + 1}: {phrases.reconciliation(subgraph)}" for subgraph in gaps[:_MOST_GAPS]]
+
+
+def details(result: Result) -> list[Line]:
+    """The facts that a first screen has no room for."""
+    lines: list[tuple[str, str | None]] = []
+    if len(result.subgraphs) == 1 and result.origin.has_times:
+        (subgraph,), (profile,) = result.subgraphs, result.networks
+        lines += [("Cycles", phrases.cycles_checked(subgraph, profile)), ("Frames", phrases.spread(subgraph, profile))]
+    lines.append(("Compiler", ". ".join(filter(None, map(phrases.compiler_total, result.networks)))))
+    if only := result.only:
+        breakdown = phrases.total_breakdown(only)
+        lines += [("Breakdown", breakdown and f"{breakdown} (inferred)"), ("Weights", phrases.weights(only))]
+    else:
+        lines += (("DDR", phrases.ddr_traffic(profile)) for profile in result.profiles)
+    return [Line(text, label=label) for label, text in lines if text]
