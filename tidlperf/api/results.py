@@ -24,7 +24,6 @@ from tidlperf.notices import Notice
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
 from tidlperf.records import to_line
-from tidlperf.render import terminal
 from tidlperf.render.sheets import to_dataframe
 from tidlperf.views import charts, columns
 from tidlperf.views import comparison as comparison_views
@@ -102,7 +101,7 @@ class Shown:
         return path
 
     def __repr__(self) -> str:
-        return terminal.render(formats.document_of(self._subject, _VIEW), _VIEW.screen).rstrip()
+        return formats.screen_text(self._subject, _VIEW).rstrip()
 
     def _repr_html_(self) -> str:
         from tidlperf.render.html import summary_html

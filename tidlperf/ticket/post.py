@@ -24,8 +24,8 @@ from tidlperf.views.changes import EXPLAINED
 from tidlperf.views.columns import LAYERS, layer_rows
 from tidlperf.views.diff import diff_document
 from tidlperf.views.document import Block, Line, View
-from tidlperf.views.report import question as question_lines
 from tidlperf.views.report import report_document
+from tidlperf.views.summary import question as question_lines
 
 _UNKNOWN = "(unknown: please fill in)"
 _DESCRIBING = (

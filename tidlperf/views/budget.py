@@ -109,7 +109,8 @@ def _coverage(result: Result, budget: Budget, voice: Voice) -> Iterator[str]:
         yield "The times of single frames are unknown, so some may be over."
     judged = result.judged_round
     if judged and budget.percentile != MEDIAN and min(judged.calls) < 1:
-        yield f"A frame runs from one call of {result.profiles[judged.networks[judged.calls.index(1)]].name} to the next."
+        most_frequent = result.profiles[judged.networks[judged.calls.index(1)]]
+        yield f"A frame runs from one call of {most_frequent.name} to the next."
     if not result.sharing and any(turns not in result.rounds for turns in result.in_turns):
         yield "Networks on other cores are taken to run at the same time."
     if budget.met and not result.sharing and len(result.rounds) > 1 and not result.in_turns:

@@ -78,14 +78,13 @@ def _first_changes(count: int) -> str:
 
 
 def _enough(result: Result, budget: Budget, needed: int) -> str:
-    sure = budget.changes_to_be_sure
-    last = result.changes[(sure or needed) - 1]
-    if sure:
-        by = "" if result.origin.measured else ", by the compiler's estimate"
-        left = f": at most about {short_millis(last.most_left_ms)} ms would be left" if last.most_left_ms else ""
-        return f"With {_first_changes(sure)} it should fit{left}{by}."
-    left = f": in the best case {short_millis(last.left_ms)} ms would be left" if last.left_ms else ""
-    return f"With {_first_changes(needed)} it may fit{left}."
+    count = budget.changes_to_be_sure or needed
+    counted = result.changes[:count]
+    least_ms, most_ms = counted[-1].left_ms, counted[-1].most_left_ms
+    text = f"With {_first_changes(count)} it {'should' if budget.changes_to_be_sure else 'may'} fit"
+    if least_ms and most_ms and any(change.min_saving_ms for change in counted):
+        return f"{text}: that would leave about {short_millis(least_ms)}-{short_millis(most_ms)} ms."
+    return f"{text}: in the best case that would leave {short_millis(least_ms)} ms." if least_ms else f"{text}."
 
 
 def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterator[str]:
@@ -102,7 +101,8 @@ def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterat
     lowers_floors = any(pool_of(change) == "share-of-layers" for change in result.changes)
     if budget.reachable is False and budget.best_ms and not lowers_floors:
         ideal = "ran at the hardware's peak rate" if budget.floors_known else "took no time"
-        yield f"Faster layers alone cannot do it: even if each {ideal}, {short_millis(budget.best_ms)} ms would be left."
+        left = short_millis(budget.best_ms)
+        yield f"Faster layers alone cannot do it: even if each {ideal}, {left} ms would be left."
 
 
 def _not_enough(result: Result, budget: Budget, saved_ms: float) -> str:
@@ -145,14 +145,14 @@ def experiment_lines(result: Result, voice: Voice, most: int | None, *, with_rea
         yield Code(experiment.paste)
     if shown and voice is not Voice.TICKET:
         for command in dict.fromkeys(experiment.command for experiment in shown):
-            yield Line(f"Then compare the builds: {command}", label=CONTINUED)
+            yield Line(f"Compile into a new folder, and compare: {command}", label=CONTINUED)
 
 
 def experiment_text(result: Result, experiment: Experiment, *, with_reason: bool) -> str:
     text = phrases.titled(result.profiles[experiment.network], experiment.title)
     if experiment.may_be_on:
         text += ", if it is not on already"
-    return f"{text}. {experiment.why}" if with_reason else f"{text}. Its effect is not known."
+    return f"{text}. {experiment.why}" if with_reason else f"{text}:"
 
 
 def question_lines(result: Result, most: int | None) -> Iterator[Line]:

@@ -338,7 +338,7 @@ def compiler_total(profile: Profile) -> str | None:
 def batch(profile: Profile) -> str | None:
     """Only of a call that has several items."""
     if profile.conditions.rounds_unknown:
-        missing = "Without *_tidl_io_1.bin, which has the batch size, the other items count as time outside the layers"
+        missing = "Without *_tidl_io_1.bin, which has the batch size, the other items count as outside the layers"
         return titled(profile, f"each core runs one item at a time, and the trace times only one item. {missing}.")
     if (profile.batch or 1) == 1:
         return None

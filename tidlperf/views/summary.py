@@ -1,4 +1,4 @@
-"""What a report says first, worded once for the terminal and the page: how fast, whether it fits, and where time goes."""
+"""What a report says first, worded once for the terminal and the page: its time, its verdict, and its parts."""
 
 from collections.abc import Iterator
 from typing import Literal
