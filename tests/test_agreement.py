@@ -12,6 +12,7 @@ from helpers import cli, without_row, write
 from synthetic import frame, loaded, noisy_frames, random_cycles, scaled, start_up
 
 import tidlperf
+from tidlperf.units import short_millis
 
 SEEDS = range(40)
 TROUBLES = ("cut", "inflated", "failed", "step", "on Arm", "idle model", "several cores")
@@ -92,8 +93,8 @@ def test_one_run_has_one_latency_and_one_budget_verdict(seed, tmp_path):
         assert data["networks"][0]["latency_basis"] == budget["basis"]
         done = cli("report", *source, "--fail-over-budget")
         assert done.exit_code == status
-    assert f"Latency   {latency:.3f} ms" in cli("report", saved).stdout
-    assert f"**Latency:** {latency:.3f} ms" in ticket.summary
+    assert f"Latency   {short_millis(latency)} ms" in cli("report", saved).stdout
+    assert f"**Latency:** {short_millis(latency)} ms" in ticket.summary
     change, table = (
         printed("diff", saved, ticket.path),
         printed("compare", saved, ticket.path, "--budget-ms", budget["budget_ms"]),

@@ -145,7 +145,7 @@ def test_a_jittery_log_passes_when_its_worst_frame_fits(seed):
 )
 def test_no_verdict_names_what_would_settle_it(text, options, remedy):
     shown = " ".join(repr(tidlperf.load(text, **options)).split())
-    assert remedy in shown.partition("cannot be judged")[2][:260]
+    assert remedy in shown.partition("CANNOT JUDGE")[2][:260]
 
 
 def test_a_traced_call_proves_a_pass_but_no_miss_by_its_printing():

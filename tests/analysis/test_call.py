@@ -90,7 +90,7 @@ def test_a_profile_ranks_arm_nodes_and_places_them_between_subgraphs(tmp_path):
     assert '"arm-1" -> "layer-1-1"' in loaded.graph().source
     assert "call_arm_nodes_ms" in loaded.save(tmp_path / "r.csv").read_text()
     for form in ("txt", "md", "html"):
-        assert "Arm nodes" in loaded.save(tmp_path / f"r.{form}").read_text(encoding="utf-8")
+        assert "nodes on Arm" in loaded.save(tmp_path / f"r.{form}").read_text(encoding="utf-8")
 
 
 def test_nodes_in_parallel_count_once(tmp_path):

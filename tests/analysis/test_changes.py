@@ -71,7 +71,7 @@ def test_a_question_meets_no_budget_and_its_command_makes_the_ticket(tmp_path, m
     write(tmp_path / "it's.txt", options["traces"])
     budget = report("it's.txt", model="my $model", budget_ms=0.8)["budget"]
     assert (budget["findings_ms"], budget["findings_suffice"], budget["cheapest"]) == (0, False, None)
-    shown = cli("report", "it's.txt", "--model", "my $model", "--soc", "tda4vm").stdout
+    shown = cli("report", "it's.txt", "--model", "my $model", "--soc", "tda4vm", "-v").stdout
     command = shlex.split(shown[shown.index("tidlperf ticket") :].partition("\n\n")[0].replace("\\\n", ""))
     assert "names layer 3" in cli(*command[1:]).stdout
     assert report("ticket.zip")["soc"]["part"] == "TDA4VM"
@@ -134,7 +134,7 @@ def test_options_that_the_compiler_refuses_together_are_alternatives(tmp_path):
     options = around(tmp_path, "EltWise", (64, 512, 512), memory="DDR", cycles=9_000_000) | {"soc": "am67a"}
     shown = tidlperf.load(options.pop("traces"), **options)
     assert list(shown.findings.code) == ["idle-cores", "tensors-in-ddr"]
-    assert (shown.findings.added_saving_ms[1], "or 1" in repr(shown)) == (0, True)
+    assert (shown.findings.added_saving_ms[1], "change 1 or change 2, but not both" in repr(shown)) == (0, True)
 
 
 def test_an_option_that_is_on_is_not_advised_again(tmp_path):
@@ -193,17 +193,12 @@ def test_the_first_screen_has_the_changes_and_the_rest_is_elsewhere(tmp_path):
     shutil.copytree(DEMO, tmp_path / "demo")
     arguments = ["report", tmp_path / "demo" / DEMO_TRACE.name, "--model", tmp_path / "demo", "--budget-ms", 2.3]
     lines = cli(*arguments).stdout.splitlines()
-    marked = next(number for number, line in enumerate(lines) if "2.3 ms may fit here" in line)
-    assert (len(lines) <= 45, marked < 15, lines[marked - 1].split()[-4:]) == (
-        True,
-        True,
-        ["to", "1.21", "1.209", "2.291"],
-    )
+    assert "Plan      With change 1 it may fit: in the best case that would leave 2.29 ms." in lines[:16]
     cut = ("1,209,415", "Cum", "Sub Graph Stats", "ids match")
     page, post = (cli(*arguments, "--format", name).stdout for name in ("html", "md"))
     assert [(text in "".join(lines), text in page) for text in cut] == [(False, True)] * 4
     assert all(text in cli(*arguments, "--layer", 25).stdout for text in cut[:2])
-    assert ("fit here" in page, "fit here" in post, str(tmp_path) in page + post) == (
+    assert ("it may fit" in page, "it may fit" in post, str(tmp_path) in page + post) == (
         True,
         True,
         False,

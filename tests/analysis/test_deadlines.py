@@ -78,7 +78,7 @@ def test_a_pass_says_what_is_over(tmp_path):
     done = cli("report", trace, "--clock-mhz", 1000, "--budget-ms", 5, "--fail-over-budget")
     said = f"Frames over 5 ms: 2 of 40, and the worst takes {worst:.3f} ms."
     assert (done.exit_code, " ".join(done.stdout.split()).count(said), said in done.stderr) == (0, 1, True)
-    assert "is met at p95" in done.stdout
+    assert "95% within" in done.stdout and "MET: 5 ms" in done.stdout
     assert warnings(report(trace, budget_ms=4, **MHZ)) == ["frames-over-budget"]
     gates = {p: cli("report", trace, "--budget-ms", 5, "--percentile", p, "--fail-over-budget") for p in (95, 96)}
     assert [done.exit_code for done in gates.values()] == [0, 1]
@@ -119,7 +119,7 @@ def test_one_figure_for_the_call_varies_as_the_frames_do():
     calls = with_late(20, {7})
     judged = tidlperf.load(run_of(calls), wall_ms=10, budget_ms=12, percentile=100, **MHZ)
     assert (judged.budget.basis, judged.budget.judged_ms) == ("call", pytest.approx(13, abs=0.02))
-    assert "its own difference from the median" in " ".join(repr(judged).split())
+    assert "its spread is taken from the trace" in " ".join(repr(judged).split())
     inflated = run_of(calls).replace("= 1 ", "= 3 ")
     assert [report(inflated, wall_ms=10, budget_ms=20, percentile=p)["budget"]["met"] for p in (50, 99)] == [True, None]
 
@@ -166,7 +166,7 @@ def test_a_report_of_an_earlier_release_is_judged_as_far_as_its_sample_goes(coun
     old = write(tmp_path / "old.json", json.dumps(data))
     assert tidlperf.load(old, budget_ms=4, percentile=100).budget.met is met
     few_must_fit = " ".join(repr(tidlperf.load(old, budget_ms=5, percentile=15)).split())
-    assert ("Not known: 240 frames" in few_must_fit) == (met is None)
+    assert ("leaves out 240 damaged or unsaved frames" in few_must_fit) == (met is None)
     assert tidlperf.load(ROOT / "tests/stored/1/report.json", budget_ms=1000, percentile=80).budget.frames == 5
 
 

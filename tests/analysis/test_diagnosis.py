@@ -212,4 +212,4 @@ def test_advice_never_asks_for_the_wall_time_that_was_given():
             tidlperf.load(text + log(base(4), base(6, 1), announce=False), wall_ms=9, budget_ms=50, rates={"a": 1})
         ).split()
     )
-    assert ("cannot be judged" in shown, "Add wall_ms" in shown) == (True, False)
+    assert ("CANNOT JUDGE" in shown, "Add wall_ms" in shown) == (True, False)

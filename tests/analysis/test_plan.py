@@ -25,8 +25,7 @@ def test_findings_that_fall_short_are_followed_by_what_would_be_enough():
     assert (budget["sections"], budget["sections_ms"]) == (["decoder"], pytest.approx(1.496, abs=0.001))
     text = said(DEMO_TRACE, model=DEMO, budget_ms=2.1, percentile=50)
     assert all(
-        part in text
-        for part in ("1.387 ms must go", "Nothing known is enough: 0.178 ms", "decoder (1.496 ms)", "inferred")
+        part in text for part in ("1.39 ms too slow", "still be 0.178 ms too slow", "decoder (1.50 ms)", "inferred")
     )
 
 
@@ -68,7 +67,7 @@ def test_the_input_size_leaves_fixed_costs_unscaled(tmp_path):
     assert "64x64 instead of 128x128" in said(trace, **options)
     hopeless = options | {"budget_ms": 4}
     assert report(trace, **hopeless)["budget"]["smaller_input"] is None
-    assert "Faster layers alone cannot meet it" in said(trace, **hopeless)
+    assert "Faster layers alone cannot do it" in said(trace, **hopeless)
 
 
 def fitting_size(net, folder, pixels):
@@ -94,7 +93,7 @@ def test_a_global_pooling_and_its_resize_are_no_halvings(tmp_path):
 
 
 def test_with_no_model_the_plan_speaks_of_pixels():
-    assert "% of its pixels may fit" in said(frame(base(8)), budget_ms=1.5)
+    assert "% of the pixels may be enough" in said(frame(base(8)), budget_ms=1.5)
 
 
 def test_networks_in_turns_share_one_plan():
@@ -137,12 +136,11 @@ def test_the_compilers_total_is_shown_and_judged_and_a_pcs_time_is_not(tmp_path)
     model = result_yaml(net.write(tmp_path), 8.5)
     data = report(model=model, soc="am62a", budget_ms=9)
     assert (data["compiler_total_cycles"], data["budget"]["frame_ms"], data["budget"]["met"]) == (8_500_000, 10, False)
-    assert "10.000 ms by the compiler's estimate, but nothing was measured" in said(
-        model=model, soc="am62a", budget_ms=11
-    )
+    assert "CANNOT JUDGE: 11 ms. Nothing was measured" in said(model=model, soc="am62a", budget_ms=11)
     assert "132" not in json.dumps(data["settings"])
     assert cli("report", "--model", model, "--budget-ms", 99, "--fail-over-budget").exit_code == 3
-    measured = said(table(dict.fromkeys(net.cycles(), 607_143)), model=model)
+    trace = write(tmp_path / "t.txt", table(dict.fromkeys(net.cycles(), 607_143)))
+    measured = cli(trace, "--model", model, "-v").stdout
     assert "estimates 8.500 ms in result.yaml; the layers took 2.00 times that" in measured
 
 
@@ -154,7 +152,7 @@ def test_a_total_that_is_none_is_unknown(total, tmp_path):
 def test_with_no_estimates_the_report_gives_work_and_no_time(tmp_path):
     text = said(model=DEMO, budget_ms=5)
     assert "Work 1.030 GMACs, in 29 layers" in text
-    assert "cannot be judged" in text
+    assert "CANNOT JUDGE" in text
     assert text.count(" ms") == 1  # the budget itself
     up = next(own for own in report(model=DEMO)["sections"] if own["name"] == "decoder/up2")
     assert up["macs"] > 2 * 10**8  # its deconvolution has work, although it has no floor
@@ -177,18 +175,18 @@ def test_a_plan_for_two_networks_says_which_to_change(tmp_path):
     models = [net.write(tmp_path / name) for name, net in nets.items()]
     whole = report(text, model=models, budget_ms=100)["budget"]["frame_ms"]
     plan = said(text, model=models, budget_ms=whole * 0.8)
-    assert (" of det (" in plan, "for det may fit" in plan) == (True, True)
+    assert ("To make det smaller" in plan, "for det may be enough" in plan) == (True, True)
 
 
 def test_a_plan_names_up_to_three_sections():
     trace, sections = table(dict.fromkeys(range(1, 7), 1_000_000)), {f"s{n}": str(n) for n in range(1, 7)}
-    assert "is s1, s2, s3 (3.000 ms)" in said(trace, sections=sections, budget_ms=3.3)
-    assert "s3 and 2 more (5.000 ms)" in said(trace, sections=sections, budget_ms=1.9)
+    assert "with s1, s2, s3 (3.00 ms)" in said(trace, sections=sections, budget_ms=3.3)
+    assert "s3 and 2 more (5.00 ms)" in said(trace, sections=sections, budget_ms=1.9)
 
 
 @pytest.mark.parametrize(
     ("budget_ms", "step"),
-    [(5.499, "is b (1.000 ms)"), (4.5, "is c (2.000 ms)")],
+    [(5.499, "with b (1.00 ms)"), (4.5, "with c (2.00 ms)")],
 )
 def test_a_plan_names_the_smallest_section_that_is_enough(budget_ms, step):
     trace = table({1: 3_000_000, 2: 1_000_000, 3: 2_000_000})
@@ -197,7 +195,7 @@ def test_a_plan_names_the_smallest_section_that_is_enough(budget_ms, step):
 
 def test_a_plan_promises_nothing_where_time_was_not_measured():
     text = said(log(base(5), base(7)), subgraph=2, sections={"a": "1-4"}, budget_ms=2)
-    assert ("At least" in text, "more may have to go" in text) == (True, True)
+    assert ("At least" in text, "may need to save more" in text) == (True, True)
 
 
 def test_a_layers_set_up_does_not_shrink_with_the_input():

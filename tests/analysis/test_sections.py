@@ -10,6 +10,8 @@ from helpers import DEMO, DEMO_TRACE, FIXED, ROOT, base, cli, error_of, layers_o
 from synthetic import Net, chain, frame, loaded, log, pyramid, scaled, table, transformer
 
 import tidlperf
+from tidlperf import formats
+from tidlperf.views.document import View
 from tidlperf.views.graph import boxes, selection
 
 
@@ -119,7 +121,7 @@ def test_a_section_that_lost_rows_says_so(tmp_path):
     net = pyramid()
     cut = tidlperf.load(table(dict(list(net.cycles().items())[:15]), 17), model=net.write(tmp_path))
     assert list(cut.sections.complete) == [True, True, True, False]
-    assert re.search(r"\(14-\d+\) \(part\)", repr(cut))
+    assert re.search(r"\(14-\d+\) \(part\)", in_full(cut))
 
 
 def test_ranges_need_no_model_and_can_name_a_subgraph():
@@ -177,34 +179,35 @@ def test_saved_reports_keep_their_sections_and_can_take_others(tmp_path):
     assert "the sections" in error_of(write(path, json.dumps(damaged))).message
 
 
-def test_the_terminal_leads_with_sections_only_on_a_flat_profile(tmp_path):
-    flat = repr(tidlperf.load(table(pyramid().cycles()), model=pyramid().write(tmp_path), soc="tda4vm"))
-    assert flat.index("Stage (layers)") < flat.index("Layer  Kind")
-    assert re.search(r"8x8 down \(14-17\) +[\d.]+ +[\d.]+% +0\.132 +\d+% +Conv dense", flat)
-    assert not re.search(r"(?m)^(Kind|Breakdown|Weights)", flat)
-    peaked = repr(tidlperf.load(DEMO_TRACE, model=DEMO))
-    assert peaked.index("Layer  Kind") < peaked.index("Section")
-    assert re.search(r"\nencoder .*\n  stage1 .*\n  2 more ", peaked)
-    assert max(len(flat.splitlines()), len(peaked.splitlines())) <= 45
+def in_full(loaded, **view):
+    return formats.screen_text(loaded._result, View(**(view or {"verbose": True})))
+
+
+def test_sections_are_one_flag_away(tmp_path):
+    flat = tidlperf.load(table(pyramid().cycles()), model=pyramid().write(tmp_path), soc="tda4vm")
+    assert "Stage (layers)" not in repr(flat)
+    assert re.search(r"8x8 down \(14-17\) +[\d.]+ +[\d.]+% +0\.132 +\d+% +Conv dense", in_full(flat))
+    assert "Stage (layers)" in cli(DEMO, "--by", "stage").stdout
+    assert re.search(r"\nencoder .*\n(?:  .*\n)*  stage1 ", cli(DEMO, "-v").stdout)
 
 
 def test_rows_that_a_tree_leaves_out_are_added_up(tmp_path):
     net = transformer(160)
-    text = repr(tidlperf.load(table(net.cycles()), model=net.write(tmp_path)))
-    shares = re.findall(r"(?m)^(?:b\d+|16 more) +[\d.]+ +([\d.]+)%", text)
-    assert (len(shares), sum(map(float, shares))) == (6, pytest.approx(100, abs=0.5))
+    text = in_full(tidlperf.load(table(net.cycles()), model=net.write(tmp_path)), with_sections=True)
+    shares = re.findall(r"(?m)^(?:b\d+|11 more) +[\d.]+ +([\d.]+)%", text)
+    assert (len(shares), sum(map(float, shares))) == (11, pytest.approx(100, abs=0.5))
 
 
 def test_with_no_trace_and_no_estimates_sections_show_work(tmp_path):
     text = repr(tidlperf.load(model=pyramid().write(tmp_path)))
     assert re.search(r"Stage \(layers\) +Share +GMACs", text)
-    assert "work and not time" in text
+    assert "MACs, not time" in text
 
 
 def test_long_names_lose_what_they_share_and_stay_distinct(tmp_path):
     names = [f"Net/block_{n}/{part}/BatchNorm/FusedBatchNormV3" for n in range(4) for part in ("expand", "project")]
     text = repr(tidlperf.load(table(named(names).cycles()), model=named(names).write(tmp_path)))
-    assert re.findall(r"Conv pointwise +(\S+) +[\d.]{5} ", text)[:3] == [
+    assert re.findall(r"Conv 1x1, \S+ \S+ +(\S+) +[\d.]{5} ", text)[:3] == [
         "block_0/expand",
         "block_0/project",
         "block_1/expand",

@@ -125,7 +125,7 @@ def test_a_slow_read_shows_progress_on_a_terminal():
         seen = b""
         while b"Reading" not in seen:
             seen += os.read(ours, 999)
-        assert b"363,672" in process.communicate(GUIDE.read_bytes())[0]
+        assert b"6.29 ms" in process.communicate(GUIDE.read_bytes())[0]
 
 
 def test_help_version_and_completion():

@@ -33,7 +33,9 @@ def test_a_night_whose_report_was_refused_says_why_and_passes_no_gate(tmp_path):
 
 def test_the_ticket_command_gives_the_same_report(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shown = cli("report", DEMO_TRACE, "--model", DEMO, "--wall-ms", 4, "--budget-ms", 3, "--percentile", 90).stdout
+    shown = cli(
+        "report", DEMO_TRACE, "--model", DEMO, "--wall-ms", 4, "--budget-ms", 3, "--percentile", 90, "-v"
+    ).stdout
     command = shown[shown.index("tidlperf ticket") :].replace("\\\n", "").splitlines()[0]
     assert cli(*shlex.split(command)[1:]).exit_code == 0
     budget = report("ticket.zip")["budget"]
@@ -50,7 +52,7 @@ def test_a_typical_frame_with_a_share_of_a_network_is_called_an_average(tmp_path
     text = loaded("fast") + frame(A) + loaded("slow") + frame(B) + (frame(A) * 3 + frame(B)) * 8
     gate = ("--budget-ms", 15, "--percentile", 50, "--fail-over-budget")
     done = cli("report", write(tmp_path / "t.txt", text), "--soc", "tda4vm", *gate)
-    assert "missed on average" in said(done) and "budget on average" in done.stderr
+    assert "copy-in on average" in said(done) and "budget on average" in done.stderr
 
 
 def test_a_network_with_no_rate_keeps_a_gate_from_passing(tmp_path):

@@ -100,7 +100,7 @@ def test_the_nodes_names_serve_when_the_layers_are_numbers(run, tmp_path):
     named = tidlperf.load(run[0], model=run[1], onnx=onnx_file(tmp_path / "m.onnx"))
     sections = {section["name"]: section["layers"] for section in named.to_dict()["sections"]}
     assert (sections["backbone"], sections["head/block5"]) == (list(range(2, 14)), [24, 25])
-    assert re.search(r"25 +Conv dense +head/block5/conv1 ", repr(named))
+    assert re.search(r"25 +Conv 3x3, \S+ \S+ +head/block5/conv1 ", repr(named))
     assert layers_of(named.to_dict())[25]["name"] == "147"
     own = report(run[0], model=run[1], onnx=tmp_path / "m.onnx", sections={"last": "*/block5/*"})
     assert own["sections"][1]["layers"] == [12, 13, 24, 25]

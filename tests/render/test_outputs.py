@@ -53,15 +53,14 @@ def test_the_terminal_report_starts_with_the_answer():
         "guide.txt · 1 frame · 1000 MHz (assumed: set --soc or --clock-mhz)\n"
         "! guide.txt:3: The table looks cut off: 94% of the network's cycles have no row.\n"
         "  Capture the whole log. [incomplete-table]\n\n"
-        "Latency   6.294 ms for the C7x alone (rows of the table are missing)\n"
-        "Layers    0.364 ms (363,672 cycles) of the network's 6.294 ms (6,294,273).\n"
-        "          Incomplete: the rows cover 5.8% of the network.\n\n"
+        "Latency   6.29 ms for the C7x alone, but rows of the table are missing\n\n"
         "Layer     ms  Share\n"
         "    1  0.082  22.5%  ████████████████████\n"
         "    2  0.071  19.5%  █████████████████▍\n"
-        "6 other layers: 0.211 ms, 58.0%. Shares are of the rows that survive, and not of\n"
-        "the whole network\n\n"
-        "For layer names, types and the graph, give the artifacts folder with --model.\n"
+        "6 other layers: 0.211 ms, 58.0%. Rows are missing, so shares count only the rows\n"
+        "that were found\n\n"
+        "For layer names, advice and the graph, add the model's folder with --model.\n"
+        "For all layers: add -v, or -o report.html\n"
     )
 
 
@@ -79,7 +78,10 @@ def test_long_names_fit_80_columns(unicode, tmp_path):
 
 def test_one_layer_and_execution_order():
     text = cli("report", DEMO_TRACE, "--model", DEMO, "--layer", 9).stdout
-    assert all(part in text for part in ("block2/project", "Twins' median", "MMA use", "RestoreCycles", "(inferred)"))
+    assert all(
+        part in text for part in ("block2/project", "Twins' median", "MMA use", "LayerSetupCycles", "(inferred)")
+    )
+    assert "RestoreCycles" not in text  # it is 0
     assert cli("report", DEMO_TRACE, "--model", DEMO, "--layer", 0).exit_code == 2
     ordered = cli("report", DEMO_TRACE, "--model", DEMO, "--order", "execution").stdout
     assert re.findall(r"(?m)^ +(\d+) +\1 ", ordered) == [str(n) for n in range(1, 30)]
@@ -178,7 +180,7 @@ def test_layout_has_a_deadline(demo):
 def test_a_page_says_what_would_fill_an_absent_section(tmp_path):
     page = saved(tidlperf.load(GUIDE), tmp_path / "r.html")
     assert "Time by kind" not in page
-    assert "give the artifacts folder with --model" in page
+    assert "folder with --model" in page
     assert "Threads" in saved(tidlperf.load(recorded([9])), tmp_path / "r.html")
 
 

@@ -66,10 +66,10 @@ def is_markdown(content: bytes) -> bool:
 _CLOCK = r"[\d.e+]+ MHz \((?:assumed|default for|from the log|from --clock-mhz|given)[^()]*\)"
 _FRAMES = r"(?:only subgraph \d+ of \d+|median of [\d,]+(?: of [\d,]+)? frames|1 frame|[\d,]+ networks)"
 _NO_TABLE = r"\[(?:no-table|estimate-only)\]$"
+_CALLS = r"[\d,]+ calls? on (?:real|random|real and random) input"
+_BUILD = r"(?:(?: [·|])? TIDL [^·|\n]+?)?(?:(?: [·|])? [A-Z0-9]+(?: or [A-Z0-9]+)*)?"
 _SCREENS = (
-    (r".+\n", r"^(?:- \*\*)?(?:Latency|Work|Network)(?::\*\*|  )[^\0]*^For [^\0]*add\s-v,\sor\s-o\sreport\.html$"),
-    (rf"(?:.+\n){{0,2}}.*{_CLOCK}\n", r"\n\n(?:- \*\*)?(?:Latency|Work|Network|App)(?::\*\*|  )"),
-    (rf".+(?: [·|] {_FRAMES})*(?: [·|])? {_CLOCK}\n", r"\n\n"),
+    (rf".+(?:(?: [·|])? (?:{_FRAMES}|{_CALLS}))*{_BUILD}(?: [·|])? {_CLOCK}\n", r"\n\n"),
     (r"(?:The work in|Compiler's estimates for) .+\n", _NO_TABLE),
     (r".+\n\n?(?:!|> \*\*|(?:- \*\*)?(?:App|Latency|Threads)(?::\*\*|   ))", _NO_TABLE),
     (r".+ against .+\n", r"Before (?:ms|GMACs)[ |]+After (?:ms|GMACs)|^[*]*(?:Less|More|The same) work\b"),

@@ -345,7 +345,8 @@ def batch(profile: Profile) -> str | None:
     rate = f": {per_second(profile.items_per_second)} items a second" if profile.items_per_second else ""
     rounds = profile.subgraphs[0].batch_rounds
     each_item_apart = (profile.cores_used > 1 and not profile.conditions.multi_core) or rounds > 1
-    how = f". They run on {plural(profile.cores_used, 'core')} in {plural(rounds, 'round')}, and the trace times one item."
+    cores = plural(profile.cores_used, "core")
+    how = f". They run on {cores} in {plural(rounds, 'round')}, and the trace times one item."
     return titled(profile, f"{profile.batch} items a call{rate}{how if each_item_apart else ''}")
 
 
