@@ -540,6 +540,12 @@ class Warn(Enum):
         "(verdict: {verdict}).",
         "To see where, open the ticket's diff.html, or give the ticket alone to {tidlperf diff}.",
     )
+    TWO_RUNS_NUMBERED = _Entry(
+        "two-runs",
+        "note",
+        "This report numbers the subgraphs of both runs in one sequence. For example, the second run's layer {alone}, "
+        "as the post and the sender call it, is {here} here.",
+    )
     CALL_UNUSED = _Entry(
         "several-networks",
         "warning",

@@ -1,12 +1,13 @@
 """Change points, and what a nightly job types. All runs are synthetic."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
 import simulate_history
 from helpers import base, cli, recorded, warnings, write
-from synthetic import chain, log, scaled
+from synthetic import chain, log, scaled, table
 
 import tidlperf
 
@@ -47,7 +48,7 @@ def test_a_creep_is_called_a_creep(tmp_path):
     found = tidlperf.compare(nights(tmp_path, *(scaled(CYCLES, 1.008**night) for night in range(14))))
     (creep,) = found.to_dict()["creeps"]
     assert (len(found.change_points), creep["run"], creep["until"], creep["layers"]) == (0, "night-0", "night-13", [])
-    assert "11% slower by a creep" in repr(found)
+    assert "11% slower gradually from night-0 to night-13" in repr(found)
 
 
 def test_a_layer_too_small_to_move_the_latency_still_has_its_night(tmp_path):
@@ -176,6 +177,39 @@ def test_two_layers_that_share_an_id_are_told_apart(tmp_path):
 def test_two_steps_in_four_runs(tmp_path):
     data = compared(nights(tmp_path, CYCLES, SLOW, SLOW, scaled(SLOW, 1.2)))
     assert steps(data) == [("night-1", ["4"], True), ("night-3", [], False)]
+
+
+def test_the_headline_names_every_step(tmp_path):
+    shown = " ".join(
+        repr(tidlperf.compare(nights(tmp_path, *[CYCLES] * 3, *[SLOW] * 3, *[scaled(SLOW, 1.2)] * 3))).split()
+    )
+    assert "2 changes: 10% slower in night-3, in layer 4; then 19% slower since night-6; overall, night-8 is" in shown
+
+
+def test_of_many_steps_the_headline_names_the_largest_and_the_latest(tmp_path):
+    every = [scaled(CYCLES, factor) for factor in (1, 1.1, 2, 2.2, 2.4) for _ in range(4)]
+    shown = " ".join(repr(tidlperf.compare(nights(tmp_path, *every))).split())
+    assert re.search(r"4 changes; the largest: \d+% slower in night-8; the latest: \d+% slower since night-16", shown)
+
+
+def with_slow_frames(factor):
+    slow = table(scaled(CYCLES, factor))
+    return "".join(table(CYCLES) * 9 + slow for _ in range(4))
+
+
+@pytest.mark.parametrize("factor", [1.15, 1.6])
+def test_a_step_at_the_budgets_percentile_is_found_though_the_median_stays(factor):
+    runs = [tidlperf.load(with_slow_frames(f), label=f"n{n}") for n, f in enumerate([1] * 3 + [factor] * 3)]
+    found = tidlperf.compare(runs, budget_ms=99, percentile=95)
+    (point,) = found.to_dict()["change_points"]
+    assert (point["run"], point["percentile"], point["change"]) == ("n3", 95, pytest.approx(factor - 1, abs=0.01))
+    assert "slower at p95 since n3" in " ".join(repr(found).split())
+    assert tidlperf.compare(runs, budget_ms=99, percentile=50).to_dict()["change_points"] == []
+
+
+def test_a_step_in_every_frame_is_one_step_under_a_percentile(tmp_path):
+    data = compared(nights(tmp_path, *[CYCLES] * 3, *[SLOW] * 3), budget_ms=99, percentile=90)
+    assert steps(data) == [("night-3", ["4"], True)]
 
 
 def saved(folder, **every):

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from statistics import median
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
+from tidlperf import limits
 from tidlperf.errors import usage
 from tidlperf.parallel import map_ahead
 from tidlperf.profile.result import nearest_rank
@@ -29,6 +30,7 @@ _STACK_BYTES = 4 << 20
 class Selection(Struct, frozen=True, kw_only=True):
     ids: frozenset[int]  # of a whole table
     frames: list[Frame]
+    numbers: list[int]  # of each of those, as users see it
     damaged: dict[Frame, Damage]
     warmup: frozenset[Frame]
     used: list[Frame]
@@ -66,8 +68,23 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
         )
     used = [frame for frame in remaining if frame not in damaged]
     return Selection(
-        ids=subgraph.ids, frames=frames, damaged=damaged, warmup=left_out, used=used or remaining, intact=bool(used)
+        ids=subgraph.ids,
+        frames=frames,
+        numbers=_numbers(frames),
+        damaged=damaged,
+        warmup=left_out,
+        used=used or remaining,
+        intact=bool(used),
     )
+
+
+def _numbers(frames: Sequence[Frame]) -> list[int]:
+    """From 1. A ticket may hold only some of a log's frames, and each keeps the number that it had there."""
+    labels = [label for frame in frames if (label := frame.table.label)]
+    sent = [label.frame - labels[0].frames_in_earlier_logs for label in labels if label.frame]
+    if len(sent) == len(frames) and all(a < b for a, b in pairwise([0, *sent, limits.TABLES + 1])):
+        return sent
+    return list(range(1, len(frames) + 1))
 
 
 def _damaged(subgraph: SubgraphFrames, ids_confirmed: bool) -> dict[Frame, Damage]:
@@ -115,8 +132,9 @@ def summarize(selection: Selection) -> Medians:
     columns = [name for name in used[0].table.columns if all(name in layout for layout in layouts)]
     if not selection.intact:
         return _of_rows_seen(used, columns)
-    numbers = [number for number, frame in enumerate(selection.frames, 1) if frame not in selection.damaged]
-    intact = [selection.frames[number - 1] for number in numbers]
+    numbered = zip(selection.numbers, selection.frames, strict=True)
+    by_number = {number: frame for number, frame in numbered if frame not in selection.damaged}
+    numbers, intact = list(by_number), list(by_number.values())
     history = History(
         np.array(numbers),
         np.array([frame not in selection.warmup for frame in intact]),
@@ -200,6 +218,7 @@ def timeline_of(selection: Selection, medians: Medians, total: int) -> Timeline 
     grown = grown_layers(history.cycles, medians.ids, medians.columns[CYCLES_COLUMN], total)
     network_cycles = tuple(frame.table.network_cycles or frame.table.tsc_cycles or 0 for frame in frames)
     calls = [frame.table.call for frame in frames]
+    indices = np.searchsorted(selection.numbers, history.frames)
     return Timeline(
         cycles=tuple(0 if frame in selection.damaged else frame.total for frame in frames),
         network_cycles=network_cycles if any(network_cycles) else (),
@@ -208,5 +227,5 @@ def timeline_of(selection: Selection, medians: Medians, total: int) -> Timeline 
         places=tuple(frame.place for frame in frames),
         runs=tuple(frame.run for frame in frames),
         warm_up=tuple(index for index, frame in enumerate(frames) if frame in selection.warmup),
-        grown=tuple((int(history.frames[row]) - 1, layer, extra) for row, layer, extra in grown if history.used[row]),
+        grown=tuple((int(indices[row]), layer, extra) for row, layer, extra in grown if history.used[row]),
     )

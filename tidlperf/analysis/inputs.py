@@ -35,6 +35,7 @@ class SentNetwork(Struct, frozen=True, kw_only=True):
     sections: tuple[SentSection, ...] = ()
     rate_hz: float | None = None
     timelines: dict[str, Timeline] | None = None  # by subgraph; None where the ticket holds every table
+    same_model: bool | None = None  # as the network before it. The sender decides, since redaction hides the evidence
 
 
 class Inputs(Struct, frozen=True, kw_only=True):

@@ -243,8 +243,9 @@ def compare_results(
     alike = {run: profile for run, profile in alike.items() if run in timed}
     layers, sections = _followed(profiles, aligned), side_by_side(alike) if len(alike) > 1 else []
     comparable = {run: profiles[run] for run in read if not _is_apart(runs[run]) and (in_time or run != baseline)}
+    budgets = {number: run.budget for number, run in enumerate(runs) if run.budget}
     history = (
-        history_of(comparable, labels, [run.facts for run in runs], layers, sections)
+        history_of(comparable, labels, [run.facts for run in runs], layers, sections, budgets)
         if _is_a_series(comparable, paired)
         else None
     )

@@ -23,7 +23,7 @@ from tidlperf.trace.types import Array
 _USUAL_SCATTER, _ITS_WEIGHT = 0.007, 3
 _LOWER_QUARTILE = 0.3186  # of the size of a normal deviate. In a short series, steps reach up to the median
 _LONE, _NEIGHBOURS = 4, 3  # in scatters; and in runs on each side
-_FEWEST_IN_A_CREEP, _FEWEST_FOR_A_SCATTER = 5, 4
+_FEWEST_IN_A_CREEP, FEWEST_FOR_A_SCATTER = 5, 4
 _NEAR, _MOST_FRAMES = 5, 60  # the runs on each side that speak for a step, and the frames of theirs that are tested
 
 MoveKind = Literal["step", "creep", "lone"]
@@ -43,6 +43,11 @@ class Move(Struct, frozen=True, kw_only=True):
     @property
     def change(self) -> float:
         return self.after_ms / self.before_ms - 1
+
+    @property
+    def complete(self) -> int:
+        """The run by which all of the change had happened."""
+        return self.last if self.kind == "creep" else self.first
 
 
 class _Stretch(Struct, frozen=True):
@@ -98,7 +103,7 @@ def _scatter(logs: Sequence[float]) -> float:
     if len(logs) >= _FEWEST_IN_A_CREEP and abs(np.sign(differences).sum()) == len(differences):
         differences = differences - np.median(differences)
     sizes = np.abs(differences) / math.sqrt(2)
-    rough = float(np.sort(sizes)[(len(sizes) - 1) // 4]) / _LOWER_QUARTILE if len(logs) >= _FEWEST_FOR_A_SCATTER else 0
+    rough = float(np.sort(sizes)[(len(sizes) - 1) // 4]) / _LOWER_QUARTILE if len(logs) >= FEWEST_FOR_A_SCATTER else 0
     usual = sizes[sizes <= 3 * max(rough, _USUAL_SCATTER)]
     return math.sqrt((float(usual @ usual) + _ITS_WEIGHT * _USUAL_SCATTER**2) / (len(usual) + _ITS_WEIGHT))
 
@@ -173,5 +178,5 @@ def _step(old: _Stretch, new: _Stretch, timed: dict[int, Timing], least: float, 
         return Timing(ms=ms, frames=frames[:: math.ceil(len(frames) / _MOST_FRAMES) or 1])
 
     verdict = judge(pooled(step.before_ms, before), pooled(step.after_ms, after), least).verdict
-    by_runs = verdict == "unknown" and len(timed) >= _FEWEST_FOR_A_SCATTER and abs(step.change) >= least
+    by_runs = verdict == "unknown" and len(timed) >= FEWEST_FOR_A_SCATTER and abs(step.change) >= least
     return step if verdict in ("slower", "faster") or by_runs else None

@@ -7,16 +7,19 @@ from typing import TypeVar
 from msgspec import Struct
 
 from tidlperf.comparison.builds import Difference
-from tidlperf.comparison.course import Move, MoveKind, moves_in
+from tidlperf.comparison.course import FEWEST_FOR_A_SCATTER, Move, MoveKind, moves_in
 from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, judge_totals, on_the_change
 from tidlperf.model.options import changes_between
-from tidlperf.profile.doubts import Doubt
-from tidlperf.profile.network import Profile, Rung
+from tidlperf.profile.doubts import Doubt, with_effect
+from tidlperf.profile.network import Profile, Rung, Timing
+from tidlperf.profile.result import MEDIAN, Budget
 from tidlperf.profile.types import Layer, Section
+from tidlperf.records import Number
 
 _LEAST_PART = 0.1  # of a move, for a layer or a section to explain it
 _NEARLY_ALL, _MORE_THAN_THE_REST = 0.75, 1.2
 _MOST_NAMED = 5
+_EXPLAINED_BY_MEDIAN = 0.5  # of a move at a percentile. With that much in the median too, they are one move
 Part = TypeVar("Part", Layer, Section)
 Followed = Sequence[Mapping[int, Part]]  # each one, by the runs that have it
 
@@ -35,6 +38,7 @@ class ChangePoint(Struct, frozen=True, kw_only=True):
     layers_ms: float | None  # how much of it lies in all the layers together, if they were traced
     also_changed: tuple[Difference, ...]
     doubts: tuple[Doubt, ...]  # such as that time may have moved to Arm
+    percentile: Number = MEDIAN  # of the frames, at which it was found
 
 
 class RunHistory(Struct, frozen=True, kw_only=True):
@@ -42,6 +46,7 @@ class RunHistory(Struct, frozen=True, kw_only=True):
     runs: tuple[int, ...]  # those that could be judged
     moves: dict[MoveKind, tuple[ChangePoint, ...]]
     named_layers: frozenset[int]  # by their places among the followed
+    percentile: Number | None = None  # the budget's, where that was followed as well as the median
 
 
 def history_of(
@@ -50,6 +55,7 @@ def history_of(
     facts: Sequence[Mapping[str, str | None]],
     layers: Followed[Layer],
     sections: Followed[Section],
+    budgets: Mapping[int, Budget],
 ) -> RunHistory | None:
     """Of the runs that are measured beyond doubt. `facts` are of each run's build and board."""
     own = {run: judge_totals(profile, profile).totals for run, profile in profiles.items() if profile.origin.measured}
@@ -73,6 +79,10 @@ def history_of(
     timings = {run: profiles[run].totals[rung] for run in runs}
     series = [timings.get(run) for run in range(len(labels))]
 
+    def also_changed(move: Move) -> tuple[Difference, ...]:
+        old, new = move.before[-1], move.after[0]
+        return (*_differences(facts[old], facts[new]), *_option_differences(profiles[old], profiles[new]))
+
     def explained(move: Move) -> ChangePoint:
         old, new = move.before[-1], move.after[0]
         in_layers = _largest_steps(layers, move, LEAST_LAYER_CHANGE)
@@ -90,14 +100,65 @@ def history_of(
                 each.name for each in in_sections if all(other.parent != each.name for other in in_sections)
             ),
             layers_ms=_in_the_layers(profiles, move),
-            also_changed=(*_differences(facts[old], facts[new]), *_option_differences(profiles[old], profiles[new])),
+            also_changed=also_changed(move),
             doubts=judge_totals(profiles[old], profiles[new]).totals[rung].doubts,
         )
 
+    followed = _followed_budgets(profiles, budgets)
+
+    def at_the_percentile(move: Move) -> ChangePoint:
+        """The layers' times are medians, so they cannot explain it."""
+        return ChangePoint(
+            run=labels[move.first],
+            until=labels[move.last],
+            change=move.change,
+            before_ms=move.before_ms,
+            after_ms=move.after_ms,
+            confirmed=move.first != max(followed),
+            layers=(),
+            sections=(),
+            layers_ms=None,
+            also_changed=also_changed(move),
+            doubts=(),
+            percentile=followed[move.first].percentile,
+        )
+
+    of_median = moves_in(series, LEAST_TOTAL_CHANGE)
+    points = [(move, explained(move)) for move in of_median]
+    judged_times = {run: Timing(ms=budget.judged_ms) for run, budget in followed.items() if budget.judged_ms}
+    for move in moves_in([judged_times.get(run) for run in range(len(labels))], LEAST_TOTAL_CHANGE):
+        if move.kind != "lone" and not _is_among(move, of_median):
+            points.append((move, at_the_percentile(move)))
     moves: dict[MoveKind, tuple[ChangePoint, ...]] = {"step": (), "creep": (), "lone": ()}
-    for move in moves_in(series, LEAST_TOTAL_CHANGE):
-        moves[move.kind] += (explained(move),)
-    return RunHistory(rung=rung, runs=tuple(runs), moves=moves, named_layers=frozenset(named))
+    for move, point in sorted(points, key=lambda pair: pair[0].first):
+        moves[move.kind] += (point,)
+    percentile = followed[max(followed)].percentile if followed else None
+    return RunHistory(rung=rung, runs=tuple(runs), moves=moves, named_layers=frozenset(named), percentile=percentile)
+
+
+def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Budget]) -> dict[int, Budget]:
+    """Of the runs whose times at the budget's percentile can be compared. Empty if they are too few."""
+    sound, timers = {}, {}
+    for run, profile in profiles.items():
+        budget, latency = budgets.get(run), profile.latency
+        if not (budget and budget.frames and budget.percentile != MEDIAN and latency):
+            continue
+        doubts = on_the_change(latency.doubts)
+        # Uneven frames put the median in doubt, but they are what a percentile measures.
+        if set(doubts) <= set(with_effect(doubts, "uneven")):
+            sound[run], timers[run] = budget, (latency.rung, latency.timers)
+    alike = {run: budget for run, budget in sound.items() if timers[run] == timers[max(sound)]}
+    return alike if len(alike) >= FEWEST_FOR_A_SCATTER else {}
+
+
+def _is_among(move: Move, of_median: Sequence[Move]) -> bool:
+    """Whether the median made much the same move, give or take a run."""
+    change = sum(
+        other.change
+        for other in of_median
+        if other.kind != "lone" and other.first <= move.complete + 1 and move.first <= other.complete + 1
+    )
+    return change / move.change >= _EXPLAINED_BY_MEDIAN
 
 
 def _in_the_layers(profiles: Mapping[int, Profile], move: Move) -> float | None:

@@ -37,7 +37,7 @@ from tidlperf.version import __version__
 FORMAT = 2
 MANIFEST = "manifest.json"
 INPUTS = "inputs.json"
-_AGAIN = "Ask for the ticket again, as tidlperf wrote it."
+_AGAIN = "Ask the sender for the original zip."
 
 
 class StoredLog(Struct, frozen=True):
@@ -141,11 +141,11 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
     if isinstance(stored, _FirstInputs):
         stored = _migrated(stored, count)
     if None in labels or count != len(stored.networks) or any((network.calls or 0) < 0 for network in stored.networks):
-        raise _damaged(name, "its tables are not those of its networks")
+        raise _damaged(name, "its tables do not match its list of networks")
     if not all(map(_is_sound, stored.networks)):
-        raise _damaged(name, "a network's frames, rate or core cannot be right")
+        raise _damaged(name, "a network's frames, rate or core are out of range")
     if not 1 <= stored.default_percentile <= 100:
-        raise _damaged(name, "its percentile cannot be right")
+        raise _damaged(name, "its percentile is out of range")
     was_judged = stored.options.budget_ms or any(network.rate_hz for network in stored.networks)
     return Inputs(
         logs=logs,
@@ -223,7 +223,7 @@ def unpack(name: str, content: bytes) -> dict[str, bytes]:
             members = {}
             for entry in entries:
                 if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise NotImplementedError("a packing whose output cannot be bounded")
+                    raise NotImplementedError("unsupported compression method")
                 with archive.open(entry) as member:
                     members[entry.filename] = member.read(entry.file_size + 1)  # the stated size may be a lie
             return members
@@ -247,13 +247,23 @@ def read_ticket(name: str, content: bytes) -> Inputs:
     inputs = replace(inputs, redaction=manifest.redaction)
     if all(len(held.frames) == held.of for held in manifest.frames):
         return inputs
+    _number_frames(inputs, manifest.frames)
     # Earlier releases sent a sample of the tables with no timelines, and a sample must not pass for every frame.
     return replace(inputs, sent=tuple(replace(sent, timelines=sent.timelines or {}) for sent in inputs.sent or ()))
 
 
+def _number_frames(inputs: Inputs, frames: tuple[HeldFrames, ...]) -> None:
+    """Earlier releases wrote the log's frame numbers only in the manifest."""
+    numbers = {(held.network, held.subgraph): iter(held.frames) for held in frames}
+    for table in (table for log in inputs.logs for table in log.tables):
+        label = table.label
+        if label and label.frame is None and (own := numbers.get((label.network, label.subgraph))):
+            table.label = replace(label, frame=next(own, None))
+
+
 def _member(name: str, members: Mapping[str, bytes], member: str) -> bytes:
     if member not in members:
-        raise unreadable(name, f"is a ticket without its {member}", _AGAIN)
+        raise unreadable(name, f"is a ticket, but {member} is missing from it", _AGAIN)
     return members[member]
 
 

@@ -15,6 +15,7 @@ from tidlperf.analysis.sections.dividing import sections_to_send
 from tidlperf.profile.types import evenly_spaced
 from tidlperf.sorting.frames import Frame
 from tidlperf.ticket.archive import HeldFrames
+from tidlperf.ticket.runs import is_same_model
 from tidlperf.trace.types import Label, Log, Sign, Stretch, Table
 
 _MOST_FRAMES = 200
@@ -32,18 +33,24 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
     networks = [network for network in analyzed if network.measured]
     measured = [(number, item) for number, network in enumerate(networks) for item in network.measured]
     chosen = _choose_frames([item for _, item in measured])
+    as_received = {network.name: network for network in inputs.sent or ()}
     held = []
     tables: dict[Frame, Table] = {}
     for (number, item), frames in zip(measured, chosen, strict=True):
         subgraph = item.subgraph
-        held.append(HeldFrames(subgraph.name, subgraph.frames, tuple(frames), number))
+        logged = _frames_logged(item, as_received.get(networks[number].name))
+        held.append(HeldFrames(subgraph.name, logged, tuple(frames), number))
         label = Label(
             subgraph=subgraph.name,
             network=number,
             calls_per_inference=subgraph.calls_per_inference,
             mixed=bool(item.unlike or item.step),
         )
-        tables |= {frame: _labelled(frame.table, label) for frame in frames.values()}
+        earlier = _frames_in_earlier_logs(item)
+        for place, frame in frames.items():
+            tables[frame] = _labelled(
+                frame.table, replace(label, frame=place, frames_in_earlier_logs=earlier[frame.log])
+            )
     options = inputs.options
     thinned = any(len(item.frames) < item.of for item in held)
     if thinned:
@@ -73,6 +80,11 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
         )
         for network, profile in zip(networks, result.profiles, strict=False)
     )
+    if len(sent) == 2:
+        same_model = as_received.get(sent[1].name, sent[1]).same_model
+        if same_model is None:
+            same_model = is_same_model(sent, result)
+        sent = (sent[0], replace(sent[1], same_model=same_model))
     kept = replace(
         inputs,
         logs=tuple(_logs(inputs.logs, tables)),
@@ -81,6 +93,21 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
         sent=sent,
     )
     return Contents(kept, held)
+
+
+def _frames_logged(item: Measured, sent: SentNetwork | None) -> int:
+    """A ticket that is made from a ticket counts the frames of the original log."""
+    timeline = (sent.timelines or {}).get(item.subgraph.name) if sent else None
+    return len(timeline.cycles) if timeline else item.selection.numbers[-1]
+
+
+def _frames_in_earlier_logs(item: Measured) -> dict[int, int]:
+    """For each log, so that a run that is shown alone counts its frames from 1."""
+    earlier: dict[int, int] = {}
+    for number, frame in zip(item.selection.numbers, item.selection.frames, strict=True):
+        label = frame.table.label
+        earlier.setdefault(frame.log, label.frames_in_earlier_logs if label and label.frame else number - 1)
+    return earlier
 
 
 def _labelled(table: Table, label: Label) -> Table:
@@ -112,7 +139,7 @@ def _choose_frames(measured: Sequence[Measured]) -> list[dict[int, Frame]]:
     chosen = []
     for item in measured:
         selection = item.selection
-        numbered = dict(enumerate(selection.frames, 1))
+        numbered = dict(zip(selection.numbers, selection.frames, strict=True))
         wanted = set(selection.frames) if everything else _representative(item, numbered, most)
         chosen.append({number: frame for number, frame in numbered.items() if frame in wanted})
     return chosen

@@ -66,7 +66,7 @@ def nodes_around(layers: Sequence[Layer], profile: Profile) -> set[str]:
         raise refusal(
             "model-mismatch",
             "The ONNX file has no node for layer {ids:list}.",
-            "Give another {--layer}, or none.",
+            "Give another {--layer}, or leave it out to send the whole model.",
             ids=lacking,
         )
     return names
@@ -113,8 +113,8 @@ def cut(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
     if open_input := next((name for name in given if not all(dimensions_of(kinds[name]))), None):
         raise refusal(
             "model-mismatch",
-            "The shape of the input {name} is open, and the artifacts do not give it.",
-            "Fix it in the ONNX file, or give a {--layer} further in.",
+            "The input {name} has a dynamic shape, and the artifacts do not give its size.",
+            "Set a fixed shape in the ONNX file, or give a {--layer} deeper in the model.",
             name=open_input,
         )
     for place in reversed(range(len(graph.node))):

@@ -39,13 +39,32 @@ _LAYERS_OF_EACH, _MOST_LAYERS = 3, 12
 
 
 def held_frames(frames: Sequence[HeldFrames]) -> str:
+    if not frames:
+        return "none"
     if all(len(item.frames) == item.of for item in frames):
-        return "all" if frames else "none"
-    counts = listing((f"{len(item.frames):,} of {item.of:,}" for item in frames), 3)
+        return "all"
+    counts = [f"{len(item.frames):,} of {item.of:,}" for item in frames]
+    if len(set(counts)) == 1:
+        text = counts[0] if len(counts) == 1 else f"{counts[0]} for each subgraph"
+    else:
+        text = f"{listing(counts, 4)} (by subgraph)"
     return (
-        f"{counts}: the first, the worst outliers, and others evenly spaced "
-        "(numbered anew; manifest.json has the log's numbers)"
+        f"{text}: the warm-up frame, the slowest outliers and an evenly spaced sample. "
+        "Layer times are medians of these frames. Frame numbers are those of the original log."
     )
+
+
+def diff_scope(inputs: Inputs, level: Level, runs: DiffResult | None) -> str | None:
+    """What the diff of two runs covers, or why there is none. None for a ticket of one run."""
+    if runs is None:
+        if len({network.group for network in inputs.sent or ()}) < 2:
+            return None
+        return "none, because the logs are not exactly two runs of the same model"
+    if runs.worst.layers:
+        return "run 2 against run 1, in diff.html"
+    if level.keeps_architecture:
+        return "totals only, because the layers of the two runs could not be matched"
+    return "totals only, because the layer ids differ between the runs, and their names and shapes are redacted"
 
 
 def summary(
@@ -61,29 +80,20 @@ def summary(
     each = {", run 1": runs.before, ", run 2": runs.after} if runs else {"": result}
     change = _without_repeated_warnings(runs) if runs else None
     chosen = any(network.conditions.subgraph_chosen for network in result.networks)
-    emulated = result.diagnosis == "host-emulation"
-    where = (
-        "PC emulation"
-        if emulated
-        else _UNKNOWN
-        if not result.subgraphs
-        else "the board (inferred: cycles were measured)"
-        if result.origin.measured
-        else "nothing: the figures are from the compiler's files"
-    )
     facts = {
         "Part number": _part_number(result),
         "Board": environment.machine,
         **{f"SDK and firmware{run}": run_result.environment.sdk or _UNKNOWN for run, run_result in each.items()},
         **{f"TIDL tools{run}": run_result.environment.tools_release or _UNKNOWN for run, run_result in each.items()},
-        "Ran on": where,
+        "Ran on": _ran_on(result),
         "Debug level": None if environment.debug_level is None else str(environment.debug_level),
         "Scope": (phrases.scope(result) or "only one subgraph") if chosen else None,
         "Frames in the zip": held_frames(frames),
+        "Diff": diff_scope(inputs, level, runs),
         "Redaction": level.description,
         "Model": model,
     }
-    asked = result.question or Question()
+    asked = shown.question or Question()
     note = "\n".join([*([f"About {layer_list(asked.layers)}."] if asked.layers else []), asked.note or ""])
     question = [Line(text) for text in note.splitlines() if text.strip()]
     question += [] if asked.note else [Line("(Write your question here, with the steps to reproduce.)")]
@@ -97,10 +107,24 @@ def summary(
         [Line(text, label="TIDL error") for text in dict.fromkeys(errors)],
         *report_document(shown, _VIEW),
         *_layer_details(shown, _layers_asked_about(shown, asked, change)),
-        [Line(f"The zip is from tidlperf {result.tool_version}. Open its pages, or give it to 'tidlperf report'.")],
+        [
+            Line(
+                f"Made with tidlperf {result.tool_version}. Open the zip's report.html, or run 'tidlperf report' on it."
+            )
+        ],
     ]
     said_above = [*question_lines(shown), *(question_lines(runs.before) if runs else ())]
     return markdown.render([[item for item in block if item not in said_above] for block in blocks])
+
+
+def _ran_on(result: Result) -> str:
+    if result.diagnosis == "host-emulation":
+        return "PC emulation"
+    if not result.subgraphs:
+        return _UNKNOWN
+    if result.origin.measured:
+        return "the board (inferred, since the log has cycle counts)"
+    return "not run; the figures are from the compiler's files"
 
 
 def _part_number(result: Result) -> str:
@@ -150,36 +174,40 @@ def missing(
 ) -> Iterator[Message]:
     """TI's list, less what the ticket has. `attached` are the attachments' suffixes."""
     if not inputs.logs:
-        yield message("A trace from the board:", "capture one with {tidlperf record}, when you can.")
+        yield message("A trace from the board:", "capture one with {tidlperf record}.")
     elif not result.subgraphs:
-        yield message("A cycle table:", "{tidlperf report} on the ticket says why there is none, and what to set.")
+        yield message("The per-layer cycle table:", "run {tidlperf report} on the ticket to see why the log has none.")
     if not result.soc:
         yield message("The part number:", "add {--soc}.")
     elif parts := _parts_it_may_be(result.soc):
         yield message("The exact part number:", "give {--soc}, such as {parts}.", parts=listing(parts, 4))
     if not result.environment.sdk:
-        yield message(
-            "The SDK and firmware release:", "add {--sdk} ('echo $EDGEAI_SDK_VERSION' on the board may tell)."
-        )
+        yield message("The SDK and firmware release:", "add {--sdk} (try 'echo $EDGEAI_SDK_VERSION' on the board).")
     if not result.environment.tools_release:
         yield message("The TIDL tools release:", "add {--config} with the compile log, or say it in {--note}.")
     if ".onnx" in attached and not has_options:
-        yield message("The compile options:", "add {--config} with them as JSON, or with the compile log.")
+        yield message(
+            "The compile options:", "add {--config} with a JSON file of the options, or with the compile log."
+        )
     if not any(model.subgraphs for model in inputs.models):
-        yield message("The compiled model's description:", "add {--model} with the artifacts folder.")
+        yield message("The compiled model's layer information:", "add {--model} with the artifacts folder.")
     tflite = is_tflite(result.settings, (layer.name or "" for layer in result.layers))
     for suffixes, fact, remedy in (
-        ((".py", ".sh", ".cpp", ".ipynb"), "The compile and inference scripts:", "{--attach} each."),
+        ((".py", ".sh", ".cpp", ".ipynb"), "The compile and inference scripts:", "add each with {--attach}."),
         (
             (".onnx", ".tflite"),
             "A representative model (random weights will do):",
-            "{--attach} it." if tflite else "add {--with-model}." if has_onnx else "add {--with-model} and {--onnx}.",
+            "add it with {--attach}."
+            if tflite
+            else "add {--with-model}."
+            if has_onnx
+            else "add {--with-model} and {--onnx}.",
         ),
-        ((".npy", ".npz", ".bin", ".jpg", ".png", ".zip"), "Calibration inputs:", "{--attach} a few."),
+        ((".npy", ".npz", ".bin", ".jpg", ".png", ".zip"), "Calibration inputs:", "add a few with {--attach}."),
         (
             (".log", ".txt", ".gz"),
             "Compile and inference logs at debug levels 1 and 3:",
-            "read them, then {--attach} them.",
+            "check them for private data, then add them with {--attach}.",
         ),
     ):
         if not set(suffixes) & set(attached):
@@ -190,7 +218,7 @@ def _layers_asked_about(result: Result, asked: Question, change: DiffResult | No
     """Those that the sender named. Unless by their ids: then those that moved most, of the findings, or the slowest."""
     note = asked.note or ""
     if asked.layers:
-        return layers_named(result, f"layers {', '.join(asked.layers)}. {note}")
+        return layers_in_question(result)
     moved = []
     if change:
         worst = sorted(filter(_may_be_slower, change.worst.layers), key=lambda layer: -layer.delta_ms)[:_LAYERS_OF_EACH]
@@ -202,6 +230,12 @@ def _layers_asked_about(result: Result, asked: Question, change: DiffResult | No
         found += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
     chosen = {layer.key: layer for layer in (*layers_named(result, note), *moved, *found)}
     return list(chosen.values())[:_MOST_LAYERS] or result.layers[:_LAYERS_OF_EACH]
+
+
+def layers_in_question(result: Result) -> list[Layer]:
+    """Those of --layer and of the note."""
+    asked = result.question or Question()
+    return layers_named(result, f"layers {', '.join(asked.layers)}. {asked.note or ''}")
 
 
 def layers_named(result: Result, note: str) -> list[Layer]:

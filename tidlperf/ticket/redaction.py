@@ -96,6 +96,7 @@ class Redactor:
             sections_by=network.sections_by,
             sections=tuple(map(self._section, network.sections)) if sections_go else (),
             rate_hz=network.rate_hz,
+            same_model=network.same_model,
             timelines=network.timelines
             and {self._text.name("subgraph", name): timeline for name, timeline in network.timelines.items()},
         )
@@ -197,6 +198,8 @@ class Redactor:
             broken=label.broken,
             calls_per_inference=label.calls_per_inference,
             mixed=label.mixed,
+            frame=label.frame,
+            frames_in_earlier_logs=label.frames_in_earlier_logs,
         )
 
     def _table(self, table: Table) -> Table:

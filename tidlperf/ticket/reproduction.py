@@ -3,7 +3,7 @@
 import io
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from graphlib import CycleError
 from importlib import resources
 from pathlib import Path
@@ -22,7 +22,7 @@ from tidlperf.model.onnx_file import LARGEST_ONNX, dimensions_of, parse_onnx
 from tidlperf.model.package import read_unpacked
 from tidlperf.model.types import Model
 from tidlperf.profile.network import Profile
-from tidlperf.profile.types import Layer
+from tidlperf.profile.types import Layer, LayerKey
 from tidlperf.ticket import cutting, options
 from tidlperf.ticket.stand_in import StandIn, own_words
 from tidlperf.ticket.text import TextCleaner
@@ -36,8 +36,8 @@ _MOST_SUGGESTED = 3
 _REASONS: dict[options.Reason, str] = {
     "text": "the value is a path or other text that may be private",
     "no-names": "none of the listed names is in this model",
-    "unknown": "not known as TI's, so the key may be private",
-    "importer": "only for the importer, with no known name in ONNX Runtime",
+    "unknown": "not a known TIDL option, so its name may be private",
+    "importer": "an import config option with no known ONNX Runtime equivalent",
     "value": "the value has no known counterpart in ONNX Runtime",
     "listed": "random weights would pick other layers, so the build's 16-bit tensors are listed instead",
 }
@@ -49,26 +49,30 @@ class Reproduction(Struct, frozen=True):
     left_out: tuple[str, ...]  # for the sender, so with every option's key
 
 
-def reproduction(path: Path, analysis: Analysis, layers: Sequence[Layer], cleaner: TextCleaner) -> Reproduction:
-    """Of these layers, or else of the whole model."""
+def reproduction(
+    path: Path, analysis: Analysis, layers: Sequence[Layer], cleaner: TextCleaner, labels: Mapping[LayerKey, str]
+) -> Reproduction:
+    """Of these layers, or else of the whole model. `labels` are what the post calls the layers."""
     fitting = [profile for profile in analysis.result.profiles if profile.onnx]
     # Of two runs of one model, the second is the one in question.
     profile = analysis.result.profiles[layers[0].network] if layers else fitting[-1] if fitting else None
     if not (profile and profile.onnx) or any(layer.network != profile.number for layer in layers):
-        raise usage("{--with-model} is for layers of one network, which was compiled from the {--onnx} file.")
+        raise usage(
+            "{--with-model} needs all the layers to be in the network that was compiled from the {--onnx} file."
+        )
     original = parse_onnx(path_text(path), read_unpacked(path, LARGEST_ONNX))
     compiled = analysis.networks[profile.number].model
     level, level_told = _optimization_level(compiled, original)
     try:
         cutting.cut(original, compiled, cutting.nodes_around(layers, profile) if layers else None)
         if _bytes_in(original.graph) > _MOST_BYTES:
-            raise too_large(analysis, layers)
+            raise too_large(analysis, layers, labels)
         stand_in = StandIn(original, path, cleaner)
         model = _with_shapes(stand_in.model)
         onnx.checker.check_model(model)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, CycleError) as error:
         raise unreadable(
-            path_text(path), f"gives no model that onnx's checker takes ({str(error).splitlines()[0][:200]})"
+            path_text(path), f"could not be rebuilt as a valid ONNX model ({str(error).splitlines()[0][:200]})"
         ) from None
     chosen = options.for_stand_in(compiled, stand_in.names, cleaner)
     precision_told = _match_precision(chosen, compiled, profile, stand_in, is_cut=bool(layers))
@@ -81,13 +85,19 @@ def reproduction(path: Path, analysis: Analysis, layers: Sequence[Layer], cleane
         **dict(_calibration(model.graph)),
     }
     what = (
-        f"{layer_list([layer.label for layer in layers])}, with what lies next to it" if layers else "the whole model"
+        f"{layer_list([labels[layer.key] for layer in layers])} and the adjacent layers"
+        if layers
+        else "the whole model"
     )
     told = [f"{MODEL} has {what}, with random weights. {SCRIPT} has not been run on TI's compiler."]
-    told += ["A cut may be placed in memory differently, and so take another time."] if layers else []
+    told += (
+        ["Cut out of the model, these layers may be placed in memory differently, so their timing may differ."]
+        if layers
+        else []
+    )
     if not options.are_stated(compiled):
-        told.append("The compile options are not known, so it uses the defaults.")
-    told += [*precision_told, level_told, *(f"It leaves out {line}." for line in left_out)]
+        told.append("The compile options are not known, so the script uses the defaults.")
+    told += [*precision_told, level_told, *(f"The script leaves out {line}." for line in left_out)]
     if stand_in.custom_operators:
         told.append(f"The attributes of {plural(stand_in.custom_operators, 'custom operator')} are left out.")
     if any(layer.type == layer_types.DETECTION_OUTPUT for layer in layers or profile.layers):
@@ -102,12 +112,12 @@ def _optimization_level(compiled: Model, original: Any) -> tuple[str, str]:
     disabled, default = config.OPTIMIZATION_LEVELS["0"], config.OPTIMIZATION_LEVELS["99"]
     seen = compiled.partition.node_count or len(compiled.partition.nodes) or compiled.number("total_nodes")
     if not seen or original.functions:  # a function counts as one node only until it is inlined
-        return disabled, f"The graph optimization level is not known, so it uses {disabled}."
+        return disabled, f"The graph optimization level is not known, so the script uses {disabled}."
     # At any level, ONNX Runtime turns a Constant node into an initializer.
     in_file = sum(node.op_type != "Constant" for node in original.graph.node)
     level = disabled if seen == in_file else default
     counts = f"the compiler saw {plural(seen, 'node')}, and the file has {in_file:,}"
-    return level, f"The graph optimization level is taken to be {level}: {counts}."
+    return level, f"The graph optimization level is inferred to be {level}: {counts}."
 
 
 def _match_precision(
@@ -118,7 +128,7 @@ def _match_precision(
     is_qdq = any(node.op_type == "DequantizeLinear" for node in stand_in.model.graph.node)
     if is_qdq and config.PREQUANTIZED not in values:
         values[config.PREQUANTIZED] = 1
-        told.append("It sets prequantized_model, because this is a QDQ model.")
+        told.append("The script sets prequantized_model, because this is a QDQ model.")
     factor = values.get(config.MIXED_PRECISION)
     is_automatic = isinstance(factor, int | float) and factor > 0
     if is_automatic and not options.precision_is_known(compiled):
@@ -127,7 +137,7 @@ def _match_precision(
     is_listed = bool(compiled.setting("output_feature_16bit_names_list", "params_16bit_names_list"))
     if profile.precisions == [16] and not (is_automatic or is_listed or "tensor_bits" in values):
         values["tensor_bits"] = 16
-        told.append("It sets 16 bits, as in the artifacts.")
+        told.append("The script sets 16 bits, as in the artifacts.")
     is_mixed = profile.precisions == [8, 16] or any(
         layer.bits == 8 and layer.weight_bits == 16 and layer.in_channels for layer in compiled.layers
     )
@@ -135,12 +145,14 @@ def _match_precision(
     if is_automatic:
         chosen.leave_out(config.MIXED_PRECISION, "listed")
     elif is_mixed and not has_own_bits:
-        told.append("It lists the tensors that have 16 bits in the artifacts.")
+        told.append("The script lists the tensors that have 16 bits in the artifacts.")
     else:
         return told
     lacking = options.list_16_bit_tensors(chosen, compiled, stand_in.names["tensor"])
     if lacking and not is_cut:
-        told.append(f"The lists lack {plural(len(lacking), 'layer')} with 16 bits and no tensor in the ONNX file.")
+        told.append(
+            f"The 16-bit lists leave out {plural(len(lacking), 'layer')} with no matching tensor in the ONNX file."
+        )
     return told
 
 
@@ -157,19 +169,19 @@ def _left_out(chosen: options.ScriptOptions, may_name: Callable[[str], bool]) ->
     return tuple(lines)
 
 
-def too_large(analysis: Analysis, layers: Sequence[Layer]) -> InputError:
+def too_large(analysis: Analysis, layers: Sequence[Layer], labels: Mapping[LayerKey, str]) -> InputError:
     asked = [key for finding in analysis.result.questions for key in finding.keys]
-    with_nodes = [layer for layer in layers or analysis.result.layers if layer.onnx_nodes]
+    with_nodes = [layer for layer in layers or analysis.result.layers if layer.onnx_nodes and layer.key in labels]
     first = sorted(with_nodes, key=lambda layer: layer.key not in asked)[: 1 if layers else _MOST_SUGGESTED]
     if len(layers) == 1:
         return refusal(
-            "too-large", "That layer and its neighbours are past GitHub's 25 MB.", "Leave out {--with-model}."
+            "too-large", "That layer and its neighbours exceed GitHub's 25 MB limit.", "Leave out {--with-model}."
         )
     return refusal(
         "too-large",
-        "With that much of the model, the ticket is past GitHub's 25 MB.",
-        "Send only the layers in question, with {--layer ID}: such as {ids:list}.",
-        ids=[layer.label for layer in first],
+        "With this model, the ticket exceeds GitHub's 25 MB limit.",
+        "Send only the layers in question, with {--layer ID}, for example {ids:list}.",
+        ids=[labels[layer.key] for layer in first],
     )
 
 

@@ -1,20 +1,24 @@
 """Finds two runs of one model in a ticket, as before and after an SDK upgrade, and compares them."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import analyze
-from tidlperf.analysis.inputs import Inputs
+from tidlperf.analysis.inputs import Inputs, SentNetwork
 from tidlperf.analysis.options import Choice
 from tidlperf.comparison.diff import DiffResult, diff_results
 from tidlperf.notices import Warn, notice, ordered
+from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
+from tidlperf.profile.types import Layer, LayerKey
 
 
 def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> DiffResult | None:
     if received.options.subgraph:
         return None
     sent, logs = received.sent or (), [log for log in received.logs if log.tables]
-    if len(sent) == 2 and sent[0].group != sent[1].group:
+    if are_two_runs(sent, result):
         sides = [
             replace(received, options=replace(received.options, subgraph=profile.name)) for profile in result.networks
         ]
@@ -24,6 +28,10 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
     else:
         return None
     sides[0] = replace(sides[0], question=None)  # --sdk is the board's release now
+    if received.question and len(sent) == 2:
+        labels = {layer.label: own.label for layer, own in as_in_newer_run(result)}
+        asked = tuple(labels.get(label, label) for label in received.question.layers)
+        sides[1] = replace(sides[1], question=replace(received.question, layers=asked))
     # Neither run can claim the time of the whole call.
     before, after = (
         analyze(
@@ -34,14 +42,35 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
         for side in sides
     )
     before, after = (_with_its_own_traces(side, received, number) for number, side in enumerate((before, after)))
-    one_folder = sent[0].folder is not None and sent[0].folder == sent[-1].folder
-    comparable = all(side.only and side.only.total_cycles for side in (before, after))
-    if not (comparable and (one_folder or _one_model(before, after))):
+    if not all(side.only and side.only.total_cycles for side in (before, after)):
         return None
     first, second = replace(before, label="run 1"), replace(after, label="Run 2")
     if received.arm_profile or received.options.wall_ms:
         second = replace(second, warnings=ordered([notice(Warn.CALL_UNUSED_RUNS), *second.warnings]))
     return diff_results(first, second)
+
+
+def are_two_runs(sent: Sequence[SentNetwork], result: Result) -> bool:
+    """Whether the report's networks are one model, run twice."""
+    if len(sent) != 2 or sent[0].group == sent[1].group:
+        return False
+    if sent[1].same_model is None:
+        return is_same_model(sent, result)
+    return sent[1].same_model
+
+
+def as_in_newer_run(result: Result) -> list[tuple[Layer, Layer]]:
+    """Each layer of the second of two runs: as the report of both has it, and as a report of that run alone would."""
+    newer = result.profiles[1]
+    pairs = []
+    for layer in newer.layers:
+        key = _own_key(layer, newer)
+        pairs.append((layer, replace(layer, key=key, label=key.label(numbered=len(newer.subgraphs) > 1))))
+    return pairs
+
+
+def _own_key(layer: Layer, profile: Profile) -> LayerKey:
+    return LayerKey(layer.key.subgraph - profile.subgraphs[0].index, layer.id)
 
 
 def _with_its_own_traces(side: Result, received: Inputs, number: int) -> Result:
@@ -59,13 +88,21 @@ def with_note_on(runs: DiffResult | None, result: Result) -> Result:
     """The report has the runs side by side, so it says that there is a diff too."""
     if not (runs and (latency := runs.worst.latency)):
         return result
-    note = notice(Warn.TWO_RUNS, change=latency.change, verdict=latency.verdict)
-    return replace(result, warnings=ordered([note, *result.warnings]))
+    notes = [notice(Warn.TWO_RUNS, change=latency.change, verdict=latency.verdict)]
+    asked = result.question
+    if asked and (asked.note or asked.layers) and not result.only and len(runs.after.subgraphs) > 1:
+        layer, own = as_in_newer_run(result)[0]
+        notes.append(notice(Warn.TWO_RUNS_NUMBERED, alone=own.label, here=layer.label))
+    return replace(result, warnings=ordered([*notes, *result.warnings]))
 
 
-def _one_model(before: Result, after: Result) -> bool:
-    """Most names are shared; or, where a side has none, all ids. Within one ticket, an alias means one name."""
-    old, new = ({layer.name for layer in side.layers if layer.name} for side in (before, after))
+def is_same_model(sent: Sequence[SentNetwork], result: Result) -> bool:
+    """Two networks loaded one folder, or share most names; or, where one has no names, all ids."""
+    if sent[0].folder is not None and sent[0].folder == sent[1].folder:
+        return True
+    both = result.profiles[:2]
+    old, new = ({layer.name for layer in profile.layers if layer.name} for profile in both)
     if old and new:
         return len(old & new) * 2 > max(len(old), len(new))
-    return {layer.key for layer in before.layers} == {layer.key for layer in after.layers}
+    old_keys, new_keys = ({_own_key(layer, profile) for layer in profile.layers} for profile in both)
+    return old_keys == new_keys

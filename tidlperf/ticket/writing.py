@@ -25,7 +25,7 @@ from tidlperf.records import to_json
 from tidlperf.ticket import archive, options, post
 from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.redaction import RELEASE, Redactor
-from tidlperf.ticket.runs import two_runs, with_note_on
+from tidlperf.ticket.runs import are_two_runs, as_in_newer_run, two_runs, with_note_on
 from tidlperf.ticket.text import TextCleaner
 from tidlperf.units import listing
 from tidlperf.views.document import Alert, Block, Code, Document, Line, View
@@ -54,6 +54,8 @@ class Ticket:
     named_layers: tuple[str, ...] = ()
     """The layers that the question was taken to name, each with its kind and time."""
     redact: LevelName = "paths"
+    diff: str | None = None
+    """For a ticket of two runs: what their diff covers, or why there is none."""
     options_left_out: tuple[str, ...] = ()
     """The compile options that the model's script lacks, each with the reason."""
 
@@ -67,30 +69,42 @@ def receipt(made: Ticket, voice: Voice = Voice.COMMAND_LINE) -> Document:
     folders = dict.fromkeys(name.partition("/")[0] + "/" * ("/" in name) for name in made.members)
     contents: Block = [
         Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
-        Line(listing(folders, 12), label="Holds"),
+        Line(listing(folders, 12), label="Contents"),
         Line(made.frames, label="Frames"),
-        *([Line(f"names layer {listing(made.named_layers, 4)}", label="Note")] if made.named_layers else []),
-        Line(level_named(made.redact).description, label="Privacy"),
-        Line(_names_held(made, voice), label="Names"),
     ]
+    if made.diff:
+        contents.append(Line(made.diff, label="Diff"))
+    if made.named_layers:
+        noun = "layer" if len(made.named_layers) == 1 else "layers"
+        contents.append(Line(f"names {noun} {listing(made.named_layers, 4)}", label="Question"))
+    contents.append(Line(level_named(made.redact).description, label="Privacy"))
+    contents.append(Line(_names_held(made, voice), label="Names"))
     if "model/" in folders:
-        contents.append(Alert("model/ shows your architecture, with random weights, and tickets are public.", "note"))
+        contents.append(Alert("model/ shows your architecture (with random weights), and tickets are public.", "note"))
     contents += (Alert(f"The script leaves out {line}.", "note") for line in made.options_left_out)
     attached = (name for name in made.members if name.startswith(_ATTACHED))
-    contents += (Alert(f"{name} is as you gave it, and tickets are public.", "warning") for name in attached)
+    contents += (
+        Alert(f"{name} is an exact copy of your file, and tickets are public.", "warning") for name in attached
+    )
     if made.key_path:
         contents.append(
-            Line(f"{path_text(made.key_path)} maps the aliases back. Keep it; do not attach it.", label="Aliases")
+            Line(
+                f"{path_text(made.key_path)} has the real name for each alias. Keep it, and do not attach it.",
+                label="Aliases",
+            )
         )
-    missing: Block = [Line("TI also asks for", "heading"), *(Line(item, label="-") for item in made.missing)]
+    missing: Block = [
+        Line("TI will probably also ask for", "heading"),
+        *(Line(item, label="-") for item in made.missing),
+    ]
     return [contents, missing] if made.missing else [contents]
 
 
 def _names_held(made: Ticket, voice: Voice) -> str:
     if not level_named(made.redact).keeps_names:
-        return "the names of layers, tensors, nodes and sections go in only as aliases"
+        return "layer, tensor, node and section names are replaced by aliases"
     held = message(
-        "Your layer names go in, and so do the names of tensors, nodes and sections, less any path or address in them.",
+        "Your layer names are included, as are tensor, node and section names, with paths and addresses removed.",
         "To hide them, use {--redact names}.",
     )
     return voice.say(held)
@@ -113,9 +127,7 @@ def write_ticket(
     inputs: Inputs | None, analysis: Analysis | None, sources: Sequence[Path], request: TicketRequest
 ) -> Ticket:
     if not (inputs and analysis and (inputs.logs or inputs.models)):
-        raise usage(
-            "A ticket needs the trace itself, for TI's columns, or else the artifacts. A saved report has neither."
-        )
+        raise usage("A ticket cannot be made from a saved report. Give the original trace, or the artifacts folder.")
     if not (inputs.logs or request.level.keeps_architecture):
         raise usage("With no trace, {--redact all} would leave nothing to send.", "Use {--redact names}.")
     if request.with_model and not request.level.keeps_architecture:
@@ -123,15 +135,23 @@ def write_ticket(
     if request.with_model and not request.onnx:
         raise usage(
             "{--with-model} needs {--onnx} with your model.",
-            "A TFLite model cannot be rebuilt: give one with random weights to {--attach}.",
+            "For TFLite, make a copy with random weights yourself, and add it with {--attach}.",
         )
-    layers = _layers_called(analysis.result, request.layers)
+    contents = contents_of(inputs, analysis)
+    of_two_runs = are_two_runs(contents.inputs.sent or (), analysis.result)
+    layers = _layers_called(analysis.result, request.layers, of_two_runs)
+    labels = {layer.key: layer.label for layer in analysis.result.layers}
+    if of_two_runs:
+        labels = {layer.key: own.label for layer, own in as_in_newer_run(analysis.result)}
     key_path = None if request.level.keeps_names else request.path.parent / f"{request.path.stem}.key.json"
     for target in filter(None, (request.path, key_path)):
         refuse_overwriting(target, [*sources, *request.attachments])
         if target.exists() and not request.force:
             raise refusal(
-                "unwritable", "{name}: exists.", "Use {--force} to replace it, or another name.", name=path_text(target)
+                "unwritable",
+                "{name}: already exists.",
+                "Use {--force} to replace it, or choose another name.",
+                name=path_text(target),
             )
         if not _is_replaceable(target, is_key=target is key_path):
             what = "a ticket's key" if target is key_path else "a ticket"
@@ -143,7 +163,6 @@ def write_ticket(
                 what=what,
             )
     paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
-    contents = contents_of(inputs, analysis)
     sections = {name for network in contents.inputs.sent or () for section in network.sections for name in section.path}
     cleaner = TextCleaner(inputs, request.level, paths, _this_user_and_host(), sections)
     clean = Redactor(cleaner).inputs(contents.inputs)
@@ -151,7 +170,7 @@ def write_ticket(
     if request.with_model and request.onnx:
         from tidlperf.ticket import reproduction
 
-        model = reproduction.reproduction(request.onnx, analysis, layers, cleaner)
+        model = reproduction.reproduction(request.onnx, analysis, layers, cleaner, labels)
     clean = replace(clean, question=_question(request, layers, inputs.question or Question(), cleaner))
     frames = tuple(replace(held, subgraph=cleaner.name("subgraph", held.subgraph)) for held in contents.frames)
     members = archive.input_members(clean)
@@ -164,7 +183,7 @@ def write_ticket(
     attached = _attachments(request.attachments, cleaner)
     content = archive.pack(members | attached, set(attached), request.level.name, frames)
     if model and len(content) > limits.TICKET_BYTES + sum(map(len, attached.values())):
-        raise reproduction.too_large(analysis, layers)
+        raise reproduction.too_large(analysis, layers, labels)
     _check(request.path, content, cleaner, set(attached), reproduction.searchable if model else None)
     key = to_json({"format": 1, "aliases": cleaner.key}).encode()
     with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
@@ -175,6 +194,7 @@ def write_ticket(
     missing = post.missing(result, received, suffixes, has_onnx=request.onnx is not None, has_options=has_options)
     note = clean.question.note if clean.question else None
     shown = runs.after if runs else result
+    named = post.layers_in_question(shown)
     return Ticket(
         path=request.path,
         key_path=key_path,
@@ -184,26 +204,36 @@ def write_ticket(
         summary=summary,
         note=note,
         unknown_layers=tuple(post.unknown_layers(shown, note or "")),
-        named_layers=tuple(post.recognizably(layer) for layer in post.layers_named(shown, note or "")),
+        named_layers=tuple(post.recognizably(layer) for layer in named),
+        diff=post.diff_scope(received, request.level, runs),
         redact=request.level.name,
         options_left_out=model.left_out if model else (),
     )
 
 
-def _layers_called(result: Result, ids: Sequence[str]) -> list[Layer]:
-    """Where two networks have the id, the later one's: of two runs, that is the one in question."""
-    layers = []
-    for wanted in dict.fromkeys(ids):
-        every = layers_called(result, wanted)
-        if len(own := [layer for layer in every if layer.network == every[-1].network]) > 1:
-            raise usage(
-                "Several subgraphs have a layer {id}.",
-                "Give one of {keys:list}.",
-                id=wanted,
-                keys=[layer.label for layer in own],
-            )
-        layers += own
-    return layers
+def _layers_called(result: Result, ids: Sequence[str], of_two_runs: bool) -> list[Layer]:
+    """Of two runs, a layer is the newer run's. Where two networks have the id, it is the later one's."""
+    layers: list[Layer] = []
+    for wanted in ids:
+        found = _in_newer_run(result, wanted) if of_two_runs else _in_last_network(result, wanted)
+        if len(found) > 1:
+            raise usage("Several subgraphs have a layer {id}.", "Give one of {keys:list}.", id=wanted, keys=[*found])
+        layers += found.values()
+    return list({layer.key: layer for layer in layers}.values())
+
+
+def _in_last_network(result: Result, wanted: str) -> dict[str, Layer]:
+    every = layers_called(result, wanted)
+    return {layer.label: layer for layer in every if layer.network == every[-1].network}
+
+
+def _in_newer_run(result: Result, wanted: str) -> dict[str, Layer]:
+    """By their labels in a report of that run alone. A label from the report of both runs comes second."""
+    pairs = as_in_newer_run(result)
+    by_own_key = {own.key: layer for layer, own in pairs}
+    if not any(wanted == own.key.label() for _, own in pairs):
+        wanted = next((own.key.label() for layer, own in pairs if layer.label == wanted), wanted)
+    return {own.label: by_own_key[own.key] for own in layers_called(result, wanted, [own for _, own in pairs])}
 
 
 def _question(
@@ -261,10 +291,14 @@ def _check(
 ) -> None:
     name = path_text(path)
     if len(content) > limits.TICKET_BYTES:
-        step = "Attach less, or send large files apart." if attached else "Pick one subgraph with {--subgraph}."
+        step = (
+            "Attach fewer files, or send the large ones separately."
+            if attached
+            else "Pick one subgraph with {--subgraph}."
+        )
         raise refusal(
             "too-large",
-            "{name}: would be {megabytes:.0f} MB, and GitHub takes 25.",
+            "{name}: would be {megabytes:.0f} MB, and GitHub's limit is 25 MB.",
             step,
             name=name,
             megabytes=len(content) / 1e6,
@@ -275,7 +309,7 @@ def _check(
         ):
             raise refusal(
                 "redaction-failed",
-                "{name}: was not written, because {member} would hold the private text {secret}.",
+                "{name}: was not written, because {member} would contain the private text {secret}.",
                 "Try a stricter {--redact}, and report this as a bug.",
                 name=name,
                 member=member,

@@ -109,6 +109,8 @@ class Label(Struct, frozen=True, kw_only=True):
     broken: bool = False
     calls_per_inference: Number = 1
     mixed: bool = False
+    frame: int | None = None  # its number among its subgraph's tables, in all of the sender's logs
+    frames_in_earlier_logs: int = 0
 
 
 class Table(Struct, eq=False, kw_only=True):

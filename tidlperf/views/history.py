@@ -1,4 +1,4 @@
-"""What a series of runs comes to, in a sentence, and each of its moves."""
+"""The headline over a series of runs, and a line for each of its changes."""
 
 from collections.abc import Iterator
 
@@ -9,11 +9,12 @@ from tidlperf.comparison.judge import on_the_change
 from tidlperf.model.config import lists_names
 from tidlperf.profile.doubts import TERMS, may_be_too_high
 from tidlperf.profile.network import RUNG_NAMES
-from tidlperf.units import layer_list, listing, millis, percent
+from tidlperf.profile.result import MEDIAN
+from tidlperf.units import at_rank, layer_list, listing, millis, percent
 from tidlperf.views.builds import option_name, option_values
-from tidlperf.views.document import CHANGE, CONTINUED, LIST, MS, TEXT, TRUTH, Column, Columns, Line
+from tidlperf.views.document import CHANGE, CONTINUED, LIST, MS, REAL, TEXT, TRUTH, Column, Columns, Line
 
-_LABELS: dict[MoveKind, str] = {"step": "Step", "creep": "Creep", "lone": "Came back"}
+_LABELS: dict[MoveKind, str] = {"step": "Step", "creep": "Creep", "lone": "Outlier"}
 _MOST_NAMED = 3
 
 
@@ -29,92 +30,138 @@ def _also_changed(point: ChangePoint) -> str:
 
 CHANGE_POINTS = Columns[ChangePoint](
     Column("run", None, TEXT, "The label of the first run at the new level"),
-    Column("until", None, TEXT, "That of the last"),
+    Column("until", None, TEXT, "The label of the last run at that level"),
     Column("change", None, CHANGE, "From the old level to the new"),
     Column("before_ms", None, MS, "The old level"),
-    Column("after_ms", None, MS, "The new one"),
-    Column("confirmed", None, TRUTH, "False in the last run"),
+    Column("after_ms", None, MS, "The new level"),
+    Column("confirmed", None, TRUTH, "False if it is in the last run, so no later run confirms it"),
     Column(
         "layers",
         None,
         LIST,
-        "The keys of those that explain it, the largest step first",
+        "The layers that explain it, the largest change first",
         lambda point: list(point.layers),
     ),
-    Column("sections", None, LIST, "Those that explain it", lambda point: list(point.sections)),
+    Column("sections", None, LIST, "The sections that explain it", lambda point: list(point.sections)),
     Column("also_changed", None, TEXT, "Such as the release or the clock", lambda point: _also_changed(point) or None),
+    Column("percentile", None, REAL, "50, or the budget's percentile for a change that the median does not show"),
 )
 
 
 def summary(comparison: CompareResult) -> str | None:
-    verdicts = [run.budget.met if run.budget else None for run in comparison.runs]
-    met = verdicts.count(True)
-    parts = (
-        [f"{met:,} of {len(verdicts):,} {'meets' if met == 1 else 'meet'} the budget"] if comparison.budget_ms else []
-    )
-    if comparison.budget_ms and None in verdicts:
-        parts[0] += f", and {verdicts.count(None):,} cannot be judged"
-    parts += [_latest(comparison, comparison.history)] if comparison.history else []
-    text = "; ".join(filter(None, parts))
+    parts = []
+    if comparison.budget_ms:
+        parts.append(_budget_verdicts(comparison))
+    if comparison.history and (changes := _lasting_changes(comparison, comparison.history)):
+        parts.append(changes)
+    text = "; ".join(parts)
     return text[0].upper() + text[1:] if text else None
 
 
-def _latest(comparison: CompareResult, history: RunHistory) -> str:
-    """The latest move; and the last run against the baseline, where that tells another story."""
-    places, last = {run.label: place for place, run in enumerate(comparison.runs)}, comparison.runs[-1]
-    moves = [(places[point.run], False, point) for point in history.moves["step"]]
-    moves += [(places[point.until], True, point) for point in history.moves["creep"]]
-    overall = last.latency_change if last.latency_verdict in ("slower", "faster") else None
-    in_all = (
-        overall
-        and f"{last.label} is {percent(abs(overall), 0)} {last.latency_verdict} than {comparison.baseline.label}"
-    )
-    if not moves:
-        return (
-            f"no step stands out, but {in_all}"
-            if in_all
-            else "no lasting change" * (last.latency_verdict in (None, "same") and not last.unreadable)
-        )
-    _, creeps, point = max(moves, key=lambda move: move[:2])
-    when = f"by a creep from {point.run} to {point.until}" if creeps else f"since {point.run}"
-    return f"{_size(point, 0)} {when}{_where(point)}{_reserve(point)}" + (
-        f"; but {in_all}" if overall and overall * point.change < 0 else ""
-    )
+def _budget_verdicts(comparison: CompareResult) -> str:
+    verdicts = [run.budget.met if run.budget else None for run in comparison.runs]
+    met = verdicts.count(True)
+    text = f"{met:,} of {len(verdicts):,} {'meets' if met == 1 else 'meet'} the budget"
+    if None in verdicts:
+        text += f", and {verdicts.count(None):,} cannot be judged"
+    return text
+
+
+def _lasting_changes(comparison: CompareResult, history: RunHistory) -> str | None:
+    """The steps and creeps in order; and the last run against the baseline, where they leave that unclear."""
+    places = {run.label: place for place, run in enumerate(comparison.runs)}
+    points = sorted((*history.moves["step"], *history.moves["creep"]), key=lambda point: places[point.run])
+    if not points:
+        return _without_a_change(comparison, history)
+
+    def told(point: ChangePoint) -> str:
+        if point in history.moves["creep"]:
+            when = f"gradually from {point.run} to {point.until}"
+        elif point is points[-1]:
+            when = f"since {point.run}"
+        else:
+            when = f"in {point.run}"
+        return f"{_size(point, 0)} {when}{_where(point)}{_caveats(point)}"
+
+    overall = _against_baseline(comparison)
+    if len(points) == 1:
+        (point,) = points
+        if overall and (comparison.runs[-1].latency_change or 0) * point.change < 0:
+            return f"{told(point)}; but {overall}"
+        return told(point)
+    if len(points) <= _MOST_NAMED:
+        text = f"{len(points)} changes: {'; then '.join(map(told, points))}"
+    else:
+        largest = max(points, key=lambda point: abs(point.after_ms - point.before_ms))
+        if largest is points[-1]:
+            text = f"{len(points):,} changes; the latest is the largest: {told(largest)}"
+        else:
+            text = f"{len(points):,} changes; the largest: {told(largest)}; the latest: {told(points[-1])}"
+    return f"{text}; overall, {overall}" if overall else text
+
+
+def _without_a_change(comparison: CompareResult, history: RunHistory) -> str | None:
+    if overall := _against_baseline(comparison):
+        return f"no clear step, but {overall}"
+    last = comparison.runs[-1]
+    if last.unreadable or last.latency_verdict not in (None, "same"):
+        return None
+    if history.percentile:
+        return f"no lasting change in the median or {at_rank(history.percentile)}"
+    if comparison.budget_ms and comparison.percentile != MEDIAN:
+        return "no lasting change in the median"
+    return "no lasting change"
+
+
+def _against_baseline(comparison: CompareResult) -> str | None:
+    last = comparison.runs[-1]
+    if not last.latency_change or last.latency_verdict not in ("slower", "faster"):
+        return None
+    size = percent(abs(last.latency_change), 0)
+    return f"{last.label} is {size} {last.latency_verdict} than {comparison.baseline.label}"
 
 
 def _size(point: ChangePoint, digits: int) -> str:
-    return f"{percent(abs(point.change), digits)} {'slower' if point.change > 0 else 'faster'}"
+    size = f"{percent(abs(point.change), digits)} {'slower' if point.change > 0 else 'faster'}"
+    return size if point.percentile == MEDIAN else f"{size} {at_rank(point.percentile)}"
 
 
 def _where(point: ChangePoint) -> str:
+    if len(point.layers) > _MOST_NAMED:
+        return f", in {layer_list(point.layers[:_MOST_NAMED])} and others"
     if point.layers:
-        return f", in {layer_list(point.layers[:_MOST_NAMED])}" + " and others" * (len(point.layers) > _MOST_NAMED)
-    if point.layers_ms is None:
-        return ""
-    return ", outside the layers" if point.layers_ms / (point.after_ms - point.before_ms) < 1 / 2 else ""
+        return f", in {layer_list(point.layers)}"
+    if point.layers_ms is not None and point.layers_ms / (point.after_ms - point.before_ms) < 1 / 2:
+        return ", outside the layers"
+    return ""
 
 
-def _reserve(point: ChangePoint) -> str:
+def _caveats(point: ChangePoint) -> str:
     doubts = on_the_change(point.doubts)
-    if point.change > 0:  # a rise is no less for time that was left out
+    if point.change > 0:  # time that was left out could only make a rise larger
         doubts = may_be_too_high(doubts)
-    reserves = [*(TERMS[doubt].word for doubt in doubts[:1]), *["not yet confirmed"] * (not point.confirmed)]
-    return f" ({'; '.join(reserves)})" if reserves else ""
+    caveats = [TERMS[doubt].word for doubt in doubts[:1]]
+    if not point.confirmed:
+        caveats.append("only one run so far")
+    return f" ({'; '.join(caveats)})" if caveats else ""
 
 
 def move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
     """The latest of each kind."""
     if not (history := comparison.history):
         return
-    of = "" if history.rung == comparison.baseline.profile.latency_basis else f" for {RUNG_NAMES[history.rung]}"
     for kind, points in history.moves.items():
         for number, point in enumerate(points[-most:]):
             runs = f"{point.run} to {point.until}" if kind == "creep" else point.run
-            sections = f" ({listing(point.sections, _MOST_NAMED)})" if point.sections else ""
-            also = f" Also changed: {also}." if (also := _also_changed(point)) else ""
-            text = f"{runs}: {_size(point, 1)}, {millis(point.before_ms)} to {millis(point.after_ms)} ms{of}"
-            yield Line(
-                f"{text}{_where(point)}{sections}{_reserve(point)}.{also}", label=CONTINUED if number else _LABELS[kind]
-            )
+            text = f"{runs}: {_size(point, 1)}, from {millis(point.before_ms)} to {millis(point.after_ms)} ms"
+            if point.percentile == MEDIAN and history.rung != comparison.baseline.profile.latency_basis:
+                text += f" for {RUNG_NAMES[history.rung]}"
+            text += _where(point)
+            if point.sections:
+                text += f" ({listing(point.sections, _MOST_NAMED)})"
+            text += f"{_caveats(point)}."
+            if also := _also_changed(point):
+                text += f" Also changed: {also}."
+            yield Line(text, label=CONTINUED if number else _LABELS[kind])
         if len(points) > most:
-            yield Line(f"And {len(points) - most:,} earlier, which the JSON has.", label=CONTINUED)
+            yield Line(f"The JSON output also lists {len(points) - most:,} before these.", label=CONTINUED)

@@ -15,9 +15,9 @@ from tidlperf.views.columns import in_order, layer_rows, with_counters
 from tidlperf.views.document import Document, Line
 
 
-def layers_called(result: Result, wanted: str) -> list[Layer]:
+def layers_called(result: Result, wanted: str, among: list[Layer] | None = None) -> list[Layer]:
     """`wanted` is an id, `2:7` for layer 7 of the second subgraph, a name, or a piece of only one layer's name."""
-    every = in_order(result.layers)
+    every = in_order(result.layers if among is None else among)
     if matches := [layer for layer in every if wanted in (str(layer.id), layer.key.label())]:
         return matches
     if matches := [layer for layer in every if wanted in _names_of(layer)]:
