@@ -53,4 +53,4 @@ def test_a_ticket_of_estimates(level, tmp_path):
     done = cli("ticket", "--model", model, "--redact", level, "-o", tmp_path / "t.zip")
     assert (done.exit_code, "A trace from the board" in done.stdout) == (0, True)
     assert tidlperf.load(tmp_path / "t.zip").latency_ms == tidlperf.load(model=model).latency_ms
-    assert "cycles were measured" not in texts(tmp_path / "t.zip")["summary.md"]
+    assert "the board (inferred" not in texts(tmp_path / "t.zip")["summary.md"]

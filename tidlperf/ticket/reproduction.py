@@ -180,7 +180,7 @@ def too_large(analysis: Analysis, layers: Sequence[Layer], labels: Mapping[Layer
     return refusal(
         "too-large",
         "With this model, the ticket exceeds GitHub's 25 MB limit.",
-        "Send only the layers in question, with {--layer ID}, for example {ids:list}.",
+        "Send only the layers in question, with {--layer}, such as {ids:list}.",
         ids=[labels[layer.key] for layer in first],
     )
 
