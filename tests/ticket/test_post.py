@@ -22,8 +22,8 @@ def test_the_question_and_the_sdk_reach_whoever_opens_it(tmp_path):
         page, data, post = (archive.read(name).decode() for name in ("report.html", "report.json", "summary.md"))
     assert all(text in page for text in ("Why is &lt;b&gt;it", "It was fast.", "10.01.00.04"))
     assert json.loads(data)["question"] == {"note": note, "sdk": "10.01.00.04", "layers": []}
-    assert (post.count("It was fast."), "2 ms is missed" in post) == (1, True)
-    assert all(text in cli("report", path).stdout for text in ("Why is <b>it</b>", "10.01.00.04", "2 ms is missed"))
+    assert (post.count("It was fast."), "MISSED: 2 ms" in post) == (1, True)
+    assert all(text in cli("report", path).stdout for text in ("Why is <b>it</b>", "10.01.00.04", "MISSED: 2 ms"))
     assert "It was fast." in tidlperf.load(path).ticket(tmp_path / "again.zip").summary
 
 
@@ -57,7 +57,7 @@ def test_the_post_of_two_runs_is_about_the_second(tmp_path):
     new = {layer: cycles * 2 if layer == least else cycles // 2 for layer, cycles in old.items()}
     sent = tidlperf.load(log(old, frames=12), log(new, frames=12), budget_ms=sum(old.values()) / 1e6)
     made = sent.ticket(tmp_path / "t.zip")
-    assert ("is met" in made.summary, "is missed" in made.summary, "diff.html" in made.members) == (True, False, True)
+    assert ("MET: " in made.summary, "MISSED" in made.summary, "diff.html" in made.members) == (True, False, True)
     assert made.summary.partition("The layers in question\n\n")[2].startswith(f"- **Layer {least}:**")
 
 
