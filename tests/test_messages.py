@@ -1,7 +1,9 @@
 """Evidence and options are data, and each voice words them."""
 
+import ast
 import pickle
 import re
+from pathlib import Path
 
 import pytest
 from helpers import GUIDE, base, cli, error_of, report, without_row, write
@@ -77,4 +79,34 @@ def test_a_saved_remedy_is_still_data(tmp_path):
 
 def test_an_error_survives_being_sent_between_processes():
     error = pickle.loads(pickle.dumps(error_of(GUIDE, clock_mhz=0)))
-    assert (error.code, str(error)) == ("usage", "clock_mhz= must be from 1 to 100,000, and is 0.")
+    assert (error.code, str(error)) == ("usage", "clock_mhz= must be from 1 to 100,000, but is 0.")
+
+
+def bare_counts(template):
+    """A field that is followed by a plural noun, as in "{count} subgraphs", reads wrongly when it is 1."""
+    nouns = "subgraph|layer|node|frame|table|core|thread|network|run|call|model|row|file|activation|section"
+    return re.findall(rf"\{{\w+(?::,)?\}} (?:small |different |more |other |C7x )?(?:{nouns})s\b(?! on)", template)
+
+
+def test_no_template_puts_a_bare_count_before_a_plural():
+    assert bare_counts("It has {count:,} subgraphs.")
+    assert not bare_counts("It has {count:#subgraph}.")
+    found = [
+        (path.name, phrase)
+        for path in Path(tidlperf.__file__).parent.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        for phrase in bare_counts(node.value)
+    ]
+    assert found == []
+
+
+@pytest.mark.parametrize(("command", "runs"), [("diff", "Both runs"), ("compare", "a, b")])
+def test_a_warning_on_several_runs_is_shown_once(tmp_path, command, runs):
+    damaged = without_row(log(base(5), base(7), layout=17), 6, 2)
+    paths = [write(tmp_path / name, damaged) for name in ("a.txt", "b.txt")]
+    screen = " ".join(cli(command, *paths).stdout.split())
+    assert screen.count("Left out 1 of 6 tables") == 1
+    assert f"{runs}: Left out 1 of 6 tables" in screen
+    if command == "diff":
+        assert cli(command, *paths, "--format", "json").stdout.count("Left out 1 of 6 tables") == 2

@@ -152,10 +152,8 @@ def test_every_command_sets_an_assumed_clock_and_names_an_option_that_it_cannot_
 def test_an_option_that_one_side_takes_is_used(tmp_path):
     saved = tidlperf.load(DEMO_TRACE, model=DEMO).save(tmp_path / "r.json")
     assert tidlperf.diff(saved, DEMO_TRACE, model=DEMO, warmup=2).warnings.empty
-    assert (
-        "model= reached no input" in tidlperf.diff(saved, DEMO_TRACE, model=DEMO, model_after=DEMO).warnings.message[0]
-    )
-    assert "warmup= reached no input" in tidlperf.load(model=DEMO, warmup=2).warnings.message[1]
+    assert "model= had no effect" in tidlperf.diff(saved, DEMO_TRACE, model=DEMO, model_after=DEMO).warnings.message[0]
+    assert "warmup= had no effect on any input" in tidlperf.load(model=DEMO, warmup=2).warnings.message[1]
 
 
 def test_saved_floors_follow_the_soc_that_is_given(tmp_path):

@@ -284,7 +284,7 @@ def test_a_mean_that_holds_the_warm_up_is_not_the_typical_frame():
 
 def test_a_core_from_the_log_is_not_blamed_on_the_option():
     text = loaded("a") + log(A, announce=False) + "core_number = 2\n" + loaded("b") + log(B, announce=False)
-    with pytest.raises(tidlperf.UsageError, match=r"b ran on core 2, but the TDA4VM has 1 C7x core\. Give soc="):
+    with pytest.raises(tidlperf.UsageError, match=r"b ran on core 2, but the TDA4VM has 1 C7x core\. Set soc="):
         tidlperf.load(text, soc="tda4vm", budget_ms=50)
 
 

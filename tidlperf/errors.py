@@ -36,7 +36,7 @@ def refusal(code: str, fact: str, remedy: str = "", /, **evidence: Any) -> Input
     return InputError(code, message(fact, remedy, **evidence))
 
 
-def unreadable(name: str, cause: str, remedy: str = "Check that it is the right file, and whole.") -> InputError:
+def unreadable(name: str, cause: str, remedy: str = "Check that it is the right file, and complete.") -> InputError:
     """`remedy` is a template."""
     return refusal("unreadable", "{name}: {cause}.", remedy, name=name, cause=cause)
 
@@ -44,6 +44,6 @@ def unreadable(name: str, cause: str, remedy: str = "Check that it is the right 
 def too_large(name: str, what: str, limit: int) -> InputError:
     return InputError(
         "too-large",
-        f"{name}: more than {limit:,} {what}, which is past tidlperf's limit. "
+        f"{name}: more than {limit:,} {what}, which is over tidlperf's limit. "
         "Check that it is the right file, or pass a part of it.",
     )

@@ -63,7 +63,7 @@ class Output(Struct, frozen=True):
 def choose_each(paths: Sequence[Path] | None, named: str | None, allowed: tuple[str, ...]) -> list[Output]:
     targets = [Output(choose(path, name, allowed), path) for path, name in _names(paths, named, allowed)]
     if named and all(target.form.name != named for target in targets):
-        raise usage("{--format} would change nothing: with several {--output}, each one's extension picks.")
+        raise usage("{--format} would change nothing: with several {--output}, each file's extension sets its format.")
     _refuse_repeats(target.file for target in targets if target.file)
     return targets
 
@@ -116,7 +116,7 @@ def choose(path: Path | None, named: str | None, allowed: tuple[str, ...]) -> Fo
 
 def render(subject: Subject, form: Format, view: View) -> bytes:
     if view.layer is not None and not form.shows_one_layer:
-        raise usage("{--layer} is for text and Markdown. The other formats have all that is known of every layer.")
+        raise usage("{--layer} is for text and Markdown. The other formats have the details of every layer.")
     return form.write(subject, view)
 
 
@@ -132,7 +132,7 @@ def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iter
     if not form.is_own(earlier):
         raise refusal(
             "unwritable",
-            "{name}: already exists, and is not {title} as tidlperf wrote it.",
+            "{name}: already exists, and is not {title} as written by tidlperf.",
             _OTHER_NAME,
             name=files.path_text(path),
             title=form.title,
@@ -237,7 +237,7 @@ def _junit(subject: Subject, view: View) -> bytes:
     from tidlperf.render import junit
 
     if not view.checks:
-        raise usage("JUnit lists what a gate watched, so it needs {--fail-above} or {--fail-over-budget}.")
+        raise usage("JUnit lists the results of a gate, so it needs {--fail-above} or {--fail-over-budget}.")
     return junit.render(view.checks, subject.warnings)
 
 

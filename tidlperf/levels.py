@@ -42,4 +42,4 @@ def level_named(name: str) -> Level:
     for level in LEVELS:
         if level.name == name:
             return level
-    raise usage("{--redact} must be paths, names or all, and is {name}.", name=repr(name))
+    raise usage("{--redact} must be paths, names or all, but is {name}.", name=repr(name))

@@ -2,11 +2,14 @@
 
 from collections.abc import Hashable, Iterable
 from enum import Enum
+from pathlib import PurePath
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tidlperf.messages import Datum, Evidence, Message, words
+from tidlperf.units import listing
 
 Severity = Literal["invalid", "warning", "note"]
 _GRAVEST_FIRST: tuple[Severity, ...] = ("invalid", "warning", "note")
@@ -23,13 +26,13 @@ CLAUSES = {
     "(ONNX Runtime, TFLite), TIDL_RT_DEBUG=1 (TVM), traceLogLevel = 1 (TIDL-RT), or enableLayerPerfTraces = 1 (TI's "
     "test application)",
     # Why a table is damaged.
-    "sum-differs": "its rows add up to {rows_total:,}, and its sum line says {printed_sum:,}",
+    "sum-differs": "its rows add up to {rows_total:,}, but its sum line says {printed_sum:,}",
     "row-twice": "a row was captured twice",
-    "tangled": "it has rows of another table",
+    "tangled": "it has rows from another table",
     "rows-lost": "it lacks {layers:layers}",
     "stray-rows": "it has stray {layers:layers}",
     "cut": "it is cut, or a row is broken",
-    "other-repeats": "it repeats other rows than the rest do",
+    "other-repeats": "its repeated rows differ from the other tables'",
     # What shows that the cycles are inflated, and by what.
     "setting": "{key} is {level}",
     "layer-prints": "the log prints a line for each layer",
@@ -40,7 +43,7 @@ CLAUSES = {
     "copy-cycles": "Multic7xContextCopyCycles is above 0",
     "device-config": "NUMCORES is {cores}",
     "layer-modes": "layer_info has a mode for each layer",
-    "compile-options": "it was compiled for {cores} cores",
+    "compile-options": "it was compiled for {cores:#core}",
     # What states a number of subgraphs.
     "start-up": "The start-up line",
     "model": "The model",
@@ -94,14 +97,14 @@ class Warn(Enum):
         "no-table",
         "invalid",
         "Tracing is on and nodes were offloaded, but no cycle table follows. If frames did run, "
-        "CPUExecutionProvider may stand before TIDL's and take every node (inferred). Or the table, or an "
+        "CPUExecutionProvider may be listed before TIDL's provider and take every node (inferred). Or the table, or an "
         "error, came from the C7x, whose text goes to the shell that sourced vision_apps_init.sh.",
         "List TIDLExecutionProvider first. {tidlperf record} sees that order, and captures the C7x's text.",
     )
     NO_TABLE_PROFILE = _Entry(
         "no-table",
         "invalid",
-        "This is a profile of ONNX Runtime's or TI's benchmark data, and no trace.",
+        "This is an ONNX Runtime profile or TI's benchmark data, not a trace.",
         "Pass it with {--arm-profile}.",
     )
     NO_TABLE_NOT_REACHED = _Entry(
@@ -127,7 +130,7 @@ class Warn(Enum):
     NOT_OFFLOADED_ORDER = _Entry(
         "not-offloaded",
         "invalid",
-        "CPUExecutionProvider stands before TIDL's, and so took every node (inferred).",
+        "CPUExecutionProvider is listed before TIDL's provider, so it took every node (inferred).",
         "List TIDLExecutionProvider first.",
     )
     NOT_OFFLOADED_SOC = _Entry(
@@ -139,24 +142,25 @@ class Warn(Enum):
     COMPILE_LOG_DIFFERS = _Entry(
         "config-conflict",
         "warning",
-        "This compile log leaves {logged:#node} on Arm, and the artifacts {listed:,}, so it is of another build.",
+        "This compile log leaves {logged:#node} on Arm, but the artifacts leave {listed:,}, so it comes from "
+        "another build.",
     )
     NO_TABLE_COMPILE_LOG = _Entry(
         "no-table",
         "invalid",
-        "This is a compile log, in which nothing is measured.",
-        "Pass it with {--config}, beside {--model} or a trace from the board.",
+        "This is a compile log, which has no measurements.",
+        "Pass it with {--config}, along with {--model} or a trace from the board.",
     )
     HOST_EMULATION_COMPILE_LOG = _Entry(
         "host-emulation",
         "invalid",
-        "This is a compile log, in which nothing is measured.",
-        "Pass it with {--config}, beside {--model} or a trace from the board.",
+        "This is a compile log, which has no measurements.",
+        "Pass it with {--config}, along with {--model} or a trace from the board.",
     )
     NO_TABLE_ARTIFACT = _Entry(
         "no-table",
         "invalid",
-        "This is one of the compiler's files, and no trace.",
+        "This is one of the compiler's files, not a trace.",
         "Pass it, or better its artifacts folder, with {--model}.",
     )
     NO_TABLE_UNREAD = _Entry(
@@ -174,7 +178,8 @@ class Warn(Enum):
     NO_TABLE_LEVEL = _Entry(
         "no-table",
         "invalid",
-        "No TIDL cycle table was found, and the log is of debug level 2 or more, whose prints inflate the cycles.",
+        "No TIDL cycle table was found, and the log was captured at debug level 2 or more, whose prints "
+        "inflate the cycles.",
         "Use level 1, and capture to the end of a frame: {runtime:clause}.",
     )
     HOST_EMULATION = _Entry(
@@ -197,7 +202,7 @@ class Warn(Enum):
         "not-offloaded",
         "invalid",
         "allowedNode.txt could not be opened, so the whole model ran on Arm.",
-        "Point artifacts_folder at the folder that compiling wrote.",
+        "Point artifacts_folder at the folder that the compiler wrote.",
     )
     NOT_OFFLOADED_PROVIDER = _Entry(
         "not-offloaded",
@@ -222,7 +227,7 @@ class Warn(Enum):
         "runtime-failed",
         "invalid",
         "ONNX Runtime could not start TIDL, so the network never ran{error:aside}.",
-        "Check that the tools and the firmware are of one release, that the artifacts are for this SoC, and "
+        "Check that the tools and the firmware come from the same release, that the artifacts are for this SoC, and "
         "that it runs as root with the SDK's environment. {tidlperf record} captures the C7x's own message.",
     )
     RUNTIME_FAILED_KERNEL = _Entry(
@@ -234,7 +239,7 @@ class Warn(Enum):
     RUNTIME_FAILED_RELEASE = _Entry(
         "runtime-failed",
         "invalid",
-        "The network never ran: it was compiled by {compiled}, and the board's firmware is of {expected}.",
+        "The network never ran: it was compiled by {compiled}, and the board's firmware is from {expected}.",
         "Compile with the tools of the board's release, or update its firmware and libraries.",
     )
     RUNTIME_FAILED_MEMORY = _Entry(
@@ -297,7 +302,8 @@ class Warn(Enum):
     NO_TABLE_BENCH = _Entry(
         "no-table",
         "note",
-        "The calls were timed, but no layer table came. In older releases the C7x prints it, to the shell that sourced "
+        "The calls were timed, but no layer table was printed. In older releases the C7x prints it, to the "
+        "shell that sourced "
         "vision_apps_init.sh.",
         "For the layers, stop that shell's vx_app_arm_remote_log.out and run it again.",
     )
@@ -386,7 +392,7 @@ class Warn(Enum):
     )
     FAILED_RUN = _Entry("failed-run", "warning", "The figures leave out a run that failed or offloaded nothing.")
     FAILED_RUN_NO_TABLE = _Entry(
-        "failed-run", "warning", "The last run in this log printed no table. The figures are of the runs before it."
+        "failed-run", "warning", "The last run in this log printed no table. The figures come from the earlier runs."
     )
     DEBUG_LEVEL = _Entry(
         "debug-level",
@@ -404,7 +410,7 @@ class Warn(Enum):
         "invalid",
         "Several C7x cores ran this network ({sign:clause}). Each cell is the maximum over the cores, so the layers' "
         "sum is not the latency.",
-        "Take that from the network total, or compile for one core to study layers.",
+        "Read the latency from the network total, or compile for one core to study layers.",
     )
     INCOMPLETE_TABLE_SHORT = _Entry(
         "incomplete-table",
@@ -422,21 +428,21 @@ class Warn(Enum):
     INCOMPLETE_TABLE_DAMAGED = _Entry(
         "incomplete-table",
         "invalid",
-        "No table{subgraph:of} is intact ({damage:clause}). Each layer has the median of the rows that were seen, and"
+        "No table{subgraph:of} is intact ({damage:clause}). Each layer shows the median of the rows that were seen, and"
         " layers may be missing.",
         "Capture over ssh or with {tidlperf record}.",
     )
     DAMAGED_TABLE = _Entry(
         "damaged-table",
         "warning",
-        "Left out {count} of {frames} tables{subgraph:of} as damaged (first: {damage:clause}).",
+        "Left out {count} of {frames:#table}{subgraph:of} as damaged (first: {damage:clause}).",
         "Capture over ssh or with {tidlperf record}.",
     )
     DAMAGED_TABLE_UNREAD = _Entry(
         "damaged-table",
         "warning",
-        "Left out {tables:#table} whose header or rows could not be read: the log is cut there, or another writer "
-        "broke in.",
+        "Left out {tables:#table} whose header or rows could not be read: the log is cut there, or other "
+        "output is mixed in.",
     )
     REPEATED_IDS = _Entry(
         "repeated-ids",
@@ -454,12 +460,12 @@ class Warn(Enum):
         "warning",
         "The frames{subgraph:of} have the same layer ids but plainly different timings, so their median may describe "
         "none of them.",
-        "If they are of different subgraphs, give {--split}. If they are of different runs, cut the log.",
+        "If they come from different subgraphs, give {--split}. If they come from different runs, cut the log.",
     )
     NO_CHECKSUM = _Entry(
         "no-checksum",
         "note",
-        "Nothing shows that the table{subgraph:of} is whole: it has no sum line, network total or model to check "
+        "Nothing shows that the table{subgraph:of} is complete: it has no sum line, network total or model to check "
         "against.",
     )
     CLOCK_ASSUMED = _Entry(
@@ -473,7 +479,7 @@ class Warn(Enum):
         "warning",
         "The layers{subgraph:of} take {excess:.1%} more than the network's total. Either the clock is higher than "
         "{mhz:g} MHz, or several cores ran them.",
-        "For the first, set {--clock-mhz}.",
+        "If it is the clock, set {--clock-mhz}.",
     )
     TIMING_STEP = _Entry(
         "timing-step",
@@ -499,38 +505,42 @@ class Warn(Enum):
     SPLIT_SLIPPED = _Entry(
         "split-slipped",
         "warning",
-        "Some inferences lack a subgraph's table. Those tables are taken to be lost, so the total counts each "
+        "Some inferences lack a subgraph's table. Those tables are assumed lost, so the total counts each "
         "subgraph once.",
         "Capture over ssh or with {tidlperf record}.",
     )
     SPLIT_SLIPPED_COUNTED = _Entry(
         "split-slipped",
         "warning",
-        "The subgraphs are not called equally often, and the log is damaged. If it lost whole tables, the counts of "
-        "calls are wrong.",
+        "The subgraphs are not called equally often, and the log is damaged. If it lost whole tables, the "
+        "call counts are wrong.",
         "Capture over ssh or with {tidlperf record}.",
     )
     SPLIT_SLIPPED_MIXED = _Entry(
         "split-slipped",
         "warning",
-        "Many tables hold rows of another, as when two processes print at once. A network may be missing, or have "
+        "Many tables contain rows from other tables, as when two processes print at once. A network may be "
+        "missing, or have "
         "another's rows.",
         "Capture each process alone.",
     )
     NAMES_GUESSED = _Entry(
         "names-guessed",
         "warning",
-        "Only the order of loading ties {names:list} to their tables, so the names may be swapped.",
+        "Only the load order ties {names:list} to their tables, so the names may be swapped.",
         "Give each one's {--model}, or capture each alone.",
     )
     SEVERAL_NETWORKS = _Entry(
-        "several-networks", "note", "Shares are of each network's own time.", "{--subgraph NAME} picks one."
+        "several-networks",
+        "note",
+        "Percentages are relative to each network's own time.",
+        "{--subgraph NAME} picks one.",
     )
     SEVERAL_NETWORKS_APART = _Entry(
         "several-networks",
         "note",
-        "Shares are of each network's own time.",
-        "{--subgraph NAME} picks one. To set separate runs side by side, give each one's log to {tidlperf compare}.",
+        "Percentages are relative to each network's own time.",
+        "{--subgraph NAME} picks one. To compare separate runs, give each one's log to {tidlperf compare}.",
     )
     TWO_RUNS = _Entry(
         "two-runs",
@@ -549,19 +559,19 @@ class Warn(Enum):
     CALL_UNUSED = _Entry(
         "several-networks",
         "warning",
-        "The call's time or profile was not used, since it is of one network and there are several.",
+        "The call's time or profile was not used, since it covers one network and there are several.",
         "Pick its network with {--subgraph NAME}.",
     )
     CALL_UNUSED_RUNS = _Entry(
-        "two-runs", "warning", "The whole call's time is left out, since it could be of either run."
+        "two-runs", "warning", "The whole call's time is left out, since it could belong to either run."
     )
     FILES_SKIPPED = _Entry("files-skipped", "note", "Only its logs were read. Left out: {names:list}.")
-    FILES_SKIPPED_REPORTS = _Entry("files-skipped", "warning", "These were not taken for runs: {names:list}.")
+    FILES_SKIPPED_REPORTS = _Entry("files-skipped", "warning", "These were not treated as runs: {names:list}.")
     ORDER_UNKNOWN = _Entry(
         "order-unknown",
         "warning",
         "The runs' names do not show which is the last.",
-        "Write each date as 2026-12-31, and each number with as many digits; or of two runs, give {--baseline}.",
+        "Write each date as 2026-12-31, and pad numbers to the same length; or, with two runs, give {--baseline}.",
     )
     RUN_UNREADABLE = _Entry("run-unreadable", "warning", "This run cannot be read.")
     FILES_SKIPPED_BY_NUMBER = _Entry(
@@ -572,7 +582,7 @@ class Warn(Enum):
     SUBGRAPH_MISSING = _Entry(
         "subgraph-missing",
         "invalid",
-        "{stated_by:clause} has {expected} subgraphs, and tables came from {found}, so the total is not a whole "
+        "{stated_by:clause} has {expected:#subgraph}, but only {found} printed tables, so the total is not a whole "
         "inference.",
     )
     SUBGRAPH_MISSING_ESTIMATE = _Entry(
@@ -583,13 +593,13 @@ class Warn(Enum):
     NETWORK_MISSING = _Entry(
         "network-missing",
         "warning",
-        "More models were loaded than have tables, so the C7x may have work that these figures lack.",
+        "Some loaded models printed no table, so these figures may miss some of the C7x's work.",
         "Capture each process alone; or, if the others never ran, pick this one with {--subgraph:name}.",
     )
     EMPTY_LOG_OTHER = _Entry(
         "empty-log",
         "warning",
-        "It is a file of the compiler's or a profile, and no trace.",
+        "It is a compiler file or a profile, not a trace.",
         "Pass it with {option:clause}.",
     )
     COMPILE_FAILED = _Entry(
@@ -609,14 +619,14 @@ class Warn(Enum):
     FLOAT_BUILD = _Entry(
         "float-build",
         "warning",
-        "Every layer of these artifacts has 32 bits, which no board runs.",
-        "Give those of the 8-bit or 16-bit build.",
+        "Every layer in these artifacts is 32-bit, which no board can run.",
+        "Give the artifacts of the 8-bit or 16-bit build.",
     )
     EMPTY_LOG = _Entry("empty-log", "warning", "It has no cycle table, and adds nothing to this report.")
     APPLICATION_UNUSED = _Entry(
         "application-unused",
         "warning",
-        "The application's times are of {names:list}, and not of this network, so they are left out.",
+        "The application's times belong to {names:list}, not to this network, so they are left out.",
     )
     MODEL_UNCONFIRMED_IDS = _Entry(
         "model-unconfirmed",
@@ -628,14 +638,15 @@ class Warn(Enum):
     MODEL_UNCONFIRMED_CONSTANTS = _Entry(
         "model-unconfirmed",
         "warning",
-        "The model's {layers:layers} have no row{subgraph:of}, and are taken to be inputs or constants. "
+        "There is no row{subgraph:of} for the model's {layers:layers}. A layer with no row is assumed to be "
+        "an input or a constant. "
         "layer_info.txt alone cannot confirm that: pass the whole artifacts folder.",
     )
     MODEL_UNCONFIRMED_TYPES = _Entry(
         "model-unconfirmed",
         "warning",
-        "The table's LayerType differs from the model's for {layers:layers}{subgraph:of}. The artifacts may be of "
-        "another build, or this TIDL release may number the types differently.",
+        "The table's LayerType differs from the model's for {layers:layers}{subgraph:of}. The artifacts may "
+        "come from another build, or this TIDL release may number the types differently.",
     )
     MODEL_UNCONFIRMED_INDEX = _Entry(
         "model-unconfirmed",
@@ -646,8 +657,8 @@ class Warn(Enum):
     MODEL_UNCONFIRMED_ORDER = _Entry(
         "model-unconfirmed",
         "warning",
-        "Several of the model's subgraphs have the same layer ids. They are taken to have run in the model's order, "
-        "and if they did not, their names are swapped.",
+        "Several of the model's subgraphs have the same layer ids. They are assumed to have run in the "
+        "model's order. If they did not, their names are swapped.",
         "To be sure, pass the board's /tmp/tidl_trace_*_perf.csv files.",
     )
     MODEL_UNCONFIRMED_SHARED = _Entry(
@@ -666,15 +677,16 @@ class Warn(Enum):
     MODEL_UNCONFIRMED_DEPLOYED = _Entry(
         "model-unconfirmed",
         "warning",
-        "Nothing shows that the model's folder is of the model that ran: it has no layer files, and the log has no "
+        "Nothing shows that the model's folder belongs to the model that ran: it has no layer files, and the "
+        "log has no "
         "start-up line.",
         "Pass the whole artifacts folder, or capture from the application's start.",
     )
     MODEL_OF_ANOTHER = _Entry(
         "model-mismatch",
         "warning",
-        "The model's folder is of another model, and was left out: {cause}.",
-        "Give {--model} the folder that ran.",
+        "The model's folder belongs to another model, and was left out: {cause}.",
+        "Give {--model} the folder used for this run.",
     )
     MODEL_PARTIAL = _Entry(
         "model-partial", "warning", "The artifacts do not describe {subgraphs:list}, whose layers stay unnamed."
@@ -690,13 +702,13 @@ class Warn(Enum):
     ONNX_DIFFERS = _Entry(
         "onnx-differs",
         "warning",
-        "The ONNX file does not fit {count:#layer}, for which no node is shown. For one, {first}.",
+        "The ONNX file does not fit {count:#layer}, for which no node is shown. For example, {first}.",
         "Check that it is the file that was compiled.",
     )
     ONNX_DIFFERS_SURPLUS = _Entry(
         "onnx-differs",
         "warning",
-        "No layer stands for {count:,} of the ONNX file's convolutions.",
+        "No layer matches {count:,} of the ONNX file's convolutions.",
         "Check that it is the file that was compiled.",
     )
     ONNX_UNCHECKED = _Entry(
@@ -709,23 +721,26 @@ class Warn(Enum):
     CONFIG_CONFLICT = _Entry(
         "config-conflict",
         "warning",
-        "{key} is {value} here, and {other} in {other_file}. The first was used; the config in the artifacts is the "
+        "{key} is {value} here, but {other} in {other_file}. The first was used; the config in the artifacts is the "
         "one that the compiler saw.",
     )
     SOC_CONFLICT = _Entry(
         "soc-conflict",
         "warning",
-        "The SoC is taken as {chosen}, but the artifacts were compiled for {compiled:or}.",
+        "The SoC is assumed to be {chosen}, but the artifacts were compiled for {compiled:or}.",
         "Check {--soc}, or compile again.",
     )
     SOC_ASSUMED = _Entry(
-        "soc-assumed", "warning", "The SoC is unknown, so the floors are for the fastest MMA known.", "Set {--soc}."
+        "soc-assumed",
+        "warning",
+        "The SoC is unknown, so the minimum cycles assume the fastest known MMA.",
+        "Set {--soc}.",
     )
     UNDER_FLOOR = _Entry(
         "under-floor",
         "warning",
-        "By the trace, {layers:layers} ran faster than this SoC's peak rate allows.",
-        "Check that {--soc} and {--model} are those that ran.",
+        "According to the trace, {layers:layers} ran faster than this SoC's peak rate allows.",
+        "Check that {--soc} and {--model} match this run.",
     )
     IMPLAUSIBLE_ESTIMATE = _Entry(
         "implausible-estimate",
@@ -783,31 +798,31 @@ class Warn(Enum):
     RESULT_DIFFERS = _Entry(
         "result-differs",
         "warning",
-        "This has {stated_ms:.3f} ms for the {what}, and in the trace the C7x takes {traced_ms:.3f} ms. It is of "
-        "another build or clock, so its times and accuracy are left out.",
+        "This gives {stated_ms:.3f} ms for the {what}, but in the trace the C7x takes {traced_ms:.3f} ms. It "
+        "comes from another build or clock, so its times and accuracy are left out.",
     )
     RESULT_OF_OTHER_SOC = _Entry(
         "result-differs",
         "warning",
-        "This was measured on {board} and not {soc}, so its times and accuracy are left out.",
+        "This was measured on {board}, not {soc}, so its times and accuracy are left out.",
     )
     NO_SHARED_TOTAL = _Entry(
         "no-shared-total",
         "warning",
         "{calls} has only the call's time and {layers} lacks it, so they have no time in common.",
-        "Capture both in one way.",
+        "Capture both the same way.",
     )
     CALL_EXCEEDS = _Entry(
         "call-exceeds",
         "warning",
-        "The parts of the call add up to {parts_ms:.3f} ms, more than its {wall_ms:.3f} ms. They are of different "
-        "runs, or the clock is wrong.",
+        "The parts of the call add up to {parts_ms:.3f} ms, more than its {wall_ms:.3f} ms. They come from "
+        "different runs, or the clock is wrong.",
     )
     CALL_EXCEEDS_TURN = _Entry(
         "call-exceeds",
         "warning",
-        "The networks add up to {parts_ms:.3f} ms, more than the {wall_ms:.3f} ms of their turn. That time is of "
-        "another run or of one network, or the clock is wrong.",
+        "The networks add up to {parts_ms:.3f} ms, more than the {wall_ms:.3f} ms given for all of them. "
+        "That time comes from another run or covers only one network, or the clock is wrong.",
     )
     FRAMES_OVER_BUDGET = _Entry(
         "frames-over-budget",
@@ -829,13 +844,13 @@ class Warn(Enum):
     FEW_FRAMES = _Entry(
         "few-frames",
         "warning",
-        "{frames:,} frames are too few for p{percentile:g} to mean much: a rarer late frame would not be among them.",
+        "With only {frames:#frame}, p{percentile:g} means little: a rare late frame could be missed.",
         "Capture {needed:,} or more.",
     )
     OPTION_UNUSED = _Entry(
         "option-unused",
         "warning",
-        "{option:option} reached no input, and changed nothing. A stored run keeps what it was made with.",
+        "{option:option} had no effect on any input. A saved run keeps the settings that it was made with.",
         "Give it with the trace itself.",
     )
     RECORDING_UNREADABLE = _Entry(
@@ -847,13 +862,15 @@ class Warn(Enum):
     CLOCKS_DIFFER = _Entry(
         "clocks-differ",
         "warning",
-        "The clocks differ ({before:g} and {after:g} MHz), so times are compared, and not cycles.",
+        "The clocks differ ({before:g} and {after:g} MHz), so times are compared instead of cycles.",
     )
     CLOCK_BORROWED = _Entry(
-        "clock-borrowed", "warning", "The clock is unknown, and is taken to be the other run's {mhz:g} MHz."
+        "clock-borrowed", "warning", "The clock is unknown, and is assumed to be the other run's {mhz:g} MHz."
     )
     CLOCK_BORROWED_RUN = _Entry(
-        "clock-borrowed", "warning", "This run's clock was not recorded, and is taken to be another run's {mhz:g} MHz."
+        "clock-borrowed",
+        "warning",
+        "This run's clock was not recorded, and is assumed to be another run's {mhz:g} MHz.",
     )
     CLOCK_ASSUMED_AMONG_OTHERS = _Entry(
         "clock-assumed",
@@ -864,30 +881,31 @@ class Warn(Enum):
     OFFLOAD_FELL = _Entry(
         "offload-fell",
         "invalid",
-        "The nodes on Arm went from {before} to {after}. Their time is in no layer, so the inference may be slower "
+        "The number of nodes on Arm went from {before} to {after}. Their time is not counted in any layer, "
+        "so the inference may be slower "
         "even if the layers are faster.",
         "To see it, save both reports with {--wall-ms}.",
     )
     OFFLOAD_MAY_HAVE_FALLEN = _Entry(
         "offload-fell",
         "invalid",
-        "The subgraphs went from {before} to {after}, and nothing shows that the rest stayed off Arm.",
+        "The number of subgraphs went from {before} to {after}, and nothing shows that the rest stayed off Arm.",
         "Capture the start-up lines too, or save both reports with {--wall-ms}.",
     )
     NETWORKS_DIFFER = _Entry(
         "networks-differ",
         "invalid",
-        "Only this side has {names:list}, for which there is no verdict.",
+        "Only this run has {names:list}, so there is no verdict there.",
         "To compare one network alone, pick it with {--subgraph NAME}.",
     )
     CALLS_DIFFER = _Entry(
         "calls-differ",
         "warning",
-        "The subgraphs are not called as often as in the other run, and the totals count that. With the same calls, "
-        "the layers change by {change:+.1%}.",
+        "The subgraphs are not called as often as in the other run, and the totals count that. With the same "
+        "call counts, the layers change by {change:+.1%}.",
     )
     INPUT_CHANGED = _Entry(
-        "input-changed", "warning", "The input changed from {before} to {after}, so a call does other work."
+        "input-changed", "warning", "The input changed from {before} to {after}, so a call does different work."
     )
     SOCS_DIFFER = _Entry("socs-differ", "warning", "The SoCs differ: {before} before, and {after} after.")
     DEBUG_LEVELS_DIFFER = _Entry(
@@ -899,14 +917,14 @@ class Warn(Enum):
     SUBGRAPHS_DIFFER = _Entry(
         "subgraphs-differ",
         "invalid",
-        "This sets {after} against {before}, so the change means nothing.",
+        "This compares {after} with {before}, so the change means nothing.",
         "Pick the same subgraph on both sides with {--subgraph}, or none on either.",
     )
     NOT_ALIGNED = _Entry(
         "not-aligned",
         "warning",
         "The two runs' layers could not be paired, so only totals and kinds are compared. Either their ids, names and"
-        " shapes differ, or the subgraphs are cut at other places.",
+        " shapes differ, or the subgraphs are cut at different places.",
         "Each side's artifacts would help ({--model}, {--model-after}).",
     )
     NOT_ALIGNED_CUT = _Entry(
@@ -931,6 +949,30 @@ def notice(which: Warn, /, file: str | None = None, line: int | None = None, **e
     known = {name: datum for name, datum in evidence.items() if datum is not None}
     said = Message(words(entry.fact, known, CLAUSES), words(entry.remedy, known, CLAUSES))
     return Notice(code=entry.code, message=said, severity=entry.severity, file=file, line=line or None, evidence=known)
+
+
+def once_for_all_runs(notices: Iterable[Notice]) -> list[Notice]:
+    """For showing a diff or a comparison: a warning that several runs have is given once, and names them."""
+    alike: dict[Hashable, list[Notice]] = {}
+    for item in notices:
+        # A diff's warning names its run as the side. A comparison has no sides, and names the run as the network.
+        network = item.network if item.side else None
+        alike.setdefault((item.code, item.message, bool(item.side), network), []).append(item)
+    return [item for group in alike.values() for item in _merged(group)]
+
+
+def _merged(alike: list[Notice]) -> list[Notice]:
+    first = alike[0]
+    if first.side:
+        if len({item.side for item in alike}) == 1:
+            return alike
+        if len({item.file for item in alike}) > 2:  # the side alone would not say which files
+            return alike
+        return [replace(first, side="Both runs", file=None, line=None)]
+    names = [item.network or PurePath(item.file or "").name for item in alike]
+    if len(alike) == 1 or not all(names):
+        return alike
+    return [replace(first, network=listing(dict.fromkeys(names), 3), file=None, line=None)]
 
 
 def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:

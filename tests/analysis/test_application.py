@@ -144,7 +144,7 @@ def test_a_ticket_hides_functions_and_files(level, tmp_path):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        (recorded(cpu_provider_first=True), "CPUExecutionProvider stands before"),
+        (recorded(cpu_provider_first=True), "CPUExecutionProvider is listed before"),
         ("[WARNING] SOC env var not specified. Defaulting target to arm.\n" + utils(400, 450), "SOC is not set"),
     ],
 )

@@ -14,9 +14,9 @@ TFLITE = " Number of subgraphs:1 , 40 nodes delegated out of 40 nodes\n"
 @pytest.mark.parametrize(
     ("line", "parts"),
     [
-        (VERSIONS.format("20250429", "20251208"), ["by release 11.00.06", "of release 11.02.04"]),
+        (VERSIONS.format("20250429", "20251208"), ["by release 11.00.06", "from release 11.02.04"]),
         (VERSIONS.format("20240401", "20270101"), ["9.2 (inferred) (0x20240401)", "dated 2027-01-01 (0x20270101)"]),
-        (VERSIONS.format("20250630", "20260423"), ["by release 11.00.07 or 11.00.08", "of release 11.02.12"]),
+        (VERSIONS.format("20250630", "20260423"), ["by release 11.00.07 or 11.00.08", "from release 11.02.12"]),
         ("IPC: ERROR: Unable to create TX channels for CPU [c7x_1] !!!\n", ["does not answer", "Reboot"]),
         ("1.1 s: VX_ZONE_ERROR: [ownAllocObject:19] Exceeded max object descriptors\n", ["were killed", "Reboot"]),
         ("MEM: ERROR: Alloc failed with status = 12 !!!\n", ["were killed", "Reboot"]),
@@ -183,7 +183,11 @@ def test_the_stand_alone_importers_folder(tmp_path):
 @pytest.mark.parametrize(
     ("text", "code", "said"),
     [
-        (start_up() + "FAIL : Create state function failed. Return value:-1\n", "runtime-failed", "of one release"),
+        (
+            start_up() + "FAIL : Create state function failed. Return value:-1\n",
+            "runtime-failed",
+            "same release",
+        ),
         (start_up() + "frame 0: 1520 ms\n", "no-table", "CPUExecutionProvider"),
         ('[\n{"cat" : "Session", "dur" :4228, "name" :"model_loading_uri"}]\n', "no-table", "arm_profile="),
         ('{\n"ts:run_start": 1, "ts:run_end": 2}\n', "no-table", "arm_profile="),

@@ -125,7 +125,7 @@ def test_the_inputs_mean_and_scale_are_this_models(tmp_path):
     change = change_of("float-input", tmp_path)
     values = {"input_mean": [123.5, 116, 103], "input_scale": [0.017, 0.018, 0.017]}
     assert run(change["paste"], "11.2") == {NORMALIZE: values}
-    assert "11.2 or later, and this build is of 10.1" in change["action"]
+    assert "11.2 or later, but this was built with 10.1" in change["action"]
 
 
 def test_several_inputs_are_normalized_by_hand(tmp_path):
@@ -206,7 +206,7 @@ def test_a_call_repeats_the_passes_above_it_for_an_optimizer_that_has_them_all(t
 
 def test_the_softmax_pass_is_not_taken_from_a_release_in_which_it_fails(tmp_path):
     state(tmp_path, "10.0")
-    assert "10.1 or later, and this build is of 10.0" in change_of("deep-softmax", tmp_path)["action"]
+    assert "10.1 or later, but this was built with 10.0" in change_of("deep-softmax", tmp_path)["action"]
 
 
 def test_a_convolution_is_added_only_after_the_even_kernels_are_rewritten():

@@ -135,8 +135,8 @@ def test_ranges_need_no_model_and_can_name_a_subgraph():
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        (["--section", "a=decodr/*"], "Near names: decoder"),
-        (["--section", "a=head,blok2"], "Near names: encoder/stage1/block2"),
+        (["--section", "a=decodr/*"], "Similar names: decoder"),
+        (["--section", "a=head,blok2"], "Similar names: encoder/stage1/block2"),
         (["--section", "other=1-3"], "Choose another"),
         (["--section", "a=90-99"], "The ids are 1-29"),
         (["--section", "a=1-29", "--section", "b=head"], "earlier sections took all"),

@@ -152,7 +152,7 @@ def test_joined_reports_keep_their_deadline_and_must_be_of_one_board(logs, tmp_p
         "different budgets"
         in error_of(saved("detector", budget_ms=9), saved("depth", budget_ms=8), rates=rates).message
     )
-    assert "one SoC" in error_of(saved("detector", soc="am69a"), saved("depth", soc="tda4vm"), rates=rates).message
+    assert "the same SoC" in error_of(saved("detector", soc="am69a"), saved("depth", soc="tda4vm"), rates=rates).message
 
 
 def test_a_core_that_the_soc_lacks_hides_no_load(logs, tmp_path):
@@ -202,7 +202,7 @@ def test_the_core_comes_from_the_log_or_the_recording_and_the_option_wins():
         (["--rate", "30"], "detector, depth"),
         (["--rate", "detector=7,5"], "detector=2"),
         (["--rate", "detector=0"], "from 0.001"),
-        (["--rate", "detector=nan"], "is no number"),
+        (["--rate", "detector=nan"], "is not a number"),
         (["--rate", "depth=1", "--rate", "depth=2"], "twice"),
         (["--soc", "tda4vm", "--core", "depth=2"], "can be 1."),
         (["--soc", "am67a", "--core", "depth=0"], "can be 1 or 2."),
@@ -236,7 +236,7 @@ def test_a_batch_is_slower_a_call_and_faster_an_item(tmp_path):
     assert (four.networks.batch[0], four.networks.items_per_second[0]) == (4, pytest.approx(4000 / four.latency_ms))
     change, table = tidlperf.diff(one, four), tidlperf.compare([one, four])
     assert repr(change).splitlines()[1].startswith("! The input changed from 8x32x32 to 4x8x32x32")
-    assert (change.latency_verdict, "in items a second" in words(change)) == ("slower", True)
+    assert (change.latency_verdict, "in items per second" in words(change)) == ("slower", True)
     assert table.runs.items_per_second[1] / table.runs.items_per_second[0] == pytest.approx(2, rel=0.01)
     assert ("Items/s" in repr(table), "Batch" in repr(one), warnings(tidlperf.diff(one, one).to_dict())) == (
         True,

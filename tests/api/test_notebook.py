@@ -75,7 +75,7 @@ def test_diff_and_compare_take_loads_keywords(demo):
         500,
     )
     assert list(tidlperf.compare([DEMO_TRACE, after], soc="am62a").runs.clock_mhz) == [850, 850]
-    with pytest.raises(tidlperf.UsageError, match="loaded already"):
+    with pytest.raises(tidlperf.UsageError, match="already loaded"):
         tidlperf.diff(demo, demo, soc="am62a")
     with pytest.raises(TypeError, match="colour"):
         tidlperf.diff(DEMO_TRACE, after, colour="red")

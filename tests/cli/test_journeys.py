@@ -62,7 +62,7 @@ def test_a_network_with_no_rate_keeps_a_gate_from_passing(tmp_path):
     ]
     done = cli("report", *logs, "--soc", "tda4vm", "--rate", "a=6", "--budget-ms", 200, "--fail-over-budget")
     assert (done.exit_code, "Give each one's --rate" in done.stderr) == (3, True)
-    assert "no load: b." in said(done) and "compare" not in done.stdout
+    assert "no rate is known: b." in said(done) and "compare" not in done.stdout
 
 
 def test_a_faster_application_shows_in_a_diff_and_a_comparison(tmp_path):

@@ -154,7 +154,7 @@ def test_a_bad_package_is_refused_and_writes_nothing(members, code, words, tmp_p
 def test_a_damaged_download_is_refused(tmp_path, temporary):
     content = package(tmp_path / "p.tar.gz").read_bytes()
     for damaged in (content[: len(content) // 2], content[:-8] + bytes(8)):
-        assert "downloaded whole" in error_of(DEMO_TRACE, write(tmp_path / "q.tar.gz", damaged)).message
+        assert "download is complete" in error_of(DEMO_TRACE, write(tmp_path / "q.tar.gz", damaged)).message
     assert report(write(tmp_path / "log.gz", gzip.compress(log(base(4)).encode())))["source"] == "measured"
     assert report(io.BytesIO(log(base(4)).encode()))["source"] == "measured"
 

@@ -61,7 +61,7 @@ def test_a_large_change_that_is_unproven_is_never_the_same():
     ("after", "heading"),
     [
         (run(CYCLES, wall_ms=90), "Slower: +900.0% in the whole call, from 9.000 to 90.000 ms."),
-        (run(scaled(CYCLES, 1.1), wall_ms=9), "under the 1% that counts. But there is +10.0% in the layers."),
+        (run(scaled(CYCLES, 1.1), wall_ms=9), "under the 1% threshold. But there is +10.0% in the layers."),
         (run(scaled(CYCLES, 1.1), wall_ms=9.6), "Slower: +6.7% in the whole call"),
         (run(scaled(CYCLES, 0.9), wall_ms=9.5), "Unknown: +5.6% in the whole call"),
         (run(CYCLES, wall_ms=8.6), "Unknown: -4.4% in the whole call"),

@@ -261,7 +261,7 @@ def test_the_budget_gate_needs_a_budget_and_a_whole_measurement(tmp_path):
     on_arm = partition(tmp_path / "m", [[0]], [("conv", "Conv", ""), ("nms", "NonMaxSuppression", "no")])
     for inputs, cause in (
         (("--model", DEMO), "nothing was measured"),
-        ((write(tmp_path / "r.txt", recorded([9])),), "no table"),
+        ((write(tmp_path / "r.txt", recorded([9])),), "no cycle table"),
         ((write(tmp_path / "bare.txt", log(CYCLES, announce=False)), "--model", on_arm), "nodes on Arm"),
     ):
         done = cli("report", *inputs, *gate)
@@ -271,7 +271,7 @@ def test_the_budget_gate_needs_a_budget_and_a_whole_measurement(tmp_path):
 def test_unlike_subgraphs_get_no_verdict(tmp_path):
     text = log(base(6), scaled(base(6), 0.5), base(4), frames=12)
     first, second, whole = (tidlperf.load(text, subgraph=own, sections={"a": "1-3"}) for own in (1, 2, None))
-    for before, after, told in ((first, second, "subgraph 2 of 3 against subgraph 1"), (second, whole, "a whole net")):
+    for before, after, told in ((first, second, "subgraph 2 of 3 with subgraph 1"), (second, whole, "a whole net")):
         change = tidlperf.diff(before, after)
         assert (change.verdict, list(change.warnings.code), len(change.layers)) == ("unknown", ["subgraphs-differ"], 0)
         assert told in change.warnings.message[0]

@@ -63,9 +63,9 @@ def test_nodes_fused_into_each_layer(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"op": "Sigmoid"}, "layer 2 is a Convolution, and its node is a Relu"),
+        ({"op": "Sigmoid"}, "layer 2 is a Convolution, but its node is a Relu"),
         ({"size": 48}, "Its input is ?x3x48x48, and 3x32x32 was compiled"),
-        ({"wider": range(24), "size": None}, "and its node makes 1x9x?x?"),
+        ({"wider": range(24), "size": None}, "but its node outputs 1x9x?x?"),
     ],
 )
 def test_another_model_with_the_same_tensor_names_is_refused(change, cause, run, tmp_path):
@@ -173,7 +173,7 @@ def test_another_input_is_refused_whatever_shapes_the_file_states(size, run, tmp
 
 def test_where_inference_stops_the_weights_still_tell_and_the_rest_is_said(run, tmp_path):
     wide = edited(onnx_file(tmp_path / "wide.onnx", wider=range(24)), behind_a_contrib_operator)
-    assert "has 8 channels, and its node has 9" in error_of(run[0], model=run[1], onnx=wide).message
+    assert "has 8 channels, but its node has 9" in error_of(run[0], model=run[1], onnx=wide).message
     same = edited(onnx_file(tmp_path / "m.onnx"), behind_a_contrib_operator)
     assert warnings(report(run[0], model=run[1], onnx=same)) == ["onnx-unchecked"]
 
@@ -214,7 +214,7 @@ def test_a_tflite_folder_is_told_that_it_needs_none(tmp_path):
     net = Net()
     net.output(net.conv("model/relu;model/conv", net.input("x", (3, 8, 8)), 4))
     error = error_of(table(net.cycles()), model=net.write(tmp_path), onnx=onnx_file(tmp_path / "m.onnx"))
-    assert "are of a TFLite model" in error.message
+    assert "come from a TFLite model" in error.message
 
 
 def test_a_deeper_model_of_the_same_family_is_noticed(run, tmp_path):

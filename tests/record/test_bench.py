@@ -265,8 +265,8 @@ def test_real_inputs_are_sent_and_taken_in_turn(board, tmp_path):
     ("given", "array", "words"),
     [
         ("y=a.npy", np.zeros((1, 3, 8, 8)), "no input 'y'. Its inputs are x"),
-        ("a.npy", np.zeros((1, 8, 8, 3)), "takes 1x3x8x8, and its file holds 1x8x8x3"),
-        ("a.npy", np.array([{}]), "no .npy array"),
+        ("a.npy", np.zeros((1, 8, 8, 3)), "takes 1x3x8x8, but its file holds 1x8x8x3"),
+        ("a.npy", np.array([{}]), "not a .npy array"),
         ("x=absent.npy", np.zeros(1), "absent.npy: cannot be read"),
     ],
 )

@@ -44,7 +44,7 @@ def test_crashed_runs_leave_the_trace_and_each_keeps_its_log(tmp_path, capsys):
     path = write(tmp_path / "t.txt", TRACE)
     for name in ("t.txt.new", "t.txt.new-2"):
         assert run(path, TABLES + name, 139) == 139
-        assert f"in {tmp_path / name}. {path} is as it was." in capsys.readouterr().err.splitlines()[-1]
+        assert f"in {tmp_path / name}. {path} is unchanged." in capsys.readouterr().err.splitlines()[-1]
         assert TABLES + name in contents(tmp_path)[name]
     assert path.read_text() == TRACE
 

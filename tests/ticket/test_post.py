@@ -40,7 +40,7 @@ def test_a_ticket_does_not_tell_ti_to_ask_ti(tmp_path):
     sent = tidlperf.load(DEMO_TRACE, model=DEMO)
     assert "tidlperf ticket" in findings(sent.to_dict())["slower-than-twins"]["action"]
     assert "tidlperf ticket" not in post_of(sent, tmp_path)
-    assert findings(report(tmp_path / "t.zip"))["slower-than-twins"]["action"] == "No change is known for this."
+    assert findings(report(tmp_path / "t.zip"))["slower-than-twins"]["action"] == "There is no known fix for this."
 
 
 @pytest.mark.parametrize("level", ["paths", "all"])

@@ -13,7 +13,7 @@ from tidlperf.trace.types import ArmProfile, Facts
 from tidlperf.units import millis
 
 _ROWS_LOST = "includes rows that were lost"
-_PRINTING = "tracing lengthens this; do not blame copies"
+_PRINTING = "inflated by tracing, so not all of it is copies"
 
 
 class _Traced(Struct, frozen=True, kw_only=True):
@@ -40,7 +40,7 @@ def divide_call(
     if profile.conditions.subgraph_chosen:
         if wall_option or arm:
             raise usage(
-                "{--wall-ms} and {--arm-profile} are of a whole call, so they cannot be used with one subgraph."
+                "{--wall-ms} and {--arm-profile} measure a whole call, so they cannot be used with one subgraph."
             )
         return None
     traced = _traced(profile)

@@ -34,7 +34,9 @@ def without_stale_result(model: Model) -> Model:
     theirs = options_in(others).values
     for name in _OF_THE_NETWORK:
         if ours.get(name) is not None and theirs.get(name) not in (None, ours[name]):
-            problem = Problem(evaluation.file, f"its {name} is not that of the other files, so it is of another build")
+            problem = Problem(
+                evaluation.file, f"its {name} differs from the other files', so it comes from another build"
+            )
             return replace(model, settings=others, problems=(*model.problems, problem))
     return model
 

@@ -165,7 +165,8 @@ def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
     if not (version and of_the_board) or version in of_the_board:
         return cause
     mismatch = message(
-        "Release {compiled} compiled it, and release {expected} the board's own models, which is the likely cause.",
+        "Release {compiled} compiled it, but release {expected} compiled the board's own models. That is the "
+        "likely cause.",
         "Compile with the tools of the board's release.",
         compiled=release_name(version),
         expected=release_name(of_the_board[-1]),

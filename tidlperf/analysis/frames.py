@@ -61,7 +61,7 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
     if not remaining:
         longest = max(map(len, by_run.values()))
         raise usage(
-            "{--warmup:warmup} leaves nothing of a subgraph with {longest:#frame}.",
+            "{--warmup:warmup} would skip every frame of a subgraph with {longest:#frame}.",
             "Lower it.",
             warmup=warmup,
             longest=longest,

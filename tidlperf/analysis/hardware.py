@@ -102,8 +102,8 @@ def on_one_clock(
         each = listing(f"{name} at {mhz:g} MHz" for mhz, name in clocks.items())
         raise refusal(
             "clocks-differ",
-            "These are of different clocks ({each}), and one report has one clock.",
-            "Put them side by side with {tidlperf compare}, or pick one with {--subgraph NAME}.",
+            "These ran at different clocks ({each}), and a report can have only one clock.",
+            "Compare them with {tidlperf compare}, or pick one with {--subgraph NAME}.",
             each=each,
         )
     clock = min((target.clock for target in targets), key=lambda clock: _MOST_TRUSTED_FIRST.index(clock.source))

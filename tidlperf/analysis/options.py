@@ -43,7 +43,7 @@ class Options(Struct, frozen=True, kw_only=True):
         ):
             if value is not None and not (isinstance(value, Real) and least <= float(value) <= most):
                 raise usage(
-                    what + " must be from {least:,} to {most:,}, and is {value}.",
+                    what + " must be from {least:,} to {most:,}, but is {value}.",
                     least=least,
                     most=most,
                     value=repr(value) if isinstance(value, str) else value,
@@ -61,6 +61,6 @@ class Choice(Struct, frozen=True):
 
     def check(self) -> None:
         if self.by not in (None, *get_args(Way)):
-            raise usage("{--by} is name or stage, and not {given}.", given=self.by)
+            raise usage("{--by} must be name or stage, not {given}.", given=self.by)
         if self.by and self.sections:
             raise usage("{--by} and {--section} are two ways to divide the model.", "Give one of them.")

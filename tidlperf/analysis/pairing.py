@@ -160,15 +160,15 @@ def deployed_misfit(network: NetworkFrames, model: Model) -> str | None:
         ("offloaded node", offloaded, facts.offloaded_nodes),
     ):
         if in_folder and in_log and in_folder != in_log:
-            return f"it has {plural(in_folder, noun)}, and the start-up line says {in_log:,}"
+            return f"it has {plural(in_folder, noun)}, but the start-up line says {in_log:,}"
     whole = [subgraph for subgraph in network.subgraphs if subgraph.vouched and not subgraph.is_later_part]
     if 0 < model.stated_subgraphs < len(whole) and not network.guessed:
-        return f"it has {plural(model.stated_subgraphs, 'subgraph')}, and the log has tables of {len(whole)}"
+        return f"it has {plural(model.stated_subgraphs, 'subgraph')}, but the log has tables for {len(whole)}"
     is_merged = any(subgraph.is_later_part for subgraph in network.subgraphs)
     for subgraph in whole if model.layer_counts and not is_merged else ():
         if not any(_may_have(subgraph, count) for count in model.layer_counts):
             counts = " and ".join(map(str, model.layer_counts))
-            return f"its *_net.bin has {counts} layers, and a table's ids end at {max(subgraph.ids)}"
+            return f"its *_net.bin has {counts} layers, but a table's ids end at {max(subgraph.ids)}"
     return None
 
 
@@ -212,16 +212,16 @@ def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> Inpu
     causes = [
         f"it lacks the trace's {layer_list(fit.absent)}" if fit.absent else "",
         f"the trace has cycles on its Data {layer_list(fit.on_data)}" if fit.on_data else "",
-        f"a whole table has no row for its {layer_list(fit.missing)}" if fit.missing and subgraph.vouched else "",
+        f"a complete table has no row for its {layer_list(fit.missing)}" if fit.missing and subgraph.vouched else "",
     ]
     cause = "; ".join(filter(None, causes)) or f"it has only {plural(len(candidates), 'subgraph')}"
     frame = subgraph.frames[0]
     if fit.other_types:
         return refusal(
             "model-mismatch",
-            "{log}:{line}: the table and the artifacts (subgraph {name}) give different types for {layers}. They are "
-            "of different models, or this table's Idx is not the layer's id.",
-            "Pass the artifacts that ran, or leave {--model} out.",
+            "{log}:{line}: the table and the artifacts (subgraph {name}) give different types for {layers}. "
+            "They come from different models, or this table's Idx is not the layer's id.",
+            "Pass the artifacts used for this run, or leave {--model} out.",
             log=log_names[frame.log],
             line=frame.table.line,
             name=fit.model.name,
@@ -229,8 +229,8 @@ def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> Inpu
         )
     return refusal(
         "model-mismatch",
-        "{log}:{line}: the artifacts (subgraph {name}) are of another model: {cause}.",
-        "Pass the artifacts that ran, or leave {--model} out.",
+        "{log}:{line}: the artifacts (subgraph {name}) belong to another model: {cause}.",
+        "Pass the artifacts used for this run, or leave {--model} out.",
         log=log_names[frame.log],
         line=frame.table.line,
         name=fit.model.name,

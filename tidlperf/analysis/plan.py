@@ -157,7 +157,7 @@ def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round
             yield replace(finding, added_saving_ms=most_ms and 0.0, instead_of=rival)
             continue
         taken[index] = finding
-        if most_ms is None or pool_of(finding) == "application":  # which is no part of the latency
+        if most_ms is None or pool_of(finding) == "application":  # which is not part of the latency
             yield replace(finding, added_saving_ms=most_ms and 0.0)
             continue
         if number not in networks:

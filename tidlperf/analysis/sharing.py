@@ -77,7 +77,7 @@ def _require_core(result: Result, profile: Profile, core: float, *, given: bool)
             "{name} cannot run on {where}: {soc} has {count:#C7x core}.", "{--core} can be {possible:or}.", **evidence
         )
     raise usage(
-        "{name} ran on {where}, but {soc} has {count:#C7x core}.", "Give {--soc} the SoC that it ran on.", **evidence
+        "{name} ran on {where}, but {soc} has {count:#C7x core}.", "Set {--soc} to the SoC that it ran on.", **evidence
     )
 
 

@@ -260,8 +260,10 @@ def _only(timed: TimedNetwork, indices: list[int]) -> TimedNetwork:
 def _no_layer_files(model: Model) -> str:
     total = model.compiler_total_cycles
     return (
-        f"{model.name or 'The model'}: no trace was given, and this folder has no files on its layers. They are in "
-        "artifacts/tempDir, which is often left out when a model is deployed. Pass the folder that compiling wrote, or "
+        f"{model.name or 'The model'}: no trace was given, and this folder has no files that describe its "
+        "layers. They are in "
+        "artifacts/tempDir, which is often left out when a model is deployed. Pass the folder that the "
+        "compiler wrote, or "
         "add a trace or the ONNX file."
         + (f" Its result.yaml has the compiler's estimate: {total:,} cycles." if total else "")
     )

@@ -172,8 +172,8 @@ def _read(run: Report | Source, request: Request) -> Report:
 def _shared_request(keywords: dict[str, Any], runs: Sequence[object]) -> Request:
     if keywords and all(isinstance(run, Report) for run in runs):
         raise usage(
-            "{keyword}= would change nothing, since the runs are loaded already.",
-            "Give it to load.",
+            "{keyword}= would change nothing, since the runs are already loaded.",
+            "Pass it to load().",
             keyword=next(iter(keywords)),
         )
     keywords = {**keywords, "sections": _pairs(keywords.get("sections"))}

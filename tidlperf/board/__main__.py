@@ -36,8 +36,8 @@ def _add_bench(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trace", "-o", type=Path, metavar="PATH", help="the recording, or a folder for several")
     parser.add_argument("--calls", type=int, metavar="N", help="how many calls to time; default: 200")
     parser.add_argument("--input", action="append", default=[], metavar="NAME=FILE.npy", help="a real input")
-    parser.add_argument("--onnx", metavar="FILE", help="the model file, where the folder leaves it open")
-    parser.add_argument("--login", action="store_true", help="always take a login shell's environment")
+    parser.add_argument("--onnx", metavar="FILE", help="the model file, if the folder has none or several")
+    parser.add_argument("--login", action="store_true", help="always use a login shell's environment")
     parser.add_argument("--python", metavar="PATH", help="the Python that has TI's runtime")
     parser.set_defaults(action=_bench)
 
@@ -56,7 +56,7 @@ def _bench(given: argparse.Namespace) -> int:
             if status:
                 say(f"{name} did not run ({log.failure}). For the cause, on a PC: {_on_a_pc([log.path])}")
                 return status
-            say(f"{name} takes {statistics.median(log.bench_ms):,.3f} ms a call, at the median.")
+            say(f"{name} takes {statistics.median(log.bench_ms):,.3f} ms per call (median).")
             recordings.append(log.path)
     except CannotRun as error:
         say(str(error))

@@ -76,7 +76,10 @@ def _note_options(processes: Sequence[Mapping[str, list[Any]]], job: Job, sink: 
         sink.note({"placements": [dict(zip(("folder", "core", "first_core"), fields)) for fields in placements]})
     if distinct("cpu-first"):
         sink.note({"cpu_provider_first": True})
-        say("CPUExecutionProvider stands before TIDL's, and so takes every node. List TIDLExecutionProvider first.")
+        say(
+            "CPUExecutionProvider is listed before TIDL's provider, so it takes every node. List "
+            "TIDLExecutionProvider first."
+        )
     if not job.enable_tracing:
         return
     changes = [text for (text,) in distinct("change")]

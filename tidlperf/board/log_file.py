@@ -75,7 +75,7 @@ class Destination:
         """Gives the log the wanted name, unless the run failed. Returns what became of an earlier recording."""
         if self.path == self._wanted:
             return ""
-        fate = f" {self._wanted} is as it was."
+        fate = f" {self._wanted} is unchanged."
         with contextlib.suppress(OSError, ValueError):
             if not (whole and status in _ORDINARY_ENDINGS and self._is_recording()):
                 return fate
@@ -165,7 +165,7 @@ def record(job: Job, output: Path, run: Callable[[Job, LogFile], int]) -> int:
     status = 1
     try:
         if job.seconds is not None and not 0 < job.seconds < 1e9:
-            raise CannotRun(f"--seconds must be above 0, and is {job.seconds}.", 2)
+            raise CannotRun(f"--seconds must be above 0, but is {job.seconds}.", 2)
         if os.path.realpath(output) in map(os.path.realpath, job.command):
             raise CannotRun(f"{output}: is part of the command. Choose another output name.", 3)
         log = LogFile(output)

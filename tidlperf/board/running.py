@@ -65,7 +65,7 @@ def _ending(code: int, stopper: Stopper, sink: Sink) -> int:
     is_orderly = status in _AFTER_A_STOP  # an application that crashes on the way out has still crashed
     if stopper.time_was_up and is_orderly:
         sink.note({"exit_status": status, "stopped": True})
-        say("its time was up, so it was ended as by Ctrl-C. Any KeyboardInterrupt above is no failure.")
+        say("its time was up, so it was ended as by Ctrl-C. A KeyboardInterrupt above is not a failure.")
         return 0
     if stopper.asked_by and status == 128 + signal.SIGINT:
         status = 128 + stopper.asked_by

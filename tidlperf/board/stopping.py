@@ -65,7 +65,7 @@ class Stopper:
         if self._requests == 1:
             self.time_was_up = self.asked_by is None
         else:
-            say("the application has not stopped yet. Waiting for it to let go of the C7x.")
+            say("the application has not stopped yet. Waiting for it to release the C7x.")
         # One request is a Ctrl-C, and the other a SIGTERM. That comes first if we got one, and it has a handler.
         handlers = list(filter(_handles_sigterm, self.running()))
         if self._requests == 1:

@@ -94,7 +94,7 @@ def graph(
             "--open", metavar="SECTION", help="Draw one section's layers: by its name, a layer in it, or 26-39."
         ),
     ] = None,
-    whole: Annotated[bool, typer.Option("--all", help="Draw every layer, and not the sections.")] = False,
+    whole: Annotated[bool, typer.Option("--all", help="Draw every layer instead of the sections.")] = False,
     format_name: Annotated[formats.PictureName | None, options.format_option("svg")] = None,
     output: Annotated[
         list[Path] | None, options.output_option("Write here, or - for standard output. Default: graph.svg.")
@@ -176,7 +176,7 @@ def compare(
     runs: options.Traces = None,
     baseline: Annotated[
         str | None,
-        typer.Option(metavar="RUN", help="The run to hold the others against: a label or a file. Default: the first."),
+        typer.Option(metavar="RUN", help="The run to compare the others with: a label or a file. Default: the first."),
     ] = None,
     fail_above: options.FailAbove = None,
     fail_over_budget: options.FailOverBudget = False,
@@ -227,15 +227,15 @@ def _write_comparison(
 def bench(
     request: Request,
     models: options.Traces = None,
-    ssh: Annotated[str | None, typer.Option(metavar="HOST", help="Run it there, with your own ssh.")] = None,
-    login: Annotated[bool, typer.Option("--login", help="Always take a login shell's environment.")] = False,
+    ssh: Annotated[str | None, typer.Option(metavar="HOST", help="Run it on this board, using your ssh.")] = None,
+    login: Annotated[bool, typer.Option("--login", help="Always use a login shell's environment.")] = False,
     python: Annotated[
         str | None, typer.Option(metavar="PATH", help="The board's Python that has TI's runtime, if it is not found.")
     ] = None,
     calls: Annotated[
         int | None,
         typer.Option(
-            metavar="N", help="How many calls to time. Default: 200, or as the percentile needs, within 45 s."
+            metavar="N", help="How many calls to time. Default: 200, or as many as the percentile needs, within 45 s."
         ),
     ] = None,
     inputs: Annotated[
@@ -243,7 +243,7 @@ def bench(
         typer.Option("--input", metavar="NAME=FILE.npy", help="A real input, in place of a random one. Repeatable."),
     ] = None,
     model_file: Annotated[
-        Path | None, options.path_option("The model file to run, where the folder leaves that open.", "--onnx")
+        Path | None, options.path_option("The model file to run, if the folder has none or several.", "--onnx")
     ] = None,
     trace: Annotated[
         Path | None,
@@ -382,13 +382,16 @@ def record(
     command: Annotated[list[str], typer.Argument(hidden=True)],
     output: Annotated[list[Path] | None, options.output_option("Save the log here. Default: trace.txt.")] = None,
     ssh: Annotated[
-        str | None, typer.Option(metavar="HOST", help="Run it there, with your own ssh, and save the log here.")
+        str | None, typer.Option(metavar="HOST", help="Run it on this board, using your ssh, and save the log here.")
     ] = None,
     enable_tracing: Annotated[
-        bool, typer.Option("--enable-tracing", help="Set TIDL's level 1 in a Python application, with no edit to it.")
+        bool, typer.Option("--enable-tracing", help="Set TIDL's level 1 in a Python application, without editing it.")
     ] = False,
     profile_loop: Annotated[
-        bool, typer.Option("--profile-loop", help="Time a Python application's calls, and find where the rest goes.")
+        bool,
+        typer.Option(
+            "--profile-loop", help="Time a Python application's calls, and find where the rest of its time goes."
+        ),
     ] = False,
     login: Annotated[
         bool, typer.Option("--login", help="Give it a login shell's environment, as TI's image needs.")

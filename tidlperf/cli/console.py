@@ -18,7 +18,7 @@ from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.files import has_content, path_text, write_or_discard, write_together
 from tidlperf.inputs.request import Request, Source
 from tidlperf.messages import Voice
-from tidlperf.notices import Notice
+from tidlperf.notices import Notice, once_for_all_runs
 from tidlperf.views.document import Screen, View
 from tidlperf.views.text import printable
 
@@ -238,5 +238,5 @@ def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> 
 
 def echo_warnings(warnings: Sequence[Notice]) -> None:
     """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
-    for item in [item for item in warnings if item.severity != "note"][:_MOST_WARNINGS]:
+    for item in [item for item in once_for_all_runs(warnings) if item.severity != "note"][:_MOST_WARNINGS]:
         say(f"warning: {Voice.COMMAND_LINE.say(item.located)} [{item.code}]")

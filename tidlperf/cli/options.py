@@ -68,7 +68,8 @@ SocName = Annotated[
 ]
 ClockMhz = Annotated[str | None, typer.Option(metavar="N", help="The C7x clock, if it is not the SoC's default.")]
 Warmup = Annotated[
-    int | None, typer.Option(metavar="N", help="Leave out each run's first N frames. Default: 1, of two or more.")
+    int | None,
+    typer.Option(metavar="N", help="Leave out each run's first N frames. Default: 1, if there are two or more."),
 ]
 Chosen = Annotated[
     str | None, typer.Option(metavar="NAME", help="Only this network, by name; or this subgraph, by name or number.")
@@ -77,14 +78,15 @@ Split = Annotated[
     list[int] | None,
     typer.Option(
         metavar="N",
-        help="The subgraphs in a network, where that was guessed. Repeat it for each network, as they first ran.",
+        help="How many subgraphs a network has, if tidlperf had to guess. Give it once per network, in the "
+        "order they first ran.",
     ),
 ]
 CallsPerFrame = Annotated[
     list[str] | None,
     typer.Option(
         metavar="[NAME=]N",
-        help="How often the application calls a model in one frame, where its recording leaves that open.",
+        help="How often the application calls a model in one frame, if the recording does not show it.",
     ),
 ]
 BudgetMs = Annotated[str | None, typer.Option(metavar="X", help="Say whether a frame fits this time.")]
@@ -98,7 +100,7 @@ Percentile = Annotated[
 Rates = Annotated[
     list[str] | None,
     typer.Option(
-        "--rate", metavar="NAME=HZ", help="A network's calls a second, to see whether they share a C7x. Repeatable."
+        "--rate", metavar="NAME=HZ", help="A network's calls per second, to see whether they share a C7x. Repeatable."
     ),
 ]
 Cores = Annotated[
@@ -124,22 +126,26 @@ Sections = Annotated[
         metavar="NAME=SPEC", help="A section of your own, by ids or names: backbone=1-61, tail='decoder/*'. Repeatable."
     ),
 ]
-Top = Annotated[int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: up to 10.")]
-Order = Annotated[LayerOrder, typer.Option(help="List the slowest layers first, or all of them as they ran.")]
+Top = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: up to 10.")
+]
+Order = Annotated[LayerOrder, typer.Option(help="List the slowest layers first, or all of them in execution order.")]
 OneLayer = Annotated[
     str | None,
-    typer.Option(metavar="ID", help="All that is known of one layer, by name or id; 2:7 is layer 7 of subgraph 2."),
+    typer.Option(metavar="ID", help="Show everything about one layer, by name or id; 2:7 is layer 7 of subgraph 2."),
 ]
 Verbose = Annotated[
     bool, typer.Option("--verbose", "-v", help="Show all of a report: every change, question, section and layer.")
 ]
 RunLabel = Annotated[str | None, typer.Option(metavar="TEXT", help="A name for this run, which compare shows.")]
 DocumentFormat = Annotated[formats.DocumentName | None, format_option("text")]
-DocumentOutputs = Annotated[list[Path] | None, output_option("Write here, and not to the screen. Repeatable.")]
+DocumentOutputs = Annotated[list[Path] | None, output_option("Write to this file instead of the screen. Repeatable.")]
 FailAbove = Annotated[
     float | None,
     typer.Option(
-        metavar="PERCENT", parser=_percentage, help="Exit 1 when it got slower by more; 3 when it cannot judge."
+        metavar="PERCENT",
+        parser=_percentage,
+        help="Exit 1 when it got slower by more than this; 3 when it cannot judge.",
     ),
 ]
 FailOverBudget = Annotated[

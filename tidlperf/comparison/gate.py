@@ -63,7 +63,7 @@ class Watch(Struct, frozen=True):
 
 def gate_change(watch: Watch, percent: float) -> Outcome:
     if not 0 <= percent < 1e9:
-        raise usage("{--fail-above} must be a percentage of 0 or more, and is {percent}.", percent=percent)
+        raise usage("{--fail-above} must be a percentage of 0 or more, but is {percent}.", percent=percent)
     if watch.obstacle:
         raise InputError("invalid-trace", message("{--fail-above} cannot judge this:").then(watch.obstacle))
     limit = percent / 100
@@ -132,7 +132,10 @@ def _watched(judgement: Judgement, totals: Mapping[Rung, TotalChange]) -> list[T
 
 
 def _failure(judgement: Judgement, limit: float) -> str | None:
-    for how, totals in (("", judgement.totals), (", with the same calls of each subgraph", judgement.at_same_calls)):
+    for how, totals in (
+        ("", judgement.totals),
+        (", with each subgraph called equally often in both runs", judgement.at_same_calls),
+    ):
         if failed := _over(judgement, totals, limit):
             return _told(judgement, failed, limit) + how
     return None
@@ -175,11 +178,11 @@ def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
 def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
     watched = _watched(judgement, judgement.totals)
     if _may_be_a_warm_up(judgement, limit):
-        cause = "The old side's only frame may be a warm-up, and the new side's first is slower"
+        cause = "The earlier run's only frame may be a warm-up, and the later run's first frame is slower"
     elif noisy := [total for total in watched if total.could_be > limit + _MOST_HIDDEN]:
         cause = f"The frames are so noisy that {RUNG_NAMES[noisy[0].rung]} may be up to {noisy[0].could_be:.0%} slower"
     elif (in_the_mean := max(total.mean.growth if total.mean else 0 for total in watched)) > limit + _MOST_HIDDEN:
-        cause = f"A few slow frames make the mean {in_the_mean:.0%} longer, and they may be chance"
+        cause = f"A few slow frames make the mean {in_the_mean:.0%} longer, but that may be chance"
     else:
         return None
     return message("{--fail-above} cannot pass this. {cause}.", "Capture more frames.", cause=cause)
@@ -193,7 +196,7 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
     if not (budget or cores):
         if any(profile.totals for profile in result.profiles):
             raise usage("{--fail-over-budget} needs {--budget-ms}, {--fps} or {--rate}.")
-        cause = message("there is no table, and no time of one model's call.", "Capture with tracing on.")
+        cause = message("there is no cycle table, and no call time for a single model.", "Capture with tracing on.")
         raise InputError(result.diagnosis or "no-table", cannot.then(cause))
     rulings = [Ruling(budget.met, budget.doubts)] if budget else []
     ruling = all_fit([*rulings, *(Ruling(core.fits, core.doubts) for core in cores)])
@@ -221,7 +224,10 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
 
 def _load(result: Result, core: CoreLoad) -> str:
     if core.too_slow:
-        return f"{core.load:.1%} busy, and a call of {listing(result.names_of(core.too_slow))} outlasts its period"
+        return (
+            f"{core.load:.1%} busy, and a call of {listing(result.names_of(core.too_slow))} takes longer "
+            "than its period"
+        )
     return f"{core.load:.1%} busy"
 
 

@@ -60,7 +60,7 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
         for path, name in zip(self.models, names, strict=True):
             if len(names) > 1 and (self.baseline == name or Path(self.baseline) == path):
                 return name
-        raise usage("{--baseline} {name} is no file, and none of several models.", name=repr(self.baseline))
+        raise usage("{--baseline} {name} is neither a file nor one of several models.", name=repr(self.baseline))
 
 
 class _Planned(Struct, frozen=True):

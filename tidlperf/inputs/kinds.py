@@ -69,8 +69,8 @@ def with_paths_sorted(request: Request) -> Request:
 def _only_one(paths: list[Path], what: str) -> Path | None:
     if len(set(paths)) > 1:
         raise usage(
-            "A report takes one {what}, and these are {count}: {names:list}.",
-            "Use {tidlperf diff} or {tidlperf compare} to set models side by side.",
+            "A report takes one {what}, but got {count}: {names:list}.",
+            "Use {tidlperf diff} or {tidlperf compare} to compare models.",
             what=what,
             count=len(paths),
             names=list(map(path_text, paths)),

@@ -164,7 +164,8 @@ def _reopened(result: Result, request: Request) -> tuple[Result, set[str]]:
     options = request.options
     if options.subgraph and not _is_all_of(result, options.subgraph):
         raise usage(
-            "A saved report cannot be narrowed with {--subgraph}.", "Pass the trace, or give that when you save it."
+            "A saved report cannot be narrowed with {--subgraph}.",
+            "Pass the trace, or use that option when you save the report.",
         )
     result, taken = with_options(result, options)
     if request.sections:

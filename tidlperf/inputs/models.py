@@ -94,7 +94,7 @@ def _with_onnx(
     if len(models) != 1 or not _names_its_tensors(models[0]):
         raise usage(
             "{name}: nothing ties its nodes to TIDL's layers.",
-            "Add the artifacts folder that compiling wrote, with its onnxrtMetaData.txt or its tempDir.",
+            "Add the artifacts folder that the compiler wrote, with its onnxrtMetaData.txt or its tempDir.",
             name=name,
         )
     # A trace's ids are TIDL's, so the file's nodes can stand for the layers only where there is no trace.

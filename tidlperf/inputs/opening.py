@@ -76,7 +76,7 @@ def path_of(source: Source) -> Path | None:
     if isinstance(source, (str, os.PathLike)):
         return as_path(source)
     if not hasattr(source, "read"):
-        raise usage("A trace is a path, text or an open file, and not {kind}.", kind=type(source).__name__)
+        raise usage("A trace is a path, text or an open file, not {kind}.", kind=type(source).__name__)
     return None
 
 

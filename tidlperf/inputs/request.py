@@ -124,7 +124,7 @@ def _plain(option: str, value: Any) -> Any:
     found = _WITH_UNIT.fullmatch(value.lower().removeprefix("p") if option == "percentile" else value.lower())
     if not found or found[2] not in units:
         raise usage(
-            "{option:option} takes a number, such as 33.3 or 33.3{unit}, and not {given}.",
+            "{option:option} takes a number, such as 33.3 or 33.3{unit}, not {given}.",
             option=option.replace("_", "-"),
             unit=next(iter(_UNITS[option])),
             given=repr(value),
@@ -145,7 +145,7 @@ def _shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
         text = shape if isinstance(shape, str) else "x".join(map(str, shape))
         sizes = re.split(r" *[x,\u00d7] *", text.lower().strip("[]() "))
         if not all(re.fullmatch("[1-9][0-9]{0,8}", size) for size in sizes):
-            raise usage("{--input-shape} takes sizes such as image=1x3x224x224, and not {given}.", given=repr(text))
+            raise usage("{--input-shape} takes sizes such as image=1x3x224x224, not {given}.", given=repr(text))
         shapes.append((str(name).strip(), tuple(map(int, sizes))))
     return tuple(shapes)
 
@@ -159,7 +159,7 @@ def _by_name(option: str, given: Mapping[str, float] | Iterable[str] | None) -> 
     for _, value in pairs:
         if not _FIGURE.fullmatch(value):
             raise usage(
-                "{option:option} takes a network's name and a number, and {given} is no number.",
+                "{option:option} takes a network's name and a number, but {given} is not a number.",
                 "For example: {example}.",
                 option=option,
                 given=repr(value),

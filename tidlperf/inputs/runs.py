@@ -137,10 +137,10 @@ def _require_times(run: Loaded) -> None:
 
 def _several_networks(run: Loaded) -> InputError:
     names = [profile.name for profile in run.result.profiles]
-    remedy = "Pick one with {--subgraph NAME}. For a saved report, give that when you save it."
+    remedy = "Pick one with {--subgraph NAME}. For a saved report, use that option when you save the report."
     return refusal(
         "several-networks",
-        "{name}: holds {count} networks ({names:list}).",
+        "{name}: holds {count:#network} ({names:list}).",
         remedy,
         name=path_text(run.origin),
         count=len(names),

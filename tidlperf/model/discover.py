@@ -113,7 +113,9 @@ def _lone_file(path: Path) -> Artifact:
         return artifact
     if path.suffix in (".onnx", ".tflite", ".bin"):
         raise unreadable(
-            path_text(path), "is a model's weights", "{--model} takes the artifacts folder that compiling it wrote."
+            path_text(path),
+            "is a model's weights",
+            "{--model} takes the artifacts folder that the compiler wrote for it.",
         )
     with path.open("rb") as file:
         start = decode_text(file.read(8192))

@@ -10,7 +10,7 @@ from tidlperf.model.netlog import NetLogRow
 from tidlperf.model.types import FormatError, ModelLayer
 
 Layers = dict[int, ModelLayer]
-_ANOTHER_BUILD = "it describes another build than the files beside it"
+_ANOTHER_BUILD = "it describes a different build from the files beside it"
 _AGREEMENT = 0.8
 
 

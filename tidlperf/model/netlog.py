@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from tidlperf.layer_types import short_type
 from tidlperf.model.types import FormatError, Shape
+from tidlperf.units import plural
 
 _COUNT = re.compile(r"Num of Layer Detected\s*:\s*([0-9]{1,6})")
 _ROW = re.compile(r"\s*([0-9]{1,6})\s*\|\s*(\w{1,60})\s*\|(.*)")
@@ -34,7 +35,7 @@ def read_netlog(text: str) -> list[NetLogRow]:
     if not rows:
         raise FormatError("it has no layer rows")
     if count and int(count[1]) != len(rows):
-        raise FormatError(f"it has {len(rows)} of its {count[1]} layers")
+        raise FormatError(f"it lists {plural(len(rows), 'layer')}, but its header says {count[1]}")
     data_ids = [row.data_id for row in rows if row.data_id is not None]
     if len(set(data_ids)) < len(data_ids):
         raise FormatError("it repeats a data id")

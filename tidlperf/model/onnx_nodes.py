@@ -16,7 +16,7 @@ from tidlperf.units import plural, shape
 
 _MOST_MISFITS = 0.05  # TIDL rewrites a few layers in ways that are not known here
 _MOST_SURPLUS = 0.25
-_ANOTHER = "is another model, or another size of it."
+_ANOTHER = "is a different model, or the same model at a different size."
 _LEAST_FOUND, _LEAST_FOUND_UNCHECKED = 0.5, 0.9
 
 
@@ -35,7 +35,7 @@ def add_onnx_nodes(models: Sequence[Model], name: str, content: bytes) -> tuple[
     refusals = [_other_input(model, file) or _refusal(model) for model in named]
     if all(refusals) and all(is_tflite(model.settings, layer_names(model)) for model in models):
         raise usage(
-            "These artifacts are of a TFLite model, and {--onnx} and {--with-model} are only for ONNX.",
+            "These artifacts come from a TFLite model, and {--onnx} and {--with-model} are only for ONNX.",
             "Its layers have their own names already.",
         )
     if all(refusals):
@@ -127,7 +127,7 @@ def _refusal(model: Model) -> str | None:
     # Two models that number their tensors share many names, so names alone must nearly all be there.
     checked = any(layer.type or layer.output_shape for layer in layers)
     if not layers or found < (_LEAST_FOUND if checked else _LEAST_FOUND_UNCHECKED) * len(layers):
-        return f"{len(layers) - found:,} of {len(layers):,} layers are named for tensors that it lacks"
+        return f"{len(layers) - found:,} of {len(layers):,} layers are named after tensors that it lacks"
     return None
 
 
@@ -176,7 +176,7 @@ def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, i
     expected = layer_types.ONNX_OPERATORS.get(layer.type or "", ())
     workers = [node for op in expected for node in nodes if node.op == op]
     if whole and expected and not workers:
-        return _Match(layer, f"layer {layer.id} is a {layer.type}, and its node is a {nodes[-1].op}")
+        return _Match(layer, f"layer {layer.id} is a {layer.type}, but its node is a {nodes[-1].op}")
     is_map = layer.type in layer_types.ON_FEATURE_MAPS and layer_types.REARRANGING.isdisjoint(node.op for node in nodes)
     if (
         whole
@@ -185,7 +185,7 @@ def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, i
         and not _same_size(layer.output_shape, dimensions, items, is_map=is_map)
     ):
         return _Match(
-            layer, f"layer {layer.id} makes {shape(layer.output_shape)}, and its node makes {_spelt(dimensions)}"
+            layer, f"layer {layer.id} outputs {shape(layer.output_shape)}, but its node outputs {_spelt(dimensions)}"
         )
     filters = [node.filter for node in workers if node.filter] if layer.type == layer_types.CONVOLUTION else []
     if whole and filters and all(misfits := [_other_filter(layer, each, nodes[-1].op) for each in filters]):
@@ -200,11 +200,11 @@ def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, i
 
 def _other_filter(layer: ModelLayer, theirs: Filter, last_op: str) -> str | None:
     if layer.kernel and sorted(layer.kernel) != sorted(theirs.kernel):
-        return f"a {_spelt(layer.kernel)} kernel, and its node has {_spelt(theirs.kernel)}"
+        return f"a {_spelt(layer.kernel)} kernel, but its node has {_spelt(theirs.kernel)}"
     if layer.groups and layer.groups != theirs.groups:
-        return f"{plural(layer.groups, 'group')}, and its node has {theirs.groups:,}"
+        return f"{plural(layer.groups, 'group')}, but its node has {theirs.groups:,}"
     if layer.out_channels and layer.out_channels != theirs.channels and last_op != layer_types.DEPTH_TO_SPACE:
-        return f"{plural(layer.out_channels, 'channel')}, and its node has {theirs.channels:,}"
+        return f"{plural(layer.out_channels, 'channel')}, but its node has {theirs.channels:,}"
     return None
 
 

@@ -137,9 +137,9 @@ def _unpack(package: Path, folder: Path) -> None:
             stream.read(limits.MIB)  # gzip's checksum comes after the archive's end
     except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or error
-        raise unreadable(name, f"cannot be unpacked ({cause})", "Check that it was downloaded whole.") from None
+        raise unreadable(name, f"cannot be unpacked ({cause})", "Check that the download is complete.") from None
 
 
 def _leaves_it(name: str, member: tarfile.TarInfo) -> InputError:
     cause = f"has a member whose path leads out of it ({path_text(member.name)[:100]})"
-    return unreadable(name, cause, "No model's package has that: check where it came from.")
+    return unreadable(name, cause, "A model package should never have one: check where it came from.")

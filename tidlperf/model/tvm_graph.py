@@ -22,7 +22,7 @@ def read_tvm_graph(text: str) -> Partition:
                 subgraphs[f"subgraph{subgraph[1]}"] = (index,)
             nodes.append(Node(index, name, _ADDED_BY_TVM.sub("", name) or None, inputs, _OUTSIDE))
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
-        raise FormatError("it is not a graph of TVM's") from None
+        raise FormatError("it is not a TVM graph") from None
     if not nodes:
         raise FormatError("it has no nodes")
     return Partition(offloaded=tuple(subgraphs.values()), names=tuple(subgraphs), nodes=tuple(nodes))

@@ -69,7 +69,7 @@ class Terms(Struct, frozen=True, kw_only=True):
 TERMS: dict[Doubt, Terms] = {
     "parts-differ": Terms(
         word="other part",
-        cause="it sets one subgraph against something else",
+        cause="it compares one subgraph with something else",
         remedy="Pick the same one on both sides with {--subgraph}, or none on either.",
         reach="layer",
     ),
@@ -127,13 +127,13 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "guessed": Terms(
         word="guessed",
-        cause="it was guessed which tables make one inference",
+        cause="which tables make up one inference is a guess",
         remedy="Give {--split} or {--model}.",
         reach="layer",
     ),
     "slipped": Terms(
         word="tables lost",
-        cause="whole tables seem to be lost, so the calls of a subgraph are uncertain",
+        cause="whole tables seem to be lost, so a subgraph's call count is uncertain",
         remedy="Capture over ssh or with {tidlperf record}.",
     ),
     "parts-unsure": Terms(
@@ -143,7 +143,7 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "name-guessed": Terms(
         word="name guessed",
-        cause="only the order of loading gave the network its name",
+        cause="the network was named from the load order alone",
         remedy="Give each network's {--model}, or capture each alone.",
         reach="layer",
     ),
@@ -161,14 +161,14 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "network-missing": Terms(
         word="model missing",
-        cause="more models were loaded than have tables",
+        cause="some loaded models printed no table",
         remedy="Capture each process alone, or pick this network with {--subgraph NAME}.",
         reach="board",
         effect="too-low",
     ),
     "mixed": Terms(
         word="mixed",
-        cause="the frames are timed too differently for one median",
+        cause="the frames' times differ too much for one median",
         remedy="Cut the log, or capture more frames.",
         reach="layer",
         effect="uneven",
@@ -187,13 +187,13 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "more-on-arm": Terms(
         word="more on Arm",
-        cause="more nodes run on Arm than before, and their time is in no total",
+        cause="more nodes run on Arm than before, and no total includes their time",
         remedy="Compare reports that were saved with {--wall-ms}.",
         effect="too-low",
     ),
     "subgraph-gone": Terms(
         word="subgraph gone",
-        cause="a subgraph is gone, and may have fallen to Arm",
+        cause="a subgraph is gone, and may have fallen back to Arm",
         remedy="Capture the start-up lines too, or compare reports that were saved with {--wall-ms}.",
         effect="too-low",
     ),
@@ -204,7 +204,9 @@ TERMS: dict[Doubt, Terms] = {
         effect="too-low",
     ),
     "unlike-timers": Terms(
-        word="unlike timers", cause="the two sides were measured by different timers", remedy="Capture both in one way."
+        word="unlike timers",
+        cause="the two sides were measured by different timers",
+        remedy="Capture both the same way.",
     ),
     "offload-unknown": Terms(
         word="offload unknown",
@@ -214,13 +216,13 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "call-untimed": Terms(
         word="call not timed",
-        cause="the whole call was not timed, and this leaves less than a quarter for the rest of it",
+        cause="the whole call was not timed, and less than a quarter of the budget is left for the rest of the call",
         remedy="Time it with tracing off, and give {--wall-ms}.",
         effect="too-low",
     ),
     "call-traced": Terms(
         word="timed with tracing",
-        cause="it was timed with tracing on, and the printing could decide it",
+        cause="it was timed with tracing on, and the time spent printing could change the verdict",
         remedy="Time it with tracing off, with {tidlperf record --profile-loop}.",
     ),
     "call-mean": Terms(
@@ -236,7 +238,7 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "frame-unknown": Terms(
         word="frame unknown",
-        cause="the application's calls do not show what a frame is",
+        cause="the application's calls do not show where a frame starts",
         remedy="Give {--calls-per-frame}.",
     ),
     "clock-assumed": Terms(
@@ -246,13 +248,13 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "implausible-estimate": Terms(
         word="doubtful estimate",
-        cause="that rests on an implausible estimate",
+        cause="that depends on an implausible estimate",
         remedy="Add a trace.",
         effect="too-high",
     ),
     "queued": Terms(
         word="waited",
-        cause="a network's time may hold a wait for another, which would then count twice",
+        cause="a network's time may include waiting for another, which would then count twice",
         remedy="Capture each network alone.",
         effect="too-high",
     ),
@@ -275,7 +277,7 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "few-frames": Terms(
         word="few frames",
-        cause="the frames are too few for that percentile",
+        cause="there are too few frames for that percentile",
         remedy="Capture more, or leave out {--percentile}.",
         effect="too-low",
     ),

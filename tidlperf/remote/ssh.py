@@ -119,7 +119,7 @@ def _serve(host: str, program: bytes, files: Sequence[tuple[Path, int]], log: Lo
     if not greeted:
         step = f"Check that {shlex.join(['ssh', host, 'python3', '-V'])} works, and gives 3.8 or later."
         raise CannotRun(f"nothing was run on {host}." + ("" if signals else f" {step}"), status)
-    say(f"{why}. What came before that is kept.")
+    say(f"{why}. The output up to that point was kept.")
     log.note({"connection_lost": True, "exit_status": status})
     return status
 

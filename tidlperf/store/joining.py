@@ -27,14 +27,18 @@ def joined(results: Sequence[Result], labels: Sequence[str]) -> Result:
         raise refusal(
             "clocks-differ" if len({result.clock.mhz for result in results}) > 1 else "invalid-trace",
             "These cannot share a board: {each:list}.",
-            "Give runs that were measured at one clock.",
+            "Give runs that were measured at the same clock.",
             each=each,
         )
     if not shared_soc([profile for result in results for profile in result.profiles]) and any(
         result.soc for result in results
     ):
-        socs = (f"{label} is of {result.soc.name}" for label, result in zip(labels, results, strict=True) if result.soc)
-        raise refusal("invalid-trace", "These cannot share a board: {socs:list}.", "Give runs of one SoC.", socs=socs)
+        socs = (
+            f"{label} ran on {result.soc.name}" for label, result in zip(labels, results, strict=True) if result.soc
+        )
+        raise refusal(
+            "invalid-trace", "These cannot share a board: {socs:list}.", "Give runs from the same SoC.", socs=socs
+        )
     networks = accumulate((len(result.profiles) for result in results), initial=0)
     subgraphs = accumulate((len(result.subgraphs) for result in results), initial=0)
     parts = [

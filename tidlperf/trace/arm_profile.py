@@ -83,7 +83,7 @@ def _tvm(source: Input, text: str) -> ArmProfile:
         calls += [spent] if spent.get("Graph") else []
     if not calls:
         raise unreadable(
-            source.name, "has no whole TVM trace of the Arm core, with its Graph line", "Run with TVM_RT_DEBUG=1."
+            source.name, "has no complete TVM trace of the Arm core, with its Graph line", "Run with TVM_RT_DEBUG=1."
         )
     steady = _steady(calls)
     nodes = tuple(

@@ -47,7 +47,7 @@ def _rates_line(application: Application, voice: Voice) -> Line:
     traced = ", with tracing on" if application.traced else ""
     advice = voice.advise("To get its frame rate, give {--calls-per-frame}.")
     return Line(
-        f"It calls {listing(rates)}{traced}. That does not show what a frame is. {advice}".rstrip(), label="App"
+        f"It calls {listing(rates)}{traced}. That does not show where a frame starts. {advice}".rstrip(), label="App"
     )
 
 
@@ -56,7 +56,11 @@ def frame_line(result: Result, voice: Voice) -> list[Line]:
         return [_rates_line(result.application, voice)]
     if not ((application := result.application) and (frame_ms := application.frame_ms)):
         return []
-    printing = "" if application.at_a_cameras_rate or not application.printing_ms else ", less the printing of tables"
+    printing = (
+        ""
+        if application.at_a_cameras_rate or not application.printing_ms
+        else ", not counting the time to print tables"
+    )
     if application.traced and not application.printing_ms:
         printing = ", with tracing on"
     slowest = f", in the slowest of {application.loops} loops" if application.loops > 1 else ""
@@ -66,7 +70,7 @@ def frame_line(result: Result, voice: Voice) -> list[Line]:
         names = "" if result.only else listing(result.names_of(application.networks))
         text += f" The network{f' ({names})' if names else ''} is {percent(application.network_share, 0)} of that."
     if application.waiting_ms and application.waiting_ms >= 0.1 * frame_ms:
-        text += f" For {percent(application.waiting_ms / frame_ms, 0)} it waits, as for a camera or another thread."
+        text += f" It spends {percent(application.waiting_ms / frame_ms, 0)} waiting, e.g. for a camera or a thread."
     elif application.at_a_cameras_rate:
         text += " A camera may set that rate (inferred)."
     return [Line(text, "heading", "App")]

@@ -171,21 +171,21 @@ _CALLS = "How often an inference calls its subgraph"
 
 LAYERS = Columns[LayerRow](
     Column("subgraph", None, TEXT, "The name of its subgraph", lambda row: row.subgraph.name),
-    Column("id", None, WHOLE, "TIDL's id, which each subgraph counts anew"),
+    Column("id", None, WHOLE, "TIDL's id, which restarts in each subgraph"),
     Column("name", "Whole name", TEXT, "Its name in the artifacts"),
     Column("operation", None, TEXT, value=lambda row: phrases.operation(row.layer)),
     Column("short_name", None, NAME, value=attrgetter("short_name")),
     Column("type", None, TEXT, "TIDL's type"),
-    Column("kind", "Kind", TEXT, "Finer than the type: depthwise, pointwise and dense convolutions are apart"),
-    Column("cycles", "Cycles", COUNT, "In one table: the median over the frames used"),
-    Column("ms", None, MS, "In one table", lambda row: row.layer.table_ms),
-    Column("share", "Share", SHARE, "Of its network's layers, in one inference"),
-    Column("cumulative_share", "Cumulative", SHARE, "With the shares of all slower layers"),
+    Column("kind", "Kind", TEXT, "Finer than the type: depthwise, pointwise and dense convolutions are separate kinds"),
+    Column("cycles", "Cycles", COUNT, "Its cycles in one call of its subgraph: the median over the frames used"),
+    Column("ms", None, MS, "Its time in one call of its subgraph", lambda row: row.layer.table_ms),
+    Column("share", "Share", SHARE, "Its share of its network's layer time, in one inference"),
+    Column("cumulative_share", "Cumulative", SHARE, "Its share plus the shares of all slower layers"),
     Column("position", "Step", COUNT, "Its place in the order of execution"),
-    _spread("min", "Min", "In the fastest frame"),
+    _spread("min", "Min", "Its cycles in the fastest frame"),
     _spread("p95", "p95", "The 95th percentile"),
-    _spread("max", "Max", "In the slowest frame"),
-    Column("first_frame_cycles", "First frame", COUNT, "In the warm-up"),
+    _spread("max", "Max", "Its cycles in the slowest frame"),
+    Column("first_frame_cycles", "First frame", COUNT, "Its cycles in the warm-up frame"),
     Column("activation", "Activation", TEXT, "The function that is fused into it"),
     Column(
         "inputs",
@@ -219,15 +219,15 @@ LAYERS = Columns[LayerRow](
     Column("weights_in", "Weights in", TEXT, text=lambda row: row.layer.weight_memory),
     Column("traffic", "DDR traffic", TEXT, text=lambda row: phrases.layer_traffic(row.layer)),
     Column("limit", "Bound by", TEXT, text=_limit),
-    Column("groups", "Groups", COUNT, "Of a convolution"),
-    Column("bits", "Precision", Unit("Int64", "{}-bit".format), "Of an output element"),
+    Column("groups", "Groups", COUNT, "A convolution's number of groups"),
+    Column("bits", "Precision", Unit("Int64", "{}-bit".format), "The bits in one output element"),
     Column("macs", "MACs", COUNT, "Its multiply-accumulates"),
     Column("weight_bytes", "Weights", BYTES, "The size of its weights"),
     Column(
         "floor_cycles",
         "Floor",
         COUNT,
-        "The fewest that the hardware could take",
+        "The fewest cycles that the hardware could take",
         text=lambda row: _noted(row.layer.floor_cycles, _FLOORS.get(row.layer.floor_bound)),
     ),
     Column(
@@ -237,7 +237,7 @@ LAYERS = Columns[LayerRow](
         "The median of the layers that do the same work",
         text=lambda row: _noted(row.layer.twin_cycles, f"of {row.layer.twins}"),
     ),
-    Column("peer_cycles", "At its kind's usual rate", COUNT),
+    Column("peer_cycles", "Its cycles at the usual rate for its kind", COUNT),
     Column(
         "estimate_cycles",
         "Compiler's estimate",
@@ -282,7 +282,7 @@ LAYERS = Columns[LayerRow](
         _CALLS,
         text=lambda row: _unless_once(row.layer.calls_per_inference),
     ),
-    Column("section", "Section", TEXT, "The deepest that it lies in"),
+    Column("section", "Section", TEXT, "The innermost section that contains it"),
     Column("key", None, KEY, "`7`, or `2:7` for layer 7 of the second subgraph", lambda row: row.layer.label),
     Column("subgraph_index", None, WHOLE, "The number of its subgraph, from 0", lambda row: row.subgraph.index),
     Column(
@@ -292,18 +292,18 @@ LAYERS = Columns[LayerRow](
         "in_channels",
         None,
         WHOLE,
-        "Of its first input",
+        "The channels of its first input",
         lambda row: row.layer.in_channels or _side(row.layer.input_shape, -3),
     ),
     Column(
         "out_channels",
         None,
         WHOLE,
-        "Of its output",
+        "The channels of its output",
         lambda row: row.layer.out_channels or _side(row.layer.output_shape, -3),
     ),
-    Column("height", None, WHOLE, "Of its output", lambda row: _side(row.layer.output_shape, -2)),
-    Column("width", None, WHOLE, "Of its output", lambda row: _side(row.layer.output_shape, -1)),
+    Column("height", None, WHOLE, "The height of its output", lambda row: _side(row.layer.output_shape, -2)),
+    Column("width", None, WHOLE, "The width of its output", lambda row: _side(row.layer.output_shape, -1)),
     Column("ddr_bytes", None, BYTES, "The size of its tensors in DDR: a lower bound, without its weights"),
     Column(
         "estimate_basis",
@@ -336,9 +336,9 @@ EDGES = Columns[EdgeRow](
         "The `key` of the layer that makes the tensor. An input has no row in `layers`",
         lambda row: row.source.label,
     ),
-    Column("target", None, KEY, "That of the layer that reads it", lambda row: row.target.label),
+    Column("target", None, KEY, "The `key` of the layer that reads it", lambda row: row.target.label),
     Column("subgraph_index", None, WHOLE, "The number of their subgraph, from 0", lambda row: row.subgraph.index),
-    Column("shape", None, TEXT, "Of the tensor", lambda row: _joined(row.source.output_shape, "x")),
+    Column("shape", None, TEXT, "The tensor's shape", lambda row: _joined(row.source.output_shape, "x")),
     Column("memory", None, TEXT, "Where it lives", lambda row: row.source.memory),
 )
 
@@ -370,7 +370,7 @@ def with_counters(layers: Sequence[Layer]) -> Columns[LayerRow]:
         is_huge = any(layer.counters.get(name, 0) >= 2**63 for layer in layers)
         unit = replace(COUNT, dtype="UInt64") if is_huge else COUNT
         key = f"counter_{name}" if name in LAYERS.by_key else name
-        return Column(key, name, unit, "A counter of TI's", lambda row: row.layer.counters.get(name))
+        return Column(key, name, unit, "One of TI's counters", lambda row: row.layer.counters.get(name))
 
     return LAYERS.plus(*map(counter, dict.fromkeys(name for layer in layers for name in layer.counters)))
 
@@ -392,25 +392,29 @@ def _layer_lists(keys: Callable[[Any], Sequence[LayerKey]]) -> list[Column[Any]]
 SECTIONS = Columns[SectionRow](
     Column("name", None, TEXT, "Unique in its network"),
     Column("shown_as", "Section", NAME, value=attrgetter("shown_as")),
-    Column("parent", None, TEXT, "The section around it. Those with none add up to their network's layers"),
+    Column("parent", None, TEXT, "Its parent section. Sections with no parent add up to their network's layers"),
     Column("cycles", None, COUNT, "In one inference, with the sections inside it"),
     Column("ms", "ms", MS, "The same in ms"),
     Column(
-        "share", "Share", SHARE, "Of its network's layers", text=lambda row: percent(row.profile.share_of(row.section))
+        "share",
+        "Share",
+        SHARE,
+        "Its share of its network's layer time",
+        text=lambda row: percent(row.profile.share_of(row.section)),
     ),
     Column("macs", "GMACs", GMACS, "Its multiply-accumulates"),
     Column(
         "output_elements",
         "M outputs",
         Unit("Int64", lambda elements: f"{elements / 1e6:,.2f}"),
-        "How many its layers write",
+        "How many elements its layers write",
     ),
     Column("complete", None, TRUTH, "False when some of its layers have no time"),
     Column(
         "mma_use",
         "MMA use",
         Unit("Float64", partial(percent, digits=0)),
-        "Of all its time, that of layers with no MACs too",
+        "Measured over all its time, including layers with no MACs",
     ),
     Column("kind", "Main kind", TEXT, "The kind that takes most of its time"),
     *_layer_lists(lambda row: row.section.keys),
@@ -420,10 +424,10 @@ SECTIONS = Columns[SectionRow](
 
 KINDS = Columns[KindRow](
     Column("kind", "Kind", TEXT, "As in `layers`"),
-    Column("layers", "Layers", WHOLE, "How many there are"),
+    Column("layers", "Layers", WHOLE, "The number of layers of this kind"),
     Column("cycles", None, COUNT, "In one inference"),
     Column("ms", "ms", MS, "The same in ms"),
-    Column("share", "Share", SHARE, "Of its network's layers"),
+    Column("share", "Share", SHARE, "Its share of its network's layer time"),
     Column("network_name", None, TEXT, _NETWORK, lambda row: row.profile.name),
     within="total",
 )
@@ -453,13 +457,13 @@ SUBGRAPHS = Columns[SubgraphRow](
     ),
     Column("name", "Subgraph", NAME, "From the artifacts, or `sg1`, `sg2` and so on"),
     Column("network_name", None, TEXT, _NETWORK, lambda row: row.profile.name),
-    Column("layers", "Layers", WHOLE, "How many are timed", lambda row: len(row.subgraph.layers)),
+    Column("layers", "Layers", WHOLE, "The number of timed layers", lambda row: len(row.subgraph.layers)),
     Column("frames", None, WHOLE, "Its tables in the log"),
     Column(
         "frames_used",
         "Frames",
         WHOLE,
-        "Those that are neither warm-up nor damaged",
+        "The frames that are neither warm-up nor damaged",
         text=lambda row: _frames_used(row.subgraph),
     ),
     Column(
@@ -469,7 +473,9 @@ SUBGRAPHS = Columns[SubgraphRow](
         "How often an inference calls it",
         text=lambda row: _unless_once(row.subgraph.calls_per_inference),
     ),
-    Column("total_cycles", None, COUNT, "Of its layers, in one call", lambda row: row.subgraph.call_cycles),
+    Column(
+        "total_cycles", None, COUNT, "The sum of its layers' cycles, in one call", lambda row: row.subgraph.call_cycles
+    ),
     Column(
         "total_ms",
         "Layers ms",
@@ -510,7 +516,7 @@ def _rate(profile: Profile) -> str | None:
 
 NETWORKS = Columns[Profile](
     Column("name", "Network", NAME, "From its artifacts folder, or its log"),
-    Column("subgraphs", None, WHOLE, "How many it has", lambda profile: len(profile.subgraphs)),
+    Column("subgraphs", None, WHOLE, "The number of subgraphs", lambda profile: len(profile.subgraphs)),
     Column("layers", "Layers", WHOLE, value=lambda profile: len(profile.layers)),
     Column("calls", "Calls", COUNT, "The inferences seen, warm-up included"),
     Column(
@@ -519,7 +525,7 @@ NETWORKS = Columns[Profile](
         WHOLE,
         text=lambda profile: _frames_used(min(profile.subgraphs, key=attrgetter("frames_used"))),
     ),
-    Column("total_cycles", None, COUNT, "Of its layers, in one inference"),
+    Column("total_cycles", None, COUNT, "The sum of its layers' cycles, in one inference"),
     Column("total_ms", "Layers ms", MS, "The same in ms", lambda profile: profile.total_ms("layers")),
     Column("reference_ms", "Network ms", MS, "The C7x's own total", lambda profile: profile.total_ms("network")),
     Column(
@@ -532,9 +538,9 @@ NETWORKS = Columns[Profile](
     Column("latency_ms", "Latency ms", MS, "The call, or as much of it as is known"),
     Column("latency_basis", None, TEXT, "What that covers: `call`, `parts`, `network`, `layers` or `estimate`"),
     Column("batch", "Batch", WHOLE, "The items in one call"),
-    Column("items_per_second", "Items/s", RATE, "The batch over the latency"),
-    Column("load_ms", None, MS, "Making its session, as the recorder timed it"),
-    Column("first_call_ms", None, MS, "Its first call, which is no part of the latency"),
+    Column("items_per_second", "Items/s", RATE, "The batch size divided by the latency"),
+    Column("load_ms", None, MS, "The time to create its session, as the recorder measured it"),
+    Column("first_call_ms", None, MS, "Its first call, which is not part of the latency"),
     Column("ddr_mb", None, REAL, "What one inference reads and writes in DDR"),
     Column("ddr_source", None, TEXT, "Whether that is `measured` or an `estimate`"),
     Column("ddr_implausible_mb", None, REAL, "The part of the compiler's estimate that was left out of it"),
@@ -543,7 +549,13 @@ NETWORKS = Columns[Profile](
     Column("core", "Core", WHOLE, "From `--core` or the log; its first, if it uses several", text=_cores),
     Column("rate_hz", "Rate Hz", REAL, "From `--rate`, or inferred from its calls", _of_tenancy("rate_hz"), _rate),
     Column("load", "Load", SHARE, "The share of its core's time that it needs at that rate", _of_tenancy("load")),
-    Column("wait_ms", "Waits ms", MS, "At most, for the others on its core (inferred)", _of_tenancy("wait_ms")),
+    Column(
+        "wait_ms",
+        "Waits ms",
+        MS,
+        "Its longest wait for the other networks on its core (inferred)",
+        _of_tenancy("wait_ms"),
+    ),
     Column("worst_latency_ms", "Worst ms", MS, "Its latency with that wait", _of_tenancy("worst_latency_ms")),
 )
 
@@ -551,7 +563,9 @@ CORES = Columns[CoreRow](
     Column("core", None, WHOLE, "From 1"),
     Column("load", None, SHARE, "The share of its time that its networks need"),
     Column("fits", None, TRUTH, "Whether that is under 1. Missing where it cannot be judged"),
-    Column("network_names", None, LIST, "Those on it", lambda row: row.result.names_of(row.core.networks)),
+    Column(
+        "network_names", None, LIST, "The networks that run on it", lambda row: row.result.names_of(row.core.networks)
+    ),
     within="core",
 )
 
@@ -611,7 +625,7 @@ WARNINGS = Columns[Notice](
     Column("severity", None, TEXT, "`invalid`, `warning` or `note`"),
     Column("message", None, TEXT, "What happened, and what to do", lambda item: Voice.PYTHON.say(item.sided)),
     Column("file", None, TEXT, "Where it was seen"),
-    Column("line", None, WHOLE, "In that file"),
+    Column("line", None, WHOLE, "The line in that file"),
     Column("network_name", None, TEXT, "The network that it is about, where there are several", attrgetter("network")),
 )
 
@@ -625,7 +639,9 @@ FRAMES = Columns[FrameRows](
         lambda rows: rows.by_frame(rows.history.frames),
     ),
     Column("id", None, WHOLE, "As in `layers`", lambda rows: rows.by_layer(rows.history.ids).astype(np.int64)),
-    Column("cycles", None, COUNT, "In that frame", lambda rows: rows.history.cycles.ravel().astype(np.int64)),
+    Column(
+        "cycles", None, COUNT, "Its cycles in that frame", lambda rows: rows.history.cycles.ravel().astype(np.int64)
+    ),
     Column("ms", None, MS, "The same in ms", lambda rows: rows.history.cycles.ravel() * rows.profile.ms(1)),
     Column("used", None, TRUTH, "False for warm-up", lambda rows: rows.by_frame(rows.history.used)),
     Column("network_name", None, TEXT, _NETWORK, lambda rows: rows.alike(rows.profile.name)),
@@ -642,7 +658,7 @@ FRAMES = Columns[FrameRows](
 STAGES = Columns[StageRow](
     Column("name", "In the application", NAME, text=lambda row: row.stage.name + " (waits)" * row.stage.waiting),
     Column("ms", "ms", MS),
-    Column("share", "Of a frame", SHARE, value=lambda row: row.frame_ms and row.stage.ms / row.frame_ms),
+    Column("share", "Frame share", SHARE, value=lambda row: row.frame_ms and row.stage.ms / row.frame_ms),
     within="stage",
 )
 
@@ -658,7 +674,7 @@ ARM_NODES = Columns[ArmNode](
     Column("op", "Operator", TEXT),
     Column("ms", "ms", MS),
     Column("breaks", "Breaks", TEXT, text=lambda node: "yes" if node.breaks else None),
-    Column("reason", "Why it stayed", TEXT),
+    Column("reason", "Why it is on Arm", TEXT),
     Column("after", "After", TEXT, text=lambda node: ", ".join(node.after)),
     Column("before", "Before", TEXT, text=lambda node: ", ".join(node.before)),
 )
@@ -668,7 +684,7 @@ THREADS = Columns[ThreadWork](
     Column("name", "Thread", TEXT),
     Column("tid", "Id", WHOLE),
     Column("cpu_seconds", "CPU s", _SECONDS),
-    Column("core_share", "Of a core", Unit("Float64", partial(percent, digits=0))),
+    Column("core_share", "Core use", Unit("Float64", partial(percent, digits=0))),
     Column("wait_seconds", "Waited s", _SECONDS),
     Column("switches", "Switches", COUNT),
 )

@@ -12,6 +12,7 @@ from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, 
 from tidlperf.comparison.judge import on_the_change
 from tidlperf.messages import Voice
 from tidlperf.model.names import first_name
+from tidlperf.notices import once_for_all_runs
 from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Basis, Rung
 from tidlperf.profile.result import MEDIAN
@@ -98,27 +99,27 @@ RUNS = Columns[ComparedRun](
     # Labels are never shortened as names are, since they often differ only in their beginnings.
     Column("label", "Run", TEXT, "From `report --label`, or the file's stem"),
     Column("soc", "SoC", WORD, "As it was given or found"),
-    Column("release", "Release", WORD, "Of the TIDL tools, or else of the SDK"),
+    Column("release", "Release", WORD, "The release of the TIDL tools, or else of the SDK"),
     Column(
         "precision", "Precision", WORD, "The output bits of the layers with a kernel or weights, such as `8+16-bit`"
     ),
     Column("input_size", "Input", WORD, "The shapes that enter the first subgraph"),
-    Column("clock_mhz", None, REAL, "Of the C7x", lambda run: run.clock and run.clock.mhz),
+    Column("clock_mhz", None, REAL, "The C7x clock", lambda run: run.clock and run.clock.mhz),
     Column("total_ms", None, MS, "The layers, in one inference", lambda run: run.profile.total_ms("layers")),
     Column("network_ms", None, MS, "The C7x's own total", lambda run: run.profile.total_ms("network")),
     Column(
         "call_ms", None, MS, "One whole call, without the printing of tables", lambda run: run.profile.total_ms("call")
     ),
-    Column("frames_per_second", "FPS", RATE, "One over the latency"),
+    Column("frames_per_second", "FPS", RATE, "The inverse of the latency"),
     Column("spread", "Spread", SHARE, "From the fastest frame to the 95th percentile, as a share of the layers' total"),
-    Column("frames", None, WHOLE, "How many were used", lambda run: run.profile.frames_timed),
+    Column("frames", None, WHOLE, "The number of frames used", lambda run: run.profile.frames_timed),
     Column(
-        "arm_nodes", "On Arm", COUNT, "How many of the model's nodes run there", lambda run: run.profile.nodes_on_arm
+        "arm_nodes", "On Arm", COUNT, "How many of the model's nodes run on Arm", lambda run: run.profile.nodes_on_arm
     ),
-    Column("change", None, CHANGE, "Of the layers' total against the baseline, as a diff's `change`"),
-    Column("verdict", None, TEXT, "On that change"),
-    Column("network_change", None, CHANGE, "Of the C7x's own total", _change_of("network")),
-    Column("call_change", None, CHANGE, "Of the whole call", _change_of("call")),
+    Column("change", None, CHANGE, "The change in the layers' total against the baseline, as a diff's `change`"),
+    Column("verdict", None, TEXT, "The verdict on that change"),
+    Column("network_change", None, CHANGE, "The change in the C7x's own total", _change_of("network")),
+    Column("call_change", None, CHANGE, "The change in the whole call", _change_of("call")),
     Column(
         "budget_met",
         "Budget",
@@ -135,7 +136,7 @@ RUNS = Columns[ComparedRun](
         lambda run: None if run.unreadable else " ".join(run.profile.doubts) or None,
     ),
     Column("macs", "GMACs", GMACS, "Its multiply-accumulates", lambda run: run.profile.macs),
-    Column("work_change", "Work", CHANGE, "The change in those"),
+    Column("work_change", "Work", CHANGE, "The change in MACs"),
     Column("latency_ms", "Latency ms", MS, "As in its report", lambda run: run.profile.latency_ms),
     Column(
         "latency_basis",
@@ -145,12 +146,23 @@ RUNS = Columns[ComparedRun](
         lambda run: run.profile.latency_basis,
         lambda run: _BASIS_WORDS.get(run.profile.latency_basis),
     ),
-    Column("latency_change", "Change", CHANGE, "Against the baseline, on the highest rung that both have"),
-    Column("latency_verdict", "Verdict", TEXT, "On that change", text=_verdict),
+    Column(
+        "latency_change",
+        "Change",
+        CHANGE,
+        "The change against the baseline, over as much of the call as both runs measured",
+    ),
+    Column("latency_verdict", "Verdict", TEXT, "The verdict on that change", text=_verdict),
     Column("application_ms", "App ms", REAL, "The application's frame", lambda run: run.result.application_ms),
     Column("judged_ms", "ms", MS, "Its latency at the budget's percentile"),
     Column("batch", "Batch", WHOLE, "The items in one call", lambda run: run.profile.batch),
-    Column("items_per_second", "Items/s", RATE, "The batch over the latency", lambda run: run.profile.items_per_second),
+    Column(
+        "items_per_second",
+        "Items/s",
+        RATE,
+        "The batch size divided by the latency",
+        lambda run: run.profile.items_per_second,
+    ),
     Column(
         "unbeaten",
         "Best",
@@ -218,7 +230,7 @@ _BY_RUN: list[Column[MovedRow]] = [
     Column("range_ms", None, MS, "From its fastest run to its slowest"),
     Column("label", None, TEXT, "The run", attrgetter("label")),
     Column("ms", None, MS, "In one inference of that run", attrgetter("ms")),
-    Column("moved_at", None, TEXT, "The run of its own largest lasting step"),
+    Column("moved_at", None, TEXT, "The run in which it had its largest lasting change"),
 ]
 MOVED_LAYERS = Columns[MovedRow](
     Column("layer", None, TEXT, "Its key in the first run that has it"),
@@ -229,7 +241,7 @@ MOVED_LAYERS = Columns[MovedRow](
 )
 MOVED_SECTIONS = Columns[MovedRow](
     Column("name", None, TEXT, "As in a report"),
-    Column("parent", None, TEXT, "The section around it"),
+    Column("parent", None, TEXT, "Its parent section"),
     *_BY_RUN,
     within="moved",
 )
@@ -242,7 +254,7 @@ def moved_rows(comparison: CompareResult, every: Iterable[MovedLayer | MovedSect
 
 
 def comparison_document(comparison: CompareResult, view: View) -> Document:
-    invalid, others = phrases.invalid_and_others(comparison.warnings)
+    invalid, others = phrases.invalid_and_others(once_for_all_runs(comparison.warnings))
     layers: Block = []
     if comparison.moved_layers:
         layers = [Line("Layers that moved most", "heading"), moved_layer_grid(comparison, _MOVED_ON_SCREEN)]
@@ -305,8 +317,8 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
         + ["budget_met"] * with_budget
         + [*_BUILD]
     )
-    notes = [f"Latency is of {BASIS_NAMES[basis]}." for basis in bases if len(bases) == 1]
-    notes += ["Change is of as much as both runs have."] if len(bases) > 1 else []
+    notes = [f"Latency covers {BASIS_NAMES[basis]}." for basis in bases if len(bases) == 1]
+    notes += ["Change covers as much of the call as both runs measured."] if len(bases) > 1 else []
     if any(run.spread is not None for run in runs):
         notes.append("Spread is from the fastest frame to the 95th percentile.")
     notes += ["Work is the change in MACs."] if unmeasured else []
@@ -331,7 +343,7 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
 def _from_results(runs: Sequence[ComparedRun]) -> str:
     labels = [run.label for run in runs if run.profile.call_is_from_result]
     whose = "each run" if len(labels) == len(runs) else listing(labels, 3)
-    return f"The call of {whose} is the mean in its result.yaml."
+    return f"For {whose}, the call time is the mean in its result.yaml."
 
 
 def has_chart(comparison: CompareResult) -> bool:

@@ -21,6 +21,7 @@ from tidlperf.comparison.significance import frames_needed
 from tidlperf.messages import Voice
 from tidlperf.model.names import first_name
 from tidlperf.model.options import OptionChange
+from tidlperf.notices import once_for_all_runs
 from tidlperf.profile.doubts import explained
 from tidlperf.profile.network import RUNG_NAMES, Profile, Rung
 from tidlperf.units import count, giga, listing, millis, percent, plural, shape, signed_ms, signed_percent
@@ -82,7 +83,7 @@ _TIMES: list[Column[Any]] = [
 ]
 _DELTA: Column[Any] = Column("delta_ms", "Change ms", SIGNED_MS, "The change in one inference")
 _CHANGE: Column[Any] = Column("change", "Change", CHANGE, "As a fraction: 0.1 is 10% slower")
-_P_VALUE: Column[Any] = Column("p_value", None, REAL, "Of the test, where there are frames enough")
+_P_VALUE: Column[Any] = Column("p_value", None, REAL, "The test's p-value, if there are enough frames")
 _VERDICT: Column[Any] = Column(
     "verdict", "Verdict", TEXT, "`slower`, `faster`, `same`, `unknown`, `added` or `removed`"
 )
@@ -104,16 +105,26 @@ NETWORK_CHANGES = Columns[NetworkDiff](
         "before_ms",
         "Before ms",
         MS,
-        "Its latency, on the highest rung that both sides have",
+        "Its latency, over as much of the call as both runs measured",
         lambda diff: diff.latency and diff.latency.before_ms,
     ),
     Column("after_ms", "After ms", MS, "The same, after", lambda diff: diff.latency and diff.latency.after_ms),
     Column(
-        "latency_change", "Change", CHANGE, "Of that, as a fraction", lambda diff: diff.latency and diff.latency.change
+        "latency_change",
+        "Change",
+        CHANGE,
+        "The change in latency, as a fraction",
+        lambda diff: diff.latency and diff.latency.change,
     ),
-    Column("latency_verdict", "Verdict", TEXT, "On that change", lambda diff: diff.latency and diff.latency.verdict),
-    Column("change", None, CHANGE, "Of its layers' total", lambda diff: diff.overall.change),
-    Column("verdict", None, TEXT, "On that change", lambda diff: diff.overall.verdict),
+    Column(
+        "latency_verdict",
+        "Verdict",
+        TEXT,
+        "The verdict on that change",
+        lambda diff: diff.latency and diff.latency.verdict,
+    ),
+    Column("change", None, CHANGE, "The change in its layers' total", lambda diff: diff.overall.change),
+    Column("verdict", None, TEXT, "The verdict on that change", lambda diff: diff.overall.verdict),
 )
 SUBGRAPH_CHANGES = Columns[SubgraphChange](
     Column("name", "Subgraph", NAME),
@@ -124,7 +135,7 @@ SUBGRAPH_CHANGES = Columns[SubgraphChange](
 )
 SECTION_CHANGES = Columns[SectionChange](
     Column("name", "Section", NAME, "As in a report"),
-    Column("parent", None, TEXT, "The section around it"),
+    Column("parent", None, TEXT, "Its parent section"),
     *_TIMES,
     _DELTA,
     _CHANGE,
@@ -142,7 +153,13 @@ LAYER_CHANGES = Columns[LayerChange](
     Column("after_id", None, WHOLE, "Missing where it was removed", lambda change: change.after and change.after.id),
     Column("name", "Name", NAME, "Its name in the artifacts"),
     Column("kind", "Kind", TEXT, "As in a report"),
-    Column("before_cycles", "Old cycles", COUNT, "In one table", lambda change: change.before and change.before.cycles),
+    Column(
+        "before_cycles",
+        "Old cycles",
+        COUNT,
+        "Its cycles in one call of its subgraph",
+        lambda change: change.before and change.before.cycles,
+    ),
     Column("after_cycles", "New cycles", COUNT, "The same, after", lambda change: change.after and change.after.cycles),
     _DELTA,
     _CHANGE,
@@ -192,7 +209,7 @@ def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
 
 
 def diff_document(diff: DiffResult, view: View) -> Document:
-    invalid, others = phrases.invalid_and_others(diff.warnings)
+    invalid, others = phrases.invalid_and_others(once_for_all_runs(diff.warnings))
     blocks: Document = [
         [Line(diff_title(diff), "title"), *of_tickets(diff), *phrases.alerts([*invalid, *others], view.voice)]
     ]
@@ -232,7 +249,7 @@ def frame_lines(diff: DiffResult, voice: Voice) -> list[Line]:
     lines = budget_lines(diff.after, voice) if diff.after.budget else []
     lines = [replace(line, text=f"After: {line.text}") if line.label == "Budget" else line for line in lines]
     if (before := diff.before.application_ms) and (after := diff.after.application_ms):
-        text = f"Its frame went from {before:,.1f} to {after:,.1f} ms. The comparison is of the network alone."
+        text = f"Its frame went from {before:,.1f} to {after:,.1f} ms. The comparison covers only the network."
         lines.insert(0, Line(text, label="App"))
     return lines
 
@@ -257,7 +274,7 @@ def network_grid(diff: DiffResult) -> Grid:
         cells = ({"Network": profile.name, side: millis(profile.latency_ms), "Verdict": word} for profile in profiles)
         grid.rows += ([known.get(header, "") for header in grid.headers] for known in cells)
     rungs = dict.fromkeys(RUNG_NAMES[network.latency.rung] for network in diff.networks if network.latency)
-    return replace(grid, footer=f"The times are of {' or '.join(rungs)}." if rungs else None)
+    return replace(grid, footer=f"The times cover {' or '.join(rungs)}." if rungs else None)
 
 
 def answer(diff: NetworkDiff, voice: Voice) -> list[str]:
@@ -288,7 +305,7 @@ def _effect(diff: NetworkDiff) -> str:
 def headline(diff: NetworkDiff, voice: Voice) -> str:
     """On the latency. A total below it that got slower all the same is named too, since a gate watches each."""
     if not diff.same_part:
-        return phrases.titled(diff.after, "Unknown: the two sides are not of the same subgraphs.")
+        return phrases.titled(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
     if diff.by_work and not diff.latency:
         return phrases.titled(diff.after, _work_headline(diff))
     total = diff.judgement.latency
@@ -300,7 +317,7 @@ def headline(diff: NetworkDiff, voice: Voice) -> str:
         also += f" But some frames are much slower, and the mean changed by {signed_percent(mean.growth)}."
     if (gain := diff.judgement.throughput_change) is not None:
         batches = f"a batch of {diff.after.batch}, not {diff.before.batch}"
-        also += f" With {batches}, that is {signed_percent(gain)} in items a second."
+        also += f" With {batches}, that is {signed_percent(gain)} in items per second."
     if diff.by_work:
         also += f" {_work_headline(diff)}"
     return phrases.titled(
@@ -315,14 +332,17 @@ def _qualification(total: TotalChange, frames: int, voice: Voice) -> str:
         if total.verdict != "same":
             return "."
         small = abs(total.change or 0) < LEAST_TOTAL_CHANGE
-        return ", which is " + ("under the 1% that counts." if small else "within the noise of these frames.")
+        return ", which is " + ("under the 1% threshold." if small else "within the noise of these frames.")
     if doubts := on_the_change(total.doubts):
         return f", but {voice.say(explained(doubts[0]))}"
     if total.p_value is not None:
         return ", but the frames vary too much to prove it. Capture more."
     if total.rung != "call" and frames < frames_needed(1):
-        return f", but the frames are too few to tell it from noise. {frames_needed(1)} a side would do."
-    return ", but each side has only one figure for it, so it may be noise."
+        return (
+            f", but there are too few frames to tell it from noise. {plural(frames_needed(1), 'frame')} in "
+            "each run would be enough."
+        )
+    return ", but each run has only one figure for it, so it may be noise."
 
 
 def _work_headline(diff: NetworkDiff) -> str:
@@ -389,7 +409,9 @@ def step_grids(networks: Iterable[NetworkDiff]) -> dict[int, Grid]:
     explained = [diff for diff in networks if any(step.explains for step in diff.steps)]
     grids = {diff.after.number: _step_grid(diff) for diff in explained}
     if first := next((diff for diff in explained if shown_steps(diff)[-1].what == "residue"), None):
-        grids[first.after.number].footer = "Left over: the layers' medians do not add up exactly to the total's."
+        grids[
+            first.after.number
+        ].footer = "Left over: the layers' medians do not add up exactly to the median of the total."
     return grids
 
 
@@ -422,7 +444,11 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
     if layers := diff.layers:
         verdicts = Counter(layer.verdict for layer in layers)
         untested = any(layer.verdict == "unknown" and layer.p_value is None and not layer.doubts for layer in layers)
-        needed = f"; {frames_needed(diff.layer_tests)} frames a side would settle them" if untested else ""
+        needed = (
+            f"; {plural(frames_needed(diff.layer_tests), 'frame')} in each run would be enough to tell"
+            if untested
+            else ""
+        )
         yield Line(", ".join(f"{number:,} {name}" for name, number in verdicts.most_common()) + needed, label="Layers")
         ways = Counter(layer.aligned_by for layer in layers if layer.aligned_by)
         yield Line(", ".join(f"{number:,} {_ALIGNED_BY[way]}" for way, number in ways.most_common()), label="Aligned")

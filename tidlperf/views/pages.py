@@ -14,7 +14,7 @@ from tidlperf.comparison.diff import DiffResult, NetworkDiff
 from tidlperf.errors import usage
 from tidlperf.files import Input
 from tidlperf.messages import Message, Voice
-from tidlperf.notices import Notice
+from tidlperf.notices import Notice, once_for_all_runs
 from tidlperf.profile.network import BASIS_NAMES, Profile, Rung
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import Call
@@ -326,7 +326,7 @@ def _footer(result: Result) -> Iterator[Item]:
 
 def diff_page(diff: DiffResult, top: int) -> Page:
     explorer, worst = explorer_of(diff, top), diff.worst
-    invalid, others = phrases.invalid_and_others(diff.warnings)
+    invalid, others = phrases.invalid_and_others(once_for_all_runs(diff.warnings))
     anchors = {row.label: row.anchor for row in explorer.rows} if explorer else {}
     totals = [network_grid(diff)] if has_several_networks(diff) else [total_grid(worst)] if worst.totals else []
     first, *rest = answer(worst, _VOICE)
@@ -391,7 +391,7 @@ def _network_parts(
 
 
 def comparison_page(comparison: CompareResult) -> Page:
-    invalid, others = phrases.invalid_and_others(comparison.warnings)
+    invalid, others = phrases.invalid_and_others(once_for_all_runs(comparison.warnings))
     runs, notable, note, lead = comparison.runs, notable_runs(comparison), moved_note(comparison), summary(comparison)
     chart = Chart(draw=partial(charts.plot_runs, comparison), height=1 + 0.24 * len(runs))
     if comparison.history:

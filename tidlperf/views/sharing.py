@@ -18,12 +18,12 @@ def sharing_grid(result: Result) -> Grid:
     grid = NETWORKS.grid(rated, ("core", "name", "rate_hz", "wait_ms", "worst_latency_ms", "load"))
     grid.bars = [min(1, profile.tenancy.load) for profile in rated if profile.tenancy]
     rank = "" if result.goal.percentile == MEDIAN else f" {at_rank(result.goal.percentile)}"
-    notes = [f"Worst: its latency{rank}, after a call of each other network on its core (inferred)."]
+    notes = [f"Worst: its latency{rank}, after waiting for one call of each other network on its core (inferred)."]
     notes = notes if "Worst ms" in grid.headers else []
     if not all(profile.rate_hz for profile in rated):
         notes.append("~: inferred from the calls in the log.")
     if unrated := [profile.name for profile in result.profiles if not profile.tenancy]:
-        notes.append(f"With no rate, and so in no load: {listing(unrated)}.")
+        notes.append(f"Not counted in the load, because no rate is known: {listing(unrated)}.")
     return replace(grid, footer=" ".join(notes) or None)
 
 
@@ -39,7 +39,7 @@ def load_line(result: Result, sharing: Sharing, voice: Voice) -> Line:
         verdict = f"That cannot be judged: {voice.say(why)}"
     else:
         verdict = (
-            "Switching between networks adds some." if any(len(core.networks) > 1 for core in sharing.cores) else ""
+            "Switching between networks adds to that." if any(len(core.networks) > 1 for core in sharing.cores) else ""
         )
     return Line(f"{loads}. {verdict}".rstrip(), label="Load")
 
@@ -55,13 +55,13 @@ def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
     names = [profile.name for profile in result.profiles]
     if sharing.moves:
         moves = (_move(result.profiles[network], core) for network, core in sharing.moves)
-        yield f"Run {' and '.join(moves)}. Then all fit."
+        yield f"Run {' and '.join(moves)}. Then they all fit."
     for core in (core for core in sharing.cores if core.load >= 1 or core.too_slow):
         lower = [f"{names[network]} to {hz:g} Hz" for network, hz in sharing.lower_rates if network in core.networks]
         if not lower and core.load < 1:
             continue
         rates = ", or ".join(lower) or f"every rate on core {core.core} by over {percent(1 - 1 / core.load, 0)}"
-        waits = " That shortens no wait." if result.budget and result.budget.needed_ms else ""
+        waits = " That does not shorten any wait." if result.budget and result.budget.needed_ms else ""
         yield f"Lower {rates}.{waits}"
     if found := sharing.pre_emption:
         others = listing(result.names_of(found.others))

@@ -104,12 +104,11 @@ def _fallback(context: Context) -> Hit | None:
     operators = [] if groups else list(dict.fromkeys(node.op for node in nodes if node.op))
     named = f" ({listing(operators, 4)})" if operators else ""
     words = {
-        "first": ", first those between subgraphs" if breaking else "",
+        "first": ", starting with those between subgraphs" if breaking else "",
         "nodes": f"1 node{named} runs" if count == 1 else f"{count:,} nodes{named} run",
         "arm_time": f" for {millis(sum(timed))} ms" if timed else "",
         "breaks": cut or (f", and the model has {subgraphs} subgraphs" if subgraphs > 1 else ""),
-        "reasons": " ".join(groups[:3] + more)
-        or "Why is not known here; the compile log or tempDir/graphvizInfo.txt says.",
+        "reasons": " ".join(groups[:3] + more) or "For the reason, see the compile log or tempDir/graphvizInfo.txt.",
     }
     saving = _cycles(context, nodes) if timed else _untimed_cycles(context)
     evidence: Evidence = {"count": count, "breaking": breaking, "subgraphs": subgraphs}
@@ -141,8 +140,8 @@ def _allowed_again(context: Context, count: int) -> Fix | None:
 @RULES.add(
     "subgraph-limit",
     "The model reached the limit on subgraphs",
-    when="Nodes are on Arm, and the subgraphs number a `max_num_subgraphs` that is under 16",
-    message="The model has {count} subgraphs, which is the limit, so what did not fit in them runs on Arm.",
+    when="Nodes are on Arm, and the number of subgraphs equals `max_num_subgraphs`, which is under 16",
+    message="The model reached its limit of {count:#subgraph}, so the rest of it runs on Arm.",
     fix=Fix("recompile", "Allow more subgraphs", options={"max_num_subgraphs": _MOST_SUBGRAPHS}),
     source=sources.OPTIONS,
     pool="arm",
@@ -160,11 +159,11 @@ def _at_limit(context: Context) -> Hit | None:
     "many-subgraphs",
     "The model is cut into many subgraphs",
     when="There are more than four subgraphs, and no nodes on Arm are known to cause them",
-    message="Each of the {count} subgraphs pays for signalling, copies and conversions.",
+    message="Each of the {count:#subgraph} adds time for signalling, copies and conversions.",
     fix=Fix(
         "graph-edit",
         "Join the subgraphs",
-        "Rework the operators that cause the breaks: TI suggests that above three or four subgraphs.",
+        "Rework the operators that cause the breaks: TI suggests this for more than three or four subgraphs.",
     ),
     source=sources.FAQ,
     pool="overhead",
@@ -181,7 +180,7 @@ def _many(context: Context) -> Hit | None:
     "detection-on-arm",
     "A detector's decoding and NMS run on Arm",
     when="A NonMaxSuppression or detection post-processing node is on Arm",
-    message="{op} runs on Arm, among {count} nodes after the last subgraph.",
+    message="{op} runs on Arm, which runs {count:#node} after the last subgraph.",
     fix=Fix(
         "recompile",
         "Let TIDL do the decoding and NMS",
@@ -338,7 +337,7 @@ def _converts_on_arm(context: Context) -> bool:
     "conversion-on-arm",
     "Arm converts the tensors",
     when="Copies take 0.5 ms and 10% of the call, and the network has no DataConvert layer",
-    message="Copies take {copies_ms:.3f} ms, {copies_share:.0%} of the call, and no DataConvert layer helps.",
+    message="Copies take {copies_ms:.3f} ms, {copies_share:.0%} of the call, and the network has no DataConvert layer.",
     fix=Fix("recompile", "Convert tensors on the DSP", options={"advanced_options:add_data_convert_ops": 3}),
     source=sources.OPTIONS,
     pool="overhead",

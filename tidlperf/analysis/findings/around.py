@@ -11,7 +11,7 @@ RULES = Rules()
 _SETS_THE_RATE = 0.5
 _TO_FIND_IT = {
     "edgeai-gst-apps": (
-        "Look for elements that run in software, such as videoconvert: add the table of gst_tracers to find them."
+        "Look for elements that run in software, such as videoconvert: add the output of gst_tracers to find them."
     ),
     "profile-loop": (
         "No stage that was timed explains that. Check the source's own rate, and the work in other threads."
@@ -28,7 +28,7 @@ _TO_MEND_IT = (
     "Most of the application's frame is outside the network",
     when="The network is under half of the application's frame. A wait does not count, and nor does a pipeline that "
     "runs at a camera's 25, 30, 50 or 60 fps. The saving is the largest stage, or else all the rest",
-    message="The network is {network_ms:.1f} ms of the application's {frame_ms:.1f} ms a frame.{largest}",
+    message="The network is {network_ms:.1f} ms of the application's {frame_ms:.1f} ms frame.{largest}",
     fix=Fix("setting", "Speed up the application", "{step}"),
     source=sources.OURS,
     basis="inferred",
@@ -61,14 +61,14 @@ def _outside_the_network(context: Context) -> Hit | None:
     "outside-tidl",
     "Most of the call is outside TIDL",
     when="No node is known to be on Arm, and over half of the call is neither the C7x's time nor a measured copy",
-    message="{outside_ms:.1f} ms of the {call_ms:.1f} ms call lie outside TIDL{offloaded}.",
+    message="{outside_ms:.1f} ms of the {call_ms:.1f} ms call is spent outside TIDL{offloaded}.",
     fix=Fix(
         "setting",
         "Cut the call's time outside TIDL",
         "Time the runtime's call alone, and give it contiguous arrays of the model's own type and layout. Large float "
         "outputs are converted on Arm unless advanced_options:add_data_convert_ops is 3.",
     ),
-    remedy="{--arm-profile} divides that time.",
+    remedy="{--arm-profile} breaks that time down.",
     source=sources.TENSORS,
     basis="inferred",
     pool="arm",

@@ -105,8 +105,14 @@ KINDS = (
     Kind("conversion-on-c7x", "An input is that large, and there is no DataConvert layer", _conversion_on_the_c7x),
     Kind("mixed-precision", "All of it is in 16 bits", _mixed_precision),
     Kind("several-cores", "It has 2 GMACs or more, and is alone on one of several cores", _several_cores),
-    Kind("stitched-batch", "It has a batch of small inputs, and is of release 10.0 or later", _stitched_batch),
-    Kind("shape-folding", "Eight or more layers rearrange data, and it is of release 11.2 or later", _shape_folding),
+    Kind(
+        "stitched-batch", "It has a batch of small inputs, and was compiled with release 10.0 or later", _stitched_batch
+    ),
+    Kind(
+        "shape-folding",
+        "Eight or more layers rearrange data, and it was compiled with release 11.2 or later",
+        _shape_folding,
+    ),
 )
 
 

@@ -83,7 +83,7 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
     since = first_release(fix, at_least)
     release = "{}.{}".format(*since)
     is_older = model.release and since > _OLDEST and model.release < since
-    older = ", and this build is of {}.{}".format(*model.release) if model.release and is_older else ""
+    older = ", but this was built with {}.{}".format(*model.release) if model.release and is_older else ""
     if isinstance(fix, _OptimizerFix):
         return _for_optimizer(fix, model, since, f"{release} or later{older}")
     needed = "" if model.release and model.release < since == _OLDEST else f" ({release} or later{older})"

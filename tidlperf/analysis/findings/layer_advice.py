@@ -154,7 +154,7 @@ _row(
     lambda layer, _: (
         layer.type == layer_types.SHUFFLE_CHANNEL or (layer.type == layer_types.POOLING and layer.kernel == (4, 4))
     ),
-    unknown("TI calls these inefficient, and names no fix."),
+    unknown("TI calls these inefficient, but gives no fix."),
     sources.CHECKER,
 )
 _row(
@@ -185,7 +185,7 @@ _row(
     "am62a-activation",
     "Sigmoid, GELU, Tanh or the like on an AM62A",
     _untabled_activation,
-    replace(USE_RELU, action="The AM62A has no table acceleration for these (releases 9.1 to 11.0)."),
+    replace(USE_RELU, action="The AM62A has no lookup-table acceleration for these (releases 9.1 to 11.0)."),
     sources.OPS,
     "inferred",
 )
@@ -200,7 +200,7 @@ def fewer_detections(model: Model) -> Fix:
         options["object_detection:top_k"] = _TOP_K
     if (model.number("keep_top_k") or 0) > _TOP_K:
         options["object_detection:keep_top_k"] = _TOP_K
-    return replace(_KEEP_FEWER, options=options) if options else unknown("Its thresholds are strict already.")
+    return replace(_KEEP_FEWER, options=options) if options else unknown("Its thresholds are already strict.")
 
 
 @RULES.add(
@@ -259,7 +259,7 @@ def _float_input(context: Context) -> Hit | None:
         return context.hit(layers, all_of, 0.01)
     fix = optimizer(
         _FEED_BYTES,
-        "The application must then stop scaling its input, whose name gains _net_in.",
+        "The application must then stop scaling its input. The input's name gains _net_in.",
         "The model must have one input.",
         add_input_normalization={"input_mean": mean, "input_scale": scale},
     )
@@ -271,7 +271,7 @@ def _float_input(context: Context) -> Hit | None:
     "The compiler has a suggestion for slow layers",
     when="A compile log's `SUGGESTION:` lines fit layers by name, or by type where they give no name",
     message="{layers}{cost}. The compile log says: {suggestions:slashes}",
-    fix=Fix("retrain", "Follow the compiler's suggestion", "Most need another kind or shape of layer."),
+    fix=Fix("retrain", "Follow the compiler's suggestion", "Most suggestions need a different type or shape of layer."),
     source=sources.CHECKER,
     explains=True,
 )

@@ -30,7 +30,7 @@ KEEP_ON_CHIP = Fix("recompile", "Keep large tensors on chip", options={HIGH_RESO
 _MORE_MSMC = Fix(
     "recompile",
     "Give the compiler more MSMC",
-    "Check what the firmware gives TIDL, and set that and no more.",
+    "Check how much the firmware gives TIDL, and set no more than that.",
     goes_in="device config",
 )
 
@@ -85,7 +85,11 @@ def _tensors(context: Context) -> Hit | None:
         and cost(layer) >= _EXPLAINS * layer.cycles
     ]
     usable = may_keep_on_chip(context.model) and not context.profile.conditions.multi_core
-    fix = None if usable else Fix("retrain", "Use smaller tensors", "The option that tiles them is on, or cannot be.")
+    fix = (
+        None
+        if usable
+        else Fix("retrain", "Use smaller tensors", "The option that tiles them is already on, or cannot be used.")
+    )
     hit = context.hit(layers, cost, 0.05, fix, largest=size(max(map(off_chip, layers), default=0)))
     if hit:  # a layer that is slow for the most part in its kernel still needs a reason
         context.explained.update(layer.key for layer in layers if 2 * cost(layer) >= layer.cycles)
@@ -215,8 +219,9 @@ def _under_a_runtime(context: Context) -> bool:
     "The network may be activated on every frame",
     when="One subgraph, three frames or more, each with a gap over 10%, and the first frame's under 1.5 times the "
     "usual one. Not where an assumed clock could explain the gap, and never under ONNX Runtime, TFLite or TVM",
-    message="Every frame spends {gap:,} cycles ({gap_share:.0%}) outside the layers, and the first frame little more. "
-    "Activation should cost the first frame alone.",
+    message="Every frame spends {gap:,} cycles ({gap_share:.0%}) outside the layers, and the first frame "
+    "spends little more. "
+    "Activation should slow only the first frame.",
     fix=Fix(
         "setting",
         "Activate the network once",
@@ -246,7 +251,7 @@ def _always_activated(context: Context) -> Hit | None:
     "network-switch",
     "The log switches between networks",
     when="One log holds networks with different layers. Never under ONNX Runtime, TFLite or TVM",
-    message="{count} different networks run in this log. Each keeps weights in the same on-chip memory while active.",
+    message="{count:#different network} run in this log. Each keeps weights in the same on-chip memory while active.",
     fix=Fix(
         "setting",
         "Deactivate only when switching",

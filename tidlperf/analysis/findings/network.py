@@ -22,7 +22,7 @@ from tidlperf.model.config import OUTPUTS_IN_16_BITS, WEIGHTS_IN_16_BITS
 from tidlperf.model.types import LATENCY_MODE, Model, is_named, tensor_name
 from tidlperf.profile.result import OptionValue
 from tidlperf.profile.types import Layer
-from tidlperf.units import listing
+from tidlperf.units import listing, plural
 
 RULES = Rules()
 _USE_8_BITS, _FEWER_LAYERS = "Use 8 bits", "Use fewer, larger layers"
@@ -113,12 +113,14 @@ def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
             options[option] = ", ".join(name for name in names if not any(is_named(layer, [name]) for layer in layers))
     if max(model.numbers("mixed_precision_factor"), default=0) > 1:
         options["advanced_options:mixed_precision_factor"] = -1
-    return Fix("recompile", _USE_8_BITS, "Recheck accuracy, and put back only the tensors that it needs.", options)
+    return Fix(
+        "recompile", _USE_8_BITS, "Recheck accuracy, and keep 16 bits only for the tensors that need them.", options
+    )
 
 
 @RULES.add(
     "16-bit-flatten-or-batchnorm",
-    "Flatten, or BatchNorm that is no activation, in 16 bits",
+    "Flatten, or BatchNorm that is not an activation, in 16 bits",
     when="Such layers take 3% of the time, and `16-bit-layers` does not cover them",
     message="Flatten or BatchNorm in 16 bits, in {layers}{cost}.",
     fix=Fix("recompile", _USE_8_BITS, "Take them off the lists of 16-bit tensors."),
@@ -139,11 +141,11 @@ def _macs(layers: list[Layer]) -> int:
     "conversion-layers",
     "Time goes to converting and rearranging data",
     when="DataConvert, Transpose, Reshape and like layers take 10% of the time",
-    message="{layers}: {ms}, {share} of the time, and no arithmetic.",
+    message="{layers}: {ms}, {share} of the time, with no arithmetic.",
     fix=Fix(
         "graph-edit",
         "Convert and rearrange less",
-        "Feed and take tensors in the network's own type and layout (8-bit, NCHW), and have fewer subgraphs: each "
+        "Pass inputs and outputs in the network's own type and layout (8-bit, NCHW), and use fewer subgraphs: each "
         "converts at both ends.",
     ),
     source=f"{sources.OPTIONS}; {sources.TENSORS}",
@@ -160,7 +162,7 @@ def _conversions(context: Context) -> Hit | None:
     "Activations run as layers of their own",
     when="Three or more layers such as Sigmoid, Hardswish or GELU feed other layers. With the multiplies that follow "
     "them, as in SiLU and squeeze-and-excite blocks, they take 5% of the time",
-    message="{count} activations ({functions:list}){multiplies} do not fuse into a convolution{cost}.",
+    message="{count:#activation} ({functions:list}){multiplies} do not fuse into a convolution{cost}.",
     fix=USE_RELU,
     source=sources.SURGERY,
 )
@@ -175,7 +177,9 @@ def _separate_activations(context: Context) -> Hit | None:
     }
     functions = tuple(dict.fromkeys(layer.activation or layer.type or "" for layer in activations))
     hit = context.hit([*activations, *multiplies.values()], all_of, 0.05, count=len(activations), functions=functions)
-    return hit and replace(hit, words={"multiplies": f" and {len(multiplies):,} multiplies" if multiplies else ""})
+    return hit and replace(
+        hit, words={"multiplies": f" and {plural(len(multiplies), 'multiplication')}" if multiplies else ""}
+    )
 
 
 @RULES.add(
@@ -183,11 +187,11 @@ def _separate_activations(context: Context) -> Hit | None:
     "Fixed costs of many tiny layers",
     when="Five or more layers have under a third of their cycles in the kernel, and at most 100,000 outside "
     "it; and that is 15% of the time. A plain batch is told to be stitched",
-    message="{count} small layers take {ms}, {share} of the time, and {fixed:.0%} of that is outside their kernels.",
+    message="{count:#small layer} take {ms}, {share} of the time, and {fixed:.0%} of that is outside their kernels.",
     fix=Fix(
         "retrain",
         _FEWER_LAYERS,
-        "For several items a frame, stack them along the height, or stitch a batch with "
+        "For several inputs per frame, stack them along the height, or stitch a batch with "
         "advanced_options:batch_mode = 1 (10.0 or later): a plain batch pays the set-up for each item.",
     ),
     source=sources.CORES,
@@ -226,8 +230,10 @@ def _tiny(context: Context) -> Hit | None:
     when="The SoC surely has several C7x cores, one ran the network, and it takes 5 ms or more. The saving assumes a "
     "perfect division of the work; one published batch ran 1.8 times as fast on two cores. "
     "Networks in turns on one core are told to take a core each",
-    message="The {soc} has up to {cores} C7x cores, and {ran} ran on one.{scaling}",
-    fix=Fix("recompile", "Divide the network over the cores", "Up to 11.0, that is not for transformers."),
+    message="The {soc} has up to {cores:#C7x core}, and {ran} ran on one.{scaling}",
+    fix=Fix(
+        "recompile", "Divide the network over the cores", "Up to release 11.0, this does not work for transformers."
+    ),
     source=sources.CORES,
     pool="share-of-layers",
 )

@@ -163,7 +163,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     def advice(self, fix: Fix, evidence: Mapping[str, Any], *, in_ticket: bool, note: str) -> Message:
         """A ticket is the question to TI, and so does not advise asking."""
         steps = [self.remedy, "" if fix.needs or in_ticket else _ASK_TI]
-        action = fix.action or ("" if note else f"{fix.change}." if fix.change else "No change is known for this.")
+        action = fix.action or ("" if note else f"{fix.change}." if fix.change else "There is no known fix for this.")
         return Message(words(action, evidence), words(" ".join(filter(None, steps)), evidence)).then(
             Message((note,) * bool(note))
         )

@@ -44,7 +44,7 @@ def _offloaded_share(context: Context) -> float | None:
     "more-threads-than-cores",
     "More busy threads than cores",
     when="For a quarter of a recording, more threads want a core half the time than there are cores",
-    message="{busy} threads were busy at once on {cores} cores, and waited {waited:.1f} s in all for one.",
+    message="{busy:#thread} were busy at once on {cores:#core}, and waited a total of {waited:.1f} s for a free core.",
     fix=Fix("setting", "Use fewer threads", "Keep all pools together at or under the core count ({settings})."),
     source=sources.OURS,
     basis="inferred",
@@ -66,7 +66,7 @@ def _oversubscribed(context: Context) -> Hit | None:
     fix=Fix(
         "setting",
         "Use more threads on Arm",
-        "Spread the work over up to {cores} threads ({settings}). TI's Python wrapper fixes ONNX Runtime at one.",
+        "Spread the work over more threads, up to {cores} ({settings}). TI's Python wrapper fixes ONNX Runtime at one.",
     ),
     source=sources.OURS,
     basis="inferred",
@@ -88,7 +88,7 @@ def _saturated(context: Context) -> Hit | None:
 
 @RULES.add(
     "spinning-pool",
-    "Threads burn CPU although nearly all is offloaded",
+    "Threads use the CPU although nearly everything is offloaded",
     when="90% of the model is offloaded, a thread pool is loaded, and threads other than the main one take half a core",
     message="{offloaded:.0%} of the model runs on the C7x, yet worker threads used {load:.0%} of a core: idle workers "
     "may be spinning.",
@@ -114,7 +114,7 @@ def _spinning(context: Context) -> Hit | None:
     "thread-variable-too-high",
     "A thread variable exceeds the cores",
     when="A recorded variable such as `OMP_NUM_THREADS` is above the number of usable cores",
-    message="{stated}, and the process may use {cores} cores.",
+    message="{stated}, and the process may use {cores:#core}.",
     fix=Fix("setting", "Lower the thread variable", "Lower it to {cores} or less ({settings})."),
     source=sources.OURS,
     basis="inferred",

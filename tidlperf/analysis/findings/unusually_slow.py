@@ -105,7 +105,7 @@ def _estimates(context: Context) -> Hit | None:
     "their median cycles",
     message="{layers}: {ms}, {ratio:.1f} times the usual for this kind. Layer {worst} takes {times:.0f} "
     "times as long as layer {peer}, for {work}. {differences}",
-    fix=unknown("Shapes differ, so this is a hint only."),
+    fix=unknown("The shapes differ, so this is only a hint."),
     source=sources.OURS,
     basis="inferred",
     explains=True,

@@ -58,13 +58,15 @@ def read_selectors(sections: Iterable[tuple[str, str]]) -> list[Selector]:
         items = list(filter(None, map(str.strip, spec.split(","))))
         if not name.strip() or not items:
             raise usage(
-                "{--section} takes NAME=SPEC, such as backbone=1-61 or tail='decoder/*', and got {name}={spec}.",
+                "{--section} takes NAME=SPEC, such as backbone=1-61 or tail='decoder/*', but got {name}={spec}.",
                 name=name,
                 spec=spec,
             )
         if name.strip() == OTHER:
             raise usage(
-                "{--section}: {other} is the name for the layers that no section takes.", "Choose another.", other=OTHER
+                "{--section}: {other} is reserved for the layers that are in no section.",
+                "Choose another.",
+                other=OTHER,
             )
         selectors += [Selector(name.strip(), item, id_range(item)) for item in items]
     return selectors
@@ -142,8 +144,8 @@ def _hint(selector: Selector, profiles: Sequence[Profile], known: list[str]) -> 
     if not known:
         return message("The ids are {ids}.", "A pattern needs layer names: add {--model}.", ids=ids)
     if near := near_names(selector.text.strip("/*"), known):
-        return message("Near names: {near:list}.", near=near)
-    return message("The names are like {names:list}. The ids are {ids}.", names=known[:3], ids=ids)
+        return message("Similar names: {near:list}.", near=near)
+    return message("Names look like {names:list}. The ids are {ids}.", names=known[:3], ids=ids)
 
 
 def near_names(wanted: str, known: Sequence[str]) -> list[str]:

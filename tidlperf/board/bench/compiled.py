@@ -91,7 +91,9 @@ def find_model(path: Path, model_file: Path | None = None) -> CompiledModel:
         elif path.suffix.lower() in MODEL_SUFFIXES:
             artifacts, model_file = _artifacts_of_file(path), model_file or path
         else:
-            raise CannotRun(f"{path}: is no compiled model. Name the folder that has the model and its artifacts.", 3)
+            raise CannotRun(
+                f"{path}: is not a compiled model. Name the folder that has the model and its artifacts.", 3
+            )
         model = CompiledModel(model_file or _model_file_for(artifacts, path), artifacts)
         _require_whole(model)
     except OSError as error:
@@ -154,7 +156,7 @@ def _model_file_for(artifacts: Path, named: Path) -> Path:
         if files and folder != above.parent:
             raise CannotRun(f"{folder}: holds several model files ({_names(files)}). Name one with --onnx.", 3)
     _refuse_tvm(artifacts)
-    raise CannotRun(f"{named}: has artifacts, but no .onnx or .tflite file. Name that with --onnx.", 3)
+    raise CannotRun(f"{named}: has artifacts, but no .onnx or .tflite file. Give the model file with --onnx.", 3)
 
 
 def _refuse_tvm(artifacts: Path) -> None:
@@ -167,12 +169,12 @@ def _require_whole(model: CompiledModel) -> None:
     """With a file missing, the runtime may run the model on Arm and not say so."""
     _refuse_tvm(model.artifacts)
     if model.file.suffix.lower() not in MODEL_SUFFIXES:
-        raise CannotRun(f"{model.file}: is no .onnx or .tflite file.", 3)
+        raise CannotRun(f"{model.file}: is not an .onnx or .tflite file.", 3)
     needed = [_ALLOWED, _NETWORK, _IO]
     if model.is_onnx:
         needed.append(_METADATA)
     if missing := [pattern for pattern in needed if not any(model.artifacts.glob(pattern))]:
-        remedy = "Copy the whole folder that compiling wrote, or compile again."
+        remedy = "Copy the whole folder that the compiler wrote, or compile again."
         raise CannotRun(f"{model.artifacts}: has no {' and no '.join(missing)}, so it cannot load. {remedy}", 3)
     for path in model.files_to_load().values():
         path.open("rb").close()

@@ -113,7 +113,9 @@ def feeds_for(inputs: Sequence[Input], files: Mapping[str, str]) -> list[Feed]:
     if "" in files and len(inputs) == 1:
         files = {names[0]: files[""]}
     if unknown := [name for name in files if name not in names]:
-        problem = f"it has no input {unknown[0]!r}" if unknown[0] else "it has several inputs, so name each file's"
+        problem = (
+            f"it has no input {unknown[0]!r}" if unknown[0] else "it has several inputs, so give each as NAME=FILE.npy"
+        )
         raise Failure("input", f"{problem}. Its inputs are {', '.join(names)}")
     samples = {}
     for item in inputs:
@@ -148,9 +150,9 @@ def _real_samples(item: Input, file: str) -> list[Any]:
         with open(file, "rb") as stream:  # noqa: PTH123
             array = np.lib.format.read_array(stream, allow_pickle=False)
     except (OSError, ValueError) as error:
-        raise Failure("input", f"the file for {item.name} is no .npy array ({error})") from None
+        raise Failure("input", f"the file for {item.name} is not a .npy array ({error})") from None
     if not np.can_cast(array.dtype, item.dtype, "same_kind"):
-        raise Failure("input", f"{item.name} takes {item.dtype}, and its file holds {array.dtype}")
+        raise Failure("input", f"{item.name} takes {item.dtype}, but its file holds {array.dtype}")
     array = np.ascontiguousarray(array, item.dtype)
     for samples in (array[None], array[None, None], array, array[:, None]):
         sizes = samples.shape[1:]
@@ -158,5 +160,5 @@ def _real_samples(item: Input, file: str) -> list[Any]:
         if fits and len(samples):
             return list(samples)
     raise Failure(
-        "input", f"{item.name} takes {_shape_text(item.shape)}, and its file holds {_shape_text(array.shape)}"
+        "input", f"{item.name} takes {_shape_text(item.shape)}, but its file holds {_shape_text(array.shape)}"
     )
