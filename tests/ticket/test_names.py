@@ -107,7 +107,9 @@ def test_a_place_leaves_a_subgraphs_name_and_its_files(tmp_path):
     assert [name for name, content in held.items() if b"172.31" in content] == []
 
 
-@pytest.mark.parametrize(("level", "said"), [("paths", "Your layer names are included"), ("names", "replaced by aliases")])
+@pytest.mark.parametrize(
+    ("level", "said"), [("paths", "Your layer names are included"), ("names", "replaced by aliases")]
+)
 def test_the_receipt_says_whether_names_go_in(level, said, tmp_path):
     done = cli("ticket", DEMO_TRACE, "--model", DEMO, "--redact", level, "-o", tmp_path / "t.zip")
     assert said in " ".join(done.stdout.split())

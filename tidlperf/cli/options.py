@@ -126,9 +126,7 @@ Sections = Annotated[
         metavar="NAME=SPEC", help="A section of your own, by ids or names: backbone=1-61, tail='decoder/*'. Repeatable."
     ),
 ]
-Top = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: up to 10.")
-]
+Top = Annotated[int | None, typer.Option(metavar="N", min=1, help="How many layers to list. Default: up to 10.")]
 Order = Annotated[LayerOrder, typer.Option(help="List the slowest layers first, or all of them in execution order.")]
 OneLayer = Annotated[
     str | None,
