@@ -753,7 +753,7 @@ class Warn(Enum):
         "estimate-only",
         "invalid",
         "Nothing was measured: these are the compiler's estimates.",
-        "Add a trace from the board for real cycles.",
+        "For real times, run {tidlperf bench}.",
     )
     ESTIMATE_ONLY_WORK = _Entry(
         "estimate-only",
@@ -765,9 +765,8 @@ class Warn(Enum):
     ESTIMATE_ONLY_FLOOR = _Entry(
         "estimate-only",
         "invalid",
-        "Nothing was measured, and the artifacts have no estimate for each layer, so this shows work (MACs), which is"
-        " a poor guide to time. Any cycles here are the fewest that the hardware could take.",
-        "Add a trace from the board.",
+        "Nothing was measured or estimated, so this shows work (MACs), which is a poor guide to time.",
+        "For the time, run {tidlperf bench} on the model, or add a trace.",
     )
     ESTIMATE_ONLY_DEPLOYED = _Entry(
         "estimate-only",

@@ -181,7 +181,7 @@ def test_a_diff_sets_what_was_measured_beside_what_was_expected(tmp_path):
     (gone,) = change.to_dict()["findings_removed"]
     saved = before.latency_ms * -change.latency_change
     assert (gone["max_saving_ms"], gone["measured_saving_ms"]) == pytest.approx((1.209, saved), abs=0.001)
-    assert f"At most 1.209 ms was expected; measured, the latency fell by {saved:.3f} ms" in " ".join(
+    assert f"The expected saving was up to 1.21 ms; measured, the latency fell by {saved:.3f} ms" in " ".join(
         repr(change).split()
     )
     slow, mended = (twins(tmp_path / "m", cycles) for cycles in ({3: 400_000, 1: 150_000}, {3: 120_000}))
@@ -193,7 +193,7 @@ def test_the_first_screen_has_the_changes_and_the_rest_is_elsewhere(tmp_path):
     shutil.copytree(DEMO, tmp_path / "demo")
     arguments = ["report", tmp_path / "demo" / DEMO_TRACE.name, "--model", tmp_path / "demo", "--budget-ms", 2.3]
     lines = cli(*arguments).stdout.splitlines()
-    assert "Plan      With change 1 it may fit: in the best case that would leave 2.29 ms." in lines[:16]
+    assert "Plan      With change 1 it may fit: in the best case that would leave 2.29 ms at p95." in lines[:16]
     cut = ("1,209,415", "Cum", "Sub Graph Stats", "ids match")
     page, post = (cli(*arguments, "--format", name).stdout for name in ("html", "md"))
     assert [(text in "".join(lines), text in page) for text in cut] == [(False, True)] * 4

@@ -180,13 +180,13 @@ def test_a_plan_for_two_networks_says_which_to_change(tmp_path):
 
 def test_a_plan_names_up_to_three_sections():
     trace, sections = table(dict.fromkeys(range(1, 7), 1_000_000)), {f"s{n}": str(n) for n in range(1, 7)}
-    assert "with s1, s2, s3 (3.00 ms)" in said(trace, sections=sections, budget_ms=3.3)
+    assert "into s1, s2, s3 (3.00 ms)" in said(trace, sections=sections, budget_ms=3.3)
     assert "s3 and 2 more (5.00 ms)" in said(trace, sections=sections, budget_ms=1.9)
 
 
 @pytest.mark.parametrize(
     ("budget_ms", "step"),
-    [(5.499, "with b (1.00 ms)"), (4.5, "with c (2.00 ms)")],
+    [(5.499, "into b (1.00 ms)"), (4.5, "into c (2.00 ms)")],
 )
 def test_a_plan_names_the_smallest_section_that_is_enough(budget_ms, step):
     trace = table({1: 3_000_000, 2: 1_000_000, 3: 2_000_000})

@@ -70,7 +70,7 @@ def test_a_finding_that_only_crossed_a_share_of_the_total_has_neither_come_nor_g
     hidden, shown = twins(tmp_path / "a", 300_000, 90_000_000), twins(tmp_path / "b", slow_twin, 2_000_000)
     assert ["slower-than-twins" in findings(side.to_dict()) for side in (hidden, shown)] == [False, True]
     assert came_and_went(hidden, shown) == came_and_went(shown, hidden) == [[], []]
-    assert "Found now" not in repr(tidlperf.diff(hidden, shown))
+    assert "\nNew " not in repr(tidlperf.diff(hidden, shown))
 
 
 def test_a_layer_that_did_change_brings_its_finding_whatever_the_total_did(tmp_path):

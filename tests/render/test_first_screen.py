@@ -15,7 +15,7 @@ def screen(*arguments):
 def test_each_figure_stands_once_with_the_frame_rate():
     shown = screen(DEMO, "--wall-ms", 4, "--fps", 400)
     assert re.search(r"(?m)^Latency   4\.00 ms a call \(250 fps\) · 95% within 4\.01 ms$", shown)
-    assert "Budget    MISSED: 400 fps (2.5 ms). 1.51 ms too slow." in shown
+    assert "Budget    MISSED: 400 fps (2.5 ms). 1.51 ms too slow at p95." in shown
     assert re.search(r"(?m)^Where     C7x layers 3\.24 ms · .* the rest 0\.513 ms$", shown)
     assert (shown.count("4.00 ms"), shown.count("3.24 ms")) == (1, 1)
     assert re.search(r"9  Conv 1x1, 96>96, 64x64 +stage1/block2/project", shown)
@@ -23,7 +23,7 @@ def test_each_figure_stands_once_with_the_frame_rate():
 
 def test_what_leaves_the_first_screen_is_one_flag_away():
     brief, full = screen(DEMO), screen(DEMO, "-v")
-    assert brief.splitlines()[-1] == "For 1 question for TI, sections and all layers: add -v, or -o report.html"
+    assert brief.splitlines()[-1] == "More with -v or -o report.html: 1 question for TI, sections and all layers."
     for part in ("tidlperf ticket", "Ask TI", "Section", "3,236,763", "Weights", "Breakdown"):
         assert (part in brief, part in full) == (False, True), part
     assert len(re.findall(r"(?m)^ +\d+  \D.*%", full)) == 29

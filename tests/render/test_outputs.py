@@ -60,7 +60,7 @@ def test_the_terminal_report_starts_with_the_answer():
         "6 other layers: 0.211 ms, 58.0%. Rows are missing, so shares count only the rows\n"
         "that were found\n\n"
         "For layer names, advice and the graph, add the model's folder with --model.\n"
-        "For all layers: add -v, or -o report.html\n"
+        "More with -v or -o report.html: all layers.\n"
     )
 
 

@@ -7,7 +7,7 @@ from tidlperf.model.types import FormatError, Node, Partition
 
 _SUBGRAPH = re.compile(r"(?:\w+_)?tidl_(?:main_)?([0-9]{1,4})")
 _ADDED_BY_TVM = re.compile(r"^(?:tvmgen_[a-z0-9]+_)?(?:fused_)?|(?:_[0-9]+)+$")
-_OUTSIDE = "TVM runs it outside TIDL"
+_OUTSIDE = "not offloaded by TVM"
 
 
 def read_tvm_graph(text: str) -> Partition:

@@ -167,7 +167,9 @@ def _how_it_missed(result: Result, budget: Budget, time: str) -> list[str]:
         return [f"Even at the hardware's peak rates, the layers take {short_millis(budget.frame_ms)} ms."]
     if not (needed_ms := budget.needed_ms):
         return ["The calls cannot keep up with their rate."]
-    too_slow = f"{short_millis(needed_ms)} ms too slow"
+    too_slow = f"{short_millis(needed_ms)} ms too slow{'' if time else judged_at(result, budget)}"
+    if budget.basis == "estimate" and not time:
+        too_slow += ", by the estimate"
     if "estimate" in budget.doubts and (budget.judged_ms or budget.frame_ms) - budget.budget_ms - needed_ms > 1e-6:
         return [time, f"Even without the implausible estimate, it is {too_slow}."]
     if is_too_low(budget) or deciding_bound(budget):

@@ -82,9 +82,10 @@ def _enough(result: Result, budget: Budget, needed: int) -> str:
     counted = result.changes[:count]
     least_ms, most_ms = counted[-1].left_ms, counted[-1].most_left_ms
     text = f"With {_first_changes(count)} it {'should' if budget.changes_to_be_sure else 'may'} fit"
+    rank = judged_at(result, budget)
     if least_ms and most_ms and any(change.min_saving_ms for change in counted):
-        return f"{text}: that would leave about {short_millis(least_ms)}-{short_millis(most_ms)} ms."
-    return f"{text}: in the best case that would leave {short_millis(least_ms)} ms." if least_ms else f"{text}."
+        return f"{text}: that would leave about {short_millis(least_ms)}-{short_millis(most_ms)} ms{rank}."
+    return f"{text}: in the best case that would leave {short_millis(least_ms)} ms{rank}." if least_ms else f"{text}."
 
 
 def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterator[str]:
@@ -95,7 +96,7 @@ def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterat
     if budget.sections and budget.sections_ms:
         names = listing(budget.sections, _MOST_NAMED)
         model = network or "the model"
-        yield f"To make {model} smaller, start with {names} ({short_millis(budget.sections_ms)} ms)."
+        yield f"To make {model} smaller, cut into {names} ({short_millis(budget.sections_ms)} ms)."
     if is_too_low(budget):
         yield "Part of the call was not measured, so you may need to save more."
     lowers_floors = any(pool_of(change) == "share-of-layers" for change in result.changes)
@@ -113,7 +114,7 @@ def _not_enough(result: Result, budget: Budget, saved_ms: float) -> str:
         return f"The known savings are not enough: it would still be {short_millis(short_ms)} ms too slow."
     if result.changes:
         return "No change has a known saving that would make it fit."
-    return "No known change would make it fit."
+    return "No change is known to make it fit."
 
 
 def _smaller_input(smaller: SmallerInput, network: str | None, *, alone: bool) -> str:
@@ -123,7 +124,7 @@ def _smaller_input(smaller: SmallerInput, network: str | None, *, alone: bool) -
         what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
     whose = f" for {network}" if network else ""
     by_itself = " by itself" if alone else ""
-    return f"An input {what}{whose} may be enough{by_itself} (inferred from its pixels)."
+    return f"An input {what}{whose} may be enough{by_itself} (inferred: time follows the pixel count)."
 
 
 def how_to(result: Result, finding: Finding, voice: Voice) -> Iterator[Line | Code]:
@@ -140,12 +141,13 @@ def how_to(result: Result, finding: Finding, voice: Voice) -> Iterator[Line | Co
 
 def experiment_lines(result: Result, voice: Voice, most: int | None, *, with_reasons: bool) -> Iterator[Line | Code]:
     shown = result.experiments[:most]
+    label = "Also try" if result.changes else "Try"
     for experiment in shown:
-        yield Line(experiment_text(result, experiment, with_reason=with_reasons), label="Try")
+        yield Line(experiment_text(result, experiment, with_reason=with_reasons), label=label)
         yield Code(experiment.paste)
     if shown and voice is not Voice.TICKET:
-        for command in dict.fromkeys(experiment.command for experiment in shown):
-            yield Line(f"Compile into a new folder, and compare: {command}", label=CONTINUED)
+        yield Line("The gain is unknown, so compile into a new folder and measure both:", label=CONTINUED)
+        yield Code("\n".join(dict.fromkeys(experiment.command for experiment in shown)))
 
 
 def experiment_text(result: Result, experiment: Experiment, *, with_reason: bool) -> str:

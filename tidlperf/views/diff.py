@@ -451,23 +451,24 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
         )
         yield Line(", ".join(f"{number:,} {name}" for name, number in verdicts.most_common()) + needed, label="Layers")
         ways = Counter(layer.aligned_by for layer in layers if layer.aligned_by)
-        yield Line(", ".join(f"{number:,} {_ALIGNED_BY[way]}" for way, number in ways.most_common()), label="Aligned")
+        yield Line(", ".join(f"{number:,} {_ALIGNED_BY[way]}" for way, number in ways.most_common()), label="Matched")
     for word in ("added", "removed"):
         if labels := [layer.sides[0].label for layer in layers if layer.verdict == word]:
             yield Line(listing(labels, 12), label=word.capitalize())
-    yield from (Line(f"{finding.title}. {finding.message}", label="Found now") for finding in diff.findings_added)
-    yield from (Line(_outcome(gone, diff), label="Gone now") for gone in diff.findings_removed)
+    yield from (Line(f"{finding.title}. {finding.message}", label="New") for finding in diff.findings_added)
+    yield from (Line(_outcome(gone, diff), label="Fixed") for gone in diff.findings_removed)
 
 
 def _outcome(gone: GoneFinding, diff: NetworkDiff) -> str:
-    most, saved = gone.finding.max_saving_ms, gone.saved_ms
-    expected = "No saving was known" if most is None else f"At most {millis(most)} ms was expected"
+    saving, saved = phrases.saving_in_ms(gone.finding), gone.saved_ms
+    expected = f"The expected saving was {saving}" if saving else "No saving was known"
+    title = f"Was: {gone.finding.title}"
     if saved is None:
-        return f"{gone.finding.title}. {expected}, and these runs cannot show what it saved."
+        return f"{title}. {expected}, and these runs cannot show what it saved."
     where = "its layers" if gone.in_its_layers else "the latency"
     how = "measured" if diff.after.origin.measured else "by the estimates"
     moved = f"{'fell' if saved >= 0 else 'rose'} by {millis(abs(saved))} ms"
-    return f"{gone.finding.title}. {expected}; {how}, {where} {moved}."
+    return f"{title}. {expected}; {how}, {where} {moved}."
 
 
 def _capture(profile: Profile) -> str:
@@ -478,5 +479,5 @@ def _capture(profile: Profile) -> str:
         return "the call's mean in result.yaml" if profile.call_is_from_result else "no trace"
     frames = plural(profile.frames_used, "frame") if profile.origin.measured else "estimate"
     source = phrases.clock_source(profile.clock, None, Voice.TICKET)  # each side may have had its own options
-    call = "; the call's mean in result.yaml" if profile.call_is_from_result else ""
+    call = f"; {millis(profile.latency_ms)} ms a call by result.yaml" if profile.call_is_from_result else ""
     return f"{count(profile.total_cycles)} cycles, {frames}, {profile.clock.mhz:g} MHz ({source}){call}"

@@ -30,6 +30,7 @@ from tidlperf.views.text import local_name
 
 INDENT = "\xa0\xa0"  # spaces that no format drops
 _MOST_TOTALS = 20
+_MOST_OF_THE_LATENCY = 0.8
 
 
 class _InTree(Protocol):
@@ -98,6 +99,9 @@ def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder 
     if rest := ranked[len(shown) :]:
         time, share = millis(sum(layer.ms for layer in rest)), percent(sum(layer.share for layer in rest))
         notes.append(f"{plural(len(rest), 'other layer')}: {share if by_work else f'{time} ms, {share}'}")
+    layers_ms = profile.total_ms("layers")
+    if profile.complete and layers_ms and layers_ms < _MOST_OF_THE_LATENCY * (profile.latency_ms or 0):
+        notes.append("Shares count only the time in layers")
     if len(result.subgraphs) > 1 and profile.number == 0:
         notes.append(f"{shown[0].label} is layer {shown[0].id} of subgraph {shown[0].key.subgraph + 1}")
     if not (profile.origin.has_times or by_work):

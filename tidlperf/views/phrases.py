@@ -442,8 +442,7 @@ def hint(result: Result, voice: Voice) -> str | None:
     if not any(subgraph.model_match for subgraph in result.subgraphs):
         if any(item.kind in ("allowed", "metadata") for item in result.inputs):
             return voice.advise(
-                "The model's folder has no layer files. For names, types and the graph, give {--model} the "
-                "one with tempDir."
+                "This folder lacks the layers' names and types. Give {--model} the one that has tempDir."
             )
         return voice.advise("For layer names, advice and the graph, add the model's folder with {--model}.")
     if any(layer.macs for layer in result.layers) and not (result.soc and result.soc.macs_per_cycle):

@@ -160,5 +160,5 @@ def _what_is_left_out(result: Result, view: View, amounts: _Amounts) -> str | No
     parts.append("all layers" if result.subgraphs and result.origin.has_times else "details")
     what = parts[0] if len(parts) == 1 else f"{listing(parts[:-1])} and {parts[-1]}"
     if view.voice is Voice.PYTHON:
-        return f'For {what}: .save("report.html")'
-    return f"For {what}: add -v, or -o report.html"
+        return f'More with .save("report.html"): {what}.'
+    return f"More with -v or -o report.html: {what}."

@@ -35,9 +35,9 @@ class Latency(Struct, frozen=True, kw_only=True):
         text = f"{self.ms} {self.basis}"
         if self.rate:
             text += f" ({self.rate})"
-        if self.spread:
-            text += f" · {self.spread}"
-        return f"{text}, but {self.caveat}" if self.caveat else text
+        if self.caveat:
+            text += f", but {self.caveat}"
+        return f"{text} · {self.spread}" if self.spread else text
 
 
 class TimePart(Struct, frozen=True):
@@ -111,7 +111,7 @@ def _latency(result: Result, profile: Profile, total: Total) -> Latency:
     return Latency(
         ms=f"{short_millis(total.ms)} ms",
         basis=bases.get(total.basis, f"for {BASIS_NAMES[total.basis]}"),
-        rate=None if causes and total.doubts != ("arm-untimed",) else _rate(profile, total),
+        rate=None if causes else _rate(profile, total),
         spread=_spread(result, profile),
         caveat=causes[0] if causes else None,
     )
@@ -203,7 +203,8 @@ def _fact_texts(result: Result) -> Iterator[tuple[str, str | None]]:
         yield "Start-up", phrases.start_up(only) if only.environment.bench_inputs else None
         yield "Measured", phrases.stored_call(only)
     for profile in result.profiles:
-        yield "Accuracy", phrases.titled(profile, ", ".join(accuracies(profile.accuracy))) if profile.accuracy else None
+        if profile.accuracy:
+            yield "Accuracy", phrases.titled(profile, f"{', '.join(accuracies(profile.accuracy))} (from result.yaml)")
     yield from (("Batch", phrases.batch(profile)) for profile in result.networks)
     for subgraph in () if late_frames(result) else result.subgraphs:
         outliers = phrases.outliers(subgraph, result.profile_of(subgraph))

@@ -74,7 +74,7 @@ def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
     when="`allowedNode.txt` lacks nodes, or the log or a profile shows nodes on Arm; unless a profile shows that they "
     "cost under 3% of the call and none lies between subgraphs. With no profile, the saving is the call's remainder",
     message="{nodes} on Arm{arm_time}{breaks}. {reasons}",
-    fix=Fix("graph-edit", "Move the nodes off Arm", "Replace them with operators that TIDL supports{first}."),
+    fix=Fix("graph-edit", "Move the nodes off Arm", "Use operators that TIDL supports instead{first}."),
     remedy="{--arm-profile} gives each node's time.",
     source=f"{sources.FAQ}; {sources.OPTIONS}",
     pool="arm",
@@ -180,7 +180,7 @@ def _many(context: Context) -> Hit | None:
     "detection-on-arm",
     "A detector's decoding and NMS run on Arm",
     when="A NonMaxSuppression or detection post-processing node is on Arm",
-    message="{op} runs on Arm, which runs {count:#node} after the last subgraph.",
+    message="{op} runs on Arm. In all, Arm runs {count:#node} after the last subgraph.",
     fix=Fix(
         "recompile",
         "Let TIDL do the decoding and NMS",
