@@ -195,9 +195,7 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path, monkeypatch):
 def test_the_readme_shows_the_demos_first_screen(monkeypatch):
     monkeypatch.chdir(ROOT)
     shown = "".join(re.findall(r"```report\n(.*?)```", read(ROOT / "README.md"), re.DOTALL)).splitlines()
-    printed = cli(
-        "report", DEMO_TRACE.relative_to(ROOT), "--model", DEMO.relative_to(ROOT), "--budget-ms", 2.5
-    ).stdout.splitlines()
+    printed = cli(DEMO.relative_to(ROOT), "--budget-ms", 2.5, env={"COLUMNS": "100"}).stdout.splitlines()
     assert len(shown) > 10
     assert shown == printed[: len(shown)]
 

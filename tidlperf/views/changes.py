@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
+from tidlperf.analysis.budget import judged_at
 from tidlperf.analysis.findings.rule import BY_ESTIMATES
 from tidlperf.analysis.plan import pool_of
 from tidlperf.messages import Message, Voice
