@@ -937,6 +937,9 @@ class Warn(Enum):
         "warning",
         "The C7x's time outside the layers changed by {delta_ms:+.3f} ms, which the layers' total does not show.",
     )
+    COMMAND_FAILED_AFTER_TABLES = _Entry(
+        "command-failed", "warning", "An error follows the last table{error:aside}, so the run may have been cut short."
+    )
     COMMAND_FAILED = _Entry(
         "command-failed", "warning", "The recorded command ended with status {status}, so the log may be cut short."
     )

@@ -192,7 +192,7 @@ def test_a_diff_sets_what_was_measured_beside_what_was_expected(tmp_path):
 def test_the_first_screen_has_the_changes_and_the_rest_is_elsewhere(tmp_path):
     shutil.copytree(DEMO, tmp_path / "demo")
     arguments = ["report", tmp_path / "demo" / DEMO_TRACE.name, "--model", tmp_path / "demo", "--budget-ms", 2.3]
-    lines = cli(*arguments).stdout.splitlines()
+    lines = cli(*arguments, env={"COLUMNS": "100"}).stdout.splitlines()
     assert "Plan      With change 1 it may fit: in the best case that would leave 2.29 ms at p95." in lines[:16]
     cut = ("1,209,415", "Cum", "Sub Graph Stats", "ids match")
     page, post = (cli(*arguments, "--format", name).stdout for name in ("html", "md"))

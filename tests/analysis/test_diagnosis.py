@@ -57,7 +57,8 @@ def test_an_error_of_the_applications_own_is_quoted_and_nothing_is_guessed(line)
     error = error_of(start_up() + line + "\nValueError: a later one\n")
     assert (error.code, error.message.startswith("pasted text:3: "), line in error.message) == ("no-table", True, True)
     assert "CPUExecutionProvider" not in error.message
-    assert warnings(report(log(base(4)) + line, soc="tda4vm")) == []
+    assert warnings(report(line + "\n" + log(base(4)), soc="tda4vm")) == []
+    assert warnings(report(log(base(4)) + line, soc="tda4vm")) == ["command-failed"]
 
 
 def test_an_error_between_tables_keeps_a_budget_from_passing():

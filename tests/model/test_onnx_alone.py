@@ -1,5 +1,6 @@
 """An ONNX file with no trace and no layer files. The models are built here, with no weights of anyone's."""
 
+import json
 import sys
 
 import numpy as np
@@ -179,6 +180,7 @@ def test_a_deployed_folder_shows_what_cuts_its_model(tmp_path):
         ]
         assert [finding["code"] for finding in data["findings"]] == ["arm-fallback"]
     assert "Split" in tidlperf.load(folder).graph().source
+    assert json.loads(cli("graph", folder, "--format", "netron", "-o", "-").stdout)
     assert cli(folder, "-o", tmp_path / "page.html").exit_code == 0
     # A trace's ids are TIDL's own, so its layers take nothing from the file.
     traced = report(log(base(2), base(1, 2), announce=False), folder)

@@ -120,6 +120,7 @@ def test_the_budget_is_judged_on_the_untraced_calls(here, tmp_path):
     text = "\n".join(calls if "bench_calls" in line else line for line in lines)
     verdicts = [tidlperf.load(text, soc="tda4vm", budget_ms=5, percentile=p).budget["met"] for p in (90, 95)]
     assert verdicts == [True, False]
+    assert tidlperf.compare([text, text]).runs["spread"][1] == (9 - 4) / 4
     ticket = tidlperf.load(text, soc="tda4vm", budget_ms=5).ticket(tmp_path / "t.zip", redact="all")
     assert tidlperf.load(tmp_path / "t.zip").budget["judged_ms"] == 9, ticket
 
@@ -398,3 +399,21 @@ def test_a_failures_words_are_redacted_in_a_ticket(here, tmp_path):
     assert [
         word in text for word in (b"VX_ZONE_ERROR: [load] cannot map", b"maria", b"secret_project", b"10.1.2.3")
     ] == [True, *[False] * 3]
+
+
+def test_a_folders_own_recording_counts_only_until_it_is_compiled_again(here, tmp_path):
+    folder = work(tmp_path / "m")
+    assert bench(folder, "--trace", f"{folder}/", calls=2)[0] == 0
+    assert cli(folder, "--fps", 1, "--fail-over-budget").exit_code == 0
+    (network,) = folder.glob("artifacts/*_net.bin")
+    os.utime(network, (network.stat().st_mtime + 600,) * 2)
+    done = cli(folder, "--fps", 1, "--fail-over-budget")
+    assert (done.exit_code, "older than the artifacts" in done.stderr) == (3, True)
+    bench(folder, "--trace", "new/", calls=2)
+    assert len(list(Path("new").glob("m-*.txt"))) == 1
+
+
+def test_a_model_file_never_takes_the_artifacts_of_another_folder(tmp_path):
+    work(tmp_path / "old")
+    with pytest.raises(CannotRun, match="no artifacts beside it"):
+        find_model(onnx_file(tmp_path / "new.onnx"))

@@ -97,6 +97,10 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
             yield replace(failed, message=failed.message.then(failure.message))
         elif index in last_parts and log.tables and not log.stretches[-1].tables and _ends_unmeasured(log):
             yield notice(Warn.FAILED_RUN_NO_TABLE, name)
+        elif log.tables and not facts.recording:  # a recording has the exit status
+            late_errors = (sign for sign in facts.signs_of("other-error") if sign.line > log.tables[-1].line)
+            if crash := next(late_errors, None):
+                yield notice(Warn.COMMAND_FAILED_AFTER_TABLES, name, crash.line, error=crash.value or None)
         if joined := facts.signs_of("joined-tables"):
             yield notice(Warn.REPEATED_IDS_FRAMES, name, joined[0].line)
         if not log.tables and (other := facts.signs_of(*_OPTION_FOR)):

@@ -1,5 +1,6 @@
 """`load`, `diff`, `compare` and `bench`."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -152,7 +153,7 @@ def bench(
         calls=calls,
         inputs=[(name, str(as_path(file))) for name, file in (by_name or {}).items()],
         model_file=None if onnx is None else as_path(onnx),
-        trace=None if trace is None else as_path(trace),
+        trace=None if trace is None else os.path.expanduser(trace),  # noqa: PTH111 - a Path would drop its last slash
         baseline=None if baseline is None else str(as_path(baseline)),
     )
     request = make_request(**{**keywords, "sections": _pairs(keywords.get("sections"))})

@@ -33,7 +33,7 @@ def _record(given: argparse.Namespace) -> int:
 
 def _add_bench(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="a folder with a model and its artifacts")
-    parser.add_argument("--trace", "-o", type=Path, metavar="PATH", help="the recording, or a folder for several")
+    parser.add_argument("--trace", "-o", metavar="PATH", help="the recording, or a folder for several")
     parser.add_argument("--calls", type=int, metavar="N", help="how many calls to time; default: 200")
     parser.add_argument("--input", action="append", default=[], metavar="NAME=FILE.npy", help="a real input")
     parser.add_argument("--onnx", metavar="FILE", help="the model file, if the folder has none or several")

@@ -207,11 +207,11 @@ def _dated_path(folder: Path, name: str) -> Path:
     return path
 
 
-def recording_path(trace: Path | None, name: str, *, is_only_model: bool) -> Path:
+def recording_path(trace: str | None, name: str, *, is_only_model: bool) -> Path:
     """`trace` is a file, or else a folder for dated recordings."""
-    if trace and is_only_model and not trace.is_dir():
-        return trace
-    return _dated_path(trace or Path(), name)
+    if trace and is_only_model and not (trace.endswith(("/", os.sep)) or Path(trace).is_dir()):
+        return Path(trace)
+    return _dated_path(Path(trace or ""), name)
 
 
 def _last_line(log: LogFile, job: Job, status: int, earlier: str) -> str:

@@ -165,7 +165,9 @@ def _write_diff(
     if fail_over_budget and not change.after.goal.budget_ms:
         raise usage(_NO_BUDGET)
     outcomes = _on_change(change.watch, fail_above)
-    outcomes += _on_budget(change.after, options_unused(runs)) if fail_over_budget else []
+    if fail_over_budget:
+        (on_budget,) = _on_budget(change.after, options_unused(runs))
+        outcomes.append(on_budget.of_run(change.after.label) if change.after.label else on_budget)
     console.write(change, runs, outputs, None, outcomes)
 
 
@@ -246,8 +248,8 @@ def bench(
         Path | None, options.path_option("The model file to run, if the folder has none or several.", "--onnx")
     ] = None,
     trace: Annotated[
-        Path | None,
-        options.path_option("The recording, or a folder for recordings. Default: MODEL-DATE-TIME.txt.", metavar="PATH"),
+        str | None,
+        typer.Option(metavar="PATH", help="The recording, or a folder for recordings. Default: MODEL-DATE-TIME.txt."),
     ] = None,
     baseline: Annotated[
         str | None,
@@ -300,7 +302,9 @@ def bench(
     if wanted.kind != "report" and (top or layer or order != "cycles"):
         raise usage("{--top}, {--order} and {--layer} are for the report on one model.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
-    console.check_targets(outputs, wanted.kind, list(filter(None, (wanted.earlier_run, trace))))
+    console.check_targets(
+        outputs, wanted.kind, list(filter(None, (wanted.earlier_run, Path(trace) if trace else None)))
+    )
     runs = run_bench(wanted, request, lambda each: console.read(each, each.traces, outputs))
     if wanted.kind == "report":
         _write_report(

@@ -59,7 +59,7 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
     budget: Budget | None
     precision: str | None
     input_size: str | None
-    spread: float | None  # from the fastest frame to the 95th percentile, as a fraction of the layers' total
+    spread: float | None  # from the fastest frame to the 95th percentile, as a fraction of the typical one
     unbeaten: bool | None = None  # by any other run, on both time and accuracy. None where it cannot be ranked
 
     @property
@@ -291,11 +291,6 @@ def _best_pairing(profiles: Sequence[Profile], read: Sequence[int]) -> tuple[int
 
 def _run(label: str, result: Result, judgement: Judgement | None, unreadable: Message | None) -> ComparedRun:
     (profile,) = result.profiles
-    spread = per_inference(
-        profile.subgraphs,
-        lambda subgraph: subgraph.spread.p95 - subgraph.spread.min if subgraph.spread else None,
-        of_table=True,
-    )
     return ComparedRun(
         label=label,
         result=result,
@@ -305,7 +300,7 @@ def _run(label: str, result: Result, judgement: Judgement | None, unreadable: Me
         budget=result.budget,
         precision=_precision(result),
         input_size=profile.input_size,
-        spread=None if spread is None else spread / profile.total_cycles,
+        spread=_spread(profile),
     )
 
 
@@ -395,3 +390,15 @@ def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterato
     assumed = tuple(run.label for run in runs if run.clock and run.clock.source == "assumed")
     if assumed and len({run.clock.mhz for run in runs if run.clock}) > 1:
         yield notice(Warn.CLOCK_ASSUMED_AMONG_OTHERS, labels=assumed)
+
+
+def _spread(profile: Profile) -> float | None:
+    """Of the calls where each was timed, and otherwise of the layers' total."""
+    if len(calls_ms := sorted(profile.untraced_calls_ms)) > 1 and profile.latency_ms:
+        return (calls_ms[nearest_rank(len(calls_ms), 95) - 1] - calls_ms[0]) / profile.latency_ms
+    cycles = per_inference(
+        profile.subgraphs,
+        lambda subgraph: subgraph.spread.p95 - subgraph.spread.min if subgraph.spread else None,
+        of_table=True,
+    )
+    return None if cycles is None else cycles / profile.total_cycles

@@ -36,7 +36,7 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
     calls: int | None = None
     inputs: Sequence[tuple[str, str]] = ()  # each input's name, or none, and its .npy file
     model_file: Path | None = None
-    trace: Path | None = None
+    trace: str | None = None  # as typed, since a slash at its end makes it a folder
     baseline: str | None = None  # one of the models, or an earlier run's file
 
     @property
@@ -78,7 +78,7 @@ def run_bench(wanted: BenchRequest, request: Request, load: Load) -> list[Loaded
     if not wanted.models:
         raise usage("bench needs a compiled model: the folder that has its file and its artifacts.")
     is_only_model = len(wanted.models) == 1
-    if wanted.trace and not is_only_model and wanted.trace.is_file():
+    if wanted.trace and not is_only_model and Path(wanted.trace).is_file():
         raise usage("With several models, {--trace} is a folder, and {name} is a file.", name=path_text(wanted.trace))
     if wanted.kind != "report":
         request = request.for_every_run()

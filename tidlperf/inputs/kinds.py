@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from tidlperf.board.bench.compiled import artifacts_near
-from tidlperf.errors import usage
+from tidlperf.errors import refusal, usage
 from tidlperf.files import decode_text, path_text
 from tidlperf.inputs.opening import is_log_name, path_of
 from tidlperf.inputs.request import Request, Source
@@ -18,6 +18,7 @@ from tidlperf.model.discover import holds_artifacts, is_artifact
 from tidlperf.model.package import package_of
 
 PathKind = Literal["trace", "model", "onnx", "config", "arm-profile"]
+_COPYING_SECONDS = 2  # files that were copied together differ by this much
 _START_BYTES = 4096
 _SNIFFED_BYTES = 4 << 20
 # An ONNX file starts with its version, and goes on with another of the model's fields.
@@ -42,7 +43,8 @@ def with_paths_sorted(request: Request) -> Request:
         else:
             traces.append(source)
     if not traces:  # an application's folder may hold its model and its logs
-        traces = [log for folder in paths["model"] for log in traces_in(folder)]
+        for folder in filter(Path.is_dir, paths["model"]):
+            traces += _of_this_build(traces_in(folder), folder)
     named = [path for path in request.models if kind_of(path) != "onnx"]
     onnx_files = [*paths["onnx"], *(path for path in request.models if path not in named)]
     if not (traces or named or paths["model"] or onnx_files):
@@ -64,6 +66,21 @@ def with_paths_sorted(request: Request) -> Request:
         configs=[*paths["config"], *request.configs],
         arm_profile=_only_one([*filter(None, [request.arm_profile]), *paths["arm-profile"]], "profile"),
     )
+
+
+def _of_this_build(logs: list[Path], folder: Path) -> list[Path]:
+    """Recompiling leaves an earlier build's logs in place, and their layers may well fit the new one."""
+    networks = [file for place in (folder, folder / "artifacts") for file in place.glob("*_net.bin") if file.is_file()]
+    compiled_at = max((file.stat().st_mtime for file in networks), default=0)
+    for log in logs:
+        if log.stat().st_mtime < compiled_at - _COPYING_SECONDS:
+            raise refusal(
+                "model-mismatch",
+                "{log}: is older than the artifacts beside it, so it may come from an earlier build.",
+                "Name the log that you want with the folder, or run {tidlperf bench} again.",
+                log=path_text(log),
+            )
+    return logs
 
 
 def _only_one(paths: list[Path], what: str) -> Path | None:

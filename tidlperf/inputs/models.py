@@ -93,8 +93,9 @@ def _with_onnx(
         return tuple(_with_named_arm_nodes(model, name, content) if model.onnx else model for model in joined)
     if len(models) != 1 or not _names_its_tensors(models[0]):
         raise usage(
-            "{name}: nothing ties its nodes to TIDL's layers.",
-            "Add the artifacts folder that the compiler wrote, with its onnxrtMetaData.txt or its tempDir.",
+            "{name}: its nodes cannot be matched with TIDL's layers. That takes the artifacts' tempDir, or an "
+            "onnxrtMetaData.txt that lists each subgraph's tensors.",
+            "Add the whole folder that the compiler wrote.",
             name=name,
         )
     # A trace's ids are TIDL's, so the file's nodes can stand for the layers only where there is no trace.

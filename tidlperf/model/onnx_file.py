@@ -96,10 +96,14 @@ def read_onnx(name: str, content: bytes) -> OnnxFile:
         for output in node.output
         if node.op_type != "Constant"
     }
+    inputs = tuple(value.name for value in graph.input if value.name not in weights)
+    return OnnxFile(for_viewers(graph), producers, shapes, inputs)
+
+
+def for_viewers(graph: Any) -> OnnxGraph:
     nameless = (node for node in graph.node if not node.name)
     unnamed = {str(output): number for number, node in enumerate(nameless) for output in node.output}
-    inputs = tuple(value.name for value in graph.input if value.name not in weights)
-    return OnnxFile(OnnxGraph(str(graph.name), unnamed), producers, shapes, inputs)
+    return OnnxGraph(str(graph.name), unnamed)
 
 
 def plain_operator(op: str) -> str:

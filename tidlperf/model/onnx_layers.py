@@ -17,7 +17,7 @@ def uncompiled_model(file: OnnxOperators, name: str) -> Model:
         cause = "has no convolution or matrix product whose shapes ONNX can infer, so its work cannot be counted"
         raise unreadable(file.name, cause, "Simplify it with onnxsim, or compile it and pass the artifacts.")
     subgraph = _subgraph(name, file, file.operators, list(file.inputs), file.outputs)
-    return Model(name=name, subgraphs=(subgraph,), layer_source="onnx")
+    return Model(name=name, subgraphs=(subgraph,), layer_source="onnx", onnx=file.graph)
 
 
 def with_onnx_partition(model: Model, file: OnnxOperators, *, with_layers: bool) -> Model:
@@ -39,7 +39,7 @@ def with_onnx_partition(model: Model, file: OnnxOperators, *, with_layers: bool)
         _subgraph(name, file, [file.operators[place] for place in own], inputs, outputs)
         for (name, inputs, outputs), own in zip(ends, places, strict=True)
     )
-    return replace(model, subgraphs=subgraphs, layer_source="deployed-onnx")
+    return replace(model, subgraphs=subgraphs, layer_source="deployed-onnx", onnx=file.graph)
 
 
 def _leaves_nodes_on_arm(partition: Partition) -> bool:

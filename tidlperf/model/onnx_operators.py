@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types, limits
 from tidlperf.errors import refusal, too_large, unreadable, usage
-from tidlperf.model.onnx_file import Dimensions, dimensions_of, node_name, parse_onnx, plain_operator
+from tidlperf.model.onnx_file import Dimensions, dimensions_of, for_viewers, node_name, parse_onnx, plain_operator
 from tidlperf.model.onnx_shapes import tensor_shapes
-from tidlperf.model.types import ModelLayer, Shape
+from tidlperf.model.types import ModelLayer, OnnxGraph, Shape
 
 InputShapes = Sequence[tuple[str, Shape]]  # each with its input's name, or none for a model's only input
 _PASSING_ON = ("Identity", "Dropout", "QuantizeLinear", "DequantizeLinear")
@@ -40,6 +40,7 @@ class Operator(Struct, frozen=True):
 
 class OnnxOperators(Struct, frozen=True, kw_only=True):
     name: str  # of the file
+    graph: OnnxGraph
     operators: tuple[Operator, ...]  # each after those that feed it
     inputs: dict[str, Dimensions]
     outputs: tuple[str, ...]
@@ -99,6 +100,7 @@ def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) ->
     sizes = {value.name: dimensions_of(value.type) for value in inputs}
     return OnnxOperators(
         name=name,
+        graph=for_viewers(graph),
         operators=tuple(operators),
         inputs=sizes,
         outputs=tuple(value.name for value in graph.output),

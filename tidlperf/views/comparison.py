@@ -111,7 +111,7 @@ RUNS = Columns[ComparedRun](
         "call_ms", None, MS, "One whole call, without the printing of tables", lambda run: run.profile.total_ms("call")
     ),
     Column("frames_per_second", "FPS", RATE, "The inverse of the latency"),
-    Column("spread", "Spread", SHARE, "From the fastest frame to the 95th percentile, as a share of the layers' total"),
+    Column("spread", "Spread", SHARE, "From the fastest frame to the 95th percentile, as a share of the typical one"),
     Column("frames", None, WHOLE, "The number of frames used", lambda run: run.profile.frames_timed),
     Column(
         "arm_nodes", "On Arm", COUNT, "How many of the model's nodes run on Arm", lambda run: run.profile.nodes_on_arm

@@ -139,7 +139,10 @@ def _artifacts_of_file(file: Path) -> Path:
     folder = _absolute(file.parent) if file.parent.name in ("", "..") else file.parent
     if folder.name == "model" and not _holds_artifacts(folder / "artifacts"):
         folder = folder.parent
-    return _artifacts_in(folder)
+    for candidate in (folder / "artifacts", folder):  # those in any other folder may be another model's
+        if _holds_artifacts(candidate):
+            return candidate
+    raise CannotRun(f"{file}: has no artifacts beside it. Compile it, or name their folder and give it as --onnx.", 3)
 
 
 def _model_file_for(artifacts: Path, named: Path) -> Path:
