@@ -191,7 +191,10 @@ def test_the_chart_has_every_frame_and_the_budgets_line(tmp_path):
     saved = tidlperf.load(run_of(calls), budget_ms=4, **MHZ).save(tmp_path / "r.json")
     lines = {line.get_label(): line for line in tidlperf.load(saved).plot_frames(Figure().add_subplot()).lines}
     assert list(lines["latency"].get_ydata()) == pytest.approx([ms for _, ms in calls[1:]])
-    assert (list(lines["budget, 4 ms"].get_ydata()), list(lines["over: 1 of 300"].get_xdata())) == ([4, 4], [123])
+    assert (list(lines["budget, 4 ms"].get_ydata()), list(lines["over budget: 1 of 300"].get_xdata())) == (
+        [4, 4],
+        [123],
+    )
     assert "budget, 4 ms" in cli("report", saved, "--format", "html").stdout
 
 

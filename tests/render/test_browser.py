@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, GUIDE, base, partition, write
@@ -46,12 +47,17 @@ def pages(tmp_path_factory):
     late = cycles | {62: cycles[62] * 4}
     nets = {"detector": chain(7, prefix="backbone/conv"), "depth": chain(5, prefix="encoder/conv")}
     both = "".join(map(loaded, nets)) + log(*(own.cycles() for own in nets.values()), announce=False)
+    wide = chain(7)
+    for layer in wide.layers:
+        layer.bits = 16
     reports = {
         "late": tidlperf.diff(log(cycles, frames=10), log(late, frames=10), model=net.write(folder / "late")),
         "two": tidlperf.load(both, model=[own.write(folder / name) for name, own in nets.items()]),
         "history": tidlperf.compare([tidlperf.load(log(base(4), seed=n), label=f"night-{n}") for n in range(8)]),
         "hostile": tidlperf.load(log(cycles), model=net.write(folder / "hostile"), soc="tda4vm"),
         "demo": demo,
+        "wide": tidlperf.load(log(wide.cycles()), model=wide.write(folder / "wide"), soc="tda4vm", budget_ms=0.01),
+        "work": tidlperf.load(net.write(folder / "work", ["layer_info", "netlog"])),
         "diff": tidlperf.diff(demo, fixed),
         "arm": tidlperf.load(
             start_up(2, 2, 4) + log(base(4), base(6, 1), announce=False),
@@ -182,6 +188,7 @@ def test_find_searches_the_whole_model_whatever_is_open(visit, pages):
         page.fill("#search", query)
         assert (shown_ids(page), page.inner_text("#also").strip()) == (["9"], "Layer 9")
     page.fill("#search", "layers 9-11")
+    page.click("#zoom-out")
     page.click(".icicle [title^='head']")
     assert set(shown_ids(page)) == {"9", "10", "11"}
     page.fill("#search", "")
@@ -203,7 +210,7 @@ def test_find_takes_ids_as_the_page_writes_them(name, found, visit, pages):
 def test_a_phone_shows_each_networks_shares_and_slowest_layers(visit, pages):
     page = visit(pages["two"], viewport=PHONE)
     assert page.locator("#layers thead th:visible").all_inner_texts() == ["Layer", "Network", "Name", "ms", "Share"]
-    assert re.search(r"(?s)Slowest layer of detector.*1:7.*Slowest layer of depth.*2:5", page.inner_text(".tiles"))
+    assert re.search(r"(?s)detector.*depth", page.inner_text("#networks"))
     assert page.is_visible("#details-first a")
 
 
@@ -229,14 +236,173 @@ def test_a_diffs_graph_opens_at_its_largest_change(visit, pages):
 def test_on_paper_the_explanation_follows_the_answer_and_the_drawing_comes_last(visit, pages, emulation):
     page = visit(pages["diff"], viewport={"width": 703, "height": 1000})  # A4, less its margins
     page.emulate_media(media="print")
-    tops = [page.locator(own).bounding_box()["y"] for own in ("#sections", "#waterfall", "#table", "#graph")]
+    tops = [
+        page.locator(own).bounding_box()["y"] for own in ("#changed", "#waterfall", "#sections", "#table", "#graph")
+    ]
     assert (tops[0] < 400, tops, page.is_visible("#shown")) == (True, sorted(tops), True)
 
 
-def test_the_first_screen_has_the_answer_the_plan_and_the_start_of_the_graph(visit, pages):
-    page = visit(pages["demo"], viewport={"width": 1280, "height": 800})
-    assert all(text in page.inner_text("#verdict") for text in ("3.237 ms", "must go", "Nothing known", "Upsample"))
-    assert page.locator(".view[open] .canvas").bounding_box()["y"] < 650
+def test_the_first_screen_has_the_verdict_the_latency_the_time_and_the_first_change(visit, pages):
+    page = visit(pages["wide"], viewport=LAPTOP)
+    wait_until_seen(page, *map(page.locator, (".banner", ".figure", ".rate", "#time", "#advice", "#advice .copy")))
+    assert (page.inner_text(".banner strong"), "fps" in page.inner_text(".rate")) == ("Budget MISSED", True)
+    assert page.eval_on_selector(".banner strong", "own => parseFloat(getComputedStyle(own).fontSize)") >= 22
+    page.click("#advice .copy")
+    assert page.inner_text("#advice .copy") == "Copied"
+    page.focus("#search")
+    page.keyboard.press("Control+v")
+    assert page.input_value("#search") == '{"tensor_bits": 8}'
+
+
+def test_the_icicle_colours_only_layers_and_zooms(visit, pages):
+    page = visit(pages["demo"], viewport=LAPTOP)
+    fills = "all => all.map(own => getComputedStyle(own).backgroundColor)"
+    (of_sections,) = set(page.eval_on_selector_all(".icicle [href^='#section']", fills))
+    assert of_sections not in page.eval_on_selector_all(".icicle [href^='#layer']", fills)
+    section, whole = page.locator(".icicle [title^='stage2']"), page.locator(".icicle").bounding_box()["width"]
+    section.click()
+    assert section.bounding_box()["width"] == pytest.approx(whole, abs=2)
+    assert not page.is_visible(".icicle [title^='decoder']")
+    page.click("#zoom-out")
+    assert section.bounding_box()["width"] < whole / 5
+
+
+@pytest.mark.parametrize("name", ["demo", "hostile", "work"])
+def test_the_icicle_shows_a_number_whole_or_not_at_all(name, visit, pages):
+    page = visit(pages[name], viewport=PHONE)
+    are_whole = """all => all.flatMap(own => {
+        const [box, line] = [own.getBoundingClientRect(), own.parentElement.getBoundingClientRect()];
+        return box.top < line.bottom - 1 ? [box.right <= line.right + 0.5] : [];
+    })"""
+    assert set(page.eval_on_selector_all(".icicle b", are_whole)) == {True}
+
+
+def brightness(page, selector, style):
+    colour = page.eval_on_selector(selector, f"own => getComputedStyle(own).{style}")
+    return sum(map(int, re.findall(r"\d+", colour)[:3])) / 3
+
+
+def test_in_dark_mode_the_hottest_layers_are_the_brightest(visit, pages, emulation):
+    page = visit(pages["demo"], color_scheme="dark")
+    keys = [brightness(page, f"#explorer .key:nth-of-type({place}) i", "backgroundColor") for place in range(2, 9)]
+    assert keys == sorted(keys)
+    assert brightness(page, ".icicle [href='#layer-0-25']", "backgroundColor") == keys[-1]
+    assert brightness(page, f"{node('layer-0-25')} path", "fill") == keys[-1]
+    assert brightness(page, f"{node('layer-0-25')} text", "fill") < 50
+
+
+def test_the_explorer_follows_jupyters_theme(visit, pages, emulation):
+    page = visit(pages["notebook"], color_scheme="null")
+    for is_light, colour in (("false", "rgb(20, 24, 30)"), ("true", "rgb(255, 255, 255)")):
+        page.evaluate("value => document.body.dataset.jpThemeLight = value", is_light)
+        page.frames[1].wait_for_function(
+            "colour => getComputedStyle(document.body).backgroundColor === colour", arg=colour
+        )
+
+
+@pytest.mark.parametrize("name", ["work", "demo", "arm", "diff"])
+def test_no_link_is_dead(name, visit, pages):
+    dead = "all => all.map(own => own.getAttribute('href').slice(1)).filter(id => !document.getElementById(id))"
+    assert visit(pages[name]).eval_on_selector_all("a[href^='#']", dead) == []
+
+
+def test_with_no_trace_every_layer_is_counted_and_can_be_selected(visit, pages):
+    page = visit(pages["work"])
+    assert ("in 65 layers" in page.inner_text("#speed"), page.inner_text("#status")) == (True, "65 of 65 layers")
+    page.click(".icicle [title^='b2:']")
+    assert (len(shown_ids(page)), "8 layers" in page.inner_text("#details")) == (8, True)
+    page.click("#layers tbody tr:visible >> nth=-1")
+    assert page.locator(".view[open] .node.chosen").count() == 1
+
+
+def test_back_returns_to_each_selection_with_its_drawing_and_its_section(visit, pages):
+    page = visit(pages["demo"])
+
+    def state():
+        return title(page), page.inner_text("#trail"), page.inner_text("#status")
+
+    states = []
+    for start in ("#time a", ".icicle [title^='decoder']", "#layer-0-22 a", "#zoom-out", "#layer-0-3 a"):
+        states.append(state())
+        page.click(start)
+    for wanted in reversed(states):
+        page.evaluate("new Promise(done => { addEventListener('popstate', () => done()); history.back(); })")
+        assert state() == wanted
+
+
+def test_few_tab_stops_lie_before_the_end_and_the_arrows_reach_the_rest(visit, pages):
+    page = visit(pages["hostile"])
+    stops = "all => all.filter(own => own.tabIndex >= 0 && own.getClientRects().length).length"
+    assert page.eval_on_selector_all("a, button, input, select, [tabindex]", stops) < 35
+    page.focus("#layers tbody a[tabindex='0']")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    assert title(page) == f"Layer {shown_ids(page)[1]}"
+
+
+def test_no_legend_is_cut(visit, tmp_path):
+    names = [f"a_network_with_a_long_name_{number}" for number in range(4)]
+    nets = [base(4 + number, number) for number in range(4)]
+    text = "".join(map(loaded, names)) + log(*nets, announce=False)
+    page = visit(
+        tidlperf.load(text, budget_ms=1, cores=dict(zip(names, range(1, 5), strict=True))).save(tmp_path / "r.html")
+    )
+    fit = (
+        "all => all.map(own => own.getBoundingClientRect().right <= own.ownerSVGElement.getBoundingClientRect().right)"
+    )
+    assert "name_3" in page.text_content("#frames")
+    assert all(page.eval_on_selector_all("#frames text", fit))
+
+
+def test_a_latency_that_the_log_contradicts_has_its_caveat(visit, tmp_path):
+    text = re.sub(r"(Sub Graph Stats \S+) \S+", r"\1 1000.000000", DEMO_TRACE.read_text())
+    page = visit(tidlperf.load(text).save(tmp_path / "r.html"))
+    assert ("add up to more" in page.inner_text("#speed .caveat"), page.locator(".rate").count()) == (True, 0)
+
+
+def test_a_change_needs_the_same_wherever_it_is_named(visit, pages):
+    page = visit(pages["wide"], "#finding-1")
+    assert all("a recompile" in page.inner_text(own) for own in ("#advice", "#finding-1", "#details"))
+
+
+def test_the_ticket_command_keeps_relative_paths_and_hides_absolute_ones(visit, pages, tmp_path, monkeypatch):
+    page = visit(pages["demo"])
+    assert "/path/to/synthetic-trace.txt" in page.inner_text("#findings pre:has-text('tidlperf ticket')")
+    assert ("Replace /path/to" in page.inner_text("#findings"), str(DEMO.parent) in page.content()) == (True, False)
+    monkeypatch.chdir(DEMO.parent.parent)
+    page = visit(
+        tidlperf.load("sample_traces/demo/synthetic-trace.txt", model="sample_traces/demo").save(tmp_path / "r.html")
+    )
+    command = page.inner_text("#findings pre:has-text('tidlperf ticket')")
+    assert "sample_traces/demo/synthetic-trace.txt" in command and "--model sample_traces/demo" in command
+
+
+def test_the_details_leave_out_counters_of_zero(visit, tmp_path):
+    text = table({1: 90_000, 2: 80_000}, counters={2: {"RestoreCycles": 900}})
+    path = tidlperf.load(text).save(tmp_path / "r.html")
+    assert ["RestoreCycles" in visit(path, f"#layer-0-{n}").inner_text("#details") for n in (1, 2)] == [False, True]
+
+
+def test_on_paper_each_sheet_of_the_table_has_its_headings(visit, tmp_path, emulation):
+    if not shutil.which("pdftotext"):
+        pytest.skip("pdftotext is not on PATH")
+    net = chain(200)
+    page = visit(tidlperf.load(table(net.cycles()), model=net.write(tmp_path)).save(tmp_path / "r.html"))
+    printed = subprocess.run(["pdftotext", "-layout", "-", "-"], input=page.pdf(), capture_output=True, check=True)
+    assert sum("Output shape" in sheet for sheet in printed.stdout.decode().split("\f")) >= 3
+
+
+def test_on_paper_no_node_is_sliced(visit, pages, emulation):
+    page = visit(pages["demo"], viewport={"width": 703, "height": 1000})
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    whole = """all => all.filter(own => {
+        const [box, sheet] = [own.getBoundingClientRect(), own.ownerSVGElement.getBoundingClientRect()];
+        return box.top >= sheet.top - 1 && box.bottom <= sheet.bottom + 1 && sheet.height < 900;
+    }).length"""
+    assert page.locator("#sheets svg").count() > 1
+    assert page.eval_on_selector_all("#sheets .node", whole) == page.locator(".view[open] .node").count()
+    assert smallest_pixels(page, "#sheets .node text") * 0.75 >= 6.5  # points
 
 
 def test_the_table_sorts(visit, pages):
@@ -342,9 +508,9 @@ def test_details_link_to_neighbours_and_twins_and_a_finding_marks_all_its_layers
     page = visit(pages["demo"], "#layer-0-9")
     links = {
         own: sorted(page.locator(f"#details dt:text-is('{own}') + dd a").all_inner_texts())
-        for own in ("Inputs", "Consumers", "Twins")
+        for own in ("Inputs", "Consumers", "Identical layers")
     }
-    assert links == {"Inputs": ["8"], "Consumers": ["10"], "Twins": ["12", "24", "6"]}
+    assert links == {"Inputs": ["8"], "Consumers": ["10"], "Identical layers": ["12", "24", "6"]}
     slow = {layer: {"kernelOnlyCycles": 900} for layer in (2, 5)}
     page = visit(tidlperf.load(table(dict.fromkeys(range(1, 7), 90_000), counters=slow)).save(tmp_path / "r.html"))
     page.click("#verdict a[href='#finding-1']")
@@ -364,6 +530,7 @@ def test_arm_nodes_and_subgraphs_can_be_found_and_selected(visit, pages):
         "arm-0",
     )
     page.fill("#search", "")
+    assert page.text_content(".cluster[data-key='subgraph-1'] text").startswith("Subgraph 2")
     page.click(".cluster[data-key='subgraph-1'] text")
     assert (title(page).startswith("Subgraph 2"), page.locator("#layers .chosen").count()) == (True, 6)
 
@@ -384,24 +551,23 @@ def test_nothing_is_cut_off_or_too_small_on_a_phone(name, visit, pages):
     too_wide = "[document.documentElement, ...document.querySelectorAll('.scroll, figure')]"
     too_wide += ".filter(own => own.scrollWidth > own.clientWidth + 1).map(own => own.outerHTML.slice(0, 150))"
     assert page.evaluate(too_wide) == []
-    assert smallest_pixels(page, ".view[open] .node text, figure text") >= 8
+    assert smallest_pixels(page, ".view[open] text, figure text") >= 8
+    assert name == "history" or smallest_pixels(page, ".view[open] text") >= 12
 
 
-def test_the_graph_is_dark_in_dark_mode_and_legible_on_paper(visit, pages, emulation):
+def test_the_graph_is_dark_in_dark_mode(visit, pages, emulation):
     page = visit(pages["demo"], color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 30)"
     assert page.locator(".view[open] .graph > polygon[fill=white]").count() == 0
     assert (
         page.eval_on_selector(".view[open] .cluster text", "own => getComputedStyle(own).fill") == "rgb(228, 232, 238)"
     )
-    page.set_viewport_size({"width": 703, "height": 1000})  # A4, less its margins
-    page.emulate_media(media="print")
-    assert smallest_pixels(page, ".view[open] .node text") * 0.75 >= 6.5  # points
 
 
 def test_a_share_of_a_cut_table_says_so(visit, tmp_path):
     page = visit(tidlperf.load(GUIDE).save(tmp_path / "r.html"))
-    assert all("22.5% of the surviving rows" in page.inner_text(own) for own in (".tiles", "#details"))
+    assert "22.5% of the rows that were found" in page.inner_text("#details")
+    assert "only the rows that were found" in page.inner_text("#time")
 
 
 def test_it_is_complete_without_javascript(visit, pages, emulation):
@@ -422,7 +588,7 @@ def test_a_diff_draws_the_removed_layer_and_links_to_it(visit, pages):
     page.fill("#search", "deconv")
     assert (page.locator(".node.found").count(), shown_ids(page)) == (1, ["25 old"])
     page.fill("#search", "")
-    for link in ("#waterfall a:text-is('25 old')", "#sides dt:text-is('Removed') + dd a"):
+    for link in ("#changed a:text-is('25 old')", "#changed dt:text-is('Removed') + dd a"):
         page.click(link)
         assert (title(page), "removed" in page.locator(".view[open] .node.chosen").text_content()) == (
             "Layer 25 old",
@@ -452,3 +618,5 @@ def test_a_history_prints_every_column(visit, tmp_path, emulation):
     page = visit(path, viewport={"width": 700, "height": 1000})  # A4, less its margins
     page.emulate_media(media="print")
     assert max(page.eval_on_selector_all("table", "all => all.map(own => own.getBoundingClientRect().right)")) <= 700
+    assert page.locator(".runs td").first.bounding_box()["height"] < 25  # one line
+    assert all(f"2026-01-0{day}" in page.text_content("#history svg") for day in range(1, 8))

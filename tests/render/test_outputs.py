@@ -166,7 +166,7 @@ def test_the_digraph_can_be_edited_and_shows_itself(demo):
 
 
 def test_a_graph_says_what_it_does_not_know(tmp_path):
-    assert "not the topology" in tidlperf.load(GUIDE).graph().source
+    assert "only show the order" in tidlperf.load(GUIDE).graph().source
     source = tidlperf.load(table(base(3), 17), model=chain(4).write(tmp_path)).graph().source
     assert re.search(r'"layer-0-4" \[.*no timing.*dashed', source)
     assert "Not measured" in tidlperf.load(model=DEMO).graph().source
@@ -234,7 +234,7 @@ def test_a_diffs_page_colours_a_section_whose_layers_have_too_few_frames(tmp_pat
     new = old | scaled({n: old[n] for n in range(1, 6)}, 1.2)
     change = tidlperf.diff(log(old, frames=5), log(new, frames=5, seed=1), sections={"front": "1-5"})
     assert "slower" not in set(change.layers.verdict)
-    fills = dict(re.findall(r'title="(front|other): [^>]*background:(#\w+)', page_of(change, tmp_path)))
+    fills = dict(re.findall(r'title="(front|other): [^>]*background:var\(--\w+,(#\w+)', page_of(change, tmp_path)))
     assert fills == {"front": palette.PALE_VERMILION, "other": palette.PLAIN}
 
 
@@ -251,7 +251,7 @@ def test_a_moderate_change_with_too_few_frames_shows_as_unproven(tmp_path):
         "Layer 7": "maybe slower",
         "Layer 20": "maybe faster",
     }
-    fills = dict(re.findall(r'title="(\d+): [^>]*background:(#\w+)', page))
+    fills = dict(re.findall(r'title="(\d+): [^>]*background:var\(--\w+,(#\w+)', page))
     assert (fills.pop("7"), fills.pop("20"), set(fills.values())) == (palette.YELLOW, palette.SKY, {palette.PLAIN})
     assert [bool(bar.get_hatch()) for bar in change.plot_waterfall().patches[:3]] == [True, True, False]
 

@@ -10,7 +10,7 @@ from tidlperf import limits
 from tidlperf.errors import refusal
 from tidlperf.render.layout import DRAW_LESS, lay_out
 from tidlperf.views import palette
-from tidlperf.views.drawing import Drawing, Enclosure, Mark, TextRow
+from tidlperf.views.drawing import SMALL_POINTS, Drawing, Enclosure, Mark, TextRow
 from tidlperf.views.text import keep_end, printable
 
 FONT = "DejaVu Sans,Verdana,sans-serif"
@@ -60,7 +60,14 @@ def to_dot(drawing: Drawing) -> Digraph:
         margin="0.1,0.04",
         height="0.3",
     )
-    graph.attr("edge", fontname=FONT, fontsize="9", fontcolor=palette.FAINT_INK, color=palette.OUTLINE, arrowsize="0.6")
+    graph.attr(
+        "edge",
+        fontname=FONT,
+        fontsize=str(SMALL_POINTS),
+        fontcolor=palette.FAINT_INK,
+        color=palette.OUTLINE,
+        arrowsize="0.6",
+    )
     _add(graph, drawing.items, linked=not drawing.heading)
     for arrow in drawing.arrows:
         attributes = {"label": f" {arrow.label}"} if arrow.label else _DOTTED if arrow.dotted else {}

@@ -4,7 +4,7 @@ import functools
 import io
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from typing import Any
@@ -19,13 +19,18 @@ from tidlperf.views import palette
 from tidlperf.views.document import Document
 from tidlperf.views.explorer import Explorer, TableColumn
 from tidlperf.views.graph.atlas import Plate
-from tidlperf.views.pages import Chart, Charts, Page
+from tidlperf.views.pages import Chart, Charts, Item, Page, Panels
 from tidlperf.views.text import heights, keep_end, printable
 
 _INK = "#010203"  # stands for the page's text colour, so that one chart serves light and dark
 _CHART_WIDTH = 5.2  # inches: its text can still be read on a phone
 # A cell must fit the window. The least height is for notebooks whose outputs have a window as high as themselves.
 _FRAME_HEIGHT = "clamp(540px,78vh,1000px)"
+# A frame takes its colour scheme from its element. These are the themes of JupyterLab, VS Code and Colab.
+_NOTEBOOK_THEMES = (
+    "<style>:is([data-jp-theme-light=false],.vscode-dark,[theme=dark]) iframe.tidlperf{color-scheme:dark}"
+    ":is([data-jp-theme-light=true],.vscode-light,[theme=light]) iframe.tidlperf{color-scheme:light}</style>"
+)
 _PLATES_FOR_TWO_PROCESSES = 24  # fewer are laid out by the time that the charts are drawn
 
 
@@ -38,6 +43,11 @@ def _cell_classes(column: TableColumn) -> str:
     content = {"r": "", "l": "t", "n": "t n"}[column.align]
     rank = {"essential": "", "usual": "w", "minor": "m"}[column.rank]
     return f"{content} {rank}".strip()
+
+
+def _themed(colour: str) -> str:
+    """As CSS, which a dark page overrides."""
+    return f"var(--{colour.lstrip('#')},{colour})"
 
 
 @functools.cache
@@ -53,6 +63,8 @@ def _templates() -> jinja2.Environment:
     environment.globals.update(
         asset=lambda name: Markup(_asset(name)), bar_fill=palette.BLUE, keep_end=keep_end, heights=heights
     )
+    environment.globals["on_dark"] = palette.ON_DARK
+    environment.filters["themed"] = _themed
     environment.filters["kind"] = lambda item: type(item).__name__
     environment.filters["cell_classes"] = _cell_classes
     return environment
@@ -62,8 +74,16 @@ def summary_html(document: Document) -> str:
     return _templates().get_template("summary.html").render(document=document)
 
 
+def _charts_in(items: Iterable[Item]) -> Iterator[Chart]:
+    for item in items:
+        if isinstance(item, Charts):
+            yield from item.charts
+        elif isinstance(item, Panels):
+            yield from _charts_in(inner for panel in item.panels for inner in panel.items)
+
+
 def page_html(page: Page) -> str:
-    charts = [chart for part in page.parts for item in part.items if isinstance(item, Charts) for chart in item.charts]
+    charts = [chart for part in page.parts for chart in _charts_in(part.items)]
     with ThreadPoolExecutor(1) as pool:  # Graphviz works in its own process while matplotlib draws here
         laid_out = pool.submit(_plates, page.explorer)
         drawn = {chart: _inline_svg(chart) for chart in charts}
@@ -77,10 +97,10 @@ def page_html(page: Page) -> str:
 def framed(page: Page) -> str:
     """For a notebook's cell. In a frame of its own, the page and the notebook cannot restyle or script each other."""
     frame = Markup(
-        '<iframe title="tidlperf explorer" sandbox="allow-scripts" style="width:100%;height:{};border:0" '
-        'srcdoc="{}"></iframe>'
+        '<iframe class="tidlperf" title="tidlperf explorer" sandbox="allow-scripts" '
+        'style="width:100%;height:{};border:0" srcdoc="{}"></iframe>'
     )
-    return str(frame.format(_FRAME_HEIGHT, page_html(page)))
+    return str(frame.format(_FRAME_HEIGHT, page_html(page))) + _NOTEBOOK_THEMES
 
 
 def _plates(explorer: Explorer | None) -> list[tuple[Plate, Markup]]:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
+from pathlib import PurePath, PureWindowsPath
 
 from msgspec.structs import replace
 
@@ -21,6 +21,8 @@ EXPLAINED = 3  # changes, in the post of a ticket
 _MOST_NAMED = 3
 _WIDTH = 78
 _LAYER_FILES = ("layer_info", "netlog", "graph")
+_TO_FILL_IN = "/path/to"
+_HOMES = {"home", "Users"}
 _NO_FILES = ("standard input", "pasted text", "open file")
 
 
@@ -167,7 +169,7 @@ def question_lines(result: Result, most: int | None) -> Iterator[Line]:
         yield Line(text, label=CONTINUED if number else "Ask TI")
 
 
-def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> list[Code]:
+def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> list[Line | Code]:
     if not (asked := [finding for finding in questions if finding.is_to_be_asked]):
         return []
     labels = list(dict.fromkeys(result.label_of(key) for finding in asked for key in finding.keys[:_MOST_NAMED]))
@@ -180,14 +182,26 @@ def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> 
     for words in (*_arguments(result, with_folders=view.stays_here), ["--note", note]):
         text = shlex.join(words)
         lines[-1:] = [f"{lines[-1]} {text}"] if len(lines[-1] + text) < _WIDTH else [f"{lines[-1]} \\", f"  {text}"]
-    return [Code("\n".join(lines))]
+    command = "\n".join(lines)
+    if f"{_TO_FILL_IN}/" in command:
+        return [Code(command), Line(f"Replace {_TO_FILL_IN} with the folder that has each file.", "dim")]
+    return [Code(command)]
+
+
+def _to_pass_on(path: PurePath) -> str:
+    """A relative path stays as it was typed. Any other would show the user's own folders."""
+    parsed = PureWindowsPath(path)  # it knows both kinds of slash, and drives
+    if not (parsed.anchor or str(path).startswith("~") or _HOMES & set(parsed.parts)):
+        return str(path)
+    is_a_home = parsed.parent.name in _HOMES
+    return f"{_TO_FILL_IN}/{'folder' if is_a_home else parsed.name}"
 
 
 def _arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
-    """Those that give this report again. Reports get passed on, so elsewhere they name files without their folders."""
+    """Those that give this report again. Only the user's own terminal gets absolute paths."""
 
     def named(path: PurePath) -> str:
-        text = str(path) if with_folders else path.name or "."
+        text = str(path) if with_folders else _to_pass_on(path)
         return f"./{text}" if text.startswith("-") else text
 
     traces = [PurePath(file.name) for file in result.inputs if file.kind == "trace" and file.name not in _NO_FILES]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Callable, Sequence
-from itertools import compress
+from itertools import accumulate, compress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -23,7 +24,7 @@ from tidlperf.views.comparison import budget_verdict, has_chart
 from tidlperf.views.diff import shown_steps, step_label
 from tidlperf.views.graph.timed import hot_layers
 from tidlperf.views.icicle import Cell, icicle_cells
-from tidlperf.views.text import Names, keep_end, printable
+from tidlperf.views.text import ELLIPSIS, Names, keep_end, printable
 
 if TYPE_CHECKING:  # a page starts laying out its graph before it waits for matplotlib
     from matplotlib.axes import Axes
@@ -31,6 +32,7 @@ if TYPE_CHECKING:  # a page starts laying out its graph before it waits for matp
 SIZE = (8, 3.6)
 _NAMED_POINTS, _MOST_TICKS = 5, 11
 _LETTERS_AN_INCH, _FEWEST_LETTERS = 16, 6
+_LEGEND_LETTERS_AN_INCH, _LETTERS_IN_A_KEY = 15, 6
 _SERIES = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.PURPLE, palette.SKY, palette.VERMILION)
 
 
@@ -65,7 +67,12 @@ def _say_why(axes: Axes, reason: str) -> Axes:
     return axes
 
 
-def _legend(axes: Axes, columns: int) -> None:
+def _legend(axes: Axes, most_columns: int) -> None:
+    """In as many columns as fit above the axes."""
+    _, labels = axes.get_legend_handles_labels()
+    longest_first = sorted((len(label) + _LETTERS_IN_A_KEY for label in labels), reverse=True)
+    room = axes.get_window_extent().width / axes.figure.dpi * _LEGEND_LETTERS_AN_INCH
+    columns = max(1, sum(width <= room for width in accumulate(longest_first[:most_columns])))
     axes.legend(
         loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, borderaxespad=0.2, columnspacing=1
     )
@@ -218,7 +225,7 @@ def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
     )
     for index, times in enumerate(known if budget.frames_over else ()):
         late = times.ms > budget.budget_ms
-        over = None if index else f"over: {budget.frames_over:,} of {budget.frames:,}"
+        over = None if index else f"over budget: {budget.frames_over:,} of {budget.frames:,}"
         axes.plot(times.numbers[late], times.ms[late], "^", color=palette.VERMILION, markersize=5, label=over)
     axes.set_ylim(0, max(budget.budget_ms, budget.worst_ms or 0) * 1.1)
     axes.locator_params("x", integer=True)
@@ -284,9 +291,9 @@ def _name_slowest(result: Result, axes: Axes, points: list[_Point]) -> None:
 
 
 def _expectations(result: Result) -> dict[str, list[_Point]]:
-    yardsticks: dict[str, Callable[[Layer], int | None]] = {
+    expectations: dict[str, Callable[[Layer], int | None]] = {
         "hardware floor": lambda layer: layer.floor_cycles,
-        "twins' median": lambda layer: layer.twin_cycles,
+        "identical layers": lambda layer: layer.twin_cycles,
         "compiler's estimate": lambda layer: layer.estimate.cycles if layer.estimate else None,
     }
     timed = [layer for layer in result.layers if layer.cycles] if result.origin.measured else []
@@ -294,14 +301,14 @@ def _expectations(result: Result) -> dict[str, list[_Point]]:
         label: [
             _Point(layer, to_ms(cycles, result.clock.mhz), layer.table_ms) for layer in timed if (cycles := of(layer))
         ]
-        for label, of in yardsticks.items()
+        for label, of in expectations.items()
     }
     return {label: points for label, points in series.items() if points}
 
 
 def plot_expected(result: Result, axes: Axes) -> Axes:
     if not (series := _expectations(result)):
-        return _say_why(axes, "Expectations need a trace, a model and the SoC.")
+        return _say_why(axes, "Expected times need a trace, a model and the SoC.")
     for colour, (label, points) in zip(_SERIES, series.items(), strict=False):
         _scatter(axes, points, colour, label)
     measured = [point.y for points in series.values() for point in points]
@@ -338,11 +345,11 @@ def plot_roofline(result: Result, axes: Axes) -> Axes:
     axes.plot([low, high], [peak, peak], color=palette.GREY, label="MMA peak, 8-bit")
     if soc.ddr_gb_per_s and low < (ridge := min(high, peak / soc.ddr_gb_per_s)):
         roof = [low * soc.ddr_gb_per_s, ridge * soc.ddr_gb_per_s]
-        axes.plot([low, ridge], roof, "--", color=palette.GREY, label="limit if all were in DDR")
+        axes.plot([low, ridge], roof, "--", color=palette.GREY, label="DDR bandwidth limit")
     _log_axes(axes)
     _name_slowest(result, axes, points)
     _legend(axes, 2)
-    return _tidy(axes, "operations a byte", "Gops/s")
+    return _tidy(axes, "operations per byte", "Gops/s")
 
 
 def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
@@ -370,6 +377,16 @@ def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
     return _tidy(axes, "change, ms (right is slower)")
 
 
+def _run_labels(comparison: CompareResult, letters: int) -> list[str]:
+    """Long ones first lose the words that they all end with, so that what is left tells them apart."""
+    labels = [run.label for run in comparison.runs]
+    if len(labels) > 1 and max(map(len, labels)) > letters:
+        endings = (labels[0][found.start() :] for found in re.finditer(r"[-_ /][^\W\d]", labels[0]))
+        if shared := next((ending for ending in endings if all(label.endswith(ending) for label in labels)), None):
+            labels = [label.removesuffix(shared) + ELLIPSIS for label in labels]
+    return [_plain(keep_end(label, letters)) for label in labels]
+
+
 def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
     if not has_chart(comparison):
         return _say_why(axes, "No run has a trace or an estimate.")
@@ -378,7 +395,7 @@ def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
     colours = [{True: palette.BLUE, False: palette.VERMILION, None: palette.GREY}[verdict] for verdict in verdicts]
     axes.barh(places, [ms or 0 for ms in times], color=colours)
     figures = [f"{millis(ms)} {budget_verdict(run)}" for ms, run in zip(times, comparison.runs, strict=True)]
-    _label_rows(axes, [_plain(keep_end(run.label, 36)) for run in comparison.runs], figures)
+    _label_rows(axes, _run_labels(comparison, 36), figures)
     if comparison.budget_ms:
         axes.axvline(
             comparison.budget_ms, color=palette.ORANGE, linewidth=2, label=f"budget, {comparison.budget_ms:g} ms"
@@ -405,7 +422,7 @@ def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
     axes.plot(times, color=palette.BLUE, marker="o", markersize=4 if len(runs) <= 60 else 1, linewidth=1)
     doubted = set(places.values()) - set(comparison.history.runs if comparison.history else places.values())
     if shown := [place for place in sorted(doubted) if runs[place].judged_ms]:
-        axes.plot(shown, [times[place] for place in shown], "x", color=palette.GREY, label="passed over")
+        axes.plot(shown, [times[place] for place in shown], "x", color=palette.GREY, label="left out")
     if budget_ms := comparison.budget_ms:
         axes.axhline(
             budget_ms, color=palette.VERMILION, linestyle="--", linewidth=1.2, label=f"budget, {budget_ms:g} ms"
@@ -419,8 +436,9 @@ def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
         if len(steps) <= _NAMED_POINTS:
             place = {"xycoords": axes.get_xaxis_transform(), "xytext": (-3, -2), "textcoords": "offset points"}
             axes.annotate(f"{point.change:+.0%}", (at, 1), ha="right", va="top", **place)  # type: ignore[arg-type]
+    labels = _run_labels(comparison, 16)
     ticks = range(len(runs) - 1, -1, -(len(runs) // _MOST_TICKS + 1))
-    axes.set_xticks(ticks, [_plain(keep_end(runs[tick].label, 16)) for tick in ticks], rotation=25, ha="right")
+    axes.set_xticks(ticks, [labels[tick] for tick in ticks], rotation=25, ha="right")
     # Over a tenth of the time at least, so that noise looks like none.
     low, high = axes.get_ylim()
     margin = max(0, high / 10 - (high - low)) / 2

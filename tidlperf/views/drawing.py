@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-POINTS, SMALL_POINTS = 11, 9
+POINTS, SMALL_POINTS = 12, 11
 
 
 class TextRow(Struct, frozen=True):

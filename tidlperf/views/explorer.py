@@ -10,16 +10,17 @@ from typing import Literal, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from tidlperf.analysis.kinds import kind_of
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.messages import Voice
 from tidlperf.model.names import best_name
 from tidlperf.profile.result import Finding, Result
-from tidlperf.profile.types import Layer, LayerKey, Section
-from tidlperf.units import giga, millis, percent, plural, signed_ms
-from tidlperf.views import palette, phrases
+from tidlperf.profile.types import AnyLayer, Layer, LayerKey, Section, UntimedLayer
+from tidlperf.units import giga, millis, percent, plural, shape, signed_ms
+from tidlperf.views import changes, palette, phrases
 from tidlperf.views.columns import ARM_NODES, LAYERS, SECTIONS, SectionRow, layer_rows, with_counters
 from tidlperf.views.diff import SECTION_CHANGES, layer_label, with_short_names
-from tidlperf.views.document import Columns, Link
+from tidlperf.views.document import Code, Columns, Link
 from tidlperf.views.drawing import Drawing, Legend
 from tidlperf.views.graph.atlas import Atlas, Plate
 from tidlperf.views.graph.changed import merged
@@ -27,8 +28,9 @@ from tidlperf.views.graph.timed import Labeller, look_by_time, timing_legend
 from tidlperf.views.graph.types import LookOf, RemovedLayer
 from tidlperf.views.grids import indented, section_anchors
 from tidlperf.views.icicle import Cell, icicle_cells
+from tidlperf.views.text import Names
 
-_THINNEST_CELL = 0.001
+_THINNEST_CELL = 0.0002
 _MOST_ARM_NODES = 300
 _MOST_CHANGES_IN_BOXES = 12
 # A phone has room for four columns: the first of these that a table has.
@@ -40,6 +42,7 @@ _Facts = list[tuple[str, str]]
 
 
 class TableColumn(Struct, frozen=True):
+    key: str
     label: str
     align: str  # as in a grid
     rank: Literal["essential", "usual", "minor"]  # a phone shows the first kind, and paper the first two
@@ -61,6 +64,9 @@ class Lens(Struct, frozen=True, kw_only=True):
     notes: list[str]
     first: Sequence[Layer]  # what the details list while nothing is selected
     first_heading: str
+    heading: str
+    untimed: Sequence[UntimedLayer] = ()  # the table's last rows, of which only the model is known
+    section_fill: str | None = None  # in the icicle; None colours a section as its layers
     featured: Sequence[LayerKey] | None = None
     findings: Sequence[Finding] = ()
 
@@ -86,6 +92,11 @@ def by_time(result: Result) -> Lens:
         every, layer_rows(result, layers), leading, [*minor, "name"], headings, [layer.id for layer in layers]
     )
 
+    operators = (layer for profile in result.profiles for layer in profile.operators.values())
+    untimed = [layer for layer in operators if isinstance(layer, UntimedLayer)]
+    described = _described(result, untimed)
+    table = [replace(own, cells=[*own.cells, *(cells.get(own.key, "") for cells in described)]) for own in table]
+
     def total_of(some: Sequence[Layer]) -> str:
         if not has_times:
             return f"{giga(sum(layer.macs or 0 for layer in some))} GMACs"
@@ -96,18 +107,17 @@ def by_time(result: Result) -> Lens:
             sum(layer.ms for layer in some),
             sum(layer.share for layer in some),
         )
-        whole = (profile.title or "the time") if profile.complete else "the surviving rows"
+        whole = (profile.title or "the time") if profile.complete else "the rows that were found"
         return f"{millis(ms)} ms{'' if result.origin.measured else ' (estimated)'}, {percent(share)} of {whole}"
 
     def section_facts(section: Section) -> _Facts:
-        return SECTIONS.facts(
-            SectionRow(section, result.profiles[section.network], result), ("macs", "mma_use", "kind")
-        )
+        keys = ("macs", "mma_use", "kind") if has_times else ("kind",)  # with no times, its total is its MACs
+        return SECTIONS.facts(SectionRow(section, result.profiles[section.network], result), keys)
 
     return Lens(
         result=result,
         layers=layers,
-        labels={layer.key: layer.label for layer in layers},
+        labels={layer.key: layer.label for layer in layers} | {layer.key: layer.label for layer in untimed},
         columns=table,
         zeros=zeros,
         total_of=total_of,
@@ -116,9 +126,30 @@ def by_time(result: Result) -> Lens:
         legend=timing_legend(on_arm=bool(result.arm_nodes)),
         notes=list(filter(None, [phrases.share_note(result.profiles)])),
         first=sorted(layers, key=lambda layer: -layer.ms) if has_times else layers,
-        first_heading="Slowest layers" if has_times else "Layers with most work",
+        first_heading="Slowest layers" if has_times else "Layers with the most MACs",
+        heading="Time by section and layer" if has_times else "MACs by section and layer",
+        untimed=untimed,
+        section_fill=palette.SECTION,
         findings=result.findings,
     )
+
+
+def _described(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict[str, str]]:
+    """The cells of each, by their columns' keys."""
+    names = [Names(map(best_name, profile.operators.values())) for profile in result.profiles]
+    rows = []
+    for layer in untimed:
+        profile = result.profile_of(layer.key)
+        cells = {
+            "network_name": profile.title,
+            "kind": kind_of(layer),
+            "short_name": names[profile.number].alone(best_name(layer)),
+            "output_shape": shape(layer.output_shape) if layer.output_shape else None,
+            "section": layer.section,
+            "name": layer.name,
+        }
+        rows.append({key: text for key, text in cells.items() if text})
+    return rows
 
 
 def by_change(diff: DiffResult) -> Lens:
@@ -131,9 +162,9 @@ def by_change(diff: DiffResult) -> Lens:
     sections = {
         (network.after.number, section.name): section for network in diff.networks for section in network.sections
     }
-    notes = ["The widths and the graph are of the newer build, with the layers that were removed drawn in."]
+    notes = ["Widths show the newer build's times. The graph also has the layers that were removed."]
     if any(changes[key].verdict == "unknown" for key in standing_out):
-        notes.insert(0, "Maybe: it differs by enough to count, but these runs cannot prove it.")
+        notes.insert(0, "“Maybe” marks a large change that these runs cannot prove.")
 
     def section_facts(section: Section) -> _Facts:
         change = sections.get((section.network, section.name))
@@ -152,6 +183,7 @@ def by_change(diff: DiffResult) -> Lens:
         notes=notes,
         first=[by_key[key] for key in standing_out],
         first_heading="Largest changes" if standing_out else "No change seen in any layer",
+        heading="Change by section and layer",
         featured=standing_out[:_MOST_CHANGES_IN_BOXES],
     )
 
@@ -175,7 +207,9 @@ def _table(
             zeros.append(heading)
         elif any(cells) and not (may_go and numbers in seen):
             is_name = key in ("short_name", "section", "network_name")
-            kept[key] = TableColumn(heading, "n" if is_name else align, "minor" if key in minor else "usual", cells)
+            kept[key] = TableColumn(
+                key, heading, "n" if is_name else align, "minor" if key in minor else "usual", cells
+            )
             seen.append(numbers)
     for key in [key for key in _FOR_A_PHONE if key in kept and key in leading][:_COLUMNS_ON_A_PHONE]:
         kept[key] = replace(kept[key], rank="essential")
@@ -211,13 +245,17 @@ class IcicleCell(Struct, frozen=True):
     share: str
 
     @property
-    def start(self) -> str:
-        """An id or a size, which would be another number if it lost its beginning. The rest of its name may."""
-        return self.cell.name.partition(" ")[0] if self.cell.name[:1].isdigit() else ""
+    def words(self) -> list[str]:
+        """Ids and sizes, which would be other numbers if they were cut. Each is shown whole, or not at all."""
+        if not self.cell.name[:1].isdigit():
+            return []
+        words = self.cell.name.split(" ")
+        return words[:1] if isinstance(self.cell.of, Layer) else words
 
     @property
     def rest(self) -> str:
-        return self.cell.name.removeprefix(self.start).lstrip()
+        """What may lose its beginning."""
+        return self.cell.name.removeprefix(" ".join(self.words)).lstrip()
 
 
 class Explorer:
@@ -228,13 +266,16 @@ class Explorer:
         self._timed = {layer.key: layer for layer in lens.layers}
         self._overview = self.atlas.plates[0]
         self._section_ids = section_anchors(lens.result)
-        self.rows = list(map(self._row, lens.layers))
-        self.kinds = sorted({layer.kind for layer in lens.layers if layer.kind})
+        listed: list[AnyLayer] = [*lens.layers, *lens.untimed]
+        self._kinds = {layer.key: layer.kind if isinstance(layer, Layer) else kind_of(layer) for layer in listed}
+        self.rows = list(map(self._row, listed))
+        self.kinds = sorted(set(filter(None, self._kinds.values())))
         self.first = list(map(self._listed, lens.first[:top]))
 
     def _listed(self, layer: Layer) -> tuple[Link, str]:
         label = self.lens.labels[layer.key]
-        link = Link(f"{label} {layer.kind}" if layer.kind else f"Layer {label}", layer.key.anchor)
+        operation = phrases.operation(layer)
+        link = Link(f"{label} {operation}" if operation else f"Layer {label}", layer.key.anchor)
         return link, self.lens.look_of([layer]).line or self.lens.total_of([layer])
 
     def drawings(self) -> list[Drawing]:
@@ -246,32 +287,45 @@ class Explorer:
         node = max(plate.view.nodes, key=lambda node: self.lens.look_of(node.timed).change_ms)
         return plate.targets.get(node.key, node.key)
 
-    def _row(self, layer: Layer) -> TableRow:
+    def _row(self, layer: AnyLayer) -> TableRow:
+        twins = None
+        if isinstance(layer, Layer) and layer.twin_group is not None:
+            twins = f"{layer.network}-{layer.twin_group}"
         return TableRow(
             anchor=layer.key.anchor,
             label=self.lens.labels[layer.key],
             view=self.atlas.homes.get(layer.key, self._overview).id,
             name=best_name(layer),
             inputs=self._anchors(LayerKey(layer.key.subgraph, source) for source in dict.fromkeys(layer.inputs or ())),
-            twins=None if layer.twin_group is None else f"{layer.network}-{layer.twin_group}",
+            twins=twins,
         )
 
     def _anchors(self, keys: Iterable[LayerKey]) -> str:
-        return " ".join(key.anchor for key in keys if key in self._timed)
+        return " ".join(key.anchor for key in keys if key in self._kinds)
 
     def _held(self, keys: Iterable[LayerKey]) -> list[Layer]:
         return [self._timed[key] for key in sorted(keys) if key in self._timed]
 
-    def _summary(self, layers: Sequence[Layer]) -> str:
-        return f"{plural(len(layers), 'layer')}, {self.lens.total_of(layers)}" if layers else "no timed layer"
+    def _total(self, keys: Iterable[LayerKey]) -> str:
+        timed = self._held(keys)
+        return self.lens.total_of(timed) if timed else ""
+
+    def _summary(self, keys: Iterable[LayerKey]) -> str:
+        listed = [key for key in keys if key in self._kinds]
+        if not listed:
+            return "no timed layer"
+        text = ", ".join(filter(None, (plural(len(listed), "layer"), self._total(listed))))
+        untimed = sum(key not in self._timed for key in listed)
+        return f"{text} ({untimed:,} not timed)" if untimed and self._result.origin.has_times else text
 
     def totals(self) -> str:
         """As JSON: for each section and kind that the filter offers, its count of rows and their time."""
-        sections = {part.id: self._held(part.keys) for part in self.atlas.parts if part.id.startswith("section")}
+        sections = {part.id: part.keys for part in self.atlas.parts if part.id.startswith("section")}
         totals: dict[str, dict[str, tuple[int, str]]] = {}
-        for section, layers in {"": list(self.lens.layers), **sections}.items():
-            kinds = {"": layers} | {kind: [layer for layer in layers if layer.kind == kind] for kind in self.kinds}
-            totals[section] = {kind: (len(some), self.lens.total_of(some)) for kind, some in kinds.items() if some}
+        for section, keys in {"": frozenset(self._kinds), **sections}.items():
+            listed = [key for key in keys if key in self._kinds]
+            kinds = {"": listed} | {kind: [key for key in listed if self._kinds[key] == kind] for kind in self.kinds}
+            totals[section] = {kind: (len(some), self._total(some)) for kind, some in kinds.items() if some}
         return json.dumps(totals, separators=(",", ":"))
 
     def section_options(self) -> list[tuple[str, str]]:
@@ -289,17 +343,17 @@ class Explorer:
                 if cell.share < _THINNEST_CELL or isinstance(cell.of, RemovedLayer):
                     continue
                 if isinstance(cell.of, Layer):
-                    target, layers, digits = cell.of.key.anchor, [cell.of], 1
+                    target, digits = cell.of.key.anchor, 1
+                    fill = self.lens.look_of([cell.of]).fill
                 else:
-                    target = self._section_ids[profile.number, cell.of.name]
-                    layers, digits = self._held(held[target]), 0
-                fill = self.lens.look_of(layers).fill
+                    target, digits = self._section_ids[profile.number, cell.of.name], 0
+                    fill = self.lens.section_fill or self.lens.look_of(self._held(held[target])).fill
                 cells.append(IcicleCell(cell, target, fill, palette.ink_on(fill), percent(cell.share, digits)))
             yield profile.title, cells
 
     def cards(self) -> Iterator[Card]:
         for place, part in enumerate(self.atlas.parts):
-            facts = [("Holds", self._summary(self._held(part.keys)))]
+            facts = [("Contains", self._summary(part.keys))]
             facts += self.lens.section_facts(self._result.sections[place]) if place < len(self._result.sections) else []
             yield Card(
                 id=part.id, title=part.title, view=part.plate, layers=self._anchors(sorted(part.keys)), facts=facts
@@ -313,22 +367,28 @@ class Explorer:
                 title=phrases.finding_title(finding, self._result),
                 view=homes.pop() if len(homes) == 1 else self._overview.id,
                 layers=self._anchors(finding.keys),
-                facts=[
-                    ("Found", finding.message),
-                    ("Try", " ".join(filter(None, (Voice.COMMAND_LINE.say(finding.action), finding.paste)))),
-                    ("At stake", f"{phrases.saving(finding)} ({finding.basis})"),
-                ],
+                facts=list(self._finding_facts(finding)),
             )
+
+    def _finding_facts(self, finding: Finding) -> Iterator[tuple[str, str]]:
+        if not finding.needs:
+            yield "Found", finding.message
+            yield "Time", phrases.saving(finding)
+            return
+        for item in changes.how_to(self._result, finding, Voice.COMMAND_LINE):
+            yield "Paste" if isinstance(item, Code) else "Found", item.text
+        yield "Saves", phrases.saving_in_ms(finding) or "unknown"
+        yield "Needs", phrases.needs(finding) or ""
 
     def _subgraph_cards(self) -> Iterator[Card]:
         result = self._result
         for index, subgraph in enumerate(result.subgraphs if len(result.subgraphs) > 1 else ()):
-            layers = self._held(layer.key for layer in subgraph.layers)
-            facts = [("Holds", self._summary(layers))]
+            keys = [layer.key for layer in subgraph.placed_layers]
+            facts = [("Contains", self._summary(keys))]
             if subgraph.frames:
                 facts += [("Frames", phrases.frames_left_out(subgraph)), ("Totals", phrases.reconciliation(subgraph))]
             title = f"Subgraph {index + 1}: {phrases.subgraph_name(subgraph, result)}"
-            anchors = self._anchors(layer.key for layer in layers)
+            anchors = self._anchors(keys)
             yield Card(
                 id=f"subgraph-{index}", title=title, view=self._overview.id, layers=anchors, facts=facts, findable=True
             )

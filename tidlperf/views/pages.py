@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
+from itertools import groupby
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,15 +15,14 @@ from tidlperf.errors import usage
 from tidlperf.files import Input
 from tidlperf.messages import Message, Voice
 from tidlperf.notices import Notice, once_for_all_runs
-from tidlperf.profile.network import BASIS_NAMES, Profile, Rung
-from tidlperf.profile.result import Result
+from tidlperf.profile.network import Profile
+from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import Call
-from tidlperf.units import count, millis, percent, plural
+from tidlperf.units import count, plural
 from tidlperf.version import __version__
-from tidlperf.views import charts, grids, palette, phrases
+from tidlperf.views import changes, charts, grids, palette, phrases
 from tidlperf.views.application import Bar, ladder, stage_grid
-from tidlperf.views.budget import late_frames
-from tidlperf.views.changes import change_grid, experiment_lines, outlook, ticket_command
+from tidlperf.views.budget import Verdict, late_frames, verdict_of
 from tidlperf.views.comparison import (
     chart_title,
     comparison_title,
@@ -34,31 +33,19 @@ from tidlperf.views.comparison import (
     notable_runs,
     run_grid,
 )
-from tidlperf.views.diff import (
-    answer,
-    diff_facts,
-    diff_title,
-    frame_lines,
-    has_several_networks,
-    layer_label,
-    network_grid,
-    of_tickets,
-    section_grid,
-    step_grids,
-    subgraph_grid,
-    total_grid,
-)
+from tidlperf.views.diff import diff_document, has_several_networks, section_grid
 from tidlperf.views.document import CONTINUED, TOP, Alert, Code, Grid, Line, Link, View
 from tidlperf.views.drawing import Swatch
 from tidlperf.views.explorer import Explorer, by_change, by_time
-from tidlperf.views.grids import section_anchors
 from tidlperf.views.history import move_lines, summary
-from tidlperf.views.summary import details, summary_of
-from tidlperf.views.text import keep_end
+from tidlperf.views.summary import Latency, Summary, details, summary_of
 
 _VOICE = Voice.COMMAND_LINE
 _FEWEST_ON_A_ROOFLINE = 5
 _MOST_LINKS = 24
+_LAYERS_ON_THE_FIRST_SCREEN = 4
+_MOST_COLUMNS_ON_PAPER = 9
+_EXPLANATION = "What explains the change"
 _STEADY, _FAR = 0.05, 1.5
 
 
@@ -68,14 +55,13 @@ class FactList(Struct, frozen=True):
     lines: Sequence[Line]
 
 
-class Tile(Struct, frozen=True):
-    label: str
-    text: str
-    target: str | None = None
+class Banner(Struct, frozen=True):
+    """The verdict, which is the first thing to be read."""
 
-
-class Tiles(Struct, frozen=True):
-    tiles: Sequence[Tile]
+    tone: Literal["met", "missed", "unjudged", "plain"]
+    headline: str
+    text: str = ""
+    lines: Sequence[Line] = ()
 
 
 class Chart(Struct, frozen=True, kw_only=True):
@@ -114,7 +100,19 @@ class Files(Struct, frozen=True):
     files: Sequence[tuple[str, str | None]]
 
 
-Item = Line | Code | Alert | Grid | FactList | Tiles | Charts | Meter | Ladder | Article | Files
+class Panel(Struct, frozen=True):
+    id: str
+    heading: str
+    items: "Sequence[Item]"
+
+
+class Panels(Struct, frozen=True):
+    """Side by side, where there is room."""
+
+    panels: Sequence[Panel]
+
+
+Item = Line | Code | Alert | Grid | Latency | FactList | Banner | Panels | Charts | Meter | Ladder | Article | Files
 
 
 class Part(Struct, frozen=True):
@@ -154,11 +152,20 @@ def _files(inputs: Iterable[Input]) -> Files:
     return Files([(f"{PurePath(file.name).name} ({count(file.bytes)} bytes)", file.sha256) for file in inputs])
 
 
+def _with_facts_aligned(items: Iterable[Item]) -> Iterator[Item]:
+    """Labelled lines that follow each other share a column of labels, as in the terminal."""
+    for is_fact, group in groupby(items, key=lambda item: isinstance(item, Line) and bool(item.label)):
+        if is_fact:
+            yield FactList([item for item in group if isinstance(item, Line)])
+        else:
+            yield from group
+
+
 def report_page(result: Result, top: int) -> Page:
-    title, *subtitle = phrases.heading(result, _VOICE)
+    said = summary_of(result, _VOICE, None)
     hint, threads = phrases.hint(result, _VOICE), result.threads
     parts = [
-        Part(None, list(_answer(result)), "verdict"),
+        Part(None, [*_answer(result, said), *([Line(hint, "dim")] if hint else [])], "verdict"),
         Part("Changes and questions", list(_findings(result)), "findings"),
         Part("The application's stages", stage_grid(result.application, 40), "stages"),
         *(part for profile in result.networks for part in _tables(result, profile)),
@@ -168,91 +175,123 @@ def report_page(result: Result, top: int) -> Page:
             "Threads", [Line(phrases.threads(threads)), grids.threads(threads.work, 12)] if threads else [], "threads"
         ),
         Part("Charts", [Charts(drawn)] if (drawn := list(_charts(result))) else [], "charts"),
-        Part(None, [Line(hint, "dim")] if hint else []),
+        Part("About these figures", list(_with_facts_aligned(details(result))), "figures"),
     ]
     return Page(
-        title=title,
-        subtitle=" · ".join(subtitle),
+        title=said.title,
+        subtitle=" · ".join(said.subtitle),
         parts=parts,
         explorer=explorer_of(result, top),
         footer=list(_footer(result)),
     )
 
 
-def _answer(result: Result) -> Iterator[Item]:
-    said = summary_of(result, _VOICE, None)
+def _answer(result: Result, said: Summary) -> Iterator[Item]:
+    """The terminal's first screen, in its words."""
     yield FactList(said.from_the_sender)
     yield from said.invalid
-    if result.only:
-        yield Tiles(list(_tiles(result, result.only)))
-    yield from filter(None, (said.networks, said.sharing))
-    verdict = [said.verdict.line] if said.verdict else []
-    yield FactList([*said.application, *said.figures, *verdict, *said.lateness, *said.facts, *details(result)])
-    yield from [Ladder(bars)] if (bars := list(ladder(result))) else []
+    if said.verdict:
+        yield _budget_banner(said.verdict, changes.outlook(result))
+    panels = (_speed_panel(said), _time_panel(result, said), _advice_panel(result))
+    yield Panels([panel for panel in panels if panel.items])
+    if said.sharing:
+        yield said.sharing
     yield from said.warnings
-    yield from [change_grid(result)] if result.changes else []
-    yield FactList([*outlook(result), *_questions(result)])
+    if len(result.changes) > 1:
+        yield changes.change_grid(result)
+    yield FactList([*said.lateness, *said.facts, *_question_links(result)])
+    if bars := list(ladder(result)):
+        yield Ladder(bars)
     if late_frames(result):
         yield Charts([_frames_chart(result)])
 
 
-def _questions(result: Result) -> Iterator[Line]:
+def _budget_banner(verdict: Verdict, plan: Sequence[Line] = ()) -> Banner:
+    return Banner(verdict.state, f"Budget {verdict.word}", f"The limit is {verdict.limit}. {verdict.reason}", plan)
+
+
+def _speed_panel(said: Summary) -> Panel:
+    items: list[Item] = [*said.figures, *said.application]
+    if said.networks:
+        return Panel("networks", "Networks", [said.networks, *items])
+    if said.latency:
+        items.insert(0, said.latency)
+    return Panel("speed", "Latency" if said.latency or said.application else "The model", items)
+
+
+def _time_panel(result: Result, said: Summary) -> Panel:
+    items: list[Item] = []
+    if said.where:
+        parts = [(Swatch(palette.TIME[part.kind], part.text), part.ms) for part in said.where]
+        items.append(Meter("The parts of the latency", parts))
+    profile = result.only
+    if profile and profile.layers and profile.origin.has_times:
+        grid = grids.layers(result, profile, _LAYERS_ON_THE_FIRST_SCREEN)
+        grid.headers = ["Of layers" if header == "Share" and said.where else header for header in grid.headers]
+        # The explorer has the names, for which there is no room here.
+        items.append(grid.with_columns([place for place, align in enumerate(grid.align) if align != "n"]))
+    return Panel("time", "Where the time goes", items)
+
+
+def _advice_panel(result: Result) -> Panel:
+    if result.changes:
+        first = result.changes[0]
+        return Panel("advice", "Change this first", [_article(result, first, _how_to(result, first))])
+    experiment = changes.experiment_lines(result, _VOICE, 1, with_reasons=False)
+    return Panel("advice", "What to change", [*experiment] or [*changes.no_advice(result)])
+
+
+def _anchor(result: Result, finding: Finding) -> str:
+    return f"finding-{result.findings.index(finding) + 1}"
+
+
+def _question_links(result: Result) -> Iterator[Line]:
     for place, finding in enumerate(result.questions):
-        link = Link(phrases.finding_title(finding, result), f"finding-{len(result.changes) + place + 1}")
+        link = Link(phrases.finding_title(finding, result), _anchor(result, finding))
         yield Line(phrases.saving(finding), "dim", CONTINUED if place else "Ask TI", [link])
 
 
 def _frames_chart(result: Result) -> Chart:
-    caption = None if charts.has_budget_line(result) else "The layers' total is not the same in every frame."
+    caption = None if charts.has_budget_line(result) else "The layers' total time varies from frame to frame."
     return Chart(draw=partial(charts.plot_frames, result), height=2.6, id="frames", caption=caption)
-
-
-def _tiles(result: Result, profile: Profile) -> Iterator[Tile]:
-    if latency := profile.latency:
-        yield Tile(f"Latency: {BASIS_NAMES[latency.basis]}", f"{millis(latency.ms)} ms")
-    if not (profile.subgraphs and profile.origin.has_times):
-        return
-    below: dict[Rung, str] = {"network": "Network", "layers": "Layers" if profile.complete else "Layers, incomplete"}
-    for rung, label in below.items():
-        if (total := profile.totals.get(rung)) and total is not latency:
-            yield Tile(label, f"{millis(total.ms)} ms")
-    if sum(section.parent is None for section in profile.sections) > 1:
-        section = max(profile.sections, key=attrgetter("cycles"))
-        anchor = section_anchors(result)[profile.number, section.name]
-        yield Tile(f"Slowest section: {_share(section.share, profile)}", keep_end(section.name, 24), anchor)
-    yield _slowest_layer(profile)
-
-
-def _slowest_layer(profile: Profile) -> Tile:
-    layer = profile.layers[0]
-    label = f"Slowest layer{_whose(profile)}: {_share(layer.share, profile)}"
-    return Tile(label, f"{layer.label} {layer.kind or ''}".strip(), layer.key.anchor)
-
-
-def _share(share: float, profile: Profile) -> str:
-    return percent(share) + ("" if profile.complete else " of the surviving rows")
 
 
 def _whose(profile: Profile) -> str:
     return f" of {profile.title}" if profile.title else ""
 
 
+def _how_to(result: Result, change: Finding) -> list[Line | Code]:
+    """Without its number, which the heading has."""
+    said = changes.how_to(result, change, _VOICE)
+    return [replace(item, label="") if isinstance(item, Line) else item for item in said]
+
+
+def _article(result: Result, finding: Finding, lines: Sequence[Line | Code]) -> Article:
+    title, tags = finding.title, ["a question for TI"]
+    if finding.change:
+        title = f"{result.findings.index(finding) + 1}. {finding.change}"
+        tags = [phrases.saving(finding), f"needs {phrases.needs(finding)}"]
+    return Article(Link(phrases.of_network(finding, result, title), _anchor(result, finding)), tags, lines)
+
+
+def _evidence(result: Result, finding: Finding) -> Iterator[Line]:
+    if links := [Link(result.label_of(key), key.anchor) for key in finding.keys[:_MOST_LINKS]]:
+        more = len(finding.keys) - len(links)
+        yield Line(f"and {more:,} more" if more else "", label="Layers", links=links)
+    yield Line(f"Source: {finding.source} [{finding.code}]", "dim")
+
+
 def _findings(result: Result) -> Iterator[Item]:
-    for number, finding in enumerate(result.findings, 1):
-        links = [Link(result.label_of(key), key.anchor) for key in finding.keys[:_MOST_LINKS]]
-        layers = [Line("…" if len(finding.keys) > _MOST_LINKS else "", label="Layers:", links=links)] if links else []
-        lines: list[Line | Code] = [
-            Line(finding.message),
-            Line(_VOICE.say(Message(finding.action.fact) if finding.is_to_be_asked else finding.action)),
-            *([Code(finding.paste)] if finding.paste else ticket_command(result, [finding], View())),
-            *layers,
-            Line(f"{finding.code} · {finding.source}", "dim"),
+    for change in result.changes:
+        yield _article(result, change, [*_how_to(result, change), *_evidence(result, change)])
+    for question, line in zip(result.questions, changes.question_lines(result, None), strict=True):
+        said = [
+            Line(line.text),
+            Line(_VOICE.say(Message(question.action.fact) if question.is_to_be_asked else question.action)),
+            *changes.ticket_command(result, [question], View()),
         ]
-        title = f"{number}. {finding.change}" if finding.change else finding.title
-        cost = f"needs {phrases.needs(finding)}" if finding.needs else "a question for TI"
-        heading = Link(phrases.of_network(finding, result, title), f"finding-{number}")
-        yield Article(heading, (cost, phrases.saving(finding), finding.basis), lines)
-    yield from experiment_lines(result, _VOICE, None, with_reasons=True)
+        yield _article(result, question, [*said, *_evidence(result, question)])
+    yield from changes.experiment_lines(result, _VOICE, None, with_reasons=True)
 
 
 def _tables(result: Result, profile: Profile) -> Iterator[Part]:
@@ -286,10 +325,10 @@ def _charts(result: Result) -> Iterator[Chart]:
         for layer in result.layers
         for cycles in (layer.twin_cycles, layer.estimate and layer.estimate.cycles)
     )
-    if result.origin.measured and any(yardstick and cycles >= _FAR * yardstick for cycles, yardstick in beside):
+    if result.origin.measured and any(expected and cycles >= _FAR * expected for cycles, expected in beside):
         caption = (
-            "A dot is a layer. The higher above the line, the slower it is than that yardstick. No "
-            "real layer reaches its floor."
+            "Each dot is a layer. Those far above the line are slower than expected. The hardware "
+            "floor is the time at the peak rate, which no real layer reaches."
         )
         yield Chart(draw=partial(charts.plot_expected, result), id="expected", caption=caption)
     if sum(bool(layer.ops_per_byte and layer.mma_use) for layer in result.layers) >= _FEWEST_ON_A_ROOFLINE:
@@ -317,35 +356,26 @@ def _footer(result: Result) -> Iterator[Item]:
             f"Frames of {phrases.subgraph_name(subgraph, result)}: {frames}. "
             f"{phrases.totals_checked(subgraph)} {phrases.first_frame_gap(subgraph, profile) or ''}"
         )
-    if result.only and (breakdown := phrases.total_breakdown(result.only)):
-        yield Line(f"Breakdown of the layers' cycles (inferred): {breakdown}.")
-    if result.only and (weights := phrases.weights(result.only)):
-        yield Line(f"Weights: {weights}.")
     yield _files(result.inputs)
 
 
 def diff_page(diff: DiffResult, top: int) -> Page:
-    explorer, worst = explorer_of(diff, top), diff.worst
-    invalid, others = phrases.invalid_and_others(once_for_all_runs(diff.warnings))
+    """The terminal's document, with links and charts."""
+    explorer = explorer_of(diff, top)
     anchors = {row.label: row.anchor for row in explorer.rows} if explorer else {}
-    totals = [network_grid(diff)] if has_several_networks(diff) else [total_grid(worst)] if worst.totals else []
-    first, *rest = answer(worst, _VOICE)
-    parts = [
-        Part(
-            first,
-            [
-                *map(Line, rest),
-                FactList(of_tickets(diff)),
-                *_alerts([*invalid, *others]),
-                *totals,
-                FactList(frame_lines(diff, _VOICE)),
-            ],
-            "verdict",
-        )
+    title, *said = (item for block in diff_document(diff, View(verbose=True)) for item in block)
+    assert isinstance(title, Line)
+    items: list[Item] = [
+        _linked(item, anchors) for item in said if not (isinstance(item, Alert) or _is_a_verdict(item))
     ]
-    steps = step_grids(diff.networks)
-    for network in diff.networks:
-        parts += _network_parts(diff, network, steps.get(network.after.number), anchors)
+    invalid, others = phrases.invalid_and_others(diff.warnings)
+    headlines = [item for item in items if isinstance(item, Line) and item.style == "heading"]
+    banners: list[Item] = []
+    if headlines and not has_several_networks(diff):
+        items.remove(headlines[0])
+        banners = [_diff_banner(diff, headlines[0].text)]
+    if verdict := verdict_of(diff.after, _VOICE):
+        banners.append(replace(_budget_banner(verdict), headline=f"After: budget {verdict.word}"))
     footer: list[Item] = [
         Line(f"tidlperf {__version__}"),
         Line("Before:"),
@@ -353,41 +383,64 @@ def diff_page(diff: DiffResult, top: int) -> Page:
         Line("After:"),
         _files(diff.after.inputs),
     ]
-    return Page(title=diff_title(diff), parts=parts, explorer=explorer, footer=footer)
+    items = list(_with_facts_aligned(items))
+    if not has_several_networks(diff) and (waterfall := _waterfall(diff.worst)):
+        items = [Panels([Panel("changed", "What changed", items), Panel("waterfall", _EXPLANATION, waterfall)])]
+    parts = [Part(None, [*_alerts(invalid), *banners, *_alerts(others), *items], "verdict"), *_diff_details(diff)]
+    return Page(title=title.text, parts=parts, explorer=explorer, footer=footer)
 
 
-def _network_parts(
-    whole: DiffResult, diff: NetworkDiff, steps: Grid | None, anchors: Mapping[str, str]
-) -> Iterator[Part]:
+def _is_a_verdict(item: Item) -> bool:
+    return isinstance(item, Line) and item.style in ("met", "missed", "unjudged")
+
+
+def _waterfall(network: NetworkDiff) -> list[Item]:
+    if not any(step.explains for step in network.steps):
+        return []
+    return [Charts([Chart(draw=partial(charts.plot_waterfall, network), height=1.1 + 0.3 * len(network.steps))])]
+
+
+def _diff_banner(diff: DiffResult, headline: str) -> Banner:
+    verdict = diff.worst.latency.verdict if diff.worst.latency and diff.worst.same_part else "unknown"
+    if verdict == "slower":
+        return Banner("missed", headline)
+    if verdict == "faster":
+        return Banner("met", headline)
+    return Banner("unjudged" if verdict == "unknown" else "plain", headline)
+
+
+def _linked(item: Item, anchors: Mapping[str, str]) -> Item:
     """`anchors` are those of the explorer's layers, by their labels."""
-    several = has_several_networks(whole)
+    if isinstance(item, Grid) and item.headers[:1] == ["Layer"]:
+        return replace(item, links=[anchors.get(row[0]) for row in item.rows])
+    if isinstance(item, Line) and (side := {"Added": " new", "Removed": " old"}.get(item.label)):
+        labels = item.text.split(", ")
+        if all(label + side in anchors for label in labels):
+            return replace(item, text="", links=[Link(label, anchors[label + side]) for label in labels])
+    return item
 
-    def part(heading: str, items: Sequence[Item], name: str) -> Part:
-        return Part(f"{heading} in {diff.after.name}", items) if several else Part(heading, items, name)
 
-    if several:
-        first, *rest = answer(diff, _VOICE)
-        yield Part(first, [*map(Line, rest), *([total_grid(diff)] if diff.totals else [])])
-    if len(diff.sections) > 1:
-        yield part("The change by section", [section_grid(whole, diff)], "sections")
-    if steps:
-        chart = Chart(draw=partial(charts.plot_waterfall, diff), height=1.1 + 0.3 * len(diff.steps))
-        yield part(
-            "What explains the change",
-            [Charts([chart]), replace(steps, links=[anchors.get(row[0]) for row in steps.rows])],
-            "waterfall",
-        )
-    elif not diff.steps and diff.same_part and diff.judgement.has_layers and not diff.by_work:
-        yield Part(
-            None, [Line(_VOICE.advise("To see what explains the change, add {--model} and {--model-after}."), "dim")]
-        )
-    lines = [line for line in diff_facts(diff) if line.label not in ("Added", "Removed")]
-    for word in ("added", "removed"):
-        if links := [
-            Link(layer.sides[0].label, anchors[layer_label(layer)]) for layer in diff.layers if layer.verdict == word
-        ]:
-            lines.append(Line("", label=word.capitalize(), links=links))
-    yield part("The two sides", [*subgraph_grid(diff), FactList(lines)], "sides")
+def _diff_details(diff: DiffResult) -> Iterator[Part]:
+    """What a terminal has no room for."""
+    several = has_several_networks(diff)
+    for network in diff.networks:
+        whose = f" in {network.after.name}" if several else ""
+        if several and (waterfall := _waterfall(network)):
+            yield Part(_EXPLANATION + whose, waterfall)
+        elif not network.steps and network.same_part and network.judgement.has_layers and not network.by_work:
+            advice = _VOICE.advise("To see what explains the change, add {--model} and {--model-after}.")
+            yield Part(None, [Line(advice, "dim")])
+        if len(network.sections) > 1:
+            yield Part(f"All sections{whose}", [section_grid(diff, network)], None if several else "sections")
+
+
+def _narrow_enough(grid: Grid) -> list[Grid]:
+    """A wide table of runs becomes two, each with the runs' names, so that paper has room for those."""
+    below = [place for place, header in enumerate(grid.headers) if place and header in grid.may_wrap]
+    if len(grid.headers) <= _MOST_COLUMNS_ON_PAPER or not below:
+        return [grid]
+    above = [place for place in range(len(grid.headers)) if place not in below]
+    return [grid.with_columns(above), replace(grid.with_columns([0, *below]), footer=None)]
 
 
 def comparison_page(comparison: CompareResult) -> Page:
@@ -396,7 +449,8 @@ def comparison_page(comparison: CompareResult) -> Page:
     chart = Chart(draw=partial(charts.plot_runs, comparison), height=1 + 0.24 * len(runs))
     if comparison.history:
         chart = Chart(draw=partial(charts.plot_history, comparison), height=3)
-    whole = [run_grid(comparison, runs, with_budget=True)] if len(notable) < len(runs) else []
+    sections_moved = len(comparison.sections) > 1 and any(section.range_ms for section in comparison.sections)
+    whole = _narrow_enough(run_grid(comparison, runs, with_budget=True)) if len(notable) < len(runs) else []
     parts = [
         Part(None, [*_alerts(invalid), FactList(list(move_lines(comparison, _MOST_LINKS)))], "verdict"),
         Part(
@@ -404,10 +458,10 @@ def comparison_page(comparison: CompareResult) -> Page:
             [Charts([chart])] if has_chart(comparison) else [],
             "history" if comparison.history else "chart",
         ),
-        Part(None, [run_grid(comparison, notable, with_budget=True), *_alerts(others)], "runs"),
+        Part(None, [*_narrow_enough(run_grid(comparison, notable, with_budget=True)), *_alerts(others)], "runs"),
         Part(
             "Sections that moved most",
-            [moved_section_grid(comparison, 20, 2)] if len(comparison.sections) > 1 else [],
+            [moved_section_grid(comparison, 20, 2)] if sections_moved else [],
             "sections",
         ),
         Part(

@@ -35,6 +35,15 @@ CALL = {
     "arm-nodes": ORANGE,
     "remainder": GREY,
 }
+TIME = {
+    "layers": BLUE,
+    "other-c7x": SKY,
+    "copies": GREEN,
+    "printing": PURPLE,
+    "arm-nodes": ORANGE,
+    "rest": GREY,
+}
+SECTION = "#dde5ee"
 PALE_BLUE, PALE_VERMILION = "#cfe6f5", "#fadcc6"
 PALE_SKY, PALE_YELLOW = "#dcf7f7", "#fbf7c0"
 PLAIN = "#f7fafd"
@@ -53,6 +62,26 @@ HEAT = (
     Shade(0.25, "#7f0000"),
 )
 _DARK_FILLS = ("#d7301f", "#7f0000", BLUE, VERMILION, GREEN)
+# On a dark page, light and dark change places, in fills and inks alike. So the hottest layers are the brightest.
+_HEAT_ON_DARK = ("#22272f", "#3a3026", "#56391f", "#7a461a", "#a5501a", "#ff9440", "#ffd166")
+ON_DARK = {shade.fill: fill for shade, fill in zip(HEAT, _HEAT_ON_DARK, strict=True)} | {
+    "white": "#14181e",
+    INK: "#f5f7fa",
+    FAINT_INK: "#aab4c0",
+    SECTION: "#303b4a",
+    PLAIN: "#22272f",
+    ARM: "#453659",
+    BLUE: "#6fbcec",
+    VERMILION: "#ff9440",
+    GREEN: "#3fd0a5",
+    PURPLE: "#94477a",
+    YELLOW: "#6f6810",
+    SKY: "#24668c",
+    PALE_BLUE: "#1d3a50",
+    PALE_VERMILION: "#56341c",
+    PALE_SKY: "#1c3738",
+    PALE_YELLOW: "#3b3917",
+}
 
 
 def fill_for(share: float) -> str:

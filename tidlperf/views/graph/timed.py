@@ -85,7 +85,9 @@ def _notes(result: Result, view: GraphView) -> list[str]:
     notes = []
     if not result.origin.measured:
         notes.append(
-            "Not measured." if result.origin.has_times else "Not measured: this is work, which is a poor guide to time."
+            "Not measured."
+            if result.origin.has_times
+            else "Not measured. These are MACs, which are a poor guide to time."
         )
     elif codes := list(dict.fromkeys(item.code for item in result.warnings if item.severity == "invalid")):
         notes.append(f"Read the report's warnings first: {', '.join(codes)}.")
@@ -96,13 +98,13 @@ def _notes(result: Result, view: GraphView) -> list[str]:
         which = (
             "" if len(view.without_topology) == len({node.subgraph for node in view.nodes}) else " in some subgraphs"
         )
-        notes.append(f"The edges are unknown{which}: dotted lines show the rows' order, which is not the topology.")
+        notes.append(f"The connections are unknown{which}, so dotted lines only show the order of the rows.")
     if any(node.featured for node in view.nodes):
         notes.append(f"The {'slowest' if result.origin.has_times else 'largest'} layers are listed inside their boxes.")
     if view.stubs and not view.opened:
-        notes.append("A long edge is written as 'from layer N' beside its reader.")
+        notes.append("'from layer N' replaces an arrow that would be too long.")
     if any(not node.timed and not is_an_end(node) for node in view.nodes):
-        notes.append("A dashed outline has no timing.")
+        notes.append("Dashed layers have no timing.")
     return notes
 
 
@@ -176,7 +178,7 @@ class Labeller:
             lone = len(self._result.subgraphs) == 1
             items += inside if lone else [Enclosure(str(index), f"subgraph-{index}", self._subgraph(index), inside)]
         items += (Mark(group.key, _arm_rows(group), "outside", palette.ARM) for group in view.arm_groups)
-        items += (Mark(stub.key, [TextRow(keep_end(stub.text, 48), SMALL_POINTS + 1)], "note") for stub in view.stubs)
+        items += (Mark(stub.key, [TextRow(keep_end(stub.text, 48), SMALL_POINTS)], "note") for stub in view.stubs)
         arrows = [
             Arrow(edge.source, edge.target, shape(edge.shape) if edge.shape else None, not edge.real)
             for edge in view.edges
@@ -205,7 +207,7 @@ class Labeller:
         if is_an_end(node):  # with no name: TI's files often give these the name of another tensor
             what = "output" if node.layers[0].inputs else "input"
             text = plural(len(node.layers), what) if len(node.layers) > 1 else f"{node.layers[0].id} {what}"
-            return Mark(node.key, [TextRow(text, POINTS - 1)])
+            return Mark(node.key, [TextRow(text, SMALL_POINTS)])
         look = self._look_of(node.timed)
         fill = look.fill if node.timed else None
         if len(node.layers) > 1:
@@ -218,7 +220,9 @@ class Labeller:
         profile, timed = self._result.profile_of(layers[0].key), [layer for layer in layers if isinstance(layer, Layer)]
         if not profile.origin.has_times and (macs := macs_of([(layer, 1) for layer in layers])) is not None:
             return f"{giga(macs)} GMACs" + (f" · {percent(macs / profile.work)}" if profile.work else "")
-        if not (timed and profile.origin.has_times):
+        if not profile.origin.has_times:
+            return ""
+        if not timed:
             return "no timing"
         ms, share = sum(layer.ms for layer in timed), sum(layer.share for layer in timed)
         return f"{millis(ms)} ms · {percent(share)}{'' if profile.origin.measured else ' (est.)'}"
@@ -228,7 +232,7 @@ class Labeller:
         if isinstance(layer, RemovedLayer):
             return [
                 TextRow(f"{_shown_id(layer)} {layer.kind or ''}", size, bold=True),
-                TextRow(keep_end(best_name(layer), 32), size * 0.8),
+                TextRow(keep_end(best_name(layer), 32), SMALL_POINTS),
             ]
         step = "" if layer.position in (None, layer.id) else f" · step {layer.position}"
         names = self._names[self._profile(node).number]
@@ -241,16 +245,17 @@ class Labeller:
         return [
             *(TextRow(keep_end(section, 40), SMALL_POINTS) for section in unsaid),
             TextRow(f"{layer.id} {kind_of(layer)}" if layer.type else f"Layer {layer.id}", size, bold=True),
-            TextRow(keep_end(name, 32), size * 0.8),
-            TextRow(self._timing(node.layers) + step, size * 0.9, bold),
+            TextRow(keep_end(name, 32), SMALL_POINTS),
+            TextRow((self._timing(node.layers) + step).removeprefix(" · "), max(SMALL_POINTS, size * 0.9), bold),
         ]
 
     def _box(self, node: GraphNode) -> list[TextRow]:
         origin = self._result.origin
         kind = main_kind(node.layers, origin)
         main = f", most {'time' if origin.has_times else 'work'} in {kind}" if kind else ""
+        heading = keep_end(self.title(node), 48), self._timing(node.layers)
         return [
-            TextRow(f"{keep_end(self.title(node), 48)} · {self._timing(node.layers)}", POINTS + 1, bold=True),
+            TextRow(" · ".join(filter(None, heading)), POINTS + 1, bold=True),
             TextRow(f"{len(node.layers):,} layers{main}", SMALL_POINTS),
         ]
 
@@ -266,7 +271,7 @@ class Labeller:
     def _featured(self, node: GraphNode, layer: Layer) -> TextRow:
         look, name = self._look_of([layer]), self._names[layer.network].inside(best_name(layer), node.section)
         parts = f"{_shown_id(layer)} {layer.kind or ''}".strip(), keep_end(name, 24), look.line or self._timing([layer])
-        return TextRow(" · ".join(filter(None, parts)), SMALL_POINTS + 1, fill=look.fill, link=layer.key.anchor)
+        return TextRow(" · ".join(filter(None, parts)), SMALL_POINTS, fill=look.fill, link=layer.key.anchor)
 
     def _frame(self, section: Section) -> str:
         timed = self._result.origin.has_times
@@ -279,9 +284,10 @@ class Labeller:
         calls = "" if subgraph.calls_per_inference == 1 else f" {phrases.times(subgraph.calls_per_inference)}"
         time = f" · {phrases.ms(subgraph.total_cycles, profile)} ms{calls}" if profile.origin.has_times else ""
         network = keep_end(profile.title or "", 40)
+        name = "" if subgraph.name.lower().startswith("subgraph") else f" ({keep_end(subgraph.name, 40)})"
         return [
             TextRow(network, POINTS + 2, bold=True),
-            TextRow(f"{index + 1}. {keep_end(subgraph.name, 40)}{time}", bold=True),
+            TextRow(f"Subgraph {index + 1}{name}{time}", bold=True),
         ]
 
 

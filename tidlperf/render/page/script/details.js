@@ -18,12 +18,13 @@ function layerFacts(row) {
   const add = (minor) =>
     [...row.cells].slice(1).forEach((cell, place) => {
       const text = cell.textContent.trim();
+      if (minor && text === "0") return; // most of TI's counters are idle in any one layer
       if (text && cell.classList.contains("m") === minor) facts.append(make("dt", labels[place + 1]), make("dd", text));
     });
   add(false);
   addLinks(facts, "Inputs", words(row.dataset.inputs));
   addLinks(facts, "Consumers", keysOf(rows, (other) => words(other.dataset.inputs).includes(row.id)));
-  addLinks(facts, "Twins", keysOf(rows, (other) => other !== row && row.dataset.twins && other.dataset.twins === row.dataset.twins));
+  addLinks(facts, "Identical layers", keysOf(rows, (other) => other !== row && row.dataset.twins && other.dataset.twins === row.dataset.twins));
   addLinks(facts, "Findings", keysOf(cards, (_, key) => key.startsWith("finding") && layersOf(key).includes(row.id)));
   add(true);
   return facts;

@@ -1,6 +1,4 @@
-// What the other parts share. Every figure is already in the page: none is computed here.
-const one = (selector, root = document) => root.querySelector(selector);
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+// What the explorer's parts share.
 const make = (tag, text, properties = {}) => Object.assign(document.createElement(tag), { textContent: text }, properties);
 const words = (text) => (text ?? "").split(/\s+/).filter(Boolean);
 const linkTo = (key, text) => make("a", text, { href: `#${key}` });

@@ -1,5 +1,5 @@
 // The graph: which drawing is open, its zoom, and the marks on its nodes.
-const READABLE = 0.95; // the least scale at which labels are easy to read, and at which a drawing opens
+const READABLE = 1.1; // the least scale at which labels are easy to read, and at which a drawing opens
 const marks = { chosen: [], found: [] };
 let view = null;
 let dragged = false;
@@ -18,7 +18,7 @@ function fit(least = 0) {
   const { width, height } = one("svg", view).viewBox.baseVal;
   const across = (canvas().clientWidth - 4) / width;
   canvas().style.setProperty("--width", `${width}px`);
-  setScale(Math.max(least, Math.min(1.2, across, (canvas().clientHeight - 4) / height)));
+  setScale(Math.max(least, Math.min(1.25, across, (canvas().clientHeight - 4) / height)));
   canvas().scrollTo({ top: 0 });
 }
 
@@ -28,7 +28,7 @@ function openView(id) {
   all(".view[open]").forEach((other) => (other.open = false));
   view = Object.assign(wanted, { open: true });
   all(".node[data-key]", view).forEach((node) => {
-    if (rows.has(node.dataset.key) || cards.has(node.dataset.key)) node.setAttribute("tabindex", "0");
+    if (rows.has(node.dataset.key) || cards.has(node.dataset.key)) node.setAttribute("tabindex", "-1");
   });
   fit(READABLE);
   centreOn(one(`.node:not(.stub)[data-key="${view.dataset.start}"]`, view));

@@ -32,8 +32,9 @@ function show(address) {
   rows.forEach((row) => row.classList.toggle("chosen", !isSection && layers.has(row.id)));
   all(".icicle a").forEach((cell) => cell.classList.toggle("chosen", cell.hash === `#${selected}` || (!isSection && layers.has(cell.hash.slice(1)))));
   all(".finding").forEach((finding) => finding.classList.toggle("chosen", finding.id === selected));
-  applyFilter();
+  zoomIcicles(openSection);
   showDetails(selected);
+  applyFilter();
   showTrail(selected);
   revealNode("chosen");
 }
@@ -45,14 +46,20 @@ function bringIntoView() {
 }
 
 function go(address) {
-  if (!inNotebook && location.hash !== `#${address}`) history.pushState(null, "", `#${address}`);
   show(address);
+  if (inNotebook) return;
+  // The address alone does not say which drawing and which section were open, and Back needs both.
+  const state = { view: view?.id, openSection };
+  if (location.hash === `#${address}`) history.replaceState(state, "");
+  else history.pushState(state, "", `#${address}`);
 }
 
 function choose(address, from) {
   if (!from.closest("#details, #trail")) opener = from;
   go(address);
   if (!explorer.contains(from)) explorer.scrollIntoView();
+  // A zoom leaves the icicle where it is, to be clicked again.
+  if (from.matches(".icicle a[href^='#section'], #zoom-out")) return;
   bringIntoView();
   if (selected) one("#details-title").focus({ preventScroll: true });
 }
@@ -60,7 +67,7 @@ function choose(address, from) {
 function close() {
   go(view && view.id !== "view-0" ? `explorer/${view.id}` : "explorer");
   const stillThere = opener?.getClientRects().length;
-  (stillThere ? opener : (one(".view[open] [tabindex='0']") ?? filter.search)).focus();
+  (stillThere ? opener : (one(".view[open] .node[tabindex='0']") ?? filter.search)).focus();
 }
 
 document.addEventListener("click", (event) => {
@@ -94,6 +101,12 @@ filter.section?.addEventListener("change", () => {
 });
 
 function followAddress() {
+  if (history.state) {
+    openView(history.state.view);
+    openSection = history.state.openSection;
+  } else {
+    openView("view-0");
+  }
   show(location.hash.slice(1));
   if (!selected) return;
   // The browser has scrolled to a layer's row, or to nothing.
@@ -102,6 +115,6 @@ function followAddress() {
     bringIntoView();
   });
 }
-addEventListener("hashchange", followAddress);
+addEventListener("popstate", followAddress);
 addEventListener("load", () => selected && followAddress());
 followAddress();

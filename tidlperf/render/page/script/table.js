@@ -57,6 +57,7 @@ function applyFilter() {
   const linked = [...few, ...others.slice(0, MOST_FOUND_LINKS).map(([key]) => key)];
   one("#also").replaceChildren(...linked.flatMap((key) => [linkTo(key, titleOf(key)), " "]));
   markInGraph("found", query.length || kind ? [...matching.map((row) => row.id), ...others.map(([key]) => key)] : []);
+  placeTabStops();
 }
 
 function sortBy(heading) {
@@ -92,7 +93,10 @@ function revealChosenRow() {
   if (offset < 0 || offset + row.offsetHeight > room) frame.scrollTop += offset - Math.max(0, room - row.offsetHeight) / 3;
 }
 
-all("thead th", table).forEach((cell) => cell.replaceChildren(make("button", cell.textContent, { type: "button", onclick: () => sortBy(cell) })));
+for (const cell of all("thead th", table)) {
+  cell.dataset.label = cell.textContent;
+  cell.replaceChildren(make("button", cell.textContent, { type: "button", onclick: () => sortBy(cell) }));
+}
 filter.kind?.addEventListener("change", applyFilter);
 one("#table-all").addEventListener("click", showAllRows);
 addEventListener("beforeprint", showAllRows);
