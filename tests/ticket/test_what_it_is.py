@@ -30,7 +30,10 @@ def test_without_the_architecture_nothing_is_called_not_enough(tmp_path):
     sent = tidlperf.load(DEMO_TRACE, model=DEMO, budget_ms=2.3)
     received = tidlperf.load(sent.ticket(tmp_path / "t.zip", redact="all").path)
     assert (sent.budget.findings_suffice, received.budget.findings_suffice, received.budget.met) == (True, None, False)
-    assert ("no plan can be made" in repr(received), "No change is known" in repr(received)) == (True, False)
+    assert ("no plan can be made" in " ".join(repr(received).split()), "No change is known" in repr(received)) == (
+        True,
+        False,
+    )
 
 
 def test_the_diff_of_two_runs_has_the_question_and_each_sides_own_trace(tmp_path):
