@@ -116,7 +116,7 @@ def test_a_saved_report_gets_a_plan_for_a_new_budget(tmp_path):
 
 
 @pytest.mark.parametrize(("budget_ms", "met", "needed"), [(8, None, None), (5, None, None), (2, False, 1)])
-def test_no_verdict_rests_on_an_estimate_that_the_report_disowns(budget_ms, met, needed, tmp_path):
+def test_no_verdict_rests_on_an_estimate_that_is_implausible(budget_ms, met, needed, tmp_path):
     net = chain(4)
     model = net.write_estimates(tmp_path, {1: 4_000_000, 2: 10**6, 3: 10**6, 4: 10**6}, input_kb={1: 90_000})
     budget = report(model=model, soc="tda4vm", budget_ms=budget_ms)["budget"]

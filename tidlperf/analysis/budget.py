@@ -52,7 +52,7 @@ def judged(result: Result, goal: Goal) -> Result:
         kept = ordered([*kept, too_short])
     result = replace(result, goal=goal, budget=None, round_times=(), warnings=kept)
     if shared := share(result):
-        profiles = tuple(replace(profile, tenancy=shared.tenancies.get(profile.number)) for profile in result.profiles)
+        profiles = tuple(replace(profile, core_use=shared.core_uses.get(profile.number)) for profile in result.profiles)
         result = replace(result, profiles=profiles, sharing=shared.sharing)
     if not (budget_ms := goal.budget_ms):
         return result
@@ -156,7 +156,7 @@ def _on_the_same_core(result: Result, of: Round, rounds: Sequence[Round]) -> Ite
         return {core for profile, _ in result.members(each) for core in profile.cores}
 
     def has_rate(each: Round) -> bool:
-        return result.profiles[each.networks[0]].tenancy is not None
+        return result.profiles[each.networks[0]].core_use is not None
 
     for other in rounds:
         is_counted = other == of or (has_rate(of) and has_rate(other))

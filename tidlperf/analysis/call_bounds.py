@@ -34,7 +34,7 @@ class CallBounds(Struct, frozen=True):
 
 def call_bounds(profile: Profile) -> CallBounds:
     """The profile has some total."""
-    below = [total for total in profile.totals.values() if total.rung != "call"]
+    below = [total for total in profile.totals.values() if total.level != "call"]
     if not (profile.call and "call" in profile.totals):
         return _from_the_c7x(profile, below[-1])
     timed = _from_the_call(profile, profile.call, profile.totals["call"])
@@ -42,7 +42,7 @@ def call_bounds(profile: Profile) -> CallBounds:
         return CallBounds(timed)
     on_c7x = _from_the_c7x(profile, below[-1])
     fastest, slowest = clock_range(profile.clock) if below[-1].from_cycles else (1, 1)
-    if below[-1].rung == "layers" and timed.above:  # the C7x's time around the layers may grow with them
+    if below[-1].level == "layers" and timed.above:  # the C7x's time around the layers may grow with them
         slowest /= 1 - GAP_LIMIT
     by_the_clock = on_any_clock(profile, below[-1])  # which decides how far the frames are from the typical one
     timed = replace(timed, below=timed.below + by_the_clock.below, above=timed.above + by_the_clock.above)

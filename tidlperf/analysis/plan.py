@@ -52,10 +52,10 @@ def _must_go_ms(result: Result, budget: Budget) -> float:
     """From the round that is judged, for its budget and for its rate."""
     needs = [budget.needed_ms or 0]
     for number in budget.networks:
-        if tenancy := result.profiles[number].tenancy:
-            needs.append((tenancy.call_ms or 0) - tenancy.period_ms)
+        if core_use := result.profiles[number].core_use:
+            needs.append((core_use.call_ms or 0) - core_use.period_ms)
             cores = (core for core in (result.sharing.cores if result.sharing else ()) if number in core.networks)
-            needs += ((core.load - 1) * tenancy.period_ms for core in cores)
+            needs += ((core.load - 1) * core_use.period_ms for core in cores)
     return max(needs)
 
 
@@ -63,13 +63,13 @@ def _keep_their_rates(result: Result, changes: Sequence[Finding]) -> bool:
     """Whether, with these changes, each call would end within its period and no core would be overloaded."""
     freed: dict[int, float] = {}  # of its core, by network
     for profile in result.profiles:
-        if not (tenancy := profile.tenancy):
+        if not (core_use := profile.core_use):
             continue
         own = [change for change in changes if change.network == profile.number]
-        if (tenancy.call_ms or 0) - sum(change.added_saving_ms or 0 for change in own) > tenancy.period_ms:
+        if (core_use.call_ms or 0) - sum(change.added_saving_ms or 0 for change in own) > core_use.period_ms:
             return False
         on_c7x_ms = sum(change.added_saving_ms or 0 for change in own if pool_of(change) != "arm")
-        freed[profile.number] = on_c7x_ms / tenancy.period_ms
+        freed[profile.number] = on_c7x_ms / core_use.period_ms
     cores = result.sharing.cores if result.sharing else ()
     return all(core.load - sum(freed[number] for number in core.networks) < 1 for core in cores)
 
@@ -240,8 +240,8 @@ def _by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey,
 
 
 def _sound_ms(profile: Profile, layer: Layer) -> float:
-    disowned = not profile.origin.measured and layer.estimate_implausible
-    return 0 if disowned else layer.ms
+    is_implausible = not profile.origin.measured and layer.estimate_implausible
+    return 0 if is_implausible else layer.ms
 
 
 def _section_times(profile: Profile, calls: float) -> dict[Section, float]:

@@ -200,7 +200,7 @@ def _from_one_figure(result: Result, times: RoundTimes, bounds: Bounds) -> Bound
 
 
 def _timed_each_frame(profile: Profile) -> Total:
-    """The highest rung that the tables have figures of their own for."""
+    """The highest level that the tables have figures of their own for."""
     timelines = [subgraph.timeline for subgraph in profile.subgraphs]
     if "parts" in profile.totals and all(timeline and timeline.process_us for timeline in timelines):
         return profile.totals["parts"]
@@ -252,8 +252,8 @@ class _Calls:
         self.layers_ms = self._added(np.where(known, in_layers, usual_ms))
         self.excess: dict[Lateness, Array] = {"layers": self.layers_ms - calls * usual_ms}
         self.excess["waiting"] = np.zeros(self._count)
-        if timed.rung != "layers":
-            if timed.rung == "parts":
+        if timed.level != "layers":
+            if timed.level == "parts":
                 on_c7x, usual_ms = np.array(timeline.process_us) / 1000, subgraph.process_ms or 0
             else:
                 on_c7x = np.array(timeline.network_cycles) * ms_a_cycle
@@ -264,7 +264,7 @@ class _Calls:
             is_damaged = self._added(~known) > 0
             self.excess["waiting"] = np.where(is_damaged, 0, beside_layers)
             known = on_c7x > 0
-        if timed.rung == "parts":
+        if timed.level == "parts":
             usual_copy_ms = subgraph.copy_in_ms or 0
             copy_ms = (
                 self._added(np.array(timeline.copy_in_us) / 1000) if timeline.copy_in_us else calls * usual_copy_ms

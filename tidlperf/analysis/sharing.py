@@ -19,7 +19,7 @@ from tidlperf.analysis.rounds import bounds_at, time_round
 from tidlperf.errors import refusal, usage
 from tidlperf.profile.bounds import Bounds, all_fit, summed
 from tidlperf.profile.doubts import Doubt, gravest_first
-from tidlperf.profile.network import Profile, Tenancy, Total
+from tidlperf.profile.network import CoreUse, Profile, Total
 from tidlperf.profile.result import (
     MEDIAN,
     CoreLoad,
@@ -128,7 +128,7 @@ class _Demand(Struct, frozen=True, kw_only=True):
         """Bounds on a time that it holds its core. Nodes on Arm are no part of that."""
         total = self.on_c7x
         bounds = on_any_clock(self.profile, total).times(ms / (total.ms or 1))
-        if total.rung == "layers":  # the C7x is busy around the layers too
+        if total.level == "layers":  # the C7x is busy around the layers too
             bounds = replace(bounds, high=bounds.high / (1 - GAP_LIMIT), above=(*bounds.above, "call-untimed"))
         return bounds.doubted(doubt for doubt in total.doubts if doubt != "arm-untimed")
 
@@ -194,7 +194,7 @@ class _Board:
 
 class Shared(Struct, frozen=True):
     sharing: Sharing
-    tenancies: dict[int, Tenancy]  # by network, as the next
+    core_uses: dict[int, CoreUse]  # by network, as the next
     times: dict[int, RoundTimes]  # with its wait
 
 
@@ -205,8 +205,8 @@ def share(result: Result) -> Shared | None:
     board = _Board(demands, goal)
     facts: dict[Doubt, bool] = {"name-guessed": _rests_on_guessed_names(board), "queued": _rests_on_a_gap(board)}
     of_all = tuple(doubt for doubt, holds in facts.items() if holds)
-    tenancies = {
-        demand.profile.number: Tenancy(
+    core_uses = {
+        demand.profile.number: CoreUse(
             rate_hz=demand.rate_hz,
             load=demand.load,
             wait_ms=board.wait_ms(demand),
@@ -224,7 +224,7 @@ def share(result: Result) -> Shared | None:
         pre_emption=_pre_emption(board, goal),
     )
     times = {demand.profile.number: _with_its_wait(board, demand, of_all) for demand in demands}
-    return Shared(sharing, tenancies, times)
+    return Shared(sharing, core_uses, times)
 
 
 def _with_its_wait(board: _Board, demand: _Demand, of_all: tuple[Doubt, ...]) -> RoundTimes:

@@ -92,6 +92,6 @@ def _like_times(profiles: dict[int, Profile]) -> dict[int, float]:
     groups: dict[object, dict[int, float]] = {}
     for place, profile in profiles.items():
         for total in reversed(profile.totals.values()):
-            if profile.total_ms(total.rung) and is_sound(total):
+            if profile.total_ms(total.level) and is_sound(total):
                 groups.setdefault((total.basis, total.timers), {})[place] = total.ms
     return max(groups.values(), key=len, default={})

@@ -390,7 +390,7 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
     if unmeasured and any(from_results):
         yield notice(Warn.ESTIMATE_ONLY_CALL if all(from_results) else Warn.ESTIMATE_ONLY_ONE_CALL)
     elif unmeasured:
-        estimated = any(total.rung == "layers" for total in diff.worst.totals)
+        estimated = any(total.level == "layers" for total in diff.worst.totals)
         yield notice(Warn.ESTIMATE_ONLY_COMPILER if estimated else Warn.ESTIMATE_ONLY_WORK)
     left_out = (*OF_A_BUDGET, *(("estimate-only", "soc-assumed") if unmeasured else ()))  # those are said anew
     for side, result, other, unpaired in (

@@ -118,7 +118,7 @@ def _outside_changed(finding: Finding, side: Side, other: Side, factor: float) -
 
 def _times_outside(side: Side) -> dict[str, float]:
     """What each level of time adds to the one inside it."""
-    levels: dict[str, float] = {rung: total.ms for rung, total in side.profile.totals.items()}
+    levels: dict[str, float] = {level: total.ms for level, total in side.profile.totals.items()}
     if frame_ms := side.result.application_ms:
         levels["frame"] = frame_ms
     return {outer: levels[outer] - levels[inner] for inner, outer in pairwise(levels)}

@@ -12,7 +12,7 @@ from tidlperf.errors import InputError, refusal, usage
 from tidlperf.messages import Message, Voice, message
 from tidlperf.profile.bounds import Bounds, Ruling, all_fit
 from tidlperf.profile.doubts import explained, gravest_first
-from tidlperf.profile.network import BASIS_NAMES, RUNG_NAMES, Rung
+from tidlperf.profile.network import BASIS_NAMES, LEVEL_NAMES, TimeLevel
 from tidlperf.profile.result import Budget, CoreLoad, Result
 from tidlperf.units import budget_name, listing, millis
 
@@ -91,21 +91,21 @@ def gate_change(watch: Watch, percent: float) -> Outcome:
 
 def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Iterator[Check]:
     failed = {
-        total.rung: total
+        total.level: total
         for totals in (judgement.at_same_calls, judgement.totals)
         for total in _over(judgement, totals, limit)
     }
     reason = _doubt(judgement, limit, sides) or _uncertainty(judgement, limit)
     for total in _watched(judgement, judgement.totals):
-        name = RUNG_NAMES[total.rung] + (f" of {judgement.after.title}" if judgement.after.title else "")
-        if reason and total.rung not in failed:
+        name = LEVEL_NAMES[total.level] + (f" of {judgement.after.title}" if judgement.after.title else "")
+        if reason and total.level not in failed:
             yield Check("fail-above", name, None, Voice.COMMAND_LINE.say(reason))
         else:
-            told = f"{_told(judgement, [failed.get(total.rung, total)], limit)}, with {100 * limit:g}% allowed"
-            yield Check("fail-above", name, total.rung not in failed, told)
+            told = f"{_told(judgement, [failed.get(total.level, total)], limit)}, with {100 * limit:g}% allowed"
+            yield Check("fail-above", name, total.level not in failed, told)
 
 
-def _over(judgement: Judgement, totals: Mapping[Rung, TotalChange], limit: float) -> list[TotalChange]:
+def _over(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange], limit: float) -> list[TotalChange]:
     return [total for total in _watched(judgement, totals) if _ruling(total, limit).fits is False]
 
 
@@ -123,12 +123,12 @@ def _proven_in_the_mean(total: TotalChange) -> float:
     return total.mean.growth if total.mean and not total.mean.is_noise else 0
 
 
-def _watched(judgement: Judgement, totals: Mapping[Rung, TotalChange]) -> list[TotalChange]:
+def _watched(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange]) -> list[TotalChange]:
     """Every total that is listed, from the C7x's own up. Estimates and floors add nothing to calls that were timed."""
     if "call" in totals and not (judgement.before.origin.measured or judgement.after.origin.measured):
         return [totals["call"]]
-    rungs = [total.rung for total in judgement.listed]
-    return [totals[rung] for rung in rungs[rungs.index(judgement.on_c7x.rung) :] if rung in totals]
+    levels = [total.level for total in judgement.listed]
+    return [totals[level] for level in levels[levels.index(judgement.on_c7x.level) :] if level in totals]
 
 
 def _failure(judgement: Judgement, limit: float) -> str | None:
@@ -142,7 +142,7 @@ def _failure(judgement: Judgement, limit: float) -> str | None:
 
 
 def _told(judgement: Judgement, totals: Sequence[TotalChange], limit: float) -> str:
-    told = ", ".join(f"{RUNG_NAMES[total.rung]} {_growth(total, limit)}" for total in totals)
+    told = ", ".join(f"{LEVEL_NAMES[total.level]} {_growth(total, limit)}" for total in totals)
     whose = f"in {judgement.after.title}, " if judgement.after.title else ""
     return whose + told + (", leaving out spikes" if any(total.spikes_left_out for total in totals) else "")
 
@@ -180,7 +180,9 @@ def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
     if _may_be_a_warm_up(judgement, limit):
         cause = "The earlier run's only frame may be a warm-up, and the later run's first frame is slower"
     elif noisy := [total for total in watched if total.could_be > limit + _MOST_HIDDEN]:
-        cause = f"The frames are so noisy that {RUNG_NAMES[noisy[0].rung]} may be up to {noisy[0].could_be:.0%} slower"
+        cause = (
+            f"The frames are so noisy that {LEVEL_NAMES[noisy[0].level]} may be up to {noisy[0].could_be:.0%} slower"
+        )
     elif (in_the_mean := max(total.mean.growth if total.mean else 0 for total in watched)) > limit + _MOST_HIDDEN:
         cause = f"A few slow frames make the mean {in_the_mean:.0%} longer, but that may be chance"
     else:

@@ -11,7 +11,7 @@ from tidlperf.comparison.course import FEWEST_FOR_A_SCATTER, Move, MoveKind, mov
 from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, judge_totals, on_the_change
 from tidlperf.model.options import changes_between
 from tidlperf.profile.doubts import Doubt, with_effect
-from tidlperf.profile.network import Profile, Rung, Timing
+from tidlperf.profile.network import Profile, TimeLevel, Timing
 from tidlperf.profile.result import MEDIAN, Budget
 from tidlperf.profile.types import Layer, Section
 from tidlperf.records import Number
@@ -27,8 +27,8 @@ Followed = Sequence[Mapping[int, Part]]  # each one, by the runs that have it
 class ChangePoint(Struct, frozen=True, kw_only=True):
     """A step, a creep, or a run that stands alone."""
 
-    run: str  # the first at the new level
-    until: str  # the last at that level, or of the creep
+    run: str  # the first with the new time
+    until: str  # the last with that time, or of the creep
     change: float
     before_ms: float
     after_ms: float
@@ -42,7 +42,7 @@ class ChangePoint(Struct, frozen=True, kw_only=True):
 
 
 class RunHistory(Struct, frozen=True, kw_only=True):
-    rung: Rung  # the highest that most runs, and the last, took from like timers
+    level: TimeLevel  # the highest that most runs, and the last, took from like timers
     runs: tuple[int, ...]  # those that could be judged
     moves: dict[MoveKind, tuple[ChangePoint, ...]]
     named_layers: frozenset[int]  # by their places among the followed
@@ -60,23 +60,24 @@ def history_of(
     """Of the runs that are measured beyond doubt. `facts` are of each run's build and board."""
     own = {run: judge_totals(profile, profile).totals for run, profile in profiles.items() if profile.origin.measured}
     sound = {
-        run: [rung for rung, total in totals.items() if not on_the_change(total.doubts)] for run, totals in own.items()
+        run: [level for level, total in totals.items() if not on_the_change(total.doubts)]
+        for run, totals in own.items()
     }
     judged = [run for run in sound if sound[run]]
 
-    def with_its(rung: Rung) -> list[int]:
-        timers = profiles[judged[-1]].totals[rung].timers
-        return [run for run in judged if rung in sound[run] and profiles[run].totals[rung].timers == timers]
+    def with_its(level: TimeLevel) -> list[int]:
+        timers = profiles[judged[-1]].totals[level].timers
+        return [run for run in judged if level in sound[run] and profiles[run].totals[level].timers == timers]
 
     shared = [
-        rung
-        for rung in (sound[judged[-1]] if judged else ())
-        if len(with_its(rung)) > max(1, _NEARLY_ALL * len(judged))
+        level
+        for level in (sound[judged[-1]] if judged else ())
+        if len(with_its(level)) > max(1, _NEARLY_ALL * len(judged))
     ]
     if not shared:
         return None
-    rung, runs, named = shared[-1], with_its(shared[-1]), set[int]()
-    timings = {run: profiles[run].totals[rung] for run in runs}
+    level, runs, named = shared[-1], with_its(shared[-1]), set[int]()
+    timings = {run: profiles[run].totals[level] for run in runs}
     series = [timings.get(run) for run in range(len(labels))]
 
     def also_changed(move: Move) -> tuple[Difference, ...]:
@@ -101,7 +102,7 @@ def history_of(
             ),
             layers_ms=_in_the_layers(profiles, move),
             also_changed=also_changed(move),
-            doubts=judge_totals(profiles[old], profiles[new]).totals[rung].doubts,
+            doubts=judge_totals(profiles[old], profiles[new]).totals[level].doubts,
         )
 
     followed = _followed_budgets(profiles, budgets)
@@ -133,7 +134,7 @@ def history_of(
     for move, point in sorted(points, key=lambda pair: pair[0].first):
         moves[move.kind] += (point,)
     percentile = followed[max(followed)].percentile if followed else None
-    return RunHistory(rung=rung, runs=tuple(runs), moves=moves, named_layers=frozenset(named), percentile=percentile)
+    return RunHistory(level=level, runs=tuple(runs), moves=moves, named_layers=frozenset(named), percentile=percentile)
 
 
 def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Budget]) -> dict[int, Budget]:
@@ -146,7 +147,7 @@ def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Bud
         doubts = on_the_change(latency.doubts)
         # Uneven frames put the median in doubt, but they are what a percentile measures.
         if set(doubts) <= set(with_effect(doubts, "uneven")):
-            sound[run], timers[run] = budget, (latency.rung, latency.timers)
+            sound[run], timers[run] = budget, (latency.level, latency.timers)
     alike = {run: budget for run, budget in sound.items() if timers[run] == timers[max(sound)]}
     return alike if len(alike) >= FEWEST_FOR_A_SCATTER else {}
 

@@ -15,7 +15,7 @@ from tidlperf.comparison.significance import ALPHA, can_be_significant, far_apar
 from tidlperf.model.options import changes_between
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.doubts import Doubt, gravest_first, may_be_too_high, reaching, with_effect
-from tidlperf.profile.network import Profile, Rung, Timing, Total
+from tidlperf.profile.network import Profile, TimeLevel, Timing, Total
 from tidlperf.records import recast
 
 Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
@@ -51,7 +51,7 @@ class Change(Struct, frozen=True, kw_only=True):
 class TotalChange(Change, frozen=True, kw_only=True):
     """With what a gate holds against its limit. Those figures are fractions of the old side's time."""
 
-    rung: Rung
+    level: TimeLevel
     growth: float  # the change; or the change without the spikes, where they hid some of it
     could_be: float  # at most, given the noise
     is_noise: bool
@@ -69,14 +69,14 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     before: Profile
     after: Profile
-    totals: dict[Rung, TotalChange]  # on each rung that both have, from the lowest up; one at least
-    at_same_calls: dict[Rung, TotalChange]  # had each subgraph been called as often as before; empty if it was
+    totals: dict[TimeLevel, TotalChange]  # at each level that both have, from the lowest up; one at least
+    at_same_calls: dict[TimeLevel, TotalChange]  # had each subgraph been called as often as before; empty if it was
     doubts: tuple[Doubt, ...]  # on the lowest total
 
     @property
     def timed(self) -> bool:
         """False where the sides share no total but one of floors."""
-        return self.latency.rung == "call" or not self._has_floors
+        return self.latency.level == "call" or not self._has_floors
 
     @property
     def _has_floors(self) -> bool:
@@ -95,7 +95,7 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def latency(self) -> TotalChange:
-        """On the highest rung that both have from like timers. Where no rung is, its verdict is unknown."""
+        """At the highest level that both have from like timers. Where no level is, its verdict is unknown."""
         highest_first = list(reversed(self.totals.values()))
         return next((total for total in highest_first if total.measured_alike), highest_first[0])
 
@@ -138,7 +138,7 @@ class Judgement(Struct, frozen=True, kw_only=True):
     @property
     def times(self) -> list[TotalChange]:
         """Those of the listed that are times. Floors are not."""
-        return [total for total in self.listed if total.rung == "call" or not self._has_floors]
+        return [total for total in self.listed if total.level == "call" or not self._has_floors]
 
 
 def judge(
@@ -165,11 +165,11 @@ def judge(
     verdict, p = _by_size(change, least), None
     if before.plausible_ms is not None and after.plausible_ms is not None:
         # Estimates have no noise. But a change must also show without the implausible ones.
-        disowned = (before.plausible_ms, after.plausible_ms) != (before.ms, after.ms)
+        has_implausible = (before.plausible_ms, after.plausible_ms) != (before.ms, after.ms)
         confirmed = (
             before.plausible_ms and after.plausible_ms and _by_size(after.plausible_ms / before.plausible_ms - 1, least)
         )
-        if verdict != "same" and disowned and confirmed != verdict:
+        if verdict != "same" and has_implausible and confirmed != verdict:
             doubts = [*doubts, "implausible-estimate"]
     else:
         if can_be_significant(len(before.frames), len(after.frames), tests):
@@ -256,10 +256,10 @@ def fallen_to_arm(before: Profile, after: Profile) -> Iterator[Doubt]:
         yield "layers-gone"
 
 
-def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) -> dict[Rung, TotalChange]:
-    changes: dict[Rung, TotalChange] = {}
-    for rung, old in before.totals.items():
-        if (new := after.totals.get(rung)) is None or (rung == "call" and _repeat_one_call(before, after)):
+def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) -> dict[TimeLevel, TotalChange]:
+    changes: dict[TimeLevel, TotalChange] = {}
+    for level, old in before.totals.items():
+        if (new := after.totals.get(level)) is None or (level == "call" and _repeat_one_call(before, after)):
             continue
         harmless = {
             *_HARMLESS,
@@ -271,7 +271,7 @@ def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) ->
         change = judge(old, new, LEAST_TOTAL_CHANGE)
         doubts.update(change.doubts)
         verdict = change.verdict
-        if rung == "call" and change.p_value is None:
+        if level == "call" and change.p_value is None:
             measured = [total for total in changes.values() if total.measured_alike and "estimate" not in total.doubts]
             verdict = _call_verdict(change, measured[-1] if measured else None)
         # An older time that is too low makes the growth too high.
@@ -281,12 +281,12 @@ def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) ->
         if on_the_change(doubts) and not is_proven_slower:
             verdict = "unknown"
         change = replace(change, verdict=verdict, doubts=gravest_first(doubts))
-        changes[rung] = _with_growth(change, old, new, may_be_less, mean_change(before, after, rung))
+        changes[level] = _with_growth(change, old, new, may_be_less, mean_change(before, after, level))
     return changes
 
 
 def _call_verdict(call: Change, below: Change | None) -> Verdict:
-    """A call's time is one average, with no frames to test. A small change needs the rung below to bear it out."""
+    """A call's time is one average, with no frames to test. A small change needs the level below to bear it out."""
     verdict = _by_size(call.change, LEAST_TOTAL_CHANGE)
     borne_out = below and below.verdict == verdict and 2 * abs(below.delta_ms) >= abs(call.delta_ms)
     return verdict if borne_out or verdict == _by_size(call.change, _PLAIN_CALL_CHANGE) else "unknown"
@@ -308,7 +308,7 @@ def _with_growth(
     return recast(
         change,
         TotalChange,
-        rung=old.rung,
+        level=old.level,
         growth=growth,
         could_be=growth + 2 * error,
         is_noise=is_noise,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from tidlperf.profile.network import Profile, Rung
+from tidlperf.profile.network import Profile, TimeLevel
 from tidlperf.profile.types import Subgraph
 from tidlperf.trace.types import Array
 
@@ -24,19 +24,19 @@ class MeanChange(Struct, frozen=True):
         return self.growth <= _STANDARD_ERRORS * self.error
 
 
-def mean_change(before: Profile, after: Profile, rung: Rung) -> MeanChange | None:
-    old, new = _mean_and_variance(before, rung), _mean_and_variance(after, rung)
+def mean_change(before: Profile, after: Profile, level: TimeLevel) -> MeanChange | None:
+    old, new = _mean_and_variance(before, level), _mean_and_variance(after, level)
     if not (old and new and old[0]):
         return None
     return MeanChange(new[0] / old[0] - 1, math.sqrt(old[1] + new[1]) / old[0])
 
 
-def _mean_and_variance(profile: Profile, rung: Rung) -> tuple[float, float] | None:
+def _mean_and_variance(profile: Profile, level: TimeLevel) -> tuple[float, float] | None:
     """An inference's mean ms, and the variance of that mean."""
-    if rung == "call":
+    if level == "call":
         parts = [np.array(profile.untraced_calls_ms)]
     else:
-        parts = [_each_call_ms(profile, each, rung) * each.calls_per_inference for each in profile.subgraphs]
+        parts = [_each_call_ms(profile, each, level) * each.calls_per_inference for each in profile.subgraphs]
     mean = variance = 0.0
     for part in parts:
         ms = np.sort(part)[:-1]
@@ -47,18 +47,18 @@ def _mean_and_variance(profile: Profile, rung: Rung) -> tuple[float, float] | No
     return mean, variance
 
 
-def _each_call_ms(profile: Profile, subgraph: Subgraph, rung: Rung) -> Array:
+def _each_call_ms(profile: Profile, subgraph: Subgraph, level: TimeLevel) -> Array:
     """After the warm-up, where it is known."""
     if not (timeline := subgraph.timeline):
         return np.empty(0)
-    if rung == "layers":
+    if level == "layers":
         ms = np.array(timeline.cycles, float) * profile.ms(subgraph.batch_rounds)
-    elif rung == "network" and subgraph.reconciliation.reference != "subgraph-stats":
+    elif level == "network" and subgraph.reconciliation.reference != "subgraph-stats":
         ms = np.array(timeline.network_cycles, float) * profile.ms(1)
     else:
         ms = np.array(timeline.process_us, float) / 1000
     counted = (ms > 0) & ~np.isin(np.arange(len(ms)), timeline.warm_up)
-    if rung == "parts" and len(timeline.copy_in_us) == len(ms):
+    if level == "parts" and len(timeline.copy_in_us) == len(ms):
         ms += np.array(timeline.copy_in_us) / 1000
     each: Array = ms[counted]
     return each

@@ -1,4 +1,4 @@
-"""A `Profile`: one network as it ran, with its ladder of totals and its latency."""
+"""A `Profile`: one network as it ran, with its total at each level of time and its latency."""
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -43,9 +43,10 @@ from tidlperf.profile.types import (
 from tidlperf.records import recast
 from tidlperf.units import shape, to_ms
 
-Rung = Literal["layers", "network", "parts", "call"]  # each holds the one before; `parts` is the network with copy-in
-Basis = Literal[Rung, "estimate"]
-RUNG_NAMES: dict[Rung, str] = {
+# Each level holds the one before; `parts` is the network with copy-in.
+TimeLevel = Literal["layers", "network", "parts", "call"]
+Basis = Literal[TimeLevel, "estimate"]
+LEVEL_NAMES: dict[TimeLevel, str] = {
     "layers": "the layers",
     "network": "the network",
     "parts": "the C7x and copy-in",
@@ -83,9 +84,9 @@ class Timing(Struct, frozen=True, kw_only=True):
 
 
 class Total(Timing, frozen=True, kw_only=True):
-    """One rung of the ladder, for one inference."""
+    """The time at one level, for one inference."""
 
-    rung: Rung
+    level: TimeLevel
     timers: frozenset[str | None] = frozenset()
     from_cycles: bool = False  # it was counted in cycles, so it is only as right as the clock
     first_frame_ms: float | None = None
@@ -93,10 +94,10 @@ class Total(Timing, frozen=True, kw_only=True):
 
     @property
     def basis(self) -> Basis:
-        return "estimate" if "estimate" in self.doubts else self.rung
+        return "estimate" if "estimate" in self.doubts else self.level
 
 
-class Tenancy(Struct, frozen=True, kw_only=True):
+class CoreUse(Struct, frozen=True, kw_only=True):
     """What a network at its rate takes of its core, and what the others there cost it."""
 
     rate_hz: float  # as given; or inferred from its calls, beside a network whose rate was given
@@ -127,7 +128,7 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     core: int | None = None  # from 1; the first, if it uses several
     cores_used: int = 1
     rate_hz: float | None = None  # the calls a second that the user wants of it
-    tenancy: Tenancy | None = None
+    core_use: CoreUse | None = None
     sections_by: SectionsBy | None = None
     sections: tuple[Section, ...] = ()  # in the model's order, each before those inside it
     kinds: tuple[KindTotal, ...] = ()
@@ -261,10 +262,10 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
         return gravest_first(doubt for doubt, holds in facts.items() if holds)
 
     @cached_property
-    def totals(self) -> dict[Rung, Total]:
-        """The rungs that it has, from the lowest up."""
-        on_c7x = _measured_rungs(self) if self.origin.measured else [_estimated_rung(self)]
-        return {total.rung: total for total in (*(on_c7x if self.subgraphs else ()), *_call_rung(self))}
+    def totals(self) -> dict[TimeLevel, Total]:
+        """The levels that it has, from the lowest up."""
+        on_c7x = _measured_totals(self) if self.origin.measured else [_estimated_total(self)]
+        return {total.level: total for total in (*(on_c7x if self.subgraphs else ()), *_call_total(self))}
 
     @property
     def highest(self) -> Total | None:
@@ -330,10 +331,10 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
         """The bits of the layers with weights: a softmax or a conversion gives floats in any build."""
         return sorted({layer.bits or 0 for layer in self.layers if layer.kernel or layer.in_channels} & {8, 16})
 
-    def total_ms(self, rung: Rung) -> float | None:
-        """None for a rung that was not measured, and for mere floors."""
-        known = rung in self.totals and not (rung == "layers" and self.only_floors)
-        return self.totals[rung].ms if known else None
+    def total_ms(self, level: TimeLevel) -> float | None:
+        """None for a level that was not measured, and for mere floors."""
+        known = level in self.totals and not (level == "layers" and self.only_floors)
+        return self.totals[level].ms if known else None
 
     def timing_of(self, layers: Sequence[Layer], cycles: float | None = None, calls: float | None = None) -> Timing:
         """Of some layers together. `cycles` is their total, where that is not their sum; `calls` replaces their own."""
@@ -356,17 +357,17 @@ def _doubts_below_the_call(profile: Profile) -> tuple[Doubt, ...]:
     return gravest_first([*profile.doubts, *(doubt for doubt, holds in left_out.items() if holds)])
 
 
-def _estimated_rung(profile: Profile) -> Total:
+def _estimated_total(profile: Profile) -> Total:
     if profile.origin.has_times:
         timing = profile.timing_of(profile.layers, profile.total_cycles)
     elif stated := profile.compiler_total_cycles:
         timing = Timing(ms=profile.ms(stated), plausible_ms=profile.ms(stated))
     else:
         timing = Timing(ms=profile.ms(profile.total_cycles))
-    return recast(timing, Total, rung="layers", doubts=_doubts_below_the_call(profile))
+    return recast(timing, Total, level="layers", doubts=_doubts_below_the_call(profile))
 
 
-def _measured_rungs(profile: Profile) -> Iterator[Total]:
+def _measured_totals(profile: Profile) -> Iterator[Total]:
     subgraphs, doubts = profile.subgraphs, _doubts_below_the_call(profile)
 
     def as_inferences(each: Iterable[Iterable[int]], calls: Sequence[float]) -> list[float]:
@@ -375,7 +376,7 @@ def _measured_rungs(profile: Profile) -> Iterator[Total]:
     first = per_inference(subgraphs, lambda subgraph: subgraph.first_frame_cycles, of_table=True)
     tables = (zip(*(layer.samples for layer in subgraph.layers), strict=True) for subgraph in subgraphs)
     yield Total(
-        rung="layers",
+        level="layers",
         ms=profile.ms(profile.total_cycles),
         frames=as_inferences((map(sum, frames) for frames in tables), [subgraph.passes for subgraph in subgraphs]),
         from_cycles=True,
@@ -387,7 +388,7 @@ def _measured_rungs(profile: Profile) -> Iterator[Total]:
     timers = frozenset(subgraph.reconciliation.reference for subgraph in subgraphs)
     first_gap = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.first_frame_gap_cycles)
     network = Total(
-        rung="network",
+        level="network",
         ms=profile.ms(profile.reference_cycles),
         frames=as_inferences(
             (subgraph.sample_references for subgraph in subgraphs),
@@ -405,7 +406,7 @@ def _measured_rungs(profile: Profile) -> Iterator[Total]:
         more = process + copy_in - network.ms
         yield replace(
             network,
-            rung="parts",
+            level="parts",
             ms=process + copy_in,
             frames=[ms + more for ms in network.frames],
             from_cycles=False,
@@ -413,7 +414,7 @@ def _measured_rungs(profile: Profile) -> Iterator[Total]:
         )
 
 
-def _call_rung(profile: Profile) -> Iterator[Total]:
+def _call_total(profile: Profile) -> Iterator[Total]:
     if not ((call := profile.call) and call.ms and call.ms > 0):
         return
     timed_apart = call.wall_source in TIMED_APART
@@ -425,7 +426,7 @@ def _call_rung(profile: Profile) -> Iterator[Total]:
         doubts.append("call-too-short")
     each_ms = call.each_ms if timed_apart else ()  # printing makes a traced call's spread say nothing
     yield Total(
-        rung="call",
+        level="call",
         ms=call.ms,
         frames=[each_ms[index] for index in evenly_spaced(len(each_ms), SAMPLE_FRAMES)],
         timers=frozenset([call.wall_source]),

@@ -148,7 +148,7 @@ class RoundTimes(Struct, frozen=True, eq=False, kw_only=True):
     low_ms: Array  # the same, of each
     high_ms: Array
     lost: int = 0  # frames whose time is not known
-    from_one_figure: bool = False  # the latency was not measured for each, so they vary as the rung below it does
+    from_one_figure: bool = False  # the latency was not measured for each, so they vary as the level below it does
     from_the_calls: bool = False  # each was timed by its caller, in another run than the tables
     late: tuple[LateFrames, ...] = ()
     wait_ms: float | None = None  # for other networks on its core. It is inferred, and part of the times
@@ -255,7 +255,7 @@ class Sharing(Struct, frozen=True, kw_only=True):
 
 
 class Application(Struct, frozen=True, kw_only=True):
-    """The top rung: one turn of the user's loop, without the printing of tables."""
+    """The top level: one turn of the user's loop, without the printing of tables."""
 
     source: LoopSource
     frame_ms: float | None

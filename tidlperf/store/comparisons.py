@@ -18,7 +18,7 @@ from tidlperf.model.evaluation import Accuracy
 from tidlperf.model.options import OptionChange
 from tidlperf.model.types import OptionValue
 from tidlperf.profile.doubts import Doubt
-from tidlperf.profile.network import Basis, Profile, Rung
+from tidlperf.profile.network import Basis, Profile, TimeLevel
 from tidlperf.profile.result import MEDIAN, Budget, Result
 from tidlperf.profile.types import Clock
 from tidlperf.records import Number, recast
@@ -29,7 +29,7 @@ from tidlperf.version import __version__
 class StoredTotalChange(Struct, frozen=True, kw_only=True):
     """One of the totals of an inference, where both sides have it. `parts` is the network with its copy-in."""
 
-    total: Rung
+    total: TimeLevel
     before_ms: float
     after_ms: float
     change: float
@@ -123,7 +123,7 @@ class StoredNetworkDiff(Struct, frozen=True, kw_only=True):
 
     latency_verdict: Verdict | None = None
     latency_change: float | None = None
-    latency_total: Rung | None = None  # the highest that both sides have
+    latency_total: TimeLevel | None = None  # the highest that both sides have
     verdict: Verdict
     change: float
     delta_ms: float
@@ -209,7 +209,7 @@ class StoredComparison(Struct, frozen=True, kw_only=True):
     schema: int
     kind: Literal["comparison"] = "comparison"
     runs: tuple[StoredRun, ...]
-    rate_basis: Rung  # the least that any run's frames a second cover
+    rate_basis: TimeLevel  # the least that any run's frames a second cover
     budget_ms: float | None
     percentile: Number = MEDIAN
     fps: float | None = None
@@ -219,7 +219,7 @@ class StoredComparison(Struct, frozen=True, kw_only=True):
     tool_version: str
     sections: tuple[MovedSection, ...] = ()
     baseline: str = ""  # its label
-    history_basis: Rung | None = None  # what the next three are of; None where they were not looked for
+    history_basis: TimeLevel | None = None  # what the next three are of; None where they were not looked for
     change_points: tuple[ChangePoint, ...] = ()
     creeps: tuple[ChangePoint, ...] = ()
     lone_runs: tuple[ChangePoint, ...] = ()
@@ -249,12 +249,12 @@ def stored_diff(diff: DiffResult) -> StoredDiff:
 
 def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff:
     judgement, overall, latency = network.judgement, network.overall, network.latency
-    by_reference = not network.by_work and judgement.on_c7x.rung == "network"
+    by_reference = not network.by_work and judgement.on_c7x.level == "network"
     reference, call = judgement.totals.get("network"), judgement.totals.get("call")
     return StoredNetworkDiff(
         latency_verdict=latency.verdict if latency else None,
         latency_change=latency.change if latency else None,
-        latency_total=latency.rung if latency else None,
+        latency_total=latency.level if latency else None,
         verdict=overall.verdict,
         change=overall.change or 0.0,
         delta_ms=overall.delta_ms,
@@ -282,7 +282,7 @@ def _basis(network: NetworkDiff) -> Literal["layers", "network", "work", "call"]
         return "work"
     if not network.judgement.has_layers:
         return "call"
-    return "network" if network.judgement.on_c7x.rung == "network" else "layers"
+    return "network" if network.judgement.on_c7x.level == "network" else "layers"
 
 
 def _stored_side(result: Result, profile: Profile, detailed: Profile, by_reference: bool) -> StoredSide:
@@ -318,7 +318,7 @@ def _stored_gone(gone: GoneFinding) -> StoredGoneFinding:
 def _stored_total(total: TotalChange) -> StoredTotalChange:
     mean_change = total.mean.growth if total.mean else None
     return recast(
-        total, StoredTotalChange, total=total.rung, measured_alike=total.measured_alike, mean_change=mean_change
+        total, StoredTotalChange, total=total.level, measured_alike=total.measured_alike, mean_change=mean_change
     )
 
 
@@ -360,18 +360,18 @@ def _stored_steps(network: NetworkDiff) -> Iterator[StoredStep]:
 
 
 def stored_comparison(comparison: CompareResult) -> StoredComparison:
-    rungs = [run.profile.latency.rung for run in comparison.runs if run.profile.latency]
+    levels = [run.profile.latency.level for run in comparison.runs if run.profile.latency]
     return recast(
         comparison,
         StoredComparison,
         schema=SCHEMA,
         runs=tuple(_stored_run(run, comparison.options_varied) for run in comparison.runs),
         baseline=comparison.baseline.label,
-        history_basis=comparison.history.rung if comparison.history else None,
+        history_basis=comparison.history.level if comparison.history else None,
         change_points=comparison.moves("step"),
         creeps=comparison.moves("creep"),
         lone_runs=comparison.moves("lone"),
-        rate_basis=min(rungs, key=get_args(Rung).index, default="layers"),
+        rate_basis=min(levels, key=get_args(TimeLevel).index, default="layers"),
         warnings=stored_notices(comparison.warnings),
         tool_version=__version__,
     )

@@ -305,7 +305,7 @@ def _stored_breakdown(total: TotalBreakdown | None) -> StoredBreakdown | None:
 
 
 def _stored_network(profile: Profile) -> StoredNetwork:
-    tenancy = profile.tenancy
+    core_use = profile.core_use
     return recast(
         profile,
         StoredNetwork,
@@ -316,9 +316,9 @@ def _stored_network(profile: Profile) -> StoredNetwork:
         complete=profile.complete,
         items_per_second=profile.items_per_second,
         ddr_use=profile.ddr_use,
-        rate_hz=tenancy.rate_hz if tenancy else None,
-        rate_inferred=bool(tenancy and not profile.rate_hz),
-        worst_latency_ms=tenancy.worst_latency_ms if tenancy else None,
+        rate_hz=core_use.rate_hz if core_use else None,
+        rate_inferred=bool(core_use and not profile.rate_hz),
+        worst_latency_ms=core_use.worst_latency_ms if core_use else None,
         breakdown=_stored_breakdown(profile.breakdown),
     )
 

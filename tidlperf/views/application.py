@@ -1,4 +1,4 @@
-"""The application's frame: its line, its stages, and the ladder from it down to the layers."""
+"""The application's frame: its line, its stages, and the levels of time from it down to the layers."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ _NAMED_LAYERS = 3
 
 
 class Bar(Struct, frozen=True):
-    """One rung. Its parts begin with the rung below it, and their ms add up to its own."""
+    """One level. Its parts begin with the level below it, and their ms add up to its own."""
 
     label: str
     parts: list[tuple[Swatch, float]]
@@ -90,8 +90,8 @@ def stage_grid(application: Application | None, most: int) -> list[Grid]:
     return [replace(grid, footer=f"Stages overlap, so they do not add up.{more}" if application.overlapping else None)]
 
 
-def ladder(result: Result) -> Iterator[Bar]:
-    """From the frame down, as far as the rungs are known."""
+def level_bars(result: Result) -> Iterator[Bar]:
+    """From the frame down, as far as the levels are known."""
     if not ((application := result.application) and application.frame_ms and application.network_ms):
         return
     network_ms = min(application.network_ms, application.frame_ms)

@@ -502,8 +502,8 @@ SUBGRAPHS = Columns[SubgraphRow](
 )
 
 
-def _of_tenancy(name: str) -> Callable[[Profile], Any]:
-    return lambda profile: getattr(profile.tenancy, name, None)
+def _of_core_use(name: str) -> Callable[[Profile], Any]:
+    return lambda profile: getattr(profile.core_use, name, None)
 
 
 def _cores(profile: Profile) -> str:
@@ -511,7 +511,7 @@ def _cores(profile: Profile) -> str:
 
 
 def _rate(profile: Profile) -> str | None:
-    return f"{'' if profile.rate_hz else '~'}{profile.tenancy.rate_hz:,.5g}" if profile.tenancy else None
+    return f"{'' if profile.rate_hz else '~'}{profile.core_use.rate_hz:,.5g}" if profile.core_use else None
 
 
 NETWORKS = Columns[Profile](
@@ -547,16 +547,16 @@ NETWORKS = Columns[Profile](
     Column("ddr_use", None, SHARE, "Its traffic over its latency, as a share of DDR's peak"),
     Column("accuracy", None, LIST, "By metric, from `result.yaml`", lambda profile: dict(profile.accuracy) or None),
     Column("core", "Core", WHOLE, "From `--core` or the log; its first, if it uses several", text=_cores),
-    Column("rate_hz", "Rate Hz", REAL, "From `--rate`, or inferred from its calls", _of_tenancy("rate_hz"), _rate),
-    Column("load", "Load", SHARE, "The share of its core's time that it needs at that rate", _of_tenancy("load")),
+    Column("rate_hz", "Rate Hz", REAL, "From `--rate`, or inferred from its calls", _of_core_use("rate_hz"), _rate),
+    Column("load", "Load", SHARE, "The share of its core's time that it needs at that rate", _of_core_use("load")),
     Column(
         "wait_ms",
         "Waits ms",
         MS,
         "Its longest wait for the other networks on its core (inferred)",
-        _of_tenancy("wait_ms"),
+        _of_core_use("wait_ms"),
     ),
-    Column("worst_latency_ms", "Worst ms", MS, "Its latency with that wait", _of_tenancy("worst_latency_ms")),
+    Column("worst_latency_ms", "Worst ms", MS, "Its latency with that wait", _of_core_use("worst_latency_ms")),
 )
 
 CORES = Columns[CoreRow](

@@ -14,12 +14,12 @@ from tidlperf.messages import Voice
 from tidlperf.model.names import first_name
 from tidlperf.notices import once_for_all_runs
 from tidlperf.profile.doubts import TERMS
-from tidlperf.profile.network import BASIS_NAMES, Basis, Rung
+from tidlperf.profile.network import BASIS_NAMES, Basis, TimeLevel
 from tidlperf.profile.result import MEDIAN
 from tidlperf.units import at_rank, budget_name, listing, millis, signed_percent
 from tidlperf.views import phrases
 from tidlperf.views.builds import metric_name, option_name, option_values, scores
-from tidlperf.views.diff import RUNG_LABELS
+from tidlperf.views.diff import LEVEL_LABELS
 from tidlperf.views.document import (
     CHANGE,
     COUNT,
@@ -75,7 +75,7 @@ def _verdict(run: ComparedRun) -> str | None:
         if doubts:
             return TERMS[(on_the_change(doubts) or doubts)[0]].word
     slower = [total for total in run.totals if total.verdict == "slower" != run.latency_verdict]
-    also = f"; {RUNG_LABELS[slower[0].rung].lower()} {signed_percent(slower[0].change)}" if slower else ""
+    also = f"; {LEVEL_LABELS[slower[0].level].lower()} {signed_percent(slower[0].change)}" if slower else ""
     also += "" if run.throughput_change is None else f"; items/s {run.throughput_change:+.0%}"
     return judged.verdict + (" (est.)" if "estimate" in judged.doubts else "") + also if judged else None
 
@@ -91,8 +91,8 @@ def budget_verdict(run: ComparedRun) -> str:
     return _BUDGET_VERDICTS[budget.met] + late
 
 
-def _change_of(rung: Rung) -> Callable[[ComparedRun], float | None]:
-    return lambda run: next((total.change for total in run.totals if total.rung == rung), None)
+def _change_of(level: TimeLevel) -> Callable[[ComparedRun], float | None]:
+    return lambda run: next((total.change for total in run.totals if total.level == level), None)
 
 
 RUNS = Columns[ComparedRun](

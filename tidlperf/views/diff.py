@@ -23,7 +23,7 @@ from tidlperf.model.names import first_name
 from tidlperf.model.options import OptionChange
 from tidlperf.notices import once_for_all_runs
 from tidlperf.profile.doubts import explained
-from tidlperf.profile.network import RUNG_NAMES, Profile, Rung
+from tidlperf.profile.network import LEVEL_NAMES, Profile, TimeLevel
 from tidlperf.units import count, giga, listing, millis, percent, plural, shape, signed_ms, signed_percent
 from tidlperf.views import phrases
 from tidlperf.views.budget import budget_lines
@@ -56,7 +56,7 @@ from tidlperf.views.text import Names, keep_end, printable
 _SECTIONS_ON_SCREEN = 6
 _CHANGES_IN_THE_LEAD = 3
 _ALIGNED_BY = {"name": "by name", "shape": "by kind and shape in order", "id": "by id"}
-RUNG_LABELS: dict[Rung, str] = {"layers": "Layers", "network": "Network", "parts": "With copy-in", "call": "Call"}
+LEVEL_LABELS: dict[TimeLevel, str] = {"layers": "Layers", "network": "Network", "parts": "With copy-in", "call": "Call"}
 
 
 def layer_label(change: LayerChange) -> str:
@@ -92,7 +92,10 @@ _FIGURES = ("before_ms", "after_ms", "delta_ms", "change", "verdict")
 
 TOTAL_CHANGES = Columns[TotalChange](
     Column(
-        "rung", "Total", TEXT, text=lambda total: "Estimate" if "estimate" in total.doubts else RUNG_LABELS[total.rung]
+        "level",
+        "Total",
+        TEXT,
+        text=lambda total: "Estimate" if "estimate" in total.doubts else LEVEL_LABELS[total.level],
     ),
     *_TIMES,
     _DELTA,
@@ -273,8 +276,8 @@ def network_grid(diff: DiffResult) -> Grid:
     for word, side, profiles in (("added", "After ms", diff.added), ("removed", "Before ms", diff.removed)):
         cells = ({"Network": profile.name, side: millis(profile.latency_ms), "Verdict": word} for profile in profiles)
         grid.rows += ([known.get(header, "") for header in grid.headers] for known in cells)
-    rungs = dict.fromkeys(RUNG_NAMES[network.latency.rung] for network in diff.networks if network.latency)
-    return replace(grid, footer=f"The times cover {' or '.join(rungs)}." if rungs else None)
+    levels = dict.fromkeys(LEVEL_NAMES[network.latency.level] for network in diff.networks if network.latency)
+    return replace(grid, footer=f"The times cover {' or '.join(levels)}." if levels else None)
 
 
 def answer(diff: NetworkDiff, voice: Voice) -> list[str]:
@@ -310,9 +313,9 @@ def headline(diff: NetworkDiff, voice: Voice) -> str:
         return phrases.titled(diff.after, _work_headline(diff))
     total = diff.judgement.latency
     times = f"from {millis(total.before_ms)} to {millis(total.after_ms)} ms"
-    said = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {RUNG_NAMES[total.rung]}, {times}"
+    said = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {LEVEL_NAMES[total.level]}, {times}"
     slower = [below for below in diff.totals if below.verdict == "slower" != total.verdict]
-    also = f" But there is {signed_percent(slower[0].change)} in {RUNG_NAMES[slower[0].rung]}." if slower else ""
+    also = f" But there is {signed_percent(slower[0].change)} in {LEVEL_NAMES[slower[0].level]}." if slower else ""
     if (mean := total.mean) and not mean.is_noise and mean.growth >= (total.change or 0) + LEAST_TOTAL_CHANGE:
         also += f" But some frames are much slower, and the mean changed by {signed_percent(mean.growth)}."
     if (gain := diff.judgement.throughput_change) is not None:
@@ -337,7 +340,7 @@ def _qualification(total: TotalChange, frames: int, voice: Voice) -> str:
         return f", but {voice.say(explained(doubts[0]))}"
     if total.p_value is not None:
         return ", but the frames vary too much to prove it. Capture more."
-    if total.rung != "call" and frames < frames_needed(1):
+    if total.level != "call" and frames < frames_needed(1):
         return (
             f", but there are too few frames to tell it from noise. {plural(frames_needed(1), 'frame')} in "
             "each run would be enough."
@@ -356,7 +359,7 @@ def _work_headline(diff: NetworkDiff) -> str:
 
 
 def total_grid(diff: NetworkDiff) -> Grid:
-    return TOTAL_CHANGES.grid(diff.totals, ("rung", *_FIGURES))
+    return TOTAL_CHANGES.grid(diff.totals, ("level", *_FIGURES))
 
 
 def subgraph_grid(diff: NetworkDiff) -> list[Grid]:

@@ -8,7 +8,7 @@ from tidlperf.comparison.history import ChangePoint, RunHistory
 from tidlperf.comparison.judge import on_the_change
 from tidlperf.model.config import lists_names
 from tidlperf.profile.doubts import TERMS, may_be_too_high
-from tidlperf.profile.network import RUNG_NAMES
+from tidlperf.profile.network import LEVEL_NAMES
 from tidlperf.profile.result import MEDIAN
 from tidlperf.units import at_rank, layer_list, listing, millis, percent
 from tidlperf.views.builds import option_name, option_values
@@ -154,8 +154,8 @@ def move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
         for number, point in enumerate(points[-most:]):
             runs = f"{point.run} to {point.until}" if kind == "creep" else point.run
             text = f"{runs}: {_size(point, 1)}, from {millis(point.before_ms)} to {millis(point.after_ms)} ms"
-            if point.percentile == MEDIAN and history.rung != comparison.baseline.profile.latency_basis:
-                text += f" for {RUNG_NAMES[history.rung]}"
+            if point.percentile == MEDIAN and history.level != comparison.baseline.profile.latency_basis:
+                text += f" for {LEVEL_NAMES[history.level]}"
             text += _where(point)
             if point.sections:
                 text += f" ({listing(point.sections, _MOST_NAMED)})"

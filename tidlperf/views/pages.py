@@ -21,7 +21,7 @@ from tidlperf.profile.types import Call
 from tidlperf.units import count, plural
 from tidlperf.version import __version__
 from tidlperf.views import changes, charts, grids, palette, phrases
-from tidlperf.views.application import Bar, ladder, stage_grid
+from tidlperf.views.application import Bar, level_bars, stage_grid
 from tidlperf.views.budget import Verdict, late_frames, verdict_of
 from tidlperf.views.comparison import (
     chart_title,
@@ -82,7 +82,7 @@ class Meter(Struct, frozen=True):
     parts: Sequence[tuple[Swatch, float]]
 
 
-class Ladder(Struct, frozen=True):
+class LevelBars(Struct, frozen=True):
     """Bars, on one scale, each of which is the first part of the one above."""
 
     bars: Sequence[Bar]
@@ -112,7 +112,7 @@ class Panels(Struct, frozen=True):
     panels: Sequence[Panel]
 
 
-Item = Line | Code | Alert | Grid | Latency | FactList | Banner | Panels | Charts | Meter | Ladder | Article | Files
+Item = Line | Code | Alert | Grid | Latency | FactList | Banner | Panels | Charts | Meter | LevelBars | Article | Files
 
 
 class Part(Struct, frozen=True):
@@ -200,8 +200,8 @@ def _answer(result: Result, said: Summary) -> Iterator[Item]:
     if len(result.changes) > 1:
         yield changes.change_grid(result)
     yield FactList([*said.lateness, *said.facts, *_question_links(result)])
-    if bars := list(ladder(result)):
-        yield Ladder(bars)
+    if bars := list(level_bars(result)):
+        yield LevelBars(bars)
     if late_frames(result):
         yield Charts([_frames_chart(result)])
 

@@ -14,15 +14,17 @@ from tidlperf.views.document import Grid, Line
 
 
 def sharing_grid(result: Result) -> Grid:
-    rated = sorted((profile for profile in result.profiles if profile.tenancy), key=lambda profile: profile.cores.start)
+    rated = sorted(
+        (profile for profile in result.profiles if profile.core_use), key=lambda profile: profile.cores.start
+    )
     grid = NETWORKS.grid(rated, ("core", "name", "rate_hz", "wait_ms", "worst_latency_ms", "load"))
-    grid.bars = [min(1, profile.tenancy.load) for profile in rated if profile.tenancy]
+    grid.bars = [min(1, profile.core_use.load) for profile in rated if profile.core_use]
     rank = "" if result.goal.percentile == MEDIAN else f" {at_rank(result.goal.percentile)}"
     notes = [f"Worst: its latency{rank}, after waiting for one call of each other network on its core (inferred)."]
     notes = notes if "Worst ms" in grid.headers else []
     if not all(profile.rate_hz for profile in rated):
         notes.append("~: inferred from the calls in the log.")
-    if unrated := [profile.name for profile in result.profiles if not profile.tenancy]:
+    if unrated := [profile.name for profile in result.profiles if not profile.core_use]:
         notes.append(f"Not counted in the load, because no rate is known: {listing(unrated)}.")
     return replace(grid, footer=" ".join(notes) or None)
 
@@ -45,8 +47,8 @@ def load_line(result: Result, sharing: Sharing, voice: Voice) -> Line:
 
 
 def _outlasts_its_period(profile: Profile) -> str:
-    assert profile.tenancy
-    call_ms, rate_hz = profile.tenancy.call_ms or profile.latency_ms, profile.tenancy.rate_hz
+    assert profile.core_use
+    call_ms, rate_hz = profile.core_use.call_ms or profile.latency_ms, profile.core_use.rate_hz
     return f"But a call of {profile.name} takes {millis(call_ms)} ms, so it cannot run {rate_hz:g} times a second."
 
 

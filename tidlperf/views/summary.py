@@ -105,7 +105,7 @@ def question(result: Result) -> list[Line]:
 
 def _latency(result: Result, profile: Profile, total: Total) -> Latency:
     causes = [TERMS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
-    if total.rung != "call" and any(part.reconciliation.status == "exceeds" for part in profile.subgraphs):
+    if total.level != "call" and any(part.reconciliation.status == "exceeds" for part in profile.subgraphs):
         causes.insert(0, "the layers add up to more than that")
     bases = {"call": "a call", "estimate": "by the compiler's estimate"}
     return Latency(
