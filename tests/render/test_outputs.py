@@ -292,7 +292,7 @@ def test_a_removed_layer_is_drawn_where_it_ran_though_edges_are_unknown(files, t
             last = net.conv(name, last, 8)
         net.output(last)
         sides.append(tidlperf.load(table(net.cycles()), model=net.write(tmp_path / names, kinds)))
-    view = explorer_of(tidlperf.diff(*sides)._diff, 1).atlas.plates[0].view
+    view = explorer_of(tidlperf.diff(*sides)._diff, 1).diagram_set.diagrams[0].view
     names = {node.key: node.timed[0].name for node in view.nodes if node.timed}
     assert "".join(names.values()) == "yabzwcd"
     assert {"bz", "zw", "ab", "cd"} <= {names.get(edge.source, "") + names.get(edge.target, "") for edge in view.edges}

@@ -18,7 +18,7 @@ from tidlperf.render.layout import lay_out_each
 from tidlperf.views import palette
 from tidlperf.views.document import Document
 from tidlperf.views.explorer import Explorer, TableColumn
-from tidlperf.views.graph.atlas import Plate
+from tidlperf.views.graph.diagrams import Diagram
 from tidlperf.views.pages import Chart, Charts, Item, Page, Panels
 from tidlperf.views.text import heights, keep_end, printable
 
@@ -31,7 +31,7 @@ _NOTEBOOK_THEMES = (
     "<style>:is([data-jp-theme-light=false],.vscode-dark,[theme=dark]) iframe.tidlperf{color-scheme:dark}"
     ":is([data-jp-theme-light=true],.vscode-light,[theme=light]) iframe.tidlperf{color-scheme:light}</style>"
 )
-_PLATES_FOR_TWO_PROCESSES = 24  # fewer are laid out by the time that the charts are drawn
+_DIAGRAMS_FOR_TWO_PROCESSES = 24  # fewer are laid out by the time that the charts are drawn
 
 
 def _asset(name: str) -> str:
@@ -85,12 +85,12 @@ def _charts_in(items: Iterable[Item]) -> Iterator[Chart]:
 def page_html(page: Page) -> str:
     charts = [chart for part in page.parts for chart in _charts_in(part.items)]
     with ThreadPoolExecutor(1) as pool:  # Graphviz works in its own process while matplotlib draws here
-        laid_out = pool.submit(_plates, page.explorer)
+        laid_out = pool.submit(_diagrams, page.explorer)
         drawn = {chart: _inline_svg(chart) for chart in charts}
         return (
             _templates()
             .get_template("page.html")
-            .render(page=page, explorer=page.explorer, charts=drawn, plates=laid_out.result())
+            .render(page=page, explorer=page.explorer, charts=drawn, diagrams=laid_out.result())
         )
 
 
@@ -103,19 +103,22 @@ def framed(page: Page) -> str:
     return str(frame.format(_FRAME_HEIGHT, page_html(page))) + _NOTEBOOK_THEMES
 
 
-def _plates(explorer: Explorer | None) -> list[tuple[Plate, Markup]]:
+def _diagrams(explorer: Explorer | None) -> list[tuple[Diagram, Markup]]:
     """Each with its SVG; or none, if Graphviz fails."""
     if explorer is None:
         return []
     sources = [to_dot(drawing).source for drawing in explorer.drawings()]
     half = len(sources) // 2
-    batches = [sources[:half], sources[half:]] if len(sources) >= _PLATES_FOR_TWO_PROCESSES else [sources]
+    batches = [sources[:half], sources[half:]] if len(sources) >= _DIAGRAMS_FOR_TWO_PROCESSES else [sources]
     try:
         with ThreadPoolExecutor(len(batches)) as pool:
             drawn = [svg for batch in pool.map(lay_out_each, batches) for svg in batch]
     except InputError:
         return []
-    return [(plate, _for_a_page(svg, plate.targets)) for plate, svg in zip(explorer.atlas.plates, drawn, strict=True)]
+    return [
+        (diagram, _for_a_page(svg, diagram.targets))
+        for diagram, svg in zip(explorer.diagram_set.diagrams, drawn, strict=True)
+    ]
 
 
 def _for_a_page(svg: str, targets: Mapping[str, str]) -> Markup:

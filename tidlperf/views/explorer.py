@@ -1,6 +1,6 @@
 """What the explorer shows, with every figure already in words: the script only shows, hides and marks.
 
-It has two subjects, each seen through a lens: a report's time, and a diff's change.
+It has two modes: a report's time, and a diff's change.
 """
 
 import json
@@ -22,10 +22,10 @@ from tidlperf.views.columns import ARM_NODES, LAYERS, SECTIONS, SectionRow, laye
 from tidlperf.views.diff import SECTION_CHANGES, layer_label, with_short_names
 from tidlperf.views.document import Code, Columns, Link
 from tidlperf.views.drawing import Drawing, Legend
-from tidlperf.views.graph.atlas import Atlas, Plate
 from tidlperf.views.graph.changed import merged
-from tidlperf.views.graph.timed import Labeller, look_by_time, timing_legend
-from tidlperf.views.graph.types import LookOf, RemovedLayer
+from tidlperf.views.graph.diagrams import Diagram, DiagramSet
+from tidlperf.views.graph.timed import Labeller, style_by_time, timing_legend
+from tidlperf.views.graph.types import RemovedLayer, StyleOf
 from tidlperf.views.grids import indented, section_anchors
 from tidlperf.views.icicle import Cell, icicle_cells
 from tidlperf.views.text import Names
@@ -49,7 +49,7 @@ class TableColumn(Struct, frozen=True):
     cells: list[str]
 
 
-class Lens(Struct, frozen=True, kw_only=True):
+class ExplorerMode(Struct, frozen=True, kw_only=True):
     """What differs between a report's explorer and a diff's."""
 
     result: Result
@@ -59,7 +59,7 @@ class Lens(Struct, frozen=True, kw_only=True):
     zeros: list[str]  # the headings of the columns that are 0 for every layer
     total_of: Callable[[Sequence[Layer]], str]
     section_facts: Callable[[Section], _Facts]
-    look_of: LookOf
+    style_of: StyleOf
     legend: Legend
     notes: list[str]
     first: Sequence[Layer]  # what the details list while nothing is selected
@@ -71,7 +71,7 @@ class Lens(Struct, frozen=True, kw_only=True):
     findings: Sequence[Finding] = ()
 
 
-def by_time(result: Result) -> Lens:
+def by_time(result: Result) -> ExplorerMode:
     has_times = result.origin.has_times
     layers = result.layers if has_times else sorted(result.layers, key=lambda layer: -(layer.macs or 0))
     # What most readers look for comes first, and the rest is minor.
@@ -114,7 +114,7 @@ def by_time(result: Result) -> Lens:
         keys = ("macs", "mma_use", "kind") if has_times else ("kind",)  # with no times, its total is its MACs
         return SECTIONS.facts(SectionRow(section, result.profiles[section.network], result), keys)
 
-    return Lens(
+    return ExplorerMode(
         result=result,
         layers=layers,
         labels={layer.key: layer.label for layer in layers} | {layer.key: layer.label for layer in untimed},
@@ -122,7 +122,7 @@ def by_time(result: Result) -> Lens:
         zeros=zeros,
         total_of=total_of,
         section_facts=section_facts,
-        look_of=look_by_time(result),
+        style_of=style_by_time(result),
         legend=timing_legend(on_arm=bool(result.arm_nodes)),
         notes=list(filter(None, [phrases.share_note(result.profiles)])),
         first=sorted(layers, key=lambda layer: -layer.ms) if has_times else layers,
@@ -152,7 +152,7 @@ def _described(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict[str
     return rows
 
 
-def by_change(diff: DiffResult) -> Lens:
+def by_change(diff: DiffResult) -> ExplorerMode:
     both = merged(diff)
     changes, standing_out = both.changes, both.standing_out()
     by_key = {layer.key: layer for layer in both.result.layers}
@@ -170,7 +170,7 @@ def by_change(diff: DiffResult) -> Lens:
         change = sections.get((section.network, section.name))
         return SECTION_CHANGES.facts(change, ("before_ms", "after_ms", "verdict")) if change else []
 
-    return Lens(
+    return ExplorerMode(
         result=both.result,
         layers=[by_key[key] for key in changes],
         labels={key: layer_label(change) for key, change in changes.items()},
@@ -178,7 +178,7 @@ def by_change(diff: DiffResult) -> Lens:
         zeros=zeros,
         total_of=lambda some: f"change {signed_ms(sum(changes[layer.key].delta_ms for layer in some))} ms",
         section_facts=section_facts,
-        look_of=both.look_of,
+        style_of=both.style_of,
         legend=both.legend(),
         notes=notes,
         first=[by_key[key] for key in standing_out],
@@ -259,33 +259,33 @@ class IcicleCell(Struct, frozen=True):
 
 
 class Explorer:
-    def __init__(self, lens: Lens, top: int) -> None:
-        self.lens, self._result = lens, lens.result
-        self._labeller = Labeller(lens.result, lens.look_of)
-        self.atlas = Atlas(lens.result, self._labeller, lens.featured)
-        self._timed = {layer.key: layer for layer in lens.layers}
-        self._overview = self.atlas.plates[0]
-        self._section_ids = section_anchors(lens.result)
-        listed: list[AnyLayer] = [*lens.layers, *lens.untimed]
+    def __init__(self, mode: ExplorerMode, top: int) -> None:
+        self.mode, self._result = mode, mode.result
+        self._labeller = Labeller(mode.result, mode.style_of)
+        self.diagram_set = DiagramSet(mode.result, self._labeller, mode.featured)
+        self._timed = {layer.key: layer for layer in mode.layers}
+        self._overview = self.diagram_set.diagrams[0]
+        self._section_ids = section_anchors(mode.result)
+        listed: list[AnyLayer] = [*mode.layers, *mode.untimed]
         self._kinds = {layer.key: layer.kind if isinstance(layer, Layer) else kind_of(layer) for layer in listed}
         self.rows = list(map(self._row, listed))
         self.kinds = sorted(set(filter(None, self._kinds.values())))
-        self.first = list(map(self._listed, lens.first[:top]))
+        self.first = list(map(self._listed, mode.first[:top]))
 
     def _listed(self, layer: Layer) -> tuple[Link, str]:
-        label = self.lens.labels[layer.key]
+        label = self.mode.labels[layer.key]
         operation = phrases.operation(layer)
         link = Link(f"{label} {operation}" if operation else f"Layer {label}", layer.key.anchor)
-        return link, self.lens.look_of([layer]).line or self.lens.total_of([layer])
+        return link, self.mode.style_of([layer]).line or self.mode.total_of([layer])
 
     def drawings(self) -> list[Drawing]:
-        """One for each of the atlas's plates."""
-        return [self._labeller.drawing(plate.view) for plate in self.atlas.plates]
+        """One for each diagram."""
+        return [self._labeller.drawing(diagram.view) for diagram in self.diagram_set.diagrams]
 
-    def start_of(self, plate: Plate) -> str:
+    def start_of(self, diagram: Diagram) -> str:
         """What a drawing opens at: its largest change, or else its beginning."""
-        node = max(plate.view.nodes, key=lambda node: self.lens.look_of(node.timed).change_ms)
-        return plate.targets.get(node.key, node.key)
+        node = max(diagram.view.nodes, key=lambda node: self.mode.style_of(node.timed).change_ms)
+        return diagram.targets.get(node.key, node.key)
 
     def _row(self, layer: AnyLayer) -> TableRow:
         twins = None
@@ -293,8 +293,8 @@ class Explorer:
             twins = f"{layer.network}-{layer.twin_group}"
         return TableRow(
             anchor=layer.key.anchor,
-            label=self.lens.labels[layer.key],
-            view=self.atlas.homes.get(layer.key, self._overview).id,
+            label=self.mode.labels[layer.key],
+            view=self.diagram_set.homes.get(layer.key, self._overview).id,
             name=best_name(layer),
             inputs=self._anchors(LayerKey(layer.key.subgraph, source) for source in dict.fromkeys(layer.inputs or ())),
             twins=twins,
@@ -308,7 +308,7 @@ class Explorer:
 
     def _total(self, keys: Iterable[LayerKey]) -> str:
         timed = self._held(keys)
-        return self.lens.total_of(timed) if timed else ""
+        return self.mode.total_of(timed) if timed else ""
 
     def _summary(self, keys: Iterable[LayerKey]) -> str:
         listed = [key for key in keys if key in self._kinds]
@@ -320,7 +320,7 @@ class Explorer:
 
     def totals(self) -> str:
         """As JSON: for each section and kind that the filter offers, its count of rows and their time."""
-        sections = {part.id: part.keys for part in self.atlas.parts if part.id.startswith("section")}
+        sections = {part.id: part.keys for part in self.diagram_set.parts if part.id.startswith("section")}
         totals: dict[str, dict[str, tuple[int, str]]] = {}
         for section, keys in {"": frozenset(self._kinds), **sections}.items():
             listed = [key for key in keys if key in self._kinds]
@@ -336,7 +336,7 @@ class Explorer:
         ]
 
     def icicles(self) -> Iterator[tuple[str | None, list[IcicleCell]]]:
-        held = {part.id: part.keys for part in self.atlas.parts}
+        held = {part.id: part.keys for part in self.diagram_set.parts}
         for profile in self._result.profiles:
             cells = []
             for cell in icicle_cells(profile):
@@ -344,24 +344,24 @@ class Explorer:
                     continue
                 if isinstance(cell.of, Layer):
                     target, digits = cell.of.key.anchor, 1
-                    fill = self.lens.look_of([cell.of]).fill
+                    fill = self.mode.style_of([cell.of]).fill
                 else:
                     target, digits = self._section_ids[profile.number, cell.of.name], 0
-                    fill = self.lens.section_fill or self.lens.look_of(self._held(held[target])).fill
+                    fill = self.mode.section_fill or self.mode.style_of(self._held(held[target])).fill
                 cells.append(IcicleCell(cell, target, fill, palette.ink_on(fill), percent(cell.share, digits)))
             yield profile.title, cells
 
     def cards(self) -> Iterator[Card]:
-        for place, part in enumerate(self.atlas.parts):
+        for place, part in enumerate(self.diagram_set.parts):
             facts = [("Contains", self._summary(part.keys))]
-            facts += self.lens.section_facts(self._result.sections[place]) if place < len(self._result.sections) else []
+            facts += self.mode.section_facts(self._result.sections[place]) if place < len(self._result.sections) else []
             yield Card(
-                id=part.id, title=part.title, view=part.plate, layers=self._anchors(sorted(part.keys)), facts=facts
+                id=part.id, title=part.title, view=part.diagram, layers=self._anchors(sorted(part.keys)), facts=facts
             )
         yield from self._subgraph_cards()
         yield from self._arm_cards()
-        for number, finding in enumerate(self.lens.findings, 1):
-            homes = {self.atlas.homes.get(key, self._overview).id for key in finding.keys}
+        for number, finding in enumerate(self.mode.findings, 1):
+            homes = {self.diagram_set.homes.get(key, self._overview).id for key in finding.keys}
             yield Card(
                 id=f"finding-{number}",
                 title=phrases.finding_title(finding, self._result),

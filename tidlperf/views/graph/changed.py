@@ -16,7 +16,7 @@ from tidlperf.views import palette
 from tidlperf.views.columns import in_order
 from tidlperf.views.drawing import Legend, Swatch
 from tidlperf.views.graph.boxes import is_wired
-from tidlperf.views.graph.types import Look, RemovedLayer
+from tidlperf.views.graph.types import NodeStyle, RemovedLayer
 
 _FILLS = {
     "slower": palette.VERMILION,
@@ -52,7 +52,7 @@ class Merged(Struct, frozen=True):
     def standing_out(self) -> list[LayerKey]:
         return [key for key, change in self.changes.items() if change.stands_out]
 
-    def look_of(self, layers: Sequence[Layer]) -> Look:
+    def style_of(self, layers: Sequence[Layer]) -> NodeStyle:
         """A section takes the colour of its verdict, and any other box that of what its changed layers add up to."""
         compared = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
         changed = [change for change in compared if change.stands_out]
@@ -61,16 +61,16 @@ class Merged(Struct, frozen=True):
         # A section's verdict takes fewer frames than a layer's, so it may be the only one known.
         verdict = self.sections.get(frozenset(layer.key for layer in layers if not isinstance(layer, RemovedLayer)))
         if verdict and verdict in _BOX_FILLS and len(layers) > 1:
-            return Look(_BOX_FILLS[verdict], line=f"change {ms}", change_ms=largest)
+            return NodeStyle(_BOX_FILLS[verdict], line=f"change {ms}", change_ms=largest)
         if not changed:
-            return Look(palette.PLAIN, line=f"change {ms}" if compared else None)
+            return NodeStyle(palette.PLAIN, line=f"change {ms}" if compared else None)
         if len(layers) > 1:
             proven = [change for change in changed if change.verdict != "unknown"]
             word = _direction(sum(change.delta_ms for change in proven or changed), proven=bool(proven))
-            return Look(_BOX_FILLS[word], line=f"change {ms}{'' if proven else ', unproven'}", change_ms=largest)
+            return NodeStyle(_BOX_FILLS[word], line=f"change {ms}{'' if proven else ', unproven'}", change_ms=largest)
         word, ratio = _word_for(changed[0]), signed_percent(changed[0].change)
         line = f"{word} {ms} ({ratio})" if ratio else f"{word} {ms}"
-        return Look(_FILLS[word], max(0.01, abs(delta) / self.before_ms), line, largest)
+        return NodeStyle(_FILLS[word], max(0.01, abs(delta) / self.before_ms), line, largest)
 
     def legend(self) -> Legend:
         """Of the colours that it uses."""

@@ -21,7 +21,7 @@ from tidlperf.views import palette, phrases
 from tidlperf.views.document import View
 from tidlperf.views.drawing import POINTS, SMALL_POINTS, Arrow, Drawing, Enclosure, Legend, Mark, Swatch, TextRow
 from tidlperf.views.graph.selection import PartViews, every_layer, overview
-from tidlperf.views.graph.types import ArmGroup, GraphNode, GraphView, Look, LookOf, RemovedLayer
+from tidlperf.views.graph.types import ArmGroup, GraphNode, GraphView, NodeStyle, RemovedLayer, StyleOf
 from tidlperf.views.grids import section_anchors
 from tidlperf.views.text import Names, keep_end, local_name
 
@@ -49,7 +49,7 @@ def timed_graph(result: Result, view: View) -> Drawing:
         *islice(latencies, _MOST_LATENCIES),
         *_notes(result, shown),
     ]
-    drawing = Labeller(result, look_by_time(result)).drawing(shown)
+    drawing = Labeller(result, style_by_time(result)).drawing(shown)
     return replace(drawing, heading=heading, legend=timing_legend(on_arm=bool(shown.arm_groups)))
 
 
@@ -64,14 +64,14 @@ def _hot_among(ranked: list[Layer]) -> list[Layer]:
     return [layer for layer in ranked[:_MOST_HOT] if layer.share >= least]
 
 
-def look_by_time(result: Result) -> LookOf:
+def style_by_time(result: Result) -> StyleOf:
     hot = hot_layers(result) if result.origin.has_times else set()
 
-    def look_of(layers: Sequence[Layer]) -> Look:
+    def style_of(layers: Sequence[Layer]) -> NodeStyle:
         share = sum(result.profiles[layer.network].share_of(layer) for layer in layers)
-        return Look(palette.fill_for(share), share if len(layers) == 1 and layers[0].key in hot else 0)
+        return NodeStyle(palette.fill_for(share), share if len(layers) == 1 and layers[0].key in hot else 0)
 
-    return look_of
+    return style_of
 
 
 def timing_legend(*, on_arm: bool) -> Legend:
@@ -162,8 +162,8 @@ def _choices(result: Result) -> Message:
 class Labeller:
     """Of one report. A page draws hundreds of parts, so the names are worked out once."""
 
-    def __init__(self, result: Result, look_of: LookOf) -> None:
-        self._result, self._look_of = result, look_of
+    def __init__(self, result: Result, style_of: StyleOf) -> None:
+        self._result, self._style_of = result, style_of
         self._anchors = section_anchors(result)
         self._sections = {(section.network, section.name): section for section in result.sections}
         self._names = [
@@ -208,13 +208,13 @@ class Labeller:
             what = "output" if node.layers[0].inputs else "input"
             text = plural(len(node.layers), what) if len(node.layers) > 1 else f"{node.layers[0].id} {what}"
             return Mark(node.key, [TextRow(text, SMALL_POINTS)])
-        look = self._look_of(node.timed)
-        fill = look.fill if node.timed else None
+        style = self._style_of(node.timed)
+        fill = style.fill if node.timed else None
         if len(node.layers) > 1:
-            rows = [*self._box(node), TextRow(look.line), *(self._featured(node, layer) for layer in node.featured)]
+            rows = [*self._box(node), TextRow(style.line), *(self._featured(node, layer) for layer in node.featured)]
             return Mark(node.key, rows, "group", fill)
-        size, bold = POINTS + min(POINTS / 2, 12 * math.sqrt(look.emphasis)), look.emphasis > 0
-        return Mark(node.key, [*self._layer(node, size, bold), TextRow(look.line, size, bold)], "single", fill, bold)
+        size, bold = POINTS + min(POINTS / 2, 12 * math.sqrt(style.emphasis)), style.emphasis > 0
+        return Mark(node.key, [*self._layer(node, size, bold), TextRow(style.line, size, bold)], "single", fill, bold)
 
     def _timing(self, layers: Sequence[AnyLayer]) -> str:
         profile, timed = self._result.profile_of(layers[0].key), [layer for layer in layers if isinstance(layer, Layer)]
@@ -269,9 +269,13 @@ class Labeller:
         return f"layers {ids}" if node.section in (None, around) else f"{local_name(node.section or '', around)}: {ids}"
 
     def _featured(self, node: GraphNode, layer: Layer) -> TextRow:
-        look, name = self._look_of([layer]), self._names[layer.network].inside(best_name(layer), node.section)
-        parts = f"{_shown_id(layer)} {layer.kind or ''}".strip(), keep_end(name, 24), look.line or self._timing([layer])
-        return TextRow(" · ".join(filter(None, parts)), SMALL_POINTS, fill=look.fill, link=layer.key.anchor)
+        style, name = self._style_of([layer]), self._names[layer.network].inside(best_name(layer), node.section)
+        parts = (
+            f"{_shown_id(layer)} {layer.kind or ''}".strip(),
+            keep_end(name, 24),
+            style.line or self._timing([layer]),
+        )
+        return TextRow(" · ".join(filter(None, parts)), SMALL_POINTS, fill=style.fill, link=layer.key.anchor)
 
     def _frame(self, section: Section) -> str:
         timed = self._result.origin.has_times

@@ -85,11 +85,11 @@ class GraphView(Struct, frozen=True, kw_only=True):
         return len(self.nodes) + len(self.stubs) + sum(self.spans())
 
 
-class Look(Struct, frozen=True):
+class NodeStyle(Struct, frozen=True):
     fill: str
     emphasis: float = 0.0  # a share; 0 for an ordinary node
     line: str | None = None
     change_ms: float = 0.0  # in a diff, the size of the largest change that its colour stands for
 
 
-LookOf = Callable[[Sequence[Layer]], Look]
+StyleOf = Callable[[Sequence[Layer]], NodeStyle]

@@ -15,7 +15,7 @@ MOST_LAYERS_IN_A_PAGE = 5000  # past this, only the overview is drawn
 Keys = frozenset[LayerKey]
 
 
-class Plate(Struct, frozen=True):
+class Diagram(Struct, frozen=True):
     id: str
     title: str
     view: GraphView
@@ -29,58 +29,60 @@ class Selectable(Struct, frozen=True):
     id: str
     title: str
     keys: Keys
-    plate: str
+    diagram: str
 
 
-class Atlas:
+class DiagramSet:
     def __init__(self, result: Result, labeller: Labeller, featured: Sequence[LayerKey] | None = None) -> None:
-        self.plates: list[Plate] = []
+        self.diagrams: list[Diagram] = []
         self.parts: list[Selectable] = []
-        self.homes: dict[LayerKey, Plate] = {}  # where each layer is drawn as a node of its own
+        self.homes: dict[LayerKey, Diagram] = {}  # where each layer is drawn as a node of its own
         self.has_every_layer = len(result.layers) <= MOST_LAYERS_IN_A_PAGE
         self._featured = featured
         self._drawer = PartViews(result)
         self._by_keys: dict[Keys, Selectable] = {}
         self._held: dict[str, Keys] = {}
-        whole = self._add_plate("Whole model", overview(result, featured), None)
-        plates: dict[tuple[int, str | None], str] = {}
+        whole = self._add_diagram("Whole model", overview(result, featured), None)
+        diagrams: dict[tuple[int, str | None], str] = {}
         for place, (section, keys) in enumerate(zip(result.sections, _section_keys(result), strict=True)):
-            parent = plates.get((section.network, section.parent), whole.id)
-            plates[section.network, section.name] = self._add_part(f"section-{place}", section.name, keys, parent).plate
-        for plate in self.plates:  # a large box adds a plate, whose own boxes then follow
-            for node in (node for node in plate.view.nodes if len(node.layers) > 1 and not is_an_end(node)):
+            parent = diagrams.get((section.network, section.parent), whole.id)
+            diagrams[section.network, section.name] = self._add_part(
+                f"section-{place}", section.name, keys, parent
+            ).diagram
+        for diagram in self.diagrams:  # a large box adds a diagram, whose own boxes then follow
+            for node in (node for node in diagram.view.nodes if len(node.layers) > 1 and not is_an_end(node)):
                 keys = _keys(node)
                 part = self._by_keys.get(keys) or self._add_part(
-                    f"box-{len(self.parts)}", labeller.title(node), keys, plate.id
+                    f"box-{len(self.parts)}", labeller.title(node), keys, diagram.id
                 )
-                plate.targets[node.key] = part.id
+                diagram.targets[node.key] = part.id
 
     def _add_part(self, part_id: str, title: str, keys: Keys, parent: str) -> Selectable:
         if same := self._by_keys.get(keys):
-            plate = same.plate
+            diagram = same.diagram
         elif not self.has_every_layer:
-            plate = parent
+            diagram = parent
         elif (home := self.homes.get(min(keys))) and keys <= self._held[home.id]:
-            plate = home.id
+            diagram = home.id
         elif len(keys) <= MOST_LAYERS_IN_A_DRAWING:
-            plate = self._add_plate(title, self._drawer.layers(title, keys), parent).id
+            diagram = self._add_diagram(title, self._drawer.layers(title, keys), parent).id
         else:
-            plate = self._add_plate(
+            diagram = self._add_diagram(
                 title, self._drawer.boxes(title, keys, MOST_LAYERS_IN_A_DRAWING, self._featured), parent
             ).id
-        self.parts.append(Selectable(part_id, title, keys, plate))
+        self.parts.append(Selectable(part_id, title, keys, diagram))
         self._by_keys.setdefault(keys, self.parts[-1])
         return self.parts[-1]
 
-    def _add_plate(self, title: str, view: GraphView, parent: str | None) -> Plate:
+    def _add_diagram(self, title: str, view: GraphView, parent: str | None) -> Diagram:
         targets = {stub.key: stub.leads_to for stub in view.stubs if stub.leads_to}
-        plate = Plate(f"view-{len(self.plates)}", title, view, parent, targets)
-        self.plates.append(plate)
-        self._held[plate.id] = frozenset(key for node in view.nodes if len(node.layers) == 1 for key in _keys(node))
-        for key in self._held[plate.id]:
+        diagram = Diagram(f"view-{len(self.diagrams)}", title, view, parent, targets)
+        self.diagrams.append(diagram)
+        self._held[diagram.id] = frozenset(key for node in view.nodes if len(node.layers) == 1 for key in _keys(node))
+        for key in self._held[diagram.id]:
             if key not in self.homes or self.homes[key].view.folded:  # among other layers, rather than among boxes
-                self.homes[key] = plate
-        return plate
+                self.homes[key] = diagram
+        return diagram
 
 
 def _keys(node: GraphNode) -> Keys:
