@@ -8,7 +8,7 @@ import msgspec
 from printed_words import printed_words
 
 from tidlperf.analysis.findings import RULES, experiments, thread_use
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.notices import Warn
 from tidlperf.profile.doubts import TERMS
 from tidlperf.store.comparisons import StoredComparison, StoredDiff
@@ -121,7 +121,7 @@ def _with_sorted_choices(node):
 
 def what_to_do(rule):
     fix = rule.fix
-    action = Voice.COMMAND_LINE.state(fix.action, **_PLACEHOLDERS)
+    action = Audience.COMMAND_LINE.state(fix.action, **_PLACEHOLDERS)
     options = ", ".join(f"`{name}` = {value}" for name, value in fix.options.items())
     head = (
         f"**Change** (`{fix.needs}`): {fix.change}{options and f', with {options}'}."

@@ -1,4 +1,4 @@
-"""Evidence and options are data, and each voice words them."""
+"""Evidence and options are data, and are worded for each audience."""
 
 import ast
 import pickle
@@ -10,7 +10,7 @@ from helpers import GUIDE, base, cli, error_of, report, without_row, write
 from synthetic import log
 
 import tidlperf
-from tidlperf.messages import Voice, message
+from tidlperf.messages import Audience, message
 from tidlperf.notices import CLAUSES, Warn, notice
 
 
@@ -43,7 +43,7 @@ def test_every_sentence_can_be_filled_in(entry):
     fields = re.findall(r"\{(\w+):?([^}]*)\}", entry.value.fact + entry.value.remedy + "".join(CLAUSES.values()))
     evidence = {name: by_format.get(spec, 2) for name, spec in reversed(fields)}
     evidence |= {"split": (1,), "other_split": (2, 1), "name": "net"}
-    assert re.fullmatch(r"[^{}]+\.", Voice.COMMAND_LINE.say(notice(entry, **evidence).message))
+    assert re.fullmatch(r"[^{}]+\.", Audience.COMMAND_LINE.say(notice(entry, **evidence).message))
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,10 @@ def test_every_sentence_can_be_filled_in(entry):
         ("Capture it all.", *["Capture it all."] * 3),
     ],
 )
-def test_each_voice_words_a_remedy_and_keeps_the_fact(remedy, command_line, python, ticket):
+def test_each_audience_gets_its_own_remedy_and_the_same_fact(remedy, command_line, python, ticket):
     said = message("{file} is cut.", remedy, file="run --soc old.txt", sizes=(2, 1))
     expected = [f"run --soc old.txt is cut. {text}".strip() for text in (command_line, python, ticket)]
-    assert [voice.say(said) for voice in (Voice.COMMAND_LINE, Voice.PYTHON, Voice.TICKET)] == expected
+    assert [audience.say(said) for audience in (Audience.COMMAND_LINE, Audience.PYTHON, Audience.TICKET)] == expected
 
 
 def test_a_files_name_is_never_reworded(tmp_path):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tidlperf.messages import Message, Voice, message
+from tidlperf.messages import Audience, Message, message
 
 
 class TidlperfError(Exception):
@@ -11,7 +11,7 @@ class TidlperfError(Exception):
     def __init__(self, code: str, message: str | Message) -> None:
         self.said = Message((message,)) if isinstance(message, str) else message
         self.code = code
-        self.message = Voice.PYTHON.say(self.said)
+        self.message = Audience.PYTHON.say(self.said)
         super().__init__(code, self.message)
 
     def __str__(self) -> str:

@@ -3,7 +3,7 @@
 A template is filled from evidence, which holds data and no wording, and is never read as a template itself. Beyond
 Python's own formats, a field may be one of these:
 
-    {--soc}              an option, which each voice words in its own way
+    {--soc}              an option, which is worded for each audience
     {--by stage}         an option with a value
     {--split:sizes}      an option with the values that the evidence has under that name
     {name:option}        the option that the evidence names
@@ -79,7 +79,7 @@ def _spaced(sentences: Iterable[Words]) -> Words:
     return tuple(piece for sentence in sentences if sentence for piece in (" ", *sentence))[1:]
 
 
-class Voice(Enum):
+class Audience(Enum):
     """Who is addressed. The reader of a ticket cannot run tidlperf on the sender's files, and is not told to."""
 
     COMMAND_LINE = "command line"
@@ -99,14 +99,14 @@ class Voice(Enum):
 
     def _advised(self, remedy: Words) -> str:
         needs_tidlperf = not all(isinstance(piece, str) for piece in remedy)
-        return "" if needs_tidlperf and self is Voice.TICKET else self._worded(remedy)
+        return "" if needs_tidlperf and self is Audience.TICKET else self._worded(remedy)
 
     def _worded(self, pieces: Words) -> str:
         return "".join(map(self._piece, pieces))
 
     def _piece(self, piece: Piece) -> str:
         if isinstance(piece, Option):
-            return _as_keyword(piece) if self is Voice.PYTHON else _as_flag(piece)
+            return _as_keyword(piece) if self is Audience.PYTHON else _as_flag(piece)
         return f"'tidlperf {piece.line}'" if isinstance(piece, Command) else piece
 
 
@@ -128,7 +128,7 @@ def message(fact: str, remedy: str = "", /, **evidence: Any) -> Message:
 
 def fill(template: str, evidence: Mapping[str, Any]) -> str:
     """For a template that names no option."""
-    return Voice.COMMAND_LINE.say(Message(words(template, evidence)))
+    return Audience.COMMAND_LINE.say(Message(words(template, evidence)))
 
 
 def words(template: str, evidence: Mapping[str, Any], clauses: Mapping[str, str] | None = None) -> Words:

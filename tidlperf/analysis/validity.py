@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.diagnosis import failure_of, runtime_of
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.model.types import THROUGHPUT_MODE, Model
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import TimedSubgraph
@@ -92,7 +92,7 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
             yield notice(Warn.FAILED_RUN_AMONG_TABLES, name, error.line, error=error.value or None)
         elif failure := failure_of(log):
             failed = notice(
-                Warn.FAILED_RUN, name, failure.line, cause=Voice.COMMAND_LINE.say(failure.message).rstrip(".")
+                Warn.FAILED_RUN, name, failure.line, cause=Audience.COMMAND_LINE.say(failure.message).rstrip(".")
             )
             yield replace(failed, message=failed.message.then(failure.message))
         elif index in last_parts and log.tables and not log.stretches[-1].tables and _ends_unmeasured(log):

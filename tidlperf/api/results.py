@@ -19,7 +19,7 @@ from tidlperf.inputs.loading import Loaded
 from tidlperf.inputs.request import FilePath, as_path, listed
 from tidlperf.inputs.runs import Unread, comparison_of, diff_of
 from tidlperf.levels import LevelName, level_named
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
     from tidlperf.ticket.writing import Ticket
 
-_VIEW = View(voice=Voice.PYTHON)
+_VIEW = View(audience=Audience.PYTHON)
 
 
 class ExplorerCell:
@@ -288,7 +288,7 @@ class Report(Shown):
             note=note,
             attachments=tuple(map(as_path, listed(attach))),
             force=force,
-            voice=Voice.PYTHON,
+            audience=Audience.PYTHON,
             with_model=with_model,
             layers=tuple(map(str, listed(layers))),
             onnx=self._loaded.onnx,

@@ -14,7 +14,7 @@ from tidlperf.errors import usage
 from tidlperf.files import path_text
 from tidlperf.inputs.request import Request
 from tidlperf.levels import LevelName, level_named
-from tidlperf.messages import Message, Voice
+from tidlperf.messages import Audience, Message
 from tidlperf.units import layer_list
 from tidlperf.views.document import View
 
@@ -365,7 +365,7 @@ def ticket(
         note=note,
         attachments=tuple(attach or ()),
         force=force,
-        voice=Voice.COMMAND_LINE,
+        audience=Audience.COMMAND_LINE,
         with_model=with_model,
         layers=tuple(layers or ()),
         onnx=loaded.onnx,

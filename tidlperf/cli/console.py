@@ -17,7 +17,7 @@ from tidlperf import formats
 from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.files import has_content, path_text, write_or_discard, write_together
 from tidlperf.inputs.request import Request, Source
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.notices import Notice, once_for_all_runs
 from tidlperf.views.document import Screen, View
 from tidlperf.views.text import printable
@@ -77,7 +77,7 @@ def reporting_errors(as_json: bool = False) -> Iterator[None]:
         except MemoryError:
             raise InputError("too-large", "The input does not fit in memory. Pass a part of it.") from None
     except TidlperfError as error:
-        text = Voice.COMMAND_LINE.say(error.said)
+        text = Audience.COMMAND_LINE.say(error.said)
         say(f"error: {text}")
         if as_json:
             from tidlperf.store.common import error_json
@@ -239,4 +239,4 @@ def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> 
 def echo_warnings(warnings: Sequence[Notice]) -> None:
     """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
     for item in [item for item in once_for_all_runs(warnings) if item.severity != "note"][:_MOST_WARNINGS]:
-        say(f"warning: {Voice.COMMAND_LINE.say(item.located)} [{item.code}]")
+        say(f"warning: {Audience.COMMAND_LINE.say(item.located)} [{item.code}]")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.budget import deciding_bound, frames_over, judged_at
 from tidlperf.comparison.judge import SPIKE, Judgement, TotalChange
 from tidlperf.errors import InputError, refusal, usage
-from tidlperf.messages import Message, Voice, message
+from tidlperf.messages import Audience, Message, message
 from tidlperf.profile.bounds import Bounds, Ruling, all_fit
 from tidlperf.profile.doubts import explained, gravest_first
 from tidlperf.profile.network import BASIS_NAMES, LEVEL_NAMES, TimeLevel
@@ -40,7 +40,7 @@ class Outcome(Struct, frozen=True):
 
 
 def unjudged(gate: str, error: InputError) -> Outcome:
-    text = Voice.COMMAND_LINE.say(error.said)
+    text = Audience.COMMAND_LINE.say(error.said)
     return Outcome(False, text, [Check(gate, "can be judged", None, text)], error)
 
 
@@ -99,7 +99,7 @@ def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Itera
     for total in _watched(judgement, judgement.totals):
         name = LEVEL_NAMES[total.level] + (f" of {judgement.after.title}" if judgement.after.title else "")
         if reason and total.level not in failed:
-            yield Check("fail-above", name, None, Voice.COMMAND_LINE.say(reason))
+            yield Check("fail-above", name, None, Audience.COMMAND_LINE.say(reason))
         else:
             told = f"{_told(judgement, [failed.get(total.level, total)], limit)}, with {100 * limit:g}% allowed"
             yield Check("fail-above", name, total.level not in failed, told)
@@ -220,7 +220,7 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
         checks.append(Check("fail-over-budget", "the budget", budget.met, f"{limit}{_judged(result, budget)}"))
     if budget and not overloaded:
         told.append(f"{'Within' if ruling.fits else 'Over'} the {limit} budget{_judged(result, budget)}.")
-        told += [Voice.COMMAND_LINE.say(late.message)] if (late := frames_over(budget)) else []
+        told += [Audience.COMMAND_LINE.say(late.message)] if (late := frames_over(budget)) else []
     return Outcome(ruling.fits, " ".join(told), checks)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from tidlperf.comparison.gate import Check
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.notices import Notice
 from tidlperf.views.text import printable
 
@@ -21,7 +21,7 @@ def render(checks: Sequence[Check], warnings: Sequence[Notice] = ()) -> bytes:
         text = printable(check.message)
         SubElement(case, _TAGS[check.passed], {} if check.passed else {"message": text}).text = text
     if warnings:
-        lines = (f"{item.severity}: {Voice.COMMAND_LINE.say(item.located)} [{item.code}]" for item in warnings)
+        lines = (f"{item.severity}: {Audience.COMMAND_LINE.say(item.located)} [{item.code}]" for item in warnings)
         SubElement(suite, "system-err").text = "\n".join(map(printable, lines))
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True) + b"\n")

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import replace
 
 from tidlperf.errors import InputError, unreadable
-from tidlperf.messages import Evidence, Message, Voice, Words
+from tidlperf.messages import Audience, Evidence, Message, Words
 from tidlperf.notices import Notice, Severity
 from tidlperf.profile.result import Finding, FindingFigures, Needs
 from tidlperf.profile.types import Conditions, LayerKey
@@ -59,7 +59,7 @@ def require_known_version(name: str, version: Any, newest: int) -> None:
 
 def stored_notices(notices: Iterable[Notice]) -> tuple[StoredNotice, ...]:
     return tuple(
-        recast(item, StoredNotice, message=Voice.COMMAND_LINE.say(item.sided), remedy=item.message.remedy)
+        recast(item, StoredNotice, message=Audience.COMMAND_LINE.say(item.sided), remedy=item.message.remedy)
         for item in notices
     )
 
@@ -73,7 +73,7 @@ def stored_findings(findings: Iterable[Finding]) -> tuple[StoredFinding, ...]:
         recast(
             finding,
             StoredFinding,
-            action=Voice.COMMAND_LINE.say(finding.action),
+            action=Audience.COMMAND_LINE.say(finding.action),
             remedy=finding.action.remedy,
             **stored_keys(finding.keys),
         )
@@ -99,7 +99,7 @@ def stored_keys(keys: Sequence[LayerKey]) -> dict[str, tuple[int, ...]]:
 
 def _parted(whole: str, remedy: Words) -> Message:
     """Releases that stored no remedy leave all of it as the fact."""
-    ending = " " + Voice.COMMAND_LINE.say(Message((), remedy))
+    ending = " " + Audience.COMMAND_LINE.say(Message((), remedy))
     return Message((whole[: -len(ending)],), remedy) if remedy and whole.endswith(ending) else Message((whole,))
 
 

@@ -13,7 +13,7 @@ from tidlperf.comparison.judge import TotalChange, Verdict
 from tidlperf.comparison.significance import frames_needed
 from tidlperf.files import Input
 from tidlperf.levels import LevelName
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.model.evaluation import Accuracy
 from tidlperf.model.options import OptionChange
 from tidlperf.model.types import OptionValue
@@ -385,7 +385,7 @@ def _stored_run(run: ComparedRun, options_varied: Sequence[str]) -> StoredRun:
         soc=run.soc,
         release=run.release,
         clock=run.clock,
-        unreadable=run.unreadable and Voice.COMMAND_LINE.say(run.unreadable),
+        unreadable=run.unreadable and Audience.COMMAND_LINE.say(run.unreadable),
         latency_ms=profile.latency_ms,
         latency_basis=profile.latency_basis,
         batch=profile.batch,

@@ -16,7 +16,7 @@ from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError, UsageError, too_large, unreadable
 from tidlperf.files import parse_json
 from tidlperf.levels import LevelName
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.model.types import Model
 from tidlperf.profile.result import DEFAULT_PERCENTILE, MEDIAN, Question
 from tidlperf.records import Number, from_json, recast, to_json, to_line
@@ -129,7 +129,7 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
     try:
         stored.options.check()
     except UsageError as error:
-        raise _damaged(name, Voice.COMMAND_LINE.say(error.said).rstrip(".")) from None
+        raise _damaged(name, Audience.COMMAND_LINE.say(error.said).rstrip(".")) from None
     if len({log.member for log in stored.logs}) < len(stored.logs):
         raise _damaged(name, "it lists a trace twice")
     logs = tuple(

@@ -9,7 +9,7 @@ from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.sections.by_user import id_range
 from tidlperf.comparison.diff import DiffResult, LayerChange
 from tidlperf.levels import Level
-from tidlperf.messages import Message, Voice, message
+from tidlperf.messages import Audience, Message, message
 from tidlperf.model.names import is_tflite
 from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Hardware, Layer
@@ -32,7 +32,7 @@ _DESCRIBING = (
     *("cycles", "twin_cycles", "activation", "input_shape", "output_shape", "kernel", "stride", "dilation"),
     *("groups", "bits", "macs", "memory"),
 )
-_VIEW = View(voice=Voice.TICKET)
+_VIEW = View(audience=Audience.TICKET)
 _IDS = r"(?:\d{1,6}:)?\d{1,6}(?:-\d{1,6})?"
 _LAYERS_NAMED = re.compile(rf"\blayers?(?: ids?)? ((?:#?{_IDS}(?:, and |, | and | or )?)+)", re.IGNORECASE)
 _LAYERS_OF_EACH, _MOST_LAYERS = 3, 12

@@ -18,7 +18,7 @@ from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import InputError, refusal, usage
 from tidlperf.files import content_at_risk, parse_json, path_text, read_bytes, refuse_overwriting, staged, write_whole
 from tidlperf.levels import Level, LevelName, level_named
-from tidlperf.messages import Voice, message
+from tidlperf.messages import Audience, message
 from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Layer
 from tidlperf.records import to_json
@@ -62,10 +62,12 @@ class Ticket:
     def _repr_html_(self) -> str:
         from tidlperf.render.html import summary_html
 
-        return summary_html([*receipt(self, Voice.PYTHON), [Line("The post", "heading"), Code(self.summary.strip())]])
+        return summary_html(
+            [*receipt(self, Audience.PYTHON), [Line("The post", "heading"), Code(self.summary.strip())]]
+        )
 
 
-def receipt(made: Ticket, voice: Voice = Voice.COMMAND_LINE) -> Document:
+def receipt(made: Ticket, audience: Audience = Audience.COMMAND_LINE) -> Document:
     folders = dict.fromkeys(name.partition("/")[0] + "/" * ("/" in name) for name in made.members)
     contents: Block = [
         Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
@@ -78,7 +80,7 @@ def receipt(made: Ticket, voice: Voice = Voice.COMMAND_LINE) -> Document:
         noun = "layer" if len(made.named_layers) == 1 else "layers"
         contents.append(Line(f"names {noun} {listing(made.named_layers, 4)}", label="Question"))
     contents.append(Line(level_named(made.redact).description, label="Privacy"))
-    contents.append(Line(_names_held(made, voice), label="Names"))
+    contents.append(Line(_names_held(made, audience), label="Names"))
     if "model/" in folders:
         contents.append(Alert("model/ shows your architecture (with random weights), and tickets are public.", "note"))
     contents += (Alert(f"The script leaves out {line}.", "note") for line in made.options_left_out)
@@ -100,14 +102,14 @@ def receipt(made: Ticket, voice: Voice = Voice.COMMAND_LINE) -> Document:
     return [contents, missing] if made.missing else [contents]
 
 
-def _names_held(made: Ticket, voice: Voice) -> str:
+def _names_held(made: Ticket, audience: Audience) -> str:
     if not level_named(made.redact).keeps_names:
         return "layer, tensor, node and section names are replaced by aliases"
     held = message(
         "Your layer names are included, as are tensor, node and section names, with paths and addresses removed.",
         "To hide them, use {--redact names}.",
     )
-    return voice.say(held)
+    return audience.say(held)
 
 
 class TicketRequest(Struct, frozen=True, kw_only=True):
@@ -117,7 +119,7 @@ class TicketRequest(Struct, frozen=True, kw_only=True):
     note: str | None
     attachments: tuple[Path, ...]
     force: bool
-    voice: Voice  # of the list of what is missing
+    audience: Audience  # of the list of what is missing
     with_model: bool = False
     layers: tuple[str, ...] = ()
     onnx: Path | None = None
@@ -199,7 +201,7 @@ def write_ticket(
         path=request.path,
         key_path=key_path,
         members=names,
-        missing=tuple(map(request.voice.say, missing)),
+        missing=tuple(map(request.audience.say, missing)),
         frames=post.held_frames(frames),
         summary=summary,
         note=note,

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.files import model_name
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import OTHER_STAGES, Application, Result
 from tidlperf.trace.loops import LoopSource
@@ -38,22 +38,22 @@ class Bar(Struct, frozen=True):
         return sum(ms for _, ms in self.parts)
 
 
-def _rates_line(application: Application, voice: Voice) -> Line:
+def _rates_line(application: Application, audience: Audience) -> Line:
     rates = []
     for call in application.calls:
         if call.per_second:
             name = model_name(call.name or "") or "a model"
             rates.append(f"{name} {per_second(call.per_second)} times a second")
     traced = ", with tracing on" if application.traced else ""
-    advice = voice.advise("To get its frame rate, give {--calls-per-frame}.")
+    advice = audience.advise("To get its frame rate, give {--calls-per-frame}.")
     return Line(
         f"It calls {listing(rates)}{traced}. That does not show where a frame starts. {advice}".rstrip(), label="App"
     )
 
 
-def frame_line(result: Result, voice: Voice) -> list[Line]:
+def frame_line(result: Result, audience: Audience) -> list[Line]:
     if result.application and result.application.frame_is_open:
-        return [_rates_line(result.application, voice)]
+        return [_rates_line(result.application, audience)]
     if not ((application := result.application) and (frame_ms := application.frame_ms)):
         return []
     printing = (

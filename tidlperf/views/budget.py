@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tidlperf.analysis.budget import deciding_bound, frames_over, judged_at
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.profile.doubts import explained, with_effect
 from tidlperf.profile.result import MEDIAN, Budget, LateFrames, Lateness, Result
 from tidlperf.units import budget_name, layer_list, listing, millis, plural, short_millis
@@ -31,7 +31,7 @@ class Verdict(Struct, frozen=True):
         return Line(f"{self.word}: {self.limit}. {self.reason}".rstrip(), self.state, "Budget")
 
 
-def verdict_of(result: Result, voice: Voice, *, latency_is_shown: bool = False) -> Verdict | None:
+def verdict_of(result: Result, audience: Audience, *, latency_is_shown: bool = False) -> Verdict | None:
     if not (budget := result.budget):
         return None
     limit = budget_name(budget.budget_ms, budget.fps)
@@ -41,25 +41,25 @@ def verdict_of(result: Result, voice: Voice, *, latency_is_shown: bool = False) 
     time = "" if is_shown or _by_floors(result, budget) else _time_judged(result, budget)
     if budget.met is None:
         state: Literal["met", "missed", "unjudged"] = "unjudged"
-        sentences = [time, _why_unjudged(result, budget, voice)]
+        sentences = [time, _why_unjudged(result, budget, audience)]
     elif budget.met:
         state, sentences = "met", [time, _time_to_spare(budget)]
     else:
         state, sentences = "missed", _how_it_missed(result, budget, time)
-    return Verdict(state, limit, " ".join(filter(None, [*sentences, *_coverage(result, budget, voice)])))
+    return Verdict(state, limit, " ".join(filter(None, [*sentences, *_coverage(result, budget, audience)])))
 
 
-def lateness_lines(result: Result, voice: Voice) -> list[Line]:
+def lateness_lines(result: Result, audience: Audience) -> list[Line]:
     """Why frames are late; and for networks with rates, the load on each core and what would make them fit."""
     lines = _labelled("Late", (_lateness(result, late) for late in late_frames(result)[:_MOST_NAMED]))
     if sharing := result.sharing:
-        lines += [load_line(result, sharing, voice), *_labelled("Try", ways_to_fit(result, sharing))]
+        lines += [load_line(result, sharing, audience), *_labelled("Try", ways_to_fit(result, sharing))]
     return lines
 
 
-def budget_lines(result: Result, voice: Voice) -> list[Line]:
-    verdict = verdict_of(result, voice)
-    return [*([verdict.line] if verdict else []), *lateness_lines(result, voice)]
+def budget_lines(result: Result, audience: Audience) -> list[Line]:
+    verdict = verdict_of(result, audience)
+    return [*([verdict.line] if verdict else []), *lateness_lines(result, audience)]
 
 
 def _labelled(label: str, texts: Iterable[str]) -> list[Line]:
@@ -92,11 +92,11 @@ def _lateness(result: Result, late: LateFrames) -> str:
     return f"In {frames}, {causes[late.cause]}."
 
 
-def _coverage(result: Result, budget: Budget, voice: Voice) -> Iterator[str]:
+def _coverage(result: Result, budget: Budget, audience: Audience) -> Iterator[str]:
     """What follows the verdict: the frames that are over, and what it could not count."""
     over = frames_over(budget)
     if over and (budget.frames or 0) > 1 and budget.frames_over != budget.frames:
-        yield voice.say(over.message)
+        yield audience.say(over.message)
     if budget.met is None or not result.origin.measured:
         return
     if budget.frames_from_one_figure and (over or (budget.percentile_named and budget.percentile != MEDIAN)):
@@ -144,10 +144,10 @@ def _time_judged(result: Result, budget: Budget) -> str:
     return f"{subject} takes {took}{judged_at(result, budget)}{wait}."
 
 
-def _why_unjudged(result: Result, budget: Budget, voice: Voice) -> str:
+def _why_unjudged(result: Result, budget: Budget, audience: Audience) -> str:
     if _by_floors(result, budget):
         return "There is no trace, and no estimate from the compiler."
-    why = voice.say(explained(budget.doubts[0], of_several=not result.only))
+    why = audience.say(explained(budget.doubts[0], of_several=not result.only))
     if budget.network_met and budget.fps and budget.application_met is None and result.application_ms:
         return f"The application takes {millis(result.application_ms)} ms, but {why}"
     return why[:1].upper() + why[1:]

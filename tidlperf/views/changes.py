@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.budget import judged_at
 from tidlperf.analysis.findings.rule import BY_ESTIMATES
 from tidlperf.analysis.plan import pool_of
-from tidlperf.messages import Message, Voice
+from tidlperf.messages import Audience, Message
 from tidlperf.profile.result import MEDIAN, Budget, Experiment, Finding, Result, SmallerInput
 from tidlperf.units import layer_list, listing, percent, plural, short_millis
 from tidlperf.views import phrases
@@ -130,25 +130,27 @@ def _smaller_input(smaller: SmallerInput, network: str | None, *, alone: bool) -
     return f"An input {what}{whose} may be enough{by_itself} (inferred: time follows the pixel count)."
 
 
-def how_to(result: Result, finding: Finding, voice: Voice) -> Iterator[Line | Code]:
+def how_to(result: Result, finding: Finding, audience: Audience) -> Iterator[Line | Code]:
     """Its evidence, and then what to do, in one paragraph that ends where the code begins."""
     said = finding.action if finding.needs and not finding.paste else Message(finding.action.fact)
     evidence = finding.message.removeprefix(BY_ESTIMATES)  # the report's heading says so
     if finding.basis == "inferred":
         evidence = f"{evidence.removesuffix('.')} (inferred)."
     number = result.findings.index(finding) + 1
-    action = voice.say(said)
+    action = audience.say(said)
     yield Line(f"{evidence} {'' if action == f'{finding.change}.' else action}".rstrip(), label=f"{number}.")
     yield from [Code(finding.paste)] if finding.paste else []
 
 
-def experiment_lines(result: Result, voice: Voice, most: int | None, *, with_reasons: bool) -> Iterator[Line | Code]:
+def experiment_lines(
+    result: Result, audience: Audience, most: int | None, *, with_reasons: bool
+) -> Iterator[Line | Code]:
     shown = result.experiments[:most]
     label = "Also try" if result.changes else "Try"
     for experiment in shown:
         yield Line(experiment_text(result, experiment, with_reason=with_reasons), label=label)
         yield Code(experiment.paste)
-    if shown and voice is not Voice.TICKET:
+    if shown and audience is not Audience.TICKET:
         yield Line("The gain is unknown, so compile into a new folder and measure both:", label=CONTINUED)
         yield Code("\n".join(dict.fromkeys(experiment.command for experiment in shown)))
 
@@ -176,7 +178,7 @@ def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> 
     note = (
         f"Why {'is' if len(labels) == 1 else 'are'} {layer_list(labels[:6])} slow?" if labels else f"{asked[0].title}?"
     )
-    if view.voice is Voice.PYTHON:
+    if view.audience is Audience.PYTHON:
         return [Code(f"report.ticket(note={note!r})")]
     lines = ["tidlperf ticket"]
     for words in (*_arguments(result, with_folders=view.stays_here), ["--note", note]):

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.model.names import best_name
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Profile
@@ -592,7 +592,7 @@ FINDINGS = Columns[FindingRow](
     Column("max_saving_cycles", None, COUNT, "The most that it could save in one inference"),
     _IDS,
     Column("message", None, TEXT, "Its evidence, in words"),
-    Column("action", None, TEXT, "What to try", lambda row: Voice.PYTHON.say(row.finding.action)),
+    Column("action", None, TEXT, "What to try", lambda row: Audience.PYTHON.say(row.finding.action)),
     Column("basis", None, TEXT, "`documented` or `inferred`"),
     Column("source", None, TEXT, "Where the advice is from"),
     Column(
@@ -623,7 +623,7 @@ FINDINGS = Columns[FindingRow](
 WARNINGS = Columns[Notice](
     Column("code", None, TEXT, "What to look up in the manual"),
     Column("severity", None, TEXT, "`invalid`, `warning` or `note`"),
-    Column("message", None, TEXT, "What happened, and what to do", lambda item: Voice.PYTHON.say(item.sided)),
+    Column("message", None, TEXT, "What happened, and what to do", lambda item: Audience.PYTHON.say(item.sided)),
     Column("file", None, TEXT, "Where it was seen"),
     Column("line", None, WHOLE, "The line in that file"),
     Column("network_name", None, TEXT, "The network that it is about, where there are several", attrgetter("network")),

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.budget import frames_over
 from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
 from tidlperf.comparison.judge import on_the_change
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.model.names import first_name
 from tidlperf.notices import once_for_all_runs
 from tidlperf.profile.doubts import TERMS
@@ -175,7 +175,7 @@ RUNS = Columns[ComparedRun](
         None,
         TEXT,
         "Why it cannot be read",
-        lambda run: run.unreadable and Voice.COMMAND_LINE.say(run.unreadable),
+        lambda run: run.unreadable and Audience.COMMAND_LINE.say(run.unreadable),
     ),
 )
 
@@ -266,9 +266,9 @@ def comparison_document(comparison: CompareResult, view: View) -> Document:
         runs is not comparison.runs
     )
     blocks: Document = [
-        [Line(comparison_title(comparison), "title"), *phrases.alerts(invalid, view.voice)],
+        [Line(comparison_title(comparison), "title"), *phrases.alerts(invalid, view.audience)],
         [Line(lead, "heading"), *move_lines(comparison, _MOVED_ON_SCREEN)] if (lead := summary(comparison)) else [],
-        [run_grid(comparison, runs, with_budget=bool(rest)), *rest, *phrases.alerts(others, view.voice)],
+        [run_grid(comparison, runs, with_budget=bool(rest)), *rest, *phrases.alerts(others, view.audience)],
         [Line(chart_title(comparison), "heading"), _chart(comparison)] if has_chart(comparison) and not rest else [],
         sections,
         [*layers, *([Line(note, "dim")] if note else [])],

@@ -18,7 +18,7 @@ from tidlperf.comparison.diff import (
 )
 from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, TotalChange, on_the_change
 from tidlperf.comparison.significance import frames_needed
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.model.names import first_name
 from tidlperf.model.options import OptionChange
 from tidlperf.notices import once_for_all_runs
@@ -214,7 +214,7 @@ def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
 def diff_document(diff: DiffResult, view: View) -> Document:
     invalid, others = phrases.invalid_and_others(once_for_all_runs(diff.warnings))
     blocks: Document = [
-        [Line(diff_title(diff), "title"), *of_tickets(diff), *phrases.alerts([*invalid, *others], view.voice)]
+        [Line(diff_title(diff), "title"), *of_tickets(diff), *phrases.alerts([*invalid, *others], view.audience)]
     ]
     several = has_several_networks(diff)
     if several:
@@ -222,7 +222,7 @@ def diff_document(diff: DiffResult, view: View) -> Document:
     detailed = [network for network in diff.networks if not (several and _is_the_same(network))]
     steps = step_grids(detailed)
     for network in detailed:
-        first, *rest = answer(network, view.voice)
+        first, *rest = answer(network, view.audience)
         said: Block = [Line(first, "heading"), *map(Line, rest)]
         by_section = section_grid(diff, network, _SECTIONS_ON_SCREEN)
         blocks += [
@@ -232,7 +232,7 @@ def diff_document(diff: DiffResult, view: View) -> Document:
             [steps[network.after.number]] if network.after.number in steps else [],
             [*diff_facts(network)],
         ]
-    blocks.insert(2, [*frame_lines(diff, view.voice)])
+    blocks.insert(2, [*frame_lines(diff, view.audience)])
     return [block for block in blocks if block]
 
 
@@ -247,9 +247,9 @@ def of_tickets(diff: DiffResult) -> list[Line]:
     return list(dict.fromkeys(line for side in (diff.after, diff.before) for line in question(side)))
 
 
-def frame_lines(diff: DiffResult, voice: Voice) -> list[Line]:
+def frame_lines(diff: DiffResult, audience: Audience) -> list[Line]:
     """The application's frame, where both sides timed it, and the newer side's budget."""
-    lines = budget_lines(diff.after, voice) if diff.after.budget else []
+    lines = budget_lines(diff.after, audience) if diff.after.budget else []
     lines = [replace(line, text=f"After: {line.text}") if line.label == "Budget" else line for line in lines]
     if (before := diff.before.application_ms) and (after := diff.after.application_ms):
         text = f"Its frame went from {before:,.1f} to {after:,.1f} ms. The comparison covers only the network."
@@ -280,14 +280,14 @@ def network_grid(diff: DiffResult) -> Grid:
     return replace(grid, footer=f"The times cover {' or '.join(levels)}." if levels else None)
 
 
-def answer(diff: NetworkDiff, voice: Voice) -> list[str]:
+def answer(diff: NetworkDiff, audience: Audience) -> list[str]:
     """First what was changed and what it cost, where either is known."""
     changes, accuracy = _changes(diff), accuracies(diff.before.accuracy, diff.after.accuracy)
     if not (changes or accuracy):
-        return [headline(diff, voice)]
+        return [headline(diff, audience)]
     cost = ", ".join([_effect(diff), *accuracy[:1]])
     lead = f"{listing(changes, _CHANGES_IN_THE_LEAD - 1)}: {cost}" if changes else cost[0].upper() + cost[1:]
-    return [phrases.titled(diff.after, lead), headline(diff, voice)]
+    return [phrases.titled(diff.after, lead), headline(diff, audience)]
 
 
 def _changes(diff: NetworkDiff) -> list[str]:
@@ -305,7 +305,7 @@ def _effect(diff: NetworkDiff) -> str:
     return f"{percent(abs(total.change), 0)} {total.verdict}{estimated}"
 
 
-def headline(diff: NetworkDiff, voice: Voice) -> str:
+def headline(diff: NetworkDiff, audience: Audience) -> str:
     """On the latency. A total below it that got slower all the same is named too, since a gate watches each."""
     if not diff.same_part:
         return phrases.titled(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
@@ -324,11 +324,11 @@ def headline(diff: NetworkDiff, voice: Voice) -> str:
     if diff.by_work:
         also += f" {_work_headline(diff)}"
     return phrases.titled(
-        diff.after, said + _qualification(total, min(diff.before.frames_used, diff.after.frames_used), voice) + also
+        diff.after, said + _qualification(total, min(diff.before.frames_used, diff.after.frames_used), audience) + also
     )
 
 
-def _qualification(total: TotalChange, frames: int, voice: Voice) -> str:
+def _qualification(total: TotalChange, frames: int, audience: Audience) -> str:
     if total.verdict != "unknown":
         if "estimate" in total.doubts:
             return ", by the compiler's estimates."
@@ -337,7 +337,7 @@ def _qualification(total: TotalChange, frames: int, voice: Voice) -> str:
         small = abs(total.change or 0) < LEAST_TOTAL_CHANGE
         return ", which is " + ("under the 1% threshold." if small else "within the noise of these frames.")
     if doubts := on_the_change(total.doubts):
-        return f", but {voice.say(explained(doubts[0]))}"
+        return f", but {audience.say(explained(doubts[0]))}"
     if total.p_value is not None:
         return ", but the frames vary too much to prove it. Capture more."
     if total.level != "call" and frames < frames_needed(1):
@@ -481,6 +481,6 @@ def _capture(profile: Profile) -> str:
     if not profile.origin.has_times:
         return "the call's mean in result.yaml" if profile.call_is_from_result else "no trace"
     frames = plural(profile.frames_used, "frame") if profile.origin.measured else "estimate"
-    source = phrases.clock_source(profile.clock, None, Voice.TICKET)  # each side may have had its own options
+    source = phrases.clock_source(profile.clock, None, Audience.TICKET)  # each side may have had its own options
     call = f"; {millis(profile.latency_ms)} ms a call by result.yaml" if profile.call_is_from_result else ""
     return f"{count(profile.total_cycles)} cycles, {frames}, {profile.clock.mhz:g} MHz ({source}){call}"

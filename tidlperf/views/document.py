@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.units import UNKNOWN, count, giga, millis, per_second, percent, signed_ms, signed_percent, size
 from tidlperf.views.text import bar, spark
 
@@ -30,7 +30,7 @@ class Screen(Struct, frozen=True):
 class View(Struct, frozen=True, kw_only=True):
     """How a user wants a result shown. None of it changes a figure."""
 
-    voice: Voice = Voice.COMMAND_LINE
+    audience: Audience = Audience.COMMAND_LINE
     top: int | None = None
     order: LayerOrder = "cycles"
     layer: str | None = None

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.kinds import kind_of
 from tidlperf.comparison.diff import DiffResult
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.model.names import best_name
 from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import AnyLayer, Layer, LayerKey, Section, UntimedLayer
@@ -375,7 +375,7 @@ class Explorer:
             yield "Found", finding.message
             yield "Time", phrases.saving(finding)
             return
-        for item in changes.how_to(self._result, finding, Voice.COMMAND_LINE):
+        for item in changes.how_to(self._result, finding, Audience.COMMAND_LINE):
             yield "Paste" if isinstance(item, Code) else "Found", item.text
         yield "Saves", phrases.saving_in_ms(finding) or "unknown"
         yield "Needs", phrases.needs(finding) or ""

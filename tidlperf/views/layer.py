@@ -3,7 +3,7 @@
 import re
 
 from tidlperf.errors import usage
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.model.names import best_name, first_name
 from tidlperf.model.types import tensor_name
 from tidlperf.profile.result import Result
@@ -49,9 +49,9 @@ def _only_layer_like(wanted: str, every: list[Layer]) -> Layer:
     raise usage("No layer is called {wanted}.", remedy, wanted=repr(wanted))
 
 
-def layer_document(result: Result, wanted: str, voice: Voice) -> Document:
+def layer_document(result: Result, wanted: str, audience: Audience) -> Document:
     blocks: Document = [
-        [Line(" · ".join(phrases.heading(result, voice)), "title"), *phrases.alerts(result.warnings, voice)]
+        [Line(" · ".join(phrases.heading(result, audience)), "title"), *phrases.alerts(result.warnings, audience)]
     ]
     for row in layer_rows(result, layers_called(result, wanted)):
         columns = with_counters([row.layer])
@@ -63,7 +63,7 @@ def layer_document(result: Result, wanted: str, voice: Voice) -> Document:
         blocks.append([heading, *(Line(text, label=label.ljust(width + 1)) for label, text in known)])
         findings = [finding for finding in result.findings if row.layer.key in finding.keys]
         blocks += (
-            [Line(f"{finding.title} ({phrases.saving(finding)})", "heading"), *how_to(result, finding, voice)]
+            [Line(f"{finding.title} ({phrases.saving(finding)})", "heading"), *how_to(result, finding, audience)]
             for finding in findings
         )
     return [block for block in blocks if block]

@@ -13,7 +13,7 @@ from tidlperf.comparison.compare import CompareResult
 from tidlperf.comparison.diff import DiffResult, NetworkDiff
 from tidlperf.errors import usage
 from tidlperf.files import Input
-from tidlperf.messages import Message, Voice
+from tidlperf.messages import Audience, Message
 from tidlperf.notices import Notice, once_for_all_runs
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, Result
@@ -40,7 +40,7 @@ from tidlperf.views.explorer import Explorer, by_change, by_time
 from tidlperf.views.history import move_lines, summary
 from tidlperf.views.summary import Latency, Summary, details, summary_of
 
-_VOICE = Voice.COMMAND_LINE
+_AUDIENCE = Audience.COMMAND_LINE
 _FEWEST_ON_A_ROOFLINE = 5
 _MOST_LINKS = 24
 _LAYERS_ON_THE_FIRST_SCREEN = 4
@@ -141,11 +141,11 @@ def explorer_page(subject: Result | DiffResult) -> Page:
     if not (explorer := explorer_of(subject, TOP)):
         raise usage("There are no layers to explore. The summary says why.")
     invalid, _ = phrases.invalid_and_others(subject.warnings)
-    return Page(title=None, parts=[Part(None, phrases.alerts(invalid, Voice.PYTHON, None))], explorer=explorer)
+    return Page(title=None, parts=[Part(None, phrases.alerts(invalid, Audience.PYTHON, None))], explorer=explorer)
 
 
 def _alerts(notices: Iterable[Notice]) -> list[Alert]:
-    return phrases.alerts(notices, _VOICE, None)
+    return phrases.alerts(notices, _AUDIENCE, None)
 
 
 def _files(inputs: Iterable[Input]) -> Files:
@@ -162,8 +162,8 @@ def _with_facts_aligned(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def report_page(result: Result, top: int) -> Page:
-    said = summary_of(result, _VOICE, None)
-    hint, threads = phrases.hint(result, _VOICE), result.threads
+    said = summary_of(result, _AUDIENCE, None)
+    hint, threads = phrases.hint(result, _AUDIENCE), result.threads
     parts = [
         Part(None, [*_answer(result, said), *([Line(hint, "dim")] if hint else [])], "verdict"),
         Part("Changes and questions", list(_findings(result)), "findings"),
@@ -237,7 +237,7 @@ def _advice_panel(result: Result) -> Panel:
     if result.changes:
         first = result.changes[0]
         return Panel("advice", "Change this first", [_article(result, first, _how_to(result, first))])
-    experiment = changes.experiment_lines(result, _VOICE, 1, with_reasons=False)
+    experiment = changes.experiment_lines(result, _AUDIENCE, 1, with_reasons=False)
     return Panel("advice", "What to change", [*experiment] or [*changes.no_advice(result)])
 
 
@@ -262,7 +262,7 @@ def _whose(profile: Profile) -> str:
 
 def _how_to(result: Result, change: Finding) -> list[Line | Code]:
     """Without its number, which the heading has."""
-    said = changes.how_to(result, change, _VOICE)
+    said = changes.how_to(result, change, _AUDIENCE)
     return [replace(item, label="") if isinstance(item, Line) else item for item in said]
 
 
@@ -287,11 +287,11 @@ def _findings(result: Result) -> Iterator[Item]:
     for question, line in zip(result.questions, changes.question_lines(result, None), strict=True):
         said = [
             Line(line.text),
-            Line(_VOICE.say(Message(question.action.fact) if question.is_to_be_asked else question.action)),
+            Line(_AUDIENCE.say(Message(question.action.fact) if question.is_to_be_asked else question.action)),
             *changes.ticket_command(result, [question], View()),
         ]
         yield _article(result, question, [*said, *_evidence(result, question)])
-    yield from changes.experiment_lines(result, _VOICE, None, with_reasons=True)
+    yield from changes.experiment_lines(result, _AUDIENCE, None, with_reasons=True)
 
 
 def _tables(result: Result, profile: Profile) -> Iterator[Part]:
@@ -309,7 +309,7 @@ def _call(profile: Profile, call: Call) -> Part:
         (Swatch(palette.CALL[part.part], phrases.CALL_PART_NAMES[part.part]), part.ms) for part in call.parts if part.ms
     ]
     meter = [Meter("The parts of the call", parts)] if call.wall_ms else []
-    return Part(phrases.call(profile, _VOICE), [*meter, grids.call(call)])
+    return Part(phrases.call(profile, _AUDIENCE), [*meter, grids.call(call)])
 
 
 def _charts(result: Result) -> Iterator[Chart]:
@@ -343,7 +343,7 @@ def _footer(result: Result) -> Iterator[Item]:
     environment = result.environment
     known = {
         "tidlperf ": result.tool_version,
-        "clock ": phrases.clock(result, _VOICE),
+        "clock ": phrases.clock(result, _AUDIENCE),
         "SoC ": result.soc and result.soc.name,
         "": environment.machine,
         "SDK ": environment.sdk,
@@ -374,7 +374,7 @@ def diff_page(diff: DiffResult, top: int) -> Page:
     if headlines and not has_several_networks(diff):
         items.remove(headlines[0])
         banners = [_diff_banner(diff, headlines[0].text)]
-    if verdict := verdict_of(diff.after, _VOICE):
+    if verdict := verdict_of(diff.after, _AUDIENCE):
         banners.append(replace(_budget_banner(verdict), headline=f"After: budget {verdict.word}"))
     footer: list[Item] = [
         Line(f"tidlperf {__version__}"),
@@ -428,7 +428,7 @@ def _diff_details(diff: DiffResult) -> Iterator[Part]:
         if several and (waterfall := _waterfall(network)):
             yield Part(_EXPLANATION + whose, waterfall)
         elif not network.steps and network.same_part and network.judgement.has_layers and not network.by_work:
-            advice = _VOICE.advise("To see what explains the change, add {--model} and {--model-after}.")
+            advice = _AUDIENCE.advise("To see what explains the change, add {--model} and {--model-after}.")
             yield Part(None, [Line(advice, "dim")])
         if len(network.sections) > 1:
             yield Part(f"All sections{whose}", [section_grid(diff, network)], None if several else "sections")
@@ -475,7 +475,7 @@ def comparison_page(comparison: CompareResult) -> Page:
     footer: list[Item] = [Line(f"tidlperf {__version__}")]
     for run in (run for run in notable if not run.unreadable):
         used = plural(run.profile.frames_timed, "frame")
-        clock = f", clock {phrases.clock(run.result, _VOICE)}" if run.clock else ""
+        clock = f", clock {phrases.clock(run.result, _AUDIENCE)}" if run.clock else ""
         footer.append(Line(f"{run.label}: {used} used{clock}"))
         footer.append(_files(file for file in run.result.inputs if file.kind == "trace"))
     title = comparison_title(comparison)

@@ -11,7 +11,7 @@ from tidlperf.analysis.kinds import DENSE, DEPTHWISE, POINTWISE
 from tidlperf.analysis.plan import pool_of
 from tidlperf.files import Input
 from tidlperf.levels import level_named
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.notices import Notice
 from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest
@@ -84,13 +84,13 @@ def title(result: Result) -> str:
     return f"{what} {result.label or listing((profile.name for profile in result.profiles), 1)}"
 
 
-def clock_source(clock: Clock, soc: str | None, voice: Voice) -> str:
-    return voice.advise(_CLOCK_SOURCES[clock.source], soc=soc or "the SoC") or "given"
+def clock_source(clock: Clock, soc: str | None, audience: Audience) -> str:
+    return audience.advise(_CLOCK_SOURCES[clock.source], soc=soc or "the SoC") or "given"
 
 
-def clock(result: Result, voice: Voice) -> str:
-    source = clock_source(result.clock, result.soc.name if result.soc else None, voice)
-    advice = voice.advise(": set {--soc} or {--clock-mhz}") if result.clock.source == "assumed" else ""
+def clock(result: Result, audience: Audience) -> str:
+    source = clock_source(result.clock, result.soc.name if result.soc else None, audience)
+    advice = audience.advise(": set {--soc} or {--clock-mhz}") if result.clock.source == "assumed" else ""
     return f"{result.clock.mhz:g} MHz ({source}{advice})"
 
 
@@ -120,9 +120,9 @@ def frames_left_out(subgraph: Subgraph) -> str:
     )
 
 
-def heading(result: Result, voice: Voice) -> list[str]:
+def heading(result: Result, audience: Audience) -> list[str]:
     timed = result.budget or not all(profile.only_floors for profile in result.profiles)
-    stated_clock = clock(result, voice) if result.subgraphs and timed else None
+    stated_clock = clock(result, audience) if result.subgraphs and timed else None
     # A default clock names its SoC.
     soc = result.soc.name if result.soc and not (stated_clock and result.clock.source == "soc") else None
     return list(filter(None, (title(result), scope(result), _frames(result), release(result), soc, stated_clock)))
@@ -177,10 +177,10 @@ def in_turns(turns: Round, result: Result) -> str:
     return f"{timed_as(result.added_up(turns, attrgetter('latency_ms')) or 0, basis)}, in one turn of {names}{whole}"
 
 
-def alerts(notices: Iterable[Notice], voice: Voice, most: int | None = _MOST_ALERTS) -> list[Alert]:
+def alerts(notices: Iterable[Notice], audience: Audience, most: int | None = _MOST_ALERTS) -> list[Alert]:
     """Reports get passed on, so they name files without their folders."""
     briefly = (replace(item, file=item.file and PurePath(item.file).name) for item in notices)
-    every = [Alert(voice.say(item.located), item.severity, item.code) for item in briefly]
+    every = [Alert(audience.say(item.located), item.severity, item.code) for item in briefly]
     if most is None or len(every) <= most:
         return every
     return [*every[:most], Alert(f"And {plural(len(every) - most, 'more warning')}: see the HTML or JSON.", "warning")]
@@ -354,14 +354,14 @@ def titled(profile: Profile, text: str) -> str:
     return f"{profile.title}: {text}" if profile.title else text
 
 
-def call(profile: Profile, voice: Voice) -> str:
+def call(profile: Profile, audience: Audience) -> str:
     heading = f"Where a call of {profile.title} went" if profile.title else "Where the call went"
     if not (profile.call and profile.call.wall_source):
         return heading
     printing = (
         "" if profile.call.ms == profile.call.wall_ms else f", or {millis(profile.call.wall_ms)} with the printing"
     )
-    source = voice.advise(_WALL_SOURCES[profile.call.wall_source]) or "given"
+    source = audience.advise(_WALL_SOURCES[profile.call.wall_source]) or "given"
     return f"{heading} ({millis(profile.call.ms)} ms{printing}, {source})"
 
 
@@ -435,16 +435,16 @@ def redaction(result: Result) -> str | None:
     return result.redaction and f"Redacted: {level_named(result.redaction).description}."
 
 
-def hint(result: Result, voice: Voice) -> str | None:
+def hint(result: Result, audience: Audience) -> str | None:
     """The one input that would add most."""
     if not (result.layers and result.origin.measured) or result.hides_architecture:
         return None
     if not any(subgraph.model_match for subgraph in result.subgraphs):
         if any(item.kind in ("allowed", "metadata") for item in result.inputs):
-            return voice.advise(
+            return audience.advise(
                 "This folder lacks the layers' names and types. Give {--model} the one that has tempDir."
             )
-        return voice.advise("For layer names, advice and the graph, add the model's folder with {--model}.")
+        return audience.advise("For layer names, advice and the graph, add the model's folder with {--model}.")
     if any(layer.macs for layer in result.layers) and not (result.soc and result.soc.macs_per_cycle):
-        return voice.advise("Add {--soc} for each layer's hardware floor and MMA use.")
+        return audience.advise("Add {--soc} for each layer's hardware floor and MMA use.")
     return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
 from tidlperf.units import listing, plural
@@ -43,10 +43,10 @@ _MOST_ARM_NODES = 20
 def report_document(result: Result, view: View) -> Document:
     """Whether the figures can be trusted, then the answer, then what to change, then the slow layers."""
     if view.layer is not None:
-        return layer_document(result, view.layer, view.voice)
-    in_full = view.verbose or view.voice is Voice.TICKET
+        return layer_document(result, view.layer, view.audience)
+    in_full = view.verbose or view.audience is Audience.TICKET
     amounts = _amounts(view)
-    summary = summary_of(result, view.voice, amounts.alerts)
+    summary = summary_of(result, view.audience, amounts.alerts)
     blocks: Document = [
         [Line(" · ".join([summary.title, *summary.subtitle]), "title"), *summary.invalid],
         [*summary.from_the_sender],
@@ -56,14 +56,14 @@ def report_document(result: Result, view: View) -> Document:
         *_layers(result, view, amounts, in_full=in_full),
     ]
     if in_full or not result.subgraphs:
-        blocks += _outside_the_layers(result, view.voice, in_full=in_full)
-    notes = [phrases.hint(result, view.voice), None if in_full else _what_is_left_out(result, view, amounts)]
+        blocks += _outside_the_layers(result, view.audience, in_full=in_full)
+    notes = [phrases.hint(result, view.audience), None if in_full else _what_is_left_out(result, view, amounts)]
     blocks.append([Line(note, "dim") for note in notes if note])
     return [block for block in blocks if block]
 
 
 def _amounts(view: View) -> _Amounts:
-    if view.voice is Voice.TICKET:
+    if view.audience is Audience.TICKET:
         return _IN_A_TICKET
     return _EVERYTHING if view.verbose else FIRST_SCREENS[view.shortened]
 
@@ -89,9 +89,9 @@ def _answer(summary: Summary, more_facts: list[Line]) -> Iterator[Block]:
 def _advice(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Block]:
     block: Block = [changes.change_grid(result, amounts.changes)] if result.changes else []
     for change in result.changes[: amounts.explained]:
-        block += changes.how_to(result, change, view.voice)
+        block += changes.how_to(result, change, view.audience)
     block += changes.outlook(result)
-    block += changes.experiment_lines(result, view.voice, amounts.experiments, with_reasons=in_full)
+    block += changes.experiment_lines(result, view.audience, amounts.experiments, with_reasons=in_full)
     if in_full:
         yield block
         yield [*changes.question_lines(result, None), *changes.ticket_command(result, result.questions, view)]
@@ -134,10 +134,10 @@ def _tables(result: Result, profile: Profile, view: View, amounts: _Amounts, *, 
         yield grids.layers(result, profile, top, view.order)
 
 
-def _outside_the_layers(result: Result, voice: Voice, *, in_full: bool) -> Iterator[Block]:
+def _outside_the_layers(result: Result, audience: Audience, *, in_full: bool) -> Iterator[Block]:
     for profile in result.profiles:
         if in_full and profile.call and profile.call.wall_ms:
-            yield [Line(phrases.call(profile, voice), "heading"), grids.call(profile.call)]
+            yield [Line(phrases.call(profile, audience), "heading"), grids.call(profile.call)]
     if any(node.ms is not None or (in_full and node.op) for node in result.arm_nodes):
         yield [grids.arm_nodes(result, _MOST_ARM_NODES if in_full else 5)]
     if in_full and result.threads:
@@ -159,6 +159,6 @@ def _what_is_left_out(result: Result, view: View, amounts: _Amounts) -> str | No
         parts.append("sections")
     parts.append("all layers" if result.subgraphs and result.origin.has_times else "details")
     what = parts[0] if len(parts) == 1 else f"{listing(parts[:-1])} and {parts[-1]}"
-    if view.voice is Voice.PYTHON:
+    if view.audience is Audience.PYTHON:
         return f'More with .save("report.html"): {what}.'
     return f"More with -v or -o report.html: {what}."

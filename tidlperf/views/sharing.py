@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.profile.doubts import explained
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import MEDIAN, Result, Sharing
@@ -29,7 +29,7 @@ def sharing_grid(result: Result) -> Grid:
     return replace(grid, footer=" ".join(notes) or None)
 
 
-def load_line(result: Result, sharing: Sharing, voice: Voice) -> Line:
+def load_line(result: Result, sharing: Sharing, audience: Audience) -> Line:
     loads = ", ".join(f"core {core.core} is {percent(core.load)} busy" for core in sharing.cores)
     too_slow = dict.fromkeys(number for core in sharing.cores for number in core.too_slow)
     if overloaded := [str(core.core) for core in sharing.cores if core.fits is False and core.load >= 1]:
@@ -38,7 +38,7 @@ def load_line(result: Result, sharing: Sharing, voice: Voice) -> Line:
         verdict = " ".join(_outlasts_its_period(result.profiles[number]) for number in too_slow)
     elif doubted := [core for core in sharing.cores if core.fits is None]:
         why = explained(doubted[0].doubts[0], of_several=not result.only)
-        verdict = f"That cannot be judged: {voice.say(why)}"
+        verdict = f"That cannot be judged: {audience.say(why)}"
     else:
         verdict = (
             "Switching between networks adds to that." if any(len(core.networks) > 1 for core in sharing.cores) else ""

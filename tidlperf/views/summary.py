@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from tidlperf.messages import Voice
+from tidlperf.messages import Audience
 from tidlperf.profile.doubts import TERMS
 from tidlperf.profile.network import BASIS_NAMES, Profile, Total
 from tidlperf.profile.result import MEDIAN, Question, Result, at_percentile
@@ -69,27 +69,27 @@ class Summary(Struct, frozen=True, kw_only=True):
     warnings: list[Alert]
 
 
-def summary_of(result: Result, voice: Voice, most_alerts: int | None) -> Summary:
+def summary_of(result: Result, audience: Audience, most_alerts: int | None) -> Summary:
     invalid, others = phrases.invalid_and_others(result.warnings)
     rests_on_floors = result.budget is not None and result.budget.met is False
     others = [item for item in others if rests_on_floors or item.code != "soc-assumed"]
-    title, *subtitle = phrases.heading(result, voice)
+    title, *subtitle = phrases.heading(result, audience)
     only = result.only
     return Summary(
         title=title,
         subtitle=subtitle,
-        invalid=phrases.alerts(invalid, voice, most_alerts),
+        invalid=phrases.alerts(invalid, audience, most_alerts),
         from_the_sender=question(result),
-        application=frame_line(result, voice),
+        application=frame_line(result, audience),
         latency=_latency(result, only, only.latency) if only and only.latency else None,
         networks=None if only else grids.networks(result),
         figures=list(_work_lines(only)) if only else _latency_notes(result),
         sharing=sharing_grid(result) if result.sharing else None,
-        verdict=verdict_of(result, voice, latency_is_shown=True),
-        lateness=lateness_lines(result, voice),
+        verdict=verdict_of(result, audience, latency_is_shown=True),
+        lateness=lateness_lines(result, audience),
         where=_where(only) if only else [],
         facts=list(_facts(result)),
-        warnings=phrases.alerts(others, voice, most_alerts),
+        warnings=phrases.alerts(others, audience, most_alerts),
     )
 
 

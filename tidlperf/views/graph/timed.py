@@ -11,7 +11,7 @@ from tidlperf.analysis.kinds import kind_of, macs_of, main_kind
 from tidlperf.analysis.sections.by_user import id_range, near_names
 from tidlperf.analysis.sections.outline import OTHER, id_ranges
 from tidlperf.errors import UsageError, refusal, usage
-from tidlperf.messages import Message, Voice, message
+from tidlperf.messages import Audience, Message, message
 from tidlperf.model.names import best_name
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
@@ -45,7 +45,7 @@ def timed_graph(result: Result, view: View) -> Drawing:
         phrases.titled(profile, phrases.latency(profile.latency)) for profile in result.profiles if profile.latency
     )
     heading = [
-        " · ".join(phrases.heading(result, Voice.COMMAND_LINE)),
+        " · ".join(phrases.heading(result, Audience.COMMAND_LINE)),
         *islice(latencies, _MOST_LATENCIES),
         *_notes(result, shown),
     ]
