@@ -65,7 +65,7 @@ Findings that one change answers are one. A change with no known saving is ranke
 Arm that nothing timed, that is a guess that Arm is ten times slower than the C7x.
 
 - **A saving is a bound, not a promise.** Unless a rule says otherwise, it is the layers' cycles above their floor, or
-  above the yardstick that the rule names.
+  above the reference that the rule names.
 - **The thresholds are ours**: TI gives none. "The time" is the layers' total, or the network's where rows are
   missing. A rule about layers needs 10,000 cycles and 3% of the time at stake, unless it states another share.
 - **Documented** advice is from TI's documents or importer. **Inferred** advice is our reasoning.

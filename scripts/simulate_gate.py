@@ -11,7 +11,7 @@ import numpy as np
 
 from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.comparison.gate import Watch, gate_change
+from tidlperf.comparison.gate import GateInput, gate_change
 from tidlperf.comparison.judge import judge_totals
 from tidlperf.errors import InputError
 from tidlperf.files import Input
@@ -65,9 +65,9 @@ def run(rng, board, layers, outside, frames):
 
 
 def outcome(before, after):
-    watch = Watch([judge_totals(before.only, after.only)], ("before", "after"))
+    gate_input = GateInput([judge_totals(before.only, after.only)], ("before", "after"))
     try:
-        return "pass" if gate_change(watch, PERCENT).passed else "fail"
+        return "pass" if gate_change(gate_input, PERCENT).passed else "fail"
     except InputError:
         return "cannot judge"
 

@@ -10,8 +10,8 @@ import random
 import statistics
 import sys
 
-from tidlperf.comparison.course import moves_in
 from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE
+from tidlperf.comparison.trends import moves_in
 from tidlperf.profile.network import Timing
 
 

@@ -212,7 +212,7 @@ def test_a_report_saved_when_the_median_was_the_default_keeps_it(tmp_path):
 
 
 @pytest.mark.parametrize(("slow", "count", "status"), [(20, 60, 1), (1, 20, 0), (3, 20, 3), (0, 60, 0)])
-def test_the_gate_watches_the_mean_and_one_stray_frame_is_no_rise(slow, count, status, tmp_path):
+def test_the_gate_checks_the_mean_and_one_stray_frame_is_no_rise(slow, count, status, tmp_path):
     rng = random.Random(1)
     frames = noisy_frames(rng, A, count + 1)
     for number in rng.sample(range(1, count), slow):

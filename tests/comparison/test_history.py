@@ -125,7 +125,7 @@ def cases(path):
     return {case.get("name"): case[0].tag for case in ElementTree.parse(path).iter("testcase")}
 
 
-def test_junit_has_a_case_for_each_thing_watched_and_every_output_is_written(tmp_path):
+def test_junit_has_a_case_for_each_thing_checked_and_every_output_is_written(tmp_path):
     old, new = sorted(nights(tmp_path / "a", CYCLES, SLOW).iterdir())
     outputs = ("-o", tmp_path / "new/j.xml", "-o", tmp_path / "new/d.json")
     done = cli("diff", old, new, "--fail-above", "2%", "--budget-ms", 3 * MS, "--fail-over-budget", *outputs)

@@ -42,7 +42,7 @@ def test_each_network_gets_the_verdict_that_it_would_get_alone():
     jsonschema.validate(change.to_dict(), json.loads((files("tidlperf") / "schemas/diff.json").read_text()))
 
 
-def test_the_gate_watches_each_though_their_sum_keeps_to_the_limit(tmp_path):
+def test_the_gate_checks_each_though_their_sum_keeps_to_the_limit(tmp_path):
     done = gate(BEFORE, AFTER, tmp_path)
     assert (done.exit_code, "in depth, the layers +15." in done.stderr, "in detector" in done.stderr) == (
         1,

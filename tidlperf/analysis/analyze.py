@@ -15,6 +15,7 @@ from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
 from tidlperf.analysis.budget import goal_for
 from tidlperf.analysis.call import divide_call
 from tidlperf.analysis.call_result import contradiction_of, may_time, without_stale_result
+from tidlperf.analysis.expectations import contradiction, is_under_floor
 from tidlperf.analysis.findings import with_advice
 from tidlperf.analysis.hardware import ASSUMED_MHZ
 from tidlperf.analysis.inputs import Inputs
@@ -27,7 +28,6 @@ from tidlperf.analysis.sharing import placed
 from tidlperf.analysis.timing import TimedNetwork, time_networks
 from tidlperf.analysis.traffic import network_traffic
 from tidlperf.analysis.turn import is_one_turn
-from tidlperf.analysis.yardsticks import contradiction, is_under_floor
 from tidlperf.board.releases import release_name
 from tidlperf.model.evaluation import Evaluation, evaluation_in
 from tidlperf.model.options import options_in

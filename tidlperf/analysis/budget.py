@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from tidlperf.analysis.application import calls_bounds, frame_bounds, over_budget
 from tidlperf.analysis.builds import are_builds_of_one_model
 from tidlperf.analysis.call_bounds import LEAST_MEASURED_SHARE
+from tidlperf.analysis.expectations import is_under_floor
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.rounds import bounds_at, time_round
 from tidlperf.analysis.sharing import share
 from tidlperf.analysis.turn import turn_too_short, with_turn_divided
-from tidlperf.analysis.yardsticks import is_under_floor
 from tidlperf.errors import usage
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.bounds import Bounds, Ruling, all_fit

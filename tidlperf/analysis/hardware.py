@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from tidlperf.analysis.expectations import Rates
 from tidlperf.analysis.options import Options
-from tidlperf.analysis.yardsticks import Rates
 from tidlperf.errors import refusal
 from tidlperf.model.types import DEVICE_KEYS, THROUGHPUT_MODE, Model
 from tidlperf.notices import Notice, Warn, notice

@@ -1,4 +1,4 @@
-"""Gives a network's layers their place in its profile: ranked, in ms of one inference, and beside their yardsticks."""
+"""Gives a network's layers their place in its profile: ranked, in ms of one inference, with their expected times."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,9 +9,9 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from tidlperf import layer_types
+from tidlperf.analysis.expectations import Rates, contradiction, find_twins, limits_of, tensor_bytes, usual_cycles
 from tidlperf.analysis.kinds import kind_of, macs_of, totals_by_kind
 from tidlperf.analysis.traffic import counts_traffic, layer_load, layer_traffic
-from tidlperf.analysis.yardsticks import Rates, contradiction, find_twins, limits_of, tensor_bytes, usual_cycles
 from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import (

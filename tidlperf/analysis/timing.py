@@ -10,13 +10,13 @@ from msgspec.structs import asdict, replace
 from tidlperf import layer_types
 from tidlperf.analysis import validity
 from tidlperf.analysis.diagnosis import diagnose, runtime_of
+from tidlperf.analysis.expectations import Rates, limits_of
 from tidlperf.analysis.hardware import Target, identify, on_one_clock
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.measure import Measured, measure, warnings_about
 from tidlperf.analysis.naming import NamedNetwork, choose, distinct_names, name_networks, pick, place_of, unused_models
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.split_models import with_models_joined
-from tidlperf.analysis.yardsticks import Rates, limits_of
 from tidlperf.errors import InputError
 from tidlperf.messages import Command, Message, message
 from tidlperf.model.types import LayerSource, Model, ModelLayer, ModelSubgraph

@@ -6,8 +6,8 @@ from statistics import median
 from msgspec import Struct
 
 from tidlperf import layer_types
+from tidlperf.analysis.expectations import Rates, has_absurd_traffic
 from tidlperf.analysis.measure import Measured
-from tidlperf.analysis.yardsticks import Rates, has_absurd_traffic
 from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer, Subgraph, TimedLayer, TimedSubgraph, TrafficSource

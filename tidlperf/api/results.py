@@ -367,7 +367,7 @@ class Diff(Shown):
 
     def slower_by_more_than(self, percent: float) -> bool:
         """What `--fail-above` decides, on every total that both sides have. Raises `InputError` if it cannot judge."""
-        return not gate_change(self._diff.watch, percent).passed
+        return not gate_change(self._diff.gate_input, percent).passed
 
     def plot_waterfall(self, ax: Axes | None = None) -> Axes:
         """The layers that explain the change, adding up to it."""
@@ -422,7 +422,7 @@ class Comparison(Shown):
 
     def slower_by_more_than(self, percent: float) -> bool:
         """What `--fail-above` decides, of the last run against the baseline. Raises `InputError` if it cannot judge."""
-        return not gate_change(self._comparison.watch, percent).passed
+        return not gate_change(self._comparison.gate_input, percent).passed
 
     def plot_runs(self, ax: Axes | None = None) -> Axes:
         """Each run's time, with the budget as a line."""

@@ -20,7 +20,7 @@ from tidlperf.views.document import View
 
 if TYPE_CHECKING:
     from tidlperf.comparison.compare import CompareResult
-    from tidlperf.comparison.gate import Outcome, Watch
+    from tidlperf.comparison.gate import GateInput, Outcome
     from tidlperf.inputs.loading import Loaded
     from tidlperf.inputs.runs import Run
     from tidlperf.profile.result import Result
@@ -78,10 +78,10 @@ def _on_budget(result: "Result", unused: Collection[str], obstacle: Message | No
     return [attempted("fail-over-budget", lambda: gate_budget(result, unused, obstacle))]
 
 
-def _on_change(watch: "Watch", percent: float | None) -> list["Outcome"]:
+def _on_change(gate_input: "GateInput", percent: float | None) -> list["Outcome"]:
     from tidlperf.comparison.gate import attempted, gate_change
 
-    return [] if percent is None else [attempted("fail-above", lambda: gate_change(watch, percent))]
+    return [] if percent is None else [attempted("fail-above", lambda: gate_change(gate_input, percent))]
 
 
 @options.reading("arm_profile", "onnx")
@@ -164,7 +164,7 @@ def _write_diff(
     change = diff_of(runs[0], runs[1] if runs[1:] else None, request.options)
     if fail_over_budget and not change.after.goal.budget_ms:
         raise usage(_NO_BUDGET)
-    outcomes = _on_change(change.watch, fail_above)
+    outcomes = _on_change(change.gate_input, fail_above)
     if fail_over_budget:
         (on_budget,) = _on_budget(change.after, options_unused(runs))
         outcomes.append(on_budget.of_run(change.after.label) if change.after.label else on_budget)
@@ -218,7 +218,7 @@ def _write_comparison(
 ) -> None:
     from tidlperf.inputs.runs import options_unused
 
-    outcomes, last = _on_change(comparison.watch, fail_above), comparison.runs[-1]
+    outcomes, last = _on_change(comparison.gate_input, fail_above), comparison.runs[-1]
     if fail_over_budget:
         outcomes += _on_budget(last.result, options_unused(loaded), comparison.order_doubt or last.unreadable)
     console.write(comparison, loaded, outputs, None, [outcome.of_run(last.label) for outcome in outcomes])

@@ -11,8 +11,7 @@ from tidlperf.analysis.budget import judged
 from tidlperf.analysis.rework import on_one_known_clock
 from tidlperf.comparison.align import partners_of
 from tidlperf.comparison.builds import leading_metric, unbeaten, varied_options
-from tidlperf.comparison.course import MoveKind, moves_in
-from tidlperf.comparison.gate import Watch
+from tidlperf.comparison.gate import GateInput
 from tidlperf.comparison.history import ChangePoint, Followed, RunHistory, history_of
 from tidlperf.comparison.judge import (
     LEAST_LAYER_CHANGE,
@@ -24,6 +23,7 @@ from tidlperf.comparison.judge import (
     share_a_total,
 )
 from tidlperf.comparison.sections import Paired, divided_alike, paired_with, side_by_side
+from tidlperf.comparison.trends import MoveKind, moves_in
 from tidlperf.messages import Message, message
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.network import Profile, Timing
@@ -182,13 +182,13 @@ class CompareResult(Struct, frozen=True, kw_only=True):
         return self.history.moves[kind] if self.history else ()
 
     @property
-    def watch(self) -> Watch:
+    def gate_input(self) -> GateInput:
         base, last = self.wanted_baseline, self.runs[-1]
         alone = message("no run comes after the baseline, {label}.", label=base.label) if base is last else None
         obstacle = self.order_doubt or base.unreadable or last.unreadable or alone
         if not (obstacle or last.judgement):
             obstacle = nothing_shared({run.label: run.profile for run in (base, last)}).message
-        return Watch(
+        return GateInput(
             [last.judgement] if last.judgement and not obstacle else [], (base.label, last.label), (), obstacle
         )
 

@@ -13,7 +13,7 @@ from tidlperf.analysis.rework import as_floors, on_one_known_clock
 from tidlperf.comparison.align import Alignment, Match, NetworkPair, match_subgraphs, pair_networks
 from tidlperf.comparison.builds import Difference, other_differences, unlike_inputs
 from tidlperf.comparison.findings import Partners, Side, compiled_differently, findings_only_in
-from tidlperf.comparison.gate import Watch
+from tidlperf.comparison.gate import GateInput
 from tidlperf.comparison.judge import (
     LEAST_LAYER_CHANGE,
     LEAST_TOTAL_CHANGE,
@@ -176,9 +176,11 @@ class DiffResult(Struct, frozen=True, kw_only=True):
         return max(self.networks, key=badness)
 
     @property
-    def watch(self) -> Watch:
+    def gate_input(self) -> GateInput:
         unpaired = [profile.name for profile in (*self.removed, *self.added)]
-        return Watch([network.judgement for network in self.networks], ("the before side", "the after side"), unpaired)
+        return GateInput(
+            [network.judgement for network in self.networks], ("the before side", "the after side"), unpaired
+        )
 
 
 def diff_results(before: Result, after: Result, notes: Sequence[Notice] = ()) -> DiffResult | None:

@@ -20,7 +20,7 @@ _MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, i
 
 
 class Check(Struct, frozen=True):
-    """One thing that a gate watched."""
+    """One thing that a gate checked."""
 
     gate: str
     name: str
@@ -52,7 +52,7 @@ def attempted(gate: str, decide: Callable[[], Outcome]) -> Outcome:
         return unjudged(gate, error)
 
 
-class Watch(Struct, frozen=True):
+class GateInput(Struct, frozen=True):
     """What `--fail-above` is a limit on."""
 
     judgements: Sequence[Judgement]
@@ -61,28 +61,28 @@ class Watch(Struct, frozen=True):
     obstacle: Message | None = None  # why there is nothing to judge
 
 
-def gate_change(watch: Watch, percent: float) -> Outcome:
+def gate_change(gate_input: GateInput, percent: float) -> Outcome:
     if not 0 <= percent < 1e9:
         raise usage("{--fail-above} must be a percentage of 0 or more, but is {percent}.", percent=percent)
-    if watch.obstacle:
-        raise InputError("invalid-trace", message("{--fail-above} cannot judge this:").then(watch.obstacle))
+    if gate_input.obstacle:
+        raise InputError("invalid-trace", message("{--fail-above} cannot judge this:").then(gate_input.obstacle))
     limit = percent / 100
-    checks = [check for judgement in watch.judgements for check in _checks(judgement, limit, watch.sides)]
-    if failures := list(filter(None, (_failure(judgement, limit) for judgement in watch.judgements))):
+    checks = [check for judgement in gate_input.judgements for check in _checks(judgement, limit, gate_input.sides)]
+    if failures := list(filter(None, (_failure(judgement, limit) for judgement in gate_input.judgements))):
         return Outcome(False, f"Slower by more than the {percent:g}% allowed: {'; '.join(failures)}.", checks)
-    for judgement in watch.judgements:
-        if reason := _doubt(judgement, limit, watch.sides) or _uncertainty(judgement, limit):
+    for judgement in gate_input.judgements:
+        if reason := _doubt(judgement, limit, gate_input.sides) or _uncertainty(judgement, limit):
             raise InputError("invalid-trace", reason)
-    if watch.unpaired:
+    if gate_input.unpaired:
         raise refusal(
             "invalid-trace",
             "{--fail-above} cannot pass this: only one side has {names:list}.",
             "Capture the same networks on both sides, or pick one with {--subgraph NAME}.",
-            names=watch.unpaired,
+            names=gate_input.unpaired,
         )
-    chosen = any(judgement.after.conditions.subgraph_chosen for judgement in watch.judgements)
+    chosen = any(judgement.after.conditions.subgraph_chosen for judgement in gate_input.judgements)
     covered = "; ".join(
-        _told(judgement, _watched(judgement, judgement.totals), limit) for judgement in watch.judgements
+        _told(judgement, _gated(judgement, judgement.totals), limit) for judgement in gate_input.judgements
     )
     return Outcome(
         True, f"Passed --fail-above {percent:g}{', for one subgraph only' if chosen else ''}: {covered}.", checks
@@ -96,7 +96,7 @@ def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Itera
         for total in _over(judgement, totals, limit)
     }
     reason = _doubt(judgement, limit, sides) or _uncertainty(judgement, limit)
-    for total in _watched(judgement, judgement.totals):
+    for total in _gated(judgement, judgement.totals):
         name = LEVEL_NAMES[total.level] + (f" of {judgement.after.title}" if judgement.after.title else "")
         if reason and total.level not in failed:
             yield Check("fail-above", name, None, Audience.COMMAND_LINE.say(reason))
@@ -106,7 +106,7 @@ def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Itera
 
 
 def _over(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange], limit: float) -> list[TotalChange]:
-    return [total for total in _watched(judgement, totals) if _ruling(total, limit).fits is False]
+    return [total for total in _gated(judgement, totals) if _ruling(total, limit).fits is False]
 
 
 def _ruling(total: TotalChange, limit: float) -> Ruling:
@@ -123,7 +123,7 @@ def _proven_in_the_mean(total: TotalChange) -> float:
     return total.mean.growth if total.mean and not total.mean.is_noise else 0
 
 
-def _watched(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange]) -> list[TotalChange]:
+def _gated(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange]) -> list[TotalChange]:
     """Every total that is listed, from the C7x's own up. Estimates and floors add nothing to calls that were timed."""
     if "call" in totals and not (judgement.before.origin.measured or judgement.after.origin.measured):
         return [totals["call"]]
@@ -157,7 +157,7 @@ def _growth(total: TotalChange, limit: float) -> str:
 
 
 def _doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Message | None:
-    rulings = (_ruling(total, limit) for total in _watched(judgement, judgement.totals))
+    rulings = (_ruling(total, limit) for total in _gated(judgement, judgement.totals))
     doubts = gravest_first(doubt for ruling in rulings for doubt in ruling.doubts) or judgement.doubts_on_one_side
     if not doubts:
         return None
@@ -176,14 +176,14 @@ def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
 
 
 def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
-    watched = _watched(judgement, judgement.totals)
+    gated = _gated(judgement, judgement.totals)
     if _may_be_a_warm_up(judgement, limit):
         cause = "The earlier run's only frame may be a warm-up, and the later run's first frame is slower"
-    elif noisy := [total for total in watched if total.could_be > limit + _MOST_HIDDEN]:
+    elif noisy := [total for total in gated if total.could_be > limit + _MOST_HIDDEN]:
         cause = (
             f"The frames are so noisy that {LEVEL_NAMES[noisy[0].level]} may be up to {noisy[0].could_be:.0%} slower"
         )
-    elif (in_the_mean := max(total.mean.growth if total.mean else 0 for total in watched)) > limit + _MOST_HIDDEN:
+    elif (in_the_mean := max(total.mean.growth if total.mean else 0 for total in gated)) > limit + _MOST_HIDDEN:
         cause = f"A few slow frames make the mean {in_the_mean:.0%} longer, but that may be chance"
     else:
         return None

@@ -7,8 +7,8 @@ from typing import TypeVar
 from msgspec import Struct
 
 from tidlperf.comparison.builds import Difference
-from tidlperf.comparison.course import FEWEST_FOR_A_SCATTER, Move, MoveKind, moves_in
 from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, judge_totals, on_the_change
+from tidlperf.comparison.trends import FEWEST_FOR_A_SCATTER, Move, MoveKind, moves_in
 from tidlperf.model.options import changes_between
 from tidlperf.profile.doubts import Doubt, with_effect
 from tidlperf.profile.network import Profile, TimeLevel, Timing

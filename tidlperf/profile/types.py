@@ -127,7 +127,7 @@ class TimedLayer(ModelLayer, frozen=True, kw_only=True):
 
 
 class AssessedLayer(TimedLayer, frozen=True, kw_only=True):
-    """With what follows from its cycles and its shapes: its share, and the yardsticks that it is held against."""
+    """With what follows from its cycles and its shapes: its share, and the times that are expected of it."""
 
     share: float
     cumulative_share: float

@@ -1,4 +1,4 @@
-"""What the gates watched, as the JUnit XML that CI servers show."""
+"""What the gates checked, as the JUnit XML that CI servers show."""
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring

@@ -2,7 +2,7 @@
 
 A division costs what it takes to write the tables down: each as its difference from its neighbours of the same
 subgraph, and then which subgraph follows which. The differences count by their logarithm, so the log's own noise is
-the yardstick, and a spike or a lasting step costs little.
+the reference, and a spike or a lasting step costs little.
 """
 
 from collections import Counter

@@ -385,7 +385,7 @@ def _lasting(every: Sequence[Moved], comparison: CompareResult) -> Sequence[Move
 
 
 def _with_times(grid: Grid, every: Sequence[MovedLayer | MovedSection], comparison: CompareResult, room: int) -> Grid:
-    """A column for each of a few runs. Of many, the first and the last, and the course between."""
+    """A column for each of a few runs. Of many, the first and the last, and a sparkline between."""
     runs = [
         run
         for run in range(len(comparison.runs))

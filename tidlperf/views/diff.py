@@ -306,7 +306,7 @@ def _effect(diff: NetworkDiff) -> str:
 
 
 def headline(diff: NetworkDiff, audience: Audience) -> str:
-    """On the latency. A total below it that got slower all the same is named too, since a gate watches each."""
+    """On the latency. A total below it that got slower all the same is named too, since a gate checks each."""
     if not diff.same_part:
         return phrases.titled(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
     if diff.by_work and not diff.latency:

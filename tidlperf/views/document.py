@@ -41,7 +41,7 @@ class View(Struct, frozen=True, kw_only=True):
     opened: str | None = None  # the part of the model whose layers a graph shows
     screen: Screen = Screen()
     stays_here: bool = False  # it goes to the user's own terminal, so a command in it may name their folders
-    checks: Sequence["Check"] = ()  # what the command's gates watched
+    checks: Sequence["Check"] = ()  # what the command's gates checked
 
 
 class Link(Struct, frozen=True):
@@ -86,15 +86,15 @@ class Grid(Struct, kw_only=True):
     is_chart: bool = False  # its bars are its point, so every format draws them
     mark: float | None = None  # a line across the bars
     may_wrap: Sequence[str] = ()  # the headers of columns that go below the rest on a narrow screen
-    sparks: Sequence[Sequence[float | None]] = ()  # each row's course, drawn after it
+    sparks: Sequence[Sequence[float | None]] = ()  # each row's times, drawn after it as a sparkline
     spark_labels: Sequence[str] = ()  # of the points in those
 
     def with_sparks_as_text(self, *, unicode: bool = True) -> "Grid":
         if not self.sparks:
             return self
         rows = [
-            [*row, spark(course, _SPARK_WIDTH, unicode=unicode)]
-            for row, course in zip(self.rows, self.sparks, strict=True)
+            [*row, spark(series, _SPARK_WIDTH, unicode=unicode)]
+            for row, series in zip(self.rows, self.sparks, strict=True)
         ]
         return replace(self, headers=[*self.headers, "Runs"], align=self.align + "l", rows=rows, sparks=())
 

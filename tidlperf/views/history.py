@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from tidlperf.comparison.compare import CompareResult
-from tidlperf.comparison.course import MoveKind
 from tidlperf.comparison.history import ChangePoint, RunHistory
 from tidlperf.comparison.judge import on_the_change
+from tidlperf.comparison.trends import MoveKind
 from tidlperf.model.config import lists_names
 from tidlperf.profile.doubts import TERMS, may_be_too_high
 from tidlperf.profile.network import LEVEL_NAMES

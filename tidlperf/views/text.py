@@ -29,18 +29,18 @@ def bar(length: float, width: int, mark: float | None = None, *, unicode: bool =
     return drawn[:place].ljust(place) + ("┃" if unicode else "|") + beyond
 
 
-def heights(course: Sequence[float | None]) -> list[float | None]:
+def heights(series: Sequence[float | None]) -> list[float | None]:
     """From 0 to 1, over a fifth of its largest at least, so that noise stays flat."""
-    known = [value for value in course if value is not None]
+    known = [value for value in series if value is not None]
     span = max(max(known) - min(known), max(known) / 5) if known else 0
     least = min(known, default=0)
-    return [None if value is None else (value - least) / (span or 1) for value in course]
+    return [None if value is None else (value - least) / (span or 1) for value in series]
 
 
-def spark(course: Sequence[float | None], width: int, *, unicode: bool = True) -> str:
+def spark(series: Sequence[float | None], width: int, *, unicode: bool = True) -> str:
     """Of more points than letters, each letter is the median of a few."""
-    levels, letters, count = heights(course), "▁▂▃▄▅▆▇█" if unicode else "_.-~^", min(width, len(course))
-    groups = (levels[len(course) * place // count : len(course) * (place + 1) // count] for place in range(count))
+    levels, letters, count = heights(series), "▁▂▃▄▅▆▇█" if unicode else "_.-~^", min(width, len(series))
+    groups = (levels[len(series) * place // count : len(series) * (place + 1) // count] for place in range(count))
     known = (sorted(level for level in group if level is not None) for group in groups)
     return "".join(letters[round(group[len(group) // 2] * (len(letters) - 1))] if group else " " for group in known)
 

@@ -5,11 +5,11 @@ from statistics import median
 from msgspec.structs import replace
 
 from tidlperf import layer_types
+from tidlperf.analysis.expectations import elements_of, tensor_bytes
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.fixes import HIGH_RESOLUTION, Fix, unknown
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor
 from tidlperf.analysis.reconcile import GAP_LIMIT
-from tidlperf.analysis.yardsticks import elements_of, tensor_bytes
 from tidlperf.messages import Evidence
 from tidlperf.model.types import LATENCY_MODE, Model
 from tidlperf.profile.network import Profile

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tidlperf import layer_types
+from tidlperf.analysis.expectations import is_16_bit
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.fixes import (
     BATCH_MODE,
@@ -16,7 +17,6 @@ from tidlperf.analysis.findings.fixes import (
 from tidlperf.analysis.findings.layer_advice import USE_RELU
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, all_of, outside_kernel
 from tidlperf.analysis.kinds import is_smooth_activation
-from tidlperf.analysis.yardsticks import is_16_bit
 from tidlperf.messages import Evidence
 from tidlperf.model.config import OUTPUTS_IN_16_BITS, WEIGHTS_IN_16_BITS
 from tidlperf.model.types import LATENCY_MODE, Model, is_named, tensor_name

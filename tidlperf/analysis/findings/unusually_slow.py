@@ -1,4 +1,4 @@
-"""Layers that are slow beside a yardstick: their twins, their kind, their estimate, or their own other frames."""
+"""Layers that are slower than expected from their twins, their kind, their estimate, or their own other frames."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,12 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import layer_types
+from tidlperf.analysis.expectations import elements_of, tensor_bytes, work_of
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.fixes import Fix, unknown
 from tidlperf.analysis.findings.layer_advice import fewer_detections
 from tidlperf.analysis.findings.memory import KEEP_ON_CHIP, may_keep_on_chip, most_to_move, weight_memory
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_of, outside_kernel
-from tidlperf.analysis.yardsticks import elements_of, tensor_bytes, work_of
 from tidlperf.messages import Evidence
 from tidlperf.profile.types import BREAKDOWN_PARTS, Layer
 from tidlperf.units import listing, percent

@@ -74,7 +74,7 @@ def _note_call(session: object, start: int, end: int, cpu_before: int, cpu_after
         model.calls = _MOST_ASKED  # it has none, so it is not asked again
     note("call", get_ident(), model.number, _site(), start, end, cpu_before, cpu_after, *figures)
     if SAMPLING:
-        sampler.watch_this_thread()
+        sampler.sample_this_thread()
 
 
 def _site() -> int | None:

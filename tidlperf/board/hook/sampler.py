@@ -26,7 +26,7 @@ try:
 except OSError:
     _START = "/"
 
-_clocks: dict[int, int] = {}  # the CPU clock of each thread that is watched
+_clocks: dict[int, int] = {}  # the CPU clock of each thread that is sampled
 _places: dict[tuple[Any, ...], int] = {}
 _known_stacks: dict[Stack, int | None] = {}
 _started: dict[int, int] = {}  # by process, since a fork leaves the thread behind
@@ -40,7 +40,7 @@ def located(file: str) -> str:
     return file if file.startswith("<") else os.path.join(_START, file)
 
 
-def watch_this_thread() -> None:
+def sample_this_thread() -> None:
     thread = get_ident()
     is_first = not _clocks
     if thread in _clocks or len(_clocks) < _MOST_THREADS:

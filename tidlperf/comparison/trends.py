@@ -1,6 +1,6 @@
-"""The course of one time through many runs: its steps, its creeps, and the runs that stand alone.
+"""How one time changes through many runs: its steps, its creeps, and the runs that stand alone.
 
-Lone runs are set aside. The rest is cut into level or sloping stretches, so that the squared misfit and a price for
+Lone runs are set aside. The rest is cut into level or sloping intervals, so that the squared misfit and a price for
 each cut and slope add up to the least. All of it is in logarithms, and in units of the scatter between runs.
 """
 
@@ -34,7 +34,7 @@ class Move(Struct, frozen=True, kw_only=True):
 
     kind: MoveKind
     first: int  # the first at the new level, or of the creep
-    last: int  # the last of that stretch
+    last: int  # the last of that interval
     before_ms: float
     after_ms: float
     before: tuple[int, ...]  # some that stand for each of those
@@ -50,7 +50,7 @@ class Move(Struct, frozen=True, kw_only=True):
         return self.last if self.kind == "creep" else self.first
 
 
-class _Stretch(Struct, frozen=True):
+class _Interval(Struct, frozen=True):
     runs: list[int]
     start: float
     end: float
@@ -69,11 +69,11 @@ def moves_in(series: Sequence[Timing | None], least: float) -> list[Move]:
     scatter = max(_scatter(list(logs.values())), median(map(_error_of_median, timed.values())))
     lone = list(_lone_runs(logs, max(least, _LONE * scatter)))
     kept = {run: value for run, value in logs.items() if all(run != move.first for move in lone)}
-    stretches = _stretches(kept, scatter)
-    steps = [_begun(step, lone) for pair in pairwise(stretches) if (step := _step(*pair, timed, least, scatter))]
+    intervals = _intervals(kept, scatter)
+    steps = [_begun(step, lone) for pair in pairwise(intervals) if (step := _step(*pair, timed, least, scatter))]
     creeps = (
         _move("creep", each.runs, each.start, each.end, each.runs[:2], each.runs[-2:])
-        for each in stretches
+        for each in intervals
         if abs(each.end - each.start) >= 2 * least
     )
     return sorted([*steps, *creeps, *lone], key=lambda move: move.first)
@@ -135,7 +135,7 @@ def _lone_runs(logs: dict[int, float], far: float) -> Iterator[Move]:
         start += 1
 
 
-def _stretches(logs: dict[int, float], scatter: float) -> list[_Stretch]:
+def _intervals(logs: dict[int, float], scatter: float) -> list[_Interval]:
     runs, values = list(logs), np.array(list(logs.values()))
     count, price = len(runs), 7 + 1.5 * math.log(len(runs))  # what chance seldom gains by any one cut
     scaled = (values - values.mean()) / scatter
@@ -154,7 +154,7 @@ def _stretches(logs: dict[int, float], scatter: float) -> list[_Stretch]:
     found, end = [], count
     while end:
         start, slopes = choices[end]
-        found.append(_Stretch(runs[start:end], *_ends(values[start:end], slopes=slopes)))
+        found.append(_Interval(runs[start:end], *_ends(values[start:end], slopes=slopes)))
         end = start
     return found[::-1]
 
@@ -166,7 +166,7 @@ def _ends(values: Array, *, slopes: bool) -> tuple[float, float]:
     return float(start), float(start + slope * (len(values) - 1))
 
 
-def _step(old: _Stretch, new: _Stretch, timed: dict[int, Timing], least: float, scatter: float) -> Move | None:
+def _step(old: _Interval, new: _Interval, timed: dict[int, Timing], least: float, scatter: float) -> Move | None:
     """The frames must bear it out. Where they are too few to say, the scatter between enough runs will do."""
     if (old.slopes or new.slopes) and abs(new.start - old.end) < _LONE * scatter:
         return None  # a creep began or ended
