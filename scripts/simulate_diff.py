@@ -11,7 +11,7 @@ from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.comparison.diff import diff_results
 from tidlperf.files import Input
-from tidlperf.trace.types import Log, Stretch, Table
+from tidlperf.trace.types import Log, LogSegment, Table
 
 LAYERS, FRAMES, NOISE, DRIFT, SPIKES, CHANGE = 300, 20, 0.02, 0.005, 0.02, 0.10
 
@@ -25,7 +25,7 @@ def run(rng, base, frames=FRAMES, noise=NOISE):
         Table(line=1, columns=("Layer Cycles",), ids=ids, cells=row[None], printed_sum=int(row.sum()))
         for row in cycles.astype(np.uint32)
     )
-    return analyze(Inputs(logs=(Log(Input("synthetic", "trace", 0, None), (Stretch(tables),)),))).result
+    return analyze(Inputs(logs=(Log(Input("synthetic", "trace", 0, None), (LogSegment(tables),)),))).result
 
 
 def simulate(pairs, seed=1):

@@ -15,7 +15,7 @@ from tidlperf.comparison.gate import GateInput, gate_change
 from tidlperf.comparison.judge import judge_totals
 from tidlperf.errors import InputError
 from tidlperf.files import Input
-from tidlperf.trace.types import Log, Stretch, Table
+from tidlperf.trace.types import Log, LogSegment, Table
 
 PERCENT, OUTSIDE, DRIFT = 2, 0.05, 0.003
 OUTCOMES = ("pass", "fail", "cannot judge")
@@ -61,7 +61,7 @@ def run(rng, board, layers, outside, frames):
         )
         for row in cycles.astype(np.uint32)
     )
-    return analyze(Inputs(logs=(Log(Input("synthetic", "trace", 0, None), (Stretch(tables),)),))).result
+    return analyze(Inputs(logs=(Log(Input("synthetic", "trace", 0, None), (LogSegment(tables),)),))).result
 
 
 def outcome(before, after):

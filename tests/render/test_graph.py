@@ -56,7 +56,7 @@ def test_a_stage_that_holds_too_much_is_opened(tmp_path):
     assert [len(node.layers) for node in view.nodes if node.frames == ("32x32 down (6-9)",)] == [1, 1, 1, 1]
 
 
-def test_with_no_model_the_boxes_are_stretches_of_rows():
+def test_with_no_model_the_boxes_are_spans_of_rows():
     nodes = nodes_of(tidlperf.load(table(base(200) | {77: 30_000_000})).graph())
     assert 8 <= len(nodes) <= 30
     assert nodes["layer-0-77"][0].startswith("Layer 77")

@@ -190,7 +190,7 @@ def _environment(network: TimedNetwork) -> Environment:
         debug_level=validity.debug_level(facts, network.model, network.subgraphs),
         offloaded_nodes=offloaded if total else None,
         total_nodes=total or None,
-        gst_apps=bool(facts.signs_of("gst-apps")),
+        gst_apps=bool(facts.indicators_of("gst-apps")),
     )
 
 

@@ -11,10 +11,10 @@ from tidlperf.messages import Datum, Message, message
 from tidlperf.model.types import Model
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.trace.bench import Bench, BenchCause
-from tidlperf.trace.types import Facts, Log, Sign, SignKind
+from tidlperf.trace.types import Facts, Indicator, IndicatorKind, Log
 
 # Errors that say what went wrong. The first one in a log is the cause.
-_TELLING_ERRORS: dict[SignKind, Warn] = {
+_TELLING_ERRORS: dict[IndicatorKind, Warn] = {
     "wrong-release": Warn.RUNTIME_FAILED_RELEASE,
     "no-memory": Warn.RUNTIME_FAILED_MEMORY,
     "no-file": Warn.RUNTIME_FAILED_FILE,
@@ -24,14 +24,14 @@ _TELLING_ERRORS: dict[SignKind, Warn] = {
     "no-transpose": Warn.RUNTIME_FAILED_SOFTMAX,
 }
 # These follow from another error, so they count only where there is none before them.
-_FOLLOWING_ERRORS: dict[SignKind, Warn] = {
+_FOLLOWING_ERRORS: dict[IndicatorKind, Warn] = {
     "unknown-error": Warn.RUNTIME_FAILED_UNKNOWN,
     "call-failed": Warn.RUNTIME_FAILED_CALL,
     "not-loaded": Warn.RUNTIME_FAILED,
     "runtime-failed": Warn.RUNTIME_FAILED,
     "no-state": Warn.RUNTIME_FAILED_STATE,
 }
-_NOT_OFFLOADED: dict[SignKind, Warn] = {
+_NOT_OFFLOADED: dict[IndicatorKind, Warn] = {
     "no-provider": Warn.NOT_OFFLOADED_PROVIDER,
     "no-soc": Warn.NOT_OFFLOADED_SOC,
     "no-allowed-nodes": Warn.NOT_OFFLOADED_ALLOWED,
@@ -55,7 +55,7 @@ _OF_A_BENCH: dict[BenchCause, Warn] = {
     "unfinished": Warn.BENCH_UNFINISHED,
 }
 # Of a log with no failure, the likeliest first.
-_CAUSES: dict[SignKind, Warn] = {
+_CAUSES: dict[IndicatorKind, Warn] = {
     "compile-log": Warn.NO_TABLE_COMPILE_LOG,
     "artifact": Warn.NO_TABLE_ARTIFACT,
     "profile": Warn.NO_TABLE_PROFILE,
@@ -74,7 +74,7 @@ _LIBRARIES = {
     "libdlr": "tvm",
     "tidl_rt": "tidlrt",
 }
-_SWITCHES: dict[str, tuple[SignKind, ...]] = {
+_SWITCHES: dict[str, tuple[IndicatorKind, ...]] = {
     "onnxrt": ("debug-level",),
     "tflitert": ("debug-level",),
     "tvm": ("rt-debug",),
@@ -84,19 +84,19 @@ _SWITCHES: dict[str, tuple[SignKind, ...]] = {
 
 def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model: Model) -> Notice:
     """`facts` are those of all the logs."""
-    compiled = bool(facts.signs_of("compile-log"))
+    compiled = bool(facts.indicators_of("compile-log"))
     for index, log in enumerate(logs):
-        if unmeasured[index] or (compiled and log.facts.signs_of("emulation")):
-            line = log.tables[0].line if log.tables else log.facts.signs_of("emulation")[0].line
+        if unmeasured[index] or (compiled and log.facts.indicators_of("emulation")):
+            line = log.tables[0].line if log.tables else log.facts.indicators_of("emulation")[0].line
             return notice(Warn.HOST_EMULATION_COMPILE_LOG if compiled else Warn.HOST_EMULATION, log.source.name, line)
     if failure := next(filter(None, map(failure_of, logs)), None):
         return failure
     runtime = runtime_of(facts, model)
     for kind, cause in _CAUSES.items():
         for log in logs:
-            if signs := log.facts.signs_of(kind):
+            if indicators := log.facts.indicators_of(kind):
                 shown = runtime if kind == "layer-prints" else None
-                return notice(cause, log.source.name, signs[0].line, runtime=shown)
+                return notice(cause, log.source.name, indicators[0].line, runtime=shown)
     if facts.recording and facts.recording.bench:
         return notice(Warn.NO_TABLE_BENCH, logs[-1].source.name)
     if facts.recording and facts.recording.cpu_provider_first:
@@ -104,10 +104,14 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
     if any(loop.source == "openvx" for loop in facts.loops):
         return notice(Warn.NO_TABLE_OPENVX, logs[-1].source.name)
     for log in logs:
-        if (errors := log.facts.signs_of("other-error")) and not _ran_to_its_end(log.facts):
+        if (errors := log.facts.indicators_of("other-error")) and not _ran_to_its_end(log.facts):
             return notice(Warn.NO_TABLE_ERROR, log.source.name, errors[0].line, error=errors[0].value or None)
     for log in logs:
-        if on := [sign for sign in log.facts.signs_of(*_SWITCHES.get(runtime, _SWITCHES["any"])) if sign.value != "0"]:
+        if on := [
+            indicator
+            for indicator in log.facts.indicators_of(*_SWITCHES.get(runtime, _SWITCHES["any"]))
+            if indicator.value != "0"
+        ]:
             return notice(
                 Warn.NO_TABLE_NEVER_CALLED
                 if log.facts.offloaded_nodes and runtime in ("onnxrt", "any")
@@ -120,7 +124,7 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
     if facts.every_loop:
         return notice(Warn.NO_TABLE_APPLICATION, logs[-1].source.name)
     for log in logs:
-        if off := log.facts.signs_of("debug-level", "trace-level"):
+        if off := log.facts.indicators_of("debug-level", "trace-level"):
             return notice(Warn.NO_TABLE, log.source.name, off[0].line, runtime=runtime)
     return notice(Warn.NO_TABLE, logs[0].source.name if logs else None, runtime=runtime)
 
@@ -133,29 +137,29 @@ def _ran_to_its_end(facts: Facts) -> bool:
 def failure_of(log: Log) -> Notice | None:
     """Why a run in the log failed, or ran on Arm."""
     name, facts = log.source.name, log.facts
-    recordings = (*(stretch.facts.recording for stretch in log.stretches), facts.recording)
+    recordings = (*(segment.facts.recording for segment in log.segments), facts.recording)
     bench = next((recording.bench for recording in recordings if recording and recording.bench_failure), None)
     cause = _printed_failure(name, facts)
     if not (bench and bench.failure):
         return cause
     if not cause or bench.failure.cause in ("no-runtime", "no-provider", "input"):  # what it printed only follows
         cause = notice(_OF_A_BENCH[bench.failure.cause], name, error=bench.failure.detail or None)
-    is_unexplained = bench.failure.cause in ("load", "error-printed", "crashed") and not facts.signs_of(
+    is_unexplained = bench.failure.cause in ("load", "error-printed", "crashed") and not facts.indicators_of(
         *_TELLING_ERRORS
     )
     return _with_release_mismatch(cause, bench) if is_unexplained else cause
 
 
 def _printed_failure(name: str, facts: Facts) -> Notice | None:
-    for sign in facts.signs_of(*_TELLING_ERRORS):
-        return notice(_TELLING_ERRORS[sign.kind], name, sign.line, **_evidence(sign))
-    for sign in facts.signs_of("named-error"):
-        return notice(Warn.RUNTIME_FAILED_NAMED, name, sign.line, **_evidence(sign))
-    for sign in facts.signs_of(*_FOLLOWING_ERRORS):
-        return notice(_FOLLOWING_ERRORS[sign.kind], name, sign.line, **_evidence(sign))
+    for indicator in facts.indicators_of(*_TELLING_ERRORS):
+        return notice(_TELLING_ERRORS[indicator.kind], name, indicator.line, **_evidence(indicator))
+    for indicator in facts.indicators_of("named-error"):
+        return notice(Warn.RUNTIME_FAILED_NAMED, name, indicator.line, **_evidence(indicator))
+    for indicator in facts.indicators_of(*_FOLLOWING_ERRORS):
+        return notice(_FOLLOWING_ERRORS[indicator.kind], name, indicator.line, **_evidence(indicator))
     for kind, cause in _NOT_OFFLOADED.items():
-        for sign in facts.signs_of(kind):
-            return notice(cause, name, sign.line)
+        for indicator in facts.indicators_of(kind):
+            return notice(cause, name, indicator.line)
     return None
 
 
@@ -176,8 +180,8 @@ def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
 
 def runtime_of(facts: Facts, model: Model) -> str:
     """The one that the inputs show, or `any`. Libraries say so only when those of one runtime are loaded."""
-    if shown := facts.signs_of("runtime"):
-        return shown[-1].value if len({sign.value for sign in shown}) == 1 else "any"
+    if shown := facts.indicators_of("runtime"):
+        return shown[-1].value if len({indicator.value for indicator in shown}) == 1 else "any"
     if (session := model.setting("session_name")) and session.value in _SESSIONS:
         return _SESSIONS[session.value]
     libraries = facts.recording.libraries if facts.recording else ()
@@ -186,10 +190,10 @@ def runtime_of(facts: Facts, model: Model) -> str:
     return loaded.pop() if len(loaded) == 1 else "any"
 
 
-def _evidence(sign: Sign) -> dict[str, Datum | None]:
-    if sign.kind != "wrong-release":
-        return {"error": sign.value or None}
-    if versions := re.fullmatch(r".*0x([0-9a-f]{8}).*0x([0-9a-f]{8})", sign.value.lower()):
+def _evidence(indicator: Indicator) -> dict[str, Datum | None]:
+    if indicator.kind != "wrong-release":
+        return {"error": indicator.value or None}
+    if versions := re.fullmatch(r".*0x([0-9a-f]{8}).*0x([0-9a-f]{8})", indicator.value.lower()):
         return {"compiled": _release(versions[1]), "expected": _release(versions[2])}
     return dict.fromkeys(("compiled", "expected"), "an unknown release")
 

@@ -190,10 +190,10 @@ def _for_its_capture(warning: Notice, facts: Facts) -> Notice:
 
 def _tables_lost(network: NetworkFrames) -> int:
     """Where the C7x prints a table itself, that may come after its call has ended, and is then no loss."""
-    if not (signs := network.facts.signs_of("lost-table")):
+    if not (indicators := network.facts.indicators_of("lost-table")):
         return 0
     without_call = sum(not frame.table.call for subgraph in network.subgraphs for frame in subgraph.frames)
-    return max(0, sum(sign.count for sign in signs) - without_call)
+    return max(0, sum(indicator.count for indicator in indicators) - without_call)
 
 
 def _missing_subgraphs(network: NetworkFrames, model: Model) -> Iterator[Notice]:
@@ -289,7 +289,7 @@ def _facts_of_all_logs(inputs: Inputs) -> Facts:
     facts = Facts()
     for log in inputs.logs:
         stated: dict[str, Any] = {name: value for name, value in asdict(log.facts).items() if value is not None}
-        stated["signs"], stated["loops"] = facts.signs + log.facts.signs, facts.loops + log.facts.loops
+        stated["indicators"], stated["loops"] = facts.indicators + log.facts.indicators, facts.loops + log.facts.loops
         facts = replace(facts, **stated)
     return facts
 

@@ -12,16 +12,16 @@ from tidlperf.messages import Audience
 from tidlperf.model.types import THROUGHPUT_MODE, Model
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import TimedSubgraph
-from tidlperf.trace.types import ArmProfile, Facts, Log, Sign, SignKind, Stretch
+from tidlperf.trace.types import ArmProfile, Facts, Indicator, IndicatorKind, Log, LogSegment
 
 _DUMPING_LEVELS = (3, 4, 5)
 _NORMAL_ENDINGS = (None, 0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
 
 
 class Inflation(Struct, frozen=True):
-    """A sign that printing or dumping ran inside the timers."""
+    """Evidence that printing or dumping ran inside the timers."""
 
-    sign: Literal["setting", "layer-prints", "ddr-columns"]
+    shown_by: Literal["setting", "layer-prints", "ddr-columns"]
     file: str
     line: int | None = None
     key: str | None = None
@@ -30,38 +30,44 @@ class Inflation(Struct, frozen=True):
     def warning(self) -> Notice:
         intruder = "dumps" if self.key == "writeTraceLevel" or self.level in _DUMPING_LEVELS else "prints"
         return notice(
-            Warn.DEBUG_LEVEL, self.file, self.line, sign=self.sign, key=self.key, level=self.level, intruder=intruder
+            Warn.DEBUG_LEVEL,
+            self.file,
+            self.line,
+            sign=self.shown_by,
+            key=self.key,
+            level=self.level,
+            intruder=intruder,
         )
 
 
 class SeveralCores(Struct, frozen=True):
-    sign: Literal["copy-cycles", "device-config", "layer-modes", "compile-options"]
+    shown_by: Literal["copy-cycles", "device-config", "layer-modes", "compile-options"]
     cores: int | None = None
 
     def warning(self) -> Notice:
-        return notice(Warn.MULTI_CORE, sign=self.sign, cores=self.cores)
+        return notice(Warn.MULTI_CORE, sign=self.shown_by, cores=self.cores)
 
 
-_OPTION_FOR: dict[SignKind, str] = {"compile-log": "--config", "artifact": "--model", "profile": "--arm-profile"}
+_OPTION_FOR: dict[IndicatorKind, str] = {"compile-log": "--config", "artifact": "--model", "profile": "--arm-profile"}
 
 
 def last_run_failed(logs: Mapping[int, Log]) -> bool:
     """In any of them, since nothing says which log is the newest."""
     for index in _last_parts(logs):
         recording = logs[index].facts.recording
-        if _ends_unmeasured(logs[index]) or _error_among_tables(logs[index].stretches[-1:]):
+        if _ends_unmeasured(logs[index]) or _error_among_tables(logs[index].segments[-1:]):
             return True
         if recording and not recording.stopped and recording.exit_status not in _NORMAL_ENDINGS:
             return True
     return False
 
 
-def _error_among_tables(stretches: Sequence[Stretch]) -> Sign | None:
+def _error_among_tables(segments: Sequence[LogSegment]) -> Indicator | None:
     """One that came after a run's first table, and so is not of an earlier attempt to load."""
-    for stretch in stretches:
-        for sign in stretch.facts.signs_of("unknown-error", "call-failed"):
-            if stretch.tables and sign.line > stretch.tables[0].line:
-                return sign
+    for segment in segments:
+        for indicator in segment.facts.indicators_of("unknown-error", "call-failed"):
+            if segment.tables and indicator.line > segment.tables[0].line:
+                return indicator
     return None
 
 
@@ -70,9 +76,9 @@ def _last_parts(logs: Mapping[int, Log]) -> list[int]:
 
 
 def _ends_unmeasured(log: Log) -> bool:
-    if not log.stretches:
+    if not log.segments:
         return False
-    last = log.stretches[-1]
+    last = log.segments[-1]
     if last.tables:
         return last.ends_in_failure or last.tables[-1].modelled or not last.tables[-1].cycles.any()
     only_recorded = bool(log.facts.recording or log.facts.loops) and not log.tables  # on purpose with tracing off
@@ -84,29 +90,31 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
     last_parts = _last_parts(logs)
     for index, log in logs.items():
         name, facts = log.source.name, log.facts
-        emulation = facts.signs_of("emulation")
+        emulation = facts.indicators_of("emulation")
         if unmeasured[index] or emulation:
             line = emulation[0].line if emulation else None
             yield notice(Warn.HOST_EMULATION_PART, name, line, tables=unmeasured[index])
-        if error := _error_among_tables(log.stretches):
+        if error := _error_among_tables(log.segments):
             yield notice(Warn.FAILED_RUN_AMONG_TABLES, name, error.line, error=error.value or None)
         elif failure := failure_of(log):
             failed = notice(
                 Warn.FAILED_RUN, name, failure.line, cause=Audience.COMMAND_LINE.say(failure.message).rstrip(".")
             )
             yield replace(failed, message=failed.message.then(failure.message))
-        elif index in last_parts and log.tables and not log.stretches[-1].tables and _ends_unmeasured(log):
+        elif index in last_parts and log.tables and not log.segments[-1].tables and _ends_unmeasured(log):
             yield notice(Warn.FAILED_RUN_NO_TABLE, name)
         elif log.tables and not facts.recording:  # a recording has the exit status
-            late_errors = (sign for sign in facts.signs_of("other-error") if sign.line > log.tables[-1].line)
+            late_errors = (
+                indicator for indicator in facts.indicators_of("other-error") if indicator.line > log.tables[-1].line
+            )
             if crash := next(late_errors, None):
                 yield notice(Warn.COMMAND_FAILED_AFTER_TABLES, name, crash.line, error=crash.value or None)
-        if joined := facts.signs_of("joined-tables"):
+        if joined := facts.indicators_of("joined-tables"):
             yield notice(Warn.REPEATED_IDS_FRAMES, name, joined[0].line)
-        if not log.tables and (other := facts.signs_of(*_OPTION_FOR)):
+        if not log.tables and (other := facts.indicators_of(*_OPTION_FOR)):
             yield notice(Warn.EMPTY_LOG_OTHER, name, option=_OPTION_FOR[other[0].kind])
-        elif unread := facts.signs_of("unread-table", "wrapped-table"):
-            tables = sum(sign.count for sign in unread)
+        elif unread := facts.indicators_of("unread-table", "wrapped-table"):
+            tables = sum(indicator.count for indicator in unread)
             yield notice(Warn.DAMAGED_TABLE_UNREAD, name, unread[0].line, tables=tables)
         elif not log.tables and not (facts.recording or facts.loops):
             yield notice(Warn.EMPTY_LOG, name)
@@ -114,9 +122,9 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
 
 def recording_warnings(logs: Iterable[Log]) -> Iterator[Notice]:
     for log in logs:
-        if unread := log.facts.signs_of("unread-recording"):
+        if unread := log.facts.indicators_of("unread-recording"):
             yield notice(Warn.RECORDING_UNREADABLE, log.source.name, unread[0].line)
-        for facts in (*(stretch.facts for stretch in log.stretches), log.facts):
+        for facts in (*(segment.facts for segment in log.segments), log.facts):
             if (
                 facts.recording
                 and facts.recording.exit_status
@@ -141,8 +149,8 @@ def inflation(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSu
     for setting in _level_settings(file, facts, model, subgraphs):
         if (setting.level or 0) > (0 if setting.key == "writeTraceLevel" else 1):
             return setting
-    if signs := facts.signs_of("layer-prints"):
-        return Inflation("layer-prints", file, signs[0].line)
+    if indicators := facts.indicators_of("layer-prints"):
+        return Inflation("layer-prints", file, indicators[0].line)
     if _any_counter(subgraphs, "DDRBWReadInBytes", "DDRBWWriteInBytes"):
         return Inflation("ddr-columns", file)
     return None
@@ -152,14 +160,20 @@ def _level_settings(file: str, facts: Facts, model: Model, subgraphs: Sequence[T
     """Every level that is stated and in force, harmless ones too."""
     # enableLayerPerfTraces forces level 1, whatever debugTraceLevel says.
     forced = model.number("enableLayerPerfTraces", kind="inference") == 1
-    forced |= any(sign.value == "1" for sign in facts.signs_of("perf-traces"))
-    keys: dict[SignKind, str] = {"debug-level": "debug level", "write-trace-level": "writeTraceLevel"}
+    forced |= any(indicator.value == "1" for indicator in facts.indicators_of("perf-traces"))
+    keys: dict[IndicatorKind, str] = {"debug-level": "debug level", "write-trace-level": "writeTraceLevel"}
     if not forced:
         keys["trace-level"] = "debugTraceLevel"
     if under_tvm := _may_be_tvm(facts, model, subgraphs):
         keys["rt-debug"] = "TIDL_RT_DEBUG"
-    for sign in facts.signs_of(*keys):
-        yield Inflation("setting", file, sign.line, keys[sign.kind], int(sign.value) if sign.value.isdigit() else 0)
+    for indicator in facts.indicators_of(*keys):
+        yield Inflation(
+            "setting",
+            file,
+            indicator.line,
+            keys[indicator.kind],
+            int(indicator.value) if indicator.value.isdigit() else 0,
+        )
     recorded = facts.recording.variables.get("TIDL_RT_DEBUG", "") if facts.recording else ""
     if under_tvm and recorded in tuple("123456"):
         yield Inflation("setting", file, key="TIDL_RT_DEBUG", level=int(recorded))

@@ -173,11 +173,11 @@ _OF_ONE_COMPILE = {
     *("modeltype", "inputnetfile", "outputnetfile", "outputparamsfile", "indata"),
 }
 _NOT_KEPT = "(not kept)"
-_IMPORT_SIGNS = {
+_IMPORT_ONLY_KEYS = {
     *("modeltype", "inputnetfile", "outputnetfile", "perfsimconfig", "numparambits", "numfeaturebits"),
     *("outputfeature16bitnameslist", "params16bitnameslist", "enablehighresoptimization", "adddataconverttonet"),
 }
-_INFERENCE_SIGNS = {"netbinfile", "ioconfigfile", "enablelayerperftraces", "writetracelevel", "debugtracelevel"}
+_INFERENCE_ONLY_KEYS = {"netbinfile", "ioconfigfile", "enablelayerperftraces", "writetracelevel", "debugtracelevel"}
 
 _KEY = re.compile(r"(?i)(?:inference mode|number of cores|onnx qdq enabled|[A-Z_][\w:]{0,80})$")
 _OPTION_GROUP = re.compile(r"^(?:advanced_options|object_detection):")
@@ -279,7 +279,7 @@ def read_config(name: str, text: str) -> Config:
         others = _other_options(entries, all_are_options=all_are_options)
         settings += [Setting(kind, key, value[:_LONGEST_VALUE], name, listed) for key, value in others.items() if value]
     settings += [*release_in(name, text), *(Setting("compile", key, value, name) for key, value in facts.items())]
-    if not (settings or compiling or (is_yaml and pairs) or set(pairs) & (_IMPORT_SIGNS | _INFERENCE_SIGNS)):
+    if not (settings or compiling or (is_yaml and pairs) or set(pairs) & (_IMPORT_ONLY_KEYS | _INFERENCE_ONLY_KEYS)):
         raise FormatError("it has none of TIDL's settings")
     return Config(settings, suggestions, private, compile_log.arm_nodes_in(text))
 
@@ -308,11 +308,11 @@ def release_in(name: str, text: str) -> list[Setting]:
 
 def _kind(entries: Sequence[_Entry]) -> ConfigKind:
     keys = {entry.short_key for entry in entries}
-    if keys & _IMPORT_SIGNS:
+    if keys & _IMPORT_ONLY_KEYS:
         return "import"
     if {_SPELLING.get(key) for key in keys} & set(_COMPILE_KEYS) or any(is_in_a_group(entry.key) for entry in entries):
         return "compile"
-    return "inference" if keys & _INFERENCE_SIGNS else "device"
+    return "inference" if keys & _INFERENCE_ONLY_KEYS else "device"
 
 
 def _other_options(entries: Sequence[_Entry], *, all_are_options: bool) -> dict[str, str]:

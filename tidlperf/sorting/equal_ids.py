@@ -24,7 +24,7 @@ _APART_IN_TURNS, _APART_IN_ANY_ORDER = 2, 6
 _FEWEST_TABLES = 3  # of a subgraph that comes in no fixed order; fewer may be spikes
 _LEAST_GAIN = 8  # for each subgraph that the timings alone claim
 _MOST_SUBGRAPHS = 16  # that timings alone may find, which is also TIDL's limit
-_WINDOWS, _WINDOW = 4, 60  # a long log is judged by this many stretches of this many tables
+_WINDOWS, _WINDOW = 4, 60  # a long log is judged by this many windows of this many tables
 _NEIGHBOURS = (-4, -3, -2, -1, 1, 2, 3, 4)
 # One unlike table is cheaper than leaving the cycle and coming back, and dearer than leaving it once.
 _MOST_MISFIT, _SLIP = 4.0, 3.0

@@ -70,6 +70,6 @@ def _network(subgraphs: list[SubgraphFrames], facts: Facts) -> NetworkFrames:
 
 
 def _last_facts(logs: Sequence[Log], frames: Sequence[Frame]) -> Facts:
-    """The first ticket format kept facts by log. A network has all its logs' signs, and the last one's figures."""
+    """The first ticket format kept facts by log. A network has all its logs' indicators, and the last one's figures."""
     log_facts = [logs[index].facts for index in sorted({frame.log for frame in frames})]
-    return replace(log_facts[-1], signs=tuple(sign for facts in log_facts for sign in facts.signs))
+    return replace(log_facts[-1], indicators=tuple(indicator for facts in log_facts for indicator in facts.indicators))

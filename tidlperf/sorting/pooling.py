@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.signatures import middle
 from tidlperf.sorting.types import Group, NetworkFrames, SubgraphFrames
-from tidlperf.trace.types import LEVEL_SIGNS, Array, Facts
+from tidlperf.trace.types import LEVEL_INDICATORS, Array, Facts
 
 DRIFT = 0.03  # of a total, from one run of a build to the next
 _LOOSER_DRIFT = 2 * DRIFT  # of single layers, and of times that the Arm side takes
@@ -103,12 +103,14 @@ def _statements(network: NetworkFrames) -> Iterator[object]:
 
 
 def _inflation(facts: Facts) -> set[tuple[str, str]]:
-    stated = {(str(sign.kind), sign.value) for sign in facts.signs_of(*LEVEL_SIGNS, "layer-prints")}
+    stated = {
+        (str(indicator.kind), indicator.value) for indicator in facts.indicators_of(*LEVEL_INDICATORS, "layer-prints")
+    }
     if facts.recording:
         stated.add(("rt-debug", facts.recording.variables.get("TIDL_RT_DEBUG", "1")))
     # TIDL_RT_DEBUG sets no level under the runtimes that count their nodes.
     idle = {"perf-traces", *(["rt-debug"] if facts.total_nodes else [])}
-    harmless = {(kind, level) for kind in LEVEL_SIGNS for level in "01"} - {("write-trace-level", "1")}
+    harmless = {(kind, level) for kind in LEVEL_INDICATORS for level in "01"} - {("write-trace-level", "1")}
     return {(kind, level) for kind, level in stated - harmless if kind not in idle}
 
 
@@ -183,7 +185,7 @@ def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subgrap
         calls=round(sum(run.calls for run in runs) * no_copies),
         facts=replace(
             fullest,
-            signs=runs[0].facts.signs,
+            indicators=runs[0].facts.indicators,
             loops=next(filter(None, (run.facts.loops for run in reversed(runs))), ()),
             core=next(filter(None, (run.facts.core for run in runs)), None),
             example_total_ms=median(facts.example_total_ms or 0 for facts in summed) if summed else None,

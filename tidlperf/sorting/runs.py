@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tidlperf.sorting.equal_ids import EqualIds
 from tidlperf.sorting.frames import Frame, Judge
 from tidlperf.sorting.id_sets import group_by_ids
-from tidlperf.trace.types import FAILURE_SIGNS, CallSummary, Facts, Load, Log, Stretch
+from tidlperf.trace.types import FAILURE_INDICATORS, CallSummary, Facts, Load, Log, LogSegment
 
 _MOST_LOOKED_BACK = 16
 _FEWEST_TANGLED, _TANGLED_SHARE = 3, 0.1  # fewer come of lost lines, which splice two tables now and then
@@ -51,7 +51,7 @@ class Run:
     @property
     def unread_places(self) -> set[int]:
         """Of the frames after which a table stood that could not be read."""
-        lines = [sign.line for sign in self.facts.signs_of("unread-table", "lost-table")]
+        lines = [indicator.line for indicator in self.facts.indicators_of("unread-table", "lost-table")]
         return {max(0, sum(frame.table.line < line for frame in self.frames) - 1) for line in lines}
 
     def followed_by(self, later: "Run") -> "Run":
@@ -62,19 +62,21 @@ class Run:
             self.loads + [PlacedLoad(placed.load, placed.after_frames + count) for placed in later.loads],
             self.summaries + [replace(item, after_tables=item.after_tables + count) for item in later.summaries],
             replace(
-                self.facts, signs=self.facts.signs + later.facts.signs, loops=later.facts.loops or self.facts.loops
+                self.facts,
+                indicators=self.facts.indicators + later.facts.indicators,
+                loops=later.facts.loops or self.facts.loops,
             ),
         )
 
 
 def measured_frames(logs: Sequence[Log]) -> tuple[dict[int, list[list[Frame]]], Counter[int]]:
-    """By log, each stretch's frames; and the count of tables that measured nothing."""
+    """By log, each segment's frames; and the count of tables that measured nothing."""
     judge, unmeasured = Judge(), Counter[int]()
     frames: dict[int, list[list[Frame]]] = {}
     for index, log in enumerate(logs):
-        judged = [[judge.frame(table, index) for table in stretch.tables] for stretch in log.stretches]
-        frames[index] = [list(filter(None, stretch_frames)) for stretch_frames in judged]
-        unmeasured[index] = sum(stretch_frames.count(None) for stretch_frames in judged)
+        judged = [[judge.frame(table, index) for table in segment.tables] for segment in log.segments]
+        frames[index] = [list(filter(None, segment_frames)) for segment_frames in judged]
+        unmeasured[index] = sum(segment_frames.count(None) for segment_frames in judged)
     return frames, unmeasured
 
 
@@ -85,8 +87,8 @@ def find_runs(logs: Sequence[Log], frames: dict[int, list[list[Frame]]]) -> Iter
         if not log.rotated:
             yield from (run for run in runs if run.frames)
             runs = []
-        for number, (stretch, stretch_frames) in enumerate(zip(log.stretches, frames[index], strict=True)):
-            run = _as_run(log.source.name, stretch, [frame for frame in stretch_frames if not frame.table.label])
+        for number, (segment, segment_frames) in enumerate(zip(log.segments, frames[index], strict=True)):
+            run = _as_run(log.source.name, segment, [frame for frame in segment_frames if not frame.table.label])
             goes_on = number == 0 and runs and runs[-1].loads and not run.loads  # the log was rotated in mid-run
             for _ in range(1 if goes_on else _still_running(runs, run)):
                 run = runs.pop().followed_by(run)
@@ -94,16 +96,16 @@ def find_runs(logs: Sequence[Log], frames: dict[int, list[list[Frame]]]) -> Iter
     yield from (run for run in runs if run.frames)
 
 
-def _as_run(log_name: str, stretch: Stretch, frames: list[Frame]) -> Run:
-    loads = [PlacedLoad(load, 0) for load in stretch.loads if load.subgraphs != 0]
-    return Run(log_name, frames, loads, list(stretch.summaries), stretch.facts)
+def _as_run(log_name: str, segment: LogSegment, frames: list[Frame]) -> Run:
+    loads = [PlacedLoad(load, 0) for load in segment.loads if load.subgraphs != 0]
+    return Run(log_name, frames, loads, list(segment.summaries), segment.facts)
 
 
 def _still_running(earlier: list[Run], run: Run) -> int:
     """How many of the runs before were only the start of this one.
 
-    An application may load a model and call it once, load the next, and then call both. Its last stretch then holds
-    more subgraphs than it announces, with the ids that earlier stretches had.
+    An application may load a model and call it once, load the next, and then call both. Its last segment then holds
+    more subgraphs than it announces, with the ids that earlier segments had.
     """
     surplus = run.seen - run.announced if earlier and run.loads else 0
     ids = {frame.layout.ids for frame in run.frames} if surplus > 0 else set()
@@ -111,7 +113,11 @@ def _still_running(earlier: list[Run], run: Run) -> int:
     joined = 0
     for count, before in enumerate(reversed(earlier[-_MOST_LOOKED_BACK:]), 1):
         reloaded = any(placed.load.folder in folders for placed in before.loads)
-        over = reloaded or before.facts.signs_of(*FAILURE_SIGNS) or before.facts.recording is not run.facts.recording
+        over = (
+            reloaded
+            or before.facts.indicators_of(*FAILURE_INDICATORS)
+            or before.facts.recording is not run.facts.recording
+        )
         if surplus <= 0 or over or not before.loads:
             break
         if not before.frames or any(frame.looks_damaged or frame.layout.ids in ids for frame in before.frames):

@@ -1,6 +1,6 @@
 """A table's timings as a few numbers, so that tables with equal ids can be compared in bulk.
 
-The layers are cut into eight stretches, and each number is the logarithm of one's cycles, weighted by its share. So a
+The layers are cut into eight spans, and each number is the logarithm of one's cycles, weighted by its share. So a
 distance of 0.1 means that the tables differ by about 10%: in their totals, or in where the time goes.
 """
 

@@ -19,19 +19,19 @@ def sort_tables(
     logs: Sequence[Log], models: Sequence[KnownModel] = (), split: Counts = (), *, sent: bool = False
 ) -> Sorting:
     """`sent` says that the logs are a ticket's, whose sender has sorted them."""
-    by_stretch, unmeasured = measured_frames(logs)
-    stretches = [frames for log_stretches in by_stretch.values() for frames in log_stretches if frames]
-    if len(stretches) > limits.NETWORKS:
+    by_segment, unmeasured = measured_frames(logs)
+    segments = [frames for log_segments in by_segment.values() for frames in log_segments if frames]
+    if len(segments) > limits.NETWORKS:
         raise too_large(logs[0].source.name, "networks and restarts", limits.NETWORKS)
     _refuse_too_many_subgraphs(logs)
     places = count()
-    for number, frames in enumerate(stretches):
+    for number, frames in enumerate(segments):
         for frame in frames:
             frame.run, frame.place = number, next(places)
-    labelled = [frame for frames in stretches for frame in frames if frame.table.label]
+    labelled = [frame for frames in segments for frame in frames if frame.table.label]
     from_files = [frame for frame in labelled if not sent and frame.table.label and frame.table.label.last_frame]
     groups = [
-        *_read_runs(list(find_runs(logs, by_stretch)), models, split),
+        *_read_runs(list(find_runs(logs, by_segment)), models, split),
         *perf_file_groups(logs, from_files, models),
     ]
     groups.sort(key=lambda group: group[0].first_frame.log)
@@ -48,7 +48,7 @@ def _refuse_too_many_subgraphs(logs: Sequence[Log]) -> None:
     """Where a start-up line, one call's tables or the tables' names show it, before any costly sorting."""
     names = set()
     for log in logs:
-        counts = [load.subgraphs or 0 for stretch in log.stretches if stretch.tables for load in stretch.loads]
+        counts = [load.subgraphs or 0 for segment in log.segments if segment.tables for load in segment.loads]
         counts.append(max((table.place_in_call + 1 for table in log.tables), default=0))
         names |= {(table.label.network, table.label.subgraph) for table in log.tables if table.label}
         if max(*counts, *Counter(network for network, _ in names).values(), 0) > limits.SUBGRAPHS:
@@ -72,5 +72,5 @@ def _read_runs(runs: list[Run], models: Sequence[KnownModel], split: Counts) -> 
             )
     for run in runs:
         for frame in run.frames:
-            frame.run = run.frames[0].run  # its stretches were one run after all
+            frame.run = run.frames[0].run  # its segments were one run after all
         yield from networks_of(run, told.get(run) or readings[run], models, split if run in told else ())

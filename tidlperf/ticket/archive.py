@@ -113,7 +113,7 @@ def input_members(inputs: Inputs) -> dict[str, bytes]:
 
 
 def _log_lines(log: Log) -> Iterator[str]:
-    for number, run in enumerate(log.stretches):
+    for number, run in enumerate(log.segments):
         if number:
             yield f"# tidlperf-run {FORMAT} {{}}"
         for table, following in zip(run.tables, (*run.tables[1:], None), strict=True):

@@ -16,7 +16,7 @@ from tidlperf.profile.types import evenly_spaced
 from tidlperf.sorting.frames import Frame
 from tidlperf.ticket.archive import HeldFrames
 from tidlperf.ticket.runs import is_same_model
-from tidlperf.trace.types import Label, Log, Sign, Stretch, Table
+from tidlperf.trace.types import Indicator, Label, Log, LogSegment, Table
 
 _MOST_FRAMES = 200
 _MOST_TEXT_BYTES = 40 << 20  # padded digits pack at least three times, which keeps the zip well under its limit
@@ -116,19 +116,19 @@ def _labelled(table: Table, label: Label) -> Table:
 
 
 def _logs(logs: Sequence[Log], tables: dict[Frame, Table]) -> Iterator[Log]:
-    """A stretch for each run, in the log where the run begins."""
+    """A segment for each run, in the log where the run begins."""
     printed = {table: place for place, table in enumerate(table for log in logs for table in log.tables)}
     runs: dict[int, list[Frame]] = {}
     for frame in sorted(tables, key=lambda frame: printed[frame.table]):
         runs.setdefault(frame.run, []).append(frame)
     for index, log in enumerate(logs):
-        stretches = tuple(
-            Stretch(tuple(tables[frame] for frame in run)) for run in runs.values() if run[0].log == index
+        segments = tuple(
+            LogSegment(tuple(tables[frame] for frame in run)) for run in runs.values() if run[0].log == index
         )
-        if stretches or not log.tables:
-            yield Log(log.source, stretches, log.facts)
+        if segments or not log.tables:
+            yield Log(log.source, segments, log.facts)
         elif not runs:  # its tables measured nothing
-            yield Log(log.source, (), replace(log.facts, signs=(*log.facts.signs, Sign("emulation", 0))))
+            yield Log(log.source, (), replace(log.facts, indicators=(*log.facts.indicators, Indicator("emulation", 0))))
 
 
 def _choose_frames(measured: Sequence[Measured]) -> list[dict[int, Frame]]:

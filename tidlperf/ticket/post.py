@@ -17,7 +17,7 @@ from tidlperf.render import markdown
 from tidlperf.socs import SOCS
 from tidlperf.ticket.archive import HeldFrames
 from tidlperf.ticket.places import PROSE_WORD
-from tidlperf.trace.types import ERROR_SIGNS
+from tidlperf.trace.types import ERROR_INDICATORS
 from tidlperf.units import count, layer_list, listing, millis
 from tidlperf.views import phrases
 from tidlperf.views.changes import EXPLAINED
@@ -98,7 +98,10 @@ def summary(
     question = [Line(text) for text in note.splitlines() if text.strip()]
     question += [] if asked.note else [Line("(Write your question here, with the steps to reproduce.)")]
     errors = [
-        sign.value for log in inputs.logs for sign in log.facts.signs_of(*ERROR_SIGNS, "error-line") if sign.value
+        indicator.value
+        for log in inputs.logs
+        for indicator in log.facts.indicators_of(*ERROR_INDICATORS, "error-line")
+        if indicator.value
     ]
     blocks: list[Block] = [
         [Line("Question", "title"), *question],

@@ -101,7 +101,7 @@ class NamePieces:
         self._words = {word for word in _LETTERS.findall(self._whole) if word not in printed_words()}
 
     def is_piece(self, word: str) -> bool:
-        """A stretch of some name, with punctuation in it. A report may have cut off its beginning."""
+        """A part of some name, with punctuation in it. A report may have cut off its beginning."""
         bare = word.lower().lstrip(".…")
         return len(bare) > 3 and not bare.isalnum() and any(map(str.isalpha, bare)) and bare in self._whole
 
@@ -128,9 +128,9 @@ def people_and_folders(inputs: Inputs, paths: Iterable[str]) -> tuple[set[str], 
     noted = {text for model in (*inputs.models, inputs.config) for text in model.private}
     noted.update(text for log in inputs.logs for text in log.private)
     texts = {*paths, *noted}
-    stretches = [stretch for log in inputs.logs for stretch in log.stretches]
-    texts.update(model_name(load.folder or "") or "" for stretch in stretches for load in stretch.loads)
-    every = [log.facts for log in inputs.logs] + [stretch.facts for stretch in stretches]
+    segments = [segment for log in inputs.logs for segment in log.segments]
+    texts.update(model_name(load.folder or "") or "" for segment in segments for load in segment.loads)
+    every = [log.facts for log in inputs.logs] + [segment.facts for segment in segments]
     for recording in filter(None, (facts.recording for facts in every)):
         texts.update(word for word in recording.command[1:] if not word.startswith("-") or "=" in word)
         texts.update(value for value in recording.variables.values() if "/" in value)

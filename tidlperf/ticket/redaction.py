@@ -36,7 +36,17 @@ from tidlperf.trace.bench import Bench, BenchFailure
 from tidlperf.trace.header import KNOWN_COLUMNS
 from tidlperf.trace.loops import Loop, Stage, TimedCall
 from tidlperf.trace.recording import Recording, ThreadSample
-from tidlperf.trace.types import QUOTED_SIGNS, ArmProfile, Facts, Label, Log, ProfiledNode, Sign, Stretch, Table
+from tidlperf.trace.types import (
+    QUOTED_INDICATORS,
+    ArmProfile,
+    Facts,
+    Indicator,
+    Label,
+    Log,
+    LogSegment,
+    ProfiledNode,
+    Table,
+)
 
 _NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
 RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
@@ -121,12 +131,12 @@ class Redactor:
         )
 
     def _log(self, log: Log, name: str) -> Log:
-        stretches = tuple(Stretch(tuple(map(self._table, stretch.tables))) for stretch in log.stretches)
-        return Log(Input(name, "trace", 0, None), stretches, self._facts(log.facts))
+        segments = tuple(LogSegment(tuple(map(self._table, segment.tables))) for segment in log.segments)
+        return Log(Input(name, "trace", 0, None), segments, self._facts(log.facts))
 
     def _facts(self, facts: Facts) -> Facts:
         return Facts(
-            signs=tuple(map(self._sign, facts.signs)),
+            indicators=tuple(map(self._indicator, facts.indicators)),
             offloaded_nodes=facts.offloaded_nodes,
             total_nodes=facts.total_nodes,
             example_total_ms=facts.example_total_ms,
@@ -138,10 +148,10 @@ class Redactor:
             recording=facts.recording and self._recording(facts.recording),
         )
 
-    def _sign(self, sign: Sign) -> Sign:
+    def _indicator(self, indicator: Indicator) -> Indicator:
         """Its line's number is of the original log, which does not go."""
-        value = self._text.error(sign.value) if sign.kind in QUOTED_SIGNS else sign.value
-        return Sign(sign.kind, 0, value, sign.count)
+        value = self._text.error(indicator.value) if indicator.kind in QUOTED_INDICATORS else indicator.value
+        return Indicator(indicator.kind, 0, value, indicator.count)
 
     def _bench(self, bench: Bench) -> Bench:
         failure = bench.failure

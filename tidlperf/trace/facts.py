@@ -11,9 +11,9 @@ from tidlperf.trace.bench import Bench, BenchFailure
 from tidlperf.trace.hooked_loops import CallsPerFrame
 from tidlperf.trace.markers import error_in
 from tidlperf.trace.recording import FORMAT_VERSION, Recording, read_recording
-from tidlperf.trace.types import ERROR_SIGNS, LOG_SIGNS, Facts, Sign, SignKind
+from tidlperf.trace.types import ERROR_INDICATORS, LOG_INDICATORS, Facts, Indicator, IndicatorKind
 
-_MOST_SIGNS = 200
+_MOST_INDICATORS = 200
 _MOST_QUOTES = 20
 _MOST_PRIVATE = 1000
 _MOST_THREADS = 10_000
@@ -21,29 +21,31 @@ _FAILED_TO_OPEN = re.compile(r"could +not|couldn't|cannot|can't|unable|fail|not 
 
 
 class Tally:
-    """Signs, with repeats counted and the first line kept."""
+    """Indicators, with repeats counted and the first line kept."""
 
     def __init__(self) -> None:
-        self._signs: dict[tuple[SignKind, str], Sign] = {}
+        self._indicators: dict[tuple[IndicatorKind, str], Indicator] = {}
 
-    def add(self, signs: Iterable[Sign]) -> None:
-        for sign in signs:
-            if known := self._signs.get((sign.kind, sign.value)):
-                self._signs[sign.kind, sign.value] = Sign(sign.kind, known.line, sign.value, known.count + sign.count)
-            elif len(self._signs) < _MOST_SIGNS or not sign.value:
-                self._signs[sign.kind, sign.value] = sign
+    def add(self, indicators: Iterable[Indicator]) -> None:
+        for indicator in indicators:
+            if known := self._indicators.get((indicator.kind, indicator.value)):
+                self._indicators[indicator.kind, indicator.value] = Indicator(
+                    indicator.kind, known.line, indicator.value, known.count + indicator.count
+                )
+            elif len(self._indicators) < _MOST_INDICATORS or not indicator.value:
+                self._indicators[indicator.kind, indicator.value] = indicator
 
     @property
-    def signs(self) -> tuple[Sign, ...]:
-        return tuple(self._signs.values())
+    def indicators(self) -> tuple[Indicator, ...]:
+        return tuple(self._indicators.values())
 
-    def take(self) -> tuple[Sign, ...]:
-        signs, self._signs = self.signs, {}
-        return signs
+    def take(self) -> tuple[Indicator, ...]:
+        indicators, self._indicators = self.indicators, {}
+        return indicators
 
 
 class FactSheet:
-    """Of the whole log. `recent` also holds each sign until a run has claimed it."""
+    """Of the whole log. `recent` also holds each indicator until a run has claimed it."""
 
     def __init__(self, calls_per_frame: CallsPerFrame = ()) -> None:
         self._calls_per_frame = calls_per_frame
@@ -57,17 +59,17 @@ class FactSheet:
         self._known_error_line = 0
         self._quotes: set[str] = set()
 
-    def note(self, kind: SignKind, line: int, value: str = "") -> None:
-        signs = [Sign(kind, line, value)]
-        self._tally.add(signs)
-        if kind not in LOG_SIGNS:
-            self.recent.add(signs)
+    def note(self, kind: IndicatorKind, line: int, value: str = "") -> None:
+        indicators = [Indicator(kind, line, value)]
+        self._tally.add(indicators)
+        if kind not in LOG_INDICATORS:
+            self.recent.add(indicators)
 
-    def note_match(self, kind: SignKind, match: re.Match[str], text: str, line: int) -> None:
+    def note_match(self, kind: IndicatorKind, match: re.Match[str], text: str, line: int) -> None:
         if kind == "no-allowed-nodes":
             if _FAILED_TO_OPEN.search(match.string, max(0, match.start() - 500), match.end() + 80):
                 self.note(kind, line)
-        elif kind in ERROR_SIGNS:
+        elif kind in ERROR_INDICATORS:
             self._known_error_line = line
             self.note(kind, line, text[match.start() : match.end()])
         else:
@@ -111,7 +113,9 @@ class FactSheet:
     def finish(self) -> tuple[Facts, list[Recording | None]]:
         """The whole log's facts, and each recording. A recording is known only now, since its threads come last."""
         recordings = list(map(self._read, self._recorded))
-        facts = replace(self._facts, signs=self._tally.signs, recording=recordings[-1] if recordings else None)
+        facts = replace(
+            self._facts, indicators=self._tally.indicators, recording=recordings[-1] if recordings else None
+        )
         return facts, recordings
 
     def _read(self, recorded: dict[str, Any]) -> Recording | None:

@@ -18,7 +18,7 @@ _ROW_LIKE = re.compile(r"\d, {4,17}\d+, {4,17}\d+,|(?:\d, ?\d{1,12}, ?){4}\d{1,1
 _LONGEST_LINE = 4096
 
 
-class Orphan(Struct):
+class HeadlessRows(Struct):
     """Lines like rows, waiting for a header to read them by."""
 
     lines: list[tuple[str, int]] = field(default_factory=list)

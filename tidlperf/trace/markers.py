@@ -3,7 +3,7 @@
 import re
 
 from tidlperf.trace.rows import GROUPED_NUMBER, whole_number
-from tidlperf.trace.types import CallTimes, SignKind
+from tidlperf.trace.types import CallTimes, IndicatorKind
 
 _GAP = r"[\s:=;|,\"*]{0,80}"
 # Another writer can land inside a number, so a total counts only when it ends cleanly.
@@ -64,9 +64,9 @@ _MARKERS = {
     "tools": (r"tidl_tools_path", _PATH),
 }
 
-# Signs need no more than noting, so a new release's line is a new row. A number in the first group is the sign's value.
+# An indicator is only noted, so a new release's line is a new row. A number in the first group is its value.
 # An error's value is its own words, which go into tickets: its pattern must take no name and no path.
-_SIGNS: tuple[tuple[SignKind, str, str], ...] = (
+_INDICATORS: tuple[tuple[IndicatorKind, str, str], ...] = (
     ("debug-level", r"debug_level", _SETTING),
     ("trace-level", r"debugtracelevel|traceloglevel", _SETTING),
     ("rt-debug", r"tidl_rt_debug", _SETTING),
@@ -118,7 +118,9 @@ _OTHER_ERROR = re.compile(
 )
 _LONGEST_QUOTE = 200
 
-_ENTRIES = [(name, *parts) for name, parts in _MARKERS.items()] + [(f"sign:{k}", *parts) for k, *parts in _SIGNS]
+_ENTRIES = [(name, *parts) for name, parts in _MARKERS.items()] + [
+    (f"indicator:{k}", *parts) for k, *parts in _INDICATORS
+]
 # Without groups the search skips quickly to the letters that can open a marker.
 _ANY = re.compile("|".join(opening for _, opening, _ in _ENTRIES))
 _PLAIN_REAL = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,2}|\.[0-9]{4,12})?")
@@ -126,10 +128,10 @@ _PLAIN_CALL = re.compile(" +".join([f"({_PLAIN_REAL.pattern})"] * 3) + r"(?![\d.
 _named: dict[str, tuple[str, re.Pattern[str]]] = {}
 
 
-def error_in(text: str) -> tuple[SignKind, str] | None:
+def error_in(text: str) -> tuple[IndicatorKind, str] | None:
     """Whose error a line is, and its words without the prefix of time."""
     text = text[: 10 * _LONGEST_QUOTE]
-    patterns: dict[SignKind, re.Pattern[str]] = {"unknown-error": _RUNTIME_ERROR, "other-error": _OTHER_ERROR}
+    patterns: dict[IndicatorKind, re.Pattern[str]] = {"unknown-error": _RUNTIME_ERROR, "other-error": _OTHER_ERROR}
     for kind, pattern in patterns.items():
         if found := pattern.search(text):
             return kind, " ".join(text[found.start() :].split())[:_LONGEST_QUOTE]

@@ -19,7 +19,7 @@ from tidlperf.trace.hooked_loops import CallsPerFrame
 from tidlperf.trace.recording import Recording, failed_bench
 from tidlperf.trace.scanner import Scanner
 from tidlperf.trace.source import Source
-from tidlperf.trace.types import FAILURE_SIGNS, Label, Log, Stretch
+from tidlperf.trace.types import FAILURE_INDICATORS, Label, Log, LogSegment
 from tidlperf.trace.unpadded import decode_unpadded
 
 _PERF_CSV = re.compile(r"tidl_trace_(.+)_perf\.csv(?:\.gz)?", re.IGNORECASE)
@@ -49,13 +49,13 @@ def read_log(
             line += block.line_ends
     except OSError as error:
         raise cannot_read(name, error) from None
-    scanner.end_stretch(last=True)
+    scanner.end_segment(last=True)
     scanner.tables.refuse_oversized_layer()
     if source.cut_short:
         scanner.sheet.note("unread-table", line)
     facts, recordings = scanner.sheet.finish()
     described = Input(name, "trace", source.size, source.sha256)
-    log = Log(described, scanner.runs.stretches(recordings), facts, frozenset(scanner.sheet.private))
+    log = Log(described, scanner.runs.segments(recordings), facts, frozenset(scanner.sheet.private))
     for recording in filter(None, recordings):
         log = _without_times_if_failed(log, recording) if recording.bench else log
     if named := _PERF_CSV.fullmatch(PurePath(name).name):
@@ -66,27 +66,27 @@ def read_log(
 
 def _without_times_if_failed(log: Log, bench: Recording) -> Log:
     """A bench is one measurement. If any part of it failed, neither its calls nor its tables count."""
-    own = [stretch for stretch in log.stretches if stretch.facts.recording is bench]
+    own = [segment for segment in log.segments if segment.facts.recording is bench]
     failure = bench.bench_failure or _failure_shown_in(own)
     if not failure:
         return log
     failed = failed_bench(bench, failure)
-    stretches = []
-    for stretch in log.stretches:
-        if stretch.facts.recording is bench:
-            facts = replace(stretch.facts, recording=failed)
-            stretches.append(replace(stretch, tables=(), facts=facts, ends_in_failure=True))
+    segments = []
+    for segment in log.segments:
+        if segment.facts.recording is bench:
+            facts = replace(segment.facts, recording=failed)
+            segments.append(replace(segment, tables=(), facts=facts, ends_in_failure=True))
         else:
-            stretches.append(stretch)
+            segments.append(segment)
     facts = replace(log.facts, recording=failed) if log.facts.recording is bench else log.facts
-    return replace(log, stretches=tuple(stretches), facts=facts)
+    return replace(log, segments=tuple(segments), facts=facts)
 
 
-def _failure_shown_in(stretches: list[Stretch]) -> BenchFailure | None:
-    if any(stretch.facts.signs_of(*FAILURE_SIGNS) for stretch in stretches):
+def _failure_shown_in(segments: list[LogSegment]) -> BenchFailure | None:
+    if any(segment.facts.indicators_of(*FAILURE_INDICATORS) for segment in segments):
         return BenchFailure("error-printed")
-    tables = [table for stretch in stretches for table in stretch.tables]
-    is_emulated = any(stretch.facts.signs_of("emulation") for stretch in stretches)
+    tables = [table for segment in segments for table in segment.tables]
+    is_emulated = any(segment.facts.indicators_of("emulation") for segment in segments)
     if is_emulated or any(table.modelled or (len(table.ids) and not table.cycles.any()) for table in tables):
         return BenchFailure("emulation")
     return None
@@ -124,7 +124,7 @@ class _Block:
         return replace(decoded, lines=decoded.lines + first) if decoded and len(decoded.lines) else None
 
     def feed(self, scanner: Scanner, first_line: int) -> None:
-        """Alternate between stretches of decoded rows and the lines between them."""
+        """Alternate between blocks of decoded rows and the lines between them."""
 
         def feed_lines(begin: int, end: int) -> None:
             if begin < end:

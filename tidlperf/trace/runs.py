@@ -1,4 +1,4 @@
-"""Gathers finished tables into stretches, with what is printed about a run as a whole."""
+"""Gathers finished tables into segments, with what is printed about a run as a whole."""
 
 from typing import Literal
 
@@ -10,14 +10,23 @@ from tidlperf.trace.facts import FactSheet, Tally
 from tidlperf.trace.headless import part_joined
 from tidlperf.trace.loops import LoopLines
 from tidlperf.trace.recording import Recording
-from tidlperf.trace.types import FAILURE_SIGNS, LEVEL_SIGNS, CallSummary, Facts, Load, MeanTime, Stretch, Table
+from tidlperf.trace.types import (
+    FAILURE_INDICATORS,
+    LEVEL_INDICATORS,
+    CallSummary,
+    Facts,
+    Load,
+    LogSegment,
+    MeanTime,
+    Table,
+)
 
 
 class RunBuilder:
     def __init__(self, name: str, sheet: FactSheet) -> None:
         self.emulator: Literal["banner", "machine"] | None = None  # what showed that tables now come from one
         self._name, self._sheet = name, sheet
-        self._stretches: list[tuple[Stretch, int | None]] = []  # each with the index of its recording
+        self._segments: list[tuple[LogSegment, int | None]] = []  # each with the index of its recording
         self._table_count = 0
         self._cores: dict[str, int] = {}  # of the model that is being loaded
         self._begin()
@@ -26,7 +35,7 @@ class RunBuilder:
         self._tables: list[Table] = []
         self._loads: list[Load] = []
         self._summaries: list[CallSummary] = []
-        self._signs = Tally()
+        self._indicators = Tally()
         self.loop_lines = LoopLines()
         self._unmeaned = 0  # tables before this index have had their mean
         self._prompted = False  # a shell's prompt has been printed since the last table or load
@@ -37,7 +46,7 @@ class RunBuilder:
             if not table.cycles.any():
                 self.emulator = None  # this emulator prints zeros, so later figures are not its own
         self._tables.append(table)
-        self._signs.add(self._sheet.recent.take())
+        self._indicators.add(self._sheet.recent.take())
         self._table_count += 1
         if self._table_count > limits.TABLES:
             raise too_large(self._name, "tables", limits.TABLES)
@@ -52,7 +61,7 @@ class RunBuilder:
         self._summaries.append(CallSummary(len(self._tables), name, total_ms, offload_ms, with_copies))
 
     def add_prompt(self) -> None:
-        """An application that prints start-up lines will print them again. For any other, a prompt is the only sign."""
+        """An application that prints start-up lines will print them again. For any other, only a prompt tells."""
         self._prompted = True
         if not self._loads:
             self.restart()
@@ -78,28 +87,32 @@ class RunBuilder:
 
     def restart(self) -> None:
         """A start-up line. With no table before it, it is of the same start, unless that is seen to be over."""
-        failed = any(sign.kind in FAILURE_SIGNS for sign in self._sheet.recent.signs)
+        failed = any(indicator.kind in FAILURE_INDICATORS for indicator in self._sheet.recent.indicators)
         if self._tables or (self._loads and (self._prompted or failed)):
-            self.end_stretch()
+            self.end_segment()
 
-    def end_stretch(self, *, last: bool = False) -> None:
+    def end_segment(self, *, last: bool = False) -> None:
         recent = self._sheet.recent.take()
         # A level that is printed after a run's tables is the next run's.
-        ahead = [] if last or not self._tables else [sign for sign in recent if sign.kind in LEVEL_SIGNS]
-        self._signs.add(sign for sign in recent if sign not in ahead)
+        ahead = (
+            []
+            if last or not self._tables
+            else [indicator for indicator in recent if indicator.kind in LEVEL_INDICATORS]
+        )
+        self._indicators.add(indicator for indicator in recent if indicator not in ahead)
         if loops := self.loop_lines.loops():
             self._sheet.update(loops=loops)
-        if self._tables or self._loads or self._signs.signs or loops:
+        if self._tables or self._loads or self._indicators.indicators or loops:
             tables = tuple(part_joined(self._tables, lambda line: self._sheet.note("joined-tables", line)))
-            facts = Facts(signs=self._signs.signs, loops=loops)
-            failed = any(sign.kind in FAILURE_SIGNS for sign in recent)
-            stretch = Stretch(tables, tuple(self._loads), tuple(self._summaries), facts, failed)
-            self._stretches.append((stretch, self._sheet.recording))
+            facts = Facts(indicators=self._indicators.indicators, loops=loops)
+            failed = any(indicator.kind in FAILURE_INDICATORS for indicator in recent)
+            segment = LogSegment(tables, tuple(self._loads), tuple(self._summaries), facts, failed)
+            self._segments.append((segment, self._sheet.recording))
         self._sheet.recent.add(ahead)
         self._begin()
 
-    def stretches(self, recordings: list[Recording | None]) -> tuple[Stretch, ...]:
+    def segments(self, recordings: list[Recording | None]) -> tuple[LogSegment, ...]:
         return tuple(
-            stretch if index is None else replace(stretch, facts=replace(stretch.facts, recording=recordings[index]))
-            for stretch, index in self._stretches
+            segment if index is None else replace(segment, facts=replace(segment.facts, recording=recordings[index]))
+            for segment, index in self._segments
         )

@@ -19,7 +19,7 @@ from tidlperf.trace.rows import whole_number
 from tidlperf.trace.runs import RunBuilder
 from tidlperf.trace.tables import TableBuilder
 from tidlperf.trace.tvm import tvm_header
-from tidlperf.trace.types import Label, Load, MeanTime, SignKind
+from tidlperf.trace.types import IndicatorKind, Label, Load, MeanTime
 
 _Match = re.Match[str]
 _DIGITS = b"0123456789"
@@ -79,9 +79,9 @@ class Scanner:
             self.sheet.note_error_line(text.partition("# tidlperf-")[0], line)
         self.tables.add_text(text[self._since :], line)
 
-    def end_stretch(self, *, last: bool = False) -> None:
+    def end_segment(self, *, last: bool = False) -> None:
         self.tables.end_run()
-        self.runs.end_stretch(last=last)
+        self.runs.end_segment(last=last)
 
     def _on_header(self, match: _Match) -> int | None:
         found = find_header(self._text, self._since, match.start(), match.end())
@@ -96,8 +96,8 @@ class Scanner:
 
     def _on_marker(self, name: str, match: _Match) -> int:
         self.tables.add_text_before_marker(self._text[self._since : match.start()], self._line)
-        if name.startswith("sign:"):
-            self.sheet.note_match(cast(SignKind, name[5:]), match, self._text, self._line)
+        if name.startswith("indicator:"):
+            self.sheet.note_match(cast(IndicatorKind, name.removeprefix("indicator:")), match, self._text, self._line)
             self.tables.note_stray_line()
             return match.end()
         end: int | None = getattr(self, f"_on_{name}")(match)
@@ -176,10 +176,10 @@ class Scanner:
     def _on_machine(self, match: _Match) -> None:
         self._set_emulator("machine" if match[1] in ("x86_64", "amd64") else None)
 
-    def _set_emulator(self, sign: Literal["banner", "machine"] | None) -> None:
+    def _set_emulator(self, indicator: Literal["banner", "machine"] | None) -> None:
         self.tables.close()
-        self.runs.emulator = sign
-        if sign:
+        self.runs.emulator = indicator
+        if indicator:
             self.sheet.note("emulation", self._line)
 
     def _on_example(self, match: _Match) -> None:
@@ -279,7 +279,7 @@ class Scanner:
         if match[1] == "record":
             self._on_recorded(int(match[2]), fields)
         elif match[1] == "run":
-            self.end_stretch()
+            self.end_segment()
         else:
             with contextlib.suppress(DecodeError):
                 label = from_json(Label, to_line(fields))
@@ -291,10 +291,10 @@ class Scanner:
         """A recording starts with its command, and ends with the command's exit status."""
         starts = bool(fields and "command" in fields)
         if starts or (fields and "bench_pass" in fields):
-            self.end_stretch()
+            self.end_segment()
         self.sheet.add_recorded(version, fields, self._line)
         if fields and "exit_status" in fields and not starts:
-            self.end_stretch(last=True)
+            self.end_segment(last=True)
             self.sheet.recording = None
 
 

@@ -6,10 +6,10 @@ from tidlperf import layer_types, limits
 from tidlperf.errors import InputError, too_large
 from tidlperf.trace.draft import Draft
 from tidlperf.trace.header import Header, continues_header
-from tidlperf.trace.headless import Orphan
+from tidlperf.trace.headless import HeadlessRows
 from tidlperf.trace.rows import Form, is_oversized_row, read_rows
 from tidlperf.trace.tvm import read_tvm_line
-from tidlperf.trace.types import Array, CallTimes, Label, SignKind, Table
+from tidlperf.trace.types import Array, CallTimes, IndicatorKind, Label, Table
 
 _FEWEST_COLUMNS = 9  # in any layout of TI's
 
@@ -17,12 +17,12 @@ _FEWEST_COLUMNS = 9  # in any layout of TI's
 class TableBuilder:
     """`keep` gets each finished table, and `note` the line of each that could not be read."""
 
-    def __init__(self, name: str, keep: Callable[[Table], None], note: Callable[[SignKind, int], None]) -> None:
+    def __init__(self, name: str, keep: Callable[[Table], None], note: Callable[[IndicatorKind, int], None]) -> None:
         self.header: Header | None = None
         self._name, self._keep, self._note = name, keep, note
         self._draft: Draft | None = None
         self._last: Table | None = None  # the table that a total printed now would belong to
-        self._orphan = Orphan()
+        self._headless = HeadlessRows()
         self._wrapped: int | None = None  # the line of a header that went on in the next
         self._summed: set[tuple[str, ...]] = set()  # layouts that have had a sum line
         self._oversized_line: int | None = None  # of the first layer with too many cycles
@@ -36,7 +36,7 @@ class TableBuilder:
 
     def open(self, header: Header, line: int) -> Draft:
         self.close()
-        self._adopt_orphan(header)
+        self._read_headless(header)
         self.header, self._last = header, None
         self._draft = Draft(header, line)
         self._in_tvm_table = header.of_tvm
@@ -83,7 +83,7 @@ class TableBuilder:
         if draft and not draft.rows and line <= draft.line + 1 and continues_header(text):
             self._draft, self._wrapped = None, draft.line
         if self._wrapped or header is None:
-            self._orphan.offer(text, line)  # a later header may yet explain it
+            self._headless.offer(text, line)  # a later header may yet explain it
         elif header.delimiter != " " and header.delimiter not in text:
             self.note_stray_line()
         elif draft or "    " in text:  # outside a table, the application's chatter is spared a closer look
@@ -114,7 +114,7 @@ class TableBuilder:
             if is_oversized_row(text, header):
                 draft.oversized_line = line
             if not draft.rows:  # it may be the header that is damaged
-                self._orphan.offer(text, line)
+                self._headless.offer(text, line)
         if not rows:
             self.note_stray_line()
 
@@ -138,8 +138,8 @@ class TableBuilder:
     def end_with_sum(self, printed_sum: int | None, line: int) -> None:
         was_open = self._draft is not None
         self.close(printed_sum)
-        if self._orphan.lines:
-            self._orphan.printed_sum = printed_sum
+        if self._headless.lines:
+            self._headless.printed_sum = printed_sum
         elif not was_open and not self._wrapped:
             self._note("unread-table", line)
             self._last = None
@@ -154,12 +154,12 @@ class TableBuilder:
     def add_call_times(self, call: CallTimes | None, line: int) -> None:
         whole_call, self._in_call = self._in_call, False
         self.close()
-        if call and whole_call and not (self._last or self._orphan.lines):
+        if call and whole_call and not (self._last or self._headless.lines):
             self._note("lost-table", line)
         if self._last and not self._last.call:
             self._last.call = call
-        if self._orphan.lines and not self._orphan.call:
-            self._orphan.call = call
+        if self._headless.lines and not self._headless.call:
+            self._headless.call = call
 
     def add_tsc_cycles(self, cycles: int | None) -> None:
         self.close()
@@ -177,7 +177,7 @@ class TableBuilder:
 
     def end_run(self) -> None:
         self.close()
-        self._adopt_orphan(None)
+        self._read_headless(None)
         self._last, self._network_cycles, self._in_call = None, None, False
 
     def close(self, printed_sum: int | None = None) -> None:
@@ -193,11 +193,11 @@ class TableBuilder:
         # The tail of a broken row can read as a row of zeros. Only a sound table of zeros is an emulator's.
         if table is None or (not table.cycles.any() and (table.broken_line or printed_sum)):
             self._last = None
-            if not self._orphan.lines:
+            if not self._headless.lines:
                 self._note("unread-table", draft.broken_line or draft.line)
             return
-        if self._orphan.lines:
-            self._orphan = Orphan()  # the header was sound after all
+        if self._headless.lines:
+            self._headless = HeadlessRows()  # the header was sound after all
         table.network_cycles, table.label = network_cycles, label
         if self._in_call:
             table.place_in_call, self._place_in_call = self._place_in_call, self._place_in_call + 1
@@ -217,20 +217,20 @@ class TableBuilder:
     def _oversized(self, line: int) -> InputError:
         return too_large(self._name, f"cycles for the layer at line {line}", limits.LAYER_CYCLES)
 
-    def _adopt_orphan(self, header: Header | None) -> None:
+    def _read_headless(self, header: Header | None) -> None:
         """Read rows that had no usable header with the next one. They are a frame too, often the warm-up."""
-        if not (self._orphan.lines or self._wrapped):
+        if not (self._headless.lines or self._wrapped):
             return
-        orphan, self._orphan = self._orphan, Orphan()
+        headless, self._headless = self._headless, HeadlessRows()
         wrapped, self._wrapped = self._wrapped, None
         if wrapped and header and self.header and len(header.names) < max(_FEWEST_COLUMNS, len(self.header.names) + 1):
             header = None  # it is wrapped as well
-        if header and orphan.lines and (table := orphan.table(header)):
+        if header and headless.lines and (table := headless.table(header)):
             self._keep(table)
         elif wrapped:
             self._note("wrapped-table", wrapped)
         else:
-            self._note("unread-table", orphan.lines[0][1])
+            self._note("unread-table", headless.lines[0][1])
 
     def _check_rows(self, draft: Draft) -> None:
         if draft.rows > limits.ROWS:

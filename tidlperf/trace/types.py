@@ -18,7 +18,7 @@ DDR_COLUMNS = ("DDRBWReadInBytes", "DDRBWWriteInBytes")
 # What TVM's own table calls LayerType, TotalCycles, KernelCycles and DMAPipeup. No layout of TIDL's has just these.
 TVM_COLUMNS = ("LayerType", CYCLES_COLUMN, "kernelOnlyCycles", "dmaPipeupCycles")
 
-SignKind = Literal[
+IndicatorKind = Literal[
     "debug-level",
     "trace-level",  # debugTraceLevel
     "rt-debug",  # TIDL_RT_DEBUG
@@ -56,8 +56,14 @@ SignKind = Literal[
     "joined-tables",
     "unread-recording",
 ]
-LEVEL_SIGNS: tuple[SignKind, ...] = ("debug-level", "trace-level", "rt-debug", "perf-traces", "write-trace-level")
-ERROR_SIGNS: tuple[SignKind, ...] = (
+LEVEL_INDICATORS: tuple[IndicatorKind, ...] = (
+    "debug-level",
+    "trace-level",
+    "rt-debug",
+    "perf-traces",
+    "write-trace-level",
+)
+ERROR_INDICATORS: tuple[IndicatorKind, ...] = (
     "wrong-release",
     "no-memory",
     "no-file",
@@ -73,10 +79,16 @@ ERROR_SIGNS: tuple[SignKind, ...] = (
     "unknown-error",
 )
 # Their values are whole lines, which may hold a name or a path.
-QUOTED_SIGNS: tuple[SignKind, ...] = ("unknown-error", "other-error")
-FAILURE_SIGNS: tuple[SignKind, ...] = (*ERROR_SIGNS, "no-provider", "no-soc", "no-allowed-nodes", "no-nodes-offloaded")
+QUOTED_INDICATORS: tuple[IndicatorKind, ...] = ("unknown-error", "other-error")
+FAILURE_INDICATORS: tuple[IndicatorKind, ...] = (
+    *ERROR_INDICATORS,
+    "no-provider",
+    "no-soc",
+    "no-allowed-nodes",
+    "no-nodes-offloaded",
+)
 # These are about the file as a whole, and belong to no run in it.
-LOG_SIGNS: tuple[SignKind, ...] = ("runtime", "compile-log", "artifact", "profile")
+LOG_INDICATORS: tuple[IndicatorKind, ...] = ("runtime", "compile-log", "artifact", "profile")
 
 
 class CallTimes(Struct, frozen=True):
@@ -150,17 +162,17 @@ class Load(Struct, frozen=True, kw_only=True):
 class CallSummary(Struct, frozen=True):
     """The mean time of a call, as TI's examples print it."""
 
-    after_tables: int  # how many tables of its stretch came before it
+    after_tables: int  # how many tables of its segment came before it
     name: str | None
     total_ms: float
     offload_ms: float | None
     with_copies: bool = False  # the older `Total time` leaves them out
 
 
-class Sign(Struct, frozen=True):
+class Indicator(Struct, frozen=True):
     """A line that bears on whether the tables can be trusted. `value` is a number, a fixed phrase or a quote."""
 
-    kind: SignKind
+    kind: IndicatorKind
     line: int
     value: str = ""
     count: int = 1
@@ -169,7 +181,7 @@ class Sign(Struct, frozen=True):
 class Facts(Struct, frozen=True, kw_only=True):
     """What a log says beside its tables: about all of it, or about one run or network."""
 
-    signs: tuple[Sign, ...] = ()
+    indicators: tuple[Indicator, ...] = field(default=(), name="signs")  # tickets store it as "signs"
     offloaded_nodes: int | None = None
     total_nodes: int | None = None
     example_total_ms: float | None = None
@@ -184,11 +196,11 @@ class Facts(Struct, frozen=True, kw_only=True):
     def every_loop(self) -> tuple[Loop, ...]:
         return (*(self.recording.loops if self.recording else ()), *self.loops)
 
-    def signs_of(self, *kinds: SignKind) -> list[Sign]:
-        return [sign for sign in self.signs if sign.kind in kinds]
+    def indicators_of(self, *kinds: IndicatorKind) -> list[Indicator]:
+        return [indicator for indicator in self.indicators if indicator.kind in kinds]
 
 
-class Stretch(Struct, frozen=True):
+class LogSegment(Struct, frozen=True):
     """Start-up lines and the tables that follow them. It is a run, unless its tables show an earlier one going on."""
 
     tables: tuple[Table, ...]
@@ -200,14 +212,14 @@ class Stretch(Struct, frozen=True):
 
 class Log(Struct, frozen=True):
     source: Input
-    stretches: tuple[Stretch, ...]
+    segments: tuple[LogSegment, ...]
     facts: Facts = field(default_factory=Facts)
     private: frozenset[str] = frozenset()  # users, hosts and paths: what a ticket is searched for
     rotated: bool = False  # it goes on where the log before it ends, as app.log does after app.log.1
 
     @property
     def tables(self) -> list[Table]:
-        return [table for stretch in self.stretches for table in stretch.tables]
+        return [table for segment in self.segments for table in segment.tables]
 
 
 class ProfiledNode(Struct, frozen=True):

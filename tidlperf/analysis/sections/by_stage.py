@@ -1,4 +1,4 @@
-"""Sections as stages: stretches of layers, in the model's order, with one feature-map size."""
+"""Sections as stages: spans of layers, in the model's order, with one feature-map size."""
 
 import math
 from collections import Counter
@@ -12,13 +12,13 @@ from tidlperf.model.types import ModelLayer
 from tidlperf.profile.types import Layer, LayerKey, SectionPath
 
 Size = tuple[int, ...]  # height and width
-_Stretch = list[ModelLayer]
+_Span = list[ModelLayer]
 
 _SHORT_LAYERS = 2
 _CHEAP_SHARE = 0.02
 _LONGEST_DETOUR = 8  # layers with no feature map, as in a squeeze-and-excite block, that stay in their stage
 _MOST_STAGES = 20
-_LONG_LAYERS, _LONG_SHARE = 16, 0.6  # a stretch with this many layers, and this share of all, is cut
+_LONG_LAYERS, _LONG_SHARE = 16, 0.6  # a span with this many layers, and this share of all, is cut
 _PIECES, _LAYERS_IN_A_PIECE = 8, 6
 L = TypeVar("L", bound=ModelLayer)
 
@@ -30,7 +30,7 @@ def by_stage(members: Members) -> Outline | None:
     paths: dict[LayerKey, SectionPath] = {}
     previous: Size | None = None
     for subgraph, keys in groupby(members, key=lambda key: key.subgraph):
-        layers: _Stretch = [members[key] for key in keys]
+        layers: _Span = [members[key] for key in keys]
         sizes = _sizes(layers)
         for stage in _stages(layers, sizes):
             size = _usual_size(stage, sizes)
@@ -54,22 +54,22 @@ def _sizes(layers: Sequence[ModelLayer]) -> dict[int, Size]:
 
 
 def _stages(layers: list[ModelLayer], sizes: dict[int, Size]) -> Iterator[Sequence[ModelLayer]]:
-    stretches = _without_scraps(_stretches(layers, sizes), sizes)
-    if len(stretches) > _MOST_STAGES:
-        stretches = _gathered(stretches, _share(layers) / _MOST_STAGES)
-    for stretch in stretches:
-        long = len(stretch) >= max(_LONG_LAYERS, _LONG_SHARE * len(layers))
-        if long and any(layer.inputs for layer in stretch):
+    spans = _without_scraps(_spans(layers, sizes), sizes)
+    if len(spans) > _MOST_STAGES:
+        spans = _gathered(spans, _share(layers) / _MOST_STAGES)
+    for span in spans:
+        long = len(span) >= max(_LONG_LAYERS, _LONG_SHARE * len(layers))
+        if long and any(layer.inputs for layer in span):
             # By count, and not by time, so that every run of a build is cut at the same places.
-            yield from cut(stretch, [1] * len(stretch), min(_PIECES, len(stretch) // _LAYERS_IN_A_PIECE))
+            yield from cut(span, [1] * len(span), min(_PIECES, len(span) // _LAYERS_IN_A_PIECE))
         else:
-            yield stretch
+            yield span
 
 
-def _stretches(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[_Stretch]:
-    """A few layers with no size go with the stretch before them, or at the start with the one after."""
+def _spans(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[_Span]:
+    """A few layers with no size go with the span before them, or at the start with the one after."""
     runs = [(size, list(run)) for size, run in groupby(layers, key=lambda layer: sizes.get(layer.id))]
-    sized: list[tuple[Size | None, _Stretch]] = []
+    sized: list[tuple[Size | None, _Span]] = []
     for place, (size, run) in enumerate(runs):
         if size is None and len(run) <= _LONGEST_DETOUR and place < len(runs) - 1:
             size = runs[place - 1 if place else 1][0]
@@ -79,36 +79,36 @@ def _stretches(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[_Stretc
     ]
 
 
-def _share(stretch: _Stretch) -> float:
-    return sum(layer.share for layer in stretch if isinstance(layer, Layer))
+def _share(span: _Span) -> float:
+    return sum(layer.share for layer in span if isinstance(layer, Layer))
 
 
-def _without_scraps(stretches: list[_Stretch], sizes: dict[int, Size]) -> list[_Stretch]:
-    """A short, cheap stretch joins the one before it, which may then join the next if their sizes are the same."""
-    kept: list[_Stretch] = []
-    waiting: _Stretch = []  # scraps at the very start
+def _without_scraps(spans: list[_Span], sizes: dict[int, Size]) -> list[_Span]:
+    """A short, cheap span joins the one before it, which may then join the next if their sizes are the same."""
+    kept: list[_Span] = []
+    waiting: _Span = []  # scraps at the very start
     last_size = None
-    for stretch in stretches:
-        size = _usual_size(stretch, sizes)
-        operators = sum(layer.type not in layer_types.ADDED_BY_TIDL for layer in stretch)
-        if (operators <= _SHORT_LAYERS and _share(stretch) < _CHEAP_SHARE) or (kept and size == last_size):
-            (kept[-1] if kept else waiting).extend(stretch)
+    for span in spans:
+        size = _usual_size(span, sizes)
+        operators = sum(layer.type not in layer_types.ADDED_BY_TIDL for layer in span)
+        if (operators <= _SHORT_LAYERS and _share(span) < _CHEAP_SHARE) or (kept and size == last_size):
+            (kept[-1] if kept else waiting).extend(span)
         else:
-            kept.append(stretch if kept else waiting + stretch)
+            kept.append(span if kept else waiting + span)
             last_size = size
     return kept or [waiting]
 
 
-def _gathered(stretches: list[_Stretch], least_share: float) -> list[_Stretch]:
+def _gathered(spans: list[_Span], least_share: float) -> list[_Span]:
     """Branches of several sizes that run side by side, as in HRNet, would give a stage for each turn."""
-    gathered: list[_Stretch] = []
+    gathered: list[_Span] = []
     share = math.inf
-    for stretch in stretches:
+    for span in spans:
         if share >= least_share:
             gathered.append([])
             share = 0
-        gathered[-1] += stretch
-        share += _share(stretch)
+        gathered[-1] += span
+        share += _share(span)
     return gathered
 
 

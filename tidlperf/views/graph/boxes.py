@@ -1,6 +1,6 @@
 """Groups a network's layers into the boxes of its overview: its sections, opened where the time is.
 
-A box is a stretch of one order of the layers, which is chosen so that boxes never make a loop.
+A box is a span of one order of the layers, which is chosen so that boxes never make a loop.
 """
 
 import heapq
