@@ -11,7 +11,7 @@ from sorting_benchmark import DOUBTS, report_of
 from tidlperf.sorting import costs
 
 
-def reading(made):
+def interpretation(made):
     data = report_of(made) or {"networks": [], "warnings": []}
     totals = [(network.get("name"), network["total_cycles"]) for network in data["networks"]]
     return totals, DOUBTS.intersection(item["code"] for item in data["warnings"])
@@ -19,11 +19,14 @@ def reading(made):
 
 def main(logs=600, first=0):
     made = [mixtures.mixture(seed)[1] for seed in range(first, first + logs)]
-    usual = list(map(reading, made))
-    # With no CLOSE, not even the best reading would be kept.
+    usual = list(map(interpretation, made))
+    # With no CLOSE, not even the best interpretation would be kept.
     for name, price in [(name, price) for name, price in vars(costs).items() if name.isupper() and name != "CLOSE"]:
         setattr(costs, name, 0)
-        print(f"{name:20} {sum(reading(log) != found for log, found in zip(made, usual, strict=True)):4}", flush=True)
+        print(
+            f"{name:20} {sum(interpretation(log) != found for log, found in zip(made, usual, strict=True)):4}",
+            flush=True,
+        )
         setattr(costs, name, price)
 
 

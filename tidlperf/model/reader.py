@@ -31,50 +31,50 @@ _LAYER_KINDS = ("layer_info", "graph", "netlog", "buffers", "estimates")
 
 def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, list[Path]]:
     """The model, and every file that belongs to it."""
-    reading = _Reading(discover(path) if path else [])
-    partition = reading.partition()
-    names = sorted({a.subgraph for a in reading.artifacts if a.kind in _LAYER_KINDS}, key=numbers_in_order)
+    reader = _ArtifactReader(discover(path) if path else [])
+    partition = reader.partition()
+    names = sorted({a.subgraph for a in reader.artifacts if a.kind in _LAYER_KINDS}, key=numbers_in_order)
     if len(names) > limits.SUBGRAPHS:
         raise too_large(path_text(path or ""), "subgraphs", limits.SUBGRAPHS)
     spare = [name for name in names if partition.names == ("subgraph_0",) and _LATER_PART.fullmatch(name)]
     if set(names) & set(partition.names):
         names = [name for name in dict.fromkeys(partition.names) if name in names]  # the rest are an earlier build's
-    subgraphs = tuple(filter(None, map(reading.subgraph, names)))
-    for artifact in reading.artifacts:
+    subgraphs = tuple(filter(None, map(reader.subgraph, names)))
+    for artifact in reader.artifacts:
         if artifact.kind == "compile_log":
-            reading.add_compile_log(artifact)
+            reader.add_compile_log(artifact)
         elif artifact.kind == "config" and (artifact.subgraph in ("", *names) or not set(names) & set(partition.names)):
-            reading.add_config(artifact)
-    if reading.problems and not subgraphs and (names or not reading.inputs):
-        first = reading.problems[0]
+            reader.add_config(artifact)
+    if reader.problems and not subgraphs and (names or not reader.inputs):
+        first = reader.problems[0]
         raise unreadable(first.file, first.cause, "Pass the artifacts folder that the compiler wrote.")
     for config in configs:
-        known_problems = len(reading.problems)
-        reading.add_config(Artifact(config, "config", ""))
-        if len(reading.problems) > known_problems:
+        known_problems = len(reader.problems)
+        reader.add_config(Artifact(config, "config", ""))
+        if len(reader.problems) > known_problems:
             step = "{--config} takes a device, import or inference config, param.yaml, JSON options or a compile log."
-            raise unreadable(path_text(config), reading.problems[-1].cause, step)
-    reading.add_io_header(names or partition.names)  # last, since it is of the build itself
-    headers = reading.net_headers(partition.names or names)
+            raise unreadable(path_text(config), reader.problems[-1].cause, step)
+    reader.add_io_header(names or partition.names)  # last, since it is of the build itself
+    headers = reader.net_headers(partition.names or names)
     model = Model(
-        name=_name_of(reading.artifacts),
+        name=_name_of(reader.artifacts),
         subgraphs=subgraphs,
         spare=tuple(
-            filter(None, map(_Reading(reading.artifacts).subgraph, [name for name in spare if name not in names]))
+            filter(None, map(_ArtifactReader(reader.artifacts).subgraph, [name for name in spare if name not in names]))
         ),
         partition=replace(
             partition,
-            on_arm=tuple(next((parsed.arm_nodes for parsed in reversed(reading.configs) if parsed.arm_nodes), ())),
+            on_arm=tuple(next((parsed.arm_nodes for parsed in reversed(reader.configs) if parsed.arm_nodes), ())),
         ),
         layer_counts=tuple(header.layers for header in headers),
         net_version=headers[0].version if headers else None,
-        settings=tuple(setting for config in reading.configs for setting in config.settings),
-        suggestions=tuple(dict.fromkeys(suggestion for config in reading.configs for suggestion in config.suggestions)),
-        problems=tuple(reading.problems),
-        inputs=tuple(reading.inputs),
-        private=frozenset(text for config in reading.configs for text in config.private),
+        settings=tuple(setting for config in reader.configs for setting in config.settings),
+        suggestions=tuple(dict.fromkeys(suggestion for config in reader.configs for suggestion in config.suggestions)),
+        problems=tuple(reader.problems),
+        inputs=tuple(reader.inputs),
+        private=frozenset(text for config in reader.configs for text in config.private),
     )
-    return with_listed_bits(model), [*(artifact.path for artifact in reading.artifacts), *configs]
+    return with_listed_bits(model), [*(artifact.path for artifact in reader.artifacts), *configs]
 
 
 def with_listed_bits(model: Model) -> Model:
@@ -96,7 +96,7 @@ def _name_of(artifacts: list[Artifact]) -> str | None:
     return model_name(path_text(os.path.abspath(path.parent))) if path else None  # noqa: PTH100 - a link keeps its name
 
 
-class _Reading:
+class _ArtifactReader:
     """One unreadable file among good ones is a problem to report, and not the end."""
 
     def __init__(self, artifacts: list[Artifact]) -> None:

@@ -327,7 +327,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
     multi_core: bool = False
     rounds_unknown: bool = False  # it runs a batch in rounds, of which a table shows one
     mixed: bool = False  # its frames are of unlike kinds, or step from one timing to another
-    guessed: bool = False  # another reading of the log gives it another total
+    guessed: bool = False  # another interpretation of the log gives it another total
     largest_factor: float | None = None  # where its tables or name are guessed, the most that it may be of its total
     parts_unsure: bool = False  # rows are missing, and nothing confirms how many subgraphs its run has
     last_run_failed: bool = False  # a log ends with a run that failed or measured nothing, so the figures may be stale

@@ -1,10 +1,10 @@
-"""What a reading of a log pays for each thing that it must assume. The cheapest reading wins.
+"""What an interpretation of a log pays for each thing that it must assume. The cheapest interpretation wins.
 
 Only the order of these figures matters, and whether two lie within CLOSE of each other. The comments give the
 comparisons that they were chosen for, and scripts/sorting_benchmark.py checks the whole.
 """
 
-# A reading that costs less than this much more than the best, and gives other totals, makes the best a guess.
+# An interpretation that costs less than this much more than the best, and gives other totals, makes the best a guess.
 CLOSE = 3.0
 
 # What is stated.

@@ -1,4 +1,4 @@
-"""Turns a run's best reading into its networks, and says where another reading comes close."""
+"""Turns a run's best interpretation into its networks, and says where another interpretation comes close."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tidlperf.files import joined_name, model_name
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.sorting.readings import Block, Counts, Reading, idle_models, read
+from tidlperf.sorting.interpretations import Block, Counts, Interpretation, idle_models, interpret
 from tidlperf.sorting.runs import Run
 from tidlperf.sorting.types import Group, KnownModel, NetworkFrames
 from tidlperf.trace.recording import Recording
@@ -15,15 +15,15 @@ from tidlperf.trace.types import CallSummary, Load
 _SAME_TOTAL = 0.02
 
 
-def rival_of(readings: Sequence[Reading], split: Counts = ()) -> Reading | None:
-    """A reading that gives other totals than the best; if there is one, with other sizes, which --split can name.
+def rival_of(interpretations: Sequence[Interpretation], split: Counts = ()) -> Interpretation | None:
+    """An interpretation with other totals than the best; if possible one with other sizes, which --split can name.
 
     Once `split` is given, the user has confirmed the best among those of its sizes.
     """
-    best, *others = readings
+    best, *others = interpretations
     totals = _totals(best) if others else []
-    rivals = [reading for reading in others if not _agree(totals, _totals(reading))]
-    other_sizes = [reading for reading in rivals if reading.sizes != best.sizes]
+    rivals = [interpretation for interpretation in others if not _agree(totals, _totals(interpretation))]
+    other_sizes = [interpretation for interpretation in rivals if interpretation.sizes != best.sizes]
     return next(iter(other_sizes if split else other_sizes or rivals), None)
 
 
@@ -31,21 +31,23 @@ def _agree(first: list[float], second: list[float]) -> bool:
     return len(first) == len(second) and all(abs(a / b - 1) <= _SAME_TOTAL for a, b in zip(first, second, strict=True))
 
 
-def _totals(reading: Reading) -> list[float]:
-    return sorted(_total(reading, block) for block in reading.blocks)
+def _totals(interpretation: Interpretation) -> list[float]:
+    return sorted(_total(interpretation, block) for block in interpretation.blocks)
 
 
-def _total(reading: Reading, block: Block) -> float:
+def _total(interpretation: Interpretation, block: Block) -> float:
     """Of the usual tables in one inference."""
     cycles = 0.0
-    for member, calls in zip(block.rhythm.members, block.rhythm.calls_per_inference, strict=True):
-        totals = sorted(frame.total for frame in reading.order.subgraphs[member].frames)
+    for member, calls in zip(block.pattern.members, block.pattern.calls_per_inference, strict=True):
+        totals = sorted(frame.total for frame in interpretation.order.subgraphs[member].frames)
         cycles += totals[(len(totals) - 1) // 2] * calls
     return cycles
 
 
-def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownModel], split: Counts) -> list[Group]:
-    best, rival = readings[0], rival_of(readings, split)
+def networks_of(
+    run: Run, interpretations: Sequence[Interpretation], models: Sequence[KnownModel], split: Counts
+) -> list[Group]:
+    best, rival = interpretations[0], rival_of(interpretations, split)
     guess = rival and _guess(run, best, rival, models)
     spans = [_span(best, block) for block in best.blocks]
     groups = _in_turns(best, spans)
@@ -61,20 +63,22 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
         alone = [index] in groups
         # TI's examples time each model's call, which is only a part of a joined network's.
         summary = _summary_of(run, load, spans, index, alone) if len(loads) < 2 else None
-        members = [best.order.subgraphs[member] for member in block.rhythm.members]
+        members = [best.order.subgraphs[member] for member in block.pattern.members]
         subgraphs = [
             replace(subgraph, calls_per_inference=calls, mixed=subgraph.ids in mixed_ids)
-            for subgraph, calls in zip(members, block.rhythm.calls_per_inference, strict=True)
+            for subgraph, calls in zip(members, block.pattern.calls_per_inference, strict=True)
         ]
         rival_names = _names_it_may_have(run, best, block, models)
         largest_factor = 1.0
         if guess or rival_names:
-            largest_factor = max(sum(_totals(reading)) for reading in readings) / (_total(best, block) or 1)
+            largest_factor = max(sum(_totals(interpretation)) for interpretation in interpretations) / (
+                _total(best, block) or 1
+            )
         recorded = (run.facts.recording or Recording()).placement_of(loads[0].folder if loads else None)
         networks.append(
             NetworkFrames(
                 subgraphs=subgraphs,
-                calls=block.rhythm.inferences,
+                calls=block.pattern.inferences,
                 facts=replace(
                     run.facts,
                     offloaded_nodes=load.offloaded_nodes,
@@ -90,9 +94,9 @@ def networks_of(run: Run, readings: Sequence[Reading], models: Sequence[KnownMod
                 split_given=index < len(split),
                 parts=tuple(loads) if len(loads) > 1 else (),
                 order_seen=block.load is not None,
-                guessed=guess is not None or (block.rhythm.varies and block.rhythm.unsure),
+                guessed=guess is not None or (block.pattern.varies and block.pattern.unsure),
                 largest_factor=largest_factor,
-                slipped=block.rhythm.unsure or run.has_two_writers,
+                slipped=block.pattern.unsure or run.has_two_writers,
                 name_guessed=bool(rival_names),
                 beside_idle_model=idle_models(run, best.blocks) > sum(other.load is None for other in best.blocks),
                 doubts=[*([guess] if guess else []), *_doubts(run, best, block, rival_names)],
@@ -118,19 +122,19 @@ def _as_one(loads: Sequence[Load]) -> Load:
     )
 
 
-def _span(reading: Reading, block: Block) -> range:
-    places = [reading.order.places[member] for member in block.rhythm.members]
+def _span(interpretation: Interpretation, block: Block) -> range:
+    places = [interpretation.order.places[member] for member in block.pattern.members]
     return range(
         min(member_places[0] for member_places in places), max(member_places[-1] for member_places in places) + 1
     )
 
 
-def _in_turns(reading: Reading, spans: list[range]) -> list[list[int]]:
+def _in_turns(interpretation: Interpretation, spans: list[range]) -> list[list[int]]:
     """Networks share the C7x unless one was over before the next began. A single call of each shows no such thing."""
     groups = [[0]]
     for index in range(1, len(spans)):
         overlaps = spans[index].start < max(spans[other].stop for other in groups[-1])
-        once = all(reading.blocks[other].rhythm.inferences == 1 for other in (index, groups[-1][-1]))
+        once = all(interpretation.blocks[other].pattern.inferences == 1 for other in (index, groups[-1][-1]))
         if overlaps or once:
             groups[-1].append(index)
         else:
@@ -156,7 +160,7 @@ def _summary_of(run: Run, load: Load, spans: list[range], index: int, alone: boo
     return following[0] if following else candidates[-1] if candidates else None
 
 
-def _guess(run: Run, best: Reading, rival: Reading, models: Sequence[KnownModel]) -> Notice:
+def _guess(run: Run, best: Interpretation, rival: Interpretation, models: Sequence[KnownModel]) -> Notice:
     other_sizes = rival.sizes != best.sizes
     return notice(
         Warn.SPLIT_GUESSED if other_sizes else Warn.SPLIT_GUESSED_CALLS,
@@ -169,30 +173,34 @@ def _guess(run: Run, best: Reading, rival: Reading, models: Sequence[KnownModel]
     )
 
 
-def _settling(run: Run, wanted: Reading, models: Sequence[KnownModel]) -> Counts:
+def _settling(run: Run, wanted: Interpretation, models: Sequence[KnownModel]) -> Counts:
     """The first size alone where that is enough to leave no doubt, and otherwise all of them."""
     first = wanted.sizes[:1]
-    readings = read(run, models, first)
-    return first if readings and readings[0].sizes == wanted.sizes and not rival_of(readings, first) else wanted.sizes
+    interpretations = interpret(run, models, first)
+    return (
+        first
+        if interpretations and interpretations[0].sizes == wanted.sizes and not rival_of(interpretations, first)
+        else wanted.sizes
+    )
 
 
-def _doubts(run: Run, best: Reading, block: Block, rival_names: tuple[str, ...]) -> Iterator[Notice]:
+def _doubts(run: Run, best: Interpretation, block: Block, rival_names: tuple[str, ...]) -> Iterator[Notice]:
     line = run.frames[_span(best, block).start].table.line
     if run.has_two_writers:
         yield notice(Warn.SPLIT_SLIPPED_MIXED, run.log_name)
-    elif block.rhythm.unsure:
-        yield notice(Warn.SPLIT_SLIPPED_COUNTED if block.rhythm.varies else Warn.SPLIT_SLIPPED, run.log_name, line)
+    elif block.pattern.unsure:
+        yield notice(Warn.SPLIT_SLIPPED_COUNTED if block.pattern.varies else Warn.SPLIT_SLIPPED, run.log_name, line)
     if rival_names:
         yield notice(Warn.NAMES_GUESSED, run.log_name, names=rival_names)
 
 
-def _names_it_may_have(run: Run, best: Reading, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
+def _names_it_may_have(run: Run, best: Interpretation, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
     """Its own and those that it could swap with. Empty when the log or a model ties the name to the tables."""
     if block.load is None or not (load := run.loads[block.load].load).folder:
         return ()
     if len(block.loads) > 1:
         return _names_its_parts_may_have(run, block, models)
-    subgraphs = [best.order.subgraphs[member] for member in block.rhythm.members]
+    subgraphs = [best.order.subgraphs[member] for member in block.pattern.members]
     # A warm-up that shares its ids with another network may have been given to the wrong one.
     shares_ids = any(other.ids == subgraphs[0].ids and other not in subgraphs for other in best.order.subgraphs)
     holders = {other.load: other for other in best.blocks}
@@ -200,7 +208,7 @@ def _names_it_may_have(run: Run, best: Reading, block: Block, models: Sequence[K
     def ruled_out(holder: Block, index: int) -> bool:
         """Whether those tables cannot be of that start-up line."""
         placed, name = run.loads[index], model_name(run.loads[index].load.folder or "")
-        first = best.order.subgraphs[holder.rhythm.members[0]]
+        first = best.order.subgraphs[holder.pattern.members[0]]
         misfit = any(name and model.name == name and not model.places_for(first) for model in models)
         return misfit or (placed.after_frames > _span(best, holder).start and not shares_ids)
 

@@ -14,7 +14,7 @@ from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.types import SubgraphFrames
 
 
-class Rhythm(Struct, frozen=True, order=True):
+class CallPattern(Struct, frozen=True, order=True):
     """One way to count a network's inferences."""
 
     cost: float
@@ -75,10 +75,10 @@ class Order:
         latest_start = max((self.places[member] for member in members), key=lambda places: places[0])
         return earliest_end[-1] < latest_start[0] and len(earliest_end) + len(latest_start) > 3
 
-    def rhythms(self, members: Sequence[int], start_seen: bool) -> Iterator[Rhythm]:
+    def patterns(self, members: Sequence[int], start_seen: bool) -> Iterator[CallPattern]:
         """Each subgraph once an inference, with any gaps as lost tables; or each as often as it was seen."""
         if len(members) == 1:
-            yield Rhythm(0, tuple(members), (1,), len(self.places[members[0]]))
+            yield CallPattern(0, tuple(members), (1,), len(self.places[members[0]]))
             return
         calls = self._calls(members)
         cycle = self._cycle(calls)
@@ -91,14 +91,14 @@ class Order:
                 unexplained += 0 if self._gaps.intersection(range(before, after + 1)) else skipped
             if slot[later] <= slot[earlier]:
                 inferences += 1
-        yield Rhythm(costs.LOST_TABLE * unexplained, cycle, (1,) * len(cycle), inferences, unsure=unexplained > 0)
+        yield CallPattern(costs.LOST_TABLE * unexplained, cycle, (1,) * len(cycle), inferences, unsure=unexplained > 0)
         if lost:
             rarest = min(cycle, key=lambda member: len(self.places[member]))
             for opener in dict.fromkeys((cycle[0], rarest)):
                 cost = costs.VARYING_CALLS + (0 if (opener == cycle[0]) == start_seen else costs.RARE_OPENER)
                 yield self._as_seen(cost, cycle, opener)
 
-    def _as_seen(self, cost: float, cycle: tuple[int, ...], opener: int) -> Rhythm:
+    def _as_seen(self, cost: float, cycle: tuple[int, ...], opener: int) -> CallPattern:
         openings = self.places[opener]
         calls = []
         for member in cycle:
@@ -107,4 +107,4 @@ class Order:
             once = max(each.values()) == 1 and all(each[number] for number in range(1, len(openings)))
             calls.append(1 if once else len(self.places[member]) / len(openings))
         unsure = any(self._gaps.intersection(self.places[member]) for member in cycle)
-        return Rhythm(cost, cycle, tuple(calls), len(openings), varies=True, unsure=unsure)
+        return CallPattern(cost, cycle, tuple(calls), len(openings), varies=True, unsure=unsure)

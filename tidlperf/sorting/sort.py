@@ -1,4 +1,4 @@
-"""Sorts every table of every log: into runs, then by each run's best reading, and then into pools."""
+"""Sorts every table of every log: into runs, then by each run's best interpretation, and then into pools."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,10 @@ from itertools import count
 
 from tidlperf import limits
 from tidlperf.errors import too_large, usage
+from tidlperf.sorting.interpretations import Counts, interpret
 from tidlperf.sorting.labelled import perf_file_groups, ticket_networks
 from tidlperf.sorting.networks import networks_of, rival_of
 from tidlperf.sorting.pooling import pool
-from tidlperf.sorting.readings import Counts, read
 from tidlperf.sorting.runs import Run, find_runs, measured_frames
 from tidlperf.sorting.types import Group, KnownModel, Sorting
 from tidlperf.trace.types import Log
@@ -57,20 +57,20 @@ def _refuse_too_many_subgraphs(logs: Sequence[Log]) -> None:
 
 def _read_runs(runs: list[Run], models: Sequence[KnownModel], split: Counts) -> Iterator[Group]:
     """--split is for the runs that are in doubt. When none is, it overrules them all."""
-    readings = {run: read(run, models) for run in runs}
+    interpretations = {run: interpret(run, models) for run in runs}
     told = {}
     if split and runs:
-        doubted = [run for run in runs if rival_of(readings[run])]
-        told = {run: found for run in doubted or runs if (found := read(run, models, split))}
+        doubted = [run for run in runs if rival_of(interpretations[run])]
+        told = {run: found for run in doubted or runs if (found := interpret(run, models, split))}
         if not told:
             first = (doubted or runs)[0]
             raise usage(
                 "{log}: {--split:split} does not fit these tables. Without it, they read as {sizes:networks}.",
                 log=first.log_name,
                 split=split,
-                sizes=readings[first][0].sizes,
+                sizes=interpretations[first][0].sizes,
             )
     for run in runs:
         for frame in run.frames:
             frame.run = run.frames[0].run  # its segments were one run after all
-        yield from networks_of(run, told.get(run) or readings[run], models, split if run in told else ())
+        yield from networks_of(run, told.get(run) or interpretations[run], models, split if run in told else ())

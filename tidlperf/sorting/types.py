@@ -38,8 +38,8 @@ class NetworkFrames(Struct, eq=False, kw_only=True):
     split_given: bool = False  # --split says which subgraphs it has
     parts: tuple[Load, ...] = ()  # the start-up lines of each file, where --split made one network of several
     order_seen: bool = False  # the log shows which subgraph runs first
-    guessed: bool = False  # another reading of the log gives it another total
-    largest_factor: float = 1  # all the tables of a round by any reading, as a multiple of its own total
+    guessed: bool = False  # another interpretation of the log gives it another total
+    largest_factor: float = 1  # all the tables of a round by any interpretation, as a multiple of its own total
     slipped: bool = False  # some inferences lack a table
     name_guessed: bool = False  # only the order of loading gave its folder
     beside_idle_model: bool = False  # its run loaded a model that has no tables

@@ -1,6 +1,6 @@
-"""Proposes readings of a run, and prices each.
+"""Proposes interpretations of a run, and prices each.
 
-A reading says which tables are one subgraph, and which subgraphs are one network.
+An interpretation says which tables are one subgraph, and which subgraphs are one network.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,20 +13,20 @@ from tidlperf import limits
 from tidlperf.files import model_name
 from tidlperf.sorting import costs
 from tidlperf.sorting.equal_ids import EqualIds
-from tidlperf.sorting.order import Order, Rhythm
+from tidlperf.sorting.order import CallPattern, Order
 from tidlperf.sorting.runs import Run
 from tidlperf.sorting.types import KnownModel
 
-_BEAM = 16  # partial readings kept for each number of subgraphs that they leave
+_BEAM = 16  # partial interpretations kept for each number of subgraphs that they leave
 _ALL_SIZES_UP_TO = 12
 _MOST_JOINED = 32  # start-up lines among which the parts of one network are sought
 Counts = tuple[int, ...]  # of subgraphs: in each set of ids, or in each network
 
 
 class Block(Struct, frozen=True):
-    """One network of a reading."""
+    """One network of an interpretation."""
 
-    rhythm: Rhythm
+    pattern: CallPattern
     size: int  # as a start-up line counts subgraphs
     loads: tuple[int, ...]  # indices in the run's loads; several where --split joins models
     model: int | None
@@ -36,7 +36,7 @@ class Block(Struct, frozen=True):
         return self.loads[0] if self.loads else None
 
 
-class Reading(Struct, frozen=True):
+class Interpretation(Struct, frozen=True):
     cost: float
     blocks: tuple[Block, ...]  # in order of first appearance
     order: Order
@@ -48,15 +48,19 @@ class Reading(Struct, frozen=True):
         return tuple(block.size for block in self.blocks)
 
 
-def read(run: Run, models: Sequence[KnownModel], split: Counts = ()) -> list[Reading]:
-    """The best reading and those that come close, cheapest first. There is none when `split` does not fit."""
-    readings = [
-        reading
+def interpret(run: Run, models: Sequence[KnownModel], split: Counts = ()) -> list[Interpretation]:
+    """The best interpretation and those that come close, cheapest first. There is none when `split` does not fit."""
+    interpretations = [
+        interpretation
         for counts in _ways_to_count(run, models, split)
-        for reading in _Search(run, counts, models, split).run()
+        for interpretation in _Search(run, counts, models, split).run()
     ]
-    readings.sort(key=lambda reading: reading.cost)
-    return [reading for reading in readings if reading.cost < readings[0].cost + costs.CLOSE]
+    interpretations.sort(key=lambda interpretation: interpretation.cost)
+    return [
+        interpretation
+        for interpretation in interpretations
+        if interpretation.cost < interpretations[0].cost + costs.CLOSE
+    ]
 
 
 def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> list[Counts]:
@@ -123,7 +127,7 @@ class _Search:
         self._places_in = [[model.places_for(subgraph) for subgraph in subgraphs] for model in models]
         by_name = {model.name: fits for model, fits in zip(models, self._places_in, strict=True) if model.name}
         self._places_by_load = [by_name.get(model_name(placed.load.folder or "") or "") for placed in run.loads]
-        self._rhythms: dict[tuple[int, ...], list[Rhythm]] = {}
+        self._patterns: dict[tuple[int, ...], list[CallPattern]] = {}
 
     def _parts_by_leader(self) -> dict[int, list[int]]:
         """A merged model's later parts go wherever the part before them goes."""
@@ -133,7 +137,7 @@ class _Search:
             parts.setdefault(leader, []).append(member)
         return parts
 
-    def run(self) -> Iterator[Reading]:
+    def run(self) -> Iterator[Interpretation]:
         by_left: dict[int, list[_Partial]] = {len(self._parts): [_Partial(self._cost, (), tuple(self._parts))]}
         for left in range(len(self._parts), 0, -1):
             for partial in sorted(by_left.pop(left, ()), key=lambda partial: partial.cost)[:_BEAM]:
@@ -141,7 +145,7 @@ class _Search:
                     by_left.setdefault(len(longer.left), []).append(longer)
         for whole in by_left.get(0, ()):
             if len(whole.blocks) >= len(self._split):
-                yield Reading(
+                yield Interpretation(
                     whole.cost + costs.IDLE_MODEL * idle_models(self._run, whole.blocks),
                     whole.blocks,
                     self._order,
@@ -159,9 +163,9 @@ class _Search:
                     cost += costs.BEYOND_SPLIT
                 if not loads and (model is None or self._run.loads) and not told:
                     cost += self._unstated_cost(leaders)
-                for rhythm in self._rhythms_of(leaders):
+                for pattern in self._patterns_of(leaders):
                     yield _Partial(
-                        cost + rhythm.cost, (*partial.blocks, Block(rhythm, len(leaders), loads, model)), left
+                        cost + pattern.cost, (*partial.blocks, Block(pattern, len(leaders), loads, model)), left
                     )
 
     def _candidates(self, left: tuple[int, ...], told: Counts) -> list[tuple[int, ...]]:
@@ -181,14 +185,16 @@ class _Search:
         )
         return [block for block in dict.fromkeys(blocks) if first in block]
 
-    def _rhythms_of(self, leaders: tuple[int, ...]) -> list[Rhythm]:
-        if leaders not in self._rhythms:
+    def _patterns_of(self, leaders: tuple[int, ...]) -> list[CallPattern]:
+        if leaders not in self._patterns:
             members = [member for leader in leaders for member in self._parts[leader]]
-            rhythms = sorted(self._order.rhythms(members, start_seen=bool(self._run.loads)))
+            patterns = sorted(self._order.patterns(members, start_seen=bool(self._run.loads)))
             # Only their fixed places tell twins apart, so there are none where the calls vary.
-            nonsense = rhythms[0].varies and not self._twins.isdisjoint(members)
-            self._rhythms[leaders] = [] if nonsense else [r for r in rhythms if r.cost < rhythms[0].cost + costs.CLOSE]
-        return self._rhythms[leaders]
+            nonsense = patterns[0].varies and not self._twins.isdisjoint(members)
+            self._patterns[leaders] = (
+                [] if nonsense else [r for r in patterns if r.cost < patterns[0].cost + costs.CLOSE]
+            )
+        return self._patterns[leaders]
 
     def _model_of(self, leaders: tuple[int, ...], earlier: tuple[Block, ...]) -> int | None:
         taken = {block.model for block in earlier}
