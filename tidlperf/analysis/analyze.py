@@ -23,7 +23,7 @@ from tidlperf.analysis.layers import Place, batch_of, with_layers
 from tidlperf.analysis.options import Choice
 from tidlperf.analysis.pairing import known_model
 from tidlperf.analysis.plan import with_budget
-from tidlperf.analysis.sections.dividing import divided, divided_as_sent
+from tidlperf.analysis.sections.dividing import divided, divided_as_in_ticket
 from tidlperf.analysis.sharing import placed
 from tidlperf.analysis.timing import TimedNetwork, time_networks
 from tidlperf.analysis.traffic import network_traffic
@@ -54,7 +54,9 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     options.check()
     inputs = replace(inputs, models=tuple(map(without_stale_result, inputs.models)))
     known = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
-    sorting = sort_tables(inputs.logs, list(filter(None, known)), options.split or (), sent=inputs.sent is not None)
+    sorting = sort_tables(
+        inputs.logs, list(filter(None, known)), options.split or (), in_ticket=inputs.ticket_networks is not None
+    )
     networks, input_warnings = time_networks(inputs, sorting, table_required=table_required)
     loops = loops_around(networks, inputs.logs)
     evaluations = _evaluations(networks)
@@ -63,7 +65,8 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
         for network, place, evaluation in zip(networks, _places(networks), evaluations, strict=True)
     ]
     profiles = [
-        divided(profile, choice) if choice else divided_as_sent(profile, inputs.sent or ()) for profile in profiles
+        divided(profile, choice) if choice else divided_as_in_ticket(profile, inputs.ticket_networks or ())
+        for profile in profiles
     ]
     each = [
         [
@@ -104,7 +107,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
         tool_version=__version__,
     )
     result = _with_call_of_several(placed(result, options), inputs)
-    result = with_advice(result, models, in_ticket=inputs.sent is not None)
+    result = with_advice(result, models, in_ticket=inputs.ticket_networks is not None)
     return Analysis(with_budget(result, goal_for(result, options)), networks)
 
 
@@ -332,7 +335,7 @@ def _on_several(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[No
     if len(networks) == 1:
         return
     # The reader of a ticket lacks the logs that compare would need, and networks with rates are no rivals.
-    could_compare = inputs.sent is None and not inputs.options.rates
+    could_compare = inputs.ticket_networks is None and not inputs.options.rates
     apart = could_compare and len({network.group for network in networks if network.measured}) > 1
     yield notice(Warn.SEVERAL_NETWORKS_APART if apart else Warn.SEVERAL_NETWORKS, count=len(networks))
 

@@ -81,9 +81,9 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
 def _numbers(frames: Sequence[Frame]) -> list[int]:
     """From 1. A ticket may hold only some of a log's frames, and each keeps the number that it had there."""
     labels = [label for frame in frames if (label := frame.table.label)]
-    sent = [label.frame - labels[0].frames_in_earlier_logs for label in labels if label.frame]
-    if len(sent) == len(frames) and all(a < b for a, b in pairwise([0, *sent, limits.TABLES + 1])):
-        return sent
+    ticket_numbers = [label.frame - labels[0].frames_in_earlier_logs for label in labels if label.frame]
+    if len(ticket_numbers) == len(frames) and all(a < b for a, b in pairwise([0, *ticket_numbers, limits.TABLES + 1])):
+        return ticket_numbers
     return list(range(1, len(frames) + 1))
 
 

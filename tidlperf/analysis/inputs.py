@@ -12,7 +12,7 @@ from tidlperf.records import Number
 from tidlperf.trace.types import ArmProfile, Facts, Log
 
 
-class SentSection(Struct, frozen=True):
+class TicketSection(Struct, frozen=True):
     """The layers of one subgraph whose deepest section is the last of `path`."""
 
     path: tuple[str, ...]
@@ -20,7 +20,7 @@ class SentSection(Struct, frozen=True):
     layers: tuple[int, ...]
 
 
-class SentNetwork(Struct, frozen=True, kw_only=True):
+class TicketNetwork(Struct, frozen=True, kw_only=True):
     """What the sender's logs showed of a network, and a ticket's chosen tables no longer do."""
 
     name: str
@@ -32,7 +32,7 @@ class SentNetwork(Struct, frozen=True, kw_only=True):
     conditions: Conditions = field(default_factory=Conditions)
     warnings: tuple[Notice, ...] = ()
     sections_by: SectionsBy | None = None
-    sections: tuple[SentSection, ...] = ()
+    sections: tuple[TicketSection, ...] = ()
     rate_hz: float | None = None
     timelines: dict[str, Timeline] | None = None  # by subgraph; None where the ticket holds every table
     same_model: bool | None = None  # as the network before it. The sender decides, since redaction hides the evidence
@@ -44,7 +44,7 @@ class Inputs(Struct, frozen=True, kw_only=True):
     config: Model = field(default_factory=Model)  # those settings alone, for a network with no model
     arm_profile: ArmProfile | None = None
     options: Options = field(default_factory=Options)
-    sent: tuple[SentNetwork, ...] | None = None  # None unless the logs are a ticket's
+    ticket_networks: tuple[TicketNetwork, ...] | None = None  # None unless the logs are a ticket's
     question: Question | None = None  # a ticket's, as are the next two
     redaction: LevelName | None = None
     default_percentile: Number = DEFAULT_PERCENTILE

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.inputs import Inputs, SentNetwork
+from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.pairing import Pairing, deployed_misfit, in_run_order, is_deployed_confirmed, mismatch, pair
 from tidlperf.errors import usage
 from tidlperf.files import model_name
@@ -26,7 +26,7 @@ class NamedNetwork(Struct, frozen=True, kw_only=True):
     model: Model  # its own, or the settings alone
     pairing: Pairing | None
     warnings: list[Notice]
-    sent: SentNetwork | None = None
+    from_ticket: TicketNetwork | None = None
     subgraph_chosen: bool = False
     chosen_place: tuple[int, int] | None = None
     chosen_by_name: bool = False
@@ -34,16 +34,22 @@ class NamedNetwork(Struct, frozen=True, kw_only=True):
 
 def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]:
     in_order = [network for group in groups for network in group]
-    networks = [*map(_as_sent, in_order, inputs.sent or ()), *in_order[len(inputs.sent or ()) :]]
+    networks = [
+        *map(_as_in_ticket, in_order, inputs.ticket_networks or ()),
+        *in_order[len(inputs.ticket_networks or ()) :],
+    ]
     numbers = [number for number, group in enumerate(groups) for _ in group]
-    sent = dict(zip(networks, inputs.sent or (), strict=False))
+    from_ticket = dict(zip(networks, inputs.ticket_networks or (), strict=False))
     stated = {
-        network: sent[network].model if network in sent else model_name(network.folder or "") for network in networks
+        network: from_ticket[network].model if network in from_ticket else model_name(network.folder or "")
+        for network in networks
     }
     pairings, warnings = _pair_all(stated, inputs)
     names = distinct_names(
         [
-            sent[network].name if network in sent else stated[network] or _unstated_name(network, pairings, inputs)
+            from_ticket[network].name
+            if network in from_ticket
+            else stated[network] or _unstated_name(network, pairings, inputs)
             for network in networks
         ]
     )
@@ -62,18 +68,18 @@ def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]
             shared = tuple(names[networks.index(other)] for other in sharing)
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SHARED, names=shared))
         model = pairing.model if pairing else _settings_for(stated[network], set(stated.values()), inputs)
-        if not pairing and network not in sent:  # a ticket's sender has checked it
+        if not pairing and network not in from_ticket:  # a ticket's sender has checked it
             model = _if_of_this_network(model, network, inputs, warnings[network])
         named.append(
             NamedNetwork(
                 name=name,
-                group=sent[network].group if network in sent else group,
+                group=from_ticket[network].group if network in from_ticket else group,
                 frames=network,
                 subgraphs=subgraphs,
                 model=model,
                 pairing=pairing,
                 warnings=warnings[network],
-                sent=sent.get(network),
+                from_ticket=from_ticket.get(network),
             )
         )
     return named
@@ -92,13 +98,13 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(distinct)
 
 
-def _as_sent(network: NetworkFrames, sent: SentNetwork) -> NetworkFrames:
+def _as_in_ticket(network: NetworkFrames, from_ticket: TicketNetwork) -> NetworkFrames:
     return replace(
         network,
-        folder=sent.folder,
-        calls=sent.calls or network.calls,
-        facts=sent.facts or network.facts,
-        doubts=list(sent.warnings),
+        folder=from_ticket.folder,
+        calls=from_ticket.calls or network.calls,
+        facts=from_ticket.facts or network.facts,
+        doubts=list(from_ticket.warnings),
     )
 
 
@@ -188,7 +194,7 @@ def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[
 
 
 def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNetwork]:
-    if len(networks) == 1 and networks[0].sent and is_place(wanted, networks[0].sent.conditions):
+    if len(networks) == 1 and networks[0].from_ticket and is_place(wanted, networks[0].from_ticket.conditions):
         return list(networks)
     chosen = []
     for number, indices in pick(

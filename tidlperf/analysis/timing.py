@@ -89,7 +89,7 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], 
     narrowed = len(chosen) < len(every)
     used = {index for network in chosen for index in network.frames.logs}
     logs = {index: log for index, log in enumerate(inputs.logs) if index in used or not narrowed}
-    failed = inputs.sent is None and validity.last_run_failed(logs)
+    failed = inputs.ticket_networks is None and validity.last_run_failed(logs)
     networks = []
     for network, target, recording in zip(chosen, targets, recordings, strict=True):
         timed = _measured_network(network, inputs, target, last_run_failed=failed)
@@ -127,13 +127,13 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         for printed, name in network.subgraphs.items()
     )
     subgraphs = [item.subgraph for item in measured]
-    if network.sent and (timelines := network.sent.timelines) is not None:
+    if network.from_ticket and (timelines := network.from_ticket.timelines) is not None:
         subgraphs = [replace(subgraph, timeline=timelines.get(subgraph.name)) for subgraph in subgraphs]
-    sent = network.sent.conditions if network.sent else Conditions()
-    chosen = network.subgraph_chosen or sent.subgraph_chosen
+    carried = network.from_ticket.conditions if network.from_ticket else Conditions()
+    chosen = network.subgraph_chosen or carried.subgraph_chosen
     missing = None if chosen else next(_missing_subgraphs(frames, model), None)
     # Whoever picks a network has said that the others do not count.
-    idle = (frames.beside_idle_model or sent.network_missing) and not (network.chosen_by_name or chosen)
+    idle = (frames.beside_idle_model or carried.network_missing) and not (network.chosen_by_name or chosen)
     inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
     cores = validity.several_cores(model, subgraphs)
     by_its_totals = any(subgraph.reconciliation.reference in ("tsc", "execution-time") for subgraph in subgraphs)
@@ -153,30 +153,30 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         group=network.group,
         folder=frames.folder,
         calls=frames.calls,
-        rate_hz=network.sent.rate_hz if network.sent else None,
+        rate_hz=network.from_ticket.rate_hz if network.from_ticket else None,
         model=model,
         target=target,
         facts=frames.facts,
         warnings=[_for_its_capture(warning, frames.facts) for warning in warnings if warning],
         subgraphs=subgraphs,
         conditions=Conditions(
-            subgraph_missing=missing is not None or sent.subgraph_missing,
+            subgraph_missing=missing is not None or carried.subgraph_missing,
             subgraph_chosen=chosen,
-            chosen_place=network.chosen_place or sent.chosen_place,
+            chosen_place=network.chosen_place or carried.chosen_place,
             inflated=inflation is not None,
             multi_core=cores is not None,
             rounds_unknown=model.batch_rounds is None,
             mixed=any(item.step or item.unlike for item in measured),
-            guessed=frames.guessed or sent.guessed,
-            largest_factor=frames.largest_factor if frames.guessed or frames.name_guessed else sent.largest_factor,
-            parts_unsure=sent.parts_unsure,
-            last_run_failed=last_run_failed or sent.last_run_failed,
-            slipped=frames.slipped or sent.slipped,
+            guessed=frames.guessed or carried.guessed,
+            largest_factor=frames.largest_factor if frames.guessed or frames.name_guessed else carried.largest_factor,
+            parts_unsure=carried.parts_unsure,
+            last_run_failed=last_run_failed or carried.last_run_failed,
+            slipped=frames.slipped or carried.slipped,
             tables_lost=_tables_lost(frames),
             network_missing=idle,
-            name_guessed=frames.name_guessed or sent.name_guessed,
-            chosen_by_name=(network.chosen_by_name and not network.sent) or sent.chosen_by_name,
-            test_application=by_its_totals or by_its_lines or sent.test_application,
+            name_guessed=frames.name_guessed or carried.name_guessed,
+            chosen_by_name=(network.chosen_by_name and not network.from_ticket) or carried.chosen_by_name,
+            test_application=by_its_totals or by_its_lines or carried.test_application,
         ),
         measured=measured,
     )

@@ -183,7 +183,7 @@ def _is_for_another_run(wanted: str, opened: Opened) -> bool:
     The comparison then checks that the sides are of the same part.
     """
     if opened.ticket:
-        if len(networks := opened.ticket.sent or ()) != 1:
+        if len(networks := opened.ticket.ticket_networks or ()) != 1:
             return False
         (network,) = networks
         names = {table.label.subgraph for log in opened.ticket.logs for table in log.tables if table.label}

@@ -16,9 +16,9 @@ from tidlperf.trace.types import Log
 
 
 def sort_tables(
-    logs: Sequence[Log], models: Sequence[KnownModel] = (), split: Counts = (), *, sent: bool = False
+    logs: Sequence[Log], models: Sequence[KnownModel] = (), split: Counts = (), *, in_ticket: bool = False
 ) -> Sorting:
-    """`sent` says that the logs are a ticket's, whose sender has sorted them."""
+    """`in_ticket` says that the logs are a ticket's, whose sender has sorted them."""
     by_segment, unmeasured = measured_frames(logs)
     segments = [frames for log_segments in by_segment.values() for frames in log_segments if frames]
     if len(segments) > limits.NETWORKS:
@@ -29,7 +29,7 @@ def sort_tables(
         for frame in frames:
             frame.run, frame.place = number, next(places)
     labelled = [frame for frames in segments for frame in frames if frame.table.label]
-    from_files = [frame for frame in labelled if not sent and frame.table.label and frame.table.label.last_frame]
+    from_files = [frame for frame in labelled if not in_ticket and frame.table.label and frame.table.label.last_frame]
     groups = [
         *_read_runs(list(find_runs(logs, by_segment)), models, split),
         *perf_file_groups(logs, from_files, models),

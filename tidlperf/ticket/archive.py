@@ -11,7 +11,7 @@ from msgspec import DecodeError, Struct
 from msgspec.structs import replace
 
 from tidlperf import limits
-from tidlperf.analysis.inputs import Inputs, SentNetwork
+from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError, UsageError, too_large, unreadable
 from tidlperf.files import parse_json
@@ -45,7 +45,7 @@ class StoredLog(Struct, frozen=True):
     facts: Facts
 
 
-class _StoredSentNetwork(SentNetwork, frozen=True, kw_only=True):
+class _StoredTicketNetwork(TicketNetwork, frozen=True, kw_only=True):
     warnings: tuple[StoredNotice, ...] = ()  # type: ignore[assignment]
 
 
@@ -53,7 +53,7 @@ class StoredInputs(Struct, frozen=True, kw_only=True):
     """All that the analysis takes, but for the tables, which are in TI's format beside it."""
 
     logs: tuple[StoredLog, ...]
-    networks: tuple[_StoredSentNetwork, ...]
+    networks: tuple[_StoredTicketNetwork, ...]
     models: tuple[Model, ...]
     config: Model
     profile: ArmProfile | None
@@ -100,7 +100,8 @@ def input_members(inputs: Inputs) -> dict[str, bytes]:
     stored = StoredInputs(
         logs=logs,
         networks=tuple(
-            recast(sent, _StoredSentNetwork, warnings=stored_notices(sent.warnings)) for sent in inputs.sent or ()
+            recast(network, _StoredTicketNetwork, warnings=stored_notices(network.warnings))
+            for network in inputs.ticket_networks or ()
         ),
         models=inputs.models,
         config=inputs.config,
@@ -153,13 +154,13 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         config=stored.config,
         arm_profile=stored.profile,
         options=stored.options,
-        sent=tuple(_read_network(network, alone=count == 1) for network in stored.networks),
+        ticket_networks=tuple(_read_network(network, alone=count == 1) for network in stored.networks),
         question=stored.question,
         default_percentile=stored.default_percentile if was_judged else DEFAULT_PERCENTILE,
     )
 
 
-def _is_sound(network: SentNetwork) -> bool:
+def _is_sound(network: TicketNetwork) -> bool:
     cores = (network.facts.core, network.facts.first_core) if network.facts else ()
     timelines = (network.timelines or {}).values()
     return (
@@ -169,16 +170,16 @@ def _is_sound(network: SentNetwork) -> bool:
     )
 
 
-def _read_network(stored: _StoredSentNetwork, *, alone: bool) -> SentNetwork:
+def _read_network(stored: _StoredTicketNetwork, *, alone: bool) -> TicketNetwork:
     warnings = read_notices(stored.warnings)
     conditions = with_later_conditions(stored.conditions, warnings, alone=alone)
-    return recast(stored, SentNetwork, warnings=warnings, conditions=conditions)
+    return recast(stored, TicketNetwork, warnings=warnings, conditions=conditions)
 
 
 def _migrated(first: _FirstInputs, count: int) -> StoredInputs:
     conditions = first_conditions(read_notices(first.carried), count)
     networks = tuple(
-        _StoredSentNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
+        _StoredTicketNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
         for number in range(count)
     )
     config = Model(settings=first.model.settings)
@@ -249,7 +250,12 @@ def read_ticket(name: str, content: bytes) -> Inputs:
         return inputs
     _number_frames(inputs, manifest.frames)
     # Earlier releases sent a sample of the tables with no timelines, and a sample must not pass for every frame.
-    return replace(inputs, sent=tuple(replace(sent, timelines=sent.timelines or {}) for sent in inputs.sent or ()))
+    return replace(
+        inputs,
+        ticket_networks=tuple(
+            replace(network, timelines=network.timelines or {}) for network in inputs.ticket_networks or ()
+        ),
+    )
 
 
 def _number_frames(inputs: Inputs, frames: tuple[HeldFrames, ...]) -> None:

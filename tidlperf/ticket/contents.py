@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import Analysis
-from tidlperf.analysis.inputs import Inputs, SentNetwork
+from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.measure import Measured
 from tidlperf.analysis.sections.dividing import sections_to_send
 from tidlperf.profile.types import evenly_spaced
@@ -33,7 +33,7 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
     networks = [network for network in analyzed if network.measured]
     measured = [(number, item) for number, network in enumerate(networks) for item in network.measured]
     chosen = _choose_frames([item for _, item in measured])
-    as_received = {network.name: network for network in inputs.sent or ()}
+    as_received = {network.name: network for network in inputs.ticket_networks or ()}
     held = []
     tables: dict[Frame, Table] = {}
     for (number, item), frames in zip(measured, chosen, strict=True):
@@ -61,10 +61,10 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
     for network in analyzed:
         if network.model is not inputs.config and network.model not in models:
             models.append(network.model)
-    is_sample = thinned or any(network.timelines is not None for network in inputs.sent or ())
+    is_sample = thinned or any(network.timelines is not None for network in inputs.ticket_networks or ())
     names = {index: f"model {index}" for index in range(len(models))}  # their own may be equal, or absent
-    sent = tuple(
-        SentNetwork(
+    ticket_networks = tuple(
+        TicketNetwork(
             name=network.name,
             group=network.group,
             folder=network.folder,
@@ -80,24 +80,24 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
         )
         for network, profile in zip(networks, result.profiles, strict=False)
     )
-    if len(sent) == 2:
-        same_model = as_received.get(sent[1].name, sent[1]).same_model
+    if len(ticket_networks) == 2:
+        same_model = as_received.get(ticket_networks[1].name, ticket_networks[1]).same_model
         if same_model is None:
-            same_model = is_same_model(sent, result)
-        sent = (sent[0], replace(sent[1], same_model=same_model))
+            same_model = is_same_model(ticket_networks, result)
+        ticket_networks = (ticket_networks[0], replace(ticket_networks[1], same_model=same_model))
     kept = replace(
         inputs,
         logs=tuple(_logs(inputs.logs, tables)),
         models=tuple(replace(model, name=names[index]) for index, model in enumerate(models)),
         options=options,
-        sent=sent,
+        ticket_networks=ticket_networks,
     )
     return Contents(kept, held)
 
 
-def _frames_logged(item: Measured, sent: SentNetwork | None) -> int:
+def _frames_logged(item: Measured, from_ticket: TicketNetwork | None) -> int:
     """A ticket that is made from a ticket counts the frames of the original log."""
-    timeline = (sent.timelines or {}).get(item.subgraph.name) if sent else None
+    timeline = (from_ticket.timelines or {}).get(item.subgraph.name) if from_ticket else None
     return len(timeline.cycles) if timeline else item.selection.numbers[-1]
 
 

@@ -57,7 +57,7 @@ def held_frames(frames: Sequence[HeldFrames]) -> str:
 def diff_scope(inputs: Inputs, level: Level, runs: DiffResult | None) -> str | None:
     """What the diff of two runs covers, or why there is none. None for a ticket of one run."""
     if runs is None:
-        if len({network.group for network in inputs.sent or ()}) < 2:
+        if len({network.group for network in inputs.ticket_networks or ()}) < 2:
             return None
         return "none, because the logs are not exactly two runs of the same model"
     if runs.worst.layers:

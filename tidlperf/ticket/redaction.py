@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.arm import reason_of
-from tidlperf.analysis.inputs import Inputs, SentNetwork, SentSection
+from tidlperf.analysis.inputs import Inputs, TicketNetwork, TicketSection
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.outline import OTHER
 from tidlperf.files import Input, model_name
@@ -70,7 +70,7 @@ class Redactor:
         models = tuple(map(self._model, inputs.models))
         logs, given = inputs.logs, inputs.options
         names = ["trace.txt"] if len(logs) == 1 else [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
-        networks = inputs.sent or ()
+        networks = inputs.ticket_networks or ()
         for network in networks:  # before any warning names them, so that they are numbered as in the report
             self._text.alias("network", network.name)
         return Inputs(
@@ -88,13 +88,13 @@ class Redactor:
                 percentile=given.percentile,
             ),
             default_percentile=inputs.default_percentile,
-            sent=tuple(self._network(network, [other.folder for other in networks]) for network in networks),
+            ticket_networks=tuple(self._network(network, [other.folder for other in networks]) for network in networks),
         )
 
-    def _network(self, network: SentNetwork, folders: list[str | None]) -> SentNetwork:
+    def _network(self, network: TicketNetwork, folders: list[str | None]) -> TicketNetwork:
         """Its name is a folder's, so it is hidden at every level. Its tree of modules is part of its architecture."""
         sections_go = self._level.keeps_architecture or network.sections_by == "user"
-        return SentNetwork(
+        return TicketNetwork(
             name=self._text.alias("network", network.name),
             group=network.group,
             folder=network.folder and f"folder {folders.index(network.folder)}",
@@ -111,9 +111,9 @@ class Redactor:
             and {self._text.name("subgraph", name): timeline for name, timeline in network.timelines.items()},
         )
 
-    def _section(self, section: SentSection) -> SentSection:
+    def _section(self, section: TicketSection) -> TicketSection:
         path = tuple(name if name == OTHER else self._text.name("section", name) for name in section.path)
-        return SentSection(path, self._text.name("subgraph", section.subgraph), section.layers)
+        return TicketSection(path, self._text.name("subgraph", section.subgraph), section.layers)
 
     def _doubt(self, item: Notice) -> Notice | None:
         """The warnings that a ticket's labelled tables would not raise again."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import analyze
-from tidlperf.analysis.inputs import Inputs, SentNetwork
+from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.options import Choice
 from tidlperf.comparison.diff import DiffResult, diff_results
 from tidlperf.notices import Warn, notice, ordered
@@ -17,18 +17,19 @@ from tidlperf.profile.types import Layer, LayerKey
 def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> DiffResult | None:
     if received.options.subgraph:
         return None
-    sent, logs = received.sent or (), [log for log in received.logs if log.tables]
-    if are_two_runs(sent, result):
+    networks, logs = received.ticket_networks or (), [log for log in received.logs if log.tables]
+    if are_two_runs(networks, result):
         sides = [
             replace(received, options=replace(received.options, subgraph=profile.name)) for profile in result.networks
         ]
-    elif len(sent) == 1 and len(logs) == 2:  # so alike that the report pools them, which is an answer too
-        either = sent[0] if sent[0].timelines is None else replace(sent[0], timelines={})  # they are of both runs
-        sides = [replace(received, logs=(log,), sent=(either,)) for log in logs]
+    elif len(networks) == 1 and len(logs) == 2:  # so alike that the report pools them, which is an answer too
+        # The timelines are of both runs.
+        either = networks[0] if networks[0].timelines is None else replace(networks[0], timelines={})
+        sides = [replace(received, logs=(log,), ticket_networks=(either,)) for log in logs]
     else:
         return None
     sides[0] = replace(sides[0], question=None)  # --sdk is the board's release now
-    if received.question and len(sent) == 2:
+    if received.question and len(networks) == 2:
         labels = {layer.label: own.label for layer, own in as_in_newer_run(result)}
         asked = tuple(labels.get(label, label) for label in received.question.layers)
         sides[1] = replace(sides[1], question=replace(received.question, layers=asked))
@@ -50,13 +51,13 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
     return diff_results(first, second)
 
 
-def are_two_runs(sent: Sequence[SentNetwork], result: Result) -> bool:
+def are_two_runs(networks: Sequence[TicketNetwork], result: Result) -> bool:
     """Whether the report's networks are one model, run twice."""
-    if len(sent) != 2 or sent[0].group == sent[1].group:
+    if len(networks) != 2 or networks[0].group == networks[1].group:
         return False
-    if sent[1].same_model is None:
-        return is_same_model(sent, result)
-    return sent[1].same_model
+    if networks[1].same_model is None:
+        return is_same_model(networks, result)
+    return networks[1].same_model
 
 
 def as_in_newer_run(result: Result) -> list[tuple[Layer, Layer]]:
@@ -79,7 +80,7 @@ def _with_its_own_traces(side: Result, received: Inputs, number: int) -> Result:
         for log in received.logs
         if any(table.label and table.label.network == number for table in log.tables)
     }
-    if len(received.sent or ()) == 1:
+    if len(received.ticket_networks or ()) == 1:
         return side
     return replace(side, inputs=tuple(file for file in side.inputs if file.kind != "trace" or file.name in own))
 
@@ -96,9 +97,9 @@ def with_note_on(runs: DiffResult | None, result: Result) -> Result:
     return replace(result, warnings=ordered([*notes, *result.warnings]))
 
 
-def is_same_model(sent: Sequence[SentNetwork], result: Result) -> bool:
+def is_same_model(networks: Sequence[TicketNetwork], result: Result) -> bool:
     """Two networks loaded one folder, or share most names; or, where one has no names, all ids."""
-    if sent[0].folder is not None and sent[0].folder == sent[1].folder:
+    if networks[0].folder is not None and networks[0].folder == networks[1].folder:
         return True
     both = result.profiles[:2]
     old, new = ({layer.name for layer in profile.layers if layer.name} for profile in both)

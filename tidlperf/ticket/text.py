@@ -31,7 +31,7 @@ class TextCleaner:
         self._places = sorted(in_names, key=lambda place: (-len(place), place))
         self._folders_in_names = {part for place in in_names for part in place.split("/") if part}
         self._shown_names: dict[str, str] = {}  # the model's own layers as reports name them, with their aliases
-        self._earlier_networks = {network.name for network in inputs.sent or ()}
+        self._earlier_networks = {network.name for network in inputs.ticket_networks or ()}
         self._pieces = privacy.NamePieces(() if level.keeps_names else self._names)
         found_people, folders = privacy.people_and_folders(inputs, paths)
         self._people = {*people, *found_people} - vocabulary.COMMON_ACCOUNTS

@@ -140,7 +140,7 @@ def write_ticket(
             "For TFLite, make a copy with random weights yourself, and add it with {--attach}.",
         )
     contents = contents_of(inputs, analysis)
-    of_two_runs = are_two_runs(contents.inputs.sent or (), analysis.result)
+    of_two_runs = are_two_runs(contents.inputs.ticket_networks or (), analysis.result)
     layers = _layers_called(analysis.result, request.layers, of_two_runs)
     labels = {layer.key: layer.label for layer in analysis.result.layers}
     if of_two_runs:
@@ -165,7 +165,12 @@ def write_ticket(
                 what=what,
             )
     paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
-    sections = {name for network in contents.inputs.sent or () for section in network.sections for name in section.path}
+    sections = {
+        name
+        for network in contents.inputs.ticket_networks or ()
+        for section in network.sections
+        for name in section.path
+    }
     cleaner = TextCleaner(inputs, request.level, paths, _this_user_and_host(), sections)
     clean = Redactor(cleaner).inputs(contents.inputs)
     model = None

@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.inputs import SentNetwork, SentSection
+from tidlperf.analysis.inputs import TicketNetwork, TicketSection
 from tidlperf.analysis.kinds import macs_of, main_kind, output_elements_of
 from tidlperf.analysis.options import Choice
 from tidlperf.analysis.sections.by_name import by_name, groups_usefully
@@ -50,7 +50,7 @@ def require_met(choice: Choice, results: Sequence[Result]) -> None:
         raise usage(*_UNMET[choice.by])
 
 
-def sections_to_send(profile: Profile) -> tuple[SentSection, ...]:
+def sections_to_send(profile: Profile) -> tuple[TicketSection, ...]:
     """A ticket's names may be aliases, so its sections could not be found again.
 
     Stages are not sent: they follow from the shapes, and must not go where those do not.
@@ -59,17 +59,17 @@ def sections_to_send(profile: Profile) -> tuple[SentSection, ...]:
     ids: dict[tuple[SectionPath, str], list[int]] = {}
     for key, path in outline.paths.items() if outline and outline.by != "stage" else ():
         ids.setdefault((path, profile.subgraph_of(key).name), []).append(key.id)
-    return tuple(SentSection(path, subgraph, tuple(layers)) for (path, subgraph), layers in ids.items())
+    return tuple(TicketSection(path, subgraph, tuple(layers)) for (path, subgraph), layers in ids.items())
 
 
-def divided_as_sent(profile: Profile, networks: Sequence[SentNetwork]) -> Profile:
-    """In the usual way where nothing was sent."""
-    sent = next((network for network in networks if network.name == profile.name), None)
-    if not (sent and sent.sections_by and sent.sections):
-        return divided(profile, Choice("stage" if sent and sent.sections_by == "stage" else None))
-    paths = {(section.subgraph, layer): section.path for section in sent.sections for layer in section.layers}
+def divided_as_in_ticket(profile: Profile, networks: Sequence[TicketNetwork]) -> Profile:
+    """In the usual way where no ticket gives the sections."""
+    from_ticket = next((network for network in networks if network.name == profile.name), None)
+    if not (from_ticket and from_ticket.sections_by and from_ticket.sections):
+        return divided(profile, Choice("stage" if from_ticket and from_ticket.sections_by == "stage" else None))
+    paths = {(section.subgraph, layer): section.path for section in from_ticket.sections for layer in section.layers}
     by_key = {key: paths.get((profile.subgraph_of(key).name, key.id)) or (OTHER,) for key in profile.operators}
-    return with_outline(profile, Outline(sent.sections_by, by_key))
+    return with_outline(profile, Outline(from_ticket.sections_by, by_key))
 
 
 def with_outline(profile: Profile, outline: Outline | None) -> Profile:
