@@ -83,6 +83,9 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     arm_inputs = [inputs.arm_profile.source] if inputs.arm_profile and len(networks) == 1 else []
     files = [*(log.source for log in inputs.logs), *(file for model in models for file in model.inputs), *arm_inputs]
     in_force = ({(setting.kind, setting.key): setting for setting in model.settings} for model in models)
+    application = None
+    if not any(profile.conditions.subgraph_chosen for profile in profiles):
+        application = application_of(loops, profiles)
     result = Result(
         profiles=tuple(profiles),
         in_turns=tuple(_in_turns(networks)),
@@ -94,9 +97,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
                 *of_other_models(loops, profiles),
             ]
         ),
-        application=None
-        if any(profile.conditions.subgraph_chosen for profile in profiles)
-        else application_of(loops, profiles),
+        application=application,
         soc=shared_soc(profiles),
         environment=shared_environment(profiles, inputs.question),
         settings=tuple(dict.fromkeys(setting for settings in in_force for setting in settings.values())),
@@ -117,7 +118,7 @@ def _places(networks: Sequence[TimedNetwork]) -> list[Place]:
 
 
 def _evaluations(networks: Sequence[TimedNetwork]) -> list[Evaluation | None]:
-    """One that several networks have, as from --config, could be of any of them."""
+    """Each network's evaluation. One that several networks have, as from --config, could be of any of them."""
     each = [evaluation_in(network.model.settings) for network in networks]
     return [evaluation if each.count(evaluation) == 1 else None for evaluation in each]
 
@@ -134,7 +135,8 @@ def _profile(
     model, target, conditions = network.model, network.target, network.conditions
     arm, wall_ms = (inputs.arm_profile, inputs.options.wall_ms) if alone else (None, None)
     on_arm = arm_nodes(model.partition, arm, [subgraph.name for subgraph in network.subgraphs])
-    environment, cores_used = _environment(network), target.cores_of(model, multi_core=conditions.multi_core)
+    environment = _environment(network)
+    cores_used = target.cores_of(model, multi_core=conditions.multi_core)
     profile = Profile(
         name=network.name,
         number=place.network,
@@ -226,7 +228,7 @@ def shared_soc(profiles: Sequence[Profile]) -> Hardware | None:
 
 
 def _agreed(values: Iterable[T | None]) -> T | None:
-    """What all that know it agree on."""
+    """The one value that is given, apart from None. None where the values differ."""
     known = set(values) - {None}
     return known.pop() if len(known) == 1 else None
 
@@ -236,10 +238,11 @@ def _in_turns(networks: Sequence[TimedNetwork]) -> Iterator[Round]:
         counts = {number: network.calls or 1 for number, network in enumerate(networks) if network.group == group}
         if len(counts) > 1:
             most = max(counts.values())
-            # A log that ends in mid-turn leaves one network a call behind, which is no lower rate.
-            calls = (
-                1 if count + 1 >= most >= _FEWEST_CALLS_TO_SHOW_A_RATE else count / most for count in counts.values()
-            )
+            calls: list[float] = []
+            for count in counts.values():
+                # A log that ends in mid-turn leaves one network a call behind, which is no lower rate.
+                keeps_up = most >= _FEWEST_CALLS_TO_SHOW_A_RATE and count + 1 >= most
+                calls.append(1 if keeps_up else count / most)
             yield Round(tuple(counts), tuple(calls))
 
 
@@ -269,9 +272,11 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
         yield notice(Warn.COMPILE_FAILED, failed.file)
     elif failed := model.setting("calibration_unfinished"):
         yield notice(Warn.COMPILE_FAILED_CALIBRATION, failed.file)
-    counts, listed = model.setting("total_nodes"), len(arm_nodes(partition, None, []))
+    counts = model.setting("total_nodes")
+    listed = len(arm_nodes(partition, None, []))
     logged = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
-    if counts and partition.offloaded is not None and (partition.nodes or partition.node_count) and logged != listed:
+    knows_its_nodes = partition.offloaded is not None and (partition.nodes or partition.node_count)
+    if counts and knows_its_nodes and logged != listed:
         yield notice(Warn.COMPILE_LOG_DIFFERS, counts.file, logged=logged, listed=listed)
     bits = {layer.bits for layer in model.layers if layer.bits}
     if bits == {32} or (not bits and model.number("tensor_bits", "numParamBits") == 32):
@@ -296,21 +301,24 @@ OF_A_PROFILE = (
 
 
 def profile_warnings(profile: Profile) -> Iterator[Notice]:
-    """Those that follow from its figures alone, and so may change with its clock or its SoC."""
+    """The warnings that follow from a profile's figures alone, and so may change with its clock or its SoC."""
     for subgraph in profile.subgraphs:
         found = subgraph.reconciliation
         if found.status == "exceeds" and found.gap_cycles and found.reference_cycles:
             named = subgraph.name if len(profile.subgraphs) > 1 or profile.conditions.chosen_place else None
             excess = -found.gap_cycles / found.reference_cycles
             yield notice(Warn.LAYERS_EXCEED, subgraph=named, excess=excess, mhz=profile.clock.mhz)
-        if found.may_be_the_clock(profile.clock) and profile.clock.mhz == ASSUMED_MHZ:  # and not a borrowed one
+        if found.may_be_the_clock(profile.clock) and profile.clock.mhz == ASSUMED_MHZ:  # not a borrowed clock
             yield notice(Warn.CLOCK_ASSUMED)
     if not (profile.soc or profile.origin.has_times):
         yield notice(Warn.SOC_ASSUMED)
-    if profile.origin.measured and (too_fast := list(filter(is_under_floor, profile.layers))):
-        yield notice(Warn.UNDER_FLOOR, layers=tuple(layer.label for layer in too_fast))
+    if profile.origin.measured:
+        too_fast = tuple(layer.label for layer in profile.layers if is_under_floor(layer))
+        if too_fast:
+            yield notice(Warn.UNDER_FLOOR, layers=too_fast)
     doubted = [layer for layer in profile.layers if layer.estimate_implausible]
-    if doubted and (tensor := contradiction(doubted[0], profile.subgraph_of(doubted[0].key).by_id)):
+    tensor = contradiction(doubted[0], profile.subgraph_of(doubted[0].key).by_id) if doubted else None
+    if tensor:
         share = _estimated_cycles(doubted) / (_estimated_cycles(profile.layers) or 1)
         yield notice(
             Warn.IMPLAUSIBLE_ESTIMATE, layers=tuple(layer.label for layer in doubted), **asdict(tensor), share=share
@@ -324,11 +332,12 @@ def _estimated_cycles(layers: Iterable[Layer]) -> int:
 
 
 def by_network(each: Sequence[list[Notice]], profiles: Sequence[Profile]) -> Iterator[Notice]:
-    """Each with its network's name, but for those that several have alike, such as a guess about their run."""
+    """The warnings, each with its network's name, except those that several share, such as a guess on their run."""
     holders = Counter((item.message, item.file, item.line) for warnings in each for item in ordered(warnings))
     for warnings, profile in zip(each, profiles, strict=True):
         for item in warnings:
-            yield replace(item, network=profile.title) if holders[item.message, item.file, item.line] == 1 else item
+            is_its_own = holders[item.message, item.file, item.line] == 1
+            yield replace(item, network=profile.title) if is_its_own else item
 
 
 def _on_several(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[Notice]:

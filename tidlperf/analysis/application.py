@@ -1,6 +1,6 @@
 """The application around the networks: which of its loops is theirs, what it says of their calls, and its stages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from msgspec import Struct
@@ -25,7 +25,7 @@ _MOST_STAGES, _LEAST_STAGE = 5, 0.02
 class SeenLoop(Struct, frozen=True):
     loop: Loop
     traced: bool  # its run printed tables
-    calls: dict[int, TimedCall]  # by the network that each is of
+    calls: dict[int, TimedCall]  # by the number of the network that was called
 
     @property
     def rank(self) -> tuple[int, bool]:
@@ -33,9 +33,10 @@ class SeenLoop(Struct, frozen=True):
 
 
 def loops_around(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[SeenLoop]:
-    """The most telling first, and of those the slowest. So the frame and the call are of the same one.
+    """The application's loops: the most telling first, and of those the slowest.
 
-    One from a log without tables is of these networks, as far as names do not gainsay it.
+    The frame and the call are thus taken from the same loop. A loop from a log without tables counts as these
+    networks', unless the names contradict that.
     """
     groups: dict[int, dict[int, TimedNetwork]] = {}
     for number, network in enumerate(networks):
@@ -45,10 +46,12 @@ def loops_around(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[
     seen = [SeenLoop(loop, False, _matched(loop, every, alone=len(loops) == 1)) for loops in by_log for loop in loops]
     apart = [each.loop for each in seen]
     for group in groups.values():
-        loops = next(filter(None, (network.facts.every_loop for network in group.values())), ())
+        loops = _first_loops(group.values())
         if not loops and len(groups) == 1:  # they may stand after the run, as when they were pasted there
             loops = tuple(loop for log in logs if log.tables for loop in log.facts.loops)
-        for loop in (loop for loop in loops if loop not in apart):
+        for loop in loops:
+            if loop in apart:
+                continue
             peers = [other for other in loops if (other.source, other.traced) == (loop.source, loop.traced)]
             alone = sum(bool(other.calls) for other in peers) == 1
             # The tables are of some loop. One that the hook saw with tracing off is clear of them only beside that.
@@ -57,55 +60,78 @@ def loops_around(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[
     return sorted(seen, key=lambda each: (each.rank, -(each.loop.frame_ms or 0)))
 
 
+def _first_loops(networks: Iterable[TimedNetwork]) -> tuple[Loop, ...]:
+    """The loops of the first network whose run has any."""
+    for network in networks:
+        if network.facts.every_loop:
+            return network.facts.every_loop
+    return ()
+
+
 def _matched(loop: Loop, networks: dict[int, TimedNetwork], *, alone: bool) -> dict[int, TimedCall]:
-    """By name. A lone call is a lone network's too, unless their folders differ."""
-    names = {
-        number: model_name(network.folder or "") if network.folder and "/" in network.folder else network.name
-        for number, network in networks.items()
-    }
+    """Each network's call in the loop, matched by name. A lone call is a lone network's, unless folders differ."""
+    names: dict[int, str | None] = {}
+    for number, network in networks.items():
+        folder = network.folder or ""
+        names[number] = model_name(folder) if "/" in folder else network.name
     calls = {model_name(call.name or ""): call for call in loop.calls}
     matched = {
         number: calls[name] for number, name in names.items() if name in calls and list(names.values()).count(name) == 1
     }
-    if matched or not (alone and len(loop.calls) == len(networks) == 1):
+    is_lone_pair = alone and len(loop.calls) == 1 and len(networks) == 1
+    if matched or not is_lone_pair:
         return matched
-    ((number, network),), (call,) = networks.items(), loop.calls
-    is_named = "/" in (call.name or "") or (
-        loop.source == "edgeai-gst-apps" and call.name and "/" in (network.folder or "")
-    )
-    return {} if network.measured and network.folder and is_named else {number: call}
+    number, network = next(iter(networks.items()))
+    call = loop.calls[0]
+    is_named_by_path = "/" in (call.name or "")
+    is_named_by_gst_apps = loop.source == "edgeai-gst-apps" and call.name and "/" in (network.folder or "")
+    if network.measured and network.folder and (is_named_by_path or is_named_by_gst_apps):
+        return {}
+    return {number: call}
 
 
 def call_timed_in(seen: Sequence[SeenLoop], network: int) -> tuple[TimedCall, WallSource] | None:
     timed = sorted((each for each in seen if network in each.calls), key=lambda each: each.traced)
-    if not timed or not (call := timed[0].calls[network]).ms:
+    if not timed:
+        return None
+    call = timed[0].calls[network]
+    if not call.ms:
         return None
     return call, "application" if timed[0].traced else "untraced-application"
 
 
 def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> Application | None:
-    """Of several loops, such as one for each model, the slowest."""
+    """The application's frame and stages. Of several loops, such as one for each model, the slowest is taken."""
     theirs = [each for each in seen if each.calls or not each.loop.calls or not profiles[0].subgraphs]
     theirs = theirs or [each for each in seen if each.traced or len(profiles) > 1]
-    if not (framed := [each for each in theirs if each.loop.frame_ms or each.loop.stages]):
+    framed = [each for each in theirs if each.loop.frame_ms or each.loop.stages]
+    if not framed:
         return _without_a_frame(theirs)
-    chosen, loop = framed[0], framed[0].loop
+    chosen = framed[0]
+    loop = chosen.loop
     # edgeai-gst-apps times no stage but the network, and gst_tracers all but that.
     stages = loop.stages or next((each.loop.stages for each in framed if each.loop.source == "gst-tracers"), ())
     printing_ms = _printing_ms(chosen, profiles)
-    with_printing = sum(call.ms_a_frame for call in loop.calls) or max(
-        (stage.ms for stage in stages if stage.is_network), default=0
-    )
-    printing_ms = printing_ms if printing_ms < with_printing else 0
+    with_printing = sum(call.ms_a_frame for call in loop.calls)
+    if not with_printing:
+        with_printing = max((stage.ms for stage in stages if stage.is_network), default=0)
+    if printing_ms >= with_printing:
+        printing_ms = 0
     network_ms = (with_printing - printing_ms) or None
     paced = bool(loop.frame_ms and any(abs(loop.frame_ms * rate / 1000 - 1) < _NEAR for rate in _CAMERA_RATES))
     paced = paced and (loop.overlapping or any(stage.waiting for stage in stages))
     # Where a camera sets the pace, the printing only shortened the wait for it.
-    frame_ms = loop.frame_ms and loop.frame_ms - (0 if paced or printing_ms >= loop.frame_ms else printing_ms)
+    frame_ms = loop.frame_ms
+    if frame_ms and not paced and printing_ms < frame_ms:
+        frame_ms -= printing_ms
     if sum(stage.is_network for stage in stages) <= 1 and network_ms:
         named = next((stage.name for stage in stages if stage.is_network), "the network")
         stages = (Stage(named, network_ms, is_network=True), *(stage for stage in stages if not stage.is_network))
-    stages = _largest(stages, frame_ms if not loop.overlapping else None, printing_ms if paced else 0)
+    whole_ms = None if loop.overlapping else frame_ms
+    stages = _largest(stages, whole_ms, more_waiting_ms=printing_ms if paced else 0)
+    networks = tuple(chosen.calls)
+    if not networks and len(profiles) == 1:
+        networks = (0,)
     return Application(
         source=loop.source,
         frame_ms=frame_ms,
@@ -114,7 +140,7 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
         loops=sum(each.rank == chosen.rank for each in framed),
         network_ms=network_ms,
         network_share=min(1, network_ms / frame_ms) if network_ms and frame_ms else None,
-        networks=tuple(chosen.calls) or tuple(range(len(profiles) == 1)),
+        networks=networks,
         calls=_calls_in(seen, like=chosen),
         traced=chosen.traced and any(profile.subgraphs for profile in profiles),
         printing_ms=printing_ms or None,
@@ -127,8 +153,10 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> App
 
 def _without_a_frame(seen: Sequence[SeenLoop]) -> Application | None:
     """Each model's calls a second are true, whatever a frame is."""
-    if not (chosen := next((each for each in seen if any(call.per_second for call in each.loop.calls)), None)):
+    with_rates = [each for each in seen if any(call.per_second for call in each.loop.calls)]
+    if not with_rates:
         return None
+    chosen = with_rates[0]
     return Application(
         source=chosen.loop.source,
         frame_ms=None,
@@ -149,30 +177,36 @@ def _calls_in(seen: Sequence[SeenLoop], *, like: SeenLoop) -> tuple[TimedCall, .
 def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> list[Notice]:
     names = tuple(model_name(call.name or "") or "?" for each in seen for call in each.loop.calls)
     is_used = application_of(seen, profiles) or any(each.calls for each in seen)
-    return [notice(Warn.APPLICATION_UNUSED, names=names)] if names and profiles[0].subgraphs and not is_used else []
+    if names and profiles[0].subgraphs and not is_used:
+        return [notice(Warn.APPLICATION_UNUSED, names=names)]
+    return []
 
 
 def _printing_ms(seen: SeenLoop, profiles: Sequence[Profile]) -> float:
-    counts = {number: call.count for number, call in seen.calls.items()} or {0: float(len(profiles) == 1)}
     if not seen.traced:
         return 0
+    counts = {number: call.count for number, call in seen.calls.items()}
+    if not counts:  # a lone network is taken to run once a frame
+        counts = {0: 1.0 if len(profiles) == 1 else 0.0}
     return sum((profiles[number].printing_ms or 0) * count for number, count in counts.items())
 
 
 def _largest(stages: Sequence[Stage], whole_ms: float | None, more_waiting_ms: float) -> tuple[Stage, ...]:
-    """With the network among them. Where they add up to `whole_ms`, one more holds the rest."""
+    """The largest stages, with the network among them. Where `whole_ms` is given, one more stage holds the rest."""
     ordered = sorted(stages, key=lambda stage: -stage.ms)
-    if whole_ms and (wait := next((stage for stage in ordered if stage.waiting), None)):
-        ordered[ordered.index(wait)] = replace(wait, ms=wait.ms + more_waiting_ms)
     if not whole_ms:
         return tuple(ordered)
+    for index, stage in enumerate(ordered):
+        if stage.waiting:
+            ordered[index] = replace(stage, ms=stage.ms + more_waiting_ms)
+            break
     others = [stage for stage in ordered if not stage.is_network and stage.ms >= _LEAST_STAGE * whole_ms][:_MOST_STAGES]
     kept = sorted((stage for stage in ordered if stage.is_network or stage in others), key=lambda stage: -stage.ms)
     return (*kept, Stage(OTHER_STAGES, max(0.0, whole_ms - sum(stage.ms for stage in kept))))
 
 
 def calls_bounds(application: Application) -> Bounds:
-    """On all its models' calls in one frame. Those of several threads or loops may overlap, or wait for each other."""
+    """Bounds on all the models' calls in one frame. Calls of several threads or loops may overlap, or wait."""
     together_ms = sum(call.ms_a_frame for call in application.calls)
     if application.loops == 1 and not application.overlapping:
         return Bounds(together_ms, together_ms)
@@ -181,14 +215,14 @@ def calls_bounds(application: Application) -> Bounds:
 
 
 def frame_bounds(application: Application) -> Bounds:
-    """On its frame with tracing off, which is known."""
+    """Bounds on the application's frame with tracing off. The application must have a frame time."""
     frame_ms = application.frame_ms or 0
     if application.at_a_cameras_rate:  # a camera's 33.35 ms is no miss of 33.3
         frame_ms /= 1 + 2 * _NEAR
     if not (application.traced or application.printing_ms):
         return Bounds(frame_ms, frame_ms)
     traced: tuple[Doubt, ...] = ("call-traced",)
-    if not application.printing_ms:  # so the frame still holds it
+    if not application.printing_ms:  # the frame still holds the printing
         return Bounds(0.0, frame_ms, traced)
     if application.at_a_cameras_rate:
         return Bounds(frame_ms, frame_ms)

@@ -36,7 +36,7 @@ def reason_of(note: str | None) -> str | None:
 
 
 def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: list[str]) -> tuple[ArmNode, ...]:
-    """Slowest first where a profile timed them, and otherwise in the model's order."""
+    """The nodes on Arm: slowest first where a profile timed them, and otherwise in the model's order."""
     count = len(partition.offloaded or ())
     names = list(partition.names) if len(partition.names) == count else subgraph_names
     listed = _with_logged(_from_partition(partition, names if len(names) == count else []), partition)
@@ -60,19 +60,20 @@ def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: 
                 before=tuple(subgraph_names[passed : passed + 1]) if named else (),
                 breaks=0 < passed < offloads,
             )
-    # Nodes known only by index are the same ones that the profile names.
-    nodes = [
-        node
-        for node in by_name.values()
-        if partition.nodes or partition.on_arm or not profile.nodes or node.ms is not None
-    ]
+    nodes = list(by_name.values())
+    if profile.nodes and not (partition.nodes or partition.on_arm):
+        # Nodes known only by index are the same ones that the profile names.
+        nodes = [node for node in nodes if node.ms is not None]
     return tuple(sorted(nodes, key=lambda node: -(node.ms or 0)))
 
 
 def count_on_arm(
     listed: Sequence[ArmNode], files: Iterable[Input], environment: Environment, conditions: Conditions
 ) -> int | None:
-    """None is not 0: only the runtime's files, a start-up line or TI's test application shows that no node stayed."""
+    """The number of nodes on Arm, or None where it is unknown.
+
+    Only the runtime's files, a start-up line or TI's test application shows that no node stayed.
+    """
     if listed or any(file.kind in ("allowed", "tvm_graph") for file in files):
         return len(listed)
     if environment.total_nodes is not None and environment.offloaded_nodes is not None:
@@ -81,7 +82,7 @@ def count_on_arm(
 
 
 def _with_logged(listed: list[ArmNode], partition: Partition) -> list[ArmNode]:
-    """With what the compile log says of them. The runtime's own files decide which they are."""
+    """The nodes on Arm, with what the compile log says of them. The runtime's own files decide which they are."""
     logged = [
         ArmNode(
             name=logged_node.name or f"node {logged_node.index}", op=logged_node.op, reason=reason_of(logged_node.note)
@@ -130,7 +131,10 @@ def _reached(order: list[int], links: Mapping[int, list[int]], owner: Mapping[in
     for _ in range(3):  # indices are nearly topological, so few passes settle it
         for index in order:
             for other in links.get(index, ()):
-                reached[index] |= {owner[other]} if other in owner else reached.get(other, set())
+                if other in owner:
+                    reached[index].add(owner[other])
+                else:
+                    reached[index] |= reached.get(other, set())
     return reached
 
 

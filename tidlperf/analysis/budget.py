@@ -26,7 +26,7 @@ OF_A_BUDGET = (Warn.FRAMES_OVER_BUDGET.value.code, Warn.FEW_FRAMES.value.code, W
 
 
 def goal_of(options: Options, earlier: Goal | None = None, *, has_rates: bool = False) -> Goal:
-    """What the options do not give stays as it was in the earlier goal."""
+    """The goal that the options set. What they do not give stays as it was in the earlier goal."""
     options.check()
     goal = earlier or Goal()
     if options.fps:
@@ -46,7 +46,7 @@ def goal_for(result: Result, options: Options) -> Goal:
 
 
 def judged(result: Result, goal: Goal) -> Result:
-    """Networks in turns share the budget, unless they have rates. The worst verdict stands."""
+    """The result with its verdict, the worst of any round. Networks in turns share the budget, unless rated."""
     kept = tuple(item for item in result.warnings if item.code not in OF_A_BUDGET)
     if too_short := turn_too_short(result):
         kept = ordered([*kept, too_short])
@@ -117,7 +117,8 @@ def _judge_rounds(result: Result, every: Sequence[RoundTimes], budget_ms: float)
     alone = {times.of: bounds_at(result, times) for times in every}
     budgets = (_judge_round(result, times, _beside_the_others(result, times.of, alone), budget_ms) for times in every)
     budget = max(budgets, key=lambda budget: (_WORST_LAST.index(budget.met), budget.judged_ms or budget.frame_ms))
-    if not (known := [times for times in every if len(times.ms)]):
+    known = [times for times in every if len(times.ms)]
+    if not known:
         return budget
     over = sum(int((times.low_ms > budget_ms).sum()) for times in known)
     return replace(
@@ -136,21 +137,23 @@ def _beside_the_others(result: Result, of: Round, alone: dict[Round, Bounds]) ->
     bounds = alone[of]
     models: list[list[Round]] = []  # the others, with the builds of one model together, since only one of those runs
     for other in _on_the_same_core(result, of, list(alone)):
-        if builds := next((builds for builds in models if _are_builds(result, builds[0], other)), None):
-            builds.append(other)
+        for builds in models:
+            if _are_builds(result, builds[0], other):
+                builds.append(other)
+                break
         else:
             models.append([other])
     if not models:
         return bounds
     others_ms = sum(max(alone[build].high for build in builds) for builds in models)
-    if math.isinf(others_ms):  # its own doubt says what to do
+    if math.isinf(others_ms):  # the unbounded network's own doubt says what to do
         unbounded = (alone[build] for builds in models for build in builds if math.isinf(alone[build].high))
         return replace(bounds, high=math.inf, above=(*bounds.above, *next(unbounded).above))
     return replace(bounds, high=bounds.high + others_ms, above=(*bounds.above, "core-shared"))
 
 
 def _on_the_same_core(result: Result, of: Round, rounds: Sequence[Round]) -> Iterator[Round]:
-    """Networks with rates have their waits for each other already."""
+    """The other rounds that `of` may wait for. Networks with rates have their waits for each other already."""
 
     def cores(each: Round) -> set[int]:
         return {core for profile, _ in result.members(each) for core in profile.cores}
@@ -165,14 +168,16 @@ def _on_the_same_core(result: Result, of: Round, rounds: Sequence[Round]) -> Ite
 
 
 def _are_builds(result: Result, first: Round, second: Round) -> bool:
-    ours, theirs = ([profile for profile, _ in result.members(each)] for each in (first, second))
+    ours = [profile for profile, _ in result.members(first)]
+    theirs = [profile for profile, _ in result.members(second)]
     if len(ours) != len(theirs):
         return False
     return all(any(are_builds_of_one_model(profile, other) for other in theirs) for profile in ours)
 
 
 def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: float) -> Budget:
-    members, goal = result.members(times.of), result.goal
+    members = result.members(times.of)
+    goal = result.goal
     totals = [(profile.highest, calls) for profile, calls in members if profile.highest]
     frame_ms = sum(total.ms * calls for total, calls in totals)
     judged_ms = times.at(goal)
@@ -181,11 +186,14 @@ def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: f
         others = tuple(doubt for doubt in bounds.above if doubt != "call-untimed")
         bounds = replace(bounds, above=others or bounds.above)
     of_calls = bounds.held_to(budget_ms, measured_ms)
-    cores = [core for core in (result.sharing.cores if result.sharing else ()) if times.of.networks[0] in core.networks]
+    every_core = result.sharing.cores if result.sharing else ()
+    cores = [core for core in every_core if times.of.networks[0] in core.networks]
     ruling = all_fit([of_calls, *(Ruling(core.fits, core.doubts) for core in cores)])
     on_totals = gravest_first(doubt for total, _ in totals for doubt in total.doubts)
     whole = all(profile.subgraphs and profile.complete for profile, _ in members)
-    best_ms = max(0.0, frame_ms - sum(_above_floors(profile) * calls for profile, calls in members)) if whole else None
+    best_ms = None
+    if whole:
+        best_ms = max(0.0, frame_ms - sum(_above_floors(profile) * calls for profile, calls in members))
     return replace(
         _budget(goal, budget_ms, frame_ms, bounds, ruling),
         network_met=of_calls.fits,
@@ -201,7 +209,7 @@ def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: f
 
 
 def _judge_calls(application: Application, goal: Goal, budget_ms: float) -> Budget | None:
-    """Of an application that timed its models' calls, or only its frame, and printed no table."""
+    """The verdict on an application that timed its models' calls, or only its frame, and printed no table."""
     if application.calls:
         bounds = calls_bounds(application)
     elif goal.fps and application.frame_ms:
@@ -244,11 +252,12 @@ def _with_application(budget: Budget, application: Application) -> Budget:
     else:
         return budget
     ruling = all_fit([Ruling(budget.met, budget.doubts), of_frame])
+    frame_doubts = of_frame.doubts if budget.met else ()
     return replace(
         budget,
         met=ruling.fits,
         application_met=of_frame.fits,
-        doubts=tuple(dict.fromkeys([*(of_frame.doubts if budget.met else ()), *budget.doubts])),
+        doubts=tuple(dict.fromkeys([*frame_doubts, *budget.doubts])),
     )
 
 

@@ -8,8 +8,9 @@ _FEWEST_LAYERS, _LEAST_CORRELATION = 5, 0.9
 
 
 def are_builds_of_one_model(first: Profile, second: Profile) -> bool:
-    """They share most layer names. Without names, they have the same ids, and the same layers are the slow ones."""
-    ours, theirs = ({layer.name for layer in profile.layers if layer.name} for profile in (first, second))
+    """Two builds share most layer names. Without names, they have the same ids and the same slow layers."""
+    ours = {layer.name for layer in first.layers if layer.name}
+    theirs = {layer.name for layer in second.layers if layer.name}
     if ours and theirs:
         return 2 * len(ours & theirs) > max(len(ours), len(theirs))
     old, new = _cycles_by_place(first), _cycles_by_place(second)

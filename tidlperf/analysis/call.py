@@ -47,14 +47,16 @@ def divide_call(
     wall, source = _wall_time(wall_option, arm, by_application, facts.example_total_ms)
     c7x_ms = None
     if wall is None and evaluation and evaluation.call_ms:  # any timing of the run itself is better
-        wall, source, c7x_ms = evaluation.call_ms, "result-yaml", evaluation.c7x_ms
+        wall, source = evaluation.call_ms, "result-yaml"
+        c7x_ms = evaluation.c7x_ms
     if wall is None and traced.process is None:
         return None
     timed = by_application[0] if by_application and source == by_application[1] else None
     if timed and timed.on_c7x_ms and source in TIMED_APART:  # the runtime's own figures, of the very same calls
         arm = _as_profile(timed)
     offload_ms = facts.example_offload_ms if facts.example_total_ms else None
-    process = (arm and arm.process_ms) or traced.process or traced.reference or offload_ms or None
+    profiled_ms = arm.process_ms if arm else None
+    process = profiled_ms or traced.process or traced.reference or offload_ms or None
     if process is None and traced.layers is None:
         process = c7x_ms
     process_note = _ROWS_LOST if traced.rows_lost else None
@@ -64,7 +66,8 @@ def divide_call(
         if process and copy_in is not None:
             copy_out = max(0.0, arm.offloaded_ms - process - copy_in)
         else:
-            process, process_note = arm.offloaded_ms, "includes copies, and any printing"
+            process = arm.offloaded_ms
+            process_note = "includes copies, and any printing"
     out_part = _copy_out(copy_out, traced, source)
     if source == "application" and traced.copy_out_and_printing is not None:
         out_part = CallPart("copy-out-and-printing", traced.copy_out_and_printing, note=_PRINTING)
@@ -101,14 +104,16 @@ def _as_profile(call: TimedCall) -> ArmProfile:
 
 
 def divided_again(profile: Profile, wall_option: float | None) -> Call | None:
-    """Of a stored profile that has a new clock, or is given the call's time. What an Arm profile said is kept."""
+    """The call of a stored profile that is given a new clock or a call's time. What an Arm profile said is kept."""
     call = profile.call
     if not (call and call.wall_ms) or (wall_option and profile.call_is_from_result):
         return divide_call(profile, Facts(), None, wall_option)
-    traced, other = _traced(profile), call.ms_of("other-c7x")
+    traced = _traced(profile)
+    other = call.ms_of("other-c7x")
     stored = None if other is None else other + (call.ms_of("layers") or 0)
     is_runtimes_own = call.wall_source == "arm-profile" or call.ms_of("copy-out") is not None
-    process = stored if is_runtimes_own else traced.process or traced.reference or stored
+    from_the_trace = traced.process or traced.reference or stored
+    process = stored if is_runtimes_own else from_the_trace
     on_c7x = _c7x_parts(traced, process, _ROWS_LOST if traced.rows_lost else None)
     on_arm = [replace(part, share=None) for part in call.parts if part.part not in ("layers", "other-c7x", "remainder")]
     return _with_remainder(replace(call, parts=(*on_c7x, *on_arm)))
@@ -140,13 +145,19 @@ def _wall_time(
         return profile.wall_ms, "arm-profile"
     if by_application:
         return by_application[0].ms, by_application[1]
-    return (printed, "example-line") if printed else (None, None)
+    if printed:
+        return printed, "example-line"
+    return None, None
 
 
 def _c7x_parts(traced: _Traced, process: float | None, note: str | None) -> list[CallPart]:
     if traced.layers is None:
-        notes = "; ".join(filter(None, ("includes the layers" if process else None, note)))
-        return [CallPart("layers", None), CallPart("other-c7x", process, note=notes or None)]
+        notes = []
+        if process:
+            notes.append("includes the layers")
+        if note:
+            notes.append(note)
+        return [CallPart("layers", None), CallPart("other-c7x", process, note="; ".join(notes) or None)]
     if process and traced.layers > process * (1 + MEDIAN_SLACK):
         why = "they add up to more than the C7x's time"
         return [CallPart("layers", None, note=why), CallPart("other-c7x", process, note="includes the layers")]
@@ -159,9 +170,8 @@ def _copy_out(profiled: float | None, traced: _Traced, source: WallSource | None
     """Printing a table falls inside copy-out. A profile whose copy-out is as long was taken while tracing."""
     with_printing = traced.copy_out_and_printing
     if with_printing is None:
-        return CallPart(
-            "copy-out", profiled, note="includes any printing" if traced.subgraphs and profiled is not None else None
-        )
+        may_hold_printing = traced.subgraphs > 0 and profiled is not None
+        return CallPart("copy-out", profiled, note="includes any printing" if may_hold_printing else None)
     if profiled is not None and profiled < with_printing / 2:
         return CallPart("copy-out", profiled)
     if profiled is None or source in TIMED_APART:

@@ -20,7 +20,7 @@ from tidlperf.profile.types import TIMED_APART, Call
 LEAST_MEASURED_SHARE = 0.75
 # The most that the first frame is taken to add to a mean: as if it took twice as long, among 20.
 _FIRST_FRAME_SHARE = 0.05
-# These leave open which tables make one inference. Whatever the answer, it holds a table and no more than all of them.
+# Doubts that leave open which tables make one inference. It holds at least one table, and at most all of them.
 SORTING_DOUBTS: tuple[Doubt, ...] = ("guessed", "slipped", "parts-unsure", "name-guessed")
 
 
@@ -33,7 +33,7 @@ class CallBounds(Struct, frozen=True):
 
 
 def call_bounds(profile: Profile) -> CallBounds:
-    """The profile has some total."""
+    """Bounds on the network's typical call. The profile must have some total."""
     below = [total for total in profile.totals.values() if total.level != "call"]
     if not (profile.call and "call" in profile.totals):
         return _from_the_c7x(profile, below[-1])
@@ -44,7 +44,7 @@ def call_bounds(profile: Profile) -> CallBounds:
     fastest, slowest = clock_range(profile.clock) if below[-1].from_cycles else (1, 1)
     if below[-1].level == "layers" and timed.above:  # the C7x's time around the layers may grow with them
         slowest /= 1 - GAP_LIMIT
-    by_the_clock = on_any_clock(profile, below[-1])  # which decides how far the frames are from the typical one
+    by_the_clock = on_any_clock(profile, below[-1])  # the clock decides how far the frames are from the typical one
     timed = replace(timed, below=timed.below + by_the_clock.below, above=timed.above + by_the_clock.above)
     bounds = CallBounds(timed, fastest, slowest)
     if on_c7x.typical.low > timed.low:
@@ -72,12 +72,14 @@ def _from_the_c7x(profile: Profile, total: Total) -> CallBounds:
     if profile.nodes_on_arm is None and not profile.arm_nodes:
         bounds = bounds.doubted(["offload-unknown"])
     unsure = tuple(doubt for doubt in total.doubts if doubt in SORTING_DOUBTS)
-    low_slope, high_slope = bounds.low / (total.ms or 1), measured.high / (total.ms or 1) / LEAST_MEASURED_SHARE
+    low_slope = bounds.low / (total.ms or 1)
+    high_slope = measured.high / (total.ms or 1) / LEAST_MEASURED_SHARE
     if unsure:
         factor = _largest_factor(profile, unsure)
         least_ms = _one_table_ms(profile) * clock_range(profile.clock)[0]
         bounds = Bounds(least_ms, bounds.high * factor, bounds.below + unsure, bounds.above + unsure)
-        low_slope, high_slope = 0, high_slope * factor
+        low_slope = 0
+        high_slope *= factor
     others = (doubt for doubt in total.doubts if doubt not in unsure)
     return CallBounds(bounds.doubted(others), low_slope, high_slope)
 
@@ -90,7 +92,7 @@ def _largest_factor(profile: Profile, unsure: tuple[Doubt, ...]) -> float:
 
 
 def _one_table_ms(profile: Profile) -> float:
-    """Some network takes this long, however the tables are sorted. Nothing is known of one that was picked by name."""
+    """The time that some network takes however the tables are sorted. It is 0 for one that was picked by name."""
     if profile.conditions.chosen_by_name or profile.conditions.subgraph_chosen:
         return 0
     return max(profile.ms(subgraph.total_cycles) * min(1, subgraph.passes) for subgraph in profile.subgraphs)
@@ -114,7 +116,10 @@ def _from_the_call(profile: Profile, call: Call, total: Total) -> Bounds:
 
 
 def _from_a_mean(profile: Profile, call: Call, total: Total) -> Bounds:
-    """Its first frame can only have raised it. It is of another run, so a C7x that is slower now adds to it."""
+    """Bounds from the mean call in a result.yaml.
+
+    The first frame can only have raised the mean. It is of another run, so a C7x that is slower now adds to it.
+    """
     bounds = Bounds(total.ms / (1 + _FIRST_FRAME_SHARE), total.ms, below=("call-mean",))
     traced = profile.totals.get("network") or profile.totals.get("layers")
     if not (traced and call.c7x_ms and profile.origin.measured) or may_be_too_high(traced.doubts):
@@ -128,7 +133,8 @@ def _least_without_printing(profile: Profile, call: Call, wall_ms: float) -> flo
     """Printing lies in the copy-out. Where that was not timed, it may be all that the layers and Arm's nodes leave."""
     if profile.printing_ms is not None:
         return max(0.0, wall_ms - profile.printing_ms)
-    if (arm_ms := call.ms_of("arm-nodes")) and not profile.doubts:
+    arm_ms = call.ms_of("arm-nodes")
+    if arm_ms and not profile.doubts:
         return min(wall_ms, arm_ms + on_any_clock(profile, profile.totals["layers"]).low)
     return 0.0
 

@@ -42,7 +42,7 @@ def without_stale_result(model: Model) -> Model:
 
 
 def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
-    """Why its figures are not those of this run."""
+    """The warning that the evaluation's figures are not those of this run, if the run contradicts them."""
     board = find_soc(evaluation.board)
     if board and profile.soc and board.name not in profile.soc.candidates:
         return notice(Warn.RESULT_OF_OTHER_SOC, evaluation.file, board=board.name, soc=profile.soc.name)

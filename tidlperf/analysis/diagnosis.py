@@ -23,7 +23,7 @@ _TELLING_ERRORS: dict[IndicatorKind, Warn] = {
     "leaked": Warn.RUNTIME_FAILED_LEAK,
     "no-transpose": Warn.RUNTIME_FAILED_SOFTMAX,
 }
-# These follow from another error, so they count only where there is none before them.
+# Errors that follow from another, and so count only where there is none before them.
 _FOLLOWING_ERRORS: dict[IndicatorKind, Warn] = {
     "unknown-error": Warn.RUNTIME_FAILED_UNKNOWN,
     "call-failed": Warn.RUNTIME_FAILED_CALL,
@@ -54,7 +54,7 @@ _OF_A_BENCH: dict[BenchCause, Warn] = {
     "stopped": Warn.BENCH_STOPPED,
     "unfinished": Warn.BENCH_UNFINISHED,
 }
-# Of a log with no failure, the likeliest first.
+# Why a log with no failure has no table, the likeliest cause first.
 _CAUSES: dict[IndicatorKind, Warn] = {
     "compile-log": Warn.NO_TABLE_COMPILE_LOG,
     "artifact": Warn.NO_TABLE_ARTIFACT,
@@ -83,14 +83,15 @@ _SWITCHES: dict[str, tuple[IndicatorKind, ...]] = {
 
 
 def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model: Model) -> Notice:
-    """`facts` are those of all the logs."""
+    """The likeliest reason why there is no measured table. `facts` are those of all the logs."""
     compiled = bool(facts.indicators_of("compile-log"))
     for index, log in enumerate(logs):
         if unmeasured[index] or (compiled and log.facts.indicators_of("emulation")):
             line = log.tables[0].line if log.tables else log.facts.indicators_of("emulation")[0].line
             return notice(Warn.HOST_EMULATION_COMPILE_LOG if compiled else Warn.HOST_EMULATION, log.source.name, line)
-    if failure := next(filter(None, map(failure_of, logs)), None):
-        return failure
+    for log in logs:
+        if failure := failure_of(log):
+            return failure
     runtime = runtime_of(facts, model)
     for kind, cause in _CAUSES.items():
         for log in logs:
@@ -104,22 +105,19 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
     if any(loop.source == "openvx" for loop in facts.loops):
         return notice(Warn.NO_TABLE_OPENVX, logs[-1].source.name)
     for log in logs:
-        if (errors := log.facts.indicators_of("other-error")) and not _ran_to_its_end(log.facts):
+        errors = log.facts.indicators_of("other-error")
+        if errors and not _ran_to_its_end(log.facts):
             return notice(Warn.NO_TABLE_ERROR, log.source.name, errors[0].line, error=errors[0].value or None)
     for log in logs:
-        if on := [
-            indicator
-            for indicator in log.facts.indicators_of(*_SWITCHES.get(runtime, _SWITCHES["any"]))
-            if indicator.value != "0"
-        ]:
-            return notice(
-                Warn.NO_TABLE_NEVER_CALLED
-                if log.facts.offloaded_nodes and runtime in ("onnxrt", "any")
-                else Warn.NO_TABLE_TRACING_ON,
-                log.source.name,
-                on[0].line,
-            )
-    if facts.recording and (enabled := facts.recording.tracing_enabled) is not None:
+        switches = log.facts.indicators_of(*_SWITCHES.get(runtime, _SWITCHES["any"]))
+        on = [indicator for indicator in switches if indicator.value != "0"]
+        if not on:
+            continue
+        if log.facts.offloaded_nodes and runtime in ("onnxrt", "any"):
+            return notice(Warn.NO_TABLE_NEVER_CALLED, log.source.name, on[0].line)
+        return notice(Warn.NO_TABLE_TRACING_ON, log.source.name, on[0].line)
+    enabled = facts.recording.tracing_enabled if facts.recording else None
+    if enabled is not None:
         return notice(Warn.NO_TABLE_TRACING_ON if enabled else Warn.NO_TABLE_NOT_REACHED, logs[-1].source.name)
     if facts.every_loop:
         return notice(Warn.NO_TABLE_APPLICATION, logs[-1].source.name)
@@ -130,7 +128,7 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
 
 
 def _ran_to_its_end(facts: Facts) -> bool:
-    """Then an error of the application's own is not why there is no table."""
+    """Whether the application finished, in which case an error of its own is not why there is no table."""
     return bool(facts.every_loop or facts.example_total_ms or (facts.recording and facts.recording.stopped))
 
 
@@ -144,27 +142,26 @@ def failure_of(log: Log) -> Notice | None:
         return cause
     if not cause or bench.failure.cause in ("no-runtime", "no-provider", "input"):  # what it printed only follows
         cause = notice(_OF_A_BENCH[bench.failure.cause], name, error=bench.failure.detail or None)
-    is_unexplained = bench.failure.cause in ("load", "error-printed", "crashed") and not facts.indicators_of(
-        *_TELLING_ERRORS
-    )
-    return _with_release_mismatch(cause, bench) if is_unexplained else cause
+    if bench.failure.cause in ("load", "error-printed", "crashed") and not facts.indicators_of(*_TELLING_ERRORS):
+        return _with_release_mismatch(cause, bench)
+    return cause
 
 
 def _printed_failure(name: str, facts: Facts) -> Notice | None:
-    for indicator in facts.indicators_of(*_TELLING_ERRORS):
-        return notice(_TELLING_ERRORS[indicator.kind], name, indicator.line, **_evidence(indicator))
-    for indicator in facts.indicators_of("named-error"):
-        return notice(Warn.RUNTIME_FAILED_NAMED, name, indicator.line, **_evidence(indicator))
-    for indicator in facts.indicators_of(*_FOLLOWING_ERRORS):
-        return notice(_FOLLOWING_ERRORS[indicator.kind], name, indicator.line, **_evidence(indicator))
+    if errors := facts.indicators_of(*_TELLING_ERRORS):
+        return notice(_TELLING_ERRORS[errors[0].kind], name, errors[0].line, **_evidence(errors[0]))
+    if errors := facts.indicators_of("named-error"):
+        return notice(Warn.RUNTIME_FAILED_NAMED, name, errors[0].line, **_evidence(errors[0]))
+    if errors := facts.indicators_of(*_FOLLOWING_ERRORS):
+        return notice(_FOLLOWING_ERRORS[errors[0].kind], name, errors[0].line, **_evidence(errors[0]))
     for kind, cause in _NOT_OFFLOADED.items():
-        for indicator in facts.indicators_of(kind):
-            return notice(cause, name, indicator.line)
+        if indicators := facts.indicators_of(kind):
+            return notice(cause, name, indicators[0].line)
     return None
 
 
 def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
-    """Where the runtime names no cause of its own, that is the likeliest one."""
+    """The cause, with any mismatch of releases, which is the likeliest reason where the runtime names none."""
     version, of_the_board = bench.net_version, bench.board_versions
     if not (version and of_the_board) or version in of_the_board:
         return cause
@@ -179,14 +176,16 @@ def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
 
 
 def runtime_of(facts: Facts, model: Model) -> str:
-    """The one that the inputs show, or `any`. Libraries say so only when those of one runtime are loaded."""
+    """The runtime that the inputs show, or `any`. Libraries show it only when those of one runtime are loaded."""
     if shown := facts.indicators_of("runtime"):
         return shown[-1].value if len({indicator.value for indicator in shown}) == 1 else "any"
-    if (session := model.setting("session_name")) and session.value in _SESSIONS:
+    session = model.setting("session_name")
+    if session and session.value in _SESSIONS:
         return _SESSIONS[session.value]
     libraries = facts.recording.libraries if facts.recording else ()
     loaded = {runtime for mark, runtime in _LIBRARIES.items() if any(mark in name for name in libraries)}
-    loaded = loaded - {"tidlrt"} or loaded  # the others are built on it
+    if len(loaded) > 1:
+        loaded.discard("tidlrt")  # the other runtimes are built on it
     return loaded.pop() if len(loaded) == 1 else "any"
 
 

@@ -48,8 +48,10 @@ def is_16_bit(layer: ModelLayer) -> bool:
 
 
 def tensor_bytes(layer: ModelLayer | None) -> int | None:
-    """Of its output. An unknown precision counts as 8 bits, which keeps this a lower bound."""
-    return math.prod(layer.output_shape) * (layer.bits or 8) // 8 if layer and layer.output_shape else None
+    """The size of a layer's output. An unknown precision counts as 8 bits, which keeps this a lower bound."""
+    if not (layer and layer.output_shape):
+        return None
+    return math.prod(layer.output_shape) * (layer.bits or 8) // 8
 
 
 def _weight_bytes(layer: ModelLayer) -> int | None:
@@ -65,9 +67,10 @@ def _weight_bytes(layer: ModelLayer) -> int | None:
 
 
 def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelLayer], rates: Rates) -> Limits:
-    """`cycles` are its measured ones, and `layers` are those of its subgraph."""
+    """A layer's floor, sizes and use of the MMA. `cycles` are measured, and `layers` are its subgraph's."""
     sources = [layers[source] for source in dict.fromkeys(layer.inputs or ()) if source in layers]
-    ddr_bytes, weight_bytes = _ddr_bytes(layer, sources), _weight_bytes(layer)
+    ddr_bytes = _ddr_bytes(layer, sources)
+    weight_bytes = _weight_bytes(layer)
     ops_per_byte = mma_use = None
     floors: dict[Literal["compute", "memory"], float] = {}
     if ddr_bytes and rates.ddr_bytes_per_cycle:
@@ -116,12 +119,13 @@ def contradiction(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Contra
 
 
 def has_absurd_traffic(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> bool:
-    """The compiler's figure rests on a wrong tensor, or is many times all that the layer reads and writes."""
+    """Whether the compiler's DDR figure rests on a wrong tensor, or is many times all that the layer moves."""
     if not (layer.estimate and layer.estimate.ddr_mb):
         return False
     if contradiction(layer, layers):
         return True
-    inputs, output = _input_bytes(layer, layers), tensor_bytes(layer)
+    inputs = _input_bytes(layer, layers)
+    output = tensor_bytes(layer)
     if not (inputs and output):
         return False
     weights = max(_weight_bytes(layer) or 0, layer.estimate.weight_bytes or 0)
@@ -177,7 +181,7 @@ def _exact_work(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Hashable
 
 
 def _lower_median_without(descending: list[int], left_out: int) -> int:
-    """The lower, so that two slow twins cannot hide each other."""
+    """The median of the other twins' cycles. It is the lower median, so that two slow twins cannot hide each other."""
     middle = (len(descending) - 1) // 2
     return descending[middle + 1] if left_out >= descending[middle] else descending[middle]
 
@@ -193,7 +197,9 @@ def usual_cycles(layers: _Layers) -> dict[LayerKey, int]:
         if layer.type and work_of(layer):
             groups.setdefault((kind_of(layer), layer.bits), {})[key] = layer
     usual = {}
-    for group in (group for group in groups.values() if len(group) >= _FEWEST_OF_A_KIND):
+    for group in groups.values():
+        if len(group) < _FEWEST_OF_A_KIND:
+            continue
         for_work = median(layer.cycles / (work_of(layer) or 1) for layer in group.values())
         for_element = median(layer.cycles / elements_of(layer) for layer in group.values())
         for key, layer in group.items():
@@ -202,5 +208,5 @@ def usual_cycles(layers: _Layers) -> dict[LayerKey, int]:
 
 
 def is_under_floor(layer: Layer) -> bool:
-    """Then the floors are not those of the SoC and the model that ran."""
+    """Whether a layer beats its floor. If so, the floors are not those of the SoC and the model that ran."""
     return 0 < layer.cycles < _UNDER_FLOOR * (layer.floor_cycles or 0)

@@ -20,7 +20,7 @@ from tidlperf.trace.types import CYCLES_COLUMN, Array
 
 Damage = Literal[Fault, "rows-lost", "stray-rows", "cut", "other-repeats"]
 MAD_TO_DEVIATION = 1.4826  # for normal noise
-NOTABLY_SLOWER = 0.02  # than the typical frame, so that a cause is looked for
+NOTABLY_SLOWER = 0.02  # a cause is looked for in a frame that is this much slower than the typical one
 _MOST_OUTLIERS = 10
 _MOST_CAUSES, _LEAST_CAUSE = 3, 0.15  # layers, each with that share of a frame's excess
 _FEWEST_TO_PIECE_TOGETHER = 3
@@ -28,9 +28,9 @@ _STACK_BYTES = 4 << 20
 
 
 class Selection(Struct, frozen=True, kw_only=True):
-    ids: frozenset[int]  # of a whole table
+    ids: frozenset[int]  # the layer ids of a whole table
     frames: list[Frame]
-    numbers: list[int]  # of each of those, as users see it
+    numbers: list[int]  # each frame's number, as users see it
     damaged: dict[Frame, Damage]
     warmup: frozenset[Frame]
     used: list[Frame]
@@ -46,12 +46,14 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
         by_run.setdefault(frame.run, []).append(frame)
     if warmup is None:
         calls = subgraph.calls_per_inference
-        firsts = {
-            frame
-            for run_frames in by_run.values()
-            if not (run_frames[0].table.label and run_frames[0].table.label.last_frame)
-            for frame in run_frames[: int(calls) if calls % 1 == 0 and 1 < calls < len(run_frames) else 1]
-        }
+        firsts: set[Frame] = set()
+        for run_frames in by_run.values():
+            label = run_frames[0].table.label
+            if label and label.last_frame:
+                continue
+            is_called_repeatedly = calls % 1 == 0 and 1 < calls < len(run_frames)
+            first_inference = int(calls) if is_called_repeatedly else 1
+            firsts.update(run_frames[:first_inference])
         # Several damaged tables together say more of the usual frame than a whole warm-up does.
         stands_alone = firsts.issuperset(intact) and len(frames) - len(firsts) < _FEWEST_TO_PIECE_TOGETHER
         left_out = frozenset(() if stands_alone else firsts)
@@ -79,8 +81,8 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
 
 
 def _numbers(frames: Sequence[Frame]) -> list[int]:
-    """From 1. A ticket may hold only some of a log's frames, and each keeps the number that it had there."""
-    labels = [label for frame in frames if (label := frame.table.label)]
+    """The frames' numbers, from 1. A ticket may hold only some of a log's frames, and each keeps its number."""
+    labels = [frame.table.label for frame in frames if frame.table.label]
     ticket_numbers = [label.frame - labels[0].frames_in_earlier_logs for label in labels if label.frame]
     if len(ticket_numbers) == len(frames) and all(a < b for a, b in pairwise([0, *ticket_numbers, limits.TABLES + 1])):
         return ticket_numbers
@@ -91,7 +93,8 @@ def _damaged(subgraph: SubgraphFrames, ids_confirmed: bool) -> dict[Frame, Damag
     whole = [frame for frame in subgraph.frames if not frame.fault and frame.layout.ids == subgraph.ids]
     # A stray piece of a row harms nothing, if something else shows that no row is missing.
     confirmed = ids_confirmed or subgraph.vouched or any(not frame.table.broken_line for frame in whole)
-    row_counts = Counter(frame.layout.rows for frame in [f for f in whole if f.vouched] or whole)
+    vouched = [frame for frame in whole if frame.vouched]
+    row_counts = Counter(frame.layout.rows for frame in vouched or whole)
     usual_rows = max(row_counts, key=lambda rows: (row_counts[rows], -rows), default=0)
     damaged: dict[Frame, Damage] = {}
     for frame in subgraph.frames:
@@ -141,7 +144,10 @@ def summarize(selection: Selection) -> Medians:
         used[0].layout.ascending,
         np.array([frame.cycles for frame in intact]),
     )
-    cells = [f.cells if len(layouts) == 1 else f.cells[[f.table.columns.index(n) for n in columns]] for f in used]
+    if len(layouts) == 1:
+        cells = [frame.cells for frame in used]
+    else:
+        cells = [frame.cells[[frame.table.columns.index(name) for name in columns]] for frame in used]
     # A few columns at a time, so that a long log is never held twice.
     step = max(1, _STACK_BYTES // (len(used) * cells[0][0].nbytes))
 
@@ -156,9 +162,11 @@ def summarize(selection: Selection) -> Medians:
                 column.partition(len(used) // 2)
         return values
 
-    medians, spreads = {}, None
+    medians = {}
+    spreads = None
     for name, values in zip(columns, chain.from_iterable(map_ahead(halved, range(0, len(columns), step))), strict=True):
-        lower, upper = values[:, : (len(used) + 1) // 2].max(axis=1).tolist(), values[:, len(used) // 2].tolist()
+        lower = values[:, : (len(used) + 1) // 2].max(axis=1).tolist()
+        upper = values[:, len(used) // 2].tolist()
         medians[name] = [a if a == b else round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]
         if name == CYCLES_COLUMN and len(used) > 1:
             spreads = [spread_of(row) for row in values]
@@ -198,7 +206,7 @@ def find_outliers(selection: Selection, medians: Medians, log_names: list[str]) 
 
 
 def grown_layers(cycles: Array, ids: Sequence[int], usual: Sequence[int], total: float) -> list[tuple[int, int, int]]:
-    """Of the rows of `cycles` that are notably over `total`: an index, a layer that explains it, and by how much."""
+    """The layers that explain each row of `cycles` that is notably over `total`, as (row, layer, extra cycles)."""
     over = cycles.sum(axis=1, dtype=float) - total
     slow = np.flatnonzero(over > NOTABLY_SLOWER * total)
     excess = cycles[slow].astype(float) - np.array(usual, float)
@@ -218,12 +226,17 @@ def timeline_of(selection: Selection, medians: Medians, total: int) -> Timeline 
     grown = grown_layers(history.cycles, medians.ids, medians.columns[CYCLES_COLUMN], total)
     network_cycles = tuple(frame.table.network_cycles or frame.table.tsc_cycles or 0 for frame in frames)
     calls = [frame.table.call for frame in frames]
+    process_us: tuple[int, ...] = ()
+    copy_in_us: tuple[int, ...] = ()
+    if any(calls):
+        process_us = tuple(round(call.process) if call else 0 for call in calls)
+        copy_in_us = tuple(round(call.copy_in) if call else 0 for call in calls)
     indices = np.searchsorted(selection.numbers, history.frames)
     return Timeline(
         cycles=tuple(0 if frame in selection.damaged else frame.total for frame in frames),
         network_cycles=network_cycles if any(network_cycles) else (),
-        process_us=tuple(round(call.process) if call else 0 for call in calls) if any(calls) else (),
-        copy_in_us=tuple(round(call.copy_in) if call else 0 for call in calls) if any(calls) else (),
+        process_us=process_us,
+        copy_in_us=copy_in_us,
         places=tuple(frame.place for frame in frames),
         runs=tuple(frame.run for frame in frames),
         warm_up=tuple(index for index, frame in enumerate(frames) if frame in selection.warmup),

@@ -27,14 +27,16 @@ class Target(Struct, frozen=True):
     warnings: list[Notice]
 
     def cores_of(self, model: Model, *, multi_core: bool) -> int:
-        """How many a call occupies. Where it is several and nothing says how many, it is all."""
-        every = (self.soc and self.soc.cores) or MOST_CORES
+        """The number of cores that a call occupies: all of them, where it is several and nothing says how many."""
+        every = self.soc.cores if self.soc and self.soc.cores else MOST_CORES
         if multi_core:
             return max(2, model.stated_cores or min(model.number("NUMCORES") or every, MOST_CORES))
-        return min(model.stated_cores or every, model.stated_batch or every) if model.mode == THROUGHPUT_MODE else 1
+        if model.mode == THROUGHPUT_MODE:
+            return min(model.stated_cores or every, model.stated_batch or every)
+        return 1
 
     def rates(self, origin: Origin, model: Model, *, multi_core: bool = False) -> Rates:
-        """Of all the cores that ran a table. Floors need some rate, and with no SoC take the fastest known."""
+        """The peak rates of the cores that ran a table. With no SoC, floors take the fastest known."""
         if model.layer_source == "onnx":  # it may yet be compiled for every core
             socs: Sequence[Hardware | Soc] = [self.soc] if self.soc else SOCS
             peak = max((each.macs_per_cycle or 0) * (each.cores or 0) for each in socs)
@@ -42,20 +44,25 @@ class Target(Struct, frozen=True):
         if (soc := self.soc) is None:
             return Rates() if origin.has_times else Rates(max(known.macs_per_cycle or 0 for known in SOCS))
         cores = self.cores_of(model, multi_core=True) if multi_core else 1
-        ddr_bytes_per_cycle = soc.ddr_gb_per_s and soc.ddr_gb_per_s * 1000 / self.clock.mhz
-        return Rates(soc.macs_per_cycle and soc.macs_per_cycle * cores, ddr_bytes_per_cycle)
+        macs_per_cycle = None if soc.macs_per_cycle is None else soc.macs_per_cycle * cores
+        ddr_bytes_per_cycle = None if soc.ddr_gb_per_s is None else soc.ddr_gb_per_s * 1000 / self.clock.mhz
+        return Rates(macs_per_cycle, ddr_bytes_per_cycle)
 
 
 def identify(options: Options, recording: Recording | None, model: Model) -> Target:
     target = model.setting("target_device")
+    recorded_part = None
+    if recording:
+        recorded_part = part_name(recording.soc) or part_name(recording.variables.get("SOC"))
     parts: dict[_Claimant, str | None] = {
         "option": part_name(options.soc),
-        "log": part_name(recording.soc) or part_name(recording.variables.get("SOC")) if recording else None,
+        "log": recorded_part,
         "param": part_name(target.value if target else None),
     }
-    claims: dict[_Claimant, Sequence[Soc]] = {
-        claimant: [soc] for claimant, part in parts.items() if (soc := find_soc(part))
-    }
+    claims: dict[_Claimant, Sequence[Soc]] = {}
+    for source, part in parts.items():
+        if claimed := find_soc(part):
+            claims[source] = [claimed]
     if fitting := socs_fitting(*(model.number(key) for key in ("L2MEMSIZE_KB", "MSMCSIZE_KB", "DEVICE_NAME"))):
         claims["config"] = fitting
     claimant = next(iter(claims), None)
@@ -69,8 +76,10 @@ def identify(options: Options, recording: Recording | None, model: Model) -> Tar
         clock = Clock(_plain(options.clock_mhz), "option")
     elif recording and recording.c7x_mhz:
         clock = Clock(_plain(recording.c7x_mhz), "log")
+    elif shared("mhz"):
+        clock = Clock(shared("mhz"), "soc")
     else:
-        clock = Clock(shared("mhz"), "soc") if shared("mhz") else Clock(ASSUMED_MHZ, "assumed")
+        clock = Clock(ASSUMED_MHZ, "assumed")
     notices = list(_config_conflicts(model))
     if claimant is None:
         return Target(clock, None, notices)
@@ -98,7 +107,8 @@ def on_one_clock(
     by_soc = {
         target.clock.mhz: name for target, name in zip(targets, names, strict=True) if target.clock.source == "soc"
     }
-    if len(clocks := recorded or by_soc) > 1:
+    clocks = recorded or by_soc
+    if len(clocks) > 1:
         each = listing(f"{name} at {mhz:g} MHz" for mhz, name in clocks.items())
         raise refusal(
             "clocks-differ",
@@ -110,8 +120,9 @@ def on_one_clock(
     soc = next((target.soc for target in targets if target.soc), None)
     shared = []
     for target in targets:
-        borrowed = clock.source == "log" and target.clock.source != "log"
-        warnings = [*target.warnings, notice(Warn.CLOCK_BORROWED_RUN, mhz=clock.mhz)] if borrowed else target.warnings
+        warnings = target.warnings
+        if clock.source == "log" and target.clock.source != "log":
+            warnings = [*warnings, notice(Warn.CLOCK_BORROWED_RUN, mhz=clock.mhz)]
         shared.append(Target(clock, target.soc or soc, warnings))
     return shared
 
@@ -130,9 +141,12 @@ def _plain(mhz: float) -> float:
 def _config_conflicts(model: Model) -> Iterator[Notice]:
     for key in DEVICE_KEYS:
         used = model.setting(key)
-        other = next((s for s in model.settings if used and s.key == key and s.value != used.value), None)
         # The compiler adds flags to DEVICE_NAME, and sets DATATYPE for each subgraph.
-        if used and other and key not in ("DEVICE_NAME", "DATATYPE"):
+        if not used or key in ("DEVICE_NAME", "DATATYPE"):
+            continue
+        differing = [setting for setting in model.settings if setting.key == key and setting.value != used.value]
+        if differing:
+            other = differing[0]
             yield notice(
                 Warn.CONFIG_CONFLICT, used.file, key=key, value=used.value, other=other.value, other_file=other.file
             )

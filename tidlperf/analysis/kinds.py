@@ -27,13 +27,13 @@ def kind_of(layer: ModelLayer) -> str | None:
 
 
 def is_smooth_activation(layer: ModelLayer) -> bool:
-    """One that is a layer of its own, where ReLU would fuse. TIDL gives most of them the type BatchNorm."""
+    """Whether it is an activation that needs its own layer, where ReLU would fuse. TIDL calls most BatchNorm."""
     function = layer.activation if layer.type == layer_types.BATCH_NORM else layer.type
     return (function or "").lower() in _SMOOTH_ACTIVATIONS
 
 
 def totals_by_kind(layers: Sequence[Layer], mhz: float) -> tuple[KindTotal, ...]:
-    """Of one network, the largest first. Empty when no layer's kind is known."""
+    """One network's time by kind of layer, the largest first. Empty when no layer's kind is known."""
     if not any(layer.kind for layer in layers):
         return ()
     kinds: dict[str, list[Layer]] = {}
@@ -57,7 +57,7 @@ def totals_by_kind(layers: Sequence[Layer], mhz: float) -> tuple[KindTotal, ...]
 
 
 def macs_of(layers: Sequence[Called]) -> int | None:
-    """Unknown when a part is. Only layers with weights must have a count: TI's for the others is small."""
+    """The layers' MACs, or None where a layer with weights has no count. TI's count for the others is small."""
     known = [layer.macs * calls for layer, calls in layers if layer.macs is not None]
     lacking = (layer for layer, _ in layers if layer.macs is None)
     if not known or any(layer.type is None or layer.type in layer_types.WEIGHTED for layer in lacking):
@@ -71,9 +71,14 @@ def output_elements_of(layers: Iterable[Called]) -> int | None:
 
 
 def main_kind(layers: Iterable[AnyLayer], origin: Origin) -> str | None:
-    """The one that takes most of their time; or with no times, of their work."""
+    """The kind that takes most of the layers' time; or with no times, of their work."""
     sizes: Counter[str | None] = Counter()
     for layer in layers:
-        cycles = round(layer.cycles_per_inference) if isinstance(layer, Layer) else 0
-        sizes[kind_of(layer)] += cycles if origin.has_times else layer.macs or 0
+        if not origin.has_times:
+            size = layer.macs or 0
+        elif isinstance(layer, Layer):
+            size = round(layer.cycles_per_inference)
+        else:
+            size = 0
+        sizes[kind_of(layer)] += size
     return sizes.most_common(1)[0][0]

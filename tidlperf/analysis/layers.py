@@ -61,9 +61,11 @@ def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place, 
 
 
 def batch_of(profile: Profile, model: Model) -> int | None:
-    """In throughput mode the layers are those of one item. Otherwise the inputs' first dimension tells."""
+    """The batch size, from the inputs' first dimension. In throughput mode the layers are those of one item."""
     firsts = [dimensions[0] for dimensions in profile.input_shapes if len(dimensions) > 3]
-    return math.gcd(*firsts) or None if firsts and model.mode != THROUGHPUT_MODE else model.stated_batch
+    if not firsts or model.mode == THROUGHPUT_MODE:
+        return model.stated_batch
+    return math.gcd(*firsts) or None
 
 
 def _ranked(
@@ -83,7 +85,8 @@ def _ranked(
     counted = {index: counts_traffic(subgraph) for index, subgraph in subgraphs.items()}
     ranked: dict[int, list[Layer]] = {index: [] for index in subgraphs}
     for key, running in zip(order, accumulate(cost[key] for key in order), strict=True):
-        layer, calls = timed[key], subgraphs[key.subgraph].passes
+        layer = timed[key]
+        calls = subgraphs[key.subgraph].passes
         placed = recast(
             layer,
             Layer,
@@ -144,7 +147,7 @@ def _break_down(cycles: int, counters: dict[str, int]) -> Breakdown | None:
 
 
 def _total_breakdown(layers: Iterable[Layer]) -> TotalBreakdown | None:
-    """Over one inference, of the layers that have one."""
+    """The sum of the layers' breakdowns over one inference. Layers without one are left out."""
     known = [layer for layer in layers if layer.breakdown]
     if not known:
         return None
@@ -159,7 +162,7 @@ def _total_breakdown(layers: Iterable[Layer]) -> TotalBreakdown | None:
 
 
 def _weights_against_memory(subgraphs: Sequence[Subgraph], model: Model, soc: Hardware | None) -> Weights | None:
-    """Of one network."""
+    """The size of one network's weights, and the most of them that could stay on the chip."""
     total = _weight_bytes(subgraphs)
     persistence = model.number("ENABLE_PERSIT_WT_ALLOC")
     if total is None and persistence is None:
@@ -174,15 +177,15 @@ def _weights_against_memory(subgraphs: Sequence[Subgraph], model: Model, soc: Ha
         on_chip = min(total, max(0, msmc_kb * 1024 - working) + l2_kb * 1024)
     return Weights(
         bytes=total,
-        msmc_bytes=msmc_kb and msmc_kb * 1024,
-        l2_bytes=l2_kb and l2_kb * 1024,
+        msmc_bytes=None if msmc_kb is None else msmc_kb * 1024,
+        l2_bytes=None if l2_kb is None else l2_kb * 1024,
         max_on_chip_bytes=on_chip,
         persistent=None if persistence is None else persistence != 0,
     )
 
 
 def _weight_bytes(subgraphs: Sequence[Subgraph]) -> int | None:
-    """None unless every layer is there, and every layer that has weights has their size."""
+    """The size of all weights. None unless every layer is there, and each that has weights has their size."""
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
     sizes = [layer.weight_bytes for layer in layers if layer.type in layer_types.WEIGHTED]
     rows_missing = any(subgraph.reconciliation.status == "incomplete" for subgraph in subgraphs)

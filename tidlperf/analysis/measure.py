@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from statistics import median
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -66,7 +66,7 @@ def measure(
     calls = [frame.table.call for frame in used if frame.table.call]
     outlier_count, outliers = find_outliers(selection, medians, log_names)
     history = medians.history
-    confirmed = fit is not None and fit.model.ids_checked and not (fit.missing or fit.excused or fit.by_index_alone)
+    compiled_layers = fit.model.layers if fit else ()
     subgraph = TimedSubgraph(
         name=name,
         total_cycles=total,
@@ -79,7 +79,7 @@ def measure(
         frames_damaged=len(selection.damaged),
         frames_warmup=len(selection.warmup - selection.damaged.keys()),
         checksummed=checksummed,
-        model_match=None if fit is None else "ids-match" if confirmed else "unconfirmed",
+        model_match=_model_match(fit),
         spread=spread_of(totals) if selection.intact and len(used) > 1 else None,
         first_frame_cycles=first.total if has_first else None,
         outlier_count=outlier_count,
@@ -87,19 +87,29 @@ def measure(
         copy_in_ms=median(call.copy_in for call in calls) / 1000 if calls else None,
         process_ms=median(call.process for call in calls) / 1000 if calls else None,
         copy_out_and_printing_ms=median(call.copy_out for call in calls) / 1000 if calls else None,
-        untimed=tuple(layer for layer in (fit.model.layers if fit else ()) if layer.id not in printed.ids),
+        untimed=tuple(layer for layer in compiled_layers if layer.id not in printed.ids),
         sample_frames=tuple(history.frames[history.used][picks].tolist()) if history else (),
         sample_references=tuple(round(value) for value in references if value) if all(references) else (),
         history=history,
         timeline=timeline_of(selection, medians, total),
     )
     by_scene = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
-    step, unlike = find_mixture(used, by_scene, known_mixed=printed.mixed) if selection.intact else (None, None)
+    step, unlike = None, None
+    if selection.intact:
+        step, unlike = find_mixture(used, by_scene, known_mixed=printed.mixed)
     if has_first and warmup is None and len(used) == 1 and slower_than_warm_up(used[0], first):
         unlike = used[0]
     if len(used) == 1 and slower_than_damaged(used[0], [*selection.damaged.keys() - selection.warmup]):
         unlike = used[0]
     return Measured(subgraph, selection, fit, step, unlike)
+
+
+def _model_match(fit: Fit | None) -> Literal["ids-match", "unconfirmed"] | None:
+    if fit is None:
+        return None
+    if fit.model.ids_checked and not (fit.missing or fit.excused or fit.by_index_alone):
+        return "ids-match"
+    return "unconfirmed"
 
 
 def _layers(
@@ -171,7 +181,8 @@ def warnings_about(measured: Measured, clock: Clock, log_names: list[str], *, na
 
 def _damage(measured: Measured, first: Frame, warn: _Warner) -> Notice:
     selection = measured.selection
-    lost, stray = selection.ids - first.layout.ids, first.layout.ids - selection.ids
+    lost = selection.ids - first.layout.ids
+    stray = first.layout.ids - selection.ids
     return warn(
         Warn.DAMAGED_TABLE if selection.intact else Warn.INCOMPLETE_TABLE_DAMAGED,
         count=len(selection.damaged),

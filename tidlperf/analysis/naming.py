@@ -40,31 +40,36 @@ def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]
     ]
     numbers = [number for number, group in enumerate(groups) for _ in group]
     from_ticket = dict(zip(networks, inputs.ticket_networks or (), strict=False))
-    stated = {
-        network: from_ticket[network].model if network in from_ticket else model_name(network.folder or "")
-        for network in networks
-    }
+    stated: dict[NetworkFrames, str | None] = {}
+    for network in networks:
+        if network in from_ticket:
+            stated[network] = from_ticket[network].model
+        else:
+            stated[network] = model_name(network.folder or "")
     pairings, warnings = _pair_all(stated, inputs)
-    names = distinct_names(
-        [
-            from_ticket[network].name
-            if network in from_ticket
-            else stated[network] or _unstated_name(network, pairings, inputs)
-            for network in networks
-        ]
-    )
+    names = []
+    for network in networks:
+        if network in from_ticket:
+            names.append(from_ticket[network].name)
+        else:
+            names.append(stated[network] or _unstated_name(network, pairings, inputs))
+    names = distinct_names(names)
     named: list[NamedNetwork] = []
     for network, group, name in zip(networks, numbers, names, strict=True):
         pairing = pairings.get(network)
         fits = pairing.fits if pairing else {}
-        numbered = enumerate(in_run_order(network, pairing), 1 + sum(len(earlier.subgraphs) for earlier in named))
-        subgraphs = {
-            subgraph: fits[subgraph].model.name if subgraph in fits else subgraph.name or f"sg{number}"
-            for number, subgraph in numbered
-        }
-        if pairings and (undescribed := tuple(name for subgraph, name in subgraphs.items() if subgraph not in fits)):
+        first_number = 1 + sum(len(earlier.subgraphs) for earlier in named)
+        subgraphs = {}
+        for number, subgraph in enumerate(in_run_order(network, pairing), first_number):
+            if subgraph in fits:
+                subgraphs[subgraph] = fits[subgraph].model.name
+            else:
+                subgraphs[subgraph] = subgraph.name or f"sg{number}"
+        undescribed = tuple(name for subgraph, name in subgraphs.items() if subgraph not in fits)
+        if pairings and undescribed:
             warnings[network].append(notice(Warn.MODEL_PARTIAL, subgraphs=undescribed))
-        if len(sharing := _sharing_a_model(network, pairings)) > 1:
+        sharing = _sharing_a_model(network, pairings)
+        if len(sharing) > 1:
             shared = tuple(names[networks.index(other)] for other in sharing)
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SHARED, names=shared))
         model = pairing.model if pairing else _settings_for(stated[network], set(stated.values()), inputs)
@@ -109,13 +114,15 @@ def _as_in_ticket(network: NetworkFrames, from_ticket: TicketNetwork) -> Network
 
 
 def _unstated_name(network: NetworkFrames, pairings: dict[NetworkFrames, Pairing], inputs: Inputs) -> str:
-    """Its model's, if no other network has that model too; or else its file's."""
+    """A name for a network that the log does not name: its model's, if no other has that model, or its file's."""
     name = pairings[network].model.name if network in pairings else None
     if name and sum(pairing.model.name == name for pairing in pairings.values()) == 1:
         return name
     path = PurePath(inputs.log_names[network.first_frame.log])
     is_perf_file = network.first_frame.table.label is not None
-    return (is_perf_file and path.parent.name) or PurePath(path.name.removesuffix(".gz")).stem or path.name
+    if is_perf_file and path.parent.name:
+        return path.parent.name
+    return PurePath(path.name.removesuffix(".gz")).stem or path.name
 
 
 def _pair_all(
@@ -123,7 +130,10 @@ def _pair_all(
 ) -> tuple[dict[NetworkFrames, Pairing], dict[NetworkFrames, list[Notice]]]:
     """A model goes to the network that the log calls by its name. Failing that, to any that it fits."""
     models = [model for model in inputs.models if model.subgraphs]
-    fitting = {network: [found for model in models if (found := pair(network, model))] for network in stated}
+    fitting: dict[NetworkFrames, list[Pairing]] = {}
+    for network in stated:
+        tried = [pair(network, model) for model in models]
+        fitting[network] = [pairing for pairing in tried if pairing]
     claimed = {
         name
         for network, name in stated.items()
@@ -133,7 +143,8 @@ def _pair_all(
     warnings: dict[NetworkFrames, list[Notice]] = {network: [] for network in stated}
     for network, name in stated.items():
         by_name = [pairing for pairing in fitting[network] if name and pairing.model.name == name]
-        if not (choices := by_name or [pairing for pairing in fitting[network] if pairing.model.name not in claimed]):
+        choices = by_name or [pairing for pairing in fitting[network] if pairing.model.name not in claimed]
+        if not choices:
             continue
         fewest = min(map(_unexplained, choices))
         choices = [pairing for pairing in choices if _unexplained(pairing) == fewest]
@@ -172,12 +183,14 @@ def _settings_for(name: str | None, all_names: set[str | None], inputs: Inputs) 
     bare = [model for model in inputs.models if not model.subgraphs]
     if named := [model for model in bare if name and model.name == name]:
         return named[0]
-    for_all = len(inputs.models) == 1 and bare and not (bare[0].name and bare[0].name in all_names)
-    return bare[0] if for_all else inputs.config
+    if len(inputs.models) != 1 or not bare:
+        return inputs.config
+    is_another_networks = bare[0].name and bare[0].name in all_names
+    return inputs.config if is_another_networks else bare[0]
 
 
 def _if_of_this_network(model: Model, network: NetworkFrames, inputs: Inputs, warnings: list[Notice]) -> Model:
-    """Another model's folder would lend this one its nodes on Arm, its SoC and its options."""
+    """The model, unless the log contradicts it. Another model's folder would lend its Arm nodes, SoC and options."""
     if cause := deployed_misfit(network, model):
         warnings.append(notice(Warn.MODEL_OF_ANOTHER, cause=cause))
         return inputs.config
@@ -187,8 +200,10 @@ def _if_of_this_network(model: Model, network: NetworkFrames, inputs: Inputs, wa
 
 
 def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[Notice]:
+    if len(inputs.models) <= 1:
+        return
     used = [network.model.inputs for network in networks]
-    for model in inputs.models if len(inputs.models) > 1 else ():
+    for model in inputs.models:
         if model.inputs not in used:
             yield notice(Warn.MODEL_UNUSED, name=model.name or "a model")
 
@@ -197,13 +212,13 @@ def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNe
     if len(networks) == 1 and networks[0].from_ticket and is_place(wanted, networks[0].from_ticket.conditions):
         return list(networks)
     chosen = []
-    for number, indices in pick(
-        [(network.name, list(network.subgraphs.values())) for network in networks], wanted
-    ).items():
+    names = [(network.name, list(network.subgraphs.values())) for network in networks]
+    for number, indices in pick(names, wanted).items():
         network = networks[number]
         if indices is not None:
             entries = list(network.subgraphs.items())
-            kept, place = dict(entries[index] for index in indices), place_of(indices, len(entries))
+            kept = dict(entries[index] for index in indices)
+            place = place_of(indices, len(entries))
             network = replace(network, subgraphs=kept, subgraph_chosen=True, chosen_place=place)
         elif wanted is not None:
             network = replace(network, chosen_by_name=True)
@@ -246,7 +261,7 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
 
 def place_of(indices: Sequence[int], count: int) -> tuple[int, int] | None:
     """Which of a network's subgraphs was picked, counted from 1, and of how many."""
-    return (indices[0] + 1, count) if len(indices) == 1 < count else None
+    return (indices[0] + 1, count) if len(indices) == 1 and count > 1 else None
 
 
 def is_place(wanted: str | None, stored: Conditions) -> bool:

@@ -38,7 +38,8 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
     if subgraph.vouched and all(types[layer] is None for layer in missing):
         # Inputs come first; constants, which release 12 does not time, come before a layer that uses them.
         hides_constants = "DDRBWReadInBytes" in subgraph.frames[0].table.columns and len(missing) < len(subgraph.ids)
-        if all(layer < (max if hides_constants else min)(subgraph.ids) for layer in missing):
+        limit = max(subgraph.ids, default=0) if hides_constants else min(subgraph.ids, default=0)
+        if all(layer < limit for layer in missing):
             missing, excused = [], missing
     printed = _types_by_index(subgraph)
     other_types = [index for index, printed_type in printed.items() if _differ(printed_type, types.get(index))]
@@ -56,7 +57,7 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
 
 
 def _types_by_index(subgraph: SubgraphFrames) -> dict[int, str]:
-    """Of TVM's table, whose `Idx` need not be a layer's id. Empty for any other."""
+    """The type of each row of TVM's table, whose `Idx` need not be a layer's id. Empty for any other table."""
     if subgraph.frames[0].table.columns != TVM_COLUMNS:
         return {}
     frame = next(filter(subgraph.is_whole, subgraph.frames), subgraph.frames[0])
@@ -107,19 +108,21 @@ def known_model(model: Model, *, one_of_several: bool) -> KnownModel | None:
 
 
 def pair(network: NetworkFrames, model: Model) -> Pairing | None:
-    """None when the artifacts are of another model."""
+    """The network's tables paired with the model's subgraphs. None when the artifacts are of another model."""
     model = _with_merged_parts(network, model)
     fits, ambiguous = _pair_network(network, model)
     # One subgraph's files may be given alone, but a whole model must explain every table.
     counted = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
     unexplained = len(fits) < len(network.subgraphs)
-    if not fits or (unexplained and (len(fits) < len(model.subgraphs) or 0 < model.stated_subgraphs < counted)):
+    has_unused_subgraphs = len(fits) < len(model.subgraphs)
+    has_too_few_subgraphs = 0 < model.stated_subgraphs < counted
+    if not fits or (unexplained and (has_unused_subgraphs or has_too_few_subgraphs)):
         return None
     return Pairing(model, fits, ambiguous)
 
 
 def tables_of(network: NetworkFrames, model: Model) -> list[SubgraphFrames]:
-    """Those of its subgraphs that the model describes, whatever the others are."""
+    """The network's subgraphs that the model describes, whatever the others are."""
     fits, _ = _pair_network(network, model)
     return list(fits)
 
@@ -133,17 +136,20 @@ def _with_merged_parts(network: NetworkFrames, model: Model) -> Model:
 
 def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFrames, Fit], bool]:
     free = {compiled.name: compiled for compiled in model.subgraphs}
-    named = {
-        subgraph: _fit(subgraph, free.pop(subgraph.name)) for subgraph in network.subgraphs if subgraph.name in free
-    }
+    named = {}
+    for subgraph in network.subgraphs:
+        if subgraph.name in free:
+            named[subgraph] = _fit(subgraph, free.pop(subgraph.name))
     fits = {subgraph: fit for subgraph, fit in named.items() if not fit.refused}
     ambiguous = False
     for exact in (True, False):
         for subgraph in network.subgraphs:
             if subgraph in fits or subgraph in named:
                 continue
-            candidates = [fit for fit in (_fit(subgraph, compiled) for compiled in free.values()) if not fit.refused]
-            candidates = [fit for fit in candidates if not (exact and (fit.missing or fit.excused))]
+            tried = [_fit(subgraph, compiled) for compiled in free.values()]
+            candidates = [fit for fit in tried if not fit.refused]
+            if exact:
+                candidates = [fit for fit in candidates if not (fit.missing or fit.excused)]
             if candidates:
                 fits[subgraph] = min(candidates, key=lambda fit: len(fit.missing) + len(fit.excused))
                 ambiguous |= len(candidates) > 1
@@ -165,7 +171,9 @@ def deployed_misfit(network: NetworkFrames, model: Model) -> str | None:
     if 0 < model.stated_subgraphs < len(whole) and not network.guessed:
         return f"it has {plural(model.stated_subgraphs, 'subgraph')}, but the log has tables for {len(whole)}"
     is_merged = any(subgraph.is_later_part for subgraph in network.subgraphs)
-    for subgraph in whole if model.layer_counts and not is_merged else ():
+    if is_merged or not model.layer_counts:
+        return None
+    for subgraph in whole:
         if not any(_may_have(subgraph, count) for count in model.layer_counts):
             counts = " and ".join(map(str, model.layer_counts))
             return f"its *_net.bin has {counts} layers, but a table's ids end at {max(subgraph.ids)}"
@@ -184,7 +192,7 @@ def is_deployed_confirmed(network: NetworkFrames, model: Model) -> bool:
 
 
 def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[SubgraphFrames]:
-    """In the model's order, where the log does not show the run's."""
+    """The network's subgraphs as they ran. The model's order stands in where the log does not show the run's."""
     subgraphs = network.subgraphs
     if network.order_seen or pairing is None or len(pairing.fits) < len(subgraphs):
         return subgraphs
@@ -199,7 +207,7 @@ def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[Subgra
 
 
 def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> InputError:
-    """Why `pair` refused them."""
+    """The error that says why `pair` refused this network and model."""
     fits, _ = _pair_network(network, model)
     subgraph = next(subgraph for subgraph in network.subgraphs if subgraph not in fits)
     taken = [fit.model for fit in fits.values()]
@@ -209,12 +217,14 @@ def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> Inpu
         (_fit(subgraph, compiled) for compiled in named or candidates),
         key=lambda fit: len(fit.absent) + len(fit.on_data) + len(fit.missing) + len(fit.other_types),
     )
-    causes = [
-        f"it lacks the trace's {layer_list(fit.absent)}" if fit.absent else "",
-        f"the trace has cycles on its Data {layer_list(fit.on_data)}" if fit.on_data else "",
-        f"a complete table has no row for its {layer_list(fit.missing)}" if fit.missing and subgraph.vouched else "",
-    ]
-    cause = "; ".join(filter(None, causes)) or f"it has only {plural(len(candidates), 'subgraph')}"
+    causes = []
+    if fit.absent:
+        causes.append(f"it lacks the trace's {layer_list(fit.absent)}")
+    if fit.on_data:
+        causes.append(f"the trace has cycles on its Data {layer_list(fit.on_data)}")
+    if fit.missing and subgraph.vouched:
+        causes.append(f"a complete table has no row for its {layer_list(fit.missing)}")
+    cause = "; ".join(causes) or f"it has only {plural(len(candidates), 'subgraph')}"
     frame = subgraph.frames[0]
     if fit.other_types:
         return refusal(

@@ -27,7 +27,7 @@ _COARSEST_STEP = 64
 
 
 def with_budget(result: Result, goal: Goal) -> Result:
-    """Also with no budget, each change gets what it adds to those before it."""
+    """The result with its verdict and plan. Even with no budget, each change gets what it adds to earlier ones."""
     result = judged(result, goal)
     starts = _frames_to_shorten(result)
     result = replace(result, findings=tuple(_with_both_ends(result, starts)))
@@ -37,10 +37,9 @@ def with_budget(result: Result, goal: Goal) -> Result:
     if result.origin.has_times:
         budget = _with_changes(result, budget, starts)
     if result.hides_architecture:  # the changes that are left may be enough, but cannot be said to fall short
-        return replace(
-            result,
-            budget=budget if budget.findings_suffice else replace(budget, findings_suffice=None, findings_ms=None),
-        )
+        if not budget.findings_suffice:
+            budget = replace(budget, findings_suffice=None, findings_ms=None)
+        return replace(result, budget=budget)
     # Where only late frames or a wait make it miss, their cause is what to change.
     has_own_cause = budget.frame_ms <= budget.budget_ms and (budget.late or budget.wait_ms)
     if budget.findings_suffice or has_own_cause or not budget.needed_ms:
@@ -49,19 +48,19 @@ def with_budget(result: Result, goal: Goal) -> Result:
 
 
 def _must_go_ms(result: Result, budget: Budget) -> float:
-    """From the round that is judged, for its budget and for its rate."""
+    """The time that the judged round must lose, to meet its budget and its rate."""
     needs = [budget.needed_ms or 0]
+    cores = result.sharing.cores if result.sharing else ()
     for number in budget.networks:
         if core_use := result.profiles[number].core_use:
             needs.append((core_use.call_ms or 0) - core_use.period_ms)
-            cores = (core for core in (result.sharing.cores if result.sharing else ()) if number in core.networks)
-            needs += ((core.load - 1) * core_use.period_ms for core in cores)
+            needs += [(core.load - 1) * core_use.period_ms for core in cores if number in core.networks]
     return max(needs)
 
 
 def _keep_their_rates(result: Result, changes: Sequence[Finding]) -> bool:
     """Whether, with these changes, each call would end within its period and no core would be overloaded."""
-    freed: dict[int, float] = {}  # of its core, by network
+    freed: dict[int, float] = {}  # the share of its core that each network frees
     for profile in result.profiles:
         if not (core_use := profile.core_use):
             continue
@@ -98,7 +97,10 @@ class _TimeLeft:
         }
 
     def take(self, finding: Finding) -> float:
-        """Returns what that adds. Savings from one layer overlap, but a share is taken of whatever is left."""
+        """Applies a change, and returns the cycles that it adds to the saving.
+
+        Savings from one layer overlap, but a share is taken of whatever is left.
+        """
         pool = pool_of(finding)
         if pool not in ("layers", "share-of-layers"):
             added = min(finding.max_saving_cycles or 0, self._pools.get(pool, 0))
@@ -138,7 +140,8 @@ def _at_its_least(finding: Finding) -> Finding:
 
 
 def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round, float]) -> Iterator[Finding]:
-    left, rounds = dict(starts), {number: each for each in starts for number in each.networks}
+    left = dict(starts)
+    rounds = {number: each for each in starts for number in each.networks}
     networks: dict[int, _TimeLeft] = {}
     taken: dict[int, Finding] = {}
     for index, finding in enumerate(findings):
@@ -153,18 +156,21 @@ def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round
             for place, other in taken.items()
             if other.network == number and any(map(other.options.get, finding.refused_with))
         )
-        if (rival := next(rivals, None)) is not None:
-            yield replace(finding, added_saving_ms=most_ms and 0.0, instead_of=rival)
+        rival = next(rivals, None)
+        nothing_ms = None if most_ms is None else 0.0  # an unknown saving stays unknown
+        if rival is not None:
+            yield replace(finding, added_saving_ms=nothing_ms, instead_of=rival)
             continue
         taken[index] = finding
-        if most_ms is None or pool_of(finding) == "application":  # which is not part of the latency
-            yield replace(finding, added_saving_ms=most_ms and 0.0)
+        if most_ms is None or pool_of(finding) == "application":  # the application is not part of the latency
+            yield replace(finding, added_saving_ms=nothing_ms)
             continue
         if number not in networks:
             networks[number] = _TimeLeft(
                 result.profiles[number], [other for other in findings if other.network == number]
             )
-        added_ms, of = to_ms(networks[number].take(finding), result.clock.mhz), rounds[number]
+        added_ms = to_ms(networks[number].take(finding), result.clock.mhz)
+        of = rounds[number]
         left[of] = max(0.0, left[of] - added_ms * of.calls[of.networks.index(number)])
         yield replace(finding, added_saving_ms=added_ms, left_ms=left[of] if starts[of] else None)
 
@@ -181,31 +187,36 @@ def _with_changes(result: Result, budget: Budget, starts: Mapping[Round, float])
         changes = list(changes)
         return max(left_by(changes).values()) <= budget.budget_ms and _keep_their_rates(result, changes)
 
-    changes, costs = result.changes, get_args(Needs)
+    changes = result.changes
+    costs = get_args(Needs)
     up_to = {
         cost: [change for change in changes if change.needs in costs[:place]] for place, cost in enumerate(costs, 1)
     }
 
     def fewest_of(changes: Sequence[Finding]) -> int | None:
-        return next((count for count in range(1, len(changes) + 1) if suffice(changes[:count])), None)
+        for count in range(1, len(changes) + 1):
+            if suffice(changes[:count]):
+                return count
+        return None
 
     judged_round = next(of for of in starts if of.networks == budget.networks)
     low_ends = list(_added_up(result, list(map(_at_its_least, changes)), starts))
     # Where part of the call was not measured and has no bound, no saving makes a fit likely.
     is_bounded = budget.at_most_ms is not None or not result.origin.measured
     are_enough: bool | None = suffice(changes)
-    if not are_enough and _may_save_enough(result, budget):
+    cheapest = None
+    if are_enough:
+        cheapest = next((cost for cost in costs if suffice(_added_up(result, up_to[cost], starts))), None)
+    elif _may_save_enough(result, budget):
         are_enough = None
     return replace(
         budget,
         findings_ms=starts[judged_round] - left_by(changes)[judged_round],
-        findings_min_ms=starts[judged_round] - left_by(low_ends)[judged_round] or None,
+        findings_min_ms=(starts[judged_round] - left_by(low_ends)[judged_round]) or None,
         findings_suffice=are_enough,
         changes_needed=fewest_of(changes),
         changes_to_be_sure=fewest_of(low_ends) if is_bounded else None,
-        cheapest=next(
-            (cost for cost in costs if suffice(changes) and suffice(_added_up(result, up_to[cost], starts))), None
-        ),
+        cheapest=cheapest,
     )
 
 
@@ -221,7 +232,8 @@ def _may_save_enough(result: Result, budget: Budget) -> bool:
 def _with_last_resorts(result: Result, budget: Budget) -> Budget:
     members = result.members(next(times.of for times in result.round_times if times.of.networks == budget.networks))
     slowest, calls = max(members, key=lambda member: member[0].total_cycles * member[1])
-    budget, needed_ms = replace(budget, network_to_cut=slowest.number), _must_go_ms(result, budget)
+    needed_ms = _must_go_ms(result, budget)
+    budget = replace(budget, network_to_cut=slowest.number)
     if result.origin.has_times:
         sections = _holding(_section_times(slowest, calls), needed_ms)
         budget = replace(budget, sections=tuple(sections), sections_ms=sum(sections.values()) or None)
@@ -232,7 +244,7 @@ def _with_last_resorts(result: Result, budget: Budget) -> Budget:
 
 def _by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey, float]:
     """A saving that names no layers, or is of a report from before they were stored, is spread by their time."""
-    if len(finding.layer_savings) == len(finding.keys) > 0:
+    if finding.keys and len(finding.layer_savings) == len(finding.keys):
         return dict(zip(finding.keys, finding.layer_savings, strict=True))
     affected = [layers[key] for key in finding.keys if key in layers] or list(layers.values())
     share = min(1, (finding.max_saving_cycles or 0) / (sum(layer.cycles_per_inference for layer in affected) or 1))
@@ -252,11 +264,14 @@ def _section_times(profile: Profile, calls: float) -> dict[Section, float]:
 def _holding(times: dict[Section, float], needed_ms: float) -> dict[str, float]:
     """The smallest section that holds that much; or else the largest outermost ones, until together they do."""
     outermost = sorted((section for section in times if section.parent is None), key=times.__getitem__, reverse=True)
-    if len(times) > 1 and (enough := [section for section, ms in times.items() if ms >= needed_ms]):
+    enough = [section for section, ms in times.items() if ms >= needed_ms]
+    if len(times) > 1 and enough:
         smallest = min(enough, key=times.__getitem__)
         return {smallest.name: times[smallest]}
+    if len(outermost) <= 1:
+        return {}
     chosen: dict[str, float] = {}
-    for section in outermost if len(outermost) > 1 else ():
+    for section in outermost:
         chosen[section.name] = times[section]
         if sum(chosen.values()) >= needed_ms:
             return chosen
@@ -272,7 +287,10 @@ def _smaller_input(profile: Profile, calls: float, budget: Budget, needed_ms: fl
         )
     else:
         scaled_ms = profile.ms(profile.compiler_total_cycles or 0)
-    if not scaled_ms or (pixels := 1 - needed_ms / scaled_ms) < _LEAST_PIXELS:
+    if not scaled_ms:
+        return None
+    pixels = 1 - needed_ms / scaled_ms
+    if pixels < _LEAST_PIXELS:
         return None
     smaller = SmallerInput(pixel_share=pixels, fixed_ms=frame_ms - scaled_ms)
     maps = [layer for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS and _has_pixels(layer)]
@@ -284,9 +302,9 @@ def _smaller_input(profile: Profile, calls: float, budget: Budget, needed_ms: fl
     shapes = [layer.output_shape for layer in maps if layer.output_shape and _keeps_a_map(layer)]
     fitting_height = _shorter_side(height, math.sqrt(pixels), [shape[-2] for shape in shapes])
     fitting_width = _shorter_side(width, math.sqrt(pixels), [shape[-1] for shape in shapes])
-    fitting = (
-        (fitting_height, fitting_width) if fitting_height * fitting_width >= _LEAST_PIXELS * height * width else None
-    )
+    fitting = None
+    if fitting_height * fitting_width >= _LEAST_PIXELS * height * width:
+        fitting = (fitting_height, fitting_width)
     return replace(smaller, size=(height, width), fitting_size=fitting)
 
 
@@ -304,7 +322,7 @@ def _keeps_a_map(layer: Layer) -> bool:
 
 
 def _has_pixels(layer: Layer) -> bool:
-    """Taken to be so where the shapes are unknown."""
+    """Whether the layer works on a feature map. It is taken to, where its shapes are unknown."""
     shapes = [shape for shape in (layer.input_shape, layer.output_shape) if shape]
     return not shapes or any(sum(size > 1 for size in shape) > 1 for shape in shapes)
 

@@ -21,15 +21,18 @@ _PER_FRAME: dict[Reference, Callable[[Frame, float], float | None]] = {
 
 
 def reference_of(frame: Frame, reference: Reference | None, mhz: float) -> float | None:
-    return (_PER_FRAME[reference](frame, mhz) or None) if reference in _PER_FRAME else None
+    if reference not in _PER_FRAME:
+        return None
+    return _PER_FRAME[reference](frame, mhz) or None
 
 
 def reconcile(
     selection: Selection, total: int, batch_rounds: int, mhz: float, rows_missing: bool, whole: bool
 ) -> Reconciliation:
-    """`whole` says that a sum line or the model vouches for the rows."""
+    """The layers' total against the best reference. `whole` says that a sum line or the model vouches for the rows."""
     for kind in (*_PER_FRAME, "execution-time"):
-        if pairs := _means(selection, mhz) if kind == "execution-time" else _per_frame(selection, kind, total, mhz):
+        pairs = _means(selection, mhz) if kind == "execution-time" else _per_frame(selection, kind, total, mhz)
+        if pairs:
             break
     else:
         return Reconciliation(status="incomplete" if rows_missing else "no-reference")
@@ -42,11 +45,9 @@ def reconcile(
     status: Status = "incomplete" if rows_missing or cut_off else _status(kind, reference, gap, mhz)
     first = selection.frames[0]
     first_reference = reference_of(first, kind, mhz) if len(selection.frames) > 1 else None
-    first_gap = (
-        round(first_reference - first.total * batch_rounds)
-        if first_reference and first not in selection.damaged
-        else None
-    )
+    first_gap = None
+    if first_reference and first not in selection.damaged:
+        first_gap = round(first_reference - first.total * batch_rounds)
     return Reconciliation(
         status=status,
         reference=kind,
@@ -69,13 +70,15 @@ def _status(kind: Reference, reference: int, gap: int, mhz: float) -> Status:
 
 def at_other_clock(subgraph: Subgraph, old_mhz: float, mhz: float) -> Subgraph:
     """What was printed as cycles keeps its cycles, and what was printed as time keeps its time."""
-    found, scale = subgraph.reconciliation, mhz / old_mhz
+    found = subgraph.reconciliation
+    scale = mhz / old_mhz
     if not (found.reference and found.reference in TIME_REFERENCES and found.reference_cycles):
         return subgraph
     reference = round(found.reference_cycles * scale)
     more = reference - found.reference_cycles
     gap = (found.gap_cycles or 0) + more
-    first, first_gap = (subgraph.first_frame_cycles or 0) * subgraph.batch_rounds, found.first_frame_gap_cycles
+    first = (subgraph.first_frame_cycles or 0) * subgraph.batch_rounds
+    first_gap = found.first_frame_gap_cycles
     return replace(
         subgraph,
         reconciliation=replace(
@@ -105,7 +108,9 @@ def _means(selection: Selection, mhz: float) -> list[tuple[float, float]]:
     typical = median(frame.total for frame in used)
 
     def total(frame: Frame) -> float:
-        return (frame.table.printed_sum or typical) if frame in selection.damaged and selection.intact else frame.total
+        if frame in selection.damaged and selection.intact:
+            return frame.table.printed_sum or typical
+        return frame.total
 
     return [
         (mean.ms * 1000 * mhz, fmean(map(total, frames)))

@@ -21,7 +21,7 @@ _LASTING = 3  # frames in a row at a new level make a step
 
 
 def time_round(result: Result, of: Round, budget_ms: float | None = None) -> RoundTimes | None:
-    """None where its networks have no time at all."""
+    """The times of a round and their bounds. None where its networks have no time at all."""
     members = [(profile, calls) for profile, calls in result.members(of) if profile.highest]
     if not members:
         return None
@@ -49,7 +49,9 @@ def _with_the_calls(times: RoundTimes, profile: Profile) -> RoundTimes:
     """Calls that were timed one by one, with tracing off, are the frames. The tables are of other calls."""
     ms = np.array(profile.untraced_calls_ms)
     beyond_typical = ms - times.typical_ms
-    layers_ms = float(times.layers_ms.mean()) if len(times.layers_ms) else profile.total_ms("layers") or 0
+    layers_ms = profile.total_ms("layers") or 0
+    if len(times.layers_ms):
+        layers_ms = float(times.layers_ms.mean())
     return replace(
         times,
         ms=ms,
@@ -137,9 +139,12 @@ def _typical_bounds(members: Sequence[tuple[Profile, float]], bounds: dict[int, 
 
 
 def bounds_at(result: Result, times: RoundTimes) -> Bounds:
-    """On the round's whole calls, at the goal's percentile."""
-    goal, members = result.goal, result.members(times.of)
-    on_frames = [doubt for profile, _ in members for doubt in _frame_doubts(profile) if not times.from_the_calls]
+    """Bounds on the round's whole calls, at the goal's percentile."""
+    goal = result.goal
+    members = result.members(times.of)
+    on_frames: list[Doubt] = []
+    if not times.from_the_calls:
+        on_frames = [doubt for profile, _ in members for doubt in _frame_doubts(profile)]
     is_uneven = bool(with_effect(on_frames, "uneven"))
     has_frames = len(times.ms) > 0 and (goal.percentile != MEDIAN or is_uneven)
     bounds = times.bounds
@@ -160,7 +165,9 @@ def bounds_at(result: Result, times: RoundTimes) -> Bounds:
     if with_late_calls > bounds.high:
         bounds = replace(bounds, high=with_late_calls, above=(*bounds.above, "calls-vary"))
     is_an_average = all("call" in profile.totals for profile, _ in members) and goal.percentile <= MEDIAN
-    frames = len(times.ms) + times.lost or min(profile.frames_used for profile, _ in members)
+    frames = len(times.ms) + times.lost
+    if not frames:
+        frames = min(profile.frames_used for profile, _ in members)
     if goal.percentile_named and frames < goal.frames_needed and not is_an_average:
         return bounds.doubted(["few-frames" if frames > 1 else "no-frames"])
     return bounds
@@ -196,7 +203,9 @@ def _from_one_figure(result: Result, times: RoundTimes, bounds: Bounds) -> Bound
     # A frame may hold a whole call of a network that runs only now and then.
     rare = ((profile, calls) for profile, calls in members if calls < 1)
     more_ms = sum(call_bounds(profile).typical.high * (1 - calls) for profile, calls in rare)
-    return replace(bounds, high=bounds.high + more_ms, above=(*bounds.above, "no-frames")) if more_ms else bounds
+    if not more_ms:
+        return bounds
+    return replace(bounds, high=bounds.high + more_ms, above=(*bounds.above, "no-frames"))
 
 
 def _timed_each_frame(profile: Profile) -> Total:
@@ -233,14 +242,20 @@ class _Calls:
         leads: bool,
         early: bool,
     ) -> None:
-        self.profile, self.subgraph, self.leads, self._grown = profile, subgraph, leads, timeline.grown
+        self.profile = profile
+        self.subgraph = subgraph
+        self.leads = leads
+        self._grown = timeline.grown
         self._count = len(anchor.places)
-        rounds = np.searchsorted(anchor.places, timeline.places, "right") - (0 if leads and early else 1)
+        rounds = np.searchsorted(anchor.places, timeline.places, "right")
+        if not (leads and early):  # the table belongs to the anchor's last call, and not to its next
+            rounds -= 1
         inside = (rounds >= 0) & (rounds < self._count)
         inside &= np.take(anchor.runs, rounds, mode="clip") == timeline.runs
-        self._rounds = np.where(inside, rounds, self._count)  # one more takes those of no round
+        self._rounds = np.where(inside, rounds, self._count)  # an extra bin takes the tables of no round
 
-        timed, ms_a_cycle = _timed_each_frame(profile), profile.ms(1)
+        timed = _timed_each_frame(profile)
+        ms_a_cycle = profile.ms(1)
         known = np.array(timeline.cycles) > 0
         warm_up = np.isin(np.arange(len(known)), timeline.warm_up)
         self.warm_up = self._added(warm_up) > 0
@@ -254,7 +269,8 @@ class _Calls:
         self.excess["waiting"] = np.zeros(self._count)
         if timed.level != "layers":
             if timed.level == "parts":
-                on_c7x, usual_ms = np.array(timeline.process_us) / 1000, subgraph.process_ms or 0
+                on_c7x = np.array(timeline.process_us) / 1000
+                usual_ms = subgraph.process_ms or 0
             else:
                 on_c7x = np.array(timeline.network_cycles) * ms_a_cycle
                 usual_ms = (subgraph.reconciliation.reference_cycles or 0) * ms_a_cycle
@@ -266,18 +282,23 @@ class _Calls:
             known = on_c7x > 0
         if timed.level == "parts":
             usual_copy_ms = subgraph.copy_in_ms or 0
-            copy_ms = (
-                self._added(np.array(timeline.copy_in_us) / 1000) if timeline.copy_in_us else calls * usual_copy_ms
-            )
+            if timeline.copy_in_us:
+                copy_ms = self._added(np.array(timeline.copy_in_us) / 1000)
+            else:
+                copy_ms = calls * usual_copy_ms
             self.excess["copy-in"] = copy_ms - calls * usual_copy_ms
-            self.ms, usual_ms = self.ms + copy_ms, usual_ms + usual_copy_ms
+            self.ms = self.ms + copy_ms
+            usual_ms += usual_copy_ms
         self._inferences = np.zeros(self._count)  # only one subgraph of a network counts them
         if profile.highest and subgraph is min(profile.subgraphs, key=lambda part: abs(part.calls_per_inference - 1)):
             self._inferences = calls / subgraph.calls_per_inference
             rest_ms = (profile.highest.ms - timed.ms) / subgraph.calls_per_inference
-            self.ms, usual_ms = self.ms + calls * rest_ms, usual_ms + rest_ms
+            self.ms = self.ms + calls * rest_ms
+            usual_ms += rest_ms
         self.excess["calls"] = (calls - share * subgraph.calls_per_inference) * usual_ms
-        self.lost = (self._added(~known) > 0) | ((calls != 1) & (leads and subgraph.calls_per_inference == 1))
+        self.lost = self._added(~known) > 0
+        if leads and subgraph.calls_per_inference == 1:  # every round must have exactly one of its calls
+            self.lost |= calls != 1
 
     def _added(self, by_table: Array) -> Array:
         return np.bincount(self._rounds, by_table, self._count + 1)[: self._count]
@@ -300,7 +321,8 @@ class _Calls:
 
     def grown_in(self, rounds: Array) -> Counter[LayerKey]:
         """The extra cycles of its layers, in the rounds that are marked."""
-        marked, grown = np.append(rounds, False)[self._rounds], Counter[LayerKey]()
+        marked = np.append(rounds, False)[self._rounds]
+        grown = Counter[LayerKey]()
         for table, layer, extra in self._grown:
             if marked[table]:
                 grown[LayerKey(self.subgraph.index, layer)] += extra
@@ -315,16 +337,21 @@ def _late_frames(each: Sequence[_Calls], ms: Array, late: Array) -> Iterator[Lat
             groups.setdefault((cause, calls.profile.number), []).append(calls)
     added = np.array([sum(calls.excess[cause] for calls in group) for (cause, _), group in groups.items()])
     for index, ((cause, network), group) in enumerate(groups.items()):
-        if not (frames := late & (added.argmax(axis=0) == index) & (added[index] > 0)).any():
+        frames = late & (added.argmax(axis=0) == index) & (added[index] > 0)
+        if not frames.any():
             continue
-        grown = sum((calls.grown_in(frames) for calls in group if cause == "layers"), Counter[LayerKey]())
+        grown = Counter[LayerKey]()
+        if cause == "layers":
+            for calls in group:
+                grown += calls.grown_in(frames)
+        slowest = np.flatnonzero(frames)[np.argsort(-ms[frames])[:_FRAMES_NAMED]]
         labels = {layer.key: layer.label for layer in group[0].profile.layers}
         called = max(group, key=lambda calls: float(calls.excess["calls"][frames].sum()))
         yield LateFrames(
             cause=cause,
             network=network,
             count=int(frames.sum()),
-            frames=tuple(sorted(int(n) + 1 for n in np.flatnonzero(frames)[np.argsort(-ms[frames])[:_FRAMES_NAMED]])),
+            frames=tuple(sorted(int(n) + 1 for n in slowest)),
             most_ms=float(added[index][frames].max()),
             layers=tuple(labels[key] for key, _ in grown.most_common(_LAYERS_NAMED) if key in labels),
             subgraph=called.subgraph.name if cause == "calls" and called.leads else None,

@@ -41,8 +41,9 @@ _FULL = math.nextafter(1, 0)  # the most load that fits: at 100%, calls queue up
 
 
 def placed(result: Result, options: Options) -> Result:
-    """With the rates and cores that the user gave."""
-    rates, cores = _by_network(result, "rate", options.rates), _by_network(result, "core", options.cores)
+    """The result, with the rates and cores that the user gave."""
+    rates = _by_network(result, "rate", options.rates)
+    cores = _by_network(result, "core", options.cores)
     profiles = list(result.profiles)
     for number, rate in rates.items():
         if profiles[number].latency is None or not profiles[number].subgraphs:
@@ -82,11 +83,12 @@ def _require_core(result: Result, profile: Profile, core: float, *, given: bool)
 
 
 def _by_network(result: Result, option: str, given: Sequence[tuple[str, float]] | None) -> dict[int, float]:
-    """A lone network needs no name."""
+    """An option's values, by the number of their network. A lone network needs no name."""
     numbers = {profile.name: profile.number for profile in result.profiles}
     values: dict[int, float] = {}
     for name, value in given or ():
-        if (number := 0 if result.only and not name else numbers.get(name)) is None:
+        number = 0 if result.only and not name else numbers.get(name)
+        if number is None:
             raise usage(
                 "{option:option}: there is no network {name}." if name else "{option:option} needs a network's name.",
                 "Give one of these names: {known}.",
@@ -100,7 +102,7 @@ def _by_network(result: Result, option: str, given: Sequence[tuple[str, float]] 
 
 
 def _cores_on(result: Result) -> int | None:
-    """The most that its SoC may have."""
+    """The most C7x cores that the result's SoC may have."""
     counts = [soc.cores for soc in SOCS if result.soc and soc.name in result.soc.candidates]
     return max(filter(None, counts)) if counts and all(counts) else None
 
@@ -112,8 +114,8 @@ class _Demand(Struct, frozen=True, kw_only=True):
     cores: range
     rate_hz: float
     times: RoundTimes
-    mean_ms: float  # on the C7x
-    holds_ms: float | None  # the same, at the percentile
+    mean_ms: float  # its mean time on the C7x
+    holds_ms: float | None  # its time on the C7x at the percentile
     queued_ms: float | None  # the wait in its typical call, where it was captured beside others
 
     @property
@@ -133,7 +135,7 @@ class _Demand(Struct, frozen=True, kw_only=True):
         return bounds.doubted(doubt for doubt in total.doubts if doubt != "arm-untimed")
 
     def after_waiting(self, wait_ms: float, bounds: Bounds | None = None) -> RoundTimes:
-        """`bounds` are on the wait. A wait that was measured is not counted twice."""
+        """The network's times with a wait added. `bounds` are on the wait. A measured wait is not counted twice."""
         times, queued = self.times, self.queued_ms
         bounds = bounds or Bounds(wait_ms, wait_ms)
 
@@ -181,11 +183,10 @@ class _Board:
 
     @property
     def misfit(self) -> float:
-        """0 when all fits; and otherwise the larger, the further it is from that."""
+        """How far the board is from fitting: 0 when all fits, and larger with each overload and late call."""
         overloads = (load for load in self.loads.values() if load >= 1)
-        late = (
-            (self.worst_ms(demand) or 0) / (self._goal.budget_ms or 1) for demand in filter(self.is_late, self.demands)
-        )
+        budget_ms = self._goal.budget_ms or 1
+        late = ((self.worst_ms(demand) or 0) / budget_ms for demand in self.demands if self.is_late(demand))
         return sum(overloads) + sum(late)
 
     def with_changed(self, changed: Mapping[int, _Demand]) -> "_Board":
@@ -194,13 +195,14 @@ class _Board:
 
 class Shared(Struct, frozen=True):
     sharing: Sharing
-    core_uses: dict[int, CoreUse]  # by network, as the next
-    times: dict[int, RoundTimes]  # with its wait
+    core_uses: dict[int, CoreUse]  # by network
+    times: dict[int, RoundTimes]  # each network's times, with its wait
 
 
 def share(result: Result) -> Shared | None:
     goal = result.goal
-    if not (demands := list(_demands(result))):
+    demands = list(_demands(result))
+    if not demands:
         return None
     board = _Board(demands, goal)
     facts: dict[Doubt, bool] = {"name-guessed": _rests_on_guessed_names(board), "queued": _rests_on_a_gap(board)}
@@ -228,7 +230,7 @@ def share(result: Result) -> Shared | None:
 
 
 def _with_its_wait(board: _Board, demand: _Demand, of_all: tuple[Doubt, ...]) -> RoundTimes:
-    """`of_all` are the doubts on which network is which, and on what each one's time holds."""
+    """A network's times with its wait. `of_all` are the doubts on which network is which, and what its time holds."""
     waits = []
     for other in board.beside(demand):
         if other.holds_ms is None:
@@ -243,12 +245,14 @@ def _with_its_wait(board: _Board, demand: _Demand, of_all: tuple[Doubt, ...]) ->
 def _demands(result: Result) -> Iterator[_Demand]:
     rates = {profile.number: profile.rate_hz for profile in result.profiles if profile.rate_hz}
     for turns in result.in_turns:  # the log shows how often the others are called
-        if given := [rates[profile.number] / calls for profile, calls in result.members(turns) if profile.rate_hz]:
+        given = [rates[profile.number] / calls for profile, calls in result.members(turns) if profile.rate_hz]
+        if given:
             rates = {profile.number: max(given) * calls for profile, calls in result.members(turns)} | rates
     together = {number for each in result.rounds if len(each.networks) > 1 for number in each.networks}
     for number, rate_hz in sorted(rates.items()):
         profile = result.profiles[number]
-        if not (times := time_round(result, Round((number,), (1,)), result.goal.budget_ms)):
+        times = time_round(result, Round((number,), (1,)), result.goal.budget_ms)
+        if not times:
             continue
         queued_ms = _queued_ms(profile) if number in together else None
         layers_ms = profile.totals["layers"].ms
@@ -258,12 +262,13 @@ def _demands(result: Result) -> Iterator[_Demand]:
             holds_ms = at_percentile(times.layers_ms, result.goal.percentile) + outside_ms
         elif times.at(result.goal) is None:
             holds_ms = None
+        mean_layers_ms = float(times.layers_ms.mean()) if len(times.ms) else layers_ms
         yield _Demand(
             profile=profile,
             cores=profile.cores,
             rate_hz=rate_hz,
             times=times,
-            mean_ms=max(0.0, (float(times.layers_ms.mean()) if len(times.ms) else layers_ms) + outside_ms),
+            mean_ms=max(0.0, mean_layers_ms + outside_ms),
             holds_ms=holds_ms,
             queued_ms=queued_ms,
         )
@@ -271,18 +276,18 @@ def _demands(result: Result) -> Iterator[_Demand]:
 
 def _queued_ms(profile: Profile) -> float:
     """Where a large gap is smaller in some frames, the rest of it is taken for a wait."""
-    gaps = ((subgraph.reconciliation, subgraph.calls_per_inference) for subgraph in profile.subgraphs)
-    return profile.ms(
-        sum(
-            ((found.gap_cycles or 0) - max(0, found.least_gap_cycles)) * calls
-            for found, calls in gaps
-            if found.status == "gap" and found.least_gap_cycles is not None
-        )
-    )
+    cycles = []
+    for subgraph in profile.subgraphs:
+        found = subgraph.reconciliation
+        if found.status == "gap" and found.least_gap_cycles is not None:
+            beyond_the_least = (found.gap_cycles or 0) - max(0, found.least_gap_cycles)
+            cycles.append(beyond_the_least * subgraph.calls_per_inference)
+    return profile.ms(sum(cycles))
 
 
 def _core_load(result: Result, board: _Board, core: int, of_all: tuple[Doubt, ...]) -> CoreLoad:
-    demands, load = [demand for demand in board.demands if core in demand.cores], board.loads[core]
+    demands = [demand for demand in board.demands if core in demand.cores]
+    load = board.loads[core]
     loads = summed(demand.time_on_c7x(demand.mean_ms).times(demand.rate_hz / 1000) for demand in demands)
     loads = loads.doubted(of_all)
     if _has_an_unrated_network(result, board, core):
@@ -305,7 +310,7 @@ def _core_load(result: Result, board: _Board, core: int, of_all: tuple[Doubt, ..
 
 
 def _has_an_unrated_network(result: Result, board: _Board, core: int) -> bool:
-    """Nothing says how much of the core that one takes. Another build of a rated model does not run beside it."""
+    """Whether a network with no rate, and so an unknown load, shares the core. A rated model's other build does not."""
     rated = [demand.profile for demand in board.demands]
     unrated = (profile for profile in result.networks if profile.number not in {each.number for each in rated})
     return any(
@@ -319,14 +324,14 @@ def _rests_on_guessed_names(board: _Board) -> bool:
     guessed = [demand for demand in board.demands if demand.profile.conditions.name_guessed]
     if len(guessed) > _MOST_SWAPPED:
         return True
-    swaps = (
-        {
+    verdicts = set()
+    for order in permutations(guessed):
+        swapped = {
             ours.profile.number: replace(ours, rate_hz=theirs.rate_hz, cores=theirs.cores)
             for ours, theirs in zip(guessed, order, strict=True)
         }
-        for order in permutations(guessed)
-    )
-    return len({board.with_changed(swap).misfit == 0 for swap in swaps}) > 1
+        verdicts.add(board.with_changed(swapped).misfit == 0)
+    return len(verdicts) > 1
 
 
 def _rests_on_a_gap(board: _Board) -> bool:
@@ -337,7 +342,9 @@ def _rests_on_a_gap(board: _Board) -> bool:
         if queued_ms is None or all(subgraph.reconciliation.status != "gap" for subgraph in subgraphs):
             return demand
         gap_ms = demand.on_c7x.ms - demand.profile.totals["layers"].ms - queued_ms
-        holds_ms = demand.holds_ms and demand.holds_ms - gap_ms
+        holds_ms = demand.holds_ms
+        if holds_ms:
+            holds_ms -= gap_ms
         times = replace(demand.times, typical_ms=demand.times.typical_ms - gap_ms, ms=demand.times.ms - gap_ms)
         return replace(demand, mean_ms=demand.mean_ms - gap_ms, holds_ms=holds_ms, times=times)
 
@@ -346,7 +353,7 @@ def _rests_on_a_gap(board: _Board) -> bool:
 
 
 def _moves(board: _Board, cores: int) -> tuple[tuple[int, int], ...]:
-    """One network at a time goes where it helps most. Nothing, unless all then fits."""
+    """The moves to other cores that make all fit, if any do. One network at a time goes where it helps most."""
     if any(demand.rate_hz * board.call_ms(demand) > 1000 for demand in board.demands):
         return ()  # no core shortens a call
     moved = board
@@ -375,15 +382,17 @@ def _lower_rates(board: _Board) -> Iterator[tuple[int, float]]:
 
 
 def _pre_emption(board: _Board, goal: Goal) -> PreEmption | None:
-    """For the most frequent network that only its wait makes late. It takes no load off a core."""
-    late = (
-        demand
-        for demand in board.demands
-        if board.is_late(demand) and (demand.after_waiting(0).at(goal) or math.inf) <= (goal.budget_ms or 0)
-        if all(board.loads[core] < 1 for core in demand.cores)
-    )
-    if not (urgent := max(late, key=lambda demand: (demand.rate_hz, -demand.mean_ms), default=None)):
+    """Pre-emption for the most frequent network that only its wait makes late. It takes no load off a core."""
+    late = []
+    for demand in board.demands:
+        if not board.is_late(demand):
+            continue
+        fits_alone = (demand.after_waiting(0).at(goal) or math.inf) <= (goal.budget_ms or 0)
+        if fits_alone and all(board.loads[core] < 1 for core in demand.cores):
+            late.append(demand)
+    if not late:
         return None
+    urgent = max(late, key=lambda demand: (demand.rate_hz, -demand.mean_ms))
     others = board.beside(urgent)
     if not all(other.profile.origin.has_times for other in others):
         return None

@@ -12,12 +12,12 @@ from tidlperf.files import joined_name, model_name
 from tidlperf.model.types import Model, Node, Partition, Setting
 from tidlperf.sorting.types import Group, NetworkFrames
 
-# These count one file's nodes or time, and say nothing of the whole.
+# Settings that count one file's nodes or time, and say nothing of the whole.
 _OF_ONE_FILE = ("offloaded_nodes", "total_nodes", "perfsim_time_ms", "perfsim_ddr_transfer_mb")
 
 
 def with_models_joined(inputs: Inputs, groups: Sequence[Group]) -> Inputs:
-    """With one model in place of the parts of each such network. A part that also ran alone stays."""
+    """The inputs, with one model in place of the parts of each split network. A part that also ran alone stays."""
     networks = [network for group in groups for network in group]
     ran_alone = {model_name(network.folder or "") for network in networks} - {None}
     joined: list[Model] = []
@@ -25,14 +25,15 @@ def with_models_joined(inputs: Inputs, groups: Sequence[Group]) -> Inputs:
     for network in networks:
         if parts := _parts_of(network, inputs.models, ran_alone):
             used += parts
-            if (whole := _joined(parts, network)) not in joined:
+            whole = _joined(parts, network)
+            if whole not in joined:
                 joined.append(whole)
     kept = (model for model in inputs.models if model not in used or model.name in ran_alone)
     return replace(inputs, models=(*joined, *kept))
 
 
 def _parts_of(network: NetworkFrames, models: Sequence[Model], ran_alone: set[str | None]) -> list[Model]:
-    """Those that its start-up lines name, and those that fit the tables which are left, in run order."""
+    """A network's models in run order: those that its start-up lines name, and those that fit the other tables."""
     if not network.split_given or (network.folder and not network.parts):
         return []
     pairings = filter(None, (pair(network, model) for model in models if model.subgraphs))
@@ -43,7 +44,7 @@ def _parts_of(network: NetworkFrames, models: Sequence[Model], ran_alone: set[st
     found: list[tuple[int, Model]] = []
     for model in sorted(models, key=lambda model: model.name not in names):
         tables = tables_of(replace(network, subgraphs=left), model)
-        fits = 0 < len(tables) == len(model.subgraphs) and model.name not in ran_alone
+        fits = len(tables) > 0 and len(tables) == len(model.subgraphs) and model.name not in ran_alone
         if fits or model.name in names:
             found.append((min(map(network.subgraphs.index, tables), default=len(network.subgraphs)), model))
             left = [subgraph for subgraph in left if subgraph not in tables]
@@ -87,7 +88,8 @@ def _partition(parts: Sequence[Model]) -> Partition:
     offloaded: list[tuple[int, ...]] = []
     nodes: list[Node] = []
     first = 0
-    for partition in (part.partition for part in parts):
+    for part in parts:
+        partition = part.partition
         own = [tuple(first + index for index in indices) for indices in partition.offloaded or ()]
         offloaded += own
         for node in partition.nodes:

@@ -63,10 +63,11 @@ class TimedNetwork(Struct, frozen=True, kw_only=True):
 
 
 def time_networks(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> tuple[list[TimedNetwork], list[Notice]]:
-    """With the warnings that are about the inputs, and not about one network."""
+    """The timed networks, and the warnings that are about the inputs, and not about one network."""
     if sorting.groups:
         return _from_tables(with_models_joined(inputs, sorting.groups), sorting)
-    if not inputs.logs and (models := [model for model in inputs.models if model.subgraphs]):
+    models = [model for model in inputs.models if model.subgraphs]
+    if models and not inputs.logs:
         return _from_models(models, inputs.options), []
     if inputs.models and not (inputs.logs or inputs.arm_profile):
         raise InputError("no-table", _no_layer_files(inputs.models[0]))
@@ -95,13 +96,11 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], 
         timed = _measured_network(network, inputs, target, last_run_failed=failed)
         networks.append(replace(timed, facts=replace(timed.facts, recording=recording)))
     networks = [_if_parts_unsure(network, networks) for network in networks]
-    warnings = [
-        *validity.recording_warnings(logs.values()),
-        *validity.log_warnings(logs, sorting.unmeasured),
-        *([] if narrowed else unused_models(every, inputs)),
-        *inputs.skipped,
-        *_left_out_by_number(inputs, used),
-    ]
+    warnings = [*validity.recording_warnings(logs.values()), *validity.log_warnings(logs, sorting.unmeasured)]
+    if not narrowed:
+        warnings += unused_models(every, inputs)
+    warnings += inputs.skipped
+    warnings += _left_out_by_number(inputs, used)
     return networks, warnings
 
 
@@ -127,7 +126,8 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         for printed, name in network.subgraphs.items()
     )
     subgraphs = [item.subgraph for item in measured]
-    if network.from_ticket and (timelines := network.from_ticket.timelines) is not None:
+    timelines = network.from_ticket.timelines if network.from_ticket else None
+    if timelines is not None:
         subgraphs = [replace(subgraph, timeline=timelines.get(subgraph.name)) for subgraph in subgraphs]
     carried = network.from_ticket.conditions if network.from_ticket else Conditions()
     chosen = network.subgraph_chosen or carried.subgraph_chosen
@@ -142,11 +142,11 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         *(warning for item in measured for warning in warnings_about(item, target.clock, log_names, named=several)),
         *frames.doubts,
         *network.warnings,
-        inflation and inflation.warning(),
+        inflation.warning() if inflation else None,
         validity.tracing_off(model),
         missing,
         notice(Warn.NETWORK_MISSING, name=network.name) if idle else None,
-        cores and cores.warning(),
+        cores.warning() if cores else None,
     ]
     return TimedNetwork(
         name=network.name,
@@ -183,7 +183,7 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
 
 
 def _for_its_capture(warning: Notice, facts: Facts) -> Notice:
-    """Whoever used the recorder is not told to."""
+    """The warning, without its advice to use the recorder where the log is a recording already."""
     is_followed = facts.recording and Command("record") in warning.message.remedy
     return replace(warning, message=Message(warning.message.fact)) if is_followed else warning
 
@@ -207,7 +207,8 @@ def _left_out_by_number(inputs: Inputs, used: set[int]) -> Iterator[Notice]:
     """Whoever gives two runs and `--subgraph 2` may well mean the second subgraph of each."""
     wanted = inputs.options.subgraph or ""
     names = {index: PurePath(log.source.name).name for index, log in enumerate(inputs.logs) if log.tables}
-    if wanted.isdigit() and (others := tuple(name for index, name in names.items() if index not in used)):
+    others = tuple(name for index, name in names.items() if index not in used)
+    if wanted.isdigit() and others:
         kept = tuple(name for index, name in names.items() if index in used)
         yield notice(Warn.FILES_SKIPPED_BY_NUMBER, number=wanted, used=kept, names=others)
 
@@ -258,38 +259,41 @@ def _only(timed: TimedNetwork, indices: list[int]) -> TimedNetwork:
 
 
 def _no_layer_files(model: Model) -> str:
-    total = model.compiler_total_cycles
-    return (
-        f"{model.name or 'The model'}: no trace was given, and this folder has no files that describe its "
-        "layers. They are in "
-        "artifacts/tempDir, which is often left out when a model is deployed. Pass the folder that the "
-        "compiler wrote, or "
-        "add a trace or the ONNX file."
-        + (f" Its result.yaml has the compiler's estimate: {total:,} cycles." if total else "")
+    text = (
+        f"{model.name or 'The model'}: no trace was given, and this folder has no files that describe its layers. "
+        "They are in artifacts/tempDir, which is often left out when a model is deployed. "
+        "Pass the folder that the compiler wrote, or add a trace or the ONNX file."
     )
+    if total := model.compiler_total_cycles:
+        text += f" Its result.yaml has the compiler's estimate: {total:,} cycles."
+    return text
 
 
 def _without_tables(inputs: Inputs, sorting: Sorting, table_required: bool) -> TimedNetwork:
-    model, facts = inputs.models[0] if inputs.models else inputs.config, _facts_of_all_logs(inputs)
+    model = inputs.models[0] if inputs.models else inputs.config
+    facts = _facts_of_all_logs(inputs)
     cause = diagnose(inputs.logs, sorting.unmeasured, facts, model)
-    diagnosis, warnings = cast(Diagnosis, cause.code), [cause]
+    diagnosis = cast(Diagnosis, cause.code)
+    warnings = [cause]
     bench_failed = facts.recording and facts.recording.bench_failure
     if table_required and (bench_failed or not (facts.recording or inputs.arm_profile or facts.loops)):
         off = validity.tracing_off(model) if diagnosis == "no-table" else None
         hints = [message("{file} has {key} = 0.", file=off.file, key=off.evidence["key"])] if off else []
         raise InputError(diagnosis, cause.located.then(*hints, *(item.located for item in inputs.skipped)))
     if diagnosis == "no-table" and validity.nothing_offloaded(inputs.arm_profile):
-        diagnosis, warnings = "not-offloaded", []  # the profile's own warning says it
+        diagnosis = "not-offloaded"
+        warnings = []  # the profile's own warning says it
     target = identify(inputs.options, facts.recording, model)
     return TimedNetwork(model=model, target=target, facts=facts, warnings=warnings, diagnosis=diagnosis)
 
 
 def _facts_of_all_logs(inputs: Inputs) -> Facts:
-    """Each from the last log that states it."""
+    """The facts of all the logs, each taken from the last log that states it."""
     facts = Facts()
     for log in inputs.logs:
         stated: dict[str, Any] = {name: value for name, value in asdict(log.facts).items() if value is not None}
-        stated["indicators"], stated["loops"] = facts.indicators + log.facts.indicators, facts.loops + log.facts.loops
+        stated["indicators"] = facts.indicators + log.facts.indicators
+        stated["loops"] = facts.loops + log.facts.loops
         facts = replace(facts, **stated)
     return facts
 

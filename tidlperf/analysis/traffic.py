@@ -32,7 +32,7 @@ def counts_traffic(subgraph: TimedSubgraph) -> bool:
 
 
 def layer_traffic(layer: TimedLayer, layers: Mapping[int, ModelLayer], *, counted: bool) -> Traffic:
-    """In one table. `layers` are those of its subgraph."""
+    """A layer's DDR traffic in one table. `layers` are those of its subgraph."""
     if counted:
         return Traffic(sum(layer.counters.get(name, 0) for name in DDR_COLUMNS) / _MB, "measured")
     return _estimate(layer, layers)
@@ -82,8 +82,9 @@ def _is_bound(layer: Layer, use: float, profile: Profile) -> bool | None:
 
 
 def network_traffic(profile: Profile, model: Model, measured: Sequence[Measured], of_a_call: float | None) -> Traffic:
-    """In one inference, from the best source. `of_a_call` is the runtime's figure, from a recording or result.yaml."""
-    if ddr_mb := of_a_call or _by_test_application(profile, measured) or _by_counters(profile):
+    """One inference's traffic, from the best source. `of_a_call` is the runtime's, from a recording or result.yaml."""
+    ddr_mb = of_a_call or _by_test_application(profile, measured) or _by_counters(profile)
+    if ddr_mb:
         return Traffic(ddr_mb, "measured")
     if profile.diagnosis not in (None, "no-table"):  # the build did not run as it was compiled
         return Traffic()
@@ -120,7 +121,7 @@ def _by_counters(profile: Profile) -> float | None:
 
 
 def _by_compiler(profile: Profile, model: Model) -> Traffic:
-    """Its rows come before its total, since only they show what is absurd in it."""
+    """The compiler's estimate. Its rows are preferred to its total, since only they show what is absurd in it."""
     in_items = model.mode == THROUGHPUT_MODE  # then the rows are of one item
 
     def repeats(subgraph: Subgraph) -> float:

@@ -52,7 +52,7 @@ _OPTION_FOR: dict[IndicatorKind, str] = {"compile-log": "--config", "artifact": 
 
 
 def last_run_failed(logs: Mapping[int, Log]) -> bool:
-    """In any of them, since nothing says which log is the newest."""
+    """Whether the last run failed in any of the logs, since nothing says which log is the newest."""
     for index in _last_parts(logs):
         recording = logs[index].facts.recording
         if _ends_unmeasured(logs[index]) or _error_among_tables(logs[index].segments[-1:]):
@@ -63,7 +63,7 @@ def last_run_failed(logs: Mapping[int, Log]) -> bool:
 
 
 def _error_among_tables(segments: Sequence[LogSegment]) -> Indicator | None:
-    """One that came after a run's first table, and so is not of an earlier attempt to load."""
+    """The first error that came after a run's first table, and so is not of an earlier attempt to load."""
     for segment in segments:
         for indicator in segment.facts.indicators_of("unknown-error", "call-failed"):
             if segment.tables and indicator.line > segment.tables[0].line:
@@ -111,7 +111,8 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
                 yield notice(Warn.COMMAND_FAILED_AFTER_TABLES, name, crash.line, error=crash.value or None)
         if joined := facts.indicators_of("joined-tables"):
             yield notice(Warn.REPEATED_IDS_FRAMES, name, joined[0].line)
-        if not log.tables and (other := facts.indicators_of(*_OPTION_FOR)):
+        other = facts.indicators_of(*_OPTION_FOR)
+        if other and not log.tables:
             yield notice(Warn.EMPTY_LOG_OTHER, name, option=_OPTION_FOR[other[0].kind])
         elif unread := facts.indicators_of("unread-table", "wrapped-table"):
             tables = sum(indicator.count for indicator in unread)
@@ -125,12 +126,9 @@ def recording_warnings(logs: Iterable[Log]) -> Iterator[Notice]:
         if unread := log.facts.indicators_of("unread-recording"):
             yield notice(Warn.RECORDING_UNREADABLE, log.source.name, unread[0].line)
         for facts in (*(segment.facts for segment in log.segments), log.facts):
-            if (
-                facts.recording
-                and facts.recording.exit_status
-                and not (facts.recording.stopped or facts.recording.bench)
-            ):
-                yield notice(Warn.COMMAND_FAILED, log.source.name, status=facts.recording.exit_status)
+            recording = facts.recording
+            if recording and recording.exit_status and not (recording.stopped or recording.bench):
+                yield notice(Warn.COMMAND_FAILED, log.source.name, status=recording.exit_status)
 
 
 def nothing_offloaded(profile: ArmProfile | None) -> bool:
@@ -145,9 +143,10 @@ def debug_level(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) 
 
 
 def inflation(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> Inflation | None:
-    """Of one run, whose log is `file`."""
+    """The evidence, if any, that the cycles of one run are inflated. `file` is its log."""
     for setting in _level_settings(file, facts, model, subgraphs):
-        if (setting.level or 0) > (0 if setting.key == "writeTraceLevel" else 1):
+        highest_harmless = 0 if setting.key == "writeTraceLevel" else 1
+        if (setting.level or 0) > highest_harmless:
             return setting
     if indicators := facts.indicators_of("layer-prints"):
         return Inflation("layer-prints", file, indicators[0].line)
@@ -164,7 +163,8 @@ def _level_settings(file: str, facts: Facts, model: Model, subgraphs: Sequence[T
     keys: dict[IndicatorKind, str] = {"debug-level": "debug level", "write-trace-level": "writeTraceLevel"}
     if not forced:
         keys["trace-level"] = "debugTraceLevel"
-    if under_tvm := _may_be_tvm(facts, model, subgraphs):
+    under_tvm = _may_be_tvm(facts, model, subgraphs)
+    if under_tvm:
         keys["rt-debug"] = "TIDL_RT_DEBUG"
     for indicator in facts.indicators_of(*keys):
         yield Inflation(
@@ -183,7 +183,7 @@ def _level_settings(file: str, facts: Facts, model: Model, subgraphs: Sequence[T
 
 
 def _may_be_tvm(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> bool:
-    """Only there does TIDL_RT_DEBUG set the level. Elsewhere it adds prints on Arm, outside the timers."""
+    """Whether the runtime may be TVM, where TIDL_RT_DEBUG sets the level. Elsewhere it prints outside the timers."""
     other_totals = (
         subgraph.process_ms is not None or subgraph.reconciliation.reference in ("tsc", "execution-time")
         for subgraph in subgraphs
@@ -192,10 +192,12 @@ def _may_be_tvm(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) 
 
 
 def tracing_off(model: Model) -> Notice | None:
-    """Either key turns it on."""
+    """The warning that the inference config turns tracing off. Either of two keys turns it on."""
     levels = {key: model.number(key, kind="inference") for key in ("debugTraceLevel", "enableLayerPerfTraces")}
-    if any(levels.values()) or not (key := next((key for key, level in levels.items() if level == 0), None)):
+    set_to_zero = [key for key, level in levels.items() if level == 0]
+    if any(levels.values()) or not set_to_zero:
         return None
+    key = set_to_zero[0]
     setting = model.setting(key, kind="inference")
     return notice(Warn.TRACING_OFF, setting.file if setting else None, key=key)
 
@@ -207,9 +209,11 @@ def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> SeveralCo
         return SeveralCores("layer-modes")
     if model.mode in (0, THROUGHPUT_MODE):  # each table is of one core's work
         return None
-    if (cores := model.number("NUMCORES") or 1) > 1:
+    cores = model.number("NUMCORES") or 1
+    if cores > 1:
         return SeveralCores("device-config", cores)
-    if (cores := model.stated_cores or 1) > 1 and model.mode:
+    cores = model.stated_cores or 1
+    if cores > 1 and model.mode:
         return SeveralCores("compile-options", cores)
     return None
 
