@@ -70,7 +70,11 @@ def to_dot(drawing: Drawing) -> Digraph:
     )
     _add(graph, drawing.items, linked=not drawing.heading)
     for arrow in drawing.arrows:
-        attributes = {"label": f" {arrow.label}"} if arrow.label else _DOTTED if arrow.dotted else {}
+        attributes = {}
+        if arrow.label:
+            attributes = {"label": f" {arrow.label}"}
+        elif arrow.dotted:
+            attributes = _DOTTED
         graph.edge(arrow.source, arrow.target, **attributes)
     return graph
 
@@ -112,15 +116,17 @@ def _label(rows: Iterable[TextRow], linked: bool) -> str:
     for row in rows:
         if row.text and row.text.strip():
             text = f"<b>{_text(row.text)}</b>" if row.bold else _text(row.text)
-            plain = f'<td><font point-size="{row.size:.0f}">{text}</font></td>'
-            cells.append(
-                f"<tr>{_filled(text, row.size, row.fill, row.link if linked else None) if row.fill else plain}</tr>"
-            )
+            if row.fill:
+                cell = _filled(text, row.size, row.fill, row.link if linked else None)
+            else:
+                cell = f'<td><font point-size="{row.size:.0f}">{text}</font></td>'
+            cells.append(f"<tr>{cell}</tr>")
     return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(cells)}</table>>' if cells else ""
 
 
 def _heading(drawing: Drawing) -> str:
-    if not (drawing.heading and (legend := drawing.legend)):
+    legend = drawing.legend
+    if not (drawing.heading and legend):
         return ""
     cells = [f'<td align="right"><font point-size="10">{_text(legend.label)}</font></td>'] if legend.label else []
     cells += (_filled(_text(swatch.meaning), 10, swatch.fill) for swatch in legend.swatches)

@@ -46,7 +46,7 @@ def _cell_classes(column: TableColumn) -> str:
 
 
 def _themed(colour: str) -> str:
-    """As CSS, which a dark page overrides."""
+    """The colour as a CSS variable, which a dark page overrides."""
     return f"var(--{colour.lstrip('#')},{colour})"
 
 
@@ -95,7 +95,7 @@ def page_html(page: Page) -> str:
 
 
 def framed(page: Page) -> str:
-    """For a notebook's cell. In a frame of its own, the page and the notebook cannot restyle or script each other."""
+    """The page for a notebook's cell, in a frame, so that neither can restyle or script the other."""
     frame = Markup(
         '<iframe class="tidlperf" title="tidlperf explorer" sandbox="allow-scripts" '
         'style="width:100%;height:{};border:0" srcdoc="{}"></iframe>'
@@ -104,7 +104,7 @@ def framed(page: Page) -> str:
 
 
 def _diagrams(explorer: Explorer | None) -> list[tuple[Diagram, Markup]]:
-    """Each with its SVG; or none, if Graphviz fails."""
+    """Each diagram with its SVG; or none, if Graphviz fails."""
     if explorer is None:
         return []
     sources = [to_dot(drawing).source for drawing in explorer.drawings()]
@@ -125,8 +125,9 @@ def _for_a_page(svg: str, targets: Mapping[str, str]) -> Markup:
     """Graphviz's ids become data, since several drawings repeat them. What the page's style says is taken out."""
 
     def group(found: re.Match[str]) -> str:
-        key, kind = found[1].replace("&#45;", "-"), found[2]
-        return f'<g data-key="{targets.get(key, key)}" class="{kind}{" stub" * key.startswith("stub")}"'
+        key = found[1].replace("&#45;", "-")
+        classes = f"{found[2]} stub" if key.startswith("stub") else found[2]
+        return f'<g data-key="{targets.get(key, key)}" class="{classes}"'
 
     def tag(found: re.Match[str]) -> str:
         text = found[0].replace("xlink:href", 'tabindex="-1" href').replace("&#45;", "-")

@@ -30,7 +30,7 @@ for source in sys.stdin.buffer.read().decode().split("\\0"):
 
 
 def lay_out_each(sources: Sequence[str]) -> list[str]:
-    """As SVG, in one process, since starting one takes longer than a small graph."""
+    """Each graph as SVG. They share one process, since starting one takes longer than a small graph."""
     drawn = lay_out("\0".join(sources), "svg").decode()
     return [svg[svg.index("<svg") :] + "</svg>" for svg in drawn.split("</svg>")[:-1]]
 
@@ -50,7 +50,8 @@ def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECON
             "layout-failed", f"Graphviz could not be run ({error.strerror}). Check the disk's room."
         ) from None
     if done.returncode or not done.stdout:
-        cause = (done.stderr.decode(errors="replace").strip().splitlines() or ["no message"])[-1][:200]
+        lines = done.stderr.decode(errors="replace").strip().splitlines()
+        cause = lines[-1][:200] if lines else "no message"
         raise InputError("layout-failed", f"Graphviz failed ({cause}). Write DOT instead (-o graph.dot).")
     return done.stdout
 

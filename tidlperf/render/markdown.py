@@ -21,18 +21,25 @@ def escape(text: str) -> str:
 
 def render(document: Document) -> str:
     parts: list[str] = []
-    for item in (item for block in document for item in block):
-        text = (
-            "\n".join(_grid(item.with_sparks_as_text()))
-            if isinstance(item, Grid)
-            else _code(item)
-            if isinstance(item, Code)
-            else _line(item)
-        )
-        # Items of one list, and a finding's two lines, stay together.
-        joined = parts and text.startswith(("- ", "   ")) and (text[0] == " " or parts[-1].startswith("- "))
-        parts.append(parts.pop() + ("\n" if text[0] == "-" else "  \n") + text if joined else text)
+    for block in document:
+        for item in block:
+            text = _item(item)
+            # Items of one list, and a finding's two lines, stay together.
+            if parts and text.startswith("- ") and parts[-1].startswith("- "):
+                parts[-1] += "\n" + text
+            elif parts and text.startswith("   "):
+                parts[-1] += "  \n" + text
+            else:
+                parts.append(text)
     return "\n\n".join(parts) + "\n"
+
+
+def _item(item: Line | Code | Alert | Grid) -> str:
+    if isinstance(item, Grid):
+        return "\n".join(_grid(item.with_sparks_as_text()))
+    if isinstance(item, Code):
+        return _code(item)
+    return _line(item)
 
 
 def _code(code: Code) -> str:
@@ -60,10 +67,14 @@ def _grid(grid: Grid) -> Iterator[str]:
             for cell, align in zip(row, grid.align, strict=True)
         ]
 
-    headers, aligns, rows = cells(grid.headers), grid.align, list(map(cells, grid.rows))
+    headers = cells(grid.headers)
+    aligns = grid.align
+    rows = [cells(row) for row in grid.rows]
     if bars := grid.text_bars():
-        headers, aligns = [*headers, ""], aligns + "l"
-        rows = [[*row, drawn and f"`{drawn}`"] for row, drawn in zip(rows, bars, strict=True)]
+        headers.append("")
+        aligns += "l"
+        for row, drawn in zip(rows, bars, strict=True):
+            row.append(f"`{drawn}`" if drawn else "")
     yield f"| {' | '.join(headers)} |"
     yield f"|{'|'.join('--:' if align == 'r' else '---' for align in aligns)}|"
     yield from (f"| {' | '.join(row)} |" for row in rows)

@@ -37,7 +37,7 @@ def _with_last_line(content: bytes, mark: str) -> bytes:
 
 
 def _checksum(text: str) -> str:
-    """Of the words alone, since git and editors change line ends and trailing spaces."""
+    """A checksum of the words alone, since git and editors change line ends and trailing spaces."""
     return hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:8]
 
 
@@ -128,7 +128,7 @@ def is_csv(content: bytes) -> bool:
 
 
 def _json_object(content: bytes) -> dict[str, Any]:
-    """Empty when the content is anything else."""
+    """The content as a JSON object, or an empty one when it is anything else."""
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(data := json.loads(decode_text(content)), dict):
             return data

@@ -24,8 +24,9 @@ def _cell(value: object) -> object:
         return f"{value:.9g}"
     if not isinstance(value, str):
         return value
-    # A spreadsheet would run these as formulas.
-    return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + printable(value)
+    if value.lstrip().startswith(("=", "+", "-", "@")):  # a spreadsheet would run it as a formula
+        return "'" + printable(value)
+    return printable(value)
 
 
 def to_dataframe(sheet: Sheet) -> "DataFrame":

@@ -41,17 +41,18 @@ def _block(block: Block, screen: Screen) -> Iterator[str]:
             yield from _line(item.with_code, item.severity, "!", screen)
         else:
             for number, part in enumerate(_wrapped(item.with_sparks_as_text(unicode=screen.unicode), screen.width)):
-                yield from [""] if number else []
+                if number:
+                    yield ""
                 yield from _grid(part, screen)
 
 
 def _wrapped(grid: Grid, room: int) -> list[Grid]:
-    """Itself, or two grids that both begin with its first column."""
+    """The grid itself if it fits, or two grids that both begin with its first column."""
     below = [index for index, header in enumerate(grid.headers) if header in grid.may_wrap]
-    if (
-        not below
-        or sum(max(map(width_of, column)) + 1 for column in zip(grid.headers, *grid.rows, strict=True)) <= room
-    ):
+    if not below:
+        return [grid]
+    width = sum(max(map(width_of, column)) + 1 for column in zip(grid.headers, *grid.rows, strict=True))
+    if width <= room:
         return [grid]
     above = [index for index in range(len(grid.headers)) if index not in below]
     return [grid.with_columns(above), replace(grid.with_columns([0, *below]), footer=None)]
@@ -69,7 +70,8 @@ def _safe(screen: Screen, text: str) -> str:
 def _line(text: str, style: str, label: str, screen: Screen) -> Iterator[str]:
     label = _safe(screen, label)
     is_word = len(label) > 3 or label.isalpha()  # words line up in a column; a mark such as "!" or "1." needs no room
-    label = label and label.ljust(_LABEL_WIDTH if is_word else 0) + " "
+    if label:
+        label = label.ljust(_LABEL_WIDTH if is_word else 0) + " "
     room = max(20, screen.width - len(label))
     pieces: list[str] = []  # a line breaks between the items of a list, where it can
     for item in text.split(" · "):
@@ -98,13 +100,12 @@ def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
             padding = " " * (width - width_of(text))
             cells.append(padding + text if align == "r" else text + padding)
         line = (" " * gap).join(cells)
+        drawn = ""
+        if bar_width and 0 < number < len(bars):
+            drawn = bar(bars[number], bar_width, grid.mark, unicode=screen.unicode)
         if number == 0:
             yield _styled(screen, line.rstrip(), "heading")
-        elif (
-            number < len(bars)
-            and bar_width
-            and (drawn := bar(bars[number], bar_width, grid.mark, unicode=screen.unicode))
-        ):
+        elif drawn:
             yield line + " " * gap + _styled(screen, drawn, "bar")
         else:
             yield line.rstrip()
@@ -127,5 +128,8 @@ def _fit(widths: list[int], grid: Grid, room: int) -> tuple[int, int]:
     for least in (2 * _NAME_WIDTH, _NAME_WIDTH):
         for index in flexible:
             widths[index] -= max(0, min(excess(gap), widths[index] - least))
+    if not bars:
+        return gap, 0
     left_over = max(0, -excess(gap))
-    return gap, min(_WIDEST_CHART if grid.is_chart else _WIDEST_BAR, bars + left_over) if bars else 0
+    widest = _WIDEST_CHART if grid.is_chart else _WIDEST_BAR
+    return gap, min(widest, bars + left_over)
