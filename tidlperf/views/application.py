@@ -52,23 +52,26 @@ def _rates_line(application: Application, audience: Audience) -> Line:
 
 
 def frame_line(result: Result, audience: Audience) -> list[Line]:
-    if result.application and result.application.frame_is_open:
-        return [_rates_line(result.application, audience)]
-    if not ((application := result.application) and (frame_ms := application.frame_ms)):
+    application = result.application
+    if not application:
         return []
-    printing = (
-        ""
-        if application.at_a_cameras_rate or not application.printing_ms
-        else ", not counting the time to print tables"
-    )
-    if application.traced and not application.printing_ms:
+    if application.frame_is_open:
+        return [_rates_line(application, audience)]
+    frame_ms = application.frame_ms
+    if not frame_ms:
+        return []
+    printing = ""
+    if application.printing_ms and not application.at_a_cameras_rate:
+        printing = ", not counting the time to print tables"
+    elif application.traced and not application.printing_ms:
         printing = ", with tracing on"
     slowest = f", in the slowest of {application.loops} loops" if application.loops > 1 else ""
     text = f"{frame_ms:,.1f} ms a frame ({per_second(1000 / frame_ms)} fps)"
     text += f"{slowest}, by {_SOURCES[application.source]}{printing}."
     if application.network_share is not None:
         names = "" if result.only else listing(result.names_of(application.networks))
-        text += f" The network{f' ({names})' if names else ''} is {percent(application.network_share, 0)} of that."
+        which = f" ({names})" if names else ""
+        text += f" The network{which} is {percent(application.network_share, 0)} of that."
     if application.waiting_ms and application.waiting_ms >= 0.1 * frame_ms:
         text += f" It spends {percent(application.waiting_ms / frame_ms, 0)} waiting, e.g. for a camera or a thread."
     elif application.at_a_cameras_rate:
@@ -77,7 +80,7 @@ def frame_line(result: Result, audience: Audience) -> list[Line]:
 
 
 def stage_grid(application: Application | None, most: int) -> list[Grid]:
-    """None where the network is the only stage that was timed."""
+    """The table of stages, or no table where the network is the only stage that was timed."""
     if not (application and application.stages) or (len(application.stages) < 2 and application.frame_ms):
         return []
     stages, frame_ms = application.stages, application.frame_ms
@@ -91,26 +94,22 @@ def stage_grid(application: Application | None, most: int) -> list[Grid]:
 
 
 def level_bars(result: Result) -> Iterator[Bar]:
-    """From the frame down, as far as the levels are known."""
-    if not ((application := result.application) and application.frame_ms and application.network_ms):
+    """A bar for each level of time, from the frame down, as far as the levels are known."""
+    application = result.application
+    if not (application and application.frame_ms and application.network_ms):
         return
     network_ms = min(application.network_ms, application.frame_ms)
     others = [] if application.overlapping else [stage for stage in application.stages if not stage.is_network]
     fills = iter(_STAGE_FILLS)
-    parts = [
-        (
-            Swatch(
-                palette.PALE_BLUE
-                if stage.waiting
-                else palette.GREY
-                if stage.name == OTHER_STAGES
-                else next(fills, palette.GREY),
-                stage.name + " (waits)" * stage.waiting,
-            ),
-            stage.ms,
-        )
-        for stage in others
-    ]
+    parts = []
+    for stage in others:
+        if stage.waiting:
+            swatch = Swatch(palette.PALE_BLUE, f"{stage.name} (waits)")
+        elif stage.name == OTHER_STAGES:
+            swatch = Swatch(palette.GREY, stage.name)
+        else:
+            swatch = Swatch(next(fills, palette.GREY), stage.name)
+        parts.append((swatch, stage.ms))
     rest = [(Swatch(palette.GREY, "the rest of the frame"), application.frame_ms - network_ms)]
     yield Bar("Application", [(Swatch(palette.BLUE, "the network's calls"), network_ms), *(parts or rest)])
     for profile in (result.profiles[number] for number in application.networks):

@@ -59,7 +59,8 @@ def lateness_lines(result: Result, audience: Audience) -> list[Line]:
 
 def budget_lines(result: Result, audience: Audience) -> list[Line]:
     verdict = verdict_of(result, audience)
-    return [*([verdict.line] if verdict else []), *lateness_lines(result, audience)]
+    lines = [verdict.line] if verdict else []
+    return lines + lateness_lines(result, audience)
 
 
 def _labelled(label: str, texts: Iterable[str]) -> list[Line]:
@@ -67,7 +68,7 @@ def _labelled(label: str, texts: Iterable[str]) -> list[Line]:
 
 
 def late_frames(result: Result) -> Sequence[LateFrames]:
-    """None where the typical frame is late itself."""
+    """The late frames by cause. There are none where the typical frame is late itself."""
     budget = result.budget
     if not (budget and frames_over(budget)) or budget.frame_ms > budget.budget_ms:
         return ()
@@ -75,7 +76,8 @@ def late_frames(result: Result) -> Sequence[LateFrames]:
 
 
 def _lateness(result: Result, late: LateFrames) -> str:
-    profile, more = result.profiles[late.network], late.count - len(late.frames)
+    profile = result.profiles[late.network]
+    more = late.count - len(late.frames)
     frames = f"frames {listing(late.frames)}" if late.count > 1 else f"frame {listing(late.frames)}"
     if more:
         frames += f" and {more:,} more"
@@ -124,7 +126,7 @@ def _by_floors(result: Result, budget: Budget) -> bool:
 
 
 def is_too_low(budget: Budget) -> bool:
-    """Then the miss is larger than it shows."""
+    """Whether the judged time may be too low, so that a miss is larger than it shows."""
     return bool(with_effect((doubt for doubt in budget.doubts if doubt != "estimate"), "too-low"))
 
 

@@ -34,12 +34,19 @@ def _option_value(name: str, value: OptionValue | None) -> str:
     return plural(len(text.split(", ")), "name") if lists_names(name) else f"{text[:_LONGEST_VALUE]}..."
 
 
+def _names_in(value: OptionValue | None) -> set[str]:
+    return set(str(value).split(", ")) if value else set()
+
+
 def option_change(change: OptionChange) -> str:
     name = option_name(change.name)
     if lists_names(change.name):
-        old, new = (set(str(value).split(", ")) if value else set() for value in (change.before, change.after))
-        steps = [(verb, names) for verb, names in (("gains", new - old), ("loses", old - new)) if names]
-        told = (f"{verb} {_option_value(change.name, ', '.join(sorted(names)))}" for verb, names in steps)
+        old, new = _names_in(change.before), _names_in(change.after)
+        told = []
+        for verb, names in (("gains", new - old), ("loses", old - new)):
+            if names:
+                listed = _option_value(change.name, ", ".join(sorted(names)))
+                told.append(f"{verb} {listed}")
         return f"{name} {' and '.join(told)}"
     before, after = option_values(change.name, [change.before, change.after])
     return f"{name} {before} to {after}"
@@ -50,7 +57,7 @@ def metric_name(metric: str) -> str:
 
 
 def scores(values: Sequence[float]) -> list[str]:
-    """With the fewest decimals that tell them apart."""
+    """The scores as text, with the fewest decimals that tell them apart."""
     digits = 1 if max(values) >= 10 else 3
     while digits < _MOST_DIGITS and len({round(value, digits) for value in values}) < len(set(values)):
         digits += 1

@@ -27,10 +27,12 @@ _NO_FILES = ("standard input", "pasted text", "open file")
 
 
 def change_grid(result: Result, most: int | None = None) -> Grid:
-    """It always has the changes that the plan counts on."""
+    """The table of changes. Whatever `most` is, it has the changes that the plan counts on."""
     changes, budget = result.changes, result.budget
-    planned = (budget.changes_to_be_sure or budget.changes_needed) if budget else None
-    shown = changes[: most and max(most, planned or 0)]
+    if most and budget:
+        planned = budget.changes_to_be_sure or budget.changes_needed or 0
+        most = max(most, planned)
+    shown = changes[:most]
     rows = [FindingRow(change, result) for change in shown]
     grid = FINDINGS.grid(rows, ("number", "change", "max_saving_ms", "needs"))
     grid.links = [f"finding-{number}" for number in range(1, len(shown) + 1)]
@@ -51,14 +53,12 @@ def _savings_overlap(changes: Sequence[Finding]) -> bool:
 
 
 def no_advice(result: Result) -> list[Line]:
-    """Only where the model was there to be looked at."""
+    """The line that says there is no advice, but only where the model was there to be looked at."""
     is_described = any(layer.type for layer in result.layers) and not result.hides_architecture
     is_compiled = all(profile.conditions.layer_source == "artifacts" for profile in result.profiles)
-    return (
-        [Line("tidlperf knows no change that would speed this up.", label="Advice")]
-        if is_described and is_compiled
-        else []
-    )
+    if not (is_described and is_compiled):
+        return []
+    return [Line("tidlperf knows no change that would speed this up.", label="Advice")]
 
 
 def outlook(result: Result) -> list[Line]:
@@ -88,7 +88,9 @@ def _enough(result: Result, budget: Budget, needed: int) -> str:
     rank = judged_at(result, budget)
     if least_ms and most_ms and any(change.min_saving_ms for change in counted):
         return f"{text}: that would leave about {short_millis(least_ms)}-{short_millis(most_ms)} ms{rank}."
-    return f"{text}: in the best case that would leave {short_millis(least_ms)} ms{rank}." if least_ms else f"{text}."
+    if least_ms:
+        return f"{text}: in the best case that would leave {short_millis(least_ms)} ms{rank}."
+    return f"{text}."
 
 
 def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterator[str]:
@@ -131,15 +133,18 @@ def _smaller_input(smaller: SmallerInput, network: str | None, *, alone: bool) -
 
 
 def how_to(result: Result, finding: Finding, audience: Audience) -> Iterator[Line | Code]:
-    """Its evidence, and then what to do, in one paragraph that ends where the code begins."""
+    """A finding's evidence, and then what to do, in one paragraph that ends where the code begins."""
     said = finding.action if finding.needs and not finding.paste else Message(finding.action.fact)
     evidence = finding.message.removeprefix(BY_ESTIMATES)  # the report's heading says so
     if finding.basis == "inferred":
         evidence = f"{evidence.removesuffix('.')} (inferred)."
     number = result.findings.index(finding) + 1
     action = audience.say(said)
-    yield Line(f"{evidence} {'' if action == f'{finding.change}.' else action}".rstrip(), label=f"{number}.")
-    yield from [Code(finding.paste)] if finding.paste else []
+    if action == f"{finding.change}.":  # it would only repeat the change's name
+        action = ""
+    yield Line(f"{evidence} {action}".rstrip(), label=f"{number}.")
+    if finding.paste:
+        yield Code(finding.paste)
 
 
 def experiment_lines(
@@ -175,15 +180,21 @@ def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> 
     if not (asked := [finding for finding in questions if finding.is_to_be_asked]):
         return []
     labels = list(dict.fromkeys(result.label_of(key) for finding in asked for key in finding.keys[:_MOST_NAMED]))
-    note = (
-        f"Why {'is' if len(labels) == 1 else 'are'} {layer_list(labels[:6])} slow?" if labels else f"{asked[0].title}?"
-    )
+    if labels:
+        verb = "is" if len(labels) == 1 else "are"
+        note = f"Why {verb} {layer_list(labels[:6])} slow?"
+    else:
+        note = f"{asked[0].title}?"
     if view.audience is Audience.PYTHON:
         return [Code(f"report.ticket(note={note!r})")]
     lines = ["tidlperf ticket"]
     for words in (*_arguments(result, with_folders=view.stays_here), ["--note", note]):
         text = shlex.join(words)
-        lines[-1:] = [f"{lines[-1]} {text}"] if len(lines[-1] + text) < _WIDTH else [f"{lines[-1]} \\", f"  {text}"]
+        if len(lines[-1] + text) < _WIDTH:
+            lines[-1] += f" {text}"
+        else:
+            lines[-1] += " \\"
+            lines.append(f"  {text}")
     command = "\n".join(lines)
     if f"{_TO_FILL_IN}/" in command:
         return [Code(command), Line(f"Replace {_TO_FILL_IN} with the folder that has each file.", "dim")]
@@ -200,27 +211,31 @@ def _to_pass_on(path: PurePath) -> str:
 
 
 def _arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
-    """Those that give this report again. Only the user's own terminal gets absolute paths."""
+    """The arguments that give this report again. Only the user's own terminal gets absolute paths."""
 
     def named(path: PurePath) -> str:
         text = str(path) if with_folders else _to_pass_on(path)
         return f"./{text}" if text.startswith("-") else text
 
     traces = [PurePath(file.name) for file in result.inputs if file.kind == "trace" and file.name not in _NO_FILES]
-    yield from [[named(trace)] for trace in traces] or [["TRACE"]] * result.origin.measured
+    for trace in traces:
+        yield [named(trace)]
+    if result.origin.measured and not traces:
+        yield ["TRACE"]
     parents = (PurePath(file.name).parent for file in result.inputs if file.kind in _LAYER_FILES)
     models = list(dict.fromkeys(folder.parent if folder.name == "tempDir" else folder for folder in parents))
     yield from (["--model", named(folder)] for folder in models)
-    around = {
-        folder
-        for model in models
-        for folder in (model, model / "tempDir", model.parent if model.name == "artifacts" else model)
-    }
+    around = set()
+    for model in models:
+        around |= {model, model / "tempDir"}
+        if model.name == "artifacts":
+            around.add(model.parent)
     configs = (PurePath(file.name) for file in result.inputs if file.kind == "config")
     yield from (["--config", named(config)] for config in configs if config.parent not in around)
     files = {file.kind: named(PurePath(file.name)) for file in result.inputs}
     yield from ([f"--{kind}", files[kind]] for kind in ("onnx", "arm-profile") if kind in files)
-    if (call := result.only and result.only.call) and call.wall_source == "option":
+    call = result.only.call if result.only else None
+    if call and call.wall_source == "option":
         yield ["--wall-ms", f"{call.wall_ms:g}"]
     goal = result.goal
     if goal.fps:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from tidlperf.analysis.kinds import DEPTHWISE
-from tidlperf.comparison.compare import CompareResult
+from tidlperf.comparison.compare import ComparedRun, CompareResult
 from tidlperf.comparison.diff import LayerChange, NetworkDiff
 from tidlperf.model.names import best_name
 from tidlperf.profile.network import Profile
@@ -68,7 +68,7 @@ def _say_why(axes: Axes, reason: str) -> Axes:
 
 
 def _legend(axes: Axes, most_columns: int) -> None:
-    """In as many columns as fit above the axes."""
+    """Put the legend above the axes, in as many columns as fit."""
     _, labels = axes.get_legend_handles_labels()
     longest_first = sorted((len(label) + _LETTERS_IN_A_KEY for label in labels), reverse=True)
     room = axes.get_window_extent().width / axes.figure.dpi * _LEGEND_LETTERS_AN_INCH
@@ -101,7 +101,8 @@ def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
         if sum(widths):
             axes.barh(places, widths, left=starts, color=palette.BREAKDOWN[part], label=label)
             starts = [start + width for start, width in zip(starts, widths, strict=True)]
-    if any(whole := [0 if layer.breakdown else layer.ms for layer in shown]):
+    whole = [0 if layer.breakdown else layer.ms for layer in shown]
+    if any(whole):
         axes.barh(places, whole, color="#5b6673", label="no breakdown" if any(starts) else None)
     known = Names(map(best_name, result.layers))
     names = (f"{layer.label} {keep_end(known.alone(best_name(layer)), 28)}".strip() for layer in shown)
@@ -135,7 +136,8 @@ def plot_sections(result: Result, axes: Axes) -> Axes:
     for profile, scale in zip(result.profiles, scales, strict=True):
         cells = icicle_cells(profile)
         fills = [palette.fill_for(cell.share) for cell in cells]
-        widths, starts = [cell.share * scale for cell in cells], [cell.start * scale for cell in cells]
+        widths = [cell.share * scale for cell in cells]
+        starts = [cell.start * scale for cell in cells]
         places = [top + cell.depth for cell in cells]
         axes.barh(places, widths, 0.94, starts, color=fills, edgecolor=palette.OUTLINE, linewidth=0.4)
         for cell, fill in zip(cells, fills, strict=True):
@@ -155,21 +157,23 @@ def plot_sections(result: Result, axes: Axes) -> Axes:
 
 
 def _fitted(cell: Cell, letters: int) -> str | None:
-    """Its name in up to three lines over its share, or what of that fits."""
+    """A cell's name in up to three lines over its share, or what of that fits."""
     lines = textwrap.wrap(cell.name, max(1, letters), break_long_words=False, break_on_hyphens=False)
     while lines and max(map(len, lines)) > letters and len(lines) > 1:
         lines.pop()
     # A size or an id that lost its beginning would be another number.
     if not lines or (len(lines[0]) > letters and (letters < _FEWEST_LETTERS or lines[0][0].isdigit())):
         return None
+    shown = [keep_end(line, letters) for line in lines[:3]]
     share = percent(cell.share, 0)
-    return "\n".join(
-        map(_plain, [*(keep_end(line, letters) for line in lines[:3]), *([share] if len(share) <= letters else [])])
-    )
+    if len(share) <= letters:
+        shown.append(share)
+    return "\n".join(map(_plain, shown))
 
 
 def plot_order(result: Result, axes: Axes) -> Axes:
-    ordered, hot = in_order(result.layers), hot_layers(result)
+    ordered = in_order(result.layers)
+    hot = hot_layers(result)
     if not ordered:
         return _say_why(axes, "There is no cycle table.")
     half = 0.4 if len(ordered) < 150 else 0.5
@@ -184,10 +188,13 @@ def plot_order(result: Result, axes: Axes) -> Axes:
             labelled.append(place)
             axes.annotate(layer.label, (place, layer.ms), (0, 2), textcoords="offset points", ha="center")
     starts = {layer.network: place for place, layer in reversed(list(enumerate(ordered)))}
-    for network, place in starts.items() if len(starts) > 1 else ():
-        axes.axvline(place - 0.5, color=palette.GREY, linewidth=1)
-        name = _plain(keep_end(result.profiles[network].name, 20))
-        axes.annotate(name, (place - 0.5, 1), (3, 2), xycoords=("data", "axes fraction"), textcoords="offset points")
+    if len(starts) > 1:
+        for network, place in starts.items():
+            axes.axvline(place - 0.5, color=palette.GREY, linewidth=1)
+            name = _plain(keep_end(result.profiles[network].name, 20))
+            axes.annotate(
+                name, (place - 0.5, 1), (3, 2), xycoords=("data", "axes fraction"), textcoords="offset points"
+            )
     ticks = range(0, len(ordered), -(-len(ordered) // 20))
     axes.set_xticks(ticks, [ordered[place].label for place in ticks])
     axes.margins(x=0.01, y=0.1)
@@ -202,7 +209,8 @@ def has_budget_line(result: Result) -> bool:
 def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
     known = [times for times in result.round_times if len(times.ms)]
     for index, times in enumerate(known):
-        colour, marker = _SERIES[index % len(_SERIES)], "o" if len(times.ms) <= 60 else None
+        colour = _SERIES[index % len(_SERIES)]
+        marker = "o" if len(times.ms) <= 60 else None
         names = " and ".join(keep_end(name, 16) for name in result.names_of(times.of.networks)[:3])
         label = "latency" if result.only else _plain(names + (", with its wait" if times.wait_ms else ""))
         axes.plot(
@@ -223,10 +231,11 @@ def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
         linewidth=1.2,
         label=f"budget, {budget.budget_ms:g} ms",
     )
-    for index, times in enumerate(known if budget.frames_over else ()):
-        late = times.ms > budget.budget_ms
-        over = None if index else f"over budget: {budget.frames_over:,} of {budget.frames:,}"
-        axes.plot(times.numbers[late], times.ms[late], "^", color=palette.VERMILION, markersize=5, label=over)
+    if budget.frames_over:
+        for index, times in enumerate(known):
+            late = times.ms > budget.budget_ms
+            over = None if index else f"over budget: {budget.frames_over:,} of {budget.frames:,}"
+            axes.plot(times.numbers[late], times.ms[late], "^", color=palette.VERMILION, markersize=5, label=over)
     axes.set_ylim(0, max(budget.budget_ms, budget.worst_ms or 0) * 1.1)
     axes.locator_params("x", integer=True)
     _legend(axes, 4 if result.only else 2)
@@ -240,7 +249,8 @@ def plot_frames(result: Result, axes: Axes) -> Axes:
         return _say_why(axes, "The spread needs several frames.")
     for index, subgraph in enumerate(result.subgraphs):
         scale = to_ms(subgraph.batch_rounds, result.clock.mhz)
-        colour, history = _SERIES[index % len(_SERIES)], subgraph.frames_known
+        colour = _SERIES[index % len(_SERIES)]
+        history = subgraph.frames_known
         frames = history.frames[history.used].tolist() if history else []
         totals = history.cycles[history.used].sum(axis=1).tolist() if history else []
         label = _in_network(
@@ -296,14 +306,16 @@ def _expectations(result: Result) -> dict[str, list[_Point]]:
         "identical layers": lambda layer: layer.twin_cycles,
         "compiler's estimate": lambda layer: layer.estimate.cycles if layer.estimate else None,
     }
-    timed = [layer for layer in result.layers if layer.cycles] if result.origin.measured else []
-    series = {
-        label: [
-            _Point(layer, to_ms(cycles, result.clock.mhz), layer.table_ms) for layer in timed if (cycles := of(layer))
-        ]
-        for label, of in expectations.items()
-    }
-    return {label: points for label, points in series.items() if points}
+    if not result.origin.measured:
+        return {}
+    timed = [layer for layer in result.layers if layer.cycles]
+    series: dict[str, list[_Point]] = {}
+    for label, expected_of in expectations.items():
+        for layer in timed:
+            if cycles := expected_of(layer):
+                point = _Point(layer, to_ms(cycles, result.clock.mhz), layer.table_ms)
+                series.setdefault(label, []).append(point)
+    return series
 
 
 def plot_expected(result: Result, axes: Axes) -> Axes:
@@ -331,7 +343,8 @@ def _roofline_points(result: Result) -> list[_Point]:
 
 
 def plot_roofline(result: Result, axes: Axes) -> Axes:
-    points, soc = _roofline_points(result), result.soc
+    points = _roofline_points(result)
+    soc = result.soc
     if not points or not soc or not soc.macs_per_cycle:
         return _say_why(axes, "A roofline needs a trace, the model's graph file and the SoC.")
     for colour, depthwise, label in (
@@ -343,13 +356,21 @@ def plot_roofline(result: Result, axes: Axes) -> Axes:
     peak = 2 * soc.macs_per_cycle * result.clock.mhz / 1000
     low, high = min(point.x for point in points) / 2, max(point.x for point in points) * 2
     axes.plot([low, high], [peak, peak], color=palette.GREY, label="MMA peak, 8-bit")
-    if soc.ddr_gb_per_s and low < (ridge := min(high, peak / soc.ddr_gb_per_s)):
-        roof = [low * soc.ddr_gb_per_s, ridge * soc.ddr_gb_per_s]
-        axes.plot([low, ridge], roof, "--", color=palette.GREY, label="DDR bandwidth limit")
+    if soc.ddr_gb_per_s:
+        ridge = min(high, peak / soc.ddr_gb_per_s)
+        if low < ridge:
+            roof = [low * soc.ddr_gb_per_s, ridge * soc.ddr_gb_per_s]
+            axes.plot([low, ridge], roof, "--", color=palette.GREY, label="DDR bandwidth limit")
     _log_axes(axes)
     _name_slowest(result, axes, points)
     _legend(axes, 2)
     return _tidy(axes, "operations per byte", "Gops/s")
+
+
+def _step_colour(delta_ms: float, *, explains: bool) -> str:
+    if not explains:
+        return palette.GREY
+    return palette.VERMILION if delta_ms > 0 else palette.BLUE
 
 
 def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
@@ -361,10 +382,7 @@ def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
     unproven = [isinstance(step.of, LayerChange) and step.of.verdict == "unknown" for step in steps]
     unproven.append(diff.overall.verdict == "unknown")
     explained = [step.explains for step in steps] + [True]
-    colours = [
-        (palette.VERMILION if delta > 0 else palette.BLUE) if explains else palette.GREY
-        for delta, explains in zip(deltas, explained, strict=True)
-    ]
+    colours = [_step_colour(delta, explains=explains) for delta, explains in zip(deltas, explained, strict=True)]
     bars = axes.barh(range(len(labels)), deltas, left=[step.start_ms for step in steps] + [0], color=colours)
     for place, bar in enumerate(compress(bars, unproven)):
         bar.set(fill=False, hatch="////", edgecolor=bar.get_facecolor(), label=None if place else "unproven")
@@ -378,21 +396,29 @@ def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
 
 
 def _run_labels(comparison: CompareResult, letters: int) -> list[str]:
-    """Long ones first lose the words that they all end with, so that what is left tells them apart."""
+    """Long labels first lose the words that they all end with, so that what is left tells them apart."""
     labels = [run.label for run in comparison.runs]
     if len(labels) > 1 and max(map(len, labels)) > letters:
-        endings = (labels[0][found.start() :] for found in re.finditer(r"[-_ /][^\W\d]", labels[0]))
-        if shared := next((ending for ending in endings if all(label.endswith(ending) for label in labels)), None):
-            labels = [label.removesuffix(shared) + ELLIPSIS for label in labels]
+        for found in re.finditer(r"[-_ /][^\W\d]", labels[0]):
+            ending = labels[0][found.start() :]
+            if all(label.endswith(ending) for label in labels):
+                labels = [label.removesuffix(ending) + ELLIPSIS for label in labels]
+                break
     return [_plain(keep_end(label, letters)) for label in labels]
+
+
+def _run_colour(run: ComparedRun) -> str:
+    if not run.budget:
+        return palette.GREY if run.profile.doubts else palette.BLUE
+    return {True: palette.BLUE, False: palette.VERMILION, None: palette.GREY}[run.budget.met]
 
 
 def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
     if not has_chart(comparison):
         return _say_why(axes, "No run has a trace or an estimate.")
-    places, times = range(len(comparison.runs)), [run.judged_ms for run in comparison.runs]
-    verdicts = [run.budget.met if run.budget else not run.profile.doubts or None for run in comparison.runs]
-    colours = [{True: palette.BLUE, False: palette.VERMILION, None: palette.GREY}[verdict] for verdict in verdicts]
+    places = range(len(comparison.runs))
+    times = [run.judged_ms for run in comparison.runs]
+    colours = [_run_colour(run) for run in comparison.runs]
     axes.barh(places, [ms or 0 for ms in times], color=colours)
     figures = [f"{millis(ms)} {budget_verdict(run)}" for ms, run in zip(times, comparison.runs, strict=True)]
     _label_rows(axes, _run_labels(comparison, 36), figures)
@@ -407,8 +433,10 @@ def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
 def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
     if not has_chart(comparison):
         return _say_why(axes, "No run has a trace or an estimate.")
-    runs, gap = comparison.runs, float("nan")
-    places, times = {run.label: place for place, run in enumerate(runs)}, [run.judged_ms or gap for run in runs]
+    runs = comparison.runs
+    gap = float("nan")
+    places = {run.label: place for place, run in enumerate(runs)}
+    times = [run.judged_ms or gap for run in runs]
     spreads = [run.usual_range_ms or (gap, gap) for run in runs]
     axes.fill_between(
         range(len(runs)),
@@ -420,7 +448,7 @@ def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
         label="fastest to p95",
     )
     axes.plot(times, color=palette.BLUE, marker="o", markersize=4 if len(runs) <= 60 else 1, linewidth=1)
-    doubted = set(places.values()) - set(comparison.history.runs if comparison.history else places.values())
+    doubted = set(places.values()) - set(comparison.history.runs) if comparison.history else set()
     if shown := [place for place in sorted(doubted) if runs[place].judged_ms]:
         axes.plot(shown, [times[place] for place in shown], "x", color=palette.GREY, label="left out")
     if budget_ms := comparison.budget_ms:
@@ -439,7 +467,7 @@ def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
     labels = _run_labels(comparison, 16)
     ticks = range(len(runs) - 1, -1, -(len(runs) // _MOST_TICKS + 1))
     axes.set_xticks(ticks, [labels[tick] for tick in ticks], rotation=25, ha="right")
-    # Over a tenth of the time at least, so that noise looks like none.
+    # The axis spans a tenth of the time at least, so that noise looks like none.
     low, high = axes.get_ylim()
     margin = max(0, high / 10 - (high - low)) / 2
     axes.set_ylim(max(0, low - margin), high + margin + (high - low) / 10)

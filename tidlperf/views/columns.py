@@ -93,7 +93,7 @@ class FindingRow(Struct, frozen=True):
 
 
 class FrameRows(Struct, frozen=True):
-    """All of one subgraph's, so each of its values is an array."""
+    """All the frames of one subgraph, so each column's value is an array."""
 
     history: History
     subgraph: Subgraph
@@ -146,7 +146,9 @@ def _estimate(row: LayerRow) -> int | None:
 
 
 def _noted(cycles: int | None, note: str | None) -> str | None:
-    return count(cycles) + (f" ({note})" if note else "") if cycles else None
+    if not cycles:
+        return None
+    return f"{count(cycles)} ({note})" if note else count(cycles)
 
 
 def _breakdown(row: LayerRow) -> str | None:
@@ -438,12 +440,17 @@ def _frames_used(subgraph: Subgraph) -> str | None:
 
 
 def _status(subgraphs: Sequence[Subgraph]) -> str | None:
-    """Of the first that does not simply agree."""
+    """How the totals compare, in the first subgraph where they do not simply agree."""
     subgraph = next((subgraph for subgraph in subgraphs if subgraph.reconciliation.status != "agrees"), subgraphs[0])
     found = subgraph.reconciliation
     if found.status == "gap" and found.gap_cycles and found.reference_cycles:
         return f"gap {percent(found.gap_cycles / found.reference_cycles)}"
     return found.status.replace("-", " ") if subgraph.frames else None
+
+
+def _reference_ms(row: SubgraphRow) -> float | None:
+    cycles = row.subgraph.reconciliation.reference_cycles
+    return row.profile.ms(cycles) if cycles else cycles
 
 
 SUBGRAPHS = Columns[SubgraphRow](
@@ -488,7 +495,7 @@ SUBGRAPHS = Columns[SubgraphRow](
         "Network ms",
         MS,
         "The C7x's own total for one call",
-        lambda row: (cycles := row.subgraph.reconciliation.reference_cycles) and row.profile.ms(cycles),
+        _reference_ms,
     ),
     Column(
         "reconciliation",
@@ -511,7 +518,10 @@ def _cores(profile: Profile) -> str:
 
 
 def _rate(profile: Profile) -> str | None:
-    return f"{'' if profile.rate_hz else '~'}{profile.core_use.rate_hz:,.5g}" if profile.core_use else None
+    if not profile.core_use:
+        return None
+    inferred = "" if profile.rate_hz else "~"
+    return f"{inferred}{profile.core_use.rate_hz:,.5g}"
 
 
 NETWORKS = Columns[Profile](
@@ -575,6 +585,12 @@ def _change(row: FindingRow) -> str | None:
     return finding.change and phrases.of_network(finding, row.result, finding.change)
 
 
+def _network_name(row: FindingRow) -> str | None:
+    if row.finding.network is None:
+        return None
+    return row.result.profiles[row.finding.network].name or None
+
+
 def _needs(row: FindingRow) -> str | None:
     return phrases.needs(row.finding)
 
@@ -600,7 +616,7 @@ FINDINGS = Columns[FindingRow](
         None,
         TEXT,
         _NETWORK,
-        lambda row: None if row.finding.network is None else row.result.profiles[row.finding.network].name or None,
+        _network_name,
     ),
     _SUBGRAPH_INDICES,
     _KEYS,
@@ -655,8 +671,13 @@ FRAMES = Columns[FrameRows](
     Column("subgraph_index", None, WHOLE, "As in `layers`", lambda rows: rows.alike(rows.subgraph.index)),
 )
 
+
+def _stage_name(stage: Stage) -> str:
+    return f"{stage.name} (waits)" if stage.waiting else stage.name
+
+
 STAGES = Columns[StageRow](
-    Column("name", "In the application", NAME, text=lambda row: row.stage.name + " (waits)" * row.stage.waiting),
+    Column("name", "In the application", NAME, text=lambda row: _stage_name(row.stage)),
     Column("ms", "ms", MS),
     Column("share", "Frame share", SHARE, value=lambda row: row.frame_ms and row.stage.ms / row.frame_ms),
     within="stage",
@@ -691,7 +712,7 @@ THREADS = Columns[ThreadWork](
 
 
 def in_order(layers: Iterable[Layer]) -> list[Layer]:
-    """As they ran, if that is known, and otherwise by id."""
+    """The layers in the order in which they ran, if that is known, and otherwise by id."""
     return sorted(layers, key=lambda layer: (layer.key.subgraph, layer.position or 0, layer.id))
 
 

@@ -74,21 +74,24 @@ def _verdict(run: ComparedRun) -> str | None:
         doubts = judged.doubts if judged else [doubt for doubt in latency.doubts if doubt in run.profile.doubts]
         if doubts:
             return TERMS[(on_the_change(doubts) or doubts)[0]].word
-    slower = [total for total in run.totals if total.verdict == "slower" != run.latency_verdict]
-    also = f"; {LEVEL_LABELS[slower[0].level].lower()} {signed_percent(slower[0].change)}" if slower else ""
-    also += "" if run.throughput_change is None else f"; items/s {run.throughput_change:+.0%}"
-    return judged.verdict + (" (est.)" if "estimate" in judged.doubts else "") + also if judged else None
+    if not judged:
+        return None
+    text = judged.verdict + (" (est.)" if "estimate" in judged.doubts else "")
+    slower = [total for total in run.totals if total.verdict == "slower"]
+    if slower and run.latency_verdict != "slower":
+        text += f"; {LEVEL_LABELS[slower[0].level].lower()} {signed_percent(slower[0].change)}"
+    if run.throughput_change is not None:
+        text += f"; items/s {run.throughput_change:+.0%}"
+    return text
 
 
 def budget_verdict(run: ComparedRun) -> str:
     if not (budget := run.budget):
         return ""
-    late = (
-        f"; {budget.frames_over:,} of {budget.frames:,} over, worst {millis(budget.worst_ms)}"
-        if frames_over(budget)
-        else ""
-    )
-    return _BUDGET_VERDICTS[budget.met] + late
+    text = _BUDGET_VERDICTS[budget.met]
+    if frames_over(budget):
+        text += f"; {budget.frames_over:,} of {budget.frames:,} over, worst {millis(budget.worst_ms)}"
+    return text
 
 
 def _change_of(level: TimeLevel) -> Callable[[ComparedRun], float | None]:
@@ -207,7 +210,7 @@ def _accuracy_column(metric: str, runs: Sequence[ComparedRun]) -> Column[Compare
 
 
 def _run_columns(comparison: CompareResult) -> Columns[ComparedRun]:
-    """With one for each option that varies, and for each accuracy."""
+    """The runs' columns, with one more for each option that varies, and for each accuracy."""
     runs = comparison.runs
     metrics = dict.fromkeys(metric for run in runs for metric in run.profile.accuracy)
     return RUNS.plus(
@@ -261,17 +264,26 @@ def comparison_document(comparison: CompareResult, view: View) -> Document:
     sections: Block = []
     if len(comparison.sections) > 1 and any(section.range_ms for section in comparison.sections):
         sections = [Line("Sections that moved most", "heading"), moved_section_grid(comparison, _MOVED_ON_SCREEN)]
-    note, runs = moved_note(comparison), notable_runs(comparison)
-    rest = [Line(f"The HTML, CSV and JSON have all {len(comparison.runs):,} runs.", "dim")] * (
-        runs is not comparison.runs
-    )
+    if note := moved_note(comparison):
+        layers.append(Line(note, "dim"))
+    moves: Block = []
+    if lead := summary(comparison):
+        moves = [Line(lead, "heading"), *move_lines(comparison, _MOVED_ON_SCREEN)]
+    runs = notable_runs(comparison)
+    is_shortened = runs is not comparison.runs
+    table: Block = [run_grid(comparison, runs, with_budget=is_shortened)]
+    chart: Block = []
+    if is_shortened:
+        table.append(Line(f"The HTML, CSV and JSON have all {len(comparison.runs):,} runs.", "dim"))
+    elif has_chart(comparison):
+        chart = [Line(chart_title(comparison), "heading"), _chart(comparison)]
     blocks: Document = [
         [Line(comparison_title(comparison), "title"), *phrases.alerts(invalid, view.audience)],
-        [Line(lead, "heading"), *move_lines(comparison, _MOVED_ON_SCREEN)] if (lead := summary(comparison)) else [],
-        [run_grid(comparison, runs, with_budget=bool(rest)), *rest, *phrases.alerts(others, view.audience)],
-        [Line(chart_title(comparison), "heading"), _chart(comparison)] if has_chart(comparison) and not rest else [],
+        moves,
+        [*table, *phrases.alerts(others, view.audience)],
+        chart,
         sections,
-        [*layers, *([Line(note, "dim")] if note else [])],
+        layers,
     ]
     return [block for block in blocks if block]
 
@@ -282,7 +294,7 @@ def comparison_title(comparison: CompareResult) -> str:
 
 
 def notable_runs(comparison: CompareResult) -> Sequence[ComparedRun]:
-    """Of a long history: the baseline, the latest, and those on both sides of a step."""
+    """The runs to show. In a long history, only the baseline, the latest, and those on both sides of a step."""
     runs = comparison.runs
     is_a_sweep = 2 * len({str(run.profile.options.values) for run in runs}) > len(runs)
     if len(runs) <= _MANY_RUNS or is_a_sweep or not comparison.history:
@@ -301,27 +313,30 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
     columns = _run_columns(comparison)
     options = [name for name in comparison.options_varied if name not in RUNS.by_key]
     options, hidden = options[:_MOST_OPTIONS], options[_MOST_OPTIONS:]
-    keys = ["label", *options, "latency_ms", *(["latency_basis"] if len(bases) > 1 else [])]
-    keys += [f"accuracy_{comparison.metric}", "unbeaten"] if comparison.metric else []
+    keys = ["label", *options, "latency_ms"]
+    if len(bases) > 1:
+        keys.append("latency_basis")
+    if comparison.metric:
+        keys += [f"accuracy_{comparison.metric}", "unbeaten"]
     batched = any((run.profile.batch or 1) > 1 for run in runs)
     keys += ["batch", "items_per_second"] if batched else ["frames_per_second"]
-    keys += [
-        "application_ms",
-        "spread",
-        "latency_change",
-        "latency_verdict",
-        *(["macs", "work_change"] if unmeasured else []),
-    ]
-    keys += (
-        ["judged_ms"] * bool(with_budget and comparison.budget_ms and comparison.percentile != MEDIAN)
-        + ["budget_met"] * with_budget
-        + [*_BUILD]
-    )
-    notes = [f"Latency covers {BASIS_NAMES[basis]}." for basis in bases if len(bases) == 1]
-    notes += ["Change covers as much of the call as both runs measured."] if len(bases) > 1 else []
+    keys += ["application_ms", "spread", "latency_change", "latency_verdict"]
+    if unmeasured:
+        keys += ["macs", "work_change"]
+    if with_budget:
+        if comparison.budget_ms and comparison.percentile != MEDIAN:
+            keys.append("judged_ms")
+        keys.append("budget_met")
+    keys += _BUILD
+    notes = []
+    if len(bases) == 1:
+        notes.append(f"Latency covers {BASIS_NAMES[bases[0]]}.")
+    elif bases:
+        notes.append("Change covers as much of the call as both runs measured.")
     if any(run.spread is not None for run in runs):
         notes.append("Spread is from the fastest frame to the 95th percentile.")
-    notes += ["Work is the change in MACs."] if unmeasured else []
+    if unmeasured:
+        notes.append("Work is the change in MACs.")
     if any(run.profile.call_is_from_result for run in runs):
         notes.append(_from_results(runs))
     if comparison.metric and any(run.unbeaten for run in runs):
@@ -351,12 +366,10 @@ def has_chart(comparison: CompareResult) -> bool:
 
 
 def chart_title(comparison: CompareResult) -> str:
-    rank = "" if comparison.percentile == MEDIAN or not comparison.budget_ms else f" {at_rank(comparison.percentile)}"
-    return f"Latency{rank}" + (
-        f", with the {budget_name(comparison.budget_ms, comparison.fps)} budget as a line"
-        if comparison.budget_ms
-        else ""
-    )
+    if not comparison.budget_ms:
+        return "Latency"
+    rank = "" if comparison.percentile == MEDIAN else f" {at_rank(comparison.percentile)}"
+    return f"Latency{rank}, with the {budget_name(comparison.budget_ms, comparison.fps)} budget as a line"
 
 
 def _chart(comparison: CompareResult) -> Grid:
@@ -374,7 +387,9 @@ def _chart(comparison: CompareResult) -> Grid:
 def _end_to_end(first: float | None, last: float | None) -> str:
     if first is None:
         return "" if last is None else "added"
-    return "removed" if last is None else signed_percent(last / first - 1 if first else None)
+    if last is None:
+        return "removed"
+    return signed_percent(last / first - 1 if first else None)
 
 
 def _lasting(every: Sequence[Moved], comparison: CompareResult) -> Sequence[Moved]:
@@ -409,7 +424,8 @@ def _with_times(grid: Grid, every: Sequence[MovedLayer | MovedSection], comparis
 
 def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
     layers = _lasting(comparison.moved_layers, comparison)[:most]
-    names, ids = Names(first_name(layer.name) for layer in comparison.moved_layers), [layer.layer for layer in layers]
+    names = Names(first_name(layer.name) for layer in comparison.moved_layers)
+    ids = [layer.layer for layer in layers]
     rows = []
     for layer in layers:
         since = next(run.label for run, ms in zip(comparison.runs, layer.ms, strict=True) if ms is not None)
@@ -420,11 +436,9 @@ def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: i
 
 def moved_section_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
     moving = {section.name for section in _lasting(comparison.sections, comparison) if section.range_ms}
-    shown = largest(
-        comparison.sections,
-        lambda section: section.range_ms * (section.name in moving),
-        most and min(most, len(moving)),
-    )
+    if most:
+        most = min(most, len(moving))
+    shown = largest(comparison.sections, lambda section: section.range_ms if section.name in moving else 0, most)
     grid = Grid(headers=["Section"], align="n", rows=[[name] for name in indented(shown)])
     return _with_times(grid, shown, comparison, room)
 
@@ -443,10 +457,9 @@ def moved_note(comparison: CompareResult) -> str | None:
         for index, run in enumerate(comparison.runs)
         if index not in comparison.aligned_runs and not run.unreadable
     ]
-    notes = [] if comparison.moved_layers else ["No layer moved by 5%."]
-    notes += (
-        [f"The layers of {listing(others, 3)} could not be paired with the others', and are left out."]
-        if others
-        else []
-    )
+    notes = []
+    if not comparison.moved_layers:
+        notes.append("No layer moved by 5%.")
+    if others:
+        notes.append(f"The layers of {listing(others, 3)} could not be paired with the others', and are left out.")
     return " ".join(notes) or None

@@ -62,19 +62,19 @@ LEVEL_LABELS: dict[TimeLevel, str] = {"layers": "Layers", "network": "Network", 
 def layer_label(change: LayerChange) -> str:
     """`6 to 7` where its id shifted, and `6 old` or `7 new` where one side lacks it."""
     first, last = change.sides[0], change.sides[-1]
-    return first.label + {"added": " new", "removed": " old"}.get(
-        change.verdict, "" if first.id == last.id else f" to {last.id}"
-    )
+    if change.verdict == "added":
+        return f"{first.label} new"
+    if change.verdict == "removed":
+        return f"{first.label} old"
+    return first.label if first.id == last.id else f"{first.label} to {last.id}"
 
 
 def _work_change(section: SectionChange) -> str:
     if section.verdict in ("added", "removed"):
         return section.verdict
-    return (
-        signed_percent(section.after_macs / section.before_macs - 1)
-        if section.before_macs and section.after_macs
-        else ""
-    )
+    if not (section.before_macs and section.after_macs):
+        return ""
+    return signed_percent(section.after_macs / section.before_macs - 1)
 
 
 _TIMES: list[Column[Any]] = [
@@ -251,7 +251,8 @@ def frame_lines(diff: DiffResult, audience: Audience) -> list[Line]:
     """The application's frame, where both sides timed it, and the newer side's budget."""
     lines = budget_lines(diff.after, audience) if diff.after.budget else []
     lines = [replace(line, text=f"After: {line.text}") if line.label == "Budget" else line for line in lines]
-    if (before := diff.before.application_ms) and (after := diff.after.application_ms):
+    before, after = diff.before.application_ms, diff.after.application_ms
+    if before and after:
         text = f"Its frame went from {before:,.1f} to {after:,.1f} ms. The comparison covers only the network."
         lines.insert(0, Line(text, label="App"))
     return lines
@@ -282,7 +283,8 @@ def network_grid(diff: DiffResult) -> Grid:
 
 def answer(diff: NetworkDiff, audience: Audience) -> list[str]:
     """First what was changed and what it cost, where either is known."""
-    changes, accuracy = _changes(diff), accuracies(diff.before.accuracy, diff.after.accuracy)
+    changes = _changes(diff)
+    accuracy = accuracies(diff.before.accuracy, diff.after.accuracy)
     if not (changes or accuracy):
         return [headline(diff, audience)]
     cost = ", ".join([_effect(diff), *accuracy[:1]])
@@ -306,7 +308,7 @@ def _effect(diff: NetworkDiff) -> str:
 
 
 def headline(diff: NetworkDiff, audience: Audience) -> str:
-    """On the latency. A total below it that got slower all the same is named too, since a gate checks each."""
+    """The verdict on the latency. A total below it that got slower is named too, since a gate checks each."""
     if not diff.same_part:
         return phrases.titled(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
     if diff.by_work and not diff.latency:
@@ -314,9 +316,12 @@ def headline(diff: NetworkDiff, audience: Audience) -> str:
     total = diff.judgement.latency
     times = f"from {millis(total.before_ms)} to {millis(total.after_ms)} ms"
     said = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {LEVEL_NAMES[total.level]}, {times}"
-    slower = [below for below in diff.totals if below.verdict == "slower" != total.verdict]
-    also = f" But there is {signed_percent(slower[0].change)} in {LEVEL_NAMES[slower[0].level]}." if slower else ""
-    if (mean := total.mean) and not mean.is_noise and mean.growth >= (total.change or 0) + LEAST_TOTAL_CHANGE:
+    also = ""
+    slower = [below for below in diff.totals if below.verdict == "slower"]
+    if slower and total.verdict != "slower":
+        also = f" But there is {signed_percent(slower[0].change)} in {LEVEL_NAMES[slower[0].level]}."
+    mean = total.mean
+    if mean and not mean.is_noise and mean.growth >= (total.change or 0) + LEAST_TOTAL_CHANGE:
         also += f" But some frames are much slower, and the mean changed by {signed_percent(mean.growth)}."
     if (gain := diff.judgement.throughput_change) is not None:
         batches = f"a batch of {diff.after.batch}, not {diff.before.batch}"
@@ -363,7 +368,7 @@ def total_grid(diff: NetworkDiff) -> Grid:
 
 
 def subgraph_grid(diff: NetworkDiff) -> list[Grid]:
-    """None for a lone subgraph, whose change is the total's."""
+    """The table of subgraphs, or no table for a lone subgraph, whose change is the total's."""
     wanted = len(diff.subgraphs) > 1 and diff.same_part and not diff.by_work
     return [SUBGRAPH_CHANGES.grid(diff.subgraphs, SUBGRAPH_CHANGES.by_key)] if wanted else []
 
@@ -378,11 +383,15 @@ def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) 
         counts = section.verdict != "same" and (section.verdict != "unknown" or abs(section.delta_ms) >= least_ms)
         return abs(section.delta_ms) if counts else 0
 
-    shown = largest(diff.sections, moved, most and min(most, sum(map(bool, map(moved, diff.sections)))))
+    if most:
+        changed = [section for section in diff.sections if moved(section)]
+        most = min(most, len(changed))
+    shown = largest(diff.sections, moved, most)
     rows = [replace(section, name=name) for section, name in zip(shown, indented(shown), strict=True)]
     if diff.by_work:
         return SECTION_CHANGES.grid(rows, ("name", "before_macs", "after_macs", "work_change"))
-    grid, anchors = SECTION_CHANGES.grid(rows, ("name", *_FIGURES)), section_anchors(whole.after)
+    grid = SECTION_CHANGES.grid(rows, ("name", *_FIGURES))
+    anchors = section_anchors(whole.after)
     grid.links = [anchors.get((diff.after.number, section.name)) for section in shown]
     if rest := [section for section in diff.sections if section.parent is None and section not in shown]:
         same = ", the same" if all(section.verdict == "same" for section in rest) else ""
@@ -408,13 +417,14 @@ def shown_steps(diff: NetworkDiff) -> list[WaterfallStep]:
 
 
 def step_grids(networks: Iterable[NetworkDiff]) -> dict[int, Grid]:
-    """By the newer side's numbers, of those whose steps explain something. What is left over is explained once."""
+    """A table for each network whose steps explain something, by its number on the newer side."""
     explained = [diff for diff in networks if any(step.explains for step in diff.steps)]
     grids = {diff.after.number: _step_grid(diff) for diff in explained}
-    if first := next((diff for diff in explained if shown_steps(diff)[-1].what == "residue"), None):
-        grids[
-            first.after.number
-        ].footer = "Left over: the layers' medians do not add up exactly to the median of the total."
+    for diff in explained:
+        if shown_steps(diff)[-1].what == "residue":
+            grid = grids[diff.after.number]
+            grid.footer = "Left over: the layers' medians do not add up exactly to the median of the total."
+            break  # the footer is needed only once
     return grids
 
 
@@ -447,12 +457,10 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
     if layers := diff.layers:
         verdicts = Counter(layer.verdict for layer in layers)
         untested = any(layer.verdict == "unknown" and layer.p_value is None and not layer.doubts for layer in layers)
-        needed = (
-            f"; {plural(frames_needed(diff.layer_tests), 'frame')} in each run would be enough to tell"
-            if untested
-            else ""
-        )
-        yield Line(", ".join(f"{number:,} {name}" for name, number in verdicts.most_common()) + needed, label="Layers")
+        text = ", ".join(f"{number:,} {name}" for name, number in verdicts.most_common())
+        if untested:
+            text += f"; {plural(frames_needed(diff.layer_tests), 'frame')} in each run would be enough to tell"
+        yield Line(text, label="Layers")
         ways = Counter(layer.aligned_by for layer in layers if layer.aligned_by)
         yield Line(", ".join(f"{number:,} {_ALIGNED_BY[way]}" for way, number in ways.most_common()), label="Matched")
     for word in ("added", "removed"):

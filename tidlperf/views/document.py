@@ -59,7 +59,7 @@ class Line(Struct, frozen=True):
 
 
 class Code(Struct, frozen=True):
-    """To be pasted, so no format wraps or indents it."""
+    """Text to be pasted, so no format wraps or indents it."""
 
     text: str
 
@@ -105,7 +105,7 @@ class Grid(Struct, kw_only=True):
         )
 
     def text_bars(self) -> list[str]:
-        """Of a chart, for formats that draw no others. Spaces that do not break keep the mark in line."""
+        """A chart's bars as text, for formats that draw no other bars. No-break spaces keep the mark in line."""
         return [bar(length, _CHART_WIDTH, self.mark).replace(" ", "\xa0") for length in self.bars if self.is_chart]
 
 
@@ -172,19 +172,21 @@ class Columns(Generic[R]):
         return getattr(getattr(row, self._within) if self._within else row, key)
 
     def text(self, key: str, row: R) -> str | None:
-        """None when it is unknown."""
+        """A cell's text, or None when it is unknown."""
         column = self.by_key[key]
         if column.text:
             return column.text(row) or None
         value = self.value(key, row)
-        return None if value is None else column.unit.show(value) or None
+        if value is None:
+            return None
+        return column.unit.show(value) or None
 
     def shown(self, *first: str) -> list[str]:
         """The keys of all that a screen can show, with these first."""
         return list(dict.fromkeys([*first, *(key for key, column in self.by_key.items() if column.heading)]))
 
     def facts(self, row: R, keys: Iterable[str], **headings: str) -> list[tuple[str, str]]:
-        """Of one row: each heading with its text, where that is known."""
+        """Each heading with its text in one row, where that is known."""
         return [
             (headings.get(key) or self.by_key[key].heading or key, text)
             for key in keys

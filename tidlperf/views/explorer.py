@@ -75,12 +75,9 @@ def by_time(result: Result) -> ExplorerMode:
     has_times = result.origin.has_times
     layers = result.layers if has_times else sorted(result.layers, key=lambda layer: -(layer.macs or 0))
     # What most readers look for comes first, and the rest is minor.
-    leading = [
-        "network_name",
-        "kind",
-        "short_name",
-        *(("inference_ms", "calls_per_inference", "share") if has_times else ()),
-    ]
+    leading = ["network_name", "kind", "short_name"]
+    if has_times:
+        leading += ["inference_ms", "calls_per_inference", "share"]
     leading += ["output_shape", "macs", "mma_use", "section"]
     whole_name = replace(
         LAYERS.by_key["name"], text=lambda row: row.layer.name if row.layer.name != row.short_name else None
@@ -102,11 +99,9 @@ def by_time(result: Result) -> ExplorerMode:
             return f"{giga(sum(layer.macs or 0 for layer in some))} GMACs"
         if len({layer.network for layer in some}) > 1:
             return "of several networks"
-        profile, ms, share = (
-            result.profiles[some[0].network],
-            sum(layer.ms for layer in some),
-            sum(layer.share for layer in some),
-        )
+        profile = result.profiles[some[0].network]
+        ms = sum(layer.ms for layer in some)
+        share = sum(layer.share for layer in some)
         whole = (profile.title or "the time") if profile.complete else "the rows that were found"
         return f"{millis(ms)} ms{'' if result.origin.measured else ' (estimated)'}, {percent(share)} of {whole}"
 
@@ -135,7 +130,7 @@ def by_time(result: Result) -> ExplorerMode:
 
 
 def _described(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict[str, str]]:
-    """The cells of each, by their columns' keys."""
+    """The cells of each untimed layer, by their columns' keys."""
     names = [Names(map(best_name, profile.operators.values())) for profile in result.profiles]
     rows = []
     for layer in untimed:
@@ -199,8 +194,10 @@ def _table(
     """An empty column is left out, and so is a minor one that is all zeros or repeats another."""
     kept, zeros, seen = {}, [], [ids]
     for key in (*leading, *minor):
-        column, cells = every.by_key[key], [every.text(key, row) or "" for row in rows]
-        heading, align = headings.get(key) or column.heading or key, column.unit.align
+        column = every.by_key[key]
+        cells = [every.text(key, row) or "" for row in rows]
+        heading = headings.get(key) or column.heading or key
+        align = column.unit.align
         numbers = [every.value(key, row) for row in rows] if align == "r" else []
         may_go = align == "r" and key in minor
         if any(cells) and may_go and not any(numbers):
@@ -279,7 +276,7 @@ class Explorer:
         return link, self.mode.style_of([layer]).line or self.mode.total_of([layer])
 
     def drawings(self) -> list[Drawing]:
-        """One for each diagram."""
+        """A drawing for each diagram."""
         return [self._labeller.drawing(diagram.view) for diagram in self.diagram_set.diagrams]
 
     def start_of(self, diagram: Diagram) -> str:
@@ -354,7 +351,8 @@ class Explorer:
     def cards(self) -> Iterator[Card]:
         for place, part in enumerate(self.diagram_set.parts):
             facts = [("Contains", self._summary(part.keys))]
-            facts += self.mode.section_facts(self._result.sections[place]) if place < len(self._result.sections) else []
+            if place < len(self._result.sections):  # the sections come first among the parts
+                facts += self.mode.section_facts(self._result.sections[place])
             yield Card(
                 id=part.id, title=part.title, view=part.diagram, layers=self._anchors(sorted(part.keys)), facts=facts
             )
@@ -382,7 +380,9 @@ class Explorer:
 
     def _subgraph_cards(self) -> Iterator[Card]:
         result = self._result
-        for index, subgraph in enumerate(result.subgraphs if len(result.subgraphs) > 1 else ()):
+        if len(result.subgraphs) <= 1:
+            return
+        for index, subgraph in enumerate(result.subgraphs):
             keys = [layer.key for layer in subgraph.placed_layers]
             facts = [("Contains", self._summary(keys))]
             if subgraph.frames:

@@ -52,7 +52,7 @@ def networks(result: Result) -> Grid:
 
 
 def subgraphs(profile: Profile) -> Grid:
-    """Of one call each. A lone network's whole inference is the last row."""
+    """The subgraphs' times for one call each. A lone network's whole inference is the last row."""
     rows = [SubgraphRow(subgraph, profile) for subgraph in profile.subgraphs]
     grid = SUBGRAPHS.grid(
         rows,
@@ -97,8 +97,10 @@ def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder 
     grid.bars = [layer.share / (ranked[0].share or 1) for layer in shown]
     notes = []
     if rest := ranked[len(shown) :]:
-        time, share = millis(sum(layer.ms for layer in rest)), percent(sum(layer.share for layer in rest))
-        notes.append(f"{plural(len(rest), 'other layer')}: {share if by_work else f'{time} ms, {share}'}")
+        figures = percent(sum(layer.share for layer in rest))
+        if not by_work:
+            figures = f"{millis(sum(layer.ms for layer in rest))} ms, {figures}"
+        notes.append(f"{plural(len(rest), 'other layer')}: {figures}")
     layers_ms = profile.total_ms("layers")
     if profile.complete and layers_ms and layers_ms < _MOST_OF_THE_LATENCY * (profile.latency_ms or 0):
         notes.append("Shares count only the time in layers")
@@ -131,11 +133,10 @@ def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
         SectionRow(section, profile, result, name + ("" if profile.work or section.complete else " (part)"))
         for name, section in named
     ]
-    keys = (
-        ("share", "macs", "output_elements", "mma_use", "kind")
-        if profile.work
-        else ("ms", "share", "macs", "mma_use", "kind")
-    )
+    if profile.work:
+        keys = ("share", "macs", "output_elements", "mma_use", "kind")
+    else:
+        keys = ("ms", "share", "macs", "mma_use", "kind")
     heading = "Stage (layers)" if profile.sections_by == "stage" else "Section"
     grid = SECTIONS.grid(rows, ("shown_as", *keys), shown_as=heading, ms=profile.origin.ms)
     anchors = section_anchors(result)
@@ -178,7 +179,7 @@ def _together(sections: Sequence[Section]) -> Section:
 
 
 def largest(sections: Sequence[S], size: Callable[[S], float], most: int | None) -> list[S]:
-    """At most about `most`, each with the sections around it, in the order given."""
+    """The largest sections, at most about `most`, each with the sections around it, in the order given."""
     parents = {section.name: section.parent for section in sections}
     chosen: set[str] = set()
     for section in sorted(sections, key=size, reverse=True):

@@ -21,9 +21,8 @@ _MOST_NAMED = 3
 def _also_changed(point: ChangePoint) -> str:
     told = []
     for each in point.also_changed:
-        before, after = (
-            option_values(each.what, [each.before, each.after]) if lists_names(each.what) else (each.before, each.after)
-        )
+        values = [each.before, each.after]
+        before, after = option_values(each.what, values) if lists_names(each.what) else values
         told.append(f"{option_name(each.what)} from {before} to {after}")
     return "; ".join(told)
 
@@ -147,7 +146,7 @@ def _caveats(point: ChangePoint) -> str:
 
 
 def move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
-    """The latest of each kind."""
+    """A line for each of the latest `most` moves of each kind."""
     if not (history := comparison.history):
         return
     for kind, points in history.moves.items():

@@ -17,7 +17,7 @@ from tidlperf.messages import Audience, Message
 from tidlperf.notices import Notice, once_for_all_runs
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, Result
-from tidlperf.profile.types import Call
+from tidlperf.profile.types import Call, Layer, Subgraph
 from tidlperf.units import count, plural
 from tidlperf.version import __version__
 from tidlperf.views import changes, charts, grids, palette, phrases
@@ -95,7 +95,7 @@ class Article(Struct, frozen=True):
 
 
 class Files(Struct, frozen=True):
-    """Each with its hash."""
+    """The input files, each with its hash."""
 
     files: Sequence[tuple[str, str | None]]
 
@@ -107,7 +107,7 @@ class Panel(Struct, frozen=True):
 
 
 class Panels(Struct, frozen=True):
-    """Side by side, where there is room."""
+    """Panels that stand side by side, where there is room."""
 
     panels: Sequence[Panel]
 
@@ -163,9 +163,13 @@ def _with_facts_aligned(items: Iterable[Item]) -> Iterator[Item]:
 
 def report_page(result: Result, top: int) -> Page:
     said = summary_of(result, _AUDIENCE, None)
-    hint, threads = phrases.hint(result, _AUDIENCE), result.threads
+    answer = list(_answer(result, said))
+    if hint := phrases.hint(result, _AUDIENCE):
+        answer.append(Line(hint, "dim"))
+    threads = result.threads
+    drawn = list(_charts(result))
     parts = [
-        Part(None, [*_answer(result, said), *([Line(hint, "dim")] if hint else [])], "verdict"),
+        Part(None, answer, "verdict"),
         Part("Changes and questions", list(_findings(result)), "findings"),
         Part("The application's stages", stage_grid(result.application, 40), "stages"),
         *(part for profile in result.networks for part in _tables(result, profile)),
@@ -174,7 +178,7 @@ def report_page(result: Result, top: int) -> Page:
         Part(
             "Threads", [Line(phrases.threads(threads)), grids.threads(threads.work, 12)] if threads else [], "threads"
         ),
-        Part("Charts", [Charts(drawn)] if (drawn := list(_charts(result))) else [], "charts"),
+        Part("Charts", [Charts(drawn)] if drawn else [], "charts"),
         Part("About these figures", list(_with_facts_aligned(details(result))), "figures"),
     ]
     return Page(
@@ -261,7 +265,7 @@ def _whose(profile: Profile) -> str:
 
 
 def _how_to(result: Result, change: Finding) -> list[Line | Code]:
-    """Without its number, which the heading has."""
+    """How to make a change, without its number, which the heading has."""
     said = changes.how_to(result, change, _AUDIENCE)
     return [replace(item, label="") if isinstance(item, Line) else item for item in said]
 
@@ -312,20 +316,26 @@ def _call(profile: Profile, call: Call) -> Part:
     return Part(phrases.call(profile, _AUDIENCE), [*meter, grids.call(call)])
 
 
+def _varies(subgraph: Subgraph) -> bool:
+    if len(subgraph.sample_frames) <= 1:
+        return False
+    if subgraph.outliers:
+        return True
+    spread = subgraph.spread
+    return spread is not None and spread.max > (1 + _STEADY) * spread.min
+
+
+def _is_far_slower_than_expected(layer: Layer) -> bool:
+    estimate = layer.estimate.cycles if layer.estimate else None
+    return any(layer.cycles >= _FAR * expected for expected in (layer.twin_cycles, estimate) if expected)
+
+
 def _charts(result: Result) -> Iterator[Chart]:
-    """Only those that say something: a chart of steady frames is a flat line."""
-    varying = (subgraph for subgraph in result.subgraphs if len(subgraph.sample_frames) > 1)
-    varies = any(
-        part.outliers or (part.spread and part.spread.max > (1 + _STEADY) * part.spread.min) for part in varying
-    )
+    """The charts that say something: a chart of steady frames is a flat line."""
+    varies = any(map(_varies, result.subgraphs))
     if (varies or charts.has_budget_line(result)) and not late_frames(result):  # then it stands with the verdict
         yield _frames_chart(result)
-    beside = (
-        (layer.cycles, cycles)
-        for layer in result.layers
-        for cycles in (layer.twin_cycles, layer.estimate and layer.estimate.cycles)
-    )
-    if result.origin.measured and any(expected and cycles >= _FAR * expected for cycles, expected in beside):
+    if result.origin.measured and any(map(_is_far_slower_than_expected, result.layers)):
         caption = (
             "Each dot is a layer. Those far above the line are slower than expected. The hardware "
             "floor is the time at the peak rate, which no real layer reaches."
@@ -445,7 +455,10 @@ def _narrow_enough(grid: Grid) -> list[Grid]:
 
 def comparison_page(comparison: CompareResult) -> Page:
     invalid, others = phrases.invalid_and_others(once_for_all_runs(comparison.warnings))
-    runs, notable, note, lead = comparison.runs, notable_runs(comparison), moved_note(comparison), summary(comparison)
+    runs = comparison.runs
+    notable = notable_runs(comparison)
+    note = moved_note(comparison)
+    lead = summary(comparison)
     chart = Chart(draw=partial(charts.plot_runs, comparison), height=1 + 0.24 * len(runs))
     if comparison.history:
         chart = Chart(draw=partial(charts.plot_history, comparison), height=3)
@@ -479,4 +492,4 @@ def comparison_page(comparison: CompareResult) -> Page:
         footer.append(Line(f"{run.label}: {used} used{clock}"))
         footer.append(_files(file for file in run.result.inputs if file.kind == "trace"))
     title = comparison_title(comparison)
-    return Page(title=lead or title, subtitle=lead and title, parts=parts, footer=footer)
+    return Page(title=lead or title, subtitle=title if lead else None, parts=parts, footer=footer)

@@ -115,9 +115,10 @@ def _frames(result: Result) -> str | None:
 def frames_left_out(subgraph: Subgraph) -> str:
     damaged = subgraph.frames - subgraph.frames_used - subgraph.frames_warmup
     reasons = [f"{n:,} {why}" for n, why in ((subgraph.frames_warmup, "warm-up"), (damaged, "damaged")) if n]
-    return f"{subgraph.frames_used:,} of {subgraph.frames:,} used" + (
-        f"; left out {' and '.join(reasons)}" if reasons else ""
-    )
+    text = f"{subgraph.frames_used:,} of {subgraph.frames:,} used"
+    if reasons:
+        text += f"; left out {' and '.join(reasons)}"
+    return text
 
 
 def heading(result: Result, audience: Audience) -> list[str]:
@@ -134,7 +135,7 @@ def release(result: Result) -> str | None:
 
 
 def stored_call(profile: Profile) -> str | None:
-    """Where the call's time was not measured in this run."""
+    """A note for a call whose time was not measured in this run."""
     if not (profile.call and profile.call.wall_source == "result-yaml"):
         return None
     return "The call's time is the mean in result.yaml, from an earlier run on a board."
@@ -204,20 +205,18 @@ def reconciliation(subgraph: Subgraph) -> str:
     if found.status == "exceeds":
         return f"The layers exceed the network's total by {share}{mean}."
     if found.status == "agrees":
-        return (
-            f"The totals agree: {share} lies outside the layers{mean}."
-            if found.gap_cycles >= 0
-            else "The totals agree."
-        )
+        if found.gap_cycles >= 0:
+            return f"The totals agree: {share} lies outside the layers{mean}."
+        return "The totals agree."
     lost = "" if subgraph.checksummed or subgraph.model_match == "ids-match" else "; or rows were lost"
     return f"{share} of the C7x's time lies outside the layers{mean}, in {_GAP_HOLDS[found.reference]}{lost}."
 
 
 def totals_checked(subgraph: Subgraph) -> str:
     found = subgraph.reconciliation
-    whole = (
-        f", and the network {count(found.reference_cycles)} by {REFERENCES[found.reference]}" if found.reference else ""
-    )
+    whole = ""
+    if found.reference:
+        whole = f", and the network {count(found.reference_cycles)} by {REFERENCES[found.reference]}"
     match = {"ids-match": " Their ids match the model.", "unconfirmed": " Their match is unconfirmed.", None: ""}
     layers = f"Its {plural(len(subgraph.layers), 'layer')} take {count(subgraph.call_cycles)} cycles"
     return f"{layers}{whole}.{match[subgraph.model_match]}"
@@ -244,8 +243,10 @@ def outliers(subgraph: Subgraph, profile: Profile, most: int = 3) -> str | None:
         f"{layer_list(item.layers) if item.layers else 'spread over many layers'})"
         for item in subgraph.outliers[:most]
     ]
+    if not named:
+        return None
     more = subgraph.outlier_count - len(named)
-    return ", ".join(named) + (f" and {more:,} more" if more else "") if named else None
+    return ", ".join(named) + (f" and {more:,} more" if more else "")
 
 
 def breakdown(parts: Breakdown, cycles: int, least: float = 0.005) -> str:
@@ -324,7 +325,7 @@ def _of_the_peak(use: float, peak: str) -> str:
 
 
 def compiler_total(profile: Profile) -> str | None:
-    """Beside the layers' total, unless it is that very figure."""
+    """The compiler's total beside the layers' total, unless it is that very figure."""
     cycles = profile.compiler_total_cycles
     if not cycles or (
         not profile.origin.measured and abs(profile.ms(cycles) / profile.totals["layers"].ms - 1) < 0.001
@@ -336,7 +337,7 @@ def compiler_total(profile: Profile) -> str | None:
 
 
 def batch(profile: Profile) -> str | None:
-    """Only of a call that has several items."""
+    """How a batch runs, for a call that has several items."""
     if profile.conditions.rounds_unknown:
         missing = "Without *_tidl_io_1.bin, which has the batch size, the other items count as outside the layers"
         return titled(profile, f"each core runs one item at a time, and the trace times only one item. {missing}.")
@@ -358,17 +359,19 @@ def call(profile: Profile, audience: Audience) -> str:
     heading = f"Where a call of {profile.title} went" if profile.title else "Where the call went"
     if not (profile.call and profile.call.wall_source):
         return heading
-    printing = (
-        "" if profile.call.ms == profile.call.wall_ms else f", or {millis(profile.call.wall_ms)} with the printing"
-    )
+    printing = ""
+    if profile.call.ms != profile.call.wall_ms:
+        printing = f", or {millis(profile.call.wall_ms)} with the printing"
     source = audience.advise(_WALL_SOURCES[profile.call.wall_source]) or "given"
     return f"{heading} ({millis(profile.call.ms)} ms{printing}, {source})"
 
 
 def threads(found: Threads) -> str:
     parts = [f"{found.working:,} of {plural(found.existing, 'thread')} used the CPU"]
-    parts += [f"on {plural(found.cores, 'core')}"] if found.cores else []
-    parts += [f"over {found.seconds:.1f} s"] if found.seconds else []
+    if found.cores:
+        parts.append(f"on {plural(found.cores, 'core')}")
+    if found.seconds:
+        parts.append(f"over {found.seconds:.1f} s")
     loaded = f"; loaded: {listing(found.libraries)}" if found.libraries else ""
     variables = "; " + listing(f"{name}={value}" for name, value in found.variables.items()) if found.variables else ""
     return " ".join(parts) + loaded + variables

@@ -115,7 +115,7 @@ def _layers(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> 
 
 
 def _tables(result: Result, profile: Profile, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Grid]:
-    """At least one."""
+    """A network's tables, of which there is at least one."""
     top = view.top or (None if view.order == "execution" else amounts.layers)
     if top and profile.title and not view.top:
         top = max(3, top // 2)
@@ -141,8 +141,10 @@ def _outside_the_layers(result: Result, audience: Audience, *, in_full: bool) ->
     if any(node.ms is not None or (in_full and node.op) for node in result.arm_nodes):
         yield [grids.arm_nodes(result, _MOST_ARM_NODES if in_full else 5)]
     if in_full and result.threads:
-        work = result.threads.work
-        yield [Line(phrases.threads(result.threads), label="Threads"), *([grids.threads(work, 4)] if work else [])]
+        block: Block = [Line(phrases.threads(result.threads), label="Threads")]
+        if work := result.threads.work:
+            block.append(grids.threads(work, 4))
+        yield block
 
 
 def _what_is_left_out(result: Result, view: View, amounts: _Amounts) -> str | None:

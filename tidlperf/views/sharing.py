@@ -20,8 +20,11 @@ def sharing_grid(result: Result) -> Grid:
     grid = NETWORKS.grid(rated, ("core", "name", "rate_hz", "wait_ms", "worst_latency_ms", "load"))
     grid.bars = [min(1, profile.core_use.load) for profile in rated if profile.core_use]
     rank = "" if result.goal.percentile == MEDIAN else f" {at_rank(result.goal.percentile)}"
-    notes = [f"Worst: its latency{rank}, after waiting for one call of each other network on its core (inferred)."]
-    notes = notes if "Worst ms" in grid.headers else []
+    notes = []
+    if "Worst ms" in grid.headers:
+        notes.append(
+            f"Worst: its latency{rank}, after waiting for one call of each other network on its core (inferred)."
+        )
     if not all(profile.rate_hz for profile in rated):
         notes.append("~: inferred from the calls in the log.")
     if unrated := [profile.name for profile in result.profiles if not profile.core_use]:
@@ -39,10 +42,10 @@ def load_line(result: Result, sharing: Sharing, audience: Audience) -> Line:
     elif doubted := [core for core in sharing.cores if core.fits is None]:
         why = explained(doubted[0].doubts[0], of_several=not result.only)
         verdict = f"That cannot be judged: {audience.say(why)}"
+    elif any(len(core.networks) > 1 for core in sharing.cores):
+        verdict = "Switching between networks adds to that."
     else:
-        verdict = (
-            "Switching between networks adds to that." if any(len(core.networks) > 1 for core in sharing.cores) else ""
-        )
+        verdict = ""
     return Line(f"{loads}. {verdict}".rstrip(), label="Load")
 
 
@@ -53,7 +56,7 @@ def _outlasts_its_period(profile: Profile) -> str:
 
 
 def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
-    """Each is an alternative to the others."""
+    """The ways to make the networks fit. Each is an alternative to the others."""
     names = [profile.name for profile in result.profiles]
     if sharing.moves:
         moves = (_move(result.profiles[network], core) for network, core in sharing.moves)
@@ -68,10 +71,11 @@ def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
     if found := sharing.pre_emption:
         others = listing(result.names_of(found.others))
         outcome = "which fits" if found.fits else "which is still over"
+        no_help = "" if found.others_fit else f" It does not help {others}."
         yield (
             f"Set both priority = 1 and max_pre_empt_delay = 0 for {others}. {names[found.urgent]} then waits only for "
             f"the longest layer ({found.layer}, {millis(found.wait_ms)} ms), and takes {millis(found.latency_ms)} ms, "
-            f"{outcome}.{'' if found.others_fit else f' It does not help {others}.'} Check that your SoC pre-empts."
+            f"{outcome}.{no_help} Check that your SoC pre-empts."
         )
 
 

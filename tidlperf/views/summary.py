@@ -97,10 +97,14 @@ def question(result: Result) -> list[Line]:
     """What the sender of a ticket wrote, and left out."""
     asked = result.question or Question()
     written = [*filter(None, map(str.strip, (asked.note or "").splitlines()))]
-    written += [f"It is about {layer_list(asked.layers)}."] if asked.layers else []
+    if asked.layers:
+        written.append(f"It is about {layer_list(asked.layers)}.")
     lines = [Line(text, label=CONTINUED if number else "Question") for number, text in enumerate(written)]
-    lines += [Line(asked.sdk, label="SDK")] if asked.sdk else []
-    return [*lines, Line(left_out, label="Ticket")] if (left_out := phrases.redaction(result)) else lines
+    if asked.sdk:
+        lines.append(Line(asked.sdk, label="SDK"))
+    if left_out := phrases.redaction(result):
+        lines.append(Line(left_out, label="Ticket"))
+    return lines
 
 
 def _latency(result: Result, profile: Profile, total: Total) -> Latency:
@@ -206,7 +210,9 @@ def _fact_texts(result: Result) -> Iterator[tuple[str, str | None]]:
         if profile.accuracy:
             yield "Accuracy", phrases.titled(profile, f"{', '.join(accuracies(profile.accuracy))} (from result.yaml)")
     yield from (("Batch", phrases.batch(profile)) for profile in result.networks)
-    for subgraph in () if late_frames(result) else result.subgraphs:
+    if late_frames(result):
+        return
+    for subgraph in result.subgraphs:
         outliers = phrases.outliers(subgraph, result.profile_of(subgraph))
         if outliers and len(result.subgraphs) > 1:
             outliers = f"subgraph {subgraph.index + 1}: {outliers}"

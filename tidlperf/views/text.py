@@ -25,12 +25,15 @@ def bar(length: float, width: int, mark: float | None = None, *, unicode: bool =
     if mark is None:
         return drawn
     place = min(round(mark * width), width - 1)
-    beyond = (drawn[place + 1 :] or ("▏" if unicode else "#")) if length > mark else ""
+    beyond = ""
+    if length > mark:
+        thinnest = "▏" if unicode else "#"
+        beyond = drawn[place + 1 :] or thinnest
     return drawn[:place].ljust(place) + ("┃" if unicode else "|") + beyond
 
 
 def heights(series: Sequence[float | None]) -> list[float | None]:
-    """From 0 to 1, over a fifth of its largest at least, so that noise stays flat."""
+    """The values scaled from 0 to 1. The scale spans at least a fifth of the largest, so that noise stays flat."""
     known = [value for value in series if value is not None]
     span = max(max(known) - min(known), max(known) / 5) if known else 0
     least = min(known, default=0)
@@ -38,8 +41,10 @@ def heights(series: Sequence[float | None]) -> list[float | None]:
 
 
 def spark(series: Sequence[float | None], width: int, *, unicode: bool = True) -> str:
-    """Of more points than letters, each letter is the median of a few."""
-    levels, letters, count = heights(series), "▁▂▃▄▅▆▇█" if unicode else "_.-~^", min(width, len(series))
+    """A sparkline. With more points than letters, each letter is the median of a few."""
+    levels = heights(series)
+    letters = "▁▂▃▄▅▆▇█" if unicode else "_.-~^"
+    count = min(width, len(series))
     groups = (levels[len(series) * place // count : len(series) * (place + 1) // count] for place in range(count))
     known = (sorted(level for level in group if level is not None) for group in groups)
     return "".join(letters[round(group[len(group) // 2] * (len(letters) - 1))] if group else " " for group in known)
@@ -48,15 +53,21 @@ def spark(series: Sequence[float | None], width: int, *, unicode: bool = True) -
 def width_of(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+    width = 0
+    for character in text:
+        if not unicodedata.combining(character):
+            width += 2 if unicodedata.east_asian_width(character) in "WF" else 1
+    return width
 
 
 def keep_end(text: str, width: int, ellipsis: str = ELLIPSIS) -> str:
     """Names share their beginnings, so it is the end that tells them apart."""
     if width_of(text) <= width:
         return text
-    if indent := text[: min(len(text) - len(text.lstrip(" \xa0")), width // 2)]:
-        return indent + keep_end(text.lstrip(" \xa0"), width - len(indent), ellipsis)
+    unindented = text.lstrip(" \xa0")
+    indent = text[: min(len(text) - len(unindented), width // 2)]
+    if indent:
+        return indent + keep_end(unindented, width - len(indent), ellipsis)
     tail = text[-width:]
     while tail and width_of(tail) + len(ellipsis) > width:
         tail = tail[1:]
@@ -64,8 +75,11 @@ def keep_end(text: str, width: int, ellipsis: str = ELLIPSIS) -> str:
 
 
 class Names:
-    """Of one network's layers. `MobilenetV2/expanded_conv_4/project/BatchNorm/FusedBatchNormV3` is `project` in a
-    box for its section, and `expanded_conv_4/project` in a table."""
+    """Short names for one network's layers.
+
+    `MobilenetV2/expanded_conv_4/project/BatchNorm/FusedBatchNormV3` is `project` in a box for its section, and
+    `expanded_conv_4/project` in a table.
+    """
 
     def __init__(self, names: Iterable[str]) -> None:
         whole = set(map(_parts, names))
@@ -79,21 +93,25 @@ class Names:
         self._endings = Counter(parts[start:] for parts in self._telling.values() for start in range(len(parts)))
 
     def alone(self, name: str) -> str:
-        """For a row among layers of any section."""
+        """The short name for a row among layers of any section."""
         if len(name) <= _SHORT_ENOUGH:
             return printable(name)
         parts = self._told(name)
         start = max(0, len(parts) - 2)
         while start and self._endings[parts[start:]] > 1:
             start -= 1
-        if start < len(self._root) < len(parts) or len("/".join(parts[start:])) > _SHORT_ENOUGH:
-            start = len(parts) - 1 if self._endings[parts[-1:]] == 1 else start
+        starts_in_root = start < len(self._root) < len(parts)
+        is_long = len("/".join(parts[start:])) > _SHORT_ENOUGH
+        if (starts_in_root or is_long) and self._endings[parts[-1:]] == 1:
+            start = len(parts) - 1
         return printable("/".join(parts[start:]))
 
     def inside(self, name: str, section: str | None) -> str:
-        """For a place that already shows the section's name."""
+        """The short name for a place that already shows the section's name."""
         parts, said = self._told(name), _parts(section or "")
-        for start in range(len(self._root) + 1) if said else ():
+        if not said:
+            return self.alone(name)
+        for start in range(len(self._root) + 1):
             if parts[start : start + len(said)] == said:
                 return printable("/".join(parts[start + len(said) :] or _parts(name)[-1:]))
         return self.alone(name)

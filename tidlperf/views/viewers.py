@@ -41,7 +41,10 @@ def _place(result: Result) -> _Placed:
     for layer in profiles[0].layers:
         tensor = tensor_name(layer.name or "") if layer.type not in layer_types.ADDED_BY_TIDL else None
         target = layer.onnx_node if placed.onnx else tensor
-        (placed.layers.setdefault(target, []) if target else placed.left_out).append(layer)
+        if target:
+            placed.layers.setdefault(target, []).append(layer)
+        else:
+            placed.left_out.append(layer)
     return placed
 
 

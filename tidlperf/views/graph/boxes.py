@@ -53,7 +53,7 @@ class Box(Struct, frozen=True, dict=True):
         return self.split(list(run) for _, run in runs)
 
     def opened(self) -> list["Box"]:
-        """Its inner sections; or else the layer that takes half of it, and those around; or else two halves."""
+        """The box's inner sections; or else the layer that takes half of it, and those around; or else two halves."""
         if len(inner := self.by_section()) > 1:
             return inner
         shares = list(map(_share, self.layers))
@@ -71,7 +71,7 @@ def _share(layer: AnyLayer) -> float:
 
 
 def overview_boxes(subgraphs: Sequence[Box]) -> list[Box]:
-    """`subgraphs` has a box for each of one network's."""
+    """`subgraphs` has a box for each subgraph of one network."""
     boxes = [box for whole in subgraphs for box in (whole.by_section() if not whole.path else [whole])]
     while box := _next_to_open(boxes):
         place = next(place for place, candidate in enumerate(boxes) if candidate is box)
@@ -108,18 +108,20 @@ def _merged(boxes: list[Box]) -> list[Box]:
     crowded = len(boxes) > MOST_BOXES + MOST_BOXES // 4  # many like blocks, which say no more one by one
     while len(boxes) > _ROOMY_BOXES:
         must = crowded or len(boxes) > MOST_BOXES
-        pairs = [
-            (not siblings, share, place)
-            for place, (first, second) in enumerate(pairwise(boxes))
-            if first.subgraph == second.subgraph and (share := first.share + second.share) <= LARGEST_SHARE
-            if (siblings := parents[place] == parents[place + 1]) or must
-            if must or (parents[place] and share <= _SMALL_SHARE)
-        ]
+        pairs = []
+        for place, (first, second) in enumerate(pairwise(boxes)):
+            share = first.share + second.share
+            if first.subgraph != second.subgraph or share > LARGEST_SHARE:
+                continue
+            siblings = parents[place] == parents[place + 1]
+            if must or (siblings and parents[place] and share <= _SMALL_SHARE):
+                pairs.append((not siblings, share, place))
         if not pairs:
             break
         place = min(pairs)[-1]
         joined = Box(boxes[place].subgraph, [*boxes[place].layers, *boxes[place + 1].layers], boxes[place].paths)
-        boxes[place : place + 2], parents[place : place + 2] = [joined], [around(joined)]
+        boxes[place : place + 2] = [joined]
+        parents[place : place + 2] = [around(joined)]
     return boxes
 
 

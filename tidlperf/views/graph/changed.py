@@ -39,7 +39,7 @@ def _direction(delta_ms: float, *, proven: bool) -> str:
 
 
 def _word_for(change: LayerChange) -> str:
-    """Of a layer that stands out."""
+    """The legend's word for a layer that stands out."""
     return _direction(change.delta_ms, proven=False) if change.verdict == "unknown" else change.verdict
 
 
@@ -57,7 +57,8 @@ class Merged(Struct, frozen=True):
         compared = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
         changed = [change for change in compared if change.stands_out]
         delta = sum(change.delta_ms for change in compared)
-        ms, largest = f"{signed_ms(delta)} ms", max((abs(change.delta_ms) for change in changed), default=abs(delta))
+        ms = f"{signed_ms(delta)} ms"
+        largest = max((abs(change.delta_ms) for change in changed), default=abs(delta))
         # A section's verdict takes fewer frames than a layer's, so it may be the only one known.
         verdict = self.sections.get(frozenset(layer.key for layer in layers if not isinstance(layer, RemovedLayer)))
         if verdict and verdict in _BOX_FILLS and len(layers) > 1:
@@ -73,7 +74,7 @@ class Merged(Struct, frozen=True):
         return NodeStyle(_FILLS[word], max(0.01, abs(delta) / self.before_ms), line, largest)
 
     def legend(self) -> Legend:
-        """Of the colours that it uses."""
+        """A legend of only the colours that the graph uses."""
         used = {_word_for(self.changes[key]) for key in self.standing_out()}
         swatches = [Swatch(fill, word) for word, fill in _FILLS.items() if word in used]
         swatches += (
@@ -92,12 +93,12 @@ def merged(diff: DiffResult) -> Merged:
         subgraphs = {subgraph.index: subgraph for subgraph in network.after.subgraphs}
         for change in network.subgraphs:
             if change.layers and change.before and change.after:
-                ids, index = _ids_in_newer(change.layers, change.after), change.after.index
+                ids = _ids_in_newer(change.layers, change.after)
+                index = change.after.index
                 subgraphs[index] = _with_removed(change.before, change.after, ids, network.after.paths)
-                changes |= {
-                    layer.after.key if layer.after else LayerKey(index, ids[layer.sides[0].id]): layer
-                    for layer in change.layers
-                }
+                for layer in change.layers:
+                    key = layer.after.key if layer.after else LayerKey(index, ids[layer.sides[0].id])
+                    changes[key] = layer
         profiles[network.after.number] = replace(network.after, subgraphs=tuple(subgraphs.values()))
         verdicts = {section.name: section.verdict for section in network.sections}
         by_layers |= {
@@ -150,8 +151,10 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
         for layer in older.layers
         if linked
     }
-    layers = (
-        replace(layer, inputs=(*(layer.inputs or ()), *lost)) if (lost := lost_inputs.get(layer.id)) else layer
-        for layer in newer.layers
-    )
+    layers = []
+    for layer in newer.layers:
+        if lost := lost_inputs.get(layer.id):
+            layers.append(replace(layer, inputs=(*(layer.inputs or ()), *lost)))
+        else:
+            layers.append(layer)
     return replace(newer, layers=(*layers, *removed))

@@ -77,7 +77,9 @@ class PartViews:
         boxes = [box for whole in self._held(keys) for box in part_boxes(whole, most_layers)]
         profile = self._result.profile_of(boxes[0].layers[0].key)
         ranked = [layer for layer in profile.layers if layer.key in keys]
-        return self._view(title, boxes, (_slowest(profile, ranked) if ranked else []) if featured is None else featured)
+        if featured is None:
+            featured = _slowest(profile, ranked) if ranked else []
+        return self._view(title, boxes, featured)
 
     def _held(self, keys: Collection[LayerKey]) -> list[Box]:
         places = groupby(
@@ -100,7 +102,7 @@ class PartViews:
 
 
 def _slowest(profile: Profile, layers: list[Layer]) -> list[LayerKey]:
-    """Ordinary layers would only make the picture longer."""
+    """The few layers that stand out. Ordinary ones would only make the picture longer."""
     shares = {layer.key: profile.share_of(layer) for layer in layers}
     least = max(_LEAST_OF_THE_SLOWEST * max(shares.values()), _LEAST_TIMES_MEAN * sum(shares.values()) / len(shares))
     return [
@@ -148,7 +150,7 @@ def _ends(subgraph: int, layers: list[AnyLayer]) -> list[GraphNode]:
 
 
 def _nodes(boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: Counter[str]) -> list[GraphNode]:
-    """Of one network, whose sections have `sizes`."""
+    """A node for each box of one network, whose sections have `sizes`."""
     framed = _framed(boxes, sizes)
     nodes = []
     for box in boxes:
@@ -253,7 +255,9 @@ class Wiring:
                 (made, read) for made, read in self._touching(index, owner) if made.id in owner and read.id in owner
             )
             yield from _merged([(owner[made.id], owner[read.id], made.output_shape) for made, read in inside])
-            for node in subgraph_nodes if self._wired[index] else ():
+            if not self._wired[index]:
+                continue
+            for node in subgraph_nodes:
                 first = node.layers[0]  # where only the older build's edges are unknown, it would float to the top
                 if isinstance(first, RemovedLayer) and not first.inputs and first.follows in owner:
                     yield Edge(owner[first.follows], node.key, real=False)
@@ -267,14 +271,16 @@ class Wiring:
             paths = self._paths[self._result.subgraphs[index].network]
             around = {None, OTHER, *(name for node in subgraph_nodes for name in paths[node.section])}
             for made, read in self._touching(index, owner):
-                if (entering := read.id in owner) == (made.id in owner):
+                entering = read.id in owner
+                if entering == (made.id in owner):  # the tensor stays inside the part
                     continue
                 outside = made if entering else read
                 place = f"layer {outside.label}" if outside.section in around else outside.section
                 if outside.type in layer_types.NEVER_TIMED:
-                    place = (
-                        "a constant" if outside.type != layer_types.DATA else "the input" if entering else "the output"
-                    )
+                    if outside.type == layer_types.DATA:
+                        place = "the input" if entering else "the output"
+                    else:
+                        place = "a constant"
                 text = f"{'from' if entering else 'to'} {place}"
                 stub = stubs.setdefault((index, text), Stub(f"stub-{len(stubs)}", text, outside.key.anchor))
                 ends = (stub.key, owner[read.id]) if entering else (owner[made.id], stub.key)
@@ -286,7 +292,8 @@ def with_long_edges_as_stubs(view: GraphView) -> GraphView:
     """A tensor that feeds very many layers, and the longest edges of a heavy graph, get a stub beside each reader."""
     drawn = {node.key for node in view.nodes}
     texts = {stub.key: stub for stub in (*view.stubs, *(_stub_for(node) for node in view.nodes))}
-    readers, spans = Counter(edge.source for edge in view.edges), view.spans()
+    readers = Counter(edge.source for edge in view.edges)
+    spans = view.spans()
     excess = sum(spans) - _SPAN_FOR_ANY_GRAPH - _SPAN_FOR_A_NODE * len(view.nodes)
     edges, stubs = list(view.edges), list(view.stubs)
     for place in sorted(
@@ -311,14 +318,19 @@ def _stub_for(node: GraphNode) -> Stub:
 
 def around_subgraphs(result: Result, nodes: Sequence[GraphNode]) -> tuple[list[ArmGroup], list[Edge]]:
     """Which tensor leaves a subgraph for where is not known, so these edges show the order only."""
-    by_subgraph, groups = _by_subgraph(nodes), _arm_groups(result.arm_nodes)
+    by_subgraph = _by_subgraph(nodes)
+    groups = _arm_groups(result.arm_nodes)
     by_name = {(subgraph.network, subgraph.name): by_subgraph[index] for index, subgraph in enumerate(result.subgraphs)}
     pairs = []
     bridged = set()
     for group in groups:
         node = group.nodes[0]
-        pairs += [(fed[-1].key, group.key) for name in node.after if (fed := by_name.get((node.network, name)))]
-        pairs += [(group.key, fed[0].key) for name in node.before if (fed := by_name.get((node.network, name)))]
+        for name in node.after:
+            if feeding := by_name.get((node.network, name)):
+                pairs.append((feeding[-1].key, group.key))
+        for name in node.before:
+            if fed := by_name.get((node.network, name)):
+                pairs.append((group.key, fed[0].key))
         bridged |= {(node.network, after, before) for after in node.after for before in node.before}
     for index, (first, second) in enumerate(pairwise(result.subgraphs)):
         if first.network == second.network and (first.network, first.name, second.name) not in bridged:

@@ -78,26 +78,26 @@ def timing_legend(*, on_arm: bool) -> Legend:
     palest, *darker = palette.HEAT
     swatches = [Swatch(palest.fill, f"under {darker[0].least_share:.0%}")]
     swatches += (Swatch(shade.fill, f"{shade.least_share:.0%}+") for shade in darker)
-    return Legend("Share", [*swatches, *([Swatch(palette.ARM, "on Arm")] if on_arm else [])])
+    if on_arm:
+        swatches.append(Swatch(palette.ARM, "on Arm"))
+    return Legend("Share", swatches)
 
 
 def _notes(result: Result, view: GraphView) -> list[str]:
     notes = []
     if not result.origin.measured:
-        notes.append(
-            "Not measured."
-            if result.origin.has_times
-            else "Not measured. These are MACs, which are a poor guide to time."
-        )
+        if result.origin.has_times:
+            notes.append("Not measured.")
+        else:
+            notes.append("Not measured. These are MACs, which are a poor guide to time.")
     elif codes := list(dict.fromkeys(item.code for item in result.warnings if item.severity == "invalid")):
         notes.append(f"Read the report's warnings first: {', '.join(codes)}.")
     notes += filter(None, [phrases.share_note(result.profiles), phrases.redaction(result)])
     if view.opened:
         notes.append(f"Only {view.opened}. Shares are of the whole network.")
     if view.without_topology:
-        which = (
-            "" if len(view.without_topology) == len({node.subgraph for node in view.nodes}) else " in some subgraphs"
-        )
+        subgraphs = {node.subgraph for node in view.nodes}
+        which = "" if len(view.without_topology) == len(subgraphs) else " in some subgraphs"
         notes.append(f"The connections are unknown{which}, so dotted lines only show the order of the rows.")
     if any(node.featured for node in view.nodes):
         notes.append(f"The {'slowest' if result.origin.has_times else 'largest'} layers are listed inside their boxes.")
@@ -109,12 +109,12 @@ def _notes(result: Result, view: GraphView) -> list[str]:
 
 
 def _layers_in(profile: Profile, section: Section) -> set[LayerKey]:
-    """Those with no timing too."""
+    """The section's layers, including those with no timing."""
     return {key for key, layer in profile.operators.items() if section.name in profile.paths[layer.section]}
 
 
 def _part_named(result: Result, wanted: str) -> tuple[str, set[LayerKey]]:
-    """Its title and its layers. `wanted` is a section's name or a unique piece of it, a layer in it, or a range."""
+    """A part's title and layers. `wanted` is a section's name or a unique piece of it, a layer in it, or a range."""
     exact = [section for section in result.sections if section.name == wanted]
     if not exact and (ids := id_range(wanted)):
         held = {key: layer for profile in result.profiles for key, layer in profile.operators.items() if ids.holds(key)}
@@ -160,7 +160,7 @@ def _choices(result: Result) -> Message:
 
 
 class Labeller:
-    """Of one report. A page draws hundreds of parts, so the names are worked out once."""
+    """Words the graphs of one report. A page draws hundreds of parts, so the names are worked out once."""
 
     def __init__(self, result: Result, style_of: StyleOf) -> None:
         self._result, self._style_of = result, style_of
@@ -186,7 +186,7 @@ class Labeller:
         return Drawing(items=items, arrows=arrows, nodes=len(view.nodes), layout_size=view.size)
 
     def _in_frames(self, nodes: list[GraphNode], depth: int) -> Iterator[Mark | Enclosure]:
-        """Each inside the frames of its sections."""
+        """The nodes, each inside the frames of its sections."""
         by_frame: dict[tuple[str, ...], list[GraphNode]] = {}
         for node in nodes:
             by_frame.setdefault(node.frames[depth : depth + 1], []).append(node)
@@ -213,15 +213,18 @@ class Labeller:
         if len(node.layers) > 1:
             rows = [*self._box(node), TextRow(style.line), *(self._featured(node, layer) for layer in node.featured)]
             return Mark(node.key, rows, "group", fill)
-        size, bold = POINTS + min(POINTS / 2, 12 * math.sqrt(style.emphasis)), style.emphasis > 0
+        size = POINTS + min(POINTS / 2, 12 * math.sqrt(style.emphasis))
+        bold = style.emphasis > 0
         return Mark(node.key, [*self._layer(node, size, bold), TextRow(style.line, size, bold)], "single", fill, bold)
 
     def _timing(self, layers: Sequence[AnyLayer]) -> str:
-        profile, timed = self._result.profile_of(layers[0].key), [layer for layer in layers if isinstance(layer, Layer)]
-        if not profile.origin.has_times and (macs := macs_of([(layer, 1) for layer in layers])) is not None:
-            return f"{giga(macs)} GMACs" + (f" · {percent(macs / profile.work)}" if profile.work else "")
+        profile = self._result.profile_of(layers[0].key)
         if not profile.origin.has_times:
-            return ""
+            macs = macs_of([(layer, 1) for layer in layers])
+            if macs is None:
+                return ""
+            return f"{giga(macs)} GMACs" + (f" · {percent(macs / profile.work)}" if profile.work else "")
+        timed = [layer for layer in layers if isinstance(layer, Layer)]
         if not timed:
             return "no timing"
         ms, share = sum(layer.ms for layer in timed), sum(layer.share for layer in timed)
@@ -269,7 +272,8 @@ class Labeller:
         return f"layers {ids}" if node.section in (None, around) else f"{local_name(node.section or '', around)}: {ids}"
 
     def _featured(self, node: GraphNode, layer: Layer) -> TextRow:
-        style, name = self._style_of([layer]), self._names[layer.network].inside(best_name(layer), node.section)
+        style = self._style_of([layer])
+        name = self._names[layer.network].inside(best_name(layer), node.section)
         parts = (
             f"{_shown_id(layer)} {layer.kind or ''}".strip(),
             keep_end(name, 24),
