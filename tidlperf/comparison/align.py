@@ -69,11 +69,13 @@ def of_the_same_part(before: Profile, after: Profile) -> bool:
     if name == after.subgraphs[0].name and not (ALIAS.match(name) or _NUMBERED_SUBGRAPH.fullmatch(name)):
         return True
     numbers = {side.chosen_place[0] for side in sides if side.chosen_place}
-    return len(numbers) <= (1 if all(side.subgraph_chosen for side in sides) else 0)
+    if all(side.subgraph_chosen for side in sides):
+        return len(numbers) <= 1
+    return not numbers
 
 
 def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[NetworkPair]:
-    """By name. Layers overrule a name that is not sure, since an application may load its models in any order."""
+    """Networks pair by name. Layers overrule an unsure name, since an application may load its models in any order."""
     if len(before) == len(after) == 1:
         return [NetworkPair(before[0], after[0])]
     pairs: list[NetworkPair] = []
@@ -101,7 +103,7 @@ def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[N
 
 
 def _is_sure_of_name(profile: Profile, among: Sequence[Profile]) -> bool:
-    """Not so for `net` and `net (2)`, which only their order tells apart."""
+    """Whether the name identifies the network. Only their order tells `net` and `net (2)` apart."""
     namesakes = sum(_REPEATED.sub("", other.name) == _REPEATED.sub("", profile.name) for other in among)
     return namesakes == 1 and not (profile.conditions.name_guessed or ALIAS.match(profile.name))
 
@@ -111,7 +113,7 @@ def _has_double(profile: Profile, among: Sequence[Profile]) -> bool:
 
 
 def partners_of(before: Profile, after: Profile) -> Partners | None:
-    """None unless the layers of every subgraph could be paired."""
+    """Each layer's partner in `after`. None unless the layers of every subgraph could be paired."""
     if not before.subgraphs:
         return None
     partners: Partners = {}
@@ -138,7 +140,7 @@ def match_subgraphs(before: Profile, after: Profile) -> list[Match]:
 
 
 def subgraph_partners(before: Profile, after: Profile) -> list[int]:
-    """Of equally many: by name where the names are the same, and otherwise in order."""
+    """Each subgraph's place in `after`, which has as many: by name if the names are the same, and else in order."""
     old, new = ([subgraph.name for subgraph in side.subgraphs] for side in (before, after))
     by_name = len(set(old)) == len(old) and set(old) == set(new)
     return [new.index(name) for name in old] if by_name else list(range(len(old)))
@@ -154,7 +156,7 @@ def _layers_moved(old: Sequence[Subgraph], new: Sequence[Subgraph], partners: li
 
 
 def _align(before: Subgraph, after: Subgraph) -> Pairs | None:
-    """None when too few layers can be told to be the same."""
+    """The pairs of the two subgraphs' layers. None when too few layers can be told to be the same."""
     old, new = (sorted(subgraph.layers, key=lambda layer: layer.id) for subgraph in (before, after))
     same_ids = [layer.id for layer in old] == [layer.id for layer in new]
     same_names = same_ids and all(a.name == b.name and not _types_differ(a, b) for a, b in zip(old, new, strict=True))
@@ -196,7 +198,7 @@ def _by_name(
 
 
 def _by_shape(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> None:
-    """In order, with the layers that are already paired as anchors."""
+    """Pairs layers of equal type and shape in order, with the layers that are already paired as anchors."""
     shaped = any(layer.output_shape for layer in old) and any(layer.output_shape for layer in new)
     if len(pairs) == min(len(old), len(new)):
         return

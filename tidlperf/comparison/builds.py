@@ -22,7 +22,7 @@ class Difference(Struct, frozen=True):
 
 
 def other_differences(before: Profile, after: Profile) -> Iterator[Difference]:
-    """Beside the options: the releases and the input, where both sides know them."""
+    """The differences other than options: the releases and the input, where both sides know them."""
     old, new = before.environment, after.environment
     for what, first, second in (("release", old.tools_release, new.tools_release), ("SDK", old.sdk, new.sdk)):
         if first and second and not _is_one_release(first, second):
@@ -40,7 +40,7 @@ def _is_one_release(first: str, second: str) -> bool:
 
 
 def unlike_inputs(before: Profile, after: Profile) -> tuple[str, str] | None:
-    """A deployed folder tells its batch, and no shape."""
+    """The two inputs, if they are known to differ. A deployed folder tells its batch, and no shape."""
     if before.input_size and after.input_size:
         return (before.input_size, after.input_size) if before.input_size != after.input_size else None
     if before.batch and after.batch and before.batch != after.batch:
@@ -49,7 +49,7 @@ def unlike_inputs(before: Profile, after: Profile) -> tuple[str, str] | None:
 
 
 def varied_options(profiles: Sequence[Profile]) -> tuple[str, ...]:
-    """Those that a diff of some two of them would name."""
+    """The options that a diff of some two of the profiles would name."""
     distinct: list[CompileOptions] = []
     for profile in profiles:
         if profile.options not in distinct:
@@ -59,13 +59,13 @@ def varied_options(profiles: Sequence[Profile]) -> tuple[str, ...]:
 
 
 def leading_metric(profiles: Sequence[Profile]) -> str | None:
-    """The one that most of them have."""
+    """The accuracy metric that most of the profiles have."""
     counts = Counter(metric for profile in profiles for metric in profile.accuracy)
     return max(by_importance(list(counts)), key=counts.__getitem__, default=None)
 
 
 def unbeaten(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:
-    """By place: whether it is on the Pareto front of time and accuracy. Those that cannot be ranked are left out."""
+    """Whether each profile that can be ranked, by its place, is on the Pareto front of time and accuracy."""
     sign = -1 if lower_is_better(metric) else 1
     times = _like_times({place: profile for place, profile in enumerate(profiles) if metric in profile.accuracy})
     if len(times) < 2:
@@ -82,7 +82,7 @@ def unbeaten(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:
 
 
 def _like_times(profiles: dict[int, Profile]) -> dict[int, float]:
-    """On the total that most of them have from like timers. Of several such, the highest."""
+    """The profiles' times, on the highest of the totals that most of them have from like timers."""
     same_on_arm = len({profile.nodes_on_arm for profile in profiles.values()}) == 1
 
     def is_sound(total: Total) -> bool:

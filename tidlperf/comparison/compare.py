@@ -105,7 +105,8 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def frames_per_second(self) -> float | None:
-        return 1000 / ms if (ms := self.profile.latency_ms) else None
+        ms = self.profile.latency_ms
+        return 1000 / ms if ms else None
 
     @property
     def _comparable(self) -> Judgement | None:
@@ -138,7 +139,9 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def work_change(self) -> float | None:
-        before, after = self._comparable and self._comparable.before.macs, self.profile.macs
+        if not self._comparable:
+            return None
+        before, after = self._comparable.before.macs, self.profile.macs
         return after / before - 1 if before and after else None
 
 
@@ -188,13 +191,12 @@ class CompareResult(Struct, frozen=True, kw_only=True):
         obstacle = self.order_doubt or base.unreadable or last.unreadable or alone
         if not (obstacle or last.judgement):
             obstacle = nothing_shared({run.label: run.profile for run in (base, last)}).message
-        return GateInput(
-            [last.judgement] if last.judgement and not obstacle else [], (base.label, last.label), (), obstacle
-        )
+        judgements = [last.judgement] if last.judgement and not obstacle else []
+        return GateInput(judgements, (base.label, last.label), obstacle=obstacle)
 
 
 def nothing_shared(sides: Mapping[str, Profile]) -> Notice:
-    """Of two runs, by their names, that have no total in common."""
+    """The warning for two runs, given by their names, that have no total in common."""
     calls, layers = sorted(sides, key=lambda name: bool(sides[name].subgraphs))
     return notice(Warn.NO_SHARED_TOTAL, calls=calls, layers=layers)
 
@@ -208,7 +210,7 @@ def compare_results(
     *,
     in_time: bool = True,
 ) -> CompareResult:
-    """Each is a result of one network, or else why that run cannot be read.
+    """Each item of `given` is a result of one network, or else why that run cannot be read.
 
     Without `in_time`, it is not known when the baseline ran, so it is no part of the history.
     """
@@ -221,7 +223,8 @@ def compare_results(
     clocked = dict(zip(lenders, on_one_known_clock([results[run] for run in lenders]), strict=True))
     results = [clocked.get(run, result) for run, result in enumerate(results)]
     profiles = [result.profiles[0] for result in results]
-    options_varied, metric = varied_options(profiles), leading_metric(profiles)
+    options_varied = varied_options(profiles)
+    metric = leading_metric(profiles)
     ranks = {}
     if metric and (options_varied or len({profiles[run].accuracy.get(metric) for run in read} - {None}) > 1):
         ranks = unbeaten(profiles, metric)
@@ -237,18 +240,18 @@ def compare_results(
     runs = tuple(compared(run, why) for run, why in enumerate(given))
     # Layers and sections are the first paired run's, and are followed where their times are of the same origin.
     first = min(paired, default=base)
-    timed = {run for run in read if profiles[run].origin is profiles[first].origin is not FLOORS}
+    origin = profiles[first].origin
+    timed = {run for run in read if profiles[run].origin is origin and origin is not FLOORS}
     aligned = {run: partners for run, partners in paired.items() if run in timed}
     alike = divided_alike(profiles, first, paired if first == anchor else None)
     alike = {run: profile for run, profile in alike.items() if run in timed}
-    layers, sections = _followed(profiles, aligned), side_by_side(alike) if len(alike) > 1 else []
+    layers = _followed(profiles, aligned)
+    sections = side_by_side(alike) if len(alike) > 1 else []
     comparable = {run: profiles[run] for run in read if not _is_apart(runs[run]) and (in_time or run != baseline)}
     budgets = {number: run.budget for number, run in enumerate(runs) if run.budget}
-    history = (
-        history_of(comparable, labels, [run.facts for run in runs], layers, sections, budgets)
-        if _is_a_series(comparable, paired)
-        else None
-    )
+    history = None
+    if _is_a_series(comparable, paired):
+        history = history_of(comparable, labels, [run.facts for run in runs], layers, sections, budgets)
     return CompareResult(
         runs=runs,
         baseline=runs[base],
@@ -283,10 +286,12 @@ def _is_a_series(profiles: Mapping[int, Profile], paired: Paired) -> bool:
 
 
 def _best_pairing(profiles: Sequence[Profile], read: Sequence[int]) -> tuple[int, Paired]:
-    """With the first run; or with the last, where a rebuild has left more runs like it, or more than a few."""
+    """The anchor run and its pairing. It is the last run if that pairs with more than the first, or than a few."""
     from_first = paired_with(profiles, read[0])
     from_last = {} if read[-1] in from_first else paired_with(profiles, read[-1])
-    return (read[0], from_first) if len(from_last) <= min(len(from_first), _FEW_RUNS) else (read[-1], from_last)
+    if len(from_last) > min(len(from_first), _FEW_RUNS):
+        return read[-1], from_last
+    return read[0], from_first
 
 
 def _run(label: str, result: Result, judgement: Judgement | None, unreadable: Message | None) -> ComparedRun:
@@ -320,15 +325,17 @@ def _followed(profiles: Sequence[Profile], paired: Paired) -> Followed[Layer]:
 
 
 def _extremes(by_run: Mapping[int, Layer | Section], aligned: int) -> tuple[float, float]:
-    """One that some of the aligned runs lack has moved by its whole time."""
+    """A part's least and greatest time. A part that some of the aligned runs lack has moved by its whole time."""
     times = [part.ms for part in by_run.values()]
-    return min(times) if len(times) == aligned else 0, max(times)
+    least = min(times) if len(times) == aligned else 0
+    return least, max(times)
 
 
 def _moved_layers(
     runs: Sequence[ComparedRun], layers: Followed[Layer], aligned: int, history: RunHistory | None
 ) -> tuple[MovedLayer, ...]:
-    named, ranges = history.named_layers if history else (), {}
+    named = history.named_layers if history else ()
+    ranges = {}
     for place, by_run in enumerate(layers):
         least, most = _extremes(by_run, aligned)
         if most > least * (1 + LEAST_LAYER_CHANGE):
@@ -353,7 +360,8 @@ def _moved_layers(
 def _moved_section(
     runs: Sequence[ComparedRun], by_run: Mapping[int, Section], aligned: int, history: RunHistory | None
 ) -> MovedSection:
-    named, (least, most) = next(iter(by_run.values())), _extremes(by_run, aligned)
+    named = next(iter(by_run.values()))
+    least, most = _extremes(by_run, aligned)
     return MovedSection(
         name=named.name,
         parent=named.parent,
@@ -367,7 +375,10 @@ def _moved_at(runs: Sequence[ComparedRun], timings: Mapping[int, Timing], histor
     judged_runs = set(history.runs if history else ())
     moves = moves_in([timings.get(run) if run in judged_runs else None for run in range(len(runs))], LEAST_LAYER_CHANGE)
     steps = [move for move in moves if move.kind == "step"]
-    return runs[max(steps, key=lambda step: abs(step.after_ms - step.before_ms)).first].label if steps else None
+    if not steps:
+        return None
+    largest = max(steps, key=lambda step: abs(step.after_ms - step.before_ms))
+    return runs[largest.first].label
 
 
 def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterator[Notice]:
@@ -380,7 +391,10 @@ def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterato
             yield nothing_shared({each.label: each.profile for each in (runs[base], run)})
         # Unlike networks differ in their calls as a matter of course.
         related = (number in paired and base in paired) or (run.judgement and run.judgement.doubts)
-        for item in (*run.result.warnings, *(pair_warnings(run.judgement) if run.judgement and related else ())):
+        warnings = list(run.result.warnings)
+        if run.judgement and related:
+            warnings += pair_warnings(run.judgement)
+        for item in warnings:
             if item.severity != "note" and item.code != "soc-assumed":
                 alike.setdefault(item.message, {}).setdefault(run.label, item)
     for by_label in alike.values():
@@ -393,8 +407,9 @@ def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterato
 
 
 def _spread(profile: Profile) -> float | None:
-    """Of the calls where each was timed, and otherwise of the layers' total."""
-    if len(calls_ms := sorted(profile.untraced_calls_ms)) > 1 and profile.latency_ms:
+    """The spread of the calls where each was timed, and otherwise of the layers' total."""
+    calls_ms = sorted(profile.untraced_calls_ms)
+    if len(calls_ms) > 1 and profile.latency_ms:
         return (calls_ms[nearest_rank(len(calls_ms), 95) - 1] - calls_ms[0]) / profile.latency_ms
     cycles = per_inference(
         profile.subgraphs,

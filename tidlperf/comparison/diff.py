@@ -213,7 +213,8 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
             layer_tests=1,
         )
     origins = {old.origin, new.origin}
-    if by_work := FLOORS in origins and MEASURED not in origins:
+    by_work = FLOORS in origins and MEASURED not in origins
+    if by_work:
         old, new = as_floors(old, before), as_floors(new, after)
     alike = divided_alike([old, new])
     old, new = alike.get(0, old), alike.get(1, new)
@@ -301,8 +302,13 @@ def _layer_changes(
     unpaired = {layer.id: layer for layer in match.after.layers}
     for layer in match.before.layers:
         partner = match.pairs.get(layer.id)
-        yield changed(layer, unpaired.pop(partner[0]), partner[1]) if partner else changed(layer, None)
-    yield from (changed(None, layer) for layer in unpaired.values())
+        if partner:
+            partner_id, how = partner
+            yield changed(layer, unpaired.pop(partner_id), how)
+        else:
+            yield changed(layer, None)
+    for layer in unpaired.values():
+        yield changed(None, layer)
 
 
 def _section_changes(sides: Mapping[int, Profile], total: Verdict, doubts: Sequence[Doubt]) -> Iterator[SectionChange]:
@@ -316,7 +322,8 @@ def _section_changes(sides: Mapping[int, Profile], total: Verdict, doubts: Seque
             run: sides[run].timing_of([timed[run][key] for key in section.keys], section.cycles)
             for run, section in row.items()
         }
-        named, old, new = next(iter(row.values())), row.get(0), row.get(1)
+        named = next(iter(row.values()))
+        old, new = row.get(0), row.get(1)
         # A large section moves the total with a change that would not count in one layer.
         least = min(LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE / (named.share or 1))
         change = judge(timings.get(0), timings.get(1), least, doubts=doubts)
@@ -329,8 +336,8 @@ def _section_changes(sides: Mapping[int, Profile], total: Verdict, doubts: Seque
             network_name=sides[1].name,
             name=named.name,
             parent=named.parent,
-            before_macs=old and old.macs,
-            after_macs=new and new.macs,
+            before_macs=old.macs if old else None,
+            after_macs=new.macs if new else None,
         )
 
 
@@ -347,7 +354,8 @@ def _kind_changes(before: Profile, after: Profile) -> tuple[KindChange, ...]:
 def _waterfall(
     before: Profile, subgraphs: Sequence[SubgraphChange], kinds: Sequence[KindChange], delta_ms: float
 ) -> Iterator[WaterfallStep]:
-    if by_layer := all(subgraph.aligned for subgraph in subgraphs):
+    by_layer = all(subgraph.aligned for subgraph in subgraphs)
+    if by_layer:
         layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
         candidates = [WaterfallStep(what="layer", delta_ms=layer.delta_ms, of=layer) for layer in layers]
     else:
@@ -375,7 +383,8 @@ def _moved(step: WaterfallStep) -> bool:
 def _gone(finding: Finding, diff: NetworkDiff) -> GoneFinding:
     """Layers that were replaced cannot tell what their successors cost."""
     kept = [layer for layer in diff.layers if layer.before and layer.after and layer.before.key in finding.keys]
-    if not (latency := diff.latency) or on_the_change(latency.doubts):
+    latency = diff.latency
+    if not latency or on_the_change(latency.doubts):
         return GoneFinding(finding, None, False)
     if kept and len(kept) == len(finding.keys) and not any(layer.verdict == "added" for layer in diff.layers):
         return GoneFinding(finding, -sum(layer.delta_ms for layer in kept), True)
@@ -394,13 +403,16 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
     elif unmeasured:
         estimated = any(total.level == "layers" for total in diff.worst.totals)
         yield notice(Warn.ESTIMATE_ONLY_COMPILER if estimated else Warn.ESTIMATE_ONLY_WORK)
-    left_out = (*OF_A_BUDGET, *(("estimate-only", "soc-assumed") if unmeasured else ()))  # those are said anew
+    left_out = list(OF_A_BUDGET)  # the diff gives its own warnings in place of these
+    if unmeasured:
+        left_out += ["estimate-only", "soc-assumed"]
     for side, result, other, unpaired in (
         ("Before", before, after, diff.removed),
         ("After", after, before, diff.added),
     ):
-        for item in (item for item in result.warnings if item.code not in left_out):
-            if (item.code, item.severity) != ("several-networks", "note"):  # it is about a report's shares
+        for item in result.warnings:
+            is_about_shares = item.code == "several-networks" and item.severity == "note"  # only a report has shares
+            if item.code not in left_out and not is_about_shares:
                 yield replace(item, side="Both runs" if item in other.warnings else side)
         if unpaired:
             yield replace(notice(Warn.NETWORKS_DIFFER, names=tuple(profile.name for profile in unpaired)), side=side)
@@ -409,7 +421,10 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
     if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
         yield notice(Warn.SOCS_DIFFER, before=before.soc.candidates[0], after=after.soc.candidates[0])
     for network in diff.networks:
-        for item in (*pair_warnings(network.judgement), *(_detail_warnings(network) if network.same_part else ())):
+        warnings = list(pair_warnings(network.judgement))
+        if network.same_part:
+            warnings += _detail_warnings(network)
+        for item in warnings:
             yield replace(item, network=network.after.title)
 
 
@@ -426,7 +441,8 @@ def _detail_warnings(diff: NetworkDiff) -> Iterator[Notice]:
         yield notice(Warn.NOT_ALIGNED_CUT, before=len(before.subgraphs), after=len(after.subgraphs))
     elif not all(subgraph.aligned for subgraph in diff.subgraphs):
         yield notice(Warn.NOT_ALIGNED)
-    if (network := diff.judgement.totals.get("network")) and before.complete and after.complete:
+    network = diff.judgement.totals.get("network")
+    if network and before.complete and after.complete:
         outside = network.delta_ms - diff.overall.delta_ms
         if abs(outside) > _NOTABLE_CHANGE * (network.before_ms or 0):
             yield notice(Warn.OUTSIDE_LAYERS_CHANGED, delta_ms=outside)

@@ -76,7 +76,7 @@ def _subject_changed(finding: Finding, side: Side, other: Side, partners: Sequen
         return _layers_changed(finding, partners, factor)
     if finding.max_saving_ms and pool_of(finding) in ("overhead", "arm", "application"):
         return _runs_differently(side.profile, other.profile) or _outside_changed(finding, side, other, factor)
-    return True  # it is about a setting, and no time decides it
+    return True  # the finding is about a setting, and no time decides it
 
 
 def _least_factor(profile: Profile, other: Profile) -> float:
@@ -90,7 +90,7 @@ def _layers_changed(finding: Finding, partners: Sequence[Partners], factor: floa
     pairs = [pair for pair in partners if pair.own.key in keys]
     if len(pairs) < len(keys) or any(_differ_in(_WORK, pair.own, pair.other) for pair in pairs):
         return True
-    if pool_of(finding) == "slow-frames":  # those leave the median alone
+    if pool_of(finding) == "slow-frames":  # slow frames leave the median alone
         return sum(_range(pair.own) for pair in pairs) > factor * sum(_range(pair.other) for pair in pairs)
     if all(pair.is_the_same for pair in pairs):
         return False

@@ -45,7 +45,7 @@ def unjudged(gate: str, error: InputError) -> Outcome:
 
 
 def attempted(gate: str, decide: Callable[[], Outcome]) -> Outcome:
-    """For a command, which still has to write its report."""
+    """The gate's outcome, with any error as part of it, since a command still has to write its report."""
     try:
         return decide()
     except InputError as error:
@@ -68,7 +68,11 @@ def gate_change(gate_input: GateInput, percent: float) -> Outcome:
         raise InputError("invalid-trace", message("{--fail-above} cannot judge this:").then(gate_input.obstacle))
     limit = percent / 100
     checks = [check for judgement in gate_input.judgements for check in _checks(judgement, limit, gate_input.sides)]
-    if failures := list(filter(None, (_failure(judgement, limit) for judgement in gate_input.judgements))):
+    failures = []
+    for judgement in gate_input.judgements:
+        if failure := _failure(judgement, limit):
+            failures.append(failure)
+    if failures:
         return Outcome(False, f"Slower by more than the {percent:g}% allowed: {'; '.join(failures)}.", checks)
     for judgement in gate_input.judgements:
         if reason := _doubt(judgement, limit, gate_input.sides) or _uncertainty(judgement, limit):
@@ -84,9 +88,8 @@ def gate_change(gate_input: GateInput, percent: float) -> Outcome:
     covered = "; ".join(
         _told(judgement, _gated(judgement, judgement.totals), limit) for judgement in gate_input.judgements
     )
-    return Outcome(
-        True, f"Passed --fail-above {percent:g}{', for one subgraph only' if chosen else ''}: {covered}.", checks
-    )
+    scope = ", for one subgraph only" if chosen else ""
+    return Outcome(True, f"Passed --fail-above {percent:g}{scope}: {covered}.", checks)
 
 
 def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Iterator[Check]:
@@ -110,7 +113,7 @@ def _over(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange], limit: 
 
 
 def _ruling(total: TotalChange, limit: float) -> Ruling:
-    """On the growth of the median or of the mean, whichever noise leaves more of."""
+    """The ruling on the growth of the median or of the mean, whichever is larger once noise is ruled out."""
     growth = max(0 if total.is_noise else total.growth, _proven_in_the_mean(total))
     # Unlike timers may stay on a total that kept to the limit anyway.
     doubts = tuple(doubt for doubt in total.doubts if doubt != "unlike-timers" or total.growth > limit)
@@ -161,9 +164,13 @@ def _doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Messag
     doubts = gravest_first(doubt for ruling in rulings for doubt in ruling.doubts) or judgement.doubts_on_one_side
     if not doubts:
         return None
-    profiles = zip(sides, (judgement.before, judgement.after), strict=True)
-    whose = (side for side, profile in profiles if any(doubts[0] in total.doubts for total in profile.totals.values()))
-    what = " ".join(filter(None, (judgement.after.title and f"{judgement.after.title} in", next(whose, "this"))))
+    what = "this"
+    for side, profile in zip(sides, (judgement.before, judgement.after), strict=True):
+        if any(doubts[0] in total.doubts for total in profile.totals.values()):
+            what = side
+            break
+    if judgement.after.title:
+        what = f"{judgement.after.title} in {what}"
     return message("{--fail-above} cannot judge {what}:", what=what).then(explained(doubts[0]))
 
 
@@ -177,13 +184,15 @@ def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
 
 def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
     gated = _gated(judgement, judgement.totals)
+    noisy = [total for total in gated if total.could_be > limit + _MOST_HIDDEN]
+    in_the_mean = max((total.mean.growth for total in gated if total.mean), default=0)
     if _may_be_a_warm_up(judgement, limit):
         cause = "The earlier run's only frame may be a warm-up, and the later run's first frame is slower"
-    elif noisy := [total for total in gated if total.could_be > limit + _MOST_HIDDEN]:
+    elif noisy:
         cause = (
             f"The frames are so noisy that {LEVEL_NAMES[noisy[0].level]} may be up to {noisy[0].could_be:.0%} slower"
         )
-    elif (in_the_mean := max(total.mean.growth if total.mean else 0 for total in gated)) > limit + _MOST_HIDDEN:
+    elif in_the_mean > limit + _MOST_HIDDEN:
         cause = f"A few slow frames make the mean {in_the_mean:.0%} longer, but that may be chance"
     else:
         return None
@@ -194,7 +203,8 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
     cannot = message("{--fail-over-budget} cannot judge this:")
     if obstacle:
         raise InputError("invalid-trace", cannot.then(obstacle))
-    budget, cores = result.budget, result.sharing.cores if result.sharing else ()
+    budget = result.budget
+    cores = result.sharing.cores if result.sharing else ()
     if not (budget or cores):
         if any(profile.totals for profile in result.profiles):
             raise usage("{--fail-over-budget} needs {--budget-ms}, {--fps} or {--rate}.")
@@ -214,13 +224,17 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
     checks = [Check("fail-over-budget", f"core {core.core}", core.fits, _load(result, core)) for core in cores]
     overloaded = any(core.fits is False for core in cores)
     loads = ", ".join(f"core {core.core} {_load(result, core)}" for core in cores)
-    told = [f"{'Cannot keep up' if overloaded else 'Load'} (inferred): {loads}."] if cores else []
+    told = []
+    if cores:
+        heading = "Cannot keep up" if overloaded else "Load"
+        told.append(f"{heading} (inferred): {loads}.")
     if budget:
         limit = budget_name(budget.budget_ms, budget.fps)
         checks.append(Check("fail-over-budget", "the budget", budget.met, f"{limit}{_judged(result, budget)}"))
     if budget and not overloaded:
         told.append(f"{'Within' if ruling.fits else 'Over'} the {limit} budget{_judged(result, budget)}.")
-        told += [Audience.COMMAND_LINE.say(late.message)] if (late := frames_over(budget)) else []
+        if late := frames_over(budget):
+            told.append(Audience.COMMAND_LINE.say(late.message))
     return Outcome(ruling.fits, " ".join(told), checks)
 
 

@@ -57,26 +57,26 @@ def history_of(
     sections: Followed[Section],
     budgets: Mapping[int, Budget],
 ) -> RunHistory | None:
-    """Of the runs that are measured beyond doubt. `facts` are of each run's build and board."""
+    """The history of the runs that are measured beyond doubt. `facts` are of each run's build and board."""
     own = {run: judge_totals(profile, profile).totals for run, profile in profiles.items() if profile.origin.measured}
     sound = {
         run: [level for level, total in totals.items() if not on_the_change(total.doubts)]
         for run, totals in own.items()
     }
     judged = [run for run in sound if sound[run]]
+    if not judged:
+        return None
 
     def with_its(level: TimeLevel) -> list[int]:
         timers = profiles[judged[-1]].totals[level].timers
         return [run for run in judged if level in sound[run] and profiles[run].totals[level].timers == timers]
 
-    shared = [
-        level
-        for level in (sound[judged[-1]] if judged else ())
-        if len(with_its(level)) > max(1, _NEARLY_ALL * len(judged))
-    ]
+    shared = [level for level in sound[judged[-1]] if len(with_its(level)) > max(1, _NEARLY_ALL * len(judged))]
     if not shared:
         return None
-    level, runs, named = shared[-1], with_its(shared[-1]), set[int]()
+    level = shared[-1]
+    runs = with_its(level)
+    named: set[int] = set()
     timings = {run: profiles[run].totals[level] for run in runs}
     series = [timings.get(run) for run in range(len(labels))]
 
@@ -108,7 +108,7 @@ def history_of(
     followed = _followed_budgets(profiles, budgets)
 
     def at_the_percentile(move: Move) -> ChangePoint:
-        """The layers' times are medians, so they cannot explain it."""
+        """The layers' times are medians, so they cannot explain a move at a percentile."""
         return ChangePoint(
             run=labels[move.first],
             until=labels[move.last],
@@ -138,7 +138,7 @@ def history_of(
 
 
 def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Budget]) -> dict[int, Budget]:
-    """Of the runs whose times at the budget's percentile can be compared. Empty if they are too few."""
+    """The budgets of the runs whose times at the percentile can be compared. Empty if they are too few."""
     sound, timers = {}, {}
     for run, profile in profiles.items():
         budget, latency = budgets.get(run), profile.latency
@@ -147,7 +147,8 @@ def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Bud
         doubts = on_the_change(latency.doubts)
         # Uneven frames put the median in doubt, but they are what a percentile measures.
         if set(doubts) <= set(with_effect(doubts, "uneven")):
-            sound[run], timers[run] = budget, (latency.level, latency.timers)
+            sound[run] = budget
+            timers[run] = (latency.level, latency.timers)
     alike = {run: budget for run, budget in sound.items() if timers[run] == timers[max(sound)]}
     return alike if len(alike) >= FEWEST_FOR_A_SCATTER else {}
 
@@ -178,16 +179,18 @@ def _option_differences(before: Profile, after: Profile) -> Iterator[Difference]
 
 
 def _as_in(by_run: Mapping[int, Part], run: int) -> Part:
-    """Or as in the nearest run that has it."""
+    """The layer or section as it is in that run, or else in the nearest run that has it."""
     return by_run[min(by_run, key=lambda other: abs(other - run))]
 
 
 def _largest_steps(followed: Followed[Part], move: Move, least: float) -> list[int]:
-    """The places of those that moved with it. A part takes no time in a paired run that lacks it."""
+    """The places of the parts that explain the move. A part takes no time in a paired run that lacks it."""
     paired = {run for by_run in followed for run in (*move.before, *move.after) if run in by_run}
     sides = [[run for run in side if run in paired] for side in (move.before, move.after)]
+    if not all(sides):
+        return []
     shares = {}
-    for place, by_run in enumerate(followed if all(sides) else ()):
+    for place, by_run in enumerate(followed):
         before, after = (median(by_run[run].ms if run in by_run else 0 for run in side) for side in sides)
         share = (after - before) / (move.after_ms - move.before_ms)
         # Where all parts grow alike, none explains it.
@@ -199,5 +202,6 @@ def _largest_steps(followed: Followed[Part], move: Move, least: float) -> list[i
 
 def _differences(before: Mapping[str, str | None], after: Mapping[str, str | None]) -> Iterator[Difference]:
     for what, old in before.items():
-        if old and (new := after[what]) and old != new:
+        new = after[what]
+        if old and new and old != new:
             yield Difference(what, old, new)

@@ -90,19 +90,20 @@ class Judgement(Struct, frozen=True, kw_only=True):
     @property
     def doubts_on_one_side(self) -> tuple[Doubt, ...]:
         """A call that contradicts its own trace leaves it open which is wrong, even if the other side has no call."""
-        calls = filter(None, (side.totals.get("call") for side in (self.before, self.after)))
+        calls = [side.totals["call"] for side in (self.before, self.after) if "call" in side.totals]
         return ("call-too-short",) if any("call-too-short" in call.doubts for call in calls) else ()
 
     @property
     def latency(self) -> TotalChange:
-        """At the highest level that both have from like timers. Where no level is, its verdict is unknown."""
+        """The change at the highest level that both have from like timers. With none, its verdict is unknown."""
         highest_first = list(reversed(self.totals.values()))
         return next((total for total in highest_first if total.measured_alike), highest_first[0])
 
     @property
     def throughput_change(self) -> float | None:
-        """In items a second, where the batch changed and so the latency does not tell it."""
-        before, after, change = self.before.batch, self.after.batch, self.latency.change
+        """The change in items a second, where the batch changed and so the latency does not tell it."""
+        before, after = self.before.batch, self.after.batch
+        change = self.latency.change
         if not (before and after and before != after and self.timed) or change is None or change <= -1:
             return None
         return None if on_the_change(self.latency.doubts) else after / before / (1 + change) - 1
@@ -112,11 +113,13 @@ class Judgement(Struct, frozen=True, kw_only=True):
         """What the layers' changes add up to. On several cores they do not, and the network's total stands in."""
         if not self.has_layers:
             return self.totals["call"]
-        return self.totals.get("network" if "multi-core" in self.doubts else "layers", self.totals["layers"])
+        if "multi-core" in self.doubts and "network" in self.totals:
+            return self.totals["network"]
+        return self.totals["layers"]
 
     @property
     def verdict(self) -> Verdict:
-        """On the C7x's time. With only the work to go by, less of it may take longer: so it is the same, or unknown."""
+        """The verdict on the C7x's time. By work alone it is the same or unknown, since less work may take longer."""
         if not self._has_floors:
             return self.on_c7x.verdict
         same_floors = self.totals["layers"].delta_ms == 0 or self.before.only_floors != self.after.only_floors
@@ -127,17 +130,18 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def listed(self) -> list[TotalChange]:
-        """Those worth a row. The one with copy-in only repeats the network's, unless it leads or copy-in changed."""
+        """The totals worth a row. The one with copy-in repeats the network's, unless it leads or copy-in changed."""
+        totals = list(self.totals.values())
         parts = self.totals.get("parts")
-        copy_in_change = parts.delta_ms - self.totals["network"].delta_ms if parts else 0
-        repeats = (
-            parts and parts is not self.latency and abs(copy_in_change) < LEAST_TOTAL_CHANGE * (parts.before_ms or 0)
-        )
-        return [total for total in self.totals.values() if not (repeats and total is parts)]
+        if parts and parts is not self.latency:
+            copy_in_change = parts.delta_ms - self.totals["network"].delta_ms
+            if abs(copy_in_change) < LEAST_TOTAL_CHANGE * (parts.before_ms or 0):
+                return [total for total in totals if total is not parts]
+        return totals
 
     @property
     def times(self) -> list[TotalChange]:
-        """Those of the listed that are times. Floors are not."""
+        """The listed totals that are times. Floors are not."""
         return [total for total in self.listed if total.level == "call" or not self._has_floors]
 
 
@@ -162,14 +166,15 @@ def judge(
             verdict="added" if after else "removed",
         )
     change = _ratio(before.ms, after.ms)
-    verdict, p = _by_size(change, least), None
+    verdict = _by_size(change, least)
+    p = None
     if before.plausible_ms is not None and after.plausible_ms is not None:
         # Estimates have no noise. But a change must also show without the implausible ones.
         has_implausible = (before.plausible_ms, after.plausible_ms) != (before.ms, after.ms)
-        confirmed = (
-            before.plausible_ms and after.plausible_ms and _by_size(after.plausible_ms / before.plausible_ms - 1, least)
-        )
-        if verdict != "same" and has_implausible and confirmed != verdict:
+        plausible_verdict = None
+        if before.plausible_ms and after.plausible_ms:
+            plausible_verdict = _by_size(after.plausible_ms / before.plausible_ms - 1, least)
+        if verdict != "same" and has_implausible and plausible_verdict != verdict:
             doubts = [*doubts, "implausible-estimate"]
     else:
         if can_be_significant(len(before.frames), len(after.frames), tests):
@@ -190,7 +195,10 @@ def judge(
 
 
 def _ratio(before: float, after: float) -> float | None:
-    return after / before - 1 if before else None if after else 0.0
+    """The change as a fraction. None for a time that grew from 0."""
+    if before:
+        return after / before - 1
+    return None if after else 0.0
 
 
 def _by_size(change: float | None, least: float) -> Verdict:
@@ -216,7 +224,7 @@ def _repeat_one_call(before: Profile, after: Profile) -> bool:
 
 
 def judge_totals(before: Profile, after: Profile, doubts: Sequence[Doubt] = ()) -> Judgement:
-    """They share a total. `doubts` are on their pairing."""
+    """The two profiles must share a total. `doubts` are on their pairing."""
     of_both = [*doubts, *_doubts_of_both(before, after)]
     totals = _total_changes(before, after, of_both)
     same_calls = _with_calls_of(before, after)
@@ -241,7 +249,7 @@ def _doubts_of_both(before: Profile, after: Profile) -> Iterator[Doubt]:
         yield "clocks-unknown"
     old_call, new_call = before.totals.get("call"), after.totals.get("call")
     calls_compare = old_call and new_call and old_call.timers == new_call.timers and not _repeat_one_call(before, after)
-    if not calls_compare:  # they would hold all that runs on Arm
+    if not calls_compare:  # comparable calls would hold all that runs on Arm
         yield from fallen_to_arm(before, after)
 
 
@@ -259,7 +267,8 @@ def fallen_to_arm(before: Profile, after: Profile) -> Iterator[Doubt]:
 def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) -> dict[TimeLevel, TotalChange]:
     changes: dict[TimeLevel, TotalChange] = {}
     for level, old in before.totals.items():
-        if (new := after.totals.get(level)) is None or (level == "call" and _repeat_one_call(before, after)):
+        new = after.totals.get(level)
+        if new is None or (level == "call" and _repeat_one_call(before, after)):
             continue
         harmless = {
             *_HARMLESS,
@@ -296,10 +305,12 @@ def _with_growth(
     change: Change, old: Total, new: Total, may_be_less: tuple[Doubt, ...], mean: MeanChange | None
 ) -> TotalChange:
     """Noise needs enough frames, no sign in their ranks, and a growth within the old frames' robust spread."""
-    of_medians, without_spikes = change.change or 0, _ratio(_steady_ms(old), _steady_ms(new)) or 0
+    of_medians = change.change or 0
+    without_spikes = _ratio(_steady_ms(old), _steady_ms(new)) or 0
     spikes_left_out = without_spikes > of_medians + LEAST_TOTAL_CHANGE
     growth = without_spikes if spikes_left_out else of_medians
-    error, is_noise = 0.0, False
+    error = 0.0
+    is_noise = False
     if change.p_value is not None and old.ms and not spikes_left_out:
         centre = median(old.frames)
         deviation = MAD_TO_DEVIATION * median(abs(ms - centre) for ms in old.frames) / old.ms

@@ -28,7 +28,9 @@ def mean_change(before: Profile, after: Profile, level: TimeLevel) -> MeanChange
     old, new = _mean_and_variance(before, level), _mean_and_variance(after, level)
     if not (old and new and old[0]):
         return None
-    return MeanChange(new[0] / old[0] - 1, math.sqrt(old[1] + new[1]) / old[0])
+    old_mean, old_variance = old
+    new_mean, new_variance = new
+    return MeanChange(new_mean / old_mean - 1, math.sqrt(old_variance + new_variance) / old_mean)
 
 
 def _mean_and_variance(profile: Profile, level: TimeLevel) -> tuple[float, float] | None:
@@ -48,7 +50,7 @@ def _mean_and_variance(profile: Profile, level: TimeLevel) -> tuple[float, float
 
 
 def _each_call_ms(profile: Profile, subgraph: Subgraph, level: TimeLevel) -> Array:
-    """After the warm-up, where it is known."""
+    """The time of each of the subgraph's calls after the warm-up, where that time is known."""
     if not (timeline := subgraph.timeline):
         return np.empty(0)
     if level == "layers":

@@ -50,7 +50,9 @@ def _keeps_ids(partners: Partners | None) -> bool:
 def _named_alike(first: Outline, second: Outline) -> bool:
     """Whether they share a name that means the same in both. A ticket's aliases are numbered anew each time."""
     shared = {path[0] for path in first.paths.values()} & {path[0] for path in second.paths.values()}
-    return first.by == second.by != "stage" and any(name != OTHER and not ALIAS.match(name) for name in shared)
+    if first.by != second.by or first.by == "stage":
+        return False
+    return any(name != OTHER and not ALIAS.match(name) for name in shared)
 
 
 def _carried(lead: Outline, profile: Profile, found: Outline | None, partners: Partners) -> Outline:

@@ -28,7 +28,7 @@ def _cumulative_counts(first: int, second: int) -> list[int]:
 
 
 def p_value(before: Sequence[float], after: Sequence[float]) -> float:
-    """Two-sided. A tie counts a half, and a half is rounded towards no difference."""
+    """The two-sided p-value. A tie counts a half, and a half is rounded towards no difference."""
     ordered = sorted(before)
     doubled = sum(bisect_left(ordered, value) + bisect_right(ordered, value) for value in after)
     pairs = len(before) * len(after)
@@ -38,7 +38,7 @@ def p_value(before: Sequence[float], after: Sequence[float]) -> float:
 
 
 def can_be_significant(before: int, after: int, tests: int) -> bool:
-    """With Bonferroni's correction for `tests` made at once."""
+    """Whether so many frames can pass the test, with Bonferroni's correction for `tests` made at once."""
     return min(before, after) > 0 and 2 / math.comb(before + after, before) <= ALPHA / tests
 
 
@@ -47,12 +47,12 @@ def frames_needed(tests: int) -> int:
 
 
 def _without_spikes(frames: Sequence[float]) -> list[float]:
-    """In rising order, without the slowest quarter."""
+    """The frames in rising order, without the slowest quarter."""
     return sorted(frames)[: len(frames) - len(frames) // 4]
 
 
 def scatter(frames: Sequence[float]) -> float:
-    """Their range without spikes, as a share of the fastest."""
+    """The frames' range without spikes, as a share of the fastest."""
     steady = _without_spikes(frames)
     return steady[-1] / steady[0] - 1 if steady and steady[0] else 0
 

@@ -61,7 +61,7 @@ class _Interval(Struct, frozen=True):
 
 
 def moves_in(series: Sequence[Timing | None], least: float) -> list[Move]:
-    """In the order of the runs. A run with no time is passed over, and a move under `least` is none."""
+    """The moves, in the order of the runs. A run with no time is passed over, and a move under `least` is none."""
     timed = {run: timing for run, timing in enumerate(series) if timing and timing.ms > 0}
     if len(timed) < 2:
         return []
@@ -70,7 +70,10 @@ def moves_in(series: Sequence[Timing | None], least: float) -> list[Move]:
     lone = list(_lone_runs(logs, max(least, _LONE * scatter)))
     kept = {run: value for run, value in logs.items() if all(run != move.first for move in lone)}
     intervals = _intervals(kept, scatter)
-    steps = [_begun(step, lone) for pair in pairwise(intervals) if (step := _step(*pair, timed, least, scatter))]
+    steps = []
+    for old, new in pairwise(intervals):
+        if step := _step(old, new, timed, least, scatter):
+            steps.append(_begun(step, lone))
     creeps = (
         _move("creep", each.runs, each.start, each.end, each.runs[:2], each.runs[-2:])
         for each in intervals
@@ -98,7 +101,7 @@ def _move(kind: MoveKind, runs: Sequence[int], start: float, end: float, before:
 
 
 def _scatter(logs: Sequence[float]) -> float:
-    """From the differences between neighbours, without those that are a step, and without a steady creep's share."""
+    """The scatter between runs, from the differences between neighbours, without steps or a steady creep's share."""
     differences = np.diff(logs)
     if len(logs) >= _FEWEST_IN_A_CREEP and abs(np.sign(differences).sum()) == len(differences):
         differences = differences - np.median(differences)
@@ -118,7 +121,8 @@ def _error_of_median(timing: Timing) -> float:
 
 def _lone_runs(logs: dict[int, float], far: float) -> Iterator[Move]:
     """One run or two that are far to one side of both neighbours, and of the runs around them."""
-    runs, start = list(logs), 1
+    runs = list(logs)
+    start = 1
     while start < len(runs) - 1:
         for end in range(start + 1, min(start + 3, len(runs))):
             around = median(
@@ -137,13 +141,16 @@ def _lone_runs(logs: dict[int, float], far: float) -> Iterator[Move]:
 
 def _intervals(logs: dict[int, float], scatter: float) -> list[_Interval]:
     runs, values = list(logs), np.array(list(logs.values()))
-    count, price = len(runs), 7 + 1.5 * math.log(len(runs))  # what chance seldom gains by any one cut
+    count = len(runs)
+    price = 7 + 1.5 * math.log(count)  # what chance seldom gains by any one cut
     scaled = (values - values.mean()) / scatter
     sums, squares, moments = (np.cumsum([0, *each]) for each in (scaled, scaled**2, scaled * np.arange(count)))
-    least_cost, choices = np.zeros(count + 1), [(0, False)]
+    least_cost = np.zeros(count + 1)
+    choices = [(0, False)]
     for end in range(1, count + 1):
         starts = np.arange(end)
-        lengths, total = end - starts, sums[end] - sums[:end]
+        lengths = end - starts
+        total = sums[end] - sums[:end]
         level = squares[end] - squares[:end] - total**2 / lengths
         tilt = moments[end] - moments[:end] - total * (starts + end - 1) / 2
         gain = np.where(lengths >= _FEWEST_IN_A_CREEP, 12 * tilt**2 / np.maximum(1, lengths**3 - lengths) - price, 0)
@@ -151,7 +158,8 @@ def _intervals(logs: dict[int, float], scatter: float) -> list[_Interval]:
         best = int(costs.argmin())
         least_cost[end] = costs[best]
         choices.append((best, bool(gain[best] > 0)))
-    found, end = [], count
+    found = []
+    end = count
     while end:
         start, slopes = choices[end]
         found.append(_Interval(runs[start:end], *_ends(values[start:end], slopes=slopes)))
@@ -167,10 +175,11 @@ def _ends(values: Array, *, slopes: bool) -> tuple[float, float]:
 
 
 def _step(old: _Interval, new: _Interval, timed: dict[int, Timing], least: float, scatter: float) -> Move | None:
-    """The frames must bear it out. Where they are too few to say, the scatter between enough runs will do."""
+    """The frames must bear a step out. Where they are too few to say, the scatter between enough runs will do."""
     if (old.slopes or new.slopes) and abs(new.start - old.end) < _LONE * scatter:
         return None  # a creep began or ended
-    before, after = old.runs[-1 if old.slopes else -_NEAR :], new.runs[: 1 if new.slopes else _NEAR]
+    before = old.runs[-1:] if old.slopes else old.runs[-_NEAR:]
+    after = new.runs[:1] if new.slopes else new.runs[:_NEAR]
     step = _move("step", new.runs, old.end, new.start, before, after)
 
     def pooled(ms: float, runs: Sequence[int]) -> Timing:
