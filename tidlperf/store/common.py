@@ -104,19 +104,19 @@ def _parted(whole: str, remedy: Words) -> Message:
 
 
 def with_later_conditions(conditions: Conditions, warnings: Iterable[Notice], *, alone: bool) -> Conditions:
-    """With the facts that a release stored only as warnings. No other code reads a fact from a warning.
+    """The conditions, with the facts that a release stored only as warnings. No other code reads a fact from a warning.
 
     `alone` says that the network was stored without the others of its log.
     """
     codes = {item.code for item in warnings}
     named_by_guess = "names-guessed" in codes
+    # Nothing said whether the network was asked for by name, which is the usual way to part it from the others.
+    likely_by_name = named_by_guess and not conditions.name_guessed and alone and not conditions.subgraph_chosen
     return replace(
         conditions,
         slipped=conditions.slipped or "split-slipped" in codes,
         name_guessed=conditions.name_guessed or named_by_guess,
-        # Nothing said whether it was asked for by name, which is the usual way to part it from the others.
-        chosen_by_name=conditions.chosen_by_name
-        or (named_by_guess and not conditions.name_guessed and alone and not conditions.subgraph_chosen),
+        chosen_by_name=conditions.chosen_by_name or likely_by_name,
     )
 
 

@@ -287,7 +287,9 @@ def _basis(network: NetworkDiff) -> Literal["layers", "network", "work", "call"]
 
 def _stored_side(result: Result, profile: Profile, detailed: Profile, by_reference: bool) -> StoredSide:
     """`detailed` has floors for cycles, where the diff is by work."""
-    cycles = (by_reference and detailed.reference_cycles) or detailed.total_cycles
+    cycles = detailed.total_cycles
+    if by_reference and detailed.reference_cycles:
+        cycles = detailed.reference_cycles
     return StoredSide(
         clock=profile.clock,
         latency_ms=profile.latency_ms,
@@ -311,7 +313,8 @@ def _stored_side(result: Result, profile: Profile, detailed: Profile, by_referen
 
 
 def _stored_gone(gone: GoneFinding) -> StoredGoneFinding:
-    (stored,), where = stored_findings([gone.finding]), "layers" if gone.in_its_layers else "latency"
+    (stored,) = stored_findings([gone.finding])
+    where = "layers" if gone.in_its_layers else "latency"
     return recast(stored, StoredGoneFinding, measured_saving_ms=gone.saved_ms, measured_on=where)
 
 
@@ -326,10 +329,10 @@ def _stored_subgraph(change: SubgraphChange) -> StoredSubgraphChange:
     return recast(
         change,
         StoredSubgraphChange,
-        before_index=change.before and change.before.index,
-        after_index=change.after and change.after.index,
-        before_cycles=change.before and change.before.total_cycles,
-        after_cycles=change.after and change.after.total_cycles,
+        before_index=change.before.index if change.before else None,
+        after_index=change.after.index if change.after else None,
+        before_cycles=change.before.total_cycles if change.before else None,
+        after_cycles=change.after.total_cycles if change.after else None,
         layers=tuple(map(_stored_layer, change.layers)),
     )
 
@@ -338,10 +341,10 @@ def _stored_layer(change: LayerChange) -> StoredLayerChange:
     return recast(
         change,
         StoredLayerChange,
-        before_id=change.before and change.before.id,
-        after_id=change.after and change.after.id,
-        before_cycles=change.before and change.before.cycles,
-        after_cycles=change.after and change.after.cycles,
+        before_id=change.before.id if change.before else None,
+        after_id=change.after.id if change.after else None,
+        before_cycles=change.before.cycles if change.before else None,
+        after_cycles=change.after.cycles if change.after else None,
         delta_ms=change.delta_ms,
         name=change.name,
         kind=change.kind,
@@ -385,7 +388,7 @@ def _stored_run(run: ComparedRun, options_varied: Sequence[str]) -> StoredRun:
         soc=run.soc,
         release=run.release,
         clock=run.clock,
-        unreadable=run.unreadable and Audience.COMMAND_LINE.say(run.unreadable),
+        unreadable=Audience.COMMAND_LINE.say(run.unreadable) if run.unreadable else None,
         latency_ms=profile.latency_ms,
         latency_basis=profile.latency_basis,
         batch=profile.batch,

@@ -20,19 +20,18 @@ def joined(results: Sequence[Result], labels: Sequence[str]) -> Result:
     """A lone network takes its report's label where its own name is not unique."""
     results = on_one_known_clock(results)
     names = _names(results, labels)
-    if len({(result.clock.mhz, result.origin) for result in results}) > 1 or not all(
-        result.subgraphs for result in results
-    ):
+    profiles = [profile for result in results for profile in result.profiles]
+    clocks_differ = len({result.clock.mhz for result in results}) > 1
+    origins_differ = len({result.origin for result in results}) > 1
+    if clocks_differ or origins_differ or not all(result.subgraphs for result in results):
         each = (f"{label} has {_contents(result)}" for label, result in zip(labels, results, strict=True))
         raise refusal(
-            "clocks-differ" if len({result.clock.mhz for result in results}) > 1 else "invalid-trace",
+            "clocks-differ" if clocks_differ else "invalid-trace",
             "These cannot share a board: {each:list}.",
             "Give runs that were measured at the same clock.",
             each=each,
         )
-    if not shared_soc([profile for result in results for profile in result.profiles]) and any(
-        result.soc for result in results
-    ):
+    if not shared_soc(profiles) and any(result.soc for result in results):
         socs = (
             f"{label} ran on {result.soc.name}" for label, result in zip(labels, results, strict=True) if result.soc
         )
@@ -58,7 +57,6 @@ def joined(results: Sequence[Result], labels: Sequence[str]) -> Result:
         "settings",
         "inputs",
     )
-    profiles = [profile for result in results for profile in result.profiles]
     whole = replace(
         parts[0],
         **{name: tuple(item for part in parts for item in getattr(part, name)) for name in lists},
@@ -75,23 +73,28 @@ def joined(results: Sequence[Result], labels: Sequence[str]) -> Result:
 
 
 def _contents(result: Result) -> str:
-    kind = "no table" if not result.subgraphs else "measurements" if result.origin.measured else "estimates"
+    if not result.subgraphs:
+        kind = "no table"
+    elif result.origin.measured:
+        kind = "measurements"
+    else:
+        kind = "estimates"
     return f"{kind} at {result.clock.mhz:g} MHz"
 
 
 def _names(results: Sequence[Result], labels: Sequence[str]) -> list[str]:
     counts = Counter(profile.name for result in results for profile in result.profiles)
-    return distinct_names(
-        [
-            result.label or label if result.only and counts[profile.name] > 1 else profile.name
-            for result, label in zip(results, labels, strict=True)
-            for profile in result.profiles
-        ]
-    )
+    names = []
+    for result, label in zip(results, labels, strict=True):
+        if result.only and counts[result.only.name] > 1:
+            names.append(result.label or label)
+        else:
+            names += [profile.name for profile in result.profiles]
+    return distinct_names(names)
 
 
 def _moved(part: StoredReport, names: Sequence[str], first_network: int, first_subgraph: int) -> StoredReport:
-    """With the numbers that its networks and subgraphs have in the whole."""
+    """The report, with the numbers that its networks and subgraphs have in the whole."""
     renamed: dict[str | None, str] = {network.name: name for network, name in zip(part.networks, names, strict=True)}
     lone = names[0] if len(names) == 1 else None
 

@@ -57,6 +57,7 @@ from tidlperf.profile.types import (
     KindTotal,
     Layer,
     LayerKey,
+    Origin,
     Section,
     SectionFigures,
     SectionsBy,
@@ -245,7 +246,8 @@ class _Head(Struct, frozen=True):
 
 
 def stored_report(result: Result) -> StoredReport:
-    only, ways = result.only, {profile.sections_by for profile in result.profiles}
+    only = result.only
+    ways = {profile.sections_by for profile in result.profiles}
     return StoredReport(
         schema=SCHEMA,
         label=result.label,
@@ -329,7 +331,7 @@ def _stored_round(result: Result, turns: Round) -> StoredRound:
         turns,
         StoredRound,
         total_cycles=round(result.added_up(turns, lambda profile: profile.total_cycles) or 0),
-        reference_cycles=reference and round(reference),
+        reference_cycles=round(reference) if reference else reference,
         latency_ms=result.added_up(turns, lambda profile: profile.latency_ms),
         wall_ms=result.turn_ms,
     )
@@ -345,7 +347,9 @@ def read_report(name: str, content: bytes, *, in_brief: bool = False) -> Result:
     except DecodeError as error:
         _require_a_report(name, text)
         raise unreadable(name, f"is a damaged report ({error})", "Make it again from the trace.") from None
-    result = result_of(_as_later_releases_store_it(stored) if stored.diagnosis is UNSET else stored)
+    if stored.diagnosis is UNSET:
+        stored = _as_later_releases_store_it(stored)
+    result = result_of(stored)
     if stored.sections is UNSET:
         result = replace(result, profiles=tuple(divided(profile, Choice()) for profile in result.profiles))
     # A stored verdict may be that of a release with looser rules.
@@ -354,9 +358,12 @@ def read_report(name: str, content: bytes, *, in_brief: bool = False) -> Result:
 
 def _goal(stored: StoredReport) -> Goal:
     """A report keeps its own percentile. Where none is said to be named, the median was the default."""
-    if not (judging := stored.budget or stored.sharing):
+    judging = stored.budget or stored.sharing
+    if not judging:
         return Goal()
-    named = judging.percentile != MEDIAN if judging.percentile_named is None else judging.percentile_named
+    named = judging.percentile_named
+    if named is None:
+        named = judging.percentile != MEDIAN
     if stored.budget:
         return Goal(stored.budget.budget_ms, judging.percentile, named, stored.budget.fps)
     return Goal(None, judging.percentile, named)
@@ -383,14 +390,16 @@ def result_of(stored: StoredReport) -> Result:
     warnings = read_notices(stored.warnings)
     # A run that timed no layer has no network, and keeps its call at the top.
     networks = stored.networks or [recast(stored, StoredNetwork, total_cycles=0)]
+    if any(item.needs is UNSET for item in stored.findings):
+        findings = _as_changes(stored.findings)
+    else:
+        findings = read_findings(stored.findings)
     return Result(
         profiles=tuple(_profile(stored, network, number, warnings) for number, network in enumerate(networks)),
         in_turns=tuple(recast(turns, Round) for turns in stored.combined),
         turn_ms=stored.combined[0].wall_ms if stored.combined else None,
         warnings=warnings,
-        findings=_as_changes(stored.findings)
-        if any(item.needs is UNSET for item in stored.findings)
-        else read_findings(stored.findings),
+        findings=findings,
         experiments=stored.experiments,
         application=stored.application,
         soc=stored.soc,
@@ -405,11 +414,11 @@ def result_of(stored: StoredReport) -> Result:
 
 
 def _as_changes(stored: Sequence[StoredFinding]) -> tuple[Finding, ...]:
-    """For releases that did not say what a finding needs. Its rule tells, and its sentences stay."""
-    staked, stake = [], 0
-    for finding in reversed(
-        read_findings(stored)
-    ):  # they went by what was at stake, so one with no saving had at least the next's
+    """The findings of a release that did not say what each needs. A finding's rule tells, and its sentences stay."""
+    staked = []
+    stake = 0
+    # Those releases sorted findings by the cycles at stake, so one with no saving had at least the next one's.
+    for finding in reversed(read_findings(stored)):
         fix = BY_CODE[finding.code].fix if finding.code in BY_CODE else unknown()
         stake = finding.max_saving_cycles or stake
         staked.append((replace(finding, needs=fix.needs, change=fix.change), stake))
@@ -417,7 +426,8 @@ def _as_changes(stored: Sequence[StoredFinding]) -> tuple[Finding, ...]:
 
 
 def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings: Sequence[Notice]) -> Profile:
-    alone, place = len(stored.networks) <= 1, Place(number, 0, len(stored.subgraphs) > 1)
+    alone = len(stored.networks) <= 1
+    place = Place(number, 0, len(stored.subgraphs) > 1)
     subgraphs = (
         _subgraph(subgraph, index, place)
         for index, subgraph in enumerate(stored.subgraphs)
@@ -429,7 +439,12 @@ def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings
         if section.network == number
     )
     on_arm = tuple(node for node in stored.arm_nodes if node.network == number)
-    counted = network.nodes_on_arm
+    nodes_on_arm = network.nodes_on_arm
+    if nodes_on_arm is UNSET:
+        nodes_on_arm = count_on_arm(on_arm, stored.inputs if alone else (), network.environment, network.conditions)
+    ddr_source = network.ddr_source
+    if network.ddr_mb and not ddr_source:
+        ddr_source = "measured"  # all traffic was measured in the releases that lack the key
     about_it = (item for item in warnings if item.network in (None, network.name))
     split = network.breakdown
     profile = recast(
@@ -437,7 +452,7 @@ def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings
         Profile,
         number=number,
         title=None if alone else network.name,
-        origin=MEASURED if stored.source == "measured" else FLOORS if stored.estimate_basis == "floor" else ESTIMATED,
+        origin=_origin(stored),
         clock=stored.clock,
         soc=stored.soc,
         subgraphs=tuple(subgraphs),
@@ -445,23 +460,27 @@ def _profile(stored: StoredReport, network: StoredNetwork, number: int, warnings
         conditions=with_later_conditions(network.conditions, about_it, alone=alone),
         sections=tuple(sections),
         kinds=tuple(total for total in stored.by_type if total.network == number),
-        breakdown=split and TotalBreakdown(split.inferred_split, split.layers, split.cycles),
+        breakdown=TotalBreakdown(split.inferred_split, split.layers, split.cycles) if split else None,
         arm_nodes=on_arm,
-        nodes_on_arm=count_on_arm(on_arm, stored.inputs if alone else (), network.environment, network.conditions)
-        if counted is UNSET
-        else counted,
+        nodes_on_arm=nodes_on_arm,
         threads=stored.threads,
-        ddr_source=network.ddr_source or ("measured" if network.ddr_mb else None),  # as all were, before the key
+        ddr_source=ddr_source,
         options=network.options or options_in(stored.settings if alone else network.settings),
         rate_hz=None if network.rate_inferred else network.rate_hz,
     )
     return profile if network.cores_used else _with_later_figures(profile, stored)
 
 
+def _origin(stored: StoredReport) -> Origin:
+    if stored.source == "measured":
+        return MEASURED
+    return FLOORS if stored.estimate_basis == "floor" else ESTIMATED
+
+
 def _with_later_figures(profile: Profile, stored: StoredReport) -> Profile:
-    """For releases that stored no batch, no cores, and of the frames only a sample."""
+    """The profile with its batch, cores and timelines, which early releases did not store."""
     model = Model(settings=stored.settings if len(stored.networks) == 1 else ())
-    # Only then do the frames' numbers tell which tables made one round.
+    # The frames' numbers tell which tables made one round only where the subgraphs ran in step.
     in_step = not stored.combined and all(subgraph.calls_per_inference == 1 for subgraph in profile.subgraphs)
     subgraphs = (
         replace(subgraph, timeline=_sample_as_timeline(subgraph, len(stored.subgraphs), profile.clock.mhz))
@@ -480,7 +499,8 @@ def _sample_as_timeline(subgraph: Subgraph, subgraphs: int, mhz: float) -> Timel
     """The frames outside the sample are unknown."""
     if not (history := subgraph.frames_known):
         return None
-    indices, tables = (history.frames - 1).tolist(), range(subgraph.frames)
+    indices = (history.frames - 1).tolist()
+    tables = range(subgraph.frames)
     cycles = dict(zip(indices, history.cycles.sum(axis=1).tolist(), strict=True))
     sampled = dict(zip(indices, subgraph.sample_references, strict=False))
     references = tuple(sampled.get(index, 0) for index in tables) if sampled else ()
@@ -521,10 +541,11 @@ def _as_later_releases_store_it(first: StoredReport) -> StoredReport:
     """The first release kept the networks' facts at the top, or only in warnings."""
     # Nothing said that --subgraph was given, but only then were a lone subgraph's call times left out of a call, and
     # only then was it numbered above 1.
-    lone = first.subgraphs[0] if len(first.subgraphs) == 1 else None
-    chosen = lone is not None and (
-        (lone.process_ms is not None and first.call is None) or bool(re.fullmatch(r"sg(?!1$)\d+", lone.name))
-    )
+    chosen = False
+    if len(first.subgraphs) == 1:
+        (lone,) = first.subgraphs
+        left_out_of_a_call = lone.process_ms is not None and first.call is None
+        chosen = left_out_of_a_call or bool(re.fullmatch(r"sg(?!1$)\d+", lone.name))
     conditions = replace(first_conditions(read_notices(first.warnings), len(first.networks)), subgraph_chosen=chosen)
     networks = [
         replace(
@@ -550,7 +571,7 @@ def _as_later_releases_store_it(first: StoredReport) -> StoredReport:
 
 
 def _check(stored: StoredReport) -> None:
-    """What the types cannot say, and the rest relies on."""
+    """Checks the rules that the types cannot state, and that the code which reads a report relies on."""
     subgraphs = stored.subgraphs
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
     owners = [subgraph.network for subgraph in subgraphs]
@@ -566,7 +587,9 @@ def _check(stored: StoredReport) -> None:
     rules = {
         "the clock": 1 <= stored.clock.mhz <= 100_000,
         "the networks": set(owners) == set(range(len(stored.networks))) and owners == sorted(owners),
-        "the layer ids": all(0 < len({layer.id for layer in part.layers}) == len(part.layers) for part in subgraphs),
+        "the layer ids": all(
+            part.layers and len({layer.id for layer in part.layers}) == len(part.layers) for part in subgraphs
+        ),
         "the frame samples": all(
             {len(layer.samples) for layer in part.layers} == {len(part.sample_frames)}
             and max(len(part.sample_frames), len(part.sample_references)) <= _MOST_SAMPLES
@@ -596,7 +619,7 @@ def _check(stored: StoredReport) -> None:
         ),
         "the networks' numbers": all(0 <= number < max(1, len(stored.networks)) for number in numbers),
         "the combined loads": all(
-            0 < len(turns.networks) == len(turns.calls) and stored.networks for turns in stored.combined
+            turns.networks and len(turns.networks) == len(turns.calls) and stored.networks for turns in stored.combined
         ),
         "the sections": _sections_hold(stored),
         "the budget": not stored.budget or (stored.budget.budget_ms > 0 and (stored.budget.fps or 1) > 0),
@@ -607,7 +630,7 @@ def _check(stored: StoredReport) -> None:
 
 
 def _sections_hold(stored: StoredReport) -> bool:
-    """Each comes after its parent and lists timed layers of its network, and each layer's section is listed."""
+    """Each section follows its parent and lists timed layers of its network, and each layer's section is listed."""
     timed = {(part.network, index, layer.id) for index, part in enumerate(stored.subgraphs) for layer in part.layers}
     listed: set[tuple[int, str | None]] = {(number, None) for number in range(len(stored.networks))}
     for section in stored.sections or ():
