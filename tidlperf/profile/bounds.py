@@ -25,8 +25,9 @@ class Bounds(Struct, frozen=True):
     above: tuple[Doubt, ...] = ()  # why `high` is over it
 
     def doubted(self, doubts: Iterable[Doubt]) -> "Bounds":
-        """Without the bounds that these doubts take away."""
-        doubts, bounds = tuple(doubts), self
+        """These bounds, without those that the doubts take away."""
+        doubts = tuple(doubts)
+        bounds = self
         if too_high := may_be_too_high(doubts):
             bounds = replace(bounds, low=0.0, below=(*bounds.below, *too_high))
         if too_low := may_be_too_low(doubts):

@@ -309,7 +309,7 @@ def reaching(figure: Reach, doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
 
 
 def explained(doubt: Doubt, *, of_several: bool = False) -> Message:
-    """To follow a colon, or a "but". One call's time cannot be given for several networks."""
+    """The cause and remedy, to follow a colon or a "but". One call's time cannot be given for several networks."""
     terms = TERMS[doubt]
     if of_several and "{--wall-ms}" in terms.remedy:
         return message("{cause}.", "Time each call with {tidlperf record --profile-loop}.", cause=terms.cause)

@@ -153,13 +153,13 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def layers(self) -> list[Layer]:
-        """The slowest first."""
+        """The timed layers, the slowest first."""
         layers = (layer for subgraph in self.subgraphs for layer in subgraph.layers)
         return sorted(layers, key=lambda layer: -layer.cycles_per_inference)
 
     @cached_property
     def operators(self) -> dict[LayerKey, AnyLayer]:
-        """All but the inputs, outputs and constants, timed or not, in the model's order."""
+        """All layers but the inputs, outputs and constants, timed or not, in the model's order."""
         return {
             layer.key: layer
             for subgraph in self.subgraphs
@@ -169,7 +169,7 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def paths(self) -> dict[str | None, SectionPath]:
-        """By a section's name."""
+        """Each section's path, by its name."""
         paths: dict[str | None, SectionPath] = {None: ()}
         for section in self.sections:
             paths[section.name] = (*paths[section.parent], section.name)
@@ -183,7 +183,7 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def total_cycles(self) -> int:
-        """Of the layers in one inference, with each subgraph as often as it is called."""
+        """The layers' cycles in one inference, with each subgraph as often as it is called."""
         return round(per_inference(self.subgraphs, lambda subgraph: subgraph.call_cycles) or 0)
 
     @property
@@ -229,7 +229,9 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     def work(self) -> int | None:
         """Its MACs where they, and not floors, give its layers and sections their sizes."""
         outermost = sum(section.macs or 0 for section in self.sections if section.parent is None)
-        return None if self.origin.has_times else self.macs or outermost or None
+        if self.origin.has_times:
+            return None
+        return self.macs or outermost or None
 
     def share_of(self, part: Layer | Section) -> float:
         return (part.macs or 0) / self.work if self.work else part.share
@@ -264,8 +266,13 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def totals(self) -> dict[TimeLevel, Total]:
         """The levels that it has, from the lowest up."""
-        on_c7x = _measured_totals(self) if self.origin.measured else [_estimated_total(self)]
-        return {total.level: total for total in (*(on_c7x if self.subgraphs else ()), *_call_total(self))}
+        totals: list[Total] = []
+        if self.subgraphs and self.origin.measured:
+            totals += _measured_totals(self)
+        elif self.subgraphs:
+            totals.append(_estimated_total(self))
+        totals += _call_total(self)
+        return {total.level: total for total in totals}
 
     @property
     def highest(self) -> Total | None:
@@ -286,12 +293,16 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def cores(self) -> range:
-        """Those that it runs on. TIDL takes the first unless it is told otherwise."""
+        """The cores that it runs on. TIDL takes the first unless it is told otherwise."""
         return range(self.core or 1, (self.core or 1) + self.cores_used)
 
     @property
     def items_per_second(self) -> float | None:
-        return self.batch and self.latency_ms and 1000 * self.batch / self.latency_ms
+        if not self.batch:
+            return self.batch
+        if not self.latency_ms:
+            return self.latency_ms
+        return 1000 * self.batch / self.latency_ms
 
     @property
     def ddr_gb_per_s(self) -> float | None:
@@ -304,27 +315,30 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def ddr_use(self) -> float | None:
-        """That rate as a share of the SoC's peak."""
+        """Its DDR rate as a share of the SoC's peak."""
         if not (self.ddr_gb_per_s and self.soc and self.soc.ddr_gb_per_s):
             return None
         return self.ddr_gb_per_s / self.soc.ddr_gb_per_s
 
     @property
     def input_shapes(self) -> list[Shape]:
-        """Of the first subgraph, which are the model's unless nodes on Arm come before it. Empty when unknown."""
+        """The first subgraph's inputs, which are the model's unless nodes on Arm come first. Empty when unknown."""
         if self.conditions.partial or not self.subgraphs:
             return []
         first = self.subgraphs[0]
         fed = [layer.output_shape for layer in first.untimed if layer.type == layer_types.DATA and not layer.inputs]
-        return list(filter(None, fed if any(fed) else [min(first.layers, key=lambda layer: layer.id).input_shape]))
+        if not any(fed):
+            fed = [min(first.layers, key=lambda layer: layer.id).input_shape]
+        return [dimensions for dimensions in fed if dimensions]
 
     @property
     def input_size(self) -> str | None:
         items = f"{self.batch}x" if self.batch and self.batch > 1 else ""
-        of_one = (
-            dimensions[1:] if items and dimensions[0] == self.batch else dimensions for dimensions in self.input_shapes
-        )
-        return ", ".join(dict.fromkeys(items + shape(dimensions) for dimensions in of_one)) or None
+        sizes = []
+        for dimensions in self.input_shapes:
+            of_one = dimensions[1:] if items and dimensions[0] == self.batch else dimensions
+            sizes.append(items + shape(of_one))
+        return ", ".join(dict.fromkeys(sizes)) or None
 
     @property
     def precisions(self) -> list[int]:
@@ -337,7 +351,7 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
         return self.totals[level].ms if known else None
 
     def timing_of(self, layers: Sequence[Layer], cycles: float | None = None, calls: float | None = None) -> Timing:
-        """Of some layers together. `cycles` is their total, where that is not their sum; `calls` replaces their own."""
+        """The time of some layers. `cycles` is their total, where that is not their sum; `calls` replaces their own."""
         weighted = [(layer, layer.calls_per_inference if calls is None else calls) for layer in layers]
         samples = ([cycles * times for cycles in layer.samples] for layer, times in weighted)
         ms = self.ms(sum(layer.cycles * times for layer, times in weighted) if cycles is None else cycles)
@@ -368,7 +382,8 @@ def _estimated_total(profile: Profile) -> Total:
 
 
 def _measured_totals(profile: Profile) -> Iterator[Total]:
-    subgraphs, doubts = profile.subgraphs, _doubts_below_the_call(profile)
+    subgraphs = profile.subgraphs
+    doubts = _doubts_below_the_call(profile)
 
     def as_inferences(each: Iterable[Iterable[int]], calls: Sequence[float]) -> list[float]:
         return [profile.ms(sum(map(operator.mul, frame, calls))) for frame in zip(*each, strict=False)]
@@ -415,13 +430,15 @@ def _measured_totals(profile: Profile) -> Iterator[Total]:
 
 
 def _call_total(profile: Profile) -> Iterator[Total]:
-    if not ((call := profile.call) and call.ms and call.ms > 0):
+    call = profile.call
+    if not (call and call.ms and call.ms > 0):
         return
     timed_apart = call.wall_source in TIMED_APART
     doubts = [doubt for doubt in profile.doubts if doubt in _SPOIL_A_TRACED_CALL and not timed_apart]
-    under_floors = not profile.origin.measured and call.ms < profile.ms(
-        sum(layer.floor_cycles or 0 for layer in profile.layers)
-    )
+    under_floors = False
+    if not profile.origin.measured:
+        floor_cycles = sum(layer.floor_cycles or 0 for layer in profile.layers)
+        under_floors = call.ms < profile.ms(floor_cycles)
     if under_floors or (call.is_too_short and not profile.conditions.inflated):  # inflated cycles contradict nothing
         doubts.append("call-too-short")
     each_ms = call.each_ms if timed_apart else ()  # printing makes a traced call's spread say nothing

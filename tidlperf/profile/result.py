@@ -47,7 +47,7 @@ class Goal(Struct, frozen=True):
 
     @property
     def frames_needed(self) -> int:
-        """For a pass. With fewer, a named percentile is only the worst frame."""
+        """The frames that a pass needs. With fewer, a named percentile is only the worst frame."""
         if not self.percentile_named:
             return 1
         if self.percentile == 100:
@@ -95,7 +95,7 @@ class Finding(FindingFigures, frozen=True, kw_only=True):
 
     @property
     def is_to_be_asked(self) -> bool:
-        """Not in a ticket, which is the question itself."""
+        """Whether it is a question to send to TI. It is not in a ticket, which is the question itself."""
         return not self.needs and Command("ticket") in self.action.remedy
 
 
@@ -163,7 +163,7 @@ class RoundTimes(Struct, frozen=True, eq=False, kw_only=True):
 
 
 def nearest_rank(count: int, percentile: float) -> int:
-    """From 1. A percentile is never interpolated, so it is a figure that was measured."""
+    """The percentile's rank, from 1. A percentile is never interpolated, so it is a figure that was measured."""
     return max(1, math.ceil(round(count * percentile / 100, 9)))
 
 
@@ -280,11 +280,11 @@ class Application(Struct, frozen=True, kw_only=True):
 
     @property
     def largest_work(self) -> Stage | None:
-        """Outside the network."""
-        return next(
-            (stage for stage in self.stages if not (stage.waiting or stage.is_network or stage.name == OTHER_STAGES)),
-            None,
-        )
+        """The largest stage of work outside the network."""
+        for stage in self.stages:
+            if not (stage.waiting or stage.is_network or stage.name == OTHER_STAGES):
+                return stage
+        return None
 
 
 class Question(Struct, frozen=True, kw_only=True):
@@ -342,7 +342,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def only(self) -> Profile | None:
-        """None where there are several."""
+        """The only profile. None where there are several."""
         return self.profiles[0] if len(self.profiles) == 1 else None
 
     @property
@@ -356,7 +356,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def layers(self) -> list[Layer]:
-        """Each network's in turn, the slowest first."""
+        """Each network's layers in turn, the slowest first."""
         return [layer for profile in self.profiles for layer in profile.layers]
 
     @cached_property
@@ -365,7 +365,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def changes(self) -> list[Finding]:
-        """They stand first among the findings, and the questions for TI after them."""
+        """The changes stand first among the findings, and the questions for TI after them."""
         return [finding for finding in self.findings if finding.needs]
 
     @property
@@ -382,15 +382,15 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def rounds(self) -> list[Round]:
-        """Networks in turns on one core share one, and any other has its own."""
+        """Networks in turns on one core share a round, and any other has its own."""
         shared = {number for turns in self.in_turns for number in turns.networks}
         alone = (Round((profile.number,), (1,)) for profile in self.profiles if profile.number not in shared)
         return [*(each for turns in self.in_turns for each in self._by_core(turns)), *alone]
 
     @property
     def judged_round(self) -> Round | None:
-        """The one that the budget's figures are of."""
-        networks = self.budget and self.budget.networks
+        """The round that the budget's figures are of."""
+        networks = self.budget.networks if self.budget else None
         return next((times.of for times in self.round_times if times.of.networks == networks), None)
 
     def _by_core(self, turns: Round) -> Iterator[Round]:
@@ -408,15 +408,18 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
         return [(self.profiles[number], calls) for number, calls in zip(of.networks, of.calls, strict=True)]
 
     def added_up(self, of: Round, figure: Callable[[Profile], float | None]) -> float | None:
-        """None when one of its networks lacks the figure."""
+        """A figure added up over a round's calls. None when one of its networks lacks the figure."""
         figures = [(figure(profile), calls) for profile, calls in self.members(of)]
-        return sum((value or 0) * calls for value, calls in figures) if all(value for value, _ in figures) else None
+        if not all(value for value, _ in figures):
+            return None
+        return sum((value or 0) * calls for value, calls in figures)
 
     def names_of(self, networks: Iterable[int]) -> list[str]:
         return [self.profiles[number].name for number in networks]
 
     def profile_of(self, part: LayerKey | Subgraph) -> Profile:
-        return self.profiles[(self.subgraphs[part.subgraph] if isinstance(part, LayerKey) else part).network]
+        subgraph = self.subgraphs[part.subgraph] if isinstance(part, LayerKey) else part
+        return self.profiles[subgraph.network]
 
     def label_of(self, key: LayerKey) -> str:
         return key.label(numbered=len(self.subgraphs) > 1)

@@ -41,7 +41,9 @@ class Origin(Struct, frozen=True):
 
     @property
     def estimate_basis(self) -> Literal["compiler", "floor"] | None:
-        return None if self.measured else "compiler" if self.has_times else "floor"
+        if self.measured:
+            return None
+        return "compiler" if self.has_times else "floor"
 
 
 MEASURED = Origin(True, True, "Cycles", "ms", "ms")
@@ -221,12 +223,14 @@ class Timeline(Struct, frozen=True, kw_only=True):
 
     @property
     def is_sound(self) -> bool:
-        """For one that was stored."""
+        """Whether the lengths, ranges and order of a stored timeline can be right."""
         count = len(self.cycles)
+        if count == 0:
+            return False
         printed = filter(None, (self.network_cycles, self.process_us, self.copy_in_us))
         figures = (self.cycles, self.places, self.runs, *printed)
         return (
-            all(len(each) == count > 0 and 0 <= min(each) <= max(each) < 2**63 for each in figures)
+            all(len(each) == count and 0 <= min(each) <= max(each) < 2**63 for each in figures)
             and all(0 <= index < count for index in (*self.warm_up, *(index for index, _, _ in self.grown)))
             and all(earlier < later for earlier, later in pairwise(self.places))
         )
@@ -259,7 +263,7 @@ class SubgraphFigures(Struct, frozen=True, kw_only=True):
 
     @property
     def call_cycles(self) -> int:
-        """Of its layers in one call."""
+        """The cycles of its layers in one call."""
         return self.total_cycles * self.batch_rounds
 
     @property
@@ -304,7 +308,9 @@ class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
 
 
 def evenly_spaced(count: int, most: int) -> list[int]:
-    return list(range(count)) if count <= most else [index * (count - 1) // max(1, most - 1) for index in range(most)]
+    if count <= most:
+        return list(range(count))
+    return [index * (count - 1) // max(1, most - 1) for index in range(most)]
 
 
 def per_inference(
@@ -404,8 +410,10 @@ class Call(Struct, frozen=True, kw_only=True):
 
     @property
     def ms(self) -> float | None:
-        """As the caller would see it with tracing off."""
-        return self.wall_ms and self.wall_ms - (self.ms_of("copy-out-and-printing") or 0)
+        """The call's time, as the caller would see it with tracing off."""
+        if not self.wall_ms:
+            return self.wall_ms
+        return self.wall_ms - (self.ms_of("copy-out-and-printing") or 0)
 
     @property
     def parts_ms(self) -> float:
@@ -413,7 +421,7 @@ class Call(Struct, frozen=True, kw_only=True):
 
     @property
     def is_too_short(self) -> bool:
-        """For its own parts, which are then of another run or clock."""
+        """Whether the call is shorter than its own parts, which are then of another run or clock."""
         return bool(self.wall_ms and self.parts_ms > self.wall_ms * (1 + MEDIAN_SLACK))
 
     def ms_of(self, name: str) -> float | None:
