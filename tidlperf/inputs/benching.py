@@ -45,7 +45,9 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
 
     @property
     def kind(self) -> Literal["report", "diff", "comparison"]:
-        runs = len(self.models) + bool(self.earlier_run)
+        runs = len(self.models)
+        if self.earlier_run:
+            runs += 1
         if runs <= 1:
             return "report"
         names_a_model = self.baseline and not self.earlier_run
@@ -53,7 +55,7 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
 
     @property
     def baseline_label(self) -> str | None:
-        """Of the model that the baseline names, by its name or its path."""
+        """The label of the model that the baseline names, by its name or its path."""
         if not self.baseline or self.earlier_run:
             return None
         names = _names(self.models)
@@ -97,7 +99,9 @@ def run_bench(wanted: BenchRequest, request: Request, load: Load) -> list[Loaded
             log, status = record_bench(plan.name, output, plan.run)
             if status in _STOPPED:
                 raise KeyboardInterrupt
-            models = request.models or ([Path(place.shown(str(plan.model.artifacts)))] if plan.model else [])
+            models = list(request.models)
+            if plan.model and not models:
+                models = [Path(place.shown(str(plan.model.artifacts)))]
             label = request.label if is_only_model else plan.name
             runs.append(load(replace(request, traces=[log.path], models=models, label=label)))
     return runs

@@ -38,7 +38,9 @@ def with_paths_sorted(request: Request) -> Request:
     paths: dict[PathKind, list[Path]] = {"model": [], "onnx": [], "config": [], "arm-profile": []}
     traces: list[Source] = []
     for source in request.traces:
-        if (path := path_of(source)) and (kind := kind_of(path)) != "trace":
+        path = path_of(source)
+        kind = kind_of(path) if path else "trace"
+        if path and kind != "trace":
             paths[kind].append(path)
         else:
             traces.append(source)
@@ -51,20 +53,22 @@ def with_paths_sorted(request: Request) -> Request:
         return request  # read as logs, these files will each say what they are
     if paths["model"] and request.shared and (not traces or len(request.traces) > 1):
         # The run has a model of its own, and --model serves the others.
-        request, named = replace(request, model_option="traces"), []
+        request = replace(request, model_option="traces")
+        named = []
     elif paths["model"] and named and len(request.traces) == 1 and traces:
         paths["model"] = []  # the user chose another model for the folder's logs
     models = [*named, *paths["model"]]
-    onnx = _only_one([*filter(None, [request.onnx]), *onnx_files], "ONNX file")
-    if onnx and traces and not models and (artifacts := artifacts_near(onnx)):
-        models = [artifacts]
+    onnx = _only_one(request.onnx, onnx_files, "ONNX file")
+    if onnx and traces and not models:
+        artifacts = artifacts_near(onnx)
+        models = [artifacts] if artifacts else []
     return replace(
         request,
         traces=traces,
         models=models,
         onnx=onnx,
         configs=[*paths["config"], *request.configs],
-        arm_profile=_only_one([*filter(None, [request.arm_profile]), *paths["arm-profile"]], "profile"),
+        arm_profile=_only_one(request.arm_profile, paths["arm-profile"], "profile"),
     )
 
 
@@ -83,7 +87,8 @@ def _of_this_build(logs: list[Path], folder: Path) -> list[Path]:
     return logs
 
 
-def _only_one(paths: list[Path], what: str) -> Path | None:
+def _only_one(by_option: Path | None, others: list[Path], what: str) -> Path | None:
+    paths = [by_option, *others] if by_option else others
     if len(set(paths)) > 1:
         raise usage(
             "A report takes one {what}, but got {count}: {names:list}.",
@@ -121,7 +126,7 @@ def kind_of(path: Path) -> PathKind:
 
 
 def _start_of(path: Path, size: int) -> bytes:
-    """Empty for a pipe, which can be read only once."""
+    """The file's first bytes. Empty for a pipe, which can be read only once."""
     try:
         if not path.is_file():
             return b""
@@ -143,7 +148,7 @@ def _is_model_folder(folder: Path) -> bool:
 
 
 def traces_in(folder: Path) -> list[Path]:
-    """Of a model's folder, which also holds text that is no log: lists of classes, and the compiler's own."""
+    """The traces in a model's folder, which also holds text that is no log: class lists, and the compiler's own."""
     try:
         files = sorted(file for file in folder.iterdir() if is_log_name(file) and not is_artifact(file))
     except (OSError, ValueError):
@@ -171,14 +176,15 @@ def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequenc
     if len(traces) != 2 or len(models) > 2:
         raise usage("diff needs two runs: two logs, with one model or with one for each; or two models.")
     others = [path for path in paths if path not in (*traces, *models)]
+    models_after = [] if model_after else models[-1:]
     return [
         replace(before, traces=[traces[0], *models[:1], *others]),
-        replace(after, traces=[traces[1], *([] if model_after else models[-1:]), *others]),
+        replace(after, traces=[traces[1], *models_after, *others]),
     ]
 
 
 def is_build(path: Path) -> bool:
-    """One model, with no trace beside it."""
+    """Whether the path is one model, with no trace beside it."""
     if os.path.isdir(path):  # noqa: PTH112 - it never raises
         return holds_artifacts(path) and not traces_in(path)
     return kind_of(path) in ("model", "onnx")

@@ -49,7 +49,8 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     """Without `hashed`, logs get no hash, which saves a fifth of the time where the output would not show it."""
     request.options.check()
     request.sections.check()
-    origin = Path(name_of(next(iter([*request.traces, *request.models]), request.onnx or request.arm_profile or "")))
+    named = [*request.traces, *request.models, request.onnx or request.arm_profile or ""]
+    origin = Path(name_of(named[0]))
     request = with_paths_sorted(request)
     loaded = _load(request, origin, progress, hashed)
     # The label is put on last and is no part of the inputs, so it never reaches a ticket.
@@ -69,7 +70,8 @@ def unused_options(keywords: Iterable[str]) -> list[Notice]:
 def _load(request: Request, origin: Path, progress: Progress | None, hashed: bool) -> Loaded:
     if not (request.traces or request.models or request.onnx or request.arm_profile):
         raise usage("Give a trace, a compiled model's folder or an ONNX file.", "For example: tidlperf trace.txt")
-    opened, wanted = open_sources(request, progress, hashed), request.options.subgraph
+    opened = open_sources(request, progress, hashed)
+    wanted = request.options.subgraph
     if request.shared and wanted and _is_for_another_run(wanted, opened):
         request = replace(request, options=replace(request.options, subgraph=None))
     if len(opened.saved) > 1 or (opened.saved and opened.logs):
@@ -77,7 +79,7 @@ def _load(request: Request, origin: Path, progress: Progress | None, hashed: boo
     if opened.saved:
         result, taken = _reopened(opened.saved[0][1], request)
         return Loaded(result=result, paths=tuple(opened.paths), origin=origin, taken=taken)
-    if opened.ticket and request.shared:  # it keeps its own model
+    if opened.ticket and request.shared:  # a ticket keeps its own model
         request = replace(request, models=(), configs=())
     return _analyzed(opened, request, origin)
 
@@ -99,19 +101,25 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
     arm_profile = _arm_profile(request.arm_profile) if request.arm_profile else inputs.arm_profile
     inputs = replace(inputs, arm_profile=arm_profile, options=replace(inputs.options, **given))
     analysis = analyze(inputs, request.sections, table_required=request.table_required and not opened.ticket)
-    result, runs = analysis.result, None
+    result = analysis.result
+    runs = None
     if opened.ticket:
         from tidlperf.ticket.runs import two_runs, with_note_on
 
         runs = two_runs(inputs, result, request.sections)
         result = with_note_on(runs, result)
-    # A ticket's tables are sorted already.
-    idle = _NEED_TABLES if not inputs.logs else {"split"} if opened.ticket else set()
+    idle: set[str] = set()  # the options that change nothing in this run
+    if not inputs.logs:
+        idle.update(_NEED_TABLES)
+    elif opened.ticket:
+        idle.add("split")  # a ticket's tables are sorted already
     if all(model.layer_source == "artifacts" for model in inputs.models):
-        idle = idle | {"input_shape"}
+        idle.add("input_shape")
     if not (result.application and result.application.frame_given):
-        idle = idle | {"calls_per_frame"}
-    paths = (*opened.paths, *model_paths, *filter(None, [request.arm_profile]))
+        idle.add("calls_per_frame")
+    paths = (*opened.paths, *model_paths)
+    if request.arm_profile:
+        paths += (request.arm_profile,)
     return Loaded(
         result=result,
         paths=paths,
@@ -119,7 +127,7 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         inputs=inputs,
         analysis=analysis,
         two_runs=runs,
-        onnx=onnx and onnx.absolute(),
+        onnx=onnx.absolute() if onnx else None,
         taken=request.given - idle,
         unused=() if result.only else request.given & _OF_ONE_CALL,  # the analysis has warned of these
     )
@@ -130,7 +138,8 @@ def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
     from tidlperf.analysis.rework import with_options
     from tidlperf.store.joining import joined
 
-    given, of_all = request.options, dict.fromkeys(OF_ANY_RUN | {"wall_ms"})
+    given = request.options
+    of_all = dict.fromkeys(OF_ANY_RUN | {"wall_ms"})
     of_each = replace(request, options=replace(given, **of_all), arm_profile=None, sections=Choice())
     reopened = [with_options(result, of_each.options) for _, result in opened.saved]
     logs = [_analyzed(opened, of_each, origin)] if opened.logs else []
@@ -143,11 +152,14 @@ def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
     goal = replace(max(goals, key=lambda goal: goal.percentile, default=Goal()), budget_ms=budget_ms, fps=fps)
     whole = joined([*(result for result, _ in reopened), *(run.result for run in logs)], labels)
     result, _ = _reopened(replace(whole, goal=goal), request)
+    taken = {name for _, names in reopened for name in names}
+    for run in logs:
+        taken.update(run.taken)
     return Loaded(
         result=result,
         paths=(*opened.paths, *(path for run in logs for path in run.paths)),
         origin=origin,
-        taken={name for names in (*(taken for _, taken in reopened), *(run.taken for run in logs)) for name in names},
+        taken=taken,
     )
 
 
@@ -183,7 +195,8 @@ def _is_for_another_run(wanted: str, opened: Opened) -> bool:
     The comparison then checks that the sides are of the same part.
     """
     if opened.ticket:
-        if len(networks := opened.ticket.ticket_networks or ()) != 1:
+        networks = opened.ticket.ticket_networks or ()
+        if len(networks) != 1:
             return False
         (network,) = networks
         names = {table.label.subgraph for log in opened.ticket.logs for table in log.tables if table.label}

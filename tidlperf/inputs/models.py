@@ -39,7 +39,8 @@ def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -
             model, files, onnx = _read_one(path, request, has_trace=has_trace)
             distinct[frozenset(map(os.path.realpath, files))] = model
             paths += files
-            onnx_files += filter(None, [onnx])
+            if onnx:
+                onnx_files.append(onnx)
         models = tuple(distinct.values())
     if request.onnx:
         content = read_unpacked(request.onnx, LARGEST_ONNX)
@@ -52,11 +53,12 @@ def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -
 
 
 def _read_one(path: Path, request: Request, *, has_trace: bool) -> tuple[Model, list[Path], Path | None]:
-    """With its files, and the ONNX file that was found in its folder."""
+    """The model, its files, and the ONNX file that was found in its folder."""
     with unpacked(path) as place:
         model, files = read_model(place.path, request.configs)
         if place.package:
-            model, files = _named_for_its_package(model, place), [place.package, *request.configs]
+            model = _named_for_its_package(model, place)
+            files = [place.package, *request.configs]
         onnx = None if request.onnx else model_file_near(place.path)
         if onnx is None or onnx.suffix.lower() != ".onnx":
             return model, files, None
@@ -110,7 +112,7 @@ def _names_its_tensors(model: Model) -> bool:
 
 
 def _with_named_arm_nodes(model: Model, name: str, content: bytes) -> Model:
-    """Where the layer files came without graphvizInfo.txt."""
+    """The model with its Arm nodes named from the ONNX file, where the layer files came without graphvizInfo.txt."""
     if _names_its_tensors(model) and not model.partition.nodes:
         with contextlib.suppress(TidlperfError):
             return with_onnx_partition(model, read_operators(name, content), with_layers=False)

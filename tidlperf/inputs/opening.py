@@ -40,15 +40,13 @@ class Opened(Struct):
 
 def open_sources(request: Request, progress: Progress | None, hashed: bool) -> Opened:
     opened = Opened()
-    items = _oldest_part_first(
-        list(dict.fromkeys(item for source in request.traces for item in _expand(source, opened.skipped)))
-    )
+    expanded = [item for source in request.traces for item in _expand(source, opened.skipped)]
+    items = _oldest_part_first(list(dict.fromkeys(expanded)))
     opened.paths = [item for item in items if isinstance(item, Path)]
-    opened.paths += [
-        Path(name)
-        for item in items
-        if not isinstance(item, Path) and isinstance(name := getattr(item, "name", None), str)
-    ]
+    for item in items:
+        file_name = getattr(item, "name", None)  # an open file has its path here
+        if isinstance(file_name, str) and not isinstance(item, Path):
+            opened.paths.append(Path(file_name))
     total = _total_bytes(items)
     on_progress = (lambda done: progress(done, total)) if progress else None
     for index, item in enumerate(items):
@@ -70,7 +68,7 @@ def open_sources(request: Request, progress: Progress | None, hashed: bool) -> O
 
 
 def path_of(source: Source) -> Path | None:
-    """None for pasted text, standard input and an open file."""
+    """The source's path. None for pasted text, standard input and an open file."""
     if isinstance(source, str) and (source == "-" or "\n" in source or "\r" in source or _is_one_line_table(source)):
         return None
     if isinstance(source, (str, os.PathLike)):
@@ -133,7 +131,7 @@ def _oldest_part_first(items: list[Source]) -> list[Source]:
     by_base: dict[Source, list[Source]] = {}
     for item in items:
         by_base.setdefault(_rotation(item).base if isinstance(item, Path) else item, []).append(item)
-    for parts in (parts for parts in by_base.values() if len(parts) > 1):
+    for parts in by_base.values():
         parts.sort(key=lambda part: -_rotation(part).age if isinstance(part, Path) else 0)
     return [part for parts in by_base.values() for part in parts]
 
@@ -149,8 +147,10 @@ def _is_one_line_table(text: str) -> bool:
 
 
 def _total_bytes(items: list[Source]) -> int | None:
+    if "-" in items:
+        return None
     try:
-        return None if "-" in items else sum(item.stat().st_size for item in items if isinstance(item, Path)) or None
+        return sum(item.stat().st_size for item in items if isinstance(item, Path)) or None
     except (OSError, ValueError):
         return None  # opening it will say what is wrong
 

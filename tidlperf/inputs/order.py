@@ -47,7 +47,7 @@ def order_in_time(paths: Sequence[str], baseline: int | None = None) -> RunOrder
         warning = notice(Warn.ORDER_UNKNOWN)
         return RunOrder(given, (warning,), warning.message)
     (order,) = orders
-    if order[-1] == baseline == series[0]:  # it was put first on purpose
+    if order[-1] == baseline == series[0]:  # the baseline was put first on purpose
         return RunOrder(given)
     in_time = iter(order)
     return RunOrder([next(in_time) if place in series else place for place in given])
@@ -58,13 +58,13 @@ def _without_suffix(path: str) -> str:
 
 
 def _is_sorted_by_name(paths: Sequence[str]) -> bool:
-    """As by a shell in the C locale or in another, which passes over punctuation, or as we list a folder."""
+    """Whether the paths are sorted as by a shell, whose locale may pass over punctuation, or as we list a folder."""
     keys = (str, lambda path: re.sub(r"[\W_]", "", path.lower()), lambda path: numbers_in_order(_without_suffix(path)))
     return any(list(paths) == sorted(paths, key=key) for key in keys)
 
 
 def _possible_orders(names: dict[int, str]) -> set[tuple[int, ...]]:
-    """One for each way in which all their dates can be read; or else those that their numbers may mean."""
+    """An order for each way to read all the names' dates; or else the orders that their numbers may mean."""
     orders = set()
     for form in (*_FORMS, *_COMPACT_FORMS):
         dates = {place: _date_in(name, form) for place, name in names.items()}
@@ -85,7 +85,7 @@ def _possible_orders(names: dict[int, str]) -> set[tuple[int, ...]]:
 
 
 def _date_in(name: str, form: str) -> datetime | None:
-    """The last one, since a folder above may have a date too."""
+    """The last date in the name, since a folder above may have a date too."""
     if not (found := list(_DATE.finditer(name))):
         return None
     text = " ".join(_DATE_PART.findall(found[-1][0]))

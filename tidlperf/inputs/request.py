@@ -62,7 +62,7 @@ class Request(Struct, frozen=True, kw_only=True):
         return named - OF_ANY_RUN | {name for name, paths in files.items() if paths}
 
     def for_every_run(self) -> "Request":
-        """Of a diff or a comparison. The budget is held against the runs once they are on one clock."""
+        """The request for each run of a diff or a comparison. The budget is judged once the runs are on one clock."""
         self.options.check()
         return replace(self, shared=True, options=replace(self.options, budget_ms=None, fps=None, percentile=None))
 
@@ -88,16 +88,17 @@ def make_request(
     calls_per_frame: Mapping[str, float] | Iterable[str] | float | None = None,
     **options: Any,
 ) -> Request:
-    """From the keywords of `load`, which are the command line's options too."""
+    """A request from the keywords of `load`, which are the command line's options too."""
     if isinstance(calls_per_frame, (int, float)):
         calls_per_frame = {"": calls_per_frame}
     counts = _by_name("calls-per-frame", calls_per_frame) or ()
     if not all(0.001 <= count <= 10**6 for _, count in counts):
         raise usage("{--calls-per-frame} must be from 0.001 to 1,000,000.")
+    splits = () if split is None else tuple(listed(split))
     return Request(
         options=Options(
             subgraph=None if subgraph is None else str(subgraph),
-            split=None if split is None else tuple(listed(split)) or None,
+            split=splits or None,
             rates=_by_name("rate", rates),
             cores=_by_name("core", cores),
             **{name: _plain(name, value) for name, value in options.items()},
@@ -133,7 +134,7 @@ def _plain(option: str, value: Any) -> Any:
 
 
 def _shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
-    """From a mapping, from one shape, or from texts such as `image=1x3x224x224`."""
+    """Input names and shapes, from a mapping, from one shape, or from texts such as `image=1x3x224x224`."""
     if isinstance(given, Mapping):
         pairs = list(given.items())
     elif given and not isinstance(given[0], str):
@@ -151,7 +152,7 @@ def _shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
 
 
 def _by_name(option: str, given: Mapping[str, float] | Iterable[str] | None) -> tuple[tuple[str, float], ...] | None:
-    """From a mapping, or from texts such as `detector=30`."""
+    """Names and their numbers, from a mapping or from texts such as `detector=30`."""
     if isinstance(given, Mapping):
         pairs = [(str(name), str(value)) for name, value in given.items()]
     else:

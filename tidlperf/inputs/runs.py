@@ -56,8 +56,9 @@ def _diff_between(*runs: Loaded) -> DiffResult:
         _require_times(run)
     if diff := diff_results(runs[0].result, runs[1].result, _unused_by_all(runs)):
         return diff
-    if several := next((run for run in runs if not run.result.only), None):
-        raise _several_networks(several)
+    for run in runs:
+        if not run.result.only:
+            raise _several_networks(run)
     sides = {label: run.result.profiles[0] for label, run in zip(_labels_for(runs), runs, strict=True)}
     raise InputError("no-table", nothing_shared(sides).message)
 
@@ -115,13 +116,16 @@ def _if_comparable(run: Run) -> Run:
 
 
 def _place_of(wanted: str, runs: Sequence[Run]) -> int | None:
-    """By its label, its path, or its file's name."""
+    """The place of the wanted run, found by its label, its path, or its file's name."""
     ways = (
         [label == wanted for label in _labels_for(runs)],
         [os.path.realpath(run.origin) == os.path.realpath(wanted) for run in runs],
         [wanted in (run.origin.name, _stem(run.origin)) for run in runs],
     )
-    return next((way.index(True) for way in ways if any(way)), None)
+    for matches in ways:
+        if any(matches):
+            return matches.index(True)
+    return None
 
 
 def _require_times(run: Loaded) -> None:
@@ -168,7 +172,7 @@ def _unused_by_all(runs: Sequence[Loaded]) -> list[Notice]:
 def load_runs(
     given: Sequence[Loaded | Source], load: Load, baseline: str | None = None
 ) -> tuple[list[Run], list[Notice]]:
-    """For a comparison, with the warnings on files that were left out."""
+    """The runs of a comparison, with the warnings on files that were left out."""
     if not given:
         raise usage(
             "compare needs runs: logs, saved reports, tickets, artifact folders, or one folder of any of those."
@@ -176,27 +180,33 @@ def load_runs(
     runs: list[Run] = []
     notes: list[Notice] = []
     for item in given:
-        runs += [item] if isinstance(item, Loaded) else _runs_in(item, load, notes, alone=len(given) == 1)
+        if isinstance(item, Loaded):
+            runs.append(item)
+        else:
+            runs += _runs_in(item, load, notes, alone=len(given) == 1)
     place = None if baseline is None else _place_of(baseline, runs)
     if baseline is not None and place is None:
         folders = filter(None, (path_of(item) for item in given if not isinstance(item, Loaded)))
         files = [file for file in (Path(baseline), *(folder / baseline for folder in folders)) if os.path.lexists(file)]
-        return [*(_loaded(load, [file]) for file in files[:1]), *runs], notes
-    if _is_out_of_time(runs, len(runs) - 1, is_baseline=place == len(runs) - 1):
+        if files:
+            runs.insert(0, _loaded(load, [files[0]]))
+    elif _is_out_of_time(runs, len(runs) - 1, is_baseline=place == len(runs) - 1):
         runs.insert(0, runs.pop())
     return runs, notes
 
 
 def _is_out_of_time(runs: Sequence[Run], place: int, *, is_baseline: bool) -> bool:
     """A name such as baseline.json, among those of nights, says nothing of when it ran."""
-    name, others = _stem(runs[place].origin).lower(), [_stem(run.origin) for run in runs if run is not runs[place]]
+    name = _stem(runs[place].origin).lower()
+    others = [_stem(run.origin) for run in runs if run is not runs[place]]
     is_apart = name.startswith("baseline") or (is_baseline and _series_of(name) is None)
     return is_apart and all(_series_of(other) not in (None, _series_of(name)) for other in others)
 
 
 def _series_of(name: str) -> str | None:
     """What stands before its first number: `night-` of `night-9`."""
-    return found[1] if (found := re.match(r"(\D*)\d", name)) else None
+    found = re.match(r"(\D*)\d", name)
+    return found[1] if found else None
 
 
 def _loaded(load: Load, sources: Sequence[Source]) -> Run:
@@ -204,7 +214,8 @@ def _loaded(load: Load, sources: Sequence[Source]) -> Run:
     try:
         return load(sources)
     except TidlperfError as error:
-        name, paths = name_of(sources[-1]), tuple(filter(None, map(path_of, sources)))
+        name = name_of(sources[-1])
+        paths = tuple(filter(None, map(path_of, sources)))
         named = error if name in error.message else type(error)(error.code, error.said.about(name))
         if isinstance(named, InputError) and all(map(os.path.lexists, paths)):
             return Unread(Path(name), named, paths)
@@ -212,7 +223,8 @@ def _loaded(load: Load, sources: Sequence[Source]) -> Run:
 
 
 def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) -> list[Run]:
-    if not ((folder := path_of(source)) and os.path.isdir(folder)):  # noqa: PTH112 - it never raises
+    folder = path_of(source)
+    if not (folder and os.path.isdir(folder)):  # noqa: PTH112 - it never raises
         return [_loaded(load, [source])]
     try:
         files = sorted(
@@ -223,7 +235,8 @@ def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) ->
         raise cannot_read(path_text(getattr(error, "filename", None) or folder)[:200], error) from None
     if not stored and (builds := _builds_in(folder, files)):
         return [_loaded(load, [build]) for build in builds]
-    if not (chosen := _run_files(files, stored, alone=alone and not is_build(folder))):
+    chosen = _run_files(files, stored, alone=alone and not is_build(folder))
+    if not chosen:
         return [_loaded(load, [source])]
     runs = [_loaded(load, sources) for sources in logs_apart(chosen)]
     # Among numbered nights, a file with no number and no table is somebody's notes.
@@ -242,7 +255,7 @@ def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) ->
 
 
 def _run_files(files: Sequence[Path], stored: Sequence[Path], *, alone: bool) -> list[Path]:
-    """Of a folder, in order. None where it is one run: a folder of logs that is given beside other runs."""
+    """A folder's runs, in order. Empty where it is one run: a folder of logs that is given beside other runs."""
     saved = set(map(_stem, stored))
     logs = [file for file in files if is_log_name(file) and file.is_file() and _stem(file) not in saved]
     if len(stored) > 1 or (stored and not any(is_log_name(file) and file.is_file() for file in files)):
@@ -276,17 +289,18 @@ def _is_stored_run(file: Path) -> bool:
 def _labels_for(runs: Sequence[Run]) -> list[str]:
     """The stored label, or the file's stem. Equal stems get their folders, and what is still equal gets a number."""
     stated = [run.result.label if isinstance(run, Loaded) else None for run in runs]
-    stems = [
-        run.result.profiles[0].name
-        if isinstance(run, Loaded) and run.inputs and not run.result.origin.measured
-        else _stem(run.origin)
-        for run in runs
-    ]
+    stems = []
+    for run in runs:
+        if isinstance(run, Loaded) and run.inputs and not run.result.origin.measured:
+            stems.append(run.result.profiles[0].name)
+        else:
+            stems.append(_stem(run.origin))
     counts = Counter(stem for stem, label in zip(stems, stated, strict=True) if not label)
     labels = []
     for run, stem, label in zip(runs, stems, stated, strict=True):
         folder = path_text(run.origin.parent.name) if counts[stem] > 1 else ""
-        labels.append(label or (f"{folder}/{stem}" if folder else stem))
+        from_path = f"{folder}/{stem}" if folder else stem
+        labels.append(label or from_path)
     return distinct_names(labels)
 
 
