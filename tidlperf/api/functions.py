@@ -90,11 +90,9 @@ def diff(
     A ticket that holds two runs of one model needs no `after`. A budget is held against the second.
     """
     request = _shared_request(keywords, [before] if after is None else [before, after])
-    second = (
-        _shared_request(keywords | {"model": model_after}, [after]).with_model_after(model_after)
-        if model_after
-        else request
-    )
+    second = request
+    if model_after:
+        second = _shared_request(keywords | {"model": model_after}, [after]).with_model_after(model_after)
     return Diff(_read(before, request), None if after is None else _read(after, second), budget_ms, percentile, fps)
 
 
@@ -157,7 +155,8 @@ def bench(
         baseline=None if baseline is None else str(as_path(baseline)),
     )
     request = make_request(**{**keywords, "sections": _pairs(keywords.get("sections"))})
-    label, limits = wanted.baseline_label, request.options
+    label = wanted.baseline_label
+    limits = request.options
     reports = [Report(run) for run in run_bench(wanted, request, load_request)]
     if wanted.kind == "report":
         return reports[0]

@@ -157,10 +157,8 @@ class Report(Shown):
     @property
     def cores(self) -> DataFrame:
         """One row for each C7x core that networks with `rates` run on."""
-        sharing = self._result.sharing
-        return to_dataframe(
-            columns.CORES.sheet([columns.CoreRow(core, self._result) for core in sharing.cores] if sharing else [])
-        )
+        cores = self._result.sharing.cores if self._result.sharing else ()
+        return to_dataframe(columns.CORES.sheet([columns.CoreRow(core, self._result) for core in cores]))
 
     def _only(self, column: str) -> Profile:
         if profile := self._result.only:
@@ -329,12 +327,14 @@ class Diff(Shown):
     @property
     def latency_verdict(self) -> str | None:
         """What the heading says: on the highest total that both sides have. None for builds with no times."""
-        return latency.verdict if (latency := self._diff.worst.latency) else None
+        latency = self._diff.worst.latency
+        return latency.verdict if latency else None
 
     @property
     def latency_change(self) -> float | None:
         """What `latency_verdict` is about, as a fraction."""
-        return latency.change if (latency := self._diff.worst.latency) else None
+        latency = self._diff.worst.latency
+        return latency.change if latency else None
 
     @property
     def verdict(self) -> str:
