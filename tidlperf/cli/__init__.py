@@ -69,7 +69,10 @@ def overview(
 
     Exit status: 0 a result, 1 a gate failed, 2 wrong usage, 3 input that cannot be used.
     """
-    if context.invoked_subcommand not in ("bench", "record"):  # whose commands must get the user's own environment
+    if context.invoked_subcommand not in (
+        "bench",
+        "record",
+    ):  # these two run commands, which need the user's own environment
         # No BLAS is used, and starting its threads takes as long as a short report.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -161,7 +161,7 @@ def _write_diff(
 ) -> None:
     from tidlperf.inputs.runs import diff_of, options_unused
 
-    change = diff_of(runs[0], runs[1] if runs[1:] else None, request.options)
+    change = diff_of(runs[0], runs[1] if len(runs) > 1 else None, request.options)
     if fail_over_budget and not change.after.goal.budget_ms:
         raise usage(_NO_BUDGET)
     outcomes = _on_change(change.gate_input, fail_above)
@@ -199,7 +199,8 @@ def compare(
     from tidlperf.analysis.budget import goal_of
     from tidlperf.inputs.runs import comparison_of, load_runs
 
-    shared, goal = replace(request, in_brief=True).for_every_run(), goal_of(request.options)
+    shared = replace(request, in_brief=True).for_every_run()
+    goal = goal_of(request.options)
     if fail_over_budget and not goal.budget_ms:
         raise usage(_NO_BUDGET)
     if list(map(str, runs or ())).count("-") > 1:
@@ -218,7 +219,8 @@ def _write_comparison(
 ) -> None:
     from tidlperf.inputs.runs import options_unused
 
-    outcomes, last = _on_change(comparison.gate_input, fail_above), comparison.runs[-1]
+    outcomes = _on_change(comparison.gate_input, fail_above)
+    last = comparison.runs[-1]
     if fail_over_budget:
         outcomes += _on_budget(last.result, options_unused(loaded), comparison.order_doubt or last.unreadable)
     console.write(comparison, loaded, outputs, None, [outcome.of_run(last.label) for outcome in outcomes])
@@ -294,7 +296,8 @@ def bench(
         baseline=baseline,
     )
     # A run takes a minute, so what would be refused after it is refused now.
-    goal, baseline_label = goal_of(request.options), wanted.baseline_label
+    goal = goal_of(request.options)
+    baseline_label = wanted.baseline_label
     if fail_over_budget and not (goal.budget_ms or (wanted.earlier_run and wanted.kind == "diff")):
         raise usage(_NO_BUDGET)
     if fail_above is not None and wanted.kind == "report":
@@ -302,9 +305,8 @@ def bench(
     if wanted.kind != "report" and (top or layer or order != "cycles"):
         raise usage("{--top}, {--order} and {--layer} are for the report on one model.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
-    console.check_targets(
-        outputs, wanted.kind, list(filter(None, (wanted.earlier_run, Path(trace) if trace else None)))
-    )
+    recordings = [Path(path) for path in (wanted.earlier_run, trace) if path]
+    console.check_targets(outputs, wanted.kind, recordings)
     runs = run_bench(wanted, request, lambda each: console.read(each, each.traces, outputs))
     if wanted.kind == "report":
         _write_report(
@@ -357,7 +359,8 @@ def ticket(
     from tidlperf.ticket.places import REMOVED
     from tidlperf.ticket.writing import TicketRequest, receipt, write_ticket
 
-    loaded, level = console.read(replace(request, table_required=False), traces), level_named(redact)
+    loaded = console.read(replace(request, table_required=False), traces)
+    level = level_named(redact)
     wanted = TicketRequest(
         path=options.only_output(output, "ticket.zip"),
         level=level,

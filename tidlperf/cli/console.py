@@ -164,8 +164,10 @@ def write(
     if all(output.file or not output.form.shows_warnings for output in outputs):
         echo_warnings(subject.warnings)
     for output in outputs:
-        if output.form.note and subject.kind == "report" and (note := output.form.note(subject)):
-            say(note)
+        if output.form.note and subject.kind == "report":
+            note = output.form.note(subject)
+            if note:
+                say(note)
     _deliver(outputs, contents)
     for outcome in outcomes:
         if failed or outcome.error is None or outcome.error is not error:
@@ -238,5 +240,6 @@ def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> 
 
 def echo_warnings(warnings: Sequence[Notice]) -> None:
     """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
-    for item in [item for item in once_for_all_runs(warnings) if item.severity != "note"][:_MOST_WARNINGS]:
+    serious = [item for item in once_for_all_runs(warnings) if item.severity != "note"]
+    for item in serious[:_MOST_WARNINGS]:
         say(f"warning: {Audience.COMMAND_LINE.say(item.located)} [{item.code}]")

@@ -154,7 +154,7 @@ FailOverBudget = Annotated[
 ]
 
 
-# By their keywords in Python. Every command that reads traces has the first, and may ask for the second.
+# The options, by their Python keywords. Every command that reads traces has `_ALWAYS`, and may ask for the others.
 _ALWAYS = {
     "model": Models,
     "config": Configs,
