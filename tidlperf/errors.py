@@ -27,7 +27,7 @@ class UsageError(TidlperfError):
 
 
 def usage(fact: str, remedy: str = "", /, **evidence: Any) -> UsageError:
-    """From two templates, so a user's text goes in the evidence."""
+    """A usage error from two templates. A user's text goes in the evidence."""
     return UsageError("usage", message(fact, remedy, **evidence))
 
 

@@ -46,7 +46,7 @@ def model_name(folder: str) -> str | None:
 
 
 def joined_name(names: Iterable[str | None]) -> str | None:
-    """Of a network that is made of several models. None unless each has a name."""
+    """The name of a network that is made of several models. None unless each has a name."""
     every = list(names)
     return "+".join(filter(None, every)) if all(every) else None
 
@@ -73,7 +73,8 @@ class _Readable(Protocol):
 
 class _Resumed:
     def __init__(self, start: bytes, rest: _Readable) -> None:
-        self._start, self._rest = io.BytesIO(start), rest
+        self._start = io.BytesIO(start)
+        self._rest = rest
 
     def read(self, size: int) -> bytes:
         start = self._start.read(size)
@@ -86,7 +87,7 @@ def resumed(start: bytes, rest: _Readable) -> IO[bytes]:
 
 
 def decode_text(content: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ends."""
+    """The text of UTF-8, UTF-16 or UTF-32 bytes, with any line ends."""
     return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), "replace").read()
 
 
@@ -112,7 +113,7 @@ def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe or a device, which is written to and never replaced."""
+    """Whether the path is a pipe or a device, which is written to and never replaced."""
     try:
         mode = path.stat().st_mode
     except (OSError, ValueError):
@@ -162,7 +163,7 @@ def write_together(contents: Sequence[tuple[Path, bytes]]) -> None:
 
 
 def write_or_discard(path: Path, content: bytes) -> None:
-    """For a file whose old content must not stay, even on a full disk or in a folder that cannot be written."""
+    """Writes a file whose old content must not stay, even on a full disk or in a folder that cannot be written."""
     try:
         write_whole(path, content)
     except InputError:
@@ -187,7 +188,12 @@ def staged(path: Path, content: bytes, *, private: bool = False) -> Iterator[Non
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         scratch = target.with_name(f".tidlperf-{os.urandom(6).hex()}.part")
-        mode = 0o600 if private else target.stat().st_mode & 0o777 if target.exists() else 0o666
+        if private:
+            mode = 0o600
+        elif target.exists():
+            mode = target.stat().st_mode & 0o777
+        else:
+            mode = 0o666
         try:
             with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.write(content)

@@ -56,7 +56,7 @@ class Output(Struct, frozen=True):
 
     @property
     def file(self) -> Path | None:
-        """None for standard output."""
+        """The file to write. None for standard output."""
         return None if str(self.path) == "-" else self.path
 
 
@@ -77,7 +77,7 @@ def _refuse_repeats(paths: Iterable[Path]) -> None:
 
 
 def junit_outputs(paths: Sequence[Path] | None, named: str | None) -> list[Output]:
-    """Those that `choose_each` would make JUnit, even where it refuses one of the others."""
+    """The outputs that `choose_each` would make JUnit, even where it refuses one of the others."""
     return [Output(FORMATS[name], path) for path, name in _names(paths, named, OF_A_COMMAND) if name == "junit"]
 
 
@@ -148,7 +148,7 @@ def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iter
 
 
 def for_path(content: bytes, form: Format, path: Path) -> bytes:
-    """With the format's mark, unless the path is a pipe or a device."""
+    """The content with the format's mark, unless the path is a pipe or a device."""
     if form.mark is None or files.is_stream(path):
         return content
     return form.mark(content)
@@ -211,9 +211,9 @@ def _page(subject: Subject, view: View) -> bytes:
     if subject.kind == "comparison":
         return page_html(pages.comparison_page(subject)).encode()
     top = view.top or TOP
-    return page_html(
-        pages.diff_page(subject, top) if subject.kind == "diff" else pages.report_page(subject, top)
-    ).encode()
+    if subject.kind == "diff":
+        return page_html(pages.diff_page(subject, top)).encode()
+    return page_html(pages.report_page(subject, top)).encode()
 
 
 def _json(subject: Subject, view: View) -> bytes:
@@ -262,7 +262,8 @@ def _for_viewer(name: str, result: Result, view: View) -> bytes:
 
     if view.whole_graph or view.opened is not None:
         raise usage("{--all} and {--open} are for pictures. A viewer gets every layer's time.")
-    return (viewers.netron if name == "netron" else viewers.model_explorer)(result).encode()
+    text = viewers.netron(result) if name == "netron" else viewers.model_explorer(result)
+    return text.encode()
 
 
 def _left_out(result: Result) -> str | None:

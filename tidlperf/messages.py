@@ -66,7 +66,7 @@ class Message(Struct, frozen=True):
     remedy: Words = ()
 
     def about(self, *places: str | None) -> "Message":
-        """With the places that are known before it, as in `trace.txt:3: `."""
+        """The message with the known places before it, as in `trace.txt:3: `."""
         return Message((*(f"{place}: " for place in places if place), *self.fact), self.remedy)
 
     def then(self, *others: "Message") -> "Message":
@@ -122,12 +122,12 @@ def _as_keyword(option: Option) -> str:
 
 
 def message(fact: str, remedy: str = "", /, **evidence: Any) -> Message:
-    """From two templates."""
+    """A message from two templates."""
     return Message(words(fact, evidence), words(remedy, evidence))
 
 
 def fill(template: str, evidence: Mapping[str, Any]) -> str:
-    """For a template that names no option."""
+    """The text of a template that names no option."""
     return Audience.COMMAND_LINE.say(Message(words(template, evidence)))
 
 

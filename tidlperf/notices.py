@@ -978,7 +978,7 @@ def _merged(alike: list[Notice]) -> list[Notice]:
 
 
 def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:
-    """The gravest first, and nothing twice."""
+    """The notices with the gravest first, and none twice."""
     distinct: dict[Hashable, Notice] = {}
     for item in notices:
         distinct.setdefault((item.sided, item.file, item.network), item)

@@ -43,12 +43,14 @@ _BY_KEY = {_key(name): (name, soc) for soc in SOCS for name in (soc.name, *soc.a
 
 
 def find_soc(name: str | None) -> Soc | None:
-    return _BY_KEY.get(_key(name or ""), (None, None))[1]
+    _, soc = _BY_KEY.get(_key(name or ""), (None, None))
+    return soc
 
 
 def part_name(name: str | None) -> str | None:
     """The name as the table spells it: `tda4vm` is `TDA4VM`, which is a J721E."""
-    return _BY_KEY.get(_key(name or ""), (None, None))[0]
+    spelling, _ = _BY_KEY.get(_key(name or ""), (None, None))
+    return spelling
 
 
 def soc_named(name: str) -> Soc:

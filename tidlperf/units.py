@@ -18,7 +18,7 @@ def count(value: float | None) -> str:
 
 
 def short_millis(ms: float) -> str:
-    """With about three digits, for a figure that is no measurement or is only a summary."""
+    """A time with about three digits, for a figure that is no measurement or is only a summary."""
     if abs(ms) >= 99.95:
         return f"{ms:,.0f}"
     if abs(ms) >= 9.995:
@@ -33,7 +33,7 @@ def millis(value: float | None) -> str:
 
 
 def per_second(rate: float) -> str:
-    return f"{rate:,.{0 if rate >= 100 else 1}f}"
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:,.1f}"
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -69,7 +69,8 @@ def shape(dimensions: Sequence[int] | None) -> str:
 
 
 def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    ending = "" if number == 1 else "s"
+    return f"{number:,} {noun}{ending}"
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:
@@ -80,7 +81,8 @@ def listing(items: Iterable[object], most: int = 6) -> str:
 
 
 def layer_list(ids: Sequence[object]) -> str:
-    return f"{'layer' if len(ids) == 1 else 'layers'} {listing(ids)}"
+    noun = "layer" if len(ids) == 1 else "layers"
+    return f"{noun} {listing(ids)}"
 
 
 def giga(macs: float | None) -> str:
@@ -92,4 +94,6 @@ def signed_ms(value: float) -> str:
 
 
 def signed_percent(change: float | None) -> str:
-    return "" if change is None else f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
+    if change is None:
+        return ""
+    return f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
