@@ -42,13 +42,15 @@ class EqualIds:
     """The tables of one set of ids."""
 
     def __init__(self, whole: SubgraphFrames, cycles: Array | None = None) -> None:
-        """`cycles` are those of the layers to go by, if not of all."""
-        self.whole, by_all = whole, cycles is None
+        """`cycles` has the columns of the layers to go by. Without it, all layers count."""
+        self.whole = whole
+        by_all = cycles is None
         cycles = cycles_of(whole.frames, whole.ids) if cycles is None else cycles
         timings = signatures(cycles)
         # A later part of a merged model is another subgraph, however it is timed.
         places = np.array([frame.table.place_in_call for frame in whole.frames])
-        self._points, self._weights = np.column_stack([timings.points, places]), np.append(timings.weights, 0)
+        self._points = np.column_stack([timings.points, places])
+        self._weights = np.append(timings.weights, 0)
         self._sample = self._points[_windows(len(whole.frames))]
         self._sound = ~np.isnan(self._sample).any(axis=1)
         self._divisions: dict[int, Division] = {}
@@ -125,16 +127,20 @@ class EqualIds:
         return centres
 
     def _proposals(self, count: int) -> list[tuple[Array, bool]]:
-        """By place in the first cycles; and by timings, in turns or in any order."""
+        """Centres to try, each with whether they come in turns: by place in the first cycles, and by timings."""
         early = np.where(self._sound[:, None], self._sample, middle(self._sample[self._sound]))[: 6 * count]
-        by_place = np.array(
-            [middle(tables[1:] if len(tables) > 1 else tables) for tables in (early[n::count] for n in range(count))]
-        )
+        usual_tables = []
+        for place in range(count):
+            tables = early[place::count]
+            usual_tables.append(middle(tables[1:] if len(tables) > 1 else tables))
+        proposals = [(np.array(usual_tables), True)]
         if count == 1:
-            return [(by_place, True)]
+            return proposals
         clusters = self._clusters(count)
         order = cycle_of(_labels(self._sample, clusters, in_turns=False).tolist())
-        return [(by_place, True), *([(clusters[order], True), (clusters, False)] if len(order) == count else [])]
+        if len(order) == count:
+            proposals += [(clusters[order], True), (clusters, False)]
+        return proposals
 
     def _score(self, centres: Array, in_turns: bool) -> Division:
         labels = _labels(self._sample, centres, in_turns)
@@ -149,7 +155,7 @@ class EqualIds:
         compared = self._warmed(found.copy()) if len(labels) == len(found) else found
         gap = distance(compared[:, None], compared)[np.triu_indices(len(found), 1)].min(initial=np.inf)
         noise = max(map(middle, residuals))
-        regular = in_turns and (np.diff(labels) % len(centres) == 1).mean() >= 0.75 if len(labels) > 1 else True
+        regular = len(labels) <= 1 or (in_turns and (np.diff(labels) % len(centres) == 1).mean() >= 0.75)
         apart = gap > max(_LEAST_DIFFERENCE, noise * (_APART_IN_TURNS if regular else _APART_IN_ANY_ORDER))
         near = (
             distance(self._sample[indices], centre) < gap / _APART_IN_ANY_ORDER
@@ -160,7 +166,7 @@ class EqualIds:
         return Division(found, in_turns, cost, bool(distinct), bool(overlap))
 
     def _warmed(self, points: Array) -> Array:
-        """With the first table brought down to the level of the rest, since a warm-up is slower in proportion."""
+        """The points, with the first brought down to the level of the rest, since a warm-up is slower in proportion."""
         if len(points) > 1:
             points[0] -= max(0, (points[0] - middle(points[1:]))[:-1].sum()) * self._weights
         return points

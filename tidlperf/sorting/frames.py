@@ -30,8 +30,8 @@ class Frame(Struct, eq=False, kw_only=True):
     total: int
     vouched: bool  # its sum line agrees
     fault: Fault | None  # damage that the table shows by itself
-    run: int = 0  # counted over all logs, as the next is
-    place: int = 0
+    run: int = 0  # the run's number, counted over all logs
+    place: int = 0  # the frame's number, counted over all logs
 
     @property
     def cycles(self) -> Array:
@@ -54,7 +54,7 @@ class Judge:
         self._layouts: dict[bytes, IdLayout] = {}
 
     def frame(self, table: Table, log: int) -> Frame | None:
-        """None for a table that measured nothing."""
+        """The table as a frame, or None if it measured nothing."""
         ids, cells = table.ids, table.cells
         total = int(table.cycles.sum(dtype=np.uint64))
         if total == 0 or table.modelled:

@@ -22,7 +22,7 @@ _FEWEST_TO_RECUR = 3
 
 
 def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
-    """In order of first appearance. Several subgraphs may share one set of ids."""
+    """The frames by their set of ids, in order of first appearance. Several subgraphs may share one set."""
     batches: dict[tuple[frozenset[int], bool], list[Frame]] = {}
     for frame in frames:
         batches.setdefault((frame.layout.ids, frame.vouched), []).append(frame)
@@ -43,23 +43,25 @@ def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
     most = max(len(id_set.frames) for id_set in sets)
     # Among so many damaged tables that some were set aside, two may have lost the same rows by chance.
     by_chance = [id_set for id_set in sets if strays and not id_set.vouched and len(id_set.frames) < _FEWEST_TO_RECUR]
-    kept = [id_set for id_set in sets if id_set not in by_chance and _is_a_subgraph(id_set, most, len(frames))] or sets[
-        :1
-    ]
+    kept = [id_set for id_set in sets if id_set not in by_chance and _is_a_subgraph(id_set, most, len(frames))]
+    if not kept:
+        kept = sets[:1]
     for frame in strays + [frame for id_set in sets if id_set not in kept for frame in id_set.frames]:
         min(kept, key=lambda id_set: _misfit_by_shape(frame, id_set)).frames.append(frame)
     place = {frame: index for index, frame in enumerate(frames)}
     for id_set in kept:
         id_set.frames.sort(key=place.__getitem__)
-        id_set.ids = id_set.ids if id_set.vouched else whole_ids(id_set.frames)
+        if not id_set.vouched:
+            id_set.ids = whole_ids(id_set.frames)
     return sorted(kept, key=lambda id_set: place[id_set.frames[0]])
 
 
 def _likeliest_source_first(batch: list[Frame]) -> tuple[int, int]:
-    """Those that are surely whole, and then the largest, so that a cut table finds its source."""
+    """A sort key: batches that are surely whole, and then the largest, so that a cut table finds its source."""
     if batch[0].vouched:
         return 0, -len(batch)
-    return 2 if batch[0].fault == "tangled" else 1, -len(batch[0].layout.ids)
+    rank = 2 if batch[0].fault == "tangled" else 1
+    return rank, -len(batch[0].layout.ids)
 
 
 def _give_away(members: list[Frame], sets: list[SubgraphFrames]) -> list[Frame]:
@@ -80,13 +82,13 @@ def _give_away(members: list[Frame], sets: list[SubgraphFrames]) -> list[Frame]:
 
 
 def _source_of(frame: Frame, homes: Sequence[SubgraphFrames]) -> SubgraphFrames | None:
-    """Of a table with a gap that does not recur. Only a warm-up may stand for its source, so proportions decide."""
+    """The set that a one-off table with a gap was cut from. That may hold only a warm-up, so proportions decide."""
     gapped = [home for home in homes if _has_a_gap(frame, home) and _misfit_by_shape(frame, home)[1] < _ALIKE]
     return min(gapped, key=lambda home: _misfit_by_shape(frame, home)[1], default=None)
 
 
 def _has_a_gap(frame: Frame, home: SubgraphFrames) -> bool:
-    """One that only ends early may be a shorter subgraph, unless a total says that rows are missing."""
+    """A table that only ends early may be a shorter subgraph, unless a total says that rows are missing."""
     ids = frame.layout.ids
     if frame.vouched or 2 * len(ids & home.ids) <= len(ids):
         return False
@@ -106,7 +108,7 @@ def _may_be_cut_from(frame: Frame, home: SubgraphFrames) -> bool:
 
 
 def _samples(home: SubgraphFrames) -> list[Frame]:
-    """Its first tables, which hold the warm-up and every subgraph that shares these ids, and its last."""
+    """The set's first tables, which hold the warm-up and every subgraph that shares these ids, and its last."""
     ends = home.frames if len(home.frames) <= 2 * _SAMPLES else home.frames[:_SAMPLES] + home.frames[-_SAMPLES:]
     return [frame for frame in ends if frame.layout.ids == home.ids] or home.frames[:1]
 
@@ -114,7 +116,8 @@ def _samples(home: SubgraphFrames) -> list[Frame]:
 def _shared_cycles(members: list[Frame], home: SubgraphFrames) -> tuple[Array, Array]:
     samples = _samples(home)
     _, ours, theirs = np.intersect1d(members[0].layout.ascending, samples[0].layout.ascending, return_indices=True)
-    member_cycles, others = [frame.cycles[ours] for frame in members], [frame.cycles[theirs] for frame in samples]
+    member_cycles = [frame.cycles[ours] for frame in members]
+    others = [frame.cycles[theirs] for frame in samples]
     return np.log(np.array(member_cycles) + 1.0), np.log(np.array(others) + 1.0)
 
 
@@ -134,7 +137,7 @@ def _misfits(members: list[Frame], home: SubgraphFrames) -> Array:
 
 
 def _misfit_by_shape(frame: Frame, home: SubgraphFrames) -> tuple[bool, float]:
-    """For a table that is like none: it may be a warm-up or a spike, which are slower in proportion."""
+    """A sort key for the homes of a table that is like none: a warm-up or a spike is slower in proportion."""
     frame_cycles, others = _shared_cycles([frame], home)
     if not frame_cycles.size:
         return True, np.inf
@@ -155,7 +158,7 @@ def _has_its_own_total(frame: Frame, home: SubgraphFrames) -> bool:
 
 
 def _is_unproven(id_set: SubgraphFrames) -> bool:
-    """Nothing but damaged tables stands for it, or a single one."""
+    """Whether the set rests only on damaged tables, or on a single sound one."""
     return not id_set.vouched and sum(id_set.is_whole(frame) and not frame.looks_damaged for frame in id_set.frames) < 2
 
 
@@ -169,7 +172,8 @@ def _is_a_subgraph(id_set: SubgraphFrames, most_frames: int, all_frames: int) ->
 
 def whole_ids(frames: Sequence[Frame]) -> frozenset[int]:
     """The ids of a whole table, where no sum line says: all that were seen, less one-offs that replaced another."""
-    sets = Counter(frame.layout.ids for frame in [each for each in frames if each.fault != "tangled"] or frames)
+    untangled = [frame for frame in frames if frame.fault != "tangled"]
+    sets = Counter(frame.layout.ids for frame in untangled or frames)
     seen: Counter[int] = Counter()
     for ids, times in sets.items():
         seen.update(dict.fromkeys(ids, times))

@@ -44,7 +44,7 @@ class Interpretation(Struct, frozen=True):
 
     @property
     def sizes(self) -> Counts:
-        """What --split would say of it."""
+        """Each network's number of subgraphs, as --split would give them."""
         return tuple(block.size for block in self.blocks)
 
 
@@ -65,7 +65,8 @@ def interpret(run: Run, models: Sequence[KnownModel], split: Counts = ()) -> lis
 
 def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> list[Counts]:
     """How many subgraphs share each set of ids: as the timings say, or as many as make up a stated number."""
-    found, seen = tuple(id_set.found for id_set in run.id_sets), run.seen
+    found = tuple(id_set.found for id_set in run.id_sets)
+    seen = run.seen
     by_loads = [placed.load.subgraphs or 1 for placed in run.loads]
     by_models = [model.subgraphs for model in models]
     distinct_loads = {placed.load for placed in run.loads}
@@ -80,7 +81,8 @@ def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> lis
 
 def _adjusted(sets: list[EqualIds], change: int) -> Counts | None:
     """Add each subgraph where there are most tables to each, or take it where there are fewest."""
-    counts, step = [id_set.found for id_set in sets], 1 if change > 0 else -1
+    counts = [id_set.found for id_set in sets]
+    step = 1 if change > 0 else -1
     for _ in range(abs(change)):
         possible = [index for index, id_set in enumerate(sets) if 1 <= counts[index] + step <= id_set.most]
         if not possible:
@@ -191,9 +193,11 @@ class _Search:
             patterns = sorted(self._order.patterns(members, start_seen=bool(self._run.loads)))
             # Only their fixed places tell twins apart, so there are none where the calls vary.
             nonsense = patterns[0].varies and not self._twins.isdisjoint(members)
-            self._patterns[leaders] = (
-                [] if nonsense else [r for r in patterns if r.cost < patterns[0].cost + costs.CLOSE]
-            )
+            if nonsense:
+                self._patterns[leaders] = []
+            else:
+                limit = patterns[0].cost + costs.CLOSE
+                self._patterns[leaders] = [pattern for pattern in patterns if pattern.cost < limit]
         return self._patterns[leaders]
 
     def _model_of(self, leaders: tuple[int, ...], earlier: tuple[Block, ...]) -> int | None:
@@ -212,8 +216,9 @@ class _Search:
     def _loads_for(
         self, leaders: tuple[int, ...], model: int | None, earlier: tuple[Block, ...]
     ) -> Iterator[tuple[tuple[int, ...], float]]:
-        """Of the start-up lines that are free, the best for each count of subgraphs; and none at all."""
-        taken, began = {index for block in earlier for index in block.loads}, self._order.places[leaders[0]][0]
+        """The start-up lines that the network may take, with costs: the best free one of each size, or none."""
+        taken = {index for block in earlier for index in block.loads}
+        began = self._order.places[leaders[0]][0]
         free = [
             index for index, placed in enumerate(self._run.loads) if index not in taken and placed.after_frames <= began
         ]
@@ -222,7 +227,8 @@ class _Search:
             stated = self._run.loads[index].load.subgraphs
             cost = self._name_cost(index, leaders) + (0 if index == free[0] else costs.OUT_OF_LOAD_ORDER)
             if stated is None:
-                cost += self._unstated_cost(leaders) - costs.UNANNOUNCED_NETWORK if model is None else 0
+                if model is None:
+                    cost += self._unstated_cost(leaders) - costs.UNANNOUNCED_NETWORK
             elif not self._split[len(earlier) :]:
                 surplus = len(leaders) - stated
                 cost += costs.SURPLUS_SUBGRAPH * surplus if surplus > 0 else costs.MISSING_SUBGRAPH * -surplus
@@ -274,7 +280,7 @@ class _Search:
 
 
 def idle_models(run: Run, blocks: tuple[Block, ...]) -> int:
-    """How many were loaded, and got no tables. A start-up line that repeats another may be the same model again."""
+    """How many models were loaded and got no tables. A repeated start-up line may be the same model again."""
     loads = [placed.load for placed in run.loads]
     used = [loads[index] for block in blocks for index in block.loads]
     return len(set(loads) - {*used, *(replace(load, folder=None) for load in used)})

@@ -28,7 +28,8 @@ def perf_file_groups(logs: Sequence[Log], frames: Sequence[Frame], models: Seque
     by_folder = max(names.values(), default=0) > 1
     runs: dict[object, list[Frame]] = {}
     for frame in frames:
-        runs.setdefault(by_folder and PurePath(logs[frame.log].source.name).parent, []).append(frame)
+        folder = PurePath(logs[frame.log].source.name).parent if by_folder else None
+        runs.setdefault(folder, []).append(frame)
     for run_frames in runs.values():
         by_model: dict[int | None, list[SubgraphFrames]] = {}
         for subgraph in _by_name(run_frames):

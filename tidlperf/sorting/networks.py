@@ -24,7 +24,11 @@ def rival_of(interpretations: Sequence[Interpretation], split: Counts = ()) -> I
     totals = _totals(best) if others else []
     rivals = [interpretation for interpretation in others if not _agree(totals, _totals(interpretation))]
     other_sizes = [interpretation for interpretation in rivals if interpretation.sizes != best.sizes]
-    return next(iter(other_sizes if split else other_sizes or rivals), None)
+    if other_sizes:
+        return other_sizes[0]
+    if rivals and not split:
+        return rivals[0]
+    return None
 
 
 def _agree(first: list[float], second: list[float]) -> bool:
@@ -36,7 +40,7 @@ def _totals(interpretation: Interpretation) -> list[float]:
 
 
 def _total(interpretation: Interpretation, block: Block) -> float:
-    """Of the usual tables in one inference."""
+    """The cycles of the usual tables in one inference."""
     cycles = 0.0
     for member, calls in zip(block.pattern.members, block.pattern.calls_per_inference, strict=True):
         totals = sorted(frame.total for frame in interpretation.order.subgraphs[member].frames)
@@ -47,8 +51,9 @@ def _total(interpretation: Interpretation, block: Block) -> float:
 def networks_of(
     run: Run, interpretations: Sequence[Interpretation], models: Sequence[KnownModel], split: Counts
 ) -> list[Group]:
-    best, rival = interpretations[0], rival_of(interpretations, split)
-    guess = rival and _guess(run, best, rival, models)
+    best = interpretations[0]
+    rival = rival_of(interpretations, split)
+    guess = _guess(run, best, rival, models) if rival else None
     spans = [_span(best, block) for block in best.blocks]
     groups = _in_turns(best, spans)
     mixed_ids = {
@@ -71,9 +76,10 @@ def networks_of(
         rival_names = _names_it_may_have(run, best, block, models)
         largest_factor = 1.0
         if guess or rival_names:
-            largest_factor = max(sum(_totals(interpretation)) for interpretation in interpretations) / (
-                _total(best, block) or 1
-            )
+            largest = max(sum(_totals(interpretation)) for interpretation in interpretations)
+            largest_factor = largest / (_total(best, block) or 1)
+        doubts = [guess] if guess else []
+        doubts += _doubts(run, best, block, rival_names)
         recorded = (run.facts.recording or Recording()).placement_of(loads[0].folder if loads else None)
         networks.append(
             NetworkFrames(
@@ -99,7 +105,7 @@ def networks_of(
                 slipped=block.pattern.unsure or run.has_two_writers,
                 name_guessed=bool(rival_names),
                 beside_idle_model=idle_models(run, best.blocks) > sum(other.load is None for other in best.blocks),
-                doubts=[*([guess] if guess else []), *_doubts(run, best, block, rival_names)],
+                doubts=doubts,
             )
         )
     return [[networks[index] for index in group] for group in groups]
@@ -143,12 +149,14 @@ def _in_turns(interpretation: Interpretation, spans: list[range]) -> list[list[i
 
 
 def _summary_of(run: Run, load: Load, spans: list[range], index: int, alone: bool) -> CallSummary | None:
-    """The `Total time` line with its name; or else, if it ran alone, the next one that names no other model."""
+    """The network's `Total time` line, by name; or else, if it ran alone, the next one that names no other model."""
     name = model_name(load.folder or "")
     others = {model_name(placed.load.folder or "") for placed in run.loads} - {name, None}
     named = [summary for summary in run.summaries if name and summary.name == name]
-    if named or not alone:
-        return named[-1] if named else None
+    if named:
+        return named[-1]
+    if not alone:
+        return None
     until = min((span.start for span in spans if span.start > spans[index].start), default=None)
     candidates = [
         summary
@@ -157,7 +165,9 @@ def _summary_of(run: Run, load: Load, spans: list[range], index: int, alone: boo
         if until is None or summary.after_tables <= until
     ]
     following = [summary for summary in candidates if summary.after_tables >= spans[index].stop]
-    return following[0] if following else candidates[-1] if candidates else None
+    if following:
+        return following[0]
+    return candidates[-1] if candidates else None
 
 
 def _guess(run: Run, best: Interpretation, rival: Interpretation, models: Sequence[KnownModel]) -> Notice:
@@ -174,14 +184,12 @@ def _guess(run: Run, best: Interpretation, rival: Interpretation, models: Sequen
 
 
 def _settling(run: Run, wanted: Interpretation, models: Sequence[KnownModel]) -> Counts:
-    """The first size alone where that is enough to leave no doubt, and otherwise all of them."""
+    """The --split that chooses `wanted`: its first size alone where that leaves no doubt, and otherwise all sizes."""
     first = wanted.sizes[:1]
     interpretations = interpret(run, models, first)
-    return (
-        first
-        if interpretations and interpretations[0].sizes == wanted.sizes and not rival_of(interpretations, first)
-        else wanted.sizes
-    )
+    if interpretations and interpretations[0].sizes == wanted.sizes and not rival_of(interpretations, first):
+        return first
+    return wanted.sizes
 
 
 def _doubts(run: Run, best: Interpretation, block: Block, rival_names: tuple[str, ...]) -> Iterator[Notice]:
@@ -195,8 +203,11 @@ def _doubts(run: Run, best: Interpretation, block: Block, rival_names: tuple[str
 
 
 def _names_it_may_have(run: Run, best: Interpretation, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
-    """Its own and those that it could swap with. Empty when the log or a model ties the name to the tables."""
-    if block.load is None or not (load := run.loads[block.load].load).folder:
+    """The network's name and those that it could swap with. Empty when the log or a model ties name to tables."""
+    if block.load is None:
+        return ()
+    load = run.loads[block.load].load
+    if not load.folder:
         return ()
     if len(block.loads) > 1:
         return _names_its_parts_may_have(run, block, models)
@@ -206,8 +217,9 @@ def _names_it_may_have(run: Run, best: Interpretation, block: Block, models: Seq
     holders = {other.load: other for other in best.blocks}
 
     def ruled_out(holder: Block, index: int) -> bool:
-        """Whether those tables cannot be of that start-up line."""
-        placed, name = run.loads[index], model_name(run.loads[index].load.folder or "")
+        """Whether the holder's tables cannot belong to the start-up line at `index`."""
+        placed = run.loads[index]
+        name = model_name(placed.load.folder or "")
         first = best.order.subgraphs[holder.pattern.members[0]]
         misfit = any(name and model.name == name and not model.places_for(first) for model in models)
         return misfit or (placed.after_frames > _span(best, holder).start and not shares_ids)
@@ -226,7 +238,7 @@ def _names_it_may_have(run: Run, best: Interpretation, block: Block, models: Seq
 
 
 def _names_its_parts_may_have(run: Run, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
-    """Of joined models: any that no --model ties to its tables could swap with another of as many subgraphs."""
+    """The names that joined models may have: one that no --model ties to its tables could swap with any of its size."""
     own = [run.loads[index].load for index in block.loads]
     given = {model.name for model in models} - {None}
     untied = [load for load in own if model_name(load.folder or "") not in given]

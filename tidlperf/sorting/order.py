@@ -26,7 +26,7 @@ class CallPattern(Struct, frozen=True, order=True):
 
 
 def _with_lost_lines(subgraph: SubgraphFrames) -> Iterator[Frame]:
-    """Its tables in which the log has a gap, where whole tables may have gone too. Other damage loses none."""
+    """The subgraph's tables in which the log has a gap, where whole tables may have gone too."""
     usual_rows = mode(frame.layout.rows for frame in subgraph.frames)
     for frame in subgraph.frames:
         spliced = not frame.vouched and frame.layout.rows > usual_rows
@@ -53,7 +53,7 @@ class Order:
         self._start_is_damaged = any(gap < self.places[-1][0] for gap in self._gaps | unread)
 
     def other_orders(self, members: Sequence[int]) -> list[list[int]]:
-        """Their usual cycle from each of its points, where damage hides which came first."""
+        """The members' usual cycle, started from each of them, where damage hides which came first."""
         cycle = cycle_of([member for _, member in self._calls(members)]) if self._start_is_damaged else []
         return [cycle[start:] + cycle[:start] for start in range(len(cycle))]
 
@@ -61,7 +61,7 @@ class Order:
         return sorted((place, member) for member in members for place in self.places[member])
 
     def _cycle(self, calls: list[tuple[int, int]]) -> tuple[int, ...]:
-        """From the first to appear; or, after a damaged start, from the one that most often follows other tables."""
+        """The calls' cycle, from the first subgraph; after a damaged start, from the one that most follows others."""
         cycle = cycle_of([member for _, member in calls])
         if not self._start_is_damaged:
             return tuple(cycle)
@@ -70,7 +70,7 @@ class Order:
         return (*cycle[start:], *cycle[:start])
 
     def never_together(self, members: Sequence[int]) -> bool:
-        """Whether one of them was over before another began, in a log that is long enough to show it."""
+        """Whether one member was over before another began, in a log that is long enough to show it."""
         earliest_end = min((self.places[member] for member in members), key=lambda places: places[-1])
         latest_start = max((self.places[member] for member in members), key=lambda places: places[0])
         return earliest_end[-1] < latest_start[0] and len(earliest_end) + len(latest_start) > 3
@@ -88,14 +88,16 @@ class Order:
         for (before, earlier), (after, later) in pairwise(calls):
             if skipped := (slot[later] - slot[earlier] - 1) % len(cycle):
                 lost += skipped
-                unexplained += 0 if self._gaps.intersection(range(before, after + 1)) else skipped
+                if not self._gaps.intersection(range(before, after + 1)):
+                    unexplained += skipped
             if slot[later] <= slot[earlier]:
                 inferences += 1
         yield CallPattern(costs.LOST_TABLE * unexplained, cycle, (1,) * len(cycle), inferences, unsure=unexplained > 0)
         if lost:
             rarest = min(cycle, key=lambda member: len(self.places[member]))
             for opener in dict.fromkeys((cycle[0], rarest)):
-                cost = costs.VARYING_CALLS + (0 if (opener == cycle[0]) == start_seen else costs.RARE_OPENER)
+                is_usual = opener == cycle[0] if start_seen else opener != cycle[0]
+                cost = costs.VARYING_CALLS + (0 if is_usual else costs.RARE_OPENER)
                 yield self._as_seen(cost, cycle, opener)
 
     def _as_seen(self, cost: float, cycle: tuple[int, ...], opener: int) -> CallPattern:

@@ -1,5 +1,6 @@
 """Pools the frames of several runs, where nothing says that they differ and their timings agree."""
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import PurePosixPath
 from statistics import median
@@ -39,16 +40,16 @@ class _Candidate:
 
 
 def pool(groups: Sequence[Group]) -> list[Group]:
-    """In the order given. Runs are compared from the fastest up, so the order of the files changes no figure."""
+    """The pooled groups, in the order given. Runs are compared fastest first, so the files' order changes no figure."""
     candidates = list(map(_Candidate, groups))
     pools: dict[Hashable, list[list[_Candidate]]] = {}
     for candidate in sorted(candidates, key=lambda candidate: candidate.total):
         alike = pools.setdefault(candidate.shape, [])
-        near = (members for members in alike if candidate.total <= members[0].total * (1 + DRIFT))
-        if members := next(
-            (pooled for pooled in near if _agree(pooled[0], candidate) and _agree(pooled[-1], candidate)), None
-        ):
-            members.append(candidate)
+        for members in alike:
+            is_near = candidate.total <= members[0].total * (1 + DRIFT)
+            if is_near and _agree(members[0], candidate) and _agree(members[-1], candidate):
+                members.append(candidate)
+                break
         else:
             alike.append([candidate])
     place = {candidate: index for index, candidate in enumerate(candidates)}
@@ -59,7 +60,11 @@ def pool(groups: Sequence[Group]) -> list[Group]:
 def _typical(subgraph: SubgraphFrames) -> _Typical:
     whole = [frame for frame in subgraph.frames if subgraph.is_whole(frame)]
     warm = whole[1:] if len(whole) > 1 and whole[0] is subgraph.frames[0] else whole
-    frames = warm[:: -(-len(warm) // _SAMPLE)] if warm else subgraph.frames[:1]
+    if warm:
+        stride = math.ceil(len(warm) / _SAMPLE)
+        frames = warm[::stride]
+    else:
+        frames = subgraph.frames[:1]
     references = [frame.reference for frame in frames if frame.reference]
     layers = middle(np.array([frame.cycles for frame in frames], float)) * subgraph.calls_per_inference
     return _Typical(subgraph, layers, median(references) * subgraph.calls_per_inference if references else None)
@@ -86,14 +91,16 @@ def _most_calls(group: Group) -> int:
 
 
 def _said_to_differ(first: NetworkFrames, second: NetworkFrames) -> bool:
-    return _inflation(first.facts) != _inflation(second.facts) or any(
-        None not in pair and pair[0] != pair[1] for pair in zip(_statements(first), _statements(second), strict=True)
-    )
+    if _inflation(first.facts) != _inflation(second.facts):
+        return True
+    pairs = zip(_statements(first), _statements(second), strict=True)
+    return any(ours is not None and theirs is not None and ours != theirs for ours, theirs in pairs)
 
 
 def _statements(network: NetworkFrames) -> Iterator[object]:
-    """What is known of its build and its board, with None for what is not."""
-    recording, names = network.facts.recording, {subgraph.name for subgraph in network.subgraphs}
+    """What is known of the network's build and board, with None for what is not."""
+    recording = network.facts.recording
+    names = {subgraph.name for subgraph in network.subgraphs}
     yield PurePosixPath(network.folder) if network.folder else None
     yield None if None in names else names
     yield network.facts.offloaded_nodes
@@ -109,7 +116,7 @@ def _inflation(facts: Facts) -> set[tuple[str, str]]:
     if facts.recording:
         stated.add(("rt-debug", facts.recording.variables.get("TIDL_RT_DEBUG", "1")))
     # TIDL_RT_DEBUG sets no level under the runtimes that count their nodes.
-    idle = {"perf-traces", *(["rt-debug"] if facts.total_nodes else [])}
+    idle = {"perf-traces", "rt-debug"} if facts.total_nodes else {"perf-traces"}
     harmless = {(kind, level) for kind in LEVEL_INDICATORS for level in "01"} - {("write-trace-level", "1")}
     return {(kind, level) for kind, level in stated - harmless if kind not in idle}
 
@@ -166,9 +173,9 @@ def _one_subgraph(runs: Sequence[SubgraphFrames]) -> SubgraphFrames:
 
 def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, SubgraphFrames]) -> NetworkFrames:
     subgraphs = [pooled[subgraph] for subgraph in runs[0].subgraphs]
-    no_copies = sum(len(subgraph.frames) for subgraph in subgraphs) / sum(
-        len(subgraph.frames) for run in runs for subgraph in run.subgraphs
-    )
+    pooled_frames = sum(len(subgraph.frames) for subgraph in subgraphs)
+    all_frames = sum(len(subgraph.frames) for run in runs for subgraph in run.subgraphs)
+    no_copies = pooled_frames / all_frames
     summed = [run.facts for run in runs if run.facts.example_total_ms]
     summed = [facts for facts in summed if facts.example_with_copies] or summed  # the two forms count other things
     fullest = max(
@@ -186,8 +193,8 @@ def _one_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subgrap
         facts=replace(
             fullest,
             indicators=runs[0].facts.indicators,
-            loops=next(filter(None, (run.facts.loops for run in reversed(runs))), ()),
-            core=next(filter(None, (run.facts.core for run in runs)), None),
+            loops=next((run.facts.loops for run in reversed(runs) if run.facts.loops), ()),
+            core=next((run.facts.core for run in runs if run.facts.core), None),
             example_total_ms=median(facts.example_total_ms or 0 for facts in summed) if summed else None,
             example_offload_ms=median(facts.example_offload_ms or 0 for facts in summed) if summed else None,
             example_with_copies=any(facts.example_with_copies for facts in summed),

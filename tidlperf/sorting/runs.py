@@ -42,7 +42,7 @@ class Run:
 
     @cached_property
     def has_two_writers(self) -> bool:
-        """Their rows are out of order in many tables. Where TIDL prints them so, a sum line or a repeat shows it."""
+        """Whether many tables have rows out of order. Where TIDL prints them so, a sum line or a repeat shows it."""
         tangled = [frame for frame in self.frames if frame.layout.order is not None]
         times = Counter(frame.layout for frame in tangled if not frame.fault)
         as_printed = any(frame.vouched or times[frame.layout] >= _FEWEST_TANGLED for frame in tangled)
@@ -50,7 +50,7 @@ class Run:
 
     @property
     def unread_places(self) -> set[int]:
-        """Of the frames after which a table stood that could not be read."""
+        """The places of the frames after which a table stood that could not be read."""
         lines = [indicator.line for indicator in self.facts.indicators_of("unread-table", "lost-table")]
         return {max(0, sum(frame.table.line < line for frame in self.frames) - 1) for line in lines}
 
@@ -71,7 +71,8 @@ class Run:
 
 def measured_frames(logs: Sequence[Log]) -> tuple[dict[int, list[list[Frame]]], Counter[int]]:
     """By log, each segment's frames; and the count of tables that measured nothing."""
-    judge, unmeasured = Judge(), Counter[int]()
+    judge = Judge()
+    unmeasured: Counter[int] = Counter()
     frames: dict[int, list[list[Frame]]] = {}
     for index, log in enumerate(logs):
         judged = [[judge.frame(table, index) for table in segment.tables] for segment in log.segments]
@@ -81,7 +82,7 @@ def measured_frames(logs: Sequence[Log]) -> tuple[dict[int, list[list[Frame]]], 
 
 
 def find_runs(logs: Sequence[Log], frames: dict[int, list[list[Frame]]]) -> Iterator[Run]:
-    """Of the tables that carry no label."""
+    """The runs of the tables that carry no label."""
     runs: list[Run] = []
     for index, log in enumerate(logs):
         if not log.rotated:
@@ -121,5 +122,6 @@ def _still_running(earlier: list[Run], run: Run) -> int:
         if surplus <= 0 or over or not before.loads:
             break
         if not before.frames or any(frame.looks_damaged or frame.layout.ids in ids for frame in before.frames):
-            joined, surplus = count, surplus - before.announced
+            joined = count
+            surplus -= before.announced
     return joined

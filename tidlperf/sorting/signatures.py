@@ -28,12 +28,12 @@ def cycles_of(frames: Sequence[Frame], ids: frozenset[int]) -> Array:
 
 
 def most_varying(cycles: Array) -> int:
-    """Its column. A detection layer takes longer in a busy scene, and the tables are still of one subgraph."""
+    """The column of the layer that varies most. A detection layer takes longer in a busy scene, in one subgraph."""
     return int(np.nansum(np.abs(cycles - middle(cycles.astype(float))), axis=0).argmax())
 
 
 def is_steady(cycles: Array) -> bool:
-    """Of one layer, but for a few spikes."""
+    """Whether one layer's cycles stay level, but for a few spikes."""
     usual = middle(cycles.astype(float))
     return bool((np.abs(cycles - usual) <= _STEADY * usual).mean() >= _MOSTLY)
 
@@ -56,13 +56,14 @@ def _on_ids(frame: Frame, ids: frozenset[int], ascending: Array) -> Array:
 
 
 def distance(first: Array, second: Array) -> Array:
-    """Along the last axis. What one of them lacks counts for nothing."""
+    """The sum of the differences along the last axis. What one side lacks counts for nothing."""
     found: Array = np.nansum(np.abs(first - second), axis=-1)
     return found
 
 
 def middle(values: Array, axis: int = 0) -> Array:
     """The median. numpy's own is many times slower on small arrays, and imports its masked arrays."""
-    ordered, count = np.sort(values, axis=axis), values.shape[axis]
+    ordered = np.sort(values, axis=axis)
+    count = values.shape[axis]
     found: Array = (ordered.take((count - 1) // 2, axis) + ordered.take(count // 2, axis)) / 2
     return found

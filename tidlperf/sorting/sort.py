@@ -45,7 +45,7 @@ def sort_tables(
 
 
 def _refuse_too_many_subgraphs(logs: Sequence[Log]) -> None:
-    """Where a start-up line, one call's tables or the tables' names show it, before any costly sorting."""
+    """Refuse before any costly sorting, where a start-up line, one call's tables or the tables' names show too many."""
     names = set()
     for log in logs:
         counts = [load.subgraphs or 0 for segment in log.segments if segment.tables for load in segment.loads]
@@ -61,7 +61,9 @@ def _read_runs(runs: list[Run], models: Sequence[KnownModel], split: Counts) -> 
     told = {}
     if split and runs:
         doubted = [run for run in runs if rival_of(interpretations[run])]
-        told = {run: found for run in doubted or runs if (found := interpret(run, models, split))}
+        for run in doubted or runs:
+            if found := interpret(run, models, split):
+                told[run] = found
         if not told:
             first = (doubted or runs)[0]
             raise usage(

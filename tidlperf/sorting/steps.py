@@ -33,7 +33,8 @@ def find_mixture(
     """
     cycles = cycles_of(frames, frames[0].layout.ids)
     counted = ~np.isin(frames[0].layout.ascending, list(by_scene))
-    cycles = cycles[:, counted] if counted.any() and not counted.all() else cycles
+    if counted.any() and not counted.all():
+        cycles = cycles[:, counted]
     step, unlike = _mixture(frames, cycles, known_mixed)
     if not (step or unlike) or cycles.shape[1] <= 2:
         return step, unlike
@@ -45,9 +46,12 @@ def find_mixture(
 
 def _mixture(frames: Sequence[Frame], cycles: Array, known_mixed: bool) -> tuple[Step | None, Frame | None]:
     starts = [index for index, frame in enumerate(frames) if not index or frame.run != frames[index - 1].run]
-    runs = (slice(start, end) for start, end in pairwise([*starts, len(frames)]) if end - start >= 2 * _LASTING)
-    step = next(filter(None, (_step_in(frames[run], cycles[run]) for run in runs)), None)
-    return step, None if step else _first_unlike(frames, cycles, known_mixed)
+    for start, end in pairwise([*starts, len(frames)]):
+        if end - start < 2 * _LASTING:
+            continue
+        if step := _step_in(frames[start:end], cycles[start:end]):
+            return step, None
+    return None, _first_unlike(frames, cycles, known_mixed)
 
 
 def _step_in(frames: Sequence[Frame], cycles: Array) -> Step | None:
@@ -55,9 +59,11 @@ def _step_in(frames: Sequence[Frame], cycles: Array) -> Step | None:
     # Each point as the median of itself and its neighbours, so that a spike cannot pass for the step.
     inner = middle(np.stack([points[:-2], points[1:-1], points[2:]]))
     smooth = np.concatenate([inner[:1], inner, inner[-1:]])
-    count, sums = len(points), np.cumsum(smooth, axis=0)
+    count = len(points)
+    sums = np.cumsum(smooth, axis=0)
     cuts = np.arange(_LASTING, count - _LASTING + 1)
-    before, after = sums[cuts - 1] / cuts[:, None], (sums[-1] - sums[cuts - 1]) / (count - cuts)[:, None]
+    before = sums[cuts - 1] / cuts[:, None]
+    after = (sums[-1] - sums[cuts - 1]) / (count - cuts)[:, None]
     cut = int(cuts[(distance(before, after) * np.sqrt(cuts * (count - cuts))).argmax()])
     levels = middle(points[:cut]), middle(points[cut:])
     if distance(*levels) <= _limit(points):
@@ -70,13 +76,15 @@ def _step_in(frames: Sequence[Frame], cycles: Array) -> Step | None:
 
 
 def _first_unlike(frames: Sequence[Frame], cycles: Array, known_mixed: bool) -> Frame | None:
-    """The first that is far from the median, where a third are; or where sorting has already found two kinds."""
+    """The first frame that is far from the median, where a third are, or where sorting has found two kinds."""
     points = signatures(cycles).points
     distances = distance(points, middle(points))
     far: list[int] = np.flatnonzero(distances > min(_limit(points), _MOST_CHANGE)).tolist()
     if len(far) >= max(2, len(frames) / 3):
         return frames[far[0]]
-    return frames[far[0] if far else int(distances.argmax())] if known_mixed else None
+    if not known_mixed:
+        return None
+    return frames[far[0]] if far else frames[int(distances.argmax())]
 
 
 def slower_than_warm_up(frame: Frame, first: Frame) -> bool:
@@ -84,9 +92,9 @@ def slower_than_warm_up(frame: Frame, first: Frame) -> bool:
     cycles, warm_up = frame.cycles.astype(float), first.cycles.astype(float)
     excess = (cycles - warm_up)[cycles > warm_up * (1 + _LEAST_CHANGE)].sum()
     outer, first_outer = frame.reference, first.reference
-    return excess > _LEAST_CHANGE * first.total or bool(
-        outer and first_outer and outer > first_outer * (1 + _LEAST_CHANGE)
-    )
+    if excess > _LEAST_CHANGE * first.total:
+        return True
+    return bool(outer and first_outer and outer > first_outer * (1 + _LEAST_CHANGE))
 
 
 def slower_than_damaged(frame: Frame, damaged: Sequence[Frame]) -> bool:

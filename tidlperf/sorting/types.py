@@ -22,7 +22,7 @@ class SubgraphFrames(Struct, eq=False, kw_only=True):
 
     @property
     def is_later_part(self) -> bool:
-        """Of a merged model, whose parts are printed in one call and count as one subgraph at start-up."""
+        """Whether it is a merged model's later part. The parts print in one call, and count as one at start-up."""
         return sum(frame.table.place_in_call > 0 for frame in self.frames) * 2 > len(self.frames)
 
     def is_whole(self, frame: Frame) -> bool:
