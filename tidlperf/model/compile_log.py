@@ -59,10 +59,12 @@ def _last_pass(text: str) -> str:
 
 
 def facts_in(text: str) -> dict[str, str]:
-    """Of one compile, as settings. Of several counts, the last is that of the final graph."""
+    """The facts of one compile, as settings. Of several node counts, the last is that of the final graph."""
     facts = {"planning_failed": "1"} if "TIDL_E_DATAFLOW_INFO_NULL" in _last_pass(text) else {}
-    if (started := text.rfind("Calibration for ")) >= 0 and "Started]" in text[started : started + 300]:
-        facts |= {} if "Calibration Completed" in text[started:] else {"calibration_unfinished": "1"}
+    started = text.rfind("Calibration for ")
+    calibrates = started >= 0 and "Started]" in text[started : started + 300]
+    if calibrates and "Calibration Completed" not in text[started:]:
+        facts["calibration_unfinished"] = "1"
     if counts := [found for pattern in _COUNTS for found in re.finditer(pattern, text)]:
         last = max(counts, key=lambda found: found.start()).groupdict()
         facts |= {
@@ -73,20 +75,22 @@ def facts_in(text: str) -> dict[str, str]:
 
 
 def suggestions_in(text: str) -> list[Suggestion]:
-    return [
-        Suggestion(
-            short_type(found["type"]), f"{found['name'] or ''} {_SOURCE_LINE.sub('', found['text']).strip()}".strip()
-        )
-        for pattern in _SUGGESTIONS
-        for found in re.finditer(pattern, text)
-    ]
+    suggestions = []
+    for pattern in _SUGGESTIONS:
+        for found in re.finditer(pattern, text):
+            name = found["name"] or ""
+            words = _SOURCE_LINE.sub("", found["text"]).strip()
+            suggestions.append(Suggestion(short_type(found["type"]), f"{name} {words}".strip()))
+    return suggestions
 
 
 def arm_nodes_in(text: str) -> list[Node]:
     """The rows of the last table of nodes that stay on Arm. Their `index` is only their place in it."""
-    *_, heading = None, *_ARM_TABLE.finditer(text)
+    headings = list(_ARM_TABLE.finditer(text))
+    if not headings:
+        return []
     nodes: list[Node] = []
-    for line in text[heading.end() :].split("\n")[1:] if heading else ():
+    for line in text[headings[-1].end() :].split("\n")[1:]:
         if row := _ARM_ROW.fullmatch(line):
             op, name, reason = (cell.strip() or None for cell in row.groups())
             nodes.append(Node(len(nodes), name, op, note=reason))

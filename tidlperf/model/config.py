@@ -225,24 +225,24 @@ class _Entry(Struct, frozen=True):
 
 
 def is_in_a_group(key: str) -> bool:
-    """Such as `advanced_options:`, which makes it TI's option even if it is not known here."""
+    """Whether the key starts with a group such as `advanced_options:`, which makes even an unknown option TI's."""
     return _TI_GROUP.match(key) is not None
 
 
 def runtime_name(setting: Setting) -> str | None:
-    """Of a compile option, for ONNX Runtime's provider. None for any other setting."""
+    """A compile option's name for ONNX Runtime's provider. None for any other setting."""
     if setting.key in KNOWN_KEYS or setting.key == SESSION_LEVEL or evaluation.metric_of(setting.key):
         return _RUNTIME_NAMES.get(setting.key)
     return setting.key
 
 
 def lists_names(key: str) -> bool:
-    """Whether its value is a list of the user's own names."""
+    """Whether the key's value is a list of the user's own names."""
     return key in _NAME_LIST_KEYS or (key != PROTOTXT and is_in_a_group(key) and bool(_NAME_LIST.search(key)))
 
 
 def kind_of_names(key: str) -> str:
-    """What a list of names is of."""
+    """Whether the key's list names nodes or tensors."""
     return "node" if key.startswith(("deny_list", "allow_list")) else "tensor"
 
 
@@ -255,10 +255,17 @@ def read_config(name: str, text: str) -> Config:
     compiling = compile_log.shows_compiling(text)
     if not (is_json or is_yaml):
         text = compile_log.last_compile(text)
-    entries = list(_json_entries(text) if is_json else _yaml_entries(text) if is_yaml else _assignments(text))
+    if is_json:
+        entries = list(_json_entries(text))
+    elif is_yaml:
+        entries = list(_yaml_entries(text))
+    else:
+        entries = list(_assignments(text))
     pairs = {entry.short_key: entry.value for entry in entries}
-    pairs |= {"session_name": "tflitert"} if pairs.get("modeltype") == _TFLITE_MODEL else {}
-    facts, suggestions = compile_log.facts_in(text), compile_log.suggestions_in(text)
+    if pairs.get("modeltype") == _TFLITE_MODEL:
+        pairs["session_name"] = "tflitert"
+    facts = compile_log.facts_in(text)
+    suggestions = compile_log.suggestions_in(text)
     if result := {entry.key: entry.value for entry in entries if entry.parent == "result"}:
         facts |= evaluation.facts_in(result, pairs)
     kind = "compile" if is_json or is_yaml or compiling else _kind(entries)
@@ -267,7 +274,8 @@ def read_config(name: str, text: str) -> Config:
     for lowered, value in pairs.items():
         if value and (key := _SPELLING.get(lowered)):
             # The importer spells the device's NUMCORES as numCores.
-            key = "NUMCORES" if key == "numCores" and kind == "device" else key
+            if key == "numCores" and kind == "device":
+                key = "NUMCORES"
             if key in DEVICE_KEYS:
                 settings.append(Setting("device", key, value[:_LONGEST_VALUE], name))
             else:
@@ -285,7 +293,7 @@ def read_config(name: str, text: str) -> Config:
 
 
 def read_io_header(name: str, content: bytes) -> list[Setting]:
-    """Of `*_tidl_io_1.bin`. Before release 9.0 other figures stand there, so values that cannot be give nothing."""
+    """The settings in `*_tidl_io_1.bin`. Before release 9.0 other figures stand there, so impossible ones give none."""
     if len(content) < _IO_HEADER.size:
         return []
     inputs, outputs, cores, copies, rounds, mode = _IO_HEADER.unpack_from(content)
@@ -295,9 +303,12 @@ def read_io_header(name: str, content: bytes) -> list[Setting]:
     # In throughput mode, the file lists each tensor once for each item.
     items = batch if mode == THROUGHPUT_MODE else 1
     counts_fit = all(count % items == 0 and 1 <= count // items <= _MOST_TENSORS for count in (inputs, outputs))
-    if not counts_fit or not {0: cores == 1, THROUGHPUT_MODE: True, LATENCY_MODE: cores > 1}.get(mode):
+    mode_fits = (mode == 0 and cores == 1) or mode == THROUGHPUT_MODE or (mode == LATENCY_MODE and cores > 1)
+    if not (counts_fit and mode_fits):
         return []
-    stated = {"inference_mode": mode, "num_cores": cores} | ({"numBatches": batch} if mode == THROUGHPUT_MODE else {})
+    stated = {"inference_mode": mode, "num_cores": cores}
+    if mode == THROUGHPUT_MODE:
+        stated["numBatches"] = batch
     return [Setting("compile", key, str(value), name) for key, value in stated.items()]
 
 
@@ -316,7 +327,7 @@ def _kind(entries: Sequence[_Entry]) -> ConfigKind:
 
 
 def _other_options(entries: Sequence[_Entry], *, all_are_options: bool) -> dict[str, str]:
-    """Those that no analysis reads. A ticket hands them on to TI."""
+    """The options that no analysis reads. A ticket hands them on to TI."""
     options = {}
     for entry in entries:
         key = _OTHER_SPELLING.get(entry.key.lower(), entry.key)
@@ -369,7 +380,12 @@ def _nested_entries(tree: Any, is_group: Callable[[str], bool]) -> Iterator[_Ent
             group = f"{parent}:" if _OPTION_GROUP.match(f"{parent}:") else ""
             for key, value in node.items():
                 lowered = str(key).lower()
-                items = value if isinstance(value, list) else [int(value) if isinstance(value, bool) else value]
+                if isinstance(value, list):
+                    items = value
+                elif isinstance(value, bool):
+                    items = [int(value)]
+                else:
+                    items = [value]
                 if not all(isinstance(item, str | int) for item in items):
                     level += [(lowered, item) for item in items if is_group(lowered)]
                 elif (text := ", ".join(map(str, items))) not in ("null", "None", "~"):

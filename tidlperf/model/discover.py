@@ -125,8 +125,10 @@ def _lone_file(path: Path) -> Artifact:
 
 
 def _in_folder(folder: Path) -> list[Artifact]:
-    found = []
-    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+    found: list[Artifact] = []
+    if not folder.is_dir():
+        return found
+    for path in sorted(folder.iterdir()):
         if path.name.startswith("._") or re.search(r"_calib(?:\.bin)?[._](?:layer_info|netLog|svg|html)", path.name):
             continue  # a Mac's resource fork, or the network used for calibration
         if path.is_dir():
@@ -140,8 +142,10 @@ def _in_compiler_folder(folder: Path) -> list[Artifact]:
     """The stand-alone importer calls the folder `x` when the network is `tidl_net_x.bin`."""
     imported = any(folder.parent.glob(f"tidl_net_{glob.escape(folder.name)}.bin*"))
     subgraph = _subgraph(f"tidl_net_{folder.name}" if imported else folder.name)
+    if not (imported or "_net" in folder.name):
+        return []
     found = []
-    for path in sorted(folder.glob("*.csv")) if imported or "_net" in folder.name else ():
+    for path in sorted(folder.glob("*.csv")):
         if re.fullmatch(r"bufinfolog(?:_0)?\.csv", path.name):
             found.append(Artifact(path, "buffers", subgraph))
         elif folder.name.removesuffix(".bin") in path.name:
@@ -153,7 +157,9 @@ def _in_model_folder(folder: Path) -> list[Artifact]:
     found = _below(folder)
     if not any(artifact.describes_layers for artifact in found):
         children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NOT_THE_BUILD]
-        holders = list(filter(_has_layers, children)) or ([] if found else list(filter(holds_artifacts, children)))
+        holders = list(filter(_has_layers, children))
+        if not holders and not found:
+            holders = list(filter(holds_artifacts, children))
         if len(holders) == 1:
             found += _below(holders[0])
         elif holders or not found:
@@ -168,7 +174,9 @@ def _in_model_folder(folder: Path) -> list[Artifact]:
     while inner.name in ("tempDir", "artifacts"):
         inner = inner.parent
         relative = relative.parent if relative.parent.resolve() == inner else inner
-        found += filter(None, (_by_name(relative / name) for name in _BY_NAME if (inner / name).is_file()))
+        for name in _BY_NAME:
+            if (inner / name).is_file() and (artifact := _by_name(relative / name)):
+                found.append(artifact)
     return found
 
 
@@ -186,13 +194,13 @@ def is_compile_log(path: Path) -> bool:
 
 
 def is_artifact(path: Path) -> bool:
-    """By its name: one of the compiler's files that are no config and no log."""
+    """Whether the name is that of one of the compiler's files, other than a config or a log."""
     artifact = _by_name(path)
     return artifact is not None and artifact.kind not in ("config", "compile_log")
 
 
 def holds_artifacts(folder: Path) -> bool:
-    """In itself, in `artifacts` or in `tempDir`."""
+    """Whether the folder, its `artifacts` or its `tempDir` holds any of the compiler's files."""
     try:
         return any(artifact.kind not in ("config", "compile_log") for artifact in _below(folder))
     except (OSError, ValueError):

@@ -45,7 +45,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
 
 
 def facts_in(result: Mapping[str, str], session: Mapping[str, str]) -> dict[str, str]:
-    """As settings, from the entries under `result` and those around them."""
+    """The measured figures as settings, from the entries under `result` and those around them."""
     if session.get("tidl_offload", "").lower() in ("false", "0"):  # the float model ran, and not this build
         return {}
     figures = {key: _number(text) for key, text in result.items() if metric_of(key)}
@@ -60,7 +60,7 @@ def facts_in(result: Mapping[str, str], session: Mapping[str, str]) -> dict[str,
 
 
 def evaluation_in(settings: Sequence[Setting]) -> Evaluation | None:
-    """Of the last file that has one, since two files may be of two builds."""
+    """The evaluation in the last file that has one, since two files may be of two builds."""
     facts = [setting for setting in settings if is_a_figure(setting.key)]
     if not facts:
         return None
@@ -88,7 +88,7 @@ def metric_of(key: str) -> str | None:
 
 
 def lower_is_better(metric: str) -> bool:
-    """Inferred from its name, since the file does not say."""
+    """The direction is inferred from the metric's name, since the file does not say."""
     return _AN_ERROR.search(metric) is not None
 
 

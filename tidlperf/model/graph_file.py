@@ -55,9 +55,13 @@ def _drawings(text: str) -> Iterator[str]:
     depth = start = 0
     for tag in _SVG_TAG.finditer(text, main.end() if main else 0):
         if not tag[1]:
-            start = start if depth else tag.start()
+            if not depth:
+                start = tag.start()
             depth += 1
-        elif depth and not (depth := depth - 1):
+        elif depth > 1:
+            depth -= 1
+        elif depth == 1:
+            depth = 0
             drawing = text[start : tag.end()] + ">"
             if "Layer " in drawing:  # the others are icons
                 drawing = _NAMED_ENTITY.sub(lambda entity: html.escape(html.unescape(entity[0])), drawing)
@@ -75,7 +79,7 @@ def _parse(drawing: str) -> Element:
 
 
 def _text_of(group: Element, tag: str) -> str:
-    """The first such element, in the group or in the link that Graphviz may wrap around its drawing."""
+    """The text of the first such element, in the group or in the link that Graphviz may wrap around its drawing."""
     for parents in ("", "*/", "*/*/"):
         if (found := group.find(f"{parents}{{*}}{tag}")) is not None:
             return (found.text or "").replace("\xa0", " ")
@@ -94,14 +98,20 @@ def _edge(title: str, titles: dict[int, tuple[str, str]]) -> tuple[int, int]:
 
 
 def _layer(layer: int, title: str, label_text: str) -> ModelLayer:
-    head, label = _HEAD.match(title), _LABEL.match(label_text)
+    head = _HEAD.match(title)
+    label = _LABEL.match(label_text)
     assert head
     body = title[head.end() :]
     output = _OUTPUT.search(body)
     produced = body[output.start() :] if output else ""
     layer_type = layer_types.short_type(head[3] or (label[1] if label else "")) or None
     is_output = layer_type == layer_types.DATA and not output and not head[2]
-    data_id = output[1] if output else head[2] or (label[3] if label else None)
+    if output:
+        data_id = output[1]
+    elif head[2]:
+        data_id = head[2]
+    else:
+        data_id = label[3] if label else None
     element = _word(r"elementType=(\w+)", produced) or ""
     activation = _word(r"actType=TIDL_(\w{1,30})", body)
     space = _word(r"\b[Ss]pace: ?(\w{1,20})", body)

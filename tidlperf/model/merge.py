@@ -33,7 +33,7 @@ def join_graph(layers: Layers, drawn: Sequence[ModelLayer]) -> Layers:
 
 
 def join_netlog(layers: Layers, rows: Sequence[NetLogRow]) -> Layers:
-    """By data id, never by the row's number: in release 8 that is not the layer id."""
+    """Joins the rows by data id, never by their number: in release 8 that is not the layer id."""
     if not layers:
         layers = {
             row.data_id: ModelLayer(id=row.data_id, data_id=row.data_id) for row in rows if row.data_id is not None

@@ -16,9 +16,9 @@ def first_name(name: str | None) -> str:
 
 
 def best_name(layer: ModelLayer) -> str:
-    """The layer's own, unless its ONNX node has one that says more. Empty when it has none.
+    """The layer's own name, unless its ONNX node has one that says more. Empty when it has none.
 
-    Of two in modules the node's is right: a layer is named for its last tensor, such as a fused ReLU's.
+    Where both names spell out modules, the node's is right: a layer is named for its last tensor, such as a ReLU's.
     """
     layer_name = first_name(layer.name)
     node = layer.onnx_node or next(iter(layer.onnx_nodes or ()), "")
@@ -37,14 +37,14 @@ def modules_in(name: str) -> tuple[str, ...]:
 
 
 def is_tflite(settings: Iterable[Setting], names: Iterable[str]) -> bool:
-    """By param.yaml, or by names that only TensorFlow's converter makes."""
+    """Whether the model is TFLite's: by param.yaml, or by names that only TensorFlow's converter makes."""
     sessions = {setting.value for setting in settings if setting.key == "session_name"}
-    return sessions == {"tflitert"} or (
-        "onnxrt" not in sessions and any(";" in name or name.endswith(":0") for name in names)
-    )
+    if sessions == {"tflitert"}:
+        return True
+    return "onnxrt" not in sessions and any(";" in name or name.endswith(":0") for name in names)
 
 
 def shared_root(paths: Iterable[Sequence[str]]) -> tuple[str, ...]:
-    """The parts with which all of them begin."""
+    """The parts with which all the paths begin."""
     alike = takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))
     return tuple(parts[0] for parts in alike)

@@ -16,7 +16,7 @@ class NetHeader(Struct, frozen=True):
 
 
 def read_net_header(path: Path) -> NetHeader | None:
-    """None where the file cannot be read, or does not start as a network does."""
+    """The network's header, or None where the file cannot be read or does not start as a network does."""
     try:
         with path.open("rb") as file:
             version, _, layers = _HEADER.unpack(file.read(_HEADER.size))

@@ -45,7 +45,8 @@ def read_netlog(text: str) -> list[NetLogRow]:
 def _row(number: int, layer_type: str, rest: str) -> NetLogRow:
     # Split from the right: a name may hold a bar.
     name, _, _, outs, inputs, output, in_shape, out_shape, macs = rest.rstrip().removesuffix("|").rsplit("|", 8)
-    (data_id,), (mac_count,) = _numbers(output), _numbers(macs)
+    (data_id,) = _numbers(output)
+    (mac_count,) = _numbers(macs)
     return NetLogRow(
         number=number,
         type=short_type(layer_type),

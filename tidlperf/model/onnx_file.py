@@ -19,7 +19,7 @@ Dimensions = tuple[int | None, ...]  # None for one that the file leaves open
 
 
 class Filter(Struct, frozen=True, order=True):
-    """Of a convolution. Its weights tell it, even where no shape can be inferred."""
+    """A convolution's filter. The weights give it, even where no shape can be inferred."""
 
     kernel: tuple[int, int]
     groups: int
@@ -42,11 +42,14 @@ class OnnxFile(Struct, frozen=True):
 
     @property
     def batch(self) -> int | None:
-        return next((size for name in self.inputs[:1] for size in self.shapes[name]), None)
+        if not self.inputs:
+            return None
+        dimensions = self.shapes[self.inputs[0]]
+        return dimensions[0] if dimensions else None
 
 
 def parse_onnx(name: str, content: bytes) -> Any:
-    """It never opens external weights."""
+    """The model in `content`. External weights are never opened."""
     if content[4:8] == b"TFL3":
         raise usage("{name} is a TFLite model, and only ONNX files are read.", "Pass its artifacts folder.", name=name)
     try:
@@ -85,7 +88,8 @@ def with_fresh_shapes(model: Any) -> dict[str, Any]:
 
 def read_onnx(name: str, content: bytes) -> OnnxFile:
     model = parse_onnx(name, content)
-    graph, shapes = model.graph, {tensor: dimensions_of(kind) for tensor, kind in with_fresh_shapes(model).items()}
+    graph = model.graph
+    shapes = {tensor: dimensions_of(kind) for tensor, kind in with_fresh_shapes(model).items()}
     weights = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
     known = shapes | weights
     producers = {

@@ -11,7 +11,7 @@ from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Node, Partiti
 
 
 def uncompiled_model(file: OnnxOperators, name: str) -> Model:
-    """Its nodes stand for layers."""
+    """A model whose layers are the file's nodes."""
     file.require_sizes()
     if not any(operator.layer.macs and operator.layer.type in layer_types.ON_MMA for operator in file.operators):
         cause = "has no convolution or matrix product whose shapes ONNX can infer, so its work cannot be counted"
@@ -43,7 +43,7 @@ def with_onnx_partition(model: Model, file: OnnxOperators, *, with_layers: bool)
 
 
 def _leaves_nodes_on_arm(partition: Partition) -> bool:
-    """And nothing else names them."""
+    """Whether some nodes stay on Arm, and no artifact names them."""
     if partition.nodes or partition.on_arm or partition.offloaded is None:
         return False
     return sum(map(len, partition.offloaded)) < (partition.node_count or 0)
@@ -54,7 +54,8 @@ def _producers(file: OnnxOperators) -> dict[str, int]:
 
 
 def _places_between(file: OnnxOperators, inputs: Sequence[str], outputs: Sequence[str]) -> list[int]:
-    producers, boundary = _producers(file), set(map(file.source_of, inputs))
+    producers = _producers(file)
+    boundary = set(map(file.source_of, inputs))
     for tensor in (*inputs, *outputs):
         if file.source_of(tensor) not in producers and file.source_of(tensor) not in file.inputs:
             raise _another_model(file, f"has no tensor {tensor}, which the artifacts name")
@@ -88,7 +89,7 @@ def _in_the_files_nodes(partition: Partition, file: OnnxOperators, places: Seque
 def _subgraph(
     name: str, file: OnnxOperators, operators: Sequence[Operator], inputs: Sequence[str], outputs: Sequence[str]
 ) -> ModelSubgraph:
-    """Its ids count from 0 in the file's order, and are not those that TIDL would give."""
+    """The operators as a subgraph. Its ids count from 0 in the file's order, and are not those that TIDL would give."""
     layers: list[ModelLayer] = []
     ids: dict[str, int] = {}  # of the layer that makes each tensor
 

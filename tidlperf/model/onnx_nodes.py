@@ -27,7 +27,7 @@ class _Match(Struct, frozen=True):
 
 
 def add_onnx_nodes(models: Sequence[Model], name: str, content: bytes) -> tuple[Model, ...]:
-    """To each model that was compiled from the file of that name."""
+    """The models, with the file's nodes added to each that was compiled from it."""
     file = read_onnx(name, content)
     named = [
         replace(_with_nodes(model, file), inputs=(*model.inputs, describe(name, "onnx", content))) for model in models
@@ -116,12 +116,15 @@ def _surplus(model: Model, subgraphs: Sequence[ModelSubgraph], file: OnnxFile) -
 
 def _items(model: Model, file: OnnxFile) -> int:
     """How many times the file's tensors hold the layers'. In throughput mode, the compiled network is of one item."""
-    return (model.stated_batch or file.batch or 1) if model.mode == THROUGHPUT_MODE else 1
+    if model.mode != THROUGHPUT_MODE:
+        return 1
+    return model.stated_batch or file.batch or 1
 
 
 def _refusal(model: Model) -> str | None:
     layers = [layer for layer in model.layers if layer.type not in layer_types.ADDED_BY_TIDL]
-    found, misfits = sum(bool(layer.onnx_nodes) for layer in layers), model.onnx_misfits
+    found = sum(bool(layer.onnx_nodes) for layer in layers)
+    misfits = model.onnx_misfits
     if len(misfits) > _MOST_MISFITS * (found + len(misfits)):
         return f"{_ANOTHER} It does not fit {len(misfits):,} of the layers: {misfits[0]}"
     # Two models that number their tensors share many names, so names alone must nearly all be there.
@@ -155,7 +158,10 @@ def _matches(subgraph: ModelSubgraph, file: OnnxFile, items: int) -> Iterator[_M
 
 def _tensor_of(name: str, file: OnnxFile, others: Collection[str | None]) -> str:
     """Where TIDL makes two layers of one node, it may tell the first by digits at the end."""
-    if name in file.producers or (name := tensor_name(name)) in file.producers or name.isdigit():
+    if name in file.producers:
+        return name
+    name = tensor_name(name)
+    if name in file.producers or name.isdigit():
         return name
     stems = (name[:-digits] for digits in range(1, 5) if name[-digits:].isdigit())
     return next((stem for stem in stems if stem in file.producers and (stem in others or "_output_" in stem)), name)
@@ -188,12 +194,16 @@ def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, i
             layer, f"layer {layer.id} outputs {shape(layer.output_shape)}, but its node outputs {_spelt(dimensions)}"
         )
     filters = [node.filter for node in workers if node.filter] if layer.type == layer_types.CONVOLUTION else []
-    if whole and filters and all(misfits := [_other_filter(layer, each, nodes[-1].op) for each in filters]):
-        return _Match(layer, f"layer {layer.id} has {misfits[0]}")
-    # Of a layer with no such type, the node that most likely costs most.
-    likely = ("NonMaxSuppression",) * (layer.type in (None, layer_types.DETECTION_OUTPUT))
-    likely += layer_types.ONNX_OPERATORS[layer_types.CONVOLUTION]
-    main = next(iter(workers or [node for op in likely for node in nodes if node.op == op]), nodes[-1])
+    if whole and filters:
+        misfits = [_other_filter(layer, each, nodes[-1].op) for each in filters]
+        if all(misfits):
+            return _Match(layer, f"layer {layer.id} has {misfits[0]}")
+    # Where no node has an operator of the layer's type, the main node is the one that most likely costs most.
+    likely = layer_types.ONNX_OPERATORS[layer_types.CONVOLUTION]
+    if layer.type in (None, layer_types.DETECTION_OUTPUT):
+        likely = ("NonMaxSuppression", *likely)
+    candidates = workers or [node for op in likely for node in nodes if node.op == op]
+    main = candidates[0] if candidates else nodes[-1]
     unchecked = whole and bool(layer.output_shape) and not any(dimensions[1:] or dimensions)
     return _Match(replace(layer, onnx_nodes=tuple(node.name for node in nodes), onnx_node=main.name), None, unchecked)
 
@@ -209,8 +219,9 @@ def _other_filter(layer: ModelLayer, theirs: Filter, last_op: str) -> str | None
 
 
 def _same_size(ours: Shape, theirs: Dimensions, items: int, *, is_map: bool) -> bool:
-    """By the count of elements, since TIDL reorders and joins dimensions. Its batch may be larger than the file's."""
-    known, count = math.prod(filter(None, theirs)), math.prod(ours)
+    """Compares counts of elements, since TIDL reorders and joins dimensions, and may have a larger batch."""
+    known = math.prod(filter(None, theirs))
+    count = math.prod(ours)
     if (
         len(theirs) == 4
         and None not in theirs[1:]

@@ -130,13 +130,14 @@ def _set_sizes(inputs: Sequence[Any], given: InputShapes) -> None:
 
 
 def _layer(node: Any, shapes: Mapping[str, Shape]) -> ModelLayer:
-    """Its `macs` are 0 where it has none, and None where they cannot be counted."""
-    op, name = plain_operator(node.op_type), node_name(node)
+    """The node as a layer, whose `macs` are 0 where it has none, and None where they cannot be counted."""
+    op = plain_operator(node.op_type)
+    name = node_name(node)
     attributes = {attribute.name: attribute for attribute in node.attribute}
-    first = shapes.get(next(iter(node.input), ""))
+    first = _input_shape(node, 0, shapes)
     # A quantized operator has a scale and a zero point between its operands.
     is_quantized = node.op_type.startswith("Q")
-    second = shapes.get(next(iter(node.input[3 if is_quantized else 1 :]), ""))
+    second = _input_shape(node, 3 if is_quantized else 1, shapes)
     output = shapes.get(node.output[0])
     layer = ModelLayer(
         id=0,
@@ -158,11 +159,17 @@ def _layer(node: Any, shapes: Mapping[str, Shape]) -> ModelLayer:
         return replace(layer, in_channels=depth, out_channels=output[-1], macs=math.prod(output) * depth)
     if op == "Einsum" and "equation" in attributes:
         return replace(layer, macs=_einsum_macs(attributes["equation"].s, [shapes.get(each) for each in node.input]))
-    if op in _RECURRENT and first and second and (recurrent := shapes.get(next(iter(node.input[2:]), ""))):
+    recurrent = _input_shape(node, 2, shapes)
+    if op in _RECURRENT and first and second and recurrent:
         return replace(layer, macs=math.prod(first[:-1]) * (math.prod(second) + math.prod(recurrent)))
     if op in (*_RECURRENT, *_NOT_COUNTED) or (node.domain not in ("", "ai.onnx") and op == node.op_type):
         return replace(layer, type=None)  # so that the total is unknown too
     return replace(layer, macs=0)
+
+
+def _input_shape(node: Any, slot: int, shapes: Mapping[str, Shape]) -> Shape | None:
+    tensor = node.input[slot] if slot < len(node.input) else ""
+    return shapes.get(tensor)
 
 
 def _as_convolution(layer: ModelLayer, weights: Shape | None, attributes: Mapping[str, Any]) -> ModelLayer:
@@ -191,7 +198,7 @@ def _pair(sizes: Sequence[int]) -> tuple[int, int] | None:
 
 
 def _einsum_macs(equation: bytes, operands: Sequence[Shape | None]) -> int | None:
-    """Of a product of two, there is one for each combination of the indices."""
+    """A product of two operands has one MAC for each combination of the indices."""
     if len(operands) == 1:
         return 0
     terms = equation.replace(b" ", b"").partition(b"->")[0].split(b",")

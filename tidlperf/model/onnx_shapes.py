@@ -20,7 +20,7 @@ _SHAPE_ARITHMETIC = frozenset(
 
 
 def tensor_shapes(model: Any) -> dict[str, Shape]:
-    """Of the tensors whose every size is known."""
+    """The shapes of the tensors whose every size is known."""
     types = with_fresh_shapes(model)
     outputs = [tensor for node in model.graph.node for tensor in node.output if tensor]
     if not all(tensor in types and _shape_of(types[tensor]) is not None for tensor in outputs):
@@ -62,7 +62,7 @@ def _infer_node_by_node(model: Any, types: dict[str, Any]) -> None:
 
 
 def _values_of(node: Any, types: dict[str, Any], values: dict[str, Any], versions: dict[str, int]) -> dict[str, Any]:
-    """Of its outputs, where they follow from shapes and constants."""
+    """The values of the node's outputs, where they follow from shapes and constants."""
     import numpy as np
     from onnx import helper, numpy_helper
     from onnx.reference import ReferenceEvaluator

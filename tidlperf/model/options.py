@@ -62,7 +62,7 @@ def options_in(settings: Sequence[Setting]) -> CompileOptions:
 
 
 def name_of(setting: Setting) -> str | None:
-    """None for what is no option: a path, a debug level, or a fact of a log or a result."""
+    """The option's name, or None for what is no option: a path, a debug level, or a fact of a log or a result."""
     name = _OTHERS.get(setting.key) or config.runtime_name(setting)
     if not name or name == config.PROTOTXT or _PLACE_OR_PRINTING.search(name):
         return None
@@ -101,7 +101,7 @@ def changes_between(before: CompileOptions, after: CompileOptions) -> list[Optio
 
 
 def _only_sets(name: str, side: CompileOptions, other: CompileOptions) -> bool:
-    """Whether it was given to one side and left out on the other. Only two whole lists for one tool show that."""
+    """Whether `side` was given the option and `other` was not. Only two whole lists for one tool show that."""
     if name not in side.listed or name in other.values or side.listed_for != other.listed_for:
         return False
     return side.values.get(name) not in (None, _DEFAULTS.get(name))

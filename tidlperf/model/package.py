@@ -32,7 +32,7 @@ class Unpacked(Struct, frozen=True):
     package: Path | None = None
 
     def shown(self, text: str) -> str:
-        """With the package's own path in place of the temporary folder's."""
+        """The text, with the package's own path in place of the temporary folder's."""
         if not (self.folder and self.package):
             return text
         return text.replace(path_text(self.folder), path_text(self.package))

@@ -56,16 +56,14 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
             raise unreadable(path_text(config), reader.problems[-1].cause, step)
     reader.add_io_header(names or partition.names)  # last, since it is of the build itself
     headers = reader.net_headers(partition.names or names)
+    spare_reader = _ArtifactReader(reader.artifacts)  # a spare subgraph's problems are not the model's
+    spare_subgraphs = [spare_reader.subgraph(name) for name in spare if name not in names]
+    arm_nodes = next((parsed.arm_nodes for parsed in reversed(reader.configs) if parsed.arm_nodes), ())
     model = Model(
         name=_name_of(reader.artifacts),
         subgraphs=subgraphs,
-        spare=tuple(
-            filter(None, map(_ArtifactReader(reader.artifacts).subgraph, [name for name in spare if name not in names]))
-        ),
-        partition=replace(
-            partition,
-            on_arm=tuple(next((parsed.arm_nodes for parsed in reversed(reader.configs) if parsed.arm_nodes), ())),
-        ),
+        spare=tuple(filter(None, spare_subgraphs)),
+        partition=replace(partition, on_arm=tuple(arm_nodes)),
         layer_counts=tuple(header.layers for header in headers),
         net_version=headers[0].version if headers else None,
         settings=tuple(setting for config in reader.configs for setting in config.settings),
@@ -133,12 +131,12 @@ class _ArtifactReader:
             self.configs.append(config)
 
     def add_compile_log(self, artifact: Artifact) -> None:
-        """Nobody asked for it, and a file of that name may be anything: so what is no compile log is passed over."""
+        """A file with a compile log's name may be anything, and the user did not ask for it, so others are skipped."""
         if is_compile_log(artifact.path):
             self.add_config(replace(artifact, kind="config"))
 
     def add_io_header(self, subgraphs: Sequence[str]) -> None:
-        """All subgraphs have the same mode. Beside files of these, any other is an earlier build's."""
+        """All subgraphs have one mode. Where these subgraphs have io files, any other is an earlier build's."""
         files = [artifact for artifact in self.artifacts if artifact.kind == "io"]
         for artifact in [file for file in files if file.subgraph in subgraphs] or files:
             with contextlib.suppress(InputError):
@@ -149,7 +147,7 @@ class _ArtifactReader:
                     return
 
     def net_headers(self, subgraphs: Sequence[str]) -> list[NetHeader]:
-        """Beside files of these subgraphs, any other is an earlier build's."""
+        """The networks' headers. Where these subgraphs have network files, any other is an earlier build's."""
         files = {artifact.subgraph: artifact.path for artifact in self.artifacts if artifact.kind == "net"}
         paths = [path for name, path in files.items() if name in subgraphs] or list(files.values())
         return list(filter(None, map(read_net_header, paths)))

@@ -16,7 +16,8 @@ def read_tvm_graph(text: str) -> Partition:
         for index, entry in enumerate(json.loads(text)["nodes"]):
             if entry["op"] != "tvm_op":  # an input or a weight
                 continue
-            name, inputs = str(entry["name"]), tuple(int(source[0]) for source in entry.get("inputs", ()))
+            name = str(entry["name"])
+            inputs = tuple(int(source[0]) for source in entry.get("inputs", ()))
             function = str(entry.get("attrs", {}).get("func_name", name))
             if subgraph := _SUBGRAPH.fullmatch(function) or _SUBGRAPH.fullmatch(name):
                 subgraphs[f"subgraph{subgraph[1]}"] = (index,)

@@ -116,7 +116,7 @@ class Setting(Struct, frozen=True, omit_defaults=True):
 
 
 class CompileOptions(Struct, frozen=True):
-    """Those of one build, under ONNX Runtime's names."""
+    """The options of one build, under ONNX Runtime's names."""
 
     values: dict[str, OptionValue | None] = field(default_factory=dict)  # None is set, to a value that is not known
     listed: tuple[str, ...] = ()  # those that the user gave, where all of them are known. A log adds its defaults
@@ -169,15 +169,16 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def stated_subgraphs(self) -> int:
-        """By the runtime's files on the whole model; 0 without them."""
+        """The number of subgraphs in the runtime's files on the whole model; 0 without them."""
         return len(self.partition.offloaded or self.partition.names)
 
     @property
     def compiler_total_cycles(self) -> int | None:
         """`result.yaml` gives it in ms at 1000 MHz, whatever the SoC, and as 0 when there is none."""
         stated = self.setting("perfsim_time_ms")
-        valid = stated is not None and re.fullmatch(r"[0-9]{1,7}(?:\.[0-9]*)?", stated.value)
-        return (round(float(stated.value) * 10**6) or None) if stated and valid else None
+        if stated is None or not re.fullmatch(r"[0-9]{1,7}(?:\.[0-9]*)?", stated.value):
+            return None
+        return round(float(stated.value) * 10**6) or None
 
     @property
     def compiler_ddr_mb(self) -> float | None:
@@ -189,7 +190,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def release(self) -> Release | None:
-        """Of the tools that compiled it: its first two numbers."""
+        """The first two numbers of the release of the tools that compiled the model."""
         stated = self.setting("version")
         name = stated.value if stated else known_release(self.net_version)
         numbers = re.match(r"([0-9]{1,2})[._]([0-9]{1,2})", name or "")
@@ -217,9 +218,12 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return math.ceil(self.stated_batch / self.stated_cores) if self.stated_batch and self.stated_cores else None
 
     def names_in(self, key: str) -> list[str]:
-        """Of a setting that lists tensors or nodes."""
+        """The names in a setting that lists tensors or nodes."""
         stated = self.setting(key)
-        return list(filter(None, (name.strip(" \"'") for name in stated.value.split(",")))) if stated else []
+        if not stated:
+            return []
+        names = (name.strip(" \"'") for name in stated.value.split(","))
+        return [name for name in names if name]
 
     def numbers(self, key: str) -> tuple[float, ...]:
         parts = self.names_in(key)
@@ -241,5 +245,5 @@ def tensor_name(layer_name: str) -> str:
 
 
 def is_named(layer: ModelLayer, names: Collection[str]) -> bool:
-    """As an option would name it."""
+    """Whether `names` has the layer, as an option would name it."""
     return layer.name is not None and (layer.name in names or tensor_name(layer.name) in names)
