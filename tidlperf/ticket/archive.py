@@ -63,7 +63,7 @@ class StoredInputs(Struct, frozen=True, kw_only=True):
 
 
 class _FirstInputs(Struct, frozen=True):
-    """Of format 1, which had one model, and kept its doubts for the whole ticket."""
+    """The inputs of format 1, which had one model, and kept its doubts for the whole ticket."""
 
     logs: tuple[StoredLog, ...]
     model: Model

@@ -29,7 +29,8 @@ class Contents(Struct, frozen=True):
 
 
 def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
-    analyzed, result = analysis.networks, analysis.result
+    analyzed = analysis.networks
+    result = analysis.result
     networks = [network for network in analyzed if network.measured]
     measured = [(number, item) for number, network in enumerate(networks) for item in network.measured]
     chosen = _choose_frames([item for _, item in measured])
@@ -55,7 +56,7 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
     thinned = any(len(item.frames) < item.of for item in held)
     if thinned:
         # Only each run's first warm-up frame goes, and a mean covers tables that do not.
-        options = replace(options, warmup=options.warmup and 1)
+        options = replace(options, warmup=1 if options.warmup else options.warmup)
         tables = {frame: replace(table, mean=None) for frame, table in tables.items()}
     models = []
     for network in analyzed:
@@ -97,12 +98,13 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
 
 def _frames_logged(item: Measured, from_ticket: TicketNetwork | None) -> int:
     """A ticket that is made from a ticket counts the frames of the original log."""
-    timeline = (from_ticket.timelines or {}).get(item.subgraph.name) if from_ticket else None
+    timelines = from_ticket.timelines if from_ticket else None
+    timeline = (timelines or {}).get(item.subgraph.name)
     return len(timeline.cycles) if timeline else item.selection.numbers[-1]
 
 
 def _frames_in_earlier_logs(item: Measured) -> dict[int, int]:
-    """For each log, so that a run that is shown alone counts its frames from 1."""
+    """For each log, the count of frames before it, so that a run that is shown alone counts its frames from 1."""
     earlier: dict[int, int] = {}
     for number, frame in zip(item.selection.numbers, item.selection.frames, strict=True):
         label = frame.table.label

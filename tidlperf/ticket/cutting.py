@@ -20,7 +20,7 @@ OF_SHAPES = ("Shape", "Size")
 
 
 def nodes_within(nodes: Sequence[Any]) -> Iterator[Any]:
-    """With those of their branches and loops."""
+    """The nodes, with those of their branches and loops."""
     for node in nodes:
         for attribute in node.attribute:
             for graph in (attribute.g, *attribute.graphs):
@@ -29,7 +29,7 @@ def nodes_within(nodes: Sequence[Any]) -> Iterator[Any]:
 
 
 def read_by(node: Any) -> list[str]:
-    """A branch may also read any tensor of the graph around it."""
+    """The tensors that a node reads. Its branches may also read any tensor of the graph around it."""
     return [name for each in nodes_within([node]) for name in each.input if name]
 
 
@@ -40,7 +40,7 @@ def constants_of(graph: Any) -> dict[str, Any]:
 
 
 def static_tensors(graph: Any, around: Collection[str] = ()) -> set[str]:
-    """Those that follow from constants and shapes alone."""
+    """The tensors that follow from constants and shapes alone."""
     static = {*around, *constants_of(graph)}
     for node in graph.node:
         if node.op_type in OF_SHAPES or static.issuperset(read_by(node)):
@@ -77,9 +77,11 @@ def cut(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
     graph = model.graph
     _fix_inputs(graph, compiled)
     _put_in_order(graph)
-    outputs, kinds = [value.name for value in graph.output], with_fresh_shapes(model)
+    outputs = [value.name for value in graph.output]
+    kinds = with_fresh_shapes(model)
     producers = {name: place for place, node in enumerate(graph.node) for name in node.output}
-    static, constants = static_tensors(graph), constants_of(graph)
+    static = static_tensors(graph)
+    constants = constants_of(graph)
     if wanted is None:
         pending = [producers[name] for name in outputs if name in producers]
     else:
@@ -144,10 +146,12 @@ def _put_in_order(graph: Any) -> None:
 def _fix_inputs(graph: Any, compiled: Model) -> None:
     shapes = compiled_inputs(compiled)
     for value in graph.input:
-        theirs, ours = dimensions_of(value.type), shapes.get(value.name, ())
+        theirs = dimensions_of(value.type)
+        ours = shapes.get(value.name, ())
         if None in theirs:
             batch = compiled.stated_batch or (ours[-len(theirs)] if len(ours) >= len(theirs) else 1)
-            rest = (ours and as_compiled(ours, theirs)) or theirs[1:]
+            filled = as_compiled(ours, theirs) if ours else None
+            rest = filled or theirs[1:]
             for size, known in zip(value.type.tensor_type.shape.dim, (theirs[0] or batch, *rest), strict=True):
                 if known:
                     size.dim_value = known

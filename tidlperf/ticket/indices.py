@@ -15,11 +15,11 @@ def _operators(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Their second input indexes their first.
+# Operators whose second input indexes their first.
 INDEXING = _operators("Gather GatherElements GatherND Scatter ScatterElements ScatterND")
-# Their last input is a mask, whose ones are the positions that they give.
+# Operators whose last input is a mask, whose ones are the positions that they give.
 MASKED = _operators("Compress NonZero")
-# These hand on the values of their first input: in its order, or in another.
+# Operators that hand on the values of their first input: in its order, or in another.
 _RESHAPING = _operators("Identity Cast CastLike Reshape Flatten Squeeze Unsqueeze Floor Ceil Round")
 _REORDERING = INDEXING | _operators("Transpose Expand Tile Slice Split Pad Compress ReduceMax ReduceMin")
 _JOINING = _operators("Concat Where")
@@ -49,7 +49,7 @@ class IndexUse(Struct, frozen=True):
 
 
 def index_uses(nodes: Sequence[Any]) -> dict[str, list[IndexUse]]:
-    """By tensor. `nodes` are in topological order."""
+    """The ways in which each tensor reaches an index. `nodes` are in topological order."""
     uses: dict[str, list[IndexUse]] = {}
     for node in reversed(nodes):
         later = [use for name in node.output for use in uses.get(name, ())]
@@ -98,7 +98,7 @@ def are_whole(values: Array) -> bool:
 
 
 def are_plain(values: Array, uses: Sequence[IndexUse]) -> bool:
-    """Whether they follow from sizes: one position, a few divisors, or a range along each axis."""
+    """Whether the values follow from sizes: one position, a few divisors, or a range along each axis."""
     if not are_whole(values):
         return values.size == 1 and _is_reciprocal(float(values.flat[0]))
     if values.size <= _FEW_DIVISORS and all(use.divisor_of for use in uses):
@@ -146,9 +146,10 @@ def _sizes_at(node: Any, shape_of: ShapeOf) -> Dimensions:
 
 
 def drawn(rng: np.random.Generator, sizes: Sequence[int], dtype: Any, dimensions: Sequence[int]) -> Array:
-    """No position comes twice if there are enough, since a Scatter's result would then be undefined."""
+    """Random indices. None comes twice if there are enough, since a Scatter's result would then be undefined."""
     sizes = [min(size, _count_of_values(dtype)) for size in sizes]
-    count, positions = math.prod(dimensions) // len(sizes), math.prod(sizes)
+    count = math.prod(dimensions) // len(sizes)
+    positions = math.prod(sizes)
     chosen = rng.choice(positions, count, replace=count > positions)
     return np.stack(np.unravel_index(chosen, sizes), axis=-1).reshape(dimensions)
 

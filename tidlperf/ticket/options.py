@@ -84,7 +84,7 @@ def for_stand_in(model: Model, names: Names, cleaner: TextCleaner) -> ScriptOpti
 
 
 def _in_force(model: Model) -> dict[str, Setting]:
-    """By ONNX Runtime's name for each. The later wins."""
+    """The compile options, by ONNX Runtime's name for each. The later setting wins."""
     return {key: setting for setting in model.settings if (key := config.runtime_name(setting))}
 
 
@@ -109,7 +109,7 @@ def _value_of(key: str, setting: Setting, model: Model, names: Names, cleaner: T
 
 
 def _renamed(name: str, key: str, names: Names) -> str | None:
-    """None for a name that the stand-in lacks."""
+    """The stand-in's form of a name, or None if the stand-in lacks it."""
     if key in config.OPERATOR_LISTS and (name.isdigit() or name.lower() in vocabulary.OPERATORS):
         return name
     for kind in (config.kind_of_names(key), "node", "tensor", "op"):
@@ -126,7 +126,7 @@ def precision_is_known(model: Model) -> bool:
 
 
 def list_16_bit_tensors(options: ScriptOptions, model: Model, tensors: Mapping[str, str]) -> list[ModelLayer]:
-    """Adds the build's own to the lists. Returns the layers with 16 bits whose tensor the stand-in lacks."""
+    """Adds the build's 16-bit tensors to the lists. Returns the 16-bit layers whose tensor the stand-in lacks."""
     layers = [layer for layer in model.layers if layer.type not in layer_types.ADDED_BY_TIDL]
     outputs = [layer for layer in layers if layer.bits == 16]
     weights = [layer for layer in layers if layer.weight_bits == 16 and layer.bits == 8]

@@ -72,7 +72,7 @@ def without_places(name: str) -> str:
 
 
 def cleaned_name(name: str) -> tuple[str, list[str]]:
-    """A layer's, node's or tensor's name without the paths, addresses and hosts in it; and those."""
+    """A layer's, node's or tensor's name without its paths, addresses and hosts; and the parts that were removed."""
     forms: list[tuple[re.Pattern[str], Callable[[str], bool]]] = [
         (_CERTAIN_IN_NAME, bool),
         (_IPV6_IN_NAME, _is_ipv6),
@@ -90,8 +90,9 @@ def cleaned_name(name: str) -> tuple[str, list[str]]:
 
 
 def _is_host_in_name(text: str) -> bool:
-    """`rig.lab` is. `model.net` and `blocks.0.net` are modules."""
-    *_, owner, _ = labels = text.lower().split(".")
+    """`rig.lab` is a host. `model.net` and `blocks.0.net` are modules."""
+    labels = text.lower().split(".")
+    owner = labels[-2]
     return not (owner.isdigit() or printed_words().issuperset(labels))
 
 
@@ -118,14 +119,15 @@ def _cleaned(text: str, is_name: Callable[[str], bool]) -> str:
 
 
 def _removed(place: str) -> str:
-    """The punctuation after it belongs to the sentence."""
+    """The mark for a removed place, with the punctuation after it, which belongs to the sentence."""
     return REMOVED + place[len(place.rstrip(".,?!")) :]
 
 
 def _without_paths(text: str, is_name: Callable[[str], bool]) -> str:
     kept, done = [], 0
     while path := _ANY_PATH.search(text, done):
-        end, bare = path.end(), path[0].rstrip(".?!")
+        end = path.end()
+        bare = path[0].rstrip(".?!")
         if is_name(bare) or (path["relative"] and _is_choice(bare)):
             kept.append(text[done:end])
         else:
@@ -137,7 +139,7 @@ def _without_paths(text: str, is_name: Callable[[str], bool]) -> str:
 
 
 def _is_choice(text: str) -> bool:
-    """Such as `min/median/max` or `8/16/32`."""
+    """Whether the slashes only divide choices, as in `min/median/max` or `8/16/32`."""
     return all(part in printed_words() or not re.search("[a-z]{2}", part) for part in text.lower().split("/"))
 
 
@@ -154,8 +156,9 @@ def _is_ipv6(text: str) -> bool:
 
 
 def _is_host(text: str) -> bool:
-    """`build7.acme.lan` is. `model.onnx`, `10.01`, `model.22.conv`, `np.float32` and `e.g` are not."""
-    *first, last = labels = text.lower().split(".")
+    """`build7.acme.lan` is a host. `model.onnx`, `10.01`, `model.22.conv`, `np.float32` and `e.g` are not."""
+    labels = text.lower().split(".")
+    *first, last = labels
     if last in DOMAIN_ENDINGS:
         return True
     if last in FILE_ENDINGS or len(last) < 2 or not last.isalpha() or any(map(str.isdigit, labels)):

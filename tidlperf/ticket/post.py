@@ -75,8 +75,9 @@ def summary(
     runs: DiffResult | None,
     model: str | None,
 ) -> str:
-    """Of two runs of one model, the post gives the change and then the second run, which is the one in question."""
-    environment, shown = result.environment, runs.after if runs else result
+    """The post. For two runs of one model, it gives the change and then the second run, which is in question."""
+    environment = result.environment
+    shown = runs.after if runs else result
     each = {", run 1": runs.before, ", run 2": runs.after} if runs else {"": result}
     change = _without_repeated_warnings(runs) if runs else None
     chosen = any(network.conditions.subgraph_chosen for network in result.networks)
@@ -94,18 +95,22 @@ def summary(
         "Model": model,
     }
     asked = shown.question or Question()
-    note = "\n".join([*([f"About {layer_list(asked.layers)}."] if asked.layers else []), asked.note or ""])
+    note = asked.note or ""
+    if asked.layers:
+        note = f"About {layer_list(asked.layers)}.\n{note}"
     question = [Line(text) for text in note.splitlines() if text.strip()]
-    question += [] if asked.note else [Line("(Write your question here, with the steps to reproduce.)")]
+    if not asked.note:
+        question.append(Line("(Write your question here, with the steps to reproduce.)"))
     errors = [
         indicator.value
         for log in inputs.logs
         for indicator in log.facts.indicators_of(*ERROR_INDICATORS, "error-line")
         if indicator.value
     ]
-    blocks: list[Block] = [
-        [Line("Question", "title"), *question],
-        *(diff_document(change, _VIEW) if change else []),
+    blocks: list[Block] = [[Line("Question", "title"), *question]]
+    if change:
+        blocks += diff_document(change, _VIEW)
+    blocks += [
         [Line("Set-up", "title"), *(Line(text, label=label) for label, text in facts.items() if text)],
         [Line(text, label="TIDL error") for text in dict.fromkeys(errors)],
         *report_document(shown, _VIEW),
@@ -116,7 +121,9 @@ def summary(
             )
         ],
     ]
-    said_above = [*question_lines(shown), *(question_lines(runs.before) if runs else ())]
+    said_above = list(question_lines(shown))
+    if runs:
+        said_above += question_lines(runs.before)
     return markdown.render([[item for item in block if item not in said_above] for block in blocks])
 
 
@@ -138,7 +145,7 @@ def _part_number(result: Result) -> str:
 
 
 def _parts_it_may_be(soc: Hardware) -> list[str]:
-    """Empty when it is known. Artifacts and device trees name only a family, such as J721E."""
+    """The SoC's possible parts; none if it is known. Artifacts and device trees name only a family, such as J721E."""
     families = [family for family in SOCS if family.name in soc.candidates and soc.part in (None, family.name)]
     return [part for family in families for part in family.aliases]
 
@@ -167,9 +174,11 @@ def _described(result: Result, layer: Layer) -> str:
 
 def settings(result: Result) -> str:
     kinds = dict.fromkeys(setting.kind for setting in result.settings)
-    return "\n".join(
-        f"# {kind}\n" + "".join(f"{s.key} = {s.value}\n" for s in result.settings if s.kind == kind) for kind in kinds
-    )
+    groups = []
+    for kind in kinds:
+        lines = [f"{setting.key} = {setting.value}\n" for setting in result.settings if setting.kind == kind]
+        groups.append(f"# {kind}\n" + "".join(lines))
+    return "\n".join(groups)
 
 
 def missing(
@@ -194,18 +203,15 @@ def missing(
         )
     if not any(model.subgraphs for model in inputs.models):
         yield message("The compiled model's layer information:", "add {--model} with the artifacts folder.")
-    tflite = is_tflite(result.settings, (layer.name or "" for layer in result.layers))
+    if is_tflite(result.settings, (layer.name or "" for layer in result.layers)):
+        model_remedy = "add it with {--attach}."
+    elif has_onnx:
+        model_remedy = "add {--with-model}."
+    else:
+        model_remedy = "add {--with-model} and {--onnx}."
     for suffixes, fact, remedy in (
         ((".py", ".sh", ".cpp", ".ipynb"), "The compile and inference scripts:", "add each with {--attach}."),
-        (
-            (".onnx", ".tflite"),
-            "A representative model (random weights will do):",
-            "add it with {--attach}."
-            if tflite
-            else "add {--with-model}."
-            if has_onnx
-            else "add {--with-model} and {--onnx}.",
-        ),
+        ((".onnx", ".tflite"), "A representative model (random weights will do):", model_remedy),
         ((".npy", ".npz", ".bin", ".jpg", ".png", ".zip"), "Calibration inputs:", "add a few with {--attach}."),
         (
             (".log", ".txt", ".gz"),
@@ -218,7 +224,10 @@ def missing(
 
 
 def _layers_asked_about(result: Result, asked: Question, change: DiffResult | None) -> list[Layer]:
-    """Those that the sender named. Unless by their ids: then those that moved most, of the findings, or the slowest."""
+    """The layers that the sender named. Without --layer, also those that moved most and those of the findings.
+
+    Where that gives none, the slowest layers stand in.
+    """
     note = asked.note or ""
     if asked.layers:
         return layers_in_question(result)
@@ -236,7 +245,7 @@ def _layers_asked_about(result: Result, asked: Question, change: DiffResult | No
 
 
 def layers_in_question(result: Result) -> list[Layer]:
-    """Those of --layer and of the note."""
+    """The layers that --layer and the note name."""
     asked = result.question or Question()
     return layers_named(result, f"layers {', '.join(asked.layers)}. {asked.note or ''}")
 
@@ -248,8 +257,9 @@ def layers_named(result: Result, note: str) -> list[Layer]:
 
 
 def recognizably(layer: Layer) -> str:
-    """Enough for the sender to see that it is the layer that was meant: --subgraph may have changed its number."""
-    return f"{layer.label} ({', '.join(filter(None, (layer.kind, f'{millis(layer.ms)} ms')))})"
+    """A layer's label, kind and time, so that the sender can recognize it: --subgraph may have changed its number."""
+    time = f"{millis(layer.ms)} ms"
+    return f"{layer.label} ({layer.kind}, {time})" if layer.kind else f"{layer.label} ({time})"
 
 
 def unknown_layers(result: Result, note: str) -> list[str]:

@@ -34,7 +34,7 @@ def _printed_compounds() -> str:
 
 
 def _is_printed(text: str) -> bool:
-    """Whether any report may hold it. A layer called `input` is no leak, and could not be told from one."""
+    """Whether any report may hold the text. A layer called `input` is no leak, and could not be told from one."""
     parts = filter(None, map(_words, text.split()))
     return all(part in printed_words() or f" {part} " in _printed_compounds() for part in parts)
 
@@ -75,7 +75,8 @@ class Secrets:
         while index < len(tokens):
             known = self._by_first.get(tokens[index], {})
             lengths = sorted({len(secret) for secret in known}, reverse=True)
-            secret = next((key for n in lengths if (key := tuple(tokens[index : index + n])) in known), None)
+            candidates = (tuple(tokens[index : index + length]) for length in lengths)
+            secret = next((candidate for candidate in candidates if candidate in known), None)
             if secret:
                 start, end = matches[index].start(), matches[index + len(secret) - 1].end()
                 if known[secret] not in self._exact or text[start:end].lower() in known[secret].lower():
@@ -101,7 +102,7 @@ class NamePieces:
         self._words = {word for word in _LETTERS.findall(self._whole) if word not in printed_words()}
 
     def is_piece(self, word: str) -> bool:
-        """A part of some name, with punctuation in it. A report may have cut off its beginning."""
+        """Whether the word has punctuation in it and is part of some name. A report may have cut off its beginning."""
         bare = word.lower().lstrip(".…")
         return len(bare) > 3 and not bare.isalnum() and any(map(str.isalpha, bare)) and bare in self._whole
 
@@ -118,7 +119,8 @@ def model_names(inputs: Inputs) -> frozenset[str]:
             names.update([layer.name or "", *(layer.name or "").split(";"), *(layer.onnx_nodes or ())])
         names.update(node.name or "" for node in (*model.partition.nodes, *model.partition.on_arm))
         names.update(part.strip() for s in model.settings if lists_names(s.key) for part in s.value.split(","))
-    names.update(node.name for node in (inputs.arm_profile.nodes if inputs.arm_profile else ()))
+    if inputs.arm_profile:
+        names.update(node.name for node in inputs.arm_profile.nodes)
     names.update(table.label.subgraph for log in inputs.logs for table in log.tables if table.label)
     return frozenset(names - {""})
 

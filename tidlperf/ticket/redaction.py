@@ -29,6 +29,7 @@ from tidlperf.model.types import (
     Suggestion,
 )
 from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.types import Timeline
 from tidlperf.socs import find_soc, part_name
 from tidlperf.ticket import options, vocabulary
 from tidlperf.ticket.text import TextCleaner
@@ -68,7 +69,8 @@ class Redactor:
 
     def inputs(self, inputs: Inputs) -> Inputs:
         models = tuple(map(self._model, inputs.models))
-        logs, given = inputs.logs, inputs.options
+        logs = inputs.logs
+        given = inputs.options
         names = ["trace.txt"] if len(logs) == 1 else [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
         networks = inputs.ticket_networks or ()
         for network in networks:  # before any warning names them, so that they are numbered as in the report
@@ -92,7 +94,7 @@ class Redactor:
         )
 
     def _network(self, network: TicketNetwork, folders: list[str | None]) -> TicketNetwork:
-        """Its name is a folder's, so it is hidden at every level. Its tree of modules is part of its architecture."""
+        """A network's name is a folder's, so it is hidden at every level. Its tree of modules is architecture."""
         sections_go = self._level.keeps_architecture or network.sections_by == "user"
         return TicketNetwork(
             name=self._text.alias("network", network.name),
@@ -107,9 +109,13 @@ class Redactor:
             sections=tuple(map(self._section, network.sections)) if sections_go else (),
             rate_hz=network.rate_hz,
             same_model=network.same_model,
-            timelines=network.timelines
-            and {self._text.name("subgraph", name): timeline for name, timeline in network.timelines.items()},
+            timelines=self._timelines(network.timelines),
         )
+
+    def _timelines(self, timelines: dict[str, Timeline] | None) -> dict[str, Timeline] | None:
+        if timelines is None:
+            return None
+        return {self._text.name("subgraph", name): timeline for name, timeline in timelines.items()}
 
     def _section(self, section: TicketSection) -> TicketSection:
         path = tuple(name if name == OTHER else self._text.name("section", name) for name in section.path)
@@ -124,11 +130,9 @@ class Redactor:
             return notice(
                 Warn.MODEL_UNCONFIRMED_SEVERAL, models=tuple(self._text.alias("network", str(name)) for name in models)
             )
-        return (
-            Notice(code=item.code, message=item.message, severity=item.severity)
-            if item.code in _CARRIED_CODES
-            else None
-        )
+        if item.code in _CARRIED_CODES:
+            return Notice(code=item.code, message=item.message, severity=item.severity)
+        return None
 
     def _log(self, log: Log, name: str) -> Log:
         segments = tuple(LogSegment(tuple(map(self._table, segment.tables))) for segment in log.segments)
@@ -149,7 +153,7 @@ class Redactor:
         )
 
     def _indicator(self, indicator: Indicator) -> Indicator:
-        """Its line's number is of the original log, which does not go."""
+        """The line's number is dropped, since it counts in the original log, which is not sent."""
         value = self._text.error(indicator.value) if indicator.kind in QUOTED_INDICATORS else indicator.value
         return Indicator(indicator.kind, 0, value, indicator.count)
 
@@ -232,7 +236,8 @@ class Redactor:
         return self._text.alias("column", name).replace("#", "") if private and name not in KNOWN_COLUMNS else name
 
     def _recording(self, recording: Recording) -> Recording:
-        soc, release = find_soc(recording.soc), RELEASE.search(recording.sdk or "")
+        soc = find_soc(recording.soc)
+        release = RELEASE.search(recording.sdk or "")
         variables = {
             name: value
             for name, value in recording.variables.items()
@@ -333,7 +338,6 @@ class Redactor:
     def _layer(self, layer: ModelLayer) -> ModelLayer | None:
         if not self._level.keeps_architecture:
             return None if layer.type in layer_types.NEVER_TIMED else ModelLayer(id=layer.id)
-        estimate = layer.estimate
         return ModelLayer(
             id=layer.id,
             data_id=layer.data_id,
@@ -355,18 +359,20 @@ class Redactor:
             macs=layer.macs,
             position=layer.position,
             memory=layer.memory,
-            estimate=estimate
-            and Estimate(
-                cycles=estimate.cycles,
-                input_bytes=estimate.input_bytes,
-                output_bytes=estimate.output_bytes,
-                weight_bytes=estimate.weight_bytes,
-                weight_memory=estimate.weight_memory,
-                ddr_mb=estimate.ddr_mb,
-                transfer_cycles=estimate.transfer_cycles,
-            ),
+            estimate=self._estimate(layer.estimate) if layer.estimate else None,
             onnx_nodes=layer.onnx_nodes and tuple(self._text.name("node", node) for node in layer.onnx_nodes),
             onnx_node=layer.onnx_node and self._text.name("node", layer.onnx_node),
+        )
+
+    def _estimate(self, estimate: Estimate) -> Estimate:
+        return Estimate(
+            cycles=estimate.cycles,
+            input_bytes=estimate.input_bytes,
+            output_bytes=estimate.output_bytes,
+            weight_bytes=estimate.weight_bytes,
+            weight_memory=estimate.weight_memory,
+            ddr_mb=estimate.ddr_mb,
+            transfer_cycles=estimate.transfer_cycles,
         )
 
     def _partition(self, partition: Partition) -> Partition:
@@ -381,12 +387,13 @@ class Redactor:
         )
 
     def _node(self, node: Node, *, stays: bool) -> Node:
+        reason = reason_of(node.note) if stays else None
         return Node(
             node.index,
             node.name and self._text.name("node", node.name),
             self._known("op", node.op, vocabulary.OPERATORS),
             node.inputs,
-            self._text.diagnostic(reason) if stays and (reason := reason_of(node.note)) else None,
+            self._text.diagnostic(reason) if reason else None,
         )
 
     def _suggestion(self, suggestion: Suggestion) -> Suggestion:

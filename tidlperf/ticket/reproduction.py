@@ -52,10 +52,13 @@ class Reproduction(Struct, frozen=True):
 def reproduction(
     path: Path, analysis: Analysis, layers: Sequence[Layer], cleaner: TextCleaner, labels: Mapping[LayerKey, str]
 ) -> Reproduction:
-    """Of these layers, or else of the whole model. `labels` are what the post calls the layers."""
+    """The reproduction of these layers, or else of the whole model. `labels` are what the post calls the layers."""
     fitting = [profile for profile in analysis.result.profiles if profile.onnx]
-    # Of two runs of one model, the second is the one in question.
-    profile = analysis.result.profiles[layers[0].network] if layers else fitting[-1] if fitting else None
+    profile = None
+    if layers:
+        profile = analysis.result.profiles[layers[0].network]
+    elif fitting:
+        profile = fitting[-1]  # of two runs of one model, the second is the one in question
     if not (profile and profile.onnx) or any(layer.network != profile.number for layer in layers):
         raise usage(
             "{--with-model} needs all the layers to be in the network that was compiled from the {--onnx} file."
@@ -84,17 +87,15 @@ def reproduction(
         "model/script.json": json.dumps({"graph_optimization_level": level, "left_out": left_out}, indent=2).encode(),
         **dict(_calibration(model.graph)),
     }
-    what = (
-        f"{layer_list([labels[layer.key] for layer in layers])} and the adjacent layers"
-        if layers
-        else "the whole model"
-    )
+    if layers:
+        what = f"{layer_list([labels[layer.key] for layer in layers])} and the adjacent layers"
+    else:
+        what = "the whole model"
     told = [f"{MODEL} has {what}, with random weights. {SCRIPT} has not been run on TI's compiler."]
-    told += (
-        ["Cut out of the model, these layers may be placed in memory differently, so their timing may differ."]
-        if layers
-        else []
-    )
+    if layers:
+        told.append(
+            "Cut out of the model, these layers may be placed in memory differently, so their timing may differ."
+        )
     if not options.are_stated(compiled):
         told.append("The compile options are not known, so the script uses the defaults.")
     told += [*precision_told, level_told, *(f"The script leaves out {line}." for line in left_out)]
@@ -124,7 +125,8 @@ def _match_precision(
     chosen: options.ScriptOptions, compiled: Model, profile: Profile, stand_in: StandIn, *, is_cut: bool
 ) -> list[str]:
     """Sets the options by which each layer gets the bits that it has in the user's build, and says which."""
-    values, told = chosen.values, []
+    values = chosen.values
+    told = []
     is_qdq = any(node.op_type == "DequantizeLinear" for node in stand_in.model.graph.node)
     if is_qdq and config.PREQUANTIZED not in values:
         values[config.PREQUANTIZED] = 1
@@ -202,7 +204,7 @@ def _bytes_in(graph: Any) -> int:
 
 
 def _with_shapes(model: Any) -> Any:
-    """TI's compiler needs them. Where inference stops, the checker still wants a type for each output."""
+    """The model with inferred shapes, which TI's compiler needs. The checker wants a type for every output."""
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     for value in model.graph.output:
         if not value.type.HasField("sequence_type"):
@@ -215,6 +217,7 @@ def _calibration(graph: Any) -> Iterator[tuple[str, bytes]]:
     rng = np.random.default_rng(1)
     for sample in range(1, _SAMPLES + 1):
         for place, value in enumerate(graph.input):
-            dtype, file = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type), io.BytesIO()
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+            file = io.BytesIO()
             np.save(file, calibration_input(rng, dtype, [size or 1 for size in dimensions_of(value.type)]))
             yield f"model/calibration/{sample}/{place}.npy", file.getvalue()

@@ -17,7 +17,8 @@ from tidlperf.profile.types import Layer, LayerKey
 def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> DiffResult | None:
     if received.options.subgraph:
         return None
-    networks, logs = received.ticket_networks or (), [log for log in received.logs if log.tables]
+    networks = received.ticket_networks or ()
+    logs = [log for log in received.logs if log.tables]
     if are_two_runs(networks, result):
         sides = [
             replace(received, options=replace(received.options, subgraph=profile.name)) for profile in result.networks
@@ -87,7 +88,8 @@ def _with_its_own_traces(side: Result, received: Inputs, number: int) -> Result:
 
 def with_note_on(runs: DiffResult | None, result: Result) -> Result:
     """The report has the runs side by side, so it says that there is a diff too."""
-    if not (runs and (latency := runs.worst.latency)):
+    latency = runs.worst.latency if runs else None
+    if not (runs and latency):
         return result
     notes = [notice(Warn.TWO_RUNS, change=latency.change, verdict=latency.verdict)]
     asked = result.question

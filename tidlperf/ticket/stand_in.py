@@ -38,11 +38,14 @@ class StandIn:
     """`custom_operators` counts those that lost their attributes. `names` has each name's new form, by kind."""
 
     def __init__(self, original: Any, path: Path, cleaner: TextCleaner) -> None:
-        self._path, self._cleaner, self._rng = path, cleaner, np.random.default_rng(0)
+        self._path = path
+        self._cleaner = cleaner
+        self._rng = np.random.default_rng(0)
         self._original = original
         self.names: dict[str, dict[str, str]] = {"tensor": {}, "node": {}, "op": {}}
         self._versions = {_domain(each): each.version for each in original.opset_import}
-        self._domains, self.custom_operators = {""}, 0
+        self._domains = {""}
+        self.custom_operators = 0
         graph = self._graph(original.graph, None)
         versions = self._versions | {_CUSTOM: 1}
         opsets = [helper.make_opsetid(domain, versions.get(domain, 1)) for domain in sorted(self._domains)]
@@ -58,7 +61,7 @@ class StandIn:
 
     @functools.cached_property
     def _shapes(self) -> dict[str, Dimensions]:
-        """Of the original's tensors. Only learned indices need them."""
+        """The shapes of the original's tensors. Only learned indices need them."""
         main = onnx.shape_inference.infer_shapes(self._original, data_prop=True).graph
         branches = [each.g for node in nodes_within(main.node) for each in node.attribute if each.HasField("g")]
         shapes: dict[str, Dimensions] = {}
@@ -79,19 +82,15 @@ class StandIn:
             graph, (around.sizes if around else {}) | sizes, around.static if around else (), self._shape_of, self._rng
         )
         ends = {value.name for value in graph.output}
-        nodes = [
-            helper.make_node(
-                "Constant",
-                [],
-                [self._name("tensor", node.output[0])],
-                self._name("node", node.name),
-                value=self._constant(node.output[0], in_nodes[node.output[0]], weights),
-            )
-            if _is_constant(node)
-            else self._node(node, weights)
-            for node in graph.node
-            if not _is_constant(node) or weights.is_read(node.output[0]) or node.output[0] in ends
-        ]
+        nodes = []
+        for node in graph.node:
+            if not _is_constant(node):
+                nodes.append(self._node(node, weights))
+            elif weights.is_read(node.output[0]) or node.output[0] in ends:
+                output = self._name("tensor", node.output[0])
+                node_name = self._name("node", node.name)
+                constant = self._constant(node.output[0], in_nodes[node.output[0]], weights)
+                nodes.append(helper.make_node("Constant", [], [output], node_name, value=constant))
         used = (name for name in constants if weights.is_read(name) or name in ends)
         return helper.make_graph(
             nodes,
@@ -103,10 +102,12 @@ class StandIn:
 
     def _value(self, value: Any) -> Any:
         """An open dimension loses its name."""
-        name, kind = self._name("tensor", value.name), value.type
+        name = self._name("tensor", value.name)
+        kind = value.type
         make = helper.make_tensor_value_info
         if kind.HasField("sequence_type"):
-            make, kind = helper.make_tensor_sequence_value_info, kind.sequence_type.elem_type
+            make = helper.make_tensor_sequence_value_info
+            kind = kind.sequence_type.elem_type
         if not kind.HasField("tensor_type"):
             return helper.make_empty_tensor_value_info(name)
         return make(
@@ -114,8 +115,10 @@ class StandIn:
         )
 
     def _constant(self, name: str, tensor: Any, weights: NewWeights) -> Any:
-        is_dense, clean = isinstance(tensor, TensorProto), self._name("tensor", name)
-        element, count = (tensor if is_dense else tensor.values).data_type, math.prod(tensor.dims)
+        is_dense = isinstance(tensor, TensorProto)
+        clean = self._name("tensor", name)
+        element = tensor.data_type if is_dense else tensor.values.data_type
+        count = math.prod(tensor.dims)
         if element == TensorProto.STRING:
             return helper.make_tensor(clean, element, tensor.dims, [b""] * count)
         dtype = helper.tensor_dtype_to_np_dtype(element)
@@ -130,16 +133,19 @@ class StandIn:
             raise unreadable(self._path.name, "one of its indices or small constants cannot be read", remedy) from None
 
     def _node(self, node: Any, weights: NewWeights) -> Any:
-        domain, schema = _domain(node), None
-        with contextlib.suppress(onnx.defs.SchemaError):
-            schema = onnx.defs.get_schema(node.op_type, self._versions.get("", 1)) if not domain else None
+        domain = _domain(node)
+        schema = None
+        if not domain:
+            with contextlib.suppress(onnx.defs.SchemaError):
+                schema = onnx.defs.get_schema(node.op_type, self._versions.get("", 1))
         if schema:
             attributes = [each for each in node.attribute if each.name in schema.attributes]
         elif domain == _OF_ONNX_RUNTIME and node.op_type.lower() in vocabulary.OPERATORS | vocabulary.RUNTIME_OPERATORS:
             attributes = [
                 each for each in node.attribute if each.name in _standard_words() or each.name.lower() in _KNOWN
             ]
-            self.custom_operators += len(attributes) < len(node.attribute)
+            if len(attributes) < len(node.attribute):
+                self.custom_operators += 1
         else:
             domain, attributes = _CUSTOM, []
             self.custom_operators += 1
@@ -151,12 +157,15 @@ class StandIn:
         return made
 
     def _attribute(self, op: str, attribute: Any, schema: Any, weights: NewWeights) -> Any:
-        name, value = attribute.name, helper.get_attribute_value(attribute)
+        name = attribute.name
+        value = helper.get_attribute_value(attribute)
         default = schema.attributes[name].default_value.f if schema else 0
 
         def number(size: float) -> float:
-            stays = name == "scales" or (is_common_bound if name in ("min", "max") else is_common)(size)
-            return size if stays or size == default else _UNCOMMON.get(name) or default or 0.5
+            is_typed = is_common_bound if name in ("min", "max") else is_common
+            if name == "scales" or is_typed(size) or size == default:
+                return size
+            return _UNCOMMON.get(name) or default or 0.5
 
         if attribute.type == AttributeProto.GRAPH:
             value = self._graph(value, weights)
@@ -170,7 +179,7 @@ class StandIn:
         elif attribute.type in (AttributeProto.STRING, AttributeProto.STRINGS):
             value = [_word(op, name, each) for each in value] if isinstance(value, list) else _word(op, name, value)
         elif attribute.type not in (AttributeProto.INT, AttributeProto.INTS):
-            _word(op, name, b"?")
+            _word(op, name, b"?")  # refuses the attribute, since "?" is no known word
         return helper.make_attribute(name, value, attr_type=attribute.type)
 
 
@@ -183,18 +192,17 @@ def _is_constant(node: Any) -> bool:
 
 
 def _tensor_in(node: Any) -> Any:
-    """Of a Constant, in whichever attribute it stands."""
+    """A Constant node's tensor, in whichever attribute it stands."""
     attribute = next(each for each in node.attribute if "value" in each.name)
     value = helper.get_attribute_value(attribute)
     if attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
         return value
-    element = (
-        TensorProto.FLOAT
-        if "float" in attribute.name
-        else TensorProto.INT64
-        if "int" in attribute.name
-        else TensorProto.STRING
-    )
+    if "float" in attribute.name:
+        element = TensorProto.FLOAT
+    elif "int" in attribute.name:
+        element = TensorProto.INT64
+    else:
+        element = TensorProto.STRING
     values: Sequence[Any] = value if isinstance(value, list) else [value]
     return helper.make_tensor("", element, [len(value)] if isinstance(value, list) else [], values)
 
@@ -226,7 +234,9 @@ def _standard_words() -> frozenset[str]:
 def own_words(message: Any) -> Iterator[str]:
     """All the text in a model, or in a part of one, that is no word of the standard's."""
     for field, value in message.ListFields():
-        for item in [value] if isinstance(value, str | bytes | int | float) or hasattr(value, "ListFields") else value:
+        is_single = isinstance(value, str | bytes | int | float) or hasattr(value, "ListFields")
+        items = [value] if is_single else value
+        for item in items:
             if hasattr(item, "ListFields"):
                 yield from own_words(item)
             elif isinstance(item, str | bytes) and field.name != "raw_data":

@@ -44,7 +44,7 @@ class TextCleaner:
             self.secrets = privacy.Secrets({*people, *found_people, *folders, *stems, *self._names})
 
     def name(self, kind: str, text: str) -> str:
-        """The same wherever the ticket has it, and no other's."""
+        """A name's form in the ticket. It is the same wherever the ticket has it, and no other name shares it."""
         if not self.level.keeps_names:
             return self.alias(kind, text)
         # A layer keeps the suffix that TIDL added, so that it is still named for its tensor in the model.
@@ -62,7 +62,7 @@ class TextCleaner:
         return shortened[stem] + text.removeprefix(stem)
 
     def alias(self, kind: str, text: str) -> str:
-        """Numbered in the order met: the hash of a common name could be guessed."""
+        """Aliases are numbered in the order met, since the hash of a common name could be guessed."""
         aliases = self._aliases.setdefault(kind, {})
         if text not in aliases:
             aliases[text] = f"{kind}#{len(aliases) + 1}"
@@ -131,7 +131,7 @@ class TextCleaner:
         return _WORD.sub(word, text[:1000])
 
     def suggestion(self, text: str) -> str:
-        """The compiler starts one with the name of its layer."""
+        """The compiler starts a suggestion with the name of its layer."""
         first, _, rest = text.partition(" ")
         named = first in self._names or not (first.isalpha() or self.level.keeps_names)
         return f"{self.name('tensor', first)} {self.diagnostic(rest)}" if named else self.diagnostic(text)

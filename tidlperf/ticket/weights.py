@@ -82,7 +82,7 @@ _DEVIATION, _STEP, _RANGE = 21**0.5, 8, 8.0  # of `_levels`; between those in 8 
 
 
 def is_common(value: float) -> bool:
-    """Whether it is a number that someone typed, which no training ends on."""
+    """Whether the value is a number that someone typed, which no training ends on."""
     size = abs(value)
     if not size or size > 1e30 or math.log2(size).is_integer():
         return True
@@ -106,7 +106,7 @@ class _Role(Struct, frozen=True):
 
 
 class NewWeights:
-    """Of one graph, whose branches have their own."""
+    """New values for the constants of one graph. Each of its branches gets its own `NewWeights`."""
 
     def __init__(
         self,
@@ -116,8 +116,9 @@ class NewWeights:
         shape_of: indices.ShapeOf,
         rng: np.random.Generator,
     ) -> None:
-        """`sizes` are the dimensions of its constants, and of those around it."""
-        self.static, self.sizes = static_tensors(graph, static_around), sizes
+        """`sizes` are the dimensions of the graph's constants, and of those around it."""
+        self.static = static_tensors(graph, static_around)
+        self.sizes = sizes
         self._shape_of, self._rng = shape_of, rng
         nodes = list(nodes_within(graph.node))
         self._producers = {name: node for node in nodes for name in node.output}
@@ -172,7 +173,8 @@ class NewWeights:
         return count <= _FEW or name in self._index_uses or self._is_used_as(name, "mask")
 
     def _stays(self, name: str, values: Array) -> bool:
-        uses, is_few = self._index_uses.get(name), values.size <= _FEW
+        uses = self._index_uses.get(name)
+        is_few = values.size <= _FEW
         if not values.size or (name in self._structural and (is_few or not uses)):
             return True
         if uses and indices.are_plain(values, uses):
@@ -187,19 +189,23 @@ class NewWeights:
         return values.size == 1 and is_typed(float(values.flat[0]))
 
     def _new(self, name: str, dtype: Any, dimensions: Sequence[int]) -> Array:
-        """Scaled so that each layer hands on about as much as it gets."""
+        """New values for a constant, scaled so that each layer hands on about as much as it gets."""
         roles = self._roles(name)
         role = next((role for role in roles if role.use in ("scale", "zero-point")), roles[0])
-        kind, levels = np.dtype(dtype).name, _levels(self._rng, dimensions)
+        kind = np.dtype(dtype).name
+        levels = _levels(self._rng, dimensions)
         step, middle = (1, 8) if kind.endswith("int4") else (_STEP, 128)
-        middle *= kind.startswith("uint")
+        if not kind.startswith("uint"):
+            middle = 0
         values: Any
         if role.use == "zero-point":
             values = np.full(dimensions, middle)
         elif role.use == "scale":
             values = np.full(dimensions, self._scale_for(role.reader.input[0]) if role.reader else _SMALL_SCALE)
-        elif role.use in ("floor", "ceiling"):
-            values = np.full(dimensions, _RANGE if role.use == "ceiling" else 0 if middle else -_RANGE)
+        elif role.use == "ceiling":
+            values = np.full(dimensions, _RANGE)
+        elif role.use == "floor":
+            values = np.full(dimensions, 0 if middle else -_RANGE)
         elif kind in ("int32", "int64", "bool") and not role.converted:
             values = np.full(dimensions, role.use == "gain" or kind == "bool")  # so that an index stays in range
         elif "int" in kind or kind == "bool":
@@ -208,7 +214,8 @@ class NewWeights:
             values = 1 + levels / np.float32(32)
         else:
             values = levels * np.float32(self._deviation(name) / _DEVIATION)
-            values = np.abs(values) if values.size == 1 else values  # it may stand under a root
+            if values.size == 1:  # it may stand under a root
+                values = np.abs(values)
         return np.asarray(values).astype(dtype)
 
     def _roles(self, name: str, *, converted: bool = False) -> list[_Role]:
@@ -233,10 +240,10 @@ class NewWeights:
         return roles or [_Role("other", None, converted)]
 
     def _deviation(self, name: str) -> float:
-        use, dimensions = self._roles(name)[0].use, self.sizes[name]
-        inputs = {"filter": math.prod(dimensions[1:]), "matrix": max(dimensions[-2:], default=1), "gain": 1}.get(
-            use, 100
-        )
+        use = self._roles(name)[0].use
+        dimensions = self.sizes[name]
+        inputs_by_use = {"filter": math.prod(dimensions[1:]), "matrix": max(dimensions[-2:], default=1), "gain": 1}
+        inputs = inputs_by_use.get(use, 100)
         return float(max(1, inputs) ** -0.5)
 
     def _scale_for(self, tensor: str) -> float:
@@ -252,12 +259,14 @@ def _levels(rng: np.random.Generator, dimensions: Sequence[int]) -> Array:
 
 def calibration_input(rng: np.random.Generator, dtype: Any, dimensions: Sequence[int]) -> Array:
     """Whole numbers may be indices, so they are 0 or 1, unless they are bytes."""
-    levels, kind = _levels(rng, dimensions), np.dtype(dtype).name
-    values = (
-        levels.astype(np.int16) * 16 + 128 * (kind == "uint8")
-        if kind.endswith("int8")
-        else levels / 4
-        if "float" in kind
-        else levels > 0
-    )
+    levels = _levels(rng, dimensions)
+    kind = np.dtype(dtype).name
+    values: Array
+    if kind.endswith("int8"):
+        middle = 128 if kind == "uint8" else 0
+        values = levels.astype(np.int16) * 16 + middle
+    elif "float" in kind:
+        values = levels / 4
+    else:
+        values = levels > 0
     return np.asarray(values).astype(dtype)

@@ -68,7 +68,7 @@ class Ticket:
 
 
 def receipt(made: Ticket, audience: Audience = Audience.COMMAND_LINE) -> Document:
-    folders = dict.fromkeys(name.partition("/")[0] + "/" * ("/" in name) for name in made.members)
+    folders = dict.fromkeys(map(_top_entry, made.members))
     contents: Block = [
         Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
         Line(listing(folders, 12), label="Contents"),
@@ -100,6 +100,12 @@ def receipt(made: Ticket, audience: Audience = Audience.COMMAND_LINE) -> Documen
         *(Line(item, label="-") for item in made.missing),
     ]
     return [contents, missing] if made.missing else [contents]
+
+
+def _top_entry(member: str) -> str:
+    """A member's top folder, with its slash; or its own name, if it is in no folder."""
+    top, slash, _ = member.partition("/")
+    return top + slash
 
 
 def _names_held(made: Ticket, audience: Audience) -> str:
@@ -186,7 +192,9 @@ def write_ticket(
     runs = two_runs(received, result)
     result = with_note_on(runs, result)
     summary = post.summary(result, received, request.level, frames, runs, model.description if model else None)
-    members = {"summary.md": summary.encode()} | _rendered(result, runs) | members | (model.members if model else {})
+    members = {"summary.md": summary.encode()} | _rendered(result, runs) | members
+    if model:
+        members |= model.members
     attached = _attachments(request.attachments, cleaner)
     content = archive.pack(members | attached, set(attached), request.level.name, frames)
     if model and len(content) > limits.TICKET_BYTES + sum(map(len, attached.values())):
@@ -219,7 +227,7 @@ def write_ticket(
 
 
 def _layers_called(result: Result, ids: Sequence[str], of_two_runs: bool) -> list[Layer]:
-    """Of two runs, a layer is the newer run's. Where two networks have the id, it is the later one's."""
+    """In a ticket of two runs, an id means the newer run's layer; where two networks have it, the later one's."""
     layers: list[Layer] = []
     for wanted in ids:
         found = _in_newer_run(result, wanted) if of_two_runs else _in_last_network(result, wanted)
@@ -235,7 +243,7 @@ def _in_last_network(result: Result, wanted: str) -> dict[str, Layer]:
 
 
 def _in_newer_run(result: Result, wanted: str) -> dict[str, Layer]:
-    """By their labels in a report of that run alone. A label from the report of both runs comes second."""
+    """The newer run's layers with this id, by their labels in its own report. The joint report's come second."""
     pairs = as_in_newer_run(result)
     by_own_key = {own.key: layer for layer, own in pairs}
     if not any(wanted == own.key.label() for _, own in pairs):
@@ -275,7 +283,9 @@ def _this_user_and_host() -> list[str]:
 
 
 def _rendered(result: Result, runs: DiffResult | None) -> dict[str, bytes]:
-    forms = {"report.html": "html", "report.json": "json"} | ({"graph.svg": "svg"} if result.subgraphs else {})
+    forms = {"report.html": "html", "report.json": "json"}
+    if result.subgraphs:
+        forms["graph.svg"] = "svg"
     members = {name: formats.render(result, formats.FORMATS[form], View()) for name, form in forms.items()}
     if runs:
         members["diff.html"] = formats.render(runs, formats.FORMATS["html"], View())
@@ -298,11 +308,10 @@ def _check(
 ) -> None:
     name = path_text(path)
     if len(content) > limits.TICKET_BYTES:
-        step = (
-            "Attach fewer files, or send the large ones separately."
-            if attached
-            else "Pick one subgraph with {--subgraph}."
-        )
+        if attached:
+            step = "Attach fewer files, or send the large ones separately."
+        else:
+            step = "Pick one subgraph with {--subgraph}."
         raise refusal(
             "too-large",
             "{name}: would be {megabytes:.0f} MB, and GitHub's limit is 25 MB.",
@@ -311,9 +320,10 @@ def _check(
             megabytes=len(content) / 1e6,
         )
     for member, member_content in archive.unpack(name, content).items():
-        if member not in attached and (
-            secret := cleaner.secrets.found_in(member, as_text(member, member_content) if as_text else member_content)
-        ):
+        if member in attached:
+            continue
+        searched = as_text(member, member_content) if as_text else member_content
+        if secret := cleaner.secrets.found_in(member, searched):
             raise refusal(
                 "redaction-failed",
                 "{name}: was not written, because {member} would contain the private text {secret}.",
