@@ -30,7 +30,8 @@ class _Event(Struct, frozen=True):
 
 
 def read_arm_profile(name: str, content: bytes) -> ArmProfile:
-    source, text = describe(name, "arm-profile", content), decode_text(content)
+    source = describe(name, "arm-profile", content)
+    text = decode_text(content)
     if _TVM_NODE.search(text):
         return _tvm(source, text)
     data = parse_json(name, content)
@@ -80,7 +81,8 @@ def _tvm(source: Input, text: str) -> ArmProfile:
         spent: dict[str, float] = {}
         for name, microseconds in _TVM_NODE.findall(trace):  # an operator that is used twice has one name
             spent[name] = spent.get(name, 0) + float(microseconds) / 1000
-        calls += [spent] if spent.get("Graph") else []
+        if spent.get("Graph"):
+            calls.append(spent)
     if not calls:
         raise unreadable(
             source.name, "has no complete TVM trace of the Arm core, with its Graph line", "Run with TVM_RT_DEBUG=1."

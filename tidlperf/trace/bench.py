@@ -64,7 +64,7 @@ class BenchCall(Struct, frozen=True, array_like=True):
 
 
 def bench_loop(bench: Bench, calls: tuple[BenchCall, ...]) -> Loop:
-    """It has no frame and no rate, which only a real application would have."""
+    """A bench's calls as a loop. It has no frame and no rate, which only a real application would have."""
     each_ms = tuple(call.took / 1000 for call in calls)
     with_figures = [call for call in calls if (call.on_c7x or 0) > 0]
     typical_ms = round(median(each_ms), 4)

@@ -104,7 +104,10 @@ def _join(pieces: list[_Piece]) -> Array:
     parts: list[Array] = []
     for kind, group in groupby((piece.values for piece in pieces), type):
         alike: list[Any] = list(group)
-        parts += [_narrow(alike)] if kind is list else alike
+        if kind is list:
+            parts.append(_narrow(alike))
+        else:
+            parts += alike
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 

@@ -45,7 +45,7 @@ class Tally:
 
 
 class FactSheet:
-    """Of the whole log. `recent` also holds each indicator until a run has claimed it."""
+    """The facts of the whole log. `recent` also holds each indicator until a run has claimed it."""
 
     def __init__(self, calls_per_frame: CallsPerFrame = ()) -> None:
         self._calls_per_frame = calls_per_frame
@@ -76,8 +76,11 @@ class FactSheet:
             self.note(kind, line, str(int(match[1])) if match.lastindex else "")
 
     def note_error_line(self, text: str, line: int) -> None:
-        """A line that has the word "error", or the like. One that is an error, and no known one, is quoted."""
-        if line == self._known_error_line or not (found := error_in(text)):
+        """Takes a line with the word "error", or the like. If it is an error, and no known one, it is quoted."""
+        if line == self._known_error_line:
+            return
+        found = error_in(text)
+        if not found:
             return
         kind, quote = found
         if len(self._quotes) < _MOST_QUOTES:
@@ -98,7 +101,8 @@ class FactSheet:
         if "command" in fields or not self._recorded:
             self.recording = len(self._recorded)
             self._recorded.append({"threads": [], "processes": {}})
-        recorded, self._recorded_line = self._recorded[-1], line
+        recorded = self._recorded[-1]
+        self._recorded_line = line
         if "thread" in fields and len(recorded["threads"]) < _MOST_THREADS:
             recorded["threads"].append(fields["thread"])
         if isinstance(fields.get("process"), int):

@@ -33,7 +33,10 @@ def frame_starts(calls: Sequence[HookedCall], sites: Mapping[int | None, CallSit
     for site, loops in around.items():
         if loops is None:
             return []
-        if len(loops) == 2 and not loops[0].may_skip and (sessions := _sessions_in_turn(calls, by_site[site])):
+        sessions = 0
+        if len(loops) == 2 and not loops[0].may_skip:
+            sessions = _sessions_in_turn(calls, by_site[site])
+        if sessions:
             by_site[site] = by_site[site][::sessions]
             outer.append(site)
         elif len(loops) > 1:
@@ -50,14 +53,14 @@ def frame_starts(calls: Sequence[HookedCall], sites: Mapping[int | None, CallSit
 
 
 def _sessions_in_turn(calls: Sequence[HookedCall], indices: Sequence[int]) -> int:
-    """How many an inner loop goes through, once each, as `for model in models` does. 0 if it does not."""
+    """How many sessions an inner loop goes through, once each, as `for model in models` does. 0 if it does not."""
     models = [calls[index].model for index in indices]
     count = len(set(models))
     return count if 1 < count < len(models) and models[count:] == models[:-count] else 0
 
 
 def _once_a_turn(calls: Sequence[HookedCall], outer: list[list[int]], inner: list[list[int]]) -> list[int]:
-    """Each list has the indices of one site's calls."""
+    """The calls that begin each turn, or none if that is unclear. Each list has the indices of one site's calls."""
     firsts = outer[0]
     # A loop that the source does not show, as in `map`, calls a site more often than the others, or in bursts.
     if any(abs(len(other) - len(firsts)) > 1 for other in outer) or _burst_starts(calls, firsts):
@@ -114,7 +117,7 @@ def _burst_starts(calls: Sequence[HookedCall], indices: Sequence[int]) -> list[i
 
 
 def steady(starts: list[int]) -> list[int]:
-    """Without a warm-up, and without the few long stops, such as that for opening a camera. Empty if too few."""
+    """The starts without a warm-up, and without the few long stops, as for opening a camera. Empty if too few."""
     turns = [following - start for start, following in pairwise(starts)]
     longest = max(_PAUSE_FRAMES * median(turns or [0]), _SHORTEST_PAUSE_US)
     pauses = [place for place, turn in enumerate(turns, 1) if turn > longest]

@@ -92,16 +92,21 @@ def find_header(line: str, since: int, start: int, end: int) -> tuple[Header, in
 def _names_before(cells: list[str], delimiter: str) -> tuple[list[str], str]:
     """The columns left of `Layer Cycles`, and the prefix left of them."""
     names: list[str] = []
-    bound, prefix = 0, delimiter.join([*cells, ""])
+    bound = 0
+    prefix = delimiter.join([*cells, ""])
     for index in range(len(cells) - 1, max(-1, len(cells) - limits.COLUMNS), -1):
         cell = cells[index].rstrip(_DECORATION)
         bare = cell.lstrip(_DECORATION)
         word = _LAST_WORD.search(cell[-40:])
         whole = _CANONICAL.get(_key(bare))
-        if known := whole or (word and _CANONICAL.get(_key(word[0]))):
+        known = whole
+        if not known and word:
+            known = _CANONICAL.get(_key(word[0]))
+        if known:
             names.append(known)
             cell_prefix = "" if whole or not word else cell[: -len(word[0])]
-            bound, prefix = len(names), delimiter.join([*cells[:index], cell_prefix])
+            bound = len(names)
+            prefix = delimiter.join([*cells[:index], cell_prefix])
             if not whole:
                 break
         elif not bare or _NAME.fullmatch(bare):
@@ -113,9 +118,11 @@ def _names_before(cells: list[str], delimiter: str) -> tuple[list[str], str]:
 
 def _names_after(cells: list[str], delimiter: str) -> tuple[list[str], int]:
     """The columns right of `Layer Cycles`, and the characters that they take."""
+    if cells[0].strip(_DECORATION):
+        return [], 0
     names: list[str] = []
-    used = len(cells[0]) if not cells[0].strip(_DECORATION) else 0
-    for cell in cells[1:] if used == len(cells[0]) else ():
+    used = len(cells[0])
+    for cell in cells[1:]:
         bare = cell.strip(_DECORATION)
         if not bare or _NAME.fullmatch(bare):
             names.append(_CANONICAL.get(_key(bare), bare))
@@ -140,7 +147,8 @@ def _spaced_header(before: str, after: str, end: int) -> tuple[Header, int] | No
     if not left or (right and right[0] not in KNOWN_COLUMNS) or not all(map(_NAME.fullmatch, right)):
         return None
     prefix = before[: len(before) - len(left[0])]
-    names = [ID_COLUMN, *(["LayerType"] if left[1] else []), CYCLES_COLUMN, *right]
+    leading = [ID_COLUMN, "LayerType"] if left[1] else [ID_COLUMN]
+    names = [*leading, CYCLES_COLUMN, *right]
     header = Header(
         delimiter=" ", names=_distinct(names), offset=len(prefix.split()), lead=0, prefix=prefix_shape(prefix)
     )

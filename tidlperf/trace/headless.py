@@ -36,7 +36,7 @@ class HeadlessRows(Struct):
             for row in read_rows(text, header, joined=False)[0]:
                 draft.add_row(row, line)
         table = draft.finish(self.printed_sum)
-        return table and replace(table, call=self.call)
+        return replace(table, call=self.call) if table else None
 
 
 def part_joined(tables: list[Table], on_parted: Callable[[int], None]) -> Iterator[Table]:

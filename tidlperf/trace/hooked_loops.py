@@ -59,7 +59,7 @@ class _Phase(Struct, eq=False, dict=True):
 
 
 def hooked_loops(processes: Sequence[HookedProcess], calls_per_frame: CallsPerFrame = ()) -> tuple[Loop, ...]:
-    """One for each set of models that are called together."""
+    """A loop for each set of models that are called together."""
     on_tidl = any(model.folder is not None for process in processes for model in process.models)
     phases = [phase for number, process in enumerate(processes) for phase in _phases(process, number, on_tidl)]
     groups: list[list[_Phase]] = []
@@ -77,7 +77,8 @@ def _sites(process: HookedProcess) -> dict[int | None, CallSite]:
 
 def _phases(process: HookedProcess, number: int, on_tidl: bool) -> Iterable[_Phase]:
     """Where some models run on TIDL, the others are the application's own work."""
-    models, sites = {model.number: model for model in process.models}, _sites(process)
+    models = {model.number: model for model in process.models}
+    sites = _sites(process)
     phases: dict[tuple[int, int | None], _Phase] = {}
     called: set[int] = set()
     for timed in sorted(process.calls, key=lambda call: call.start):
@@ -157,7 +158,8 @@ def _timed_calls(
             ms_a_frame = sum(call.end - call.start for call in counted) / 1000 / frames
             per_second: float | None = 1000 * count / frame_ms
         else:
-            count, ms_a_frame = 1, median(each_ms)
+            count = 1
+            ms_a_frame = median(each_ms)
             span = own[-1].start - own[0].start
             per_second = 1e6 * (len(own) - 1) / span if span > 0 else None
         load_start, load_end = first.model.load_start, first.model.load_end
@@ -179,6 +181,6 @@ def _timed_calls(
 
 
 def median_of(figures: Sequence[int | None], unit: float) -> float | None:
-    """A counter that has wrapped round gives a figure under 0."""
+    """The median of the known figures, in `unit`s. A figure under 0 is of a wrapped counter, and is left out."""
     known = [figure for figure in figures if figure is not None and figure >= 0]
     return median(known) / unit if known else None

@@ -26,7 +26,7 @@ class Stage(Struct, frozen=True):
 
 
 class TimedCall(Struct, frozen=True, kw_only=True):
-    """Of one model, as its caller saw it, with any printing of tables."""
+    """A call of one model, as its caller saw it, with any printing of tables."""
 
     name: str | None  # its own, or its folder's path
     ms: _Ms  # the usual one
@@ -62,7 +62,7 @@ class _ModelLines:
 
 
 class LoopLines:
-    """Of one run. Its figures are means since the start, so of each the last one counts."""
+    """What one run prints of its frames. The figures are means since the start, so the last of each counts."""
 
     def __init__(self) -> None:
         self.model_on_screen: str | None = None
@@ -76,8 +76,10 @@ class LoopLines:
 
     def add_call(self, model: str | None, ms: float, *, is_mean: bool) -> None:
         lines = self._lines_of(model)
-        lines.calls = [] if is_mean else lines.calls
-        lines.calls += [ms] if len(lines.calls) < _MOST_CALLS else []
+        if is_mean:
+            lines.calls = []
+        if len(lines.calls) < _MOST_CALLS:
+            lines.calls.append(ms)
 
     def add_frame(self, model: str | None, ms: float) -> None:
         self._lines_of(model).frame_ms = ms
@@ -93,8 +95,10 @@ class LoopLines:
         name, gap, inside, padding, between, frames = row.groups()
         if not gap and len(name + inside) > _NAME_WIDTH:
             # A long name runs into its number. The next column shows where that begins, or else a name ends in a digit.
-            joined, width = name + inside, _LATENCY_WIDTH - len(padding)
-            width = width if len(padding) > 1 and 0 < width <= len(inside) else len(inside) - inside[1:2].isdigit()
+            joined = name + inside
+            width = _LATENCY_WIDTH - len(padding)
+            if not (len(padding) > 1 and 0 < width <= len(inside)):
+                width = len(inside) - 1 if inside[1:2].isdigit() else len(inside)
             name, inside = joined[:-width], joined[-width:]
         if int(frames) and (len(self._elements) < _MOST_NAMES or name in self._elements):
             self._elements[name] = float(inside), float(between), int(frames)
@@ -105,23 +109,26 @@ class LoopLines:
 
     def add_node(self, target: str, name: str, ms: float) -> None:
         """Two nodes of one graph may have one name."""
-        self._in_graph[target, name] += bool(self._graph)
-        name += f" ({self._in_graph[target, name]})" * (self._in_graph[target, name] > 1)
+        if self._graph:
+            self._in_graph[target, name] += 1
+        times = self._in_graph[target, name]
+        if times > 1:
+            name += f" ({times})"
         if len(self._nodes) < _MOST_NAMES or (self._graph, target, name) in self._nodes:
             self._nodes[self._graph, target, name] = ms
 
     def add_point(self, name: str, ms: float, frames: int | None) -> None:
-        """One that has only its frames a second gives way to its time, which is more exact."""
+        """A point that has only its frames a second gives way to one with its time, which is more exact."""
         if len(self._points) < _MOST_NAMES and (frames or not self._points.get(name, (0, None))[1]):
             self._points[name] = ms, frames
 
     def loops(self) -> tuple[Loop, ...]:
-        of_models = (_of_a_model(name, lines) for name, lines in self._models.items())
-        return (
-            *of_models,
-            *([self._of_openvx()] if self._nodes or self._points else []),
-            *([self._of_tracers()] if self._elements else []),
-        )
+        loops = [_of_a_model(name, lines) for name, lines in self._models.items()]
+        if self._nodes or self._points:
+            loops.append(self._of_openvx())
+        if self._elements:
+            loops.append(self._of_tracers())
+        return tuple(loops)
 
     def _of_openvx(self) -> Loop:
         """The application names its nodes and points as it likes. With several cores, TIDL's node is on Arm."""
@@ -138,11 +145,10 @@ class LoopLines:
             whole = None  # it times some small step, and not the frame
         frame_ms, frames = self._points[whole] if whole else (None, None)
         points = [Stage(name, ms) for name, (ms, _) in self._points.items() if name != whole]
-        calls = tuple(
-            TimedCall(name=None, ms=self._nodes[key], ms_a_frame=self._nodes[key])
-            for key in networks
-            if len(networks) == 1
-        )
+        calls: tuple[TimedCall, ...] = ()
+        if len(networks) == 1:
+            network_ms = self._nodes[networks[0]]
+            calls = (TimedCall(name=None, ms=network_ms, ms_a_frame=network_ms),)
         return Loop(source="openvx", frame_ms=frame_ms, frames=frames, calls=calls, stages=(*nodes, *points))
 
     def _of_tracers(self) -> Loop:

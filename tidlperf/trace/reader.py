@@ -37,7 +37,8 @@ def read_log(
     hashed: bool = True,
     bulk: bool = True,
 ) -> Log:
-    source, scanner = Source(name, stream, on_progress, hashed), Scanner(name, calls_per_frame)
+    source = Source(name, stream, on_progress, hashed)
+    scanner = Scanner(name, calls_per_frame)
     line = 1
     # Freeing one large block makes glibc keep its heap, where it would fault in new pages for each block of the log.
     np.empty(_HEAP_BYTES, np.uint8)
@@ -56,8 +57,9 @@ def read_log(
     facts, recordings = scanner.sheet.finish()
     described = Input(name, "trace", source.size, source.sha256)
     log = Log(described, scanner.runs.segments(recordings), facts, frozenset(scanner.sheet.private))
-    for recording in filter(None, recordings):
-        log = _without_times_if_failed(log, recording) if recording.bench else log
+    for recording in recordings:
+        if recording and recording.bench:
+            log = _without_times_if_failed(log, recording)
     if named := _PERF_CSV.fullmatch(PurePath(name).name):
         for table in log.tables:
             table.label = table.label or Label(subgraph=named[1], last_frame=True)

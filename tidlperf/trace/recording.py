@@ -59,14 +59,14 @@ class Recording(Struct, frozen=True, kw_only=True):
         return self.bench.failure if self.bench else None
 
     def placement_of(self, folder: str | None) -> Placement:
-        """Of the model in that folder, or else of all. Nothing is known where they differ."""
+        """The cores of the model in that folder, or else of all models. Nothing is known where they differ."""
         named = [placement for placement in self.placements if folder and placement.folder == folder]
         cores = {(placement.core, placement.first_core) for placement in named or self.placements}
         return Placement(folder, *cores.pop()) if len(cores) == 1 else Placement()
 
 
 def failed_bench(recording: Recording, failure: BenchFailure) -> Recording:
-    """It keeps no time, so that none can be shown."""
+    """The recording of a failed bench. It keeps no time, so that none can be shown."""
     assert recording.bench
     bench = replace(recording.bench, failure=failure, load_us=None, first_call_us=None)
     return replace(recording, bench=bench, loops=())

@@ -52,7 +52,7 @@ class RunBuilder:
             raise too_large(self._name, "tables", limits.TABLES)
 
     def add_mean(self, mean: MeanTime | None) -> None:
-        """It covers the tables since the last one."""
+        """A mean covers the tables since the last mean."""
         for table in self._tables[self._unmeaned :]:
             table.mean = mean
         self._unmeaned = len(self._tables)
@@ -79,14 +79,14 @@ class RunBuilder:
             raise too_large(self._name, "networks and restarts", limits.NETWORKS)
 
     def add_core(self, key: Literal["core", "first_core"], core: int) -> None:
-        """It is printed among a model's options, before its counts."""
+        """A core is printed among a model's options, before its counts."""
         if self._loads and not self._tables and self._loads[-1].subgraphs is None:
             self._loads[-1] = replace(self._loads[-1], **{key: core})
         else:
             self._cores[key] = core
 
     def restart(self) -> None:
-        """A start-up line. With no table before it, it is of the same start, unless that is seen to be over."""
+        """Takes a start-up line. With no table before it, it is of the same start, unless that is seen to be over."""
         failed = any(indicator.kind in FAILURE_INDICATORS for indicator in self._sheet.recent.indicators)
         if self._tables or (self._loads and (self._prompted or failed)):
             self.end_segment()
@@ -94,11 +94,9 @@ class RunBuilder:
     def end_segment(self, *, last: bool = False) -> None:
         recent = self._sheet.recent.take()
         # A level that is printed after a run's tables is the next run's.
-        ahead = (
-            []
-            if last or not self._tables
-            else [indicator for indicator in recent if indicator.kind in LEVEL_INDICATORS]
-        )
+        ahead = []
+        if self._tables and not last:
+            ahead = [indicator for indicator in recent if indicator.kind in LEVEL_INDICATORS]
         self._indicators.add(indicator for indicator in recent if indicator not in ahead)
         if loops := self.loop_lines.loops():
             self._sheet.update(loops=loops)

@@ -70,8 +70,10 @@ class Scanner:
                     self._header_lines[key] = self.tables.header
                 return
             # Each look for a header is costly, and no log mentions its words this often in one line of prose.
-            if end is None and (mentions := mentions + 1) > limits.COLUMNS:
-                raise too_large(self.name, f"stray 'Layer Cycles' in line {line}", limits.COLUMNS)
+            if end is None:
+                mentions += 1
+                if mentions > limits.COLUMNS:
+                    raise too_large(self.name, f"stray 'Layer Cycles' in line {line}", limits.COLUMNS)
             position = end or match.end()
             self._since = end or self._since
         if ERROR_WORD.search(lowered):
@@ -240,8 +242,10 @@ class Scanner:
         name = self._as_printed(match, 1)
         if match[2] and int(match[2]) and int(match[3]):
             self.runs.loop_lines.add_point(name, int(match[2]) / 1000, int(match[3]))
-        elif match[4] and (rate := int(match[4]) + int(match[5]) / 100):
-            self.runs.loop_lines.add_point(name, 1000 / rate, None)
+        elif match[4]:
+            rate = int(match[4]) + int(match[5]) / 100
+            if rate:
+                self.runs.loop_lines.add_point(name, 1000 / rate, None)
 
     def _as_printed(self, match: _Match, group: int) -> str:
         return self._text[match.start(group) : match.end(group)]

@@ -77,7 +77,8 @@ class Source:
                     block += piece
                     unpacked += len(piece)
                     plausible = self.size * limits.PACKING_RATIO
-                    if unpacked > (allowed := min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, plausible))):
+                    allowed = min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, plausible))
+                    if unpacked > allowed:
                         raise too_large(self.name, "bytes when unpacked", allowed)
                     # Past what is plausible it may be a bomb, and parsing it would only delay saying so.
                     if len(block) >= BLOCK_BYTES and unpacked <= plausible:

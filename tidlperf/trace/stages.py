@@ -15,7 +15,7 @@ _IN_A_CALL = -1
 
 
 class _Spent:
-    """At one place, in microseconds."""
+    """The time spent at one place, in microseconds."""
 
     def __init__(self) -> None:
         self.time = self.interpreted = 0.0
@@ -69,7 +69,7 @@ def _name(place: SampledPlace, callees: Sequence[str], *, is_shared: bool) -> st
 def _time_by_place(
     samples: Sequence[StackSample], calls: Sequence[HookedCall], switch: int
 ) -> dict[int | None, _Spent]:
-    """None is for a model that was not given to TIDL.
+    """The time spent at each place. The place None is a model that was not given to TIDL.
 
     Plain Python keeps the sampler waiting for the `switch` interval. A sample that waited less got its turn as the next
     step let go of the interpreter, and shows that step: its time belongs to the Python that usually comes before.

@@ -200,13 +200,15 @@ class TableBuilder:
             self._headless = HeadlessRows()  # the header was sound after all
         table.network_cycles, table.label = network_cycles, label
         if self._in_call:
-            table.place_in_call, self._place_in_call = self._place_in_call, self._place_in_call + 1
+            table.place_in_call = self._place_in_call
+            self._place_in_call += 1
         if printed_sum is not None:
             self._summed.add(table.columns)
         unfinished = printed_sum is None and (self._in_call or self._in_tvm_table or table.columns in self._summed)
         if unfinished or (label and label.broken):
             table.broken_line = table.broken_line or table.line
-        self._any_intact |= not table.broken_line
+        if not table.broken_line:
+            self._any_intact = True
         self._keep(table)
 
     def refuse_oversized_layer(self) -> None:

@@ -60,7 +60,7 @@ def read_tvm_line(text: str, header: Header) -> TvmLine:
 
 
 def _shape(prefix: str) -> str:
-    """Without the banner's rule, and the empty cells of a sheet."""
+    """A prefix's shape, without the banner's rule and the empty cells of a sheet."""
     return prefix_shape(prefix).strip("=,;|")
 
 

@@ -108,8 +108,10 @@ class MeanTime(Struct, frozen=True):
 
     @property
     def ddr_mb(self) -> float | None:
-        """A sum of 0 was not measured."""
-        return (self.traffic[-1] or None) if self.traffic else None
+        """The DDR traffic of one frame. A sum of 0 was not measured."""
+        if not self.traffic:
+            return None
+        return self.traffic[-1] or None
 
 
 class Label(Struct, frozen=True, kw_only=True):
@@ -187,14 +189,16 @@ class Facts(Struct, frozen=True, kw_only=True):
     example_total_ms: float | None = None
     example_offload_ms: float | None = None
     example_with_copies: bool = False
-    core: int | None = None  # these two as in `Load`
+    core: int | None = None  # `core` and `first_core` are as in `Load`
     first_core: int | None = None
     loops: tuple[Loop, ...] = ()  # those that it printed
     recording: Recording | None = None
 
     @property
     def every_loop(self) -> tuple[Loop, ...]:
-        return (*(self.recording.loops if self.recording else ()), *self.loops)
+        if not self.recording:
+            return self.loops
+        return (*self.recording.loops, *self.loops)
 
     def indicators_of(self, *kinds: IndicatorKind) -> list[Indicator]:
         return [indicator for indicator in self.indicators if indicator.kind in kinds]
