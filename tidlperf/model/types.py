@@ -116,7 +116,7 @@ class Setting(Struct, frozen=True, omit_defaults=True):
 
 
 class CompileOptions(Struct, frozen=True):
-    """The options of one build, under ONNX Runtime's names."""
+    """Those of one build, under ONNX Runtime's names."""
 
     values: dict[str, OptionValue | None] = field(default_factory=dict)  # None is set, to a value that is not known
     listed: tuple[str, ...] = ()  # those that the user gave, where all of them are known. A log adds its defaults

@@ -26,7 +26,7 @@ class Stage(Struct, frozen=True):
 
 
 class TimedCall(Struct, frozen=True, kw_only=True):
-    """A call of one model, as its caller saw it, with any printing of tables."""
+    """Of one model, as its caller saw it, with any printing of tables."""
 
     name: str | None  # its own, or its folder's path
     ms: _Ms  # the usual one
