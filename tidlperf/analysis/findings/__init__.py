@@ -35,7 +35,7 @@ _SMALL = 0.1  # of the largest saving
 
 
 def with_advice(result: Result, models: Sequence[Model], *, in_ticket: bool) -> Result:
-    """With the findings and the experiments of every network, each with its model."""
+    """The result with the findings and the experiments of every network, each with its model."""
     kinds = Counter(file.kind for file in result.inputs)
     shapes = {tuple(frozenset(subgraph.by_id) for subgraph in profile.subgraphs) for profile in result.profiles}
     found: list[Found] = []
@@ -53,9 +53,8 @@ def with_advice(result: Result, models: Sequence[Model], *, in_ticket: bool) -> 
             has_arm_profile="arm-profile" in kinds,
         )
         contexts.append(context)
-        found += _one_for_each_change(
-            filter(None, (rule.apply(context, in_ticket=in_ticket) for rule in _rules_for(profile)))
-        )
+        applied = [rule.apply(context, in_ticket=in_ticket) for rule in _rules_for(profile)]
+        found += _one_for_each_change(item for item in applied if item)
     findings = tuple(_with_whole_calls(in_table_order([(item.finding, item.stake) for item in found]), contexts))
     experiments = tuple(experiment for context in contexts for experiment in experiments_for(context, findings))
     return replace(result, findings=findings, experiments=experiments)
@@ -100,7 +99,7 @@ def _beside(result: Result, profile: Profile) -> list[Profile]:
 
 
 def _one_for_each_change(found: Iterable[Found]) -> Iterator[Found]:
-    """Findings that one change answers are one. That with the most layers speaks for it."""
+    """Findings that one change answers are one. The finding with the most layers supplies the title and the fix."""
     alike: dict[Hashable, list[Found]] = {}
     for item in found:
         alike.setdefault((item.finding.change or item.finding.code, item.finding.paste, item.pool), []).append(item)

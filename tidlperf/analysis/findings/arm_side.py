@@ -50,10 +50,12 @@ def _untimed_cycles(context: Context) -> int | None:
 
 
 def _stake(context: Context, count: int, breaking: int) -> float:
-    """With no time for them: Arm is over ten times slower than the C7x, and a break also costs copies."""
+    """A guess at the cycles of untimed nodes: Arm is over ten times slower than the C7x, and breaks cost copies."""
     partition = context.model.partition
     every = context.profile.environment.total_nodes or partition.node_count or len(partition.nodes) or count
-    guess = context.total * (_ARM_SLOWDOWN * count / every if breaking or count >= _MANY_NODES * every else 0)
+    if not breaking and count < _MANY_NODES * every:
+        return 0
+    guess = context.total * (_ARM_SLOWDOWN * count / every)
     return min(guess, _untimed_cycles(context) or guess)
 
 
@@ -123,8 +125,12 @@ def _none_offloaded(context: Context) -> bool:
 
 
 def _allowed_again(context: Context, count: int) -> Fix | None:
-    """Where the user's own deny lists keep nodes on Arm. TFLite numbers its operators, so any list may be the cause."""
-    nodes, lists = context.profile.arm_nodes, {key: context.model.names_in(key) for key in _DENY_LISTS}
+    """The fix for nodes that the user's deny lists keep on Arm.
+
+    TFLite numbers its operators, so any list may be the cause.
+    """
+    nodes = context.profile.arm_nodes
+    lists = {key: context.model.names_in(key) for key in _DENY_LISTS}
     denied = {name for names in lists.values() for name in names}
     if count > len(denied) and not any(node.op for node in nodes):  # nothing ties so many nodes to the lists
         return None
@@ -147,7 +153,8 @@ def _allowed_again(context: Context, count: int) -> Fix | None:
     pool="arm",
 )
 def _at_limit(context: Context) -> Hit | None:
-    count, profile = _subgraph_count(context), context.profile
+    profile = context.profile
+    count = _subgraph_count(context)
     on_arm = profile.arm_nodes or profile.environment.offloaded_nodes != profile.environment.total_nodes
     limit = context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS
     if not (on_arm and limit <= count < _MOST_SUBGRAPHS):
@@ -169,7 +176,8 @@ def _at_limit(context: Context) -> Hit | None:
     pool="overhead",
 )
 def _many(context: Context) -> Hit | None:
-    if (count := _subgraph_count(context)) <= 4 or "arm-fallback" in context.fired:
+    count = _subgraph_count(context)
+    if count <= 4 or "arm-fallback" in context.fired:
         return None
     call = context.profile.call
     overhead = [call.ms_of(part) or 0 for part in ("other-c7x", "copy-in", "copy-out")] if call else []
@@ -198,18 +206,21 @@ def _detection(context: Context) -> Hit | None:
     if not suppressing or _cheap(context, tail) or _none_offloaded(context):
         return None
     evidence: Evidence = {"op": suppressing[0].op or "", "count": len(tail)}
-    saving = _cycles(context, tail) or (_untimed_cycles(context) if len(tail) == len(nodes) else None)
+    saving = _cycles(context, tail) or None
+    if saving is None and len(tail) == len(nodes):
+        saving = _untimed_cycles(context)
     return Hit(saving=saving, evidence=evidence, stake=_stake(context, len(tail), 0) / 2)
 
 
 class _Repair(Struct, frozen=True):
     name: str  # of the pass
-    condition: str = ""  # which the node's reason does not settle
+    condition: str = ""  # what the pass needs, and the node's reason does not settle
     since: Release | None = None
 
 
 def _repair(node: ArmNode, context: Context, *, spares_every_pool: bool) -> _Repair | None:
-    reason, release = (node.reason or "").lower(), context.model.release
+    reason = (node.reason or "").lower()
+    release = context.model.release
     kernel, strides = _kernel_and_strides(node)
     if node.op == "MaxPool":
         return _pool_repair(kernel, strides, release, spares_every_pool=spares_every_pool)
@@ -248,7 +259,7 @@ def _kernel_and_strides(node: ArmNode) -> tuple[set[int], set[int]]:
 
 
 def _older_pass_takes(kernel: set[int], strides: set[int]) -> bool:
-    """On any other MaxPool over 3x3 it fails, or breaks the model and says nothing."""
+    """On any other MaxPool over 3x3 the older pass fails, or breaks the model and says nothing."""
     return len(kernel) == 1 and max(kernel) % 2 == 1 and strides <= {1}
 
 
@@ -265,10 +276,11 @@ def _spares_every_pool(context: Context) -> bool:
 
 def _repairs(context: Context) -> dict[ArmNode, _Repair]:
     spares_every_pool = _spares_every_pool(context)
-    repairs = (
-        (node, _repair(node, context, spares_every_pool=spares_every_pool)) for node in context.profile.arm_nodes
-    )
-    return {node: repair for node, repair in repairs if repair}
+    repairs = {}
+    for node in context.profile.arm_nodes:
+        if repair := _repair(node, context, spares_every_pool=spares_every_pool):
+            repairs[node] = repair
+    return repairs
 
 
 def _sides(text: str) -> set[int]:
@@ -292,23 +304,22 @@ def _repairable(context: Context) -> Hit | None:
     nodes = list(repairs)
     if not nodes or (not any(node.breaks for node in nodes) and _cheap(context, nodes)):
         return None
-    ops = tuple(dict.fromkeys(filter(None, (node.op for node in nodes))))
+    ops = tuple(dict.fromkeys(node.op for node in nodes if node.op))
     passes = dict.fromkeys((repair.name for repair in repairs.values()), True)
     conditions = " ".join(dict.fromkeys(repair.condition for repair in repairs.values()))
     fix = optimizer(_REWRITE, "", conditions, **passes)
-    since = first_release(fix, max(filter(None, (repair.since for repair in repairs.values())), default=None))
+    releases = [repair.since for repair in repairs.values() if repair.since]
+    since = first_release(fix, max(releases, default=None))
     if skips_as_qdq(context.model, since):
         return None
+    breaking = sum(node.breaks for node in context.profile.arm_nodes)
     return Hit(
         saving=_cycles(context, nodes),
         evidence={"count": len(nodes), "ops": ops, "passes": tuple(passes)},
         fix=fix,
         since=since,
-        # It is the ready part of the finding on all Arm nodes, and so comes before that.
-        stake=_stake(
-            context, context.profile.nodes_on_arm or len(nodes), sum(node.breaks for node in context.profile.arm_nodes)
-        )
-        + 1,
+        # This finding is the ready part of the one on all Arm nodes, and so comes before that.
+        stake=_stake(context, context.profile.nodes_on_arm or len(nodes), breaking) + 1,
     )
 
 

@@ -17,10 +17,8 @@ _TO_FIND_IT = {
         "No stage that was timed explains that. Check the source's own rate, and the work in other threads."
     ),
 }
-_TO_MEND_IT = (
-    "Do less there, move it to another thread, or fold it into the model.",
-    "Do less there, or move it to one of the SoC's accelerators.",
-)
+_TO_MEND_A_LOOP = "Do less there, move it to another thread, or fold it into the model."
+_TO_MEND_A_PIPELINE = "Do less there, or move it to one of the SoC's accelerators."
 
 
 @RULES.add(
@@ -43,7 +41,8 @@ def _outside_the_network(context: Context) -> Hit | None:
     if 2 * found.network_ms >= working_ms or (found.overlapping and found.at_a_cameras_rate):
         return None
     evidence: Evidence = {"network_ms": found.network_ms, "frame_ms": found.frame_ms}
-    rest_ms, stage = working_ms - found.network_ms, found.largest_work
+    rest_ms = working_ms - found.network_ms
+    stage = found.largest_work
     words = {"largest": "", "step": _TO_FIND_IT.get(found.source, _TO_FIND_IT["profile-loop"])}
     if found.source == "profile-loop" and found.traced and not stage:
         words["step"] = "To see which lines take it, record again with --profile-loop."
@@ -53,7 +52,7 @@ def _outside_the_network(context: Context) -> Hit | None:
     # In a pipeline, only a stage that takes about a whole frame sets the rate.
     if stage and (not found.overlapping or stage.ms >= _SETS_THE_RATE * found.frame_ms):
         rest_ms = min(rest_ms, stage.ms)
-        words["step"] = _TO_MEND_IT[found.source != "profile-loop"]
+        words["step"] = _TO_MEND_A_LOOP if found.source == "profile-loop" else _TO_MEND_A_PIPELINE
     return Hit(saving=to_cycles(rest_ms, profile.clock.mhz), evidence=evidence, words=words)
 
 
@@ -77,14 +76,14 @@ def _outside_the_network(context: Context) -> Hit | None:
 def _outside_tidl(context: Context) -> Hit | None:
     profile, call = context.profile, context.profile.call
     whole = profile.subgraphs and profile.origin.measured and not with_effect(profile.doubts, "too-low")
-    if (
-        not (call and call.ms and whole)
-        or profile.nodes_on_arm
-        or 2 * (outside_ms := call.ms_of("remainder") or 0) <= call.ms
-    ):
+    if not (call and call.ms and whole) or profile.nodes_on_arm:
         return None
-    offloaded = (
-        ", though every node is offloaded" if profile.nodes_on_arm == 0 else ", in any nodes on Arm or around them"
-    )
+    outside_ms = call.ms_of("remainder") or 0
+    if 2 * outside_ms <= call.ms:
+        return None
+    if profile.nodes_on_arm == 0:
+        offloaded = ", though every node is offloaded"
+    else:
+        offloaded = ", in any nodes on Arm or around them"
     evidence: Evidence = {"outside_ms": outside_ms, "call_ms": call.ms}
     return Hit(saving=to_cycles(outside_ms, profile.clock.mhz), evidence=evidence, words={"offloaded": offloaded})

@@ -36,7 +36,7 @@ class Kind(Struct, frozen=True):
 
 
 def _large_input(profile: Profile) -> str | None:
-    """Its height and width. Of the last three sizes, the smallest is taken for the channels."""
+    """The height and width of a large input. Of the last three sizes, the smallest is taken for the channels."""
     for shape in profile.input_shapes:
         sides = list(shape[-3:])
         if len(sides) == 3:
@@ -52,7 +52,8 @@ def _count_of(profile: Profile, *types: str) -> int:
 
 def _high_resolution(context: Context) -> _Idea | None:
     is_refused = context.model.mode == LATENCY_MODE or context.profile.conditions.multi_core
-    if is_refused or not (size := _large_input(context.profile)):
+    size = _large_input(context.profile)
+    if is_refused or not size:
         return None
     fix = Fix("recompile", "Optimize for high resolution", options={HIGH_RESOLUTION: 1})
     return _Idea(fix, f"The input is {size}, and TI made this option for large inputs.")
@@ -78,7 +79,10 @@ def _mixed_precision(context: Context) -> _Idea | None:
 
 def _several_cores(context: Context) -> _Idea | None:
     profile = context.profile
-    if context.beside or (profile.macs or 0) < _MUCH_WORK_MACS or not (fix := division_over_cores(context)):
+    if context.beside or (profile.macs or 0) < _MUCH_WORK_MACS:
+        return None
+    fix = division_over_cores(context)
+    if not fix:
         return None
     return _Idea(fix, "The SoC has several C7x cores, and this build uses one.", is_seen_off=True)
 

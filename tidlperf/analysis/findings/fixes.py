@@ -82,11 +82,14 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
         return Spelt({}, None, None, "")
     since = first_release(fix, at_least)
     release = "{}.{}".format(*since)
-    is_older = model.release and since > _OLDEST and model.release < since
-    older = ", but this was built with {}.{}".format(*model.release) if model.release and is_older else ""
+    older = ""
+    if model.release and since > _OLDEST and model.release < since:
+        older = ", but this was built with {}.{}".format(*model.release)
     if isinstance(fix, _OptimizerFix):
         return _for_optimizer(fix, model, since, f"{release} or later{older}")
-    needed = "" if model.release and model.release < since == _OLDEST else f" ({release} or later{older})"
+    needed = f" ({release} or later{older})"
+    if since == _OLDEST and model.release and model.release < _OLDEST:
+        needed = ""
     if fix.goes_in == "device config":
         return Spelt(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{needed}:")
     if _uses_importer(model) and all(name in _IN_IMPORT_CONFIG for name in fix.options):
@@ -120,13 +123,13 @@ def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, needed: str
 
 
 def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:
-    """The options that the compiler does not take beside its own."""
+    """The options that the compiler does not take beside those of the fix."""
     pairs = (pair for first, second in _REFUSED_TOGETHER for pair in ((first, second), (second, first)))
     return tuple(name_for(other, model) for option, other in pairs if fix.options.get(option))
 
 
 def turned_off_for(option: str, model: Model) -> dict[str, OptionValue]:
-    """Those that are on, and that the compiler does not take beside it."""
+    """The options to turn off: those that are on, and that the compiler does not take beside `option`."""
     others = (second for first, second in _REFUSED_TOGETHER if first == option)
     return {other: 0 for other in others if model.number(other.partition(":")[2])}
 
@@ -145,7 +148,7 @@ def _bracketed(opening: str, items: list[str], closing: str) -> str:
 
 
 def _literal(value: OptionValue) -> str:
-    """In Python."""
+    """The value as Python source."""
     return repr(value) if isinstance(value, bool) else json.dumps(value)
 
 

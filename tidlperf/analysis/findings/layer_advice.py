@@ -192,7 +192,7 @@ _row(
 
 
 def fewer_detections(model: Model) -> Fix:
-    """Only what would lower the work. An unknown threshold is set too."""
+    """The fix that sets only the options that would lower the work. An unknown threshold is set too."""
     options: dict[str, OptionValue] = {}
     if max(model.numbers("confidence_threshold"), default=0) < _THRESHOLD:
         options["object_detection:confidence_threshold"] = _THRESHOLD
@@ -285,11 +285,13 @@ def _suggestions(context: Context) -> Hit | None:
             named[suggestion.type, first] = rest.strip()
         elif first.isalpha() or not rest:  # a word, and not the name of a layer that was fused away
             unnamed[suggestion.type] = suggestion.text
-    advised = [
-        (layer, text)
-        for layer in context.unexplained(context.structure)
-        if (text := named.get((layer.type or "", layer.name or "")) or unnamed.get(layer.type or ""))
-    ]
-    layers = [layer for layer, _ in advised]
-    texts = tuple(dict.fromkeys(text[:300] for _, text in advised))[:3]
+    layers = []
+    advice = []
+    for layer in context.unexplained(context.structure):
+        layer_type = layer.type or ""
+        text = named.get((layer_type, layer.name or "")) or unnamed.get(layer_type)
+        if text:
+            layers.append(layer)
+            advice.append(text[:300])
+    texts = tuple(dict.fromkeys(advice))[:3]
     return context.hit(layers, above_floor, suggestions=texts)

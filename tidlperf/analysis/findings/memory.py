@@ -36,13 +36,15 @@ _MORE_MSMC = Fix(
 
 
 def may_keep_on_chip(model: Model) -> bool:
-    """Not if that is on already, nor in the mode in which the compiler refuses it."""
+    """Whether the high-resolution option can be advised: it is off, and the compiler takes it in this mode."""
     return not model.number("high_resolution_optimization") and model.mode != LATENCY_MODE
 
 
 def most_to_move(byte_count: int, profile: Profile) -> float:
     """The cycles that so many bytes in DDR can explain."""
-    rate = (profile.soc and profile.soc.ddr_gb_per_s) or _SLOWEST_DDR
+    rate = _SLOWEST_DDR
+    if profile.soc and profile.soc.ddr_gb_per_s:
+        rate = profile.soc.ddr_gb_per_s
     return _TRANSFERS * byte_count * profile.clock.mhz / 1000 / rate
 
 
@@ -59,7 +61,9 @@ def most_to_move(byte_count: int, profile: Profile) -> float:
 )
 def _tensors(context: Context) -> Hit | None:
     weights, soc = context.profile.weights, context.profile.soc
-    msmc = (weights and weights.msmc_bytes) or (soc and soc.msmc_kb and soc.msmc_kb * 1024)
+    msmc = weights.msmc_bytes if weights else None
+    if not msmc and soc and soc.msmc_kb:
+        msmc = soc.msmc_kb * 1024
 
     def off_chip(layer: Layer) -> int:
         output_bytes = tensor_bytes(layer) or 0
@@ -85,11 +89,9 @@ def _tensors(context: Context) -> Hit | None:
         and cost(layer) >= _EXPLAINS * layer.cycles
     ]
     usable = may_keep_on_chip(context.model) and not context.profile.conditions.multi_core
-    fix = (
-        None
-        if usable
-        else Fix("retrain", "Use smaller tensors", "The option that tiles them is already on, or cannot be used.")
-    )
+    fix = None
+    if not usable:
+        fix = Fix("retrain", "Use smaller tensors", "The option that tiles them is already on, or cannot be used.")
     hit = context.hit(layers, cost, 0.05, fix, largest=size(max(map(off_chip, layers), default=0)))
     if hit:  # a layer that is slow for the most part in its kernel still needs a reason
         context.explained.update(layer.key for layer in layers if 2 * cost(layer) >= layer.cycles)
@@ -126,13 +128,12 @@ def _weights(context: Context) -> Hit | None:
         for kind, peers in on_chip.items()
         if len(peers) >= _FEWEST_TO_COMPARE
     }
-    expected = {
-        layer.key: max(rate[0] * (layer.macs or 0), rate[1] * elements_of(layer), 1)
-        for layer in context.unexplained()
-        if weight_memory(layer) == "DDR"
-        and (layer.weight_bytes or 0) >= _LARGE_WEIGHTS
-        and (rate := rates.get((layer.kind, layer.bits)))
-    }
+    expected = {}
+    for layer in context.unexplained():
+        rate = rates.get((layer.kind, layer.bits))
+        if rate and weight_memory(layer) == "DDR" and (layer.weight_bytes or 0) >= _LARGE_WEIGHTS:
+            per_mac, per_element = rate
+            expected[layer.key] = max(per_mac * (layer.macs or 0), per_element * elements_of(layer), 1)
     slow = [layer for layer in context.layers if layer.key in expected and layer.cycles >= 3 * expected[layer.key]]
     if len(slow) < _FEWEST_FOR_A_PATTERN:  # fewer are outliers, and that finding says where their weights are
         return None
@@ -167,14 +168,13 @@ def _not_persistent(context: Context) -> Hit | None:
     weights = context.profile.weights
     if not weights or weights.persistent is not False:
         return None
-    room = (
-        f". Up to {size(weights.max_on_chip_bytes)} of the {size(weights.bytes)} could stay there"
-        if weights.max_on_chip_bytes
-        else ""
-    )
+    room = ""
+    if weights.max_on_chip_bytes:
+        room = f". Up to {size(weights.max_on_chip_bytes)} of the {size(weights.bytes)} could stay there"
     sizes = {"weight_bytes": weights.bytes, "max_on_chip_bytes": weights.max_on_chip_bytes}
     evidence: Evidence = {"ENABLE_PERSIT_WT_ALLOC": 0} | {name: value for name, value in sizes.items() if value}
-    saving, soc = _time_outside_kernels(context), context.profile.soc
+    saving = _time_outside_kernels(context)
+    soc = context.profile.soc
     if weights.max_on_chip_bytes and soc and soc.ddr_gb_per_s:
         fetch = weights.max_on_chip_bytes / (_DDR_EFFICIENCY * soc.ddr_gb_per_s * 1000) * context.profile.clock.mhz
         saving = round(fetch) if saving is None else min(saving, round(fetch))
@@ -193,7 +193,10 @@ def _not_persistent(context: Context) -> Hit | None:
 def _small_msmc(context: Context) -> Hit | None:
     given, hardware = context.model.number("MSMCSIZE_KB"), context.profile.soc
     socs = list(filter(None, map(find_soc, hardware.candidates))) if hardware else []
-    if given is None or not socs or given * 2 >= (usual := min(soc.msmc_kb for soc in socs)):
+    if given is None or not socs:
+        return None
+    usual = min(soc.msmc_kb for soc in socs)
+    if given * 2 >= usual:
         return None
     names = tuple(soc.name for soc in socs)
     evidence: Evidence = {"given": given, "usual": usual, "socs": names}
@@ -261,8 +264,6 @@ def _always_activated(context: Context) -> Hit | None:
 )
 def _switches(context: Context) -> Hit | None:
     count = context.networks_in_log
-    return (
-        Hit(evidence={"count": count}, of_several_networks=True)
-        if count > 1 and not _under_a_runtime(context)
-        else None
-    )
+    if count <= 1 or _under_a_runtime(context):
+        return None
+    return Hit(evidence={"count": count}, of_several_networks=True)

@@ -51,7 +51,9 @@ def _sixteen_bits(context: Context) -> Hit | None:
     widest = max(model.number(key) or 0 for key in ("numFeatureBits", "numParamBits"))
     stated = model.number("tensor_bits") or widest or None
     layers = [layer for layer in context.structure if is_16_bit(layer) or (stated == 16 and layer.bits is None)]
-    everywhere = stated == 16 or (stated is None and _macs(layers) >= _NEARLY_ALL * _macs(context.structure) > 0)
+    all_macs = _macs(context.structure)
+    nearly_all = all_macs > 0 and _macs(layers) >= _NEARLY_ALL * all_macs
+    everywhere = stated == 16 or (stated is None and nearly_all)
     if not timed and _macs(layers) < 0.15 * _macs(context.structure):
         return None
     if everywhere or timed:  # a listed layer stays in 16 bits, unless only the lists are to blame and it costs much
@@ -94,7 +96,7 @@ def _is_listed(layer: Layer, model: Model) -> bool:
 
 
 def _if_accuracy_falls(context: Context) -> str:
-    """Nothing, where the user has listed the sensitive tensors already."""
+    """The advice for a loss of accuracy. It is empty where the user has listed the sensitive tensors already."""
     if any(map(context.model.names_in, _LISTS)):
         return ""
     last = (
@@ -109,7 +111,8 @@ def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
     """Each list without those layers. A 16-bit Concat widens its inputs, so with no list known, both are emptied."""
     options: dict[str, OptionValue] = {"tensor_bits": 8}
     for key, option in _LISTS.items():
-        if (names := model.names_in(key)) or not any(map(model.names_in, _LISTS)):
+        names = model.names_in(key)
+        if names or not any(map(model.names_in, _LISTS)):
             options[option] = ", ".join(name for name in names if not any(is_named(layer, [name]) for layer in layers))
     if max(model.numbers("mixed_precision_factor"), default=0) > 1:
         options["advanced_options:mixed_precision_factor"] = -1
@@ -177,9 +180,10 @@ def _separate_activations(context: Context) -> Hit | None:
     }
     functions = tuple(dict.fromkeys(layer.activation or layer.type or "" for layer in activations))
     hit = context.hit([*activations, *multiplies.values()], all_of, 0.05, count=len(activations), functions=functions)
-    return hit and replace(
-        hit, words={"multiplies": f" and {plural(len(multiplies), 'multiplication')}" if multiplies else ""}
-    )
+    if not hit:
+        return None
+    also = f" and {plural(len(multiplies), 'multiplication')}" if multiplies else ""
+    return replace(hit, words={"multiplies": also})
 
 
 @RULES.add(
@@ -239,7 +243,10 @@ def _tiny(context: Context) -> Hit | None:
 )
 def _idle_cores(context: Context) -> Hit | None:
     profile = context.profile
-    if not profile.soc or (cores := profile.soc.cores or 1) < 2 or profile.cores_used > 1:
+    if not profile.soc:
+        return None
+    cores = profile.soc.cores or 1
+    if cores < 2 or profile.cores_used > 1:
         return None
     if not profile.origin.measured or context.total < 5000 * profile.clock.mhz:
         return None
@@ -267,9 +274,12 @@ def _idle_cores(context: Context) -> Hit | None:
 
 
 def division_over_cores(context: Context) -> Fix | None:
-    """None where the SoC or the release cannot do that."""
+    """The fix that divides the network over the cores. None where the SoC or the release cannot do that."""
     profile, model = context.profile, context.model
-    if not profile.soc or (cores := profile.soc.cores or 1) < 2 or profile.cores_used > 1:
+    if not profile.soc:
+        return None
+    cores = profile.soc.cores or 1
+    if cores < 2 or profile.cores_used > 1:
         return None
     release = model.release or (99,)
     is_transformer = any(layer.type == layer_types.LAYER_NORM for layer in profile.operators.values())

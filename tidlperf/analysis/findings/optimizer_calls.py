@@ -33,12 +33,12 @@ class Optimizers(Struct, frozen=True):
 
     @property
     def may_skip_qdq(self) -> bool:
-        """10.1 and 11.0 do, and 11.1 is not known."""
+        """Releases 10.1 and 11.0 skip a QDQ model, and 11.1 is not known."""
         return self.overlap((10, 1), (11, 1))
 
 
 def optimizers_for(model: Model, since: Release) -> Optimizers:
-    """The build's own, if that has the passes."""
+    """The optimizer of the build's own release if that has the passes, or else every one from `since` on."""
     if model.release and model.release >= since:
         return Optimizers(model.release, or_later=False)
     return Optimizers(since, or_later=True)
@@ -58,7 +58,7 @@ def is_optimizer_call(paste: str | None) -> bool:
 
 
 def optimizer_call(passes: Mapping[str, OptionValue], model: Model, since: Release) -> str:
-    """It runs these passes and no others."""
+    """The Python code that runs these passes and no others."""
     optimizers = optimizers_for(model, since)
     if MEAN_TO_MATMUL in passes and (optimizers.or_later or optimizers.oldest > (11, 0)):
         passes = {**passes, MEAN_BY_AXIS: True}  # each release ignores the name that it lacks
@@ -69,7 +69,8 @@ def optimizer_call(passes: Mapping[str, OptionValue], model: Model, since: Relea
     is_first = optimizers.oldest == FIRST_OPTIMIZER  # which has no custom_optimizers
     lines = [heading, _import("ops, optimize" if is_first else "optimize", optimizers)]
     for step in _in_steps(passes):
-        files, arguments = f"{_literal(source)}, {_literal(output)}", _dictionary({**step, **_MODES})
+        files = f"{_literal(source)}, {_literal(output)}"
+        arguments = _dictionary({**step, **_MODES})
         if is_first:
             lines += [f"passes = dict.fromkeys(ops.opt_ops, False) | {arguments}", f"optimize({files}, **passes)"]
         else:
@@ -86,7 +87,7 @@ def _in_steps(passes: Mapping[str, OptionValue]) -> list[Mapping[str, OptionValu
 
 
 def _import(names: str, optimizers: Optimizers) -> str:
-    """10.0 to 11.0 have it inside another package. Where 11.1 has it is not known."""
+    """Releases 10.0 to 11.0 have the optimizer inside another package. Where 11.1 has it is not known."""
     alone, inside = (f"from {module} import {names}" for module in (_PACKAGE, _SUBPACKAGE))
     if not optimizers.overlap((10, 0), (11, 1)):
         return alone

@@ -77,7 +77,9 @@ class Context:
     def readers(self) -> dict[LayerKey, list[Layer]]:
         """The model's own layers that read each layer's output. One that gives an output, such as a score, has none."""
         readers: dict[LayerKey, list[Layer]] = {}
-        for layer in (layer for layer in self.structure if layer.type not in layer_types.ADDED_BY_TIDL):
+        for layer in self.structure:
+            if layer.type in layer_types.ADDED_BY_TIDL:
+                continue
             for source in layer.inputs or ():
                 readers.setdefault(LayerKey(layer.key.subgraph, source), []).append(layer)
         return readers
@@ -97,20 +99,21 @@ class Context:
         if not self.profile.origin.has_times:
             return Hit(layers=layers, evidence=evidence, fix=fix, stake=len(layers)) if layers else None
         saving = sum(saving_of(layer) * layer.calls_per_inference for layer in layers)
-        return (
-            Hit(layers=layers, saving_of=saving_of, evidence=evidence, fix=fix) if self.matters(saving, stake) else None
-        )
+        if not self.matters(saving, stake):
+            return None
+        return Hit(layers=layers, saving_of=saving_of, evidence=evidence, fix=fix)
 
 
 def _every_operator(profile: Profile) -> list[Layer]:
-    """Those with no floor too, as layers whose figures are never read."""
+    """Every operator, even one with no floor, as layers whose figures are never read."""
     unread = dict.fromkeys(("cycles", "ms", "table_ms", "share", "cumulative_share"), 0)
-    return [
-        layer
-        if isinstance(layer, Layer)
-        else recast(layer, Layer, **unread, network=profile.number, kind=kind_of(layer))
-        for layer in profile.operators.values()
-    ]
+    layers = []
+    for layer in profile.operators.values():
+        if isinstance(layer, Layer):
+            layers.append(layer)
+        else:
+            layers.append(recast(layer, Layer, **unread, network=profile.number, kind=kind_of(layer)))
+    return layers
 
 
 def all_of(layer: Layer) -> int:
@@ -126,7 +129,7 @@ def outside_kernel(layer: Layer) -> int:
 
 
 def _by_layer(layers: Sequence[Layer], saving_of: SavingOf | None) -> tuple[int, ...]:
-    """In one inference."""
+    """Each layer's saving in one inference."""
     if saving_of is None:
         return ()
     return tuple(round(saving_of(layer) * layer.calls_per_inference) for layer in layers)
@@ -142,7 +145,7 @@ class Found(Struct, frozen=True):
 
 
 class Rule(Struct, frozen=True, kw_only=True):
-    """Its sentences are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers.
+    """A rule's sentences are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers.
 
     `cost` is both figures after a colon, or nothing where the layers have no time.
     """
@@ -163,10 +166,11 @@ class Rule(Struct, frozen=True, kw_only=True):
     def advice(self, fix: Fix, evidence: Mapping[str, Any], *, in_ticket: bool, note: str) -> Message:
         """A ticket is the question to TI, and so does not advise asking."""
         steps = [self.remedy, "" if fix.needs or in_ticket else _ASK_TI]
-        action = fix.action or ("" if note else f"{fix.change}." if fix.change else "There is no known fix for this.")
-        return Message(words(action, evidence), words(" ".join(filter(None, steps)), evidence)).then(
-            Message((note,) * bool(note))
-        )
+        action = fix.action
+        if not action and not note:
+            action = f"{fix.change}." if fix.change else "There is no known fix for this."
+        advice = Message(words(action, evidence), words(" ".join(filter(None, steps)), evidence))
+        return advice.then(Message((note,) if note else ()))
 
     def apply(self, context: Context, *, in_ticket: bool) -> Found | None:
         if (hit := self.check(context)) is None:
@@ -175,18 +179,24 @@ class Rule(Struct, frozen=True, kw_only=True):
         cycles = round(sum(layer.cycles_per_inference for layer in hit.layers))
         timed = bool(hit.layers) and profile.origin.has_times
         evidence = hit.evidence | ({"cycles": cycles} if timed else {})
-        ms, share = f"{millis(profile.ms(cycles))} ms", percent(cycles / (context.total or 1), 0)
-        known = (
-            evidence | hit.words | {"ms": ms, "share": share, "cost": f": {ms}, {share} of the time" if timed else ""}
-        )
+        ms = f"{millis(profile.ms(cycles))} ms"
+        share = percent(cycles / (context.total or 1), 0)
+        cost = f": {ms}, {share} of the time" if timed else ""
+        known = evidence | hit.words | {"ms": ms, "share": share, "cost": cost}
         known["layers"] = layer_list([layer.label for layer in hit.layers])
         context.fired.add(self.code)
         if self.explains:
             context.explained.update(layer.key for layer in hit.layers)
         text = re.sub(r"(?<=\.)  +", " ", fill(self.message, known)).strip()  # a piece may be empty
-        text = text[0].upper() + text[1:] if self.message.startswith("{layers}") else text
-        savings, least_savings = _by_layer(hit.layers, hit.saving_of), _by_layer(hit.layers, hit.least_saving_of)
-        saving = sum(savings) if savings else None if hit.saving is None else round(hit.saving)
+        if self.message.startswith("{layers}"):
+            text = text[0].upper() + text[1:]
+        savings = _by_layer(hit.layers, hit.saving_of)
+        least_savings = _by_layer(hit.layers, hit.least_saving_of)
+        saving = None
+        if savings:
+            saving = sum(savings)
+        elif hit.saving is not None:
+            saving = round(hit.saving)
         fix = hit.fix or self.fix
         ready = spelt(fix, context.model, hit.since)
         finding = Finding(

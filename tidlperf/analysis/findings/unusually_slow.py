@@ -50,15 +50,18 @@ def _twins(context: Context) -> Hit | None:
         limit = _SLOWER_TWIN * (layer.twin_cycles or 0)
         return _contrast(context, layer, [twin for twin in _twins_of(context, layer) if twin.cycles < limit])
 
-    worst, expected, differs = slow[0], slow[0].twin_cycles or 1, contrast(slow[0])
+    worst = slow[0]
+    expected = worst.twin_cycles or 1
+    differs = contrast(worst)
     # One finding has one cause, and later rules take the others.
     slow = [layer for layer in slow if contrast(layer).fix == differs.fix]
     labels = tuple(twin.label for twin in _twins_of(context, worst))
+    twin_names = f"{len(labels)} twins, layers {listing(labels, 3)}"
+    if len(labels) == 1:
+        twin_names = f"twin, layer {labels[0]}"
     words = {
         "worst": worst.label,
-        "twin_names": f"twin, layer {labels[0]}"
-        if len(labels) == 1
-        else f"{len(labels)} twins, layers {listing(labels, 3)}",
+        "twin_names": twin_names,
         "differences": differs.sentences,
         "more": f" Also slow: {listing(layer.label for layer in slow[1:])}." if len(slow) > 1 else "",
     }
@@ -86,7 +89,9 @@ def _twins_of(context: Context, layer: Layer) -> list[Layer]:
 )
 def _estimates(context: Context) -> Hit | None:
     def estimate(layer: Layer) -> int:
-        return (layer.estimate.cycles or 0) if layer.estimate and not layer.estimate_implausible else 0
+        if not layer.estimate or layer.estimate_implausible:
+            return 0
+        return layer.estimate.cycles or 0
 
     slow = [
         layer
@@ -150,7 +155,7 @@ def _peers(context: Context) -> Hit | None:
 
 
 def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
-    """Of those that run at an ordinary speed: the nearest in work, then in kernel, then in the size of its tensors."""
+    """The layer of ordinary speed that is nearest in work, then in kernel, then in the size of its tensors."""
 
     def distance(other: Layer) -> tuple[bool, float, bool, float]:
         ordinary = other.cycles < 3 * (other.peer_cycles or 0) and other.cycles < layer.cycles
@@ -209,11 +214,8 @@ def _variation(context: Context) -> Hit | None:
     by_scene = all(layer.type in layer_types.DATA_DEPENDENT for layer in varying)
     if by_scene and "slow-detection" in context.fired:
         return None
-    fix = (
-        fewer_detections(context.model)
-        if any(layer.type == layer_types.DETECTION_OUTPUT for layer in varying)
-        else None
-    )
+    has_detection = any(layer.type == layer_types.DETECTION_OUTPUT for layer in varying)
+    fix = fewer_detections(context.model) if has_detection else None
     return context.hit(varying, lambda layer: ranges[layer.key][1] - ranges[layer.key][0], fix=fix, low=low, high=high)
 
 
@@ -240,17 +242,20 @@ def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contra
     excess = slow.cycles - median([other.cycles for other in others] or [0])
     differences, in_ddr = [], False
     for what, (place_of, byte_count) in places.items():
-        place, elsewhere = place_of(slow), sorted(set(filter(None, map(place_of, others))))
+        place = place_of(slow)
+        elsewhere = sorted(set(filter(None, map(place_of, others))))
         differs = place and "DDR" in place and elsewhere and place not in elsewhere
         if differs and most_to_move(byte_count, context.profile) >= _EXPLAINS * excess:
             differences.append(f"Its {what} in {place}, and {theirs} in {' or '.join(elsewhere)}.")
-            in_ddr |= what != "weights are"
+            if what != "weights are":
+                in_ddr = True
     fix = KEEP_ON_CHIP if in_ddr and may_keep_on_chip(context.model) else None
     return _Contrast(" ".join([*differences, *_extra_cycles(slow, others)]), fix)
 
 
 def _extra_cycles(slow: Layer, others: Sequence[Layer]) -> Iterator[str]:
-    if not slow.breakdown or not (theirs := [other.breakdown for other in others if other.breakdown]):
+    theirs = [other.breakdown for other in others if other.breakdown]
+    if not slow.breakdown or not theirs:
         return
     extra = {
         label: (getattr(slow.breakdown, part) or 0) - median(getattr(breakdown, part) or 0 for breakdown in theirs)
