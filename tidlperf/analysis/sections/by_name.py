@@ -14,7 +14,7 @@ _LAYERS_IN_A_BLOCK = 4
 
 
 def by_name(members: Members) -> Outline | None:
-    """None when no name has a module in it."""
+    """The outline by module, or None when no name has a module in it."""
     modules = {key: modules_in(best_name(layer)) for key, layer in members.items()}
     if not any(modules.values()):
         return None
@@ -46,7 +46,10 @@ def groups_usefully(outline: Outline, members: Members) -> bool:
     paths = [outline.paths[key] for key in _operators(members)]
     sizes = Counter(name for path in paths for name in path if name != OTHER)
     groups = {name for name, size in sizes.items() if 1 < size <= _LARGEST_USEFUL_SHARE * len(paths)}
-    outermost = [name for path in paths if (name := next((name for name in path if name in groups), None))]
+    outermost = []
+    for path in paths:
+        if group := next((name for name in path if name in groups), None):
+            outermost.append(group)
     count = len(set(outermost))
     few_or_large = count <= _FEW_SECTIONS or len(outermost) >= _LAYERS_IN_A_BLOCK * count
     return 2 * len(outermost) >= len(paths) and few_or_large

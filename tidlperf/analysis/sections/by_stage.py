@@ -24,7 +24,7 @@ L = TypeVar("L", bound=ModelLayer)
 
 
 def by_stage(members: Members) -> Outline | None:
-    """None when neither shapes nor edges are known."""
+    """The outline by stage, or None when neither shapes nor edges are known."""
     if not any(layer.output_shape or layer.inputs for layer in members.values()):
         return None
     paths: dict[LayerKey, SectionPath] = {}
@@ -35,14 +35,19 @@ def by_stage(members: Members) -> Outline | None:
         for stage in _stages(layers, sizes):
             size = _usual_size(stage, sizes)
             ids = members[LayerKey(subgraph, stage[0].id)].label + (f"-{stage[-1].id}" if len(stage) > 1 else "")
-            name = f"{_described(size, previous)} ({ids})" if size else f"layer{'s' if len(stage) > 1 else ''} {ids}"
+            if size:
+                name = f"{_described(size, previous)} ({ids})"
+            elif len(stage) > 1:
+                name = f"layers {ids}"
+            else:
+                name = f"layer {ids}"
             paths |= {LayerKey(subgraph, layer.id): (name,) for layer in stage}
             previous = size or previous
     return Outline("stage", paths)
 
 
 def _sizes(layers: Sequence[ModelLayer]) -> dict[int, Size]:
-    """Of the layers that make a feature map. A transformer's last two dimensions are no height and width."""
+    """The size of each layer's feature map, if any. A transformer's last two dimensions are no height and width."""
     planes = {
         layer.id: layer.output_shape[-2:]
         for layer in layers
@@ -92,7 +97,8 @@ def _without_scraps(spans: list[_Span], sizes: dict[int, Size]) -> list[_Span]:
         size = _usual_size(span, sizes)
         operators = sum(layer.type not in layer_types.ADDED_BY_TIDL for layer in span)
         if (operators <= _SHORT_LAYERS and _share(span) < _CHEAP_SHARE) or (kept and size == last_size):
-            (kept[-1] if kept else waiting).extend(span)
+            joined = kept[-1] if kept else waiting
+            joined.extend(span)
         else:
             kept.append(span if kept else waiting + span)
             last_size = size
@@ -113,7 +119,7 @@ def _gathered(spans: list[_Span], least_share: float) -> list[_Span]:
 
 
 def _usual_size(stage: Sequence[ModelLayer], sizes: dict[int, Size]) -> Size | None:
-    """That of half or more of its layers that have one, if a quarter of them have."""
+    """The size of half or more of the stage's layers that have one, if a quarter of them have."""
     size_counts = Counter(sizes[layer.id] for layer in stage if layer.id in sizes)
     if 4 * size_counts.total() < len(stage):
         return None
@@ -123,13 +129,18 @@ def _usual_size(stage: Sequence[ModelLayer], sizes: dict[int, Size]) -> Size | N
 
 def _described(size: Size, previous: Size | None) -> str:
     growth = math.prod(size) - math.prod(previous or size)
-    return "x".join(map(str, size)) + (" up" if growth > 0 else " down" if growth < 0 else "")
+    text = "x".join(map(str, size))
+    if growth > 0:
+        return f"{text} up"
+    if growth < 0:
+        return f"{text} down"
+    return text
 
 
 def cut(layers: Sequence[L], weights: Sequence[float], pieces: int) -> list[Sequence[L]]:
-    """Where few tensors cross, which is between one block and the next.
+    """The layers, cut where few tensors cross, which is between one block and the next.
 
-    Into at most `pieces` of about equal weight, and into two at least. `layers` are two or more, in order.
+    There are at most `pieces` of about equal weight, and two at least. `layers` are two or more, in order.
     """
     crossing = _tensors_crossing(layers)
     before = list(accumulate(weights if sum(weights) else [1] * len(layers), initial=0))

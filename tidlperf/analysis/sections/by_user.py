@@ -92,7 +92,7 @@ def _reaching(selectors: Sequence[Selector], layers: Sequence[tuple[LayerKey, li
 
 
 def by_user(members: Members, selectors: Sequence[Selector]) -> Outline | None:
-    """None when no selector is about this network."""
+    """The user's outline, or None when no selector is about this network."""
     layers = list(_spellings(members).items()) if selectors else []
     selectors = _reaching(selectors, layers)
     taken = {
@@ -113,7 +113,8 @@ def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) 
     taken: set[int] = set()
     filled = set()
     for selector in _reaching(selectors, layers):
-        if not (places := {place for place, (key, spellings) in enumerate(layers) if selector.matches(key, spellings)}):
+        places = {place for place, (key, spellings) in enumerate(layers) if selector.matches(key, spellings)}
+        if not places:
             known = list(dict.fromkeys(name for _, spellings in layers for name in spellings))
             missed = message(
                 "{--section} {name}: {text} matches no timed layer.", name=selector.section, text=selector.text
@@ -136,11 +137,9 @@ def _hint(selector: Selector, profiles: Sequence[Profile], known: list[str]) -> 
     )
     if selector.ids:
         named = [layer for profile in profiles for layer in profile.layers if first_name(layer.name) == selector.text]
-        return (
-            message("The layer of that name has the id {id}.", id=named[0].label)
-            if named
-            else message("The ids are {ids}.", ids=ids)
-        )
+        if named:
+            return message("The layer of that name has the id {id}.", id=named[0].label)
+        return message("The ids are {ids}.", ids=ids)
     if not known:
         return message("The ids are {ids}.", "A pattern needs layer names: add {--model}.", ids=ids)
     if near := near_names(selector.text.strip("/*"), known):
@@ -149,7 +148,7 @@ def _hint(selector: Selector, profiles: Sequence[Profile], known: list[str]) -> 
 
 
 def near_names(wanted: str, known: Sequence[str]) -> list[str]:
-    """Up to three: the shortest that hold it, or else those spelt most alike, whole or in their last part."""
+    """Up to three names: the shortest that hold `wanted`, or else the most alike, whole or in their last part."""
     wanted = wanted.lower()
     if holding := sorted((name for name in known if wanted in name.lower()), key=len):
         return holding[:3]

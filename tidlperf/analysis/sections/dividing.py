@@ -56,14 +56,16 @@ def sections_to_send(profile: Profile) -> tuple[TicketSection, ...]:
     Stages are not sent: they follow from the shapes, and must not go where those do not.
     """
     outline = outline_of(profile)
+    if not outline or outline.by == "stage":
+        return ()
     ids: dict[tuple[SectionPath, str], list[int]] = {}
-    for key, path in outline.paths.items() if outline and outline.by != "stage" else ():
+    for key, path in outline.paths.items():
         ids.setdefault((path, profile.subgraph_of(key).name), []).append(key.id)
     return tuple(TicketSection(path, subgraph, tuple(layers)) for (path, subgraph), layers in ids.items())
 
 
 def divided_as_in_ticket(profile: Profile, networks: Sequence[TicketNetwork]) -> Profile:
-    """In the usual way where no ticket gives the sections."""
+    """The profile with its ticket's sections, or divided in the usual way where no ticket gives them."""
     from_ticket = next((network for network in networks if network.name == profile.name), None)
     if not (from_ticket and from_ticket.sections_by and from_ticket.sections):
         return divided(profile, Choice("stage" if from_ticket and from_ticket.sections_by == "stage" else None))

@@ -20,7 +20,7 @@ class Outline(Struct, frozen=True):
 
 
 def outline_of(profile: Profile) -> Outline | None:
-    """Read back from a profile that has its sections."""
+    """The outline, read back from a profile that has its sections."""
     if not profile.sections_by:
         return None
     paths = {key: profile.paths[layer.section] for key, layer in profile.operators.items() if layer.section}
@@ -28,13 +28,13 @@ def outline_of(profile: Profile) -> Outline | None:
 
 
 def in_tree_order(paths: Iterable[SectionPath]) -> list[SectionPath]:
-    """Each before those inside it, and otherwise as they came. Every path's parent is among them."""
+    """The paths, each before those inside it, and otherwise as they came. Every path's parent is among them."""
     rank = {path: place for place, path in enumerate(paths)}
     return sorted(rank, key=lambda path: [rank[path[:depth]] for depth in range(1, len(path) + 1)])
 
 
 def id_ranges(profile: Profile, layers: Iterable[AnyLayer]) -> list[str]:
-    """As `--section` takes them: `1-61`, or `2:1-9`. A range passes over the ids of layers that have no timing."""
+    """The layers' ids as `--section` takes them: `1-61`, or `2:1-9`. A range passes over the ids of untimed layers."""
     ranges = []
     for _, together in groupby(sorted(layers, key=attrgetter("key")), key=lambda layer: layer.key.subgraph):
         by_id = {layer.id: layer for layer in together}
