@@ -4,9 +4,11 @@ import json
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, base, cli, report, write
+from msgspec.structs import replace
 from synthetic import Net, chain, frame, loaded, log, pyramid, start_up, table
 
 import tidlperf
+from tidlperf.analysis.plan import with_budget
 
 
 def said(*traces, **options):
@@ -209,3 +211,13 @@ def test_the_saving_of_a_network_that_runs_less_often_counts_less():
     data = report(loaded("a") + loaded("b") + (slow + frame(base(9, 1)) * 3) * 8, budget_ms=1, soc="tda4vm")
     (saving,) = (own["max_saving_cycles"] for own in data["findings"])
     assert data["budget"]["findings_ms"] == pytest.approx(saving / 3e6)
+
+
+def test_of_two_savings_in_one_layer_only_the_larger_counts():
+    result = tidlperf.load(DEMO_TRACE, model=DEMO)._result
+    (change,) = result.changes
+    parts = [
+        replace(change, max_saving_cycles=cycles, layer_savings=(cycles,)) for cycles in (300_000, 500_000, 200_000)
+    ]
+    planned = with_budget(replace(result, findings=tuple(parts)), result.goal)
+    assert [finding.added_saving_ms for finding in planned.findings] == pytest.approx([0.3, 0.2, 0])

@@ -305,3 +305,11 @@ def test_the_batched_onnx_file_fits_a_network_of_one_item(tmp_path):
     folder = built(tmp_path / "m", 4, 4, 2, 2, 2, 1)
     assert tidlperf.load(in_rounds(2), model=folder, onnx=tmp_path / "4.onnx").layer(1).onnx_nodes == "c0"
     assert error_of(in_rounds(2), model=folder, onnx=tmp_path / "6.onnx").code == "model-mismatch"
+
+
+def test_a_slow_table_counts_once_for_each_round_of_the_batch(tmp_path):
+    usual = NET.cycles()
+    slow = {layer: 2 * cycles for layer, cycles in usual.items()}
+    trace = table(usual) * 8 + table(slow) + table(usual) * 3
+    data = report(trace, model=built(tmp_path / "m", 8, 8, 4, 4, 2, 1), clock_mhz=1000, budget_ms=1000)
+    assert data["budget"]["worst_ms"] == pytest.approx(2 * sum(slow.values()) / 1e6)

@@ -257,3 +257,10 @@ def test_the_layers_of_the_latest_build_are_followed(tmp_path):
         ["4"],
         True,
     )
+
+
+def test_a_change_of_timer_is_no_change_point():
+    cycles = base(8)
+    by_network_cycles = [log(cycles, frames=12, seed=seed, layout=17, outside=0.01) for seed in range(4)]
+    by_sub_graph_stats = [log(cycles, frames=12, seed=seed, layout=18, outside=0.09) for seed in range(4, 8)]
+    assert compared(*by_network_cycles, *by_sub_graph_stats, soc="tda4vm")["change_points"] == []
