@@ -64,8 +64,8 @@ A finding is something that costs time: a [change](planning.md) if we know what 
 Findings that one change answers are one. A change with no known saving is ranked by what may be at stake; for nodes on
 Arm that nothing timed, that is a guess that Arm is ten times slower than the C7x.
 
-- **A saving is a bound, not a promise.** Unless a rule says otherwise, it is the layers' cycles above their floor, or
-  above the reference that the rule names.
+- **A saving is no promise.** Unless a rule gives a range, it is the most that could be gained: the layers' cycles above
+  their floor, or above the reference that the rule names.
 - **The thresholds are ours**: TI gives none. "The time" is the layers' total, or the network's where rows are
   missing. A rule about layers needs 10,000 cycles and 3% of the time at stake, unless it states another share.
 - **Documented** advice is from TI's documents or importer. **Inferred** advice is our reasoning.

@@ -39,7 +39,7 @@ _IN_PYTHON = {
     "core": "cores=",
     "all": "fold=False",
     "force": "force=True",
-    "layer": "layer()",
+    "layer": "layers=",
     "fail-above": "slower_by_more_than()",
 }
 

@@ -5,6 +5,7 @@ from statistics import median
 from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tidlperf.comparison.builds import Difference
 from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, judge_totals, on_the_change
@@ -84,24 +85,34 @@ def history_of(
         old, new = move.before[-1], move.after[0]
         return (*_differences(facts[old], facts[new]), *_option_differences(profiles[old], profiles[new]))
 
-    def explained(move: Move) -> ChangePoint:
-        old, new = move.before[-1], move.after[0]
-        in_layers = _largest_steps(layers, move, LEAST_LAYER_CHANGE)
-        named.update(in_layers)
-        in_sections = [_as_in(sections[place], new) for place in _largest_steps(sections, move, LEAST_TOTAL_CHANGE)]
+    def change_point(move: Move, last_run: int) -> ChangePoint:
+        """The move alone, with nothing yet to explain it."""
         return ChangePoint(
             run=labels[move.first],
             until=labels[move.last],
             change=move.change,
             before_ms=move.before_ms,
             after_ms=move.after_ms,
-            confirmed=move.first != runs[-1],
+            confirmed=move.first != last_run,
+            layers=(),
+            sections=(),
+            layers_ms=None,
+            also_changed=also_changed(move),
+            doubts=(),
+        )
+
+    def explained(move: Move) -> ChangePoint:
+        old, new = move.before[-1], move.after[0]
+        in_layers = _largest_steps(layers, move, LEAST_LAYER_CHANGE)
+        named.update(in_layers)
+        in_sections = [_as_in(sections[place], new) for place in _largest_steps(sections, move, LEAST_TOTAL_CHANGE)]
+        return replace(
+            change_point(move, runs[-1]),
             layers=tuple(_as_in(layers[place], new).label for place in in_layers),
             sections=tuple(
                 each.name for each in in_sections if all(other.parent != each.name for other in in_sections)
             ),
             layers_ms=_in_the_layers(profiles, move),
-            also_changed=also_changed(move),
             doubts=judge_totals(profiles[old], profiles[new]).totals[level].doubts,
         )
 
@@ -109,20 +120,7 @@ def history_of(
 
     def at_the_percentile(move: Move) -> ChangePoint:
         """The layers' times are medians, so they cannot explain a move at a percentile."""
-        return ChangePoint(
-            run=labels[move.first],
-            until=labels[move.last],
-            change=move.change,
-            before_ms=move.before_ms,
-            after_ms=move.after_ms,
-            confirmed=move.first != max(followed),
-            layers=(),
-            sections=(),
-            layers_ms=None,
-            also_changed=also_changed(move),
-            doubts=(),
-            percentile=followed[move.first].percentile,
-        )
+        return replace(change_point(move, max(followed)), percentile=followed[move.first].percentile)
 
     of_median = moves_in(series, LEAST_TOTAL_CHANGE)
     points = [(move, explained(move)) for move in of_median]

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tidlperf import limits
+from tidlperf.board.releases import is_a_version
 
 _HEADER = struct.Struct("<3I")  # the version, the device and the count of layers
 
@@ -22,6 +23,4 @@ def read_net_header(path: Path) -> NetHeader | None:
             version, _, layers = _HEADER.unpack(file.read(_HEADER.size))
     except (OSError, struct.error):
         return None
-    digits = f"{version:08x}"
-    is_a_date = digits.isdigit() and digits.startswith("20")
-    return NetHeader(version, layers) if is_a_date and 0 < layers <= limits.ROWS else None
+    return NetHeader(version, layers) if is_a_version(version) and 0 < layers <= limits.ROWS else None

@@ -129,3 +129,8 @@ def _filter_of(node: Any, shapes: Mapping[str, Dimensions]) -> Filter | None:
 
 def dimensions_of(kind: Any) -> Dimensions:
     return tuple(size.dim_value if size.dim_value > 0 else None for size in kind.tensor_type.shape.dim)
+
+
+def size_text(dimensions: Dimensions) -> str:
+    """As in `?x3x224x224`, with a question mark for each size that is open."""
+    return "x".join(str(size or "?") for size in dimensions)

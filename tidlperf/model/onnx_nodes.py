@@ -10,7 +10,7 @@ from tidlperf import layer_types
 from tidlperf.errors import InputError, usage
 from tidlperf.files import describe
 from tidlperf.model.names import is_tflite
-from tidlperf.model.onnx_file import Dimensions, Filter, OnnxFile, Producer, read_onnx
+from tidlperf.model.onnx_file import Dimensions, Filter, OnnxFile, Producer, read_onnx, size_text
 from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer, ModelSubgraph, Shape, tensor_name
 from tidlperf.units import plural, shape
 
@@ -71,12 +71,8 @@ def _other_input(model: Model, file: OnnxFile) -> str | None:
     for name, ours in compiled_inputs(model).items():
         theirs = file.shapes[name] if name in file.inputs else ()
         if len(theirs) > 1 and as_compiled(ours, theirs) is None:
-            return f"{_ANOTHER} Its input is {_spelt(theirs)}, and {shape(ours)} was compiled"
+            return f"{_ANOTHER} Its input is {size_text(theirs)}, and {shape(ours)} was compiled"
     return None
-
-
-def _spelt(dimensions: Dimensions) -> str:
-    return "x".join(str(size or "?") for size in dimensions)
 
 
 def _with_nodes(model: Model, file: OnnxFile) -> Model:
@@ -191,7 +187,7 @@ def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, i
         and not _same_size(layer.output_shape, dimensions, items, is_map=is_map)
     ):
         return _Match(
-            layer, f"layer {layer.id} outputs {shape(layer.output_shape)}, but its node outputs {_spelt(dimensions)}"
+            layer, f"layer {layer.id} outputs {shape(layer.output_shape)}, but its node outputs {size_text(dimensions)}"
         )
     filters = [node.filter for node in workers if node.filter] if layer.type == layer_types.CONVOLUTION else []
     if whole and filters:
@@ -210,7 +206,7 @@ def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, i
 
 def _other_filter(layer: ModelLayer, theirs: Filter, last_op: str) -> str | None:
     if layer.kernel and sorted(layer.kernel) != sorted(theirs.kernel):
-        return f"a {_spelt(layer.kernel)} kernel, but its node has {_spelt(theirs.kernel)}"
+        return f"a {size_text(layer.kernel)} kernel, but its node has {size_text(theirs.kernel)}"
     if layer.groups and layer.groups != theirs.groups:
         return f"{plural(layer.groups, 'group')}, but its node has {theirs.groups:,}"
     if layer.out_channels and layer.out_channels != theirs.channels and last_op != layer_types.DEPTH_TO_SPACE:

@@ -9,7 +9,15 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types, limits
 from tidlperf.errors import refusal, too_large, unreadable, usage
-from tidlperf.model.onnx_file import Dimensions, dimensions_of, for_viewers, node_name, parse_onnx, plain_operator
+from tidlperf.model.onnx_file import (
+    Dimensions,
+    dimensions_of,
+    for_viewers,
+    node_name,
+    parse_onnx,
+    plain_operator,
+    size_text,
+)
 from tidlperf.model.onnx_shapes import tensor_shapes
 from tidlperf.model.types import ModelLayer, OnnxGraph, Shape
 
@@ -59,13 +67,9 @@ class OnnxOperators(Struct, frozen=True, kw_only=True):
                     "Give the size with {--input-shape:example}, and a number for each '?'.",
                     file=self.name,
                     name=name,
-                    size=_size_text(dimensions),
-                    example=f"{name}={_size_text(dimensions)}",
+                    size=size_text(dimensions),
+                    example=f"{name}={size_text(dimensions)}",
                 )
-
-
-def _size_text(dimensions: Dimensions) -> str:
-    return "x".join(str(size or "?") for size in dimensions)
 
 
 def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) -> OnnxOperators:
@@ -123,7 +127,7 @@ def _set_sizes(inputs: Sequence[Any], given: InputShapes) -> None:
             raise usage(
                 "{--input-shape} can only fill in dynamic sizes, and {name} is {size}.",
                 name=value.name,
-                size=_size_text(stated),
+                size=size_text(stated),
             )
         for dimension, size in zip(value.type.tensor_type.shape.dim, shape, strict=True):
             dimension.dim_value = size

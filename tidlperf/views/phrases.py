@@ -136,7 +136,7 @@ def release(result: Result) -> str | None:
 
 def stored_call(profile: Profile) -> str | None:
     """A note for a call whose time was not measured in this run."""
-    if not (profile.call and profile.call.wall_source == "result-yaml"):
+    if not profile.call_is_from_result:
         return None
     return "The call's time is the mean in result.yaml, from an earlier run on a board."
 

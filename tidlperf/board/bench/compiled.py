@@ -19,7 +19,7 @@ _NETWORK, _IO = "*_net.bin", "*_io_1.bin"
 NOT_THE_BUILD = ("tidl32", "inspect", "tidl", "tempDir")  # a float build, an inspector, and a link to the folder
 _UNTELLING_NAMES = ("", "artifacts", "tempDir", "model")
 _CONFIGS = ("param.yaml", "config.yaml", "result.yaml")
-_STATED_MODEL = re.compile(r"^\s*(?:- )?model_path: *[\"']?([^\"'\r\n]+)", re.MULTILINE)
+_STATED_MODEL = re.compile(r"^[ \t]*(?:- )?model_path: *[\"']?([^\"'\r\n]+)", re.MULTILINE)
 _STATED_DETECTOR = re.compile(r"task_type: *[\"']?\w*detection|meta_arch_type[\"']?: *[0-9]")
 
 
