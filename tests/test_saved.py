@@ -5,8 +5,8 @@ import re
 import zipfile
 
 import pytest
-from helpers import DEMO, DEMO_TRACE, GUIDE, ROOT, base, cli, error_of, report, write
-from synthetic import frame, log, pyramid, scaled, start_up, table
+from helpers import DEMO, DEMO_TRACE, GUIDE, ROOT, base, cli, error_of, findings, partition, report, write
+from synthetic import chain, device_config, frame, loaded, log, pyramid, scaled, start_up, table
 
 import tidlperf
 
@@ -26,16 +26,17 @@ def assert_holds(old, new, where="$", within=0):
 
 
 def test_a_stored_report_opens_whole(tmp_path):
-    loaded = tidlperf.load(STORED / "report.json")
-    data = loaded.to_dict()
+    opened = tidlperf.load(STORED / "report.json")
+    data = opened.to_dict()
     assert data["warnings"].pop()["code"] == "frames-over-budget"  # its budget is judged again
     stored = json.loads((STORED / "report.json").read_text())
-    assert all(item["needs"] for item in data["findings"][:2])  # and its findings become the table of changes
-    for each in (stored, data):
-        each["findings"].sort(key=lambda item: item["code"])
+    for code, finding in findings(stored).items():  # and its findings are made again, in today's words
+        assert_holds({key: finding[key] for key in ("layers", "max_saving_cycles")}, findings(data)[code], code)
+    assert all(item["needs"] for item in data["findings"][:2])
+    del stored["findings"]
     assert_holds(stored, data)
-    assert "conv2/out" in loaded.save(tmp_path / "r.html").read_text(encoding="utf-8")
-    assert len(loaded.frames) == 15
+    assert "conv2/out" in opened.save(tmp_path / "r.html").read_text(encoding="utf-8")
+    assert len(opened.frames) == 15
 
 
 def test_a_stored_ticket_opens_whole():
@@ -67,8 +68,58 @@ def test_a_stored_recording_opens_whole():
 def as_first_released(data):
     for network in data["networks"]:
         del network["conditions"]
-    del data["diagnosis"]
+    del data["diagnosis"], data["measurements"]
     return json.dumps(data)
+
+
+def as_second_released(data):
+    """Its networks had no settings of their own, and no count of their nodes on Arm."""
+    for network in data["networks"]:
+        del network["settings"], network["nodes_on_arm"], network["options"]
+    del data["measurements"]
+    return json.dumps(data)
+
+
+def with_a_suggestion(folder, layers):
+    """A chain of layers that is all offloaded, whose compile log says that its second layer is slow."""
+    partition(chain(layers).write(folder), [[0]], [("conv", "Conv", "")])
+    write(folder / "run.log", "SUGGESTION: [TIDL_ConvolutionLayer] conv2/out Try another kernel\n")
+    return folder
+
+
+@pytest.mark.parametrize("stored_as", [json.dumps, as_second_released], ids=["today", "second-release"])
+def test_each_saved_network_is_analyzed_with_its_own_artifacts(stored_as, tmp_path):
+    plain, suggested = chain(4).write(tmp_path / "plain"), with_a_suggestion(tmp_path / "suggested", 3)
+    write(plain / "net_tidl_io_.perf_sim_config.txt", device_config(persist=0))
+    cycles = [dict.fromkeys(range(1, count + 1), 90_000) for count in (4, 3)]
+    text = loaded("plain") + loaded("suggested") + log(*cycles, announce=False)
+    direct = report(text, model=[plain, suggested])
+    owners = {code: finding["network"] for code, finding in findings(direct).items()}
+    assert (owners["weights-not-persistent"], owners["compiler-suggestion"]) == (0, 1)
+    reopened = report(write(tmp_path / "r.json", stored_as(json.loads(json.dumps(direct)))))
+    for key in ("findings", "experiments", "networks", "subgraphs", "warnings"):
+        assert reopened[key] == direct[key], key
+
+
+def test_what_a_saved_report_worked_out_is_worked_out_again(tmp_path):
+    """So a baseline of an earlier release, with other rules, differs from a new run only by what was measured."""
+    direct = report(DEMO_TRACE, model=DEMO)
+    stale = json.loads(json.dumps(direct)) | {"findings": [], "by_type": []}
+    for layer in stale["subgraphs"][0]["layers"]:
+        layer.update(share=0, ms=0, floor_cycles=1)
+    saved = write(tmp_path / "r.json", json.dumps(stale))
+    assert direct["findings"] and report(saved) == direct
+    assert tidlperf.diff(saved, DEMO_TRACE, model=DEMO).to_dict()["findings_added"] == []
+
+
+def test_the_first_releases_count_of_nodes_is_given_to_none_of_several_networks(tmp_path):
+    data = report(loaded("a") + loaded("b") + log(base(3), base(4), announce=False))
+    data["environment"] |= {"offloaded_nodes": 40, "total_nodes": 40}
+    for network in data["networks"]:
+        del network["nodes_on_arm"]
+    reopened = report(write(tmp_path / "r.json", as_first_released(data)))
+    assert [network["nodes_on_arm"] for network in reopened["networks"]] == [None, None]
+    assert reopened["environment"]["total_nodes"] == 40
 
 
 @pytest.mark.parametrize(

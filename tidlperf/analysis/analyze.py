@@ -1,41 +1,33 @@
-"""The whole analysis, stage by stage. Each stage returns a value of its own, and changes nothing."""
+"""The whole analysis of logs and artifacts: this module gathers their measurements, and `assess` does the rest."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
 from typing import TypeVar
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis import validity
 from tidlperf.analysis.application import SeenLoop, application_of, call_timed_in, loops_around, of_other_models
 from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
-from tidlperf.analysis.budget import goal_for
-from tidlperf.analysis.call import divide_call
-from tidlperf.analysis.call_result import contradiction_of, may_time, without_stale_result
-from tidlperf.analysis.expectations import contradiction, is_under_floor
-from tidlperf.analysis.findings import with_advice
-from tidlperf.analysis.hardware import ASSUMED_MHZ
+from tidlperf.analysis.assess import assess, with_network_names
+from tidlperf.analysis.call import CallTimers, divide_call
+from tidlperf.analysis.call_result import without_stale_result
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.analysis.layers import Place, batch_of, with_layers
+from tidlperf.analysis.layers import batch_of
 from tidlperf.analysis.options import Choice
 from tidlperf.analysis.pairing import known_model
-from tidlperf.analysis.plan import with_budget
-from tidlperf.analysis.sections.dividing import divided, divided_as_in_ticket
-from tidlperf.analysis.sharing import placed
 from tidlperf.analysis.timing import TimedNetwork, time_networks
-from tidlperf.analysis.traffic import network_traffic
-from tidlperf.analysis.turn import is_one_turn
+from tidlperf.analysis.traffic import ddr_mb_of_test_application
 from tidlperf.board.releases import release_name
+from tidlperf.files import Input
 from tidlperf.model.evaluation import Evaluation, evaluation_in
 from tidlperf.model.options import options_in
-from tidlperf.model.types import Model
+from tidlperf.model.types import Model, Partition, Setting
 from tidlperf.notices import Notice, Warn, notice, ordered
-from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Goal, Question, Result, Round
-from tidlperf.profile.types import Environment, Hardware, Layer
+from tidlperf.profile.network import MeasuredNetwork
+from tidlperf.profile.result import Application, Goal, Measurements, Question, Result, Round
+from tidlperf.profile.types import Environment
 from tidlperf.sorting.sort import sort_tables
 from tidlperf.trace.bench import Bench
 from tidlperf.version import __version__
@@ -50,71 +42,69 @@ class Analysis(Struct, frozen=True):
 
 
 def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: bool = True) -> Analysis:
-    options = inputs.options
-    options.check()
+    """`choice` says how to divide each network. Without `table_required`, a log with no table gives a diagnosis."""
+    inputs.options.check()
     inputs = replace(inputs, models=tuple(map(without_stale_result, inputs.models)))
-    known = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
+    known_models = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
     sorting = sort_tables(
-        inputs.logs, list(filter(None, known)), options.split or (), in_ticket=inputs.ticket_networks is not None
+        inputs.logs,
+        [model for model in known_models if model],
+        inputs.options.split or (),
+        in_ticket=inputs.ticket_networks is not None,
     )
     networks, input_warnings = time_networks(inputs, sorting, table_required=table_required)
+    measurements = _measurements(networks, inputs, input_warnings)
+    return Analysis(assess(measurements, inputs.options, choice), networks)
+
+
+def _measurements(networks: Sequence[TimedNetwork], inputs: Inputs, input_warnings: Sequence[Notice]) -> Measurements:
+    is_alone = len(networks) == 1
     loops = loops_around(networks, inputs.logs)
     evaluations = _evaluations(networks)
-    profiles = [
-        _profile(network, place, inputs, loops, evaluation, alone=len(networks) == 1)
-        for network, place, evaluation in zip(networks, _places(networks), evaluations, strict=True)
+    measured = []
+    for number, network in enumerate(networks):
+        timers = CallTimers(facts=network.facts, by_application=call_timed_in(loops, number))
+        if is_alone:  # the user's own timings are of one network's call
+            timers = replace(timers, given_ms=inputs.options.wall_ms, arm_profile=inputs.arm_profile)
+        measured.append(_measured_network(network, timers, evaluations[number], inputs))
+    own_warnings = [[*_model_warnings(network), *_bench_warnings(network), *network.warnings] for network in networks]
+    warnings = [
+        *with_network_names(own_warnings, measured),
+        *_several_networks_warnings(networks, inputs),
+        *input_warnings,
+        *_arm_profile_warnings(inputs, is_alone=is_alone),
+        *of_other_models(loops, measured),
     ]
-    profiles = [
-        divided(profile, choice) if choice else divided_as_in_ticket(profile, inputs.ticket_networks or ())
-        for profile in profiles
-    ]
-    each = [
-        [
-            *_model_warnings(network),
-            *_input_warnings(network),
-            *_timing_warnings(network, profile, evaluation),
-            *profile_warnings(profile),
-        ]
-        for network, profile, evaluation in zip(networks, profiles, evaluations, strict=True)
-    ]
-    models = [network.model for network in networks]
-    if inputs.arm_profile and len(networks) == 1 and validity.nothing_offloaded(inputs.arm_profile):
-        input_warnings.append(notice(Warn.NOT_OFFLOADED_PROFILE, inputs.arm_profile.source.name))
-    arm_inputs = [inputs.arm_profile.source] if inputs.arm_profile and len(networks) == 1 else []
-    files = [*(log.source for log in inputs.logs), *(file for model in models for file in model.inputs), *arm_inputs]
-    in_force = ({(setting.kind, setting.key): setting for setting in model.settings} for model in models)
-    application = None
-    if not any(profile.conditions.subgraph_chosen for profile in profiles):
-        application = application_of(loops, profiles)
-    result = Result(
-        profiles=tuple(profiles),
+    return Measurements(
+        profiles=tuple(measured),
         in_turns=tuple(_in_turns(networks)),
-        warnings=ordered(
-            [
-                *by_network(each, profiles),
-                *_on_several(networks, inputs),
-                *input_warnings,
-                *of_other_models(loops, profiles),
-            ]
-        ),
-        application=application,
-        soc=shared_soc(profiles),
-        environment=shared_environment(profiles, inputs.question),
-        settings=tuple(dict.fromkeys(setting for settings in in_force for setting in settings.values())),
-        inputs=tuple(dict.fromkeys(files)),
+        turn_ms=None if is_alone else inputs.options.wall_ms,
+        warnings=ordered(warnings),
+        application=_application(loops, measured),
         goal=Goal(percentile=inputs.default_percentile),
+        environment=shared_environment(measured, inputs.question),
+        settings=tuple(dict.fromkeys(setting for network in measured for setting in network.model.settings)),
+        inputs=_files_used(networks, inputs),
         question=inputs.question,
         redaction=inputs.redaction,
         tool_version=__version__,
     )
-    result = _with_call_of_several(placed(result, options), inputs)
-    result = with_advice(result, models, in_ticket=inputs.ticket_networks is not None)
-    return Analysis(with_budget(result, goal_for(result, options)), networks)
 
 
-def _places(networks: Sequence[TimedNetwork]) -> list[Place]:
-    *firsts, count = accumulate((len(network.subgraphs) for network in networks), initial=0)
-    return [Place(number, first, count > 1) for number, first in enumerate(firsts)]
+def _application(loops: Sequence[SeenLoop], networks: Sequence[MeasuredNetwork]) -> Application | None:
+    """The application's loop, unless the report is of only a part of a call."""
+    if any(network.conditions.subgraph_chosen for network in networks):
+        return None
+    return application_of(loops, networks)
+
+
+def _files_used(networks: Sequence[TimedNetwork], inputs: Inputs) -> tuple[Input, ...]:
+    files = [log.source for log in inputs.logs]
+    for network in networks:
+        files += network.model.inputs
+    if inputs.arm_profile and len(networks) == 1:
+        files.append(inputs.arm_profile.source)
+    return tuple(dict.fromkeys(files))
 
 
 def _evaluations(networks: Sequence[TimedNetwork]) -> list[Evaluation | None]:
@@ -123,62 +113,76 @@ def _evaluations(networks: Sequence[TimedNetwork]) -> list[Evaluation | None]:
     return [evaluation if each.count(evaluation) == 1 else None for evaluation in each]
 
 
-def _profile(
-    network: TimedNetwork,
-    place: Place,
-    inputs: Inputs,
-    loops: Sequence[SeenLoop],
-    evaluation: Evaluation | None,
-    *,
-    alone: bool,
-) -> Profile:
+def _measured_network(
+    network: TimedNetwork, timers: CallTimers, evaluation: Evaluation | None, inputs: Inputs
+) -> MeasuredNetwork:
     model, target, conditions = network.model, network.target, network.conditions
-    arm, wall_ms = (inputs.arm_profile, inputs.options.wall_ms) if alone else (None, None)
-    on_arm = arm_nodes(model.partition, arm, [subgraph.name for subgraph in network.subgraphs])
+    on_arm = arm_nodes(model.partition, timers.arm_profile, [subgraph.name for subgraph in network.subgraphs])
     environment = _environment(network)
     cores_used = target.cores_of(model, multi_core=conditions.multi_core)
-    profile = Profile(
+    diagnosis = network.diagnosis
+    if not diagnosis and validity.nothing_offloaded(timers.arm_profile):
+        diagnosis = "not-offloaded"
+    measured = MeasuredNetwork(
         name=network.name,
-        number=place.network,
-        title=None if alone else network.name,
         origin=network.origin,
         clock=target.clock,
         soc=target.soc,
-        subgraphs=(),
-        diagnosis=network.diagnosis or ("not-offloaded" if validity.nothing_offloaded(arm) else None),
+        subgraphs=tuple(network.subgraphs),
+        model=_without_layers(model),
+        diagnosis=diagnosis,
         conditions=conditions,
         calls=network.calls,
         core=network.facts.first_core if cores_used > 1 else network.facts.core,
         cores_used=cores_used,
         rate_hz=network.rate_hz,
-        arm_nodes=tuple(replace(node, network=place.network) for node in on_arm),
+        evaluation=evaluation,
+        arm_nodes=on_arm,
         nodes_on_arm=count_on_arm(on_arm, model.inputs, environment, conditions),
-        threads=summarize_threads(network.facts.recording, arm),
+        threads=summarize_threads(network.facts.recording, timers.arm_profile),
         environment=environment,
-        settings=() if alone else model.settings,
         onnx=model.onnx,
         compiler_total_cycles=None if conditions.subgraph_chosen else model.compiler_total_cycles,
         options=options_in(model.settings),
     )
-    rates = target.rates(network.origin, model, multi_core=conditions.multi_core)
-    profile = with_layers(profile, network.subgraphs, place, model, rates)
-    by_application = call_timed_in(loops, place.network)
-    ddr_mb = None
-    if by_application:
-        timed, _ = by_application
-        profile = replace(profile, load_ms=timed.load_ms, first_call_ms=timed.first_ms)
-        ddr_mb = timed.ddr_mb
-    if evaluation and contradiction_of(evaluation, profile):
-        evaluation = None
-    if evaluation:
-        profile = replace(profile, accuracy=evaluation.accuracy)
-    if not may_time(profile):
-        evaluation = None
-    if evaluation and not ddr_mb:
-        ddr_mb = evaluation.ddr_mb
-    call = divide_call(profile, network.facts, arm, wall_ms, by_application, evaluation)
-    profile = replace(profile, batch=batch_of(profile, model), call=call)
-    return replace(profile, **asdict(network_traffic(profile, model, network.measured, ddr_mb)))
+    if timers.by_application:
+        timed, _ = timers.by_application
+        measured = replace(measured, load_ms=timed.load_ms, first_call_ms=timed.first_ms, runtime_ddr_mb=timed.ddr_mb)
+    if not (measured.runtime_ddr_mb or conditions.subgraph_missing):
+        measured = replace(measured, runtime_ddr_mb=ddr_mb_of_test_application(network.measured))
+    from_ticket = next((sent for sent in inputs.ticket_networks or () if sent.name == network.name), None)
+    if from_ticket:
+        measured = replace(measured, sections_by=from_ticket.sections_by, section_layers=from_ticket.sections)
+    return replace(measured, batch=batch_of(measured), call=divide_call(measured, timers))
+
+
+def _without_layers(model: Model) -> Model:
+    """What the later stages read of a model, which is small enough for a saved report to keep."""
+    partition = model.partition
+    # One QuantizeLinear node is enough to show that the model was quantized before it was compiled.
+    quantizing = [node for node in (*partition.nodes, *partition.on_arm) if node.op == "QuantizeLinear"]
+    return Model(
+        partition=Partition(
+            offloaded=partition.offloaded,
+            names=partition.names,
+            node_count=partition.node_count or len(partition.nodes) or None,
+            nodes=tuple(quantizing[:1]),
+        ),
+        layer_source=model.layer_source,
+        net_version=model.net_version,
+        settings=_settings_in_force(model.settings),
+        suggestions=model.suggestions,
+        inputs=tuple(file for file in model.inputs if file.kind == "onnx"),
+    )
+
+
+def _settings_in_force(settings: Sequence[Setting]) -> tuple[Setting, ...]:
+    """The settings in their order, without those that a later one replaces."""
+    by_key: dict[tuple[str, str], Setting] = {}
+    for setting in settings:
+        by_key.pop((setting.kind, setting.key), None)
+        by_key[setting.kind, setting.key] = setting
+    return tuple(by_key.values())
 
 
 def _environment(network: TimedNetwork) -> Environment:
@@ -200,15 +204,16 @@ def _environment(network: TimedNetwork) -> Environment:
 
 
 def _tools_release(model: Model, bench: Bench | None) -> str | None:
-    """Several releases can share a network's version, so one that is stated says more."""
+    """The release that compiled the model. One that is stated comes first: releases can share a network version."""
     if stated := model.setting("version"):
         return stated.value
     version = model.net_version or (bench.net_version if bench else None)
     return release_name(version) if version else None
 
 
-def shared_environment(profiles: Sequence[Profile], question: Question | None) -> Environment:
-    each = [profile.environment for profile in profiles]
+def shared_environment(networks: Sequence[MeasuredNetwork], question: Question | None = None) -> Environment:
+    """What the networks' environments agree on, with the SDK that a ticket's sender named in the `question`."""
+    each = [network.environment for network in networks]
     shared = each[0]
     if len(each) > 1:
         shared = Environment(
@@ -222,11 +227,6 @@ def shared_environment(profiles: Sequence[Profile], question: Question | None) -
     return replace(shared, sdk=question.sdk) if question and question.sdk else shared
 
 
-def shared_soc(profiles: Sequence[Profile]) -> Hardware | None:
-    known = [profile.soc for profile in profiles if profile.soc]
-    return known[0] if _agreed(soc.candidates for soc in known) else None
-
-
 def _agreed(values: Iterable[T | None]) -> T | None:
     """The one value that is given, apart from None. None where the values differ."""
     known = set(values) - {None}
@@ -234,6 +234,7 @@ def _agreed(values: Iterable[T | None]) -> T | None:
 
 
 def _in_turns(networks: Sequence[TimedNetwork]) -> Iterator[Round]:
+    """A round for each group of networks that took turns, with each one's calls for one of the most frequent."""
     for group in dict.fromkeys(network.group for network in networks):
         counts = {number: network.calls or 1 for number, network in enumerate(networks) if network.group == group}
         if len(counts) > 1:
@@ -246,15 +247,8 @@ def _in_turns(networks: Sequence[TimedNetwork]) -> Iterator[Round]:
             yield Round(tuple(counts), tuple(calls))
 
 
-def _timing_warnings(network: TimedNetwork, profile: Profile, evaluation: Evaluation | None) -> Iterator[Notice]:
-    for item in network.warnings:
-        says_unmeasured = item.code == Warn.ESTIMATE_ONLY_CALL.value.code
-        yield notice(Warn.ESTIMATE_ONLY_CALL) if says_unmeasured and profile.call_is_from_result else item
-    if evaluation and (differs := contradiction_of(evaluation, profile)):
-        yield differs
-
-
-def _input_warnings(network: TimedNetwork) -> Iterator[Notice]:
+def _bench_warnings(network: TimedNetwork) -> Iterator[Notice]:
+    """The warning that a bench fed random input to a detector, whose time depends on what it finds."""
     bench = network.facts.recording.bench if network.facts.recording else None
     if not bench or bench.failure or bench.inputs == "real":
         return
@@ -264,6 +258,7 @@ def _input_warnings(network: TimedNetwork) -> Iterator[Notice]:
 
 
 def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
+    """The warnings on a network's artifacts: those that cannot be read, or disagree, or show a failed compile."""
     model, partition = network.model, network.model.partition
     yield from network.target.warnings
     for problem in model.problems:
@@ -272,12 +267,12 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
         yield notice(Warn.COMPILE_FAILED, failed.file)
     elif failed := model.setting("calibration_unfinished"):
         yield notice(Warn.COMPILE_FAILED_CALIBRATION, failed.file)
-    counts = model.setting("total_nodes")
+    count_in_log = model.setting("total_nodes")
     listed = len(arm_nodes(partition, None, []))
     logged = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
     knows_its_nodes = partition.offloaded is not None and (partition.nodes or partition.node_count)
-    if counts and knows_its_nodes and logged != listed:
-        yield notice(Warn.COMPILE_LOG_DIFFERS, counts.file, logged=logged, listed=listed)
+    if count_in_log and knows_its_nodes and logged != listed:
+        yield notice(Warn.COMPILE_LOG_DIFFERS, count_in_log.file, logged=logged, listed=listed)
     bits = {layer.bits for layer in model.layers if layer.bits}
     if bits == {32} or (not bits and model.number("tensor_bits", "numParamBits") == 32):
         yield notice(Warn.FLOAT_BUILD)
@@ -289,58 +284,7 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
         yield notice(Warn.ONNX_UNCHECKED, count=model.onnx_unchecked)
 
 
-# What `profile_warnings` may raise.
-OF_A_PROFILE = (
-    Warn.LAYERS_EXCEED,
-    Warn.CLOCK_ASSUMED,
-    Warn.SOC_ASSUMED,
-    Warn.UNDER_FLOOR,
-    Warn.IMPLAUSIBLE_ESTIMATE,
-    Warn.CALL_EXCEEDS,
-)
-
-
-def profile_warnings(profile: Profile) -> Iterator[Notice]:
-    """The warnings that follow from a profile's figures alone, and so may change with its clock or its SoC."""
-    for subgraph in profile.subgraphs:
-        found = subgraph.reconciliation
-        if found.status == "exceeds" and found.gap_cycles and found.reference_cycles:
-            named = subgraph.name if len(profile.subgraphs) > 1 or profile.conditions.chosen_place else None
-            excess = -found.gap_cycles / found.reference_cycles
-            yield notice(Warn.LAYERS_EXCEED, subgraph=named, excess=excess, mhz=profile.clock.mhz)
-        if found.may_be_the_clock(profile.clock) and profile.clock.mhz == ASSUMED_MHZ:  # not a borrowed clock
-            yield notice(Warn.CLOCK_ASSUMED)
-    if not (profile.soc or profile.origin.has_times):
-        yield notice(Warn.SOC_ASSUMED)
-    if profile.origin.measured:
-        too_fast = tuple(layer.label for layer in profile.layers if is_under_floor(layer))
-        if too_fast:
-            yield notice(Warn.UNDER_FLOOR, layers=too_fast)
-    doubted = [layer for layer in profile.layers if layer.estimate_implausible]
-    tensor = contradiction(doubted[0], profile.subgraph_of(doubted[0].key).by_id) if doubted else None
-    if tensor:
-        share = _estimated_cycles(doubted) / (_estimated_cycles(profile.layers) or 1)
-        yield notice(
-            Warn.IMPLAUSIBLE_ESTIMATE, layers=tuple(layer.label for layer in doubted), **asdict(tensor), share=share
-        )
-    if profile.call and profile.call.is_too_short:
-        yield notice(Warn.CALL_EXCEEDS, parts_ms=profile.call.parts_ms, wall_ms=profile.call.wall_ms)
-
-
-def _estimated_cycles(layers: Iterable[Layer]) -> int:
-    return sum(layer.estimate.cycles or 0 for layer in layers if layer.estimate)
-
-
-def by_network(each: Sequence[list[Notice]], profiles: Sequence[Profile]) -> Iterator[Notice]:
-    """The warnings, each with its network's name, except those that several share, such as a guess on their run."""
-    holders = Counter((item.message, item.file, item.line) for warnings in each for item in ordered(warnings))
-    for warnings, profile in zip(each, profiles, strict=True):
-        for item in warnings:
-            is_its_own = holders[item.message, item.file, item.line] == 1
-            yield replace(item, network=profile.title) if is_its_own else item
-
-
-def _on_several(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[Notice]:
+def _several_networks_warnings(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[Notice]:
     if len(networks) == 1:
         return
     # The reader of a ticket lacks the logs that compare would need, and networks with rates are no rivals.
@@ -349,10 +293,10 @@ def _on_several(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[No
     yield notice(Warn.SEVERAL_NETWORKS_APART if apart else Warn.SEVERAL_NETWORKS, count=len(networks))
 
 
-def _with_call_of_several(result: Result, inputs: Inputs) -> Result:
-    wall_ms = inputs.options.wall_ms
-    if is_one_turn(result):
-        result = replace(result, turn_ms=wall_ms)
-    if not result.only and (inputs.arm_profile or wall_ms != result.turn_ms):
-        result = replace(result, warnings=ordered([*result.warnings, notice(Warn.CALL_UNUSED)]))
-    return result
+def _arm_profile_warnings(inputs: Inputs, *, is_alone: bool) -> Iterator[Notice]:
+    if not inputs.arm_profile:
+        return
+    if not is_alone:
+        yield notice(Warn.CALL_UNUSED)
+    elif validity.nothing_offloaded(inputs.arm_profile):
+        yield notice(Warn.NOT_OFFLOADED_PROFILE, inputs.arm_profile.source.name)

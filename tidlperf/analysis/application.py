@@ -11,7 +11,7 @@ from tidlperf.files import model_name
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.bounds import Bounds
 from tidlperf.profile.doubts import Doubt
-from tidlperf.profile.network import Profile
+from tidlperf.profile.network import MeasuredNetwork
 from tidlperf.profile.result import OTHER_STAGES, Application
 from tidlperf.profile.types import WallSource
 from tidlperf.trace.loops import Loop, LoopSource, Stage, TimedCall
@@ -100,7 +100,7 @@ def call_timed_in(seen: Sequence[SeenLoop], network: int) -> tuple[TimedCall, Wa
     return call, "application" if timed[0].traced else "untraced-application"
 
 
-def application_of(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> Application | None:
+def application_of(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]) -> Application | None:
     """The application's frame and stages. Of several loops, such as one for each model, the slowest is taken."""
     theirs = [each for each in seen if each.calls or not each.loop.calls or not profiles[0].subgraphs]
     theirs = theirs or [each for each in seen if each.traced or len(profiles) > 1]
@@ -174,7 +174,7 @@ def _calls_in(seen: Sequence[SeenLoop], *, like: SeenLoop) -> tuple[TimedCall, .
     return tuple(replace(call, each_ms=()) for each in seen if each.rank == like.rank for call in each.loop.calls)
 
 
-def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> list[Notice]:
+def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]) -> list[Notice]:
     names = tuple(model_name(call.name or "") or "?" for each in seen for call in each.loop.calls)
     is_used = application_of(seen, profiles) or any(each.calls for each in seen)
     if names and profiles[0].subgraphs and not is_used:
@@ -182,7 +182,7 @@ def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[Profile]) -> li
     return []
 
 
-def _printing_ms(seen: SeenLoop, profiles: Sequence[Profile]) -> float:
+def _printing_ms(seen: SeenLoop, profiles: Sequence[MeasuredNetwork]) -> float:
     if not seen.traced:
         return 0
     counts = {number: call.count for number, call in seen.calls.items()}

@@ -7,17 +7,9 @@ from tidlperf.levels import LevelName
 from tidlperf.model.types import Model
 from tidlperf.notices import Notice
 from tidlperf.profile.result import DEFAULT_PERCENTILE, Question
-from tidlperf.profile.types import Conditions, SectionsBy, Timeline
+from tidlperf.profile.types import Conditions, SectionLayers, SectionsBy, Timeline
 from tidlperf.records import Number
 from tidlperf.trace.types import ArmProfile, Facts, Log
-
-
-class TicketSection(Struct, frozen=True):
-    """The layers of one subgraph whose deepest section is the last of `path`."""
-
-    path: tuple[str, ...]
-    subgraph: str
-    layers: tuple[int, ...]
 
 
 class TicketNetwork(Struct, frozen=True, kw_only=True):
@@ -32,7 +24,7 @@ class TicketNetwork(Struct, frozen=True, kw_only=True):
     conditions: Conditions = field(default_factory=Conditions)
     warnings: tuple[Notice, ...] = ()
     sections_by: SectionsBy | None = None
-    sections: tuple[TicketSection, ...] = ()
+    sections: tuple[SectionLayers, ...] = ()
     rate_hz: float | None = None
     timelines: dict[str, Timeline] | None = None  # by subgraph; None where the ticket holds every table
     same_model: bool | None = None  # as the network before it. The sender decides, since redaction hides the evidence

@@ -9,11 +9,12 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.expectations import Rates, contradiction, find_twins, limits_of, tensor_bytes, usual_cycles
+from tidlperf.analysis.expectations import contradiction, find_twins, limits_of, tensor_bytes, usual_cycles
+from tidlperf.analysis.hardware import Target
 from tidlperf.analysis.kinds import kind_of, macs_of, totals_by_kind
 from tidlperf.analysis.traffic import counts_traffic, layer_load, layer_traffic
-from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer
-from tidlperf.profile.network import Profile
+from tidlperf.model.types import THROUGHPUT_MODE, Model
+from tidlperf.profile.network import MeasuredNetwork, Profile
 from tidlperf.profile.types import (
     BREAKDOWN_PARTS,
     Breakdown,
@@ -21,7 +22,6 @@ from tidlperf.profile.types import (
     Layer,
     LayerKey,
     Subgraph,
-    SubgraphFigures,
     TimedSubgraph,
     TotalBreakdown,
     UntimedLayer,
@@ -38,11 +38,12 @@ class Place(Struct, frozen=True):
     network: int
     first_subgraph: int
     numbered: bool  # the report has several subgraphs, so a layer's label says which
+    titled: bool  # the report has several networks, so each is shown with its name
 
 
-def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place, model: Model, rates: Rates) -> Profile:
+def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place) -> Profile:
     """The profile with those subgraphs, and all that follows from their cycles but for the sections and the call."""
-    subgraphs = _ranked(dict(enumerate(timed, place.first_subgraph)), profile, place, rates)
+    subgraphs = _ranked(dict(enumerate(timed, place.first_subgraph)), profile, place)
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
     operators = [
         (layer, subgraph.passes)
@@ -55,72 +56,78 @@ def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place, 
         subgraphs=subgraphs,
         kinds=totals_by_kind(layers, profile.clock.mhz),
         breakdown=_total_breakdown(layers),
-        weights=_weights_against_memory(subgraphs, model, profile.soc) if subgraphs else None,
+        weights=_weights_against_memory(subgraphs, profile.model, profile.soc) if subgraphs else None,
         macs=None if profile.conditions.subgraph_missing else macs_of(operators),
     )
 
 
-def batch_of(profile: Profile, model: Model) -> int | None:
+def batch_of(network: MeasuredNetwork) -> int | None:
     """The batch size, from the inputs' first dimension. In throughput mode the layers are those of one item."""
-    firsts = [dimensions[0] for dimensions in profile.input_shapes if len(dimensions) > 3]
-    if not firsts or model.mode == THROUGHPUT_MODE:
-        return model.stated_batch
-    return math.gcd(*firsts) or None
+    first_dimensions = [dimensions[0] for dimensions in network.input_shapes if len(dimensions) > 3]
+    if not first_dimensions or network.model.mode == THROUGHPUT_MODE:
+        return network.model.stated_batch
+    return math.gcd(*first_dimensions) or None
 
 
-def _ranked(
-    subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Place, rates: Rates
-) -> tuple[Subgraph, ...]:
-    timed = {LayerKey(index, layer.id): layer for index, subgraph in subgraphs.items() for layer in subgraph.layers}
-    cost = {key: layer.cycles * subgraphs[key.subgraph].passes for key, layer in timed.items()}
-    order = sorted(timed, key=lambda key: (-cost[key], key))
-    whole = sum(cost[key] for key in order) or 1
-    by_id = {index: subgraph.by_id for index, subgraph in subgraphs.items()}
+def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Place) -> tuple[Subgraph, ...]:
+    """The subgraphs, with their layers from the slowest down and each held against what is expected of it.
+
+    `subgraphs` are by their index in the report. Shares are of the whole network.
+    """
     origin = profile.origin
+    target = Target(profile.clock, profile.soc, [])
+    rates = target.rates(origin, profile.model, multi_core=profile.conditions.multi_core)
+    timed = {LayerKey(index, layer.id): layer for index, subgraph in subgraphs.items() for layer in subgraph.layers}
+    inference_cycles = {key: layer.cycles * subgraphs[key.subgraph].passes for key, layer in timed.items()}
+    order = sorted(timed, key=lambda key: (-inference_cycles[key], key))
+    running_totals = list(accumulate(inference_cycles[key] for key in order))
+    whole = sum(inference_cycles[key] for key in order) or 1
+    by_id = {index: subgraph.by_id for index, subgraph in subgraphs.items()}
     implausible = {key for key, layer in timed.items() if contradiction(layer, by_id[key.subgraph])}
-    sound = {
-        key: layer for key, layer in timed.items() if origin.measured or (origin.has_times and key not in implausible)
-    }
-    twins, usual = find_twins(sound, by_id), usual_cycles(sound)
-    counted = {index: counts_traffic(subgraph) for index, subgraph in subgraphs.items()}
+    # Layers are compared with each other by measured cycles or plausible estimates, and never by floors.
+    comparable = {}
+    if origin.has_times:
+        comparable = {key: timed[key] for key in sorted(timed) if origin.measured or key not in implausible}
+    twins = find_twins(comparable, by_id)
+    peer_cycles = usual_cycles(comparable)
+    has_ddr_counters = {index: counts_traffic(subgraph) for index, subgraph in subgraphs.items()}
     ranked: dict[int, list[Layer]] = {index: [] for index in subgraphs}
-    for key, running in zip(order, accumulate(cost[key] for key in order), strict=True):
+    for key, running_total in zip(order, running_totals, strict=True):
         layer = timed[key]
         calls = subgraphs[key.subgraph].passes
-        placed = recast(
+        measured_cycles = layer.cycles if origin.measured else None
+        own_twins = twins.get(key)
+        assessed = recast(
             layer,
             Layer,
-            **asdict(limits_of(layer, layer.cycles if origin.measured else None, by_id[key.subgraph], rates)),
-            **asdict(layer_traffic(layer, by_id[key.subgraph], counted=counted[key.subgraph])),
+            **asdict(limits_of(layer, measured_cycles, by_id[key.subgraph], rates)),
+            **asdict(layer_traffic(layer, by_id[key.subgraph], counted=has_ddr_counters[key.subgraph])),
             key=key,
             label=key.label(numbered=place.numbered),
             network=place.network,
             ms=profile.ms(layer.cycles) * calls,
             table_ms=profile.ms(layer.cycles),
-            share=cost[key] / whole,
-            cumulative_share=running / whole,
+            share=inference_cycles[key] / whole,
+            cumulative_share=running_total / whole,
             calls_per_inference=calls,
             kind=kind_of(layer),
             breakdown=_break_down(layer.cycles, layer.counters),
-            twins=twins[key].others if key in twins else None,
-            twin_group=twins[key].group if key in twins else None,
-            twin_cycles=twins[key].median_cycles if key in twins else None,
-            peer_cycles=usual.get(key),
+            twins=own_twins.others if own_twins else None,
+            twin_group=own_twins.group if own_twins else None,
+            twin_cycles=own_twins.median_cycles if own_twins else None,
+            peer_cycles=peer_cycles.get(key),
             estimate_implausible=key in implausible if layer.estimate else None,
         )
-        ranked[key.subgraph].append(replace(placed, **asdict(layer_load(placed, profile, rates))))
-    return tuple(
-        placed_subgraph(subgraphs[index], index, place, layers, subgraphs[index].untimed)
-        for index, layers in ranked.items()
-    )
+        ranked[key.subgraph].append(replace(assessed, **asdict(layer_load(assessed, profile, rates))))
+    return tuple(_placed_subgraph(subgraphs[index], index, place, layers) for index, layers in ranked.items())
 
 
-def placed_subgraph(
-    figures: SubgraphFigures, index: int, place: Place, layers: Iterable[Layer], untimed: Iterable[ModelLayer]
-) -> Subgraph:
-    keys = ((layer, LayerKey(index, layer.id)) for layer in untimed)
-    placed = (recast(layer, UntimedLayer, key=key, label=key.label(numbered=place.numbered)) for layer, key in keys)
-    return recast(figures, Subgraph, index=index, network=place.network, layers=tuple(layers), untimed=tuple(placed))
+def _placed_subgraph(timed: TimedSubgraph, index: int, place: Place, layers: Iterable[Layer]) -> Subgraph:
+    untimed = []
+    for layer in timed.untimed:
+        key = LayerKey(index, layer.id)
+        untimed.append(recast(layer, UntimedLayer, key=key, label=key.label(numbered=place.numbered)))
+    return recast(timed, Subgraph, index=index, network=place.network, layers=tuple(layers), untimed=tuple(untimed))
 
 
 def _break_down(cycles: int, counters: dict[str, int]) -> Breakdown | None:

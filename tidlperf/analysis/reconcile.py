@@ -6,7 +6,7 @@ from statistics import fmean, median
 from msgspec.structs import replace
 
 from tidlperf.analysis.frames import Selection, rounded_median
-from tidlperf.profile.types import TIME_REFERENCES, Reconciliation, Reference, Status, Subgraph
+from tidlperf.profile.types import TIME_REFERENCES, Reconciliation, Reference, Status, TimedSubgraph
 from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import MeanTime
 
@@ -68,8 +68,8 @@ def _status(kind: Reference, reference: int, gap: int, mhz: float) -> Status:
     return "agrees" if gap <= GAP_LIMIT * reference + _resolution(kind, mhz) else "gap"
 
 
-def at_other_clock(subgraph: Subgraph, old_mhz: float, mhz: float) -> Subgraph:
-    """What was printed as cycles keeps its cycles, and what was printed as time keeps its time."""
+def at_other_clock(subgraph: TimedSubgraph, old_mhz: float, mhz: float) -> TimedSubgraph:
+    """The subgraph at another clock. A reference that was printed as a time keeps its time, so its cycles change."""
     found = subgraph.reconciliation
     scale = mhz / old_mhz
     if not (found.reference and found.reference in TIME_REFERENCES and found.reference_cycles):

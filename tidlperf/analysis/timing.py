@@ -19,7 +19,7 @@ from tidlperf.analysis.options import Options
 from tidlperf.analysis.split_models import with_models_joined
 from tidlperf.errors import InputError
 from tidlperf.messages import Command, Message, message
-from tidlperf.model.types import LayerSource, Model, ModelLayer, ModelSubgraph
+from tidlperf.model.types import Model, ModelLayer, ModelSubgraph
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import (
     ESTIMATED,
@@ -35,12 +35,6 @@ from tidlperf.profile.types import (
 from tidlperf.records import recast
 from tidlperf.sorting.types import NetworkFrames, Sorting
 from tidlperf.trace.types import Facts
-
-_ONLY_WORK: dict[LayerSource, Warn] = {
-    "artifacts": Warn.ESTIMATE_ONLY_FLOOR,
-    "deployed-onnx": Warn.ESTIMATE_ONLY_DEPLOYED,
-    "onnx": Warn.ESTIMATE_ONLY_ONNX,
-}
 
 
 class TimedNetwork(Struct, frozen=True, kw_only=True):
@@ -234,7 +228,7 @@ def _estimated_network(model: Model, target: Target, name: str, group: int, orig
     unknown = tuple(
         compiled.name for compiled in model.subgraphs if compiled.name not in {known.name for known in subgraphs}
     )
-    warnings = [notice(Warn.ESTIMATE_ONLY_COMPILER if origin.has_times else _ONLY_WORK[model.layer_source])]
+    warnings = []
     if unknown:
         warnings.append(notice(Warn.SUBGRAPH_MISSING_ESTIMATE, subgraphs=unknown))
     if model.spare:

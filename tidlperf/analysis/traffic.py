@@ -8,7 +8,8 @@ from msgspec import Struct
 from tidlperf import layer_types
 from tidlperf.analysis.expectations import Rates, has_absurd_traffic
 from tidlperf.analysis.measure import Measured
-from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer
+from tidlperf.model.evaluation import Evaluation
+from tidlperf.model.types import THROUGHPUT_MODE, ModelLayer
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer, Subgraph, TimedLayer, TimedSubgraph, TrafficSource
 from tidlperf.trace.types import DDR_COLUMNS, MeanTime
@@ -27,7 +28,7 @@ class Traffic(Struct, frozen=True):
 
 
 def counts_traffic(subgraph: TimedSubgraph) -> bool:
-    """The table's DDR columns are all 0 unless the runtime was asked to fill them."""
+    """Whether the table's DDR columns were filled. They are all 0 unless the runtime was asked for them."""
     return any(layer.counters.get(name) for layer in subgraph.layers for name in DDR_COLUMNS)
 
 
@@ -69,7 +70,10 @@ def layer_load(layer: Layer, profile: Profile, rates: Rates) -> DdrLoad:
 
 
 def _is_bound(layer: Layer, use: float, profile: Profile) -> bool | None:
-    """Transfers overlap the kernel, so traffic alone is evidence only where it is near all that DDR gives."""
+    """Whether DDR limits a layer that uses that share of its peak. None where the evidence does not say.
+
+    Transfers overlap the kernel, so traffic alone is evidence only where it is near all that DDR gives.
+    """
     if use > 1:  # the traffic, the time or the SoC is wrong
         return None
     if use < _BUSY:
@@ -81,33 +85,34 @@ def _is_bound(layer: Layer, use: float, profile: Profile) -> bool | None:
     return True if use >= _SATURATED else None
 
 
-def network_traffic(profile: Profile, model: Model, measured: Sequence[Measured], of_a_call: float | None) -> Traffic:
-    """One inference's traffic, from the best source. `of_a_call` is the runtime's, from a recording or result.yaml."""
-    ddr_mb = of_a_call or _by_test_application(profile, measured) or _by_counters(profile)
+def network_traffic(profile: Profile, evaluation: Evaluation | None) -> Traffic:
+    """One inference's traffic: as the runtime reported it, from the layers' counters, or as the compiler estimates."""
+    in_result_yaml = evaluation.ddr_mb if evaluation else None
+    ddr_mb = profile.runtime_ddr_mb or in_result_yaml or _by_counters(profile)
     if ddr_mb:
         return Traffic(ddr_mb, "measured")
     if profile.diagnosis not in (None, "no-table"):  # the build did not run as it was compiled
         return Traffic()
-    return _by_compiler(profile, model)
+    return _by_compiler(profile)
 
 
-def _by_test_application(profile: Profile, measured: Sequence[Measured]) -> float | None:
-    if profile.conditions.subgraph_missing:
-        return None
+def ddr_mb_of_test_application(subgraphs: Sequence[Measured]) -> float | None:
+    """One inference's traffic, from the lines that TI's test application prints. None unless each subgraph has one."""
     total = 0.0
     counted: set[tuple[int, MeanTime]] = set()
-    for item in measured:
-        lines = [(frame.log, frame.table.mean) for frame in item.selection.used if frame.table.mean]
+    for measured in subgraphs:
+        lines = [(frame.log, frame.table.mean) for frame in measured.selection.used if frame.table.mean]
         figures = [mean.ddr_mb for _, mean in lines if mean.ddr_mb]
         if not figures:
             return None
         if counted.isdisjoint(lines):  # one line may cover the tables of several subgraphs
-            total += median(figures) * item.subgraph.calls_per_inference
+            total += median(figures) * measured.subgraph.calls_per_inference
         counted.update(lines)
-    return total
+    return total or None
 
 
 def _layers_make_the_whole(profile: Profile) -> bool:
+    """Whether the layers' traffic adds up to an inference's: no subgraph, core or round of a batch is unseen."""
     conditions = profile.conditions
     return bool(profile.subgraphs) and not (
         conditions.subgraph_missing or conditions.multi_core or conditions.rounds_unknown
@@ -120,8 +125,9 @@ def _by_counters(profile: Profile) -> float | None:
     return round(sum((layer.ddr_mb or 0) * layer.calls_per_inference for layer in profile.layers), 6)
 
 
-def _by_compiler(profile: Profile, model: Model) -> Traffic:
+def _by_compiler(profile: Profile) -> Traffic:
     """The compiler's estimate. Its rows are preferred to its total, since only they show what is absurd in it."""
+    model = profile.model
     in_items = model.mode == THROUGHPUT_MODE  # then the rows are of one item
 
     def repeats(subgraph: Subgraph) -> float:

@@ -2,12 +2,11 @@
 
 from msgspec.structs import replace
 
-from tidlperf.analysis.call import divide_call
+from tidlperf.analysis.call import CallTimers, divide_call
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import Call
-from tidlperf.trace.types import Facts
 
 
 def is_one_turn(result: Result) -> bool:
@@ -48,6 +47,6 @@ def _parts_ms(profile: Profile, turn_ms: float) -> float:
 
 
 def _call(profile: Profile, wall_ms: float) -> Call:
-    call = divide_call(profile, Facts(), None, wall_ms)
+    call = divide_call(profile, CallTimers(given_ms=wall_ms))
     assert call
     return call

@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tidlperf.analysis.assumptions import on_one_known_clock
 from tidlperf.analysis.budget import judged
-from tidlperf.analysis.rework import on_one_known_clock
 from tidlperf.comparison.align import partners_of
 from tidlperf.comparison.builds import leading_metric, unbeaten, varied_options
 from tidlperf.comparison.gate import GateInput

@@ -8,8 +8,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tidlperf.analysis.assumptions import as_floors, on_one_known_clock
 from tidlperf.analysis.budget import OF_A_BUDGET
-from tidlperf.analysis.rework import as_floors, on_one_known_clock
 from tidlperf.comparison.align import Alignment, Match, NetworkPair, match_subgraphs, pair_networks
 from tidlperf.comparison.builds import Difference, other_differences, unlike_inputs
 from tidlperf.comparison.findings import Partners, Side, compiled_differently, findings_only_in

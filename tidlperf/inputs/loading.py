@@ -1,7 +1,7 @@
 """From a user's paths and options to the result of one run."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,13 +9,11 @@ from msgspec.structs import asdict, replace
 
 from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
-from tidlperf.analysis.budget import goal_for
+from tidlperf.analysis.assess import assess
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.naming import is_place
-from tidlperf.analysis.options import Choice
-from tidlperf.analysis.plan import with_budget
-from tidlperf.analysis.sections.dividing import divided, require_met
-from tidlperf.analysis.sharing import placed
+from tidlperf.analysis.options import Choice, Options
+from tidlperf.analysis.sections.dividing import require_met
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
@@ -23,7 +21,7 @@ from tidlperf.inputs.kinds import with_paths_sorted
 from tidlperf.inputs.opening import Opened, name_of, open_sources
 from tidlperf.inputs.request import OF_ANY_RUN, Progress, Request
 from tidlperf.notices import Notice, Warn, notice, ordered
-from tidlperf.profile.result import Goal, Result
+from tidlperf.profile.result import Goal, Measurements, Result
 from tidlperf.trace.types import ArmProfile
 
 _TICKETS_NETWORK = re.compile(r"network#\d+")
@@ -77,8 +75,7 @@ def _load(request: Request, origin: Path, progress: Progress | None, hashed: boo
     if len(opened.saved) > 1 or (opened.saved and opened.logs):
         return _side_by_side(opened, request, origin)
     if opened.saved:
-        result, taken = _reopened(opened.saved[0][1], request)
-        return Loaded(result=result, paths=tuple(opened.paths), origin=origin, taken=taken)
+        return _reopened(opened, request, origin)
     if opened.ticket and request.shared:  # a ticket keeps its own model
         request = replace(request, models=(), configs=())
     return _analyzed(opened, request, origin)
@@ -133,60 +130,71 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
     )
 
 
-def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
-    """Saved reports and logs in one report. It has several networks, so no call's time can be given."""
-    from tidlperf.analysis.rework import with_options
-    from tidlperf.store.joining import joined
-
-    given = request.options
-    of_all = dict.fromkeys(OF_ANY_RUN | {"wall_ms"})
-    of_each = replace(request, options=replace(given, **of_all), arm_profile=None, sections=Choice())
-    reopened = [with_options(result, of_each.options) for _, result in opened.saved]
-    logs = [_analyzed(opened, of_each, origin)] if opened.logs else []
-    labels = [*(Path(name).stem for name, _ in opened.saved), *(run.result.profiles[0].name for run in logs)]
-    goals = [result.goal for result, _ in reopened if result.budget or result.sharing]
-    budgets = {(goal.budget_ms, goal.fps) for goal in goals if goal.budget_ms}
-    if len(budgets) > 1 and not (given.budget_ms or given.fps):
-        raise usage("These reports were saved with different budgets.", "Give one with {--budget-ms}.")
-    budget_ms, fps = next(iter(budgets), (None, None))
-    goal = replace(max(goals, key=lambda goal: goal.percentile, default=Goal()), budget_ms=budget_ms, fps=fps)
-    whole = joined([*(result for result, _ in reopened), *(run.result for run in logs)], labels)
-    result, _ = _reopened(replace(whole, goal=goal), request)
-    taken = {name for _, names in reopened for name in names}
-    for run in logs:
-        taken.update(run.taken)
-    return Loaded(
-        result=result,
-        paths=(*opened.paths, *(path for run in logs for path in run.paths)),
-        origin=origin,
-        taken=taken,
-    )
-
-
 def _arm_profile(path: Path) -> ArmProfile:
     from tidlperf.trace.arm_profile import read_arm_profile
 
     return read_arm_profile(path_text(path), read_bytes(path, limits.JSON_BYTES))
 
 
-def _reopened(result: Result, request: Request) -> tuple[Result, set[str]]:
-    """A saved report takes a budget, other sections, and whatever it had only assumed. With the keywords taken."""
-    from tidlperf.analysis.rework import with_options
+def _reopened(opened: Opened, request: Request, origin: Path) -> Loaded:
+    """One saved report, assessed with the request's budget and sections, and whatever it had only assumed."""
+    from tidlperf.analysis.assumptions import with_options
 
-    options = request.options
-    if options.subgraph and not _is_all_of(result, options.subgraph):
+    ((_, saved),) = opened.saved
+    _refuse_narrowing(saved, request.options.subgraph)
+    saved, taken = with_options(saved, request.options)
+    result = assess(saved, request.options, request.sections)
+    taken |= request.given & {"subgraph"}
+    return Loaded(result=result, paths=tuple(opened.paths), origin=origin, taken=taken)
+
+
+def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
+    """Saved reports, and any logs, as one report of networks that share a board."""
+    from tidlperf.analysis.assumptions import with_options
+    from tidlperf.analysis.joining import joined
+
+    # The budget, the rates and the sections are of the whole. With several networks, no one call can be timed.
+    options_of_each = replace(request.options, **dict.fromkeys(OF_ANY_RUN | {"wall_ms"}))
+    runs: list[Measurements] = []
+    labels = []
+    taken: set[str] = set()
+    paths = list(opened.paths)
+    for name, saved in opened.saved:
+        run, used = with_options(saved, options_of_each)
+        runs.append(run)
+        labels.append(Path(name).stem)
+        taken |= used
+    goal = _shared_goal(runs, request.options)
+    if opened.logs:
+        of_logs = replace(request, options=options_of_each, arm_profile=None, sections=Choice())
+        from_logs = _analyzed(opened, of_logs, origin)
+        runs.append(from_logs.result)
+        labels.append(from_logs.result.profiles[0].name)
+        taken.update(from_logs.taken)
+        paths += from_logs.paths
+    whole = replace(joined(runs, labels), goal=goal)
+    _refuse_narrowing(whole, request.options.subgraph)
+    result = assess(whole, request.options, request.sections)
+    return Loaded(result=result, paths=tuple(paths), origin=origin, taken=taken)
+
+
+def _shared_goal(saved: Sequence[Measurements], given: Options) -> Goal:
+    """The budget that the reports were saved with, at the strictest of their percentiles."""
+    goals = [run.goal for run in saved if run.goal.budget_ms or any(network.rate_hz for network in run.profiles)]
+    budgets = {(goal.budget_ms, goal.fps) for goal in goals if goal.budget_ms}
+    if len(budgets) > 1 and not (given.budget_ms or given.fps):
+        raise usage("These reports were saved with different budgets.", "Give one with {--budget-ms}.")
+    budget_ms, fps = next(iter(budgets), (None, None))
+    strictest = max(goals, key=lambda goal: goal.percentile, default=Goal())
+    return replace(strictest, budget_ms=budget_ms, fps=fps)
+
+
+def _refuse_narrowing(saved: Measurements, subgraph: str | None) -> None:
+    if subgraph and not _is_all_of(saved, subgraph):
         raise usage(
             "A saved report cannot be narrowed with {--subgraph}.",
             "Pass the trace, or use that option when you save the report.",
         )
-    result, taken = with_options(result, options)
-    if request.sections:
-        result = replace(result, profiles=tuple(divided(profile, request.sections) for profile in result.profiles))
-    # The plan names sections, so it follows them.
-    if request.sections or options.soc or any(getattr(options, name) for name in OF_ANY_RUN):
-        result = placed(result, options)
-        result = with_budget(result, goal_for(result, options))
-    return result, taken | (request.given & {"subgraph"})
 
 
 def _is_for_another_run(wanted: str, opened: Opened) -> bool:
@@ -204,15 +212,16 @@ def _is_for_another_run(wanted: str, opened: Opened) -> bool:
             return False
         return bool(network.conditions.chosen_place) or not wanted.isdigit()
     for _, saved in opened.saved:
-        if saved.only and saved.only.conditions.chosen_place:
+        if len(saved.profiles) == 1 and saved.profiles[0].conditions.chosen_place:
             return not _is_all_of(saved, wanted)
     return bool(_TICKETS_NETWORK.fullmatch(wanted))
 
 
-def _is_all_of(result: Result, wanted: str) -> bool:
-    """Whether the report is already of what --subgraph asks for."""
-    if not (profile := result.only):
+def _is_all_of(saved: Measurements, wanted: str) -> bool:
+    """Whether a saved report is already of what --subgraph asks for."""
+    if len(saved.profiles) > 1:
         return False
-    if any(subgraph.name == wanted for subgraph in profile.subgraphs):
-        return len(profile.subgraphs) == 1
-    return is_place(wanted, profile.conditions) or (wanted == profile.name and not profile.name.isdigit())
+    (network,) = saved.profiles
+    if any(subgraph.name == wanted for subgraph in network.subgraphs):
+        return len(network.subgraphs) == 1
+    return is_place(wanted, network.conditions) or (wanted == network.name and not network.name.isdigit())

@@ -19,7 +19,7 @@ from tidlperf.errors import too_large, unreadable, usage
 from tidlperf.files import cannot_read, decode_text, path_text, resumed
 from tidlperf.inputs.request import Progress, Request, Source, as_path
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.profile.result import Result
+from tidlperf.profile.result import Measurements
 from tidlperf.trace.reader import read_log, refuse_too_many_tables
 from tidlperf.trace.types import Log
 
@@ -32,7 +32,7 @@ MOST_NAMED = 1000
 
 class Opened(Struct):
     logs: list[Log] = field(default_factory=list)
-    saved: list[tuple[str, Result]] = field(default_factory=list)  # each with its name
+    saved: list[tuple[str, Measurements]] = field(default_factory=list)  # each with its name
     ticket: Inputs | None = None
     paths: list[Path] = field(default_factory=list)
     skipped: list[Notice] = field(default_factory=list)
@@ -191,7 +191,7 @@ def _read(
 
         opened.ticket = read_ticket(name, whole(2 * limits.TICKET_BYTES))
     elif _SAVED_REPORT.match(decode_text(start)):
-        from tidlperf.store.report import read_report
+        from tidlperf.store.reading import read_report
 
         opened.saved.append((name, read_report(name, whole(limits.JSON_BYTES), in_brief=request.in_brief)))
     else:

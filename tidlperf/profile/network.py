@@ -9,8 +9,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.model.evaluation import Accuracy
-from tidlperf.model.types import CompileOptions, OnnxGraph, Setting, Shape
+from tidlperf.model.evaluation import Accuracy, Evaluation
+from tidlperf.model.types import CompileOptions, Model, OnnxGraph, Shape
 from tidlperf.profile.doubts import Doubt, gravest_first
 from tidlperf.profile.types import (
     ESTIMATED,
@@ -30,10 +30,12 @@ from tidlperf.profile.types import (
     LayerKey,
     Origin,
     Section,
+    SectionLayers,
     SectionPath,
     SectionsBy,
     Subgraph,
     Threads,
+    TimedSubgraph,
     TotalBreakdown,
     TrafficSource,
     Weights,
@@ -111,16 +113,18 @@ class CoreUse(Struct, frozen=True, kw_only=True):
         return 1000 / self.rate_hz
 
 
-class Profile(Struct, frozen=True, kw_only=True, dict=True):
-    """With a diagnosis and no subgraph, it stands for a run that timed no layer."""
+class MeasuredNetwork(Struct, frozen=True, kw_only=True, dict=True):
+    """What the logs and artifacts show of one network, before anything is worked out from its layers.
+
+    With a diagnosis and no subgraph, it stands for a run that timed no layer.
+    """
 
     name: str
-    number: int  # among the report's networks
-    title: str | None  # its name, where the report has others
     origin: Origin
     clock: Clock
     soc: Hardware | None
-    subgraphs: tuple[Subgraph, ...]
+    subgraphs: tuple[TimedSubgraph, ...]
+    model: Model = field(default_factory=Model)  # without its layers, which are in the subgraphs
     diagnosis: Diagnosis | None = None  # why there is no subgraph, or why an Arm profile shows none at work
     conditions: Conditions = Conditions()
     calls: int | None = None  # inferences seen, warm-up included
@@ -128,28 +132,82 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     core: int | None = None  # from 1; the first, if it uses several
     cores_used: int = 1
     rate_hz: float | None = None  # the calls a second that the user wants of it
-    core_use: CoreUse | None = None
     sections_by: SectionsBy | None = None
-    sections: tuple[Section, ...] = ()  # in the model's order, each before those inside it
-    kinds: tuple[KindTotal, ...] = ()
-    breakdown: TotalBreakdown | None = None
-    weights: Weights | None = None
+    section_layers: tuple[SectionLayers, ...] = ()  # empty until the network has been divided
     call: Call | None = None
     load_ms: float | None = None
     first_call_ms: float | None = None
-    ddr_mb: float | None = None  # an inference's traffic
-    ddr_source: TrafficSource | None = None
-    ddr_implausible_mb: float | None = None  # the part of the compiler's estimate that `ddr_mb` leaves out
+    runtime_ddr_mb: float | None = None  # an inference's traffic, where the runtime reported it
+    evaluation: Evaluation | None = None  # from result.yaml. It counts only if the run does not contradict it
     arm_nodes: tuple[ArmNode, ...] = ()
     nodes_on_arm: int | None = None  # start-up lines count them, where nothing lists them
     threads: Threads | None = None
     environment: Environment = Environment()
-    settings: tuple[Setting, ...] = ()  # its own, where the report has other networks
     onnx: OnnxGraph | None = None
-    macs: int | None = None
     compiler_total_cycles: int | None = None  # as result.yaml states it
-    accuracy: Accuracy = field(default_factory=dict)
     options: CompileOptions = field(default_factory=CompileOptions)
+
+    def ms(self, cycles: float) -> float:
+        return to_ms(cycles, self.clock.mhz)
+
+    @property
+    def total_cycles(self) -> int:
+        """The layers' cycles in one inference, with each subgraph as often as it is called."""
+        return round(per_inference(self.subgraphs, lambda subgraph: subgraph.call_cycles) or 0)
+
+    @property
+    def reference_cycles(self) -> int | None:
+        cycles = per_inference(self.subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
+        return round(cycles) if cycles else None
+
+    @property
+    def call_is_from_result(self) -> bool:
+        """Its time came with the artifacts, and was not taken in this run."""
+        return self.call is not None and self.call.wall_source == "result-yaml"
+
+    @property
+    def call_was_timed(self) -> bool:
+        """Whether its whole call was timed in this run, or by the user."""
+        return bool(self.call and self.call.wall_ms) and not self.call_is_from_result
+
+    @property
+    def printing_ms(self) -> float | None:
+        """The copy-out of one traced inference, which holds the printing of its tables."""
+        return per_inference(self.subgraphs, lambda subgraph: subgraph.copy_out_and_printing_ms)
+
+    @property
+    def complete(self) -> bool:
+        """No row is missing."""
+        return all(subgraph.reconciliation.status != "incomplete" for subgraph in self.subgraphs)
+
+    @property
+    def input_shapes(self) -> list[Shape]:
+        """The first subgraph's inputs, which are the model's unless nodes on Arm come first. Empty when unknown."""
+        if self.conditions.partial or not self.subgraphs:
+            return []
+        first = self.subgraphs[0]
+        fed = [layer.output_shape for layer in first.untimed if layer.type == layer_types.DATA and not layer.inputs]
+        if not any(fed):
+            fed = [min(first.layers, key=lambda layer: layer.id).input_shape]
+        return [dimensions for dimensions in fed if dimensions]
+
+
+class Profile(MeasuredNetwork, frozen=True, kw_only=True):
+    """One network in a report: its measurements, and all that follows from them."""
+
+    number: int  # among the report's networks
+    title: str | None  # its name, where the report has others
+    subgraphs: tuple[Subgraph, ...]
+    core_use: CoreUse | None = None
+    sections: tuple[Section, ...] = ()  # in the model's order, each before those inside it
+    kinds: tuple[KindTotal, ...] = ()
+    breakdown: TotalBreakdown | None = None
+    weights: Weights | None = None
+    ddr_mb: float | None = None  # an inference's traffic
+    ddr_source: TrafficSource | None = None
+    ddr_implausible_mb: float | None = None  # the part of the compiler's estimate that `ddr_mb` leaves out
+    macs: int | None = None
+    accuracy: Accuracy = field(default_factory=dict)
 
     @cached_property
     def layers(self) -> list[Layer]:
@@ -178,43 +236,15 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
     def subgraph_of(self, key: LayerKey) -> Subgraph:
         return self.subgraphs[key.subgraph - self.subgraphs[0].index]
 
-    def ms(self, cycles: float) -> float:
-        return to_ms(cycles, self.clock.mhz)
-
-    @property
-    def total_cycles(self) -> int:
-        """The layers' cycles in one inference, with each subgraph as often as it is called."""
-        return round(per_inference(self.subgraphs, lambda subgraph: subgraph.call_cycles) or 0)
-
-    @property
-    def reference_cycles(self) -> int | None:
-        cycles = per_inference(self.subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
-        return round(cycles) if cycles else None
-
     @property
     def untraced_calls_ms(self) -> tuple[float, ...]:
         """Each call, where they were timed with tracing off."""
         return self.call.each_ms if self.call and self.call.wall_source in TIMED_APART else ()
 
     @property
-    def call_is_from_result(self) -> bool:
-        """Its time came with the artifacts, and was not taken in this run."""
-        return self.call is not None and self.call.wall_source == "result-yaml"
-
-    @property
     def has_only_calls(self) -> bool:
         """It ran with tracing off, and its calls were timed."""
         return not self.subgraphs and self.diagnosis == "no-table" and "call" in self.totals
-
-    @property
-    def printing_ms(self) -> float | None:
-        """The copy-out of one traced inference, which holds the printing of its tables."""
-        return per_inference(self.subgraphs, lambda subgraph: subgraph.copy_out_and_printing_ms)
-
-    @property
-    def complete(self) -> bool:
-        """No row is missing."""
-        return all(subgraph.reconciliation.status != "incomplete" for subgraph in self.subgraphs)
 
     @property
     def frames_used(self) -> int:
@@ -319,17 +349,6 @@ class Profile(Struct, frozen=True, kw_only=True, dict=True):
         if not (self.ddr_gb_per_s and self.soc and self.soc.ddr_gb_per_s):
             return None
         return self.ddr_gb_per_s / self.soc.ddr_gb_per_s
-
-    @property
-    def input_shapes(self) -> list[Shape]:
-        """The first subgraph's inputs, which are the model's unless nodes on Arm come first. Empty when unknown."""
-        if self.conditions.partial or not self.subgraphs:
-            return []
-        first = self.subgraphs[0]
-        fed = [layer.output_shape for layer in first.untimed if layer.type == layer_types.DATA and not layer.inputs]
-        if not any(fed):
-            fed = [min(first.layers, key=lambda layer: layer.id).input_shape]
-        return [dimensions for dimensions in fed if dimensions]
 
     @property
     def input_size(self) -> str | None:

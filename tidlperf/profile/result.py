@@ -15,7 +15,7 @@ from tidlperf.model.types import Setting
 from tidlperf.notices import Notice
 from tidlperf.profile.bounds import Bounds
 from tidlperf.profile.doubts import Doubt
-from tidlperf.profile.network import Basis, Profile
+from tidlperf.profile.network import Basis, MeasuredNetwork, Profile
 from tidlperf.profile.types import (
     ArmNode,
     Clock,
@@ -295,22 +295,16 @@ class Question(Struct, frozen=True, kw_only=True):
     layers: tuple[str, ...] = ()  # the keys of those that it is about
 
 
-class Result(Struct, frozen=True, kw_only=True, dict=True):
-    kind: Literal["report"] = "report"
-    profiles: tuple[Profile, ...]  # one at least; they share their clock and their origin
+class Measurements(Struct, frozen=True, kw_only=True, dict=True):
+    """All that a report is worked out from, whether it comes from logs and artifacts or from a saved report."""
+
+    profiles: tuple[MeasuredNetwork, ...]  # one at least; they share their clock and their origin
     in_turns: tuple[Round, ...] = ()  # of the networks that take turns
     turn_ms: float | None = None  # a call of each of them, as the user timed it
     warnings: tuple[Notice, ...] = ()
-    findings: tuple[Finding, ...] = ()
-    experiments: tuple[Experiment, ...] = ()
     application: Application | None = None
     goal: Goal = Goal()
-    # These follow from the goal, and from the networks' rates.
-    budget: Budget | None = None
-    sharing: Sharing | None = None
-    round_times: tuple[RoundTimes, ...] = ()
-    soc: Hardware | None = None  # this and the next: as far as the networks agree
-    environment: Environment = Environment()
+    environment: Environment = Environment()  # as far as the networks agree
     settings: tuple[Setting, ...] = ()
     inputs: tuple[Input, ...] = ()
     question: Question | None = None
@@ -319,18 +313,37 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     tool_version: str = ""
 
     @property
-    def hides_architecture(self) -> bool:
-        """Its sender may have seen findings that it cannot show."""
-        had_a_model = any(subgraph.model_match for subgraph in self.subgraphs) or not self.origin.measured
-        return bool(self.redaction and had_a_model and not level_named(self.redaction).keeps_architecture)
-
-    @property
     def clock(self) -> Clock:
         return self.profiles[0].clock
 
     @property
     def origin(self) -> Origin:
         return self.profiles[0].origin
+
+    @property
+    def soc(self) -> Hardware | None:
+        """The SoC, unless the networks name different ones."""
+        known = [profile.soc for profile in self.profiles if profile.soc]
+        return known[0] if len({soc.candidates for soc in known}) == 1 else None
+
+
+class Result(Measurements, frozen=True, kw_only=True):
+    """The measurements, with a whole profile of each network, the advice and the verdict."""
+
+    kind: Literal["report"] = "report"
+    profiles: tuple[Profile, ...]
+    findings: tuple[Finding, ...] = ()
+    experiments: tuple[Experiment, ...] = ()
+    # These follow from the goal, and from the networks' rates.
+    budget: Budget | None = None
+    sharing: Sharing | None = None
+    round_times: tuple[RoundTimes, ...] = ()
+
+    @property
+    def hides_architecture(self) -> bool:
+        """Its sender may have seen findings that it cannot show."""
+        had_a_model = any(subgraph.model_match for subgraph in self.subgraphs) or not self.origin.measured
+        return bool(self.redaction and had_a_model and not level_named(self.redaction).keeps_architecture)
 
     @property
     def diagnosis(self) -> Diagnosis | None:

@@ -284,13 +284,6 @@ class TimedSubgraph(SubgraphFigures, frozen=True, kw_only=True, dict=True):
         """Every layer, timed or not."""
         return {layer.id: layer for layer in (*self.untimed, *self.layers)}
 
-
-class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
-    index: int  # among the report's subgraphs
-    network: int
-    layers: tuple[Layer, ...]  # slowest first
-    untimed: tuple[UntimedLayer, ...] = ()
-
     @property
     def frames_known(self) -> History | None:
         """Every intact frame; or of a saved report, its sample."""
@@ -299,6 +292,13 @@ class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
         layers = sorted(self.layers, key=attrgetter("id"))
         ids, cycles = np.array([layer.id for layer in layers]), np.array([layer.samples for layer in layers]).T
         return History(np.array(self.sample_frames), np.ones(len(self.sample_frames), bool), ids, cycles)
+
+
+class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
+    index: int  # among the report's subgraphs
+    network: int
+    layers: tuple[Layer, ...]  # slowest first
+    untimed: tuple[UntimedLayer, ...] = ()
 
     @property
     def placed_layers(self) -> list[AnyLayer]:
@@ -377,6 +377,14 @@ class SectionFigures(Struct, frozen=True, kw_only=True):
 
 class Section(SectionFigures, frozen=True, kw_only=True):
     keys: tuple[LayerKey, ...]  # of its timed layers
+
+
+class SectionLayers(Struct, frozen=True):
+    """The layers of one subgraph whose deepest section is the last of `path`."""
+
+    path: SectionPath
+    subgraph: str  # its name
+    layers: tuple[int, ...]
 
 
 class TotalBreakdown(Struct, frozen=True):

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from msgspec import UNSET, Struct, UnsetType, field
-from msgspec.structs import replace
+from msgspec import Struct, field
 
 from tidlperf.errors import InputError, unreadable
 from tidlperf.messages import Audience, Evidence, Message, Words
 from tidlperf.notices import Notice, Severity
-from tidlperf.profile.result import Finding, FindingFigures, Needs
-from tidlperf.profile.types import Conditions, LayerKey
+from tidlperf.profile.result import Finding, FindingFigures
+from tidlperf.profile.types import LayerKey
 from tidlperf.records import recast, to_json
 
 SCHEMA = 1
@@ -32,7 +31,6 @@ class StoredNotice(Struct, frozen=True, kw_only=True):
 class StoredFinding(FindingFigures, frozen=True, kw_only=True):
     """`action` is worded for the command line, and ends with what `remedy` holds as data."""
 
-    needs: Needs | UnsetType | None = UNSET  # type: ignore[assignment]
     action: str
     remedy: Words = ()
     layers: tuple[int, ...] = ()
@@ -65,7 +63,7 @@ def stored_notices(notices: Iterable[Notice]) -> tuple[StoredNotice, ...]:
 
 
 def read_notices(stored: Iterable[StoredNotice]) -> tuple[Notice, ...]:
-    return tuple(recast(item, Notice, message=_parted(item.message, item.remedy)) for item in stored)
+    return tuple(recast(item, Notice, message=_split_message(item.message, item.remedy)) for item in stored)
 
 
 def stored_findings(findings: Iterable[Finding]) -> tuple[StoredFinding, ...]:
@@ -81,54 +79,13 @@ def stored_findings(findings: Iterable[Finding]) -> tuple[StoredFinding, ...]:
     )
 
 
-def read_findings(stored: Iterable[StoredFinding]) -> tuple[Finding, ...]:
-    return tuple(
-        recast(
-            finding,
-            Finding,
-            action=_parted(finding.action, finding.remedy),
-            keys=tuple(map(LayerKey, finding.layer_subgraphs, finding.layers)),
-        )
-        for finding in stored
-    )
-
-
 def stored_keys(keys: Sequence[LayerKey]) -> dict[str, tuple[int, ...]]:
     return {"layers": tuple(key.id for key in keys), "layer_subgraphs": tuple(key.subgraph for key in keys)}
 
 
-def _parted(whole: str, remedy: Words) -> Message:
-    """Releases that stored no remedy leave all of it as the fact."""
+def _split_message(whole: str, remedy: Words) -> Message:
+    """The message whose text is `whole`, with the remedy taken off its end. With no remedy, all of it is the fact."""
     ending = " " + Audience.COMMAND_LINE.say(Message((), remedy))
-    return Message((whole[: -len(ending)],), remedy) if remedy and whole.endswith(ending) else Message((whole,))
-
-
-def with_later_conditions(conditions: Conditions, warnings: Iterable[Notice], *, alone: bool) -> Conditions:
-    """The conditions, with the facts that a release stored only as warnings. No other code reads a fact from a warning.
-
-    `alone` says that the network was stored without the others of its log.
-    """
-    codes = {item.code for item in warnings}
-    named_by_guess = "names-guessed" in codes
-    # Nothing said whether the network was asked for by name, which is the usual way to part it from the others.
-    likely_by_name = named_by_guess and not conditions.name_guessed and alone and not conditions.subgraph_chosen
-    return replace(
-        conditions,
-        slipped=conditions.slipped or "split-slipped" in codes,
-        name_guessed=conditions.name_guessed or named_by_guess,
-        chosen_by_name=conditions.chosen_by_name or likely_by_name,
-    )
-
-
-def first_conditions(warnings: Iterable[Notice], networks: int) -> Conditions:
-    """The first release stored no conditions at all."""
-    codes = {item.code for item in warnings}
-    return Conditions(
-        subgraph_missing="subgraph-missing" in codes,
-        inflated="debug-level" in codes,
-        multi_core="multi-core" in codes,
-        mixed="unlike-frames" in codes,
-        # It did not say which networks took turns, so what they add up to is as unknown as after a guess.
-        guessed="split-guessed" in codes or networks > 1,
-        last_run_failed="failed-run" in codes,  # it did not say which run, so this may have been the last
-    )
+    if remedy and whole.endswith(ending):
+        return Message((whole.removesuffix(ending),), remedy)
+    return Message((whole,))

@@ -23,12 +23,11 @@ from tidlperf.records import Number, from_json, recast, to_json, to_line
 from tidlperf.socs import MOST_CORES
 from tidlperf.store.common import (
     StoredNotice,
-    first_conditions,
     read_notices,
     require_known_version,
     stored_notices,
-    with_later_conditions,
 )
+from tidlperf.store.upgrade import first_conditions, with_later_conditions
 from tidlperf.trace.printing import mean_line, table_lines
 from tidlperf.trace.reader import read_log
 from tidlperf.trace.types import ArmProfile, Facts, Log
@@ -172,12 +171,12 @@ def _is_sound(network: TicketNetwork) -> bool:
 
 def _read_network(stored: _StoredTicketNetwork, *, alone: bool) -> TicketNetwork:
     warnings = read_notices(stored.warnings)
-    conditions = with_later_conditions(stored.conditions, warnings, alone=alone)
+    conditions = with_later_conditions(stored.conditions, stored.warnings, alone=alone)
     return recast(stored, TicketNetwork, warnings=warnings, conditions=conditions)
 
 
 def _migrated(first: _FirstInputs, count: int) -> StoredInputs:
-    conditions = first_conditions(read_notices(first.carried), count)
+    conditions = first_conditions(first.carried, count)
     networks = tuple(
         _StoredTicketNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
         for number in range(count)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.arm import reason_of
-from tidlperf.analysis.inputs import Inputs, TicketNetwork, TicketSection
+from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.outline import OTHER
 from tidlperf.files import Input, model_name
@@ -29,7 +29,7 @@ from tidlperf.model.types import (
     Suggestion,
 )
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.profile.types import Timeline
+from tidlperf.profile.types import SectionLayers, Timeline
 from tidlperf.socs import find_soc, part_name
 from tidlperf.ticket import options, vocabulary
 from tidlperf.ticket.text import TextCleaner
@@ -117,9 +117,9 @@ class Redactor:
             return None
         return {self._text.name("subgraph", name): timeline for name, timeline in timelines.items()}
 
-    def _section(self, section: TicketSection) -> TicketSection:
+    def _section(self, section: SectionLayers) -> SectionLayers:
         path = tuple(name if name == OTHER else self._text.name("section", name) for name in section.path)
-        return TicketSection(path, self._text.name("subgraph", section.subgraph), section.layers)
+        return SectionLayers(path, self._text.name("subgraph", section.subgraph), section.layers)
 
     def _doubt(self, item: Notice) -> Notice | None:
         """The warnings that a ticket's labelled tables would not raise again."""

@@ -6,17 +6,16 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.inputs import TicketNetwork, TicketSection
 from tidlperf.analysis.kinds import macs_of, main_kind, output_elements_of
 from tidlperf.analysis.options import Choice
 from tidlperf.analysis.sections.by_name import by_name, groups_usefully
 from tidlperf.analysis.sections.by_stage import by_stage
 from tidlperf.analysis.sections.by_user import by_user, read_selectors, require_matches
-from tidlperf.analysis.sections.outline import OTHER, Outline, in_tree_order, outline_of
+from tidlperf.analysis.sections.outline import Outline, in_tree_order
 from tidlperf.errors import usage
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
-from tidlperf.profile.types import AnyLayer, Layer, Section, SectionPath, UntimedLayer
+from tidlperf.profile.types import AnyLayer, Layer, Section, SectionLayers, SectionPath, UntimedLayer
 
 L = TypeVar("L", Layer, UntimedLayer)
 _UNMET = {
@@ -50,28 +49,24 @@ def require_met(choice: Choice, results: Sequence[Result]) -> None:
         raise usage(*_UNMET[choice.by])
 
 
-def sections_to_send(profile: Profile) -> tuple[TicketSection, ...]:
-    """A ticket's names may be aliases, so its sections could not be found again.
+def sections_to_send(profile: Profile) -> tuple[SectionLayers, ...]:
+    """The sections that a ticket holds. Its names may be aliases, so they could not be found again.
 
     Stages are not sent: they follow from the shapes, and must not go where those do not.
     """
-    outline = outline_of(profile)
-    if not outline or outline.by == "stage":
-        return ()
-    ids: dict[tuple[SectionPath, str], list[int]] = {}
-    for key, path in outline.paths.items():
-        ids.setdefault((path, profile.subgraph_of(key).name), []).append(key.id)
-    return tuple(TicketSection(path, subgraph, tuple(layers)) for (path, subgraph), layers in ids.items())
+    return () if profile.sections_by == "stage" else profile.section_layers
 
 
-def divided_as_in_ticket(profile: Profile, networks: Sequence[TicketNetwork]) -> Profile:
-    """The profile with its ticket's sections, or divided in the usual way where no ticket gives them."""
-    from_ticket = next((network for network in networks if network.name == profile.name), None)
-    if not (from_ticket and from_ticket.sections_by and from_ticket.sections):
-        return divided(profile, Choice("stage" if from_ticket and from_ticket.sections_by == "stage" else None))
-    paths = {(section.subgraph, layer): section.path for section in from_ticket.sections for layer in section.layers}
-    by_key = {key: paths.get((profile.subgraph_of(key).name, key.id)) or (OTHER,) for key in profile.operators}
-    return with_outline(profile, Outline(from_ticket.sections_by, by_key))
+def divided_as_before(profile: Profile) -> Profile:
+    """The profile with the sections that its ticket or saved report gives, or else divided in the usual way."""
+    if not (profile.sections_by and profile.section_layers):
+        return divided(profile, Choice("stage" if profile.sections_by == "stage" else None))
+    stored = {(part.subgraph, layer): part.path for part in profile.section_layers for layer in part.layers}
+    paths = {}
+    for key in profile.operators:
+        if path := stored.get((profile.subgraph_of(key).name, key.id)):
+            paths[key] = path
+    return with_outline(profile, Outline(profile.sections_by, paths))
 
 
 def with_outline(profile: Profile, outline: Outline | None) -> Profile:
@@ -90,7 +85,21 @@ def with_outline(profile: Profile, outline: Outline | None) -> Profile:
         replace(subgraph, layers=tuple(map(placed, subgraph.layers)), untimed=tuple(map(placed, subgraph.untimed)))
         for subgraph in profile.subgraphs
     )
-    return replace(profile, sections_by=outline.by if outline else None, sections=sections, subgraphs=tuple(subgraphs))
+    return replace(
+        profile,
+        sections_by=outline.by if outline else None,
+        sections=sections,
+        section_layers=_section_layers(profile, outline) if outline else (),
+        subgraphs=tuple(subgraphs),
+    )
+
+
+def _section_layers(profile: Profile, outline: Outline) -> tuple[SectionLayers, ...]:
+    """The outline by the subgraphs' names, which stay the same wherever the network stands in a report."""
+    ids: dict[tuple[SectionPath, str], list[int]] = {}
+    for key, path in outline.paths.items():
+        ids.setdefault((path, profile.subgraph_of(key).name), []).append(key.id)
+    return tuple(SectionLayers(path, subgraph, tuple(layers)) for (path, subgraph), layers in ids.items())
 
 
 def _sections(profile: Profile, outline: Outline) -> Iterator[Section]:

@@ -1,0 +1,144 @@
+"""Gives measurements what they had only assumed or lacked: a clock, a SoC, or the time of the whole call.
+
+Only the measurements change here. `assess` then works everything else out from them.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tidlperf.analysis.assess import assess, profile_of
+from tidlperf.analysis.call import CallTimers, call_at_other_clock, divide_call
+from tidlperf.analysis.hardware import Target, identify
+from tidlperf.analysis.layers import Place
+from tidlperf.analysis.options import Options
+from tidlperf.analysis.reconcile import at_other_clock
+from tidlperf.analysis.timing import unmeasured_subgraphs
+from tidlperf.model.types import Model, ModelLayer, ModelSubgraph
+from tidlperf.notices import Notice, Warn, notice
+from tidlperf.profile.network import MeasuredNetwork, Profile
+from tidlperf.profile.result import Measurements, Result
+from tidlperf.profile.types import FLOORS, Clock, Hardware, TimedSubgraph
+from tidlperf.records import recast
+
+
+def with_options(saved: Measurements, options: Options) -> tuple[Measurements, set[str]]:
+    """Saved measurements with the clock, SoC and call that the options give, where they do not know their own.
+
+    The set has the names of the options that were used, or that say what the measurements knew already.
+    """
+    is_alone = len(saved.profiles) == 1
+    given = identify(options, None, saved.profiles[0].model if is_alone else Model())
+    clock_is_assumed = saved.clock.source == "assumed"
+    clock = saved.clock
+    soc = None
+    used = set()
+    if options.soc and given.soc:
+        may_be_that_soc = saved.soc is None or given.soc.candidates[0] in saved.soc.candidates
+        if may_be_that_soc or clock_is_assumed:
+            used.add("soc")
+            is_the_same = saved.soc and saved.soc.candidates == given.soc.candidates
+            soc = None if is_the_same else given.soc
+    if clock_is_assumed and (options.clock_mhz or "soc" in used):
+        clock = given.clock
+    if options.clock_mhz == clock.mhz:
+        used.add("clock_mhz")
+    if soc or clock != saved.clock:
+        conflicts = [item for item in given.warnings if item.code == Warn.SOC_CONFLICT.value.code and "soc" in used]
+        saved = _on_hardware(saved, clock, soc, conflicts)
+    if options.wall_ms and _wall_ms_of(saved) in (None, options.wall_ms):
+        used.add("wall_ms")
+        saved = _with_wall_ms(saved, options.wall_ms)
+    return saved, used
+
+
+def _wall_ms_of(saved: Measurements) -> float | None:
+    """The time that was measured of a lone network's call, or of one turn of several networks."""
+    if len(saved.profiles) > 1:
+        return saved.turn_ms
+    (network,) = saved.profiles
+    return network.call.wall_ms if network.call and network.call_was_timed else None
+
+
+def _with_wall_ms(saved: Measurements, wall_ms: float) -> Measurements:
+    if len(saved.profiles) > 1:
+        return replace(saved, turn_ms=wall_ms)
+    (network,) = saved.profiles
+    if network.call_was_timed:
+        return saved
+    call = divide_call(network, CallTimers(given_ms=wall_ms))
+    return replace(saved, profiles=(replace(network, call=call),))
+
+
+def with_clocks_lent(runs: Sequence[Measurements]) -> list[Measurements]:
+    """The runs, where those that only assume a clock take the one that all the others know.
+
+    An assumed clock is no evidence of a different one, and would show an AM62A's equal cycles as 18% apart.
+    """
+    known_mhz = {run.clock.mhz for run in runs if run.clock.source != "assumed"}
+    if len(known_mhz) != 1:
+        return list(runs)
+    (mhz,) = known_mhz
+    borrowed = [notice(Warn.CLOCK_BORROWED, mhz=mhz)]
+    return [run if run.clock.mhz == mhz else _on_hardware(run, Clock(mhz, "assumed"), None, borrowed) for run in runs]
+
+
+def on_one_known_clock(results: Sequence[Result]) -> list[Result]:
+    """The results on the one clock that some of them know. Any that had assumed another is assessed again."""
+    pairs = zip(results, with_clocks_lent(results), strict=True)
+    return [result if lent is result else assess(lent) for result, lent in pairs]
+
+
+def as_floors(profile: Profile, result: Result) -> Profile:
+    """The profile as if its artifacts had no estimates, so that none is ever set beside another build's floor."""
+    if not profile.origin.has_times:
+        return profile
+    network = replace(recast(profile, MeasuredNetwork), origin=FLOORS)
+    place = Place(
+        profile.number, profile.subgraphs[0].index, numbered=len(result.subgraphs) > 1, titled=result.only is None
+    )
+    return profile_of(replace(network, subgraphs=_floors_of(network)), place)
+
+
+def _on_hardware(run: Measurements, clock: Clock, soc: Hardware | None, warnings: Sequence[Notice]) -> Measurements:
+    """The run at that clock and with those warnings. Without a `soc`, each network keeps its own."""
+    networks = [_network_on(network, clock, soc or network.soc) for network in run.profiles]
+    scale = run.clock.mhz / clock.mhz
+    kept = [_with_times_scaled(item, scale) for item in run.warnings]
+    return recast(run, Measurements, profiles=tuple(networks), warnings=(*kept, *warnings))
+
+
+def _network_on(network: MeasuredNetwork, clock: Clock, soc: Hardware | None) -> MeasuredNetwork:
+    subgraphs = tuple(at_other_clock(subgraph, network.clock.mhz, clock.mhz) for subgraph in network.subgraphs)
+    moved = recast(network, MeasuredNetwork, clock=clock, soc=soc, subgraphs=subgraphs)
+    if not moved.origin.has_times:
+        moved = replace(moved, subgraphs=_floors_of(moved))
+    return replace(moved, call=call_at_other_clock(moved))
+
+
+def _floors_of(network: MeasuredNetwork) -> tuple[TimedSubgraph, ...]:
+    """The network's subgraphs, with each layer's floor on its SoC as that layer's cycles."""
+    compiled = []
+    for subgraph in network.subgraphs:
+        layers = (recast(layer, ModelLayer, estimate=None) for _, layer in sorted(subgraph.by_id.items()))
+        compiled.append(ModelSubgraph(subgraph.name, tuple(layers)))
+    model = replace(network.model, subgraphs=tuple(compiled))
+    return tuple(unmeasured_subgraphs(model, FLOORS, Target(network.clock, network.soc, [])))
+
+
+def _with_times_scaled(warning: Notice, scale: float) -> Notice:
+    """The warning at another clock. Of those on a log, only the one on a step in the timing speaks in ms."""
+    before_ms = warning.evidence.get("before_ms")
+    after_ms = warning.evidence.get("after_ms")
+    is_step = warning.code == Warn.TIMING_STEP.value.code
+    if not (is_step and isinstance(before_ms, float) and isinstance(after_ms, float)):
+        return warning
+    step = notice(
+        Warn.TIMING_STEP,
+        warning.file,
+        warning.line,
+        subgraph=warning.evidence.get("subgraph"),
+        before_ms=before_ms * scale,
+        after_ms=after_ms * scale,
+    )
+    return replace(step, network=warning.network)

@@ -1,0 +1,241 @@
+"""Brings what earlier releases stored up to today's form, as it is opened. No other module knows those releases."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+from typing import TypeVar, cast, get_args
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from tidlperf.analysis.arm import count_on_arm
+from tidlperf.analysis.frames import grown_layers
+from tidlperf.analysis.hardware import Target
+from tidlperf.analysis.layers import batch_of
+from tidlperf.files import Input
+from tidlperf.model.types import THROUGHPUT_MODE, Model, Partition, Setting, Suggestion
+from tidlperf.profile.network import MeasuredNetwork
+from tidlperf.profile.result import MEDIAN, Budget
+from tidlperf.profile.types import MEASURED, Conditions, Diagnosis, TimedSubgraph, Timeline
+from tidlperf.records import recast
+from tidlperf.store.common import StoredNotice
+from tidlperf.store.report import StoredMeasurements, StoredNetwork, StoredReport, StoredSharing, StoredSubgraph
+
+Judgement = TypeVar("Judgement", Budget, StoredSharing)
+
+
+def upgraded_report(report: StoredReport) -> StoredReport:
+    """The report as today's release would have stored it, as far as it kept the facts for that."""
+    if report.measurements:
+        return report
+    if report.diagnosis is UNSET:
+        report = _with_facts_by_network(report)
+    networks = []
+    subgraphs: list[StoredSubgraph] = []
+    measurements = []
+    for number, network in enumerate(report.networks):
+        model = _model_of(report, number)
+        networks.append(_upgraded_network(report, number, model))
+        subgraphs += _subgraphs_with_timelines(report, number)
+        measurements.append(StoredMeasurements(model=model, runtime_ddr_mb=network.ddr_mb, threads=report.threads))
+    return replace(
+        report,
+        networks=tuple(networks),
+        subgraphs=tuple(subgraphs),
+        measurements=tuple(measurements) or (StoredMeasurements(),),
+        budget=_with_percentile_named(report.budget),
+        sharing=_with_percentile_named(report.sharing),
+    )
+
+
+def _with_percentile_named(judgement: Judgement | None) -> Judgement | None:
+    """A budget or a sharing that says whether the user named its percentile. The default used to be the median."""
+    if judgement is None or judgement.percentile_named is not None:
+        return judgement
+    return replace(judgement, percentile_named=judgement.percentile != MEDIAN)
+
+
+def _with_facts_by_network(report: StoredReport) -> StoredReport:
+    """A report of the first release, which kept its networks' facts at the top, or only in its warnings."""
+    conditions = first_conditions(report.warnings, len(report.networks))
+    conditions = replace(conditions, subgraph_chosen=_was_narrowed(report))
+    environment = report.environment
+    if len(report.networks) > 1:  # nothing says which network the nodes were counted in
+        environment = replace(environment, offloaded_nodes=None, total_nodes=None)
+    networks = []
+    for number, network in enumerate(report.networks):
+        frames = min(subgraph.frames for subgraph in report.subgraphs if subgraph.network == number)
+        networks.append(
+            replace(
+                network,
+                name=f"network {number + 1}",
+                calls=frames or None,
+                conditions=conditions,
+                call=report.call if len(report.networks) == 1 else None,
+                environment=environment,
+                settings=report.settings,  # it took one model for all networks
+            )
+        )
+    causes = (item.code for item in report.warnings if item.severity == "invalid" and item.code in get_args(Diagnosis))
+    return replace(report, networks=tuple(networks), diagnosis=cast(Diagnosis | None, next(causes, None)))
+
+
+def _was_narrowed(report: StoredReport) -> bool:
+    """Whether the first release made the report with --subgraph, which it did not store.
+
+    Only then were a lone subgraph's call times left out of a call, and only then was it numbered above 1.
+    """
+    if len(report.subgraphs) != 1:
+        return False
+    (subgraph,) = report.subgraphs
+    is_left_out_of_a_call = subgraph.process_ms is not None and report.call is None
+    return is_left_out_of_a_call or bool(re.fullmatch(r"sg(?!1$)\d+", subgraph.name))
+
+
+def _model_of(report: StoredReport, number: int) -> Model:
+    """What an earlier report still shows of one network's artifacts: in its files, its settings and its findings."""
+    network = report.networks[number]
+    files = _files_of(report, network)
+    partition = Partition()
+    if any(file.kind == "allowed" for file in files):
+        subgraph_count = sum(subgraph.network == number for subgraph in report.subgraphs)
+        partition = Partition(offloaded=((),) * subgraph_count)
+    return Model(
+        partition=partition,
+        settings=_settings_of(report, network),
+        suggestions=tuple(_suggestions_in(report, number)),
+        inputs=tuple(file for file in files if file.kind == "onnx"),
+    )
+
+
+def _files_of(report: StoredReport, network: StoredNetwork) -> Sequence[Input]:
+    if len(report.networks) == 1:
+        return report.inputs
+    return [file for file in report.inputs if _is_in_folder_of(network, file.name)]
+
+
+def _settings_of(report: StoredReport, network: StoredNetwork) -> tuple[Setting, ...]:
+    if len(report.networks) == 1:
+        return report.settings
+    return network.settings or tuple(item for item in report.settings if _is_in_folder_of(network, item.file))
+
+
+def _is_in_folder_of(network: StoredNetwork, path: str) -> bool:
+    """Whether a file is one of that network's artifacts. Networks are named after their models' folders."""
+    return network.name in PurePosixPath(path.replace("\\", "/")).parts
+
+
+def _suggestions_in(report: StoredReport, number: int) -> Iterable[Suggestion]:
+    """The compiler's suggestions for a network's layers, which were stored only as the evidence of a finding."""
+    for finding in report.findings:
+        texts = finding.evidence.get("suggestions")
+        if finding.network != number or not isinstance(texts, tuple):
+            continue
+        named = set(zip(finding.layer_subgraphs, finding.layers, strict=False))
+        for index, subgraph in enumerate(report.subgraphs):
+            for layer in subgraph.every_layer:
+                if (index, layer.id) in named:
+                    yield Suggestion(layer.type or "", f"{layer.name} {' / '.join(map(str, texts))}")
+
+
+def _upgraded_network(report: StoredReport, number: int, model: Model) -> StoredNetwork:
+    network = report.networks[number]
+    about_it = [item for item in report.warnings if item.network in (None, network.name)]
+    conditions = with_later_conditions(network.conditions, about_it, alone=len(report.networks) == 1)
+    network = replace(network, conditions=conditions, settings=model.settings)
+    if network.nodes_on_arm is UNSET:
+        on_arm = [node for node in report.arm_nodes if node.network == number]
+        count = count_on_arm(on_arm, _files_of(report, network), network.environment, conditions)
+        network = replace(network, nodes_on_arm=count)
+    if network.cores_used is UNSET:
+        network = _with_batch_and_cores(report, number, network, model)
+    return network
+
+
+def _with_batch_and_cores(report: StoredReport, number: int, network: StoredNetwork, model: Model) -> StoredNetwork:
+    subgraphs = tuple(recast(subgraph, TimedSubgraph) for subgraph in report.subgraphs if subgraph.network == number)
+    measured = MeasuredNetwork(
+        name=network.name,
+        origin=MEASURED,
+        clock=report.clock,
+        soc=report.soc,
+        subgraphs=subgraphs,
+        model=model,
+        conditions=network.conditions,
+    )
+    return replace(
+        network,
+        batch=batch_of(measured),
+        cores_used=Target(report.clock, report.soc, []).cores_of(model, multi_core=network.conditions.multi_core),
+        conditions=replace(network.conditions, rounds_unknown=model.mode == THROUGHPUT_MODE),
+    )
+
+
+def _subgraphs_with_timelines(report: StoredReport, number: int) -> list[StoredSubgraph]:
+    """A network's subgraphs. Where their release stored no timelines, each gets one from its sample of frames."""
+    indexed = [(index, subgraph) for index, subgraph in enumerate(report.subgraphs) if subgraph.network == number]
+    had_timelines = report.networks[number].cores_used is not UNSET  # the two keys came together
+    # The frames' numbers tell which tables made one round only where the subgraphs ran in step.
+    in_step = not report.combined and all(subgraph.calls_per_inference == 1 for _, subgraph in indexed)
+    if had_timelines or not in_step:
+        return [subgraph for _, subgraph in indexed]
+    return [replace(subgraph, timeline=_timeline_from_sample(report, index)) for index, subgraph in indexed]
+
+
+def _timeline_from_sample(report: StoredReport, index: int) -> Timeline | None:
+    """The timeline of the subgraph at that index. The frames outside its sample are 0, which stands for unknown."""
+    subgraph = recast(report.subgraphs[index], TimedSubgraph)
+    if not (sample := subgraph.frames_known):
+        return None
+    tables = range(subgraph.frames)
+    sampled = (sample.frames - 1).tolist()  # frames count from 1, and tables from 0
+    cycles = dict(zip(sampled, sample.cycles.sum(axis=1).tolist(), strict=True))
+    medians = [layer.cycles for layer in sorted(subgraph.layers, key=lambda layer: layer.id)]
+    grown = grown_layers(sample.cycles, sample.ids.tolist(), medians, subgraph.total_cycles)
+    outside_sample = [table for table in tables if table not in cycles]
+    timeline = Timeline(
+        cycles=tuple(cycles.get(table, 0) for table in tables),
+        places=tuple(table * len(report.subgraphs) + index for table in tables),
+        runs=(0,) * len(tables),
+        warm_up=tuple(outside_sample[: subgraph.frames_warmup]),
+        grown=tuple((sampled[row], layer, extra) for row, layer, extra in grown),
+    )
+    if subgraph.sample_references:
+        by_table = dict(zip(sampled, subgraph.sample_references, strict=False))
+        references = tuple(by_table.get(table, 0) for table in tables)
+        if subgraph.reconciliation.reference == "subgraph-stats":
+            timeline = replace(timeline, process_us=tuple(round(each / report.clock.mhz) for each in references))
+        else:
+            timeline = replace(timeline, network_cycles=references)
+    return timeline if timeline.is_sound else None
+
+
+def with_later_conditions(conditions: Conditions, warnings: Iterable[StoredNotice], *, alone: bool) -> Conditions:
+    """The conditions, with the facts that a release stored only as warnings. No other code reads a fact from a warning.
+
+    `alone` says that the network was stored without the others of its log.
+    """
+    codes = {item.code for item in warnings}
+    named_by_guess = "names-guessed" in codes
+    # Nothing said whether the network was asked for by name, which is the usual way to part it from the others.
+    likely_by_name = named_by_guess and not conditions.name_guessed and alone and not conditions.subgraph_chosen
+    return replace(
+        conditions,
+        slipped=conditions.slipped or "split-slipped" in codes,
+        name_guessed=conditions.name_guessed or named_by_guess,
+        chosen_by_name=conditions.chosen_by_name or likely_by_name,
+    )
+
+
+def first_conditions(warnings: Iterable[StoredNotice], networks: int) -> Conditions:
+    """The conditions of a run of that many networks, from its warnings. The first release stored nothing else."""
+    codes = {item.code for item in warnings}
+    return Conditions(
+        subgraph_missing="subgraph-missing" in codes,
+        inflated="debug-level" in codes,
+        multi_core="multi-core" in codes,
+        mixed="unlike-frames" in codes,
+        # It did not say which networks took turns, so what they add up to is as unknown as after a guess.
+        guessed="split-guessed" in codes or networks > 1,
+        last_run_failed="failed-run" in codes,  # it did not say which run, so this may have been the last
+    )
