@@ -257,8 +257,8 @@ def logger(tmp_path, monkeypatch):
 
 
 def test_the_c7xs_text_is_captured_but_not_what_an_earlier_run_left(logger, tmp_path, monkeypatch):
-    waiting = terminal.Terminal.until_quiet
-    monkeypatch.setattr(terminal.Terminal, "until_quiet", lambda own, *_: waiting(own, 1, 9))  # for a loaded machine
+    waiting = terminal.Terminal.read_until_quiet  # it waits longer, for a loaded machine
+    monkeypatch.setattr(terminal.Terminal, "read_until_quiet", lambda own, **_: waiting(own, 1, 9))
     write(tmp_path / "table", "".join(f"[C7x_1 ] 2.0 s: {line}\n" for line in log(base(4)).splitlines()))
     script = f"cd {tmp_path}; mv table go; until [ -e done ]; do sleep 0.02; done"
     assert record(["sh", "-c", script], tmp_path / "t.txt", root=tmp_path) == 0

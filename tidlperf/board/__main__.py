@@ -16,7 +16,7 @@ from tidlperf.board.log_file import record, record_bench, recording_path
 from tidlperf.board.running import run
 
 
-def _add_record(parser: argparse.ArgumentParser) -> None:
+def _add_record_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("trace.txt"), help="default: trace.txt")
     parser.add_argument("--enable-tracing", action="store_true", help="set TIDL's level 1 in a Python application")
     parser.add_argument("--profile-loop", action="store_true", help="find where a Python application's time goes")
@@ -26,12 +26,12 @@ def _add_record(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action=_record)
 
 
-def _record(given: argparse.Namespace) -> int:
-    job = Job(given.command, given.enable_tracing, given.seconds, given.profile_loop, given.login)
-    return record(job, given.output, run)
+def _record(arguments: argparse.Namespace) -> int:
+    job = Job(arguments.command, arguments.enable_tracing, arguments.seconds, arguments.profile_loop, arguments.login)
+    return record(job, arguments.output, run)
 
 
-def _add_bench(parser: argparse.ArgumentParser) -> None:
+def _add_bench_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="a folder with a model and its artifacts")
     parser.add_argument("--trace", "-o", metavar="PATH", help="the recording, or a folder for several")
     parser.add_argument("--calls", type=int, metavar="N", help="how many calls to time; default: 200")
@@ -42,30 +42,39 @@ def _add_bench(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(action=_bench)
 
 
-def _bench(given: argparse.Namespace) -> int:
+def _bench(arguments: argparse.Namespace) -> int:
+    """Benches each model in turn, and returns the exit status. It stops at the first one that fails."""
     try:
-        job = BenchJob("", given.onnx, named_inputs(given.input), given.calls, login=given.login, python=given.python)
+        job = BenchJob(
+            "",
+            arguments.onnx,
+            named_inputs(arguments.input),
+            arguments.calls,
+            login=arguments.login,
+            python=arguments.python,
+        )
         check_job(job)
-        for model in given.models:
-            find_model(model, given.onnx and Path(given.onnx))
+        for model in arguments.models:  # a wrong path is refused before any model runs
+            find_model(model, arguments.onnx and Path(arguments.onnx))
         recordings = []
-        for model in given.models:
+        for model in arguments.models:
             name = name_of(model)
-            output = recording_path(given.trace, name, is_only_model=len(given.models) == 1)
+            output = recording_path(arguments.trace, name, is_only_model=len(arguments.models) == 1)
             log, status = record_bench(name, output, partial(bench, job._replace(model=str(model))))
             if status:
-                say(f"{name} did not run ({log.failure}). For the cause, on a PC: {_on_a_pc([log.path])}")
+                say(f"{name} did not run ({log.failure}). For the cause, on a PC: {_next_command([log.path])}")
                 return status
             say(f"{name} takes {statistics.median(log.bench_ms):,.3f} ms per call (median).")
             recordings.append(log.path)
     except CannotRun as error:
         say(str(error))
         return error.status
-    say(f"Next, on a PC: {_on_a_pc(recordings)}")
+    say(f"Next, on a PC: {_next_command(recordings)}")
     return 0
 
 
-def _on_a_pc(recordings: list[Path]) -> str:
+def _next_command(recordings: list[Path]) -> str:
+    """The command that reads the recordings on a PC."""
     command = {1: "report", 2: "diff"}.get(len(recordings), "compare")
     return shlex.join(["tidlperf", command, *map(str, recordings)])
 
@@ -73,10 +82,10 @@ def _on_a_pc(recordings: list[Path]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    _add_bench(commands.add_parser("bench", help="time a compiled model, and save the recording"))
-    _add_record(commands.add_parser("record", help="run an application, and save its log"))
-    given = parser.parse_args()
-    sys.exit(given.action(given))
+    _add_bench_options(commands.add_parser("bench", help="time a compiled model, and save the recording"))
+    _add_record_options(commands.add_parser("record", help="run an application, and save its log"))
+    arguments = parser.parse_args()
+    sys.exit(arguments.action(arguments))
 
 
 if __name__ == "__main__":

@@ -16,43 +16,55 @@ _STANDARD_LIBRARY = re.compile(r"/lib(?:64)?/python3\.\d+/(?!(?:site|dist)-packa
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_MOST_CALLEES, _LONGEST_CALLEE = 3, 60
 
 
 class Sources:
     """The files in the stacks of one run. No line of them goes into the recording."""
 
     def __init__(self, command: Sequence[str]) -> None:
-        self._inline = command[command.index("-c") + 1] if "-c" in command[:-1] else ""
+        self._inline_source = ""  # the program of `python -c`
+        if "-c" in command[:-1]:
+            self._inline_source = command[command.index("-c") + 1]
         self._trees: dict[str, ast.AST | None] = {}
-        self._loops: dict[tuple[Any, ...], int] = {}
+        self._loop_ids: dict[tuple[Any, ...], int] = {}
 
     def callees(self, file: str, line: int) -> list[str]:
+        """The names of the first few functions that a line calls."""
         code = linecache.getline(file, line).partition("#")[0]
-        return [name[:60] for name in dict.fromkeys(_CALLEE.findall(code))][:3]
+        names = list(dict.fromkeys(_CALLEE.findall(code)))
+        return [name[:_LONGEST_CALLEE] for name in names[:_MOST_CALLEES]]
 
     def describe(self, stack: Sequence[Sequence[Any]]) -> dict[str, Any]:
-        """`stack` has a file, a function and a line for each level, from the outermost in."""
+        """The loops around a call, under the key "loops". They are None where a source file cannot be read.
+
+        `stack` has a file, a function and a line for each level. Levels and loops go from the outermost in.
+        """
         loops: list[dict[str, Any]] = []
-        is_known = True
+        has_all_sources = True
         for depth, (file, function, line) in enumerate(stack):
-            # The function around a comprehension or a lambda shows its loop too.
-            if _STANDARD_LIBRARY.search(file) or (function.startswith("<") and function != "<module>"):
+            # A comprehension or a lambda is passed over, since the function around it shows its loop too.
+            is_anonymous = function.startswith("<") and function != "<module>"
+            if is_anonymous or _STANDARD_LIBRARY.search(file):
                 continue
-            if (tree := self._tree(file)) is None:
-                is_known = False
+            tree = self._tree(file)
+            if tree is None:
+                has_all_sources = False
                 continue
             for parent, node in _path_to(tree, line):
-                if _repeats(parent, node):
-                    key = (*map(tuple, stack[:depth]), file, _span(parent))
-                    number = self._loops.setdefault(key, len(self._loops))
-                    loops.append({"id": number, "endless": _is_endless(parent), "may_skip": False})
+                if _is_repeated(node, parent):
+                    # A loop gets another id for each stack that leads to it.
+                    key = (*map(tuple, stack[:depth]), file, _line_range(parent))
+                    loop_id = self._loop_ids.setdefault(key, len(self._loop_ids))
+                    loops.append({"id": loop_id, "endless": _is_endless(parent), "may_skip": False})
                 if loops and _may_skip(parent, node):
                     loops[-1]["may_skip"] = True
-        return {"loops": loops if is_known else None}
+        return {"loops": loops if has_all_sources else None}
 
     def _tree(self, file: str) -> ast.AST | None:
+        """A file's syntax tree, parsed once. None where it cannot be read or parsed."""
         if file not in self._trees:
-            text = self._inline if file == "<string>" else "".join(linecache.getlines(file))
+            text = self._inline_source if file == "<string>" else "".join(linecache.getlines(file))
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
@@ -62,13 +74,13 @@ class Sources:
         return self._trees[file]
 
 
-def _span(node: ast.AST) -> range:
+def _line_range(node: ast.AST) -> range:
     first = getattr(node, "lineno", 0)
     return range(first, (getattr(node, "end_lineno", None) or first) + 1)
 
 
 def _children(node: ast.AST) -> Iterator[ast.AST]:
-    """Some nodes have no line of their own, and stand for those inside them."""
+    """A node's children. One that has no line of its own is replaced by its children."""
     for child in ast.iter_child_nodes(node):
         if hasattr(child, "lineno"):
             yield child
@@ -77,14 +89,14 @@ def _children(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _path_to(tree: ast.AST, line: int) -> list[tuple[ast.AST, ast.AST]]:
-    """Each node around the line with its child that holds it, within the innermost function.
+    """The (parent, child) pairs that lead down to a line, from the innermost function around it.
 
     Of several children on the line, a loop or a branch is taken, since the call may be inside it.
     """
     path: list[tuple[ast.AST, ast.AST]] = []
     parent = tree
-    while holders := [child for child in _children(parent) if line in _span(child)]:
-        node = max(holders, key=lambda child: (_holds_control(child), isinstance(child, ast.stmt)))
+    while holders := [child for child in _children(parent) if line in _line_range(child)]:
+        node = max(holders, key=lambda child: (_holds_loop_or_conditional(child), isinstance(child, ast.stmt)))
         if isinstance(parent, _FUNCTIONS):
             path.clear()
         path.append((parent, node))
@@ -92,27 +104,28 @@ def _path_to(tree: ast.AST, line: int) -> list[tuple[ast.AST, ast.AST]]:
     return path
 
 
-def _holds_control(node: ast.AST) -> bool:
+def _holds_loop_or_conditional(node: ast.AST) -> bool:
     return any(isinstance(inner, (*_LOOPS, *_COMPREHENSIONS, ast.IfExp)) for inner in ast.walk(node))
 
 
-def _repeats(parent: ast.AST, node: ast.AST) -> bool:
+def _is_repeated(node: ast.AST, parent: ast.AST) -> bool:
+    """Whether `parent` is a loop that runs its child `node` in each turn."""
     if isinstance(parent, (ast.For, ast.AsyncFor)):
-        return node in parent.body and not _calls_its_variable(parent, node)
+        return node in parent.body and not _calls_loop_variable(parent, node)
     if isinstance(parent, ast.While):
         return node not in parent.orelse
     return isinstance(parent, _COMPREHENSIONS)
 
 
-def _calls_its_variable(loop: ast.For | ast.AsyncFor, statement: ast.AST) -> bool:
-    """`for step in steps: step()` runs other code in each turn, and so repeats nothing."""
+def _calls_loop_variable(loop: ast.For | ast.AsyncFor, statement: ast.AST) -> bool:
+    """Whether a loop is like `for step in steps: step()`, which runs other code in each turn."""
     variables = {node.id for node in ast.walk(loop.target) if isinstance(node, ast.Name)}
     called = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
     return any(isinstance(function, ast.Name) and function.id in variables for function in called)
 
 
 def _is_endless(loop: ast.AST) -> bool:
-    """`while True`, or `while camera.isOpened()`: it follows a stream, and counts nothing off."""
+    """Whether a loop follows a stream: `while True`, `while camera.isOpened()` or `while not stop.is_set()`."""
     if not isinstance(loop, ast.While):
         return False
     test = loop.test
@@ -124,24 +137,31 @@ def _is_endless(loop: ast.AST) -> bool:
 
 
 def _may_skip(parent: ast.AST, node: ast.AST) -> bool:
-    """Whether a turn may pass the node by: it is in a branch, or comes after a `continue` or a `return`."""
-    if isinstance(parent, (ast.If, ast.IfExp)) and node is not parent.test and not _is_a_check(parent.test):
+    """Whether a turn may leave the node out: it is in a branch, or comes after a `continue` or a `return`."""
+    if isinstance(parent, (ast.If, ast.IfExp)) and node is not parent.test and not _asks_if_a_frame_came(parent.test):
         return True
-    block = next((value for _, value in ast.iter_fields(parent) if isinstance(value, list) and node in value), [node])
-    for earlier in block[: block.index(node)]:
-        if isinstance(earlier, ast.If) and not _is_a_check(earlier.test):
-            ends = (branch[-1] for branch in (earlier.body, earlier.orelse) if branch)
-            if any(isinstance(end, (ast.Continue, ast.Return)) for end in ends):
+    for earlier in _earlier_siblings(parent, node):
+        if isinstance(earlier, ast.If) and not _asks_if_a_frame_came(earlier.test):
+            last_statements = (branch[-1] for branch in (earlier.body, earlier.orelse) if branch)
+            if any(isinstance(statement, (ast.Continue, ast.Return)) for statement in last_statements):
                 return True
     return False
 
 
-def _is_a_check(test: ast.AST) -> bool:
-    """`if not ok` or `if image is None` asks whether a frame came, and chooses none."""
+def _earlier_siblings(parent: ast.AST, node: ast.AST) -> list[ast.AST]:
+    """The nodes that come before `node` in its block."""
+    for _, block in ast.iter_fields(parent):
+        if isinstance(block, list) and node in block:
+            return block[: block.index(node)]
+    return []
+
+
+def _asks_if_a_frame_came(test: ast.AST) -> bool:
+    """Whether a condition is like `not ok` or `image is None`, which leaves out no frame that came."""
     if isinstance(test, ast.UnaryOp):
-        return _is_a_check(test.operand)
+        return _asks_if_a_frame_came(test.operand)
     if isinstance(test, ast.BoolOp):
-        return all(map(_is_a_check, test.values))
+        return all(map(_asks_if_a_frame_came, test.values))
     if isinstance(test, ast.Compare):
         return isinstance(test.ops[0], (ast.Is, ast.IsNot))
     return isinstance(test, ast.Name) and test.id.lower() in ("ok", "ret", "retval", "success", "grabbed", "status")

@@ -19,6 +19,7 @@ from tidlperf.board.job import ROWS_A_LINE, CannotRun, Job, Sink, say
 
 _MODULES = ("__init__", "calls", "events", "figures", "importing", "runtimes", "sampler")
 _MOST_PROCESSES, _MOST_PLACEMENTS = 16, 16
+_LONG_ROWS_A_LINE = 20  # for rows that hold paths and names
 _OUT_OF_REACH = (
     "The hook cannot reach C++, python -E, -I or -S, or a script that replaces PYTHONPATH: for a login script, give "
     "--login in place of bash -l."
@@ -27,7 +28,7 @@ _OUT_OF_REACH = (
 
 @contextlib.contextmanager
 def hooked(job: Job, environment: Mapping[str, str], sink: Sink) -> Iterator[dict[str, str]]:
-    """The environment that installs the hook. At its end, what the hook saw is noted and said."""
+    """Yields the environment that installs the hook. Afterwards it writes what the hook saw to `sink`."""
     with contextlib.ExitStack() as stack:
         try:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidlperf-")))
@@ -37,8 +38,8 @@ def hooked(job: Job, environment: Mapping[str, str], sink: Sink) -> Iterator[dic
         path = os.pathsep.join(filter(None, (str(folder), environment.get("PYTHONPATH"))))
         # Under TFLite and TVM, the runtime keeps its own figures of each call only when asked.
         yield {"TIDL_RT_PERFSTATS": "1", **environment, "PYTHONPATH": path}
-        files = sorted(folder.glob("events-*"), key=lambda file: -file.stat().st_size)[:_MOST_PROCESSES]
-        processes = [_events_in(file) for file in files]
+        largest_first = sorted(folder.glob("events-*"), key=lambda file: -file.stat().st_size)
+        processes = [_events_in(file) for file in largest_first[:_MOST_PROCESSES]]
         _note_options(processes, job, sink)
         sources = Sources(job.command)
         for number, events in enumerate(processes):
@@ -48,11 +49,13 @@ def hooked(job: Job, environment: Mapping[str, str], sink: Sink) -> Iterator[dic
 
 
 def _install(folder: Path, job: Job) -> None:
+    """Copies the hook into `folder`, with an empty file for each of its features that the job turns on."""
     package = folder / "_tidlperf_hook"
     package.mkdir()
     for name in (*_MODULES, "sitecustomize"):
         source = pkgutil.get_data(hook.__name__, f"{name}.py") or b""
-        (package if name in _MODULES else folder).joinpath(f"{name}.py").write_bytes(source)
+        destination = package if name in _MODULES else folder
+        (destination / f"{name}.py").write_bytes(source)
     if job.enable_tracing:
         (folder / "tracing").touch()
     if job.profile_loop:
@@ -60,19 +63,24 @@ def _install(folder: Path, job: Job) -> None:
 
 
 def _events_in(file: Path) -> dict[str, list[Any]]:
+    """The fields of each event in one process's file, by the event's kind."""
     events: dict[str, list[Any]] = defaultdict(list)
     for line in read_text(file).splitlines():
-        with contextlib.suppress(SyntaxError, ValueError):  # a kill or a full disk may have cut it
+        with contextlib.suppress(SyntaxError, ValueError):  # a kill or a full disk may have cut the line
             kind, *fields = ast.literal_eval(line)
             events[kind].append(tuple(fields))
     return events
 
 
 def _note_options(processes: Sequence[Mapping[str, list[Any]]], job: Job, sink: Sink) -> None:
+    """Notes the runtime options that the hook saw or changed, and tells the user what was changed."""
+
     def distinct(kind: str) -> list[Any]:
+        """The fields of all processes' events of one kind, without repeats."""
         return list(dict.fromkeys(fields for events in processes for fields in events[kind]))
 
-    if placements := distinct("placement")[:_MOST_PLACEMENTS]:
+    placements = distinct("placement")[:_MOST_PLACEMENTS]
+    if placements:
         sink.note({"placements": [dict(zip(("folder", "core", "first_core"), fields)) for fields in placements]})
     if distinct("cpu-first"):
         sink.note({"cpu_provider_first": True})
@@ -87,30 +95,33 @@ def _note_options(processes: Sequence[Mapping[str, list[Any]]], job: Job, sink: 
     if changes:
         say(f"--enable-tracing set {'; '.join(changes)}.")
     else:
-        none = "no Python process gave TIDL to ONNX Runtime, TFLite or tidlruntime, or imported TVM."
-        say(f"--enable-tracing found nothing to change: {none} {_OUT_OF_REACH}")
+        reason = "no Python process gave TIDL to ONNX Runtime, TFLite or tidlruntime, or imported TVM."
+        say(f"--enable-tracing found nothing to change: {reason} {_OUT_OF_REACH}")
 
 
 def _note_calls(process: int, events: Mapping[str, list[Any]], sources: Sources, sink: Sink) -> None:
-    """`trace/calls.py` names the fields of each row. Times are in microseconds."""
+    """Notes one process's models, calls and stack samples. `trace/calls.py` names the fields of each row."""
     threads: dict[int, int] = {}
 
     def with_thread_numbers(rows: list[Any]) -> list[Any]:
+        """The rows, with each thread's id replaced by a number that counts from 0."""
         return [[threads.setdefault(thread, len(threads)), *rest] for thread, *rest in rows]
 
     places = [
         [number, Path(file).name[:100], function[:100], line, in_library, caller[:100], sources.callees(file, line)]
         for number, file, function, line, in_library, caller in events["place"]
     ]
+    sites = [{"number": number, **sources.describe(stack)} for number, stack in events["site"]]
     tables = {
-        "models": (events["model"], 20),
-        "sites": ([{"number": number, **sources.describe(stack)} for number, stack in events["site"]], 20),
-        "places": (places, 20),
+        "models": (events["model"], _LONG_ROWS_A_LINE),
+        "sites": (sites, _LONG_ROWS_A_LINE),
+        "places": (places, _LONG_ROWS_A_LINE),
         "calls": (with_thread_numbers(events["call"]), ROWS_A_LINE),
         "samples": (with_thread_numbers(events["sample"]), ROWS_A_LINE),
     }
-    for (switch_us,) in events["switch"][:1]:
+    if events["switch"]:
+        (switch_us,) = events["switch"][0]
         sink.note({"process": process, "switch_us": switch_us})
-    for name, (rows, size) in tables.items():
-        for start in range(0, len(rows), size):
-            sink.note({"process": process, name: rows[start : start + size]})
+    for name, (rows, rows_a_line) in tables.items():
+        for start in range(0, len(rows), rows_a_line):
+            sink.note({"process": process, name: rows[start : start + rows_a_line]})

@@ -31,7 +31,7 @@ def require_linux() -> None:
 
 
 def read_text(path: str | Path) -> str:
-    """Empty when it is absent: a thread can end between any two reads."""
+    """A file's text, or "" where it cannot be read: a thread's files in /proc can vanish at any time."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path for each read would double a sample's cost
             return file.read().decode(errors="replace")
@@ -40,45 +40,52 @@ def read_text(path: str | Path) -> str:
 
 
 def noted_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that a recording keeps: those that bear on TIDL or on thread pools."""
     return {name: value[:200] for name, value in sorted(environment.items()) if _VARIABLES.fullmatch(name)}
 
 
 def release_in(environment: Mapping[str, str]) -> str | None:
-    return next(filter(None, (environment.get(name, "")[:200] for name in _RELEASE_VARIABLES)), None)
+    """The SDK release that the environment names, if any."""
+    for name in _RELEASE_VARIABLES:
+        if environment.get(name):
+            return environment[name][:200]
+    return None
 
 
 def environment_in(path: str | Path) -> dict[str, str]:
-    """From a file as /proc has it."""
+    """The variables in a file such as /proc/PID/environ. Empty where it cannot be read."""
     with contextlib.suppress(OSError), open(path, "rb") as file:  # noqa: PTH123
-        pairs = (os.fsdecode(item).partition("=") for item in file.read().split(b"\0"))
+        pairs = (os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0"))
         return {name: value for name, _, value in pairs if name}
     return {}
 
 
 def board_facts(root: Path, environment: Mapping[str, str]) -> dict[str, Any]:
-    tree = root / "proc/device-tree"
-    soc = _SOC.search(read_text(tree / "compatible"))
-    release = read_text(root / "etc/os-release")
-    system = re.search(r'^PRETTY_NAME="?([^"\n]*(?:Arago|Processor SDK)[^"\n]*)', release, re.MULTILINE)
+    """What a recording says of the board: its SoC, clock, SDK and cores. `root` is "/" except in tests."""
+    device_tree = root / "proc/device-tree"
+    soc = _SOC.search(read_text(device_tree / "compatible"))
+    os_release = read_text(root / "etc/os-release")
+    system_name = re.search(r'^PRETTY_NAME="?([^"\n]*(?:Arago|Processor SDK)[^"\n]*)', os_release, re.MULTILINE)
     return {
-        "machine": read_text(tree / "model").strip("\0\n") or None,
+        "machine": read_text(device_tree / "model").strip("\0\n") or None,
         "architecture": os.uname().machine,
         "soc": soc[1] if soc else None,
         "c7x_mhz": _c7x_mhz(),
-        "sdk": release_in(environment) or (system and system[1]),
+        "sdk": release_in(environment) or (system_name and system_name[1]),
         "cores": len(os.sched_getaffinity(0)),
         "variables": noted_variables(environment),
     }
 
 
 def _c7x_mhz() -> float | None:
+    """The clock of the running C7x cores, by k3conf. None where k3conf does not tell, or the cores differ."""
     try:
         command = ["k3conf", "dump", "processors"]
         table = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
     except (OSError, subprocess.TimeoutExpired):
         return None
     clocks = set(re.findall(rb"\|\s*\w*C7[1X]\w*\s*\|\s*DEVICE_STATE_ON\s*\|\s*([1-9]\d{7,10})\s*\|", table))
-    return int(clocks.pop()) / 1e6 if len(clocks) == 1 else None  # cores that differ give no one clock
+    return int(clocks.pop()) / 1e6 if len(clocks) == 1 else None
 
 
 def process_ids() -> list[int]:
@@ -97,14 +104,17 @@ def login() -> Login:
     shell = os.environ.get("SHELL") or "/bin/sh"
     try:
         with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
-            variables, limits = Path(folder, "environ"), Path(folder, "limits")
+            variables = Path(folder, "environ")
+            limits = Path(folder, "limits")
             script = f"cat /proc/self/limits > {shlex.quote(str(limits))}; "
             script += f"exec cat /proc/self/environ > {shlex.quote(str(variables))}"
-            quiet = subprocess.DEVNULL  # what it starts may hold a pipe open for ever
+            quiet = subprocess.DEVNULL  # a program that the login script starts may hold a pipe open for ever
             subprocess.run([shell, "-l", "-c", script], stdin=quiet, stdout=quiet, stderr=quiet, timeout=_LOGIN_SECONDS)
             if environment := environment_in(variables):
-                found = _OPEN_FILES.search(read_text(limits))
-                return Login(environment, (int(found[1]), int(found[2])) if found else None)
+                open_files = _OPEN_FILES.search(read_text(limits))
+                if not open_files:
+                    return Login(environment)
+                return Login(environment, (int(open_files[1]), int(open_files[2])))
             cause = "it ran no command"
     except subprocess.TimeoutExpired:
         cause = f"it took over {_LOGIN_SECONDS} s"

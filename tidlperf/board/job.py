@@ -21,7 +21,7 @@ class Job(NamedTuple):
 
 
 class BenchJob(NamedTuple):
-    """Each of its paths is one of the `uploads`, a folder of those, or a path on the board."""
+    """A bench to run. Each of its paths is one of the `uploads`, a folder of those, or a path on the board."""
 
     model: str
     model_file: str | None = None  # where the folder leaves it open
@@ -34,31 +34,37 @@ class BenchJob(NamedTuple):
 
 
 class Sink(Protocol):
+    """Where a run's output, facts and progress go: a log file, or the connection to a PC."""
+
     def output(self, data: bytes) -> None: ...
     def note(self, facts: Mapping[str, Any]) -> None: ...
     def progress(self, stage: str, done: int, total: int) -> None: ...
 
 
 class CannotRun(Exception):
+    """A refusal, with its message for the user and the exit status."""
+
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
 
 
 def say(message: str) -> None:
+    """Prints a message on standard error. A closed terminal is no reason to stop."""
     with contextlib.suppress(OSError):
         start = "\r\x1b[K" if sys.stderr.isatty() else ""  # in place of a line of progress
         print(f"{start}tidlperf: {message}", file=sys.stderr, flush=True)
 
 
 class ProgressLine:
-    """On a terminal, one line that counts. Elsewhere, a line for each stage that counts."""
+    """Shows progress: on a terminal as one line that is rewritten, and elsewhere as a line for each stage."""
 
     def __init__(self, label: str) -> None:
         self._label = label
         self._stage = ""
 
     def show(self, stage: str, done: int, total: int) -> None:
+        """Shows how far a stage is. `total` is 0 for a stage that has nothing to count."""
         if sys.stderr.isatty():
             count = f" {done:,} of {total:,}" if total else ""
             self._write(f"\r\x1b[K{self._label}: {stage}{count}")
@@ -76,8 +82,10 @@ class ProgressLine:
 
 
 def write_all(descriptor: int, data: bytes) -> None:
+    """Writes all of `data`, and waits whenever a non-blocking descriptor is full."""
     while data:
         try:
-            data = data[os.write(descriptor, data) :]
+            written = os.write(descriptor, data)
+            data = data[written:]
         except BlockingIOError:
             select.select([], [descriptor], [])

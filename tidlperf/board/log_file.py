@@ -17,6 +17,7 @@ from tidlperf.board.job import CannotRun, Job, ProgressLine, say, write_all
 
 FORMAT_VERSION = 1
 _HEADER = re.compile(rb"Layer Cycles *,|KernelCycles +DMAPipeup")  # TIDL's, or TVM's own
+_TAIL_BYTES = 32  # of the output so far, so that a header is found where two reads divide it
 _ORDINARY_ENDINGS = (0, 130, 143)  # an application that loops is stopped with Ctrl-C or kill
 
 
@@ -38,23 +39,28 @@ class Destination:
     )
 
     def __init__(self, wanted: Path) -> None:
-        self.path = self._wanted = wanted
-        self._target = Path(os.path.realpath(wanted)) if wanted.is_symlink() else wanted
+        self._wanted = wanted
+        self.path = wanted  # where the log is now: beside an earlier recording until `settle` moves it
+        self._target = wanted  # the file that `wanted` names, through any link
+        if wanted.is_symlink():
+            self._target = Path(os.path.realpath(wanted))
         wanted.parent.mkdir(parents=True, exist_ok=True)
         self._created = not wanted.exists()
         if wanted.is_file() and wanted.stat().st_size:
-            if not self._is_recording():
+            if not self._target_is_recording():
                 remedy = "Choose another output name, or remove that file."
                 raise CannotRun(f"{wanted}: already exists, and is not a recording. {remedy}", 3)
-            self.path, self._created = self._new_side_file("new"), True
+            self.path = self._new_side_file("new")
+            self._created = True
 
-    def _is_recording(self) -> bool:
+    def _target_is_recording(self) -> bool:
         with self._target.open("rb") as file:
             return file.read(len(self._START)) == self._START
 
     def _new_side_file(self, suffix: str) -> Path:
-        """An empty file, under the first of `.new`, `.new-2` and so on that is free."""
-        path, number = Path(f"{self._target}.{suffix}"), 1
+        """Creates an empty file beside the target, under the first free name of `.new`, `.new-2` and so on."""
+        path = Path(f"{self._target}.{suffix}")
+        number = 1
         while True:
             with contextlib.suppress(FileExistsError):
                 path.touch(exist_ok=False)
@@ -63,40 +69,46 @@ class Destination:
             path = Path(f"{self._target}.{suffix}-{number}")
 
     def _contents(self, path: Path) -> set[re.Pattern[bytes]]:
+        """Which of the `_CONTENTS` patterns occur in a recording."""
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log:
             return {kind for kind in self._CONTENTS if kind.search(log)}
 
     def abandon(self) -> None:
-        """For a run that never started."""
+        """Removes the empty file that was created for a run that never started."""
         if self._created:
             self.path.resolve().unlink()
 
     def settle(self, status: int, *, whole: bool) -> str:
-        """Gives the log the wanted name, unless the run failed. Returns what became of an earlier recording."""
+        """Gives the log the wanted name, unless the run failed. `whole` says that all of the log was written.
+
+        Returns a sentence on what became of an earlier recording, or "" if none is left.
+        """
         if self.path == self._wanted:
             return ""
-        fate = f" {self._wanted} is unchanged."
+        outcome = f" {self._wanted} is unchanged."
         with contextlib.suppress(OSError, ValueError):
-            if not (whole and status in _ORDINARY_ENDINGS and self._is_recording()):
-                return fate
-            earlier, new = self._contents(self._target), self._contents(self.path)
-            holds_less = not earlier <= new
-            if status and (holds_less or not new):
-                return fate
+            if not (whole and status in _ORDINARY_ENDINGS and self._target_is_recording()):
+                return outcome
+            earlier_contents = self._contents(self._target)
+            new_contents = self._contents(self.path)
+            holds_less = not earlier_contents <= new_contents
+            was_stopped = status != 0
+            if was_stopped and (holds_less or not new_contents):
+                return outcome
             # After status 0 even a log that holds less takes the name, or a script would go on to report the old one.
-            if holds_less or status:
+            if holds_less or was_stopped:
                 previous = self._target.replace(self._new_side_file("previous"))
-                fate = f" The earlier one is now {previous.name}."
+                outcome = f" The earlier one is now {previous.name}."
                 self.path.replace(self._target)
             else:
                 self.path.replace(self._target)
-                fate = ""
+                outcome = ""
             self.path = self._wanted
-        return fate
+        return outcome
 
 
 class LogFile:
-    """The file and the screen. When either fails, the command still runs to its end."""
+    """Writes a run's output to its file and to the screen. When either fails, the command still runs to its end."""
 
     def __init__(self, path: Path, progress_line: ProgressLine | None = None) -> None:
         """With a `progress_line`, the screen shows that in place of the command's output."""
@@ -120,7 +132,10 @@ class LogFile:
         return self._destination.path
 
     def output(self, data: bytes) -> None:
-        self.tables += sum(found.end() > len(self._tail) for found in _HEADER.finditer(self._tail + data))
+        """Saves and shows a piece of the command's output, and counts the tables in it."""
+        for header in _HEADER.finditer(self._tail + data):
+            if header.end() > len(self._tail):  # one that ends within the tail is counted already
+                self.tables += 1
         self._save(data)
         try:
             if self._showing:
@@ -129,19 +144,21 @@ class LogFile:
             self._showing = False
 
     def note(self, facts: Mapping[str, Any]) -> None:
+        """Saves facts as a line of their own, and keeps those that the closing message needs."""
         self.calls += len(facts.get("calls", ()))
         self.bench_ms += [call[0] / 1000 for call in facts.get("bench_calls", ())]
         if failure := facts.get("bench_failure"):
             self.failure = ": ".join(filter(None, failure.values()))
-        start = b"" if self._tail.endswith(b"\n") else b"\n"
-        self._save(start + f"# tidlperf-record {FORMAT_VERSION} {json.dumps(facts)}\n".encode())
+        line_break = b"" if self._tail.endswith(b"\n") else b"\n"
+        self._save(line_break + f"# tidlperf-record {FORMAT_VERSION} {json.dumps(facts)}\n".encode())
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if self._progress_line:
             self._progress_line.show(stage, done, total)
 
     def _save(self, data: bytes) -> None:
-        self._tail = (self._tail + data)[-32:]
+        """Appends to the file. The first error is kept in `error`, and nothing is written after it."""
+        self._tail = (self._tail + data)[-_TAIL_BYTES:]
         self._started = True
         try:
             if not self.error:
@@ -150,7 +167,7 @@ class LogFile:
             self.error = error
 
     def close(self, status: int) -> str:
-        """Returns what became of an earlier recording."""
+        """Closes the file and gives it its final name. Returns a sentence on an earlier recording, or ""."""
         self._file.close()
         if self._progress_line:
             self._progress_line.clear()
@@ -161,7 +178,7 @@ class LogFile:
 
 
 def record(job: Job, output: Path, run: Callable[[Job, LogFile], int]) -> int:
-    """`run` runs the job, here or on a board. Returns the exit status."""
+    """Records a job in `output`, says what was saved, and returns the exit status. `run` runs it, here or by ssh."""
     status = 1
     try:
         if job.seconds is not None and not 0 < job.seconds < 1e9:
@@ -172,35 +189,38 @@ def record(job: Job, output: Path, run: Callable[[Job, LogFile], int]) -> int:
         try:
             status = run(job, log)
         finally:
-            earlier = log.close(status)
+            about_earlier = log.close(status)
     except CannotRun as error:
         say(str(error))
         return error.status
     if log.error:
-        say(f"{log.path}: is cut short ({log.error.strerror}).{earlier} Make room, and record again.")
+        say(f"{log.path}: is cut short ({log.error.strerror}).{about_earlier} Make room, and record again.")
         return status or 3
-    say(_last_line(log, job, status, earlier))
+    say(_closing_message(log, job, status, about_earlier))
     return status
 
 
 def record_bench(name: str, output: Path, run: Callable[[LogFile], int]) -> tuple[LogFile, int]:
-    """`run` runs a bench of the model of that name. Returns its recording and its exit status."""
+    """Records the bench that `run` runs of the model `name`. Returns the recording and the exit status."""
     status = 1
     log = LogFile(output, ProgressLine(name))
     try:
         status = run(log)
     finally:
-        earlier = log.close(1 if status else 0)  # a bench that was stopped holds no time
+        about_earlier = log.close(1 if status else 0)  # a bench that was stopped holds no time
     if log.error:
-        raise CannotRun(f"{log.path}: is cut short ({log.error.strerror}).{earlier} Make room, and run it again.", 3)
-    say(f"saved the recording in {log.path}.{earlier}")
+        raise CannotRun(
+            f"{log.path}: is cut short ({log.error.strerror}).{about_earlier} Make room, and run it again.", 3
+        )
+    say(f"saved the recording in {log.path}.{about_earlier}")
     return log, status
 
 
 def _dated_path(folder: Path, name: str) -> Path:
-    """For a model's new recording. No file has that name yet."""
+    """A path in `folder` that no file has yet, made of a model's name and the time."""
     stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    path, number = folder / f"{stem}.txt", 1
+    path = folder / f"{stem}.txt"
+    number = 1
     while os.path.lexists(path):
         number += 1
         path = folder / f"{stem}-{number}.txt"
@@ -208,20 +228,26 @@ def _dated_path(folder: Path, name: str) -> Path:
 
 
 def recording_path(trace: str | None, name: str, *, is_only_model: bool) -> Path:
-    """`trace` is a file, or else a folder for dated recordings."""
-    if trace and is_only_model and not (trace.endswith(("/", os.sep)) or Path(trace).is_dir()):
-        return Path(trace)
+    """Where the bench of the model `name` is saved: at `trace` if that names a file, or else under a dated name."""
+    if trace and is_only_model:
+        is_folder = trace.endswith(("/", os.sep)) or Path(trace).is_dir()
+        if not is_folder:
+            return Path(trace)
     return _dated_path(Path(trace or ""), name)
 
 
-def _last_line(log: LogFile, job: Job, status: int, earlier: str) -> str:
+def _closing_message(log: LogFile, job: Job, status: int, about_earlier: str) -> str:
+    """Says what was saved, and which command comes next. `about_earlier` is a sentence on an earlier recording."""
     name = str(log.path)
-    report = shlex.join(["tidlperf", "report", f"./{name}" if name.startswith("-") else name])
+    argument = f"./{name}" if name.startswith("-") else name
+    report = shlex.join(["tidlperf", "report", argument])
     if log.tables:
-        return f"saved {log.tables:,} table{'s' if log.tables > 1 else ''} in {name}.{earlier} Next: {report}"
+        tables = "tables" if log.tables > 1 else "table"
+        return f"saved {log.tables:,} {tables} in {name}.{about_earlier} Next: {report}"
     if log.calls and not job.enable_tracing:
-        calls = f"{log.calls:,} call{'s' if log.calls > 1 else ''}"
-        return f"saved the times of {calls} in {name}.{earlier} Next, with a trace if you have one: {report}"
+        calls = "calls" if log.calls > 1 else "call"
+        saved = f"saved the times of {log.calls:,} {calls} in {name}."
+        return f"{saved}{about_earlier} Next, with a trace if you have one: {report}"
     failed = f" The command ended with status {status}." if status else ""
     hint = "" if job.enable_tracing else " Tables need --enable-tracing, or debug_level = 1 in the application."
-    return f"saved 0 tables in {name}.{failed}{earlier}{hint} Next, for the cause: {report}"
+    return f"saved 0 tables in {name}.{failed}{about_earlier}{hint} Next, for the cause: {report}"

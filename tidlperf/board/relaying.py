@@ -13,19 +13,22 @@ from typing import Protocol
 
 from tidlperf.board.job import Sink, say
 from tidlperf.board.stopping import Stopper, handling
-from tidlperf.board.terminal import Terminal, take
+from tidlperf.board.terminal import Terminal, read_available
+
+_STDIN = 0
+_POLL_SECONDS = 0.05
 
 
 class Sampler(Protocol):
     """Looks at the command while it runs."""
 
-    due: float  # when it next wants to, by time.monotonic
+    due: float  # the time of its next sample, by time.monotonic
 
     def sample(self) -> None: ...
 
 
-def leave_running(stopper: Stopper) -> None:
-    pids = " ".join(map(str, stopper.running()))
+def say_still_running(stopper: Stopper) -> None:
+    pids = " ".join(map(str, stopper.running_pids()))
     say(
         f"the application did not stop, and is still running on the board (process {pids}). Stop it in its own way if "
         f"you can. 'kill -9 {pids}' will end it, but the C7x may then load nothing until you reboot."
@@ -34,7 +37,7 @@ def leave_running(stopper: Stopper) -> None:
 
 @contextlib.contextmanager
 def without_new_csv_files(folder: Path) -> Iterator[None]:
-    """With tracing on, the runtime writes each subgraph's last table there. Files that were there before stay."""
+    """Removes, on exit, the perf.csv files that a traced runtime has added to `folder`. Earlier ones stay."""
     pattern = "tidl_trace_*_perf.csv"
     earlier = set(folder.glob(pattern))
     try:
@@ -46,8 +49,8 @@ def without_new_csv_files(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def passing_on(stopper: Stopper, terminal: Terminal) -> Iterator[None]:
-    """Signals go to the command, and keys too: Ctrl-C then reaches it through its own terminal."""
+def forwarding_signals(stopper: Stopper, terminal: Terminal) -> Iterator[None]:
+    """Hands our signals to `stopper`, and makes an interactive terminal raw, so that Ctrl-C reaches the command."""
     import termios
     import tty
 
@@ -57,21 +60,28 @@ def passing_on(stopper: Stopper, terminal: Terminal) -> Iterator[None]:
         stack.enter_context(handling([signal.SIGWINCH], lambda *_: terminal.copy_window_size()))
         if terminal.interactive:
             stack.enter_context(contextlib.suppress(termios.error))  # the terminal may hang up
-            stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
-            tty.setraw(0, termios.TCSANOW)
+            earlier_modes = termios.tcgetattr(_STDIN)
+            stack.callback(termios.tcsetattr, _STDIN, termios.TCSADRAIN, earlier_modes)
+            tty.setraw(_STDIN, termios.TCSANOW)
         yield
 
 
-def relay(pid: int, terminal: Terminal, sink: Sink, sampler: Sampler, stopper: Stopper, served: bool) -> None:
-    """Until the application has ended, or will not."""
-    sources, typed = [terminal.ours], b""
+def relay(pid: int, terminal: Terminal, sink: Sink, sampler: Sampler, stopper: Stopper, *, served: bool) -> None:
+    """Passes the command's output to `sink`, and keys to the command, until it has ended or `stopper` gives up.
+
+    When the job is `served` over ssh, each byte on standard input is a signal's number, and not a key.
+    """
+    sources = [terminal.ours]
     if terminal.interactive or served:
-        sources.append(0)
+        sources.append(_STDIN)
+    unsent_keys = b""
     while not (stopper.gave_up or _has_ended(pid, stopper)):
-        patience = min(0.05, max(0, sampler.due - time.monotonic()))
-        readable, writable, _ = select.select(sources, [terminal.ours] if typed else [], [], patience)
+        timeout = min(_POLL_SECONDS, max(0, sampler.due - time.monotonic()))
+        destinations = [terminal.ours] if unsent_keys else []
+        readable, writable, _ = select.select(sources, destinations, [], timeout)
         for descriptor in readable:
-            if not (data := take(descriptor)):
+            data = read_available(descriptor)
+            if not data:
                 sources.remove(descriptor)
             elif descriptor == terminal.ours:
                 sink.output(data)
@@ -79,11 +89,12 @@ def relay(pid: int, terminal: Terminal, sink: Sink, sampler: Sampler, stopper: S
                 for number in data:
                     stopper.on_signal(number)
             else:
-                typed += data
+                unsent_keys += data
         if writable:
             with contextlib.suppress(OSError):
-                typed = typed[os.write(terminal.ours, typed) :]
-        if served and 0 not in sources:  # the connection is lost
+                written = os.write(terminal.ours, unsent_keys)
+                unsent_keys = unsent_keys[written:]
+        if served and _STDIN not in sources:  # the connection is lost
             stopper.on_signal(signal.SIGHUP)
         stopper.check()
         if time.monotonic() >= sampler.due:
@@ -92,11 +103,12 @@ def relay(pid: int, terminal: Terminal, sink: Sink, sampler: Sampler, stopper: S
 
 
 def _has_ended(pid: int, stopper: Stopper) -> bool:
+    """Whether the command has ended. During a stop, every process of its group must have ended too."""
     # The command is left unreaped, so that its main thread can be sampled one last time.
     ending = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     if ending is None:
         return False
     # Ctrl-C ends a shell at once, while the application that it started is still closing its sessions.
     if ending.si_code != os.CLD_EXITED and ending.si_status == signal.SIGINT:
-        stopper.wait_for_the_rest()
-    return not (stopper.is_stopping and stopper.running())
+        stopper.note_ctrl_c()
+    return not (stopper.is_stopping and stopper.running_pids())

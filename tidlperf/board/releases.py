@@ -21,12 +21,13 @@ _VERSION = struct.Struct("<I")
 
 
 def is_a_version(number: int) -> bool:
+    """Whether a number could be a network's version: in hexadecimal it reads as a date, 20YYMMDD."""
     digits = f"{number:08x}"
     return len(digits) == 8 and digits.isdigit() and digits.startswith("20")
 
 
 def net_version(path: Path) -> int | None:
-    """None where the file cannot be read, or does not start as a network does."""
+    """The version that a `*_net.bin` starts with. None where it cannot be read, or starts with no version."""
     try:
         with path.open("rb") as file:
             (version,) = _VERSION.unpack(file.read(_VERSION.size))
@@ -36,16 +37,20 @@ def net_version(path: Path) -> int | None:
 
 
 def known_release(version: int | None) -> str | None:
-    """None where it is only inferred, since a later release may share the version."""
+    """The release that writes this version. None if that is unknown, or only inferred: a later one may share it."""
     name = _RELEASES.get(version or 0)
     return None if name is None or "inferred" in name else name
 
 
 def version_named(name: str | None) -> int | None:
-    return next((version for version, known in _RELEASES.items() if known == name), None)
+    """The version that the release of that name writes, if it is known."""
+    for version, release in _RELEASES.items():
+        if release == name:
+            return version
+    return None
 
 
 def release_name(version: int) -> str:
-    """It reads well after the word "release". One that is not known is given by its date."""
+    """The name of a version's release, to follow the word "release". An unknown one is named by its date."""
     digits = f"{version:08x}"
     return _RELEASES.get(version, f"dated {digits[:4]}-{digits[4:6]}-{digits[6:]}")

@@ -12,7 +12,7 @@ from pathlib import Path
 from tidlperf.board import host
 from tidlperf.board.hooking import hooked
 from tidlperf.board.job import CannotRun, Job, Sink, say
-from tidlperf.board.relaying import leave_running, passing_on, relay, without_new_csv_files
+from tidlperf.board.relaying import forwarding_signals, relay, say_still_running, without_new_csv_files
 from tidlperf.board.stopping import Stopper
 from tidlperf.board.terminal import Terminal, c7x_logger, in_foreground
 from tidlperf.board.threads import ThreadSampler
@@ -22,7 +22,7 @@ _AFTER_A_STOP = (0, 1, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 
 def run(job: Job, sink: Sink, root: Path = Path("/"), *, served: bool = False) -> int:
-    """Returns the command's exit status as a shell would give it, or 0 when it ended because its time was up.
+    """Runs a job, and returns the command's exit status as a shell gives it, or 0 if it ended as its time was up.
 
     A job is `served` to a PC over ssh, whose signals then come as bytes on standard input.
     """
@@ -32,41 +32,46 @@ def run(job: Job, sink: Sink, root: Path = Path("/"), *, served: bool = False) -
         raise CannotRun(f"{job.command[0]}: no such program, or it cannot be run.", 127)
     facts = {"command": [word[:200] for word in job.command[:40]], **host.board_facts(root, login.environment)}
     with contextlib.ExitStack() as stack:
-        terminal = stack.enter_context(contextlib.closing(Terminal(not served and in_foreground())))
-        earlier = stack.enter_context(c7x_logger(root, terminal))
+        interactive = not served and in_foreground()
+        terminal = stack.enter_context(contextlib.closing(Terminal(interactive=interactive)))
+        earlier_c7x_text = stack.enter_context(c7x_logger(root, terminal))
         if served or job.enable_tracing:
             stack.enter_context(without_new_csv_files(root / "tmp"))
         hook = stack.enter_context(contextlib.ExitStack())
         if job.enable_tracing or job.profile_loop:
-            login = login._replace(environment=hook.enter_context(hooked(job, login.environment, sink)))
+            with_hook = hook.enter_context(hooked(job, login.environment, sink))
+            login = login._replace(environment=with_hook)
         child = terminal.start(job.command, login, subprocess.DEVNULL if served else None)
         stopper = Stopper(child.pid, job.seconds)
-        with passing_on(stopper, terminal):
+        with forwarding_signals(stopper, terminal):
             sampler = ThreadSampler(child.pid)
             sink.note(facts)
-            for line in earlier.decode(errors="replace").splitlines():  # an earlier run's, so it is kept as data
+            # An earlier run printed this text, so it is kept as data and not as output.
+            for line in earlier_c7x_text.decode(errors="replace").splitlines():
                 sink.note({"earlier_c7x_text": line[:1000]})
-            relay(child.pid, terminal, sink, sampler, stopper, served)
-            for data in terminal.until_quiet(0.1, 1):
+            relay(child.pid, terminal, sink, sampler, stopper, served=served)
+            for data in terminal.read_until_quiet(quiet_seconds=0.1, most_seconds=1):
                 sink.output(data)
-            hook.close()  # its notes belong before the last one
-            for noted in sampler.facts():
-                sink.note(noted)
+            hook.close()  # the hook's notes belong before the exit status
+            for thread_facts in sampler.facts():
+                sink.note(thread_facts)
             if stopper.gave_up:
                 terminal.leave_open()
-                leave_running(stopper)
+                say_still_running(stopper)
                 sink.note({"exit_status": None, "stopped": True})
                 return _STILL_RUNNING
-            return _ending(child.wait(), stopper, sink)
+            return _note_ending(child.wait(), stopper, sink)
 
 
-def _ending(code: int, stopper: Stopper, sink: Sink) -> int:
+def _note_ending(code: int, stopper: Stopper, sink: Sink) -> int:
+    """Notes how the command ended, and returns the recorder's exit status. A negative `code` is a signal."""
     status = code if code >= 0 else 128 - code
     is_orderly = status in _AFTER_A_STOP  # an application that crashes on the way out has still crashed
     if stopper.time_was_up and is_orderly:
         sink.note({"exit_status": status, "stopped": True})
         say("its time was up, so it was ended as by Ctrl-C. A KeyboardInterrupt above is not a failure.")
         return 0
+    # Whichever signal we got, the command was stopped with Ctrl-C. The status names the one that we got.
     if stopper.asked_by and status == 128 + signal.SIGINT:
         status = 128 + stopper.asked_by
     sink.note({"exit_status": status})

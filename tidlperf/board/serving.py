@@ -27,13 +27,13 @@ _HEARTBEAT_SECONDS = 2
 
 
 class Connection:
-    """The board's end. When it is lost, the application is stopped, and what that prints goes nowhere."""
+    """The board's end of the connection. Once that is lost, whatever is sent is dropped."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
 
     def keep_alive(self) -> None:
-        """So that an application that prints nothing can be told from a board that hangs."""
+        """Sends a heartbeat for ever, so that the PC can tell a silent application from a board that hangs."""
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while True:
             time.sleep(_HEARTBEAT_SECONDS)
@@ -54,7 +54,7 @@ class Connection:
 
 
 def serve_record(command: Sequence[bytes], *options: Any) -> None:
-    """The command comes as bytes, since the board's locale may be another."""
+    """Records a command for the PC. It comes as bytes, since the board's locale may differ from the PC's."""
     job = Job([os.fsdecode(word) for word in command], *options)
     _serve(lambda connection: run(job, connection, served=True))
 
@@ -64,6 +64,7 @@ def serve_bench(*fields: Any) -> None:
 
 
 def _serve(run_job: Callable[[Connection], int]) -> None:
+    """Greets the PC, runs the job, and sends how it ended."""
     connection = Connection()
     write_all(1, GREETING)
     threading.Thread(target=connection.keep_alive, daemon=True).start()

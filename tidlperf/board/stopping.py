@@ -19,7 +19,7 @@ _CAUGHT = re.compile(r"^SigCgt:\s*([0-9a-f]+)", re.MULTILINE)
 
 
 class Stopper:
-    """Asks as Ctrl-C would, and then with SIGTERM where that has a handler. It sends nothing that kills."""
+    """Stops a process group: as Ctrl-C would, and with SIGTERM where that has a handler. It never kills."""
 
     def __init__(self, group: int, seconds: float | None, *, ctrl_c_ends_it: bool = False) -> None:
         self._ending_signals = [signal.SIGTERM, signal.SIGHUP]
@@ -29,32 +29,38 @@ class Stopper:
         self.asked_by: int | None = None  # the signal that we got
         self.gave_up = False
         self._group = group
-        self._requests = 0
+        self._requests = 0  # how often the group has been asked to stop
         self._sigterm_first = False
-        self._due = time.monotonic() + (seconds or float("inf"))
+        self._due = time.monotonic() + (seconds or float("inf"))  # the time of the next request
 
     @property
     def is_stopping(self) -> bool:
         return self._requests > 0
 
     def on_signal(self, number: int, _: object = None) -> None:
-        """A signal that means "end" starts an orderly stop. Any other is the application's own."""
+        """Starts an orderly stop on a signal that means "end", and passes any other on to the application."""
         if number not in self._ending_signals:
-            self._send(number)
+            self._signal_group(number)
         elif not self.is_stopping:
-            self.asked_by, self._due = number, 0
+            self.asked_by = number
+            self._due = 0  # the next `check` makes the first request
 
     def allow(self, seconds: float) -> None:
-        """Gives it that much time from now, unless it is to stop."""
+        """Moves the time limit to `seconds` from now, unless a stop has been asked for."""
         if not (self.is_stopping or self.asked_by):
             self._due = time.monotonic() + seconds
 
-    def wait_for_the_rest(self) -> None:
-        """Of a group that has had its Ctrl-C."""
+    def note_ctrl_c(self) -> None:
+        """Counts a Ctrl-C that the group got from its terminal as the first request to stop."""
         if not self.is_stopping:
-            self._requests, self._due = 1, time.monotonic() + _GRACE_SECONDS
+            self._requests = 1
+            self._due = time.monotonic() + _GRACE_SECONDS
 
     def check(self) -> None:
+        """Asks the group to stop, if a request is due. After two requests it gives up.
+
+        One request is a Ctrl-C, and the other a SIGTERM. SIGTERM comes first if we got one and a process handles it.
+        """
         if time.monotonic() < self._due:
             return
         self._requests += 1
@@ -62,44 +68,53 @@ class Stopper:
         if self._requests > 2:
             self.gave_up = True
             return
+        handling_pids = list(filter(_handles_sigterm, self.running_pids()))
         if self._requests == 1:
             self.time_was_up = self.asked_by is None
+            self._sigterm_first = self.asked_by == signal.SIGTERM and bool(handling_pids)
+            use_sigterm = self._sigterm_first
         else:
             say("the application has not stopped yet. Waiting for it to release the C7x.")
-        # One request is a Ctrl-C, and the other a SIGTERM. That comes first if we got one, and it has a handler.
-        handlers = list(filter(_handles_sigterm, self.running()))
-        if self._requests == 1:
-            self._sigterm_first = self.asked_by == signal.SIGTERM and bool(handlers)
-        if (self._requests == 1) == self._sigterm_first:
-            for pid in handlers:
+            use_sigterm = not self._sigterm_first
+        if use_sigterm:
+            for pid in handling_pids:
                 with contextlib.suppress(OSError):
                     os.kill(pid, signal.SIGTERM)
         else:
-            self._send(signal.SIGINT)
+            self._signal_group(signal.SIGINT)
 
-    def running(self) -> list[int]:
-        """The processes of its group that have not ended."""
-        found = []
+    def running_pids(self) -> list[int]:
+        """The processes of the group that have not ended."""
+        pids = []
         for pid in process_ids():
             fields = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
-            if len(fields) > 2 and fields[0] != "Z" and int(fields[2]) == self._group:
-                found.append(pid)
-        return found
+            if len(fields) < 3:  # the process has gone
+                continue
+            state, _parent, group = fields[:3]
+            if state != "Z" and int(group) == self._group:
+                pids.append(pid)
+        return pids
 
-    def _send(self, number: int) -> None:
+    def _signal_group(self, number: int) -> None:
         with contextlib.suppress(OSError):
             os.killpg(self._group, number)
 
 
 def _handles_sigterm(pid: int) -> bool:
     caught = _CAUGHT.search(read_text(f"/proc/{pid}/status"))
-    return bool(caught and int(caught[1], 16) >> (signal.SIGTERM - 1) & 1)
+    if not caught:
+        return False
+    sigterm_bit = 1 << (signal.SIGTERM - 1)
+    return bool(int(caught[1], 16) & sigterm_bit)
 
 
 @contextlib.contextmanager
 def handling(numbers: Sequence[int], handler: Callable[[int, Any], None] | signal.Handlers) -> Iterator[None]:
+    """Sets `handler` for those signals, and restores the earlier handlers on exit."""
     with contextlib.ExitStack() as stack:
         # Only the main thread gets signals, and Python lets no other set a handler.
-        for number in numbers if threading.current_thread() is threading.main_thread() else ():
-            stack.callback(signal.signal, number, signal.signal(number, handler))
+        if threading.current_thread() is threading.main_thread():
+            for number in numbers:
+                earlier_handler = signal.signal(number, handler)
+                stack.callback(signal.signal, number, earlier_handler)
         yield

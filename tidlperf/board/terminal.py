@@ -18,6 +18,7 @@ _LOGGER = "opt/vision_apps/vx_app_arm_remote_log.out"
 
 
 def in_foreground() -> bool:
+    """Whether we are the foreground job of a terminal, with both input and output on it."""
     try:
         return os.isatty(0) and os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
@@ -30,15 +31,15 @@ class Terminal:
     Both ends stay open here. Otherwise it would hang up on an application that closes its output and opens it again.
     """
 
-    def __init__(self, interactive: bool) -> None:
+    def __init__(self, *, interactive: bool) -> None:
         import termios
 
         self.interactive = interactive
-        self.ours, self.theirs = os.openpty()
+        self.ours, self.theirs = os.openpty()  # the recorder's end, and the application's
         os.set_blocking(self.ours, False)
         if not interactive:
             modes = termios.tcgetattr(self.theirs)
-            modes[1] &= ~termios.OPOST
+            modes[1] &= ~termios.OPOST  # the output flags: line ends pass unchanged
             termios.tcsetattr(self.theirs, termios.TCSANOW, modes)
         self.copy_window_size()
 
@@ -47,16 +48,19 @@ class Terminal:
         import termios
 
         with contextlib.suppress(OSError):
-            fcntl.ioctl(self.ours, termios.TIOCSWINSZ, fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8)))
+            size = fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8))
+            fcntl.ioctl(self.ours, termios.TIOCSWINSZ, size)
 
     def start(
         self, command: Sequence[str], login: Login, stdin: int | None, pass_fds: Sequence[int] = ()
     ) -> subprocess.Popen[bytes]:
+        """Starts a command in a session of its own, on this terminal. An interactive one ignores `stdin`."""
         import fcntl
         import resource
         import termios
 
         def take_the_terminal() -> None:
+            """Runs in the child, just before the command."""
             fcntl.ioctl(1, termios.TIOCSCTTY, 0)
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job would inherit that it is ignored
             # When a shell that started the application ends first, the hang-up would kill it while it holds the C7x.
@@ -79,16 +83,20 @@ class Terminal:
         except OSError as error:
             raise CannotRun(f"{command[0]}: cannot be run ({error.strerror}).", 126) from None
 
-    def until_quiet(self, quiet_seconds: float, most_seconds: float) -> Iterator[bytes]:
-        """A process that was left behind may print for ever."""
+    def read_until_quiet(self, quiet_seconds: float, most_seconds: float) -> Iterator[bytes]:
+        """Yields output until it pauses, or for `most_seconds`: a process that was left behind may print for ever."""
         deadline = time.monotonic() + most_seconds
-        while time.monotonic() < deadline and select.select([self.ours], [], [], quiet_seconds)[0]:
-            if not (data := take(self.ours)):
+        while time.monotonic() < deadline:
+            readable, _, _ = select.select([self.ours], [], [], quiet_seconds)
+            if not readable:
+                return
+            data = read_available(self.ours)
+            if not data:
                 return
             yield data
 
     def leave_open(self) -> None:
-        """For an application that outlives us. `cat` reads what it prints, and ends with it."""
+        """Keeps the terminal open for an application that outlives us: `cat` reads its output, and ends with it."""
         os.set_blocking(self.ours, True)
         quiet = subprocess.DEVNULL
         with contextlib.suppress(OSError):
@@ -99,7 +107,8 @@ class Terminal:
         os.close(self.theirs)
 
 
-def take(descriptor: int) -> bytes:
+def read_available(descriptor: int) -> bytes:
+    """The bytes that can be read now. Empty where there are none, or the descriptor is closed."""
     try:
         return os.read(descriptor, 1 << 16)
     except OSError:
@@ -108,10 +117,9 @@ def take(descriptor: int) -> bytes:
 
 @contextlib.contextmanager
 def c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
-    """The C7x prints through TI's logger, and not through the application. Yields what it had left from before."""
+    """Runs TI's logger on `terminal`, since the C7x prints through it. Yields the text left from earlier runs."""
     path = root / _LOGGER
-    names = (read_text(f"/proc/{pid}/cmdline").split("\0")[:2] for pid in process_ids())
-    if any(Path(word).name == path.name for words in names for word in words):
+    if _is_running(path.name):
         say("TI's logger is already running, so text from the C7x goes to its terminal, and will be missing here.")
         yield b""
         return
@@ -124,8 +132,16 @@ def c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
         yield b""
         return
     try:
-        yield b"".join(terminal.until_quiet(0.3, 3))
+        yield b"".join(terminal.read_until_quiet(quiet_seconds=0.3, most_seconds=3))
     finally:
         with contextlib.suppress(OSError):
             os.killpg(logger.pid, signal.SIGKILL)  # it only reads a ring buffer, and holds no network
         logger.wait()
+
+
+def _is_running(program: str) -> bool:
+    for pid in process_ids():
+        words = read_text(f"/proc/{pid}/cmdline").split("\0")
+        if any(Path(word).name == program for word in words[:2]):  # a script's name follows its interpreter's
+            return True
+    return False

@@ -19,6 +19,8 @@ _LIBRARIES = re.compile(
 _SHORTEST_INTERVAL = 0.2
 _SAMPLING_SHARE = 0.008  # of one core: the interval grows until a sample costs no more than this
 _MOST_THREADS = 2000
+# Indices in a `stat` file of /proc, counted from the field after the name.
+_STATE, _PARENT, _SESSION, _USER_TICKS, _SYSTEM_TICKS, _VIRTUAL_SIZE = 0, 1, 3, 11, 12, 20
 
 
 class ThreadSampler:
@@ -30,75 +32,96 @@ class ThreadSampler:
         self.variables: dict[str, str] = {}
         self.release: str | None = None
         self.cores: set[int] = set()
-        self.started = self._sampled = time.monotonic()
+        self.started = self._last_sampled = time.monotonic()
         self.due = self.started + _SHORTEST_INTERVAL / 2
-        self._tree, self._strangers = {pid}, set(process_ids()) - {pid}
-        self._sizes: dict[int, str] = {}
-        self._busy: list[int] = []
+        self._tree = {pid}  # the command and the processes that it started
+        self._other_pids = set(process_ids()) - {pid}
+        self._virtual_sizes: dict[int, str] = {}
+        self._busy_counts: list[int] = []  # of each sample: the threads that wanted a core for half of the time
 
     def sample(self) -> None:
-        spent, now = time.process_time(), time.monotonic()
+        """Reads every thread's counters, counts the busy threads, and sets the time of the next sample."""
+        cpu_at_start = time.process_time()
+        now = time.monotonic()
+        self._update_tree()
+        elapsed = now - self._last_sampled
+        self._last_sampled = now
+        self.cores = self._usable_cores() or self.cores
+        busy = 0
+        for pid in self._tree:
+            for tid in self._thread_ids(pid):
+                if self._sample_thread(pid, tid) >= elapsed / 2:
+                    busy += 1
+        if elapsed >= _SHORTEST_INTERVAL / 2:
+            self._busy_counts.append(busy)
+        cost = time.process_time() - cpu_at_start
+        self.due = now + max(_SHORTEST_INTERVAL, cost / _SAMPLING_SHARE)
+
+    def _update_tree(self) -> None:
+        """Forgets the processes that have ended. A new one joins the tree if its parent or session leader is in it."""
         alive = process_ids()
         self._tree.intersection_update(alive)
-        self._strangers.intersection_update(alive)
+        self._other_pids.intersection_update(alive)
         for pid in alive:
-            if pid not in self._tree and pid not in self._strangers:
-                fields = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
-                ours = len(fields) > 3 and not self._tree.isdisjoint((int(fields[1]), int(fields[3])))
-                (self._tree if ours else self._strangers).add(pid)
-        window, self._sampled = now - self._sampled, now
-        self.cores = self._usable_cores() or self.cores
-        busy = sum(self._sample_thread(pid, tid) >= window / 2 for pid in self._tree for tid in self._tids(pid))
-        if window >= _SHORTEST_INTERVAL / 2:
-            self._busy.append(busy)
-        self.due = now + max(_SHORTEST_INTERVAL, (time.process_time() - spent) / _SAMPLING_SHARE)
+            if pid in self._tree or pid in self._other_pids:
+                continue
+            fields = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+            relatives = {int(fields[_PARENT]), int(fields[_SESSION])} if len(fields) > _SESSION else set()
+            if relatives & self._tree:
+                self._tree.add(pid)
+            else:
+                self._other_pids.add(pid)
 
     @staticmethod
-    def _tids(pid: int) -> list[int]:
+    def _thread_ids(pid: int) -> list[int]:
         try:
             return [int(name) for name in os.listdir(f"/proc/{pid}/task")]  # noqa: PTH208
         except OSError:
             return []
 
     def _usable_cores(self) -> set[int]:
-        """The command may narrow them, with taskset or by itself."""
+        """The cores that any of the threads may run on. The command may narrow them, with taskset or by itself."""
         cores: set[int] = set()
-        for tid in (tid for pid in self._tree for tid in self._tids(pid)):
-            with contextlib.suppress(OSError):
-                cores |= os.sched_getaffinity(tid)
+        for pid in self._tree:
+            for tid in self._thread_ids(pid):
+                with contextlib.suppress(OSError):
+                    cores |= os.sched_getaffinity(tid)
         return cores
 
     def _sample_thread(self, pid: int, tid: int) -> float:
-        """Note a thread's counters, and return how long it has wanted a core since the last sample."""
+        """Notes a thread's counters, and returns for how many seconds it has wanted a core since the last sample."""
         folder = f"/proc/{pid}/task/{tid}"
         head, _, tail = read_text(f"{folder}/stat").rpartition(")")
         fields = tail.split()
-        if len(fields) < 21 or (tid not in self.threads and len(self.threads) >= _MOST_THREADS):
+        has_ended = len(fields) <= _VIRTUAL_SIZE
+        has_room = tid in self.threads or len(self.threads) < _MOST_THREADS
+        if has_ended or not has_room:
             return 0
-        if tid == pid and self._sizes.get(pid) != fields[20]:  # its memory changed, so it may have loaded something
-            self._sizes[pid] = fields[20]
+        # A process whose memory has changed may have loaded a library.
+        if tid == pid and self._virtual_sizes.get(pid) != fields[_VIRTUAL_SIZE]:
+            self._virtual_sizes[pid] = fields[_VIRTUAL_SIZE]
             self._note_process(pid)
         before = self.threads.get(tid, {})
-        cpu = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-        scheduling = read_text(f"{folder}/schedstat").split()
-        wait = round(int(scheduling[1]) / 1e9, 3) if len(scheduling) > 2 and scheduling[0] != "0" else None
-        counts = [] if wait is not None else re.findall(r"ctxt_switches:\s*(\d+)", read_text(f"{folder}/status"))
-        switches = int(scheduling[2]) if wait is not None else sum(map(int, counts)) if counts else None
-        name = head.partition("(")[2]
+        cpu = (int(fields[_USER_TICKS]) + int(fields[_SYSTEM_TICKS])) / os.sysconf("SC_CLK_TCK")
+        wait, switches = _wait_and_switches(folder)
         self.threads[tid] = {
             "pid": pid,
             "tid": tid,
-            "name": name,
+            "name": head.partition("(")[2],
             "cpu_seconds": cpu,
             "wait_seconds": wait,
             "switches": switches,
         }
         ran = float(cpu - before.get("cpu_seconds", 0))
-        if wait is None:  # this kernel does not count waiting, so a runnable thread stands for one that waited
-            return float("inf") if fields[0] == "R" and ran > 0 else ran
-        return ran + wait - float(before.get("wait_seconds") or 0)
+        if wait is not None:
+            return ran + wait - float(before.get("wait_seconds") or 0)
+        # This kernel does not count waiting, so a thread that is runnable now counts as busy all the time.
+        if fields[_STATE] == "R" and ran > 0:
+            return float("inf")
+        return ran
 
     def _note_process(self, pid: int) -> None:
+        """Notes the libraries that a process has loaded, and its variables."""
         mapped = {line[line.rfind("/") :] for line in read_text(f"/proc/{pid}/maps").splitlines() if ".so" in line}
         self.libraries.update(_LIBRARIES.findall("\n".join(mapped)))
         environment = environment_in(f"/proc/{pid}/environ")
@@ -106,13 +129,33 @@ class ThreadSampler:
         self.release = release_in(environment) or self.release
 
     def facts(self) -> Iterator[dict[str, Any]]:
-        yield from ({"thread": thread} for thread in self.threads.values())
-        busy = sorted(self._busy)
-        yield {
+        """The notes for the recording: one for each thread, and then a summary."""
+        for thread in self.threads.values():
+            yield {"thread": thread}
+        counts = sorted(self._busy_counts)
+        upper_quartile = counts[len(counts) * 3 // 4] if counts else None
+        summary: dict[str, Any] = {
             "libraries": sorted(self.libraries),
-            "busy_threads": busy[len(busy) * 3 // 4] if busy else None,
+            "busy_threads": upper_quartile,
             "seconds": round(time.monotonic() - self.started, 3),
-            **({"cores": len(self.cores)} if self.cores else {}),
-            **({"variables": self.variables} if self.variables else {}),
-            **({"sdk": self.release} if self.release else {}),
         }
+        if self.cores:
+            summary["cores"] = len(self.cores)
+        if self.variables:
+            summary["variables"] = self.variables
+        if self.release:
+            summary["sdk"] = self.release
+        yield summary
+
+
+def _wait_and_switches(folder: str) -> tuple[float | None, int | None]:
+    """A thread's seconds of waiting for a core, and its context switches. None for what the kernel does not count."""
+    schedstat = read_text(f"{folder}/schedstat").split()
+    if len(schedstat) >= 3:
+        ran_ns, waited_ns, switches = schedstat[:3]
+        if ran_ns != "0":
+            return round(int(waited_ns) / 1e9, 3), int(switches)
+    counts = re.findall(r"ctxt_switches:\s*(\d+)", read_text(f"{folder}/status"))
+    if not counts:
+        return None, None
+    return None, sum(map(int, counts))

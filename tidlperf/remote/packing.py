@@ -15,13 +15,15 @@ _MAIN = "tidlperf.board.__main__:main"
 
 
 def packed() -> bytes:
+    """The recorder as a zip application, which any Python can run."""
     archive = io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
         package = Path(folder, "tidlperf")
-        source, compiled = Path(board.__file__).parent, shutil.ignore_patterns("__pycache__")
+        source = Path(board.__file__).parent
+        bytecode = shutil.ignore_patterns("__pycache__")
         # An installed file may be dated 1970, which a zip cannot hold. So only the content is copied.
-        shutil.copytree(source, package / "board", ignore=compiled, copy_function=shutil.copyfile)
-        for path in filter(Path.is_dir, package.rglob("*")):
+        shutil.copytree(source, package / "board", ignore=bytecode, copy_function=shutil.copyfile)
+        for path in filter(Path.is_dir, package.rglob("*")):  # copytree gave each folder the original's mode and date
             path.chmod(0o755)
             path.touch()
         (package / "__init__.py").touch()
@@ -30,7 +32,9 @@ def packed() -> bytes:
 
 
 def write_packed(path: Path) -> None:
-    if (earlier := content_at_risk(path, limits.JSON_BYTES)) and not _is_packed(earlier):
+    """Writes the packed recorder. It replaces an earlier one, but no other file."""
+    earlier = content_at_risk(path, limits.JSON_BYTES)
+    if earlier and not _is_packed(earlier):
         raise refusal(
             "unwritable",
             "{name}: already exists, and is not a packed recorder.",

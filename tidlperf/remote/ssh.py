@@ -22,10 +22,14 @@ _BOOTSTRAP = """python3 -c 'exec(open(0, "rb", 0, closefd=False).readline())'"""
 _SSH_OPTIONS = ("-T", "-o", "RemoteCommand=none", "-o", "ServerAliveInterval=10")
 _GRACE_SECONDS, _SILENCE_SECONDS = 5, 30
 _BLOCK_BYTES = 1 << 20
+_SSH_FAILED = 255  # ssh's own exit status for a failure
 
 
 def _program(function: str, arguments: Sequence[object]) -> bytes:
-    """One line of Python. It keeps the packed recorder in memory, so that nothing can be left on the board."""
+    """One line of Python that calls a `function` of `board/serving.py`.
+
+    It holds the packed recorder and keeps that in memory, so that nothing can be left on the board.
+    """
     statements = (
         "import os, sys",
         "archive = os.memfd_create('board.pyz')",
@@ -39,74 +43,90 @@ def _program(function: str, arguments: Sequence[object]) -> bytes:
 
 @contextlib.contextmanager
 def _without_ctrl_c() -> Iterator[None]:
-    """For starting ssh, which a terminal's Ctrl-C would reach too. Under ControlMaster it heeds even an ignored one."""
+    """Ignores and blocks Ctrl-C while ssh is started, so that the terminal's Ctrl-C never reaches ssh.
+
+    Ignoring is not enough: under ControlMaster, ssh heeds even an ignored one.
+    """
     with contextlib.ExitStack() as stack:
         stack.enter_context(handling([signal.SIGINT], signal.SIG_IGN))
         if hasattr(signal, "pthread_sigmask"):
-            stack.callback(
-                signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            )
+            earlier_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, earlier_mask)
         yield
 
 
 def run_over_ssh(host: str, job: Job, log: LogFile) -> int:
+    """Records a job on the board `host`, and returns its exit status."""
     command = [os.fsencode(word) for word in job.command]
-    return _serve(host, _program("serve_record", (command, *job[1:])), (), log)
+    return _run_on_board(host, _program("serve_record", (command, *job[1:])), (), log)
 
 
 def bench_over_ssh(host: str, job: BenchJob, files: Mapping[str, Path], log: LogFile) -> int:
-    """`files` are copied to the board, each under its key."""
+    """Runs a bench on the board `host`, and returns its exit status. `files` are copied there under their keys."""
     sizes = {name: path.stat().st_size for name, path in files.items()}
     program = _program("serve_bench", job._replace(uploads=list(sizes.items())))
-    return _serve(host, program, [(files[name], size) for name, size in sizes.items()], log)
+    return _run_on_board(host, program, [(files[name], size) for name, size in sizes.items()], log)
 
 
 def _upload(channel: int, files: Sequence[tuple[Path, int]], log: LogFile) -> None:
-    sent, total = 0, sum(size for _, size in files)
+    """Sends the files, each with the size that the board expects, one after the other."""
+    total = sum(size for _, size in files)
+    sent = 0
     for path, size in files:
         with path.open("rb") as file:
             for start in range(0, size, _BLOCK_BYTES):
                 log.progress("copying to the board (MB)", sent // 10**6, total // 10**6)
                 wanted = min(_BLOCK_BYTES, size - start)
-                if len(block := file.read(wanted)) < wanted:
+                block = file.read(wanted)
+                if len(block) < wanted:
                     raise CannotRun(f"{path}: changed while it was being copied. Run it again.", 3)
                 write_all(channel, block)
                 sent += wanted
 
 
-def _serve(host: str, program: bytes, files: Sequence[tuple[Path, int]], log: LogFile) -> int:
+def _start_ssh(host: str) -> subprocess.Popen[bytes]:
+    """Starts a Python on the board, which runs the first line that it is sent."""
+    command = ["ssh", *_SSH_OPTIONS, "--", host, _BOOTSTRAP]
     try:
         with _without_ctrl_c():
-            command, pipe = ["ssh", *_SSH_OPTIONS, "--", host, _BOOTSTRAP], subprocess.PIPE
-            ssh = subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe)
+            return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     except OSError as error:
         raise CannotRun(f"ssh cannot be run ({error.strerror}). Install an OpenSSH client.", 127) from None
-    assert ssh.stdin and ssh.stdout
-    channel, replies = ssh.stdin.fileno(), ssh.stdout
-    greeted, is_listening, signals = False, False, []
 
-    def pass_on(number: int, _: object) -> None:
-        """The second one gives up on a connection that may be dead. The board then stops the application itself."""
+
+def _run_on_board(host: str, program: bytes, files: Sequence[tuple[Path, int]], log: LogFile) -> int:
+    """Sends `program` and `files` to the board, writes its replies to `log`, and returns the job's exit status."""
+    ssh = _start_ssh(host)
+    assert ssh.stdin and ssh.stdout
+    channel = ssh.stdin.fileno()
+    replies = ssh.stdout
+    board_takes_signals = False
+    signals: list[int] = []
+
+    def on_signal(number: int, _: object) -> None:
+        """Passes the first signal on. A second ends a connection that may be dead: the board then stops the job."""
         signals.append(number)
         with contextlib.suppress(OSError):
-            if is_listening and len(signals) == 1:
+            if board_takes_signals and len(signals) == 1:
                 os.write(channel, bytes([number]))
             else:
                 ssh.terminate()
 
-    with ssh, handling([signal.SIGINT, signal.SIGTERM], pass_on):
+    ending = None
+    why_lost = f"the connection to {host} ended early"
+    with ssh, handling([signal.SIGINT, signal.SIGTERM], on_signal):
         with contextlib.suppress(OSError):  # ssh has said why
             write_all(channel, program)
         greeted = any(line.endswith(GREETING) for line in replies)  # a login script may print first
-        with contextlib.suppress(BrokenPipeError):  # the connection has ended, as receiving will find
-            _upload(channel, files if greeted else (), log)
-        is_listening = greeted  # until now the board would take a signal's number for part of a file
-        ending, why = None, f"the connection to {host} ended early"
-        try:
-            ending = _receive(replies, log) if greeted else None
-        except TimeoutError:
-            why = f"{host} has not answered for {_SILENCE_SECONDS} s, and may have hung"
-            ssh.kill()
+        if greeted:
+            with contextlib.suppress(BrokenPipeError):  # the connection has ended, as receiving will find
+                _upload(channel, files, log)
+            board_takes_signals = True  # until now the board would take a signal's number for part of a file
+            try:
+                ending = _receive(replies, log)
+            except TimeoutError:
+                why_lost = f"{host} has not answered for {_SILENCE_SECONDS} s, and may have hung"
+                ssh.kill()
         if ending:  # a process that the application left behind may hold the connection open
             with contextlib.suppress(subprocess.TimeoutExpired):
                 ssh.wait(_GRACE_SECONDS)
@@ -115,38 +135,52 @@ def _serve(host: str, program: bytes, files: Sequence[tuple[Path, int]], log: Lo
         raise CannotRun(f"on {host}: {ending['message']}", ending["status"])
     if ending:
         return int(ending["status"])
-    status = 128 + signals[0] if signals else ssh.returncode if ssh.returncode > 0 else 255
+    status = _status_of_lost_job(ssh.returncode, signals)
     if not greeted:
-        step = f"Check that {shlex.join(['ssh', host, 'python3', '-V'])} works, and gives 3.8 or later."
-        raise CannotRun(f"nothing was run on {host}." + ("" if signals else f" {step}"), status)
-    say(f"{why}. The output up to that point was kept.")
+        message = f"nothing was run on {host}."
+        if not signals:
+            message += f" Check that {shlex.join(['ssh', host, 'python3', '-V'])} works, and gives 3.8 or later."
+        raise CannotRun(message, status)
+    say(f"{why_lost}. The output up to that point was kept.")
     log.note({"connection_lost": True, "exit_status": status})
     return status
 
 
+def _status_of_lost_job(ssh_status: int, signals: Sequence[int]) -> int:
+    """The exit status where the board sent none. `signals` are those that we got."""
+    if signals:
+        return 128 + signals[0]
+    return ssh_status if ssh_status > 0 else _SSH_FAILED
+
+
 def _receive(replies: IO[bytes], log: LogFile) -> dict[str, Any] | None:
-    """Returns how the run ended, or None when the connection ended first."""
-    while len(head := _next_bytes(replies, PACKET.size)) == PACKET.size:
+    """Writes the board's packets to `log`. Returns how the run ended, or None when the connection ended first."""
+    while True:
+        head = _read_bytes(replies, PACKET.size)
+        if len(head) < PACKET.size:
+            return None
         kind, length = PACKET.unpack(head)
-        data = _next_bytes(replies, length)
+        data = _read_bytes(replies, length)
         if kind == OUTPUT:
             log.output(data)
-        elif len(data) == length and kind == NOTE:
+        elif len(data) < length:
+            continue  # a part of the output is worth keeping, but a part of some JSON is not
+        elif kind == NOTE:
             log.note(json.loads(data))
-        elif len(data) == length and kind == PROGRESS:
+        elif kind == PROGRESS:
             log.progress(*json.loads(data))
-        elif len(data) == length and kind == END:
+        elif kind == END:
             return dict(json.loads(data))
-    return None
 
 
-def _next_bytes(replies: IO[bytes], count: int) -> bytes:
-    """Fewer where the connection has ended."""
+def _read_bytes(replies: IO[bytes], count: int) -> bytes:
+    """The next `count` bytes, or fewer where the connection has ended. Raises TimeoutError if the board is silent."""
     data = b""
     while len(data) < count:
         if os.name == "posix" and not select.select([replies], [], [], _SILENCE_SECONDS)[0]:
             raise TimeoutError
-        if not (more := replies.read(count - len(data))):
+        more = replies.read(count - len(data))
+        if not more:
             break
         data += more
     return data

@@ -17,7 +17,7 @@ MODEL_SUFFIXES = (".onnx", ".tflite")
 _ALLOWED, _METADATA = "allowedNode.txt", "onnxrtMetaData.txt"
 _NETWORK, _IO = "*_net.bin", "*_io_1.bin"
 NOT_THE_BUILD = ("tidl32", "inspect", "tidl", "tempDir")  # a float build, an inspector, and a link to the folder
-_UNTELLING_NAMES = ("", "artifacts", "tempDir", "model")
+_GENERIC_NAMES = ("", "artifacts", "tempDir", "model")
 _CONFIGS = ("param.yaml", "config.yaml", "result.yaml")
 _STATED_MODEL = re.compile(r"^[ \t]*(?:- )?model_path: *[\"']?([^\"'\r\n]+)", re.MULTILINE)
 _STATED_DETECTOR = re.compile(r"task_type: *[\"']?\w*detection|meta_arch_type[\"']?: *[0-9]")
@@ -33,7 +33,7 @@ class CompiledModel(NamedTuple):
 
     @property
     def net_version(self) -> int | None:
-        """Of the newest network, since an earlier build's may lie beside it."""
+        """The version of the newest `*_net.bin`, since an earlier build's may lie beside it."""
         return net_version(max(self.artifacts.glob(_NETWORK), key=lambda path: path.stat().st_mtime))
 
     @property
@@ -44,12 +44,17 @@ class CompiledModel(NamedTuple):
 
     @property
     def offloaded_nodes(self) -> int:
-        """The file has the count of subgraphs, and for each one its count of nodes and their numbers."""
+        """How many nodes run on the C7x, by allowedNode.txt. 0 where that is empty."""
         numbers = re.findall(r"[0-9]+", read_text(self.artifacts / _ALLOWED))
-        return len(numbers) - 1 - int(numbers[0]) if numbers else 0
+        if not numbers:
+            return 0
+        # The file has the count of subgraphs, and for each one its count of nodes and then their numbers.
+        subgraphs = int(numbers[0])
+        return len(numbers) - 1 - subgraphs
 
     @property
     def is_detector(self) -> bool:
+        """Whether the model detects objects, by its configs or by its operators."""
         if _STATED_DETECTOR.search(_config_text(self.artifacts)):
             return True
         if not self.is_onnx:
@@ -58,10 +63,11 @@ class CompiledModel(NamedTuple):
         return facts is not None and "NonMaxSuppression" in facts.operators
 
     def files_to_load(self) -> dict[str, Path]:
-        """All that the runtime reads, by its path in a work folder. The rest is often the bulk."""
+        """The files that the runtime reads, by their paths in a work folder. The others are often far larger."""
         files = {f"model/{self.file.name}": self.file}
         facts = read_onnx_facts(self.file) if self.is_onnx else None
-        for name in facts.weight_files if facts else ():
+        weight_files = facts.weight_files if facts else []
+        for name in weight_files:
             if os.path.isabs(name) or ".." in Path(name).parts:  # noqa: PTH117
                 raise CannotRun(f"{self.file}: keeps weights outside its folder, in {name}. Save it as one file.", 3)
             files[f"model/{name}"] = self.file.parent / name
@@ -74,28 +80,32 @@ class CompiledModel(NamedTuple):
 
 def name_of(path: Path) -> str:
     """What a user would call the model at that path."""
-    path = Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its name
+    path = _absolute(path)
     if path.suffix.lower() in MODEL_SUFFIXES:
         path = path.with_suffix("")
-    return next((part for part in reversed(path.parts[1:]) if part not in _UNTELLING_NAMES), "model")
+    for part in reversed(path.parts[1:]):
+        if part not in _GENERIC_NAMES:
+            return part
+    return "model"
 
 
 def find_model(path: Path, model_file: Path | None = None) -> CompiledModel:
-    """`path` is a work folder, an artifacts folder, or a model file beside or under either."""
+    """The compiled model at `path`: a work folder, an artifacts folder, or a model file beside or under either."""
     try:
-        path.stat()
+        path.stat()  # raises for a missing path, with its name and the cause
         if model_file:
             model_file.stat()
         if path.is_dir():
             artifacts = _artifacts_in(path)
         elif path.suffix.lower() in MODEL_SUFFIXES:
-            artifacts, model_file = _artifacts_of_file(path), model_file or path
+            artifacts = _artifacts_of_file(path)
+            model_file = model_file or path
         else:
             raise CannotRun(
                 f"{path}: is not a compiled model. Name the folder that has the model and its artifacts.", 3
             )
         model = CompiledModel(model_file or _model_file_for(artifacts, path), artifacts)
-        _require_whole(model)
+        _require_all_files(model)
     except OSError as error:
         raise CannotRun(f"{error.filename or path}: cannot be read ({error.strerror}). Check the path.", 3) from None
     return model
@@ -110,6 +120,7 @@ def model_file_near(path: Path) -> Path | None:
 
 
 def artifacts_near(model_file: Path) -> Path | None:
+    """The artifacts folder that belongs to a model file, if there is one."""
     try:
         return _artifacts_of_file(model_file)
     except (CannotRun, OSError, ValueError):
@@ -121,6 +132,7 @@ def _holds_artifacts(folder: Path) -> bool:
 
 
 def _artifacts_in(folder: Path) -> Path:
+    """The artifacts folder that `folder` is or holds. It refuses a folder with none, or with several."""
     if _absolute(folder).name == "tempDir":
         folder = _absolute(folder).parent
     for candidate in (folder / "artifacts", folder):
@@ -131,12 +143,15 @@ def _artifacts_in(folder: Path) -> Path:
     if len(holders) == 1:
         return _artifacts_in(holders[0])
     if holders:
-        raise CannotRun(f"{folder}: holds several compiled models ({_names(holders)}). Name each one to run.", 3)
+        raise CannotRun(f"{folder}: holds several compiled models ({_first_names(holders)}). Name each one to run.", 3)
     raise CannotRun(f"{folder}: holds no TIDL artifacts, such as {_ALLOWED}. Compile the model first.", 3)
 
 
 def _artifacts_of_file(file: Path) -> Path:
-    folder = _absolute(file.parent) if file.parent.name in ("", "..") else file.parent
+    """The artifacts folder beside a model file, or beside the `model` folder that holds it."""
+    folder = file.parent
+    if folder.name in ("", ".."):  # the path does not show the folder's name
+        folder = _absolute(folder)
     if folder.name == "model" and not _holds_artifacts(folder / "artifacts"):
         folder = folder.parent
     for candidate in (folder / "artifacts", folder):  # those in any other folder may be another model's
@@ -145,21 +160,30 @@ def _artifacts_of_file(file: Path) -> Path:
     raise CannotRun(f"{file}: has no artifacts beside it. Compile it, or name their folder and give it as --onnx.", 3)
 
 
-def _model_file_for(artifacts: Path, named: Path) -> Path:
-    """The one in `model/` comes first, since compiling may have edited the original."""
-    above = _absolute(artifacts).parent
+def _model_file_for(artifacts: Path, users_path: Path) -> Path:
+    """The model file that belongs to the artifacts, from the nearest folder that has any.
+
+    The one in `model/` comes first, since compiling may have edited the original.
+    """
+    parent = _absolute(artifacts).parent
+    grandparent = parent.parent
     is_onnx = (artifacts / _METADATA).exists()
-    stated = {Path(name.strip()).name for name in _STATED_MODEL.findall(_config_text(artifacts))}
-    for folder in (artifacts / "model", above / "model", artifacts, above, above.parent):
-        files = sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in MODEL_SUFFIXES)
-        for_its_runtime = [file for file in files if (file.suffix.lower() == ".onnx") == is_onnx]
-        files = [file for file in files if file.name in stated] or for_its_runtime or files
-        if len(files) == 1 and (folder != above.parent or _absolute(named) == folder or files[0].name in stated):
+    names_in_configs = {Path(name.strip()).name for name in _STATED_MODEL.findall(_config_text(artifacts))}
+    for folder in (artifacts / "model", parent / "model", artifacts, parent, grandparent):
+        every_file = sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in MODEL_SUFFIXES)
+        in_configs = [file for file in every_file if file.name in names_in_configs]
+        for_its_runtime = [file for file in every_file if (file.suffix.lower() == ".onnx") == is_onnx]
+        files = in_configs or for_its_runtime or every_file
+        if folder == grandparent:
+            # A file this far up may be another model's, unless a config names it or the user named its folder.
+            if len(files) == 1 and (in_configs or _absolute(users_path) == folder):
+                return files[0]
+        elif len(files) == 1:
             return files[0]
-        if files and folder != above.parent:
-            raise CannotRun(f"{folder}: holds several model files ({_names(files)}). Name one with --onnx.", 3)
+        elif files:
+            raise CannotRun(f"{folder}: holds several model files ({_first_names(files)}). Name one with --onnx.", 3)
     _refuse_tvm(artifacts)
-    raise CannotRun(f"{named}: has artifacts, but no .onnx or .tflite file. Give the model file with --onnx.", 3)
+    raise CannotRun(f"{users_path}: has artifacts, but no .onnx or .tflite file. Give the model file with --onnx.", 3)
 
 
 def _refuse_tvm(artifacts: Path) -> None:
@@ -168,22 +192,24 @@ def _refuse_tvm(artifacts: Path) -> None:
         raise CannotRun(f"{artifacts}: was compiled for TVM, which bench does not run. {remedy}", 3)
 
 
-def _require_whole(model: CompiledModel) -> None:
-    """With a file missing, the runtime may run the model on Arm and not say so."""
+def _require_all_files(model: CompiledModel) -> None:
+    """Refuses a model that lacks a file, since the runtime might run it on Arm and not say so."""
     _refuse_tvm(model.artifacts)
     if model.file.suffix.lower() not in MODEL_SUFFIXES:
         raise CannotRun(f"{model.file}: is not an .onnx or .tflite file.", 3)
     needed = [_ALLOWED, _NETWORK, _IO]
     if model.is_onnx:
         needed.append(_METADATA)
-    if missing := [pattern for pattern in needed if not any(model.artifacts.glob(pattern))]:
+    missing = [pattern for pattern in needed if not any(model.artifacts.glob(pattern))]
+    if missing:
         remedy = "Copy the whole folder that the compiler wrote, or compile again."
         raise CannotRun(f"{model.artifacts}: has no {' and no '.join(missing)}, so it cannot load. {remedy}", 3)
     for path in model.files_to_load().values():
-        path.open("rb").close()
+        path.open("rb").close()  # raises for a file that cannot be read
 
 
 def _configs(artifacts: Path) -> list[Path]:
+    """The YAML configs in the artifacts folder and in its parent."""
     folders = (artifacts, _absolute(artifacts).parent)
     return [folder / name for folder in folders for name in _CONFIGS if (folder / name).is_file()]
 
@@ -196,5 +222,5 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its name
 
 
-def _names(paths: Sequence[Path]) -> str:
+def _first_names(paths: Sequence[Path]) -> str:
     return ", ".join(path.name for path in paths[:5])

@@ -24,7 +24,7 @@ class OnnxFacts(NamedTuple):
 
 
 def read_onnx_facts(path: Path) -> OnnxFacts | None:
-    """None for a file that cannot be read as a model. The runtime will say why."""
+    """An ONNX file's operators and weight files. None if it cannot be read as a model: the runtime will say why."""
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return _facts_in(data)
@@ -37,7 +37,9 @@ def _facts_in(data: mmap.mmap) -> OnnxFacts:
         return [data[field].decode() for field in _fields(data, message, number)]
 
     (graph,) = _fields(data, slice(0, len(data)), _GRAPH)
-    operators = [name for node in _fields(data, graph, _NODE) for name in texts(node, _OP_TYPE) if name != "Constant"]
+    operators = []
+    for node in _fields(data, graph, _NODE):
+        operators += [name for name in texts(node, _OP_TYPE) if name != "Constant"]
     weight_files = []
     for tensor in _fields(data, graph, _INITIALIZER):
         for entry in _fields(data, tensor, _EXTERNAL_DATA):
@@ -47,7 +49,7 @@ def _facts_in(data: mmap.mmap) -> OnnxFacts:
 
 
 def _fields(data: mmap.mmap, message: slice, number: int) -> Iterator[slice]:
-    """Where each text or message of that number lies."""
+    """The slices of `data` that hold a protobuf message's field `number`, which is a text or a message."""
     position = message.start
     while position < message.stop:
         tag, position = _varint(data, position)
@@ -64,11 +66,11 @@ def _fields(data: mmap.mmap, message: slice, number: int) -> Iterator[slice]:
 
 
 def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
-    """Its value, and the position after it."""
+    """Decodes the protobuf varint at `position`. Returns its value, and the position after it."""
     value = 0
-    for index in range(10):
+    for index in range(10):  # 64 bits take ten bytes at most
         byte = data[position + index]
-        value |= (byte & 0x7F) << 7 * index
+        value |= (byte & 0x7F) << (7 * index)
         if byte < 0x80:
             return value, position + index + 1
     raise ValueError("not a number")

@@ -20,10 +20,10 @@ from tidlperf.board.bench.compiled import CompiledModel, find_model
 from tidlperf.board.bench.runner import Pass, Stage
 from tidlperf.board.bench.sessions import Failure
 from tidlperf.board.job import ROWS_A_LINE, BenchJob, CannotRun, Sink, say
-from tidlperf.board.relaying import leave_running, passing_on, relay, without_new_csv_files
+from tidlperf.board.relaying import forwarding_signals, relay, say_still_running, without_new_csv_files
 from tidlperf.board.releases import release_name
 from tidlperf.board.stopping import Stopper, handling
-from tidlperf.board.terminal import Terminal, c7x_logger, take
+from tidlperf.board.terminal import Terminal, c7x_logger, read_available
 
 FAILED = 3
 MOST_CALLS = 100_000
@@ -33,6 +33,7 @@ _TIMED = Stage("timing calls", calls=_USUAL_CALLS, fewest=5, seconds=45)
 _TRACED = Stage("tracing layers", calls=21, fewest=3, seconds=10)  # the first table is a warm-up
 _SILENT_SECONDS = 300  # with no progress, after which a load or a call has hung
 _POLL_SECONDS = 0.1
+_C7X_TIME = 2  # its index among a call's figures, where the runtime gives any
 # After these the runtime goes on, and its times mean nothing. The PC tells which error it was.
 _ERROR = re.compile(rb"VX_ZONE_ERROR *:(?! *Enabled)[^\n]*\n|_RT_OVX: *ERROR[^\n]*\n")
 _OFFLOADED = re.compile(rb"Offloaded Nodes[- ]+([0-9]+)\b.*\n|\b([0-9]+) nodes delegated")
@@ -40,15 +41,19 @@ _TABLE = re.compile(rb"Layer Cycles *,")
 
 
 def named_inputs(texts: Iterable[str]) -> list[tuple[str, str]]:
-    """From NAME=FILE, or from FILE alone."""
+    """Each --input as its name and its file. It is NAME=FILE, or a FILE alone, whose name is then ""."""
     pairs = []
     for text in texts:
         name, _, file = text.partition("=")
-        pairs.append((name, file) if file and not os.path.exists(text) else ("", text))  # noqa: PTH110
+        if file and not os.path.exists(text):  # noqa: PTH110
+            pairs.append((name, file))
+        else:
+            pairs.append(("", text))
     return pairs
 
 
 def check_job(job: BenchJob) -> None:
+    """Refuses a number of calls that is out of range, and inputs that cannot be told apart."""
     if job.calls is not None and not 1 <= job.calls <= MOST_CALLS:
         raise CannotRun(f"--calls must be from 1 to {MOST_CALLS:,}.", 2)
     names = [name for name, _ in job.inputs]
@@ -57,6 +62,8 @@ def check_job(job: BenchJob) -> None:
 
 
 class _Stopped(Exception):
+    """The signal with that `number` has asked the bench to stop."""
+
     def __init__(self, number: int) -> None:
         self.number = number
 
@@ -66,18 +73,19 @@ def _raise_stopped(number: int, _: object) -> None:
 
 
 def bench(job: BenchJob, sink: Sink, root: Path = Path("/"), *, served: bool = False) -> int:
-    """Returns 0, `FAILED`, or 128 plus the signal that stopped it. The recording says why it failed."""
+    """Runs a bench. Returns 0, `FAILED`, or 128 plus the signal that stopped it. The recording says why it failed."""
     host.require_linux()
-    run = _Bench(job, sink, root, served)
+    run = _Bench(job, sink, root, served=served)
     status, failure = FAILED, None
     try:
         with handling((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), _raise_stopped):
-            run.in_a_temporary_folder()
+            run.measure_in_temporary_folder()
         status = 0
     except Failure as error:
         failure = {"cause": error.cause, "detail": error.detail[:1000]}
     except _Stopped as stopped:
-        status, failure = 128 + stopped.number, {"cause": "stopped"}
+        status = 128 + stopped.number
+        failure = {"cause": "stopped"}
     run.note_start(dict(os.environ))
     if failure:
         sink.note({"bench_failure": failure})
@@ -86,25 +94,26 @@ def bench(job: BenchJob, sink: Sink, root: Path = Path("/"), *, served: bool = F
 
 
 class _Bench:
-    def __init__(self, job: BenchJob, sink: Sink, root: Path, served: bool) -> None:
+    def __init__(self, job: BenchJob, sink: Sink, root: Path, *, served: bool) -> None:
         self._job, self._sink, self._root, self._served = job, sink, root, served
         self._has_started = False
         self._facts: dict[str, Any] = {}
 
     def note_start(self, environment: Mapping[str, str]) -> None:
-        """Once, however far it gets."""
+        """Notes the facts that open a recording, unless that is done. A bench that fails early needs them too."""
         if not self._has_started:
             self._has_started = True
             facts = host.board_facts(self._root, environment)
             self._sink.note({"command": ["tidlperf", "bench"], **facts, "bench": self._facts})
 
-    def in_a_temporary_folder(self) -> None:
+    def measure_in_temporary_folder(self) -> None:
+        """Puts the PC's files and the runner in a temporary folder, and measures the model."""
         with contextlib.ExitStack() as stack:
             folder = None
             try:
                 try:
                     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidlperf-")))
-                finally:
+                finally:  # the PC sends its files even when there is no folder for them
                     setup.receive(self._job.uploads, folder)
                 runner_folder = setup.install_runner(folder)
             except OSError as error:
@@ -112,14 +121,16 @@ class _Bench:
             self._measure(folder, runner_folder)
 
     def _measure(self, received: Path, runner_folder: Path) -> None:
+        """Runs the untraced pass and the traced one. `received` is the folder with the PC's files."""
         job = self._job
 
-        def located(path: str) -> Path:
+        def on_board(path: str) -> Path:
             was_sent = any(name == path or name.startswith(f"{path}/") for name, _ in job.uploads)
             return received / path if was_sent else Path(os.path.expanduser(path))  # noqa: PTH111
 
-        model = find_model(located(job.model), located(job.model_file) if job.model_file else None)
-        self._check_release(model)
+        model_file = on_board(job.model_file) if job.model_file else None
+        model = find_model(on_board(job.model), model_file)
+        self._compare_releases(model)
         self._sink.progress("starting the runtime", 0, 0)
         runner = setup.choose_runner(job, model, runner_folder)
         self._facts.update(detector=model.is_detector, real_inputs=len(job.inputs))
@@ -129,15 +140,15 @@ class _Bench:
             artifacts=str(model.artifacts.absolute()),
             is_onnx=model.is_onnx,
             optimized=setup.was_optimized(model, runner),
-            inputs={name: str(located(file)) for name, file in job.inputs},
+            inputs={name: str(on_board(file)) for name, file in job.inputs},
             debug_level=0,
             stages=[_WARM_UP, _timed_stage(job)],
         )
         with contextlib.ExitStack() as stack:
             terminal = stack.enter_context(contextlib.closing(Terminal(interactive=False)))
-            earlier = stack.enter_context(c7x_logger(self._root, terminal))
+            earlier_c7x_text = stack.enter_context(c7x_logger(self._root, terminal))
             stack.enter_context(without_new_csv_files(self._root / "tmp"))
-            for line in earlier.decode(errors="replace").splitlines():
+            for line in earlier_c7x_text.decode(errors="replace").splitlines():
                 self._sink.note({"earlier_c7x_text": line[:1000]})
             timed = self._run_pass(untraced, runner, terminal)
             self._note_calls(timed.result)
@@ -145,13 +156,15 @@ class _Bench:
         if not (timed.used_the_c7x or traced.used_the_c7x):
             raise Failure("on-arm")
 
-    def _check_release(self, model: CompiledModel) -> None:
-        version, of_the_board = model.net_version, setup.zoo_versions(self._root)
-        self._facts.update(net_version=version, board_versions=of_the_board)
-        if version and of_the_board and version not in of_the_board:
+    def _compare_releases(self, model: CompiledModel) -> None:
+        """Notes which releases compiled the model and the board's own models, and warns if they differ."""
+        version = model.net_version
+        board_versions = setup.zoo_versions(self._root)
+        self._facts.update(net_version=version, board_versions=board_versions)
+        if version and board_versions and version not in board_versions:
             say(
                 f"warning: release {release_name(version)} compiled this model, and release "
-                f"{release_name(of_the_board[-1])} the board's own in /opt/model_zoo. It may not load."
+                f"{release_name(board_versions[-1])} the board's own in /opt/model_zoo. It may not load."
             )
 
     def _note_calls(self, result: dict[str, Any]) -> None:
@@ -161,23 +174,24 @@ class _Bench:
             self._sink.note({"bench_calls": calls[start : start + ROWS_A_LINE]})
 
     def _run_pass(self, wanted: Pass, runner: setup.Runner, terminal: Terminal) -> _PassWatcher:
+        """Runs one pass in a process of its own. Returns its watcher, which has the result, or raises why it failed."""
         self._sink.note({"bench_pass": "traced" if wanted.debug_level else "untraced"})
         # TIDL_RT_DEBUG would print in every call. TIDL_RT_PERFSTATS has TFLite keep its own figures of each.
         environment = {name: value for name, value in runner.login.environment.items() if name != "TIDL_RT_DEBUG"}
         login = runner.login._replace(environment={**environment, "TIDL_RT_PERFSTATS": "1"})
-        ours, theirs = os.pipe()
-        with open(ours, "rb", buffering=0), open(theirs, "wb", buffering=0):  # noqa: PTH123 - to close them
-            command = runner.command("pass", json.dumps(wanted), str(theirs))
-            child = terminal.start(command, login, subprocess.DEVNULL, [theirs])
+        read_end, write_end = os.pipe()
+        with open(read_end, "rb", buffering=0), open(write_end, "wb", buffering=0):  # noqa: PTH123 - to close them
+            command = runner.command("pass", json.dumps(wanted), str(write_end))
+            child = terminal.start(command, login, subprocess.DEVNULL, [write_end])
             stopper = Stopper(child.pid, _SILENT_SECONDS, ctrl_c_ends_it=True)
-            watcher = _PassWatcher(ours, self._sink, stopper)
-            with passing_on(stopper, terminal):
-                relay(child.pid, terminal, watcher, watcher, stopper, self._served)
-                for data in terminal.until_quiet(0.1, 1):
+            watcher = _PassWatcher(read_end, self._sink, stopper)
+            with forwarding_signals(stopper, terminal):
+                relay(child.pid, terminal, watcher, watcher, stopper, served=self._served)
+                for data in terminal.read_until_quiet(quiet_seconds=0.1, most_seconds=1):
                     watcher.output(data)
         if stopper.gave_up:
             terminal.leave_open()
-            leave_running(stopper)
+            say_still_running(stopper)
             raise Failure("hung")
         code = child.wait()
         if watcher.failure:
@@ -192,6 +206,7 @@ class _Bench:
 
 
 def _timed_stage(job: BenchJob) -> Stage:
+    """The stage of timed calls: exactly as many as the user asked for, or else enough for the percentile."""
     if job.calls:
         return _TIMED._replace(calls=job.calls, fewest=job.calls)
     return _TIMED._replace(calls=min(MOST_CALLS, max(_USUAL_CALLS, job.calls_needed)))
@@ -211,24 +226,28 @@ class _PassWatcher:
         self._unread_report = self._last_line = b""
 
     def output(self, data: bytes) -> None:
+        """Passes the runner's output on, and looks in it for errors and for proof that the C7x is used."""
         self._sink.output(data)
         text = self._last_line + data
-        self._last_line = text.rpartition(b"\n")[2][-1000:]
-        offloaded = [int(found[1] or found[2]) for found in _OFFLOADED.finditer(text)]
-        self.used_the_c7x |= any(offloaded) or bool(_TABLE.search(text))
+        self._last_line = text.rpartition(b"\n")[2][-1000:]  # the next piece may complete it
+        offloaded_counts = [int(match[1] or match[2]) for match in _OFFLOADED.finditer(text)]
+        if any(offloaded_counts) or _TABLE.search(text):
+            self.used_the_c7x = True
         if error := _ERROR.search(text):
             self._fail(Failure("error-printed", error[0].decode(errors="replace").strip()))
-        elif offloaded and not any(offloaded):
+        elif offloaded_counts and not any(offloaded_counts):
             self._fail(Failure("on-arm"))
 
     def sample(self) -> None:
+        """Reads the reports that the runner has sent, which are lines of JSON."""
         self.due = time.monotonic() + _POLL_SECONDS
-        while data := take(self._pipe):
+        while data := read_available(self._pipe):
             *lines, self._unread_report = (self._unread_report + data).split(b"\n")
             for line in lines:
-                self._take(json.loads(line))
+                self._on_report(json.loads(line))
 
-    def _take(self, report: dict[str, Any]) -> None:
+    def _on_report(self, report: dict[str, Any]) -> None:
+        """Takes the runner's progress, failure or result. Any report shows that it has not hung."""
         self._stopper.allow(_SILENT_SECONDS)
         if "progress" in report:
             self._sink.progress(*report["progress"])
@@ -236,8 +255,10 @@ class _PassWatcher:
             self.failure = self.failure or Failure(report["failure"], report["detail"])
         else:
             self.result = report
-            self.used_the_c7x |= any(len(call) > 2 and call[2] > 0 for call in report["calls"])
+            if any(len(call) > _C7X_TIME and call[_C7X_TIME] > 0 for call in report["calls"]):
+                self.used_the_c7x = True
 
     def _fail(self, failure: Failure) -> None:
+        """Keeps the first failure, and has the runner stop."""
         self.failure = self.failure or failure
         self._stopper.on_signal(signal.SIGINT)

@@ -22,6 +22,7 @@ from tidlperf.board.hook.figures import runtimes_figures
 from tidlperf.board.job import write_all
 
 NO_RUNTIME, NO_PROVIDER = 10, 11  # the exit statuses of a check
+_INTERRUPTED = 128 + signal.SIGINT  # the exit status of a pass that was stopped
 _PROGRESS_SECONDS = 0.25
 
 
@@ -35,6 +36,8 @@ class Stage(NamedTuple):
 
 
 class Pass(NamedTuple):
+    """What the runner is to load, and how it is to call it."""
+
     file: str
     artifacts: str
     is_onnx: bool
@@ -47,22 +50,24 @@ class Pass(NamedTuple):
 class _Runner:
     def __init__(self, wanted: Pass, pipe: int) -> None:
         self._wanted, self._pipe = wanted, pipe
-        self._cause = "load"  # of a failure at this point
+        self._failure_cause = "load"  # what an exception would mean at this point
         self._must_stop = False
         self._first_call_us: int | None = None
 
     def run(self) -> int:
+        """Runs the pass, reports its result or its failure, and returns the exit status."""
         try:
             self._load_and_call()
-            return 130 if self._must_stop else 0
+            return _INTERRUPTED if self._must_stop else 0
         except Failure as failure:
             self._report(failure=failure.cause, detail=failure.detail)
         except Exception as error:
             print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
-            self._report(failure=self._cause, detail=f"{type(error).__name__}: {error}")
+            self._report(failure=self._failure_cause, detail=f"{type(error).__name__}: {error}")
         return 1
 
     def _report(self, **facts: Any) -> None:
+        """Sends the recorder one line of JSON."""
         try:
             write_all(self._pipe, json.dumps(facts).encode() + b"\n")
         except OSError:  # the recorder has gone
@@ -71,15 +76,15 @@ class _Runner:
     def _ask_to_stop(self, *_: object) -> None:
         self._must_stop = True
 
-    def _heed_signals(self) -> None:
-        """A signal ends it between two calls, and never inside one."""
+    def _stop_between_calls_on_signals(self) -> None:
+        """Sets handlers that only ask the pass to stop, so that a signal never ends it inside a call."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._ask_to_stop)
 
     def _load_and_call(self) -> None:
         wanted = self._wanted
         module = sessions.import_runtime(is_onnx=wanted.is_onnx)
-        self._heed_signals()
+        self._stop_between_calls_on_signals()
         self._report(progress=["loading", 0, 0])
         options = {"artifacts_folder": wanted.artifacts, "debug_level": wanted.debug_level}
         session: Session
@@ -89,20 +94,22 @@ class _Runner:
         else:
             session = sessions.TfliteSession(module, wanted.file, options)
         load_us = round((time.perf_counter() - start) * 1e6)
-        self._heed_signals()  # the runtime may have set handlers of its own
+        self._stop_between_calls_on_signals()  # the runtime may have set handlers of its own
         session.require_tidl()
         inputs = session.inputs()
         feeds = sessions.feeds_for(inputs, wanted.inputs)
-        self._cause = "call"
-        calls = [self._call_in_a_row(session, feeds, Stage(*stage)) for stage in wanted.stages][-1]
+        self._failure_cause = "call"
+        calls_by_stage = [self._run_stage(session, feeds, Stage(*stage)) for stage in wanted.stages]
+        calls = calls_by_stage[-1]
         session.require_tidl()
         random_inputs = len(inputs) - len(wanted.inputs)
         self._report(load_us=load_us, first_call_us=self._first_call_us, random_inputs=random_inputs, calls=calls)
 
-    def _call_in_a_row(self, session: Session, feeds: list[sessions.Feed], stage: Stage) -> list[list[int]]:
-        """Each call's time, followed by the runtime's own figures where it has them."""
+    def _run_stage(self, session: Session, feeds: list[sessions.Feed], stage: Stage) -> list[list[int]]:
+        """Makes a stage's calls. Returns each one's time, followed by the runtime's own figures where it has them."""
         calls: list[list[int]] = []
-        deadline, next_report = time.perf_counter() + stage.seconds, 0.0
+        deadline = time.perf_counter() + stage.seconds
+        next_report = 0.0
         while len(calls) < stage.calls and not self._must_stop:
             now = time.perf_counter()
             if now > deadline and len(calls) >= stage.fewest:
@@ -121,7 +128,7 @@ class _Runner:
 
 
 def _check_runtime(suffix: str) -> int:
-    """Whether this Python has TI's runtime. It does not touch the C7x."""
+    """Returns 0 if this Python has TI's runtime for such a file, or else what it lacks. It leaves the C7x alone."""
     try:
         module = sessions.import_runtime(is_onnx=suffix == ".onnx")
     except Failure:
@@ -132,7 +139,7 @@ def _check_runtime(suffix: str) -> int:
 
 
 def _print_optimized_nodes(file: str, scratch: str) -> int:
-    """How many nodes ONNX Runtime would hand to a provider by default. That comes after its basic optimization."""
+    """Prints how many nodes ONNX Runtime would hand to a provider by default: those after its basic optimization."""
     module = sessions.import_runtime(is_onnx=True)
     options = module.SessionOptions()
     options.graph_optimization_level = module.GraphOptimizationLevel.ORT_ENABLE_BASIC
@@ -144,14 +151,16 @@ def _print_optimized_nodes(file: str, scratch: str) -> int:
 
 
 def main() -> None:
+    """Does the task that the first argument names: "check" the runtime, "count" the nodes, or run a "pass"."""
     task, *arguments = sys.argv[1:]
     if task == "check":
         sys.exit(_check_runtime(*arguments))
     if task == "count":
         sys.exit(_print_optimized_nodes(*arguments))
-    wanted, pipe = Pass(*json.loads(arguments[0])), int(arguments[1])
-    os.set_inheritable(pipe, False)
-    status = 130
+    wanted = Pass(*json.loads(arguments[0]))
+    pipe = int(arguments[1])
+    os.set_inheritable(pipe, False)  # noqa: FBT003 - it takes no keyword
+    status = _INTERRUPTED
     with contextlib.suppress(KeyboardInterrupt):  # before the model is loaded
         status = _Runner(wanted, pipe).run()
     gc.collect()  # deleting the session frees the C7x, and a failure's traceback may have held it

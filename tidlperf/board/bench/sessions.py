@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # Python 3.8 cannot run this
 
 
 class Failure(Exception):
-    """`cause` is one of those that `trace/bench.py` lists."""
+    """Why a bench failed. `cause` is one of those that `trace/bench.py` lists."""
 
     def __init__(self, cause: str, detail: str = "") -> None:
         super().__init__(detail)
@@ -39,8 +39,10 @@ class Session(Protocol):
 
 
 def import_runtime(*, is_onnx: bool) -> Any:
+    """The module of ONNX Runtime or of TFLite. A Python without numpy counts as having neither."""
     errors = []
-    for name in ("onnxruntime",) if is_onnx else _TFLITE_MODULES:
+    names = ("onnxruntime",) if is_onnx else _TFLITE_MODULES
+    for name in names:
         try:
             importlib.import_module("numpy")
             return importlib.import_module(name)
@@ -63,18 +65,18 @@ class OnnxSession:
         )
 
     def inputs(self) -> list[Input]:
-        found = []
-        for item in self.runtime.get_inputs():
-            kind = item.type.partition("(")[2].rstrip(")")
-            shape = [size if isinstance(size, int) and size > 0 else None for size in item.shape]
-            found.append(Input(item.name, shape, _NUMPY_TYPES.get(kind, kind)))
-        return found
+        inputs = []
+        for tensor in self.runtime.get_inputs():
+            element_type = tensor.type.partition("(")[2].rstrip(")")  # as in "tensor(float)"
+            shape = [size if isinstance(size, int) and size > 0 else None for size in tensor.shape]
+            inputs.append(Input(tensor.name, shape, _NUMPY_TYPES.get(element_type, element_type)))
+        return inputs
 
     def call(self, feed: Feed) -> None:
         self.runtime.run(None, feed)
 
     def require_tidl(self) -> None:
-        """ONNX Runtime only warns when it drops a provider, as it loads or after a call has failed."""
+        """Fails if ONNX Runtime has dropped TIDL, which it does with only a warning: at load, or after a failure."""
         if TIDL_PROVIDER not in self.runtime.get_providers():
             raise Failure("no-provider")
 
@@ -87,39 +89,44 @@ class TfliteSession:
             raise Failure("no-delegate", str(error)) from None
         self.runtime = module.Interpreter(model_path=file, experimental_delegates=[delegate])
         self.runtime.allocate_tensors()
-        self._details = {item["name"]: item for item in self.runtime.get_input_details()}
+        self._details = {details["name"]: details for details in self.runtime.get_input_details()}
 
     def inputs(self) -> list[Input]:
         import numpy as np
 
         return [
-            Input(name, [int(size) for size in item["shape"]], np.dtype(item["dtype"]).name)
-            for name, item in self._details.items()
+            Input(name, [int(size) for size in details["shape"]], np.dtype(details["dtype"]).name)
+            for name, details in self._details.items()
         ]
 
     def call(self, feed: Feed) -> None:
-        """Setting the inputs is part of a call, as it is under ONNX Runtime."""
+        """Sets the inputs and runs the model. Both are part of a call, as they are under ONNX Runtime."""
         for name, array in feed.items():
             self.runtime.set_tensor(self._details[name]["index"], array)
         self.runtime.invoke()
 
     def require_tidl(self) -> None:
-        """TFLite has no way to ask. What it prints as it loads tells."""
+        """Does nothing, since TFLite cannot be asked. The recorder reads what it prints as it loads."""
 
 
 def feeds_for(inputs: Sequence[Input], files: Mapping[str, str]) -> list[Feed]:
-    """The calls take these in turn. A file under no name is for a model's only input."""
-    names = [item.name for item in inputs]
+    """The feeds that the calls take in turn: an input's samples come from its file, or else it gets a random one.
+
+    `files` are by the input's name. A file under the name "" is for a model's only input.
+    """
+    names = [model_input.name for model_input in inputs]
     if "" in files and len(inputs) == 1:
         files = {names[0]: files[""]}
-    if unknown := [name for name in files if name not in names]:
-        problem = (
-            f"it has no input {unknown[0]!r}" if unknown[0] else "it has several inputs, so give each as NAME=FILE.npy"
-        )
-        raise Failure("input", f"{problem}. Its inputs are {', '.join(names)}")
+    for name in files:
+        if name not in names:
+            problem = f"it has no input {name!r}" if name else "it has several inputs, so give each as NAME=FILE.npy"
+            raise Failure("input", f"{problem}. Its inputs are {', '.join(names)}")
     samples = {}
-    for item in inputs:
-        samples[item.name] = _real_samples(item, files[item.name]) if item.name in files else [_random_sample(item)]
+    for model_input in inputs:
+        if model_input.name in files:
+            samples[model_input.name] = _real_samples(model_input, files[model_input.name])
+        else:
+            samples[model_input.name] = [_random_sample(model_input)]
     count = max(map(len, samples.values()), default=1)
     return [{name: arrays[index % len(arrays)] for name, arrays in samples.items()} for index in range(count)]
 
@@ -128,13 +135,17 @@ def _shape_text(shape: Sequence[int | None]) -> str:
     return "x".join(str(size or "?") for size in shape) or "a scalar"
 
 
-def _random_sample(item: Input) -> Any:
+def _random_sample(model_input: Input) -> Any:
+    """A random array for an input, the same in every run: floats under 1, bytes of any value, or else 0 and 1."""
     import numpy as np
 
-    if None in item.shape[1:]:
-        raise Failure("input", f"the model leaves the size of {item.name} open ({_shape_text(item.shape)})")
-    shape = [size or 1 for size in item.shape]  # an open batch is of one item
-    generator, dtype = np.random.RandomState(_SEED), np.dtype(item.dtype)
+    if None in model_input.shape[1:]:
+        raise Failure(
+            "input", f"the model leaves the size of {model_input.name} open ({_shape_text(model_input.shape)})"
+        )
+    shape = [size or 1 for size in model_input.shape]  # an open batch is of one item
+    generator = np.random.RandomState(_SEED)
+    dtype = np.dtype(model_input.dtype)
     if dtype.kind == "f":
         return np.asarray(generator.random_sample(shape), dtype)
     if dtype.kind in "iu" and dtype.itemsize == 1:
@@ -142,23 +153,28 @@ def _random_sample(item: Input) -> Any:
     return np.asarray(generator.randint(0, 2, shape), dtype)  # wider integers are often indices
 
 
-def _real_samples(item: Input, file: str) -> list[Any]:
-    """The file holds one sample, with or without a batch of 1, or several along its first axis."""
+def _fits(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
+    """Whether an array's shape is the wanted one, in which None stands for any size."""
+    return len(shape) == len(wanted) and all(wanted_size in (None, size) for size, wanted_size in zip(shape, wanted))
+
+
+def _real_samples(model_input: Input, file: str) -> list[Any]:
+    """The samples in an input's .npy file: one, with or without a batch of 1, or several along its first axis."""
     import numpy as np
 
     try:
         with open(file, "rb") as stream:  # noqa: PTH123
             array = np.lib.format.read_array(stream, allow_pickle=False)
     except (OSError, ValueError) as error:
-        raise Failure("input", f"the file for {item.name} is not a .npy array ({error})") from None
-    if not np.can_cast(array.dtype, item.dtype, "same_kind"):
-        raise Failure("input", f"{item.name} takes {item.dtype}, but its file holds {array.dtype}")
-    array = np.ascontiguousarray(array, item.dtype)
+        raise Failure("input", f"the file for {model_input.name} is not a .npy array ({error})") from None
+    if not np.can_cast(array.dtype, model_input.dtype, "same_kind"):
+        raise Failure("input", f"{model_input.name} takes {model_input.dtype}, but its file holds {array.dtype}")
+    array = np.ascontiguousarray(array, model_input.dtype)
+    # The array as one sample, and as several: each as it is, and then with a batch axis added.
     for samples in (array[None], array[None, None], array, array[:, None]):
-        sizes = samples.shape[1:]
-        fits = len(sizes) == len(item.shape) and all(want in (None, size) for want, size in zip(item.shape, sizes))
-        if fits and len(samples):
+        if len(samples) and _fits(samples.shape[1:], model_input.shape):
             return list(samples)
     raise Failure(
-        "input", f"{item.name} takes {_shape_text(item.shape)}, but its file holds {_shape_text(array.shape)}"
+        "input",
+        f"{model_input.name} takes {_shape_text(model_input.shape)}, but its file holds {_shape_text(array.shape)}",
     )

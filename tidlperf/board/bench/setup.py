@@ -42,7 +42,7 @@ class Runner(NamedTuple):
         return [self.python, str(self.folder), *arguments]
 
     def ask(self, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-        """For a task that leaves the C7x alone, and so may be killed."""
+        """Runs a task that leaves the C7x alone, and so may be killed. Its status is 1 if it cannot run or hangs."""
         command = self.command(*arguments)
         try:
             return subprocess.run(
@@ -57,10 +57,10 @@ class Runner(NamedTuple):
 
 
 def receive(uploads: Sequence[tuple[str, int]], folder: Path | None) -> None:
-    """Takes the files from standard input. All is read even when it cannot be written, since the PC sends it all."""
+    """Saves the PC's files from standard input in `folder`. All are read even if they cannot be written."""
     problem = None
     for name, size in uploads:
-        blocks = _blocks(size)
+        blocks = _read_blocks(size)
         try:
             if folder and not problem:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -68,22 +68,24 @@ def receive(uploads: Sequence[tuple[str, int]], folder: Path | None) -> None:
                     file.writelines(blocks)
         except OSError as error:
             problem = error
-        for _ in blocks:
+        for _ in blocks:  # whatever was not written, since the PC sends it all
             pass
     if problem:
         raise problem
 
 
-def _blocks(size: int) -> Iterator[bytes]:
+def _read_blocks(size: int) -> Iterator[bytes]:
+    """The next `size` bytes of standard input, in blocks."""
     while size:
-        if not (block := os.read(0, min(size, _BLOCK_BYTES))):
+        block = os.read(0, min(size, _BLOCK_BYTES))
+        if not block:
             raise Failure("connection")
         size -= len(block)
         yield block
 
 
 def install_runner(folder: Path) -> Path:
-    """As a folder that any Python can run. The one that has TI's runtime need not have tidlperf."""
+    """Writes the runner as a folder that any Python can run, since the one with TI's runtime may lack tidlperf."""
     runner = folder / "runner"
     for name in _RUNNERS_MODULES:
         path = runner / "tidlperf/board" / f"{name}.py"
@@ -95,24 +97,30 @@ def install_runner(folder: Path) -> Path:
 
 
 def choose_runner(job: BenchJob, model: CompiledModel, folder: Path) -> Runner:
-    """The first that has TI's runtime. Failing that, the one that comes nearest, whose run will say what it lacks."""
-    statuses: list[tuple[Runner, int]] = []
+    """The first Python and environment that have TI's runtime; or else the nearest, whose run says what it lacks."""
+    names = [job.python] if job.python else [sys.executable, "python3"]
+    failed: list[Runner] = []
+    without_provider: list[Runner] = []  # these have ONNX Runtime, but not TI's build
     for login in _environments(job):
-        path = login.environment.get("PATH")
-        names = [job.python] if job.python else [sys.executable, "python3"]
-        for python in dict.fromkeys(filter(None, (shutil.which(name, path=path) for name in names))):
+        programs = [shutil.which(name, path=login.environment.get("PATH")) for name in names]
+        for python in dict.fromkeys(filter(None, programs)):
             runner = Runner(python, folder, login)
             status = runner.ask("check", model.file.suffix.lower()).returncode
             if status == 0:
                 return runner
-            statuses.append((runner, status))
-    if not statuses:
+            failed.append(runner)
+            if status == NO_PROVIDER:
+                without_provider.append(runner)
+    if not failed:
         raise CannotRun(f"{job.python}: no such program, or it cannot be run.", 3)
-    return next((runner for runner, status in statuses if status == NO_PROVIDER), statuses[0][0])
+    return without_provider[0] if without_provider else failed[0]
 
 
 def _environments(job: BenchJob) -> Iterator[host.Login]:
-    """TI's login script sets SOC, the paths and the limit on open files. A plain ssh command has none of them."""
+    """The environments to try, ours and a login shell's. One that has the variable SOC comes first.
+
+    TI's login script sets SOC, the paths and the limit on open files. A plain ssh command has none of them.
+    """
     if job.login:
         yield host.login()
         return
@@ -125,6 +133,7 @@ def _environments(job: BenchJob) -> Iterator[host.Login]:
 
 
 def _login_if_any() -> Iterator[host.Login]:
+    """Yields a login shell's environment, or nothing where that shell fails."""
     with contextlib.suppress(CannotRun):
         yield host.login()
 
@@ -143,8 +152,7 @@ def was_optimized(model: CompiledModel, runner: Runner) -> bool:
 
 
 def zoo_versions(root: Path) -> list[int]:
-    """Of the models that came with the board's image, and so were made for its firmware."""
+    """The network versions of the models that came with the board's image, and so were made for its firmware."""
     folders = sorted((root / "opt/model_zoo").glob("*/artifacts"))[:_MOST_ZOO_MODELS]
-    return sorted(
-        {version for folder in folders for file in folder.glob("*_net.bin") if (version := net_version(file))}
-    )
+    versions = {net_version(file) for folder in folders for file in folder.glob("*_net.bin")}
+    return sorted(version for version in versions if version)

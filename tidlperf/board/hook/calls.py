@@ -18,42 +18,51 @@ if TYPE_CHECKING:
 
 _MOST_CALLS = 100_000  # of a process
 _MOST_SITES = 200
-_MOST_ASKED = 300  # calls of a model after which the runtime's own figures are taken
+_MOST_CALLS_WITH_FIGURES = 300  # of a model: the runtime is asked for its own figures after each of these
 
 
 class _Model:
-    def __init__(self, folder: str | None, file: str | None, traced: bool, start: int | None, end: int | None) -> None:
+    """A loaded model. `start` and `end` are the times of its load, where the hook saw that."""
+
+    def __init__(
+        self, folder: str | None, file: str | None, start: int | None, end: int | None, *, traced: bool
+    ) -> None:
         self.number = next(_numbers)
         self.facts = (self.number, folder, file, traced, start, end)
-        self.noted_in = 0  # the process whose file has it. A fork has a file of its own
+        self.noted_by_pid = 0  # the process whose events have it. A fork has events of its own
         self.calls = 0
 
 
-_numbers, _calls = count(), count()
+_numbers = count()  # for models and call sites
+_calls = count()
 _models: dict[int, _Model] = {}  # by the session's id, which holds no reference to it
 _sites: dict[tuple[tuple[str, str, int, int], ...], int] = {}
 os.register_at_fork(after_in_child=_sites.clear)
 
 
-def note_load(session: object, folder: str | None, file: str | None, traced: bool, start: int, end: int) -> None:
-    """`folder` is None for a model that was not given to TIDL."""
-    _models[id(session)] = _Model(folder, file, traced, start, end)
+def note_load(session: object, folder: str | None, file: str | None, start: int, end: int, *, traced: bool) -> None:
+    """Remembers the model that a session has loaded. `folder` is None for one that was not given to TIDL."""
+    _models[id(session)] = _Model(folder, file, start, end, traced=traced)
 
 
 def time_calls(owner: type, name: str) -> None:
+    """Wraps the method `name` of the class `owner`, if it has one, so that each call is timed and noted."""
     import functools
 
-    if (method := getattr(owner, name, None)) is None:
+    method = getattr(owner, name, None)
+    if method is None:
         return
 
     @functools.wraps(method)
     def call(self: object, /, *arguments: Any, **keywords: Any) -> Any:
-        cpu_before, start = thread_time(), now_us()
+        cpu_before = thread_time()
+        start = now_us()
         result = method(self, *arguments, **keywords)
-        end, cpu_after = now_us(), thread_time()
+        end = now_us()
+        cpu_after = thread_time()
         try:
             _note_call(self, start, end, int(cpu_before * 1e6), int(cpu_after * 1e6))
-        except Exception:
+        except Exception:  # a fault in the hook must not reach the application
             pass
         return result
 
@@ -61,31 +70,38 @@ def time_calls(owner: type, name: str) -> None:
 
 
 def _note_call(session: object, start: int, end: int, cpu_before: int, cpu_after: int) -> None:
+    """Notes one call, and its model if that is new. Times are in microseconds."""
     if next(_calls) >= _MOST_CALLS:
         return
-    if (model := _models.get(id(session))) is None:  # it was loaded in a way that the hook does not see
-        model = _models[id(session)] = _Model(None, None, False, None, None)
-    if model.noted_in != os.getpid():
-        model.noted_in = os.getpid()
+    model = _models.get(id(session))
+    if model is None:  # it was loaded in a way that the hook does not see
+        model = _Model(folder=None, file=None, start=None, end=None, traced=False)
+        _models[id(session)] = model
+    if model.noted_by_pid != os.getpid():
+        model.noted_by_pid = os.getpid()
         note("model", *model.facts)
     model.calls += 1
-    figures = runtimes_figures(session) if model.calls <= _MOST_ASKED else ()
+    figures = runtimes_figures(session) if model.calls <= _MOST_CALLS_WITH_FIGURES else ()
     if not figures:
-        model.calls = _MOST_ASKED  # it has none, so it is not asked again
-    note("call", get_ident(), model.number, _site(), start, end, cpu_before, cpu_after, *figures)
+        model.calls = _MOST_CALLS_WITH_FIGURES  # the runtime has none, so it is not asked again
+    note("call", get_ident(), model.number, _call_site_number(), start, end, cpu_before, cpu_after, *figures)
     if SAMPLING:
         sampler.sample_this_thread()
 
 
-def _site() -> int | None:
-    """The number of the caller's stack. The frames are this thread's own, and none is kept."""
+def _call_site_number() -> int | None:
+    """The number of the stack that called the model, which is noted when new. None once there are too many.
+
+    The frames are this thread's own, and none is kept.
+    """
     levels = []
-    frame: Any = sys._getframe(3)
+    frame: Any = sys._getframe(3)  # past this function, `_note_call` and the wrapper
     while frame:
         levels.append((frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno or 0, frame.f_lasti))
         frame = frame.f_back
     stack = tuple(levels)
     if stack not in _sites and len(_sites) < _MOST_SITES:
         _sites[stack] = next(_numbers)
-        note("site", _sites[stack], [(sampler.located(file), name, line) for file, name, line, _ in reversed(stack)])
+        outermost_first = [(sampler.absolute_path(file), name, line) for file, name, line, _ in reversed(stack)]
+        note("site", _sites[stack], outermost_first)
     return _sites.get(stack)

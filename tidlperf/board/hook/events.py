@@ -14,7 +14,10 @@ _WRITTEN_AT_ONCE = 100  # the first events, since a short-lived process may end 
 
 
 class _Buffer:
-    """It has no lock, which a fork or a signal could find held, and no open file, which the application could close."""
+    """The events that are not written yet.
+
+    It has no lock, which a fork or a signal could find held, and no open file, which the application could close.
+    """
 
     def __init__(self) -> None:
         self.lines: list[str] = []  # strings, since the garbage collector would count tuples
@@ -26,11 +29,12 @@ _buffer = _Buffer()
 
 
 def now_us() -> int:
-    """The same clock in every process."""
+    """The time in microseconds, on a clock that every process shares."""
     return int(monotonic() * 1e6)
 
 
 def note(*fields: object) -> None:
+    """Adds an event: its kind, and then its fields. The first ones are written at once, and the rest in batches."""
     _buffer.lines.append(ascii(fields))
     _buffer.count += 1
     if _buffer.count <= _WRITTEN_AT_ONCE or monotonic() >= _buffer.due:
@@ -38,26 +42,27 @@ def note(*fields: object) -> None:
 
 
 def flush() -> None:
+    """Appends the buffered events to this process's file."""
     _buffer.due = monotonic() + _FLUSH_SECONDS
-    taken = []
+    newest_first = []
     try:
         while True:  # one at a time, since another thread may be flushing too
-            taken.append(_buffer.lines.pop())
+            newest_first.append(_buffer.lines.pop())
     except IndexError:
         pass
-    if not taken:
+    if not newest_first:
         return
     try:
         with open(os.path.join(FOLDER, f"events-{os.getpid()}"), "ab", buffering=0) as file:
-            file.write("".join(f"{line}\n" for line in reversed(taken)).encode())
+            file.write("".join(f"{line}\n" for line in reversed(newest_first)).encode())
     except OSError:  # a full disk, or a recorder that has ended, is not the application's concern
         pass
 
 
-def _forget() -> None:
+def _forget_parents_events() -> None:
     _buffer.lines.clear()
     _buffer.count = 0
 
 
 atexit.register(flush)
-os.register_at_fork(after_in_child=_forget)
+os.register_at_fork(after_in_child=_forget_parents_events)

@@ -12,14 +12,22 @@ _PHASES = ("copy_in", "proc", "copy_out")
 def runtimes_figures(session: Any) -> tuple[int, ...]:
     """The last call's copy-in, C7x time and copy-out in microseconds, and its DDR bytes. Empty if it has none."""
     try:
-        stamps = (getattr(session, "get_TI_benchmark_data", None) or session.get_performance)()
-        spans = []
-        for phase in _PHASES:
-            starts = [key for key in stamps if key.startswith("ts:") and key.endswith(f"{phase}_start")]
-            spans.append(sum(int(stamps[key[: -len("start")] + "end"]) - int(stamps[key]) for key in starts) // 1000)
-        ddr = sum(
-            int(stamps.get(f"ddr:{way}_end", 0)) - int(stamps.get(f"ddr:{way}_start", 0)) for way in ("read", "write")
-        )
+        get_stamps = getattr(session, "get_TI_benchmark_data", None) or session.get_performance
+        stamps = get_stamps()
+        phases_us = [_phase_us(stamps, phase) for phase in _PHASES]
+        ddr_bytes = 0
+        for direction in ("read", "write"):
+            ddr_bytes += int(stamps.get(f"ddr:{direction}_end", 0)) - int(stamps.get(f"ddr:{direction}_start", 0))
     except Exception:
         return ()
-    return (*spans, ddr)
+    return (*phases_us, ddr_bytes)
+
+
+def _phase_us(stamps: Any, phase: str) -> int:
+    """The time of one phase, added over the subgraphs. Each has stamps in ns, such as `ts:subgraph_0_proc_start`."""
+    nanoseconds = 0
+    for key in stamps:
+        if key.startswith("ts:") and key.endswith(f"{phase}_start"):
+            end_key = key[: -len("start")] + "end"
+            nanoseconds += int(stamps[end_key]) - int(stamps[key])
+    return nanoseconds // 1000

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class _PatchingLoader:
+    """Wraps a runtime's real loader, to run our steps before and after the import."""
+
     def __init__(self, loader: Any, name: str) -> None:
         self._loader, self._name = loader, name
 
@@ -25,6 +27,7 @@ class _PatchingLoader:
         return self._loader.create_module(spec)
 
     def exec_module(self, module: ModuleType) -> None:
+        """Runs the module and then patches it. The module sees only its real loader."""
         module.__loader__ = self._loader
         if module.__spec__:
             module.__spec__.loader = self._loader
@@ -34,6 +37,7 @@ class _PatchingLoader:
 
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        """For a runtime that we patch, the spec that the other finders give, with its loader wrapped."""
         if name not in runtimes.PATCHES:
             return None
         for finder in sys.meta_path:
