@@ -11,7 +11,7 @@ from tidlperf.errors import unreadable
 from tidlperf.files import Input, decode_text, describe, parse_json
 from tidlperf.trace.types import ArmProfile, ProfiledNode
 
-_STEP = "{--arm-profile} takes ONNX Runtime's profile, get_TI_benchmark_data() as JSON, or TVM's node trace as text."
+_REMEDY = "{--arm-profile} takes ONNX Runtime's profile, get_TI_benchmark_data() as JSON, or TVM's node trace as text."
 _TVM_HEADING = re.compile(r"Trace size:.{0,200}?core: *(\w+)")
 _TVM_NODE = re.compile(r"node +\d{1,10}: +(\S{1,500}) +([0-9]{1,12}(?:\.[0-9]{1,12})?) +microseconds")
 _SUBGRAPH_STAMP = re.compile(r"ts:subgraph_(.+)_proc_start")
@@ -19,6 +19,8 @@ _KERNEL = "_kernel_time"
 
 
 class _Event(Struct, frozen=True):
+    """An event of ONNX Runtime's profile. Times are in microseconds."""
+
     start: float
     end: float
     name: str
@@ -30,64 +32,81 @@ class _Event(Struct, frozen=True):
 
 
 def read_arm_profile(name: str, content: bytes) -> ArmProfile:
+    """Reads any of the three forms, which it tells apart by the content."""
     source = describe(name, "arm-profile", content)
     text = decode_text(content)
     if _TVM_NODE.search(text):
-        return _tvm(source, text)
-    data = parse_json(name, content)
-    items = data.get("traceEvents", [data]) if isinstance(data, dict) else data
-    items = [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
-    if dumps := [item for item in items if "ts:run_start" in item]:
-        return _benchmark(source, dumps)
-    return _onnx_runtime(source, items)
+        return _read_tvm_trace(source, text)
+    records = _records_in(parse_json(name, content))
+    dumps = [record for record in records if "ts:run_start" in record]
+    if dumps:
+        return _read_benchmark_data(source, dumps)
+    return _read_onnx_profile(source, records)
+
+
+def _records_in(data: Any) -> list[dict[str, Any]]:
+    """The objects in a JSON list, or under "traceEvents"; or the one object that `data` is."""
+    if isinstance(data, dict):
+        data = data.get("traceEvents", [data])
+    if not isinstance(data, list):
+        return []
+    return [record for record in data if isinstance(record, dict)]
 
 
 def _is_time(value: Any) -> bool:
     return type(value) in (int, float) and 0 <= value < 2**64
 
 
-def _steady(calls: list[Any]) -> list[Any]:
+def _without_warm_up(calls: list[Any]) -> list[Any]:
+    """The calls without the first, where there are three or more."""
     return calls[1:] if len(calls) >= 3 else calls
 
 
-def _benchmark(source: Input, dumps: list[dict[str, Any]]) -> ArmProfile:
-    def span(dump: dict[str, Any], stamp: str) -> float:
-        start, end = dump.get(f"ts:{stamp}_start"), dump.get(f"ts:{stamp}_end")
+def _read_benchmark_data(source: Input, dumps: list[dict[str, Any]]) -> ArmProfile:
+    """Reads dumps of `get_TI_benchmark_data()`, one for each call. Their time stamps are in nanoseconds."""
+
+    def span_ms(dump: dict[str, Any], stamp: str) -> float:
+        start = dump.get(f"ts:{stamp}_start")
+        end = dump.get(f"ts:{stamp}_end")
         if not (_is_time(start) and _is_time(end) and end and start <= end):
             cause = "has time stamps that are missing, zero or out of order"
             raise unreadable(source.name, cause, "Run with TIDL_RT_PERFSTATS=1, and dump the data after a call.")
         return float(end - start) / 1e6
 
-    def phase(name: str) -> float | None:
-        spans = [
-            [span(dump, f"subgraph_{match[1]}_{name}") for match in map(_SUBGRAPH_STAMP.fullmatch, dump) if match]
-            for dump in _steady(dumps)
-        ]
-        return median(map(sum, spans)) if all(spans) else None
+    def phase_ms(phase: str) -> float | None:
+        """The median time of a phase, added over the subgraphs. None if any call has no subgraph."""
+        spans_by_call = []
+        for dump in _without_warm_up(dumps):
+            subgraphs = [match[1] for match in map(_SUBGRAPH_STAMP.fullmatch, dump) if match]
+            spans_by_call.append([span_ms(dump, f"subgraph_{subgraph}_{phase}") for subgraph in subgraphs])
+        return median(map(sum, spans_by_call)) if all(spans_by_call) else None
 
-    wall = median(span(dump, "run") for dump in _steady(dumps))
-    copy_in, process, copy_out = map(phase, ("copy_in", "proc", "copy_out"))
+    wall = median(span_ms(dump, "run") for dump in _without_warm_up(dumps))
+    copy_in, process, copy_out = map(phase_ms, ("copy_in", "proc", "copy_out"))
     return ArmProfile(
         source=source, calls=len(dumps), wall_ms=wall, copy_in_ms=copy_in, process_ms=process, copy_out_ms=copy_out
     )
 
 
-def _tvm(source: Input, text: str) -> ArmProfile:
-    """One trace for each call. `Graph` is the whole call, and `tidl_<n>` a subgraph."""
-    before, *parts = _TVM_HEADING.split(text)
-    traces = [before, *(trace for core, trace in zip(parts[::2], parts[1::2], strict=True) if core.lower() == "arm")]
+def _read_tvm_trace(source: Input, text: str) -> ArmProfile:
+    """Reads TVM's node traces, one for each call. `Graph` is the whole call, and `tidl_<n>` a subgraph."""
+    before_any_heading, *parts = _TVM_HEADING.split(text)  # after the first, a core's name and its trace alternate
+    traces = [before_any_heading]
+    for core, trace in zip(parts[::2], parts[1::2], strict=True):
+        if core.lower() == "arm":
+            traces.append(trace)
     calls: list[dict[str, float]] = []
     for trace in traces:
-        spent: dict[str, float] = {}
+        ms_by_node: dict[str, float] = {}
         for name, microseconds in _TVM_NODE.findall(trace):  # an operator that is used twice has one name
-            spent[name] = spent.get(name, 0) + float(microseconds) / 1000
-        if spent.get("Graph"):
-            calls.append(spent)
+            ms_by_node[name] = ms_by_node.get(name, 0) + float(microseconds) / 1000
+        if ms_by_node.get("Graph"):
+            calls.append(ms_by_node)
     if not calls:
         raise unreadable(
             source.name, "has no complete TVM trace of the Arm core, with its Graph line", "Run with TVM_RT_DEBUG=1."
         )
-    steady = _steady(calls)
+    steady = _without_warm_up(calls)
     nodes = tuple(
         ProfiledNode(name, None, median(call.get(name, 0) for call in steady), bool(re.fullmatch(r"tidl_\d+", name)))
         for name in steady[0]
@@ -103,46 +122,21 @@ def _tvm(source: Input, text: str) -> ArmProfile:
     )
 
 
-def _onnx_runtime(source: Input, items: list[dict[str, Any]]) -> ArmProfile:
-    events = [
-        _Event(item["ts"], item["ts"] + item["dur"], _text(item.get("name")), _table(item.get("args")))
-        for item in items
-        if _is_time(item.get("ts")) and _is_time(item.get("dur"))
-    ]
-    events.sort(key=lambda event: event.start)
+def _read_onnx_profile(source: Input, records: list[dict[str, Any]]) -> ArmProfile:
+    """Reads ONNX Runtime's profile, in which a `model_run` event is a call and a kernel event is a node."""
+    events = _events_by_start(records)
     runs = [event for event in events if event.name == "model_run"]
     if not runs:
-        raise unreadable(source.name, "has no model_run event and no ts:run_start", _STEP)
-    starts = [run.start for run in runs]
-    calls: list[list[_Event]] = [[] for _ in runs]
-    for event in events:
-        index = bisect_right(starts, event.start) - 1
-        if event.name.endswith(_KERNEL) and index >= 0 and event.start <= runs[index].end:
-            calls[index].append(event)
-    calls = _steady(calls)
-    times: dict[str, list[float]] = {}
-    firsts: dict[str, _Event] = {}
-    for call in calls:
-        spent: dict[str, float] = {}
-        for event in call:
-            firsts.setdefault(event.name, event)
-            spent[event.name] = spent.get(event.name, 0) + event.end - event.start
-        for name, microseconds in spent.items():
-            times.setdefault(name, []).append(microseconds / 1000)
-    nodes = tuple(
-        ProfiledNode(
-            name.removesuffix(_KERNEL), _text(event.args.get("op_name")) or None, median(times[name]), event.offloaded
-        )
-        for name, event in firsts.items()
-    )
-    offloaded = [_covered([event for event in call if event.offloaded]) for call in calls]
-    # Nodes may run in parallel, and a moment counts once.
-    on_arm = [_covered(call) - offloaded_ms for call, offloaded_ms in zip(calls, offloaded, strict=True)]
-    threads, working = _pool([event for call in calls for event in call])
+        raise unreadable(source.name, "has no model_run event and no ts:run_start", _REMEDY)
+    calls = _without_warm_up(_kernel_events_by_run(events, runs))
+    nodes = _median_nodes(calls)
+    offloaded = [_covered_ms([event for event in call if event.offloaded]) for call in calls]
+    on_arm = [_covered_ms(call) - offloaded_ms for call, offloaded_ms in zip(calls, offloaded, strict=True)]
+    threads, working = _thread_counts([event for call in calls for event in call])
     return ArmProfile(
         source=source,
         calls=len(runs),
-        wall_ms=median(run.end - run.start for run in _steady(runs)) / 1000,
+        wall_ms=median(run.end - run.start for run in _without_warm_up(runs)) / 1000,
         nodes=nodes,
         arm_ms=median(on_arm) if nodes else None,
         offloaded_ms=median(offloaded) if any(offloaded) else None,
@@ -151,27 +145,69 @@ def _onnx_runtime(source: Input, items: list[dict[str, Any]]) -> ArmProfile:
     )
 
 
-def _text(value: Any) -> str:
+def _events_by_start(records: list[dict[str, Any]]) -> list[_Event]:
+    events = []
+    for record in records:
+        if _is_time(record.get("ts")) and _is_time(record.get("dur")):
+            end = record["ts"] + record["dur"]
+            events.append(_Event(record["ts"], end, _as_text(record.get("name")), _as_dict(record.get("args"))))
+    return sorted(events, key=lambda event: event.start)
+
+
+def _kernel_events_by_run(events: list[_Event], runs: list[_Event]) -> list[list[_Event]]:
+    """For each `model_run` event, the kernel events that start within it."""
+    starts = [run.start for run in runs]
+    by_run: list[list[_Event]] = [[] for _ in runs]
+    for event in events:
+        index = bisect_right(starts, event.start) - 1
+        if event.name.endswith(_KERNEL) and index >= 0 and event.start <= runs[index].end:
+            by_run[index].append(event)
+    return by_run
+
+
+def _median_nodes(calls: list[list[_Event]]) -> tuple[ProfiledNode, ...]:
+    """Each node in run order, with its median time over the calls in which it ran."""
+    times_ms: dict[str, list[float]] = {}
+    first_events: dict[str, _Event] = {}
+    for call in calls:
+        spent: dict[str, float] = {}
+        for event in call:
+            first_events.setdefault(event.name, event)
+            spent[event.name] = spent.get(event.name, 0) + event.end - event.start
+        for name, microseconds in spent.items():
+            times_ms.setdefault(name, []).append(microseconds / 1000)
+    nodes = []
+    for name, event in first_events.items():
+        operator = _as_text(event.args.get("op_name")) or None
+        nodes.append(ProfiledNode(name.removesuffix(_KERNEL), operator, median(times_ms[name]), event.offloaded))
+    return tuple(nodes)
+
+
+def _as_text(value: Any) -> str:
+    """A JSON value as valid Unicode, or "" if it is no string."""
     return value.encode("utf-8", "replace").decode() if isinstance(value, str) else ""
 
 
-def _table(value: Any) -> dict[str, Any]:
+def _as_dict(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _covered(events: list[_Event]) -> float:
-    total = reach = 0.0
+def _covered_ms(events: list[_Event]) -> float:
+    """The time in which any of the events, sorted by start, was running. Nodes that run in parallel count once."""
+    total = latest_end = 0.0
     for event in events:
-        total += max(0.0, event.end - max(reach, event.start))
-        reach = max(reach, event.end)
+        total += max(0.0, event.end - max(latest_end, event.start))
+        latest_end = max(latest_end, event.end)
     return total / 1000
 
 
-def _pool(events: list[_Event]) -> tuple[int | None, int | None]:
-    """The intra-op threads that exist and those that ran a task, the calling thread included."""
+def _thread_counts(events: list[_Event]) -> tuple[int | None, int | None]:
+    """How many intra-op threads exist and how many ran a task, the calling thread included. None if not recorded."""
     stats = [event.args["thread_scheduling_stats"] for event in events if "thread_scheduling_stats" in event.args]
-    pools = [_table(_table(entry).get("sub_threads")) for entry in stats]
-    working = {worker for pool in pools for worker, work in pool.items() if _table(work).get("num_run")}
-    # A worker that has not started yet is listed under another id.
-    count = max(map(len, pools), default=0)
-    return (1 + count, 1 + min(count, len(working))) if stats else (None, None)
+    if not stats:
+        return None, None
+    pools = [_as_dict(_as_dict(entry).get("sub_threads")) for entry in stats]
+    working = {worker for pool in pools for worker, work in pool.items() if _as_dict(work).get("num_run")}
+    # The ids cannot be counted, since a worker that has not started yet is listed under another one.
+    workers = max(map(len, pools))
+    return 1 + workers, 1 + min(workers, len(working))

@@ -23,22 +23,25 @@ class _Piece(Struct, frozen=True):
 
 
 class Draft:
+    """Collects a table's rows, and at its end leaves out those that are damaged."""
+
     def __init__(self, header: Header, line: int) -> None:
         self.header = header
         self.line = line
         self.rows = 0
         self.broken_line: int | None = None
         self.oversized_line: int | None = None
-        self.after_stray = False
+        self.after_stray = False  # another writer's line has come since the last row
         self._pieces: list[_Piece] = []
-        self._textual: set[int] = set()
+        self._textual_columns: set[int] = set()  # those in which some row has no number
 
     def add_row(self, row: Row, line: int) -> None:
         if None in row.values:
-            self._textual.update(index for index, value in enumerate(row.values) if value is None)
+            self._textual_columns.update(index for index, value in enumerate(row.values) if value is None)
         self._add(_Piece([value or 0 for value in row.values], 1, row.form, line, self.after_stray))
 
     def add_bulk(self, values: Array, form: Form, line: int) -> None:
+        """Adds rows from a bulk decoder. `values` has one row for each of the table's columns."""
         self._add(_Piece(values, values.shape[1], form, line, self.after_stray))
 
     def _add(self, piece: _Piece) -> None:
@@ -47,6 +50,7 @@ class Draft:
         self.after_stray = False
 
     def mark_broken(self, line: int) -> None:
+        """Notes a line with a damaged row. The table keeps the earliest one."""
         self.broken_line = min(line, self.broken_line or line)
 
     def finish(self, printed_sum: int | None) -> Table | None:
@@ -56,43 +60,48 @@ class Draft:
             return None
         values = _join(pieces)
         names = self.header.names
-        if names[0] == ID_COLUMN and not self._textual and all(names):
-            columns, cells = names[1:], values[1:]
+        if names[0] == ID_COLUMN and not self._textual_columns and all(names):
+            columns, cells = names[1:], values[1:]  # the usual case, which needs no copy
         else:
-            kept = [i for i, name in enumerate(names) if name and name != ID_COLUMN and i not in self._textual]
-            columns, cells = tuple(names[i] for i in kept), values[kept]
+            kept = [i for i, name in enumerate(names) if name and name != ID_COLUMN and i not in self._textual_columns]
+            columns = tuple(names[i] for i in kept)
+            cells = values[kept]
         ids = values[names.index(ID_COLUMN)].astype(np.uint32, copy=False)
         return Table(
             line=self.line, columns=columns, ids=ids, cells=cells, printed_sum=printed_sum, broken_line=self.broken_line
         )
 
     def _sound_pieces(self, printed_sum: int | None) -> list[_Piece]:
-        forms: Counter[Form] = Counter()
-        widths: Counter[int] = Counter()
+        """The pieces that are written as most of the table's rows are. The others are marked as broken."""
+        rows_by_form: Counter[Form] = Counter()
+        rows_by_width: Counter[int] = Counter()
         for piece in self._pieces:
-            forms[piece.form] += piece.rows
-            widths[piece.form.width or 0] += piece.rows
-        if len(forms) == 1:
+            rows_by_form[piece.form] += piece.rows
+            rows_by_width[piece.form.width or 0] += piece.rows
+        if len(rows_by_form) == 1:
             return self._pieces
         # Between two widths that are equally common, the narrower lost bytes.
-        width, rows_of_width = max(widths.items(), key=lambda item: (item[1], item[0]))
-        padded = width > 0 and rows_of_width * 2 >= self.rows
-        column = self.header.names.index(CYCLES_COLUMN)
-        if not padded and printed_sum == int(_join(self._pieces)[column].sum()):
+        usual_width = max(rows_by_width, key=lambda width: (rows_by_width[width], width))
+        padded = usual_width > 0 and rows_by_width[usual_width] * 2 >= self.rows
+        cycles_column = self.header.names.index(CYCLES_COLUMN)
+        if not padded and printed_sum == int(_join(self._pieces)[cycles_column].sum()):
             return self._pieces
 
-        def usual(trait: str) -> bool:
-            return sum(rows for form, rows in forms.items() if getattr(form, trait)) * 2 >= self.rows
+        def most_rows_are(trait: str) -> bool:
+            return sum(rows for form, rows in rows_by_form.items() if getattr(form, trait)) * 2 >= self.rows
 
-        closed, indented, native = usual("closed"), usual("indented"), usual("native")
+        mostly_closed = most_rows_are("closed")
+        mostly_indented = most_rows_are("indented")
+        mostly_native = most_rows_are("native")
         sound = []
         for piece in self._pieces:
             form = piece.form
             if padded:
                 # A short id after another writer's line is the end of a longer one.
-                damaged = form.width not in (width, None) or (indented and not form.indented and piece.after_stray)
+                id_is_cut = mostly_indented and not form.indented and piece.after_stray
+                damaged = id_is_cut or form.width not in (usual_width, None)
             else:
-                damaged = (closed and not form.closed) or (native and not form.native)
+                damaged = (mostly_closed and not form.closed) or (mostly_native and not form.native)
             if damaged:
                 self.mark_broken(piece.line)
             else:
@@ -101,17 +110,18 @@ class Draft:
 
 
 def _join(pieces: list[_Piece]) -> Array:
+    """The pieces' values as one array, with one row for each of the table's columns."""
     parts: list[Array] = []
     for kind, group in groupby((piece.values for piece in pieces), type):
         alike: list[Any] = list(group)
-        if kind is list:
-            parts.append(_narrow(alike))
+        if kind is list:  # single rows from the careful reader
+            parts.append(_as_array(alike))
         else:
             parts += alike
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
 
-def _narrow(rows: list[list[int]]) -> Array:
-    """Counters take 32 bits, unless one of them needs more."""
+def _as_array(rows: list[list[int]]) -> Array:
+    """The rows, transposed into an array of 32 bits, or of 64 where a counter needs that."""
     values = np.array(rows, np.uint64).T
     return values if values.max() >= 2**32 else values.astype(np.uint32)

@@ -27,20 +27,22 @@ class Tally:
         self._indicators: dict[tuple[IndicatorKind, str], Indicator] = {}
 
     def add(self, indicators: Iterable[Indicator]) -> None:
+        """Counts the indicators. A new one that has a value is dropped once there are too many."""
         for indicator in indicators:
-            if known := self._indicators.get((indicator.kind, indicator.value)):
-                self._indicators[indicator.kind, indicator.value] = Indicator(
-                    indicator.kind, known.line, indicator.value, known.count + indicator.count
-                )
+            key = (indicator.kind, indicator.value)
+            if earlier := self._indicators.get(key):
+                self._indicators[key] = replace(earlier, count=earlier.count + indicator.count)
             elif len(self._indicators) < _MOST_INDICATORS or not indicator.value:
-                self._indicators[indicator.kind, indicator.value] = indicator
+                self._indicators[key] = indicator
 
     @property
     def indicators(self) -> tuple[Indicator, ...]:
         return tuple(self._indicators.values())
 
     def take(self) -> tuple[Indicator, ...]:
-        indicators, self._indicators = self.indicators, {}
+        """Returns the indicators, and empties the tally."""
+        indicators = self.indicators
+        self._indicators = {}
         return indicators
 
 
@@ -51,50 +53,60 @@ class FactSheet:
         self._calls_per_frame = calls_per_frame
         self.private: set[str] = set()
         self.recent = Tally()
-        self.recording: int | None = None  # the index of the one that is going on
+        self.recording: int | None = None  # the index of the recording that is going on
         self._facts = Facts()
         self._tally = Tally()
-        self._recorded: list[dict[str, Any]] = []
+        self._recorded: list[dict[str, Any]] = []  # each recording's fields, gathered from its lines
         self._recorded_line = 0
         self._known_error_line = 0
         self._quotes: set[str] = set()
 
     def note(self, kind: IndicatorKind, line: int, value: str = "") -> None:
+        """Counts an indicator for the whole log, and for the current run unless it is about the file."""
         indicators = [Indicator(kind, line, value)]
         self._tally.add(indicators)
         if kind not in LOG_INDICATORS:
             self.recent.add(indicators)
 
     def note_match(self, kind: IndicatorKind, match: re.Match[str], text: str, line: int) -> None:
-        if kind == "no-allowed-nodes":
+        """Notes an indicator whose pattern matched. `match` is in the lower-cased line, and `text` is as printed."""
+        if kind == "no-allowed-nodes":  # the file's name counts only near words that say it could not be opened
             if _FAILED_TO_OPEN.search(match.string, max(0, match.start() - 500), match.end() + 80):
                 self.note(kind, line)
         elif kind in ERROR_INDICATORS:
             self._known_error_line = line
             self.note(kind, line, text[match.start() : match.end()])
+        elif match.lastindex:  # its first group is a number, such as a level
+            self.note(kind, line, str(int(match[1])))
         else:
-            self.note(kind, line, str(int(match[1])) if match.lastindex else "")
+            self.note(kind, line)
 
     def note_error_line(self, text: str, line: int) -> None:
         """Takes a line with the word "error", or the like. If it is an error, and no known one, it is quoted."""
         if line == self._known_error_line:
             return
-        found = error_in(text)
-        if not found:
+        error = error_in(text)
+        if not error:
             return
-        kind, quote = found
+        kind, quote = error
         if len(self._quotes) < _MOST_QUOTES:
             self._quotes.add(quote)
         self.note(kind, line, quote if quote in self._quotes else "")
 
     def keep_private(self, *texts: str) -> None:
+        """Remembers names of users, hosts and paths, which a ticket must not hold."""
         if len(self.private) < _MOST_PRIVATE:
             self.private.update(texts)
 
     def update(self, **values: Any) -> None:
+        """Sets fields of the whole log's `Facts`."""
         self._facts = replace(self._facts, **values)
 
     def add_recorded(self, version: int, fields: dict[str, Any] | None, line: int) -> None:
+        """Adds one `# tidlperf-record` line to its recording. `fields` is None where its JSON could not be read.
+
+        A line with the command starts a new recording.
+        """
         if fields is None or version > FORMAT_VERSION:
             self.note("unread-recording", line)
             return
@@ -106,9 +118,9 @@ class FactSheet:
         if "thread" in fields and len(recorded["threads"]) < _MOST_THREADS:
             recorded["threads"].append(fields["thread"])
         if isinstance(fields.get("process"), int):
-            _add_rows(recorded["processes"].setdefault(fields["process"], {}), fields)
+            _merge_fields(recorded["processes"].setdefault(fields["process"], {}), fields)
         elif "bench_calls" in fields:
-            _add_rows(recorded, {"bench_calls": fields["bench_calls"]})
+            _merge_fields(recorded, {"bench_calls": fields["bench_calls"]})
         elif isinstance(fields.get("bench"), dict) and isinstance(recorded.get("bench"), dict):
             recorded["bench"].update(fields["bench"])
         else:
@@ -116,13 +128,13 @@ class FactSheet:
 
     def finish(self) -> tuple[Facts, list[Recording | None]]:
         """The whole log's facts, and each recording. A recording is known only now, since its threads come last."""
-        recordings = list(map(self._read, self._recorded))
-        facts = replace(
-            self._facts, indicators=self._tally.indicators, recording=recordings[-1] if recordings else None
-        )
+        recordings = list(map(self._read_recording, self._recorded))
+        last_recording = recordings[-1] if recordings else None
+        facts = replace(self._facts, indicators=self._tally.indicators, recording=last_recording)
         return facts, recordings
 
-    def _read(self, recorded: dict[str, Any]) -> Recording | None:
+    def _read_recording(self, recorded: dict[str, Any]) -> Recording | None:
+        """The recording that the fields make. If they are damaged: None, or for a bench a failed one."""
         try:
             return read_recording(recorded, self._calls_per_frame)
         except DecodeError:
@@ -132,10 +144,10 @@ class FactSheet:
             return None
 
 
-def _add_rows(process: dict[str, Any], fields: dict[str, Any]) -> None:
-    """A long table comes in several lines."""
+def _merge_fields(gathered: dict[str, Any], fields: dict[str, Any]) -> None:
+    """Adds `fields` to `gathered`. Lists are joined, since a long table comes in several lines."""
     for key, value in fields.items():
-        if isinstance(value, list) and isinstance(process.get(key), list):
-            process[key] += value
+        if isinstance(value, list) and isinstance(gathered.get(key), list):
+            gathered[key] += value
         else:
-            process[key] = value
+            gathered[key] = value

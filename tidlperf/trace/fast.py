@@ -5,6 +5,8 @@ Each cell's last eight bytes are one machine word, whose digits fold into a numb
 Any line that differs (a longer number, a stray byte) is left to the careful reader.
 """
 
+import math
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,6 +21,7 @@ _FEWEST_LINES = 16
 _MOST_LENGTHS = 64
 _BATCH_BYTES = 1024 << 10  # about the processor's cache; smaller batches make the threads take turns too often
 _SPACE, _COMMA = b" ,"
+_ANY_BYTE = 0xFF  # in a template, a byte that may vary
 
 
 class Decoded(Struct, frozen=True):
@@ -30,119 +33,144 @@ class Decoded(Struct, frozen=True):
 
 
 class _Template(Struct, frozen=True):
+    """What the rows of one length have in common, as whole words."""
+
     start: int  # of the first cell's word, from the start of the line
     words: list[int]  # where each cell's word starts, from `start`
-    fixed: Array  # the bytes from `start` on, with 0xFF wherever they may vary
-    varying: Array
+    fixed: Array  # the bytes from `start` on, with `_ANY_BYTE` wherever they may vary
+    varying: Array  # `_ANY_BYTE` in those places, and 0 elsewhere
     form: Form
 
 
 def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> Decoded | None:
+    """The padded rows among a block's lines, which lie from `starts` to `ends`. None if there are none.
+
+    The lines are taken by their length, the commonest first.
+    """
     if header.delimiter != "," or not all(header.names):
         return None
     buffer = np.frombuffer(block, np.uint8)
     lengths = ends - starts
     shortest = (len(header.names) - 1) * (CELL_WIDTH + 1)
     # The matrix reaches a word beyond each end of a line.
-    inside = (lengths > shortest) & (lengths < shortest * 2 + 1024) & (starts >= WORD) & (ends + WORD < len(block))
-    counts = np.bincount(lengths[inside], minlength=1)
+    has_margins = (starts >= WORD) & (ends + WORD < len(block))
+    may_be_row = has_margins & (lengths > shortest) & (lengths < shortest * 2 + 1024)
+    lines_by_length = np.bincount(lengths[may_be_row], minlength=1)
     parts: list[Decoded] = []
-    for length in np.argsort(-counts)[:_MOST_LENGTHS]:
-        if counts[length] < _FEWEST_LINES:
+    for length in np.argsort(-lines_by_length)[:_MOST_LENGTHS]:
+        if lines_by_length[length] < _FEWEST_LINES:
             break
-        lines = np.flatnonzero(inside & (lengths == length))
-        samples = (block[starts[line] : ends[line]] for line in lines[:: len(lines) // 3])
-        template = next(filter(None, (_template(sample, header) for sample in samples)), None)
+        lines = np.flatnonzero(may_be_row & (lengths == length))
+        template = None
+        for sample in lines[:: len(lines) // 3]:
+            template = _template(block[starts[sample] : ends[sample]], header)
+            if template:
+                break
         if template and (not parts or template.form == parts[0].form):
-            values, good = _decode(buffer, starts[lines], template, header.offset)
-            if not good.all():
-                lines, values = lines[good], values[:, good]
+            values, is_row = _decode(buffer, starts[lines], template, header.offset)
+            if not is_row.all():
+                lines, values = lines[is_row], values[:, is_row]
             parts.append(Decoded(lines, values, template.form))
     return merged(parts)
 
 
 def merged(parts: list[Decoded]) -> Decoded | None:
-    """Rows of one form, in the order of their lines."""
-    if len(parts) < 2:
-        return parts[0] if parts else None
+    """The parts, which have one form, as one in the order of their lines. None if there are no parts."""
+    if not parts:
+        return None
+    if len(parts) == 1:
+        return parts[0]
     lines = np.concatenate([part.lines for part in parts])
+    values = np.concatenate([part.values for part in parts], axis=1)
     order = np.argsort(lines, kind="stable")
-    return Decoded(lines[order], np.concatenate([part.values for part in parts], axis=1)[:, order], parts[0].form)
+    return Decoded(lines[order], values[:, order], parts[0].form)
 
 
 def _template(line: bytes, header: Header) -> _Template | None:
+    """The template that a line gives, or None unless it is a sound row with TI's padding."""
     text = line.decode("latin-1")
     row = row_by_position(text.rstrip("\r"), header)
     if not row or not (row.form.width and row.form.closed and row.form.indented):
         return None
-    commas = [index for index, byte in enumerate(line) if byte == _COMMA][header.offset :][: len(header.names)]
+    every_comma = [index for index, byte in enumerate(line) if byte == _COMMA]
+    commas = every_comma[header.offset :][: len(header.names)]  # the one after each cell
     if len(commas) < len(header.names) or has_marker(text.lower()) or np.diff(commas).min() <= WORD:
         return None
     start = commas[0] - WORD
     tail = line[commas[-1] + 1 :]
-    span = -(-(len(line) - start) // WORD) * WORD
-    fixed = np.full(span, 0xFF, np.uint8)
+    span = math.ceil((len(line) - start) / WORD) * WORD
+    # Between the first cell and the last comma all is padding, but for each cell's last word and its comma.
+    fixed = np.full(span, _ANY_BYTE, np.uint8)
     fixed[WORD - ID_WIDTH : commas[-1] - start] = _SPACE
     fixed[commas[-1] + 1 - start : len(line) - start] = np.frombuffer(tail, np.uint8)
     words = [comma - start - WORD for comma in commas]
     for word in words:
-        fixed[word : word + WORD] = 0xFF
+        fixed[word : word + WORD] = _ANY_BYTE
         fixed[word + WORD] = _COMMA
     fixed[WORD - ID_WIDTH] = _SPACE  # so that no digit of a prefix can join the id
-    varying = np.where(fixed == 0xFF, 0xFF, 0).astype(np.uint8)
+    varying = np.where(fixed == _ANY_BYTE, _ANY_BYTE, 0).astype(np.uint8)
     return _Template(start, words, fixed.view(np.uint64), varying.view(np.uint64), replace(row.form, native=True))
 
 
 def windows(buffer: Array, starts: Array, width: int) -> Array:
-    """A copy of `width` bytes from each start."""
-    every: Array = np.ndarray((len(buffer) - width + 1,), f"V{width}", buffer, 0, (1,))
-    return every[starts].view(np.uint8).reshape(len(starts), width)
+    """A matrix with a copy of `width` bytes from each start."""
+    # A view with an item of `width` bytes at every byte, so that one indexing copies all the windows.
+    every_window: Array = np.ndarray((len(buffer) - width + 1,), f"V{width}", buffer, offset=0, strides=(1,))
+    return every_window[starts].view(np.uint8).reshape(len(starts), width)
 
 
 def _decode(buffer: Array, starts: Array, template: _Template, prefix_commas: int) -> tuple[Array, Array]:
+    """Decodes the lines at `starts`. Returns their values, one column a line, and which lines fit the template."""
     span = len(template.fixed) * WORD
     values = np.empty((len(template.words), len(starts)), np.uint32)
-    good = np.ones(len(starts), bool)
-    step = max(1, _BATCH_BYTES // span)
-    for first in range(0, len(starts), step):
-        batch = slice(first, first + step)
+    fits = np.ones(len(starts), bool)
+    batch_lines = max(1, _BATCH_BYTES // span)
+    for first in range(0, len(starts), batch_lines):
+        batch = slice(first, first + batch_lines)
         matrix = windows(buffer, starts[batch] + template.start, span)
-        matrix[:, : WORD - ID_WIDTH] = _SPACE
+        matrix[:, : WORD - ID_WIDTH] = _SPACE  # the id is shorter than a word, and the rest is the prefix's
         words = np.empty((len(template.words), len(matrix)), "<u8")
         for column, offset in enumerate(template.words):
-            words[column] = np.ndarray((len(matrix),), "<u8", matrix, offset, (span,))
-        frame = matrix.view(np.uint64)
-        frame |= template.varying
-        if (wrong := frame != template.fixed).any():
-            good[batch] &= ~wrong.any(axis=1)
-        if (wrong := _malformed(words)).any():
-            good[batch] &= ~wrong.any(axis=0)
+            words[column] = np.ndarray((len(matrix),), "<u8", matrix, offset, strides=(span,))
+        # With the bytes that may vary masked, a row equals the template.
+        masked = matrix.view(np.uint64)
+        masked |= template.varying
+        differs = masked != template.fixed
+        if differs.any():
+            fits[batch] &= ~differs.any(axis=1)
+        malformed = _malformed(words)
+        if malformed.any():
+            fits[batch] &= ~malformed.any(axis=0)
         values[:, batch] = fold_digits(words)
-    if (prefix_bytes := template.start + WORD - ID_WIDTH) > 0:
+    # A prefix may hold anything, but must have as many commas as the header's.
+    prefix_bytes = template.start + WORD - ID_WIDTH
+    if prefix_bytes > 0:
         commas = windows(buffer, starts, prefix_bytes) == _COMMA
         if prefix_commas or commas.any():
-            good &= commas.sum(axis=1, dtype=np.uint16) == prefix_commas
-    return values, good
+            fits &= commas.sum(axis=1, dtype=np.uint16) == prefix_commas
+    return values, fits
 
 
 def _malformed(words: Array) -> Array:
     """Which words are not spaces followed by at least one digit."""
     characters = words.view(np.uint8)
-    digits = ((characters - np.uint8(48)) < 10).view("<u8")
-    spaces = (characters == _SPACE).view("<u8")
-    # A byte must be a digit, or else a space that is not last and follows no digit.
-    spaces &= ~(digits << np.uint64(8))
-    spaces &= np.uint64(0x00FFFFFFFFFFFFFF)
-    spaces |= digits
-    wrong: Array = spaces != np.uint64(0x0101010101010101)
-    return wrong
+    # Each of these words has a byte of 1 where the character is of that kind. The last character is the highest byte.
+    digits = ((characters - np.uint8(ord("0"))) < 10).view("<u8")
+    allowed = (characters == _SPACE).view("<u8")
+    allowed &= ~(digits << np.uint64(8))  # no space after a digit
+    allowed &= np.uint64(0x00FFFFFFFFFFFFFF)  # no space in the last place
+    allowed |= digits
+    malformed: Array = allowed != np.uint64(0x0101010101010101)
+    return malformed
 
 
 def fold_digits(words: Array) -> Array:
-    """Eight digits to pairs, to fours, to one number, in place. A space counts as 0."""
-    words &= np.uint64(0x0F0F0F0F0F0F0F0F)
-    for kind, bits, scale in (("<u2", 8, 10), ("<u4", 16, 100), ("<u8", 32, 10_000)):
-        lanes = words.view(kind)
-        lanes *= lanes.dtype.type(scale << bits | 1)
-        lanes >>= lanes.dtype.type(bits)
+    """Turns each word of eight ASCII digits into its number, in place. A space counts as 0."""
+    words &= np.uint64(0x0F0F0F0F0F0F0F0F)  # a digit's low four bits are its value
+    # Digits are joined into pairs, pairs into fours, and fours into the number.
+    for lane_type, half_bits, scale in (("<u2", 8, 10), ("<u4", 16, 100), ("<u8", 32, 10_000)):
+        lanes = words.view(lane_type)
+        # The product's upper half is the lane's earlier half times `scale`, plus its later half.
+        lanes *= lanes.dtype.type((scale << half_bits) + 1)
+        lanes >>= lanes.dtype.type(half_bits)
     return words

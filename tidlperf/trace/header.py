@@ -40,11 +40,12 @@ _FIRST_WORD = re.compile(r"[\s\"']*(\w+)")
 _VARYING = re.compile(r"[\d\s\"]+")
 
 
-def _key(name: str) -> str:
+def _spelling_key(name: str) -> str:
+    """A column's name without the case, spaces and underscores in which its spellings differ."""
     return name.lower().replace(" ", "").replace("_", "")
 
 
-_CANONICAL = {_key(name): name for name in KNOWN_COLUMNS}
+_KNOWN_BY_KEY = {_spelling_key(name): name for name in KNOWN_COLUMNS}
 
 
 class Header(Struct, frozen=True, kw_only=True):
@@ -63,102 +64,125 @@ def prefix_shape(text: str) -> str:
 
 def continues_header(line: str) -> bool:
     """Whether a line is the rest of a header that was wrapped."""
-    return any(_key(word) in _CANONICAL and len(word) > len(ID_COLUMN) for word in re.findall(r"\w+", line[:400]))
+    words = re.findall(r"\w+", line[:400])
+    # The id column's name does not count, since "Layer" is a common word in a log.
+    return any(_spelling_key(word) in _KNOWN_BY_KEY and len(word) > len(ID_COLUMN) for word in words)
 
 
 def find_header(line: str, since: int, start: int, end: int) -> tuple[Header, int] | None:
-    """The header around the words `Layer Cycles` at `line[start:end]`, and where it ends."""
-    before, after = line[max(since, start - _WINDOW) : start], line[end : end + _WINDOW]
-    neighbours = after.lstrip(" \"'*`")[:1] + before.rstrip(" \"'*`")[-1:]
-    delimiter = next((char for char in neighbours if char in _DELIMITERS), " ")
+    """The header around the words `Layer Cycles` at `line[start:end]`, and where it ends. None if they are in none.
+
+    The text before `since` belongs to an earlier marker.
+    """
+    before = line[max(since, start - _WINDOW) : start]
+    after = line[end : end + _WINDOW]
+    next_char = after.lstrip(" \"'*`")[:1]
+    previous_char = before.rstrip(" \"'*`")[-1:]
+    delimiter = next((char for char in next_char + previous_char if char in _DELIMITERS), " ")
     if delimiter == " ":
         return _spaced_header(before, after, end)
     left, prefix = _names_before(before.split(delimiter)[:-1], delimiter)
-    right, used = _names_after(after.split(delimiter), delimiter)
+    right, right_length = _names_after(after.split(delimiter), delimiter)
     names = [*left, CYCLES_COLUMN, *right]
     if ID_COLUMN not in names:
         return None
-    cells = prefix.split(delimiter)
-    lead = 0
-    if not cells[-1].strip():
-        while lead < len(cells) - 1 and cells[-2 - lead].rstrip()[-1:].isdigit():
-            lead += 1
+    prefix_cells = prefix.split(delimiter)
     header = Header(
-        delimiter=delimiter, names=_distinct(names), offset=len(cells) - 1, lead=lead, prefix=prefix_shape(prefix)
+        delimiter=delimiter,
+        names=_numbered_repeats(names),
+        offset=len(prefix_cells) - 1,
+        lead=_numbers_ending_prefix(prefix_cells),
+        prefix=prefix_shape(prefix),
     )
-    return header, end + used
+    return header, end + right_length
+
+
+def _numbers_ending_prefix(prefix_cells: list[str]) -> int:
+    """How many cells in a row end in a digit at the end of a prefix, with only a delimiter before the first column."""
+    *whole_cells, rest = prefix_cells
+    if rest.strip():
+        return 0
+    count = 0
+    for cell in reversed(whole_cells):
+        if not cell.rstrip()[-1:].isdigit():
+            break
+        count += 1
+    return count
 
 
 def _names_before(cells: list[str], delimiter: str) -> tuple[list[str], str]:
-    """The columns left of `Layer Cycles`, and the prefix left of them."""
-    names: list[str] = []
-    bound = 0
+    """The columns left of `Layer Cycles`, and the prefix left of them. The leftmost column is one of TI's."""
+    names: list[str] = []  # from right to left
+    kept = 0  # how many of them reach to the leftmost of TI's
     prefix = delimiter.join([*cells, ""])
-    for index in range(len(cells) - 1, max(-1, len(cells) - limits.COLUMNS), -1):
+    for index in reversed(range(len(cells))[-(limits.COLUMNS - 1) :]):
         cell = cells[index].rstrip(_DECORATION)
         bare = cell.lstrip(_DECORATION)
-        word = _LAST_WORD.search(cell[-40:])
-        whole = _CANONICAL.get(_key(bare))
-        known = whole
-        if not known and word:
-            known = _CANONICAL.get(_key(word[0]))
-        if known:
-            names.append(known)
-            cell_prefix = "" if whole or not word else cell[: -len(word[0])]
-            bound = len(names)
-            prefix = delimiter.join([*cells[:index], cell_prefix])
-            if not whole:
-                break
+        last_word = _LAST_WORD.search(cell[-40:])
+        if _spelling_key(bare) in _KNOWN_BY_KEY:
+            names.append(_KNOWN_BY_KEY[_spelling_key(bare)])
+            kept = len(names)
+            prefix = delimiter.join([*cells[:index], ""])
+        elif last_word and _spelling_key(last_word[0]) in _KNOWN_BY_KEY:  # the prefix shares the first name's cell
+            names.append(_KNOWN_BY_KEY[_spelling_key(last_word[0])])
+            kept = len(names)
+            prefix = delimiter.join([*cells[:index], cell[: -len(last_word[0])]])
+            break
         elif not bare or _NAME.fullmatch(bare):
             names.append(bare)
         else:
             break
-    return names[:bound][::-1], prefix
+    return names[:kept][::-1], prefix
 
 
 def _names_after(cells: list[str], delimiter: str) -> tuple[list[str], int]:
     """The columns right of `Layer Cycles`, and the characters that they take."""
-    if cells[0].strip(_DECORATION):
+    if cells[0].strip(_DECORATION):  # other text follows in the cell of `Layer Cycles`
         return [], 0
     names: list[str] = []
-    used = len(cells[0])
+    length = len(cells[0])
     for cell in cells[1:]:
         bare = cell.strip(_DECORATION)
         if not bare or _NAME.fullmatch(bare):
-            names.append(_CANONICAL.get(_key(bare), bare))
-            used += len(delimiter) + len(cell)
+            names.append(_KNOWN_BY_KEY.get(_spelling_key(bare), bare))
+            length += len(delimiter) + len(cell)
             continue
         # With the line ends gone, a last name that lacks its comma runs into the first row.
         word = _FIRST_WORD.match(cell)
-        if word and _key(word[1]) in _CANONICAL:
-            names.append(_CANONICAL[_key(word[1])])
-            used += word.end()
-        used += len(delimiter)
+        if word and _spelling_key(word[1]) in _KNOWN_BY_KEY:
+            names.append(_KNOWN_BY_KEY[_spelling_key(word[1])])
+            length += word.end()
+        length += len(delimiter)
         break
     while names and not names[-1]:
         names.pop()
-    return names, used
+    return names, length
 
 
 def _spaced_header(before: str, after: str, end: int) -> tuple[Header, int] | None:
-    """A table whose delimiters are gone. Prose has spaces too, so the next word must be one of TI's columns."""
+    """As `find_header`, for a table whose delimiters are gone.
+
+    Prose has spaces too, so the word after `Layer Cycles` must be one of TI's columns.
+    """
     left = re.search(r"(?<![a-z])layer\s+(layertype\s+)?$", before[-200:], re.IGNORECASE)
-    right = [_CANONICAL.get(_key(word), word) for word in after.split()]
+    right = [_KNOWN_BY_KEY.get(_spelling_key(word), word) for word in after.split()]
     if not left or (right and right[0] not in KNOWN_COLUMNS) or not all(map(_NAME.fullmatch, right)):
         return None
     prefix = before[: len(before) - len(left[0])]
     leading = [ID_COLUMN, "LayerType"] if left[1] else [ID_COLUMN]
     names = [*leading, CYCLES_COLUMN, *right]
     header = Header(
-        delimiter=" ", names=_distinct(names), offset=len(prefix.split()), lead=0, prefix=prefix_shape(prefix)
+        delimiter=" ", names=_numbered_repeats(names), offset=len(prefix.split()), lead=0, prefix=prefix_shape(prefix)
     )
     return header, end + len(after)
 
 
-def _distinct(names: list[str]) -> tuple[str, ...]:
+def _numbered_repeats(names: list[str]) -> tuple[str, ...]:
+    """The names, with each repeat numbered: `x`, `x.2`, `x.3`. Blank ones stay blank."""
     seen: dict[str, int] = {}
-    distinct = []
+    numbered = []
     for name in names:
         seen[name] = seen.get(name, 0) + 1
-        distinct.append(f"{name}.{seen[name]}" if name and seen[name] > 1 else name)
-    return tuple(distinct)
+        is_repeat = name and seen[name] > 1
+        numbered.append(f"{name}.{seen[name]}" if is_repeat else name)
+    return tuple(numbered)

@@ -26,30 +26,37 @@ class HeadlessRows(Struct):
     call: CallTimes | None = None
 
     def offer(self, text: str, line: int) -> None:
+        """Keeps a line if it looks like a row."""
         if "," in text and len(self.lines) < limits.ROWS and _ROW_LIKE.search(text, 0, _LONGEST_LINE):
             self.lines.append((text[:_LONGEST_LINE], line))
 
     def table(self, header: Header) -> Table | None:
+        """The lines as a table under `header`, which is marked as broken. None if no row can be read."""
         draft = Draft(header, self.lines[0][1])
         draft.mark_broken(draft.line)  # nothing shows where it began
         for text, line in self.lines:
-            for row in read_rows(text, header, joined=False)[0]:
+            rows, _ = read_rows(text, header, joined=False)
+            for row in rows:
                 draft.add_row(row, line)
         table = draft.finish(self.printed_sum)
         return replace(table, call=self.call) if table else None
 
 
-def part_joined(tables: list[Table], on_parted: Callable[[int], None]) -> Iterator[Table]:
-    """Ids that all start over are further frames, unless a total or the run's other tables show them to be tiles."""
-    orders = Counter(table.ids.tobytes() for table in tables)
+def split_joined_tables(tables: list[Table], on_split: Callable[[int], None]) -> Iterator[Table]:
+    """The tables, with any that holds several frames split into those. `on_split` gets the line of each such table.
+
+    Ids that all start over are further frames, unless a total or the run's other tables show them to be tiles.
+    """
+    tables_by_ids = Counter(table.ids.tobytes() for table in tables)
     for table in tables:
-        rows = _frame_rows(table) if orders[table.ids.tobytes()] == 1 else None
+        rows = _rows_of_one_frame(table) if tables_by_ids[table.ids.tobytes()] == 1 else None
         if not rows:
             yield table
             continue
-        on_parted(table.line)
+        on_split(table.line)
         for start in range(0, len(table.ids), rows):
             part = replace(table, ids=table.ids[start : start + rows], cells=table.cells[:, start : start + rows])
+            # What was printed before the table is the first part's, and what came after it the last one's.
             if start:
                 part.network_cycles = None
             if start + rows < len(table.ids):
@@ -57,11 +64,16 @@ def part_joined(tables: list[Table], on_parted: Callable[[int], None]) -> Iterat
             yield part
 
 
-def _frame_rows(table: Table) -> int | None:
+def _rows_of_one_frame(table: Table) -> int | None:
+    """After how many rows a table's ids all repeat. None if they do not, or if a total shows it to be one frame."""
     ids = table.ids
-    again = np.flatnonzero(ids == ids[0])
-    rows = int(again[1]) if len(again) > 1 else 0
+    rows_with_first_id = np.flatnonzero(ids == ids[0])
+    if len(rows_with_first_id) < 2:
+        return None
+    rows = int(rows_with_first_id[1])
     if rows < 2 or len(ids) < 2 * rows or (ids[rows:] != ids[:-rows]).any():
         return None
     total = int(table.cycles.sum(dtype=np.uint64))
-    return None if total == table.printed_sum or total <= 1.01 * (table.network_cycles or 0) else rows
+    if total == table.printed_sum or total <= 1.01 * (table.network_cycles or 0):
+        return None
+    return rows

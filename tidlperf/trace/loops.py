@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from statistics import median
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -15,7 +15,7 @@ _FEWEST_WHOLE, _CUT_OFF_MS = 3, 0.5
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,6})?"
 _TRACER_ROW = re.compile(rf"\| ?(\S{{1,200}}?)( *)({_NUMBER})( +)({_NUMBER}) +[0-9]{{1,9}} +([0-9]{{1,12}}) *\|")
 _BORDER = re.compile(r"[\s+|=-]*")
-_NAME_WIDTH, _LATENCY_WIDTH = 30, 13
+_NAME_WIDTH, _LATENCY_WIDTH = 30, 13  # of the first two columns of gst_tracers' table
 
 
 class Stage(Struct, frozen=True):
@@ -55,7 +55,32 @@ class Loop(Struct, frozen=True, kw_only=True):
     overlapping: bool = True  # its stages run side by side, and so do not add up
 
 
+class _Element(NamedTuple):
+    """A row of gst_tracers' table."""
+
+    inside_ms: float
+    between_outputs_ms: float
+    frames: int
+
+
+class _Node(NamedTuple):
+    """A node of an OpenVX graph."""
+
+    graph: str
+    target: str  # the core that runs it
+    name: str
+
+
+class _Point(NamedTuple):
+    """A span that an OpenVX application times by itself, on a `PERF:` line."""
+
+    ms: float
+    frames: int | None  # None where only its frames a second were printed
+
+
 class _ModelLines:
+    """What edgeai-gst-apps has printed of one model, in ms."""
+
     def __init__(self) -> None:
         self.calls: list[float] = []
         self.frame_ms: float | None = None
@@ -68,13 +93,14 @@ class LoopLines:
         self.model_on_screen: str | None = None
         self.in_tracer_table = False
         self._models: dict[str | None, _ModelLines] = {}
-        self._elements: dict[str, tuple[float, float, int]] = {}  # the ms inside, the ms between outputs, the frames
+        self._elements: dict[str, _Element] = {}
         self._graph = ""
-        self._in_graph: Counter[tuple[str, str]] = Counter()
-        self._nodes: dict[tuple[str, str, str], float] = {}
-        self._points: dict[str, tuple[float, int | None]] = {}
+        self._in_graph: Counter[tuple[str, str]] = Counter()  # the current graph's nodes, by target and name
+        self._nodes: dict[_Node, float] = {}  # in ms
+        self._points: dict[str, _Point] = {}
 
     def add_call(self, model: str | None, ms: float, *, is_mean: bool) -> None:
+        """Adds the time of a model's call. A mean replaces all the times before it."""
         lines = self._lines_of(model)
         if is_mean:
             lines.calls = []
@@ -85,87 +111,116 @@ class LoopLines:
         self._lines_of(model).frame_ms = ms
 
     def _lines_of(self, model: str | None) -> _ModelLines:
-        has_room = len(self._models) < _MOST_NAMES or model in self._models
-        return self._models.setdefault(model, _ModelLines()) if has_room else _ModelLines()
+        """A model's record. Once there are too many models, a new one gets a record that is not kept."""
+        if len(self._models) < _MOST_NAMES or model in self._models:
+            return self._models.setdefault(model, _ModelLines())
+        return _ModelLines()
 
     def takes_as_tracer_row(self, text: str) -> bool:
-        if not (row := _TRACER_ROW.search(text[:400])):
+        """Reads a line of gst_tracers' table, and returns whether it was a row. Other text than a border ends it."""
+        row = _TRACER_ROW.search(text[:400])
+        if not row:
             self.in_tracer_table = bool(_BORDER.fullmatch(text))
             return False
         name, gap, inside, padding, between, frames = row.groups()
         if not gap and len(name + inside) > _NAME_WIDTH:
             # A long name runs into its number. The next column shows where that begins, or else a name ends in a digit.
             joined = name + inside
-            width = _LATENCY_WIDTH - len(padding)
-            if not (len(padding) > 1 and 0 < width <= len(inside)):
-                width = len(inside) - 1 if inside[1:2].isdigit() else len(inside)
-            name, inside = joined[:-width], joined[-width:]
-        if int(frames) and (len(self._elements) < _MOST_NAMES or name in self._elements):
-            self._elements[name] = float(inside), float(between), int(frames)
+            number_width = _LATENCY_WIDTH - len(padding)
+            if not (len(padding) > 1 and 0 < number_width <= len(inside)):
+                number_width = len(inside) - 1 if inside[1:2].isdigit() else len(inside)
+            name, inside = joined[:-number_width], joined[-number_width:]
+        has_room = len(self._elements) < _MOST_NAMES or name in self._elements
+        if int(frames) and has_room:
+            self._elements[name] = _Element(float(inside), float(between), int(frames))
         return True
 
     def begin_graph(self, name: str) -> None:
-        self._graph, self._in_graph = name, Counter()
+        self._graph = name
+        self._in_graph = Counter()
 
     def add_node(self, target: str, name: str, ms: float) -> None:
-        """Two nodes of one graph may have one name."""
+        """Adds an OpenVX node's time. A second node of that name in one graph gets " (2)" after its name."""
         if self._graph:
             self._in_graph[target, name] += 1
         times = self._in_graph[target, name]
         if times > 1:
             name += f" ({times})"
-        if len(self._nodes) < _MOST_NAMES or (self._graph, target, name) in self._nodes:
-            self._nodes[self._graph, target, name] = ms
+        node = _Node(self._graph, target, name)
+        if len(self._nodes) < _MOST_NAMES or node in self._nodes:
+            self._nodes[node] = ms
 
     def add_point(self, name: str, ms: float, frames: int | None) -> None:
-        """A point that has only its frames a second gives way to one with its time, which is more exact."""
-        if len(self._points) < _MOST_NAMES and (frames or not self._points.get(name, (0, None))[1]):
-            self._points[name] = ms, frames
+        """Adds a point's time. One from frames a second, which has no `frames`, never replaces a more exact one."""
+        earlier = self._points.get(name)
+        is_less_exact = not frames and earlier is not None and earlier.frames
+        if len(self._points) < _MOST_NAMES and not is_less_exact:
+            self._points[name] = _Point(ms, frames)
 
     def loops(self) -> tuple[Loop, ...]:
-        loops = [_of_a_model(name, lines) for name, lines in self._models.items()]
+        """A loop for each model of edgeai-gst-apps, one for OpenVX and one for gst_tracers, as far as they printed."""
+        loops = [_gst_apps_loop(name, lines) for name, lines in self._models.items()]
         if self._nodes or self._points:
-            loops.append(self._of_openvx())
+            loops.append(self._openvx_loop())
         if self._elements:
-            loops.append(self._of_tracers())
+            loops.append(self._tracers_loop())
         return tuple(loops)
 
-    def _of_openvx(self) -> Loop:
-        """The application names its nodes and points as it likes. With several cores, TIDL's node is on Arm."""
-        on_c7x = [key for key in self._nodes if key[1].upper().startswith("DSP_C7")]
-        on_arm = [key for key in self._nodes if key[1].upper().startswith("MPU")]
-        named = {key for key in self._nodes if "tidl" in key[2].lower()}
-        networks = [key for key in on_c7x if key in named] or [key for key in on_arm if key in named] or on_c7x
-        nodes = [
-            Stage(key[2], ms, waiting=key[1].upper().startswith(("CAPTURE", "DISPLAY")), is_network=key in networks)
-            for key, ms in self._nodes.items()
-        ]
-        whole = max(self._points, key=lambda name: (name.upper() == "TOTAL", self._points[name][0]), default=None)
-        if whole and self._points[whole][0] < max((node.ms for node in nodes if not node.waiting), default=0) / 2:
-            whole = None  # it times some small step, and not the frame
-        frame_ms, frames = self._points[whole] if whole else (None, None)
-        points = [Stage(name, ms) for name, (ms, _) in self._points.items() if name != whole]
+    def _openvx_loop(self) -> Loop:
+        networks = self._network_nodes()
+        nodes = []
+        for node, ms in self._nodes.items():
+            waiting = node.target.upper().startswith(("CAPTURE", "DISPLAY"))
+            nodes.append(Stage(node.name, ms, waiting=waiting, is_network=node in networks))
+        frame_point = self._frame_point(nodes)
+        frame_ms, frames = self._points[frame_point] if frame_point else (None, None)
+        points = [Stage(name, point.ms) for name, point in self._points.items() if name != frame_point]
         calls: tuple[TimedCall, ...] = ()
         if len(networks) == 1:
             network_ms = self._nodes[networks[0]]
             calls = (TimedCall(name=None, ms=network_ms, ms_a_frame=network_ms),)
         return Loop(source="openvx", frame_ms=frame_ms, frames=frames, calls=calls, stages=(*nodes, *points))
 
-    def _of_tracers(self) -> Loop:
-        stages = (
-            Stage(name, inside, waiting="queue" in name.lower(), is_network=name.lower().startswith("tidlinferer"))
-            for name, (inside, _, _) in self._elements.items()
-        )
-        _, frame_ms, frames = max(self._elements.values(), key=lambda element: element[1])
-        return Loop(source="gst-tracers", frame_ms=frame_ms or None, frames=frames, stages=tuple(stages))
+    def _network_nodes(self) -> list[_Node]:
+        """The nodes that run a network: those with "tidl" in their name, or else all on the C7x.
+
+        An application names its nodes as it likes. For a network on several cores, TIDL's node is on Arm.
+        """
+        on_c7x = [node for node in self._nodes if node.target.upper().startswith("DSP_C7")]
+        on_arm = [node for node in self._nodes if node.target.upper().startswith("MPU")]
+        named_on_c7x = [node for node in on_c7x if "tidl" in node.name.lower()]
+        named_on_arm = [node for node in on_arm if "tidl" in node.name.lower()]
+        return named_on_c7x or named_on_arm or on_c7x
+
+    def _frame_point(self, nodes: list[Stage]) -> str | None:
+        """The name of the point that times the whole frame: TOTAL, or else the longest. None if there is none."""
+        name = max(self._points, key=lambda name: (name.upper() == "TOTAL", self._points[name].ms), default=None)
+        longest_node_ms = max((node.ms for node in nodes if not node.waiting), default=0)
+        if name and self._points[name].ms < longest_node_ms / 2:
+            return None  # it times some small step
+        return name
+
+    def _tracers_loop(self) -> Loop:
+        """The loop of a GStreamer pipeline. Its frame is the time between the outputs of its slowest element."""
+        stages = []
+        for name, element in self._elements.items():
+            is_network = name.lower().startswith("tidlinferer")
+            stages.append(Stage(name, element.inside_ms, waiting="queue" in name.lower(), is_network=is_network))
+        slowest = max(self._elements.values(), key=lambda element: element.between_outputs_ms)
+        frame_ms = slowest.between_outputs_ms or None
+        return Loop(source="gst-tracers", frame_ms=frame_ms, frames=slowest.frames, stages=tuple(stages))
 
 
-def _of_a_model(name: str | None, lines: _ModelLines) -> Loop:
-    """The C++ application cuts every sample down to whole milliseconds."""
-    cut_off = _CUT_OFF_MS if len(lines.calls) >= _FEWEST_WHOLE and all(ms.is_integer() for ms in lines.calls) else 0
-    call_ms = median(lines.calls[1:] or lines.calls) + cut_off if lines.calls else None
-    return Loop(
-        source="edgeai-gst-apps",
-        frame_ms=lines.frame_ms + cut_off if lines.frame_ms else None,
-        calls=(TimedCall(name=name, ms=call_ms, ms_a_frame=call_ms),) if call_ms else (),
-    )
+def _gst_apps_loop(name: str | None, lines: _ModelLines) -> Loop:
+    """The loop of one model of edgeai-gst-apps."""
+    # The C++ application cuts every sample down to whole milliseconds, which takes half of one on average.
+    is_truncated = len(lines.calls) >= _FEWEST_WHOLE and all(ms.is_integer() for ms in lines.calls)
+    cut_off = _CUT_OFF_MS if is_truncated else 0
+    calls: tuple[TimedCall, ...] = ()
+    if lines.calls:
+        after_warm_up = lines.calls[1:] or lines.calls
+        call_ms = median(after_warm_up) + cut_off
+        if call_ms:
+            calls = (TimedCall(name=name, ms=call_ms, ms_a_frame=call_ms),)
+    frame_ms = lines.frame_ms + cut_off if lines.frame_ms else None
+    return Loop(source="edgeai-gst-apps", frame_ms=frame_ms, calls=calls)

@@ -14,6 +14,8 @@ _SETTING = r"[\"']?\s{0,80}[=:][\s\"']{0,8}(\d{1,3})\b"
 # A space is part of the path where a slash follows within a few words.
 _PATH = r"\s{0,80}= *[\"']?([^\s\"'<]{1,400}(?:(?: [^\s/=\"']{1,60}){1,4}/[^\s\"'<]{0,400}){0,8})"
 
+_OFFLOADED_NODES = rf"{_DASH}offloaded +nodes{_DASH}(\d{{1,9}})"
+_TOTAL_NODES = rf"{_DASH}total +nodes{_DASH}(\d{{1,9}})"
 _AVERAGE = r"avg *= *(\d{1,12}) *usecs.{0,80}?#executions *= *(\d{1,12})"
 # What follows the test application's time: MB read, MB written and their sum.
 _TRAFFIC = rf"[^=]{{0,40}}ddr_bandwidth[^=]{{0,30}}= *{_REAL}, *{_REAL}, *{_REAL} *\(in +mega"
@@ -32,8 +34,7 @@ _MARKERS = {
     "invoke": (r"tidl_subgraphrtinvoke", r"( +done)?"),
     "onnx_start": (
         r"final +number +of +subgraphs",
-        rf"[a-z :]{{0,30}}(\d{{1,6}})(?:{_DASH}offloaded +nodes{_DASH}(\d{{1,9}})"
-        rf"(?:{_DASH}total +nodes{_DASH}(\d{{1,9}}))?)?",
+        rf"[a-z :]{{0,30}}(\d{{1,6}})(?:{_OFFLOADED_NODES}(?:{_TOTAL_NODES})?)?",
     ),
     "tflite_start": (
         r"number +of +subgraphs",
@@ -117,24 +118,24 @@ _OTHER_ERROR = re.compile(
     r"|Segmentation fault|Bus error|Aborted \(core dumped\)"
 )
 _LONGEST_QUOTE = 200
+_MOST_CACHED = 1000
 
-_ENTRIES = [(name, *parts) for name, parts in _MARKERS.items()] + [
-    (f"indicator:{k}", *parts) for k, *parts in _INDICATORS
-]
+_ENTRIES = [(name, opening, rest) for name, (opening, rest) in _MARKERS.items()]
+_ENTRIES += [(f"indicator:{kind}", opening, rest) for kind, opening, rest in _INDICATORS]
 # Without groups the search skips quickly to the letters that can open a marker.
-_ANY = re.compile("|".join(opening for _, opening, _ in _ENTRIES))
+_ANY_OPENING = re.compile("|".join(opening for _, opening, _ in _ENTRIES))
 _PLAIN_REAL = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,2}|\.[0-9]{4,12})?")
 _PLAIN_CALL = re.compile(" +".join([f"({_PLAIN_REAL.pattern})"] * 3) + r"(?![\d.,])")
-_named: dict[str, tuple[str, re.Pattern[str]]] = {}
+_markers_by_opening: dict[str, tuple[str, re.Pattern[str]]] = {}  # a cache for `_identify`
 
 
 def error_in(text: str) -> tuple[IndicatorKind, str] | None:
-    """Whose error a line is, and its words without the prefix of time."""
+    """The kind of error that a line reports, and its words without any prefix. None if it reports none."""
     text = text[: 10 * _LONGEST_QUOTE]
     patterns: dict[IndicatorKind, re.Pattern[str]] = {"unknown-error": _RUNTIME_ERROR, "other-error": _OTHER_ERROR}
     for kind, pattern in patterns.items():
-        if found := pattern.search(text):
-            return kind, " ".join(text[found.start() :].split())[:_LONGEST_QUOTE]
+        if match := pattern.search(text):
+            return kind, " ".join(text[match.start() :].split())[:_LONGEST_QUOTE]
     return None
 
 
@@ -144,29 +145,48 @@ def has_marker(lowered: str) -> bool:
 
 def next_marker(lowered: str, position: int) -> tuple[str, re.Match[str]] | None:
     """The name of the first marker from `position` on, and its match."""
-    while opening := _ANY.search(lowered, position):
-        name, pattern = _named.get(opening[0]) or _identify(opening)
+    while opening := _ANY_OPENING.search(lowered, position):
+        name, pattern = _markers_by_opening.get(opening[0]) or _identify(opening)
         if match := pattern.match(lowered, opening.start()):
             return name, match
         position = opening.end()
     return None
 
 
-def _identify(found: re.Match[str]) -> tuple[str, re.Pattern[str]]:
-    name, opening, rest = next(entry for entry in _ENTRIES if re.compile(entry[1]).match(found.string, found.start()))
-    entry = name, re.compile(f"(?:{opening}){rest}", re.ASCII)
-    if len(_named) < 1000:
-        _named[found[0]] = entry
-    return entry
+def _identify(opening_match: re.Match[str]) -> tuple[str, re.Pattern[str]]:
+    """The name and the whole pattern of the marker whose opening words were found. It is cached by those words."""
+    line = opening_match.string
+    for name, opening, rest in _ENTRIES:
+        if re.compile(opening).match(line, opening_match.start()):
+            marker = name, re.compile(f"(?:{opening}){rest}", re.ASCII)
+            if len(_markers_by_opening) < _MOST_CACHED:
+                _markers_by_opening[opening_match[0]] = marker
+            return marker
+    raise AssertionError("every opening is some marker's")
 
 
 def call_times(text: str) -> CallTimes | None:
-    """The three figures after `Sub Graph Stats`: whole microseconds, which a spreadsheet may have grouped."""
+    """The three figures after `Sub Graph Stats`: whole microseconds, which a spreadsheet may have grouped.
+
+    None unless all three can be read.
+    """
     if plain := _PLAIN_CALL.match(text):
         return CallTimes(*map(float, plain.groups()))
-    delimiter = next((char for char in '";|\t' if char in text.strip(' ";|\t,')), None)
-    cells = text.split(delimiter) if delimiter or len(text.split()) >= 3 else text.split(",")
-    filled = [bare for cell in cells if (bare := cell.strip(' ",;|\t'))]
-    figures = [float(cell) if _PLAIN_REAL.fullmatch(cell) else whole_number(cell) for cell in filled[:3]]
-    known = [float(figure) for figure in figures if figure is not None and figure < 10**12]
-    return CallTimes(*known) if len(known) == 3 else None
+    cells = [cell.strip(' ",;|\t') for cell in _call_cells(text)]
+    filled = [cell for cell in cells if cell]
+    figures = []
+    for cell in filled[:3]:
+        figure = float(cell) if _PLAIN_REAL.fullmatch(cell) else whole_number(cell)
+        if figure is not None and figure < 10**12:
+            figures.append(float(figure))
+    return CallTimes(*figures) if len(figures) == 3 else None
+
+
+def _call_cells(text: str) -> list[str]:
+    """The text of `call_times`, split at its delimiter. A comma comes last, since it may also group digits."""
+    inner = text.strip(' ";|\t,')
+    for delimiter in '";|\t':
+        if delimiter in inner:
+            return text.split(delimiter)
+    words = text.split()
+    return words if len(words) >= 3 else text.split(",")

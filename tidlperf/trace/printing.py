@@ -10,7 +10,7 @@ _WIDE_COLUMNS = ("dmaPipeDownCycles", "copyKerCoeffCycles")
 
 
 def table_lines(table: Table) -> Iterator[str]:
-    """A table with the totals that were printed around it."""
+    """The lines of a table, and of the totals that were printed around it."""
     if "DDRBWReadInBytes" in table.columns:  # from release 11.2 every column is wide
         widths = [_WIDE] * (len(table.columns) + 1)
     else:
@@ -33,6 +33,7 @@ def table_lines(table: Table) -> Iterator[str]:
 
 
 def mean_line(mean: MeanTime) -> str:
+    """The `NETWORK_EXECUTION_TIME` line, with the DDR traffic where that is known."""
     line = f"# NETWORK_EXECUTION_TIME = {mean.ms:8.2f} (in ms, c7x @1GHz)"
     if mean.traffic is None:
         return line

@@ -24,6 +24,7 @@ from tidlperf.trace.unpadded import decode_unpadded
 
 _PERF_CSV = re.compile(r"tidl_trace_(.+)_perf\.csv(?:\.gz)?", re.IGNORECASE)
 _SMALLEST_BULK = 16 << 10
+_LINES_AT_A_TIME = 16  # while the first header is sought
 _DENSE_TABLES = 1000  # in the first block
 _HEAP_BYTES = 24 << 20
 
@@ -37,15 +38,16 @@ def read_log(
     hashed: bool = True,
     bulk: bool = True,
 ) -> Log:
-    source = Source(name, stream, on_progress, hashed)
+    """Reads a log from `stream`. Without `bulk`, the careful reader takes every line, and gives the same result."""
+    source = Source(name, stream, on_progress, hashed=hashed)
     scanner = Scanner(name, calls_per_frame)
     line = 1
     # Freeing one large block makes glibc keep its heap, where it would fault in new pages for each block of the log.
     np.empty(_HEAP_BYTES, np.uint8)
     try:
-        for block in map_ahead(
-            lambda item: _Block(*item, bulk), ((data, scanner.tables.header) for data in source.blocks())
-        ):
+        # Each block is decoded in a thread, for the header that is current as it is read.
+        with_headers = ((data, scanner.tables.header) for data in source.blocks())
+        for block in map_ahead(lambda data_and_header: _Block(*data_and_header, bulk=bulk), with_headers):
             block.feed(scanner, line)
             line += block.line_ends
     except OSError as error:
@@ -55,21 +57,21 @@ def read_log(
     if source.cut_short:
         scanner.sheet.note("unread-table", line)
     facts, recordings = scanner.sheet.finish()
-    described = Input(name, "trace", source.size, source.sha256)
-    log = Log(described, scanner.runs.segments(recordings), facts, frozenset(scanner.sheet.private))
+    described_input = Input(name, "trace", source.size, source.sha256)
+    log = Log(described_input, scanner.runs.segments(recordings), facts, frozenset(scanner.sheet.private))
     for recording in recordings:
         if recording and recording.bench:
             log = _without_times_if_failed(log, recording)
-    if named := _PERF_CSV.fullmatch(PurePath(name).name):
+    if perf_file := _PERF_CSV.fullmatch(PurePath(name).name):
         for table in log.tables:
-            table.label = table.label or Label(subgraph=named[1], last_frame=True)
+            table.label = table.label or Label(subgraph=perf_file[1], last_frame=True)
     return log
 
 
 def _without_times_if_failed(log: Log, bench: Recording) -> Log:
-    """A bench is one measurement. If any part of it failed, neither its calls nor its tables count."""
-    own = [segment for segment in log.segments if segment.facts.recording is bench]
-    failure = bench.bench_failure or _failure_shown_in(own)
+    """The log, without a bench's calls and tables if any part of that bench failed. A bench is one measurement."""
+    bench_segments = [segment for segment in log.segments if segment.facts.recording is bench]
+    failure = bench.bench_failure or _failure_shown_in(bench_segments)
     if not failure:
         return log
     failed = failed_bench(bench, failure)
@@ -85,17 +87,22 @@ def _without_times_if_failed(log: Log, bench: Recording) -> Log:
 
 
 def _failure_shown_in(segments: list[LogSegment]) -> BenchFailure | None:
+    """The failure that a bench's output shows, though the bench noted none: an error, or an emulator."""
     if any(segment.facts.indicators_of(*FAILURE_INDICATORS) for segment in segments):
         return BenchFailure("error-printed")
     tables = [table for segment in segments for table in segment.tables]
-    is_emulated = any(segment.facts.indicators_of("emulation") for segment in segments)
-    if is_emulated or any(table.modelled or (len(table.ids) and not table.cycles.any()) for table in tables):
+    says_emulated = any(segment.facts.indicators_of("emulation") for segment in segments)
+    has_only_zeros = any(len(table.ids) and not table.cycles.any() for table in tables)
+    if says_emulated or has_only_zeros or any(table.modelled for table in tables):
         return BenchFailure("emulation")
     return None
 
 
 def refuse_too_many_tables(name: str, stream: IO[bytes]) -> None:
-    """Counting headers is far quicker than reading their tables. Only a log that is dense with them is read on."""
+    """Refuses a log with too many tables, by counting headers, which is far quicker than reading the tables.
+
+    It reads past the first block only where that is dense with them.
+    """
     tables = 0
     for data in Source(name, stream, None, hashed=False).blocks():
         tables += data.count(b"Layer Cycles") - data.count(b"of Layer Cycles") + data.count(b"DMAPipeup")
@@ -108,7 +115,7 @@ def refuse_too_many_tables(name: str, stream: IO[bytes]) -> None:
 class _Block:
     """Whole lines, decoded ahead for the header that was current then. The scanner checks that it still is."""
 
-    def __init__(self, data: bytes, header: Header | None, bulk: bool) -> None:
+    def __init__(self, data: bytes, header: Header | None, *, bulk: bool) -> None:
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         self.line_ends = len(ends)
         self._data = data
@@ -119,14 +126,18 @@ class _Block:
         self._decoded = self._decode(0)
 
     def _decode(self, first: int) -> Decoded | None:
-        if not (self._bulk and self._header and first < len(self._ends)) or self._header.of_tvm:
+        """The rows that a bulk decoder finds from the line `first` on, or None."""
+        header = self._header
+        if not self._bulk or not header or header.of_tvm or first >= len(self._ends):
             return None
-        lines = self._data, self._starts[first:], self._ends[first:], self._header
-        decoded = decode_block(*lines) or decode_unpadded(*lines)
-        return replace(decoded, lines=decoded.lines + first) if decoded and len(decoded.lines) else None
+        arguments = (self._data, self._starts[first:], self._ends[first:], header)
+        decoded = decode_block(*arguments) or decode_unpadded(*arguments)
+        if not decoded or not len(decoded.lines):
+            return None
+        return replace(decoded, lines=decoded.lines + first)
 
     def feed(self, scanner: Scanner, first_line: int) -> None:
-        """Alternate between blocks of decoded rows and the lines between them."""
+        """Gives the scanner all of the block in order: decoded rows in bulk, and the lines between them one by one."""
 
         def feed_lines(begin: int, end: int) -> None:
             if begin < end:
@@ -135,17 +146,20 @@ class _Block:
                     if raw:
                         scanner.feed_line(raw, number)
 
-        done, count = 0, len(self._ends)
-        if self._header is None:
+        count = len(self._ends)
+        done = 0  # how many lines the scanner has had
+        if self._header is None:  # no header had been read yet, so decoding starts after the first one
             while scanner.tables.header is None and done < count:
-                feed_lines(done, min(done + 16, count))
-                done += 16
+                feed_lines(done, min(done + _LINES_AT_A_TIME, count))
+                done += _LINES_AT_A_TIME
             self._header = scanner.tables.header
             self._decoded = self._decode(done)
         if self._header and self._decoded:
             lines, values, form = self._decoded.lines, self._decoded.values, self._decoded.form
-            breaks = [0, *(np.flatnonzero(np.diff(lines) != 1) + 1).tolist()]
-            for begin, end, line in zip(breaks, [*breaks[1:], len(lines)], lines[breaks].tolist(), strict=True):
+            # Each group of rows on consecutive lines, as its indices in `lines`.
+            begins = [0, *(np.flatnonzero(np.diff(lines) != 1) + 1).tolist()]
+            ends = [*begins[1:], len(lines)]
+            for begin, end, line in zip(begins, ends, lines[begins].tolist(), strict=True):
                 feed_lines(done, line)
                 done = line
                 if scanner.tables.accepts_bulk(self._header, form):

@@ -73,6 +73,7 @@ def failed_bench(recording: Recording, failure: BenchFailure) -> Recording:
 
 
 def _with_bench_outcome(recording: Recording, bench: Bench, fields: dict[str, Any]) -> Recording:
+    """The recording with the bench's calls as its loop, or as a failed bench if it did not finish."""
     calls = msgspec.convert(fields.get("bench_calls", ()), tuple[BenchCall, ...])
     if "bench_failure" in fields:
         return failed_bench(recording, msgspec.convert(fields["bench_failure"], BenchFailure))
@@ -84,13 +85,16 @@ def _with_bench_outcome(recording: Recording, bench: Bench, fields: dict[str, An
 
 
 def read_recording(fields: dict[str, Any], calls_per_frame: CallsPerFrame = ()) -> Recording:
-    """The hook's `processes` and a bench's calls become loops, and are not kept."""
+    """A recording from the fields of its lines. The hook's `processes` and a bench's calls become loops."""
     processes = msgspec.convert(list(fields.get("processes", {}).values()), tuple[HookedProcess, ...])
-    recording = from_json(Recording, to_line({key: value for key, value in fields.items() if key != "processes"}))
+    other_fields = {key: value for key, value in fields.items() if key != "processes"}
+    recording = from_json(Recording, to_line(other_fields))
     recording = replace(recording, loops=(*recording.loops, *hooked_loops(processes, calls_per_frame)))
     if recording.bench:
         recording = _with_bench_outcome(recording, recording.bench, fields)
     if recording.c7x_mhz is not None and not 1 <= recording.c7x_mhz <= 100_000:
         raise DecodeError("the clock is out of range")
     cores = (core for placement in recording.placements for core in (placement.core, placement.first_core))
-    return recording if all(1 <= (core or 1) <= MOST_CORES for core in cores) else replace(recording, placements=())
+    if any(core and not 1 <= core <= MOST_CORES for core in cores):
+        return replace(recording, placements=())
+    return recording

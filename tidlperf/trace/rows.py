@@ -24,13 +24,14 @@ _TRAILING_NUMBER = re.compile(r"(?<![\d.+])\d{1,9}$", re.ASCII)
 _TOTALS_ROW = re.compile(r"total|sum|average|mean|gesamt", re.IGNORECASE)
 _PLAIN_CELLS = re.compile(r" *[0-9]{1,19}(?:\n *[0-9]{1,19})*")
 _NOT_DIGITS = re.compile(r"\D")
+_MOST_DELIMITERS_IN_A_CELL = 6  # those of a grouped number
 _LONGEST_ROW = 64 * (limits.COLUMNS + 64)
 
 
 class Form(Struct, frozen=True):
     """How a row was written. A row whose form is unlike its table's has been damaged."""
 
-    width: int | None  # from its first delimiter to its last, where it has TI's padding
+    width: int | None  # of its cells after the first; 0 without TI's padding, and None if a number overflows that
     closed: bool  # it ends in a delimiter
     indented: bool  # its first cell has TI's full width
     native: bool  # it has the header's prefix
@@ -42,56 +43,81 @@ class Row(Struct, frozen=True):
 
 
 def whole_number(text: str) -> int | None:
-    """A counter as a spreadsheet may write it. Counters are whole, so `1.234` is 1234."""
+    """A counter as a spreadsheet may write it, or None if it is none. Counters are whole, so `1.234` is 1234."""
     text = text.strip(" \t\"'*`")
     if not (text.isascii() and text.isdigit() and len(text) <= 20):
-        if not (match := _NUMBER.fullmatch(text)):
+        match = _NUMBER.fullmatch(text)
+        if not match:
             return None
         text = _NOT_DIGITS.sub("", match[1])
-    return value if (value := int(text)) < 2**64 else None
+    value = int(text)
+    return value if value < 2**64 else None
 
 
 def read_rows(text: str, header: Header, *, joined: bool) -> tuple[list[Row], bool]:
     """The rows in a line, and whether it also holds a piece of one. `joined` says that it is the header's line."""
-    if len(text) <= _LONGEST_ROW and (row := row_by_position(text, header)):
+    row = row_by_position(text, header) if len(text) <= _LONGEST_ROW else None
+    if row:
         return [row], False
     if header.delimiter == " ":
-        cells = text.split(None, header.offset + 2)[header.offset : header.offset + 2]
-        return [], len(cells) == 2 and all(map(str.isdigit, cells))
-    return _rows_by_runs(text, header, joined)
+        first_two = text.split(None, header.offset + 2)[header.offset : header.offset + 2]
+        starts_with_numbers = len(first_two) == 2 and all(map(str.isdigit, first_two))
+        return [], starts_with_numbers
+    return _rows_by_runs(text, header, joined=joined)
 
 
 def row_by_position(text: str, header: Header) -> Row | None:
+    """The row whose cells stand where the header's names do, or None if the line is not just that."""
     delimiter, names = header.delimiter, header.names
     cells = split_cells(text, delimiter)
     end = header.offset + len(names)
-    beyond = [cell.strip(' "').isdigit() for cell in cells[end : end + 3]]
-    if len(cells) < end or any(beyond[:1]) or beyond[1:] == [True, True]:  # too few cells, or more than one row's
+    if len(cells) < end or _has_further_numbers(cells[end : end + 3]):
         return None
     row_cells = cells[header.offset : end]
-    if _THREE_DECIMALS.search(row_cells[-1].strip()) and all(
-        _THREE_DECIMALS.search(cell.strip()) for cell, name in zip(row_cells, names, strict=True) if name
-    ):
-        row_cells = [cell.strip()[:-4] for cell in row_cells]
-    plain = _PLAIN_CELLS.fullmatch("\n".join(row_cells[1:]))  # the usual case, and several times quicker
-    values = [whole_number(row_cells[0]), *(map(int, row_cells[1:]) if plain else map(whole_number, row_cells[1:]))]
-    first = row_cells[0].rstrip(' "')
-    before = delimiter.join([*cells[: header.offset], ""])
-    number = _TRAILING_NUMBER.search(first[-10:])
+    if _has_three_decimals(row_cells, names):
+        row_cells = [cell.strip()[: -len(".000")] for cell in row_cells]
+    values = [whole_number(row_cells[0])]
+    if _PLAIN_CELLS.fullmatch("\n".join(row_cells[1:])):  # the usual case, and several times quicker
+        values += map(int, row_cells[1:])
+    else:
+        values += map(whole_number, row_cells[1:])
+    prefix = delimiter.join([*cells[: header.offset], ""])
+    first_cell = row_cells[0].rstrip(' "')
+    last_digits = _TRAILING_NUMBER.search(first_cell[-10:])
     # Digits in the first cell may be the end of a prefix, so only a sheet without one may group them.
-    if number and (values[0] is None or header.prefix or " " in first.strip()):
-        values[0] = int(number[0])
-        before += first[: -len(number[0])]
-    # A column that a spreadsheet blanked is only absent. Anything else in TI's columns is damage.
-    spoiled = None in values and any(
-        value is None and name in KNOWN_COLUMNS and (cell or name == names[-1])
-        for value, name, cell in zip(values, names, row_cells, strict=True)
-    )
-    if spoiled or not _plausible(values, names):
+    if last_digits and (values[0] is None or header.prefix or " " in first_cell.strip()):
+        values[0] = int(last_digits[0])
+        prefix += first_cell[: -len(last_digits[0])]
+    lacks_a_value = None in values
+    if lacks_a_value and _has_damaged_cell(values, row_cells, names):
         return None
-    form = _form(row_cells, len(cells) > end, before, header)
-    # Under another prefix, a missing value more likely means that the cells are shifted.
-    return Row(values, form) if form.native or None not in values else None
+    if not _is_plausible(values, names):
+        return None
+    form = _form(row_cells, prefix, header, closed=len(cells) > end)
+    if lacks_a_value and not form.native:  # under another prefix, it is more likely that the cells are shifted
+        return None
+    return Row(values, form)
+
+
+def _has_further_numbers(cells_after_row: list[str]) -> bool:
+    """Whether the three cells after a row's show that it goes on: the first is a number, or both others are."""
+    is_number = [cell.strip(' "').isdigit() for cell in cells_after_row]
+    return any(is_number[:1]) or is_number[1:] == [True, True]
+
+
+def _has_three_decimals(cells: list[str], names: tuple[str, ...]) -> bool:
+    """Whether a spreadsheet has put `.000` after every number. In only some cells, that would be a digit group."""
+    if not _THREE_DECIMALS.search(cells[-1].strip()):  # the quick answer for most rows
+        return False
+    return all(_THREE_DECIMALS.search(cell.strip()) for cell, name in zip(cells, names, strict=True) if name)
+
+
+def _has_damaged_cell(values: list[int | None], cells: list[str], names: tuple[str, ...]) -> bool:
+    """Whether one of TI's columns has no number. A spreadsheet may have emptied a column, but not the last one."""
+    for value, cell, name in zip(values, cells, names, strict=True):
+        if value is None and name in KNOWN_COLUMNS and (cell or name == names[-1]):
+            return True
+    return False
 
 
 def is_oversized_row(text: str, header: Header) -> bool:
@@ -104,6 +130,7 @@ def is_oversized_row(text: str, header: Header) -> bool:
 
 
 def split_cells(text: str, delimiter: str) -> list[str]:
+    """A line's cells. Quotes are read as in a CSV file, and a space as delimiter stands for any white space."""
     if delimiter == " ":
         return text.split()
     if '"' in text:
@@ -112,79 +139,102 @@ def split_cells(text: str, delimiter: str) -> list[str]:
         except csv.Error:
             quoted = []
         # A whole line in quotes is no sheet: its delimiters still part the cells.
-        if quoted and max(cell.count(delimiter) for cell in quoted) < 7:
+        if quoted and max(cell.count(delimiter) for cell in quoted) <= _MOST_DELIMITERS_IN_A_CELL:
             return quoted
     return text.split(delimiter)
 
 
-def _plausible(values: list[int | None], names: tuple[str, ...]) -> bool:
-    layer, cycles = values[names.index(ID_COLUMN)], values[names.index(CYCLES_COLUMN)]
+def _is_plausible(values: list[int | None], names: tuple[str, ...]) -> bool:
+    """Whether a row has a layer's id and its cycles, and both are in range."""
+    layer = values[names.index(ID_COLUMN)]
+    cycles = values[names.index(CYCLES_COLUMN)]
     return layer is not None and cycles is not None and layer < 10**6 and cycles <= limits.LAYER_CYCLES
 
 
-def _form(cells: list[str], closed: bool, before: str, header: Header) -> Form:
-    width = sum(map(len, cells[1:]))
-    overflows = any(len(cell) > CELL_WIDTH and cell[0] != " " for cell in cells[1:])
-    padded = width >= (CELL_WIDTH - 2) * (len(cells) - 1)
-    first = cells[0][-ID_WIDTH:]
-    indented = len(first) == ID_WIDTH and first.lstrip(" ").isdigit()
-    return Form(None if overflows else width if padded else 0, closed, indented, prefix_shape(before) == header.prefix)
+def _form(cells: list[str], prefix: str, header: Header, *, closed: bool) -> Form:
+    """How a row with these cells, which follow `prefix` in their line, was written."""
+    counters = cells[1:]
+    characters = sum(map(len, counters))
+    if any(len(cell) > CELL_WIDTH and cell[0] != " " for cell in counters):  # a number overflows its padding
+        width = None
+    elif characters >= (CELL_WIDTH - 2) * len(counters):
+        width = characters
+    else:
+        width = 0
+    id_cell = cells[0][-ID_WIDTH:]
+    indented = len(id_cell) == ID_WIDTH and id_cell.lstrip(" ").isdigit()
+    return Form(width, closed, indented, native=prefix_shape(prefix) == header.prefix)
 
 
 @functools.cache
-def _run_pattern(delimiter: str) -> re.Pattern[str]:
+def _number_run_pattern(delimiter: str) -> re.Pattern[str]:
+    """The pattern of a run of numbers: digits, spaces and delimiters, with at least one delimiter."""
     mark = re.escape(delimiter)
     return re.compile(rf" {{0,{ID_WIDTH}}}(?<![0-9])[0-9][0-9 ]{{0,60}}{mark} {{0,60}}(?:[0-9][0-9 {mark}]*|$)")
 
 
-def _rows_by_runs(text: str, header: Header, joined: bool) -> tuple[list[Row], bool]:
+def _rows_by_runs(text: str, header: Header, *, joined: bool) -> tuple[list[Row], bool]:
+    """As `read_rows`, for rows among other text: a run of numbers is rows if it has the cells of whole rows."""
     rows: list[Row] = []
     broken = False
-    stride = len(header.names) + header.lead
+    stride = len(header.names) + header.lead  # the cells of one row, with those of its prefix
     previous_end = 0
-    for run in _run_pattern(header.delimiter).finditer(text):
+    for run in _number_run_pattern(header.delimiter).finditer(text):
         if len(rows) > limits.ROWS:
             break  # the scanner refuses it
-        before = text[max(previous_end, run.start() - 400) : run.start()]
+        prefix = text[max(previous_end, run.start() - 400) : run.start()]
         *cells, rest = run[0].split(header.delimiter)
         # `10:15:00,123     7,` is a prefix and then a first cell.
         first = max((index for index, cell in enumerate(cells[: stride + 8]) if len(cell.split()) > 1), default=0)
-        before += header.delimiter.join([*cells[:first], ""])
+        prefix += header.delimiter.join([*cells[:first], ""])
         cells = cells[first:]
-        whole = len(cells) - len(cells) % stride
-        cut_at_end = whole > stride and run.end() == len(text)
-        # Under a header that was cut short, one long row would pass for several.
-        several = joined or len({len(cell) for cell in cells[header.lead : whole : stride]}) == 1
-        if (whole == len(cells) or cut_at_end) and (whole <= stride or several):
-            for start in range(0, whole, stride)[: limits.ROWS + 1]:
-                row_cells = cells[start + header.lead : start + stride]
-                words = row_cells[0].split() or [""]
-                values = [whole_number(cell) for cell in [words[-1], *row_cells[1:]]]
-                if None not in values and _plausible(values, header.names):
-                    rows.append(Row(values, _form(row_cells, True, header.prefix if start else before, header)))
+        spare = len(cells) % stride
+        in_rows = len(cells) - spare  # the cells that make whole rows
+        has_several_rows = in_rows > stride
+        last_row_is_cut = has_several_rows and run.end() == len(text)
+        # Under a header that was cut short, one long row would pass for several. True rows have ids of one width.
+        may_have_several = joined or len({len(cell) for cell in cells[header.lead : in_rows : stride]}) == 1
+        if (not spare or last_row_is_cut) and (may_have_several or not has_several_rows):
+            for start in range(0, in_rows, stride)[: limits.ROWS + 1]:
+                row_prefix = header.prefix if start else prefix
+                row = _row_in_run(cells[start + header.lead : start + stride], row_prefix, header)
+                if row:
+                    rows.append(row)
                 else:
                     broken = True
-            broken |= whole != len(cells)
+            if spare:
+                broken = True
             previous_end = run.end()
-        elif (
-            not broken
-            and (len(cells) > header.lead or rest.strip())
-            and (len(cells) > 3 or run.start() - previous_end < 400)
-        ):
-            broken = _starts_like_row(before, cells, header)
-    return rows, broken or (not rows and _is_spoiled_row(text, header))
+        elif not broken:
+            reaches_first_column = len(cells) > header.lead or rest.strip()
+            is_long_or_near = len(cells) > 3 or run.start() - previous_end < 400  # near the line's start or a row
+            if reaches_first_column and is_long_or_near:
+                broken = _starts_like_row(prefix, cells, header)
+    if not rows and not broken:
+        broken = _is_spoiled_row(text, header)
+    return rows, broken
 
 
-def _starts_like_row(before: str, cells: list[str], header: Header) -> bool:
+def _row_in_run(cells: list[str], prefix: str, header: Header) -> Row | None:
+    """The row of these cells, if all are numbers. The first cell may hold the end of a prefix before its number."""
+    first_words = cells[0].split() or [""]
+    values = [whole_number(cell) for cell in [first_words[-1], *cells[1:]]]
+    if None in values or not _is_plausible(values, header.names):
+        return None
+    return Row(values, _form(cells, prefix, header, closed=True))
+
+
+def _starts_like_row(prefix: str, cells: list[str], header: Header) -> bool:
     """Whether some numbers are part of a row, and not a list that the application printed."""
     padded = any(len(cell) >= CELL_WIDTH for cell in cells[1:])
-    many = len(cells) > len(header.names) + header.lead
-    return padded or many or prefix_shape(before + header.delimiter * header.lead) in ("", header.prefix)
+    longer_than_a_row = len(cells) > len(header.names) + header.lead
+    return padded or longer_than_a_row or prefix_shape(prefix + header.delimiter * header.lead) in ("", header.prefix)
 
 
 def _is_spoiled_row(text: str, header: Header) -> bool:
-    """A line of a sheet in which most cells are numbers, but not all."""
+    """Whether a line that is no row has a row's cells, of which at least half are numbers. A sheet's totals do not."""
     cells = split_cells(text[:_LONGEST_ROW], header.delimiter)[header.offset :]
+    if len(cells) < len(header.names) or _TOTALS_ROW.search(cells[0]):
+        return False
     numbers = sum(whole_number(cell) is not None for cell in cells[: len(header.names)])
-    totals = bool(cells) and _TOTALS_ROW.search(cells[0]) is not None
-    return not totals and len(cells) >= len(header.names) and numbers * 2 >= len(header.names)
+    return numbers * 2 >= len(header.names)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tidlperf import limits
 from tidlperf.errors import too_large
 from tidlperf.trace.facts import FactSheet, Tally
-from tidlperf.trace.headless import part_joined
+from tidlperf.trace.headless import split_joined_tables
 from tidlperf.trace.loops import LoopLines
 from tidlperf.trace.recording import Recording
 from tidlperf.trace.types import (
@@ -23,24 +23,27 @@ from tidlperf.trace.types import (
 
 
 class RunBuilder:
+    """Collects the current segment's tables and start-up lines, and ends it where a new run starts."""
+
     def __init__(self, name: str, sheet: FactSheet) -> None:
         self.emulator: Literal["banner", "machine"] | None = None  # what showed that tables now come from one
         self._name, self._sheet = name, sheet
         self._segments: list[tuple[LogSegment, int | None]] = []  # each with the index of its recording
         self._table_count = 0
         self._cores: dict[str, int] = {}  # of the model that is being loaded
-        self._begin()
+        self._begin_segment()
 
-    def _begin(self) -> None:
+    def _begin_segment(self) -> None:
         self._tables: list[Table] = []
         self._loads: list[Load] = []
         self._summaries: list[CallSummary] = []
         self._indicators = Tally()
         self.loop_lines = LoopLines()
-        self._unmeaned = 0  # tables before this index have had their mean
+        self._first_without_mean = 0  # tables before this index have had their mean
         self._prompted = False  # a shell's prompt has been printed since the last table or load
 
     def add_table(self, table: Table) -> None:
+        """Adds a table to the segment, which also claims the indicators that were printed before it."""
         if self.emulator:
             table.modelled = True
             if not table.cycles.any():
@@ -52,26 +55,26 @@ class RunBuilder:
             raise too_large(self._name, "tables", limits.TABLES)
 
     def add_mean(self, mean: MeanTime | None) -> None:
-        """A mean covers the tables since the last mean."""
-        for table in self._tables[self._unmeaned :]:
+        """Gives the mean to the tables that have come since the last mean."""
+        for table in self._tables[self._first_without_mean :]:
             table.mean = mean
-        self._unmeaned = len(self._tables)
+        self._first_without_mean = len(self._tables)
 
-    def add_summary(self, name: str | None, total_ms: float, offload_ms: float | None, with_copies: bool) -> None:
+    def add_summary(self, name: str | None, total_ms: float, offload_ms: float | None, *, with_copies: bool) -> None:
         self._summaries.append(CallSummary(len(self._tables), name, total_ms, offload_ms, with_copies))
 
     def add_prompt(self) -> None:
-        """An application that prints start-up lines will print them again. For any other, only a prompt tells."""
+        """Takes a shell's prompt. It ends the run at once, unless start-up lines can be expected to do so."""
         self._prompted = True
         if not self._loads:
             self.restart()
 
     def add_load(self, load: Load) -> None:
-        """A model's folder is printed first, and its counts later."""
+        """Adds a model's start-up line. Its folder is printed first and its counts later, and the two are joined."""
         self.restart()
         if self._loads and load.folder is None and self._loads[-1].subgraphs is None:
-            begun = self._loads.pop()
-            load = replace(load, folder=begun.folder, core=begun.core, first_core=begun.first_core)
+            with_folder = self._loads.pop()
+            load = replace(load, folder=with_folder.folder, core=with_folder.core, first_core=with_folder.first_core)
         self._loads.append(replace(load, **self._cores))
         self._cores = {}
         self._prompted = False
@@ -79,38 +82,43 @@ class RunBuilder:
             raise too_large(self._name, "networks and restarts", limits.NETWORKS)
 
     def add_core(self, key: Literal["core", "first_core"], core: int) -> None:
-        """A core is printed among a model's options, before its counts."""
+        """Gives a core to the model that is being loaded, or else to the next. It is printed before the counts."""
         if self._loads and not self._tables and self._loads[-1].subgraphs is None:
             self._loads[-1] = replace(self._loads[-1], **{key: core})
         else:
             self._cores[key] = core
 
     def restart(self) -> None:
-        """Takes a start-up line. With no table before it, it is of the same start, unless that is seen to be over."""
+        """Takes a start-up line, and ends the segment if its run is over: it has tables, or a prompt or a failure."""
         failed = any(indicator.kind in FAILURE_INDICATORS for indicator in self._sheet.recent.indicators)
         if self._tables or (self._loads and (self._prompted or failed)):
             self.end_segment()
 
     def end_segment(self, *, last: bool = False) -> None:
+        """Stores the segment, unless it is empty, and begins the next. `last` says that no run follows this one."""
         recent = self._sheet.recent.take()
         # A level that is printed after a run's tables is the next run's.
-        ahead = []
+        for_next_run = []
         if self._tables and not last:
-            ahead = [indicator for indicator in recent if indicator.kind in LEVEL_INDICATORS]
-        self._indicators.add(indicator for indicator in recent if indicator not in ahead)
+            for_next_run = [indicator for indicator in recent if indicator.kind in LEVEL_INDICATORS]
+        self._indicators.add(indicator for indicator in recent if indicator not in for_next_run)
         if loops := self.loop_lines.loops():
             self._sheet.update(loops=loops)
         if self._tables or self._loads or self._indicators.indicators or loops:
-            tables = tuple(part_joined(self._tables, lambda line: self._sheet.note("joined-tables", line)))
+            tables = tuple(split_joined_tables(self._tables, lambda line: self._sheet.note("joined-tables", line)))
             facts = Facts(indicators=self._indicators.indicators, loops=loops)
             failed = any(indicator.kind in FAILURE_INDICATORS for indicator in recent)
             segment = LogSegment(tables, tuple(self._loads), tuple(self._summaries), facts, failed)
             self._segments.append((segment, self._sheet.recording))
-        self._sheet.recent.add(ahead)
-        self._begin()
+        self._sheet.recent.add(for_next_run)
+        self._begin_segment()
 
     def segments(self, recordings: list[Recording | None]) -> tuple[LogSegment, ...]:
-        return tuple(
-            segment if index is None else replace(segment, facts=replace(segment.facts, recording=recordings[index]))
-            for segment, index in self._segments
-        )
+        """The finished segments, each with the one of the log's `recordings` that it lies in."""
+        segments = []
+        for segment, index in self._segments:
+            if index is None:
+                segments.append(segment)
+            else:
+                segments.append(replace(segment, facts=replace(segment.facts, recording=recordings[index])))
+        return tuple(segments)

@@ -33,59 +33,72 @@ _USER = re.compile(r"[\w.-]{1,64}$")
 
 
 class Scanner:
+    """Reads a log's lines. Each marker of `markers.py` is handled by the method `_on_<its name>`.
+
+    A handler gets the marker's match in the lower-cased line, whose groups are those of its pattern there.
+    """
+
     def __init__(self, name: str, calls_per_frame: CallsPerFrame = ()) -> None:
         self.name = name
         self.sheet = FactSheet(calls_per_frame)
         self.runs = RunBuilder(name, self.sheet)
         self.tables = TableBuilder(name, self.runs.add_table, self.sheet.note)
         self._header_lines: dict[bytes, Header] = {}
-        self._averaged: tuple[str, int] | None = None  # the model and the line of the last heading of averages
+        self._averages_heading: tuple[str, int] | None = None  # the model and the line of the last heading of averages
         self._text = ""
         self._line = 0
         self._since = 0  # where the part of the line starts that no marker has taken
 
     def feed_line(self, raw: bytes, line: int) -> None:
+        """Reads the line with that number: each marker in it, and then the rest as rows or as other text."""
         if b"\r" in raw:
-            for part in _parted_at_returns(raw):
+            for part in _split_at_returns(raw):
                 if part:
                     self.feed_line(part, line)
             return
         self._line = line
-        # Headers repeat, and differ only in their prefix's digits.
-        key = raw.translate(None, _DIGITS) if 30 < len(raw) < 4096 else b""
-        if header := self._header_lines.get(key):
+        # Headers repeat, and differ only in their prefix's digits. So they are cached by the rest.
+        cache_key = raw.translate(None, _DIGITS) if 30 < len(raw) < 4096 else b""
+        if header := self._header_lines.get(cache_key):
             self.tables.open(header, line)
             return
         text = self._text = raw.decode("utf-8", "replace")
         if self.runs.loop_lines.in_tracer_table and self.runs.loop_lines.takes_as_tracer_row(text):
             return
         lowered = raw.lower().decode("utf-8", "replace")
-        position = self._since = markers = mentions = 0
+        self._since = position = 0
+        false_headers = 0
         while found := next_marker(lowered, position):
             name, match = found
-            markers += 1
-            end = self._on_header(match) if name == "header" else self._on_marker(name, match)
-            if name == "header" and end and markers == 1 and key and not text[end:].strip(' ,;|\t"'):
-                if self.tables.header and len(self._header_lines) < _MOST_HEADER_LINES:
-                    self._header_lines[key] = self.tables.header
-                return
-            # Each look for a header is costly, and no log mentions its words this often in one line of prose.
-            if end is None:
-                mentions += 1
-                if mentions > limits.COLUMNS:
+            if name != "header":
+                self._since = position = self._on_marker(name, match)
+            elif end := self._on_header(match):
+                is_whole_line = position == 0 and not text[end:].strip(' ,;|\t"')
+                if is_whole_line and cache_key:
+                    self._cache_header(cache_key)
+                    return
+                self._since = position = end
+            else:
+                # Each search for a header is costly, and no log mentions its words this often in one line of prose.
+                false_headers += 1
+                if false_headers > limits.COLUMNS:
                     raise too_large(self.name, f"stray 'Layer Cycles' in line {line}", limits.COLUMNS)
-            position = end or match.end()
-            self._since = end or self._since
+                position = match.end()
         if ERROR_WORD.search(lowered):
             # The text of a note is data.
             self.sheet.note_error_line(text.partition("# tidlperf-")[0], line)
         self.tables.add_text(text[self._since :], line)
+
+    def _cache_header(self, key: bytes) -> None:
+        if self.tables.header and len(self._header_lines) < _MOST_HEADER_LINES:
+            self._header_lines[key] = self.tables.header
 
     def end_segment(self, *, last: bool = False) -> None:
         self.tables.end_run()
         self.runs.end_segment(last=last)
 
     def _on_header(self, match: _Match) -> int | None:
+        """Opens a table, and returns where its header ends in the line. None if `Layer Cycles` is in no header."""
         found = find_header(self._text, self._since, match.start(), match.end())
         if found is None:
             return None
@@ -97,6 +110,7 @@ class Scanner:
         return end
 
     def _on_marker(self, name: str, match: _Match) -> int:
+        """Hands any marker but a header to its handler, and returns where it ends in the line."""
         self.tables.add_text_before_marker(self._text[self._since : match.start()], self._line)
         if name.startswith("indicator:"):
             self.sheet.note_match(cast(IndicatorKind, name.removeprefix("indicator:")), match, self._text, self._line)
@@ -108,18 +122,21 @@ class Scanner:
     # The lines around one table.
 
     def _on_sum(self, match: _Match) -> None:
+        """`Sum of Layer Cycles`, which ends a table. Its number may be missing."""
         self.tables.end_with_sum(whole_number(match[1]) if match[1] else None, self._line)
 
     def _on_tvm_begin(self, match: _Match) -> None:
-        """The banner opens the table too, since the header's line may be lost."""
+        """The banner before TVM's table. It opens the table too, since the header's line may be lost."""
         self._on_tvm(match)
-        self.tables.open_tvm(tvm_header(self._text[self._since : match.start()]), self._line, by_banner=True)
+        header = tvm_header(prefix=self._text[self._since : match.start()])
+        self.tables.open_tvm(header, self._line, by_banner=True)
 
     def _on_tvm_header(self, match: _Match) -> None:
         self._on_tvm(match)
-        self.tables.open_tvm(tvm_header(self._text[self._since : match.start()], match[1]), self._line, by_banner=False)
+        header = tvm_header(prefix=self._text[self._since : match.start()], gap=match[1])
+        self.tables.open_tvm(header, self._line, by_banner=False)
 
-    def _on_tvm_end(self, match: _Match) -> None:
+    def _on_tvm_end(self, _match: _Match) -> None:
         self.tables.end_tvm(self._line)
 
     def _on_network_cycles(self, match: _Match) -> None:
@@ -127,13 +144,19 @@ class Scanner:
             self.tables.expect_network_cycles(whole_number(match[1]))
 
     def _on_call(self, match: _Match) -> None:
+        """`Sub Graph Stats`, with the times of a subgraph's copy-in, processing and copy-out."""
         self.tables.add_call_times(call_times(match[1] or ""), self._line)
 
     def _on_tsc(self, match: _Match) -> None:
+        """`TSC Mega Cycles`, after a table. A count that overflowed is unknown."""
         megacycles, overflowed = match.group(1, 2)
-        self.tables.add_tsc_cycles(round(float(megacycles) * 1e6) if megacycles and not overflowed else None)
+        cycles = None
+        if megacycles and not overflowed:
+            cycles = round(float(megacycles) * 1e6)
+        self.tables.add_tsc_cycles(cycles)
 
     def _on_invoke(self, match: _Match) -> None:
+        """`TIDL_subgraphRtInvoke`, which begins a subgraph's call, or with `Done` ends it."""
         if match[1]:
             self.tables.end_call()
         else:
@@ -142,13 +165,17 @@ class Scanner:
     # The lines about a run.
 
     def _on_mean(self, match: _Match) -> None:
+        """`NETWORK_EXECUTION_TIME`, the test application's mean over the tables before it."""
         self.tables.close()
-        # On the TDA54 the line is only the sum over the clock, so it is no reference.
         ms, of_tda54, *megabytes = match.groups()
-        traffic = tuple(map(float, megabytes)) if all(megabytes) else None
-        self.runs.add_mean(MeanTime(self._line, float(ms), traffic) if ms and not of_tda54 else None)
+        mean = None
+        if ms and not of_tda54:  # on the TDA54 the line is only the sum over the clock, so it is no reference
+            traffic = tuple(map(float, megabytes)) if all(megabytes) else None
+            mean = MeanTime(self._line, float(ms), traffic)
+        self.runs.add_mean(mean)
 
     def _on_onnx_start(self, match: _Match, runtime: str = "onnxrt") -> None:
+        """A model's start-up line, with its counts of subgraphs, offloaded nodes and all nodes."""
         self.sheet.note("runtime", self._line, runtime)
         self._on_restart(match)
         offloaded, total = (int(number) if number else None for number in match.group(2, 3))
@@ -161,10 +188,11 @@ class Scanner:
     def _on_tflite_start(self, match: _Match) -> None:
         self._on_onnx_start(match, "tflitert")
 
-    def _on_tvm(self, match: _Match) -> None:
+    def _on_tvm(self, _match: _Match) -> None:
         self.sheet.note("runtime", self._line, "tvm")
 
     def _on_restart(self, match: _Match) -> None:
+        """Any line that an application prints as it starts. Two of them are only the test application's."""
         if match[0].startswith(("processing", "network")):
             self.sheet.note("runtime", self._line, "test-application")
         self.tables.end_run()
@@ -173,50 +201,65 @@ class Scanner:
             self.runs.emulator = None
 
     def _on_flow(self, match: _Match) -> None:
+        """`TIDL Process with`, which is followed by REF_ONLY under an emulator."""
         self._set_emulator("banner" if match[1] == "ref_only" else None)
 
     def _on_machine(self, match: _Match) -> None:
+        """Python's `platform.machine`. On a PC, the tables that follow are an emulator's."""
         self._set_emulator("machine" if match[1] in ("x86_64", "amd64") else None)
 
-    def _set_emulator(self, indicator: Literal["banner", "machine"] | None) -> None:
+    def _set_emulator(self, shown_by: Literal["banner", "machine"] | None) -> None:
+        """Sets what showed that the following tables are an emulator's, or None where they are not."""
         self.tables.close()
-        self.runs.emulator = indicator
-        if indicator:
+        self.runs.emulator = shown_by
+        if shown_by:
             self.sheet.note("emulation", self._line)
 
     def _on_example(self, match: _Match) -> None:
-        total_ms, offload_ms = float(match[1]), float(match[2])
+        """The `Total time` line of TI's older examples, which may follow the model's name."""
+        total_ms = float(match[1])
+        offload_ms = float(match[2])
         named = _MODEL_NAME.search(self._text[max(0, match.start() - 400) : match.start()])
         self._add_summary(named[1] if named else None, total_ms, offload_ms, with_copies=False)
 
     def _on_averages(self, match: _Match) -> None:
-        self._averaged = self._as_printed(match, 1), self._line
+        """The heading over the averages of TI's newer examples, which names the model."""
+        model = self._as_printed(match, 1)
+        self._averages_heading = (model, self._line)
 
     def _on_average(self, match: _Match) -> None:
-        """Any program may print a `total_time`, so it counts only under TI's heading."""
-        if self._averaged and self._line - self._averaged[1] <= _MOST_LINES_OF_AVERAGES:
-            self._add_summary(self._averaged[0], float(match[1]), None, with_copies=True)
+        """A `total_time` line. Any program may print one, so it counts only under TI's heading of averages."""
+        if not self._averages_heading:
+            return
+        model, heading_line = self._averages_heading
+        if self._line - heading_line <= _MOST_LINES_OF_AVERAGES:
+            self._add_summary(model, float(match[1]), offload_ms=None, with_copies=True)
 
     def _on_latency(self, match: _Match) -> None:
-        self._add_summary(None, float(match[1]), None, with_copies=True)
+        self._add_summary(name=None, total_ms=float(match[1]), offload_ms=None, with_copies=True)
 
     def _add_summary(self, name: str | None, total_ms: float, offload_ms: float | None, *, with_copies: bool) -> None:
         self.tables.close()
         self.sheet.update(example_total_ms=total_ms, example_offload_ms=offload_ms, example_with_copies=with_copies)
-        self.runs.add_summary(name, total_ms, offload_ms, with_copies)
+        self.runs.add_summary(name, total_ms, offload_ms, with_copies=with_copies)
 
     # The lines about the application.
 
     def _on_utils(self, match: _Match) -> None:
+        """A `[UTILS]` line of edgeai-gst-apps. It may have the time of one call, or of a frame."""
         self.sheet.note("gst-apps", self._line)
         self.tables.note_stray_line()
         model = self._as_printed(match, 1) or None
-        if match[3] and match[2].startswith("time"):
-            self.runs.loop_lines.add_call(model, float(match[3]), is_mean=False)
-        elif match[3]:
-            self.runs.loop_lines.add_frame(model, float(match[3]))
+        metric, ms = match.group(2, 3)
+        if not ms:
+            return
+        if metric.startswith("time"):  # "Time for 'dl-inference'"
+            self.runs.loop_lines.add_call(model, float(ms), is_mean=False)
+        else:
+            self.runs.loop_lines.add_frame(model, float(ms))
 
     def _on_screen(self, match: _Match) -> None:
+        """A mean on the status screen of edgeai-gst-apps: of a model's call, or of a frame."""
         self.sheet.note("gst-apps", self._line)
         lines = self.runs.loop_lines
         if match[0].startswith("dl-inference"):
@@ -225,34 +268,43 @@ class Scanner:
             lines.add_frame(lines.model_on_screen, float(match[1]))
 
     def _on_screen_model(self, match: _Match) -> None:
+        """The name on the status screen of edgeai-gst-apps. The means that follow are that model's."""
         self.runs.loop_lines.model_on_screen = self._as_printed(match, 1)
 
-    def _on_tracers(self, match: _Match) -> None:
+    def _on_tracers(self, _match: _Match) -> None:
+        """The heading of gst_tracers' table."""
         self.runs.loop_lines.in_tracer_table = True
 
     def _on_graph(self, match: _Match) -> None:
         self.runs.loop_lines.begin_graph(match[1])
 
     def _on_node(self, match: _Match) -> None:
-        if int(match[4]):
-            self.runs.loop_lines.add_node(self._as_printed(match, 1), self._as_printed(match, 2), int(match[3]) / 1000)
+        """An OpenVX `NODE:` line, with the node's target, its name and its mean time."""
+        microseconds, executions = match.group(3, 4)
+        if int(executions):
+            target = self._as_printed(match, 1)
+            name = self._as_printed(match, 2)
+            self.runs.loop_lines.add_node(target, name, int(microseconds) / 1000)
 
     def _on_point(self, match: _Match) -> None:
-        """Hundredths are padded with a space, so `29. 7` is 29.07."""
+        """An OpenVX `PERF:` line, with either a mean time or frames a second."""
         name = self._as_printed(match, 1)
-        if match[2] and int(match[2]) and int(match[3]):
-            self.runs.loop_lines.add_point(name, int(match[2]) / 1000, int(match[3]))
-        elif match[4]:
-            rate = int(match[4]) + int(match[5]) / 100
-            if rate:
-                self.runs.loop_lines.add_point(name, 1000 / rate, None)
+        microseconds, executions, whole_fps, hundredths = match.group(2, 3, 4, 5)
+        if microseconds and int(microseconds) and int(executions):
+            self.runs.loop_lines.add_point(name, int(microseconds) / 1000, int(executions))
+        elif whole_fps:
+            fps = int(whole_fps) + int(hundredths) / 100  # hundredths are padded with a space: `29. 7` is 29.07
+            if fps:
+                self.runs.loop_lines.add_point(name, 1000 / fps, None)
 
     def _as_printed(self, match: _Match, group: int) -> str:
+        """A group's text in its own case. The match is in the lower-cased line."""
         return self._text[match.start(group) : match.end(group)]
 
     # The lines of a shell, of a runtime's options, and of our own.
 
     def _on_prompt(self, match: _Match) -> None:
+        """A shell's prompt, such as `root@board:~#`. The match starts at the `@`."""
         if user := _USER.search(self._text[max(0, match.start() - 64) : match.start()]):
             host, _, folder = self._text[match.start() + 1 : match.end() - 1].partition(":")
             self.sheet.keep_private(user[0], host, folder)
@@ -261,53 +313,60 @@ class Scanner:
                 self.runs.add_prompt()
 
     def _on_tools(self, match: _Match) -> None:
+        """The option `tidl_tools_path`, which is printed at start-up."""
         self.sheet.keep_private(self._as_printed(match, 1))
         self.tables.end_run()
         self.runs.restart()
 
     def _on_folder(self, match: _Match) -> None:
+        """The option `artifacts_folder`, which is printed as a model is loaded."""
         self._on_tools(match)
         self.runs.add_load(Load(folder=self._as_printed(match, 1).rstrip(",")))
 
     def _on_core(self, match: _Match) -> None:
-        if 1 <= (core := int(match[1])) <= MOST_CORES:
+        """The option `core_number` or `core_start_idx`."""
+        core = int(match[1])
+        if 1 <= core <= MOST_CORES:
             self.runs.add_core("core" if match[0].startswith("core_number") else "first_core", core)
 
     def _on_note(self, match: _Match) -> int:
-        """A line that `tidlperf record` or a ticket wrote. Its text is data, so no marker in it counts."""
+        """A line that `tidlperf record` or a ticket wrote. Returns where its JSON ends: no marker in that counts."""
         try:
-            fields, end = json.JSONDecoder().raw_decode(self._text[match.end() : match.end() + _LONGEST_NOTE])
+            fields, length = json.JSONDecoder().raw_decode(self._text[match.end() : match.end() + _LONGEST_NOTE])
         except (ValueError, RecursionError):
-            fields, end = None, len(self._text)
+            fields = None
+            length = len(self._text)
         self.tables.close()
-        if match[1] == "record":
-            self._on_recorded(int(match[2]), fields)
-        elif match[1] == "run":
+        kind, version = match.group(1, 2)
+        if kind == "record":
+            self._on_recorded(int(version), fields)
+        elif kind == "run":
             self.end_segment()
-        else:
+        else:  # a ticket's label for the next table
             with contextlib.suppress(DecodeError):
                 label = from_json(Label, to_line(fields))
                 if 1 / limits.TABLES <= label.calls_per_inference <= limits.TABLES:
                     self.tables.expect_label(label)
-        return match.end() + end
+        return match.end() + length
 
     def _on_recorded(self, version: int, fields: dict[str, Any] | None) -> None:
-        """A recording starts with its command, and ends with the command's exit status."""
-        starts = bool(fields and "command" in fields)
-        if starts or (fields and "bench_pass" in fields):
+        """Adds a line to its recording. The command, a bench's pass and the exit status each end a segment."""
+        starts_recording = bool(fields and "command" in fields)
+        if starts_recording or (fields and "bench_pass" in fields):
             self.end_segment()
         self.sheet.add_recorded(version, fields, self._line)
-        if fields and "exit_status" in fields and not starts:
+        if fields and "exit_status" in fields and not starts_recording:
             self.end_segment(last=True)
             self.sheet.recording = None
 
 
-def _parted_at_returns(raw: bytes) -> list[bytes]:
-    """A CR ends a line, but for the space and CR that a terminal puts at each full width of a long one."""
-    *full, rest = raw.rstrip(b"\r").split(b" \r")
-    width = len(full[0]) if full else 0
-    if width >= _NARROWEST_TERMINAL and len(rest) <= width and {len(piece) for piece in full} == {width}:
-        joined = b"".join([*full, rest])
-        if joined.count(b",") > _MOST_COMMAS_IN_PROSE and full[0].count(b",") > 1:
+def _split_at_returns(raw: bytes) -> list[bytes]:
+    """Splits a line at each CR. A row that a terminal wrapped, with a space and a CR at each full width, is joined."""
+    *full_lines, rest = raw.rstrip(b"\r").split(b" \r")
+    width = len(full_lines[0]) if full_lines else 0
+    is_wrapped = width >= _NARROWEST_TERMINAL and len(rest) <= width and all(len(part) == width for part in full_lines)
+    if is_wrapped:
+        joined = b"".join([*full_lines, rest])
+        if joined.count(b",") > _MOST_COMMAS_IN_PROSE and full_lines[0].count(b",") > 1:
             return joined.split(b"\r")
     return raw.split(b"\r")

@@ -23,13 +23,16 @@ _ODD_SPACES = re.compile(
 _BARS = re.compile(rb"\|\||\xe2\x94[\x82\x83]|\xe2\x95\x91|</t[dh]>\s*<t[dh][^<>]{0,200}>")
 _CELL_TAGS = re.compile(rb"</?t[rdh](?: [^<>]{0,200})?>")
 _INVISIBLE = re.compile(rb"\xef\xbb\xbf|\xe2\x80[\x8b-\x8f]")
+_GZIP_MAGIC = b"\x1f\x8b"
 _OTHER_PACKING = {b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
 
 
 class Source:
     """Reads a stream once. Its size and hash are known when `blocks` is exhausted."""
 
-    def __init__(self, name: str, stream: IO[bytes], on_progress: Callable[[int], None] | None, hashed: bool) -> None:
+    def __init__(
+        self, name: str, stream: IO[bytes], on_progress: Callable[[int], None] | None, *, hashed: bool
+    ) -> None:
         self.name = name
         self.size = 0
         self.cut_short = False  # a gzip stream that ends early
@@ -42,9 +45,10 @@ class Source:
         return self._digest.hexdigest() if self._digest else None
 
     def blocks(self) -> Iterator[bytes]:
+        """The log's text, unpacked and as UTF-8, in blocks that end at a line's end."""
         start = self.read(BLOCK_BYTES)
         chunks: Iterator[bytes] = chain([start], iter(lambda: self.read(BLOCK_BYTES), b""))
-        if start.startswith(b"\x1f\x8b"):
+        if start.startswith(_GZIP_MAGIC):
             unpacked = self._unzip(resumed(start, self))
             start = next(unpacked, b"")
             chunks = chain([start], unpacked)
@@ -53,7 +57,8 @@ class Source:
                 raise unreadable(self.name, f"is a {packing} archive", "Unpack it, and pass the log inside.")
         # Only a byte-order mark is believed, since a serial line's noise looks like UTF-16 too. Without a mark,
         # dropping the zero bytes gives the text.
-        if (encoding := json.detect_encoding(start)) in ("utf-16", "utf-32"):
+        encoding = json.detect_encoding(start)
+        if encoding in ("utf-16", "utf-32"):
             chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
         return map(_clean, self._whole_lines(chunks))
 
@@ -70,31 +75,36 @@ class Source:
         return chunk
 
     def _unzip(self, packed: IO[bytes]) -> Iterator[bytes]:
-        block, unpacked = bytearray(), 0
+        """The unpacked bytes of a gzip stream, in blocks. It refuses one that unpacks to too much."""
+        pending = bytearray()
+        unpacked_bytes = 0
         try:
             with gzip.open(packed) as file:
                 while piece := file.read1(BLOCK_BYTES):  # `read` would lose what came just before a cut
-                    block += piece
-                    unpacked += len(piece)
+                    pending += piece
+                    unpacked_bytes += len(piece)
                     plausible = self.size * limits.PACKING_RATIO
                     allowed = min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, plausible))
-                    if unpacked > allowed:
+                    if unpacked_bytes > allowed:
                         raise too_large(self.name, "bytes when unpacked", allowed)
                     # Past what is plausible it may be a bomb, and parsing it would only delay saying so.
-                    if len(block) >= BLOCK_BYTES and unpacked <= plausible:
-                        yield from _drained(block)
+                    if len(pending) >= BLOCK_BYTES and unpacked_bytes <= plausible:
+                        yield from _take_blocks(pending)
         except EOFError:
             self.cut_short = True
         except (gzip.BadGzipFile, zlib.error) as error:
             raise unreadable(self.name, f"is a damaged gzip file ({error})", "Copy it again.") from None
-        yield from _drained(block)
+        yield from _take_blocks(pending)
 
     def _whole_lines(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """The chunks, cut again so that each ends with a whole line."""
         held: list[bytes | memoryview] = []
         held_bytes = 0
         for chunk in chunks:
             # A last CR may be half of a CR LF, so it waits for the next chunk.
-            end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+            end = chunk.rfind(b"\n") + 1  # 0 where there is none
+            if not end:
+                end = chunk.rfind(b"\r", 0, -1) + 1
             if end:
                 yield b"".join([*held, memoryview(chunk)[:end]])
                 held, held_bytes = [], 0
@@ -106,23 +116,34 @@ class Source:
             yield b"".join(held)
 
 
-def _drained(block: bytearray) -> Iterator[bytes]:
-    while block:
-        yield bytes(block[:BLOCK_BYTES])
-        del block[:BLOCK_BYTES]
+def _take_blocks(pending: bytearray) -> Iterator[bytes]:
+    """Yields the bytes of `pending` in blocks, and empties it."""
+    while pending:
+        yield bytes(pending[:BLOCK_BYTES])
+        del pending[:BLOCK_BYTES]
 
 
 def _clean(block: bytes) -> bytes:
+    """A block without terminal escapes and odd spaces, and with `|` for the rules of a drawn table.
+
+    A quick test comes before each pattern, since most logs need none.
+    """
     if b"\0" in block:
         block = block.replace(b"\0", b"")
     if b"\x1b" in block:
         block = _ESCAPES.sub(b"", block)
-    wide = not block.isascii()
-    if wide or (b"&" in block and (b"&nbsp;" in block or b"&#" in block)):
+    has_non_ascii = not block.isascii()
+    if has_non_ascii or _has(block, b"&nbsp;") or _has(block, b"&#"):
         block = _INVISIBLE.sub(b"", _ODD_SPACES.sub(b" ", block))
     # Tables drawn by a wiki, a terminal program or a web page.
-    if (wide and b"\xe2" in block) or (b"|" in block and b"||" in block) or (b"<" in block and b"</t" in block):
+    may_have_box_drawing = has_non_ascii and b"\xe2" in block
+    if may_have_box_drawing or _has(block, b"||") or _has(block, b"</t"):
         block = _CELL_TAGS.sub(b"", _BARS.sub(b"|", block))
     if b"\n" not in block:
         block = block.replace(b"\r", b"\n")
     return block
+
+
+def _has(block: bytes, text: bytes) -> bool:
+    """As `text in block`, but far quicker where the first byte of `text` is absent."""
+    return text[:1] in block and text in block

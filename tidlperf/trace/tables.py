@@ -15,16 +15,16 @@ _FEWEST_COLUMNS = 9  # in any layout of TI's
 
 
 class TableBuilder:
-    """`keep` gets each finished table, and `note` the line of each that could not be read."""
+    """Builds tables from a log's lines. `keep` gets each finished one, and `note` the line of each unreadable one."""
 
     def __init__(self, name: str, keep: Callable[[Table], None], note: Callable[[IndicatorKind, int], None]) -> None:
         self.header: Header | None = None
         self._name, self._keep, self._note = name, keep, note
-        self._draft: Draft | None = None
-        self._last: Table | None = None  # the table that a total printed now would belong to
+        self._draft: Draft | None = None  # the table that is open
+        self._last_table: Table | None = None  # the table that a total printed now would belong to
         self._headless = HeadlessRows()
-        self._wrapped: int | None = None  # the line of a header that went on in the next
-        self._summed: set[tuple[str, ...]] = set()  # layouts that have had a sum line
+        self._wrapped_line: int | None = None  # the line of a header that went on in the next
+        self._layouts_with_sum: set[tuple[str, ...]] = set()  # the columns of tables that have had a sum line
         self._oversized_line: int | None = None  # of the first layer with too many cycles
         self._any_intact = False
         self._place_in_call = 0
@@ -35,19 +35,23 @@ class TableBuilder:
         self._label: Label | None = None
 
     def open(self, header: Header, line: int) -> Draft:
+        """Closes any open table, and opens a new one under `header`."""
         self.close()
         self._read_headless(header)
-        self.header, self._last = header, None
+        self.header = header
+        self._last_table = None
         self._draft = Draft(header, line)
         self._in_tvm_table = header.of_tvm
         return self._draft
 
     def open_tvm(self, header: Header, line: int, *, by_banner: bool) -> None:
+        """Opens TVM's table, at its banner or at its header. The header replaces the empty one that a banner opened."""
         if not by_banner and self._draft and self._draft.header.of_tvm and not self._draft.rows:
-            self._draft = None  # its banner opened it
+            self._draft = None
         self.open(header, line)
 
     def end_tvm(self, line: int) -> None:
+        """Closes TVM's table at its closing banner. If none was opened, a table is noted as unread."""
         if not self._in_tvm_table:
             self._note("unread-table", line)
         self._in_tvm_table = False
@@ -60,29 +64,31 @@ class TableBuilder:
     def accepts_bulk(self, header: Header, form: Form) -> bool:
         """Whether rows decoded for `header` would be read in the same way here."""
         current = self.header
-        if current is None or self._wrapped:
+        if current is None or self._wrapped_line:
             return False
         if not form.width:  # such rows count only inside a table
             return self.is_open and current == header
         return (current.names, current.offset) == (header.names, header.offset)
 
     def add_bulk(self, values: Array, form: Form, line: int) -> None:
+        """Adds decoded rows to the open table. If none is open, their header was lost, and the last one is used."""
         assert self.header
         draft = self._draft or self.open(self.header, line)
         draft.add_bulk(values, form, line)
-        self._check_rows(draft)
+        self._refuse_too_many_rows(draft)
 
     def add_text(self, text: str, line: int) -> None:
-        """Any line that is no marker: rows, a piece of one, or another writer's text."""
+        """Takes text that is no marker: rows, a piece of one, or another writer's text."""
         if not text or text.isspace():
             return
         draft, header = self._draft, self.header
         if header and header.of_tvm:
             self._add_tvm_text(text, header, line)
             return
-        if draft and not draft.rows and line <= draft.line + 1 and continues_header(text):
-            self._draft, self._wrapped = None, draft.line
-        if self._wrapped or header is None:
+        if draft and not draft.rows and line <= draft.line + 1 and continues_header(text):  # the header is wrapped
+            self._draft = None
+            self._wrapped_line = draft.line
+        if self._wrapped_line or header is None:
             self._headless.offer(text, line)  # a later header may yet explain it
         elif header.delimiter != " " and header.delimiter not in text:
             self.note_stray_line()
@@ -90,17 +96,20 @@ class TableBuilder:
             self._add_rows(text, header, line)
 
     def _add_tvm_text(self, text: str, header: Header, line: int) -> None:
-        found = read_tvm_line(text, header)
-        for row in found.rows:
+        """Adds the rows in a line of TVM's table, and closes the table at its TOTAL."""
+        tvm_line = read_tvm_line(text, header)
+        for row in tvm_line.rows:
             # Outside a table, only a type's name tells a row from the application's words and numbers.
-            if self._draft or row.values[1] != layer_types.UNKNOWN_NUMBER:
+            layer_type = row.values[1]
+            if self._draft or layer_type != layer_types.UNKNOWN_NUMBER:
                 draft = self._draft or self.open(header, line)
                 draft.add_row(row, line)
-                self._check_rows(draft)
-        if self._draft and found.total is not None:
-            self.close(found.total)
+                self._refuse_too_many_rows(draft)
+        if self._draft and tvm_line.total is not None:
+            self.close(tvm_line.total)
 
     def _add_rows(self, text: str, header: Header, line: int) -> None:
+        """Adds the rows in a line, and marks the open table as broken if the line has a piece of one."""
         draft = self._draft
         rows, broken = read_rows(text, header, joined=bool(draft and draft.line == line))
         for row in rows:
@@ -108,7 +117,7 @@ class TableBuilder:
             if self._draft or row.form.width:
                 draft = self._draft or self.open(header, line)
                 draft.add_row(row, line)
-                self._check_rows(draft)
+                self._refuse_too_many_rows(draft)
         if draft and broken:
             draft.mark_broken(line)
             if is_oversized_row(text, header):
@@ -119,7 +128,7 @@ class TableBuilder:
             self.note_stray_line()
 
     def add_text_before_marker(self, text: str, line: int) -> None:
-        """Where line ends were lost, rows stand before a marker. A mere prefix is too short to hold one."""
+        """Adds any rows that stand before a marker, as where line ends were lost. A prefix is too short to hold one."""
         draft, header = self._draft, self.header
         if draft and header and header.of_tvm:
             self._add_tvm_text(text, header, line)
@@ -127,72 +136,83 @@ class TableBuilder:
             rows, broken = read_rows(text, header, joined=draft.line == line)
             for row in rows:
                 draft.add_row(row, line)
-            self._check_rows(draft)
+            self._refuse_too_many_rows(draft)
             if broken:
                 draft.mark_broken(line)
 
     def note_stray_line(self) -> None:
+        """Notes that another writer's line has landed in the open table, and may have cut the next row."""
         if self._draft:
             self._draft.after_stray = True
 
     def end_with_sum(self, printed_sum: int | None, line: int) -> None:
+        """Closes the table at its sum line. With no table and no rows before that line, a table is noted as unread."""
         was_open = self._draft is not None
         self.close(printed_sum)
         if self._headless.lines:
             self._headless.printed_sum = printed_sum
-        elif not was_open and not self._wrapped:
+        elif not was_open and not self._wrapped_line:
             self._note("unread-table", line)
-            self._last = None
+            self._last_table = None
 
     def expect_network_cycles(self, cycles: int | None) -> None:
+        """Keeps a `Network Cycles` figure for the table that follows it."""
         self.close()
-        self._last, self._network_cycles = None, cycles
+        self._last_table = None
+        self._network_cycles = cycles
 
     def expect_label(self, label: Label) -> None:
         self._label = label
 
     def add_call_times(self, call: CallTimes | None, line: int) -> None:
-        whole_call, self._in_call = self._in_call, False
+        """Gives a `Sub Graph Stats` line to the table before it. A whole call without any table has lost one."""
+        saw_call_begin = self._in_call
+        self._in_call = False
         self.close()
-        if call and whole_call and not (self._last or self._headless.lines):
+        if call and saw_call_begin and not (self._last_table or self._headless.lines):
             self._note("lost-table", line)
-        if self._last and not self._last.call:
-            self._last.call = call
+        if self._last_table and not self._last_table.call:
+            self._last_table.call = call
         if self._headless.lines and not self._headless.call:
             self._headless.call = call
 
     def add_tsc_cycles(self, cycles: int | None) -> None:
         self.close()
-        if self._last and not self._last.tsc_cycles:
-            self._last.tsc_cycles = cycles
+        if self._last_table and not self._last_table.tsc_cycles:
+            self._last_table.tsc_cycles = cycles
 
     def begin_call(self) -> None:
         self.close()
-        self._in_call, self._place_in_call, self._last = True, 0, None
+        self._in_call = True
+        self._place_in_call = 0
+        self._last_table = None
 
     def end_call(self) -> None:
         self._in_call = False
         self.close()
-        self._last = None
+        self._last_table = None
 
     def end_run(self) -> None:
         self.close()
         self._read_headless(None)
-        self._last, self._network_cycles, self._in_call = None, None, False
+        self._last_table = None
+        self._network_cycles = None
+        self._in_call = False
 
     def close(self, printed_sum: int | None = None) -> None:
+        """Finishes the open table, if there is one, and hands it to `keep`; or notes that it could not be read."""
         draft, self._draft = self._draft, None
         if draft is None:
             return
         self._oversized_line = self._oversized_line or draft.oversized_line
         if draft.oversized_line and (printed_sum or 0) > limits.LAYER_CYCLES:
-            raise self._oversized(draft.oversized_line)
-        table = self._last = draft.finish(printed_sum)
+            raise self._oversized_error(draft.oversized_line)
+        table = self._last_table = draft.finish(printed_sum)
         label, network_cycles = self._label, self._network_cycles
         self._label, self._network_cycles = None, None
         # The tail of a broken row can read as a row of zeros. Only a sound table of zeros is an emulator's.
         if table is None or (not table.cycles.any() and (table.broken_line or printed_sum)):
-            self._last = None
+            self._last_table = None
             if not self._headless.lines:
                 self._note("unread-table", draft.broken_line or draft.line)
             return
@@ -203,8 +223,9 @@ class TableBuilder:
             table.place_in_call = self._place_in_call
             self._place_in_call += 1
         if printed_sum is not None:
-            self._summed.add(table.columns)
-        unfinished = printed_sum is None and (self._in_call or self._in_tvm_table or table.columns in self._summed)
+            self._layouts_with_sum.add(table.columns)
+        expects_sum = self._in_call or self._in_tvm_table or table.columns in self._layouts_with_sum
+        unfinished = expects_sum and printed_sum is None
         if unfinished or (label and label.broken):
             table.broken_line = table.broken_line or table.line
         if not table.broken_line:
@@ -212,28 +233,36 @@ class TableBuilder:
         self._keep(table)
 
     def refuse_oversized_layer(self) -> None:
-        """Among intact tables, one huge number that no sum line confirms is only damage."""
+        """Refuses a log with a layer over the limit and no intact table. Among intact ones, that is only damage."""
         if self._oversized_line and not self._any_intact:
-            raise self._oversized(self._oversized_line)
+            raise self._oversized_error(self._oversized_line)
 
-    def _oversized(self, line: int) -> InputError:
+    def _oversized_error(self, line: int) -> InputError:
         return too_large(self._name, f"cycles for the layer at line {line}", limits.LAYER_CYCLES)
 
     def _read_headless(self, header: Header | None) -> None:
-        """Read rows that had no usable header with the next one. They are a frame too, often the warm-up."""
-        if not (self._headless.lines or self._wrapped):
-            return
-        headless, self._headless = self._headless, HeadlessRows()
-        wrapped, self._wrapped = self._wrapped, None
-        if wrapped and header and self.header and len(header.names) < max(_FEWEST_COLUMNS, len(self.header.names) + 1):
-            header = None  # it is wrapped as well
-        if header and headless.lines and (table := headless.table(header)):
-            self._keep(table)
-        elif wrapped:
-            self._note("wrapped-table", wrapped)
-        else:
-            self._note("unread-table", headless.lines[0][1])
+        """Reads the rows that had no usable header by the next `header`, or notes them as unread if there is none.
 
-    def _check_rows(self, draft: Draft) -> None:
+        They are a frame too, and often the warm-up.
+        """
+        headless, wrapped_line = self._headless, self._wrapped_line
+        if not (headless.lines or wrapped_line):
+            return
+        self._headless = HeadlessRows()
+        self._wrapped_line = None
+        if wrapped_line and header and self.header:
+            columns_if_whole = max(_FEWEST_COLUMNS, len(self.header.names) + 1)
+            if len(header.names) < columns_if_whole:
+                header = None  # the next header is wrapped as well
+        table = headless.table(header) if header and headless.lines else None
+        if table:
+            self._keep(table)
+        elif wrapped_line:
+            self._note("wrapped-table", wrapped_line)
+        else:
+            _, first_line = headless.lines[0]
+            self._note("unread-table", first_line)
+
+    def _refuse_too_many_rows(self, draft: Draft) -> None:
         if draft.rows > limits.ROWS:
             raise too_large(self._name, f"rows in the table at line {draft.line}", limits.ROWS)

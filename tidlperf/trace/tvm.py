@@ -28,7 +28,7 @@ class TvmLine(Struct, frozen=True):
 
 
 def tvm_header(prefix: str, gap: str = " ") -> Header:
-    """`gap` is what stands between the header's first two names."""
+    """The header of TVM's table. `gap` is the text between its first two names, which shows the delimiter."""
     delimiter = next((char for char in gap if char in ",;|\t"), " ")
     return Header(
         delimiter=delimiter, names=(ID_COLUMN, *TVM_COLUMNS), offset=0, lead=0, prefix=_shape(prefix), of_tvm=True
@@ -36,26 +36,30 @@ def tvm_header(prefix: str, gap: str = " ") -> Header:
 
 
 def read_tvm_line(text: str, header: Header) -> TvmLine:
-    """A line has several rows where its ends were lost. Those of Data layers, which take no time, are left out."""
+    """The rows in a line, and the TOTAL if it has that. There are several rows where line ends were lost.
+
+    The rows of Data layers, which take no time, are left out.
+    """
     if header.delimiter != " ":
-        text = " ".join(map(_plain, split_cells(text, header.delimiter)))
+        text = " ".join(map(_plain_cell, split_cells(text, header.delimiter)))
     rows: list[Row] = []
     end = 0
     for match in _ROW_OR_TOTAL.finditer(text):
         has_headers_prefix = _shape(text[end : match.start()]) in ("", header.prefix)
         end = match.end()
-        if match[6]:
+        index, type_name, *counters, total = match.groups()
+        if total:
             if has_headers_prefix or not text[end:].strip(" \t\"'`"):
-                return TvmLine(rows, whole_number(match[6]))
+                return TvmLine(rows, whole_number(total))
             continue
-        number = layer_types.number_of_short_name(match[2])
-        if number == layer_types.UNKNOWN_NUMBER and not has_headers_prefix:
+        type_number = layer_types.number_of_short_name(type_name)
+        if type_number == layer_types.UNKNOWN_NUMBER and not has_headers_prefix:
             continue  # the application's own words and numbers
-        cycles, kernel, pipe_up = map(whole_number, match.group(3, 4, 5))
+        cycles, kernel, pipe_up = map(whole_number, counters)
         if cycles is None or kernel is None or pipe_up is None or cycles > limits.LAYER_CYCLES:
             continue  # the TOTAL row will show the loss
-        if cycles or layer_types.type_numbered(number) not in layer_types.NEVER_TIMED:
-            rows.append(Row([int(match[1]), number, cycles, kernel, pipe_up], _FORM))
+        if cycles or layer_types.type_numbered(type_number) not in layer_types.NEVER_TIMED:
+            rows.append(Row([int(index), type_number, cycles, kernel, pipe_up], _FORM))
     return TvmLine(rows, None)
 
 
@@ -64,6 +68,7 @@ def _shape(prefix: str) -> str:
     return prefix_shape(prefix).strip("=,;|")
 
 
-def _plain(cell: str) -> str:
+def _plain_cell(cell: str) -> str:
+    """A sheet's cell as TVM printed it: without quotes, and a number without its digit groups."""
     number = whole_number(cell)
     return cell.strip(' "*') if number is None else str(number)

@@ -196,6 +196,7 @@ class Facts(Struct, frozen=True, kw_only=True):
 
     @property
     def every_loop(self) -> tuple[Loop, ...]:
+        """The loops that the recorder timed, and then those that the application printed."""
         if not self.recording:
             return self.loops
         return (*self.recording.loops, *self.loops)

@@ -33,33 +33,34 @@ class _Template(Struct, frozen=True):
 
 
 def decode_unpadded(block: bytes, starts: Array, ends: Array, header: Header) -> Decoded | None:
-    sampled = np.linspace(0, len(starts) - 1, _SAMPLES).astype(int)
-    templates = Counter(filter(None, (_template(block[starts[line] : ends[line]], header) for line in sampled)))
+    """The unpadded rows among a block's lines, which lie from `starts` to `ends`. None if a sample shows none."""
+    templates: Counter[_Template] = Counter()
+    for line in np.linspace(0, len(starts) - 1, _SAMPLES).astype(int):
+        if template := _template(block[starts[line] : ends[line]], header):
+            templates[template] += 1
     if not templates or not all(header.names):
         return None
     lines = _Lines(block[starts[0] : ends[-1]])
-    form = templates.most_common(1)[0][0].form
-    return merged(
-        [
-            lines.like(template, header)
-            for template, _ in templates.most_common(_MOST_TEMPLATES)
-            if template.form == form
-        ]
-    )
+    commonest = [template for template, _ in templates.most_common(_MOST_TEMPLATES)]
+    usual_form = commonest[0].form
+    return merged([lines.rows_like(template, header) for template in commonest if template.form == usual_form])
 
 
 def _template(line: bytes, header: Header) -> _Template | None:
+    """The template that a line gives, or None unless it is an unpadded row of plain numbers."""
     if len(line) > _LONGEST_LINE or not line.isascii() or b"\r" in line.rstrip(b"\r"):
         return None
-    text, count = line.decode().rstrip("\r"), len(header.names)
+    text = line.decode().rstrip("\r")
     row = row_by_position(text, header)
     if not row or row.form.width != 0 or has_marker(text.lower()):
         return None
-    pieces = _NUMBER.split(line)
-    only_delimiters = all(
-        len(piece) <= _WIDEST_GAP and not piece.strip(b' "\r' + header.delimiter.encode()) for piece in pieces[-count:]
-    )
-    if not only_delimiters or [int(number[:30]) for number in _NUMBER.findall(line)[-count:]] != row.values:
+    columns = len(header.names)
+    pieces = _NUMBER.split(line)  # the text around the numbers
+    separators = b' "\r' + header.delimiter.encode()
+    if any(len(piece) > _WIDEST_GAP or piece.strip(separators) for piece in pieces[-columns:]):
+        return None
+    last_numbers = [int(number[:30]) for number in _NUMBER.findall(line)[-columns:]]
+    if last_numbers != row.values:
         return None
     return _Template(b"".join(pieces), tuple(map(len, pieces[:-1])), row.form)
 
@@ -72,26 +73,34 @@ class _Lines:
         self._bytes = np.frombuffer(data, np.uint8)
         is_digit = (self._bytes - np.uint8(_DIGITS[0])) < len(_DIGITS)
         edges = np.flatnonzero(is_digit[1:] != is_digit[:-1]).astype(np.int32) + 1
-        self._number_starts, self._number_ends = edges[::2].copy(), edges[1::2].copy()
+        self._number_starts = edges[::2].copy()
+        self._number_ends = edges[1::2].copy()
         self._line_starts = np.flatnonzero(self._bytes == ord("\n")) + 1
+        # For each line, the index of its first number.
         self._first_numbers = np.searchsorted(self._number_starts, self._line_starts.astype(np.int32))
         self._text = np.frombuffer(data.translate(None, _DIGITS), np.uint8)
         self._text_starts = np.flatnonzero(self._text == ord("\n")) + 1
 
-    def like(self, template: _Template, header: Header) -> Decoded:
-        numbers, columns = len(template.gaps), len(header.names)
-        same_size = (np.diff(self._first_numbers) == numbers) & (np.diff(self._text_starts) == len(template.text) + 1)
-        lines = np.flatnonzero(same_size)
-        places = self._first_numbers[lines] + np.arange(numbers)[:, None]
-        starts, ends = self._number_starts[places], self._number_ends[places]
+    def rows_like(self, template: _Template, header: Header) -> Decoded:
+        """The lines that have the template's text around their numbers, decoded."""
+        numbers = len(template.gaps)
+        columns = len(header.names)
+        has_as_many_numbers = np.diff(self._first_numbers) == numbers
+        has_as_much_text = np.diff(self._text_starts) == len(template.text) + 1
+        lines = np.flatnonzero(has_as_many_numbers & has_as_much_text)
+        # These have one row for each number of a line, and one column a line.
+        indices = self._first_numbers[lines] + np.arange(numbers)[:, None]
+        starts, ends = self._number_starts[indices], self._number_ends[indices]
         digits = (ends - starts)[-columns:]
+        # A line fits if it has the same text, with the numbers at the same places in it, and none longer than a word.
         texts = windows(self._text, self._text_starts[lines], len(template.text))
-        good = (texts == np.frombuffer(template.text, np.uint8)).all(axis=1)
-        good &= starts[0] - self._line_starts[lines] == template.gaps[0]
-        good &= (starts[1:] - ends[:-1] == np.array(template.gaps[1:], np.int32)[:, None]).all(axis=0)
-        good &= (digits <= WORD).all(axis=0)
+        fits = (texts == np.frombuffer(template.text, np.uint8)).all(axis=1)
+        fits &= starts[0] - self._line_starts[lines] == template.gaps[0]
+        fits &= (starts[1:] - ends[:-1] == np.array(template.gaps[1:], np.int32)[:, None]).all(axis=0)
+        fits &= (digits <= WORD).all(axis=0)
+        # Each number is read from the word that ends with it, less the bytes before its digits.
         words = windows(self._bytes, ends[-columns:].ravel() - WORD, WORD).view("<u8").reshape(digits.shape)
         words &= _LAST_BYTES[np.minimum(digits, WORD)]
         values = fold_digits(words).astype(np.uint32)
-        good &= values[header.names.index(ID_COLUMN)] <= _LARGEST_ID
-        return Decoded(lines[good], values[:, good], template.form)
+        fits &= values[header.names.index(ID_COLUMN)] <= _LARGEST_ID
+        return Decoded(lines[fits], values[:, fits], template.form)
