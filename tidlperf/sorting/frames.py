@@ -8,7 +8,7 @@ from msgspec import Struct
 from tidlperf.trace.types import CYCLES_COLUMN, Array, Table
 
 Fault = Literal["sum-differs", "row-twice", "tangled"]
-_FAR_OVER = 1.1
+_FAR_OVER = 1.1  # a table whose layers add up to this many times its `Network Cycles` has another's rows
 
 
 class IdLayout(Struct, frozen=True, eq=False, kw_only=True):
@@ -23,6 +23,8 @@ class IdLayout(Struct, frozen=True, eq=False, kw_only=True):
 
 
 class Frame(Struct, eq=False, kw_only=True):
+    """A table that measured something, with its rows sorted by id and one row for each id."""
+
     table: Table
     log: int
     layout: IdLayout
@@ -40,16 +42,21 @@ class Frame(Struct, eq=False, kw_only=True):
 
     @property
     def looks_damaged(self) -> bool:
+        """Whether the table shows a fault or a broken row, and no sum line clears it."""
         return not self.vouched and bool(self.fault or self.table.broken_line)
 
     @property
     def reference(self) -> float | None:
-        """Any independent total, in its own unit: good only for comparing tables of one release."""
+        """Any total that was printed beside the table, in its own unit: good only for comparing within a release."""
         table = self.table
-        return table.network_cycles or (table.call.process if table.call else table.tsc_cycles)
+        if table.network_cycles:
+            return table.network_cycles
+        return table.call.process if table.call else table.tsc_cycles
 
 
 class Judge:
+    """Makes frames of tables. Tables with the same ids get the same `IdLayout`."""
+
     def __init__(self) -> None:
         self._layouts: dict[bytes, IdLayout] = {}
 
@@ -69,11 +76,11 @@ class Judge:
         if layout.order is not None:
             cells = cells[:, layout.order]
         if layout.firsts is not None:
-            merged = np.add.reduceat(cells, layout.firsts, axis=1, dtype=np.uint64)
-            if "LayerType" in table.columns:
-                merged[table.columns.index("LayerType")] = cells[table.columns.index("LayerType"), layout.firsts]
             lost_rows = table.printed_sum is not None and table.printed_sum > total
-            cells = cells[:, layout.firsts] if fault and not lost_rows else merged
+            if fault and not lost_rows:  # the repeated rows are the damage, so each id keeps only its first
+                cells = cells[:, layout.firsts]
+            else:
+                cells = _rows_added_by_id(cells, layout.firsts, table.columns)
         return Frame(table=table, log=log, layout=layout, cells=cells, total=total, vouched=vouched, fault=fault)
 
     def _layout(self, ids: Array) -> IdLayout:
@@ -92,10 +99,23 @@ class Judge:
         return self._layouts[key]
 
 
+def _rows_added_by_id(cells: Array, firsts: Array, columns: tuple[str, ...]) -> Array:
+    """The sorted cells, with the rows of one id added up. A layer's type is no counter, and stays as it is."""
+    added: Array = np.add.reduceat(cells, firsts, axis=1, dtype=np.uint64)
+    if "LayerType" in columns:
+        type_column = columns.index("LayerType")
+        added[type_column] = cells[type_column, firsts]
+    return added
+
+
 def _fault(table: Table, total: int, layout: IdLayout, ids: Array, cells: Array) -> Fault | None:
-    if layout.repeated and ((ids[1:] == ids[:-1]) & (cells[:, 1:] == cells[:, :-1]).all(axis=0)).any():
-        return "row-twice"
+    """The damage that shows in a table that no sum line confirms, if any."""
+    if layout.repeated:
+        equals_row_before = (ids[1:] == ids[:-1]) & (cells[:, 1:] == cells[:, :-1]).all(axis=0)
+        if equals_row_before.any():
+            return "row-twice"
     if table.printed_sum is not None:
         return "sum-differs"
     is_overfull = total > _FAR_OVER * (table.network_cycles or total)
-    return "tangled" if is_overfull and layout.order is not None else None
+    is_out_of_order = layout.order is not None
+    return "tangled" if is_overfull and is_out_of_order else None

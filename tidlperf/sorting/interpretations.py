@@ -1,6 +1,9 @@
 """Proposes interpretations of a run, and prices each.
 
 An interpretation says which tables are one subgraph, and which subgraphs are one network.
+
+Subgraphs are numbered as they first appear in the run. A leader is a subgraph as start-up lines count them: any but the
+later parts of a merged model, which follow their leader. A load is one model's start-up lines.
 """
 
 from collections.abc import Iterator, Sequence
@@ -29,10 +32,11 @@ class Block(Struct, frozen=True):
     pattern: CallPattern
     size: int  # as a start-up line counts subgraphs
     loads: tuple[int, ...]  # indices in the run's loads; several where --split joins models
-    model: int | None
+    model: int | None  # the index of the --model that it matches
 
     @property
     def load(self) -> int | None:
+        """The index of its first load, if it has any."""
         return self.loads[0] if self.loads else None
 
 
@@ -50,59 +54,72 @@ class Interpretation(Struct, frozen=True):
 
 def interpret(run: Run, models: Sequence[KnownModel], split: Counts = ()) -> list[Interpretation]:
     """The best interpretation and those that come close, cheapest first. There is none when `split` does not fit."""
-    interpretations = [
-        interpretation
-        for counts in _ways_to_count(run, models, split)
-        for interpretation in _Search(run, counts, models, split).run()
-    ]
+    interpretations: list[Interpretation] = []
+    for counts in _ways_to_count(run, models, split):
+        interpretations += _Search(run, counts, models, split).interpretations()
+    if not interpretations:
+        return []
     interpretations.sort(key=lambda interpretation: interpretation.cost)
-    return [
-        interpretation
-        for interpretation in interpretations
-        if interpretation.cost < interpretations[0].cost + costs.CLOSE
-    ]
+    limit = interpretations[0].cost + costs.CLOSE
+    return [interpretation for interpretation in interpretations if interpretation.cost < limit]
 
 
 def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> list[Counts]:
-    """How many subgraphs share each set of ids: as the timings say, or as many as make up a stated number."""
-    found = tuple(id_set.found for id_set in run.id_sets)
-    seen = run.seen
+    """Guesses at how many subgraphs share each set of ids: as the timings say, one each, or to make a stated total."""
+    by_timings = tuple(id_set.subgraph_count for id_set in run.id_sets)
+    seen = run.seen_subgraphs
     by_loads = [placed.load.subgraphs or 1 for placed in run.loads]
     by_models = [model.subgraphs for model in models]
     distinct_loads = {placed.load for placed in run.loads}
-    stated = {seen - 1, *by_loads, *by_models, sum(by_loads), sum(by_models), sum(split)}
-    stated |= {sum(load.subgraphs or 1 for load in distinct_loads)}
-    ways = [found, (1,) * len(found)]
-    for total in sorted(stated - {0, seen}):
-        if total <= limits.SUBGRAPHS and (counts := _adjusted(run.id_sets, total - seen)):
+    totals = {seen - 1, *by_loads, *by_models, sum(by_loads), sum(by_models), sum(split)}
+    totals.add(sum(load.subgraphs or 1 for load in distinct_loads))
+    ways = [by_timings, (1,) * len(by_timings)]
+    for total in sorted(totals - {0, seen}):
+        if total > limits.SUBGRAPHS:
+            continue
+        if counts := _adjusted_counts(run.id_sets, total - seen):
             ways.append(counts)
     return list(dict.fromkeys(ways))
 
 
-def _adjusted(sets: list[EqualIds], change: int) -> Counts | None:
-    """Add each subgraph where there are most tables to each, or take it where there are fewest."""
-    counts = [id_set.found for id_set in sets]
+def _adjusted_counts(sets: list[EqualIds], change: int) -> Counts | None:
+    """Each set's count of subgraphs, with `change` more in all than the timings show. None if that cannot be.
+
+    A subgraph is added where each has the most tables, or taken away where each has the fewest.
+    """
+    counts = [id_set.subgraph_count for id_set in sets]
     step = 1 if change > 0 else -1
+
+    def tables_each(index: int) -> float:
+        return len(sets[index].whole.frames) / counts[index]
+
     for _ in range(abs(change)):
-        possible = [index for index, id_set in enumerate(sets) if 1 <= counts[index] + step <= id_set.most]
+        possible = [index for index, id_set in enumerate(sets) if 1 <= counts[index] + step <= id_set.most_subgraphs]
         if not possible:
             return None
-        counts[max(possible, key=lambda index: step * len(sets[index].whole.frames) / counts[index])] += step
+        chosen = max(possible, key=tables_each) if change > 0 else min(possible, key=tables_each)
+        counts[chosen] += step
     return tuple(counts)
 
 
 def _timing_cost(id_set: EqualIds, count: int) -> float:
-    if count < id_set.found:
-        return costs.MIXTURE * (id_set.found - count)
-    if count == id_set.found:
+    """The cost of taking a set of ids as `count` subgraphs, where its timings may show another number."""
+    by_timings = id_set.subgraph_count
+    if count < by_timings:
+        return costs.MIXTURE * (by_timings - count)
+    if count == by_timings:
         return 0
-    return costs.TOLD_APART if id_set.division(count).distinct else costs.TWINS * (count - id_set.found)
+    if id_set.division(count).distinct:
+        return costs.TOLD_APART
+    return costs.TWINS * (count - by_timings)
 
 
 class _Partial(Struct, frozen=True):
+    """An interpretation's first networks."""
+
     cost: float
     blocks: tuple[Block, ...]
-    left: tuple[int, ...]
+    left: tuple[int, ...]  # the leaders that are in no network yet
 
 
 class _Search:
@@ -110,142 +127,168 @@ class _Search:
 
     def __init__(self, run: Run, counts: Counts, models: Sequence[KnownModel], split: Counts) -> None:
         self._run, self._counts, self._models, self._split = run, counts, models, split
-        divided = [id_set.subgraphs(count) for id_set, count in zip(run.id_sets, counts, strict=True)]
-        self._order = Order(
-            run.frames, [subgraph for sharing_ids in divided for subgraph in sharing_ids], run.unread_places
-        )
-        subgraphs = self._order.subgraphs
+        divided = []
+        twin_ids = set()
         timing_costs = list(map(_timing_cost, run.id_sets, counts))
-        self._cost = sum(timing_costs)
-        twin_ids = {
-            id_set.whole.ids
-            for id_set, count, cost in zip(run.id_sets, counts, timing_costs, strict=True)
-            if cost > 0 and count > id_set.found
-        }
+        for id_set, count, cost in zip(run.id_sets, counts, timing_costs, strict=True):
+            divided += id_set.subgraphs(count)
+            if cost > 0 and count > id_set.subgraph_count:
+                twin_ids.add(id_set.whole.ids)
+        self._timing_cost = sum(timing_costs)
+        self._order = Order(run.frames, divided, run.unread_places)
+        subgraphs = self._order.subgraphs
+        # Twins are subgraphs that neither ids nor timings tell apart.
         self._twins = {member for member, subgraph in enumerate(subgraphs) if subgraph.ids in twin_ids}
-        firsts = {subgraph.ids: member for member, subgraph in reversed(list(enumerate(subgraphs)))}
-        self._repeats_ids = set(range(len(subgraphs))) - set(firsts.values())
+        self._repeats_ids = set()  # the subgraphs that have the ids of an earlier one
+        earlier_ids = set()
+        for member, subgraph in enumerate(subgraphs):
+            if subgraph.ids in earlier_ids:
+                self._repeats_ids.add(member)
+            earlier_ids.add(subgraph.ids)
         self._parts = self._parts_by_leader()
-        self._places_in = [[model.places_for(subgraph) for subgraph in subgraphs] for model in models]
-        by_name = {model.name: fits for model, fits in zip(models, self._places_in, strict=True) if model.name}
-        self._places_by_load = [by_name.get(model_name(placed.load.folder or "") or "") for placed in run.loads]
+        # For each --model and each subgraph: how many of the model's subgraphs it could be.
+        self._fits_by_model = [[model.places_for(subgraph) for subgraph in subgraphs] for model in models]
+        # The same for the --model that each load names, or None where it names none.
+        by_name = {model.name: fits for model, fits in zip(models, self._fits_by_model, strict=True) if model.name}
+        self._fits_by_load = [by_name.get(model_name(placed.load.folder or "") or "") for placed in run.loads]
         self._patterns: dict[tuple[int, ...], list[CallPattern]] = {}
 
     def _parts_by_leader(self) -> dict[int, list[int]]:
-        """A merged model's later parts go wherever the part before them goes."""
+        """Each leader's subgraphs: itself, and the later parts of a merged model that follow it."""
         parts: dict[int, list[int]] = {}
         for member, subgraph in enumerate(self._order.subgraphs):
             leader = max(parts) if parts and subgraph.is_later_part else member
             parts.setdefault(leader, []).append(member)
         return parts
 
-    def run(self) -> Iterator[Interpretation]:
-        by_left: dict[int, list[_Partial]] = {len(self._parts): [_Partial(self._cost, (), tuple(self._parts))]}
-        for left in range(len(self._parts), 0, -1):
-            for partial in sorted(by_left.pop(left, ()), key=lambda partial: partial.cost)[:_BEAM]:
-                for longer in self._extended(partial):
+    def interpretations(self) -> Iterator[Interpretation]:
+        """The interpretations that a beam search finds, which adds one network at a time."""
+        leaders = tuple(self._parts)
+        # The partial interpretations, by how many leaders they leave.
+        by_left: dict[int, list[_Partial]] = {len(leaders): [_Partial(self._timing_cost, blocks=(), left=leaders)]}
+        for left in range(len(leaders), 0, -1):
+            cheapest_first = sorted(by_left.pop(left, ()), key=lambda partial: partial.cost)
+            for partial in cheapest_first[:_BEAM]:
+                for longer in self._with_next_network(partial):
                     by_left.setdefault(len(longer.left), []).append(longer)
         for whole in by_left.get(0, ()):
             if len(whole.blocks) >= len(self._split):
-                yield Interpretation(
-                    whole.cost + costs.IDLE_MODEL * idle_models(self._run, whole.blocks),
-                    whole.blocks,
-                    self._order,
-                    self._counts,
-                )
+                cost = whole.cost + costs.IDLE_MODEL * idle_models(self._run, whole.blocks)
+                yield Interpretation(cost, whole.blocks, self._order, self._counts)
 
-    def _extended(self, partial: _Partial) -> Iterator[_Partial]:
-        told = self._split[len(partial.blocks) : len(partial.blocks) + 1]
-        for leaders in self._candidates(partial.left, told):
+    def _with_next_network(self, partial: _Partial) -> Iterator[_Partial]:
+        """`partial` with one more network, for each choice of that one's subgraphs, loads and pattern of calls."""
+        number = len(partial.blocks)
+        split_size = self._split[number] if number < len(self._split) else None
+        for leaders in self._possible_networks(partial.left, split_size):
             left = tuple(leader for leader in partial.left if leader not in leaders)
-            model = self._model_of(leaders, partial.blocks)
+            model = self._matching_model(leaders, partial.blocks)
             for loads, load_cost in self._loads_for(leaders, model, partial.blocks):
-                cost = partial.cost + load_cost + (0 if model is None else costs.MATCHED_MODEL)
-                if self._split and not told:
-                    cost += costs.BEYOND_SPLIT
-                if not loads and (model is None or self._run.loads) and not told:
-                    cost += self._unstated_cost(leaders)
+                cost = partial.cost + load_cost
+                if model is not None:
+                    cost += costs.MATCHED_MODEL
+                if split_size is None:
+                    if self._split:
+                        cost += costs.BEYOND_SPLIT
+                    # In a run that has start-up lines, a --model does not make up for having none.
+                    is_stated = loads or (model is not None and not self._run.loads)
+                    if not is_stated:
+                        cost += self._unstated_cost(leaders)
                 for pattern in self._patterns_of(leaders):
-                    yield _Partial(
-                        cost + pattern.cost, (*partial.blocks, Block(pattern, len(leaders), loads, model)), left
-                    )
+                    block = Block(pattern, len(leaders), loads, model)
+                    yield _Partial(cost + pattern.cost, (*partial.blocks, block), left)
 
-    def _candidates(self, left: tuple[int, ...], told: Counts) -> list[tuple[int, ...]]:
-        """The first subgraph with those that came next, those called as often, or those of a model that it fits."""
+    def _possible_networks(self, left: tuple[int, ...], split_size: int | None) -> list[tuple[int, ...]]:
+        """Sets of leaders that may make the next network. Each has the first one that is `left`.
+
+        It is joined by those that came next, those called as often, those that ran at its time, or those of a model
+        that it fits. `split_size` is the network's size, where --split gives that.
+        """
         places, first = self._order.places, left[0]
-        by_rate = sorted(left, key=lambda leader: abs(len(places[leader]) - len(places[first])) > 1)
+        same_rate_first = sorted(left, key=lambda leader: abs(len(places[leader]) - len(places[first])) > 1)
         together = [leader for leader in left if not self._order.never_together((first, leader))]
-        by_model = [[leader for leader in left if fits[leader]] for fits in self._places_in if fits[first]]
-        sizes = {*range(1, _ALL_SIZES_UP_TO), len(left), len(together), *(model.subgraphs for model in self._models)}
-        sizes |= {placed.load.subgraphs or 1 for placed in self._run.loads}
-        lists = (list(left), by_rate, together, *by_model, *self._order.other_orders(left))
-        blocks = (
-            tuple(sorted(ordering[:size]))
-            for size in told or sorted(sizes)
-            for ordering in lists
-            if size <= len(ordering)
-        )
-        return [block for block in dict.fromkeys(blocks) if first in block]
+        by_model = [[leader for leader in left if fits[leader]] for fits in self._fits_by_model if fits[first]]
+        orderings = (list(left), same_rate_first, together, *by_model, *self._order.other_orders(left))
+        if split_size is None:
+            sizes = {*range(1, _ALL_SIZES_UP_TO), len(left), len(together)}
+            sizes |= {model.subgraphs for model in self._models}
+            sizes |= {placed.load.subgraphs or 1 for placed in self._run.loads}
+        else:
+            sizes = {split_size}
+        networks = []
+        for size in sorted(sizes):
+            networks += [tuple(sorted(ordering[:size])) for ordering in orderings if size <= len(ordering)]
+        return [network for network in dict.fromkeys(networks) if first in network]
 
     def _patterns_of(self, leaders: tuple[int, ...]) -> list[CallPattern]:
+        """The cheapest way to count the inferences of a network of these leaders, and those that come close."""
         if leaders not in self._patterns:
             members = [member for leader in leaders for member in self._parts[leader]]
             patterns = sorted(self._order.patterns(members, start_seen=bool(self._run.loads)))
             # Only their fixed places tell twins apart, so there are none where the calls vary.
-            nonsense = patterns[0].varies and not self._twins.isdisjoint(members)
-            if nonsense:
+            if patterns[0].varies and not self._twins.isdisjoint(members):
                 self._patterns[leaders] = []
             else:
                 limit = patterns[0].cost + costs.CLOSE
                 self._patterns[leaders] = [pattern for pattern in patterns if pattern.cost < limit]
         return self._patterns[leaders]
 
-    def _model_of(self, leaders: tuple[int, ...], earlier: tuple[Block, ...]) -> int | None:
+    def _matching_model(self, leaders: tuple[int, ...], earlier: tuple[Block, ...]) -> int | None:
+        """The index of the first --model that has just these subgraphs, and that no `earlier` network has taken."""
         taken = {block.model for block in earlier}
         ids = [self._order.subgraphs[leader].ids for leader in leaders]
-        if any(self._order.subgraphs[twin].ids in ids for twin in self._twins.difference(leaders) & self._parts.keys()):
+        twin_leaders_outside = self._twins.difference(leaders) & self._parts.keys()
+        if any(self._order.subgraphs[twin].ids in ids for twin in twin_leaders_outside):
             return None  # that two models were given does not show that both ran
-        for index, (model, fits) in enumerate(zip(self._models, self._places_in, strict=True)):
-            has_room = all(
-                fits[leader] >= ids.count(leader_ids) for leader, leader_ids in zip(leaders, ids, strict=True)
-            )
-            if index not in taken and model.subgraphs == len(leaders) and has_room:
+        for index, (model, fits) in enumerate(zip(self._models, self._fits_by_model, strict=True)):
+            if index in taken or model.subgraphs != len(leaders):
+                continue
+            # Leaders with equal ids each need one of the model's subgraphs.
+            if all(fits[leader] >= ids.count(leader_ids) for leader, leader_ids in zip(leaders, ids, strict=True)):
                 return index
         return None
 
     def _loads_for(
         self, leaders: tuple[int, ...], model: int | None, earlier: tuple[Block, ...]
     ) -> Iterator[tuple[tuple[int, ...], float]]:
-        """The start-up lines that the network may take, with costs: the best free one of each size, or none."""
+        """The choices of loads for a network, each with its cost.
+
+        They are the best free load of each stated size, several loads that --split joins, and no load at all.
+        """
         taken = {index for block in earlier for index in block.loads}
         began = self._order.places[leaders[0]][0]
         free = [
             index for index, placed in enumerate(self._run.loads) if index not in taken and placed.after_frames <= began
         ]
-        best: dict[int | None, tuple[tuple[int, ...], float]] = {}
+        remaining_split = self._split[len(earlier) :]
+        best_by_size: dict[int | None, tuple[int, float]] = {}  # a load and its cost
         for index in free:
             stated = self._run.loads[index].load.subgraphs
-            cost = self._name_cost(index, leaders) + (0 if index == free[0] else costs.OUT_OF_LOAD_ORDER)
-            if stated is None:
+            cost = self._name_cost(index, leaders)
+            if index != free[0]:
+                cost += costs.OUT_OF_LOAD_ORDER
+            if stated is None:  # the load announces a network, but not its size
                 if model is None:
                     cost += self._unstated_cost(leaders) - costs.UNANNOUNCED_NETWORK
-            elif not self._split[len(earlier) :]:
-                surplus = len(leaders) - stated
-                cost += costs.SURPLUS_SUBGRAPH * surplus if surplus > 0 else costs.MISSING_SUBGRAPH * -surplus
-            elif stated != len(leaders):
-                cost += costs.IDLE_MODEL  # --split overrules the count, which now only helps to choose the name
-            if stated not in best or cost < best[stated][1]:
-                best[stated] = (index,), cost
-        yield from best.values()
+            elif remaining_split:
+                if stated != len(leaders):
+                    cost += costs.IDLE_MODEL  # --split overrules the count, which now only helps to choose the name
+            elif len(leaders) > stated:
+                cost += costs.SURPLUS_SUBGRAPH * (len(leaders) - stated)
+            else:
+                cost += costs.MISSING_SUBGRAPH * (stated - len(leaders))
+            if stated not in best_by_size or cost < best_by_size[stated][1]:
+                best_by_size[stated] = (index, cost)
+        for index, cost in best_by_size.values():
+            yield (index,), cost
         # --split joins models only where too few of them have that many subgraphs alone.
-        alone = sum(self._run.loads[index].load.subgraphs == len(leaders) for index in free)
-        told = self._split[len(earlier) :]
-        if told and alone < told.count(len(leaders)):
+        loads_of_this_size = sum(self._run.loads[index].load.subgraphs == len(leaders) for index in free)
+        if loads_of_this_size < remaining_split.count(len(leaders)):
             yield from self._joined_loads(leaders, taken)
         yield (), 0
 
     def _joined_loads(self, leaders: tuple[int, ...], taken: set[int]) -> Iterator[tuple[tuple[int, ...], float]]:
-        """Models whose subgraphs add up to these: any two, or more that were loaded one after the other."""
+        """Sets of free loads whose subgraphs add up to these, each with its cost: any two, or more in a row."""
         last_began = self._order.places[leaders[-1]][0]
         free = {
             index: placed.load
@@ -262,25 +305,31 @@ class _Search:
                 continue
             cost = 0 if list(joined) == indices[: len(joined)] else costs.OUT_OF_LOAD_ORDER
             for index in joined:
-                if (fits := self._places_by_load[index]) is not None:
+                fits = self._fits_by_load[index]
+                if fits is not None:  # the load names a --model
                     has_its_tables = sum(fits[leader] > 0 for leader in leaders) >= (free[index].subgraphs or 0)
                     cost += costs.MATCHED_MODEL if has_its_tables else -costs.MATCHED_MODEL
             yield joined, cost
 
     def _name_cost(self, load: int, leaders: tuple[int, ...]) -> float:
-        """A start-up line that names a --model belongs with the tables that fit that model."""
-        if (fits := self._places_by_load[load]) is None:
+        """The cost of giving a load to these leaders: a gain if they fit the --model that it names, else a loss."""
+        fits = self._fits_by_load[load]
+        if fits is None:  # it names no --model
             return 0
         return costs.MATCHED_MODEL if all(fits[leader] for leader in leaders) else -costs.MATCHED_MODEL
 
     def _unstated_cost(self, leaders: tuple[int, ...]) -> float:
+        """The cost of a network whose number of subgraphs nothing states."""
         cost = costs.UNANNOUNCED_NETWORK if self._run.loads else costs.UNSTATED_NETWORK
         cost += costs.EQUAL_IDS * len(self._repeats_ids.intersection(leaders))
-        return cost + (costs.NEVER_TOGETHER if self._order.never_together(leaders) else 0)
+        if self._order.never_together(leaders):
+            cost += costs.NEVER_TOGETHER
+        return cost
 
 
 def idle_models(run: Run, blocks: tuple[Block, ...]) -> int:
     """How many models were loaded and got no tables. A repeated start-up line may be the same model again."""
     loads = [placed.load for placed in run.loads]
     used = [loads[index] for block in blocks for index in block.loads]
-    return len(set(loads) - {*used, *(replace(load, folder=None) for load in used)})
+    repeats_without_folder = [replace(load, folder=None) for load in used]
+    return len(set(loads).difference(used, repeats_without_folder))

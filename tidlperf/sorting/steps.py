@@ -18,6 +18,8 @@ _FEWEST_TO_SHOW_NOISE = 6
 
 
 class Step(Struct, frozen=True):
+    """A lasting change in a subgraph's time, with the median totals on each side."""
+
     frame: Frame  # the first one after it
     before_cycles: int
     after_cycles: int
@@ -26,60 +28,72 @@ class Step(Struct, frozen=True):
 def find_mixture(
     frames: Sequence[Frame], by_scene: Collection[int], *, known_mixed: bool
 ) -> tuple[Step | None, Frame | None]:
-    """Among whole frames of one subgraph: the first step, or else the first frame of another kind.
+    """Among whole frames of one subgraph: the first step, or else the first frame of another kind, or neither.
 
-    One layer may vary as it likes, and so may those that are known to vary with the scene. Any other that goes from one
-    steady level to another shows a step.
+    One layer may vary as it likes, and so may those whose ids are in `by_scene`. Any other that goes from one steady
+    level to another shows a step. `known_mixed` says that sorting has found two kinds of frame.
     """
     cycles = cycles_of(frames, frames[0].layout.ids)
     counted = ~np.isin(frames[0].layout.ascending, list(by_scene))
     if counted.any() and not counted.all():
         cycles = cycles[:, counted]
-    step, unlike = _mixture(frames, cycles, known_mixed)
+    step, unlike = _step_or_unlike_frame(frames, cycles, known_mixed=known_mixed)
     if not (step or unlike) or cycles.shape[1] <= 2:
         return step, unlike
+    # The layer that varies most is left out, unless it is steady on both sides of the step.
     layer = most_varying(cycles)
-    if step and all(map(is_steady, np.split(cycles[:, layer], [frames.index(step.frame)]))):
-        return step, None
-    return _mixture(frames, np.delete(cycles, layer, axis=1), known_mixed)
+    if step:
+        cut = frames.index(step.frame)
+        if is_steady(cycles[:cut, layer]) and is_steady(cycles[cut:, layer]):
+            return step, None
+    return _step_or_unlike_frame(frames, np.delete(cycles, layer, axis=1), known_mixed=known_mixed)
 
 
-def _mixture(frames: Sequence[Frame], cycles: Array, known_mixed: bool) -> tuple[Step | None, Frame | None]:
-    starts = [index for index, frame in enumerate(frames) if not index or frame.run != frames[index - 1].run]
-    for start, end in pairwise([*starts, len(frames)]):
+def _step_or_unlike_frame(
+    frames: Sequence[Frame], cycles: Array, *, known_mixed: bool
+) -> tuple[Step | None, Frame | None]:
+    """As `find_mixture`, by all the columns of `cycles`. A step counts only within one run."""
+    run_starts = [index for index, frame in enumerate(frames) if index == 0 or frame.run != frames[index - 1].run]
+    for start, end in pairwise([*run_starts, len(frames)]):
         if end - start < 2 * _LASTING:
             continue
         if step := _step_in(frames[start:end], cycles[start:end]):
             return step, None
-    return None, _first_unlike(frames, cycles, known_mixed)
+    return None, _first_unlike(frames, cycles, known_mixed=known_mixed)
 
 
 def _step_in(frames: Sequence[Frame], cycles: Array) -> Step | None:
+    """The largest step in one run's frames. None if it is within the noise, or either level does not last."""
     points = signatures(cycles).points
     # Each point as the median of itself and its neighbours, so that a spike cannot pass for the step.
     inner = middle(np.stack([points[:-2], points[1:-1], points[2:]]))
     smooth = np.concatenate([inner[:1], inner, inner[-1:]])
+    # The cut is where the means of the two sides differ most, with less weight on a cut near either end.
     count = len(points)
     sums = np.cumsum(smooth, axis=0)
     cuts = np.arange(_LASTING, count - _LASTING + 1)
-    before = sums[cuts - 1] / cuts[:, None]
-    after = (sums[-1] - sums[cuts - 1]) / (count - cuts)[:, None]
-    cut = int(cuts[(distance(before, after) * np.sqrt(cuts * (count - cuts))).argmax()])
-    levels = middle(points[:cut]), middle(points[cut:])
-    if distance(*levels) <= _limit(points):
+    means_before = sums[cuts - 1] / cuts[:, None]
+    means_after = (sums[-1] - sums[cuts - 1]) / (count - cuts)[:, None]
+    scores = distance(means_before, means_after) * np.sqrt(cuts * (count - cuts))
+    cut = int(cuts[scores.argmax()])
+    level_before = middle(points[:cut])
+    level_after = middle(points[cut:])
+    if distance(level_before, level_after) <= _least_difference(points):
         return None
-    nearer_later = distance(points, levels[1]) < distance(points, levels[0])
-    if nearer_later[cut:].sum() < _LASTING or (~nearer_later[:cut]).sum() < _LASTING:
+    nearer_after = distance(points, level_after) < distance(points, level_before)
+    if nearer_after[cut:].sum() < _LASTING or (~nearer_after[:cut]).sum() < _LASTING:
         return None
     totals = np.array([frame.total for frame in frames])
-    return Step(frames[cut], round(float(middle(totals[:cut]))), round(float(middle(totals[cut:]))))
+    before_cycles = round(float(middle(totals[:cut])))
+    after_cycles = round(float(middle(totals[cut:])))
+    return Step(frames[cut], before_cycles, after_cycles)
 
 
-def _first_unlike(frames: Sequence[Frame], cycles: Array, known_mixed: bool) -> Frame | None:
-    """The first frame that is far from the median, where a third are, or where sorting has found two kinds."""
+def _first_unlike(frames: Sequence[Frame], cycles: Array, *, known_mixed: bool) -> Frame | None:
+    """The first frame that is far from the median, if a third of them are or they are `known_mixed`; else None."""
     points = signatures(cycles).points
     distances = distance(points, middle(points))
-    far: list[int] = np.flatnonzero(distances > min(_limit(points), _MOST_CHANGE)).tolist()
+    far: list[int] = np.flatnonzero(distances > min(_least_difference(points), _MOST_CHANGE)).tolist()
     if len(far) >= max(2, len(frames) / 3):
         return frames[far[0]]
     if not known_mixed:
@@ -88,28 +102,33 @@ def _first_unlike(frames: Sequence[Frame], cycles: Array, known_mixed: bool) -> 
 
 
 def slower_than_warm_up(frame: Frame, first: Frame) -> bool:
-    """A warm-up is slower than what follows. A lone frame that is slower still holds a spike, or is of another kind."""
-    cycles, warm_up = frame.cycles.astype(float), first.cycles.astype(float)
-    excess = (cycles - warm_up)[cycles > warm_up * (1 + _LEAST_CHANGE)].sum()
-    outer, first_outer = frame.reference, first.reference
+    """Whether a frame is slower than the warm-up `first`, and so holds a spike or is of another kind."""
+    cycles = frame.cycles.astype(float)
+    warm_up = first.cycles.astype(float)
+    is_slower = cycles > warm_up * (1 + _LEAST_CHANGE)
+    excess = (cycles - warm_up)[is_slower].sum()
     if excess > _LEAST_CHANGE * first.total:
         return True
-    return bool(outer and first_outer and outer > first_outer * (1 + _LEAST_CHANGE))
+    if not (frame.reference and first.reference):
+        return False
+    return frame.reference > first.reference * (1 + _LEAST_CHANGE)
 
 
 def slower_than_damaged(frame: Frame, damaged: Sequence[Frame]) -> bool:
-    """Only the rows that survived elsewhere can show that a lone whole frame is a spike, or a splice."""
+    """Whether a lone whole frame is slower than the rows that survive in damaged ones, and so a spike or a splice."""
     if len(damaged) < _LASTING:
         return False
     excesses = np.nansum(frame.cycles - cycles_of(damaged, frame.layout.ids).astype(float), axis=1)
     return bool(middle(excesses) > _LEAST_CHANGE * frame.total)
 
 
-def _limit(points: Array) -> float:
-    """The least difference that counts. Noise is what is left between frames one, two or three apart."""
+def _least_difference(points: Array) -> float:
+    """The least distance that is more than noise. Noise is the distance between frames one, two or three apart."""
     if len(points) < _FEWEST_TO_SHOW_NOISE:
         return _LEAST_CHANGE
     noise = min(float(middle(distance(points[step:], points[:-step]))) for step in (1, 2, 3))
     limit = max(_LEAST_CHANGE, _TIMES_NOISE * noise)
     # In a short run, what looks like noise may be spikes.
-    return limit if len(points) >= 2 * _FEWEST_TO_SHOW_NOISE else min(limit, 2 * _LEAST_CHANGE)
+    if len(points) < 2 * _FEWEST_TO_SHOW_NOISE:
+        return min(limit, 2 * _LEAST_CHANGE)
+    return limit

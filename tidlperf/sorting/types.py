@@ -23,9 +23,11 @@ class SubgraphFrames(Struct, eq=False, kw_only=True):
     @property
     def is_later_part(self) -> bool:
         """Whether it is a merged model's later part. The parts print in one call, and count as one at start-up."""
-        return sum(frame.table.place_in_call > 0 for frame in self.frames) * 2 > len(self.frames)
+        later_in_call = sum(frame.table.place_in_call > 0 for frame in self.frames)
+        return later_in_call > len(self.frames) / 2
 
     def is_whole(self, frame: Frame) -> bool:
+        """Whether a frame has no fault, and just the ids of a whole table."""
         return not frame.fault and (frame.layout.ids is self.ids or frame.layout.ids == self.ids)
 
 
@@ -51,6 +53,7 @@ class NetworkFrames(Struct, eq=False, kw_only=True):
 
     @property
     def logs(self) -> set[int]:
+        """The indices of the logs that its frames are in."""
         return {frame.log for subgraph in self.subgraphs for frame in subgraph.frames}
 
 
