@@ -9,7 +9,9 @@ class TidlperfError(Exception):
     """Base of our errors. `code` is stable; the text gives the file, the cause and the next step."""
 
     def __init__(self, code: str, message: str | Message) -> None:
-        self.said = Message((message,)) if isinstance(message, str) else message
+        if isinstance(message, str):
+            message = Message((message,))
+        self.said = message  # not yet worded, so that the command line can word it in its own way
         self.code = code
         self.message = Audience.PYTHON.say(self.said)
         super().__init__(code, self.message)
@@ -32,12 +34,12 @@ def usage(fact: str, remedy: str = "", /, **evidence: Any) -> UsageError:
 
 
 def refusal(code: str, fact: str, remedy: str = "", /, **evidence: Any) -> InputError:
-    """As `usage`, for input that cannot be used."""
+    """An error for input that cannot be used, from two templates. A user's text goes in the evidence."""
     return InputError(code, message(fact, remedy, **evidence))
 
 
 def unreadable(name: str, cause: str, remedy: str = "Check that it is the right file, and complete.") -> InputError:
-    """`remedy` is a template."""
+    """The error for a file that cannot be read as what it should be. `remedy` is a template, and `cause` is not."""
     return refusal("unreadable", "{name}: {cause}.", remedy, name=name, cause=cause)
 
 

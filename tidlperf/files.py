@@ -26,6 +26,7 @@ class Input(Struct, frozen=True):
 
 
 def describe(name: str, kind: str, content: bytes) -> Input:
+    """The record of an input file: its name, kind, size and hash."""
     return Input(name, kind, len(content), hashlib.sha256(content).hexdigest())
 
 
@@ -35,20 +36,27 @@ def path_text(path: Path | str) -> str:
 
 
 def numbers_in_order(name: str) -> list[int | str]:
-    """A key by which `night-9` comes before `night-10`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split("([0-9]+)", name))]
+    """A sort key by which `night-9` comes before `night-10`."""
+    parts = re.split("([0-9]+)", name)  # the numbers are at the odd indices
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def model_name(folder: str) -> str | None:
-    """The last part of an artifacts folder's path that says something."""
-    parts = re.split(r"[/\\]", folder)
-    return next((part for part in reversed(parts) if part not in ("", ".", "..", "artifacts", "tempDir")), None)
+    """A model's name: the last part of its artifacts folder's path that is not the same for every model."""
+    for part in reversed(re.split(r"[/\\]", folder)):
+        if part not in ("", ".", "..", "artifacts", "tempDir"):
+            return part
+    return None
 
 
 def joined_name(names: Iterable[str | None]) -> str | None:
     """The name of a network that is made of several models. None unless each has a name."""
-    every = list(names)
-    return "+".join(filter(None, every)) if all(every) else None
+    parts = []
+    for name in names:
+        if not name:
+            return None
+        parts.append(name)
+    return "+".join(parts)
 
 
 def cannot_read(name: str, error: Exception) -> InputError:
@@ -57,6 +65,7 @@ def cannot_read(name: str, error: Exception) -> InputError:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """The file's content. A file of more than `limit` bytes is refused."""
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)
@@ -82,7 +91,7 @@ class _Resumed:
 
 
 def resumed(start: bytes, rest: _Readable) -> IO[bytes]:
-    """A stream whose first bytes were read to tell its kind. A pipe cannot be wound back."""
+    """A stream of `start` and then `rest`. It puts back bytes that were read, since a pipe cannot be wound back."""
     return cast(IO[bytes], _Resumed(start, rest))
 
 
@@ -101,7 +110,8 @@ def parse_json(name: str, content: bytes) -> Any:
 def is_same(first: Path, second: Path) -> bool:
     """Whether two paths lead to one file, which need not exist yet."""
     try:
-        first, second = first.resolve(), second.resolve()
+        first = first.resolve()
+        second = second.resolve()
         return first == second or first.samefile(second)
     except (OSError, ValueError, RuntimeError):
         return False
@@ -129,7 +139,10 @@ def has_content(path: Path) -> bool:
 
 
 def content_at_risk(path: Path, limit: int) -> bytes:
-    """What writing to the path would destroy. A file over the limit is refused, since no output is that long."""
+    """The bytes that writing to the path would destroy: none for a stream, or for a file that does not exist.
+
+    A file over the limit is refused, since no output is that long.
+    """
     if is_stream(path):
         return b""
     try:
@@ -155,15 +168,18 @@ def _cannot_write(path: Path, error: Exception) -> InputError:
 
 
 def write_together(contents: Sequence[tuple[Path, bytes]]) -> None:
-    """No file is replaced until each one has been written beside its target, and each stream has taken its content."""
-    streams_first = sorted(contents, key=lambda item: not is_stream(item[0]))
+    """Writes several files, all or none.
+
+    No file is replaced until each one has been written beside its target, and each stream has taken its content.
+    """
+    streams_first = sorted(contents, key=lambda output: not is_stream(output[0]))
     with contextlib.ExitStack() as stack:  # it finishes them in reverse
         for path, content in reversed(streams_first):
             stack.enter_context(staged(path, content))
 
 
 def write_or_discard(path: Path, content: bytes) -> None:
-    """Writes a file whose old content must not stay, even on a full disk or in a folder that cannot be written."""
+    """Writes a file, or empties it if that fails. It is for a file whose old content must not stay."""
     try:
         write_whole(path, content)
     except InputError:
@@ -173,13 +189,17 @@ def write_or_discard(path: Path, content: bytes) -> None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    """Writes a file. A failure leaves the old file as it was."""
     with staged(path, content):
         pass
 
 
 @contextlib.contextmanager
 def staged(path: Path, content: bytes, *, private: bool = False) -> Iterator[None]:
-    """Write beside the target, and rename once the block has succeeded. A failure leaves the old file as it was."""
+    """Writes beside the target, and renames once the `with` block has succeeded.
+
+    A failure leaves the old file as it was. Only its owner can read a `private` file.
+    """
     try:
         if path.exists() and not path.is_file():
             yield

@@ -61,7 +61,8 @@ class Output(Struct, frozen=True):
 
 
 def choose_each(paths: Sequence[Path] | None, named: str | None, allowed: tuple[str, ...]) -> list[Output]:
-    targets = [Output(choose(path, name, allowed), path) for path, name in _names(paths, named, allowed)]
+    """Each output path with its format. `named` is the value of --format, if the user gave one."""
+    targets = [Output(choose(path, name, allowed), path) for path, name in _format_names(paths, named, allowed)]
     if named and all(target.form.name != named for target in targets):
         raise usage("{--format} would change nothing: with several {--output}, each file's extension sets its format.")
     _refuse_repeats(target.file for target in targets if target.file)
@@ -78,32 +79,39 @@ def _refuse_repeats(paths: Iterable[Path]) -> None:
 
 def junit_outputs(paths: Sequence[Path] | None, named: str | None) -> list[Output]:
     """The outputs that `choose_each` would make JUnit, even where it refuses one of the others."""
-    return [Output(FORMATS[name], path) for path, name in _names(paths, named, OF_A_COMMAND) if name == "junit"]
+    return [Output(FORMATS[name], path) for path, name in _format_names(paths, named, OF_A_COMMAND) if name == "junit"]
 
 
-def _names(
+def _format_names(
     paths: Sequence[Path] | None, named: str | None, allowed: tuple[str, ...]
 ) -> Iterator[tuple[Path | None, str]]:
-    """Each path with its format's name. Of several, the named format is for those whose extensions name none."""
+    """Each path with its format's name. The path is None for standard output.
+
+    With one path, the named format wins. With several, it serves only those whose extensions name no format.
+    """
     if not paths:
         yield None, named or allowed[0]
         return
     for path in paths:
-        by_suffix = _by_suffix(path)
+        by_suffix = _format_of_suffix(path)
         if len(paths) > 1 and by_suffix in allowed:
             yield path, by_suffix
         else:
             yield path, named or by_suffix or allowed[0]
 
 
-def _by_suffix(path: Path | None) -> str:
+def _format_of_suffix(path: Path | None) -> str:
+    """The format's name for the path's extension, as `text` for `.txt`. An unknown extension is returned as it is."""
     suffix = path.suffix[1:].lower() if path else ""
-    return next((form.name for form in FORMATS.values() if suffix in form.other_suffixes), suffix)
+    for form in FORMATS.values():
+        if suffix in form.other_suffixes:
+            return form.name
+    return suffix
 
 
 def choose(path: Path | None, named: str | None, allowed: tuple[str, ...]) -> Format:
     """The format that was named, or else that of the path's extension, or else the first that is allowed."""
-    name = named or _by_suffix(path) or allowed[0]
+    name = named or _format_of_suffix(path) or allowed[0]
     if name not in allowed:
         raise usage(
             "Cannot write {name} here.",
@@ -121,7 +129,7 @@ def render(subject: Subject, form: Format, view: View) -> bytes:
 
 
 def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iterable[Path] = ()) -> None:
-    """An output replaces only an empty file, or an earlier output in its format.
+    """Refuses a path that holds anything but an empty file, or an earlier output in this format.
 
     A saved report may be somebody's baseline, so only a result whose `kind` is a report replaces one.
     """
@@ -168,17 +176,22 @@ def document_of(subject: Subject, view: View) -> Document:
     from tidlperf.views.comparison import comparison_document
     from tidlperf.views.diff import diff_document
 
-    return diff_document(subject, view) if subject.kind == "diff" else comparison_document(subject, view)
+    if subject.kind == "diff":
+        return diff_document(subject, view)
+    return comparison_document(subject, view)
 
 
 def stored(subject: Subject) -> Struct:
+    """The result as the record that is written to JSON."""
     if subject.kind == "report":
         from tidlperf.store.report import stored_report
 
         return stored_report(subject)
     from tidlperf.store.comparisons import stored_comparison, stored_diff
 
-    return stored_diff(subject) if subject.kind == "diff" else stored_comparison(subject)
+    if subject.kind == "diff":
+        return stored_diff(subject)
+    return stored_comparison(subject)
 
 
 def _text(subject: Subject, view: View) -> bytes:
@@ -186,12 +199,13 @@ def _text(subject: Subject, view: View) -> bytes:
 
 
 def screen_text(subject: Subject, view: View) -> str:
-    """A report's first screen leaves out more and more, until it fits."""
+    """The result as text for a terminal. A report's first screen leaves out more and more, until it fits."""
     from tidlperf.render import terminal
     from tidlperf.views.report import FIRST_SCREENS
 
     is_first_screen = subject.kind == "report" and not (view.verbose or view.top or view.order == "execution")
-    for shortened in range(len(FIRST_SCREENS) if is_first_screen else 1):
+    attempts = len(FIRST_SCREENS) if is_first_screen else 1
+    for shortened in range(attempts):
         text = terminal.render(document_of(subject, replace(view, shortened=shortened)), view.screen)
         if text.count("\n") <= FIRST_SCREEN_LINES:
             break
@@ -216,7 +230,7 @@ def _page(subject: Subject, view: View) -> bytes:
     return page_html(pages.report_page(subject, top)).encode()
 
 
-def _json(subject: Subject, view: View) -> bytes:
+def _json(subject: Subject, _view: View) -> bytes:
     return to_json(stored(subject)).encode()
 
 
@@ -226,10 +240,12 @@ def _csv(subject: Subject, view: View) -> bytes:
 
     if subject.kind == "report":
         sheet = columns.layer_sheet(subject, view.order, with_call=True)
-    elif subject.kind == "diff":
-        sheet = diff.section_changes(subject) if subject.worst.by_work else diff.layer_changes(subject)
-    else:
+    elif subject.kind == "comparison":
         sheet = comparison.run_sheet(subject)
+    elif subject.worst.by_work:
+        sheet = diff.section_changes(subject)
+    else:
+        sheet = diff.layer_changes(subject)
     return to_csv(sheet).encode()
 
 
@@ -241,12 +257,15 @@ def _junit(subject: Subject, view: View) -> bytes:
     return junit.render(view.checks, subject.warnings)
 
 
-def _picture(name: str, result: Result, view: View) -> bytes:
+def _picture(format_name: str, result: Result, view: View) -> bytes:
+    """The timed graph as DOT source, or as the image that Graphviz makes of it."""
     from tidlperf.render.dot import to_dot
     from tidlperf.views.graph.timed import timed_graph
 
     graph = to_dot(timed_graph(result, view))
-    return str(graph.source).encode() if name == "dot" else graph.laid_out(name)
+    if format_name == "dot":
+        return str(graph.source).encode()
+    return graph.laid_out(format_name)
 
 
 def _png(result: Result, view: View) -> bytes:
@@ -258,15 +277,17 @@ def _pdf(result: Result, view: View) -> bytes:
 
 
 def _for_viewer(name: str, result: Result, view: View) -> bytes:
+    """The layers' times as a file for the named viewer: Netron or Model Explorer."""
     from tidlperf.views import viewers
 
     if view.whole_graph or view.opened is not None:
         raise usage("{--all} and {--open} are for pictures. A viewer gets every layer's time.")
-    text = viewers.netron(result) if name == "netron" else viewers.model_explorer(result)
-    return text.encode()
+    if name == "netron":
+        return viewers.netron(result).encode()
+    return viewers.model_explorer(result).encode()
 
 
-def _left_out(result: Result) -> str | None:
+def _left_out_note(result: Result) -> str | None:
     from tidlperf.views import viewers
 
     return viewers.left_out_note(result)
@@ -325,7 +346,7 @@ FORMATS = {
             write=partial(_for_viewer, "netron"),
             is_own=marks.is_netron,
             default_file="netron.json",
-            note=_left_out,
+            note=_left_out_note,
         ),
         Format(
             name="model-explorer",
@@ -333,7 +354,7 @@ FORMATS = {
             write=partial(_for_viewer, "model-explorer"),
             is_own=marks.is_model_explorer,
             default_file="model-explorer.json",
-            note=_left_out,
+            note=_left_out_note,
         ),
     )
 }

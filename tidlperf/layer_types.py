@@ -81,24 +81,34 @@ TYPE_NAMES = frozenset(_SPELLINGS.values())
 
 
 def type_numbered(number: int) -> str:
-    return _NUMBERED[number] if number < len(_NUMBERED) else f"Type{number}"
+    """The name of the type with this number in the LayerType column; for an unknown number, such as `Type77`."""
+    if number < len(_NUMBERED):
+        return _NUMBERED[number]
+    return f"Type{number}"
 
 
 @functools.lru_cache(maxsize=256)
 def number_of_short_name(name: str) -> int:
-    """TVM shortens a type's words, as in `DataConv`. A name that could be of several types, or of none, is unknown."""
-    found = [known for known in _NUMBERED if same_type(known, short_type(name))]
-    if not found and name.isalnum():
-        shortened = re.compile("[a-z]*".join(re.split(r"(?<=.)(?=[A-Z])", name)))
-        found = [known for known in _NUMBERED if shortened.match(known)]
-    return _NUMBERED.index(found[0]) if len(found) == 1 else UNKNOWN_NUMBER
+    """The number of a type whose words TVM may have shortened, as in `DataConv`.
+
+    A name that could be of several types, or of none, gets `UNKNOWN_NUMBER`.
+    """
+    matching = [full_name for full_name in _NUMBERED if same_type(full_name, short_type(name))]
+    if not matching and name.isalnum():
+        word_starts = re.split(r"(?<=.)(?=[A-Z])", name)
+        pattern = re.compile("[a-z]*".join(word_starts))
+        matching = [full_name for full_name in _NUMBERED if pattern.match(full_name)]
+    if len(matching) != 1:
+        return UNKNOWN_NUMBER
+    return _NUMBERED.index(matching[0])
 
 
 def short_type(name: str) -> str:
-    """`TIDL_ConvolutionLayer` and `Conv` are both `Convolution`."""
+    """A type's name in our spelling: `TIDL_ConvolutionLayer` and `Conv` are both `Convolution`."""
     bare = re.sub(r"^TIDL_|Layer$", "", name.strip())
     return _SPELLINGS.get(bare.lower(), bare)
 
 
 def same_type(first: str, second: str) -> bool:
+    """Whether two names mean one type. The ArgMax layer has two names."""
     return first == second or {first, second} == {"ArgMax", "ArgOp"}

@@ -70,13 +70,21 @@ class Message(Struct, frozen=True):
         return Message((*(f"{place}: " for place in places if place), *self.fact), self.remedy)
 
     def then(self, *others: "Message") -> "Message":
-        """All their facts, and then all their remedies."""
-        facts = [self.fact, *(other.fact for other in others)]
-        return Message(_spaced(facts), _spaced([self.remedy, *(other.remedy for other in others)]))
+        """This message and the others as one: all their facts, and then all their remedies."""
+        messages = (self, *others)
+        facts = _join_sentences(part.fact for part in messages)
+        remedies = _join_sentences(part.remedy for part in messages)
+        return Message(facts, remedies)
 
 
-def _spaced(sentences: Iterable[Words]) -> Words:
-    return tuple(piece for sentence in sentences if sentence for piece in (" ", *sentence))[1:]
+def _join_sentences(sentences: Iterable[Words]) -> Words:
+    """The sentences' pieces in one sequence, with a space between two sentences."""
+    pieces: list[Piece] = []
+    for sentence in sentences:
+        if pieces and sentence:
+            pieces.append(" ")
+        pieces += sentence
+    return tuple(pieces)
 
 
 class Audience(Enum):
@@ -87,38 +95,58 @@ class Audience(Enum):
     TICKET = "ticket"
 
     def say(self, message: Message) -> str:
-        return " ".join(filter(None, (self._worded(message.fact), self._advised(message.remedy))))
+        """The message's fact and remedy as text for this audience."""
+        sentences = (self._text(message.fact), self._remedy_text(message.remedy))
+        return " ".join(sentence for sentence in sentences if sentence)
 
     def state(self, template: str, **evidence: Any) -> str:
-        """A fact alone."""
-        return self._worded(words(template, evidence))
+        """The text of a fact alone, from its template."""
+        return self._text(words(template, evidence))
 
     def advise(self, template: str, **evidence: Any) -> str:
-        """A remedy alone; or nothing, if the reader cannot follow it."""
-        return self._advised(words(template, evidence))
+        """The text of a remedy alone, from its template. It is empty if this audience cannot follow it."""
+        return self._remedy_text(words(template, evidence))
 
-    def _advised(self, remedy: Words) -> str:
+    def _remedy_text(self, remedy: Words) -> str:
         needs_tidlperf = not all(isinstance(piece, str) for piece in remedy)
-        return "" if needs_tidlperf and self is Audience.TICKET else self._worded(remedy)
+        if needs_tidlperf and self is Audience.TICKET:
+            return ""
+        return self._text(remedy)
 
-    def _worded(self, pieces: Words) -> str:
-        return "".join(map(self._piece, pieces))
+    def _text(self, pieces: Words) -> str:
+        return "".join(map(self._piece_text, pieces))
 
-    def _piece(self, piece: Piece) -> str:
-        if isinstance(piece, Option):
-            return _as_keyword(piece) if self is Audience.PYTHON else _as_flag(piece)
-        return f"'tidlperf {piece.line}'" if isinstance(piece, Command) else piece
+    def _piece_text(self, piece: Piece) -> str:
+        if isinstance(piece, Command):
+            return f"'tidlperf {piece.line}'"
+        if not isinstance(piece, Option):
+            return piece
+        if self is Audience.PYTHON:
+            return _as_keyword(piece)
+        return _as_flag(piece)
 
 
 def _as_flag(option: Option) -> str:
-    return " ".join(f"--{option.name} {value}" for value in option.values) or f"--{option.name}"
+    """The option as it is typed on the command line, such as `--by stage`."""
+    if not option.values:
+        return f"--{option.name}"
+    return " ".join(f"--{option.name} {value}" for value in option.values)
 
 
 def _as_keyword(option: Option) -> str:
-    # Capitals stand for a value, as in NAME.
-    values = [str(value) if isinstance(value, int) or value.isupper() else f'"{value}"' for value in option.values]
-    given = f"[{', '.join(values)}]" if len(values) > 1 else "".join(values)
-    return _IN_PYTHON.get(option.name) or f"{option.name.replace('-', '_')}={given}"
+    """The option as a keyword argument in Python, such as `by="stage"`."""
+    if option.name in _IN_PYTHON:
+        return _IN_PYTHON[option.name]
+    literals = []
+    for value in option.values:
+        if isinstance(value, int) or value.isupper():  # capitals stand for a value, as in NAME
+            literals.append(str(value))
+        else:
+            literals.append(f'"{value}"')
+    argument = ", ".join(literals)
+    if len(literals) > 1:
+        argument = f"[{argument}]"
+    return f"{option.name.replace('-', '_')}={argument}"
 
 
 def message(fact: str, remedy: str = "", /, **evidence: Any) -> Message:
@@ -132,8 +160,9 @@ def fill(template: str, evidence: Mapping[str, Any]) -> str:
 
 
 def words(template: str, evidence: Mapping[str, Any], clauses: Mapping[str, str] | None = None) -> Words:
+    """The filled template, as options, commands and the text between them. Adjacent texts become one piece."""
     joined: list[Piece] = []
-    for piece in filter(None, _pieces(template, evidence, clauses or {})):
+    for piece in filter(None, _fill_fields(template, evidence, clauses or {})):
         if joined and isinstance(piece, str) and isinstance(joined[-1], str):
             joined[-1] += piece
         else:
@@ -141,34 +170,41 @@ def words(template: str, evidence: Mapping[str, Any], clauses: Mapping[str, str]
     return tuple(joined)
 
 
-def _pieces(template: str, evidence: Mapping[str, Any], clauses: Mapping[str, str]) -> Iterator[Piece]:
+def _fill_fields(template: str, evidence: Mapping[str, Any], clauses: Mapping[str, str]) -> Iterator[Piece]:
+    """The template's own text and its fields' values, in order. The module's docstring lists the fields."""
     for text, name, form, _ in string.Formatter().parse(template):
         yield text
         if not name:
             continue
         if name.startswith("--"):
             option, *values = name.removeprefix("--").split()
-            given = evidence[form] if form else tuple(values)
-            yield Option(option, given if isinstance(given, tuple) else (given,))
+            arguments = evidence[form] if form else tuple(values)
+            if not isinstance(arguments, tuple):
+                arguments = (arguments,)
+            yield Option(option, arguments)
         elif name.startswith("tidlperf "):
             yield Command(name.removeprefix("tidlperf "))
         elif form == "clause":
-            yield from _pieces(clauses[evidence[name]], evidence, clauses)
+            yield from _fill_fields(clauses[evidence[name]], evidence, clauses)
         elif form in _OPTIONAL:
-            yield _OPTIONAL[form].format(evidence[name]) if name in evidence else ""
+            if name in evidence:
+                yield _OPTIONAL[form].format(evidence[name])
         else:
-            yield _formatted(evidence[name], form or "")
+            yield _format_field(evidence[name], form or "")
 
 
-def _formatted(datum: Any, form: str) -> str | Option:
+def _format_field(datum: Any, form: str) -> str | Option:
     if form == "option":
         return Option(datum)
     if form.startswith("#"):
         return plural(datum, form[1:])
-    return _WORDINGS[form](datum) if form in _WORDINGS else format(datum, form)
+    if form in _WORDINGS:
+        return _WORDINGS[form](datum)
+    return format(datum, form)
 
 
 def _as_networks(sizes: Sequence[int]) -> str:
+    """A phrase such as `2 networks, of 2 and 1 subgraphs`, from each network's count of subgraphs."""
     if len(sizes) == 1:
         return f"one network of {plural(sizes[0], 'subgraph')}"
     if set(sizes) == {1}:

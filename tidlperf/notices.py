@@ -68,11 +68,14 @@ class Notice(Struct, frozen=True, kw_only=True):
 
     @property
     def sided(self) -> Message:
+        """The message, with its side of the diff before it if it has one."""
         return self.message.about(self.side)
 
     @property
     def located(self) -> Message:
-        return self.sided.about(f"{self.file}:{self.line}" if self.line else self.file, self.network)
+        """The message with its file, line, network and side before it, as far as it has them."""
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return self.sided.about(place, self.network)
 
 
 class _Entry(Struct, frozen=True):
@@ -83,7 +86,7 @@ class _Entry(Struct, frozen=True):
 
 
 class Warn(Enum):
-    """Several members share a code where it has several causes."""
+    """The warnings. Several members share a code where it has several causes."""
 
     NO_TABLE = _Entry("no-table", "invalid", "No TIDL cycle table was found.", "Turn tracing on: {runtime:clause}.")
     NO_TABLE_TRACING_ON = _Entry(
@@ -946,32 +949,35 @@ class Warn(Enum):
 
 
 def notice(which: Warn, /, file: str | None = None, line: int | None = None, **evidence: Datum | None) -> Notice:
-    """Evidence that is None is left out."""
+    """The warning, with its sentences filled in from the evidence. Evidence that is None is left out."""
     entry = which.value
-    known = {name: datum for name, datum in evidence.items() if datum is not None}
-    said = Message(words(entry.fact, known, CLAUSES), words(entry.remedy, known, CLAUSES))
-    return Notice(code=entry.code, message=said, severity=entry.severity, file=file, line=line or None, evidence=known)
+    stated = {name: datum for name, datum in evidence.items() if datum is not None}
+    message = Message(words(entry.fact, stated, CLAUSES), words(entry.remedy, stated, CLAUSES))
+    return Notice(
+        code=entry.code, message=message, severity=entry.severity, file=file, line=line or None, evidence=stated
+    )
 
 
 def once_for_all_runs(notices: Iterable[Notice]) -> list[Notice]:
-    """For showing a diff or a comparison: a warning that several runs have is given once, and names them."""
+    """The warnings of a diff or a comparison, with one that several runs have given once, naming the runs."""
     alike: dict[Hashable, list[Notice]] = {}
-    for item in notices:
+    for warning in notices:
         # A diff's warning names its run as the side. A comparison has no sides, and names the run as the network.
-        network = item.network if item.side else None
-        alike.setdefault((item.code, item.message, bool(item.side), network), []).append(item)
-    return [item for group in alike.values() for item in _merged(group)]
+        network = warning.network if warning.side else None
+        alike.setdefault((warning.code, warning.message, bool(warning.side), network), []).append(warning)
+    return [warning for group in alike.values() for warning in _merge_runs(group)]
 
 
-def _merged(alike: list[Notice]) -> list[Notice]:
+def _merge_runs(alike: list[Notice]) -> list[Notice]:
+    """The same warning of several runs as one that names them; or unchanged, if that would lose where it is from."""
     first = alike[0]
     if first.side:
-        if len({item.side for item in alike}) == 1:
+        if len({warning.side for warning in alike}) == 1:
             return alike
-        if len({item.file for item in alike}) > 2:  # the side alone would not say which files
+        if len({warning.file for warning in alike}) > 2:  # the side alone would not say which files
             return alike
         return [replace(first, side="Both runs", file=None, line=None)]
-    names = [item.network or PurePath(item.file or "").name for item in alike]
+    names = [warning.network or PurePath(warning.file or "").name for warning in alike]
     if len(alike) == 1 or not all(names):
         return alike
     return [replace(first, network=listing(dict.fromkeys(names), 3), file=None, line=None)]
@@ -980,6 +986,6 @@ def _merged(alike: list[Notice]) -> list[Notice]:
 def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:
     """The notices with the gravest first, and none twice."""
     distinct: dict[Hashable, Notice] = {}
-    for item in notices:
-        distinct.setdefault((item.sided, item.file, item.network), item)
-    return tuple(sorted(distinct.values(), key=lambda item: _GRAVEST_FIRST.index(item.severity)))
+    for warning in notices:
+        distinct.setdefault((warning.sided, warning.file, warning.network), warning)
+    return tuple(sorted(distinct.values(), key=lambda warning: _GRAVEST_FIRST.index(warning.severity)))

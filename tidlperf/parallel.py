@@ -11,17 +11,20 @@ _THREADS = 2  # more would only wait for the interpreter
 
 
 def map_ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, and as lazy but for a few items. The first is done alone, so short work starts no thread."""
+    """Like `map`, but it works a few items ahead. The first is done alone, so short work starts no thread."""
     items = iter(items)
     yield from map(work, islice(items, 1))
-    for second in islice(items, 1):
-        from concurrent.futures import ThreadPoolExecutor
+    try:
+        second = next(items)
+    except StopIteration:
+        return
+    from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(_THREADS) as pool:
-            pending = deque([pool.submit(work, second)])
-            for item in items:
-                pending.append(pool.submit(work, item))
-                if len(pending) > _THREADS:
-                    yield pending.popleft().result()
-            while pending:
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pending = deque([pool.submit(work, second)])
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > _THREADS:
                 yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -19,38 +19,41 @@ Number = int | float
 
 _LARGEST = 2**128  # any product of a few such figures is still a float
 _NUMBER_LIST = re.compile(r"\[\n[-\d,\s]+\]")
+# Its group matches only half a surrogate pair. An escaped backslash and a whole pair are matched to step over them.
 _ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(u[dD][89a-fA-F]..))")
 # With every digit as 0, a search finds the numbers that may be too large far sooner than a parser would.
 _OUTLINE = bytes.maketrans(b"123456789E,]}\n\t", b"000000000e     ")
-_MANY_DIGITS, _LARGE_EXPONENT = b"0" * 39, re.compile(rb"e00+ ")
+_MANY_DIGITS = b"0" * 39  # as many as `_LARGEST` has
+_LARGE_EXPONENT = re.compile(rb"e00+ ")
 
 
 def recast(record: Struct, cls: type[S], **others: Any) -> S:
-    """A `cls` with the record's fields of the same names, and the others given."""
+    """A `cls` made of the record's fields of the same names. `others` add fields, or replace them."""
     fields = msgspec.structs.asdict(record)
-    for name in _only_in(type(record), cls):
+    for name in _fields_only_in(type(record), cls):
         del fields[name]
     fields.update(others)
     return cls(**fields)
 
 
 @functools.cache
-def _only_in(first: type[Struct], second: type[Struct]) -> set[str]:
+def _fields_only_in(first: type[Struct], second: type[Struct]) -> set[str]:
     return set(first.__struct_fields__) - set(second.__struct_fields__)
 
 
 def to_json(value: Any) -> str:
-    """Indented, so that a baseline in a repository diffs well, with each list of numbers on one line."""
+    """The value as JSON: indented, so that a baseline diffs well, with each list of numbers on one line."""
     text = json.dumps(msgspec.to_builtins(value), indent=1, allow_nan=False)
     return _NUMBER_LIST.sub(lambda match: "".join(match[0].split()).replace(",", ", "), text) + "\n"
 
 
 def to_line(value: Any) -> str:
+    """The value as JSON on one line."""
     return json.dumps(msgspec.to_builtins(value))
 
 
 def from_json(cls: type[T], text: str) -> T:
-    """Raises `msgspec.DecodeError`, whose text says where the JSON does not fit."""
+    """The JSON as a `cls`. Raises `msgspec.DecodeError`, whose text says where the JSON does not fit."""
     # JSON can spell half a surrogate pair, which no output could encode.
     content = _ESCAPE.sub(lambda escape: "?" if escape[1] else escape[0], text).encode()
     try:

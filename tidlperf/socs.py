@@ -31,11 +31,14 @@ SOCS = (
     Soc("TDA54", (), None, 1500, None, 3056, 24576, None, 4),
 )
 MOST_CORES = max(soc.cores or 1 for soc in SOCS)
-# Release 8.6 gives the J721S2 and the J784S4 the same, smaller MSMC.
+_J721E = SOCS[0]
+# The J721S2 and the J784S4 have one device id, and release 8.6 gives them the same, smaller MSMC.
+_SHARED_ID = 1
 _SHARED_MSMC_KB = 2944
 
 
 def _key(name: str) -> str:
+    """The name in capitals and digits alone, so that case and punctuation do not matter."""
     return re.sub(r"[^A-Z0-9]", "", name.upper())
 
 
@@ -43,6 +46,7 @@ _BY_KEY = {_key(name): (name, soc) for soc in SOCS for name in (soc.name, *soc.a
 
 
 def find_soc(name: str | None) -> Soc | None:
+    """The SoC with this name or alias, or None."""
     _, soc = _BY_KEY.get(_key(name or ""), (None, None))
     return soc
 
@@ -54,12 +58,13 @@ def part_name(name: str | None) -> str | None:
 
 
 def soc_named(name: str) -> Soc:
+    """The SoC with this name or alias. An unknown name is a usage error, which suggests the closest one."""
     if soc := find_soc(name):
         return soc
     import difflib
 
-    swapped = [key for key in _BY_KEY if sorted(key) == sorted(_key(name))]
-    close = swapped or difflib.get_close_matches(_key(name), _BY_KEY, n=1)
+    same_letters = [key for key in _BY_KEY if sorted(key) == sorted(_key(name))]
+    close = same_letters or difflib.get_close_matches(_key(name), _BY_KEY, n=1)
     hint = f"Did you mean {_BY_KEY[close[0]][0]}? " if close else ""
     known = ", ".join(name for name, _ in _BY_KEY.values())
     raise usage(
@@ -74,9 +79,16 @@ def soc_named(name: str) -> Soc:
 def socs_fitting(l2_kb: int | None, msmc_kb: int | None, device_id: int | None) -> Sequence[Soc]:
     """The SoCs that a device config may mean. Memory sizes come first: real configs misnumber the device."""
     same_l2 = [soc for soc in SOCS if soc.l2_kb == l2_kb]
-    exact = [soc for soc in same_l2 if msmc_kb in (soc.msmc_kb, _SHARED_MSMC_KB if soc.device_id == 1 else -1)]
-    numbered = [soc for soc in SOCS if device_id is not None and soc.device_id == device_id & 0xFF]
+    same_memory = []
+    for soc in same_l2:
+        older_msmc_kb = _SHARED_MSMC_KB if soc.device_id == _SHARED_ID else -1
+        if msmc_kb in (soc.msmc_kb, older_msmc_kb):
+            same_memory.append(soc)
+    same_id = []
+    if device_id is not None:
+        same_id = [soc for soc in SOCS if soc.device_id == device_id & 0xFF]  # the low byte is the device
     # A J721E whose MSMC was lowered to another part's size is still told by its number.
-    if exact and l2_kb == 448 and numbered and numbered[0].device_id == 0:
-        return numbered
-    return exact or [soc for soc in same_l2 if soc in numbered] or same_l2 or numbered
+    if same_memory and l2_kb == _J721E.l2_kb and same_id == [_J721E]:
+        return same_id
+    same_l2_and_id = [soc for soc in same_l2 if soc in same_id]
+    return same_memory or same_l2_and_id or same_l2 or same_id

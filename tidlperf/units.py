@@ -14,6 +14,7 @@ def to_cycles(milliseconds: float, mhz: float) -> int:
 
 
 def count(value: float | None) -> str:
+    """The value as a whole number with commas, such as `1,234`."""
     return UNKNOWN if value is None else f"{round(value):,}"
 
 
@@ -23,10 +24,13 @@ def short_millis(ms: float) -> str:
         return f"{ms:,.0f}"
     if abs(ms) >= 9.995:
         return f"{ms:.1f}"
-    return f"{ms:.2f}" if abs(ms) >= 0.9995 else millis(ms)
+    if abs(ms) >= 0.9995:
+        return f"{ms:.2f}"
+    return millis(ms)
 
 
 def millis(value: float | None) -> str:
+    """The value with three decimals. One that would round to 0 is `<0.001`."""
     if value is None:
         return UNKNOWN
     return "<0.001" if 0 < value < 0.0005 else f"{value:,.3f}"
@@ -37,13 +41,17 @@ def per_second(rate: float) -> str:
 
 
 def percent(share: float | None, digits: int = 1) -> str:
+    """A share from 0 to 1 as a percentage. One that would round to 0 is shown as in `<0.1%`."""
     if share is None:
         return UNKNOWN
     least = 10.0**-digits
-    return f"<{least:.{digits}f}%" if 0 < share * 100 < least / 2 else f"{share:.{digits}%}"
+    if 0 < share * 100 < least / 2:
+        return f"<{least:.{digits}f}%"
+    return f"{share:.{digits}%}"
 
 
 def at_rank(percentile: float) -> str:
+    """The phrase for a percentile, such as `at p95`."""
     return "in the worst frame" if percentile == 100 else f"at p{percentile:g}"
 
 
@@ -59,7 +67,7 @@ def size(byte_count: float | None) -> str:
 
 
 def shape(dimensions: Sequence[int] | None) -> str:
-    """Leading ones say nothing, so a shape keeps its last three dimensions at least."""
+    """A shape as in `3x224x224`. Leading ones are dropped, but never from the last three dimensions."""
     if not dimensions:
         return UNKNOWN
     start = 0
@@ -74,6 +82,7 @@ def plural(number: int, noun: str) -> str:
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:
+    """The items with commas between them. A list that is two or more over `most` ends as in `and 4 more`."""
     words = [str(item) for item in items]
     if len(words) > most + 1:
         return f"{', '.join(words[:most])} and {len(words) - most:,} more"
@@ -86,14 +95,17 @@ def layer_list(ids: Sequence[object]) -> str:
 
 
 def giga(macs: float | None) -> str:
+    """A count of MACs in billions, with three decimals."""
     return millis(None if macs is None else macs / 1e9)
 
 
 def signed_ms(value: float) -> str:
+    """A change in ms with its sign. One that rounds to 0 has none."""
     return f"{value:+,.3f}" if abs(value) >= 0.0005 else "0.000"
 
 
 def signed_percent(change: float | None) -> str:
+    """A relative change as a percentage with its sign; or nothing, if it is unknown."""
     if change is None:
         return ""
     return f"{change:+.1%}" if abs(change) >= 0.0005 else "0.0%"
