@@ -6,9 +6,12 @@ from tidlperf.layer_types import short_type
 from tidlperf.model.types import Node, Suggestion
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]{0,32}[A-Za-z]")
+# The nodes that are offloaded (`on`), with either the total (`all`) or those left on Arm (`off`).
 _COUNTS = (
-    r"Final number of subgraphs created are *: *\d+[-, ]+Offloaded Nodes[- ]+(?P<on>\d{1,9})"
-    r"[, ]+Total Nodes[- ]+(?P<all>\d{1,9})",
+    (
+        r"Final number of subgraphs created are *: *\d+[-, ]+Offloaded Nodes[- ]+(?P<on>\d{1,9})"
+        r"[, ]+Total Nodes[- ]+(?P<all>\d{1,9})"
+    ),
     r"(?P<on>\d{1,9}) nodes delegated out of (?P<all>\d{1,9}) nodes",
     r"\| *C7x *\| *(?P<on>\d{1,9}) *\|[^|\n]*\| *\n[^|\n]{0,80}\| *CPU *\| *(?P<off>\d{1,9}) *\|",
 )
@@ -39,48 +42,57 @@ def shows_compiling(text: str) -> bool:
 
 
 def last_compile(text: str) -> str:
-    """TI's tools append each run to one log. A compile begins with a banner, or with the echo of its options."""
-    echoes = [found.start() for found in _ECHO.finditer(text)]
-    start = text.rfind(_BANNER)
-    if start < 0:  # older releases have none
-        return text[echoes[-1] :] if len(echoes) > 1 else text
-    if not _UNDER_WAY.search(text, 0, start):
+    """The log from the start of its last compile, since TI's tools append each run to one log.
+
+    A compile begins with a banner, or with the echo of its options.
+    """
+    echo_starts = [echo.start() for echo in _ECHO.finditer(text)]
+    last_banner = text.rfind(_BANNER)
+    if last_banner < 0:  # older releases print no banner
+        if len(echo_starts) > 1:
+            return text[echo_starts[-1] :]
         return text
-    echoes_lead = len(echoes) >= text.count(_BANNER) and echoes[-1] < start
-    if echoes_lead and not _UNDER_WAY.search(text, echoes[-1], start):
-        start = echoes[-1]
-    return text[start:]
+    has_earlier_compile = _UNDER_WAY.search(text, 0, last_banner)
+    if not has_earlier_compile:
+        return text
+    echoes_precede_banners = len(echo_starts) >= text.count(_BANNER) and echo_starts[-1] < last_banner
+    if echoes_precede_banners and not _UNDER_WAY.search(text, echo_starts[-1], last_banner):
+        return text[echo_starts[-1] :]
+    return text[last_banner:]
 
 
-def _last_pass(text: str) -> str:
-    """A float pass plans no memory, so what it says of that is no failure."""
+def _after_float_pass(text: str) -> str:
+    """The log after its float pass, if it has one. That pass plans no memory, so what it says of that is no failure."""
     _, float_pass, rest = text.rpartition("Running float import")
-    return rest.partition("Running fixed point")[2] if float_pass else rest
+    if not float_pass:
+        return text
+    return rest.partition("Running fixed point")[2]
 
 
 def facts_in(text: str) -> dict[str, str]:
     """The facts of one compile, as settings. Of several node counts, the last is that of the final graph."""
-    facts = {"planning_failed": "1"} if "TIDL_E_DATAFLOW_INFO_NULL" in _last_pass(text) else {}
+    facts = {}
+    if "TIDL_E_DATAFLOW_INFO_NULL" in _after_float_pass(text):
+        facts["planning_failed"] = "1"
     started = text.rfind("Calibration for ")
     calibrates = started >= 0 and "Started]" in text[started : started + 300]
     if calibrates and "Calibration Completed" not in text[started:]:
         facts["calibration_unfinished"] = "1"
-    if counts := [found for pattern in _COUNTS for found in re.finditer(pattern, text)]:
-        last = max(counts, key=lambda found: found.start()).groupdict()
-        facts |= {
-            "offloaded_nodes": last["on"],
-            "total_nodes": last.get("all") or str(int(last["on"]) + int(last["off"])),
-        }
+    counts = [match for pattern in _COUNTS for match in re.finditer(pattern, text)]
+    if counts:
+        last = max(counts, key=lambda match: match.start()).groupdict()
+        facts["offloaded_nodes"] = last["on"]
+        facts["total_nodes"] = last.get("all") or str(int(last["on"]) + int(last["off"]))
     return facts
 
 
 def suggestions_in(text: str) -> list[Suggestion]:
     suggestions = []
     for pattern in _SUGGESTIONS:
-        for found in re.finditer(pattern, text):
-            name = found["name"] or ""
-            words = _SOURCE_LINE.sub("", found["text"]).strip()
-            suggestions.append(Suggestion(short_type(found["type"]), f"{name} {words}".strip()))
+        for match in re.finditer(pattern, text):
+            name = match["name"] or ""
+            words = _SOURCE_LINE.sub("", match["text"]).strip()
+            suggestions.append(Suggestion(short_type(match["type"]), f"{name} {words}".strip()))
     return suggestions
 
 
@@ -94,6 +106,6 @@ def arm_nodes_in(text: str) -> list[Node]:
         if row := _ARM_ROW.fullmatch(line):
             op, name, reason = (cell.strip() or None for cell in row.groups())
             nodes.append(Node(len(nodes), name, op, note=reason))
-        elif nodes or "---" not in line:
+        elif nodes or "---" not in line:  # only a rule may stand between the heading and the first row
             break
     return nodes

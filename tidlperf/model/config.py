@@ -199,6 +199,8 @@ _YAML_GROUPS = ("result", "session", "preprocess", "runtime_options", "advanced_
 _OF_PREPROCESSING = {"mean": "input_mean", "scale": "input_scale"}
 _TFLITE_MODEL = "3"  # as an import config's modelType
 _LONGEST_VALUE = 100_000  # a list of tensors
+_MOST_PRIVATE = 1000  # paths, or prompts, that are noted of one file
+_MOST_DEPTH = 4  # of the maps in JSON or YAML that are read
 _IO_HEADER = struct.Struct("<6i")
 _MOST_TENSORS = 32  # inputs or outputs, for one item
 _PROMPT = re.compile(r"(?<![\w.-])([\w.-]{1,64})@([\w.-]{1,64}):[~/]")
@@ -212,16 +214,21 @@ class Config(Struct, frozen=True):
 
 
 class _Entry(Struct, frozen=True):
+    """A key and its value, as a file states them."""
+
     key: str  # as written, with its group
     value: str
-    among_options: bool = False  # so that it is one, whatever its key
+    among_options: bool = False  # it stands among compile options, so it is one, whatever its key
     parent: str = ""  # the key of the map that holds it
 
     @property
     def short_key(self) -> str:
+        """The key in lower case, without its group."""
         key = _OPTION_GROUP.sub("", self.key).lower()
-        # `pc` says where it was compiled, and must not hide a real device named elsewhere.
-        return "compiled_on" if (key, self.value) == ("target_device", "pc") else key
+        # `pc` says where the model was compiled, and must not hide a real device named elsewhere.
+        if key == "target_device" and self.value == "pc":
+            return "compiled_on"
+        return key
 
 
 def is_in_a_group(key: str) -> bool:
@@ -238,58 +245,85 @@ def runtime_name(setting: Setting) -> str | None:
 
 def lists_names(key: str) -> bool:
     """Whether the key's value is a list of the user's own names."""
-    return key in _NAME_LIST_KEYS or (key != PROTOTXT and is_in_a_group(key) and bool(_NAME_LIST.search(key)))
+    if key in _NAME_LIST_KEYS:
+        return True
+    return key != PROTOTXT and is_in_a_group(key) and bool(_NAME_LIST.search(key))
 
 
 def kind_of_names(key: str) -> str:
-    """Whether the key's list names nodes or tensors."""
+    """What the key's list names: `node` or `tensor`."""
     return "node" if key.startswith(("deny_list", "allow_list")) else "tensor"
 
 
 def read_config(name: str, text: str) -> Config:
-    """The kind is told by the content. The name counts only where it ends as a YAML file's does."""
+    """The settings in a config, a JSON or YAML file of options, or a compile log.
+
+    The content tells which of these it is. The name counts only where it ends as a YAML file's does.
+    """
     text = compile_log.without_colours(text)
     is_json = bool(_JSON_START.match(text))
-    is_yaml = not is_json and (bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml")))
-    private = {*_PATH.findall(text)[:1000], *(name for found in _PROMPT.findall(text)[:1000] for name in found)}
-    compiling = compile_log.shows_compiling(text)
-    if not (is_json or is_yaml):
-        text = compile_log.last_compile(text)
+    looks_like_yaml = bool(_YAML_KEY.search(text)) or name.lower().endswith((".yaml", ".yml"))
+    is_yaml = looks_like_yaml and not is_json
+    is_nested = is_json or is_yaml
+    is_compile_log = compile_log.shows_compiling(text)
+    private = _private_texts(text)
     if is_json:
         entries = list(_json_entries(text))
     elif is_yaml:
         entries = list(_yaml_entries(text))
     else:
+        text = compile_log.last_compile(text)
         entries = list(_assignments(text))
-    pairs = {entry.short_key: entry.value for entry in entries}
-    if pairs.get("modeltype") == _TFLITE_MODEL:
-        pairs["session_name"] = "tflitert"
-    facts = compile_log.facts_in(text)
-    suggestions = compile_log.suggestions_in(text)
-    if result := {entry.key: entry.value for entry in entries if entry.parent == "result"}:
-        facts |= evaluation.facts_in(result, pairs)
-    kind = "compile" if is_json or is_yaml or compiling else _kind(entries)
-    listed = kind == "import" or ((is_json or is_yaml) and any(entry.among_options for entry in entries))
-    settings = []
-    for lowered, value in pairs.items():
-        if value and (key := _SPELLING.get(lowered)):
-            # The importer spells the device's NUMCORES as numCores.
-            if key == "numCores" and kind == "device":
-                key = "NUMCORES"
-            if key in DEVICE_KEYS:
-                settings.append(Setting("device", key, value[:_LONGEST_VALUE], name))
-            else:
-                settings.append(Setting(kind, key, value[:_LONGEST_VALUE], name, listed))
+    values = {entry.short_key: entry.value for entry in entries}
+    if values.get("modeltype") == _TFLITE_MODEL:
+        values["session_name"] = "tflitert"
+
+    kind = "compile" if is_nested or is_compile_log else _config_kind(entries)
+    lists_every_option = kind == "import" or (is_nested and any(entry.among_options for entry in entries))
+    settings = _known_settings(name, kind, values, listed=lists_every_option)
     if kind in ("compile", "import"):
         # A log has other assignments too, and so has a copy of the options that it echoes.
-        is_list = not (is_json or is_yaml or compiling or "tidl_tensor_bits" in pairs)
-        all_are_options = kind == "import" or (is_list and _has_an_option(entry.key for entry in entries))
-        others = _other_options(entries, all_are_options=all_are_options)
-        settings += [Setting(kind, key, value[:_LONGEST_VALUE], name, listed) for key, value in others.items() if value]
-    settings += [*release_in(name, text), *(Setting("compile", key, value, name) for key, value in facts.items())]
-    if not (settings or compiling or (is_yaml and pairs) or set(pairs) & (_IMPORT_ONLY_KEYS | _INFERENCE_ONLY_KEYS)):
+        is_plain_list = not (is_nested or is_compile_log or "tidl_tensor_bits" in values)
+        all_are_options = kind == "import" or (is_plain_list and _has_an_option(entry.key for entry in entries))
+        for key, value in _other_options(entries, all_are_options=all_are_options).items():
+            if value:
+                settings.append(Setting(kind, key, value[:_LONGEST_VALUE], name, lists_every_option))
+    settings += release_in(name, text)
+    facts = compile_log.facts_in(text)
+    result = {entry.key: entry.value for entry in entries if entry.parent == "result"}
+    if result:
+        facts |= evaluation.facts_in(result, values)
+    settings += [Setting("compile", key, value, name) for key, value in facts.items()]
+
+    has_config_keys = set(values) & (_IMPORT_ONLY_KEYS | _INFERENCE_ONLY_KEYS)
+    if not (settings or is_compile_log or (is_yaml and values) or has_config_keys):
         raise FormatError("it has none of TIDL's settings")
-    return Config(settings, suggestions, private, compile_log.arm_nodes_in(text))
+    return Config(settings, compile_log.suggestions_in(text), private, compile_log.arm_nodes_in(text))
+
+
+def _private_texts(text: str) -> set[str]:
+    """The paths in the text, and the users and hosts in its shell prompts. A ticket must hold none of them."""
+    private = set(_PATH.findall(text)[:_MOST_PRIVATE])
+    for user, host in _PROMPT.findall(text)[:_MOST_PRIVATE]:
+        private.update((user, host))
+    return private
+
+
+def _known_settings(file: str, kind: ConfigKind, values: dict[str, str], *, listed: bool) -> list[Setting]:
+    """The values whose keys an analysis reads, as settings under our spelling of each key."""
+    settings = []
+    for short_key, value in values.items():
+        key = _SPELLING.get(short_key)
+        if not (key and value):
+            continue
+        # The importer spells the device's NUMCORES as numCores.
+        if key == "numCores" and kind == "device":
+            key = "NUMCORES"
+        if key in DEVICE_KEYS:
+            settings.append(Setting("device", key, value[:_LONGEST_VALUE], file))
+        else:
+            settings.append(Setting(kind, key, value[:_LONGEST_VALUE], file, listed))
+    return settings
 
 
 def read_io_header(name: str, content: bytes) -> list[Setting]:
@@ -313,17 +347,22 @@ def read_io_header(name: str, content: bytes) -> list[Setting]:
 
 
 def release_in(name: str, text: str) -> list[Setting]:
+    """The release of TI's tools that the text names, as a list of one setting or of none."""
     release = _RELEASE.search(text)
     return [Setting("compile", "version", release[1].replace("_", "."), name)] if release else []
 
 
-def _kind(entries: Sequence[_Entry]) -> ConfigKind:
+def _config_kind(entries: Sequence[_Entry]) -> ConfigKind:
+    """The kind of a plain-text config, told by the keys that only one kind has."""
     keys = {entry.short_key for entry in entries}
     if keys & _IMPORT_ONLY_KEYS:
         return "import"
-    if {_SPELLING.get(key) for key in keys} & set(_COMPILE_KEYS) or any(is_in_a_group(entry.key) for entry in entries):
+    has_compile_key = any(_SPELLING.get(key) in _COMPILE_KEYS for key in keys)
+    if has_compile_key or any(is_in_a_group(entry.key) for entry in entries):
         return "compile"
-    return "inference" if keys & _INFERENCE_ONLY_KEYS else "device"
+    if keys & _INFERENCE_ONLY_KEYS:
+        return "inference"
+    return "device"
 
 
 def _other_options(entries: Sequence[_Entry], *, all_are_options: bool) -> dict[str, str]:
@@ -343,14 +382,18 @@ def _other_options(entries: Sequence[_Entry], *, all_are_options: bool) -> dict[
 
 
 def _assignments(text: str) -> Iterator[_Entry]:
+    """An entry for each `key = value` line. A log's prefix may stand before the key, and `#` starts a comment."""
     for line in text.split("\n"):
         left, equals, value = line.partition("#")[0].partition("=")
-        if equals and (key := _KEY.search(left.rstrip(" \t\xa0\"'")[-81:])):
+        if not equals:
+            continue
+        left = left.rstrip(" \t\xa0\"'")
+        if key := _KEY.search(left[-81:]):  # no key is longer, and the cut keeps the search fast
             yield _Entry(key[0], value.strip().strip("\"'"), among_options=key[0] in _UNGROUPED)
 
 
 def _json_entries(text: str) -> Iterator[_Entry]:
-    """A provider's options, alone or inside whatever the user saved them with."""
+    """The entries of a provider's options, alone or inside whatever JSON the user saved them with."""
     try:
         return _nested_entries(json.loads(text, parse_int=str, parse_float=str), lambda _: True)
     except (ValueError, RecursionError):
@@ -364,38 +407,49 @@ def _yaml_entries(text: str) -> Iterator[_Entry]:
         raise FormatError(f"it is over {limits.YAML_BYTES:,} bytes of YAML")
     try:
         # The base loader builds only text, lists and maps: `11.10` stays as written, and no tag runs code.
-        return _nested_entries(yaml.load(text, yaml.BaseLoader), _YAML_GROUPS.__contains__)
+        return _nested_entries(yaml.load(text, yaml.BaseLoader), lambda key: key in _YAML_GROUPS)
     except (yaml.YAMLError, RecursionError, ValueError):
         raise FormatError("it is not valid YAML") from None
 
 
 def _nested_entries(tree: Any, is_group: Callable[[str], bool]) -> Iterator[_Entry]:
-    level: list[tuple[str, Any]] = [("", node) for node in (tree if isinstance(tree, list) else [tree])]
-    for _ in range(4):
-        # Aliases can repeat a map endlessly.
+    """The entries in nested maps, the outer ones first. An inner map is read only if `is_group` accepts its key."""
+    roots = tree if isinstance(tree, list) else [tree]
+    level: list[tuple[str, Any]] = [("", root) for root in roots]  # each node with the key that holds it
+    for _ in range(_MOST_DEPTH):
+        # YAML's aliases can repeat a map endlessly, so each is read once.
         maps = {id(node): (parent, node) for parent, node in level if isinstance(node, dict)}
         level = []
         for parent, node in maps.values():
             among_options = _holds_options(parent, node)
-            group = f"{parent}:" if _OPTION_GROUP.match(f"{parent}:") else ""
+            prefix = f"{parent}:" if _OPTION_GROUP.match(f"{parent}:") else ""
             for key, value in node.items():
                 lowered = str(key).lower()
-                if isinstance(value, list):
-                    items = value
-                elif isinstance(value, bool):
-                    items = [int(value)]
-                else:
-                    items = [value]
+                items = _as_list(value)
                 if not all(isinstance(item, str | int) for item in items):
-                    level += [(lowered, item) for item in items if is_group(lowered)]
-                elif (text := ", ".join(map(str, items))) not in ("null", "None", "~"):
-                    written = _OF_PREPROCESSING.get(lowered, str(key))
-                    whole_key = written if written.startswith(group) else group + written
-                    yield _Entry(whole_key, text, among_options, parent)
+                    if is_group(lowered):
+                        level += [(lowered, item) for item in items]
+                    continue
+                text = ", ".join(map(str, items))
+                if text in ("null", "None", "~"):
+                    continue
+                whole_key = _OF_PREPROCESSING.get(lowered, str(key))
+                if not whole_key.startswith(prefix):
+                    whole_key = prefix + whole_key
+                yield _Entry(whole_key, text, among_options, parent)
+
+
+def _as_list(value: Any) -> list[Any]:
+    """A JSON or YAML value as a list of items. A lone true or false becomes 1 or 0."""
+    if isinstance(value, list):
+        return value
+    if isinstance(value, bool):
+        return [int(value)]
+    return [value]
 
 
 def _holds_options(parent: str, node: dict[Any, Any]) -> bool:
-    """A session of TI's benchmark repeats a few options among keys that are none."""
+    """Whether the map is one of compile options. A `session` of TI's benchmark is not, though it repeats a few."""
     if parent == "runtime_options":
         return True
     if parent == "session" or "runtime_options" in node:

@@ -63,44 +63,49 @@ _NET_SUFFIX = re.compile(r"(?:_tidl_net|_net|_tidl_io_?1?)?(?:\.bin)?$")
 class Artifact(Struct, frozen=True):
     path: Path
     kind: Kind
-    subgraph: str
+    subgraph: str  # empty for a file on the whole model
 
     @property
     def describes_layers(self) -> bool:
-        """A deployed folder has no such file."""
+        """Whether the file is about one subgraph and is no binary. A deployed folder has no such file."""
         return bool(self.subgraph) and self.kind not in ("io", "net")
 
 
 def discover(path: Path) -> list[Artifact]:
+    """The artifacts in a model's folder; or the one file that the path names; or those beside a `.bin` file."""
     try:
         path.stat()
         if path.is_dir():
             return _in_model_folder(path)
         if path.suffix == ".bin":  # the network itself is opaque, and its descriptions lie beside it
-            found = [artifact for artifact in _in_folder(path.parent) if artifact.subgraph == _subgraph(path.name)]
-            return found if any(artifact.describes_layers for artifact in found) else [_lone_file(path)]
+            subgraph = _subgraph_name(path.name)
+            beside = [artifact for artifact in _in_folder(path.parent) if artifact.subgraph == subgraph]
+            if any(artifact.describes_layers for artifact in beside):
+                return beside
         return [_lone_file(path)]
     except (OSError, ValueError) as error:
         raise cannot_read(path_text(path), error) from None
 
 
-def _subgraph(stem: str) -> str:
+def _subgraph_name(stem: str) -> str:
+    """The subgraph that a file or a folder is named for: `subgraph_0`, for `subgraph_0_tidl_net.bin`."""
     return path_text(_NET_SUFFIX.sub("", stem)) or "model"
 
 
-def _by_name(path: Path) -> Artifact | None:
-    if path.name == "config.yaml" and not _is_of_tis_tools(path):
+def _artifact_by_name(path: Path) -> Artifact | None:
+    """The file as an artifact, or None if its name is not one that TI's tools give."""
+    if path.name == "config.yaml" and not _is_config_of_tis_tools(path):
         return None
     if kind := _BY_NAME.get(path.name):
         return Artifact(path, kind, "")
     for suffix, kind in _BY_SUFFIX:
         if match := re.search(suffix + "$", path.name):
-            return Artifact(path, kind, _subgraph(path.name[: match.start()]))
+            return Artifact(path, kind, _subgraph_name(path.name[: match.start()]))
     return None
 
 
-def _is_of_tis_tools(config: Path) -> bool:
-    """An application's own config often has the same name, and its keys mean other things."""
+def _is_config_of_tis_tools(config: Path) -> bool:
+    """Whether TI's tools wrote this config.yaml. An application's own often has the name, and other keys."""
     try:
         with config.open("rb") as file:
             return re.search(r"^session:", decode_text(file.read(limits.YAML_BYTES)), re.MULTILINE) is not None
@@ -109,7 +114,9 @@ def _is_of_tis_tools(config: Path) -> bool:
 
 
 def _lone_file(path: Path) -> Artifact:
-    if (artifact := _by_name(path)) and artifact.kind not in ("compile_log", "net"):
+    """A file that the user named, as an artifact. If its name does not tell its kind, its content does."""
+    artifact = _artifact_by_name(path)
+    if artifact and artifact.kind not in ("compile_log", "net"):
         return artifact
     if path.suffix in (".onnx", ".tflite", ".bin"):
         raise unreadable(
@@ -120,67 +127,80 @@ def _lone_file(path: Path) -> Artifact:
     with path.open("rb") as file:
         start = decode_text(file.read(8192))
     kind: Kind = next((kind for pattern, kind in _BY_CONTENT if re.search(pattern, start)), "config")
-    in_net_folder = kind in ("estimates", "buffers") and path.absolute().parent.name.endswith("_net")
-    return Artifact(path, kind, _subgraph(path.absolute().parent.name if in_net_folder else path.stem))
+    folder_name = path.absolute().parent.name
+    if kind in ("estimates", "buffers") and folder_name.endswith("_net"):  # the compiler names it for the subgraph
+        return Artifact(path, kind, _subgraph_name(folder_name))
+    return Artifact(path, kind, _subgraph_name(path.stem))
 
 
 def _in_folder(folder: Path) -> list[Artifact]:
-    found: list[Artifact] = []
+    """The artifacts in the folder itself, and in the network compiler's folders directly under it."""
+    artifacts: list[Artifact] = []
     if not folder.is_dir():
-        return found
+        return artifacts
     for path in sorted(folder.iterdir()):
         if path.name.startswith("._") or re.search(r"_calib(?:\.bin)?[._](?:layer_info|netLog|svg|html)", path.name):
             continue  # a Mac's resource fork, or the network used for calibration
         if path.is_dir():
-            found += _in_compiler_folder(path)
-        elif artifact := _by_name(path):
-            found.append(artifact)
-    return found
+            artifacts += _in_compiler_folder(path)
+        elif artifact := _artifact_by_name(path):
+            artifacts.append(artifact)
+    return artifacts
 
 
 def _in_compiler_folder(folder: Path) -> list[Artifact]:
-    """The stand-alone importer calls the folder `x` when the network is `tidl_net_x.bin`."""
+    """The estimates and buffers in a subgraph's folder of the network compiler; nothing for any other folder."""
+    # The stand-alone importer calls the folder `x` when the network is `tidl_net_x.bin`.
     imported = any(folder.parent.glob(f"tidl_net_{glob.escape(folder.name)}.bin*"))
-    subgraph = _subgraph(f"tidl_net_{folder.name}" if imported else folder.name)
+    subgraph = _subgraph_name(f"tidl_net_{folder.name}" if imported else folder.name)
     if not (imported or "_net" in folder.name):
         return []
-    found = []
+    artifacts = []
     for path in sorted(folder.glob("*.csv")):
         if re.fullmatch(r"bufinfolog(?:_0)?\.csv", path.name):
-            found.append(Artifact(path, "buffers", subgraph))
+            artifacts.append(Artifact(path, "buffers", subgraph))
         elif folder.name.removesuffix(".bin") in path.name:
-            found.append(Artifact(path, "estimates", subgraph))
-    return found
+            artifacts.append(Artifact(path, "estimates", subgraph))
+    return artifacts
 
 
 def _in_model_folder(folder: Path) -> list[Artifact]:
-    found = _below(folder)
-    if not any(artifact.describes_layers for artifact in found):
+    """The artifacts of the one model that is in the folder, or in one of its subfolders."""
+    artifacts = _in_usual_places(folder)
+    if not any(artifact.describes_layers for artifact in artifacts):
         children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NOT_THE_BUILD]
-        holders = list(filter(_has_layers, children))
-        if not holders and not found:
-            holders = list(filter(holds_artifacts, children))
-        if len(holders) == 1:
-            found += _below(holders[0])
-        elif holders or not found:
-            names = ", ".join(path_text(holder.name) for holder in holders[:5])
+        model_folders = list(filter(_has_layers, children))
+        if not model_folders and not artifacts:
+            model_folders = list(filter(holds_artifacts, children))
+        if len(model_folders) == 1:
+            artifacts += _in_usual_places(model_folders[0])
+        elif model_folders or not artifacts:
+            names = ", ".join(path_text(child.name) for child in model_folders[:5])
             raise unreadable(
                 path_text(folder),
-                f"holds several models ({names})" if holders else "holds no TIDL artifacts",
+                f"holds several models ({names})" if model_folders else "holds no TIDL artifacts",
                 "Pass one model's artifacts folder: it has *.layer_info.txt or *_netLog.txt, often in tempDir.",
             )
-    # Files on the whole model sit above tempDir and artifacts.
-    inner, relative = folder.resolve(), folder
-    while inner.name in ("tempDir", "artifacts"):
-        inner = inner.parent
-        relative = relative.parent if relative.parent.resolve() == inner else inner
+    return artifacts + _in_parent_folders(folder)
+
+
+def _in_parent_folders(folder: Path) -> list[Artifact]:
+    """The files on the whole model that sit above a folder called `tempDir` or `artifacts`."""
+    artifacts = []
+    resolved = folder.resolve()
+    as_typed = folder  # the same folder, spelt as the user did for as long as that leads there
+    while resolved.name in ("tempDir", "artifacts"):
+        resolved = resolved.parent
+        as_typed = as_typed.parent
+        if as_typed.resolve() != resolved:
+            as_typed = resolved
         for name in _BY_NAME:
-            if (inner / name).is_file() and (artifact := _by_name(relative / name)):
-                found.append(artifact)
-    return found
+            if (resolved / name).is_file() and (artifact := _artifact_by_name(as_typed / name)):
+                artifacts.append(artifact)
+    return artifacts
 
 
-def _below(folder: Path) -> list[Artifact]:
+def _in_usual_places(folder: Path) -> list[Artifact]:
     places = (folder / "artifacts" / "tempDir", folder / "tempDir", folder / "artifacts", folder)
     return [artifact for place in places for artifact in _in_folder(place)]
 
@@ -195,20 +215,20 @@ def is_compile_log(path: Path) -> bool:
 
 def is_artifact(path: Path) -> bool:
     """Whether the name is that of one of the compiler's files, other than a config or a log."""
-    artifact = _by_name(path)
+    artifact = _artifact_by_name(path)
     return artifact is not None and artifact.kind not in ("config", "compile_log")
 
 
 def holds_artifacts(folder: Path) -> bool:
     """Whether the folder, its `artifacts` or its `tempDir` holds any of the compiler's files."""
     try:
-        return any(artifact.kind not in ("config", "compile_log") for artifact in _below(folder))
+        return any(artifact.kind not in ("config", "compile_log") for artifact in _in_usual_places(folder))
     except (OSError, ValueError):
         return False
 
 
 def _has_layers(folder: Path) -> bool:
     try:
-        return any(artifact.describes_layers for artifact in _below(folder))
+        return any(artifact.describes_layers for artifact in _in_usual_places(folder))
     except OSError:
         return False

@@ -10,7 +10,10 @@ from msgspec import Struct
 
 from tidlperf.model.types import Setting
 
-_CALL, _ON_C7X, _TRAFFIC, _BOARD = "infer_time_invoke_ms", "infer_time_subgraph_ms", "ddr_transfer_mb", "measured_on"
+_CALL = "infer_time_invoke_ms"
+_ON_C7X = "infer_time_subgraph_ms"
+_TRAFFIC = "ddr_transfer_mb"
+_BOARD = "measured_on"
 BOARD_KEYS = (_CALL, _ON_C7X, _TRAFFIC, _BOARD)
 _METRIC_KEY = re.compile(r"accuracy_(?!level$)([^\s%]{1,40})%?")
 _LARGEST = 1e9
@@ -66,10 +69,18 @@ def evaluation_in(settings: Sequence[Setting]) -> Evaluation | None:
         return None
     file = facts[-1].file
     stated = {setting.key: setting.value for setting in facts if setting.file == file}
-    figures = {key: number for key, text in stated.items() if (number := _number(text)) is not None}
+    figures = {}
+    accuracy = {}
+    for key, text in stated.items():
+        number = _number(text)
+        if number is None:
+            continue
+        figures[key] = number
+        if metric := metric_of(key):
+            accuracy[metric] = number
     return Evaluation(
         file=file,
-        accuracy={metric: number for key, number in figures.items() if (metric := metric_of(key))},
+        accuracy=accuracy,
         board=stated.get(_BOARD),
         call_ms=figures.get(_CALL),
         c7x_ms=figures.get(_ON_C7X),
@@ -78,25 +89,30 @@ def evaluation_in(settings: Sequence[Setting]) -> Evaluation | None:
 
 
 def is_a_figure(key: str) -> bool:
+    """Whether the setting's key is one of an evaluation: an accuracy, or a measurement on a board."""
     return key in BOARD_KEYS or metric_of(key) is not None
 
 
 def metric_of(key: str) -> str | None:
-    """`top1` of `accuracy_top1%`. None for a key that is no accuracy."""
-    found = _METRIC_KEY.fullmatch(key)
-    return found[1] if found else None
+    """The metric in an accuracy's key: `top1`, for `accuracy_top1%`. None for any other key."""
+    match = _METRIC_KEY.fullmatch(key)
+    return match[1] if match else None
 
 
 def lower_is_better(metric: str) -> bool:
-    """The direction is inferred from the metric's name, since the file does not say."""
+    """Whether the metric is an error or a loss. That is inferred from its name, since the file does not say."""
     return _AN_ERROR.search(metric) is not None
 
 
 def by_importance(metrics: Sequence[str]) -> list[str]:
-    return [*(metric for metric in METRIC_NAMES if metric in metrics), *(m for m in metrics if m not in METRIC_NAMES)]
+    """The metrics with TI's own first, in the order of `METRIC_NAMES`."""
+    standard = [metric for metric in METRIC_NAMES if metric in metrics]
+    others = [metric for metric in metrics if metric not in METRIC_NAMES]
+    return standard + others
 
 
 def _number(text: str) -> float | None:
+    """The text as a figure. None if it is no number, or is negative or absurdly large."""
     try:
         number = float(text)
     except ValueError:

@@ -11,9 +11,11 @@ from msgspec.structs import replace
 from tidlperf import layer_types
 from tidlperf.model.types import FormatError, ModelLayer, Shape
 
+# A node's title starts with its layer id, and then may have its data id, its type and its name.
 _HEAD = re.compile(r'\s*Layer ([0-9]{1,6})(?: Data ID: ?([0-9]{1,6}))?:\s*(TIDL_\w{1,60})?[ ]*(?:"(.*)")?')
 _TARGET = re.compile(r"->\s{0,9}Layer ([0-9]{1,6})[: ]")
 _OUTPUT = re.compile(r"Outputs:\s*\[([0-9]{1,6})\]")
+# A node's label has its type, its position in execution order and its data id.
 _LABEL = re.compile(r"\s*(\w*)\s*\[([0-9]{1,6}) ([0-9]{1,6})\]")
 _SVG_TAG = re.compile(r"<(/?)svg\b")
 _NAMED_ENTITY = re.compile(r"&(?!(?:lt|gt|amp|quot|apos);)[a-zA-Z]{2,10};")
@@ -22,39 +24,54 @@ _SPACES = {"0": "L2", "1": "MSMC", "2": "DDR", "3": "DDR"}
 
 
 def read_graph(texts: Sequence[str]) -> list[ModelLayer]:
-    """One network, which a large graph spreads over several drawings that repeat some nodes."""
-    titles: dict[int, tuple[str, str]] = {}
+    """The layers of one network. A large graph is spread over several drawings, which repeat some nodes."""
+    titles: dict[int, str] = {}  # by layer id, as are the labels
+    labels: dict[int, str] = {}
     edge_titles: list[str] = []
-    for text in texts:
-        for drawing in _drawings(text):
-            for group in _parse(drawing).iter():
-                kind = (group.get("class") or "").split()
-                title = _text_of(group, "title") if "node" in kind or "edge" in kind else ""
-                if not (head := _HEAD.match(title)):
-                    continue
-                if "edge" in kind:
-                    edge_titles.append(title)
-                elif len(title) > len(titles.get(int(head[1]), ("", ""))[0]):
-                    titles[int(head[1])] = (title, _text_of(group, "text"))
+    for group in _elements(texts):
+        classes = (group.get("class") or "").split()
+        if "node" not in classes and "edge" not in classes:
+            continue
+        title = _text_of(group, "title")
+        head = _HEAD.match(title)
+        if not head:
+            continue
+        layer_id = int(head[1])
+        if "edge" in classes:
+            edge_titles.append(title)
+        elif len(title) > len(titles.get(layer_id, "")):  # of a repeated node, the longest title says most
+            titles[layer_id] = title
+            labels[layer_id] = _text_of(group, "text")
     if not titles:
         raise FormatError("it has no 'Layer N:' nodes (runtimes_visualization.svg draws operators, not TIDL layers)")
-    inputs: dict[int, dict[int, None]] = {layer: {} for layer in titles}
+    inputs: dict[int, dict[int, None]] = {layer_id: {} for layer_id in titles}  # each an ordered set
     for title in edge_titles:
-        source, target = _edge(title, titles)
+        source, target = _edge_ends(title, titles)
         if source in inputs and target in inputs and source != target:
             inputs[target][source] = None
-    layers = [_layer(layer, *titles[layer]) for layer in sorted(titles)]
-    return [replace(layer, inputs=tuple(inputs[layer.id]) if edge_titles else None) for layer in layers]
+    layers = [_layer(layer_id, titles[layer_id], labels[layer_id]) for layer_id in sorted(titles)]
+    if not edge_titles:  # the inputs stay unknown
+        return layers
+    return [replace(layer, inputs=tuple(inputs[layer.id])) for layer in layers]
+
+
+def _elements(texts: Sequence[str]) -> Iterator[Element]:
+    """Every XML element of every drawing in these files."""
+    for text in texts:
+        for drawing in _drawings(text):
+            yield from _parse(drawing).iter()
 
 
 def _drawings(text: str) -> Iterator[str]:
+    """The XML of each drawing: an SVG file whole, or each outermost `<svg>` of a page that shows layers."""
     main = re.search(r"""id\s*=\s*["']mainSvg""", text)
     if not main and not re.search(r"<html\b", text[:4096], re.IGNORECASE):
         yield text.lstrip()
         return
     depth = start = 0
     for tag in _SVG_TAG.finditer(text, main.end() if main else 0):
-        if not tag[1]:
+        is_closing = bool(tag[1])
+        if not is_closing:
             if not depth:
                 start = tag.start()
             depth += 1
@@ -81,80 +98,101 @@ def _parse(drawing: str) -> Element:
 def _text_of(group: Element, tag: str) -> str:
     """The text of the first such element, in the group or in the link that Graphviz may wrap around its drawing."""
     for parents in ("", "*/", "*/*/"):
-        if (found := group.find(f"{parents}{{*}}{tag}")) is not None:
-            return (found.text or "").replace("\xa0", " ")
+        element = group.find(f"{parents}{{*}}{tag}")
+        if element is not None:
+            return (element.text or "").replace("\xa0", " ")
     return ""
 
 
-def _edge(title: str, titles: dict[int, tuple[str, str]]) -> tuple[int, int]:
-    """An edge's title is two whole node titles, and `->` occurs inside those too."""
+def _edge_ends(title: str, node_titles: dict[int, str]) -> tuple[int, int]:
+    """The layer ids of an edge's source and target. The target is -1 if the title names none.
+
+    An edge's title is two whole node titles with `->` between them, and `->` occurs inside those too.
+    """
     head = _HEAD.match(title)
     assert head
     source = int(head[1])
-    source_title = titles.get(source, ("", ""))[0]
-    source_end = len(source_title) if source_title and title.startswith(source_title) else head.end()
+    source_title = node_titles.get(source, "")
+    source_end = head.end()
+    if source_title and title.startswith(source_title):
+        source_end = len(source_title)
     target = _TARGET.search(title, source_end) or _TARGET.search(title)
-    return source, int(target[1]) if target else -1
+    if not target:
+        return source, -1
+    return source, int(target[1])
 
 
-def _layer(layer: int, title: str, label_text: str) -> ModelLayer:
+def _layer(layer_id: int, title: str, label_text: str) -> ModelLayer:
+    """The layer that a node draws. Its title has the parameters, and its label makes up for what the title lacks."""
     head = _HEAD.match(title)
-    label = _LABEL.match(label_text)
     assert head
+    _, title_data_id, title_type, name = head.groups()
+    label = _LABEL.match(label_text)
+    label_type, position, label_data_id = label.groups() if label else ("", None, None)
     body = title[head.end() :]
     output = _OUTPUT.search(body)
-    produced = body[output.start() :] if output else ""
-    layer_type = layer_types.short_type(head[3] or (label[1] if label else "")) or None
-    is_output = layer_type == layer_types.DATA and not output and not head[2]
-    if output:
-        data_id = output[1]
-    elif head[2]:
-        data_id = head[2]
-    else:
-        data_id = label[3] if label else None
-    element = _word(r"elementType=(\w+)", produced) or ""
-    activation = _word(r"actType=TIDL_(\w{1,30})", body)
-    space = _word(r"\b[Ss]pace: ?(\w{1,20})", body)
+    output_text = body[output.start() :] if output else ""
+    data_id = output[1] if output else title_data_id or label_data_id
+    layer_type = layer_types.short_type(title_type or label_type) or None
+    is_network_output = layer_type == layer_types.DATA and not output and not title_data_id
+    element_type = _captured(r"elementType=(\w+)", output_text) or ""
+    activation = _captured(r"actType=TIDL_(\w{1,30})", body)
+    if activation == "NoAct":
+        activation = None
+    space = _captured(r"\b[Ss]pace: ?(\w{1,20})", body)
+    memory = None
+    if space and not is_network_output:
+        memory = memory_named(_SPACES.get(space, space))
     return ModelLayer(
-        id=layer,
+        id=layer_id,
         data_id=int(data_id) if data_id else None,
-        name=None if is_output else head[4] or None,
+        name=name if name and not is_network_output else None,
         type=layer_type,
-        activation=None if activation in (None, "NoAct") else str(activation).replace("RelU", "ReLU"),
-        output_shape=_dimensions(produced),
+        activation=activation.replace("RelU", "ReLU") if activation else None,
+        output_shape=_dimensions(output_text),
         kernel=_pair("kernel", body),
         stride=_pair("stride", body),
         dilation=_pair("dilation", body),
         groups=_number("numGroups", body),
         in_channels=_number("numIn(?:Channels|Nodes|Cols)", body),
         out_channels=_number("numOut(?:Channels|Nodes|Cols)", body),
-        pooling=_word(r"pooling[tT]ype=TIDL_(Average|Max)", body),
-        bits=next((bits for word, bits in _BITS.items() if word in element), None),
+        pooling=_captured(r"pooling[tT]ype=TIDL_(Average|Max)", body),
+        bits=next((bits for word, bits in _BITS.items() if word in element_type), None),
         weight_bits=_number("weightsElementSizeInBits", body),
-        position=int(label[2]) if label else None,
-        memory=None if is_output or not space else memory_named(_SPACES.get(space, space)),
+        position=int(position) if position else None,
+        memory=memory,
     )
 
 
 def memory_named(text: str) -> str | None:
+    """The memory that the text names: DDR, MSMC or L2. None if it names none."""
     return next((name for name in ("DDR", "MSMC", "L2") if name in text.upper()), None)
 
 
-def _word(pattern: str, text: str) -> str | None:
+def _captured(pattern: str, text: str) -> str | None:
+    """The text of the pattern's first group, or None if the pattern does not occur."""
     match = re.search(pattern, text)
     return match[1] if match else None
 
 
 def _number(key: str, text: str) -> int | None:
-    return int(_word(rf"{key}=([0-9]{{1,9}})\b", text) or 0) or None
+    """The number after `key=`. None if it is absent or 0."""
+    digits = _captured(rf"{key}=([0-9]{{1,9}})\b", text)
+    if not digits:
+        return None
+    return int(digits) or None
 
 
 def _pair(key: str, text: str) -> tuple[int, int] | None:
+    """The height and width in a parameter such as `kernelH/W=[3, 3]`."""
     match = re.search(rf"{key}H/W=\[([0-9]{{1,6}}), ?([0-9]{{1,6}})\]", text)
     return (int(match[1]), int(match[2])) if match else None
 
 
 def _dimensions(text: str) -> Shape | None:
-    listed = _word(r"dims=\[((?:[0-9]{1,9}, ?){0,7}[0-9]{1,9})\]", text)
-    shape = tuple(map(int, listed.split(","))) if listed else ()
-    return shape if shape and all(shape) else None
+    """The shape in the first `dims=[...]`. None if it is absent or has a size of 0."""
+    listed = _captured(r"dims=\[((?:[0-9]{1,9}, ?){0,7}[0-9]{1,9})\]", text)
+    if not listed:
+        return None
+    shape = tuple(map(int, listed.split(",")))
+    return shape if all(shape) else None

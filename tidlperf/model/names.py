@@ -11,8 +11,11 @@ _NUMBERED_BY_EXPORTER = re.compile(r"[0-9]+|\w+\.[0-9]+|onnx::\w+")
 
 
 def first_name(name: str | None) -> str:
-    """TFLite joins the names of fused operators with `;`. The first is the one that people know."""
-    return ((name or "").partition(";")[0] or name or "").removesuffix("_netFormat")
+    """The first of the names that TFLite joins with `;` for fused operators. It is the one that people know."""
+    if not name:
+        return ""
+    first = name.partition(";")[0] or name
+    return first.removesuffix("_netFormat")
 
 
 def best_name(layer: ModelLayer) -> str:
@@ -21,18 +24,23 @@ def best_name(layer: ModelLayer) -> str:
     Where both names spell out modules, the node's is right: a layer is named for its last tensor, such as a ReLU's.
     """
     layer_name = first_name(layer.name)
-    node = layer.onnx_node or next(iter(layer.onnx_nodes or ()), "")
-    return node if _worth(node) > min(1, _worth(layer_name)) else layer_name
+    node_name = layer.onnx_node or ""
+    if not node_name and layer.onnx_nodes:
+        node_name = layer.onnx_nodes[0]
+    if not _is_meaningful(node_name):
+        return layer_name
+    if modules_in(node_name) or not _is_meaningful(layer_name):
+        return node_name
+    return layer_name
 
 
-def _worth(name: str) -> int:
-    if not name or _NUMBERED_BY_EXPORTER.fullmatch(tensor_name(name)):
-        return 0
-    return 2 if modules_in(name) else 1
+def _is_meaningful(name: str) -> bool:
+    """Whether the name is more than a number that the exporter gave."""
+    return bool(name) and not _NUMBERED_BY_EXPORTER.fullmatch(tensor_name(name))
 
 
 def modules_in(name: str) -> tuple[str, ...]:
-    """`/decoder/up1/Conv` lies in `decoder`, and there in `up1`. The last part is the operator."""
+    """The modules that a name spells out: `decoder` and `up1`, for `/decoder/up1/Conv`."""
     return tuple(filter(None, name.split("/")))[:-1]
 
 

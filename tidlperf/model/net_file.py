@@ -23,4 +23,6 @@ def read_net_header(path: Path) -> NetHeader | None:
             version, _, layers = _HEADER.unpack(file.read(_HEADER.size))
     except (OSError, struct.error):
         return None
-    return NetHeader(version, layers) if is_a_version(version) and 0 < layers <= limits.ROWS else None
+    if is_a_version(version) and 0 < layers <= limits.ROWS:
+        return NetHeader(version, layers)
+    return None

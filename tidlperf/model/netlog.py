@@ -43,16 +43,18 @@ def read_netlog(text: str) -> list[NetLogRow]:
 
 
 def _row(number: int, layer_type: str, rest: str) -> NetLogRow:
+    """A netLog's row. `rest` is the text after its type. Raises ValueError if that is not a row's."""
     # Split from the right: a name may hold a bar.
     name, _, _, outs, inputs, output, in_shape, out_shape, macs = rest.rstrip().removesuffix("|").rsplit("|", 8)
     (data_id,) = _numbers(output)
     (mac_count,) = _numbers(macs)
+    is_output = int(outs) == -1  # as its count of outputs
     return NetLogRow(
         number=number,
         type=short_type(layer_type),
         name_tail=name.strip(),
         input_data_ids=_numbers(inputs.replace("x", " ")),
-        data_id=None if int(outs) == -1 else data_id,
+        data_id=None if is_output else data_id,
         input_shape=_shape(in_shape),
         output_shape=_shape(out_shape),
         macs=mac_count,
@@ -60,6 +62,7 @@ def _row(number: int, layer_type: str, rest: str) -> NetLogRow:
 
 
 def _numbers(cell: str) -> tuple[int, ...]:
+    """The integers in a cell. Raises ValueError if they are absurdly many or large."""
     numbers = tuple(map(int, cell.split()))
     if len(numbers) > 256 or any(abs(number) > 10**15 for number in numbers):
         raise ValueError(cell)
@@ -67,5 +70,7 @@ def _numbers(cell: str) -> tuple[int, ...]:
 
 
 def _shape(cell: str) -> Shape | None:
+    """The shape in a cell, or None if it is not a plausible one."""
     shape = _numbers(cell)
-    return shape if 0 < len(shape) <= 8 and all(0 < size < 10**9 for size in shape) else None
+    is_plausible = 0 < len(shape) <= 8 and all(0 < size < 10**9 for size in shape)
+    return shape if is_plausible else None

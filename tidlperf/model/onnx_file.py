@@ -12,9 +12,8 @@ from tidlperf.errors import unreadable, usage
 from tidlperf.model.types import OnnxGraph
 
 LARGEST_ONNX = 2**31  # protobuf's own limit
-_VARIANT = re.compile(
-    "^(?:QLinear|Fused|Q(?=Gemm)|DynamicQuantize(?=MatMul))|Integer(?:ToFloat)?$"
-)  # of a plain operator
+# What a quantized or fused variant adds to a plain operator's name.
+_VARIANT = re.compile("^(?:QLinear|Fused|Q(?=Gemm)|DynamicQuantize(?=MatMul))|Integer(?:ToFloat)?$")
 Dimensions = tuple[int | None, ...]  # None for one that the file leaves open
 
 
@@ -27,6 +26,8 @@ class Filter(Struct, frozen=True, order=True):
 
 
 class Producer(Struct, frozen=True, order=True):
+    """A node that makes a tensor. `place` is its index in the graph."""
+
     place: int
     name: str
     op: str
@@ -42,6 +43,7 @@ class OnnxFile(Struct, frozen=True):
 
     @property
     def batch(self) -> int | None:
+        """The first dimension of the first input, or None where that is open or absent."""
         if not self.inputs:
             return None
         dimensions = self.shapes[self.inputs[0]]
@@ -64,7 +66,10 @@ def parse_onnx(name: str, content: bytes) -> Any:
 
 
 def with_fresh_shapes(model: Any) -> dict[str, Any]:
-    """The types of its tensors, by name. What the file states may be stale, so it serves only where inference stops."""
+    """The types of the model's tensors by name, with their shapes inferred anew. It changes the model.
+
+    What the file states may be stale, so it serves only where inference stops.
+    """
     import onnx
 
     graph = model.graph
@@ -74,16 +79,16 @@ def with_fresh_shapes(model: Any) -> dict[str, Any]:
         if value.type.HasField("tensor_type"):
             value.type.tensor_type.ClearField("shape")
     # Inference gives up on the whole model over one operator whose domain is not declared.
-    for domain in {node.domain for node in graph.node} - {each.domain for each in model.opset_import} - {""}:
+    declared = {opset.domain for opset in model.opset_import}
+    for domain in {node.domain for node in graph.node} - declared - {""}:
         model.opset_import.add(domain=domain, version=1)
     with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
-    fresh = (
-        value
-        for value in (*graph.input, *graph.value_info, *graph.output)
-        if dimensions_of(value.type) or value.name not in stated
-    )
-    return stated | {value.name: value.type for value in fresh}
+    fresh = {}
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        if dimensions_of(value.type) or value.name not in stated:
+            fresh[value.name] = value.type
+    return stated | fresh
 
 
 def read_onnx(name: str, content: bytes) -> OnnxFile:
@@ -91,46 +96,52 @@ def read_onnx(name: str, content: bytes) -> OnnxFile:
     graph = model.graph
     shapes = {tensor: dimensions_of(kind) for tensor, kind in with_fresh_shapes(model).items()}
     weights = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
-    known = shapes | weights
-    producers = {
-        output: Producer(
-            place, node_name(node), plain_operator(node.op_type), tuple(node.input), _filter_of(node, known)
-        )
-        for place, node in enumerate(graph.node)
-        for output in node.output
-        if node.op_type != "Constant"
-    }
+    all_shapes = shapes | weights
+    producers = {}
+    for place, node in enumerate(graph.node):
+        if node.op_type == "Constant":
+            continue
+        op = plain_operator(node.op_type)
+        for output in node.output:
+            producers[output] = Producer(place, node_name(node), op, tuple(node.input), _filter_of(node, all_shapes))
     inputs = tuple(value.name for value in graph.input if value.name not in weights)
     return OnnxFile(for_viewers(graph), producers, shapes, inputs)
 
 
 def for_viewers(graph: Any) -> OnnxGraph:
+    """What other viewers need to find the graph's nodes: its name, and a number for each node without a name."""
     nameless = (node for node in graph.node if not node.name)
     unnamed = {str(output): number for number, node in enumerate(nameless) for output in node.output}
     return OnnxGraph(str(graph.name), unnamed)
 
 
 def plain_operator(op: str) -> str:
-    """Conv, for QLinearConv or FusedConv."""
+    """The operator that a quantized or fused one is a variant of: Conv, for QLinearConv or FusedConv."""
     return _VARIANT.sub("", op)
 
 
 def node_name(node: Any) -> str:
+    """The node's name, or that of its first output if it has none."""
     return str(node.name or next(iter(node.output), ""))
 
 
 def _filter_of(node: Any, shapes: Mapping[str, Dimensions]) -> Filter | None:
-    weights = shapes.get(node.input[1], ()) if len(node.input) > 1 else ()
-    if node.op_type != "Conv" or len(weights) != 4 or None in weights:
+    """The filter of a 2-D Conv node. None for any other node, or if the shape of its weights is unknown."""
+    if node.op_type != "Conv" or len(node.input) < 2:
+        return None
+    weights = shapes.get(node.input[1], ())
+    if len(weights) != 4 or None in weights:
         return None
     channels, _, height, width = (size or 0 for size in weights)
-    return Filter((height, width), next((each.i for each in node.attribute if each.name == "group"), 1), channels)
+    groups = next((attribute.i for attribute in node.attribute if attribute.name == "group"), 1)
+    return Filter((height, width), groups, channels)
 
 
 def dimensions_of(kind: Any) -> Dimensions:
+    """The dimensions of an ONNX tensor type, with None for each that is open."""
     return tuple(size.dim_value if size.dim_value > 0 else None for size in kind.tensor_type.shape.dim)
 
 
 def size_text(dimensions: Dimensions) -> str:
-    """As in `?x3x224x224`, with a question mark for each size that is open."""
+    """The dimensions as in `?x3x224x224`, with a question mark for each size that is open."""
     return "x".join(str(size or "?") for size in dimensions)

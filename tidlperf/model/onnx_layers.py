@@ -21,25 +21,26 @@ def uncompiled_model(file: OnnxOperators, name: str) -> Model:
 
 
 def with_onnx_partition(model: Model, file: OnnxOperators, *, with_layers: bool) -> Model:
-    """Names the nodes on Arm, where the artifacts only count them.
+    """The model with its nodes on Arm named, where the artifacts only count them.
 
-    allowedNode.txt numbers the nodes that ONNX Runtime's optimization left, which are not the file's. So a subgraph's
-    nodes are taken to be those between its input and output tensors.
+    `with_layers` also makes the offloaded nodes its layers. allowedNode.txt numbers the nodes that ONNX Runtime's
+    optimization left, which are not the file's. So a subgraph's nodes are taken to be those between its input and
+    output tensors.
     """
     partition = model.partition
     ends = list(zip(partition.names, partition.input_tensors, partition.output_tensors, strict=True))
     places = [_places_between(file, inputs, outputs) for _, inputs, outputs in ends]
-    offloaded = {place for each in places for place in each}
+    offloaded = {place for subgraph_places in places for place in subgraph_places}
     if _leaves_nodes_on_arm(partition) and len(offloaded) < len(file.operators):
-        model = replace(model, partition=_in_the_files_nodes(partition, file, places))
+        model = replace(model, partition=_partition_of_file(partition, file, places))
     if not with_layers:
         return model
     file.require_sizes()
-    subgraphs = tuple(
-        _subgraph(name, file, [file.operators[place] for place in own], inputs, outputs)
-        for (name, inputs, outputs), own in zip(ends, places, strict=True)
-    )
-    return replace(model, subgraphs=subgraphs, layer_source="deployed-onnx", onnx=file.graph)
+    subgraphs = []
+    for (name, inputs, outputs), subgraph_places in zip(ends, places, strict=True):
+        operators = [file.operators[place] for place in subgraph_places]
+        subgraphs.append(_subgraph(name, file, operators, inputs, outputs))
+    return replace(model, subgraphs=tuple(subgraphs), layer_source="deployed-onnx", onnx=file.graph)
 
 
 def _leaves_nodes_on_arm(partition: Partition) -> bool:
@@ -50,15 +51,17 @@ def _leaves_nodes_on_arm(partition: Partition) -> bool:
 
 
 def _producers(file: OnnxOperators) -> dict[str, int]:
+    """For each tensor, the index of the operator that makes it."""
     return {tensor: place for place, operator in enumerate(file.operators) for tensor in operator.outputs}
 
 
 def _places_between(file: OnnxOperators, inputs: Sequence[str], outputs: Sequence[str]) -> list[int]:
+    """The indices of the operators that compute these outputs from these inputs."""
     producers = _producers(file)
     boundary = set(map(file.source_of, inputs))
     for tensor in (*inputs, *outputs):
         if file.source_of(tensor) not in producers and file.source_of(tensor) not in file.inputs:
-            raise _another_model(file, f"has no tensor {tensor}, which the artifacts name")
+            raise _mismatch_error(file, f"has no tensor {tensor}, which the artifacts name")
     places: set[int] = set()
     pending = list(map(file.source_of, outputs))
     while pending:
@@ -66,18 +69,19 @@ def _places_between(file: OnnxOperators, inputs: Sequence[str], outputs: Sequenc
         if tensor in boundary:
             continue
         if tensor not in producers:
-            raise _another_model(file, f"feeds {tensor} to a subgraph, which the artifacts do not")
+            raise _mismatch_error(file, f"feeds {tensor} to a subgraph, which the artifacts do not")
         if producers[tensor] not in places:
             places.add(producers[tensor])
             pending += file.operators[producers[tensor]].inputs
     return sorted(places)
 
 
-def _another_model(file: OnnxOperators, cause: str) -> InputError:
+def _mismatch_error(file: OnnxOperators, cause: str) -> InputError:
     return InputError("model-mismatch", f"{file.name}: {cause}. Pass the file that was compiled.")
 
 
-def _in_the_files_nodes(partition: Partition, file: OnnxOperators, places: Sequence[Sequence[int]]) -> Partition:
+def _partition_of_file(partition: Partition, file: OnnxOperators, places: Sequence[Sequence[int]]) -> Partition:
+    """The partition, restated in the ONNX file's own nodes. `places` has each subgraph's operators, by index."""
     producers = _producers(file)
     nodes = []
     for place, operator in enumerate(file.operators):
@@ -93,7 +97,7 @@ def _subgraph(
     layers: list[ModelLayer] = []
     ids: dict[str, int] = {}  # of the layer that makes each tensor
 
-    def add_end(tensor: str, sources: tuple[int, ...]) -> None:
+    def add_data_layer(tensor: str, sources: tuple[int, ...]) -> None:
         shape = file.shapes.get(tensor)
         layers.append(
             ModelLayer(id=len(layers), name=tensor, type=layer_types.DATA, inputs=sources, output_shape=shape)
@@ -101,12 +105,12 @@ def _subgraph(
 
     for tensor in inputs:
         ids[file.source_of(tensor)] = len(layers)
-        add_end(tensor, ())
+        add_data_layer(tensor, ())
     for operator in operators:
         ids.update(dict.fromkeys(operator.outputs, len(layers)))
         sources = tuple(ids[tensor] for tensor in operator.inputs if tensor in ids)
         layers.append(replace(operator.layer, id=len(layers), inputs=sources))
     for tensor in outputs:
         if file.source_of(tensor) in ids:
-            add_end(tensor, (ids[file.source_of(tensor)],))
+            add_data_layer(tensor, (ids[file.source_of(tensor)],))
     return ModelSubgraph(name, tuple(layers))

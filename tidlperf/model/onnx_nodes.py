@@ -15,32 +15,38 @@ from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer, ModelSubgra
 from tidlperf.units import plural, shape
 
 _MOST_MISFITS = 0.05  # TIDL rewrites a few layers in ways that are not known here
-_MOST_SURPLUS = 0.25
+_MOST_SURPLUS = 0.25  # of the file's convolutions may have no layer
 _ANOTHER = "is a different model, or the same model at a different size."
-_LEAST_FOUND, _LEAST_FOUND_UNCHECKED = 0.5, 0.9
+# The share of the layers that must have nodes: where types or shapes could be checked, and where only names could.
+_LEAST_FOUND = 0.5
+_LEAST_FOUND_UNCHECKED = 0.9
 
 
 class _Match(Struct, frozen=True):
     layer: ModelLayer  # with its nodes, if they fit
-    misfit: str | None = None
+    misfit: str | None = None  # how the layer differs from its nodes
     unchecked: bool = False  # its node has no shape to hold against its own
 
 
 def add_onnx_nodes(models: Sequence[Model], name: str, content: bytes) -> tuple[Model, ...]:
-    """The models, with the file's nodes added to each that was compiled from it."""
+    """The models, with the file's nodes added to each that was compiled from it. At least one must have been."""
     file = read_onnx(name, content)
-    named = [
-        replace(_with_nodes(model, file), inputs=(*model.inputs, describe(name, "onnx", content))) for model in models
-    ]
-    refusals = [_other_input(model, file) or _refusal(model) for model in named]
-    if all(refusals) and all(is_tflite(model.settings, layer_names(model)) for model in models):
+    described = describe(name, "onnx", content)
+    results = []
+    mismatches = []
+    for model in models:
+        with_nodes = replace(_with_nodes(model, file), inputs=(*model.inputs, described))
+        mismatch = _input_mismatch(with_nodes, file) or _layers_mismatch(with_nodes)
+        mismatches.append(mismatch)
+        results.append(model if mismatch else with_nodes)
+    if not all(mismatches):
+        return tuple(results)
+    if all(is_tflite(model.settings, layer_names(model)) for model in models):
         raise usage(
             "These artifacts come from a TFLite model, and {--onnx} and {--with-model} are only for ONNX.",
             "Its layers have their own names already.",
         )
-    if all(refusals):
-        raise InputError("model-mismatch", f"{name}: {refusals[0]}. Pass the file that was compiled.")
-    return tuple(old if refusal else new for new, old, refusal in zip(named, models, refusals, strict=True))
+    raise InputError("model-mismatch", f"{name}: {mismatches[0]}. Pass the file that was compiled.")
 
 
 def layer_names(model: Model) -> list[str]:
@@ -48,7 +54,7 @@ def layer_names(model: Model) -> list[str]:
 
 
 def compiled_inputs(model: Model) -> dict[str, Shape]:
-    """The shapes that enter its subgraphs, by tensor."""
+    """The shapes that enter the model's subgraphs, by tensor."""
     return {
         tensor_name(layer.name): layer.output_shape
         for layer in model.layers
@@ -56,81 +62,94 @@ def compiled_inputs(model: Model) -> dict[str, Shape]:
     }
 
 
-def as_compiled(ours: Shape, theirs: Dimensions) -> Shape | None:
-    """An input's dimensions after the batch, with the open ones filled in. None if it cannot have been compiled so."""
-    count = len(theirs) - 1
-    padded = (1,) * count + tuple(ours)
-    kept = padded[len(padded) - count :]
-    for order in (kept, (*kept[1:], *kept[:1])):  # TIDL puts the channels first
-        if all(size in (None, own) for size, own in zip(theirs[1:], order, strict=True)):
-            return order
+def as_compiled(compiled: Shape, in_file: Dimensions) -> Shape | None:
+    """An ONNX input's dimensions after the batch, with the open ones filled in from the shape that was compiled.
+
+    None if the two contradict each other.
+    """
+    rank = len(in_file) - 1
+    padded = (1,) * rank + tuple(compiled)
+    channels_first = padded[len(padded) - rank :]  # as TIDL has them
+    channels_last = (*channels_first[1:], *channels_first[:1])
+    for candidate in (channels_first, channels_last):
+        if all(stated in (None, size) for stated, size in zip(in_file[1:], candidate, strict=True)):
+            return candidate
     return None
 
 
-def _other_input(model: Model, file: OnnxFile) -> str | None:
-    for name, ours in compiled_inputs(model).items():
-        theirs = file.shapes[name] if name in file.inputs else ()
-        if len(theirs) > 1 and as_compiled(ours, theirs) is None:
-            return f"{_ANOTHER} Its input is {size_text(theirs)}, and {shape(ours)} was compiled"
+def _input_mismatch(model: Model, file: OnnxFile) -> str | None:
+    """How an input of the file differs from the one that was compiled, or None if all of them fit."""
+    for name, compiled in compiled_inputs(model).items():
+        in_file = file.shapes[name] if name in file.inputs else ()
+        if len(in_file) > 1 and as_compiled(compiled, in_file) is None:
+            return f"{_ANOTHER} Its input is {size_text(in_file)}, and {shape(compiled)} was compiled"
     return None
 
 
 def _with_nodes(model: Model, file: OnnxFile) -> Model:
-    matches = [list(_matches(subgraph, file, _items(model, file))) for subgraph in (*model.subgraphs, *model.spare)]
-    subgraphs = tuple(
-        replace(subgraph, layers=tuple(match.layer for match in subgraph_matches))
-        for subgraph, subgraph_matches in zip((*model.subgraphs, *model.spare), matches, strict=True)
-    )
+    """The model with each layer's nodes, and with a record of what did not fit."""
+    batch_factor = _batch_factor(model, file)
     count = len(model.subgraphs)
-    misfits = tuple(match.misfit for subgraph_matches in matches[:count] for match in subgraph_matches if match.misfit)
-    unchecked = sum(match.unchecked for subgraph_matches in matches[:count] for match in subgraph_matches)
+    subgraphs = []
+    counted: list[_Match] = []  # a spare subgraph's misfits are not the model's
+    for number, subgraph in enumerate((*model.subgraphs, *model.spare)):
+        matches = list(_match_layers(subgraph, file, batch_factor))
+        subgraphs.append(replace(subgraph, layers=tuple(match.layer for match in matches)))
+        if number < count:
+            counted += matches
     return replace(
         model,
-        subgraphs=subgraphs[:count],
-        spare=subgraphs[count:],
+        subgraphs=tuple(subgraphs[:count]),
+        spare=tuple(subgraphs[count:]),
         onnx=file.graph,
-        onnx_misfits=misfits,
-        onnx_unchecked=unchecked,
-        onnx_surplus=_surplus(model, subgraphs, file),
+        onnx_misfits=tuple(match.misfit for match in counted if match.misfit),
+        onnx_unchecked=sum(match.unchecked for match in counted),
+        onnx_surplus=_surplus_convolutions(model, subgraphs, file),
     )
 
 
-def _surplus(model: Model, subgraphs: Sequence[ModelSubgraph], file: OnnxFile) -> int:
-    """The convolutions that no layer stands for, where they are many and cannot be on Arm: it is a deeper model."""
+def _surplus_convolutions(model: Model, subgraphs: Sequence[ModelSubgraph], file: OnnxFile) -> int:
+    """The count of the file's convolutions that no layer stands for, which is a sign of a deeper model.
+
+    It is 0 where they are few, or may run on Arm or in a subgraph that the artifacts do not describe.
+    """
     partition = model.partition
     offloaded = sum(map(len, partition.offloaded or ()))
-    if (
-        partition.on_arm
-        or 0 < offloaded < (partition.node_count or len(partition.nodes))
-        or model.stated_subgraphs > len(model.subgraphs)
-    ):
+    node_count = partition.node_count or len(partition.nodes)
+    has_nodes_on_arm = partition.on_arm or 0 < offloaded < node_count
+    if has_nodes_on_arm or model.stated_subgraphs > len(model.subgraphs):
         return 0
-    every = {node.name for node in file.producers.values() if node.op == "Conv"}
-    spare = every - {layer.onnx_node for subgraph in subgraphs for layer in subgraph.layers}
-    return len(spare) if len(spare) > _MOST_SURPLUS * len(every) else 0
+    convolutions = {node.name for node in file.producers.values() if node.op == "Conv"}
+    unmatched = convolutions - {layer.onnx_node for subgraph in subgraphs for layer in subgraph.layers}
+    if len(unmatched) > _MOST_SURPLUS * len(convolutions):
+        return len(unmatched)
+    return 0
 
 
-def _items(model: Model, file: OnnxFile) -> int:
-    """How many times the file's tensors hold the layers'. In throughput mode, the compiled network is of one item."""
+def _batch_factor(model: Model, file: OnnxFile) -> int:
+    """How many times larger the file's tensors are than the layers'. Throughput mode compiles for one item."""
     if model.mode != THROUGHPUT_MODE:
         return 1
     return model.stated_batch or file.batch or 1
 
 
-def _refusal(model: Model) -> str | None:
+def _layers_mismatch(model: Model) -> str | None:
+    """Why the layers show that the file is another model, or None if enough of them have their nodes."""
     layers = [layer for layer in model.layers if layer.type not in layer_types.ADDED_BY_TIDL]
-    found = sum(bool(layer.onnx_nodes) for layer in layers)
+    matched = sum(bool(layer.onnx_nodes) for layer in layers)
     misfits = model.onnx_misfits
-    if len(misfits) > _MOST_MISFITS * (found + len(misfits)):
+    if len(misfits) > _MOST_MISFITS * (matched + len(misfits)):
         return f"{_ANOTHER} It does not fit {len(misfits):,} of the layers: {misfits[0]}"
     # Two models that number their tensors share many names, so names alone must nearly all be there.
     checked = any(layer.type or layer.output_shape for layer in layers)
-    if not layers or found < (_LEAST_FOUND if checked else _LEAST_FOUND_UNCHECKED) * len(layers):
-        return f"{len(layers) - found:,} of {len(layers):,} layers are named after tensors that it lacks"
+    least_share = _LEAST_FOUND if checked else _LEAST_FOUND_UNCHECKED
+    if not layers or matched < least_share * len(layers):
+        return f"{len(layers) - matched:,} of {len(layers):,} layers are named after tensors that it lacks"
     return None
 
 
-def _matches(subgraph: ModelSubgraph, file: OnnxFile, items: int) -> Iterator[_Match]:
+def _match_layers(subgraph: ModelSubgraph, file: OnnxFile, batch_factor: int) -> Iterator[_Match]:
+    """Each layer with the nodes that were fused into it, or with how it differs from them."""
     names = {layer.name for layer in subgraph.layers}
     tensors = {layer.id: _tensor_of(layer.name, file, names) for layer in subgraph.layers if layer.name}
     boundaries = set(tensors.values())
@@ -147,24 +166,38 @@ def _matches(subgraph: ModelSubgraph, file: OnnxFile, items: int) -> Iterator[_M
             yield _Match(layer)
             continue
         # A step that TIDL added on the way to a tensor, or one core's part of it, has a shape of its own.
-        whole = (layer.name or "").removesuffix("_netFormat") == tensor and not subgraph.multi_core
+        is_comparable = (layer.name or "").removesuffix("_netFormat") == tensor and not subgraph.multi_core
         nodes = _fused(file.producers[tensor], file.producers, boundaries)
-        yield _checked(layer, nodes, file.shapes.get(tensor, ()), items, whole=whole)
+        dimensions = file.shapes.get(tensor, ())
+        if is_comparable and (misfit := _misfit(layer, nodes, dimensions, batch_factor)):
+            yield _Match(layer, misfit)
+            continue
+        has_known_size = any(dimensions[1:] or dimensions)  # a batch alone does not count
+        unchecked = is_comparable and bool(layer.output_shape) and not has_known_size
+        node_names = tuple(node.name for node in nodes)
+        yield _Match(replace(layer, onnx_nodes=node_names, onnx_node=_main_node(layer, nodes).name), None, unchecked)
 
 
-def _tensor_of(name: str, file: OnnxFile, others: Collection[str | None]) -> str:
-    """Where TIDL makes two layers of one node, it may tell the first by digits at the end."""
-    if name in file.producers:
-        return name
-    name = tensor_name(name)
+def _tensor_of(layer_name: str, file: OnnxFile, all_layer_names: Collection[str | None]) -> str:
+    """The file's tensor that a layer is named for. If there is none, the name without TIDL's suffixes."""
+    if layer_name in file.producers:
+        return layer_name
+    name = tensor_name(layer_name)
     if name in file.producers or name.isdigit():
         return name
-    stems = (name[:-digits] for digits in range(1, 5) if name[-digits:].isdigit())
-    return next((stem for stem in stems if stem in file.producers and (stem in others or "_output_" in stem)), name)
+    # Where TIDL makes two layers of one node, it may tell the first by up to four digits at the end.
+    for digits in range(1, 5):
+        stem = name[:-digits]
+        if name[-digits:].isdigit() and stem in file.producers and (stem in all_layer_names or "_output_" in stem):
+            return stem
+    return name
 
 
 def _fused(last: Producer, producers: dict[str, Producer], boundaries: set[str]) -> list[Producer]:
-    """A layer is named for the last tensor fused into it: walk back from there to other layers' tensors."""
+    """The nodes that were fused into a layer, in the graph's order.
+
+    A layer is named for the last tensor fused into it, so the walk goes back from there to other layers' tensors.
+    """
     fused: set[Producer] = set()
     pending = [last]
     while pending:
@@ -174,60 +207,65 @@ def _fused(last: Producer, producers: dict[str, Producer], boundaries: set[str])
     return sorted(fused)
 
 
-def _checked(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, items: int, *, whole: bool) -> _Match:
-    expected = layer_types.ONNX_OPERATORS.get(layer.type or "", ())
-    workers = [node for op in expected for node in nodes if node.op == op]
-    if whole and expected and not workers:
-        return _Match(layer, f"layer {layer.id} is a {layer.type}, but its node is a {nodes[-1].op}")
+def _misfit(layer: ModelLayer, nodes: list[Producer], dimensions: Dimensions, batch_factor: int) -> str | None:
+    """How the layer differs from its nodes in type, output size or filter. None if it fits them."""
+    last_op = nodes[-1].op
+    expected_ops = layer_types.ONNX_OPERATORS.get(layer.type or "", ())
+    nodes_of_its_type = _nodes_with(expected_ops, nodes)
+    if expected_ops and not nodes_of_its_type:
+        return f"layer {layer.id} is a {layer.type}, but its node is a {last_op}"
     is_map = layer.type in layer_types.ON_FEATURE_MAPS and layer_types.REARRANGING.isdisjoint(node.op for node in nodes)
-    if (
-        whole
-        and layer.output_shape
-        and dimensions
-        and not _same_size(layer.output_shape, dimensions, items, is_map=is_map)
-    ):
-        return _Match(
-            layer, f"layer {layer.id} outputs {shape(layer.output_shape)}, but its node outputs {size_text(dimensions)}"
-        )
-    filters = [node.filter for node in workers if node.filter] if layer.type == layer_types.CONVOLUTION else []
-    if whole and filters:
-        misfits = [_other_filter(layer, each, nodes[-1].op) for each in filters]
-        if all(misfits):
-            return _Match(layer, f"layer {layer.id} has {misfits[0]}")
-    # Where no node has an operator of the layer's type, the main node is the one that most likely costs most.
-    likely = layer_types.ONNX_OPERATORS[layer_types.CONVOLUTION]
-    if layer.type in (None, layer_types.DETECTION_OUTPUT):
-        likely = ("NonMaxSuppression", *likely)
-    candidates = workers or [node for op in likely for node in nodes if node.op == op]
-    main = candidates[0] if candidates else nodes[-1]
-    unchecked = whole and bool(layer.output_shape) and not any(dimensions[1:] or dimensions)
-    return _Match(replace(layer, onnx_nodes=tuple(node.name for node in nodes), onnx_node=main.name), None, unchecked)
-
-
-def _other_filter(layer: ModelLayer, theirs: Filter, last_op: str) -> str | None:
-    if layer.kernel and sorted(layer.kernel) != sorted(theirs.kernel):
-        return f"a {size_text(layer.kernel)} kernel, but its node has {size_text(theirs.kernel)}"
-    if layer.groups and layer.groups != theirs.groups:
-        return f"{plural(layer.groups, 'group')}, but its node has {theirs.groups:,}"
-    if layer.out_channels and layer.out_channels != theirs.channels and last_op != layer_types.DEPTH_TO_SPACE:
-        return f"{plural(layer.out_channels, 'channel')}, but its node has {theirs.channels:,}"
+    if layer.output_shape and dimensions:
+        if not _same_size(layer.output_shape, dimensions, batch_factor, is_map=is_map):
+            return f"layer {layer.id} outputs {shape(layer.output_shape)}, but its node outputs {size_text(dimensions)}"
+    if layer.type == layer_types.CONVOLUTION:
+        mismatches = [_filter_mismatch(layer, node.filter, last_op) for node in nodes_of_its_type if node.filter]
+        if mismatches and all(mismatches):
+            return f"layer {layer.id} has {mismatches[0]}"
     return None
 
 
-def _same_size(ours: Shape, theirs: Dimensions, items: int, *, is_map: bool) -> bool:
-    """Compares counts of elements, since TIDL reorders and joins dimensions, and may have a larger batch."""
-    known = math.prod(filter(None, theirs))
-    count = math.prod(ours)
-    if (
-        len(theirs) == 4
-        and None not in theirs[1:]
-        and theirs[1:2] == ours[-3:-2]
-        and min(ours[-3:]) > 1
-        and is_map
-        and theirs[2:] != ours[-2:]
-    ):
-        return False  # a feature map with the same channels, and other sides
-    if None in theirs[1:] or (None in theirs and len(theirs) < 4):  # there, the batch may be joined with another
-        return count * items % known == 0
-    batch = max(1, ours[0]) if len(ours) > 3 else 1
-    return known in (count, count // batch, count * items)
+def _main_node(layer: ModelLayer, nodes: list[Producer]) -> Producer:
+    """The node that does the layer's work: one of the layer's own type, or else the one that most likely costs most."""
+    expected_ops = layer_types.ONNX_OPERATORS.get(layer.type or "", ())
+    costly_ops = layer_types.ONNX_OPERATORS[layer_types.CONVOLUTION]
+    if layer.type in (None, layer_types.DETECTION_OUTPUT):
+        costly_ops = ("NonMaxSuppression", *costly_ops)
+    candidates = _nodes_with(expected_ops, nodes) or _nodes_with(costly_ops, nodes)
+    return candidates[0] if candidates else nodes[-1]
+
+
+def _nodes_with(ops: Sequence[str], nodes: list[Producer]) -> list[Producer]:
+    """The nodes that have one of these operators, in the order of `ops`."""
+    return [node for op in ops for node in nodes if node.op == op]
+
+
+def _filter_mismatch(layer: ModelLayer, in_file: Filter, last_op: str) -> str | None:
+    """How a convolution's kernel, groups or channels differ from its node's, or None if they do not."""
+    if layer.kernel and sorted(layer.kernel) != sorted(in_file.kernel):
+        return f"a {size_text(layer.kernel)} kernel, but its node has {size_text(in_file.kernel)}"
+    if layer.groups and layer.groups != in_file.groups:
+        return f"{plural(layer.groups, 'group')}, but its node has {in_file.groups:,}"
+    if layer.out_channels and layer.out_channels != in_file.channels and last_op != layer_types.DEPTH_TO_SPACE:
+        return f"{plural(layer.out_channels, 'channel')}, but its node has {in_file.channels:,}"
+    return None
+
+
+def _same_size(compiled: Shape, in_file: Dimensions, batch_factor: int, *, is_map: bool) -> bool:
+    """Whether a layer's output can be the file's tensor. `is_map` says that the output is a feature map.
+
+    It compares counts of elements, since TIDL reorders and joins dimensions, and may have a larger batch.
+    """
+    if is_map and len(in_file) == 4 and None not in in_file[1:]:
+        same_channels = in_file[1:2] == compiled[-3:-2]
+        other_sides = in_file[2:] != compiled[-2:]
+        if same_channels and other_sides and min(compiled[-3:]) > 1:
+            return False
+    file_elements = math.prod(filter(None, in_file))
+    elements = math.prod(compiled)
+    # With under four dimensions, an open batch may be joined with another dimension.
+    has_open_size = None in in_file[1:] or (None in in_file and len(in_file) < 4)
+    if has_open_size:
+        return elements * batch_factor % file_elements == 0
+    batch = max(1, compiled[0]) if len(compiled) > 3 else 1
+    return file_elements in (elements, elements // batch, elements * batch_factor)

@@ -38,7 +38,7 @@ _TYPES = {
 
 
 class Operator(Struct, frozen=True):
-    """Its `layer` has no id and no edges yet."""
+    """A node that runs in each inference. Its `layer` has no id and no edges yet."""
 
     op: str
     inputs: tuple[str, ...]  # the tensors that change from call to call
@@ -56,9 +56,11 @@ class OnnxOperators(Struct, frozen=True, kw_only=True):
     sources: dict[str, str]  # of a tensor that is only another one passed on
 
     def source_of(self, tensor: str) -> str:
+        """The tensor itself; or the earlier one, if a node such as Identity only passed that on."""
         return self.sources.get(tensor, tensor)
 
     def require_sizes(self) -> None:
+        """Refuses a model that has an input with a dynamic size."""
         for name, dimensions in self.inputs.items():
             if None in dimensions:
                 raise refusal(
@@ -73,7 +75,10 @@ class OnnxOperators(Struct, frozen=True, kw_only=True):
 
 
 def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) -> OnnxOperators:
-    """What follows from weights and shapes alone is left out, since every runtime works that out as it loads."""
+    """The operators of an ONNX file that run in each inference.
+
+    What follows from weights and shapes alone is left out, since every runtime works that out as it loads.
+    """
     model = parse_onnx(name, content)
     if model.functions:
         from onnx import inliner
@@ -92,15 +97,15 @@ def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) ->
     sources: dict[str, str] = {}
     operators = []
     for node in graph.node:
-        fed = [sources.get(tensor, tensor) for tensor in node.input if tensor in varying]
-        reads_around_it = any(attribute.HasField("g") for attribute in node.attribute)
-        if node.op_type in _OF_SHAPES or not (fed or reads_around_it) or not node.output:
+        varying_inputs = [sources.get(tensor, tensor) for tensor in node.input if tensor in varying]
+        has_branch = any(attribute.HasField("g") for attribute in node.attribute)  # which may read any tensor
+        if node.op_type in _OF_SHAPES or not (varying_inputs or has_branch) or not node.output:
             continue
         varying.update(node.output)
         if node.op_type in _PASSING_ON:
-            sources[node.output[0]] = fed[0]
+            sources[node.output[0]] = varying_inputs[0]
         else:
-            operators.append(Operator(node.op_type, tuple(fed), tuple(node.output), _layer(node, shapes)))
+            operators.append(Operator(node.op_type, tuple(varying_inputs), tuple(node.output), _layer(node, shapes)))
     sizes = {value.name: dimensions_of(value.type) for value in inputs}
     return OnnxOperators(
         name=name,
@@ -113,17 +118,20 @@ def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) ->
     )
 
 
-def _set_sizes(inputs: Sequence[Any], given: InputShapes) -> None:
+def _set_sizes(inputs: Sequence[Any], input_shapes: InputShapes) -> None:
+    """Writes the sizes from --input-shape into the graph's inputs. It may only fill in dynamic ones."""
     by_name = {value.name: value for value in inputs}
     if len(inputs) == 1:
         by_name[""] = inputs[0]
-    for name, shape in given:
+    for name, shape in input_shapes:
         if name not in by_name:
             names = [value.name for value in inputs]
             raise usage("{--input-shape} must name one of the model's inputs: {names:list}.", names=names)
         value = by_name[name]
         stated = dimensions_of(value.type)
-        if len(stated) != len(shape) or any(own not in (None, size) for own, size in zip(stated, shape, strict=True)):
+        if len(stated) != len(shape) or any(
+            fixed not in (None, size) for fixed, size in zip(stated, shape, strict=True)
+        ):
             raise usage(
                 "{--input-shape} can only fill in dynamic sizes, and {name} is {size}.",
                 name=value.name,
@@ -162,11 +170,13 @@ def _layer(node: Any, shapes: Mapping[str, Shape]) -> ModelLayer:
         depth = first[0] if is_transposed else first[-1]
         return replace(layer, in_channels=depth, out_channels=output[-1], macs=math.prod(output) * depth)
     if op == "Einsum" and "equation" in attributes:
-        return replace(layer, macs=_einsum_macs(attributes["equation"].s, [shapes.get(each) for each in node.input]))
+        operands = [shapes.get(tensor) for tensor in node.input]
+        return replace(layer, macs=_einsum_macs(attributes["equation"].s, operands))
     recurrent = _input_shape(node, 2, shapes)
     if op in _RECURRENT and first and second and recurrent:
         return replace(layer, macs=math.prod(first[:-1]) * (math.prod(second) + math.prod(recurrent)))
-    if op in (*_RECURRENT, *_NOT_COUNTED) or (node.domain not in ("", "ai.onnx") and op == node.op_type):
+    is_custom = node.domain not in ("", "ai.onnx") and op == node.op_type  # and no variant of a standard operator
+    if op in (*_RECURRENT, *_NOT_COUNTED) or is_custom:
         return replace(layer, type=None)  # so that the total is unknown too
     return replace(layer, macs=0)
 
@@ -177,8 +187,12 @@ def _input_shape(node: Any, slot: int, shapes: Mapping[str, Shape]) -> Shape | N
 
 
 def _as_convolution(layer: ModelLayer, weights: Shape | None, attributes: Mapping[str, Any]) -> ModelLayer:
+    """The layer with a convolution's parameters and MACs; or unchanged, if a shape is unknown."""
     source, output = layer.input_shape, layer.output_shape
-    if not (weights and source and output and len(weights) == len(source) == len(output) > 2):
+    if not (weights and source and output):
+        return layer
+    same_rank = len(weights) == len(source) == len(output)
+    if not same_rank or len(output) <= 2:
         return layer
     # Each element of the output takes one filter. In a transposed convolution, each element of the input does.
     filtered = source if layer.type == layer_types.DECONVOLUTION else output
@@ -202,7 +216,7 @@ def _pair(sizes: Sequence[int]) -> tuple[int, int] | None:
 
 
 def _einsum_macs(equation: bytes, operands: Sequence[Shape | None]) -> int | None:
-    """A product of two operands has one MAC for each combination of the indices."""
+    """An Einsum's MACs: with two operands, one for each combination of the indices. None if they are unknown."""
     if len(operands) == 1:
         return 0
     terms = equation.replace(b" ", b"").partition(b"->")[0].split(b",")

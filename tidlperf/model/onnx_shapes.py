@@ -30,6 +30,7 @@ def tensor_shapes(model: Any) -> dict[str, Shape]:
 
 
 def _shape_of(kind: Any) -> Shape | None:
+    """The shape of an ONNX tensor type. None if any size is open, or if the tensor is absurdly large."""
     dimensions = dimensions_of(kind)
     sizes = tuple(filter(None, dimensions))
     is_known = kind.tensor_type.HasField("shape") and sizes == dimensions
@@ -37,14 +38,18 @@ def _shape_of(kind: Any) -> Shape | None:
 
 
 def _is_small(shape: Shape | None) -> bool:
+    """Whether a tensor of this shape is small enough to hold a shape itself."""
     return shape is not None and math.prod(shape) <= _MOST_VALUES
 
 
 def _infer_node_by_node(model: Any, types: dict[str, Any]) -> None:
-    """ONNX's inference stops at a size that is computed. Given the value of that, it goes on."""
+    """Adds to `types` the shapes that depend on computed sizes.
+
+    ONNX's inference stops at a size that is computed. Given the value of that, it goes on.
+    """
     import onnx
 
-    versions = {each.domain or "": each.version for each in model.opset_import}
+    versions = {opset.domain or "": opset.version for opset in model.opset_import}
     values = {}
     for tensor in model.graph.initializer:
         types[tensor.name] = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
@@ -70,13 +75,17 @@ def _values_of(node: Any, types: dict[str, Any], values: dict[str, Any], version
     inputs = [tensor for tensor in node.input if tensor]
     if any(attribute.t.external_data for attribute in node.attribute):
         return {}
-    if node.op_type == "Shape" and (shape := _shape_of(types[inputs[0]])) is not None:
+    if node.op_type == "Shape":
+        shape = _shape_of(types[inputs[0]])
+        if shape is None:
+            return {}
         bounds = {attribute.name: attribute.i for attribute in node.attribute}
         arrays = [np.array(shape[bounds.get("start") : bounds.get("end")], np.int64)]
     elif node.op_type in _SHAPE_ARITHMETIC and all(tensor in values for tensor in inputs):
         feed = {tensor: numpy_helper.to_array(values[tensor]) for tensor in inputs}
-        ends = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (feed, node.output))
-        graph = helper.make_graph([node], "one node", *ends)
+        graph_inputs = [helper.make_empty_tensor_value_info(name) for name in feed]
+        graph_outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
+        graph = helper.make_graph([node], "one node", graph_inputs, graph_outputs)
         arrays = list(ReferenceEvaluator(graph, opsets=versions).run(None, feed))
     else:
         return {}

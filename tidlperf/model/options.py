@@ -37,7 +37,7 @@ _TRUTHS = {"true": 1, "false": 0}
 
 
 class OptionChange(Struct, frozen=True):
-    """None is a side that did not set it."""
+    """An option that differs between two builds. None is a side that did not set it."""
 
     name: str
     before: OptionValue | None
@@ -45,15 +45,18 @@ class OptionChange(Struct, frozen=True):
 
 
 def options_in(settings: Sequence[Setting]) -> CompileOptions:
+    """The compile options among the settings. Of two settings of one option, the later wins."""
     values: dict[str, OptionValue | None] = {}
     listed: dict[str, None] = {}
     importer_bits: dict[str, int] = {}
     for setting in settings:
-        if not (name := name_of(setting)):
+        name = name_of(setting)
+        if not name:
             continue
-        values[name] = _value_of(name, setting)
-        if setting.key in config.IMPORTER_BITS and isinstance(bits := values[name], int):
-            importer_bits[setting.key] = bits
+        value = _value_of(name, setting)
+        values[name] = value
+        if setting.key in config.IMPORTER_BITS and isinstance(value, int):
+            importer_bits[setting.key] = value
             values[name] = max(importer_bits.values())  # either one raises the other
         if setting.listed:
             listed[name] = None
@@ -72,11 +75,13 @@ def name_of(setting: Setting) -> str | None:
 
 
 def _value_of(name: str, setting: Setting) -> OptionValue | None:
+    """The option's value in one spelling, so that equal values compare equal. None if it is hidden or unknown."""
     text = setting.value.strip()
     if _HIDDEN.search(text):
         return None
     if config.lists_names(name):  # their order means nothing
-        return ", ".join(sorted({item.strip(" \"'") for item in text.split(",")} - {""}))
+        names = {part.strip(" \"'") for part in text.split(",")}
+        return ", ".join(sorted(names - {""}))
     if setting.key == config.QUANTIZATION_STYLE:
         return int(config.SCALE_TYPES[text]) if text in config.SCALE_TYPES else None
     if name == config.SESSION_LEVEL:
@@ -90,7 +95,8 @@ def _value_of(name: str, setting: Setting) -> OptionValue | None:
 def changes_between(before: CompileOptions, after: CompileOptions) -> list[OptionChange]:
     changes = []
     for name in before.values | after.values:
-        old, new = before.values.get(name), after.values.get(name)
+        old = before.values.get(name)
+        new = after.values.get(name)
         if old is not None and new is not None:
             is_changed = old != new
         else:
@@ -101,7 +107,10 @@ def changes_between(before: CompileOptions, after: CompileOptions) -> list[Optio
 
 
 def _only_sets(name: str, side: CompileOptions, other: CompileOptions) -> bool:
-    """Whether `side` was given the option and `other` was not. Only two whole lists for one tool show that."""
+    """Whether `side` was given the option, at other than its default, and `other` was not given it.
+
+    Only two whole lists of options for one tool can show that.
+    """
     if name not in side.listed or name in other.values or side.listed_for != other.listed_for:
         return False
     return side.values.get(name) not in (None, _DEFAULTS.get(name))

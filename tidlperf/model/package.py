@@ -39,8 +39,9 @@ class Unpacked(Struct, frozen=True):
 
 
 def is_package(path: Path) -> bool:
+    """Whether the file is a tar archive, gzipped or not."""
     try:
-        with _opened(path) as stream:
+        with _open_decompressed(path) as stream:
             return stream.read(_TAR_MARK.stop)[_TAR_MARK] == b"ustar"
     except _DAMAGE:
         return False
@@ -49,7 +50,7 @@ def is_package(path: Path) -> bool:
 def package_of(path: Path) -> Path | None:
     """The package that the path is, or leads into."""
     with contextlib.suppress(OSError, ValueError):
-        file = next((each for each in (path, *path.parents) if each.is_file()), None)
+        file = next((candidate for candidate in (path, *path.parents) if candidate.is_file()), None)
         return file if file and is_package(file) else None
     return None
 
@@ -60,7 +61,10 @@ def without_suffix(name: str) -> str:
 
 @contextlib.contextmanager
 def unpacked(path: Path) -> Iterator[Unpacked]:
-    """Errors that are raised meanwhile name the package, and not the temporary folder."""
+    """Gives a place where the path can be read, by unpacking its package, if any, into a temporary folder.
+
+    Errors that are raised meanwhile name the package, and not the temporary folder.
+    """
     if not (package := package_of(path)):
         yield Unpacked(path)
         return
@@ -78,22 +82,27 @@ def unpacked(path: Path) -> Iterator[Unpacked]:
 
 
 def read_unpacked(path: Path, limit: int) -> bytes:
+    """The content of a file, which may be inside a package."""
     with unpacked(path) as place:
         return read_bytes(place.path, limit)
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
+def _open_decompressed(path: Path) -> Iterator[IO[bytes]]:
     with path.open("rb") as file:
-        is_packed = file.peek(2).startswith(_GZIP_START)
-        yield cast(IO[bytes], gzip.open(file)) if is_packed else file  # noqa: SIM115 - it holds only that file
+        if file.peek(2).startswith(_GZIP_START):
+            yield cast(IO[bytes], gzip.open(file))  # noqa: SIM115 - it holds only that file
+        else:
+            yield file
 
 
-class _Limited:
-    """tarfile reads a member's long name whole, so the limit must hold for the stream too."""
+class _LimitedStream:
+    """A stream that refuses to give more than `limit` bytes. tarfile would read a member's long name whole."""
 
     def __init__(self, stream: IO[bytes], name: str, limit: int) -> None:
-        self._stream, self._name, self._limit = stream, name, limit
+        self._stream = stream
+        self._name = name
+        self._limit = limit
         self._total = 0
 
     def read(self, size: int) -> bytes:
@@ -105,7 +114,7 @@ class _Limited:
 
 
 def _unpack(package: Path, folder: Path) -> None:
-    """Only plain files are written, so no link can lead out of the folder."""
+    """Unpacks the package into the folder. Only plain files are written, so no link can lead out of it."""
     name = path_text(package)
     by_its_size = max(limits.PACKED_LOG_FREE_BYTES, limits.PACKING_RATIO * package.stat().st_size)
     limit = min(limits.PACKAGE_BYTES, by_its_size)
@@ -113,8 +122,8 @@ def _unpack(package: Path, folder: Path) -> None:
     total = 0
     try:
         with (
-            _opened(package) as stream,
-            tarfile.open(fileobj=cast(IO[bytes], _Limited(stream, name, limit)), mode="r|") as archive,
+            _open_decompressed(package) as stream,
+            tarfile.open(fileobj=cast(IO[bytes], _LimitedStream(stream, name, limit)), mode="r|") as archive,
         ):
             for count, member in enumerate(archive, 1):
                 total += member.size
@@ -124,13 +133,13 @@ def _unpack(package: Path, folder: Path) -> None:
                     raise too_large(name, "unpacked bytes", limit)
                 inner = PurePosixPath(member.name.replace("\\", "/"))
                 if inner.is_absolute() or ".." in inner.parts or not links.isdisjoint(inner.parents):
-                    raise _leaves_it(name, member)
+                    raise _escaping_member_error(name, member)
                 if member.issym():
                     links.add(inner)
                 elif member.isfile() and (content := archive.extractfile(member)):
                     target = folder / inner
                     if not target.is_relative_to(folder):  # a drive's letter, on Windows
-                        raise _leaves_it(name, member)
+                        raise _escaping_member_error(name, member)
                     target.parent.mkdir(parents=True, exist_ok=True)
                     with target.open("wb") as file:
                         shutil.copyfileobj(content, file)
@@ -140,6 +149,6 @@ def _unpack(package: Path, folder: Path) -> None:
         raise unreadable(name, f"cannot be unpacked ({cause})", "Check that the download is complete.") from None
 
 
-def _leaves_it(name: str, member: tarfile.TarInfo) -> InputError:
+def _escaping_member_error(name: str, member: tarfile.TarInfo) -> InputError:
     cause = f"has a member whose path leads out of it ({path_text(member.name)[:100]})"
     return unreadable(name, cause, "A model package should never have one: check where it came from.")

@@ -9,16 +9,19 @@ _INPUTS = re.compile(r" inputAdjNodes ([0-9]{1,5}) ")
 
 
 def read_allowed_nodes(text: str) -> tuple[tuple[int, ...], ...]:
+    """Each subgraph's node indices. The file has the count of subgraphs, and for each its count of nodes and those."""
     words = text.split()
     if not words or not all(word.isascii() and word.isdigit() and len(word) < 9 for word in words):
         raise FormatError("it is not a list of numbers")
-    numbers = list(map(int, words))
-    subgraphs, at = [], 1
-    for _ in range(numbers[0]):
-        if at >= len(numbers) or at + numbers[at] >= len(numbers):
+    subgraph_count, *numbers = map(int, words)
+    subgraphs = []
+    start = 0  # where the next subgraph's count of nodes stands
+    for _ in range(subgraph_count):
+        if start >= len(numbers) or start + numbers[start] >= len(numbers):
             raise FormatError("it ends before its last subgraph does")
-        subgraphs.append(tuple(numbers[at + 1 : at + 1 + numbers[at]]))
-        at += 1 + numbers[at]
+        end = start + 1 + numbers[start]
+        subgraphs.append(tuple(numbers[start + 1 : end]))
+        start = end
     return tuple(subgraphs)
 
 
@@ -26,12 +29,16 @@ def read_metadata(text: str) -> Partition:
     """The subgraphs' names and tensors, and the number of original nodes. The last value of a key wins."""
 
     def by_subgraph(key: str) -> dict[int, str]:
-        found = re.findall(rf"^([0-9]{{1,4}}):{key}=(.*)$", text, re.MULTILINE)
-        return {int(number): value.strip() for number, value in found}
+        lines = re.findall(rf"^([0-9]{{1,4}}):{key}=(.*)$", text, re.MULTILINE)
+        return {int(number): value.strip() for number, value in lines}
 
     def tensors(key: str) -> tuple[tuple[str, ...], ...]:
         listed = by_subgraph(key)
-        return tuple(tuple(filter(None, map(str.strip, listed.get(number, "").split(",")))) for number in sorted(names))
+        of_each_subgraph = []
+        for number in sorted(names):
+            parts = [part.strip() for part in listed.get(number, "").split(",")]
+            of_each_subgraph.append(tuple(part for part in parts if part))
+        return tuple(of_each_subgraph)
 
     names = by_subgraph("subGraphName")
     counts = re.findall(r"^numGraphNodes=([0-9]{1,7})\s", text + "\n", re.MULTILINE)
@@ -46,16 +53,20 @@ def read_metadata(text: str) -> Partition:
 
 
 def read_nodes(text: str) -> tuple[Node, ...]:
+    """The original model's nodes in `graphvizInfo.txt`, each with its inputs and the importer's note on it."""
     nodes = {}
     for line in text.split("\n"):
         if not (head := _NODE.match(line)):
             continue
-        wiring, _, note = line[head.end() :].partition(" diagInfo")
+        index, name, op = head.groups()
+        edges, _, note = line[head.end() :].partition(" diagInfo")
+        edges = f" {edges} "
         inputs: list[str] = []
-        if listed := _INPUTS.search(f" {wiring} "):
-            inputs = f" {wiring} "[listed.end() :].split()[: int(listed[1])]
+        if heading := _INPUTS.search(edges):
+            input_count = int(heading[1])
+            inputs = edges[heading.end() :].split()[:input_count]
         sources = tuple(int(word) for word in inputs if word.isascii() and word.isdigit() and len(word) < 8)
-        nodes[int(head[1])] = Node(int(head[1]), head[2] or None, head[3], sources, note.strip() or None)
+        nodes[int(index)] = Node(int(index), name or None, op, sources, note.strip() or None)
     if not nodes:
         raise FormatError("it has no nodes")
     return tuple(nodes.values())

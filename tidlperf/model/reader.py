@@ -33,34 +33,35 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
     """The model, and every file that belongs to it."""
     reader = _ArtifactReader(discover(path) if path else [])
     partition = reader.partition()
-    names = sorted({a.subgraph for a in reader.artifacts if a.kind in _LAYER_KINDS}, key=numbers_in_order)
+    described = {artifact.subgraph for artifact in reader.artifacts if artifact.kind in _LAYER_KINDS}
+    names = sorted(described, key=numbers_in_order)
     if len(names) > limits.SUBGRAPHS:
         raise too_large(path_text(path or ""), "subgraphs", limits.SUBGRAPHS)
-    spare = [name for name in names if partition.names == ("subgraph_0",) and _LATER_PART.fullmatch(name)]
-    if set(names) & set(partition.names):
+    spare = []  # the runtime lists only the first part of a merged model
+    if partition.names == ("subgraph_0",):
+        spare = [name for name in names if _LATER_PART.fullmatch(name)]
+    runtime_lists_them = not described.isdisjoint(partition.names)
+    if runtime_lists_them:
         names = [name for name in dict.fromkeys(partition.names) if name in names]  # the rest are an earlier build's
     subgraphs = tuple(filter(None, map(reader.subgraph, names)))
     for artifact in reader.artifacts:
+        is_of_earlier_build = runtime_lists_them and artifact.subgraph not in ("", *names)
         if artifact.kind == "compile_log":
             reader.add_compile_log(artifact)
-        elif artifact.kind == "config" and (artifact.subgraph in ("", *names) or not set(names) & set(partition.names)):
+        elif artifact.kind == "config" and not is_of_earlier_build:
             reader.add_config(artifact)
     if reader.problems and not subgraphs and (names or not reader.inputs):
         first = reader.problems[0]
         raise unreadable(first.file, first.cause, "Pass the artifacts folder that the compiler wrote.")
     for config in configs:
-        known_problems = len(reader.problems)
-        reader.add_config(Artifact(config, "config", ""))
-        if len(reader.problems) > known_problems:
-            step = "{--config} takes a device, import or inference config, param.yaml, JSON options or a compile log."
-            raise unreadable(path_text(config), reader.problems[-1].cause, step)
+        reader.require_config(config)
     reader.add_io_header(names or partition.names)  # last, since it is of the build itself
     headers = reader.net_headers(partition.names or names)
     spare_reader = _ArtifactReader(reader.artifacts)  # a spare subgraph's problems are not the model's
     spare_subgraphs = [spare_reader.subgraph(name) for name in spare if name not in names]
     arm_nodes = next((parsed.arm_nodes for parsed in reversed(reader.configs) if parsed.arm_nodes), ())
     model = Model(
-        name=_name_of(reader.artifacts),
+        name=_model_name_of(reader.artifacts),
         subgraphs=subgraphs,
         spare=tuple(filter(None, spare_subgraphs)),
         partition=replace(partition, on_arm=tuple(arm_nodes)),
@@ -76,26 +77,31 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
 
 
 def with_listed_bits(model: Model) -> Model:
-    """Without the graph, only the options show which layers have 16 bits."""
+    """The model with 16 bits on the layers that the options list. Without the graph, nothing else shows them."""
     outputs, weights = (set(model.names_in(f"{what}_16bit_names_list")) for what in ("output_feature", "params"))
+    if not (outputs or weights):
+        return model
 
-    def widened(layer: ModelLayer) -> ModelLayer:
+    def with_16_bits(layer: ModelLayer) -> ModelLayer:
         if layer.bits is not None or layer.type in layer_types.NEVER_TIMED or not is_named(layer, outputs | weights):
             return layer
         return replace(layer, bits=16 if is_named(layer, outputs) else None, weight_bits=16)
 
-    subgraphs = (replace(subgraph, layers=tuple(map(widened, subgraph.layers))) for subgraph in model.subgraphs)
-    return replace(model, subgraphs=tuple(subgraphs)) if outputs or weights else model
+    subgraphs = (replace(subgraph, layers=tuple(map(with_16_bits, subgraph.layers))) for subgraph in model.subgraphs)
+    return replace(model, subgraphs=tuple(subgraphs))
 
 
-def _name_of(artifacts: list[Artifact]) -> str | None:
-    beside_the_network = (artifact.path for artifact in artifacts if artifact.kind not in ("estimates", "buffers"))
-    path = next(beside_the_network, None)
-    return model_name(path_text(os.path.abspath(path.parent))) if path else None  # noqa: PTH100 - a link keeps its name
+def _model_name_of(artifacts: list[Artifact]) -> str | None:
+    """The model's name, from the folder that holds its artifacts."""
+    for artifact in artifacts:
+        if artifact.kind not in ("estimates", "buffers"):  # those are in a folder of their own
+            folder = os.path.abspath(artifact.path.parent)  # noqa: PTH100 - a link keeps its name
+            return model_name(path_text(folder))
+    return None
 
 
 class _ArtifactReader:
-    """One unreadable file among good ones is a problem to report, and not the end."""
+    """Reads artifacts, and collects what it read. An unreadable file is noted as a problem, and reading goes on."""
 
     def __init__(self, artifacts: list[Artifact]) -> None:
         self.artifacts = artifacts
@@ -104,6 +110,7 @@ class _ArtifactReader:
         self.configs: list[Config] = []
 
     def attempt(self, artifacts: Sequence[Artifact], read: Callable[[list[str]], T]) -> T | None:
+        """What `read` makes of the files' texts. If they cannot be used, it notes the problem and returns None."""
         names = [path_text(artifact.path) for artifact in artifacts]
         try:
             contents = [read_bytes(artifact.path, limits.ARTIFACT_BYTES) for artifact in artifacts]
@@ -111,18 +118,25 @@ class _ArtifactReader:
         except FormatError as error:
             self.problems.append(Problem(names[0], str(error)))
         except InputError as error:
-            cause = error.message.partition(f"{names[0]}: ")[2].partition(". ")[0] or "it cannot be read"
+            after_name = error.message.partition(f"{names[0]}: ")[2]
+            cause = after_name.partition(". ")[0] or "it cannot be read"  # the first sentence, without the remedy
             self.problems.append(Problem(names[0], cause))
         else:
-            self.inputs += [describe(n, artifacts[0].kind, c) for n, c in zip(names, contents, strict=True)]
+            for name, content in zip(names, contents, strict=True):
+                self.inputs.append(describe(name, artifacts[0].kind, content))
             return value
         return None
 
     def first(self, kind: Kind, subgraph: str | None, read: Callable[[str], T]) -> T | None:
-        """The first usable copy: a package may hold the same file in `artifacts` and in `tempDir`."""
+        """What `read` makes of the first usable file of this kind and subgraph (any subgraph, for None).
+
+        A package may hold the same file in `artifacts` and in `tempDir`.
+        """
         for artifact in self.artifacts:
-            wanted = artifact.kind == kind and subgraph in (None, artifact.subgraph)
-            if wanted and (value := self.attempt([artifact], lambda texts: read(texts[0]))) is not None:
+            if artifact.kind != kind or subgraph not in (None, artifact.subgraph):
+                continue
+            value = self.attempt([artifact], lambda texts: read(texts[0]))
+            if value is not None:
                 return value
         return None
 
@@ -130,17 +144,30 @@ class _ArtifactReader:
         if config := self.attempt([artifact], lambda texts: read_config(path_text(artifact.path), texts[0])):
             self.configs.append(config)
 
+    def require_config(self, path: Path) -> None:
+        """Adds a config that the user named. Unlike one that was only found, it must be usable."""
+        earlier_problems = len(self.problems)
+        self.add_config(Artifact(path, "config", ""))
+        if len(self.problems) > earlier_problems:
+            step = "{--config} takes a device, import or inference config, param.yaml, JSON options or a compile log."
+            raise unreadable(path_text(path), self.problems[-1].cause, step)
+
     def add_compile_log(self, artifact: Artifact) -> None:
-        """A file with a compile log's name may be anything, and the user did not ask for it, so others are skipped."""
+        """Adds the file's settings if it really is a compile log. A file of that name may be anything."""
         if is_compile_log(artifact.path):
             self.add_config(replace(artifact, kind="config"))
 
     def add_io_header(self, subgraphs: Sequence[str]) -> None:
-        """All subgraphs have one mode. Where these subgraphs have io files, any other is an earlier build's."""
+        """Adds the settings of the first usable io file, since all subgraphs have one mode.
+
+        Where these subgraphs have io files, any other is an earlier build's.
+        """
         files = [artifact for artifact in self.artifacts if artifact.kind == "io"]
-        for artifact in [file for file in files if file.subgraph in subgraphs] or files:
+        of_this_build = [file for file in files if file.subgraph in subgraphs]
+        for artifact in of_this_build or files:
             with contextlib.suppress(InputError):
-                name, content = path_text(artifact.path), read_bytes(artifact.path, limits.ARTIFACT_BYTES)
+                name = path_text(artifact.path)
+                content = read_bytes(artifact.path, limits.ARTIFACT_BYTES)
                 if settings := read_io_header(name, content):
                     self.inputs.append(describe(name, "io", content))
                     self.configs.append(Config(settings, [], set()))
@@ -160,6 +187,7 @@ class _ArtifactReader:
         return replace(described, offloaded=self.first("allowed", None, read_allowed_nodes), nodes=nodes)
 
     def subgraph(self, name: str) -> ModelSubgraph | None:
+        """The named subgraph, joined from each kind of file that describes it. None if none is usable."""
         listed, multi_core = self.first("layer_info", name, read_layer_info) or ([], False)
         layers = self._with_graph(name, {layer.id: layer for layer in listed})
         ids_checked = bool(layers)
@@ -169,6 +197,7 @@ class _ArtifactReader:
         return ModelSubgraph(name, merge.complete(layers), ids_checked, multi_core) if layers else None
 
     def _with_graph(self, name: str, layers: merge.Layers) -> merge.Layers:
+        """The layers, filled in from the first usable graph. Files of one folder and suffix are parts of one graph."""
         drawings: dict[tuple[Path, str], list[Artifact]] = {}
         for artifact in self.artifacts:
             if artifact.kind == "graph" and artifact.subgraph == name:
@@ -179,6 +208,7 @@ class _ArtifactReader:
         return layers
 
     def _with_estimates(self, name: str, layers: merge.Layers, text: str) -> merge.Layers:
+        """The layers with the compiler's estimates. It also notes their release, which any other setting overrides."""
         joined = merge.join_numbered(layers, read_estimates(text))
         self.configs.insert(0, Config(release_in(f"{name}'s estimates", text), [], set()))
         return joined

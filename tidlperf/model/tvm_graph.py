@@ -11,7 +11,9 @@ _OUTSIDE = "not offloaded by TVM"
 
 
 def read_tvm_graph(text: str) -> Partition:
-    nodes, subgraphs = [], {}
+    """The partition of a TVM model, in which each of TIDL's subgraphs is one node."""
+    nodes = []
+    subgraphs = {}
     try:
         for index, entry in enumerate(json.loads(text)["nodes"]):
             if entry["op"] != "tvm_op":  # an input or a weight

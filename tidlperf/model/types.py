@@ -174,7 +174,10 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def compiler_total_cycles(self) -> int | None:
-        """`result.yaml` gives it in ms at 1000 MHz, whatever the SoC, and as 0 when there is none."""
+        """The compiler's estimate for an inference, or None.
+
+        `result.yaml` gives it in ms at 1000 MHz, whatever the SoC, and as 0 when there is none.
+        """
         stated = self.setting("perfsim_time_ms")
         if stated is None or not re.fullmatch(r"[0-9]{1,7}(?:\.[0-9]*)?", stated.value):
             return None
@@ -182,7 +185,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def compiler_ddr_mb(self) -> float | None:
-        """An inference's traffic, as `result.yaml` repeats it from the compiler. 0 stands for none."""
+        """An inference's DDR traffic, as `result.yaml` repeats it from the compiler. None where that gives 0."""
         stated = self.setting("perfsim_ddr_transfer_mb")
         if stated is None or not re.fullmatch(r"[0-9]{1,7}(?:\.[0-9]*)?", stated.value):
             return None
@@ -198,6 +201,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def mode(self) -> int | None:
+        """The inference mode: 0 for one core, `THROUGHPUT_MODE` or `LATENCY_MODE`. None if no setting gives it."""
         return self.number("inference_mode", "inferenceMode")
 
     @property
@@ -215,7 +219,9 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """How often a call runs the layers that one table shows. None where that is unknown."""
         if self.mode != THROUGHPUT_MODE:
             return 1
-        return math.ceil(self.stated_batch / self.stated_cores) if self.stated_batch and self.stated_cores else None
+        if not (self.stated_batch and self.stated_cores):
+            return None
+        return math.ceil(self.stated_batch / self.stated_cores)
 
     def names_in(self, key: str) -> list[str]:
         """The names in a setting that lists tensors or nodes."""
@@ -226,20 +232,30 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return [name for name in names if name]
 
     def numbers(self, key: str) -> tuple[float, ...]:
+        """The numbers in a setting that lists some. Empty if it is absent, or holds anything else."""
         parts = self.names_in(key)
-        return tuple(map(float, parts)) if all(_DECIMAL.fullmatch(part) for part in parts) else ()
+        if not all(_DECIMAL.fullmatch(part) for part in parts):
+            return ()
+        return tuple(map(float, parts))
 
     def setting(self, *keys: str, kind: ConfigKind | None = None) -> Setting | None:
-        return next((s for s in reversed(self.settings) if s.key in keys and kind in (None, s.kind)), None)
+        """The last setting with any of these keys. With a `kind`, only configs of that kind count."""
+        for setting in reversed(self.settings):
+            if setting.key in keys and kind in (None, setting.kind):
+                return setting
+        return None
 
     def number(self, *keys: str, kind: ConfigKind | None = None) -> int | None:
+        """The value of the last setting with any of these keys, if that is an integer."""
         setting = self.setting(*keys, kind=kind)
-        return int(setting.value) if setting and re.fullmatch(r"-?[0-9]{1,12}", setting.value) else None
+        if setting and re.fullmatch(r"-?[0-9]{1,12}", setting.value):
+            return int(setting.value)
+        return None
 
 
 def tensor_name(layer_name: str) -> str:
     """The original tensor's name, without the suffixes that TIDL adds."""
-    for _ in range(4):
+    for _ in range(4):  # a name may have several
         layer_name = _ADDED_SUFFIX.sub("", layer_name)
     return layer_name
 
