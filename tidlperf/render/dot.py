@@ -1,4 +1,4 @@
-"""A drawing as DOT. Users' text passes through `_text`, and nowhere else."""
+"""A drawing as DOT. Users' text passes through `_escape`, and nowhere else."""
 
 import html
 from collections.abc import Iterable, Sequence
@@ -30,6 +30,7 @@ class Digraph(graphviz.Digraph):  # type: ignore[misc]
         return drawn.decode(encoding) if encoding else drawn
 
     def laid_out(self, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:
+        """The graph as an image. One that is too large, or takes over `seconds`, is refused."""
         if self.layout_size > limits.LAYOUT_SIZE:
             raise refusal("layout-failed", "The graph has too many layers and edges to lay out.", DRAW_LESS)
         return lay_out(self.source, image_format, seconds)
@@ -68,7 +69,7 @@ def to_dot(drawing: Drawing) -> Digraph:
         color=palette.OUTLINE,
         arrowsize="0.6",
     )
-    _add(graph, drawing.items, linked=not drawing.heading)
+    _add_items(graph, drawing.items, linked=not drawing.heading)
     for arrow in drawing.arrows:
         attributes = {}
         if arrow.label:
@@ -79,60 +80,77 @@ def to_dot(drawing: Drawing) -> Digraph:
     return graph
 
 
-def _add(graph: graphviz.Digraph, items: Sequence[Mark | Enclosure], *, linked: bool) -> None:
+def _add_items(graph: graphviz.Digraph, items: Sequence[Mark | Enclosure], *, linked: bool) -> None:
+    """Adds each mark as a node, and each enclosure as a cluster. `linked` makes their rows links, for a page."""
     for item in items:
         if isinstance(item, Mark):
-            graph.node(item.key, _label(item.rows, linked), id=item.key, **_attributes(item))
+            graph.node(item.key, _label(item.rows, linked=linked), id=item.key, **_node_attributes(item))
             continue
         with graph.subgraph(name=f"cluster_{item.key}") as frame:
-            frame.attr(label=_label(item.rows, linked), id=item.anchor, **_FRAME)
-            _add(frame, item.inside, linked=linked)
+            frame.attr(label=_label(item.rows, linked=linked), id=item.anchor, **_FRAME)
+            _add_items(frame, item.inside, linked=linked)
 
 
-def _attributes(mark: Mark) -> dict[str, str]:
+def _node_attributes(mark: Mark) -> dict[str, str]:
     if mark.form == "note":
         return _NOTE
     if mark.form == "outside":
         return {"fillcolor": mark.fill or "white", "shape": "octagon", "style": "filled"}
-    attributes = {"fillcolor": mark.fill, "fontcolor": palette.ink_on(mark.fill)} if mark.fill else _DASHED
+    attributes = _DASHED
+    if mark.fill:
+        attributes = {"fillcolor": mark.fill, "fontcolor": palette.ink_on(mark.fill)}
     if mark.form == "group":
         return attributes | {"margin": "0.14,0.07"}
-    return attributes | {"penwidth": "2", "color": palette.INK} if mark.strong else attributes
+    if mark.strong:
+        return attributes | {"penwidth": "2", "color": palette.INK}
+    return attributes
 
 
-def _text(text: str) -> str:
+def _escape(text: str) -> str:
+    """The text, made safe to stand in one of Graphviz's HTML-like labels."""
     return html.escape(printable(text)).replace("\\", "\\\\").replace("]", "&#93;")
 
 
-def _filled(text: str, size: float, fill: str, link: str | None = None) -> str:
+def _filled_cell(text: str, size: float, fill: str, link: str | None = None) -> str:
+    """A label's table cell with a coloured background. `text` is escaped already."""
     room = "\xa0" * (len(text) // 20)  # a browser's small letters are wider than those that Graphviz measures
     font = f'<font point-size="{size:.0f}" color="{palette.ink_on(fill)}">{text}{room}</font>'
     href = f' href="#{link}"' if link else ""
     return f'<td{href} bgcolor="{fill}" border="1" color="{palette.OUTLINE}" cellpadding="2" align="left">{font}</td>'
 
 
-def _label(rows: Iterable[TextRow], linked: bool) -> str:
-    cells = []
+def _label(rows: Iterable[TextRow], *, linked: bool) -> str:
+    """An HTML-like label with a table row for each row that has text; or nothing, if none has."""
+    table_rows = []
     for row in rows:
-        if row.text and row.text.strip():
-            text = f"<b>{_text(row.text)}</b>" if row.bold else _text(row.text)
-            if row.fill:
-                cell = _filled(text, row.size, row.fill, row.link if linked else None)
-            else:
-                cell = f'<td><font point-size="{row.size:.0f}">{text}</font></td>'
-            cells.append(f"<tr>{cell}</tr>")
-    return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(cells)}</table>>' if cells else ""
+        if not (row.text and row.text.strip()):
+            continue
+        text = _escape(row.text)
+        if row.bold:
+            text = f"<b>{text}</b>"
+        if row.fill:
+            cell = _filled_cell(text, row.size, row.fill, row.link if linked else None)
+        else:
+            cell = f'<td><font point-size="{row.size:.0f}">{text}</font></td>'
+        table_rows.append(f"<tr>{cell}</tr>")
+    if not table_rows:
+        return ""
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(table_rows)}</table>>'
 
 
 def _heading(drawing: Drawing) -> str:
+    """The label of the whole graph: its title, the lines under that, and its legend. Empty for a page's drawing."""
     legend = drawing.legend
     if not (drawing.heading and legend):
         return ""
-    cells = [f'<td align="right"><font point-size="10">{_text(legend.label)}</font></td>'] if legend.label else []
-    cells += (_filled(_text(swatch.meaning), 10, swatch.fill) for swatch in legend.swatches)
+    cells = []
+    if legend.label:
+        cells.append(f'<td align="right"><font point-size="10">{_escape(legend.label)}</font></td>')
+    cells += (_filled_cell(_escape(swatch.meaning), 10, swatch.fill) for swatch in legend.swatches)
     lines = [
-        f"<b>{_text(keep_end(drawing.heading[0], 110))}</b>",
-        *(f'<font point-size="10">{_text(line)}</font>' for line in drawing.heading[1:]),
+        f"<b>{_escape(keep_end(drawing.heading[0], 110))}</b>",
+        *(f'<font point-size="10">{_escape(line)}</font>' for line in drawing.heading[1:]),
         f'<table border="0" cellspacing="3" cellpadding="3"><tr>{"".join(cells)}</tr></table>',
     ]
-    return f'<<table border="0">{"".join(f"<tr><td>{line}</td></tr>" for line in lines)}</table>>'
+    table_rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines)
+    return f'<<table border="0">{table_rows}</table>>'

@@ -39,7 +39,10 @@ def _asset(name: str) -> str:
 
 
 def _cell_classes(column: TableColumn) -> str:
-    """Single letters, since every cell repeats them: text, a name, for wide screens, and minor."""
+    """The CSS classes of a column's cells: t for text, n for a name, w for wide screens only, and m for minor.
+
+    They are single letters, since every cell repeats them.
+    """
     content = {"r": "", "l": "t", "n": "t n"}[column.align]
     rank = {"essential": "", "usual": "w", "minor": "m"}[column.rank]
     return f"{content} {rank}".strip()
@@ -86,12 +89,9 @@ def page_html(page: Page) -> str:
     charts = [chart for part in page.parts for chart in _charts_in(part.items)]
     with ThreadPoolExecutor(1) as pool:  # Graphviz works in its own process while matplotlib draws here
         laid_out = pool.submit(_diagrams, page.explorer)
-        drawn = {chart: _inline_svg(chart) for chart in charts}
-        return (
-            _templates()
-            .get_template("page.html")
-            .render(page=page, explorer=page.explorer, charts=drawn, diagrams=laid_out.result())
-        )
+        drawn = {chart: _chart_svg(chart) for chart in charts}
+        template = _templates().get_template("page.html")
+        return template.render(page=page, explorer=page.explorer, charts=drawn, diagrams=laid_out.result())
 
 
 def framed(page: Page) -> str:
@@ -108,40 +108,48 @@ def _diagrams(explorer: Explorer | None) -> list[tuple[Diagram, Markup]]:
     if explorer is None:
         return []
     sources = [to_dot(drawing).source for drawing in explorer.drawings()]
-    half = len(sources) // 2
-    batches = [sources[:half], sources[half:]] if len(sources) >= _DIAGRAMS_FOR_TWO_PROCESSES else [sources]
+    batches = [sources]
+    if len(sources) >= _DIAGRAMS_FOR_TWO_PROCESSES:
+        half = len(sources) // 2
+        batches = [sources[:half], sources[half:]]
     try:
         with ThreadPoolExecutor(len(batches)) as pool:
             drawn = [svg for batch in pool.map(lay_out_each, batches) for svg in batch]
     except InputError:
         return []
     return [
-        (diagram, _for_a_page(svg, diagram.targets))
+        (diagram, _svg_for_page(svg, diagram.targets))
         for diagram, svg in zip(explorer.diagram_set.diagrams, drawn, strict=True)
     ]
 
 
-def _for_a_page(svg: str, targets: Mapping[str, str]) -> Markup:
-    """Graphviz's ids become data, since several drawings repeat them. What the page's style says is taken out."""
+def _svg_for_page(svg: str, targets: Mapping[str, str]) -> Markup:
+    """Graphviz's SVG, made small and fit to stand in a page. `targets` maps a node's id to what it selects.
 
-    def group(found: re.Match[str]) -> str:
-        key = found[1].replace("&#45;", "-")
-        classes = f"{found[2]} stub" if key.startswith("stub") else found[2]
+    Its ids become data attributes, since several drawings repeat them. What the page's style says is taken out.
+    """
+
+    def keyed_group(match: re.Match[str]) -> str:
+        key = match[1].replace("&#45;", "-")
+        classes = f"{match[2]} stub" if key.startswith("stub") else match[2]
         return f'<g data-key="{targets.get(key, key)}" class="{classes}"'
 
-    def tag(found: re.Match[str]) -> str:
-        text = found[0].replace("xlink:href", 'tabindex="-1" href').replace("&#45;", "-")
+    def shortened_tag(match: re.Match[str]) -> str:
+        text = match[0].replace("xlink:href", 'tabindex="-1" href').replace("&#45;", "-")
         text = re.sub(
             r'\s(?:id|font-family|xml:space|xlink:title|xmlns(?::\w+)?)="[^"]*"| text-anchor="start"', "", text
         )
-        return re.sub(r"(\.\d)\d+", r"\1", text) if text.startswith(("<path", "<poly", "<text")) else text
+        if text.startswith(("<path", "<poly", "<text")):
+            return re.sub(r"(\.\d)\d+", r"\1", text)  # one decimal is enough for a coordinate
+        return text
 
     svg = re.sub(r"<!--.*?-->|<title>.*?</title>", "", svg, flags=re.DOTALL)
-    svg = re.sub(r'<g id="([^"]*)" class="(node|cluster)"', group, svg)
-    return Markup(re.sub(r"<[^>]*>", tag, svg).replace(">\n", ">"))
+    svg = re.sub(r'<g id="([^"]*)" class="(node|cluster)"', keyed_group, svg)
+    return Markup(re.sub(r"<[^>]*>", shortened_tag, svg).replace(">\n", ">"))
 
 
-def _inline_svg(chart: Chart) -> Markup:
+def _chart_svg(chart: Chart) -> Markup:
+    """The chart as SVG to stand in a page, whatever style the user has set in matplotlib."""
     import matplotlib
     from matplotlib.figure import Figure
 

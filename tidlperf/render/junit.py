@@ -8,7 +8,7 @@ from tidlperf.messages import Audience
 from tidlperf.notices import Notice
 from tidlperf.views.text import printable
 
-_TAGS = {True: "system-out", False: "failure", None: "error"}
+_TAGS = {True: "system-out", False: "failure", None: "error"}  # by whether a check passed; None if it cannot be judged
 
 
 def render(checks: Sequence[Check], warnings: Sequence[Notice] = ()) -> bytes:
@@ -19,9 +19,15 @@ def render(checks: Sequence[Check], warnings: Sequence[Notice] = ()) -> bytes:
     for check in checks:
         case = SubElement(suite, "testcase", classname=f"tidlperf.{check.gate}", name=printable(check.name))
         text = printable(check.message)
-        SubElement(case, _TAGS[check.passed], {} if check.passed else {"message": text}).text = text
+        outcome = SubElement(case, _TAGS[check.passed])
+        outcome.text = text
+        if not check.passed:
+            outcome.set("message", text)
     if warnings:
-        lines = (f"{item.severity}: {Audience.COMMAND_LINE.say(item.located)} [{item.code}]" for item in warnings)
-        SubElement(suite, "system-err").text = "\n".join(map(printable, lines))
+        lines = []
+        for warning in warnings:
+            text = Audience.COMMAND_LINE.say(warning.located)
+            lines.append(printable(f"{warning.severity}: {text} [{warning.code}]"))
+        SubElement(suite, "system-err").text = "\n".join(lines)
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True) + b"\n")

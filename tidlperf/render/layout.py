@@ -36,10 +36,11 @@ def lay_out_each(sources: Sequence[str]) -> list[str]:
 
 
 def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:
+    """The image that Graphviz draws of a DOT source. Its failure, or over `seconds` of work, is an InputError."""
     command = [sys.executable, "-c", _CHILD, image_format, str(os.getpid()), *filter(None, sys.path)]
     try:
         with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
-            environment = os.environ | _fonts(Path(folder))
+            environment = os.environ | _font_environment(Path(folder))
             done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=seconds, env=environment)
     except subprocess.TimeoutExpired:
         raise refusal(
@@ -56,8 +57,11 @@ def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECON
     return done.stdout
 
 
-def _fonts(folder: Path) -> dict[str, str]:
-    """Offer matplotlib's DejaVu: on a machine with no fonts, text would silently be boxes."""
+def _font_environment(folder: Path) -> dict[str, str]:
+    """The environment that offers matplotlib's DejaVu to Graphviz, through a config written into `folder`.
+
+    On a machine with no fonts, text would otherwise silently be boxes.
+    """
     spec = find_spec("matplotlib")
     if not spec or not spec.origin:
         return {}

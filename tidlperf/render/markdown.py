@@ -13,10 +13,13 @@ _NAME_WIDTH = 48
 
 
 def escape(text: str) -> str:
-    return "".join(
-        part.translate(_ENTITIES) if index % 2 == 0 else "\\" + part
-        for index, part in enumerate(re.split(f"({_SPECIAL.pattern})", printable(text)))
-    )
+    """The text, made to show as it is: Markdown's marks get a backslash, and HTML's become entities."""
+    parts = re.split(f"({_SPECIAL.pattern})", printable(text))
+    escaped = []
+    for index, part in enumerate(parts):
+        is_special = index % 2 == 1
+        escaped.append("\\" + part if is_special else part.translate(_ENTITIES))
+    return "".join(escaped)
 
 
 def render(document: Document) -> str:
@@ -43,24 +46,32 @@ def _item(item: Line | Code | Alert | Grid) -> str:
 
 
 def _code(code: Code) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code.text))])
+    longest_run = max(map(len, re.findall("`+", code.text)), default=0)
+    fence = "`" * max(3, longest_run + 1)  # so that nothing in the code closes it
     return "\n".join([fence, *map(printable, code.text.split("\n")), fence])
 
 
 def _line(line: Line | Alert) -> str:
     if isinstance(line, Alert):
-        return f"> **{'Note' if line.severity == 'note' else 'Warning'}:** {escape(line.with_code)}"
-    text, label = escape(line.text), line.label.strip()
+        heading = "Note" if line.severity == "note" else "Warning"
+        return f"> **{heading}:** {escape(line.with_code)}"
+    text = escape(line.text)
+    label = line.label.strip()
     if line.style == "title":
         return f"### {text}"
     if line.style == "heading" and not label.isalpha():
         return f"{label} **{text}**".lstrip()
     if label:
-        return f"- **{escape(label)}{'' if label.endswith('.') else ':'}** {text}"
-    return f"   {text}" if line.label else text
+        colon = "" if label.endswith(".") else ":"
+        return f"- **{escape(label)}{colon}** {text}"
+    if line.label:  # a blank label continues the line above
+        return f"   {text}"
+    return text
 
 
 def _grid(grid: Grid) -> Iterator[str]:
+    """The lines of a Markdown table. In `grid.align`, `n` marks a column of names, and `r` one that is set right."""
+
     def cells(row: list[str]) -> list[str]:
         return [
             escape(keep_end(cell, _NAME_WIDTH) if align == "n" else cell)
@@ -76,7 +87,8 @@ def _grid(grid: Grid) -> Iterator[str]:
         for row, drawn in zip(rows, bars, strict=True):
             row.append(f"`{drawn}`" if drawn else "")
     yield f"| {' | '.join(headers)} |"
-    yield f"|{'|'.join('--:' if align == 'r' else '---' for align in aligns)}|"
+    rules = ["--:" if align == "r" else "---" for align in aligns]
+    yield f"|{'|'.join(rules)}|"
     yield from (f"| {' | '.join(row)} |" for row in rows)
     if grid.footer:
         yield f"\n{escape(grid.footer)}"

@@ -20,6 +20,7 @@ def to_csv(sheet: Sheet) -> str:
 
 
 def _cell(value: object) -> object:
+    """The value as it is written in CSV: a float to nine digits, and text made safe for a spreadsheet."""
     if isinstance(value, float):
         return f"{value:.9g}"
     if not isinstance(value, str):

@@ -24,7 +24,7 @@ _STYLES = {
 _LABEL_WIDTH = 9
 _NAME_WIDTH = 12
 _NARROWEST_BAR, _WIDEST_BAR, _WIDEST_CHART = 8, 20, 50
-_ROOM_FOR_BARS = 72
+_ROOM_FOR_BARS = 72  # the narrowest screen on which a table has bars
 
 
 def render(document: Document, screen: Screen) -> str:
@@ -36,17 +36,18 @@ def _block(block: Block, screen: Screen) -> Iterator[str]:
         if isinstance(item, Line):
             yield from _line(item.text, item.style, item.label, screen)
         elif isinstance(item, Code):
-            yield from (_styled(screen, _safe(screen, line), "code") for line in item.text.split("\n"))
+            yield from (_styled(screen, _displayable(screen, line), "code") for line in item.text.split("\n"))
         elif isinstance(item, Alert):
             yield from _line(item.with_code, item.severity, "!", screen)
         else:
-            for number, part in enumerate(_wrapped(item.with_sparks_as_text(unicode=screen.unicode), screen.width)):
+            grid = item.with_sparks_as_text(unicode=screen.unicode)
+            for number, part in enumerate(_split_if_wide(grid, screen.width)):
                 if number:
                     yield ""
                 yield from _grid(part, screen)
 
 
-def _wrapped(grid: Grid, room: int) -> list[Grid]:
+def _split_if_wide(grid: Grid, room: int) -> list[Grid]:
     """The grid itself if it fits, or two grids that both begin with its first column."""
     below = [index for index, header in enumerate(grid.headers) if header in grid.may_wrap]
     if not below:
@@ -59,19 +60,28 @@ def _wrapped(grid: Grid, room: int) -> list[Grid]:
 
 
 def _styled(screen: Screen, text: str, style: str) -> str:
-    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if screen.colour and style in _STYLES and text else text
+    """The text between the style's colour codes, if the screen has colour."""
+    if screen.colour and style in _STYLES and text:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
+    return text
 
 
-def _safe(screen: Screen, text: str) -> str:
+def _displayable(screen: Screen, text: str) -> str:
+    """The text without control characters, and in ASCII if the screen has no Unicode."""
     text = printable(text).replace("\xa0", " ")
-    return text if screen.unicode else text.replace("·", "|").encode("ascii", "backslashreplace").decode()
+    if screen.unicode:
+        return text
+    return text.replace("·", "|").encode("ascii", "backslashreplace").decode()
 
 
 def _line(text: str, style: str, label: str, screen: Screen) -> Iterator[str]:
-    label = _safe(screen, label)
+    """The text wrapped to the screen, with the label before its first line and the others indented to match."""
+    label = _displayable(screen, label)
     is_word = len(label) > 3 or label.isalpha()  # words line up in a column; a mark such as "!" or "1." needs no room
+    if is_word:
+        label = label.ljust(_LABEL_WIDTH)
     if label:
-        label = label.ljust(_LABEL_WIDTH if is_word else 0) + " "
+        label += " "
     room = max(20, screen.width - len(label))
     pieces: list[str] = []  # a line breaks between the items of a list, where it can
     for item in text.split(" · "):
@@ -79,57 +89,73 @@ def _line(text: str, style: str, label: str, screen: Screen) -> Iterator[str]:
             pieces[-1] += f" · {item}"
         else:
             pieces.append(item)
-    wrapped = [line for piece in pieces for line in textwrap.wrap(_safe(screen, piece), room, break_on_hyphens=False)]
-    for index, line in enumerate(wrapped):
-        yield _styled(screen, (" " * len(label) if index else label) + line, style)
+    prefix = label
+    for piece in pieces:
+        for line in textwrap.wrap(_displayable(screen, piece), room, break_on_hyphens=False):
+            yield _styled(screen, prefix + line, style)
+            prefix = " " * len(label)
 
 
 def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
-    rows = [[_safe(screen, cell) for cell in row] for row in (grid.headers, *grid.rows)]
+    """The lines of a table, fitted to the screen: its headers, its rows with their bars, and its footer."""
+    rows = [[_displayable(screen, cell) for cell in row] for row in (grid.headers, *grid.rows)]
     widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
-    gap, bar_width = _fit(widths, grid, screen.width)
-    bars = [0.0, *grid.bars]
-    ellipsis = "…" if screen.unicode else "..."
-    for number, row in enumerate(rows):
-        cells = []
-        overflow: list[str] = []
-        for column, (text, width, align) in enumerate(zip(row, widths, grid.align, strict=True)):
-            if width_of(text) > width and align == "l" and column == len(row) - 1:
-                text, *overflow = textwrap.wrap(text, width)
-            text = keep_end(text, width, ellipsis)
-            padding = " " * (width - width_of(text))
-            cells.append(padding + text if align == "r" else text + padding)
+    gap, bar_width = _fit_columns(widths, grid, screen.width)
+    last_column_start = sum(widths[:-1]) + gap * (len(widths) - 1)
+    for number, row in enumerate(rows):  # number 0 is the headers
+        cells, overflow = _padded_cells(row, widths, grid.align, screen)
         line = (" " * gap).join(cells)
         drawn = ""
-        if bar_width and 0 < number < len(bars):
-            drawn = bar(bars[number], bar_width, grid.mark, unicode=screen.unicode)
+        if bar_width and 1 <= number <= len(grid.bars):
+            drawn = bar(grid.bars[number - 1], bar_width, grid.mark, unicode=screen.unicode)
         if number == 0:
             yield _styled(screen, line.rstrip(), "heading")
         elif drawn:
             yield line + " " * gap + _styled(screen, drawn, "bar")
         else:
             yield line.rstrip()
-        yield from (" " * (sum(widths[:-1]) + gap * (len(widths) - 1)) + text for text in overflow)
+        for text in overflow:
+            yield " " * last_column_start + text
     if grid.footer:
         yield from _line(grid.footer, "dim", "", screen)
 
 
-def _fit(widths: list[int], grid: Grid, room: int) -> tuple[int, int]:
-    """Narrow `widths` to the room: first the gaps, then the text columns. Returns the gap and the bars' width."""
-    bars = _NARROWEST_BAR if grid.bars and (room >= _ROOM_FOR_BARS or grid.is_chart) else 0
+def _padded_cells(row: list[str], widths: list[int], aligns: str, screen: Screen) -> tuple[list[str], list[str]]:
+    """The row's cells at their columns' widths, and the further lines of a last cell whose text wraps."""
+    ellipsis = "…" if screen.unicode else "..."
+    cells = []
+    overflow: list[str] = []
+    for column, (cell, width, align) in enumerate(zip(row, widths, aligns, strict=True)):
+        text = cell
+        if width_of(cell) > width and align == "l" and column == len(row) - 1:
+            text, *overflow = textwrap.wrap(cell, width)
+        text = keep_end(text, width, ellipsis)
+        padding = " " * (width - width_of(text))
+        cells.append(padding + text if align == "r" else text + padding)
+    return cells, overflow
+
+
+def _fit_columns(widths: list[int], grid: Grid, room: int) -> tuple[int, int]:
+    """Narrows the text columns in `widths` to fit the room. Returns the gap between columns, and the bars' width."""
+    has_bars = bool(grid.bars) and (room >= _ROOM_FOR_BARS or grid.is_chart)
 
     def excess(gap: int) -> int:
-        gaps = len(widths) if bars else len(widths) - 1
-        return sum(widths) + gap * gaps + bars - room
+        """By how much the table is wider than the room, with this gap and the narrowest bars."""
+        width = sum(widths) + gap * (len(widths) - 1)
+        if has_bars:
+            width += gap + _NARROWEST_BAR
+        return width - room
 
-    flexible = [i for i, align in enumerate(grid.align) if align == "n" or (align == "l" and i == len(widths) - 1)]
-    spare = sum(max(0, widths[i] - 2 * _NAME_WIDTH) for i in flexible)
+    # A column of names can lose its beginning, and a last column of text can wrap.
+    last = len(widths) - 1
+    flexible = [index for index, align in enumerate(grid.align) if align == "n" or (align == "l" and index == last)]
+    spare = sum(max(0, widths[index] - 2 * _NAME_WIDTH) for index in flexible)
     gap = 2 if excess(2) <= spare else 1
     for least in (2 * _NAME_WIDTH, _NAME_WIDTH):
         for index in flexible:
             widths[index] -= max(0, min(excess(gap), widths[index] - least))
-    if not bars:
+    if not has_bars:
         return gap, 0
     left_over = max(0, -excess(gap))
     widest = _WIDEST_CHART if grid.is_chart else _WIDEST_BAR
-    return gap, min(widest, bars + left_over)
+    return gap, min(widest, _NARROWEST_BAR + left_over)

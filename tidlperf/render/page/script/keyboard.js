@@ -2,6 +2,7 @@
 const GROUPS = ".icicle, .view[open] .canvas, thead, tbody, .links, #details-first";
 const itemsOf = (group) => all(group.matches(".canvas") ? ".node[tabindex]" : "a, button", group);
 
+// Makes each group's chosen item its tab stop, or else its first that is shown.
 function placeTabStops() {
   for (const group of all(GROUPS)) {
     const items = itemsOf(group);
@@ -21,7 +22,15 @@ document.addEventListener("keydown", (event) => {
   if (!group || event.altKey || event.ctrlKey || event.metaKey) return;
   const items = itemsOf(group).filter((item) => item.getClientRects().length);
   const place = items.indexOf(event.target);
-  const next = { ArrowDown: place + 1, ArrowRight: place + 1, ArrowUp: place - 1, ArrowLeft: place - 1, Home: 0, End: items.length - 1 }[event.key];
+  const placeByKey = {
+    ArrowDown: place + 1,
+    ArrowRight: place + 1,
+    ArrowUp: place - 1,
+    ArrowLeft: place - 1,
+    Home: 0,
+    End: items.length - 1,
+  };
+  const next = placeByKey[event.key];
   if (place < 0 || next === undefined) return;
   event.preventDefault();
   items[next]?.focus();
