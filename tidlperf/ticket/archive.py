@@ -80,7 +80,7 @@ class Member(Struct, frozen=True):
 
 class HeldFrames(Struct, frozen=True):
     subgraph: str
-    of: int
+    of: int  # how many frames the original log has
     frames: tuple[int, ...]  # numbered as in the original log
     network: int = 0
 
@@ -94,6 +94,7 @@ class Manifest(Struct, frozen=True):
 
 
 def input_members(inputs: Inputs) -> dict[str, bytes]:
+    """The zip's members that hold the inputs, by name: a trace for each log, and inputs.json for the rest."""
     members = {log.source.name: "".join(f"{line}\n" for line in _log_lines(log)).encode() for log in inputs.logs}
     logs = tuple(StoredLog(log.source.name, log.facts) for log in inputs.logs)
     stored = StoredInputs(
@@ -113,19 +114,22 @@ def input_members(inputs: Inputs) -> dict[str, bytes]:
 
 
 def _log_lines(log: Log) -> Iterator[str]:
+    """The log's tables in TI's format, with comment lines that mark its runs and label each table."""
     for number, run in enumerate(log.segments):
         if number:
             yield f"# tidlperf-run {FORMAT} {{}}"
         for table, following in zip(run.tables, (*run.tables[1:], None), strict=True):
             yield f"# tidlperf-table {FORMAT} {to_line(table.label)}"
             yield from table_lines(table)
-            if table.mean and (following is None or following.mean != table.mean):
+            is_last_with_its_mean = following is None or following.mean != table.mean
+            if table.mean and is_last_with_its_mean:
                 yield mean_line(table.mean)
 
 
 def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) -> Inputs:
+    """The inputs in a ticket's members, checked for damage. `name` is the ticket's, for errors."""
     data = parse_json(name, _member(name, members, INPUTS))
-    stored: StoredInputs | _FirstInputs = _decoded(name, _FirstInputs if version == 1 else StoredInputs, data)
+    stored: StoredInputs | _FirstInputs = _decode_record(name, _FirstInputs if version == 1 else StoredInputs, data)
     try:
         stored.options.check()
     except UsageError as error:
@@ -137,10 +141,11 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         for log in stored.logs
     )
     labels = [table.label for log in logs for table in log.tables]
-    count = len({label.network for label in labels if label})
+    network_count = len({label.network for label in labels if label})
     if isinstance(stored, _FirstInputs):
-        stored = _migrated(stored, count)
-    if None in labels or count != len(stored.networks) or any((network.calls or 0) < 0 for network in stored.networks):
+        stored = _from_format_1(stored, network_count)
+    has_negative_calls = any((network.calls or 0) < 0 for network in stored.networks)
+    if None in labels or network_count != len(stored.networks) or has_negative_calls:
         raise _damaged(name, "its tables do not match its list of networks")
     if not all(map(_is_sound, stored.networks)):
         raise _damaged(name, "a network's frames, rate or core are out of range")
@@ -153,13 +158,14 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         config=stored.config,
         arm_profile=stored.profile,
         options=stored.options,
-        ticket_networks=tuple(_read_network(network, alone=count == 1) for network in stored.networks),
+        ticket_networks=tuple(_read_network(network, alone=network_count == 1) for network in stored.networks),
         question=stored.question,
         default_percentile=stored.default_percentile if was_judged else DEFAULT_PERCENTILE,
     )
 
 
 def _is_sound(network: TicketNetwork) -> bool:
+    """Whether the network's rate, cores and timelines are within their ranges."""
     cores = (network.facts.core, network.facts.first_core) if network.facts else ()
     timelines = (network.timelines or {}).values()
     return (
@@ -175,7 +181,8 @@ def _read_network(stored: _StoredTicketNetwork, *, alone: bool) -> TicketNetwork
     return recast(stored, TicketNetwork, warnings=warnings, conditions=conditions)
 
 
-def _migrated(first: _FirstInputs, count: int) -> StoredInputs:
+def _from_format_1(first: _FirstInputs, count: int) -> StoredInputs:
+    """The inputs of format 1 in today's form. Each of the `count` networks gets the whole ticket's warnings."""
     conditions = first_conditions(first.carried, count)
     networks = tuple(
         _StoredTicketNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
@@ -197,6 +204,7 @@ def _damaged(name: str, cause: object) -> InputError:
 
 
 def pack(members: Mapping[str, bytes], unredacted: set[str], level: LevelName, frames: tuple[HeldFrames, ...]) -> bytes:
+    """The zip of these members and their manifest. `unredacted` names the user's own attachments."""
     listed = tuple(
         Member(name, len(content), hashlib.sha256(content).hexdigest(), name not in unredacted)
         for name, content in members.items()
@@ -212,7 +220,7 @@ def pack(members: Mapping[str, bytes], unredacted: set[str], level: LevelName, f
 
 
 def unpack(name: str, content: bytes) -> dict[str, bytes]:
-    """Every member, in memory. Nothing is extracted, so a member's name is only ever a key."""
+    """Every member of the zip, in memory. Nothing is extracted, so a member's name is only ever a key."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             entries = archive.infolist()
@@ -232,12 +240,13 @@ def unpack(name: str, content: bytes) -> dict[str, bytes]:
 
 
 def read_ticket(name: str, content: bytes) -> Inputs:
+    """The inputs in a ticket's zip, once its members are shown to be unchanged."""
     members = unpack(name, content)
     if MANIFEST not in members:
         raise unreadable(name, "is a zip, but not a tidlperf ticket", "Unpack it, and pass the log inside.")
     data = parse_json(name, members[MANIFEST])
     require_known_version(name, data.get("format") if isinstance(data, dict) else None, FORMAT)
-    manifest: Manifest = _decoded(name, Manifest, data)
+    manifest: Manifest = _decode_record(name, Manifest, data)
     # The user's own attachments are no input, so they may be taken out.
     checked = {member.name: member.sha256 for member in manifest.members if member.redacted}
     for member, sha256 in checked.items():
@@ -249,21 +258,21 @@ def read_ticket(name: str, content: bytes) -> Inputs:
         return inputs
     _number_frames(inputs, manifest.frames)
     # Earlier releases sent a sample of the tables with no timelines, and a sample must not pass for every frame.
-    return replace(
-        inputs,
-        ticket_networks=tuple(
-            replace(network, timelines=network.timelines or {}) for network in inputs.ticket_networks or ()
-        ),
-    )
+    networks = tuple(replace(network, timelines=network.timelines or {}) for network in inputs.ticket_networks or ())
+    return replace(inputs, ticket_networks=networks)
 
 
 def _number_frames(inputs: Inputs, frames: tuple[HeldFrames, ...]) -> None:
-    """Earlier releases wrote the log's frame numbers only in the manifest."""
+    """Writes the original frame numbers into the tables' labels. Earlier releases had them only in the manifest."""
     numbers = {(held.network, held.subgraph): iter(held.frames) for held in frames}
-    for table in (table for log in inputs.logs for table in log.tables):
-        label = table.label
-        if label and label.frame is None and (own := numbers.get((label.network, label.subgraph))):
-            table.label = replace(label, frame=next(own, None))
+    for log in inputs.logs:
+        for table in log.tables:
+            label = table.label
+            if not label or label.frame is not None:
+                continue
+            remaining = numbers.get((label.network, label.subgraph))
+            if remaining is not None:
+                table.label = replace(label, frame=next(remaining, None))
 
 
 def _member(name: str, members: Mapping[str, bytes], member: str) -> bytes:
@@ -272,7 +281,8 @@ def _member(name: str, members: Mapping[str, bytes], member: str) -> bytes:
     return members[member]
 
 
-def _decoded(name: str, cls: type, data: Any) -> Any:
+def _decode_record(name: str, cls: type, data: Any) -> Any:
+    """The parsed JSON as a `cls`. JSON that does not fit means that the ticket called `name` is damaged."""
     try:
         return from_json(cls, to_line(data))
     except DecodeError as error:

@@ -12,6 +12,7 @@ from tidlperf.analysis.analyze import Analysis
 from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.measure import Measured
 from tidlperf.analysis.sections.dividing import sections_to_send
+from tidlperf.model.types import Model
 from tidlperf.profile.types import evenly_spaced
 from tidlperf.sorting.frames import Frame
 from tidlperf.ticket.archive import HeldFrames
@@ -21,6 +22,7 @@ from tidlperf.trace.types import Indicator, Label, Log, LogSegment, Table
 _MOST_FRAMES = 200
 _MOST_TEXT_BYTES = 40 << 20  # padded digits pack at least three times, which keeps the zip well under its limit
 _MOST_OUTLIERS = 3
+_CELL_BYTES = 20  # of one counter as TI prints it, with its padding
 
 
 class Contents(Struct, frozen=True):
@@ -29,47 +31,81 @@ class Contents(Struct, frozen=True):
 
 
 def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
-    analyzed = analysis.networks
-    result = analysis.result
-    networks = [network for network in analyzed if network.measured]
-    measured = [(number, item) for number, network in enumerate(networks) for item in network.measured]
-    chosen = _choose_frames([item for _, item in measured])
-    as_received = {network.name: network for network in inputs.ticket_networks or ()}
-    held = []
-    tables: dict[Frame, Table] = {}
-    for (number, item), frames in zip(measured, chosen, strict=True):
-        subgraph = item.subgraph
-        logged = _frames_logged(item, as_received.get(networks[number].name))
-        held.append(HeldFrames(subgraph.name, logged, tuple(frames), number))
-        label = Label(
-            subgraph=subgraph.name,
-            network=number,
-            calls_per_inference=subgraph.calls_per_inference,
-            mixed=bool(item.unlike or item.step),
-        )
-        earlier = _frames_in_earlier_logs(item)
-        for place, frame in frames.items():
-            tables[frame] = _labelled(
-                frame.table, replace(label, frame=place, frames_in_earlier_logs=earlier[frame.log])
-            )
+    """The inputs, cut down to the chosen tables, with what the analysis found out about each network written down."""
+    tables, held_frames = _choose_tables(inputs, analysis)
     options = inputs.options
-    thinned = any(len(item.frames) < item.of for item in held)
-    if thinned:
-        # Only each run's first warm-up frame goes, and a mean covers tables that do not.
-        options = replace(options, warmup=1 if options.warmup else options.warmup)
+    is_thinned = any(len(held.frames) < held.of for held in held_frames)
+    if is_thinned:
+        # Of a run's warm-up frames only the first is sent, and a mean covers tables that are not sent.
+        if options.warmup:
+            options = replace(options, warmup=1)
         tables = {frame: replace(table, mean=None) for frame, table in tables.items()}
     models = []
-    for network in analyzed:
+    for network in analysis.networks:
         if network.model is not inputs.config and network.model not in models:
             models.append(network.model)
-    is_sample = thinned or any(network.timelines is not None for network in inputs.ticket_networks or ())
-    names = {index: f"model {index}" for index in range(len(models))}  # their own may be equal, or absent
-    ticket_networks = tuple(
-        TicketNetwork(
+    was_thinned_before = any(network.timelines is not None for network in inputs.ticket_networks or ())
+    kept = replace(
+        inputs,
+        logs=tuple(_logs_of_tables(inputs.logs, tables)),
+        models=tuple(replace(model, name=_model_name(model, models)) for model in models),
+        options=options,
+        ticket_networks=_ticket_networks(inputs, analysis, models, is_sample=is_thinned or was_thinned_before),
+    )
+    return Contents(kept, held_frames)
+
+
+def _model_name(model: Model, models: list[Model]) -> str | None:
+    """A name from the model's place in the ticket, since models' own may be equal or absent. None if it has none."""
+    if model not in models:
+        return None
+    return f"model {models.index(model)}"
+
+
+def _choose_tables(inputs: Inputs, analysis: Analysis) -> tuple[dict[Frame, Table], list[HeldFrames]]:
+    """The tables to send, each labelled with its network and subgraph; and the manifest's list of them."""
+    networks = [network for network in analysis.networks if network.measured]
+    subgraphs = [(number, measured) for number, network in enumerate(networks) for measured in network.measured]
+    chosen = _choose_frames([measured for _, measured in subgraphs])
+    as_received = {network.name: network for network in inputs.ticket_networks or ()}
+    tables: dict[Frame, Table] = {}
+    held_frames = []
+    for (number, measured), frames in zip(subgraphs, chosen, strict=True):
+        subgraph = measured.subgraph
+        logged = _frames_logged(measured, as_received.get(networks[number].name))
+        held_frames.append(HeldFrames(subgraph.name, logged, tuple(frames), number))
+        earlier = _frames_in_earlier_logs(measured)
+        for frame_number, frame in frames.items():
+            table = frame.table
+            label = Label(
+                subgraph=subgraph.name,
+                network=number,
+                calls_per_inference=subgraph.calls_per_inference,
+                mixed=bool(measured.unlike or measured.step),
+                frame=frame_number,
+                frames_in_earlier_logs=earlier[frame.log],
+                last_frame=bool(table.label and table.label.last_frame),
+                broken=bool(table.broken_line),
+            )
+            tables[frame] = replace(table, label=label)
+    return tables, held_frames
+
+
+def _ticket_networks(
+    inputs: Inputs, analysis: Analysis, models: list[Model], *, is_sample: bool
+) -> tuple[TicketNetwork, ...]:
+    """The record of each network that has tables. With only a sample of those, it also holds every frame's time."""
+    networks = [network for network in analysis.networks if network.measured]
+    records = []
+    for network, profile in zip(networks, analysis.result.profiles, strict=False):
+        timelines = None
+        if is_sample:
+            timelines = {subgraph.name: subgraph.timeline for subgraph in profile.subgraphs if subgraph.timeline}
+        record = TicketNetwork(
             name=network.name,
             group=network.group,
             folder=network.folder,
-            model=names[models.index(network.model)] if network.model in models else None,
+            model=_model_name(network.model, models),
             calls=network.calls,
             facts=replace(network.facts, core=profile.core, first_core=profile.core),
             conditions=network.conditions,
@@ -77,81 +113,79 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
             sections_by=profile.sections_by,
             sections=sections_to_send(profile),
             rate_hz=profile.rate_hz,
-            timelines={part.name: part.timeline for part in profile.subgraphs if part.timeline} if is_sample else None,
+            timelines=timelines,
         )
-        for network, profile in zip(networks, result.profiles, strict=False)
-    )
-    if len(ticket_networks) == 2:
-        same_model = as_received.get(ticket_networks[1].name, ticket_networks[1]).same_model
+        records.append(record)
+    if len(records) == 2:
+        # A ticket that is made from a ticket keeps the first sender's verdict, since redaction hid the evidence.
+        earlier_verdicts = {network.name: network.same_model for network in inputs.ticket_networks or ()}
+        same_model = earlier_verdicts.get(records[1].name)
         if same_model is None:
-            same_model = is_same_model(ticket_networks, result)
-        ticket_networks = (ticket_networks[0], replace(ticket_networks[1], same_model=same_model))
-    kept = replace(
-        inputs,
-        logs=tuple(_logs(inputs.logs, tables)),
-        models=tuple(replace(model, name=names[index]) for index, model in enumerate(models)),
-        options=options,
-        ticket_networks=ticket_networks,
-    )
-    return Contents(kept, held)
+            same_model = is_same_model(records, analysis.result)
+        records[1] = replace(records[1], same_model=same_model)
+    return tuple(records)
 
 
-def _frames_logged(item: Measured, from_ticket: TicketNetwork | None) -> int:
-    """A ticket that is made from a ticket counts the frames of the original log."""
+def _frames_logged(measured: Measured, from_ticket: TicketNetwork | None) -> int:
+    """How many frames the subgraph has in the original log, even if this ticket is made from a ticket."""
     timelines = from_ticket.timelines if from_ticket else None
-    timeline = (timelines or {}).get(item.subgraph.name)
-    return len(timeline.cycles) if timeline else item.selection.numbers[-1]
+    if timelines and (timeline := timelines.get(measured.subgraph.name)):
+        return len(timeline.cycles)
+    return measured.selection.numbers[-1]
 
 
-def _frames_in_earlier_logs(item: Measured) -> dict[int, int]:
+def _frames_in_earlier_logs(measured: Measured) -> dict[int, int]:
     """For each log, the count of frames before it, so that a run that is shown alone counts its frames from 1."""
     earlier: dict[int, int] = {}
-    for number, frame in zip(item.selection.numbers, item.selection.frames, strict=True):
+    for number, frame in zip(measured.selection.numbers, measured.selection.frames, strict=True):
         label = frame.table.label
-        earlier.setdefault(frame.log, label.frames_in_earlier_logs if label and label.frame else number - 1)
+        if label and label.frame:  # the table comes from a ticket, which has counted them already
+            earlier.setdefault(frame.log, label.frames_in_earlier_logs)
+        else:
+            earlier.setdefault(frame.log, number - 1)
     return earlier
 
 
-def _labelled(table: Table, label: Label) -> Table:
-    last_frame = bool(table.label and table.label.last_frame)
-    return replace(table, label=replace(label, last_frame=last_frame, broken=bool(table.broken_line)))
-
-
-def _logs(logs: Sequence[Log], tables: dict[Frame, Table]) -> Iterator[Log]:
-    """A segment for each run, in the log where the run begins."""
-    printed = {table: place for place, table in enumerate(table for log in logs for table in log.tables)}
+def _logs_of_tables(logs: Sequence[Log], tables: dict[Frame, Table]) -> Iterator[Log]:
+    """The logs with only these tables. Each run is one segment, in the log where the run begins."""
+    all_tables = [table for log in logs for table in log.tables]
+    print_order = {table: place for place, table in enumerate(all_tables)}
     runs: dict[int, list[Frame]] = {}
-    for frame in sorted(tables, key=lambda frame: printed[frame.table]):
+    for frame in sorted(tables, key=lambda frame: print_order[frame.table]):
         runs.setdefault(frame.run, []).append(frame)
     for index, log in enumerate(logs):
-        segments = tuple(
-            LogSegment(tuple(tables[frame] for frame in run)) for run in runs.values() if run[0].log == index
-        )
+        runs_begun_here = [run for run in runs.values() if run[0].log == index]
+        segments = tuple(LogSegment(tuple(tables[frame] for frame in run)) for run in runs_begun_here)
         if segments or not log.tables:
             yield Log(log.source, segments, log.facts)
         elif not runs:  # its tables measured nothing
-            yield Log(log.source, (), replace(log.facts, indicators=(*log.facts.indicators, Indicator("emulation", 0))))
+            indicators = (*log.facts.indicators, Indicator("emulation", 0))
+            yield Log(log.source, (), replace(log.facts, indicators=indicators))
 
 
-def _choose_frames(measured: Sequence[Measured]) -> list[dict[int, Frame]]:
+def _choose_frames(subgraphs: Sequence[Measured]) -> list[dict[int, Frame]]:
     """For each subgraph, the chosen frames by their number in the log."""
-    inference_bytes = sum(20 * item.selection.used[0].table.cells.size for item in measured)
-    most = max(1, min(_MOST_FRAMES, _MOST_TEXT_BYTES // max(1, inference_bytes)))
-    everything = all(len(item.selection.frames) <= most for item in measured)
+    inference_bytes = sum(_CELL_BYTES * measured.selection.used[0].table.cells.size for measured in subgraphs)
+    frames_that_fit = _MOST_TEXT_BYTES // max(1, inference_bytes)
+    most = max(1, min(_MOST_FRAMES, frames_that_fit))
+    all_fit = all(len(measured.selection.frames) <= most for measured in subgraphs)
     chosen = []
-    for item in measured:
-        selection = item.selection
+    for measured in subgraphs:
+        selection = measured.selection
         numbered = dict(zip(selection.numbers, selection.frames, strict=True))
-        wanted = set(selection.frames) if everything else _representative(item, numbered, most)
+        wanted = set(selection.frames) if all_fit else _sample_frames(measured, numbered, most)
         chosen.append({number: frame for number, frame in numbered.items() if frame in wanted})
     return chosen
 
 
-def _representative(item: Measured, numbered: dict[int, Frame], most: int) -> set[Frame]:
+def _sample_frames(measured: Measured, numbered: dict[int, Frame], most: int) -> set[Frame]:
     """Evenly spaced frames, the worst outliers, and each run's first frame, so that it is warm-up again."""
-    selection = item.selection
-    outliers = {numbered[outlier.frame] for outlier in item.subgraph.outliers[: min(_MOST_OUTLIERS, most // 20)]}
-    spaced = {selection.used[index] for index in evenly_spaced(len(selection.used), max(1, most - len(outliers) - 1))}
+    selection = measured.selection
+    most_outliers = min(_MOST_OUTLIERS, most // 20)  # no more than 5% of the sample
+    outliers = {numbered[outlier.frame] for outlier in measured.subgraph.outliers[:most_outliers]}
+    spaced_count = max(1, most - len(outliers) - 1)  # one place is left for a warm-up frame
+    spaced = {selection.used[index] for index in evenly_spaced(len(selection.used), spaced_count)}
     runs = {frame.run for frame in spaced | outliers}
-    firsts = {frame.run: frame for frame in reversed(selection.frames) if frame.run in runs}
-    return spaced | outliers | (set(firsts.values()) & selection.warmup)
+    first_of_run = {frame.run: frame for frame in reversed(selection.frames) if frame.run in runs}
+    warmup = set(first_of_run.values()) & selection.warmup
+    return spaced | outliers | warmup

@@ -30,17 +30,18 @@ def nodes_within(nodes: Sequence[Any]) -> Iterator[Any]:
 
 def read_by(node: Any) -> list[str]:
     """The tensors that a node reads. Its branches may also read any tensor of the graph around it."""
-    return [name for each in nodes_within([node]) for name in each.input if name]
+    return [name for inner in nodes_within([node]) for name in inner.input if name]
 
 
 def constants_of(graph: Any) -> dict[str, Any]:
-    return {tensor.name: tensor for tensor in graph.initializer} | {
-        each.values.name: each for each in graph.sparse_initializer
-    }
+    """The graph's initializers by name, both dense and sparse."""
+    dense = {tensor.name: tensor for tensor in graph.initializer}
+    sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+    return dense | sparse
 
 
 def static_tensors(graph: Any, around: Collection[str] = ()) -> set[str]:
-    """The tensors that follow from constants and shapes alone."""
+    """The tensors that follow from constants and shapes alone. `around` are those of the enclosing graph."""
     static = {*around, *constants_of(graph)}
     for node in graph.node:
         if node.op_type in OF_SHAPES or static.issuperset(read_by(node)):
@@ -52,15 +53,12 @@ def nodes_around(layers: Sequence[Layer], profile: Profile) -> set[str]:
     """The names of these layers' nodes, and of their neighbours'."""
     names: set[str] = set()
     for layer in layers:
-        known = profile.subgraph_of(layer.key).by_id
-        beside = [
-            layer.id,
-            *(layer.inputs or ()),
-            *(id for id, other in known.items() if layer.id in (other.inputs or ())),
-        ]
-        if not layer.inputs:  # with no edges, the rows' order must do
-            beside += [layer.id - 1, layer.id + 1]
-        names.update(name for id in beside if id in known for name in known[id].onnx_nodes or ())
+        by_id = profile.subgraph_of(layer.key).by_id
+        consumers = [other_id for other_id, other in by_id.items() if layer.id in (other.inputs or ())]
+        neighbours = layer.inputs or (layer.id - 1, layer.id + 1)  # with no edges, the adjacent rows must do
+        for layer_id in (layer.id, *neighbours, *consumers):
+            if layer_id in by_id:
+                names.update(by_id[layer_id].onnx_nodes or ())
     if not names or any(not layer.onnx_nodes and layer.type not in layer_types.ADDED_BY_TIDL for layer in layers):
         lacking = [layer.label for layer in layers if not layer.onnx_nodes]
         raise refusal(
@@ -73,65 +71,80 @@ def nodes_around(layers: Sequence[Layer], profile: Profile) -> set[str]:
 
 
 def cut(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
-    """Leaves the wanted nodes, or else all that an output needs; with their constants, and without functions."""
+    """Cuts the ONNX model down to the nodes with the `wanted` names, or for None to all that an output needs.
+
+    The nodes keep their constants, and functions are inlined. The model is changed in place.
+    """
     graph = model.graph
-    _fix_inputs(graph, compiled)
-    _put_in_order(graph)
-    outputs = [value.name for value in graph.output]
-    kinds = with_fresh_shapes(model)
+    _fix_input_shapes(graph, compiled)
+    _sort_nodes(graph)
+    types = with_fresh_shapes(model)
     producers = {name: place for place, node in enumerate(graph.node) for name in node.output}
     static = static_tensors(graph)
     constants = constants_of(graph)
+    inputs = [value.name for value in graph.input if value.name not in constants]
+    outputs = [value.name for value in graph.output]
     if wanted is None:
-        pending = [producers[name] for name in outputs if name in producers]
+        last_nodes = [producers[name] for name in outputs if name in producers]
+        kept = _with_ancestors(graph, last_nodes, producers, stop_at=set())
     else:
-        pending = [place for place, node in enumerate(graph.node) if node_name(node) in wanted]
-
-    def can_enter(name: str) -> bool:
-        kind = kinds.get(name)
-        is_known = kind is not None and kind.tensor_type.elem_type and all(dimensions_of(kind) or [None])
-        return wanted is not None and name not in static and bool(is_known)
-
-    kept: set[int] = set()
-    while pending:
-        if (place := pending.pop()) not in kept:
-            kept.add(place)
-            pending += [
-                producers[name] for name in read_by(graph.node[place]) if name in producers and not can_enter(name)
-            ]
-    inside = dict.fromkeys(name for place in sorted(kept) for name in read_by(graph.node[place]))
-    outside = {
-        *outputs,
-        *(name for place, node in enumerate(graph.node) if place not in kept for name in read_by(node)),
-    }
-    given = [
-        value.name for value in graph.input if value.name not in constants and (wanted is None or value.name in inside)
-    ]
-    given += [name for name in inside if name in producers and producers[name] not in kept]
+        wanted_nodes = [place for place, node in enumerate(graph.node) if node_name(node) in wanted]
+        possible_inputs = {name for name, kind in types.items() if name not in static and _is_fully_known(kind)}
+        kept = _with_ancestors(graph, wanted_nodes, producers, stop_at=possible_inputs)
+    dropped = [place for place in range(len(graph.node)) if place not in kept]
+    read_inside = dict.fromkeys(name for place in sorted(kept) for name in read_by(graph.node[place]))
     if wanted is not None:
-        outputs = [
-            name for name, place in producers.items() if place in kept and name in outside and name not in static
-        ]
-    if open_input := next((name for name in given if not all(dimensions_of(kinds[name]))), None):
-        raise refusal(
-            "model-mismatch",
-            "The input {name} has a dynamic shape, and the artifacts do not give its size.",
-            "Set a fixed shape in the ONNX file, or give a {--layer} deeper in the model.",
-            name=open_input,
-        )
-    for place in reversed(range(len(graph.node))):
-        if place not in kept:
-            del graph.node[place]
-    for values, names in ((graph.input, given), (graph.output, outputs)):
-        made = [onnx.helper.make_value_info(name, kinds.get(name, onnx.TypeProto())) for name in names]
+        read_outside = {name for place in dropped for name in read_by(graph.node[place])} | set(outputs)
+        computed_inside = [name for name, place in producers.items() if place in kept and name not in static]
+        inputs = [name for name in inputs if name in read_inside]
+        outputs = [name for name in computed_inside if name in read_outside]
+    inputs += [name for name in read_inside if name in producers and producers[name] not in kept]
+    _require_fixed_shapes(inputs, types)
+    for place in reversed(dropped):
+        del graph.node[place]
+    for values, names in ((graph.input, inputs), (graph.output, outputs)):
+        new_values = [onnx.helper.make_value_info(name, types.get(name, onnx.TypeProto())) for name in names]
         del values[:]
-        values.extend(made)
+        values.extend(new_values)
     if model.functions:
         model.CopyFrom(onnx.inliner.inline_local_functions(model))
 
 
-def _put_in_order(graph: Any) -> None:
-    """ONNX Runtime takes nodes in any order, and its converter to float16 leaves them so. The checker does not."""
+def _with_ancestors(graph: Any, places: Sequence[int], producers: dict[str, int], stop_at: set[str]) -> set[int]:
+    """The indices of these nodes and of all that feed them, back to the tensors in `stop_at`."""
+    kept: set[int] = set()
+    pending = list(places)
+    while pending:
+        place = pending.pop()
+        if place in kept:
+            continue
+        kept.add(place)
+        pending += [producers[name] for name in read_by(graph.node[place]) if name in producers and name not in stop_at]
+    return kept
+
+
+def _is_fully_known(kind: Any) -> bool:
+    """Whether an ONNX tensor type has an element type, and a shape whose every size is fixed."""
+    dimensions = dimensions_of(kind)
+    return bool(kind.tensor_type.elem_type and dimensions and all(dimensions))
+
+
+def _require_fixed_shapes(inputs: Sequence[str], types: dict[str, Any]) -> None:
+    for name in inputs:
+        if None in dimensions_of(types[name]):
+            raise refusal(
+                "model-mismatch",
+                "The input {name} has a dynamic shape, and the artifacts do not give its size.",
+                "Set a fixed shape in the ONNX file, or give a {--layer} deeper in the model.",
+                name=name,
+            )
+
+
+def _sort_nodes(graph: Any) -> None:
+    """Puts the graph's nodes in topological order, which ONNX's checker demands.
+
+    ONNX Runtime takes nodes in any order, and its converter to float16 leaves them so.
+    """
     nodes = list(graph.node)
     producers = {name: place for place, node in enumerate(nodes) for name in node.output if name}
     needs = {
@@ -143,15 +156,19 @@ def _put_in_order(graph: Any) -> None:
         graph.node.extend(ordered)
 
 
-def _fix_inputs(graph: Any, compiled: Model) -> None:
-    shapes = compiled_inputs(compiled)
+def _fix_input_shapes(graph: Any, compiled: Model) -> None:
+    """Fills in the dynamic sizes of the graph's inputs, as far as the compiled model gives them."""
+    compiled_shapes = compiled_inputs(compiled)
     for value in graph.input:
-        theirs = dimensions_of(value.type)
-        ours = shapes.get(value.name, ())
-        if None in theirs:
-            batch = compiled.stated_batch or (ours[-len(theirs)] if len(ours) >= len(theirs) else 1)
-            filled = as_compiled(ours, theirs) if ours else None
-            rest = filled or theirs[1:]
-            for size, known in zip(value.type.tensor_type.shape.dim, (theirs[0] or batch, *rest), strict=True):
-                if known:
-                    size.dim_value = known
+        in_file = dimensions_of(value.type)
+        if None not in in_file:
+            continue
+        compiled_shape = compiled_shapes.get(value.name, ())
+        rank = len(in_file)
+        compiled_batch = compiled_shape[-rank] if len(compiled_shape) >= rank else 1
+        batch = in_file[0] or compiled.stated_batch or compiled_batch
+        filled = as_compiled(compiled_shape, in_file) if compiled_shape else None
+        after_batch = filled or in_file[1:]
+        for dimension, size in zip(value.type.tensor_type.shape.dim, (batch, *after_batch), strict=True):
+            if size:
+                dimension.dim_value = size

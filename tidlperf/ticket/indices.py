@@ -39,12 +39,12 @@ class IndexUse(Struct, frozen=True):
     """One way in which a tensor reaches an index."""
 
     reader: Any = None  # the node that it indexes for, if its values get there unchanged
-    in_order: bool = False
-    divisor_of: str | None = None  # Div or Mod
+    in_order: bool = False  # its values also keep their order on the way
+    divisor_of: str | None = None  # Div or Mod, if it is the divisor of one
 
     @property
     def has_coordinates(self) -> bool:
-        """A GatherND or ScatterND reads the last axis as the coordinates of one position."""
+        """Whether the tensor's last axis holds the coordinates of one position, as for a GatherND or ScatterND."""
         return self.in_order and bool(self.reader.op_type.endswith("ND"))
 
 
@@ -52,15 +52,15 @@ def index_uses(nodes: Sequence[Any]) -> dict[str, list[IndexUse]]:
     """The ways in which each tensor reaches an index. `nodes` are in topological order."""
     uses: dict[str, list[IndexUse]] = {}
     for node in reversed(nodes):
-        later = [use for name in node.output for use in uses.get(name, ())]
+        output_uses = [use for name in node.output for use in uses.get(name, ())]
         for slot, name in enumerate(node.input):
             if slot == 1 and node.op_type in INDEXING:
-                found = [IndexUse(node, in_order=True)]
+                input_uses = [IndexUse(node, in_order=True)]
             elif _passes_on(node, slot):
-                found = [_before(node, slot, use) for use in later]
+                input_uses = [_use_of_input(node, slot, use) for use in output_uses]
             else:
                 continue
-            for use in found:
+            for use in input_uses:
                 if use not in uses.get(name, ()):
                     uses.setdefault(name, []).append(use)
     return uses
@@ -68,20 +68,21 @@ def index_uses(nodes: Sequence[Any]) -> dict[str, list[IndexUse]]:
 
 def operands_of(names: Iterable[str], nodes: Sequence[Any]) -> set[str]:
     """These tensors, and those that they are rearranged or computed from."""
-    found = set(names)
+    operands = set(names)
     for node in reversed(nodes):
-        if not found.isdisjoint(node.output):
-            found.update(name for slot, name in enumerate(node.input) if _passes_on(node, slot))
-    return found
+        if not operands.isdisjoint(node.output):
+            operands.update(name for slot, name in enumerate(node.input) if _passes_on(node, slot))
+    return operands
 
 
 def _passes_on(node: Any, slot: int) -> bool:
+    """Whether the values of this input of the node go into the values of its output."""
     if node.op_type in _RESHAPING | _REORDERING:
         return slot == 0
     return node.op_type in _JOINING | _COMPUTING
 
 
-def _before(node: Any, slot: int, use: IndexUse) -> IndexUse:
+def _use_of_input(node: Any, slot: int, use: IndexUse) -> IndexUse:
     """The use of a node's input, from that of its output."""
     if node.op_type in _RESHAPING:
         return use
@@ -93,6 +94,7 @@ def _before(node: Any, slot: int, use: IndexUse) -> IndexUse:
 
 
 def are_whole(values: Array) -> bool:
+    """Whether every value is a finite whole number."""
     numbers = values.astype(np.float64)
     return bool(np.isfinite(numbers).all() and (numbers == np.round(numbers)).all())
 
@@ -110,11 +112,12 @@ def are_plain(values: Array, uses: Sequence[IndexUse]) -> bool:
 
 
 def _is_reciprocal(value: float) -> bool:
-    """Exporters turn a division by a size into a product."""
+    """Whether the value is 1 over a whole number. Exporters turn a division by a size into such a product."""
     return 1e-5 < value < 1 and math.isclose(1 / value, round(1 / value), rel_tol=2e-7)
 
 
 def _is_range(values: Array) -> bool:
+    """Whether the values are evenly spaced along each axis."""
     steps = [np.diff(values, axis=axis) for axis, size in enumerate(values.shape) if size > 1]
     if any(step.min() != step.max() for step in steps):
         return False
@@ -124,28 +127,35 @@ def _is_range(values: Array) -> bool:
 
 def sizes_indexed(uses: Sequence[IndexUse], shape_of: ShapeOf) -> tuple[int, ...] | None:
     """The size that each coordinate must stay under. None if one is unknown, or if the values change on the way."""
-    every: set[tuple[int, ...]] = set()
+    distinct: set[tuple[int, ...]] = set()
     for use in uses:
-        sizes = _sizes_at(use.reader, shape_of) if use.reader else ()
+        sizes = _indexed_axes(use.reader, shape_of) if use.reader else ()
         if not sizes or None in sizes:
             return None
-        every.add(tuple(filter(None, sizes)))
-    if len(every) == 1 and all(use.in_order for use in uses):
-        return every.pop()
-    return (min(map(min, every)),)
+        distinct.add(tuple(filter(None, sizes)))
+    if len(distinct) == 1 and all(use.in_order for use in uses):
+        return distinct.pop()
+    smallest = min(min(sizes) for sizes in distinct)  # an index under it is valid on every axis
+    return (smallest,)
 
 
-def _sizes_at(node: Any, shape_of: ShapeOf) -> Dimensions:
-    attributes = {each.name: each.i for each in node.attribute}
-    data, indices = shape_of(node.input[0]), shape_of(node.input[1])
-    if not node.op_type.endswith("ND"):
-        return data[attributes.get("axis", 0) :][:1]
-    if not (indices and indices[-1]):
+def _indexed_axes(node: Any, shape_of: ShapeOf) -> Dimensions:
+    """The sizes of the axes that a Gather or a Scatter indexes. Empty if those are unknown."""
+    attributes = {attribute.name: attribute.i for attribute in node.attribute}
+    data_shape = shape_of(node.input[0])
+    indices_shape = shape_of(node.input[1])
+    if node.op_type.endswith("ND"):
+        first_axis = attributes.get("batch_dims", 0)
+        axis_count = indices_shape[-1] if indices_shape else None
+    else:
+        first_axis = attributes.get("axis", 0)
+        axis_count = 1
+    if not axis_count:
         return ()
-    return data[attributes.get("batch_dims", 0) :][: indices[-1]]
+    return data_shape[first_axis:][:axis_count]  # in two steps, since an axis may be negative
 
 
-def drawn(rng: np.random.Generator, sizes: Sequence[int], dtype: Any, dimensions: Sequence[int]) -> Array:
+def random_indices(rng: np.random.Generator, sizes: Sequence[int], dtype: Any, dimensions: Sequence[int]) -> Array:
     """Random indices. None comes twice if there are enough, since a Scatter's result would then be undefined."""
     sizes = [min(size, _count_of_values(dtype)) for size in sizes]
     count = math.prod(dimensions) // len(sizes)
@@ -159,15 +169,22 @@ def _count_of_values(dtype: Any) -> int:
     kind = np.dtype(dtype)
     if np.issubdtype(kind, np.integer):
         return int(np.iinfo(kind).max) + 1
-    return _EXACT_IN_ANY_FLOAT if "float" in kind.name else 2
+    if "float" in kind.name:
+        return _EXACT_IN_ANY_FLOAT
+    return 2  # of a bool
 
 
-def neutral(values: Array, uses: Sequence[IndexUse]) -> float:
+def neutral_value(values: Array, uses: Sequence[IndexUse]) -> float:
     """One number to stand for all of an operand, so that the index that it goes into gets no larger."""
     numbers = values.astype(np.float64)
     divides = any(use.divisor_of == "Div" for use in uses)
     if are_whole(values):
-        return float(numbers.max() if divides else np.clip(0, numbers.min(), numbers.max()))
+        if divides:
+            return float(numbers.max())
+        return float(np.clip(0, numbers.min(), numbers.max()))  # the value in their range that is nearest to 0
+    # A fraction becomes a power of two: the next one up for a divisor, and otherwise the next one down.
     value = float(numbers.flat[0])
-    exponent = math.frexp(value)[1]  # of the next power of two
-    return math.copysign(2.0 ** (exponent if divides else exponent - 1), value)
+    _, exponent = math.frexp(value)
+    if not divides:
+        exponent -= 1
+    return math.copysign(2.0**exponent, value)

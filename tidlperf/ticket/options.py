@@ -27,10 +27,10 @@ _TI_VALUES = ("od", "j7")  # of model_type and platform
 
 
 def may_name(key: str, cleaner: TextCleaner) -> bool:
-    """An option outside TI's groups may be the user's own, and then its key is one of their names."""
+    """Whether a ticket may hold the option's key. A key outside TI's groups may be one of the user's own names."""
     if key in config.KNOWN_OPTIONS:
         return True
-    if not _KEY.fullmatch(key) or next(cleaner.secrets.spans(key), None):
+    if not _KEY.fullmatch(key) or cleaner.secrets.occur_in(key):
         return False
     return cleaner.level.keeps_names or config.is_in_a_group(key)
 
@@ -49,12 +49,14 @@ def is_plain(key: str, value: str, cleaner: TextCleaner) -> bool:
 
 
 def are_stated(model: Model) -> bool:
-    """The io file gives the mode and the cores of any build, and no other option."""
+    """Whether any file states the model's compile options. The io file does not count: every build has one."""
     io_files = {file.name for file in model.inputs if file.kind == "io"}
     return any(config.runtime_name(setting) for setting in model.settings if setting.file not in io_files)
 
 
 class ScriptOptions(Struct):
+    """The compile options for a ticket's script: those that it sets, and why it leaves out the others."""
+
     values: dict[str, Value]
     left_out: dict[str, Reason]
 
@@ -64,7 +66,7 @@ class ScriptOptions(Struct):
 
 
 def for_stand_in(model: Model, names: Names, cleaner: TextCleaner) -> ScriptOptions:
-    """Each option of the user's either gets a value or is left out with a reason."""
+    """The user's compile options, for the stand-in model. Each gets a value, or is left out with a reason."""
     options = ScriptOptions({}, {})
     for key, setting in _in_force(model).items():
         value = _value_of(key, setting, model, names, cleaner)
@@ -85,16 +87,21 @@ def for_stand_in(model: Model, names: Names, cleaner: TextCleaner) -> ScriptOpti
 
 def _in_force(model: Model) -> dict[str, Setting]:
     """The compile options, by ONNX Runtime's name for each. The later setting wins."""
-    return {key: setting for setting in model.settings if (key := config.runtime_name(setting))}
+    settings = {}
+    for setting in model.settings:
+        if key := config.runtime_name(setting):
+            settings[key] = setting
+    return settings
 
 
 def _value_of(key: str, setting: Setting, model: Model, names: Names, cleaner: TextCleaner) -> Value | None:
+    """The option's value for the stand-in, with the stand-in's names in it. None if it has none that may leave."""
     text = setting.value
     if config.lists_names(key):
         renamed = (_renamed(name, key, names) for name in model.names_in(setting.key))
         return ", ".join(filter(None, renamed)) or None
     if setting.key in config.IMPORTER_BITS:  # either one raises the other
-        return max(model.number(each) or 0 for each in config.IMPORTER_BITS) or None
+        return max(model.number(bits_key) or 0 for bits_key in config.IMPORTER_BITS) or None
     if setting.key == config.QUANTIZATION_STYLE:
         return int(config.SCALE_TYPES[text]) if text in config.SCALE_TYPES else None
     items = _ITEM.findall(text)
@@ -120,9 +127,14 @@ def _renamed(name: str, key: str, names: Names) -> str | None:
 
 
 def precision_is_known(model: Model) -> bool:
-    """Only the compiled graph shows 8 bits. Without it, a layer has 16 because an option lists it."""
-    weighted = [layer for layer in model.layers if layer.type in layer_types.CONVOLVING]
-    return any(layer.bits == 8 for layer in model.layers) or bool(weighted and all(layer.bits for layer in weighted))
+    """Whether the artifacts show each layer's bits.
+
+    Only the compiled graph shows 8 bits. Without it, a layer has 16 only because an option lists it.
+    """
+    if any(layer.bits == 8 for layer in model.layers):
+        return True
+    convolutions = [layer for layer in model.layers if layer.type in layer_types.CONVOLVING]
+    return bool(convolutions) and all(layer.bits for layer in convolutions)
 
 
 def list_16_bit_tensors(options: ScriptOptions, model: Model, tensors: Mapping[str, str]) -> list[ModelLayer]:
@@ -132,26 +144,32 @@ def list_16_bit_tensors(options: ScriptOptions, model: Model, tensors: Mapping[s
     weights = [layer for layer in layers if layer.weight_bits == 16 and layer.bits == 8]
     lacking = []
     for key, wide in ((config.OUTPUTS_IN_16_BITS, outputs), (config.WEIGHTS_IN_16_BITS, weights)):
-        found = [_tensor_of(layer, tensors) for layer in wide]
-        lacking += [layer for layer, tensor in zip(wide, found, strict=True) if tensor is None]
-        _extend(options, key, (tensors[tensor] for tensor in found if tensor))
+        their_tensors = [_tensor_of(layer, tensors) for layer in wide]
+        lacking += [layer for layer, tensor in zip(wide, their_tensors, strict=True) if tensor is None]
+        _add_to_list(options, key, (tensors[tensor] for tensor in their_tensors if tensor))
     return lacking
 
 
 def _tensor_of(layer: ModelLayer, tensors: Collection[str]) -> str | None:
+    """The one of `tensors` that the layer is named for, with or without TIDL's suffixes."""
     name = layer.name or ""
-    return next((each for each in (name, tensor_name(name)) if each in tensors), None)
+    for candidate in (name, tensor_name(name)):
+        if candidate in tensors:
+            return candidate
+    return None
 
 
-def _extend(options: ScriptOptions, key: str, names: Iterable[str]) -> None:
+def _add_to_list(options: ScriptOptions, key: str, names: Iterable[str]) -> None:
+    """Adds the names to an option that lists some, each once. The option then no longer counts as left out."""
     stated = str(options.values.get(key, "")).split(", ")
-    if listed := ", ".join(dict.fromkeys(filter(None, (*stated, *names)))):
-        options.values[key] = listed
+    distinct = dict.fromkeys(name for name in (*stated, *names) if name)
+    if distinct:
+        options.values[key] = ", ".join(distinct)
         options.left_out.pop(key, None)
 
 
 def stated_optimization(model: Model) -> str | None:
-    """The name of the session's level, which the user may give by its name or its number."""
+    """The name of ONNX Runtime's graph optimization level, if the user gave it by its name or its number."""
     stated = model.setting(config.SESSION_LEVEL)
     text = stated.value.upper() if stated else ""
     for number, name in config.OPTIMIZATION_LEVELS.items():

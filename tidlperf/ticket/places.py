@@ -80,24 +80,27 @@ def cleaned_name(name: str) -> tuple[str, list[str]]:
         (_HOST_IN_NAME, _is_host_in_name),
         (_ROOTED_IN_NAME, _is_path_in_name),
     ]
-    found = []
+    removed = []
     for pattern, is_place in forms:
         for match in reversed(list(pattern.finditer(name))):
             if is_place(match[0]):
-                found.append(match[0])
+                removed.append(match[0])
                 name = name[: match.start()] + REMOVED + name[match.end() :]
-    return name, found
+    return name, removed
 
 
 def _is_host_in_name(text: str) -> bool:
-    """`rig.lab` is a host. `model.net` and `blocks.0.net` are modules."""
+    """Whether a dotted part of a name is a host. `rig.lab` is; `model.net` and `blocks.0.net` are modules."""
     labels = text.lower().split(".")
     owner = labels[-2]
     return not (owner.isdigit() or printed_words().issuperset(labels))
 
 
 def _is_path_in_name(text: str) -> bool:
-    """A model may have a module called `data` or `root`. Its names then end in a word such as `Conv` or `out`."""
+    """Whether a part of a name that starts like a path, as in `/data/`, is one.
+
+    A model may have a module called `data` or `root`. Its names then end in a word such as `Conv` or `out`.
+    """
     last = _LAST_WORD.search(text)
     if text.rpartition(".")[2].lower() in FILE_ENDINGS:
         return True
@@ -105,35 +108,46 @@ def _is_path_in_name(text: str) -> bool:
 
 
 def cleaned_prose(text: str, is_name: Callable[[str], bool]) -> str:
-    """In prose, whatever looks like a path or a host is one, unless it is a name in the model."""
-    pieces = _PUBLIC.split(text)
-    pieces[::2] = (_cleaned(piece, is_name) for piece in pieces[::2])
+    """The text without whatever looks like a path, an address or a host, unless that is a name in the model."""
+    pieces = _PUBLIC.split(text)  # what is public is at the odd indices, and stays as it is
+    pieces[::2] = (_remove_places(piece, is_name) for piece in pieces[::2])
     return "".join(pieces)
 
 
-def _cleaned(text: str, is_name: Callable[[str], bool]) -> str:
-    text = _MAYBE_IPV6.sub(lambda found: REMOVED if _is_ipv6(found[0]) else found[0], text)
-    text = _ADDRESS.sub(lambda found: _removed(found[0]), text)
+def _remove_places(text: str, is_name: Callable[[str], bool]) -> str:
+    text = _MAYBE_IPV6.sub(lambda match: REMOVED if _is_ipv6(match[0]) else match[0], text)
+    text = _ADDRESS.sub(lambda match: _removal_mark(match[0]), text)
     text = _without_paths(_QUOTED_PATH.sub(REMOVED, text), is_name)
-    return _DOTTED.sub(lambda found: REMOVED if _is_host(found[0]) and not is_name(found[0]) else found[0], text)
+
+    def without_host(match: re.Match[str]) -> str:
+        if _is_host(match[0]) and not is_name(match[0]):
+            return REMOVED
+        return match[0]
+
+    return _DOTTED.sub(without_host, text)
 
 
-def _removed(place: str) -> str:
+def _removal_mark(place: str) -> str:
     """The mark for a removed place, with the punctuation after it, which belongs to the sentence."""
     return REMOVED + place[len(place.rstrip(".,?!")) :]
 
 
 def _without_paths(text: str, is_name: Callable[[str], bool]) -> str:
-    kept, done = [], 0
+    """The text with a mark in place of each path, including one that has spaces in it."""
+    kept = []
+    done = 0  # how much of the text has been handled
     while path := _ANY_PATH.search(text, done):
         end = path.end()
         bare = path[0].rstrip(".?!")
         if is_name(bare) or (path["relative"] and _is_choice(bare)):
             kept.append(text[done:end])
         else:
-            while not _ends_path(text[path.start() : end]) and (more := _PATH_GOES_ON.match(text, end)):
+            while not _ends_path(text[path.start() : end]):
+                more = _PATH_GOES_ON.match(text, end)
+                if not more:
+                    break
                 end = more.end()
-            kept += [text[done : path.start()], _removed(text[path.start() : end])]
+            kept += [text[done : path.start()], _removal_mark(text[path.start() : end])]
         done = end
     return "".join([*kept, text[done:]])
 
@@ -144,6 +158,7 @@ def _is_choice(text: str) -> bool:
 
 
 def _ends_path(path: str) -> bool:
+    """Whether the path cannot go on after a space: it ends a sentence, or has a file's ending."""
     return path[-1] in ".?!:" or path.rpartition(".")[2].lower() in FILE_ENDINGS
 
 
@@ -156,11 +171,14 @@ def _is_ipv6(text: str) -> bool:
 
 
 def _is_host(text: str) -> bool:
-    """`build7.acme.lan` is a host. `model.onnx`, `10.01`, `model.22.conv`, `np.float32` and `e.g` are not."""
+    """Whether a dotted word is a host's name.
+
+    `build7.acme.lan` is one. `model.onnx`, `10.01`, `model.22.conv`, `np.float32` and `e.g` are not.
+    """
     labels = text.lower().split(".")
-    *first, last = labels
+    last = labels[-1]
     if last in DOMAIN_ENDINGS:
         return True
     if last in FILE_ENDINGS or len(last) < 2 or not last.isalpha() or any(map(str.isdigit, labels)):
         return False
-    return len(first) > 1 or last not in printed_words()
+    return len(labels) > 2 or last not in printed_words()

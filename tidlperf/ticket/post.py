@@ -35,15 +35,17 @@ _DESCRIBING = (
 _VIEW = View(audience=Audience.TICKET)
 _IDS = r"(?:\d{1,6}:)?\d{1,6}(?:-\d{1,6})?"
 _LAYERS_NAMED = re.compile(rf"\blayers?(?: ids?)? ((?:#?{_IDS}(?:, and |, | and | or )?)+)", re.IGNORECASE)
-_LAYERS_OF_EACH, _MOST_LAYERS = 3, 12
+_LAYERS_OF_EACH = 3  # that the post describes, for a diff or for one finding
+_MOST_LAYERS = 12
 
 
 def held_frames(frames: Sequence[HeldFrames]) -> str:
+    """The phrase for which of the log's frames the ticket holds."""
     if not frames:
         return "none"
-    if all(len(item.frames) == item.of for item in frames):
+    if all(len(held.frames) == held.of for held in frames):
         return "all"
-    counts = [f"{len(item.frames):,} of {item.of:,}" for item in frames]
+    counts = [f"{len(held.frames):,} of {held.of:,}" for held in frames]
     if len(set(counts)) == 1:
         text = counts[0] if len(counts) == 1 else f"{counts[0]} for each subgraph"
     else:
@@ -75,56 +77,75 @@ def summary(
     runs: DiffResult | None,
     model: str | None,
 ) -> str:
-    """The post. For two runs of one model, it gives the change and then the second run, which is in question."""
-    environment = result.environment
+    """The post, as Markdown. For two runs of one model, it gives the change and then the second run's report.
+
+    `model` describes the stand-in model, if the ticket has one.
+    """
     shown = runs.after if runs else result
-    each = {", run 1": runs.before, ", run 2": runs.after} if runs else {"": result}
+    asked = shown.question or Question()
     change = _without_repeated_warnings(runs) if runs else None
-    chosen = any(network.conditions.subgraph_chosen for network in result.networks)
-    facts = {
-        "Part number": _part_number(result),
-        "Board": environment.machine,
-        **{f"SDK and firmware{run}": run_result.environment.sdk or _UNKNOWN for run, run_result in each.items()},
-        **{f"TIDL tools{run}": run_result.environment.tools_release or _UNKNOWN for run, run_result in each.items()},
-        "Ran on": _ran_on(result),
-        "Debug level": None if environment.debug_level is None else str(environment.debug_level),
-        "Scope": (phrases.scope(result) or "only one subgraph") if chosen else None,
+    facts = _setup_facts(result, runs) | {
         "Frames in the zip": held_frames(frames),
         "Diff": diff_scope(inputs, level, runs),
         "Redaction": level.description,
         "Model": model,
     }
-    asked = shown.question or Question()
-    note = asked.note or ""
-    if asked.layers:
-        note = f"About {layer_list(asked.layers)}.\n{note}"
-    question = [Line(text) for text in note.splitlines() if text.strip()]
-    if not asked.note:
-        question.append(Line("(Write your question here, with the steps to reproduce.)"))
-    errors = [
-        indicator.value
-        for log in inputs.logs
-        for indicator in log.facts.indicators_of(*ERROR_INDICATORS, "error-line")
-        if indicator.value
-    ]
-    blocks: list[Block] = [[Line("Question", "title"), *question]]
+    footer = f"Made with tidlperf {result.tool_version}. Open the zip's report.html, or run 'tidlperf report' on it."
+    blocks = [_question_block(asked)]
     if change:
         blocks += diff_document(change, _VIEW)
     blocks += [
         [Line("Set-up", "title"), *(Line(text, label=label) for label, text in facts.items() if text)],
-        [Line(text, label="TIDL error") for text in dict.fromkeys(errors)],
+        [Line(text, label="TIDL error") for text in _errors_in(inputs)],
         *report_document(shown, _VIEW),
         *_layer_details(shown, _layers_asked_about(shown, asked, change)),
-        [
-            Line(
-                f"Made with tidlperf {result.tool_version}. Open the zip's report.html, or run 'tidlperf report' on it."
-            )
-        ],
+        [Line(footer)],
     ]
-    said_above = list(question_lines(shown))
+    # A report and a diff repeat the question, which the post has at its top.
+    repeated = list(question_lines(shown))
     if runs:
-        said_above += question_lines(runs.before)
-    return markdown.render([[item for item in block if item not in said_above] for block in blocks])
+        repeated += question_lines(runs.before)
+    return markdown.render([[item for item in block if item not in repeated] for block in blocks])
+
+
+def _question_block(asked: Question) -> Block:
+    """The top of the post: the sender's note, or a prompt to write one."""
+    note = asked.note or ""
+    if asked.layers:
+        note = f"About {layer_list(asked.layers)}.\n{note}"
+    block: Block = [Line("Question", "title")]
+    block += [Line(text) for text in note.splitlines() if text.strip()]
+    if not asked.note:
+        block.append(Line("(Write your question here, with the steps to reproduce.)"))
+    return block
+
+
+def _setup_facts(result: Result, runs: DiffResult | None) -> dict[str, str | None]:
+    """The board and the software that the logs came from, by label. A fact that is None is not shown."""
+    environment = result.environment
+    by_label_suffix = {"": environment}
+    if runs:
+        by_label_suffix = {", run 1": runs.before.environment, ", run 2": runs.after.environment}
+    facts: dict[str, str | None] = {"Part number": _part_number(result), "Board": environment.machine}
+    for suffix, of_run in by_label_suffix.items():
+        facts[f"SDK and firmware{suffix}"] = of_run.sdk or _UNKNOWN
+    for suffix, of_run in by_label_suffix.items():
+        facts[f"TIDL tools{suffix}"] = of_run.tools_release or _UNKNOWN
+    facts["Ran on"] = _ran_on(result)
+    if environment.debug_level is not None:
+        facts["Debug level"] = str(environment.debug_level)
+    if any(network.conditions.subgraph_chosen for network in result.networks):
+        facts["Scope"] = phrases.scope(result) or "only one subgraph"
+    return facts
+
+
+def _errors_in(inputs: Inputs) -> list[str]:
+    """The text of each error in the logs, once."""
+    errors = []
+    for log in inputs.logs:
+        indicators = log.facts.indicators_of(*ERROR_INDICATORS, "error-line")
+        errors += [indicator.value for indicator in indicators if indicator.value]
+    return list(dict.fromkeys(errors))
 
 
 def _ran_on(result: Result) -> str:
@@ -140,8 +161,9 @@ def _ran_on(result: Result) -> str:
 def _part_number(result: Result) -> str:
     if not result.soc:
         return _UNKNOWN
-    parts = _parts_it_may_be(result.soc)
-    return f"{result.soc.name} (please fill in the part, such as {parts[0]})" if parts else result.soc.name
+    if parts := _parts_it_may_be(result.soc):
+        return f"{result.soc.name} (please fill in the part, such as {parts[0]})"
+    return result.soc.name
 
 
 def _parts_it_may_be(soc: Hardware) -> list[str]:
@@ -151,20 +173,21 @@ def _parts_it_may_be(soc: Hardware) -> list[str]:
 
 
 def _without_repeated_warnings(runs: DiffResult) -> DiffResult:
-    """The second run's report follows in the post, with its own warnings."""
-    below = {item.message for item in runs.after.warnings if item.severity != "invalid"}
-    return replace(runs, warnings=tuple(item for item in runs.warnings if item.message not in below))
+    """The diff without the warnings that the second run's report, which follows it in the post, will give."""
+    below = {warning.message for warning in runs.after.warnings if warning.severity != "invalid"}
+    return replace(runs, warnings=tuple(warning for warning in runs.warnings if warning.message not in below))
 
 
 def _layer_details(result: Result, layers: Sequence[Layer]) -> Iterator[Block]:
     if layers:
         yield [
             Line("The layers in question", "title"),
-            *(Line(_described(result, layer), label=f"Layer {layer.label}") for layer in layers),
+            *(Line(_layer_description(result, layer), label=f"Layer {layer.label}") for layer in layers),
         ]
 
 
-def _described(result: Result, layer: Layer) -> str:
+def _layer_description(result: Result, layer: Layer) -> str:
+    """One line with the layer's kind, its figures and TI's counters for it."""
     (row,) = layer_rows(result, [layer])
     facts = (f"{heading} {text}" for heading, text in LAYERS.facts(row, _DESCRIBING))
     counters = (f"{name} {count(value)}" for name, value in layer.counters.items() if value)
@@ -173,6 +196,7 @@ def _described(result: Result, layer: Layer) -> str:
 
 
 def settings(result: Result) -> str:
+    """The text of settings.txt: the settings as `key = value` lines, under a heading for each kind of config."""
     kinds = dict.fromkeys(setting.kind for setting in result.settings)
     groups = []
     for kind in kinds:
@@ -184,7 +208,7 @@ def settings(result: Result) -> str:
 def missing(
     result: Result, inputs: Inputs, attached: Sequence[str], *, has_onnx: bool, has_options: bool
 ) -> Iterator[Message]:
-    """TI's list, less what the ticket has. `attached` are the attachments' suffixes."""
+    """What TI asks for that the ticket lacks, each with how to add it. `attached` has the attachments' suffixes."""
     if not inputs.logs:
         yield message("A trace from the board:", "capture one with {tidlperf record}.")
     elif not result.subgraphs:
@@ -203,6 +227,11 @@ def missing(
         )
     if not any(model.subgraphs for model in inputs.models):
         yield message("The compiled model's layer information:", "add {--model} with the artifacts folder.")
+    yield from _missing_files(result, attached, has_onnx=has_onnx)
+
+
+def _missing_files(result: Result, attached: Sequence[str], *, has_onnx: bool) -> Iterator[Message]:
+    """The kinds of file that TI asks for, and that none of the `attached` suffixes belongs to."""
     if is_tflite(result.settings, (layer.name or "" for layer in result.layers)):
         model_remedy = "add it with {--attach}."
     elif has_onnx:
@@ -233,14 +262,14 @@ def _layers_asked_about(result: Result, asked: Question, change: DiffResult | No
         return layers_in_question(result)
     moved = []
     if change:
-        worst = sorted(filter(_may_be_slower, change.worst.layers), key=lambda layer: -layer.delta_ms)[:_LAYERS_OF_EACH]
-        wanted = {layer.after.key for layer in worst if layer.after}
+        slower = sorted(filter(_may_be_slower, change.worst.layers), key=lambda layer: -layer.delta_ms)
+        wanted = {layer.after.key for layer in slower[:_LAYERS_OF_EACH] if layer.after}
         moved = [layer for layer in result.layers if layer.key in wanted]
-    found = []
+    of_findings = []
     for finding in [*result.questions, *result.changes][:EXPLAINED]:
         keys = set(finding.keys)
-        found += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
-    chosen = {layer.key: layer for layer in (*layers_named(result, note), *moved, *found)}
+        of_findings += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
+    chosen = {layer.key: layer for layer in (*layers_named(result, note), *moved, *of_findings)}
     return list(chosen.values())[:_MOST_LAYERS] or result.layers[:_LAYERS_OF_EACH]
 
 
@@ -251,12 +280,13 @@ def layers_in_question(result: Result) -> list[Layer]:
 
 
 def layers_named(result: Result, note: str) -> list[Layer]:
-    by_id = {layer.key for text in _ids_in(note) for layer in _layers_with(result, text)}
+    """The layers that a note mentions: by id, as in `layer 7`, or by a name that is more than a plain word."""
+    by_id = {layer.key for text in _ids_in(note) for layer in _layers_with_ids(result, text)}
     names = {word for word in PROSE_WORD.findall(note) if not word.isalnum()}
     return [layer for layer in result.layers if layer.key in by_id or names & {layer.name, layer.key.label()}]
 
 
-def recognizably(layer: Layer) -> str:
+def label_kind_and_time(layer: Layer) -> str:
     """A layer's label, kind and time, so that the sender can recognize it: --subgraph may have changed its number."""
     time = f"{millis(layer.ms)} ms"
     return f"{layer.label} ({layer.kind}, {time})" if layer.kind else f"{layer.label} ({time})"
@@ -264,20 +294,21 @@ def recognizably(layer: Layer) -> str:
 
 def unknown_layers(result: Result, note: str) -> list[str]:
     """The ids in a note that no timed layer has. With no table at all, there is nothing to check them against."""
-    return [text for text in dict.fromkeys(_ids_in(note)) if result.subgraphs and not _layers_with(result, text)]
+    return [text for text in dict.fromkeys(_ids_in(note)) if result.subgraphs and not _layers_with_ids(result, text)]
 
 
 def _ids_in(note: str) -> Iterator[str]:
-    """`layers 2:3 and 7-9` gives `2:3` and `7-9`."""
-    return (text for found in _LAYERS_NAMED.findall(note) for text in re.findall(_IDS, found))
+    """The ids and ranges that a note gives as layers: `2:3` and `7-9`, for `layers 2:3 and 7-9`."""
+    return (text for listed in _LAYERS_NAMED.findall(note) for text in re.findall(_IDS, listed))
 
 
-def _layers_with(result: Result, text: str) -> list[Layer]:
-    """A report of one subgraph does not number it, though its sender may have."""
+def _layers_with_ids(result: Result, text: str) -> list[Layer]:
+    """The layers with the id or in the range that the text gives, such as `7` or `2:7-9`."""
     if len(result.subgraphs) == 1:
-        number, _, text = text.rpartition(":")
-        place = result.profiles[0].conditions.chosen_place
-        if number and place and int(number) != place[0]:
+        # A report of one subgraph does not number it, though its sender may have.
+        subgraph_number, _, text = text.rpartition(":")
+        chosen_place = result.profiles[0].conditions.chosen_place
+        if subgraph_number and chosen_place and int(subgraph_number) != chosen_place[0]:
             return []
     ids = id_range(text)
     return [layer for layer in result.layers if ids and ids.holds(layer.key)]

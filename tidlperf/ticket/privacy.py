@@ -21,15 +21,21 @@ _ESCAPE = re.compile(r"\\u([0-9a-f]{4})|\\(?=\W|_)")
 
 
 def _tokens(text: str) -> tuple[str, ...]:
+    """The text's runs of letters and digits, in lower case."""
     return tuple(_TOKEN.findall(text.lower()))
 
 
 def _words(text: str) -> str:
+    """The text's tokens without the bare numbers, with spaces between them."""
     return " ".join(token for token in _tokens(text) if not token.isdigit())
 
 
 @functools.cache
 def _printed_compounds() -> str:
+    """The words of every term that tidlperf prints, as in ` output shape
+
+    data id `, to search for a phrase.
+    """
     return "|".join(f" {_words(term)} " for term in printed_terms())
 
 
@@ -44,58 +50,84 @@ def searchable_text(name: str, content: bytes) -> str:
     text = content.decode(errors="replace")
     if name.endswith((".html", ".svg")):
         # Scripts, styles and tags are our own and Graphviz's. Users' text is between tags, or in a few attributes.
-        text = _TAG.sub(lambda tag: " ".join(["", *_TEXT_ATTRIBUTE.findall(tag[0]), ""]), _CODE.sub(" ", text))
+        text = _CODE.sub(" ", text)
+        text = _TAG.sub(lambda tag: " ".join(["", *_TEXT_ATTRIBUTE.findall(tag[0]), ""]), text)
     elif name.endswith(".json"):
         text = re.sub(r"\\\\|\\[nrt]", " ", text)
-    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else "", html.unescape(text))
+    return _ESCAPE.sub(_unescape, html.unescape(text))
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    """The character of a JSON escape; or nothing, for a backslash that only protects the mark after it."""
+    code_point = escape[1]
+    return chr(int(code_point, 16)) if code_point else ""
 
 
 class Secrets:
-    """Strings matched by their words, so that no escaping or change of case hides one."""
+    """Private strings. They are matched by their words, so that no escaping or change of case hides one."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._exact: set[str] = set()  # made of our own words, which a report may put side by side by chance
-        self._by_first: dict[str, dict[tuple[str, ...], str]] = {}
+        # Secrets made of our own words, which a report may put side by side by chance. Their punctuation must match.
+        self._exact: set[str] = set()
+        self._by_first: dict[str, dict[tuple[str, ...], str]] = {}  # each secret by its first token, then by all
         for text in sorted(texts):
-            if sum(map(str.isalpha, text)) >= 3 and not _is_printed(text):
-                tokens = _tokens(text)
-                self._by_first.setdefault(tokens[0], {})[tokens] = text
-                if printed_words().issuperset(_words(text).split()):
-                    self._exact.add(text)
+            letter_count = sum(map(str.isalpha, text))
+            if letter_count < 3 or _is_printed(text):
+                continue
+            tokens = _tokens(text)
+            self._by_first.setdefault(tokens[0], {})[tokens] = text
+            if printed_words().issuperset(_words(text).split()):
+                self._exact.add(text)
 
     def without(self, texts: Iterable[str]) -> set[str]:
         """The secrets that occur in none of `texts`."""
         present = {secret for text in texts for _, _, secret in self.spans(text)}
-        return {secret for known in self._by_first.values() for secret in known.values()} - present
+        return {secret for by_tokens in self._by_first.values() for secret in by_tokens.values()} - present
 
     def spans(self, text: str) -> Iterator[tuple[int, int, str]]:
-        matches = list(_TOKEN.finditer(text)) if self._by_first.keys() & set(_tokens(text)) else []
+        """Each secret in the text, as its start, its end and the secret. At any one start, the longest wins."""
+        if self._by_first.keys().isdisjoint(_tokens(text)):
+            return
+        matches = list(_TOKEN.finditer(text))
         tokens = [match[0].lower() for match in matches]
         index = 0
         while index < len(tokens):
-            known = self._by_first.get(tokens[index], {})
-            lengths = sorted({len(secret) for secret in known}, reverse=True)
+            by_tokens = self._by_first.get(tokens[index], {})
+            lengths = sorted(set(map(len, by_tokens)), reverse=True)
             candidates = (tuple(tokens[index : index + length]) for length in lengths)
-            secret = next((candidate for candidate in candidates if candidate in known), None)
-            if secret:
-                start, end = matches[index].start(), matches[index + len(secret) - 1].end()
-                if known[secret] not in self._exact or text[start:end].lower() in known[secret].lower():
-                    yield start, end, known[secret]
-                    index += len(secret) - 1
+            longest = next((candidate for candidate in candidates if candidate in by_tokens), None)
+            if longest:
+                secret = by_tokens[longest]
+                start = matches[index].start()
+                end = matches[index + len(longest) - 1].end()
+                if secret not in self._exact or text[start:end].lower() in secret.lower():
+                    yield start, end, secret
+                    index += len(longest)
+                    continue
             index += 1
 
+    def occur_in(self, text: str) -> bool:
+        return next(self.spans(text), None) is not None
+
     def replaced(self, text: str, aliases: Mapping[str, str]) -> str:
+        """The text with each secret replaced by its alias, or by the mark for removed text if it has none."""
         for start, end, secret in reversed(list(self.spans(text))):
             text = text[:start] + aliases.get(secret, REMOVED) + text[end:]
         return text
 
     def found_in(self, name: str, content: bytes) -> str | None:
-        text = searchable_text(name, content)
-        return next((secret for part in (name, text) for _, _, secret in self.spans(part)), None)
+        """The first secret in the name or the content of a member of the zip, or None."""
+        for text in (name, searchable_text(name, content)):
+            for _, _, secret in self.spans(text):
+                return secret
+        return None
 
 
 class NamePieces:
-    """Reports shorten names, so a user quotes `block2/expand` of `/net/block2/expand/Conv`, or one word of it."""
+    """Recognizes parts of private names.
+
+    Reports shorten names, so a user quotes `block2/expand` of `/net/block2/expand/Conv`, or one word of it.
+    """
 
     def __init__(self, names: Iterable[str]) -> None:
         self._whole = "\n".join(names).lower()
@@ -107,10 +139,12 @@ class NamePieces:
         return len(bare) > 3 and not bare.isalnum() and any(map(str.isalpha, bare)) and bare in self._whole
 
     def shares_a_word(self, word: str) -> bool:
+        """Whether the word has a run of letters that some name has too, and that tidlperf does not print itself."""
         return not self._words.isdisjoint(_LETTERS.findall(word.lower()))
 
 
 def model_names(inputs: Inputs) -> frozenset[str]:
+    """Every name of a subgraph, layer, tensor or node in the inputs."""
     names: set[str] = set()
     for model in (*inputs.models, inputs.config):
         subgraphs = (*model.subgraphs, *model.spare)
@@ -118,7 +152,9 @@ def model_names(inputs: Inputs) -> frozenset[str]:
         for layer in (layer for subgraph in subgraphs for layer in subgraph.layers):
             names.update([layer.name or "", *(layer.name or "").split(";"), *(layer.onnx_nodes or ())])
         names.update(node.name or "" for node in (*model.partition.nodes, *model.partition.on_arm))
-        names.update(part.strip() for s in model.settings if lists_names(s.key) for part in s.value.split(","))
+        for setting in model.settings:
+            if lists_names(setting.key):
+                names.update(part.strip() for part in setting.value.split(","))
     if inputs.arm_profile:
         names.update(node.name for node in inputs.arm_profile.nodes)
     names.update(table.label.subgraph for log in inputs.logs for table in log.tables if table.label)
@@ -126,14 +162,18 @@ def model_names(inputs: Inputs) -> frozenset[str]:
 
 
 def people_and_folders(inputs: Inputs, paths: Iterable[str]) -> tuple[set[str], set[str]]:
-    """Users and hosts, which must go wherever they are; and folders and command lines, with their parts."""
+    """The private texts in the inputs and paths, as two sets.
+
+    The first has users and hosts, which must go wherever they are. The second has folders and command lines, with their
+    parts.
+    """
     noted = {text for model in (*inputs.models, inputs.config) for text in model.private}
     noted.update(text for log in inputs.logs for text in log.private)
     texts = {*paths, *noted}
     segments = [segment for log in inputs.logs for segment in log.segments]
     texts.update(model_name(load.folder or "") or "" for segment in segments for load in segment.loads)
-    every = [log.facts for log in inputs.logs] + [segment.facts for segment in segments]
-    for recording in filter(None, (facts.recording for facts in every)):
+    all_facts = [log.facts for log in inputs.logs] + [segment.facts for segment in segments]
+    for recording in filter(None, (facts.recording for facts in all_facts)):
         texts.update(word for word in recording.command[1:] if not word.startswith("-") or "=" in word)
         texts.update(value for value in recording.variables.values() if "/" in value)
     people = {text for text in noted if not re.search(r"[/\\~]", text)}

@@ -59,43 +59,54 @@ _CARRIED_CODES = ("split-guessed", "split-slipped", "subgraph-missing")
 
 
 class Redactor:
-    def __init__(self, text: TextCleaner) -> None:
-        self._text, self._level = text, text.level
+    """Each method named for a record returns a clean copy of it, at the cleaner's level of redaction."""
 
-    def _known(self, kind: str, text: str | None, allowed: Iterable[str]) -> str | None:
+    def __init__(self, text: TextCleaner) -> None:
+        self._text = text
+        self._level = text.level
+
+    def _allowed_or_cleaned(self, kind: str, text: str | None, allowed: Iterable[str]) -> str | None:
+        """A type or an operator: as it is if it is `allowed`, or else cleaned like a name. None at the level `all`."""
         if text is None or not self._level.keeps_architecture:
             return None
-        return text if text.lower() in allowed else self._text.name(kind, text)
+        if text.lower() in allowed:
+            return text
+        return self._text.name(kind, text)
 
     def inputs(self, inputs: Inputs) -> Inputs:
         models = tuple(map(self._model, inputs.models))
         logs = inputs.logs
-        given = inputs.options
-        names = ["trace.txt"] if len(logs) == 1 else [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
+        stated = inputs.options
+        if len(logs) == 1:
+            names = ["trace.txt"]
+        else:
+            names = [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
         networks = inputs.ticket_networks or ()
+        folders = [network.folder for network in networks]
         for network in networks:  # before any warning names them, so that they are numbered as in the report
             self._text.alias("network", network.name)
         return Inputs(
             logs=tuple(map(self._log, logs, names)),
             models=models,
             config=self._model(inputs.config),
-            arm_profile=inputs.arm_profile and self._profile(inputs.arm_profile),
+            arm_profile=inputs.arm_profile and self._arm_profile(inputs.arm_profile),
             options=Options(
-                soc=part_name(given.soc),
-                clock_mhz=given.clock_mhz,
-                warmup=given.warmup,
-                budget_ms=given.budget_ms,
-                fps=given.fps,
-                wall_ms=given.wall_ms,
-                percentile=given.percentile,
+                soc=part_name(stated.soc),
+                clock_mhz=stated.clock_mhz,
+                warmup=stated.warmup,
+                budget_ms=stated.budget_ms,
+                fps=stated.fps,
+                wall_ms=stated.wall_ms,
+                percentile=stated.percentile,
             ),
             default_percentile=inputs.default_percentile,
-            ticket_networks=tuple(self._network(network, [other.folder for other in networks]) for network in networks),
+            ticket_networks=tuple(self._network(network, folders) for network in networks),
         )
 
     def _network(self, network: TicketNetwork, folders: list[str | None]) -> TicketNetwork:
-        """A network's name is a folder's, so it is hidden at every level. Its tree of modules is architecture."""
-        sections_go = self._level.keeps_architecture or network.sections_by == "user"
+        """A clean copy of the network. Its name is a folder's, so it is hidden at every level."""
+        # A tree of modules is architecture, and the sections that the user drew are not.
+        keeps_sections = self._level.keeps_architecture or network.sections_by == "user"
         return TicketNetwork(
             name=self._text.alias("network", network.name),
             group=network.group,
@@ -104,9 +115,9 @@ class Redactor:
             calls=network.calls,
             facts=network.facts and self._facts(network.facts),
             conditions=network.conditions,
-            warnings=tuple(filter(None, map(self._doubt, network.warnings))),
+            warnings=tuple(filter(None, map(self._carried_warning, network.warnings))),
             sections_by=network.sections_by,
-            sections=tuple(map(self._section, network.sections)) if sections_go else (),
+            sections=tuple(map(self._section, network.sections)) if keeps_sections else (),
             rate_hz=network.rate_hz,
             same_model=network.same_model,
             timelines=self._timelines(network.timelines),
@@ -121,17 +132,18 @@ class Redactor:
         path = tuple(name if name == OTHER else self._text.name("section", name) for name in section.path)
         return SectionLayers(path, self._text.name("subgraph", section.subgraph), section.layers)
 
-    def _doubt(self, item: Notice) -> Notice | None:
-        """The warnings that a ticket's labelled tables would not raise again."""
-        names, models = item.evidence.get("names"), item.evidence.get("models")
-        if item.code == "names-guessed" and isinstance(names, tuple):
-            return notice(Warn.NAMES_GUESSED, names=tuple(self._text.alias("network", str(name)) for name in names))
-        if item.code == "model-unconfirmed" and isinstance(models, tuple):
-            return notice(
-                Warn.MODEL_UNCONFIRMED_SEVERAL, models=tuple(self._text.alias("network", str(name)) for name in models)
-            )
-        if item.code in _CARRIED_CODES:
-            return Notice(code=item.code, message=item.message, severity=item.severity)
+    def _carried_warning(self, warning: Notice) -> Notice | None:
+        """A clean copy of a warning that the ticket's labelled tables would not raise again. None for any other."""
+        names = warning.evidence.get("names")
+        models = warning.evidence.get("models")
+        if warning.code == "names-guessed" and isinstance(names, tuple):
+            aliases = tuple(self._text.alias("network", str(name)) for name in names)
+            return notice(Warn.NAMES_GUESSED, names=aliases)
+        if warning.code == "model-unconfirmed" and isinstance(models, tuple):
+            aliases = tuple(self._text.alias("network", str(name)) for name in models)
+            return notice(Warn.MODEL_UNCONFIRMED_SEVERAL, models=aliases)
+        if warning.code in _CARRIED_CODES:
+            return Notice(code=warning.code, message=warning.message, severity=warning.severity)
         return None
 
     def _log(self, log: Log, name: str) -> Log:
@@ -153,8 +165,10 @@ class Redactor:
         )
 
     def _indicator(self, indicator: Indicator) -> Indicator:
-        """The line's number is dropped, since it counts in the original log, which is not sent."""
-        value = self._text.error(indicator.value) if indicator.kind in QUOTED_INDICATORS else indicator.value
+        """A clean copy of the indicator. It has no line number, since the original log is not sent."""
+        value = indicator.value
+        if indicator.kind in QUOTED_INDICATORS:
+            value = self._text.error(value)
         return Indicator(indicator.kind, 0, value, indicator.count)
 
     def _bench(self, bench: Bench) -> Bench:
@@ -171,7 +185,10 @@ class Redactor:
         )
 
     def _loop(self, loop: Loop) -> Loop:
-        """A stage is named for the user's own code, and a call for a folder. So both are hidden at every level."""
+        """A clean copy of the application's loop.
+
+        A stage is named for the user's own code, and a call for a folder. So both are hidden at every level.
+        """
         calls = (
             TimedCall(
                 name=call.name and self._text.alias("network", model_name(call.name) or call.name),
@@ -217,10 +234,11 @@ class Redactor:
         )
 
     def _table(self, table: Table) -> Table:
-        kept = [i for i, name in enumerate(table.columns) if self._level.keeps_architecture or name != "LayerType"]
+        keeps_types = self._level.keeps_architecture
+        kept = [index for index, name in enumerate(table.columns) if keeps_types or name != "LayerType"]
         return Table(
             line=0,
-            columns=tuple(self._column(table.columns[index]) for index in kept),
+            columns=tuple(self._column_name(table.columns[index]) for index in kept),
             ids=table.ids,
             cells=table.cells[kept],
             printed_sum=table.printed_sum,
@@ -231,9 +249,12 @@ class Redactor:
             label=table.label and self._label(table.label),
         )
 
-    def _column(self, name: str) -> str:
-        private = not self._level.keeps_names or next(self._text.secrets.spans(name), None)
-        return self._text.alias("column", name).replace("#", "") if private and name not in KNOWN_COLUMNS else name
+    def _column_name(self, name: str) -> str:
+        """A column's name in the ticket. One that is not TI's gets an alias, if it may be private."""
+        may_be_private = not self._level.keeps_names or self._text.secrets.occur_in(name)
+        if name in KNOWN_COLUMNS or not may_be_private:
+            return name
+        return self._text.alias("column", name).replace("#", "")
 
     def _recording(self, recording: Recording) -> Recording:
         soc = find_soc(recording.soc)
@@ -243,9 +264,13 @@ class Redactor:
             for name, value in recording.variables.items()
             if self._may_name_variable(name) and (_NUMBER.fullmatch(value) or find_soc(value))
         }
+        # Of the libraries' names, only the known words in them are sent.
         marks = (mark for mark in vocabulary.LIBRARY_MARKS if any(mark in name.lower() for name in recording.libraries))
+        machine = None
+        if recording.machine and self._level.keeps_names:
+            machine = self._text.prose(recording.machine)
         return Recording(
-            machine=self._text.prose(recording.machine) if recording.machine and self._level.keeps_names else None,
+            machine=machine,
             architecture=recording.architecture if recording.architecture in ("aarch64", "x86_64") else None,
             soc=soc.name if soc else None,
             c7x_mhz=recording.c7x_mhz,
@@ -265,13 +290,15 @@ class Redactor:
         )
 
     def _may_name_variable(self, name: str) -> bool:
+        """Whether the ticket may hold this environment variable's name."""
         if name.lower() in vocabulary.VARIABLES:
             return True
         return self._level.keeps_names and bool(_RUNTIME_VARIABLE.fullmatch(name)) and self._text.prose(name) == name
 
     def _thread(self, thread: ThreadSample) -> ThreadSample:
-        # A thread is named for its command.
-        name = thread.name if thread.name in vocabulary.THREAD_NAMES else self._text.alias("thread", thread.name)
+        name = thread.name
+        if name not in vocabulary.THREAD_NAMES:  # a thread is named for its command, which may be the user's own
+            name = self._text.alias("thread", name)
         return ThreadSample(
             pid=thread.pid,
             tid=thread.tid,
@@ -281,21 +308,19 @@ class Redactor:
             switches=thread.switches,
         )
 
-    def _profile(self, profile: ArmProfile) -> ArmProfile:
-        nodes = tuple(
-            ProfiledNode(
-                self._text.name("node", n.name),
-                None if n.offloaded else self._known("op", n.op, vocabulary.OPERATORS),
-                n.ms,
-                n.offloaded,
-            )
-            for n in profile.nodes
-        )
+    def _arm_profile(self, profile: ArmProfile) -> ArmProfile:
+        nodes = []
+        for node in profile.nodes:
+            name = self._text.name("node", node.name)
+            op = None
+            if not node.offloaded:
+                op = self._allowed_or_cleaned("op", node.op, vocabulary.OPERATORS)
+            nodes.append(ProfiledNode(name, op, node.ms, node.offloaded))
         return ArmProfile(
             source=Input("arm-profile", "arm-profile", profile.source.bytes, None),
             calls=profile.calls,
             wall_ms=profile.wall_ms,
-            nodes=nodes,
+            nodes=tuple(nodes),
             arm_ms=profile.arm_ms,
             offloaded_ms=profile.offloaded_ms,
             copy_in_ms=profile.copy_in_ms,
@@ -308,17 +333,17 @@ class Redactor:
     def _model(self, model: Model) -> Model:
         subgraphs = tuple(
             ModelSubgraph(
-                self._text.name("subgraph", s.name),
-                tuple(filter(None, map(self._layer, s.layers))),
-                s.ids_checked,
-                s.multi_core,
+                self._text.name("subgraph", subgraph.name),
+                tuple(filter(None, map(self._layer, subgraph.layers))),
+                subgraph.ids_checked,
+                subgraph.multi_core,
             )
-            for s in model.subgraphs
+            for subgraph in model.subgraphs
         )
         described = tuple(
-            Input(self._file(item.name), item.kind, item.bytes, item.sha256)
-            for item in model.inputs
-            if item.kind != "io"
+            Input(self._file_name(file.name), file.kind, file.bytes, file.sha256)
+            for file in model.inputs
+            if file.kind != "io"
         )
         return Model(
             name=model.name,  # `contents_of` has numbered them
@@ -328,22 +353,23 @@ class Redactor:
             layer_source=model.layer_source,
             settings=self._settings(model.settings),
             suggestions=tuple(map(self._suggestion, model.suggestions)) if self._level.keeps_architecture else (),
-            problems=tuple(Problem(self._file(problem.file), problem.cause) for problem in model.problems),
+            problems=tuple(Problem(self._file_name(problem.file), problem.cause) for problem in model.problems),
             inputs=described if self._level.keeps_names else (),  # a hash would tell a public model
         )
 
-    def _file(self, path: str) -> str:
+    def _file_name(self, path: str) -> str:
         return self._text.name("file", PurePath(path).name)
 
     def _layer(self, layer: ModelLayer) -> ModelLayer | None:
+        """A clean copy of the layer. Without the architecture, that is a timed layer's id, and None for any other."""
         if not self._level.keeps_architecture:
             return None if layer.type in layer_types.NEVER_TIMED else ModelLayer(id=layer.id)
         return ModelLayer(
             id=layer.id,
             data_id=layer.data_id,
             name=self._text.layer_name(layer),
-            type=self._known("type", layer.type, vocabulary.TYPES),
-            activation=self._known("activation", layer.activation, vocabulary.ACTIVATIONS),
+            type=self._allowed_or_cleaned("type", layer.type, vocabulary.TYPES),
+            activation=self._allowed_or_cleaned("activation", layer.activation, vocabulary.ACTIVATIONS),
             inputs=layer.inputs,
             input_shape=layer.input_shape,
             output_shape=layer.output_shape,
@@ -377,33 +403,38 @@ class Redactor:
 
     def _partition(self, partition: Partition) -> Partition:
         offloaded = {index for indices in partition.offloaded or () for index in indices}
-        nodes, on_arm = (partition.nodes, partition.on_arm) if self._level.keeps_architecture else ((), ())
+        nodes = partition.nodes if self._level.keeps_architecture else ()
+        on_arm = partition.on_arm if self._level.keeps_architecture else ()
         return Partition(
             offloaded=partition.offloaded,
-            nodes=tuple(self._node(node, stays=node.index not in offloaded) for node in nodes),
-            on_arm=tuple(self._node(node, stays=True) for node in on_arm),
+            nodes=tuple(self._node(node, is_on_arm=node.index not in offloaded) for node in nodes),
+            on_arm=tuple(self._node(node, is_on_arm=True) for node in on_arm),
             names=tuple(self._text.name("subgraph", name) for name in partition.names),
             node_count=partition.node_count or len(partition.nodes) or None,
         )
 
-    def _node(self, node: Node, *, stays: bool) -> Node:
-        reason = reason_of(node.note) if stays else None
+    def _node(self, node: Node, *, is_on_arm: bool) -> Node:
+        reason = reason_of(node.note) if is_on_arm else None
         return Node(
             node.index,
             node.name and self._text.name("node", node.name),
-            self._known("op", node.op, vocabulary.OPERATORS),
+            self._allowed_or_cleaned("op", node.op, vocabulary.OPERATORS),
             node.inputs,
             self._text.diagnostic(reason) if reason else None,
         )
 
     def _suggestion(self, suggestion: Suggestion) -> Suggestion:
-        kind = self._known("type", suggestion.type, vocabulary.TYPES)
+        kind = self._allowed_or_cleaned("type", suggestion.type, vocabulary.TYPES)
         return Suggestion(kind or "", self._text.suggestion(suggestion.text))
 
     def _settings(self, settings: Sequence[Setting]) -> tuple[Setting, ...]:
-        """A list of options that loses one is no longer whole. Of several results, only the one that counts goes."""
+        """The settings that may leave, cleaned. Of several evaluations, only the one that counts is kept.
+
+        If a listed option is dropped, the others no longer claim to be the whole list.
+        """
         result = evaluation.evaluation_in(settings)
-        kept, is_whole = [], True
+        kept = []
+        is_whole = True
         for setting in settings:
             is_of_result = result is not None and setting.file == result.file
             if evaluation.is_a_figure(setting.key) and not is_of_result:
@@ -415,11 +446,12 @@ class Redactor:
         return tuple(replace(setting, listed=setting.listed and is_whole) for setting in kept)
 
     def _setting(self, setting: Setting) -> Setting | None:
+        """A clean copy of the setting, or None if its key or its value may be private."""
         key, value = setting.key, setting.value
         if not self._may_name_setting(key):
             return None
         if config.lists_names(key):
-            value = ", ".join(self._listed(key, part.strip()) for part in value.split(","))
+            value = ", ".join(self._listed_name(key, part.strip()) for part in value.split(","))
         elif key not in config.KNOWN_KEYS:
             if not options.is_plain(key, value, self._text):
                 return None
@@ -428,6 +460,7 @@ class Redactor:
         return Setting(setting.kind, key, value, f"{setting.kind} config", setting.listed)
 
     def _may_name_setting(self, key: str) -> bool:
+        """Whether the ticket may hold a setting with this key."""
         if metric := evaluation.metric_of(key):  # an accuracy would tell a public model, as a hash would
             return self._level.keeps_names and metric in evaluation.METRIC_NAMES
         if key == "perfsim_ddr_transfer_mb":  # without the layers, nothing would show an absurd part of it
@@ -437,7 +470,8 @@ class Redactor:
         is_tis = key in config.KNOWN_OPTIONS or config.is_in_a_group(key)
         return key in config.KNOWN_KEYS or (is_tis and options.may_name(key, self._text))
 
-    def _listed(self, key: str, name: str) -> str:
+    def _listed_name(self, key: str, name: str) -> str:
+        """The ticket's form of one name in the list under `key`. A standard operator in a deny list stays as it is."""
         if not name or (key in config.OPERATOR_LISTS and name.lower() in vocabulary.OPERATORS):
             return name
         return self._text.name(config.kind_of_names(key), name)

@@ -30,9 +30,10 @@ from tidlperf.ticket.weights import calibration_input
 from tidlperf.units import layer_list, plural
 
 MODEL, SCRIPT = "model/model.onnx", "model/compile_and_run.py"
-_SAMPLES = 3
+_SAMPLES = 3  # of calibration input
 _MOST_BYTES = limits.TICKET_UNPACKED_BYTES * 3 // 4
 _MOST_SUGGESTED = 3
+_FLOAT_BYTES = 4
 _REASONS: dict[options.Reason, str] = {
     "text": "the value is a path or other text that may be private",
     "no-names": "none of the listed names is in this model",
@@ -53,22 +54,14 @@ def reproduction(
     path: Path, analysis: Analysis, layers: Sequence[Layer], cleaner: TextCleaner, labels: Mapping[LayerKey, str]
 ) -> Reproduction:
     """The reproduction of these layers, or else of the whole model. `labels` are what the post calls the layers."""
-    fitting = [profile for profile in analysis.result.profiles if profile.onnx]
-    profile = None
-    if layers:
-        profile = analysis.result.profiles[layers[0].network]
-    elif fitting:
-        profile = fitting[-1]  # of two runs of one model, the second is the one in question
-    if not (profile and profile.onnx) or any(layer.network != profile.number for layer in layers):
-        raise usage(
-            "{--with-model} needs all the layers to be in the network that was compiled from the {--onnx} file."
-        )
+    profile = _network_in_question(analysis, layers)
     original = parse_onnx(path_text(path), read_unpacked(path, LARGEST_ONNX))
     compiled = analysis.networks[profile.number].model
-    level, level_told = _optimization_level(compiled, original)
+    level, level_sentence = _optimization_level(compiled, original)
     try:
-        cutting.cut(original, compiled, cutting.nodes_around(layers, profile) if layers else None)
-        if _bytes_in(original.graph) > _MOST_BYTES:
+        wanted_nodes = cutting.nodes_around(layers, profile) if layers else None
+        cutting.cut(original, compiled, wanted_nodes)
+        if _estimated_bytes(original.graph) > _MOST_BYTES:
             raise too_large(analysis, layers, labels)
         stand_in = StandIn(original, path, cleaner)
         model = _with_shapes(stand_in.model)
@@ -78,32 +71,47 @@ def reproduction(
             path_text(path), f"could not be rebuilt as a valid ONNX model ({str(error).splitlines()[0][:200]})"
         ) from None
     chosen = options.for_stand_in(compiled, stand_in.names, cleaner)
-    precision_told = _match_precision(chosen, compiled, profile, stand_in, is_cut=bool(layers))
-    left_out = _left_out(chosen, lambda key: options.may_name(key, cleaner))
+    precision_sentences = _match_precision(chosen, compiled, profile, stand_in, is_cut=bool(layers))
+    left_out = _left_out_lines(chosen, lambda key: options.may_name(key, cleaner))
     members = {
         MODEL: model.SerializeToString(),
         SCRIPT: resources.files("tidlperf.ticket").joinpath(Path(SCRIPT).name).read_bytes(),
         "model/options.json": json.dumps(chosen.values, indent=2).encode(),
         "model/script.json": json.dumps({"graph_optimization_level": level, "left_out": left_out}, indent=2).encode(),
-        **dict(_calibration(model.graph)),
+        **dict(_calibration_files(model.graph)),
     }
     if layers:
         what = f"{layer_list([labels[layer.key] for layer in layers])} and the adjacent layers"
     else:
         what = "the whole model"
-    told = [f"{MODEL} has {what}, with random weights. {SCRIPT} has not been run on TI's compiler."]
+    sentences = [f"{MODEL} has {what}, with random weights. {SCRIPT} has not been run on TI's compiler."]
     if layers:
-        told.append(
+        sentences.append(
             "Cut out of the model, these layers may be placed in memory differently, so their timing may differ."
         )
     if not options.are_stated(compiled):
-        told.append("The compile options are not known, so the script uses the defaults.")
-    told += [*precision_told, level_told, *(f"The script leaves out {line}." for line in left_out)]
+        sentences.append("The compile options are not known, so the script uses the defaults.")
+    sentences += [*precision_sentences, level_sentence, *(f"The script leaves out {line}." for line in left_out)]
     if stand_in.custom_operators:
-        told.append(f"The attributes of {plural(stand_in.custom_operators, 'custom operator')} are left out.")
+        sentences.append(f"The attributes of {plural(stand_in.custom_operators, 'custom operator')} are left out.")
     if any(layer.type == layer_types.DETECTION_OUTPUT for layer in layers or profile.layers):
-        told.append("The detector's prototxt is not included.")
-    return Reproduction(members, " ".join(told), _left_out(chosen, lambda _: True))
+        sentences.append("The detector's prototxt is not included.")
+    return Reproduction(members, " ".join(sentences), _left_out_lines(chosen, lambda _: True))
+
+
+def _network_in_question(analysis: Analysis, layers: Sequence[Layer]) -> Profile:
+    """The network to reproduce. It must have been compiled from the ONNX file, and hold all these layers."""
+    with_onnx = [profile for profile in analysis.result.profiles if profile.onnx]
+    profile = None
+    if layers:
+        profile = analysis.result.profiles[layers[0].network]
+    elif with_onnx:
+        profile = with_onnx[-1]  # of two runs of one model, the second is the one in question
+    if not (profile and profile.onnx) or any(layer.network != profile.number for layer in layers):
+        raise usage(
+            "{--with-model} needs all the layers to be in the network that was compiled from the {--onnx} file."
+        )
+    return profile
 
 
 def _optimization_level(compiled: Model, original: Any) -> tuple[str, str]:
@@ -111,58 +119,62 @@ def _optimization_level(compiled: Model, original: Any) -> tuple[str, str]:
     if stated := options.stated_optimization(compiled):
         return stated, f"The graph optimization level is {stated}, as given."
     disabled, default = config.OPTIMIZATION_LEVELS["0"], config.OPTIMIZATION_LEVELS["99"]
-    seen = compiled.partition.node_count or len(compiled.partition.nodes) or compiled.number("total_nodes")
-    if not seen or original.functions:  # a function counts as one node only until it is inlined
+    compiled_nodes = compiled.partition.node_count or len(compiled.partition.nodes) or compiled.number("total_nodes")
+    if not compiled_nodes or original.functions:  # a function counts as one node only until it is inlined
         return disabled, f"The graph optimization level is not known, so the script uses {disabled}."
     # At any level, ONNX Runtime turns a Constant node into an initializer.
-    in_file = sum(node.op_type != "Constant" for node in original.graph.node)
-    level = disabled if seen == in_file else default
-    counts = f"the compiler saw {plural(seen, 'node')}, and the file has {in_file:,}"
+    file_nodes = sum(node.op_type != "Constant" for node in original.graph.node)
+    level = disabled if compiled_nodes == file_nodes else default
+    counts = f"the compiler saw {plural(compiled_nodes, 'node')}, and the file has {file_nodes:,}"
     return level, f"The graph optimization level is inferred to be {level}: {counts}."
 
 
 def _match_precision(
     chosen: options.ScriptOptions, compiled: Model, profile: Profile, stand_in: StandIn, *, is_cut: bool
 ) -> list[str]:
-    """Sets the options by which each layer gets the bits that it has in the user's build, and says which."""
+    """Sets the options that give each layer the bits that it has in the user's build.
+
+    Returns the post's sentences on what was set.
+    """
     values = chosen.values
-    told = []
+    sentences = []
     is_qdq = any(node.op_type == "DequantizeLinear" for node in stand_in.model.graph.node)
     if is_qdq and config.PREQUANTIZED not in values:
         values[config.PREQUANTIZED] = 1
-        told.append("The script sets prequantized_model, because this is a QDQ model.")
+        sentences.append("The script sets prequantized_model, because this is a QDQ model.")
     factor = values.get(config.MIXED_PRECISION)
     is_automatic = isinstance(factor, int | float) and factor > 0
     if is_automatic and not options.precision_is_known(compiled):
         unknown = "The artifacts do not show which layers have 16 bits"
-        return [*told, f"{unknown}, and mixed_precision_factor will pick others on random weights."]
+        return [*sentences, f"{unknown}, and mixed_precision_factor will pick others on random weights."]
     is_listed = bool(compiled.setting("output_feature_16bit_names_list", "params_16bit_names_list"))
     if profile.precisions == [16] and not (is_automatic or is_listed or "tensor_bits" in values):
         values["tensor_bits"] = 16
-        told.append("The script sets 16 bits, as in the artifacts.")
-    is_mixed = profile.precisions == [8, 16] or any(
+        sentences.append("The script sets 16 bits, as in the artifacts.")
+    has_wide_weights = any(
         layer.bits == 8 and layer.weight_bits == 16 and layer.in_channels for layer in compiled.layers
     )
+    is_mixed = profile.precisions == [8, 16] or has_wide_weights
     has_own_bits = is_listed or values.get(config.PREQUANTIZED) == 1 or values.get("tensor_bits") == 16
     if is_automatic:
         chosen.leave_out(config.MIXED_PRECISION, "listed")
     elif is_mixed and not has_own_bits:
-        told.append("The script lists the tensors that have 16 bits in the artifacts.")
+        sentences.append("The script lists the tensors that have 16 bits in the artifacts.")
     else:
-        return told
+        return sentences
     lacking = options.list_16_bit_tensors(chosen, compiled, stand_in.names["tensor"])
     if lacking and not is_cut:
-        told.append(
+        sentences.append(
             f"The 16-bit lists leave out {plural(len(lacking), 'layer')} with no matching tensor in the ONNX file."
         )
-    return told
+    return sentences
 
 
-def _left_out(chosen: options.ScriptOptions, may_name: Callable[[str], bool]) -> tuple[str, ...]:
-    """One line for each reason. Options that may not be named are counted."""
+def _left_out_lines(chosen: options.ScriptOptions, may_name: Callable[[str], bool]) -> tuple[str, ...]:
+    """The options that the script leaves out, in one line for each reason. Those that may not be named are counted."""
     lines = []
     for reason, words in _REASONS.items():
-        keys = [key for key, own in chosen.left_out.items() if own == reason]
+        keys = [key for key, its_reason in chosen.left_out.items() if its_reason == reason]
         named = list(filter(may_name, keys))
         if len(named) < len(keys):
             named.append(plural(len(keys) - len(named), "unnamed option"))
@@ -172,35 +184,48 @@ def _left_out(chosen: options.ScriptOptions, may_name: Callable[[str], bool]) ->
 
 
 def too_large(analysis: Analysis, layers: Sequence[Layer], labels: Mapping[LayerKey, str]) -> InputError:
-    asked = [key for finding in analysis.result.questions for key in finding.keys]
-    with_nodes = [layer for layer in layers or analysis.result.layers if layer.onnx_nodes and layer.key in labels]
-    first = sorted(with_nodes, key=lambda layer: layer.key not in asked)[: 1 if layers else _MOST_SUGGESTED]
+    """The error for a model that makes the ticket too large. It suggests fewer layers, first those of the questions."""
     if len(layers) == 1:
         return refusal(
             "too-large", "That layer and its neighbours exceed GitHub's 25 MB limit.", "Leave out {--with-model}."
         )
+    in_questions = [key for finding in analysis.result.questions for key in finding.keys]
+    candidates = [layer for layer in layers or analysis.result.layers if layer.onnx_nodes and layer.key in labels]
+    candidates.sort(key=lambda layer: layer.key not in in_questions)
+    most = 1 if layers else _MOST_SUGGESTED
     return refusal(
         "too-large",
         "With this model, the ticket exceeds GitHub's 25 MB limit.",
         "Send only the layers in question, with {--layer}, such as {ids:list}.",
-        ids=[labels[layer.key] for layer in first],
+        ids=[labels[layer.key] for layer in candidates[:most]],
     )
 
 
 def searchable(member: str, content: bytes) -> bytes:
-    """Random numbers spell any short word by chance, and the script is the package's own file."""
+    """The part of a member to search for private text.
+
+    It leaves out random numbers, which spell any short word by chance, and the script, which is our own file.
+    """
     if member == MODEL:
         return "\n".join(own_words(onnx.load_model_from_string(content))).encode()
-    return b"" if member == SCRIPT or member.endswith(".npy") else content
+    if member == SCRIPT or member.endswith(".npy"):
+        return b""
+    return content
 
 
-def _bytes_in(graph: Any) -> int:
+def _estimated_bytes(graph: Any) -> int:
+    """About how large the graph's weights and calibration inputs are. A weight of any type but float counts 1 byte."""
     read = {name for node in graph.node for name in cutting.read_by(node)}
-    tensors = [tensor for name, tensor in cutting.constants_of(graph).items() if name in read]
-    weights = sum(math.prod(tensor.dims) * (4 if getattr(tensor, "data_type", 1) == 1 else 1) for tensor in tensors)
-    return int(
-        weights + 4 * _SAMPLES * sum(math.prod(filter(None, dimensions_of(value.type))) for value in graph.input)
-    )
+    total = 0
+    for name, tensor in cutting.constants_of(graph).items():
+        if name in read:
+            element_type = getattr(tensor, "data_type", onnx.TensorProto.FLOAT)  # a sparse tensor has no such field
+            element_bytes = _FLOAT_BYTES if element_type == onnx.TensorProto.FLOAT else 1
+            total += math.prod(tensor.dims) * element_bytes
+    for value in graph.input:
+        elements = math.prod(filter(None, dimensions_of(value.type)))
+        total += _SAMPLES * elements * _FLOAT_BYTES
+    return total
 
 
 def _with_shapes(model: Any) -> Any:
@@ -213,7 +238,8 @@ def _with_shapes(model: Any) -> Any:
     return model
 
 
-def _calibration(graph: Any) -> Iterator[tuple[str, bytes]]:
+def _calibration_files(graph: Any) -> Iterator[tuple[str, bytes]]:
+    """Each calibration file's name in the zip and its content: a random array for each sample and input."""
     rng = np.random.default_rng(1)
     for sample in range(1, _SAMPLES + 1):
         for place, value in enumerate(graph.input):

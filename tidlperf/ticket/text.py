@@ -17,7 +17,7 @@ _PLAIN_FIGURE = re.compile(r"[-<>]*|[0-9]{1,3}(?:x[0-9]{1,3})*")
 
 
 class TextCleaner:
-    """Aliases are given out as names are met, so the user's note is cleaned last."""
+    """Cleans names and prose for one ticket. Aliases are given out as names are met, so the note is cleaned last."""
 
     def __init__(
         self, inputs: Inputs, level: Level, paths: Iterable[str], people: Iterable[str], sections: Iterable[str]
@@ -27,9 +27,12 @@ class TextCleaner:
         self._aliases: dict[str, dict[str, str]] = {}
         self._names = privacy.model_names(inputs) | frozenset(sections)
         self._shortened: dict[str, dict[str, str]] = {}  # by kind: the names that lost a private part, and what is left
-        in_names = {place for name in self._names for place in places.cleaned_name(tensor_name(name))[1]}
-        self._places = sorted(in_names, key=lambda place: (-len(place), place))
-        self._folders_in_names = {part for place in in_names for part in place.split("/") if part}
+        places_in_names: set[str] = set()  # the paths, addresses and hosts inside names
+        for name in self._names:
+            _, removed = places.cleaned_name(tensor_name(name))
+            places_in_names.update(removed)
+        self._places = sorted(places_in_names, key=lambda place: (-len(place), place))
+        self._folders_in_names = {part for place in places_in_names for part in place.split("/") if part}
         self._shown_names: dict[str, str] = {}  # the model's own layers as reports name them, with their aliases
         self._earlier_networks = {network.name for network in inputs.ticket_networks or ()}
         self._pieces = privacy.NamePieces(() if level.keeps_names else self._names)
@@ -38,7 +41,7 @@ class TextCleaner:
         if level.keeps_names:
             # A folder may well be named for the model, whose names stay at this level.
             folders = privacy.Secrets(folders).without(map(places.without_places, self._names))
-            self.secrets = privacy.Secrets({*people, *found_people, *folders, *in_names})
+            self.secrets = privacy.Secrets({*people, *found_people, *folders, *places_in_names})
         else:
             stems = {PurePath(path).stem for path in folders}
             self.secrets = privacy.Secrets({*people, *found_people, *folders, *stems, *self._names})
@@ -49,7 +52,8 @@ class TextCleaner:
             return self.alias(kind, text)
         # A layer keeps the suffix that TIDL added, so that it is still named for its tensor in the model.
         stem = tensor_name(text)
-        clean = self.secrets.replaced(places.cleaned_name(stem)[0], {})
+        without_places, _ = places.cleaned_name(stem)
+        clean = self.secrets.replaced(without_places, {})
         # A section is named for a part of its layers' names, where a path no longer has a path's form.
         is_of_a_place = kind == "section" and not self._folders_in_names.isdisjoint(text.split("/"))
         if clean == stem and not is_of_a_place:
@@ -62,7 +66,10 @@ class TextCleaner:
         return shortened[stem] + text.removeprefix(stem)
 
     def alias(self, kind: str, text: str) -> str:
-        """Aliases are numbered in the order met, since the hash of a common name could be guessed."""
+        """The text's alias, such as `tensor#3`.
+
+        They are numbered as met, since a common name's hash could be guessed.
+        """
         aliases = self._aliases.setdefault(kind, {})
         if text not in aliases:
             aliases[text] = f"{kind}#{len(aliases) + 1}"
@@ -74,20 +81,24 @@ class TextCleaner:
         aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
         aliases |= self._shortened.get("node", {}) | self._shortened.get("tensor", {})
         # Whole names first: two that differ only in punctuation are different things.
-        text = places.PROSE_WORD.sub(lambda word: self._quoted(word[0], aliases), text)
+        text = places.PROSE_WORD.sub(lambda word: self._alias_of_quoted(word[0], aliases), text)
         for place in self._places:
             text = text.replace(place, places.REMOVED)
         text = self.secrets.replaced(places.cleaned_prose(text, self._is_name), aliases)
         return places.PROSE_WORD.sub(lambda word: places.REMOVED if self._is_private(word[0]) else word[0], text)
 
     def layer_name(self, layer: ModelLayer) -> str | None:
+        """The layer's name in the ticket. It is remembered, in case the user's note quotes a piece of it."""
         name = layer.name and self.name("tensor", layer.name)
         if name and layer.type not in layer_types.ADDED_BY_TIDL:
             self._shown_names[best_name(layer)] = name
         return name
 
-    def _quoted(self, word: str, aliases: dict[str, str]) -> str:
-        """A name's alias. A piece of a name gets one too, if only one section or layer can be meant."""
+    def _alias_of_quoted(self, word: str, aliases: dict[str, str]) -> str:
+        """What stands for one word of a note: a name's alias, the mark for removed text, or the word itself.
+
+        A piece of a name gets an alias too, if only one section or layer can be meant.
+        """
         if word in aliases and not word.isalnum():
             return aliases[word]
         if word in self._earlier_networks:  # its number may now be another network's
@@ -99,39 +110,51 @@ class TextCleaner:
         return meant.pop() if len(meant) == 1 else places.REMOVED
 
     def _is_private(self, word: str) -> bool:
-        """A user called `max` is no secret in a report, but is one in the user's own words."""
+        """Whether a word of a note is a user, a host or part of a hidden name.
+
+        A user called `max` is no secret in a report, but is one in the user's own words.
+        """
         return word in self._people or self._pieces.shares_a_word(word)
 
     def _is_name(self, text: str) -> bool:
-        """Reports shorten names, so users quote their ends."""
+        """Whether the text is a name in the model.
+
+        Where names are kept, a name's end counts, since reports shorten them.
+        """
         return text in self._names or (self.level.keeps_names and any(name.endswith(text) for name in self._names))
 
     def diagnostic(self, text: str) -> str:
-        """TI's words about a layer, which quote names. Past `paths`, only known words and small figures stay."""
+        """TI's words about a layer, cleaned. They quote names, so where those are hidden only known words stay."""
         if self.level.keeps_names:
             return self.prose(text)
         return self._only_known_words(text, vocabulary.DIAGNOSTICS)
 
     def error(self, text: str) -> str:
-        """An unknown line could hold anything. So at every level only known words and TI's own names stay."""
+        """An error's text, cleaned. It could hold anything, so at every level only known words and TI's names stay."""
         words = _WORD.findall(text)
         tis_own = {word.lower().removeprefix("tidl_") for word in words if _TIS_OWN.fullmatch(word)}
-        safe = {word for word in tis_own if not next(self.secrets.spans(word), None)}
+        safe = {word for word in tis_own if not self.secrets.occur_in(word)}
         return self._only_known_words(text, vocabulary.DIAGNOSTICS | vocabulary.ERROR_WORDS | safe)
 
     def _only_known_words(self, text: str, known_words: Collection[str]) -> str:
-        def word(match: re.Match[str]) -> str:
+        """The text with known words and small figures kept, an alias for each name, and `...` for any other word."""
+
+        def clean_word(match: re.Match[str]) -> str:
             bare = match[0].rstrip(".")
             parts = re.sub(r"^TIDL_|(?<=\w)Layer$", "", bare).lower().split("/")
-            known = all(part in known_words for part in parts)
-            if known or (_PLAIN_FIGURE.fullmatch(bare) and (bare not in self._names or len(bare) < 2)):
+            if all(part in known_words for part in parts):
                 return match[0]
-            return self.alias("tensor", bare) if bare in self._names else "..."
+            is_name = bare in self._names
+            if _PLAIN_FIGURE.fullmatch(bare) and (not is_name or len(bare) < 2):  # a tensor may be called `210`
+                return match[0]
+            return self.alias("tensor", bare) if is_name else "..."
 
-        return _WORD.sub(word, text[:1000])
+        return _WORD.sub(clean_word, text[:1000])
 
     def suggestion(self, text: str) -> str:
-        """The compiler starts a suggestion with the name of its layer."""
+        """A suggestion of the compiler's, cleaned. Its first word may be the name of its layer."""
         first, _, rest = text.partition(" ")
-        named = first in self._names or not (first.isalpha() or self.level.keeps_names)
-        return f"{self.name('tensor', first)} {self.diagnostic(rest)}" if named else self.diagnostic(text)
+        may_be_hidden_name = not self.level.keeps_names and not first.isalpha()
+        if first in self._names or may_be_hidden_name:
+            return f"{self.name('tensor', first)} {self.diagnostic(rest)}"
+        return self.diagnostic(text)

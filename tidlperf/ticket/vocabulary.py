@@ -112,4 +112,5 @@ def printed_terms() -> tuple[str, ...]:
 
 @functools.cache
 def printed_words() -> frozenset[str]:
+    """Each single word that tidlperf may write in a ticket, with those of TI's diagnostics."""
     return frozenset(word for term in printed_terms() for word in re.findall(r"[^\W_]+", term)) | DIAGNOSTICS

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tidlperf import formats, limits
 from tidlperf.analysis.analyze import Analysis, analyze
-from tidlperf.analysis.inputs import Inputs
+from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import InputError, refusal, usage
 from tidlperf.files import content_at_risk, parse_json, path_text, read_bytes, refuse_overwriting, staged, write_whole
@@ -67,39 +67,40 @@ class Ticket:
         )
 
 
-def receipt(made: Ticket, audience: Audience = Audience.COMMAND_LINE) -> Document:
-    folders = dict.fromkeys(map(_top_entry, made.members))
+def receipt(ticket: Ticket, audience: Audience = Audience.COMMAND_LINE) -> Document:
+    """What the sender is told of a ticket that was written: its contents, its privacy, and what it lacks."""
+    folders = dict.fromkeys(map(_top_entry, ticket.members))
     contents: Block = [
-        Line(f"Wrote {path_text(made.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
+        Line(f"Wrote {path_text(ticket.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
         Line(listing(folders, 12), label="Contents"),
-        Line(made.frames, label="Frames"),
+        Line(ticket.frames, label="Frames"),
     ]
-    if made.diff:
-        contents.append(Line(made.diff, label="Diff"))
-    if made.named_layers:
-        noun = "layer" if len(made.named_layers) == 1 else "layers"
-        contents.append(Line(f"names {noun} {listing(made.named_layers, 4)}", label="Question"))
-    contents.append(Line(level_named(made.redact).description, label="Privacy"))
-    contents.append(Line(_names_held(made, audience), label="Names"))
+    if ticket.diff:
+        contents.append(Line(ticket.diff, label="Diff"))
+    if ticket.named_layers:
+        noun = "layer" if len(ticket.named_layers) == 1 else "layers"
+        contents.append(Line(f"names {noun} {listing(ticket.named_layers, 4)}", label="Question"))
+    contents.append(Line(level_named(ticket.redact).description, label="Privacy"))
+    contents.append(Line(_sentence_on_names(ticket, audience), label="Names"))
     if "model/" in folders:
         contents.append(Alert("model/ shows your architecture (with random weights), and tickets are public.", "note"))
-    contents += (Alert(f"The script leaves out {line}.", "note") for line in made.options_left_out)
-    attached = (name for name in made.members if name.startswith(_ATTACHED))
+    contents += (Alert(f"The script leaves out {line}.", "note") for line in ticket.options_left_out)
+    attached = (name for name in ticket.members if name.startswith(_ATTACHED))
     contents += (
         Alert(f"{name} is an exact copy of your file, and tickets are public.", "warning") for name in attached
     )
-    if made.key_path:
+    if ticket.key_path:
         contents.append(
             Line(
-                f"{path_text(made.key_path)} has the real name for each alias. Keep it, and do not attach it.",
+                f"{path_text(ticket.key_path)} has the real name for each alias. Keep it, and do not attach it.",
                 label="Aliases",
             )
         )
     missing: Block = [
         Line("TI will probably also ask for", "heading"),
-        *(Line(item, label="-") for item in made.missing),
+        *(Line(request, label="-") for request in ticket.missing),
     ]
-    return [contents, missing] if made.missing else [contents]
+    return [contents, missing] if ticket.missing else [contents]
 
 
 def _top_entry(member: str) -> str:
@@ -108,8 +109,8 @@ def _top_entry(member: str) -> str:
     return top + slash
 
 
-def _names_held(made: Ticket, audience: Audience) -> str:
-    if not level_named(made.redact).keeps_names:
+def _sentence_on_names(ticket: Ticket, audience: Audience) -> str:
+    if not level_named(ticket.redact).keeps_names:
         return "layer, tensor, node and section names are replaced by aliases"
     held = message(
         "Your layer names are included, as are tensor, node and section names, with paths and addresses removed.",
@@ -134,8 +135,75 @@ class TicketRequest(Struct, frozen=True, kw_only=True):
 def write_ticket(
     inputs: Inputs | None, analysis: Analysis | None, sources: Sequence[Path], request: TicketRequest
 ) -> Ticket:
+    """Writes the zip, and its key if names are hidden. `sources` are the files that the inputs were read from."""
     if not (inputs and analysis and (inputs.logs or inputs.models)):
         raise usage("A ticket cannot be made from a saved report. Give the original trace, or the artifacts folder.")
+    _check_request(request, inputs)
+    contents = contents_of(inputs, analysis)
+    networks = contents.inputs.ticket_networks or ()
+    of_two_runs = are_two_runs(networks, analysis.result)
+    layers = _layers_called(analysis.result, request.layers, of_two_runs=of_two_runs)
+    if of_two_runs:
+        labels = {layer.key: alone.label for layer, alone in as_in_newer_run(analysis.result)}
+    else:
+        labels = {layer.key: layer.label for layer in analysis.result.layers}
+    key_path = None
+    if not request.level.keeps_names:
+        key_path = request.path.parent / f"{request.path.stem}.key.json"
+    _check_targets(request, key_path, sources)
+
+    # Redact. The question comes last, since it may quote any name that has an alias by then.
+    cleaner = _text_cleaner(inputs, networks, sources, request)
+    clean = Redactor(cleaner).inputs(contents.inputs)
+    model = None
+    if request.with_model and request.onnx:
+        from tidlperf.ticket import reproduction
+
+        model = reproduction.reproduction(request.onnx, analysis, layers, cleaner, labels)
+    model_members = model.members if model else {}
+    question = _question(request, layers, inputs.question or Question(), cleaner)
+    frames = tuple(replace(held, subgraph=cleaner.name("subgraph", held.subgraph)) for held in contents.frames)
+    input_members = archive.input_members(replace(clean, question=question))
+
+    # Analyze and render the clean inputs, as the receiver will.
+    received = replace(archive.read_inputs(path_text(request.path), input_members), redaction=request.level.name)
+    result = analyze(received, table_required=False).result
+    runs = two_runs(received, result)
+    result = with_note_on(runs, result)
+    summary = post.summary(result, received, request.level, frames, runs, model.description if model else None)
+    members = {"summary.md": summary.encode()} | _report_members(result, runs) | input_members | model_members
+
+    # Pack, check and write.
+    attached = _attachments(request.attachments, cleaner)
+    content = archive.pack(members | attached, set(attached), request.level.name, frames)
+    if model and len(content) > limits.TICKET_BYTES + sum(map(len, attached.values())):
+        raise reproduction.too_large(analysis, layers, labels)
+    _refuse_large_or_leaking(request.path, content, cleaner, set(attached), reproduction.searchable if model else None)
+    _write_zip_and_key(request.path, content, key_path, cleaner.key)
+
+    suffixes = [PurePath(name).suffix.lower() for name in (*attached, *model_members)]
+    has_options = any(map(options.are_stated, inputs.models))
+    missing = post.missing(result, received, suffixes, has_onnx=request.onnx is not None, has_options=has_options)
+    note = question.note if question else None
+    shown = runs.after if runs else result
+    return Ticket(
+        path=request.path,
+        key_path=key_path,
+        members=(*members, *attached, archive.MANIFEST),
+        missing=tuple(map(request.audience.say, missing)),
+        frames=post.held_frames(frames),
+        summary=summary,
+        note=note,
+        unknown_layers=tuple(post.unknown_layers(shown, note or "")),
+        named_layers=tuple(map(post.label_kind_and_time, post.layers_in_question(shown))),
+        diff=post.diff_scope(received, request.level, runs),
+        redact=request.level.name,
+        options_left_out=model.left_out if model else (),
+    )
+
+
+def _check_request(request: TicketRequest, inputs: Inputs) -> None:
+    """Refuses options that contradict each other, or that need an input which is absent."""
     if not (inputs.logs or request.level.keeps_architecture):
         raise usage("With no trace, {--redact all} would leave nothing to send.", "Use {--redact names}.")
     if request.with_model and not request.level.keeps_architecture:
@@ -145,13 +213,10 @@ def write_ticket(
             "{--with-model} needs {--onnx} with your model.",
             "For TFLite, make a copy with random weights yourself, and add it with {--attach}.",
         )
-    contents = contents_of(inputs, analysis)
-    of_two_runs = are_two_runs(contents.inputs.ticket_networks or (), analysis.result)
-    layers = _layers_called(analysis.result, request.layers, of_two_runs)
-    labels = {layer.key: layer.label for layer in analysis.result.layers}
-    if of_two_runs:
-        labels = {layer.key: own.label for layer, own in as_in_newer_run(analysis.result)}
-    key_path = None if request.level.keeps_names else request.path.parent / f"{request.path.stem}.key.json"
+
+
+def _check_targets(request: TicketRequest, key_path: Path | None, sources: Sequence[Path]) -> None:
+    """Refuses to write the zip or its key over an input, or over any file but an earlier one with --force."""
     for target in filter(None, (request.path, key_path)):
         refuse_overwriting(target, [*sources, *request.attachments])
         if target.exists() and not request.force:
@@ -161,8 +226,9 @@ def write_ticket(
                 "Use {--force} to replace it, or choose another name.",
                 name=path_text(target),
             )
-        if not _is_replaceable(target, is_key=target is key_path):
-            what = "a ticket's key" if target is key_path else "a ticket"
+        is_key = target is key_path
+        if not _is_replaceable(target, is_key=is_key):
+            what = "a ticket's key" if is_key else "a ticket"
             raise refusal(
                 "unwritable",
                 "{name}: exists, and is not {what}.",
@@ -170,101 +236,84 @@ def write_ticket(
                 name=path_text(target),
                 what=what,
             )
+
+
+def _text_cleaner(
+    inputs: Inputs, networks: Sequence[TicketNetwork], sources: Sequence[Path], request: TicketRequest
+) -> TextCleaner:
+    """A cleaner that knows this ticket's private texts: its files' paths, its sections, and this user and host."""
     paths = [path_text(path.absolute()) for path in (*sources, *request.attachments)]
-    sections = {
-        name
-        for network in contents.inputs.ticket_networks or ()
-        for section in network.sections
-        for name in section.path
-    }
-    cleaner = TextCleaner(inputs, request.level, paths, _this_user_and_host(), sections)
-    clean = Redactor(cleaner).inputs(contents.inputs)
-    model = None
-    if request.with_model and request.onnx:
-        from tidlperf.ticket import reproduction
-
-        model = reproduction.reproduction(request.onnx, analysis, layers, cleaner, labels)
-    clean = replace(clean, question=_question(request, layers, inputs.question or Question(), cleaner))
-    frames = tuple(replace(held, subgraph=cleaner.name("subgraph", held.subgraph)) for held in contents.frames)
-    members = archive.input_members(clean)
-    received = replace(archive.read_inputs(path_text(request.path), members), redaction=request.level.name)
-    result = analyze(received, table_required=False).result
-    runs = two_runs(received, result)
-    result = with_note_on(runs, result)
-    summary = post.summary(result, received, request.level, frames, runs, model.description if model else None)
-    members = {"summary.md": summary.encode()} | _rendered(result, runs) | members
-    if model:
-        members |= model.members
-    attached = _attachments(request.attachments, cleaner)
-    content = archive.pack(members | attached, set(attached), request.level.name, frames)
-    if model and len(content) > limits.TICKET_BYTES + sum(map(len, attached.values())):
-        raise reproduction.too_large(analysis, layers, labels)
-    _check(request.path, content, cleaner, set(attached), reproduction.searchable if model else None)
-    key = to_json({"format": 1, "aliases": cleaner.key}).encode()
-    with staged(key_path, key, private=True) if key_path else contextlib.nullcontext():  # both change, or neither
-        write_whole(request.path, content)
-    names = (*members, *attached, archive.MANIFEST)
-    suffixes = [PurePath(name).suffix.lower() for name in (*attached, *(model.members if model else ()))]
-    has_options = any(map(options.are_stated, inputs.models))
-    missing = post.missing(result, received, suffixes, has_onnx=request.onnx is not None, has_options=has_options)
-    note = clean.question.note if clean.question else None
-    shown = runs.after if runs else result
-    named = post.layers_in_question(shown)
-    return Ticket(
-        path=request.path,
-        key_path=key_path,
-        members=names,
-        missing=tuple(map(request.audience.say, missing)),
-        frames=post.held_frames(frames),
-        summary=summary,
-        note=note,
-        unknown_layers=tuple(post.unknown_layers(shown, note or "")),
-        named_layers=tuple(post.recognizably(layer) for layer in named),
-        diff=post.diff_scope(received, request.level, runs),
-        redact=request.level.name,
-        options_left_out=model.left_out if model else (),
-    )
+    section_names: set[str] = set()
+    for network in networks:
+        for section in network.sections:
+            section_names.update(section.path)
+    return TextCleaner(inputs, request.level, paths, _this_user_and_host(), section_names)
 
 
-def _layers_called(result: Result, ids: Sequence[str], of_two_runs: bool) -> list[Layer]:
-    """In a ticket of two runs, an id means the newer run's layer; where two networks have it, the later one's."""
+def _write_zip_and_key(path: Path, content: bytes, key_path: Path | None, aliases: dict[str, str]) -> None:
+    """Writes the zip, and the key if there is a path for one. Both files change, or neither does."""
+    if key_path is None:
+        write_whole(path, content)
+        return
+    key = to_json({"format": 1, "aliases": aliases}).encode()
+    with staged(key_path, key, private=True):
+        write_whole(path, content)
+
+
+def _layers_called(result: Result, ids: Sequence[str], *, of_two_runs: bool) -> list[Layer]:
+    """The layers that --layer names, each once.
+
+    In a ticket of two runs, an id means the newer run's layer; where two networks have it, the later one's.
+    """
     layers: list[Layer] = []
     for wanted in ids:
-        found = _in_newer_run(result, wanted) if of_two_runs else _in_last_network(result, wanted)
-        if len(found) > 1:
-            raise usage("Several subgraphs have a layer {id}.", "Give one of {keys:list}.", id=wanted, keys=[*found])
-        layers += found.values()
+        by_label = _in_newer_run(result, wanted) if of_two_runs else _in_last_network(result, wanted)
+        if len(by_label) > 1:
+            raise usage("Several subgraphs have a layer {id}.", "Give one of {keys:list}.", id=wanted, keys=[*by_label])
+        layers += by_label.values()
     return list({layer.key: layer for layer in layers}.values())
 
 
 def _in_last_network(result: Result, wanted: str) -> dict[str, Layer]:
-    every = layers_called(result, wanted)
-    return {layer.label: layer for layer in every if layer.network == every[-1].network}
+    """The layers with this id or name in the last network that has one, by their labels."""
+    matching = layers_called(result, wanted)
+    return {layer.label: layer for layer in matching if layer.network == matching[-1].network}
 
 
 def _in_newer_run(result: Result, wanted: str) -> dict[str, Layer]:
-    """The newer run's layers with this id, by their labels in its own report. The joint report's come second."""
+    """The newer run's layers with this id or name, by their labels in a report of that run alone.
+
+    An id is read as such a report has it, and failing that as the report of both runs has it.
+    """
     pairs = as_in_newer_run(result)
-    by_own_key = {own.key: layer for layer, own in pairs}
-    if not any(wanted == own.key.label() for _, own in pairs):
-        wanted = next((own.key.label() for layer, own in pairs if layer.label == wanted), wanted)
-    return {own.label: by_own_key[own.key] for own in layers_called(result, wanted, [own for _, own in pairs])}
+    layers_alone = [alone for _, alone in pairs]
+    if not any(wanted == alone.key.label() for alone in layers_alone):
+        wanted = next((alone.key.label() for layer, alone in pairs if layer.label == wanted), wanted)
+    in_joint_report = {alone.key: layer for layer, alone in pairs}
+    return {alone.label: in_joint_report[alone.key] for alone in layers_called(result, wanted, layers_alone)}
 
 
 def _question(
     request: TicketRequest, layers: Sequence[Layer], earlier: Question, cleaner: TextCleaner
 ) -> Question | None:
-    """A ticket that is made from a ticket keeps what that one said, unless it is said anew."""
-    note, sdk = (path_text(text or "").strip() for text in (request.note or earlier.note, request.sdk or earlier.sdk))
+    """The sender's note, SDK and layers, cleaned; or None if there are none.
+
+    A ticket that is made from a ticket keeps what the `earlier` one said, unless it is said anew.
+    """
+    note = path_text(request.note or earlier.note or "").strip()
+    sdk = path_text(request.sdk or earlier.sdk or "").strip()
     if not RELEASE.fullmatch(sdk):  # a release has four numbers too, and must not be taken for an address
         sdk = cleaner.prose(sdk)
     keys = tuple(layer.label for layer in layers) or earlier.layers
-    return Question(note=cleaner.prose(note) or None, sdk=sdk or None, layers=keys) if note or sdk or keys else None
+    if not (note or sdk or keys):
+        return None
+    return Question(note=cleaner.prose(note) or None, sdk=sdk or None, layers=keys)
 
 
 def _is_replaceable(path: Path, *, is_key: bool) -> bool:
-    """Even --force replaces only an earlier file of the same kind."""
-    if not (content := content_at_risk(path, limits.JSON_BYTES)):
+    """Whether --force may replace the file: it is absent, empty, or an earlier file of the same kind."""
+    content = content_at_risk(path, limits.JSON_BYTES)
+    if not content:
         return True
     try:
         if is_key:
@@ -282,7 +331,8 @@ def _this_user_and_host() -> list[str]:
     return names
 
 
-def _rendered(result: Result, runs: DiffResult | None) -> dict[str, bytes]:
+def _report_members(result: Result, runs: DiffResult | None) -> dict[str, bytes]:
+    """The zip's members for people to read, by name: the report, and any graph, diff and settings."""
     forms = {"report.html": "html", "report.json": "json"}
     if result.subgraphs:
         forms["graph.svg"] = "svg"
@@ -295,6 +345,7 @@ def _rendered(result: Result, runs: DiffResult | None) -> dict[str, bytes]:
 
 
 def _attachments(paths: Sequence[Path], cleaner: TextCleaner) -> dict[str, bytes]:
+    """The user's files by their names in the zip. The names are cleaned, and the contents are not."""
     attached = {}
     for number, path in enumerate(paths, 1):
         suffix = path.suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", path.suffix) else ""
@@ -303,9 +354,13 @@ def _attachments(paths: Sequence[Path], cleaner: TextCleaner) -> dict[str, bytes
     return attached
 
 
-def _check(
+def _refuse_large_or_leaking(
     path: Path, content: bytes, cleaner: TextCleaner, attached: set[str], as_text: Callable[[str, bytes], bytes] | None
 ) -> None:
+    """Refuses a zip that is too large to post, or that has private text in any member but the `attached`.
+
+    `as_text` gives the part of a member to search, where that is not all of it.
+    """
     name = path_text(path)
     if len(content) > limits.TICKET_BYTES:
         if attached:
