@@ -13,7 +13,7 @@ class Ruling(Struct, frozen=True):
     """Whether a figure is within its limit."""
 
     fits: bool | None  # None when the evidence allows both
-    doubts: tuple[Doubt, ...] = ()  # then, why
+    doubts: tuple[Doubt, ...] = ()  # why `fits` is None
 
 
 class Bounds(Struct, frozen=True):
@@ -25,7 +25,7 @@ class Bounds(Struct, frozen=True):
     above: tuple[Doubt, ...] = ()  # why `high` is over it
 
     def doubted(self, doubts: Iterable[Doubt]) -> "Bounds":
-        """These bounds, without those that the doubts take away."""
+        """These bounds, widened to 0 if the figure may be too high, and to infinity if it may be too low."""
         doubts = tuple(doubts)
         bounds = self
         if too_high := may_be_too_high(doubts):
@@ -38,16 +38,23 @@ class Bounds(Struct, frozen=True):
         return replace(self, low=self.low * factor, high=self.high * factor)
 
     def held_to(self, limit: float, measured: float) -> Ruling:
-        """With no verdict, the first doubts are those that keep the `measured` figure from giving one."""
+        """Whether the figure is within the limit.
+
+        Without a verdict, the ruling's first doubts are those that keep the `measured` figure from giving one.
+        """
         if self.low > limit:
-            return Ruling(False)
+            return Ruling(fits=False)
         if self.high <= limit:
-            return Ruling(True)
-        first, second = (self.below, self.above) if measured > limit else (self.above, self.below)
-        return Ruling(None, tuple(dict.fromkeys([*gravest_first(first), *gravest_first(second)])))
+            return Ruling(fits=True)
+        if measured > limit:
+            doubts = [*gravest_first(self.below), *gravest_first(self.above)]
+        else:
+            doubts = [*gravest_first(self.above), *gravest_first(self.below)]
+        return Ruling(None, tuple(dict.fromkeys(doubts)))
 
 
 def summed(parts: Iterable[Bounds]) -> Bounds:
+    """The bounds on the sum of several figures."""
     total = Bounds(0.0, 0.0)
     for part in parts:
         total = Bounds(total.low + part.low, total.high + part.high, total.below + part.below, total.above + part.above)
@@ -55,10 +62,10 @@ def summed(parts: Iterable[Bounds]) -> Bounds:
 
 
 def all_fit(rulings: Iterable[Ruling]) -> Ruling:
-    """One miss is a miss, and a pass needs them all."""
+    """One ruling for several: a miss if any misses, a pass if all pass, and otherwise no verdict."""
     rulings = list(rulings)
     if any(ruling.fits is False for ruling in rulings):
-        return Ruling(False)
+        return Ruling(fits=False)
     if all(ruling.fits for ruling in rulings):
-        return Ruling(True)
+        return Ruling(fits=True)
     return Ruling(None, tuple(dict.fromkeys(doubt for ruling in rulings for doubt in ruling.doubts)))

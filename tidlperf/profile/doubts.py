@@ -38,7 +38,7 @@ Doubt = Literal[
     "few-frames",
     "queued",
     "core-shared",
-    # These are of two runs together.
+    # The doubts from here on are about a comparison of two runs.
     "parts-differ",
     "unlike-origins",
     "clocks-unknown",
@@ -285,10 +285,12 @@ TERMS: dict[Doubt, Terms] = {
 
 
 def gravest_first(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
+    """The distinct doubts, in the order of `TERMS`."""
     return tuple(sorted(set(doubts), key=list(TERMS).index))
 
 
 def with_effect(doubts: Iterable[Doubt], *effects: Effect) -> tuple[Doubt, ...]:
+    """The doubts that have one of these effects on a figure."""
     return tuple(doubt for doubt in doubts if TERMS[doubt].effect in effects)
 
 
@@ -303,13 +305,17 @@ def may_be_too_low(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
 
 
 def reaching(figure: Reach, doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
-    """The doubts that spoil a figure of that size."""
-    size = get_args(Reach).index
-    return tuple(doubt for doubt in doubts if size(TERMS[doubt].reach) <= size(figure))
+    """The doubts that spoil this kind of figure: those whose reach is this figure or a smaller one."""
+    smallest_first = get_args(Reach)
+    size = smallest_first.index(figure)
+    return tuple(doubt for doubt in doubts if smallest_first.index(TERMS[doubt].reach) <= size)
 
 
 def explained(doubt: Doubt, *, of_several: bool = False) -> Message:
-    """The cause and remedy, to follow a colon or a "but". One call's time cannot be given for several networks."""
+    """The doubt's cause and remedy, worded to follow a colon or a "but".
+
+    `of_several` says that the report has several networks. --wall-ms times only one, so the remedy is then another.
+    """
     terms = TERMS[doubt]
     if of_several and "{--wall-ms}" in terms.remedy:
         return message("{cause}.", "Time each call with {tidlperf record --profile-loop}.", cause=terms.cause)

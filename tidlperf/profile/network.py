@@ -74,6 +74,7 @@ _SPOIL_ONLY_THE_LAYERS: tuple[Doubt, ...] = ("multi-core", "one-round")  # a ref
 
 
 def narrowest(bases: Iterable[Basis]) -> Basis:
+    """The basis that covers the least of a call: the last of them in `BASIS_NAMES`."""
     return max(bases, key=list(BASIS_NAMES).index)
 
 
@@ -157,12 +158,13 @@ class MeasuredNetwork(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def reference_cycles(self) -> int | None:
+        """The cycles of one inference by the runtime's own timer around each subgraph. None if one lacks it."""
         cycles = per_inference(self.subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
         return round(cycles) if cycles else None
 
     @property
     def call_is_from_result(self) -> bool:
-        """Its time came with the artifacts, and was not taken in this run."""
+        """Whether the call's time came from the artifacts' result.yaml, and was not taken in this run."""
         return self.call is not None and self.call.wall_source == "result-yaml"
 
     @property
@@ -177,7 +179,7 @@ class MeasuredNetwork(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def complete(self) -> bool:
-        """No row is missing."""
+        """Whether every subgraph's table has all its rows."""
         return all(subgraph.reconciliation.status != "incomplete" for subgraph in self.subgraphs)
 
     @property
@@ -186,10 +188,12 @@ class MeasuredNetwork(Struct, frozen=True, kw_only=True, dict=True):
         if self.conditions.partial or not self.subgraphs:
             return []
         first = self.subgraphs[0]
-        fed = [layer.output_shape for layer in first.untimed if layer.type == layer_types.DATA and not layer.inputs]
-        if not any(fed):
-            fed = [min(first.layers, key=lambda layer: layer.id).input_shape]
-        return [dimensions for dimensions in fed if dimensions]
+        inputs = [layer for layer in first.untimed if layer.type == layer_types.DATA and not layer.inputs]
+        shapes = [layer.output_shape for layer in inputs]
+        if not any(shapes):
+            first_layer = min(first.layers, key=lambda layer: layer.id)
+            shapes = [first_layer.input_shape]
+        return [dimensions for dimensions in shapes if dimensions]
 
 
 class Profile(MeasuredNetwork, frozen=True, kw_only=True):
@@ -238,12 +242,14 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     @property
     def untraced_calls_ms(self) -> tuple[float, ...]:
-        """Each call, where they were timed with tracing off."""
-        return self.call.each_ms if self.call and self.call.wall_source in TIMED_APART else ()
+        """The time of each call, where the calls were timed with tracing off. Otherwise empty."""
+        if self.call and self.call.wall_source in TIMED_APART:
+            return self.call.each_ms
+        return ()
 
     @property
     def has_only_calls(self) -> bool:
-        """It ran with tracing off, and its calls were timed."""
+        """Whether the network ran with tracing off, and its calls were timed."""
         return not self.subgraphs and self.diagnosis == "no-table" and "call" in self.totals
 
     @property
@@ -252,23 +258,26 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     @property
     def frames_timed(self) -> int:
-        """Its tables that were used; or with no table, its calls."""
+        """How many frames the figures rest on: the tables used or, with no table, the calls."""
         return self.frames_used if self.subgraphs else len(self.untraced_calls_ms)
 
     @cached_property
     def work(self) -> int | None:
-        """Its MACs where they, and not floors, give its layers and sections their sizes."""
-        outermost = sum(section.macs or 0 for section in self.sections if section.parent is None)
+        """The network's MACs, which size its parts when there are only floors. None with times, or with no MACs."""
         if self.origin.has_times:
             return None
-        return self.macs or outermost or None
+        in_sections = sum(section.macs or 0 for section in self.sections if section.parent is None)
+        return self.macs or in_sections or None
 
     def share_of(self, part: Layer | Section) -> float:
-        return (part.macs or 0) / self.work if self.work else part.share
+        """The part's share of the network: of its MACs where `work` is known, and otherwise of its cycles."""
+        if self.work:
+            return (part.macs or 0) / self.work
+        return part.share
 
     @property
     def only_floors(self) -> bool:
-        """Nothing says what it takes: neither a trace, nor any estimate of the compiler's."""
+        """Whether nothing gives the network's time: neither a trace, nor any estimate of the compiler's."""
         return not (self.origin.has_times or self.compiler_total_cycles)
 
     @cached_property
@@ -295,23 +304,27 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     @cached_property
     def totals(self) -> dict[TimeLevel, Total]:
-        """The levels that it has, from the lowest up."""
+        """The total at each level of time that is known, from the lowest up."""
         totals: list[Total] = []
         if self.subgraphs and self.origin.measured:
             totals += _measured_totals(self)
         elif self.subgraphs:
             totals.append(_estimated_total(self))
-        totals += _call_total(self)
+        if call := _call_total(self):
+            totals.append(call)
         return {total.level: total for total in totals}
 
     @property
     def highest(self) -> Total | None:
+        """The total at the highest known level, even if that is only a sum of floors."""
         return next(reversed(self.totals.values()), None)
 
     @property
     def latency(self) -> Total | None:
-        """The one time that leads every screen: as much of a call as is known."""
-        return None if self.only_floors and "call" not in self.totals else self.highest
+        """The one time that leads every screen: as much of a call as is known. None with nothing but floors."""
+        if self.only_floors and "call" not in self.totals:
+            return None
+        return self.highest
 
     @property
     def latency_ms(self) -> float | None:
@@ -324,10 +337,12 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
     @property
     def cores(self) -> range:
         """The cores that it runs on. TIDL takes the first unless it is told otherwise."""
-        return range(self.core or 1, (self.core or 1) + self.cores_used)
+        first = self.core or 1
+        return range(first, first + self.cores_used)
 
     @property
     def items_per_second(self) -> float | None:
+        """The batch over the latency. Where either is unknown or 0, that value is passed on."""
         if not self.batch:
             return self.batch
         if not self.latency_ms:
@@ -336,9 +351,11 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     @property
     def ddr_gb_per_s(self) -> float | None:
-        """Its traffic over its latency, unless that time is in doubt."""
+        """The DDR traffic over the latency. None where either is unknown, or the latency is in doubt."""
         latency = self.latency
-        if not (self.ddr_mb and latency) or set(latency.doubts) - {"estimate", "arm-untimed"}:
+        if not (self.ddr_mb and latency):
+            return None
+        if any(doubt not in ("estimate", "arm-untimed") for doubt in latency.doubts):
             return None
         ms = latency.plausible_ms or latency.ms
         return self.ddr_mb / ms if ms else None
@@ -352,45 +369,54 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     @property
     def input_size(self) -> str | None:
-        items = f"{self.batch}x" if self.batch and self.batch > 1 else ""
+        """The distinct input shapes as text, each led by the batch if that is over 1. None when unknown."""
+        batch_prefix = f"{self.batch}x" if self.batch and self.batch > 1 else ""
         sizes = []
         for dimensions in self.input_shapes:
-            of_one = dimensions[1:] if items and dimensions[0] == self.batch else dimensions
-            sizes.append(items + shape(of_one))
+            starts_with_batch = batch_prefix and dimensions[0] == self.batch
+            one_item = dimensions[1:] if starts_with_batch else dimensions
+            sizes.append(batch_prefix + shape(one_item))
         return ", ".join(dict.fromkeys(sizes)) or None
 
     @property
     def precisions(self) -> list[int]:
-        """The bits of the layers with weights: a softmax or a conversion gives floats in any build."""
-        return sorted({layer.bits or 0 for layer in self.layers if layer.kernel or layer.in_channels} & {8, 16})
+        """The bit widths of the layers with weights. Others do not count: a softmax gives floats in any build."""
+        widths = {layer.bits or 0 for layer in self.layers if layer.kernel or layer.in_channels}
+        return sorted(widths & {8, 16})
 
     def total_ms(self, level: TimeLevel) -> float | None:
-        """None for a level that was not measured, and for mere floors."""
-        known = level in self.totals and not (level == "layers" and self.only_floors)
-        return self.totals[level].ms if known else None
+        """The time at one level. None for a level that was not measured, and for mere floors."""
+        if level not in self.totals or (level == "layers" and self.only_floors):
+            return None
+        return self.totals[level].ms
 
     def timing_of(self, layers: Sequence[Layer], cycles: float | None = None, calls: float | None = None) -> Timing:
         """The time of some layers. `cycles` is their total, where that is not their sum; `calls` replaces their own."""
         weighted = [(layer, layer.calls_per_inference if calls is None else calls) for layer in layers]
-        samples = ([cycles * times for cycles in layer.samples] for layer, times in weighted)
-        ms = self.ms(sum(layer.cycles * times for layer, times in weighted) if cycles is None else cycles)
-        implausible = sum(layer.cycles * times for layer, times in weighted if layer.estimate_implausible)
-        return Timing(
-            ms=ms,
-            frames=[self.ms(sum(frame)) for frame in zip(*samples, strict=False)],
-            plausible_ms=ms - self.ms(implausible) if self.origin is ESTIMATED else None,
-        )
+        if cycles is None:
+            cycles = sum(layer.cycles * times for layer, times in weighted)
+        ms = self.ms(cycles)
+        samples_by_layer = ([sample * times for sample in layer.samples] for layer, times in weighted)
+        frames = [self.ms(sum(frame)) for frame in zip(*samples_by_layer, strict=False)]
+        plausible_ms = None
+        if self.origin is ESTIMATED:
+            implausible_cycles = sum(layer.cycles * times for layer, times in weighted if layer.estimate_implausible)
+            plausible_ms = ms - self.ms(implausible_cycles)
+        return Timing(ms=ms, frames=frames, plausible_ms=plausible_ms)
 
 
 def _doubts_below_the_call(profile: Profile) -> tuple[Doubt, ...]:
-    left_out: dict[Doubt, object] = {
-        "arm-untimed": profile.arm_nodes or profile.nodes_on_arm,
-        "one-round": profile.conditions.rounds_unknown,
-    }
-    return gravest_first([*profile.doubts, *(doubt for doubt, holds in left_out.items() if holds)])
+    """The doubts on every level under the call: the profile's own, and those for work that only a call includes."""
+    doubts = list(profile.doubts)
+    if profile.arm_nodes or profile.nodes_on_arm:
+        doubts.append("arm-untimed")
+    if profile.conditions.rounds_unknown:
+        doubts.append("one-round")
+    return gravest_first(doubts)
 
 
 def _estimated_total(profile: Profile) -> Total:
+    """The layers' total without a trace: their estimates, else the total in result.yaml, else their floors."""
     if profile.origin.has_times:
         timing = profile.timing_of(profile.layers, profile.total_cycles)
     elif stated := profile.compiler_total_cycles:
@@ -401,59 +427,80 @@ def _estimated_total(profile: Profile) -> Total:
 
 
 def _measured_totals(profile: Profile) -> Iterator[Total]:
+    """The totals that a trace gives: the layers', then the network's and that with copy-in, if the log has them."""
     subgraphs = profile.subgraphs
     doubts = _doubts_below_the_call(profile)
 
-    def as_inferences(each: Iterable[Iterable[int]], calls: Sequence[float]) -> list[float]:
-        return [profile.ms(sum(map(operator.mul, frame, calls))) for frame in zip(*each, strict=False)]
+    def inferences_ms(samples_by_subgraph: Iterable[Iterable[int]], repeats: Sequence[float]) -> list[float]:
+        """The time of each sampled inference, in which each subgraph's cycles count as often as `repeats` says."""
+        frames = zip(*samples_by_subgraph, strict=False)
+        return [profile.ms(sum(map(operator.mul, frame, repeats))) for frame in frames]
 
-    first = per_inference(subgraphs, lambda subgraph: subgraph.first_frame_cycles, of_table=True)
-    tables = (zip(*(layer.samples for layer in subgraph.layers), strict=True) for subgraph in subgraphs)
+    first_cycles = per_inference(subgraphs, lambda subgraph: subgraph.first_frame_cycles, of_table=True)
     yield Total(
         level="layers",
         ms=profile.ms(profile.total_cycles),
-        frames=as_inferences((map(sum, frames) for frames in tables), [subgraph.passes for subgraph in subgraphs]),
+        frames=inferences_ms(map(_sampled_table_cycles, subgraphs), [subgraph.passes for subgraph in subgraphs]),
         from_cycles=True,
-        first_frame_ms=first and profile.ms(first),
+        first_frame_ms=first_cycles and profile.ms(first_cycles),
         doubts=doubts,
     )
     if not profile.reference_cycles:
         return
     timers = frozenset(subgraph.reconciliation.reference for subgraph in subgraphs)
     first_gap = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.first_frame_gap_cycles)
+    first_frame_ms = None
+    if first_cycles and first_gap is not None:
+        first_frame_ms = profile.ms(first_cycles + first_gap)
     network = Total(
         level="network",
         ms=profile.ms(profile.reference_cycles),
-        frames=as_inferences(
+        frames=inferences_ms(
             (subgraph.sample_references for subgraph in subgraphs),
             [subgraph.calls_per_inference for subgraph in subgraphs],
         ),
         timers=timers,
         from_cycles=not timers.issubset(TIME_REFERENCES),
-        first_frame_ms=profile.ms(first + first_gap) if first and first_gap is not None else None,
+        first_frame_ms=first_frame_ms,
         doubts=tuple(doubt for doubt in doubts if doubt not in _SPOIL_ONLY_THE_LAYERS),
     )
     yield network
-    process = per_inference(subgraphs, lambda subgraph: subgraph.process_ms)
-    copy_in = per_inference(subgraphs, lambda subgraph: subgraph.copy_in_ms)
-    if process and copy_in is not None:
-        more = process + copy_in - network.ms
-        yield replace(
-            network,
-            level="parts",
-            ms=process + copy_in,
-            frames=[ms + more for ms in network.frames],
-            from_cycles=False,
-            first_frame_ms=network.first_frame_ms and network.first_frame_ms + more,
-        )
+    if with_copy_in := _total_with_copy_in(profile, network):
+        yield with_copy_in
 
 
-def _call_total(profile: Profile) -> Iterator[Total]:
+def _sampled_table_cycles(subgraph: Subgraph) -> list[int]:
+    """The sum of the layers' cycles in each sampled table."""
+    tables = zip(*(layer.samples for layer in subgraph.layers), strict=True)
+    return [sum(table) for table in tables]
+
+
+def _total_with_copy_in(profile: Profile, network: Total) -> Total | None:
+    """The total at the level `parts`, whose frames are the network's plus a constant. None if the log lacks it."""
+    process_ms = per_inference(profile.subgraphs, lambda subgraph: subgraph.process_ms)
+    copy_in_ms = per_inference(profile.subgraphs, lambda subgraph: subgraph.copy_in_ms)
+    if not process_ms or copy_in_ms is None:
+        return None
+    added_ms = process_ms + copy_in_ms - network.ms
+    return replace(
+        network,
+        level="parts",
+        ms=process_ms + copy_in_ms,
+        frames=[ms + added_ms for ms in network.frames],
+        from_cycles=False,
+        first_frame_ms=network.first_frame_ms and network.first_frame_ms + added_ms,
+    )
+
+
+def _call_total(profile: Profile) -> Total | None:
+    """The total of the whole call. None where the call was not timed."""
     call = profile.call
     if not (call and call.ms and call.ms > 0):
-        return
+        return None
     timed_apart = call.wall_source in TIMED_APART
-    doubts = [doubt for doubt in profile.doubts if doubt in _SPOIL_A_TRACED_CALL and not timed_apart]
+    doubts: list[Doubt] = []
+    if not timed_apart:
+        doubts = [doubt for doubt in profile.doubts if doubt in _SPOIL_A_TRACED_CALL]
     under_floors = False
     if not profile.origin.measured:
         floor_cycles = sum(layer.floor_cycles or 0 for layer in profile.layers)
@@ -461,7 +508,7 @@ def _call_total(profile: Profile) -> Iterator[Total]:
     if under_floors or (call.is_too_short and not profile.conditions.inflated):  # inflated cycles contradict nothing
         doubts.append("call-too-short")
     each_ms = call.each_ms if timed_apart else ()  # printing makes a traced call's spread say nothing
-    yield Total(
+    return Total(
         level="call",
         ms=call.ms,
         frames=[each_ms[index] for index in evenly_spaced(len(each_ms), SAMPLE_FRAMES)],

@@ -52,7 +52,7 @@ class Goal(Struct, frozen=True):
             return 1
         if self.percentile == 100:
             return _FRAMES_FOR_THE_WORST
-        return math.ceil(round(100 / (100 - self.percentile), 6))
+        return math.ceil(round(100 / (100 - self.percentile), 6))  # rounded first, or float error would add a frame
 
 
 Needs = Literal["setting", "recompile", "graph-edit", "retrain"]  # the cheapest first
@@ -95,7 +95,7 @@ class Finding(FindingFigures, frozen=True, kw_only=True):
 
     @property
     def is_to_be_asked(self) -> bool:
-        """Whether it is a question to send to TI. It is not in a ticket, which is the question itself."""
+        """Whether the finding is a question to send to TI. False inside a ticket, which is the question itself."""
         return not self.needs and Command("ticket") in self.action.remedy
 
 
@@ -168,6 +168,7 @@ def nearest_rank(count: int, percentile: float) -> int:
 
 
 def at_percentile(values: Array, percentile: float) -> float:
+    """The value at the percentile's nearest rank."""
     return float(np.sort(values)[nearest_rank(len(values), percentile) - 1])
 
 
@@ -275,7 +276,7 @@ class Application(Struct, frozen=True, kw_only=True):
 
     @property
     def frame_is_open(self) -> bool:
-        """Its calls were timed, and allow more than one answer to what a frame is."""
+        """Whether the calls were timed, but allow more than one answer to what a frame is."""
         return self.frame_ms is None and any(call.per_second for call in self.calls)
 
     @property
@@ -341,7 +342,7 @@ class Result(Measurements, frozen=True, kw_only=True):
 
     @property
     def hides_architecture(self) -> bool:
-        """Its sender may have seen findings that it cannot show."""
+        """Whether this is a ticket that was redacted of its model, so that its sender may have seen more findings."""
         had_a_model = any(subgraph.model_match for subgraph in self.subgraphs) or not self.origin.measured
         return bool(self.redaction and had_a_model and not level_named(self.redaction).keeps_architecture)
 
@@ -378,11 +379,12 @@ class Result(Measurements, frozen=True, kw_only=True):
 
     @property
     def changes(self) -> list[Finding]:
-        """The changes stand first among the findings, and the questions for TI after them."""
+        """The findings that have a fix. They stand first among the findings, and the questions for TI after them."""
         return [finding for finding in self.findings if finding.needs]
 
     @property
     def questions(self) -> list[Finding]:
+        """The findings with no known fix, which are for TI."""
         return [finding for finding in self.findings if not finding.needs]
 
     @property
@@ -391,14 +393,18 @@ class Result(Measurements, frozen=True, kw_only=True):
 
     @property
     def threads(self) -> Threads | None:
+        """The application's threads, from the last profile that has them."""
         return next((profile.threads for profile in reversed(self.profiles) if profile.threads), None)
 
     @property
     def rounds(self) -> list[Round]:
-        """Networks in turns on one core share a round, and any other has its own."""
+        """Every round of the report. Networks in turns on one core share a round, and any other has its own."""
         shared = {number for turns in self.in_turns for number in turns.networks}
-        alone = (Round((profile.number,), (1,)) for profile in self.profiles if profile.number not in shared)
-        return [*(each for turns in self.in_turns for each in self._by_core(turns)), *alone]
+        rounds = [on_one_core for turns in self.in_turns for on_one_core in self._split_by_core(turns)]
+        for profile in self.profiles:
+            if profile.number not in shared:
+                rounds.append(Round(networks=(profile.number,), calls=(1,)))
+        return rounds
 
     @property
     def judged_round(self) -> Round | None:
@@ -406,18 +412,24 @@ class Result(Measurements, frozen=True, kw_only=True):
         networks = self.budget.networks if self.budget else None
         return next((times.of for times in self.round_times if times.of.networks == networks), None)
 
-    def _by_core(self, turns: Round) -> Iterator[Round]:
+    def _split_by_core(self, turns: Round) -> Iterator[Round]:
+        """A round for each group of the networks whose cores overlap."""
         groups: list[list[tuple[Profile, float]]] = []
         for profile, calls in sorted(self.members(turns), key=lambda member: member[0].cores.start):
-            if not (groups and any(profile.cores.start in other.cores for other, _ in groups[-1])):
+            joins_last_group = groups and any(profile.cores.start in other.cores for other, _ in groups[-1])
+            if not joins_last_group:
                 groups.append([])
             groups[-1].append((profile, calls))
         for group in groups:
-            most = max(calls for _, calls in group)
-            by_number = {profile.number: calls if most == 1 else calls / most for profile, calls in group}
-            yield Round(tuple(sorted(by_number)), tuple(by_number[number] for number in sorted(by_number)))
+            calls_by_network = {profile.number: calls for profile, calls in group}
+            most = max(calls_by_network.values())
+            if most != 1:  # a round has one call of its most frequent network
+                calls_by_network = {number: calls / most for number, calls in calls_by_network.items()}
+            networks = tuple(sorted(calls_by_network))
+            yield Round(networks, tuple(calls_by_network[number] for number in networks))
 
     def members(self, of: Round) -> list[tuple[Profile, float]]:
+        """Each network of the round, with its calls in one round."""
         return [(self.profiles[number], calls) for number, calls in zip(of.networks, of.calls, strict=True)]
 
     def added_up(self, of: Round, figure: Callable[[Profile], float | None]) -> float | None:

@@ -21,7 +21,7 @@ SectionsBy = Literal["name", "stage", "user"]
 SectionPath = tuple[str, ...]  # the names of a layer's sections, from the outermost to the deepest
 Diagnosis = Literal["no-table", "host-emulation", "not-offloaded", "runtime-failed"]
 
-# These are printed as time, so it takes the clock to hold them against cycles.
+# The references that are printed as time. Comparing one with cycles needs the clock.
 TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
 TIMED_APART: tuple[WallSource, ...] = ("option", "untraced-application", "result-yaml")  # with tracing off
 SAMPLE_FRAMES = 60
@@ -41,14 +41,15 @@ class Origin(Struct, frozen=True):
 
     @property
     def estimate_basis(self) -> Literal["compiler", "floor"] | None:
+        """What the estimated cycles come from. None where they were measured."""
         if self.measured:
             return None
         return "compiler" if self.has_times else "floor"
 
 
-MEASURED = Origin(True, True, "Cycles", "ms", "ms")
-ESTIMATED = Origin(False, True, "Est. cycles", "Est. ms", "estimated ms")
-FLOORS = Origin(False, False, "Floor cycles", "Floor ms", "floor ms")
+MEASURED = Origin(measured=True, has_times=True, cycles="Cycles", ms="ms", unit="ms")
+ESTIMATED = Origin(measured=False, has_times=True, cycles="Est. cycles", ms="Est. ms", unit="estimated ms")
+FLOORS = Origin(measured=False, has_times=False, cycles="Floor cycles", ms="Floor ms", unit="floor ms")
 
 
 class Clock(Struct, frozen=True):
@@ -81,11 +82,11 @@ class LayerKey(Struct, frozen=True, order=True):
 
     @property
     def anchor(self) -> str:
-        """Its name in a page's address and in a graph."""
+        """The layer's name in a page's address and in a graph."""
         return f"layer-{self.subgraph}-{self.id}"
 
     def label(self, *, numbered: bool = True) -> str:
-        """What users call it: `2:7` is layer 7 of the second subgraph. A lone subgraph needs no number."""
+        """What users call the layer: `2:7` is layer 7 of the second subgraph. A lone subgraph needs no number."""
         return f"{self.subgraph + 1}:{self.id}" if numbered else str(self.id)
 
 
@@ -129,7 +130,7 @@ class TimedLayer(ModelLayer, frozen=True, kw_only=True):
 
 
 class AssessedLayer(TimedLayer, frozen=True, kw_only=True):
-    """With what follows from its cycles and its shapes: its share, and the times that are expected of it."""
+    """A timed layer with what follows from its cycles and shapes: its share, and the times that are expected of it."""
 
     share: float
     cumulative_share: float
@@ -227,17 +228,18 @@ class Timeline(Struct, frozen=True, kw_only=True):
         count = len(self.cycles)
         if count == 0:
             return False
-        printed = filter(None, (self.network_cycles, self.process_us, self.copy_in_us))
-        figures = (self.cycles, self.places, self.runs, *printed)
-        return (
-            all(len(each) == count and 0 <= min(each) <= max(each) < 2**63 for each in figures)
-            and all(0 <= index < count for index in (*self.warm_up, *(index for index, _, _ in self.grown)))
-            and all(earlier < later for earlier, later in pairwise(self.places))
-        )
+        optional = [column for column in (self.network_cycles, self.process_us, self.copy_in_us) if column]
+        for column in (self.cycles, self.places, self.runs, *optional):
+            if len(column) != count or min(column) < 0 or max(column) >= 2**63:  # numpy reads them as int64
+                return False
+        slow_tables = [index for index, _, _ in self.grown]
+        if not all(0 <= index < count for index in (*self.warm_up, *slow_tables)):
+            return False
+        return all(earlier < later for earlier, later in pairwise(self.places))
 
 
 class SubgraphFigures(Struct, frozen=True, kw_only=True):
-    """Of one call of a subgraph, apart from its layers."""
+    """The figures of one call of a subgraph, apart from its layers."""
 
     name: str
     total_cycles: int
@@ -273,7 +275,7 @@ class SubgraphFigures(Struct, frozen=True, kw_only=True):
 
 
 class TimedSubgraph(SubgraphFigures, frozen=True, kw_only=True, dict=True):
-    """With its layers, before it has a place in a profile."""
+    """A subgraph with its layers, before it has a place in a profile."""
 
     layers: tuple[TimedLayer, ...]
     untimed: tuple[ModelLayer, ...] = ()
@@ -286,12 +288,16 @@ class TimedSubgraph(SubgraphFigures, frozen=True, kw_only=True, dict=True):
 
     @property
     def frames_known(self) -> History | None:
-        """Every intact frame; or of a saved report, its sample."""
+        """The layers' cycles in every intact frame, or in the sample that a saved report keeps. None with neither."""
         if self.history or not self.sample_frames:
             return self.history
         layers = sorted(self.layers, key=attrgetter("id"))
-        ids, cycles = np.array([layer.id for layer in layers]), np.array([layer.samples for layer in layers]).T
-        return History(np.array(self.sample_frames), np.ones(len(self.sample_frames), bool), ids, cycles)
+        return History(
+            frames=np.array(self.sample_frames),
+            used=np.ones(len(self.sample_frames), bool),
+            ids=np.array([layer.id for layer in layers]),
+            cycles=np.array([layer.samples for layer in layers]).T,
+        )
 
 
 class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
@@ -308,6 +314,7 @@ class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
 
 
 def evenly_spaced(count: int, most: int) -> list[int]:
+    """At most `most` indices, spread evenly from the first of `count` items to the last."""
     if count <= most:
         return list(range(count))
     return [index * (count - 1) // max(1, most - 1) for index in range(most)]
@@ -316,11 +323,20 @@ def evenly_spaced(count: int, most: int) -> list[int]:
 def per_inference(
     subgraphs: Sequence[SubgraphFigures], figure: Callable[[SubgraphFigures], float | None], *, of_table: bool = False
 ) -> float | None:
-    """A figure of one call, or one table, of each subgraph, added up over an inference. None when one lacks it."""
-    figures = [(figure(part), part.passes if of_table else part.calls_per_inference) for part in subgraphs]
-    if not figures or any(value is None for value, _ in figures):
+    """A figure added up over the subgraphs' calls in one inference. None when a subgraph lacks the figure.
+
+    `figure` is that of one call, or with `of_table` that of one table.
+    """
+    if not subgraphs:
         return None
-    return sum((value or 0) * calls for value, calls in figures)
+    terms = []
+    for subgraph in subgraphs:
+        value = figure(subgraph)
+        if value is None:
+            return None
+        repeats = subgraph.passes if of_table else subgraph.calls_per_inference
+        terms.append(value * repeats)
+    return sum(terms)
 
 
 class Conditions(Struct, frozen=True, kw_only=True):
@@ -347,6 +363,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
 
     @property
     def partial(self) -> bool:
+        """Whether the figures leave out a subgraph of the network."""
         return self.subgraph_missing or self.subgraph_chosen
 
 
@@ -360,7 +377,7 @@ class KindTotal(Struct, frozen=True, kw_only=True):
 
 
 class SectionFigures(Struct, frozen=True, kw_only=True):
-    """Of a part of the user's model in one inference, with the sections inside it."""
+    """The figures of a part of the user's model in one inference, with the sections inside it."""
 
     name: str  # unique in its network
     parent: str | None = None
@@ -433,6 +450,7 @@ class Call(Struct, frozen=True, kw_only=True):
         return bool(self.wall_ms and self.parts_ms > self.wall_ms * (1 + MEDIAN_SLACK))
 
     def ms_of(self, name: str) -> float | None:
+        """The time of the call's part with this name. None where it is absent or was not timed."""
         return next((part.ms for part in self.parts if part.part == name), None)
 
 
