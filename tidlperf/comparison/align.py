@@ -19,8 +19,8 @@ Pairs = dict[int, tuple[int, Alignment]]  # by id before: the id after, and how 
 ALIAS = re.compile(r"(?:tensor|subgraph|node|section|network)#\d+")
 _REPEATED = re.compile(r" \(\d+\)$")
 _NUMBERED_SUBGRAPH = re.compile(r"sg\d+|subgraph_\d+")  # named for its place, which another build may fill otherwise
-_LEAST_ALIGNED = 0.5
-_MOST_FOR_EXACT_MATCHING = 5000
+_LEAST_ALIGNED = 0.5  # of the smaller subgraph's layers
+_MOST_FOR_EXACT_MATCHING = 5000  # layers; with more, difflib may pass over the commonest to save time
 
 
 class Match(Struct, frozen=True):
@@ -37,21 +37,24 @@ class NetworkPair(Struct, frozen=True):
     by_guess: bool = False  # it rests on a name that only the order of loading gave
 
 
-def _name(layer: Layer) -> str | None:
-    """A ticket's aliases are numbered anew each time, so they are no evidence."""
-    return None if not layer.name or ALIAS.match(layer.name) else layer.name
+def _real_name(layer: Layer) -> str | None:
+    """The layer's name, or None for a ticket's alias. Aliases are numbered anew each time, so they are no evidence."""
+    if not layer.name or ALIAS.match(layer.name):
+        return None
+    return layer.name
 
 
-def _is_weak(name: str) -> bool:
-    """An exporter numbers tensors anew after any change."""
+def _is_numeric(name: str) -> bool:
+    """Whether the name is only a tensor's number. An exporter numbers tensors anew after any change."""
     return tensor_name(name).isdigit()
 
 
 def _has_telling_name(layer: Layer) -> bool:
-    name = _name(layer)
-    return (
-        name is not None and not _is_weak(name) and layer.type != layer_types.DATA_CONVERT and name == tensor_name(name)
-    )
+    """Whether the layer bears a tensor's name from the user's model, which another build would keep."""
+    name = _real_name(layer)
+    if name is None or _is_numeric(name) or layer.type == layer_types.DATA_CONVERT:
+        return False
+    return name == tensor_name(name)
 
 
 def _types_differ(first: Layer, second: Layer) -> bool:
@@ -59,14 +62,18 @@ def _types_differ(first: Layer, second: Layer) -> bool:
 
 
 def of_the_same_part(before: Profile, after: Profile) -> bool:
-    """False where --subgraph left one subgraph on one side, and the whole network or another subgraph on the other."""
+    """Whether both profiles cover the same part of the network.
+
+    They do not where --subgraph left one subgraph on one side, and the whole network or another subgraph on the other.
+    """
     sides = [side.conditions for side in (before, after)]
     if not any(side.subgraph_chosen for side in sides):
         return True
     if len(before.subgraphs) != len(after.subgraphs):
         return False
     name = before.subgraphs[0].name
-    if name == after.subgraphs[0].name and not (ALIAS.match(name) or _NUMBERED_SUBGRAPH.fullmatch(name)):
+    is_only_a_number = ALIAS.match(name) or _NUMBERED_SUBGRAPH.fullmatch(name)
+    if name == after.subgraphs[0].name and not is_only_a_number:
         return True
     numbers = {side.chosen_place[0] for side in sides if side.chosen_place}
     if all(side.subgraph_chosen for side in sides):
@@ -75,29 +82,37 @@ def of_the_same_part(before: Profile, after: Profile) -> bool:
 
 
 def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[NetworkPair]:
-    """Networks pair by name. Layers overrule an unsure name, since an application may load its models in any order."""
+    """The networks that are the same in two runs, paired by the strongest evidence first.
+
+    Layers overrule an unsure name, since an application may load its models in any order.
+    """
     if len(before) == len(after) == 1:
         return [NetworkPair(before[0], after[0])]
     pairs: list[NetworkPair] = []
 
     def pair_where(alike: Callable[[Profile, Profile], bool], *, by_layers: bool) -> None:
+        """Pairs each unpaired network that is `alike` to exactly one other. `by_layers` says that layers decide."""
         old = [profile for profile in before if not any(profile is pair.before for pair in pairs)]
         new = [profile for profile in after if not any(profile is pair.after for pair in pairs)]
-        fitting = [(first, second) for first in old for second in new if alike(first, second)]
-        for first, second in fitting:
-            if sum(first is ours or second is theirs for ours, theirs in fitting) == 1:
-                guessed = first.conditions.name_guessed or second.conditions.name_guessed
-                told_apart = by_layers and not (guessed and (_has_double(first, before) or _has_double(second, after)))
-                pairs.append(NetworkPair(first, second, by_guess=guessed and not told_apart))
+        candidates = [(first, second) for first in old for second in new if alike(first, second)]
+        for first, second in candidates:
+            uses = sum(first is other_old or second is other_new for other_old, other_new in candidates)
+            if uses != 1:
+                continue
+            by_guess = first.conditions.name_guessed or second.conditions.name_guessed
+            if by_guess and by_layers:  # the layers settle it, unless another network has the same ones
+                by_guess = _has_double(first, before) or _has_double(second, after)
+            pairs.append(NetworkPair(first, second, by_guess=by_guess))
 
-    pair_where(lambda first, second: first.name == second.name and bool(partners_of(first, second)), by_layers=True)
-    pair_where(
-        lambda first, second: (
-            first.name == second.name and _is_sure_of_name(first, before) and _is_sure_of_name(second, after)
-        ),
-        by_layers=False,
-    )
-    pair_where(lambda first, second: bool(partners_of(first, second)), by_layers=True)
+    def same_layers(first: Profile, second: Profile) -> bool:
+        return bool(partners_of(first, second))
+
+    def same_sure_name(first: Profile, second: Profile) -> bool:
+        return first.name == second.name and _is_sure_of_name(first, before) and _is_sure_of_name(second, after)
+
+    pair_where(lambda first, second: first.name == second.name and same_layers(first, second), by_layers=True)
+    pair_where(same_sure_name, by_layers=False)
+    pair_where(same_layers, by_layers=True)
     pair_where(lambda first, second: first.name == second.name and not ALIAS.match(first.name), by_layers=False)
     return sorted(pairs, key=lambda pair: pair.after.number)
 
@@ -109,6 +124,7 @@ def _is_sure_of_name(profile: Profile, among: Sequence[Profile]) -> bool:
 
 
 def _has_double(profile: Profile, among: Sequence[Profile]) -> bool:
+    """Whether another network of the same run has layers that pair with this one's."""
     return any(other is not profile and partners_of(profile, other) for other in among)
 
 
@@ -121,114 +137,154 @@ def partners_of(before: Profile, after: Profile) -> Partners | None:
         if not (match.before and match.after and match.pairs):
             return None
         keys = {layer.id: layer.key for layer in match.after.layers}
-        partners |= {
-            layer.key: keys[match.pairs[layer.id][0]] for layer in match.before.layers if layer.id in match.pairs
-        }
+        for layer in match.before.layers:
+            if layer.id in match.pairs:
+                partner_id, _ = match.pairs[layer.id]
+                partners[layer.key] = keys[partner_id]
     return partners
 
 
 def match_subgraphs(before: Profile, after: Profile) -> list[Match]:
+    """Each subgraph with its partner. None has one where the sides differ in their count, or cover other parts."""
     old, new = before.subgraphs, after.subgraphs
     if len(old) != len(new) or not of_the_same_part(before, after):
         return [*(Match(subgraph, None) for subgraph in old), *(Match(None, subgraph) for subgraph in new)]
     places = subgraph_partners(before, after)
     cut_elsewhere = len(old) > 1 and _layers_moved(old, new, places)
-    return [
-        Match(subgraph, new[place], None if cut_elsewhere else _align(subgraph, new[place]))
-        for subgraph, place in zip(old, places, strict=True)
-    ]
+    matches = []
+    for subgraph, place in zip(old, places, strict=True):
+        pairs = None if cut_elsewhere else _align(subgraph, new[place])
+        matches.append(Match(subgraph, new[place], pairs))
+    return matches
 
 
 def subgraph_partners(before: Profile, after: Profile) -> list[int]:
     """Each subgraph's place in `after`, which has as many: by name if the names are the same, and else in order."""
-    old, new = ([subgraph.name for subgraph in side.subgraphs] for side in (before, after))
-    by_name = len(set(old)) == len(old) and set(old) == set(new)
-    return [new.index(name) for name in old] if by_name else list(range(len(old)))
+    old = [subgraph.name for subgraph in before.subgraphs]
+    new = [subgraph.name for subgraph in after.subgraphs]
+    are_unique = len(set(old)) == len(old)
+    if are_unique and set(old) == set(new):
+        return [new.index(name) for name in old]
+    return list(range(len(old)))
 
 
 def _layers_moved(old: Sequence[Subgraph], new: Sequence[Subgraph], partners: list[int]) -> bool:
-    """Whether the same number of subgraphs is cut at other places. Conversions follow the cuts, and are no sign."""
-    homes = [
-        {layer.name: index for index, s in enumerate(side) for layer in s.layers if _has_telling_name(layer)}
-        for side in (old, new)
-    ]
-    return any(name in homes[1] and homes[1][name] != partners[index] for name, index in homes[0].items())
+    """Whether the same number of subgraphs is cut at other places: a layer now lies in another subgraph."""
+
+    def places_by_layer_name(subgraphs: Sequence[Subgraph]) -> dict[str | None, int]:
+        return {
+            layer.name: place
+            for place, subgraph in enumerate(subgraphs)
+            for layer in subgraph.layers
+            if _has_telling_name(layer)
+        }
+
+    old_places = places_by_layer_name(old)
+    new_places = places_by_layer_name(new)
+    return any(name in new_places and new_places[name] != partners[place] for name, place in old_places.items())
 
 
 def _align(before: Subgraph, after: Subgraph) -> Pairs | None:
     """The pairs of the two subgraphs' layers. None when too few layers can be told to be the same."""
-    old, new = (sorted(subgraph.layers, key=lambda layer: layer.id) for subgraph in (before, after))
+    old = sorted(before.layers, key=lambda layer: layer.id)
+    new = sorted(after.layers, key=lambda layer: layer.id)
     same_ids = [layer.id for layer in old] == [layer.id for layer in new]
     same_names = same_ids and all(a.name == b.name and not _types_differ(a, b) for a, b in zip(old, new, strict=True))
-    if same_names and (how := _plainly_by(old)):
+    if same_names and (how := _sole_alignment(old)):
         return {layer.id: (layer.id, how) for layer in old}
+
+    def name_is_enough(first: Layer, second: Layer) -> bool:
+        return not _types_differ(first, second) and (same_names or not _is_numeric(first.name or ""))
+
+    def same_type_and_kernel(first: Layer, second: Layer) -> bool:
+        return bool(first.type) and first.type == second.type and first.kernel == second.kernel
+
     pairs: Pairs = {}
-    _by_name(old, new, pairs, lambda name, a, b: not _types_differ(a, b) and (same_names or not _is_weak(name)))
-    _by_shape(old, new, pairs)
-    # A number that stayed on a layer of the same known type is worth something, where nothing else is.
-    _by_name(old, new, pairs, lambda name, a, b: bool(a.type) and a.type == b.type and a.kernel == b.kernel)
-    if same_ids and all(ours == theirs for ours, (theirs, _) in pairs.items()):
-        for first, second in zip(old, new, strict=True):
-            names = _name(first), _name(second)
-            renamed = all(names) and names[0] != names[1] and not _is_weak(names[0] or "")
-            if first.id not in pairs and not renamed and not _types_differ(first, second):
-                pairs[first.id] = (second.id, "id")
-    return pairs if pairs and len(pairs) >= _LEAST_ALIGNED * min(len(old), len(new)) else None
+    _pair_by_name(old, new, pairs, name_is_enough)
+    _pair_by_shape(old, new, pairs)
+    # A numeric name that stayed on a layer of the same known type is worth something, where nothing else is.
+    _pair_by_name(old, new, pairs, same_type_and_kernel)
+    if same_ids and all(old_id == new_id for old_id, (new_id, _) in pairs.items()):
+        _pair_by_id(old, new, pairs)
+    if not pairs or len(pairs) < _LEAST_ALIGNED * min(len(old), len(new)):
+        return None
+    return pairs
 
 
-def _plainly_by(layers: Sequence[Layer]) -> Alignment | None:
-    """What pairs all the layers of an unchanged build, as most in a long series are. None where several ways must."""
+def _pair_by_id(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> None:
+    """Adds to `pairs` the layers that are left, unless they were renamed or changed type. Both sides have equal ids."""
+    for first, second in zip(old, new, strict=True):
+        old_name = _real_name(first)
+        new_name = _real_name(second)
+        renamed = old_name and new_name and old_name != new_name and not _is_numeric(old_name)
+        if first.id not in pairs and not renamed and not _types_differ(first, second):
+            pairs[first.id] = (second.id, "id")
+
+
+def _sole_alignment(layers: Sequence[Layer]) -> Alignment | None:
+    """The one method that pairs all the layers of an unchanged build. None where it takes several.
+
+    This is a shortcut: most builds in a long series are unchanged.
+    """
     if not any(layer.name or layer.type for layer in layers):
         return "id"
-    return "name" if len(set(map(_name, layers)) - {None}) == len(layers) else None
+    distinct_names = set(map(_real_name, layers)) - {None}
+    return "name" if len(distinct_names) == len(layers) else None
 
 
-def _by_name(
-    old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs, accept: Callable[[str, Layer, Layer], bool]
+def _pair_by_name(
+    old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs, accept: Callable[[Layer, Layer], bool]
 ) -> None:
+    """Adds to `pairs` the unpaired layers whose name occurs once on each side, and that `accept` agrees to."""
     if len(pairs) == min(len(old), len(new)):
         return
-    counts = Counter(map(_name, old)) | Counter(map(_name, new))
+    counts = Counter(map(_real_name, old)) | Counter(map(_real_name, new))  # the larger of the two sides' counts
     taken = {after for after, _ in pairs.values()}
-    by_name = {_name(layer): layer for layer in new if layer.id not in taken}
+    by_name = {_real_name(layer): layer for layer in new if layer.id not in taken}
     for layer in [layer for layer in old if layer.id not in pairs]:
-        name = _name(layer)
-        if name and counts[name] == 1 and name in by_name and accept(name, layer, by_name[name]):
+        name = _real_name(layer)
+        if name and counts[name] == 1 and name in by_name and accept(layer, by_name[name]):
             pairs[layer.id] = (by_name[name].id, "name")
 
 
-def _by_shape(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> None:
-    """Pairs layers of equal type and shape in order, with the layers that are already paired as anchors."""
-    shaped = any(layer.output_shape for layer in old) and any(layer.output_shape for layer in new)
+def _pair_by_shape(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> None:
+    """Adds to `pairs` layers of equal type and shape, in order, with the layers that are already paired as anchors."""
     if len(pairs) == min(len(old), len(new)):
         return
-    detailed = shaped and any(layer.kernel for layer in old) == any(layer.kernel for layer in new)
-    partner = {after: before for before, (after, _) in pairs.items()}
+    have_shapes = any(layer.output_shape for layer in old) and any(layer.output_shape for layer in new)
+    # Kernels and the like are compared only where both sides know them, or neither does.
+    detailed = have_shapes and any(layer.kernel for layer in old) == any(layer.kernel for layer in new)
+    old_id_of = {after: before for before, (after, _) in pairs.items()}
 
     def token(layer: Layer, anchor: int | None, side: str) -> Hashable:
+        """A value that is equal for layers that may be paired. A layer with no type or shape equals no other."""
         if anchor is not None:
             return anchor
-        if not (shaped and layer.type):
+        if not (have_shapes and layer.type):
             return side, layer.id
         if detailed:
             return layer.type, layer.input_shape, layer.output_shape, layer.kernel, layer.groups
         return layer.type, layer.output_shape
 
     first = [token(layer, layer.id if layer.id in pairs else None, "before") for layer in old]
-    second = [token(layer, partner.get(layer.id), "after") for layer in new]
-    for i, j in _matches(first, second):
+    second = [token(layer, old_id_of.get(layer.id), "after") for layer in new]
+    for i, j in _matching_indices(first, second):
         pairs.setdefault(old[i].id, (new[j].id, "shape"))
 
 
-def _matches(first: list[Hashable], second: list[Hashable]) -> list[tuple[int, int]]:
-    """Equal ends match as they stand: among repeated blocks, the longest match may be a shifted one."""
+def _matching_indices(first: list[Hashable], second: list[Hashable]) -> list[tuple[int, int]]:
+    """The index pairs at which two sequences match.
+
+    Equal heads and tails match as they stand: among repeated blocks, the longest match may be a shifted one.
+    """
     shortest = min(len(first), len(second))
     head = next((i for i in range(shortest) if first[i] != second[i]), shortest)
     tail = next((i for i in range(shortest - head) if first[-1 - i] != second[-1 - i]), shortest - head)
-    middle = first[head : len(first) - tail], second[head : len(second) - tail]
-    matcher = SequenceMatcher(None, *middle, autojunk=len(middle[1]) > _MOST_FOR_EXACT_MATCHING)
-    return [
-        *((i, i) for i in range(head)),
-        *((head + i + k, head + j + k) for i, j, size in matcher.get_matching_blocks() for k in range(size)),
-        *((len(first) - 1 - i, len(second) - 1 - i) for i in range(tail)),
-    ]
+    first_middle = first[head : len(first) - tail]
+    second_middle = second[head : len(second) - tail]
+    matcher = SequenceMatcher(None, first_middle, second_middle, autojunk=len(second_middle) > _MOST_FOR_EXACT_MATCHING)
+    matches = [(i, i) for i in range(head)]
+    for i, j, size in matcher.get_matching_blocks():
+        matches += [(head + i + offset, head + j + offset) for offset in range(size)]
+    matches += [(len(first) - 1 - i, len(second) - 1 - i) for i in range(tail)]
+    return matches

@@ -24,7 +24,8 @@ class Difference(Struct, frozen=True):
 def other_differences(before: Profile, after: Profile) -> Iterator[Difference]:
     """The differences other than options: the releases and the input, where both sides know them."""
     old, new = before.environment, after.environment
-    for what, first, second in (("release", old.tools_release, new.tools_release), ("SDK", old.sdk, new.sdk)):
+    releases = {"release": (old.tools_release, new.tools_release), "SDK": (old.sdk, new.sdk)}
+    for what, (first, second) in releases.items():
         if first and second and not _is_one_release(first, second):
             yield Difference(what, first, second)
     if inputs := unlike_inputs(before, after):
@@ -32,17 +33,24 @@ def other_differences(before: Profile, after: Profile) -> Iterator[Difference]:
 
 
 def _is_one_release(first: str, second: str) -> bool:
-    """Two spellings of one release may share only the first two numbers: `10.0.2`, `10.00.08.00`."""
-    ours, theirs = (re.findall(r"[0-9]+", name) for name in (first, second))
-    if list(map(len, ours)) == list(map(len, theirs)):
-        return ours == theirs
-    return [number.lstrip("0") for number in ours[:2]] == [number.lstrip("0") for number in theirs[:2]]
+    """Whether two names are of one release.
+
+    Two ways of writing one release may share only the first two numbers: `10.0.2`, `10.00.08.00`.
+    """
+    first_numbers = re.findall(r"[0-9]+", first)
+    second_numbers = re.findall(r"[0-9]+", second)
+    padded_alike = list(map(len, first_numbers)) == list(map(len, second_numbers))
+    if padded_alike:
+        return first_numbers == second_numbers
+    return [number.lstrip("0") for number in first_numbers[:2]] == [number.lstrip("0") for number in second_numbers[:2]]
 
 
 def unlike_inputs(before: Profile, after: Profile) -> tuple[str, str] | None:
-    """The two inputs, if they are known to differ. A deployed folder tells its batch, and no shape."""
+    """The two sides' inputs as text, if they are known to differ. A deployed folder tells its batch, and no shape."""
     if before.input_size and after.input_size:
-        return (before.input_size, after.input_size) if before.input_size != after.input_size else None
+        if before.input_size == after.input_size:
+            return None
+        return before.input_size, after.input_size
     if before.batch and after.batch and before.batch != after.batch:
         return plural(before.batch, "item"), plural(after.batch, "item")
     return None
@@ -67,12 +75,14 @@ def leading_metric(profiles: Sequence[Profile]) -> str | None:
 def unbeaten(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:
     """Whether each profile that can be ranked, by its place, is on the Pareto front of time and accuracy."""
     sign = -1 if lower_is_better(metric) else 1
-    times = _like_times({place: profile for place, profile in enumerate(profiles) if metric in profile.accuracy})
+    scored = {place: profile for place, profile in enumerate(profiles) if metric in profile.accuracy}
+    times = _comparable_times(scored)
     if len(times) < 2:
         return {}
     scores = {place: sign * profiles[place].accuracy[metric] for place in times}
 
     def beats(one: int, other: int) -> bool:
+        """Whether `one` is clearly faster at equal accuracy, or more accurate without being clearly slower."""
         change = times[one] / times[other] - 1
         if scores[one] == scores[other]:
             return change <= -LEAST_TOTAL_CHANGE
@@ -81,11 +91,15 @@ def unbeaten(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:
     return {place: not any(beats(rival, place) for rival in times) for place in times}
 
 
-def _like_times(profiles: dict[int, Profile]) -> dict[int, float]:
-    """The profiles' times, on the highest of the totals that most of them have from like timers."""
+def _comparable_times(profiles: dict[int, Profile]) -> dict[int, float]:
+    """The times of the largest group of profiles that have a total at one level and from the same timers.
+
+    Of groups of equal size, the higher level wins.
+    """
     same_on_arm = len({profile.nodes_on_arm for profile in profiles.values()}) == 1
 
     def is_sound(total: Total) -> bool:
+        """Whether no doubt spoils the total. Untimed nodes on Arm are harmless where all have as many."""
         doubts = set(on_the_change(total.doubts))
         return total.ms > 0 and (not doubts or (same_on_arm and doubts == {"arm-untimed"}))
 

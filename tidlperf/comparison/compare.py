@@ -33,7 +33,9 @@ from tidlperf.records import Number
 from tidlperf.units import listing
 
 _PRECISION_KEYS = ("tensor_bits", "numFeatureBits")
-_MOST_LAYERS, _FEW_RUNS = 12, 3
+_MOST_LAYERS = 12  # that are listed as having moved
+_FEW_RUNS = 3
+# What stands in for a run that cannot be read.
 _NO_RESULT = Result(
     profiles=(
         Profile(
@@ -72,7 +74,7 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def facts(self) -> dict[str, str | None]:
-        """What may have changed along with its time."""
+        """The facts of the run's build and board that may have changed along with its time. None for an unknown one."""
         clock, on_arm = self.profile.clock, self.profile.nodes_on_arm
         return {
             "release": self.release,
@@ -85,15 +87,20 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def judged_ms(self) -> float | None:
-        """Its latency, at the budget's percentile if there is one."""
-        return self.budget.judged_ms if self.budget and self.profile.latency else self.profile.latency_ms
+        """The run's latency, at the budget's percentile if there is one."""
+        if self.budget and self.profile.latency:
+            return self.budget.judged_ms
+        return self.profile.latency_ms
 
     @property
     def usual_range_ms(self) -> tuple[float, float] | None:
-        """From its fastest frame to the 95th percentile. A latency that is one figure varies as the layers do."""
-        latency, layers = self.profile.latency, self.profile.totals.get("layers")
-        frames = latency.frames if latency else ()
-        if latency and layers and not frames:
+        """The fastest frame and the 95th percentile. A latency that is one figure varies as the layers do."""
+        latency = self.profile.latency
+        if not latency:
+            return None
+        layers = self.profile.totals.get("layers")
+        frames = latency.frames
+        if layers and not frames:
             frames = [ms + latency.ms - layers.ms for ms in layers.frames]
         if not frames:
             return None
@@ -110,8 +117,10 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def _comparable(self) -> Judgement | None:
-        """One subgraph against something else has a verdict, which is unknown, and no figure."""
-        return self.judgement if self.judgement and "parts-differ" not in self.judgement.doubts else None
+        """The judgement, unless it sets one subgraph against something else, which has a verdict but no figures."""
+        if self.judgement and "parts-differ" not in self.judgement.doubts:
+            return self.judgement
+        return None
 
     @property
     def totals(self) -> list[TotalChange]:
@@ -119,7 +128,10 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def change(self) -> float | None:
-        return self.judgement.on_c7x.change if self.judgement and self.judgement.on_c7x in self.totals else None
+        """The change in the C7x's time, as a fraction. None where that time cannot be compared."""
+        if self.judgement and self.judgement.on_c7x in self.totals:
+            return self.judgement.on_c7x.change
+        return None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -127,11 +139,15 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def latency_change(self) -> float | None:
-        return self._comparable.latency.change if self._comparable and self._comparable.timed else None
+        if self._comparable and self._comparable.timed:
+            return self._comparable.latency.change
+        return None
 
     @property
     def latency_verdict(self) -> Verdict | None:
-        return self.judgement.latency.verdict if self.judgement and self.judgement.timed else None
+        if self.judgement and self.judgement.timed:
+            return self.judgement.latency.verdict
+        return None
 
     @property
     def throughput_change(self) -> float | None:
@@ -139,6 +155,7 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def work_change(self) -> float | None:
+        """The change in MACs from the baseline, as a fraction."""
         if not self._comparable:
             return None
         before, after = self._comparable.before.macs, self.profile.macs
@@ -186,17 +203,22 @@ class CompareResult(Struct, frozen=True, kw_only=True):
 
     @property
     def gate_input(self) -> GateInput:
+        """The last run's judgement against the baseline, or why there is none."""
         base, last = self.wanted_baseline, self.runs[-1]
-        alone = message("no run comes after the baseline, {label}.", label=base.label) if base is last else None
-        obstacle = self.order_doubt or base.unreadable or last.unreadable or alone
-        if not (obstacle or last.judgement):
-            obstacle = nothing_shared({run.label: run.profile for run in (base, last)}).message
-        judgements = [last.judgement] if last.judgement and not obstacle else []
-        return GateInput(judgements, (base.label, last.label), obstacle=obstacle)
+        sides = (base.label, last.label)
+        if obstacle := self.order_doubt or base.unreadable or last.unreadable:
+            return GateInput([], sides, obstacle=obstacle)
+        if base is last:
+            return GateInput([], sides, obstacle=message("no run comes after the baseline, {label}.", label=base.label))
+        if not last.judgement:
+            warning = nothing_shared({run.label: run.profile for run in (base, last)})
+            return GateInput([], sides, obstacle=warning.message)
+        return GateInput([last.judgement], sides)
 
 
 def nothing_shared(sides: Mapping[str, Profile]) -> Notice:
     """The warning for two runs, given by their names, that have no total in common."""
+    # The side with no subgraphs, and so with only its calls, sorts first.
     calls, layers = sorted(sides, key=lambda name: bool(sides[name].subgraphs))
     return notice(Warn.NO_SHARED_TOTAL, calls=calls, layers=layers)
 
@@ -210,15 +232,17 @@ def compare_results(
     *,
     in_time: bool = True,
 ) -> CompareResult:
-    """Each item of `given` is a result of one network, or else why that run cannot be read.
+    """Every run judged against the baseline, with the history of the series and the parts that moved.
 
-    Without `in_time`, it is not known when the baseline ran, so it is no part of the history.
+    Each item of `given` is a result of one network, or else why that run cannot be read. Without `in_time`, it is not
+    known when the baseline ran, so it is no part of the history.
     """
     results = [result if isinstance(result, Result) else _NO_RESULT for result in given]
     read = [run for run, result in enumerate(given) if isinstance(result, Result)]
-    base = baseline if baseline in read else read[0]
+    base = baseline if baseline in read else read[0]  # `read` are the runs that could be read
     anchor, paired = _best_pairing([result.profiles[0] for result in results], read)
-    # Two runs are a diff, and so of one board. Among more, another network may be of another.
+    # A known clock holds for the other runs of its board. Two runs are taken to be of one board; among more, only
+    # those of one network are.
     lenders = read if len(read) == 2 else paired
     clocked = dict(zip(lenders, on_one_known_clock([results[run] for run in lenders]), strict=True))
     results = [clocked.get(run, result) for run, result in enumerate(results)]
@@ -226,18 +250,20 @@ def compare_results(
     options_varied = varied_options(profiles)
     metric = leading_metric(profiles)
     ranks = {}
-    if metric and (options_varied or len({profiles[run].accuracy.get(metric) for run in read} - {None}) > 1):
+    if metric and (options_varied or _accuracy_varies(profiles, metric)):
         ranks = unbeaten(profiles, metric)
 
-    def compared(run: int, why: Result | Message) -> ComparedRun:
-        if isinstance(why, Message):
-            return _run(labels[run], results[run], None, why)
+    def compared_run(run: int, outcome: Result | Message) -> ComparedRun:
+        if isinstance(outcome, Message):
+            return _compared_run(labels[run], results[run], judgement=None, unreadable=outcome)
         judgement = None
         if run != base and share_a_total(profiles[base], profiles[run]):
             judgement = judge_totals(profiles[base], profiles[run])
-        return replace(_run(labels[run], judged(results[run], goal), judgement, None), unbeaten=ranks.get(run))
+        compared = _compared_run(labels[run], judged(results[run], goal), judgement, unreadable=None)
+        return replace(compared, unbeaten=ranks.get(run))
 
-    runs = tuple(compared(run, why) for run, why in enumerate(given))
+    runs = tuple(compared_run(run, outcome) for run, outcome in enumerate(given))
+
     # Layers and sections are the first paired run's, and are followed where their times are of the same origin.
     first = min(paired, default=base)
     origin = profiles[first].origin
@@ -245,9 +271,11 @@ def compare_results(
     aligned = {run: partners for run, partners in paired.items() if run in timed}
     alike = divided_alike(profiles, first, paired if first == anchor else None)
     alike = {run: profile for run, profile in alike.items() if run in timed}
-    layers = _followed(profiles, aligned)
+    layers = _followed_layers(profiles, aligned)
     sections = side_by_side(alike) if len(alike) > 1 else []
-    comparable = {run: profiles[run] for run in read if not _is_apart(runs[run]) and (in_time or run != baseline)}
+
+    dated = [run for run in read if in_time or run != baseline]
+    comparable = {run: profiles[run] for run in dated if not _is_incomparable(runs[run])}
     budgets = {number: run.budget for number, run in enumerate(runs) if run.budget}
     history = None
     if _is_a_series(comparable, paired):
@@ -269,24 +297,37 @@ def compare_results(
     )
 
 
-def _is_apart(run: ComparedRun) -> bool:
-    return bool(run.judgement and {"parts-differ", "clocks-unknown"} & set(run.judgement.doubts))
+def _accuracy_varies(profiles: Sequence[Profile], metric: str) -> bool:
+    scores = {profile.accuracy[metric] for profile in profiles if metric in profile.accuracy}
+    return len(scores) > 1
+
+
+def _is_incomparable(run: ComparedRun) -> bool:
+    """Whether the run covers another part of the network than the baseline, or may be on another clock."""
+    doubts = run.judgement.doubts if run.judgement else ()
+    return "parts-differ" in doubts or "clocks-unknown" in doubts
 
 
 def _is_a_series(profiles: Mapping[int, Profile], paired: Paired) -> bool:
-    """Half of the runs or more are of the same network as the one before. Calls alone cannot gainsay that."""
-    kin = sum(
-        (old in paired and new in paired)
-        or profiles[old].has_only_calls
-        or profiles[new].has_only_calls
-        or bool(partners_of(profiles[old], profiles[new]))
-        for old, new in pairwise(profiles)
-    )
-    return 2 * kin >= len(profiles) - 1
+    """Whether half of the runs or more are of the same network as the run before."""
+
+    def may_be_one_network(old: int, new: int) -> bool:
+        if old in paired and new in paired:
+            return True
+        if profiles[old].has_only_calls or profiles[new].has_only_calls:  # calls alone cannot show another network
+            return True
+        return bool(partners_of(profiles[old], profiles[new]))
+
+    alike_neighbours = sum(may_be_one_network(old, new) for old, new in pairwise(profiles))
+    return 2 * alike_neighbours >= len(profiles) - 1
 
 
 def _best_pairing(profiles: Sequence[Profile], read: Sequence[int]) -> tuple[int, Paired]:
-    """The anchor run and its pairing. It is the last run if that pairs with more than the first, or than a few."""
+    """The anchor run, and the other runs' pairing with it. `read` are the runs that could be read.
+
+    The anchor is the first run. If the last run does not pair with that one, it is the anchor instead where it pairs
+    with more runs than the first does, or with more than a few.
+    """
     from_first = paired_with(profiles, read[0])
     from_last = {} if read[-1] in from_first else paired_with(profiles, read[-1])
     if len(from_last) > min(len(from_first), _FEW_RUNS):
@@ -294,7 +335,7 @@ def _best_pairing(profiles: Sequence[Profile], read: Sequence[int]) -> tuple[int
     return read[0], from_first
 
 
-def _run(label: str, result: Result, judgement: Judgement | None, unreadable: Message | None) -> ComparedRun:
+def _compared_run(label: str, result: Result, judgement: Judgement | None, unreadable: Message | None) -> ComparedRun:
     (profile,) = result.profiles
     return ComparedRun(
         label=label,
@@ -310,38 +351,46 @@ def _run(label: str, result: Result, judgement: Judgement | None, unreadable: Me
 
 
 def _precision(result: Result) -> str | None:
+    """The precision as text, such as `8+16-bit`: from the layers, or else from the compile's settings."""
     stated = [setting.value for setting in result.settings if setting.key in _PRECISION_KEYS]
-    widths = "+".join(map(str, result.profiles[0].precisions)) or next(iter(stated), None)
+    widths = "+".join(map(str, result.profiles[0].precisions))
+    if not widths and stated:
+        widths = stated[0]
     return f"{widths}-bit" if widths else None
 
 
-def _followed(profiles: Sequence[Profile], paired: Paired) -> Followed[Layer]:
+def _followed_layers(profiles: Sequence[Profile], paired: Paired) -> Followed[Layer]:
+    """Each layer through the series, with its figures by run."""
     followed: dict[Hashable, dict[int, Layer]] = {}
     for run, partners in paired.items():
-        in_anchor = {theirs: ours for ours, theirs in partners.items()}
+        anchor_keys = {key: anchor_key for anchor_key, key in partners.items()}
         for layer in profiles[run].layers:
-            followed.setdefault(in_anchor.get(layer.key) or (layer.key, layer.name, layer.type), {})[run] = layer
+            # A layer that the anchor lacks is the same only in runs that give it the same key, name and type.
+            identity = anchor_keys.get(layer.key) or (layer.key, layer.name, layer.type)
+            followed.setdefault(identity, {})[run] = layer
     return list(followed.values())
 
 
-def _extremes(by_run: Mapping[int, Layer | Section], aligned: int) -> tuple[float, float]:
-    """A part's least and greatest time. A part that some of the aligned runs lack has moved by its whole time."""
+def _extremes(by_run: Mapping[int, Layer | Section], run_count: int) -> tuple[float, float]:
+    """A part's least and greatest time. A part that some of the `run_count` runs lack has moved by its whole time."""
     times = [part.ms for part in by_run.values()]
-    least = min(times) if len(times) == aligned else 0
+    least = min(times) if len(times) == run_count else 0
     return least, max(times)
 
 
 def _moved_layers(
-    runs: Sequence[ComparedRun], layers: Followed[Layer], aligned: int, history: RunHistory | None
+    runs: Sequence[ComparedRun], layers: Followed[Layer], run_count: int, history: RunHistory | None
 ) -> tuple[MovedLayer, ...]:
-    named = history.named_layers if history else ()
+    """The layers whose time varies through the series: those behind a change point, and then by their range."""
+    in_history = history.named_layers if history else ()
     ranges = {}
     for place, by_run in enumerate(layers):
-        least, most = _extremes(by_run, aligned)
+        least, most = _extremes(by_run, run_count)
         if most > least * (1 + LEAST_LAYER_CHANGE):
             ranges[place] = most - least
+    in_order = sorted(ranges, key=lambda place: (place not in in_history, -ranges[place]))
     moved = []
-    for place in sorted(ranges, key=lambda place: (place not in named, -ranges[place]))[:_MOST_LAYERS]:
+    for place in in_order[:_MOST_LAYERS]:
         by_run = layers[place]
         timings = {run: runs[run].profile.timing_of([layer]) for run, layer in by_run.items()}
         moved.append(
@@ -358,13 +407,13 @@ def _moved_layers(
 
 
 def _moved_section(
-    runs: Sequence[ComparedRun], by_run: Mapping[int, Section], aligned: int, history: RunHistory | None
+    runs: Sequence[ComparedRun], by_run: Mapping[int, Section], run_count: int, history: RunHistory | None
 ) -> MovedSection:
-    named = next(iter(by_run.values()))
-    least, most = _extremes(by_run, aligned)
+    first = next(iter(by_run.values()))
+    least, most = _extremes(by_run, run_count)
     return MovedSection(
-        name=named.name,
-        parent=named.parent,
+        name=first.name,
+        parent=first.parent,
         ms=tuple(by_run[run].ms if run in by_run else None for run in range(len(runs))),
         range_ms=most - least,
         moved_at=_moved_at(runs, {run: Timing(ms=section.ms) for run, section in by_run.items()}, history),
@@ -372,9 +421,10 @@ def _moved_section(
 
 
 def _moved_at(runs: Sequence[ComparedRun], timings: Mapping[int, Timing], history: RunHistory | None) -> str | None:
+    """The label of the run at which these times took their largest lasting step. None if they took none."""
     judged_runs = set(history.runs if history else ())
-    moves = moves_in([timings.get(run) if run in judged_runs else None for run in range(len(runs))], LEAST_LAYER_CHANGE)
-    steps = [move for move in moves if move.kind == "step"]
+    series = [timings.get(run) if run in judged_runs else None for run in range(len(runs))]
+    steps = [move for move in moves_in(series, LEAST_LAYER_CHANGE) if move.kind == "step"]
     if not steps:
         return None
     largest = max(steps, key=lambda step: abs(step.after_ms - step.before_ms))
@@ -382,32 +432,37 @@ def _moved_at(runs: Sequence[ComparedRun], timings: Mapping[int, Timing], histor
 
 
 def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterator[Notice]:
-    """A warning that several runs have is given once, with their labels."""
-    alike: dict[Message, dict[str, Notice]] = {}
+    """The warnings of all runs. One that several runs have is given once, with their labels."""
+    by_message: dict[Message, dict[str, Notice]] = {}
     for number, run in enumerate(runs):
         if run.unreadable:
             yield replace(notice(Warn.RUN_UNREADABLE), message=run.unreadable)
         elif number != base and not run.judgement:
-            yield nothing_shared({each.label: each.profile for each in (runs[base], run)})
+            yield nothing_shared({side.label: side.profile for side in (runs[base], run)})
         # Unlike networks differ in their calls as a matter of course.
         related = (number in paired and base in paired) or (run.judgement and run.judgement.doubts)
         warnings = list(run.result.warnings)
         if run.judgement and related:
             warnings += pair_warnings(run.judgement)
-        for item in warnings:
-            if item.severity != "note" and item.code != "soc-assumed":
-                alike.setdefault(item.message, {}).setdefault(run.label, item)
-    for by_label in alike.values():
-        first = next(iter(by_label.values()))
-        placed = first if len(by_label) == 1 else replace(first, file=None, line=None)
-        yield replace(placed, network=listing(by_label, 3))
+        for warning in warnings:
+            if warning.severity != "note" and warning.code != "soc-assumed":
+                by_message.setdefault(warning.message, {}).setdefault(run.label, warning)
+    for by_label in by_message.values():
+        warning = next(iter(by_label.values()))
+        if len(by_label) > 1:  # a file and a line would be right for only one of the runs
+            warning = replace(warning, file=None, line=None)
+        yield replace(warning, network=listing(by_label, 3))
     assumed = tuple(run.label for run in runs if run.clock and run.clock.source == "assumed")
-    if assumed and len({run.clock.mhz for run in runs if run.clock}) > 1:
+    clocks_mhz = {run.clock.mhz for run in runs if run.clock}
+    if assumed and len(clocks_mhz) > 1:
         yield notice(Warn.CLOCK_ASSUMED_AMONG_OTHERS, labels=assumed)
 
 
 def _spread(profile: Profile) -> float | None:
-    """The spread of the calls where each was timed, and otherwise of the layers' total."""
+    """The 95th percentile less the fastest frame, as a fraction of the typical time.
+
+    It is that of the calls where each was timed, and otherwise that of the layers' total.
+    """
     calls_ms = sorted(profile.untraced_calls_ms)
     if len(calls_ms) > 1 and profile.latency_ms:
         return (calls_ms[nearest_rank(len(calls_ms), 95) - 1] - calls_ms[0]) / profile.latency_ms

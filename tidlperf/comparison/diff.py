@@ -37,13 +37,14 @@ from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import FLOORS, MEASURED, Layer, Subgraph
 from tidlperf.records import recast
 
-_MOST_STEPS = 8
-_NOTABLE_CHANGE = 0.05
+_BEFORE, _AFTER = 0, 1  # the sides' numbers, for the functions that take any number of runs
+_MOST_STEPS = 8  # in the waterfall
+_NOTABLE_CHANGE = 0.05  # of the network's time, for a change outside the layers to be warned of
 _WORST_LAST: tuple[Verdict, ...] = ("same", "faster", "unknown", "slower")
 
 
 class LayerChange(Change, frozen=True, kw_only=True):
-    """Its times are of one inference, with the after side's calls."""
+    """A layer's change. Its times are of one inference, with the after side's calls."""
 
     before: Layer | None
     after: Layer | None
@@ -65,14 +66,14 @@ class LayerChange(Change, frozen=True, kw_only=True):
 
     @property
     def stands_out(self) -> bool:
-        """It changed; or it has no verdict, and differs by as much as would count if that were proven."""
+        """Whether the layer changed; or has no verdict, and differs by as much as would count if that were proven."""
         if self.verdict == "unknown":
             return self.change is None or abs(self.change) >= LEAST_LAYER_CHANGE
         return self.verdict != "same"
 
 
 class SubgraphChange(Change, frozen=True, kw_only=True):
-    """Its times are of one call."""
+    """A subgraph's change. Its times are of one call."""
 
     name: str
     before: Subgraph | None
@@ -107,6 +108,7 @@ class WaterfallStep(Struct, frozen=True, kw_only=True):
 
     @property
     def explains(self) -> bool:
+        """Whether the step names a cause, and is not just what is left over."""
         return self.what not in ("others", "residue")
 
 
@@ -140,7 +142,7 @@ class NetworkDiff(Struct, frozen=True, kw_only=True):
 
     @property
     def same_part(self) -> bool:
-        """False sets one subgraph against something else."""
+        """Whether both sides cover the same part of the network, and not one subgraph against something else."""
         return "parts-differ" not in self.judgement.doubts
 
     @property
@@ -167,7 +169,7 @@ class DiffResult(Struct, frozen=True, kw_only=True):
 
     @property
     def worst(self) -> NetworkDiff:
-        """The network that speaks for the whole diff."""
+        """The network with the worst verdict, and then the largest change. Its verdict is the whole diff's."""
 
         def badness(network: NetworkDiff) -> tuple[int, float]:
             change = network.latency or network.overall
@@ -178,27 +180,27 @@ class DiffResult(Struct, frozen=True, kw_only=True):
     @property
     def gate_input(self) -> GateInput:
         unpaired = [profile.name for profile in (*self.removed, *self.added)]
-        return GateInput(
-            [network.judgement for network in self.networks], ("the before side", "the after side"), unpaired
-        )
+        judgements = [network.judgement for network in self.networks]
+        return GateInput(judgements, ("the before side", "the after side"), unpaired)
 
 
 def diff_results(before: Result, after: Result, notes: Sequence[Notice] = ()) -> DiffResult | None:
-    """None when no network of one side is a network of the other."""
+    """The diff of two results. None when no network of one side is a network of the other."""
     before, after = on_one_known_clock([before, after])
     pairs = [pair for pair in pair_networks(before.profiles, after.profiles) if share_a_total(pair.before, pair.after)]
     networks = tuple(_network_diff(before, after, pair) for pair in pairs)
     if not networks:
         return None
-    added = tuple(profile for profile in after.profiles if profile.number not in {pair.after.number for pair in pairs})
-    removed = tuple(
-        profile for profile in before.profiles if profile.number not in {pair.before.number for pair in pairs}
-    )
+    paired_before = {pair.before.number for pair in pairs}
+    paired_after = {pair.after.number for pair in pairs}
+    added = tuple(profile for profile in after.profiles if profile.number not in paired_after)
+    removed = tuple(profile for profile in before.profiles if profile.number not in paired_before)
     diff = DiffResult(before=before, after=after, networks=networks, added=added, removed=removed, warnings=())
     return replace(diff, warnings=ordered([*_warnings(diff), *notes]))
 
 
 def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDiff:
+    """One network's diff: its totals, and as much of its subgraphs, sections, layers and findings as compares."""
     judgement = judge_totals(pair.before, pair.after, ["name-guessed"] if pair.by_guess else [])
     old, new = pair.before, pair.after
     if not judgement.has_layers:
@@ -217,13 +219,16 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
     if by_work:
         old, new = as_floors(old, before), as_floors(new, after)
     alike = divided_alike([old, new])
-    old, new = alike.get(0, old), alike.get(1, new)
-    overall = replace(_work_change(old, new), verdict=judgement.verdict) if by_work else judgement.on_c7x
+    old = alike.get(_BEFORE, old)
+    new = alike.get(_AFTER, new)
+    if by_work:
+        overall = replace(_work_change(old, new), verdict=judgement.verdict)
+    else:
+        overall = judgement.on_c7x
     matches = match_subgraphs(old, new)
     tests = max(1, sum(len(match.pairs or ()) for match in matches))
-    subgraphs = tuple(
-        _subgraph_change(old, new, match, judgement.doubts, None if by_work else tests) for match in matches
-    )
+    layer_tests = None if by_work else tests
+    subgraphs = tuple(_subgraph_change(old, new, match, judgement.doubts, layer_tests) for match in matches)
     diff = NetworkDiff(
         judgement=judgement,
         before=old,
@@ -236,30 +241,47 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
     )
     if not diff.same_part:  # nothing came or went: each side just lacks what the other shows
         return replace(diff, subgraphs=tuple(replace(subgraph, verdict="unknown") for subgraph in subgraphs))
-    kinds = () if by_work else _kind_changes(old, new)
-    old_side, new_side = Side(before, pair.before), Side(after, pair.after)
-    paired = [(each.before, each.after, each.verdict == "same") for each in diff.layers if each.before and each.after]
-    added = findings_only_in(new_side, old_side, [Partners(now, then, same) for then, now, same in paired])
-    removed = findings_only_in(old_side, new_side, [Partners(then, now, same) for then, now, same in paired])
+    if not by_work:
+        kinds = _kind_changes(old, new)
+        diff = replace(diff, kinds=kinds, steps=tuple(_waterfall(old, subgraphs, kinds, overall.delta_ms)))
+    return _with_findings(diff, Side(before, pair.before), Side(after, pair.after))
+
+
+def _with_findings(diff: NetworkDiff, old_side: Side, new_side: Side) -> NetworkDiff:
+    """The diff, with the findings that came and those that went."""
+    old_to_new = []
+    new_to_old = []
+    for layer in diff.layers:
+        if layer.before and layer.after:
+            is_the_same = layer.verdict == "same"
+            old_to_new.append(Partners(layer.before, layer.after, is_the_same))
+            new_to_old.append(Partners(layer.after, layer.before, is_the_same))
+    added = findings_only_in(new_side, old_side, new_to_old)
+    removed = findings_only_in(old_side, new_side, old_to_new)
     return replace(
-        diff,
-        kinds=kinds,
-        steps=() if by_work else tuple(_waterfall(old, subgraphs, kinds, overall.delta_ms)),
-        findings_added=added,
-        findings_removed=tuple(_gone(finding, diff) for finding in removed),
+        diff, findings_added=added, findings_removed=tuple(_gone_finding(finding, diff) for finding in removed)
     )
 
 
 def _work_change(before: Profile, after: Profile) -> Change:
-    before_ms, after_ms = before.ms(before.total_cycles), after.ms(after.total_cycles)
-    change = after.macs / before.macs - 1 if before.macs and after.macs else after_ms / before_ms - 1
+    """The change in MACs, or in the floors where MACs are unknown. Its times are the floors."""
+    before_ms = before.ms(before.total_cycles)
+    after_ms = after.ms(after.total_cycles)
+    if before.macs and after.macs:
+        change = after.macs / before.macs - 1
+    else:
+        change = after_ms / before_ms - 1
     return Change(before_ms=before_ms, after_ms=after_ms, change=change, verdict="unknown")
 
 
 def _subgraph_change(
     before: Profile, after: Profile, match: Match, doubts: Sequence[Doubt], layer_tests: int | None
 ) -> SubgraphChange:
-    """With no `layer_tests` its layers are left out: by work, the files at hand decide which have a floor."""
+    """The change in one call of a subgraph, and in each of its layers.
+
+    `layer_tests` counts the network's paired layers. With None the layers are left out, as in a diff by work: there the
+    files at hand decide which layers have a floor.
+    """
     old, new = match.before, match.after
     change = judge(
         before.timing_of(old.layers, old.total_cycles, calls=1) if old else None,
@@ -268,7 +290,9 @@ def _subgraph_change(
         len(before.subgraphs),
         reaching("sum", doubts),
     )
-    layers = _layer_changes(before, after, match, layer_tests, reaching("layer", doubts)) if layer_tests else ()
+    layers = []
+    if layer_tests:
+        layers = list(_layer_changes(before, after, match, layer_tests, reaching("layer", doubts)))
     return recast(
         change,
         SubgraphChange,
@@ -283,12 +307,16 @@ def _subgraph_change(
 def _layer_changes(
     before: Profile, after: Profile, match: Match, tests: int, doubts: Sequence[Doubt]
 ) -> Iterator[LayerChange]:
+    """The change in each layer of the subgraph, those that came or went included. Nothing if it is not aligned."""
     if not (match.before and match.after and match.pairs):
         return
     name, calls = match.after.name, match.after.passes
-    usual_scatter = max(median(scatter(layer.samples) for layer in side.layers) for side in (match.before, match.after))
+    usual_scatter = max(
+        median(scatter(layer.samples) for layer in match.before.layers),
+        median(scatter(layer.samples) for layer in match.after.layers),
+    )
 
-    def changed(old: Layer | None, new: Layer | None, how: Alignment | None = None) -> LayerChange:
+    def layer_change(old: Layer | None, new: Layer | None, how: Alignment | None = None) -> LayerChange:
         timings = (
             before.timing_of([old], calls=calls) if old else None,
             after.timing_of([new], calls=calls) if new else None,
@@ -304,45 +332,50 @@ def _layer_changes(
         partner = match.pairs.get(layer.id)
         if partner:
             partner_id, how = partner
-            yield changed(layer, unpaired.pop(partner_id), how)
+            yield layer_change(layer, unpaired.pop(partner_id), how)
         else:
-            yield changed(layer, None)
+            yield layer_change(layer, None)
     for layer in unpaired.values():
-        yield changed(None, layer)
+        yield layer_change(None, layer)
 
 
-def _section_changes(sides: Mapping[int, Profile], total: Verdict, doubts: Sequence[Doubt]) -> Iterator[SectionChange]:
-    """`sides` are before and after, or neither."""
+def _section_changes(
+    sides: Mapping[int, Profile], total_verdict: Verdict, doubts: Sequence[Doubt]
+) -> Iterator[SectionChange]:
+    """The change in each section. `sides` holds both profiles, or is empty where they share no sections."""
     rows = side_by_side(sides)
-    timed = {run: {layer.key: layer for layer in profile.layers} for run, profile in sides.items()}
+    layers_by_key = {run: {layer.key: layer for layer in profile.layers} for run, profile in sides.items()}
     # Once the total has changed, the question is only where. Otherwise one of many would pass by chance.
-    tests = 1 if total in ("slower", "faster") else len(rows)
+    tests = 1 if total_verdict in ("slower", "faster") else len(rows)
     for row in rows:
-        timings = {
-            run: sides[run].timing_of([timed[run][key] for key in section.keys], section.cycles)
-            for run, section in row.items()
-        }
-        named = next(iter(row.values()))
-        old, new = row.get(0), row.get(1)
+        timings = {}
+        for run, section in row.items():
+            layers = [layers_by_key[run][key] for key in section.keys]
+            timings[run] = sides[run].timing_of(layers, section.cycles)
+        either_side = next(iter(row.values()))
+        old = row.get(_BEFORE)
+        new = row.get(_AFTER)
         # A large section moves the total with a change that would not count in one layer.
-        least = min(LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE / (named.share or 1))
-        change = judge(timings.get(0), timings.get(1), least, doubts=doubts)
+        least = min(LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE / (either_side.share or 1))
+        change = judge(timings.get(_BEFORE), timings.get(_AFTER), least, doubts=doubts)
         is_weak = change.verdict in ("slower", "faster") and (change.p_value or 0) > ALPHA / tests
-        if is_weak and not far_apart(timings[0].frames, timings[1].frames):
+        if is_weak and not far_apart(timings[_BEFORE].frames, timings[_AFTER].frames):
             change = replace(change, verdict="unknown")
         yield recast(
             change,
             SectionChange,
-            network_name=sides[1].name,
-            name=named.name,
-            parent=named.parent,
+            network_name=sides[_AFTER].name,
+            name=either_side.name,
+            parent=either_side.parent,
             before_macs=old.macs if old else None,
             after_macs=new.macs if new else None,
         )
 
 
 def _kind_changes(before: Profile, after: Profile) -> tuple[KindChange, ...]:
-    old, new = ({total.kind: total.ms for total in profile.kinds} for profile in (before, after))
+    """The change in each kind of layer, the largest first. Empty unless both sides know their kinds."""
+    old = {total.kind: total.ms for total in before.kinds}
+    new = {total.kind: total.ms for total in after.kinds}
     if not old or not new:
         return ()
     changes = (
@@ -354,6 +387,7 @@ def _kind_changes(before: Profile, after: Profile) -> tuple[KindChange, ...]:
 def _waterfall(
     before: Profile, subgraphs: Sequence[SubgraphChange], kinds: Sequence[KindChange], delta_ms: float
 ) -> Iterator[WaterfallStep]:
+    """The steps that add up to `delta_ms`: the largest by layer, or by kind where layers are not aligned."""
     by_layer = all(subgraph.aligned for subgraph in subgraphs)
     if by_layer:
         layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
@@ -362,60 +396,55 @@ def _waterfall(
         candidates = [WaterfallStep(what="kind", delta_ms=kind.delta_ms, of=kind) for kind in kinds]
     if not candidates:
         return
-    candidates.sort(key=lambda step: (not _moved(step), -abs(step.delta_ms)))
-    steps = list(filter(_moved, candidates[:_MOST_STEPS]))
+    candidates.sort(key=lambda step: (not _deserves_a_bar(step), -abs(step.delta_ms)))
+    steps = list(filter(_deserves_a_bar, candidates[:_MOST_STEPS]))
     if others := candidates[len(steps) :]:
         steps.append(WaterfallStep(what="others", delta_ms=sum(step.delta_ms for step in others), count=len(others)))
     # What the old subgraphs would have added, had they been called as often as the new. The kinds count that already.
     sides = [(subgraph.before, subgraph.after) for subgraph in subgraphs if subgraph.before and subgraph.after]
-    by_calls = sum(old.total_cycles * (new.passes - old.passes) for old, new in sides)
-    if by_layer and by_calls:
-        steps.append(WaterfallStep(what="calls", delta_ms=before.ms(by_calls)))
+    cycles_from_calls = sum(old.total_cycles * (new.passes - old.passes) for old, new in sides)
+    if by_layer and cycles_from_calls:
+        steps.append(WaterfallStep(what="calls", delta_ms=before.ms(cycles_from_calls)))
     steps.append(WaterfallStep(what="residue", delta_ms=delta_ms - sum(step.delta_ms for step in steps)))
     starts = accumulate((step.delta_ms for step in steps), initial=0.0)
     yield from (replace(step, start_ms=start) for step, start in zip(steps, starts, strict=False))
 
 
-def _moved(step: WaterfallStep) -> bool:
-    return not isinstance(step.of, LayerChange) or (step.of.stands_out and step.delta_ms != 0)
+def _deserves_a_bar(step: WaterfallStep) -> bool:
+    if isinstance(step.of, LayerChange):
+        return step.of.stands_out and step.delta_ms != 0
+    return True
 
 
-def _gone(finding: Finding, diff: NetworkDiff) -> GoneFinding:
-    """Layers that were replaced cannot tell what their successors cost."""
+def _gone_finding(finding: Finding, diff: NetworkDiff) -> GoneFinding:
+    """A finding that went, with the time that was saved.
+
+    The saving is that of its own layers if all were kept and none was added. Layers that were replaced cannot tell what
+    their successors cost, so the saving is then the latency's.
+    """
     kept = [layer for layer in diff.layers if layer.before and layer.after and layer.before.key in finding.keys]
     latency = diff.latency
     if not latency or on_the_change(latency.doubts):
-        return GoneFinding(finding, None, False)
-    if kept and len(kept) == len(finding.keys) and not any(layer.verdict == "added" for layer in diff.layers):
-        return GoneFinding(finding, -sum(layer.delta_ms for layer in kept), True)
-    return GoneFinding(finding, -latency.delta_ms, False)
+        return GoneFinding(finding, saved_ms=None, in_its_layers=False)
+    all_kept = kept and len(kept) == len(finding.keys)
+    if all_kept and not any(layer.verdict == "added" for layer in diff.layers):
+        return GoneFinding(finding, saved_ms=-sum(layer.delta_ms for layer in kept), in_its_layers=True)
+    return GoneFinding(finding, saved_ms=-latency.delta_ms, in_its_layers=False)
 
 
 def _warnings(diff: DiffResult) -> Iterator[Notice]:
+    """The diff's warnings: each side's own, and those on what makes the sides less comparable."""
     before, after = diff.before, diff.after
     for network in diff.networks:
         if inputs := unlike_inputs(network.before, network.after):
-            yield replace(notice(Warn.INPUT_CHANGED, before=inputs[0], after=inputs[1]), network=network.after.title)
-    unmeasured = not (before.origin.measured or after.origin.measured)
-    from_results = [side.call_is_from_result for side in (diff.worst.before, diff.worst.after)]
-    if unmeasured and any(from_results):
-        yield notice(Warn.ESTIMATE_ONLY_CALL if all(from_results) else Warn.ESTIMATE_ONLY_ONE_CALL)
-    elif unmeasured:
-        estimated = any(total.level == "layers" for total in diff.worst.totals)
-        yield notice(Warn.ESTIMATE_ONLY_COMPILER if estimated else Warn.ESTIMATE_ONLY_WORK)
-    left_out = list(OF_A_BUDGET)  # the diff gives its own warnings in place of these
-    if unmeasured:
-        left_out += ["estimate-only", "soc-assumed"]
-    for side, result, other, unpaired in (
-        ("Before", before, after, diff.removed),
-        ("After", after, before, diff.added),
-    ):
-        for item in result.warnings:
-            is_about_shares = item.code == "several-networks" and item.severity == "note"  # only a report has shares
-            if item.code not in left_out and not is_about_shares:
-                yield replace(item, side="Both runs" if item in other.warnings else side)
-        if unpaired:
-            yield replace(notice(Warn.NETWORKS_DIFFER, names=tuple(profile.name for profile in unpaired)), side=side)
+            old_input, new_input = inputs
+            yield replace(notice(Warn.INPUT_CHANGED, before=old_input, after=new_input), network=network.after.title)
+    replaced_codes = list(OF_A_BUDGET)  # the diff gives its own warnings in place of these
+    if not (before.origin.measured or after.origin.measured):
+        yield _estimate_warning(diff.worst)
+        replaced_codes += ["estimate-only", "soc-assumed"]
+    yield from _side_warnings("Before", before, after, diff.removed, replaced_codes)
+    yield from _side_warnings("After", after, before, diff.added, replaced_codes)
     if before.clock.mhz != after.clock.mhz and all(network.judgement.has_layers for network in diff.networks):
         yield notice(Warn.CLOCKS_DIFFER, before=before.clock.mhz, after=after.clock.mhz)
     if before.soc and after.soc and set(before.soc.candidates).isdisjoint(after.soc.candidates):
@@ -424,17 +453,43 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
         warnings = list(pair_warnings(network.judgement))
         if network.same_part:
             warnings += _detail_warnings(network)
-        for item in warnings:
-            yield replace(item, network=network.after.title)
+        for warning in warnings:
+            yield replace(warning, network=network.after.title)
+
+
+def _estimate_warning(diff: NetworkDiff) -> Notice:
+    """The warning that says what is compared, when neither side has a trace."""
+    if diff.before.call_is_from_result and diff.after.call_is_from_result:
+        return notice(Warn.ESTIMATE_ONLY_CALL)
+    if diff.before.call_is_from_result or diff.after.call_is_from_result:
+        return notice(Warn.ESTIMATE_ONLY_ONE_CALL)
+    if any(total.level == "layers" for total in diff.totals):
+        return notice(Warn.ESTIMATE_ONLY_COMPILER)
+    return notice(Warn.ESTIMATE_ONLY_WORK)
+
+
+def _side_warnings(
+    side: str, result: Result, other: Result, unpaired: Sequence[Profile], left_out_codes: Sequence[str]
+) -> Iterator[Notice]:
+    """One side's own warnings, and one for its `unpaired` networks, each marked with the side."""
+    for warning in result.warnings:
+        is_about_shares = warning.code == "several-networks" and warning.severity == "note"  # only a report has shares
+        if warning.code not in left_out_codes and not is_about_shares:
+            yield replace(warning, side="Both runs" if warning in other.warnings else side)
+    if unpaired:
+        names = tuple(profile.name for profile in unpaired)
+        yield replace(notice(Warn.NETWORKS_DIFFER, names=names), side=side)
 
 
 def _detail_warnings(diff: NetworkDiff) -> Iterator[Notice]:
+    """The warnings that bear on a network's subgraphs and layers, and not on its totals."""
     before, after = diff.before, diff.after
     if not diff.judgement.has_layers:
         return
-    levels = before.environment.debug_level, after.environment.debug_level
-    if None not in levels and levels[0] != levels[1]:
-        yield notice(Warn.DEBUG_LEVELS_DIFFER, before=levels[0], after=levels[1])
+    old_level = before.environment.debug_level
+    new_level = after.environment.debug_level
+    if old_level is not None and new_level is not None and old_level != new_level:
+        yield notice(Warn.DEBUG_LEVELS_DIFFER, before=old_level, after=new_level)
     if diff.by_work:
         return
     if len(before.subgraphs) != len(after.subgraphs):
@@ -443,6 +498,6 @@ def _detail_warnings(diff: NetworkDiff) -> Iterator[Notice]:
         yield notice(Warn.NOT_ALIGNED)
     network = diff.judgement.totals.get("network")
     if network and before.complete and after.complete:
-        outside = network.delta_ms - diff.overall.delta_ms
-        if abs(outside) > _NOTABLE_CHANGE * (network.before_ms or 0):
-            yield notice(Warn.OUTSIDE_LAYERS_CHANGED, delta_ms=outside)
+        outside_ms = network.delta_ms - diff.overall.delta_ms
+        if abs(outside_ms) > _NOTABLE_CHANGE * (network.before_ms or 0):
+            yield notice(Warn.OUTSIDE_LAYERS_CHANGED, delta_ms=outside_ms)

@@ -1,6 +1,6 @@
 """Which findings came or went between two runs of a network.
 
-A rule speaks once its subject takes some share of the total, or some multiple of other layers' time. So a finding
+A rule fires once its subject takes some share of the total, or some multiple of other layers' time. So a finding
 can appear, or vanish, while its subject stays as it was. That is no change.
 """
 
@@ -39,24 +39,34 @@ class Partners(Struct, frozen=True):
 
 
 def _differ_in(names: Sequence[str], one: Layer, other: Layer) -> bool:
-    values = ((getattr(one, name), getattr(other, name)) for name in names)
-    return any(first is not None and second is not None and first != second for first, second in values)
+    """Whether the layers differ in any of these attributes that both know."""
+    for name in names:
+        first = getattr(one, name)
+        second = getattr(other, name)
+        if first is not None and second is not None and first != second:
+            return True
+    return False
 
 
 def compiled_differently(one: Layer, other: Layer) -> bool:
+    """Whether two layers differ in their work, or in the memory that they use."""
     return _differ_in((*_WORK, *_PLACES), one, other)
 
 
 def findings_only_in(side: Side, other: Side, partners: Sequence[Partners]) -> tuple[Finding, ...]:
-    """A finding that the other side lacks the inputs to raise has neither come nor gone."""
-    if not _known(side) <= _known(other):
+    """The findings that `side` has and `other` lacks, and whose subject really changed.
+
+    Empty where the other side lacks some of the inputs from which findings are raised.
+    """
+    if not _available_inputs(side) <= _available_inputs(other):
         return ()
     codes = {finding.code for finding in other.findings}
-    lone = (finding for finding in side.findings if finding.code not in codes)
-    return tuple(finding for finding in lone if _subject_changed(finding, side, other, partners))
+    unmatched = (finding for finding in side.findings if finding.code not in codes)
+    return tuple(finding for finding in unmatched if _subject_changed(finding, side, other, partners))
 
 
-def _known(side: Side) -> set[str]:
+def _available_inputs(side: Side) -> set[str]:
+    """The kinds of facts that this side has for the rules to work from."""
     profile = side.profile
     facts = {
         "times": profile.origin.has_times,
@@ -71,6 +81,7 @@ def _known(side: Side) -> set[str]:
 
 
 def _subject_changed(finding: Finding, side: Side, other: Side, partners: Sequence[Partners]) -> bool:
+    """Whether what the finding is about differs between the sides: its layers, the time around them, or a setting."""
     factor = _least_factor(side.profile, other.profile)
     if finding.keys:
         return _layers_changed(finding, partners, factor)
@@ -80,28 +91,35 @@ def _subject_changed(finding: Finding, side: Side, other: Side, partners: Sequen
 
 
 def _least_factor(profile: Profile, other: Profile) -> float:
-    """How many times longer a subject must take to count. A smaller total must not be the main reason for its share."""
-    of_the_total = other.ms(other.total_cycles) / (profile.ms(profile.total_cycles) or 1)
-    return min(max(of_the_total, 1 + LEAST_LAYER_CHANGE), FAR)
+    """How many times longer than in `other` a subject must take to count as changed.
+
+    The factor grows as the total shrinks, since a smaller total alone raises a subject's share.
+    """
+    total_ratio = other.ms(other.total_cycles) / (profile.ms(profile.total_cycles) or 1)
+    return min(max(total_ratio, 1 + LEAST_LAYER_CHANGE), FAR)
 
 
 def _layers_changed(finding: Finding, partners: Sequence[Partners], factor: float) -> bool:
+    """Whether the finding's layers are new, do other work, or take `factor` times as long as their partners."""
     keys = set(finding.keys)
     pairs = [pair for pair in partners if pair.own.key in keys]
     if len(pairs) < len(keys) or any(_differ_in(_WORK, pair.own, pair.other) for pair in pairs):
         return True
     if pool_of(finding) == "slow-frames":  # slow frames leave the median alone
-        return sum(_range(pair.own) for pair in pairs) > factor * sum(_range(pair.other) for pair in pairs)
+        return sum(_spread_cycles(pair.own) for pair in pairs) > factor * sum(
+            _spread_cycles(pair.other) for pair in pairs
+        )
     if all(pair.is_the_same for pair in pairs):
         return False
     return sum(pair.own.ms for pair in pairs) >= factor * sum(pair.other.ms for pair in pairs)
 
 
-def _range(layer: Layer) -> int:
+def _spread_cycles(layer: Layer) -> int:
     return layer.spread.p95 - layer.spread.min if layer.spread else 0
 
 
 def _runs_differently(one: Profile, other: Profile) -> bool:
+    """Whether the options differ, or the division between Arm and the C7x."""
     if changes_between(one.options, other.options):
         return True
     return one.nodes_on_arm != other.nodes_on_arm or len(one.subgraphs) != len(other.subgraphs)
@@ -109,11 +127,12 @@ def _runs_differently(one: Profile, other: Profile) -> bool:
 
 def _outside_changed(finding: Finding, side: Side, other: Side, factor: float) -> bool:
     """Whether any time around the layers grew, and by enough to bear on the finding."""
-    own, theirs = _times_outside(side), _times_outside(other)
-    if not own or own.keys() != theirs.keys():
+    times = _times_outside(side)
+    other_times = _times_outside(other)
+    if not times or times.keys() != other_times.keys():
         return True
     least_ms = LEAST_LAYER_CHANGE * (finding.max_saving_ms or 0)
-    return any(ms >= factor * theirs[level] and ms - theirs[level] >= least_ms for level, ms in own.items())
+    return any(ms >= factor * other_times[level] and ms - other_times[level] >= least_ms for level, ms in times.items())
 
 
 def _times_outside(side: Side) -> dict[str, float]:

@@ -35,13 +35,15 @@ class Outcome(Struct, frozen=True):
     error: InputError | None = None  # why it could not judge
 
     def of_run(self, label: str) -> "Outcome":
+        """The outcome, with the run that was judged named in each message."""
         checks = [replace(check, message=f"{label}: {check.message}") for check in self.checks]
         return replace(self, message=f"{self.message} The run judged is {label}.", checks=checks)
 
 
 def unjudged(gate: str, error: InputError) -> Outcome:
+    """The outcome of a gate that the error kept from judging."""
     text = Audience.COMMAND_LINE.say(error.said)
-    return Outcome(False, text, [Check(gate, "can be judged", None, text)], error)
+    return Outcome(passed=False, message=text, checks=[Check(gate, "can be judged", None, text)], error=error)
 
 
 def attempted(gate: str, decide: Callable[[], Outcome]) -> Outcome:
@@ -62,6 +64,7 @@ class GateInput(Struct, frozen=True):
 
 
 def gate_change(gate_input: GateInput, percent: float) -> Outcome:
+    """The outcome of --fail-above. Raises InputError where nothing surely failed, and a pass is not proven."""
     if not 0 <= percent < 1e9:
         raise usage("{--fail-above} must be a percentage of 0 or more, but is {percent}.", percent=percent)
     if gate_input.obstacle:
@@ -73,9 +76,10 @@ def gate_change(gate_input: GateInput, percent: float) -> Outcome:
         if failure := _failure(judgement, limit):
             failures.append(failure)
     if failures:
-        return Outcome(False, f"Slower by more than the {percent:g}% allowed: {'; '.join(failures)}.", checks)
+        text = f"Slower by more than the {percent:g}% allowed: {'; '.join(failures)}."
+        return Outcome(passed=False, message=text, checks=checks)
     for judgement in gate_input.judgements:
-        if reason := _doubt(judgement, limit, gate_input.sides) or _uncertainty(judgement, limit):
+        if reason := _refusal_for_doubt(judgement, limit, gate_input.sides) or _refusal_for_noise(judgement, limit):
             raise InputError("invalid-trace", reason)
     if gate_input.unpaired:
         raise refusal(
@@ -86,81 +90,102 @@ def gate_change(gate_input: GateInput, percent: float) -> Outcome:
         )
     chosen = any(judgement.after.conditions.subgraph_chosen for judgement in gate_input.judgements)
     covered = "; ".join(
-        _told(judgement, _gated(judgement, judgement.totals), limit) for judgement in gate_input.judgements
+        _growths_text(judgement, _gated_totals(judgement, judgement.totals), limit)
+        for judgement in gate_input.judgements
     )
     scope = ", for one subgraph only" if chosen else ""
-    return Outcome(True, f"Passed --fail-above {percent:g}{scope}: {covered}.", checks)
+    return Outcome(passed=True, message=f"Passed --fail-above {percent:g}{scope}: {covered}.", checks=checks)
 
 
 def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Iterator[Check]:
+    """A check for each gated total. A total also fails if it grew too much with the calls held equal."""
     failed = {
         total.level: total
         for totals in (judgement.at_same_calls, judgement.totals)
-        for total in _over(judgement, totals, limit)
+        for total in _totals_over_limit(judgement, totals, limit)
     }
-    reason = _doubt(judgement, limit, sides) or _uncertainty(judgement, limit)
-    for total in _gated(judgement, judgement.totals):
-        name = LEVEL_NAMES[total.level] + (f" of {judgement.after.title}" if judgement.after.title else "")
+    reason = _refusal_for_doubt(judgement, limit, sides) or _refusal_for_noise(judgement, limit)
+    for total in _gated_totals(judgement, judgement.totals):
+        name = LEVEL_NAMES[total.level]
+        if judgement.after.title:
+            name += f" of {judgement.after.title}"
         if reason and total.level not in failed:
             yield Check("fail-above", name, None, Audience.COMMAND_LINE.say(reason))
         else:
-            told = f"{_told(judgement, [failed.get(total.level, total)], limit)}, with {100 * limit:g}% allowed"
-            yield Check("fail-above", name, total.level not in failed, told)
+            growth = _growths_text(judgement, [failed.get(total.level, total)], limit)
+            yield Check("fail-above", name, total.level not in failed, f"{growth}, with {100 * limit:g}% allowed")
 
 
-def _over(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange], limit: float) -> list[TotalChange]:
-    return [total for total in _gated(judgement, totals) if _ruling(total, limit).fits is False]
+def _totals_over_limit(
+    judgement: Judgement, totals: Mapping[TimeLevel, TotalChange], limit: float
+) -> list[TotalChange]:
+    return [total for total in _gated_totals(judgement, totals) if _ruling(total, limit).fits is False]
 
 
 def _ruling(total: TotalChange, limit: float) -> Ruling:
     """The ruling on the growth of the median or of the mean, whichever is larger once noise is ruled out."""
-    growth = max(0 if total.is_noise else total.growth, _proven_in_the_mean(total))
+    median_growth = 0 if total.is_noise else total.growth
+    growth = max(median_growth, _proven_mean_growth(total))
     # Unlike timers may stay on a total that kept to the limit anyway.
     doubts = tuple(doubt for doubt in total.doubts if doubt != "unlike-timers" or total.growth > limit)
-    is_proven = not total.may_be_less and "estimate" not in doubts  # neither side is then a board's time
-    bounds = Bounds(growth if is_proven else -1, math.inf if doubts else growth, above=doubts)
-    return bounds.held_to(limit, growth)
+    is_proven = not total.may_be_less and "estimate" not in doubts  # an estimate proves nothing of a board's time
+    least_growth = growth if is_proven else -1  # no time falls by more than 100%
+    most_growth = math.inf if doubts else growth
+    return Bounds(least_growth, most_growth, above=doubts).held_to(limit, growth)
 
 
-def _proven_in_the_mean(total: TotalChange) -> float:
-    return total.mean.growth if total.mean and not total.mean.is_noise else 0
+def _proven_mean_growth(total: TotalChange) -> float:
+    """The growth of the mean. 0 where it is unknown, or within the noise."""
+    if total.mean and not total.mean.is_noise:
+        return total.mean.growth
+    return 0
 
 
-def _gated(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange]) -> list[TotalChange]:
-    """Every total that is listed, from the C7x's own up. Estimates and floors add nothing to calls that were timed."""
+def _gated_totals(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange]) -> list[TotalChange]:
+    """The totals that the limit applies to: those that are listed, from the C7x's own up.
+
+    Without a trace it is the call alone, since estimates and floors add nothing to calls that were timed.
+    """
     if "call" in totals and not (judgement.before.origin.measured or judgement.after.origin.measured):
         return [totals["call"]]
     levels = [total.level for total in judgement.listed]
-    return [totals[level] for level in levels[levels.index(judgement.on_c7x.level) :] if level in totals]
+    lowest = levels.index(judgement.on_c7x.level)
+    return [totals[level] for level in levels[lowest:] if level in totals]
 
 
 def _failure(judgement: Judgement, limit: float) -> str | None:
-    for how, totals in (
-        ("", judgement.totals),
-        (", with each subgraph called equally often in both runs", judgement.at_same_calls),
-    ):
-        if failed := _over(judgement, totals, limit):
-            return _told(judgement, failed, limit) + how
+    """The words for the totals that grew by more than the limit. None if none did."""
+    if failed := _totals_over_limit(judgement, judgement.totals, limit):
+        return _growths_text(judgement, failed, limit)
+    if failed := _totals_over_limit(judgement, judgement.at_same_calls, limit):
+        return _growths_text(judgement, failed, limit) + ", with each subgraph called equally often in both runs"
     return None
 
 
-def _told(judgement: Judgement, totals: Sequence[TotalChange], limit: float) -> str:
-    told = ", ".join(f"{LEVEL_NAMES[total.level]} {_growth(total, limit)}" for total in totals)
-    whose = f"in {judgement.after.title}, " if judgement.after.title else ""
-    return whose + told + (", leaving out spikes" if any(total.spikes_left_out for total in totals) else "")
+def _growths_text(judgement: Judgement, totals: Sequence[TotalChange], limit: float) -> str:
+    """The totals' growths in words, such as `the layers +2.0%, the network +1.8%`."""
+    text = ", ".join(f"{LEVEL_NAMES[total.level]} {_growth_text(total, limit)}" for total in totals)
+    if judgement.after.title:
+        text = f"in {judgement.after.title}, {text}"
+    if any(total.spikes_left_out for total in totals):
+        text += ", leaving out spikes"
+    return text
 
 
-def _growth(total: TotalChange, limit: float) -> str:
-    in_the_median = total.growth > limit and not total.is_noise
-    if not in_the_median and _proven_in_the_mean(total) > limit:
-        return f"{_proven_in_the_mean(total):+.1%} on average"
-    if not in_the_median and total.growth > limit:
+def _growth_text(total: TotalChange, limit: float) -> str:
+    """The growth as text: the mean's where only that is over the limit, and otherwise the median's."""
+    median_is_over = total.growth > limit and not total.is_noise
+    mean_growth = _proven_mean_growth(total)
+    if not median_is_over and mean_growth > limit:
+        return f"{mean_growth:+.1%} on average"
+    if not median_is_over and total.growth > limit:
         return f"{total.growth:+.1%} (noise)"
     return f"{total.growth:+.1%}"
 
 
-def _doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Message | None:
-    rulings = (_ruling(total, limit) for total in _gated(judgement, judgement.totals))
+def _refusal_for_doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Message | None:
+    """The message for the gravest doubt that blocks a verdict, naming the side that has it. None with no doubt."""
+    rulings = (_ruling(total, limit) for total in _gated_totals(judgement, judgement.totals))
     doubts = gravest_first(doubt for ruling in rulings for doubt in ruling.doubts) or judgement.doubts_on_one_side
     if not doubts:
         return None
@@ -175,15 +200,16 @@ def _doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Messag
 
 
 def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
-    """The old side's only frame lies between the new side's usual frame and its first, and so may be either kind."""
+    """Whether the old side's only frame lies between the new side's usual frame and its first, and so may be either."""
     if not judgement.has_layers or any(subgraph.frames != 1 for subgraph in judgement.before.subgraphs):
         return False
     old, new = judgement.before.totals["layers"], judgement.after.totals["layers"]
     return new.ms * (1 + SPIKE) < old.ms < (new.first_frame_ms or 0) / (1 + limit)
 
 
-def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
-    gated = _gated(judgement, judgement.totals)
+def _refusal_for_noise(judgement: Judgement, limit: float) -> Message | None:
+    """The message that the frames are too few or too noisy to prove a pass. None where they prove it."""
+    gated = _gated_totals(judgement, judgement.totals)
     noisy = [total for total in gated if total.could_be > limit + _MOST_HIDDEN]
     in_the_mean = max((total.mean.growth for total in gated if total.mean), default=0)
     if _may_be_a_warm_up(judgement, limit):
@@ -200,6 +226,7 @@ def _uncertainty(judgement: Judgement, limit: float) -> Message | None:
 
 
 def gate_budget(result: Result, unused_options: Collection[str], obstacle: Message | None = None) -> Outcome:
+    """The outcome of --fail-over-budget. Raises InputError where the budget and the rates cannot be judged."""
     cannot = message("{--fail-over-budget} cannot judge this:")
     if obstacle:
         raise InputError("invalid-trace", cannot.then(obstacle))
@@ -221,33 +248,40 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
             option=min(unused_options).replace("_", "-"),
         )
         raise InputError("invalid-trace", cannot.then(cause))
-    checks = [Check("fail-over-budget", f"core {core.core}", core.fits, _load(result, core)) for core in cores]
+    return _budget_outcome(result, cores, passed=ruling.fits)
+
+
+def _budget_outcome(result: Result, cores: Sequence[CoreLoad], *, passed: bool) -> Outcome:
+    """The words and the checks for a verdict on the budget and on the cores' loads."""
+    budget = result.budget
+    checks = [Check("fail-over-budget", f"core {core.core}", core.fits, _load_text(result, core)) for core in cores]
     overloaded = any(core.fits is False for core in cores)
-    loads = ", ".join(f"core {core.core} {_load(result, core)}" for core in cores)
-    told = []
+    sentences = []
     if cores:
         heading = "Cannot keep up" if overloaded else "Load"
-        told.append(f"{heading} (inferred): {loads}.")
+        loads = ", ".join(f"core {core.core} {_load_text(result, core)}" for core in cores)
+        sentences.append(f"{heading} (inferred): {loads}.")
     if budget:
         limit = budget_name(budget.budget_ms, budget.fps)
-        checks.append(Check("fail-over-budget", "the budget", budget.met, f"{limit}{_judged(result, budget)}"))
+        time_text = _judged_time_text(result, budget)
+        checks.append(Check("fail-over-budget", "the budget", budget.met, f"{limit}{time_text}"))
     if budget and not overloaded:
-        told.append(f"{'Within' if ruling.fits else 'Over'} the {limit} budget{_judged(result, budget)}.")
+        verdict = "Within" if passed else "Over"
+        sentences.append(f"{verdict} the {limit} budget{time_text}.")
         if late := frames_over(budget):
-            told.append(Audience.COMMAND_LINE.say(late.message))
-    return Outcome(ruling.fits, " ".join(told), checks)
+            sentences.append(Audience.COMMAND_LINE.say(late.message))
+    return Outcome(passed, " ".join(sentences), checks)
 
 
-def _load(result: Result, core: CoreLoad) -> str:
+def _load_text(result: Result, core: CoreLoad) -> str:
     if core.too_slow:
-        return (
-            f"{core.load:.1%} busy, and a call of {listing(result.names_of(core.too_slow))} takes longer "
-            "than its period"
-        )
+        names = listing(result.names_of(core.too_slow))
+        return f"{core.load:.1%} busy, and a call of {names} takes longer than its period"
     return f"{core.load:.1%} busy"
 
 
-def _judged(result: Result, budget: Budget) -> str:
+def _judged_time_text(result: Result, budget: Budget) -> str:
+    """The end of a sentence about the budget, which gives the time that decided the verdict."""
     if budget.application_met is False:
         return f": {millis(result.application_ms)} ms for the application's frame"
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms else ""

@@ -18,11 +18,12 @@ from tidlperf.profile.types import Layer, Section
 from tidlperf.records import Number
 
 _LEAST_PART = 0.1  # of a move, for a layer or a section to explain it
-_NEARLY_ALL, _MORE_THAN_THE_REST = 0.75, 1.2
+_NEARLY_ALL = 0.75  # of the runs, or of a move
+_MORE_THAN_THE_REST = 1.2  # a part stands out if it changed by this many times the total's relative change
 _MOST_NAMED = 5
 _EXPLAINED_BY_MEDIAN = 0.5  # of a move at a percentile. With that much in the median too, they are one move
 Part = TypeVar("Part", Layer, Section)
-Followed = Sequence[Mapping[int, Part]]  # each one, by the runs that have it
+Followed = Sequence[Mapping[int, Part]]  # for each layer or section, its figures by run
 
 
 class ChangePoint(Struct, frozen=True, kw_only=True):
@@ -59,34 +60,18 @@ def history_of(
     budgets: Mapping[int, Budget],
 ) -> RunHistory | None:
     """The history of the runs that are measured beyond doubt. `facts` are of each run's build and board."""
-    own = {run: judge_totals(profile, profile).totals for run, profile in profiles.items() if profile.origin.measured}
-    sound = {
-        run: [level for level, total in totals.items() if not on_the_change(total.doubts)]
-        for run, totals in own.items()
-    }
-    judged = [run for run in sound if sound[run]]
-    if not judged:
-        return None
-
-    def with_its(level: TimeLevel) -> list[int]:
-        timers = profiles[judged[-1]].totals[level].timers
-        return [run for run in judged if level in sound[run] and profiles[run].totals[level].timers == timers]
-
-    shared = [level for level in sound[judged[-1]] if len(with_its(level)) > max(1, _NEARLY_ALL * len(judged))]
+    shared = _shared_level(profiles)
     if not shared:
         return None
-    level = shared[-1]
-    runs = with_its(level)
-    named: set[int] = set()
+    level, runs = shared
+    named_layers: set[int] = set()
     timings = {run: profiles[run].totals[level] for run in runs}
     series = [timings.get(run) for run in range(len(labels))]
 
-    def also_changed(move: Move) -> tuple[Difference, ...]:
-        old, new = move.before[-1], move.after[0]
-        return (*_differences(facts[old], facts[new]), *_option_differences(profiles[old], profiles[new]))
-
     def change_point(move: Move, last_run: int) -> ChangePoint:
-        """The move alone, with nothing yet to explain it."""
+        """The move, with what else differs between the runs on either side of it, but no layers or sections."""
+        old, new = move.before[-1], move.after[0]
+        differences = (*_fact_differences(facts[old], facts[new]), *_option_differences(profiles[old], profiles[new]))
         return ChangePoint(
             run=labels[move.first],
             until=labels[move.last],
@@ -97,49 +82,75 @@ def history_of(
             layers=(),
             sections=(),
             layers_ms=None,
-            also_changed=also_changed(move),
+            also_changed=differences,
             doubts=(),
         )
 
     def explained(move: Move) -> ChangePoint:
+        """The move, with the layers and sections that explain it. Those layers are added to `named_layers`."""
         old, new = move.before[-1], move.after[0]
-        in_layers = _largest_steps(layers, move, LEAST_LAYER_CHANGE)
-        named.update(in_layers)
-        in_sections = [_as_in(sections[place], new) for place in _largest_steps(sections, move, LEAST_TOTAL_CHANGE)]
+        layer_places = _explaining_parts(layers, move, LEAST_LAYER_CHANGE)
+        named_layers.update(layer_places)
+        section_places = _explaining_parts(sections, move, LEAST_TOTAL_CHANGE)
+        moved_sections = [_in_nearest_run(sections[place], new) for place in section_places]
+        parents = {section.parent for section in moved_sections}
         return replace(
             change_point(move, runs[-1]),
-            layers=tuple(_as_in(layers[place], new).label for place in in_layers),
-            sections=tuple(
-                each.name for each in in_sections if all(other.parent != each.name for other in in_sections)
-            ),
-            layers_ms=_in_the_layers(profiles, move),
+            layers=tuple(_in_nearest_run(layers[place], new).label for place in layer_places),
+            sections=tuple(section.name for section in moved_sections if section.name not in parents),
+            layers_ms=_layers_delta_ms(profiles, move),
             doubts=judge_totals(profiles[old], profiles[new]).totals[level].doubts,
         )
 
-    followed = _followed_budgets(profiles, budgets)
+    followed_budgets = _followed_budgets(profiles, budgets)
 
     def at_the_percentile(move: Move) -> ChangePoint:
-        """The layers' times are medians, so they cannot explain a move at a percentile."""
-        return replace(change_point(move, max(followed)), percentile=followed[move.first].percentile)
+        """A move at the budget's percentile. It names no layers, since their times are medians."""
+        return replace(change_point(move, max(followed_budgets)), percentile=followed_budgets[move.first].percentile)
 
-    of_median = moves_in(series, LEAST_TOTAL_CHANGE)
-    points = [(move, explained(move)) for move in of_median]
-    judged_times = {run: Timing(ms=budget.judged_ms) for run, budget in followed.items() if budget.judged_ms}
-    for move in moves_in([judged_times.get(run) for run in range(len(labels))], LEAST_TOTAL_CHANGE):
-        if move.kind != "lone" and not _is_among(move, of_median):
+    median_moves = moves_in(series, LEAST_TOTAL_CHANGE)
+    points = [(move, explained(move)) for move in median_moves]
+    for move in _percentile_moves(followed_budgets, len(labels)):
+        if move.kind != "lone" and not _median_moved_too(move, median_moves):
             points.append((move, at_the_percentile(move)))
     moves: dict[MoveKind, tuple[ChangePoint, ...]] = {"step": (), "creep": (), "lone": ()}
     for move, point in sorted(points, key=lambda pair: pair[0].first):
         moves[move.kind] += (point,)
-    percentile = followed[max(followed)].percentile if followed else None
-    return RunHistory(level=level, runs=tuple(runs), moves=moves, named_layers=frozenset(named), percentile=percentile)
+    percentile = followed_budgets[max(followed_budgets)].percentile if followed_budgets else None
+    return RunHistory(
+        level=level, runs=tuple(runs), moves=moves, named_layers=frozenset(named_layers), percentile=percentile
+    )
+
+
+def _shared_level(profiles: Mapping[int, Profile]) -> tuple[TimeLevel, list[int]] | None:
+    """The highest level that nearly all runs measured beyond doubt, with the last one's timers; and those runs."""
+    sound_levels: dict[int, list[TimeLevel]] = {}
+    for run, profile in profiles.items():
+        if not profile.origin.measured:
+            continue
+        totals = judge_totals(profile, profile).totals  # against itself, only the run's own doubts remain
+        levels = [level for level, total in totals.items() if not on_the_change(total.doubts)]
+        if levels:
+            sound_levels[run] = levels
+    if not sound_levels:
+        return None
+    last_run = list(sound_levels)[-1]
+    for level in reversed(sound_levels[last_run]):
+        timers = profiles[last_run].totals[level].timers
+        runs_with_level = [run for run, levels in sound_levels.items() if level in levels]
+        runs = [run for run in runs_with_level if profiles[run].totals[level].timers == timers]
+        if len(runs) > max(1, _NEARLY_ALL * len(sound_levels)):
+            return level, runs
+    return None
 
 
 def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Budget]) -> dict[int, Budget]:
     """The budgets of the runs whose times at the percentile can be compared. Empty if they are too few."""
-    sound, timers = {}, {}
+    sound = {}
+    timers = {}
     for run, profile in profiles.items():
-        budget, latency = budgets.get(run), profile.latency
+        budget = budgets.get(run)
+        latency = profile.latency
         if not (budget and budget.frames and budget.percentile != MEDIAN and latency):
             continue
         doubts = on_the_change(latency.doubts)
@@ -147,26 +158,33 @@ def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Bud
         if set(doubts) <= set(with_effect(doubts, "uneven")):
             sound[run] = budget
             timers[run] = (latency.level, latency.timers)
-    alike = {run: budget for run, budget in sound.items() if timers[run] == timers[max(sound)]}
-    return alike if len(alike) >= FEWEST_FOR_A_SCATTER else {}
+    like_the_last = {run: budget for run, budget in sound.items() if timers[run] == timers[max(sound)]}
+    return like_the_last if len(like_the_last) >= FEWEST_FOR_A_SCATTER else {}
 
 
-def _is_among(move: Move, of_median: Sequence[Move]) -> bool:
+def _percentile_moves(budgets: Mapping[int, Budget], run_count: int) -> list[Move]:
+    """The moves in the times that the runs' budgets judged."""
+    timings = {run: Timing(ms=budget.judged_ms) for run, budget in budgets.items() if budget.judged_ms}
+    return moves_in([timings.get(run) for run in range(run_count)], LEAST_TOTAL_CHANGE)
+
+
+def _median_moved_too(move: Move, median_moves: Sequence[Move]) -> bool:
     """Whether the median made much the same move, give or take a run."""
     change = sum(
         other.change
-        for other in of_median
+        for other in median_moves
         if other.kind != "lone" and other.first <= move.complete + 1 and move.first <= other.complete + 1
     )
     return change / move.change >= _EXPLAINED_BY_MEDIAN
 
 
-def _in_the_layers(profiles: Mapping[int, Profile], move: Move) -> float | None:
-    before, after = (
-        [profiles[run].totals["layers"].ms for run in side if profiles[run].subgraphs]
-        for side in (move.before, move.after)
-    )
-    return median(after) - median(before) if before and after else None
+def _layers_delta_ms(profiles: Mapping[int, Profile], move: Move) -> float | None:
+    """How much the layers' total changed in the move. None where a side of it has no traced run."""
+    before = [profiles[run].totals["layers"].ms for run in move.before if profiles[run].subgraphs]
+    after = [profiles[run].totals["layers"].ms for run in move.after if profiles[run].subgraphs]
+    if not (before and after):
+        return None
+    return median(after) - median(before)
 
 
 def _option_differences(before: Profile, after: Profile) -> Iterator[Difference]:
@@ -176,29 +194,35 @@ def _option_differences(before: Profile, after: Profile) -> Iterator[Difference]
             yield Difference(change.name, old, new)
 
 
-def _as_in(by_run: Mapping[int, Part], run: int) -> Part:
+def _in_nearest_run(by_run: Mapping[int, Part], run: int) -> Part:
     """The layer or section as it is in that run, or else in the nearest run that has it."""
     return by_run[min(by_run, key=lambda other: abs(other - run))]
 
 
-def _largest_steps(followed: Followed[Part], move: Move, least: float) -> list[int]:
-    """The places of the parts that explain the move. A part takes no time in a paired run that lacks it."""
+def _explaining_parts(followed: Followed[Part], move: Move, least: float) -> list[int]:
+    """The places in `followed` of the parts that explain the move, the largest first.
+
+    A part must change by the fraction `least` of its own time. It takes no time in a paired run that lacks it.
+    """
     paired = {run for by_run in followed for run in (*move.before, *move.after) if run in by_run}
-    sides = [[run for run in side if run in paired] for side in (move.before, move.after)]
-    if not all(sides):
+    runs_before = [run for run in move.before if run in paired]
+    runs_after = [run for run in move.after if run in paired]
+    if not (runs_before and runs_after):
         return []
     shares = {}
     for place, by_run in enumerate(followed):
-        before, after = (median(by_run[run].ms if run in by_run else 0 for run in side) for side in sides)
-        share = (after - before) / (move.after_ms - move.before_ms)
-        # Where all parts grow alike, none explains it.
-        stands_out = share >= _NEARLY_ALL or abs(after - before) >= _MORE_THAN_THE_REST * abs(move.change) * before
-        if share >= _LEAST_PART and abs(after - before) >= least * before and stands_out:
+        before_ms = median(by_run[run].ms if run in by_run else 0 for run in runs_before)
+        after_ms = median(by_run[run].ms if run in by_run else 0 for run in runs_after)
+        delta_ms = after_ms - before_ms
+        share = delta_ms / (move.after_ms - move.before_ms)
+        # Where all parts grow alike, none explains the move.
+        stands_out = share >= _NEARLY_ALL or abs(delta_ms) >= _MORE_THAN_THE_REST * abs(move.change) * before_ms
+        if share >= _LEAST_PART and abs(delta_ms) >= least * before_ms and stands_out:
             shares[place] = share
     return sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_NAMED]
 
 
-def _differences(before: Mapping[str, str | None], after: Mapping[str, str | None]) -> Iterator[Difference]:
+def _fact_differences(before: Mapping[str, str | None], after: Mapping[str, str | None]) -> Iterator[Difference]:
     for what, old in before.items():
         new = after[what]
         if old and new and old != new:

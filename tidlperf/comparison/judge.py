@@ -22,19 +22,20 @@ Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
 
 LEAST_LAYER_CHANGE = 0.05
 LEAST_TOTAL_CHANGE = 0.01
-SPIKE = 0.05
+SPIKE = 0.05  # a frame that is this much slower than the fastest is a spike
 _LARGE = 2  # times the least change
-_PLAIN_CALL_CHANGE = 0.1
+_PLAIN_CALL_CHANGE = 0.1  # a call's change of this size counts without other evidence
 _FEWEST_FOR_A_MEDIAN = 8  # of fewer frames, half may be spikes
-_NOISE_P, _NOISE_DEVIATIONS = 0.01, 3
-MEDIAN_ERROR = 1.2533  # for normal noise
+_NOISE_P = 0.01  # a growth is noise only with a p-value above this
+_NOISE_DEVIATIONS = 3  # and only within so many deviations of the old frames
+MEDIAN_ERROR = 1.2533  # a median's standard error over a mean's, for normal noise
 # These leave out the same part of both runs, so the rest compares. Arm's part is checked by counting its nodes.
 _HARMLESS_IF_SHARED: tuple[Doubt, ...] = ("subgraph-chosen", "one-round")
 _HARMLESS: tuple[Doubt, ...] = ("arm-untimed",)
 
 
 class Change(Struct, frozen=True, kw_only=True):
-    """Of a total, a subgraph, a section or a layer. A side that lacks it has no time."""
+    """The change in a total, a subgraph, a section or a layer. A side that lacks it has no time."""
 
     before_ms: float | None
     after_ms: float | None
@@ -49,7 +50,7 @@ class Change(Struct, frozen=True, kw_only=True):
 
 
 class TotalChange(Change, frozen=True, kw_only=True):
-    """With what a gate holds against its limit. Those figures are fractions of the old side's time."""
+    """A total's change, with the figures that a gate holds against its limit, as fractions of the old side's time."""
 
     level: TimeLevel
     growth: float  # the change; or the change without the spikes, where they hid some of it
@@ -65,7 +66,7 @@ class TotalChange(Change, frozen=True, kw_only=True):
 
 
 class Judgement(Struct, frozen=True, kw_only=True):
-    """Of one network's totals in two runs. `diff`, `compare` and the gate all show this."""
+    """The verdicts on one network's totals in two runs. `diff`, `compare` and the gate all show this."""
 
     before: Profile
     after: Profile
@@ -75,7 +76,7 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def timed(self) -> bool:
-        """False where the sides share no total but one of floors."""
+        """Whether the sides share a total that is a time, and not only one of floors."""
         return self.latency.level == "call" or not self._has_floors
 
     @property
@@ -84,14 +85,19 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def has_layers(self) -> bool:
-        """False where a side has only its calls."""
+        """Whether both sides have layers. One that ran with tracing off has only its calls."""
         return "layers" in self.totals
 
     @property
     def doubts_on_one_side(self) -> tuple[Doubt, ...]:
-        """A call that contradicts its own trace leaves it open which is wrong, even if the other side has no call."""
+        """The doubts that count even where only one side has a call.
+
+        A call that is shorter than its own trace leaves it open which of the two is wrong.
+        """
         calls = [side.totals["call"] for side in (self.before, self.after) if "call" in side.totals]
-        return ("call-too-short",) if any("call-too-short" in call.doubts for call in calls) else ()
+        if any("call-too-short" in call.doubts for call in calls):
+            return ("call-too-short",)
+        return ()
 
     @property
     def latency(self) -> TotalChange:
@@ -102,15 +108,20 @@ class Judgement(Struct, frozen=True, kw_only=True):
     @property
     def throughput_change(self) -> float | None:
         """The change in items a second, where the batch changed and so the latency does not tell it."""
-        before, after = self.before.batch, self.after.batch
-        change = self.latency.change
-        if not (before and after and before != after and self.timed) or change is None or change <= -1:
+        old_batch, new_batch = self.before.batch, self.after.batch
+        if not (old_batch and new_batch) or old_batch == new_batch or not self.timed:
             return None
-        return None if on_the_change(self.latency.doubts) else after / before / (1 + change) - 1
+        change = self.latency.change
+        if change is None or change <= -1 or on_the_change(self.latency.doubts):
+            return None
+        return new_batch / old_batch / (1 + change) - 1
 
     @property
     def on_c7x(self) -> TotalChange:
-        """What the layers' changes add up to. On several cores they do not, and the network's total stands in."""
+        """The total that the layers' changes add up to.
+
+        On several cores they do not add up, and the network's total stands in. Without layers, the call does.
+        """
         if not self.has_layers:
             return self.totals["call"]
         if "multi-core" in self.doubts and "network" in self.totals:
@@ -119,14 +130,18 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def verdict(self) -> Verdict:
-        """The verdict on the C7x's time. By work alone it is the same or unknown, since less work may take longer."""
+        """The verdict on the C7x's time. With only floors it is "same" or "unknown": less work may take longer."""
         if not self._has_floors:
             return self.on_c7x.verdict
-        same_floors = self.totals["layers"].delta_ms == 0 or self.before.only_floors != self.after.only_floors
-        unmeasured = not (self.before.origin.measured or self.after.origin.measured)
-        if changes_between(self.before.options, self.after.options) or (self.timed and self.latency.verdict != "same"):
+        before, after = self.before, self.after
+        if changes_between(before.options, after.options):
             return "unknown"  # equal work takes another time in 16 bits, for one
-        return "same" if unmeasured and self.before.macs == self.after.macs and same_floors else "unknown"
+        if self.timed and self.latency.verdict != "same":
+            return "unknown"
+        if before.origin.measured or after.origin.measured or before.macs != after.macs:
+            return "unknown"
+        floors_differ = before.only_floors and after.only_floors and self.totals["layers"].delta_ms != 0
+        return "unknown" if floors_differ else "same"
 
     @property
     def listed(self) -> list[TotalChange]:
@@ -155,9 +170,10 @@ def judge(
     usual_scatter: float = 0,
     has_cause: bool = False,
 ) -> Change:
-    """A change counts when it is `least` or more, and passes the test at the level for `tests` made at once.
+    """The change from one time to another, with its verdict.
 
-    It counts too where the sides are `far_apart`, which takes the last two arguments.
+    A change counts when it is the fraction `least` or more, and passes the rank test at the level for `tests` made at
+    once. It counts too where the sides are `far_apart`, which takes the last two arguments.
     """
     if before is None or after is None:
         return Change(
@@ -165,15 +181,15 @@ def judge(
             after_ms=after.ms if after else None,
             verdict="added" if after else "removed",
         )
-    change = _ratio(before.ms, after.ms)
-    verdict = _by_size(change, least)
+    change = _relative_change(before.ms, after.ms)
+    verdict = _verdict_by_size(change, least)
     p = None
     if before.plausible_ms is not None and after.plausible_ms is not None:
         # Estimates have no noise. But a change must also show without the implausible ones.
-        has_implausible = (before.plausible_ms, after.plausible_ms) != (before.ms, after.ms)
+        has_implausible = before.plausible_ms != before.ms or after.plausible_ms != after.ms
         plausible_verdict = None
         if before.plausible_ms and after.plausible_ms:
-            plausible_verdict = _by_size(after.plausible_ms / before.plausible_ms - 1, least)
+            plausible_verdict = _verdict_by_size(after.plausible_ms / before.plausible_ms - 1, least)
         if verdict != "same" and has_implausible and plausible_verdict != verdict:
             doubts = [*doubts, "implausible-estimate"]
     else:
@@ -182,7 +198,7 @@ def judge(
         is_significant = p is not None and p <= ALPHA / tests
         if not (is_significant or far_apart(before.frames, after.frames, usual_scatter, has_cause=has_cause)):
             # A large change that fails the test is unproven, and not disproved.
-            is_small = _by_size(change, _LARGE * least) == "same"
+            is_small = _verdict_by_size(change, _LARGE * least) == "same"
             verdict = "same" if is_small and p is not None else "unknown"
     return Change(
         before_ms=before.ms,
@@ -194,14 +210,15 @@ def judge(
     )
 
 
-def _ratio(before: float, after: float) -> float | None:
+def _relative_change(before: float, after: float) -> float | None:
     """The change as a fraction. None for a time that grew from 0."""
     if before:
         return after / before - 1
     return None if after else 0.0
 
 
-def _by_size(change: float | None, least: float) -> Verdict:
+def _verdict_by_size(change: float | None, least: float) -> Verdict:
+    """The verdict if only the change's size counted. A `change` of None is a time that grew from 0."""
     if change is None or change >= least:
         return "slower"
     return "faster" if change <= -least else "same"
@@ -217,27 +234,28 @@ def share_a_total(before: Profile, after: Profile) -> bool:
 
 
 def _repeat_one_call(before: Profile, after: Profile) -> bool:
-    """Two traces that were given one result.yaml have one figure for the call, which would hide any change."""
+    """Whether two traces took their call's time from one result.yaml. That one figure would hide any change."""
     if not all(side.call_is_from_result and side.origin.measured for side in (before, after)):
         return False
     return before.total_ms("call") == after.total_ms("call")
 
 
 def judge_totals(before: Profile, after: Profile, doubts: Sequence[Doubt] = ()) -> Judgement:
-    """The two profiles must share a total. `doubts` are on their pairing."""
-    of_both = [*doubts, *_doubts_of_both(before, after)]
-    totals = _total_changes(before, after, of_both)
+    """The change at each level that both profiles have. They must share one. `doubts` are on their pairing."""
+    pair_doubts = [*doubts, *_pair_doubts(before, after)]
+    totals = _total_changes(before, after, pair_doubts)
     same_calls = _with_calls_of(before, after)
     return Judgement(
         before=before,
         after=after,
         totals=totals,
-        at_same_calls=_total_changes(before, same_calls, of_both) if same_calls else {},
+        at_same_calls=_total_changes(before, same_calls, pair_doubts) if same_calls else {},
         doubts=next(iter(totals.values())).doubts,
     )
 
 
-def _doubts_of_both(before: Profile, after: Profile) -> Iterator[Doubt]:
+def _pair_doubts(before: Profile, after: Profile) -> Iterator[Doubt]:
+    """The doubts that come from setting these two runs against each other."""
     if not of_the_same_part(before, after):
         yield "parts-differ"
         return
@@ -247,13 +265,15 @@ def _doubts_of_both(before: Profile, after: Profile) -> Iterator[Doubt]:
         return
     if before.clock.mhz != after.clock.mhz and "assumed" in (before.clock.source, after.clock.source):
         yield "clocks-unknown"
-    old_call, new_call = before.totals.get("call"), after.totals.get("call")
+    old_call = before.totals.get("call")
+    new_call = after.totals.get("call")
     calls_compare = old_call and new_call and old_call.timers == new_call.timers and not _repeat_one_call(before, after)
     if not calls_compare:  # comparable calls would hold all that runs on Arm
         yield from fallen_to_arm(before, after)
 
 
 def fallen_to_arm(before: Profile, after: Profile) -> Iterator[Doubt]:
+    """The doubt, if any, that work left the C7x for Arm: by the counts of nodes, or else by what is gone."""
     old, new = before.nodes_on_arm, after.nodes_on_arm
     if old is not None and new is not None:
         if new > old:
@@ -264,17 +284,16 @@ def fallen_to_arm(before: Profile, after: Profile) -> Iterator[Doubt]:
         yield "layers-gone"
 
 
-def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) -> dict[TimeLevel, TotalChange]:
+def _total_changes(before: Profile, after: Profile, pair_doubts: Sequence[Doubt]) -> dict[TimeLevel, TotalChange]:
+    """The change at each level that both sides have. A doubt makes its verdict unknown, unless it is surely slower."""
     changes: dict[TimeLevel, TotalChange] = {}
     for level, old in before.totals.items():
         new = after.totals.get(level)
         if new is None or (level == "call" and _repeat_one_call(before, after)):
             continue
-        harmless = {
-            *_HARMLESS,
-            *(doubt for doubt in _HARMLESS_IF_SHARED if doubt in old.doubts and doubt in new.doubts),
-        }
-        doubts = {*old.doubts, *new.doubts, *of_both} - harmless
+        shared_doubts = set(old.doubts) & set(new.doubts)
+        harmless = {*_HARMLESS, *shared_doubts.intersection(_HARMLESS_IF_SHARED)}
+        doubts = {*old.doubts, *new.doubts, *pair_doubts} - harmless
         if old.timers != new.timers:
             doubts.add("unlike-timers")
         change = judge(old, new, LEAST_TOTAL_CHANGE)
@@ -282,10 +301,11 @@ def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) ->
         verdict = change.verdict
         if level == "call" and change.p_value is None:
             measured = [total for total in changes.values() if total.measured_alike and "estimate" not in total.doubts]
-            verdict = _call_verdict(change, measured[-1] if measured else None)
+            level_below = measured[-1] if measured else None
+            verdict = _call_verdict(change, level_below)
         # An older time that is too low makes the growth too high.
-        in_the_older = with_effect((doubt for doubt in old.doubts if doubt in doubts), "too-low")
-        may_be_less = gravest_first(on_the_change([*may_be_too_high(doubts), *in_the_older]))
+        old_too_low = with_effect((doubt for doubt in old.doubts if doubt in doubts), "too-low")
+        may_be_less = gravest_first(on_the_change([*may_be_too_high(doubts), *old_too_low]))
         is_proven_slower = verdict == "slower" and not may_be_less
         if on_the_change(doubts) and not is_proven_slower:
             verdict = "unknown"
@@ -295,33 +315,37 @@ def _total_changes(before: Profile, after: Profile, of_both: Sequence[Doubt]) ->
 
 
 def _call_verdict(call: Change, below: Change | None) -> Verdict:
-    """A call's time is one average, with no frames to test. A small change needs the level below to bear it out."""
-    verdict = _by_size(call.change, LEAST_TOTAL_CHANGE)
-    borne_out = below and below.verdict == verdict and 2 * abs(below.delta_ms) >= abs(call.delta_ms)
-    return verdict if borne_out or verdict == _by_size(call.change, _PLAIN_CALL_CHANGE) else "unknown"
+    """The verdict on a call that has no frames to test. A small change needs the level below to bear it out."""
+    verdict = _verdict_by_size(call.change, LEAST_TOTAL_CHANGE)
+    is_plain = verdict == _verdict_by_size(call.change, _PLAIN_CALL_CHANGE)
+    half_shows_below = below and below.verdict == verdict and 2 * abs(below.delta_ms) >= abs(call.delta_ms)
+    return verdict if is_plain or half_shows_below else "unknown"
 
 
 def _with_growth(
     change: Change, old: Total, new: Total, may_be_less: tuple[Doubt, ...], mean: MeanChange | None
 ) -> TotalChange:
-    """Noise needs enough frames, no sign in their ranks, and a growth within the old frames' robust spread."""
-    of_medians = change.change or 0
-    without_spikes = _ratio(_steady_ms(old), _steady_ms(new)) or 0
-    spikes_left_out = without_spikes > of_medians + LEAST_TOTAL_CHANGE
-    growth = without_spikes if spikes_left_out else of_medians
-    error = 0.0
+    """The change, with the figures that a gate needs: its growth, how large that could be, and whether it is noise.
+
+    Noise needs enough frames, no significant shift in their ranks, and a growth within the old frames' robust spread.
+    """
+    median_growth = change.change or 0
+    without_spikes = _relative_change(_ms_without_spikes(old), _ms_without_spikes(new)) or 0
+    spikes_left_out = without_spikes > median_growth + LEAST_TOTAL_CHANGE
+    growth = without_spikes if spikes_left_out else median_growth
+    standard_error = 0.0
     is_noise = False
     if change.p_value is not None and old.ms and not spikes_left_out:
         centre = median(old.frames)
         deviation = MAD_TO_DEVIATION * median(abs(ms - centre) for ms in old.frames) / old.ms
-        error = MEDIAN_ERROR * deviation * math.sqrt(1 / len(old.frames) + 1 / len(new.frames))
+        standard_error = MEDIAN_ERROR * deviation * math.sqrt(1 / len(old.frames) + 1 / len(new.frames))
         is_noise = growth <= _NOISE_DEVIATIONS * deviation and change.p_value > _NOISE_P
     return recast(
         change,
         TotalChange,
         level=old.level,
         growth=growth,
-        could_be=growth + 2 * error,
+        could_be=growth + 2 * standard_error,
         is_noise=is_noise,
         spikes_left_out=spikes_left_out,
         may_be_less=may_be_less,
@@ -329,8 +353,11 @@ def _with_growth(
     )
 
 
-def _steady_ms(total: Total) -> float:
-    """A short capture's median without its spikes. Nothing makes a frame faster, so even the warm-up can show them."""
+def _ms_without_spikes(total: Total) -> float:
+    """A short capture's median without its spikes; of a longer capture, the plain median.
+
+    Nothing makes a frame faster, so even the warm-up can show that the other frames are spikes.
+    """
     fastest = min([*total.frames, total.first_frame_ms or total.ms])
     steady = [ms for ms in total.frames if ms <= fastest * (1 + SPIKE)]
     if len(total.frames) >= _FEWEST_FOR_A_MEDIAN or len(steady) == len(total.frames) or fastest <= 0:
@@ -348,14 +375,16 @@ def _with_calls_of(before: Profile, after: Profile) -> Profile | None:
     places = subgraph_partners(before, after)
     calls = {place: old.calls_per_inference for old, place in zip(before.subgraphs, places, strict=True)}
     subgraphs = tuple(replace(new, calls_per_inference=calls[place]) for place, new in enumerate(after.subgraphs))
-    return None if subgraphs == after.subgraphs else replace(after, subgraphs=subgraphs, call=None)
+    if subgraphs == after.subgraphs:
+        return None
+    return replace(after, subgraphs=subgraphs, call=None)
 
 
 def pair_warnings(judgement: Judgement) -> Iterator[Notice]:
     """What makes two runs' totals less comparable than they look."""
     before, after = judgement.before, judgement.after
     if "parts-differ" in judgement.doubts:
-        yield notice(Warn.SUBGRAPHS_DIFFER, before=_part(before), after=_part(after))
+        yield notice(Warn.SUBGRAPHS_DIFFER, before=_covered_part(before), after=_covered_part(after))
         return
     if "more-on-arm" in fallen_to_arm(before, after):
         yield notice(Warn.OFFLOAD_FELL, before=before.nodes_on_arm, after=after.nodes_on_arm)
@@ -363,12 +392,15 @@ def pair_warnings(judgement: Judgement) -> Iterator[Notice]:
         return
     if "subgraph-gone" in judgement.doubts:
         yield notice(Warn.OFFLOAD_MAY_HAVE_FALLEN, before=len(before.subgraphs), after=len(after.subgraphs))
-    layers, adjusted = judgement.totals["layers"], judgement.at_same_calls.get("layers")
+    layers = judgement.totals["layers"]
+    adjusted = judgement.at_same_calls.get("layers")
     if adjusted and abs(layers.delta_ms - adjusted.delta_ms) >= LEAST_TOTAL_CHANGE * (layers.before_ms or 0):
         yield notice(Warn.CALLS_DIFFER, change=adjusted.change)
 
 
-def _part(profile: Profile) -> str:
+def _covered_part(profile: Profile) -> str:
+    """The words for how much of its network the profile covers."""
     if place := profile.conditions.chosen_place:
-        return "subgraph {} of {}".format(*place)
+        number, count = place
+        return f"subgraph {number} of {count}"
     return "one subgraph" if profile.conditions.subgraph_chosen else "a whole network"

@@ -14,7 +14,7 @@ _STANDARD_ERRORS = 2.58  # Welch's test, at about p = 0.01
 
 
 class MeanChange(Struct, frozen=True):
-    """Each side's slowest frame is left out, since one stray frame is no rise."""
+    """The growth of a mean. Each side's slowest frame is left out, since one stray frame is no rise."""
 
     growth: float  # as a fraction of the older mean
     error: float  # its standard error
@@ -25,23 +25,29 @@ class MeanChange(Struct, frozen=True):
 
 
 def mean_change(before: Profile, after: Profile, level: TimeLevel) -> MeanChange | None:
-    old, new = _mean_and_variance(before, level), _mean_and_variance(after, level)
-    if not (old and new and old[0]):
+    """The growth of the mean time at one level. None where a side has too few frames."""
+    old = _mean_and_variance(before, level)
+    new = _mean_and_variance(after, level)
+    if old is None or new is None:
         return None
     old_mean, old_variance = old
     new_mean, new_variance = new
+    if not old_mean:
+        return None
     return MeanChange(new_mean / old_mean - 1, math.sqrt(old_variance + new_variance) / old_mean)
 
 
 def _mean_and_variance(profile: Profile, level: TimeLevel) -> tuple[float, float] | None:
-    """An inference's mean ms, and the variance of that mean."""
+    """An inference's mean ms, and the variance of that mean. None with too few frames."""
     if level == "call":
         parts = [np.array(profile.untraced_calls_ms)]
     else:
-        parts = [_each_call_ms(profile, each, level) * each.calls_per_inference for each in profile.subgraphs]
+        parts = [
+            _each_call_ms(profile, subgraph, level) * subgraph.calls_per_inference for subgraph in profile.subgraphs
+        ]
     mean = variance = 0.0
     for part in parts:
-        ms = np.sort(part)[:-1]
+        ms = np.sort(part)[:-1]  # without the slowest frame
         if len(ms) < _FEWEST_FRAMES:
             return None
         mean += float(ms.mean())
@@ -62,5 +68,5 @@ def _each_call_ms(profile: Profile, subgraph: Subgraph, level: TimeLevel) -> Arr
     counted = (ms > 0) & ~np.isin(np.arange(len(ms)), timeline.warm_up)
     if level == "parts" and len(timeline.copy_in_us) == len(ms):
         ms += np.array(timeline.copy_in_us) / 1000
-    each: Array = ms[counted]
-    return each
+    calls_ms: Array = ms[counted]
+    return calls_ms

@@ -13,63 +13,77 @@ Paired = dict[int, Partners]  # by run, for those whose layers could be paired w
 
 
 def paired_with(profiles: Sequence[Profile], anchor: int) -> Paired:
-    every = (partners_of(profiles[anchor], profile) for profile in profiles)
-    return {run: partners for run, partners in enumerate(every) if partners}
+    """The partners of the anchor run's layers in each run. A run whose layers cannot be paired is left out."""
+    partners_by_run = (partners_of(profiles[anchor], profile) for profile in profiles)
+    return {run: partners for run, partners in enumerate(partners_by_run) if partners}
 
 
 def divided_alike(profiles: Sequence[Profile], anchor: int = 0, paired: Paired | None = None) -> dict[int, Profile]:
-    """The runs that can take the sections of the anchor, or of the first run for which the user named some.
+    """The profiles, by run, divided into the same sections. Empty unless two or more can be.
 
-    `paired` is their pairing with the anchor, where that is known already.
+    The sections are those of the run `anchor`, or of the first run for which the user named some. `paired` is the runs'
+    pairing with the anchor, where that is known already.
     """
 
-    def fitness(run: int) -> tuple[bool, bool, bool]:
-        return profiles[run].sections_by == "user", profiles[run].sections_by is not None, run == anchor
+    def preference(run: int) -> tuple[bool, bool, bool]:
+        """A sort key: the user's sections come before any others, and then the anchor's."""
+        sections_by = profiles[run].sections_by
+        return sections_by == "user", sections_by is not None, run == anchor
 
-    leader = max(range(len(profiles)), key=fitness)
-    if not (lead := outline_of(profiles[leader])):
+    leader = max(range(len(profiles)), key=preference)
+    lead_outline = outline_of(profiles[leader])
+    if not lead_outline:
         return {}
     if paired is None or leader != anchor:
         paired = paired_with(profiles, leader)
     alike = {}
     for run, profile in enumerate(profiles):
-        found = outline_of(profile)
-        if found == lead and (run == leader or _keeps_ids(paired.get(run))):
+        own_outline = outline_of(profile)
+        if own_outline == lead_outline and (run == leader or _keeps_ids(paired.get(run))):
             alike[run] = profile
         elif run in paired:
-            alike[run] = with_outline(profile, _carried(lead, profile, found, paired[run]))
-        elif found and _named_alike(lead, found) and of_the_same_part(profiles[leader], profile):
+            alike[run] = with_outline(profile, _carried_outline(lead_outline, profile, own_outline, paired[run]))
+        elif own_outline and _named_alike(lead_outline, own_outline) and of_the_same_part(profiles[leader], profile):
             alike[run] = profile
     return alike if len(alike) > 1 else {}
 
 
 def _keeps_ids(partners: Partners | None) -> bool:
+    """Whether every layer's partner has the same key."""
     return partners is not None and list(partners) == list(partners.values())
 
 
 def _named_alike(first: Outline, second: Outline) -> bool:
-    """Whether they share a name that means the same in both. A ticket's aliases are numbered anew each time."""
+    """Whether two outlines share an outermost section whose name means the same in both.
+
+    The names of stages and a ticket's aliases do not: they are numbered anew each time.
+    """
     shared = {path[0] for path in first.paths.values()} & {path[0] for path in second.paths.values()}
     if first.by != second.by or first.by == "stage":
         return False
     return any(name != OTHER and not ALIAS.match(name) for name in shared)
 
 
-def _carried(lead: Outline, profile: Profile, found: Outline | None, partners: Partners) -> Outline:
-    """A layer takes its partner's section. A new one keeps its own name's, or else goes with its neighbours."""
-    paths = {theirs: lead.paths[ours] for ours, theirs in partners.items() if ours in lead.paths}
-    found_paths = found.paths if found else {}
-    if found and _named_alike(lead, found):
-        paths = found_paths | paths
+def _carried_outline(
+    lead_outline: Outline, profile: Profile, own_outline: Outline | None, partners: Partners
+) -> Outline:
+    """The leading run's sections, carried over to `profile`.
+
+    A layer takes its partner's section. A new layer keeps the section of its own name, or else joins its neighbours.
+    """
+    paths = {key: lead_outline.paths[lead_key] for lead_key, key in partners.items() if lead_key in lead_outline.paths}
+    own_paths = own_outline.paths if own_outline else {}
+    if own_outline and _named_alike(lead_outline, own_outline):
+        paths = own_paths | paths
     order = list(profile.operators)
     # Neighbours in its own stage come first: a new layer at a stage's start belongs with what follows it.
     for within_stage in (True, False):
         for keys in (order, order[::-1]):
             for neighbour, key in pairwise(keys):
-                together = not within_stage or found_paths.get(neighbour) == found_paths.get(key)
+                together = not within_stage or own_paths.get(neighbour) == own_paths.get(key)
                 if key not in paths and neighbour in paths and together:
                     paths[key] = paths[neighbour]
-    return Outline(lead.by, {key: paths.get(key, (OTHER,)) for key in order})
+    return Outline(lead_outline.by, {key: paths.get(key, (OTHER,)) for key in order})
 
 
 def side_by_side(profiles: Mapping[int, Profile]) -> list[dict[int, Section]]:

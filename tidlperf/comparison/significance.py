@@ -17,8 +17,12 @@ _RANGES_OF_TWO, _RANGES_OF_MORE = 10, 4
 
 @functools.lru_cache(maxsize=64)
 def _cumulative_counts(first: int, second: int) -> list[int]:
-    """How many orderings give U of at most 0, 1, ...: the coefficients of a Gaussian binomial, summed."""
-    counts = [1] + [0] * (first * second // 2)
+    """How many orderings of two samples of these sizes give a U of at most 0, 1, and so on.
+
+    The counts for each U are the coefficients of a Gaussian binomial.
+    """
+    counts = [1] + [0] * (first * second // 2)  # U is symmetric, so the lower half is enough
+    # Each step multiplies the polynomial in q by 1 - q^(second + step), and then divides it by 1 - q^step.
     for step in range(1, first + 1):
         for u in range(len(counts) - 1, second + step - 1, -1):
             counts[u] -= counts[u - second - step]
@@ -30,19 +34,24 @@ def _cumulative_counts(first: int, second: int) -> list[int]:
 def p_value(before: Sequence[float], after: Sequence[float]) -> float:
     """The two-sided p-value. A tie counts a half, and a half is rounded towards no difference."""
     ordered = sorted(before)
-    doubled = sum(bisect_left(ordered, value) + bisect_right(ordered, value) for value in after)
+    doubled_u = sum(bisect_left(ordered, value) + bisect_right(ordered, value) for value in after)
     pairs = len(before) * len(after)
-    u = min((min(doubled, 2 * pairs - doubled) + 1) // 2, pairs // 2)
+    doubled_smaller_u = min(doubled_u, 2 * pairs - doubled_u)
+    u = min((doubled_smaller_u + 1) // 2, pairs // 2)
     orderings = math.comb(len(before) + len(after), len(before))
     return min(1.0, 2 * _cumulative_counts(len(before), len(after))[u] / orderings)
 
 
 def can_be_significant(before: int, after: int, tests: int) -> bool:
     """Whether so many frames can pass the test, with Bonferroni's correction for `tests` made at once."""
-    return min(before, after) > 0 and 2 / math.comb(before + after, before) <= ALPHA / tests
+    if min(before, after) <= 0:
+        return False
+    least_p_value = 2 / math.comb(before + after, before)
+    return least_p_value <= ALPHA / tests
 
 
 def frames_needed(tests: int) -> int:
+    """The fewest frames on each side with which a change can be significant among `tests` made at once."""
     return next(frames for frames in range(1, 100) if can_be_significant(frames, frames, tests))
 
 
@@ -54,7 +63,9 @@ def _without_spikes(frames: Sequence[float]) -> list[float]:
 def scatter(frames: Sequence[float]) -> float:
     """The frames' range without spikes, as a share of the fastest."""
     steady = _without_spikes(frames)
-    return steady[-1] / steady[0] - 1 if steady and steady[0] else 0
+    if not steady or not steady[0]:
+        return 0
+    return steady[-1] / steady[0] - 1
 
 
 def far_apart(
@@ -68,8 +79,11 @@ def far_apart(
     if not (before and after):
         return False
     fast, slow = sorted((_without_spikes(before), _without_spikes(after)))
-    if slow[0] < FAR * fast[-1] or slow[0] == 0 or (len(slow) == 1 and not has_cause):
+    if slow[0] < FAR * fast[-1] or slow[0] == 0:
+        return False
+    if len(slow) == 1 and not has_cause:
         return False
     noise = max(fast[-1] - fast[0], slow[-1] - slow[0], usual_scatter * fast[0])
     ranges = _RANGES_OF_MORE if len(slow) > 2 else _RANGES_OF_TWO
-    return slow[0] - fast[-1] >= ranges * noise
+    gap = slow[0] - fast[-1]
+    return gap >= ranges * noise
