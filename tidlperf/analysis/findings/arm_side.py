@@ -25,9 +25,11 @@ from tidlperf.units import listing, millis, plural, to_cycles
 
 RULES = Rules()
 _MOST_SUBGRAPHS = 16
+_MOST_REASONS = 3
 _ARM_SLOWDOWN = 10
 _MANY_NODES = 0.1  # of all; fewer at either end of a model usually cost little
 _DENY_LISTS = ("deny_list", "deny_list:layer_type", "deny_list:layer_name")
+_NMS_OPERATORS = re.compile(r"non_?max_?suppression|detection_?postprocess")
 _REWRITE = "Rewrite Arm nodes with TI's optimizer"
 _CASCADE = "convert_maxpool_to_cascaded_maxpool"
 _NONE_OFFLOADED = Fix(
@@ -38,24 +40,31 @@ _NONE_OFFLOADED = Fix(
 )
 
 
-def _cycles(context: Context, nodes: Sequence[ArmNode]) -> int | None:
+def _profiled_cycles(context: Context, nodes: Sequence[ArmNode]) -> int | None:
+    """The nodes' time in an Arm profile, as cycles of the C7x. None where none was timed."""
     timed = [node.ms for node in nodes if node.ms is not None]
     return to_cycles(sum(timed), context.profile.clock.mhz) if timed else None
 
 
 def _untimed_cycles(context: Context) -> int | None:
     """The part of the call that nothing timed, which holds the Arm nodes."""
-    remainder = context.profile.call.ms_of("remainder") if context.profile.call else None
-    return to_cycles(remainder, context.profile.clock.mhz) if remainder and remainder > 0 else None
+    call = context.profile.call
+    remainder_ms = call.ms_of("remainder") if call else None
+    if not remainder_ms or remainder_ms < 0:
+        return None
+    return to_cycles(remainder_ms, context.profile.clock.mhz)
 
 
-def _stake(context: Context, count: int, breaking: int) -> float:
-    """A guess at the cycles of untimed nodes: Arm is over ten times slower than the C7x, and breaks cost copies."""
+def _guessed_cycles(context: Context, count: int, breaking: int) -> float:
+    """A guess at the cycles of `count` untimed nodes, of which `breaking` lie between subgraphs. It ranks findings.
+
+    Arm is over ten times slower than the C7x, and breaks cost copies.
+    """
     partition = context.model.partition
-    every = context.profile.environment.total_nodes or partition.node_count or len(partition.nodes) or count
-    if not breaking and count < _MANY_NODES * every:
+    node_count = context.profile.environment.total_nodes or partition.node_count or len(partition.nodes) or count
+    if not breaking and count < _MANY_NODES * node_count:
         return 0
-    guess = context.total * (_ARM_SLOWDOWN * count / every)
+    guess = context.total * (_ARM_SLOWDOWN * count / node_count)
     return min(guess, _untimed_cycles(context) or guess)
 
 
@@ -63,7 +72,7 @@ def _subgraph_count(context: Context) -> int:
     return max(len(context.model.partition.offloaded or ()), len(context.profile.subgraphs))
 
 
-def _cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
+def _are_cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
     """Whether a profile shows that these nodes cost under 3% of the call."""
     call = context.profile.call
     timed = [node.ms for node in nodes if node.ms is not None]
@@ -85,37 +94,51 @@ def _fallback(context: Context) -> Hit | None:
     nodes, environment = context.profile.arm_nodes, context.profile.environment
     count = len(nodes) or (environment.total_nodes or 0) - (environment.offloaded_nodes or 0)
     breaking = sum(node.breaks for node in nodes)
-    if count <= 0 or (not breaking and _cheap(context, nodes)):
+    if count <= 0 or (not breaking and _are_cheap(context, nodes)):
         return None
     subgraphs = _subgraph_count(context)
-    by_reason: dict[str, Counter[str]] = {}
-    for node in sorted(nodes, key=lambda node: not node.breaks):
-        if node.reason:
-            by_reason.setdefault(node.reason, Counter())[node.op or "node"] += 1
-    groups = [
-        f"{listing((f'{n} x {op}' if n > 1 else op for op, n in ops.items()), 3)}: '{reason[:160].rstrip('.')}'."
-        for reason, ops in by_reason.items()
-    ]
-    more = [f"And {plural(len(groups) - 3, 'other reason')}."] if len(groups) > 3 else []
+    reasons = _reason_sentences(nodes)
     timed = [node.ms for node in nodes if node.ms is not None]
-    cut = ""
-    if breaking:
-        which = "it" if count == 1 else f"{breaking} of them"
-        cut = f", and {which} {'cuts' if breaking == 1 else 'cut'} the model into {subgraphs} subgraphs"
     # A reason names its operators, so they are listed here only where there is none.
-    operators = [] if groups else list(dict.fromkeys(node.op for node in nodes if node.op))
-    named = f" ({listing(operators, 4)})" if operators else ""
+    operators = list(dict.fromkeys(node.op for node in nodes if node.op))
+    named = f" ({listing(operators, 4)})" if operators and not reasons else ""
     words = {
         "first": ", starting with those between subgraphs" if breaking else "",
         "nodes": f"1 node{named} runs" if count == 1 else f"{count:,} nodes{named} run",
         "arm_time": f" for {millis(sum(timed))} ms" if timed else "",
-        "breaks": cut or (f", and the model has {subgraphs} subgraphs" if subgraphs > 1 else ""),
-        "reasons": " ".join(groups[:3] + more) or "For the reason, see the compile log or tempDir/graphvizInfo.txt.",
+        "breaks": _breaks_clause(count, breaking, subgraphs),
+        "reasons": " ".join(reasons) or "For the reason, see the compile log or tempDir/graphvizInfo.txt.",
     }
-    saving = _cycles(context, nodes) if timed else _untimed_cycles(context)
+    saving = _profiled_cycles(context, nodes) if timed else _untimed_cycles(context)
     evidence: Evidence = {"count": count, "breaking": breaking, "subgraphs": subgraphs}
-    fix = _NONE_OFFLOADED if _none_offloaded(context) else _allowed_again(context, count)
-    return Hit(saving=saving, evidence=evidence, words=words, fix=fix, stake=_stake(context, count, breaking))
+    fix = _NONE_OFFLOADED if _none_offloaded(context) else _deny_list_fix(context, count)
+    return Hit(saving=saving, evidence=evidence, words=words, fix=fix, stake=_guessed_cycles(context, count, breaking))
+
+
+def _reason_sentences(nodes: Sequence[ArmNode]) -> list[str]:
+    """A sentence for each of the first few reasons, with its operators. Nodes between subgraphs come first."""
+    by_reason: dict[str, Counter[str]] = {}
+    for node in sorted(nodes, key=lambda node: not node.breaks):
+        if node.reason:
+            by_reason.setdefault(node.reason, Counter())[node.op or "node"] += 1
+    sentences = []
+    for reason, counts in by_reason.items():
+        operators = [f"{count} x {op}" if count > 1 else op for op, count in counts.items()]
+        sentences.append(f"{listing(operators, 3)}: '{reason[:160].rstrip('.')}'.")
+    if len(sentences) <= _MOST_REASONS:
+        return sentences
+    return [*sentences[:_MOST_REASONS], f"And {plural(len(sentences) - _MOST_REASONS, 'other reason')}."]
+
+
+def _breaks_clause(count: int, breaking: int, subgraphs: int) -> str:
+    """The words on how the model is cut, where `breaking` of the `count` nodes on Arm lie between subgraphs."""
+    if breaking:
+        which = "it" if count == 1 else f"{breaking} of them"
+        verb = "cuts" if breaking == 1 else "cut"
+        return f", and {which} {verb} the model into {subgraphs} subgraphs"
+    if subgraphs > 1:
+        return f", and the model has {subgraphs} subgraphs"
+    return ""
 
 
 def _none_offloaded(context: Context) -> bool:
@@ -124,8 +147,8 @@ def _none_offloaded(context: Context) -> bool:
     return not profile.subgraphs and (none_listed or profile.diagnosis == "not-offloaded")
 
 
-def _allowed_again(context: Context, count: int) -> Fix | None:
-    """The fix for nodes that the user's deny lists keep on Arm.
+def _deny_list_fix(context: Context, count: int) -> Fix | None:
+    """The fix of emptying the user's deny lists, if they explain all `count` nodes on Arm.
 
     TFLite numbers its operators, so any list may be the cause.
     """
@@ -134,11 +157,12 @@ def _allowed_again(context: Context, count: int) -> Fix | None:
     denied = {name for names in lists.values() for name in names}
     if count > len(denied) and not any(node.op for node in nodes):  # nothing ties so many nodes to the lists
         return None
-    if not denied or any(
-        node.op and denied.isdisjoint((node.op, node.name)) and "deny" not in (node.reason or "").lower()
-        for node in nodes
-    ):
+    if not denied:
         return None
+    for node in nodes:
+        is_denied = node.op in denied or node.name in denied or "deny" in (node.reason or "").lower()
+        if node.op and not is_denied:
+            return None
     options: dict[str, OptionValue] = {key: "" for key, names in lists.items() if names}
     return Fix("recompile", "Take the nodes off the deny list", "Arm computes in float, so recheck accuracy.", options)
 
@@ -159,7 +183,7 @@ def _at_limit(context: Context) -> Hit | None:
     limit = context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS
     if not (on_arm and limit <= count < _MOST_SUBGRAPHS):
         return None
-    return Hit(evidence={"count": count}, stake=_stake(context, profile.nodes_on_arm or 1, 1) / 2)
+    return Hit(evidence={"count": count}, stake=_guessed_cycles(context, profile.nodes_on_arm or 1, breaking=1) / 2)
 
 
 @RULES.add(
@@ -180,8 +204,11 @@ def _many(context: Context) -> Hit | None:
     if count <= 4 or "arm-fallback" in context.fired:
         return None
     call = context.profile.call
-    overhead = [call.ms_of(part) or 0 for part in ("other-c7x", "copy-in", "copy-out")] if call else []
-    return Hit(saving=to_cycles(sum(overhead), context.profile.clock.mhz) or None, evidence={"count": count})
+    saving = None
+    if call:
+        overhead_ms = sum(call.ms_of(part) or 0 for part in ("other-c7x", "copy-in", "copy-out"))
+        saving = to_cycles(overhead_ms, context.profile.clock.mhz) or None
+    return Hit(saving=saving, evidence={"count": count})
 
 
 @RULES.add(
@@ -201,15 +228,15 @@ def _many(context: Context) -> Hit | None:
 )
 def _detection(context: Context) -> Hit | None:
     nodes = context.profile.arm_nodes
-    suppressing = [n for n in nodes if re.search(r"non_?max_?suppression|detection_?postprocess", (n.op or "").lower())]
+    suppressing = [node for node in nodes if _NMS_OPERATORS.search((node.op or "").lower())]
     tail = [node for node in nodes if not node.breaks and not node.before] or suppressing
-    if not suppressing or _cheap(context, tail) or _none_offloaded(context):
+    if not suppressing or _are_cheap(context, tail) or _none_offloaded(context):
         return None
     evidence: Evidence = {"op": suppressing[0].op or "", "count": len(tail)}
-    saving = _cycles(context, tail) or None
+    saving = _profiled_cycles(context, tail) or None
     if saving is None and len(tail) == len(nodes):
         saving = _untimed_cycles(context)
-    return Hit(saving=saving, evidence=evidence, stake=_stake(context, len(tail), 0) / 2)
+    return Hit(saving=saving, evidence=evidence, stake=_guessed_cycles(context, len(tail), breaking=0) / 2)
 
 
 class _Repair(Struct, frozen=True):
@@ -219,6 +246,7 @@ class _Repair(Struct, frozen=True):
 
 
 def _repair(node: ArmNode, context: Context, *, spares_every_pool: bool) -> _Repair | None:
+    """The optimizer's pass that would let TIDL run the node, if there is one."""
     reason = (node.reason or "").lower()
     release = context.model.release
     kernel, strides = _kernel_and_strides(node)
@@ -228,8 +256,9 @@ def _repair(node: ArmNode, context: Context, *, spares_every_pool: bool) -> _Rep
         if release and release >= NEWER_OPTIMIZER:
             return _Repair(MEAN_BY_AXIS, "The mean must be over several axes.", NEWER_OPTIMIZER)
         return _Repair(MEAN_TO_MATMUL, "Each mean must be over height and width, in an opset below 18.")
-    even = "even" in reason or ("kernel" in reason and any(side % 2 == 0 for side in kernel))
-    if node.op == "Conv" and even and len(kernel) <= 1 and max(kernel, default=0) <= 6:
+    has_even_kernel = "even" in reason or ("kernel" in reason and any(side % 2 == 0 for side in kernel))
+    may_be_a_small_square = len(kernel) <= 1 and max(kernel, default=0) <= 6
+    if node.op == "Conv" and has_even_kernel and may_be_a_small_square:
         size = "" if kernel else "The kernel must be square, up to 6x6. "
         return _Repair(EVEN_TO_ODD, f"{size}Every Conv must state its pads and kernel_shape.")
     if node.op == "Resize" and re.search(r"\bsizes?\b", reason):
@@ -240,6 +269,10 @@ def _repair(node: ArmNode, context: Context, *, spares_every_pool: bool) -> _Rep
 def _pool_repair(
     kernel: set[int], strides: set[int], release: Release | None, *, spares_every_pool: bool
 ) -> _Repair | None:
+    """The repair of a MaxPool with a square kernel over 3x3, if the optimizer of this release has one.
+
+    `spares_every_pool` says that the pass from before 11.2 would break no other MaxPool of the model.
+    """
     if len(kernel) != 1 or max(kernel) <= 3:
         return None
     padded = "Each MaxPool over 3x3 must be padded by half its kernel"
@@ -248,23 +281,30 @@ def _pool_repair(
         return _Repair(_CASCADE, f"{padded}." if strides else f"{padded}, and have stride 1.")
     if release and not is_newer:
         return None
+    # From here on, the release is 11.2 or later, or is unknown.
     if _older_pass_takes(kernel, strides):
         return _Repair(_CASCADE, f"{padded}.", None if is_newer else NEWER_OPTIMIZER)
-    return _Repair(_CASCADE, "The MaxPool must be padded.", NEWER_OPTIMIZER) if strides == {2} else None
+    if strides == {2}:
+        return _Repair(_CASCADE, "The MaxPool must be padded.", NEWER_OPTIMIZER)
+    return None
 
 
 def _kernel_and_strides(node: ArmNode) -> tuple[set[int], set[int]]:
+    """The distinct sides of the kernel, and of the strides, that the node's reason states. Empty where it does not."""
     kernel, _, strides = (node.reason or "").lower().partition("stride")
     return _sides(kernel), _sides(strides)
 
 
 def _older_pass_takes(kernel: set[int], strides: set[int]) -> bool:
-    """On any other MaxPool over 3x3 the older pass fails, or breaks the model and says nothing."""
+    """Whether the pass from before 11.2 can rewrite such a MaxPool: an odd, square kernel with stride 1.
+
+    On any other MaxPool over 3x3 it fails, or breaks the model and says nothing.
+    """
     return len(kernel) == 1 and max(kernel) % 2 == 1 and strides <= {1}
 
 
 def _spares_every_pool(context: Context) -> bool:
-    """The pass rewrites every large MaxPool of the model, and not only those that it is meant for."""
+    """Whether the older pass can take every large MaxPool of the model. It rewrites all, and not only those on Arm."""
     pools = [_kernel_and_strides(node) for node in context.profile.arm_nodes if node.op == "MaxPool"]
     pools += [
         (set(layer.kernel), set(layer.stride or ()))
@@ -284,8 +324,9 @@ def _repairs(context: Context) -> dict[ArmNode, _Repair]:
 
 
 def _sides(text: str) -> set[int]:
-    found = re.search(r"(\d{1,3}) ?x ?(\d{1,3})", text)
-    return set(map(int, found.groups())) if found else set()
+    """The distinct numbers of the first size in the text: {5} for `5x5`. Empty with none."""
+    match = re.search(r"(\d{1,3}) ?x ?(\d{1,3})", text)
+    return set(map(int, match.groups())) if match else set()
 
 
 @RULES.add(
@@ -302,7 +343,9 @@ def _sides(text: str) -> set[int]:
 def _repairable(context: Context) -> Hit | None:
     repairs = _repairs(context)
     nodes = list(repairs)
-    if not nodes or (not any(node.breaks for node in nodes) and _cheap(context, nodes)):
+    if not nodes:
+        return None
+    if _are_cheap(context, nodes) and not any(node.breaks for node in nodes):
         return None
     ops = tuple(dict.fromkeys(node.op for node in nodes if node.op))
     passes = dict.fromkeys((repair.name for repair in repairs.values()), True)
@@ -314,31 +357,32 @@ def _repairable(context: Context) -> Hit | None:
         return None
     breaking = sum(node.breaks for node in context.profile.arm_nodes)
     return Hit(
-        saving=_cycles(context, nodes),
+        saving=_profiled_cycles(context, nodes),
         evidence={"count": len(nodes), "ops": ops, "passes": tuple(passes)},
         fix=fix,
         since=since,
         # This finding is the ready part of the one on all Arm nodes, and so comes before that.
-        stake=_stake(context, context.profile.nodes_on_arm or len(nodes), breaking) + 1,
+        stake=_guessed_cycles(context, context.profile.nodes_on_arm or len(nodes), breaking) + 1,
     )
 
 
-def _copies(context: Context, least_share: float) -> Hit | None:
-    """Copy-out counts only when it was measured without printing."""
+def _copies_hit(context: Context, least_share: float) -> Hit | None:
+    """A hit, if copies take 0.5 ms and `least_share` of the call. Copy-out counts only when timed without printing."""
     call = context.profile.call
     if not call:
         return None
-    copies = (call.ms_of("copy-in") or 0) + (call.ms_of("copy-out") or 0)
-    whole = sum(part.ms or 0 for part in call.parts if part.part != "copy-out-and-printing")
-    if copies < max(0.5, least_share * whole):
+    copies_ms = (call.ms_of("copy-in") or 0) + (call.ms_of("copy-out") or 0)
+    call_ms = sum(part.ms or 0 for part in call.parts if part.part != "copy-out-and-printing")
+    if copies_ms < max(0.5, least_share * call_ms):
         return None
     return Hit(
-        saving=to_cycles(copies, context.profile.clock.mhz),
-        evidence={"copies_ms": copies, "copies_share": copies / whole},
+        saving=to_cycles(copies_ms, context.profile.clock.mhz),
+        evidence={"copies_ms": copies_ms, "copies_share": copies_ms / call_ms},
     )
 
 
 def _converts_on_arm(context: Context) -> bool:
+    """Whether the network is known to have no DataConvert layer, which leaves the conversions to Arm."""
     types = {layer.type for layer in context.profile.layers}
     all_known = bool(types) and None not in types
     return layer_types.DATA_CONVERT not in types and (all_known or context.model.number("add_data_convert_ops") == 0)
@@ -354,7 +398,9 @@ def _converts_on_arm(context: Context) -> bool:
     pool="overhead",
 )
 def _conversion(context: Context) -> Hit | None:
-    return _copies(context, 0.10) if _converts_on_arm(context) else None
+    if not _converts_on_arm(context):
+        return None
+    return _copies_hit(context, least_share=0.10)
 
 
 @RULES.add(
@@ -371,5 +417,7 @@ def _conversion(context: Context) -> Hit | None:
     pool="overhead",
 )
 def _copying(context: Context) -> Hit | None:
-    whole = _subgraph_count(context) <= 1 and not context.profile.arm_nodes
-    return _copies(context, 0.25) if whole and not _converts_on_arm(context) else None
+    fully_offloaded = _subgraph_count(context) <= 1 and not context.profile.arm_nodes
+    if not fully_offloaded or _converts_on_arm(context):
+        return None
+    return _copies_hit(context, least_share=0.25)

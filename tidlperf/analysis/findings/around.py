@@ -8,7 +8,7 @@ from tidlperf.profile.doubts import with_effect
 from tidlperf.units import to_cycles
 
 RULES = Rules()
-_SETS_THE_RATE = 0.5
+_SETS_THE_RATE = 0.5  # of the frame, for a stage of a pipeline
 _TO_FIND_IT = {
     "edgeai-gst-apps": (
         "Look for elements that run in software, such as videoconvert: add the output of gst_tracers to find them."
@@ -34,25 +34,27 @@ _TO_MEND_A_PIPELINE = "Do less there, or move it to one of the SoC's accelerator
     leads=True,
 )
 def _outside_the_network(context: Context) -> Hit | None:
-    found, profile = context.application, context.profile
-    if not (found and found.frame_ms and found.network_ms) or profile.number != min(found.networks, default=0):
+    application, profile = context.application, context.profile
+    if not (application and application.frame_ms and application.network_ms):
         return None
-    working_ms = found.frame_ms - (found.waiting_ms or 0)
-    if 2 * found.network_ms >= working_ms or (found.overlapping and found.at_a_cameras_rate):
+    if profile.number != min(application.networks, default=0):  # it is said once, with the application's first network
         return None
-    evidence: Evidence = {"network_ms": found.network_ms, "frame_ms": found.frame_ms}
-    rest_ms = working_ms - found.network_ms
-    stage = found.largest_work
-    words = {"largest": "", "step": _TO_FIND_IT.get(found.source, _TO_FIND_IT["profile-loop"])}
-    if found.source == "profile-loop" and found.traced and not stage:
+    working_ms = application.frame_ms - (application.waiting_ms or 0)
+    if 2 * application.network_ms >= working_ms or (application.overlapping and application.at_a_cameras_rate):
+        return None
+    evidence: Evidence = {"network_ms": application.network_ms, "frame_ms": application.frame_ms}
+    rest_ms = working_ms - application.network_ms
+    stage = application.largest_work
+    words = {"largest": "", "step": _TO_FIND_IT.get(application.source, _TO_FIND_IT["profile-loop"])}
+    if application.source == "profile-loop" and application.traced and not stage:
         words["step"] = "To see which lines take it, record again with --profile-loop."
     if stage:
         evidence |= {"stage": stage.name, "stage_ms": stage.ms}
         words["largest"] = f" The largest stage is {stage.name}: {stage.ms:.1f} ms."
     # In a pipeline, only a stage that takes about a whole frame sets the rate.
-    if stage and (not found.overlapping or stage.ms >= _SETS_THE_RATE * found.frame_ms):
+    if stage and (not application.overlapping or stage.ms >= _SETS_THE_RATE * application.frame_ms):
         rest_ms = min(rest_ms, stage.ms)
-        words["step"] = _TO_MEND_A_LOOP if found.source == "profile-loop" else _TO_MEND_A_PIPELINE
+        words["step"] = _TO_MEND_A_LOOP if application.source == "profile-loop" else _TO_MEND_A_PIPELINE
     return Hit(saving=to_cycles(rest_ms, profile.clock.mhz), evidence=evidence, words=words)
 
 
@@ -75,8 +77,8 @@ def _outside_the_network(context: Context) -> Hit | None:
 )
 def _outside_tidl(context: Context) -> Hit | None:
     profile, call = context.profile, context.profile.call
-    whole = profile.subgraphs and profile.origin.measured and not with_effect(profile.doubts, "too-low")
-    if not (call and call.ms and whole) or profile.nodes_on_arm:
+    fully_measured = profile.subgraphs and profile.origin.measured and not with_effect(profile.doubts, "too-low")
+    if not (call and call.ms and fully_measured) or profile.nodes_on_arm:
         return None
     outside_ms = call.ms_of("remainder") or 0
     if 2 * outside_ms <= call.ms:

@@ -23,6 +23,8 @@ _MANY_RESHAPES = 8
 
 
 class _Idea(Struct, frozen=True):
+    """An option to try on a model, and why."""
+
     fix: Fix  # its first option is the one that must be off
     why: str
     is_seen_off: bool = False  # the compiled network shows that, whatever is known of the options
@@ -30,13 +32,15 @@ class _Idea(Struct, frozen=True):
 
 
 class Kind(Struct, frozen=True):
+    """One kind of experiment. `idea_for` gives None for a model that it does not suit."""
+
     code: str
     when: str
     idea_for: Callable[[Context], _Idea | None]
 
 
 def _large_input(profile: Profile) -> str | None:
-    """The height and width of a large input. Of the last three sizes, the smallest is taken for the channels."""
+    """The height and width of the first large input, as `HxW`. Of its last three sizes, the least is the channels."""
     for shape in profile.input_shapes:
         sides = list(shape[-3:])
         if len(sides) == 3:
@@ -64,7 +68,8 @@ def _conversion_on_the_c7x(context: Context) -> _Idea | None:
     has_types = profile.conditions.layer_source == "artifacts" and all(layer.type for layer in profile.layers)
     if not has_types or _count_of(profile, layer_types.DATA_CONVERT) or profile.conditions.test_application:
         return None
-    if not (size := _large_input(profile)):
+    size = _large_input(profile)
+    if not size:
         return None
     fix = Fix("recompile", "Convert inputs and outputs on the C7x", options={_DATA_CONVERT: 3})
     return _Idea(fix, f"No layer converts the {size} input, so Arm does that in every call.", is_seen_off=True)
@@ -97,8 +102,10 @@ def _stitched_batch(context: Context) -> _Idea | None:
 
 
 def _shape_folding(context: Context) -> _Idea | None:
-    count = _count_of(context.profile, *layer_types.REARRANGING - {layer_types.DATA_CONVERT})
-    if count < _MANY_RESHAPES or (context.model.release or (0,)) < (11, 2):
+    reshaping_types = layer_types.REARRANGING - {layer_types.DATA_CONVERT}
+    count = _count_of(context.profile, *reshaping_types)
+    release = context.model.release
+    if count < _MANY_RESHAPES or not release or release < (11, 2):
         return None
     fix = Fix("recompile", "Fold reshapes", options={_SHAPE_FOLDING: 1})
     return _Idea(fix, f"{count} layers only reshape or transpose, and this may remove some (inferred).", since=(11, 2))
@@ -121,27 +128,33 @@ KINDS = (
 
 
 def experiments_for(context: Context, findings: Sequence[Finding]) -> Iterator[Experiment]:
-    """What one of the `findings` already advises is no experiment."""
+    """The experiments that suit the network, less those that are on, or that one of the `findings` advises."""
     profile = context.profile
     if profile.conditions.layer_source == "onnx" or profile.diagnosis or profile.conditions.partial:
         return
     advised = {name for finding in findings if finding.network == profile.number for name in finding.options}
     for kind in KINDS:
-        if not (idea := kind.idea_for(context)):
+        idea = kind.idea_for(context)
+        if not idea:
             continue
         option, wanted = next(iter(idea.fix.options.items()))
         stated = profile.options.values.get(option)
-        is_on = stated == wanted or (option == MIXED_PRECISION and isinstance(stated, int | float) and stated > 1)
-        ready = spelt(idea.fix, context.model, idea.since)
-        if is_on or not ready.paste or next(iter(ready.options)) in advised:
+        mixes_already = option == MIXED_PRECISION and isinstance(stated, int | float) and stated > 1
+        if stated == wanted or mixes_already:
+            continue
+        spelling = spelt(idea.fix, context.model, idea.since)
+        if not spelling.paste:
+            continue
+        spelt_option = next(iter(spelling.options))
+        if spelt_option in advised:
             continue
         yield Experiment(
             code=kind.code,
             title=idea.fix.change or "",
             why=idea.why,
-            options=ready.options,
-            paste=ready.paste,
-            since=ready.since,
+            options=spelling.options,
+            paste=spelling.paste,
+            since=spelling.since,
             may_be_on=stated is None and not (profile.options.listed or idea.is_seen_off),
             network=profile.number,
             command=_bench_command(profile.name),
@@ -149,6 +162,6 @@ def experiments_for(context: Context, findings: Sequence[Finding]) -> Iterator[E
 
 
 def _bench_command(name: str) -> str:
-    """Reports get passed on, so it names the model's folder and not its path."""
+    """The command that would judge an experiment. Reports get passed on, so it names the folder and not its path."""
     folder = f"./{name}" if name.startswith("-") else name
     return shlex.join(["tidlperf", "bench", folder, f"{folder}-new", "--ssh", "root@board"])

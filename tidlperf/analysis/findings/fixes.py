@@ -26,11 +26,14 @@ _IN_IMPORT_CONFIG = {
     BATCH_MODE: ("batchMode",),
 }
 _REFUSED_TOGETHER = ((INFERENCE_MODE, HIGH_RESOLUTION), (INFERENCE_MODE, BATCH_MODE))
-_WIDTH = 80
+_WIDTH = 80  # of a line to paste
 
 
 class Fix(Struct, frozen=True):
-    """`action` is a template, as its rule's message is. Options have the names that the Python runtimes give them."""
+    """What to do about a finding.
+
+    `action` is a template, as its rule's message is. Options have the names that the Python runtimes give them.
+    """
 
     needs: Needs | None
     change: str | None
@@ -44,10 +47,12 @@ class _OptimizerFix(Fix, frozen=True, kw_only=True):
 
 
 def unknown(action: str = "") -> Fix:
+    """The fix of a finding for which none is known, which makes it a question for TI."""
     return Fix(None, None, action)
 
 
 def optimizer(change: str, action: str = "", condition: str = "", **passes: OptionValue) -> Fix:
+    """A fix that runs these passes of TI's ONNX optimizer."""
     return _OptimizerFix("graph-edit", change, action, passes, "optimizer", condition=condition)
 
 
@@ -69,7 +74,7 @@ _OLDEST: Release = (8, 6)
 
 
 class Spelt(Struct, frozen=True):
-    """A fix for one model."""
+    """A fix as it is written for one model's tools and release."""
 
     options: dict[str, OptionValue]
     paste: str | None
@@ -78,6 +83,10 @@ class Spelt(Struct, frozen=True):
 
 
 def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
+    """The fix's options as this model's tools take them, with the code to paste and a note on where it goes.
+
+    `at_least` is a release that the fix needs, beyond what its options do.
+    """
     if not fix.options:
         return Spelt({}, None, None, "")
     since = first_release(fix, at_least)
@@ -88,7 +97,7 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
     if isinstance(fix, _OptimizerFix):
         return _for_optimizer(fix, model, since, f"{release} or later{older}")
     needed = f" ({release} or later{older})"
-    if since == _OLDEST and model.release and model.release < _OLDEST:
+    if since == _OLDEST and model.release and model.release < _OLDEST:  # whether its release has them is not known
         needed = ""
     if fix.goes_in == "device config":
         return Spelt(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{needed}:")
@@ -104,12 +113,15 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
 
 
 def first_release(fix: Fix, at_least: Release | None = None) -> Release:
+    """The first release that has all the fix's options, and is no older than `at_least`."""
     oldest = FIRST_OPTIMIZER if fix.goes_in == "optimizer" else _OLDEST
     return max(at_least or oldest, *(_SINCE.get(name, oldest) for name in fix.options))
 
 
 def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, needed: str) -> Spelt:
-    if (session := model.setting("session_name")) and session.value == "tflitert":
+    """The fix as a call of TI's optimizer, or a note on why that cannot make it. `needed` names the releases."""
+    session = model.setting("session_name")
+    if session and session.value == "tflitert":
         return Spelt({}, None, None, "TI's optimizer makes this edit only in ONNX files, so make it in your own model.")
     if skips_as_qdq(model, since):
         note = "TI's optimizer skips a QDQ model in 10.1 and 11.0, so make this edit before you quantize."
@@ -124,8 +136,13 @@ def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, needed: str
 
 def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:
     """The options that the compiler does not take beside those of the fix."""
-    pairs = (pair for first, second in _REFUSED_TOGETHER for pair in ((first, second), (second, first)))
-    return tuple(name_for(other, model) for option, other in pairs if fix.options.get(option))
+    refused = []
+    for first, second in _REFUSED_TOGETHER:
+        if fix.options.get(first):
+            refused.append(second)
+        if fix.options.get(second):
+            refused.append(first)
+    return tuple(name_for(option, model) for option in refused)
 
 
 def turned_off_for(option: str, model: Model) -> dict[str, OptionValue]:
@@ -135,6 +152,7 @@ def turned_off_for(option: str, model: Model) -> dict[str, OptionValue]:
 
 
 def name_for(option: str, model: Model) -> str:
+    """The option's name in the user's tool: TI's importer, or else the Python runtimes."""
     return _IN_IMPORT_CONFIG[option][0] if _uses_importer(model) else option
 
 
@@ -143,8 +161,12 @@ def _uses_importer(model: Model) -> bool:
 
 
 def _bracketed(opening: str, items: list[str], closing: str) -> str:
-    whole = opening + ", ".join(items) + closing
-    return whole if len(whole) <= _WIDTH else opening + (",\n" + " " * min(4, len(opening))).join(items) + closing
+    """The items between the brackets: on one line if they fit, and otherwise one a line."""
+    one_line = opening + ", ".join(items) + closing
+    if len(one_line) <= _WIDTH:
+        return one_line
+    indent = " " * min(4, len(opening))
+    return opening + f",\n{indent}".join(items) + closing
 
 
 def _literal(value: OptionValue) -> str:

@@ -39,7 +39,7 @@ _KEEP_FEWER = Fix(
 )
 
 
-def _row(
+def _add_layer_rule(
     code: str,
     what: str,
     test: Callable[[Layer, Context], bool],
@@ -48,7 +48,7 @@ def _row(
     basis: Literal["documented", "inferred"] = "documented",
     instead: Callable[[Context], Fix | None] = lambda _: None,
 ) -> None:
-    """`instead` gives another fix for a model on which `fix` would fail."""
+    """Adds a rule on the layers that pass `test`. `instead` gives another fix for a model on which `fix` would fail."""
 
     def check(context: Context) -> Hit | None:
         layers = [layer for layer in context.unexplained(context.structure) if test(layer, context)]
@@ -59,21 +59,27 @@ def _row(
 
 
 def _awkward_resize(layer: Layer, _: Context) -> bool:
+    """Whether the layer resizes height and width by unequal ratios, or by no power of two."""
     if layer.type != layer_types.RESIZE or len(layer.input_shape or ()) < 2 or len(layer.output_shape or ()) < 2:
         return False
     assert layer.input_shape and layer.output_shape
-    high, wide = (layer.output_shape[axis] / layer.input_shape[axis] for axis in (-2, -1))
-    return high != wide or not math.log2(high).is_integer()
+    height_ratio = layer.output_shape[-2] / layer.input_shape[-2]
+    width_ratio = layer.output_shape[-1] / layer.input_shape[-1]
+    return height_ratio != width_ratio or not math.log2(height_ratio).is_integer()
 
 
 def _large_inner_product(layer: Layer, _: Context) -> bool:
     if layer.type != layer_types.INNER_PRODUCT or not layer.output_shape:
         return False
-    inputs = layer.in_channels or (layer.input_shape or (0,))[-1]
-    return inputs * (layer.out_channels or layer.output_shape[-1]) > 2048 * 2048
+    inputs = layer.in_channels
+    if not inputs:
+        inputs = layer.input_shape[-1] if layer.input_shape else 0
+    outputs = layer.out_channels or layer.output_shape[-1]
+    return inputs * outputs > 2048 * 2048
 
 
 def _lone_depth_to_space(layer: Layer, context: Context) -> bool:
+    """Whether the layer is a DepthToSpace with no 1x1 convolution before it."""
     if layer.type != layer_types.DEPTH_TO_SPACE:
         return False
     source = next(iter(context.sources_of(layer)), None)
@@ -92,34 +98,42 @@ def _deep_softmax(layer: Layer, _: Context) -> bool:
 
 
 def _pool_by_hand(context: Context) -> Fix | None:
-    """TIDL gives a GlobalAveragePool the kernel 0x0."""
+    """The fix by hand, unless every large pooling is a GlobalAveragePool, which TIDL gives the kernel 0x0."""
     kernels = {layer.kernel for layer in context.structure if _large_global_pool(layer, context)}
     return None if kernels == {(0, 0)} else _POOL_BY_HAND
 
 
 def _softmax_by_hand(context: Context) -> Fix | None:
-    """One Softmax that the pass cannot reshape stops the whole call."""
+    """The fix by hand, if the optimizer's pass cannot reshape some Softmax. One such stops the whole pass."""
     softmaxes = (layer for layer in context.structure if layer.type == layer_types.SOFTMAX)
     shapes = {layer.input_shape[-3:] for layer in softmaxes if layer.input_shape and len(layer.input_shape) > 2}
-    return None if all(_can_be_made_taller(*shape) for shape in shapes if shape[0] > 1024) else _SOFTMAX_BY_HAND
+    for channels, height, width in shapes:
+        if channels > 1024 and not _can_be_made_taller(channels, height, width):
+            return _SOFTMAX_BY_HAND
+    return None
 
 
 def _can_be_made_taller(channels: int, height: int, width: int) -> bool:
-    """The pass needs a height that fills over half of its last 64 rows, in a plane of 32,768 values at most.
+    """Whether the optimizer's pass can move a factor of the channels into the height.
 
-    So it fails wherever channels times height is a power of two.
+    It needs a height that fills over half of its last 64 rows, in a plane of 32,768 values at most. So it fails
+    wherever channels times height is a power of two.
     """
     heights = range(height + 1, 32_768 // max(width, 1) + 1)
     return any(channels * height % taller == 0 and taller % 64 > 32 for taller in heights)
 
 
 def _untabled_activation(layer: Layer, context: Context) -> bool:
+    """Whether the layer is an inner activation for which an AM62A, up to release 11.0, has no lookup table."""
     soc, release = context.profile.soc, context.model.release
-    on_am62a = soc is not None and soc.candidates == ("AM62A",) and (release is None or release <= (11, 0))
-    return on_am62a and is_smooth_activation(layer) and layer.key in context.readers
+    if soc is None or soc.candidates != ("AM62A",):
+        return False
+    if release is not None and release > (11, 0):
+        return False
+    return is_smooth_activation(layer) and layer.key in context.readers
 
 
-_row(
+_add_layer_rule(
     "deconvolution",
     "Deconvolution",
     lambda layer, _: layer.type == layer_types.DECONVOLUTION,
@@ -127,28 +141,28 @@ _row(
     f"{sources.OPS}; {sources.CHECKER}",
     "inferred",
 )
-_row(
+_add_layer_rule(
     "resize-ratio",
     "Resize by unequal ratios, or by no power of two",
     _awkward_resize,
     Fix("retrain", "Resize by 2x or 4x", "Use the same ratio in both directions."),
     sources.CHECKER,
 )
-_row(
+_add_layer_rule(
     "large-inner-product",
     "InnerProduct over 2048 x 2048",
     _large_inner_product,
     Fix("retrain", "Make the InnerProduct smaller"),
     f"{sources.OPS}; {sources.CHECKER}",
 )
-_row(
+_add_layer_rule(
     "lone-depth-to-space",
     "DepthToSpace with no 1x1 convolution before it",
     _lone_depth_to_space,
     optimizer("Put a convolution before DepthToSpace", insert_1x1_conv_before_depthtospace=True),
     f"{sources.CHECKER}; {sources.PASSES}",
 )
-_row(
+_add_layer_rule(
     "inefficient-layer",
     "ShuffleChannel or 4x4 pooling",
     lambda layer, _: (
@@ -157,7 +171,7 @@ _row(
     unknown("TI calls these inefficient, but gives no fix."),
     sources.CHECKER,
 )
-_row(
+_add_layer_rule(
     "large-global-pooling",
     "Global average pooling over 1024 pixels or more",
     _large_global_pool,
@@ -169,7 +183,7 @@ _row(
     f"{sources.OPS}; {sources.PASSES}",
     instead=_pool_by_hand,
 )
-_row(
+_add_layer_rule(
     "deep-softmax",
     "Softmax with more than 1024 channels",
     _deep_softmax,
@@ -181,7 +195,7 @@ _row(
     sources.PASSES,
     instead=_softmax_by_hand,
 )
-_row(
+_add_layer_rule(
     "am62a-activation",
     "Sigmoid, GELU, Tanh or the like on an AM62A",
     _untabled_activation,
@@ -242,28 +256,28 @@ def _float_input(context: Context) -> Hit | None:
         return None
     if any(profile.subgraphs[0].name in node.before for node in profile.arm_nodes):
         return None
-    layers = [
-        layer
-        for layer in context.structure
-        if layer.key.subgraph == profile.subgraphs[0].index
-        and layer.type == layer_types.DATA_CONVERT
-        and layer.bits in (8, 16)
-        if any(source.type == layer_types.DATA and source.bits == 32 for source in context.sources_of(layer))
-    ]
-    mean, scale = context.model.numbers("input_mean"), context.model.numbers("input_scale")
-    known = profile.subgraphs[0].by_id.values()
-    inputs = [layer for layer in known if layer.type == layer_types.DATA and not layer.inputs]
+    first = profile.subgraphs[0]
+
+    def narrows_float_input(layer: Layer) -> bool:
+        if layer.type != layer_types.DATA_CONVERT or layer.bits not in (8, 16):
+            return False
+        return any(source.type == layer_types.DATA and source.bits == 32 for source in context.sources_of(layer))
+
+    layers = [layer for layer in context.structure if layer.key.subgraph == first.index and narrows_float_input(layer)]
+    mean = context.model.numbers("input_mean")
+    scale = context.model.numbers("input_scale")
+    inputs = [layer for layer in first.by_id.values() if layer.type == layer_types.DATA and not layer.inputs]
     if len(inputs) > 1:  # the pass fails on several
-        return context.hit(layers, all_of, 0.01, _FOLD_BY_HAND)
+        return context.hit(layers, all_of, stake=0.01, fix=_FOLD_BY_HAND)
     if not (mean and scale):
-        return context.hit(layers, all_of, 0.01)
+        return context.hit(layers, all_of, stake=0.01)
     fix = optimizer(
         _FEED_BYTES,
         "The application must then stop scaling its input. The input's name gains _net_in.",
         "The model must have one input.",
         add_input_normalization={"input_mean": mean, "input_scale": scale},
     )
-    return context.hit(layers, all_of, 0.01, fix)
+    return context.hit(layers, all_of, stake=0.01, fix=fix)
 
 
 @RULES.add(
@@ -277,8 +291,8 @@ def _float_input(context: Context) -> Hit | None:
 )
 def _suggestions(context: Context) -> Hit | None:
     names = {layer.name for layer in context.structure}
-    named: dict[tuple[str, str], str] = {}
-    unnamed: dict[str, str] = {}
+    named: dict[tuple[str, str], str] = {}  # the suggestions, by the layer's type and name
+    unnamed: dict[str, str] = {}  # those that name no layer, by type
     for suggestion in context.model.suggestions:
         first, _, rest = suggestion.text.partition(" ")
         if first in names:

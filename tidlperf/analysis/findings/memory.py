@@ -61,40 +61,50 @@ def most_to_move(byte_count: int, profile: Profile) -> float:
 )
 def _tensors(context: Context) -> Hit | None:
     weights, soc = context.profile.weights, context.profile.soc
-    msmc = weights.msmc_bytes if weights else None
-    if not msmc and soc and soc.msmc_kb:
-        msmc = soc.msmc_kb * 1024
+    msmc_bytes = weights.msmc_bytes if weights else None
+    if not msmc_bytes and soc and soc.msmc_kb:
+        msmc_bytes = soc.msmc_kb * 1024
 
-    def off_chip(layer: Layer) -> int:
+    def off_chip_bytes(layer: Layer) -> int:
+        """The size of the layer's tensors in DDR. An output whose place is unknown counts if MSMC cannot hold it."""
         output_bytes = tensor_bytes(layer) or 0
-        too_large = layer.memory is None and layer.bits != 32 and msmc and output_bytes > msmc
-        return output_bytes if too_large else layer.ddr_bytes or 0
+        too_large = layer.memory is None and layer.bits != 32 and msmc_bytes and output_bytes > msmc_bytes
+        if too_large:
+            return output_bytes
+        return layer.ddr_bytes or 0
 
-    def spilled(layer: Layer) -> int:
+    def moved_bytes(layer: Layer) -> int:
         if layer.ddr_mb is None:
-            return off_chip(layer)
-        return min(off_chip(layer), round(layer.ddr_mb * 1e6))  # a tensor that is made in tiles may never reach DDR
+            return off_chip_bytes(layer)
+        return min(
+            off_chip_bytes(layer), round(layer.ddr_mb * 1e6)
+        )  # a tensor that is made in tiles may never reach DDR
 
-    def cost(layer: Layer) -> float:
+    def ddr_cycles(layer: Layer) -> float:
+        """The most cycles of the layer that its tensors in DDR can explain."""
         parts = layer.breakdown
-        excess = layer.cycles - parts.kernel - parts.setup if parts else above_floor(layer)
-        return min(excess, most_to_move(spilled(layer), context.profile))
+        if parts:
+            excess = layer.cycles - parts.kernel - parts.setup
+        else:
+            excess = above_floor(layer)
+        return min(excess, most_to_move(moved_bytes(layer), context.profile))
 
     layers = [
         layer
         for layer in context.unexplained()
         if layer.share >= 0.02
         and layer.type not in layer_types.REARRANGING
-        and spilled(layer) >= _LARGE_TENSOR
-        and cost(layer) >= _EXPLAINS * layer.cycles
+        and moved_bytes(layer) >= _LARGE_TENSOR
+        and ddr_cycles(layer) >= _EXPLAINS * layer.cycles
     ]
     usable = may_keep_on_chip(context.model) and not context.profile.conditions.multi_core
     fix = None
     if not usable:
         fix = Fix("retrain", "Use smaller tensors", "The option that tiles them is already on, or cannot be used.")
-    hit = context.hit(layers, cost, 0.05, fix, largest=size(max(map(off_chip, layers), default=0)))
+    largest_bytes = max(map(off_chip_bytes, layers), default=0)
+    hit = context.hit(layers, ddr_cycles, stake=0.05, fix=fix, largest=size(largest_bytes))
     if hit:  # a layer that is slow for the most part in its kernel still needs a reason
-        context.explained.update(layer.key for layer in layers if 2 * cost(layer) >= layer.cycles)
+        context.explained.update(layer.key for layer in layers if 2 * ddr_cycles(layer) >= layer.cycles)
     return hit
 
 
@@ -138,15 +148,17 @@ def _weights(context: Context) -> Hit | None:
     if len(slow) < _FEWEST_FOR_A_PATTERN:  # fewer are outliers, and that finding says where their weights are
         return None
     ratio = sum(layer.cycles for layer in slow) / sum(expected[layer.key] for layer in slow)
-    return context.hit(slow, lambda layer: layer.cycles - expected[layer.key], 0.05, ratio=ratio)
+    return context.hit(slow, lambda layer: layer.cycles - expected[layer.key], stake=0.05, ratio=ratio)
 
 
-def _time_outside_kernels(context: Context) -> int | None:
-    """Fetching weights can only show as waiting or as DMA ramp."""
+def _most_fetch_cycles(context: Context) -> int | None:
+    """The most that fetching weights can take: the weighted layers' waiting and DMA ramp. None with no breakdown."""
     breakdowns = [
         layer.breakdown for layer in context.layers if layer.type is None or layer.type in layer_types.WEIGHTED
     ]
-    return sum(parts.waiting + parts.dma_ramp for parts in breakdowns if parts) if any(breakdowns) else None
+    if not any(breakdowns):
+        return None
+    return sum(parts.waiting + parts.dma_ramp for parts in breakdowns if parts)
 
 
 @ON_CHIP.add(
@@ -173,11 +185,12 @@ def _not_persistent(context: Context) -> Hit | None:
         room = f". Up to {size(weights.max_on_chip_bytes)} of the {size(weights.bytes)} could stay there"
     sizes = {"weight_bytes": weights.bytes, "max_on_chip_bytes": weights.max_on_chip_bytes}
     evidence: Evidence = {"ENABLE_PERSIT_WT_ALLOC": 0} | {name: value for name, value in sizes.items() if value}
-    saving = _time_outside_kernels(context)
+    saving = _most_fetch_cycles(context)
     soc = context.profile.soc
     if weights.max_on_chip_bytes and soc and soc.ddr_gb_per_s:
-        fetch = weights.max_on_chip_bytes / (_DDR_EFFICIENCY * soc.ddr_gb_per_s * 1000) * context.profile.clock.mhz
-        saving = round(fetch) if saving is None else min(saving, round(fetch))
+        bytes_per_microsecond = _DDR_EFFICIENCY * soc.ddr_gb_per_s * 1000
+        fetch_cycles = round(weights.max_on_chip_bytes / bytes_per_microsecond * context.profile.clock.mhz)
+        saving = fetch_cycles if saving is None else min(saving, fetch_cycles)
     return Hit(saving=saving if context.profile.origin.has_times else None, evidence=evidence, words={"room": room})
 
 
@@ -191,8 +204,9 @@ def _not_persistent(context: Context) -> Hit | None:
     source=sources.GUIDE,
 )
 def _small_msmc(context: Context) -> Hit | None:
-    given, hardware = context.model.number("MSMCSIZE_KB"), context.profile.soc
-    socs = list(filter(None, map(find_soc, hardware.candidates))) if hardware else []
+    given = context.model.number("MSMCSIZE_KB")
+    candidates = context.profile.soc.candidates if context.profile.soc else ()
+    socs = [soc for soc in map(find_soc, candidates) if soc]
     if given is None or not socs:
         return None
     usual = min(soc.msmc_kb for soc in socs)
@@ -201,18 +215,18 @@ def _small_msmc(context: Context) -> Hit | None:
     names = tuple(soc.name for soc in socs)
     evidence: Evidence = {"given": given, "usual": usual, "socs": names}
     return Hit(
-        saving=_time_outside_kernels(context),
+        saving=_most_fetch_cycles(context),
         evidence=evidence,
         fix=replace(_MORE_MSMC, options={"MSMCSIZE_KB": usual}),
     )
 
 
 def _under_a_runtime(context: Context) -> bool:
-    """ONNX Runtime, TFLite and TVM call TIDL themselves, and offer no way to deactivate a network."""
-    profile, session = context.profile, context.model.setting("session_name")
-    in_the_log = profile.environment.total_nodes or any(
-        subgraph.process_ms is not None for subgraph in profile.subgraphs
-    )
+    """Whether ONNX Runtime, TFLite or TVM ran the network. They offer no way to deactivate one."""
+    profile = context.profile
+    session = context.model.setting("session_name")
+    has_runtime_timers = any(subgraph.process_ms is not None for subgraph in profile.subgraphs)
+    in_the_log = profile.environment.total_nodes or has_runtime_timers
     in_the_model = context.model.stated_subgraphs or (session and session.value != "tidlrt")
     return bool(in_the_log or in_the_model or context.has_arm_profile)
 
@@ -239,13 +253,15 @@ def _always_activated(context: Context) -> Hit | None:
     profile = context.profile
     if len(profile.subgraphs) != 1 or profile.subgraphs[0].frames_used < 3 or _under_a_runtime(context):
         return None
-    found = profile.subgraphs[0].reconciliation
-    if found.may_be_the_clock(profile.clock):
+    reconciliation = profile.subgraphs[0].reconciliation
+    if reconciliation.may_be_the_clock(profile.clock):
         return None
-    gap, reference = found.gap_cycles, found.reference_cycles
-    if found.status != "gap" or not gap or not reference or (found.least_gap_cycles or 0) <= GAP_LIMIT * reference:
+    gap, reference = reconciliation.gap_cycles, reconciliation.reference_cycles
+    if reconciliation.status != "gap" or not gap or not reference:
         return None
-    if (found.first_frame_gap_cycles or 0) > 1.5 * gap or not context.matters(gap):
+    in_every_frame = (reconciliation.least_gap_cycles or 0) > GAP_LIMIT * reference
+    first_frame_is_slower = (reconciliation.first_frame_gap_cycles or 0) > 1.5 * gap
+    if not in_every_frame or first_frame_is_slower or not context.matters(gap):
         return None
     return Hit(saving=gap, evidence={"gap": gap, "gap_share": gap / reference})
 

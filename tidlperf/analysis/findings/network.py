@@ -26,9 +26,16 @@ from tidlperf.units import listing, plural
 
 RULES = Rules()
 _USE_8_BITS, _FEWER_LAYERS = "Use 8 bits", "Use fewer, larger layers"
+# The lists of tensors to keep in 16 bits: each one's key among the settings, and its option.
 _LISTS = {"output_feature_16bit_names_list": OUTPUTS_IN_16_BITS, "params_16bit_names_list": WEIGHTS_IN_16_BITS}
-_NEARLY_ALL, _CHEAP = 0.95, 0.01
-_KERNEL_SHARE, _MOST_FIXED_CYCLES, _FEWEST_TINY = 1 / 3, 100_000, 5
+_NEARLY_ALL = 0.95  # of the MACs
+_CHEAP = 0.01  # of the time
+_LEAST_SHARE_IN_16_BITS = 0.15
+_MOST_SAVED_BY_8_BITS = 0.75  # the MMA is four times as fast
+_LEAST_SAVED_BY_8_BITS = 0.5  # the bytes to move halve
+_KERNEL_SHARE = 1 / 3  # a tiny layer spends less than this in its kernel
+_MOST_FIXED_CYCLES = 100_000
+_FEWEST_TINY = 5
 _FEWEST_ACTIVATIONS = 3
 _MOST_SETUP_CYCLES = 40_000  # of one layer, as published for a J722S
 
@@ -49,19 +56,22 @@ def _sixteen_bits(context: Context) -> Hit | None:
     model, timed = context.model, context.profile.origin.has_times
     # In an import config, either key raises the other.
     widest = max(model.number(key) or 0 for key in ("numFeatureBits", "numParamBits"))
-    stated = model.number("tensor_bits") or widest or None
-    layers = [layer for layer in context.structure if is_16_bit(layer) or (stated == 16 and layer.bits is None)]
+    stated_bits = model.number("tensor_bits") or widest or None
+    layers = [layer for layer in context.structure if is_16_bit(layer) or (stated_bits == 16 and layer.bits is None)]
     all_macs = _macs(context.structure)
     nearly_all = all_macs > 0 and _macs(layers) >= _NEARLY_ALL * all_macs
-    everywhere = stated == 16 or (stated is None and nearly_all)
-    if not timed and _macs(layers) < 0.15 * _macs(context.structure):
+    everywhere = stated_bits == 16 or (stated_bits is None and nearly_all)
+    if not timed and _macs(layers) < _LEAST_SHARE_IN_16_BITS * all_macs:
         return None
-    if everywhere or timed:  # a listed layer stays in 16 bits, unless only the lists are to blame and it costs much
-        layers = [
-            layer for layer in layers if not _is_listed(layer, model) or (not everywhere and layer.share >= _CHEAP)
-        ]
+    # A layer that the user listed stays in 16 bits, unless only the lists are to blame and it costs much.
+    if everywhere:
+        layers = [layer for layer in layers if not _is_listed(layer, model)]
+    elif timed:
+        layers = [layer for layer in layers if not _is_listed(layer, model) or layer.share >= _CHEAP]
     fix = None if everywhere else _off_the_lists(layers, model)
-    if not (hit := context.hit(layers, _most_from_8_bits, 0.75 * 0.15, fix, count=len(layers))):
+    stake = _MOST_SAVED_BY_8_BITS * _LEAST_SHARE_IN_16_BITS
+    hit = context.hit(layers, _most_from_8_bits, stake, fix, count=len(layers))
+    if not hit:
         return None
     words = {"fallback": _if_accuracy_falls(context), "run": "runs" if len(layers) == 1 else "run", "beyond": ""}
     if not timed:
@@ -73,18 +83,24 @@ def _sixteen_bits(context: Context) -> Hit | None:
 
 
 def _most_from_8_bits(layer: Layer) -> float:
-    return 0.75 * (layer.cycles - (layer.breakdown.setup if layer.breakdown else 0))
+    """The most cycles that 8 bits would save in the layer. Its set-up takes as long as before."""
+    setup = layer.breakdown.setup if layer.breakdown else 0
+    return _MOST_SAVED_BY_8_BITS * (layer.cycles - setup)
 
 
 def _least_from_8_bits(layer: Layer) -> float:
-    """Nothing is sure of a layer whose time follows its data, or whose tensors have 8 bits already."""
+    """The least cycles that 8 bits would save in the layer.
+
+    Nothing is sure of a layer whose time follows its data, or whose tensors have 8 bits already.
+    """
     if layer.type in layer_types.DATA_DEPENDENT or layer.bits == 8:
         return 0
     setup = layer.breakdown.setup if layer.breakdown else _MOST_SETUP_CYCLES
-    return 0.5 * max(0, layer.cycles - setup)
+    return _LEAST_SAVED_BY_8_BITS * max(0, layer.cycles - setup)
 
 
 def _is_on_chip(layer: Layer) -> bool:
+    """Whether the layer's output, and its weights if it has any, are known to lie on chip."""
     places = [layer.memory]
     if layer.type in layer_types.WEIGHTED:
         places.append(layer.estimate.weight_memory if layer.estimate else None)
@@ -92,6 +108,7 @@ def _is_on_chip(layer: Layer) -> bool:
 
 
 def _is_listed(layer: Layer, model: Model) -> bool:
+    """Whether the user put the layer on a list of tensors to keep in 16 bits."""
     return any(is_named(layer, model.names_in(key)) for key in _LISTS)
 
 
@@ -99,21 +116,26 @@ def _if_accuracy_falls(context: Context) -> str:
     """The advice for a loss of accuracy. It is empty where the user has listed the sensitive tensors already."""
     if any(map(context.model.names_in, _LISTS)):
         return ""
-    last = (
-        layer for layer in context.structure if layer.type in layer_types.WEIGHTED and layer.key not in context.readers
-    )
+    # The last layers with weights are the usual ones to keep in 16 bits.
+    weighted = [layer for layer in context.structure if layer.type in layer_types.WEIGHTED]
+    last = [layer for layer in weighted if layer.key not in context.readers]
     names = listing((tensor_name(layer.name) for layer in last if layer.name and layer.inputs), 3)
     such_as = f", such as {names}" if names else ""
     return f" If it falls, list the sensitive tensors in {name_for(OUTPUTS_IN_16_BITS, context.model)}{such_as}."
 
 
 def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
-    """Each list without those layers. A 16-bit Concat widens its inputs, so with no list known, both are emptied."""
+    """The fix that takes these layers off the lists of 16-bit tensors.
+
+    A 16-bit Concat widens its inputs, so with no list known, both are emptied.
+    """
     options: dict[str, OptionValue] = {"tensor_bits": 8}
+    no_list_is_known = not any(map(model.names_in, _LISTS))
     for key, option in _LISTS.items():
         names = model.names_in(key)
-        if names or not any(map(model.names_in, _LISTS)):
-            options[option] = ", ".join(name for name in names if not any(is_named(layer, [name]) for layer in layers))
+        if names or no_list_is_known:
+            kept = [name for name in names if not any(is_named(layer, [name]) for layer in layers)]
+            options[option] = ", ".join(kept)
     if max(model.numbers("mixed_precision_factor"), default=0) > 1:
         options["advanced_options:mixed_precision_factor"] = -1
     return Fix(
@@ -131,7 +153,9 @@ def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
     explains=True,
 )
 def _wide_flatten(context: Context) -> Hit | None:
-    wide = (layer for layer in context.structure if layer.bits == 16 and "16-bit-layers" not in context.fired)
+    if "16-bit-layers" in context.fired:
+        return None
+    wide = [layer for layer in context.structure if layer.bits == 16]
     layers = [layer for layer in wide if layer.type == layer_types.FLATTEN or layer.kind == layer_types.BATCH_NORM]
     return context.hit(layers, above_floor, fix=_off_the_lists(layers, context.model))
 
@@ -157,7 +181,7 @@ def _macs(layers: list[Layer]) -> int:
 )
 def _conversions(context: Context) -> Hit | None:
     layers = [layer for layer in context.unexplained() if layer.type in layer_types.REARRANGING]
-    return context.hit(layers, all_of, 0.10)
+    return context.hit(layers, all_of, stake=0.10)
 
 
 @RULES.add(
@@ -179,7 +203,8 @@ def _separate_activations(context: Context) -> Hit | None:
         reader.key: reader for gate in gates for reader in readers[gate.key] if reader.type == layer_types.ELEMENTWISE
     }
     functions = tuple(dict.fromkeys(layer.activation or layer.type or "" for layer in activations))
-    hit = context.hit([*activations, *multiplies.values()], all_of, 0.05, count=len(activations), functions=functions)
+    layers = [*activations, *multiplies.values()]
+    hit = context.hit(layers, all_of, stake=0.05, count=len(activations), functions=functions)
     if not hit:
         return None
     also = f" and {plural(len(multiplies), 'multiplication')}" if multiplies else ""
@@ -212,20 +237,20 @@ def _tiny(context: Context) -> Hit | None:
         return None
     fixed = sum(map(outside_kernel, layers)) / (sum(map(all_of, layers)) or 1)
     model, batch = context.model, context.profile.batch or 1
-    # Up to 9.2, every batch is stitched.
-    may_stitch = batch > 1 and not (model.mode or model.number("batch_mode")) and (model.release or (10,)) >= (10,)
+    stitched_anyway = bool(model.release and model.release < (10,))  # up to 9.2, every batch is
+    may_stitch = batch > 1 and not (model.mode or model.number("batch_mode") or stitched_anyway)
     if not may_stitch:
-        plain = Fix("retrain", _FEWER_LAYERS) if batch > 1 or model.number("batch_mode") else None
-        return context.hit(layers, outside_kernel, 0.15, plain, count=len(layers), fixed=fixed)
-    fix = Fix(
-        "recompile",
-        "Stitch the batch",
-        "A plain batch pays the set-up for each item.",
-        {BATCH_MODE: 1},
-    )
-    return context.hit(
-        layers, lambda layer: outside_kernel(layer) * (1 - 1 / batch), 0.15 / 2, fix, count=len(layers), fixed=fixed
-    )
+        fix = None
+        if batch > 1 or model.number("batch_mode"):  # the rule's own fix would advise a batch
+            fix = Fix("retrain", _FEWER_LAYERS)
+        return context.hit(layers, outside_kernel, stake=0.15, fix=fix, count=len(layers), fixed=fixed)
+
+    def saved_by_stitching(layer: Layer) -> float:
+        """The fixed cost is then paid once, and not for each item."""
+        return outside_kernel(layer) * (1 - 1 / batch)
+
+    fix = Fix("recompile", "Stitch the batch", "A plain batch pays the set-up for each item.", {BATCH_MODE: 1})
+    return context.hit(layers, saved_by_stitching, stake=0.15 / 2, fix=fix, count=len(layers), fixed=fixed)
 
 
 @RULES.add(
@@ -248,7 +273,7 @@ def _idle_cores(context: Context) -> Hit | None:
     cores = profile.soc.cores or 1
     if cores < 2 or profile.cores_used > 1:
         return None
-    if not profile.origin.measured or context.total < 5000 * profile.clock.mhz:
+    if not profile.origin.measured or context.total < 5000 * profile.clock.mhz:  # 5 ms
         return None
     evidence: Evidence = {"soc": profile.soc.name, "cores": cores}
     if context.beside:
@@ -258,7 +283,8 @@ def _idle_cores(context: Context) -> Hit | None:
         if not (on_one_core and is_first) or profile.rate_hz or profile.environment.gst_apps:
             return None
         action = "Set this for one of them, and call it from a thread of its own."
-        fix = Fix("setting", "Give each network a core", action, {"core_number": profile.cores.start % cores + 1})
+        next_core = profile.cores.start % cores + 1
+        fix = Fix("setting", "Give each network a core", action, {"core_number": next_core})
         return Hit(
             evidence=evidence,
             words={"ran": "these networks", "scaling": ""},
@@ -266,7 +292,8 @@ def _idle_cores(context: Context) -> Hit | None:
             of_several_networks=True,
             stake=context.total,
         )
-    if not (division := division_over_cores(context)):
+    division = division_over_cores(context)
+    if not division:
         return None
     scaling = " The saving assumes perfect scaling, which no network reaches."
     words = {"ran": "this network", "scaling": scaling}
@@ -281,9 +308,11 @@ def division_over_cores(context: Context) -> Fix | None:
     cores = profile.soc.cores or 1
     if cores < 2 or profile.cores_used > 1:
         return None
-    release = model.release or (99,)
+    release = model.release or (99,)  # an unknown release is taken to be recent
     is_transformer = any(layer.type == layer_types.LAYER_NORM for layer in profile.operators.values())
-    if (is_transformer and release <= (11, 0)) or (profile.soc.candidates == ("J722S",) and release <= (9, 2)):
+    if is_transformer and release <= (11, 0):
+        return None
+    if profile.soc.candidates == ("J722S",) and release <= (9, 2):
         return None
     options: dict[str, OptionValue] = {INFERENCE_MODE: LATENCY_MODE, "advanced_options:num_cores": cores}
     options |= turned_off_for(INFERENCE_MODE, model)

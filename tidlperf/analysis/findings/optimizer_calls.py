@@ -29,11 +29,12 @@ class Optimizers(Struct, frozen=True):
     or_later: bool
 
     def overlap(self, first: Release, last: Release) -> bool:
+        """Whether any of the releases lies from `first` to `last`."""
         return self.oldest <= last and (self.or_later or self.oldest >= first)
 
     @property
     def may_skip_qdq(self) -> bool:
-        """Releases 10.1 and 11.0 skip a QDQ model, and 11.1 is not known."""
+        """Whether one of the releases may skip a QDQ model: 10.1 and 11.0 do, and 11.1 is not known."""
         return self.overlap((10, 1), (11, 1))
 
 
@@ -45,6 +46,7 @@ def optimizers_for(model: Model, since: Release) -> Optimizers:
 
 
 def is_qdq(model: Model) -> bool:
+    """Whether the model was quantized beforehand, with QuantizeLinear and DequantizeLinear nodes."""
     nodes = (*model.partition.nodes, *model.partition.on_arm)
     return bool(model.number(PREQUANTIZED)) or any(node.op == "QuantizeLinear" for node in nodes)
 
@@ -62,7 +64,9 @@ def optimizer_call(passes: Mapping[str, OptionValue], model: Model, since: Relea
     optimizers = optimizers_for(model, since)
     if MEAN_TO_MATMUL in passes and (optimizers.or_later or optimizers.oldest > (11, 0)):
         passes = {**passes, MEAN_BY_AXIS: True}  # each release ignores the name that it lacks
-    heading = _HEADING + "{}.{}".format(*optimizers.oldest) + (" or later" if optimizers.or_later else "")
+    heading = _HEADING + "{}.{}".format(*optimizers.oldest)
+    if optimizers.or_later:
+        heading += " or later"
     # The name has no folder, since reports are posted. The output is named, or 11.0 would write it to the root folder.
     file = PurePath(next((file.name for file in model.inputs if file.kind == "onnx"), "model.onnx"))
     source, output = file.name, f"{file.stem}-optimized.onnx"
@@ -80,15 +84,22 @@ def optimizer_call(passes: Mapping[str, OptionValue], model: Model, since: Relea
 
 
 def _in_steps(passes: Mapping[str, OptionValue]) -> list[Mapping[str, OptionValue]]:
-    """The pass for even kernels fails on the convolution that is added before a DepthToSpace, so that comes last."""
+    """The passes, divided among the calls of the optimizer that they need.
+
+    The pass for even kernels fails on the convolution that is added before a DepthToSpace, so that one comes last.
+    """
     if EVEN_TO_ODD not in passes or _ADD_CONVOLUTION not in passes:
         return [passes]
     return [{name: value for name, value in passes.items() if name != _ADD_CONVOLUTION}, {_ADD_CONVOLUTION: True}]
 
 
 def _import(names: str, optimizers: Optimizers) -> str:
-    """Releases 10.0 to 11.0 have the optimizer inside another package. Where 11.1 has it is not known."""
-    alone, inside = (f"from {module} import {names}" for module in (_PACKAGE, _SUBPACKAGE))
+    """The code that imports these names from the optimizer.
+
+    Releases 10.0 to 11.0 have the optimizer inside another package. Where 11.1 has it is not known.
+    """
+    alone = f"from {_PACKAGE} import {names}"
+    inside = f"from {_SUBPACKAGE} import {names}"
     if not optimizers.overlap((10, 0), (11, 1)):
         return alone
     if optimizers.oldest <= (11, 0) and not optimizers.or_later:
@@ -101,5 +112,7 @@ def _dictionary(items: Mapping[str, OptionValue | None]) -> str:
 
 
 def _literal(value: OptionValue | None) -> str:
-    """JSON's escapes for a character beyond 16 bits are not Python's."""
-    return repr(value) if value is None or isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
+    """The value as Python source."""
+    if value is None or isinstance(value, bool):
+        return repr(value)
+    return json.dumps(value, ensure_ascii=False)  # JSON's escapes for a character beyond 16 bits are not Python's

@@ -20,8 +20,8 @@ from tidlperf.units import layer_list, millis, percent
 
 _ASK_TI = "To ask TI, send the output of {tidlperf ticket}."
 BY_ESTIMATES = "By the compiler's estimates: "
-STAKE = 0.03
-LEAST_CYCLES = 10_000
+STAKE = 0.03  # the share of a network's time that a finding must concern, unless its rule says otherwise
+LEAST_CYCLES = 10_000  # and the cycles, however small the network
 # Which time a saving comes out of. Savings from the same time overlap, and those of slow frames leave the median alone.
 # One that is a share of each layer is taken from whatever the others leave of it.
 Pool = Literal["layers", "share-of-layers", "overhead", "arm", "slow-frames", "application"]
@@ -29,6 +29,8 @@ SavingOf = Callable[[Layer], float]  # in one call of that layer
 
 
 class Hit(Struct, frozen=True, kw_only=True):
+    """What a rule's check found. The rule makes a finding of it."""
+
     layers: Sequence[Layer] = ()
     saving_of: SavingOf | None = None
     least_saving_of: SavingOf | None = None  # where a lower bound can be derived
@@ -56,22 +58,37 @@ class Context:
         has_arm_profile: bool,
     ) -> None:
         """`beside` are the other networks that are known to run on its board."""
-        self.profile, self.model, self.beside, self.application = profile, model, beside, application
-        self.networks_in_log, self.has_arm_profile = networks_in_log, has_arm_profile
-        sound = [layer for layer in profile.layers if profile.origin.measured or not layer.estimate_implausible]
-        # For rules that call a layer slow, and for rules that only need to know what it is.
-        self.layers = sound if profile.origin.has_times else []
-        self.structure = sound if profile.origin.has_times else _every_operator(profile)
-        self.total = max(profile.total_cycles, 0 if profile.complete else profile.reference_cycles or 0)
+        self.profile = profile
+        self.model = model
+        self.beside = beside
+        self.application = application
+        self.networks_in_log = networks_in_log
+        self.has_arm_profile = has_arm_profile
+        # `layers` is for rules that call a layer slow, and `structure` for rules that only need to know what it is.
+        self.layers: list[Layer] = []
+        if profile.origin.has_times:
+            self.layers = [
+                layer for layer in profile.layers if profile.origin.measured or not layer.estimate_implausible
+            ]
+            self.structure = self.layers
+        else:
+            self.structure = _every_operator(profile)
+        self.total = profile.total_cycles
+        if not profile.complete:  # the reference also holds the rows that are missing
+            self.total = max(self.total, profile.reference_cycles or 0)
         self.explained: set[LayerKey] = set()
         self.fired: set[str] = set()  # the codes of earlier findings
 
     def unexplained(self, layers: Iterable[Layer] | None = None) -> list[Layer]:
-        return [layer for layer in (self.layers if layers is None else layers) if layer.key not in self.explained]
+        """The layers, by default the timed ones, whose cause no earlier finding has named."""
+        if layers is None:
+            layers = self.layers
+        return [layer for layer in layers if layer.key not in self.explained]
 
     def sources_of(self, layer: Layer) -> list[ModelLayer]:
-        known = self.profile.subgraph_of(layer.key).by_id
-        return [known[source] for source in layer.inputs or () if source in known]
+        """The layers that feed this one."""
+        by_id = self.profile.subgraph_of(layer.key).by_id
+        return [by_id[source] for source in layer.inputs or () if source in by_id]
 
     @cached_property
     def readers(self) -> dict[LayerKey, list[Layer]]:
@@ -85,6 +102,7 @@ class Context:
         return readers
 
     def matters(self, cycles: float, stake: float = STAKE) -> bool:
+        """Whether so many cycles are worth a finding. `stake` is the least share of the network's time."""
         return cycles >= max(LEAST_CYCLES, stake * self.total)
 
     def hit(
@@ -95,9 +113,14 @@ class Context:
         fix: Fix | None = None,
         **evidence: Datum,
     ) -> Hit | None:
-        """A hit, if enough time is at stake. Where no layer has a time, a hit with no saving."""
+        """A hit on these layers, or None if it would save under `stake` of the network's time.
+
+        Where no layer has a time, any layers make a hit, which then has no saving.
+        """
         if not self.profile.origin.has_times:
-            return Hit(layers=layers, evidence=evidence, fix=fix, stake=len(layers)) if layers else None
+            if not layers:
+                return None
+            return Hit(layers=layers, evidence=evidence, fix=fix, stake=len(layers))
         saving = sum(saving_of(layer) * layer.calls_per_inference for layer in layers)
         if not self.matters(saving, stake):
             return None
@@ -106,29 +129,32 @@ class Context:
 
 def _every_operator(profile: Profile) -> list[Layer]:
     """Every operator, even one with no floor, as layers whose figures are never read."""
-    unread = dict.fromkeys(("cycles", "ms", "table_ms", "share", "cumulative_share"), 0)
+    no_figures = dict.fromkeys(("cycles", "ms", "table_ms", "share", "cumulative_share"), 0)
     layers = []
     for layer in profile.operators.values():
         if isinstance(layer, Layer):
             layers.append(layer)
         else:
-            layers.append(recast(layer, Layer, **unread, network=profile.number, kind=kind_of(layer)))
+            layers.append(recast(layer, Layer, **no_figures, network=profile.number, kind=kind_of(layer)))
     return layers
 
 
 def all_of(layer: Layer) -> int:
+    """All of the layer's cycles, as a saving."""
     return layer.cycles
 
 
 def above_floor(layer: Layer) -> int:
+    """The layer's cycles above its floor, or all of them where the floor is unknown."""
     return max(0, layer.cycles - (layer.floor_cycles or 0))
 
 
 def outside_kernel(layer: Layer) -> int:
+    """The layer's cycles outside its kernel. 0 where it has no breakdown."""
     return layer.cycles - layer.breakdown.kernel if layer.breakdown else 0
 
 
-def _by_layer(layers: Sequence[Layer], saving_of: SavingOf | None) -> tuple[int, ...]:
+def _savings_by_layer(layers: Sequence[Layer], saving_of: SavingOf | None) -> tuple[int, ...]:
     """Each layer's saving in one inference."""
     if saving_of is None:
         return ()
@@ -139,15 +165,18 @@ Check = Callable[[Context], Hit | None]
 
 
 class Found(Struct, frozen=True):
+    """A finding, with what it takes to rank it and to merge it with others."""
+
     finding: Finding
     stake: float
     pool: Pool
 
 
 class Rule(Struct, frozen=True, kw_only=True):
-    """A rule's sentences are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers.
+    """One kind of finding: how to detect it, how to word it, and what to do about it.
 
-    `cost` is both figures after a colon, or nothing where the layers have no time.
+    Its sentences are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers. `cost` is both
+    figures after a colon, or nothing where the layers have no time.
     """
 
     code: str
@@ -164,46 +193,60 @@ class Rule(Struct, frozen=True, kw_only=True):
     leads: bool = False  # it stands first in the table, whatever it saves
 
     def advice(self, fix: Fix, evidence: Mapping[str, Any], *, in_ticket: bool, note: str) -> Message:
-        """A ticket is the question to TI, and so does not advise asking."""
-        steps = [self.remedy, "" if fix.needs or in_ticket else _ASK_TI]
+        """What to do: the fix's action, then any step to take with tidlperf, then the `note`.
+
+        A finding with no fix advises asking TI, except in a ticket, which is that question.
+        """
+        steps = [self.remedy] if self.remedy else []
+        if not (fix.needs or in_ticket):
+            steps.append(_ASK_TI)
         action = fix.action
         if not action and not note:
             action = f"{fix.change}." if fix.change else "There is no known fix for this."
-        advice = Message(words(action, evidence), words(" ".join(filter(None, steps)), evidence))
+        advice = Message(words(action, evidence), words(" ".join(steps), evidence))
         return advice.then(Message((note,) if note else ()))
 
+    def _text(self, values: Mapping[str, Any], *, by_estimates: bool) -> str:
+        """The rule's message, filled in with the values."""
+        text = re.sub(r"(?<=\.)  +", " ", fill(self.message, values)).strip()  # an empty piece leaves two spaces
+        if self.message.startswith("{layers}"):
+            text = text[0].upper() + text[1:]
+        return BY_ESTIMATES + text if by_estimates else text
+
     def apply(self, context: Context, *, in_ticket: bool) -> Found | None:
-        if (hit := self.check(context)) is None:
+        """The rule's finding on this network, if it has one. Later rules learn of it through the context."""
+        hit = self.check(context)
+        if hit is None:
             return None
-        profile = context.profile
-        cycles = round(sum(layer.cycles_per_inference for layer in hit.layers))
-        timed = bool(hit.layers) and profile.origin.has_times
-        evidence = hit.evidence | ({"cycles": cycles} if timed else {})
-        ms = f"{millis(profile.ms(cycles))} ms"
-        share = percent(cycles / (context.total or 1), 0)
-        cost = f": {ms}, {share} of the time" if timed else ""
-        known = evidence | hit.words | {"ms": ms, "share": share, "cost": cost}
-        known["layers"] = layer_list([layer.label for layer in hit.layers])
         context.fired.add(self.code)
         if self.explains:
             context.explained.update(layer.key for layer in hit.layers)
-        text = re.sub(r"(?<=\.)  +", " ", fill(self.message, known)).strip()  # a piece may be empty
-        if self.message.startswith("{layers}"):
-            text = text[0].upper() + text[1:]
-        savings = _by_layer(hit.layers, hit.saving_of)
-        least_savings = _by_layer(hit.layers, hit.least_saving_of)
+        profile = context.profile
+        cycles = round(sum(layer.cycles_per_inference for layer in hit.layers))
+        timed = bool(hit.layers) and profile.origin.has_times
+        ms = f"{millis(profile.ms(cycles))} ms"
+        share = percent(cycles / (context.total or 1), 0)
+        evidence = dict(hit.evidence)
+        cost = ""
+        if timed:
+            evidence["cycles"] = cycles
+            cost = f": {ms}, {share} of the time"
+        labels = layer_list([layer.label for layer in hit.layers])
+        values = evidence | hit.words | {"ms": ms, "share": share, "cost": cost, "layers": labels}
+        savings = _savings_by_layer(hit.layers, hit.saving_of)
+        least_savings = _savings_by_layer(hit.layers, hit.least_saving_of)
         saving = None
         if savings:
             saving = sum(savings)
         elif hit.saving is not None:
             saving = round(hit.saving)
         fix = hit.fix or self.fix
-        ready = spelt(fix, context.model, hit.since)
+        spelling = spelt(fix, context.model, hit.since)
         finding = Finding(
             code=self.code,
             title=self.title,
-            message=BY_ESTIMATES + text if timed and not profile.origin.measured else text,
-            action=self.advice(fix, known, in_ticket=in_ticket, note=ready.note),
+            message=self._text(values, by_estimates=timed and not profile.origin.measured),
+            action=self.advice(fix, values, in_ticket=in_ticket, note=spelling.note),
             source=self.source,
             basis=self.basis,
             keys=tuple(layer.key for layer in hit.layers),
@@ -216,9 +259,9 @@ class Rule(Struct, frozen=True, kw_only=True):
             evidence=evidence,
             needs=fix.needs,
             change=fix.change,
-            options=ready.options,
-            paste=ready.paste,
-            since=ready.since,
+            options=spelling.options,
+            paste=spelling.paste,
+            since=spelling.since,
             refused_with=refused_with(fix, context.model),
         )
         return Found(finding, hit.stake if saving is None else saving, self.pool)

@@ -7,6 +7,7 @@ from tidlperf.messages import Evidence
 from tidlperf.profile.types import Threads
 
 RULES = Rules()
+# For each thread pool: the parts of its libraries' names, and the setting that sizes it.
 SETTINGS = (
     (("onnxruntime",), "ONNX Runtime: SessionOptions.intra_op_num_threads (OMP_NUM_THREADS does not limit it)"),
     (("tflite", "tensorflowlite", "litert"), "TFLite: Interpreter(num_threads=...)"),
@@ -19,13 +20,14 @@ SETTINGS = (
 )
 
 
-def _loaded(threads: Threads, *marks: str) -> bool:
+def _has_library(threads: Threads, *marks: str) -> bool:
+    """Whether the name of any loaded library holds one of the marks."""
     return any(mark in library.lower() for mark in marks for library in threads.libraries)
 
 
 def _hit(threads: Threads, evidence: Evidence, **words: str) -> Hit:
-    """Every action here names the settings of the libraries that were loaded."""
-    named = [setting for marks, setting in SETTINGS if _loaded(threads, *marks)]
+    """A hit whose action names the thread settings of the libraries that were loaded."""
+    named = [setting for marks, setting in SETTINGS if _has_library(threads, *marks)]
     settings = "; ".join(named) or "no known thread pool was loaded, so these are the application's own threads"
     return Hit(evidence=evidence, words={"settings": settings, **words})
 
@@ -33,8 +35,9 @@ def _hit(threads: Threads, evidence: Evidence, **words: str) -> Hit:
 def _offloaded_share(context: Context) -> float | None:
     """How much of the model's work is off Arm: by time where a profile shows it, and otherwise by nodes."""
     call, environment = context.profile.call, context.profile.environment
-    if call and call.wall_ms and (arm := call.ms_of("arm-nodes")) is not None:
-        return 1 - arm / call.wall_ms
+    arm_ms = call.ms_of("arm-nodes") if call else None
+    if call and call.wall_ms and arm_ms is not None:
+        return 1 - arm_ms / call.wall_ms
     if environment.total_nodes and environment.offloaded_nodes is not None:
         return environment.offloaded_nodes / environment.total_nodes
     return None if context.profile.subgraphs else 0.0
@@ -76,10 +79,15 @@ def _saturated(context: Context) -> Hit | None:
     if not threads or not threads.work or (threads.cores or 1) < 2 or (threads.seconds or 0) < 1:
         return None
     first, *others = (thread.core_share or 0 for thread in threads.work)
+    if first < 0.8 or sum(others) >= 0.3:
+        return None
     offloaded = _offloaded_share(context)
-    on_arm = (call.ms_of("arm-nodes") or 0) + (call.ms_of("remainder") or 0) if call else 0
-    arm_matters = (offloaded is not None and offloaded < 0.9) or (call and call.wall_ms and on_arm > call.wall_ms / 2)
-    if first < 0.8 or sum(others) >= 0.3 or not arm_matters:
+    much_stays_on_arm = offloaded is not None and offloaded < 0.9
+    call_is_mostly_on_arm = False
+    if call and call.wall_ms:
+        on_arm_ms = (call.ms_of("arm-nodes") or 0) + (call.ms_of("remainder") or 0)
+        call_is_mostly_on_arm = on_arm_ms > call.wall_ms / 2
+    if not (much_stays_on_arm or call_is_mostly_on_arm):
         return None
     cores = threads.cores or 0
     idle = "core" if cores == 2 else f"{cores - 1} cores"
@@ -101,11 +109,13 @@ def _saturated(context: Context) -> Hit | None:
     basis="inferred",
 )
 def _spinning(context: Context) -> Hit | None:
-    threads, offloaded = context.profile.threads, _offloaded_share(context)
+    threads = context.profile.threads
+    offloaded = _offloaded_share(context)
     if not threads or offloaded is None or offloaded < 0.9:
         return None
     load = sum(thread.core_share or 0 for thread in threads.work if not thread.main)
-    if load < 0.5 or not _loaded(threads, *(mark for marks, _ in SETTINGS for mark in marks)):
+    has_thread_pool = any(_has_library(threads, *marks) for marks, _ in SETTINGS)
+    if load < 0.5 or not has_thread_pool:
         return None
     return _hit(threads, {"offloaded": offloaded, "load": load})
 
@@ -124,11 +134,13 @@ def _variable(context: Context) -> Hit | None:
     if not threads or not threads.cores:
         return None
     high = {name: value for name, value in threads.variables.items() if _thread_count(name, value) > threads.cores}
+    if not high:
+        return None
     stated = ", ".join(f"{name} is {value}" for name, value in high.items())
-    return _hit(threads, {"variables": tuple(high), "cores": threads.cores}, stated=stated) if high else None
+    return _hit(threads, {"variables": tuple(high), "cores": threads.cores}, stated=stated)
 
 
 def _thread_count(name: str, value: str) -> int:
-    """OpenMP takes a list, whose first number is for the outermost level."""
-    first = value.partition(",")[0].strip()[:9]
+    """The threads that an environment variable asks for, or 0. Of OpenMP's list, the first is the outermost level."""
+    first = value.partition(",")[0].strip()[:9]  # cut short, since int() refuses a very long number
     return int(first) if name.endswith("THREADS") and first.isdecimal() else 0

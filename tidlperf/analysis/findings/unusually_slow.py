@@ -14,7 +14,7 @@ from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.fixes import Fix, unknown
 from tidlperf.analysis.findings.layer_advice import fewer_detections
 from tidlperf.analysis.findings.memory import KEEP_ON_CHIP, may_keep_on_chip, most_to_move, weight_memory
-from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_of, outside_kernel
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, outside_kernel
 from tidlperf.messages import Evidence
 from tidlperf.profile.types import BREAKDOWN_PARTS, Layer
 from tidlperf.units import listing, percent
@@ -42,31 +42,31 @@ def _twins(context: Context) -> Hit | None:
         return layer.cycles - (layer.twin_cycles or 0)
 
     slow = [layer for layer in context.layers if layer.twin_cycles and layer.cycles >= _SLOWER_TWIN * layer.twin_cycles]
-    slow = sorted((layer for layer in slow if context.matters(excess(layer), 0.01)), key=excess, reverse=True)
+    slow = [layer for layer in slow if context.matters(excess(layer), stake=0.01)]
+    slow.sort(key=excess, reverse=True)
     if not slow:
         return None
 
     def contrast(layer: Layer) -> _Contrast:
+        """How the layer differs from its twins that are not slow."""
         limit = _SLOWER_TWIN * (layer.twin_cycles or 0)
         return _contrast(context, layer, [twin for twin in _twins_of(context, layer) if twin.cycles < limit])
 
     worst = slow[0]
     expected = worst.twin_cycles or 1
-    differs = contrast(worst)
+    worst_contrast = contrast(worst)
     # One finding has one cause, and later rules take the others.
-    slow = [layer for layer in slow if contrast(layer).fix == differs.fix]
+    slow = [layer for layer in slow if contrast(layer).fix == worst_contrast.fix]
     labels = tuple(twin.label for twin in _twins_of(context, worst))
     twin_names = f"{len(labels)} twins, layers {listing(labels, 3)}"
     if len(labels) == 1:
         twin_names = f"twin, layer {labels[0]}"
-    words = {
-        "worst": worst.label,
-        "twin_names": twin_names,
-        "differences": differs.sentences,
-        "more": f" Also slow: {listing(layer.label for layer in slow[1:])}." if len(slow) > 1 else "",
-    }
+    more = ""
+    if len(slow) > 1:
+        more = f" Also slow: {listing(layer.label for layer in slow[1:])}."
+    words = {"worst": worst.label, "twin_names": twin_names, "differences": worst_contrast.sentences, "more": more}
     evidence: Evidence = {"own": worst.cycles, "expected": expected, "ratio": worst.cycles / expected, "twins": labels}
-    return Hit(layers=slow, saving_of=excess, evidence=evidence, words=words, fix=differs.fix)
+    return Hit(layers=slow, saving_of=excess, evidence=evidence, words=words, fix=worst_contrast.fix)
 
 
 def _twins_of(context: Context, layer: Layer) -> list[Layer]:
@@ -89,6 +89,7 @@ def _twins_of(context: Context, layer: Layer) -> list[Layer]:
 )
 def _estimates(context: Context) -> Hit | None:
     def estimate(layer: Layer) -> int:
+        """The compiler's estimate of the layer's cycles. 0 where it is missing or implausible."""
         if not layer.estimate or layer.estimate_implausible:
             return 0
         return layer.estimate.cycles or 0
@@ -98,7 +99,8 @@ def _estimates(context: Context) -> Hit | None:
         for layer in context.unexplained()
         if 0 < 2 * estimate(layer) <= layer.cycles and context.matters(layer.cycles - estimate(layer))
     ]
-    measured, expected = sum(layer.cycles for layer in slow), sum(map(estimate, slow))
+    measured = sum(layer.cycles for layer in slow)
+    expected = sum(map(estimate, slow))
     return context.hit(slow, lambda layer: layer.cycles - estimate(layer), ratio=measured / (expected or 1))
 
 
@@ -119,16 +121,16 @@ def _peers(context: Context) -> Hit | None:
     kinds: dict[tuple[str | None, int | None], list[Layer]] = {}
     for layer in context.layers:
         kinds.setdefault((layer.kind, layer.bits), []).append(layer)
-    usual = {
-        kind: (median(work_of(one) or 0 for one in peers), median(map(all_of, peers))) for kind, peers in kinds.items()
-    }
+    median_work = {kind: median(work_of(peer) or 0 for peer in peers) for kind, peers in kinds.items()}
+    median_cycles = {kind: median(peer.cycles for peer in peers) for kind, peers in kinds.items()}
 
     def is_slow(layer: Layer) -> bool:
-        work, cycles = usual[layer.kind, layer.bits]
-        beyond_fixed_costs = (work_of(layer) or 0) >= work or layer.cycles >= 3 * cycles
-        return (
-            beyond_fixed_costs and 0 < 3 * (layer.peer_cycles or 0) <= layer.cycles and context.matters(excess(layer))
-        )
+        if not layer.peer_cycles or layer.cycles < 3 * layer.peer_cycles:
+            return False
+        # A layer with little work has a poor rate from its fixed costs alone.
+        kind = (layer.kind, layer.bits)
+        beyond_fixed_costs = (work_of(layer) or 0) >= median_work[kind] or layer.cycles >= 3 * median_cycles[kind]
+        return beyond_fixed_costs and context.matters(excess(layer))
 
     def excess(layer: Layer) -> int:
         return layer.cycles - (layer.peer_cycles or 0)
@@ -139,11 +141,14 @@ def _peers(context: Context) -> Hit | None:
 
     slow = list(filter(is_slow, context.unexplained()))
     contrasts = [_contrast(context, layer, [peer_of(layer)]) for layer in slow]
+    # One finding has one cause: that of the slowest layer.
     slow = [layer for layer, contrast in zip(slow, contrasts, strict=True) if contrast.fix == contrasts[0].fix]
-    ratio = sum(map(all_of, slow)) / (sum(layer.peer_cycles or 0 for layer in slow) or 1)
-    if not (hit := context.hit(slow, excess, ratio=ratio)):
+    ratio = sum(layer.cycles for layer in slow) / (sum(layer.peer_cycles or 0 for layer in slow) or 1)
+    hit = context.hit(slow, excess, ratio=ratio)
+    if not hit:
         return None
-    worst, peer = slow[0], peer_of(slow[0])
+    worst = slow[0]
+    peer = peer_of(worst)
     work = (work_of(worst) or 1) / (work_of(peer) or 1)
     words = {
         "worst": worst.label,
@@ -159,9 +164,11 @@ def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
 
     def distance(other: Layer) -> tuple[bool, float, bool, float]:
         ordinary = other.cycles < 3 * (other.peer_cycles or 0) and other.cycles < layer.cycles
-        work = round(abs(math.log((work_of(other) or 1) / (work_of(layer) or 1))), 1)
+        work_ratio = (work_of(other) or 1) / (work_of(layer) or 1)
+        work_distance = round(abs(math.log(work_ratio)), 1)  # rounded, so that nearly equal work is a tie
         same_kernel = (other.kernel, other.stride) == (layer.kernel, layer.stride)
-        return not ordinary, work, not same_kernel, abs(math.log(elements_of(other) / elements_of(layer)))
+        size_distance = abs(math.log(elements_of(other) / elements_of(layer)))
+        return not ordinary, work_distance, not same_kernel, size_distance
 
     return min(others, key=distance)
 
@@ -179,12 +186,16 @@ def _outside_kernel(context: Context) -> Hit | None:
     slow = [
         layer
         for layer in context.unexplained()
-        if outside_kernel(layer) > 0.7 * layer.cycles and context.matters(outside_kernel(layer), 0.05)
+        if outside_kernel(layer) > 0.7 * layer.cycles and context.matters(outside_kernel(layer), stake=0.05)
     ]
-    kernel = 1 - sum(map(outside_kernel, slow)) / (sum(map(all_of, slow)) or 1)
-    others = (part for part in BREAKDOWN_PARTS if part != "kernel")
-    part = max(others, key=lambda part: sum(getattr(layer.breakdown, part) or 0 for layer in slow))
-    return context.hit(slow, outside_kernel, kernel=kernel, part=BREAKDOWN_PARTS[part])
+    kernel_share = 1 - sum(map(outside_kernel, slow)) / (sum(layer.cycles for layer in slow) or 1)
+    cycles_by_part = {
+        label: sum(getattr(layer.breakdown, part) or 0 for layer in slow)
+        for part, label in BREAKDOWN_PARTS.items()
+        if part != "kernel"
+    }
+    largest_part = max(cycles_by_part, key=cycles_by_part.__getitem__)
+    return context.hit(slow, outside_kernel, kernel=kernel_share, part=largest_part)
 
 
 @RULES.add(
@@ -203,20 +214,30 @@ def _outside_kernel(context: Context) -> Hit | None:
     pool="slow-frames",
 )
 def _variation(context: Context) -> Hit | None:
-    ranges = {}
+    fast_cycles = {}
+    slow_cycles = {}
     for layer in context.layers:
-        if len(ordered := sorted(layer.samples)) >= 10:
-            fast, slow = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
-            if slow >= 1.25 * fast and context.matters(slow - fast):
-                ranges[layer.key] = fast, slow
-    low, high = (sum(ends[side] for ends in ranges.values()) for side in (0, 1))
-    varying = [layer for layer in context.layers if layer.key in ranges]
+        if len(layer.samples) < 10:
+            continue
+        ordered = sorted(layer.samples)
+        tenth = len(ordered) // 10
+        fast, slow = ordered[tenth], ordered[-1 - tenth]
+        if slow >= 1.25 * fast and context.matters(slow - fast):
+            fast_cycles[layer.key] = fast
+            slow_cycles[layer.key] = slow
+    varying = [layer for layer in context.layers if layer.key in slow_cycles]
     by_scene = all(layer.type in layer_types.DATA_DEPENDENT for layer in varying)
     if by_scene and "slow-detection" in context.fired:
         return None
     has_detection = any(layer.type == layer_types.DETECTION_OUTPUT for layer in varying)
     fix = fewer_detections(context.model) if has_detection else None
-    return context.hit(varying, lambda layer: ranges[layer.key][1] - ranges[layer.key][0], fix=fix, low=low, high=high)
+    return context.hit(
+        varying,
+        lambda layer: slow_cycles[layer.key] - fast_cycles[layer.key],
+        fix=fix,
+        low=sum(fast_cycles.values()),
+        high=sum(slow_cycles.values()),
+    )
 
 
 class _Contrast(Struct, frozen=True):
@@ -227,20 +248,23 @@ class _Contrast(Struct, frozen=True):
 
 
 def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contrast:
-    def inputs(layer: Layer) -> str | None:
-        return " and ".join(sorted({source.memory for source in context.sources_of(layer) if source.memory})) or None
+    """Which of the slow layer's tensors lie in DDR where the others' do not, and where its extra cycles go."""
 
-    def input_bytes(layer: Layer) -> int:
-        return sum(tensor_bytes(source) or 0 for source in context.sources_of(layer) if source.memory == "DDR")
+    def input_memory(layer: Layer) -> str | None:
+        memories = {source.memory for source in context.sources_of(layer) if source.memory}
+        return " and ".join(sorted(memories)) or None
 
+    input_bytes = sum(tensor_bytes(source) or 0 for source in context.sources_of(slow) if source.memory == "DDR")
+    # For each kind of tensor: its words, where any layer keeps it, and its size in the slow layer.
     places: dict[str, tuple[Callable[[Layer], str | None], int]] = {
-        "input is": (inputs, input_bytes(slow)),
+        "input is": (input_memory, input_bytes),
         "output is": (lambda layer: layer.memory, tensor_bytes(slow) or 0),
         "weights are": (weight_memory, slow.weight_bytes or 0),
     }
     theirs = "the others'" if len(others) > 1 else "the other's"
     excess = slow.cycles - median([other.cycles for other in others] or [0])
-    differences, in_ddr = [], False
+    differences = []
+    in_ddr = False  # an input or an output is, which an option may keep on chip
     for what, (place_of, byte_count) in places.items():
         place = place_of(slow)
         elsewhere = sorted(set(filter(None, map(place_of, others))))
@@ -254,11 +278,12 @@ def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contra
 
 
 def _extra_cycles(slow: Layer, others: Sequence[Layer]) -> Iterator[str]:
-    theirs = [other.breakdown for other in others if other.breakdown]
-    if not slow.breakdown or not theirs:
+    """A sentence on the part of the breakdown that holds most of the slow layer's extra cycles, if that is known."""
+    breakdowns = [other.breakdown for other in others if other.breakdown]
+    if not slow.breakdown or not breakdowns:
         return
     extra = {
-        label: (getattr(slow.breakdown, part) or 0) - median(getattr(breakdown, part) or 0 for breakdown in theirs)
+        label: (getattr(slow.breakdown, part) or 0) - median(getattr(breakdown, part) or 0 for breakdown in breakdowns)
         for part, label in BREAKDOWN_PARTS.items()
     }
     label = max(extra, key=extra.__getitem__)
