@@ -1,5 +1,6 @@
 """The application around the networks: which of its loops is theirs, what it says of their calls, and its stages."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
@@ -18,7 +19,7 @@ from tidlperf.trace.loops import Loop, LoopSource, Stage, TimedCall
 from tidlperf.trace.types import Log
 
 _CAMERA_RATES = (25, 30, 50, 60)
-_NEAR = 0.01
+_NEAR = 0.01  # a frame rate within this share of a camera's is taken for that rate
 _MOST_STAGES, _LEAST_STAGE = 5, 0.02
 
 
@@ -29,6 +30,7 @@ class SeenLoop(Struct, frozen=True):
 
     @property
     def rank(self) -> tuple[int, bool]:
+        """A sort key, the most telling loop first: by its source, and then untraced before traced."""
         return get_args(LoopSource).index(self.loop.source), self.traced
 
 
@@ -41,23 +43,29 @@ def loops_around(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[
     groups: dict[int, dict[int, TimedNetwork]] = {}
     for number, network in enumerate(networks):
         groups.setdefault(network.group, {})[number] = network
-    every = dict(enumerate(networks))
-    by_log = [log.facts.every_loop for log in reversed(logs) if not log.tables]
-    seen = [SeenLoop(loop, False, _matched(loop, every, alone=len(loops) == 1)) for loops in by_log for loop in loops]
-    apart = [each.loop for each in seen]
+    all_networks = dict(enumerate(networks))
+    seen = []
+    for log in reversed(logs):
+        if log.tables:
+            continue
+        loops = log.facts.every_loop
+        for loop in loops:
+            calls = _calls_by_network(loop, all_networks, alone=len(loops) == 1)
+            seen.append(SeenLoop(loop, traced=False, calls=calls))
+    without_tables = [seen_loop.loop for seen_loop in seen]
     for group in groups.values():
         loops = _first_loops(group.values())
         if not loops and len(groups) == 1:  # they may stand after the run, as when they were pasted there
             loops = tuple(loop for log in logs if log.tables for loop in log.facts.loops)
         for loop in loops:
-            if loop in apart:
+            if loop in without_tables:
                 continue
             peers = [other for other in loops if (other.source, other.traced) == (loop.source, loop.traced)]
             alone = sum(bool(other.calls) for other in peers) == 1
-            # The tables are of some loop. One that the hook saw with tracing off is clear of them only beside that.
+            # Some loop printed the tables. So one with tracing off is clear of them only if another had it on.
             is_untraced = loop.source == "bench" or (loop.traced is False and any(other.traced for other in loops))
-            seen.append(SeenLoop(loop, not is_untraced, _matched(loop, group, alone=alone)))
-    return sorted(seen, key=lambda each: (each.rank, -(each.loop.frame_ms or 0)))
+            seen.append(SeenLoop(loop, traced=not is_untraced, calls=_calls_by_network(loop, group, alone=alone)))
+    return sorted(seen, key=lambda seen_loop: (seen_loop.rank, -(seen_loop.loop.frame_ms or 0)))
 
 
 def _first_loops(networks: Iterable[TimedNetwork]) -> tuple[Loop, ...]:
@@ -68,16 +76,19 @@ def _first_loops(networks: Iterable[TimedNetwork]) -> tuple[Loop, ...]:
     return ()
 
 
-def _matched(loop: Loop, networks: dict[int, TimedNetwork], *, alone: bool) -> dict[int, TimedCall]:
-    """Each network's call in the loop, matched by name. A lone call is a lone network's, unless folders differ."""
+def _calls_by_network(loop: Loop, networks: dict[int, TimedNetwork], *, alone: bool) -> dict[int, TimedCall]:
+    """Each network's call in the loop, matched by name.
+
+    A lone call is a lone network's, unless their folders differ. `alone` says that no other loop could be the
+    network's.
+    """
     names: dict[int, str | None] = {}
     for number, network in networks.items():
         folder = network.folder or ""
         names[number] = model_name(folder) if "/" in folder else network.name
     calls = {model_name(call.name or ""): call for call in loop.calls}
-    matched = {
-        number: calls[name] for number, name in names.items() if name in calls and list(names.values()).count(name) == 1
-    }
+    name_counts = Counter(names.values())
+    matched = {number: calls[name] for number, name in names.items() if name in calls and name_counts[name] == 1}
     is_lone_pair = alone and len(loop.calls) == 1 and len(networks) == 1
     if matched or not is_lone_pair:
         return matched
@@ -91,44 +102,46 @@ def _matched(loop: Loop, networks: dict[int, TimedNetwork], *, alone: bool) -> d
 
 
 def call_timed_in(seen: Sequence[SeenLoop], network: int) -> tuple[TimedCall, WallSource] | None:
-    timed = sorted((each for each in seen if network in each.calls), key=lambda each: each.traced)
+    """The network's call as the application timed it, and its source. A loop with tracing off is preferred."""
+    timed = [seen_loop for seen_loop in seen if network in seen_loop.calls]
     if not timed:
         return None
-    call = timed[0].calls[network]
+    best = min(timed, key=lambda seen_loop: seen_loop.traced)
+    call = best.calls[network]
     if not call.ms:
         return None
-    return call, "application" if timed[0].traced else "untraced-application"
+    source: WallSource = "application" if best.traced else "untraced-application"
+    return call, source
 
 
 def application_of(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]) -> Application | None:
     """The application's frame and stages. Of several loops, such as one for each model, the slowest is taken."""
-    theirs = [each for each in seen if each.calls or not each.loop.calls or not profiles[0].subgraphs]
-    theirs = theirs or [each for each in seen if each.traced or len(profiles) > 1]
-    framed = [each for each in theirs if each.loop.frame_ms or each.loop.stages]
+    relevant = _loops_of_these_networks(seen, profiles)
+    framed = [seen_loop for seen_loop in relevant if seen_loop.loop.frame_ms or seen_loop.loop.stages]
     if not framed:
-        return _without_a_frame(theirs)
+        return _without_a_frame(relevant)
     chosen = framed[0]
     loop = chosen.loop
-    # edgeai-gst-apps times no stage but the network, and gst_tracers all but that.
-    stages = loop.stages or next((each.loop.stages for each in framed if each.loop.source == "gst-tracers"), ())
+    stages = loop.stages
+    if not stages:  # edgeai-gst-apps times no stage but the network, and gst_tracers all but that
+        from_tracers = [other.loop.stages for other in framed if other.loop.source == "gst-tracers"]
+        stages = from_tracers[0] if from_tracers else ()
     printing_ms = _printing_ms(chosen, profiles)
-    with_printing = sum(call.ms_a_frame for call in loop.calls)
-    if not with_printing:
-        with_printing = max((stage.ms for stage in stages if stage.is_network), default=0)
-    if printing_ms >= with_printing:
+    traced_network_ms = sum(call.ms_a_frame for call in loop.calls)
+    if not traced_network_ms:
+        traced_network_ms = max((stage.ms for stage in stages if stage.is_network), default=0)
+    if printing_ms >= traced_network_ms:
         printing_ms = 0
-    network_ms = (with_printing - printing_ms) or None
-    paced = bool(loop.frame_ms and any(abs(loop.frame_ms * rate / 1000 - 1) < _NEAR for rate in _CAMERA_RATES))
-    paced = paced and (loop.overlapping or any(stage.waiting for stage in stages))
+    network_ms = (traced_network_ms - printing_ms) or None
+    paced = _is_paced_by_a_camera(loop, stages)
     # Where a camera sets the pace, the printing only shortened the wait for it.
     frame_ms = loop.frame_ms
     if frame_ms and not paced and printing_ms < frame_ms:
         frame_ms -= printing_ms
-    if sum(stage.is_network for stage in stages) <= 1 and network_ms:
-        named = next((stage.name for stage in stages if stage.is_network), "the network")
-        stages = (Stage(named, network_ms, is_network=True), *(stage for stage in stages if not stage.is_network))
+    if network_ms:
+        stages = _with_network_stage(stages, network_ms)
     whole_ms = None if loop.overlapping else frame_ms
-    stages = _largest(stages, whole_ms, more_waiting_ms=printing_ms if paced else 0)
+    stages = _largest_stages(stages, whole_ms, more_waiting_ms=printing_ms if paced else 0)
     networks = tuple(chosen.calls)
     if not networks and len(profiles) == 1:
         networks = (0,)
@@ -137,7 +150,7 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]
         frame_ms=frame_ms,
         frames=loop.frames,
         frame_given=loop.frame_given,
-        loops=sum(each.rank == chosen.rank for each in framed),
+        loops=sum(seen_loop.rank == chosen.rank for seen_loop in framed),
         network_ms=network_ms,
         network_share=min(1, network_ms / frame_ms) if network_ms and frame_ms else None,
         networks=networks,
@@ -151,9 +164,38 @@ def application_of(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]
     )
 
 
+def _loops_of_these_networks(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]) -> list[SeenLoop]:
+    """The loops that call these networks, or time no call at all.
+
+    Failing that, they are the loops that printed tables; or with several networks, whose names may be guesses, all.
+    """
+    if not profiles[0].subgraphs:
+        return list(seen)
+    matching = [seen_loop for seen_loop in seen if seen_loop.calls or not seen_loop.loop.calls]
+    return matching or [seen_loop for seen_loop in seen if seen_loop.traced or len(profiles) > 1]
+
+
+def _with_network_stage(stages: tuple[Stage, ...], network_ms: float) -> tuple[Stage, ...]:
+    """The stages, with one of `network_ms` for the network. They stay as they are if several are networks."""
+    network_names = [stage.name for stage in stages if stage.is_network]
+    if len(network_names) > 1:
+        return stages
+    name = network_names[0] if network_names else "the network"
+    others = [stage for stage in stages if not stage.is_network]
+    return (Stage(name, network_ms, is_network=True), *others)
+
+
+def _is_paced_by_a_camera(loop: Loop, stages: Sequence[Stage]) -> bool:
+    """Whether the loop runs at a camera's rate, and is a pipeline or has a stage that waits."""
+    if not loop.frame_ms:
+        return False
+    at_a_cameras_rate = any(abs(loop.frame_ms * rate / 1000 - 1) < _NEAR for rate in _CAMERA_RATES)
+    return at_a_cameras_rate and (loop.overlapping or any(stage.waiting for stage in stages))
+
+
 def _without_a_frame(seen: Sequence[SeenLoop]) -> Application | None:
-    """Each model's calls a second are true, whatever a frame is."""
-    with_rates = [each for each in seen if any(call.per_second for call in each.loop.calls)]
+    """The application, where no loop has a frame time. Each model's calls a second are true, whatever a frame is."""
+    with_rates = [seen_loop for seen_loop in seen if any(call.per_second for call in seen_loop.loop.calls)]
     if not with_rates:
         return None
     chosen = with_rates[0]
@@ -170,19 +212,23 @@ def _without_a_frame(seen: Sequence[SeenLoop]) -> Application | None:
 
 
 def _calls_in(seen: Sequence[SeenLoop], *, like: SeenLoop) -> tuple[TimedCall, ...]:
-    """Each call's own time is kept with its network."""
-    return tuple(replace(call, each_ms=()) for each in seen if each.rank == like.rank for call in each.loop.calls)
+    """The calls of all the loops that rank as `like` does, without the single times, which the networks keep."""
+    return tuple(
+        replace(call, each_ms=()) for seen_loop in seen if seen_loop.rank == like.rank for call in seen_loop.loop.calls
+    )
 
 
 def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]) -> list[Notice]:
-    names = tuple(model_name(call.name or "") or "?" for each in seen for call in each.loop.calls)
-    is_used = application_of(seen, profiles) or any(each.calls for each in seen)
+    """The warning that the application timed calls, but none of the traced networks. Otherwise empty."""
+    names = tuple(model_name(call.name or "") or "?" for seen_loop in seen for call in seen_loop.loop.calls)
+    is_used = application_of(seen, profiles) or any(seen_loop.calls for seen_loop in seen)
     if names and profiles[0].subgraphs and not is_used:
         return [notice(Warn.APPLICATION_UNUSED, names=names)]
     return []
 
 
 def _printing_ms(seen: SeenLoop, profiles: Sequence[MeasuredNetwork]) -> float:
+    """The time that printing tables added to one frame of the loop."""
     if not seen.traced:
         return 0
     counts = {number: call.count for number, call in seen.calls.items()}
@@ -191,8 +237,11 @@ def _printing_ms(seen: SeenLoop, profiles: Sequence[MeasuredNetwork]) -> float:
     return sum((profiles[number].printing_ms or 0) * count for number, count in counts.items())
 
 
-def _largest(stages: Sequence[Stage], whole_ms: float | None, more_waiting_ms: float) -> tuple[Stage, ...]:
-    """The largest stages, with the network among them. Where `whole_ms` is given, one more stage holds the rest."""
+def _largest_stages(stages: Sequence[Stage], whole_ms: float | None, more_waiting_ms: float) -> tuple[Stage, ...]:
+    """The largest stages, with the network among them.
+
+    Where `whole_ms` is given, one more stage holds the rest, and the longest wait gains `more_waiting_ms`.
+    """
     ordered = sorted(stages, key=lambda stage: -stage.ms)
     if not whole_ms:
         return tuple(ordered)
@@ -200,9 +249,11 @@ def _largest(stages: Sequence[Stage], whole_ms: float | None, more_waiting_ms: f
         if stage.waiting:
             ordered[index] = replace(stage, ms=stage.ms + more_waiting_ms)
             break
-    others = [stage for stage in ordered if not stage.is_network and stage.ms >= _LEAST_STAGE * whole_ms][:_MOST_STAGES]
+    notable = [stage for stage in ordered if not stage.is_network and stage.ms >= _LEAST_STAGE * whole_ms]
+    others = notable[:_MOST_STAGES]
     kept = sorted((stage for stage in ordered if stage.is_network or stage in others), key=lambda stage: -stage.ms)
-    return (*kept, Stage(OTHER_STAGES, max(0.0, whole_ms - sum(stage.ms for stage in kept))))
+    rest_ms = max(0.0, whole_ms - sum(stage.ms for stage in kept))
+    return (*kept, Stage(OTHER_STAGES, rest_ms))
 
 
 def calls_bounds(application: Application) -> Bounds:
@@ -230,6 +281,7 @@ def frame_bounds(application: Application) -> Bounds:
 
 
 def over_budget(application: Application | None, budget_ms: float) -> Notice | None:
+    """The warning that the application's frame is surely over the budget, if it is."""
     if not (application and application.frame_ms and frame_bounds(application).low > budget_ms):
         return None
     return notice(Warn.APPLICATION_OVER_BUDGET, frame_ms=application.frame_ms, budget_ms=budget_ms)

@@ -11,8 +11,8 @@ from tidlperf.profile.types import ArmNode, Conditions, Environment, Threads, Th
 from tidlperf.trace.recording import Recording
 from tidlperf.trace.types import ArmProfile
 
-_MOST_UNNAMED = 10_000
-_WORKING_SHARE = 0.02
+_MOST_UNNAMED = 10_000  # nodes that are listed by their index alone
+_WORKING_SHARE = 0.02  # of a core, for a thread to count as working
 _LEAST_CPU_SECONDS = 0.03  # the kernel counts in hundredths
 # What releases wrap round a reason.
 _WRAPPINGS = (
@@ -38,17 +38,31 @@ def reason_of(note: str | None) -> str | None:
 def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: list[str]) -> tuple[ArmNode, ...]:
     """The nodes on Arm: slowest first where a profile timed them, and otherwise in the model's order."""
     count = len(partition.offloaded or ())
-    names = list(partition.names) if len(partition.names) == count else subgraph_names
-    listed = _with_logged(_from_partition(partition, names if len(names) == count else []), partition)
+    if len(partition.names) == count:
+        names = list(partition.names)
+    elif len(subgraph_names) == count:
+        names = subgraph_names
+    else:
+        names = []
+    listed = _with_compile_log(_from_partition(partition, names), partition)
     if not profile:
         return tuple(listed)
+    nodes = _with_profile_times(listed, profile, subgraph_names)
+    if profile.nodes and not (partition.nodes or partition.on_arm):
+        # Nodes known only by index are the same ones that the profile names.
+        nodes = [node for node in nodes if node.ms is not None]
+    return tuple(sorted(nodes, key=lambda node: -(node.ms or 0)))
+
+
+def _with_profile_times(listed: list[ArmNode], profile: ArmProfile, subgraph_names: list[str]) -> list[ArmNode]:
+    """The listed nodes with their times, and any others that the profile shows on Arm."""
     by_name = {node.name: node for node in listed}
-    offloads = sum(node.offloaded for node in profile.nodes)
-    named = len(subgraph_names) == offloads
-    passed = 0
+    subgraph_count = sum(node.offloaded for node in profile.nodes)  # in a profile, a subgraph is one node
+    names = subgraph_names if len(subgraph_names) == subgraph_count else []
+    subgraphs_passed = 0
     for node in profile.nodes:
         if node.offloaded:
-            passed += 1
+            subgraphs_passed += 1
         elif node.name in by_name:
             by_name[node.name] = replace(by_name[node.name], ms=node.ms, op=by_name[node.name].op or node.op)
         else:
@@ -56,15 +70,11 @@ def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: 
                 name=node.name,
                 op=node.op,
                 ms=node.ms,
-                after=tuple(subgraph_names[max(0, passed - 1) : passed]) if named else (),
-                before=tuple(subgraph_names[passed : passed + 1]) if named else (),
-                breaks=0 < passed < offloads,
+                after=tuple(names[max(0, subgraphs_passed - 1) : subgraphs_passed]),
+                before=tuple(names[subgraphs_passed : subgraphs_passed + 1]),
+                breaks=0 < subgraphs_passed < subgraph_count,
             )
-    nodes = list(by_name.values())
-    if profile.nodes and not (partition.nodes or partition.on_arm):
-        # Nodes known only by index are the same ones that the profile names.
-        nodes = [node for node in nodes if node.ms is not None]
-    return tuple(sorted(nodes, key=lambda node: -(node.ms or 0)))
+    return list(by_name.values())
 
 
 def count_on_arm(
@@ -81,13 +91,11 @@ def count_on_arm(
     return 0 if conditions.test_application else None
 
 
-def _with_logged(listed: list[ArmNode], partition: Partition) -> list[ArmNode]:
+def _with_compile_log(listed: list[ArmNode], partition: Partition) -> list[ArmNode]:
     """The nodes on Arm, with what the compile log says of them. The runtime's own files decide which they are."""
     logged = [
-        ArmNode(
-            name=logged_node.name or f"node {logged_node.index}", op=logged_node.op, reason=reason_of(logged_node.note)
-        )
-        for logged_node in partition.on_arm
+        ArmNode(name=node.name or f"node {node.index}", op=node.op, reason=reason_of(node.note))
+        for node in partition.on_arm
     ]
     if partition.offloaded is None:
         return logged
@@ -98,47 +106,59 @@ def _with_logged(listed: list[ArmNode], partition: Partition) -> list[ArmNode]:
 
 
 def _from_partition(partition: Partition, names: list[str]) -> list[ArmNode]:
+    """The nodes that no subgraph holds, in the model's order. `names` are the subgraphs', or empty if unknown."""
     if partition.offloaded is None:  # notes alone do not say what stayed: offloaded nodes have them too
         return []
-    owner = {index: subgraph for subgraph, indices in enumerate(partition.offloaded) for index in indices}
-    count = partition.node_count or max(owner, default=-1) + 1
+    subgraph_of = {index: subgraph for subgraph, indices in enumerate(partition.offloaded) for index in indices}
+    count = partition.node_count or max(subgraph_of, default=-1) + 1
     nodes = {node.index: node for node in partition.nodes}
-    if not nodes and count - len(owner) <= _MOST_UNNAMED:
+    if not nodes and count - len(subgraph_of) <= _MOST_UNNAMED:
         nodes = {index: Node(index) for index in range(count)}
     consumers: dict[int, list[int]] = {}
     for node in nodes.values():
         for source in node.inputs:
             consumers.setdefault(source, []).append(node.index)
-    staying = [index for index in sorted(nodes) if index not in owner]
-    feeding = _reached(staying, {index: list(node.inputs) for index, node in nodes.items()}, owner)
-    fed = _reached(staying[::-1], consumers, owner)
+    on_arm_indices = [index for index in sorted(nodes) if index not in subgraph_of]
+    upstream = _subgraphs_reached(
+        on_arm_indices, {index: list(node.inputs) for index, node in nodes.items()}, subgraph_of
+    )
+    downstream = _subgraphs_reached(on_arm_indices[::-1], consumers, subgraph_of)
+
+    def names_of(subgraphs: set[int]) -> tuple[str, ...]:
+        if not names:
+            return ()
+        return tuple(names[subgraph] for subgraph in sorted(subgraphs))
+
     return [
         ArmNode(
             name=nodes[index].name or f"node {index}",
             op=nodes[index].op,
             reason=reason_of(nodes[index].note),
-            after=tuple(names[subgraph] for subgraph in sorted(feeding[index])) if names else (),
-            before=tuple(names[subgraph] for subgraph in sorted(fed[index])) if names else (),
-            breaks=bool(feeding[index] and fed[index]),
+            after=names_of(upstream[index]),
+            before=names_of(downstream[index]),
+            breaks=bool(upstream[index] and downstream[index]),
         )
-        for index in staying
+        for index in on_arm_indices
     ]
 
 
-def _reached(order: list[int], links: Mapping[int, list[int]], owner: Mapping[int, int]) -> dict[int, set[int]]:
+def _subgraphs_reached(
+    order: list[int], links: Mapping[int, list[int]], subgraph_of: Mapping[int, int]
+) -> dict[int, set[int]]:
     """The subgraphs that each Arm node reaches along `links`, through Arm nodes alone."""
     reached: dict[int, set[int]] = {index: set() for index in order}
     for _ in range(3):  # indices are nearly topological, so few passes settle it
         for index in order:
             for other in links.get(index, ()):
-                if other in owner:
-                    reached[index].add(owner[other])
+                if other in subgraph_of:
+                    reached[index].add(subgraph_of[other])
                 else:
                     reached[index] |= reached.get(other, set())
     return reached
 
 
 def summarize_threads(recording: Recording | None, profile: ArmProfile | None) -> Threads | None:
+    """The threads that worked, from a recording; or only their count, from a profile. None with neither."""
     if recording and recording.threads:
         seconds = recording.seconds or 0
         work = tuple(

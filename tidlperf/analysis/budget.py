@@ -21,7 +21,8 @@ from tidlperf.profile.network import Profile, narrowest
 from tidlperf.profile.result import MEDIAN, Application, Budget, Goal, Result, Round, RoundTimes
 from tidlperf.units import at_rank, millis
 
-_WORST_LAST = (True, None, False)
+_WORST_LAST = (True, None, False)  # the values of `Budget.met`
+# The codes of the warnings that follow from a budget, and go when it is judged again.
 OF_A_BUDGET = (Warn.FRAMES_OVER_BUDGET.value.code, Warn.FEW_FRAMES.value.code, Warn.APPLICATION_OVER_BUDGET.value.code)
 
 
@@ -38,44 +39,61 @@ def goal_of(options: Options, earlier: Goal | None = None, *, has_rates: bool = 
     if not (goal.budget_ms or has_rates):
         raise usage("{--percentile} needs {--budget-ms} or {--fps}.")
     percentile = float(options.percentile)
-    return replace(goal, percentile=int(percentile) if percentile.is_integer() else percentile, percentile_named=True)
+    if percentile.is_integer():  # so that it prints as 95, and not 95.0
+        percentile = int(percentile)
+    return replace(goal, percentile=percentile, percentile_named=True)
 
 
 def goal_for(result: Result, options: Options) -> Goal:
+    """The result's goal, changed by the options."""
     return goal_of(options, result.goal, has_rates=any(profile.rate_hz for profile in result.profiles))
 
 
 def judged(result: Result, goal: Goal) -> Result:
     """The result with its verdict, the worst of any round. Networks in turns share the budget, unless rated."""
-    kept = tuple(item for item in result.warnings if item.code not in OF_A_BUDGET)
+    kept_warnings = tuple(warning for warning in result.warnings if warning.code not in OF_A_BUDGET)
     if too_short := turn_too_short(result):
-        kept = ordered([*kept, too_short])
-    result = replace(result, goal=goal, budget=None, round_times=(), warnings=kept)
+        kept_warnings = ordered([*kept_warnings, too_short])
+    result = replace(result, goal=goal, budget=None, round_times=(), warnings=kept_warnings)
     if shared := share(result):
         profiles = tuple(replace(profile, core_use=shared.core_uses.get(profile.number)) for profile in result.profiles)
         result = replace(result, profiles=profiles, sharing=shared.sharing)
-    if not (budget_ms := goal.budget_ms):
+    budget_ms = goal.budget_ms
+    if not budget_ms:
         return result
     rated = shared.times if shared else {}
     timed = with_turn_divided(result)
-    unrated = (time_round(timed, each, budget_ms) for each in result.rounds if each.networks[0] not in rated)
-    every = (*rated.values(), *filter(None, unrated))
+    round_times = list(rated.values())
+    for a_round in result.rounds:
+        if a_round.networks[0] in rated:
+            continue
+        if times := time_round(timed, a_round, budget_ms):
+            round_times.append(times)
     budget = None
-    if every:
-        budget = _judge_rounds(timed, every, budget_ms)
+    if round_times:
+        budget = _judge_rounds(timed, round_times, budget_ms)
     elif result.application:
         budget = _judge_calls(result.application, goal, budget_ms)
     if budget and goal.fps and result.application:
         budget = _with_application(budget, result.application)
-    warnings = [
-        None if goal.fps else over_budget(result.application, budget_ms),
-        frames_over(budget) if budget else None,
-        _few_frames(every, goal),
-    ]
-    return replace(result, budget=budget, round_times=every, warnings=ordered([*kept, *filter(None, warnings)]))
+    warnings = ordered([*kept_warnings, *_budget_warnings(result, budget, round_times, budget_ms)])
+    return replace(result, budget=budget, round_times=tuple(round_times), warnings=warnings)
+
+
+def _budget_warnings(
+    result: Result, budget: Budget | None, round_times: Sequence[RoundTimes], budget_ms: float
+) -> Iterator[Notice]:
+    if not result.goal.fps:  # with a frame rate, the application's frame is part of the verdict itself
+        if slow_application := over_budget(result.application, budget_ms):
+            yield slow_application
+    if budget and (late_frames := frames_over(budget)):
+        yield late_frames
+    if few_frames := _few_frames(round_times, result.goal):
+        yield few_frames
 
 
 def frames_over(budget: Budget) -> Notice | None:
+    """The warning that some frames are over the budget, if any are."""
     if not budget.frames_over:
         return None
     return notice(
@@ -88,52 +106,70 @@ def frames_over(budget: Budget) -> Notice | None:
 
 
 def judged_at(result: Result, budget: Budget) -> str:
-    """Which frame the verdict is on. A typical one that holds a share of some network's call is no real frame."""
+    """The words for which frame the verdict is on, with a space before them. Empty where that needs no saying.
+
+    A typical frame that holds a share of some network's call is no real frame, and so is called an average.
+    """
     if budget.percentile == MEDIAN:
-        return " on average" if result.judged_round and min(result.judged_round.calls) < 1 else ""
+        has_part_of_a_call = result.judged_round and min(result.judged_round.calls) < 1
+        return " on average" if has_part_of_a_call else ""
     if budget.percentile_named or (budget.frames or 0) > 1:
         return f" {at_rank(budget.percentile)}"
     return ""
 
 
 def deciding_bound(budget: Budget) -> str | None:
-    """What the verdict rests on, where the time that was measured would not give it or overstates the miss."""
+    """The words for the bound that the verdict rests on.
+
+    None unless the measured time would give another verdict, or overstates the miss.
+    """
     measured_ms = budget.judged_ms or budget.frame_ms
     if budget.network_met and measured_ms > budget.budget_ms:
         return f"at most {millis(budget.at_most_ms)} ms with tracing off (inferred)"
-    if budget.network_met is False and budget.basis != "estimate" and measured_ms > (budget.at_least_ms or 0) + 1e-6:
+    overstates = measured_ms > (budget.at_least_ms or 0) + 1e-6  # beyond float error
+    if budget.network_met is False and budget.basis != "estimate" and overstates:
         return f"at least {millis(budget.at_least_ms)} ms"
     return None
 
 
-def _few_frames(every: Sequence[RoundTimes], goal: Goal) -> Notice | None:
-    fewest = min((len(times.ms) for times in every if len(times.ms)), default=0)
+def _few_frames(round_times: Sequence[RoundTimes], goal: Goal) -> Notice | None:
+    """The warning that a round has several frames, but too few for the named percentile."""
+    fewest = min((len(times.ms) for times in round_times if len(times.ms)), default=0)
     if not 1 < fewest < goal.frames_needed:
         return None
     return notice(Warn.FEW_FRAMES, frames=fewest, needed=goal.frames_needed, percentile=goal.percentile)
 
 
-def _judge_rounds(result: Result, every: Sequence[RoundTimes], budget_ms: float) -> Budget:
-    alone = {times.of: bounds_at(result, times) for times in every}
-    budgets = (_judge_round(result, times, _beside_the_others(result, times.of, alone), budget_ms) for times in every)
+def _judge_rounds(result: Result, round_times: Sequence[RoundTimes], budget_ms: float) -> Budget:
+    """The budget of the round with the worst verdict, with the counts of frames over all rounds."""
+    alone = {times.of: bounds_at(result, times) for times in round_times}
+    budgets = (
+        _judge_round(result, times, _bounds_with_waits(result, times.of, alone), budget_ms) for times in round_times
+    )
     budget = max(budgets, key=lambda budget: (_WORST_LAST.index(budget.met), budget.judged_ms or budget.frame_ms))
-    known = [times for times in every if len(times.ms)]
-    if not known:
+    with_frames = [times for times in round_times if len(times.ms)]
+    if not with_frames:
         return budget
-    over = sum(int((times.low_ms > budget_ms).sum()) for times in known)
+    frames_surely_over = None
+    if any(times.low_ms.any() for times in with_frames):  # with no lower bounds, a count of 0 would prove nothing
+        frames_surely_over = sum(int((times.low_ms > budget_ms).sum()) for times in with_frames)
+    late_frames = [late for times in with_frames for late in times.late]
     return replace(
         budget,
-        frames=sum(len(times.ms) for times in known),
-        frames_over=over if any(times.low_ms.any() for times in known) else None,
-        frames_lost=sum(times.lost for times in known),
-        worst_ms=max(float(times.ms.max()) for times in known),
-        frames_from_one_figure=any(times.from_one_figure for times in known),
-        late=tuple(sorted((late for times in known for late in times.late), key=lambda late: -late.most_ms)),
+        frames=sum(len(times.ms) for times in with_frames),
+        frames_over=frames_surely_over,
+        frames_lost=sum(times.lost for times in with_frames),
+        worst_ms=max(float(times.ms.max()) for times in with_frames),
+        frames_from_one_figure=any(times.from_one_figure for times in with_frames),
+        late=tuple(sorted(late_frames, key=lambda late: -late.most_ms)),
     )
 
 
-def _beside_the_others(result: Result, of: Round, alone: dict[Round, Bounds]) -> Bounds:
-    """Networks that were given together may run together, and then each may have to wait for the others."""
+def _bounds_with_waits(result: Result, of: Round, alone: dict[Round, Bounds]) -> Bounds:
+    """The bounds on the round `of`, with the upper one raised by a wait for each other round on its cores.
+
+    Networks that were given together may run together. `alone` has each round's bounds with no wait.
+    """
     bounds = alone[of]
     models: list[list[Round]] = []  # the others, with the builds of one model together, since only one of those runs
     for other in _on_the_same_core(result, of, list(alone)):
@@ -155,11 +191,11 @@ def _beside_the_others(result: Result, of: Round, alone: dict[Round, Bounds]) ->
 def _on_the_same_core(result: Result, of: Round, rounds: Sequence[Round]) -> Iterator[Round]:
     """The other rounds that `of` may wait for. Networks with rates have their waits for each other already."""
 
-    def cores(each: Round) -> set[int]:
-        return {core for profile, _ in result.members(each) for core in profile.cores}
+    def cores(a_round: Round) -> set[int]:
+        return {core for profile, _ in result.members(a_round) for core in profile.cores}
 
-    def has_rate(each: Round) -> bool:
-        return result.profiles[each.networks[0]].core_use is not None
+    def has_rate(a_round: Round) -> bool:
+        return result.profiles[a_round.networks[0]].core_use is not None
 
     for other in rounds:
         is_counted = other == of or (has_rate(of) and has_rate(other))
@@ -168,14 +204,16 @@ def _on_the_same_core(result: Result, of: Round, rounds: Sequence[Round]) -> Ite
 
 
 def _are_builds(result: Result, first: Round, second: Round) -> bool:
-    ours = [profile for profile, _ in result.members(first)]
-    theirs = [profile for profile, _ in result.members(second)]
-    if len(ours) != len(theirs):
+    """Whether two rounds hold builds of the same models."""
+    first_profiles = [profile for profile, _ in result.members(first)]
+    second_profiles = [profile for profile, _ in result.members(second)]
+    if len(first_profiles) != len(second_profiles):
         return False
-    return all(any(are_builds_of_one_model(profile, other) for other in theirs) for profile in ours)
+    return all(any(are_builds_of_one_model(profile, other) for other in second_profiles) for profile in first_profiles)
 
 
 def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: float) -> Budget:
+    """The budget of one round, whose whole calls lie within `bounds`. Its cores' loads must fit too."""
     members = result.members(times.of)
     goal = result.goal
     totals = [(profile.highest, calls) for profile, calls in members if profile.highest]
@@ -185,18 +223,18 @@ def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: f
     if measured_ms / LEAST_MEASURED_SHARE <= budget_ms:  # the allowance for the rest of the call is not what decides
         others = tuple(doubt for doubt in bounds.above if doubt != "call-untimed")
         bounds = replace(bounds, above=others or bounds.above)
-    of_calls = bounds.held_to(budget_ms, measured_ms)
+    calls_ruling = bounds.held_to(budget_ms, measured_ms)
     every_core = result.sharing.cores if result.sharing else ()
     cores = [core for core in every_core if times.of.networks[0] in core.networks]
-    ruling = all_fit([of_calls, *(Ruling(core.fits, core.doubts) for core in cores)])
-    on_totals = gravest_first(doubt for total, _ in totals for doubt in total.doubts)
+    ruling = all_fit([calls_ruling, *(Ruling(core.fits, core.doubts) for core in cores)])
+    total_doubts = gravest_first(doubt for total, _ in totals for doubt in total.doubts)
     whole = all(profile.subgraphs and profile.complete for profile, _ in members)
     best_ms = None
     if whole:
-        best_ms = max(0.0, frame_ms - sum(_above_floors(profile) * calls for profile, calls in members))
+        best_ms = max(0.0, frame_ms - sum(_ms_above_floors(profile) * calls for profile, calls in members))
     return replace(
         _budget(goal, budget_ms, frame_ms, bounds, ruling),
-        network_met=of_calls.fits,
+        network_met=calls_ruling.fits,
         judged_ms=judged_ms,
         wait_ms=times.wait_ms,
         basis=narrowest(total.basis for total, _ in totals),
@@ -204,7 +242,7 @@ def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: f
         reachable=None if best_ms is None else best_ms <= budget_ms,
         floors_known=any(_has_floors(profile) for profile, _ in members),
         networks=tuple(profile.number for profile, _ in members if profile.subgraphs),
-        doubts=tuple(dict.fromkeys([*ruling.doubts, *on_totals])),
+        doubts=tuple(dict.fromkeys([*ruling.doubts, *total_doubts])),
     )
 
 
@@ -223,6 +261,7 @@ def _judge_calls(application: Application, goal: Goal, budget_ms: float) -> Budg
 
 
 def _budget(goal: Goal, budget_ms: float, frame_ms: float, bounds: Bounds, ruling: Ruling) -> Budget:
+    """A budget with what follows from the bounds alone, as for calls that have no layers."""
     return Budget(
         budget_ms=budget_ms,
         frame_ms=frame_ms,
@@ -244,37 +283,45 @@ def _budget(goal: Goal, budget_ms: float, frame_ms: float, bounds: Bounds, rulin
 
 
 def _with_application(budget: Budget, application: Application) -> Budget:
-    """A frame rate is the application's, so its frame must fit too."""
+    """The budget, with the application's frame judged too, since a frame rate is the application's."""
     if application.frame_ms:
-        of_frame = frame_bounds(application).held_to(budget.budget_ms, application.frame_ms)
+        frame_ruling = frame_bounds(application).held_to(budget.budget_ms, application.frame_ms)
     elif application.frame_is_open:
-        of_frame = Ruling(None, ("frame-unknown",))
+        frame_ruling = Ruling(None, ("frame-unknown",))
     else:
         return budget
-    ruling = all_fit([Ruling(budget.met, budget.doubts), of_frame])
-    frame_doubts = of_frame.doubts if budget.met else ()
+    ruling = all_fit([Ruling(budget.met, budget.doubts), frame_ruling])
+    frame_doubts = frame_ruling.doubts if budget.met else ()
     return replace(
         budget,
         met=ruling.fits,
-        application_met=of_frame.fits,
+        application_met=frame_ruling.fits,
         doubts=tuple(dict.fromkeys([*frame_doubts, *budget.doubts])),
     )
 
 
 def implausible_ms(members: Sequence[tuple[Profile, float]]) -> float:
-    totals = ((profile.highest, calls) for profile, calls in members)
-    return sum(
-        (total.ms - total.plausible_ms) * calls for total, calls in totals if total and total.plausible_ms is not None
-    )
+    """The part of a round's time that rests on implausible estimates."""
+    parts_ms = []
+    for profile, calls in members:
+        total = profile.highest
+        if total and total.plausible_ms is not None:
+            parts_ms.append((total.ms - total.plausible_ms) * calls)
+    return sum(parts_ms)
 
 
 def _has_floors(profile: Profile) -> bool:
-    """Floors that a measured layer is under are not this board's."""
+    """Whether the layers have floors that hold. Floors that a measured layer is under are not this board's."""
     return any(layer.floor_cycles for layer in profile.layers) and not any(map(is_under_floor, profile.layers))
 
 
-def _above_floors(profile: Profile) -> float:
+def _ms_above_floors(profile: Profile) -> float:
     """The ms that ideal layers would save. A layer whose floor is unknown could take no time at all."""
-    floors = sum((layer.floor_cycles or 0) * layer.calls_per_inference for layer in profile.layers)
-    in_layers = sum(layer.ms for layer in profile.layers) if profile.origin.has_times else profile.totals["layers"].ms
-    return max(0.0, in_layers - (profile.ms(floors) if _has_floors(profile) else 0))
+    if profile.origin.has_times:
+        layers_ms = sum(layer.ms for layer in profile.layers)
+    else:
+        layers_ms = profile.totals["layers"].ms
+    floors_ms = 0.0
+    if _has_floors(profile):
+        floors_ms = profile.ms(sum((layer.floor_cycles or 0) * layer.calls_per_inference for layer in profile.layers))
+    return max(0.0, layers_ms - floors_ms)

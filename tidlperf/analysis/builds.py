@@ -8,20 +8,24 @@ _FEWEST_LAYERS, _LEAST_CORRELATION = 5, 0.9
 
 
 def are_builds_of_one_model(first: Profile, second: Profile) -> bool:
-    """Two builds share most layer names. Without names, they have the same ids and the same slow layers."""
-    ours = {layer.name for layer in first.layers if layer.name}
-    theirs = {layer.name for layer in second.layers if layer.name}
-    if ours and theirs:
-        return 2 * len(ours & theirs) > max(len(ours), len(theirs))
-    old, new = _cycles_by_place(first), _cycles_by_place(second)
-    if old.keys() != new.keys() or len(old) < _FEWEST_LAYERS:
+    """Whether the two share most layer names; or, without names, have the same ids and the same slow layers."""
+    first_names = {layer.name for layer in first.layers if layer.name}
+    second_names = {layer.name for layer in second.layers if layer.name}
+    if first_names and second_names:
+        return 2 * len(first_names & second_names) > max(len(first_names), len(second_names))
+    first_cycles = _cycles_by_place(first)
+    second_cycles = _cycles_by_place(second)
+    if first_cycles.keys() != second_cycles.keys() or len(first_cycles) < _FEWEST_LAYERS:
         return False
-    logarithms = np.log1p([[float(cycles[place]) for place in old] for cycles in (old, new)])
-    if not logarithms.std(axis=1).all():
+    first_row = [float(cycles) for cycles in first_cycles.values()]
+    second_row = [float(second_cycles[place]) for place in first_cycles]
+    logarithms = np.log1p([first_row, second_row])
+    if not logarithms.std(axis=1).all():  # equal cycles in every layer have no correlation
         return False
     return bool(np.corrcoef(logarithms)[0, 1] >= _LEAST_CORRELATION)
 
 
 def _cycles_by_place(profile: Profile) -> dict[tuple[int, int], int]:
+    """Each layer's cycles, by its subgraph's place in the network and its id."""
     subgraphs = enumerate(profile.subgraphs)
     return {(number, layer.id): layer.cycles for number, subgraph in subgraphs for layer in subgraph.layers}

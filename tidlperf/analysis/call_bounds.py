@@ -25,7 +25,7 @@ SORTING_DOUBTS: tuple[Doubt, ...] = ("guessed", "slipped", "parts-unsure", "name
 
 
 class CallBounds(Struct, frozen=True):
-    """A frame that is 1 ms over the typical one moves each bound by its slope."""
+    """Bounds on a typical call. A frame that is 1 ms over the typical one moves each bound by its slope."""
 
     typical: Bounds
     low_slope: float = 1
@@ -40,11 +40,12 @@ def call_bounds(profile: Profile) -> CallBounds:
     timed = _from_the_call(profile, profile.call, profile.totals["call"])
     if not (below and profile.origin.measured):
         return CallBounds(timed)
-    on_c7x = _from_the_c7x(profile, below[-1])
-    fastest, slowest = clock_range(profile.clock) if below[-1].from_cycles else (1, 1)
-    if below[-1].level == "layers" and timed.above:  # the C7x's time around the layers may grow with them
+    traced = below[-1]
+    on_c7x = _from_the_c7x(profile, traced)
+    fastest, slowest = clock_range(profile.clock) if traced.from_cycles else (1, 1)  # factors on a time
+    if traced.level == "layers" and timed.above:  # the C7x's time around the layers may grow with them
         slowest /= 1 - GAP_LIMIT
-    by_the_clock = on_any_clock(profile, below[-1])  # the clock decides how far the frames are from the typical one
+    by_the_clock = on_any_clock(profile, traced)  # the clock decides how far the frames are from the typical one
     timed = replace(timed, below=timed.below + by_the_clock.below, above=timed.above + by_the_clock.above)
     bounds = CallBounds(timed, fastest, slowest)
     if on_c7x.typical.low > timed.low:
@@ -56,7 +57,7 @@ def call_bounds(profile: Profile) -> CallBounds:
 
 
 def on_any_clock(profile: Profile, total: Total) -> Bounds:
-    """A total that was counted in cycles takes as long as the true clock makes it."""
+    """Bounds on the total over all the clocks that the board may have. They are equal unless the clock is assumed."""
     if not (total.from_cycles and profile.clock.source == "assumed"):
         return Bounds(total.ms, total.ms)
     fastest, slowest = clock_range(profile.clock)
@@ -65,28 +66,30 @@ def on_any_clock(profile: Profile, total: Total) -> Bounds:
 
 
 def _from_the_c7x(profile: Profile, total: Total) -> CallBounds:
+    """Bounds on the call from a total below it, with an allowance for the rest of the call."""
     measured = on_any_clock(profile, total)
     bounds = replace(measured, high=measured.high / LEAST_MEASURED_SHARE, above=(*measured.above, "call-untimed"))
     if total.plausible_ms is not None and total.plausible_ms < total.ms:
         bounds = replace(bounds, low=total.plausible_ms, below=("implausible-estimate",))
     if profile.nodes_on_arm is None and not profile.arm_nodes:
         bounds = bounds.doubted(["offload-unknown"])
-    unsure = tuple(doubt for doubt in total.doubts if doubt in SORTING_DOUBTS)
+    sorting_doubts = tuple(doubt for doubt in total.doubts if doubt in SORTING_DOUBTS)
     low_slope = bounds.low / (total.ms or 1)
     high_slope = measured.high / (total.ms or 1) / LEAST_MEASURED_SHARE
-    if unsure:
-        factor = _largest_factor(profile, unsure)
-        least_ms = _one_table_ms(profile) * clock_range(profile.clock)[0]
-        bounds = Bounds(least_ms, bounds.high * factor, bounds.below + unsure, bounds.above + unsure)
+    if sorting_doubts:
+        factor = _largest_factor(profile, sorting_doubts)
+        fastest, _ = clock_range(profile.clock)
+        least_ms = _one_table_ms(profile) * fastest
+        bounds = Bounds(least_ms, bounds.high * factor, bounds.below + sorting_doubts, bounds.above + sorting_doubts)
         low_slope = 0
         high_slope *= factor
-    others = (doubt for doubt in total.doubts if doubt not in unsure)
+    others = (doubt for doubt in total.doubts if doubt not in sorting_doubts)
     return CallBounds(bounds.doubted(others), low_slope, high_slope)
 
 
-def _largest_factor(profile: Profile, unsure: tuple[Doubt, ...]) -> float:
-    """How much longer another sorting could make it. Where tables or rows were lost, nothing limits that."""
-    if "slipped" in unsure or "parts-unsure" in unsure:
+def _largest_factor(profile: Profile, sorting_doubts: tuple[Doubt, ...]) -> float:
+    """How many times longer another sorting could make the call. Where tables or rows were lost, there is no limit."""
+    if "slipped" in sorting_doubts or "parts-unsure" in sorting_doubts:
         return math.inf
     return profile.conditions.largest_factor or math.inf
 
@@ -99,6 +102,7 @@ def _one_table_ms(profile: Profile) -> float:
 
 
 def _from_the_call(profile: Profile, call: Call, total: Total) -> Bounds:
+    """Bounds on the call from its own timing, which may hold the printing of tables or lack the copy-out."""
     wall_ms = call.wall_ms or total.ms
     printing_ms = profile.printing_ms
     if profile.call_is_from_result:
@@ -122,15 +126,18 @@ def _from_a_mean(profile: Profile, call: Call, total: Total) -> Bounds:
     """
     bounds = Bounds(total.ms / (1 + _FIRST_FRAME_SHARE), total.ms, below=("call-mean",))
     traced = profile.totals.get("network") or profile.totals.get("layers")
-    if not (traced and call.c7x_ms and profile.origin.measured) or may_be_too_high(traced.doubts):
+    if not (traced and call.c7x_ms and profile.origin.measured):
         return bounds
-    if traced.ms > call.c7x_ms:
+    if traced.ms > call.c7x_ms and not may_be_too_high(traced.doubts):
         return replace(bounds, high=total.ms + traced.ms - call.c7x_ms, above=("call-mean",))
     return bounds
 
 
 def _least_without_printing(profile: Profile, call: Call, wall_ms: float) -> float:
-    """Printing lies in the copy-out. Where that was not timed, it may be all that the layers and Arm's nodes leave."""
+    """The least that a traced call of `wall_ms` takes with tracing off. 0 where nothing bounds it.
+
+    Printing lies in the copy-out. Where that was not timed, it may be all that the layers and Arm's nodes leave.
+    """
     if profile.printing_ms is not None:
         return max(0.0, wall_ms - profile.printing_ms)
     arm_ms = call.ms_of("arm-nodes")
@@ -144,4 +151,5 @@ def _is_traced(profile: Profile, call: Call) -> bool:
     if call.wall_source in TIMED_APART or not (profile.subgraphs and profile.origin.measured):
         return False
     # A profile whose copy-out is far shorter than the trace's was taken with tracing off.
-    return not (profile.printing_ms is not None and call.ms_of("copy-out") is not None)
+    has_untraced_copy_out = profile.printing_ms is not None and call.ms_of("copy-out") is not None
+    return not has_untraced_copy_out

@@ -74,6 +74,7 @@ _LIBRARIES = {
     "libdlr": "tvm",
     "tidl_rt": "tidlrt",
 }
+# The settings that turn tracing on, by runtime.
 _SWITCHES: dict[str, tuple[IndicatorKind, ...]] = {
     "onnxrt": ("debug-level",),
     "tflitert": ("debug-level",),
@@ -84,15 +85,28 @@ _SWITCHES: dict[str, tuple[IndicatorKind, ...]] = {
 
 def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model: Model) -> Notice:
     """The likeliest reason why there is no measured table. `facts` are those of all the logs."""
-    compiled = bool(facts.indicators_of("compile-log"))
-    for index, log in enumerate(logs):
-        if unmeasured[index] or (compiled and log.facts.indicators_of("emulation")):
-            line = log.tables[0].line if log.tables else log.facts.indicators_of("emulation")[0].line
-            return notice(Warn.HOST_EMULATION_COMPILE_LOG if compiled else Warn.HOST_EMULATION, log.source.name, line)
+    if emulation := _emulation(logs, unmeasured, facts):
+        return emulation
     for log in logs:
         if failure := failure_of(log):
             return failure
     runtime = runtime_of(facts, model)
+    return _other_cause(logs, facts, runtime) or _state_of_tracing(logs, facts, runtime)
+
+
+def _emulation(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts) -> Notice | None:
+    """The warning that a log is of host emulation, if one is."""
+    compiled = bool(facts.indicators_of("compile-log"))
+    for index, log in enumerate(logs):
+        indicators = log.facts.indicators_of("emulation")
+        if unmeasured[index] or (compiled and indicators):
+            line = log.tables[0].line if log.tables else indicators[0].line
+            return notice(Warn.HOST_EMULATION_COMPILE_LOG if compiled else Warn.HOST_EMULATION, log.source.name, line)
+    return None
+
+
+def _other_cause(logs: Sequence[Log], facts: Facts, runtime: str) -> Notice | None:
+    """A cause other than a failure of the runtime or tracing that is off, if the logs show one."""
     for kind, cause in _CAUSES.items():
         for log in logs:
             if indicators := log.facts.indicators_of(kind):
@@ -108,22 +122,27 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
         errors = log.facts.indicators_of("other-error")
         if errors and not _ran_to_its_end(log.facts):
             return notice(Warn.NO_TABLE_ERROR, log.source.name, errors[0].line, error=errors[0].value or None)
+    return None
+
+
+def _state_of_tracing(logs: Sequence[Log], facts: Facts, runtime: str) -> Notice:
+    """The warning for logs that show no cause: tracing was on and printed nothing, or it seems to have been off."""
     for log in logs:
         switches = log.facts.indicators_of(*_SWITCHES.get(runtime, _SWITCHES["any"]))
-        on = [indicator for indicator in switches if indicator.value != "0"]
-        if not on:
+        turned_on = [indicator for indicator in switches if indicator.value != "0"]
+        if not turned_on:
             continue
         if log.facts.offloaded_nodes and runtime in ("onnxrt", "any"):
-            return notice(Warn.NO_TABLE_NEVER_CALLED, log.source.name, on[0].line)
-        return notice(Warn.NO_TABLE_TRACING_ON, log.source.name, on[0].line)
+            return notice(Warn.NO_TABLE_NEVER_CALLED, log.source.name, turned_on[0].line)
+        return notice(Warn.NO_TABLE_TRACING_ON, log.source.name, turned_on[0].line)
     enabled = facts.recording.tracing_enabled if facts.recording else None
     if enabled is not None:
         return notice(Warn.NO_TABLE_TRACING_ON if enabled else Warn.NO_TABLE_NOT_REACHED, logs[-1].source.name)
     if facts.every_loop:
         return notice(Warn.NO_TABLE_APPLICATION, logs[-1].source.name)
     for log in logs:
-        if off := log.facts.indicators_of("debug-level", "trace-level"):
-            return notice(Warn.NO_TABLE, log.source.name, off[0].line, runtime=runtime)
+        if turned_off := log.facts.indicators_of("debug-level", "trace-level"):
+            return notice(Warn.NO_TABLE, log.source.name, turned_off[0].line, runtime=runtime)
     return notice(Warn.NO_TABLE, logs[0].source.name if logs else None, runtime=runtime)
 
 
@@ -140,7 +159,8 @@ def failure_of(log: Log) -> Notice | None:
     cause = _printed_failure(name, facts)
     if not (bench and bench.failure):
         return cause
-    if not cause or bench.failure.cause in ("no-runtime", "no-provider", "input"):  # what it printed only follows
+    # After one of these failures of a bench, any error that the runtime printed is only a result of it.
+    if not cause or bench.failure.cause in ("no-runtime", "no-provider", "input"):
         cause = notice(_OF_A_BENCH[bench.failure.cause], name, error=bench.failure.detail or None)
     if bench.failure.cause in ("load", "error-printed", "crashed") and not facts.indicators_of(*_TELLING_ERRORS):
         return _with_release_mismatch(cause, bench)
@@ -148,6 +168,7 @@ def failure_of(log: Log) -> Notice | None:
 
 
 def _printed_failure(name: str, facts: Facts) -> Notice | None:
+    """The warning for the most telling error that the runtime printed, or else for a sign that it ran on Arm."""
     if errors := facts.indicators_of(*_TELLING_ERRORS):
         return notice(_TELLING_ERRORS[errors[0].kind], name, errors[0].line, **_evidence(errors[0]))
     if errors := facts.indicators_of("named-error"):
@@ -162,15 +183,15 @@ def _printed_failure(name: str, facts: Facts) -> Notice | None:
 
 def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
     """The cause, with any mismatch of releases, which is the likeliest reason where the runtime names none."""
-    version, of_the_board = bench.net_version, bench.board_versions
-    if not (version and of_the_board) or version in of_the_board:
+    version, board_versions = bench.net_version, bench.board_versions
+    if not (version and board_versions) or version in board_versions:
         return cause
     mismatch = message(
         "Release {compiled} compiled it, but release {expected} compiled the board's own models. That is the "
         "likely cause.",
         "Compile with the tools of the board's release.",
         compiled=release_name(version),
-        expected=release_name(of_the_board[-1]),
+        expected=release_name(board_versions[-1]),
     )
     return replace(cause, message=Message(cause.message.fact).then(mismatch))
 
@@ -178,7 +199,8 @@ def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
 def runtime_of(facts: Facts, model: Model) -> str:
     """The runtime that the inputs show, or `any`. Libraries show it only when those of one runtime are loaded."""
     if shown := facts.indicators_of("runtime"):
-        return shown[-1].value if len({indicator.value for indicator in shown}) == 1 else "any"
+        runtimes = {indicator.value for indicator in shown}
+        return runtimes.pop() if len(runtimes) == 1 else "any"
     session = model.setting("session_name")
     if session and session.value in _SESSIONS:
         return _SESSIONS[session.value]
@@ -190,14 +212,16 @@ def runtime_of(facts: Facts, model: Model) -> str:
 
 
 def _evidence(indicator: Indicator) -> dict[str, Datum | None]:
+    """The values for an error's warning: its text or, for a wrong release, the two releases in it."""
     if indicator.kind != "wrong-release":
         return {"error": indicator.value or None}
     if versions := re.fullmatch(r".*0x([0-9a-f]{8}).*0x([0-9a-f]{8})", indicator.value.lower()):
-        return {"compiled": _release(versions[1]), "expected": _release(versions[2])}
+        return {"compiled": _release_text(versions[1]), "expected": _release_text(versions[2])}
     return dict.fromkeys(("compiled", "expected"), "an unknown release")
 
 
-def _release(digits: str) -> str:
+def _release_text(digits: str) -> str:
+    """The words for a network's version, which is given as hexadecimal digits."""
     version = int(digits, 16)
     name = f"release {release_name(version)}" if is_a_version(version) else "an unknown release"
     return f"{name} (0x{digits})"

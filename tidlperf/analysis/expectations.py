@@ -13,9 +13,10 @@ from tidlperf.model.types import ModelLayer
 from tidlperf.profile.types import Layer, LayerKey, TimedLayer
 
 _SLOWDOWN_AT_16_BITS = 4
+# The compiler's figure for a size is wrong when it is over this many times the true one, plus these bytes.
 _ESTIMATE_SLACK = 8
 _ESTIMATE_SLACK_BYTES = 64 << 10
-_UNDER_FLOOR = 0.9
+_UNDER_FLOOR = 0.9  # of its floor; a layer that is faster contradicts it
 _FEWEST_OF_A_KIND = 5
 _Layers = dict[LayerKey, TimedLayer]
 
@@ -55,6 +56,7 @@ def tensor_bytes(layer: ModelLayer | None) -> int | None:
 
 
 def _weight_bytes(layer: ModelLayer) -> int | None:
+    """The size of the layer's weights: from its channels and kernel, or else from the compiler's estimate."""
     if layer.type not in layer_types.WEIGHTED:
         return None
     if layer.in_channels and layer.out_channels and layer.weight_bits:
@@ -62,7 +64,8 @@ def _weight_bytes(layer: ModelLayer) -> int | None:
         count = area * layer.in_channels * layer.out_channels // (layer.groups or 1)
         # A graph drawn before quantization says 32 bits, which is not what runs.
         if count and layer.weight_bits <= 16:
-            return count * (1 if layer.weight_bits <= 8 else 2)
+            bytes_each = 1 if layer.weight_bits <= 8 else 2
+            return count * bytes_each
     return layer.estimate.weight_bytes if layer.estimate else None
 
 
@@ -81,12 +84,17 @@ def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelL
         if precision_known and sources and all(sizes):
             ops_per_byte = 2 * layer.macs / sum(filter(None, sizes))
         if rates.macs_per_cycle:
-            floors["compute"] = layer.macs / rates.macs_per_cycle * (_SLOWDOWN_AT_16_BITS if is_16_bit(layer) else 1)
-            mma_use = floors["compute"] / cycles if cycles and precision_known else None
+            slowdown = _SLOWDOWN_AT_16_BITS if is_16_bit(layer) else 1
+            floors["compute"] = layer.macs / rates.macs_per_cycle * slowdown
+            if cycles and precision_known:
+                mma_use = floors["compute"] / cycles
     bound = max(floors, key=floors.__getitem__, default=None)
+    weight_memory = None
+    if layer.estimate and layer.type in layer_types.WEIGHTED:
+        weight_memory = layer.estimate.weight_memory
     return Limits(
         weight_bytes=weight_bytes,
-        weight_memory=layer.estimate.weight_memory if layer.estimate and layer.type in layer_types.WEIGHTED else None,
+        weight_memory=weight_memory,
         ddr_bytes=ddr_bytes,
         ops_per_byte=ops_per_byte,
         floor_cycles=max(1, round(floors[bound])) if bound else None,
@@ -96,6 +104,7 @@ def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelL
 
 
 def _ddr_bytes(layer: ModelLayer, sources: list[ModelLayer]) -> int | None:
+    """The least that the layer reads from and writes to DDR. None where that cannot be told."""
     if layer.type in layer_types.MOVING_PART or not any(tensor.memory for tensor in (layer, *sources)):
         return None
     read = sum(tensor_bytes(source) or 0 for source in sources if source.memory == "DDR")
@@ -109,12 +118,15 @@ def contradiction(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Contra
     """A tensor that the compiler's estimate takes to be far larger than the layer's own shapes say."""
     if not layer.estimate:
         return None
-    for found in (
+    for candidate in (
         Contradiction("input", layer.estimate.input_bytes or 0, _input_bytes(layer, layers)),
         Contradiction("output", layer.estimate.output_bytes or 0, tensor_bytes(layer) or 0),
     ):
-        if found.actual_bytes and found.stated_bytes > _ESTIMATE_SLACK * found.actual_bytes + _ESTIMATE_SLACK_BYTES:
-            return found
+        if (
+            candidate.actual_bytes
+            and candidate.stated_bytes > _ESTIMATE_SLACK * candidate.actual_bytes + _ESTIMATE_SLACK_BYTES
+        ):
+            return candidate
     return None
 
 
@@ -133,6 +145,7 @@ def has_absurd_traffic(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> b
 
 
 def _input_bytes(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> int:
+    """The size of the layer's inputs: from the layers that feed it, or else its input shape. 0 if unknown."""
     inputs = sum(tensor_bytes(layers.get(source)) or 0 for source in layer.inputs or ())
     return inputs or math.prod(layer.input_shape or (0,))
 
@@ -151,17 +164,22 @@ def work_of(layer: ModelLayer) -> int | None:
 
 
 def elements_of(layer: ModelLayer) -> int:
+    """The elements in the larger of the layer's input and output."""
     return max(math.prod(layer.output_shape or (1,)), math.prod(layer.input_shape or (1,)))
 
 
 def find_twins(layers: _Layers, by_id: Mapping[int, Mapping[int, ModelLayer]]) -> dict[LayerKey, Twins]:
-    """Twins are the layers of one network that do exactly the same work. `by_id` has each subgraph's layers."""
+    """The twins of each layer that has any: the layers of its network that do exactly the same work.
+
+    `by_id` has each subgraph's layers.
+    """
     groups: dict[Hashable, _Layers] = {}
     for key, layer in layers.items():
         if work := _exact_work(layer, by_id[key.subgraph]):
             groups.setdefault(work, {})[key] = layer
     twins = {}
-    for number, group in enumerate(group for group in groups.values() if len(group) > 1):
+    twin_groups = [group for group in groups.values() if len(group) > 1]
+    for number, group in enumerate(twin_groups):
         descending = sorted((layer.cycles for layer in group.values()), reverse=True)
         for key, layer in group.items():
             twins[key] = Twins(number, len(group) - 1, _lower_median_without(descending, layer.cycles))
@@ -169,6 +187,7 @@ def find_twins(layers: _Layers, by_id: Mapping[int, Mapping[int, ModelLayer]]) -
 
 
 def _exact_work(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Hashable | None:
+    """A value that is equal for layers that do exactly the same work. None where too little is known."""
     if not (layer.type and layer.input_shape and layer.output_shape) or layer.type in layer_types.DATA_DEPENDENT:
         return None
     # Without the graph, only MACs show that two layers do the same work.
@@ -183,7 +202,9 @@ def _exact_work(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Hashable
 def _lower_median_without(descending: list[int], left_out: int) -> int:
     """The median of the other twins' cycles. It is the lower median, so that two slow twins cannot hide each other."""
     middle = (len(descending) - 1) // 2
-    return descending[middle + 1] if left_out >= descending[middle] else descending[middle]
+    if left_out >= descending[middle]:  # without it, the later values move up one place
+        return descending[middle + 1]
+    return descending[middle]
 
 
 def usual_cycles(layers: _Layers) -> dict[LayerKey, int]:
@@ -200,10 +221,10 @@ def usual_cycles(layers: _Layers) -> dict[LayerKey, int]:
     for group in groups.values():
         if len(group) < _FEWEST_OF_A_KIND:
             continue
-        for_work = median(layer.cycles / (work_of(layer) or 1) for layer in group.values())
-        for_element = median(layer.cycles / elements_of(layer) for layer in group.values())
+        cycles_per_work = median(layer.cycles / (work_of(layer) or 1) for layer in group.values())
+        cycles_per_element = median(layer.cycles / elements_of(layer) for layer in group.values())
         for key, layer in group.items():
-            usual[key] = round(max(for_work * (work_of(layer) or 1), for_element * elements_of(layer)))
+            usual[key] = round(max(cycles_per_work * (work_of(layer) or 1), cycles_per_element * elements_of(layer)))
     return usual
 
 

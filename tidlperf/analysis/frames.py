@@ -1,7 +1,7 @@
 """Which of a subgraph's tables count, and their medians, spread and outliers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
 from statistics import median
 from typing import Literal
@@ -37,26 +37,23 @@ class Selection(Struct, frozen=True, kw_only=True):
     intact: bool  # False when no table is, and `used` are the damaged ones
 
 
-def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) -> Selection:
+def select(subgraph: SubgraphFrames, warmup: int | None, *, ids_confirmed: bool) -> Selection:
+    """The frames to use: all but the damaged ones and the warm-up.
+
+    `warmup` is how many to skip in each run, and None skips its first inference. `ids_confirmed` says that the model
+    has no layer without a row.
+    """
     frames = subgraph.frames
-    damaged = _damaged(subgraph, ids_confirmed)
-    intact = [frame for frame in frames if frame not in damaged]
+    damaged = _damaged(subgraph, ids_confirmed=ids_confirmed)
     by_run: dict[int, list[Frame]] = {}
     for frame in frames:
         by_run.setdefault(frame.run, []).append(frame)
     if warmup is None:
-        calls = subgraph.calls_per_inference
-        firsts: set[Frame] = set()
-        for run_frames in by_run.values():
-            label = run_frames[0].table.label
-            if label and label.last_frame:
-                continue
-            is_called_repeatedly = calls % 1 == 0 and 1 < calls < len(run_frames)
-            first_inference = int(calls) if is_called_repeatedly else 1
-            firsts.update(run_frames[:first_inference])
+        left_out = _first_inferences(by_run.values(), subgraph.calls_per_inference)
+        only_warm_up_is_intact = all(frame in left_out for frame in frames if frame not in damaged)
         # Several damaged tables together say more of the usual frame than a whole warm-up does.
-        stands_alone = firsts.issuperset(intact) and len(frames) - len(firsts) < _FEWEST_TO_PIECE_TOGETHER
-        left_out = frozenset(() if stands_alone else firsts)
+        if only_warm_up_is_intact and len(frames) - len(left_out) < _FEWEST_TO_PIECE_TOGETHER:
+            left_out = frozenset()
     else:
         left_out = frozenset(frame for run_frames in by_run.values() for frame in run_frames[:warmup])
     remaining = [frame for frame in frames if frame not in left_out]
@@ -80,16 +77,31 @@ def select(subgraph: SubgraphFrames, warmup: int | None, ids_confirmed: bool) ->
     )
 
 
+def _first_inferences(runs: Iterable[list[Frame]], calls: float) -> frozenset[Frame]:
+    """The frames of each run's first inference, in which the subgraph has so many `calls`."""
+    firsts: set[Frame] = set()
+    for frames in runs:
+        label = frames[0].table.label
+        if label and label.last_frame:  # the table is the last of its run, and so no warm-up
+            continue
+        is_called_repeatedly = calls % 1 == 0 and 1 < calls < len(frames)
+        count = int(calls) if is_called_repeatedly else 1
+        firsts.update(frames[:count])
+    return frozenset(firsts)
+
+
 def _numbers(frames: Sequence[Frame]) -> list[int]:
     """The frames' numbers, from 1. A ticket may hold only some of a log's frames, and each keeps its number."""
     labels = [frame.table.label for frame in frames if frame.table.label]
     ticket_numbers = [label.frame - labels[0].frames_in_earlier_logs for label in labels if label.frame]
-    if len(ticket_numbers) == len(frames) and all(a < b for a, b in pairwise([0, *ticket_numbers, limits.TABLES + 1])):
+    rise_within_limit = all(a < b for a, b in pairwise([0, *ticket_numbers, limits.TABLES + 1]))
+    if len(ticket_numbers) == len(frames) and rise_within_limit:
         return ticket_numbers
     return list(range(1, len(frames) + 1))
 
 
-def _damaged(subgraph: SubgraphFrames, ids_confirmed: bool) -> dict[Frame, Damage]:
+def _damaged(subgraph: SubgraphFrames, *, ids_confirmed: bool) -> dict[Frame, Damage]:
+    """The frames that cannot be used, each with the kind of its damage."""
     whole = [frame for frame in subgraph.frames if not frame.fault and frame.layout.ids == subgraph.ids]
     # A stray piece of a row harms nothing, if something else shows that no row is missing.
     confirmed = ids_confirmed or subgraph.vouched or any(not frame.table.broken_line for frame in whole)
@@ -101,7 +113,7 @@ def _damaged(subgraph: SubgraphFrames, ids_confirmed: bool) -> dict[Frame, Damag
         ids = frame.layout.ids
         if frame.fault:
             damaged[frame] = frame.fault
-        elif ids is not subgraph.ids and ids != subgraph.ids:
+        elif ids is not subgraph.ids and ids != subgraph.ids:  # most frames share one set, and `is` is quicker
             damaged[frame] = "rows-lost" if subgraph.ids - ids else "stray-rows"
         elif frame.vouched:
             continue
@@ -113,7 +125,7 @@ def _damaged(subgraph: SubgraphFrames, ids_confirmed: bool) -> dict[Frame, Damag
 
 
 class Medians(Struct, frozen=True):
-    """Each list has one entry for each of `ids`."""
+    """The layers' medians in each column. Each list has one entry for each of `ids`."""
 
     ids: list[int]
     columns: dict[str, list[int]]
@@ -126,23 +138,25 @@ def rounded_median(values: Sequence[float]) -> int:
 
 
 def spread_of(ordered: Sequence[int] | Array) -> Spread:
-    return Spread(int(ordered[0]), int(ordered[nearest_rank(len(ordered), 95) - 1]), int(ordered[-1]))
+    p95 = ordered[nearest_rank(len(ordered), 95) - 1]
+    return Spread(min=int(ordered[0]), p95=int(p95), max=int(ordered[-1]))
 
 
 def summarize(selection: Selection) -> Medians:
+    """Each layer's median over the used frames, in every column that they all have, and the spread of its cycles."""
     used = selection.used
     layouts = {frame.table.columns for frame in used}
     columns = [name for name in used[0].table.columns if all(name in layout for layout in layouts)]
     if not selection.intact:
-        return _of_rows_seen(used, columns)
+        return _medians_of_damaged(used, columns)
     numbered = zip(selection.numbers, selection.frames, strict=True)
     by_number = {number: frame for number, frame in numbered if frame not in selection.damaged}
-    numbers, intact = list(by_number), list(by_number.values())
+    intact = list(by_number.values())
     history = History(
-        np.array(numbers),
-        np.array([frame not in selection.warmup for frame in intact]),
-        used[0].layout.ascending,
-        np.array([frame.cycles for frame in intact]),
+        frames=np.array(list(by_number)),
+        used=np.array([frame not in selection.warmup for frame in intact]),
+        ids=used[0].layout.ascending,
+        cycles=np.array([frame.cycles for frame in intact]),
     )
     if len(layouts) == 1:
         cells = [frame.cells for frame in used]
@@ -151,8 +165,8 @@ def summarize(selection: Selection) -> Medians:
     # A few columns at a time, so that a long log is never held twice.
     step = max(1, _STACK_BYTES // (len(used) * cells[0][0].nbytes))
 
-    def halved(start: int) -> Array:
-        """By column and layer, each layer's values over the frames, with the lower half first."""
+    def partitioned(start: int) -> Array:
+        """For `step` columns from `start`, each layer's values over the frames, with the lower half first."""
         stack = np.concatenate([frame_cells[start : start + step] for frame_cells in cells], axis=1)
         values: Array = stack.reshape(len(stack), len(used), -1).transpose(0, 2, 1).copy()
         for name, column in zip(columns[start:], values, strict=False):
@@ -164,7 +178,9 @@ def summarize(selection: Selection) -> Medians:
 
     medians = {}
     spreads = None
-    for name, values in zip(columns, chain.from_iterable(map_ahead(halved, range(0, len(columns), step))), strict=True):
+    by_column = chain.from_iterable(map_ahead(partitioned, range(0, len(columns), step)))
+    for name, values in zip(columns, by_column, strict=True):
+        # The two middle values of each layer, which are one value where the frames are odd in number.
         lower = values[:, : (len(used) + 1) // 2].max(axis=1).tolist()
         upper = values[:, len(used) // 2].tolist()
         medians[name] = [a if a == b else round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]
@@ -173,16 +189,18 @@ def summarize(selection: Selection) -> Medians:
     return Medians(history.ids.tolist(), medians, spreads, history)
 
 
-def _of_rows_seen(frames: list[Frame], columns: list[str]) -> Medians:
+def _medians_of_damaged(frames: list[Frame], columns: list[str]) -> Medians:
+    """Each layer's medians over the frames that have a row for it."""
     ids = np.concatenate([frame.layout.ascending for frame in frames])
     distinct, counts = np.unique(ids, return_counts=True)
-    firsts = np.cumsum(counts) - counts
+    firsts = np.cumsum(counts) - counts  # where each layer's values start, once they are sorted by id
     medians = {}
     for name in columns:
         values = np.concatenate([frame.cells[frame.table.columns.index(name)] for frame in frames])
         ordered = values[np.lexsort((values, ids))]
-        middles = zip(ordered[firsts + (counts - 1) // 2].tolist(), ordered[firsts + counts // 2].tolist(), strict=True)
-        medians[name] = [round((a + b) / 2) for a, b in middles]
+        lower = ordered[firsts + (counts - 1) // 2].tolist()
+        upper = ordered[firsts + counts // 2].tolist()
+        medians[name] = [round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]
     return Medians(distinct.tolist(), medians)
 
 
@@ -193,7 +211,8 @@ def find_outliers(selection: Selection, medians: Medians, log_names: list[str]) 
         return 0, ()
     totals = np.array([frame.total for frame in selection.used], float)
     middle = median(totals.tolist())
-    limit = middle + max(0.05 * middle, 6 * MAD_TO_DEVIATION * median(np.abs(totals - middle).tolist()))
+    median_deviation = median(np.abs(totals - middle).tolist())
+    limit = middle + max(0.05 * middle, 6 * MAD_TO_DEVIATION * median_deviation)
     slow = sorted(np.flatnonzero(totals > limit).tolist(), key=lambda index: -totals[index])
     numbers = history.frames[history.used]
     outliers = []
@@ -220,7 +239,9 @@ def grown_layers(cycles: Array, ids: Sequence[int], usual: Sequence[int], total:
 
 
 def timeline_of(selection: Selection, medians: Medians, total: int) -> Timeline | None:
-    if (history := medians.history) is None:
+    """The totals of every table, in order. None where no table is intact. `total` is the typical one's cycles."""
+    history = medians.history
+    if history is None:
         return None
     frames = selection.frames
     grown = grown_layers(history.cycles, medians.ids, medians.columns[CYCLES_COLUMN], total)
@@ -231,7 +252,7 @@ def timeline_of(selection: Selection, medians: Medians, total: int) -> Timeline 
     if any(calls):
         process_us = tuple(round(call.process) if call else 0 for call in calls)
         copy_in_us = tuple(round(call.copy_in) if call else 0 for call in calls)
-    indices = np.searchsorted(selection.numbers, history.frames)
+    indices = np.searchsorted(selection.numbers, history.frames)  # of the intact frames, among all
     return Timeline(
         cycles=tuple(0 if frame in selection.damaged else frame.total for frame in frames),
         network_cycles=network_cycles if any(network_cycles) else (),

@@ -17,6 +17,7 @@ Called = tuple[ModelLayer, float]  # a layer, and how often an inference calls i
 
 
 def kind_of(layer: ModelLayer) -> str | None:
+    """The layer's TIDL type, made finer for a convolution and for an activation that runs as a BatchNorm."""
     if layer.type == layer_types.CONVOLUTION and layer.kernel and layer.groups:
         if layer.groups > 1:
             return DEPTHWISE if layer.groups == layer.in_channels else "Conv grouped"
@@ -58,16 +59,21 @@ def totals_by_kind(layers: Sequence[Layer], mhz: float) -> tuple[KindTotal, ...]
 
 def macs_of(layers: Sequence[Called]) -> int | None:
     """The layers' MACs, or None where a layer with weights has no count. TI's count for the others is small."""
-    known = [layer.macs * calls for layer, calls in layers if layer.macs is not None]
-    lacking = (layer for layer, _ in layers if layer.macs is None)
-    if not known or any(layer.type is None or layer.type in layer_types.WEIGHTED for layer in lacking):
+    macs = [layer.macs * calls for layer, calls in layers if layer.macs is not None]
+    uncounted = (layer for layer, _ in layers if layer.macs is None)
+    if not macs or any(layer.type is None or layer.type in layer_types.WEIGHTED for layer in uncounted):
         return None
-    return round(sum(known))
+    return round(sum(macs))
 
 
 def output_elements_of(layers: Iterable[Called]) -> int | None:
-    sizes = [math.prod(layer.output_shape) * calls if layer.output_shape else None for layer, calls in layers]
-    return None if None in sizes else round(sum(filter(None, sizes)))
+    """The elements of all the layers' outputs in one inference. None where a shape is unknown."""
+    sizes = []
+    for layer, calls in layers:
+        if not layer.output_shape:
+            return None
+        sizes.append(math.prod(layer.output_shape) * calls)
+    return round(sum(sizes))
 
 
 def main_kind(layers: Iterable[AnyLayer], origin: Origin) -> str | None:
@@ -81,4 +87,5 @@ def main_kind(layers: Iterable[AnyLayer], origin: Origin) -> str | None:
         else:
             size = 0
         sizes[kind_of(layer)] += size
-    return sizes.most_common(1)[0][0]
+    largest_kind, _ = sizes.most_common(1)[0]
+    return largest_kind

@@ -51,27 +51,37 @@ def measure(
     log_names: list[str],
     batch_rounds: int,
 ) -> Measured:
-    matches = fit is not None and not fit.missing
-    selection = select(printed, warmup, matches)
+    """One subgraph's figures, from its tables. `fit` is how those match its artifacts, if it has any."""
+    model_matches = fit is not None and not fit.missing
+    selection = select(printed, warmup, ids_confirmed=model_matches)
     medians = summarize(selection)
     used, first = selection.used, selection.frames[0]
     totals = sorted(frame.total for frame in used)
-    total = rounded_median(totals) if selection.intact else sum(medians.columns[CYCLES_COLUMN])
+    if selection.intact:
+        total = rounded_median(totals)
+    else:  # every table lacks rows, so the total is pieced together from the layers
+        total = sum(medians.columns[CYCLES_COLUMN])
     checksummed = any(frame.vouched for frame in used)
     rows_missing = not selection.intact or bool(fit and fit.missing)
-    reconciliation = reconcile(selection, total, batch_rounds, clock.mhz, rows_missing, checksummed or matches)
-    has_first = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
-    picks = evenly_spaced(len(used), SAMPLE_FRAMES) if selection.intact else []
-    references = [reference_of(used[pick], reconciliation.reference, clock.mhz) for pick in picks]
+    reconciliation = reconcile(selection, total, batch_rounds, clock.mhz, rows_missing, checksummed or model_matches)
+    has_first_frame = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
+    sample_indices = evenly_spaced(len(used), SAMPLE_FRAMES) if selection.intact else []
+    references = [reference_of(used[index], reconciliation.reference, clock.mhz) for index in sample_indices]
     calls = [frame.table.call for frame in used if frame.table.call]
     outlier_count, outliers = find_outliers(selection, medians, log_names)
     history = medians.history
+    sample_frames = ()
+    if history:
+        sample_frames = tuple(history.frames[history.used][sample_indices].tolist())
+    sample_references: tuple[int, ...] = ()
+    if all(references):
+        sample_references = tuple(round(value) for value in references if value)
     compiled_layers = fit.model.layers if fit else ()
     subgraph = TimedSubgraph(
         name=name,
         total_cycles=total,
         reconciliation=reconciliation,
-        layers=_layers(selection, medians, fit, picks, has_first),
+        layers=_layers(selection, medians, fit, sample_indices, has_first_frame=has_first_frame),
         calls_per_inference=printed.calls_per_inference,
         batch_rounds=batch_rounds,
         frames=len(selection.frames),
@@ -81,27 +91,35 @@ def measure(
         checksummed=checksummed,
         model_match=_model_match(fit),
         spread=spread_of(totals) if selection.intact and len(used) > 1 else None,
-        first_frame_cycles=first.total if has_first else None,
+        first_frame_cycles=first.total if has_first_frame else None,
         outlier_count=outlier_count,
         outliers=outliers,
         copy_in_ms=median(call.copy_in for call in calls) / 1000 if calls else None,
         process_ms=median(call.process for call in calls) / 1000 if calls else None,
         copy_out_and_printing_ms=median(call.copy_out for call in calls) / 1000 if calls else None,
         untimed=tuple(layer for layer in compiled_layers if layer.id not in printed.ids),
-        sample_frames=tuple(history.frames[history.used][picks].tolist()) if history else (),
-        sample_references=tuple(round(value) for value in references if value) if all(references) else (),
+        sample_frames=sample_frames,
+        sample_references=sample_references,
         history=history,
         timeline=timeline_of(selection, medians, total),
     )
-    by_scene = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
-    step, unlike = None, None
+    data_dependent = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
+    step = unlike = None
     if selection.intact:
-        step, unlike = find_mixture(used, by_scene, known_mixed=printed.mixed)
-    if has_first and warmup is None and len(used) == 1 and slower_than_warm_up(used[0], first):
-        unlike = used[0]
-    if len(used) == 1 and slower_than_damaged(used[0], [*selection.damaged.keys() - selection.warmup]):
+        step, unlike = find_mixture(used, data_dependent, known_mixed=printed.mixed)
+    if _is_a_lone_spike(selection, check_warm_up=has_first_frame and warmup is None):
         unlike = used[0]
     return Measured(subgraph, selection, fit, step, unlike)
+
+
+def _is_a_lone_spike(selection: Selection, *, check_warm_up: bool) -> bool:
+    """Whether only one frame is used, and the warm-up or the damaged frames show that it is unusually slow."""
+    if len(selection.used) != 1:
+        return False
+    (frame,) = selection.used
+    if check_warm_up and slower_than_warm_up(frame, selection.frames[0]):
+        return True
+    return slower_than_damaged(frame, list(selection.damaged.keys() - selection.warmup))
 
 
 def _model_match(fit: Fit | None) -> Literal["ids-match", "unconfirmed"] | None:
@@ -113,16 +131,21 @@ def _model_match(fit: Fit | None) -> Literal["ids-match", "unconfirmed"] | None:
 
 
 def _layers(
-    selection: Selection, medians: Medians, fit: Fit | None, picks: list[int], has_first: bool
+    selection: Selection, medians: Medians, fit: Fit | None, sample_indices: list[int], *, has_first_frame: bool
 ) -> tuple[TimedLayer, ...]:
-    known = {layer.id: layer for layer in fit.model.layers} if fit else {}
+    """Each layer with its medians, and what the artifacts say of it.
+
+    `sample_indices` are the used frames to keep as samples. `has_first_frame` says that the first is intact and worth
+    reporting apart.
+    """
+    compiled = {layer.id: layer for layer in fit.model.layers} if fit else {}
     positions = _printed_positions(selection)
-    samples = np.array([selection.used[pick].cycles for pick in picks]).T.tolist()
-    first = selection.frames[0].cycles.tolist() if has_first else None
+    samples = np.array([selection.used[index].cycles for index in sample_indices]).T.tolist()
+    first = selection.frames[0].cycles.tolist() if has_first_frame else None
     layers = []
     for index, layer_id in enumerate(medians.ids):
         counters = {name: values[index] for name, values in medians.columns.items()}
-        fields = asdict(known.get(layer_id) or ModelLayer(id=layer_id)).copy()
+        fields = asdict(compiled.get(layer_id) or ModelLayer(id=layer_id)).copy()
         if counters.get("LayerType") == layer_types.UNKNOWN_NUMBER:
             del counters["LayerType"]
         if fields["type"] is None and "LayerType" in counters:
@@ -136,20 +159,23 @@ def _layers(
                 counters=counters,
                 spread=medians.spreads[index] if medians.spreads else None,
                 first_frame_cycles=first[index] if first else None,
-                samples=tuple(samples[index]) if picks else (),
+                samples=tuple(samples[index]) if sample_indices else (),
             )
         )
     return tuple(layers)
 
 
 def _printed_positions(selection: Selection) -> dict[int, int]:
-    """Rows that do not ascend are in execution order, unless a spreadsheet sorted them. Others prove nothing."""
+    """Each layer's place in the order of execution, from 1, by its id. Empty where the rows do not show that order.
+
+    Rows whose ids neither rise nor fall are in execution order, unless a spreadsheet sorted them by cycles.
+    """
     frame = selection.used[0]
     table = frame.table
     order = [layer for layer in dict.fromkeys(table.ids.tolist()) if layer in frame.layout.ids]
     steps = np.diff(table.cycles.astype(float))
-    by_cycles = len(steps) > 3 and ((steps <= 0).all() or (steps >= 0).all())
-    if not selection.intact or by_cycles or order in (sorted(order), sorted(order, reverse=True)):
+    sorted_by_cycles = len(steps) > 3 and ((steps <= 0).all() or (steps >= 0).all())
+    if not selection.intact or sorted_by_cycles or order in (sorted(order), sorted(order, reverse=True)):
         return {}
     return {layer: position for position, layer in enumerate(order, 1)}
 
@@ -159,27 +185,33 @@ class _Warner(Protocol):
 
 
 def warnings_about(measured: Measured, clock: Clock, log_names: list[str], *, named: bool) -> Iterator[Notice]:
-    """`named` says that the report has other subgraphs, so the warnings must say which they mean."""
+    """The warnings on a subgraph's damage, its frames and its match with the model.
+
+    `named` says that the report has other subgraphs, so the warnings must say which they mean.
+    """
     subgraph, selection = measured.subgraph, measured.selection
     name = subgraph.name if named else None
 
-    def at(frame: Frame, line: int | None = None) -> _Warner:
+    def warner_at(frame: Frame, line: int | None = None) -> _Warner:
+        """A function that makes warnings about this subgraph, at the frame's place in its log."""
         return partial(notice, file=log_names[frame.log], line=line or frame.table.line, subgraph=name)
 
     if damaged := next(iter(selection.damaged), None):
-        yield _damage(measured, damaged, at(damaged, damaged.table.broken_line))
-    yield from _missing_rows(measured, at(selection.used[0]))
+        yield _damage_warning(measured, damaged, warner_at(damaged, damaged.table.broken_line))
+    yield from _missing_row_warnings(measured, warner_at(selection.used[0]))
     if step := measured.step:
-        before_ms, after_ms = to_ms(step.before_cycles, clock.mhz), to_ms(step.after_cycles, clock.mhz)
-        yield at(step.frame)(Warn.TIMING_STEP, before_ms=before_ms, after_ms=after_ms)
+        before_ms = to_ms(step.before_cycles, clock.mhz)
+        after_ms = to_ms(step.after_cycles, clock.mhz)
+        yield warner_at(step.frame)(Warn.TIMING_STEP, before_ms=before_ms, after_ms=after_ms)
     if measured.unlike:
-        yield at(measured.unlike)(Warn.UNLIKE_FRAMES)
+        yield warner_at(measured.unlike)(Warn.UNLIKE_FRAMES)
     if selection.intact and not subgraph.checksummed:
-        yield from _without_checksum(measured, at(selection.used[0]))
-    yield from _match(measured, partial(notice, subgraph=name))
+        yield from _checksum_warnings(measured, warner_at(selection.used[0]))
+    yield from _match_warnings(measured, partial(notice, subgraph=name))
 
 
-def _damage(measured: Measured, first: Frame, warn: _Warner) -> Notice:
+def _damage_warning(measured: Measured, first: Frame, warn: _Warner) -> Notice:
+    """The warning on all the damaged tables, with the details of the `first`."""
     selection = measured.selection
     lost = selection.ids - first.layout.ids
     stray = first.layout.ids - selection.ids
@@ -194,26 +226,29 @@ def _damage(measured: Measured, first: Frame, warn: _Warner) -> Notice:
     )
 
 
-def _missing_rows(measured: Measured, warn: _Warner) -> Iterator[Notice]:
-    found, fit = measured.subgraph.reconciliation, measured.fit
-    gap_share = found.gap_cycles / found.reference_cycles if found.gap_cycles and found.reference_cycles else None
+def _missing_row_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+    reconciliation, fit = measured.subgraph.reconciliation, measured.fit
+    gap_share = None
+    if reconciliation.gap_cycles and reconciliation.reference_cycles:
+        gap_share = reconciliation.gap_cycles / reconciliation.reference_cycles
     if fit and fit.missing:
         yield warn(Warn.INCOMPLETE_TABLE_MODEL, layers=fit.missing)
-    elif found.status == "incomplete" and measured.selection.intact and gap_share:
+    elif reconciliation.status == "incomplete" and measured.selection.intact and gap_share:
         yield warn(Warn.INCOMPLETE_TABLE_SHORT, missing=gap_share)
 
 
-def _without_checksum(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+def _checksum_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+    """The warnings for tables that no sum line vouches for."""
     used = measured.selection.used
     if repeated := used[0].layout.repeated:
         yield warn(Warn.REPEATED_IDS, layers=repeated)
     subgraph = measured.subgraph
-    alone = subgraph.frames - subgraph.frames_damaged < 2
-    if subgraph.reconciliation.status == "no-reference" and not measured.fit and alone:
+    has_one_intact_table = subgraph.frames - subgraph.frames_damaged < 2
+    if subgraph.reconciliation.status == "no-reference" and not measured.fit and has_one_intact_table:
         yield warn(Warn.NO_CHECKSUM)
 
 
-def _match(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+def _match_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
     if (fit := measured.fit) is None:
         return
     if not fit.model.ids_checked:

@@ -33,14 +33,14 @@ class NamedNetwork(Struct, frozen=True, kw_only=True):
 
 
 def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]:
-    in_order = [network for group in groups for network in group]
-    networks = [
-        *map(_as_in_ticket, in_order, inputs.ticket_networks or ()),
-        *in_order[len(inputs.ticket_networks or ()) :],
-    ]
-    numbers = [number for number, group in enumerate(groups) for _ in group]
-    from_ticket = dict(zip(networks, inputs.ticket_networks or (), strict=False))
-    stated: dict[NetworkFrames, str | None] = {}
+    """Every network of the groups, in order, with its name, its subgraphs' names and its artifacts."""
+    networks = [network for group in groups for network in group]
+    group_numbers = [number for number, group in enumerate(groups) for _ in group]
+    ticket_networks = inputs.ticket_networks or ()
+    with_ticket_facts = list(map(_as_in_ticket, networks, ticket_networks))
+    networks = with_ticket_facts + networks[len(ticket_networks) :]
+    from_ticket = dict(zip(networks, ticket_networks, strict=False))
+    stated: dict[NetworkFrames, str | None] = {}  # the name of each one's model, where the log or the ticket gives it
     for network in networks:
         if network in from_ticket:
             stated[network] = from_ticket[network].model
@@ -55,16 +55,11 @@ def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]
             names.append(stated[network] or _unstated_name(network, pairings, inputs))
     names = distinct_names(names)
     named: list[NamedNetwork] = []
-    for network, group, name in zip(networks, numbers, names, strict=True):
+    for network, group, name in zip(networks, group_numbers, names, strict=True):
         pairing = pairings.get(network)
         fits = pairing.fits if pairing else {}
         first_number = 1 + sum(len(earlier.subgraphs) for earlier in named)
-        subgraphs = {}
-        for number, subgraph in enumerate(in_run_order(network, pairing), first_number):
-            if subgraph in fits:
-                subgraphs[subgraph] = fits[subgraph].model.name
-            else:
-                subgraphs[subgraph] = subgraph.name or f"sg{number}"
+        subgraphs = _subgraph_names(network, pairing, first_number)
         undescribed = tuple(name for subgraph, name in subgraphs.items() if subgraph not in fits)
         if pairings and undescribed:
             warnings[network].append(notice(Warn.MODEL_PARTIAL, subgraphs=undescribed))
@@ -72,9 +67,12 @@ def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]
         if len(sharing) > 1:
             shared = tuple(names[networks.index(other)] for other in sharing)
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SHARED, names=shared))
-        model = pairing.model if pairing else _settings_for(stated[network], set(stated.values()), inputs)
-        if not pairing and network not in from_ticket:  # a ticket's sender has checked it
-            model = _if_of_this_network(model, network, inputs, warnings[network])
+        if pairing:
+            model = pairing.model
+        else:
+            model = _settings_model(stated[network], set(stated.values()), inputs)
+            if network not in from_ticket:  # a ticket's sender has checked it
+                model = _checked_against_log(model, network, inputs, warnings[network])
         named.append(
             NamedNetwork(
                 name=name,
@@ -90,8 +88,19 @@ def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]
     return named
 
 
+def _subgraph_names(network: NetworkFrames, pairing: Pairing | None, first_number: int) -> dict[SubgraphFrames, str]:
+    """The subgraphs in run order, each with its name: from the artifacts, else the log, else `sg` and its number."""
+    names = {}
+    for number, subgraph in enumerate(in_run_order(network, pairing), first_number):
+        if pairing and subgraph in pairing.fits:
+            names[subgraph] = pairing.fits[subgraph].model.name
+        else:
+            names[subgraph] = subgraph.name or f"sg{number}"
+    return names
+
+
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """A second `net` becomes `net (2)`."""
+    """The names, with repeats numbered: a second `net` becomes `net (2)`."""
     seen: Counter[str] = Counter()
     distinct: dict[str, None] = {}
     for name in names:
@@ -104,6 +113,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 def _as_in_ticket(network: NetworkFrames, from_ticket: TicketNetwork) -> NetworkFrames:
+    """The network, with the facts that its ticket states in place of those read from the ticket's tables."""
     return replace(
         network,
         folder=from_ticket.folder,
@@ -128,17 +138,19 @@ def _unstated_name(network: NetworkFrames, pairings: dict[NetworkFrames, Pairing
 def _pair_all(
     stated: dict[NetworkFrames, str | None], inputs: Inputs
 ) -> tuple[dict[NetworkFrames, Pairing], dict[NetworkFrames, list[Notice]]]:
-    """A model goes to the network that the log calls by its name. Failing that, to any that it fits."""
+    """Each network's pairing with a model, if it has one, and each network's warnings about that.
+
+    A model goes to the network that the log calls by its name, in `stated`. Failing that, it goes to any that it fits.
+    """
     models = [model for model in inputs.models if model.subgraphs]
     fitting: dict[NetworkFrames, list[Pairing]] = {}
     for network in stated:
         tried = [pair(network, model) for model in models]
         fitting[network] = [pairing for pairing in tried if pairing]
-    claimed = {
-        name
-        for network, name in stated.items()
-        if name and any(pairing.model.name == name for pairing in fitting[network])
-    }
+    claimed = set()  # the names of the models that fit the network of their name
+    for network, name in stated.items():
+        if name and any(pairing.model.name == name for pairing in fitting[network]):
+            claimed.add(name)
     pairings: dict[NetworkFrames, Pairing] = {}
     warnings: dict[NetworkFrames, list[Notice]] = {network: [] for network in stated}
     for network, name in stated.items():
@@ -146,10 +158,11 @@ def _pair_all(
         choices = by_name or [pairing for pairing in fitting[network] if pairing.model.name not in claimed]
         if not choices:
             continue
-        fewest = min(map(_unexplained, choices))
-        choices = [pairing for pairing in choices if _unexplained(pairing) == fewest]
-        used = [pairing.model for pairing in pairings.values()]
-        pairings[network] = min(choices, key=lambda pairing: sum(pairing.model is model for model in used))
+        closest = min(map(_misfit, choices))
+        choices = [pairing for pairing in choices if _misfit(pairing) == closest]
+        # Of models that fit equally well, the least used is taken.
+        uses = Counter(id(pairing.model) for pairing in pairings.values())
+        pairings[network] = min(choices, key=lambda pairing: uses[id(pairing.model)])
         if len(choices) > 1:
             names = tuple(pairing.model.name or "a model" for pairing in choices)
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SEVERAL, models=names))
@@ -160,37 +173,50 @@ def _pair_all(
     return pairings, warnings
 
 
-def _unexplained(pairing: Pairing) -> tuple[int, int]:
-    """Sorts the closest fit first: the most tables described, and then the least of the model left without rows."""
+def _misfit(pairing: Pairing) -> tuple[int, int]:
+    """A sort key, the closest fit first: the most tables described, then the least of the model left without rows."""
     rowless = sum(len(fit.missing) + len(fit.excused) for fit in pairing.fits.values())
     return -len(pairing.fits), rowless + len(pairing.model.subgraphs) - len(pairing.fits)
 
 
 def _sharing_a_model(network: NetworkFrames, pairings: dict[NetworkFrames, Pairing]) -> list[NetworkFrames]:
-    """The networks with its artifacts, unless the log says that they all loaded one folder."""
-    model = pairings[network].model if network in pairings else None
+    """The networks that have this one's artifacts, itself included.
+
+    Empty if the log says that all loaded one folder.
+    """
+    if network not in pairings:
+        return []
+    model = pairings[network].model
     sharing = [
         other
         for other, pairing in pairings.items()
-        if model and pairing.model.inputs == model.inputs and pairing.model.name == model.name
+        if pairing.model.inputs == model.inputs and pairing.model.name == model.name
     ]
     folders = {other.folder for other in sharing}
-    return [] if len(folders) == 1 and None not in folders else sharing
+    loaded_one_folder = len(folders) == 1 and None not in folders
+    return [] if loaded_one_folder else sharing
 
 
-def _settings_for(name: str | None, all_names: set[str | None], inputs: Inputs) -> Model:
-    """A folder without layers, such as a deployed one, still has settings and nodes. Only its name can tie it."""
-    bare = [model for model in inputs.models if not model.subgraphs]
-    if named := [model for model in bare if name and model.name == name]:
+def _settings_model(name: str | None, all_names: set[str | None], inputs: Inputs) -> Model:
+    """The model of a network that was paired with no layers: a folder without layers, or else the config alone.
+
+    Such a folder, as a deployed one, still has settings and nodes. It is taken if it has the network's name, or is the
+    only one given and has no other network's name.
+    """
+    without_layers = [model for model in inputs.models if not model.subgraphs]
+    if named := [model for model in without_layers if name and model.name == name]:
         return named[0]
-    if len(inputs.models) != 1 or not bare:
+    if len(inputs.models) != 1 or not without_layers:
         return inputs.config
-    is_another_networks = bare[0].name and bare[0].name in all_names
-    return inputs.config if is_another_networks else bare[0]
+    is_another_networks = without_layers[0].name and without_layers[0].name in all_names
+    return inputs.config if is_another_networks else without_layers[0]
 
 
-def _if_of_this_network(model: Model, network: NetworkFrames, inputs: Inputs, warnings: list[Notice]) -> Model:
-    """The model, unless the log contradicts it. Another model's folder would lend its Arm nodes, SoC and options."""
+def _checked_against_log(model: Model, network: NetworkFrames, inputs: Inputs, warnings: list[Notice]) -> Model:
+    """The model, or the config alone if the log contradicts the model. Adds to `warnings`.
+
+    Another model's folder would lend its Arm nodes, SoC and options.
+    """
     if cause := deployed_misfit(network, model):
         warnings.append(notice(Warn.MODEL_OF_ANOTHER, cause=cause))
         return inputs.config
@@ -200,6 +226,7 @@ def _if_of_this_network(model: Model, network: NetworkFrames, inputs: Inputs, wa
 
 
 def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[Notice]:
+    """A warning for each model that no network took, where several were given."""
     if len(inputs.models) <= 1:
         return
     used = [network.model.inputs for network in networks]
@@ -209,6 +236,7 @@ def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[
 
 
 def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNetwork]:
+    """The networks that --subgraph asks for, each cut down to the subgraphs asked for. With None, all of them."""
     if len(networks) == 1 and networks[0].from_ticket and is_place(wanted, networks[0].from_ticket.conditions):
         return list(networks)
     chosen = []
@@ -233,23 +261,28 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
     """
     if wanted is None:
         return dict.fromkeys(range(len(names)))
-    flat = [
+    subgraphs = [
         (network, index, name)
         for network, (_, subgraph_names) in enumerate(names)
         for index, name in enumerate(subgraph_names)
     ]
-    whole = [network for network, (name, _) in enumerate(names) if name == wanted]
-    found = [(network, index) for network, index, name in flat if name == wanted]
-    found = found or [(network, index) for number, (network, index, _) in enumerate(flat, 1) if str(number) == wanted]
-    if whole and (not found or (len(names) > 1 and not wanted.isdigit())):
-        return dict.fromkeys(whole)
+    named_networks = [network for network, (name, _) in enumerate(names) if name == wanted]
+    matches = [(network, index) for network, index, name in subgraphs if name == wanted]
+    if not matches:
+        matches = [(network, index) for number, (network, index, _) in enumerate(subgraphs, 1) if str(number) == wanted]
+    network_goes_first = len(names) > 1 and not wanted.isdigit()  # where `wanted` fits a subgraph too
+    if named_networks and (network_goes_first or not matches):
+        return dict.fromkeys(named_networks)
     picked: dict[int, list[int] | None] = {}
-    for network, index in found:
-        picked[network] = [*(picked.get(network) or ()), index]
+    for network, index in matches:
+        earlier = picked.get(network) or []
+        picked[network] = [*earlier, index]
     if picked:
         return picked
-    known = listing((f"{number} ({name})" for number, (_, _, name) in enumerate(flat, 1)), 16)
-    networks = f"; or a network's name: {listing((name for name, _ in names), 16)}" if len(names) > 1 else ""
+    known = listing((f"{number} ({name})" for number, (_, _, name) in enumerate(subgraphs, 1)), 16)
+    networks = ""
+    if len(names) > 1:
+        networks = f"; or a network's name: {listing((name for name, _ in names), 16)}"
     raise usage(
         "There is no subgraph {wanted}.",
         "Give a number or a name: {known}{networks}.",
@@ -260,10 +293,15 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
 
 
 def place_of(indices: Sequence[int], count: int) -> tuple[int, int] | None:
-    """Which of a network's subgraphs was picked, counted from 1, and of how many."""
-    return (indices[0] + 1, count) if len(indices) == 1 and count > 1 else None
+    """Which of a network's subgraphs was picked, counted from 1, and of how many. None unless it is one of several."""
+    if len(indices) == 1 and count > 1:
+        return indices[0] + 1, count
+    return None
 
 
 def is_place(wanted: str | None, stored: Conditions) -> bool:
-    """A ticket or a saved report of "only subgraph 2 of 3" still answers to that number."""
+    """Whether `wanted` is the number that a stored subgraph had.
+
+    A ticket or a saved report of "only subgraph 2 of 3" still answers to that number.
+    """
     return stored.chosen_place is not None and wanted == str(stored.chosen_place[0])

@@ -22,7 +22,7 @@ class Fit(Struct, frozen=True, kw_only=True):
     excused: tuple[int, ...]  # layers of unknown type without a row, which may be inputs or constants
     other_types: tuple[int, ...]  # rows of TVM's table that name another type than their layer has
     by_index_alone: bool  # it is TVM's table, and the types cannot show that its indices are the layers' ids
-    refused: bool
+    refused: bool  # the rows cannot be of this model
 
 
 def timed_ids(compiled: ModelSubgraph) -> frozenset[int]:
@@ -30,6 +30,7 @@ def timed_ids(compiled: ModelSubgraph) -> frozenset[int]:
 
 
 def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
+    """How the subgraph's rows differ from one compiled subgraph's layers, and whether that rules it out."""
     types = {layer.id: layer.type for layer in compiled.layers}
     absent = sorted(subgraph.ids - types.keys())
     on_data = sorted(layer for layer in subgraph.ids if types.get(layer) == layer_types.DATA)
@@ -37,12 +38,16 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
     excused = []
     if subgraph.vouched and all(types[layer] is None for layer in missing):
         # Inputs come first; constants, which release 12 does not time, come before a layer that uses them.
-        hides_constants = "DDRBWReadInBytes" in subgraph.frames[0].table.columns and len(missing) < len(subgraph.ids)
-        limit = max(subgraph.ids, default=0) if hides_constants else min(subgraph.ids, default=0)
+        is_release_12 = "DDRBWReadInBytes" in subgraph.frames[0].table.columns
+        if is_release_12 and len(missing) < len(subgraph.ids):
+            limit = max(subgraph.ids, default=0)
+        else:
+            limit = min(subgraph.ids, default=0)
         if all(layer < limit for layer in missing):
-            missing, excused = [], missing
+            excused = missing
+            missing = []
     printed = _types_by_index(subgraph)
-    other_types = [index for index, printed_type in printed.items() if _differ(printed_type, types.get(index))]
+    other_types = [index for index, printed_type in printed.items() if _types_differ(printed_type, types.get(index))]
     refused = bool(absent or on_data or other_types or (missing and subgraph.vouched))
     return Fit(
         model=compiled,
@@ -67,14 +72,18 @@ def _types_by_index(subgraph: SubgraphFrames) -> dict[int, str]:
     return dict(zip(frame.layout.ascending.tolist(), map(layer_types.type_numbered, numbers), strict=True))
 
 
-def _differ(printed: str, compiled: str | None) -> bool:
+def _types_differ(printed: str, compiled: str | None) -> bool:
+    """Whether two types are both known to TIDL, and are not the same."""
     if compiled is None or not {printed, compiled} <= layer_types.TYPE_NAMES:
         return False
     return not layer_types.same_type(printed, compiled)
 
 
 def _types_confirm(printed: dict[int, str], compiled: ModelSubgraph) -> bool:
-    """Most rows' types must be comparable, and must not fit as well if the rows are in the order of execution."""
+    """Whether the types in TVM's table show that its indices are the layers' ids.
+
+    Most rows' types must be comparable, and must not fit as well if the rows are in the order of execution.
+    """
     layers = [layer for layer in compiled.layers if layer.id in printed]
     comparable = sum({printed[layer.id], layer.type} <= layer_types.TYPE_NAMES for layer in layers)
     if comparable * 2 <= len(printed):
@@ -85,7 +94,7 @@ def _types_confirm(printed: dict[int, str], compiled: ModelSubgraph) -> bool:
     as_run = sorted(layers, key=lambda layer: (layer.position, layer.id))
     if [layer.id for layer in as_run] == indices:
         return True
-    return any(_differ(printed[index], layer.type) for index, layer in zip(indices, as_run, strict=True))
+    return any(_types_differ(printed[index], layer.type) for index, layer in zip(indices, as_run, strict=True))
 
 
 class Pairing(Struct, frozen=True):
@@ -95,11 +104,15 @@ class Pairing(Struct, frozen=True):
 
 
 def known_model(model: Model, *, one_of_several: bool) -> KnownModel | None:
-    """One subgraph's files may be given alone, so they do not show that the model has no other."""
+    """What the sorting may assume of the model's subgraphs. None where their number is not certain.
+
+    One subgraph's files may be given alone, so they do not show that the model has no other.
+    """
     if not model.subgraphs or not (model.stated_subgraphs or len(model.subgraphs) > 1 or one_of_several):
         return None
 
     def places_for(subgraph: SubgraphFrames) -> int:
+        """How many of the model's subgraphs fit these tables, with a row for every layer."""
         named = [compiled for compiled in model.subgraphs if subgraph.name in (None, compiled.name)]
         fits = (_fit(subgraph, compiled) for compiled in named)
         return sum(not fit.refused and not fit.missing for fit in fits)
@@ -128,23 +141,30 @@ def tables_of(network: NetworkFrames, model: Model) -> list[SubgraphFrames]:
 
 
 def _with_merged_parts(network: NetworkFrames, model: Model) -> Model:
+    """The model, with those of its spare subgraphs that the log shows to have run."""
     later_parts = sum(subgraph.is_later_part for subgraph in network.subgraphs)
-    named = {subgraph.name for subgraph in network.subgraphs}
-    parts = [spare for number, spare in enumerate(model.spare) if number < later_parts or spare.name in named]
-    return replace(model, subgraphs=(*model.subgraphs, *parts), spare=()) if parts else model
+    names = {subgraph.name for subgraph in network.subgraphs}
+    parts = [spare for number, spare in enumerate(model.spare) if number < later_parts or spare.name in names]
+    if not parts:
+        return model
+    return replace(model, subgraphs=(*model.subgraphs, *parts), spare=())
 
 
 def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFrames, Fit], bool]:
+    """Each subgraph's fit, where it has one, and whether any had several to choose from.
+
+    Subgraphs are paired by name first, and then by their layer ids.
+    """
     free = {compiled.name: compiled for compiled in model.subgraphs}
-    named = {}
+    fits_by_name = {}
     for subgraph in network.subgraphs:
         if subgraph.name in free:
-            named[subgraph] = _fit(subgraph, free.pop(subgraph.name))
-    fits = {subgraph: fit for subgraph, fit in named.items() if not fit.refused}
+            fits_by_name[subgraph] = _fit(subgraph, free.pop(subgraph.name))
+    fits = {subgraph: fit for subgraph, fit in fits_by_name.items() if not fit.refused}
     ambiguous = False
-    for exact in (True, False):
+    for exact in (True, False):  # exact fits go first, so that a loose one takes no model that another needs
         for subgraph in network.subgraphs:
-            if subgraph in fits or subgraph in named:
+            if subgraph in fits or subgraph in fits_by_name:
                 continue
             tried = [_fit(subgraph, compiled) for compiled in free.values()]
             candidates = [fit for fit in tried if not fit.refused]
@@ -174,21 +194,28 @@ def deployed_misfit(network: NetworkFrames, model: Model) -> str | None:
     if is_merged or not model.layer_counts:
         return None
     for subgraph in whole:
-        if not any(_may_have(subgraph, count) for count in model.layer_counts):
+        if not any(_fits_layer_count(subgraph, count) for count in model.layer_counts):
             counts = " and ".join(map(str, model.layer_counts))
             return f"its *_net.bin has {counts} layers, but a table's ids end at {max(subgraph.ids)}"
     return None
 
 
-def _may_have(subgraph: SubgraphFrames, layers: int) -> bool:
-    """A network's last layers are its outputs, which have no row, and each is fed by a layer that has one."""
-    return max(subgraph.ids) < layers <= max(subgraph.ids) + 1 + len(subgraph.ids)
+def _fits_layer_count(subgraph: SubgraphFrames, layers: int) -> bool:
+    """Whether the tables can be of a network with that many layers.
+
+    A network's last layers are its outputs, which have no row, and each is fed by a layer that has one.
+    """
+    last_id = max(subgraph.ids)
+    most_outputs = len(subgraph.ids)
+    return last_id < layers <= last_id + 1 + most_outputs
 
 
 def is_deployed_confirmed(network: NetworkFrames, model: Model) -> bool:
     """Whether anything ties the nodes of a folder with no layer files to the log."""
     is_named = model.name is not None and model.name == model_name(network.folder or "")
-    return bool(model.partition.offloaded is None or model.layer_counts or network.facts.offloaded_nodes or is_named)
+    lists_no_nodes = model.partition.offloaded is None
+    counts_were_compared = bool(model.layer_counts or network.facts.offloaded_nodes)  # by `deployed_misfit`
+    return lists_no_nodes or counts_were_compared or is_named
 
 
 def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[SubgraphFrames]:
@@ -199,7 +226,8 @@ def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[Subgra
     places = {subgraph: pairing.model.subgraphs.index(pairing.fits[subgraph].model) for subgraph in subgraphs}
     if all(subgraph.name for subgraph in subgraphs):
         return sorted(subgraphs, key=places.__getitem__)
-    if any(subgraph.frames[0].table.broken_line == subgraph.frames[0].table.line for subgraph in subgraphs):
+    first_tables = [subgraph.frames[0].table for subgraph in subgraphs]
+    if any(table.broken_line == table.line for table in first_tables):
         # The log starts in mid-table, so it shows the cycle, and not where that begins.
         first = subgraphs.index(min(subgraphs, key=places.__getitem__))
         return subgraphs[first:] + subgraphs[:first]

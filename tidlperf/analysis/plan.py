@@ -23,19 +23,21 @@ _POOLS_IN: dict[Basis | None, tuple[Pool, ...]] = {
     "network": ("overhead",),
 }
 _LEAST_PIXELS = 0.1  # below this share, the rule of thumb says nothing about the same model
-_COARSEST_STEP = 64
+_COARSEST_STEP = 64  # in pixels, by which a side of the input is shortened
 
 
 def with_budget(result: Result, goal: Goal) -> Result:
     """The result with its verdict and plan. Even with no budget, each change gets what it adds to earlier ones."""
     result = judged(result, goal)
     starts = _frames_to_shorten(result)
-    result = replace(result, findings=tuple(_with_both_ends(result, starts)))
+    result = replace(result, findings=tuple(_with_saving_ranges(result, starts)))
     budget = result.budget
-    if not (budget and budget.met is False and budget.networks and _must_go_ms(result, budget)):
+    if not budget or budget.met is not False:
+        return result
+    if not (budget.networks and _must_go_ms(result, budget)):
         return result
     if result.origin.has_times:
-        budget = _with_changes(result, budget, starts)
+        budget = _with_savings(result, budget, starts)
     if result.hides_architecture:  # the changes that are left may be enough, but cannot be said to fall short
         if not budget.findings_suffice:
             budget = replace(budget, findings_suffice=None, findings_ms=None)
@@ -44,7 +46,7 @@ def with_budget(result: Result, goal: Goal) -> Result:
     has_own_cause = budget.frame_ms <= budget.budget_ms and (budget.late or budget.wait_ms)
     if budget.findings_suffice or has_own_cause or not budget.needed_ms:
         return replace(result, budget=budget)
-    return replace(result, budget=_with_last_resorts(result, budget))
+    return replace(result, budget=_with_model_cuts(result, budget))
 
 
 def _must_go_ms(result: Result, budget: Budget) -> float:
@@ -64,23 +66,25 @@ def _keep_their_rates(result: Result, changes: Sequence[Finding]) -> bool:
     for profile in result.profiles:
         if not (core_use := profile.core_use):
             continue
-        own = [change for change in changes if change.network == profile.number]
-        if (core_use.call_ms or 0) - sum(change.added_saving_ms or 0 for change in own) > core_use.period_ms:
+        its_changes = [change for change in changes if change.network == profile.number]
+        saved_ms = sum(change.added_saving_ms or 0 for change in its_changes)
+        if (core_use.call_ms or 0) - saved_ms > core_use.period_ms:
             return False
-        on_c7x_ms = sum(change.added_saving_ms or 0 for change in own if pool_of(change) != "arm")
+        on_c7x_ms = sum(change.added_saving_ms or 0 for change in its_changes if pool_of(change) != "arm")
         freed[profile.number] = on_c7x_ms / core_use.period_ms
     cores = result.sharing.cores if result.sharing else ()
     return all(core.load - sum(freed[number] for number in core.networks) < 1 for core in cores)
 
 
 def _frames_to_shorten(result: Result) -> dict[Round, float]:
-    """Each round's time as the budget judges it, but for implausible estimates."""
+    """Each round's time as the budget judges it, less any implausible estimates. With no budget, its latency."""
     if not result.round_times:
-        return {each: result.added_up(each, attrgetter("latency_ms")) or 0 for each in result.rounds}
-    return {
-        times.of: (times.at(result.goal) or times.typical_ms) - implausible_ms(result.members(times.of))
-        for times in result.round_times
-    }
+        return {a_round: result.added_up(a_round, attrgetter("latency_ms")) or 0 for a_round in result.rounds}
+    starts = {}
+    for times in result.round_times:
+        judged_ms = times.at(result.goal) or times.typical_ms
+        starts[times.of] = judged_ms - implausible_ms(result.members(times.of))
+    return starts
 
 
 class _TimeLeft:
@@ -88,13 +92,13 @@ class _TimeLeft:
 
     def __init__(self, profile: Profile, findings: Sequence[Finding]) -> None:
         self._layers = {layer.key: layer for layer in profile.layers}
-        self._saved: dict[LayerKey, float] = {}
-        self._scales: dict[LayerKey, float] = {}
-        # The largest saving from a part of the call is the whole of that part.
-        self._pools = {
-            pool: max((finding.max_saving_cycles or 0 for finding in findings if pool_of(finding) == pool), default=0)
-            for pool in _POOLS_IN.get(profile.latency_basis, ())
-        }
+        self._saved: dict[LayerKey, float] = {}  # the largest share of each layer that one change saves
+        self._scales: dict[LayerKey, float] = {}  # what the changes that take a share of each layer leave of it
+        self._pools: dict[Pool, int] = {}  # the cycles left in each part of the call beside the layers
+        for pool in _POOLS_IN.get(profile.latency_basis, ()):
+            # The largest saving from a part of the call is the whole of that part.
+            savings = [finding.max_saving_cycles or 0 for finding in findings if pool_of(finding) == pool]
+            self._pools[pool] = max(savings, default=0)
 
     def take(self, finding: Finding) -> float:
         """Applies a change, and returns the cycles that it adds to the saving.
@@ -106,26 +110,33 @@ class _TimeLeft:
             added = min(finding.max_saving_cycles or 0, self._pools.get(pool, 0))
             self._pools[pool] = self._pools.get(pool, 0) - added
             return added
-        savings = {key: saving for key, saving in _by_layer(finding, self._layers).items() if key in self._layers}
-        before = sum(map(self._left_of, savings))
+        savings = {
+            key: saving for key, saving in _savings_by_layer(finding, self._layers).items() if key in self._layers
+        }
+        before = sum(map(self._cycles_left, savings))
         for key, saving in savings.items():
             share = min(1, saving / (self._layers[key].cycles_per_inference or 1))
             if pool == "layers":
                 self._saved[key] = max(self._saved.get(key, 0), share)
             else:
                 self._scales[key] = self._scales.get(key, 1) * (1 - share)
-        return min(finding.max_saving_cycles or 0, before - sum(map(self._left_of, savings)))
+        after = sum(map(self._cycles_left, savings))
+        return min(finding.max_saving_cycles or 0, before - after)
 
-    def _left_of(self, key: LayerKey) -> float:
+    def _cycles_left(self, key: LayerKey) -> float:
         return self._layers[key].cycles_per_inference * (1 - self._saved.get(key, 0)) * self._scales.get(key, 1)
 
 
 def pool_of(finding: Finding) -> Pool:
+    """Which time the finding's saving comes out of.
+
+    A stored finding whose rule is unknown counts against the layers.
+    """
     return BY_CODE[finding.code].pool if finding.code in BY_CODE else "layers"
 
 
-def _with_both_ends(result: Result, starts: Mapping[Round, float]) -> Iterator[Finding]:
-    """The changes are added up twice: with the most that each could save, and with the least."""
+def _with_saving_ranges(result: Result, starts: Mapping[Round, float]) -> Iterator[Finding]:
+    """The findings, added up twice: with the most that each could save, and with the least."""
     at_most = _added_up(result, result.findings, starts)
     at_least = _added_up(result, list(map(_at_its_least, result.findings)), starts)
     for finding, low_end in zip(at_most, at_least, strict=True):
@@ -134,29 +145,29 @@ def _with_both_ends(result: Result, starts: Mapping[Round, float]) -> Iterator[F
 
 
 def _at_its_least(finding: Finding) -> Finding:
+    """The finding, with its least saving in place of its most."""
     if finding.max_saving_cycles is None:
         return finding
     return replace(finding, max_saving_cycles=finding.min_saving_cycles or 0, layer_savings=finding.layer_min_savings)
 
 
 def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round, float]) -> Iterator[Finding]:
+    """The findings, each with what it adds to the saving of those before it, and the round's time that is left.
+
+    `starts` is each round's time with no change.
+    """
     left = dict(starts)
-    rounds = {number: each for each in starts for number in each.networks}
-    networks: dict[int, _TimeLeft] = {}
-    taken: dict[int, Finding] = {}
-    for index, finding in enumerate(findings):
-        number, cycles = finding.network, finding.max_saving_cycles
+    round_of = {number: a_round for a_round in starts for number in a_round.networks}
+    time_left: dict[int, _TimeLeft] = {}  # by network
+    taken: dict[int, Finding] = {}  # by index
+    for index, original in enumerate(findings):
+        number, cycles = original.network, original.max_saving_cycles
         most_ms = None if cycles is None else to_ms(cycles, result.clock.mhz)
-        finding = replace(finding, max_saving_ms=most_ms, added_saving_ms=None, left_ms=None, instead_of=None)
-        if not finding.needs or number is None or number not in rounds:
+        finding = replace(original, max_saving_ms=most_ms, added_saving_ms=None, left_ms=None, instead_of=None)
+        if not finding.needs or number is None or number not in round_of:
             yield finding
             continue
-        rivals = (
-            place
-            for place, other in taken.items()
-            if other.network == number and any(map(other.options.get, finding.refused_with))
-        )
-        rival = next(rivals, None)
+        rival = _conflicting_change(finding, taken)
         nothing_ms = None if most_ms is None else 0.0  # an unknown saving stays unknown
         if rival is not None:
             yield replace(finding, added_saving_ms=nothing_ms, instead_of=rival)
@@ -165,57 +176,75 @@ def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round
         if most_ms is None or pool_of(finding) == "application":  # the application is not part of the latency
             yield replace(finding, added_saving_ms=nothing_ms)
             continue
-        if number not in networks:
-            networks[number] = _TimeLeft(
-                result.profiles[number], [other for other in findings if other.network == number]
-            )
-        added_ms = to_ms(networks[number].take(finding), result.clock.mhz)
-        of = rounds[number]
-        left[of] = max(0.0, left[of] - added_ms * of.calls[of.networks.index(number)])
-        yield replace(finding, added_saving_ms=added_ms, left_ms=left[of] if starts[of] else None)
+        if number not in time_left:
+            of_this_network = [other for other in findings if other.network == number]
+            time_left[number] = _TimeLeft(result.profiles[number], of_this_network)
+        added_ms = to_ms(time_left[number].take(finding), result.clock.mhz)
+        its_round = round_of[number]
+        calls = its_round.calls[its_round.networks.index(number)]
+        left[its_round] = max(0.0, left[its_round] - added_ms * calls)
+        yield replace(finding, added_saving_ms=added_ms, left_ms=left[its_round] if starts[its_round] else None)
 
 
-def _with_changes(result: Result, budget: Budget, starts: Mapping[Round, float]) -> Budget:
-    def left_by(changes: Iterable[Finding]) -> dict[Round, float]:
+def _conflicting_change(finding: Finding, taken: Mapping[int, Finding]) -> int | None:
+    """The index of the first change taken whose options the compiler refuses beside this one's."""
+    for index, other in taken.items():
+        if other.network == finding.network and any(other.options.get(option) for option in finding.refused_with):
+            return index
+    return None
+
+
+def _with_savings(result: Result, budget: Budget, starts: Mapping[Round, float]) -> Budget:
+    """The missed budget, with what the changes could save, whether that is enough, and how many it would take."""
+
+    def ms_left_by(changes: Iterable[Finding]) -> dict[Round, float]:
+        """Each round's time after these changes, which have been added up already."""
         counted = [change for change in changes if change.left_ms is not None]
-        return {
-            of: min([ms, *(change.left_ms or 0 for change in counted if change.network in of.networks)])
-            for of, ms in starts.items()
-        }
+        left = {}
+        for its_round, start_ms in starts.items():
+            after_each = [change.left_ms or 0 for change in counted if change.network in its_round.networks]
+            left[its_round] = min([start_ms, *after_each])
+        return left
 
     def suffice(changes: Iterable[Finding]) -> bool:
         changes = list(changes)
-        return max(left_by(changes).values()) <= budget.budget_ms and _keep_their_rates(result, changes)
+        return max(ms_left_by(changes).values()) <= budget.budget_ms and _keep_their_rates(result, changes)
 
     changes = result.changes
-    costs = get_args(Needs)
-    up_to = {
-        cost: [change for change in changes if change.needs in costs[:place]] for place, cost in enumerate(costs, 1)
-    }
 
-    def fewest_of(changes: Sequence[Finding]) -> int | None:
+    def cheapest_cost() -> Needs | None:
+        """The lowest cost at which the changes of that cost and below suffice."""
+        costs: tuple[Needs, ...] = get_args(Needs)
+        for count, cost in enumerate(costs, 1):
+            affordable = [change for change in changes if change.needs in costs[:count]]
+            if suffice(_added_up(result, affordable, starts)):
+                return cost
+        return None
+
+    def fewest_needed(changes: Sequence[Finding]) -> int | None:
+        """How many of the changes, from the first, are enough. None if all of them are not."""
         for count in range(1, len(changes) + 1):
             if suffice(changes[:count]):
                 return count
         return None
 
-    judged_round = next(of for of in starts if of.networks == budget.networks)
+    judged_round = next(a_round for a_round in starts if a_round.networks == budget.networks)
     low_ends = list(_added_up(result, list(map(_at_its_least, changes)), starts))
     # Where part of the call was not measured and has no bound, no saving makes a fit likely.
     is_bounded = budget.at_most_ms is not None or not result.origin.measured
     are_enough: bool | None = suffice(changes)
     cheapest = None
     if are_enough:
-        cheapest = next((cost for cost in costs if suffice(_added_up(result, up_to[cost], starts))), None)
+        cheapest = cheapest_cost()
     elif _may_save_enough(result, budget):
         are_enough = None
     return replace(
         budget,
-        findings_ms=starts[judged_round] - left_by(changes)[judged_round],
-        findings_min_ms=(starts[judged_round] - left_by(low_ends)[judged_round]) or None,
+        findings_ms=starts[judged_round] - ms_left_by(changes)[judged_round],
+        findings_min_ms=(starts[judged_round] - ms_left_by(low_ends)[judged_round]) or None,
         findings_suffice=are_enough,
-        changes_needed=fewest_of(changes),
-        changes_to_be_sure=fewest_of(low_ends) if is_bounded else None,
+        changes_needed=fewest_needed(changes),
+        changes_to_be_sure=fewest_needed(low_ends) if is_bounded else None,
         cheapest=cheapest,
     )
 
@@ -229,40 +258,49 @@ def _may_save_enough(result: Result, budget: Budget) -> bool:
     return to_ms(spare_cycles, result.clock.mhz) >= _must_go_ms(result, budget)
 
 
-def _with_last_resorts(result: Result, budget: Budget) -> Budget:
-    members = result.members(next(times.of for times in result.round_times if times.of.networks == budget.networks))
-    slowest, calls = max(members, key=lambda member: member[0].total_cycles * member[1])
+def _with_model_cuts(result: Result, budget: Budget) -> Budget:
+    """The missed budget, with the last resorts: the sections to cut in the slowest network, and a smaller input."""
+    judged_round = next(times.of for times in result.round_times if times.of.networks == budget.networks)
+    slowest, calls = max(result.members(judged_round), key=lambda member: member[0].total_cycles * member[1])
     needed_ms = _must_go_ms(result, budget)
     budget = replace(budget, network_to_cut=slowest.number)
     if result.origin.has_times:
-        sections = _holding(_section_times(slowest, calls), needed_ms)
+        sections = _sections_holding(_section_times(slowest, calls), needed_ms)
         budget = replace(budget, sections=tuple(sections), sections_ms=sum(sections.values()) or None)
     elif slowest.only_floors:
         return budget  # a miss by the floors says that it is too slow, and not by how much
     return replace(budget, smaller_input=_smaller_input(slowest, calls, budget, needed_ms))
 
 
-def _by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey, float]:
-    """A saving that names no layers, or is of a report from before they were stored, is spread by their time."""
+def _savings_by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey, float]:
+    """The cycles that the finding saves in each layer.
+
+    A saving that names no layers, or is of a report from before they were stored, is spread by the layers' time.
+    """
     if finding.keys and len(finding.layer_savings) == len(finding.keys):
         return dict(zip(finding.keys, finding.layer_savings, strict=True))
     affected = [layers[key] for key in finding.keys if key in layers] or list(layers.values())
-    share = min(1, (finding.max_saving_cycles or 0) / (sum(layer.cycles_per_inference for layer in affected) or 1))
+    affected_cycles = sum(layer.cycles_per_inference for layer in affected)
+    share = min(1, (finding.max_saving_cycles or 0) / (affected_cycles or 1))
     return {layer.key: share * layer.cycles_per_inference for layer in affected}
 
 
-def _sound_ms(profile: Profile, layer: Layer) -> float:
+def _plausible_ms(profile: Profile, layer: Layer) -> float:
+    """The layer's time, or 0 if that is an implausible estimate."""
     is_implausible = not profile.origin.measured and layer.estimate_implausible
     return 0 if is_implausible else layer.ms
 
 
 def _section_times(profile: Profile, calls: float) -> dict[Section, float]:
-    times = {layer.key: _sound_ms(profile, layer) * calls for layer in profile.layers}
+    times = {layer.key: _plausible_ms(profile, layer) * calls for layer in profile.layers}
     return {section: sum(times[key] for key in section.keys) for section in profile.sections}
 
 
-def _holding(times: dict[Section, float], needed_ms: float) -> dict[str, float]:
-    """The smallest section that holds that much; or else the largest outermost ones, until together they do."""
+def _sections_holding(times: dict[Section, float], needed_ms: float) -> dict[str, float]:
+    """The times, by name, of the smallest section that holds `needed_ms`, or else of enough outermost ones.
+
+    Empty where the network has no parts to choose from, or all together are too small.
+    """
     outermost = sorted((section for section in times if section.parent is None), key=times.__getitem__, reverse=True)
     enough = [section for section, ms in times.items() if ms >= needed_ms]
     if len(times) > 1 and enough:
@@ -279,44 +317,54 @@ def _holding(times: dict[Section, float], needed_ms: float) -> dict[str, float]:
 
 
 def _smaller_input(profile: Profile, calls: float, budget: Budget, needed_ms: float) -> SmallerInput | None:
+    """The input at which the frame would fit, if the layers' time followed its pixels. None if that is too small."""
     layers = sorted(profile.layers, key=lambda layer: layer.key)
     frame_ms = budget.budget_ms + (budget.needed_ms or 0)
     if profile.origin.has_times:
-        scaled_ms = min(
-            frame_ms, calls * sum(_sound_ms(profile, layer) * _share_that_scales(layer) for layer in layers)
-        )
+        scaled_in_a_call_ms = sum(_plausible_ms(profile, layer) * _share_that_scales(layer) for layer in layers)
+        scaled_ms = min(frame_ms, calls * scaled_in_a_call_ms)
     else:
         scaled_ms = profile.ms(profile.compiler_total_cycles or 0)
     if not scaled_ms:
         return None
-    pixels = 1 - needed_ms / scaled_ms
-    if pixels < _LEAST_PIXELS:
+    pixel_share = 1 - needed_ms / scaled_ms
+    if pixel_share < _LEAST_PIXELS:
         return None
-    smaller = SmallerInput(pixel_share=pixels, fixed_ms=frame_ms - scaled_ms)
+    smaller = SmallerInput(pixel_share=pixel_share, fixed_ms=frame_ms - scaled_ms)
     maps = [layer for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS and _has_pixels(layer)]
     # A later subgraph's input is some feature map.
-    is_first = maps and maps[0].key.subgraph == layers[0].key.subgraph and not profile.conditions.partial
-    if not is_first or len(maps[0].input_shape or ()) < 2:
+    in_first_subgraph = maps and maps[0].key.subgraph == layers[0].key.subgraph and not profile.conditions.partial
+    if not in_first_subgraph:
         return smaller
-    height, width = (maps[0].input_shape or ())[-2:]
+    input_shape = maps[0].input_shape or ()
+    if len(input_shape) < 2:
+        return smaller
+    height, width = input_shape[-2:]
     shapes = [layer.output_shape for layer in maps if layer.output_shape and _keeps_a_map(layer)]
-    fitting_height = _shorter_side(height, math.sqrt(pixels), [shape[-2] for shape in shapes])
-    fitting_width = _shorter_side(width, math.sqrt(pixels), [shape[-1] for shape in shapes])
+    fitting_height = _shorter_side(height, math.sqrt(pixel_share), [shape[-2] for shape in shapes])
+    fitting_width = _shorter_side(width, math.sqrt(pixel_share), [shape[-1] for shape in shapes])
     fitting = None
     if fitting_height * fitting_width >= _LEAST_PIXELS * height * width:
         fitting = (fitting_height, fitting_width)
     return replace(smaller, size=(height, width), fitting_size=fitting)
 
 
-def _shorter_side(side: int, scale: float, in_maps: list[int]) -> int:
-    """Each halving of the feature maps needs an even size, so the new side keeps the old one's power of two."""
-    coarsest = max(1, min(in_maps, default=side))
-    step = math.gcd(side, _COARSEST_STEP, 2 ** round(math.log2(max(1, side / coarsest))))
+def _shorter_side(side: int, scale: float, map_sides: list[int]) -> int:
+    """A side of the input, scaled and rounded down. `map_sides` are that side's lengths in the feature maps.
+
+    Each halving of the feature maps needs an even size, so the new side keeps the old one's power of two.
+    """
+    coarsest = max(1, min(map_sides, default=side))
+    halvings = round(math.log2(max(1, side / coarsest)))
+    step = math.gcd(side, _COARSEST_STEP, 2**halvings)
     return int(side * scale) // step * step
 
 
 def _keeps_a_map(layer: Layer) -> bool:
-    """A global pooling gives one pixel from any input, and what is resized from that says nothing of the input."""
+    """Whether the size of the layer's output follows that of the model's input.
+
+    A global pooling gives one pixel from any input, and what is resized from that says nothing of the input.
+    """
     shape = layer.output_shape or ()
     return len(shape) > 1 and math.prod(shape[-2:]) > 1 and layer.type != layer_types.RESIZE
 
@@ -324,11 +372,21 @@ def _keeps_a_map(layer: Layer) -> bool:
 def _has_pixels(layer: Layer) -> bool:
     """Whether the layer works on a feature map. It is taken to, where its shapes are unknown."""
     shapes = [shape for shape in (layer.input_shape, layer.output_shape) if shape]
-    return not shapes or any(sum(size > 1 for size in shape) > 1 for shape in shapes)
+    if not shapes:
+        return True
+    for shape in shapes:
+        long_axes = [size for size in shape if size > 1]
+        if len(long_axes) > 1:
+            return True
+    return False
 
 
 def _share_that_scales(layer: Layer) -> float:
-    """A classifier's last layers and a layer's set-up take as long on any input."""
+    """The share of the layer's time that follows the input's pixels.
+
+    A classifier's last layers and a layer's set-up take as long on any input.
+    """
     if not (_has_pixels(layer) and layer.cycles) or layer.type in layer_types.DATA_DEPENDENT:
         return 0
-    return 1 - (layer.breakdown.setup if layer.breakdown else 0) / layer.cycles
+    setup_cycles = layer.breakdown.setup if layer.breakdown else 0
+    return 1 - setup_cycles / layer.cycles

@@ -11,7 +11,7 @@ from tidlperf.analysis.call_bounds import SORTING_DOUBTS, CallBounds, call_bound
 from tidlperf.analysis.frames import NOTABLY_SLOWER
 from tidlperf.profile.bounds import Bounds, summed
 from tidlperf.profile.doubts import Doubt, may_be_too_high, may_be_too_low, with_effect
-from tidlperf.profile.network import Profile, Total
+from tidlperf.profile.network import Profile, TimeLevel, Total
 from tidlperf.profile.result import MEDIAN, LateFrames, Lateness, Result, Round, RoundTimes, at_percentile
 from tidlperf.profile.types import LayerKey, Subgraph, Timeline
 from tidlperf.trace.types import Array
@@ -27,26 +27,30 @@ def time_round(result: Result, of: Round, budget_ms: float | None = None) -> Rou
         return None
     bounds = {profile.number: call_bounds(profile) for profile, _ in members}
     typical_ms = sum(profile.highest.ms * calls for profile, calls in members if profile.highest)
-    nothing = np.empty(0)
-    unknown = RoundTimes(
+    no_frames = np.empty(0)
+    without_frames = RoundTimes(
         of=of,
         typical_ms=typical_ms,
-        ms=nothing,
-        numbers=nothing,
-        layers_ms=nothing,
-        queued_ms=nothing,
+        ms=no_frames,
+        numbers=no_frames,
+        layers_ms=no_frames,
+        queued_ms=no_frames,
         bounds=_typical_bounds(members, bounds),
-        low_ms=nothing,
-        high_ms=nothing,
+        low_ms=no_frames,
+        high_ms=no_frames,
     )
-    from_tables = _with_the_tables(unknown, members, bounds, budget_ms)
-    if len(members) == 1 and len(members[0][0].untraced_calls_ms) > 1:
-        return _with_the_calls(from_tables, members[0][0])
+    from_tables = _with_the_tables(without_frames, members, bounds, budget_ms)
+    first_profile, _ = members[0]
+    if len(members) == 1 and len(first_profile.untraced_calls_ms) > 1:
+        return _with_the_calls(from_tables, first_profile)
     return from_tables
 
 
 def _with_the_calls(times: RoundTimes, profile: Profile) -> RoundTimes:
-    """Calls that were timed one by one, with tracing off, are the frames. The tables are of other calls."""
+    """The times, with the calls that were timed one by one, with tracing off, as the frames.
+
+    The tables are of other calls, so they explain none of these.
+    """
     ms = np.array(profile.untraced_calls_ms)
     beyond_typical = ms - times.typical_ms
     layers_ms = profile.total_ms("layers") or 0
@@ -68,18 +72,22 @@ def _with_the_calls(times: RoundTimes, profile: Profile) -> RoundTimes:
 
 
 def _with_the_tables(
-    unknown: RoundTimes,
+    without_frames: RoundTimes,
     members: Sequence[tuple[Profile, float]],
     bounds: dict[int, CallBounds],
     budget_ms: float | None,
 ) -> RoundTimes:
+    """The times, with a frame for each round that the tables show. Unchanged where they show none.
+
+    The rounds are counted by the anchor: a subgraph that the most frequent network calls once in each inference.
+    """
     leader, _ = max(members, key=lambda member: member[1])
     anchor = next((subgraph for subgraph in leader.subgraphs if subgraph.calls_per_inference == 1), None)
     subgraphs = [(profile, calls, subgraph) for profile, calls in members for subgraph in profile.subgraphs]
     if not (anchor and anchor.timeline):
-        return unknown
-    each = [
-        _Calls(
+        return without_frames
+    subgraph_calls = [
+        _SubgraphCalls(
             profile,
             calls,
             subgraph,
@@ -91,65 +99,73 @@ def _with_the_tables(
         for profile, calls, subgraph in subgraphs
         if subgraph.timeline
     ]
-    if len(each) < len(subgraphs):
-        return unknown
-    counted = ~np.any([calls.warm_up for calls in each], axis=0)
-    lost = np.any([calls.lost for calls in each], axis=0)
+    if len(subgraph_calls) < len(subgraphs):
+        return without_frames
+    # From here on, each array has one entry a round.
+    after_warm_up = ~np.any([calls.warm_up for calls in subgraph_calls], axis=0)
+    lost = np.any([calls.lost for calls in subgraph_calls], axis=0)
     # A capture may begin or end in the middle of a round, which is then no part of it.
-    new_run = np.diff(anchor.timeline.runs) != 0
-    at_an_end = np.append(new_run, True) | np.insert(new_run, 0, True)
-    ms = np.sum([calls.ms for calls in each], axis=0)
-    if _is_unsure(members):
-        low_ms = np.full(len(ms), unknown.bounds.low)
+    run_changes = np.diff(anchor.timeline.runs) != 0
+    ends_a_run = np.append(run_changes, True)
+    starts_a_run = np.insert(run_changes, 0, True)
+    ms = np.sum([calls.ms for calls in subgraph_calls], axis=0)
+    if _is_sorting_unsure(members):
+        low_ms = np.full(len(ms), without_frames.bounds.low)
     else:
-        low_ms = np.sum([calls.lower_bounds(bounds[calls.profile.number]) for calls in each], axis=0)
-    high_ms = np.sum([calls.upper_bounds(bounds[calls.profile.number]) for calls in each], axis=0)
+        low_ms = np.sum([calls.lower_bounds(bounds[calls.profile.number]) for calls in subgraph_calls], axis=0)
+    high_ms = np.sum([calls.upper_bounds(bounds[calls.profile.number]) for calls in subgraph_calls], axis=0)
     # What is left of a round may be too long already, whatever the rest of it took.
-    is_over = (low_ms > (budget_ms or np.inf)) & ~np.isin(np.arange(len(ms)), anchor.timeline.warm_up)
-    whole = (counted & ~lost) | is_over
-    late = is_over & ~lost & (ms > unknown.typical_ms * (1 + NOTABLY_SLOWER))
+    anchor_warms_up = np.isin(np.arange(len(ms)), anchor.timeline.warm_up)
+    is_over = (low_ms > (budget_ms or np.inf)) & ~anchor_warms_up
+    kept = (after_warm_up & ~lost) | is_over
+    late = is_over & ~lost & (ms > without_frames.typical_ms * (1 + NOTABLY_SLOWER))
+    damaged_rounds = int((after_warm_up & ~kept & ~(starts_a_run | ends_a_run)).sum())
     return replace(
-        unknown,
-        ms=ms[whole],
-        numbers=np.flatnonzero(whole) + 1,
-        layers_ms=np.sum([calls.layers_ms for calls in each], axis=0)[whole],
-        queued_ms=np.sum([calls.excess["waiting"].clip(0) for calls in each], axis=0)[whole],
-        low_ms=low_ms[whole],
-        high_ms=np.maximum(high_ms, low_ms)[whole],
-        lost=int((counted & ~whole & ~at_an_end).sum()) + max(profile.conditions.tables_lost for profile, _ in members),
-        from_one_figure=any(_timed_each_frame(profile) is not profile.highest for profile, _ in members),
-        late=tuple(_late_frames(each, ms, late)),
+        without_frames,
+        ms=ms[kept],
+        numbers=np.flatnonzero(kept) + 1,
+        layers_ms=np.sum([calls.layers_ms for calls in subgraph_calls], axis=0)[kept],
+        queued_ms=np.sum([calls.excess["waiting"].clip(0) for calls in subgraph_calls], axis=0)[kept],
+        low_ms=low_ms[kept],
+        high_ms=np.maximum(high_ms, low_ms)[kept],
+        lost=damaged_rounds + max(profile.conditions.tables_lost for profile, _ in members),
+        from_one_figure=any(_highest_timed_by_tables(profile) is not profile.highest for profile, _ in members),
+        late=tuple(_late_frames(subgraph_calls, ms, late)),
     )
 
 
-def _is_unsure(members: Sequence[tuple[Profile, float]]) -> bool:
+def _is_sorting_unsure(members: Sequence[tuple[Profile, float]]) -> bool:
+    """Whether the round's time depends on an unsure sorting of the tables into networks."""
     calls = [profile.call for profile, _ in members]
-    if len(calls) > 1 and all(call and call.wall_source == "option" and not call.is_too_short for call in calls):
+    timed_by_user = all(call and call.wall_source == "option" and not call.is_too_short for call in calls)
+    if len(calls) > 1 and timed_by_user:
         return False  # a turn that the user timed takes that long, however its tables are sorted
     return any(doubt in SORTING_DOUBTS for profile, _ in members for doubt in profile.doubts)
 
 
 def _typical_bounds(members: Sequence[tuple[Profile, float]], bounds: dict[int, CallBounds]) -> Bounds:
-    each = [bounds[profile.number].typical.times(calls) for profile, calls in members]
-    if _is_unsure(members):  # one network's tables may have been read as two, so their times cannot be added
-        whole = summed(each)
+    """Bounds on a typical round's whole calls. `bounds` are those on one call, by network."""
+    parts = [bounds[profile.number].typical.times(calls) for profile, calls in members]
+    if _is_sorting_unsure(members):  # one network's tables may have been read as two, so their times cannot be added
+        whole = summed(parts)
         unsure = (doubt for profile, _ in members for doubt in profile.doubts if doubt in SORTING_DOUBTS)
-        return replace(whole, low=max(part.low for part in each), below=(*whole.below, *unsure))
-    return summed(each)
+        return replace(whole, low=max(part.low for part in parts), below=(*whole.below, *unsure))
+    return summed(parts)
 
 
 def bounds_at(result: Result, times: RoundTimes) -> Bounds:
     """Bounds on the round's whole calls, at the goal's percentile."""
     goal = result.goal
     members = result.members(times.of)
-    on_frames: list[Doubt] = []
+    frame_doubts: list[Doubt] = []
     if not times.from_the_calls:
-        on_frames = [doubt for profile, _ in members for doubt in _frame_doubts(profile)]
-    is_uneven = bool(with_effect(on_frames, "uneven"))
+        frame_doubts = [doubt for profile, _ in members for doubt in _frame_doubts(profile)]
+    is_uneven = bool(with_effect(frame_doubts, "uneven"))
     has_frames = len(times.ms) > 0 and (goal.percentile != MEDIAN or is_uneven)
     bounds = times.bounds
-    if has_frames and not may_be_too_high(on_frames):
-        bounds = replace(bounds, low=at_percentile(np.append(times.low_ms, np.zeros(times.lost)), goal.percentile))
+    if has_frames and not may_be_too_high(frame_doubts):
+        with_lost_frames = np.append(times.low_ms, np.zeros(times.lost))  # a lost frame may have taken no time
+        bounds = replace(bounds, low=at_percentile(with_lost_frames, goal.percentile))
         if bounds.low < at_percentile(times.low_ms, goal.percentile):
             bounds = replace(bounds, below=(*bounds.below, "frames-lost"))
     if math.isinf(bounds.high):
@@ -157,13 +173,20 @@ def bounds_at(result: Result, times: RoundTimes) -> Bounds:
     late_calls_ms = 0 if times.from_the_calls else _late_calls_ms(members, goal.percentile)
     with_late_calls = bounds.high + late_calls_ms
     # A call that was timed apart does not rest on a doubtful trace, and is then one figure.
-    is_timed_apart = may_be_too_low(on_frames) and not set(on_frames) & set(bounds.above)
+    is_timed_apart = may_be_too_low(frame_doubts) and not set(frame_doubts) & set(bounds.above)
     if has_frames and not is_timed_apart:
         bounds = _with_the_slow_frames(bounds, times, goal.percentile, is_uneven=is_uneven)
     elif goal.percentile > MEDIAN:
         bounds = _from_one_figure(result, times, bounds)
     if with_late_calls > bounds.high:
         bounds = replace(bounds, high=with_late_calls, above=(*bounds.above, "calls-vary"))
+    return _doubted_if_too_few(bounds, result, times)
+
+
+def _doubted_if_too_few(bounds: Bounds, result: Result, times: RoundTimes) -> Bounds:
+    """The bounds, without the upper one where the user named a percentile that so few frames cannot show."""
+    goal = result.goal
+    members = result.members(times.of)
     is_an_average = all("call" in profile.totals for profile, _ in members) and goal.percentile <= MEDIAN
     frames = len(times.ms) + times.lost
     if not frames:
@@ -184,7 +207,9 @@ def _late_calls_ms(members: Sequence[tuple[Profile, float]], percentile: float) 
 
 
 def _with_the_slow_frames(bounds: Bounds, times: RoundTimes, percentile: float, *, is_uneven: bool) -> Bounds:
-    high = at_percentile(np.append(times.high_ms, np.full(times.lost, np.inf)), percentile)
+    """The bounds, with the upper one taken from the frames at the percentile."""
+    with_lost_frames = np.append(times.high_ms, np.full(times.lost, np.inf))  # a lost frame may have taken any time
+    high = at_percentile(with_lost_frames, percentile)
     if high > at_percentile(times.high_ms, percentile):
         bounds = replace(bounds, above=(*bounds.above, "frames-lost"))
     # After a step, the last frames show what it takes now, however few they are.
@@ -195,7 +220,10 @@ def _with_the_slow_frames(bounds: Bounds, times: RoundTimes, percentile: float, 
 
 
 def _from_one_figure(result: Result, times: RoundTimes, bounds: Bounds) -> Bounds:
-    """A timed call, or a lone table, stands for every frame unless a percentile was named."""
+    """The bounds at a percentile, where the frames' times are not known.
+
+    A timed call, or a lone table, stands for every frame unless a percentile was named.
+    """
     members = result.members(times.of)
     is_all_there_is = all("call" in profile.totals or profile.frames_used <= 1 for profile, _ in members)
     if result.goal.percentile_named or not is_all_there_is:
@@ -208,7 +236,7 @@ def _from_one_figure(result: Result, times: RoundTimes, bounds: Bounds) -> Bound
     return replace(bounds, high=bounds.high + more_ms, above=(*bounds.above, "no-frames"))
 
 
-def _timed_each_frame(profile: Profile) -> Total:
+def _highest_timed_by_tables(profile: Profile) -> Total:
     """The highest level that the tables have figures of their own for."""
     timelines = [subgraph.timeline for subgraph in profile.subgraphs]
     if "parts" in profile.totals and all(timeline and timeline.process_us for timeline in timelines):
@@ -219,16 +247,20 @@ def _timed_each_frame(profile: Profile) -> Total:
 
 
 def _frame_doubts(profile: Profile) -> tuple[Doubt, ...]:
-    """A call that was timed apart takes its frames from the trace, and with them the trace's doubts."""
-    below = _timed_each_frame(profile).doubts if profile.subgraphs else ()
-    return tuple(doubt for doubt in below if doubt in profile.doubts)
+    """The doubts on the frames that the tables give. A call that was timed apart takes these with the frames."""
+    if not profile.subgraphs:
+        return ()
+    return tuple(doubt for doubt in _highest_timed_by_tables(profile).doubts if doubt in profile.doubts)
 
 
-class _Calls:
+class _SubgraphCalls:
     """What one subgraph's calls add to each round. The `anchor` is called once in each.
 
     `share` is its network's calls in a typical round. It `leads` if that network is the anchor's, and is `early` if it
     also runs before the anchor.
+
+    Its arrays have one entry a round. `ms` is the calls' time, and `excess` is what each cause added to the usual
+    time. `warm_up` and `lost` mark the rounds with a table of the warm-up, and those with a call of unknown time.
     """
 
     def __init__(
@@ -252,76 +284,97 @@ class _Calls:
             rounds -= 1
         inside = (rounds >= 0) & (rounds < self._count)
         inside &= np.take(anchor.runs, rounds, mode="clip") == timeline.runs
-        self._rounds = np.where(inside, rounds, self._count)  # an extra bin takes the tables of no round
+        self._rounds = np.where(inside, rounds, self._count)  # by table; an extra bin takes the tables of no round
+        is_warm_up = np.isin(np.arange(len(timeline.cycles)), timeline.warm_up)
+        self.warm_up = self._sum_by_round(is_warm_up) > 0
+        self._rounds[is_warm_up] = self._count
+        self._calls = self._sum_by_round(np.ones(len(timeline.cycles)))
 
-        timed = _timed_each_frame(profile)
-        ms_a_cycle = profile.ms(1)
-        known = np.array(timeline.cycles) > 0
-        warm_up = np.isin(np.arange(len(known)), timeline.warm_up)
-        self.warm_up = self._added(warm_up) > 0
-        self._rounds[warm_up] = self._count
-        calls = self._added(np.ones(len(known)))
-        in_layers = np.array(timeline.cycles, float) * subgraph.batch_rounds * ms_a_cycle
-        usual_ms = subgraph.call_cycles * ms_a_cycle
-        self.ms = self._added(in_layers)
-        self.layers_ms = self._added(np.where(known, in_layers, usual_ms))
-        self.excess: dict[Lateness, Array] = {"layers": self.layers_ms - calls * usual_ms}
-        self.excess["waiting"] = np.zeros(self._count)
+        # `ms` and `_usual_ms` start as the layers' times, and each step below raises them by one level of time.
+        has_rows = np.array(timeline.cycles) > 0
+        tables_ms = np.array(timeline.cycles, float) * subgraph.batch_rounds * profile.ms(1)
+        self._usual_ms = subgraph.call_cycles * profile.ms(1)  # of one call
+        self.ms = self._sum_by_round(tables_ms)
+        self.layers_ms = self._sum_by_round(np.where(has_rows, tables_ms, self._usual_ms))
+        self.lost = self._sum_by_round(~has_rows) > 0
+        self.excess: dict[Lateness, Array] = {
+            "layers": self.layers_ms - self._calls * self._usual_ms,
+            "waiting": np.zeros(self._count),
+        }
+        timed = _highest_timed_by_tables(profile)
         if timed.level != "layers":
-            if timed.level == "parts":
-                on_c7x = np.array(timeline.process_us) / 1000
-                usual_ms = subgraph.process_ms or 0
-            else:
-                on_c7x = np.array(timeline.network_cycles) * ms_a_cycle
-                usual_ms = (subgraph.reconciliation.reference_cycles or 0) * ms_a_cycle
-            self.ms = self._added(np.where(on_c7x > 0, on_c7x, in_layers))
-            # A table that lost rows still has its call's time, but no longer shows what was a wait.
-            beside_layers = self.ms - calls * usual_ms - self.excess["layers"]
-            is_damaged = self._added(~known) > 0
-            self.excess["waiting"] = np.where(is_damaged, 0, beside_layers)
-            known = on_c7x > 0
+            self._add_time_around_layers(timeline, tables_ms, timed.level)
         if timed.level == "parts":
-            usual_copy_ms = subgraph.copy_in_ms or 0
-            if timeline.copy_in_us:
-                copy_ms = self._added(np.array(timeline.copy_in_us) / 1000)
-            else:
-                copy_ms = calls * usual_copy_ms
-            self.excess["copy-in"] = copy_ms - calls * usual_copy_ms
-            self.ms = self.ms + copy_ms
-            usual_ms += usual_copy_ms
-        self._inferences = np.zeros(self._count)  # only one subgraph of a network counts them
-        if profile.highest and subgraph is min(profile.subgraphs, key=lambda part: abs(part.calls_per_inference - 1)):
-            self._inferences = calls / subgraph.calls_per_inference
-            rest_ms = (profile.highest.ms - timed.ms) / subgraph.calls_per_inference
-            self.ms = self.ms + calls * rest_ms
-            usual_ms += rest_ms
-        self.excess["calls"] = (calls - share * subgraph.calls_per_inference) * usual_ms
-        self.lost = self._added(~known) > 0
-        if leads and subgraph.calls_per_inference == 1:  # every round must have exactly one of its calls
-            self.lost |= calls != 1
+            self._add_copy_in(timeline)
+        self._inferences = np.zeros(self._count)
+        self._add_rest_of_latency(timed)
 
-    def _added(self, by_table: Array) -> Array:
+        self.excess["calls"] = (self._calls - share * subgraph.calls_per_inference) * self._usual_ms
+        if leads and subgraph.calls_per_inference == 1:  # every round must have exactly one of its calls
+            self.lost |= self._calls != 1
+
+    def _add_time_around_layers(self, timeline: Timeline, tables_ms: Array, level: TimeLevel) -> None:
+        """Takes each call's whole time on the C7x in place of its layers' time, which is in `tables_ms`."""
+        if level == "parts":
+            on_c7x_ms = np.array(timeline.process_us) / 1000
+            self._usual_ms = self.subgraph.process_ms or 0
+        else:
+            on_c7x_ms = np.array(timeline.network_cycles) * self.profile.ms(1)
+            self._usual_ms = (self.subgraph.reconciliation.reference_cycles or 0) * self.profile.ms(1)
+        is_timed = on_c7x_ms > 0
+        self.ms = self._sum_by_round(np.where(is_timed, on_c7x_ms, tables_ms))
+        # A table that lost rows still has its call's time, but no longer shows what was a wait.
+        lost_rows = self.lost
+        beside_layers = self.ms - self._calls * self._usual_ms - self.excess["layers"]
+        self.excess["waiting"] = np.where(lost_rows, 0, beside_layers)
+        self.lost = self._sum_by_round(~is_timed) > 0
+
+    def _add_copy_in(self, timeline: Timeline) -> None:
+        usual_copy_ms = self.subgraph.copy_in_ms or 0
+        if timeline.copy_in_us:
+            copy_ms = self._sum_by_round(np.array(timeline.copy_in_us) / 1000)
+        else:
+            copy_ms = self._calls * usual_copy_ms
+        self.excess["copy-in"] = copy_ms - self._calls * usual_copy_ms
+        self.ms = self.ms + copy_ms
+        self._usual_ms += usual_copy_ms
+
+    def _add_rest_of_latency(self, timed: Total) -> None:
+        """Adds the part of the latency above `timed`, which is one figure for every inference.
+
+        Only one subgraph of a network counts its inferences: the one that is called most nearly once in each.
+        """
+        counting = min(self.profile.subgraphs, key=lambda subgraph: abs(subgraph.calls_per_inference - 1))
+        if not self.profile.highest or self.subgraph is not counting:
+            return
+        self._inferences = self._calls / self.subgraph.calls_per_inference
+        rest_ms = (self.profile.highest.ms - timed.ms) / self.subgraph.calls_per_inference
+        self.ms = self.ms + self._calls * rest_ms
+        self._usual_ms += rest_ms
+
+    def _sum_by_round(self, by_table: Array) -> Array:
+        """A figure of each table, added up for each round."""
         return np.bincount(self._rounds, by_table, self._count + 1)[: self._count]
 
     def lower_bounds(self, bounds: CallBounds) -> Array:
         if not bounds.typical.low:
             return np.zeros(self._count)
-        return self._following(bounds.typical.low, bounds.low_slope)
+        return self._bound_by_round(bounds.typical.low, bounds.low_slope)
 
     def upper_bounds(self, bounds: CallBounds) -> Array:
         if math.isinf(bounds.typical.high):
             return np.full(self._count, np.inf)
-        return self._following(bounds.typical.high, bounds.high_slope)
+        return self._bound_by_round(bounds.typical.high, bounds.high_slope)
 
-    def _following(self, bound_ms: float, slope: float) -> Array:
+    def _bound_by_round(self, bound_ms: float, slope: float) -> Array:
         """A bound on the typical call, moved by each round's difference from the typical one."""
         typical_ms = self.profile.highest.ms if self.profile.highest else 0
         moved: Array = slope * self.ms + self._inferences * (bound_ms - slope * typical_ms)
         return moved
 
     def grown_in(self, rounds: Array) -> Counter[LayerKey]:
-        """The extra cycles of its layers, in the rounds that are marked."""
-        marked = np.append(rounds, False)[self._rounds]
+        """The extra cycles of the subgraph's layers, in the rounds that are marked True."""
+        marked = np.append(rounds, False)[self._rounds]  # by table; the extra bin is never marked
         grown = Counter[LayerKey]()
         for table, layer, extra in self._grown:
             if marked[table]:
@@ -329,12 +382,13 @@ class _Calls:
         return grown
 
 
-def _late_frames(each: Sequence[_Calls], ms: Array, late: Array) -> Iterator[LateFrames]:
-    """Each frame goes to the cause that added most to it."""
-    groups: dict[tuple[Lateness, int], list[_Calls]] = {}
-    for calls in each:
+def _late_frames(subgraph_calls: Sequence[_SubgraphCalls], ms: Array, late: Array) -> Iterator[LateFrames]:
+    """The frames marked in `late`, grouped by the cause and the network that added most to each."""
+    groups: dict[tuple[Lateness, int], list[_SubgraphCalls]] = {}
+    for calls in subgraph_calls:
         for cause in calls.excess:
             groups.setdefault((cause, calls.profile.number), []).append(calls)
+    # One row for each cause in each network, and one column a round.
     added = np.array([sum(calls.excess[cause] for calls in group) for (cause, _), group in groups.items()])
     for index, ((cause, network), group) in enumerate(groups.items()):
         frames = late & (added.argmax(axis=0) == index) & (added[index] > 0)
@@ -344,9 +398,10 @@ def _late_frames(each: Sequence[_Calls], ms: Array, late: Array) -> Iterator[Lat
         if cause == "layers":
             for calls in group:
                 grown += calls.grown_in(frames)
-        slowest = np.flatnonzero(frames)[np.argsort(-ms[frames])[:_FRAMES_NAMED]]
+        slowest_first = np.argsort(-ms[frames])
+        slowest = np.flatnonzero(frames)[slowest_first[:_FRAMES_NAMED]]
         labels = {layer.key: layer.label for layer in group[0].profile.layers}
-        called = max(group, key=lambda calls: float(calls.excess["calls"][frames].sum()))
+        most_called = max(group, key=lambda calls: float(calls.excess["calls"][frames].sum()))
         yield LateFrames(
             cause=cause,
             network=network,
@@ -354,5 +409,5 @@ def _late_frames(each: Sequence[_Calls], ms: Array, late: Array) -> Iterator[Lat
             frames=tuple(sorted(int(n) + 1 for n in slowest)),
             most_ms=float(added[index][frames].max()),
             layers=tuple(labels[key] for key, _ in grown.most_common(_LAYERS_NAMED) if key in labels),
-            subgraph=called.subgraph.name if cause == "calls" and called.leads else None,
+            subgraph=most_called.subgraph.name if cause == "calls" and most_called.leads else None,
         )

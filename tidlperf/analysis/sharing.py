@@ -53,7 +53,8 @@ def placed(result: Result, options: Options) -> Result:
         _require_core(result, profiles[number], core, given=True)
         profiles[number] = replace(profiles[number], core=int(core))
     # A core from the log matters as soon as it keeps networks apart.
-    judging = options.budget_ms or options.fps or result.goal.budget_ms or any(each.rate_hz for each in profiles)
+    has_budget = options.budget_ms or options.fps or result.goal.budget_ms
+    judging = has_budget or any(profile.rate_hz for profile in profiles)
     for profile in profiles:
         if judging and (profile.rate_hz or not result.only):
             _require_core(result, profile, profile.core or 1, given=False)
@@ -61,15 +62,21 @@ def placed(result: Result, options: Options) -> Result:
 
 
 def _require_core(result: Result, profile: Profile, core: float, *, given: bool) -> None:
-    """`given` says that the user named the core. Otherwise the log did, and it is the SoC that is wrong."""
-    count = _cores_on(result) or MOST_CORES
+    """Raises a usage error if the SoC has no such core for the network.
+
+    `given` says that the user named the core. Otherwise the log did, and it is the SoC that is wrong.
+    """
+    count = _soc_cores(result) or MOST_CORES
     possible = range(1, count - profile.cores_used + 2)
     if core in possible:
         return
+    where = f"core {core:g}"
+    if profile.cores_used != 1:
+        where = f"{profile.cores_used} cores from {where}"
     evidence = {
         "name": profile.name,
-        "where": f"core {core:g}" if profile.cores_used == 1 else f"{profile.cores_used} cores from core {core:g}",
-        "soc": f"the {result.soc.name}" if result.soc and _cores_on(result) else "the largest SoC",
+        "where": where,
+        "soc": f"the {result.soc.name}" if result.soc and _soc_cores(result) else "the largest SoC",
         "count": count,
         "possible": list(map(str, possible)),
     }
@@ -101,10 +108,14 @@ def _by_network(result: Result, option: str, given: Sequence[tuple[str, float]] 
     return values
 
 
-def _cores_on(result: Result) -> int | None:
-    """The most C7x cores that the result's SoC may have."""
-    counts = [soc.cores for soc in SOCS if result.soc and soc.name in result.soc.candidates]
-    return max(filter(None, counts)) if counts and all(counts) else None
+def _soc_cores(result: Result) -> int | None:
+    """The most C7x cores that the result's SoC may have. None where that is not known."""
+    if not result.soc:
+        return None
+    counts = [soc.cores or 0 for soc in SOCS if soc.name in result.soc.candidates]
+    if not counts or 0 in counts:
+        return None
+    return max(counts)
 
 
 class _Demand(Struct, frozen=True, kw_only=True):
@@ -124,6 +135,7 @@ class _Demand(Struct, frozen=True, kw_only=True):
 
     @property
     def on_c7x(self) -> Total:
+        """The total that is nearest to the time for which the network holds its core."""
         return self.profile.totals.get("network") or self.profile.totals["layers"]
 
     def time_on_c7x(self, ms: float) -> Bounds:
@@ -139,19 +151,24 @@ class _Demand(Struct, frozen=True, kw_only=True):
         times, queued = self.times, self.queued_ms
         bounds = bounds or Bounds(wait_ms, wait_ms)
 
-        def in_each(ms: float) -> Array | float:
-            return ms if queued is None else np.clip(ms - queued - times.queued_ms, 0, None)
+        def added_to_each(ms: float) -> Array | float:
+            """What a wait of `ms` adds to each frame, beyond what that frame waited already."""
+            if queued is None:
+                return ms
+            return np.clip(ms - queued - times.queued_ms, 0, None)
 
-        def in_typical(ms: float) -> float:
+        def added_to_typical(ms: float) -> float:
             return max(0, ms - (queued or 0))
 
         return replace(
             times,
-            typical_ms=times.typical_ms + in_typical(wait_ms),
-            ms=times.ms + in_each(wait_ms),
-            bounds=summed([times.bounds, replace(bounds, low=in_typical(bounds.low), high=in_typical(bounds.high))]),
-            low_ms=times.low_ms + in_each(bounds.low),
-            high_ms=times.high_ms + in_each(bounds.high),
+            typical_ms=times.typical_ms + added_to_typical(wait_ms),
+            ms=times.ms + added_to_each(wait_ms),
+            bounds=summed(
+                [times.bounds, replace(bounds, low=added_to_typical(bounds.low), high=added_to_typical(bounds.high))]
+            ),
+            low_ms=times.low_ms + added_to_each(bounds.low),
+            high_ms=times.high_ms + added_to_each(bounds.high),
             wait_ms=wait_ms or None,
         )
 
@@ -160,22 +177,29 @@ class _Board:
     """The networks that have rates, each on its cores."""
 
     def __init__(self, demands: Sequence[_Demand], goal: Goal) -> None:
-        self.demands, self._goal = demands, goal
+        self.demands = demands
+        self._goal = goal
         cores = sorted({core for demand in demands for core in demand.cores})
         self.loads = {core: sum(demand.load for demand in demands if core in demand.cores) for core in cores}
 
     def beside(self, demand: _Demand) -> list[_Demand]:
+        """The other networks that share a core with this one."""
         return [other for other in self.demands if other is not demand and set(other.cores) & set(demand.cores)]
 
     def wait_ms(self, demand: _Demand) -> float | None:
+        """The network's worst wait: one call of each other network on its cores. None where one of those is unknown."""
         held = [other.holds_ms for other in self.beside(demand)]
-        return None if None in held else sum(filter(None, held))
+        if None in held:
+            return None
+        return sum(ms for ms in held if ms)
 
     def worst_ms(self, demand: _Demand) -> float | None:
+        """The network's call at the goal's percentile, with its worst wait."""
         wait_ms = self.wait_ms(demand)
         return None if wait_ms is None else demand.after_waiting(wait_ms).at(self._goal)
 
     def call_ms(self, demand: _Demand) -> float:
+        """The network's call with no wait: at the goal's percentile, or else the typical one."""
         return demand.times.at(self._goal) or demand.times.typical_ms
 
     def is_late(self, demand: _Demand) -> bool:
@@ -190,6 +214,7 @@ class _Board:
         return sum(overloads) + sum(late)
 
     def with_changed(self, changed: Mapping[int, _Demand]) -> "_Board":
+        """The board with some demands replaced, by the number of their network."""
         return _Board([changed.get(demand.profile.number, demand) for demand in self.demands], self._goal)
 
 
@@ -200,13 +225,17 @@ class Shared(Struct, frozen=True):
 
 
 def share(result: Result) -> Shared | None:
+    """How the networks with rates share the cores, and what would make them fit. None where no network has a rate."""
     goal = result.goal
     demands = list(_demands(result))
     if not demands:
         return None
     board = _Board(demands, goal)
-    facts: dict[Doubt, bool] = {"name-guessed": _rests_on_guessed_names(board), "queued": _rests_on_a_gap(board)}
-    of_all = tuple(doubt for doubt, holds in facts.items() if holds)
+    shared_doubts: tuple[Doubt, ...] = ()
+    if _rests_on_guessed_names(board):
+        shared_doubts += ("name-guessed",)
+    if _rests_on_a_gap(board):
+        shared_doubts += ("queued",)
     core_uses = {
         demand.profile.number: CoreUse(
             rate_hz=demand.rate_hz,
@@ -220,17 +249,17 @@ def share(result: Result) -> Shared | None:
     sharing = Sharing(
         percentile=goal.percentile,
         percentile_named=goal.percentile_named,
-        cores=tuple(_core_load(result, board, core, of_all) for core in board.loads),
-        moves=_moves(board, _cores_on(result) or max(board.loads)),
+        cores=tuple(_core_load(result, board, core, shared_doubts) for core in board.loads),
+        moves=_moves(board, _soc_cores(result) or max(board.loads)),
         lower_rates=tuple(_lower_rates(board)),
         pre_emption=_pre_emption(board, goal),
     )
-    times = {demand.profile.number: _with_its_wait(board, demand, of_all) for demand in demands}
+    times = {demand.profile.number: _with_its_wait(board, demand, shared_doubts) for demand in demands}
     return Shared(sharing, core_uses, times)
 
 
-def _with_its_wait(board: _Board, demand: _Demand, of_all: tuple[Doubt, ...]) -> RoundTimes:
-    """A network's times with its wait. `of_all` are the doubts on which network is which, and what its time holds."""
+def _with_its_wait(board: _Board, demand: _Demand, shared_doubts: tuple[Doubt, ...]) -> RoundTimes:
+    """A network's times with its wait. `shared_doubts` are on which network is which, and what its time holds."""
     waits = []
     for other in board.beside(demand):
         if other.holds_ms is None:
@@ -238,25 +267,36 @@ def _with_its_wait(board: _Board, demand: _Demand, of_all: tuple[Doubt, ...]) ->
         else:
             waits.append(other.time_on_c7x(other.holds_ms))
     times = demand.after_waiting(board.wait_ms(demand) or 0, summed(waits))
-    bounds = times.bounds.doubted(of_all)
-    return replace(times, bounds=bounds, low_ms=times.low_ms if bounds.low else np.zeros(len(times.ms)))
+    bounds = times.bounds.doubted(shared_doubts)
+    if not bounds.low:  # then no single frame has a lower bound either
+        times = replace(times, low_ms=np.zeros(len(times.ms)))
+    return replace(times, bounds=bounds)
+
+
+def _rates(result: Result) -> dict[int, float]:
+    """The rates by network: those given, and those that follow for the networks in turns with them."""
+    rates = {profile.number: profile.rate_hz for profile in result.profiles if profile.rate_hz}
+    for turns in result.in_turns:  # the log shows how often the others are called
+        members = result.members(turns)
+        turn_rates = [rates[profile.number] / calls for profile, calls in members if profile.rate_hz]
+        if turn_rates:
+            for profile, calls in members:
+                rates.setdefault(profile.number, max(turn_rates) * calls)
+    return rates
 
 
 def _demands(result: Result) -> Iterator[_Demand]:
-    rates = {profile.number: profile.rate_hz for profile in result.profiles if profile.rate_hz}
-    for turns in result.in_turns:  # the log shows how often the others are called
-        given = [rates[profile.number] / calls for profile, calls in result.members(turns) if profile.rate_hz]
-        if given:
-            rates = {profile.number: max(given) * calls for profile, calls in result.members(turns)} | rates
-    together = {number for each in result.rounds if len(each.networks) > 1 for number in each.networks}
-    for number, rate_hz in sorted(rates.items()):
+    """The demand of each network that has a rate and a time."""
+    together = {number for a_round in result.rounds if len(a_round.networks) > 1 for number in a_round.networks}
+    for number, rate_hz in sorted(_rates(result).items()):
         profile = result.profiles[number]
         times = time_round(result, Round((number,), (1,)), result.goal.budget_ms)
         if not times:
             continue
         queued_ms = _queued_ms(profile) if number in together else None
         layers_ms = profile.totals["layers"].ms
-        outside_ms = (profile.total_ms("network") or layers_ms) - layers_ms - (queued_ms or 0)
+        network_ms = profile.total_ms("network") or layers_ms
+        outside_ms = network_ms - layers_ms - (queued_ms or 0)  # the C7x's own work around the layers
         holds_ms: float | None = layers_ms + outside_ms
         if result.goal.percentile != MEDIAN and len(times.ms) > 1:
             holds_ms = at_percentile(times.layers_ms, result.goal.percentile) + outside_ms
@@ -275,69 +315,81 @@ def _demands(result: Result) -> Iterator[_Demand]:
 
 
 def _queued_ms(profile: Profile) -> float:
-    """Where a large gap is smaller in some frames, the rest of it is taken for a wait."""
+    """The wait in the network's typical call.
+
+    Where a large gap outside the layers is smaller in some frames, the rest of it is taken for a wait.
+    """
     cycles = []
     for subgraph in profile.subgraphs:
-        found = subgraph.reconciliation
-        if found.status == "gap" and found.least_gap_cycles is not None:
-            beyond_the_least = (found.gap_cycles or 0) - max(0, found.least_gap_cycles)
+        reconciliation = subgraph.reconciliation
+        if reconciliation.status == "gap" and reconciliation.least_gap_cycles is not None:
+            beyond_the_least = (reconciliation.gap_cycles or 0) - max(0, reconciliation.least_gap_cycles)
             cycles.append(beyond_the_least * subgraph.calls_per_inference)
     return profile.ms(sum(cycles))
 
 
-def _core_load(result: Result, board: _Board, core: int, of_all: tuple[Doubt, ...]) -> CoreLoad:
+def _core_load(result: Result, board: _Board, core: int, shared_doubts: tuple[Doubt, ...]) -> CoreLoad:
+    """One core's load, and whether that is under 100% with each call ending within its period."""
     demands = [demand for demand in board.demands if core in demand.cores]
     load = board.loads[core]
     loads = summed(demand.time_on_c7x(demand.mean_ms).times(demand.rate_hz / 1000) for demand in demands)
-    loads = loads.doubted(of_all)
+    loads = loads.doubted(shared_doubts)
     if _has_an_unrated_network(result, board, core):
         loads = loads.doubted(["core-shared"])
-    on_names = [doubt for doubt in of_all if doubt == "name-guessed"]
+    name_doubts = [doubt for doubt in shared_doubts if doubt == "name-guessed"]
     periods = {}
     for demand in demands:
-        call = bounds_at(result, demand.times).doubted(on_names)
+        call = bounds_at(result, demand.times).doubted(name_doubts)
         periods[demand.profile.number] = call.held_to(1000 / demand.rate_hz, board.call_ms(demand))
     ruling = all_fit([loads.held_to(_FULL, load), *periods.values()])
-    on_totals = gravest_first(doubt for demand in demands for doubt in demand.on_c7x.doubts if doubt != "arm-untimed")
+    total_doubts = gravest_first(
+        doubt for demand in demands for doubt in demand.on_c7x.doubts if doubt != "arm-untimed"
+    )
     return CoreLoad(
         core=core,
         load=load,
         networks=tuple(periods),
         fits=ruling.fits,
         too_slow=tuple(number for number, period in periods.items() if period.fits is False),
-        doubts=tuple(dict.fromkeys([*ruling.doubts, *on_totals])),
+        doubts=tuple(dict.fromkeys([*ruling.doubts, *total_doubts])),
     )
 
 
 def _has_an_unrated_network(result: Result, board: _Board, core: int) -> bool:
     """Whether a network with no rate, and so an unknown load, shares the core. A rated model's other build does not."""
     rated = [demand.profile for demand in board.demands]
-    unrated = (profile for profile in result.networks if profile.number not in {each.number for each in rated})
-    return any(
-        core in profile.cores and not any(are_builds_of_one_model(profile, other) for other in rated)
-        for profile in unrated
-    )
+    rated_numbers = {profile.number for profile in rated}
+    for profile in result.networks:
+        if profile.number in rated_numbers or core not in profile.cores:
+            continue
+        if not any(are_builds_of_one_model(profile, other) for other in rated):
+            return True
+    return False
 
 
 def _rests_on_guessed_names(board: _Board) -> bool:
-    """Rates and cores go by name. That matters only if other names for the same tables would give another verdict."""
+    """Whether the verdict would change if the networks with guessed names swapped them. Rates and cores go by name."""
     guessed = [demand for demand in board.demands if demand.profile.conditions.name_guessed]
     if len(guessed) > _MOST_SWAPPED:
         return True
     verdicts = set()
     for order in permutations(guessed):
         swapped = {
-            ours.profile.number: replace(ours, rate_hz=theirs.rate_hz, cores=theirs.cores)
-            for ours, theirs in zip(guessed, order, strict=True)
+            demand.profile.number: replace(demand, rate_hz=other.rate_hz, cores=other.cores)
+            for demand, other in zip(guessed, order, strict=True)
         }
         verdicts.add(board.with_changed(swapped).misfit == 0)
     return len(verdicts) > 1
 
 
 def _rests_on_a_gap(board: _Board) -> bool:
-    """A network that waited for another in every frame looks like one with much time outside its layers."""
+    """Whether the board misses, but would fit if the gaps outside the layers were waits.
 
-    def unqueued(demand: _Demand) -> _Demand:
+    A network that waited for another in every frame looks like one with much time outside its layers.
+    """
+
+    def without_gap(demand: _Demand) -> _Demand:
+        """The demand, if the gap outside its layers were a wait for another network and not its own work."""
         subgraphs, queued_ms = demand.profile.subgraphs, demand.queued_ms
         if queued_ms is None or all(subgraph.reconciliation.status != "gap" for subgraph in subgraphs):
             return demand
@@ -348,21 +400,25 @@ def _rests_on_a_gap(board: _Board) -> bool:
         times = replace(demand.times, typical_ms=demand.times.typical_ms - gap_ms, ms=demand.times.ms - gap_ms)
         return replace(demand, mean_ms=demand.mean_ms - gap_ms, holds_ms=holds_ms, times=times)
 
-    hopeful = board.with_changed({demand.profile.number: unqueued(demand) for demand in board.demands})
-    return board.misfit > 0 and hopeful.misfit == 0
+    if_gaps_are_waits = board.with_changed({demand.profile.number: without_gap(demand) for demand in board.demands})
+    return board.misfit > 0 and if_gaps_are_waits.misfit == 0
 
 
 def _moves(board: _Board, cores: int) -> tuple[tuple[int, int], ...]:
-    """The moves to other cores that make all fit, if any do. One network at a time goes where it helps most."""
+    """The moves that make all fit, each a network and its new core. Empty if none are needed, or none are enough.
+
+    One network at a time goes where it helps most.
+    """
     if any(demand.rate_hz * board.call_ms(demand) > 1000 for demand in board.demands):
         return ()  # no core shortens a call
     moved = board
     while moved.misfit and len(board.demands) <= _MOST_MOVED:
-        tried = (
-            moved.with_changed({demand.profile.number: replace(demand, cores=range(first, first + len(demand.cores)))})
-            for demand in reversed(moved.demands)
-            for first in range(1, cores - len(demand.cores) + 2)
-        )
+        tried = []
+        for demand in reversed(moved.demands):
+            width = len(demand.cores)
+            for first in range(1, cores - width + 2):
+                elsewhere = replace(demand, cores=range(first, first + width))
+                tried.append(moved.with_changed({demand.profile.number: elsewhere}))
         best = min(tried, key=lambda other: (other.misfit, max(other.loads.values())), default=moved)
         if best.misfit >= moved.misfit:
             return ()
@@ -372,13 +428,18 @@ def _moves(board: _Board, cores: int) -> tuple[tuple[int, int], ...]:
 
 
 def _lower_rates(board: _Board) -> Iterator[tuple[int, float]]:
+    """Each network whose rate is too high for its cores or its own call, with a rate at which it would fit."""
     for demand in board.demands:
         others = board.beside(demand)
-        left = 1 - max(sum(other.load for other in others if core in other.cores) for core in demand.cores)
-        most_hz = min(left * 1000 / (demand.mean_ms or math.inf), 1000 / board.call_ms(demand))
+        others_loads = [sum(other.load for other in others if core in other.cores) for core in demand.cores]
+        free_share = 1 - max(others_loads)
+        by_load_hz = free_share * 1000 / (demand.mean_ms or math.inf)
+        by_call_hz = 1000 / board.call_ms(demand)
+        most_hz = min(by_load_hz, by_call_hz)
         if 0 < most_hz <= demand.rate_hz:
-            step = 10 ** min(0, math.floor(math.log10(most_hz)) - 1)  # two digits or more, rounded down
-            yield demand.profile.number, round((math.ceil(most_hz / step) - 1) * step, 12)
+            step = 10 ** min(0, math.floor(math.log10(most_hz)) - 1)  # two digits or more
+            steps_below = math.ceil(most_hz / step) - 1  # the rate must be under the limit, and not at it
+            yield demand.profile.number, round(steps_below * step, 12)
 
 
 def _pre_emption(board: _Board, goal: Goal) -> PreEmption | None:

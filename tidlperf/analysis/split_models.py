@@ -25,7 +25,7 @@ def with_models_joined(inputs: Inputs, groups: Sequence[Group]) -> Inputs:
     for network in networks:
         if parts := _parts_of(network, inputs.models, ran_alone):
             used += parts
-            whole = _joined(parts, network)
+            whole = _joined_model(parts, network)
             if whole not in joined:
                 joined.append(whole)
     kept = (model for model in inputs.models if model not in used or model.name in ran_alone)
@@ -33,27 +33,34 @@ def with_models_joined(inputs: Inputs, groups: Sequence[Group]) -> Inputs:
 
 
 def _parts_of(network: NetworkFrames, models: Sequence[Model], ran_alone: set[str | None]) -> list[Model]:
-    """A network's models in run order: those that its start-up lines name, and those that fit the other tables."""
+    """A split network's models in run order: those that its start-up lines name, and those that fit the other tables.
+
+    Empty for a network that is not split.
+    """
     if not network.split_given or (network.folder and not network.parts):
         return []
-    pairings = filter(None, (pair(network, model) for model in models if model.subgraphs))
-    if any(len(pairing.fits) == len(network.subgraphs) for pairing in pairings):
-        return []
+    for model in models:
+        pairing = pair(network, model) if model.subgraphs else None
+        if pairing and len(pairing.fits) == len(network.subgraphs):  # one model is the whole network
+            return []
     names = {model_name(load.folder or "") for load in network.parts} - {None}
-    left = list(network.subgraphs)
-    found: list[tuple[int, Model]] = []
-    for model in sorted(models, key=lambda model: model.name not in names):
-        tables = tables_of(replace(network, subgraphs=left), model)
+    unclaimed = list(network.subgraphs)
+    parts: list[tuple[int, Model]] = []  # each with the place of its first subgraph in the run
+    named_first = sorted(models, key=lambda model: model.name not in names)
+    for model in named_first:
+        tables = tables_of(replace(network, subgraphs=unclaimed), model)
         fits = len(tables) > 0 and len(tables) == len(model.subgraphs) and model.name not in ran_alone
         if fits or model.name in names:
-            found.append((min(map(network.subgraphs.index, tables), default=len(network.subgraphs)), model))
-            left = [subgraph for subgraph in left if subgraph not in tables]
-    if len(found) < 2 and not network.parts:
+            place = min(map(network.subgraphs.index, tables), default=len(network.subgraphs))
+            parts.append((place, model))
+            unclaimed = [subgraph for subgraph in unclaimed if subgraph not in tables]
+    if len(parts) < 2 and not network.parts:
         return []
-    return [model for _, model in sorted(found, key=lambda entry: entry[0])]
+    return [model for _, model in sorted(parts, key=lambda entry: entry[0])]
 
 
-def _joined(parts: Sequence[Model], network: NetworkFrames) -> Model:
+def _joined_model(parts: Sequence[Model], network: NetworkFrames) -> Model:
+    """One model with the subgraphs and nodes of all the parts, and the settings on which they agree."""
     if len({part.batch_rounds for part in parts}) > 1:
         raise usage(
             "These models run their batches in different numbers of rounds, so they cannot be one network.",
@@ -66,15 +73,17 @@ def _joined(parts: Sequence[Model], network: NetworkFrames) -> Model:
     is_whole = sum(len(part.partition.offloaded or ()) for part in parts) == counted
     inputs = dict.fromkeys(file for part in parts for file in part.inputs)
     versions = {part.net_version for part in parts}
-    has_counts = is_whole and all(part.layer_counts for part in parts)
+    layer_counts: tuple[int, ...] = ()
+    if is_whole and all(part.layer_counts for part in parts):
+        layer_counts = tuple(count for part in parts for count in part.layer_counts)
     return Model(
         name=model_name(network.folder or "") or joined_name(part.name for part in parts),
         subgraphs=tuple(replace(subgraph, name=name) for subgraph, name in zip(subgraphs, names, strict=True)),
         spare=tuple(spare for part in parts for spare in part.spare if spare.name not in names),
         # Some files' nodes on Arm would pass for all of them. The start-up lines still give their number.
-        partition=_partition(parts) if is_whole else Partition(),
+        partition=_joined_partition(parts) if is_whole else Partition(),
         inputs=tuple(file for file in inputs if is_whole or file.kind != "allowed"),
-        layer_counts=tuple(count for part in parts for count in part.layer_counts) if has_counts else (),
+        layer_counts=layer_counts,
         net_version=versions.pop() if len(versions) == 1 else None,
         settings=_agreed_settings(parts),
         suggestions=tuple(suggestion for part in parts for suggestion in part.suggestions),
@@ -83,18 +92,18 @@ def _joined(parts: Sequence[Model], network: NetworkFrames) -> Model:
     )
 
 
-def _partition(parts: Sequence[Model]) -> Partition:
-    """Each file's nodes are numbered on from the last of the file before."""
+def _joined_partition(parts: Sequence[Model]) -> Partition:
+    """The parts' partitions as one. Each file's nodes are numbered on from the last of the file before."""
     offloaded: list[tuple[int, ...]] = []
     nodes: list[Node] = []
     first = 0
     for part in parts:
         partition = part.partition
-        own = [tuple(first + index for index in indices) for indices in partition.offloaded or ()]
-        offloaded += own
+        renumbered = [tuple(first + index for index in indices) for indices in partition.offloaded or ()]
+        offloaded += renumbered
         for node in partition.nodes:
             nodes.append(replace(node, index=first + node.index, inputs=tuple(first + index for index in node.inputs)))
-        after_offloaded = max((index + 1 for indices in own for index in indices), default=first)
+        after_offloaded = max((index + 1 for indices in renumbered for index in indices), default=first)
         first = max(first + (partition.node_count or len(partition.nodes)), after_offloaded)
     names = distinct_names([name for part in parts for name in part.partition.names])
     return Partition(
@@ -107,6 +116,7 @@ def _partition(parts: Sequence[Model]) -> Partition:
 
 
 def _agreed_settings(parts: Sequence[Model]) -> tuple[Setting, ...]:
+    """The settings that have one value in all the parts that state them."""
     values: dict[tuple[str, str], set[str]] = {}
     for part in parts:
         in_force = {(setting.kind, setting.key): setting.value for setting in part.settings}

@@ -10,7 +10,7 @@ from tidlperf.profile.types import Call
 
 
 def is_one_turn(result: Result) -> bool:
-    """Whether all its networks are called once each, in turns on one core. Otherwise no one time is a turn's."""
+    """Whether all the networks are called once each, in turns on one core. Otherwise no one time is a turn's."""
     if len(result.profiles) < 2 or len(result.rounds) > 1:
         return False
     if any(profile.rate_hz or profile.conditions.subgraph_chosen for profile in result.profiles):
@@ -27,13 +27,14 @@ def with_turn_divided(result: Result) -> Result:
         return result
     parts_ms = [_parts_ms(profile, result.turn_ms) for profile in result.profiles]
     profiles = (
-        replace(profile, call=_call(profile, result.turn_ms * own_ms / sum(parts_ms)))
+        replace(profile, call=_call_taking(profile, result.turn_ms * own_ms / sum(parts_ms)))
         for profile, own_ms in zip(result.profiles, parts_ms, strict=True)
     )
     return replace(result, profiles=tuple(profiles))
 
 
 def turn_too_short(result: Result) -> Notice | None:
+    """The warning that the turn is shorter than its networks' measured parts, if it is."""
     if not (result.turn_ms and is_one_turn(result)):
         return None
     if not any(profile.call and profile.call.is_too_short for profile in with_turn_divided(result).profiles):
@@ -43,10 +44,12 @@ def turn_too_short(result: Result) -> Notice | None:
 
 
 def _parts_ms(profile: Profile, turn_ms: float) -> float:
-    return sum(part.ms or 0 for part in _call(profile, turn_ms).parts if part.part != "remainder")
+    """The time of the parts of the network's call that were measured."""
+    return sum(part.ms or 0 for part in _call_taking(profile, turn_ms).parts if part.part != "remainder")
 
 
-def _call(profile: Profile, wall_ms: float) -> Call:
+def _call_taking(profile: Profile, wall_ms: float) -> Call:
+    """The network's call, divided into its parts as if it took `wall_ms`."""
     call = divide_call(profile, CallTimers(given_ms=wall_ms))
     assert call
     return call

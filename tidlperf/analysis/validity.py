@@ -28,7 +28,8 @@ class Inflation(Struct, frozen=True):
     level: int | None = None
 
     def warning(self) -> Notice:
-        intruder = "dumps" if self.key == "writeTraceLevel" or self.level in _DUMPING_LEVELS else "prints"
+        is_dumping = self.key == "writeTraceLevel" or self.level in _DUMPING_LEVELS
+        intruder = "dumps" if is_dumping else "prints"
         return notice(
             Warn.DEBUG_LEVEL,
             self.file,
@@ -72,21 +73,29 @@ def _error_among_tables(segments: Sequence[LogSegment]) -> Indicator | None:
 
 
 def _last_parts(logs: Mapping[int, Log]) -> list[int]:
-    return [index for index in logs if not (index + 1 in logs and logs[index + 1].rotated)]
+    """The indices of the logs that no rotated file continues."""
+    continued = {index - 1 for index, log in logs.items() if log.rotated}
+    return [index for index in logs if index not in continued]
 
 
 def _ends_unmeasured(log: Log) -> bool:
+    """Whether the log's last run failed, ends in a table that measured nothing, or loaded a model and printed none."""
     if not log.segments:
         return False
     last = log.segments[-1]
+    if last.ends_in_failure:
+        return True
     if last.tables:
-        return last.ends_in_failure or last.tables[-1].modelled or not last.tables[-1].cycles.any()
+        return last.tables[-1].modelled or not last.tables[-1].cycles.any()
     only_recorded = bool(log.facts.recording or log.facts.loops) and not log.tables  # on purpose with tracing off
-    return last.ends_in_failure or (bool(last.loads) and not only_recorded)
+    return bool(last.loads) and not only_recorded
 
 
 def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[Notice]:
-    """What else the logs show, given that they have a measured table."""
+    """The warnings about what else the logs show, given that they have a measured table.
+
+    `unmeasured` counts each log's tables from host emulation.
+    """
     last_parts = _last_parts(logs)
     for index, log in logs.items():
         name, facts = log.source.name, log.facts
@@ -94,26 +103,13 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
         if unmeasured[index] or emulation:
             line = emulation[0].line if emulation else None
             yield notice(Warn.HOST_EMULATION_PART, name, line, tables=unmeasured[index])
-        if error := _error_among_tables(log.segments):
-            yield notice(Warn.FAILED_RUN_AMONG_TABLES, name, error.line, error=error.value or None)
-        elif failure := failure_of(log):
-            failed = notice(
-                Warn.FAILED_RUN, name, failure.line, cause=Audience.COMMAND_LINE.say(failure.message).rstrip(".")
-            )
-            yield replace(failed, message=failed.message.then(failure.message))
-        elif index in last_parts and log.tables and not log.segments[-1].tables and _ends_unmeasured(log):
-            yield notice(Warn.FAILED_RUN_NO_TABLE, name)
-        elif log.tables and not facts.recording:  # a recording has the exit status
-            late_errors = (
-                indicator for indicator in facts.indicators_of("other-error") if indicator.line > log.tables[-1].line
-            )
-            if crash := next(late_errors, None):
-                yield notice(Warn.COMMAND_FAILED_AFTER_TABLES, name, crash.line, error=crash.value or None)
+        if failure := _failure_warning(log, is_last_part=index in last_parts):
+            yield failure
         if joined := facts.indicators_of("joined-tables"):
             yield notice(Warn.REPEATED_IDS_FRAMES, name, joined[0].line)
-        other = facts.indicators_of(*_OPTION_FOR)
-        if other and not log.tables:
-            yield notice(Warn.EMPTY_LOG_OTHER, name, option=_OPTION_FOR[other[0].kind])
+        other_content = facts.indicators_of(*_OPTION_FOR)
+        if other_content and not log.tables:
+            yield notice(Warn.EMPTY_LOG_OTHER, name, option=_OPTION_FOR[other_content[0].kind])
         elif unread := facts.indicators_of("unread-table", "wrapped-table"):
             tables = sum(indicator.count for indicator in unread)
             yield notice(Warn.DAMAGED_TABLE_UNREAD, name, unread[0].line, tables=tables)
@@ -121,7 +117,29 @@ def log_warnings(logs: Mapping[int, Log], unmeasured: Counter[int]) -> Iterator[
             yield notice(Warn.EMPTY_LOG, name)
 
 
+def _failure_warning(log: Log, *, is_last_part: bool) -> Notice | None:
+    """The warning that a run in the log failed, or that the application did after its last table."""
+    name = log.source.name
+    if error := _error_among_tables(log.segments):
+        return notice(Warn.FAILED_RUN_AMONG_TABLES, name, error.line, error=error.value or None)
+    if failure := failure_of(log):
+        cause = Audience.COMMAND_LINE.say(failure.message).rstrip(".")
+        warning = notice(Warn.FAILED_RUN, name, failure.line, cause=cause)
+        return replace(warning, message=warning.message.then(failure.message))
+    if not log.tables:
+        return None
+    if is_last_part and not log.segments[-1].tables and _ends_unmeasured(log):
+        return notice(Warn.FAILED_RUN_NO_TABLE, name)
+    if log.facts.recording:  # a recording has the exit status
+        return None
+    for error in log.facts.indicators_of("other-error"):
+        if error.line > log.tables[-1].line:
+            return notice(Warn.COMMAND_FAILED_AFTER_TABLES, name, error.line, error=error.value or None)
+    return None
+
+
 def recording_warnings(logs: Iterable[Log]) -> Iterator[Notice]:
+    """The warnings for a recording that cannot be read, and for a recorded command that failed."""
     for log in logs:
         if unread := log.facts.indicators_of("unread-recording"):
             yield notice(Warn.RECORDING_UNREADABLE, log.source.name, unread[0].line)
@@ -136,9 +154,9 @@ def nothing_offloaded(profile: ArmProfile | None) -> bool:
 
 
 def debug_level(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> int | None:
-    stated = [
-        setting.level for setting in _level_settings("", facts, model, subgraphs) if setting.key != "writeTraceLevel"
-    ]
+    """The highest debug level that the log or the settings state. None where none does."""
+    settings = _level_settings("", facts, model, subgraphs)
+    stated = [setting.level for setting in settings if setting.key != "writeTraceLevel"]
     return max((level for level in stated if level is not None), default=None)
 
 
@@ -167,28 +185,26 @@ def _level_settings(file: str, facts: Facts, model: Model, subgraphs: Sequence[T
     if under_tvm:
         keys["rt-debug"] = "TIDL_RT_DEBUG"
     for indicator in facts.indicators_of(*keys):
-        yield Inflation(
-            "setting",
-            file,
-            indicator.line,
-            keys[indicator.kind],
-            int(indicator.value) if indicator.value.isdigit() else 0,
-        )
+        level = int(indicator.value) if indicator.value.isdigit() else 0
+        yield Inflation("setting", file, indicator.line, keys[indicator.kind], level)
     recorded = facts.recording.variables.get("TIDL_RT_DEBUG", "") if facts.recording else ""
-    if under_tvm and recorded in tuple("123456"):
+    if under_tvm and recorded in ("1", "2", "3", "4", "5", "6"):
         yield Inflation("setting", file, key="TIDL_RT_DEBUG", level=int(recorded))
-    for key in ("enableLayerPerfTraces" if forced else "debugTraceLevel", "writeTraceLevel"):
+    level_key = "enableLayerPerfTraces" if forced else "debugTraceLevel"
+    for key in (level_key, "writeTraceLevel"):
         if setting := model.setting(key, kind="inference"):
             yield Inflation("setting", setting.file, key=key, level=model.number(key, kind="inference"))
 
 
 def _may_be_tvm(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> bool:
     """Whether the runtime may be TVM, where TIDL_RT_DEBUG sets the level. Elsewhere it prints outside the timers."""
-    other_totals = (
+    if runtime_of(facts, model) not in ("tvm", "any") or facts.total_nodes:
+        return False
+    has_another_runtimes_total = any(
         subgraph.process_ms is not None or subgraph.reconciliation.reference in ("tsc", "execution-time")
         for subgraph in subgraphs
     )
-    return runtime_of(facts, model) in ("tvm", "any") and not (facts.total_nodes or any(other_totals))
+    return not has_another_runtimes_total
 
 
 def tracing_off(model: Model) -> Notice | None:
@@ -203,6 +219,7 @@ def tracing_off(model: Model) -> Notice | None:
 
 
 def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> SeveralCores | None:
+    """The evidence, if any, that one inference is divided over several cores."""
     if _any_counter(subgraphs, "Multic7xContextCopyCycles"):
         return SeveralCores("copy-cycles")
     if any(subgraph.multi_core for subgraph in model.subgraphs):
@@ -219,4 +236,6 @@ def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> SeveralCo
 
 
 def _any_counter(subgraphs: Sequence[TimedSubgraph], *names: str) -> bool:
-    return any(layer.counters.get(name) for subgraph in subgraphs for layer in subgraph.layers for name in names)
+    """Whether any layer has a value other than 0 in one of these columns."""
+    layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
+    return any(layer.counters.get(name) for layer in layers for name in names)

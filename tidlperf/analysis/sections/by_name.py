@@ -19,34 +19,44 @@ def by_name(members: Members) -> Outline | None:
     if not any(modules.values()):
         return None
     root = root_of(members)
-    paths = {
-        key: _path(nesting[len(root) :] if nesting[: len(root)] == root else ()) for key, nesting in modules.items()
-    }
+    paths = {}
+    for key, nesting in modules.items():
+        is_under_root = nesting[: len(root)] == root
+        paths[key] = _path(nesting[len(root) :]) if is_under_root else (OTHER,)
     sizes = Counter(name for path in paths.values() for name in path)
-    # An inner module of one layer is only that layer.
-    return Outline("name", {key: path[:1] + tuple(n for n in path[1:] if sizes[n] > 1) for key, path in paths.items()})
+    for key, (outermost, *inner) in paths.items():
+        # An inner module of one layer is only that layer.
+        paths[key] = (outermost, *(name for name in inner if sizes[name] > 1))
+    return Outline("name", paths)
 
 
 def root_of(members: Members) -> tuple[str, ...]:
     """The modules that hold the whole model, and so say nothing."""
-    return shared_root(modules_in(best_name(members[key])) for key in _operators(members))
+    return shared_root(modules_in(best_name(members[key])) for key in _own_layers(members))
 
 
 def _path(modules: tuple[str, ...]) -> SectionPath:
-    return tuple("/".join(modules[:depth]) for depth in range(1, min(len(modules), _DEEPEST) + 1)) or (OTHER,)
+    """The sections of a layer in these nested modules: `a`, `a/b` and so on. With no module, it is in `other`."""
+    if not modules:
+        return (OTHER,)
+    deepest = min(len(modules), _DEEPEST)
+    return tuple("/".join(modules[:depth]) for depth in range(1, deepest + 1))
 
 
-def _operators(members: Members) -> list[LayerKey]:
-    """The conversions that TIDL adds are named for the model's inputs and outputs, which lie in no module."""
+def _own_layers(members: Members) -> list[LayerKey]:
+    """The layers that came from the user's model, or all if none did.
+
+    The conversions that TIDL adds are named for the model's inputs and outputs, which lie in no module.
+    """
     return [key for key, layer in members.items() if layer.type not in layer_types.ADDED_BY_TIDL] or list(members)
 
 
 def groups_usefully(outline: Outline, members: Members) -> bool:
     """Whether most layers share a module with others. Keras, for one, gives each layer a module to itself."""
-    paths = [outline.paths[key] for key in _operators(members)]
+    paths = [outline.paths[key] for key in _own_layers(members)]
     sizes = Counter(name for path in paths for name in path if name != OTHER)
     groups = {name for name, size in sizes.items() if 1 < size <= _LARGEST_USEFUL_SHARE * len(paths)}
-    outermost = []
+    outermost = []  # for each layer that lies in a group, the outermost one
     for path in paths:
         if group := next((name for name in path if name in groups), None):
             outermost.append(group)

@@ -14,6 +14,7 @@ from tidlperf.profile.types import Layer, LayerKey, SectionPath
 Size = tuple[int, ...]  # height and width
 _Span = list[ModelLayer]
 
+# A span with so few layers, and under this share of the time, is no stage of its own.
 _SHORT_LAYERS = 2
 _CHEAP_SHARE = 0.02
 _LONGEST_DETOUR = 8  # layers with no feature map, as in a squeeze-and-excite block, that stay in their stage
@@ -34,9 +35,11 @@ def by_stage(members: Members) -> Outline | None:
         sizes = _sizes(layers)
         for stage in _stages(layers, sizes):
             size = _usual_size(stage, sizes)
-            ids = members[LayerKey(subgraph, stage[0].id)].label + (f"-{stage[-1].id}" if len(stage) > 1 else "")
+            ids = members[LayerKey(subgraph, stage[0].id)].label
+            if len(stage) > 1:
+                ids += f"-{stage[-1].id}"
             if size:
-                name = f"{_described(size, previous)} ({ids})"
+                name = f"{_size_text(size, previous)} ({ids})"
             elif len(stage) > 1:
                 name = f"layers {ids}"
             else:
@@ -53,18 +56,20 @@ def _sizes(layers: Sequence[ModelLayer]) -> dict[int, Size]:
         for layer in layers
         if layer.output_shape and layer.type not in layer_types.ADDED_BY_TIDL
     }
-    maps = {planes.get(layer.id) for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS}
+    # Only a size that a layer on feature maps gives is a height and a width.
+    map_sizes = {planes.get(layer.id) for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS}
     vectors = {layer.id for layer in layers if sum(size > 1 for size in layer.output_shape or ()) < 2}
-    return {layer: plane for layer, plane in planes.items() if plane in maps and layer not in vectors}
+    return {layer: plane for layer, plane in planes.items() if plane in map_sizes and layer not in vectors}
 
 
 def _stages(layers: list[ModelLayer], sizes: dict[int, Size]) -> Iterator[Sequence[ModelLayer]]:
-    spans = _without_scraps(_spans(layers, sizes), sizes)
+    """The layers, divided into stages: spans of one size, with small ones joined and a very long one cut."""
+    spans = _with_small_spans_joined(_spans(layers, sizes), sizes)
     if len(spans) > _MOST_STAGES:
-        spans = _gathered(spans, _share(layers) / _MOST_STAGES)
+        spans = _joined_to_share(spans, _share(layers) / _MOST_STAGES)
     for span in spans:
-        long = len(span) >= max(_LONG_LAYERS, _LONG_SHARE * len(layers))
-        if long and any(layer.inputs for layer in span):
+        is_long = len(span) >= max(_LONG_LAYERS, _LONG_SHARE * len(layers))
+        if is_long and any(layer.inputs for layer in span):
             # By count, and not by time, so that every run of a build is cut at the same places.
             yield from cut(span, [1] * len(span), min(_PIECES, len(span) // _LAYERS_IN_A_PIECE))
         else:
@@ -72,50 +77,63 @@ def _stages(layers: list[ModelLayer], sizes: dict[int, Size]) -> Iterator[Sequen
 
 
 def _spans(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[_Span]:
-    """A few layers with no size go with the span before them, or at the start with the one after."""
+    """The layers, divided wherever the size of the feature map changes.
+
+    A few layers with no size go with the span before them, or at the start with the one after.
+    """
     runs = [(size, list(run)) for size, run in groupby(layers, key=lambda layer: sizes.get(layer.id))]
-    sized: list[tuple[Size | None, _Span]] = []
-    for place, (size, run) in enumerate(runs):
-        if size is None and len(run) <= _LONGEST_DETOUR and place < len(runs) - 1:
-            size = runs[place - 1 if place else 1][0]
-        sized.append((size, run))
-    return [
-        [layer for _, run in alike for layer in run] for _, alike in groupby(sized, key=lambda sized_run: sized_run[0])
-    ]
+    spans: list[_Span] = []
+    last_size = None
+    for place, (own_size, run) in enumerate(runs):
+        size = own_size
+        if own_size is None and len(run) <= _LONGEST_DETOUR and place < len(runs) - 1:
+            neighbour = place - 1 if place else 1
+            size, _ = runs[neighbour]
+        if not spans or size != last_size:
+            spans.append([])
+        spans[-1] += run
+        last_size = size
+    return spans
 
 
 def _share(span: _Span) -> float:
+    """The span's share of the network's time."""
     return sum(layer.share for layer in span if isinstance(layer, Layer))
 
 
-def _without_scraps(spans: list[_Span], sizes: dict[int, Size]) -> list[_Span]:
-    """A short, cheap span joins the one before it, which may then join the next if their sizes are the same."""
+def _with_small_spans_joined(spans: list[_Span], sizes: dict[int, Size]) -> list[_Span]:
+    """The spans, with each short, cheap one joined to the one before it, and then neighbours of one size joined."""
     kept: list[_Span] = []
-    waiting: _Span = []  # scraps at the very start
+    leading: _Span = []  # the layers of small spans at the very start, which join the first that is kept
     last_size = None
     for span in spans:
         size = _usual_size(span, sizes)
         operators = sum(layer.type not in layer_types.ADDED_BY_TIDL for layer in span)
-        if (operators <= _SHORT_LAYERS and _share(span) < _CHEAP_SHARE) or (kept and size == last_size):
-            joined = kept[-1] if kept else waiting
-            joined.extend(span)
+        is_small = operators <= _SHORT_LAYERS and _share(span) < _CHEAP_SHARE
+        if kept and (is_small or size == last_size):
+            kept[-1].extend(span)
+        elif is_small:
+            leading.extend(span)
         else:
-            kept.append(span if kept else waiting + span)
+            kept.append(span if kept else leading + span)
             last_size = size
-    return kept or [waiting]
+    return kept or [leading]
 
 
-def _gathered(spans: list[_Span], least_share: float) -> list[_Span]:
-    """Branches of several sizes that run side by side, as in HRNet, would give a stage for each turn."""
-    gathered: list[_Span] = []
+def _joined_to_share(spans: list[_Span], least_share: float) -> list[_Span]:
+    """The spans, with neighbours joined until each has `least_share` of the time.
+
+    Branches of several sizes that run side by side, as in HRNet, would otherwise give a stage for each turn.
+    """
+    joined: list[_Span] = []
     share = math.inf
     for span in spans:
         if share >= least_share:
-            gathered.append([])
+            joined.append([])
             share = 0
-        gathered[-1] += span
+        joined[-1] += span
         share += _share(span)
-    return gathered
+    return joined
 
 
 def _usual_size(stage: Sequence[ModelLayer], sizes: dict[int, Size]) -> Size | None:
@@ -127,7 +145,8 @@ def _usual_size(stage: Sequence[ModelLayer], sizes: dict[int, Size]) -> Size | N
     return size if 2 * count >= size_counts.total() else None
 
 
-def _described(size: Size, previous: Size | None) -> str:
+def _size_text(size: Size, previous: Size | None) -> str:
+    """The size as text, with `up` or `down` where it differs from the previous stage's: `40x40 down`."""
     growth = math.prod(size) - math.prod(previous or size)
     text = "x".join(map(str, size))
     if growth > 0:
@@ -143,13 +162,16 @@ def cut(layers: Sequence[L], weights: Sequence[float], pieces: int) -> list[Sequ
     There are at most `pieces` of about equal weight, and two at least. `layers` are two or more, in order.
     """
     crossing = _tensors_crossing(layers)
-    before = list(accumulate(weights if sum(weights) else [1] * len(layers), initial=0))
-    piece = before[-1] / pieces
+    if not sum(weights):
+        weights = [1] * len(layers)
+    weight_before = list(accumulate(weights, initial=0))
+    piece = weight_before[-1] / pieces
     places = set()
-    for target in (piece * number for number in range(1, pieces)):
-        distance = {place: abs(before[place] - target) for place in range(1, len(layers))}
+    for number in range(1, pieces):
+        # Of the places near the even cut, the one that the fewest tensors cross is taken.
+        distance = {place: abs(weight_before[place] - piece * number) for place in range(1, len(layers))}
         reach = max(piece / 2, min(distance.values()))
-        near = [place for place, far in distance.items() if far <= reach]
+        near = [place for place in distance if distance[place] <= reach]
         places.add(min(near, key=lambda place: (crossing[place], distance[place])))
     return [layers[start:end] for start, end in pairwise([0, *sorted(places), len(layers)])]
 
@@ -160,7 +182,8 @@ def _tensors_crossing(layers: Sequence[ModelLayer]) -> list[int]:
     last_read = {source: place for place, layer in enumerate(layers) for source in layer.inputs or ()}
     changes = [0] * (len(layers) + 1)
     for source, read in last_read.items():
-        if (made := places.get(source, -1)) < read:
+        made = places.get(source, -1)  # -1 for a tensor from before these layers
+        if made < read:
             changes[made + 1] += 1
             changes[read + 1] -= 1
     return list(accumulate(changes))

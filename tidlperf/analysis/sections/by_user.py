@@ -31,10 +31,13 @@ class IdRange(Struct, frozen=True):
 
 
 def id_range(text: str) -> IdRange | None:
-    """`7`, `1-61` or `2:1-9`."""
-    if not (ids := _IDS.fullmatch(text.strip())):
+    """The range that `7`, `1-61` or `2:1-9` stands for. None for any other text."""
+    match = _IDS.fullmatch(text.strip())
+    if not match:
         return None
-    return IdRange(int(ids[1]) - 1 if ids[1] else None, int(ids[2]), int(ids[3] or ids[2]))
+    subgraph_number, first, last = match.groups()
+    subgraph = int(subgraph_number) - 1 if subgraph_number else None
+    return IdRange(subgraph, int(first), int(last or first))
 
 
 class Selector(Struct, frozen=True):
@@ -49,13 +52,16 @@ class Selector(Struct, frozen=True):
         if self.ids:
             return self.ids.holds(key)
         pattern = self.text.strip("/").replace("[", "[[]")  # only * and ? are special
-        return any(fnmatchcase(name, f"*/{pattern}" if self.inner else pattern) for name in spellings)
+        if self.inner:
+            pattern = f"*/{pattern}"
+        return any(fnmatchcase(name, pattern) for name in spellings)
 
 
 def read_selectors(sections: Iterable[tuple[str, str]]) -> list[Selector]:
+    """A selector for each comma-separated item of each NAME and SPEC. Raises a usage error for a bad one."""
     selectors = []
     for name, spec in sections:
-        items = list(filter(None, map(str.strip, spec.split(","))))
+        items = [item.strip() for item in spec.split(",") if item.strip()]
         if not name.strip() or not items:
             raise usage(
                 "{--section} takes NAME=SPEC, such as backbone=1-61 or tail='decoder/*', but got {name}={spec}.",
@@ -77,33 +83,54 @@ def _spellings(members: Members) -> dict[LayerKey, list[str]]:
     root = "".join(f"{module}/" for module in root_of(members))
     spellings = {}
     for key, layer in members.items():
-        names = [name.strip("/").split("/") for name in (first_name(layer.name), *(layer.onnx_nodes or ())) if name]
-        paths = ["/".join(parts[:depth]) for parts in names for depth in range(1, len(parts) + 1)]
-        spellings[key] = list(dict.fromkeys([*(path.removeprefix(root) for path in paths), *paths]))
+        paths = []
+        for name in (first_name(layer.name), *(layer.onnx_nodes or ())):
+            if name:
+                parts = name.strip("/").split("/")
+                paths += ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+        without_root = [path.removeprefix(root) for path in paths]
+        spellings[key] = list(dict.fromkeys([*without_root, *paths]))
     return spellings
 
 
-def _reaching(selectors: Sequence[Selector], layers: Sequence[tuple[LayerKey, list[str]]]) -> list[Selector]:
-    """Tables show names without their beginnings, so a pattern that fits no whole name is tried further in."""
-    return [
-        selector if selector.ids or any(selector.matches(*layer) for layer in layers) else replace(selector, inner=True)
-        for selector in selectors
-    ]
+def _widened_if_unmatched(
+    selectors: Sequence[Selector], layers: Sequence[tuple[LayerKey, list[str]]]
+) -> list[Selector]:
+    """The selectors, where a pattern that fits no whole name may now begin at any part of a name.
+
+    Tables show names without their beginnings, and users copy them from there.
+    """
+    widened = []
+    for selector in selectors:
+        if selector.ids or any(selector.matches(key, spellings) for key, spellings in layers):
+            widened.append(selector)
+        else:
+            widened.append(replace(selector, inner=True))
+    return widened
 
 
 def by_user(members: Members, selectors: Sequence[Selector]) -> Outline | None:
     """The user's outline, or None when no selector is about this network."""
-    layers = list(_spellings(members).items()) if selectors else []
-    selectors = _reaching(selectors, layers)
-    taken = {
-        key: next((selector.section for selector in selectors if selector.matches(key, names)), None)
-        for key, names in layers
-    }
-    return Outline("user", {key: (name or OTHER,) for key, name in taken.items()}) if any(taken.values()) else None
+    if not selectors:
+        return None
+    layers = list(_spellings(members).items())
+    selectors = _widened_if_unmatched(selectors, layers)
+    sections = {}
+    for key, spellings in layers:
+        for selector in selectors:
+            if selector.matches(key, spellings):
+                sections[key] = selector.section
+                break
+    if not sections:
+        return None
+    return Outline("user", {key: (sections.get(key, OTHER),) for key in members})
 
 
 def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) -> None:
-    """A mistyped item would otherwise move its layers to `other` without a word."""
+    """Raises a usage error if an item matches no layer, or a section is left with none.
+
+    A mistyped item would otherwise move its layers to `other` without a word.
+    """
     layers = [
         (key, spellings)
         for profile in profiles
@@ -112,14 +139,14 @@ def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) 
     ]
     taken: set[int] = set()
     filled = set()
-    for selector in _reaching(selectors, layers):
+    for selector in _widened_if_unmatched(selectors, layers):
         places = {place for place, (key, spellings) in enumerate(layers) if selector.matches(key, spellings)}
         if not places:
-            known = list(dict.fromkeys(name for _, spellings in layers for name in spellings))
+            names = list(dict.fromkeys(name for _, spellings in layers for name in spellings))
             missed = message(
                 "{--section} {name}: {text} matches no timed layer.", name=selector.section, text=selector.text
             )
-            raise UsageError("usage", missed.then(_hint(selector, profiles, known)))
+            raise UsageError("usage", missed.then(_hint(selector, profiles, names)))
         if places - taken:
             filled.add(selector.section)
         taken |= places
@@ -131,26 +158,31 @@ def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) 
         )
 
 
-def _hint(selector: Selector, profiles: Sequence[Profile], known: list[str]) -> Message:
-    ids = (
-        listing(dict.fromkeys(text for profile in profiles for text in id_ranges(profile, profile.layers))) or "unknown"
-    )
+def _hint(selector: Selector, profiles: Sequence[Profile], known_names: list[str]) -> Message:
+    """What to tell the user whose selector matched nothing: the ids, or the names that come close."""
+    ranges = [text for profile in profiles for text in id_ranges(profile, profile.layers)]
+    ids = listing(dict.fromkeys(ranges)) or "unknown"
     if selector.ids:
         named = [layer for profile in profiles for layer in profile.layers if first_name(layer.name) == selector.text]
         if named:
             return message("The layer of that name has the id {id}.", id=named[0].label)
         return message("The ids are {ids}.", ids=ids)
-    if not known:
+    if not known_names:
         return message("The ids are {ids}.", "A pattern needs layer names: add {--model}.", ids=ids)
-    if near := near_names(selector.text.strip("/*"), known):
+    if near := near_names(selector.text.strip("/*"), known_names):
         return message("Similar names: {near:list}.", near=near)
-    return message("Names look like {names:list}. The ids are {ids}.", names=known[:3], ids=ids)
+    return message("Names look like {names:list}. The ids are {ids}.", names=known_names[:3], ids=ids)
 
 
 def near_names(wanted: str, known: Sequence[str]) -> list[str]:
     """Up to three names: the shortest that hold `wanted`, or else the most alike, whole or in their last part."""
     wanted = wanted.lower()
-    if holding := sorted((name for name in known if wanted in name.lower()), key=len):
-        return holding[:3]
-    spelt = {form.lower(): name for name in reversed(known) for form in (name.rpartition("/")[2], name)}
-    return list(dict.fromkeys(spelt[form] for form in difflib.get_close_matches(wanted, spelt)))
+    holding = [name for name in known if wanted in name.lower()]
+    if holding:
+        return sorted(holding, key=len)[:3]
+    name_by_form = {}
+    for name in reversed(known):  # so that the first name keeps a form that several have
+        last_part = name.rpartition("/")[2]
+        name_by_form[last_part.lower()] = name
+        name_by_form[name.lower()] = name
+    return list(dict.fromkeys(name_by_form[form] for form in difflib.get_close_matches(wanted, name_by_form)))

@@ -31,17 +31,21 @@ _UNMET = {
 
 
 def divided(profile: Profile, choice: Choice) -> Profile:
-    """A network that the choice does not suit is divided in the usual way. `require_met` says if it suits none."""
+    """The profile with its sections: the user's, else by name, else by stage.
+
+    A network that the choice does not suit is divided in the usual way. `require_met` says if it suits none.
+    """
     members = profile.operators
     if chosen := by_user(members, read_selectors(choice.sections)):
         return with_outline(profile, chosen)
-    named = by_name(members)
-    if named and (choice.by == "name" or (choice.by is None and groups_usefully(named, members))):
-        return with_outline(profile, named)
+    if named := by_name(members):
+        if choice.by == "name" or (choice.by is None and groups_usefully(named, members)):
+            return with_outline(profile, named)
     return with_outline(profile, by_stage(members))
 
 
 def require_met(choice: Choice, results: Sequence[Result]) -> None:
+    """Raises a usage error if --section or --by suits no network of the results."""
     profiles = [profile for result in results for profile in result.networks]
     if choice.sections:
         require_matches(read_selectors(choice.sections), profiles)
@@ -50,9 +54,10 @@ def require_met(choice: Choice, results: Sequence[Result]) -> None:
 
 
 def sections_to_send(profile: Profile) -> tuple[SectionLayers, ...]:
-    """The sections that a ticket holds. Its names may be aliases, so they could not be found again.
+    """The sections as lists of layer ids, for a ticket.
 
-    Stages are not sent: they follow from the shapes, and must not go where those do not.
+    A ticket's names may be aliases, so its sections could not be found again. Stages are not sent: they follow from the
+    shapes, and must not go where those do not.
     """
     return () if profile.sections_by == "stage" else profile.section_layers
 
@@ -70,19 +75,22 @@ def divided_as_before(profile: Profile) -> Profile:
 
 
 def with_outline(profile: Profile, outline: Outline | None) -> Profile:
+    """The profile with the outline's sections, and each layer marked with its deepest one. None removes them."""
     sections = tuple(_sections(profile, outline)) if outline else ()
     listed = {section.name for section in sections}
-    deepest = {
-        key: next((name for name in reversed(path) if name in listed), None)
-        for key, path in (outline.paths.items() if outline else ())
-    }
+    paths = outline.paths if outline else {}
+    deepest = {key: next((name for name in reversed(path) if name in listed), None) for key, path in paths.items()}
 
-    def placed(layer: L) -> L:
+    def with_section(layer: L) -> L:
         section = deepest.get(layer.key)
         return layer if section == layer.section else replace(layer, section=section)
 
     subgraphs = (
-        replace(subgraph, layers=tuple(map(placed, subgraph.layers)), untimed=tuple(map(placed, subgraph.untimed)))
+        replace(
+            subgraph,
+            layers=tuple(map(with_section, subgraph.layers)),
+            untimed=tuple(map(with_section, subgraph.untimed)),
+        )
         for subgraph in profile.subgraphs
     )
     return replace(
@@ -103,7 +111,10 @@ def _section_layers(profile: Profile, outline: Outline) -> tuple[SectionLayers, 
 
 
 def _sections(profile: Profile, outline: Outline) -> Iterator[Section]:
-    """A section none of whose layers is timed has no figure to give, and is left out; unless its figure is its work."""
+    """Each section with its figures, before those inside it.
+
+    A section with no timed layer is left out, unless the profile has no times at all and so shows work.
+    """
     inside: dict[SectionPath, list[AnyLayer]] = {}
     for key, path in outline.paths.items():
         for depth in range(1, len(path) + 1):
@@ -130,6 +141,7 @@ def _sections(profile: Profile, outline: Outline) -> Iterator[Section]:
 
 
 def _mma_use(layers: Sequence[Layer], cycles: int) -> float | None:
+    """The MMA's use over all of a section's `cycles`. None unless it is known for every layer on the MMA."""
     on_mma = [layer for layer in layers if layer.type in layer_types.ON_MMA]
     if not (on_mma and cycles) or any(layer.mma_use is None for layer in on_mma):
         return None

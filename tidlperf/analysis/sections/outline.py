@@ -39,10 +39,13 @@ def id_ranges(profile: Profile, layers: Iterable[AnyLayer]) -> list[str]:
     for _, together in groupby(sorted(layers, key=attrgetter("key")), key=lambda layer: layer.key.subgraph):
         by_id = {layer.id: layer for layer in together}
         subgraph = profile.subgraph_of(next(iter(by_id.values())).key)
-        for inside, run in groupby(
-            sorted(by_id.keys() | {layer.id for layer in subgraph.layers}), key=by_id.__contains__
-        ):
+        ids = sorted(by_id.keys() | {layer.id for layer in subgraph.layers})
+        for is_wanted, run in groupby(ids, key=lambda layer_id: layer_id in by_id):
+            if not is_wanted:
+                continue
             first, *rest = run
-            if inside:
-                ranges.append(by_id[first].label + (f"-{rest[-1]}" if rest else ""))
+            text = by_id[first].label
+            if rest:
+                text += f"-{rest[-1]}"
+            ranges.append(text)
     return ranges
