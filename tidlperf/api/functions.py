@@ -69,9 +69,10 @@ def load(
         require_table=require_table,
         label=label,
         by=by,
-        sections=_pairs(sections),
+        sections=_section_pairs(sections),
     )
-    return Report(load_request(replace(request, traces=[source for item in traces for source in listed(item)])))
+    sources = [source for argument in traces for source in listed(argument)]
+    return Report(load_request(replace(request, traces=sources)))
 
 
 def diff(
@@ -90,10 +91,12 @@ def diff(
     A ticket that holds two runs of one model needs no `after`. A budget is held against the second.
     """
     request = _shared_request(keywords, [before] if after is None else [before, after])
-    second = request
+    after_request = request
     if model_after:
-        second = _shared_request(keywords | {"model": model_after}, [after]).with_model_after(model_after)
-    return Diff(_read(before, request), None if after is None else _read(after, second), budget_ms, percentile, fps)
+        after_request = _shared_request(keywords | {"model": model_after}, [after]).with_model_after(model_after)
+    before_report = _as_report(before, request)
+    after_report = None if after is None else _as_report(after, after_request)
+    return Diff(before_report, after_report, budget_ms, percentile, fps)
 
 
 def compare(
@@ -112,15 +115,14 @@ def compare(
     """
     if isinstance(runs, Iterable) and not (isinstance(runs, Sequence) or hasattr(runs, "read")):
         raise usage("compare takes a list of runs, since their order matters.", "Try sorted(...).")
-    every: list[Report | Source] = listed(runs)
-    request = replace(_shared_request(keywords, every), in_brief=True)
+    run_list: list[Report | Source] = listed(runs)
+    request = replace(_shared_request(keywords, run_list), in_brief=True)
     goal_of(Options(budget_ms=budget_ms, fps=fps, percentile=percentile))  # refused before the runs are read
-    given = [run._loaded if isinstance(run, Report) else run for run in every]
-    wanted = None if baseline is None else str(baseline)
-    loaded, notes = load_runs(given, lambda sources: load_request(replace(request, traces=sources)), wanted)
-    return Comparison(
-        [Report(run) if isinstance(run, Loaded) else run for run in loaded], budget_ms, notes, percentile, wanted, fps
-    )
+    to_load = [run._loaded if isinstance(run, Report) else run for run in run_list]
+    baseline_name = None if baseline is None else str(baseline)
+    loaded, notes = load_runs(to_load, lambda sources: load_request(replace(request, traces=sources)), baseline_name)
+    reports = [Report(run) if isinstance(run, Loaded) else run for run in loaded]
+    return Comparison(reports, budget_ms, notes, percentile, baseline_name, fps)
 
 
 def bench(
@@ -142,51 +144,53 @@ def bench(
     """
     from tidlperf.inputs.benching import BenchRequest, run_bench
 
-    by_name = inputs if isinstance(inputs, Mapping) or inputs is None else {"": inputs}
-    wanted = BenchRequest(
-        models=[as_path(model) for item in models for model in listed(item)],
+    if inputs is not None and not isinstance(inputs, Mapping):
+        inputs = {"": inputs}  # a lone file needs no input's name
+    bench_request = BenchRequest(
+        models=[as_path(model) for argument in models for model in listed(argument)],
         ssh=ssh,
         login=login,
         python=None if python is None else str(python),
         calls=calls,
-        inputs=[(name, str(as_path(file))) for name, file in (by_name or {}).items()],
+        inputs=[(name, str(as_path(file))) for name, file in (inputs or {}).items()],
         model_file=None if onnx is None else as_path(onnx),
         trace=None if trace is None else os.path.expanduser(trace),  # noqa: PTH111 - a Path would drop its last slash
         baseline=None if baseline is None else str(as_path(baseline)),
     )
-    request = make_request(**{**keywords, "sections": _pairs(keywords.get("sections"))})
-    label = wanted.baseline_label
+    request = make_request(**{**keywords, "sections": _section_pairs(keywords.get("sections"))})
+    baseline_label = bench_request.baseline_label
     limits = request.options
-    reports = [Report(run) for run in run_bench(wanted, request, load_request)]
-    if wanted.kind == "report":
+    reports = [Report(run) for run in run_bench(bench_request, request, load_request)]
+    if bench_request.kind == "report":
         return reports[0]
-    if wanted.kind == "diff":
+    if bench_request.kind == "diff":
         return Diff(reports[0], reports[1], limits.budget_ms, limits.percentile, limits.fps)
-    return Comparison(reports, limits.budget_ms, (), limits.percentile, label, limits.fps, as_given=True)
+    return Comparison(reports, limits.budget_ms, (), limits.percentile, baseline_label, limits.fps, as_given=True)
 
 
-def _read(run: Report | Source, request: Request) -> Report:
-    return run if isinstance(run, Report) else Report(load_request(replace(request, traces=listed(run))))
+def _as_report(run: Report | Source, request: Request) -> Report:
+    if isinstance(run, Report):
+        return run
+    return Report(load_request(replace(request, traces=listed(run))))
 
 
 def _shared_request(keywords: dict[str, Any], runs: Sequence[object]) -> Request:
+    """The request that `load`'s keywords make for several runs. It refuses keywords that no run would use."""
     if keywords and all(isinstance(run, Report) for run in runs):
         raise usage(
             "{keyword}= would change nothing, since the runs are already loaded.",
             "Pass it to load().",
             keyword=next(iter(keywords)),
         )
-    keywords = {**keywords, "sections": _pairs(keywords.get("sections"))}
+    keywords = {**keywords, "sections": _section_pairs(keywords.get("sections"))}
     return replace(make_request(**keywords), shared=True)
 
 
-def _pairs(sections: Mapping[str, str] | None) -> list[tuple[str, str]]:
+def _section_pairs(sections: Mapping[str, str] | None) -> list[tuple[str, str]]:
+    """The `sections` keyword as (name, spec) pairs."""
     if not sections:
         return []
-    if not isinstance(sections, Mapping) or not all(
-        isinstance(text, str) for pair in sections.items() for text in pair
-    ):
-        raise usage(
-            "sections maps names to text, as in {example}.", example='{"backbone": "1-61", "tail": "decoder/*"}'
-        )
-    return list(sections.items())
+    if isinstance(sections, Mapping):
+        if all(isinstance(name, str) and isinstance(spec, str) for name, spec in sections.items()):
+            return list(sections.items())
+    raise usage("sections maps names to text, as in {example}.", example='{"backbone": "1-61", "tail": "decoder/*"}')

@@ -43,7 +43,7 @@ _VIEW = View(audience=Audience.PYTHON)
 
 
 class ExplorerCell:
-    """Shows itself in a notebook."""
+    """The page's explorer, which a notebook shows in a cell."""
 
     def __init__(self, subject: Result | DiffResult) -> None:
         from tidlperf.render.html import framed
@@ -58,18 +58,22 @@ class ExplorerCell:
         return "<explorer: it shows in a trusted notebook; save('page.html') gives it as a page>"
 
 
-def _axes(ax: Axes | None) -> Axes:
+def _axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot  # as DataFrame.plot does. Nothing else touches pyplot
 
-    return pyplot.subplots(figsize=charts.SIZE, layout="constrained")[1]
+    _, axes = pyplot.subplots(figsize=charts.SIZE, layout="constrained")
+    return axes
 
 
 def _as_series(record: Struct | None) -> Series | None:
+    """A record as a Series, under the keys that it has in the JSON."""
     import pandas
 
-    return pandas.Series(json.loads(to_line(record)), dtype=object) if record else None
+    if not record:
+        return None
+    return pandas.Series(json.loads(to_line(record)), dtype=object)
 
 
 class Shown:
@@ -78,7 +82,8 @@ class Shown:
     _formats = formats.DOCUMENTS
 
     def __init__(self, subject: formats.Subject, paths: tuple[Path, ...]) -> None:
-        self._subject, self._paths = subject, paths
+        self._subject = subject
+        self._paths = paths  # of the inputs, which `save` must not overwrite
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, warnings and totals included, under the JSON's keys."""
@@ -132,17 +137,17 @@ class Report(Shown):
     @property
     def latency_ms(self) -> float | None:
         """One call, or as much of it as is known: `networks.latency_basis` says which. None when nothing says."""
-        return self._only("latency_ms").latency_ms
+        return self._only_network("latency_ms").latency_ms
 
     @property
     def total_ms(self) -> float | None:
         """The layers' time in one inference, measured or the compiler's estimate. None when there is neither."""
-        return self._only("total_ms").total_ms("layers")
+        return self._only_network("total_ms").total_ms("layers")
 
     @property
     def accuracy(self) -> dict[str, float]:
         """By metric, from `result.yaml`: `{"top1": 71.2}`."""
-        return dict(self._only("accuracy").accuracy)
+        return dict(self._only_network("accuracy").accuracy)
 
     @property
     def budget(self) -> Series | None:
@@ -160,7 +165,8 @@ class Report(Shown):
         cores = self._result.sharing.cores if self._result.sharing else ()
         return to_dataframe(columns.CORES.sheet([columns.CoreRow(core, self._result) for core in cores]))
 
-    def _only(self, column: str) -> Profile:
+    def _only_network(self, column: str) -> Profile:
+        """The report's one network. With several, the error points to `column` of `networks`."""
         if profile := self._result.only:
             return profile
         names = [profile.name for profile in self._result.profiles]
@@ -221,31 +227,31 @@ class Report(Shown):
 
     def plot_layers(self, ax: Axes | None = None, *, top: int = TOP) -> Axes:
         """The slowest layers, each with the breakdown of its cycles (inferred)."""
-        return charts.plot_layers(self._result, _axes(ax), top)
+        return charts.plot_layers(self._result, _axes_or_new(ax), top)
 
     def plot_sections(self, ax: Axes | None = None) -> Axes:
         """An icicle: each section as wide as its time, with its inner sections and its layers below it."""
-        return charts.plot_sections(self._result, _axes(ax))
+        return charts.plot_sections(self._result, _axes_or_new(ax))
 
     def plot_by_type(self, ax: Axes | None = None) -> Axes:
         """Time by kind of layer."""
-        return charts.plot_kinds(self._result, _axes(ax))
+        return charts.plot_kinds(self._result, _axes_or_new(ax))
 
     def plot_order(self, ax: Axes | None = None) -> Axes:
         """Each layer's time, in execution order."""
-        return charts.plot_order(self._result, _axes(ax))
+        return charts.plot_order(self._result, _axes_or_new(ax))
 
     def plot_frames(self, ax: Axes | None = None) -> Axes:
         """Each frame against the budget's line; or with no budget, the layers' total frame by frame."""
-        return charts.plot_frames(self._result, _axes(ax))
+        return charts.plot_frames(self._result, _axes_or_new(ax))
 
     def plot_expected(self, ax: Axes | None = None) -> Axes:
         """Measured time against the floor, the twins and the compiler's estimate."""
-        return charts.plot_expected(self._result, _axes(ax))
+        return charts.plot_expected(self._result, _axes_or_new(ax))
 
     def plot_roofline(self, ax: Axes | None = None) -> Axes:
         """Convolutions and inner products against the MMA's and DDR's peaks."""
-        return charts.plot_roofline(self._result, _axes(ax))
+        return charts.plot_roofline(self._result, _axes_or_new(ax))
 
     def explore(self) -> ExplorerCell:
         """The page's explorer, for a notebook's cell: sections, graph, layers and details, with one selection."""
@@ -259,7 +265,8 @@ class Report(Shown):
         from tidlperf.render.dot import to_dot
         from tidlperf.views.graph.timed import timed_graph
 
-        return to_dot(timed_graph(self._result, View(whole_graph=not fold, opened=None if open is None else str(open))))
+        view = View(whole_graph=not fold, opened=None if open is None else str(open))
+        return to_dot(timed_graph(self._result, view))
 
     def ticket(
         self,
@@ -307,11 +314,12 @@ class Diff(Shown):
     ) -> None:
         limits = Options(budget_ms=budget_ms, fps=fps, percentile=percentile)
         self._diff = diff_of(before._loaded, after._loaded if after else None, limits)
-        super().__init__(self._diff, before._paths + (after._paths if after else ()))
+        after_paths = after._paths if after else ()
+        super().__init__(self._diff, before._paths + after_paths)
 
     @property
     def budget(self) -> Series | None:
-        """As a report's, of the after side."""
+        """The budget's verdict on the after side, with the same keys as `Report.budget`."""
         return _as_series(self._diff.after.budget)
 
     @property
@@ -326,24 +334,24 @@ class Diff(Shown):
 
     @property
     def latency_verdict(self) -> str | None:
-        """What the heading says: on the highest total that both sides have. None for builds with no times."""
+        """The verdict in the heading, on the highest total that both sides have. None for builds with no times."""
         latency = self._diff.worst.latency
         return latency.verdict if latency else None
 
     @property
     def latency_change(self) -> float | None:
-        """What `latency_verdict` is about, as a fraction."""
+        """The change that `latency_verdict` judges, as a fraction."""
         latency = self._diff.worst.latency
         return latency.change if latency else None
 
     @property
     def verdict(self) -> str:
-        """On the layers' total: `slower`, `faster`, `same`, or `unknown` when the frames do not settle it."""
+        """The verdict on the layers' total: `slower`, `faster`, `same`, or `unknown` if the frames leave it open."""
         return self._diff.worst.overall.verdict
 
     @property
     def change(self) -> float:
-        """What `verdict` is about, as a fraction: 0.1 is 10% slower."""
+        """The change that `verdict` judges, as a fraction: 0.1 is 10% slower."""
         return self._diff.worst.overall.change or 0.0
 
     @property
@@ -371,7 +379,7 @@ class Diff(Shown):
 
     def plot_waterfall(self, ax: Axes | None = None) -> Axes:
         """The layers that explain the change, adding up to it."""
-        return charts.plot_waterfall(self._diff.worst, _axes(ax))
+        return charts.plot_waterfall(self._diff.worst, _axes_or_new(ax))
 
 
 class Comparison(Shown):
@@ -426,8 +434,8 @@ class Comparison(Shown):
 
     def plot_runs(self, ax: Axes | None = None) -> Axes:
         """Each run's time, with the budget as a line."""
-        return charts.plot_runs(self._comparison, _axes(ax))
+        return charts.plot_runs(self._comparison, _axes_or_new(ax))
 
     def plot_history(self, ax: Axes | None = None) -> Axes:
         """The runs' times as a line, with their spread, the budget and the change points."""
-        return charts.plot_history(self._comparison, _axes(ax))
+        return charts.plot_history(self._comparison, _axes_or_new(ax))

@@ -33,7 +33,7 @@ app.command(cls=ByPurpose)(commands.report)
 app.command(cls=ByPurpose)(commands.ticket)
 
 
-def _show_version(wanted: bool) -> None:
+def _show_version(wanted: bool) -> None:  # noqa: FBT001 - typer sets a callback's signature
     if wanted:
         typer.echo(f"tidlperf {__version__}")
         raise typer.Exit
@@ -46,10 +46,11 @@ def _show_completion(context: typer.Context, parameter: typer.CallbackParam, she
 @app.callback()
 def overview(
     context: typer.Context,
-    version: Annotated[
+    *,
+    version: Annotated[  # noqa: ARG001 - its callback does the work
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
-    show_completion: Annotated[
+    show_completion: Annotated[  # noqa: ARG001 - its callback does the work
         Literal["bash", "zsh", "fish"] | None,
         typer.Option(
             callback=_show_completion, is_eager=True, help="Print the script that gives this shell tab completion."
@@ -69,10 +70,8 @@ def overview(
 
     Exit status: 0 a result, 1 a gate failed, 2 wrong usage, 3 input that cannot be used.
     """
-    if context.invoked_subcommand not in (
-        "bench",
-        "record",
-    ):  # these two run commands, which need the user's own environment
+    starts_the_users_program = context.invoked_subcommand in ("bench", "record")  # whose environment must stay as it is
+    if not starts_the_users_program:
         # No BLAS is used, and starting its threads takes as long as a short report.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -33,6 +33,7 @@ _NO_BUDGET = "{--fail-over-budget} needs {--budget-ms} or {--fps}."
 def report(
     request: Request,
     traces: options.Traces = None,
+    *,
     top: options.Top = None,
     order: options.Order = "cycles",
     layer: options.OneLayer = None,
@@ -59,35 +60,39 @@ def report(
     """
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
     loaded = console.read(request, traces, outputs)
-    _write_report(
-        loaded,
-        outputs,
-        View(top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections)),
-        fail_over_budget,
-    )
+    view = View(top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections))
+    _write_report(loaded, outputs, view, fail_over_budget=fail_over_budget)
 
 
-def _write_report(loaded: "Loaded", outputs: Sequence[formats.Output], view: View, fail_over_budget: bool) -> None:
-    outcomes = _on_budget(loaded.result, loaded.unused) if fail_over_budget else []
+def _write_report(loaded: "Loaded", outputs: Sequence[formats.Output], view: View, *, fail_over_budget: bool) -> None:
+    outcomes = _budget_outcomes(loaded.result, loaded.unused) if fail_over_budget else []
     console.write(loaded.result, [loaded], outputs, view, outcomes)
 
 
-def _on_budget(result: "Result", unused: Collection[str], obstacle: Message | None = None) -> list["Outcome"]:
+def _budget_outcomes(result: "Result", unused: Collection[str], obstacle: Message | None = None) -> list["Outcome"]:
+    """The outcome of `--fail-over-budget`, as a list of one.
+
+    `unused` are the options that had no effect, and `obstacle` is a reason why the gate cannot judge.
+    """
     from tidlperf.comparison.gate import attempted, gate_budget
 
     return [attempted("fail-over-budget", lambda: gate_budget(result, unused, obstacle))]
 
 
-def _on_change(gate_input: "GateInput", percent: float | None) -> list["Outcome"]:
+def _change_outcomes(gate_input: "GateInput", percent: float | None) -> list["Outcome"]:
+    """The outcome of `--fail-above`, as a list of one; or of none, if that option was not given."""
     from tidlperf.comparison.gate import attempted, gate_change
 
-    return [] if percent is None else [attempted("fail-above", lambda: gate_change(gate_input, percent))]
+    if percent is None:
+        return []
+    return [attempted("fail-above", lambda: gate_change(gate_input, percent))]
 
 
 @options.reading("arm_profile", "onnx")
 def graph(
     request: Request,
     traces: options.Traces = None,
+    *,
     opened: Annotated[
         str | None,
         typer.Option(
@@ -109,10 +114,10 @@ def graph(
       tidlperf graph trace.txt --model artifacts --all -o graph.pdf
       tidlperf graph trace.txt --model artifacts --onnx model.onnx --format netron -o timings.json
     """
-    outputs = [
-        replace(each, path=each.path or Path(each.form.default_file or f"graph.{each.form.name}"))
-        for each in formats.choose_each(output, format_name, formats.PICTURES)
-    ]
+    outputs = []
+    for chosen in formats.choose_each(output, format_name, formats.PICTURES):
+        default_path = Path(chosen.form.default_file or f"graph.{chosen.form.name}")
+        outputs.append(replace(chosen, path=chosen.path or default_path))
     loaded = console.read(request, traces, outputs)
     console.write(loaded.result, [loaded], outputs, View(whole_graph=whole, opened=opened))
 
@@ -122,6 +127,7 @@ def graph(
 def diff(
     request: Request,
     paths: options.Traces = None,
+    *,
     model_after: Annotated[
         list[Path] | None, options.path_option("AFTER's artifacts. Default: --model.", metavar="PATH")
     ] = None,
@@ -149,7 +155,7 @@ def diff(
     sides = sides_of_a_diff(paths or (), request.for_every_run(), model_after)
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
     runs = [console.read(side, side.traces, outputs) for side in sides]
-    _write_diff(runs, request, outputs, fail_above, fail_over_budget)
+    _write_diff(runs, request, outputs, fail_above, fail_over_budget=fail_over_budget)
 
 
 def _write_diff(
@@ -157,17 +163,21 @@ def _write_diff(
     request: Request,
     outputs: Sequence[formats.Output],
     fail_above: float | None,
+    *,
     fail_over_budget: bool,
 ) -> None:
     from tidlperf.inputs.runs import diff_of, options_unused
 
-    change = diff_of(runs[0], runs[1] if len(runs) > 1 else None, request.options)
+    after = runs[1] if len(runs) > 1 else None  # a ticket may hold both sides
+    change = diff_of(runs[0], after, request.options)
     if fail_over_budget and not change.after.goal.budget_ms:
         raise usage(_NO_BUDGET)
-    outcomes = _on_change(change.gate_input, fail_above)
+    outcomes = _change_outcomes(change.gate_input, fail_above)
     if fail_over_budget:
-        (on_budget,) = _on_budget(change.after, options_unused(runs))
-        outcomes.append(on_budget.of_run(change.after.label) if change.after.label else on_budget)
+        (on_budget,) = _budget_outcomes(change.after, options_unused(runs))
+        if change.after.label:
+            on_budget = on_budget.of_run(change.after.label)
+        outcomes.append(on_budget)
     console.write(change, runs, outputs, None, outcomes)
 
 
@@ -176,6 +186,7 @@ def _write_diff(
 def compare(
     request: Request,
     runs: options.Traces = None,
+    *,
     baseline: Annotated[
         str | None,
         typer.Option(metavar="RUN", help="The run to compare the others with: a label or a file. Default: the first."),
@@ -207,7 +218,8 @@ def compare(
         raise usage("Only one run can be standard input.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
     loaded, notes = load_runs(runs or (), lambda sources: console.read(shared, sources, outputs), baseline)
-    _write_comparison(comparison_of(loaded, goal, notes, baseline), loaded, outputs, fail_above, fail_over_budget)
+    comparison = comparison_of(loaded, goal, notes, baseline)
+    _write_comparison(comparison, loaded, outputs, fail_above, fail_over_budget=fail_over_budget)
 
 
 def _write_comparison(
@@ -215,14 +227,15 @@ def _write_comparison(
     loaded: Sequence["Run"],
     outputs: Sequence[formats.Output],
     fail_above: float | None,
+    *,
     fail_over_budget: bool,
 ) -> None:
     from tidlperf.inputs.runs import options_unused
 
-    outcomes = _on_change(comparison.gate_input, fail_above)
+    outcomes = _change_outcomes(comparison.gate_input, fail_above)
     last = comparison.runs[-1]
     if fail_over_budget:
-        outcomes += _on_budget(last.result, options_unused(loaded), comparison.order_doubt or last.unreadable)
+        outcomes += _budget_outcomes(last.result, options_unused(loaded), comparison.order_doubt or last.unreadable)
     console.write(comparison, loaded, outputs, None, [outcome.of_run(last.label) for outcome in outcomes])
 
 
@@ -231,6 +244,7 @@ def _write_comparison(
 def bench(
     request: Request,
     models: options.Traces = None,
+    *,
     ssh: Annotated[str | None, typer.Option(metavar="HOST", help="Run it on this board, using your ssh.")] = None,
     login: Annotated[bool, typer.Option("--login", help="Always use a login shell's environment.")] = False,
     python: Annotated[
@@ -284,7 +298,7 @@ def bench(
     from tidlperf.inputs.benching import BenchRequest, run_bench
     from tidlperf.inputs.runs import comparison_of
 
-    wanted = BenchRequest(
+    bench_request = BenchRequest(
         models=models or (),
         ssh=ssh,
         login=login,
@@ -297,35 +311,33 @@ def bench(
     )
     # A run takes a minute, so what would be refused after it is refused now.
     goal = goal_of(request.options)
-    baseline_label = wanted.baseline_label
-    if fail_over_budget and not (goal.budget_ms or (wanted.earlier_run and wanted.kind == "diff")):
+    baseline_label = bench_request.baseline_label
+    may_have_a_saved_budget = bench_request.earlier_run and bench_request.kind == "diff"
+    if fail_over_budget and not (goal.budget_ms or may_have_a_saved_budget):
         raise usage(_NO_BUDGET)
-    if fail_above is not None and wanted.kind == "report":
+    if fail_above is not None and bench_request.kind == "report":
         raise usage("{--fail-above} needs a second model, or an earlier run as {--baseline}.")
-    if wanted.kind != "report" and (top or layer or order != "cycles"):
+    if bench_request.kind != "report" and (top or layer or order != "cycles"):
         raise usage("{--top}, {--order} and {--layer} are for the report on one model.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
-    recordings = [Path(path) for path in (wanted.earlier_run, trace) if path]
-    console.check_targets(outputs, wanted.kind, recordings)
-    runs = run_bench(wanted, request, lambda each: console.read(each, each.traces, outputs))
-    if wanted.kind == "report":
-        _write_report(
-            runs[0],
-            outputs,
-            View(top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections)),
-            fail_over_budget,
-        )
-    elif wanted.kind == "diff":
-        _write_diff(runs, request, outputs, fail_above, fail_over_budget)
+    recordings = [Path(path) for path in (bench_request.earlier_run, trace) if path]
+    console.check_targets(outputs, bench_request.kind, recordings)
+    runs = run_bench(bench_request, request, lambda run: console.read(run, run.traces, outputs))
+    if bench_request.kind == "report":
+        view = View(top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections))
+        _write_report(runs[0], outputs, view, fail_over_budget=fail_over_budget)
+    elif bench_request.kind == "diff":
+        _write_diff(runs, request, outputs, fail_above, fail_over_budget=fail_over_budget)
     else:
         comparison = comparison_of(runs, goal, baseline=baseline_label, as_given=True)
-        _write_comparison(comparison, runs, outputs, fail_above, fail_over_budget)
+        _write_comparison(comparison, runs, outputs, fail_above, fail_over_budget=fail_over_budget)
 
 
 @options.reading("budget_ms", "fps", "percentile", "wall_ms", "arm_profile", "onnx")
 def ticket(
     request: Request,
     traces: options.Traces = None,
+    *,
     redact: Annotated[
         LevelName, typer.Option(help="Remove paths; also alias names; or also drop shapes, kinds and edges.")
     ] = "paths",
@@ -361,7 +373,7 @@ def ticket(
 
     loaded = console.read(replace(request, table_required=False), traces)
     level = level_named(redact)
-    wanted = TicketRequest(
+    ticket_request = TicketRequest(
         path=options.only_output(output, "ticket.zip"),
         level=level,
         sdk=sdk,
@@ -374,19 +386,21 @@ def ticket(
         onnx=loaded.onnx,
     )
     with console.ProgressBar("Packing"):
-        made = write_ticket(loaded.inputs, loaded.analysis, loaded.paths, wanted)
+        written = write_ticket(loaded.inputs, loaded.analysis, loaded.paths, ticket_request)
     console.echo_warnings(loaded.result.warnings)
-    console.emit(terminal.render(receipt(made), console.screen(None)).encode())
-    if note and made.note != note.strip():
-        console.say(f"Redaction changed your note. It now reads: {' '.join((made.note or '').split())}")
-        if not level.keeps_names and REMOVED in (made.note or ""):
+    console.emit(terminal.render(receipt(written), console.screen(None)).encode())
+    if note and written.note != note.strip():
+        redacted_note = written.note or ""
+        console.say(f"Redaction changed your note. It now reads: {' '.join(redacted_note.split())}")
+        if not level.keeps_names and REMOVED in redacted_note:
             console.say("To point at a layer, give its id, as in 'layer 9'.")
-    if made.unknown_layers:
-        console.say(f"warning: your note names {layer_list(made.unknown_layers)}, but the trace has no such layer.")
+    if written.unknown_layers:
+        console.say(f"warning: your note names {layer_list(written.unknown_layers)}, but the trace has no such layer.")
 
 
 def record(
     command: Annotated[list[str], typer.Argument(hidden=True)],
+    *,
     output: Annotated[list[Path] | None, options.output_option("Save the log here. Default: trace.txt.")] = None,
     ssh: Annotated[
         str | None, typer.Option(metavar="HOST", help="Run it on this board, using your ssh, and save the log here.")

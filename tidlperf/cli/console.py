@@ -29,35 +29,38 @@ if TYPE_CHECKING:
 
 _MOST_WARNINGS = 6
 _PATIENCE_SECONDS = 1.0
-_WIDEST = 120
+_NARROWEST, _WIDEST = 40, 120  # columns
 _UNFINISHED = InputError("unfinished", "tidlperf was stopped, or crashed, before it had a result. See the job's log.")
 
 
 def screen(output: Path | None) -> Screen:
+    """The width, colour and character set to draw for: the terminal's, or the defaults for an `output` file."""
     if output or sys.stdout is None:
         return Screen()
-    terminal = sys.stdout.isatty()
+    is_terminal = sys.stdout.isatty()
     width = shutil.get_terminal_size().columns
-    colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    colour = is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     if colour and sys.platform == "win32":
         from rich.console import detect_legacy_windows
 
         colour = not detect_legacy_windows()
-    return Screen(max(40, min(width, _WIDEST)), colour, _speaks_utf8())
+    return Screen(max(_NARROWEST, min(width, _WIDEST)), colour, _terminal_reads_utf8())
 
 
-def _speaks_utf8() -> bool:
-    """Python writes UTF-8 under the C locale too, where the terminal may not read it."""
+def _terminal_reads_utf8() -> bool:
+    """Whether standard output takes UTF-8. Python writes it under the C locale too, where the terminal may not."""
     plain_locale = os.environ.get("LC_ALL") in ("C", "POSIX") and not os.environ.get("PYTHONIOENCODING")
     return (sys.stdout.encoding or "").lower().replace("-", "") == "utf8" and not plain_locale
 
 
 def say(message: str) -> None:
+    """Print a message on standard error."""
     with contextlib.suppress(OSError):
         print(printable(message), file=sys.stderr)
 
 
 def emit(content: bytes) -> None:
+    """Write bytes to standard output."""
     if sys.stdout is None:
         return
     try:
@@ -70,7 +73,8 @@ def emit(content: bytes) -> None:
 
 
 @contextlib.contextmanager
-def reporting_errors(as_json: bool = False) -> Iterator[None]:
+def reporting_errors(*, as_json: bool = False) -> Iterator[None]:
+    """Turn our errors into a message and an exit status. With `as_json`, standard output gets the error too."""
     try:
         try:
             yield
@@ -111,6 +115,7 @@ class ProgressBar:
             self._display.stop()
 
     def __call__(self, more: int, total: int | None) -> None:
+        """Count `more` units of work as done, of `total` if that is known."""
         self._done += more
         if self._display:
             self._display.update(self._display.task_ids[0], completed=self._done, total=total)
@@ -132,6 +137,7 @@ class ProgressBar:
 
 
 def read(request: Request, traces: Sequence[Source] | None, outputs: Sequence[formats.Output] = ()) -> "Loaded":
+    """Load the traces under a progress bar. Files are hashed unless it is known that no output shows hashes."""
     from tidlperf.inputs.loading import load_request
 
     sources = ["-" if str(trace) == "-" else trace for trace in traces or ()]
@@ -147,21 +153,21 @@ def write(
     view: View | None = None,
     outcomes: Sequence["Outcome"] = (),
 ) -> None:
-    """Ends with its gates' verdicts, where a CI log shows them. If one output is refused, none is written."""
-    error = next((outcome.error for outcome in outcomes if outcome.error), None)
+    """Write each output, and then the gates' verdicts, last so that a CI log shows them.
+
+    If one output is refused, none is written. A gate that failed exits with 1, even if another could not judge.
+    """
     failed = any(not outcome.passed and not outcome.error for outcome in outcomes)
+    errors = [outcome.error for outcome in outcomes if outcome.error]
+    exit_error = errors[0] if errors and not failed else None
     view = replace(view or View(), checks=[check for outcome in outcomes for check in outcome.checks])
-    if error and not failed:  # standard output has room for one JSON document, which is then the error
+    if exit_error:  # standard output has room for one JSON document, which is then the error
         outputs = [output for output in outputs if output.form.name != "json" or output.file]
     check_targets(outputs, subject.kind, [path for run in runs for path in run.paths])
-    contents = []
     with ProgressBar("Drawing"):
-        for output in outputs:
-            stays_here = output.form.name == "text" and not output.path
-            contents.append(
-                formats.render(subject, output.form, replace(view, screen=screen(output.path), stays_here=stays_here))
-            )
-    if all(output.file or not output.form.shows_warnings for output in outputs):
+        contents = [_render(subject, output, view) for output in outputs]
+    warnings_are_on_screen = any(output.form.shows_warnings and not output.file for output in outputs)
+    if not warnings_are_on_screen:
         echo_warnings(subject.warnings)
     for output in outputs:
         if output.form.note and subject.kind == "report":
@@ -170,12 +176,18 @@ def write(
                 say(note)
     _deliver(outputs, contents)
     for outcome in outcomes:
-        if failed or outcome.error is None or outcome.error is not error:
+        is_raised_below = exit_error is not None and outcome.error is exit_error
+        if not is_raised_below:
             say(outcome.message)
     if failed:
         raise typer.Exit(1)
-    if error:
-        raise _NoVerdict(error.code, error.said)
+    if exit_error:
+        raise _NoVerdict(exit_error.code, exit_error.said)
+
+
+def _render(subject: "formats.Subject", output: formats.Output, view: View) -> bytes:
+    stays_here = output.form.name == "text" and not output.path
+    return formats.render(subject, output.form, replace(view, screen=screen(output.path), stays_here=stays_here))
 
 
 class _NoVerdict(InputError):
@@ -183,13 +195,14 @@ class _NoVerdict(InputError):
 
 
 def check_targets(outputs: Sequence[formats.Output], kind: str, inputs: Sequence[Path]) -> None:
+    """Refuse an output that would overwrite one of the inputs, or a file that is no earlier output of its kind."""
     for output in outputs:
         if output.file:
             formats.check_target(output.file, output.form, kind, inputs)
 
 
 def _deliver(outputs: Sequence[formats.Output], contents: Sequence[bytes]) -> None:
-    """Files come first, so that standard output is still free for an error."""
+    """Write each content to its output. Files come first, so that standard output is still free for an error."""
     for_files, for_stdout = [], []
     for output, content in zip(outputs, contents, strict=True):
         if output.file:
@@ -204,15 +217,18 @@ def _deliver(outputs: Sequence[formats.Output], contents: Sequence[bytes]) -> No
 
 
 def junit_on_error(command: Callable[..., None]) -> Callable[..., None]:
-    """However the command ends, an earlier JUnit file does not stay to show a pass. It goes above `options.reading`."""
+    """Decorate a command so that, however it ends, no earlier JUnit file stays to show a pass.
+
+    It goes above `options.reading`, which turns errors into the `SystemExit` that is caught here.
+    """
 
     @functools.wraps(command)
-    def run(**given: Any) -> None:
-        outputs = formats.junit_outputs(given["output"], given["format_name"])
+    def run(**arguments: Any) -> None:
+        outputs = formats.junit_outputs(arguments["output"], arguments["format_name"])
         existing = [output for output in outputs if output.file and has_content(output.file)]
         _write_error_junit(existing, _UNFINISHED)  # now, since a crash or a kill gives no later chance
         try:
-            command(**given)
+            command(**arguments)
         except SystemExit as ending:
             error = ending.__cause__
             if isinstance(error, UsageError):
@@ -239,7 +255,7 @@ def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> 
 
 
 def echo_warnings(warnings: Sequence[Notice]) -> None:
-    """Where the report itself is not on the screen, or has no room for them, warnings must still be seen."""
-    serious = [item for item in once_for_all_runs(warnings) if item.severity != "note"]
-    for item in serious[:_MOST_WARNINGS]:
-        say(f"warning: {Audience.COMMAND_LINE.say(item.located)} [{item.code}]")
+    """Print the gravest warnings on standard error, for when the report is not on the screen to show them."""
+    serious = [warning for warning in once_for_all_runs(warnings) if warning.severity != "note"]
+    for warning in serious[:_MOST_WARNINGS]:
+        say(f"warning: {Audience.COMMAND_LINE.say(warning.located)} [{warning.code}]")

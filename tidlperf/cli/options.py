@@ -17,11 +17,12 @@ from tidlperf.inputs.request import make_request
 from tidlperf.socs import SOCS
 from tidlperf.views.document import LayerOrder
 
-# Reading gives a clearer error than the parser would, with the exit status of bad input.
+# The parser does not check paths. Opening one gives a clearer error, with the exit status of bad input.
 _UNCHECKED: dict[str, Any] = {"readable": False, "allow_dash": True}
 
 
 def _soc_names(incomplete: str) -> list[str]:
+    """The SoC names that tab completion offers for what has been typed so far."""
     names = (name.lower() for soc in SOCS for name in (soc.name, *soc.aliases))
     return [name for name in names if name.startswith(incomplete.lower()) and " " not in name]
 
@@ -31,13 +32,14 @@ def _percentage(text: str) -> float:
 
 
 def only_output(paths: list[Path] | None, default: str) -> Path:
+    """The path that `-o` gave, or else `default`, for a command that writes one file."""
     if paths and len(set(paths)) > 1:
         raise typer.BadParameter("this command writes one file.", param_hint="'-o'")
     return paths[0] if paths else Path(default)
 
 
 def path_argument() -> Any:
-    """The command's own help says what it is."""
+    """A command's positional paths. They are hidden from the help, whose text says what they are."""
     return typer.Argument(hidden=True, **_UNCHECKED)
 
 
@@ -181,25 +183,30 @@ _ON_REQUEST = {
 }
 
 
-def reading(*more: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command the options for reading traces, and reports its errors. It gets them as its first argument."""
-    shared: dict[str, Any] = _ALWAYS | {name: _ON_REQUEST[name] for name in more}
+def reading(*extra_options: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Decorate a command with the options for reading traces, and report its errors.
+
+    The command gets those options as a `Request`, in its first argument. `extra_options` are keys of `_ON_REQUEST`.
+    """
+    shared: dict[str, Any] = _ALWAYS | {name: _ON_REQUEST[name] for name in extra_options}
 
     def with_options(command: Callable[..., None]) -> Callable[..., None]:
-        def run(**given: Any) -> None:
-            keywords = {name: given.pop(name) for name in shared}
-            named = (path_text(text).partition("=") for text in keywords.pop("section") or ())
-            with console.reporting_errors(as_json=given.get("format_name") == "json"):
-                command(make_request(**keywords, sections=[(name, spec) for name, _, spec in named]), **given)
+        def run(**arguments: Any) -> None:
+            keywords = {name: arguments.pop(name) for name in shared}
+            sections = []
+            for text in keywords.pop("section") or ():
+                name, _, spec = path_text(text).partition("=")
+                sections.append((name, spec))
+            with console.reporting_errors(as_json=arguments.get("format_name") == "json"):
+                command(make_request(**keywords, sections=sections), **arguments)
 
-        _, *its_options = inspect.signature(command).parameters.values()
+        _request, *own_parameters = inspect.signature(command).parameters.values()
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        parameters = [
-            *(inspect.Parameter(name, kind, default=None, annotation=hint) for name, hint in shared.items()),
-            *its_options,
-        ]
-        # Typer reads a command's options from these.
-        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        parameters = [inspect.Parameter(name, kind, default=None, annotation=hint) for name, hint in shared.items()]
+        parameters += own_parameters
+        # Typer reads a command's name, help and options from these attributes.
+        run.__name__ = command.__name__
+        run.__doc__ = command.__doc__
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return run
@@ -248,16 +255,22 @@ class ReportByDefault(typer.core.TyperGroup):
         else:
             looks_like_a_path = first == "-" or os.path.lexists(first) or any(mark in first for mark in "./\\")
             is_report = looks_like_a_path and first not in self.commands
-        return super().parse_args(ctx, ["report", *args] if is_report else args)
+        if is_report:
+            args = ["report", *args]
+        return super().parse_args(ctx, args)
 
 
 class ByPurpose(typer.core.TyperCommand):
-    """Its help has a heading for each kind of option."""
+    """A command whose help has a heading for each kind of option."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         records = {parameter.name: parameter.get_help_record(ctx) for parameter in self.get_params(ctx)}
-        groups = {heading: [records.pop(name, None) for name in names] for heading, names in _BY_PURPOSE.items()}
-        for heading, group in {**groups, "Output": list(records.values())}.items():
-            if any(group):
+        groups = {}
+        for heading, names in _BY_PURPOSE.items():
+            groups[heading] = [records.pop(name, None) for name in names]
+        groups["Output"] = list(records.values())  # all that no heading took
+        for heading, group in groups.items():
+            shown = [record for record in group if record]
+            if shown:
                 with formatter.section(heading):
-                    formatter.write_dl(list(filter(None, group)))
+                    formatter.write_dl(shown)
