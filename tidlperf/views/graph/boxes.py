@@ -4,6 +4,7 @@ A box is a span of one order of the layers, which is chosen so that boxes never 
 """
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -48,13 +49,15 @@ class Box(Struct, frozen=True, dict=True):
         return Counter(name for layer in self.layers for name in self.paths[layer.section])
 
     def by_section(self) -> list["Box"]:
+        """The box divided at each change of section, one level below the sections that all its layers share."""
         depth = len(self.path)
         runs = groupby(self.layers, key=lambda layer: self.paths[layer.section][depth : depth + 1])
         return self.split(list(run) for _, run in runs)
 
     def opened(self) -> list["Box"]:
-        """The box's inner sections; or else the layer that takes half of it, and those around; or else two halves."""
-        if len(inner := self.by_section()) > 1:
+        """The box in smaller ones: its inner sections; or else a layer with half its time and the rest; or halves."""
+        inner = self.by_section()
+        if len(inner) > 1:
             return inner
         shares = list(map(_share, self.layers))
         if 2 * max(shares) >= self.share:
@@ -63,6 +66,7 @@ class Box(Struct, frozen=True, dict=True):
         return self.split(cut(self.layers, shares, 2))
 
     def split(self, parts: Iterable[Sequence[AnyLayer]]) -> list["Box"]:
+        """A box of the same subgraph for each part that has layers."""
         return [Box(self.subgraph, layers, self.paths) for layers in parts if layers]
 
 
@@ -71,66 +75,81 @@ def _share(layer: AnyLayer) -> float:
 
 
 def overview_boxes(subgraphs: Sequence[Box]) -> list[Box]:
-    """`subgraphs` has a box for each subgraph of one network."""
-    boxes = [box for whole in subgraphs for box in (whole.by_section() if not whole.path else [whole])]
+    """The boxes of one network's overview, from a box for each of its subgraphs."""
+    boxes = []
+    for whole in subgraphs:
+        boxes += [whole] if whole.path else whole.by_section()
     while box := _next_to_open(boxes):
         place = next(place for place, candidate in enumerate(boxes) if candidate is box)
         boxes[place : place + 1] = box.opened()
-    return _merged(boxes)
+    return _with_neighbours_joined(boxes)
 
 
 def part_boxes(part: Box, most_layers: int) -> list[Box]:
+    """A large part's boxes: its inner sections, or else even pieces of under `most_layers` layers if there is room."""
     if len(part.layers) == 1:
         return [part]
-    if len(inner := part.by_section()) > 1 and len(merged := _merged(inner)) > 1:
-        return merged
-    pieces = min(_ROOMY_BOXES, 1 + -(-len(part.layers) // most_layers))
+    inner = part.by_section()
+    if len(inner) > 1:
+        joined = _with_neighbours_joined(inner)
+        if len(joined) > 1:
+            return joined
+    pieces = min(_ROOMY_BOXES, 1 + math.ceil(len(part.layers) / most_layers))
     return part.split(cut(part.layers, [1] * len(part.layers), pieces))
 
 
 def _next_to_open(boxes: Sequence[Box]) -> Box | None:
-    for box in sorted((box for box in boxes if len(box.layers) > 1), key=lambda box: -box.share):
+    """The slowest box that should be divided, or None when the overview is done."""
+    divisible = [box for box in boxes if len(box.layers) > 1]
+    for box in sorted(divisible, key=lambda box: -box.share):
         if box.share > LARGEST_SHARE or len(boxes) < FEWEST_BOXES:
             return box
-        if box.share >= _WORTH_OPENING and 0 < len(box.by_section()) - 1 <= _ROOMY_BOXES - len(boxes):
-            return box
+        if box.share >= _WORTH_OPENING:
+            added = len(box.by_section()) - 1
+            if added > 0 and len(boxes) + added <= _ROOMY_BOXES:
+                return box
     return None
 
 
-def _merged(boxes: list[Box]) -> list[Box]:
-    """The cheapest neighbours become one box: small blocks of one section for room, and any to keep to the limit."""
-    sizes = replace(boxes[0], layers=[layer for box in boxes for layer in box.layers]).sizes
+def _with_neighbours_joined(boxes: list[Box]) -> list[Box]:
+    """The boxes, with the cheapest neighbours joined while there are too many.
 
-    def around(box: Box) -> SectionPath:
+    Small blocks of one section are joined to make room. Any neighbours are joined to keep to the limit.
+    """
+    all_layers = [layer for box in boxes for layer in box.layers]
+    sizes = replace(boxes[0], layers=all_layers).sizes
+
+    def sections_around(box: Box) -> SectionPath:
         return tuple(name for name in box.path if sizes[name] > len(box.layers))
 
-    parents = list(map(around, boxes))
+    parents = list(map(sections_around, boxes))
     crowded = len(boxes) > MOST_BOXES + MOST_BOXES // 4  # many like blocks, which say no more one by one
     while len(boxes) > _ROOMY_BOXES:
-        must = crowded or len(boxes) > MOST_BOXES
-        pairs = []
+        must_join = crowded or len(boxes) > MOST_BOXES
+        candidates = []
         for place, (first, second) in enumerate(pairwise(boxes)):
             share = first.share + second.share
             if first.subgraph != second.subgraph or share > LARGEST_SHARE:
                 continue
             siblings = parents[place] == parents[place + 1]
-            if must or (siblings and parents[place] and share <= _SMALL_SHARE):
-                pairs.append((not siblings, share, place))
-        if not pairs:
+            if must_join or (siblings and parents[place] and share <= _SMALL_SHARE):
+                candidates.append((not siblings, share, place))
+        if not candidates:
             break
-        place = min(pairs)[-1]
+        _, _, place = min(candidates)  # siblings first, and then the smallest share
         joined = Box(boxes[place].subgraph, [*boxes[place].layers, *boxes[place + 1].layers], boxes[place].paths)
         boxes[place : place + 2] = [joined]
-        parents[place : place + 2] = [around(joined)]
+        parents[place : place + 2] = [sections_around(joined)]
     return boxes
 
 
 def is_wired(subgraph: Subgraph) -> bool:
+    """Whether the edges between the subgraph's layers are known."""
     return any(layer.inputs for layer in subgraph.placed_layers)
 
 
 def _with_removed_in_place(layers: Sequence[AnyLayer]) -> list[AnyLayer]:
-    """A removed layer's id says nothing, so it goes behind the layer that ran before it."""
+    """The layers, with each removed one behind the layer that ran before it, since its id says nothing."""
     behind = {layer.follows: layer for layer in layers if isinstance(layer, RemovedLayer)}
     ordered: list[AnyLayer] = []
 
@@ -140,14 +159,18 @@ def _with_removed_in_place(layers: Sequence[AnyLayer]) -> list[AnyLayer]:
             layer_id = removed.id
 
     add_those_behind(None)
-    for layer in (layer for layer in layers if not isinstance(layer, RemovedLayer)):
-        ordered.append(layer)
-        add_those_behind(layer.id)
+    for layer in layers:
+        if not isinstance(layer, RemovedLayer):
+            ordered.append(layer)
+            add_those_behind(layer.id)
     return ordered
 
 
 def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -> list[AnyLayer]:
-    """As far as the edges allow, a section's layers are together. A head that TIDL runs early waits for its others."""
+    """The layers in a topological order that keeps each section's together, as far as the edges allow.
+
+    So a layer that TIDL runs early, such as the start of a detection head, waits for the rest of its section.
+    """
     layers = {layer.id: layer for layer in subgraph.placed_layers}
     if not is_wired(subgraph):
         rows = (layer for layer in layers.values() if isinstance(layer, Layer) or layer.type != layer_types.DATA)
@@ -155,23 +178,29 @@ def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -
     by_id = _with_removed_in_place(list(layers.values()))
     places = {layer.id: place for place, layer in enumerate(by_id)}
     last_places = {name: places[layer.id] for layer in by_id for name in paths[layer.section] if name != OTHER}
-    waiting = {layer.id: {source for source in layer.inputs or () if source in layers} for layer in layers.values()}
+    awaited_inputs = {
+        layer.id: {source for source in layer.inputs or () if source in layers} for layer in layers.values()
+    }
     consumers: dict[int, list[int]] = {}
-    for layer_id, sources in waiting.items():
+    for layer_id, sources in awaited_inputs.items():
         for source in sources:
             consumers.setdefault(source, []).append(layer_id)
 
     def priority(layer_id: int) -> tuple[int, ...]:
+        """Where each of the layer's sections ends, from the outermost in; and last, the layer's own place."""
         place = places[layer_id]
-        return (*(last_places.get(name, place) for name in paths[layers[layer_id].section]), place)
+        section_ends = [last_places.get(name, place) for name in paths[layers[layer_id].section]]
+        return (*section_ends, place)
 
-    ready = sorted(priority(layer_id) for layer_id, sources in waiting.items() if not sources)
+    ready = sorted(priority(layer_id) for layer_id, sources in awaited_inputs.items() if not sources)
     order = []
     while ready:
-        layer_id = by_id[heapq.heappop(ready)[-1]].id
+        place = heapq.heappop(ready)[-1]
+        layer_id = by_id[place].id
         order.append(layers[layer_id])
         for consumer in consumers.get(layer_id, ()):
-            waiting[consumer].discard(layer_id)
-            if not waiting[consumer]:
+            awaited_inputs[consumer].discard(layer_id)
+            if not awaited_inputs[consumer]:
                 heapq.heappush(ready, priority(consumer))
-    return order + [layers[layer_id] for layer_id in waiting if waiting[layer_id]]
+    behind_a_loop = [layers[layer_id] for layer_id in awaited_inputs if awaited_inputs[layer_id]]
+    return order + behind_a_loop

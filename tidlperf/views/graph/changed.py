@@ -35,7 +35,8 @@ _BOX_FILLS = {
 
 
 def _direction(delta_ms: float, *, proven: bool) -> str:
-    return ("" if proven else "maybe ") + ("slower" if delta_ms > 0 else "faster")
+    word = "slower" if delta_ms > 0 else "faster"
+    return word if proven else f"maybe {word}"
 
 
 def _word_for(change: LayerChange) -> str:
@@ -44,6 +45,8 @@ def _word_for(change: LayerChange) -> str:
 
 
 class Merged(Struct, frozen=True):
+    """Both builds as one report: the newer, with the older's removed layers put in, and each layer's change."""
+
     result: Result
     changes: dict[LayerKey, LayerChange]  # the largest first
     before_ms: float
@@ -53,7 +56,7 @@ class Merged(Struct, frozen=True):
         return [key for key, change in self.changes.items() if change.stands_out]
 
     def style_of(self, layers: Sequence[Layer]) -> NodeStyle:
-        """A section takes the colour of its verdict, and any other box that of what its changed layers add up to."""
+        """A node's colour and text. A section has that of its verdict, and any other box that of its changes' sum."""
         compared = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
         changed = [change for change in compared if change.stands_out]
         delta = sum(change.delta_ms for change in compared)
@@ -68,10 +71,13 @@ class Merged(Struct, frozen=True):
         if len(layers) > 1:
             proven = [change for change in changed if change.verdict != "unknown"]
             word = _direction(sum(change.delta_ms for change in proven or changed), proven=bool(proven))
-            return NodeStyle(_BOX_FILLS[word], line=f"change {ms}{'' if proven else ', unproven'}", change_ms=largest)
-        word, ratio = _word_for(changed[0]), signed_percent(changed[0].change)
+            line = f"change {ms}" if proven else f"change {ms}, unproven"
+            return NodeStyle(_BOX_FILLS[word], line=line, change_ms=largest)
+        word = _word_for(changed[0])
+        ratio = signed_percent(changed[0].change)
         line = f"{word} {ms} ({ratio})" if ratio else f"{word} {ms}"
-        return NodeStyle(_FILLS[word], max(0.01, abs(delta) / self.before_ms), line, largest)
+        emphasis = max(0.01, abs(delta) / self.before_ms)
+        return NodeStyle(_FILLS[word], emphasis, line, largest)
 
     def legend(self) -> Legend:
         """A legend of only the colours that the graph uses."""
@@ -86,6 +92,7 @@ class Merged(Struct, frozen=True):
 
 
 def merged(diff: DiffResult) -> Merged:
+    """Both sides of a diff as one report, which one graph can draw."""
     profiles = list(diff.after.profiles)
     changes: dict[LayerKey, LayerChange] = {}
     by_layers: dict[frozenset[LayerKey], Verdict] = {}
@@ -106,7 +113,8 @@ def merged(diff: DiffResult) -> Merged:
             for section in network.after.sections
             if section.name in verdicts
         }
-    ranked = dict(sorted(changes.items(), key=lambda item: (-abs(item[1].delta_ms), item[0])))
+    largest_first = sorted(changes, key=lambda key: (-abs(changes[key].delta_ms), key))
+    ranked = {key: changes[key] for key in largest_first}
     return Merged(replace(diff.after, profiles=tuple(profiles)), ranked, diff.worst.overall.before_ms or 1, by_layers)
 
 
@@ -121,13 +129,17 @@ def _ids_in_newer(changes: Sequence[LayerChange], newer: Subgraph) -> dict[int, 
 
 
 def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], sections: Collection[str | None]) -> Subgraph:
+    """The newer subgraph, with the older's removed layers and their edges put in.
+
+    `ids` maps the older's ids to those in the graph, and `sections` names the newer build's sections.
+    """
     gone = {layer.id for layer in older.layers if ids[layer.id] not in newer.by_id}
     order = [layer.id for layer in in_order(older.layers)]
     follows = {second: ids[first] for first, second in pairwise(order)}
-    # The older build's edges alone would pass for the whole topology.
+    # Edges are kept only if the newer build has its own. The older's alone would pass for the whole topology.
     linked = ids if is_wired(newer) else {}
 
-    def drawn_in(layer: Layer) -> RemovedLayer:
+    def as_removed(layer: Layer) -> RemovedLayer:
         return recast(
             layer,
             RemovedLayer,
@@ -145,7 +157,7 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
             share=0,
         )
 
-    removed = [drawn_in(layer) for layer in older.layers if layer.id in gone]
+    removed = [as_removed(layer) for layer in older.layers if layer.id in gone]
     lost_inputs = {
         ids[layer.id]: tuple(ids[source] for source in layer.inputs or () if source in gone)
         for layer in older.layers

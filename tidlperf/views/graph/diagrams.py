@@ -24,7 +24,7 @@ class Diagram(Struct, frozen=True):
 
 
 class Selectable(Struct, frozen=True):
-    """A section, or a box that is none."""
+    """What a click can select: a section, or a box of layers that is no section."""
 
     id: str
     title: str
@@ -39,48 +39,53 @@ class DiagramSet:
         self.homes: dict[LayerKey, Diagram] = {}  # where each layer is drawn as a node of its own
         self.has_every_layer = len(result.layers) <= MOST_LAYERS_IN_A_PAGE
         self._featured = featured
-        self._drawer = PartViews(result)
+        self._part_views = PartViews(result)
         self._by_keys: dict[Keys, Selectable] = {}
-        self._held: dict[str, Keys] = {}
+        self._single_layers: dict[str, Keys] = {}  # by a diagram's id: the layers that it draws as nodes of their own
         whole = self._add_diagram("Whole model", overview(result, featured), None)
-        diagrams: dict[tuple[int, str | None], str] = {}
+        diagram_ids: dict[tuple[int, str | None], str] = {}  # by network and section
         for place, (section, keys) in enumerate(zip(result.sections, _section_keys(result), strict=True)):
-            parent = diagrams.get((section.network, section.parent), whole.id)
-            diagrams[section.network, section.name] = self._add_part(
-                f"section-{place}", section.name, keys, parent
-            ).diagram
-        for diagram in self.diagrams:  # a large box adds a diagram, whose own boxes then follow
-            for node in (node for node in diagram.view.nodes if len(node.layers) > 1 and not is_an_end(node)):
-                keys = _keys(node)
-                part = self._by_keys.get(keys) or self._add_part(
-                    f"box-{len(self.parts)}", labeller.title(node), keys, diagram.id
-                )
-                diagram.targets[node.key] = part.id
+            parent = diagram_ids.get((section.network, section.parent), whole.id)
+            part = self._add_part(f"section-{place}", section.name, keys, parent)
+            diagram_ids[section.network, section.name] = part.diagram
+        for diagram in self.diagrams:  # the list grows: a large box adds a diagram, whose own boxes then follow
+            boxes = [node for node in diagram.view.nodes if len(node.layers) > 1 and not is_an_end(node)]
+            for box in boxes:
+                keys = _keys(box)
+                if keys not in self._by_keys:
+                    self._add_part(f"box-{len(self.parts)}", labeller.title(box), keys, diagram.id)
+                diagram.targets[box.key] = self._by_keys[keys].id
 
     def _add_part(self, part_id: str, title: str, keys: Keys, parent: str) -> Selectable:
-        if same := self._by_keys.get(keys):
-            diagram = same.diagram
-        elif not self.has_every_layer:
-            diagram = parent
-        elif (home := self.homes.get(min(keys))) and keys <= self._held[home.id]:
-            diagram = home.id
-        elif len(keys) <= MOST_LAYERS_IN_A_DRAWING:
-            diagram = self._add_diagram(title, self._drawer.layers(title, keys), parent).id
+        part = Selectable(part_id, title, keys, self._diagram_for(title, keys, parent))
+        self.parts.append(part)
+        self._by_keys.setdefault(keys, part)
+        return part
+
+    def _diagram_for(self, title: str, keys: Keys, parent: str) -> str:
+        """The id of the diagram that shows these layers. It adds one unless an earlier one will do."""
+        if keys in self._by_keys:
+            return self._by_keys[keys].diagram
+        if not self.has_every_layer:
+            return parent
+        home = self.homes.get(min(keys))
+        if home and keys <= self._single_layers[home.id]:
+            return home.id
+        if len(keys) <= MOST_LAYERS_IN_A_DRAWING:
+            view = self._part_views.layers(title, keys)
         else:
-            diagram = self._add_diagram(
-                title, self._drawer.boxes(title, keys, MOST_LAYERS_IN_A_DRAWING, self._featured), parent
-            ).id
-        self.parts.append(Selectable(part_id, title, keys, diagram))
-        self._by_keys.setdefault(keys, self.parts[-1])
-        return self.parts[-1]
+            view = self._part_views.boxes(title, keys, MOST_LAYERS_IN_A_DRAWING, self._featured)
+        return self._add_diagram(title, view, parent).id
 
     def _add_diagram(self, title: str, view: GraphView, parent: str | None) -> Diagram:
         targets = {stub.key: stub.leads_to for stub in view.stubs if stub.leads_to}
         diagram = Diagram(f"view-{len(self.diagrams)}", title, view, parent, targets)
         self.diagrams.append(diagram)
-        self._held[diagram.id] = frozenset(key for node in view.nodes if len(node.layers) == 1 for key in _keys(node))
-        for key in self._held[diagram.id]:
-            if key not in self.homes or self.homes[key].view.folded:  # among other layers, rather than among boxes
+        single_layers = frozenset(node.layers[0].key for node in view.nodes if len(node.layers) == 1)
+        self._single_layers[diagram.id] = single_layers
+        for key in single_layers:
+            # A layer's best home is among other layers, so one among boxes is replaced.
+            if key not in self.homes or self.homes[key].view.folded:
                 self.homes[key] = diagram
         return diagram
 
@@ -90,6 +95,7 @@ def _keys(node: GraphNode) -> Keys:
 
 
 def _section_keys(result: Result) -> list[Keys]:
+    """The keys of each section's layers, timed or not, in the order of `result.sections`."""
     keys: dict[tuple[int, str], set[LayerKey]] = {}
     for profile in result.profiles:
         for key, layer in profile.operators.items():

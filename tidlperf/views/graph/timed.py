@@ -33,6 +33,7 @@ _NAMED_IN_A_BOX = 3
 
 
 def timed_graph(result: Result, view: View) -> Drawing:
+    """The drawing for `tidlperf graph`: the overview, every layer, or one opened part, with a heading and legend."""
     if not result.subgraphs:
         raise refusal("no-table", "There is no cycle table to draw.", "Run {tidlperf report} on this input to see why.")
     if view.opened is None:
@@ -54,7 +55,10 @@ def timed_graph(result: Result, view: View) -> Drawing:
 
 
 def hot_layers(result: Result) -> set[LayerKey]:
-    """Layers with 3% of the time and 2.5 times the mean. In a small network, 20% and twice the mean will do."""
+    """The layers to highlight: those with 3% of the time and 2.5 times the mean.
+
+    In a small network, 20% and twice the mean will do, and 60% always does.
+    """
     return {layer.key for profile in result.profiles for layer in _hot_among(profile.layers)}
 
 
@@ -65,11 +69,13 @@ def _hot_among(ranked: list[Layer]) -> list[Layer]:
 
 
 def style_by_time(result: Result) -> StyleOf:
+    """A function that colours a node by its layers' share, and emphasizes a lone hot layer."""
     hot = hot_layers(result) if result.origin.has_times else set()
 
     def style_of(layers: Sequence[Layer]) -> NodeStyle:
         share = sum(result.profiles[layer.network].share_of(layer) for layer in layers)
-        return NodeStyle(palette.fill_for(share), share if len(layers) == 1 and layers[0].key in hot else 0)
+        is_hot = len(layers) == 1 and layers[0].key in hot
+        return NodeStyle(palette.fill_for(share), emphasis=share if is_hot else 0)
 
     return style_of
 
@@ -84,14 +90,17 @@ def timing_legend(*, on_arm: bool) -> Legend:
 
 
 def _notes(result: Result, view: GraphView) -> list[str]:
+    """The sentences under a graph's heading, on how to read it and how far to trust it."""
     notes = []
     if not result.origin.measured:
         if result.origin.has_times:
             notes.append("Not measured.")
         else:
             notes.append("Not measured. These are MACs, which are a poor guide to time.")
-    elif codes := list(dict.fromkeys(item.code for item in result.warnings if item.severity == "invalid")):
-        notes.append(f"Read the report's warnings first: {', '.join(codes)}.")
+    else:
+        codes = dict.fromkeys(warning.code for warning in result.warnings if warning.severity == "invalid")
+        if codes:
+            notes.append(f"Read the report's warnings first: {', '.join(codes)}.")
     notes += filter(None, [phrases.share_note(result.profiles), phrases.redaction(result)])
     if view.opened:
         notes.append(f"Only {view.opened}. Shares are of the whole network.")
@@ -115,37 +124,44 @@ def _layers_in(profile: Profile, section: Section) -> set[LayerKey]:
 
 def _part_named(result: Result, wanted: str) -> tuple[str, set[LayerKey]]:
     """A part's title and layers. `wanted` is a section's name or a unique piece of it, a layer in it, or a range."""
-    exact = [section for section in result.sections if section.name == wanted]
-    if not exact and (ids := id_range(wanted)):
-        held = {key: layer for profile in result.profiles for key, layer in profile.operators.items() if ids.holds(key)}
-        if not held:
-            raise UsageError(
-                "usage", message("{--open}: there is no layer {wanted}.", wanted=wanted).then(_choices(result))
-            )
-        homes = {(result.profile_of(key).number, layer.section) for key, layer in held.items()}
-        exact = [
-            section for section in result.sections if (section.network, section.name) in homes and ids.first == ids.last
-        ]
-        if not exact:
-            return f"layers {wanted}", set(held)
-    bare = wanted.strip().removesuffix("*").strip("/")
-    ending = [section for section in result.sections if f"/{section.name}".endswith(f"/{bare}")]
-    found = exact or ending or [section for section in result.sections if bare and bare.lower() in section.name.lower()]
-    if len(found) == 1:
-        return found[0].name, _layers_in(result.profiles[found[0].network], found[0])
-    if len({section.network for section in found}) > 1:
+    sections = [section for section in result.sections if section.name == wanted]
+    ids = None if sections else id_range(wanted)
+    if ids:
+        layers = {
+            key: layer for profile in result.profiles for key, layer in profile.operators.items() if ids.holds(key)
+        }
+        if not layers:
+            missing = message("{--open}: there is no layer {wanted}.", wanted=wanted)
+            raise UsageError("usage", missing.then(_section_choices(result)))
+        if ids.first == ids.last:  # one layer stands for its section
+            homes = {(result.profile_of(key).number, layer.section) for key, layer in layers.items()}
+            sections = [section for section in result.sections if (section.network, section.name) in homes]
+        if not sections:
+            return f"layers {wanted}", set(layers)
+    section = _only_section(result, wanted, sections)
+    return section.name, _layers_in(result.profiles[section.network], section)
+
+
+def _only_section(result: Result, wanted: str, exact: list[Section]) -> Section:
+    """The one section that `wanted` means, or a usage error.
+
+    It is the one in `exact`; or with none there, the one whose name ends with `wanted`, or else has it anywhere.
+    """
+    piece = wanted.strip().removesuffix("*").strip("/")
+    matches = exact or [section for section in result.sections if f"/{section.name}".endswith(f"/{piece}")]
+    if piece and not matches:
+        matches = [section for section in result.sections if piece.lower() in section.name.lower()]
+    if len(matches) == 1:
+        return matches[0]
+    if len({section.network for section in matches}) > 1:
         raise usage(
             "{--open}: several networks have a section {wanted}.", "Pick one with {--subgraph NAME}.", wanted=wanted
         )
-    if found:
-        raise usage(
-            "{--open}: {wanted} could be {names}.",
-            "Give one of them.",
-            wanted=wanted,
-            names=_quoted([section.name for section in found]),
-        )
-    near = near_names(bare, [section.name for section in result.sections]) if bare else []
-    hint = message("Near names: {names}.", names=_quoted(near)) if near else _choices(result)
+    if matches:
+        names = _quoted([section.name for section in matches])
+        raise usage("{--open}: {wanted} could be {names}.", "Give one of them.", wanted=wanted, names=names)
+    near = near_names(piece, [section.name for section in result.sections]) if piece else []
+    hint = message("Near names: {names}.", names=_quoted(near)) if near else _section_choices(result)
     raise UsageError("usage", message("{--open}: there is no section {wanted}.", wanted=wanted).then(hint))
 
 
@@ -153,7 +169,7 @@ def _quoted(names: list[str]) -> str:
     return listing((f"'{name}'" for name in names), 12)
 
 
-def _choices(result: Result) -> Message:
+def _section_choices(result: Result) -> Message:
     if names := [section.name for section in result.sections if section.parent is None]:
         return message("The sections are {names}.", names=_quoted(names))
     return message("", "Give a range of ids, such as 1-20, or add {--model}.")
@@ -163,7 +179,8 @@ class Labeller:
     """Words the graphs of one report. A page draws hundreds of parts, so the names are worked out once."""
 
     def __init__(self, result: Result, style_of: StyleOf) -> None:
-        self._result, self._style_of = result, style_of
+        self._result = result
+        self._style_of = style_of
         self._anchors = section_anchors(result)
         self._sections = {(section.network, section.name): section for section in result.sections}
         self._names = [
@@ -175,12 +192,14 @@ class Labeller:
         items: list[Mark | Enclosure] = []
         for index, nodes in groupby(view.nodes, key=lambda node: node.subgraph):
             inside = list(self._in_frames(list(nodes), 0))
-            lone = len(self._result.subgraphs) == 1
-            items += inside if lone else [Enclosure(str(index), f"subgraph-{index}", self._subgraph(index), inside)]
+            if len(self._result.subgraphs) == 1:
+                items += inside
+            else:
+                items.append(Enclosure(str(index), f"subgraph-{index}", self._subgraph_rows(index), inside))
         items += (Mark(group.key, _arm_rows(group), "outside", palette.ARM) for group in view.arm_groups)
         items += (Mark(stub.key, [TextRow(keep_end(stub.text, 48), SMALL_POINTS)], "note") for stub in view.stubs)
         arrows = [
-            Arrow(edge.source, edge.target, shape(edge.shape) if edge.shape else None, not edge.real)
+            Arrow(edge.source, edge.target, shape(edge.shape) if edge.shape else None, dotted=not edge.real)
             for edge in view.edges
         ]
         return Drawing(items=items, arrows=arrows, nodes=len(view.nodes), layout_size=view.size)
@@ -194,16 +213,17 @@ class Labeller:
             if not names:
                 yield from map(self._mark, inside)
                 continue
-            place = self._profile(inside[0]).number, names[0]
-            rows = [TextRow(self._frame(self._sections[place]), bold=True)]
+            section_key = (self._profile(inside[0]).number, names[0])
+            rows = [TextRow(self._frame_title(self._sections[section_key]), bold=True)]
             yield Enclosure(
-                f"{depth}_{inside[0].key}", self._anchors[place], rows, list(self._in_frames(inside, depth + 1))
+                f"{depth}_{inside[0].key}", self._anchors[section_key], rows, list(self._in_frames(inside, depth + 1))
             )
 
     def _profile(self, node: GraphNode) -> Profile:
         return self._result.profile_of(node.layers[0].key)
 
     def _mark(self, node: GraphNode) -> Mark:
+        """A node as it is drawn: an input or output, a box of layers, or one layer, which is larger if it is hot."""
         if is_an_end(node):  # with no name: TI's files often give these the name of another tensor
             what = "output" if node.layers[0].inputs else "input"
             text = plural(len(node.layers), what) if len(node.layers) > 1 else f"{node.layers[0].id} {what}"
@@ -211,26 +231,36 @@ class Labeller:
         style = self._style_of(node.timed)
         fill = style.fill if node.timed else None
         if len(node.layers) > 1:
-            rows = [*self._box(node), TextRow(style.line), *(self._featured(node, layer) for layer in node.featured)]
+            rows = [
+                *self._box_rows(node),
+                TextRow(style.line),
+                *(self._featured_row(node, layer) for layer in node.featured),
+            ]
             return Mark(node.key, rows, "group", fill)
         size = POINTS + min(POINTS / 2, 12 * math.sqrt(style.emphasis))
         bold = style.emphasis > 0
-        return Mark(node.key, [*self._layer(node, size, bold), TextRow(style.line, size, bold)], "single", fill, bold)
+        rows = [*self._layer_rows(node, size, bold=bold), TextRow(style.line, size, bold)]
+        return Mark(node.key, rows, "single", fill, strong=bold)
 
-    def _timing(self, layers: Sequence[AnyLayer]) -> str:
+    def _timing_text(self, layers: Sequence[AnyLayer]) -> str:
+        """The layers' time and share; or with no times, their MACs and share, which is empty if unknown."""
         profile = self._result.profile_of(layers[0].key)
         if not profile.origin.has_times:
             macs = macs_of([(layer, 1) for layer in layers])
             if macs is None:
                 return ""
-            return f"{giga(macs)} GMACs" + (f" · {percent(macs / profile.work)}" if profile.work else "")
+            share_of_work = f" · {percent(macs / profile.work)}" if profile.work else ""
+            return f"{giga(macs)} GMACs{share_of_work}"
         timed = [layer for layer in layers if isinstance(layer, Layer)]
         if not timed:
             return "no timing"
-        ms, share = sum(layer.ms for layer in timed), sum(layer.share for layer in timed)
-        return f"{millis(ms)} ms · {percent(share)}{'' if profile.origin.measured else ' (est.)'}"
+        ms = sum(layer.ms for layer in timed)
+        share = sum(layer.share for layer in timed)
+        estimated = "" if profile.origin.measured else " (est.)"
+        return f"{millis(ms)} ms · {percent(share)}{estimated}"
 
-    def _layer(self, node: GraphNode, size: float, bold: bool) -> list[TextRow]:
+    def _layer_rows(self, node: GraphNode, size: float, *, bold: bool) -> list[TextRow]:
+        """The text in one layer's node: its id and kind, its name, and its time."""
         (layer,) = node.layers
         if isinstance(layer, RemovedLayer):
             return [
@@ -240,53 +270,60 @@ class Labeller:
         step = "" if layer.position in (None, layer.id) else f" · step {layer.position}"
         names = self._names[self._profile(node).number]
         name = names.inside(best_name(layer), node.frames[-1]) if node.frames else names.alone(best_name(layer))
-        unsaid = [
-            section
-            for section in node.whole_sections
-            if section != OTHER and not node.frames and not name.startswith(section)
-        ]
+        sections = []  # that consist of this layer alone, where neither a frame nor its name shows them
+        if not node.frames:
+            sections = [section for section in node.whole_sections if section != OTHER and not name.startswith(section)]
         return [
-            *(TextRow(keep_end(section, 40), SMALL_POINTS) for section in unsaid),
+            *(TextRow(keep_end(section, 40), SMALL_POINTS) for section in sections),
             TextRow(f"{layer.id} {kind_of(layer)}" if layer.type else f"Layer {layer.id}", size, bold=True),
             TextRow(keep_end(name, 32), SMALL_POINTS),
-            TextRow((self._timing(node.layers) + step).removeprefix(" · "), max(SMALL_POINTS, size * 0.9), bold),
+            TextRow((self._timing_text(node.layers) + step).removeprefix(" · "), max(SMALL_POINTS, size * 0.9), bold),
         ]
 
-    def _box(self, node: GraphNode) -> list[TextRow]:
+    def _box_rows(self, node: GraphNode) -> list[TextRow]:
         origin = self._result.origin
         kind = main_kind(node.layers, origin)
-        main = f", most {'time' if origin.has_times else 'work'} in {kind}" if kind else ""
-        heading = keep_end(self.title(node), 48), self._timing(node.layers)
+        measure = "time" if origin.has_times else "work"
+        main = f", most {measure} in {kind}" if kind else ""
+        heading = keep_end(self.title(node), 48), self._timing_text(node.layers)
         return [
             TextRow(" · ".join(filter(None, heading)), POINTS + 1, bold=True),
             TextRow(f"{len(node.layers):,} layers{main}", SMALL_POINTS),
         ]
 
     def title(self, node: GraphNode) -> str:
-        around = node.frames[-1] if node.frames else None
-        if names := [local_name(name, around) for name in node.whole_sections]:
-            return names[0] if len(names) == 1 else f"{keep_end(names[0], 22)} to {keep_end(names[-1], 22)}"
-        if not (kept := [layer for layer in node.layers if not isinstance(layer, RemovedLayer)]):
+        """What a box is called: by its sections if it holds them whole, and otherwise by its layers' ids."""
+        frame = node.frames[-1] if node.frames else None
+        names = [local_name(name, frame) for name in node.whole_sections]
+        if len(names) == 1:
+            return names[0]
+        if names:
+            return f"{keep_end(names[0], 22)} to {keep_end(names[-1], 22)}"
+        kept = [layer for layer in node.layers if not isinstance(layer, RemovedLayer)]
+        if not kept:
             return "removed layers"
         ids = listing(id_ranges(self._profile(node), kept), 2)
-        return f"layers {ids}" if node.section in (None, around) else f"{local_name(node.section or '', around)}: {ids}"
+        if node.section is None or node.section == frame:
+            return f"layers {ids}"
+        return f"{local_name(node.section, frame)}: {ids}"
 
-    def _featured(self, node: GraphNode, layer: Layer) -> TextRow:
+    def _featured_row(self, node: GraphNode, layer: Layer) -> TextRow:
+        """The row for a layer that is listed inside its box."""
         style = self._style_of([layer])
         name = self._names[layer.network].inside(best_name(layer), node.section)
         parts = (
             f"{_shown_id(layer)} {layer.kind or ''}".strip(),
             keep_end(name, 24),
-            style.line or self._timing([layer]),
+            style.line or self._timing_text([layer]),
         )
         return TextRow(" · ".join(filter(None, parts)), SMALL_POINTS, fill=style.fill, link=layer.key.anchor)
 
-    def _frame(self, section: Section) -> str:
+    def _frame_title(self, section: Section) -> str:
         timed = self._result.origin.has_times
         figures = f"{millis(section.ms)} ms · {percent(section.share)}" if timed else f"{giga(section.macs)} GMACs"
         return f"{keep_end(local_name(section.name, section.parent), 40)} · {figures}"
 
-    def _subgraph(self, index: int) -> list[TextRow]:
+    def _subgraph_rows(self, index: int) -> list[TextRow]:
         subgraph = self._result.subgraphs[index]
         profile = self._result.profile_of(subgraph)
         calls = "" if subgraph.calls_per_inference == 1 else f" {phrases.times(subgraph.calls_per_inference)}"
@@ -304,11 +341,14 @@ def _shown_id(layer: Layer) -> str:
 
 
 def is_an_end(node: GraphNode) -> bool:
+    """Whether a node is a subgraph's input or output."""
     return not node.timed and node.layers[0].type == layer_types.DATA
 
 
 def _arm_rows(group: ArmGroup) -> list[TextRow]:
-    heading = f"Arm: {plural(len(group.nodes), 'node')}" + ("" if group.ms is None else f" · {millis(group.ms)} ms")
+    heading = f"Arm: {plural(len(group.nodes), 'node')}"
+    if group.ms is not None:
+        heading += f" · {millis(group.ms)} ms"
     names = [f"{node.op or ''} {keep_end(node.name, 26)}" for node in group.nodes]
     shown = names if len(names) <= _NAMED_IN_A_BOX else [*names[:_NAMED_IN_A_BOX], "…"]
     return [TextRow(heading, bold=True), *(TextRow(name, SMALL_POINTS) for name in shown)]

@@ -36,7 +36,7 @@ class GraphNode(Struct, frozen=True, kw_only=True):
 
 
 class Stub(Struct, frozen=True):
-    """Stands for what is drawn far away, or not at all."""
+    """A note that stands for a node that is drawn far away, or not at all."""
 
     key: str
     text: str
@@ -66,22 +66,24 @@ class GraphView(Struct, frozen=True, kw_only=True):
 
     @property
     def folded(self) -> bool:
+        """Whether any node is a box of several layers."""
         return any(len(node.layers) > 1 for node in self.nodes)
 
     def spans(self) -> list[int]:
-        """How many ranks each edge crosses."""
+        """How many ranks each edge crosses. An edge to or from a stub or an Arm group counts as 1."""
         sources: dict[str, list[str]] = {}
         for edge in self.edges:
             sources.setdefault(edge.target, []).append(edge.source)
         depth: dict[str, int] = {}
         for node in self.nodes:
-            depth[node.key] = 1 + max((depth.get(source, 0) for source in sources.get(node.key, ())), default=0)
+            source_depths = [depth.get(source, 0) for source in sources.get(node.key, ())]
+            depth[node.key] = 1 + max(source_depths, default=0)
         ends = ((depth.get(edge.source), depth.get(edge.target)) for edge in self.edges)
         return [abs(end - start) if start and end else 1 for start, end in ends]
 
     @property
     def size(self) -> int:
-        """What makes a layout slow: Graphviz places every node, and a hidden one wherever an edge crosses a rank."""
+        """A measure of a layout's work: Graphviz places every node, and a hidden one where an edge crosses a rank."""
         return len(self.nodes) + len(self.stubs) + sum(self.spans())
 
 
