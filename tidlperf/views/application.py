@@ -25,10 +25,11 @@ _SOURCES: dict[LoopSource, str] = {
 }
 _STAGE_FILLS = (palette.ORANGE, palette.VERMILION, palette.PURPLE, palette.GREEN, palette.SKY)
 _NAMED_LAYERS = 3
+_NOTABLE_WAIT = 0.1  # of the frame
 
 
 class Bar(Struct, frozen=True):
-    """One level. Its parts begin with the level below it, and their ms add up to its own."""
+    """One level of time. Its parts begin with the level below it, and their ms add up to its own."""
 
     label: str
     parts: list[tuple[Swatch, float]]
@@ -39,6 +40,7 @@ class Bar(Struct, frozen=True):
 
 
 def _rates_line(application: Application, audience: Audience) -> Line:
+    """How often the application calls each model, for when its frame is not known."""
     rates = []
     for call in application.calls:
         if call.per_second:
@@ -52,6 +54,7 @@ def _rates_line(application: Application, audience: Audience) -> Line:
 
 
 def frame_line(result: Result, audience: Audience) -> list[Line]:
+    """The line on the application's frame time, or no line where no log shows the application."""
     application = result.application
     if not application:
         return []
@@ -72,7 +75,7 @@ def frame_line(result: Result, audience: Audience) -> list[Line]:
         names = "" if result.only else listing(result.names_of(application.networks))
         which = f" ({names})" if names else ""
         text += f" The network{which} is {percent(application.network_share, 0)} of that."
-    if application.waiting_ms and application.waiting_ms >= 0.1 * frame_ms:
+    if application.waiting_ms and application.waiting_ms >= _NOTABLE_WAIT * frame_ms:
         text += f" It spends {percent(application.waiting_ms / frame_ms, 0)} waiting, e.g. for a camera or a thread."
     elif application.at_a_cameras_rate:
         text += " A camera may set that rate (inferred)."
@@ -80,17 +83,25 @@ def frame_line(result: Result, audience: Audience) -> list[Line]:
 
 
 def stage_grid(application: Application | None, most: int) -> list[Grid]:
-    """The table of stages, or no table where the network is the only stage that was timed."""
-    if not (application and application.stages) or (len(application.stages) < 2 and application.frame_ms):
+    """The table of stages, or no table where the network is the only stage that was timed.
+
+    `most` limits only stages that overlap, since the others must add up to the frame.
+    """
+    if not (application and application.stages):
         return []
-    stages, frame_ms = application.stages, application.frame_ms
-    shown = [
-        stage for place, stage in enumerate(stages) if place < most or stage.is_network or not application.overlapping
-    ]
-    grid = STAGES.grid([StageRow(stage, frame_ms) for stage in shown], STAGES.by_key)
-    grid.bars = [stage.ms / (max(stage.ms for stage in shown) or 1) for stage in shown]
-    more = f" {len(stages) - len(shown)} more are in the JSON." if len(shown) < len(stages) else ""
-    return [replace(grid, footer=f"Stages overlap, so they do not add up.{more}" if application.overlapping else None)]
+    stages = application.stages
+    if len(stages) == 1 and application.frame_ms:
+        return []
+    shown = list(stages)
+    footer = None
+    if application.overlapping:
+        shown = [stage for place, stage in enumerate(stages) if place < most or stage.is_network]
+        footer = "Stages overlap, so they do not add up."
+        if len(shown) < len(stages):
+            footer += f" {len(stages) - len(shown)} more are in the JSON."
+    grid = STAGES.grid([StageRow(stage, application.frame_ms) for stage in shown], STAGES.by_key)
+    longest_ms = max(stage.ms for stage in shown) or 1
+    return [replace(grid, bars=[stage.ms / longest_ms for stage in shown], footer=footer)]
 
 
 def level_bars(result: Result) -> Iterator[Bar]:
@@ -110,26 +121,28 @@ def level_bars(result: Result) -> Iterator[Bar]:
         else:
             swatch = Swatch(next(fills, palette.GREY), stage.name)
         parts.append((swatch, stage.ms))
-    rest = [(Swatch(palette.GREY, "the rest of the frame"), application.frame_ms - network_ms)]
-    yield Bar("Application", [(Swatch(palette.BLUE, "the network's calls"), network_ms), *(parts or rest)])
-    for profile in (result.profiles[number] for number in application.networks):
-        yield from _below_the_frame(profile)
+    if not parts:
+        parts.append((Swatch(palette.GREY, "the rest of the frame"), application.frame_ms - network_ms))
+    yield Bar("Application", [(Swatch(palette.BLUE, "the network's calls"), network_ms), *parts])
+    for number in application.networks:
+        yield from _network_bars(result.profiles[number])
 
 
-def _below_the_frame(profile: Profile) -> Iterator[Bar]:
-    call, layers_ms = profile.call, profile.total_ms("layers") or 0
+def _network_bars(profile: Profile) -> Iterator[Bar]:
+    """The bars of one network: its call, its time on the C7x, and its layers."""
+    call = profile.call
+    layers_ms = profile.total_ms("layers") or 0
     if not (call and call.ms and profile.layers) or call.is_too_short:
         return
-    on_c7x = (call.ms_of("layers") or 0) + (call.ms_of("other-c7x") or 0)
-    around = (part for part in call.parts if part.part not in ("layers", "other-c7x", "copy-out-and-printing"))
-    parts = [
-        (Swatch(palette.CALL[part.part], phrases.CALL_PART_NAMES[part.part].lower()), part.ms)
-        for part in around
-        if part.ms
-    ]
-    yield Bar(phrases.titled(profile, "Call"), [(Swatch(palette.BLUE, "the C7x"), on_c7x), *parts])
-    if on_c7x > layers_ms:
-        outside = (Swatch(palette.SKY, "outside the layers"), on_c7x - layers_ms)
+    c7x_ms = (call.ms_of("layers") or 0) + (call.ms_of("other-c7x") or 0)
+    call_parts = [(Swatch(palette.BLUE, "the C7x"), c7x_ms)]
+    for part in call.parts:
+        if part.ms and part.part not in ("layers", "other-c7x", "copy-out-and-printing"):
+            swatch = Swatch(palette.CALL[part.part], phrases.CALL_PART_NAMES[part.part].lower())
+            call_parts.append((swatch, part.ms))
+    yield Bar(phrases.titled(profile, "Call"), call_parts)
+    if c7x_ms > layers_ms:
+        outside = (Swatch(palette.SKY, "outside the layers"), c7x_ms - layers_ms)
         yield Bar(phrases.titled(profile, "Network"), [(Swatch(palette.BLUE, "the layers"), layers_ms), outside])
     slowest = [
         (Swatch(fill, f"layer {layer.label}"), layer.ms)

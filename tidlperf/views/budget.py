@@ -15,6 +15,7 @@ from tidlperf.views.document import CONTINUED, Line
 from tidlperf.views.sharing import load_line, ways_to_fit
 
 _MOST_NAMED = 3
+_ROUNDING_MS = 1e-6
 
 
 class Verdict(Struct, frozen=True):
@@ -32,28 +33,36 @@ class Verdict(Struct, frozen=True):
 
 
 def verdict_of(result: Result, audience: Audience, *, latency_is_shown: bool = False) -> Verdict | None:
-    if not (budget := result.budget):
+    """The budget's verdict in words, or None with no budget. `latency_is_shown` keeps it from repeating that time."""
+    budget = result.budget
+    if not budget:
         return None
     limit = budget_name(budget.budget_ms, budget.fps)
     # A lone network's time stands on the line above, unless the verdict rests on some other figure.
-    is_shown = latency_is_shown and result.only is not None and result.only.latency is not None
-    is_shown = is_shown and not (deciding_bound(budget) or budget.wait_ms)
-    time = "" if is_shown or _by_floors(result, budget) else _time_judged(result, budget)
+    has_latency_line = latency_is_shown and result.only is not None and result.only.latency is not None
+    time_is_shown = has_latency_line and not (deciding_bound(budget) or budget.wait_ms)
+    time_sentence = ""
+    if not (time_is_shown or _rests_on_floors(result, budget)):
+        time_sentence = _time_judged(result, budget)
+    state: Literal["met", "missed", "unjudged"]
     if budget.met is None:
-        state: Literal["met", "missed", "unjudged"] = "unjudged"
-        sentences = [time, _why_unjudged(result, budget, audience)]
+        state = "unjudged"
+        sentences = [time_sentence, _why_unjudged(result, budget, audience)]
     elif budget.met:
-        state, sentences = "met", [time, _time_to_spare(budget)]
+        state = "met"
+        sentences = [time_sentence, _time_to_spare(budget)]
     else:
-        state, sentences = "missed", _how_it_missed(result, budget, time)
-    return Verdict(state, limit, " ".join(filter(None, [*sentences, *_coverage(result, budget, audience)])))
+        state = "missed"
+        sentences = _how_it_missed(result, budget, time_sentence)
+    sentences += _caveats(result, budget, audience)
+    return Verdict(state, limit, " ".join(filter(None, sentences)))
 
 
 def lateness_lines(result: Result, audience: Audience) -> list[Line]:
     """Why frames are late; and for networks with rates, the load on each core and what would make them fit."""
-    lines = _labelled("Late", (_lateness(result, late) for late in late_frames(result)[:_MOST_NAMED]))
+    lines = _under_one_label("Late", (_why_late(result, late) for late in late_frames(result)[:_MOST_NAMED]))
     if sharing := result.sharing:
-        lines += [load_line(result, sharing, audience), *_labelled("Try", ways_to_fit(result, sharing))]
+        lines += [load_line(result, sharing, audience), *_under_one_label("Try", ways_to_fit(result, sharing))]
     return lines
 
 
@@ -63,7 +72,7 @@ def budget_lines(result: Result, audience: Audience) -> list[Line]:
     return lines + lateness_lines(result, audience)
 
 
-def _labelled(label: str, texts: Iterable[str]) -> list[Line]:
+def _under_one_label(label: str, texts: Iterable[str]) -> list[Line]:
     return [Line(text, label=CONTINUED if number else label) for number, text in enumerate(texts)]
 
 
@@ -75,43 +84,47 @@ def late_frames(result: Result) -> Sequence[LateFrames]:
     return budget.late
 
 
-def _lateness(result: Result, late: LateFrames) -> str:
+def _why_late(result: Result, late: LateFrames) -> str:
+    """A sentence that names the frames that were late for one cause, and that cause."""
     profile = result.profiles[late.network]
-    more = late.count - len(late.frames)
-    frames = f"frames {listing(late.frames)}" if late.count > 1 else f"frame {listing(late.frames)}"
-    if more:
+    if late.count > 1:
+        frames = f"frames {listing(late.frames)}"
+        ms = f"up to {millis(late.most_ms)} ms"
+    else:
+        frames = f"frame {listing(late.frames)}"
+        ms = f"{millis(late.most_ms)} ms"
+    if more := late.count - len(late.frames):
         frames += f" and {more:,} more"
-    of = f" of {profile.title}" if profile.title else ""
-    ms = f"up to {millis(late.most_ms)} ms" if late.count > 1 else f"{millis(late.most_ms)} ms"
-    causes: dict[Lateness, str] = {
-        "layers": f"{layer_list(late.layers) if late.layers else 'many layers'}{of} grew by {ms}",
-        "waiting": f"the layers{of} were steady, and the call waited {ms} for the C7x (inferred)",
-        "copy-in": f"copy-in{of} grew by {ms}",
-        "calls": f"{late.subgraph or profile.name} ran more often than on average, which added {ms}",
-    }
     if late.cause == "calls" and not late.subgraph:
         return f"In {frames}, {profile.name} ran too. It runs in only some frames, so those take longer."
+    of_network = f" of {profile.title}" if profile.title else ""
+    layers = layer_list(late.layers) if late.layers else "many layers"
+    causes: dict[Lateness, str] = {
+        "layers": f"{layers}{of_network} grew by {ms}",
+        "waiting": f"the layers{of_network} were steady, and the call waited {ms} for the C7x (inferred)",
+        "copy-in": f"copy-in{of_network} grew by {ms}",
+        "calls": f"{late.subgraph} ran more often than on average, which added {ms}",
+    }
     return f"In {frames}, {causes[late.cause]}."
 
 
-def _coverage(result: Result, budget: Budget, audience: Audience) -> Iterator[str]:
-    """What follows the verdict: the frames that are over, and what it could not count."""
+def _caveats(result: Result, budget: Budget, audience: Audience) -> Iterator[str]:
+    """The sentences that follow the verdict: the frames that are over, what it could not count, and what it assumes."""
     over = frames_over(budget)
     if over and (budget.frames or 0) > 1 and budget.frames_over != budget.frames:
         yield audience.say(over.message)
     if budget.met is None or not result.origin.measured:
         return
-    if budget.frames_from_one_figure and (over or (budget.percentile_named and budget.percentile != MEDIAN)):
+    spread_matters = over or (budget.percentile_named and budget.percentile != MEDIAN)
+    if budget.frames_from_one_figure and spread_matters:
         yield "The call was timed only as an average, so its spread is taken from the trace."
     if budget.met and budget.frames_lost:
         yield f"This leaves out {plural(budget.frames_lost, 'damaged or unsaved frame')}."
-    elif budget.met and any(
-        not len(times.ms) and result.profiles[times.of.networks[0]].frames_used > 1 for times in result.round_times
-    ):
+    elif budget.met and _lacks_frame_times(result):
         yield "The times of single frames are unknown, so some may be over."
     judged = result.judged_round
     if judged and budget.percentile != MEDIAN and min(judged.calls) < 1:
-        most_frequent = result.profiles[judged.networks[judged.calls.index(1)]]
+        most_frequent = result.profiles[judged.networks[judged.calls.index(1)]]  # the others' calls are relative to it
         yield f"A frame runs from one call of {most_frequent.name} to the next."
     if not result.sharing and any(turns not in result.rounds for turns in result.in_turns):
         yield "Networks on other cores are taken to run at the same time."
@@ -121,7 +134,17 @@ def _coverage(result: Result, budget: Budget, audience: Audience) -> Iterator[st
         yield "The rest of the call was not timed, and is taken to fit in that."
 
 
-def _by_floors(result: Result, budget: Budget) -> bool:
+def _lacks_frame_times(result: Result) -> bool:
+    """Whether some network ran for several frames, whose separate times are not known."""
+    for times in result.round_times:
+        first_network = result.profiles[times.of.networks[0]]
+        if len(times.ms) == 0 and first_network.frames_used > 1:
+            return True
+    return False
+
+
+def _rests_on_floors(result: Result, budget: Budget) -> bool:
+    """Whether a judged network has no latency, so that only its hardware floor is known."""
     return any(result.profiles[number].latency is None for number in budget.networks)
 
 
@@ -131,7 +154,9 @@ def is_too_low(budget: Budget) -> bool:
 
 
 def _time_judged(result: Result, budget: Budget) -> str:
-    names = [title for number in budget.networks if (title := result.profiles[number].title)]
+    """A sentence that gives the time that was held against the budget, and what that time covers."""
+    titles = [result.profiles[number].title for number in budget.networks]
+    names = [title for title in titles if title]
     ms = budget.judged_ms or budget.frame_ms
     if bound := deciding_bound(budget):
         took = bound
@@ -141,13 +166,16 @@ def _time_judged(result: Result, budget: Budget) -> str:
         took = f"{millis(ms)} ms for all the models' calls in a frame"
     else:
         took = f"{millis(ms)} ms for the application's frame"
-    subject = f"One turn of {listing(names)}" if len(names) > 1 else next(iter(names), "It")
+    if len(names) > 1:
+        subject = f"One turn of {listing(names)}"
+    else:
+        subject = names[0] if names else "It"
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms and budget.judged_ms else ""
     return f"{subject} takes {took}{judged_at(result, budget)}{wait}."
 
 
 def _why_unjudged(result: Result, budget: Budget, audience: Audience) -> str:
-    if _by_floors(result, budget):
+    if _rests_on_floors(result, budget):
         return "There is no trace, and no estimate from the compiler."
     why = audience.say(explained(budget.doubts[0], of_several=not result.only))
     if budget.network_met and budget.fps and budget.application_met is None and result.application_ms:
@@ -156,24 +184,29 @@ def _why_unjudged(result: Result, budget: Budget, audience: Audience) -> str:
 
 
 def _time_to_spare(budget: Budget) -> str:
+    """A sentence on the time left in the budget. Empty if none is, or if the application was judged too."""
     spare_ms = budget.budget_ms - (budget.judged_ms or budget.frame_ms)
     if spare_ms <= 0 or budget.application_met is not None:
         return ""
     return f"{short_millis(spare_ms)} ms to spare."
 
 
-def _how_it_missed(result: Result, budget: Budget, time: str) -> list[str]:
+def _how_it_missed(result: Result, budget: Budget, time_sentence: str) -> list[str]:
+    """The sentences that explain a miss. `time_sentence` gives the judged time, and is empty if a line above does."""
     if budget.application_met is False and budget.network_met is not False:
         return [f"The application takes {millis(result.application_ms)} ms a frame."]
-    if _by_floors(result, budget):
+    if _rests_on_floors(result, budget):
         return [f"Even at the hardware's peak rates, the layers take {short_millis(budget.frame_ms)} ms."]
-    if not (needed_ms := budget.needed_ms):
+    if not budget.needed_ms:
         return ["The calls cannot keep up with their rate."]
-    too_slow = f"{short_millis(needed_ms)} ms too slow{'' if time else judged_at(result, budget)}"
-    if budget.basis == "estimate" and not time:
-        too_slow += ", by the estimate"
-    if "estimate" in budget.doubts and (budget.judged_ms or budget.frame_ms) - budget.budget_ms - needed_ms > 1e-6:
-        return [time, f"Even without the implausible estimate, it is {too_slow}."]
+    too_slow = f"{short_millis(budget.needed_ms)} ms too slow"
+    if not time_sentence:
+        too_slow += judged_at(result, budget)
+        if budget.basis == "estimate":
+            too_slow += ", by the estimate"
+    excess_ms = (budget.judged_ms or budget.frame_ms) - budget.budget_ms
+    if "estimate" in budget.doubts and excess_ms - budget.needed_ms > _ROUNDING_MS:
+        return [time_sentence, f"Even without the implausible estimate, it is {too_slow}."]
     if is_too_low(budget) or deciding_bound(budget):
-        return [time, f"At least {too_slow}."]
-    return [time, f"{too_slow}."]
+        return [time_sentence, f"At least {too_slow}."]
+    return [time_sentence, f"{too_slow}."]

@@ -18,20 +18,27 @@ def option_name(name: str) -> str:
 
 
 def option_values(name: str, values: Sequence[OptionValue | None]) -> list[str]:
-    """A long list of names is counted, and lists that would then look alike are numbered."""
+    """Each value of one option as short text. Values that differ, but would then look alike, are numbered."""
     distinct = list(dict.fromkeys(values))
     texts = [_option_value(name, value) for value in distinct]
     shown = {}
     for place, (value, text) in enumerate(zip(distinct, texts, strict=True)):
-        shown[value] = text if texts.count(text) == 1 else f"{text} ({texts[: place + 1].count(text)})"
+        if texts.count(text) == 1:
+            shown[value] = text
+        else:
+            ordinal = texts[: place + 1].count(text)
+            shown[value] = f"{text} ({ordinal})"
     return [shown[value] for value in values]
 
 
 def _option_value(name: str, value: OptionValue | None) -> str:
+    """A value as short text: a long list of names is counted, and any other long value is cut."""
     text = UNSET if value is None else str(value)
     if len(text) <= _LONGEST_VALUE:
         return text
-    return plural(len(text.split(", ")), "name") if lists_names(name) else f"{text[:_LONGEST_VALUE]}..."
+    if lists_names(name):
+        return plural(len(text.split(", ")), "name")
+    return f"{text[:_LONGEST_VALUE]}..."
 
 
 def _names_in(value: OptionValue | None) -> set[str]:
@@ -39,15 +46,17 @@ def _names_in(value: OptionValue | None) -> set[str]:
 
 
 def option_change(change: OptionChange) -> str:
+    """One option's change, as in `tensor_bits 16 to 8` or `deny_list gains Resize`."""
     name = option_name(change.name)
     if lists_names(change.name):
-        old, new = _names_in(change.before), _names_in(change.after)
-        told = []
+        old = _names_in(change.before)
+        new = _names_in(change.after)
+        clauses = []
         for verb, names in (("gains", new - old), ("loses", old - new)):
             if names:
                 listed = _option_value(change.name, ", ".join(sorted(names)))
-                told.append(f"{verb} {listed}")
-        return f"{name} {' and '.join(told)}"
+                clauses.append(f"{verb} {listed}")
+        return f"{name} {' and '.join(clauses)}"
     before, after = option_values(change.name, [change.before, change.after])
     return f"{name} {before} to {after}"
 
@@ -65,6 +74,10 @@ def scores(values: Sequence[float]) -> list[str]:
 
 
 def accuracies(*sides: Accuracy) -> list[str]:
-    """Each metric that all sides have: `top-1 71.9 to 71.2`."""
-    shared = by_importance([metric for metric in sides[0] if all(metric in side for side in sides)])
-    return [f"{metric_name(metric)} {' to '.join(scores([side[metric] for side in sides]))}" for metric in shared]
+    """A text for each metric that all sides have, as in `top-1 71.9 to 71.2`."""
+    shared = [metric for metric in sides[0] if all(metric in side for side in sides)]
+    texts = []
+    for metric in by_importance(shared):
+        figures = scores([side[metric] for side in sides])
+        texts.append(f"{metric_name(metric)} {' to '.join(figures)}")
+    return texts

@@ -19,7 +19,8 @@ from tidlperf.views.document import CONTINUED, Code, Grid, Line, View
 
 EXPLAINED = 3  # changes, in the post of a ticket
 _MOST_NAMED = 3
-_WIDTH = 78
+_MOST_IN_A_NOTE = 6  # layers
+_WIDTH = 78  # of a line of a command
 _LAYER_FILES = ("layer_info", "netlog", "graph")
 _TO_FILL_IN = "/path/to"
 _HOMES = {"home", "Users"}
@@ -40,7 +41,8 @@ def change_grid(result: Result, most: int | None = None) -> Grid:
     for number, change in enumerate(shown, 1):
         if change.instead_of is not None:
             notes.append(f"The compiler takes change {change.instead_of + 1} or change {number}, but not both.")
-    if sum(bool(change.added_saving_ms) for change in shown) > 1 and _savings_overlap(shown):
+    with_savings = [change for change in shown if change.added_saving_ms]
+    if len(with_savings) > 1 and _savings_overlap(shown):
         notes.append("These savings overlap, so together they save less than their sum.")
     if rest := changes[len(shown) :]:
         notes.append(f"And {plural(len(rest), 'smaller change')}.")
@@ -48,6 +50,7 @@ def change_grid(result: Result, most: int | None = None) -> Grid:
 
 
 def _savings_overlap(changes: Sequence[Finding]) -> bool:
+    """Whether some change saves less after those above it than it would alone, by over 1%."""
     counted = [change for change in changes if change.left_ms is not None]
     return any((change.added_saving_ms or 0) < 0.99 * (change.max_saving_ms or 0) for change in counted)
 
@@ -62,12 +65,12 @@ def no_advice(result: Result) -> list[Line]:
 
 
 def outlook(result: Result) -> list[Line]:
-    """For a budget that is missed: whether the changes are enough, and if not, what else would be."""
+    """The plan for a missed budget, as a line or none: whether the changes are enough, or else what would be."""
     budget = result.budget
     if not budget or budget.met is not False:
         return []
     if budget.changes_needed:
-        return [Line(_enough(result, budget, budget.changes_needed), label="Plan")]
+        return [Line(_plan_that_fits(result, budget, budget.changes_needed), label="Plan")]
     if result.hides_architecture:
         return [Line("This ticket hides the layers' shapes and kinds, so no plan can be made.", label="Plan")]
     if budget.network_to_cut is None or result.profiles[budget.network_to_cut].latency is None:
@@ -80,11 +83,13 @@ def _first_changes(count: int) -> str:
     return {1: "change 1", 2: "changes 1 and 2"}.get(count, f"changes 1 to {count}")
 
 
-def _enough(result: Result, budget: Budget, needed: int) -> str:
+def _plan_that_fits(result: Result, budget: Budget, needed: int) -> str:
+    """A sentence on how many changes make it fit, and the latency after them. `needed` is that count at best."""
     count = budget.changes_to_be_sure or needed
     counted = result.changes[:count]
     least_ms, most_ms = counted[-1].left_ms, counted[-1].most_left_ms
-    text = f"With {_first_changes(count)} it {'should' if budget.changes_to_be_sure else 'may'} fit"
+    certainty = "should" if budget.changes_to_be_sure else "may"
+    text = f"With {_first_changes(count)} it {certainty} fit"
     rank = judged_at(result, budget)
     if least_ms and most_ms and any(change.min_saving_ms for change in counted):
         return f"{text}: that would leave about {short_millis(least_ms)}-{short_millis(most_ms)} ms{rank}."
@@ -94,8 +99,9 @@ def _enough(result: Result, budget: Budget, needed: int) -> str:
 
 
 def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterator[str]:
+    """The sentences for a budget that the changes do not reach: a smaller input, or a smaller model."""
     if budget.findings_ms is not None:
-        yield _not_enough(result, budget, budget.findings_ms)
+        yield _why_changes_fall_short(result, budget, budget.findings_ms)
     if smaller := budget.smaller_input:
         yield _smaller_input(smaller, network, alone=bool(budget.findings_ms))
     if budget.sections and budget.sections_ms:
@@ -111,7 +117,7 @@ def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterat
         yield f"Faster layers alone cannot do it: even if each {ideal}, {left} ms would be left."
 
 
-def _not_enough(result: Result, budget: Budget, saved_ms: float) -> str:
+def _why_changes_fall_short(result: Result, budget: Budget, saved_ms: float) -> str:
     if budget.findings_suffice is None:
         return "It may fit, but only if 8 bits save more than the range shown."
     short_ms = (budget.needed_ms or 0) - saved_ms
@@ -123,7 +129,7 @@ def _not_enough(result: Result, budget: Budget, saved_ms: float) -> str:
 
 
 def _smaller_input(smaller: SmallerInput, network: str | None, *, alone: bool) -> str:
-    """`alone` says that it is worked out without the changes."""
+    """A sentence on the input size that may fit. `alone` adds that it would do so without the changes."""
     what = f"with {percent(smaller.pixel_share, 0)} of the pixels"
     if smaller.size and smaller.fitting_size:
         what = "of {}x{} instead of {}x{}".format(*smaller.fitting_size, *smaller.size)
@@ -134,12 +140,14 @@ def _smaller_input(smaller: SmallerInput, network: str | None, *, alone: bool) -
 
 def how_to(result: Result, finding: Finding, audience: Audience) -> Iterator[Line | Code]:
     """A finding's evidence, and then what to do, in one paragraph that ends where the code begins."""
-    said = finding.action if finding.needs and not finding.paste else Message(finding.action.fact)
+    advice = finding.action
+    if finding.paste or not finding.needs:  # the code to paste, or the ticket command, takes the remedy's place
+        advice = Message(advice.fact)
     evidence = finding.message.removeprefix(BY_ESTIMATES)  # the report's heading says so
     if finding.basis == "inferred":
         evidence = f"{evidence.removesuffix('.')} (inferred)."
     number = result.findings.index(finding) + 1
-    action = audience.say(said)
+    action = audience.say(advice)
     if action == f"{finding.change}.":  # it would only repeat the change's name
         action = ""
     yield Line(f"{evidence} {action}".rstrip(), label=f"{number}.")
@@ -150,6 +158,7 @@ def how_to(result: Result, finding: Finding, audience: Audience) -> Iterator[Lin
 def experiment_lines(
     result: Result, audience: Audience, most: int | None, *, with_reasons: bool
 ) -> Iterator[Line | Code]:
+    """The first `most` experiments, each with its options to paste, and then the commands that measure them."""
     shown = result.experiments[:most]
     label = "Also try" if result.changes else "Try"
     for experiment in shown:
@@ -177,18 +186,20 @@ def question_lines(result: Result, most: int | None) -> Iterator[Line]:
 
 
 def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> list[Line | Code]:
-    if not (asked := [finding for finding in questions if finding.is_to_be_asked]):
+    """The command that makes a ticket about these questions, ready to paste. Empty if none is worth asking."""
+    asked = [finding for finding in questions if finding.is_to_be_asked]
+    if not asked:
         return []
     labels = list(dict.fromkeys(result.label_of(key) for finding in asked for key in finding.keys[:_MOST_NAMED]))
     if labels:
         verb = "is" if len(labels) == 1 else "are"
-        note = f"Why {verb} {layer_list(labels[:6])} slow?"
+        note = f"Why {verb} {layer_list(labels[:_MOST_IN_A_NOTE])} slow?"
     else:
         note = f"{asked[0].title}?"
     if view.audience is Audience.PYTHON:
         return [Code(f"report.ticket(note={note!r})")]
     lines = ["tidlperf ticket"]
-    for words in (*_arguments(result, with_folders=view.stays_here), ["--note", note]):
+    for words in (*_ticket_arguments(result, with_folders=view.stays_here), ["--note", note]):
         text = shlex.join(words)
         if len(lines[-1] + text) < _WIDTH:
             lines[-1] += f" {text}"
@@ -201,39 +212,20 @@ def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> 
     return [Code(command)]
 
 
-def _to_pass_on(path: PurePath) -> str:
-    """A relative path stays as it was typed. Any other would show the user's own folders."""
+def _without_own_folders(path: PurePath) -> str:
+    """A path that is safe to pass on: as it was typed if it is relative, and otherwise `/path/to/NAME`."""
     parsed = PureWindowsPath(path)  # it knows both kinds of slash, and drives
-    if not (parsed.anchor or str(path).startswith("~") or _HOMES & set(parsed.parts)):
+    shows_own_folders = parsed.anchor or str(path).startswith("~") or _HOMES & set(parsed.parts)
+    if not shows_own_folders:
         return str(path)
-    is_a_home = parsed.parent.name in _HOMES
-    return f"{_TO_FILL_IN}/{'folder' if is_a_home else parsed.name}"
+    is_a_home = parsed.parent.name in _HOMES  # so its name is the user's
+    name = "folder" if is_a_home else parsed.name
+    return f"{_TO_FILL_IN}/{name}"
 
 
-def _arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
-    """The arguments that give this report again. Only the user's own terminal gets absolute paths."""
-
-    def named(path: PurePath) -> str:
-        text = str(path) if with_folders else _to_pass_on(path)
-        return f"./{text}" if text.startswith("-") else text
-
-    traces = [PurePath(file.name) for file in result.inputs if file.kind == "trace" and file.name not in _NO_FILES]
-    for trace in traces:
-        yield [named(trace)]
-    if result.origin.measured and not traces:
-        yield ["TRACE"]
-    parents = (PurePath(file.name).parent for file in result.inputs if file.kind in _LAYER_FILES)
-    models = list(dict.fromkeys(folder.parent if folder.name == "tempDir" else folder for folder in parents))
-    yield from (["--model", named(folder)] for folder in models)
-    around = set()
-    for model in models:
-        around |= {model, model / "tempDir"}
-        if model.name == "artifacts":
-            around.add(model.parent)
-    configs = (PurePath(file.name) for file in result.inputs if file.kind == "config")
-    yield from (["--config", named(config)] for config in configs if config.parent not in around)
-    files = {file.kind: named(PurePath(file.name)) for file in result.inputs}
-    yield from ([f"--{kind}", files[kind]] for kind in ("onnx", "arm-profile") if kind in files)
+def _ticket_arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
+    """The arguments that give this report again, each option in one list with its value."""
+    yield from _file_arguments(result, with_folders=with_folders)
     call = result.only.call if result.only else None
     if call and call.wall_source == "option":
         yield ["--wall-ms", f"{call.wall_ms:g}"]
@@ -248,3 +240,33 @@ def _arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
         yield ["--soc", result.soc.name]
     if result.clock.source == "option":
         yield ["--clock-mhz", f"{result.clock.mhz:g}"]
+
+
+def _file_arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
+    """The arguments that name the report's files. Without `with_folders`, they show none of the user's own folders."""
+
+    def as_argument(path: PurePath) -> str:
+        text = str(path) if with_folders else _without_own_folders(path)
+        return f"./{text}" if text.startswith("-") else text
+
+    traces = [PurePath(file.name) for file in result.inputs if file.kind == "trace" and file.name not in _NO_FILES]
+    for trace in traces:
+        yield [as_argument(trace)]
+    if result.origin.measured and not traces:
+        yield ["TRACE"]
+    parents = [PurePath(file.name).parent for file in result.inputs if file.kind in _LAYER_FILES]
+    models = dict.fromkeys(folder.parent if folder.name == "tempDir" else folder for folder in parents)
+    searched = set()  # the folders whose configs --model finds by itself
+    for model in models:
+        yield ["--model", as_argument(model)]
+        searched |= {model, model / "tempDir"}
+        if model.name == "artifacts":
+            searched.add(model.parent)
+    configs = [PurePath(file.name) for file in result.inputs if file.kind == "config"]
+    for config in configs:
+        if config.parent not in searched:
+            yield ["--config", as_argument(config)]
+    by_kind = {file.kind: PurePath(file.name) for file in result.inputs}
+    for kind in ("onnx", "arm-profile"):
+        if kind in by_kind:
+            yield [f"--{kind}", as_argument(by_kind[kind])]

@@ -93,19 +93,21 @@ class FindingRow(Struct, frozen=True):
 
 
 class FrameRows(Struct, frozen=True):
-    """All the frames of one subgraph, so each column's value is an array."""
+    """All the frames of one subgraph, so each column's value is an array: a row for each frame and layer."""
 
     history: History
     subgraph: Subgraph
     profile: Profile
 
     def by_frame(self, values: Any) -> Any:
+        """A column from one value for each frame."""
         return np.repeat(values, len(self.history.ids))
 
     def by_layer(self, values: Any) -> Any:
+        """A column from one value for each layer."""
         return np.tile(values, len(self.history.frames))
 
-    def alike(self, value: Any) -> Any:
+    def in_every_row(self, value: Any) -> Any:
         return np.full(self.history.cycles.size, value)
 
 
@@ -113,55 +115,60 @@ def _joined(values: Iterable[object] | None, separator: str) -> str | None:
     return None if values is None else separator.join(map(str, values))
 
 
-def _sides(
+def _dimensions_column(
     key: str, heading: str, meaning: str, text: Callable[[LayerRow], str | None] | None = None
 ) -> Column[LayerRow]:
+    """A column for the layer's tuple called `key`, written as in `3x3`."""
     return Column(key, heading, TEXT, meaning, lambda row: _joined(getattr(row.layer, key), "x"), text)
 
 
-def _side(dimensions: Sequence[int] | None, place: int) -> int | None:
+def _dimension(dimensions: Sequence[int] | None, place: int) -> int | None:
+    """The dimension at `place`, which is negative and counts from the end. None if the shape is too short."""
     return dimensions[place] if dimensions and len(dimensions) >= -place else None
 
 
-def _spread(part: str, heading: str, meaning: str) -> Column[LayerRow]:
+def _spread_column(part: str, heading: str, meaning: str) -> Column[LayerRow]:
     return Column(f"{part}_cycles", heading, COUNT, meaning, lambda row: getattr(row.layer.spread, part, None))
 
 
-def _inferred(part: str) -> Column[LayerRow]:
+def _breakdown_column(part: str) -> Column[LayerRow]:
     meaning = f"Its {BREAKDOWN_PARTS[part]} cycles (inferred)"
     return Column(f"inferred_{part}", None, COUNT, meaning, lambda row: getattr(row.layer.breakdown, part, None))
 
 
 def _input_shapes(row: LayerRow) -> str | None:
-    """A layer states only its first input's. The others' are known from the layers that make them."""
-    layer, known = row.layer, row.subgraph.by_id
-    shapes = [known[source].output_shape if source in known else None for source in layer.inputs or ()]
+    """The shapes of a layer's inputs. It states only the first, so the others come from the layers that make them."""
+    layer, by_id = row.layer, row.subgraph.by_id
+    shapes = [by_id[source].output_shape if source in by_id else None for source in layer.inputs or ()]
     if len(shapes) > 1:
-        return listing(map(shape, [layer.input_shape or shapes[0], *shapes[1:]]), 8)
+        shapes[0] = layer.input_shape or shapes[0]
+        return listing(map(shape, shapes), 8)
     return shape(layer.input_shape) if layer.input_shape else None
 
 
-def _estimate(row: LayerRow) -> int | None:
+def _estimate_cycles(row: LayerRow) -> int | None:
     return row.layer.estimate.cycles if row.layer.estimate else None
 
 
-def _noted(cycles: int | None, note: str | None) -> str | None:
+def _cycles_with_note(cycles: int | None, note: str | None) -> str | None:
     if not cycles:
         return None
     return f"{count(cycles)} ({note})" if note else count(cycles)
 
 
-def _breakdown(row: LayerRow) -> str | None:
+def _breakdown_text(row: LayerRow) -> str | None:
     if row.layer.breakdown:
         return phrases.breakdown(row.layer.breakdown, row.layer.cycles)
-    return "withheld: the timers do not add up" if "coreLoopCycles" in row.layer.counters else None
+    if "coreLoopCycles" in row.layer.counters:  # it has the timers that a breakdown is made from
+        return "withheld: the timers do not add up"
+    return None
 
 
-def _unless_once(calls: float) -> str | None:
+def _calls_unless_one(calls: float) -> str | None:
     return None if calls == 1 else phrases.times(calls)
 
 
-def _limit(row: LayerRow) -> str | None:
+def _ddr_limit(row: LayerRow) -> str | None:
     if not row.layer.ddr_bound:
         return None
     return "DDR (inferred)" if row.profile.origin.measured else "DDR, by the compiler's estimates"
@@ -184,9 +191,9 @@ LAYERS = Columns[LayerRow](
     Column("share", "Share", SHARE, "Its share of its network's layer time, in one inference"),
     Column("cumulative_share", "Cumulative", SHARE, "Its share plus the shares of all slower layers"),
     Column("position", "Step", COUNT, "Its place in the order of execution"),
-    _spread("min", "Min", "Its cycles in the fastest frame"),
-    _spread("p95", "p95", "The 95th percentile"),
-    _spread("max", "Max", "Its cycles in the slowest frame"),
+    _spread_column("min", "Min", "Its cycles in the fastest frame"),
+    _spread_column("p95", "p95", "The 95th percentile"),
+    _spread_column("max", "Max", "Its cycles in the slowest frame"),
     Column("first_frame_cycles", "First frame", COUNT, "Its cycles in the warm-up frame"),
     Column("activation", "Activation", TEXT, "The function that is fused into it"),
     Column(
@@ -197,20 +204,20 @@ LAYERS = Columns[LayerRow](
         lambda row: _joined(row.layer.inputs, " "),
         lambda row: listing(row.layer.inputs or (), 40),
     ),
-    _sides("input_shape", "Input shape", "Of its first input", _input_shapes),
-    _sides(
+    _dimensions_column("input_shape", "Input shape", "Of its first input", _input_shapes),
+    _dimensions_column(
         "output_shape",
         "Output shape",
         "Of its output",
         lambda row: shape(row.layer.output_shape) if row.layer.output_shape else None,
     ),
-    _sides(
+    _dimensions_column(
         "kernel",
         "Kernel",
         "Height and width; 0x0 is global",
         lambda row: "global" if row.layer.kernel == (0, 0) else _joined(row.layer.kernel, "x"),
     ),
-    _sides("stride", "Stride", "Height and width"),
+    _dimensions_column("stride", "Stride", "Height and width"),
     Column(
         "dilation",
         "Dilation",
@@ -220,7 +227,7 @@ LAYERS = Columns[LayerRow](
     Column("memory", "Output in", TEXT, "Where its output lives"),
     Column("weights_in", "Weights in", TEXT, text=lambda row: row.layer.weight_memory),
     Column("traffic", "DDR traffic", TEXT, text=lambda row: phrases.layer_traffic(row.layer)),
-    Column("limit", "Bound by", TEXT, text=_limit),
+    Column("limit", "Bound by", TEXT, text=_ddr_limit),
     Column("groups", "Groups", COUNT, "A convolution's number of groups"),
     Column("bits", "Precision", Unit("Int64", "{}-bit".format), "The bits in one output element"),
     Column("macs", "MACs", COUNT, "Its multiply-accumulates"),
@@ -230,14 +237,14 @@ LAYERS = Columns[LayerRow](
         "Floor",
         COUNT,
         "The fewest cycles that the hardware could take",
-        text=lambda row: _noted(row.layer.floor_cycles, _FLOORS.get(row.layer.floor_bound)),
+        text=lambda row: _cycles_with_note(row.layer.floor_cycles, _FLOORS.get(row.layer.floor_bound)),
     ),
     Column(
         "twin_cycles",
         "Twins' median",
         COUNT,
         "The median of the layers that do the same work",
-        text=lambda row: _noted(row.layer.twin_cycles, f"of {row.layer.twins}"),
+        text=lambda row: _cycles_with_note(row.layer.twin_cycles, f"of {row.layer.twins}"),
     ),
     Column("peer_cycles", "Its cycles at the usual rate for its kind", COUNT),
     Column(
@@ -245,8 +252,8 @@ LAYERS = Columns[LayerRow](
         "Compiler's estimate",
         COUNT,
         "The compiler's estimate",
-        _estimate,
-        lambda row: _noted(_estimate(row), "implausible" if row.layer.estimate_implausible else None),
+        _estimate_cycles,
+        lambda row: _cycles_with_note(_estimate_cycles(row), "implausible" if row.layer.estimate_implausible else None),
     ),
     Column("mma_use", "MMA use", SHARE, "The floor for its MACs, as a share of its cycles"),
     Column("ops_per_byte", "Ops a byte", REAL, "Operations for each byte of its tensors and weights"),
@@ -259,8 +266,8 @@ LAYERS = Columns[LayerRow](
         lambda row: _joined(row.layer.onnx_nodes, ","),
         lambda row: _joined(row.layer.onnx_nodes, ", "),
     ),
-    Column("breakdown", "Breakdown (inferred)", TEXT, text=_breakdown),
-    *map(_inferred, BREAKDOWN_PARTS),
+    Column("breakdown", "Breakdown (inferred)", TEXT, text=_breakdown_text),
+    *map(_breakdown_column, BREAKDOWN_PARTS),
     Column(
         "source",
         None,
@@ -282,7 +289,7 @@ LAYERS = Columns[LayerRow](
         "Calls",
         Unit("Float64", unknown=""),
         _CALLS,
-        text=lambda row: _unless_once(row.layer.calls_per_inference),
+        text=lambda row: _calls_unless_one(row.layer.calls_per_inference),
     ),
     Column("section", "Section", TEXT, "The innermost section that contains it"),
     Column("key", None, KEY, "`7`, or `2:7` for layer 7 of the second subgraph", lambda row: row.layer.label),
@@ -295,17 +302,17 @@ LAYERS = Columns[LayerRow](
         None,
         WHOLE,
         "The channels of its first input",
-        lambda row: row.layer.in_channels or _side(row.layer.input_shape, -3),
+        lambda row: row.layer.in_channels or _dimension(row.layer.input_shape, -3),
     ),
     Column(
         "out_channels",
         None,
         WHOLE,
         "The channels of its output",
-        lambda row: row.layer.out_channels or _side(row.layer.output_shape, -3),
+        lambda row: row.layer.out_channels or _dimension(row.layer.output_shape, -3),
     ),
-    Column("height", None, WHOLE, "The height of its output", lambda row: _side(row.layer.output_shape, -2)),
-    Column("width", None, WHOLE, "The width of its output", lambda row: _side(row.layer.output_shape, -1)),
+    Column("height", None, WHOLE, "The height of its output", lambda row: _dimension(row.layer.output_shape, -2)),
+    Column("width", None, WHOLE, "The width of its output", lambda row: _dimension(row.layer.output_shape, -1)),
     Column("ddr_bytes", None, BYTES, "The size of its tensors in DDR: a lower bound, without its weights"),
     Column(
         "estimate_basis",
@@ -347,9 +354,11 @@ EDGES = Columns[EdgeRow](
 
 def edge_rows(result: Result) -> Iterator[EdgeRow]:
     for subgraph in result.subgraphs:
-        known = {layer.id: layer for layer in subgraph.placed_layers}
-        for layer in known.values():
-            yield from (EdgeRow(known[source], layer, subgraph) for source in layer.inputs or () if source in known)
+        by_id = {layer.id: layer for layer in subgraph.placed_layers}
+        for layer in by_id.values():
+            for source in layer.inputs or ():
+                if source in by_id:
+                    yield EdgeRow(by_id[source], layer, subgraph)
 
 
 def layer_rows(result: Result, layers: Iterable[Layer]) -> list[LayerRow]:
@@ -369,15 +378,17 @@ def with_counters(layers: Sequence[Layer]) -> Columns[LayerRow]:
     """The layers' columns, and then TI's counters under their own names."""
 
     def counter(name: str) -> Column[LayerRow]:
-        is_huge = any(layer.counters.get(name, 0) >= 2**63 for layer in layers)
-        unit = replace(COUNT, dtype="UInt64") if is_huge else COUNT
+        overflows_int64 = any(layer.counters.get(name, 0) >= 2**63 for layer in layers)
+        unit = replace(COUNT, dtype="UInt64") if overflows_int64 else COUNT
         key = f"counter_{name}" if name in LAYERS.by_key else name
         return Column(key, name, unit, "One of TI's counters", lambda row: row.layer.counters.get(name))
 
-    return LAYERS.plus(*map(counter, dict.fromkeys(name for layer in layers for name in layer.counters)))
+    names = dict.fromkeys(name for layer in layers for name in layer.counters)
+    return LAYERS.plus(*map(counter, names))
 
 
-def _layer_lists(keys: Callable[[Any], Sequence[LayerKey]]) -> list[Column[Any]]:
+def _layer_list_columns(keys: Callable[[Any], Sequence[LayerKey]]) -> list[Column[Any]]:
+    """The three columns that list a row's layers: by id, by subgraph and by key. `keys` gives a row's layers."""
     return [
         Column("layers", None, LIST, "The ids of its layers", lambda row: [key.id for key in keys(row)]),
         Column(
@@ -419,7 +430,7 @@ SECTIONS = Columns[SectionRow](
         "Measured over all its time, including layers with no MACs",
     ),
     Column("kind", "Main kind", TEXT, "The kind that takes most of its time"),
-    *_layer_lists(lambda row: row.section.keys),
+    *_layer_list_columns(lambda row: row.section.keys),
     Column("network_name", None, TEXT, _NETWORK, lambda row: row.profile.name),
     within="section",
 )
@@ -439,13 +450,14 @@ def _frames_used(subgraph: Subgraph) -> str | None:
     return f"{subgraph.frames_used}/{subgraph.frames}" if subgraph.frames else None
 
 
-def _status(subgraphs: Sequence[Subgraph]) -> str | None:
+def _totals_status(subgraphs: Sequence[Subgraph]) -> str | None:
     """How the totals compare, in the first subgraph where they do not simply agree."""
-    subgraph = next((subgraph for subgraph in subgraphs if subgraph.reconciliation.status != "agrees"), subgraphs[0])
-    found = subgraph.reconciliation
-    if found.status == "gap" and found.gap_cycles and found.reference_cycles:
-        return f"gap {percent(found.gap_cycles / found.reference_cycles)}"
-    return found.status.replace("-", " ") if subgraph.frames else None
+    differing = [subgraph for subgraph in subgraphs if subgraph.reconciliation.status != "agrees"]
+    subgraph = (differing or subgraphs)[0]
+    check = subgraph.reconciliation
+    if check.status == "gap" and check.gap_cycles and check.reference_cycles:
+        return f"gap {percent(check.gap_cycles / check.reference_cycles)}"
+    return check.status.replace("-", " ") if subgraph.frames else None
 
 
 def _reference_ms(row: SubgraphRow) -> float | None:
@@ -478,7 +490,7 @@ SUBGRAPHS = Columns[SubgraphRow](
         "Calls",
         Unit("Float64", unknown=""),
         "How often an inference calls it",
-        text=lambda row: _unless_once(row.subgraph.calls_per_inference),
+        text=lambda row: _calls_unless_one(row.subgraph.calls_per_inference),
     ),
     Column(
         "total_cycles", None, COUNT, "The sum of its layers' cycles, in one call", lambda row: row.subgraph.call_cycles
@@ -503,21 +515,24 @@ SUBGRAPHS = Columns[SubgraphRow](
         TEXT,
         "How those two compare",
         lambda row: row.subgraph.reconciliation.status,
-        lambda row: _status([row.subgraph]),
+        lambda row: _totals_status([row.subgraph]),
     ),
     within="subgraph",
 )
 
 
-def _of_core_use(name: str) -> Callable[[Profile], Any]:
+def _core_use_getter(name: str) -> Callable[[Profile], Any]:
+    """A function that reads one field of a network's `core_use`, and gives None if it has none."""
     return lambda profile: getattr(profile.core_use, name, None)
 
 
-def _cores(profile: Profile) -> str:
-    return "-".join(map(str, dict.fromkeys((profile.cores[0], profile.cores[-1]))))
+def _core_range(profile: Profile) -> str:
+    first, last = profile.cores[0], profile.cores[-1]
+    return str(first) if first == last else f"{first}-{last}"
 
 
-def _rate(profile: Profile) -> str | None:
+def _rate_text(profile: Profile) -> str | None:
+    """A network's calls a second, after a `~` if the rate was inferred and not given."""
     if not profile.core_use:
         return None
     inferred = "" if profile.rate_hz else "~"
@@ -541,7 +556,7 @@ NETWORKS = Columns[Profile](
     Column(
         "call_ms", None, MS, "One whole call, without the printing of tables", lambda profile: profile.total_ms("call")
     ),
-    Column("reconciliation", "Totals", TEXT, text=lambda profile: _status(profile.subgraphs)),
+    Column("reconciliation", "Totals", TEXT, text=lambda profile: _totals_status(profile.subgraphs)),
     Column("complete", None, TRUTH, "False when rows are missing"),
     Column("macs", "GMACs", GMACS, "Its multiply-accumulates"),
     Column("compiler_total_cycles", None, COUNT, "The estimate in `result.yaml`"),
@@ -556,17 +571,19 @@ NETWORKS = Columns[Profile](
     Column("ddr_implausible_mb", None, REAL, "The part of the compiler's estimate that was left out of it"),
     Column("ddr_use", None, SHARE, "Its traffic over its latency, as a share of DDR's peak"),
     Column("accuracy", None, LIST, "By metric, from `result.yaml`", lambda profile: dict(profile.accuracy) or None),
-    Column("core", "Core", WHOLE, "From `--core` or the log; its first, if it uses several", text=_cores),
-    Column("rate_hz", "Rate Hz", REAL, "From `--rate`, or inferred from its calls", _of_core_use("rate_hz"), _rate),
-    Column("load", "Load", SHARE, "The share of its core's time that it needs at that rate", _of_core_use("load")),
+    Column("core", "Core", WHOLE, "From `--core` or the log; its first, if it uses several", text=_core_range),
+    Column(
+        "rate_hz", "Rate Hz", REAL, "From `--rate`, or inferred from its calls", _core_use_getter("rate_hz"), _rate_text
+    ),
+    Column("load", "Load", SHARE, "The share of its core's time that it needs at that rate", _core_use_getter("load")),
     Column(
         "wait_ms",
         "Waits ms",
         MS,
         "Its longest wait for the other networks on its core (inferred)",
-        _of_core_use("wait_ms"),
+        _core_use_getter("wait_ms"),
     ),
-    Column("worst_latency_ms", "Worst ms", MS, "Its latency with that wait", _of_core_use("worst_latency_ms")),
+    Column("worst_latency_ms", "Worst ms", MS, "Its latency with that wait", _core_use_getter("worst_latency_ms")),
 )
 
 CORES = Columns[CoreRow](
@@ -580,7 +597,7 @@ CORES = Columns[CoreRow](
 )
 
 
-def _change(row: FindingRow) -> str | None:
+def _change_text(row: FindingRow) -> str | None:
     finding = row.finding
     return finding.change and phrases.of_network(finding, row.result, finding.change)
 
@@ -591,14 +608,14 @@ def _network_name(row: FindingRow) -> str | None:
     return row.result.profiles[row.finding.network].name or None
 
 
-def _needs(row: FindingRow) -> str | None:
+def _needs_text(row: FindingRow) -> str | None:
     return phrases.needs(row.finding)
 
 
-_IDS, _SUBGRAPH_INDICES, _KEYS = _layer_lists(lambda row: row.finding.keys)
+_IDS, _SUBGRAPH_INDICES, _KEYS = _layer_list_columns(lambda row: row.finding.keys)
 
 
-def _saves(row: FindingRow) -> str | None:
+def _saving_text(row: FindingRow) -> str | None:
     return phrases.saving_in_ms(row.finding)
 
 
@@ -621,11 +638,15 @@ FINDINGS = Columns[FindingRow](
     _SUBGRAPH_INDICES,
     _KEYS,
     Column("number", "#", WHOLE, value=lambda row: row.result.findings.index(row.finding) + 1),
-    Column("change", "What to change", TEXT, "What to do, in a few words. Missing for a question", text=_change),
+    Column("change", "What to change", TEXT, "What to do, in a few words. Missing for a question", text=_change_text),
     Column(
-        "needs", "Needs", TEXT, "`setting`, `recompile`, `graph-edit` or `retrain`. Missing for a question", text=_needs
+        "needs",
+        "Needs",
+        TEXT,
+        "`setting`, `recompile`, `graph-edit` or `retrain`. Missing for a question",
+        text=_needs_text,
     ),
-    Column("max_saving_ms", "Saves", MS, "The most that it could save in one inference", text=_saves),
+    Column("max_saving_ms", "Saves", MS, "The most that it could save in one inference", text=_saving_text),
     Column("min_saving_ms", None, MS, "The least that it should save. Missing where no lower bound is known"),
     Column("may_save_more", None, TRUTH, "The most holds only while each tensor stays where it is"),
     Column("added_saving_ms", None, MS, "What that adds to the rows above"),
@@ -646,7 +667,7 @@ WARNINGS = Columns[Notice](
 )
 
 FRAMES = Columns[FrameRows](
-    Column("subgraph", None, TEXT, "As in `layers`", lambda rows: rows.alike(rows.subgraph.name)),
+    Column("subgraph", None, TEXT, "As in `layers`", lambda rows: rows.in_every_row(rows.subgraph.name)),
     Column(
         "frame",
         None,
@@ -660,7 +681,7 @@ FRAMES = Columns[FrameRows](
     ),
     Column("ms", None, MS, "The same in ms", lambda rows: rows.history.cycles.ravel() * rows.profile.ms(1)),
     Column("used", None, TRUTH, "False for warm-up", lambda rows: rows.by_frame(rows.history.used)),
-    Column("network_name", None, TEXT, _NETWORK, lambda rows: rows.alike(rows.profile.name)),
+    Column("network_name", None, TEXT, _NETWORK, lambda rows: rows.in_every_row(rows.profile.name)),
     Column(
         "key",
         None,
@@ -668,7 +689,7 @@ FRAMES = Columns[FrameRows](
         "As in `layers`",
         lambda rows: rows.by_layer([layer.label for layer in sorted(rows.subgraph.layers, key=attrgetter("id"))]),
     ),
-    Column("subgraph_index", None, WHOLE, "As in `layers`", lambda rows: rows.alike(rows.subgraph.index)),
+    Column("subgraph_index", None, WHOLE, "As in `layers`", lambda rows: rows.in_every_row(rows.subgraph.index)),
 )
 
 
@@ -717,28 +738,39 @@ def in_order(layers: Iterable[Layer]) -> list[Layer]:
 
 
 def layer_sheet(result: Result, order: LayerOrder = "cycles", *, with_call: bool = False) -> Sheet:
-    """A CSV has one table, so `with_call` puts the parts of a network's call on each of its rows."""
+    """A row for each layer. A CSV has one table, so `with_call` puts the parts of the call on each row too."""
     layers = result.layers if order == "cycles" else in_order(result.layers)
     sheet = with_counters(layers).sheet(layer_rows(result, layers))
     if not (with_call and any(profile.call for profile in result.profiles)):
         return sheet
-    each = [_call_cells(profile) for profile in result.profiles]
-    rows = [each[layer.network] for layer in layers] or each
-    values = sheet.values if layers else {key: [None] for key in sheet.values}
-    calls = {key: [row.get(key) for row in rows] for cells in each for key in cells}
-    return Sheet(sheet.dtypes | dict.fromkeys(calls, MS.dtype), {**values, **calls})
+    by_network = [_call_cells(profile) for profile in result.profiles]
+    if layers:
+        layer_values = sheet.values
+        call_rows = [by_network[layer.network] for layer in layers]
+    else:  # the call still needs a row
+        layer_values = {key: [None] for key in sheet.values}
+        call_rows = by_network
+    call_keys = dict.fromkeys(key for cells in by_network for key in cells)
+    call_values = {key: [row.get(key) for row in call_rows] for key in call_keys}
+    return Sheet(sheet.dtypes | dict.fromkeys(call_keys, MS.dtype), {**layer_values, **call_values})
 
 
 def _call_cells(profile: Profile) -> dict[str, float | None]:
-    parts = profile.call.parts if profile.call else ()
-    return {"call_ms": profile.total_ms("call")} | {f"call_{part.part.replace('-', '_')}_ms": part.ms for part in parts}
+    """The ms of a network's call and of each of its parts, by their CSV keys."""
+    cells = {"call_ms": profile.total_ms("call")}
+    if profile.call:
+        for part in profile.call.parts:
+            cells[f"call_{part.part.replace('-', '_')}_ms"] = part.ms
+    return cells
 
 
 def frame_sheet(result: Result) -> Sheet:
-    every = ((subgraph.frames_known, subgraph) for subgraph in result.subgraphs)
-    sheet = FRAMES.sheet(
-        [FrameRows(history, subgraph, result.profile_of(subgraph)) for history, subgraph in every if history]
-    )
+    """A row for each layer in each known frame."""
+    subgraphs = []
+    for subgraph in result.subgraphs:
+        if history := subgraph.frames_known:
+            subgraphs.append(FrameRows(history, subgraph, result.profile_of(subgraph)))
+    sheet = FRAMES.sheet(subgraphs)  # each column has an array for each subgraph
     return replace(
         sheet, values={key: np.concatenate(arrays) if arrays else [] for key, arrays in sheet.values.items()}
     )

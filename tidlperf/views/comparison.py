@@ -56,27 +56,33 @@ _BASIS_WORDS: dict[Basis | None, str] = {
     "layers": "layers",
     "estimate": "estimate",
 }
-_MOVED_HEADERS = ("First ms", "Last ms", "Change", "Moved at")
 _OPTIONS_BESIDE_THE_TIMES, _MOST_OPTIONS = 2, 6
 _MANY_RUNS, _LATEST = 12, 3
 Moved = TypeVar("Moved", MovedLayer, MovedSection)
-_BUILD = ("soc", "release", "precision", "input_size", "arm_nodes")
+_BUILD_KEYS = ("soc", "release", "precision", "input_size", "arm_nodes")
 
 
-def _verdict(run: ComparedRun) -> str | None:
-    """A doubt says more than "unknown" does. A total that got slower is named even if the latency did not."""
+def _verdict_text(run: ComparedRun) -> str | None:
+    """The text of a run's Verdict cell.
+
+    A doubt stands in for "unknown", since it says more. A total that got slower is named even if the latency did not.
+    """
     if run.unreadable:
         return "unreadable"
-    if not (latency := run.profile.latency):
+    latency = run.profile.latency
+    if not latency:
         return "too much work" if run.budget and run.budget.met is False else "work only"
     judged = run.judgement.latency if run.judgement and run.judgement.timed else None
     if judged is None or judged.verdict == "unknown":
         doubts = judged.doubts if judged else [doubt for doubt in latency.doubts if doubt in run.profile.doubts]
         if doubts:
-            return TERMS[(on_the_change(doubts) or doubts)[0]].word
+            gravest = (on_the_change(doubts) or doubts)[0]
+            return TERMS[gravest].word
     if not judged:
         return None
-    text = judged.verdict + (" (est.)" if "estimate" in judged.doubts else "")
+    text: str = judged.verdict
+    if "estimate" in judged.doubts:
+        text += " (est.)"
     slower = [total for total in run.totals if total.verdict == "slower"]
     if slower and run.latency_verdict != "slower":
         text += f"; {LEVEL_LABELS[slower[0].level].lower()} {signed_percent(slower[0].change)}"
@@ -94,7 +100,8 @@ def budget_verdict(run: ComparedRun) -> str:
     return text
 
 
-def _change_of(level: TimeLevel) -> Callable[[ComparedRun], float | None]:
+def _change_getter(level: TimeLevel) -> Callable[[ComparedRun], float | None]:
+    """A function that gives a run's change at one level of time, or None if it lacks that level."""
     return lambda run: next((total.change for total in run.totals if total.level == level), None)
 
 
@@ -121,8 +128,8 @@ RUNS = Columns[ComparedRun](
     ),
     Column("change", None, CHANGE, "The change in the layers' total against the baseline, as a diff's `change`"),
     Column("verdict", None, TEXT, "The verdict on that change"),
-    Column("network_change", None, CHANGE, "The change in the C7x's own total", _change_of("network")),
-    Column("call_change", None, CHANGE, "The change in the whole call", _change_of("call")),
+    Column("network_change", None, CHANGE, "The change in the C7x's own total", _change_getter("network")),
+    Column("call_change", None, CHANGE, "The change in the whole call", _change_getter("call")),
     Column(
         "budget_met",
         "Budget",
@@ -155,7 +162,7 @@ RUNS = Columns[ComparedRun](
         CHANGE,
         "The change against the baseline, over as much of the call as both runs measured",
     ),
-    Column("latency_verdict", "Verdict", TEXT, "The verdict on that change", text=_verdict),
+    Column("latency_verdict", "Verdict", TEXT, "The verdict on that change", text=_verdict_text),
     Column("application_ms", "App ms", REAL, "The application's frame", lambda run: run.result.application_ms),
     Column("judged_ms", "ms", MS, "Its latency at the budget's percentile"),
     Column("batch", "Batch", WHOLE, "The items in one call", lambda run: run.profile.batch),
@@ -184,6 +191,8 @@ RUNS = Columns[ComparedRun](
 
 
 def _option_column(name: str, runs: Sequence[ComparedRun]) -> Column[ComparedRun]:
+    """The column of one compile option. Its cell is empty for a run whose value is not known."""
+
     def value(run: ComparedRun) -> object:
         return run.profile.options.values.get(name)
 
@@ -193,7 +202,9 @@ def _option_column(name: str, runs: Sequence[ComparedRun]) -> Column[ComparedRun
     def text(run: ComparedRun) -> str | None:
         options = run.profile.options
         is_unset = options.listed and name not in options.values
-        return texts[value(run)] if is_unset or value(run) is not None else None
+        if value(run) is None and not is_unset:
+            return None
+        return texts[value(run)]
 
     return Column(name, option_name(name), LIST, "An option that varies", value, text)
 
@@ -250,9 +261,10 @@ MOVED_SECTIONS = Columns[MovedRow](
 )
 
 
-def moved_rows(comparison: CompareResult, every: Iterable[MovedLayer | MovedSection]) -> list[MovedRow]:
+def moved_rows(comparison: CompareResult, parts: Iterable[MovedLayer | MovedSection]) -> list[MovedRow]:
+    """A row for each layer or section in each run."""
     return [
-        MovedRow(moved, run.label, ms) for moved in every for run, ms in zip(comparison.runs, moved.ms, strict=True)
+        MovedRow(moved, run.label, ms) for moved in parts for run, ms in zip(comparison.runs, moved.ms, strict=True)
     ]
 
 
@@ -276,7 +288,7 @@ def comparison_document(comparison: CompareResult, view: View) -> Document:
     if is_shortened:
         table.append(Line(f"The HTML, CSV and JSON have all {len(comparison.runs):,} runs.", "dim"))
     elif has_chart(comparison):
-        chart = [Line(chart_title(comparison), "heading"), _chart(comparison)]
+        chart = [Line(chart_title(comparison), "heading"), _latency_bars(comparison)]
     blocks: Document = [
         [Line(comparison_title(comparison), "title"), *phrases.alerts(invalid, view.audience)],
         moves,
@@ -296,23 +308,25 @@ def comparison_title(comparison: CompareResult) -> str:
 def notable_runs(comparison: CompareResult) -> Sequence[ComparedRun]:
     """The runs to show. In a long history, only the baseline, the latest, and those on both sides of a step."""
     runs = comparison.runs
-    is_a_sweep = 2 * len({str(run.profile.options.values) for run in runs}) > len(runs)
+    option_sets = {str(run.profile.options.values) for run in runs}
+    is_a_sweep = 2 * len(option_sets) > len(runs)  # most runs have options of their own, so each is of interest
     if len(runs) <= _MANY_RUNS or is_a_sweep or not comparison.history:
         return runs
     steps = {point.run for point in comparison.moves("step")[-_MOVED_ON_SCREEN:]}
-    return [
-        run
-        for place, run in enumerate(runs)
-        if run is comparison.baseline or place >= len(runs) - _LATEST or steps & {run.label, runs[place + 1].label}
-    ]
+    notable = []
+    for place, run in enumerate(runs):
+        is_recent = place >= len(runs) - _LATEST
+        if run is comparison.baseline or is_recent or run.label in steps or runs[place + 1].label in steps:
+            notable.append(run)
+    return notable
 
 
 def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_budget: bool = False) -> Grid:
+    """The table of these runs, with the columns that say something about them."""
     bases = list(dict.fromkeys(run.profile.latency_basis for run in runs if run.profile.latency_basis))
-    unmeasured = not all(run.profile.origin.measured for run in runs)
     columns = _run_columns(comparison)
-    options = [name for name in comparison.options_varied if name not in RUNS.by_key]
-    options, hidden = options[:_MOST_OPTIONS], options[_MOST_OPTIONS:]
+    varied = [name for name in comparison.options_varied if name not in RUNS.by_key]
+    options = varied[:_MOST_OPTIONS]
     keys = ["label", *options, "latency_ms"]
     if len(bases) > 1:
         keys.append("latency_basis")
@@ -321,13 +335,28 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
     batched = any((run.profile.batch or 1) > 1 for run in runs)
     keys += ["batch", "items_per_second"] if batched else ["frames_per_second"]
     keys += ["application_ms", "spread", "latency_change", "latency_verdict"]
-    if unmeasured:
+    if not all(run.profile.origin.measured for run in runs):
         keys += ["macs", "work_change"]
     if with_budget:
         if comparison.budget_ms and comparison.percentile != MEDIAN:
             keys.append("judged_ms")
         keys.append("budget_met")
-    keys += _BUILD
+    keys += _BUILD_KEYS
+    notes = _run_notes(runs, bases, comparison.metric)
+    if hidden := varied[_MOST_OPTIONS:]:
+        notes.append(f"The CSV and JSON also have {listing(map(option_name, hidden), 3)}.")
+    may_wrap = [*options[_OPTIONS_BESIDE_THE_TIMES:], *_BUILD_KEYS]
+    if options:  # they take the room of the figures that say least
+        may_wrap += ["frames_per_second", "spread", "macs", "work_change"]
+    return replace(
+        columns.grid(runs, keys, judged_ms=f"ms {at_rank(comparison.percentile)}"),
+        footer=" ".join(notes) or None,
+        may_wrap=[columns.by_key[key].heading or "" for key in may_wrap],
+    )
+
+
+def _run_notes(runs: Sequence[ComparedRun], bases: Sequence[Basis], metric: str | None) -> list[str]:
+    """The notes under the table of runs. `bases` are what their latencies cover, and `metric` ranks their accuracy."""
     notes = []
     if len(bases) == 1:
         notes.append(f"Latency covers {BASIS_NAMES[bases[0]]}.")
@@ -335,27 +364,18 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
         notes.append("Change covers as much of the call as both runs measured.")
     if any(run.spread is not None for run in runs):
         notes.append("Spread is from the fastest frame to the 95th percentile.")
-    if unmeasured:
+    if not all(run.profile.origin.measured for run in runs):
         notes.append("Work is the change in MACs.")
     if any(run.profile.call_is_from_result for run in runs):
-        notes.append(_from_results(runs))
-    if comparison.metric and any(run.unbeaten for run in runs):
-        notes.append(f"* No other run beats it on both time and {metric_name(comparison.metric)}.")
+        notes.append(_result_yaml_note(runs))
+    if metric and any(run.unbeaten for run in runs):
+        notes.append(f"* No other run beats it on both time and {metric_name(metric)}.")
         if unranked := [run.label for run in runs if run.unbeaten is None and not run.unreadable]:
             notes.append(f"Not ranked, for lack of a comparable time or accuracy: {listing(unranked, 3)}.")
-    if hidden:
-        notes.append(f"The CSV and JSON also have {listing(map(option_name, hidden), 3)}.")
-    below = [columns.by_key[key].heading or "" for key in (*options[_OPTIONS_BESIDE_THE_TIMES:], *_BUILD)]
-    if options:  # they take the room of the figures that say least
-        below += [RUNS.by_key[key].heading or "" for key in ("frames_per_second", "spread", "macs", "work_change")]
-    return replace(
-        columns.grid(runs, keys, judged_ms=f"ms {at_rank(comparison.percentile)}"),
-        footer=" ".join(notes) or None,
-        may_wrap=below,
-    )
+    return notes
 
 
-def _from_results(runs: Sequence[ComparedRun]) -> str:
+def _result_yaml_note(runs: Sequence[ComparedRun]) -> str:
     labels = [run.label for run in runs if run.profile.call_is_from_result]
     whose = "each run" if len(labels) == len(runs) else listing(labels, 3)
     return f"For {whose}, the call time is the mean in its result.yaml."
@@ -372,7 +392,7 @@ def chart_title(comparison: CompareResult) -> str:
     return f"Latency{rank}, with the {budget_name(comparison.budget_ms, comparison.fps)} budget as a line"
 
 
-def _chart(comparison: CompareResult) -> Grid:
+def _latency_bars(comparison: CompareResult) -> Grid:
     times = [run.judged_ms or 0 for run in comparison.runs]
     longest = max(*times, comparison.budget_ms or 0) or 1
     grid = RUNS.grid(comparison.runs, ("label", "judged_ms", "budget_met"))
@@ -384,7 +404,8 @@ def _chart(comparison: CompareResult) -> Grid:
     )
 
 
-def _end_to_end(first: float | None, last: float | None) -> str:
+def _first_to_last(first: float | None, last: float | None) -> str:
+    """The change between two times as text. A time is None where its run lacks the layer or section."""
     if first is None:
         return "" if last is None else "added"
     if last is None:
@@ -392,59 +413,83 @@ def _end_to_end(first: float | None, last: float | None) -> str:
     return signed_percent(last / first - 1 if first else None)
 
 
-def _lasting(every: Sequence[Moved], comparison: CompareResult) -> Sequence[Moved]:
-    """Over many runs noise moves everything, so those that stepped, came or went stand alone."""
+def _with_lasting_changes(parts: Sequence[Moved], comparison: CompareResult) -> Sequence[Moved]:
+    """The layers or sections that stepped, came or went, since over many runs noise moves them all.
+
+    With few runs, or if none did, it returns them all.
+    """
     runs = comparison.aligned_runs
-    lasting = [moved for moved in every if moved.moved_at or any(moved.ms[run] is None for run in runs)]
-    return lasting if lasting and len(runs) > _RUNS_AS_COLUMNS else every
+    lasting = [moved for moved in parts if moved.moved_at or any(moved.ms[run] is None for run in runs)]
+    if lasting and len(runs) > _RUNS_AS_COLUMNS:
+        return lasting
+    return parts
 
 
-def _with_times(grid: Grid, every: Sequence[MovedLayer | MovedSection], comparison: CompareResult, room: int) -> Grid:
-    """A column for each of a few runs. Of many, the first and the last, and a sparkline between."""
-    runs = [
-        run
-        for run in range(len(comparison.runs))
-        if any(moved.ms[run] is not None for moved in (*every, *comparison.sections))
-    ]
-    runs = sorted({*runs, *comparison.aligned_runs})
+def _with_time_columns(
+    grid: Grid, parts: Sequence[MovedLayer | MovedSection], comparison: CompareResult, room: int
+) -> Grid:
+    """A table of layers or sections, with their times added. `room` is its width, in terminals.
+
+    A few runs get a column each. Many get the first, the last, and a sparkline.
+    """
+    with_times = set(comparison.aligned_runs)
+    for moved in (*parts, *comparison.sections):
+        with_times.update(run for run, ms in enumerate(moved.ms) if ms is not None)
+    runs = sorted(with_times)
     labels = [comparison.runs[run].label for run in runs]
-    each = len(runs) <= room * _RUNS_AS_COLUMNS and sum(map(len, labels)) <= room * _ROOM_FOR_LABELS
-    grid.headers += [*(f"{label} ms" for label in labels), "Change"] if each else _MOVED_HEADERS[:-1]
-    grid.align += "r" * (len(grid.headers) - len(grid.align))
-    for row, moved in zip(grid.rows, every, strict=True):
-        times = [moved.ms[run] for run in runs]
-        row += [*map(millis, times if each else (times[0], times[-1])), _end_to_end(times[0], times[-1])]
-    if len(runs) > _RUNS_AS_COLUMNS or not each:
-        grid.headers, grid.align = [*grid.headers, _MOVED_HEADERS[-1]], grid.align + "l"
-        grid.rows = [[*row, moved.moved_at or ""] for row, moved in zip(grid.rows, every, strict=True)]
-        grid.sparks, grid.spark_labels = [[moved.ms[run] for run in runs] for moved in every], labels
-    grid.footer = None if each else f"First is {labels[0]}, and last is {labels[-1]}."
-    return grid.with_columns([index for index, cells in enumerate(zip(*grid.rows, strict=True)) if any(cells)])
+    all_runs_fit = len(runs) <= room * _RUNS_AS_COLUMNS and sum(map(len, labels)) <= room * _ROOM_FOR_LABELS
+    if all_runs_fit:
+        time_headers = [f"{label} ms" for label in labels]
+    else:
+        time_headers = ["First ms", "Last ms"]
+        grid.footer = f"First is {labels[0]}, and last is {labels[-1]}."
+    grid.headers += [*time_headers, "Change"]
+    grid.align += "r" * (len(time_headers) + 1)
+    series = [[moved.ms[run] for run in runs] for moved in parts]
+    for row, times in zip(grid.rows, series, strict=True):
+        shown = times if all_runs_fit else [times[0], times[-1]]
+        row.extend(map(millis, shown))
+        row.append(_first_to_last(times[0], times[-1]))
+    if len(runs) > _RUNS_AS_COLUMNS or not all_runs_fit:
+        grid.headers.append("Moved at")
+        grid.align += "l"
+        for row, moved in zip(grid.rows, parts, strict=True):
+            row.append(moved.moved_at or "")
+        grid.sparks = series
+        grid.spark_labels = labels
+    filled = [index for index, cells in enumerate(zip(*grid.rows, strict=True)) if any(cells)]
+    return grid.with_columns(filled)
 
 
 def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
-    layers = _lasting(comparison.moved_layers, comparison)[:most]
+    """The table of the layers that moved most. `room` is its width, in terminals."""
+    layers = _with_lasting_changes(comparison.moved_layers, comparison)[:most]
     names = Names(first_name(layer.name) for layer in comparison.moved_layers)
     ids = [layer.layer for layer in layers]
     rows = []
     for layer in layers:
-        since = next(run.label for run, ms in zip(comparison.runs, layer.ms, strict=True) if ms is not None)
-        key = layer.layer if ids.count(layer.layer) == 1 else f"{layer.layer} in {since}"
+        key = layer.layer
+        if ids.count(key) > 1:  # builds may give one id to different layers
+            first_run = next(run for run, ms in zip(comparison.runs, layer.ms, strict=True) if ms is not None)
+            key += f" in {first_run.label}"
         rows.append([key, names.alone(first_name(layer.name)) or layer.kind or ""])
-    return _with_times(Grid(headers=["Layer", "Name"], align="rn", rows=rows), layers, comparison, room)
+    return _with_time_columns(Grid(headers=["Layer", "Name"], align="rn", rows=rows), layers, comparison, room)
 
 
 def moved_section_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
-    moving = {section.name for section in _lasting(comparison.sections, comparison) if section.range_ms}
+    """The table of the sections that moved most. `room` is its width, in terminals."""
+    moving = {section.name for section in _with_lasting_changes(comparison.sections, comparison) if section.range_ms}
     if most:
         most = min(most, len(moving))
     shown = largest(comparison.sections, lambda section: section.range_ms if section.name in moving else 0, most)
     grid = Grid(headers=["Section"], align="n", rows=[[name] for name in indented(shown)])
-    return _with_times(grid, shown, comparison, room)
+    return _with_time_columns(grid, shown, comparison, room)
 
 
 def moved_note(comparison: CompareResult) -> str | None:
-    if sum(not run.unreadable for run in comparison.runs) == 1:
+    """Why the table of moved layers is missing, or which runs it leaves out. None if there is nothing to say."""
+    readable = [run for run in comparison.runs if not run.unreadable]
+    if len(readable) == 1:
         return None
     if not any(run.profile.subgraphs for run in comparison.runs):
         return None
@@ -452,7 +497,7 @@ def moved_note(comparison: CompareResult) -> str | None:
         return "For the change by section between two of these, use 'tidlperf diff'."
     if not comparison.aligned_runs:
         return "The runs' layers could not be paired, so only totals are compared."
-    others = [
+    unpaired = [
         run.label
         for index, run in enumerate(comparison.runs)
         if index not in comparison.aligned_runs and not run.unreadable
@@ -460,6 +505,6 @@ def moved_note(comparison: CompareResult) -> str | None:
     notes = []
     if not comparison.moved_layers:
         notes.append("No layer moved by 5%.")
-    if others:
-        notes.append(f"The layers of {listing(others, 3)} could not be paired with the others', and are left out.")
+    if unpaired:
+        notes.append(f"The layers of {listing(unpaired, 3)} could not be paired with the others', and are left out.")
     return " ".join(notes) or None

@@ -60,7 +60,7 @@ LEVEL_LABELS: dict[TimeLevel, str] = {"layers": "Layers", "network": "Network", 
 
 
 def layer_label(change: LayerChange) -> str:
-    """`6 to 7` where its id shifted, and `6 old` or `7 new` where one side lacks it."""
+    """A layer's id in a diff: `6 to 7` where it shifted, and `6 old` or `7 new` where one side lacks it."""
     first, last = change.sides[0], change.sides[-1]
     if change.verdict == "added":
         return f"{first.label} new"
@@ -75,6 +75,11 @@ def _work_change(section: SectionChange) -> str:
     if not (section.before_macs and section.after_macs):
         return ""
     return signed_percent(section.after_macs / section.before_macs - 1)
+
+
+def _output_shape(change: LayerChange) -> str | None:
+    dimensions = change.sides[-1].output_shape
+    return shape(dimensions) if dimensions else None
 
 
 _TIMES: list[Column[Any]] = [
@@ -174,7 +179,7 @@ LAYER_CHANGES = Columns[LayerChange](
         "output_shape",
         "Output shape",
         TEXT,
-        text=lambda change: shape(sides) if (sides := change.sides[-1].output_shape) else None,
+        text=_output_shape,
     ),
     _NETWORK,
 )
@@ -205,6 +210,7 @@ def section_changes(diff: DiffResult) -> Sheet:
 
 
 def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
+    """The columns of layers' changes, and one more with the shortest names that tell these layers apart."""
     names = Names(first_name(layer.name) for layer in layers)
     return LAYER_CHANGES.plus(
         Column("short_name", "Name", NAME, text=lambda layer: names.alone(first_name(layer.name)) or layer.kind)
@@ -214,7 +220,7 @@ def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
 def diff_document(diff: DiffResult, view: View) -> Document:
     invalid, others = phrases.invalid_and_others(once_for_all_runs(diff.warnings))
     blocks: Document = [
-        [Line(diff_title(diff), "title"), *of_tickets(diff), *phrases.alerts([*invalid, *others], view.audience)]
+        [Line(diff_title(diff), "title"), *_senders_notes(diff), *phrases.alerts([*invalid, *others], view.audience)]
     ]
     several = has_several_networks(diff)
     if several:
@@ -223,27 +229,29 @@ def diff_document(diff: DiffResult, view: View) -> Document:
     steps = step_grids(detailed)
     for network in detailed:
         first, *rest = answer(network, view.audience)
-        said: Block = [Line(first, "heading"), *map(Line, rest)]
+        lead: Block = [Line(first, "heading"), *map(Line, rest)]
+        if network.totals:
+            lead.append(total_grid(network))
+        blocks.append(lead)
+        blocks.append([*subgraph_grid(network)])
         by_section = section_grid(diff, network, _SECTIONS_ON_SCREEN)
-        blocks += [
-            [*said, total_grid(network)] if network.totals else said,
-            [*subgraph_grid(network)],
-            [by_section] if by_section.rows and len(network.sections) > 1 else [],
-            [steps[network.after.number]] if network.after.number in steps else [],
-            [*diff_facts(network)],
-        ]
-    blocks.insert(2, [*frame_lines(diff, view.audience)])
+        if by_section.rows and len(network.sections) > 1:
+            blocks.append([by_section])
+        if network.after.number in steps:
+            blocks.append([steps[network.after.number]])
+        blocks.append([*diff_facts(network)])
+    blocks.insert(2, [*frame_lines(diff, view.audience)])  # after the title and the first answer
     return [block for block in blocks if block]
 
 
 def _is_the_same(diff: NetworkDiff) -> bool:
-    if _changes(diff):
+    if _build_changes(diff):
         return False
     return diff.overall.verdict == "same" and diff.latency is not None and diff.latency.verdict == "same"
 
 
-def of_tickets(diff: DiffResult) -> list[Line]:
-    """What the sender of either side wrote, and left out."""
+def _senders_notes(diff: DiffResult) -> list[Line]:
+    """The lines on what the sender wrote and left out, for each side that is a ticket."""
     return list(dict.fromkeys(line for side in (diff.after, diff.before) for line in question(side)))
 
 
@@ -263,41 +271,47 @@ def has_several_networks(diff: DiffResult) -> bool:
 
 
 def diff_title(diff: DiffResult) -> str:
-    sides = diff.after, diff.before
-    parts = 2 if phrases.input_names(diff.after.inputs) == phrases.input_names(diff.before.inputs) else 1
-    names = (
-        side.label or phrases.input_names(side.inputs, parts) or listing(profile.name for profile in side.profiles)
-        for side in sides
-    )
+    """`AFTER against BEFORE`. Traces with the same file name are told apart by their folders."""
+    same_file_names = phrases.input_names(diff.after.inputs) == phrases.input_names(diff.before.inputs)
+    path_parts = 2 if same_file_names else 1
+    names = []
+    for side in (diff.after, diff.before):
+        networks = listing(profile.name for profile in side.profiles)
+        names.append(side.label or phrases.input_names(side.inputs, path_parts) or networks)
     return " against ".join(names)
 
 
 def network_grid(diff: DiffResult) -> Grid:
     grid = NETWORK_CHANGES.grid(diff.networks, NETWORK_CHANGES.shown())
-    for word, side, profiles in (("added", "After ms", diff.added), ("removed", "Before ms", diff.removed)):
-        cells = ({"Network": profile.name, side: millis(profile.latency_ms), "Verdict": word} for profile in profiles)
-        grid.rows += ([known.get(header, "") for header in grid.headers] for known in cells)
+    for verdict, ms_header, profiles in (("added", "After ms", diff.added), ("removed", "Before ms", diff.removed)):
+        for profile in profiles:
+            cells = {"Network": profile.name, ms_header: millis(profile.latency_ms), "Verdict": verdict}
+            grid.rows.append([cells.get(header, "") for header in grid.headers])
     levels = dict.fromkeys(LEVEL_NAMES[network.latency.level] for network in diff.networks if network.latency)
     return replace(grid, footer=f"The times cover {' or '.join(levels)}." if levels else None)
 
 
 def answer(diff: NetworkDiff, audience: Audience) -> list[str]:
-    """First what was changed and what it cost, where either is known."""
-    changes = _changes(diff)
+    """A network's first lines: what was changed and what that did, where either is known; then the headline."""
+    changes = _build_changes(diff)
     accuracy = accuracies(diff.before.accuracy, diff.after.accuracy)
     if not (changes or accuracy):
         return [headline(diff, audience)]
-    cost = ", ".join([_effect(diff), *accuracy[:1]])
-    lead = f"{listing(changes, _CHANGES_IN_THE_LEAD - 1)}: {cost}" if changes else cost[0].upper() + cost[1:]
+    effects = ", ".join([_effect_on_time(diff), *accuracy[:1]])
+    if changes:
+        lead = f"{listing(changes, _CHANGES_IN_THE_LEAD - 1)}: {effects}"
+    else:
+        lead = effects[0].upper() + effects[1:]
     return [phrases.titled(diff.after, lead), headline(diff, audience)]
 
 
-def _changes(diff: NetworkDiff) -> list[str]:
-    others = (f"{each.what} {each.before} to {each.after}" for each in diff.also_changed)
+def _build_changes(diff: NetworkDiff) -> list[str]:
+    """A text for each compile option, and each other fact about the build, that differs between the sides."""
+    others = (f"{difference.what} {difference.before} to {difference.after}" for difference in diff.also_changed)
     return [*map(option_change, diff.options_changed), *others]
 
 
-def _effect(diff: NetworkDiff) -> str:
+def _effect_on_time(diff: NetworkDiff) -> str:
     total = diff.latency
     if not (total and diff.same_part) or total.verdict == "unknown" or total.change is None:
         return "change in time unknown"
@@ -315,32 +329,35 @@ def headline(diff: NetworkDiff, audience: Audience) -> str:
         return phrases.titled(diff.after, _work_headline(diff))
     total = diff.judgement.latency
     times = f"from {millis(total.before_ms)} to {millis(total.after_ms)} ms"
-    said = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {LEVEL_NAMES[total.level]}, {times}"
-    also = ""
+    text = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {LEVEL_NAMES[total.level]}, {times}"
+    text += _verdict_ending(total, min(diff.before.frames_used, diff.after.frames_used), audience)
     slower = [below for below in diff.totals if below.verdict == "slower"]
     if slower and total.verdict != "slower":
-        also = f" But there is {signed_percent(slower[0].change)} in {LEVEL_NAMES[slower[0].level]}."
+        text += f" But there is {signed_percent(slower[0].change)} in {LEVEL_NAMES[slower[0].level]}."
     mean = total.mean
     if mean and not mean.is_noise and mean.growth >= (total.change or 0) + LEAST_TOTAL_CHANGE:
-        also += f" But some frames are much slower, and the mean changed by {signed_percent(mean.growth)}."
+        text += f" But some frames are much slower, and the mean changed by {signed_percent(mean.growth)}."
     if (gain := diff.judgement.throughput_change) is not None:
         batches = f"a batch of {diff.after.batch}, not {diff.before.batch}"
-        also += f" With {batches}, that is {signed_percent(gain)} in items per second."
+        text += f" With {batches}, that is {signed_percent(gain)} in items per second."
     if diff.by_work:
-        also += f" {_work_headline(diff)}"
-    return phrases.titled(
-        diff.after, said + _qualification(total, min(diff.before.frames_used, diff.after.frames_used), audience) + also
-    )
+        text += f" {_work_headline(diff)}"
+    return phrases.titled(diff.after, text)
 
 
-def _qualification(total: TotalChange, frames: int, audience: Audience) -> str:
+def _verdict_ending(total: TotalChange, frames: int, audience: Audience) -> str:
+    """The end of the headline's first sentence: why the verdict is "same" or "unknown", or just a full stop.
+
+    `frames` is the count on the side that has fewer.
+    """
     if total.verdict != "unknown":
         if "estimate" in total.doubts:
             return ", by the compiler's estimates."
         if total.verdict != "same":
             return "."
-        small = abs(total.change or 0) < LEAST_TOTAL_CHANGE
-        return ", which is " + ("under the 1% threshold." if small else "within the noise of these frames.")
+        if abs(total.change or 0) < LEAST_TOTAL_CHANGE:
+            return ", which is under the 1% threshold."
+        return ", which is within the noise of these frames."
     if doubts := on_the_change(total.doubts):
         return f", but {audience.say(explained(doubts[0]))}"
     if total.p_value is not None:
@@ -369,24 +386,28 @@ def total_grid(diff: NetworkDiff) -> Grid:
 
 def subgraph_grid(diff: NetworkDiff) -> list[Grid]:
     """The table of subgraphs, or no table for a lone subgraph, whose change is the total's."""
-    wanted = len(diff.subgraphs) > 1 and diff.same_part and not diff.by_work
-    return [SUBGRAPH_CHANGES.grid(diff.subgraphs, SUBGRAPH_CHANGES.by_key)] if wanted else []
+    if len(diff.subgraphs) <= 1 or not diff.same_part or diff.by_work:
+        return []
+    return [SUBGRAPH_CHANGES.grid(diff.subgraphs, SUBGRAPH_CHANGES.by_key)]
 
 
 def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) -> Grid:
-    """With `most`, only sections that changed, and those around them."""
+    """One network's table of sections. With `most`, only the largest changes and the sections around them."""
     least_ms = LEAST_TOTAL_CHANGE * (diff.overall.before_ms or 0)
 
-    def moved(section: SectionChange) -> float:
+    def size_of_change(section: SectionChange) -> float:
+        """The size of its change, in MACs or ms; 0 for one that is not worth showing."""
         if diff.by_work:
             return abs((section.after_macs or 0) - (section.before_macs or 0))
-        counts = section.verdict != "same" and (section.verdict != "unknown" or abs(section.delta_ms) >= least_ms)
-        return abs(section.delta_ms) if counts else 0
+        is_small_and_unproven = section.verdict == "unknown" and abs(section.delta_ms) < least_ms
+        if section.verdict == "same" or is_small_and_unproven:
+            return 0
+        return abs(section.delta_ms)
 
     if most:
-        changed = [section for section in diff.sections if moved(section)]
+        changed = [section for section in diff.sections if size_of_change(section)]
         most = min(most, len(changed))
-    shown = largest(diff.sections, moved, most)
+    shown = largest(diff.sections, size_of_change, most)
     rows = [replace(section, name=name) for section, name in zip(shown, indented(shown), strict=True)]
     if diff.by_work:
         return SECTION_CHANGES.grid(rows, ("name", "before_macs", "after_macs", "work_change"))
@@ -395,16 +416,17 @@ def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) 
     grid.links = [anchors.get((diff.after.number, section.name)) for section in shown]
     if rest := [section for section in diff.sections if section.parent is None and section not in shown]:
         same = ", the same" if all(section.verdict == "same" for section in rest) else ""
-        grid.footer = (
-            f"{plural(len(rest), 'more section')}{same}: {signed_ms(sum(section.delta_ms for section in rest))} ms"
-        )
+        rest_ms = sum(section.delta_ms for section in rest)
+        grid.footer = f"{plural(len(rest), 'more section')}{same}: {signed_ms(rest_ms)} ms"
     return grid
 
 
 def step_label(step: WaterfallStep) -> str:
     if isinstance(step.of, LayerChange):
+        if not step.of.name:
+            return f"layer {layer_label(step.of)}"
         name = printable(first_name(step.of.name))
-        return f"{keep_end(name, 28)} ({layer_label(step.of)})" if step.of.name else f"layer {layer_label(step.of)}"
+        return f"{keep_end(name, 28)} ({layer_label(step.of)})"
     if step.of:
         return step.of.kind
     if step.what == "calls":
@@ -413,14 +435,15 @@ def step_label(step: WaterfallStep) -> str:
 
 
 def shown_steps(diff: NetworkDiff) -> list[WaterfallStep]:
+    """The waterfall's steps, without a residue that would be shown as 0."""
     return [step for step in diff.steps if step.what != "residue" or signed_ms(step.delta_ms) != signed_ms(0)]
 
 
 def step_grids(networks: Iterable[NetworkDiff]) -> dict[int, Grid]:
     """A table for each network whose steps explain something, by its number on the newer side."""
-    explained = [diff for diff in networks if any(step.explains for step in diff.steps)]
-    grids = {diff.after.number: _step_grid(diff) for diff in explained}
-    for diff in explained:
+    with_steps = [diff for diff in networks if any(step.explains for step in diff.steps)]
+    grids = {diff.after.number: _step_grid(diff) for diff in with_steps}
+    for diff in with_steps:
         if shown_steps(diff)[-1].what == "residue":
             grid = grids[diff.after.number]
             grid.footer = "Left over: the layers' medians do not add up exactly to the median of the total."
@@ -429,32 +452,36 @@ def step_grids(networks: Iterable[NetworkDiff]) -> dict[int, Grid]:
 
 
 def _step_grid(diff: NetworkDiff) -> Grid:
-    """The rows add up to the change in the layers' total."""
+    """The table of the kinds or layers that explain the change. Its rows add up to that in the layers' total."""
     layers = [step.of for step in diff.steps if isinstance(step.of, LayerChange)]
     if kinds := [step.of for step in diff.steps if isinstance(step.of, KindChange)]:
         grid = KIND_CHANGES.grid(kinds, KIND_CHANGES.by_key)
     elif layers:
-        grid = with_short_names(diff.layers).grid(
-            layers, ("label", "short_name", "before_cycles", "after_cycles", *_FIGURES[2:])
-        )
+        keys = ("label", "short_name", "before_cycles", "after_cycles", "delta_ms", "change", "verdict")
+        grid = with_short_names(diff.layers).grid(layers, keys)
     else:
         grid = Grid(headers=["Layer", "Change ms"], align="rr", rows=[])
-    naming = grid.headers[max(0, grid.align.find("n"))]
-    for step in (step for step in shown_steps(diff) if step.of is None):
-        cells = {naming: step_label(step), "Change ms": signed_ms(step.delta_ms)}
-        grid.rows.append([cells.get(header, "") for header in grid.headers])
+    name_column = grid.align.index("n") if "n" in grid.align else 0
+    for step in shown_steps(diff):
+        if step.of is None:  # it is no layer or kind, so it has no row yet
+            cells = {grid.headers[name_column]: step_label(step), "Change ms": signed_ms(step.delta_ms)}
+            grid.rows.append([cells.get(header, "") for header in grid.headers])
     return grid
 
 
 def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
-    if len(changes := _changes(diff)) > _CHANGES_IN_THE_LEAD:
+    """The labelled lines under a network's tables."""
+    changes = _build_changes(diff)
+    if len(changes) > _CHANGES_IN_THE_LEAD:
         yield Line("; ".join(changes), label="Changed")
-    if len(accuracy := accuracies(diff.before.accuracy, diff.after.accuracy)) > 1:
+    accuracy = accuracies(diff.before.accuracy, diff.after.accuracy)
+    if len(accuracy) > 1:  # the lead has the first
         yield Line(", ".join(accuracy), label="Accuracy")
     if not diff.by_work or diff.before.call_is_from_result or diff.after.call_is_from_result:
-        yield Line(_capture(diff.before), label="Before")
-        yield Line(_capture(diff.after), label="After")
-    if layers := diff.layers:
+        yield Line(_what_was_captured(diff.before), label="Before")
+        yield Line(_what_was_captured(diff.after), label="After")
+    layers = diff.layers
+    if layers:
         verdicts = Counter(layer.verdict for layer in layers)
         untested = any(layer.verdict == "unknown" and layer.p_value is None and not layer.doubts for layer in layers)
         text = ", ".join(f"{number:,} {name}" for name, number in verdicts.most_common())
@@ -467,22 +494,25 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
         if labels := [layer.sides[0].label for layer in layers if layer.verdict == word]:
             yield Line(listing(labels, 12), label=word.capitalize())
     yield from (Line(f"{finding.title}. {finding.message}", label="New") for finding in diff.findings_added)
-    yield from (Line(_outcome(gone, diff), label="Fixed") for gone in diff.findings_removed)
+    yield from (Line(_fixed_finding(gone, diff), label="Fixed") for gone in diff.findings_removed)
 
 
-def _outcome(gone: GoneFinding, diff: NetworkDiff) -> str:
-    saving, saved = phrases.saving_in_ms(gone.finding), gone.saved_ms
+def _fixed_finding(gone: GoneFinding, diff: NetworkDiff) -> str:
+    """A finding that is gone, with the saving that was expected and the one that was seen."""
+    saving = phrases.saving_in_ms(gone.finding)
+    saved = gone.saved_ms
     expected = f"The expected saving was {saving}" if saving else "No saving was known"
     title = f"Was: {gone.finding.title}"
     if saved is None:
         return f"{title}. {expected}, and these runs cannot show what it saved."
     where = "its layers" if gone.in_its_layers else "the latency"
     how = "measured" if diff.after.origin.measured else "by the estimates"
-    moved = f"{'fell' if saved >= 0 else 'rose'} by {millis(abs(saved))} ms"
-    return f"{title}. {expected}; {how}, {where} {moved}."
+    direction = "fell" if saved >= 0 else "rose"
+    return f"{title}. {expected}; {how}, {where} {direction} by {millis(abs(saved))} ms."
 
 
-def _capture(profile: Profile) -> str:
+def _what_was_captured(profile: Profile) -> str:
+    """What one side's figures rest on: its cycles, frames and clock, or what it has instead."""
     if not profile.subgraphs:
         calls = plural(profile.frames_timed, "call") if profile.frames_timed else "one figure for the call"
         return f"{calls}, and no cycle table"

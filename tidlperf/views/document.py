@@ -50,7 +50,7 @@ class Link(Struct, frozen=True):
 
 
 class Line(Struct, frozen=True):
-    """`label` hangs to the left of the text. Only a page shows `links`, which stand before the text."""
+    """A line of text, with `label` hanging to its left. Only a page shows `links`, which stand before the text."""
 
     text: str
     style: Literal["plain", "title", "heading", "dim", "met", "missed", "unjudged"] = "plain"
@@ -75,7 +75,10 @@ class Alert(Struct, frozen=True):
 
 
 class Grid(Struct, kw_only=True):
-    """`align` has a letter a column: `r`, `l`, or `n` for a name, which loses its beginning when room is short."""
+    """A table of text.
+
+    `align` has a letter a column: `r`, `l`, or `n` for a name, which loses its beginning when room is short.
+    """
 
     headers: list[str]
     align: str
@@ -90,6 +93,7 @@ class Grid(Struct, kw_only=True):
     spark_labels: Sequence[str] = ()  # of the points in those
 
     def with_sparks_as_text(self, *, unicode: bool = True) -> "Grid":
+        """The table with its sparklines as a last column of text, for formats that cannot draw them."""
         if not self.sparks:
             return self
         rows = [
@@ -99,14 +103,17 @@ class Grid(Struct, kw_only=True):
         return replace(self, headers=[*self.headers, "Runs"], align=self.align + "l", rows=rows, sparks=())
 
     def with_columns(self, kept: list[int]) -> "Grid":
+        """The table with only the columns at these indices."""
+        headers = [self.headers[index] for index in kept]
+        align = "".join(self.align[index] for index in kept)
         rows = [[row[index] for index in kept] for row in self.rows]
-        return replace(
-            self, headers=[self.headers[i] for i in kept], align="".join(self.align[i] for i in kept), rows=rows
-        )
+        return replace(self, headers=headers, align=align, rows=rows)
 
     def text_bars(self) -> list[str]:
         """A chart's bars as text, for formats that draw no other bars. No-break spaces keep the mark in line."""
-        return [bar(length, _CHART_WIDTH, self.mark).replace(" ", "\xa0") for length in self.bars if self.is_chart]
+        if not self.is_chart:
+            return []
+        return [bar(length, _CHART_WIDTH, self.mark).replace(" ", "\xa0") for length in self.bars]
 
 
 Block = list[Line | Code | Alert | Grid]
@@ -121,6 +128,8 @@ class Sheet(Struct, frozen=True):
 
 
 class Unit(Struct, frozen=True):
+    """A kind of value: its pandas dtype, and how a screen writes it, aligns it and marks it as unknown."""
+
     dtype: str
     show: Callable[[Any], str] = str
     align: str = "r"
@@ -164,12 +173,14 @@ class Columns(Generic[R]):
         self._within = within
 
     def plus(self, *columns: Column[R]) -> "Columns[R]":
+        """These columns and more. One with the key of an earlier one replaces it."""
         return Columns(*self.by_key.values(), *columns, within=self._within)
 
     def value(self, key: str, row: R) -> Any:
         if compute := self.by_key[key].value:
             return compute(row)
-        return getattr(getattr(row, self._within) if self._within else row, key)
+        record = getattr(row, self._within) if self._within else row
+        return getattr(record, key)
 
     def text(self, key: str, row: R) -> str | None:
         """A cell's text, or None when it is unknown."""
@@ -182,28 +193,31 @@ class Columns(Generic[R]):
         return column.unit.show(value) or None
 
     def shown(self, *first: str) -> list[str]:
-        """The keys of all that a screen can show, with these first."""
-        return list(dict.fromkeys([*first, *(key for key, column in self.by_key.items() if column.heading)]))
+        """The keys in `first`, and then those of all other columns that a screen can show."""
+        with_headings = [key for key, column in self.by_key.items() if column.heading]
+        return list(dict.fromkeys([*first, *with_headings]))
 
     def facts(self, row: R, keys: Iterable[str], **headings: str) -> list[tuple[str, str]]:
-        """Each heading with its text in one row, where that is known."""
-        return [
-            (headings.get(key) or self.by_key[key].heading or key, text)
-            for key in keys
-            if (text := self.text(key, row))
-        ]
+        """One row as (heading, text) pairs, without the unknown cells. `headings` replace the columns' own, by key."""
+        facts = []
+        for key in keys:
+            if text := self.text(key, row):
+                heading = headings.get(key) or self.by_key[key].heading or key
+                facts.append((heading, text))
+        return facts
 
     def grid(self, rows: Sequence[R], keys: Iterable[str], **headings: str) -> Grid:
-        """A column of which nothing is known is left out."""
+        """The rows as a table of text, without the empty columns. `headings` replace the columns' own, by key."""
         texts = {key: [self.text(key, row) for row in rows] for key in keys}
-        known = [self.by_key[key] for key, cells in texts.items() if any(cells)]
+        filled = [self.by_key[key] for key, cells in texts.items() if any(cells)]
         return Grid(
-            headers=[headings.get(column.key, column.heading or "") for column in known],
-            align="".join(column.unit.align for column in known),
-            rows=[[texts[column.key][index] or column.unit.unknown for column in known] for index in range(len(rows))],
+            headers=[headings.get(column.key, column.heading or "") for column in filled],
+            align="".join(column.unit.align for column in filled),
+            rows=[[texts[column.key][index] or column.unit.unknown for column in filled] for index in range(len(rows))],
         )
 
     def sheet(self, rows: Sequence[R]) -> Sheet:
+        """The rows' values in the released columns, for a CSV or a DataFrame."""
         released = [column for column in self.by_key.values() if column.meaning]
         values: dict[str, Sequence[Any]] = {
             column.key: [self.value(column.key, row) for row in rows] for column in released

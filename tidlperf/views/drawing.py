@@ -17,6 +17,8 @@ class TextRow(Struct, frozen=True):
 
 
 class Mark(Struct, frozen=True):
+    """A node of the graph."""
+
     key: str
     rows: Sequence[TextRow]
     form: Literal["single", "group", "outside", "note"] = "single"
@@ -25,6 +27,8 @@ class Mark(Struct, frozen=True):
 
 
 class Enclosure(Struct, frozen=True):
+    """A frame around nodes: a section or a subgraph."""
+
     key: str
     anchor: str
     rows: Sequence[TextRow]
@@ -49,7 +53,7 @@ class Legend(Struct, frozen=True):
 
 
 class Drawing(Struct, frozen=True, kw_only=True):
-    """With no heading it is for a page, which has its own legend and background, and follows links."""
+    """A whole graph. With no heading it is for a page, which has its own legend and background, and has links."""
 
     items: Sequence[Mark | Enclosure]
     arrows: Sequence[Arrow]

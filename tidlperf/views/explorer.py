@@ -72,6 +72,7 @@ class ExplorerMode(Struct, frozen=True, kw_only=True):
 
 
 def by_time(result: Result) -> ExplorerMode:
+    """The explorer's mode for a report: layers ranked and coloured by their time, or with no times by their MACs."""
     has_times = result.origin.has_times
     layers = result.layers if has_times else sorted(result.layers, key=lambda layer: -(layer.macs or 0))
     # What most readers look for comes first, and the rest is minor.
@@ -82,17 +83,18 @@ def by_time(result: Result) -> ExplorerMode:
     whole_name = replace(
         LAYERS.by_key["name"], text=lambda row: row.layer.name if row.layer.name != row.short_name else None
     )
-    every = with_counters(layers).plus(whole_name)
-    minor = [key for key in every.shown() if key not in (*leading, "name", "inputs", "inference_ms", "share")]
+    columns = with_counters(layers).plus(whole_name)
+    minor = [key for key in columns.shown() if key not in (*leading, "name", "inputs", "inference_ms", "share")]
+    minor.append("name")
     headings = {"short_name": "Name", "cycles": result.origin.cycles}
-    table, zeros = _table(
-        every, layer_rows(result, layers), leading, [*minor, "name"], headings, [layer.id for layer in layers]
-    )
+    ids = [layer.id for layer in layers]
+    table, zeros = _table_columns(columns, layer_rows(result, layers), leading, minor, headings, ids)
 
     operators = (layer for profile in result.profiles for layer in profile.operators.values())
     untimed = [layer for layer in operators if isinstance(layer, UntimedLayer)]
-    described = _described(result, untimed)
-    table = [replace(own, cells=[*own.cells, *(cells.get(own.key, "") for cells in described)]) for own in table]
+    for cells in _untimed_cells(result, untimed):
+        for column in table:
+            column.cells.append(cells.get(column.key, ""))
 
     def total_of(some: Sequence[Layer]) -> str:
         if not has_times:
@@ -103,7 +105,8 @@ def by_time(result: Result) -> ExplorerMode:
         ms = sum(layer.ms for layer in some)
         share = sum(layer.share for layer in some)
         whole = (profile.title or "the time") if profile.complete else "the rows that were found"
-        return f"{millis(ms)} ms{'' if result.origin.measured else ' (estimated)'}, {percent(share)} of {whole}"
+        estimated = "" if result.origin.measured else " (estimated)"
+        return f"{millis(ms)} ms{estimated}, {percent(share)} of {whole}"
 
     def section_facts(section: Section) -> _Facts:
         keys = ("macs", "mma_use", "kind") if has_times else ("kind",)  # with no times, its total is its MACs
@@ -129,7 +132,7 @@ def by_time(result: Result) -> ExplorerMode:
     )
 
 
-def _described(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict[str, str]]:
+def _untimed_cells(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict[str, str]]:
     """The cells of each untimed layer, by their columns' keys."""
     names = [Names(map(best_name, profile.operators.values())) for profile in result.profiles]
     rows = []
@@ -148,12 +151,15 @@ def _described(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict[str
 
 
 def by_change(diff: DiffResult) -> ExplorerMode:
+    """The explorer's mode for a diff: the newer build's layers and the removed ones, ranked by their change."""
     both = merged(diff)
-    changes, standing_out = both.changes, both.standing_out()
+    changes = both.changes
+    standing_out = both.standing_out()
     by_key = {layer.key: layer for layer in both.result.layers}
     rows = list(changes.values())
     leading = ("kind", "short_name", "verdict", "delta_ms", "change", "before_cycles", "after_cycles")
-    table, zeros = _table(with_short_names(rows), rows, leading, ("section", "output_shape", "aligned_by"), {}, [])
+    minor = ("section", "output_shape", "aligned_by")
+    table, zeros = _table_columns(with_short_names(rows), rows, leading, minor, headings={}, ids=[])
     sections = {
         (network.after.number, section.name): section for network in diff.networks for section in network.sections
     }
@@ -183,32 +189,40 @@ def by_change(diff: DiffResult) -> ExplorerMode:
     )
 
 
-def _table(
-    every: Columns[R],
+def _table_columns(
+    columns: Columns[R],
     rows: Sequence[R],
     leading: Sequence[str],
     minor: Sequence[str],
     headings: Mapping[str, str],
     ids: list[int],
 ) -> tuple[list[TableColumn], list[str]]:
-    """An empty column is left out, and so is a minor one that is all zeros or repeats another."""
-    kept, zeros, seen = {}, [], [ids]
+    """The table's columns, and the headings of those that were left out for being all zeros.
+
+    An empty column is left out. So is a minor column of numbers that are all 0, or repeat `ids` or an earlier column.
+    """
+    kept = {}
+    zeros = []
+    numbers_shown = [ids]
     for key in (*leading, *minor):
-        column = every.by_key[key]
-        cells = [every.text(key, row) or "" for row in rows]
+        column = columns.by_key[key]
+        cells = [columns.text(key, row) or "" for row in rows]
+        if not any(cells):
+            continue
         heading = headings.get(key) or column.heading or key
-        align = column.unit.align
-        numbers = [every.value(key, row) for row in rows] if align == "r" else []
-        may_go = align == "r" and key in minor
-        if any(cells) and may_go and not any(numbers):
-            zeros.append(heading)
-        elif any(cells) and not (may_go and numbers in seen):
-            is_name = key in ("short_name", "section", "network_name")
-            kept[key] = TableColumn(
-                key, heading, "n" if is_name else align, "minor" if key in minor else "usual", cells
-            )
-            seen.append(numbers)
-    for key in [key for key in _FOR_A_PHONE if key in kept and key in leading][:_COLUMNS_ON_A_PHONE]:
+        is_numeric = column.unit.align == "r"
+        numbers = [columns.value(key, row) for row in rows] if is_numeric else []
+        if is_numeric and key in minor:
+            if not any(numbers):
+                zeros.append(heading)
+                continue
+            if numbers in numbers_shown:
+                continue
+        align = "n" if key in ("short_name", "section", "network_name") else column.unit.align
+        kept[key] = TableColumn(key, heading, align, "minor" if key in minor else "usual", cells)
+        numbers_shown.append(numbers)
+    for_a_phone = [key for key in _FOR_A_PHONE if key in kept and key in leading]
+    for key in for_a_phone[:_COLUMNS_ON_A_PHONE]:
         kept[key] = replace(kept[key], rank="essential")
     return list(kept.values()), zeros
 
@@ -243,7 +257,7 @@ class IcicleCell(Struct, frozen=True):
 
     @property
     def words(self) -> list[str]:
-        """Ids and sizes, which would be other numbers if they were cut. Each is shown whole, or not at all."""
+        """The ids and sizes that start the name. Each is shown whole or not at all, since cut it is another number."""
         if not self.cell.name[:1].isdigit():
             return []
         words = self.cell.name.split(" ")
@@ -251,13 +265,15 @@ class IcicleCell(Struct, frozen=True):
 
     @property
     def rest(self) -> str:
-        """What may lose its beginning."""
+        """The name after `words`, which may lose its beginning to fit."""
         return self.cell.name.removeprefix(" ".join(self.words)).lstrip()
 
 
 class Explorer:
     def __init__(self, mode: ExplorerMode, top: int) -> None:
-        self.mode, self._result = mode, mode.result
+        """`top` is how many layers the details list while nothing is selected."""
+        self.mode = mode
+        self._result = mode.result
         self._labeller = Labeller(mode.result, mode.style_of)
         self.diagram_set = DiagramSet(mode.result, self._labeller, mode.featured)
         self._timed = {layer.key: layer for layer in mode.layers}
@@ -267,9 +283,10 @@ class Explorer:
         self._kinds = {layer.key: layer.kind if isinstance(layer, Layer) else kind_of(layer) for layer in listed}
         self.rows = list(map(self._row, listed))
         self.kinds = sorted(set(filter(None, self._kinds.values())))
-        self.first = list(map(self._listed, mode.first[:top]))
+        self.first = list(map(self._link_and_figure, mode.first[:top]))
 
-    def _listed(self, layer: Layer) -> tuple[Link, str]:
+    def _link_and_figure(self, layer: Layer) -> tuple[Link, str]:
+        """A layer's entry in the opening list: a link to it, and its change or its time."""
         label = self.mode.labels[layer.key]
         operation = phrases.operation(layer)
         link = Link(f"{label} {operation}" if operation else f"Layer {label}", layer.key.anchor)
@@ -280,7 +297,7 @@ class Explorer:
         return [self._labeller.drawing(diagram.view) for diagram in self.diagram_set.diagrams]
 
     def start_of(self, diagram: Diagram) -> str:
-        """What a drawing opens at: its largest change, or else its beginning."""
+        """The key of the node at which a drawing opens: that with the largest change, or else the first."""
         node = max(diagram.view.nodes, key=lambda node: self.mode.style_of(node.timed).change_ms)
         return diagram.targets.get(node.key, node.key)
 
@@ -288,44 +305,54 @@ class Explorer:
         twins = None
         if isinstance(layer, Layer) and layer.twin_group is not None:
             twins = f"{layer.network}-{layer.twin_group}"
+        sources = [LayerKey(layer.key.subgraph, source) for source in dict.fromkeys(layer.inputs or ())]
         return TableRow(
             anchor=layer.key.anchor,
             label=self.mode.labels[layer.key],
             view=self.diagram_set.homes.get(layer.key, self._overview).id,
             name=best_name(layer),
-            inputs=self._anchors(LayerKey(layer.key.subgraph, source) for source in dict.fromkeys(layer.inputs or ())),
+            inputs=self._anchors(sources),
             twins=twins,
         )
 
     def _anchors(self, keys: Iterable[LayerKey]) -> str:
+        """The anchors of those of the layers that the table has, separated by spaces."""
         return " ".join(key.anchor for key in keys if key in self._kinds)
 
-    def _held(self, keys: Iterable[LayerKey]) -> list[Layer]:
+    def _timed_layers(self, keys: Iterable[LayerKey]) -> list[Layer]:
         return [self._timed[key] for key in sorted(keys) if key in self._timed]
 
-    def _total(self, keys: Iterable[LayerKey]) -> str:
-        timed = self._held(keys)
+    def _total_text(self, keys: Iterable[LayerKey]) -> str:
+        timed = self._timed_layers(keys)
         return self.mode.total_of(timed) if timed else ""
 
-    def _summary(self, keys: Iterable[LayerKey]) -> str:
+    def _count_and_total(self, keys: Iterable[LayerKey]) -> str:
+        """How many of the layers the table has, and their total, as in `12 layers, 1.2 ms, 8% of the time`."""
         listed = [key for key in keys if key in self._kinds]
         if not listed:
             return "no timed layer"
-        text = ", ".join(filter(None, (plural(len(listed), "layer"), self._total(listed))))
-        untimed = sum(key not in self._timed for key in listed)
-        return f"{text} ({untimed:,} not timed)" if untimed and self._result.origin.has_times else text
+        text = plural(len(listed), "layer")
+        if total := self._total_text(listed):
+            text += f", {total}"
+        untimed = [key for key in listed if key not in self._timed]
+        if untimed and self._result.origin.has_times:
+            text += f" ({len(untimed):,} not timed)"
+        return text
 
     def totals(self) -> str:
-        """As JSON: for each section and kind that the filter offers, its count of rows and their time."""
+        """As JSON: the count of rows and their time, for each section and kind in the filter. "" stands for all."""
         sections = {part.id: part.keys for part in self.diagram_set.parts if part.id.startswith("section")}
         totals: dict[str, dict[str, tuple[int, str]]] = {}
         for section, keys in {"": frozenset(self._kinds), **sections}.items():
             listed = [key for key in keys if key in self._kinds]
-            kinds = {"": listed} | {kind: [key for key in listed if self._kinds[key] == kind] for kind in self.kinds}
-            totals[section] = {kind: (len(some), self._total(some)) for kind, some in kinds.items() if some}
+            by_kind = {"": listed}
+            for kind in self.kinds:
+                by_kind[kind] = [key for key in listed if self._kinds[key] == kind]
+            totals[section] = {kind: (len(rows), self._total_text(rows)) for kind, rows in by_kind.items() if rows}
         return json.dumps(totals, separators=(",", ":"))
 
     def section_options(self) -> list[tuple[str, str]]:
+        """The anchor and the indented name of each section, for the filter."""
         return [
             (self._section_ids[profile.number, section.name], phrases.titled(profile, name))
             for profile in self._result.profiles
@@ -333,7 +360,8 @@ class Explorer:
         ]
 
     def icicles(self) -> Iterator[tuple[str | None, list[IcicleCell]]]:
-        held = {part.id: part.keys for part in self.diagram_set.parts}
+        """Each network's title, and the cells of its icicle that are wide enough to see."""
+        keys_by_part = {part.id: part.keys for part in self.diagram_set.parts}
         for profile in self._result.profiles:
             cells = []
             for cell in icicle_cells(profile):
@@ -344,13 +372,14 @@ class Explorer:
                     fill = self.mode.style_of([cell.of]).fill
                 else:
                     target, digits = self._section_ids[profile.number, cell.of.name], 0
-                    fill = self.mode.section_fill or self.mode.style_of(self._held(held[target])).fill
+                    fill = self.mode.section_fill or self.mode.style_of(self._timed_layers(keys_by_part[target])).fill
                 cells.append(IcicleCell(cell, target, fill, palette.ink_on(fill), percent(cell.share, digits)))
             yield profile.title, cells
 
     def cards(self) -> Iterator[Card]:
+        """A card for each section, box, subgraph, Arm node and finding."""
         for place, part in enumerate(self.diagram_set.parts):
-            facts = [("Contains", self._summary(part.keys))]
+            facts = [("Contains", self._count_and_total(part.keys))]
             if place < len(self._result.sections):  # the sections come first among the parts
                 facts += self.mode.section_facts(self._result.sections[place])
             yield Card(
@@ -373,8 +402,9 @@ class Explorer:
             yield "Found", finding.message
             yield "Time", phrases.saving(finding)
             return
-        for item in changes.how_to(self._result, finding, Audience.COMMAND_LINE):
-            yield "Paste" if isinstance(item, Code) else "Found", item.text
+        for step in changes.how_to(self._result, finding, Audience.COMMAND_LINE):
+            label = "Paste" if isinstance(step, Code) else "Found"
+            yield label, step.text
         yield "Saves", phrases.saving_in_ms(finding) or "unknown"
         yield "Needs", phrases.needs(finding) or ""
 
@@ -384,7 +414,7 @@ class Explorer:
             return
         for index, subgraph in enumerate(result.subgraphs):
             keys = [layer.key for layer in subgraph.placed_layers]
-            facts = [("Contains", self._summary(keys))]
+            facts = [("Contains", self._count_and_total(keys))]
             if subgraph.frames:
                 facts += [("Frames", phrases.frames_left_out(subgraph)), ("Totals", phrases.reconciliation(subgraph))]
             title = f"Subgraph {index + 1}: {phrases.subgraph_name(subgraph, result)}"

@@ -44,11 +44,14 @@ S = TypeVar("S", bound=_InTree)
 
 
 def networks(result: Result) -> Grid:
-    timed = ("latency_ms", "calls", "frames", "total_ms", "reference_ms", "reconciliation")
-    placed = ("core",) if len({profile.cores for profile in result.profiles}) > 1 and not result.sharing else ()
-    if result.origin.has_times:
-        return _shortened(NETWORKS.grid(result.profiles, ("name", *placed, *timed)))
-    return _shortened(NETWORKS.grid(result.profiles, ("name", "latency_ms", "macs")))
+    """The table of networks, with their cores if those differ and no other table shows them."""
+    if not result.origin.has_times:
+        return _cut_to_length(NETWORKS.grid(result.profiles, ("name", "latency_ms", "macs")))
+    keys = ["name"]
+    if len({profile.cores for profile in result.profiles}) > 1 and not result.sharing:
+        keys.append("core")
+    keys += ["latency_ms", "calls", "frames", "total_ms", "reference_ms", "reconciliation"]
+    return _cut_to_length(NETWORKS.grid(result.profiles, keys))
 
 
 def subgraphs(profile: Profile) -> Grid:
@@ -71,10 +74,11 @@ def subgraphs(profile: Profile) -> Grid:
     if not profile.title:
         whole = dict(NETWORKS.facts(profile, ("layers", "total_ms", "reference_ms")), Subgraph="Whole inference")
         grid.rows.append([whole.get(header, "") for header in grid.headers])
-    return _shortened(grid)
+    return _cut_to_length(grid)
 
 
-def _shortened(grid: Grid) -> Grid:
+def _cut_to_length(grid: Grid) -> Grid:
+    """The table with its last rows replaced by their count, if it has too many."""
     if len(grid.rows) > _MOST_TOTALS + 1:
         grid.footer = f"and {len(grid.rows) - _MOST_TOTALS:,} more rows, in the JSON"
         del grid.rows[_MOST_TOTALS:]
@@ -86,11 +90,13 @@ def order_known(result: Result) -> bool:
 
 
 def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder = "cycles") -> Grid:
+    """The table of a network's `top` slowest layers, or of all of them, with its notes as the footer."""
     ranked = profile.layers
     shown = ranked[:top] if order == "cycles" else in_order(ranked[:top])
     by_work = profile.conditions.layer_source != "artifacts"
     keys = ["key", "operation", "short_name", "calls_per_inference", "macs" if by_work else "inference_ms", "share"]
-    keys = keys if order == "cycles" else ["position", *keys]
+    if order == "execution":
+        keys.insert(0, "position")
     headings = {"key": "Layer", "operation": "Operation", "short_name": "Name", "inference_ms": profile.origin.ms}
     grid = LAYERS.grid(layer_rows(result, shown), keys, **headings)
     grid.links = [layer.key.anchor for layer in shown]
@@ -108,8 +114,8 @@ def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder 
         notes.append(f"{shown[0].label} is layer {shown[0].id} of subgraph {shown[0].key.subgraph + 1}")
     if not (profile.origin.has_times or by_work):
         notes.append("Only layers whose least time is known are listed")
-    if cut := phrases.share_note([profile]):
-        notes.append(cut.rstrip("."))
+    if rows_missing := phrases.share_note([profile]):
+        notes.append(rows_missing.rstrip("."))
     if order == "execution" and not order_known(result):
         notes.append("Sorted by id, since the order in which they ran is not known")
     grid.footer = ". ".join(notes) or None
@@ -123,16 +129,18 @@ def kinds(profile: Profile) -> Grid:
 
 
 def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
-    """An indented tree for names, and a list in the model's order for stages.
+    """The table of sections: an indented tree for names, and a list in the model's order for stages.
 
     With `most`, it keeps the largest, unless they are the user's own. One row adds up the others of each level.
     """
-    largest_ones = largest(profile.sections, profile.share_of, None if profile.sections_by == "user" else most)
-    named = list(_with_the_rest(profile.sections, {section.name for section in largest_ones}, None))
-    rows = [
-        SectionRow(section, profile, result, name + ("" if profile.work or section.complete else " (part)"))
-        for name, section in named
-    ]
+    if profile.sections_by == "user":
+        most = None
+    largest_ones = largest(profile.sections, profile.share_of, most)
+    named = list(_rows_under(profile.sections, {section.name for section in largest_ones}, None))
+    rows = []
+    for name, section in named:
+        suffix = "" if profile.work or section.complete else " (part)"
+        rows.append(SectionRow(section, profile, result, name + suffix))
     if profile.work:
         keys = ("share", "macs", "output_elements", "mma_use", "kind")
     else:
@@ -151,30 +159,31 @@ def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
 
 
 def section_anchors(result: Result) -> dict[tuple[int, str], str]:
-    """By network and name: what each is called in a page's address."""
+    """Each section's anchor in a page, by its network's number and its name."""
     return {(section.network, section.name): f"section-{place}" for place, section in enumerate(result.sections)}
 
 
-def _with_the_rest(every: Sequence[Section], shown: set[str], parent: str | None) -> Iterator[tuple[str, Section]]:
-    """The rows under `parent`, each with its name."""
-    inside = [section for section in every if section.parent == parent]
-    rest = [section for section in inside if section.name not in shown]
-    if len(rest) == len(inside):
+def _rows_under(sections: Sequence[Section], shown: set[str], parent: str | None) -> Iterator[tuple[str, Section]]:
+    """The sections under `parent`, each after its indented name. Those not in `shown` add up to one last row."""
+    children = [section for section in sections if section.parent == parent]
+    hidden = [section for section in children if section.name not in shown]
+    if len(hidden) == len(children):
         return
-    for section in inside:
-        if section.name in shown or len(rest) == 1:
+    for section in children:
+        if section.name in shown or len(hidden) == 1:  # "1 more" would take as much room as the section itself
             yield local_name(section.name, parent), section
-            yield from ((INDENT + name, inner) for name, inner in _with_the_rest(every, shown, section.name))
-    if len(rest) > 1:
-        yield f"{len(rest):,} more", _together(rest)
+            for name, inner in _rows_under(sections, shown, section.name):
+                yield INDENT + name, inner
+    if len(hidden) > 1:
+        yield f"{len(hidden):,} more", _sum_of(hidden)
 
 
-def _together(sections: Sequence[Section]) -> Section:
-    parts = {
-        name: [getattr(section, name) for section in sections]
-        for name in ("cycles", "ms", "share", "macs", "output_elements")
-    }
-    sums: dict[str, Any] = {name: None if None in values else sum(values) for name, values in parts.items()}
+def _sum_of(sections: Sequence[Section]) -> Section:
+    """A nameless section with their figures added up. A figure that one of them lacks is unknown."""
+    sums: dict[str, Any] = {}
+    for figure in ("cycles", "ms", "share", "macs", "output_elements"):
+        values = [getattr(section, figure) for section in sections]
+        sums[figure] = None if None in values else sum(values)
     return Section(name="", complete=all(section.complete for section in sections), keys=(), **sums)
 
 
@@ -193,6 +202,7 @@ def largest(sections: Sequence[S], size: Callable[[S], float], most: int | None)
 
 
 def indented(sections: Sequence[_InTree]) -> list[str]:
+    """The sections' names, indented by their depth. A parent must come before its sections."""
     depths: dict[str | None, int] = {None: -1}
     for section in sections:
         depths[section.name] = depths.get(section.parent, -1) + 1
@@ -200,19 +210,20 @@ def indented(sections: Sequence[_InTree]) -> list[str]:
 
 
 def call(divided: Call) -> Grid:
+    """The table of a call's parts."""
     grid = CALL_PARTS.grid(divided.parts, CALL_PARTS.by_key)
     for row, part in zip(grid.rows, divided.parts, strict=True):
         if part.part == "other-c7x" and part.ms and divided.ms_of("layers") is None:
-            row[0] = "All C7x time"
+            row[0] = "All C7x time"  # with no time for the layers, "other" would mislead
     return grid
 
 
 def arm_nodes(result: Result, most: int) -> Grid:
-    every = result.arm_nodes
+    nodes = result.arm_nodes
     columns = ARM_NODES.plus(Column("network", "Network", NAME, text=lambda node: result.profiles[node.network].title))
-    grid = columns.grid(every[:most], ("network", "name", "op", "ms", "breaks", "reason"))
+    grid = columns.grid(nodes[:most], ("network", "name", "op", "ms", "breaks", "reason"))
     grid.links = [f"arm-node-{place}" for place in range(len(grid.rows))]
-    grid.footer = f"and {plural(len(every) - most, 'more node')}" if len(every) > most else None
+    grid.footer = f"and {plural(len(nodes) - most, 'more node')}" if len(nodes) > most else None
     return grid
 
 

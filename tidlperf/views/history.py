@@ -19,12 +19,13 @@ _MOST_NAMED = 3
 
 
 def _also_changed(point: ChangePoint) -> str:
-    told = []
-    for each in point.also_changed:
-        values = [each.before, each.after]
-        before, after = option_values(each.what, values) if lists_names(each.what) else values
-        told.append(f"{option_name(each.what)} from {before} to {after}")
-    return "; ".join(told)
+    """What else differs at a change point, such as the release or the clock. Empty if nothing does."""
+    texts = []
+    for difference in point.also_changed:
+        values = [difference.before, difference.after]
+        before, after = option_values(difference.what, values) if lists_names(difference.what) else values
+        texts.append(f"{option_name(difference.what)} from {before} to {after}")
+    return "; ".join(texts)
 
 
 CHANGE_POINTS = Columns[ChangePoint](
@@ -48,11 +49,13 @@ CHANGE_POINTS = Columns[ChangePoint](
 
 
 def summary(comparison: CompareResult) -> str | None:
+    """The headline over the runs: how many meet the budget, and what changed. None if there is nothing to say."""
     parts = []
     if comparison.budget_ms:
         parts.append(_budget_verdicts(comparison))
-    if comparison.history and (changes := _lasting_changes(comparison, comparison.history)):
-        parts.append(changes)
+    if comparison.history:
+        if changes := _lasting_changes(comparison, comparison.history):
+            parts.append(changes)
     text = "; ".join(parts)
     return text[0].upper() + text[1:] if text else None
 
@@ -73,33 +76,35 @@ def _lasting_changes(comparison: CompareResult, history: RunHistory) -> str | No
     if not points:
         return _without_a_change(comparison, history)
 
-    def told(point: ChangePoint) -> str:
+    def describe(point: ChangePoint) -> str:
         if point in history.moves["creep"]:
             when = f"gradually from {point.run} to {point.until}"
         elif point is points[-1]:
             when = f"since {point.run}"
         else:
             when = f"in {point.run}"
-        return f"{_size(point, 0)} {when}{_where(point)}{_caveats(point)}"
+        return f"{_size_and_direction(point, digits=0)} {when}{_in_which_layers(point)}{_caveats(point)}"
 
     overall = _against_baseline(comparison)
     if len(points) == 1:
         (point,) = points
-        if overall and (comparison.runs[-1].latency_change or 0) * point.change < 0:
-            return f"{told(point)}; but {overall}"
-        return told(point)
+        goes_the_other_way = (comparison.runs[-1].latency_change or 0) * point.change < 0
+        if overall and goes_the_other_way:
+            return f"{describe(point)}; but {overall}"
+        return describe(point)
     if len(points) <= _MOST_NAMED:
-        text = f"{len(points)} changes: {'; then '.join(map(told, points))}"
+        text = f"{len(points)} changes: {'; then '.join(map(describe, points))}"
     else:
         largest = max(points, key=lambda point: abs(point.after_ms - point.before_ms))
         if largest is points[-1]:
-            text = f"{len(points):,} changes; the latest is the largest: {told(largest)}"
+            text = f"{len(points):,} changes; the latest is the largest: {describe(largest)}"
         else:
-            text = f"{len(points):,} changes; the largest: {told(largest)}; the latest: {told(points[-1])}"
+            text = f"{len(points):,} changes; the largest: {describe(largest)}; the latest: {describe(points[-1])}"
     return f"{text}; overall, {overall}" if overall else text
 
 
 def _without_a_change(comparison: CompareResult, history: RunHistory) -> str | None:
+    """The headline for a history with no step or creep. None where the last run leaves that in doubt."""
     if overall := _against_baseline(comparison):
         return f"no clear step, but {overall}"
     last = comparison.runs[-1]
@@ -113,6 +118,7 @@ def _without_a_change(comparison: CompareResult, history: RunHistory) -> str | N
 
 
 def _against_baseline(comparison: CompareResult) -> str | None:
+    """How much slower or faster the last run is than the baseline. None unless that is proven."""
     last = comparison.runs[-1]
     if not last.latency_change or last.latency_verdict not in ("slower", "faster"):
         return None
@@ -120,12 +126,14 @@ def _against_baseline(comparison: CompareResult) -> str | None:
     return f"{last.label} is {size} {last.latency_verdict} than {comparison.baseline.label}"
 
 
-def _size(point: ChangePoint, digits: int) -> str:
-    size = f"{percent(abs(point.change), digits)} {'slower' if point.change > 0 else 'faster'}"
+def _size_and_direction(point: ChangePoint, digits: int) -> str:
+    direction = "slower" if point.change > 0 else "faster"
+    size = f"{percent(abs(point.change), digits)} {direction}"
     return size if point.percentile == MEDIAN else f"{size} {at_rank(point.percentile)}"
 
 
-def _where(point: ChangePoint) -> str:
+def _in_which_layers(point: ChangePoint) -> str:
+    """A clause on where the change lies: in some layers, or outside them if they explain under half of it."""
     if len(point.layers) > _MOST_NAMED:
         return f", in {layer_list(point.layers[:_MOST_NAMED])} and others"
     if point.layers:
@@ -136,6 +144,7 @@ def _where(point: ChangePoint) -> str:
 
 
 def _caveats(point: ChangePoint) -> str:
+    """The gravest doubt about a change and whether it is unconfirmed, in brackets. Empty with neither."""
     doubts = on_the_change(point.doubts)
     if point.change > 0:  # time that was left out could only make a rise larger
         doubts = may_be_too_high(doubts)
@@ -152,10 +161,11 @@ def move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
     for kind, points in history.moves.items():
         for number, point in enumerate(points[-most:]):
             runs = f"{point.run} to {point.until}" if kind == "creep" else point.run
-            text = f"{runs}: {_size(point, 1)}, from {millis(point.before_ms)} to {millis(point.after_ms)} ms"
+            times = f"from {millis(point.before_ms)} to {millis(point.after_ms)} ms"
+            text = f"{runs}: {_size_and_direction(point, digits=1)}, {times}"
             if point.percentile == MEDIAN and history.level != comparison.baseline.profile.latency_basis:
                 text += f" for {LEVEL_NAMES[history.level]}"
-            text += _where(point)
+            text += _in_which_layers(point)
             if point.sections:
                 text += f" ({listing(point.sections, _MOST_NAMED)})"
             text += f"{_caveats(point)}."

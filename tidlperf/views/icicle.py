@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tidlperf.model.names import best_name
 from tidlperf.profile.network import Profile
-from tidlperf.profile.types import Layer, Section
+from tidlperf.profile.types import Layer, LayerKey, Section
 from tidlperf.views.text import Names, local_name
 
 
@@ -19,25 +19,32 @@ class Cell(Struct, frozen=True):
 
 
 def icicle_cells(profile: Profile) -> list[Cell]:
+    """A cell for each section and layer, in the model's order, with each section before what it holds."""
     names = Names(map(best_name, profile.layers))
-    firsts = {name: key for key, layer in reversed(profile.operators.items()) for name in profile.paths[layer.section]}
-    inside: dict[str | None, list[Section | Layer]] = {}
+    first_layers: dict[str, LayerKey] = {}  # by section
+    for key, operator in profile.operators.items():
+        for section_name in profile.paths[operator.section]:
+            first_layers.setdefault(section_name, key)
+    children: dict[str | None, list[Section | Layer]] = {}
     for section in profile.sections:
-        inside.setdefault(section.parent, []).append(section)
+        children.setdefault(section.parent, []).append(section)
     for layer in profile.layers:
-        inside.setdefault(layer.section, []).append(layer)
+        children.setdefault(layer.section, []).append(layer)
 
-    def below(parent: str | None, depth: int, start: float) -> Iterator[Cell]:
-        for part in sorted(
-            inside.get(parent, ()), key=lambda part: part.key if isinstance(part, Layer) else firsts[part.name]
-        ):
+    def place_in_model(part: Section | Layer) -> LayerKey:
+        return part.key if isinstance(part, Layer) else first_layers[part.name]
+
+    def cells_under(parent: str | None, depth: int, start: float) -> Iterator[Cell]:
+        for part in sorted(children.get(parent, ()), key=place_in_model):
             share = profile.share_of(part)
             if isinstance(part, Layer):
                 name = names.inside(best_name(part), parent)
-                yield Cell(depth, start, share, f"{part.label} {'' if name.isdigit() else name}".strip(), part)
+                if name.isdigit():  # it would read as a second id
+                    name = ""
+                yield Cell(depth, start, share, f"{part.label} {name}".strip(), part)
             else:
                 yield Cell(depth, start, share, local_name(part.name, parent), part)
-                yield from below(part.name, depth + 1, start)
+                yield from cells_under(part.name, depth + 1, start)
             start += share
 
-    return list(below(None, 0, 0))
+    return list(cells_under(None, 0, 0))

@@ -37,7 +37,8 @@ from tidlperf.views.diff import diff_document, has_several_networks, section_gri
 from tidlperf.views.document import CONTINUED, TOP, Alert, Code, Grid, Line, Link, View
 from tidlperf.views.drawing import Swatch
 from tidlperf.views.explorer import Explorer, by_change, by_time
-from tidlperf.views.history import move_lines, summary
+from tidlperf.views.history import move_lines
+from tidlperf.views.history import summary as history_summary
 from tidlperf.views.summary import Latency, Summary, details, summary_of
 
 _AUDIENCE = Audience.COMMAND_LINE
@@ -46,7 +47,8 @@ _MOST_LINKS = 24
 _LAYERS_ON_THE_FIRST_SCREEN = 4
 _MOST_COLUMNS_ON_PAPER = 9
 _EXPLANATION = "What explains the change"
-_STEADY, _FAR = 0.05, 1.5
+_STEADY = 0.05  # the most that steady frames differ by
+_FAR = 1.5  # times the expected cycles
 
 
 class FactList(Struct, frozen=True):
@@ -122,7 +124,7 @@ class Part(Struct, frozen=True):
 
 
 class Page(Struct, frozen=True, kw_only=True):
-    """The explorer stands after its first part. With no title, it is a notebook's cell."""
+    """A whole page, whose explorer stands after its first part. With no title, it is a notebook's cell."""
 
     title: str | None
     subtitle: str | None = None
@@ -132,6 +134,7 @@ class Page(Struct, frozen=True, kw_only=True):
 
 
 def explorer_of(subject: Result | DiffResult, top: int) -> Explorer | None:
+    """The explorer for a report or a diff. None where there are no layers to show."""
     if isinstance(subject, Result):
         return Explorer(by_time(subject), top) if subject.subgraphs else None
     return Explorer(by_change(subject), top) if any(network.layers for network in subject.networks) else None
@@ -153,7 +156,7 @@ def _files(inputs: Iterable[Input]) -> Files:
 
 
 def _with_facts_aligned(items: Iterable[Item]) -> Iterator[Item]:
-    """Labelled lines that follow each other share a column of labels, as in the terminal."""
+    """The items, with each run of labelled lines as one list, so that their labels line up as in the terminal."""
     for is_fact, group in groupby(items, key=lambda item: isinstance(item, Line) and bool(item.label)):
         if is_fact:
             yield FactList([item for item in group if isinstance(item, Line)])
@@ -162,48 +165,48 @@ def _with_facts_aligned(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def report_page(result: Result, top: int) -> Page:
-    said = summary_of(result, _AUDIENCE, None)
-    answer = list(_answer(result, said))
+    summary = summary_of(result, _AUDIENCE, None)
+    answer = list(_first_screen(result, summary))
     if hint := phrases.hint(result, _AUDIENCE):
         answer.append(Line(hint, "dim"))
-    threads = result.threads
+    threads: list[Item] = []
+    if result.threads:
+        threads = [Line(phrases.threads(result.threads)), grids.threads(result.threads.work, 12)]
     drawn = list(_charts(result))
     parts = [
         Part(None, answer, "verdict"),
         Part("Changes and questions", list(_findings(result)), "findings"),
         Part("The application's stages", stage_grid(result.application, 40), "stages"),
         *(part for profile in result.networks for part in _tables(result, profile)),
-        *(_call(profile, profile.call) for profile in result.profiles if profile.call),
+        *(_call_part(profile, profile.call) for profile in result.profiles if profile.call),
         Part("Nodes on Arm", [grids.arm_nodes(result, 100)] if result.arm_nodes else [], "arm"),
-        Part(
-            "Threads", [Line(phrases.threads(threads)), grids.threads(threads.work, 12)] if threads else [], "threads"
-        ),
+        Part("Threads", threads, "threads"),
         Part("Charts", [Charts(drawn)] if drawn else [], "charts"),
         Part("About these figures", list(_with_facts_aligned(details(result))), "figures"),
     ]
     return Page(
-        title=said.title,
-        subtitle=" · ".join(said.subtitle),
+        title=summary.title,
+        subtitle=" · ".join(summary.subtitle),
         parts=parts,
         explorer=explorer_of(result, top),
         footer=list(_footer(result)),
     )
 
 
-def _answer(result: Result, said: Summary) -> Iterator[Item]:
-    """The terminal's first screen, in its words."""
-    yield FactList(said.from_the_sender)
-    yield from said.invalid
-    if said.verdict:
-        yield _budget_banner(said.verdict, changes.outlook(result))
-    panels = (_speed_panel(said), _time_panel(result, said), _advice_panel(result))
+def _first_screen(result: Result, summary: Summary) -> Iterator[Item]:
+    """The top of the page, which says what the terminal's first screen does."""
+    yield FactList(summary.from_the_sender)
+    yield from summary.invalid
+    if summary.verdict:
+        yield _budget_banner(summary.verdict, changes.outlook(result))
+    panels = (_speed_panel(summary), _time_panel(result, summary), _advice_panel(result))
     yield Panels([panel for panel in panels if panel.items])
-    if said.sharing:
-        yield said.sharing
-    yield from said.warnings
+    if summary.sharing:
+        yield summary.sharing
+    yield from summary.warnings
     if len(result.changes) > 1:
         yield changes.change_grid(result)
-    yield FactList([*said.lateness, *said.facts, *_question_links(result)])
+    yield FactList([*summary.lateness, *summary.facts, *_question_links(result)])
     if bars := list(level_bars(result)):
         yield LevelBars(bars)
     if late_frames(result):
@@ -214,24 +217,25 @@ def _budget_banner(verdict: Verdict, plan: Sequence[Line] = ()) -> Banner:
     return Banner(verdict.state, f"Budget {verdict.word}", f"The limit is {verdict.limit}. {verdict.reason}", plan)
 
 
-def _speed_panel(said: Summary) -> Panel:
-    items: list[Item] = [*said.figures, *said.application]
-    if said.networks:
-        return Panel("networks", "Networks", [said.networks, *items])
-    if said.latency:
-        items.insert(0, said.latency)
-    return Panel("speed", "Latency" if said.latency or said.application else "The model", items)
+def _speed_panel(summary: Summary) -> Panel:
+    items: list[Item] = [*summary.figures, *summary.application]
+    if summary.networks:
+        return Panel("networks", "Networks", [summary.networks, *items])
+    if summary.latency:
+        items.insert(0, summary.latency)
+    return Panel("speed", "Latency" if summary.latency or summary.application else "The model", items)
 
 
-def _time_panel(result: Result, said: Summary) -> Panel:
+def _time_panel(result: Result, summary: Summary) -> Panel:
     items: list[Item] = []
-    if said.where:
-        parts = [(Swatch(palette.TIME[part.kind], part.text), part.ms) for part in said.where]
+    if summary.where:
+        parts = [(Swatch(palette.TIME[part.kind], part.text), part.ms) for part in summary.where]
         items.append(Meter("The parts of the latency", parts))
     profile = result.only
     if profile and profile.layers and profile.origin.has_times:
         grid = grids.layers(result, profile, _LAYERS_ON_THE_FIRST_SCREEN)
-        grid.headers = ["Of layers" if header == "Share" and said.where else header for header in grid.headers]
+        if summary.where:  # beside the parts of the latency, "Share" would read as a share of that
+            grid.headers = ["Of layers" if header == "Share" else header for header in grid.headers]
         # The explorer has the names, for which there is no room here.
         items.append(grid.with_columns([place for place, align in enumerate(grid.align) if align != "n"]))
     return Panel("time", "Where the time goes", items)
@@ -242,7 +246,7 @@ def _advice_panel(result: Result) -> Panel:
         first = result.changes[0]
         return Panel("advice", "Change this first", [_article(result, first, _how_to(result, first))])
     experiment = changes.experiment_lines(result, _AUDIENCE, 1, with_reasons=False)
-    return Panel("advice", "What to change", [*experiment] or [*changes.no_advice(result)])
+    return Panel("advice", "What to change", list(experiment) or changes.no_advice(result))
 
 
 def _anchor(result: Result, finding: Finding) -> str:
@@ -260,14 +264,14 @@ def _frames_chart(result: Result) -> Chart:
     return Chart(draw=partial(charts.plot_frames, result), height=2.6, id="frames", caption=caption)
 
 
-def _whose(profile: Profile) -> str:
+def _of_network(profile: Profile) -> str:
     return f" of {profile.title}" if profile.title else ""
 
 
 def _how_to(result: Result, change: Finding) -> list[Line | Code]:
     """How to make a change, without its number, which the heading has."""
-    said = changes.how_to(result, change, _AUDIENCE)
-    return [replace(item, label="") if isinstance(item, Line) else item for item in said]
+    steps = changes.how_to(result, change, _AUDIENCE)
+    return [replace(step, label="") if isinstance(step, Line) else step for step in steps]
 
 
 def _article(result: Result, finding: Finding, lines: Sequence[Line | Code]) -> Article:
@@ -278,7 +282,7 @@ def _article(result: Result, finding: Finding, lines: Sequence[Line | Code]) -> 
     return Article(Link(phrases.of_network(finding, result, title), _anchor(result, finding)), tags, lines)
 
 
-def _evidence(result: Result, finding: Finding) -> Iterator[Line]:
+def _layers_and_source(result: Result, finding: Finding) -> Iterator[Line]:
     if links := [Link(result.label_of(key), key.anchor) for key in finding.keys[:_MOST_LINKS]]:
         more = len(finding.keys) - len(links)
         yield Line(f"and {more:,} more" if more else "", label="Layers", links=links)
@@ -287,19 +291,18 @@ def _evidence(result: Result, finding: Finding) -> Iterator[Line]:
 
 def _findings(result: Result) -> Iterator[Item]:
     for change in result.changes:
-        yield _article(result, change, [*_how_to(result, change), *_evidence(result, change)])
+        yield _article(result, change, [*_how_to(result, change), *_layers_and_source(result, change)])
     for question, line in zip(result.questions, changes.question_lines(result, None), strict=True):
-        said = [
-            Line(line.text),
-            Line(_AUDIENCE.say(Message(question.action.fact) if question.is_to_be_asked else question.action)),
-            *changes.ticket_command(result, [question], View()),
-        ]
-        yield _article(result, question, [*said, *_evidence(result, question)])
+        action = question.action
+        if question.is_to_be_asked:  # the ticket command takes the remedy's place
+            action = Message(action.fact)
+        lines = [Line(line.text), Line(_AUDIENCE.say(action)), *changes.ticket_command(result, [question], View())]
+        yield _article(result, question, [*lines, *_layers_and_source(result, question)])
     yield from changes.experiment_lines(result, _AUDIENCE, None, with_reasons=True)
 
 
 def _tables(result: Result, profile: Profile) -> Iterator[Part]:
-    whose = _whose(profile)
+    whose = _of_network(profile)
     if len(profile.sections) > 1:
         yield Part(f"Sections{whose}", [grids.sections(result, profile, 30)])
     if profile.origin.has_times and len(profile.subgraphs) > 1:
@@ -308,7 +311,7 @@ def _tables(result: Result, profile: Profile) -> Iterator[Part]:
         yield Part(f"Time by kind{whose}", [grids.kinds(profile)])
 
 
-def _call(profile: Profile, call: Call) -> Part:
+def _call_part(profile: Profile, call: Call) -> Part:
     parts = [
         (Swatch(palette.CALL[part.part], phrases.CALL_PART_NAMES[part.part]), part.ms) for part in call.parts if part.ms
     ]
@@ -316,7 +319,7 @@ def _call(profile: Profile, call: Call) -> Part:
     return Part(phrases.call(profile, _AUDIENCE), [*meter, grids.call(call)])
 
 
-def _varies(subgraph: Subgraph) -> bool:
+def _varies_between_frames(subgraph: Subgraph) -> bool:
     if len(subgraph.sample_frames) <= 1:
         return False
     if subgraph.outliers:
@@ -332,8 +335,8 @@ def _is_far_slower_than_expected(layer: Layer) -> bool:
 
 def _charts(result: Result) -> Iterator[Chart]:
     """The charts that say something: a chart of steady frames is a flat line."""
-    varies = any(map(_varies, result.subgraphs))
-    if (varies or charts.has_budget_line(result)) and not late_frames(result):  # then it stands with the verdict
+    varies = any(map(_varies_between_frames, result.subgraphs))
+    if (varies or charts.has_budget_line(result)) and not late_frames(result):  # those put it by the verdict
         yield _frames_chart(result)
     if result.origin.measured and any(map(_is_far_slower_than_expected, result.layers)):
         caption = (
@@ -341,7 +344,8 @@ def _charts(result: Result) -> Iterator[Chart]:
             "floor is the time at the peak rate, which no real layer reaches."
         )
         yield Chart(draw=partial(charts.plot_expected, result), id="expected", caption=caption)
-    if sum(bool(layer.ops_per_byte and layer.mma_use) for layer in result.layers) >= _FEWEST_ON_A_ROOFLINE:
+    on_a_roofline = [layer for layer in result.layers if layer.ops_per_byte and layer.mma_use]
+    if len(on_a_roofline) >= _FEWEST_ON_A_ROOFLINE:
         caption = (
             "Roofline. Layers whose tensors stay on chip can pass the dashed line. Depthwise "
             "convolutions cannot fill the MMA."
@@ -351,17 +355,21 @@ def _charts(result: Result) -> Iterator[Chart]:
 
 def _footer(result: Result) -> Iterator[Item]:
     environment = result.environment
-    known = {
+    facts = {
         "tidlperf ": result.tool_version,
         "clock ": phrases.clock(result, _AUDIENCE),
         "SoC ": result.soc and result.soc.name,
         "": environment.machine,
         "SDK ": environment.sdk,
     }
-    yield Line(" · ".join(label + text for label, text in known.items() if text))
-    for subgraph in (subgraph for subgraph in result.subgraphs if subgraph.frames):
+    yield Line(" · ".join(label + text for label, text in facts.items() if text))
+    for subgraph in result.subgraphs:
+        if not subgraph.frames:
+            continue
         profile = result.profile_of(subgraph)
-        frames = "; ".join(filter(None, (phrases.frames_left_out(subgraph), phrases.spread(subgraph, profile))))
+        frames = phrases.frames_left_out(subgraph)
+        if spread := phrases.spread(subgraph, profile):
+            frames += f"; {spread}"
         yield Line(
             f"Frames of {phrases.subgraph_name(subgraph, result)}: {frames}. "
             f"{phrases.totals_checked(subgraph)} {phrases.first_frame_gap(subgraph, profile) or ''}"
@@ -373,10 +381,11 @@ def diff_page(diff: DiffResult, top: int) -> Page:
     """The terminal's document, with links and charts."""
     explorer = explorer_of(diff, top)
     anchors = {row.label: row.anchor for row in explorer.rows} if explorer else {}
-    title, *said = (item for block in diff_document(diff, View(verbose=True)) for item in block)
+    title, *body = (item for block in diff_document(diff, View(verbose=True)) for item in block)
     assert isinstance(title, Line)
+    # The warnings and the budget's verdict get places of their own.
     items: list[Item] = [
-        _linked(item, anchors) for item in said if not (isinstance(item, Alert) or _is_a_verdict(item))
+        _with_layer_links(item, anchors) for item in body if not (isinstance(item, Alert) or _is_a_verdict(item))
     ]
     invalid, others = phrases.invalid_and_others(diff.warnings)
     headlines = [item for item in items if isinstance(item, Line) and item.style == "heading"]
@@ -394,7 +403,8 @@ def diff_page(diff: DiffResult, top: int) -> Page:
         _files(diff.after.inputs),
     ]
     items = list(_with_facts_aligned(items))
-    if not has_several_networks(diff) and (waterfall := _waterfall(diff.worst)):
+    waterfall = _waterfall(diff.worst)
+    if waterfall and not has_several_networks(diff):
         items = [Panels([Panel("changed", "What changed", items), Panel("waterfall", _EXPLANATION, waterfall)])]
     parts = [Part(None, [*_alerts(invalid), *banners, *_alerts(others), *items], "verdict"), *_diff_details(diff)]
     return Page(title=title.text, parts=parts, explorer=explorer, footer=footer)
@@ -405,12 +415,14 @@ def _is_a_verdict(item: Item) -> bool:
 
 
 def _waterfall(network: NetworkDiff) -> list[Item]:
+    """The waterfall chart, or no chart where no step explains the change."""
     if not any(step.explains for step in network.steps):
         return []
     return [Charts([Chart(draw=partial(charts.plot_waterfall, network), height=1.1 + 0.3 * len(network.steps))])]
 
 
 def _diff_banner(diff: DiffResult, headline: str) -> Banner:
+    """The headline, in the colour of its verdict: slower as a missed budget, and faster as a met one."""
     verdict = diff.worst.latency.verdict if diff.worst.latency and diff.worst.same_part else "unknown"
     if verdict == "slower":
         return Banner("missed", headline)
@@ -419,33 +431,36 @@ def _diff_banner(diff: DiffResult, headline: str) -> Banner:
     return Banner("unjudged" if verdict == "unknown" else "plain", headline)
 
 
-def _linked(item: Item, anchors: Mapping[str, str]) -> Item:
-    """`anchors` are those of the explorer's layers, by their labels."""
+def _with_layer_links(item: Item, anchors: Mapping[str, str]) -> Item:
+    """The item with the layers that it names linked to the explorer. `anchors` has theirs, by their labels."""
     if isinstance(item, Grid) and item.headers[:1] == ["Layer"]:
         return replace(item, links=[anchors.get(row[0]) for row in item.rows])
-    if isinstance(item, Line) and (side := {"Added": " new", "Removed": " old"}.get(item.label)):
+    if isinstance(item, Line) and item.label in ("Added", "Removed"):
+        suffix = " new" if item.label == "Added" else " old"  # as the explorer labels them
         labels = item.text.split(", ")
-        if all(label + side in anchors for label in labels):
-            return replace(item, text="", links=[Link(label, anchors[label + side]) for label in labels])
+        if all(label + suffix in anchors for label in labels):
+            return replace(item, text="", links=[Link(label, anchors[label + suffix]) for label in labels])
     return item
 
 
 def _diff_details(diff: DiffResult) -> Iterator[Part]:
-    """What a terminal has no room for."""
+    """The parts of a diff that a terminal has no room for."""
     several = has_several_networks(diff)
     for network in diff.networks:
         whose = f" in {network.after.name}" if several else ""
-        if several and (waterfall := _waterfall(network)):
+        waterfall = _waterfall(network)
+        layers_are_comparable = network.same_part and network.judgement.has_layers and not network.by_work
+        if several and waterfall:
             yield Part(_EXPLANATION + whose, waterfall)
-        elif not network.steps and network.same_part and network.judgement.has_layers and not network.by_work:
+        elif layers_are_comparable and not network.steps:
             advice = _AUDIENCE.advise("To see what explains the change, add {--model} and {--model-after}.")
             yield Part(None, [Line(advice, "dim")])
         if len(network.sections) > 1:
             yield Part(f"All sections{whose}", [section_grid(diff, network)], None if several else "sections")
 
 
-def _narrow_enough(grid: Grid) -> list[Grid]:
-    """A wide table of runs becomes two, each with the runs' names, so that paper has room for those."""
+def _split_for_paper(grid: Grid) -> list[Grid]:
+    """The table of runs; or where it is too wide for paper, two tables that each start with the runs' names."""
     below = [place for place, header in enumerate(grid.headers) if place and header in grid.may_wrap]
     if len(grid.headers) <= _MOST_COLUMNS_ON_PAPER or not below:
         return [grid]
@@ -458,12 +473,15 @@ def comparison_page(comparison: CompareResult) -> Page:
     runs = comparison.runs
     notable = notable_runs(comparison)
     note = moved_note(comparison)
-    lead = summary(comparison)
-    chart = Chart(draw=partial(charts.plot_runs, comparison), height=1 + 0.24 * len(runs))
+    lead = history_summary(comparison)
     if comparison.history:
         chart = Chart(draw=partial(charts.plot_history, comparison), height=3)
+    else:
+        chart = Chart(draw=partial(charts.plot_runs, comparison), height=1 + 0.24 * len(runs))
     sections_moved = len(comparison.sections) > 1 and any(section.range_ms for section in comparison.sections)
-    whole = _narrow_enough(run_grid(comparison, runs, with_budget=True)) if len(notable) < len(runs) else []
+    every_run = []
+    if len(notable) < len(runs):
+        every_run = _split_for_paper(run_grid(comparison, runs, with_budget=True))
     parts = [
         Part(None, [*_alerts(invalid), FactList(list(move_lines(comparison, _MOST_LINKS)))], "verdict"),
         Part(
@@ -471,22 +489,24 @@ def comparison_page(comparison: CompareResult) -> Page:
             [Charts([chart])] if has_chart(comparison) else [],
             "history" if comparison.history else "chart",
         ),
-        Part(None, [*_narrow_enough(run_grid(comparison, notable, with_budget=True)), *_alerts(others)], "runs"),
+        Part(None, [*_split_for_paper(run_grid(comparison, notable, with_budget=True)), *_alerts(others)], "runs"),
         Part(
             "Sections that moved most",
-            [moved_section_grid(comparison, 20, 2)] if sections_moved else [],
+            [moved_section_grid(comparison, most=20, room=2)] if sections_moved else [],
             "sections",
         ),
         Part(
             "Layers that moved most",
-            [moved_layer_grid(comparison, None, 2)] if comparison.moved_layers else [],
+            [moved_layer_grid(comparison, room=2)] if comparison.moved_layers else [],
             "moved",
         ),
         Part(None, [Line(note, "dim")] if note else []),
-        Part("Every run", whole, "every-run"),
+        Part("Every run", every_run, "every-run"),
     ]
     footer: list[Item] = [Line(f"tidlperf {__version__}")]
-    for run in (run for run in notable if not run.unreadable):
+    for run in notable:
+        if run.unreadable:
+            continue
         used = plural(run.profile.frames_timed, "frame")
         clock = f", clock {phrases.clock(run.result, _AUDIENCE)}" if run.clock else ""
         footer.append(Line(f"{run.label}: {used} used{clock}"))

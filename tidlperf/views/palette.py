@@ -51,7 +51,7 @@ ARM = "#e7dcf0"
 OUTLINE = "#8b95a1"
 FAINT_INK = "#5b6673"
 INK = "#1c2430"
-# It darkens all the way, so it survives grey print.
+# The heat scale darkens all the way, so it survives grey print.
 HEAT = (
     Shade(0.0, "#fffdf7"),
     Shade(0.01, "#fff0d6"),
@@ -85,7 +85,11 @@ ON_DARK = {shade.fill: fill for shade, fill in zip(HEAT, _HEAT_ON_DARK, strict=T
 
 
 def fill_for(share: float) -> str:
-    return next((shade.fill for shade in reversed(HEAT) if share >= shade.least_share), HEAT[0].fill)
+    """The heat colour for a share of the time."""
+    for shade in reversed(HEAT):
+        if share >= shade.least_share:
+            return shade.fill
+    return HEAT[0].fill
 
 
 def ink_on(fill: str) -> str:

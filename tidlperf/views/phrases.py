@@ -67,10 +67,12 @@ _MOST_ALERTS = 6
 
 
 def ms(cycles: float | None, profile: Profile) -> str:
+    """Cycles as text in ms, at the network's clock."""
     return millis(None if cycles is None else profile.ms(cycles))
 
 
 def input_names(inputs: tuple[Input, ...], parts: int = 1) -> str:
+    """The traces' names, each as the last `parts` parts of its path. Of three or more, one is named."""
     traces = ["/".join(PurePath(item.name).parts[-parts:]) for item in inputs if item.kind == "trace"]
     return listing(traces, 1) if traces else ""
 
@@ -85,24 +87,28 @@ def title(result: Result) -> str:
 
 
 def clock_source(clock: Clock, soc: str | None, audience: Audience) -> str:
+    """Where the clock's rate came from. A ticket names no option, and says "given" instead."""
     return audience.advise(_CLOCK_SOURCES[clock.source], soc=soc or "the SoC") or "given"
 
 
 def clock(result: Result, audience: Audience) -> str:
+    """The clock and its source, as in `850 MHz (default for AM62A)`."""
     source = clock_source(result.clock, result.soc.name if result.soc else None, audience)
     advice = audience.advise(": set {--soc} or {--clock-mhz}") if result.clock.source == "assumed" else ""
     return f"{result.clock.mhz:g} MHz ({source}{advice})"
 
 
 def times(calls: float) -> str:
-    """How often an inference calls a subgraph."""
+    """A count of calls, as in `x2` or `x1.25`."""
     return f"x{calls:,.2f}".rstrip("0").rstrip(".")
 
 
-def _frames(result: Result) -> str | None:
+def _what_was_counted(result: Result) -> str | None:
+    """The heading's count of networks, calls or frames. None where nothing was measured."""
     if not result.only:
         return f"{len(result.profiles):,} networks"
-    if (inputs := result.environment.bench_inputs) and result.only.untraced_calls_ms:
+    inputs = result.environment.bench_inputs
+    if inputs and result.only.untraced_calls_ms:
         return f"{plural(len(result.only.untraced_calls_ms), 'call')} on {inputs} input"
     if not (result.origin.measured and result.subgraphs):
         return None
@@ -114,7 +120,11 @@ def _frames(result: Result) -> str | None:
 
 def frames_left_out(subgraph: Subgraph) -> str:
     damaged = subgraph.frames - subgraph.frames_used - subgraph.frames_warmup
-    reasons = [f"{n:,} {why}" for n, why in ((subgraph.frames_warmup, "warm-up"), (damaged, "damaged")) if n]
+    reasons = []
+    if subgraph.frames_warmup:
+        reasons.append(f"{subgraph.frames_warmup:,} warm-up")
+    if damaged:
+        reasons.append(f"{damaged:,} damaged")
     text = f"{subgraph.frames_used:,} of {subgraph.frames:,} used"
     if reasons:
         text += f"; left out {' and '.join(reasons)}"
@@ -122,11 +132,13 @@ def frames_left_out(subgraph: Subgraph) -> str:
 
 
 def heading(result: Result, audience: Audience) -> list[str]:
-    timed = result.budget or not all(profile.only_floors for profile in result.profiles)
-    stated_clock = clock(result, audience) if result.subgraphs and timed else None
-    # A default clock names its SoC.
-    soc = result.soc.name if result.soc and not (stated_clock and result.clock.source == "soc") else None
-    return list(filter(None, (title(result), scope(result), _frames(result), release(result), soc, stated_clock)))
+    """The parts of a report's first line, starting with its title."""
+    shows_times = result.budget or not all(profile.only_floors for profile in result.profiles)
+    stated_clock = clock(result, audience) if result.subgraphs and shows_times else None
+    clock_names_the_soc = stated_clock and result.clock.source == "soc"
+    soc = result.soc.name if result.soc and not clock_names_the_soc else None
+    parts = (title(result), scope(result), _what_was_counted(result), release(result), soc, stated_clock)
+    return [part for part in parts if part]
 
 
 def release(result: Result) -> str | None:
@@ -142,6 +154,7 @@ def stored_call(profile: Profile) -> str | None:
 
 
 def cycles_checked(subgraph: Subgraph, profile: Profile) -> str:
+    """The layers' cycles beside the network's own total, and how well the two agree."""
     whole = subgraph.reconciliation.reference_cycles
     text = f"{count(subgraph.call_cycles)} in the layers"
     if whole:
@@ -156,67 +169,88 @@ def start_up(profile: Profile) -> str | None:
 
 
 def scope(result: Result) -> str | None:
-    place = result.only and result.only.conditions.chosen_place
-    return "only subgraph {} of {}".format(*place) if place else None
+    """Which subgraph the report is limited to. None where it covers the whole network."""
+    if not (result.only and result.only.conditions.chosen_place):
+        return None
+    number, total = result.only.conditions.chosen_place
+    return f"only subgraph {number} of {total}"
 
 
 def timed_as(ms: float, basis: Basis) -> str:
-    """A latency always names its basis."""
-    return f"{millis(ms)} ms {'by' if basis == 'estimate' else 'for'} {BASIS_NAMES[basis]}"
+    """A time with what it covers, as in `4.200 ms for the call`."""
+    preposition = "by" if basis == "estimate" else "for"
+    return f"{millis(ms)} ms {preposition} {BASIS_NAMES[basis]}"
 
 
 def latency(total: Total) -> str:
+    """A latency with what it covers, and the gravest doubt about it."""
+    text = timed_as(total.ms, total.basis)
     causes = [TERMS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
-    return timed_as(total.ms, total.basis) + (f" ({causes[0]})" if causes else "")
+    return f"{text} ({causes[0]})" if causes else text
 
 
 def in_turns(turns: Round, result: Result) -> str:
+    """The summed latency of networks that take turns on a core, and their names."""
     members = result.members(turns)
     names = listing(profile.name if calls == 1 else f"{profile.name} {times(calls)}" for profile, calls in members)
     basis = narrowest(profile.latency_basis or "layers" for profile, _ in members)
-    whole = f". The whole turn takes {millis(result.turn_ms)} ms." if result.turn_ms else ""
-    return f"{timed_as(result.added_up(turns, attrgetter('latency_ms')) or 0, basis)}, in one turn of {names}{whole}"
+    total_ms = result.added_up(turns, attrgetter("latency_ms")) or 0
+    text = f"{timed_as(total_ms, basis)}, in one turn of {names}"
+    if result.turn_ms:
+        text += f". The whole turn takes {millis(result.turn_ms)} ms."
+    return text
 
 
 def alerts(notices: Iterable[Notice], audience: Audience, most: int | None = _MOST_ALERTS) -> list[Alert]:
-    """Reports get passed on, so they name files without their folders."""
-    briefly = (replace(item, file=item.file and PurePath(item.file).name) for item in notices)
-    every = [Alert(audience.say(item.located), item.severity, item.code) for item in briefly]
-    if most is None or len(every) <= most:
-        return every
-    return [*every[:most], Alert(f"And {plural(len(every) - most, 'more warning')}: see the HTML or JSON.", "warning")]
+    """The first `most` warnings in words, and a count of the rest."""
+    worded = []
+    for notice in notices:
+        file_name = notice.file and PurePath(notice.file).name  # reports get passed on, so they name no folders
+        text = audience.say(replace(notice, file=file_name).located)
+        worded.append(Alert(text, notice.severity, notice.code))
+    if most is None or len(worded) <= most:
+        return worded
+    more = plural(len(worded) - most, "more warning")
+    return [*worded[:most], Alert(f"And {more}: see the HTML or JSON.", "warning")]
 
 
 def invalid_and_others(notices: Sequence[Notice]) -> tuple[list[Notice], list[Notice]]:
-    """The first stand above the figures, and the others below. A budget's own verdict counts its late frames."""
-    invalid = [item for item in notices if item.severity == "invalid"]
-    return invalid, [item for item in notices if item not in invalid and item.code != "frames-over-budget"]
+    """The warnings that make the figures invalid, which stand above them; and the others, which stand below.
+
+    The warning about late frames is in neither list, since the budget's verdict counts those frames.
+    """
+    invalid = [notice for notice in notices if notice.severity == "invalid"]
+    others = [notice for notice in notices if notice not in invalid and notice.code != "frames-over-budget"]
+    return invalid, others
 
 
 def reconciliation(subgraph: Subgraph) -> str:
-    found = subgraph.reconciliation
-    if not found.reference or not found.reference_cycles or found.gap_cycles is None:
-        missing = "Rows are missing, and the" if found.status == "incomplete" else "The"
+    """A sentence on how the layers' sum compares with the network's own total in the log."""
+    check = subgraph.reconciliation
+    if not check.reference or not check.reference_cycles or check.gap_cycles is None:
+        missing = "Rows are missing, and the" if check.status == "incomplete" else "The"
         return f"{missing} log has no network total to check the layers' sum against."
-    share = percent(abs(found.gap_cycles) / found.reference_cycles)
-    mean = " on average" if found.reference == "execution-time" else ""
-    if found.status == "incomplete":
-        return f"Incomplete: the rows cover {percent(1 - found.gap_cycles / found.reference_cycles)} of the network."
-    if found.status == "exceeds":
+    share = percent(abs(check.gap_cycles) / check.reference_cycles)
+    mean = " on average" if check.reference == "execution-time" else ""
+    if check.status == "incomplete":
+        return f"Incomplete: the rows cover {percent(1 - check.gap_cycles / check.reference_cycles)} of the network."
+    if check.status == "exceeds":
         return f"The layers exceed the network's total by {share}{mean}."
-    if found.status == "agrees":
-        if found.gap_cycles >= 0:
+    if check.status == "agrees":
+        if check.gap_cycles >= 0:
             return f"The totals agree: {share} lies outside the layers{mean}."
         return "The totals agree."
-    lost = "" if subgraph.checksummed or subgraph.model_match == "ids-match" else "; or rows were lost"
-    return f"{share} of the C7x's time lies outside the layers{mean}, in {_GAP_HOLDS[found.reference]}{lost}."
+    has_every_row = subgraph.checksummed or subgraph.model_match == "ids-match"
+    lost = "" if has_every_row else "; or rows were lost"
+    return f"{share} of the C7x's time lies outside the layers{mean}, in {_GAP_HOLDS[check.reference]}{lost}."
 
 
 def totals_checked(subgraph: Subgraph) -> str:
-    found = subgraph.reconciliation
+    """The layers' cycles, the network's cycles with their source, and whether the ids match the model."""
+    check = subgraph.reconciliation
     whole = ""
-    if found.reference:
-        whole = f", and the network {count(found.reference_cycles)} by {REFERENCES[found.reference]}"
+    if check.reference:
+        whole = f", and the network {count(check.reference_cycles)} by {REFERENCES[check.reference]}"
     match = {"ids-match": " Their ids match the model.", "unconfirmed": " Their match is unconfirmed.", None: ""}
     layers = f"Its {plural(len(subgraph.layers), 'layer')} take {count(subgraph.call_cycles)} cycles"
     return f"{layers}{whole}.{match[subgraph.model_match]}"
@@ -228,43 +262,53 @@ def share_note(profiles: Iterable[Profile]) -> str | None:
 
 
 def spread(subgraph: Subgraph, profile: Profile) -> str | None:
+    """The layers' total in the fastest, 95th-percentile, slowest and first frames, as far as those are known."""
+
+    def call_ms(cycles: float) -> str:
+        return ms(cycles * subgraph.batch_rounds, profile)
+
     parts = []
-    if found := subgraph.spread:
-        times = (ms(cycles * subgraph.batch_rounds, profile) for cycles in (found.min, found.p95, found.max))
-        parts.append("min {}, p95 {}, max {} ms".format(*times))
+    if totals := subgraph.spread:
+        parts.append(f"min {call_ms(totals.min)}, p95 {call_ms(totals.p95)}, max {call_ms(totals.max)} ms")
     if subgraph.first_frame_cycles is not None:
-        parts.append(f"first frame {ms(subgraph.first_frame_cycles * subgraph.batch_rounds, profile)} ms")
+        parts.append(f"first frame {call_ms(subgraph.first_frame_cycles)} ms")
     return "; ".join(parts) or None
 
 
 def outliers(subgraph: Subgraph, profile: Profile, most: int = 3) -> str | None:
-    named = [
-        f"frame {item.frame:,} ({ms(item.total_cycles * subgraph.batch_rounds, profile)} ms, "
-        f"{layer_list(item.layers) if item.layers else 'spread over many layers'})"
-        for item in subgraph.outliers[:most]
-    ]
+    """The first `most` outlying frames, each with its time and the layers that caused it."""
+    named = []
+    for outlier in subgraph.outliers[:most]:
+        time = ms(outlier.total_cycles * subgraph.batch_rounds, profile)
+        where = layer_list(outlier.layers) if outlier.layers else "spread over many layers"
+        named.append(f"frame {outlier.frame:,} ({time} ms, {where})")
     if not named:
         return None
-    more = subgraph.outlier_count - len(named)
-    return ", ".join(named) + (f" and {more:,} more" if more else "")
+    text = ", ".join(named)
+    if more := subgraph.outlier_count - len(named):
+        text += f" and {more:,} more"
+    return text
 
 
 def breakdown(parts: Breakdown, cycles: int, least: float = 0.005) -> str:
-    shares = ((label, (getattr(parts, name) or 0) / (cycles or 1)) for name, label in BREAKDOWN_PARTS.items())
-    return ", ".join(f"{label} {percent(share, 0)}" for label, share in shares if share >= least)
+    """Each part's share of `cycles`, leaving out shares under `least`."""
+    texts = []
+    for name, label in BREAKDOWN_PARTS.items():
+        share = (getattr(parts, name) or 0) / (cycles or 1)
+        if share >= least:
+            texts.append(f"{label} {percent(share, 0)}")
+    return ", ".join(texts)
 
 
 def first_frame_gap(subgraph: Subgraph, profile: Profile) -> str | None:
-    found = subgraph.reconciliation
-    if (
-        found.first_frame_gap_cycles is None
-        or found.gap_cycles is None
-        or found.first_frame_gap_cycles <= 2 * found.gap_cycles
-    ):
+    """A note for a first frame that spends over twice the usual time outside the layers."""
+    first_gap = subgraph.reconciliation.first_frame_gap_cycles
+    usual_gap = subgraph.reconciliation.gap_cycles
+    if first_gap is None or usual_gap is None or first_gap <= 2 * usual_gap:
         return None
     return (
-        f"The first frame spends {ms(found.first_frame_gap_cycles, profile)} ms outside the layers, against "
-        f"{ms(found.gap_cycles, profile)} ms later. That is normal: activation copies the weights once."
+        f"The first frame spends {ms(first_gap, profile)} ms outside the layers, against "
+        f"{ms(usual_gap, profile)} ms later. That is normal: activation copies the weights once."
     )
 
 
@@ -277,13 +321,14 @@ def total_breakdown(profile: Profile) -> str | None:
 
 
 def weights(profile: Profile) -> str | None:
-    found = profile.weights
-    if not found or found.bytes is None:
+    """The size of the weights, and how much of them could stay on chip."""
+    sizes = profile.weights
+    if not sizes or sizes.bytes is None:
         return None
-    if found.max_on_chip_bytes is None:
-        return size(found.bytes)
-    memory = f"{size(found.msmc_bytes)} MSMC and {size(found.l2_bytes)} L2"
-    return f"{size(found.bytes)}, with {memory}; at most {size(found.max_on_chip_bytes)} could stay on chip"
+    if sizes.max_on_chip_bytes is None:
+        return size(sizes.bytes)
+    memory = f"{size(sizes.msmc_bytes)} MSMC and {size(sizes.l2_bytes)} L2"
+    return f"{size(sizes.bytes)}, with {memory}; at most {size(sizes.max_on_chip_bytes)} could stay on chip"
 
 
 def ddr_traffic(profile: Profile) -> str | None:
@@ -292,8 +337,8 @@ def ddr_traffic(profile: Profile) -> str | None:
         return None
     text = f"{_megabytes(profile.ddr_mb)} a call ({_TRAFFIC_SOURCES[profile.ddr_source]})"
     peak = profile.soc.ddr_gb_per_s if profile.soc else None
-    if peak and (use := profile.ddr_use):
-        text += f", {_of_the_peak(use, f'the {peak:g} GB/s peak')}"
+    if peak and profile.ddr_use:
+        text += ", " + _share_of_peak(profile.ddr_use, f"the {peak:g} GB/s peak")
     elif rate := profile.ddr_gb_per_s:
         text += f", or {rate:,.2f} GB/s"
     if profile.ddr_implausible_mb:
@@ -308,17 +353,18 @@ def layer_traffic(layer: Layer) -> str | None:
         return None
     text = f"{_megabytes(layer.ddr_mb)} ({_TRAFFIC_SOURCES[layer.ddr_source]})"
     if layer.ddr_use:
-        text += f", {_of_the_peak(layer.ddr_use, 'the peak')}"
+        text += f", {_share_of_peak(layer.ddr_use, 'the peak')}"
     return text
 
 
 def _megabytes(megabytes: float) -> str:
     if megabytes < 0.005:
         return "under 0.01 MB"
-    return f"{megabytes:,.{2 if megabytes < 10 else 1}f} MB"
+    digits = 2 if megabytes < 10 else 1
+    return f"{megabytes:,.{digits}f} MB"
 
 
-def _of_the_peak(use: float, peak: str) -> str:
+def _share_of_peak(use: float, peak: str) -> str:
     if use > 1:
         return f"which is doubtful: it would need {use:,.1f} times {peak}"
     return f"{percent(use, 0)} of {peak}"
@@ -327,13 +373,16 @@ def _of_the_peak(use: float, peak: str) -> str:
 def compiler_total(profile: Profile) -> str | None:
     """The compiler's total beside the layers' total, unless it is that very figure."""
     cycles = profile.compiler_total_cycles
-    if not cycles or (
-        not profile.origin.measured and abs(profile.ms(cycles) / profile.totals["layers"].ms - 1) < 0.001
-    ):
+    if not cycles:
         return None
-    comparable = profile.origin.measured and profile.complete
-    against = f"; the layers took {profile.total_cycles / cycles:.2f} times that" if comparable else ""
-    return titled(profile, f"estimates {ms(cycles, profile)} ms in result.yaml{against}")
+    if not profile.origin.measured:
+        relative_difference = abs(profile.ms(cycles) / profile.totals["layers"].ms - 1)
+        if relative_difference < 0.001:
+            return None
+    text = f"estimates {ms(cycles, profile)} ms in result.yaml"
+    if profile.origin.measured and profile.complete:
+        text += f"; the layers took {profile.total_cycles / cycles:.2f} times that"
+    return titled(profile, text)
 
 
 def batch(profile: Profile) -> str | None:
@@ -343,19 +392,24 @@ def batch(profile: Profile) -> str | None:
         return titled(profile, f"each core runs one item at a time, and the trace times only one item. {missing}.")
     if (profile.batch or 1) == 1:
         return None
-    rate = f": {per_second(profile.items_per_second)} items a second" if profile.items_per_second else ""
+    text = f"{profile.batch} items a call"
+    if profile.items_per_second:
+        text += f": {per_second(profile.items_per_second)} items a second"
     rounds = profile.subgraphs[0].batch_rounds
-    each_item_apart = (profile.cores_used > 1 and not profile.conditions.multi_core) or rounds > 1
-    cores = plural(profile.cores_used, "core")
-    how = f". They run on {cores} in {plural(rounds, 'round')}, and the trace times one item."
-    return titled(profile, f"{profile.batch} items a call{rate}{how if each_item_apart else ''}")
+    one_item_a_core = profile.cores_used > 1 and not profile.conditions.multi_core
+    if one_item_a_core or rounds > 1:
+        cores = plural(profile.cores_used, "core")
+        text += f". They run on {cores} in {plural(rounds, 'round')}, and the trace times one item."
+    return titled(profile, text)
 
 
 def titled(profile: Profile, text: str) -> str:
+    """The text after its network's name, in a report of several networks; otherwise the text alone."""
     return f"{profile.title}: {text}" if profile.title else text
 
 
 def call(profile: Profile, audience: Audience) -> str:
+    """The heading over the parts of a call, with the call's time and its source where it was timed."""
     heading = f"Where a call of {profile.title} went" if profile.title else "Where the call went"
     if not (profile.call and profile.call.wall_source):
         return heading
@@ -366,18 +420,22 @@ def call(profile: Profile, audience: Audience) -> str:
     return f"{heading} ({millis(profile.call.ms)} ms{printing}, {source})"
 
 
-def threads(found: Threads) -> str:
-    parts = [f"{found.working:,} of {plural(found.existing, 'thread')} used the CPU"]
-    if found.cores:
-        parts.append(f"on {plural(found.cores, 'core')}")
-    if found.seconds:
-        parts.append(f"over {found.seconds:.1f} s")
-    loaded = f"; loaded: {listing(found.libraries)}" if found.libraries else ""
-    variables = "; " + listing(f"{name}={value}" for name, value in found.variables.items()) if found.variables else ""
-    return " ".join(parts) + loaded + variables
+def threads(usage: Threads) -> str:
+    """How many threads worked, with the libraries and environment variables that bear on that."""
+    text = f"{usage.working:,} of {plural(usage.existing, 'thread')} used the CPU"
+    if usage.cores:
+        text += f" on {plural(usage.cores, 'core')}"
+    if usage.seconds:
+        text += f" over {usage.seconds:.1f} s"
+    if usage.libraries:
+        text += f"; loaded: {listing(usage.libraries)}"
+    if usage.variables:
+        text += "; " + listing(f"{name}={value}" for name, value in usage.variables.items())
+    return text
 
 
 def saving(finding: Finding) -> str:
+    """What a change saves; or for a question, which has no `needs`, what the slowness costs."""
     if finding.max_saving_ms is None:
         return "saving unknown"
     if not finding.needs:
@@ -386,6 +444,7 @@ def saving(finding: Finding) -> str:
 
 
 def saving_in_ms(finding: Finding) -> str | None:
+    """A finding's saving as a bound or a range, as in `up to 3.1 ms` or `24-41 ms`. None if it is unknown."""
     if finding.max_saving_ms is None:
         return None
     most = f"{short_millis(finding.max_saving_ms)} ms"
@@ -393,19 +452,21 @@ def saving_in_ms(finding: Finding) -> str | None:
         return f"up to {most} in the app"
     if not finding.min_saving_ms:
         return f"about {most}" if finding.may_save_more else f"up to {most}"
-    both = f"{short_millis(finding.min_saving_ms)}-{most}"
-    return f"{both} or more" if finding.may_save_more else both
+    span = f"{short_millis(finding.min_saving_ms)}-{most}"
+    return f"{span} or more" if finding.may_save_more else span
 
 
 def needs(finding: Finding) -> str | None:
-    """A change in the application counts as a setting, since no model is rebuilt."""
+    """What it takes to make a change, as in `a recompile`. None for a question."""
     if not finding.needs:
         return None
-    return "app code" if pool_of(finding) == "application" else _NEEDS[finding.needs]
+    if pool_of(finding) == "application":  # its `needs` is "setting", since no model is rebuilt
+        return "app code"
+    return _NEEDS[finding.needs]
 
 
 def operation(layer: Layer) -> str | None:
-    """As in `Conv 3x3, 128>256, 20x20`: its kernel, its channels in and out, and the size of its output."""
+    """What a layer does, as in `Conv 3x3, 128>256, 20x20`: its kernel, channels in and out, and output size."""
     if not (layer.kind and layer.output_shape):
         return layer.kind
     if layer.type == layer_types.INNER_PRODUCT and layer.in_channels and layer.out_channels:
@@ -427,6 +488,7 @@ def finding_title(finding: Finding, result: Result) -> str:
 
 
 def of_network(finding: Finding, result: Result, text: str) -> str:
+    """The text after the name of the finding's network, where the report has several."""
     return text if finding.network is None else titled(result.profiles[finding.network], text)
 
 
@@ -435,15 +497,18 @@ def subgraph_name(subgraph: Subgraph, result: Result) -> str:
 
 
 def redaction(result: Result) -> str | None:
-    return result.redaction and f"Redacted: {level_named(result.redaction).description}."
+    """What the ticket that this report came from leaves out. None for any other report."""
+    if not result.redaction:
+        return None
+    return f"Redacted: {level_named(result.redaction).description}."
 
 
 def hint(result: Result, audience: Audience) -> str | None:
-    """The one input that would add most."""
+    """Advice on the one input that would add most to the report."""
     if not (result.layers and result.origin.measured) or result.hides_architecture:
         return None
     if not any(subgraph.model_match for subgraph in result.subgraphs):
-        if any(item.kind in ("allowed", "metadata") for item in result.inputs):
+        if any(file.kind in ("allowed", "metadata") for file in result.inputs):
             return audience.advise(
                 "This folder lacks the layers' names and types. Give {--model} the one that has tempDir."
             )

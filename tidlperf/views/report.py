@@ -41,23 +41,26 @@ _MOST_ARM_NODES = 20
 
 
 def report_document(result: Result, view: View) -> Document:
-    """Whether the figures can be trusted, then the answer, then what to change, then the slow layers."""
+    """The report's blocks: whether the figures can be trusted, the answer, what to change, and the slow layers."""
     if view.layer is not None:
         return layer_document(result, view.layer, view.audience)
     in_full = view.verbose or view.audience is Audience.TICKET
     amounts = _amounts(view)
     summary = summary_of(result, view.audience, amounts.alerts)
+    more_facts = details(result) if in_full else []
     blocks: Document = [
         [Line(" · ".join([summary.title, *summary.subtitle]), "title"), *summary.invalid],
         [*summary.from_the_sender],
-        *_answer(summary, details(result) if in_full else []),
-        *_advice(result, view, amounts, in_full=in_full),
+        *_answer_blocks(summary, more_facts),
+        *_advice_blocks(result, view, amounts, in_full=in_full),
         [*stage_grid(result.application, _STAGES)],
-        *_layers(result, view, amounts, in_full=in_full),
+        *_network_blocks(result, view, amounts, in_full=in_full),
     ]
     if in_full or not result.subgraphs:
         blocks += _outside_the_layers(result, view.audience, in_full=in_full)
-    notes = [phrases.hint(result, view.audience), None if in_full else _what_is_left_out(result, view, amounts)]
+    notes = [phrases.hint(result, view.audience)]
+    if not in_full:
+        notes.append(_what_is_left_out(result, view, amounts))
     blocks.append([Line(note, "dim") for note in notes if note])
     return [block for block in blocks if block]
 
@@ -68,7 +71,8 @@ def _amounts(view: View) -> _Amounts:
     return _EVERYTHING if view.verbose else FIRST_SCREENS[view.shortened]
 
 
-def _answer(summary: Summary, more_facts: list[Line]) -> Iterator[Block]:
+def _answer_blocks(summary: Summary, more_facts: list[Line]) -> Iterator[Block]:
+    """The summary as one block, or as two where a table of shared cores starts the second."""
     figures: Block = [*summary.application]
     if summary.latency:
         figures.append(Line(summary.latency.text, "heading", "Latency"))
@@ -86,7 +90,8 @@ def _answer(summary: Summary, more_facts: list[Line]) -> Iterator[Block]:
     yield [*figures, *summary.facts, *more_facts, *summary.warnings]
 
 
-def _advice(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Block]:
+def _advice_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Block]:
+    """The changes and experiments. Questions for TI follow in a full report, or where there is no change."""
     block: Block = [changes.change_grid(result, amounts.changes)] if result.changes else []
     for change in result.changes[: amounts.explained]:
         block += changes.how_to(result, change, view.audience)
@@ -102,12 +107,14 @@ def _advice(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> 
         yield block or [*changes.no_advice(result)]
 
 
-def _layers(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Block]:
+def _network_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Block]:
+    """Each network's tables. Where there is room for only some networks, the slowest come first."""
     is_asked_for = bool(view.top or view.order == "execution" or view.with_sections)
     profiles = result.networks
     if not (in_full or is_asked_for):
         profiles = sorted(profiles, key=lambda profile: -profile.total_cycles)
-    for profile in profiles[: _EVERYTHING.networks if is_asked_for else amounts.networks]:
+    most_networks = _EVERYTHING.networks if is_asked_for else amounts.networks
+    for profile in profiles[:most_networks]:
         first, *others = _tables(result, profile, view, amounts, in_full=in_full)
         yield [Line(profile.title, "heading"), first] if profile.title else [first]
         for grid in others:
@@ -115,26 +122,31 @@ def _layers(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> 
 
 
 def _tables(result: Result, profile: Profile, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Grid]:
-    """A network's tables, of which there is at least one."""
-    top = view.top or (None if view.order == "execution" else amounts.layers)
-    if top and profile.title and not view.top:
-        top = max(3, top // 2)
+    """A network's tables of subgraphs, sections and layers, of which there is at least one."""
     if in_full and len(profile.subgraphs) > 1 and profile.origin.has_times:
         yield grids.subgraphs(profile)
+    layers_asked_for = bool(view.top or view.order == "execution")
     # The layers of artifacts with no times are known only by their floors, which would rank them wrongly.
-    only_sections = bool(profile.work and profile.sections and profile.conditions.layer_source == "artifacts")
-    only_sections = only_sections and not (view.top or view.order == "execution")
-    is_asked_for = view.with_sections or profile.sections_by == "user"
-    is_wanted = len(profile.sections) > 1 and (in_full or not profile.origin.has_times)
-    if profile.sections and (only_sections or is_asked_for or is_wanted):
+    ranked_by_floors = profile.work and profile.conditions.layer_source == "artifacts"
+    only_sections = ranked_by_floors and profile.sections and not layers_asked_for
+    sections_asked_for = view.with_sections or profile.sections_by == "user"
+    sections_are_useful = len(profile.sections) > 1 and (in_full or not profile.origin.has_times)
+    with_sections = profile.sections and (only_sections or sections_asked_for or sections_are_useful)
+    if with_sections:
         yield grids.sections(result, profile, _MOST_SECTIONS if view.verbose else amounts.layers)
-        if top and not (view.top or in_full):
+    if only_sections:
+        return
+    top = view.top if layers_asked_for else amounts.layers  # None is all
+    if top and not layers_asked_for:
+        if profile.title:  # other networks need room too
+            top = max(3, top // 2)
+        if with_sections and not in_full:
             top = min(top, 5)
-    if not only_sections:
-        yield grids.layers(result, profile, top, view.order)
+    yield grids.layers(result, profile, top, view.order)
 
 
 def _outside_the_layers(result: Result, audience: Audience, *, in_full: bool) -> Iterator[Block]:
+    """The blocks on the parts of the call, the nodes on Arm, and the threads."""
     for profile in result.profiles:
         if in_full and profile.call and profile.call.wall_ms:
             yield [Line(phrases.call(profile, audience), "heading"), grids.call(profile.call)]
@@ -148,11 +160,12 @@ def _outside_the_layers(result: Result, audience: Audience, *, in_full: bool) ->
 
 
 def _what_is_left_out(result: Result, view: View, amounts: _Amounts) -> str | None:
+    """The first screen's last line: what a full report would add. None if it would add nothing."""
     if not (result.subgraphs or result.findings or result.threads):
         return None
     parts = []
-    if (unexplained := len(result.changes[amounts.explained :])) > 0:
-        parts.append(f"how to make {plural(unexplained, 'more change')}")
+    if unexplained := result.changes[amounts.explained :]:
+        parts.append(f"how to make {plural(len(unexplained), 'more change')}")
     if result.questions:
         parts.append(f"{plural(len(result.questions), 'question')} for TI")
     if len(result.networks) > amounts.networks:

@@ -14,6 +14,7 @@ from tidlperf.views.document import Grid, Line
 
 
 def sharing_grid(result: Result) -> Grid:
+    """The table of the networks that have a rate, by core, with each one's load as a bar."""
     rated = sorted(
         (profile for profile in result.profiles if profile.core_use), key=lambda profile: profile.cores.start
     )
@@ -33,6 +34,7 @@ def sharing_grid(result: Result) -> Grid:
 
 
 def load_line(result: Result, sharing: Sharing, audience: Audience) -> Line:
+    """The line that says how busy each core is, and whether its networks keep up."""
     loads = ", ".join(f"core {core.core} is {percent(core.load)} busy" for core in sharing.cores)
     too_slow = dict.fromkeys(number for core in sharing.cores for number in core.too_slow)
     if overloaded := [str(core.core) for core in sharing.cores if core.fits is False and core.load >= 1]:
@@ -59,27 +61,35 @@ def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
     """The ways to make the networks fit. Each is an alternative to the others."""
     names = [profile.name for profile in result.profiles]
     if sharing.moves:
-        moves = (_move(result.profiles[network], core) for network, core in sharing.moves)
+        moves = (_how_to_move(result.profiles[network], core) for network, core in sharing.moves)
         yield f"Run {' and '.join(moves)}. Then they all fit."
-    for core in (core for core in sharing.cores if core.load >= 1 or core.too_slow):
+    for core in sharing.cores:
+        is_overloaded = core.load >= 1
         lower = [f"{names[network]} to {hz:g} Hz" for network, hz in sharing.lower_rates if network in core.networks]
-        if not lower and core.load < 1:
+        if lower and (is_overloaded or core.too_slow):
+            rates = ", or ".join(lower)
+        elif is_overloaded:
+            rates = f"every rate on core {core.core} by over {percent(1 - 1 / core.load, 0)}"
+        else:
             continue
-        rates = ", or ".join(lower) or f"every rate on core {core.core} by over {percent(1 - 1 / core.load, 0)}"
         waits = " That does not shorten any wait." if result.budget and result.budget.needed_ms else ""
         yield f"Lower {rates}.{waits}"
-    if found := sharing.pre_emption:
-        others = listing(result.names_of(found.others))
-        outcome = "which fits" if found.fits else "which is still over"
-        no_help = "" if found.others_fit else f" It does not help {others}."
+    if plan := sharing.pre_emption:
+        others = listing(result.names_of(plan.others))
+        outcome = "which fits" if plan.fits else "which is still over"
+        no_help = "" if plan.others_fit else f" It does not help {others}."
         yield (
-            f"Set both priority = 1 and max_pre_empt_delay = 0 for {others}. {names[found.urgent]} then waits only for "
-            f"the longest layer ({found.layer}, {millis(found.wait_ms)} ms), and takes {millis(found.latency_ms)} ms, "
+            f"Set both priority = 1 and max_pre_empt_delay = 0 for {others}. {names[plan.urgent]} then waits only for "
+            f"the longest layer ({plan.layer}, {millis(plan.wait_ms)} ms), and takes {millis(plan.latency_ms)} ms, "
             f"{outcome}.{no_help} Check that your SoC pre-empts."
         )
 
 
-def _move(profile: Profile, core: int) -> str:
-    option = f"{'core_start_idx' if profile.cores_used > 1 else 'core_number'} = {core}"
-    how = "core-id in configs/gst_plugins_map.yaml" if profile.environment.gst_apps else option
+def _how_to_move(profile: Profile, core: int) -> str:
+    if profile.environment.gst_apps:
+        how = "core-id in configs/gst_plugins_map.yaml"
+    elif profile.cores_used > 1:
+        how = f"core_start_idx = {core}"
+    else:
+        how = f"core_number = {core}"
     return f"{profile.name} on core {core} ({how})"

@@ -51,7 +51,7 @@ class TimePart(Struct, frozen=True):
 
 
 class Summary(Struct, frozen=True, kw_only=True):
-    """In the order in which it is shown."""
+    """What a report says first, in the order in which it is shown."""
 
     title: str
     subtitle: list[str]
@@ -71,8 +71,9 @@ class Summary(Struct, frozen=True, kw_only=True):
 
 def summary_of(result: Result, audience: Audience, most_alerts: int | None) -> Summary:
     invalid, others = phrases.invalid_and_others(result.warnings)
-    rests_on_floors = result.budget is not None and result.budget.met is False
-    others = [item for item in others if rests_on_floors or item.code != "soc-assumed"]
+    is_missed = result.budget is not None and result.budget.met is False
+    if not is_missed:  # an assumed SoC sets only the floors, and only a miss can rest on those
+        others = [notice for notice in others if notice.code != "soc-assumed"]
     title, *subtitle = phrases.heading(result, audience)
     only = result.only
     return Summary(
@@ -87,16 +88,16 @@ def summary_of(result: Result, audience: Audience, most_alerts: int | None) -> S
         sharing=sharing_grid(result) if result.sharing else None,
         verdict=verdict_of(result, audience, latency_is_shown=True),
         lateness=lateness_lines(result, audience),
-        where=_where(only) if only else [],
+        where=_latency_parts(only) if only else [],
         facts=list(_facts(result)),
         warnings=phrases.alerts(others, audience, most_alerts),
     )
 
 
 def question(result: Result) -> list[Line]:
-    """What the sender of a ticket wrote, and left out."""
+    """The lines on what the sender of a ticket wrote and left out. Empty for any other report."""
     asked = result.question or Question()
-    written = [*filter(None, map(str.strip, (asked.note or "").splitlines()))]
+    written = [line.strip() for line in (asked.note or "").splitlines() if line.strip()]
     if asked.layers:
         written.append(f"It is about {layer_list(asked.layers)}.")
     lines = [Line(text, label=CONTINUED if number else "Question") for number, text in enumerate(written)]
@@ -122,7 +123,7 @@ def _latency(result: Result, profile: Profile, total: Total) -> Latency:
 
 
 def _rate(profile: Profile, total: Total) -> str | None:
-    """A whole call takes longer than any part of it, and so has a lower rate."""
+    """The rate that a latency allows. It is "at most" where the latency covers only a part of the call."""
     if not total.ms:
         return None
     unit = "calls a second" if (profile.batch or 1) > 1 else "fps"
@@ -131,7 +132,7 @@ def _rate(profile: Profile, total: Total) -> str | None:
 
 
 def _spread(result: Result, profile: Profile) -> str | None:
-    """The time that a budget is judged on, where that is not the median."""
+    """The time at the budget's percentile, as in `95% within 62.0 ms`. None where that is the median, or unknown."""
     percentile, budget = result.goal.percentile, result.budget
     if budget and (budget.frames or 0) > 1 and not budget.wait_ms:
         ms = budget.judged_ms
@@ -146,6 +147,7 @@ def _spread(result: Result, profile: Profile) -> str | None:
 
 
 def _work_lines(profile: Profile) -> Iterator[Line]:
+    """For a network with no times, the lines that stand in for a latency: its MACs, and its floor."""
     if profile.origin.has_times:
         return
     work = "unknown" if profile.macs is None else f"{giga(profile.macs)} GMACs"
@@ -166,21 +168,24 @@ def _latency_notes(result: Result) -> list[Line]:
     return [*covered, *(Line(phrases.in_turns(turns, result), label="Together") for turns in together)]
 
 
-def _where(profile: Profile) -> list[TimePart]:
-    """The parts of the latency. None where it has only one, or where they do not add up."""
+def _latency_parts(profile: Profile) -> list[TimePart]:
+    """The parts of the latency. Empty where it has only one, or where they do not add up."""
     latency, call = profile.latency, profile.call
     if not (latency and profile.origin.measured and profile.complete) or (call and call.is_too_short):
         return []
     if any(subgraph.reconciliation.status == "exceeds" for subgraph in profile.subgraphs):
         return []
     if call:
-        layers_ms, other_ms = call.ms_of("layers"), call.ms_of("other-c7x")
+        layers_ms = call.ms_of("layers")
+        other_ms = call.ms_of("other-c7x")
         copies_ms = (call.ms_of("copy-in") or 0) + (call.ms_of("copy-out") or 0)
-        arm_ms, rest_ms = call.ms_of("arm-nodes"), call.ms_of("remainder")
+        arm_ms = call.ms_of("arm-nodes")
+        rest_ms = call.ms_of("remainder")
     else:
         layers_ms = profile.total_ms("layers")
         other_ms = max(0.0, latency.ms - (layers_ms or 0))
-        copies_ms, arm_ms, rest_ms = 0, None, None
+        copies_ms = 0
+        arm_ms = rest_ms = None
     has_copy_out = call is not None and call.ms_of("copy-out") is not None
     may_be_arm = arm_ms is None and profile.nodes_on_arm != 0
     parts: list[tuple[TimeKind, str, float | None]] = [
@@ -201,16 +206,18 @@ def _facts(result: Result) -> Iterator[Line]:
 
 
 def _fact_texts(result: Result) -> Iterator[tuple[str, str | None]]:
+    """The label and text of each fact that bears on the first screen's figures. An unknown has no text."""
     yield from (("Totals", text) for text in _totals_that_differ(result))
     if only := result.only:
         yield "DDR", phrases.ddr_traffic(only)
-        yield "Start-up", phrases.start_up(only) if only.environment.bench_inputs else None
+        if only.environment.bench_inputs:
+            yield "Start-up", phrases.start_up(only)
         yield "Measured", phrases.stored_call(only)
     for profile in result.profiles:
         if profile.accuracy:
             yield "Accuracy", phrases.titled(profile, f"{', '.join(accuracies(profile.accuracy))} (from result.yaml)")
     yield from (("Batch", phrases.batch(profile)) for profile in result.networks)
-    if late_frames(result):
+    if late_frames(result):  # their lines already name the slow frames
         return
     for subgraph in result.subgraphs:
         outliers = phrases.outliers(subgraph, result.profile_of(subgraph))
@@ -220,7 +227,7 @@ def _fact_texts(result: Result) -> Iterator[tuple[str, str | None]]:
 
 
 def _totals_that_differ(result: Result) -> list[str]:
-    """A warning says where rows are missing, or where the layers exceed the total."""
+    """A sentence for each subgraph with much time outside its layers. Other mismatches have their own warnings."""
     gaps = [subgraph for subgraph in result.subgraphs if subgraph.reconciliation.status == "gap"]
     if len(result.subgraphs) == 1:
         return list(map(phrases.reconciliation, gaps))
@@ -231,12 +238,15 @@ def details(result: Result) -> list[Line]:
     """The facts that a first screen has no room for."""
     lines: list[tuple[str, str | None]] = []
     if len(result.subgraphs) == 1 and result.origin.has_times:
-        (subgraph,), (profile,) = result.subgraphs, result.networks
+        (subgraph,) = result.subgraphs
+        (profile,) = result.networks
         lines += [("Cycles", phrases.cycles_checked(subgraph, profile)), ("Frames", phrases.spread(subgraph, profile))]
-    lines.append(("Compiler", ". ".join(filter(None, map(phrases.compiler_total, result.networks)))))
+    estimates = [phrases.compiler_total(profile) for profile in result.networks]
+    lines.append(("Compiler", ". ".join(text for text in estimates if text)))
     if only := result.only:
-        breakdown = phrases.total_breakdown(only)
-        lines += [("Breakdown", breakdown and f"{breakdown} (inferred)"), ("Weights", phrases.weights(only))]
+        if breakdown := phrases.total_breakdown(only):
+            lines.append(("Breakdown", f"{breakdown} (inferred)"))
+        lines.append(("Weights", phrases.weights(only)))
     else:
         lines += (("DDR", phrases.ddr_traffic(profile)) for profile in result.profiles)
     return [Line(text, label=label) for label, text in lines if text]

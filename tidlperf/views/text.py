@@ -15,13 +15,23 @@ _SHORT_ENOUGH = 22
 
 
 def printable(text: str) -> str:
-    return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    """The text with each control character written as its escape sequence."""
+    if text.isprintable():
+        return text
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)  # the slice drops ascii()'s quotes
 
 
 def bar(length: float, width: int, mark: float | None = None, *, unicode: bool = True) -> str:
-    """`length` and `mark` run from 0 to 1. A bar that is past the mark always shows beyond it."""
+    """A bar as text, with an optional mark. `length` and `mark` run from 0 to 1.
+
+    A bar that is past the mark always shows beyond it.
+    """
     eighths = round(max(0.0, min(1.0, length)) * width * 8)
-    drawn = ("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8]).rstrip() if unicode else "#" * ((eighths + 4) // 8)
+    if unicode:
+        whole_blocks, rest = divmod(eighths, 8)
+        drawn = ("█" * whole_blocks + " ▏▎▍▌▋▊▉"[rest]).rstrip()
+    else:
+        drawn = "#" * ((eighths + 4) // 8)  # to the nearest whole letter
     if mark is None:
         return drawn
     place = min(round(mark * width), width - 1)
@@ -45,12 +55,21 @@ def spark(series: Sequence[float | None], width: int, *, unicode: bool = True) -
     levels = heights(series)
     letters = "▁▂▃▄▅▆▇█" if unicode else "_.-~^"
     count = min(width, len(series))
-    groups = (levels[len(series) * place // count : len(series) * (place + 1) // count] for place in range(count))
-    known = (sorted(level for level in group if level is not None) for group in groups)
-    return "".join(letters[round(group[len(group) // 2] * (len(letters) - 1))] if group else " " for group in known)
+    line = ""
+    for place in range(count):
+        start = len(series) * place // count
+        end = len(series) * (place + 1) // count
+        group = [level for level in levels[start:end] if level is not None]
+        if group:
+            middle = sorted(group)[len(group) // 2]
+            line += letters[round(middle * (len(letters) - 1))]
+        else:
+            line += " "
+    return line
 
 
 def width_of(text: str) -> int:
+    """How many columns of a terminal the text takes."""
     if text.isascii():
         return len(text)
     width = 0
@@ -61,7 +80,7 @@ def width_of(text: str) -> int:
 
 
 def keep_end(text: str, width: int, ellipsis: str = ELLIPSIS) -> str:
-    """Names share their beginnings, so it is the end that tells them apart."""
+    """The text cut to `width` from its beginning, since names differ at their ends. Its indent stays."""
     if width_of(text) <= width:
         return text
     unindented = text.lstrip(" \xa0")
@@ -85,45 +104,54 @@ class Names:
         whole = set(map(_parts, names))
         self._root = shared_root(parts[:-1] for parts in whole if len(parts) > 1)
         beginnings = Counter(parts[:length] for parts in whole for length in range(1, len(parts) + 1))
-        # What follows the first part that is a layer's alone is the operator, which its kind says.
-        self._telling = {
-            parts: next((parts[:n] for n in range(1, len(parts)) if beginnings[parts[:n]] == 1), parts)
-            for parts in whole
-        }
-        self._endings = Counter(parts[start:] for parts in self._telling.values() for start in range(len(parts)))
+        # Each name up to the first part that no other name shares. The rest names the operator, as its kind does.
+        self._distinctive = {parts: _unique_beginning(parts, beginnings) for parts in whole}
+        self._endings = Counter(parts[start:] for parts in self._distinctive.values() for start in range(len(parts)))
 
     def alone(self, name: str) -> str:
         """The short name for a row among layers of any section."""
         if len(name) <= _SHORT_ENOUGH:
             return printable(name)
-        parts = self._told(name)
+        parts = self._distinctive_parts(name)
+        # Take the last two parts, and more while another name ends the same way.
         start = max(0, len(parts) - 2)
         while start and self._endings[parts[start:]] > 1:
             start -= 1
         starts_in_root = start < len(self._root) < len(parts)
         is_long = len("/".join(parts[start:])) > _SHORT_ENOUGH
-        if (starts_in_root or is_long) and self._endings[parts[-1:]] == 1:
+        last_part_is_unique = self._endings[parts[-1:]] == 1
+        if (starts_in_root or is_long) and last_part_is_unique:
             start = len(parts) - 1
         return printable("/".join(parts[start:]))
 
     def inside(self, name: str, section: str | None) -> str:
         """The short name for a place that already shows the section's name."""
-        parts, said = self._told(name), _parts(section or "")
-        if not said:
+        parts = self._distinctive_parts(name)
+        section_parts = _parts(section or "")
+        if not section_parts:
             return self.alone(name)
-        for start in range(len(self._root) + 1):
-            if parts[start : start + len(said)] == said:
-                return printable("/".join(parts[start + len(said) :] or _parts(name)[-1:]))
+        for start in range(len(self._root) + 1):  # a section's name may leave out the root that all names share
+            end = start + len(section_parts)
+            if parts[start:end] == section_parts:
+                return printable("/".join(parts[end:] or _parts(name)[-1:]))
         return self.alone(name)
 
-    def _told(self, name: str) -> _Parts:
-        return self._telling.get(_parts(name), _parts(name))
+    def _distinctive_parts(self, name: str) -> _Parts:
+        return self._distinctive.get(_parts(name), _parts(name))
 
 
 def _parts(name: str) -> _Parts:
     return tuple(filter(None, name.split("/")))
 
 
+def _unique_beginning(parts: _Parts, beginnings: Counter[_Parts]) -> _Parts:
+    """The shortest beginning of a name that only one name has; or else the whole name."""
+    for length in range(1, len(parts)):
+        if beginnings[parts[:length]] == 1:
+            return parts[:length]
+    return parts
+
+
 def local_name(name: str, parent: str | None) -> str:
-    """A section's name, without what its parent's says."""
+    """A section's name, without its parent's name at the start."""
     return name.removeprefix(f"{parent}/") if parent else name

@@ -18,7 +18,7 @@ _TFLITE_GRAPH = "main"  # as TensorFlow's converter names it
 _DIGITS = 6
 
 
-class _Placed(Struct, frozen=True):
+class _LayersByNode(Struct, frozen=True):
     """One network's layers, by the node or tensor that gets their time. Each layer counts once."""
 
     onnx: OnnxGraph | None  # None for TFLite, whose nodes are known by their output tensors
@@ -26,7 +26,8 @@ class _Placed(Struct, frozen=True):
     left_out: list[Layer]
 
 
-def _place(result: Result) -> _Placed:
+def _layers_by_node(result: Result) -> _LayersByNode:
+    """Find the model's node for each layer. It needs exactly one network with an ONNX or TFLite model."""
     profiles = [profile for profile in result.networks if profile.onnx]
     profiles = profiles or [profile for profile in result.networks if _is_tflite(result, profile)]
     if not profiles:
@@ -37,15 +38,19 @@ def _place(result: Result) -> _Placed:
         )
     if len(profiles) > 1:
         raise usage("A viewer shows one model.", "Pick its network with {--subgraph NAME}.")
-    placed = _Placed(profiles[0].onnx, {}, [])
+    by_node = _LayersByNode(profiles[0].onnx, {}, [])
     for layer in profiles[0].layers:
-        tensor = tensor_name(layer.name or "") if layer.type not in layer_types.ADDED_BY_TIDL else None
-        target = layer.onnx_node if placed.onnx else tensor
-        if target:
-            placed.layers.setdefault(target, []).append(layer)
+        if by_node.onnx:
+            target = layer.onnx_node
+        elif layer.type in layer_types.ADDED_BY_TIDL:
+            target = None
         else:
-            placed.left_out.append(layer)
-    return placed
+            target = tensor_name(layer.name or "")
+        if target:
+            by_node.layers.setdefault(target, []).append(layer)
+        else:
+            by_node.left_out.append(layer)
+    return by_node
 
 
 def _is_tflite(result: Result, profile: Profile) -> bool:
@@ -58,18 +63,20 @@ def _ms(layers: list[Layer]) -> float:
 
 
 def left_out_note(result: Result) -> str | None:
-    if not (layers := _place(result).left_out):
+    """A note on the time of layers that the model has no node for. None if every layer has one."""
+    if not (layers := _layers_by_node(result).left_out):
         return None
     which = layer_list([layer.label for layer in layers])
     return f"{millis(_ms(layers))} ms is not shown: the model has no node for {which}."
 
 
 def netron(result: Result) -> str:
-    placed = _place(result)
+    """The JSON that Netron attaches to a model: each node's time and TIDL layers."""
+    by_node = _layers_by_node(result)
     metrics: list[dict[str, object]] = []
     metadata: list[dict[str, object]] = []
-    for target, layers in placed.layers.items():
-        kind = "node" if placed.onnx and target not in placed.onnx.unnamed else "value"
+    for target, layers in by_node.layers.items():
+        kind = "node" if by_node.onnx and target not in by_node.onnx.unnamed else "value"
         ids = ", ".join(layer.label for layer in layers)
         entry: dict[str, object] = {"kind": kind, "target": target}
         metrics.append(entry | {"name": result.origin.unit, "value": round(_ms(layers), _DIGITS)})
@@ -78,13 +85,15 @@ def netron(result: Result) -> str:
 
 
 def model_explorer(result: Result) -> str:
-    placed = _place(result)
-    # Its ONNX adapter calls nodes with no name `node`, `node_1` and so on.
-    unnamed = {name: f"node_{n}" if n else "node" for name, n in (placed.onnx.unnamed if placed.onnx else {}).items()}
+    """The JSON that Model Explorer lays over a model: each node's time, and the colours for it."""
+    by_node = _layers_by_node(result)
+    unnamed = {}
+    if by_node.onnx:  # Model Explorer calls ONNX nodes with no name `node`, `node_1` and so on
+        unnamed = {name: f"node_{number}" if number else "node" for name, number in by_node.onnx.unnamed.items()}
     results = {
-        unnamed.get(target, target): {"value": round(_ms(layers), _DIGITS)} for target, layers in placed.layers.items()
+        unnamed.get(target, target): {"value": round(_ms(layers), _DIGITS)} for target, layers in by_node.layers.items()
     }
     last = len(palette.HEAT) - 1
     gradient = [{"stop": round(step / last, 3), "bgColor": shade.fill} for step, shade in enumerate(palette.HEAT)]
-    graph = placed.onnx.name if placed.onnx else _TFLITE_GRAPH
+    graph = by_node.onnx.name if by_node.onnx else _TFLITE_GRAPH
     return json.dumps({graph: {"name": result.origin.unit, "results": results, "gradient": gradient}}, indent=1) + "\n"
