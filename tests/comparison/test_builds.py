@@ -1,6 +1,8 @@
 """Comparing builds with no board: by the compiler's estimates, or by work. All figures are synthetic."""
 
+import html
 import json
+import re
 
 import pytest
 from helpers import DEMO, DEMO_TRACE, FIXED, cli, write
@@ -53,6 +55,31 @@ def test_an_estimate_is_never_set_beside_a_floor(tmp_path):
     assert (total["after_ms"], total["verdict"]) == (90, "slower")
     text = " ".join(cli("diff", tmp_path / "a", tmp_path / "b").stdout.split())
     assert "to 90.000 ms, by the compiler's estimates. The same MACs" in text and "only their work" not in text
+
+
+@pytest.mark.parametrize("form", ["txt", "md", "html"])
+@pytest.mark.parametrize("measured_side", ["before", "after"])
+def test_a_measurement_and_a_floor_get_no_percentage(measured_side, form, tmp_path):
+    measured = tidlperf.load(DEMO_TRACE, model=DEMO / "artifacts")
+    floors = tidlperf.load(model=DEMO / "artifacts")
+    diff = tidlperf.diff(measured, floors) if measured_side == "before" else tidlperf.diff(floors, measured)
+    text = diff.save(tmp_path / f"diff.{form}").read_text(encoding="utf-8")
+    text = " ".join(html.unescape(text).split())
+    assert f"only the {measured_side} side's layers were measured, at {measured.total_ms:.3f} ms" in text
+    assert f"has only a floor: {floors.layers.ms.sum():.3f} ms" in text
+    assert "The same MACs" in text
+    assert not re.search(r"Unknown: \\?[-+]|Estimate|an estimate|Change ms|Removed|Added", text)
+    data = diff.to_dict()
+    assert (data["basis"], data["verdict"], data["change"], data["totals"]) == ("work", "unknown", 0, [])
+    assert {part["change"] for part in (*data["sections"], *data["subgraphs"])} == {None}
+
+
+def test_a_log_with_no_model_has_no_work_to_set_beside_a_floor():
+    done = cli("diff", DEMO_TRACE, FIXED / "artifacts", "--fail-above", 2)
+    assert done.exit_code == 3 and "one side was measured, and the other was not" in done.stderr
+    text = " ".join(done.stdout.split())
+    assert "has only a floor" in text and "both sides need their model's files" in text
+    assert "%" not in text
 
 
 def test_floors_are_no_total_even_beside_a_timed_call():

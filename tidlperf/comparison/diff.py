@@ -122,7 +122,7 @@ class NetworkDiff(Struct, frozen=True, kw_only=True):
     judgement: Judgement
     before: Profile  # with the same sections; and by work, with floors for cycles
     after: Profile
-    by_work: bool  # nothing was measured, and a side lacks the compiler's estimates
+    by_work: bool  # a side's layers have only floors, so MACs are compared in place of their times
     overall: Change  # on the C7x; or by work of the MACs, with the floors for ms
     subgraphs: tuple[SubgraphChange, ...]
     sections: tuple[SectionChange, ...]
@@ -215,8 +215,8 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
             layer_tests=1,
         )
     origins = {old.origin, new.origin}
-    by_work = FLOORS in origins and MEASURED not in origins
-    if by_work:
+    by_work = FLOORS in origins
+    if by_work and MEASURED not in origins:
         old, new = as_floors(old, before), as_floors(new, after)
     alike = divided_alike([old, new])
     old = alike.get(_BEFORE, old)
@@ -239,6 +239,13 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
         sections=tuple(_section_changes(alike, overall.verdict, reaching("sum", judgement.doubts))),
         layer_tests=tests,
     )
+    if by_work and MEASURED in origins:  # the ratio of a measured time to a floor means nothing
+        diff = replace(
+            diff,
+            overall=overall if old.macs and new.macs else replace(overall, change=None),
+            subgraphs=tuple(replace(subgraph, change=None) for subgraph in subgraphs),
+            sections=tuple(replace(section, change=None) for section in diff.sections),
+        )
     if not diff.same_part:  # nothing came or went: each side just lacks what the other shows
         return replace(diff, subgraphs=tuple(replace(subgraph, verdict="unknown") for subgraph in subgraphs))
     if not by_work:

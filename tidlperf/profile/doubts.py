@@ -75,7 +75,7 @@ TERMS: dict[Doubt, Terms] = {
     ),
     "unlike-origins": Terms(
         word="estimate",
-        cause="one side is an estimate, and the other a measurement",
+        cause="one side was measured, and the other was not",
         remedy="Add a trace from the board.",
         reach="layer",
     ),

@@ -424,7 +424,7 @@ def _step_colour(delta_ms: float, *, explains: bool) -> str:
 def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
     """A bar for each step of the change, starting where the last ended, and then one for the total."""
     if diff.by_work:
-        return _show_why_empty(axes, "These builds have no times. See their work by section.")
+        return _show_why_empty(axes, "One side or both have no times. See their work by section.")
     steps = shown_steps(diff)
     labels = [_escaped(step_label(step)) for step in steps] + ["total change"]
     deltas = [step.delta_ms for step in steps] + [diff.overall.delta_ms]

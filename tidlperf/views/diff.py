@@ -326,7 +326,10 @@ def headline(diff: NetworkDiff, audience: Audience) -> str:
     if not diff.same_part:
         return phrases.titled(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
     if diff.by_work and not diff.latency:
-        return phrases.titled(diff.after, _work_headline(diff))
+        text = _work_headline(diff)
+        if _has_a_measured_side(diff):
+            text = f"{_measurement_and_floor(diff)} {text}"
+        return phrases.titled(diff.after, text)
     total = diff.judgement.latency
     times = f"from {millis(total.before_ms)} to {millis(total.after_ms)} ms"
     text = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {LEVEL_NAMES[total.level]}, {times}"
@@ -370,8 +373,29 @@ def _verdict_ending(total: TotalChange, frames: int, audience: Audience) -> str:
     return ", but each run has only one figure for it, so it may be noise."
 
 
+def _has_a_measured_side(diff: NetworkDiff) -> bool:
+    return diff.before.origin.measured or diff.after.origin.measured
+
+
+def _measurement_and_floor(diff: NetworkDiff) -> str:
+    """Both sides' figures, where one was measured and the other has only a floor. No percentage relates those."""
+    layers = diff.judgement.totals["layers"]
+    if diff.before.origin.measured:
+        measured_side, measured_ms = "before", layers.before_ms
+        floor_side, floor_ms = "after", layers.after_ms
+    else:
+        measured_side, measured_ms = "after", layers.after_ms
+        floor_side, floor_ms = "before", layers.before_ms
+    return (
+        f"Unknown: only the {measured_side} side's layers were measured, at {millis(measured_ms)} ms. "
+        f"The {floor_side} side has only a floor: {millis(floor_ms)} ms at the hardware's peak rates."
+    )
+
+
 def _work_headline(diff: NetworkDiff) -> str:
     before, after = diff.before.macs, diff.after.macs
+    if not (before and after) and _has_a_measured_side(diff):
+        return "To compare their MACs, both sides need their model's files."
     if not (before and after):
         return "Unknown: a build lacks a subgraph's netLog, so its MACs are not all known."
     if before == after:
@@ -477,7 +501,8 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
     accuracy = accuracies(diff.before.accuracy, diff.after.accuracy)
     if len(accuracy) > 1:  # the lead has the first
         yield Line(", ".join(accuracy), label="Accuracy")
-    if not diff.by_work or diff.before.call_is_from_result or diff.after.call_is_from_result:
+    has_a_stored_call = diff.before.call_is_from_result or diff.after.call_is_from_result
+    if not diff.by_work or has_a_stored_call or _has_a_measured_side(diff):
         yield Line(_what_was_captured(diff.before), label="Before")
         yield Line(_what_was_captured(diff.after), label="After")
     layers = diff.layers
