@@ -63,8 +63,20 @@ def test_every_way_to_name_a_trace_and_its_model_gives_one_report(tmp_path, temp
     assert report(DEMO / "artifacts")["source"] == "estimate"
 
 
-def test_a_mistyped_command_is_no_path(tmp_path):
-    for arguments in (("reprot", DEMO_TRACE), ("reprot",), ("--verison",), ("--soc", "am62a", "report", DEMO_TRACE)):
+def test_an_unknown_word_may_be_a_mistyped_command_or_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = cli("wrok")
+    assert done.exit_code == 2
+    assert done.stderr.endswith("'wrok' is neither a command nor a file or folder here.\n")
+    done = cli("reprot", DEMO_TRACE)
+    assert done.exit_code == 2
+    assert "'reprot' is neither a command nor a file or folder here. Did you mean 'report'?" in done.stderr
+    shutil.copytree(DEMO, "wrok")
+    assert cli("wrok").exit_code == 0
+
+
+def test_a_mistyped_option_is_no_path(tmp_path):
+    for arguments in (("--verison",), ("--soc", "am62a", "report", DEMO_TRACE)):
         done = cli(*arguments)
         assert (done.exit_code, "No such" in done.stderr) == (2, True)
     done = cli(tmp_path / "absent.txt")

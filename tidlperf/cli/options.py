@@ -1,5 +1,6 @@
 """The options that commands share, defined once."""
 
+import difflib
 import inspect
 import os
 from collections.abc import Callable
@@ -244,20 +245,30 @@ _BY_PURPOSE = {
 
 
 class ReportByDefault(typer.core.TyperGroup):
-    """`tidlperf trace.txt` is `tidlperf report trace.txt`. A word that is no path still reads as a mistyped command."""
+    """The group of commands, in which `tidlperf trace.txt` is `tidlperf report trace.txt`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         first = args[0] if args else ""
         own_options = [name for parameter in self.get_params(ctx) for name in parameter.opts]
-        if first.startswith("-") and first != "-":
+        if not first or first in self.commands:
+            is_report = False
+        elif first.startswith("-") and first != "-":
             names_no_command = self.commands.keys().isdisjoint(args)
             is_report = names_no_command and len(args) > 1 and first.partition("=")[0] not in own_options
         else:
-            looks_like_a_path = first == "-" or os.path.lexists(first) or any(mark in first for mark in "./\\")
-            is_report = looks_like_a_path and first not in self.commands
+            is_report = first == "-" or os.path.lexists(first) or any(mark in first for mark in "./\\")
+            if not is_report and not ctx.resilient_parsing:  # tab completion parses words that are half typed
+                ctx.fail(self._unknown_word(first))
         if is_report:
             args = ["report", *args]
         return super().parse_args(ctx, args)
+
+    def _unknown_word(self, word: str) -> str:
+        """The error for a first word that may be a mistyped command or a mistyped folder."""
+        text = f"{word!r} is neither a command nor a file or folder here."
+        if near := difflib.get_close_matches(word, list(self.commands)):
+            text += f" Did you mean {' or '.join(map(repr, near))}?"
+        return text
 
 
 class ByPurpose(typer.core.TyperCommand):
