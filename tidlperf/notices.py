@@ -237,7 +237,7 @@ class Warn(Enum):
         "runtime-failed",
         "invalid",
         "The network never ran, because one layer's kernel refused its shapes{error:aside}.",
-        "Keep that kind of layer on Arm with a deny list, and send TI the output of {tidlperf ticket}.",
+        "Keep that kind of layer on Arm with a deny list. Send TI the output of {tidlperf ticket}.",
     )
     RUNTIME_FAILED_RELEASE = _Entry(
         "runtime-failed",

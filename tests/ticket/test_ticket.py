@@ -189,6 +189,22 @@ def test_a_log_with_no_table_makes_a_ticket_with_known_errors_only(tmp_path):
     assert warnings(report(tmp_path / "t.zip")) == ["runtime-failed"]
 
 
+@pytest.mark.parametrize(
+    ("error", "kept"),
+    [
+        ("1.1 s: VX_ZONE_ERROR: [tivxNew:12] heap handle is null", "heap handle is null). [runtime-failed]"),
+        ("MMALIB_CNN_convolve_init status = 3", "on Arm with a deny list. [runtime-failed]"),
+    ],
+)
+def test_making_a_ticket_gives_no_advice_to_make_one(error, kept, tmp_path):
+    failed = write(tmp_path / "log", f"{start_up()}{error}\n")
+    assert "'tidlperf ticket'" in cli("report", failed).stderr
+    done = cli("ticket", failed, "-o", tmp_path / "t.zip")
+    assert done.exit_code == 0
+    assert kept in done.stderr
+    assert "tidlperf ticket" not in done.stdout + done.stderr
+
+
 def test_a_leak_is_refused_and_nothing_written(tmp_path, monkeypatch):
     monkeypatch.setattr(redaction.Redactor, "_layer", lambda self, layer: layer)
     with pytest.raises(tidlperf.InputError, match="qtensor"):

@@ -14,7 +14,7 @@ from tidlperf.errors import usage
 from tidlperf.files import path_text
 from tidlperf.inputs.request import Request
 from tidlperf.levels import LevelName, level_named
-from tidlperf.messages import Audience, Message
+from tidlperf.messages import Audience, Command, Message
 from tidlperf.units import layer_list
 from tidlperf.views.document import View
 
@@ -387,7 +387,7 @@ def ticket(
     )
     with console.ProgressBar("Packing"):
         written = write_ticket(loaded.inputs, loaded.analysis, loaded.paths, ticket_request)
-    console.echo_warnings(loaded.result.warnings)
+    console.echo_warnings(loaded.result.warnings, running=Command("ticket"))
     console.emit(terminal.render(receipt(written), console.screen(None)).encode())
     if note and written.note != note.strip():
         redacted_note = written.note or ""

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import shutil
 import sys
 import threading
@@ -17,7 +18,7 @@ from tidlperf import formats
 from tidlperf.errors import InputError, TidlperfError, UsageError
 from tidlperf.files import has_content, path_text, write_or_discard, write_together
 from tidlperf.inputs.request import Request, Source
-from tidlperf.messages import Audience
+from tidlperf.messages import Audience, Command, Message
 from tidlperf.notices import Notice, once_for_all_runs
 from tidlperf.views.document import Screen, View
 from tidlperf.views.text import printable
@@ -254,8 +255,24 @@ def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> 
                 emit(content)
 
 
-def echo_warnings(warnings: Sequence[Notice]) -> None:
-    """Print the gravest warnings on standard error, for when the report is not on the screen to show them."""
+def echo_warnings(warnings: Sequence[Notice], running: Command | None = None) -> None:
+    """Print the gravest warnings on standard error, for when the report is not on the screen to show them.
+
+    Advice to use the command that is `running` is left out.
+    """
     serious = [warning for warning in once_for_all_runs(warnings) if warning.severity != "note"]
     for warning in serious[:_MOST_WARNINGS]:
-        say(f"warning: {Audience.COMMAND_LINE.say(warning.located)} [{warning.code}]")
+        located = warning.located
+        if running:
+            located = _without_advice_to_run(running, located)
+        say(f"warning: {Audience.COMMAND_LINE.say(located)} [{warning.code}]")
+
+
+def _without_advice_to_run(command: Command, message: Message) -> Message:
+    """The message, without the sentences of its remedy that name the command."""
+    if command not in message.remedy:
+        return message
+    name = Audience.COMMAND_LINE.say(Message((command,)))
+    remedy = Audience.COMMAND_LINE.say(Message(message.remedy))
+    sentences = re.split(r"(?<=\.) ", remedy)
+    return Message(message.fact, (" ".join(sentence for sentence in sentences if name not in sentence),))
