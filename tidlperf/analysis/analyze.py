@@ -188,9 +188,11 @@ def _settings_in_force(settings: Sequence[Setting]) -> tuple[Setting, ...]:
 def _environment(network: TimedNetwork) -> Environment:
     facts = network.facts
     bench = facts.recording.bench if facts.recording else None
-    offloaded, total = facts.offloaded_nodes, facts.total_nodes
+    offloaded = facts.offloaded_nodes
+    total = facts.total_nodes
     if not total and network.model.partition.offloaded is None:  # a compile log may be another build's
-        offloaded, total = network.model.number("offloaded_nodes"), network.model.number("total_nodes")
+        offloaded = network.model.number("offloaded_nodes")
+        total = network.model.number("total_nodes")
     return Environment(
         machine=facts.recording.machine if facts.recording else None,
         sdk=facts.recording.sdk if facts.recording else None,

@@ -63,7 +63,9 @@ def measure(
         total = sum(medians.columns[CYCLES_COLUMN])
     checksummed = any(frame.vouched for frame in used)
     rows_missing = not selection.intact or bool(fit and fit.missing)
-    reconciliation = reconcile(selection, total, batch_rounds, clock.mhz, rows_missing, checksummed or model_matches)
+    reconciliation = reconcile(
+        selection, total, batch_rounds, clock.mhz, rows_missing=rows_missing, whole=checksummed or model_matches
+    )
     has_first_frame = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
     sample_indices = evenly_spaced(len(used), SAMPLE_FRAMES) if selection.intact else []
     references = [reference_of(used[index], reconciliation.reference, clock.mhz) for index in sample_indices]

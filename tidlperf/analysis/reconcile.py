@@ -14,9 +14,9 @@ EXCESS_LIMIT = 0.01
 GAP_LIMIT = 0.10
 
 _PER_FRAME: dict[Reference, Callable[[Frame, float], float | None]] = {
-    "network-cycles": lambda frame, mhz: frame.table.network_cycles,
+    "network-cycles": lambda frame, _: frame.table.network_cycles,
     "subgraph-stats": lambda frame, mhz: frame.table.call.process * mhz if frame.table.call else None,
-    "tsc": lambda frame, mhz: frame.table.tsc_cycles,
+    "tsc": lambda frame, _: frame.table.tsc_cycles,
 }
 
 
@@ -27,7 +27,7 @@ def reference_of(frame: Frame, reference: Reference | None, mhz: float) -> float
 
 
 def reconcile(
-    selection: Selection, total: int, batch_rounds: int, mhz: float, rows_missing: bool, whole: bool
+    selection: Selection, total: int, batch_rounds: int, mhz: float, *, rows_missing: bool, whole: bool
 ) -> Reconciliation:
     """The layers' total against the best reference. `whole` says that a sum line or the model vouches for the rows."""
     for kind in (*_PER_FRAME, "execution-time"):

@@ -66,7 +66,7 @@ def time_networks(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> 
     if inputs.models and not (inputs.logs or inputs.arm_profile):
         raise InputError("no-table", _no_layer_files(inputs.models[0]))
     warnings = [*validity.recording_warnings(inputs.logs), *inputs.skipped]
-    return [_without_tables(inputs, sorting, table_required)], warnings
+    return [_without_tables(inputs, sorting, table_required=table_required)], warnings
 
 
 def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], list[Notice]]:
@@ -263,7 +263,7 @@ def _no_layer_files(model: Model) -> str:
     return text
 
 
-def _without_tables(inputs: Inputs, sorting: Sorting, table_required: bool) -> TimedNetwork:
+def _without_tables(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> TimedNetwork:
     model = inputs.models[0] if inputs.models else inputs.config
     facts = _facts_of_all_logs(inputs)
     cause = diagnose(inputs.logs, sorting.unmeasured, facts, model)

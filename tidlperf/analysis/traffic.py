@@ -65,7 +65,7 @@ def layer_load(layer: Layer, profile: Profile, rates: Rates) -> DdrLoad:
     # Inflated cycles, and the size of its tensors, give only the least use. That can prove a limit, but not its lack.
     least_bytes = layer.ddr_bytes if layer.ddr_mb is None else layer.ddr_mb * _MB
     if least_bytes and _is_bound(layer, least_bytes / most_bytes, profile):
-        return DdrLoad(None, True)
+        return DdrLoad(ddr_bound=True)
     return DdrLoad()
 
 

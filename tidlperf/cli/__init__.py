@@ -33,7 +33,7 @@ app.command(cls=ByPurpose)(commands.report)
 app.command(cls=ByPurpose)(commands.ticket)
 
 
-def _show_version(wanted: bool) -> None:
+def _show_version(wanted: bool) -> None:  # noqa: FBT001 - typer sets a callback's signature
     if wanted:
         typer.echo(f"tidlperf {__version__}")
         raise typer.Exit
@@ -47,10 +47,10 @@ def _show_completion(context: typer.Context, parameter: typer.CallbackParam, she
 def overview(
     context: typer.Context,
     *,
-    version: Annotated[
+    version: Annotated[  # noqa: ARG001 - its callback does the work
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
-    show_completion: Annotated[
+    show_completion: Annotated[  # noqa: ARG001 - its callback does the work
         Literal["bash", "zsh", "fish"] | None,
         typer.Option(
             callback=_show_completion, is_eager=True, help="Print the script that gives this shell tab completion."

@@ -217,7 +217,8 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
     origins = {old.origin, new.origin}
     by_work = FLOORS in origins
     if by_work and MEASURED not in origins:
-        old, new = as_floors(old, before), as_floors(new, after)
+        old = as_floors(old, before)
+        new = as_floors(new, after)
     alike = divided_alike([old, new])
     old = alike.get(_BEFORE, old)
     new = alike.get(_AFTER, new)

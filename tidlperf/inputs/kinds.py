@@ -164,7 +164,8 @@ def traces_in(folder: Path) -> list[Path]:
 
 def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequence[Path] | None) -> list[Request]:
     """Before and after; or only a ticket, which may hold both. Of models beside two logs, the first is before's."""
-    before, after = shared, shared.with_model_after(model_after)
+    before = shared
+    after = shared.with_model_after(model_after)
     if list(map(str, paths)).count("-") > 1:
         raise usage("Only one side can be standard input.")
     if len(paths) == 1 and paths[0].suffix.lower() == ".zip" and not model_after:

@@ -50,7 +50,7 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     named = [*request.traces, *request.models, request.onnx or request.arm_profile or ""]
     origin = Path(name_of(named[0]))
     request = with_paths_sorted(request)
-    loaded = _load(request, origin, progress, hashed)
+    loaded = _load(request, origin, progress, hashed=hashed)
     # The label is put on last and is no part of the inputs, so it never reaches a ticket.
     result = replace(loaded.result, label=path_text(request.label or "").strip() or loaded.result.label)
     if request.shared:
@@ -65,10 +65,10 @@ def unused_options(keywords: Iterable[str]) -> list[Notice]:
     return [notice(Warn.OPTION_UNUSED, option=keyword.replace("_", "-")) for keyword in sorted(keywords)]
 
 
-def _load(request: Request, origin: Path, progress: Progress | None, hashed: bool) -> Loaded:
+def _load(request: Request, origin: Path, progress: Progress | None, *, hashed: bool) -> Loaded:
     if not (request.traces or request.models or request.onnx or request.arm_profile):
         raise usage("Give a trace, a compiled model's folder or an ONNX file.", "For example: tidlperf trace.txt")
-    opened = open_sources(request, progress, hashed)
+    opened = open_sources(request, progress, hashed=hashed)
     wanted = request.options.subgraph
     if request.shared and wanted and _is_for_another_run(wanted, opened):
         request = replace(request, options=replace(request.options, subgraph=None))

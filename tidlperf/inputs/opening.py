@@ -38,7 +38,7 @@ class Opened(Struct):
     skipped: list[Notice] = field(default_factory=list)
 
 
-def open_sources(request: Request, progress: Progress | None, hashed: bool) -> Opened:
+def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -> Opened:
     opened = Opened()
     expanded = [item for source in request.traces for item in _expand(source, opened.skipped)]
     items = _oldest_part_first(list(dict.fromkeys(expanded)))

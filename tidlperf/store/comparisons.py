@@ -250,7 +250,8 @@ def stored_diff(diff: DiffResult) -> StoredDiff:
 def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff:
     judgement, overall, latency = network.judgement, network.overall, network.latency
     by_reference = not network.by_work and judgement.on_c7x.level == "network"
-    reference, call = judgement.totals.get("network"), judgement.totals.get("call")
+    reference = judgement.totals.get("network")
+    call = judgement.totals.get("call")
     return StoredNetworkDiff(
         latency_verdict=latency.verdict if latency else None,
         latency_change=latency.change if latency else None,
@@ -261,8 +262,8 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
         p_value=overall.p_value,
         basis=_basis(network),
         options_changed=tuple(network.options_changed),
-        before=_stored_side(diff.before, judgement.before, network.before, by_reference),
-        after=_stored_side(diff.after, judgement.after, network.after, by_reference),
+        before=_stored_side(diff.before, judgement.before, network.before, by_reference=by_reference),
+        after=_stored_side(diff.after, judgement.after, network.after, by_reference=by_reference),
         subgraphs=tuple(map(_stored_subgraph, network.subgraphs)),
         by_type=network.kinds,
         steps=tuple(_stored_steps(network)),
@@ -285,7 +286,7 @@ def _basis(network: NetworkDiff) -> Literal["layers", "network", "work", "call"]
     return "network" if network.judgement.on_c7x.level == "network" else "layers"
 
 
-def _stored_side(result: Result, profile: Profile, detailed: Profile, by_reference: bool) -> StoredSide:
+def _stored_side(result: Result, profile: Profile, detailed: Profile, *, by_reference: bool) -> StoredSide:
     """`detailed` has floors for cycles, where the diff is by work."""
     cycles = detailed.total_cycles
     if by_reference and detailed.reference_cycles:

@@ -159,7 +159,7 @@ def main() -> None:
         sys.exit(_print_optimized_nodes(*arguments))
     wanted = Pass(*json.loads(arguments[0]))
     pipe = int(arguments[1])
-    os.set_inheritable(pipe, False)
+    os.set_inheritable(pipe, False)  # noqa: FBT003 - it takes no keyword
     status = _INTERRUPTED
     with contextlib.suppress(KeyboardInterrupt):  # before the model is loaded
         status = _Runner(wanted, pipe).run()
