@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from tidlperf.store.report import StoredReport
-from tidlperf.ticket.archive import Manifest, StoredInputs
+from tidlperf.store.ticket import Manifest, StoredInputs
 from tidlperf.trace.types import Label
 
 PACKAGE = Path(__file__).parents[1] / "tidlperf"

@@ -132,7 +132,7 @@ def pool_of(finding: Finding) -> Pool:
 
     A stored finding whose rule is unknown counts against the layers.
     """
-    return BY_CODE[finding.code].pool if finding.code in BY_CODE else "layers"
+    return BY_CODE[finding.code].pool
 
 
 def _with_saving_ranges(result: Result, starts: Mapping[Round, float]) -> Iterator[Finding]:
@@ -275,7 +275,7 @@ def _with_model_cuts(result: Result, budget: Budget) -> Budget:
 def _savings_by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey, float]:
     """The cycles that the finding saves in each layer.
 
-    A saving that names no layers, or is of a report from before they were stored, is spread by the layers' time.
+    A saving that is not divided among layers is spread by their time: over those that it names, or else over all.
     """
     if finding.keys and len(finding.layer_savings) == len(finding.keys):
         return dict(zip(finding.keys, finding.layer_savings, strict=True))

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import TypeVar, cast, get_args
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.arm import count_on_arm
 from tidlperf.analysis.frames import grown_layers
 from tidlperf.analysis.hardware import Target
+from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.layers import batch_of
+from tidlperf.analysis.options import Options
 from tidlperf.files import Input
 from tidlperf.model.types import THROUGHPUT_MODE, Model, Partition, Setting, Suggestion
 from tidlperf.profile.network import MeasuredNetwork
@@ -20,6 +22,8 @@ from tidlperf.profile.types import MEASURED, Conditions, Diagnosis, TimedSubgrap
 from tidlperf.records import recast
 from tidlperf.store.common import StoredNotice
 from tidlperf.store.report import StoredMeasurements, StoredNetwork, StoredReport, StoredSharing, StoredSubgraph
+from tidlperf.store.ticket import HeldFrames, StoredInputs, StoredLog, StoredTicketNetwork
+from tidlperf.trace.types import ArmProfile
 
 Judgement = TypeVar("Judgement", Budget, StoredSharing)
 
@@ -57,7 +61,7 @@ def _with_percentile_named(judgement: Judgement | None) -> Judgement | None:
 
 def _with_facts_by_network(report: StoredReport) -> StoredReport:
     """A report of the first release, which kept its networks' facts at the top, or only in its warnings."""
-    conditions = first_conditions(report.warnings, len(report.networks))
+    conditions = _first_conditions(report.warnings, len(report.networks))
     conditions = replace(conditions, subgraph_chosen=_was_narrowed(report))
     environment = report.environment
     if len(report.networks) > 1:  # nothing says which network the nodes were counted in
@@ -141,7 +145,7 @@ def _suggestions_in(report: StoredReport, number: int) -> Iterable[Suggestion]:
 def _upgraded_network(report: StoredReport, number: int, model: Model) -> StoredNetwork:
     network = report.networks[number]
     about_it = [item for item in report.warnings if item.network in (None, network.name)]
-    conditions = with_later_conditions(network.conditions, about_it, alone=len(report.networks) == 1)
+    conditions = _with_later_conditions(network.conditions, about_it, alone=len(report.networks) == 1)
     network = replace(network, conditions=conditions, settings=model.settings)
     if network.nodes_on_arm is UNSET:
         on_arm = [node for node in report.arm_nodes if node.network == number]
@@ -210,7 +214,67 @@ def _timeline_from_sample(report: StoredReport, index: int) -> Timeline | None:
     return timeline if timeline.is_sound else None
 
 
-def with_later_conditions(conditions: Conditions, warnings: Iterable[StoredNotice], *, alone: bool) -> Conditions:
+class FirstTicketInputs(Struct, frozen=True):
+    """The inputs of a ticket of format 1, which had one model, and kept its doubts for the whole ticket."""
+
+    logs: tuple[StoredLog, ...]
+    model: Model
+    profile: ArmProfile | None
+    options: Options
+    carried: tuple[StoredNotice, ...] = ()
+
+
+def ticket_inputs_type(version: int) -> type[StoredInputs | FirstTicketInputs]:
+    """The record that a ticket of that format has in its inputs.json."""
+    return FirstTicketInputs if version == 1 else StoredInputs
+
+
+def upgraded_ticket_inputs(stored: StoredInputs | FirstTicketInputs, network_count: int) -> StoredInputs:
+    """A ticket's inputs as today's release would have stored them. Its tables are of `network_count` networks."""
+    if isinstance(stored, FirstTicketInputs):
+        stored = _from_first_format(stored, network_count)
+    networks = []
+    for network in stored.networks:
+        conditions = _with_later_conditions(network.conditions, network.warnings, alone=network_count == 1)
+        networks.append(replace(network, conditions=conditions))
+    return replace(stored, networks=tuple(networks))
+
+
+def _from_first_format(first: FirstTicketInputs, network_count: int) -> StoredInputs:
+    """The inputs with a record for each network, each of which gets the whole ticket's warnings."""
+    conditions = _first_conditions(first.carried, network_count)
+    networks = tuple(
+        StoredTicketNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
+        for number in range(network_count)
+    )
+    return StoredInputs(
+        logs=first.logs,
+        networks=networks,
+        models=(first.model,),
+        config=Model(settings=first.model.settings),
+        profile=first.profile,
+        options=first.options,
+    )
+
+
+def with_samples_marked(inputs: Inputs, held: Sequence[HeldFrames]) -> Inputs:
+    """A ticket's inputs, where tables that are only a sample of the log's cannot pass for all of them.
+
+    Earlier releases said so only in the manifest, which `held` is from. They sent no timelines and no frame numbers.
+    """
+    if all(len(subgraph.frames) == subgraph.of for subgraph in held):
+        return inputs
+    frame_numbers = {(subgraph.network, subgraph.subgraph): iter(subgraph.frames) for subgraph in held}
+    for log in inputs.logs:
+        for table in log.tables:
+            label = table.label
+            if label and label.frame is None and (label.network, label.subgraph) in frame_numbers:
+                table.label = replace(label, frame=next(frame_numbers[label.network, label.subgraph], None))
+    networks = tuple(replace(network, timelines=network.timelines or {}) for network in inputs.ticket_networks or ())
+    return replace(inputs, ticket_networks=networks)
+
+
+def _with_later_conditions(conditions: Conditions, warnings: Iterable[StoredNotice], *, alone: bool) -> Conditions:
     """The conditions, with the facts that a release stored only as warnings. No other code reads a fact from a warning.
 
     `alone` says that the network was stored without the others of its log.
@@ -227,7 +291,7 @@ def with_later_conditions(conditions: Conditions, warnings: Iterable[StoredNotic
     )
 
 
-def first_conditions(warnings: Iterable[StoredNotice], networks: int) -> Conditions:
+def _first_conditions(warnings: Iterable[StoredNotice], networks: int) -> Conditions:
     """The conditions of a run of that many networks, from its warnings. The first release stored nothing else."""
     codes = {item.code for item in warnings}
     return Conditions(

@@ -7,90 +7,34 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from msgspec import DecodeError, Struct
+from msgspec import DecodeError
 from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.analysis.inputs import Inputs, TicketNetwork
-from tidlperf.analysis.options import Options
 from tidlperf.errors import InputError, UsageError, too_large, unreadable
 from tidlperf.files import parse_json
 from tidlperf.levels import LevelName
 from tidlperf.messages import Audience
-from tidlperf.model.types import Model
-from tidlperf.profile.result import DEFAULT_PERCENTILE, MEDIAN, Question
-from tidlperf.records import Number, from_json, recast, to_json, to_line
+from tidlperf.profile.result import DEFAULT_PERCENTILE
+from tidlperf.records import from_json, recast, to_json, to_line
 from tidlperf.socs import MOST_CORES
 from tidlperf.store.common import (
-    StoredNotice,
     read_notices,
     require_known_version,
     stored_notices,
 )
-from tidlperf.store.upgrade import first_conditions, with_later_conditions
+from tidlperf.store.ticket import HeldFrames, Manifest, Member, StoredInputs, StoredLog, StoredTicketNetwork
+from tidlperf.store.upgrade import ticket_inputs_type, upgraded_ticket_inputs, with_samples_marked
 from tidlperf.trace.printing import mean_line, table_lines
 from tidlperf.trace.reader import read_log
-from tidlperf.trace.types import ArmProfile, Facts, Log
+from tidlperf.trace.types import Log
 from tidlperf.version import __version__
 
 FORMAT = 2
 MANIFEST = "manifest.json"
 INPUTS = "inputs.json"
 _AGAIN = "Ask the sender for the original zip."
-
-
-class StoredLog(Struct, frozen=True):
-    member: str
-    facts: Facts
-
-
-class _StoredTicketNetwork(TicketNetwork, frozen=True, kw_only=True):
-    warnings: tuple[StoredNotice, ...] = ()  # type: ignore[assignment]
-
-
-class StoredInputs(Struct, frozen=True, kw_only=True):
-    """All that the analysis takes, but for the tables, which are in TI's format beside it."""
-
-    logs: tuple[StoredLog, ...]
-    networks: tuple[_StoredTicketNetwork, ...]
-    models: tuple[Model, ...]
-    config: Model
-    profile: ArmProfile | None
-    options: Options
-    question: Question | None = None
-    default_percentile: Number = MEDIAN  # as it was when the ticket was made
-
-
-class _FirstInputs(Struct, frozen=True):
-    """The inputs of format 1, which had one model, and kept its doubts for the whole ticket."""
-
-    logs: tuple[StoredLog, ...]
-    model: Model
-    profile: ArmProfile | None
-    options: Options
-    carried: tuple[StoredNotice, ...] = ()
-
-
-class Member(Struct, frozen=True):
-    name: str
-    bytes: int
-    sha256: str
-    redacted: bool = True
-
-
-class HeldFrames(Struct, frozen=True):
-    subgraph: str
-    of: int  # how many frames the original log has
-    frames: tuple[int, ...]  # numbered as in the original log
-    network: int = 0
-
-
-class Manifest(Struct, frozen=True):
-    format: int
-    tool_version: str
-    redaction: LevelName
-    frames: tuple[HeldFrames, ...]
-    members: tuple[Member, ...]
 
 
 def input_members(inputs: Inputs) -> dict[str, bytes]:
@@ -100,7 +44,7 @@ def input_members(inputs: Inputs) -> dict[str, bytes]:
     stored = StoredInputs(
         logs=logs,
         networks=tuple(
-            recast(network, _StoredTicketNetwork, warnings=stored_notices(network.warnings))
+            recast(network, StoredTicketNetwork, warnings=stored_notices(network.warnings))
             for network in inputs.ticket_networks or ()
         ),
         models=inputs.models,
@@ -129,7 +73,7 @@ def _log_lines(log: Log) -> Iterator[str]:
 def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) -> Inputs:
     """The inputs in a ticket's members, checked for damage. `name` is the ticket's, for errors."""
     data = parse_json(name, _member(name, members, INPUTS))
-    stored: StoredInputs | _FirstInputs = _decode_record(name, _FirstInputs if version == 1 else StoredInputs, data)
+    stored = _decode_record(name, ticket_inputs_type(version), data)
     try:
         stored.options.check()
     except UsageError as error:
@@ -142,8 +86,7 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
     )
     labels = [table.label for log in logs for table in log.tables]
     network_count = len({label.network for label in labels if label})
-    if isinstance(stored, _FirstInputs):
-        stored = _from_format_1(stored, network_count)
+    stored = upgraded_ticket_inputs(stored, network_count)
     has_negative_calls = any((network.calls or 0) < 0 for network in stored.networks)
     if None in labels or network_count != len(stored.networks) or has_negative_calls:
         raise _damaged(name, "its tables do not match its list of networks")
@@ -158,7 +101,7 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         config=stored.config,
         arm_profile=stored.profile,
         options=stored.options,
-        ticket_networks=tuple(_read_network(network, alone=network_count == 1) for network in stored.networks),
+        ticket_networks=tuple(map(_read_network, stored.networks)),
         question=stored.question,
         default_percentile=stored.default_percentile if was_judged else DEFAULT_PERCENTILE,
     )
@@ -175,28 +118,8 @@ def _is_sound(network: TicketNetwork) -> bool:
     )
 
 
-def _read_network(stored: _StoredTicketNetwork, *, alone: bool) -> TicketNetwork:
-    warnings = read_notices(stored.warnings)
-    conditions = with_later_conditions(stored.conditions, stored.warnings, alone=alone)
-    return recast(stored, TicketNetwork, warnings=warnings, conditions=conditions)
-
-
-def _from_format_1(first: _FirstInputs, count: int) -> StoredInputs:
-    """The inputs of format 1 in today's form. Each of the `count` networks gets the whole ticket's warnings."""
-    conditions = first_conditions(first.carried, count)
-    networks = tuple(
-        _StoredTicketNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
-        for number in range(count)
-    )
-    config = Model(settings=first.model.settings)
-    return StoredInputs(
-        logs=first.logs,
-        networks=networks,
-        models=(first.model,),
-        config=config,
-        profile=first.profile,
-        options=first.options,
-    )
+def _read_network(stored: StoredTicketNetwork) -> TicketNetwork:
+    return recast(stored, TicketNetwork, warnings=read_notices(stored.warnings))
 
 
 def _damaged(name: str, cause: object) -> InputError:
@@ -253,26 +176,7 @@ def read_ticket(name: str, content: bytes) -> Inputs:
         if hashlib.sha256(_member(name, members, member)).hexdigest() != sha256:
             raise unreadable(name, f"was changed after it was made ({member} does not match its hash)", _AGAIN)
     inputs = read_inputs(name, {member: members[member] for member in checked}, manifest.format)
-    inputs = replace(inputs, redaction=manifest.redaction)
-    if all(len(held.frames) == held.of for held in manifest.frames):
-        return inputs
-    _number_frames(inputs, manifest.frames)
-    # Earlier releases sent a sample of the tables with no timelines, and a sample must not pass for every frame.
-    networks = tuple(replace(network, timelines=network.timelines or {}) for network in inputs.ticket_networks or ())
-    return replace(inputs, ticket_networks=networks)
-
-
-def _number_frames(inputs: Inputs, frames: tuple[HeldFrames, ...]) -> None:
-    """Writes the original frame numbers into the tables' labels. Earlier releases had them only in the manifest."""
-    numbers = {(held.network, held.subgraph): iter(held.frames) for held in frames}
-    for log in inputs.logs:
-        for table in log.tables:
-            label = table.label
-            if not label or label.frame is not None:
-                continue
-            remaining = numbers.get((label.network, label.subgraph))
-            if remaining is not None:
-                table.label = replace(label, frame=next(remaining, None))
+    return with_samples_marked(replace(inputs, redaction=manifest.redaction), manifest.frames)
 
 
 def _member(name: str, members: Mapping[str, bytes], member: str) -> bytes:

@@ -15,7 +15,7 @@ from tidlperf.analysis.sections.dividing import sections_to_send
 from tidlperf.model.types import Model
 from tidlperf.profile.types import evenly_spaced
 from tidlperf.sorting.frames import Frame
-from tidlperf.ticket.archive import HeldFrames
+from tidlperf.store.ticket import HeldFrames
 from tidlperf.ticket.runs import is_same_model
 from tidlperf.trace.types import Indicator, Label, Log, LogSegment, Table
 

@@ -15,7 +15,7 @@ from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Hardware, Layer
 from tidlperf.render import markdown
 from tidlperf.socs import SOCS
-from tidlperf.ticket.archive import HeldFrames
+from tidlperf.store.ticket import HeldFrames
 from tidlperf.ticket.places import PROSE_WORD
 from tidlperf.trace.types import ERROR_INDICATORS
 from tidlperf.units import count, layer_list, listing, millis
