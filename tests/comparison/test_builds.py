@@ -80,6 +80,8 @@ def test_a_log_with_no_model_has_no_work_to_set_beside_a_floor():
     text = " ".join(done.stdout.split())
     assert "has only a floor" in text and "both sides need their model's files" in text
     assert "%" not in text
+    diff = tidlperf.diff(DEMO_TRACE, FIXED / "artifacts")
+    assert (diff.change, diff.to_dict()["change"], diff.to_dict()["delta_ms"]) == (None, None, None)
 
 
 def test_floors_are_no_total_even_beside_a_timed_call():

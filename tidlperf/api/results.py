@@ -350,9 +350,9 @@ class Diff(Shown):
         return self._diff.worst.overall.verdict
 
     @property
-    def change(self) -> float:
-        """The change that `verdict` judges, as a fraction: 0.1 is 10% slower."""
-        return self._diff.worst.overall.change or 0.0
+    def change(self) -> float | None:
+        """The change that `verdict` judges, as a fraction: 0.1 is 10% slower. None if the sides share no figure."""
+        return self._diff.worst.overall.change
 
     @property
     def networks(self) -> DataFrame:

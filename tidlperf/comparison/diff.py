@@ -146,6 +146,11 @@ class NetworkDiff(Struct, frozen=True, kw_only=True):
         return "parts-differ" not in self.judgement.doubts
 
     @property
+    def sets_a_time_beside_a_floor(self) -> bool:
+        """Whether one side's layers were measured, and the other's have only floors."""
+        return self.by_work and MEASURED in (self.before.origin, self.after.origin)
+
+    @property
     def totals(self) -> list[TotalChange]:
         return self.judgement.times if self.by_work else self.judgement.listed
 
@@ -240,7 +245,7 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
         sections=tuple(_section_changes(alike, overall.verdict, reaching("sum", judgement.doubts))),
         layer_tests=tests,
     )
-    if by_work and MEASURED in origins:  # the ratio of a measured time to a floor means nothing
+    if diff.sets_a_time_beside_a_floor:  # their ratio means nothing
         diff = replace(
             diff,
             overall=overall if old.macs and new.macs else replace(overall, change=None),

@@ -125,8 +125,8 @@ class StoredNetworkDiff(Struct, frozen=True, kw_only=True):
     latency_change: float | None = None
     latency_total: TimeLevel | None = None  # the highest that both sides have
     verdict: Verdict
-    change: float
-    delta_ms: float
+    change: float | None  # null where the sides share no figure
+    delta_ms: float | None  # null between a measured time and a floor
     p_value: float | None
     basis: Literal["layers", "network", "work", "call"]
     before: StoredSide
@@ -257,8 +257,8 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
         latency_change=latency.change if latency else None,
         latency_total=latency.level if latency else None,
         verdict=overall.verdict,
-        change=overall.change or 0.0,
-        delta_ms=overall.delta_ms,
+        change=overall.change,
+        delta_ms=None if network.sets_a_time_beside_a_floor else overall.delta_ms,
         p_value=overall.p_value,
         basis=_basis(network),
         options_changed=tuple(network.options_changed),

@@ -327,7 +327,7 @@ def headline(diff: NetworkDiff, audience: Audience) -> str:
         return phrases.titled(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
     if diff.by_work and not diff.latency:
         text = _work_headline(diff)
-        if _has_a_measured_side(diff):
+        if diff.sets_a_time_beside_a_floor:
             text = f"{_measurement_and_floor(diff)} {text}"
         return phrases.titled(diff.after, text)
     total = diff.judgement.latency
@@ -373,10 +373,6 @@ def _verdict_ending(total: TotalChange, frames: int, audience: Audience) -> str:
     return ", but each run has only one figure for it, so it may be noise."
 
 
-def _has_a_measured_side(diff: NetworkDiff) -> bool:
-    return diff.before.origin.measured or diff.after.origin.measured
-
-
 def _measurement_and_floor(diff: NetworkDiff) -> str:
     """Both sides' figures, where one was measured and the other has only a floor. No percentage relates those."""
     layers = diff.judgement.totals["layers"]
@@ -394,7 +390,7 @@ def _measurement_and_floor(diff: NetworkDiff) -> str:
 
 def _work_headline(diff: NetworkDiff) -> str:
     before, after = diff.before.macs, diff.after.macs
-    if not (before and after) and _has_a_measured_side(diff):
+    if not (before and after) and diff.sets_a_time_beside_a_floor:
         return "To compare their MACs, both sides need their model's files."
     if not (before and after):
         return "Unknown: a build lacks a subgraph's netLog, so its MACs are not all known."
@@ -502,7 +498,7 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
     if len(accuracy) > 1:  # the lead has the first
         yield Line(", ".join(accuracy), label="Accuracy")
     has_a_stored_call = diff.before.call_is_from_result or diff.after.call_is_from_result
-    if not diff.by_work or has_a_stored_call or _has_a_measured_side(diff):
+    if not diff.by_work or has_a_stored_call or diff.sets_a_time_beside_a_floor:
         yield Line(_what_was_captured(diff.before), label="Before")
         yield Line(_what_was_captured(diff.after), label="After")
     layers = diff.layers
