@@ -81,8 +81,8 @@ def socs_fitting(l2_kb: int | None, msmc_kb: int | None, device_id: int | None) 
     same_l2 = [soc for soc in SOCS if soc.l2_kb == l2_kb]
     same_memory = []
     for soc in same_l2:
-        older_msmc_kb = _SHARED_MSMC_KB if soc.device_id == _SHARED_ID else -1
-        if msmc_kb in (soc.msmc_kb, older_msmc_kb):
+        has_the_older_size = soc.device_id == _SHARED_ID and msmc_kb == _SHARED_MSMC_KB
+        if msmc_kb == soc.msmc_kb or has_the_older_size:
             same_memory.append(soc)
     same_id = []
     if device_id is not None:

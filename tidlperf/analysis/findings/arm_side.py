@@ -179,7 +179,7 @@ def _deny_list_fix(context: Context, count: int) -> Fix | None:
 def _at_limit(context: Context) -> Hit | None:
     profile = context.profile
     count = _subgraph_count(context)
-    on_arm = profile.arm_nodes or profile.environment.offloaded_nodes != profile.environment.total_nodes
+    on_arm = profile.arm_nodes or profile.nodes_on_arm
     limit = context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS
     if not (on_arm and limit <= count < _MOST_SUBGRAPHS):
         return None
