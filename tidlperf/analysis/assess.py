@@ -25,7 +25,7 @@ from tidlperf.profile.result import Measurements, Result
 from tidlperf.profile.types import Layer
 from tidlperf.records import recast
 
-# The warnings that `_profile_warnings` gives. Any that came with the measurements are from an earlier assessment.
+# The warnings that this module gives. Any that came with the measurements are from an earlier assessment.
 _ASSESSED_CODES = {
     warning.value.code
     for warning in (
@@ -58,7 +58,8 @@ def assess(measurements: Measurements, options: Options | None = None, choice: C
     ]
     result = recast(recast(measurements, Measurements), Result, profiles=tuple(profiles))
     result = placed(result, options)
-    warnings = [item for item in measurements.warnings if item.code not in _ASSESSED_CODES]
+    warnings = list(with_network_names([_estimate_warnings(profile) for profile in profiles], profiles))
+    warnings += [item for item in measurements.warnings if item.code not in _ASSESSED_CODES]
     if result.turn_ms and not is_one_turn(result):
         result = replace(result, turn_ms=None)
         warnings.append(notice(Warn.CALL_UNUSED))
@@ -116,10 +117,19 @@ def with_network_names(warnings: Sequence[list[Notice]], networks: Sequence[Meas
                 yield replace(item, network=network.name if len(networks) > 1 else None)
 
 
+def _estimate_warnings(profile: Profile) -> list[Notice]:
+    """The warning that says what stands in for a trace. Empty for a network that has one."""
+    if profile.origin.measured:
+        return []
+    if profile.call_is_from_result:
+        return [notice(Warn.ESTIMATE_ONLY_CALL)]
+    if profile.origin.has_times:
+        return [notice(Warn.ESTIMATE_ONLY_COMPILER)]
+    return [notice(_FLOORS_ONLY[profile.conditions.layer_source])]
+
+
 def _profile_warnings(profile: Profile) -> Iterator[Notice]:
     """The warnings that follow from a profile's figures alone, and so may change with its clock or its SoC."""
-    if not profile.origin.measured:
-        yield notice(_estimate_only(profile))
     if profile.evaluation and (differs := contradiction_of(profile.evaluation, profile)):
         yield differs
     yield from _reconciliation_warnings(profile)
@@ -131,15 +141,6 @@ def _profile_warnings(profile: Profile) -> Iterator[Notice]:
     yield from _implausible_estimate_warnings(profile)
     if profile.call and profile.call.is_too_short:
         yield notice(Warn.CALL_EXCEEDS, parts_ms=profile.call.parts_ms, wall_ms=profile.call.wall_ms)
-
-
-def _estimate_only(profile: Profile) -> Warn:
-    """The warning that says what stands in for a trace."""
-    if profile.call_is_from_result:
-        return Warn.ESTIMATE_ONLY_CALL
-    if profile.origin.has_times:
-        return Warn.ESTIMATE_ONLY_COMPILER
-    return _FLOORS_ONLY[profile.conditions.layer_source]
 
 
 def _reconciliation_warnings(profile: Profile) -> Iterator[Notice]:

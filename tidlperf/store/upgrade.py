@@ -29,24 +29,20 @@ Judgement = TypeVar("Judgement", Budget, StoredSharing)
 
 
 def upgraded_report(report: StoredReport) -> StoredReport:
-    """The report as today's release would have stored it, as far as it kept the facts for that."""
-    if report.measurements:
-        return report
+    """The report as today's release would have stored it. Each step makes up for keys that the report lacks."""
     if report.diagnosis is UNSET:
         report = _with_facts_by_network(report)
+    if not report.measurements:
+        report = _with_measurements(report)
     networks = []
     subgraphs: list[StoredSubgraph] = []
-    measurements = []
-    for number, network in enumerate(report.networks):
-        model = _model_of(report, number)
-        networks.append(_upgraded_network(report, number, model))
+    for number in range(len(report.networks)):
+        networks.append(_upgraded_network(report, number))
         subgraphs += _subgraphs_with_timelines(report, number)
-        measurements.append(StoredMeasurements(model=model, runtime_ddr_mb=network.ddr_mb, threads=report.threads))
     return replace(
         report,
         networks=tuple(networks),
         subgraphs=tuple(subgraphs),
-        measurements=tuple(measurements) or (StoredMeasurements(),),
         budget=_with_percentile_named(report.budget),
         sharing=_with_percentile_named(report.sharing),
     )
@@ -96,8 +92,22 @@ def _was_narrowed(report: StoredReport) -> bool:
     return is_left_out_of_a_call or bool(re.fullmatch(r"sg(?!1$)\d+", subgraph.name))
 
 
+def _with_measurements(report: StoredReport) -> StoredReport:
+    """The report with what its networks need to be analyzed again, as far as it still shows that."""
+    if not report.networks:  # the run timed no layer
+        return replace(report, measurements=(StoredMeasurements(),))
+    networks = []
+    measurements = []
+    for number, network in enumerate(report.networks):
+        networks.append(replace(network, settings=_settings_of(report, network)))
+        ddr_mb = None if network.ddr_source == "estimate" else network.ddr_mb
+        model = _model_of(report, number)
+        measurements.append(StoredMeasurements(model=model, runtime_ddr_mb=ddr_mb, threads=report.threads))
+    return replace(report, networks=tuple(networks), measurements=tuple(measurements))
+
+
 def _model_of(report: StoredReport, number: int) -> Model:
-    """What an earlier report still shows of one network's artifacts: in its files, its settings and its findings."""
+    """What an earlier report still shows of one network's artifacts: in its list of files, and its findings."""
     network = report.networks[number]
     files = _files_of(report, network)
     partition = Partition()
@@ -106,7 +116,6 @@ def _model_of(report: StoredReport, number: int) -> Model:
         partition = Partition(offloaded=((),) * subgraph_count)
     return Model(
         partition=partition,
-        settings=_settings_of(report, network),
         suggestions=tuple(_suggestions_in(report, number)),
         inputs=tuple(file for file in files if file.kind == "onnx"),
     )
@@ -142,21 +151,22 @@ def _suggestions_in(report: StoredReport, number: int) -> Iterable[Suggestion]:
                     yield Suggestion(layer.type or "", f"{layer.name} {' / '.join(map(str, texts))}")
 
 
-def _upgraded_network(report: StoredReport, number: int, model: Model) -> StoredNetwork:
+def _upgraded_network(report: StoredReport, number: int) -> StoredNetwork:
     network = report.networks[number]
     about_it = [item for item in report.warnings if item.network in (None, network.name)]
     conditions = _with_later_conditions(network.conditions, about_it, alone=len(report.networks) == 1)
-    network = replace(network, conditions=conditions, settings=model.settings)
+    network = replace(network, conditions=conditions)
     if network.nodes_on_arm is UNSET:
         on_arm = [node for node in report.arm_nodes if node.network == number]
         count = count_on_arm(on_arm, _files_of(report, network), network.environment, conditions)
         network = replace(network, nodes_on_arm=count)
     if network.cores_used is UNSET:
-        network = _with_batch_and_cores(report, number, network, model)
+        network = _with_batch_and_cores(report, number, network)
     return network
 
 
-def _with_batch_and_cores(report: StoredReport, number: int, network: StoredNetwork, model: Model) -> StoredNetwork:
+def _with_batch_and_cores(report: StoredReport, number: int, network: StoredNetwork) -> StoredNetwork:
+    model = Model(settings=_settings_of(report, network))
     subgraphs = tuple(recast(subgraph, TimedSubgraph) for subgraph in report.subgraphs if subgraph.network == number)
     measured = MeasuredNetwork(
         name=network.name,
