@@ -1,4 +1,4 @@
-"""Find the slow layers in a TIDL per-layer cycle trace.
+"""Time a model on TI's TIDL runtime, and find its slow layers.
 
     report = tidlperf.load("trace.txt", model="artifacts")
     report.layers.head()

@@ -57,7 +57,7 @@ def overview(
         ),
     ] = None,
 ) -> None:
-    """Find the slow layers in a TIDL per-layer cycle trace.
+    """Time a model on TI's TIDL runtime, and find its slow layers.
 
     \b
     Examples:
