@@ -141,6 +141,7 @@ def verdicts_of(seed, folder):
     return [{key: data[key] for key in keys} for data in told], gates, named
 
 
+@pytest.mark.any_version
 def test_two_runs_have_one_verdict_and_one_gate(tmp_path):
     seen = Counter()
     for seed in range(150):

@@ -5,6 +5,7 @@ import ast
 import pytest
 from helpers import ROOT
 
+pytestmark = pytest.mark.any_version
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 

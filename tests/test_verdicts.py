@@ -90,6 +90,7 @@ def trial(seed):
 
 
 @pytest.mark.parametrize("first", range(0, 160, 20))
+@pytest.mark.any_version
 def test_no_verdict_is_wrong_and_more_evidence_takes_none_away(first):
     settled = 0
     for seed in range(first, first + 20):

@@ -55,6 +55,7 @@ def application(rng):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.any_version
 def test_every_form_counts_the_true_frames(seed, tmp_path):
     rng = random.Random(seed)
     text, truth = application(rng)

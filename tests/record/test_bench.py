@@ -125,6 +125,7 @@ def test_the_budget_is_judged_on_the_untraced_calls(here, tmp_path):
     assert tidlperf.load(tmp_path / "t.zip").budget["judged_ms"] == 9, ticket
 
 
+@pytest.mark.any_version
 def test_two_models_give_a_diff_and_more_a_comparison_in_the_order_given(here, tmp_path):
     night_10, night_11, night_9 = (work(tmp_path / f"m-{n}", call_ms=ms) for n, ms in ((10, 5), (11, 5), (9, 15)))
     status, data = bench(night_10, night_9, "--fail-above", 5, "--trace", "runs")
@@ -167,6 +168,7 @@ def assert_failed(outcome, code, words):
 
 
 @pytest.mark.parametrize(("planted", "code", "words"), FAULTS)
+@pytest.mark.any_version
 def test_a_run_that_did_not_happen_gives_its_cause_and_no_time(board, tmp_path, planted, code, words):
     folder = work(tmp_path / "m", **planted)
     assert_failed(bench(folder, "--ssh", "board", "--trace", "r.txt"), code, words)
@@ -225,6 +227,7 @@ def test_a_lost_connection_gives_no_time_and_the_board_cleans_up(board, tmp_path
     wait_for(lambda: events(folder, "release"))
 
 
+@pytest.mark.any_version
 def test_a_call_that_hangs_ends_the_bench(here, tmp_path, monkeypatch):
     monkeypatch.setattr(passes, "_SILENT_SECONDS", 3)
     status, data = bench(work(tmp_path / "m", fault="hang", hang_seconds=5))

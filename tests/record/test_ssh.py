@@ -119,6 +119,7 @@ def test_the_release_is_the_applications(board, tmp_path):
 
 
 @pytest.mark.parametrize("hangs", [True, False])
+@pytest.mark.any_version
 def test_a_board_that_hangs_is_told_from_a_quiet_application(hangs, board, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("PATH", f"{board}/client:{os.environ['PATH']}")
     monkeypatch.setattr(ssh, "_SILENCE_SECONDS", 5)

@@ -42,6 +42,7 @@ def recorded(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", frame_accuracy.LOOPS)
+@pytest.mark.any_version
 def test_a_frame_is_right_or_absent(name, tmp_path):
     true_ms, log = recorded(name, tmp_path)
     found, is_settled = tidlperf.load(log).application, frame_accuracy.LOOPS[name][1]

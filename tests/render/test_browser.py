@@ -10,6 +10,7 @@ from synthetic import Net, chain, loaded, log, start_up, table, transformer
 
 import tidlperf
 
+pytestmark = pytest.mark.any_version
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 LAPTOP, PHONE = {"width": 1280, "height": 720}, {"width": 400, "height": 700}
 OFFLINE = {

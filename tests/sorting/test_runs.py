@@ -22,6 +22,7 @@ def files(folder, *texts):
     return [write(folder / f"{number}.txt", text) for number, text in enumerate(texts, 1)]
 
 
+@pytest.mark.any_version
 def test_a_slice_of_the_benchmark():
     counts, wrong = sorting_benchmark.measure(range(200))
     settled = counts["settled by the log"]
