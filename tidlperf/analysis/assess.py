@@ -46,10 +46,13 @@ _FLOORS_ONLY: dict[LayerSource, Warn] = {
 }
 
 
-def assess(measurements: Measurements, options: Options | None = None, choice: Choice | None = None) -> Result:
+def assess(
+    measurements: Measurements, options: Options | None = None, choice: Choice | None = None, *, advise: bool = True
+) -> Result:
     """The result of these measurements. `options` may set its budget, rates and cores, and `choice` its sections.
 
     A result is measurements too, and may be assessed again: what was worked out before is then left behind.
+    Without `advise` it gets no findings, for a caller that assesses hundreds of runs and shows none.
     """
     options = options or Options()
     places = _places(measurements.profiles)
@@ -65,7 +68,8 @@ def assess(measurements: Measurements, options: Options | None = None, choice: C
         warnings.append(notice(Warn.CALL_UNUSED))
     warnings += with_network_names([list(_profile_warnings(profile)) for profile in profiles], profiles)
     result = replace(result, warnings=ordered(warnings))
-    result = with_advice(result)
+    if advise:
+        result = with_advice(result)
     return with_budget(result, goal_for(result, options))
 
 

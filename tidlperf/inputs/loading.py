@@ -143,7 +143,7 @@ def _reopened(opened: Opened, request: Request, origin: Path) -> Loaded:
     ((_, saved),) = opened.saved
     _refuse_narrowing(saved, request.options.subgraph)
     saved, taken = with_options(saved, request.options)
-    result = assess(saved, request.options, request.sections)
+    result = assess(saved, request.options, request.sections, advise=not request.in_brief)
     taken |= request.given & {"subgraph"}
     return Loaded(result=result, paths=tuple(opened.paths), origin=origin, taken=taken)
 

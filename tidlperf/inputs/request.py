@@ -44,7 +44,7 @@ class Request(Struct, frozen=True, kw_only=True):
     label: str | None = None
     table_required: bool = True
     shared: bool = False  # the options serve other runs too, and need not all suit this one
-    in_brief: bool = False  # it is one run of many, whose layers' counters nobody will see
+    in_brief: bool = False  # it is one run of many, whose findings and layers' counters nobody will see
     model_option: str = "model"  # the one that gave `models`
 
     @property
