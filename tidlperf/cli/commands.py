@@ -29,7 +29,9 @@ _NO_BUDGET = "{--fail-over-budget} needs {--budget-ms} or {--fps}."
 
 
 @console.junit_on_error
-@options.reading("wall_ms", "arm_profile", "onnx", "budget_ms", "fps", "percentile", "rates", "cores", "label")
+@options.with_input_options(
+    "wall_ms", "arm_profile", "onnx", "budget_ms", "fps", "percentile", "rates", "cores", "label"
+)
 def report(
     request: Request,
     traces: options.Traces = None,
@@ -88,7 +90,7 @@ def _change_outcomes(gate_input: "GateInput", percent: float | None) -> list["Ou
     return [attempted("fail-above", lambda: gate_change(gate_input, percent))]
 
 
-@options.reading("arm_profile", "onnx")
+@options.with_input_options("arm_profile", "onnx")
 def graph(
     request: Request,
     traces: options.Traces = None,
@@ -123,7 +125,7 @@ def graph(
 
 
 @console.junit_on_error
-@options.reading("budget_ms", "fps", "percentile")
+@options.with_input_options("budget_ms", "fps", "percentile")
 def diff(
     request: Request,
     paths: options.Traces = None,
@@ -182,7 +184,7 @@ def _write_diff(
 
 
 @console.junit_on_error
-@options.reading("budget_ms", "fps", "percentile")
+@options.with_input_options("budget_ms", "fps", "percentile")
 def compare(
     request: Request,
     runs: options.Traces = None,
@@ -240,7 +242,7 @@ def _write_comparison(
 
 
 @console.junit_on_error
-@options.reading("budget_ms", "fps", "percentile", "label")
+@options.with_input_options("budget_ms", "fps", "percentile", "label")
 def bench(
     request: Request,
     models: options.Traces = None,
@@ -333,7 +335,7 @@ def bench(
         _write_comparison(comparison, runs, outputs, fail_above, fail_over_budget=fail_over_budget)
 
 
-@options.reading("budget_ms", "fps", "percentile", "wall_ms", "arm_profile", "onnx")
+@options.with_input_options("budget_ms", "fps", "percentile", "wall_ms", "arm_profile", "onnx")
 def ticket(
     request: Request,
     traces: options.Traces = None,

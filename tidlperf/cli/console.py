@@ -220,7 +220,7 @@ def _deliver(outputs: Sequence[formats.Output], contents: Sequence[bytes]) -> No
 def junit_on_error(command: Callable[..., None]) -> Callable[..., None]:
     """Decorate a command so that, however it ends, no earlier JUnit file stays to show a pass.
 
-    It goes above `options.reading`, which turns errors into the `SystemExit` that is caught here.
+    It goes above `options.with_input_options`, which turns errors into the `SystemExit` that is caught here.
     """
 
     @functools.wraps(command)

@@ -184,7 +184,7 @@ _ON_REQUEST = {
 }
 
 
-def reading(*extra_options: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_input_options(*extra_options: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Decorate a command with the options for reading traces, and report its errors.
 
     The command gets those options as a `Request`, in its first argument. `extra_options` are keys of `_ON_REQUEST`.
