@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -24,11 +25,14 @@ from tidlperf.inputs.request import Request
 from tidlperf.model.package import unpacked, without_suffix
 from tidlperf.remote.ssh import bench_over_ssh
 
-_STOPPED = (128 + signal.SIGINT, 128 + signal.SIGTERM)
+_STOPPED = (128 + signal.SIGINT, 128 + signal.SIGTERM)  # the exit statuses after those signals
+_USAGE_STATUS = 2
 Load = Callable[[Request], Loaded]
 
 
 class BenchRequest(Struct, frozen=True, kw_only=True):
+    """The arguments of `bench` that say what to run, and where."""
+
     models: Sequence[Path]
     ssh: str | None = None
     login: bool = False
@@ -41,61 +45,68 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
 
     @property
     def earlier_run(self) -> Path | None:
+        """The baseline's path, where it is a file and not one of the models."""
         return Path(self.baseline) if self.baseline and os.path.isfile(self.baseline) else None  # noqa: PTH113
 
     @property
     def kind(self) -> Literal["report", "diff", "comparison"]:
+        """The kind of result that these models and this baseline give."""
         runs = len(self.models)
         if self.earlier_run:
             runs += 1
         if runs <= 1:
             return "report"
         names_a_model = self.baseline and not self.earlier_run
-        return "diff" if runs == 2 and not names_a_model else "comparison"
+        if runs == 2 and not names_a_model:
+            return "diff"
+        return "comparison"
 
     @property
     def baseline_label(self) -> str | None:
-        """The label of the model that the baseline names, by its name or its path."""
+        """The label of the model that the baseline names, by its name or its path. None for no baseline, or a file."""
         if not self.baseline or self.earlier_run:
             return None
-        names = _names(self.models)
+        names = _model_names(self.models)
         for path, name in zip(self.models, names, strict=True):
             if len(names) > 1 and (self.baseline == name or Path(self.baseline) == path):
                 return name
         raise usage("{--baseline} {name} is neither a file nor one of several models.", name=repr(self.baseline))
 
 
-class _Planned(Struct, frozen=True):
+class _BenchPlan(Struct, frozen=True):
     """One model's bench. `model` is None where only the board has it."""
 
     name: str
     model: CompiledModel | None
-    run: Callable[[LogFile], int]
+    run: Callable[[LogFile], int]  # it writes to the log, and returns an exit status
 
 
-def run_bench(wanted: BenchRequest, request: Request, load: Load) -> list[Loaded]:
-    """`request` says how to read each recording. All is checked before the first run, and a failure ends the rest."""
+def run_bench(bench: BenchRequest, request: Request, load: Load) -> list[Loaded]:
+    """Benches each model and loads its recording, as `request` says. A baseline that is a file is the first run.
+
+    All models are checked before the first is run, and a failure ends the rest.
+    """
     request.sections.check()
     calls_needed = goal_of(request.options).frames_needed
-    if not wanted.models:
+    if not bench.models:
         raise usage("bench needs a compiled model: the folder that has its file and its artifacts.")
-    is_only_model = len(wanted.models) == 1
-    if wanted.trace and not is_only_model and Path(wanted.trace).is_file():
-        raise usage("With several models, {--trace} is a folder, and {name} is a file.", name=path_text(wanted.trace))
-    if wanted.kind != "report":
+    is_only_model = len(bench.models) == 1
+    if bench.trace and not is_only_model and Path(bench.trace).is_file():
+        raise usage("With several models, {--trace} is a folder, and {name} is a file.", name=path_text(bench.trace))
+    if bench.kind != "report":
         request = request.for_every_run()
     runs = []
-    if wanted.earlier_run:
-        runs.append(load(replace(request, traces=[wanted.earlier_run], label=None)))
+    if bench.earlier_run:
+        runs.append(load(replace(request, traces=[bench.earlier_run], label=None)))
     with contextlib.ExitStack() as stack:
-        places = [stack.enter_context(unpacked(path)) for path in wanted.models]
-        stack.enter_context(_with_our_errors())
-        names = _names(wanted.models)
-        plans = [_plan(wanted, place.path, name, calls_needed) for place, name in zip(places, names, strict=True)]
+        places = [stack.enter_context(unpacked(path)) for path in bench.models]
+        stack.enter_context(_translating_board_errors())
+        names = _model_names(bench.models)
+        plans = [_plan(bench, place.path, name, calls_needed) for place, name in zip(places, names, strict=True)]
         for plan, place in zip(plans, places, strict=True):
-            output = recording_path(wanted.trace, plan.name.replace("/", "-"), is_only_model=is_only_model)
-            if wanted.earlier_run:
-                refuse_overwriting(output, [wanted.earlier_run])
+            output = recording_path(bench.trace, plan.name.replace("/", "-"), is_only_model=is_only_model)
+            if bench.earlier_run:
+                refuse_overwriting(output, [bench.earlier_run])
             log, status = record_bench(plan.name, output, plan.run)
             if status in _STOPPED:
                 raise KeyboardInterrupt
@@ -108,61 +119,72 @@ def run_bench(wanted: BenchRequest, request: Request, load: Load) -> list[Loaded
 
 
 @contextlib.contextmanager
-def _with_our_errors() -> Iterator[None]:
+def _translating_board_errors() -> Iterator[None]:
+    """Turns the errors of `board/`, which cannot import ours, into those that a command reports."""
     try:
         yield
     except CannotRun as error:
         if error.status in _STOPPED:
             raise KeyboardInterrupt from None
-        if error.status == 2:
+        if error.status == _USAGE_STATUS:
             raise UsageError("usage", str(error)) from None
         raise InputError("not-run", str(error)) from None
 
 
-def _names(paths: Sequence[Path]) -> list[str]:
-    """Models of one name, such as `old/yolox` and `new/yolox`, get the folder above too."""
+def _model_names(paths: Sequence[Path]) -> list[str]:
+    """A distinct name for each model. Models of one name get the folder above too: `old/yolox` and `new/yolox`."""
     names = [without_suffix(path_text(name_of(path))) for path in paths]
-    longer = []
+    with_folders = []
     for path, name in zip(paths, names, strict=True):
         parts = Path(os.path.abspath(path)).parts  # noqa: PTH100 - a link keeps its name
-        above = [parts[index - 1] for index, part in enumerate(parts) if part == name and index > 1]
-        longer.append(f"{path_text(above[-1])}/{name}" if names.count(name) > 1 and above else name)
-    return distinct_names(longer if len(set(longer)) > len(set(names)) else names)
+        folders_above = [folder for folder, part in pairwise(parts[1:]) if part == name]  # parts[0] is the root
+        if names.count(name) > 1 and folders_above:
+            with_folders.append(f"{path_text(folders_above[-1])}/{name}")
+        else:
+            with_folders.append(name)
+    folders_help = len(set(with_folders)) > len(set(names))
+    return distinct_names(with_folders if folders_help else names)
 
 
-def _plan(wanted: BenchRequest, path: Path, name: str, calls_needed: int) -> _Planned:
+def _plan(bench: BenchRequest, path: Path, name: str, calls_needed: int) -> _BenchPlan:
+    """How to bench the model at `path`, here or over ssh. It raises for what can be seen to be wrong beforehand."""
     job = BenchJob(
         model=str(path),
-        model_file=str(wanted.model_file) if wanted.model_file else None,
-        inputs=list(wanted.inputs),
-        calls=wanted.calls,
+        model_file=str(bench.model_file) if bench.model_file else None,
+        inputs=list(bench.inputs),
+        calls=bench.calls,
         calls_needed=calls_needed,
-        login=wanted.login,
-        python=wanted.python,
+        login=bench.login,
+        python=bench.python,
     )
     passes.check_job(job)
-    if wanted.ssh is None:
-        for _, file in wanted.inputs:
+    if bench.ssh is None:
+        for _, file in bench.inputs:
             _require_readable(Path(file))
-        return _Planned(name, find_model(path, wanted.model_file), partial(passes.bench, job))
-    # What is not on this machine is taken to be on the board.
-    files: dict[str, Path] = {}
+        return _BenchPlan(name, find_model(path, bench.model_file), partial(passes.bench, job))
+    return _plan_over_ssh(bench, bench.ssh, path, name, job)
+
+
+def _plan_over_ssh(bench: BenchRequest, host: str, path: Path, name: str, job: BenchJob) -> _BenchPlan:
+    """One model's bench on `host`, with the files to copy there. What is not here is taken to be on the board."""
+    files: dict[str, Path] = {}  # the local files to copy, by their paths on the board
     model = None
     if os.path.lexists(path):
-        model = find_model(path, wanted.model_file)
+        model = find_model(path, bench.model_file)
         folder = f"sent-models/{name_of(path)}"
         files = {f"{folder}/{relative}": file for relative, file in model.files_to_load().items()}
         job = job._replace(model=folder, model_file=f"{folder}/model/{model.file.name}")
-    elif wanted.model_file and wanted.model_file.exists():
-        files[f"sent-models/{wanted.model_file.name}"] = wanted.model_file
-        job = job._replace(model_file=f"sent-models/{wanted.model_file.name}")
+    elif bench.model_file and bench.model_file.exists():
+        files[f"sent-models/{bench.model_file.name}"] = bench.model_file
+        job = job._replace(model_file=f"sent-models/{bench.model_file.name}")
     inputs = []
-    for number, (input_name, file) in enumerate(wanted.inputs):
-        sent_as = f"sent-inputs/{number}.npy"
+    for number, (input_name, file) in enumerate(bench.inputs):
+        path_on_board = file
         if model or os.path.lexists(file):
-            files[sent_as] = _require_readable(Path(file))
-        inputs.append((input_name, sent_as if sent_as in files else file))
-    return _Planned(name, model, partial(bench_over_ssh, wanted.ssh, job._replace(inputs=inputs), files))
+            path_on_board = f"sent-inputs/{number}.npy"
+            files[path_on_board] = _require_readable(Path(file))
+        inputs.append((input_name, path_on_board))
+    return _BenchPlan(name, model, partial(bench_over_ssh, host, job._replace(inputs=inputs), files))
 
 
 def _require_readable(path: Path) -> Path:

@@ -23,41 +23,42 @@ _START_BYTES = 4096
 _SNIFFED_BYTES = 4 << 20
 # An ONNX file starts with its version, and goes on with another of the model's fields.
 _ONNX_START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
-_TFLITE_MARK = slice(4, 8)
-_MEASURED = re.compile(r"layer[ _]{0,4}cycles *[,;|\t]|# tidlperf-record|per-layer cycle trace", re.IGNORECASE)
-_SETTINGS = re.compile(
+_TFLITE_MARK = slice(4, 8)  # where a TFLite file has the letters TFL3
+_TRACE_TEXT = re.compile(r"layer[ _]{0,4}cycles *[,;|\t]|# tidlperf-record|per-layer cycle trace", re.IGNORECASE)
+_CONFIG_TEXT = re.compile(
     r"^[ \t]{0,20}(?:MSMCSIZE_KB|L2MEMSIZE_KB|inputNetFile|netBinFile) *=|^session:"
     r"|\A\s*\{[^\[]{0,2000}\"tensor_bits\"\s*:",
     re.MULTILINE,
 )
-_PROFILE = re.compile(r'\A\s*[\[{].*?"(?:model_loading_uri|model_loading_array|model_run|ts:run_start)"', re.DOTALL)
+_ARM_PROFILE_TEXT = re.compile(
+    r'\A\s*[\[{].*?"(?:model_loading_uri|model_loading_array|model_run|ts:run_start)"', re.DOTALL
+)
 
 
 def with_paths_sorted(request: Request) -> Request:
-    """Each of the request's `traces` goes where it belongs."""
-    paths: dict[PathKind, list[Path]] = {"model": [], "onnx": [], "config": [], "arm-profile": []}
-    traces: list[Source] = []
-    for source in request.traces:
-        path = path_of(source)
-        kind = kind_of(path) if path else "trace"
-        if path and kind != "trace":
-            paths[kind].append(path)
-        else:
-            traces.append(source)
+    """The request, with each model, ONNX file, config and Arm profile moved from `traces` to the field of its kind.
+
+    Users pass all of them as plain arguments, which arrive in `traces`.
+    """
+    traces, arguments = _traces_and_other_paths(request.traces)
+    model_arguments = arguments["model"]
     if not traces:  # an application's folder may hold its model and its logs
-        for folder in filter(Path.is_dir, paths["model"]):
-            traces += _of_this_build(traces_in(folder), folder)
-    named = [path for path in request.models if kind_of(path) != "onnx"]
-    onnx_files = [*paths["onnx"], *(path for path in request.models if path not in named)]
-    if not (traces or named or paths["model"] or onnx_files):
+        for folder in filter(Path.is_dir, model_arguments):
+            logs = traces_in(folder)
+            _refuse_logs_of_earlier_build(logs, folder)
+            traces += logs
+    model_options = [path for path in request.models if kind_of(path) != "onnx"]  # --model also takes an ONNX file
+    onnx_files = [*arguments["onnx"], *(path for path in request.models if path not in model_options)]
+    if not (traces or model_options or model_arguments or onnx_files):
         return request  # read as logs, these files will each say what they are
-    if paths["model"] and request.shared and (not traces or len(request.traces) > 1):
-        # The run has a model of its own, and --model serves the others.
+    is_one_folder_with_logs = len(request.traces) == 1 and model_arguments and traces
+    if model_arguments and request.shared and not is_one_folder_with_logs:
+        # The run has a model of its own, and --model serves the other runs.
         request = replace(request, model_option="traces")
-        named = []
-    elif paths["model"] and named and len(request.traces) == 1 and traces:
-        paths["model"] = []  # the user chose another model for the folder's logs
-    models = [*named, *paths["model"]]
+        model_options = []
+    elif model_options and is_one_folder_with_logs:
+        model_arguments = []  # the user chose another model for the folder's logs
+    models = [*model_options, *model_arguments]
     onnx = _only_one(request.onnx, onnx_files, "ONNX file")
     if onnx and traces and not models:
         artifacts = artifacts_near(onnx)
@@ -67,13 +68,27 @@ def with_paths_sorted(request: Request) -> Request:
         traces=traces,
         models=models,
         onnx=onnx,
-        configs=[*paths["config"], *request.configs],
-        arm_profile=_only_one(request.arm_profile, paths["arm-profile"], "profile"),
+        configs=[*arguments["config"], *request.configs],
+        arm_profile=_only_one(request.arm_profile, arguments["arm-profile"], "profile"),
     )
 
 
-def _of_this_build(logs: list[Path], folder: Path) -> list[Path]:
-    """Recompiling leaves an earlier build's logs in place, and their layers may well fit the new one."""
+def _traces_and_other_paths(sources: Sequence[Source]) -> tuple[list[Source], dict[PathKind, list[Path]]]:
+    """The sources that are traces, and the other paths by their kind."""
+    traces: list[Source] = []
+    others: dict[PathKind, list[Path]] = {"model": [], "onnx": [], "config": [], "arm-profile": []}
+    for source in sources:
+        path = path_of(source)
+        kind = kind_of(path) if path else "trace"
+        if path and kind != "trace":
+            others[kind].append(path)
+        else:
+            traces.append(source)
+    return traces, others
+
+
+def _refuse_logs_of_earlier_build(logs: list[Path], folder: Path) -> None:
+    """Refuses a log that is older than the folder's artifacts. Its layers may well fit the new build all the same."""
     networks = [file for place in (folder, folder / "artifacts") for file in place.glob("*_net.bin") if file.is_file()]
     compiled_at = max((file.stat().st_mtime for file in networks), default=0)
     for log in logs:
@@ -84,10 +99,10 @@ def _of_this_build(logs: list[Path], folder: Path) -> list[Path]:
                 "Name the log that you want with the folder, or run {tidlperf bench} again.",
                 log=path_text(log),
             )
-    return logs
 
 
 def _only_one(by_option: Path | None, others: list[Path], what: str) -> Path | None:
+    """The one file of a kind, given by its option or as an argument. None for none, and an error for several."""
     paths = [by_option, *others] if by_option else others
     if len(set(paths)) > 1:
         raise usage(
@@ -101,11 +116,12 @@ def _only_one(by_option: Path | None, others: list[Path], what: str) -> Path | N
 
 
 def kind_of(path: Path) -> PathKind:
-    """What cannot be told is taken for a trace, whose reader will say what is wrong with it."""
+    """What a path holds, by its content. The unknown is taken for a trace, whose reader will say what is wrong."""
     if os.path.isdir(path):  # noqa: PTH112 - it never raises
         return "model" if _is_model_folder(path) else "trace"
     if package := package_of(path):
-        return "onnx" if package != path and path.suffix.lower() == ".onnx" else "model"
+        is_onnx_in_package = package != path and path.suffix.lower() == ".onnx"
+        return "onnx" if is_onnx_in_package else "model"
     start = _start_of(path, _START_BYTES)
     if not start:
         return "trace"
@@ -114,15 +130,21 @@ def kind_of(path: Path) -> PathKind:
     if is_artifact(path):
         return "model"
     text = decode_text(start)
-    if _MEASURED.search(text) or '"schema"' in text:
+    if _TRACE_TEXT.search(text) or '"schema"' in text:  # a saved report goes with the traces
         return "trace"
-    text = decode_text(_start_of(path, _SNIFFED_BYTES))
-    if _PROFILE.match(text):
+    return _kind_of_text(decode_text(_start_of(path, _SNIFFED_BYTES)))
+
+
+def _kind_of_text(text: str) -> PathKind:
+    """Whether a file is an Arm profile, a config or a trace. `text` is from its first `_SNIFFED_BYTES`."""
+    if _ARM_PROFILE_TEXT.match(text):
         return "arm-profile"
-    # A compile log may hold tables, from emulation. A long log may have its first one further on.
-    is_whole = len(text) < _SNIFFED_BYTES // 4 or shows_compiling(text)
-    has_settings = shows_compiling(text) or _SETTINGS.search(text)
-    return "config" if has_settings and is_whole and not _MEASURED.search(text) else "trace"
+    # Settings count only in a short file, since a long log may have its first table further on.
+    is_short = len(text) < _SNIFFED_BYTES // 4
+    has_settings = shows_compiling(text) or (is_short and _CONFIG_TEXT.search(text))
+    if has_settings and not _TRACE_TEXT.search(text):  # a compile log may hold tables, from emulation
+        return "config"
+    return "trace"
 
 
 def _start_of(path: Path, size: int) -> bytes:
@@ -137,6 +159,7 @@ def _start_of(path: Path, size: int) -> bytes:
 
 
 def _is_model_folder(folder: Path) -> bool:
+    """Whether the folder holds artifacts, or else has no logs and a subfolder that holds artifacts."""
     if holds_artifacts(folder):
         return True
     try:
@@ -157,20 +180,26 @@ def traces_in(folder: Path) -> list[Path]:
     for file in files:
         text = decode_text(_start_of(file, _SNIFFED_BYTES))
         is_packed_log = file.suffix == ".gz" and not package_of(file)
-        if is_packed_log or (_MEASURED.search(text) and not shows_compiling(text) and "lyrNum" not in text):
+        # The compiler's estimates have a column of layer cycles too, beside one called lyrNum.
+        has_measurements = _TRACE_TEXT.search(text) and not shows_compiling(text) and "lyrNum" not in text
+        if is_packed_log or has_measurements:
             traces.append(file)
     return traces
 
 
 def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequence[Path] | None) -> list[Request]:
-    """Before and after; or only a ticket, which may hold both. Of models beside two logs, the first is before's."""
+    """The requests for before and after, or one request for a lone ticket, which may hold both runs.
+
+    `shared` has the options of both sides. Of two models among the paths, the first is before's.
+    """
     before = shared
     after = shared.with_model_after(model_after)
     if list(map(str, paths)).count("-") > 1:
         raise usage("Only one side can be standard input.")
     if len(paths) == 1 and paths[0].suffix.lower() == ".zip" and not model_after:
         return [replace(before, traces=paths)]
-    if len(paths) == 2 or (not paths and shared.models and model_after):
+    has_only_model_options = not paths and shared.models and model_after
+    if len(paths) == 2 or has_only_model_options:
         return [replace(before, traces=paths[:1]), replace(after, traces=paths[1:])]
     traces = [path for path in paths if kind_of(path) == "trace"]
     models = [path for path in paths if kind_of(path) == "model"]

@@ -19,17 +19,19 @@ from tidlperf.errors import usage
 from tidlperf.files import path_text, read_bytes
 from tidlperf.inputs.kinds import with_paths_sorted
 from tidlperf.inputs.opening import Opened, name_of, open_sources
-from tidlperf.inputs.request import OF_ANY_RUN, Progress, Request
+from tidlperf.inputs.request import OPTIONS_OF_ANY_RUN, Progress, Request
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.result import Goal, Measurements, Result
 from tidlperf.trace.types import ArmProfile
 
-_TICKETS_NETWORK = re.compile(r"network#\d+")
-_NEED_TABLES = {"warmup", "split"}
-_OF_ONE_CALL = {"wall_ms", "arm_profile"}
+_NETWORK_NAME_IN_TICKET = re.compile(r"network#\d+")
+_OPTIONS_FOR_TABLES = {"warmup", "split"}
+_OPTIONS_FOR_ONE_CALL = {"wall_ms", "arm_profile"}
 
 
 class Loaded(Struct, frozen=True, kw_only=True):
+    """One run's result, with what it was made from."""
+
     result: Result
     paths: tuple[Path, ...]  # every file that was read, none of which may be overwritten
     origin: Path  # the first thing that the user named
@@ -37,35 +39,39 @@ class Loaded(Struct, frozen=True, kw_only=True):
     analysis: Analysis | None = None
     two_runs: DiffResult | None = None  # of a ticket that holds two runs of one model
     onnx: Path | None = None
-    # Of a shared request, whose options only all its runs together can leave unused.
-    request: Request | None = None
-    taken: Collection[str] = ()
+    request: Request | None = None  # kept only if shared, since an option is then unused only if no run used it
+    options_used: Collection[str] = ()  # the keywords of the options that applied to this run
     unused: Collection[str] = ()  # the options that changed nothing, though they were meant to
 
 
 def load_request(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Loaded:
-    """Without `hashed`, logs get no hash, which saves a fifth of the time where the output would not show it."""
+    """Reads and analyzes the run that the request names, and warns of options that did not apply to it.
+
+    Without `hashed`, logs get no hash, which saves a fifth of the time where the output would not show it.
+    """
     request.options.check()
     request.sections.check()
-    named = [*request.traces, *request.models, request.onnx or request.arm_profile or ""]
-    origin = Path(name_of(named[0]))
+    sources = [*request.traces, *request.models, request.onnx or request.arm_profile or ""]
+    origin = Path(name_of(sources[0]))
     request = with_paths_sorted(request)
     loaded = _load(request, origin, progress, hashed=hashed)
     # The label is put on last and is no part of the inputs, so it never reaches a ticket.
-    result = replace(loaded.result, label=path_text(request.label or "").strip() or loaded.result.label)
-    if request.shared:
+    label = path_text(request.label or "").strip()
+    result = replace(loaded.result, label=label or loaded.result.label)
+    if request.shared:  # its options are checked against all the runs together
         return replace(loaded, result=result, request=request)
     require_met(request.sections, [result])
-    unused = request.given.difference(loaded.taken)
-    result = replace(result, warnings=ordered([*result.warnings, *unused_options(unused)]))
+    unused = request.options_given.difference(loaded.options_used)
+    result = replace(result, warnings=ordered([*result.warnings, *unused_option_warnings(unused)]))
     return replace(loaded, result=result, unused=unused.union(loaded.unused))
 
 
-def unused_options(keywords: Iterable[str]) -> list[Notice]:
+def unused_option_warnings(keywords: Iterable[str]) -> list[Notice]:
     return [notice(Warn.OPTION_UNUSED, option=keyword.replace("_", "-")) for keyword in sorted(keywords)]
 
 
 def _load(request: Request, origin: Path, progress: Progress | None, *, hashed: bool) -> Loaded:
+    """Opens the request's traces, and makes one result of what they are: logs, a ticket or saved reports."""
     if not (request.traces or request.models or request.onnx or request.arm_profile):
         raise usage("Give a trace, a compiled model's folder or an ONNX file.", "For example: tidlperf trace.txt")
     opened = open_sources(request, progress, hashed=hashed)
@@ -82,21 +88,23 @@ def _load(request: Request, origin: Path, progress: Progress | None, *, hashed: 
 
 
 def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
+    """Analyzes the opened logs or ticket, with the models and the Arm profile that the request names."""
     inputs = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped))
-    model_paths: list[Path] = []
+    paths = list(opened.paths)
     onnx = None
     if request.models or request.configs or request.onnx:
         from tidlperf.inputs.models import read_models
 
         read = read_models(request, inputs.models, has_trace=bool(inputs.logs or request.arm_profile))
-        config = read.config if request.models or request.configs else inputs.config
-        inputs = replace(inputs, models=read.models, config=config)
-        model_paths, onnx = read.paths, read.onnx
-    given = {name: value for name, value in asdict(request.options).items() if value is not None}
-    if given.keys() & {"budget_ms", "fps"}:  # either replaces a ticket's budget
-        given = {"budget_ms": None, "fps": None} | given
-    arm_profile = _arm_profile(request.arm_profile) if request.arm_profile else inputs.arm_profile
-    inputs = replace(inputs, arm_profile=arm_profile, options=replace(inputs.options, **given))
+        inputs = replace(inputs, models=read.models)
+        if request.models or request.configs:
+            inputs = replace(inputs, config=read.config)
+        paths += read.paths
+        onnx = read.onnx
+    if request.arm_profile:
+        inputs = replace(inputs, arm_profile=_read_arm_profile(request.arm_profile))
+        paths.append(request.arm_profile)
+    inputs = replace(inputs, options=_overridden(inputs.options, request.options))
     analysis = analyze(inputs, request.sections, table_required=request.table_required and not opened.ticket)
     result = analysis.result
     runs = None
@@ -105,47 +113,59 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
 
         runs = two_runs(inputs, result, request.sections)
         result = with_note_on(runs, result)
-    idle: set[str] = set()  # the options that change nothing in this run
-    if not inputs.logs:
-        idle.update(_NEED_TABLES)
-    elif opened.ticket:
-        idle.add("split")  # a ticket's tables are sorted already
-    if all(model.layer_source == "artifacts" for model in inputs.models):
-        idle.add("input_shape")
-    if not (result.application and result.application.frame_given):
-        idle.add("calls_per_frame")
-    paths = (*opened.paths, *model_paths)
-    if request.arm_profile:
-        paths += (request.arm_profile,)
+    without_effect = _options_without_effect(inputs, result, is_ticket=opened.ticket is not None)
     return Loaded(
         result=result,
-        paths=paths,
+        paths=tuple(paths),
         origin=origin,
         inputs=inputs,
         analysis=analysis,
         two_runs=runs,
         onnx=onnx.absolute() if onnx else None,
-        taken=request.given - idle,
-        unused=() if result.only else request.given & _OF_ONE_CALL,  # the analysis has warned of these
+        options_used=request.options_given - without_effect,
+        # With several networks these time nothing, and the analysis has warned of that.
+        unused=() if result.only else request.options_given & _OPTIONS_FOR_ONE_CALL,
     )
 
 
-def _arm_profile(path: Path) -> ArmProfile:
+def _overridden(stored: Options, given: Options) -> Options:
+    """The `stored` options, such as a ticket's, with each that the user has `given` in its place."""
+    changes = {name: value for name, value in asdict(given).items() if value is not None}
+    if "budget_ms" in changes or "fps" in changes:  # either replaces the stored budget, in whichever form
+        stored = replace(stored, budget_ms=None, fps=None)
+    return replace(stored, **changes)
+
+
+def _options_without_effect(inputs: Inputs, result: Result, *, is_ticket: bool) -> set[str]:
+    """The keywords of the options that could change nothing in this run, whether or not they were given."""
+    keywords: set[str] = set()
+    if not inputs.logs:
+        keywords |= _OPTIONS_FOR_TABLES
+    elif is_ticket:
+        keywords.add("split")  # a ticket's tables are sorted already
+    if all(model.layer_source == "artifacts" for model in inputs.models):
+        keywords.add("input_shape")
+    if not (result.application and result.application.frame_given):
+        keywords.add("calls_per_frame")
+    return keywords
+
+
+def _read_arm_profile(path: Path) -> ArmProfile:
     from tidlperf.trace.arm_profile import read_arm_profile
 
     return read_arm_profile(path_text(path), read_bytes(path, limits.JSON_BYTES))
 
 
 def _reopened(opened: Opened, request: Request, origin: Path) -> Loaded:
-    """One saved report, assessed with the request's budget and sections, and whatever it had only assumed."""
+    """Assesses one saved report again, with the request's budget and sections, and any clock or SoC that it lacked."""
     from tidlperf.analysis.assumptions import with_options
 
     ((_, saved),) = opened.saved
     _refuse_narrowing(saved, request.options.subgraph)
-    saved, taken = with_options(saved, request.options)
+    saved, options_used = with_options(saved, request.options)
     result = assess(saved, request.options, request.sections, advise=not request.in_brief)
-    taken |= request.given & {"subgraph"}
-    return Loaded(result=result, paths=tuple(opened.paths), origin=origin, taken=taken)
+    options_used |= request.options_given & {"subgraph"}  # it was not refused, so it names the whole report
+    return Loaded(result=result, paths=tuple(opened.paths), origin=origin, options_used=options_used)
 
 
 def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
@@ -154,32 +174,35 @@ def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
     from tidlperf.analysis.joining import joined
 
     # The budget, the rates and the sections are of the whole. With several networks, no one call can be timed.
-    options_of_each = replace(request.options, **dict.fromkeys(OF_ANY_RUN | {"wall_ms"}))
+    options_of_each = replace(request.options, wall_ms=None, **dict.fromkeys(OPTIONS_OF_ANY_RUN, None))
     runs: list[Measurements] = []
     labels = []
-    taken: set[str] = set()
+    options_used: set[str] = set()
     paths = list(opened.paths)
     for name, saved in opened.saved:
-        run, used = with_options(saved, options_of_each)
+        run, used_by_run = with_options(saved, options_of_each)
         runs.append(run)
         labels.append(Path(name).stem)
-        taken |= used
+        options_used |= used_by_run
     goal = _shared_goal(runs, request.options)
     if opened.logs:
-        of_logs = replace(request, options=options_of_each, arm_profile=None, sections=Choice())
-        from_logs = _analyzed(opened, of_logs, origin)
+        logs_request = replace(request, options=options_of_each, arm_profile=None, sections=Choice())
+        from_logs = _analyzed(opened, logs_request, origin)
         runs.append(from_logs.result)
         labels.append(from_logs.result.profiles[0].name)
-        taken.update(from_logs.taken)
+        options_used.update(from_logs.options_used)
         paths += from_logs.paths
     whole = replace(joined(runs, labels), goal=goal)
     _refuse_narrowing(whole, request.options.subgraph)
     result = assess(whole, request.options, request.sections)
-    return Loaded(result=result, paths=tuple(paths), origin=origin, taken=taken)
+    return Loaded(result=result, paths=tuple(paths), origin=origin, options_used=options_used)
 
 
 def _shared_goal(saved: Sequence[Measurements], given: Options) -> Goal:
-    """The budget that the reports were saved with, at the strictest of their percentiles."""
+    """The budget that the reports were saved with, at the strictest of their percentiles.
+
+    Unlike budgets are an error, unless the user has `given` one, which will replace them.
+    """
     goals = [run.goal for run in saved if run.goal.budget_ms or any(network.rate_hz for network in run.profiles)]
     budgets = {(goal.budget_ms, goal.fps) for goal in goals if goal.budget_ms}
     if len(budgets) > 1 and not (given.budget_ms or given.fps):
@@ -190,6 +213,7 @@ def _shared_goal(saved: Sequence[Measurements], given: Options) -> Goal:
 
 
 def _refuse_narrowing(saved: Measurements, subgraph: str | None) -> None:
+    """Refuses a --subgraph that asks for less than the whole of a saved report."""
     if subgraph and not _is_all_of(saved, subgraph):
         raise usage(
             "A saved report cannot be narrowed with {--subgraph}.",
@@ -198,23 +222,31 @@ def _refuse_narrowing(saved: Measurements, subgraph: str | None) -> None:
 
 
 def _is_for_another_run(wanted: str, opened: Opened) -> bool:
-    """A diff gives one --subgraph to both sides, though only one may have that name, or anything left to pick.
+    """Whether a --subgraph that several runs share is to be ignored for this one.
 
-    The comparison then checks that the sides are of the same part.
+    A diff gives it to both sides, though only one may have that name, or anything left to pick. The comparison then
+    checks that the sides are of the same part.
     """
     if opened.ticket:
-        networks = opened.ticket.ticket_networks or ()
-        if len(networks) != 1:
-            return False
-        (network,) = networks
-        names = {table.label.subgraph for log in opened.ticket.logs for table in log.tables if table.label}
-        if wanted in (network.name, *names) or is_place(wanted, network.conditions):
-            return False
-        return bool(network.conditions.chosen_place) or not wanted.isdigit()
+        return _ticket_ignores(wanted, opened.ticket)
     for _, saved in opened.saved:
-        if len(saved.profiles) == 1 and saved.profiles[0].conditions.chosen_place:
+        was_narrowed = len(saved.profiles) == 1 and saved.profiles[0].conditions.chosen_place
+        if was_narrowed:
             return not _is_all_of(saved, wanted)
-    return bool(_TICKETS_NETWORK.fullmatch(wanted))
+    return bool(_NETWORK_NAME_IN_TICKET.fullmatch(wanted))
+
+
+def _ticket_ignores(wanted: str, ticket: Inputs) -> bool:
+    """Whether a ticket of one network has nothing that the `wanted` --subgraph could pick."""
+    networks = ticket.ticket_networks or ()
+    if len(networks) != 1:
+        return False
+    (network,) = networks
+    subgraph_names = {table.label.subgraph for log in ticket.logs for table in log.tables if table.label}
+    if wanted in (network.name, *subgraph_names) or is_place(wanted, network.conditions):
+        return False
+    was_narrowed = bool(network.conditions.chosen_place)
+    return was_narrowed or not wanted.isdigit()  # a number can still pick a subgraph of a whole network
 
 
 def _is_all_of(saved: Measurements, wanted: str) -> bool:
@@ -224,4 +256,5 @@ def _is_all_of(saved: Measurements, wanted: str) -> bool:
     (network,) = saved.profiles
     if any(subgraph.name == wanted for subgraph in network.subgraphs):
         return len(network.subgraphs) == 1
-    return is_place(wanted, network.conditions) or (wanted == network.name and not network.name.isdigit())
+    is_its_name = wanted == network.name and not wanted.isdigit()  # a number means a subgraph's place
+    return is_place(wanted, network.conditions) or is_its_name

@@ -25,16 +25,16 @@ class ReadModels(Struct, frozen=True):
     models: tuple[Model, ...]
     config: Model  # the settings of --config alone
     paths: list[Path]  # every file that was read
-    onnx: Path | None
+    onnx: Path | None  # the ONNX file, where all the models have the same one
 
 
 def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -> ReadModels:
-    """The models that were given, or else the `stored` ones of a ticket."""
+    """The models that the request names, or else the `stored` ones of a ticket, with its configs and ONNX file."""
     config, paths = read_model(None, request.configs)
     models = tuple(with_listed_bits(replace(model, settings=model.settings + config.settings)) for model in stored)
     onnx_files: list[Path] = []
     if request.models:
-        distinct: dict[frozenset[str], Model] = {}  # one model may be named twice
+        distinct: dict[frozenset[str], Model] = {}  # by their files, since one model may be named twice
         for path in request.models:
             model, files, onnx = _read_one(path, request, has_trace=has_trace)
             distinct[frozenset(map(os.path.realpath, files))] = model
@@ -49,11 +49,12 @@ def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -
             models = _with_onnx(models, path_text(request.onnx), content, request, has_trace=has_trace)
         else:
             models = (_uncompiled(request.onnx, content, request, config),)
-    return ReadModels(models, config, [*paths, *onnx_files], onnx_files[0] if len(set(onnx_files)) == 1 else None)
+    only_onnx = onnx_files[0] if len(set(onnx_files)) == 1 else None
+    return ReadModels(models, config, [*paths, *onnx_files], only_onnx)
 
 
 def _read_one(path: Path, request: Request, *, has_trace: bool) -> tuple[Model, list[Path], Path | None]:
-    """The model, its files, and the ONNX file that was found in its folder."""
+    """The model at `path`, the files that were read, and the ONNX file in its folder if there is one that fits."""
     with unpacked(path) as place:
         model, files = read_model(place.path, request.configs)
         if place.package:
@@ -65,14 +66,19 @@ def _read_one(path: Path, request: Request, *, has_trace: bool) -> tuple[Model, 
         name = place.shown(path_text(onnx))
         # Nobody asked for this file, so where the report can do without it, one that does not fit is passed over.
         is_needed = not (has_trace or model.subgraphs)
-        with contextlib.nullcontext() if is_needed else contextlib.suppress(TidlperfError):
+        try:
             (joined,) = _with_onnx([model], name, read_bytes(onnx, LARGEST_ONNX), request, has_trace=has_trace)
-            if not (joined.onnx_misfits or joined.onnx_surplus):
-                return replace(joined, onnx_unchecked=0), files, Path(name)
-    return model, files, None
+        except TidlperfError:
+            if is_needed:
+                raise
+            return model, files, None
+    if joined.onnx_misfits or joined.onnx_surplus:
+        return model, files, None
+    return replace(joined, onnx_unchecked=0), files, Path(name)
 
 
 def _named_for_its_package(model: Model, place: Unpacked) -> Model:
+    """The model, with its files named by their place in the package, and not in the folder it was unpacked to."""
     return replace(
         model,
         inputs=tuple(replace(file, name=place.shown(file.name)) for file in model.inputs),
@@ -82,6 +88,7 @@ def _named_for_its_package(model: Model, place: Unpacked) -> Model:
 
 
 def _uncompiled(path: Path, content: bytes, request: Request, config: Model) -> Model:
+    """The model of an ONNX file that comes with neither artifacts nor a trace. `content` is the file's."""
     name = path_text(path)
     model = uncompiled_model(read_operators(name, content, request.input_shapes), path_text(name_of(path)))
     return replace(model, settings=config.settings, inputs=(*config.inputs, describe(name, "onnx", content)))
@@ -90,6 +97,10 @@ def _uncompiled(path: Path, content: bytes, request: Request, config: Model) -> 
 def _with_onnx(
     models: Sequence[Model], name: str, content: bytes, request: Request, *, has_trace: bool
 ) -> tuple[Model, ...]:
+    """The models, joined with the nodes of the ONNX file of that `name` and `content`.
+
+    Nodes are matched by the layers' names or, for one model that has none, by its subgraphs' inputs and outputs.
+    """
     if any(map(layer_names, models)):
         joined = add_onnx_nodes(models, name, content)
         return tuple(_with_named_arm_nodes(model, name, content) if model.onnx else model for model in joined)
@@ -107,6 +118,7 @@ def _with_onnx(
 
 
 def _names_its_tensors(model: Model) -> bool:
+    """Whether the artifacts name the input and output tensors of every subgraph."""
     tensors = (*model.partition.input_tensors, *model.partition.output_tensors)
     return bool(tensors) and all(tensors)
 

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any
@@ -27,49 +27,64 @@ _LOG_SUFFIXES = (".txt", ".log", ".csv", ".tsv", ".gz", ".out", ".cap", "")
 _SAVED_REPORT = re.compile(r'\s*\{.*?"(?:schema|arm_nodes)"\s*:', re.DOTALL)
 _ROTATED = re.compile(r"([^.].*)\.([0-9]{1,3})(?:\.gz)?")
 SNIFFED_BYTES = 4096
-MOST_NAMED = 1000
+MOST_NAMED = 1000  # of the skipped files, in one warning
+_FEWEST_COMMAS_IN_A_TABLE = 9
 
 
 class Opened(Struct):
+    """What a request's traces turned out to hold."""
+
     logs: list[Log] = field(default_factory=list)
-    saved: list[tuple[str, Measurements]] = field(default_factory=list)  # each with its name
+    saved: list[tuple[str, Measurements]] = field(default_factory=list)  # saved reports, each with its name
     ticket: Inputs | None = None
     paths: list[Path] = field(default_factory=list)
-    skipped: list[Notice] = field(default_factory=list)
+    skipped: list[Notice] = field(default_factory=list)  # the warnings on files of a folder that were not read
 
 
 def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -> Opened:
+    """Reads each of the request's traces, and each log in those that are folders. `hashed` gives each log a hash."""
     opened = Opened()
-    expanded = [item for source in request.traces for item in _expand(source, opened.skipped)]
-    items = _oldest_part_first(list(dict.fromkeys(expanded)))
-    opened.paths = [item for item in items if isinstance(item, Path)]
-    for item in items:
-        file_name = getattr(item, "name", None)  # an open file has its path here
-        if isinstance(file_name, str) and not isinstance(item, Path):
-            opened.paths.append(Path(file_name))
-    total = _total_bytes(items)
-    on_progress = (lambda done: progress(done, total)) if progress else None
-    for index, item in enumerate(items):
-        name = name_of(item)
+    expanded = [source for trace in request.traces for source in _expand(trace, opened.skipped)]
+    sources = _oldest_part_first(list(dict.fromkeys(expanded)))
+    opened.paths = _paths_of(sources)
+    total_bytes = _total_bytes(sources)
+
+    def on_progress(bytes_read: int) -> None:
+        if progress:
+            progress(bytes_read, total_bytes)
+
+    for index, source in enumerate(sources):
+        name = name_of(source)
         try:
-            with _stream(item) as stream:
-                _read(name, stream, opened, on_progress, request, hashed=hashed)
+            with _binary_stream(source) as stream:
+                _read_into(opened, name, stream, on_progress, request, hashed=hashed)
         except (OSError, ValueError) as error:
             raise cannot_read(name, error) from None
-        if (opened.ticket or (opened.saved and not request.options.rates)) and len(items) > 1:
+        must_be_alone = opened.ticket or (opened.saved and not request.options.rates)
+        if must_be_alone and len(sources) > 1:
             raise usage(
                 "{name}: a saved report or a ticket must be the only trace.",
                 "Use diff for two, or compare for more. With {--rate}, saved networks can share a board.",
                 name=name,
             )
-        if index and opened.logs and _follows(items[index - 1], item):
+        if index > 0 and opened.logs and _is_next_part(sources[index - 1], source):
             opened.logs[-1] = replace(opened.logs[-1], rotated=True)
     return opened
 
 
+def _paths_of(sources: Sequence[Source]) -> list[Path]:
+    """The sources that are paths, and then the paths of those that are open files."""
+    paths = [source for source in sources if isinstance(source, Path)]
+    for source in sources:
+        file_name = getattr(source, "name", None)  # an open file has its path here
+        if isinstance(file_name, str) and not isinstance(source, Path):
+            paths.append(Path(file_name))
+    return paths
+
+
 def path_of(source: Source) -> Path | None:
     """The source's path. None for pasted text, standard input and an open file."""
-    if isinstance(source, str) and (source == "-" or "\n" in source or "\r" in source or _is_one_line_table(source)):
+    if isinstance(source, str) and (source == "-" or _is_pasted_text(source)):
         return None
     if isinstance(source, (str, os.PathLike)):
         return as_path(source)
@@ -83,6 +98,7 @@ def is_log_name(file: Path) -> bool:
 
 
 def name_of(source: Source) -> str:
+    """What messages call the source."""
     if path := path_of(source):
         return path_text(path)
     if isinstance(source, str):
@@ -91,126 +107,147 @@ def name_of(source: Source) -> str:
     return path_text(name) if isinstance(name, str) else "open file"
 
 
-def _expand(source: Source, skipped: list[Notice]) -> Iterator[Source]:
-    if not (path := path_of(source)):
-        yield source
-        return
+def _expand(source: Source, skipped: list[Notice]) -> list[Source]:
+    """A folder's logs, or else the source alone. A warning on a folder's other files is added to `skipped`."""
+    path = path_of(source)
+    if not path:
+        return [source]
     try:
-        listed = sorted(file for file in path.iterdir() if file.name[0] != ".") if path.is_dir() else None
+        if not path.is_dir():
+            return [path]
+        entries = sorted(file for file in path.iterdir() if not file.name.startswith("."))
     except (OSError, ValueError) as error:
         raise cannot_read(path_text(path)[:200], error) from None
-    if listed is None:
-        yield path
-        return
-    files = [file for file in listed if is_log_name(file) and file.is_file()]
-    if not files:
+    logs: list[Source] = [file for file in entries if is_log_name(file) and file.is_file()]
+    if not logs:
         raise unreadable(path_text(path), "holds no .txt, .log, .csv or .gz file", "Pass the log itself.")
-    if others := tuple(path_text(file.name) for file in listed if file not in files):
+    if others := tuple(path_text(file.name) for file in entries if file not in logs):
         skipped.append(notice(Warn.FILES_SKIPPED, path_text(path), names=others[:MOST_NAMED]))
-    yield from files
+    return logs
 
 
 class _Rotation(Struct, frozen=True):
+    """A file's place among the parts of a rotated log."""
+
     base: Path
     age: int  # 0 for the newest
 
 
 def _rotation(path: Path) -> _Rotation:
-    """`app.log.2.gz` is an older part of `app.log`."""
-    found = _ROTATED.fullmatch(path.name)
-    return _Rotation(path.with_name(found[1]), int(found[2])) if found else _Rotation(path, 0)
+    """The log that a file is a part of, and its age there: `app.log` and 2, for `app.log.2.gz`."""
+    match = _ROTATED.fullmatch(path.name)
+    if not match:
+        return _Rotation(path, 0)
+    return _Rotation(path.with_name(match[1]), int(match[2]))
 
 
-def logs_apart(files: Sequence[Path]) -> list[list[Path]]:
-    """The parts of a rotated log stay together."""
-    bases = [_rotation(file).base for file in files]
-    return [[file for file, own in zip(files, bases, strict=True) if own == base] for base in dict.fromkeys(bases)]
+def grouped_by_log(files: Sequence[Path]) -> list[list[Path]]:
+    """A list of files for each log: all the parts of a rotated one, or else its one file."""
+    parts_by_log: dict[Path, list[Path]] = {}
+    for file in files:
+        parts_by_log.setdefault(_rotation(file).base, []).append(file)
+    return list(parts_by_log.values())
 
 
-def _oldest_part_first(items: list[Source]) -> list[Source]:
-    by_base: dict[Source, list[Source]] = {}
-    for item in items:
-        by_base.setdefault(_rotation(item).base if isinstance(item, Path) else item, []).append(item)
-    for parts in by_base.values():
-        parts.sort(key=lambda part: -_rotation(part).age if isinstance(part, Path) else 0)
-    return [part for parts in by_base.values() for part in parts]
+def _oldest_part_first(sources: list[Source]) -> list[Source]:
+    """The sources, with the parts of each rotated log together and in the order in which they were written."""
+
+    def age(source: Source) -> int:
+        return _rotation(source).age if isinstance(source, Path) else 0
+
+    parts_by_log: dict[Source, list[Source]] = {}
+    for source in sources:
+        log = _rotation(source).base if isinstance(source, Path) else source
+        parts_by_log.setdefault(log, []).append(source)
+    return [part for parts in parts_by_log.values() for part in sorted(parts, key=age, reverse=True)]
 
 
-def _follows(earlier: Source, later: Source) -> bool:
+def _is_next_part(earlier: Source, later: Source) -> bool:
+    """Whether `later` is the part of a rotated log that was written straight after `earlier`."""
     if not (isinstance(earlier, Path) and isinstance(later, Path)):
         return False
-    return _rotation(later) == _Rotation(_rotation(earlier).base, _rotation(earlier).age - 1)
+    previous = _rotation(earlier)
+    return _rotation(later) == _Rotation(previous.base, previous.age - 1)
 
 
-def _is_one_line_table(text: str) -> bool:
-    return "layer cycles" in text.lower() and text.count(",") > 8
+def _is_pasted_text(text: str) -> bool:
+    """Whether a string is a log and not a path: it has several lines, or is a table that lost its line ends."""
+    if "\n" in text or "\r" in text:
+        return True
+    return "layer cycles" in text.lower() and text.count(",") >= _FEWEST_COMMAS_IN_A_TABLE
 
 
-def _total_bytes(items: list[Source]) -> int | None:
-    if "-" in items:
+def _total_bytes(sources: list[Source]) -> int | None:
+    """The size of the sources' files together, for a progress bar. None where it is not known."""
+    if "-" in sources:
         return None
     try:
-        return sum(item.stat().st_size for item in items if isinstance(item, Path)) or None
+        return sum(source.stat().st_size for source in sources if isinstance(source, Path)) or None
     except (OSError, ValueError):
         return None  # opening it will say what is wrong
 
 
-def _stream(item: Source) -> contextlib.AbstractContextManager[Any]:
-    if isinstance(item, Path):
-        return item.open("rb")
-    if isinstance(item, io.TextIOBase):
-        return io.BytesIO(item.read().encode("utf-8", "replace"))
-    if not isinstance(item, str):
-        return contextlib.nullcontext(item)
-    if item != "-":
-        return io.BytesIO(item.encode("utf-8", "replace"))
+def _binary_stream(source: Source) -> contextlib.AbstractContextManager[Any]:
+    """The source's bytes, to be read in a `with`. A file that the caller opened is left open."""
+    if isinstance(source, Path):
+        return source.open("rb")
+    if isinstance(source, io.TextIOBase):
+        return io.BytesIO(source.read().encode("utf-8", "replace"))
+    if not isinstance(source, str):  # an open binary file
+        return contextlib.nullcontext(source)
+    if source != "-":  # pasted text
+        return io.BytesIO(source.encode("utf-8", "replace"))
     if not hasattr(sys.stdin, "buffer"):
         raise OSError("it is closed")
     return contextlib.nullcontext(sys.stdin.buffer)
 
 
-def _read(
+def _read_into(
+    opened: Opened,
     name: str,
     stream: IO[bytes],
-    opened: Opened,
-    on_progress: Callable[[int], None] | None,
+    on_progress: Callable[[int], None],
     request: Request,
     *,
     hashed: bool,
 ) -> None:
+    """Reads a ticket, a saved report or a log, whichever the stream's start shows, and adds it to `opened`."""
     start = stream.read(SNIFFED_BYTES)
 
-    def whole(limit: int) -> bytes:
+    def read_all(limit: int) -> bytes:
         content = start + stream.read(limit)
         if len(content) > limit:
             raise too_large(name, "bytes", limit)
         return content
 
-    if start.startswith(b"PK\x03\x04"):
+    if start.startswith(b"PK\x03\x04"):  # a zip file
         from tidlperf.ticket.archive import read_ticket
 
-        opened.ticket = read_ticket(name, whole(2 * limits.TICKET_BYTES))
+        opened.ticket = read_ticket(name, read_all(2 * limits.TICKET_BYTES))
     elif _SAVED_REPORT.match(decode_text(start)):
         from tidlperf.store.reading import read_report
 
-        opened.saved.append((name, read_report(name, whole(limits.JSON_BYTES), in_brief=request.in_brief)))
+        opened.saved.append((name, read_report(name, read_all(limits.JSON_BYTES), in_brief=request.in_brief)))
     else:
-        stream = _counted_first(name, start, stream)
+        stream = _with_table_count_checked(name, start, stream)
         opened.logs.append(read_log(name, stream, on_progress, calls_per_frame=request.calls_per_frame, hashed=hashed))
 
 
-def _counted_first(name: str, start: bytes, rest: IO[bytes]) -> IO[bytes]:
-    """The whole stream, once its tables are seen not to be too many. What that took from a pipe is kept."""
+def _with_table_count_checked(name: str, start: bytes, rest: IO[bytes]) -> IO[bytes]:
+    """The whole stream, `start` and then `rest`, after a first pass has refused a log of too many tables.
+
+    A pipe cannot be rewound, so what that pass reads of one is kept in memory.
+    """
     if isinstance(rest, io.IOBase) and rest.seekable():
         position = rest.tell()
         refuse_too_many_tables(name, resumed(start, rest))
         rest.seek(position)
         return resumed(start, rest)
-    taken = [start]
+    chunks = [start]
 
-    def take(size: int) -> bytes:
-        taken.append(rest.read(size))
-        return taken[-1]
+    def read_and_keep(size: int) -> bytes:
+        chunks.append(rest.read(size))
+        return chunks[-1]
 
-    refuse_too_many_tables(name, resumed(start, SimpleNamespace(read=take)))
-    return resumed(b"".join(taken), rest)
+    refuse_too_many_tables(name, resumed(start, SimpleNamespace(read=read_and_keep)))
+    return resumed(b"".join(chunks), rest)

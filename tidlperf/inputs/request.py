@@ -21,6 +21,7 @@ Progress = Callable[[int, int | None], None]  # the bytes read since the last ca
 _FIGURE = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(?:hz|fps)?\s*", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?)\s*(\S*)\s*")
 _TIME_UNITS = {"ms": 1, "msec": 1, "s": 1000, "us": 0.001, "\u00b5s": 0.001, "\u03bcs": 0.001}
+# For each option that takes a unit, what one of each unit is in the first.
 _UNITS: dict[str, Mapping[str, float]] = {
     "budget_ms": _TIME_UNITS,
     "wall_ms": _TIME_UNITS,
@@ -28,10 +29,13 @@ _UNITS: dict[str, Mapping[str, float]] = {
     "clock_mhz": {"mhz": 1, "ghz": 1000},
     "percentile": {"%": 1},
 }
-OF_ANY_RUN = {"budget_ms", "fps", "percentile", "rates", "cores"}
+# The options that judge a run, and have no part in reading it.
+OPTIONS_OF_ANY_RUN = {"budget_ms", "fps", "percentile", "rates", "cores"}
 
 
 class Request(Struct, frozen=True, kw_only=True):
+    """The files of one run, and the options for reading and judging it."""
+
     traces: Sequence[Source] = ()
     options: Options = Options()
     models: Sequence[Path] = ()
@@ -45,12 +49,15 @@ class Request(Struct, frozen=True, kw_only=True):
     table_required: bool = True
     shared: bool = False  # the options serve other runs too, and need not all suit this one
     in_brief: bool = False  # it is one run of many, whose findings and layers' counters nobody will see
-    model_option: str = "model"  # the one that gave `models`
+    model_option: str = "model"  # the keyword of the option that gave `models`
 
     @property
-    def given(self) -> set[str]:
-        """The keywords that say how a run is to be read. Any run can take a budget, rates, sections and a label."""
-        files = {
+    def options_given(self) -> set[str]:
+        """The keywords of the given options that a run may have no use for.
+
+        Any run can take a budget, rates, sections and a label, so those are left out.
+        """
+        for_reading = {
             self.model_option: self.models,
             "config": self.configs,
             "arm_profile": self.arm_profile,
@@ -58,8 +65,9 @@ class Request(Struct, frozen=True, kw_only=True):
             "input_shape": self.input_shapes,
             "calls_per_frame": self.calls_per_frame,
         }
-        named = {name for name, value in asdict(self.options).items() if value is not None}
-        return named - OF_ANY_RUN | {name for name, paths in files.items() if paths}
+        keywords = {name for name, value in asdict(self.options).items() if value is not None}
+        keywords -= OPTIONS_OF_ANY_RUN
+        return keywords | {name for name, value in for_reading.items() if value}
 
     def for_every_run(self) -> "Request":
         """The request for each run of a diff or a comparison. The budget is judged once the runs are on one clock."""
@@ -67,7 +75,10 @@ class Request(Struct, frozen=True, kw_only=True):
         return replace(self, shared=True, options=replace(self.options, budget_ms=None, fps=None, percentile=None))
 
     def with_model_after(self, model: Paths | None) -> "Request":
-        return replace(self, models=_paths(model), model_option="model_after") if model else self
+        """The request for a diff's after side: with the model of --model-after, if that was given."""
+        if not model:
+            return self
+        return replace(self, models=_paths(model), model_option="model_after")
 
 
 def make_request(
@@ -91,7 +102,7 @@ def make_request(
     """A request from the keywords of `load`, which are the command line's options too."""
     if isinstance(calls_per_frame, (int, float)):
         calls_per_frame = {"": calls_per_frame}
-    counts = _by_name("calls-per-frame", calls_per_frame) or ()
+    counts = _named_numbers("calls-per-frame", calls_per_frame) or ()
     if not all(0.001 <= count <= 10**6 for _, count in counts):
         raise usage("{--calls-per-frame} must be from 0.001 to 1,000,000.")
     splits = () if split is None else tuple(listed(split))
@@ -99,15 +110,15 @@ def make_request(
         options=Options(
             subgraph=None if subgraph is None else str(subgraph),
             split=splits or None,
-            rates=_by_name("rate", rates),
-            cores=_by_name("core", cores),
-            **{name: _plain(name, value) for name, value in options.items()},
+            rates=_named_numbers("rate", rates),
+            cores=_named_numbers("core", cores),
+            **{name: _as_number(name, value) for name, value in options.items()},
         ),
         models=_paths(model),
         configs=_paths(config),
         arm_profile=None if arm_profile is None else as_path(arm_profile),
         onnx=None if onnx is None else as_path(onnx),
-        input_shapes=_shapes(input_shape),
+        input_shapes=_input_shapes(input_shape),
         calls_per_frame=counts,
         table_required=require_table,
         label=label,
@@ -115,32 +126,36 @@ def make_request(
     )
 
 
-def _plain(option: str, value: Any) -> Any:
-    """Python's own number, for one of numpy's or for text such as `33ms`."""
+def _as_number(option: str, value: Any) -> Any:
+    """An option's value as Python's own number, where it is numpy's or text such as `33ms`. Others are unchanged."""
     if hasattr(value, "item"):
         return value.item()
     if not (isinstance(value, str) and option in _UNITS):
         return value
     units = {"": 1, **_UNITS[option]}
-    found = _WITH_UNIT.fullmatch(value.lower().removeprefix("p") if option == "percentile" else value.lower())
-    if not found or found[2] not in units:
+    text = value.lower()
+    if option == "percentile":
+        text = text.removeprefix("p")  # as in p95
+    match = _WITH_UNIT.fullmatch(text)
+    if not match or match[2] not in units:
         raise usage(
             "{option:option} takes a number, such as 33.3 or 33.3{unit}, not {given}.",
             option=option.replace("_", "-"),
             unit=next(iter(_UNITS[option])),
             given=repr(value),
         )
-    return float(Decimal(found[1]) * Decimal(str(units[found[2]])))  # so that 0.033 s is exactly 33 ms
+    number, unit = match.groups()
+    return float(Decimal(number) * Decimal(str(units[unit])))  # in decimals, so that 0.033 s is exactly 33 ms
 
 
-def _shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
+def _input_shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
     """Input names and shapes, from a mapping, from one shape, or from texts such as `image=1x3x224x224`."""
     if isinstance(given, Mapping):
         pairs = list(given.items())
     elif given and not isinstance(given[0], str):
         pairs = [("", given)]
     else:
-        pairs = [text.rpartition("=")[::2] for text in listed(given or ())]
+        pairs = [_name_and_value(text) for text in listed(given or ())]
     shapes = []
     for name, shape in pairs:
         text = shape if isinstance(shape, str) else "x".join(map(str, shape))
@@ -151,12 +166,14 @@ def _shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
     return tuple(shapes)
 
 
-def _by_name(option: str, given: Mapping[str, float] | Iterable[str] | None) -> tuple[tuple[str, float], ...] | None:
-    """Names and their numbers, from a mapping or from texts such as `detector=30`."""
+def _named_numbers(
+    option: str, given: Mapping[str, float] | Iterable[str] | None
+) -> tuple[tuple[str, float], ...] | None:
+    """Names and their numbers, from a mapping or from texts such as `detector=30`. None where there are none."""
     if isinstance(given, Mapping):
         pairs = [(str(name), str(value)) for name, value in given.items()]
     else:
-        pairs = [path_text(str(text)).rpartition("=")[::2] for text in listed(given or ())]
+        pairs = [_name_and_value(path_text(str(text))) for text in listed(given or ())]
     for _, value in pairs:
         if not _FIGURE.fullmatch(value):
             raise usage(
@@ -169,14 +186,23 @@ def _by_name(option: str, given: Mapping[str, float] | Iterable[str] | None) -> 
     return tuple((name.strip(), float(_FIGURE.sub(r"\1", value))) for name, value in pairs) or None
 
 
+def _name_and_value(text: str) -> tuple[str, str]:
+    """The two sides of `NAME=VALUE`. Without a `=`, the name is empty."""
+    name, _, value = text.rpartition("=")
+    return name, value
+
+
 def _paths(given: Paths | None) -> list[Path]:
     return [] if given is None else list(map(as_path, listed(given)))
 
 
 def as_path(path: FilePath) -> Path:
-    """No shell stands between a notebook and a `~`."""
+    """The path, with `~` expanded, since no shell has done that for a notebook."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for a user that does not exist
 
 
 def listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+    """The items of a sequence, or else a list of the one value. A string is one value."""
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return list(value)
+    return [value]

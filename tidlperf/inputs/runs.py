@@ -18,15 +18,15 @@ from tidlperf.comparison.diff import DiffResult, diff_results
 from tidlperf.errors import InputError, TidlperfError, refusal, usage
 from tidlperf.files import cannot_read, decode_text, numbers_in_order, path_text
 from tidlperf.inputs.kinds import is_build
-from tidlperf.inputs.loading import Loaded, unused_options
-from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, is_log_name, logs_apart, name_of, path_of
+from tidlperf.inputs.loading import Loaded, unused_option_warnings
+from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, grouped_by_log, is_log_name, name_of, path_of
 from tidlperf.inputs.order import RunOrder, order_in_time
 from tidlperf.inputs.request import Source
 from tidlperf.model.package import without_suffix
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.result import Goal
 
-_OTHER_OUTPUT = re.compile(r'\s*\{\s*"schema":\s*\d+,\s*"kind":\s*"(?:diff|comparison)"')
+_DIFF_OR_COMPARISON = re.compile(r'\s*\{\s*"schema":\s*\d+,\s*"kind":\s*"(?:diff|comparison)"')
 
 
 class Unread(Struct, frozen=True):
@@ -42,29 +42,33 @@ Load = Callable[[Sequence[Source]], Loaded]
 
 
 def diff_of(before: Loaded, after: Loaded | None = None, limits: Options | None = None) -> DiffResult:
-    """With no `after`, `before` must be a ticket of two runs. A budget that is not given is the one that was stored."""
-    diff = _own_diff(before) if after is None else _diff_between(before, after)
-    with_a_goal = diff.after if diff.after.goal.budget_ms else diff.before
-    after_side = judged(diff.after, goal_for(with_a_goal, limits or Options()))
-    on_the_budget = [item for item in after_side.warnings if item.code in OF_A_BUDGET]
-    others = [item for item in diff.warnings if item.code not in OF_A_BUDGET]
-    return replace(diff, after=after_side, warnings=ordered([*others, *on_the_budget]))
+    """The diff of two runs, with the after side judged against the budget in `limits`, or else a stored one.
+
+    With no `after`, `before` must be a ticket of two runs.
+    """
+    diff = _diff_within_ticket(before) if after is None else _diff_between(before, after)
+    side_with_budget = diff.after if diff.after.goal.budget_ms else diff.before
+    after_side = judged(diff.after, goal_for(side_with_budget, limits or Options()))
+    budget_warnings = [warning for warning in after_side.warnings if warning.code in OF_A_BUDGET]
+    other_warnings = [warning for warning in diff.warnings if warning.code not in OF_A_BUDGET]
+    return replace(diff, after=after_side, warnings=ordered([*other_warnings, *budget_warnings]))
 
 
-def _diff_between(*runs: Loaded) -> DiffResult:
+def _diff_between(before: Loaded, after: Loaded) -> DiffResult:
+    """The diff of two runs. Where they have nothing to compare, it raises an error that says why."""
+    runs = (before, after)
     for run in runs:
         _require_times(run)
-    if diff := diff_results(runs[0].result, runs[1].result, _unused_by_all(runs)):
+    if diff := diff_results(before.result, after.result, _check_shared_options(runs)):
         return diff
     for run in runs:
-        if not run.result.only:
-            raise _several_networks(run)
+        _require_one_network(run)
     sides = {label: run.result.profiles[0] for label, run in zip(_labels_for(runs), runs, strict=True)}
     raise InputError("no-table", nothing_shared(sides).message)
 
 
-def _own_diff(ticket: Loaded) -> DiffResult:
-    unused = _unused_by_all([ticket])
+def _diff_within_ticket(ticket: Loaded) -> DiffResult:
+    option_warnings = _check_shared_options([ticket])
     if ticket.inputs and ticket.inputs.options.subgraph:
         raise usage(
             "{--subgraph} needs a second run. A ticket's own two runs are compared whole, subgraph by subgraph."
@@ -74,7 +78,7 @@ def _own_diff(ticket: Loaded) -> DiffResult:
             "diff needs a second run, since {name} is not a ticket with two runs of one model.",
             name=path_text(ticket.origin),
         )
-    return replace(diff, warnings=ordered([*diff.warnings, *unused]))
+    return replace(diff, warnings=ordered([*diff.warnings, *option_warnings]))
 
 
 def comparison_of(
@@ -85,64 +89,71 @@ def comparison_of(
     *,
     as_given: bool = False,
 ) -> CompareResult:
-    """Unless they are to stay `as_given`, runs whose names show their order in time are put in that."""
-    first = None if baseline is None else _place_of(baseline, runs)
+    """The runs compared with the one that `baseline` names, or else with the first. `notes` join its warnings.
+
+    Unless they are to stay `as_given`, runs whose names show their order in time are put in that.
+    """
     order = RunOrder(list(range(len(runs))))
     if not as_given:
-        order = order_in_time([path_text(run.origin) for run in runs], baseline=first)
-    runs = [_if_comparable(runs[place]) for place in order.places]
-    notes = [*notes, *order.notices]
-    if not (read := [run for run in runs if isinstance(run, Loaded)]):
+        given_index = None if baseline is None else _index_of_run(baseline, runs)
+        order = order_in_time([path_text(run.origin) for run in runs], baseline=given_index)
+    runs = [_unread_unless_comparable(runs[place]) for place in order.places]
+    readable = [run for run in runs if isinstance(run, Loaded)]
+    if not readable:
         raise next(run.error for run in runs if isinstance(run, Unread))
     labels = _labels_for(runs)
-    place = 0 if baseline is None else _place_of(baseline, runs)
-    if place is None:
+    baseline_index = 0 if baseline is None else _index_of_run(baseline, runs)
+    if baseline_index is None:
         raise usage("{--baseline} {name} is none of these runs: {labels:list}.", name=repr(baseline), labels=labels)
-    in_time = len(runs) < 3 or not _is_out_of_time(runs, place, is_baseline=baseline is not None)
-    given = [run.result if isinstance(run, Loaded) else run.error.said for run in runs]
-    comparison = compare_results(given, labels, goal, [*notes, *_unused_by_all(read)], place, in_time=in_time)
+    is_undated = len(runs) > 2 and _is_undated_baseline(runs, baseline_index, is_baseline=baseline is not None)
+    outcomes = [run.result if isinstance(run, Loaded) else run.error.said for run in runs]
+    notes = [*notes, *order.notices, *_check_shared_options(readable)]
+    comparison = compare_results(outcomes, labels, goal, notes, baseline_index, in_time=not is_undated)
     return replace(comparison, order_doubt=order.doubt)
 
 
-def _if_comparable(run: Run) -> Run:
+def _unread_unless_comparable(run: Run) -> Run:
+    """The run, or an `Unread` with the reason where it has no times or has several networks."""
+    if isinstance(run, Unread):
+        return run
     try:
-        if isinstance(run, Loaded):
-            _require_times(run)
-            if not run.result.only:
-                raise _several_networks(run)
+        _require_times(run)
+        _require_one_network(run)
     except InputError as error:
         return Unread(run.origin, error, run.paths)
     return run
 
 
-def _place_of(wanted: str, runs: Sequence[Run]) -> int | None:
-    """The place of the wanted run, found by its label, its path, or its file's name."""
-    ways = (
-        [label == wanted for label in _labels_for(runs)],
-        [os.path.realpath(run.origin) == os.path.realpath(wanted) for run in runs],
-        [wanted in (run.origin.name, _stem(run.origin)) for run in runs],
-    )
-    for matches in ways:
+def _index_of_run(wanted: str, runs: Sequence[Run]) -> int | None:
+    """The index of the wanted run, found by its label, or else its path, or else its file's name."""
+    by_label = [label == wanted for label in _labels_for(runs)]
+    by_path = [os.path.realpath(run.origin) == os.path.realpath(wanted) for run in runs]
+    by_file_name = [wanted in (run.origin.name, _stem(run.origin)) for run in runs]
+    for matches in (by_label, by_path, by_file_name):
         if any(matches):
             return matches.index(True)
     return None
 
 
 def _require_times(run: Loaded) -> None:
+    """Refuses a run in which some network has neither cycles nor timed calls."""
     result = run.result
     if all(profile.total_cycles or profile.has_only_calls for profile in result.profiles):
         return
-    cause, remedy = "has no cycle table to compare", "Capture it with tracing on."
+    cause = "has no cycle table to compare"
+    remedy = "Capture it with tracing on."
     if result.application and len(result.application.calls) > 1 and result.diagnosis == "no-table":
         cause = "has the calls of several models, and no cycle table to compare"
         remedy = "Capture it with tracing on, or time one model alone."
     raise refusal("no-table", "{name}: {cause}.", remedy, name=path_text(run.origin), cause=cause)
 
 
-def _several_networks(run: Loaded) -> InputError:
+def _require_one_network(run: Loaded) -> None:
+    if run.result.only:
+        return
     names = [profile.name for profile in run.result.profiles]
     remedy = "Pick one with {--subgraph NAME}. For a saved report, use that option when you save the report."
-    return refusal(
+    raise refusal(
         "several-networks",
         "{name}: holds {count:#network} ({names:list}).",
         remedy,
@@ -153,12 +164,18 @@ def _several_networks(run: Loaded) -> InputError:
 
 
 def options_unused(runs: Sequence[Run]) -> set[str]:
-    shared = [(run.request, run.taken) for run in runs if isinstance(run, Loaded) and run.request]
-    return {name for request, _ in shared for name in request.given}.difference(*(taken for _, taken in shared))
+    """The keywords of the options that the runs share, and that none of them used."""
+    given: set[str] = set()
+    used: set[str] = set()
+    for run in runs:
+        if isinstance(run, Loaded) and run.request:
+            given.update(run.request.options_given)
+            used.update(run.options_used)
+    return given - used
 
 
-def _unused_by_all(runs: Sequence[Loaded]) -> list[Notice]:
-    """Options serve every run, and each must suit one. Sections and a subgraph that suit none are errors."""
+def _check_shared_options(runs: Sequence[Loaded]) -> list[Notice]:
+    """The warnings on options that suited none of the runs. Sections or a subgraph that suited none are errors."""
     requests = [run.request for run in runs if run.request]
     if not requests:
         return []
@@ -166,147 +183,189 @@ def _unused_by_all(runs: Sequence[Loaded]) -> list[Notice]:
     if "subgraph" in unused:
         raise usage("None of these runs has a subgraph or a network {name}.", name=repr(requests[0].options.subgraph))
     require_met(requests[0].sections, [run.result for run in runs])
-    return unused_options(unused)
+    return unused_option_warnings(unused)
 
 
 def load_runs(
     given: Sequence[Loaded | Source], load: Load, baseline: str | None = None
 ) -> tuple[list[Run], list[Notice]]:
-    """The runs of a comparison, with the warnings on files that were left out."""
+    """The runs of a comparison, with the warnings on files that were left out.
+
+    A `baseline` that names none of them is loaded too, and goes first.
+    """
     if not given:
         raise usage(
             "compare needs runs: logs, saved reports, tickets, artifact folders, or one folder of any of those."
         )
     runs: list[Run] = []
     notes: list[Notice] = []
-    for item in given:
-        if isinstance(item, Loaded):
-            runs.append(item)
+    for argument in given:
+        if isinstance(argument, Loaded):
+            runs.append(argument)
         else:
-            runs += _runs_in(item, load, notes, alone=len(given) == 1)
-    place = None if baseline is None else _place_of(baseline, runs)
-    if baseline is not None and place is None:
-        folders = filter(None, (path_of(item) for item in given if not isinstance(item, Loaded)))
-        files = [file for file in (Path(baseline), *(folder / baseline for folder in folders)) if os.path.lexists(file)]
-        if files:
-            runs.insert(0, _loaded(load, [files[0]]))
-    elif _is_out_of_time(runs, len(runs) - 1, is_baseline=place == len(runs) - 1):
-        runs.insert(0, runs.pop())
+            runs += _runs_in(argument, load, notes, alone=len(given) == 1)
+    baseline_index = None if baseline is None else _index_of_run(baseline, runs)
+    last_index = len(runs) - 1
+    if baseline is not None and baseline_index is None:
+        if file := _baseline_file(baseline, given):
+            runs.insert(0, _load_run(load, [file]))
+    elif _is_undated_baseline(runs, last_index, is_baseline=baseline_index == last_index):
+        runs.insert(0, runs.pop())  # the last run is the one that a gate judges, so the baseline goes first
     return runs, notes
 
 
-def _is_out_of_time(runs: Sequence[Run], place: int, *, is_baseline: bool) -> bool:
-    """A name such as baseline.json, among those of nights, says nothing of when it ran."""
-    name = _stem(runs[place].origin).lower()
-    others = [_stem(run.origin) for run in runs if run is not runs[place]]
-    is_apart = name.startswith("baseline") or (is_baseline and _series_of(name) is None)
-    return is_apart and all(_series_of(other) not in (None, _series_of(name)) for other in others)
+def _baseline_file(baseline: str, arguments: Sequence[Loaded | Source]) -> Path | None:
+    """The file that --baseline names: by its own path, or by its name in a folder among the arguments."""
+    candidates = [Path(baseline)]
+    for argument in arguments:
+        folder = None if isinstance(argument, Loaded) else path_of(argument)
+        if folder:
+            candidates.append(folder / baseline)
+    return next((file for file in candidates if os.path.lexists(file)), None)
+
+
+def _is_undated_baseline(runs: Sequence[Run], index: int, *, is_baseline: bool) -> bool:
+    """Whether the run at `index` is a baseline among numbered runs, whose own name says nothing of when it ran.
+
+    That is baseline.json among night-1 and night-2. `is_baseline` says that the user named this run as the baseline.
+    """
+    name = _stem(runs[index].origin).lower()
+    series = _series_of(name)
+    is_named_as_baseline = name.startswith("baseline") or (is_baseline and series is None)
+    others_series = [_series_of(_stem(run.origin)) for run in runs if run is not runs[index]]
+    return is_named_as_baseline and None not in others_series and series not in others_series
 
 
 def _series_of(name: str) -> str | None:
-    """What stands before its first number: `night-` of `night-9`."""
-    found = re.match(r"(\D*)\d", name)
-    return found[1] if found else None
+    """What stands before a name's first number: `night-` of `night-9`. None for a name with no number."""
+    match = re.match(r"(\D*)\d", name)
+    return match[1] if match else None
 
 
-def _loaded(load: Load, sources: Sequence[Source]) -> Run:
-    """A path that is not there was mistyped, and is no lost night."""
+def _is_numbered(path: Path) -> bool:
+    return _series_of(_stem(path)) is not None
+
+
+def _load_run(load: Load, sources: Sequence[Source]) -> Run:
+    """The run of those sources, or an `Unread` where their content is at fault. Any error names the run.
+
+    A path that is not there was mistyped, so that stays an error.
+    """
     try:
         return load(sources)
     except TidlperfError as error:
         name = name_of(sources[-1])
         paths = tuple(filter(None, map(path_of, sources)))
-        named = error if name in error.message else type(error)(error.code, error.said.about(name))
-        if isinstance(named, InputError) and all(map(os.path.lexists, paths)):
-            return Unread(Path(name), named, paths)
-        raise named from None
+        named_error = error
+        if name not in error.message:
+            named_error = type(error)(error.code, error.said.about(name))
+        if isinstance(named_error, InputError) and all(map(os.path.lexists, paths)):
+            return Unread(Path(name), named_error, paths)
+        raise named_error from None
 
 
 def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) -> list[Run]:
+    """The runs of one argument: a file is one, and a folder may hold many. `alone` says that it is the only argument.
+
+    A warning on a folder's other files is added to `notes`.
+    """
     folder = path_of(source)
     if not (folder and os.path.isdir(folder)):  # noqa: PTH112 - it never raises
-        return [_loaded(load, [source])]
+        return [_load_run(load, [source])]
     try:
-        files = sorted(
-            (file for file in folder.iterdir() if file.name[0] != "."), key=lambda file: numbers_in_order(file.stem)
-        )
+        files = [file for file in folder.iterdir() if not file.name.startswith(".")]
+        files.sort(key=lambda file: numbers_in_order(file.stem))
         stored = list(filter(_is_stored_run, files))
     except (OSError, ValueError) as error:
         raise cannot_read(path_text(getattr(error, "filename", None) or folder)[:200], error) from None
     if not stored and (builds := _builds_in(folder, files)):
-        return [_loaded(load, [build]) for build in builds]
-    chosen = _run_files(files, stored, alone=alone and not is_build(folder))
-    if not chosen:
-        return [_loaded(load, [source])]
-    runs = [_loaded(load, sources) for sources in logs_apart(chosen)]
-    # Among numbered nights, a file with no number and no table is somebody's notes.
-    if any(_series_of(_stem(run.origin)) is not None for run in runs):
-        runs = [
-            run
-            for run in runs
-            if isinstance(run, Loaded) or run.origin in stored or _series_of(_stem(run.origin)) is not None
-        ]
+        return [_load_run(load, [build]) for build in builds]
+    run_files = _run_files(files, stored, alone=alone and not is_build(folder))
+    if not run_files:  # the folder is one run
+        return [_load_run(load, [source])]
+    runs = [_load_run(load, parts) for parts in grouped_by_log(run_files)]
+    # Among numbered runs, a file with no number and no table is somebody's notes.
+    if any(_is_numbered(run.origin) for run in runs):
+        runs = [run for run in runs if isinstance(run, Loaded) or run.origin in stored or _is_numbered(run.origin)]
     used = {path for run in runs for path in (run.origin, *run.paths)}
     if others := tuple(path_text(file.name) for file in files if file not in used):
         notes.append(notice(Warn.FILES_SKIPPED_REPORTS, path_text(folder), names=others[:MOST_NAMED]))
-    # What was passed over must not be written over either.
-    spared = (file for file in files if file in stored or (is_log_name(file) and _stem(file) in map(_stem, stored)))
-    return [replace(runs[0], paths=(*runs[0].paths, *spared)), *runs[1:]]
+    # No output may overwrite a run's paths. So the stored runs and their logs are added to one, read or not.
+    stored_stems = set(map(_stem, stored))
+    protected = [file for file in files if file in stored or (is_log_name(file) and _stem(file) in stored_stems)]
+    runs[0] = replace(runs[0], paths=(*runs[0].paths, *protected))
+    return runs
 
 
 def _run_files(files: Sequence[Path], stored: Sequence[Path], *, alone: bool) -> list[Path]:
-    """A folder's runs, in order. Empty where it is one run: a folder of logs that is given beside other runs."""
-    saved = set(map(_stem, stored))
-    logs = [file for file in files if is_log_name(file) and file.is_file() and _stem(file) not in saved]
-    if len(stored) > 1 or (stored and not any(is_log_name(file) and file.is_file() for file in files)):
-        # A night that crashed has left only its log.
-        series = set(map(_series_of, saved)) - {None}
-        chosen = {*stored, *(log for log in logs if _series_of(_stem(log)) in series)}
+    """Those of a folder's `files` that are runs, in order. `stored` are its saved reports and tickets.
+
+    Empty where the folder is itself one run: it is one of logs, and is not given `alone` but beside other runs.
+    """
+    stored_stems = set(map(_stem, stored))
+    logs = [file for file in files if is_log_name(file) and file.is_file()]
+    unsaved_logs = [log for log in logs if _stem(log) not in stored_stems]
+    if len(stored) > 1 or (stored and not logs):
+        # A run of the stored series that crashed has left only its log.
+        series = set(map(_series_of, stored_stems)) - {None}
+        crashed = [log for log in unsaved_logs if _series_of(_stem(log)) in series]
+        chosen = {*stored, *crashed}
     elif alone:
-        nights = [file for file in files if file.is_dir() and (not logs or _series_of(file.name) is not None)]
-        # Any other lone report was saved from these logs.
-        reports = (file for file in stored if _series_of(_stem(file)) is not None or "baseline" in file.name.lower())
-        chosen = {*logs, *nights, *reports} or set(stored)
+        subfolders = [file for file in files if file.is_dir()]
+        if unsaved_logs:  # beside logs, only a numbered subfolder is a run
+            subfolders = [folder for folder in subfolders if _series_of(folder.name) is not None]
+        # A lone report that is neither numbered nor a baseline was saved from these logs.
+        reports = [file for file in stored if _is_numbered(file) or "baseline" in file.name.lower()]
+        chosen = {*unsaved_logs, *subfolders, *reports} or set(stored)
     else:
         return []
     return [file for file in files if file in chosen]
 
 
 def _builds_in(folder: Path, files: Sequence[Path]) -> list[Path]:
+    """The models among a folder's `files`, in order. Empty where the folder is itself one model, or has logs."""
     if is_build(folder) or any(file.is_file() and is_log_name(file) and not is_build(file) for file in files):
         return []
     return sorted(filter(is_build, files), key=lambda file: numbers_in_order(file.stem))
 
 
 def _is_stored_run(file: Path) -> bool:
-    """A damaged report counts, so that it is an error and not a night that went missing."""
+    """Whether a file is a saved report or a ticket. A damaged one counts, so that it is an error and not a gap."""
     if file.suffix.lower() not in (".json", ".zip") or file.name.endswith(".key.json") or file.is_dir():
         return False
     with file.open("rb") as stream:
-        return not _OTHER_OUTPUT.match(decode_text(stream.read(SNIFFED_BYTES)))
+        return not _DIFF_OR_COMPARISON.match(decode_text(stream.read(SNIFFED_BYTES)))
 
 
 def _labels_for(runs: Sequence[Run]) -> list[str]:
-    """The stored label, or the file's stem. Equal stems get their folders, and what is still equal gets a number."""
-    stated = [run.result.label if isinstance(run, Loaded) else None for run in runs]
-    stems = []
-    for run in runs:
-        if isinstance(run, Loaded) and run.inputs and not run.result.origin.measured:
-            stems.append(run.result.profiles[0].name)
-        else:
-            stems.append(_stem(run.origin))
-    counts = Counter(stem for stem, label in zip(stems, stated, strict=True) if not label)
+    """A distinct label for each run: its own, or else its name. Equal names get their folders, and then a number."""
+    own_labels = [run.result.label if isinstance(run, Loaded) else None for run in runs]
+    names = list(map(_run_name, runs))
+    name_counts = Counter(name for name, label in zip(names, own_labels, strict=True) if not label)
     labels = []
-    for run, stem, label in zip(runs, stems, stated, strict=True):
-        folder = path_text(run.origin.parent.name) if counts[stem] > 1 else ""
-        from_path = f"{folder}/{stem}" if folder else stem
-        labels.append(label or from_path)
+    for run, name, own_label in zip(runs, names, own_labels, strict=True):
+        folder = path_text(run.origin.parent.name)
+        if own_label:
+            labels.append(own_label)
+        elif name_counts[name] > 1 and folder:
+            labels.append(f"{folder}/{name}")
+        else:
+            labels.append(name)
     return distinct_names(labels)
 
 
-def _stem(origin: Path) -> str:
-    if origin.is_dir():
-        return path_text(origin.absolute().name)
-    if (name := without_suffix(origin.name)) != origin.name:
-        return path_text(name)
-    return path_text(Path(origin.name.removesuffix(".gz")).stem)
+def _run_name(run: Run) -> str:
+    """The model's name for a build with no trace, and otherwise the stem of the run's file."""
+    if isinstance(run, Loaded) and run.inputs and not run.result.origin.measured:
+        return run.result.profiles[0].name
+    return _stem(run.origin)
+
+
+def _stem(path: Path) -> str:
+    """A folder's name, or a file's without its suffix. A package's suffix, or one with `.gz`, goes as a whole."""
+    if path.is_dir():
+        return path_text(path.absolute().name)
+    package_name = without_suffix(path.name)
+    if package_name != path.name:
+        return path_text(package_name)
+    return path_text(Path(path.name.removesuffix(".gz")).stem)
