@@ -47,6 +47,7 @@ def error_json(code: str, text: str) -> str:
 
 
 def require_known_version(name: str, version: Any, newest: int) -> None:
+    """Refuses the file of that `name` unless its format `version` is a whole number from 1 to `newest`."""
     if type(version) is not int or version < 1:
         raise unreadable(name, "has no format version, so tidlperf did not write it")
     if version > newest:
@@ -57,13 +58,13 @@ def require_known_version(name: str, version: Any, newest: int) -> None:
 
 def stored_notices(notices: Iterable[Notice]) -> tuple[StoredNotice, ...]:
     return tuple(
-        recast(item, StoredNotice, message=Audience.COMMAND_LINE.say(item.sided), remedy=item.message.remedy)
-        for item in notices
+        recast(warning, StoredNotice, message=Audience.COMMAND_LINE.say(warning.sided), remedy=warning.message.remedy)
+        for warning in notices
     )
 
 
 def read_notices(stored: Iterable[StoredNotice]) -> tuple[Notice, ...]:
-    return tuple(recast(item, Notice, message=_split_message(item.message, item.remedy)) for item in stored)
+    return tuple(recast(warning, Notice, message=_split_message(warning.message, warning.remedy)) for warning in stored)
 
 
 def stored_findings(findings: Iterable[Finding]) -> tuple[StoredFinding, ...]:
@@ -80,6 +81,7 @@ def stored_findings(findings: Iterable[Finding]) -> tuple[StoredFinding, ...]:
 
 
 def stored_keys(keys: Sequence[LayerKey]) -> dict[str, tuple[int, ...]]:
+    """The two JSON fields that stand for these layers: their ids, and the index of each one's subgraph."""
     return {"layers": tuple(key.id for key in keys), "layer_subgraphs": tuple(key.subgraph for key in keys)}
 
 

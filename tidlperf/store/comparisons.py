@@ -228,6 +228,7 @@ class StoredComparison(Struct, frozen=True, kw_only=True):
 
 
 def stored_diff(diff: DiffResult) -> StoredDiff:
+    """The diff's JSON. Its top figures are those of the network that fared worst."""
     pairings = []
     if not (diff.before.only and diff.after.only):
         for network in diff.networks:
@@ -248,7 +249,9 @@ def stored_diff(diff: DiffResult) -> StoredDiff:
 
 
 def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff:
-    judgement, overall, latency = network.judgement, network.overall, network.latency
+    judgement = network.judgement
+    overall = network.overall
+    latency = network.latency
     by_reference = not network.by_work and judgement.on_c7x.level == "network"
     reference = judgement.totals.get("network")
     call = judgement.totals.get("call")
@@ -270,7 +273,7 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
         frames_needed=frames_needed(1),
         frames_needed_for_layers=frames_needed(network.layer_tests),
         findings_added=stored_findings(network.findings_added),
-        findings_removed=tuple(map(_stored_gone, network.findings_removed)),
+        findings_removed=tuple(map(_stored_gone_finding, network.findings_removed)),
         network_change=reference.change if reference and reference.measured_alike else None,
         call_change=call.change if call else None,
         totals=tuple(map(_stored_total, network.totals)),
@@ -279,6 +282,7 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
 
 
 def _basis(network: NetworkDiff) -> Literal["layers", "network", "work", "call"]:
+    """What the diff's verdict is of: the MACs, the whole call, the network's own total, or the sum of its layers."""
     if network.by_work:
         return "work"
     if not network.judgement.has_layers:
@@ -287,10 +291,16 @@ def _basis(network: NetworkDiff) -> Literal["layers", "network", "work", "call"]
 
 
 def _stored_side(result: Result, profile: Profile, detailed: Profile, *, by_reference: bool) -> StoredSide:
-    """`detailed` has floors for cycles, where the diff is by work."""
+    """One side of a network's diff. With `by_reference`, its total is the runtime's and not the sum of its layers.
+
+    `detailed` is the profile whose layers were compared: in a diff by work, it has floors for cycles.
+    """
     cycles = detailed.total_cycles
     if by_reference and detailed.reference_cycles:
         cycles = detailed.reference_cycles
+    label = result.label or None
+    if not label and not profile.origin.measured:  # a build with no trace goes by its model's name
+        label = profile.name
     return StoredSide(
         clock=profile.clock,
         latency_ms=profile.latency_ms,
@@ -309,11 +319,11 @@ def _stored_side(result: Result, profile: Profile, detailed: Profile, *, by_refe
         call_ms=profile.total_ms("call"),
         application_ms=result.application_ms,
         macs=profile.macs,
-        label=result.label or (None if profile.origin.measured else profile.name),
+        label=label,
     )
 
 
-def _stored_gone(gone: GoneFinding) -> StoredGoneFinding:
+def _stored_gone_finding(gone: GoneFinding) -> StoredGoneFinding:
     (stored,) = stored_findings([gone.finding])
     where = "layers" if gone.in_its_layers else "latency"
     return recast(stored, StoredGoneFinding, measured_saving_ms=gone.saved_ms, measured_on=where)
@@ -353,18 +363,22 @@ def _stored_layer(change: LayerChange) -> StoredLayerChange:
 
 
 def _stored_steps(network: NetworkDiff) -> Iterator[StoredStep]:
-    places: dict[int, tuple[int | None, int | None]] = {
-        id(kind): (None, index) for index, kind in enumerate(network.kinds)
-    }
-    for place, subgraph in enumerate(network.subgraphs):
-        places |= {id(layer): (place, index) for index, layer in enumerate(subgraph.layers)}
+    """The waterfall's bars. Each gives the indices of the layer or the kind that it stands for, if there is one."""
+    # The subgraph's index and the layer's, or None and the kind's, by the identity of that layer's or kind's change.
+    indices: dict[int, tuple[int | None, int | None]] = {}
+    for index, kind in enumerate(network.kinds):
+        indices[id(kind)] = (None, index)
+    for subgraph_number, subgraph in enumerate(network.subgraphs):
+        for index, layer in enumerate(subgraph.layers):
+            indices[id(layer)] = (subgraph_number, index)
     for step in network.steps:
-        subgraph_place, index = places.get(id(step.of), (None, None))
-        yield recast(step, StoredStep, subgraph=subgraph_place, index=index)
+        subgraph_index, part_index = indices.get(id(step.of), (None, None))
+        yield recast(step, StoredStep, subgraph=subgraph_index, index=part_index)
 
 
 def stored_comparison(comparison: CompareResult) -> StoredComparison:
     levels = [run.profile.latency.level for run in comparison.runs if run.profile.latency]
+    lowest_level = min(levels, key=get_args(TimeLevel).index, default="layers")
     return recast(
         comparison,
         StoredComparison,
@@ -375,7 +389,7 @@ def stored_comparison(comparison: CompareResult) -> StoredComparison:
         change_points=comparison.moves("step"),
         creeps=comparison.moves("creep"),
         lone_runs=comparison.moves("lone"),
-        rate_basis=min(levels, key=get_args(TimeLevel).index, default="layers"),
+        rate_basis=lowest_level,
         warnings=stored_notices(comparison.warnings),
         tool_version=__version__,
     )

@@ -35,7 +35,7 @@ _MOST_SAMPLES = 200
 
 
 class _LayerInBrief(StoredLayer, frozen=True, kw_only=True):
-    """No report has these keys, so the decoder passes over the real ones, which are half of a layer's size."""
+    """A layer without its largest fields. They get keys that no report has, so the decoder skips the real ones."""
 
     counters: dict[str, int] = field(name="-counters", default_factory=dict)
     spread: Spread | None = field(name="-spread", default=None)
@@ -59,7 +59,10 @@ class _Head(Struct, frozen=True):
 
 
 def read_report(name: str, content: bytes, *, in_brief: bool = False) -> Measurements:
-    """`in_brief` leaves out each layer's counters, for a caller that reads hundreds of reports and shows none."""
+    """The measurements in a saved report of any release. `name` is its file's, for errors.
+
+    `in_brief` leaves out each layer's counters, for a caller that reads hundreds of reports and shows none.
+    """
     text = decode_text(content)
     try:
         stored = from_json(_ReportInBrief if in_brief else StoredReport, text)
@@ -117,6 +120,7 @@ def _goal(stored: StoredReport) -> Goal:
 
 
 def _network(stored: StoredReport, number: int) -> MeasuredNetwork:
+    """The measurements of the report's network of that number."""
     is_alone = len(stored.measurements) == 1
     if stored.networks:
         network = stored.networks[number]
@@ -181,7 +185,9 @@ def _check(stored: StoredReport) -> None:
         "the percentile": all(1 <= part.percentile <= 100 for part in (stored.budget, stored.sharing) if part),
         "the sections": _lists_its_sections(stored),
         "the budget": not stored.budget or (stored.budget.budget_ms > 0 and (stored.budget.fps or 1) > 0),
-        "the SoC": all(soc.candidates for soc in (stored.soc, *(each.soc for each in stored.measurements)) if soc),
+        "the SoC": all(
+            soc.candidates for soc in (stored.soc, *(measured.soc for measured in stored.measurements)) if soc
+        ),
     }
     if broken := [what for what, holds in rules.items() if not holds]:
         raise DecodeError(f"{broken[0]} cannot be right")
@@ -205,6 +211,7 @@ def _lists_its_networks(stored: StoredReport) -> bool:
 
 
 def _is_sound_subgraph(subgraph: StoredSubgraph) -> bool:
+    """Whether the subgraph has distinct layers, samples of one length, a whole reference and counts within limits."""
     layers = subgraph.layers
     reconciliation = subgraph.reconciliation
     if not layers or len({layer.id for layer in layers}) < len(layers):
@@ -221,8 +228,11 @@ def _is_sound_subgraph(subgraph: StoredSubgraph) -> bool:
 
 
 def _is_sound_network(network: StoredNetwork) -> bool:
+    """Whether the network's rate, batch size and cores are within limits, where it has them."""
     cores = (network.core or 1, network.cores_used or 1)
-    return (network.rate_hz or 0) >= 0 and (network.batch or 1) >= 1 and all(1 <= each <= MOST_CORES for each in cores)
+    return (
+        (network.rate_hz or 0) >= 0 and (network.batch or 1) >= 1 and all(1 <= number <= MOST_CORES for number in cores)
+    )
 
 
 def _lists_its_sections(stored: StoredReport) -> bool:
@@ -232,5 +242,7 @@ def _lists_its_sections(stored: StoredReport) -> bool:
         if (section.network, section.parent) not in listed or (section.network, section.name) in listed:
             return False
         listed.add((section.network, section.name))
-    named = {(subgraph.network, layer.section) for subgraph in stored.subgraphs for layer in subgraph.every_layer}
-    return named <= listed
+    sections_of_layers = {
+        (subgraph.network, layer.section) for subgraph in stored.subgraphs for layer in subgraph.every_layer
+    }
+    return sections_of_layers <= listed

@@ -203,7 +203,7 @@ class StoredReport(Struct, frozen=True, kw_only=True):
 
 
 def stored_report(result: Result) -> StoredReport:
-    only = result.only
+    only = result.only  # the report repeats a lone network's figures at its top
     divisions = {profile.sections_by for profile in result.profiles}
     return StoredReport(
         schema=SCHEMA,
@@ -265,6 +265,7 @@ def _stored_breakdown(total: TotalBreakdown | None) -> StoredBreakdown | None:
 
 
 def _stored_network(profile: Profile, *, is_alone: bool) -> StoredNetwork:
+    """A profile's entry in `networks`. One that `is_alone` leaves its settings to the report's top."""
     core_use = profile.core_use
     return recast(
         profile,
@@ -285,6 +286,7 @@ def _stored_network(profile: Profile, *, is_alone: bool) -> StoredNetwork:
 
 
 def _stored_measurements(profile: Profile, result: Result) -> StoredMeasurements:
+    """What else it takes to assess a profile again, without what the report's top has already."""
     return StoredMeasurements(
         model=replace(profile.model, settings=()),
         evaluation=profile.evaluation,
@@ -295,11 +297,13 @@ def _stored_measurements(profile: Profile, result: Result) -> StoredMeasurements
 
 
 def _stored_round(result: Result, turns: Round) -> StoredRound:
+    """A round of networks that take turns, with their totals added up by each one's calls in it."""
+    total = result.added_up(turns, lambda profile: profile.total_cycles)
     reference = result.added_up(turns, lambda profile: profile.reference_cycles)
     return recast(
         turns,
         StoredRound,
-        total_cycles=round(result.added_up(turns, lambda profile: profile.total_cycles) or 0),
+        total_cycles=round(total or 0),
         reference_cycles=round(reference) if reference else reference,
         latency_ms=result.added_up(turns, lambda profile: profile.latency_ms),
         wall_ms=result.turn_ms,

@@ -30,7 +30,7 @@ Judgement = TypeVar("Judgement", Budget, StoredSharing)
 
 def upgraded_report(report: StoredReport) -> StoredReport:
     """The report as today's release would have stored it. Each step makes up for keys that the report lacks."""
-    if report.diagnosis is UNSET:
+    if report.diagnosis is UNSET:  # only the first release lacked this key
         report = _with_facts_by_network(report)
     if not report.measurements:
         report = _with_measurements(report)
@@ -49,15 +49,15 @@ def upgraded_report(report: StoredReport) -> StoredReport:
 
 
 def _with_percentile_named(judgement: Judgement | None) -> Judgement | None:
-    """A budget or a sharing that says whether the user named its percentile. The default used to be the median."""
+    """The budget or sharing, with whether the user named its percentile. The default used to be the median."""
     if judgement is None or judgement.percentile_named is not None:
         return judgement
     return replace(judgement, percentile_named=judgement.percentile != MEDIAN)
 
 
 def _with_facts_by_network(report: StoredReport) -> StoredReport:
-    """A report of the first release, which kept its networks' facts at the top, or only in its warnings."""
-    conditions = _first_conditions(report.warnings, len(report.networks))
+    """A first release's report, with each network given the facts that were at the top, or only in the warnings."""
+    conditions = _conditions_in_first_release(report.warnings, len(report.networks))
     conditions = replace(conditions, subgraph_chosen=_was_narrowed(report))
     environment = report.environment
     if len(report.networks) > 1:  # nothing says which network the nodes were counted in
@@ -76,8 +76,15 @@ def _with_facts_by_network(report: StoredReport) -> StoredReport:
                 settings=report.settings,  # it took one model for all networks
             )
         )
-    causes = (item.code for item in report.warnings if item.severity == "invalid" and item.code in get_args(Diagnosis))
-    return replace(report, networks=tuple(networks), diagnosis=cast(Diagnosis | None, next(causes, None)))
+    return replace(report, networks=tuple(networks), diagnosis=_diagnosis_among(report.warnings))
+
+
+def _diagnosis_among(warnings: Iterable[StoredNotice]) -> Diagnosis | None:
+    """The code of the first warning that says why the run timed no layer. None if none says so."""
+    for warning in warnings:
+        if warning.severity == "invalid" and warning.code in get_args(Diagnosis):
+            return cast(Diagnosis, warning.code)
+    return None
 
 
 def _was_narrowed(report: StoredReport) -> bool:
@@ -89,7 +96,8 @@ def _was_narrowed(report: StoredReport) -> bool:
         return False
     (subgraph,) = report.subgraphs
     is_left_out_of_a_call = subgraph.process_ms is not None and report.call is None
-    return is_left_out_of_a_call or bool(re.fullmatch(r"sg(?!1$)\d+", subgraph.name))
+    is_numbered_above_1 = bool(re.fullmatch(r"sg(?!1$)\d+", subgraph.name))
+    return is_left_out_of_a_call or is_numbered_above_1
 
 
 def _with_measurements(report: StoredReport) -> StoredReport:
@@ -111,7 +119,7 @@ def _model_of(report: StoredReport, number: int) -> Model:
     network = report.networks[number]
     files = _files_of(report, network)
     partition = Partition()
-    if any(file.kind == "allowed" for file in files):
+    if any(file.kind == "allowed" for file in files):  # allowedNode.txt was read, though its nodes were not kept
         subgraph_count = sum(subgraph.network == number for subgraph in report.subgraphs)
         partition = Partition(offloaded=((),) * subgraph_count)
     return Model(
@@ -122,15 +130,19 @@ def _model_of(report: StoredReport, number: int) -> Model:
 
 
 def _files_of(report: StoredReport, network: StoredNetwork) -> Sequence[Input]:
+    """Those of the report's input files that belong to the network."""
     if len(report.networks) == 1:
         return report.inputs
     return [file for file in report.inputs if _is_in_folder_of(network, file.name)]
 
 
 def _settings_of(report: StoredReport, network: StoredNetwork) -> tuple[Setting, ...]:
+    """The network's settings: its own if they were stored, and otherwise those of the report's that belong to it."""
     if len(report.networks) == 1:
         return report.settings
-    return network.settings or tuple(item for item in report.settings if _is_in_folder_of(network, item.file))
+    if network.settings:
+        return network.settings
+    return tuple(setting for setting in report.settings if _is_in_folder_of(network, setting.file))
 
 
 def _is_in_folder_of(network: StoredNetwork, path: str) -> bool:
@@ -144,17 +156,18 @@ def _suggestions_in(report: StoredReport, number: int) -> Iterable[Suggestion]:
         texts = finding.evidence.get("suggestions")
         if finding.network != number or not isinstance(texts, tuple):
             continue
-        named = set(zip(finding.layer_subgraphs, finding.layers, strict=False))
+        finding_layers = set(zip(finding.layer_subgraphs, finding.layers, strict=False))
         for index, subgraph in enumerate(report.subgraphs):
             for layer in subgraph.every_layer:
-                if (index, layer.id) in named:
+                if (index, layer.id) in finding_layers:
                     yield Suggestion(layer.type or "", f"{layer.name} {' / '.join(map(str, texts))}")
 
 
 def _upgraded_network(report: StoredReport, number: int) -> StoredNetwork:
+    """The report's network of that number, with each key that its release lacked worked out from the rest."""
     network = report.networks[number]
-    about_it = [item for item in report.warnings if item.network in (None, network.name)]
-    conditions = _with_later_conditions(network.conditions, about_it, alone=len(report.networks) == 1)
+    its_warnings = [warning for warning in report.warnings if warning.network in (None, network.name)]
+    conditions = _with_conditions_from_warnings(network.conditions, its_warnings, alone=len(report.networks) == 1)
     network = replace(network, conditions=conditions)
     if network.nodes_on_arm is UNSET:
         on_arm = [node for node in report.arm_nodes if node.network == number]
@@ -166,6 +179,7 @@ def _upgraded_network(report: StoredReport, number: int) -> StoredNetwork:
 
 
 def _with_batch_and_cores(report: StoredReport, number: int, network: StoredNetwork) -> StoredNetwork:
+    """The network with its batch size and number of cores, worked out as a new run's are from its layers and model."""
     model = Model(settings=_settings_of(report, network))
     subgraphs = tuple(recast(subgraph, TimedSubgraph) for subgraph in report.subgraphs if subgraph.network == number)
     measured = MeasuredNetwork(
@@ -187,13 +201,13 @@ def _with_batch_and_cores(report: StoredReport, number: int, network: StoredNetw
 
 def _subgraphs_with_timelines(report: StoredReport, number: int) -> list[StoredSubgraph]:
     """A network's subgraphs. Where their release stored no timelines, each gets one from its sample of frames."""
-    indexed = [(index, subgraph) for index, subgraph in enumerate(report.subgraphs) if subgraph.network == number]
+    by_index = {index: subgraph for index, subgraph in enumerate(report.subgraphs) if subgraph.network == number}
     had_timelines = report.networks[number].cores_used is not UNSET  # the two keys came together
     # The frames' numbers tell which tables made one round only where the subgraphs ran in step.
-    in_step = not report.combined and all(subgraph.calls_per_inference == 1 for _, subgraph in indexed)
+    in_step = not report.combined and all(subgraph.calls_per_inference == 1 for subgraph in by_index.values())
     if had_timelines or not in_step:
-        return [subgraph for _, subgraph in indexed]
-    return [replace(subgraph, timeline=_timeline_from_sample(report, index)) for index, subgraph in indexed]
+        return list(by_index.values())
+    return [replace(subgraph, timeline=_timeline_from_sample(report, index)) for index, subgraph in by_index.items()]
 
 
 def _timeline_from_sample(report: StoredReport, index: int) -> Timeline | None:
@@ -202,23 +216,24 @@ def _timeline_from_sample(report: StoredReport, index: int) -> Timeline | None:
     if not (sample := subgraph.frames_known):
         return None
     tables = range(subgraph.frames)
-    sampled = (sample.frames - 1).tolist()  # frames count from 1, and tables from 0
-    cycles = dict(zip(sampled, sample.cycles.sum(axis=1).tolist(), strict=True))
+    sampled_tables = (sample.frames - 1).tolist()  # frames count from 1, and tables from 0
+    cycles_by_table = dict(zip(sampled_tables, sample.cycles.sum(axis=1).tolist(), strict=True))
     medians = [layer.cycles for layer in sorted(subgraph.layers, key=lambda layer: layer.id)]
     grown = grown_layers(sample.cycles, sample.ids.tolist(), medians, subgraph.total_cycles)
-    outside_sample = [table for table in tables if table not in cycles]
+    outside_sample = [table for table in tables if table not in cycles_by_table]
     timeline = Timeline(
-        cycles=tuple(cycles.get(table, 0) for table in tables),
-        places=tuple(table * len(report.subgraphs) + index for table in tables),
+        cycles=tuple(cycles_by_table.get(table, 0) for table in tables),
+        places=tuple(table * len(report.subgraphs) + index for table in tables),  # the subgraphs take turns
         runs=(0,) * len(tables),
         warm_up=tuple(outside_sample[: subgraph.frames_warmup]),
-        grown=tuple((sampled[row], layer, extra) for row, layer, extra in grown),
+        grown=tuple((sampled_tables[row], layer, extra) for row, layer, extra in grown),
     )
     if subgraph.sample_references:
-        by_table = dict(zip(sampled, subgraph.sample_references, strict=False))
-        references = tuple(by_table.get(table, 0) for table in tables)
+        reference_by_table = dict(zip(sampled_tables, subgraph.sample_references, strict=False))
+        references = tuple(reference_by_table.get(table, 0) for table in tables)
         if subgraph.reconciliation.reference == "subgraph-stats":
-            timeline = replace(timeline, process_us=tuple(round(each / report.clock.mhz) for each in references))
+            process_us = tuple(round(reference / report.clock.mhz) for reference in references)
+            timeline = replace(timeline, process_us=process_us)
         else:
             timeline = replace(timeline, network_cycles=references)
     return timeline if timeline.is_sound else None
@@ -245,14 +260,14 @@ def upgraded_ticket_inputs(stored: StoredInputs | FirstTicketInputs, network_cou
         stored = _from_first_format(stored, network_count)
     networks = []
     for network in stored.networks:
-        conditions = _with_later_conditions(network.conditions, network.warnings, alone=network_count == 1)
+        conditions = _with_conditions_from_warnings(network.conditions, network.warnings, alone=network_count == 1)
         networks.append(replace(network, conditions=conditions))
     return replace(stored, networks=tuple(networks))
 
 
 def _from_first_format(first: FirstTicketInputs, network_count: int) -> StoredInputs:
     """The inputs with a record for each network, each of which gets the whole ticket's warnings."""
-    conditions = _first_conditions(first.carried, network_count)
+    conditions = _conditions_in_first_release(first.carried, network_count)
     networks = tuple(
         StoredTicketNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
         for number in range(network_count)
@@ -274,25 +289,30 @@ def with_samples_marked(inputs: Inputs, held: Sequence[HeldFrames]) -> Inputs:
     """
     if all(len(subgraph.frames) == subgraph.of for subgraph in held):
         return inputs
+    # Each subgraph's tables take their numbers in the original log from here, one after another.
     frame_numbers = {(subgraph.network, subgraph.subgraph): iter(subgraph.frames) for subgraph in held}
     for log in inputs.logs:
         for table in log.tables:
             label = table.label
             if label and label.frame is None and (label.network, label.subgraph) in frame_numbers:
                 table.label = replace(label, frame=next(frame_numbers[label.network, label.subgraph], None))
+    # Timelines of None would say that the ticket holds every table.
     networks = tuple(replace(network, timelines=network.timelines or {}) for network in inputs.ticket_networks or ())
     return replace(inputs, ticket_networks=networks)
 
 
-def _with_later_conditions(conditions: Conditions, warnings: Iterable[StoredNotice], *, alone: bool) -> Conditions:
+def _with_conditions_from_warnings(
+    conditions: Conditions, warnings: Iterable[StoredNotice], *, alone: bool
+) -> Conditions:
     """The conditions, with the facts that a release stored only as warnings. No other code reads a fact from a warning.
 
     `alone` says that the network was stored without the others of its log.
     """
-    codes = {item.code for item in warnings}
+    codes = {warning.code for warning in warnings}
     named_by_guess = "names-guessed" in codes
     # Nothing said whether the network was asked for by name, which is the usual way to part it from the others.
-    likely_by_name = named_by_guess and not conditions.name_guessed and alone and not conditions.subgraph_chosen
+    guess_was_only_a_warning = named_by_guess and not conditions.name_guessed
+    likely_by_name = guess_was_only_a_warning and alone and not conditions.subgraph_chosen
     return replace(
         conditions,
         slipped=conditions.slipped or "split-slipped" in codes,
@@ -301,15 +321,15 @@ def _with_later_conditions(conditions: Conditions, warnings: Iterable[StoredNoti
     )
 
 
-def _first_conditions(warnings: Iterable[StoredNotice], networks: int) -> Conditions:
+def _conditions_in_first_release(warnings: Iterable[StoredNotice], network_count: int) -> Conditions:
     """The conditions of a run of that many networks, from its warnings. The first release stored nothing else."""
-    codes = {item.code for item in warnings}
+    codes = {warning.code for warning in warnings}
     return Conditions(
         subgraph_missing="subgraph-missing" in codes,
         inflated="debug-level" in codes,
         multi_core="multi-core" in codes,
         mixed="unlike-frames" in codes,
         # It did not say which networks took turns, so what they add up to is as unknown as after a guess.
-        guessed="split-guessed" in codes or networks > 1,
+        guessed="split-guessed" in codes or network_count > 1,
         last_run_failed="failed-run" in codes,  # it did not say which run, so this may have been the last
     )
