@@ -1,13 +1,13 @@
 """One subgraph's figures, from its tables and its artifacts; and the warnings on its damage and its match."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import median
 from typing import Literal, Protocol
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.frames import (
@@ -55,7 +55,8 @@ def measure(
     model_matches = fit is not None and not fit.missing
     selection = select(printed, warmup, ids_confirmed=model_matches)
     medians = summarize(selection)
-    used, first = selection.used, selection.frames[0]
+    used = selection.used
+    first = selection.frames[0]
     totals = sorted(frame.total for frame in used)
     if selection.intact:
         total = rounded_median(totals)
@@ -68,16 +69,7 @@ def measure(
     )
     has_first_frame = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
     sample_indices = evenly_spaced(len(used), SAMPLE_FRAMES) if selection.intact else []
-    references = [reference_of(used[index], reconciliation.reference, clock.mhz) for index in sample_indices]
-    calls = [frame.table.call for frame in used if frame.table.call]
     outlier_count, outliers = find_outliers(selection, medians, log_names)
-    history = medians.history
-    sample_frames = ()
-    if history:
-        sample_frames = tuple(history.frames[history.used][sample_indices].tolist())
-    sample_references: tuple[int, ...] = ()
-    if all(references):
-        sample_references = tuple(round(value) for value in references if value)
     compiled_layers = fit.model.layers if fit else ()
     subgraph = TimedSubgraph(
         name=name,
@@ -96,22 +88,46 @@ def measure(
         first_frame_cycles=first.total if has_first_frame else None,
         outlier_count=outlier_count,
         outliers=outliers,
-        copy_in_ms=median(call.copy_in for call in calls) / 1000 if calls else None,
-        process_ms=median(call.process for call in calls) / 1000 if calls else None,
-        copy_out_and_printing_ms=median(call.copy_out for call in calls) / 1000 if calls else None,
         untimed=tuple(layer for layer in compiled_layers if layer.id not in printed.ids),
-        sample_frames=sample_frames,
-        sample_references=sample_references,
-        history=history,
+        history=medians.history,
         timeline=timeline_of(selection, medians, total),
     )
-    data_dependent = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
+    subgraph = _with_sample(subgraph, used, sample_indices, clock)
+    subgraph = _with_call_times(subgraph, used)
     step = unlike = None
     if selection.intact:
+        data_dependent = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
         step, unlike = find_mixture(used, data_dependent, known_mixed=printed.mixed)
     if _is_a_lone_spike(selection, check_warm_up=has_first_frame and warmup is None):
         unlike = used[0]
     return Measured(subgraph, selection, fit, step, unlike)
+
+
+def _with_sample(
+    subgraph: TimedSubgraph, used: Sequence[Frame], sample_indices: list[int], clock: Clock
+) -> TimedSubgraph:
+    """The subgraph with the numbers of the `used` frames at those indices, and their references if each has one."""
+    if history := subgraph.history:
+        numbers = history.frames[history.used][sample_indices]
+        subgraph = replace(subgraph, sample_frames=tuple(numbers.tolist()))
+    kind = subgraph.reconciliation.reference
+    references = [reference_of(used[index], kind, clock.mhz) for index in sample_indices]
+    if all(references):
+        subgraph = replace(subgraph, sample_references=tuple(round(cycles) for cycles in references if cycles))
+    return subgraph
+
+
+def _with_call_times(subgraph: TimedSubgraph, used: Sequence[Frame]) -> TimedSubgraph:
+    """The subgraph with the medians of the times that the runtime printed for each call, if it did."""
+    calls = [frame.table.call for frame in used if frame.table.call]  # their times are in microseconds
+    if not calls:
+        return subgraph
+    return replace(
+        subgraph,
+        copy_in_ms=median(call.copy_in for call in calls) / 1000,
+        process_ms=median(call.process for call in calls) / 1000,
+        copy_out_and_printing_ms=median(call.copy_out for call in calls) / 1000,
+    )
 
 
 def _is_a_lone_spike(selection: Selection, *, check_warm_up: bool) -> bool:

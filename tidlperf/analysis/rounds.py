@@ -83,31 +83,14 @@ def _with_the_tables(
     """
     leader, _ = max(members, key=lambda member: member[1])
     anchor = next((subgraph for subgraph in leader.subgraphs if subgraph.calls_per_inference == 1), None)
-    subgraphs = [(profile, calls, subgraph) for profile, calls in members for subgraph in profile.subgraphs]
     if not (anchor and anchor.timeline):
         return without_frames
-    subgraph_calls = [
-        _SubgraphCalls(
-            profile,
-            calls,
-            subgraph,
-            subgraph.timeline,
-            anchor.timeline,
-            leads=profile is leader,
-            early=subgraph.index < anchor.index,
-        )
-        for profile, calls, subgraph in subgraphs
-        if subgraph.timeline
-    ]
-    if len(subgraph_calls) < len(subgraphs):
+    subgraph_calls = _calls_in_each_round(members, leader, anchor.index, anchor.timeline)
+    if not subgraph_calls:
         return without_frames
     # From here on, each array has one entry a round.
     after_warm_up = ~np.any([calls.warm_up for calls in subgraph_calls], axis=0)
     lost = np.any([calls.lost for calls in subgraph_calls], axis=0)
-    # A capture may begin or end in the middle of a round, which is then no part of it.
-    run_changes = np.diff(anchor.timeline.runs) != 0
-    ends_a_run = np.append(run_changes, True)
-    starts_a_run = np.insert(run_changes, 0, True)
     ms = np.sum([calls.ms for calls in subgraph_calls], axis=0)
     if _is_sorting_unsure(members):
         low_ms = np.full(len(ms), without_frames.bounds.low)
@@ -119,7 +102,8 @@ def _with_the_tables(
     is_over = (low_ms > (budget_ms or np.inf)) & ~anchor_warms_up
     kept = (after_warm_up & ~lost) | is_over
     late = is_over & ~lost & (ms > without_frames.typical_ms * (1 + NOTABLY_SLOWER))
-    damaged_rounds = int((after_warm_up & ~kept & ~(starts_a_run | ends_a_run)).sum())
+    # A capture may begin or end in the middle of a round, which is then no part of it, and so is not damaged.
+    damaged_rounds = int((after_warm_up & ~kept & ~_starts_or_ends_a_run(anchor.timeline)).sum())
     return replace(
         without_frames,
         ms=ms[kept],
@@ -132,6 +116,14 @@ def _with_the_tables(
         from_one_figure=any(_highest_timed_by_tables(profile) is not profile.highest for profile, _ in members),
         late=tuple(_late_frames(subgraph_calls, ms, late)),
     )
+
+
+def _starts_or_ends_a_run(timeline: Timeline) -> Array:
+    """For each of the timeline's calls, whether it is the first or the last of its run."""
+    run_changes = np.diff(timeline.runs) != 0
+    starts_a_run: Array = np.insert(run_changes, 0, True)
+    ends_a_run: Array = np.append(run_changes, True)
+    return starts_a_run | ends_a_run
 
 
 def _is_sorting_unsure(members: Sequence[tuple[Profile, float]]) -> bool:
@@ -380,6 +372,26 @@ class _SubgraphCalls:
             if marked[table]:
                 grown[LayerKey(self.subgraph.index, layer)] += extra
         return grown
+
+
+def _calls_in_each_round(
+    members: Sequence[tuple[Profile, float]], leader: Profile, anchor_index: int, anchor: Timeline
+) -> list[_SubgraphCalls]:
+    """What each of the members' subgraphs adds to each round. Empty if any of them has no timeline.
+
+    The rounds are the calls in `anchor`, which is the timeline of the `leader`'s subgraph at `anchor_index`.
+    """
+    subgraph_calls = []
+    for profile, calls in members:
+        leads = profile is leader
+        for subgraph in profile.subgraphs:
+            if not subgraph.timeline:
+                return []
+            early = subgraph.index < anchor_index
+            subgraph_calls.append(
+                _SubgraphCalls(profile, calls, subgraph, subgraph.timeline, anchor, leads=leads, early=early)
+            )
+    return subgraph_calls
 
 
 def _late_frames(subgraph_calls: Sequence[_SubgraphCalls], ms: Array, late: Array) -> Iterator[LateFrames]:

@@ -241,11 +241,7 @@ def compare_results(
     read = [run for run, result in enumerate(given) if isinstance(result, Result)]
     base = baseline if baseline in read else read[0]  # `read` are the runs that could be read
     anchor, paired = _best_pairing([result.profiles[0] for result in results], read)
-    # A known clock holds for the other runs of its board. Two runs are taken to be of one board; among more, only
-    # those of one network are.
-    lenders = read if len(read) == 2 else paired
-    clocked = dict(zip(lenders, on_one_known_clock([results[run] for run in lenders]), strict=True))
-    results = [clocked.get(run, result) for run, result in enumerate(results)]
+    results = _with_clock_shared(results, read, paired)
     profiles = [result.profiles[0] for result in results]
     options_varied = varied_options(profiles)
     metric = leading_metric(profiles)
@@ -263,14 +259,7 @@ def compare_results(
         return replace(compared, unbeaten=ranks.get(run))
 
     runs = tuple(compared_run(run, outcome) for run, outcome in enumerate(given))
-
-    # Layers and sections are the first paired run's, and are followed where their times are of the same origin.
-    first = min(paired, default=base)
-    origin = profiles[first].origin
-    timed = {run for run in read if profiles[run].origin is origin and origin is not FLOORS}
-    aligned = {run: partners for run, partners in paired.items() if run in timed}
-    alike = divided_alike(profiles, first, paired if first == anchor else None)
-    alike = {run: profile for run, profile in alike.items() if run in timed}
+    aligned, alike = _runs_to_follow(profiles, read, paired, first=min(paired, default=base), anchor=anchor)
     layers = _followed_layers(profiles, aligned)
     sections = side_by_side(alike) if len(alike) > 1 else []
 
@@ -295,6 +284,33 @@ def compare_results(
         metric=metric,
         warnings=ordered([*_warnings(runs, paired, base), *notes]),
     )
+
+
+def _with_clock_shared(results: Sequence[Result], read: Sequence[int], paired: Paired) -> list[Result]:
+    """The results, where a known clock also holds for the other runs of its board.
+
+    Two runs that could be `read` are taken to be of one board. Among more, only the `paired` ones are, since they
+    are of one network.
+    """
+    on_one_board = read if len(read) == 2 else list(paired)
+    on_one_clock = on_one_known_clock([results[run] for run in on_one_board])
+    by_run = dict(zip(on_one_board, on_one_clock, strict=True))
+    return [by_run.get(run, result) for run, result in enumerate(results)]
+
+
+def _runs_to_follow(
+    profiles: Sequence[Profile], read: Sequence[int], paired: Paired, *, first: int, anchor: int
+) -> tuple[Paired, dict[int, Profile]]:
+    """The runs whose layers can be followed, with their pairing; and those whose sections can, divided alike.
+
+    Layers and sections are the `first` paired run's. They are followed only where times are of the same origin as
+    its own, and never through floors. `anchor` is the run that the others were paired with.
+    """
+    origin = profiles[first].origin
+    timed = {run for run in read if profiles[run].origin is origin and origin is not FLOORS}
+    aligned = {run: partners for run, partners in paired.items() if run in timed}
+    divided = divided_alike(profiles, first, paired if first == anchor else None)
+    return aligned, {run: profile for run, profile in divided.items() if run in timed}
 
 
 def _accuracy_varies(profiles: Sequence[Profile], metric: str) -> bool:

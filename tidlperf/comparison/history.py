@@ -64,55 +64,30 @@ def history_of(
     if not shared:
         return None
     level, runs = shared
-    named_layers: set[int] = set()
     timings = {run: profiles[run].totals[level] for run in runs}
-    series = [timings.get(run) for run in range(len(labels))]
-
-    def change_point(move: Move, last_run: int) -> ChangePoint:
-        """The move, with what else differs between the runs on either side of it, but no layers or sections."""
-        old, new = move.before[-1], move.after[0]
-        differences = (*_fact_differences(facts[old], facts[new]), *_option_differences(profiles[old], profiles[new]))
-        return ChangePoint(
-            run=labels[move.first],
-            until=labels[move.last],
-            change=move.change,
-            before_ms=move.before_ms,
-            after_ms=move.after_ms,
-            confirmed=move.first != last_run,
-            layers=(),
-            sections=(),
-            layers_ms=None,
-            also_changed=differences,
-            doubts=(),
-        )
-
-    def explained(move: Move) -> ChangePoint:
-        """The move, with the layers and sections that explain it. Those layers are added to `named_layers`."""
+    median_moves = moves_in([timings.get(run) for run in range(len(labels))], LEAST_TOTAL_CHANGE)
+    points: list[tuple[Move, ChangePoint]] = []
+    named_layers: set[int] = set()
+    for move in median_moves:
         old, new = move.before[-1], move.after[0]
         layer_places = _explaining_parts(layers, move, LEAST_LAYER_CHANGE)
         named_layers.update(layer_places)
-        section_places = _explaining_parts(sections, move, LEAST_TOTAL_CHANGE)
-        moved_sections = [_in_nearest_run(sections[place], new) for place in section_places]
-        parents = {section.parent for section in moved_sections}
-        return replace(
-            change_point(move, runs[-1]),
+        point = replace(
+            _change_point(move, profiles, labels, facts, last_run=runs[-1]),
             layers=tuple(_in_nearest_run(layers[place], new).label for place in layer_places),
-            sections=tuple(section.name for section in moved_sections if section.name not in parents),
+            sections=_explaining_sections(sections, move),
             layers_ms=_layers_delta_ms(profiles, move),
             doubts=judge_totals(profiles[old], profiles[new]).totals[level].doubts,
         )
+        points.append((move, point))
 
+    # A move at the budget's percentile names no layers, since their times are medians.
     followed_budgets = _followed_budgets(profiles, budgets)
-
-    def at_the_percentile(move: Move) -> ChangePoint:
-        """A move at the budget's percentile. It names no layers, since their times are medians."""
-        return replace(change_point(move, max(followed_budgets)), percentile=followed_budgets[move.first].percentile)
-
-    median_moves = moves_in(series, LEAST_TOTAL_CHANGE)
-    points = [(move, explained(move)) for move in median_moves]
     for move in _percentile_moves(followed_budgets, len(labels)):
         if move.kind != "lone" and not _median_moved_too(move, median_moves):
-            points.append((move, at_the_percentile(move)))
+            point = _change_point(move, profiles, labels, facts, last_run=max(followed_budgets))
+            points.append((move, replace(point, percentile=followed_budgets[move.first].percentile)))
+
     moves: dict[MoveKind, tuple[ChangePoint, ...]] = {"step": (), "creep": (), "lone": ()}
     for move, point in sorted(points, key=lambda pair: pair[0].first):
         moves[move.kind] += (point,)
@@ -120,6 +95,40 @@ def history_of(
     return RunHistory(
         level=level, runs=tuple(runs), moves=moves, named_layers=frozenset(named_layers), percentile=percentile
     )
+
+
+def _change_point(
+    move: Move,
+    profiles: Mapping[int, Profile],
+    labels: Sequence[str],
+    facts: Sequence[Mapping[str, str | None]],
+    *,
+    last_run: int,
+) -> ChangePoint:
+    """The move, with what else differs between the runs on either side of it, but no layers or sections."""
+    old, new = move.before[-1], move.after[0]
+    differences = (*_fact_differences(facts[old], facts[new]), *_option_differences(profiles[old], profiles[new]))
+    return ChangePoint(
+        run=labels[move.first],
+        until=labels[move.last],
+        change=move.change,
+        before_ms=move.before_ms,
+        after_ms=move.after_ms,
+        confirmed=move.first != last_run,
+        layers=(),
+        sections=(),
+        layers_ms=None,
+        also_changed=differences,
+        doubts=(),
+    )
+
+
+def _explaining_sections(sections: Followed[Section], move: Move) -> tuple[str, ...]:
+    """The names of the sections that explain the move. One is left out where a section inside it is named."""
+    places = _explaining_parts(sections, move, LEAST_TOTAL_CHANGE)
+    moved = [_in_nearest_run(sections[place], move.after[0]) for place in places]
+    parents = {section.parent for section in moved}
+    return tuple(section.name for section in moved if section.name not in parents)
 
 
 def _shared_level(profiles: Mapping[int, Profile]) -> tuple[TimeLevel, list[int]] | None:
