@@ -42,7 +42,10 @@ class Analysis(Struct, frozen=True):
 
 
 def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: bool = True) -> Analysis:
-    """`choice` says how to divide each network. Without `table_required`, a log with no table gives a diagnosis."""
+    """The result of these logs and artifacts. `choice` says how to divide each network into sections.
+
+    Without `table_required`, a log with no table gives a result with a diagnosis, and not an error.
+    """
     inputs.options.check()
     inputs = replace(inputs, models=tuple(map(without_stale_result, inputs.models)))
     known_models = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
@@ -58,6 +61,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
 
 
 def _measurements(networks: Sequence[TimedNetwork], inputs: Inputs, input_warnings: Sequence[Notice]) -> Measurements:
+    """All that the timed networks and the inputs show, with `input_warnings` among its warnings."""
     is_alone = len(networks) == 1
     loops = loops_around(networks, inputs.logs)
     evaluations = _evaluations(networks)
@@ -108,15 +112,18 @@ def _files_used(networks: Sequence[TimedNetwork], inputs: Inputs) -> tuple[Input
 
 
 def _evaluations(networks: Sequence[TimedNetwork]) -> list[Evaluation | None]:
-    """Each network's evaluation. One that several networks have, as from --config, could be of any of them."""
-    each = [evaluation_in(network.model.settings) for network in networks]
-    return [evaluation if each.count(evaluation) == 1 else None for evaluation in each]
+    """Each network's result.yaml. None for one that several networks have, as from --config: it could be of any."""
+    evaluations = [evaluation_in(network.model.settings) for network in networks]
+    return [evaluation if evaluations.count(evaluation) == 1 else None for evaluation in evaluations]
 
 
 def _measured_network(
     network: TimedNetwork, timers: CallTimers, evaluation: Evaluation | None, inputs: Inputs
 ) -> MeasuredNetwork:
-    model, target, conditions = network.model, network.target, network.conditions
+    """The timed network, with what else the inputs show of it: its call, cores, Arm nodes and environment."""
+    model = network.model
+    target = network.target
+    conditions = network.conditions
     on_arm = arm_nodes(model.partition, timers.arm_profile, [subgraph.name for subgraph in network.subgraphs])
     environment = _environment(network)
     cores_used = target.cores_of(model, multi_core=conditions.multi_core)
@@ -150,7 +157,7 @@ def _measured_network(
         measured = replace(measured, load_ms=timed.load_ms, first_call_ms=timed.first_ms, runtime_ddr_mb=timed.ddr_mb)
     if not (measured.runtime_ddr_mb or conditions.subgraph_missing):
         measured = replace(measured, runtime_ddr_mb=ddr_mb_of_test_application(network.measured))
-    from_ticket = next((sent for sent in inputs.ticket_networks or () if sent.name == network.name), None)
+    from_ticket = next((stored for stored in inputs.ticket_networks or () if stored.name == network.name), None)
     if from_ticket:
         measured = replace(measured, sections_by=from_ticket.sections_by, section_layers=from_ticket.sections)
     return replace(measured, batch=batch_of(measured), call=divide_call(measured, timers))
@@ -186,11 +193,13 @@ def _settings_in_force(settings: Sequence[Setting]) -> tuple[Setting, ...]:
 
 
 def _environment(network: TimedNetwork) -> Environment:
+    """The board, software and node counts that the network's logs and artifacts state."""
     facts = network.facts
     bench = facts.recording.bench if facts.recording else None
     offloaded = facts.offloaded_nodes
     total = facts.total_nodes
-    if not total and network.model.partition.offloaded is None:  # a compile log may be another build's
+    # A compile log may be another build's, so its counts serve only where neither the log nor the artifacts have any.
+    if not total and network.model.partition.offloaded is None:
         offloaded = network.model.number("offloaded_nodes")
         total = network.model.number("total_nodes")
     return Environment(
@@ -215,16 +224,16 @@ def _tools_release(model: Model, bench: Bench | None) -> str | None:
 
 def shared_environment(networks: Sequence[MeasuredNetwork], question: Question | None = None) -> Environment:
     """What the networks' environments agree on, with the SDK that a ticket's sender named in the `question`."""
-    each = [network.environment for network in networks]
-    shared = each[0]
-    if len(each) > 1:
+    environments = [network.environment for network in networks]
+    shared = environments[0]
+    if len(environments) > 1:
         shared = Environment(
-            machine=_agreed(environment.machine for environment in each),
-            sdk=_agreed(environment.sdk for environment in each),
-            tools_release=_agreed(environment.tools_release for environment in each),
-            debug_level=_agreed(environment.debug_level for environment in each),
-            bench_inputs=_agreed(environment.bench_inputs for environment in each),
-            gst_apps=any(environment.gst_apps for environment in each),
+            machine=_agreed(environment.machine for environment in environments),
+            sdk=_agreed(environment.sdk for environment in environments),
+            tools_release=_agreed(environment.tools_release for environment in environments),
+            debug_level=_agreed(environment.debug_level for environment in environments),
+            bench_inputs=_agreed(environment.bench_inputs for environment in environments),
+            gst_apps=any(environment.gst_apps for environment in environments),
         )
     return replace(shared, sdk=question.sdk) if question and question.sdk else shared
 
@@ -238,15 +247,16 @@ def _agreed(values: Iterable[T | None]) -> T | None:
 def _in_turns(networks: Sequence[TimedNetwork]) -> Iterator[Round]:
     """A round for each group of networks that took turns, with each one's calls for one of the most frequent."""
     for group in dict.fromkeys(network.group for network in networks):
-        counts = {number: network.calls or 1 for number, network in enumerate(networks) if network.group == group}
-        if len(counts) > 1:
-            most = max(counts.values())
-            calls: list[float] = []
-            for count in counts.values():
-                # A log that ends in mid-turn leaves one network a call behind, which is no lower rate.
-                keeps_up = most >= _FEWEST_CALLS_TO_SHOW_A_RATE and count + 1 >= most
-                calls.append(1 if keeps_up else count / most)
-            yield Round(tuple(counts), tuple(calls))
+        call_counts = {number: network.calls or 1 for number, network in enumerate(networks) if network.group == group}
+        if len(call_counts) == 1:
+            continue
+        most = max(call_counts.values())
+        calls_in_round: list[float] = []
+        for count in call_counts.values():
+            # A log that ends in mid-turn leaves one network a call behind, which is no lower rate.
+            keeps_up = most >= _FEWEST_CALLS_TO_SHOW_A_RATE and count + 1 >= most
+            calls_in_round.append(1 if keeps_up else count / most)
+        yield Round(tuple(call_counts), tuple(calls_in_round))
 
 
 def _bench_warnings(network: TimedNetwork) -> Iterator[Notice]:
@@ -261,7 +271,8 @@ def _bench_warnings(network: TimedNetwork) -> Iterator[Notice]:
 
 def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
     """The warnings on a network's artifacts: those that cannot be read, or disagree, or show a failed compile."""
-    model, partition = network.model, network.model.partition
+    model = network.model
+    partition = model.partition
     yield from network.target.warnings
     for problem in model.problems:
         yield notice(Warn.ARTIFACT_UNREADABLE, problem.file, error=problem.cause)
@@ -269,6 +280,7 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
         yield notice(Warn.COMPILE_FAILED, failed.file)
     elif failed := model.setting("calibration_unfinished"):
         yield notice(Warn.COMPILE_FAILED_CALIBRATION, failed.file)
+    # The compile log and the artifacts each tell how many nodes stay on Arm.
     count_in_log = model.setting("total_nodes")
     listed = len(arm_nodes(partition, None, []))
     logged = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
@@ -287,6 +299,7 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
 
 
 def _several_networks_warnings(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[Notice]:
+    """The warning that a report has several networks, which suggests `compare` where they ran apart."""
     if len(networks) == 1:
         return
     # The reader of a ticket lacks the logs that compare would need, and networks with rates are no rivals.
@@ -296,6 +309,7 @@ def _several_networks_warnings(networks: Sequence[TimedNetwork], inputs: Inputs)
 
 
 def _arm_profile_warnings(inputs: Inputs, *, is_alone: bool) -> Iterator[Notice]:
+    """The warning that an Arm profile cannot be used, or shows nothing offloaded. `is_alone` means one network."""
     if not inputs.arm_profile:
         return
     if not is_alone:

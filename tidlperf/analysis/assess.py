@@ -74,6 +74,7 @@ def assess(
 
 
 def _places(networks: Sequence[MeasuredNetwork]) -> Iterator[Place]:
+    """Where each network stands in the report: its number, and the index of its first subgraph."""
     subgraph_count = sum(len(network.subgraphs) for network in networks)
     first_subgraph = 0
     for number, network in enumerate(networks):
@@ -112,13 +113,15 @@ def _with_call_and_traffic(profile: Profile) -> Profile:
 
 def with_network_names(warnings: Sequence[list[Notice]], networks: Sequence[MeasuredNetwork]) -> Iterator[Notice]:
     """Each network's warnings, with its name if the report has several. One that networks share gets no name."""
-    holders = Counter((item.message, item.file, item.line) for own in warnings for item in ordered(own))
-    for own, network in zip(warnings, networks, strict=True):
-        for item in own:
-            if holders[item.message, item.file, item.line] > 1:
-                yield item
+    network_counts = Counter(
+        (warning.message, warning.file, warning.line) for of_network in warnings for warning in ordered(of_network)
+    )
+    for of_network, network in zip(warnings, networks, strict=True):
+        for warning in of_network:
+            if network_counts[warning.message, warning.file, warning.line] > 1:
+                yield warning
             else:
-                yield replace(item, network=network.name if len(networks) > 1 else None)
+                yield replace(warning, network=network.name if len(networks) > 1 else None)
 
 
 def _estimate_warnings(profile: Profile) -> list[Notice]:
@@ -151,12 +154,12 @@ def _reconciliation_warnings(profile: Profile) -> Iterator[Notice]:
     """The warnings on subgraphs whose layers do not add up to their total."""
     is_named = len(profile.subgraphs) > 1 or profile.conditions.chosen_place
     for subgraph in profile.subgraphs:
-        found = subgraph.reconciliation
-        if found.status == "exceeds" and found.gap_cycles and found.reference_cycles:
-            excess = -found.gap_cycles / found.reference_cycles
+        reconciliation = subgraph.reconciliation
+        if reconciliation.status == "exceeds" and reconciliation.gap_cycles and reconciliation.reference_cycles:
+            excess = -reconciliation.gap_cycles / reconciliation.reference_cycles
             name = subgraph.name if is_named else None
             yield notice(Warn.LAYERS_EXCEED, subgraph=name, excess=excess, mhz=profile.clock.mhz)
-        if found.may_be_the_clock(profile.clock) and profile.clock.mhz == ASSUMED_MHZ:  # not a borrowed clock
+        if reconciliation.may_be_the_clock(profile.clock) and profile.clock.mhz == ASSUMED_MHZ:  # not a borrowed clock
             yield notice(Warn.CLOCK_ASSUMED)
 
 

@@ -27,28 +27,38 @@ def with_options(saved: Measurements, options: Options) -> tuple[Measurements, s
 
     The set has the names of the options that were used, or that say what the measurements knew already.
     """
+    saved, used = _with_given_hardware(saved, options)
+    if options.wall_ms and _wall_ms_of(saved) in (None, options.wall_ms):
+        used.add("wall_ms")
+        saved = _with_wall_ms(saved, options.wall_ms)
+    return saved, used
+
+
+def _with_given_hardware(saved: Measurements, options: Options) -> tuple[Measurements, set[str]]:
+    """The measurements on the SoC and clock that the options give, and which of those two options applied.
+
+    A clock replaces only an assumed one. A SoC applies unless the clock is known and the saved SoC is another.
+    """
     is_alone = len(saved.profiles) == 1
     given = identify(options, None, saved.profiles[0].model if is_alone else Model())
     clock_is_assumed = saved.clock.source == "assumed"
-    clock = saved.clock
-    soc = None
     used = set()
+    new_soc = None
+    conflicts = []
     if options.soc and given.soc:
         may_be_that_soc = saved.soc is None or given.soc.candidates[0] in saved.soc.candidates
         if may_be_that_soc or clock_is_assumed:
             used.add("soc")
-            is_the_same = saved.soc and saved.soc.candidates == given.soc.candidates
-            soc = None if is_the_same else given.soc
+            conflicts = [warning for warning in given.warnings if warning.code == Warn.SOC_CONFLICT.value.code]
+            if saved.soc is None or saved.soc.candidates != given.soc.candidates:
+                new_soc = given.soc
+    clock = saved.clock
     if clock_is_assumed and (options.clock_mhz or "soc" in used):
         clock = given.clock
     if options.clock_mhz == clock.mhz:
         used.add("clock_mhz")
-    if soc or clock != saved.clock:
-        conflicts = [item for item in given.warnings if item.code == Warn.SOC_CONFLICT.value.code and "soc" in used]
-        saved = _on_hardware(saved, clock, soc, conflicts)
-    if options.wall_ms and _wall_ms_of(saved) in (None, options.wall_ms):
-        used.add("wall_ms")
-        saved = _with_wall_ms(saved, options.wall_ms)
+    if new_soc or clock != saved.clock:
+        saved = _on_hardware(saved, clock, new_soc, conflicts)
     return saved, used
 
 
@@ -61,6 +71,7 @@ def _wall_ms_of(saved: Measurements) -> float | None:
 
 
 def _with_wall_ms(saved: Measurements, wall_ms: float) -> Measurements:
+    """The measurements with that time for a turn of several networks, or for a lone one's call if it had none."""
     if len(saved.profiles) > 1:
         return replace(saved, turn_ms=wall_ms)
     (network,) = saved.profiles
@@ -80,7 +91,13 @@ def with_clocks_lent(runs: Sequence[Measurements]) -> list[Measurements]:
         return list(runs)
     (mhz,) = known_mhz
     borrowed = [notice(Warn.CLOCK_BORROWED, mhz=mhz)]
-    return [run if run.clock.mhz == mhz else _on_hardware(run, Clock(mhz, "assumed"), None, borrowed) for run in runs]
+    on_that_clock = []
+    for run in runs:
+        if run.clock.mhz == mhz:
+            on_that_clock.append(run)
+        else:
+            on_that_clock.append(_on_hardware(run, Clock(mhz, "assumed"), soc=None, warnings=borrowed))
+    return on_that_clock
 
 
 def on_one_known_clock(results: Sequence[Result]) -> list[Result]:
@@ -104,11 +121,12 @@ def _on_hardware(run: Measurements, clock: Clock, soc: Hardware | None, warnings
     """The run at that clock and with those warnings. Without a `soc`, each network keeps its own."""
     networks = [_network_on(network, clock, soc or network.soc) for network in run.profiles]
     scale = run.clock.mhz / clock.mhz
-    kept = [_with_times_scaled(item, scale) for item in run.warnings]
+    kept = [_with_times_scaled(warning, scale) for warning in run.warnings]
     return recast(run, Measurements, profiles=tuple(networks), warnings=(*kept, *warnings))
 
 
 def _network_on(network: MeasuredNetwork, clock: Clock, soc: Hardware | None) -> MeasuredNetwork:
+    """The network on that clock and SoC, with what depends on them worked out again: references, floors and call."""
     subgraphs = tuple(at_other_clock(subgraph, network.clock.mhz, clock.mhz) for subgraph in network.subgraphs)
     moved = recast(network, MeasuredNetwork, clock=clock, soc=soc, subgraphs=subgraphs)
     if not moved.origin.has_times:

@@ -29,10 +29,10 @@ class CallTimers(Struct, frozen=True, kw_only=True):
 class _Traced(Struct, frozen=True, kw_only=True):
     """What the trace says of one inference, in milliseconds."""
 
-    subgraphs: int = 0
+    subgraphs: int = 0  # their number
     layers: float | None = None
-    reference: float | None = None
-    process: float | None = None
+    reference: float | None = None  # the total that the layers are held against
+    process: float | None = None  # the runtime's own timer around the C7x's work
     copy_in: float | None = None
     copy_out_and_printing: float | None = None
     rows_lost: bool = False
@@ -52,18 +52,16 @@ def divide_call(network: MeasuredNetwork, timers: CallTimers) -> Call | None:
     if wall_ms is None and traced.process is None:
         return None
     timed = None  # the application's calls, if they gave the wall time
-    if timers.by_application and source == timers.by_application[1]:
-        timed = timers.by_application[0]
+    if timers.by_application:
+        application_calls, application_source = timers.by_application
+        if source == application_source:
+            timed = application_calls
     arm = timers.arm_profile
     if timed and timed.on_c7x_ms and source in TIMED_APART:  # the runtime's own figures, of the very same calls
         arm = _as_arm_profile(timed)
-    call = Call(
-        wall_ms=wall_ms,
-        wall_source=source,
-        parts=(),
-        each_ms=timed.each_ms if timed else (),
-        c7x_ms=timers.evaluation.c7x_ms if timers.evaluation and source == "result-yaml" else None,
-    )
+    call = Call(wall_ms=wall_ms, wall_source=source, parts=(), each_ms=timed.each_ms if timed else ())
+    if timers.evaluation and source == "result-yaml":
+        call = replace(call, c7x_ms=timers.evaluation.c7x_ms)
     call = replace(call, parts=_parts(call, traced, arm, timers.facts))
     if source == "application":
         call = _with_printing(call, traced)
@@ -89,6 +87,7 @@ def _wall_time(timers: CallTimers) -> tuple[float | None, WallSource | None]:
 
 
 def _as_arm_profile(call: TimedCall) -> ArmProfile:
+    """The runtime's figures for an application's calls, in the form of an Arm profile that has no file."""
     return ArmProfile(
         source=Input("", "", 0, None),
         calls=len(call.each_ms),
@@ -100,6 +99,7 @@ def _as_arm_profile(call: TimedCall) -> ArmProfile:
 
 
 def _traced(network: MeasuredNetwork) -> _Traced:
+    """What the network's tables say of one inference. It is empty for estimates, and where there is no table."""
     subgraphs = network.subgraphs
     if not (subgraphs and network.origin.measured):
         return _Traced()
@@ -159,7 +159,11 @@ def _c7x_parts(traced: _Traced, c7x_ms: float | None, note: str | None) -> list[
 
 
 def _copy_out(profiled_ms: float | None, traced: _Traced, source: WallSource | None) -> CallPart:
-    """The copy-out part. Printing a table falls inside it, so a profile whose copy-out is as long was traced."""
+    """The copy-out part, from the Arm side's `profiled_ms` and the trace. `source` is the timer of the whole call.
+
+    A table is printed inside the copy-out. So a profiled copy-out that is about as long as the trace's has printing
+    in it too, and one under half of that is from a run with tracing off.
+    """
     with_printing = traced.copy_out_and_printing
     if with_printing is None:
         may_hold_printing = traced.subgraphs > 0 and profiled_ms is not None
@@ -176,11 +180,16 @@ def _with_printing(call: Call, traced: _Traced) -> Call:
     if traced.copy_out_and_printing is None:
         return call
     printing = CallPart("copy-out-and-printing", traced.copy_out_and_printing, note=_PRINTING)
-    return replace(call, parts=tuple(printing if part.part.startswith("copy-out") else part for part in call.parts))
+    parts = tuple(printing if part.part.startswith("copy-out") else part for part in call.parts)
+    return replace(call, parts=parts)
 
 
 def _as_examples_time_it(call: Call, traced: _Traced, *, with_copies: bool) -> Call:
-    """The call, for a wall time from TI's examples. For one subgraph, the older ones leave the copies out of it."""
+    """The call, corrected for what the wall time that TI's examples print leaves out.
+
+    The newer examples time it `with_copies`. The older ones leave out the copies of a lone subgraph, so its copy-in
+    is added back here.
+    """
     has_copy_out = with_copies or traced.subgraphs > 1
     if has_copy_out and traced.copy_out_and_printing is not None:
         return _with_printing(call, traced)
@@ -196,11 +205,11 @@ def call_at_other_clock(network: MeasuredNetwork) -> Call | None:
     if not (call and network.call_was_timed):
         return None  # nothing was measured that the trace does not still show
     traced = _traced(network)
-    c7x_ms = call.ms_of("other-c7x")
+    c7x_ms = call.ms_of("other-c7x")  # with the layers, this is the C7x's time as it was divided before
     if c7x_ms is not None:
         c7x_ms += call.ms_of("layers") or 0
-    is_runtimes_own = call.wall_source == "arm-profile" or call.ms_of("copy-out") is not None
-    if not is_runtimes_own:
+    timed_on_arm = call.wall_source == "arm-profile" or call.ms_of("copy-out") is not None
+    if not timed_on_arm:  # a time from Arm holds at any clock, but the trace's may have changed
         c7x_ms = traced.process or traced.reference or c7x_ms
     on_c7x = _c7x_parts(traced, c7x_ms, _ROWS_LOST if traced.rows_lost else None)
     on_arm = [replace(part, share=None) for part in call.parts if part.part not in ("layers", "other-c7x", "remainder")]

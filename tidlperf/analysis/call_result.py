@@ -13,27 +13,29 @@ from tidlperf.profile.types import MEDIAN_SLACK
 from tidlperf.socs import find_soc
 
 # A run on a board repeats the options from its own settings, so only those that make another network are checked.
-_OF_THE_NETWORK = (
+_NETWORK_OPTIONS = (
     "tensor_bits",
     "advanced_options:inference_mode",
     "advanced_options:high_resolution_optimization",
     config.OUTPUTS_IN_16_BITS,
     config.WEIGHTS_IN_16_BITS,
 )
-# How far the C7x's time in a trace may be from the file's. That may be the longer by more, since it has the first
-# frame and the signalling. All three were set by reasoning.
-_MOST_SLOWER, _MOST_FASTER, _SIGNALLING_MS = 1.1, 1.25, 0.5
+# How far the C7x's time in a trace may be from the file's. The file's has more room to be the longer, since it
+# includes the first frame and the signalling. All three were set by reasoning.
+_MOST_SLOWER = 1.1  # the trace's time, as a multiple of the file's
+_MOST_FASTER = 1.25  # the file's time, as a multiple of the trace's
+_SIGNALLING_MS = 0.5
 
 
 def without_stale_result(model: Model) -> Model:
-    """All of a result is left out, its options too, where another file states other options."""
+    """The model, without anything from its result.yaml if that file's options differ from the other files'."""
     if not (evaluation := evaluation_in(model.settings)):
         return model
     others = tuple(setting for setting in model.settings if setting.file != evaluation.file)
-    ours = options_in([setting for setting in model.settings if setting.file == evaluation.file]).values
-    theirs = options_in(others).values
-    for name in _OF_THE_NETWORK:
-        if ours.get(name) is not None and theirs.get(name) not in (None, ours[name]):
+    in_result = options_in([setting for setting in model.settings if setting.file == evaluation.file]).values
+    in_others = options_in(others).values
+    for name in _NETWORK_OPTIONS:
+        if in_result.get(name) is not None and in_others.get(name) not in (None, in_result[name]):
             problem = Problem(
                 evaluation.file, f"its {name} differs from the other files', so it comes from another build"
             )
@@ -49,8 +51,10 @@ def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
     total = profile.totals.get("network") or profile.totals.get("layers")
     if not (total and profile.origin.measured):
         return None
+    # The least and the most that the C7x can have taken in this run. Untimed work on Arm has no part in that.
     traced = on_any_clock(profile, total).doubted(doubt for doubt in total.doubts if doubt != "arm-untimed")
-    call_ms, c7x_ms = evaluation.call_ms, evaluation.c7x_ms
+    call_ms = evaluation.call_ms
+    c7x_ms = evaluation.c7x_ms
     if call_ms and traced.low > call_ms * (1 + MEDIAN_SLACK):
         return notice(Warn.RESULT_DIFFERS, evaluation.file, what="whole call", stated_ms=call_ms, traced_ms=total.ms)
     if c7x_ms and (traced.low > c7x_ms * _MOST_SLOWER or c7x_ms > traced.high * _MOST_FASTER + _SIGNALLING_MS):
@@ -59,6 +63,6 @@ def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
 
 
 def may_time(profile: Profile) -> bool:
-    """An earlier success is no time of a run that failed, or that timed nothing."""
+    """Whether result.yaml's times may stand for this run's: not if it failed, timed nothing or lacks a subgraph."""
     conditions = profile.conditions
     return bool(profile.subgraphs) and not (profile.diagnosis or conditions.last_run_failed or conditions.partial)

@@ -18,31 +18,36 @@ from tidlperf.units import listing
 ASSUMED_MHZ = 1000
 _SLOWEST_MHZ = 500  # of the cheapest speed grades
 _MOST_TRUSTED_FIRST = ("option", "log", "soc", "assumed")
-_Claimant = Literal["option", "log", "param", "config"]
+_SocSource = Literal["option", "log", "param", "config"]  # what can name the SoC, the most trusted first
 
 
 class Target(Struct, frozen=True):
+    """The clock and the SoC that a network's figures are for, with the warnings from finding them out."""
+
     clock: Clock
     soc: Hardware | None
     warnings: list[Notice]
 
     def cores_of(self, model: Model, *, multi_core: bool) -> int:
         """The number of cores that a call occupies: all of them, where it is several and nothing says how many."""
-        every = self.soc.cores if self.soc and self.soc.cores else MOST_CORES
+        all_cores = self.soc.cores if self.soc and self.soc.cores else MOST_CORES
         if multi_core:
-            return max(2, model.stated_cores or min(model.number("NUMCORES") or every, MOST_CORES))
+            return max(2, model.stated_cores or min(model.number("NUMCORES") or all_cores, MOST_CORES))
         if model.mode == THROUGHPUT_MODE:
-            return min(model.stated_cores or every, model.stated_batch or every)
+            return min(model.stated_cores or all_cores, model.stated_batch or all_cores)
         return 1
 
     def rates(self, origin: Origin, model: Model, *, multi_core: bool = False) -> Rates:
         """The peak rates of the cores that ran a table. With no SoC, floors take the fastest known."""
         if model.layer_source == "onnx":  # it may yet be compiled for every core
             socs: Sequence[Hardware | Soc] = [self.soc] if self.soc else SOCS
-            peak = max((each.macs_per_cycle or 0) * (each.cores or 0) for each in socs)
+            peak = max((candidate.macs_per_cycle or 0) * (candidate.cores or 0) for candidate in socs)
             return Rates(peak or None)
-        if (soc := self.soc) is None:
-            return Rates() if origin.has_times else Rates(max(known.macs_per_cycle or 0 for known in SOCS))
+        soc = self.soc
+        if soc is None:
+            if origin.has_times:
+                return Rates()
+            return Rates(max(known.macs_per_cycle or 0 for known in SOCS))
         cores = self.cores_of(model, multi_core=True) if multi_core else 1
         macs_per_cycle = None if soc.macs_per_cycle is None else soc.macs_per_cycle * cores
         ddr_bytes_per_cycle = None if soc.ddr_gb_per_s is None else soc.ddr_gb_per_s * 1000 / self.clock.mhz
@@ -50,81 +55,101 @@ class Target(Struct, frozen=True):
 
 
 def identify(options: Options, recording: Recording | None, model: Model) -> Target:
-    target = model.setting("target_device")
-    recorded_part = None
-    if recording:
-        recorded_part = part_name(recording.soc) or part_name(recording.variables.get("SOC"))
-    parts: dict[_Claimant, str | None] = {
-        "option": part_name(options.soc),
-        "log": recorded_part,
-        "param": part_name(target.value if target else None),
-    }
-    claims: dict[_Claimant, Sequence[Soc]] = {}
-    for source, part in parts.items():
-        if claimed := find_soc(part):
-            claims[source] = [claimed]
-    if fitting := socs_fitting(*(model.number(key) for key in ("L2MEMSIZE_KB", "MSMCSIZE_KB", "DEVICE_NAME"))):
-        claims["config"] = fitting
-    claimant = next(iter(claims), None)
-    socs = claims[claimant] if claimant else []
-
-    def shared(name: str) -> Any:
-        values = {getattr(soc, name) for soc in socs}
-        return values.pop() if len(values) == 1 else None
-
-    if options.clock_mhz:
-        clock = Clock(_plain(options.clock_mhz), "option")
-    elif recording and recording.c7x_mhz:
-        clock = Clock(_plain(recording.c7x_mhz), "log")
-    elif shared("mhz"):
-        clock = Clock(shared("mhz"), "soc")
-    else:
-        clock = Clock(ASSUMED_MHZ, "assumed")
-    notices = list(_config_conflicts(model))
-    if claimant is None:
-        return Target(clock, None, notices)
-    compiled = claims.get("param") or claims.get("config")
-    if claimant in ("option", "log") and compiled and socs[0] not in compiled:
-        notices.append(notice(Warn.SOC_CONFLICT, chosen=socs[0].name, compiled=tuple(soc.name for soc in compiled)))
+    """The SoC and the clock, each from the most trusted of the options, the recording and the artifacts."""
+    part_names = _part_names(options, recording, model)
+    candidates = _candidate_socs(part_names, model)
+    warnings = list(_config_conflicts(model))
+    if not candidates:
+        return Target(_clock(options, recording, soc_mhz=None), None, warnings)
+    source = next(iter(candidates))
+    socs = candidates[source]
+    compiled_for = candidates.get("param") or candidates.get("config")
+    if source in ("option", "log") and compiled_for and socs[0] not in compiled_for:
+        compiled_names = tuple(soc.name for soc in compiled_for)
+        warnings.append(notice(Warn.SOC_CONFLICT, chosen=socs[0].name, compiled=compiled_names))
     hardware = Hardware(
         candidates=tuple(soc.name for soc in socs),
-        source=claimant,
-        part=parts.get(claimant),
-        **{name: shared(name) for name in ("cores", "macs_per_cycle", "l2_kb", "msmc_kb", "ddr_gb_per_s")},
+        source=source,
+        part=part_names.get(source),
+        **{name: _agreed(socs, name) for name in ("cores", "macs_per_cycle", "l2_kb", "msmc_kb", "ddr_gb_per_s")},
     )
-    return Target(clock, hardware, notices)
+    return Target(_clock(options, recording, soc_mhz=_agreed(socs, "mhz")), hardware, warnings)
+
+
+def _part_names(options: Options, recording: Recording | None, model: Model) -> dict[_SocSource, str | None]:
+    """The part that each source names, the most trusted source first."""
+    recorded = None
+    if recording:
+        recorded = part_name(recording.soc) or part_name(recording.variables.get("SOC"))
+    target_device = model.setting("target_device")
+    return {
+        "option": part_name(options.soc),
+        "log": recorded,
+        "param": part_name(target_device.value if target_device else None),
+    }
+
+
+def _candidate_socs(part_names: dict[_SocSource, str | None], model: Model) -> dict[_SocSource, Sequence[Soc]]:
+    """The SoCs that each source points to, the most trusted source first. A config's memory sizes may fit several."""
+    candidates: dict[_SocSource, Sequence[Soc]] = {}
+    for source, part in part_names.items():
+        if soc := find_soc(part):
+            candidates[source] = [soc]
+    fitting = socs_fitting(model.number("L2MEMSIZE_KB"), model.number("MSMCSIZE_KB"), model.number("DEVICE_NAME"))
+    if fitting:
+        candidates["config"] = fitting
+    return candidates
+
+
+def _agreed(socs: Sequence[Soc], attribute: str) -> Any:
+    """The value that all these SoCs have for the attribute. None where they differ."""
+    values = {getattr(soc, attribute) for soc in socs}
+    return values.pop() if len(values) == 1 else None
+
+
+def _clock(options: Options, recording: Recording | None, soc_mhz: float | None) -> Clock:
+    if options.clock_mhz:
+        return Clock(_int_if_whole(options.clock_mhz), "option")
+    if recording and recording.c7x_mhz:
+        return Clock(_int_if_whole(recording.c7x_mhz), "log")
+    if soc_mhz:
+        return Clock(soc_mhz, "soc")
+    return Clock(ASSUMED_MHZ, "assumed")
 
 
 def on_one_clock(
     targets: Sequence[Target], names: Sequence[str], recordings: Sequence[Recording | None]
 ) -> list[Target]:
-    """One report has one clock. A network that does not know its own takes the others', and so too its SoC."""
-    recorded = {
+    """The networks' targets, on the one clock that a report has. Networks that know unlike clocks are refused.
+
+    A network that does not know its clock takes the others', and so too its SoC. `names` are the networks'.
+    """
+    names_by_recorded_mhz = {
         recording.c7x_mhz: name
         for recording, name in zip(recordings, names, strict=False)
         if recording and recording.c7x_mhz
     }
-    by_soc = {
+    names_by_soc_mhz = {
         target.clock.mhz: name for target, name in zip(targets, names, strict=True) if target.clock.source == "soc"
     }
-    clocks = recorded or by_soc
-    if len(clocks) > 1:
-        each = listing(f"{name} at {mhz:g} MHz" for mhz, name in clocks.items())
+    names_by_mhz = names_by_recorded_mhz or names_by_soc_mhz
+    if len(names_by_mhz) > 1:
+        descriptions = listing(f"{name} at {mhz:g} MHz" for mhz, name in names_by_mhz.items())
         raise refusal(
             "clocks-differ",
             "These ran at different clocks ({each}), and a report can have only one clock.",
             "Compare them with {tidlperf compare}, or pick one with {--subgraph NAME}.",
-            each=each,
+            each=descriptions,
         )
     clock = min((target.clock for target in targets), key=lambda clock: _MOST_TRUSTED_FIRST.index(clock.source))
     soc = next((target.soc for target in targets if target.soc), None)
-    shared = []
+    on_that_clock = []
     for target in targets:
         warnings = target.warnings
         if clock.source == "log" and target.clock.source != "log":
             warnings = [*warnings, notice(Warn.CLOCK_BORROWED_RUN, mhz=clock.mhz)]
-        shared.append(Target(clock, target.soc or soc, warnings))
-    return shared
+        on_that_clock.append(Target(clock, target.soc or soc, warnings))
+    return on_that_clock
 
 
 def clock_range(clock: Clock) -> tuple[float, float]:
@@ -134,11 +159,12 @@ def clock_range(clock: Clock) -> tuple[float, float]:
     return min(1, clock.mhz / ASSUMED_MHZ), max(1, clock.mhz / _SLOWEST_MHZ)
 
 
-def _plain(mhz: float) -> float:
+def _int_if_whole(mhz: float) -> float:
     return int(mhz) if mhz == int(mhz) else mhz
 
 
 def _config_conflicts(model: Model) -> Iterator[Notice]:
+    """A warning for each device setting that the model's files give different values."""
     for key in DEVICE_KEYS:
         used = model.setting(key)
         # The compiler adds flags to DEVICE_NAME, and sets DATATYPE for each subgraph.

@@ -37,9 +37,9 @@ class Inputs(Struct, frozen=True, kw_only=True):
     arm_profile: ArmProfile | None = None
     options: Options = field(default_factory=Options)
     ticket_networks: tuple[TicketNetwork, ...] | None = None  # None unless the logs are a ticket's
-    question: Question | None = None  # a ticket's, as are the next two
-    redaction: LevelName | None = None
-    default_percentile: Number = DEFAULT_PERCENTILE
+    question: Question | None = None  # a ticket's
+    redaction: LevelName | None = None  # a ticket's
+    default_percentile: Number = DEFAULT_PERCENTILE  # a ticket keeps the one that it was made with
     skipped: tuple[Notice, ...] = ()  # files of a folder that were not read
 
     @property

@@ -20,7 +20,7 @@ def joined(runs: Sequence[Measurements], labels: Sequence[str]) -> Measurements:
     _require_one_board(runs, labels)
     clock = next((run.clock for run in runs if run.clock.source != "assumed"), runs[0].clock)
     soc = next((run.soc for run in runs if run.soc), None)
-    names = iter(_network_names(runs, labels))
+    names = iter(_network_names(runs, labels))  # each network takes the next
     networks: list[MeasuredNetwork] = []
     in_turns: list[Round] = []
     warnings: list[Notice] = []
@@ -32,8 +32,9 @@ def joined(runs: Sequence[Measurements], labels: Sequence[str]) -> Measurements:
         for turns in run.in_turns:
             in_turns.append(replace(turns, networks=tuple(first_number + number for number in turns.networks)))
         for warning in run.warnings:
-            about = run.profiles[0].name if len(run.profiles) == 1 else warning.network
-            warnings.append(replace(warning, network=new_names.get(about or "")))
+            # A lone network's warnings did not name it, and among other networks they must.
+            old_name = run.profiles[0].name if len(run.profiles) == 1 else warning.network
+            warnings.append(replace(warning, network=new_names.get(old_name or "")))
     return Measurements(
         profiles=tuple(networks),
         in_turns=tuple(in_turns),
@@ -51,12 +52,12 @@ def _require_one_board(runs: Sequence[Measurements], labels: Sequence[str]) -> N
     clocks_differ = len({run.clock.mhz for run in runs}) > 1
     origins_differ = len({run.origin for run in runs}) > 1
     if clocks_differ or origins_differ or not all(run.profiles[0].subgraphs for run in runs):
-        each = (f"{label} has {_contents(run)}" for label, run in zip(labels, runs, strict=True))
+        descriptions = (f"{label} has {_described(run)}" for label, run in zip(labels, runs, strict=True))
         raise refusal(
             "clocks-differ" if clocks_differ else "invalid-trace",
             "These cannot share a board: {each:list}.",
             "Give runs that were measured at the same clock.",
-            each=each,
+            each=descriptions,
         )
     if len({run.soc.candidates for run in runs if run.soc}) > 1:
         socs = (f"{label} ran on {run.soc.name}" for label, run in zip(labels, runs, strict=True) if run.soc)
@@ -65,7 +66,8 @@ def _require_one_board(runs: Sequence[Measurements], labels: Sequence[str]) -> N
         )
 
 
-def _contents(run: Measurements) -> str:
+def _described(run: Measurements) -> str:
+    """What a run holds, in words such as `estimates at 850 MHz`."""
     if not run.profiles[0].subgraphs:
         kind = "no table"
     elif run.origin.measured:
@@ -76,6 +78,7 @@ def _contents(run: Measurements) -> str:
 
 
 def _network_names(runs: Sequence[Measurements], labels: Sequence[str]) -> list[str]:
+    """A distinct name for each network of each run, in order. A lone one with a shared name takes its run's label."""
     counts = Counter(network.name for run in runs for network in run.profiles)
     names = []
     for run, label in zip(runs, labels, strict=True):

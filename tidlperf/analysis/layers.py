@@ -77,38 +77,42 @@ def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Pla
     origin = profile.origin
     target = Target(profile.clock, profile.soc, [])
     rates = target.rates(origin, profile.model, multi_core=profile.conditions.multi_core)
+    layers_by_id = {index: subgraph.by_id for index, subgraph in subgraphs.items()}
+    has_ddr_counters = {index: counts_traffic(subgraph) for index, subgraph in subgraphs.items()}
     timed = {LayerKey(index, layer.id): layer for index, subgraph in subgraphs.items() for layer in subgraph.layers}
+
     inference_cycles = {key: layer.cycles * subgraphs[key.subgraph].passes for key, layer in timed.items()}
-    order = sorted(timed, key=lambda key: (-inference_cycles[key], key))
-    running_totals = list(accumulate(inference_cycles[key] for key in order))
-    whole = sum(inference_cycles[key] for key in order) or 1
-    by_id = {index: subgraph.by_id for index, subgraph in subgraphs.items()}
-    implausible = {key for key, layer in timed.items() if contradiction(layer, by_id[key.subgraph])}
+    slowest_first = sorted(timed, key=lambda key: (-inference_cycles[key], key))
+    running_totals = list(accumulate(inference_cycles[key] for key in slowest_first))
+    network_cycles = sum(inference_cycles[key] for key in slowest_first) or 1
+
     # Layers are compared with each other by measured cycles or plausible estimates, and never by floors.
+    implausible = {key for key, layer in timed.items() if contradiction(layer, layers_by_id[key.subgraph])}
     comparable = {}
     if origin.has_times:
         comparable = {key: timed[key] for key in sorted(timed) if origin.measured or key not in implausible}
-    twins = find_twins(comparable, by_id)
+    twins = find_twins(comparable, layers_by_id)
     peer_cycles = usual_cycles(comparable)
-    has_ddr_counters = {index: counts_traffic(subgraph) for index, subgraph in subgraphs.items()}
+
     ranked: dict[int, list[Layer]] = {index: [] for index in subgraphs}
-    for key, running_total in zip(order, running_totals, strict=True):
+    for key, running_total in zip(slowest_first, running_totals, strict=True):
         layer = timed[key]
+        subgraph_layers = layers_by_id[key.subgraph]
         calls = subgraphs[key.subgraph].passes
         measured_cycles = layer.cycles if origin.measured else None
         own_twins = twins.get(key)
         assessed = recast(
             layer,
             Layer,
-            **asdict(limits_of(layer, measured_cycles, by_id[key.subgraph], rates)),
-            **asdict(layer_traffic(layer, by_id[key.subgraph], counted=has_ddr_counters[key.subgraph])),
+            **asdict(limits_of(layer, measured_cycles, subgraph_layers, rates)),
+            **asdict(layer_traffic(layer, subgraph_layers, counted=has_ddr_counters[key.subgraph])),
             key=key,
             label=key.label(numbered=place.numbered),
             network=place.network,
             ms=profile.ms(layer.cycles) * calls,
             table_ms=profile.ms(layer.cycles),
-            share=inference_cycles[key] / whole,
-            cumulative_share=running_total / whole,
+            share=inference_cycles[key] / network_cycles,
+            cumulative_share=running_total / network_cycles,
             calls_per_inference=calls,
             kind=kind_of(layer),
             breakdown=_break_down(layer.cycles, layer.counters),
@@ -116,13 +120,14 @@ def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Pla
             twin_group=own_twins.group if own_twins else None,
             twin_cycles=own_twins.median_cycles if own_twins else None,
             peer_cycles=peer_cycles.get(key),
-            estimate_implausible=key in implausible if layer.estimate else None,
+            estimate_implausible=(key in implausible) if layer.estimate else None,
         )
         ranked[key.subgraph].append(replace(assessed, **asdict(layer_load(assessed, profile, rates))))
     return tuple(_placed_subgraph(subgraphs[index], index, place, layers) for index, layers in ranked.items())
 
 
 def _placed_subgraph(timed: TimedSubgraph, index: int, place: Place, layers: Iterable[Layer]) -> Subgraph:
+    """The subgraph at that `index` of the report, with its ranked `layers`, and its untimed ones labelled too."""
     untimed = []
     for layer in timed.untimed:
         key = LayerKey(index, layer.id)
@@ -136,7 +141,9 @@ def _break_down(cycles: int, counters: dict[str, int]) -> Breakdown | None:
         return None
     kernel, loop, setup, pipe_up = (counters[name] for name in _BREAKDOWN_TIMERS)
     ramp = pipe_up + counters.get("dmaPipeDownCycles", 0)
-    padding = counters["paddingTrigger"] + counters.get("paddingWait", 0) if "paddingTrigger" in counters else None
+    padding = None
+    if "paddingTrigger" in counters:
+        padding = counters["paddingTrigger"] + counters.get("paddingWait", 0)
     cross_core = counters.get("Multic7xContextCopyCycles")
     rest = cycles - loop - setup - ramp - (padding or 0) - (cross_core or 0)
     # A kernel of 0 is a path without timers, and not pure overhead.
@@ -155,38 +162,43 @@ def _break_down(cycles: int, counters: dict[str, int]) -> Breakdown | None:
 
 def _total_breakdown(layers: Iterable[Layer]) -> TotalBreakdown | None:
     """The sum of the layers' breakdowns over one inference. Layers without one are left out."""
-    known = [layer for layer in layers if layer.breakdown]
-    if not known:
+    with_breakdown = [layer for layer in layers if layer.breakdown]
+    if not with_breakdown:
         return None
 
     def total(part: str) -> Any:
-        timed = [(getattr(layer.breakdown, part), layer.calls_per_inference) for layer in known]
-        cycles = [cycles * calls for cycles, calls in timed if cycles is not None]
-        return round(sum(cycles)) if cycles else None
+        """That part's cycles in one inference. None where no layer has it."""
+        by_layer = []
+        for layer in with_breakdown:
+            cycles = getattr(layer.breakdown, part)
+            if cycles is not None:
+                by_layer.append(cycles * layer.calls_per_inference)
+        return round(sum(by_layer)) if by_layer else None
 
     parts = Breakdown(**{part: total(part) for part in BREAKDOWN_PARTS})
-    return TotalBreakdown(parts, layers=len(known), cycles=round(sum(layer.cycles_per_inference for layer in known)))
+    covered_cycles = round(sum(layer.cycles_per_inference for layer in with_breakdown))
+    return TotalBreakdown(parts, layers=len(with_breakdown), cycles=covered_cycles)
 
 
 def _weights_against_memory(subgraphs: Sequence[Subgraph], model: Model, soc: Hardware | None) -> Weights | None:
     """The size of one network's weights, and the most of them that could stay on the chip."""
-    total = _weight_bytes(subgraphs)
+    total_bytes = _weight_bytes(subgraphs)
     persistence = model.number("ENABLE_PERSIT_WT_ALLOC")
-    if total is None and persistence is None:
+    if total_bytes is None and persistence is None:
         return None
     msmc_kb = model.number("MSMCSIZE_KB") or (soc.msmc_kb if soc else None)
     l2_kb = model.number("L2MEMSIZE_KB") or (soc.l2_kb if soc else None)
-    on_chip = None
-    if total and msmc_kb and l2_kb:
-        # TIDL's own minimum is in no artifact. It is at least the largest tensor that lives in MSMC.
+    on_chip_bytes = None
+    if total_bytes and msmc_kb and l2_kb:
+        # No artifact says how much of MSMC TIDL needs for its work. That is at least the largest tensor there.
         in_msmc = (layer for subgraph in subgraphs for layer in subgraph.layers if layer.memory == "MSMC")
-        working = max((tensor_bytes(layer) or 0 for layer in in_msmc), default=0)
-        on_chip = min(total, max(0, msmc_kb * 1024 - working) + l2_kb * 1024)
+        working_bytes = max((tensor_bytes(layer) or 0 for layer in in_msmc), default=0)
+        on_chip_bytes = min(total_bytes, max(0, msmc_kb * 1024 - working_bytes) + l2_kb * 1024)
     return Weights(
-        bytes=total,
+        bytes=total_bytes,
         msmc_bytes=None if msmc_kb is None else msmc_kb * 1024,
         l2_bytes=None if l2_kb is None else l2_kb * 1024,
-        max_on_chip_bytes=on_chip,
+        max_on_chip_bytes=on_chip_bytes,
         persistent=None if persistence is None else persistence != 0,
     )
 

@@ -9,7 +9,7 @@ from tidlperf import limits
 from tidlperf.errors import usage
 from tidlperf.socs import soc_named
 
-Way = Literal["name", "stage"]
+Way = Literal["name", "stage"]  # to divide a model into sections, as --by takes it
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -22,36 +22,43 @@ class Options(Struct, frozen=True, kw_only=True):
     fps: float | None = None
     wall_ms: float | None = None
     percentile: float | None = None
-    rates: tuple[tuple[str, float], ...] | None = None  # each with the name of its network, as the next
-    cores: tuple[tuple[str, float], ...] | None = None
+    rates: tuple[tuple[str, float], ...] | None = None  # each with the name of its network
+    cores: tuple[tuple[str, float], ...] | None = None  # each with the name of its network
 
     def check(self) -> None:
+        """Raises a usage error for an unknown SoC, two budgets, or a number outside its range."""
         if self.soc is not None:
-            soc_named(self.soc)
+            soc_named(self.soc)  # it raises for an unknown one
         if self.fps is not None and self.budget_ms is not None:
             raise usage("{--fps} and {--budget-ms} are two ways to set the budget.", "Give one of them.")
-        for what, value, least, most in (
-            ("{--clock-mhz}", self.clock_mhz, 1, 100_000),
-            ("{--warmup}", self.warmup, 0, limits.TABLES),
-            *(("{--split}", size, 1, limits.SUBGRAPHS) for size in self.split or ()),
-            ("The sum of {--split}", sum(self.split) if self.split else None, 1, limits.SUBGRAPHS),
-            ("{--budget-ms}", self.budget_ms, 0.001, 10**9),
-            ("{--fps}", self.fps, 0.001, 10**6),
-            ("{--wall-ms}", self.wall_ms, 0.001, 10**9),
-            ("{--percentile}", self.percentile, 1, 100),
-            *(("{--rate}", rate, 0.001, 10**6) for _, rate in self.rates or ()),
-        ):
-            if value is not None and not (isinstance(value, Real) and least <= float(value) <= most):
-                raise usage(
-                    what + " must be from {least:,} to {most:,}, but is {value}.",
-                    least=least,
-                    most=most,
-                    value=repr(value) if isinstance(value, str) else value,
-                )
+        _require_range("{--clock-mhz}", self.clock_mhz, 1, 100_000)
+        _require_range("{--warmup}", self.warmup, 0, limits.TABLES)
+        for size in self.split or ():
+            _require_range("{--split}", size, 1, limits.SUBGRAPHS)
+        if self.split:
+            _require_range("The sum of {--split}", sum(self.split), 1, limits.SUBGRAPHS)
+        _require_range("{--budget-ms}", self.budget_ms, 0.001, 10**9)
+        _require_range("{--fps}", self.fps, 0.001, 10**6)
+        _require_range("{--wall-ms}", self.wall_ms, 0.001, 10**9)
+        _require_range("{--percentile}", self.percentile, 1, 100)
+        for _, rate in self.rates or ():
+            _require_range("{--rate}", rate, 0.001, 10**6)
+
+
+def _require_range(what: str, value: float | str | None, least: float, most: float) -> None:
+    """Refuses a value that is given and is not a number from `least` to `most`. `what` starts the message."""
+    if value is None or (isinstance(value, Real) and least <= float(value) <= most):
+        return
+    raise usage(
+        what + " must be from {least:,} to {most:,}, but is {value}.",
+        least=least,
+        most=most,
+        value=repr(value) if isinstance(value, str) else value,
+    )
 
 
 class Choice(Struct, frozen=True):
-    """How a user wants a model divided."""
+    """How a user wants a model divided into sections: by --by, or by --section. It is false where neither was given."""
 
     by: Way | None = None
     sections: tuple[tuple[str, str], ...] = ()  # each a NAME and its SPEC

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from statistics import fmean, median
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.frames import Selection, rounded_median
@@ -10,9 +11,11 @@ from tidlperf.profile.types import TIME_REFERENCES, Reconciliation, Reference, S
 from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import MeanTime
 
-EXCESS_LIMIT = 0.01
-GAP_LIMIT = 0.10
+# The layers agree with the reference while they are within these shares of it.
+EXCESS_LIMIT = 0.01  # above it
+GAP_LIMIT = 0.10  # below it
 
+# The references that each table has of its own, the best first: their cycles, from the frame and the clock in MHz.
 _PER_FRAME: dict[Reference, Callable[[Frame, float], float | None]] = {
     "network-cycles": lambda frame, _: frame.table.network_cycles,
     "subgraph-stats": lambda frame, mhz: frame.table.call.process * mhz if frame.table.call else None,
@@ -20,7 +23,15 @@ _PER_FRAME: dict[Reference, Callable[[Frame, float], float | None]] = {
 }
 
 
+class _Pair(Struct, frozen=True):
+    """A reference's cycles, and the layers' cycles that it covers."""
+
+    reference: float
+    layers: float
+
+
 def reference_of(frame: Frame, reference: Reference | None, mhz: float) -> float | None:
+    """A frame's cycles by that kind of reference. None where the frame lacks it, or that kind is a mean."""
     if reference not in _PER_FRAME:
         return None
     return _PER_FRAME[reference](frame, mhz) or None
@@ -30,26 +41,24 @@ def reconcile(
     selection: Selection, total: int, batch_rounds: int, mhz: float, *, rows_missing: bool, whole: bool
 ) -> Reconciliation:
     """The layers' total against the best reference. `whole` says that a sum line or the model vouches for the rows."""
-    for kind in (*_PER_FRAME, "execution-time"):
-        pairs = _means(selection, mhz) if kind == "execution-time" else _per_frame(selection, kind, total, mhz)
-        if pairs:
-            break
-    else:
+    kind, pairs = _best_reference(selection, total, mhz)
+    if kind is None:
         return Reconciliation(status="incomplete" if rows_missing else "no-reference")
-    reference = rounded_median([outer for outer, _ in pairs])
-    gaps = [outer - inner * batch_rounds for outer, inner in pairs]
+    reference = rounded_median([pair.reference for pair in pairs])
+    gaps = [pair.reference - pair.layers * batch_rounds for pair in pairs]
     gap = rounded_median(gaps)
     if kind == "execution-time":  # a mean holds the warm-up, which the typical frame does not
         reference = total * batch_rounds + gap
-    cut_off = not whole and (reference - gap) * 2 < reference - _resolution(kind, mhz)
-    status: Status = "incomplete" if rows_missing or cut_off else _status(kind, reference, gap, mhz)
+    # Rows that nothing vouches for, and that make less than half of the reference, are taken to be cut off.
+    is_under_half = (reference - gap) * 2 < reference - _resolution(kind, mhz)
+    is_incomplete = rows_missing or (is_under_half and not whole)
     first = selection.frames[0]
     first_reference = reference_of(first, kind, mhz) if len(selection.frames) > 1 else None
     first_gap = None
     if first_reference and first not in selection.damaged:
         first_gap = round(first_reference - first.total * batch_rounds)
     return Reconciliation(
-        status=status,
+        status="incomplete" if is_incomplete else _status(kind, reference, gap, mhz),
         reference=kind,
         reference_cycles=reference,
         gap_cycles=gap,
@@ -58,62 +67,79 @@ def reconcile(
     )
 
 
+def _best_reference(selection: Selection, total: int, mhz: float) -> tuple[Reference | None, list[_Pair]]:
+    """The best kind of reference that the frames have, and its pairs. The kind is None where they have none."""
+    for kind in _PER_FRAME:
+        if pairs := _pairs_per_frame(selection, kind, total, mhz):
+            return kind, pairs
+    if pairs := _pairs_of_means(selection, mhz):
+        return "execution-time", pairs
+    return None, []
+
+
 def _resolution(kind: Reference, mhz: float) -> float:
+    """The cycles in the last digit that a reference is printed with, and so how far off rounding can put it."""
     return {"network-cycles": 0, "subgraph-stats": mhz, "tsc": 10_000, "execution-time": 10 * mhz}[kind]
 
 
 def _status(kind: Reference, reference: int, gap: int, mhz: float) -> Status:
-    if -gap > EXCESS_LIMIT * reference + _resolution(kind, mhz):
+    """Whether the layers exceed the reference, agree with it or leave a gap. `gap` is the reference less the layers."""
+    resolution = _resolution(kind, mhz)
+    if -gap > EXCESS_LIMIT * reference + resolution:
         return "exceeds"
-    return "agrees" if gap <= GAP_LIMIT * reference + _resolution(kind, mhz) else "gap"
+    if gap > GAP_LIMIT * reference + resolution:
+        return "gap"
+    return "agrees"
 
 
 def at_other_clock(subgraph: TimedSubgraph, old_mhz: float, mhz: float) -> TimedSubgraph:
     """The subgraph at another clock. A reference that was printed as a time keeps its time, so its cycles change."""
-    found = subgraph.reconciliation
-    scale = mhz / old_mhz
-    if not (found.reference and found.reference in TIME_REFERENCES and found.reference_cycles):
+    old = subgraph.reconciliation
+    if not (old.reference and old.reference in TIME_REFERENCES and old.reference_cycles):
         return subgraph
-    reference = round(found.reference_cycles * scale)
-    more = reference - found.reference_cycles
-    gap = (found.gap_cycles or 0) + more
-    first = (subgraph.first_frame_cycles or 0) * subgraph.batch_rounds
-    first_gap = found.first_frame_gap_cycles
-    return replace(
-        subgraph,
-        reconciliation=replace(
-            found,
-            status="incomplete" if found.status == "incomplete" else _status(found.reference, reference, gap, mhz),
-            reference_cycles=reference,
-            gap_cycles=gap,
-            first_frame_gap_cycles=None if first_gap is None else round((first + first_gap) * scale) - first,
-            least_gap_cycles=None if found.least_gap_cycles is None else found.least_gap_cycles + more,
-        ),
-        sample_references=tuple(round(cycles * scale) for cycles in subgraph.sample_references),
-    )
+    scale = mhz / old_mhz
+    reference = round(old.reference_cycles * scale)
+    added_cycles = reference - old.reference_cycles  # the layers keep their cycles, so the gap takes all of these
+    gap = (old.gap_cycles or 0) + added_cycles
+    new = replace(old, reference_cycles=reference, gap_cycles=gap)
+    if old.status != "incomplete":
+        new = replace(new, status=_status(old.reference, reference, gap, mhz))
+    if old.least_gap_cycles is not None:
+        new = replace(new, least_gap_cycles=old.least_gap_cycles + added_cycles)
+    if old.first_frame_gap_cycles is not None:
+        first_layers = (subgraph.first_frame_cycles or 0) * subgraph.batch_rounds
+        first_reference = round((first_layers + old.first_frame_gap_cycles) * scale)
+        new = replace(new, first_frame_gap_cycles=first_reference - first_layers)
+    sample_references = tuple(round(cycles * scale) for cycles in subgraph.sample_references)
+    return replace(subgraph, reconciliation=new, sample_references=sample_references)
 
 
-def _per_frame(selection: Selection, kind: Reference, total: int, mhz: float) -> list[tuple[float, float]]:
-    references = ((reference_of(frame, kind, mhz), frame) for frame in selection.used)
-    return [(outer, frame.total if selection.intact else total) for outer, frame in references if outer]
+def _pairs_per_frame(selection: Selection, kind: Reference, total: int, mhz: float) -> list[_Pair]:
+    """A pair for each used frame that has that reference. Where no table is intact, `total` stands for its layers."""
+    pairs = []
+    for frame in selection.used:
+        if reference := reference_of(frame, kind, mhz):
+            pairs.append(_Pair(reference, frame.total if selection.intact else total))
+    return pairs
 
 
-def _means(selection: Selection, mhz: float) -> list[tuple[float, float]]:
-    """A mean is compared with the mean of the very tables that it covers, warm-up included."""
-    covered: dict[tuple[int, MeanTime], list[Frame]] = {}
+def _pairs_of_means(selection: Selection, mhz: float) -> list[_Pair]:
+    """A pair for each printed mean time: with the mean of the very tables that it covers, warm-up included."""
+    covered: dict[tuple[int, MeanTime], list[Frame]] = {}  # by the log and the mean's line in it
     for frame in selection.frames:
         if frame.table.mean and frame.table.mean.ms:
             covered.setdefault((frame.log, frame.table.mean), []).append(frame)
     used = set(selection.used)
     typical = median(frame.total for frame in used)
 
-    def total(frame: Frame) -> float:
+    def layer_cycles(frame: Frame) -> float:
+        """The frame's total. For a damaged one among whole ones, that is its sum line, or else the typical total."""
         if frame in selection.damaged and selection.intact:
             return frame.table.printed_sum or typical
         return frame.total
 
     return [
-        (mean.ms * 1000 * mhz, fmean(map(total, frames)))
+        _Pair(mean.ms * 1000 * mhz, fmean(map(layer_cycles, frames)))
         for (_, mean), frames in covered.items()
         if not used.isdisjoint(frames)
     ]

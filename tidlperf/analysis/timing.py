@@ -25,6 +25,7 @@ from tidlperf.profile.types import (
     ESTIMATED,
     FLOORS,
     MEASURED,
+    Clock,
     Conditions,
     Diagnosis,
     Origin,
@@ -38,7 +39,7 @@ from tidlperf.trace.types import Facts
 
 
 class TimedNetwork(Struct, frozen=True, kw_only=True):
-    """With a diagnosis, it has no subgraph, and stands for a run that timed nothing."""
+    """One network with its subgraphs' cycles. With a diagnosis it has none, and stands for a run that timed nothing."""
 
     name: str = ""
     group: int = 0  # networks that took turns share it
@@ -64,42 +65,49 @@ def time_networks(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> 
     if models and not inputs.logs:
         return _from_models(models, inputs.options), []
     if inputs.models and not (inputs.logs or inputs.arm_profile):
-        raise InputError("no-table", _no_layer_files(inputs.models[0]))
+        raise InputError("no-table", _no_layer_files_message(inputs.models[0]))
     warnings = [*validity.recording_warnings(inputs.logs), *inputs.skipped]
     return [_without_tables(inputs, sorting, table_required=table_required)], warnings
 
 
 def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], list[Notice]]:
-    every = name_networks(sorting.groups, inputs)
-    chosen = choose(every, inputs.options.subgraph)
+    """The networks of the logs' tables, or those that --subgraph picks, and the warnings on the inputs."""
+    all_networks = name_networks(sorting.groups, inputs)
+    chosen = choose(all_networks, inputs.options.subgraph)
     recordings = [network.frames.facts.recording for network in chosen]
-    if not any(network.frames.facts.recording for network in every):
-        # A recording of its own, with tracing off, still shows the board and the threads.
+    if not any(network.frames.facts.recording for network in all_networks):
+        # A separate recording, with tracing off, still shows the board and the threads.
         recordings = [_facts_of_all_logs(inputs).recording] * len(chosen)
     targets = [
         identify(inputs.options, recording, network.model)
         for network, recording in zip(chosen, recordings, strict=True)
     ]
     targets = on_one_clock(targets, [network.name for network in chosen], recordings)
-    narrowed = len(chosen) < len(every)
-    used = {index for network in chosen for index in network.frames.logs}
-    logs = {index: log for index, log in enumerate(inputs.logs) if index in used or not narrowed}
-    failed = inputs.ticket_networks is None and validity.last_run_failed(logs)
+
+    # Where networks were left out, so are the logs that only they are in.
+    is_narrowed = len(chosen) < len(all_networks)
+    used_logs = {index for network in chosen for index in network.frames.logs}
+    logs = {index: log for index, log in enumerate(inputs.logs) if index in used_logs or not is_narrowed}
+    last_run_failed = inputs.ticket_networks is None and validity.last_run_failed(logs)
     networks = []
     for network, target, recording in zip(chosen, targets, recordings, strict=True):
-        timed = _measured_network(network, inputs, target, last_run_failed=failed)
+        timed = _measured_network(network, inputs, target, last_run_failed=last_run_failed)
         networks.append(replace(timed, facts=replace(timed.facts, recording=recording)))
-    networks = [_if_parts_unsure(network, networks) for network in networks]
+    networks = [_with_unsure_parts_marked(network, networks) for network in networks]
+
     warnings = [*validity.recording_warnings(logs.values()), *validity.log_warnings(logs, sorting.unmeasured)]
-    if not narrowed:
-        warnings += unused_models(every, inputs)
+    if not is_narrowed:
+        warnings += unused_models(all_networks, inputs)
     warnings += inputs.skipped
-    warnings += _left_out_by_number(inputs, used)
+    warnings += _left_out_by_number(inputs, used_logs)
     return networks, warnings
 
 
-def _if_parts_unsure(network: TimedNetwork, networks: Sequence[TimedNetwork]) -> TimedNetwork:
-    """Tables that lost different rows can pass for different subgraphs, or networks, unless artifacts match each."""
+def _with_unsure_parts_marked(network: TimedNetwork, networks: Sequence[TimedNetwork]) -> TimedNetwork:
+    """The network, with `parts_unsure` set if lost rows leave it open how many subgraphs its group has.
+
+    Tables that lost different rows can pass for different subgraphs, or networks, unless artifacts match each.
+    """
     in_turns = [subgraph for other in networks if other.group == network.group for subgraph in other.subgraphs]
     is_one_part = len(in_turns) == 1 and in_turns[0].calls_per_inference == 1
     if is_one_part or all(subgraph.model_match for subgraph in in_turns):
@@ -110,95 +118,126 @@ def _if_parts_unsure(network: TimedNetwork, networks: Sequence[TimedNetwork]) ->
 
 
 def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, last_run_failed: bool) -> TimedNetwork:
-    frames, model, log_names = network.frames, network.model, inputs.log_names
-    several = len(frames.subgraphs) > 1
-    fits = network.pairing.fits if network.pairing else {}
-    measured = tuple(
-        measure(
-            printed, fits.get(printed), name, target.clock, inputs.options.warmup, log_names, model.batch_rounds or 1
-        )
-        for printed, name in network.subgraphs.items()
-    )
-    subgraphs = [item.subgraph for item in measured]
-    timelines = network.from_ticket.timelines if network.from_ticket else None
-    if timelines is not None:
-        subgraphs = [replace(subgraph, timeline=timelines.get(subgraph.name)) for subgraph in subgraphs]
-    carried = network.from_ticket.conditions if network.from_ticket else Conditions()
-    chosen = network.subgraph_chosen or carried.subgraph_chosen
-    missing = None if chosen else next(_missing_subgraphs(frames, model), None)
+    """One network's figures from its tables, with the conditions that limit them and the warnings that say so."""
+    frames = network.frames
+    model = network.model
+    log_names = inputs.log_names
+    from_ticket = network.from_ticket
+    measured = _measure_subgraphs(network, inputs, target.clock)
+    subgraphs = [measurement.subgraph for measurement in measured]
+    if from_ticket and from_ticket.timelines is not None:
+        subgraphs = [replace(subgraph, timeline=from_ticket.timelines.get(subgraph.name)) for subgraph in subgraphs]
+
+    # A ticket carries the conditions that its sender's logs showed.
+    carried = from_ticket.conditions if from_ticket else Conditions()
+    subgraph_chosen = network.subgraph_chosen or carried.subgraph_chosen
+    missing_subgraph = None if subgraph_chosen else _missing_subgraph_warning(frames, model)
     # Whoever picks a network has said that the others do not count.
-    idle = (frames.beside_idle_model or carried.network_missing) and not (network.chosen_by_name or chosen)
+    was_picked = network.chosen_by_name or subgraph_chosen
+    network_missing = (frames.beside_idle_model or carried.network_missing) and not was_picked
     inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
-    cores = validity.several_cores(model, subgraphs)
-    by_its_totals = any(subgraph.reconciliation.reference in ("tsc", "execution-time") for subgraph in subgraphs)
-    by_its_lines = runtime_of(inputs.logs[frames.first_frame.log].facts, model) == "test-application"
-    warnings = [
-        *(warning for item in measured for warning in warnings_about(item, target.clock, log_names, named=several)),
+    several_cores = validity.several_cores(model, subgraphs)
+    has_own_guess = frames.guessed or frames.name_guessed
+    conditions = Conditions(
+        subgraph_missing=missing_subgraph is not None or carried.subgraph_missing,
+        subgraph_chosen=subgraph_chosen,
+        chosen_place=network.chosen_place or carried.chosen_place,
+        inflated=inflation is not None,
+        multi_core=several_cores is not None,
+        rounds_unknown=model.batch_rounds is None,
+        mixed=any(measurement.step or measurement.unlike for measurement in measured),
+        guessed=frames.guessed or carried.guessed,
+        largest_factor=frames.largest_factor if has_own_guess else carried.largest_factor,
+        parts_unsure=carried.parts_unsure,
+        last_run_failed=last_run_failed or carried.last_run_failed,
+        slipped=frames.slipped or carried.slipped,
+        tables_lost=_tables_lost(frames),
+        network_missing=network_missing,
+        name_guessed=frames.name_guessed or carried.name_guessed,
+        chosen_by_name=(network.chosen_by_name and not from_ticket) or carried.chosen_by_name,
+        test_application=_ran_in_test_application(network, subgraphs, inputs) or carried.test_application,
+    )
+
+    warnings: list[Notice | None] = []
+    for measurement in measured:
+        warnings += warnings_about(measurement, target.clock, log_names, named=len(frames.subgraphs) > 1)
+    warnings += [
         *frames.doubts,
         *network.warnings,
         inflation.warning() if inflation else None,
         validity.tracing_off(model),
-        missing,
-        notice(Warn.NETWORK_MISSING, name=network.name) if idle else None,
-        cores.warning() if cores else None,
+        missing_subgraph,
+        notice(Warn.NETWORK_MISSING, name=network.name) if network_missing else None,
+        several_cores.warning() if several_cores else None,
     ]
     return TimedNetwork(
         name=network.name,
         group=network.group,
         folder=frames.folder,
         calls=frames.calls,
-        rate_hz=network.from_ticket.rate_hz if network.from_ticket else None,
+        rate_hz=from_ticket.rate_hz if from_ticket else None,
         model=model,
         target=target,
         facts=frames.facts,
-        warnings=[_for_its_capture(warning, frames.facts) for warning in warnings if warning],
+        warnings=[_without_needless_advice(warning, frames.facts) for warning in warnings if warning],
         subgraphs=subgraphs,
-        conditions=Conditions(
-            subgraph_missing=missing is not None or carried.subgraph_missing,
-            subgraph_chosen=chosen,
-            chosen_place=network.chosen_place or carried.chosen_place,
-            inflated=inflation is not None,
-            multi_core=cores is not None,
-            rounds_unknown=model.batch_rounds is None,
-            mixed=any(item.step or item.unlike for item in measured),
-            guessed=frames.guessed or carried.guessed,
-            largest_factor=frames.largest_factor if frames.guessed or frames.name_guessed else carried.largest_factor,
-            parts_unsure=carried.parts_unsure,
-            last_run_failed=last_run_failed or carried.last_run_failed,
-            slipped=frames.slipped or carried.slipped,
-            tables_lost=_tables_lost(frames),
-            network_missing=idle,
-            name_guessed=frames.name_guessed or carried.name_guessed,
-            chosen_by_name=(network.chosen_by_name and not network.from_ticket) or carried.chosen_by_name,
-            test_application=by_its_totals or by_its_lines or carried.test_application,
-        ),
+        conditions=conditions,
         measured=measured,
     )
 
 
-def _for_its_capture(warning: Notice, facts: Facts) -> Notice:
+def _measure_subgraphs(network: NamedNetwork, inputs: Inputs, clock: Clock) -> tuple[Measured, ...]:
+    fits = network.pairing.fits if network.pairing else {}
+    batch_rounds = network.model.batch_rounds or 1
+    log_names = inputs.log_names
+    return tuple(
+        measure(printed, fits.get(printed), name, clock, inputs.options.warmup, log_names, batch_rounds)
+        for printed, name in network.subgraphs.items()
+    )
+
+
+def _ran_in_test_application(network: NamedNetwork, subgraphs: Sequence[TimedSubgraph], inputs: Inputs) -> bool:
+    """Whether TI's test application ran the network, as the totals that only it prints show, or its other lines."""
+    if any(subgraph.reconciliation.reference in ("tsc", "execution-time") for subgraph in subgraphs):
+        return True
+    log = inputs.logs[network.frames.first_frame.log]
+    return runtime_of(log.facts, network.model) == "test-application"
+
+
+def _without_needless_advice(warning: Notice, facts: Facts) -> Notice:
     """The warning, without its advice to use the recorder where the log is a recording already."""
-    is_followed = facts.recording and Command("record") in warning.message.remedy
-    return replace(warning, message=Message(warning.message.fact)) if is_followed else warning
+    if facts.recording and Command("record") in warning.message.remedy:
+        return replace(warning, message=Message(warning.message.fact))
+    return warning
 
 
 def _tables_lost(network: NetworkFrames) -> int:
-    """Where the C7x prints a table itself, that may come after its call has ended, and is then no loss."""
+    """How many of the network's calls printed their time and no table.
+
+    Where the C7x prints a table itself, that may come after its call has ended. So each table without a call makes
+    up for one call without a table.
+    """
     if not (indicators := network.facts.indicators_of("lost-table")):
         return 0
     without_call = sum(not frame.table.call for subgraph in network.subgraphs for frame in subgraph.frames)
     return max(0, sum(indicator.count for indicator in indicators) - without_call)
 
 
-def _missing_subgraphs(network: NetworkFrames, model: Model) -> Iterator[Notice]:
+def _missing_subgraph_warning(network: NetworkFrames, model: Model) -> Notice | None:
+    """The warning that the start-up lines, or else the model, have more subgraphs than printed tables."""
+    found = len(network.subgraphs)
     in_model = model.stated_subgraphs or len(model.subgraphs)
     for stated_by, expected in (("start-up", network.announced or 0), ("model", in_model)):
-        if expected > len(network.subgraphs):
-            yield notice(Warn.SUBGRAPH_MISSING, stated_by=stated_by, expected=expected, found=len(network.subgraphs))
+        if expected > found:
+            return notice(Warn.SUBGRAPH_MISSING, stated_by=stated_by, expected=expected, found=found)
+    return None
 
 
 def _left_out_by_number(inputs: Inputs, used: set[int]) -> Iterator[Notice]:
-    """Whoever gives two runs and `--subgraph 2` may well mean the second subgraph of each."""
+    """The warning that a --subgraph number left whole logs out. `used` has the indices of the others.
+
+    Whoever gives two runs and `--subgraph 2` may well mean the second subgraph of each.
+    """
     wanted = inputs.options.subgraph or ""
     names = {index: PurePath(log.source.name).name for index, log in enumerate(inputs.logs) if log.tables}
     others = tuple(name for index, name in names.items() if index not in used)
@@ -208,6 +247,7 @@ def _left_out_by_number(inputs: Inputs, used: set[int]) -> Iterator[Notice]:
 
 
 def _from_models(models: Sequence[Model], options: Options) -> list[TimedNetwork]:
+    """The networks of models that have no trace, or those that --subgraph picks, with estimates or else floors."""
     # Estimates and floors are never put side by side, so the estimates must cover every subgraph.
     origin = ESTIMATED if all(map(is_estimated, models)) else FLOORS
     names = distinct_names([model.name or model.subgraphs[0].name for model in models])
@@ -216,21 +256,24 @@ def _from_models(models: Sequence[Model], options: Options) -> list[TimedNetwork
         _estimated_network(model, target, name, group, origin)
         for group, (model, target, name) in enumerate(zip(models, targets, names, strict=True))
     ]
-    known = [(network.name, [subgraph.name for subgraph in network.subgraphs]) for network in networks]
-    return [
-        networks[number] if indices is None else _only(networks[number], indices)
-        for number, indices in pick(known, options.subgraph).items()
-    ]
+    names_to_pick_from = [(network.name, [subgraph.name for subgraph in network.subgraphs]) for network in networks]
+    picked = []
+    for number, subgraph_indices in pick(names_to_pick_from, options.subgraph).items():
+        if subgraph_indices is None:  # the whole network
+            picked.append(networks[number])
+        else:
+            picked.append(_narrowed_to(networks[number], subgraph_indices))
+    return picked
 
 
 def _estimated_network(model: Model, target: Target, name: str, group: int, origin: Origin) -> TimedNetwork:
+    """The network of a model with no trace. Its cycles are estimates or floors, as `origin` says."""
     subgraphs = unmeasured_subgraphs(model, origin, target)
-    unknown = tuple(
-        compiled.name for compiled in model.subgraphs if compiled.name not in {known.name for known in subgraphs}
-    )
+    with_figures = {subgraph.name for subgraph in subgraphs}
+    without_figures = tuple(compiled.name for compiled in model.subgraphs if compiled.name not in with_figures)
     warnings = []
-    if unknown:
-        warnings.append(notice(Warn.SUBGRAPH_MISSING_ESTIMATE, subgraphs=unknown))
+    if without_figures:
+        warnings.append(notice(Warn.SUBGRAPH_MISSING_ESTIMATE, subgraphs=without_figures))
     if model.spare:
         warnings.append(notice(Warn.MODEL_SPARE, subgraphs=tuple(spare.name for spare in model.spare)))
     return TimedNetwork(
@@ -241,18 +284,21 @@ def _estimated_network(model: Model, target: Target, name: str, group: int, orig
         warnings=warnings,
         subgraphs=subgraphs,
         conditions=Conditions(
-            subgraph_missing=bool(unknown), rounds_unknown=model.batch_rounds is None, layer_source=model.layer_source
+            subgraph_missing=bool(without_figures),
+            rounds_unknown=model.batch_rounds is None,
+            layer_source=model.layer_source,
         ),
         origin=origin,
     )
 
 
-def _only(timed: TimedNetwork, indices: list[int]) -> TimedNetwork:
+def _narrowed_to(timed: TimedNetwork, indices: list[int]) -> TimedNetwork:
+    """The network with only the subgraphs at those indices, marked as chosen by --subgraph."""
     conditions = replace(timed.conditions, subgraph_chosen=True, chosen_place=place_of(indices, len(timed.subgraphs)))
     return replace(timed, subgraphs=[timed.subgraphs[index] for index in indices], conditions=conditions)
 
 
-def _no_layer_files(model: Model) -> str:
+def _no_layer_files_message(model: Model) -> str:
     text = (
         f"{model.name or 'The model'}: no trace was given, and this folder has no files that describe its layers. "
         "They are in artifacts/tempDir, which is often left out when a model is deployed. "
@@ -264,16 +310,24 @@ def _no_layer_files(model: Model) -> str:
 
 
 def _without_tables(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> TimedNetwork:
+    """A network that holds only the diagnosis of why the logs have no table.
+
+    With `table_required`, that is an error instead, unless something else was timed or recorded.
+    """
     model = inputs.models[0] if inputs.models else inputs.config
     facts = _facts_of_all_logs(inputs)
     cause = diagnose(inputs.logs, sorting.unmeasured, facts, model)
     diagnosis = cast(Diagnosis, cause.code)
     warnings = [cause]
     bench_failed = facts.recording and facts.recording.bench_failure
-    if table_required and (bench_failed or not (facts.recording or inputs.arm_profile or facts.loops)):
-        off = validity.tracing_off(model) if diagnosis == "no-table" else None
-        hints = [message("{file} has {key} = 0.", file=off.file, key=off.evidence["key"])] if off else []
-        raise InputError(diagnosis, cause.located.then(*hints, *(item.located for item in inputs.skipped)))
+    has_other_figures = facts.recording or inputs.arm_profile or facts.loops
+    if table_required and (bench_failed or not has_other_figures):
+        hints = []
+        tracing_off = validity.tracing_off(model)
+        if diagnosis == "no-table" and tracing_off:
+            hints.append(message("{file} has {key} = 0.", file=tracing_off.file, key=tracing_off.evidence["key"]))
+        hints += [warning.located for warning in inputs.skipped]
+        raise InputError(diagnosis, cause.located.then(*hints))
     if diagnosis == "no-table" and validity.nothing_offloaded(inputs.arm_profile):
         diagnosis = "not-offloaded"
         warnings = []  # the profile's own warning says it
@@ -293,19 +347,24 @@ def _facts_of_all_logs(inputs: Inputs) -> Facts:
 
 
 def is_estimated(model: Model) -> bool:
+    """Whether the compiler estimated the cycles of some layer in each of the model's subgraphs."""
     return all(any(map(_estimated_cycles, subgraph.layers)) for subgraph in model.subgraphs)
 
 
 def unmeasured_subgraphs(model: Model, origin: Origin, target: Target) -> list[TimedSubgraph]:
-    """A subgraph with no figure at all is left out, and not shown as costing nothing."""
+    """The model's subgraphs, with the compiler's estimates or with floors for cycles, as `origin` says.
+
+    A subgraph with no figure at all is left out, and not shown as costing nothing.
+    """
     rates = target.rates(origin, model)
-    subgraphs = (_subgraph(compiled, origin, rates, model) for compiled in model.subgraphs)
-    if known := [subgraph for subgraph in subgraphs if subgraph.layers]:
-        return known
+    subgraphs = [_unmeasured_subgraph(compiled, origin, rates, model) for compiled in model.subgraphs]
+    if with_figures := [subgraph for subgraph in subgraphs if subgraph.layers]:
+        return with_figures
+    name = model.inputs[0].name if model.inputs else "The model"
     raise InputError(
         "no-table",
-        f"{model.inputs[0].name if model.inputs else 'The model'}: there is no trace, and these artifacts have "
-        "neither estimates nor MACs. Add a trace, or pass the whole artifacts folder.",
+        f"{name}: there is no trace, and these artifacts have neither estimates nor MACs. "
+        "Add a trace, or pass the whole artifacts folder.",
     )
 
 
@@ -313,15 +372,20 @@ def _estimated_cycles(layer: ModelLayer) -> int | None:
     return layer.estimate.cycles if layer.estimate else None
 
 
-def _subgraph(compiled: ModelSubgraph, origin: Origin, rates: Rates, model: Model) -> TimedSubgraph:
+def _unmeasured_subgraph(compiled: ModelSubgraph, origin: Origin, rates: Rates, model: Model) -> TimedSubgraph:
+    """One subgraph, with an estimate or a floor as each layer's cycles. Layers with neither are its untimed ones."""
     by_id = {layer.id: layer for layer in compiled.layers}
-    of_onnx = model.layer_source != "artifacts"
-    layers, untimed = [], []
+    layers_are_onnx_nodes = model.layer_source != "artifacts"
+    layers = []
+    untimed = []
     for layer in compiled.layers:
-        cycles = _estimated_cycles(layer) if origin.has_times else limits_of(layer, None, by_id, rates).floor_cycles
+        if origin.has_times:
+            cycles = _estimated_cycles(layer)
+        else:
+            cycles = limits_of(layer, None, by_id, rates).floor_cycles
         if cycles and layer.type not in layer_types.NEVER_TIMED:
             layers.append(recast(layer, TimedLayer, cycles=cycles))
-        elif of_onnx and layer.macs is not None:  # it has nothing for the MMA to do, so its floor is 0
+        elif layers_are_onnx_nodes and layer.macs is not None:  # it has nothing for the MMA to do, so its floor is 0
             layers.append(recast(layer, TimedLayer, cycles=0))
         else:
             untimed.append(layer)

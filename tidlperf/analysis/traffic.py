@@ -11,12 +11,13 @@ from tidlperf.analysis.measure import Measured
 from tidlperf.model.evaluation import Evaluation
 from tidlperf.model.types import THROUGHPUT_MODE, ModelLayer
 from tidlperf.profile.network import Profile
-from tidlperf.profile.types import Layer, Subgraph, TimedLayer, TimedSubgraph, TrafficSource
+from tidlperf.profile.types import Layer, TimedLayer, TimedSubgraph, TrafficSource
 from tidlperf.trace.types import DDR_COLUMNS, MeanTime
 
 _MB = 1e6
 # Shares of DDR's peak, set by reasoning. Published measurements reach about 60%, which the compiler assumes too.
-_BUSY, _SATURATED = 1 / 3, 1 / 2
+_BUSY = 1 / 3
+_SATURATED = 1 / 2
 _MUCH_WAITING = 1 / 3  # of a layer's cycles, by TI's timers
 _MOSTLY_TRANSFERS = 0.8  # of a layer's estimated cycles, by the compiler
 
@@ -33,13 +34,17 @@ def counts_traffic(subgraph: TimedSubgraph) -> bool:
 
 
 def layer_traffic(layer: TimedLayer, layers: Mapping[int, ModelLayer], *, counted: bool) -> Traffic:
-    """A layer's DDR traffic in one table. `layers` are those of its subgraph."""
+    """A layer's DDR traffic in one table: by its counters if they were `counted`, or else the compiler's estimate.
+
+    `layers` are those of its subgraph, by id.
+    """
     if counted:
         return Traffic(sum(layer.counters.get(name, 0) for name in DDR_COLUMNS) / _MB, "measured")
     return _estimate(layer, layers)
 
 
 def _estimate(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Traffic:
+    """The compiler's estimate of a layer's traffic, set apart as implausible where the shapes contradict it."""
     if layer.estimate is None or layer.estimate.ddr_mb is None:
         return Traffic()
     if has_absurd_traffic(layer, layers):
@@ -82,7 +87,9 @@ def _is_bound(layer: Layer, use: float, profile: Profile) -> bool | None:
         return parts.waiting + parts.dma_ramp >= _MUCH_WAITING * layer.cycles
     if not profile.origin.measured and layer.estimate and layer.estimate.transfer_cycles is not None:
         return layer.estimate.transfer_cycles >= _MOSTLY_TRANSFERS * layer.cycles
-    return True if use >= _SATURATED else None
+    if use >= _SATURATED:
+        return True
+    return None
 
 
 def network_traffic(profile: Profile, evaluation: Evaluation | None) -> Traffic:
@@ -114,12 +121,12 @@ def ddr_mb_of_test_application(subgraphs: Sequence[Measured]) -> float | None:
 def _layers_make_the_whole(profile: Profile) -> bool:
     """Whether the layers' traffic adds up to an inference's: no subgraph, core or round of a batch is unseen."""
     conditions = profile.conditions
-    return bool(profile.subgraphs) and not (
-        conditions.subgraph_missing or conditions.multi_core or conditions.rounds_unknown
-    )
+    has_unseen_part = conditions.subgraph_missing or conditions.multi_core or conditions.rounds_unknown
+    return bool(profile.subgraphs) and not has_unseen_part
 
 
 def _by_counters(profile: Profile) -> float | None:
+    """One inference's traffic in MB, as the sum of the layers' counters. None unless they cover all of it."""
     if not (_layers_make_the_whole(profile) and profile.complete and all(map(counts_traffic, profile.subgraphs))):
         return None
     return round(sum((layer.ddr_mb or 0) * layer.calls_per_inference for layer in profile.layers), 6)
@@ -128,22 +135,22 @@ def _by_counters(profile: Profile) -> float | None:
 def _by_compiler(profile: Profile) -> Traffic:
     """The compiler's estimate. Its rows are preferred to its total, since only they show what is absurd in it."""
     model = profile.model
-    in_items = model.mode == THROUGHPUT_MODE  # then the rows are of one item
-
-    def repeats(subgraph: Subgraph) -> float:
-        return subgraph.calls_per_inference * profile.batch if in_items and profile.batch else subgraph.passes
-
-    rows = [
-        (_estimate(layer, subgraph.by_id), repeats(subgraph))
-        for subgraph in profile.subgraphs
-        for layer in subgraph.placed_layers
-        if layer.type not in layer_types.NEVER_TIMED
-    ]
-    plausible = round(sum((row.ddr_mb or 0) * times for row, times in rows), 6)
-    implausible = round(sum((row.ddr_implausible_mb or 0) * times for row, times in rows), 6)
-    if plausible and _layers_make_the_whole(profile) and all(row != Traffic() for row, _ in rows):
-        return Traffic(plausible, "estimate", implausible or None)
-    stated = model.compiler_ddr_mb
-    if stated and stated > implausible and not (in_items or profile.conditions.subgraph_chosen):
-        return Traffic(round(stated - implausible, 6), "estimate", implausible or None)
+    is_per_item = model.mode == THROUGHPUT_MODE  # then the estimates are of one item of a batch
+    rows: list[tuple[Traffic, float]] = []  # each layer's estimate, and how often it runs in one inference
+    for subgraph in profile.subgraphs:
+        repeats = subgraph.passes
+        if is_per_item and profile.batch:
+            repeats = subgraph.calls_per_inference * profile.batch
+        for layer in subgraph.placed_layers:
+            if layer.type not in layer_types.NEVER_TIMED:
+                rows.append((_estimate(layer, subgraph.by_id), repeats))
+    plausible_mb = round(sum((row.ddr_mb or 0) * times for row, times in rows), 6)
+    implausible_mb = round(sum((row.ddr_implausible_mb or 0) * times for row, times in rows), 6)
+    each_has_an_estimate = all(row != Traffic() for row, _ in rows)
+    if plausible_mb and _layers_make_the_whole(profile) and each_has_an_estimate:
+        return Traffic(plausible_mb, "estimate", implausible_mb or None)
+    total_mb = model.compiler_ddr_mb
+    total_fits_report = not (is_per_item or profile.conditions.subgraph_chosen)
+    if total_mb and total_mb > implausible_mb and total_fits_report:
+        return Traffic(round(total_mb - implausible_mb, 6), "estimate", implausible_mb or None)
     return Traffic()
