@@ -215,6 +215,19 @@ def test_saved_floors_follow_the_soc_that_is_given(tmp_path):
     assert_holds([direct["networks"], direct["warnings"]], [reopened["networks"], reopened["warnings"]])
 
 
+def test_a_saved_mean_with_a_warm_up_gives_the_logs_latency_at_another_clock(tmp_path):
+    cycles = dict.fromkeys(range(1, 5), 500_000)
+    text = table(scaled(cycles, 3)) + table(cycles) * 3 + "# NETWORK_EXECUTION_TIME =     4.00 (in ms, c7x @1GHz)\n"
+    saved = tidlperf.load(text).save(tmp_path / "r.json")
+    # At 800 MHz the mean is 3.2 million cycles, and its tables' is 3 million: so 2 million and a gap of 0.2.
+    assert [tidlperf.load(source, clock_mhz=800).latency_ms for source in (text, saved)] == [pytest.approx(2.75)] * 2
+
+
+def test_a_saved_network_on_every_core_follows_the_soc_that_is_given(tmp_path):
+    saved = tidlperf.load(frame(base(3), counters={2: {"Multic7xContextCopyCycles": 9}})).save(tmp_path / "r.json")
+    assert [report(saved, **soc)["networks"][0]["cores_used"] for soc in ({}, {"soc": "am67a"})] == [4, 2]
+
+
 def test_a_saved_step_is_told_at_the_new_clock(tmp_path):
     text = frame(base(5)) * 12 + frame(scaled(base(5), 1.3)) * 4
     saved = tidlperf.load(text).save(tmp_path / "r.json")

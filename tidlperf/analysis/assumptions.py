@@ -126,9 +126,12 @@ def _on_hardware(run: Measurements, clock: Clock, soc: Hardware | None, warnings
 
 
 def _network_on(network: MeasuredNetwork, clock: Clock, soc: Hardware | None) -> MeasuredNetwork:
-    """The network on that clock and SoC, with what depends on them worked out again: references, floors and call."""
+    """The network on that clock and SoC, with what depends on them made again: references, cores, floors and call."""
     subgraphs = tuple(at_other_clock(subgraph, network.clock.mhz, clock.mhz) for subgraph in network.subgraphs)
     moved = recast(network, MeasuredNetwork, clock=clock, soc=soc, subgraphs=subgraphs)
+    if soc != network.soc:  # where nothing counts its cores, a network on several is taken to use them all
+        cores_used = Target(clock, soc, []).cores_of(network.model, multi_core=network.conditions.multi_core)
+        moved = replace(moved, cores_used=cores_used)
     if not moved.origin.has_times:
         moved = replace(moved, subgraphs=_floors_of(moved))
     return replace(moved, call=call_at_other_clock(moved))

@@ -10,6 +10,7 @@ from tidlperf.analysis.frames import Selection, rounded_median
 from tidlperf.profile.types import TIME_REFERENCES, Reconciliation, Reference, Status, TimedSubgraph
 from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import MeanTime
+from tidlperf.units import to_ms
 
 # The layers agree with the reference while they are within these shares of it.
 EXCESS_LIMIT = 0.01  # above it
@@ -47,7 +48,9 @@ def reconcile(
     reference = rounded_median([pair.reference for pair in pairs])
     gaps = [pair.reference - pair.layers * batch_rounds for pair in pairs]
     gap = rounded_median(gaps)
+    mean_ms = None
     if kind == "execution-time":  # a mean holds the warm-up, which the typical frame does not
+        mean_ms = to_ms(reference, mhz)
         reference = total * batch_rounds + gap
     # Rows that nothing vouches for, and that make less than half of the reference, are taken to be cut off.
     is_under_half = (reference - gap) * 2 < reference - _resolution(kind, mhz)
@@ -64,6 +67,7 @@ def reconcile(
         gap_cycles=gap,
         first_frame_gap_cycles=first_gap,
         least_gap_cycles=round(min(gaps)),
+        mean_ms=mean_ms,
     )
 
 
@@ -98,16 +102,19 @@ def at_other_clock(subgraph: TimedSubgraph, old_mhz: float, mhz: float) -> Timed
     if not (old.reference and old.reference in TIME_REFERENCES and old.reference_cycles):
         return subgraph
     scale = mhz / old_mhz
-    reference = round(old.reference_cycles * scale)
-    added_cycles = reference - old.reference_cycles  # the layers keep their cycles, so the gap takes all of these
+    printed_cycles = old.mean_ms * 1000 * old_mhz if old.mean_ms else old.reference_cycles
+    added_cycles = round(printed_cycles * (scale - 1))  # the layers keep their cycles, so the gap takes all of these
+    reference = old.reference_cycles + added_cycles
     gap = (old.gap_cycles or 0) + added_cycles
     new = replace(old, reference_cycles=reference, gap_cycles=gap)
     if old.status != "incomplete":
         new = replace(new, status=_status(old.reference, reference, gap, mhz))
     if old.least_gap_cycles is not None:
         new = replace(new, least_gap_cycles=old.least_gap_cycles + added_cycles)
-    if old.first_frame_gap_cycles is not None:
-        first_layers = (subgraph.first_frame_cycles or 0) * subgraph.batch_rounds
+    if old.first_frame_gap_cycles is None or subgraph.first_frame_cycles is None:
+        new = replace(new, first_frame_gap_cycles=None)
+    else:
+        first_layers = subgraph.first_frame_cycles * subgraph.batch_rounds
         first_reference = round((first_layers + old.first_frame_gap_cycles) * scale)
         new = replace(new, first_frame_gap_cycles=first_reference - first_layers)
     sample_references = tuple(round(cycles * scale) for cycles in subgraph.sample_references)

@@ -187,6 +187,7 @@ class Reconciliation(Struct, frozen=True, kw_only=True):
     gap_cycles: int | None = None
     first_frame_gap_cycles: int | None = None
     least_gap_cycles: int | None = None
+    mean_ms: float | None = None  # as it was printed, where the reference is a mean that holds the warm-up
 
     def may_be_the_clock(self, clock: Clock) -> bool:
         """Whether a wrongly assumed clock would explain the gap."""
