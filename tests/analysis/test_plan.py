@@ -221,3 +221,11 @@ def test_of_two_savings_in_one_layer_only_the_larger_counts():
     ]
     planned = with_budget(replace(result, findings=tuple(parts)), result.goal)
     assert [finding.added_saving_ms for finding in planned.findings] == pytest.approx([0.3, 0.2, 0])
+
+
+def test_a_call_that_is_shorter_than_its_layers_is_no_start_for_a_plan():
+    """Its parts take 3.5 ms, of which the deconvolution's change may save 1.2."""
+    shown = tidlperf.load(DEMO_TRACE, model=DEMO, wall_ms=1.9, budget_ms=2)
+    budget = shown.to_dict()["budget"]
+    assert (budget["met"], budget["findings_suffice"], budget["changes_needed"]) == (False, False, None)
+    assert "95% within" not in repr(shown)

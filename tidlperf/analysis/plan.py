@@ -84,6 +84,9 @@ def _frames_to_shorten(result: Result) -> dict[Round, float]:
     for times in result.round_times:
         judged_ms = times.at(result.goal) or times.typical_ms
         starts[times.of] = judged_ms - implausible_ms(result.members(times.of))
+    # A call that is shorter than its own parts misses by what those prove.
+    if result.judged_round and result.budget and result.budget.at_least_ms:
+        starts[result.judged_round] = max(starts[result.judged_round], result.budget.at_least_ms)
     return starts
 
 

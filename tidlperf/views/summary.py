@@ -117,7 +117,7 @@ def _latency(result: Result, profile: Profile, total: Total) -> Latency:
         ms=f"{short_millis(total.ms)} ms",
         basis=bases.get(total.basis, f"for {BASIS_NAMES[total.basis]}"),
         rate=None if causes else _rate(profile, total),
-        spread=_spread(result, profile),
+        spread=None if "call-too-short" in total.doubts else _spread(result, profile),
         caveat=causes[0] if causes else None,
     )
 
