@@ -4,8 +4,8 @@ import json
 import re
 
 import pytest
-from helpers import DEMO, base, cli, write
-from synthetic import chain, loaded, log
+from helpers import DEMO, base, cli, looped, write
+from synthetic import chain, frame, loaded, log
 
 
 def screen(*arguments):
@@ -63,3 +63,10 @@ def test_a_latency_that_the_log_contradicts_has_its_caveat_and_no_rate(tmp_path)
     for arguments in (("--soc", "tda4vm", "--wall-ms", 0.5), ("--clock-mhz", 500)):
         (line,) = (line for line in screen(trace, *arguments).splitlines() if line.startswith("Latency"))
         assert (", but " in line, "fps" in line) == (True, False)
+
+
+def test_all_of_a_report_says_a_gap_once_and_lists_no_stage_of_nothing(tmp_path):
+    trace = write(tmp_path / "t.txt", frame(base(4), outside=1.5) + looped(50, {"resize": 10}))
+    text = " ".join(cli(trace, "--soc", "tda4vm", "-v").stdout.split())
+    assert text.count("60.0% of the C7x's time lies outside the layers") == 1
+    assert "resize 10.000" in text and "other 0.000" not in text

@@ -259,7 +259,7 @@ def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> Inpu
             "model-mismatch",
             "{log}:{line}: the table and the artifacts (subgraph {name}) give different types for {layers}. "
             "They come from different models, or this table's Idx is not the layer's id.",
-            "Pass the artifacts used for this run, or leave {--model} out.",
+            "Pass the artifacts used for this run, or leave them out.",
             log=log_names[frame.log],
             line=frame.table.line,
             name=fit.model.name,
@@ -268,7 +268,7 @@ def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> Inpu
     return refusal(
         "model-mismatch",
         "{log}:{line}: the artifacts (subgraph {name}) belong to another model: {cause}.",
-        "Pass the artifacts used for this run, or leave {--model} out.",
+        "Pass the artifacts used for this run, or leave them out.",
         log=log_names[frame.log],
         line=frame.table.line,
         name=fit.model.name,

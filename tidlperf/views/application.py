@@ -92,7 +92,7 @@ def stage_grid(application: Application | None, most: int) -> list[Grid]:
     stages = application.stages
     if len(stages) == 1 and application.frame_ms:
         return []
-    shown = list(stages)
+    shown = [stage for stage in stages if stage.name != OTHER_STAGES or round(stage.ms, 3)]
     footer = None
     if application.overlapping:
         shown = [stage for place, stage in enumerate(stages) if place < most or stage.is_network]

@@ -159,7 +159,9 @@ def cycles_checked(subgraph: Subgraph, profile: Profile) -> str:
     text = f"{count(subgraph.call_cycles)} in the layers"
     if whole:
         text += f", of the network's {count(whole)}"
-    return f"{text}. {reconciliation(subgraph)}" if profile.origin.measured else text
+    if not profile.origin.measured or subgraph.reconciliation.status == "gap":  # a gap has a line of its own
+        return text
+    return f"{text}. {reconciliation(subgraph)}"
 
 
 def start_up(profile: Profile) -> str | None:
