@@ -123,7 +123,8 @@ def test_layer_types_are_spelt_in_one_place():
         "Reshape Resize ScatterElements Sigmoid Slice Split Squeeze Tile TopK Transpose",
     }
     others = [(name, word) for name, word in spelt if word not in of_onnx.get(name, "").split()]
-    assert sorted(others) == [("arm_side.py", "Resize"), ("graph_file.py", "ReLU")]
+    allowed = [("arm_side.py", "Resize"), ("graph_file.py", "ReLU")]
+    assert sorted(others) == allowed, "use a constant of layer_types.py, and add one if there is none"
 
 
 def test_the_board_needs_only_python_3_8():
@@ -136,7 +137,8 @@ def test_the_board_needs_only_python_3_8():
 
 
 def test_generated_files_are_current(tmp_path):
-    assert [path.name for path, text in generate.generated().items() if read(path) != text] == []
+    stale = [path.name for path, text in generate.generated().items() if read(path) != text]
+    assert stale == [], "run python scripts/generate.py"
     make_samples.main(tmp_path)
     made = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.*")]
     assert made and all(read(tmp_path / name) == read(ROOT / "sample_traces" / name) for name in made)
@@ -179,7 +181,9 @@ def test_links_lead_somewhere_and_examples_run(page, tmp_path, monkeypatch):
     write(tmp_path / "app.py", "print(open('new-trace.txt').read())")
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]  # noqa: PTH120
     monkeypatch.chdir(tmp_path)
-    for language, code in re.findall(r"```(sh|python|yaml)\n(.*?)```", read(page), re.DOTALL):
+    # There is no board, and a bench's output is that of a report on its recording.
+    text = re.sub(r"bench work/yolox --ssh root@board --trace \S+", "report new-trace.txt new-artifacts", read(page))
+    for language, code in re.findall(r"```(sh|python|yaml)\n(.*?)```", text, re.DOTALL):
         if all(line.startswith("tidlperf ") for line in code.splitlines()):  # a process for each would mostly import
             for line in code.splitlines():
                 assert cli(*shlex.split(line, comments=True)[1:]).exit_code == 0, line
