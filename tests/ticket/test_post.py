@@ -29,9 +29,9 @@ def test_the_question_and_the_sdk_reach_whoever_opens_it(tmp_path):
 
 def test_the_post_describes_the_layers_that_it_asks_about(tmp_path):
     sent = tidlperf.load(DEMO_TRACE, model=DEMO)
-    post = post_of(sent, tmp_path, note="Are layers 4-5 and 14 normal, at 3 ms?")
+    post = post_of(sent, tmp_path, note="Are layers 4-5 and 25 normal, at 3 ms?")
     lines = {line.split(":")[0].removeprefix("- **Layer "): line for line in post.splitlines() if "- **Layer " in line}
-    assert list(lines) == ["4", "14", "5", "9", "25"]
+    assert list(lines) == ["25", "4", "5"]
     said = ("Input shape 96x64x64", "Output shape 32x128x128", "Kernel 4x4", "8-bit", "kernelOnlyCycles 846,590")
     assert all(text in lines["25"] for text in said)
 
@@ -181,3 +181,15 @@ def test_a_subgraphs_number_says_which_run_it_leaves_out(tmp_path):
     path = tidlperf.load(old, new).ticket(tmp_path / "t.zip").path
     assert "Left out: trace-2.txt" in tidlperf.diff(path, old, subgraph=2).warnings.message[0]
     assert "compared whole" in cli("diff", path, "--subgraph", 2).stderr
+
+
+def test_a_note_that_names_a_layer_gets_the_details_of_no_other(tmp_path):
+    run = tidlperf.load(DEMO_TRACE, model=DEMO)
+    named, unnamed = (
+        re.findall(
+            r"(?m)^\W*Layer (\d+)\W",
+            run.ticket(tmp_path / f"{name}.zip", note=note).summary.partition("in question")[2],
+        )
+        for name, note in (("named", "Why is layer 9 slow?"), ("unnamed", "Why is it slow?"))
+    )
+    assert (named, sorted(unnamed)) == (["9"], ["25", "9"])

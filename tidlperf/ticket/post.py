@@ -253,7 +253,7 @@ def _missing_files(result: Result, attached: Sequence[str], *, has_onnx: bool) -
 
 
 def _layers_asked_about(result: Result, asked: Question, change: DiffResult | None) -> list[Layer]:
-    """The layers that the sender named. Without --layer, also those that moved most and those of the findings.
+    """The layers that the sender named. Without --layer, also those that moved most; with none named, the findings'.
 
     Where that gives none, the slowest layers stand in.
     """
@@ -265,11 +265,13 @@ def _layers_asked_about(result: Result, asked: Question, change: DiffResult | No
         slower = sorted(filter(_may_be_slower, change.worst.layers), key=lambda layer: -layer.delta_ms)
         wanted = {layer.after.key for layer in slower[:_LAYERS_OF_EACH] if layer.after}
         moved = [layer for layer in result.layers if layer.key in wanted]
+    in_the_note = layers_named(result, note)
+    findings = [] if in_the_note else [*result.questions, *result.changes][:EXPLAINED]
     of_findings = []
-    for finding in [*result.questions, *result.changes][:EXPLAINED]:
+    for finding in findings:
         keys = set(finding.keys)
         of_findings += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
-    chosen = {layer.key: layer for layer in (*layers_named(result, note), *moved, *of_findings)}
+    chosen = {layer.key: layer for layer in (*in_the_note, *moved, *of_findings)}
     return list(chosen.values())[:_MOST_LAYERS] or result.layers[:_LAYERS_OF_EACH]
 
 
