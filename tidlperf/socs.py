@@ -17,7 +17,7 @@ class Soc(Struct, frozen=True):
     l2_kb: int
     msmc_kb: int
     ddr_gb_per_s: float | None
-    device_id: int | None
+    device_id: int | None  # DEVICE_NAME in its device config, which several SoCs may share; None where unknown
 
 
 # Name, other names, C7x cores, MHz, 8-bit MACs a cycle, L2 and MSMC in KB, DDR in GB/s, and DEVICE_NAME.

@@ -109,7 +109,7 @@ def test_options_alone_name_the_16_bit_layers_and_the_cheap_one_stays_listed(con
 
 def test_an_import_config_gets_its_own_spelling(tmp_path):
     change = found(in_16_bits(tmp_path, "modelType = 2\nnumParamBits = 16\n"))["16-bit-layers"]
-    assert (change["paste"], "outputFeature16bitNamesList, such as conv8/out" in change["action"]) == (
+    assert (change["paste"], "outputFeature16bitNamesList, such as 'conv8/out'" in change["action"]) == (
         "numParamBits = 8\nnumFeatureBits = 8",
         True,
     )

@@ -70,7 +70,10 @@ def experiments(tmp_path, side=512, soc="tda4vm", **options):
 def test_a_large_input_is_offered_the_option_that_is_made_for_it(tmp_path):
     unknown = experiments(tmp_path)["high-resolution"]
     assert (unknown["options"], json.loads(unknown["paste"])) == ({HIGH_RESOLUTION: 1},) * 2
-    assert (unknown["may_be_on"], unknown["command"]) == (True, "tidlperf bench net net-new --ssh root@board")
+    assert (unknown["may_be_on"], unknown["command"]) == (
+        True,
+        "tidlperf bench /path/to/net /path/to/net-new --ssh root@board",
+    )
     assert "if it is not on already" in " ".join(cli(tmp_path / "net").stdout.split())
     assert not experiments(tmp_path, **{HIGH_RESOLUTION: 0})["high-resolution"]["may_be_on"]
     assert "high-resolution" not in experiments(tmp_path, **{HIGH_RESOLUTION: 1})

@@ -172,6 +172,7 @@ def found(options):
 
 @pytest.mark.parametrize("code", [rule.code for rule in RULES])
 def test_rule(code, tmp_path):
+    assert code in CASES, "add a @case for the rule, whose input raises it when `on`, and only just does not otherwise"
     fired = found(CASES[code](tmp_path / "on", True))
     assert code in fired
     assert all(fired[code][key] for key in ("message", "action", "source", "basis"))

@@ -18,6 +18,7 @@ from loopback import SSHD, serving, wait_for
 from onnx import helper, numpy_helper
 from recording import OLDEST, board_pyz
 from stand_in.stand_in_c7x import compiled
+from synthetic import chain
 
 import tidlperf
 from tidlperf.board import log_file
@@ -138,6 +139,19 @@ def test_two_models_give_a_diff_and_more_a_comparison_in_the_order_given(here, t
     (earlier,) = Path("runs").glob("m-9-*")
     status, data = bench(night_10, "--baseline", earlier, "--fail-above", 5)
     assert (status, data["verdict"]) == (0, "faster")
+
+
+def test_the_command_that_a_bench_offers_runs_as_it_is_pasted(board, tmp_path):
+    net = chain(4, "out")
+    for layer in net.layers:
+        layer.bits = 16
+    for name in ("yolo", "yolo-new"):
+        net.write(work(tmp_path / "work" / name, "tflite") / "artifacts/tempDir")
+    screen = cli("bench", "work/yolo", "--ssh", "board", "--fps", 10, "--calls", 20).stdout
+    (command,) = [line for line in screen.splitlines() if line.startswith("tidlperf bench")]
+    assert command == "tidlperf bench work/yolo work/yolo-new --ssh board --fps 10"
+    status, data = bench(*command.split()[2:], calls=20)
+    assert (status, data["kind"], data["budget"]["fps"]) == (0, "diff", 10)
 
 
 FAULTS = [
@@ -308,7 +322,7 @@ def test_a_path_on_the_board_is_run_there(board, tmp_path):
     status, data = bench("zoo/m", "--ssh", "board", calls=1)
     assert (status, data["environment"]["tools_release"]) == (0, "10.01.04")
     status, data = bench("zoo/absent", "--ssh", "board")
-    assert (status, "on board: zoo/absent: cannot be read" in data["error"]["message"]) == (3, True)
+    assert (status, "zoo/absent: is neither on your PC nor on the board" in data["error"]["message"]) == (3, True)
     assert len(list(tmp_path.iterdir())) == 1
 
 

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from helpers import DEMO, base, cli, looped, write
+from helpers import DEMO, FIXED, base, cli, looped, write
 from synthetic import chain, frame, loaded, log
 
 
@@ -30,13 +30,14 @@ def test_what_leaves_the_first_screen_is_one_flag_away():
 
 
 @pytest.mark.parametrize("columns", [80, 100])
-def test_a_report_with_much_to_say_still_fits(tmp_path, columns):
+def test_a_report_with_much_to_say_still_fits(tmp_path, columns, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     net = chain(40, side=512)
     for layer in net.layers:
         layer.bits = 16
     config = write(tmp_path / "options.json", json.dumps({"tensor_bits": 16}))
     trace = write(tmp_path / "t.txt", log({layer: 10**6 + cycles for layer, cycles in base(40).items()}))
-    arguments = (trace, net.write(tmp_path / "m"), config, "--soc", "am69a", "--fps", 500, "--wall-ms", 90)
+    arguments = (trace, net.write("work/m"), config, "--soc", "am69a", "--fps", 500, "--wall-ms", 90)
     lines = cli(*arguments, env={"COLUMNS": str(columns)}).stdout.splitlines()
     assert len(lines) <= 36 and max(map(len, lines)) <= columns
     assert any(line.startswith("Layer  Operation") for line in lines)
@@ -65,8 +66,13 @@ def test_a_latency_that_the_log_contradicts_has_its_caveat_and_no_rate(tmp_path)
         assert (", but " in line, "fps" in line) == (True, False)
 
 
+def test_the_last_line_does_not_offer_a_question_that_the_screen_has():
+    screen = " ".join(cli(FIXED, "--soc", "tda4vm").stdout.split())
+    assert "Ask TI Layer 9" in screen and "the command to ask TI" in screen and "question for TI" not in screen
+
+
 def test_all_of_a_report_says_a_gap_once_and_lists_no_stage_of_nothing(tmp_path):
-    trace = write(tmp_path / "t.txt", frame(base(4), outside=1.5) + looped(50, {"resize": 10}))
+    trace = write(tmp_path / "t.txt", frame(base(4), outside=0.6) + looped(50, {"resize": 10}))
     text = " ".join(cli(trace, "--soc", "tda4vm", "-v").stdout.split())
     assert text.count("60.0% of the C7x's time lies outside the layers") == 1
     assert "resize 10.000" in text and "other 0.000" not in text

@@ -128,7 +128,7 @@ def c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
             [path], stdin=subprocess.DEVNULL, stdout=terminal.theirs, stderr=terminal.theirs, start_new_session=True
         )
     except OSError as error:
-        say(f"text from the C7x will be missing, since TI's logger cannot be run ({path}: {error.strerror}).")
+        say(f"the C7x's own errors will be missing, since TI's logger cannot be run ({path}: {error.strerror}).")
         yield b""
         return
     try:

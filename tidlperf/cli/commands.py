@@ -326,7 +326,9 @@ def bench(
     console.check_targets(outputs, bench_request.kind, recordings)
     runs = run_bench(bench_request, request, lambda run: console.read(run, run.traces, outputs))
     if bench_request.kind == "report":
-        view = View(top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections))
+        view = View(
+            top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections), ssh_host=ssh
+        )
         _write_report(runs[0], outputs, view, fail_over_budget=fail_over_budget)
     elif bench_request.kind == "diff":
         _write_diff(runs, request, outputs, fail_above, fail_over_budget=fail_over_budget)

@@ -110,7 +110,6 @@ class Experiment(Struct, frozen=True, kw_only=True):
     since: str | None = None  # the first release that has them
     may_be_on: bool = False  # the compile's options are not known
     network: int = 0
-    command: str = ""  # that would judge it
 
 
 class Round(Struct, frozen=True):

@@ -52,6 +52,8 @@ from tidlperf.store.common import (
     stored_keys,
     stored_notices,
 )
+from tidlperf.views.commands import bench_command
+from tidlperf.views.document import View
 
 _MOST_CYCLES = limits.LAYER_CYCLES * limits.ROWS
 _Cycles = Annotated[int, msgspec.Meta(ge=0, lt=_MOST_CYCLES)]
@@ -143,6 +145,10 @@ class StoredMeasurements(Struct, frozen=True, kw_only=True, omit_defaults=True):
     threads: Threads | None = None  # only with several networks
 
 
+class StoredExperiment(Experiment, frozen=True, kw_only=True):
+    command: str = ""  # the bench that would judge it
+
+
 class StoredRound(Round, frozen=True, kw_only=True):
     """Networks that take turns on the C7x: one call of the most frequent, and the others' calls in proportion."""
 
@@ -173,7 +179,7 @@ class StoredReport(Struct, frozen=True, kw_only=True):
     warnings: tuple[StoredNotice, ...]
     findings: tuple[StoredFinding, ...]
     subgraphs: tuple[StoredSubgraph, ...]
-    experiments: tuple[Experiment, ...] = ()
+    experiments: tuple[StoredExperiment, ...] = ()
     estimate_basis: Literal["compiler", "floor"] | None = None
     diagnosis: Diagnosis | UnsetType | None = UNSET
     soc: Hardware | None = None
@@ -213,7 +219,7 @@ def stored_report(result: Result) -> StoredReport:
         clock=result.clock,
         warnings=stored_notices(result.warnings),
         findings=stored_findings(result.findings),
-        experiments=result.experiments,
+        experiments=tuple(_stored_experiment(result, experiment) for experiment in result.experiments),
         subgraphs=tuple(map(_stored_subgraph, result.subgraphs)),
         diagnosis=result.diagnosis,
         soc=result.soc,
@@ -241,6 +247,10 @@ def stored_report(result: Result) -> StoredReport:
         tool_version=result.tool_version,
         measurements=tuple(_stored_measurements(profile, result) for profile in result.profiles),
     )
+
+
+def _stored_experiment(result: Result, experiment: Experiment) -> StoredExperiment:
+    return recast(experiment, StoredExperiment, command=bench_command(result, experiment.network, View()))
 
 
 def _stored_subgraph(subgraph: Subgraph) -> StoredSubgraph:

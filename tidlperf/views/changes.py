@@ -1,8 +1,6 @@
 """What to change: the table, whether it is enough, each change ready to paste, and the questions for TI."""
 
-import shlex
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath, PureWindowsPath
 
 from msgspec.structs import replace
 
@@ -10,21 +8,16 @@ from tidlperf.analysis.budget import judged_at
 from tidlperf.analysis.findings.rule import BY_ESTIMATES
 from tidlperf.analysis.plan import pool_of
 from tidlperf.messages import Audience, Message
-from tidlperf.profile.result import MEDIAN, Budget, Experiment, Finding, Result, SmallerInput
-from tidlperf.units import layer_list, listing, percent, plural, short_millis
+from tidlperf.profile.result import Budget, Experiment, Finding, Result, SmallerInput
+from tidlperf.units import listing, percent, plural, short_millis
 from tidlperf.views import phrases
 from tidlperf.views.budget import is_too_low
 from tidlperf.views.columns import FINDINGS, FindingRow
+from tidlperf.views.commands import bench_command
 from tidlperf.views.document import CONTINUED, Code, Grid, Line, View
 
 EXPLAINED = 3  # changes, in the post of a ticket
 _MOST_NAMED = 3
-_MOST_IN_A_NOTE = 6  # layers
-_WIDTH = 78  # of a line of a command
-_LAYER_FILES = ("layer_info", "netlog", "graph")
-_TO_FILL_IN = "/path/to"
-_HOMES = {"home", "Users"}
-_NO_FILES = ("standard input", "pasted text", "open file")
 
 
 def change_grid(result: Result, most: int | None = None) -> Grid:
@@ -155,24 +148,29 @@ def how_to(result: Result, finding: Finding, audience: Audience) -> Iterator[Lin
         yield Code(finding.paste)
 
 
-def experiment_lines(
-    result: Result, audience: Audience, most: int | None, *, with_reasons: bool
-) -> Iterator[Line | Code]:
-    """The first `most` experiments, each with its options to paste, and then the commands that measure them."""
+def experiment_lines(result: Result, view: View, most: int | None, *, with_reasons: bool) -> Iterator[Line | Code]:
+    """The first `most` experiments, each with its options to paste; and the commands that measure a new build.
+
+    A bench's report has the command for its changes too, since its user has all that the command needs.
+    """
     shown = result.experiments[:most]
     label = "Also try" if result.changes else "Try"
     for experiment in shown:
         yield Line(experiment_text(result, experiment, with_reason=with_reasons), label=label)
         yield Code(experiment.paste)
-    if shown and audience is not Audience.TICKET:
-        yield Line("The gain is unknown, so compile into a new folder and measure both:", label=CONTINUED)
-        yield Code("\n".join(dict.fromkeys(experiment.command for experiment in shown)))
+    networks = [experiment.network for experiment in shown]
+    if result.environment.bench_inputs:
+        networks += [change.network or 0 for change in result.changes if change.needs != "setting"]
+    if networks and view.audience is not Audience.TICKET:
+        yield Line("Compile into a new folder, and measure both builds:", label="Then")
+        yield Code("\n".join(bench_command(result, network, view) for network in dict.fromkeys(networks)))
 
 
 def experiment_text(result: Result, experiment: Experiment, *, with_reason: bool) -> str:
     text = phrases.titled(result.profiles[experiment.network], experiment.title)
     if experiment.may_be_on:
         text += ", if it is not on already"
+    text += " (gain unknown)"
     return f"{text}. {experiment.why}" if with_reason else f"{text}:"
 
 
@@ -183,90 +181,3 @@ def question_lines(result: Result, most: int | None) -> Iterator[Line]:
             inferred = " (inferred)" if finding.basis == "inferred" else ""
             text += f" That costs up to {short_millis(finding.max_saving_ms)} ms{inferred}."
         yield Line(text, label=CONTINUED if number else "Ask TI")
-
-
-def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> list[Line | Code]:
-    """The command that makes a ticket about these questions, ready to paste. Empty if none is worth asking."""
-    asked = [finding for finding in questions if finding.is_to_be_asked]
-    if not asked:
-        return []
-    labels = list(dict.fromkeys(result.label_of(key) for finding in asked for key in finding.keys[:_MOST_NAMED]))
-    if labels:
-        verb = "is" if len(labels) == 1 else "are"
-        note = f"Why {verb} {layer_list(labels[:_MOST_IN_A_NOTE])} slow?"
-    else:
-        note = f"{asked[0].title}?"
-    if view.audience is Audience.PYTHON:
-        return [Code(f"report.ticket(note={note!r})")]
-    lines = ["tidlperf ticket"]
-    for words in (*_ticket_arguments(result, with_folders=view.stays_here), ["--note", note]):
-        text = shlex.join(words)
-        if len(lines[-1] + text) < _WIDTH:
-            lines[-1] += f" {text}"
-        else:
-            lines[-1] += " \\"
-            lines.append(f"  {text}")
-    command = "\n".join(lines)
-    if f"{_TO_FILL_IN}/" in command:
-        return [Code(command), Line(f"Replace {_TO_FILL_IN} with the folder that has each file.", "dim")]
-    return [Code(command)]
-
-
-def _without_own_folders(path: PurePath) -> str:
-    """A path that is safe to pass on: as it was typed if it is relative, and otherwise `/path/to/NAME`."""
-    parsed = PureWindowsPath(path)  # it knows both kinds of slash, and drives
-    shows_own_folders = parsed.anchor or str(path).startswith("~") or _HOMES & set(parsed.parts)
-    if not shows_own_folders:
-        return str(path)
-    is_a_home = parsed.parent.name in _HOMES  # so its name is the user's
-    name = "folder" if is_a_home else parsed.name
-    return f"{_TO_FILL_IN}/{name}"
-
-
-def _ticket_arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
-    """The arguments that give this report again, each option in one list with its value."""
-    yield from _file_arguments(result, with_folders=with_folders)
-    call = result.only.call if result.only else None
-    if call and call.wall_source == "option":
-        yield ["--wall-ms", f"{call.wall_ms:g}"]
-    goal = result.goal
-    if goal.fps:
-        yield ["--fps", f"{goal.fps:g}"]
-    elif goal.budget_ms:
-        yield ["--budget-ms", f"{goal.budget_ms:g}"]
-    if goal.budget_ms and (goal.percentile_named or goal.percentile == MEDIAN):
-        yield ["--percentile", f"{goal.percentile:g}"]
-    if result.soc and result.soc.source == "option":
-        yield ["--soc", result.soc.name]
-    if result.clock.source == "option":
-        yield ["--clock-mhz", f"{result.clock.mhz:g}"]
-
-
-def _file_arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
-    """The arguments that name the report's files. Without `with_folders`, they show none of the user's own folders."""
-
-    def as_argument(path: PurePath) -> str:
-        text = str(path) if with_folders else _without_own_folders(path)
-        return f"./{text}" if text.startswith("-") else text
-
-    traces = [PurePath(file.name) for file in result.inputs if file.kind == "trace" and file.name not in _NO_FILES]
-    for trace in traces:
-        yield [as_argument(trace)]
-    if result.origin.measured and not traces:
-        yield ["TRACE"]
-    parents = [PurePath(file.name).parent for file in result.inputs if file.kind in _LAYER_FILES]
-    models = dict.fromkeys(folder.parent if folder.name == "tempDir" else folder for folder in parents)
-    searched = set()  # the folders whose configs --model finds by itself
-    for model in models:
-        yield ["--model", as_argument(model)]
-        searched |= {model, model / "tempDir"}
-        if model.name == "artifacts":
-            searched.add(model.parent)
-    configs = [PurePath(file.name) for file in result.inputs if file.kind == "config"]
-    for config in configs:
-        if config.parent not in searched:
-            yield ["--config", as_argument(config)]
-    by_kind = {file.kind: PurePath(file.name) for file in result.inputs}
-    for kind in ("onnx", "arm-profile"):
-        if kind in by_kind:
-            yield [f"--{kind}", as_argument(by_kind[kind])]

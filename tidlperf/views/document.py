@@ -19,6 +19,7 @@ FIRST_SCREEN_LINES = 36
 CONTINUED = " " * 9  # the label of a line that belongs to the one above
 _CHART_WIDTH, _SPARK_WIDTH = 40, 12
 R = TypeVar("R")
+ANY_BOARD = "root@board"
 
 
 class Screen(Struct, frozen=True):
@@ -41,6 +42,7 @@ class View(Struct, frozen=True, kw_only=True):
     opened: str | None = None  # the part of the model whose layers a graph shows
     screen: Screen = Screen()
     stays_here: bool = False  # it goes to the user's own terminal, so a command in it may name their folders
+    ssh_host: str | None = ANY_BOARD  # for a command that runs on the board; None where this is the board
     checks: Sequence["Check"] = ()  # what the command's gates checked
 
 

@@ -23,6 +23,7 @@ from tidlperf.version import __version__
 from tidlperf.views import changes, charts, grids, palette, phrases
 from tidlperf.views.application import Bar, level_bars, stage_grid
 from tidlperf.views.budget import Verdict, late_frames, verdict_of
+from tidlperf.views.commands import ticket_command
 from tidlperf.views.comparison import (
     chart_title,
     comparison_title,
@@ -245,7 +246,7 @@ def _advice_panel(result: Result) -> Panel:
     if result.changes:
         first = result.changes[0]
         return Panel("advice", "Change this first", [_article(result, first, _how_to(result, first))])
-    experiment = changes.experiment_lines(result, _AUDIENCE, 1, with_reasons=False)
+    experiment = changes.experiment_lines(result, View(audience=_AUDIENCE), 1, with_reasons=False)
     return Panel("advice", "What to change", list(experiment) or changes.no_advice(result))
 
 
@@ -296,9 +297,9 @@ def _findings(result: Result) -> Iterator[Item]:
         action = question.action
         if question.is_to_be_asked:  # the ticket command takes the remedy's place
             action = Message(action.fact)
-        lines = [Line(line.text), Line(_AUDIENCE.say(action)), *changes.ticket_command(result, [question], View())]
+        lines = [Line(line.text), Line(_AUDIENCE.say(action)), *ticket_command(result, [question], View())]
         yield _article(result, question, [*lines, *_layers_and_source(result, question)])
-    yield from changes.experiment_lines(result, _AUDIENCE, None, with_reasons=True)
+    yield from changes.experiment_lines(result, View(audience=_AUDIENCE), None, with_reasons=True)
 
 
 def _tables(result: Result, profile: Profile) -> Iterator[Part]:

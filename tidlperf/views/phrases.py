@@ -273,8 +273,8 @@ def spread(subgraph: Subgraph, profile: Profile) -> str | None:
     if totals := subgraph.spread:
         parts.append(f"min {call_ms(totals.min)}, p95 {call_ms(totals.p95)}, max {call_ms(totals.max)} ms")
     if subgraph.first_frame_cycles is not None:
-        parts.append(f"first frame {call_ms(subgraph.first_frame_cycles)} ms")
-    return "; ".join(parts) or None
+        parts.append(f"{call_ms(subgraph.first_frame_cycles)} ms in the first frame")
+    return f"the layers took {'; '.join(parts)}" if parts else None
 
 
 def outliers(subgraph: Subgraph, profile: Profile, most: int = 3) -> str | None:

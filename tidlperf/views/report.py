@@ -10,6 +10,7 @@ from tidlperf.profile.result import Result
 from tidlperf.units import listing, plural
 from tidlperf.views import changes, grids, phrases
 from tidlperf.views.application import stage_grid
+from tidlperf.views.commands import ticket_command
 from tidlperf.views.document import TOP, Block, Document, Grid, Line, View
 from tidlperf.views.layer import layer_document
 from tidlperf.views.summary import Summary, details, summary_of
@@ -96,10 +97,10 @@ def _advice_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bo
     for change in result.changes[: amounts.explained]:
         block += changes.how_to(result, change, view.audience)
     block += changes.outlook(result)
-    block += changes.experiment_lines(result, view.audience, amounts.experiments, with_reasons=in_full)
+    block += changes.experiment_lines(result, view, amounts.experiments, with_reasons=in_full)
     if in_full:
         yield block
-        yield [*changes.question_lines(result, None), *changes.ticket_command(result, result.questions, view)]
+        yield [*changes.question_lines(result, None), *ticket_command(result, result.questions, view)]
     elif result.changes:
         yield block
     else:
@@ -166,8 +167,12 @@ def _what_is_left_out(result: Result, view: View, amounts: _Amounts) -> str | No
     parts = []
     if unexplained := result.changes[amounts.explained :]:
         parts.append(f"how to make {plural(len(unexplained), 'more change')}")
-    if result.questions:
+    if result.questions and result.changes:
         parts.append(f"{plural(len(result.questions), 'question')} for TI")
+    elif len(result.questions) > 1:  # with no change, the screen has the first question
+        parts.append(f"{plural(len(result.questions) - 1, 'more question')} for TI")
+    elif any(question.is_to_be_asked for question in result.questions):
+        parts.append("the command to ask TI")
     if len(result.networks) > amounts.networks:
         parts.append("the other networks")
     if any(len(profile.sections) > 1 for profile in result.networks) and result.origin.has_times:

@@ -1,7 +1,6 @@
 """Compile options that suit a model, are off, and need no retraining. They claim no saving: `bench` can judge them."""
 
 import math
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
@@ -78,7 +77,7 @@ def _conversion_on_the_c7x(context: Context) -> _Idea | None:
 def _mixed_precision(context: Context) -> _Idea | None:
     if "16-bit-layers" not in context.fired or context.model.number("tensor_bits") != 16:
         return None
-    fix = Fix("recompile", "Mix 8 and 16 bits", options={MIXED_PRECISION: 1.2, "tensor_bits": 8})
+    fix = Fix("recompile", "Mix 8 and 16 bits as a fallback", options={MIXED_PRECISION: 1.2, "tensor_bits": 8})
     return _Idea(fix, "If 8 bits cost too much accuracy, this keeps some layers in 16, for up to 1.2 times the time.")
 
 
@@ -157,11 +156,4 @@ def experiments_for(context: Context, findings: Sequence[Finding]) -> Iterator[E
             since=spelling.since,
             may_be_on=stated is None and not (profile.options.listed or idea.is_seen_off),
             network=profile.number,
-            command=_bench_command(profile.name),
         )
-
-
-def _bench_command(name: str) -> str:
-    """The command that would judge an experiment. Reports get passed on, so it names the folder and not its path."""
-    folder = f"./{name}" if name.startswith("-") else name
-    return shlex.join(["tidlperf", "bench", folder, f"{folder}-new", "--ssh", "root@board"])

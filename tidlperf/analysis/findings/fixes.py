@@ -109,7 +109,7 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
         return Spelt({}, None, release, f"In the model's prototxt, set {values}.")
     whose = "run-time" if fix.needs == "setting" else "compile"
     items = [f"{json.dumps(name)}: {_literal(value)}" for name, value in fix.options.items()]
-    return Spelt(fix.options, _bracketed("{", items, "}"), release, f"In the {whose} options{needed}:")
+    return Spelt(fix.options, _bracketed("{", items, "}"), release, f"Add to your {whose} options{needed}:")
 
 
 def first_release(fix: Fix, at_least: Release | None = None) -> Release:

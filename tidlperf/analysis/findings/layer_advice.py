@@ -268,16 +268,16 @@ def _float_input(context: Context) -> Hit | None:
     scale = context.model.numbers("input_scale")
     inputs = [layer for layer in first.by_id.values() if layer.type == layer_types.DATA and not layer.inputs]
     if len(inputs) > 1:  # the pass fails on several
-        return context.hit(layers, all_of, stake=0.01, fix=_FOLD_BY_HAND)
+        return context.hit(layers, all_of, least_share=0.01, fix=_FOLD_BY_HAND)
     if not (mean and scale):
-        return context.hit(layers, all_of, stake=0.01)
+        return context.hit(layers, all_of, least_share=0.01)
     fix = optimizer(
         _FEED_BYTES,
         "The application must then stop scaling its input. The input's name gains _net_in.",
         "The model must have one input.",
         add_input_normalization={"input_mean": mean, "input_scale": scale},
     )
-    return context.hit(layers, all_of, stake=0.01, fix=fix)
+    return context.hit(layers, all_of, least_share=0.01, fix=fix)
 
 
 @RULES.add(

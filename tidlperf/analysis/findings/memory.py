@@ -102,7 +102,7 @@ def _tensors(context: Context) -> Hit | None:
     if not usable:
         fix = Fix("retrain", "Use smaller tensors", "The option that tiles them is already on, or cannot be used.")
     largest_bytes = max(map(off_chip_bytes, layers), default=0)
-    hit = context.hit(layers, ddr_cycles, stake=0.05, fix=fix, largest=size(largest_bytes))
+    hit = context.hit(layers, ddr_cycles, least_share=0.05, fix=fix, largest=size(largest_bytes))
     if hit:  # a layer that is slow for the most part in its kernel still needs a reason
         context.explained.update(layer.key for layer in layers if 2 * ddr_cycles(layer) >= layer.cycles)
     return hit
@@ -148,7 +148,7 @@ def _weights(context: Context) -> Hit | None:
     if len(slow) < _FEWEST_FOR_A_PATTERN:  # fewer are outliers, and that finding says where their weights are
         return None
     ratio = sum(layer.cycles for layer in slow) / sum(expected[layer.key] for layer in slow)
-    return context.hit(slow, lambda layer: layer.cycles - expected[layer.key], stake=0.05, ratio=ratio)
+    return context.hit(slow, lambda layer: layer.cycles - expected[layer.key], least_share=0.05, ratio=ratio)
 
 
 def _most_fetch_cycles(context: Context) -> int | None:

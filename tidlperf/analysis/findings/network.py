@@ -69,8 +69,8 @@ def _sixteen_bits(context: Context) -> Hit | None:
     elif timed:
         layers = [layer for layer in layers if not _is_listed(layer, model) or layer.share >= _CHEAP]
     fix = None if everywhere else _off_the_lists(layers, model)
-    stake = _MOST_SAVED_BY_8_BITS * _LEAST_SHARE_IN_16_BITS
-    hit = context.hit(layers, _most_from_8_bits, stake, fix, count=len(layers))
+    least_share = _MOST_SAVED_BY_8_BITS * _LEAST_SHARE_IN_16_BITS
+    hit = context.hit(layers, _most_from_8_bits, least_share, fix, count=len(layers))
     if not hit:
         return None
     words = {"fallback": _if_accuracy_falls(context), "run": "runs" if len(layers) == 1 else "run", "beyond": ""}
@@ -119,7 +119,7 @@ def _if_accuracy_falls(context: Context) -> str:
     # The last layers with weights are the usual ones to keep in 16 bits.
     weighted = [layer for layer in context.structure if layer.type in layer_types.WEIGHTED]
     last = [layer for layer in weighted if layer.key not in context.readers]
-    names = listing((tensor_name(layer.name) for layer in last if layer.name and layer.inputs), 3)
+    names = listing((repr(tensor_name(layer.name)) for layer in last if layer.name and layer.inputs), 3)
     such_as = f", such as {names}" if names else ""
     return f" If it falls, list the sensitive tensors in {name_for(OUTPUTS_IN_16_BITS, context.model)}{such_as}."
 
@@ -181,7 +181,7 @@ def _macs(layers: list[Layer]) -> int:
 )
 def _conversions(context: Context) -> Hit | None:
     layers = [layer for layer in context.unexplained() if layer.type in layer_types.REARRANGING]
-    return context.hit(layers, all_of, stake=0.10)
+    return context.hit(layers, all_of, least_share=0.10)
 
 
 @RULES.add(
@@ -204,7 +204,7 @@ def _separate_activations(context: Context) -> Hit | None:
     }
     functions = tuple(dict.fromkeys(layer.activation or layer.type or "" for layer in activations))
     layers = [*activations, *multiplies.values()]
-    hit = context.hit(layers, all_of, stake=0.05, count=len(activations), functions=functions)
+    hit = context.hit(layers, all_of, least_share=0.05, count=len(activations), functions=functions)
     if not hit:
         return None
     also = f" and {plural(len(multiplies), 'multiplication')}" if multiplies else ""
@@ -243,14 +243,14 @@ def _tiny(context: Context) -> Hit | None:
         fix = None
         if batch > 1 or model.number("batch_mode"):  # the rule's own fix would advise a batch
             fix = Fix("retrain", _FEWER_LAYERS)
-        return context.hit(layers, outside_kernel, stake=0.15, fix=fix, count=len(layers), fixed=fixed)
+        return context.hit(layers, outside_kernel, least_share=0.15, fix=fix, count=len(layers), fixed=fixed)
 
     def saved_by_stitching(layer: Layer) -> float:
         """The fixed cost is then paid once, and not for each item."""
         return outside_kernel(layer) * (1 - 1 / batch)
 
     fix = Fix("recompile", "Stitch the batch", "A plain batch pays the set-up for each item.", {BATCH_MODE: 1})
-    return context.hit(layers, saved_by_stitching, stake=0.15 / 2, fix=fix, count=len(layers), fixed=fixed)
+    return context.hit(layers, saved_by_stitching, least_share=0.15 / 2, fix=fix, count=len(layers), fixed=fixed)
 
 
 @RULES.add(

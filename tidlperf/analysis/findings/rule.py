@@ -20,7 +20,7 @@ from tidlperf.units import layer_list, millis, percent
 
 _ASK_TI = "To ask TI, send the output of {tidlperf ticket}."
 BY_ESTIMATES = "By the compiler's estimates: "
-STAKE = 0.03  # the share of a network's time that a finding must concern, unless its rule says otherwise
+LEAST_SHARE = 0.03  # the share of a network's time that a finding must concern, unless its rule says otherwise
 LEAST_CYCLES = 10_000  # and the cycles, however small the network
 # Which time a saving comes out of. Savings from the same time overlap, and those of slow frames leave the median alone.
 # One that is a share of each layer is taken from whatever the others leave of it.
@@ -101,19 +101,19 @@ class Context:
                 readers.setdefault(LayerKey(layer.key.subgraph, source), []).append(layer)
         return readers
 
-    def matters(self, cycles: float, stake: float = STAKE) -> bool:
-        """Whether so many cycles are worth a finding. `stake` is the least share of the network's time."""
-        return cycles >= max(LEAST_CYCLES, stake * self.total)
+    def matters(self, cycles: float, least_share: float = LEAST_SHARE) -> bool:
+        """Whether so many cycles are worth a finding: at least that share of the network's time."""
+        return cycles >= max(LEAST_CYCLES, least_share * self.total)
 
     def hit(
         self,
         layers: Sequence[Layer],
         saving_of: SavingOf,
-        stake: float = STAKE,
+        least_share: float = LEAST_SHARE,
         fix: Fix | None = None,
         **evidence: Datum,
     ) -> Hit | None:
-        """A hit on these layers, or None if it would save under `stake` of the network's time.
+        """A hit on these layers, or None if it would save under `least_share` of the network's time.
 
         Where no layer has a time, any layers make a hit, which then has no saving.
         """
@@ -122,7 +122,7 @@ class Context:
                 return None
             return Hit(layers=layers, evidence=evidence, fix=fix, stake=len(layers))
         saving = sum(saving_of(layer) * layer.calls_per_inference for layer in layers)
-        if not self.matters(saving, stake):
+        if not self.matters(saving, least_share):
             return None
         return Hit(layers=layers, saving_of=saving_of, evidence=evidence, fix=fix)
 
@@ -179,12 +179,12 @@ class Rule(Struct, frozen=True, kw_only=True):
     figures after a colon, or nothing where the layers have no time.
     """
 
-    code: str
-    title: str
-    when: str
-    message: str
+    code: str  # stable, since scripts and the manual look it up
+    title: str  # the problem, in a few words
+    when: str  # the condition in words, for the manual
+    message: str  # the evidence, as a report gives it
     fix: Fix
-    source: str
+    source: str  # from `sources`, whose OURS is for a rule that no document of TI's supports
     check: Check
     remedy: str = ""  # a step to take with tidlperf itself
     basis: Literal["documented", "inferred"] = "documented"

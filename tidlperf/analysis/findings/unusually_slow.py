@@ -42,7 +42,7 @@ def _twins(context: Context) -> Hit | None:
         return layer.cycles - (layer.twin_cycles or 0)
 
     slow = [layer for layer in context.layers if layer.twin_cycles and layer.cycles >= _SLOWER_TWIN * layer.twin_cycles]
-    slow = [layer for layer in slow if context.matters(excess(layer), stake=0.01)]
+    slow = [layer for layer in slow if context.matters(excess(layer), least_share=0.01)]
     slow.sort(key=excess, reverse=True)
     if not slow:
         return None
@@ -186,7 +186,7 @@ def _outside_kernel(context: Context) -> Hit | None:
     slow = [
         layer
         for layer in context.unexplained()
-        if outside_kernel(layer) > 0.7 * layer.cycles and context.matters(outside_kernel(layer), stake=0.05)
+        if outside_kernel(layer) > 0.7 * layer.cycles and context.matters(outside_kernel(layer), least_share=0.05)
     ]
     kernel_share = 1 - sum(map(outside_kernel, slow)) / (sum(layer.cycles for layer in slow) or 1)
     cycles_by_part = {

@@ -129,7 +129,10 @@ class _Bench:
             return received / path if was_sent else Path(os.path.expanduser(path))  # noqa: PTH111
 
         model_file = on_board(job.model_file) if job.model_file else None
-        model = find_model(on_board(job.model), model_file)
+        model_path = on_board(job.model)
+        if self._served and not os.path.lexists(model_path):
+            raise CannotRun(f"{job.model}: is neither on your PC nor on the board. Check the path.", 3)
+        model = find_model(model_path, model_file)
         self._compare_releases(model)
         self._sink.progress("starting the runtime", 0, 0)
         runner = setup.choose_runner(job, model, runner_folder)
