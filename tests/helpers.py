@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 
 import pytest
-from synthetic import random_cycles
+from synthetic import random_cycles, scaled
 from typer.testing import CliRunner
 
 import tidlperf
@@ -21,6 +21,14 @@ GUIDE = ROOT / "sample_traces/guide.txt"
 
 def base(count, seed=0):
     return random_cycles(random.Random(seed), count)
+
+
+def lasting(ms, count, seed=0):
+    """Cycles like `base`, which add up to exactly that time at 1000 MHz."""
+    cycles = base(count, seed)
+    cycles = scaled(cycles, ms * 1e6 / sum(cycles.values()))
+    cycles[1] += round(ms * 1e6) - sum(cycles.values())
+    return cycles
 
 
 def report(*traces, **options):
