@@ -262,3 +262,28 @@ def test_a_subgraph_that_ran_more_often_is_named_with_what_that_added():
 def test_frames_that_are_over_as_a_rule_have_no_cause_of_their_own():
     budget = tidlperf.load(start_up() + TIMED * 4 + table(LAYERS, stats=(310, 2100, 9000)) + TIMED, budget_ms=2).budget
     assert (budget.frames_over, budget.late) == (5, [])
+
+
+def test_a_profile_whose_copy_out_is_too_short_for_printing_is_exact(tmp_path):
+    spans_us = {"run": 3700, "subgraph_a_copy_in": 300, "subgraph_a_proc": 2100, "subgraph_a_copy_out": 200}
+    stamps = {}
+    for name, us in spans_us.items():
+        stamps |= {f"ts:{name}_start": 10**18, f"ts:{name}_end": 10**18 + 1000 * us}
+    assert bounds(TIMED * 6, arm_profile=write(tmp_path / "b.json", json.dumps(stamps))) == pytest.approx((3.7, 3.7))
+
+
+def test_a_time_over_the_budget_names_first_what_may_make_it_too_high(tmp_path):
+    model = chain(4).write_estimates(tmp_path, {1: 4_000_000, 2: 10**6, 3: 10**6, 4: 10**6}, input_kb={1: 90_000})
+    first = [tidlperf.load(model=model, soc="tda4vm", budget_ms=ms).budget.doubts[0] for ms in (5, 8)]
+    assert first == ["implausible-estimate", "estimate"]
+
+
+def test_a_timed_call_does_not_make_up_for_too_few_frames():
+    budget = tidlperf.load(TIMED * 6, wall_ms=10, budget_ms=100, percentile=90).budget
+    assert (budget.met, budget.doubts) == (None, ["few-frames"])
+
+
+def test_the_rest_of_a_timed_call_counts_once_however_often_a_subgraph_runs():
+    first, each_object = taking(4, 9, 1), taking(1, 6, 2)
+    text = start_up(2) + "".join(first + each_object * objects for objects in (2, 2, 2, 1, 2, 5, 2, 1, 1, 2))
+    assert bounds(text, wall_ms=20, **MHZ) == pytest.approx((23, 23))

@@ -128,3 +128,9 @@ def test_a_ticket_that_hides_the_model_does_not_say_that_no_change_is_enough(tmp
     made = tidlperf.load(EIGHT_MS, model=in_16_bits(tmp_path / "m"), budget_ms=4.5, **MHZ)
     budget = report(made.ticket(tmp_path / "t.zip", redact="all").path)["budget"]
     assert (budget["met"], budget["findings_suffice"], budget["smaller_input"]) == (False, None, None)
+
+
+def test_a_second_core_and_8_bits_each_save_a_share_of_what_the_other_leaves(tmp_path):
+    data = report(EIGHT_MS, model=in_16_bits(tmp_path), soc="am67a", budget_ms=0.5, **MHZ)
+    assert {"idle-cores", "16-bit-layers"} == {change["code"] for change in data["findings"] if change["needs"]}
+    assert data["budget"]["findings_ms"] == pytest.approx(8 - 8 / 4 / 2)

@@ -86,3 +86,10 @@ def test_pre_emption_is_not_offered_on_an_overloaded_core():
 
 def test_a_rate_needs_a_table():
     assert "time on the C7x" in error_of(utils(10.2, 30), rates={"": 10}).message
+
+
+def test_a_wait_adds_to_a_late_frame_too():
+    usual = lasting(6, 9, 9)
+    late = A + table(usual | {2: usual[2] + 6_000_000}) + table(usual) * 3
+    budget = shared(late, B, rates={"a": 10, "b": 10}, budget_ms=100)["budget"]
+    assert (budget["at_least_ms"], budget["at_most_ms"]) == pytest.approx((15, 12 / 0.75 + 3 / 0.9))

@@ -191,3 +191,9 @@ def test_a_step_at_a_percentile_is_not_explained_by_the_medians_step_in_another_
 
     assert steps(*[(1, 1.3)] * 3, *[(1.2, 1.3)] * 3, *[(1.2, 1.6)] * 3) == [("n3", 50, True), ("n6", 95, True)]
     assert steps(*[(1, 1.3)] * 3, *[(1, 1.6)] * 3, *[(1.2, 1.6)] * 3) == [("n3", 95, True), ("n6", 50, True)]
+
+
+def test_equal_cycles_at_half_the_clock_take_twice_as_long():
+    sides = (tidlperf.load(run(TEN_MS, layout=9, network=10_400_000), clock_mhz=mhz) for mhz in (1000, 500))
+    totals = tidlperf.diff(*sides).to_dict()["totals"]
+    assert [(total["verdict"], total["mean_change"]) for total in totals] == [("slower", pytest.approx(1))] * 2

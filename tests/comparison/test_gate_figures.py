@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 import pytest
-from helpers import cli, looped, write
+from helpers import cli, looped, utils, write
 from synthetic import chain, start_up, table
 
 import tidlperf
@@ -186,3 +186,39 @@ def test_the_budget_gate_gives_the_wait_for_another_network(tmp_path):
     other = write(tmp_path / "other.txt", start_up() + table({1: 10**6, 2: 2 * 10**6}) * 8)
     _, said = budget_gate(STEADY, tmp_path, other, "--rate", "t=10", "--rate", "other=10", "--budget-ms", 12)
     assert "13.000 ms for the layers alone, with a wait of" in said
+
+
+def test_a_miss_stands_though_an_option_could_not_be_applied(tmp_path):
+    saved = tidlperf.load(STEADY, soc="tda4vm", wall_ms=12).save(tmp_path / "r.json")
+    assert cli("report", saved, "--wall-ms", 99, "--budget-ms", 5, "--fail-over-budget").exit_code == 1
+
+
+def test_a_rise_between_estimates_fails_no_gate(tmp_path):
+    builds = [chain(4).write_estimates(tmp_path / str(ms), dict.fromkeys(range(1, 5), ms * 10**6)) for ms in (1, 2)]
+    assert cli("diff", *builds, "--soc", "tda4vm", "--fail-above", 2).exit_code == 3
+
+
+@pytest.mark.parametrize(
+    "before", [run(10.4, 10, 10.4), run(*[10.4] * 4, 9.6, *[10.4] * 4)], ids=["within a spike's 5%", "many frames"]
+)
+def test_one_fast_frame_in_the_older_run_does_not_make_spikes_of_the_rest(before):
+    assert not tidlperf.diff(before, run(*[10.4] * 9), clock_mhz=1000).slower_by_more_than(2)
+
+
+@pytest.mark.parametrize("timer", ["one result.yaml", "unlike timers"])
+def test_calls_that_do_not_compare_do_not_cover_nodes_that_moved_to_arm(timer, tmp_path):
+    on_arm = start_up(offloaded=30) + taking(10) * 9
+    if timer == "one result.yaml":
+        write(tmp_path / "result.yaml", "result:\n  infer_time_invoke_ms: 12\nsession:\n  target_machine: evm\n")
+        sides = [tidlperf.load(text, model=chain(5).write(tmp_path), clock_mhz=1000) for text in (STEADY, on_arm)]
+    else:
+        sides = [tidlperf.load(STEADY, wall_ms=12.2), tidlperf.load(on_arm + utils(12.2, 30))]
+    with pytest.raises(tidlperf.InputError, match="Arm"):
+        tidlperf.diff(*sides).slower_by_more_than(2)
+
+
+def test_one_round_of_a_batch_compares_only_with_another_round(tmp_path):
+    config = write(tmp_path / "c.txt", "inference_mode = 1\nnum_cores = 4\n")
+    one_round, whole = tidlperf.load(STEADY, config=config), tidlperf.load(STEADY)
+    pairs = ((one_round, one_round), (one_round, whole), (whole, one_round))
+    assert [tidlperf.diff(*pair).verdict for pair in pairs] == ["same", "unknown", "unknown"]
