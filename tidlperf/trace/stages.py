@@ -1,4 +1,8 @@
-"""Divides the time between a thread's calls among lines of the application, by the samples of its stack."""
+"""Divides the time between a thread's model calls among lines of the application, by the samples of its stack.
+
+A "place" is a line of the application that a sample found, and a "stage" is one or more places that are shown as one.
+The sampler is a Python thread, so it needs the GIL: `sample.late` is how long it waited for that, in microseconds.
+"""
 
 import bisect
 from collections import Counter, defaultdict
@@ -10,9 +14,9 @@ from tidlperf.trace.calls import HookedCall, HookedProcess, SampledPlace, StackS
 from tidlperf.trace.loops import Stage
 
 _MOST_STAGES = 12
-_WAITING = 0.25  # a thread that has the CPU for less of the time waits
-_PROMPT_US = 500  # a sample that is later had to wait for the interpreter
-_IN_A_CALL = -1
+_WAITING_CPU_SHARE = 0.25  # a thread that has the CPU for less than this share of the time counts as waiting
+_WAKE_UP_US = 500  # a sample that is later than this had to wait for the GIL
+_IN_A_CALL = -1  # stands for the place of a sample that was taken during one of the timed calls
 
 
 class _StageKey(NamedTuple):
@@ -27,22 +31,25 @@ class _Spent:
 
     def __init__(self) -> None:
         self.time = 0.0
-        self.interpreted = 0.0  # the part of `time` in plain Python
-        self.steady_time = self.steady_cpu = 0.0  # between two samples that both found the place
-        self.any_time = self.any_cpu = 0.0  # before each sample that found it
+        self.python_time = 0.0  # the part of `time` in plain Python, as opposed to a library's native code
+        # Wall time and CPU time between samples: of all intervals that end here, and of those that also begin here.
+        self.any_time = self.any_cpu = 0.0
+        self.steady_time = self.steady_cpu = 0.0
 
     @property
     def waits(self) -> bool:
         """Whether the thread mostly waits there, and does not work."""
+        # An interval that begins at another place includes that place's CPU time, so it is only the fallback.
         if self.steady_time:
-            return self.steady_cpu < _WAITING * self.steady_time
-        return self.any_cpu < _WAITING * self.any_time
+            return self.steady_cpu < _WAITING_CPU_SHARE * self.steady_time
+        return self.any_cpu < _WAITING_CPU_SHARE * self.any_time
 
 
 def stages_of(process: HookedProcess, calls: Sequence[HookedCall], until: int, outside_ms: float) -> tuple[Stage, ...]:
-    """The largest stages among which a frame's `outside_ms` between the calls divide, by the samples up to `until`.
+    """The largest stages of a frame's time outside its model calls, which is `outside_ms` in all.
 
-    `calls` are one thread's, in order. Plain Python counts by function, and a call into a library by line.
+    `calls` are one thread's, in order. The samples from the first call up to the time `until` are used. Plain Python
+    makes one stage for each function, and calls into libraries make one for each line.
     """
     thread, since = calls[0].thread, calls[0].start
     samples = [sample for sample in process.samples if sample.thread == thread and since <= sample.taken <= until]
@@ -53,6 +60,7 @@ def stages_of(process: HookedProcess, calls: Sequence[HookedCall], until: int, o
     for sampled in places.values():
         callers[sampled.file, sampled.function].add(sampled.caller)
     sampled_us = sum(spent.time for spent in spent_by_place.values())
+    # The samples give only the proportions. They are scaled so that the stages add up to `outside_ms`.
     scale = max(0.0, outside_ms) / (sampled_us or 1)
     names: dict[_StageKey, str] = {}
     times: dict[_StageKey, float] = defaultdict(float)
@@ -60,12 +68,14 @@ def stages_of(process: HookedProcess, calls: Sequence[HookedCall], until: int, o
     for number, spent in sorted(spent_by_place.items(), key=lambda entry: -entry[1].time):
         place = None if number is None else places.get(number)
         if place:
-            is_library_call = place.in_library or spent.waits or spent.interpreted < spent.time / 3
+            # Native code has no stack frame of its own. It shows as a line that waits, or that runs little Python.
+            runs_little_python = spent.python_time < spent.time / 3
+            is_library_call = place.in_library or spent.waits or runs_little_python
             callees = place.callees if is_library_call else ()
             line = place.line if callees else None
             key = _StageKey(spent.waits, (place.file, place.function, place.caller, line))
             name = _stage_name(place, callees, is_shared=len(callers[place.file, place.function]) > 1)
-        else:
+        else:  # the thread was inside the call of a model that was not given to TIDL
             key = _StageKey(waits=False, code=None)
             name = "a model on Arm"
         names.setdefault(key, name[:200])
@@ -82,47 +92,79 @@ def _stage_name(place: SampledPlace, callees: Sequence[str], *, is_shared: bool)
     return f"{what}, {where}" if what else where
 
 
-def _time_by_place(
-    samples: Sequence[StackSample], calls: Sequence[HookedCall], switch_us: int
-) -> dict[int | None, _Spent]:
-    """The time spent at each place. The place None is a model that was not given to TIDL.
+class _Interval(NamedTuple):
+    """Two consecutive samples, and the numbers of the places that they found."""
 
-    Plain Python keeps the sampler waiting for `switch_us`. A sample that waited less got its turn as the next
-    step let go of the interpreter, and shows that step: its time belongs to the Python that usually comes before.
-    """
+    earlier: StackSample
+    earlier_place: int | None
+    later: StackSample
+    later_place: int | None
+
+
+def _intervals(samples: Sequence[StackSample], calls: Sequence[HookedCall]) -> list[_Interval]:
+    """The intervals between consecutive samples. A sample taken during one of `calls` gets the place `_IN_A_CALL`."""
     starts = [call.start for call in calls]
 
     def place_of(sample: StackSample) -> int | None:
-        call = calls[bisect.bisect(starts, sample.taken) - 1]
-        return _IN_A_CALL if call.start <= sample.taken <= call.end else sample.place
+        last_begun = calls[bisect.bisect(starts, sample.taken) - 1]
+        return _IN_A_CALL if last_begun.start <= sample.taken <= last_begun.end else sample.place
 
-    steps = [(earlier, place_of(earlier), sample, place_of(sample)) for earlier, sample in pairwise(samples)]
-    # For each place, the places in plain Python that were seen to come just before it.
-    python_before: dict[int | None, Counter[int | None]] = defaultdict(Counter)
-    # Over 0 for a place whose samples mostly waited less than the interval. Another thread can prolong any one wait.
-    promptness: Counter[int | None] = Counter()
-    for earlier, earlier_place, sample, sampled_place in steps:
-        if earlier_place != sampled_place and _PROMPT_US < sample.late < switch_us <= earlier.late:
-            python_before[sampled_place][earlier_place] += 1
-        promptness[sampled_place] += 1 if sample.late < switch_us else -1
+    return [_Interval(earlier, place_of(earlier), later, place_of(later)) for earlier, later in pairwise(samples)]
+
+
+def _python_before_gil_releases(intervals: Sequence[_Interval], switch_us: int) -> dict[int | None, int | None]:
+    """Maps each place that releases the GIL by itself to the place in plain Python that usually runs just before it.
+
+    Plain Python holds the GIL until it is forced to release it, after the switch interval `switch_us`. So a shorter
+    wait means that the thread reached a line that releases the GIL by itself, such as a library call.
+    """
+    predecessors: dict[int | None, Counter[int | None]] = defaultdict(Counter)
+    # Short waits less long ones. The majority decides, since another thread can prolong any one wait.
+    short_wait_majority: Counter[int | None] = Counter()
+    for earlier, earlier_place, later, later_place in intervals:
+        earlier_found_python = earlier.late >= switch_us
+        later_found_release = _WAKE_UP_US < later.late < switch_us
+        if earlier_place != later_place and earlier_found_python and later_found_release:
+            predecessors[later_place][earlier_place] += 1
+        short_wait_majority[later_place] += 1 if later.late < switch_us else -1
+    return {
+        place: counts.most_common()[0][0] for place, counts in predecessors.items() if short_wait_majority[place] > 0
+    }
+
+
+def _time_by_place(
+    samples: Sequence[StackSample], calls: Sequence[HookedCall], switch_us: int
+) -> dict[int | None, _Spent]:
+    """The time spent at each place outside `calls`. The place None is a model that was not given to TIDL.
+
+    Both sequences are in order of time. `switch_us` is how long plain Python holds the GIL before it must release it.
+    """
+    intervals = _intervals(samples, calls)
+    python_before = _python_before_gil_releases(intervals, switch_us)
     spent: dict[int | None, _Spent] = defaultdict(_Spent)
-    for earlier, earlier_place, sample, sampled_place in steps:
-        follows_python = earlier_place != sampled_place and sampled_place in python_before
-        shows_next_step = follows_python and sample.late > _PROMPT_US and promptness[sampled_place] > 0
-        if not shows_next_step:
-            place = sampled_place
-        elif earlier.late >= switch_us:
+    for earlier, earlier_place, later, later_place in intervals:
+        # A sample that was due during plain Python may get the GIL only as the next library call releases it.
+        # It then shows that call, but its time belongs to the Python that ran before.
+        waited_for_gil = later.late > _WAKE_UP_US
+        missed_python = waited_for_gil and earlier_place != later_place and later_place in python_before
+        if not missed_python:
+            place = later_place
+        elif earlier.late >= switch_us:  # the earlier sample found that Python
             place = earlier_place
         else:
-            place = python_before[sampled_place].most_common()[0][0]
-        time = sample.taken - earlier.taken
-        cpu = sample.cpu - earlier.cpu
-        # The two places share the time until the sample was due. The wait after that is all the later one's.
-        spent[earlier_place].time += (time - sample.late) / 2
+            place = python_before[later_place]
+        time = later.taken - earlier.taken
+        cpu = later.cpu - earlier.cpu
+        # The two places share equally the time until the later sample was due. Its wait for the GIL goes to `place`.
+        earlier_share = (time - later.late) / 2
+        later_share = (time + later.late) / 2
+        spent[earlier_place].time += earlier_share
         here = spent[place]
-        here.time += (time + sample.late) / 2
-        if shows_next_step or switch_us <= sample.late < 2 * switch_us:
-            here.interpreted += (time + sample.late) / 2
+        here.time += later_share
+        # Plain Python releases the GIL after one switch interval. Native code can hold it for longer.
+        waited_one_switch_interval = switch_us <= later.late < 2 * switch_us
+        if missed_python or waited_one_switch_interval:
+            here.python_time += later_share
         here.any_time += time
         here.any_cpu += cpu
         if place == earlier_place:
