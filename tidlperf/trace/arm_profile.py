@@ -68,7 +68,7 @@ def _read_benchmark_data(source: Input, dumps: list[dict[str, Any]]) -> ArmProfi
     def span_ms(dump: dict[str, Any], stamp: str) -> float:
         start = dump.get(f"ts:{stamp}_start")
         end = dump.get(f"ts:{stamp}_end")
-        if not (_is_time(start) and _is_time(end) and end and start <= end):
+        if not (_is_time(start) and _is_time(end) and end and start <= end):  # a stamp of 0 was never set
             cause = "has time stamps that are missing, zero or out of order"
             raise unreadable(source.name, cause, "Run with TIDL_RT_PERFSTATS=1, and dump the data after a call.")
         return float(end - start) / 1e6
@@ -90,8 +90,8 @@ def _read_benchmark_data(source: Input, dumps: list[dict[str, Any]]) -> ArmProfi
 
 def _read_tvm_trace(source: Input, text: str) -> ArmProfile:
     """Reads TVM's node traces, one for each call. `Graph` is the whole call, and `tidl_<n>` a subgraph."""
-    before_any_heading, *parts = _TVM_HEADING.split(text)  # after the first, a core's name and its trace alternate
-    traces = [before_any_heading]
+    before_any_heading, *parts = _TVM_HEADING.split(text)  # in `parts`, a core's name and its trace alternate
+    traces = [before_any_heading]  # a trace without a heading is taken to be of the Arm core
     for core, trace in zip(parts[::2], parts[1::2], strict=True):
         if core.lower() == "arm":
             traces.append(trace)
@@ -106,16 +106,18 @@ def _read_tvm_trace(source: Input, text: str) -> ArmProfile:
         raise unreadable(
             source.name, "has no complete TVM trace of the Arm core, with its Graph line", "Run with TVM_RT_DEBUG=1."
         )
-    steady = _without_warm_up(calls)
+    after_warm_up = _without_warm_up(calls)
     nodes = tuple(
-        ProfiledNode(name, None, median(call.get(name, 0) for call in steady), bool(re.fullmatch(r"tidl_\d+", name)))
-        for name in steady[0]
+        ProfiledNode(
+            name, None, median(call.get(name, 0) for call in after_warm_up), bool(re.fullmatch(r"tidl_\d+", name))
+        )
+        for name in after_warm_up[0]
         if name != "Graph"
     )
     return ArmProfile(
         source=source,
         calls=len(calls),
-        wall_ms=median(call["Graph"] for call in steady),
+        wall_ms=median(call["Graph"] for call in after_warm_up),
         nodes=nodes,
         arm_ms=sum(node.ms for node in nodes if not node.offloaded) if nodes else None,
         offloaded_ms=sum(node.ms for node in nodes if node.offloaded) or None,
@@ -128,9 +130,10 @@ def _read_onnx_profile(source: Input, records: list[dict[str, Any]]) -> ArmProfi
     runs = [event for event in events if event.name == "model_run"]
     if not runs:
         raise unreadable(source.name, "has no model_run event and no ts:run_start", _REMEDY)
-    calls = _without_warm_up(_kernel_events_by_run(events, runs))
+    calls = _without_warm_up(_kernel_events_by_run(events, runs))  # each call is a list of its nodes' events
     nodes = _median_nodes(calls)
     offloaded = [_covered_ms([event for event in call if event.offloaded]) for call in calls]
+    # The time on Arm is the time in which some node was running, but no node that is offloaded to TIDL.
     on_arm = [_covered_ms(call) - offloaded_ms for call, offloaded_ms in zip(calls, offloaded, strict=True)]
     threads, working = _thread_counts([event for call in calls for event in call])
     return ArmProfile(
@@ -155,7 +158,7 @@ def _events_by_start(records: list[dict[str, Any]]) -> list[_Event]:
 
 
 def _kernel_events_by_run(events: list[_Event], runs: list[_Event]) -> list[list[_Event]]:
-    """For each `model_run` event, the kernel events that start within it."""
+    """For each `model_run` event in `runs`, the kernel events that start within it. `runs` are sorted by start."""
     starts = [run.start for run in runs]
     by_run: list[list[_Event]] = [[] for _ in runs]
     for event in events:
@@ -208,6 +211,7 @@ def _thread_counts(events: list[_Event]) -> tuple[int | None, int | None]:
         return None, None
     pools = [_as_dict(_as_dict(entry).get("sub_threads")) for entry in stats]
     working = {worker for pool in pools for worker, work in pool.items() if _as_dict(work).get("num_run")}
-    # The ids cannot be counted, since a worker that has not started yet is listed under another one.
+    # A worker that has not started yet is listed under a different id, so distinct ids would count it twice.
+    # The largest pool gives the true number of workers.
     workers = max(map(len, pools))
     return 1 + workers, 1 + min(workers, len(working))

@@ -66,6 +66,7 @@ class BenchCall(Struct, frozen=True, array_like=True):
 def bench_loop(bench: Bench, calls: tuple[BenchCall, ...]) -> Loop:
     """A bench's calls as a loop. It has no frame and no rate, which only a real application would have."""
     each_ms = tuple(call.took / 1000 for call in calls)
+    # The runtime's own figures count only for calls in which it measured a time on the C7x.
     with_figures = [call for call in calls if (call.on_c7x or 0) > 0]
     typical_ms = round(median(each_ms), 4)
     timed = TimedCall(
@@ -78,6 +79,6 @@ def bench_loop(bench: Bench, calls: tuple[BenchCall, ...]) -> Loop:
         copy_in_ms=median_of([call.copy_in for call in with_figures], 1e3),
         on_c7x_ms=median_of([call.on_c7x for call in with_figures], 1e3),
         copy_out_ms=median_of([call.copy_out for call in with_figures], 1e3),
-        ddr_mb=median_of([call.ddr_bytes for call in with_figures], 1e6) or None,
+        ddr_mb=median_of([call.ddr_bytes for call in with_figures], 1e6) or None,  # 0 means not measured
     )
     return Loop(source="bench", traced=False, calls=(timed,))

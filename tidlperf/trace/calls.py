@@ -24,7 +24,7 @@ class SourceLoop(Struct, frozen=True):
 
     id: int
     endless: bool  # as `while True` is
-    may_skip: bool  # a turn of it may leave the call out
+    may_skip: bool  # some iterations may leave the call out
 
 
 class CallSite(Struct, frozen=True):
@@ -56,13 +56,13 @@ class SampledPlace(Struct, frozen=True, array_like=True, kw_only=True):
     line: int
     in_library: bool
     caller: str
-    callees: tuple[str, ...]  # that its line names
+    callees: tuple[str, ...]  # the functions that its line calls
 
 
 class StackSample(Struct, frozen=True, array_like=True):
     thread: int
     taken: _Us
-    late: _Us  # how long a thread that held the interpreter kept the sampler waiting
+    late: _Us  # how long after its due time it was taken, mostly from waiting for the GIL
     cpu: _Us
     place: int | None  # None within a model's call
 
@@ -73,4 +73,4 @@ class HookedProcess(Struct, frozen=True, kw_only=True):
     calls: tuple[HookedCall, ...] = ()
     places: tuple[SampledPlace, ...] = ()
     samples: tuple[StackSample, ...] = ()
-    switch_us: _Us = 5000  # how long plain Python holds the interpreter
+    switch_us: _Us = 5000  # Python's switch interval: how long plain Python holds the GIL while another waits

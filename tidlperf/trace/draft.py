@@ -1,4 +1,8 @@
-"""A table while its rows are still arriving."""
+"""A table while its rows are still arriving.
+
+A row's "form" is how it was written: its padded width, whether it ends in a delimiter (`closed`), whether its id has
+TI's full width (`indented`), and whether it has the header's prefix (`native`). An unusual form shows damage.
+"""
 
 from collections import Counter
 from itertools import groupby
@@ -63,6 +67,7 @@ class Draft:
         if names[0] == ID_COLUMN and not self._textual_columns and all(names):
             columns, cells = names[1:], values[1:]  # the usual case, which needs no copy
         else:
+            # The id column is stored apart. Columns with no name, or with a cell that is no number, are dropped.
             kept = [i for i, name in enumerate(names) if name and name != ID_COLUMN and i not in self._textual_columns]
             columns = tuple(names[i] for i in kept)
             cells = values[kept]
@@ -72,7 +77,7 @@ class Draft:
         )
 
     def _sound_pieces(self, printed_sum: int | None) -> list[_Piece]:
-        """The pieces that are written as most of the table's rows are. The others are marked as broken."""
+        """The pieces whose rows have the table's usual form. Any other piece marks the table as broken."""
         rows_by_form: Counter[Form] = Counter()
         rows_by_width: Counter[int] = Counter()
         for piece in self._pieces:
@@ -80,10 +85,11 @@ class Draft:
             rows_by_width[piece.form.width or 0] += piece.rows
         if len(rows_by_form) == 1:
             return self._pieces
-        # Between two widths that are equally common, the narrower lost bytes.
+        # Of two widths that are equally common, the wider counts as usual, since damage takes bytes away.
         usual_width = max(rows_by_width, key=lambda width: (rows_by_width[width], width))
         padded = usual_width > 0 and rows_by_width[usual_width] * 2 >= self.rows
         cycles_column = self.header.names.index(CYCLES_COLUMN)
+        # Without padding, a row's form is weak evidence. If the rows add up to the printed sum, all of them are kept.
         if not padded and printed_sum == int(_join(self._pieces)[cycles_column].sum()):
             return self._pieces
 
@@ -97,8 +103,9 @@ class Draft:
         for piece in self._pieces:
             form = piece.form
             if padded:
-                # A short id after another writer's line is the end of a longer one.
+                # Other output can land inside a row's id. So an unpadded id just after such output has lost its start.
                 id_is_cut = mostly_indented and not form.indented and piece.after_stray
+                # A width of None means that a large number overflows its padding, which is no damage.
                 damaged = id_is_cut or form.width not in (usual_width, None)
             else:
                 damaged = (mostly_closed and not form.closed) or (mostly_native and not form.native)

@@ -1,4 +1,8 @@
-"""Collects what a log says beside its tables."""
+"""Collects what a log says beside its tables.
+
+An "indicator" is a line that bears on whether the tables can be trusted, such as an error or a debug level. A
+"recording" is the facts that `tidlperf record` or `bench` wrote into the log, on lines of JSON.
+"""
 
 import re
 from collections.abc import Iterable
@@ -27,7 +31,10 @@ class Tally:
         self._indicators: dict[tuple[IndicatorKind, str], Indicator] = {}
 
     def add(self, indicators: Iterable[Indicator]) -> None:
-        """Counts the indicators. A new one that has a value is dropped once there are too many."""
+        """Counts the indicators. Repeats of one kind and value add to the count of the first.
+
+        Once there are too many, a new one is dropped if it has a value. Those without are few: one for each kind.
+        """
         for indicator in indicators:
             key = (indicator.kind, indicator.value)
             if earlier := self._indicators.get(key):
@@ -74,7 +81,7 @@ class FactSheet:
             if _FAILED_TO_OPEN.search(match.string, max(0, match.start() - 500), match.end() + 80):
                 self.note(kind, line)
         elif kind in ERROR_INDICATORS:
-            self._known_error_line = line
+            self._known_error_line = line  # so that `note_error_line` does not quote this line as an unknown error
             self.note(kind, line, text[match.start() : match.end()])
         elif match.lastindex:  # its first group is a number, such as a level
             self.note(kind, line, str(int(match[1])))
@@ -89,6 +96,7 @@ class FactSheet:
         if not error:
             return
         kind, quote = error
+        # Past the limit, a new error is still counted, but its words are not kept.
         if len(self._quotes) < _MOST_QUOTES:
             self._quotes.add(quote)
         self.note(kind, line, quote if quote in self._quotes else "")
@@ -117,13 +125,14 @@ class FactSheet:
         self._recorded_line = line
         if "thread" in fields and len(recorded["threads"]) < _MOST_THREADS:
             recorded["threads"].append(fields["thread"])
+        # A process's tables, a bench's calls and a bench's facts come in several lines, which are merged.
         if isinstance(fields.get("process"), int):
             _merge_fields(recorded["processes"].setdefault(fields["process"], {}), fields)
         elif "bench_calls" in fields:
             _merge_fields(recorded, {"bench_calls": fields["bench_calls"]})
         elif isinstance(fields.get("bench"), dict) and isinstance(recorded.get("bench"), dict):
             recorded["bench"].update(fields["bench"])
-        else:
+        else:  # "threads" and "processes" are gathered above, so no line may overwrite them
             recorded.update((key, value) for key, value in fields.items() if key not in ("threads", "processes"))
 
     def finish(self) -> tuple[Facts, list[Recording | None]]:
@@ -139,7 +148,7 @@ class FactSheet:
             return read_recording(recorded, self._calls_per_frame)
         except DecodeError:
             self.note("unread-recording", self._recorded_line)
-            if "bench" in recorded:  # what cannot be read may be that it failed
+            if "bench" in recorded:  # the damaged part may have said that the bench failed, so no time is trusted
                 return Recording(bench=Bench(failure=BenchFailure("unfinished")))
             return None
 

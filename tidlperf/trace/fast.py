@@ -1,8 +1,8 @@
 """Decodes TI's fixed-width rows in bulk. It only proposes rows: the reader treats them like any others.
 
-Lines of one length are laid out as a byte matrix and checked against one of them that the careful reader accepts.
-Each cell's last eight bytes are one machine word, whose digits fold into a number in three multiplications.
-Any line that differs (a longer number, a stray byte) is left to the careful reader.
+Lines of one length are laid out as a byte matrix, and checked against a template: one of them that `rows.py` accepts.
+Each cell's last eight bytes are one machine "word", whose digits fold into a number in three multiplications. Any line
+that differs (a longer number, a stray byte) is left for `rows.py` to read.
 """
 
 import math
@@ -47,14 +47,16 @@ def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> De
 
     The lines are taken by their length, the commonest first.
     """
-    if header.delimiter != "," or not all(header.names):
+    has_blank_column = not all(header.names)
+    if header.delimiter != "," or has_blank_column:
         return None
     buffer = np.frombuffer(block, np.uint8)
     lengths = ends - starts
-    shortest = (len(header.names) - 1) * (CELL_WIDTH + 1)
+    shortest = (len(header.names) - 1) * (CELL_WIDTH + 1)  # each cell after the id, with its comma
+    longest = shortest * 2 + 1024  # with room for wider cells and a prefix
     # The matrix reaches a word beyond each end of a line.
     has_margins = (starts >= WORD) & (ends + WORD < len(block))
-    may_be_row = has_margins & (lengths > shortest) & (lengths < shortest * 2 + 1024)
+    may_be_row = has_margins & (lengths > shortest) & (lengths < longest)
     lines_by_length = np.bincount(lengths[may_be_row], minlength=1)
     parts: list[Decoded] = []
     for length in np.argsort(-lines_by_length)[:_MOST_LENGTHS]:
@@ -62,10 +64,11 @@ def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> De
             break
         lines = np.flatnonzero(may_be_row & (lengths == length))
         template = None
-        for sample in lines[:: len(lines) // 3]:
+        for sample in lines[:: len(lines) // 3]:  # a few lines are tried, since any one of them may be no row
             template = _template(block[starts[sample] : ends[sample]], header)
             if template:
                 break
+        # The result has one form (padding and closing comma) for all rows, so the commonest length's form is kept.
         if template and (not parts or template.form == parts[0].form):
             values, is_row = _decode(buffer, starts[lines], template, header.offset)
             if not is_row.all():
@@ -90,10 +93,12 @@ def _template(line: bytes, header: Header) -> _Template | None:
     """The template that a line gives, or None unless it is a sound row with TI's padding."""
     text = line.decode("latin-1")
     row = row_by_position(text.rstrip("\r"), header)
+    # The row must be exactly as TI prints it: padded cells, a comma after the last one, and an id of full width.
     if not row or not (row.form.width and row.form.closed and row.form.indented):
         return None
     every_comma = [index for index, byte in enumerate(line) if byte == _COMMA]
     commas = every_comma[header.offset :][: len(header.names)]  # the one after each cell
+    # Each cell must be at least a word wide. A line with a marker, such as a sum, must go to the scanner.
     if len(commas) < len(header.names) or has_marker(text.lower()) or np.diff(commas).min() <= WORD:
         return None
     start = commas[0] - WORD
@@ -109,6 +114,7 @@ def _template(line: bytes, header: Header) -> _Template | None:
         fixed[word + WORD] = _COMMA
     fixed[WORD - ID_WIDTH] = _SPACE  # so that no digit of a prefix can join the id
     varying = np.where(fixed == _ANY_BYTE, _ANY_BYTE, 0).astype(np.uint8)
+    # The template stands for rows with any prefix, so the form says `native` whatever prefix this line has.
     return _Template(start, words, fixed.view(np.uint64), varying.view(np.uint64), replace(row.form, native=True))
 
 
@@ -132,10 +138,11 @@ def _decode(buffer: Array, starts: Array, template: _Template, prefix_commas: in
         words = np.empty((len(template.words), len(matrix)), "<u8")
         for column, offset in enumerate(template.words):
             words[column] = np.ndarray((len(matrix),), "<u8", matrix, offset, strides=(span,))
-        # With the bytes that may vary masked, a row equals the template.
+        # Setting the bytes that may vary to 0xFF makes a sound row equal to the template.
         masked = matrix.view(np.uint64)
         masked |= template.varying
         differs = masked != template.fixed
+        # Most batches have no bad line, so one quick test comes before the slower test of each line.
         if differs.any():
             fits[batch] &= ~differs.any(axis=1)
         malformed = _malformed(words)
@@ -154,7 +161,8 @@ def _decode(buffer: Array, starts: Array, template: _Template, prefix_commas: in
 def _malformed(words: Array) -> Array:
     """Which words are not spaces followed by at least one digit."""
     characters = words.view(np.uint8)
-    # Each of these words has a byte of 1 where the character is of that kind. The last character is the highest byte.
+    # `digits` and `allowed` are words with one byte for each character: 1 if it is a digit (or allowed), and else 0.
+    # Words are little-endian, so the last character is the highest byte, and `<< 8` moves a flag to the next one.
     digits = ((characters - np.uint8(ord("0"))) < 10).view("<u8")
     allowed = (characters == _SPACE).view("<u8")
     allowed &= ~(digits << np.uint64(8))  # no space after a digit

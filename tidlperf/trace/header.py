@@ -70,12 +70,13 @@ def continues_header(line: str) -> bool:
 
 
 def find_header(line: str, since: int, start: int, end: int) -> tuple[Header, int] | None:
-    """The header around the words `Layer Cycles` at `line[start:end]`, and where it ends. None if they are in none.
+    """The header around the words `Layer Cycles` at `line[start:end]`, and the index at which it ends.
 
-    The text before `since` belongs to an earlier marker.
+    It returns None if those words are not part of a header. The text before `since` belongs to an earlier marker.
     """
     before = line[max(since, start - _WINDOW) : start]
     after = line[end : end + _WINDOW]
+    # The delimiter is the character next to the words, past any spaces, quotes or Markdown.
     next_char = after.lstrip(" \"'*`")[:1]
     previous_char = before.rstrip(" \"'*`")[-1:]
     delimiter = next((char for char in next_char + previous_char if char in _DELIMITERS), " ")
@@ -98,7 +99,10 @@ def find_header(line: str, since: int, start: int, end: int) -> tuple[Header, in
 
 
 def _numbers_ending_prefix(prefix_cells: list[str]) -> int:
-    """How many cells in a row end in a digit at the end of a prefix, with only a delimiter before the first column."""
+    """How many of a prefix's last cells end in a digit, and so look like a row's cells. For `host,12,34,` it is 2.
+
+    It is 0 if any text stands between the prefix's last delimiter and the first column.
+    """
     *whole_cells, rest = prefix_cells
     if rest.strip():
         return 0
@@ -111,9 +115,12 @@ def _numbers_ending_prefix(prefix_cells: list[str]) -> int:
 
 
 def _names_before(cells: list[str], delimiter: str) -> tuple[list[str], str]:
-    """The columns left of `Layer Cycles`, and the prefix left of them. The leftmost column is one of TI's."""
+    """The column names left of `Layer Cycles`, and the line's prefix left of those. `cells` are the cells to its left.
+
+    The table begins at the leftmost name that is one of TI's. Unknown names further left belong to the prefix.
+    """
     names: list[str] = []  # from right to left
-    kept = 0  # how many of them reach to the leftmost of TI's
+    kept = 0  # how many of `names` are columns: all up to the leftmost of TI's that was found so far
     prefix = delimiter.join([*cells, ""])
     for index in reversed(range(len(cells))[-(limits.COLUMNS - 1) :]):
         cell = cells[index].rstrip(_DECORATION)
@@ -128,7 +135,7 @@ def _names_before(cells: list[str], delimiter: str) -> tuple[list[str], str]:
             kept = len(names)
             prefix = delimiter.join([*cells[:index], cell[: -len(last_word[0])]])
             break
-        elif not bare or _NAME.fullmatch(bare):
+        elif not bare or _NAME.fullmatch(bare):  # blank or unknown: it is kept only if a name of TI's is further left
             names.append(bare)
         else:
             break
@@ -154,15 +161,15 @@ def _names_after(cells: list[str], delimiter: str) -> tuple[list[str], int]:
             length += word.end()
         length += len(delimiter)
         break
-    while names and not names[-1]:
+    while names and not names[-1]:  # the empty cells after the last delimiter are no columns
         names.pop()
     return names, length
 
 
 def _spaced_header(before: str, after: str, end: int) -> tuple[Header, int] | None:
-    """As `find_header`, for a table whose delimiters are gone.
+    """As `find_header`, for a header that has only spaces between its names. `before` and `after` surround the words.
 
-    Prose has spaces too, so the word after `Layer Cycles` must be one of TI's columns.
+    Prose has spaces too, so `Layer` must come before `Layer Cycles`, and any next word must be one of TI's columns.
     """
     left = re.search(r"(?<![a-z])layer\s+(layertype\s+)?$", before[-200:], re.IGNORECASE)
     right = [_KNOWN_BY_KEY.get(_spelling_key(word), word) for word in after.split()]

@@ -35,7 +35,7 @@ class HeadlessRows(Struct):
         draft = Draft(header, self.lines[0][1])
         draft.mark_broken(draft.line)  # nothing shows where it began
         for text, line in self.lines:
-            rows, _ = read_rows(text, header, joined=False)
+            rows, _ = read_rows(text, header, on_header_line=False)
             for row in rows:
                 draft.add_row(row, line)
         table = draft.finish(self.printed_sum)
@@ -45,11 +45,13 @@ class HeadlessRows(Struct):
 def split_joined_tables(tables: list[Table], on_split: Callable[[int], None]) -> Iterator[Table]:
     """The tables, with any that holds several frames split into those. `on_split` gets the line of each such table.
 
-    Ids that all start over are further frames, unless a total or the run's other tables show them to be tiles.
+    A lost header joins two frames into one table, whose layer ids then repeat. But a layer's tiles can repeat ids too.
+    So a table stays whole if another table has exactly the same ids, or if a printed total covers all of its rows.
     """
     tables_by_ids = Counter(table.ids.tobytes() for table in tables)
     for table in tables:
-        rows = _rows_of_one_frame(table) if tables_by_ids[table.ids.tobytes()] == 1 else None
+        has_unique_ids = tables_by_ids[table.ids.tobytes()] == 1
+        rows = _rows_of_one_frame(table) if has_unique_ids else None
         if not rows:
             yield table
             continue
@@ -71,9 +73,12 @@ def _rows_of_one_frame(table: Table) -> int | None:
     if len(rows_with_first_id) < 2:
         return None
     rows = int(rows_with_first_id[1])
-    if rows < 2 or len(ids) < 2 * rows or (ids[rows:] != ids[:-rows]).any():
+    has_two_frames = rows >= 2 and len(ids) >= 2 * rows
+    if not has_two_frames or (ids[rows:] != ids[:-rows]).any():
         return None
     total = int(table.cycles.sum(dtype=np.uint64))
+    # The sum line and `Network Cycles` each cover one frame. If all rows fit in either (the latter within 1%), they are
+    # one frame.
     if total == table.printed_sum or total <= 1.01 * (table.network_cycles or 0):
         return None
     return rows

@@ -11,7 +11,8 @@ LoopSource = Literal["bench", "profile-loop", "edgeai-gst-apps", "openvx", "gst-
 _Ms = Annotated[float, Meta(ge=0, le=1e12)]
 
 _MOST_NAMES, _MOST_CALLS = 200, 100_000
-_FEWEST_WHOLE, _CUT_OFF_MS = 3, 0.5
+_FEWEST_WHOLE = 3  # this many times, all in whole milliseconds, show that the application truncates them
+_CUT_OFF_MS = 0.5  # what truncating takes off a time, on average
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,6})?"
 _TRACER_ROW = re.compile(rf"\| ?(\S{{1,200}}?)( *)({_NUMBER})( +)({_NUMBER}) +[0-9]{{1,9}} +([0-9]{{1,12}}) *\|")
 _BORDER = re.compile(r"[\s+|=-]*")
@@ -117,17 +118,24 @@ class LoopLines:
         return _ModelLines()
 
     def takes_as_tracer_row(self, text: str) -> bool:
-        """Reads a line of gst_tracers' table, and returns whether it was a row. Other text than a border ends it."""
+        """Reads a line of gst_tracers' table, and returns whether it was a row.
+
+        A line that is neither a row nor a border ends the table.
+        """
         row = _TRACER_ROW.search(text[:400])
         if not row:
             self.in_tracer_table = bool(_BORDER.fullmatch(text))
             return False
+        # `inside` is the ms inside the element, and `between` the ms between its outputs. The spaces before and after
+        # `inside` are `gap` and `padding`.
         name, gap, inside, padding, between, frames = row.groups()
         if not gap and len(name + inside) > _NAME_WIDTH:
-            # A long name runs into its number. The next column shows where that begins, or else a name ends in a digit.
+            # A long name runs into its number, and may itself end in digits. The number's column has a fixed width,
+            # so the padding after the number tells how long it is.
             joined = name + inside
             number_width = _LATENCY_WIDTH - len(padding)
             if not (len(padding) > 1 and 0 < number_width <= len(inside)):
+                # The padding was lost. Element names end in a digit, as `queue0` does, so the name gets one if it can.
                 number_width = len(inside) - 1 if inside[1:2].isdigit() else len(inside)
             name, inside = joined[:-number_width], joined[-number_width:]
         has_room = len(self._elements) < _MOST_NAMES or name in self._elements
@@ -141,17 +149,20 @@ class LoopLines:
 
     def add_node(self, target: str, name: str, ms: float) -> None:
         """Adds an OpenVX node's time. A second node of that name in one graph gets " (2)" after its name."""
-        if self._graph:
+        if self._graph:  # without a graph's heading, a repeated name is taken as a newer figure for the same node
             self._in_graph[target, name] += 1
-        times = self._in_graph[target, name]
-        if times > 1:
-            name += f" ({times})"
+        occurrence = self._in_graph[target, name]
+        if occurrence > 1:
+            name += f" ({occurrence})"
         node = _Node(self._graph, target, name)
         if len(self._nodes) < _MOST_NAMES or node in self._nodes:
             self._nodes[node] = ms
 
     def add_point(self, name: str, ms: float, frames: int | None) -> None:
-        """Adds a point's time. One from frames a second, which has no `frames`, never replaces a more exact one."""
+        """Adds the mean time of an OpenVX `PERF:` point. `frames` is None for a time derived from a frame rate.
+
+        Such a time is less exact, so it never replaces one that was printed directly.
+        """
         earlier = self._points.get(name)
         is_less_exact = not frames and earlier is not None and earlier.frames
         if len(self._points) < _MOST_NAMES and not is_less_exact:
@@ -167,16 +178,21 @@ class LoopLines:
         return tuple(loops)
 
     def _openvx_loop(self) -> Loop:
+        """The loop of an OpenVX application.
+
+        One `PERF:` point may give the frame's time. The other points and the graphs' nodes become stages.
+        """
         networks = self._network_nodes()
         nodes = []
         for node, ms in self._nodes.items():
+            # The time of a capture or display node includes waiting for the camera or the screen.
             waiting = node.target.upper().startswith(("CAPTURE", "DISPLAY"))
             nodes.append(Stage(node.name, ms, waiting=waiting, is_network=node in networks))
         frame_point = self._frame_point(nodes)
         frame_ms, frames = self._points[frame_point] if frame_point else (None, None)
         points = [Stage(name, point.ms) for name, point in self._points.items() if name != frame_point]
         calls: tuple[TimedCall, ...] = ()
-        if len(networks) == 1:
+        if len(networks) == 1:  # with several, nothing tells which model each node runs
             network_ms = self._nodes[networks[0]]
             calls = (TimedCall(name=None, ms=network_ms, ms_a_frame=network_ms),)
         return Loop(source="openvx", frame_ms=frame_ms, frames=frames, calls=calls, stages=(*nodes, *points))
@@ -197,7 +213,7 @@ class LoopLines:
         name = max(self._points, key=lambda name: (name.upper() == "TOTAL", self._points[name].ms), default=None)
         longest_node_ms = max((node.ms for node in nodes if not node.waiting), default=0)
         if name and self._points[name].ms < longest_node_ms / 2:
-            return None  # it times some small step
+            return None  # a point far shorter than one node cannot span the whole frame
         return name
 
     def _tracers_loop(self) -> Loop:
@@ -205,6 +221,7 @@ class LoopLines:
         stages = []
         for name, element in self._elements.items():
             is_network = name.lower().startswith("tidlinferer")
+            # The time inside a queue is waiting, and not work.
             stages.append(Stage(name, element.inside_ms, waiting="queue" in name.lower(), is_network=is_network))
         slowest = max(self._elements.values(), key=lambda element: element.between_outputs_ms)
         frame_ms = slowest.between_outputs_ms or None
@@ -213,7 +230,7 @@ class LoopLines:
 
 def _gst_apps_loop(name: str | None, lines: _ModelLines) -> Loop:
     """The loop of one model of edgeai-gst-apps."""
-    # The C++ application cuts every sample down to whole milliseconds, which takes half of one on average.
+    # The C++ application truncates every time to whole milliseconds. That loses 0.5 ms on average, which is added back.
     is_truncated = len(lines.calls) >= _FEWEST_WHOLE and all(ms.is_integer() for ms in lines.calls)
     cut_off = _CUT_OFF_MS if is_truncated else 0
     calls: tuple[TimedCall, ...] = ()

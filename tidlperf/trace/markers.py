@@ -1,4 +1,4 @@
-"""The phrases of a log that mean something, as patterns over lower-cased text."""
+"""The markers of a log: the phrases that mean something, as patterns over lower-cased text."""
 
 import re
 
@@ -124,6 +124,7 @@ _ENTRIES = [(name, opening, rest) for name, (opening, rest) in _MARKERS.items()]
 _ENTRIES += [(f"indicator:{kind}", opening, rest) for kind, opening, rest in _INDICATORS]
 # Without groups the search skips quickly to the letters that can open a marker.
 _ANY_OPENING = re.compile("|".join(opening for _, opening, _ in _ENTRIES))
+# A number with exactly three decimals is left out, since `1.234` may be 1234 with a thousands separator.
 _PLAIN_REAL = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,2}|\.[0-9]{4,12})?")
 _PLAIN_CALL = re.compile(" +".join([f"({_PLAIN_REAL.pattern})"] * 3) + r"(?![\d.,])")
 _markers_by_opening: dict[str, tuple[str, re.Pattern[str]]] = {}  # a cache for `_identify`
@@ -132,6 +133,7 @@ _markers_by_opening: dict[str, tuple[str, re.Pattern[str]]] = {}  # a cache for 
 def error_in(text: str) -> tuple[IndicatorKind, str] | None:
     """The kind of error that a line reports, and its words without any prefix. None if it reports none."""
     text = text[: 10 * _LONGEST_QUOTE]
+    # An "unknown-error" is the runtime's own, and an "other-error" is anyone's. The runtime's is looked for first.
     patterns: dict[IndicatorKind, re.Pattern[str]] = {"unknown-error": _RUNTIME_ERROR, "other-error": _OTHER_ERROR}
     for kind, pattern in patterns.items():
         if match := pattern.search(text):
@@ -144,7 +146,10 @@ def has_marker(lowered: str) -> bool:
 
 
 def next_marker(lowered: str, position: int) -> tuple[str, re.Match[str]] | None:
-    """The name of the first marker from `position` on, and its match."""
+    """The name of the first marker in a lower-cased line from `position` on, and its match. None if there is none.
+
+    One search finds any marker's opening words. Only then is that marker's whole pattern tried.
+    """
     while opening := _ANY_OPENING.search(lowered, position):
         name, pattern = _markers_by_opening.get(opening[0]) or _identify(opening)
         if match := pattern.match(lowered, opening.start()):
@@ -166,12 +171,10 @@ def _identify(opening_match: re.Match[str]) -> tuple[str, re.Pattern[str]]:
 
 
 def call_times(text: str) -> CallTimes | None:
-    """The three figures after `Sub Graph Stats`: whole microseconds, which a spreadsheet may have grouped.
-
-    None unless all three can be read.
-    """
+    """The three times after `Sub Graph Stats`, in microseconds. None unless all three can be read."""
     if plain := _PLAIN_CALL.match(text):
         return CallTimes(*map(float, plain.groups()))
+    # The line is not as TI prints it. A spreadsheet may have added delimiters, quotes or thousands separators.
     cells = [cell.strip(' ",;|\t') for cell in _call_cells(text)]
     filled = [cell for cell in cells if cell]
     figures = []
@@ -183,7 +186,7 @@ def call_times(text: str) -> CallTimes | None:
 
 
 def _call_cells(text: str) -> list[str]:
-    """The text of `call_times`, split at its delimiter. A comma comes last, since it may also group digits."""
+    """Splits the text after `Sub Graph Stats` into cells. A comma is tried last, since it may also group digits."""
     inner = text.strip(' ";|\t,')
     for delimiter in '";|\t':
         if delimiter in inner:

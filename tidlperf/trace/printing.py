@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from tidlperf.trace.rows import CELL_WIDTH, ID_WIDTH
 from tidlperf.trace.types import ID_COLUMN, MeanTime, Table
 
-_WIDE = 18
+_WIDE = 18  # the characters in a cell of a wide column
 _WIDE_COLUMNS = ("dmaPipeDownCycles", "copyKerCoeffCycles")
 
 
 def table_lines(table: Table) -> Iterator[str]:
     """The lines of a table, and of the totals that were printed around it."""
-    if "DDRBWReadInBytes" in table.columns:  # from release 11.2 every column is wide
+    if "DDRBWReadInBytes" in table.columns:  # this column came with release 11.2, in which every column is wide
         widths = [_WIDE] * (len(table.columns) + 1)
     else:
         widths = [ID_WIDTH, *(_WIDE if name in _WIDE_COLUMNS else CELL_WIDTH for name in table.columns)]
@@ -19,6 +19,7 @@ def table_lines(table: Table) -> Iterator[str]:
     def line(cells: Iterable[object]) -> str:
         return "".join(f"{cell:>{width}}," for cell, width in zip(cells, widths, strict=True))
 
+    # The spaces before and after each total are as TI prints them.
     if table.network_cycles is not None:
         yield f"Network Cycles {table.network_cycles} "
     yield line([ID_COLUMN, *table.columns])

@@ -1,4 +1,4 @@
-"""Reads one log: rows in bulk where they allow it, and every other line with care."""
+"""Reads one log. Regular rows are decoded in bulk with numpy, and the scanner reads every other line one by one."""
 
 import re
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from tidlperf.trace.unpadded import decode_unpadded
 _PERF_CSV = re.compile(r"tidl_trace_(.+)_perf\.csv(?:\.gz)?", re.IGNORECASE)
 _SMALLEST_BULK = 16 << 10
 _LINES_AT_A_TIME = 16  # while the first header is sought
-_DENSE_TABLES = 1000  # in the first block
+_DENSE_TABLES = 1000  # a log with fewer tables in its first block is not counted further
 _HEAP_BYTES = 24 << 20
 
 
@@ -38,11 +38,12 @@ def read_log(
     hashed: bool = True,
     bulk: bool = True,
 ) -> Log:
-    """Reads a log from `stream`. Without `bulk`, the careful reader takes every line, and gives the same result."""
+    """Reads a log from `stream`. Without `bulk`, every line is read one by one, which gives the same result."""
     source = Source(name, stream, on_progress, hashed=hashed)
     scanner = Scanner(name, calls_per_frame)
     line = 1
-    # Freeing one large block makes glibc keep its heap, where it would fault in new pages for each block of the log.
+    # This array is freed at once, which raises glibc's threshold for giving memory back to the system. Otherwise each
+    # block of the log would get fresh pages, and pay for their page faults.
     np.empty(_HEAP_BYTES, np.uint8)
     try:
         # Each block is decoded in a thread, for the header that is current as it is read.
@@ -62,6 +63,7 @@ def read_log(
     for recording in recordings:
         if recording and recording.bench:
             log = _without_times_if_failed(log, recording)
+    # TI's runtime writes a perf.csv for each subgraph. The file is named after it, and holds only the last frame.
     if perf_file := _PERF_CSV.fullmatch(PurePath(name).name):
         for table in log.tables:
             table.label = table.label or Label(subgraph=perf_file[1], last_frame=True)
@@ -69,7 +71,10 @@ def read_log(
 
 
 def _without_times_if_failed(log: Log, bench: Recording) -> Log:
-    """The log, without a bench's calls and tables if any part of that bench failed. A bench is one measurement."""
+    """The log without the calls and tables of the recording `bench`, if any part of that bench failed.
+
+    A bench's passes are one measurement, so a failure in either makes all of its times meaningless.
+    """
     bench_segments = [segment for segment in log.segments if segment.facts.recording is bench]
     failure = bench.bench_failure or _failure_shown_in(bench_segments)
     if not failure:
@@ -92,8 +97,9 @@ def _failure_shown_in(segments: list[LogSegment]) -> BenchFailure | None:
         return BenchFailure("error-printed")
     tables = [table for segment in segments for table in segment.tables]
     says_emulated = any(segment.facts.indicators_of("emulation") for segment in segments)
-    has_only_zeros = any(len(table.ids) and not table.cycles.any() for table in tables)
-    if says_emulated or has_only_zeros or any(table.modelled for table in tables):
+    has_only_zeros = any(len(table.ids) and not table.cycles.any() for table in tables)  # as PC emulation prints
+    under_emulator_banner = any(table.modelled for table in tables)
+    if says_emulated or has_only_zeros or under_emulator_banner:
         return BenchFailure("emulation")
     return None
 
@@ -101,11 +107,13 @@ def _failure_shown_in(segments: list[LogSegment]) -> BenchFailure | None:
 def refuse_too_many_tables(name: str, stream: IO[bytes]) -> None:
     """Refuses a log with too many tables, by counting headers, which is far quicker than reading the tables.
 
-    It reads past the first block only where that is dense with them.
+    It stops after the first block unless that has very many tables. The reader still enforces the limit later.
     """
     tables = 0
     for data in Source(name, stream, None, hashed=False).blocks():
-        tables += data.count(b"Layer Cycles") - data.count(b"of Layer Cycles") + data.count(b"DMAPipeup")
+        tidl_headers = data.count(b"Layer Cycles") - data.count(b"of Layer Cycles")  # less the sum lines
+        tvm_headers = data.count(b"DMAPipeup")
+        tables += tidl_headers + tvm_headers
         if tables > limits.TABLES:
             raise too_large(name, "tables", limits.TABLES)
         if tables < _DENSE_TABLES:
@@ -113,7 +121,10 @@ def refuse_too_many_tables(name: str, stream: IO[bytes]) -> None:
 
 
 class _Block:
-    """Whole lines, decoded ahead for the header that was current then. The scanner checks that it still is."""
+    """A block of whole lines, whose rows are decoded in bulk before the scanner reaches them.
+
+    They are decoded for the header that was current when the block was read. `feed` checks that it still applies.
+    """
 
     def __init__(self, data: bytes, header: Header | None, *, bulk: bool) -> None:
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
@@ -128,12 +139,14 @@ class _Block:
     def _decode(self, first: int) -> Decoded | None:
         """The rows that a bulk decoder finds from the line `first` on, or None."""
         header = self._header
+        # TVM's rows have a word in them, and the bulk decoders read only numbers.
         if not self._bulk or not header or header.of_tvm or first >= len(self._ends):
             return None
         arguments = (self._data, self._starts[first:], self._ends[first:], header)
         decoded = decode_block(*arguments) or decode_unpadded(*arguments)
         if not decoded or not len(decoded.lines):
             return None
+        # The decoder counted its lines from `first`. They are renumbered from the start of the block.
         return replace(decoded, lines=decoded.lines + first)
 
     def feed(self, scanner: Scanner, first_line: int) -> None:
@@ -162,6 +175,7 @@ class _Block:
             for begin, end, line in zip(begins, ends, lines[begins].tolist(), strict=True):
                 feed_lines(done, line)
                 done = line
+                # If the group is refused, `done` stays before it, so the next `feed_lines` reads its rows one by one.
                 if scanner.tables.accepts_bulk(self._header, form):
                     scanner.tables.add_bulk(values[:, begin:end], form, first_line + line)
                     done += end - begin

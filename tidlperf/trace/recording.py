@@ -59,7 +59,10 @@ class Recording(Struct, frozen=True, kw_only=True):
         return self.bench.failure if self.bench else None
 
     def placement_of(self, folder: str | None) -> Placement:
-        """The cores of the model in that folder, or else of all models. Nothing is known where they differ."""
+        """The C7x cores that the application chose for the model in `folder`.
+
+        If no placement names that folder, all models' placements are used. If they disagree, the result is empty.
+        """
         named = [placement for placement in self.placements if folder and placement.folder == folder]
         cores = {(placement.core, placement.first_core) for placement in named or self.placements}
         return Placement(folder, *cores.pop()) if len(cores) == 1 else Placement()
@@ -75,6 +78,7 @@ def failed_bench(recording: Recording, failure: BenchFailure) -> Recording:
 def _with_bench_outcome(recording: Recording, bench: Bench, fields: dict[str, Any]) -> Recording:
     """The recording with the bench's calls as its loop, or as a failed bench if it did not finish."""
     calls = msgspec.convert(fields.get("bench_calls", ()), tuple[BenchCall, ...])
+    # A failure that the bench itself noted is the most specific cause, so it comes first.
     if "bench_failure" in fields:
         return failed_bench(recording, msgspec.convert(fields["bench_failure"], BenchFailure))
     if fields.get("connection_lost"):
@@ -94,6 +98,7 @@ def read_recording(fields: dict[str, Any], calls_per_frame: CallsPerFrame = ()) 
         recording = _with_bench_outcome(recording, recording.bench, fields)
     if recording.c7x_mhz is not None and not 1 <= recording.c7x_mhz <= 100_000:
         raise DecodeError("the clock is out of range")
+    # One impossible core number discards all placements. The rest of the recording is kept.
     cores = (core for placement in recording.placements for core in (placement.core, placement.first_core))
     if any(core and not 1 <= core <= MOST_CORES for core in cores):
         return replace(recording, placements=())

@@ -1,7 +1,8 @@
-"""The careful reader of rows: any delimiter, quoting and prefix, a line at a time.
+"""Reads a table's rows one line at a time, with any delimiter, quoting and prefix (such as a timestamp).
 
-A row is as many numbers as the header has names, standing as many delimiters into the line as the header does.
-That one rule covers every prefix. Where other text shares the line, a run of just the right length will do.
+A row has as many numbers as the header has names, and starts after as many delimiters as the header does. That count is
+`header.offset`. Of the prefix's cells, the last `header.lead` are numbers, and so look like a row's cells. Where other
+text shares the line, a run of numbers with just the right length counts as a row.
 """
 
 import csv
@@ -24,6 +25,7 @@ _TRAILING_NUMBER = re.compile(r"(?<![\d.+])\d{1,9}$", re.ASCII)
 _TOTALS_ROW = re.compile(r"total|sum|average|mean|gesamt", re.IGNORECASE)
 _PLAIN_CELLS = re.compile(r" *[0-9]{1,19}(?:\n *[0-9]{1,19})*")
 _NOT_DIGITS = re.compile(r"\D")
+_LONGEST_PREFIX = 400  # the characters before a run of numbers that are taken as its prefix
 _MOST_DELIMITERS_IN_A_CELL = 6  # those of a grouped number
 _LONGEST_ROW = 64 * (limits.COLUMNS + 64)
 
@@ -54,16 +56,21 @@ def whole_number(text: str) -> int | None:
     return value if value < 2**64 else None
 
 
-def read_rows(text: str, header: Header, *, joined: bool) -> tuple[list[Row], bool]:
-    """The rows in a line, and whether it also holds a piece of one. `joined` says that it is the header's line."""
+def read_rows(text: str, header: Header, *, on_header_line: bool) -> tuple[list[Row], bool]:
+    """The rows in a line, and whether the line also holds a broken piece of a row.
+
+    `on_header_line` says that the text shares its line with the table's header, as when line ends were lost.
+    """
     row = row_by_position(text, header) if len(text) <= _LONGEST_ROW else None
     if row:
         return [row], False
     if header.delimiter == " ":
+        # With only spaces between cells, any prose could be split. It is a broken row only if it starts with two
+        # numbers.
         first_two = text.split(None, header.offset + 2)[header.offset : header.offset + 2]
         starts_with_numbers = len(first_two) == 2 and all(map(str.isdigit, first_two))
         return [], starts_with_numbers
-    return _rows_by_runs(text, header, joined=joined)
+    return _rows_by_runs(text, header, on_header_line=on_header_line)
 
 
 def row_by_position(text: str, header: Header) -> Row | None:
@@ -84,7 +91,8 @@ def row_by_position(text: str, header: Header) -> Row | None:
     prefix = delimiter.join([*cells[: header.offset], ""])
     first_cell = row_cells[0].rstrip(' "')
     last_digits = _TRAILING_NUMBER.search(first_cell[-10:])
-    # Digits in the first cell may be the end of a prefix, so only a sheet without one may group them.
+    # The first cell may hold the end of a prefix before its number, as in `12:00:01   7`. Then only the last digits are
+    # the value. The cell is kept whole only if it is a number with no inner space, under a header with no prefix.
     if last_digits and (values[0] is None or header.prefix or " " in first_cell.strip()):
         values[0] = int(last_digits[0])
         prefix += first_cell[: -len(last_digits[0])]
@@ -94,26 +102,37 @@ def row_by_position(text: str, header: Header) -> Row | None:
     if not _is_plausible(values, names):
         return None
     form = _form(row_cells, prefix, header, closed=len(cells) > end)
-    if lacks_a_value and not form.native:  # under another prefix, it is more likely that the cells are shifted
+    # A blank cell is accepted only after the header's own prefix. After another one, the cells are probably shifted.
+    if lacks_a_value and not form.native:
         return None
     return Row(values, form)
 
 
 def _has_further_numbers(cells_after_row: list[str]) -> bool:
-    """Whether the three cells after a row's show that it goes on: the first is a number, or both others are."""
+    """Whether the three cells after a row show that the line has more numbers than the header has columns.
+
+    They do if the first of them is a number, or if the second and the third both are.
+    """
     is_number = [cell.strip(' "').isdigit() for cell in cells_after_row]
     return any(is_number[:1]) or is_number[1:] == [True, True]
 
 
 def _has_three_decimals(cells: list[str], names: tuple[str, ...]) -> bool:
-    """Whether a spreadsheet has put `.000` after every number. In only some cells, that would be a digit group."""
+    """Whether a spreadsheet has put `.000` after every number.
+
+    If only some cells end that way, it is a thousands separator, as in `5.000` for 5000.
+    """
     if not _THREE_DECIMALS.search(cells[-1].strip()):  # the quick answer for most rows
         return False
     return all(_THREE_DECIMALS.search(cell.strip()) for cell, name in zip(cells, names, strict=True) if name)
 
 
 def _has_damaged_cell(values: list[int | None], cells: list[str], names: tuple[str, ...]) -> bool:
-    """Whether one of TI's columns has no number. A spreadsheet may have emptied a column, but not the last one."""
+    """Whether one of TI's columns lacks its number because of damage.
+
+    Text in the cell is damage. An empty cell is not, since a spreadsheet's user may have cleared the column, unless it
+    is the last cell: then the row may have been cut short.
+    """
     for value, cell, name in zip(values, cells, names, strict=True):
         if value is None and name in KNOWN_COLUMNS and (cell or name == names[-1]):
             return True
@@ -138,7 +157,7 @@ def split_cells(text: str, delimiter: str) -> list[str]:
             quoted = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
         except csv.Error:
             quoted = []
-        # A whole line in quotes is no sheet: its delimiters still part the cells.
+        # A cell with many delimiters means that the whole line was in quotes. It is then split as if it had none.
         if quoted and max(cell.count(delimiter) for cell in quoted) <= _MOST_DELIMITERS_IN_A_CELL:
             return quoted
     return text.split(delimiter)
@@ -157,9 +176,9 @@ def _form(cells: list[str], prefix: str, header: Header, *, closed: bool) -> For
     characters = sum(map(len, counters))
     if any(len(cell) > CELL_WIDTH and cell[0] != " " for cell in counters):  # a number overflows its padding
         width = None
-    elif characters >= (CELL_WIDTH - 2) * len(counters):
+    elif characters >= (CELL_WIDTH - 2) * len(counters):  # on average the cells have nearly TI's padded width
         width = characters
-    else:
+    else:  # the padding is gone
         width = 0
     id_cell = cells[0][-ID_WIDTH:]
     indented = len(id_cell) == ID_WIDTH and id_cell.lstrip(" ").isdigit()
@@ -173,42 +192,48 @@ def _number_run_pattern(delimiter: str) -> re.Pattern[str]:
     return re.compile(rf" {{0,{ID_WIDTH}}}(?<![0-9])[0-9][0-9 ]{{0,60}}{mark} {{0,60}}(?:[0-9][0-9 {mark}]*|$)")
 
 
-def _rows_by_runs(text: str, header: Header, *, joined: bool) -> tuple[list[Row], bool]:
-    """As `read_rows`, for rows among other text: a run of numbers is rows if it has the cells of whole rows."""
+def _rows_by_runs(text: str, header: Header, *, on_header_line: bool) -> tuple[list[Row], bool]:
+    """As `read_rows`, for a line in which rows stand among other text.
+
+    It looks at each run of delimited numbers. A run is read as rows if its cells divide into whole rows.
+    """
     rows: list[Row] = []
     broken = False
-    stride = len(header.names) + header.lead  # the cells of one row, with those of its prefix
+    cells_per_row = len(header.names) + header.lead  # with the numbers that end its prefix
     previous_end = 0
     for run in _number_run_pattern(header.delimiter).finditer(text):
         if len(rows) > limits.ROWS:
-            break  # the scanner refuses it
-        prefix = text[max(previous_end, run.start() - 400) : run.start()]
-        *cells, rest = run[0].split(header.delimiter)
-        # `10:15:00,123     7,` is a prefix and then a first cell.
-        first = max((index for index, cell in enumerate(cells[: stride + 8]) if len(cell.split()) > 1), default=0)
+            break  # the caller refuses a table with this many rows
+        prefix = text[max(previous_end, run.start() - _LONGEST_PREFIX) : run.start()]
+        *cells, after_last_delimiter = run[0].split(header.delimiter)
+        # The run may begin inside a prefix, as in `10:15:00,123     7,`. A cell that holds two numbers is where the
+        # prefix ends and the row begins, so the cells before it move to the prefix.
+        early_cells = cells[: cells_per_row + 8]
+        first = max((index for index, cell in enumerate(early_cells) if len(cell.split()) > 1), default=0)
         prefix += header.delimiter.join([*cells[:first], ""])
         cells = cells[first:]
-        spare = len(cells) % stride
-        in_rows = len(cells) - spare  # the cells that make whole rows
-        has_several_rows = in_rows > stride
+        leftover_cells = len(cells) % cells_per_row
+        cells_in_rows = len(cells) - leftover_cells  # the cells that make whole rows
+        has_several_rows = cells_in_rows > cells_per_row
         last_row_is_cut = has_several_rows and run.end() == len(text)
         # Under a header that was cut short, one long row would pass for several. True rows have ids of one width.
-        may_have_several = joined or len({len(cell) for cell in cells[header.lead : in_rows : stride]}) == 1
-        if (not spare or last_row_is_cut) and (may_have_several or not has_several_rows):
-            for start in range(0, in_rows, stride)[: limits.ROWS + 1]:
+        id_cells = cells[header.lead : cells_in_rows : cells_per_row]
+        may_have_several = on_header_line or len({len(cell) for cell in id_cells}) == 1
+        if (not leftover_cells or last_row_is_cut) and (may_have_several or not has_several_rows):
+            for start in range(0, cells_in_rows, cells_per_row)[: limits.ROWS + 1]:
                 row_prefix = header.prefix if start else prefix
-                row = _row_in_run(cells[start + header.lead : start + stride], row_prefix, header)
+                row = _row_in_run(cells[start + header.lead : start + cells_per_row], row_prefix, header)
                 if row:
                     rows.append(row)
                 else:
                     broken = True
-            if spare:
+            if leftover_cells:
                 broken = True
             previous_end = run.end()
-        elif not broken:
-            reaches_first_column = len(cells) > header.lead or rest.strip()
-            is_long_or_near = len(cells) > 3 or run.start() - previous_end < 400  # near the line's start or a row
-            if reaches_first_column and is_long_or_near:
+        elif not broken:  # the run is not whole rows, but it may be a piece of one
+            reaches_first_column = len(cells) > header.lead or after_last_delimiter.strip()
+            is_where_a_row_starts = run.start() - previous_end < _LONGEST_PREFIX  # near the line's start or a row's end
+            if reaches_first_column and (len(cells) > 3 or is_where_a_row_starts):
                 broken = _starts_like_row(prefix, cells, header)
     if not rows and not broken:
         broken = _is_spoiled_row(text, header)
@@ -228,11 +253,16 @@ def _starts_like_row(prefix: str, cells: list[str], header: Header) -> bool:
     """Whether some numbers are part of a row, and not a list that the application printed."""
     padded = any(len(cell) >= CELL_WIDTH for cell in cells[1:])
     longer_than_a_row = len(cells) > len(header.names) + header.lead
-    return padded or longer_than_a_row or prefix_shape(prefix + header.delimiter * header.lead) in ("", header.prefix)
+    # The header's prefix includes the delimiters of its `lead` numbers, which here are among the cells.
+    has_usual_prefix = prefix_shape(prefix + header.delimiter * header.lead) in ("", header.prefix)
+    return padded or longer_than_a_row or has_usual_prefix
 
 
 def _is_spoiled_row(text: str, header: Header) -> bool:
-    """Whether a line that is no row has a row's cells, of which at least half are numbers. A sheet's totals do not."""
+    """Whether an unreadable line is a damaged row: it has enough cells, and at least half of them are numbers.
+
+    A row of totals that someone added in a spreadsheet is not damage.
+    """
     cells = split_cells(text[:_LONGEST_ROW], header.delimiter)[header.offset :]
     if len(cells) < len(header.names) or _TOTALS_ROW.search(cells[0]):
         return False

@@ -1,4 +1,8 @@
-"""Gathers finished tables into segments, with what is printed about a run as a whole."""
+"""Gathers finished tables into segments, with what is printed about a run as a whole.
+
+A "segment" is a run's start-up lines and the tables after them. A "load" is the start-up lines of one model. An
+"indicator" is a line that bears on whether the tables can be trusted, such as an error or a debug level.
+"""
 
 from typing import Literal
 
@@ -30,7 +34,7 @@ class RunBuilder:
         self._name, self._sheet = name, sheet
         self._segments: list[tuple[LogSegment, int | None]] = []  # each with the index of its recording
         self._table_count = 0
-        self._cores: dict[str, int] = {}  # of the model that is being loaded
+        self._pending_cores: dict[str, int] = {}  # the core options that were printed for the next load
         self._begin_segment()
 
     def _begin_segment(self) -> None:
@@ -45,9 +49,9 @@ class RunBuilder:
     def add_table(self, table: Table) -> None:
         """Adds a table to the segment, which also claims the indicators that were printed before it."""
         if self.emulator:
-            table.modelled = True
+            table.modelled = True  # an emulator printed it, so its cycles were not measured
             if not table.cycles.any():
-                self.emulator = None  # this emulator prints zeros, so later figures are not its own
+                self.emulator = None  # this emulator prints only zeros, so any later cycles come from a board
         self._tables.append(table)
         self._indicators.add(self._sheet.recent.take())
         self._table_count += 1
@@ -64,32 +68,46 @@ class RunBuilder:
         self._summaries.append(CallSummary(len(self._tables), name, total_ms, offload_ms, with_copies))
 
     def add_prompt(self) -> None:
-        """Takes a shell's prompt. It ends the run at once, unless start-up lines can be expected to do so."""
+        """Takes a shell's prompt, which shows that the application has ended.
+
+        In a segment with start-up lines, the next run will print its own, and those end the segment. Otherwise the
+        prompt is the only boundary between runs, so it acts as a start-up line.
+        """
         self._prompted = True
         if not self._loads:
             self.restart()
 
     def add_load(self, load: Load) -> None:
-        """Adds a model's start-up line. Its folder is printed first and its counts later, and the two are joined."""
+        """Adds a start-up line of a model.
+
+        A model prints its folder on one line and its node counts on a later one. The two are merged into one load.
+        """
         self.restart()
-        if self._loads and load.folder is None and self._loads[-1].subgraphs is None:
+        last_load_awaits_counts = self._loads and self._loads[-1].subgraphs is None
+        if last_load_awaits_counts and load.folder is None:
             with_folder = self._loads.pop()
             load = replace(load, folder=with_folder.folder, core=with_folder.core, first_core=with_folder.first_core)
-        self._loads.append(replace(load, **self._cores))
-        self._cores = {}
+        self._loads.append(replace(load, **self._pending_cores))
+        self._pending_cores = {}
         self._prompted = False
         if len(self._loads) > limits.NETWORKS:
             raise too_large(self._name, "networks and restarts", limits.NETWORKS)
 
     def add_core(self, key: Literal["core", "first_core"], core: int) -> None:
-        """Gives a core to the model that is being loaded, or else to the next. It is printed before the counts."""
+        """Gives a core option to the model that is being loaded, or else keeps it for the next model.
+
+        A model is still being loaded until its subgraph count or a table has been printed.
+        """
         if self._loads and not self._tables and self._loads[-1].subgraphs is None:
             self._loads[-1] = replace(self._loads[-1], **{key: core})
         else:
-            self._cores[key] = core
+            self._pending_cores[key] = core
 
     def restart(self) -> None:
-        """Takes a start-up line, and ends the segment if its run is over: it has tables, or a prompt or a failure."""
+        """Takes a start-up line, which begins a new segment only if the current run is over.
+
+        A run is over if it has printed tables, or if a shell's prompt or a failure has followed its loads.
+        """
         failed = any(indicator.kind in FAILURE_INDICATORS for indicator in self._sheet.recent.indicators)
         if self._tables or (self._loads and (self._prompted or failed)):
             self.end_segment()
@@ -97,7 +115,7 @@ class RunBuilder:
     def end_segment(self, *, last: bool = False) -> None:
         """Stores the segment, unless it is empty, and begins the next. `last` says that no run follows this one."""
         recent = self._sheet.recent.take()
-        # A level that is printed after a run's tables is the next run's.
+        # `recent` has the indicators since the last table. A debug or trace level among them is the next run's setting.
         for_next_run = []
         if self._tables and not last:
             for_next_run = [indicator for indicator in recent if indicator.kind in LEVEL_INDICATORS]

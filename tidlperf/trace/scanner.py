@@ -1,4 +1,8 @@
-"""Follows a log line by line, and hands each marker to the table, the run or the log that it speaks of."""
+"""Follows a log line by line, and hands each marker to the table, the run or the log that it speaks of.
+
+A "marker" is a phrase that `markers.py` knows, such as `Sum of Layer Cycles`. A line may hold several. A "segment" is
+one run's start-up lines and the tables after them.
+"""
 
 import contextlib
 import json
@@ -25,6 +29,7 @@ _Match = re.Match[str]
 _DIGITS = b"0123456789"
 _LONGEST_NOTE = 1 << 16
 _MOST_HEADER_LINES = 1000
+_SHORTEST_CACHED, _LONGEST_CACHED = 30, 4096  # only a line between these lengths is looked up as a header
 _NARROWEST_TERMINAL = 40
 _MOST_COMMAS_IN_PROSE = 4
 _MOST_LINES_OF_AVERAGES = 12
@@ -47,7 +52,7 @@ class Scanner:
         self._averages_heading: tuple[str, int] | None = None  # the model and the line of the last heading of averages
         self._text = ""
         self._line = 0
-        self._since = 0  # where the part of the line starts that no marker has taken
+        self._unread_from = 0  # the index in the line after the last marker that was handled
 
     def feed_line(self, raw: bytes, line: int) -> None:
         """Reads the line with that number: each marker in it, and then the rest as rows or as other text."""
@@ -57,8 +62,9 @@ class Scanner:
                     self.feed_line(part, line)
             return
         self._line = line
-        # Headers repeat, and differ only in their prefix's digits. So they are cached by the rest.
-        cache_key = raw.translate(None, _DIGITS) if 30 < len(raw) < 4096 else b""
+        # A header line repeats for every table, and only the digits of its prefix (such as a timestamp) change.
+        # So parsed headers are cached, by the line without its digits.
+        cache_key = raw.translate(None, _DIGITS) if _SHORTEST_CACHED < len(raw) < _LONGEST_CACHED else b""
         if header := self._header_lines.get(cache_key):
             self.tables.open(header, line)
             return
@@ -66,28 +72,28 @@ class Scanner:
         if self.runs.loop_lines.in_tracer_table and self.runs.loop_lines.takes_as_tracer_row(text):
             return
         lowered = raw.lower().decode("utf-8", "replace")
-        self._since = position = 0
+        self._unread_from = position = 0
         false_headers = 0
         while found := next_marker(lowered, position):
             name, match = found
             if name != "header":
-                self._since = position = self._on_marker(name, match)
+                self._unread_from = position = self._on_marker(name, match)
             elif end := self._on_header(match):
                 is_whole_line = position == 0 and not text[end:].strip(' ,;|\t"')
                 if is_whole_line and cache_key:
                     self._cache_header(cache_key)
                     return
-                self._since = position = end
+                self._unread_from = position = end
             else:
-                # Each search for a header is costly, and no log mentions its words this often in one line of prose.
+                # The words `Layer Cycles` are in no header here. Each such search is costly, so their number is capped.
                 false_headers += 1
                 if false_headers > limits.COLUMNS:
                     raise too_large(self.name, f"stray 'Layer Cycles' in line {line}", limits.COLUMNS)
                 position = match.end()
         if ERROR_WORD.search(lowered):
-            # The text of a note is data.
+            # The JSON that tidlperf itself wrote may contain the word "error", so only the text before it counts.
             self.sheet.note_error_line(text.partition("# tidlperf-")[0], line)
-        self.tables.add_text(text[self._since :], line)
+        self.tables.add_text(text[self._unread_from :], line)
 
     def _cache_header(self, key: bytes) -> None:
         if self.tables.header and len(self._header_lines) < _MOST_HEADER_LINES:
@@ -99,24 +105,25 @@ class Scanner:
 
     def _on_header(self, match: _Match) -> int | None:
         """Opens a table, and returns where its header ends in the line. None if `Layer Cycles` is in no header."""
-        found = find_header(self._text, self._since, match.start(), match.end())
+        found = find_header(self._text, self._unread_from, match.start(), match.end())
         if found is None:
             return None
         header, end = found
         if len(header.names) > limits.COLUMNS:
             raise too_large(self.name, f"columns in the table at line {self._line}", limits.COLUMNS)
-        self.tables.add_text_before_marker(self._text[self._since : match.start()], self._line)
+        self.tables.add_text_before_marker(self._text[self._unread_from : match.start()], self._line)
         self.tables.open(header, self._line)
         return end
 
     def _on_marker(self, name: str, match: _Match) -> int:
         """Hands any marker but a header to its handler, and returns where it ends in the line."""
-        self.tables.add_text_before_marker(self._text[self._since : match.start()], self._line)
+        self.tables.add_text_before_marker(self._text[self._unread_from : match.start()], self._line)
         if name.startswith("indicator:"):
             self.sheet.note_match(cast(IndicatorKind, name.removeprefix("indicator:")), match, self._text, self._line)
-            self.tables.note_stray_line()
+            self.tables.note_stray_line()  # it may have landed inside a table's row
             return match.end()
         end: int | None = getattr(self, f"_on_{name}")(match)
+        # Only a handler that reads beyond its match returns an end.
         return end or match.end()
 
     # The lines around one table.
@@ -128,12 +135,12 @@ class Scanner:
     def _on_tvm_begin(self, match: _Match) -> None:
         """The banner before TVM's table. It opens the table too, since the header's line may be lost."""
         self._on_tvm(match)
-        header = tvm_header(prefix=self._text[self._since : match.start()])
+        header = tvm_header(prefix=self._text[self._unread_from : match.start()])
         self.tables.open_tvm(header, self._line, by_banner=True)
 
     def _on_tvm_header(self, match: _Match) -> None:
         self._on_tvm(match)
-        header = tvm_header(prefix=self._text[self._since : match.start()], gap=match[1])
+        header = tvm_header(prefix=self._text[self._unread_from : match.start()], gap=match[1])
         self.tables.open_tvm(header, self._line, by_banner=False)
 
     def _on_tvm_end(self, _match: _Match) -> None:
@@ -169,7 +176,8 @@ class Scanner:
         self.tables.close()
         ms, of_tda54, *megabytes = match.groups()
         mean = None
-        if ms and not of_tda54:  # on the TDA54 the line is only the sum over the clock, so it is no reference
+        # On the TDA54 this time is only the layers' sum divided by the clock, and not a measurement of its own.
+        if ms and not of_tda54:
             traffic = tuple(map(float, megabytes)) if all(megabytes) else None
             mean = MeanTime(self._line, float(ms), traffic)
         self.runs.add_mean(mean)
@@ -180,7 +188,7 @@ class Scanner:
         self._on_restart(match)
         offloaded, total = (int(number) if number else None for number in match.group(2, 3))
         self.sheet.update(offloaded_nodes=offloaded, total_nodes=total)
-        subgraphs = 0 if offloaded == 0 else int(match[1])  # the line may say one subgraph even so
+        subgraphs = 0 if offloaded == 0 else int(match[1])  # with nothing offloaded, the line may still say 1
         self.runs.add_load(Load(subgraphs=subgraphs, offloaded_nodes=offloaded, total_nodes=total))
         if not subgraphs:
             self.sheet.note("no-nodes-offloaded", self._line)
@@ -192,11 +200,13 @@ class Scanner:
         self.sheet.note("runtime", self._line, "tvm")
 
     def _on_restart(self, match: _Match) -> None:
-        """Any line that an application prints as it starts. Two of them are only the test application's."""
+        """A line that an application prints as it starts, and that therefore ends any earlier run."""
+        # Only TI's test application prints `Processing config file` and `NETWORK_INIT_TIME`.
         if match[0].startswith(("processing", "network")):
             self.sheet.note("runtime", self._line, "test-application")
         self.tables.end_run()
         self.runs.restart()
+        # An emulator's banner is printed for each run, so it does not carry over to this one.
         if self.runs.emulator == "banner":
             self.runs.emulator = None
 
@@ -225,7 +235,7 @@ class Scanner:
     def _on_averages(self, match: _Match) -> None:
         """The heading over the averages of TI's newer examples, which names the model."""
         model = self._as_printed(match, 1)
-        self._averages_heading = (model, self._line)
+        self._averages_heading = (model, self._line)  # for `_on_average`, which reads the lines under it
 
     def _on_average(self, match: _Match) -> None:
         """A `total_time` line. Any program may print one, so it counts only under TI's heading of averages."""
@@ -304,23 +314,24 @@ class Scanner:
     # The lines of a shell, of a runtime's options, and of our own.
 
     def _on_prompt(self, match: _Match) -> None:
-        """A shell's prompt, such as `root@board:~#`. The match starts at the `@`."""
+        """A shell's prompt, such as `root@board:~#`. The match starts at the `@`. Its names are kept out of tickets."""
         if user := _USER.search(self._text[max(0, match.start() - 64) : match.start()]):
             host, _, folder = self._text[match.start() + 1 : match.end() - 1].partition(":")
             self.sheet.keep_private(user[0], host, folder)
-            self.runs.emulator = None
-            if not self.tables.is_open:  # a prompt can land among the rows that the C7x's logger prints
+            self.runs.emulator = None  # the next command may run on a board
+            # The C7x's logger prints in the background, so a prompt inside a table does not end the run.
+            if not self.tables.is_open:
                 self.runs.add_prompt()
 
     def _on_tools(self, match: _Match) -> None:
-        """The option `tidl_tools_path`, which is printed at start-up."""
+        """The option `tidl_tools_path`. It is printed at start-up, so it ends any earlier run. Its path is private."""
         self.sheet.keep_private(self._as_printed(match, 1))
         self.tables.end_run()
         self.runs.restart()
 
     def _on_folder(self, match: _Match) -> None:
         """The option `artifacts_folder`, which is printed as a model is loaded."""
-        self._on_tools(match)
+        self._on_tools(match)  # this too is a start-up line with a private path
         self.runs.add_load(Load(folder=self._as_printed(match, 1).rstrip(",")))
 
     def _on_core(self, match: _Match) -> None:
@@ -330,27 +341,34 @@ class Scanner:
             self.runs.add_core("core" if match[0].startswith("core_number") else "first_core", core)
 
     def _on_note(self, match: _Match) -> int:
-        """A line that `tidlperf record` or a ticket wrote. Returns where its JSON ends: no marker in that counts."""
+        """A `# tidlperf-` line of JSON, which the recorder or a ticket wrote.
+
+        It returns the index at which the JSON ends, so that no words inside it are taken for markers.
+        """
         try:
             fields, length = json.JSONDecoder().raw_decode(self._text[match.end() : match.end() + _LONGEST_NOTE])
         except (ValueError, RecursionError):
             fields = None
-            length = len(self._text)
+            length = len(self._text)  # the rest of the line is skipped
         self.tables.close()
         kind, version = match.group(1, 2)
         if kind == "record":
             self._on_recorded(int(version), fields)
-        elif kind == "run":
+        elif kind == "run":  # a ticket's boundary between two runs
             self.end_segment()
         else:  # a ticket's label for the next table
             with contextlib.suppress(DecodeError):
                 label = from_json(Label, to_line(fields))
+                # No log has enough tables to give a ratio outside this range, so such a label is ignored.
                 if 1 / limits.TABLES <= label.calls_per_inference <= limits.TABLES:
                     self.tables.expect_label(label)
         return match.end() + length
 
     def _on_recorded(self, version: int, fields: dict[str, Any] | None) -> None:
-        """Adds a line to its recording. The command, a bench's pass and the exit status each end a segment."""
+        """Adds a line of JSON to its recording.
+
+        The line with the command, and that of each pass of a bench, begin a new segment. The exit status ends the last.
+        """
         starts_recording = bool(fields and "command" in fields)
         if starts_recording or (fields and "bench_pass" in fields):
             self.end_segment()
@@ -361,12 +379,16 @@ class Scanner:
 
 
 def _split_at_returns(raw: bytes) -> list[bytes]:
-    """Splits a line at each CR. A row that a terminal wrapped, with a space and a CR at each full width, is joined."""
+    """Splits a line at each CR, except where a terminal inserted the CR to wrap a long table row.
+
+    A terminal wraps with a space and a CR after each full width, so the pieces before the last are equally long.
+    """
     *full_lines, rest = raw.rstrip(b"\r").split(b" \r")
     width = len(full_lines[0]) if full_lines else 0
     is_wrapped = width >= _NARROWEST_TERMINAL and len(rest) <= width and all(len(part) == width for part in full_lines)
     if is_wrapped:
         joined = b"".join([*full_lines, rest])
+        # Only a row is joined again, and it shows by its many commas.
         if joined.count(b",") > _MOST_COMMAS_IN_PROSE and full_lines[0].count(b",") > 1:
             return joined.split(b"\r")
     return raw.split(b"\r")

@@ -55,8 +55,8 @@ class Source:
         for magic, packing in _OTHER_PACKING.items():
             if start.startswith(magic):
                 raise unreadable(self.name, f"is a {packing} archive", "Unpack it, and pass the log inside.")
-        # Only a byte-order mark is believed, since a serial line's noise looks like UTF-16 too. Without a mark,
-        # dropping the zero bytes gives the text.
+        # `detect_encoding` gives these two names only for a byte-order mark. Its guesses without a mark are ignored,
+        # since a serial line's noise looks like UTF-16 too. `_clean` then drops the zero bytes, which gives the text.
         encoding = json.detect_encoding(start)
         if encoding in ("utf-16", "utf-32"):
             chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
@@ -83,12 +83,13 @@ class Source:
                 while piece := file.read1(BLOCK_BYTES):  # `read` would lose what came just before a cut
                     pending += piece
                     unpacked_bytes += len(piece)
-                    plausible = self.size * limits.PACKING_RATIO
-                    allowed = min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, plausible))
+                    plausible_bytes = self.size * limits.PACKING_RATIO
+                    allowed = min(limits.LOG_BYTES, max(limits.PACKED_LOG_FREE_BYTES, plausible_bytes))
                     if unpacked_bytes > allowed:
                         raise too_large(self.name, "bytes when unpacked", allowed)
-                    # Past what is plausible it may be a bomb, and parsing it would only delay saying so.
-                    if len(pending) >= BLOCK_BYTES and unpacked_bytes <= plausible:
+                    # Data that unpacks to an implausible size may be a zip bomb. It is held back, since parsing it
+                    # would only delay the refusal.
+                    if len(pending) >= BLOCK_BYTES and unpacked_bytes <= plausible_bytes:
                         yield from _take_blocks(pending)
         except EOFError:
             self.cut_short = True
@@ -98,12 +99,12 @@ class Source:
 
     def _whole_lines(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """The chunks, cut again so that each ends with a whole line."""
-        held: list[bytes | memoryview] = []
+        held: list[bytes | memoryview] = []  # the pieces of a line whose end has not come yet
         held_bytes = 0
         for chunk in chunks:
-            # A last CR may be half of a CR LF, so it waits for the next chunk.
             end = chunk.rfind(b"\n") + 1  # 0 where there is none
             if not end:
+                # Lines may end in CR alone. A CR in the last byte does not count, since it may be half of a CR LF.
                 end = chunk.rfind(b"\r", 0, -1) + 1
             if end:
                 yield b"".join([*held, memoryview(chunk)[:end]])
@@ -139,7 +140,7 @@ def _clean(block: bytes) -> bytes:
     may_have_box_drawing = has_non_ascii and b"\xe2" in block
     if may_have_box_drawing or _has(block, b"||") or _has(block, b"</t"):
         block = _CELL_TAGS.sub(b"", _BARS.sub(b"|", block))
-    if b"\n" not in block:
+    if b"\n" not in block:  # its lines end in CR alone
         block = block.replace(b"\r", b"\n")
     return block
 

@@ -1,4 +1,9 @@
-"""Gathers rows into tables, and gives each table the totals that are printed around it."""
+"""Gathers rows into tables, and gives each table the totals that are printed around it.
+
+A "draft" is the open table, whose rows are still arriving. "Headless" rows came without a usable header, and wait for
+the next one. A header is "wrapped" when a terminal broke it over two lines. A "stray" line is other output that landed
+inside a table. A "marker" is a phrase that `markers.py` knows, such as `Sum of Layer Cycles`.
+"""
 
 from collections.abc import Callable
 
@@ -26,8 +31,8 @@ class TableBuilder:
         self._wrapped_line: int | None = None  # the line of a header that went on in the next
         self._layouts_with_sum: set[tuple[str, ...]] = set()  # the columns of tables that have had a sum line
         self._oversized_line: int | None = None  # of the first layer with too many cycles
-        self._any_intact = False
-        self._place_in_call = 0
+        self._any_intact = False  # some table has been read with no damage
+        self._place_in_call = 0  # how many tables the current subgraph call has printed
         self._in_call = False  # between a subgraph call's opening line and its totals
         self._in_tvm_table = False  # its closing banner is still to come
         # These are printed before the table that they belong to.
@@ -45,7 +50,10 @@ class TableBuilder:
         return self._draft
 
     def open_tvm(self, header: Header, line: int, *, by_banner: bool) -> None:
-        """Opens TVM's table, at its banner or at its header. The header replaces the empty one that a banner opened."""
+        """Opens TVM's table, either at its opening banner or at its header line.
+
+        The header normally follows the banner. It then replaces the empty table that the banner opened.
+        """
         if not by_banner and self._draft and self._draft.header.of_tvm and not self._draft.rows:
             self._draft = None
         self.open(header, line)
@@ -62,11 +70,14 @@ class TableBuilder:
         return self._draft is not None
 
     def accepts_bulk(self, header: Header, form: Form) -> bool:
-        """Whether rows decoded for `header` would be read in the same way here."""
+        """Whether rows that were decoded ahead for `header` would get the same values if they were read now.
+
+        They cannot if the current header has other columns, or if the last header was wrapped.
+        """
         current = self.header
         if current is None or self._wrapped_line:
             return False
-        if not form.width:  # such rows count only inside a table
+        if not form.width:  # rows without TI's padding count only inside an open table
             return self.is_open and current == header
         return (current.names, current.offset) == (header.names, header.offset)
 
@@ -78,29 +89,30 @@ class TableBuilder:
         self._refuse_too_many_rows(draft)
 
     def add_text(self, text: str, line: int) -> None:
-        """Takes text that is no marker: rows, a piece of one, or another writer's text."""
+        """Takes text that has no marker: rows, a piece of a row, or other output such as the application's."""
         if not text or text.isspace():
             return
         draft, header = self._draft, self.header
         if header and header.of_tvm:
             self._add_tvm_text(text, header, line)
             return
-        if draft and not draft.rows and line <= draft.line + 1 and continues_header(text):  # the header is wrapped
+        # Column names right after a header show that it was wrapped. Its table is dropped, since it lacks columns.
+        if draft and not draft.rows and line <= draft.line + 1 and continues_header(text):
             self._draft = None
             self._wrapped_line = draft.line
         if self._wrapped_line or header is None:
             self._headless.offer(text, line)  # a later header may yet explain it
         elif header.delimiter != " " and header.delimiter not in text:
             self.note_stray_line()
-        elif draft or "    " in text:  # outside a table, the application's chatter is spared a closer look
+        elif draft or "    " in text:  # outside a table, only a line with padding can be a row
             self._add_rows(text, header, line)
 
     def _add_tvm_text(self, text: str, header: Header, line: int) -> None:
         """Adds the rows in a line of TVM's table, and closes the table at its TOTAL."""
         tvm_line = read_tvm_line(text, header)
         for row in tvm_line.rows:
-            # Outside a table, only a type's name tells a row from the application's words and numbers.
-            layer_type = row.values[1]
+            # Outside a table, only a known layer type tells a row from the application's own words and numbers.
+            _, layer_type, *_ = row.values
             if self._draft or layer_type != layer_types.UNKNOWN_NUMBER:
                 draft = self._draft or self.open(header, line)
                 draft.add_row(row, line)
@@ -111,10 +123,11 @@ class TableBuilder:
     def _add_rows(self, text: str, header: Header, line: int) -> None:
         """Adds the rows in a line, and marks the open table as broken if the line has a piece of one."""
         draft = self._draft
-        rows, broken = read_rows(text, header, joined=bool(draft and draft.line == line))
+        rows, broken = read_rows(text, header, on_header_line=bool(draft and draft.line == line))
         for row in rows:
             # Outside a table, only TI's own padding tells a row from the application's numbers.
-            if self._draft or row.form.width:
+            is_padded = bool(row.form.width)
+            if self._draft or is_padded:
                 draft = self._draft or self.open(header, line)
                 draft.add_row(row, line)
                 self._refuse_too_many_rows(draft)
@@ -122,18 +135,21 @@ class TableBuilder:
             draft.mark_broken(line)
             if is_oversized_row(text, header):
                 draft.oversized_line = line
-            if not draft.rows:  # it may be the header that is damaged
+            if not draft.rows:  # the header may be what is damaged, so the next header gets to read this line
                 self._headless.offer(text, line)
         if not rows:
             self.note_stray_line()
 
     def add_text_before_marker(self, text: str, line: int) -> None:
-        """Adds any rows that stand before a marker, as where line ends were lost. A prefix is too short to hold one."""
+        """Adds any rows that stand before a marker in the same line, which happens where line ends were lost.
+
+        Text with fewer delimiters than a row needs is only the line's prefix, such as a timestamp, and is ignored.
+        """
         draft, header = self._draft, self.header
         if draft and header and header.of_tvm:
             self._add_tvm_text(text, header, line)
         elif draft and header and text.count(header.delimiter) >= header.offset + len(header.names) - 1:
-            rows, broken = read_rows(text, header, joined=draft.line == line)
+            rows, broken = read_rows(text, header, on_header_line=draft.line == line)
             for row in rows:
                 draft.add_row(row, line)
             self._refuse_too_many_rows(draft)
@@ -151,7 +167,7 @@ class TableBuilder:
         self.close(printed_sum)
         if self._headless.lines:
             self._headless.printed_sum = printed_sum
-        elif not was_open and not self._wrapped_line:
+        elif not was_open and not self._wrapped_line:  # a wrapped table is noted later, by `_read_headless`
             self._note("unread-table", line)
             self._last_table = None
 
@@ -165,7 +181,10 @@ class TableBuilder:
         self._label = label
 
     def add_call_times(self, call: CallTimes | None, line: int) -> None:
-        """Gives a `Sub Graph Stats` line to the table before it. A whole call without any table has lost one."""
+        """Gives the times of a `Sub Graph Stats` line to the table before it, or to the rows that await a header.
+
+        Every subgraph call prints a table. So if a call's opening line was seen but no table, one is noted as lost.
+        """
         saw_call_begin = self._in_call
         self._in_call = False
         self.close()
@@ -205,6 +224,8 @@ class TableBuilder:
         if draft is None:
             return
         self._oversized_line = self._oversized_line or draft.oversized_line
+        # A layer over the cycle limit may be just a garbled number. It is real if the printed sum is over the limit
+        # too.
         if draft.oversized_line and (printed_sum or 0) > limits.LAYER_CYCLES:
             raise self._oversized_error(draft.oversized_line)
         table = self._last_table = draft.finish(printed_sum)
@@ -213,7 +234,7 @@ class TableBuilder:
         # The tail of a broken row can read as a row of zeros. Only a sound table of zeros is an emulator's.
         if table is None or (not table.cycles.any() and (table.broken_line or printed_sum)):
             self._last_table = None
-            if not self._headless.lines:
+            if not self._headless.lines:  # otherwise the next header may still make a table of its lines
                 self._note("unread-table", draft.broken_line or draft.line)
             return
         if self._headless.lines:
@@ -224,9 +245,10 @@ class TableBuilder:
             self._place_in_call += 1
         if printed_sum is not None:
             self._layouts_with_sum.add(table.columns)
+        # Older releases print no sum line. Where one is expected and missing, the table was cut short.
         expects_sum = self._in_call or self._in_tvm_table or table.columns in self._layouts_with_sum
         unfinished = expects_sum and printed_sum is None
-        if unfinished or (label and label.broken):
+        if unfinished or (label and label.broken):  # a ticket's label says if the original table was damaged
             table.broken_line = table.broken_line or table.line
         if not table.broken_line:
             self._any_intact = True
@@ -241,9 +263,9 @@ class TableBuilder:
         return too_large(self._name, f"cycles for the layer at line {line}", limits.LAYER_CYCLES)
 
     def _read_headless(self, header: Header | None) -> None:
-        """Reads the rows that had no usable header by the next `header`, or notes them as unread if there is none.
+        """Reads the rows that had no usable header with the next `header`. If that fails, notes them as unread.
 
-        They are a frame too, and often the warm-up.
+        Such rows are worth reading because they are a frame too, and often the warm-up frame.
         """
         headless, wrapped_line = self._headless, self._wrapped_line
         if not (headless.lines or wrapped_line):
@@ -251,6 +273,7 @@ class TableBuilder:
         self._headless = HeadlessRows()
         self._wrapped_line = None
         if wrapped_line and header and self.header:
+            # `self.header` is the first line of the wrapped header, so a whole header has more columns than it.
             columns_if_whole = max(_FEWEST_COLUMNS, len(self.header.names) + 1)
             if len(header.names) < columns_if_whole:
                 header = None  # the next header is wrapped as well

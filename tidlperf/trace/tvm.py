@@ -49,6 +49,7 @@ def read_tvm_line(text: str, header: Header) -> TvmLine:
         end = match.end()
         index, type_name, *counters, total = match.groups()
         if total:
+            # An application may print a TOTAL too. It counts only after the table's own prefix, or at the line's end.
             if has_headers_prefix or not text[end:].strip(" \t\"'`"):
                 return TvmLine(rows, whole_number(total))
             continue
@@ -57,14 +58,14 @@ def read_tvm_line(text: str, header: Header) -> TvmLine:
             continue  # the application's own words and numbers
         cycles, kernel, pipe_up = map(whole_number, counters)
         if cycles is None or kernel is None or pipe_up is None or cycles > limits.LAYER_CYCLES:
-            continue  # the TOTAL row will show the loss
+            continue  # the row is damaged, and the TOTAL will not match the remaining rows
         if cycles or layer_types.type_numbered(type_number) not in layer_types.NEVER_TIMED:
             rows.append(Row([int(index), type_number, cycles, kernel, pipe_up], _FORM))
     return TvmLine(rows, None)
 
 
 def _shape(prefix: str) -> str:
-    """A prefix's shape, without the banner's rule and the empty cells of a sheet."""
+    """A line's prefix without its digits and spaces, the banner's `=` signs, and a spreadsheet's empty cells."""
     return prefix_shape(prefix).strip("=,;|")
 
 
