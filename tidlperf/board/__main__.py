@@ -46,10 +46,10 @@ def _bench(arguments: argparse.Namespace) -> int:
     """Benches each model in turn, and returns the exit status. It stops at the first one that fails."""
     try:
         job = BenchJob(
-            "",
-            arguments.onnx,
-            named_inputs(arguments.input),
-            arguments.calls,
+            model="",  # set for each model below
+            model_file=arguments.onnx,
+            inputs=named_inputs(arguments.input),
+            calls=arguments.calls,
             login=arguments.login,
             python=arguments.python,
         )

@@ -1,4 +1,4 @@
-"""What the application's source says of a call: the loops around it, and whether a turn may leave it out."""
+"""Reads from the application's source which loops surround a model's call, and whether an iteration may skip it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MOST_CALLEES, _LONGEST_CALLEE = 3, 60
 
 
 class Sources:
-    """The files in the stacks of one run. No line of them goes into the recording."""
+    """The application's source files, as the recorded stacks name them. No line of them goes into the recording."""
 
     def __init__(self, command: Sequence[str]) -> None:
         self._inline_source = ""  # the program of `python -c`
@@ -45,6 +45,7 @@ class Sources:
         for depth, (file, function, line) in enumerate(stack):
             # A comprehension or a lambda is passed over, since the function around it shows its loop too.
             is_anonymous = function.startswith("<") and function != "<module>"
+            # Loops in the standard library, such as a thread pool's, are not the application's.
             if is_anonymous or _STANDARD_LIBRARY.search(file):
                 continue
             tree = self._tree(file)
@@ -53,10 +54,11 @@ class Sources:
                 continue
             for parent, node in _path_to(tree, line):
                 if _is_repeated(node, parent):
-                    # A loop gets another id for each stack that leads to it.
+                    # The callers are part of the key, so a loop that is reached from two places gets two ids.
                     key = (*map(tuple, stack[:depth]), file, _line_range(parent))
                     loop_id = self._loop_ids.setdefault(key, len(self._loop_ids))
                     loops.append({"id": loop_id, "endless": _is_endless(parent), "may_skip": False})
+                # A branch on the way to the call belongs to the innermost loop that was found so far.
                 if loops and _may_skip(parent, node):
                     loops[-1]["may_skip"] = True
         return {"loops": loops if has_all_sources else None}
@@ -64,10 +66,11 @@ class Sources:
     def _tree(self, file: str) -> ast.AST | None:
         """A file's syntax tree, parsed once. None where it cannot be read or parsed."""
         if file not in self._trees:
+            # Python names the program of `python -c` "<string>".
             text = self._inline_source if file == "<string>" else "".join(linecache.getlines(file))
             try:
                 with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
+                    warnings.simplefilter("ignore")  # warnings about the application's syntax are not ours to print
                     self._trees[file] = ast.parse(text) if text else None
             except (SyntaxError, ValueError, RecursionError):
                 self._trees[file] = None
@@ -89,16 +92,18 @@ def _children(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _path_to(tree: ast.AST, line: int) -> list[tuple[ast.AST, ast.AST]]:
-    """The (parent, child) pairs that lead down to a line, from the innermost function around it.
+    """The (parent, child) pairs of syntax nodes that lead down to a line, from the innermost function around it.
 
-    Of several children on the line, a loop or a branch is taken, since the call may be inside it.
+    If several children span the line, one with a loop or a conditional is preferred, since the call may be inside it.
     """
     path: list[tuple[ast.AST, ast.AST]] = []
     parent = tree
-    while holders := [child for child in _children(parent) if line in _line_range(child)]:
-        node = max(holders, key=lambda child: (_holds_loop_or_conditional(child), isinstance(child, ast.stmt)))
+    while spanning_children := [child for child in _children(parent) if line in _line_range(child)]:
+        node = max(
+            spanning_children, key=lambda child: (_holds_loop_or_conditional(child), isinstance(child, ast.stmt))
+        )
         if isinstance(parent, _FUNCTIONS):
-            path.clear()
+            path.clear()  # loops around a function's definition do not repeat the function's body
         path.append((parent, node))
         parent = node
     return path
@@ -109,7 +114,10 @@ def _holds_loop_or_conditional(node: ast.AST) -> bool:
 
 
 def _is_repeated(node: ast.AST, parent: ast.AST) -> bool:
-    """Whether `parent` is a loop that runs its child `node` in each turn."""
+    """Whether `parent` is a loop that runs its child `node` in each iteration.
+
+    The iterable of a `for` and any `else` branch run only once. The condition of a `while` runs each time.
+    """
     if isinstance(parent, (ast.For, ast.AsyncFor)):
         return node in parent.body and not _calls_loop_variable(parent, node)
     if isinstance(parent, ast.While):
@@ -118,26 +126,29 @@ def _is_repeated(node: ast.AST, parent: ast.AST) -> bool:
 
 
 def _calls_loop_variable(loop: ast.For | ast.AsyncFor, statement: ast.AST) -> bool:
-    """Whether a loop is like `for step in steps: step()`, which runs other code in each turn."""
+    """Whether a loop is like `for step in steps: step()`, which runs different code in each iteration."""
     variables = {node.id for node in ast.walk(loop.target) if isinstance(node, ast.Name)}
     called = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
     return any(isinstance(function, ast.Name) and function.id in variables for function in called)
 
 
 def _is_endless(loop: ast.AST) -> bool:
-    """Whether a loop follows a stream: `while True`, `while camera.isOpened()` or `while not stop.is_set()`."""
+    """Whether a loop runs until it is stopped: `while True`, `while camera.isOpened()` or `while not stop.is_set()`."""
     if not isinstance(loop, ast.While):
         return False
     test = loop.test
-    if isinstance(test, ast.UnaryOp) and isinstance(test.operand, ast.Call):
+    if isinstance(test, ast.UnaryOp) and isinstance(test.operand, ast.Call):  # `not stop.is_set()`
         return getattr(test.operand.func, "attr", "") == "is_set"
-    if isinstance(test, ast.Call):
+    if isinstance(test, ast.Call):  # any method call, such as `camera.isOpened()`
         return isinstance(test.func, ast.Attribute)
     return isinstance(test, ast.Constant)
 
 
 def _may_skip(parent: ast.AST, node: ast.AST) -> bool:
-    """Whether a turn may leave the node out: it is in a branch, or comes after a `continue` or a `return`."""
+    """Whether an iteration may skip `node`: it is in a branch, or follows an `if` that ends in `continue` or `return`.
+
+    A condition that only checks whether a frame was read does not count, since every real frame passes it.
+    """
     if isinstance(parent, (ast.If, ast.IfExp)) and node is not parent.test and not _asks_if_a_frame_came(parent.test):
         return True
     for earlier in _earlier_siblings(parent, node):
@@ -157,11 +168,12 @@ def _earlier_siblings(parent: ast.AST, node: ast.AST) -> list[ast.AST]:
 
 
 def _asks_if_a_frame_came(test: ast.AST) -> bool:
-    """Whether a condition is like `not ok` or `image is None`, which leaves out no frame that came."""
+    """Whether a condition only checks that reading a frame succeeded, as `not ok` or `image is None` does."""
     if isinstance(test, ast.UnaryOp):
         return _asks_if_a_frame_came(test.operand)
     if isinstance(test, ast.BoolOp):
         return all(map(_asks_if_a_frame_came, test.values))
     if isinstance(test, ast.Compare):
         return isinstance(test.ops[0], (ast.Is, ast.IsNot))
+    # These are the usual names for the flag in `ok, image = camera.read()`.
     return isinstance(test, ast.Name) and test.id.lower() in ("ok", "ret", "retval", "success", "grabbed", "status")

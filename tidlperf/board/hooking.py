@@ -1,4 +1,8 @@
-"""Puts the hook where the application's Python finds it, and afterwards notes what it saw."""
+"""Puts the hook where the application's Python finds it, and afterwards notes what it saw.
+
+The hook is the package `board/hook`. It runs inside the application, and writes a file of events for each process. To
+"note" a fact is to write it into the recording.
+"""
 
 from __future__ import annotations
 
@@ -34,10 +38,11 @@ def hooked(job: Job, environment: Mapping[str, str], sink: Sink) -> Iterator[dic
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidlperf-")))
             _install(folder, job)
         except OSError as error:
-            raise CannotRun(f"the hook needs a temporary folder ({error.strerror}). Set TMPDIR.", 3) from None
+            raise CannotRun(f"the hook needs a temporary folder ({error.strerror}). Set TMPDIR.", status=3) from None
         path = os.pathsep.join(filter(None, (str(folder), environment.get("PYTHONPATH"))))
-        # Under TFLite and TVM, the runtime keeps its own figures of each call only when asked.
+        # TFLite and TVM time their own calls only with TIDL_RT_PERFSTATS. A value that the user has set wins.
         yield {"TIDL_RT_PERFSTATS": "1", **environment, "PYTHONPATH": path}
+        # The application has ended. If it had too many processes, those with the most events are kept.
         largest_first = sorted(folder.glob("events-*"), key=lambda file: -file.stat().st_size)
         processes = [_events_in(file) for file in largest_first[:_MOST_PROCESSES]]
         _note_options(processes, job, sink)
@@ -54,6 +59,7 @@ def _install(folder: Path, job: Job) -> None:
     package.mkdir()
     for name in (*_MODULES, "sitecustomize"):
         source = pkgutil.get_data(hook.__name__, f"{name}.py") or b""
+        # sitecustomize.py goes beside the package, where Python imports it by itself at start-up.
         destination = package if name in _MODULES else folder
         (destination / f"{name}.py").write_bytes(source)
     if job.enable_tracing:
@@ -82,7 +88,7 @@ def _note_options(processes: Sequence[Mapping[str, list[Any]]], job: Job, sink: 
     placements = distinct("placement")[:_MOST_PLACEMENTS]
     if placements:
         sink.note({"placements": [dict(zip(("folder", "core", "first_core"), fields)) for fields in placements]})
-    if distinct("cpu-first"):
+    if distinct("cpu-first"):  # ONNX Runtime gives each node to the first provider that can run it
         sink.note({"cpu_provider_first": True})
         say(
             "CPUExecutionProvider is listed before TIDL's provider, so it takes every node. List "
@@ -119,9 +125,11 @@ def _note_calls(process: int, events: Mapping[str, list[Any]], sources: Sources,
         "calls": (with_thread_numbers(events["call"]), ROWS_A_LINE),
         "samples": (with_thread_numbers(events["sample"]), ROWS_A_LINE),
     }
+    # The sampler notes Python's switch interval (how long a thread may hold the GIL) once, as it starts.
     if events["switch"]:
         (switch_us,) = events["switch"][0]
         sink.note({"process": process, "switch_us": switch_us})
+    # Each table is written in several notes, since the reader limits the length of a line.
     for name, (rows, rows_a_line) in tables.items():
         for start in range(0, len(rows), rows_a_line):
             sink.note({"process": process, name: rows[start : start + rows_a_line]})

@@ -27,7 +27,7 @@ _OPEN_FILES = re.compile(r"^Max open files +(\d+) +(\d+)", re.MULTILINE)
 
 def require_linux() -> None:
     if not sys.platform.startswith("linux"):
-        raise CannotRun("it cannot run here, because it needs Linux. Run it on the board, or add --ssh.", 3)
+        raise CannotRun("it cannot run here, because it needs Linux. Run it on the board, or add --ssh.", status=3)
 
 
 def read_text(path: str | Path) -> str:
@@ -65,6 +65,7 @@ def board_facts(root: Path, environment: Mapping[str, str]) -> dict[str, Any]:
     device_tree = root / "proc/device-tree"
     soc = _SOC.search(read_text(device_tree / "compatible"))
     os_release = read_text(root / "etc/os-release")
+    # The system's name stands in for the SDK release only on TI's own Linux, which is called Arago or Processor SDK.
     system_name = re.search(r'^PRETTY_NAME="?([^"\n]*(?:Arago|Processor SDK)[^"\n]*)', os_release, re.MULTILINE)
     return {
         "machine": read_text(device_tree / "model").strip("\0\n") or None,
@@ -84,6 +85,7 @@ def _c7x_mhz() -> float | None:
         table = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5).stdout
     except (OSError, subprocess.TimeoutExpired):
         return None
+    # A row reads `| C7X256V0_C7XV_CORE_0 | DEVICE_STATE_ON | 850000000 |`, with the clock in hertz.
     clocks = set(re.findall(rb"\|\s*\w*C7[1X]\w*\s*\|\s*DEVICE_STATE_ON\s*\|\s*([1-9]\d{7,10})\s*\|", table))
     return int(clocks.pop()) / 1e6 if len(clocks) == 1 else None
 
@@ -100,12 +102,17 @@ class Login(NamedTuple):
 
 
 def login() -> Login:
-    """What a login shell would give a command. TI's script replaces PYTHONPATH, so the hook must be added after it."""
+    """The environment and the limit on open files that a login shell would give a command.
+
+    They are read from a separate shell. Running the command in one would lose the hook, since TI's login script
+    replaces PYTHONPATH.
+    """
     shell = os.environ.get("SHELL") or "/bin/sh"
     try:
         with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
             variables = Path(folder, "environ")
             limits = Path(folder, "limits")
+            # `cat` inherits both from the shell, and copies them from its own /proc entry into the two files.
             script = f"cat /proc/self/limits > {shlex.quote(str(limits))}; "
             script += f"exec cat /proc/self/environ > {shlex.quote(str(variables))}"
             quiet = subprocess.DEVNULL  # a program that the login script starts may hold a pipe open for ever
@@ -120,4 +127,6 @@ def login() -> Login:
         cause = f"it took over {_LOGIN_SECONDS} s"
     except OSError as error:
         cause = error.strerror or "it cannot be run"
-    raise CannotRun(f"--login got no environment from {shell} ({cause}). Check that '{shell} -l -c env' works.", 3)
+    raise CannotRun(
+        f"--login got no environment from {shell} ({cause}). Check that '{shell} -l -c env' works.", status=3
+    )

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 ROWS_A_LINE = 400  # of a table of facts, so that a line of the recording stays under 64 KB
+_ERASE_LINE = "\r\x1b[K"  # a terminal's codes to go to the start of the line and erase it
 
 
 class Job(NamedTuple):
@@ -24,10 +25,10 @@ class BenchJob(NamedTuple):
     """A bench to run. Each of its paths is one of the `uploads`, a folder of those, or a path on the board."""
 
     model: str
-    model_file: str | None = None  # where the folder leaves it open
-    inputs: Sequence[tuple[str, str]] = ()  # each input's name, or none, and its .npy file
+    model_file: str | None = None  # for a folder that has no model file, or several
+    inputs: Sequence[tuple[str, str]] = ()  # each input's name (or "") and its .npy file
     calls: int | None = None
-    calls_needed: int = 1  # for the percentile
+    calls_needed: int = 1  # the fewest calls from which the user's --percentile can be worked out
     login: bool = False
     python: str | None = None
     uploads: Sequence[tuple[str, int]] = ()  # the path and size of each file that the PC sends
@@ -52,7 +53,7 @@ class CannotRun(Exception):
 def say(message: str) -> None:
     """Prints a message on standard error. A closed terminal is no reason to stop."""
     with contextlib.suppress(OSError):
-        start = "\r\x1b[K" if sys.stderr.isatty() else ""  # in place of a line of progress
+        start = _ERASE_LINE if sys.stderr.isatty() else ""  # the message replaces any line of progress
         print(f"{start}tidlperf: {message}", file=sys.stderr, flush=True)
 
 
@@ -67,14 +68,14 @@ class ProgressLine:
         """Shows how far a stage is. `total` is 0 for a stage that has nothing to count."""
         if sys.stderr.isatty():
             count = f" {done:,} of {total:,}" if total else ""
-            self._write(f"\r\x1b[K{self._label}: {stage}{count}")
+            self._write(f"{_ERASE_LINE}{self._label}: {stage}{count}")
         elif total and stage != self._stage:
             self._write(f"{self._label}: {stage}\n")
         self._stage = stage
 
     def clear(self) -> None:
         if self._stage and sys.stderr.isatty():
-            self._write("\r\x1b[K")
+            self._write(_ERASE_LINE)
 
     def _write(self, text: str) -> None:
         with contextlib.suppress(OSError):

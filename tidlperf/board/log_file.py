@@ -22,9 +22,10 @@ _ORDINARY_ENDINGS = (0, 130, 143)  # an application that loops is stopped with C
 
 
 class Destination:
-    """Where a log is saved, and what becomes of an earlier one, which stays where it is until the run has ended.
+    """Decides where a log is saved, and what becomes of an earlier recording of that name.
 
-    Only a run that ends with status 0, and holds every kind of thing that the earlier recording did, destroys that.
+    During the run, the new log is written beside the earlier one. The earlier one is destroyed only if the run ends
+    with status 0, and the new log has every kind of content (`_CONTENTS`) that the earlier one had.
     """
 
     _START = b"# tidlperf-record"
@@ -45,11 +46,11 @@ class Destination:
         if wanted.is_symlink():
             self._target = Path(os.path.realpath(wanted))
         wanted.parent.mkdir(parents=True, exist_ok=True)
-        self._created = not wanted.exists()
+        self._created = not wanted.exists()  # whether the file at `path` is ours, so that `abandon` may remove it
         if wanted.is_file() and wanted.stat().st_size:
             if not self._target_is_recording():
                 remedy = "Choose another output name, or remove that file."
-                raise CannotRun(f"{wanted}: already exists, and is not a recording. {remedy}", 3)
+                raise CannotRun(f"{wanted}: already exists, and is not a recording. {remedy}", status=3)
             self.path = self._new_side_file("new")
             self._created = True
 
@@ -79,20 +80,22 @@ class Destination:
             self.path.resolve().unlink()
 
     def settle(self, status: int, *, whole: bool) -> str:
-        """Gives the log the wanted name, unless the run failed. `whole` says that all of the log was written.
+        """Gives the new log the wanted name, unless the run failed. `whole` says that all of the log was written.
 
-        Returns a sentence on what became of an earlier recording, or "" if none is left.
+        It returns a sentence on what became of an earlier recording, or "" if there was none or it was replaced.
         """
-        if self.path == self._wanted:
+        if self.path == self._wanted:  # there was no earlier recording
             return ""
         outcome = f" {self._wanted} is unchanged."
         with contextlib.suppress(OSError, ValueError):
+            # The target is checked again, since another file may have taken its name during the run.
             if not (whole and status in _ORDINARY_ENDINGS and self._target_is_recording()):
                 return outcome
             earlier_contents = self._contents(self._target)
             new_contents = self._contents(self.path)
             holds_less = not earlier_contents <= new_contents
             was_stopped = status != 0
+            # A run that was interrupted takes the name only if it recorded something, and no less than the earlier one.
             if was_stopped and (holds_less or not new_contents):
                 return outcome
             # After status 0 even a log that holds less takes the name, or a script would go on to report the old one.
@@ -122,10 +125,10 @@ class LogFile:
             self._destination = Destination(path)
             self._file: BinaryIO = self.path.open("ab", buffering=0)
         except OSError as error:
-            raise CannotRun(f"{path}: cannot be written ({error.strerror}). Choose another place.", 3) from None
-        self._started = False
-        self._showing = progress_line is None
-        self._tail = b"\n"
+            raise CannotRun(f"{path}: cannot be written ({error.strerror}). Choose another place.", status=3) from None
+        self._started = False  # something has been saved
+        self._showing = progress_line is None  # the output is copied to the screen
+        self._tail = b"\n"  # the last few bytes that were saved
 
     @property
     def path(self) -> Path:
@@ -133,6 +136,7 @@ class LogFile:
 
     def output(self, data: bytes) -> None:
         """Saves and shows a piece of the command's output, and counts the tables in it."""
+        # The end of the earlier output is searched too, since a header may be split between two pieces.
         for header in _HEADER.finditer(self._tail + data):
             if header.end() > len(self._tail):  # one that ends within the tail is counted already
                 self.tables += 1
@@ -146,9 +150,9 @@ class LogFile:
     def note(self, facts: Mapping[str, Any]) -> None:
         """Saves facts as a line of their own, and keeps those that the closing message needs."""
         self.calls += len(facts.get("calls", ()))
-        self.bench_ms += [call[0] / 1000 for call in facts.get("bench_calls", ())]
+        self.bench_ms += [took_us / 1000 for took_us, *_ in facts.get("bench_calls", ())]
         if failure := facts.get("bench_failure"):
-            self.failure = ": ".join(filter(None, failure.values()))
+            self.failure = ": ".join(filter(None, failure.values()))  # the cause, and any detail
         line_break = b"" if self._tail.endswith(b"\n") else b"\n"
         self._save(line_break + f"# tidlperf-record {FORMAT_VERSION} {json.dumps(facts)}\n".encode())
 
@@ -179,12 +183,12 @@ class LogFile:
 
 def record(job: Job, output: Path, run: Callable[[Job, LogFile], int]) -> int:
     """Records a job in `output`, says what was saved, and returns the exit status. `run` runs it, here or by ssh."""
-    status = 1
+    status = 1  # if `run` raises, the log is closed as that of a failed run
     try:
         if job.seconds is not None and not 0 < job.seconds < 1e9:
-            raise CannotRun(f"--seconds must be above 0, but is {job.seconds}.", 2)
+            raise CannotRun(f"--seconds must be above 0, but is {job.seconds}.", status=2)
         if os.path.realpath(output) in map(os.path.realpath, job.command):
-            raise CannotRun(f"{output}: is part of the command. Choose another output name.", 3)
+            raise CannotRun(f"{output}: is part of the command. Choose another output name.", status=3)
         log = LogFile(output)
         try:
             status = run(job, log)
@@ -195,22 +199,23 @@ def record(job: Job, output: Path, run: Callable[[Job, LogFile], int]) -> int:
         return error.status
     if log.error:
         say(f"{log.path}: is cut short ({log.error.strerror}).{about_earlier} Make room, and record again.")
-        return status or 3
+        return status or 3  # a cut log is a failure, even if the command succeeded
     say(_closing_message(log, job, status, about_earlier))
     return status
 
 
 def record_bench(name: str, output: Path, run: Callable[[LogFile], int]) -> tuple[LogFile, int]:
     """Records the bench that `run` runs of the model `name`. Returns the recording and the exit status."""
-    status = 1
+    status = 1  # if `run` raises, the log is closed as that of a failed run
     log = LogFile(output, ProgressLine(name))
     try:
         status = run(log)
     finally:
-        about_earlier = log.close(1 if status else 0)  # a bench that was stopped holds no time
+        # An interrupted bench has no times, so it counts as failed, and never replaces an earlier recording.
+        about_earlier = log.close(1 if status else 0)
     if log.error:
         raise CannotRun(
-            f"{log.path}: is cut short ({log.error.strerror}).{about_earlier} Make room, and run it again.", 3
+            f"{log.path}: is cut short ({log.error.strerror}).{about_earlier} Make room, and run it again.", status=3
         )
     say(f"saved the recording in {log.path}.{about_earlier}")
     return log, status
@@ -228,7 +233,10 @@ def _dated_path(folder: Path, name: str) -> Path:
 
 
 def recording_path(trace: str | None, name: str, *, is_only_model: bool) -> Path:
-    """Where the bench of the model `name` is saved: at `trace` if that names a file, or else under a dated name."""
+    """Where the bench of the model `name` is saved. `trace` is the user's --trace option.
+
+    For a single model, `trace` may name the file. Otherwise it is a folder, in which the file gets a dated name.
+    """
     if trace and is_only_model:
         is_folder = trace.endswith(("/", os.sep)) or Path(trace).is_dir()
         if not is_folder:
@@ -239,7 +247,7 @@ def recording_path(trace: str | None, name: str, *, is_only_model: bool) -> Path
 def _closing_message(log: LogFile, job: Job, status: int, about_earlier: str) -> str:
     """Says what was saved, and which command comes next. `about_earlier` is a sentence on an earlier recording."""
     name = str(log.path)
-    argument = f"./{name}" if name.startswith("-") else name
+    argument = f"./{name}" if name.startswith("-") else name  # or it would be read as an option
     report = shlex.join(["tidlperf", "report", argument])
     if log.tables:
         tables = "tables" if log.tables > 1 else "table"

@@ -59,7 +59,8 @@ def forwarding_signals(stopper: Stopper, terminal: Terminal) -> Iterator[None]:
         stack.enter_context(handling(numbers, stopper.on_signal))
         stack.enter_context(handling([signal.SIGWINCH], lambda *_: terminal.copy_window_size()))
         if terminal.interactive:
-            stack.enter_context(contextlib.suppress(termios.error))  # the terminal may hang up
+            # If the terminal hangs up, restoring its modes fails on exit. That error is ignored.
+            stack.enter_context(contextlib.suppress(termios.error))
             earlier_modes = termios.tcgetattr(_STDIN)
             stack.callback(termios.tcsetattr, _STDIN, termios.TCSADRAIN, earlier_modes)
             tty.setraw(_STDIN, termios.TCSANOW)
@@ -81,7 +82,7 @@ def relay(pid: int, terminal: Terminal, sink: Sink, sampler: Sampler, stopper: S
         readable, writable, _ = select.select(sources, destinations, [], timeout)
         for descriptor in readable:
             data = read_available(descriptor)
-            if not data:
+            if not data:  # the other end is closed
                 sources.remove(descriptor)
             elif descriptor == terminal.ours:
                 sink.output(data)
@@ -99,7 +100,7 @@ def relay(pid: int, terminal: Terminal, sink: Sink, sampler: Sampler, stopper: S
         stopper.check()
         if time.monotonic() >= sampler.due:
             sampler.sample()
-    sampler.sample()
+    sampler.sample()  # for what has happened since the last regular sample
 
 
 def _has_ended(pid: int, stopper: Stopper) -> bool:
@@ -108,7 +109,9 @@ def _has_ended(pid: int, stopper: Stopper) -> bool:
     ending = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     if ending is None:
         return False
-    # Ctrl-C ends a shell at once, while the application that it started is still closing its sessions.
-    if ending.si_code != os.CLD_EXITED and ending.si_status == signal.SIGINT:
+    # The command may be a shell, which Ctrl-C ends at once while its application is still releasing the C7x.
+    # So that Ctrl-C counts as the start of a stop, which waits for the whole group.
+    killed_by_ctrl_c = ending.si_code != os.CLD_EXITED and ending.si_status == signal.SIGINT
+    if killed_by_ctrl_c:
         stopper.note_ctrl_c()
     return not (stopper.is_stopping and stopper.running_pids())

@@ -37,7 +37,10 @@ def net_version(path: Path) -> int | None:
 
 
 def known_release(version: int | None) -> str | None:
-    """The release that writes this version. None if that is unknown, or only inferred: a later one may share it."""
+    """The name of the release that writes this version, or None if it is unknown.
+
+    A name that is only inferred gives None too, since a later release may write the same version.
+    """
     name = _RELEASES.get(version or 0)
     return None if name is None or "inferred" in name else name
 

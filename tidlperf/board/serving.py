@@ -34,7 +34,7 @@ class Connection:
 
     def keep_alive(self) -> None:
         """Sends a heartbeat for ever, so that the PC can tell a silent application from a board that hangs."""
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # signals are for the main thread
         while True:
             time.sleep(_HEARTBEAT_SECONDS)
             self.send(ALIVE, b"")
@@ -54,7 +54,10 @@ class Connection:
 
 
 def serve_record(command: Sequence[bytes], *options: Any) -> None:
-    """Records a command for the PC. It comes as bytes, since the board's locale may differ from the PC's."""
+    """Records a command for the PC. `options` are the other fields of `Job`, in order.
+
+    The command's words come as bytes, since the board's locale may differ from the PC's.
+    """
     job = Job([os.fsdecode(word) for word in command], *options)
     _serve(lambda connection: run(job, connection, served=True))
 

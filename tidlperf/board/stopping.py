@@ -19,14 +19,18 @@ _CAUGHT = re.compile(r"^SigCgt:\s*([0-9a-f]+)", re.MULTILINE)
 
 
 class Stopper:
-    """Stops a process group: as Ctrl-C would, and with SIGTERM where that has a handler. It never kills."""
+    """Stops a process group in an orderly way: with SIGINT, and with SIGTERM for the processes that handle it.
+
+    It never kills. A stop begins when the time limit of `seconds` is up, or when the recorder gets a signal to end.
+    """
 
     def __init__(self, group: int, seconds: float | None, *, ctrl_c_ends_it: bool = False) -> None:
+        """With `ctrl_c_ends_it`, a SIGINT begins a stop too. Otherwise it is only passed on to the application."""
         self._ending_signals = [signal.SIGTERM, signal.SIGHUP]
         if ctrl_c_ends_it:
             self._ending_signals.append(signal.SIGINT)
         self.time_was_up = False
-        self.asked_by: int | None = None  # the signal that we got
+        self.asked_by: int | None = None  # the signal that asked the recorder to stop
         self.gave_up = False
         self._group = group
         self._requests = 0  # how often the group has been asked to stop
@@ -57,9 +61,9 @@ class Stopper:
             self._due = time.monotonic() + _GRACE_SECONDS
 
     def check(self) -> None:
-        """Asks the group to stop, if a request is due. After two requests it gives up.
+        """Asks the group to stop, if a request is due. It is called in a loop, and gives up after two requests.
 
-        One request is a Ctrl-C, and the other a SIGTERM. SIGTERM comes first if we got one and a process handles it.
+        One request is a SIGINT, and the other a SIGTERM. SIGTERM comes first only if the recorder itself got one.
         """
         if time.monotonic() < self._due:
             return
@@ -68,6 +72,7 @@ class Stopper:
         if self._requests > 2:
             self.gave_up = True
             return
+        # SIGTERM goes only to processes with a handler for it. It would kill any other while it holds the C7x.
         handling_pids = list(filter(_handles_sigterm, self.running_pids()))
         if self._requests == 1:
             self.time_was_up = self.asked_by is None
@@ -87,11 +92,13 @@ class Stopper:
         """The processes of the group that have not ended."""
         pids = []
         for pid in process_ids():
+            # The fields after the process's name, which stands in parentheses and may contain spaces.
             fields = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
             if len(fields) < 3:  # the process has gone
                 continue
             state, _parent, group = fields[:3]
-            if state != "Z" and int(group) == self._group:
+            is_zombie = state == "Z"
+            if not is_zombie and int(group) == self._group:
                 pids.append(pid)
         return pids
 
@@ -101,6 +108,7 @@ class Stopper:
 
 
 def _handles_sigterm(pid: int) -> bool:
+    """Whether a process has a handler for SIGTERM. In /proc's mask of caught signals, bit 0 is signal 1."""
     caught = _CAUGHT.search(read_text(f"/proc/{pid}/status"))
     if not caught:
         return False

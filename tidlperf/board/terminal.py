@@ -39,11 +39,12 @@ class Terminal:
         os.set_blocking(self.ours, False)
         if not interactive:
             modes = termios.tcgetattr(self.theirs)
-            modes[1] &= ~termios.OPOST  # the output flags: line ends pass unchanged
+            modes[1] &= ~termios.OPOST  # index 1 has the output flags. Without OPOST, LF is not turned into CR LF
             termios.tcsetattr(self.theirs, termios.TCSANOW, modes)
         self.copy_window_size()
 
     def copy_window_size(self) -> None:
+        """Gives the pseudo-terminal the size of our own terminal, if standard output is one."""
         import fcntl
         import termios
 
@@ -54,16 +55,21 @@ class Terminal:
     def start(
         self, command: Sequence[str], login: Login, stdin: int | None, pass_fds: Sequence[int] = ()
     ) -> subprocess.Popen[bytes]:
-        """Starts a command in a session of its own, on this terminal. An interactive one ignores `stdin`."""
+        """Starts a command in a session of its own, on this terminal.
+
+        If the terminal is interactive, the command reads from it, and `stdin` is ignored.
+        """
         import fcntl
         import resource
         import termios
 
         def take_the_terminal() -> None:
             """Runs in the child, just before the command."""
-            fcntl.ioctl(1, termios.TIOCSCTTY, 0)
-            signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job would inherit that it is ignored
-            # When a shell that started the application ends first, the hang-up would kill it while it holds the C7x.
+            fcntl.ioctl(1, termios.TIOCSCTTY, 0)  # makes the pseudo-terminal its controlling terminal
+            # A background job inherits SIGINT as ignored, and could then not be stopped with it.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            # If the command is a shell that ends before its application, the application gets SIGHUP. That must not
+            # kill it while it holds the C7x.
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
             if login.open_files:
                 with contextlib.suppress(OSError, ValueError):
@@ -81,7 +87,7 @@ class Terminal:
                 preexec_fn=take_the_terminal,
             )
         except OSError as error:
-            raise CannotRun(f"{command[0]}: cannot be run ({error.strerror}).", 126) from None
+            raise CannotRun(f"{command[0]}: cannot be run ({error.strerror}).", status=126) from None
 
     def read_until_quiet(self, quiet_seconds: float, most_seconds: float) -> Iterator[bytes]:
         """Yields output until it pauses, or for `most_seconds`: a process that was left behind may print for ever."""
@@ -96,7 +102,10 @@ class Terminal:
             yield data
 
     def leave_open(self) -> None:
-        """Keeps the terminal open for an application that outlives us: `cat` reads its output, and ends with it."""
+        """Keeps the terminal open for an application that outlives the recorder, so that it can go on printing.
+
+        A detached `cat` takes over our end and discards the output. It ends when the application closes the terminal.
+        """
         os.set_blocking(self.ours, True)
         quiet = subprocess.DEVNULL
         with contextlib.suppress(OSError):
@@ -117,7 +126,10 @@ def read_available(descriptor: int) -> bytes:
 
 @contextlib.contextmanager
 def c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
-    """Runs TI's logger on `terminal`, since the C7x prints through it. Yields the text left from earlier runs."""
+    """Runs TI's logger on `terminal` while the context is open. The C7x's own messages are printed only by that logger.
+
+    It yields what the logger prints at once, which is text that earlier runs left in the C7x's log buffer.
+    """
     path = root / _LOGGER
     if _is_running(path.name):
         say("TI's logger is already running, so text from the C7x goes to its terminal, and will be missing here.")
@@ -135,7 +147,7 @@ def c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
         yield b"".join(terminal.read_until_quiet(quiet_seconds=0.3, most_seconds=3))
     finally:
         with contextlib.suppress(OSError):
-            os.killpg(logger.pid, signal.SIGKILL)  # it only reads a ring buffer, and holds no network
+            os.killpg(logger.pid, signal.SIGKILL)  # safe, since the logger has no model loaded on the C7x
         logger.wait()
 
 

@@ -35,26 +35,30 @@ class ThreadSampler:
         self.started = self._last_sampled = time.monotonic()
         self.due = self.started + _SHORTEST_INTERVAL / 2
         self._tree = {pid}  # the command and the processes that it started
-        self._other_pids = set(process_ids()) - {pid}
-        self._virtual_sizes: dict[int, str] = {}
-        self._busy_counts: list[int] = []  # of each sample: the threads that wanted a core for half of the time
+        self._other_pids = set(process_ids()) - {pid}  # known to be outside the tree, and so not read again
+        self._virtual_sizes: dict[int, str] = {}  # each process's size when its libraries were last read
+        self._busy_counts: list[int] = []  # the number of busy threads in each sample
 
     def sample(self) -> None:
-        """Reads every thread's counters, counts the busy threads, and sets the time of the next sample."""
+        """Reads every thread's counters, counts the busy threads, and sets the time of the next sample.
+
+        A thread is busy if it ran, or waited for a core, for at least half of the time since the last sample.
+        """
         cpu_at_start = time.process_time()
         now = time.monotonic()
         self._update_tree()
         elapsed = now - self._last_sampled
         self._last_sampled = now
-        self.cores = self._usable_cores() or self.cores
+        self.cores = self._usable_cores() or self.cores  # once the threads have ended, the last answer stays
         busy = 0
         for pid in self._tree:
             for tid in self._thread_ids(pid):
                 if self._sample_thread(pid, tid) >= elapsed / 2:
                     busy += 1
-        if elapsed >= _SHORTEST_INTERVAL / 2:
+        if elapsed >= _SHORTEST_INTERVAL / 2:  # the last sample may follow the one before it too closely to count
             self._busy_counts.append(busy)
         cost = time.process_time() - cpu_at_start
+        # With many threads a sample is costly, so the interval grows to keep sampling within its share of a core.
         self.due = now + max(_SHORTEST_INTERVAL, cost / _SAMPLING_SHARE)
 
     def _update_tree(self) -> None:
@@ -65,6 +69,7 @@ class ThreadSampler:
         for pid in alive:
             if pid in self._tree or pid in self._other_pids:
                 continue
+            # The fields after the process's name, which stands in parentheses and may contain spaces.
             fields = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
             relatives = {int(fields[_PARENT]), int(fields[_SESSION])} if len(fields) > _SESSION else set()
             if relatives & self._tree:
@@ -89,15 +94,16 @@ class ThreadSampler:
         return cores
 
     def _sample_thread(self, pid: int, tid: int) -> float:
-        """Notes a thread's counters, and returns for how many seconds it has wanted a core since the last sample."""
+        """Notes a thread's counters. Returns the seconds that it ran or waited for a core since the last sample."""
         folder = f"/proc/{pid}/task/{tid}"
+        # The file has the thread's id, its name in parentheses, and then the fields. It is empty once the thread ends.
         head, _, tail = read_text(f"{folder}/stat").rpartition(")")
         fields = tail.split()
         has_ended = len(fields) <= _VIRTUAL_SIZE
         has_room = tid in self.threads or len(self.threads) < _MOST_THREADS
         if has_ended or not has_room:
             return 0
-        # A process whose memory has changed may have loaded a library.
+        # The main thread stands for its process. If the process's size has changed, it may have loaded a library.
         if tid == pid and self._virtual_sizes.get(pid) != fields[_VIRTUAL_SIZE]:
             self._virtual_sizes[pid] = fields[_VIRTUAL_SIZE]
             self._note_process(pid)
@@ -115,13 +121,14 @@ class ThreadSampler:
         ran = float(cpu - before.get("cpu_seconds", 0))
         if wait is not None:
             return ran + wait - float(before.get("wait_seconds") or 0)
-        # This kernel does not count waiting, so a thread that is runnable now counts as busy all the time.
+        # This kernel does not count the waiting. So a thread that ran, and is runnable ("R") now, is taken as busy.
         if fields[_STATE] == "R" and ran > 0:
             return float("inf")
         return ran
 
     def _note_process(self, pid: int) -> None:
         """Notes the libraries that a process has loaded, and its variables."""
+        # A line of `maps` ends in the mapped file's path. Only the file's name is kept, with the slash before it.
         mapped = {line[line.rfind("/") :] for line in read_text(f"/proc/{pid}/maps").splitlines() if ".so" in line}
         self.libraries.update(_LIBRARIES.findall("\n".join(mapped)))
         environment = environment_in(f"/proc/{pid}/environ")
@@ -133,6 +140,7 @@ class ThreadSampler:
         for thread in self.threads.values():
             yield {"thread": thread}
         counts = sorted(self._busy_counts)
+        # The run's figure is the number of busy threads that a quarter of the samples reach.
         upper_quartile = counts[len(counts) * 3 // 4] if counts else None
         summary: dict[str, Any] = {
             "libraries": sorted(self.libraries),
@@ -153,8 +161,9 @@ def _wait_and_switches(folder: str) -> tuple[float | None, int | None]:
     schedstat = read_text(f"{folder}/schedstat").split()
     if len(schedstat) >= 3:
         ran_ns, waited_ns, switches = schedstat[:3]
-        if ran_ns != "0":
+        if ran_ns != "0":  # a kernel that keeps no scheduler statistics shows zeros
             return round(int(waited_ns) / 1e9, 3), int(switches)
+    # The fallback has no waiting time. It lists voluntary and involuntary switches, which are added up.
     counts = re.findall(r"ctxt_switches:\s*(\d+)", read_text(f"{folder}/status"))
     if not counts:
         return None, None

@@ -23,10 +23,11 @@ def packed() -> bytes:
         bytecode = shutil.ignore_patterns("__pycache__")
         # An installed file may be dated 1970, which a zip cannot hold. So only the content is copied.
         shutil.copytree(source, package / "board", ignore=bytecode, copy_function=shutil.copyfile)
-        for path in filter(Path.is_dir, package.rglob("*")):  # copytree gave each folder the original's mode and date
+        # copytree still gave each folder the original's mode and date, which may be read-only and 1970.
+        for path in filter(Path.is_dir, package.rglob("*")):
             path.chmod(0o755)
             path.touch()
-        (package / "__init__.py").touch()
+        (package / "__init__.py").touch()  # an empty one, since the rest of tidlperf is not packed
         zipapp.create_archive(folder, archive, "/usr/bin/env python3", _MAIN, compressed=True)
     return archive.getvalue()
 

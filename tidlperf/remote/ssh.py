@@ -17,8 +17,10 @@ from tidlperf.board.serving import END, GREETING, NOTE, OUTPUT, PACKET, PROGRESS
 from tidlperf.board.stopping import handling
 from tidlperf.remote.packing import packed
 
+# Runs one line from standard input. It reads without a buffer, so that the files after that line stay unread.
 _BOOTSTRAP = """python3 -c 'exec(open(0, "rb", 0, closefd=False).readline())'"""
-# A command in the user's config would stand in the way of ours. The other ends a connection that hangs before it.
+# A RemoteCommand in the user's config would conflict with our command. ServerAliveInterval ends a connection that
+# hangs before our command has started.
 _SSH_OPTIONS = ("-T", "-o", "RemoteCommand=none", "-o", "ServerAliveInterval=10")
 _GRACE_SECONDS, _SILENCE_SECONDS = 5, 30
 _BLOCK_BYTES = 1 << 20
@@ -26,9 +28,9 @@ _SSH_FAILED = 255  # ssh's own exit status for a failure
 
 
 def _program(function: str, arguments: Sequence[object]) -> bytes:
-    """One line of Python that calls a `function` of `board/serving.py`.
+    """One line of Python that calls `function` of `board/serving.py` with `arguments`.
 
-    It holds the packed recorder and keeps that in memory, so that nothing can be left on the board.
+    The line contains the packed recorder, and imports it from a file in memory, so that nothing is left on the board.
     """
     statements = (
         "import os, sys",
@@ -43,9 +45,9 @@ def _program(function: str, arguments: Sequence[object]) -> bytes:
 
 @contextlib.contextmanager
 def _without_ctrl_c() -> Iterator[None]:
-    """Ignores and blocks Ctrl-C while ssh is started, so that the terminal's Ctrl-C never reaches ssh.
+    """Ignores and blocks SIGINT while ssh is started. ssh inherits both, so the terminal's Ctrl-C never reaches it.
 
-    Ignoring is not enough: under ControlMaster, ssh heeds even an ignored one.
+    Ignoring alone is not enough: with ControlMaster, ssh reacts even to a SIGINT that it inherited as ignored.
     """
     with contextlib.ExitStack() as stack:
         stack.enter_context(handling([signal.SIGINT], signal.SIG_IGN))
@@ -58,7 +60,8 @@ def _without_ctrl_c() -> Iterator[None]:
 def run_over_ssh(host: str, job: Job, log: LogFile) -> int:
     """Records a job on the board `host`, and returns its exit status."""
     command = [os.fsencode(word) for word in job.command]
-    return _run_on_board(host, _program("serve_record", (command, *job[1:])), (), log)
+    options = job[1:]  # every field after the command
+    return _run_on_board(host, _program("serve_record", (command, *options)), files=(), log=log)
 
 
 def bench_over_ssh(host: str, job: BenchJob, files: Mapping[str, Path], log: LogFile) -> int:
@@ -79,7 +82,7 @@ def _upload(channel: int, files: Sequence[tuple[Path, int]], log: LogFile) -> No
                 wanted = min(_BLOCK_BYTES, size - start)
                 block = file.read(wanted)
                 if len(block) < wanted:
-                    raise CannotRun(f"{path}: changed while it was being copied. Run it again.", 3)
+                    raise CannotRun(f"{path}: changed while it was being copied. Run it again.", status=3)
                 write_all(channel, block)
                 sent += wanted
 
@@ -91,7 +94,7 @@ def _start_ssh(host: str) -> subprocess.Popen[bytes]:
         with _without_ctrl_c():
             return subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     except OSError as error:
-        raise CannotRun(f"ssh cannot be run ({error.strerror}). Install an OpenSSH client.", 127) from None
+        raise CannotRun(f"ssh cannot be run ({error.strerror}). Install an OpenSSH client.", status=127) from None
 
 
 def _run_on_board(host: str, program: bytes, files: Sequence[tuple[Path, int]], log: LogFile) -> int:
@@ -104,7 +107,10 @@ def _run_on_board(host: str, program: bytes, files: Sequence[tuple[Path, int]], 
     signals: list[int] = []
 
     def on_signal(number: int, _: object) -> None:
-        """Passes the first signal on. A second ends a connection that may be dead: the board then stops the job."""
+        """Sends the first signal to the board, as one byte.
+
+        A second signal, or one before the board is ready, ends the connection. The board then stops the job itself.
+        """
         signals.append(number)
         with contextlib.suppress(OSError):
             if board_takes_signals and len(signals) == 1:
@@ -112,14 +118,14 @@ def _run_on_board(host: str, program: bytes, files: Sequence[tuple[Path, int]], 
             else:
                 ssh.terminate()
 
-    ending = None
+    ending = None  # the board's last packet: the exit status, and a message if it refused the job
     why_lost = f"the connection to {host} ended early"
     with ssh, handling([signal.SIGINT, signal.SIGTERM], on_signal):
-        with contextlib.suppress(OSError):  # ssh has said why
+        with contextlib.suppress(OSError):  # if ssh failed to connect, it has printed the reason itself
             write_all(channel, program)
         greeted = any(line.endswith(GREETING) for line in replies)  # a login script may print first
         if greeted:
-            with contextlib.suppress(BrokenPipeError):  # the connection has ended, as receiving will find
+            with contextlib.suppress(BrokenPipeError):  # `_receive` will find that the connection has ended
                 _upload(channel, files, log)
             board_takes_signals = True  # until now the board would take a signal's number for part of a file
             try:
@@ -147,14 +153,17 @@ def _run_on_board(host: str, program: bytes, files: Sequence[tuple[Path, int]], 
 
 
 def _status_of_lost_job(ssh_status: int, signals: Sequence[int]) -> int:
-    """The exit status where the board sent none. `signals` are those that we got."""
+    """The exit status for a job whose board sent none. `signals` are those that this process received."""
     if signals:
-        return 128 + signals[0]
+        return 128 + signals[0]  # as a shell reports a command that a signal ended
     return ssh_status if ssh_status > 0 else _SSH_FAILED
 
 
 def _receive(replies: IO[bytes], log: LogFile) -> dict[str, Any] | None:
-    """Writes the board's packets to `log`. Returns how the run ended, or None when the connection ended first."""
+    """Writes the board's packets to `log`. Returns how the run ended, or None when the connection ended first.
+
+    A heartbeat packet needs no handling: it only keeps `_read_bytes` from timing out.
+    """
     while True:
         head = _read_bytes(replies, PACKET.size)
         if len(head) < PACKET.size:
@@ -177,6 +186,7 @@ def _read_bytes(replies: IO[bytes], count: int) -> bytes:
     """The next `count` bytes, or fewer where the connection has ended. Raises TimeoutError if the board is silent."""
     data = b""
     while len(data) < count:
+        # Windows cannot `select` on a pipe, so there the read has no time limit.
         if os.name == "posix" and not select.select([replies], [], [], _SILENCE_SECONDS)[0]:
             raise TimeoutError
         more = replies.read(count - len(data))

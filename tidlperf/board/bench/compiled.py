@@ -1,4 +1,8 @@
-"""Finds a compiled model's file and artifacts, on the PC or on the board."""
+"""Finds a compiled model's file and artifacts, on the PC or on the board.
+
+The "artifacts" are the files that TI's compiler writes. A "work folder" has them in `artifacts/`, with the model file
+in `model/` and YAML configs beside both.
+"""
 
 from __future__ import annotations
 
@@ -63,13 +67,15 @@ class CompiledModel(NamedTuple):
         return facts is not None and "NonMaxSuppression" in facts.operators
 
     def files_to_load(self) -> dict[str, Path]:
-        """The files that the runtime reads, by their paths in a work folder. The others are often far larger."""
+        """The files that a bench needs, by their paths in a work folder. The rest of the folder is often far larger."""
         files = {f"model/{self.file.name}": self.file}
         facts = read_onnx_facts(self.file) if self.is_onnx else None
         weight_files = facts.weight_files if facts else []
         for name in weight_files:
             if os.path.isabs(name) or ".." in Path(name).parts:  # noqa: PTH117
-                raise CannotRun(f"{self.file}: keeps weights outside its folder, in {name}. Save it as one file.", 3)
+                raise CannotRun(
+                    f"{self.file}: keeps weights outside its folder, in {name}. Save it as one file.", status=3
+                )
             files[f"model/{name}"] = self.file.parent / name
         for pattern in (_ALLOWED, _METADATA, _NETWORK, _IO):
             files.update({f"artifacts/{path.name}": path for path in sorted(self.artifacts.glob(pattern))})
@@ -79,11 +85,11 @@ class CompiledModel(NamedTuple):
 
 
 def name_of(path: Path) -> str:
-    """What a user would call the model at that path."""
+    """What a user would call the model at that path: its last part that is not a generic name, such as `artifacts`."""
     path = _absolute(path)
     if path.suffix.lower() in MODEL_SUFFIXES:
         path = path.with_suffix("")
-    for part in reversed(path.parts[1:]):
+    for part in reversed(path.parts[1:]):  # without the root
         if part not in _GENERIC_NAMES:
             return part
     return "model"
@@ -102,12 +108,14 @@ def find_model(path: Path, model_file: Path | None = None) -> CompiledModel:
             model_file = model_file or path
         else:
             raise CannotRun(
-                f"{path}: is not a compiled model. Name the folder that has the model and its artifacts.", 3
+                f"{path}: is not a compiled model. Name the folder that has the model and its artifacts.", status=3
             )
         model = CompiledModel(model_file or _model_file_for(artifacts, path), artifacts)
         _require_all_files(model)
     except OSError as error:
-        raise CannotRun(f"{error.filename or path}: cannot be read ({error.strerror}). Check the path.", 3) from None
+        raise CannotRun(
+            f"{error.filename or path}: cannot be read ({error.strerror}). Check the path.", status=3
+        ) from None
     return model
 
 
@@ -133,18 +141,21 @@ def _holds_artifacts(folder: Path) -> bool:
 
 def _artifacts_in(folder: Path) -> Path:
     """The artifacts folder that `folder` is or holds. It refuses a folder with none, or with several."""
-    if _absolute(folder).name == "tempDir":
+    if _absolute(folder).name == "tempDir":  # the compiler's scratch folder, which lies inside the artifacts folder
         folder = _absolute(folder).parent
     for candidate in (folder / "artifacts", folder):
         if _holds_artifacts(candidate):
             return candidate
     children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NOT_THE_BUILD]
-    holders = [child for child in children if _holds_artifacts(child) or _holds_artifacts(child / "artifacts")]
-    if len(holders) == 1:
-        return _artifacts_in(holders[0])
-    if holders:
-        raise CannotRun(f"{folder}: holds several compiled models ({_first_names(holders)}). Name each one to run.", 3)
-    raise CannotRun(f"{folder}: holds no TIDL artifacts, such as {_ALLOWED}. Compile the model first.", 3)
+    compiled_models = [child for child in children if _holds_artifacts(child) or _holds_artifacts(child / "artifacts")]
+    if len(compiled_models) == 1:
+        return _artifacts_in(compiled_models[0])
+    if compiled_models:
+        raise CannotRun(
+            f"{folder}: holds several compiled models ({_first_names(compiled_models)}). Name each one to run.",
+            status=3,
+        )
+    raise CannotRun(f"{folder}: holds no TIDL artifacts, such as {_ALLOWED}. Compile the model first.", status=3)
 
 
 def _artifacts_of_file(file: Path) -> Path:
@@ -154,20 +165,22 @@ def _artifacts_of_file(file: Path) -> Path:
         folder = _absolute(folder)
     if folder.name == "model" and not _holds_artifacts(folder / "artifacts"):
         folder = folder.parent
-    for candidate in (folder / "artifacts", folder):  # those in any other folder may be another model's
+    for candidate in (folder / "artifacts", folder):  # artifacts in any other folder may be another model's
         if _holds_artifacts(candidate):
             return candidate
-    raise CannotRun(f"{file}: has no artifacts beside it. Compile it, or name their folder and give it as --onnx.", 3)
+    raise CannotRun(
+        f"{file}: has no artifacts beside it. Compile it, or name their folder and give it as --onnx.", status=3
+    )
 
 
 def _model_file_for(artifacts: Path, users_path: Path) -> Path:
-    """The model file that belongs to the artifacts, from the nearest folder that has any.
+    """The model file that belongs to the artifacts, from the nearest folder that has any. `users_path` is as typed.
 
     The one in `model/` comes first, since compiling may have edited the original.
     """
     parent = _absolute(artifacts).parent
     grandparent = parent.parent
-    is_onnx = (artifacts / _METADATA).exists()
+    is_onnx = (artifacts / _METADATA).exists()  # only a compile for ONNX Runtime writes this file
     names_in_configs = {Path(name.strip()).name for name in _STATED_MODEL.findall(_config_text(artifacts))}
     for folder in (artifacts / "model", parent / "model", artifacts, parent, grandparent):
         every_file = sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in MODEL_SUFFIXES)
@@ -181,29 +194,33 @@ def _model_file_for(artifacts: Path, users_path: Path) -> Path:
         elif len(files) == 1:
             return files[0]
         elif files:
-            raise CannotRun(f"{folder}: holds several model files ({_first_names(files)}). Name one with --onnx.", 3)
-    _refuse_tvm(artifacts)
-    raise CannotRun(f"{users_path}: has artifacts, but no .onnx or .tflite file. Give the model file with --onnx.", 3)
+            raise CannotRun(
+                f"{folder}: holds several model files ({_first_names(files)}). Name one with --onnx.", status=3
+            )
+    _refuse_tvm(artifacts)  # TVM's artifacts have no model file, and get a refusal of their own
+    raise CannotRun(
+        f"{users_path}: has artifacts, but no .onnx or .tflite file. Give the model file with --onnx.", status=3
+    )
 
 
 def _refuse_tvm(artifacts: Path) -> None:
     if next(artifacts.glob("deploy_lib.so*"), None):
         remedy = "Run your own application under 'tidlperf record --enable-tracing'."
-        raise CannotRun(f"{artifacts}: was compiled for TVM, which bench does not run. {remedy}", 3)
+        raise CannotRun(f"{artifacts}: was compiled for TVM, which bench does not run. {remedy}", status=3)
 
 
 def _require_all_files(model: CompiledModel) -> None:
     """Refuses a model that lacks a file, since the runtime might run it on Arm and not say so."""
     _refuse_tvm(model.artifacts)
     if model.file.suffix.lower() not in MODEL_SUFFIXES:
-        raise CannotRun(f"{model.file}: is not an .onnx or .tflite file.", 3)
+        raise CannotRun(f"{model.file}: is not an .onnx or .tflite file.", status=3)
     needed = [_ALLOWED, _NETWORK, _IO]
     if model.is_onnx:
         needed.append(_METADATA)
     missing = [pattern for pattern in needed if not any(model.artifacts.glob(pattern))]
     if missing:
         remedy = "Copy the whole folder that the compiler wrote, or compile again."
-        raise CannotRun(f"{model.artifacts}: has no {' and no '.join(missing)}, so it cannot load. {remedy}", 3)
+        raise CannotRun(f"{model.artifacts}: has no {' and no '.join(missing)}, so it cannot load. {remedy}", status=3)
     for path in model.files_to_load().values():
         path.open("rb").close()  # raises for a file that cannot be read
 

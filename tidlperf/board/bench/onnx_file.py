@@ -33,6 +33,8 @@ def read_onnx_facts(path: Path) -> OnnxFacts | None:
 
 
 def _facts_in(data: mmap.mmap) -> OnnxFacts:
+    """Walks the protobuf in `data`. Each message is handled as the slice of `data` that holds it."""
+
     def texts(message: slice, number: int) -> list[str]:
         return [data[field].decode() for field in _fields(data, message, number)]
 
@@ -40,6 +42,7 @@ def _facts_in(data: mmap.mmap) -> OnnxFacts:
     operators = []
     for node in _fields(data, graph, _NODE):
         operators += [name for name in texts(node, _OP_TYPE) if name != "Constant"]
+    # A tensor that is stored outside the model has key-value entries, of which "location" names its file.
     weight_files = []
     for tensor in _fields(data, graph, _INITIALIZER):
         for entry in _fields(data, tensor, _EXTERNAL_DATA):
@@ -53,7 +56,7 @@ def _fields(data: mmap.mmap, message: slice, number: int) -> Iterator[slice]:
     position = message.start
     while position < message.stop:
         tag, position = _varint(data, position)
-        field, wire_type = divmod(tag, 8)
+        field, wire_type = divmod(tag, 8)  # the low three bits are the wire type
         if wire_type == _VARINT:
             _, position = _varint(data, position)
         elif wire_type == _WITH_LENGTH:
@@ -70,6 +73,7 @@ def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
     value = 0
     for index in range(10):  # 64 bits take ten bytes at most
         byte = data[position + index]
+        # Each byte has seven bits of the value, the lowest first. Its top bit says that another byte follows.
         value |= (byte & 0x7F) << (7 * index)
         if byte < 0x80:
             return value, position + index + 1

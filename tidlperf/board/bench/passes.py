@@ -1,4 +1,8 @@
-"""Runs a bench on this machine: a pass with tracing off for the call's time, and one with it on for the layers."""
+"""Runs a bench on this machine: a pass with tracing off for the call's time, and one with it on for the layers.
+
+Each pass is a child process, the "runner", which loads and calls the model. To "note" a fact is to write it into the
+recording.
+"""
 
 from __future__ import annotations
 
@@ -45,6 +49,7 @@ def named_inputs(texts: Iterable[str]) -> list[tuple[str, str]]:
     pairs = []
     for text in texts:
         name, _, file = text.partition("=")
+        # If the whole text names an existing file, its "=" is part of the file's name.
         if file and not os.path.exists(text):  # noqa: PTH110
             pairs.append((name, file))
         else:
@@ -53,12 +58,15 @@ def named_inputs(texts: Iterable[str]) -> list[tuple[str, str]]:
 
 
 def check_job(job: BenchJob) -> None:
-    """Refuses a number of calls that is out of range, and inputs that cannot be told apart."""
+    """Refuses a number of calls that is out of range, and inputs that cannot be told apart.
+
+    An input without a name (its name is "") is allowed only if it is the only one.
+    """
     if job.calls is not None and not 1 <= job.calls <= MOST_CALLS:
-        raise CannotRun(f"--calls must be from 1 to {MOST_CALLS:,}.", 2)
+        raise CannotRun(f"--calls must be from 1 to {MOST_CALLS:,}.", status=2)
     names = [name for name, _ in job.inputs]
     if len(set(names)) < len(names) or ("" in names and len(names) > 1):
-        raise CannotRun("Give --input once for each input of the model, as NAME=FILE.npy.", 2)
+        raise CannotRun("Give --input once for each input of the model, as NAME=FILE.npy.", status=2)
 
 
 class _Stopped(Exception):
@@ -86,7 +94,7 @@ def bench(job: BenchJob, sink: Sink, root: Path = Path("/"), *, served: bool = F
     except _Stopped as stopped:
         status = 128 + stopped.number
         failure = {"cause": "stopped"}
-    run.note_start(dict(os.environ))
+    run.note_start(dict(os.environ))  # does nothing unless the bench failed before it noted its start
     if failure:
         sink.note({"bench_failure": failure})
     sink.note({"exit_status": status})
@@ -94,10 +102,12 @@ def bench(job: BenchJob, sink: Sink, root: Path = Path("/"), *, served: bool = F
 
 
 class _Bench:
+    """One bench of one model. `served` says that a PC runs it over ssh, and `root` is "/" except in tests."""
+
     def __init__(self, job: BenchJob, sink: Sink, root: Path, *, served: bool) -> None:
         self._job, self._sink, self._root, self._served = job, sink, root, served
         self._has_started = False
-        self._facts: dict[str, Any] = {}
+        self._facts: dict[str, Any] = {}  # what is known of the model so far, for `note_start`
 
     def note_start(self, environment: Mapping[str, str]) -> None:
         """Notes the facts that open a recording, unless that is done. A bench that fails early needs them too."""
@@ -113,7 +123,7 @@ class _Bench:
             try:
                 try:
                     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidlperf-")))
-                finally:  # the PC sends its files even when there is no folder for them
+                finally:  # the PC's files must be read from the connection even if no folder could be made
                     setup.receive(self._job.uploads, folder)
                 runner_folder = setup.install_runner(folder)
             except OSError as error:
@@ -125,13 +135,14 @@ class _Bench:
         job = self._job
 
         def on_board(path: str) -> Path:
+            """Where a path of the job is: under `received` if the PC sent it, or else on the board as it was given."""
             was_sent = any(name == path or name.startswith(f"{path}/") for name, _ in job.uploads)
             return received / path if was_sent else Path(os.path.expanduser(path))  # noqa: PTH111
 
         model_file = on_board(job.model_file) if job.model_file else None
         model_path = on_board(job.model)
         if self._served and not os.path.lexists(model_path):
-            raise CannotRun(f"{job.model}: is neither on your PC nor on the board. Check the path.", 3)
+            raise CannotRun(f"{job.model}: is neither on your PC nor on the board. Check the path.", status=3)
         model = find_model(model_path, model_file)
         self._compare_releases(model)
         self._sink.progress("starting the runtime", 0, 0)
@@ -151,16 +162,21 @@ class _Bench:
             terminal = stack.enter_context(contextlib.closing(Terminal(interactive=False)))
             earlier_c7x_text = stack.enter_context(c7x_logger(self._root, terminal))
             stack.enter_context(without_new_csv_files(self._root / "tmp"))
+            # An earlier run printed this text, so it is kept as data and not as output.
             for line in earlier_c7x_text.decode(errors="replace").splitlines():
                 self._sink.note({"earlier_c7x_text": line[:1000]})
             timed = self._run_pass(untraced, runner, terminal)
             self._note_calls(timed.result)
             traced = self._run_pass(untraced._replace(debug_level=1, stages=[_TRACED]), runner, terminal)
+        # A runtime can fall back to Arm without an error, so one of the passes must have shown that the C7x ran.
         if not (timed.used_the_c7x or traced.used_the_c7x):
             raise Failure("on-arm")
 
     def _compare_releases(self, model: CompiledModel) -> None:
-        """Notes which releases compiled the model and the board's own models, and warns if they differ."""
+        """Notes which releases compiled the model and the board's own models, and warns if they differ.
+
+        The firmware loads only its own version of network, and the board's own models are taken to have that version.
+        """
         version = model.net_version
         board_versions = setup.zoo_versions(self._root)
         self._facts.update(net_version=version, board_versions=board_versions)
@@ -171,6 +187,7 @@ class _Bench:
             )
 
     def _note_calls(self, result: dict[str, Any]) -> None:
+        """Notes a pass's result: its single facts in one line, and its calls in as many lines as they need."""
         calls = result.pop("calls")
         self._sink.note({"bench": result})
         for start in range(0, len(calls), ROWS_A_LINE):
@@ -179,17 +196,17 @@ class _Bench:
     def _run_pass(self, wanted: Pass, runner: setup.Runner, terminal: Terminal) -> _PassWatcher:
         """Runs one pass in a process of its own. Returns its watcher, which has the result, or raises why it failed."""
         self._sink.note({"bench_pass": "traced" if wanted.debug_level else "untraced"})
-        # TIDL_RT_DEBUG would print in every call. TIDL_RT_PERFSTATS has TFLite keep its own figures of each.
+        # TIDL_RT_DEBUG is removed, since it prints in every call. TIDL_RT_PERFSTATS makes TFLite time its own calls.
         environment = {name: value for name, value in runner.login.environment.items() if name != "TIDL_RT_DEBUG"}
         login = runner.login._replace(environment={**environment, "TIDL_RT_PERFSTATS": "1"})
-        read_end, write_end = os.pipe()
+        read_end, write_end = os.pipe()  # for the runner's reports of progress, failure and result
         with open(read_end, "rb", buffering=0), open(write_end, "wb", buffering=0):  # noqa: PTH123 - to close them
             command = runner.command("pass", json.dumps(wanted), str(write_end))
-            child = terminal.start(command, login, subprocess.DEVNULL, [write_end])
+            child = terminal.start(command, login, stdin=subprocess.DEVNULL, pass_fds=[write_end])
             stopper = Stopper(child.pid, _SILENT_SECONDS, ctrl_c_ends_it=True)
             watcher = _PassWatcher(read_end, self._sink, stopper)
             with forwarding_signals(stopper, terminal):
-                relay(child.pid, terminal, watcher, watcher, stopper, served=self._served)
+                relay(child.pid, terminal, sink=watcher, sampler=watcher, stopper=stopper, served=self._served)
                 for data in terminal.read_until_quiet(quiet_seconds=0.1, most_seconds=1):
                     watcher.output(data)
         if stopper.gave_up:
@@ -197,11 +214,12 @@ class _Bench:
             say_still_running(stopper)
             raise Failure("hung")
         code = child.wait()
+        # The watcher stops a failing runner through `stopper`, as a signal would. So its failure is checked first.
         if watcher.failure:
             raise watcher.failure
         if stopper.asked_by:
             raise _Stopped(stopper.asked_by)
-        if stopper.time_was_up:
+        if stopper.time_was_up:  # the runner reported nothing for `_SILENT_SECONDS`
             raise Failure("hung")
         if code or not watcher.result:
             raise Failure("crashed", f"signal {-code}" if code < 0 else f"status {code}")
@@ -209,18 +227,24 @@ class _Bench:
 
 
 def _timed_stage(job: BenchJob) -> Stage:
-    """The stage of timed calls: exactly as many as the user asked for, or else enough for the percentile."""
+    """The stage of timed calls: exactly as many as --calls asks for, or else the usual number.
+
+    The usual number is raised to `calls_needed` where the user's --percentile needs more calls.
+    """
     if job.calls:
         return _TIMED._replace(calls=job.calls, fewest=job.calls)
     return _TIMED._replace(calls=min(MOST_CALLS, max(_USUAL_CALLS, job.calls_needed)))
 
 
 class _PassWatcher:
-    """Takes the runner's reports, and passes its output on. At the first error it has the runner stop."""
+    """Watches one pass, and stops the runner at the first error.
+
+    To `relay` it is both the sink, which gets the runner's output, and the sampler, which polls the runner's reports.
+    """
 
     def __init__(self, pipe: int, sink: Sink, stopper: Stopper) -> None:
         os.set_blocking(pipe, False)
-        self.due = 0.0
+        self.due = 0.0  # when `relay` should next call `sample`
         self.result: dict[str, Any] = {}
         self.failure: Failure | None = None
         self.used_the_c7x = False
@@ -238,7 +262,7 @@ class _PassWatcher:
             self.used_the_c7x = True
         if error := _ERROR.search(text):
             self._fail(Failure("error-printed", error[0].decode(errors="replace").strip()))
-        elif offloaded_counts and not any(offloaded_counts):
+        elif offloaded_counts and not any(offloaded_counts):  # the start-up line says that 0 nodes were offloaded
             self._fail(Failure("on-arm"))
 
     def sample(self) -> None:
@@ -258,6 +282,7 @@ class _PassWatcher:
             self.failure = self.failure or Failure(report["failure"], report["detail"])
         else:
             self.result = report
+            # A time on the C7x among the runtime's own figures proves that the C7x was used.
             if any(len(call) > _C7X_TIME and call[_C7X_TIME] > 0 for call in report["calls"]):
                 self.used_the_c7x = True
 

@@ -82,6 +82,7 @@ class _Runner:
             signal.signal(number, self._ask_to_stop)
 
     def _load_and_call(self) -> None:
+        """Loads the model, runs each stage of calls, and reports the load's time and the last stage's calls."""
         wanted = self._wanted
         module = sessions.import_runtime(is_onnx=wanted.is_onnx)
         self._stop_between_calls_on_signals()
@@ -99,9 +100,10 @@ class _Runner:
         inputs = session.inputs()
         feeds = sessions.feeds_for(inputs, wanted.inputs)
         self._failure_cause = "call"
+        # The pass came as JSON, so each stage is a plain list until it is rebuilt here.
         calls_by_stage = [self._run_stage(session, feeds, Stage(*stage)) for stage in wanted.stages]
         calls = calls_by_stage[-1]
-        session.require_tidl()
+        session.require_tidl()  # again, since ONNX Runtime falls back to the CPU after a failed call
         random_inputs = len(inputs) - len(wanted.inputs)
         self._report(load_us=load_us, first_call_us=self._first_call_us, random_inputs=random_inputs, calls=calls)
 
@@ -128,7 +130,10 @@ class _Runner:
 
 
 def _check_runtime(suffix: str) -> int:
-    """Returns 0 if this Python has TI's runtime for such a file, or else what it lacks. It leaves the C7x alone."""
+    """The exit status of a check: 0 if this Python has TI's runtime for a model file with that suffix.
+
+    Otherwise it is `NO_RUNTIME` or `NO_PROVIDER`. The check does not use the C7x.
+    """
     try:
         module = sessions.import_runtime(is_onnx=suffix == ".onnx")
     except Failure:
@@ -144,6 +149,7 @@ def _print_optimized_nodes(file: str, scratch: str) -> int:
     options = module.SessionOptions()
     options.graph_optimization_level = module.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = scratch
+    # Creating the session is what writes the optimized model to `scratch`.
     module.InferenceSession(file, sess_options=options, providers=["CPUExecutionProvider"])
     if facts := read_onnx_facts(Path(scratch)):
         print(f"\nnodes: {len(facts.operators)}")
@@ -159,9 +165,10 @@ def main() -> None:
         sys.exit(_print_optimized_nodes(*arguments))
     wanted = Pass(*json.loads(arguments[0]))
     pipe = int(arguments[1])
+    # No process that the runtime starts should inherit the pipe to the recorder.
     os.set_inheritable(pipe, False)  # noqa: FBT003 - it takes no keyword
     status = _INTERRUPTED
-    with contextlib.suppress(KeyboardInterrupt):  # before the model is loaded
+    with contextlib.suppress(KeyboardInterrupt):  # a Ctrl-C before the runner has set its own handlers
         status = _Runner(wanted, pipe).run()
     gc.collect()  # deleting the session frees the C7x, and a failure's traceback may have held it
     sys.exit(status)

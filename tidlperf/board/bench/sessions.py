@@ -110,9 +110,10 @@ class TfliteSession:
 
 
 def feeds_for(inputs: Sequence[Input], files: Mapping[str, str]) -> list[Feed]:
-    """The feeds that the calls take in turn: an input's samples come from its file, or else it gets a random one.
+    """The feeds that the calls cycle through. A feed has one array for each of the model's inputs.
 
-    `files` are by the input's name. A file under the name "" is for a model's only input.
+    `files` maps an input's name to its .npy file, and the name "" stands for a model's only input. An input without a
+    file gets one random sample.
     """
     names = [model_input.name for model_input in inputs]
     if "" in files and len(inputs) == 1:
@@ -127,6 +128,7 @@ def feeds_for(inputs: Sequence[Input], files: Mapping[str, str]) -> list[Feed]:
             samples[model_input.name] = _real_samples(model_input, files[model_input.name])
         else:
             samples[model_input.name] = [_random_sample(model_input)]
+    # The input with the most samples sets the number of feeds. Inputs with fewer samples repeat theirs.
     count = max(map(len, samples.values()), default=1)
     return [{name: arrays[index % len(arrays)] for name, arrays in samples.items()} for index in range(count)]
 
@@ -136,9 +138,10 @@ def _shape_text(shape: Sequence[int | None]) -> str:
 
 
 def _random_sample(model_input: Input) -> Any:
-    """A random array for an input, the same in every run: floats under 1, bytes of any value, or else 0 and 1."""
+    """A random array for an input, the same in every run: floats from 0 to 1, any 8-bit integers, or else 0s and 1s."""
     import numpy as np
 
+    # Only the first axis, the batch, may have an open size. Any other size cannot be guessed.
     if None in model_input.shape[1:]:
         raise Failure(
             "input", f"the model leaves the size of {model_input.name} open ({_shape_text(model_input.shape)})"
@@ -148,9 +151,9 @@ def _random_sample(model_input: Input) -> Any:
     dtype = np.dtype(model_input.dtype)
     if dtype.kind == "f":
         return np.asarray(generator.random_sample(shape), dtype)
-    if dtype.kind in "iu" and dtype.itemsize == 1:
+    if dtype.kind in "iu" and dtype.itemsize == 1:  # int8 or uint8
         return np.asarray(generator.randint(0, 256, shape) + np.iinfo(dtype).min, dtype)
-    return np.asarray(generator.randint(0, 2, shape), dtype)  # wider integers are often indices
+    return np.asarray(generator.randint(0, 2, shape), dtype)  # wider integers are often indices, so they stay small
 
 
 def _fits(shape: Sequence[int], wanted: Sequence[int | None]) -> bool:
@@ -170,8 +173,14 @@ def _real_samples(model_input: Input, file: str) -> list[Any]:
     if not np.can_cast(array.dtype, model_input.dtype, "same_kind"):
         raise Failure("input", f"{model_input.name} takes {model_input.dtype}, but its file holds {array.dtype}")
     array = np.ascontiguousarray(array, model_input.dtype)
-    # The array as one sample, and as several: each as it is, and then with a batch axis added.
-    for samples in (array[None], array[None, None], array, array[:, None]):
+    # The ways to read the array, each with the samples along its first axis. The first that fits the input is taken.
+    readings = (
+        array[None],  # one sample
+        array[None, None],  # one sample that lacks its batch axis
+        array,  # several samples
+        array[:, None],  # several samples that lack their batch axis
+    )
+    for samples in readings:
         if len(samples) and _fits(samples.shape[1:], model_input.shape):
             return list(samples)
     raise Failure(

@@ -1,4 +1,7 @@
-"""Gets a board ready for a bench: the files, the Python that has TI's runtime, and the options that the compile had."""
+"""Gets a board ready for a bench: the files, the Python that has TI's runtime, and the options that the compile had.
+
+The "runner" is `runner.py`, which loads and calls the model in that Python.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,10 @@ class Runner(NamedTuple):
         return [self.python, str(self.folder), *arguments]
 
     def ask(self, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-        """Runs a task that leaves the C7x alone, and so may be killed. Its status is 1 if it cannot run or hangs."""
+        """Runs one of the runner's short tasks, "check" or "count". The status is 1 if it cannot run or hangs.
+
+        These tasks do not use the C7x, so it is safe to kill one that hangs.
+        """
         command = self.command(*arguments)
         try:
             return subprocess.run(
@@ -57,7 +63,10 @@ class Runner(NamedTuple):
 
 
 def receive(uploads: Sequence[tuple[str, int]], folder: Path | None) -> None:
-    """Saves the PC's files from standard input in `folder`. All are read even if they cannot be written."""
+    """Saves the PC's files from standard input in `folder`. `uploads` has each file's name and size.
+
+    Every byte is read even if it cannot be saved, or `folder` is None. The first error is raised at the end.
+    """
     problem = None
     for name, size in uploads:
         blocks = _read_blocks(size)
@@ -68,7 +77,7 @@ def receive(uploads: Sequence[tuple[str, int]], folder: Path | None) -> None:
                     file.writelines(blocks)
         except OSError as error:
             problem = error
-        for _ in blocks:  # whatever was not written, since the PC sends it all
+        for _ in blocks:  # discards any blocks that were not written
             pass
     if problem:
         raise problem
@@ -97,7 +106,10 @@ def install_runner(folder: Path) -> Path:
 
 
 def choose_runner(job: BenchJob, model: CompiledModel, folder: Path) -> Runner:
-    """The first Python and environment that have TI's runtime; or else the nearest, whose run says what it lacks."""
+    """The first pair of a Python and an environment that has TI's runtime.
+
+    If none has it, the closest one is returned all the same, since running it reports what is missing.
+    """
     names = [job.python] if job.python else [sys.executable, "python3"]
     failed: list[Runner] = []
     without_provider: list[Runner] = []  # these have ONNX Runtime, but not TI's build
@@ -111,8 +123,8 @@ def choose_runner(job: BenchJob, model: CompiledModel, folder: Path) -> Runner:
             failed.append(runner)
             if status == NO_PROVIDER:
                 without_provider.append(runner)
-    if not failed:
-        raise CannotRun(f"{job.python}: no such program, or it cannot be run.", 3)
+    if not failed:  # no Python was found to try
+        raise CannotRun(f"{job.python}: no such program, or it cannot be run.", status=3)
     return without_provider[0] if without_provider else failed[0]
 
 
@@ -129,6 +141,7 @@ def _environments(job: BenchJob) -> Iterator[host.Login]:
         yield ours
         yield from _login_if_any()
         return
+    # The login shell's environment goes first only if it has SOC.
     yield from sorted([ours, *_login_if_any()], key=lambda login: "SOC" not in login.environment)
 
 
@@ -139,13 +152,18 @@ def _login_if_any() -> Iterator[host.Login]:
 
 
 def was_optimized(model: CompiledModel, runner: Runner) -> bool:
-    """Whether the compile left ONNX Runtime's graph optimization on. allowedNode.txt numbers the nodes after it."""
+    """Whether ONNX Runtime's graph optimization was on during the compile, which the bench must match.
+
+    allowedNode.txt numbers the nodes that were left after it, so another setting would offload the wrong nodes.
+    """
     facts = read_onnx_facts(model.file) if model.is_onnx else None
+    # If the compiler saw another number of nodes than the file has, it was on. On is also the default for the unknown.
     if facts is None or len(facts.operators) != model.compiled_nodes:
         return True
-    # The compiler saw the nodes of the file. With none of them on Arm, optimization has nothing to speed up.
+    # The compiler saw the file's own nodes, so off is safe. With no node on Arm, turning it on would gain nothing.
     if model.offloaded_nodes >= len(facts.operators):
         return False
+    # Optimization may have been on and changed nothing. It is left on only if it keeps the number of nodes.
     answer = runner.ask("count", str(model.file), str(runner.folder / "optimized.onnx")).stdout
     optimized_nodes = re.search(rb"^nodes: ([0-9]+)", answer, re.MULTILINE)
     return optimized_nodes is not None and int(optimized_nodes[1]) == model.compiled_nodes

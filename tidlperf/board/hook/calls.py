@@ -29,12 +29,12 @@ class _Model:
     ) -> None:
         self.number = next(_numbers)
         self.facts = (self.number, folder, file, traced, start, end)
-        self.noted_by_pid = 0  # the process whose events have it. A fork has events of its own
+        self.noted_by_pid = 0  # the process that last noted this model. A forked child must note it again
         self.calls = 0
 
 
 _numbers = count()  # for models and call sites
-_calls = count()
+_call_counter = count()  # how many calls the process has made
 _models: dict[int, _Model] = {}  # by the session's id, which holds no reference to it
 _sites: dict[tuple[tuple[str, str, int, int], ...], int] = {}
 os.register_at_fork(after_in_child=_sites.clear)
@@ -71,16 +71,17 @@ def time_calls(owner: type, name: str) -> None:
 
 def _note_call(session: object, start: int, end: int, cpu_before: int, cpu_after: int) -> None:
     """Notes one call, and its model if that is new. Times are in microseconds."""
-    if next(_calls) >= _MOST_CALLS:
+    if next(_call_counter) >= _MOST_CALLS:
         return
     model = _models.get(id(session))
     if model is None:  # it was loaded in a way that the hook does not see
         model = _Model(folder=None, file=None, start=None, end=None, traced=False)
         _models[id(session)] = model
-    if model.noted_by_pid != os.getpid():
+    if model.noted_by_pid != os.getpid():  # each process has its own file of events, which must describe the model
         model.noted_by_pid = os.getpid()
         note("model", *model.facts)
     model.calls += 1
+    # The figures are the runtime's own copy, C7x and DDR measurements. They are fetched only for the first calls.
     figures = runtimes_figures(session) if model.calls <= _MOST_CALLS_WITH_FIGURES else ()
     if not figures:
         model.calls = _MOST_CALLS_WITH_FIGURES  # the runtime has none, so it is not asked again
@@ -90,13 +91,14 @@ def _note_call(session: object, start: int, end: int, cpu_before: int, cpu_after
 
 
 def _call_site_number() -> int | None:
-    """The number of the stack that called the model, which is noted when new. None once there are too many.
+    """The number of the call site, which is the whole stack that called the model. None once there are too many.
 
-    The frames are this thread's own, and none is kept.
+    A new site is noted in the events. No stack frame is kept, since that would keep its variables alive.
     """
     levels = []
     frame: Any = sys._getframe(3)  # past this function, `_note_call` and the wrapper
     while frame:
+        # `f_lasti`, the position in the bytecode, tells apart two calls on one line.
         levels.append((frame.f_code.co_filename, frame.f_code.co_name, frame.f_lineno or 0, frame.f_lasti))
         frame = frame.f_back
     stack = tuple(levels)

@@ -46,7 +46,7 @@ def flush() -> None:
     _buffer.due = monotonic() + _FLUSH_SECONDS
     newest_first = []
     try:
-        while True:  # one at a time, since another thread may be flushing too
+        while True:  # each `pop` is atomic, so no line is lost or doubled if another thread flushes too
             newest_first.append(_buffer.lines.pop())
     except IndexError:
         pass

@@ -27,7 +27,7 @@ class _PatchingLoader:
         return self._loader.create_module(spec)
 
     def exec_module(self, module: ModuleType) -> None:
-        """Runs the module and then patches it. The module sees only its real loader."""
+        """Runs the module and then patches it. The module is given its real loader, and not this wrapper."""
         module.__loader__ = self._loader
         if module.__spec__:
             module.__spec__.loader = self._loader

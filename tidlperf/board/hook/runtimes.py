@@ -1,4 +1,7 @@
-"""Wraps each runtime's way to load a model, and to call it."""
+"""Wraps each runtime's methods that load and call a model, to time them and to turn tracing on.
+
+`TRACING` is true under --enable-tracing. `note` writes an event for the recorder.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,8 @@ if TYPE_CHECKING:
 
     Options = dict[str, Any]
     Arguments = tuple[Any, ...]
-    # Takes a loading method's arguments and keywords. Returns those to pass on, and TIDL's options or None.
+    # Takes a loading method's arguments and keywords. Returns them as they should be with tracing on, and TIDL's
+    # options among them. The options are None for a model that is not given to TIDL.
     Prepare = Callable[[Arguments, Options], tuple[Arguments, Options, "Options | None"]]
 
 _TIDL = "TIDLExecutionProvider"
@@ -43,7 +47,10 @@ def _artifacts_folder(options: Options) -> str:
 
 
 def _note_and_trace(options: Options | None, runtime: str, key: str = "debug_level") -> Options:
-    """Notes a model's folder and cores, and returns a copy of its options: with tracing on, if that is asked for."""
+    """Notes a model's folder and cores, and returns a copy of its TIDL options.
+
+    Under --enable-tracing, the copy has the debug level set to 1. `key` is the runtime's name for that option.
+    """
     options = dict(options or {})
     note(
         "placement",
@@ -76,17 +83,18 @@ def _time_loads(owner: type, name: str, prepare: Prepare) -> None:
     def load(self: object, /, *arguments: Any, **keywords: Any) -> Any:
         try:
             traced_arguments, traced_keywords, options = prepare(arguments, keywords)
-        except Exception:  # what cannot be read is the runtime's to refuse
+        except Exception:  # arguments that we cannot read are passed on unchanged, for the runtime to judge
             traced_arguments, traced_keywords, options = arguments, keywords, None
         if TRACING:
             arguments, keywords = traced_arguments, traced_keywords
         start = now_us()
         result = method(self, *arguments, **keywords)
         end = now_us()
+        # The model's file is the first positional argument or a keyword, unless the model was given as bytes.
         paths = [value for value in (*arguments[:1], *keywords.values()) if isinstance(value, (str, os.PathLike))]
         file = str(paths[0])[:400] if paths else None
         if options is None:
-            calls.note_load(self, None, file, start, end, traced=False)
+            calls.note_load(self, folder=None, file=file, start=start, end=end, traced=False)
         else:
             calls.note_load(self, _artifacts_folder(options), file, start, end, traced=_is_traced(options))
         return result
@@ -102,6 +110,7 @@ def _prepare_providers(position: int) -> Prepare:
         by_name = dict(zip(("providers", "provider_options"), arguments[position:]), **keywords)
         providers = by_name.get("providers")
         provider_options = by_name.get("provider_options")
+        # The two arguments are passed on as keywords, which would lose any positional argument after them.
         if len(arguments) > position + 2 or not isinstance(providers, (list, tuple)):
             return not_for_tidl
         # A provider's options come either in a pair with its name, or in a list of their own.
@@ -115,9 +124,10 @@ def _prepare_providers(position: int) -> Prepare:
             return not_for_tidl
         index = names.index(_TIDL)
         if "CPUExecutionProvider" in names[:index]:
-            note("cpu-first")
+            note("cpu-first")  # the CPU provider then takes every node, and the recorder warns of that
         tidl_options = _note_and_trace(pairs[index][1], "ONNX Runtime")
         pairs[index] = (_TIDL, tidl_options)
+        # The options go back in the same style in which the application gave them.
         came_in_pairs = provider_options is None and not all(isinstance(entry, str) for entry in providers)
         if came_in_pairs:
             by_name.update(providers=pairs, provider_options=None)
@@ -138,6 +148,7 @@ def _patch_onnx_runtime(module: Any) -> None:
 
 def _prepare_delegates(arguments: Arguments, keywords: Options) -> tuple[Arguments, Options, Options | None]:
     """The `Prepare` for TFLite's Interpreter. The arguments stay, since TIDL got its options with the delegate."""
+    # `experimental_delegates` is the Interpreter's third parameter.
     delegates = arguments[2] if len(arguments) > 2 else keywords.get("experimental_delegates")
     if isinstance(delegates, (list, tuple)):  # an iterator would be used up
         for delegate in delegates:
@@ -148,6 +159,7 @@ def _prepare_delegates(arguments: Arguments, keywords: Options) -> tuple[Argumen
 
 
 def _patch_tflite(module: Any) -> None:
+    """Wraps `load_delegate`, where TFLite takes TIDL's options, and the Interpreter that later uses the delegate."""
     import functools
 
     load = module.load_delegate
@@ -161,7 +173,7 @@ def _patch_tflite(module: Any) -> None:
             return delegate
         tidl_options = _note_and_trace(options, "TFLite")
         delegate = load(library, tidl_options if TRACING else options)
-        # Only text is kept, so that none of the application's objects is.
+        # The values are stored as text, so that the hook keeps none of the application's objects alive.
         _DELEGATES[id(delegate)] = {key: str(value) for key, value in tidl_options.items()}
         return delegate
 

@@ -1,4 +1,7 @@
-"""A thread of our own that looks at the stacks of those that call a model. It needs no signal."""
+"""A thread of our own that samples the stacks of the threads that call a model. It needs no signal.
+
+A "place" is the line of the application that a sample counts for. `note` writes an event for the recorder.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,8 @@ except OSError:
 _clocks: dict[int, int] = {}  # the CPU clock of each thread that is sampled
 _places: dict[tuple[Any, ...], int] = {}
 _known_stacks: dict[Stack, int | None] = {}
-_started: dict[int, int] = {}  # the thread that started the sampler, by process: a fork leaves the sampler behind
+# For each process id, the thread that started its sampler. A forked child has no sampler, and must start its own.
+_started: dict[int, int] = {}
 os.register_at_fork(after_in_child=_clocks.clear)
 os.register_at_fork(after_in_child=_places.clear)
 os.register_at_fork(after_in_child=_known_stacks.clear)
@@ -48,8 +52,9 @@ def sample_this_thread() -> None:
         _clocks[thread] = pthread_getcpuclockid(thread)
     if not is_first or os.getpid() in _started:
         return
-    starter = _started.setdefault(os.getpid(), thread)  # in one step, since two threads may both be first
+    starter = _started.setdefault(os.getpid(), thread)  # atomic, since two threads may both be first
     if starter == thread:
+        # The PC needs Python's switch interval to interpret how long each sample waited for the GIL.
         note("switch", int(sys.getswitchinterval() * 1e6))
         start_new_thread(_take_samples, ())
 
@@ -57,16 +62,19 @@ def sample_this_thread() -> None:
 def _take_samples() -> None:
     """The sampler's thread. At uneven intervals it notes each sampled thread's CPU time and place in the code."""
     try:
+        # Imported only now, since at start-up it could hide a module of the application's with the same name.
         from operator import attrgetter, itemgetter
 
-        signals = sys.modules["_signal"]
+        signals = sys.modules["_signal"]  # the built-in part of `signal`, which is always loaded
         signals.pthread_sigmask(signals.SIG_BLOCK, signals.valid_signals())  # they are for the application's threads
         level_of = attrgetter("f_code.co_filename", "f_code.co_name", "f_lineno")
         for number in range(_MOST_SAMPLES):
-            pause_us = int(_INTERVAL_US * (0.5 + number * _GOLDEN_RATIO % 1))  # uneven, to keep no step with the loop
+            # The pause varies evenly from 0.5 to 1.5 intervals, so that the samples do not fall in step with the loop.
+            pause_us = int(_INTERVAL_US * (0.5 + number * _GOLDEN_RATIO % 1))
             due = now_us() + pause_us
             sleep(pause_us / 1e6)
             now = now_us()
+            late_us = now - due  # mostly the wait for the GIL
             samples = []
             for thread, clock in list(_clocks.items()):
                 try:
@@ -76,16 +84,17 @@ def _take_samples() -> None:
                 except (KeyError, OSError):  # the thread has ended
                     _clocks.pop(thread, None)
             for thread, cpu, stack in samples:
-                note("sample", thread, now, now - due, cpu, _cached_place_number(stack))
+                note("sample", thread, now, late_us, cpu, _cached_place_number(stack))
     except BaseException:  # as when Python shuts down
         pass
 
 
 def _read_stack(frame_of: Any, level_of: Any) -> Stack:
-    """The stack of the thread whose frame `frame_of` picks, from the innermost level out.
+    """One thread's stack, from the innermost level out. `frame_of` picks its frame, and `level_of` reads a frame.
 
-    A frame that is held keeps its variables alive after its function has returned. So the frames pass only through
-    iterators that are written in C: `tuple` takes them all in one step, during which no other thread runs.
+    Holding a frame would keep its variables alive after its function has returned. So the frames pass only through
+    iterators that are written in C. `tuple` consumes those without releasing the GIL, so no other thread runs
+    meanwhile.
     """
     frames_by_thread = starmap(sys._current_frames, [()])  # one call, which is made only when `tuple` asks
     innermost: Any = map(frame_of, frames_by_thread)
@@ -112,23 +121,26 @@ def _code_kind(file: str) -> str:
 
 
 def _place_number(stack: Stack) -> int | None:
-    """The number of the line that a sample counts for, which is noted when new. None within a model's call.
+    """The number of the place that a sample counts for, which is noted when new. None during a model's call.
 
-    That is the innermost line of the user's own code; or of a package, if the application is one.
+    The place is the innermost line of the user's own code. If the stack has none, as when the application is an
+    installed package, it is the innermost line of a package. `stack` goes from the innermost level out.
     """
     by_kind: dict[str, list[Level]] = {}
     for level in stack:
         file, function, _ = level
         kind = _code_kind(file)
-        if kind == "hook":
+        if kind == "hook":  # the hook's wrapper is on the stack only while a model is called or loaded
             return None
         is_anonymous = function.startswith("<") and function != "<module>"  # a lambda or a comprehension
         if not is_anonymous:
             by_kind.setdefault(kind, []).append(level)
     levels = by_kind.get("own") or by_kind.get("package") or stack[:1]
     file, function, line = levels[0]
-    calling_function = levels[1][1] if len(levels) > 1 else ""
-    innermost_file = stack[0][0]
+    calling_function = ""
+    if len(levels) > 1:
+        _, calling_function, _ = levels[1]
+    innermost_file, _, _ = stack[0]
     in_library = _code_kind(innermost_file) != _code_kind(file)
     place = (absolute_path(file), function, line or 0, in_library, calling_function)
     if place not in _places:
