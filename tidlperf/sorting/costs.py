@@ -18,9 +18,9 @@ MATCHED_MODEL = -5.0  # a network has just the subgraphs of a --model
 OUT_OF_LOAD_ORDER = 0.1  # only a tie-break: applications call their models in any order
 
 # The order of the tables.
-LOST_TABLE = 2.0  # one is plainly a loss, and from three on the calls more likely vary
+LOST_TABLE = 2.0  # for each missing table. From three on, it is cheaper to assume that the calls vary
 VARYING_CALLS = 5.0  # about as likely as a second network, unless start-up lines say
-RARE_OPENER = 0.5  # an inference is counted by its rarest subgraph, and not by its first
+RARE_OPENER = 0.5  # inferences are counted by the less likely of two subgraphs: the first, or the rarest
 NEVER_TOGETHER = 10.0  # `A A A B B B` as one network
 
 # Tables with equal ids.

@@ -1,8 +1,12 @@
 """Divides tables with equal ids among subgraphs, by their timings and their order.
 
-A division costs what it takes to write the tables down: each as its difference from its neighbours of the same
-subgraph, and then which subgraph follows which. The differences count by their logarithm, so the log's own noise is
-the reference, and a spike or a lasting step costs little.
+Each table is a point: its timing signature, in which a distance of 0.1 is a difference of about 10%. A centre is a
+subgraph's typical point, and a table's label is the index of its subgraph. Subgraphs come in turns if they run in a
+fixed, repeating order. A whole table is one that lost no rows.
+
+The best division is the one with the shortest description (minimum description length). It pays for each table's
+difference from its neighbours of the same subgraph, and for the order of the subgraphs. The differences count by their
+logarithm, so the log's own noise is the reference, and a spike or a lasting step costs little.
 """
 
 from collections import Counter
@@ -16,27 +20,28 @@ from tidlperf.sorting.signatures import cycles_of, distance, is_steady, middle, 
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import Array
 
-_NOISE_FLOOR = 0.005
-_LEAST_DIFFERENCE = 0.02
-_PLAINLY_FASTER = 0.1
+_NOISE_FLOOR = 0.005  # a distance below this costs next to nothing
+_LEAST_DIFFERENCE = 0.02  # between two subgraphs that timings tell apart
+_PLAINLY_FASTER = 0.1  # a table this much faster than a centre is unlikely to be of that subgraph
 # How many times their own noise two subgraphs must differ by. Picking tables freely can make noise look like two.
 _APART_IN_TURNS, _APART_IN_ANY_ORDER = 2, 6
 _FEWEST_TABLES = 3  # of a subgraph that comes in no fixed order; fewer may be spikes
-_LEAST_GAIN = 8  # for each subgraph that the timings alone claim
+_LEAST_GAIN = 8  # the cost that a further subgraph must save, if only the timings speak for it
 _MOST_SUBGRAPHS = 16  # that timings alone may find, which is also TIDL's limit
 _WINDOWS, _WINDOW = 4, 60  # a long log is judged by this many windows of this many tables
 _EARLY_TURNS = 6  # from which a division by position takes its centres
 _REGULAR_SHARE = 0.75  # of the tables must come in their turn, for the order to count as fixed
 _NEIGHBOURS = (-4, -3, -2, -1, 1, 2, 3, 4)
-# One unlike table is cheaper than leaving the cycle and coming back, and dearer than leaving it once.
-_MOST_MISFIT, _SLIP = 4.0, 3.0
+# The most that one ill-fitting table costs, and the cost of a jump out of the fixed order. So an odd table keeps its
+# turn rather than take two jumps, but a lost table is followed with one jump.
+_MOST_MISFIT, _JUMP_COST = 4.0, 3.0
 
 
 class Division(Struct, frozen=True):
     """One way to divide the tables among several subgraphs."""
 
     centres: Array  # each subgraph's typical signature
-    in_turns: bool  # they come in that order, and not in any
+    in_turns: bool  # the subgraphs run in the fixed order of `centres`
     cost: float
     distinct: bool  # their timings tell them apart
     overlap: bool  # they ran over the same time, so this is no step from one timing to another
@@ -46,16 +51,17 @@ class EqualIds:
     """The tables of one set of ids."""
 
     def __init__(self, whole: SubgraphFrames, cycles: Array | None = None) -> None:
-        """`cycles` has the columns of the layers to go by. Without it, all layers count."""
+        """`whole` has all the tables, undivided. `cycles` limits the comparison to some layers, one a column."""
         self.whole = whole
         by_all_layers = cycles is None
         if cycles is None:
             cycles = cycles_of(whole.frames, whole.ids)
         timings = signatures(cycles)
-        # A later part of a merged model is another subgraph, however it is timed. So a point ends with that place.
+        # The parts of a merged model print their tables in one call, and are different subgraphs whatever their
+        # timings. So a table's position in its call is the last coordinate of its point.
         places_in_call = np.array([frame.table.place_in_call for frame in whole.frames])
         self._points = np.column_stack([timings.points, places_in_call])
-        self._weights = np.append(timings.weights, 0)
+        self._weights = np.append(timings.weights, 0)  # a slowdown does not move that last coordinate
         self._sample = self._points[_sample_indices(len(whole.frames))]
         self._is_whole = ~np.isnan(self._sample).any(axis=1)  # for each sampled table: it lost no rows
         self._divisions: dict[int, Division] = {}
@@ -66,16 +72,16 @@ class EqualIds:
             self._allow_one_varying_layer(cycles)
 
     def _allow_one_varying_layer(self, cycles: Array) -> None:
-        """Counts tables that differ in one layer alone as one subgraph, since a layer's time may follow the scene.
+        """Resets the count to one subgraph if the tables differ in only one layer, whose time may depend on the input.
 
-        Where that layer alternates between two steady levels, the count stands.
+        The count stands if that layer alternates between two steady levels, as it would for two subgraphs in turns.
         """
-        layer = most_varying(cycles[1:])
+        layer = most_varying(cycles[1:])  # the first table is the warm-up
         without_layer = EqualIds(self.whole, np.delete(cycles, layer, axis=1))
         self.differ_in_several_layers = without_layer.differ_in_several_layers
         if self.differ_in_several_layers:
             return
-        even_and_odd = cycles[2::2, layer], cycles[3::2, layer]  # after the warm-up of each
+        even_and_odd = cycles[2::2, layer], cycles[3::2, layer]  # tables 0 and 1 would be their warm-ups
         if not all(len(half) > 1 and is_steady(half) for half in even_and_odd):
             self.subgraph_count = 1
 
@@ -106,20 +112,23 @@ class EqualIds:
     def _count_by_timings(self) -> int:
         """How many subgraphs the timings alone show."""
         points = self._sample[self._is_whole]
-        if len(points) < 4:
+        if len(points) < 4:  # two subgraphs need two tables each
             return 1
-        # Most logs end here: but for a warm-up, their tables are all alike.
+        # Most logs end here, because all their tables after the warm-up are alike, except for at most one spike.
         is_unusual = distance(points[1:], middle(points)) > _LEAST_DIFFERENCE / 2
         if is_unusual.sum() < 2:
             return 1
         counts = range(2, max(2, self._most_clusters()) + 1)
-        clear = [count for count in counts if self.division(count).distinct and self.division(count).overlap]
-        return min([1, *clear], key=lambda count: self.division(count).cost + _LEAST_GAIN * count)
+        # A count is credible if its subgraphs differ in timing and ran over the same time. Otherwise it could be one
+        # subgraph whose time changed.
+        credible_counts = [count for count in counts if self.division(count).distinct and self.division(count).overlap]
+        return min([1, *credible_counts], key=lambda count: self.division(count).cost + _LEAST_GAIN * count)
 
     def _most_clusters(self) -> int:
-        """A quick count of the subgraphs. It errs high, since a warm-up or a spike may get a cluster of its own."""
+        """A quick upper estimate of the number of subgraphs. A warm-up or a spike may get a cluster of its own."""
         points = self._sample[self._is_whole]
         counts = range(1, min(_MOST_SUBGRAPHS, len(points) // 2) + 1)
+        # The centres are chosen one by one, so the first `count` of them are the centres for that count.
         centres = self._clusters(counts[-1])
         misfits = _misfit(distance(points[:, None], centres))
 
@@ -132,23 +141,28 @@ class EqualIds:
         return min(counts, key=cost)
 
     def _clusters(self, count: int) -> Array:
-        """The points of `count` typical tables (medoids). Each is chosen to bring all tables nearest to one of them."""
+        """The points of `count` typical tables (medoids), to serve as centres.
+
+        They are chosen greedily: each new one is the table that most lowers the total misfit to the nearest medoid.
+        """
         points = self._sample[self._is_whole]
         if len(self._medoids) < count:
             misfits = _misfit(distance(points[:, None], points))
             while len(self._medoids) < count:
-                nearest = misfits[self._medoids].min(axis=0, initial=np.inf)
-                cost_if_added = np.minimum(misfits, nearest).sum(axis=1)
+                misfits_so_far = misfits[self._medoids].min(axis=0, initial=np.inf)
+                cost_if_added = np.minimum(misfits, misfits_so_far).sum(axis=1)
                 self._medoids.append(int(cost_if_added.argmin()))
         centres: Array = points[self._medoids[:count]]
         return centres
 
     def _proposals(self, count: int) -> list[tuple[Array, bool]]:
-        """Centres to try for `count` subgraphs, each with whether they come in turns.
+        """Sets of centres to try for `count` subgraphs, each with whether the subgraphs come in turns.
 
-        The first takes every `count`th of the early tables as one subgraph. The others cluster the timings.
+        The first assumes strict turns, so that every `count`th early table is of one subgraph. The others take their
+        centres from clustering the timings.
         """
         usual = middle(self._sample[self._is_whole])
+        # A table that lost rows still takes its turn, so the median point stands in for it.
         filled_in = np.where(self._is_whole[:, None], self._sample, usual)
         early = filled_in[: _EARLY_TURNS * count]
         by_position = []
@@ -161,7 +175,7 @@ class EqualIds:
             return proposals
         clusters = self._clusters(count)
         order = cycle_of(_labels(self._sample, clusters, in_turns=False).tolist())
-        if len(order) == count:
+        if len(order) == count:  # every cluster got a table
             proposals += [(clusters[order], True), (clusters, False)]
         return proposals
 
@@ -169,15 +183,16 @@ class EqualIds:
         """The division that gives each sampled table to one of `centres`. Its cost is infinite if one gets none."""
         count = len(centres)
         labels = _labels(self._sample, centres, in_turns=in_turns)
-        members = [np.flatnonzero((labels == label) & self._is_whole) for label in range(count)]
-        if not all(map(len, members)):
+        indices_by_subgraph = [np.flatnonzero((labels == label) & self._is_whole) for label in range(count)]
+        if not all(map(len, indices_by_subgraph)):
             return Division(centres, in_turns, np.inf, distinct=False, overlap=False)
-        groups = [self._level_warm_up(self._sample[indices]) for indices in members]
-        residuals = list(map(_residuals, groups))
+        points_by_subgraph = [self._level_warm_up(self._sample[indices]) for indices in indices_by_subgraph]
+        residuals = list(map(_residuals, points_by_subgraph))
         cost = float(_misfit(np.concatenate(residuals)).sum()) + _order_cost(labels, count)
-        medians = np.array(list(map(middle, groups)))
+        medians = np.array(list(map(middle, points_by_subgraph)))
+        # The subgraphs are distinct if the two most alike are further apart than the noise explains.
         compared = medians
-        if len(labels) == count:  # each has only one table, so the first may be the warm-up of the next
+        if len(labels) == count:  # each subgraph has one table, so the first may just be a warm-up of the others
             compared = self._level_warm_up(medians.copy())
         pair_distances = distance(compared[:, None], compared)[np.triu_indices(count, 1)]
         least_gap = pair_distances.min(initial=np.inf)
@@ -186,17 +201,25 @@ class EqualIds:
         if len(labels) <= 1 or (in_turns and is_next_in_turn.mean() >= _REGULAR_SHARE):
             distinct = least_gap > max(_LEAST_DIFFERENCE, noise * _APART_IN_TURNS)
         else:
+            # With no fixed order, noise is easily divided into groups. So the gap must be wider, and each subgraph
+            # needs several tables close to its median.
             is_apart = least_gap > max(_LEAST_DIFFERENCE, noise * _APART_IN_ANY_ORDER)
             near_counts = (
                 (distance(self._sample[indices], centre) < least_gap / _APART_IN_ANY_ORDER).sum()
-                for indices, centre in zip(members, medians, strict=True)
+                for indices, centre in zip(indices_by_subgraph, medians, strict=True)
             )
             distinct = is_apart and min(near_counts) >= _FEWEST_TABLES
-        overlap = max(indices[0] for indices in members) < min(indices[-1] for indices in members)
+        # They overlap in time if every subgraph began before any of them ended.
+        overlap = max(indices[0] for indices in indices_by_subgraph) < min(
+            indices[-1] for indices in indices_by_subgraph
+        )
         return Division(medians, in_turns, cost, bool(distinct), bool(overlap))
 
     def _level_warm_up(self, points: Array) -> Array:
-        """Brings the first point down to the level of the rest, in place, since a warm-up is slower in proportion."""
+        """Scales the first point's timings down to the level of the others, in place, and returns the points.
+
+        The first table is the warm-up, which is slower in every layer by about the same factor.
+        """
         if len(points) > 1:
             excess = (points[0] - middle(points[1:]))[:-1].sum()  # the last coordinate is no timing
             points[0] -= max(0, excess) * self._weights
@@ -204,13 +227,16 @@ class EqualIds:
 
 
 def cycle_of(labels: list[int]) -> list[int]:
-    """The labels in their usual order: from the first, each time to the commonest follower that is left."""
+    """The distinct labels in their usual order.
+
+    It starts with the first label. Each next one is the unused label that most often follows the one before.
+    """
     follows = Counter(pairwise(labels))
-    left = list(dict.fromkeys(labels))
-    order = [left.pop(0)]
-    while left:
-        order.append(max(left, key=lambda label: follows[order[-1], label]))
-        left.remove(order[-1])
+    unused = list(dict.fromkeys(labels))
+    order = [unused.pop(0)]
+    while unused:
+        order.append(max(unused, key=lambda label: follows[order[-1], label]))
+        unused.remove(order[-1])
     return order
 
 
@@ -230,14 +256,14 @@ def _misfit(distances: Array) -> Array:
 
 
 def _residuals(points: Array) -> Array:
-    """How far each table is from the median of its neighbours."""
+    """How far each point is from the median of its neighbours in the list."""
     if len(points) == 1:
-        return np.array([_LEAST_DIFFERENCE])
+        return np.array([_LEAST_DIFFERENCE])  # a lone table has no neighbour, so it gets a fixed residual
     if len(points) <= len(_NEIGHBOURS):  # all the others are its neighbours
-        around = np.arange(len(points))[:, None] + np.arange(1, len(points))
+        neighbour_indices = np.arange(len(points))[:, None] + np.arange(1, len(points))
     else:
-        around = np.arange(len(points))[:, None] + _NEIGHBOURS
-    neighbours = points[around % len(points)]  # the ends wrap around
+        neighbour_indices = np.arange(len(points))[:, None] + _NEIGHBOURS
+    neighbours = points[neighbour_indices % len(points)]  # the ends wrap around
     return distance(points, middle(neighbours, axis=1))
 
 
@@ -251,15 +277,20 @@ def _order_cost(labels: Array, count: int) -> float:
 
 
 def _labels(points: Array, centres: Array, *, in_turns: bool) -> Array:
-    """The index of each point's centre: the nearest one, or `in_turns` the best fit that mostly keeps their order."""
+    """For each point, the index of the centre that it belongs to.
+
+    That is the centre that fits best. With `in_turns`, the labels also follow the centres' order as far as they can.
+    """
     if len(centres) == 1:
         return np.zeros(len(points), int)
-    # A warm-up or a spike makes a table slower than its subgraph's usual one. Nothing makes it faster.
+    # A warm-up or a spike makes a table slower than its centre, but nothing makes it faster, so that costs extra. The
+    # last coordinate is no timing, and is left out.
     faster = np.nansum((points[:, None] - centres)[..., :-1], axis=-1) < -_PLAINLY_FASTER
     misfits = _misfit(distance(points[:, None], centres)) + np.where(faster, _MOST_MISFIT, 0)
     if not in_turns:
         nearest: Array = misfits.argmin(axis=1)
         return nearest
+    # Only the misfit beyond a table's best centre counts. It is capped, so that one odd table cannot break the order.
     beyond_best = misfits - misfits.min(axis=1, keepdims=True)
     return np.array(_cheapest_path(np.minimum(beyond_best, _MOST_MISFIT).tolist()))
 
@@ -267,7 +298,7 @@ def _labels(points: Array, centres: Array, *, in_turns: bool) -> Array:
 def _cheapest_path(costs: list[list[float]]) -> list[int]:
     """The cheapest subgraph for each table, by the Viterbi algorithm. `costs` has a table's cost in each subgraph.
 
-    Going on to the next subgraph is free, and a jump to any other costs `_SLIP`.
+    Going on to the next subgraph is free, and a jump to any other costs `_JUMP_COST`.
     """
     count = len(costs[0])
     slots = range(count)
@@ -276,9 +307,11 @@ def _cheapest_path(costs: list[list[float]]) -> list[int]:
     for row in costs[1:]:
         least = min(totals)
         cheapest = totals.index(least)
-        by_jump = least + _SLIP
+        by_jump = least + _JUMP_COST
+        # A subgraph is reached from the one before it (the last one, for slot 0), or by a jump from the cheapest.
         origins.append([(slot - 1) % count if totals[slot - 1] <= by_jump else cheapest for slot in slots])
         totals = [min(totals[slot - 1], by_jump) + row[slot] for slot in slots]
+    # Trace the cheapest path back from its end.
     path = [totals.index(min(totals))]
     for came_from in reversed(origins):
         path.append(came_from[path[-1]])

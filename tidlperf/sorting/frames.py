@@ -1,4 +1,7 @@
-"""Judges single tables, whichever reader found them."""
+"""Checks single tables for damage, and turns each into a `Frame`.
+
+The sum line is the `Sum of Layer Cycles` that TIDL prints after a table. It serves as a checksum of the rows.
+"""
 
 from typing import Literal
 
@@ -7,8 +10,9 @@ from msgspec import Struct
 
 from tidlperf.trace.types import CYCLES_COLUMN, Array, Table
 
+# "row-twice": a row stands twice in succession. "tangled": the table holds rows of another table.
 Fault = Literal["sum-differs", "row-twice", "tangled"]
-_FAR_OVER = 1.1  # a table whose layers add up to this many times its `Network Cycles` has another's rows
+_OVERFULL_FACTOR = 1.1  # a table whose layers add up to this many times its `Network Cycles` has another's rows
 
 
 class IdLayout(Struct, frozen=True, eq=False, kw_only=True):
@@ -16,7 +20,7 @@ class IdLayout(Struct, frozen=True, eq=False, kw_only=True):
 
     ids: frozenset[int]
     ascending: Array
-    order: Array | None  # what sorts the rows; None when they are sorted
+    order: Array | None  # the indices that sort the rows by id; None when they are sorted
     firsts: Array | None  # where each id starts in the sorted rows; None when none repeats
     repeated: tuple[int, ...]
     rows: int
@@ -47,7 +51,10 @@ class Frame(Struct, eq=False, kw_only=True):
 
     @property
     def reference(self) -> float | None:
-        """Any total that was printed beside the table, in its own unit: good only for comparing within a release."""
+        """A total that was printed beside the table, or None.
+
+        It is in cycles or in microseconds, depending on the release, so only compare it within one release.
+        """
         table = self.table
         if table.network_cycles:
             return table.network_cycles
@@ -61,7 +68,7 @@ class Judge:
         self._layouts: dict[bytes, IdLayout] = {}
 
     def frame(self, table: Table, log: int) -> Frame | None:
-        """The table as a frame, or None if it measured nothing."""
+        """The table as a frame. None if it measured nothing: its cycles are all 0, or an emulator printed it."""
         ids, cells = table.ids, table.cells
         total = int(table.cycles.sum(dtype=np.uint64))
         if total == 0 or table.modelled:
@@ -76,6 +83,7 @@ class Judge:
         if layout.order is not None:
             cells = cells[:, layout.order]
         if layout.firsts is not None:
+            # Some id has several rows. Old releases may print a layer's tiles so, and then the rows add up.
             lost_rows = table.printed_sum is not None and table.printed_sum > total
             if fault and not lost_rows:  # the repeated rows are the damage, so each id keeps only its first
                 cells = cells[:, layout.firsts]
@@ -84,6 +92,7 @@ class Judge:
         return Frame(table=table, log=log, layout=layout, cells=cells, total=total, vouched=vouched, fault=fault)
 
     def _layout(self, ids: Array) -> IdLayout:
+        """The layout of a table whose rows have these ids, in this order. It is cached."""
         key = ids.tobytes()
         if key not in self._layouts:
             order = np.argsort(ids, kind="stable")
@@ -100,7 +109,10 @@ class Judge:
 
 
 def _rows_added_by_id(cells: Array, firsts: Array, columns: tuple[str, ...]) -> Array:
-    """The sorted cells, with the rows of one id added up. A layer's type is no counter, and stays as it is."""
+    """The cells, with the table rows of each id added up. They must be sorted by id, with each id's start in `firsts`.
+
+    LayerType is a code and not a counter, so it keeps its first value.
+    """
     added: Array = np.add.reduceat(cells, firsts, axis=1, dtype=np.uint64)
     if "LayerType" in columns:
         type_column = columns.index("LayerType")
@@ -116,6 +128,8 @@ def _fault(table: Table, total: int, layout: IdLayout, ids: Array, cells: Array)
             return "row-twice"
     if table.printed_sum is not None:
         return "sum-differs"
-    is_overfull = total > _FAR_OVER * (table.network_cycles or total)
+    # Layers cannot take longer than their whole network. If they do and the ids are also out of order, the table holds
+    # another table's rows.
+    is_overfull = total > _OVERFULL_FACTOR * (table.network_cycles or total)
     is_out_of_order = layout.order is not None
     return "tangled" if is_overfull and is_out_of_order else None

@@ -1,6 +1,8 @@
 """Groups a run's tables by their layer ids, telling another subgraph from a table that lost rows.
 
-A sum line settles it. Without one, a table that lost rows is timed like the table that it was cut from.
+A table is `vouched` if its printed sum agrees with its rows, which shows that it lost none. Without that, timings
+decide: a table that lost rows is timed like the whole tables of its subgraph, which are called its source. A misfit is
+a difference between logarithms of cycles, so 0.1 is about 10%. A frame's `reference` is a total printed beside it.
 """
 
 from collections import Counter
@@ -16,9 +18,10 @@ from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import Array
 
 _ALIKE = 0.1  # two printings of one subgraph differ by less than this in most layers
-_SAMPLES = 12
-_MOST_UNPROVEN = 24  # each later table is compared with all of these sets
-_FEWEST_TO_RECUR = 3
+_SAME_TOTAL = _ALIKE / 4  # two printed totals that differ by less than this share are taken as equal
+_SAMPLES = 12  # tables to compare with, from each end of a set
+_MOST_UNPROVEN = 24  # limits the unproven sets, since each later table is compared with all of them
+_FEWEST_TO_RECUR = 3  # from this many tables on, the same ids are no accident of damage
 
 
 def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
@@ -30,12 +33,13 @@ def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
     most_frames = max(len(id_set.frames) for id_set in sets)
     kept = []
     for id_set in sets:
-        # Among so many damaged tables that some were set aside, two may have lost the same rows by chance.
+        # Strays mean that the log has very many damaged tables. Then two may have lost the same rows by chance.
         may_be_chance = strays and not id_set.vouched and len(id_set.frames) < _FEWEST_TO_RECUR
         if not may_be_chance and _is_a_subgraph(id_set, most_frames, len(frames)):
             kept.append(id_set)
     if not kept:
         kept = sets[:1]
+    # The frames of the rejected sets join the kept set whose timings are most like theirs.
     strays += [frame for id_set in sets if id_set not in kept for frame in id_set.frames]
     for frame in strays:
         nearest = min(kept, key=lambda id_set: _misfit_by_shape(frame, id_set))
@@ -49,7 +53,10 @@ def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
 
 
 def _candidate_sets(frames: Sequence[Frame], name: str) -> tuple[list[SubgraphFrames], list[Frame]]:
-    """The sets that may be subgraphs, and the frames that were set aside because too many sets were unproven."""
+    """The sets of frames that may be subgraphs, and the strays: frames that were put in no set.
+
+    Frames become strays when they would start another unproven set, and there are too many of those already.
+    """
     batches: dict[tuple[frozenset[int], bool], list[Frame]] = {}
     for frame in frames:
         batches.setdefault((frame.layout.ids, frame.vouched), []).append(frame)
@@ -57,6 +64,7 @@ def _candidate_sets(frames: Sequence[Frame], name: str) -> tuple[list[SubgraphFr
     strays: list[Frame] = []
     for batch in sorted(batches.values(), key=_likeliest_source_first):
         ids, vouched = batch[0].layout.ids, batch[0].vouched
+        # Ids that recur in vouched tables are surely a subgraph's. Any other tables may be damaged copies.
         members = batch if vouched and len(batch) > 1 else _move_damaged_copies(batch, sets)
         if not members:
             continue
@@ -74,7 +82,11 @@ def _candidate_sets(frames: Sequence[Frame], name: str) -> tuple[list[SubgraphFr
 
 
 def _likeliest_source_first(batch: list[Frame]) -> tuple[int, int]:
-    """A sort key: batches that are surely whole, and then the largest, so that a cut table finds its source."""
+    """A sort key that puts a source before the tables that were cut from it.
+
+    Vouched batches come first, by their number of tables. The others follow by their number of ids, except that tangled
+    ones, which hold another table's rows, come last.
+    """
     if batch[0].vouched:
         return 0, -len(batch)
     rank = 2 if batch[0].fault == "tangled" else 1
@@ -82,7 +94,10 @@ def _likeliest_source_first(batch: list[Frame]) -> tuple[int, int]:
 
 
 def _move_damaged_copies(members: list[Frame], sets: list[SubgraphFrames]) -> list[Frame]:
-    """Adds each of these tables, which have equal ids, to any set that it is a damaged copy of. Returns the rest."""
+    """Moves each of `members` into the set that it is a damaged copy of, if any. Returns the members that are left.
+
+    All the members have the same ids.
+    """
     sources = [id_set for id_set in sets if _may_be_cut_from(members[0], id_set)]
     if not sources:
         return members
@@ -93,6 +108,7 @@ def _move_damaged_copies(members: list[Frame], sets: list[SubgraphFrames]) -> li
         if misfit < _ALIKE and not _has_its_own_total(frame, sources[nearest]):
             source = sources[nearest]
         elif frame.looks_damaged or len(members) < _FEWEST_TO_RECUR:
+            # A damaged or rare table is unlikely to be a subgraph of its own, so try a looser comparison.
             source = _source_by_gap(frame, sources)
         if source:
             source.frames.append(frame)
@@ -102,7 +118,10 @@ def _move_damaged_copies(members: list[Frame], sets: list[SubgraphFrames]) -> li
 
 
 def _source_by_gap(frame: Frame, sources: Sequence[SubgraphFrames]) -> SubgraphFrames | None:
-    """The set that a one-off table with a gap was cut from. That may hold only a warm-up, so proportions decide."""
+    """The set that a table with missing rows was cut from, or None.
+
+    The set may so far hold only a warm-up, which is slower. So the layers' proportions are compared, not their cycles.
+    """
 
     def misfit(source: SubgraphFrames) -> float:
         _, by_proportions = _misfit_by_shape(frame, source)
@@ -113,16 +132,17 @@ def _source_by_gap(frame: Frame, sources: Sequence[SubgraphFrames]) -> SubgraphF
 
 
 def _lacks_rows_of(frame: Frame, source: SubgraphFrames) -> bool:
-    """Whether a table looks like one of `source` that lost rows.
+    """Whether a table looks like one of the tables of `source` that lost rows.
 
-    One that only ends early may be a shorter subgraph, unless it is damaged or has the total of the source's tables.
+    Ids that are missing in the middle show that. A table that only ends early may be a shorter subgraph instead, so it
+    must also look damaged, or have the same printed total as a recent table of `source`.
     """
     ids = frame.layout.ids
     shares_most_ids = 2 * len(ids & source.ids) > len(ids)
     if frame.vouched or not shares_most_ids:
         return False
     has_sources_total = any(
-        frame.reference and other.reference and abs(frame.reference / other.reference - 1) < _ALIKE / 4
+        frame.reference and other.reference and abs(frame.reference / other.reference - 1) < _SAME_TOTAL
         for other in source.frames[-_SAMPLES:]
     )
     last_id = max(ids)
@@ -135,15 +155,20 @@ def _may_be_cut_from(frame: Frame, source: SubgraphFrames) -> bool:
     ids = frame.layout.ids
     if not frame.vouched:
         return not ids.isdisjoint(source.ids)
-    # A sum covers the cycles and not the ids, so one id may be garbled: into a new one, or into another row's.
+    # The printed sum agrees, so no row was lost. But the sum does not cover the ids, so one id may be garbled: into an
+    # id that the source lacks, or into another row's id.
     new_ids = ids - source.ids
     new_repeats = set(frame.layout.repeated) - set(source.frames[0].layout.repeated)
     has_one_garbled_id = len(new_ids) + len(new_repeats) == 1 and len(source.ids - ids) <= 1
+    # The source's ids must recur to count as the right ones, and the table needs a second id to compare by.
     return has_one_garbled_id and len(source.frames) > 1 and len(ids) > 1
 
 
 def _samples(source: SubgraphFrames) -> list[Frame]:
-    """The set's first tables, which hold the warm-up and every subgraph that shares these ids, and its last."""
+    """The set's tables to compare with: its first ones and its last ones, as far as they have all its ids.
+
+    The first ones include the warm-up, and a table of every subgraph that shares these ids.
+    """
     frames = source.frames
     if len(frames) > 2 * _SAMPLES:
         frames = frames[:_SAMPLES] + frames[-_SAMPLES:]
@@ -152,57 +177,70 @@ def _samples(source: SubgraphFrames) -> list[Frame]:
 
 
 def _log_cycles_of_shared_layers(members: list[Frame], source: SubgraphFrames) -> tuple[Array, Array]:
-    """The logarithms of the cycles in the layers that both have: one row a member, and one row a sample of `source`."""
+    """The logarithms of the cycles, in the layers that `members` and `source` both have.
+
+    The first array has a row for each member, and the second a row for each sample table of `source`.
+    """
     samples = _samples(source)
-    _, ours, theirs = np.intersect1d(members[0].layout.ascending, samples[0].layout.ascending, return_indices=True)
-    member_cycles = [frame.cycles[ours] for frame in members]
-    sample_cycles = [frame.cycles[theirs] for frame in samples]
+    _, member_columns, sample_columns = np.intersect1d(
+        members[0].layout.ascending, samples[0].layout.ascending, return_indices=True
+    )
+    member_cycles = [frame.cycles[member_columns] for frame in members]
+    sample_cycles = [frame.cycles[sample_columns] for frame in samples]
     return np.log(np.array(member_cycles) + 1.0), np.log(np.array(sample_cycles) + 1.0)
 
 
 def _misfits(members: list[Frame], source: SubgraphFrames) -> Array:
-    """For each member, the difference from its nearest sample of `source` that most of the shared layers stay within.
+    """For each member, how far its timings are from the nearest sample table of `source`.
 
-    A lone table may have spikes in two layers of five. Tables that recur show their usual timings, and where those
-    are unlike the source's, the differences are no spikes: then four layers of five must agree.
+    The distance is the 60th percentile of the layers' differences, which lets a table have spikes in the other layers.
     """
     member_cycles, sample_cycles = _log_cycles_of_shared_layers(members, source)
     layers = member_cycles.shape[1]
-    rank = layers * 3 // 5
-    strict_rank = layers * 4 // 5
+    percentile_index = layers * 3 // 5  # the 60th percentile, in a sorted row
+    index_of_80th = layers * 4 // 5
+    # Spikes do not move the median of several sound tables. If that median differs from the source at the 80th
+    # percentile, the differences are real, and each member is judged at that stricter percentile.
     if sum(not frame.looks_damaged for frame in members) >= _FEWEST_TO_RECUR:
         usual_differences = np.sort(np.abs(middle(member_cycles) - sample_cycles), axis=1)
-        if usual_differences[:, strict_rank].min() > _ALIKE:
-            rank = strict_rank
-    by_sample = [np.sort(np.abs(member_cycles - sample), axis=1)[:, rank] for sample in sample_cycles]
+        if usual_differences[:, index_of_80th].min() > _ALIKE:
+            percentile_index = index_of_80th
+    by_sample = [np.sort(np.abs(member_cycles - sample), axis=1)[:, percentile_index] for sample in sample_cycles]
     nearest: Array = np.min(by_sample, axis=0)
     return nearest
 
 
 def _misfit_by_shape(frame: Frame, source: SubgraphFrames) -> tuple[bool, float]:
-    """A sort key for a table's source: whether the table has ids that it lacks, and how far their proportions differ.
+    """A sort key for finding a table's source: whether it has ids that `source` lacks, and then their misfit.
 
-    A common factor counts for little, since a warm-up or a spike is slower in proportion.
+    The misfit compares the layers' proportions. A factor that is common to all layers counts for little, since a
+    warm-up or a spike is slower in proportion.
     """
     frame_cycles, sample_cycles = _log_cycles_of_shared_layers([frame], source)
     if not frame_cycles.size:
-        return True, np.inf
-    ratios = frame_cycles - sample_cycles
-    scale = middle(ratios, axis=1)
-    misfits = middle(np.abs(ratios - scale[:, None]), axis=1) + _ALIKE * np.abs(scale)
+        return True, np.inf  # they share no layer
+    log_ratios = frame_cycles - sample_cycles
+    common_log_ratio = middle(log_ratios, axis=1)
+    misfits = middle(np.abs(log_ratios - common_log_ratio[:, None]), axis=1) + _ALIKE * np.abs(common_log_ratio)
     has_other_ids = not frame.layout.ids <= source.ids
     return has_other_ids, float(misfits.min())
 
 
 def _has_its_own_total(frame: Frame, source: SubgraphFrames) -> bool:
-    """Whether a table's printed total covers just its own rows. One that lost rows still has the total of `source`."""
+    """Whether the total printed beside a table covers just its own rows, which makes it a subgraph of its own.
+
+    A table that lost rows would still be printed with the total of a whole table of `source`.
+    """
     whole = _samples(source)[-1]
     if frame.vouched or frame.looks_damaged or not (frame.reference and whole.reference):
         return False
     is_shared = np.isin(whole.layout.ascending, frame.layout.ascending)
-    kept = whole.cycles[is_shared].sum() / whole.total  # the share of a whole table's cycles that is in those rows
-    covered = (frame.total / frame.reference) / (whole.total / whole.reference)  # 1 if it is whole, and `kept` if cut
-    return bool(kept < 1 - _ALIKE and covered > (1 + kept) / 2)
+    # Coverage is the share of its printed total that a table's rows account for, relative to a whole table.
+    coverage = (frame.total / frame.reference) / (whole.total / whole.reference)
+    coverage_if_cut = whole.cycles[is_shared].sum() / whole.total  # it would be 1 if the table is not cut
+    can_tell = coverage_if_cut < 1 - _ALIKE
+    is_nearer_to_uncut = coverage > (1 + coverage_if_cut) / 2
+    return bool(can_tell and is_nearer_to_uncut)
 
 
 def _is_unproven(id_set: SubgraphFrames) -> bool:
@@ -214,26 +252,33 @@ def _is_unproven(id_set: SubgraphFrames) -> bool:
 
 
 def _is_a_subgraph(id_set: SubgraphFrames, most_frames: int, all_frames: int) -> bool:
-    """Whether a set is proven, or else recurs often enough. A table that a loss spliced from two happens only once.
+    """Whether a set is a real subgraph: it is proven, or it recurs often enough to be no accident of damage.
 
-    `most_frames` is the size of the largest set, and `all_frames` that of the run.
+    `most_frames` is the number of frames in the largest set, and `all_frames` the number in the whole run.
     """
     if not _is_unproven(id_set):
         return True
+    # Lost lines can splice two tables into one with new ids, but that same splice happens only once.
     recurs_like_the_rest = len(id_set.frames) * 2 >= most_frames or most_frames < _FEWEST_TO_RECUR
-    return recurs_like_the_rest and len(id_set.frames) * _MOST_UNPROVEN >= all_frames
+    has_its_share_of_the_run = len(id_set.frames) * _MOST_UNPROVEN >= all_frames
+    return recurs_like_the_rest and has_its_share_of_the_run
 
 
 def whole_ids(frames: Sequence[Frame]) -> frozenset[int]:
-    """The ids of a whole table, where no sum line says: all that were seen, less one-offs that replaced another."""
+    """The ids of a whole table, worked out from tables that no printed sum confirms.
+
+    Any table may have lost rows, so every id that was seen counts. The exception is an id that was seen only once, in a
+    table that lacks one of the usual ids: it is taken as that id, garbled.
+    """
+    # A tangled table holds another table's rows, so its ids are used only if there is no other.
     untangled = [frame for frame in frames if frame.fault != "tangled"]
     tables_by_ids = Counter(frame.layout.ids for frame in untangled or frames)
     tables_by_layer: Counter[int] = Counter()
     for ids, tables in tables_by_ids.items():
         tables_by_layer.update(dict.fromkeys(ids, tables))
     usual_ids, usual_tables = tables_by_ids.most_common(1)[0]
-    if usual_tables < _FEWEST_TO_RECUR:
+    if usual_tables < _FEWEST_TO_RECUR:  # no ids are usual, so none can be called garbled
         return frozenset(tables_by_layer)
-    # An id that came on top of all the usual ones replaced none of them.
+    # An id in a table that also has all the usual ids is not one of those, garbled.
     in_supersets = {layer for ids in tables_by_ids if ids > usual_ids for layer in ids}
     return frozenset(layer for layer, tables in tables_by_layer.items() if tables > 1 or layer in in_supersets)

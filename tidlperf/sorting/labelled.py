@@ -1,4 +1,7 @@
-"""Tables that say whose they are: the board's perf.csv files, and a ticket's. They need no guess."""
+"""Sorts tables that carry a label, which names their subgraph. They need no guess.
+
+A table from one of the board's perf.csv files is labelled by the file's name. A ticket stores each table's label.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -13,7 +16,7 @@ from tidlperf.trace.types import Facts, Label, Log
 
 
 def ticket_networks(logs: Sequence[Log], frames: Sequence[Frame]) -> list[NetworkFrames]:
-    """The networks that a ticket's labels put its frames in, in the order of their numbers."""
+    """A ticket's networks, in the order of their numbers. Each frame's label gives its network's number."""
     by_number: dict[int, list[Frame]] = {}
     for frame in frames:
         number = frame.table.label.network if frame.table.label else 0
@@ -25,25 +28,26 @@ def ticket_networks(logs: Sequence[Log], frames: Sequence[Frame]) -> list[Networ
 
 
 def perf_file_groups(logs: Sequence[Log], frames: Sequence[Frame], models: Sequence[KnownModel]) -> Iterator[Group]:
-    """A group for each run that perf.csv files are from. With several --model, each has a network of its own.
+    """A group of networks for each run that the perf.csv files come from.
 
-    The files are of one run, unless a subgraph has several: then each folder is a run.
+    A run leaves one file for each subgraph. So if any subgraph has several files, each folder is taken as a run. A
+    run's subgraphs are one network, unless there are several --model: then they are divided by the model that they fit.
     """
     logs_by_subgraph: dict[str, set[int]] = {}
     for frame in frames:
         logs_by_subgraph.setdefault(_subgraph_name(frame), set()).add(frame.log)
-    by_folder = any(len(files) > 1 for files in logs_by_subgraph.values())
+    has_several_runs = any(len(files) > 1 for files in logs_by_subgraph.values())
     runs: dict[object, list[Frame]] = {}
     for frame in frames:
-        folder = PurePath(logs[frame.log].source.name).parent if by_folder else None
+        folder = PurePath(logs[frame.log].source.name).parent if has_several_runs else None
         runs.setdefault(folder, []).append(frame)
     for run_frames in runs.values():
         by_model: dict[int | None, list[SubgraphFrames]] = {}
         for subgraph in _subgraphs_by_label(run_frames):
-            owner = None
+            model_index = None
             if len(models) > 1:
-                owner = next((index for index, model in enumerate(models) if model.places_for(subgraph)), None)
-            by_model.setdefault(owner, []).append(subgraph)
+                model_index = next((index for index, model in enumerate(models) if model.places_for(subgraph)), None)
+            by_model.setdefault(model_index, []).append(subgraph)
         yield [_network(subgraphs, Facts()) for subgraphs in by_model.values()]
 
 
@@ -58,14 +62,15 @@ def _subgraphs_by_label(frames: Sequence[Frame]) -> list[SubgraphFrames]:
         by_name.setdefault(_subgraph_name(frame), []).append(frame)
     subgraphs = []
     for name, subgraph_frames in by_name.items():
-        vouched_ids = [frame.layout.ids for frame in subgraph_frames if frame.vouched]
-        ids = mode(vouched_ids) if vouched_ids else whole_ids(subgraph_frames)
+        # A frame is vouched for when its printed sum agrees with its rows, which shows that it lost none.
+        confirmed_ids = [frame.layout.ids for frame in subgraph_frames if frame.vouched]
+        ids = mode(confirmed_ids) if confirmed_ids else whole_ids(subgraph_frames)
         label = subgraph_frames[0].table.label or Label(subgraph=name)
         subgraphs.append(
             SubgraphFrames(
                 frames=subgraph_frames,
                 ids=ids,
-                vouched=bool(vouched_ids),
+                vouched=bool(confirmed_ids),
                 name=name,
                 calls_per_inference=label.calls_per_inference,
                 mixed=label.mixed,
@@ -75,17 +80,21 @@ def _subgraphs_by_label(frames: Sequence[Frame]) -> list[SubgraphFrames]:
 
 
 def _network(subgraphs: list[SubgraphFrames], facts: Facts) -> NetworkFrames:
-    """A network of labelled subgraphs. A ticket shows their order, and perf.csv files do not."""
+    """A network made of these labelled subgraphs.
+
+    A ticket keeps the order in which the subgraphs ran. Separate perf.csv files do not show that order.
+    """
     label = subgraphs[0].frames[0].table.label
+    # A subgraph may have lost tables, so the one that shows the most inferences counts.
     calls = max(round(len(subgraph.frames) / subgraph.calls_per_inference) for subgraph in subgraphs)
-    is_from_perf_files = bool(label and label.last_frame)
+    is_from_perf_files = bool(label and label.last_frame)  # only a perf.csv is marked as a last frame
     return NetworkFrames(subgraphs=subgraphs, calls=calls, facts=facts, order_seen=not is_from_perf_files)
 
 
 def _facts_of_logs(logs: Sequence[Log], frames: Sequence[Frame]) -> Facts:
-    """The facts of the logs that the frames are in: the indicators of all, and the figures of the last.
+    """The facts of the logs that the frames are in: the last log's facts, with the indicators of all the logs.
 
-    The first ticket format kept facts by log, and not by network.
+    The first ticket format stored facts for each log, and not for each network.
     """
     log_facts = [logs[index].facts for index in sorted({frame.log for frame in frames})]
     return replace(log_facts[-1], indicators=tuple(indicator for facts in log_facts for indicator in facts.indicators))

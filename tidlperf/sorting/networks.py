@@ -1,4 +1,9 @@
-"""Turns a run's best interpretation into its networks, and says where another interpretation comes close."""
+"""Turns a run's best interpretation into its networks, and says where another interpretation comes close.
+
+An interpretation is one way to sort a run's tables, and lists of them have the best first. A block is one network in
+it, and a member is a subgraph's number. A load is one model's start-up lines. A place is a table's index in the run. A
+network's size is its number of subgraphs, and `split` holds the sizes that the user gave with --split.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,9 +23,10 @@ _SAME_TOTAL = 0.02  # totals that differ by no more than this share are the same
 
 
 def rival_of(interpretations: Sequence[Interpretation], split: Counts = ()) -> Interpretation | None:
-    """An interpretation with other totals than the best; if possible one with other sizes, which --split can name.
+    """The best other interpretation whose totals differ from those of the first one, or None.
 
-    Once `split` is given, the user has confirmed the best among those of its sizes.
+    A rival with other network sizes is preferred, because the user can choose it with --split. A rival with the same
+    sizes no longer counts once `split` is given, because that confirms the best interpretation of those sizes.
     """
     best, *others = interpretations
     totals = _totals(best) if others else []
@@ -43,7 +49,7 @@ def _totals(interpretation: Interpretation) -> list[float]:
 
 
 def _total(interpretation: Interpretation, block: Block) -> float:
-    """The cycles of the usual tables in one inference."""
+    """A network's cycles in one inference: the sum of each subgraph's median table, times its calls per inference."""
     cycles = 0.0
     for member, calls in zip(block.pattern.members, block.pattern.calls_per_inference, strict=True):
         totals = [frame.total for frame in interpretation.order.subgraphs[member].frames]
@@ -54,13 +60,14 @@ def _total(interpretation: Interpretation, block: Block) -> float:
 def networks_of(
     run: Run, interpretations: Sequence[Interpretation], models: Sequence[KnownModel], split: Counts
 ) -> list[Group]:
-    """The networks of a run's best interpretation, in groups that share the C7x, each with what is in doubt."""
+    """The networks of a run's best interpretation, in groups that share the C7x. Each has the warnings about it."""
     best = interpretations[0]
     rival = rival_of(interpretations, split)
-    guess = _guess_notice(run, best, rival, models) if rival else None
+    guess_warning = _guess_notice(run, best, rival, models) if rival else None
     spans = [_span(best, block) for block in best.blocks]
     groups = _groups_sharing_c7x(best, spans)
-    # A network that took no start-up line may be one of the models that seem idle.
+    # An idle model was loaded but got no tables. Each network that got no load may really be such a model, so only the
+    # idle models beyond that number count.
     blocks_without_load = sum(block.load is None for block in best.blocks)
     beside_idle_model = idle_models(run, best.blocks) > blocks_without_load
     networks = []
@@ -68,29 +75,34 @@ def networks_of(
         loads = [run.loads[number].load for number in block.loads]
         load = _joined_load(loads)
         summary = None
-        if len(loads) < 2:  # TI's examples time each model's call, which is only a part of a joined network's
+        # TI's examples time each model alone, so their time does not cover a network made of several models.
+        if len(loads) < 2:
             summary = _summary_of(run, load, spans, index, ran_alone=[index] in groups)
-        rival_names = _names_it_may_have(run, best, block, models)
+        possible_names = _names_it_may_have(run, best, block, models)
+        # If the sorting or the name is a guess, the network could at worst be all the run's networks together. The
+        # factor says how many times its total that would be.
         largest_factor = 1.0
-        if guess or rival_names:
-            largest = max(sum(_totals(interpretation)) for interpretation in interpretations)
-            largest_factor = largest / (_total(best, block) or 1)
-        doubts = [guess] if guess else []
-        doubts += _order_and_name_doubts(run, best, block, rival_names)
+        if guess_warning or possible_names:
+            largest_sum_of_totals = max(sum(_totals(interpretation)) for interpretation in interpretations)
+            largest_factor = largest_sum_of_totals / (_total(best, block) or 1)
+        doubts = [guess_warning] if guess_warning else []
+        doubts += _order_and_name_doubts(run, best, block, possible_names)
+        call_counts_vary = block.pattern.varies
+        may_lack_tables = block.pattern.unsure
         networks.append(
             NetworkFrames(
                 subgraphs=_subgraphs_of(run, best, block),
                 calls=block.pattern.inferences,
                 facts=_network_facts(run, loads, summary),
                 folder=load.folder,
-                announced=None if split else load.subgraphs,
+                announced=None if split else load.subgraphs,  # --split overrules the start-up line's count
                 split_given=index < len(split),
                 parts=tuple(loads) if len(loads) > 1 else (),
-                order_seen=block.load is not None,
-                guessed=guess is not None or (block.pattern.varies and block.pattern.unsure),
+                order_seen=block.load is not None,  # start-up lines show that the log has the run's start
+                guessed=guess_warning is not None or (call_counts_vary and may_lack_tables),
                 largest_factor=largest_factor,
-                slipped=block.pattern.unsure or run.has_two_writers,
-                name_guessed=bool(rival_names),
+                slipped=may_lack_tables or run.has_two_writers,
+                name_guessed=bool(possible_names),
                 beside_idle_model=beside_idle_model,
                 doubts=doubts,
             )
@@ -99,7 +111,10 @@ def networks_of(
 
 
 def _subgraphs_of(run: Run, best: Interpretation, block: Block) -> list[SubgraphFrames]:
-    """A network's subgraphs in run order. One is mixed where its timings show more subgraphs than `best` counts."""
+    """A network's subgraphs in run order, each with its calls per inference.
+
+    A subgraph is marked as mixed if the timings of the tables with its ids show more subgraphs than `best` counts.
+    """
     mixed_ids = {
         id_set.whole.ids
         for id_set, count in zip(run.id_sets, best.counts, strict=True)
@@ -116,13 +131,14 @@ def _network_facts(run: Run, loads: Sequence[Load], summary: CallSummary | None)
     """The run's facts, with one network's own node counts, cores and time of a call."""
     load = _joined_load(loads)
     first_folder = loads[0].folder if loads else None
-    recorded = (run.facts.recording or Recording()).placement_of(first_folder)
+    # The recorder's note of the cores serves where the start-up lines name none.
+    recorded_placement = (run.facts.recording or Recording()).placement_of(first_folder)
     return replace(
         run.facts,
         offloaded_nodes=load.offloaded_nodes,
         total_nodes=load.total_nodes,
-        core=load.core or recorded.core,
-        first_core=load.first_core or recorded.first_core,
+        core=load.core or recorded_placement.core,
+        first_core=load.first_core or recorded_placement.first_core,
         example_total_ms=summary.total_ms if summary else None,
         example_offload_ms=summary.offload_ms if summary else None,
         example_with_copies=bool(summary and summary.with_copies),
@@ -130,7 +146,7 @@ def _network_facts(run: Run, loads: Sequence[Load], summary: CallSummary | None)
 
 
 def _joined_load(loads: Sequence[Load]) -> Load:
-    """A network's start-up lines as one. Where it is made of several models, their counts add up."""
+    """A network's loads, combined into one. If it is made of several models, their names and counts are joined."""
     if len(loads) < 2:
         return loads[0] if loads else Load()
 
@@ -155,9 +171,10 @@ def _span(interpretation: Interpretation, block: Block) -> range:
 
 
 def _groups_sharing_c7x(interpretation: Interpretation, spans: list[range]) -> list[list[int]]:
-    """The networks' indices, in groups that take turns on the C7x.
+    """The networks' indices, in groups that take turns on the C7x. `spans` has their places, ordered by start.
 
-    A network starts a new group if the earlier ones were over before it began. One call of each does not show that.
+    A network starts a new group if the earlier ones were over before it began. Two networks that were each called once
+    cannot overlap even if they do take turns, so they stay in one group.
     """
     groups = [[0]]
     for index in range(1, len(spans)):
@@ -173,9 +190,10 @@ def _groups_sharing_c7x(interpretation: Interpretation, spans: list[range]) -> l
 
 
 def _summary_of(run: Run, load: Load, spans: list[range], index: int, *, ran_alone: bool) -> CallSummary | None:
-    """The `Total time` line of the network at `index` in `spans`, or None.
+    """The `Total time` line that TI's examples printed for the network at `index` in `spans`, or None.
 
-    That is the last one with its name; or else, if it ran alone, the next one that names no other model.
+    The last line that has the network's name is taken. Failing that, a line's position can tie it to a network that ran
+    alone: it must come after that network's start and before the next network's, and name no other model.
     """
     name = model_name(load.folder or "")
     named = [summary for summary in run.summaries if name and summary.name == name]
@@ -191,14 +209,18 @@ def _summary_of(run: Run, load: Load, spans: list[range], index: int, *, ran_alo
         for summary in run.summaries
         if summary.name not in other_names and span.start < summary.after_tables <= next_start
     ]
-    following = [summary for summary in candidates if summary.after_tables >= span.stop]
-    if following:
-        return following[0]
+    after_last_table = [summary for summary in candidates if summary.after_tables >= span.stop]
+    if after_last_table:
+        return after_last_table[0]
+    # Every candidate stands among the network's tables, so take the one that is nearest to their end.
     return candidates[-1] if candidates else None
 
 
 def _guess_notice(run: Run, best: Interpretation, rival: Interpretation, models: Sequence[KnownModel]) -> Notice:
-    """The warning that `best` is a guess, with the --split that confirms it, and any that chooses its rival."""
+    """The warning that `best` is a guess. It offers the --split that confirms `best`.
+
+    If the rival has other network sizes, the warning also offers the --split that chooses the rival.
+    """
     sizes_differ = rival.sizes != best.sizes
     return notice(
         Warn.SPLIT_GUESSED if sizes_differ else Warn.SPLIT_GUESSED_CALLS,
@@ -212,29 +234,43 @@ def _guess_notice(run: Run, best: Interpretation, rival: Interpretation, models:
 
 
 def _split_that_chooses(run: Run, wanted: Interpretation, models: Sequence[KnownModel]) -> Counts:
-    """The --split that chooses `wanted`: its first size alone where that leaves no doubt, and otherwise all sizes."""
-    first = wanted.sizes[:1]
-    interpretations = interpret(run, models, first)
-    if interpretations and interpretations[0].sizes == wanted.sizes and not rival_of(interpretations, first):
-        return first
+    """The --split that chooses `wanted`: only the first network's size if that is enough, or else all the sizes."""
+    first_size = wanted.sizes[:1]
+    interpretations = interpret(run, models, first_size)
+    if interpretations and interpretations[0].sizes == wanted.sizes and not rival_of(interpretations, first_size):
+        return first_size
     return wanted.sizes
 
 
 def _order_and_name_doubts(
-    run: Run, best: Interpretation, block: Block, rival_names: tuple[str, ...]
+    run: Run, best: Interpretation, block: Block, possible_names: tuple[str, ...]
 ) -> Iterator[Notice]:
-    """The warnings that a network's tables came out of their order, or that its name is a guess."""
-    line = run.frames[_span(best, block).start].table.line
+    """The warnings that a network's tables may be lost or mixed up, and that its name is a guess.
+
+    `possible_names` has the model names that the network could have. It is empty if the name is certain.
+    """
+    first_line = run.frames[_span(best, block).start].table.line
+    may_lack_tables = block.pattern.unsure
+    call_counts_vary = block.pattern.varies
     if run.has_two_writers:
+        # Two processes printed at once, so tables hold each other's rows throughout the run.
         yield notice(Warn.SPLIT_SLIPPED_MIXED, run.log_name)
-    elif block.pattern.unsure:
-        yield notice(Warn.SPLIT_SLIPPED_COUNTED if block.pattern.varies else Warn.SPLIT_SLIPPED, run.log_name, line)
-    if rival_names:
-        yield notice(Warn.NAMES_GUESSED, run.log_name, names=rival_names)
+    elif may_lack_tables and call_counts_vary:
+        # Each subgraph's calls were counted from its tables, so a lost table makes that count wrong.
+        yield notice(Warn.SPLIT_SLIPPED_COUNTED, run.log_name, first_line)
+    elif may_lack_tables:
+        # Each subgraph counts once an inference, on the assumption that the missing tables were lost.
+        yield notice(Warn.SPLIT_SLIPPED, run.log_name, first_line)
+    if possible_names:
+        yield notice(Warn.NAMES_GUESSED, run.log_name, names=possible_names)
 
 
 def _names_it_may_have(run: Run, best: Interpretation, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
-    """The network's name and those that it could swap with. Empty when the log or a model ties name to tables."""
+    """The model names that a network could have. Empty if it has no name, or if its name is certain.
+
+    A network gets its name from a load, often only by the order of loading. Another load of the same size may then be
+    the right one, unless a --model or the load's position in the log rules that out.
+    """
     if block.load is None:
         return ()
     load = run.loads[block.load].load
@@ -243,27 +279,30 @@ def _names_it_may_have(run: Run, best: Interpretation, block: Block, models: Seq
     if len(block.loads) > 1:
         return _names_its_parts_may_have(run, block, models)
     subgraphs = [best.order.subgraphs[member] for member in block.pattern.members]
-    # A warm-up that shares its ids with another network may have been given to the wrong one.
+    # If another network has the same layer ids, a warm-up table may have been given to the wrong one. The place where a
+    # network seems to begin then rules out no load.
     shares_ids = any(other.ids == subgraphs[0].ids and other not in subgraphs for other in best.order.subgraphs)
     network_by_load = {other.load: other for other in best.blocks}
 
     def could_take(network: Block, index: int) -> bool:
-        """Whether a network's tables may belong to the start-up line at `index`."""
+        """Whether a network's tables may belong to the load at `index`."""
         placed = run.loads[index]
         name = model_name(placed.load.folder or "")
-        first = best.order.subgraphs[network.pattern.members[0]]
-        if any(name and model.name == name and not model.places_for(first) for model in models):
-            return False
-        return shares_ids or placed.after_frames <= _span(best, network).start
+        first_subgraph = best.order.subgraphs[network.pattern.members[0]]
+        if any(name and model.name == name and not model.places_for(first_subgraph) for model in models):
+            return False  # the --model of that name has no subgraph that fits these tables
+        was_loaded_in_time = placed.after_frames <= _span(best, network).start
+        return shares_ids or was_loaded_in_time
 
     folders = []
     for index, placed in enumerate(run.loads):
         if not placed.load.folder or placed.load.subgraphs != load.subgraphs or not could_take(block, index):
             continue
-        # A network that has that line now must be able to take this one's in exchange.
+        # If another network has that load now, it must be able to take this network's load in exchange.
         if index not in network_by_load or could_take(network_by_load[index], block.load):
             folders.append(placed.load.folder)
     names = _distinct_names(folders)
+    # Even a lone name is in doubt if it could go to a network of the same size that has no single load of its own.
     unannounced_could_take_it = any(
         len(other.loads) != 1 and other.size == block.size and could_take(other, block.load) for other in best.blocks
     )
@@ -271,17 +310,21 @@ def _names_it_may_have(run: Run, best: Interpretation, block: Block, models: Seq
 
 
 def _names_its_parts_may_have(run: Run, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
-    """The names that joined models may have: one that no --model ties to its tables could swap with any of its size."""
+    """The names in doubt for a network that --split made of several models. Empty if there are none.
+
+    A part's name is certain if a --model has that name. Otherwise the right load may be another one, which has the size
+    of that part or of the whole network.
+    """
     parts = [run.loads[index].load for index in block.loads]
     model_names = {model.name for model in models} - {None}
-    untied = [load for load in parts if model_name(load.folder or "") not in model_names]
-    if not untied:
+    unconfirmed_parts = [load for load in parts if model_name(load.folder or "") not in model_names]
+    if not unconfirmed_parts:
         return ()
-    sizes = {block.size, *(load.subgraphs for load in untied)}
-    others = [placed.load for placed in run.loads if placed.load not in parts and placed.load.subgraphs in sizes]
-    if not others:
+    sizes = {block.size, *(load.subgraphs for load in unconfirmed_parts)}
+    other_loads = [placed.load for placed in run.loads if placed.load not in parts and placed.load.subgraphs in sizes]
+    if not other_loads:
         return ()
-    return _distinct_names([load.folder or "" for load in (*untied, *others)])
+    return _distinct_names([load.folder or "" for load in (*unconfirmed_parts, *other_loads)])
 
 
 def _distinct_names(folders: Sequence[str]) -> tuple[str, ...]:

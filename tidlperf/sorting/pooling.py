@@ -1,4 +1,8 @@
-"""Pools the frames of several runs, where nothing says that they differ and their timings agree."""
+"""Pools the frames of several runs, where nothing says that they differ and their timings agree.
+
+A group is the networks of one run that share the C7x. To pool groups is to join their frames, so that one median stands
+for them all. A whole table is one that has no fault and lost no rows.
+"""
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
@@ -14,8 +18,8 @@ from tidlperf.sorting.signatures import middle
 from tidlperf.sorting.types import Group, NetworkFrames, SubgraphFrames
 from tidlperf.trace.types import LEVEL_INDICATORS, Array, Facts
 
-DRIFT = 0.03  # of a total, from one run of a build to the next
-_LOOSER_DRIFT = 2 * DRIFT  # of single layers, and of times that the Arm side takes
+DRIFT = 0.03  # the share by which a total may differ between two runs of one build
+_LOOSER_DRIFT = 2 * DRIFT  # the same for single layers, for call rates, and for times that the Arm side takes
 _SAMPLE = 100  # the most tables that a typical one is taken from
 
 
@@ -23,8 +27,8 @@ class _TypicalTable(Struct, frozen=True):
     """A subgraph's usual table, times its calls in one inference."""
 
     subgraph: SubgraphFrames
-    layers: Array
-    reference: float | None
+    layers: Array  # each layer's cycles
+    reference: float | None  # the total that was printed beside the table, if any
 
 
 class _Candidate:
@@ -32,7 +36,7 @@ class _Candidate:
 
     def __init__(self, group: Group) -> None:
         self.group = group
-        # In an order that does not depend on which subgraph or network a log happens to start with.
+        # Sort subgraphs and networks by ids and cycles, so that two runs pair off whichever one each log starts with.
         typical = {network: sorted(map(_typical_table, network.subgraphs), key=_sort_key) for network in group}
         networks = sorted(typical, key=lambda network: list(map(_sort_key, typical[network])))
         self.typical = {network: typical[network] for network in networks}
@@ -42,19 +46,24 @@ class _Candidate:
 
 
 def pool(groups: Sequence[Group]) -> list[Group]:
-    """The pooled groups, in the order given. Runs are compared fastest first, so the files' order changes no figure."""
+    """The groups, with those that agree joined into one. They keep the order given.
+
+    Groups are compared from the fastest to the slowest, so that the order of the files changes no figure.
+    """
     candidates = list(map(_Candidate, groups))
     pools_by_shape: dict[Hashable, list[list[_Candidate]]] = {}
     for candidate in sorted(candidates, key=lambda candidate: candidate.total):
         pools = pools_by_shape.setdefault(candidate.shape, [])
         for members in pools:
+            # A pool's members were added in order of speed. A new one must agree with both extremes.
             fastest, slowest = members[0], members[-1]
             is_near = candidate.total <= fastest.total * (1 + DRIFT)
             if is_near and _may_be_pooled(fastest, candidate) and _may_be_pooled(slowest, candidate):
                 members.append(candidate)
                 break
-        else:
+        else:  # no pool took it
             pools.append([candidate])
+    # Restore the given order, within each pool and among the pools.
     place = {candidate: index for index, candidate in enumerate(candidates)}
     in_order = [sorted(members, key=place.__getitem__) for pools in pools_by_shape.values() for members in pools]
     in_order.sort(key=lambda members: place[members[0]])
@@ -62,7 +71,10 @@ def pool(groups: Sequence[Group]) -> list[Group]:
 
 
 def _typical_table(subgraph: SubgraphFrames) -> _TypicalTable:
-    """The median of a sample of the subgraph's whole tables after its warm-up. With none, its first table stands in."""
+    """Each layer's median over a sample of the subgraph's whole tables, times its calls in one inference.
+
+    The warm-up is left out if there are other whole tables. If no table is whole, the first table stands in.
+    """
     whole = [frame for frame in subgraph.frames if subgraph.is_whole(frame)]
     if len(whole) > 1 and whole[0] is subgraph.frames[0]:
         whole = whole[1:]
@@ -82,10 +94,11 @@ def _sort_key(typical: _TypicalTable) -> tuple[list[int], float]:
 
 
 def _may_be_pooled(first: _Candidate, second: _Candidate) -> bool:
-    """Whether two groups of one shape agree in each network's stated facts, share of the calls and timings."""
+    """Whether two groups with the same ids agree, network by network: in stated facts, call rates and timings."""
     for (ours, our_tables), (theirs, their_tables) in zip(first.typical.items(), second.typical.items(), strict=True):
         if _stated_to_differ(ours, theirs):
             return False
+        # Runs differ in length, so each network's calls are taken relative to the most called network in its group.
         our_rate = ours.calls / _most_calls(first.group)
         their_rate = theirs.calls / _most_calls(second.group)
         if not _near(our_rate, their_rate, _LOOSER_DRIFT) or not _timed_alike(our_tables, their_tables):
@@ -122,10 +135,12 @@ def _slowing_settings(facts: Facts) -> set[tuple[str, str]]:
     stated = {
         (str(indicator.kind), indicator.value) for indicator in facts.indicators_of(*LEVEL_INDICATORS, "layer-prints")
     }
-    if facts.recording:
+    if facts.recording:  # where the variable is not set, the recorder traces at level 1
         stated.add(("rt-debug", facts.recording.variables.get("TIDL_RT_DEBUG", "1")))
-    # TIDL_RT_DEBUG sets no level under the runtimes that count their nodes.
+    # enableLayerPerfTraces only turns the tables on. TIDL_RT_DEBUG slows nothing under ONNX Runtime and TFLite,
+    # which are the runtimes that print a count of nodes.
     without_effect = {"perf-traces", "rt-debug"} if facts.total_nodes else {"perf-traces"}
+    # Level 1 only prints the tables. The exception is writeTraceLevel, which dumps tensors from level 1 on.
     harmless = {(kind, level) for kind in LEVEL_INDICATORS for level in ("0", "1")} - {("write-trace-level", "1")}
     return {(kind, level) for kind, level in stated - harmless if kind not in without_effect}
 
@@ -133,7 +148,7 @@ def _slowing_settings(facts: Facts) -> set[tuple[str, str]]:
 def _timed_alike(ours: list[_TypicalTable], theirs: list[_TypicalTable]) -> bool:
     """Whether two networks agree in their totals, layer by layer, and in any total printed beside their tables."""
     if [len(table.layers) for table in ours] != [len(table.layers) for table in theirs]:
-        return False  # neither has a whole table
+        return False  # the ids are the same, so a table that lost rows stands in on one side
     our_layers = np.concatenate([table.layers for table in ours])
     their_layers = np.concatenate([table.layers for table in theirs])
     if not _near(our_layers.sum(), their_layers.sum(), DRIFT):
@@ -141,7 +156,7 @@ def _timed_alike(ours: list[_TypicalTable], theirs: list[_TypicalTable]) -> bool
     if np.abs(our_layers - their_layers).sum() > _LOOSER_DRIFT * our_layers.sum():
         return False
     if not all(table.reference for table in (*ours, *theirs)):
-        return True
+        return True  # without every printed total, the layers alone decide
     our_reference = sum(table.reference or 0 for table in ours)
     their_reference = sum(table.reference or 0 for table in theirs)
     return _near(our_reference, their_reference, _LOOSER_DRIFT)
@@ -157,7 +172,8 @@ def _pooled_group(members: list[_Candidate]) -> Group:
     if len(members) == 1:
         return members[0].group
     pooled_networks = {}
-    # The members have one shape, so their networks pair off by position, and so do the subgraphs of each.
+    # The members have the same ids in the same sorted order, so their networks pair off by position. So do the
+    # subgraphs of each network.
     for same_network in zip(*(member.typical.items() for member in members), strict=True):
         networks = [network for network, _ in same_network]
         pooled_subgraphs = {}
@@ -169,15 +185,16 @@ def _pooled_group(members: list[_Candidate]) -> Group:
 
 
 def _pooled_subgraph(runs: Sequence[SubgraphFrames]) -> SubgraphFrames:
-    """One subgraph with its frames from all the runs. A table that another run has too is a copy, and counts once."""
+    """One subgraph with the frames from all its runs. A table that also stands in another run counts only once."""
     frames: list[Frame] = []
     kept_by_total: dict[int, list[Frame]] = {}
 
     def is_copy(frame: Frame) -> bool:
-        """No two tables have all the same counters by chance."""
+        """Whether a kept table has all the same counters. That never happens by chance."""
         return any(np.array_equal(frame.cells, kept.cells) for kept in kept_by_total.get(frame.total, ()))
 
     inferences = 0.0
+    # Of two copies of a table, keep the one in the run that has more whole tables.
     most_whole_first = sorted(runs, key=lambda run: -sum(map(run.is_whole, run.frames)))
     for run in most_whole_first:
         new = [frame for frame in run.frames if not is_copy(frame)]
@@ -197,10 +214,11 @@ def _pooled_subgraph(runs: Sequence[SubgraphFrames]) -> SubgraphFrames:
 
 
 def _pooled_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, SubgraphFrames]) -> NetworkFrames:
-    """One network from its several runs. `pooled` has the pooled subgraph for each of the first run's."""
+    """One network from its several runs. `pooled` maps each subgraph of the first run to its pooled subgraph."""
     subgraphs = [pooled[subgraph] for subgraph in runs[0].subgraphs]
     pooled_frames = sum(len(subgraph.frames) for subgraph in subgraphs)
     all_frames = sum(len(subgraph.frames) for run in runs for subgraph in run.subgraphs)
+    # Pooling dropped the tables that were copies, so the count of calls shrinks in the same proportion.
     share_without_copies = pooled_frames / all_frames
     return replace(
         runs[0],
@@ -221,14 +239,15 @@ def _pooled_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subg
 
 
 def _pooled_facts(by_run: list[Facts]) -> Facts:
-    """The facts of the run that has the most, with the median of the call times that TI's examples printed."""
+    """The facts of the best documented run, with the median of the call times that TI's examples printed."""
 
     def fullness(facts: Facts) -> tuple[bool, bool, bool]:
         has_timed_loops = bool(facts.recording and facts.recording.loops)
         return has_timed_loops, facts.recording is not None, facts.total_nodes is not None
 
     timed = [facts for facts in by_run if facts.example_total_ms]
-    timed = [facts for facts in timed if facts.example_with_copies] or timed  # the two forms count other things
+    # TI's newer example includes the tensor copies in its time, and the older one does not. Never mix the two.
+    timed = [facts for facts in timed if facts.example_with_copies] or timed
     return replace(
         max(by_run, key=fullness),
         indicators=by_run[0].indicators,

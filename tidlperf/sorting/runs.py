@@ -1,4 +1,8 @@
-"""Cuts logs into runs: one start of an application each."""
+"""Cuts logs into runs: one start of an application each.
+
+A segment is a log's start-up lines and the tables after them. It is usually a whole run, but a run may span several. A
+load is one model's start-up lines.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,8 +16,10 @@ from tidlperf.sorting.frames import Frame, Judge
 from tidlperf.sorting.id_sets import group_by_ids
 from tidlperf.trace.types import FAILURE_INDICATORS, CallSummary, Facts, Load, Log, LogSegment
 
-_MOST_LOOKED_BACK = 16
-_FEWEST_TANGLED, _TANGLED_SHARE = 3, 0.1  # fewer come of lost lines, which splice two tables now and then
+_MOST_LOOKED_BACK = 16  # earlier segments that may be joined to a later one
+# Two writers are assumed from this number and this share of tables with rows out of order. Lost lines explain fewer,
+# since they splice two tables now and then.
+_FEWEST_TANGLED, _TANGLED_SHARE = 3, 0.1
 
 
 class PlacedLoad(Struct, frozen=True):
@@ -43,24 +49,25 @@ class Run:
 
     @property
     def seen_subgraphs(self) -> int:
-        """How many subgraphs the ids and timings show, counted as start-up lines count them."""
+        """How many subgraphs the ids and timings show. A merged model's parts count as one, as in start-up lines."""
         subgraphs = [subgraph for id_set in self.id_sets for subgraph in id_set.subgraphs(id_set.subgraph_count)]
         return sum(not subgraph.is_later_part for subgraph in subgraphs)
 
     @cached_property
     def has_two_writers(self) -> bool:
-        """Whether many tables have rows out of order, as when two processes print at once.
+        """Whether two processes seem to have printed at once, since many tables have their ids out of order.
 
-        Where TIDL itself prints them in that order, a sum line agrees, or the same order recurs.
+        Some releases print rows in execution order, which need not ascend either. The order is taken as TIDL's own if
+        such a table agrees with its printed sum (`vouched`), or if the same order recurs.
         """
-        tangled = [frame for frame in self.frames if frame.layout.order is not None]
-        tables_by_layout = Counter(frame.layout for frame in tangled if not frame.fault)
-        is_tidls_order = any(frame.vouched or tables_by_layout[frame.layout] >= _FEWEST_TANGLED for frame in tangled)
-        return not is_tidls_order and len(tangled) >= max(_FEWEST_TANGLED, _TANGLED_SHARE * len(self.frames))
+        unordered = [frame for frame in self.frames if frame.layout.order is not None]
+        tables_by_layout = Counter(frame.layout for frame in unordered if not frame.fault)
+        is_tidls_order = any(frame.vouched or tables_by_layout[frame.layout] >= _FEWEST_TANGLED for frame in unordered)
+        return not is_tidls_order and len(unordered) >= max(_FEWEST_TANGLED, _TANGLED_SHARE * len(self.frames))
 
     @property
     def unread_places(self) -> set[int]:
-        """The places of the frames after which a table stood that could not be read."""
+        """For each table that could not be read, the index of the frame before it (0 if there is none)."""
         places = set()
         for indicator in self.facts.indicators_of("unread-table", "lost-table"):
             frames_before = sum(frame.table.line < indicator.line for frame in self.frames)
@@ -68,7 +75,7 @@ class Run:
         return places
 
     def followed_by(self, later: "Run") -> "Run":
-        """This run and a later one, joined into one."""
+        """This run and a later one, joined into one. The later one's positions move up by this one's frame count."""
         count = len(self.frames)
         later_loads = [PlacedLoad(placed.load, placed.after_frames + count) for placed in later.loads]
         later_summaries = [replace(summary, after_tables=summary.after_tables + count) for summary in later.summaries]
@@ -83,7 +90,7 @@ class Run:
 
 
 def measured_frames(logs: Sequence[Log]) -> tuple[dict[int, list[list[Frame]]], Counter[int]]:
-    """Each segment's frames, and the count of tables that measured nothing. Both are by the log's index."""
+    """For each log's index: the frames of each of its segments, and its count of tables that measured nothing."""
     judge = Judge()
     unmeasured: Counter[int] = Counter()
     frames: dict[int, list[list[Frame]]] = {}
@@ -95,18 +102,23 @@ def measured_frames(logs: Sequence[Log]) -> tuple[dict[int, list[list[Frame]]], 
 
 
 def find_runs(logs: Sequence[Log], frames: dict[int, list[list[Frame]]]) -> Iterator[Run]:
-    """The runs of the tables that carry no label. `frames` has each segment's, by the log's index."""
+    """The runs in the logs. `frames` has the frames of each segment, by the log's index.
+
+    Tables with a label are left out, since the label already says whose they are.
+    """
     runs: list[Run] = []
     for index, log in enumerate(logs):
+        # A rotated log continues the log before it, so that log's runs stay open to be joined.
         if not log.rotated:
             yield from (run for run in runs if run.frames)
             runs = []
         for number, (segment, segment_frames) in enumerate(zip(log.segments, frames[index], strict=True)):
             unlabelled = [frame for frame in segment_frames if not frame.table.label]
             run = _as_run(log.source.name, segment, unlabelled)
+            # A rotated log that begins without start-up lines goes on with the run that printed them in the log before.
             was_rotated_in_mid_run = number == 0 and runs and runs[-1].loads and not run.loads
-            joined = 1 if was_rotated_in_mid_run else _runs_to_join(runs, run)
-            for _ in range(joined):
+            join_count = 1 if was_rotated_in_mid_run else _runs_to_join(runs, run)
+            for _ in range(join_count):
                 run = runs.pop().followed_by(run)
             runs.append(run)
     yield from (run for run in runs if run.frames)
@@ -119,7 +131,7 @@ def _as_run(log_name: str, segment: LogSegment, frames: list[Frame]) -> Run:
 
 
 def _runs_to_join(earlier: list[Run], run: Run) -> int:
-    """How many of the runs just before were only the start of this one.
+    """How many of the runs at the end of `earlier` were really the beginning of `run`.
 
     An application may load a model and call it once, load the next, and then call both. Its last segment then holds
     more subgraphs than it announces, with the ids that earlier segments had.
@@ -131,6 +143,7 @@ def _runs_to_join(earlier: list[Run], run: Run) -> int:
         return 0
     ids = {frame.layout.ids for frame in run.frames}
     folders = {placed.load.folder for placed in run.loads} - {None}
+    # Walk back until the earlier segments announce all the surplus subgraphs, or until there is a sign of a restart.
     joined = 0
     for count, before in enumerate(reversed(earlier[-_MOST_LOOKED_BACK:]), 1):
         is_loaded_again = any(placed.load.folder in folders for placed in before.loads)
@@ -138,6 +151,8 @@ def _runs_to_join(earlier: list[Run], run: Run) -> int:
         is_another_recording = before.facts.recording is not run.facts.recording
         if surplus <= 0 or not before.loads or is_loaded_again or has_failed or is_another_recording:
             break
+        # A segment can explain the surplus if its tables recur in `run`. If it has none, or damaged ones, that cannot
+        # be ruled out.
         if not before.frames or any(frame.looks_damaged or frame.layout.ids in ids for frame in before.frames):
             joined = count
             surplus -= before.announced_subgraphs

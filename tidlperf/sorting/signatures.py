@@ -1,7 +1,8 @@
 """A table's timings as a few numbers, so that tables with equal ids can be compared in bulk.
 
-The layers are cut into eight spans, and each number is the logarithm of one's cycles, weighted by its share. So a
-distance of 0.1 means that the tables differ by about 10%: in their totals, or in where the time goes.
+These numbers are the table's signature, or point. The layers are cut into up to eight spans. Each number is the
+logarithm of one span's cycles, weighted by that span's share of the total. So a distance of 0.1 means that two tables
+differ by about 10%: in their totals, or in where the time goes.
 """
 
 import math
@@ -13,13 +14,14 @@ from msgspec import Struct
 from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import Array
 
-_PARTS = 8
-_STEADY, _MOSTLY = 0.1, 0.95  # a layer is steady if it is this near its median, in this share of the tables
+_MOST_SPANS = 8
+_STEADY_TOLERANCE = 0.1  # a steady layer stays within this share of its median
+_STEADY_SHARE = 0.95  # in at least this share of the tables
 
 
 class Signatures(Struct, frozen=True):
     points: Array  # one row a table; NaN where rows were lost
-    weights: Array  # adding x times these to a point makes its table x slower, as a logarithm
+    weights: Array  # each span's share. Adding `log(f) * weights` to a point makes its table f times slower
 
 
 def cycles_of(frames: Sequence[Frame], ids: frozenset[int]) -> Array:
@@ -29,38 +31,39 @@ def cycles_of(frames: Sequence[Frame], ids: frozenset[int]) -> Array:
 
 
 def most_varying(cycles: Array) -> int:
-    """The column of the layer that varies most. A detection layer takes longer in a busy scene, in one subgraph."""
+    """The column of the layer whose cycles stray furthest from their median, summed over all the tables."""
     return int(np.nansum(np.abs(cycles - middle(cycles.astype(float))), axis=0).argmax())
 
 
 def is_steady(cycles: Array) -> bool:
     """Whether one layer's cycles stay level, but for a few spikes."""
     usual = middle(cycles.astype(float))
-    return bool((np.abs(cycles - usual) <= _STEADY * usual).mean() >= _MOSTLY)
+    return bool((np.abs(cycles - usual) <= _STEADY_TOLERANCE * usual).mean() >= _STEADY_SHARE)
 
 
 def signatures(cycles: Array) -> Signatures:
     """The signature of each row of `cycles`: the weighted logarithms of its sums over up to eight spans of layers."""
     layers = cycles.shape[1]
-    starts = np.arange(0, layers, math.ceil(layers / _PARTS))
-    parts = np.add.reduceat(cycles, starts, axis=1, dtype=float) + 1
-    usual = np.nan_to_num(np.fmin.reduce(parts, axis=0), nan=1)  # the least, which no spike moves
-    weights = usual / usual.sum()
-    return Signatures(np.log(parts) * weights, weights)
+    starts = np.arange(0, layers, math.ceil(layers / _MOST_SPANS))
+    span_cycles = np.add.reduceat(cycles, starts, axis=1, dtype=float) + 1  # 0 has no logarithm
+    # A span's weight comes from its least cycles in any table, so that no spike affects it.
+    least_cycles = np.nan_to_num(np.fmin.reduce(span_cycles, axis=0), nan=1)
+    weights = least_cycles / least_cycles.sum()
+    return Signatures(np.log(span_cycles) * weights, weights)
 
 
 def _cycles_by_id(frame: Frame, ids: frozenset[int], ascending: Array) -> Array:
-    """A frame's cycles for each of `ids`, which `ascending` has in order. NaN where it lacks one."""
+    """A frame's cycles for each of `ids`, with NaN for an id that it lacks. `ascending` is `ids`, sorted."""
     if frame.layout.ids is ids or frame.layout.ids == ids:
         return frame.cycles
     cycles = np.full(len(ids), np.nan)
-    _, ours, theirs = np.intersect1d(ascending, frame.layout.ascending, return_indices=True)
-    cycles[ours] = frame.cycles[theirs]
+    _, result_indices, frame_indices = np.intersect1d(ascending, frame.layout.ascending, return_indices=True)
+    cycles[result_indices] = frame.cycles[frame_indices]
     return cycles
 
 
 def distance(first: Array, second: Array) -> Array:
-    """The sum of the differences along the last axis. What one side lacks counts for nothing."""
+    """The sum of the absolute differences along the last axis. A NaN on either side is skipped."""
     distances: Array = np.nansum(np.abs(first - second), axis=-1)
     return distances
 

@@ -1,4 +1,8 @@
-"""Sorts every table of every log: into runs, then by each run's best interpretation, and then into pools."""
+"""Sorts every table of every log: into runs, then into each run's networks, and then into pools of like runs.
+
+A segment is a log's start-up lines and the tables after them. `split` has each network's number of subgraphs, as the
+user gave it with --split. An interpretation is one way to sort a run's tables into networks.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,19 +24,22 @@ def sort_tables(
 ) -> Sorting:
     """The networks that the logs' tables belong to, in groups that share the C7x.
 
-    `in_ticket` says that the logs are a ticket's, whose sender has sorted them.
+    Tables in a ticket (`in_ticket`) or in perf.csv files carry a label that names their subgraph. All the others are
+    sorted by their ids, order and timings.
     """
     by_segment, unmeasured = measured_frames(logs)
     segments = [frames for log_segments in by_segment.values() for frames in log_segments if frames]
     if len(segments) > limits.NETWORKS:
         raise too_large(logs[0].source.name, "networks and restarts", limits.NETWORKS)
     _refuse_too_many_subgraphs(logs)
+    # Number the frames over all the logs. For now each segment counts as a run.
     places = count()
     for number, frames in enumerate(segments):
         for frame in frames:
             frame.run = number
             frame.place = next(places)
     labelled = [frame for frames in segments for frame in frames if frame.table.label]
+    # `last_frame` marks a table from a perf.csv. In a ticket, such a table has been sorted by the sender already.
     from_perf_files = [
         frame for frame in labelled if not in_ticket and frame.table.label and frame.table.label.last_frame
     ]
@@ -43,6 +50,7 @@ def sort_tables(
     groups.sort(key=lambda group: group[0].first_frame.log)
     if len(groups) > 1:
         groups = pool(groups)
+    # A ticket's networks are added after the pooling, so that they stay as their sender sorted them.
     taken = set(from_perf_files)
     from_tickets = [frame for frame in labelled if frame not in taken]
     groups += [[network] for network in ticket_networks(logs, from_tickets)]
@@ -52,29 +60,35 @@ def sort_tables(
 
 
 def _refuse_too_many_subgraphs(logs: Sequence[Log]) -> None:
-    """Refuse before any costly sorting, where a start-up line, one call's tables or the tables' names show too many."""
+    """Refuses logs that plainly have too many subgraphs, before any costly sorting.
+
+    Three things show a number of subgraphs: a start-up line, the tables of one call, and the names in the labels.
+    """
     names = set()
     for log in logs:
-        counts = [load.subgraphs or 0 for segment in log.segments if segment.tables for load in segment.loads]
-        counts.append(max((table.place_in_call + 1 for table in log.tables), default=0))
+        announced = [load.subgraphs or 0 for segment in log.segments if segment.tables for load in segment.loads]
+        most_in_one_call = max((table.place_in_call + 1 for table in log.tables), default=0)
         names |= {(table.label.network, table.label.subgraph) for table in log.tables if table.label}
         names_by_network = Counter(network for network, _ in names)
-        counts += names_by_network.values()
-        if max(counts) > limits.SUBGRAPHS:
+        if max([*announced, most_in_one_call, *names_by_network.values()]) > limits.SUBGRAPHS:
             raise too_large(log.source.name, "subgraphs in a run", limits.SUBGRAPHS)
 
 
 def _groups_of_runs(runs: list[Run], models: Sequence[KnownModel], split: Counts) -> Iterator[Group]:
-    """The networks of each run. --split applies to the runs that are in doubt, or to all when none is."""
+    """The networks of each run, in groups that share the C7x.
+
+    --split applies to the runs that have a close rival interpretation, or to all runs if none has. It is an error if it
+    fits none of those runs.
+    """
     interpretations = {run: interpret(run, models) for run in runs}
-    under_split = {}
+    interpretations_with_split = {}
     if split and runs:
         in_doubt = [run for run in runs if rival_of(interpretations[run])]
         runs_to_split = in_doubt or runs
         for run in runs_to_split:
             if fitting := interpret(run, models, split):
-                under_split[run] = fitting
-        if not under_split:
+                interpretations_with_split[run] = fitting
+        if not interpretations_with_split:
             first = runs_to_split[0]
             raise usage(
                 "{log}: {--split:split} does not fit these tables. Without it, they read as {sizes:networks}.",
@@ -84,8 +98,8 @@ def _groups_of_runs(runs: list[Run], models: Sequence[KnownModel], split: Counts
             )
     for run in runs:
         for frame in run.frames:
-            frame.run = run.frames[0].run  # its segments were one run after all
-        if run in under_split:
-            yield from networks_of(run, under_split[run], models, split)
+            frame.run = run.frames[0].run  # a run that spans several segments takes the first one's number
+        if run in interpretations_with_split:
+            yield from networks_of(run, interpretations_with_split[run], models, split)
         else:
             yield from networks_of(run, interpretations[run], models, split=())

@@ -15,14 +15,17 @@ class SubgraphFrames(Struct, eq=False, kw_only=True):
 
     frames: list[Frame]
     ids: frozenset[int]  # of a whole table
-    vouched: bool  # a sum line confirms those ids
+    vouched: bool  # a table with those ids agrees with its printed sum, so no row is missing
     name: str | None = None
     calls_per_inference: float = 1
     mixed: bool = False  # its tables are of several clearly unlike timings
 
     @property
     def is_later_part(self) -> bool:
-        """Whether it is a merged model's later part. The parts print in one call, and count as one at start-up."""
+        """Whether this is the second or a later part of a merged model.
+
+        TIDL may cut a large model into parts. One call prints a table for each, but start-up lines count one subgraph.
+        """
         later_in_call = sum(frame.table.place_in_call > 0 for frame in self.frames)
         return later_in_call > len(self.frames) / 2
 
@@ -41,8 +44,8 @@ class NetworkFrames(Struct, eq=False, kw_only=True):
     parts: tuple[Load, ...] = ()  # the start-up lines of each file, where --split made one network of several
     order_seen: bool = False  # the log shows which subgraph runs first
     guessed: bool = False  # another interpretation of the log gives it another total
-    largest_factor: float = 1  # all the tables of a round by any interpretation, as a multiple of its own total
-    slipped: bool = False  # some inferences lack a table
+    largest_factor: float = 1  # how many times larger its total could be under another interpretation
+    slipped: bool = False  # some of its tables may be lost, or mixed with another process's
     name_guessed: bool = False  # only the order of loading gave its folder
     beside_idle_model: bool = False  # its run loaded a model that has no tables
     doubts: list[Notice] = field(default_factory=list)
