@@ -1,4 +1,8 @@
-"""The network compiler's two tables: its estimates (both forms) and `bufinfolog.csv`."""
+"""Reads the network compiler's two CSV tables: its estimates for each layer, and `bufinfolog.csv`.
+
+Column names are in lower case here, without spaces. `ni` and `no` are the input and output channels, `fr` and `fc` the
+filter's rows and columns, and `grp` the groups.
+"""
 
 from collections.abc import Iterator
 
@@ -10,7 +14,10 @@ Cells = dict[str, str]
 
 
 def read_estimates(text: str) -> list[ModelLayer]:
-    """The layers in the table of estimates. Each `id` is the file's own number: a layer id or a data id."""
+    """The layers in the table of estimates.
+
+    Each `id` is the file's own number for the layer. That is a layer id or a data id, depending on the release.
+    """
     layers = []
     for number, cells in _rows(text, "lyrnum"):
         layer_type = layer_types.short_type(cells.get("lyrtype", "")) or None
@@ -21,10 +28,11 @@ def read_estimates(text: str) -> list[ModelLayer]:
         if convolves and kernel_height and kernel_width:
             kernel = (kernel_height, kernel_width)
         input_bytes, output_bytes, weight_bytes = (
-            _integer(cells, f"{part}vol(kb)", 1024) for part in ("in", "out", "wt")
+            _integer(cells, f"{part}vol(kb)", scale=1024) for part in ("in", "out", "wt")
         )
+        # The older form of the table has `procCycle` and `IOcyles` (sic), and the newer one `LayerCycles`.
         cycles_column = "proccycle" if "proccycle" in cells else "layercycles"
-        transfer_column = "iocyles" if "iocyles" in cells else "iocycles"  # TI's spelling
+        transfer_column = "iocyles" if "iocyles" in cells else "iocycles"
         layers.append(
             ModelLayer(
                 id=number,
@@ -34,6 +42,7 @@ def read_estimates(text: str) -> list[ModelLayer]:
                 kernel=kernel,
                 groups=_integer(cells, "grp") if convolves else None,
                 position=_integer(cells, "executionid"),
+                # The output ends up in its destination memory. If it has none, it stays in its source memory.
                 memory=memory_named(cells.get("dstmem-out", "")) or memory_named(cells.get("srcmem-out", "")),
                 estimate=Estimate(
                     cycles=_integer(cells, cycles_column),
@@ -64,7 +73,10 @@ def read_buffers(text: str) -> list[ModelLayer]:
 
 
 def _rows(text: str, key: str) -> Iterator[tuple[int, Cells]]:
-    """Each row's number, which is in the column `key`, with its cells by column. A repeated number is skipped."""
+    """Each row's number, which is in the column `key`, with its cells by column name.
+
+    The header is the first line that has `key`. Short rows, rows with no number and repeated numbers are skipped.
+    """
     header: list[str] = []
     seen = set()
     for line in text.split("\n"):
@@ -97,10 +109,11 @@ def _integer(cells: Cells, name: str, scale: int = 1) -> int | None:
 
 def _ddr_mb(cells: Cells) -> float | None:
     """The MB that the layer reads from DDR and writes to it, to three decimals. None if either is unknown."""
-    read, written = (_integer(cells, f"ddrbw-{way}(m)", 1000) for way in "rw")
-    if read is None or written is None:
+    # The columns DDRBW-R(M) and DDRBW-W(M) are in MB.
+    read_kb, written_kb = (_integer(cells, f"ddrbw-{direction}(m)", scale=1000) for direction in "rw")
+    if read_kb is None or written_kb is None:
         return None
-    return (read + written) / 1000
+    return (read_kb + written_kb) / 1000
 
 
 def _shape(cells: Cells, *names: str) -> Shape | None:

@@ -1,4 +1,8 @@
-"""Settings: from configs, `param.yaml`, compile logs and the io file's header. Every compile option is kept."""
+"""Reads settings from configs, `param.yaml`, compile logs and the io file's header.
+
+A known key is one that the analysis reads, and is stored under one spelling. Every other compile option is kept too,
+under the name that TIDL's execution provider for ONNX Runtime has for it.
+"""
 
 import json
 import re
@@ -104,8 +108,8 @@ _ALIASES = {
     "batchmode": "batch_mode",
 }
 _WRITTEN_KEYS = (*DEVICE_KEYS, *_TRACE_KEYS, *_IMPORT_KEYS, *_COMPILE_KEYS, *_NAME_LIST_KEYS)
-_FACTS_OF_A_LOG = ("offloaded_nodes", "total_nodes", "planning_failed", "calibration_unfinished")
-KNOWN_KEYS = (*_WRITTEN_KEYS, *_FACTS_OF_A_LOG, *evaluation.BOARD_KEYS)
+_COMPILE_LOG_KEYS = ("offloaded_nodes", "total_nodes", "planning_failed", "calibration_unfinished")
+KNOWN_KEYS = (*_WRITTEN_KEYS, *_COMPILE_LOG_KEYS, *evaluation.BOARD_KEYS)
 _SPELLING = {key.lower(): key for key in _WRITTEN_KEYS} | _ALIASES
 # The names that ONNX Runtime's provider has for those of these keys that are compile options.
 _RUNTIME_NAMES = {
@@ -157,7 +161,7 @@ _OTHER_SPELLING = {
     for spelling in (option, option.removeprefix("advanced_options:"), *others)
 } | dict.fromkeys((SESSION_LEVEL, "graph_optimization_level"), SESSION_LEVEL)
 # TI's too, but too common as words to show that a file holds TIDL's options.
-_UNGROUPED = (
+_OPTIONS_WITHOUT_GROUP = (
     "model_type",
     "platform",
     "priority",
@@ -166,9 +170,11 @@ _UNGROUPED = (
     "core_start_idx",
     "c7x_codegen",
 )
-KNOWN_OPTIONS = frozenset((*_RUNTIME_NAMES.values(), *_OTHER_NAMES, *_UNGROUPED, QUANTIZATION_STYLE, SESSION_LEVEL))
+KNOWN_OPTIONS = frozenset(
+    (*_RUNTIME_NAMES.values(), *_OTHER_NAMES, *_OPTIONS_WITHOUT_GROUP, QUANTIZATION_STYLE, SESSION_LEVEL)
+)
 # Where one compile's files were, and how much it printed. Whoever compiles again has their own.
-_OF_ONE_COMPILE = {
+_LOCAL_TO_ONE_COMPILE = {
     *("artifacts_folder", "tidl_tools_path", "debug_level", "import", "compiled_on"),
     *("modeltype", "inputnetfile", "outputnetfile", "outputparamsfile", "indata"),
 }
@@ -179,6 +185,7 @@ _IMPORT_ONLY_KEYS = {
 }
 _INFERENCE_ONLY_KEYS = {"netbinfile", "ioconfigfile", "enablelayerperftraces", "writetracelevel", "debugtracelevel"}
 
+_LONGEST_KEY = 81  # that `_KEY` matches
 _KEY = re.compile(r"(?i)(?:inference mode|number of cores|onnx qdq enabled|[A-Z_][\w:]{0,80})$")
 _OPTION_GROUP = re.compile(r"^(?:advanced_options|object_detection):")
 _TI_GROUP = re.compile(r"(?:advanced_options|object_detection|deny_list|allow_list):|ti_internal_")
@@ -196,7 +203,7 @@ _PATH = re.compile(
 
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _YAML_GROUPS = ("result", "session", "preprocess", "runtime_options", "advanced_options", "object_detection")
-_OF_PREPROCESSING = {"mean": "input_mean", "scale": "input_scale"}
+_PREPROCESSING_KEYS = {"mean": "input_mean", "scale": "input_scale"}
 _TFLITE_MODEL = "3"  # as an import config's modelType
 _LONGEST_VALUE = 100_000  # a list of tensors
 _MOST_PRIVATE = 1000  # paths, or prompts, that are noted of one file
@@ -225,7 +232,8 @@ class _Entry(Struct, frozen=True):
     def short_key(self) -> str:
         """The key in lower case, without its group."""
         key = _OPTION_GROUP.sub("", self.key).lower()
-        # `pc` says where the model was compiled, and must not hide a real device named elsewhere.
+        # `target_device: pc` only says where the model was compiled. It gets another key, so that it cannot override a
+        # real device that is named elsewhere.
         if key == "target_device" and self.value == "pc":
             return "compiled_on"
         return key
@@ -237,16 +245,17 @@ def is_in_a_group(key: str) -> bool:
 
 
 def runtime_name(setting: Setting) -> str | None:
-    """A compile option's name for ONNX Runtime's provider. None for any other setting."""
+    """The name under which ONNX Runtime's TIDL provider takes this setting. None if it is no compile option."""
     if setting.key in KNOWN_KEYS or setting.key == SESSION_LEVEL or evaluation.metric_of(setting.key):
         return _RUNTIME_NAMES.get(setting.key)
-    return setting.key
+    return setting.key  # any other option was stored under the provider's name already
 
 
 def lists_names(key: str) -> bool:
     """Whether the key's value is a list of the user's own names."""
     if key in _NAME_LIST_KEYS:
         return True
+    # The prototxt option's name ends in `names_list` too, but its value is a path.
     return key != PROTOTXT and is_in_a_group(key) and bool(_NAME_LIST.search(key))
 
 
@@ -275,19 +284,24 @@ def read_config(name: str, text: str) -> Config:
         text = compile_log.last_compile(text)
         entries = list(_assignments(text))
     values = {entry.short_key: entry.value for entry in entries}
+    # An import config shows a TFLite model by its modelType. Record that as param.yaml does.
     if values.get("modeltype") == _TFLITE_MODEL:
         values["session_name"] = "tflitert"
 
     kind = "compile" if is_nested or is_compile_log else _config_kind(entries)
+    # An import config or a map of options has exactly what the user gave the compiler. A log adds defaults.
     lists_every_option = kind == "import" or (is_nested and any(entry.among_options for entry in entries))
     settings = _known_settings(name, kind, values, listed=lists_every_option)
     if kind in ("compile", "import"):
-        # A log has other assignments too, and so has a copy of the options that it echoes.
+        # In a user's plain list of options, every assignment is an option. That does not hold for a log, or for text
+        # copied from one, which `tidl_tensor_bits` gives away.
         is_plain_list = not (is_nested or is_compile_log or "tidl_tensor_bits" in values)
         all_are_options = kind == "import" or (is_plain_list and _has_an_option(entry.key for entry in entries))
         for key, value in _other_options(entries, all_are_options=all_are_options).items():
             if value:
                 settings.append(Setting(kind, key, value[:_LONGEST_VALUE], name, lists_every_option))
+
+    # Add what the file says beside its options: the release, a compile's outcome, and a benchmark's results.
     settings += release_in(name, text)
     facts = compile_log.facts_in(text)
     result = {entry.key: entry.value for entry in entries if entry.parent == "result"}
@@ -295,6 +309,7 @@ def read_config(name: str, text: str) -> Config:
         facts |= evaluation.facts_in(result, values)
     settings += [Setting("compile", key, value, name) for key, value in facts.items()]
 
+    # A file with no settings is still accepted if it is plainly a compile log, YAML or one of TI's configs.
     has_config_keys = set(values) & (_IMPORT_ONLY_KEYS | _INFERENCE_ONLY_KEYS)
     if not (settings or is_compile_log or (is_yaml and values) or has_config_keys):
         raise FormatError("it has none of TIDL's settings")
@@ -310,15 +325,19 @@ def _private_texts(text: str) -> set[str]:
 
 
 def _known_settings(file: str, kind: ConfigKind, values: dict[str, str], *, listed: bool) -> list[Setting]:
-    """The values whose keys an analysis reads, as settings under our spelling of each key."""
+    """The values whose keys the analysis reads, as settings under one spelling of each key.
+
+    `listed` says that the file lists every option that the compiler was given.
+    """
     settings = []
     for short_key, value in values.items():
         key = _SPELLING.get(short_key)
         if not (key and value):
             continue
-        # The importer spells the device's NUMCORES as numCores.
+        # Keys were matched in lower case, where the device's NUMCORES and the importer's numCores are the same.
         if key == "numCores" and kind == "device":
             key = "NUMCORES"
+        # A device's key describes the device, whatever kind of file it stands in.
         if key in DEVICE_KEYS:
             settings.append(Setting("device", key, value[:_LONGEST_VALUE], file))
         else:
@@ -327,16 +346,25 @@ def _known_settings(file: str, kind: ConfigKind, values: dict[str, str], *, list
 
 
 def read_io_header(name: str, content: bytes) -> list[Setting]:
-    """The settings in `*_tidl_io_1.bin`. Before release 9.0 other figures stand there, so impossible ones give none."""
+    """The inference mode, cores and batch in the header of `*_tidl_io_1.bin`, as settings.
+
+    Before release 9.0 other figures stand in those places. So it returns no settings unless all the values are
+    possible.
+    """
     if len(content) < _IO_HEADER.size:
         return []
-    inputs, outputs, cores, copies, rounds, mode = _IO_HEADER.unpack_from(content)
-    batch = copies * rounds
-    if not (1 <= copies <= cores <= MOST_CORES and 1 <= batch <= MOST_BATCH):
+    inputs, outputs, cores, copies_at_once, rounds, mode = _IO_HEADER.unpack_from(content)
+    # In throughput mode, several cores each run a copy of the network on one item, for some rounds.
+    batch = copies_at_once * rounds
+    if not (1 <= copies_at_once <= cores <= MOST_CORES and 1 <= batch <= MOST_BATCH):
         return []
-    # In throughput mode, the file lists each tensor once for each item.
-    items = batch if mode == THROUGHPUT_MODE else 1
-    counts_fit = all(count % items == 0 and 1 <= count // items <= _MOST_TENSORS for count in (inputs, outputs))
+    # In that mode, the counts of inputs and outputs have each tensor once for each item of the batch.
+    listings_per_tensor = batch if mode == THROUGHPUT_MODE else 1
+    counts_fit = all(
+        count % listings_per_tensor == 0 and 1 <= count // listings_per_tensor <= _MOST_TENSORS
+        for count in (inputs, outputs)
+    )
+    # Mode 0 runs on one core, and latency mode needs several.
     mode_fits = (mode == 0 and cores == 1) or mode == THROUGHPUT_MODE or (mode == LATENCY_MODE and cores > 1)
     if not (counts_fit and mode_fits):
         return []
@@ -353,7 +381,7 @@ def release_in(name: str, text: str) -> list[Setting]:
 
 
 def _config_kind(entries: Sequence[_Entry]) -> ConfigKind:
-    """The kind of a plain-text config, told by the keys that only one kind has."""
+    """The kind of a plain-text config, told by keys that only one kind has. With none of those, it is a device's."""
     keys = {entry.short_key for entry in entries}
     if keys & _IMPORT_ONLY_KEYS:
         return "import"
@@ -366,17 +394,21 @@ def _config_kind(entries: Sequence[_Entry]) -> ConfigKind:
 
 
 def _other_options(entries: Sequence[_Entry], *, all_are_options: bool) -> dict[str, str]:
-    """The options that no analysis reads. A ticket hands them on to TI."""
+    """The compile options that the analysis does not read, by name. A ticket hands them on to TI.
+
+    `all_are_options` says that every entry is an option, even if its key is unknown.
+    """
     options = {}
     for entry in entries:
         key = _OTHER_SPELLING.get(entry.key.lower(), entry.key)
-        if entry.short_key in _SPELLING or entry.short_key in _OF_ONE_COMPILE:
-            continue
+        if entry.short_key in _SPELLING or entry.short_key in _LOCAL_TO_ONE_COMPILE:
+            continue  # it is a known key, or only a path or a debug level
         if key in _OTHER_SPELLING or is_in_a_group(key):
             options[key] = entry.value
         elif entry.among_options or all_are_options:
-            # The text under a key of the user's own could be anything, and a report lists its settings.
-            is_safe = key in _UNGROUPED or _NUMBERS.fullmatch(entry.value)
+            # An unknown key may be the user's own and hold private text, which a report would show. So its value is
+            # kept only if it is numbers.
+            is_safe = key in _OPTIONS_WITHOUT_GROUP or _NUMBERS.fullmatch(entry.value)
             options[key] = entry.value if is_safe else _NOT_KEPT
     return options
 
@@ -388,14 +420,15 @@ def _assignments(text: str) -> Iterator[_Entry]:
         if not equals:
             continue
         left = left.rstrip(" \t\xa0\"'")
-        if key := _KEY.search(left[-81:]):  # no key is longer, and the cut keeps the search fast
-            yield _Entry(key[0], value.strip().strip("\"'"), among_options=key[0] in _UNGROUPED)
+        if key := _KEY.search(left[-_LONGEST_KEY:]):  # the cut keeps the search fast on a long line
+            yield _Entry(key[0], value.strip().strip("\"'"), among_options=key[0] in _OPTIONS_WITHOUT_GROUP)
 
 
 def _json_entries(text: str) -> Iterator[_Entry]:
-    """The entries of a provider's options, alone or inside whatever JSON the user saved them with."""
+    """The entries in a JSON file, which may have the provider's options at its top or inside other maps."""
     try:
-        return _nested_entries(json.loads(text, parse_int=str, parse_float=str), lambda _: True)
+        tree = json.loads(text, parse_int=str, parse_float=str)  # numbers stay as written
+        return _nested_entries(tree, is_group=lambda _: True)
     except (ValueError, RecursionError):
         raise FormatError("it is not valid JSON") from None
 
@@ -407,13 +440,16 @@ def _yaml_entries(text: str) -> Iterator[_Entry]:
         raise FormatError(f"it is over {limits.YAML_BYTES:,} bytes of YAML")
     try:
         # The base loader builds only text, lists and maps: `11.10` stays as written, and no tag runs code.
-        return _nested_entries(yaml.load(text, yaml.BaseLoader), lambda key: key in _YAML_GROUPS)
+        return _nested_entries(yaml.load(text, yaml.BaseLoader), is_group=lambda key: key in _YAML_GROUPS)
     except (yaml.YAMLError, RecursionError, ValueError):
         raise FormatError("it is not valid YAML") from None
 
 
 def _nested_entries(tree: Any, is_group: Callable[[str], bool]) -> Iterator[_Entry]:
-    """The entries in nested maps, the outer ones first. An inner map is read only if `is_group` accepts its key."""
+    """The entries in nested maps, breadth first. An inner map is read only if `is_group` accepts its key.
+
+    A list of plain values becomes one comma-separated value.
+    """
     roots = tree if isinstance(tree, list) else [tree]
     level: list[tuple[str, Any]] = [("", root) for root in roots]  # each node with the key that holds it
     for _ in range(_MOST_DEPTH):
@@ -422,18 +458,20 @@ def _nested_entries(tree: Any, is_group: Callable[[str], bool]) -> Iterator[_Ent
         level = []
         for parent, node in maps.values():
             among_options = _holds_options(parent, node)
+            # A key inside a map such as `advanced_options` is the option `advanced_options:<key>`.
             prefix = f"{parent}:" if _OPTION_GROUP.match(f"{parent}:") else ""
             for key, value in node.items():
                 lowered = str(key).lower()
                 items = _as_list(value)
-                if not all(isinstance(item, str | int) for item in items):
+                has_only_plain_values = all(isinstance(item, str | int) for item in items)
+                if not has_only_plain_values:
                     if is_group(lowered):
                         level += [(lowered, item) for item in items]
                     continue
                 text = ", ".join(map(str, items))
-                if text in ("null", "None", "~"):
+                if text in ("null", "None", "~"):  # the key is not set
                     continue
-                whole_key = _OF_PREPROCESSING.get(lowered, str(key))
+                whole_key = _PREPROCESSING_KEYS.get(lowered, str(key))
                 if not whole_key.startswith(prefix):
                     whole_key = prefix + whole_key
                 yield _Entry(whole_key, text, among_options, parent)
@@ -449,7 +487,10 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _holds_options(parent: str, node: dict[Any, Any]) -> bool:
-    """Whether the map is one of compile options. A `session` of TI's benchmark is not, though it repeats a few."""
+    """Whether every key in the map `node`, which stands under the key `parent`, is a compile option.
+
+    TI's benchmark has its options under `runtime_options`. The `session` around them repeats a few among other keys.
+    """
     if parent == "runtime_options":
         return True
     if parent == "session" or "runtime_options" in node:

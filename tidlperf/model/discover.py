@@ -56,6 +56,7 @@ _BY_CONTENT: tuple[tuple[str, Kind], ...] = (
     (r"subGraphName=", "metadata"),
     (r"\A[0-9]+ +[0-9]+ +\S", "layer_info"),
 )
+_SNIFFED_FILE_BYTES = 8192
 _SNIFFED_LOG_BYTES = 4 << 20
 _NET_SUFFIX = re.compile(r"(?:_tidl_net|_net|_tidl_io_?1?)?(?:\.bin)?$")
 
@@ -67,14 +68,14 @@ class Artifact(Struct, frozen=True):
 
     @property
     def describes_layers(self) -> bool:
-        """Whether the file is about one subgraph and is no binary. A deployed folder has no such file."""
+        """Whether this is a text file about one subgraph. A deployed folder often has only the binaries."""
         return bool(self.subgraph) and self.kind not in ("io", "net")
 
 
 def discover(path: Path) -> list[Artifact]:
-    """The artifacts in a model's folder; or the one file that the path names; or those beside a `.bin` file."""
+    """The artifacts that a path stands for: those in a model's folder, those beside a `.bin` file, or one file."""
     try:
-        path.stat()
+        path.stat()  # raises if the path does not exist
         if path.is_dir():
             return _in_model_folder(path)
         if path.suffix == ".bin":  # the network itself is opaque, and its descriptions lie beside it
@@ -105,7 +106,7 @@ def _artifact_by_name(path: Path) -> Artifact | None:
 
 
 def _is_config_of_tis_tools(config: Path) -> bool:
-    """Whether TI's tools wrote this config.yaml. An application's own often has the name, and other keys."""
+    """Whether TI's tools wrote this config.yaml, as its `session` key shows. Applications use that file name too."""
     try:
         with config.open("rb") as file:
             return re.search(r"^session:", decode_text(file.read(limits.YAML_BYTES)), re.MULTILINE) is not None
@@ -116,6 +117,7 @@ def _is_config_of_tis_tools(config: Path) -> bool:
 def _lone_file(path: Path) -> Artifact:
     """A file that the user named, as an artifact. If its name does not tell its kind, its content does."""
     artifact = _artifact_by_name(path)
+    # Two names do not settle it: a `run.log` may hold anything, and a lone network binary is refused below.
     if artifact and artifact.kind not in ("compile_log", "net"):
         return artifact
     if path.suffix in (".onnx", ".tflite", ".bin"):
@@ -125,7 +127,8 @@ def _lone_file(path: Path) -> Artifact:
             "{--model} takes the artifacts folder that the compiler wrote for it.",
         )
     with path.open("rb") as file:
-        start = decode_text(file.read(8192))
+        start = decode_text(file.read(_SNIFFED_FILE_BYTES))
+    # A file whose content matches no other kind is read as a config, which includes compile logs.
     kind: Kind = next((kind for pattern, kind in _BY_CONTENT if re.search(pattern, start)), "config")
     folder_name = path.absolute().parent.name
     if kind in ("estimates", "buffers") and folder_name.endswith("_net"):  # the compiler names it for the subgraph
@@ -149,17 +152,20 @@ def _in_folder(folder: Path) -> list[Artifact]:
 
 
 def _in_compiler_folder(folder: Path) -> list[Artifact]:
-    """The estimates and buffers in a subgraph's folder of the network compiler; nothing for any other folder."""
+    """The tables of estimates and buffers in a folder that the network compiler wrote for one subgraph.
+
+    The folder's name tells whether it is one. For any other folder the result is empty.
+    """
     # The stand-alone importer calls the folder `x` when the network is `tidl_net_x.bin`.
-    imported = any(folder.parent.glob(f"tidl_net_{glob.escape(folder.name)}.bin*"))
-    subgraph = _subgraph_name(f"tidl_net_{folder.name}" if imported else folder.name)
-    if not (imported or "_net" in folder.name):
+    is_from_importer = any(folder.parent.glob(f"tidl_net_{glob.escape(folder.name)}.bin*"))
+    subgraph = _subgraph_name(f"tidl_net_{folder.name}" if is_from_importer else folder.name)
+    if not (is_from_importer or "_net" in folder.name):
         return []
     artifacts = []
     for path in sorted(folder.glob("*.csv")):
         if re.fullmatch(r"bufinfolog(?:_0)?\.csv", path.name):
             artifacts.append(Artifact(path, "buffers", subgraph))
-        elif folder.name.removesuffix(".bin") in path.name:
+        elif folder.name.removesuffix(".bin") in path.name:  # the estimates have the folder's name in theirs
             artifacts.append(Artifact(path, "estimates", subgraph))
     return artifacts
 
@@ -168,8 +174,10 @@ def _in_model_folder(folder: Path) -> list[Artifact]:
     """The artifacts of the one model that is in the folder, or in one of its subfolders."""
     artifacts = _in_usual_places(folder)
     if not any(artifact.describes_layers for artifact in artifacts):
+        # Look one level down, but not in a work folder's other parts, such as its float build for the PC.
         children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NOT_THE_BUILD]
         model_folders = list(filter(_has_layers, children))
+        # With no layer files anywhere, settle for a subfolder that has any of the compiler's files.
         if not model_folders and not artifacts:
             model_folders = list(filter(holds_artifacts, children))
         if len(model_folders) == 1:
@@ -185,14 +193,14 @@ def _in_model_folder(folder: Path) -> list[Artifact]:
 
 
 def _in_parent_folders(folder: Path) -> list[Artifact]:
-    """The files on the whole model that sit above a folder called `tempDir` or `artifacts`."""
+    """The files about the whole model that lie above `folder`, if that is a `tempDir` or an `artifacts` folder."""
     artifacts = []
     resolved = folder.resolve()
-    as_typed = folder  # the same folder, spelt as the user did for as long as that leads there
+    as_typed = folder  # keeps the user's spelling of the path
     while resolved.name in ("tempDir", "artifacts"):
         resolved = resolved.parent
         as_typed = as_typed.parent
-        if as_typed.resolve() != resolved:
+        if as_typed.resolve() != resolved:  # as after a symbolic link, or for `.`
             as_typed = resolved
         for name in _BY_NAME:
             if (resolved / name).is_file() and (artifact := _artifact_by_name(as_typed / name)):

@@ -1,6 +1,6 @@
 """What TI's benchmark measured of a build and wrote to `result.yaml`: its accuracy, and on a board its times.
 
-The figures travel as settings, so that every way to give or store a model carries them.
+The figures are stored as `Setting`s, so that they go wherever a model goes: into saved reports and tickets too.
 """
 
 import re
@@ -48,14 +48,18 @@ class Evaluation(Struct, frozen=True, kw_only=True):
 
 
 def facts_in(result: Mapping[str, str], session: Mapping[str, str]) -> dict[str, str]:
-    """The measured figures as settings, from the entries under `result` and those around them."""
+    """The measured figures in a `result.yaml`, as the keys and values of settings.
+
+    `result` has the entries under `result:`. `session` has all the file's entries, which say how the model was run.
+    """
     if session.get("tidl_offload", "").lower() in ("false", "0"):  # the float model ran, and not this build
         return {}
     figures = {key: _number(text) for key, text in result.items() if metric_of(key)}
-    # A traced call holds the printing of its tables.
-    is_timed = session.get("target_machine", "").lower() == "evm" and session.get("debug_level", "0") == "0"
-    if is_timed:
-        figures |= {key: _number(result.get(key, "")) or None for key in (_CALL, _ON_C7X, _TRAFFIC)}  # 0 is unknown
+    # Only a board (`evm`) gives real times. With tracing on, a call's time would include printing its tables.
+    has_real_times = session.get("target_machine", "").lower() == "evm" and session.get("debug_level", "0") == "0"
+    if has_real_times:
+        # A figure of 0 was not measured.
+        figures |= {key: _number(result.get(key, "")) or None for key in (_CALL, _ON_C7X, _TRAFFIC)}
     facts = {key: f"{value:.6f}".rstrip("0").rstrip(".") for key, value in figures.items() if value is not None}
     if facts.keys() & BOARD_KEYS and session.get("target_device"):
         facts[_BOARD] = session["target_device"]
@@ -63,17 +67,17 @@ def facts_in(result: Mapping[str, str], session: Mapping[str, str]) -> dict[str,
 
 
 def evaluation_in(settings: Sequence[Setting]) -> Evaluation | None:
-    """The evaluation in the last file that has one, since two files may be of two builds."""
-    facts = [setting for setting in settings if is_a_figure(setting.key)]
-    if not facts:
+    """The evaluation in the settings, or None. Only the last file with one counts, as files may be of two builds."""
+    figure_settings = [setting for setting in settings if is_a_figure(setting.key)]
+    if not figure_settings:
         return None
-    file = facts[-1].file
-    stated = {setting.key: setting.value for setting in facts if setting.file == file}
+    file = figure_settings[-1].file
+    stated = {setting.key: setting.value for setting in figure_settings if setting.file == file}
     figures = {}
     accuracy = {}
     for key, text in stated.items():
         number = _number(text)
-        if number is None:
+        if number is None:  # such as the board's name
             continue
         figures[key] = number
         if metric := metric_of(key):

@@ -1,4 +1,8 @@
-"""The importer's graph, as `.svg` or inside `.html`: type, edges, kernel, groups and precision."""
+"""Reads the importer's graph, as `.svg` or inside `.html`: each layer's type, edges, kernel, groups and precision.
+
+Graphviz draws each node and edge as a `<g>` group. A node's title (its tooltip) has the layer's parameters, and its
+label is the visible text.
+"""
 
 import html
 import re
@@ -20,7 +24,7 @@ _LABEL = re.compile(r"\s*(\w*)\s*\[([0-9]{1,6}) ([0-9]{1,6})\]")
 _SVG_TAG = re.compile(r"<(/?)svg\b")
 _NAMED_ENTITY = re.compile(r"&(?!(?:lt|gt|amp|quot|apos);)[a-zA-Z]{2,10};")
 _BITS = {"Char": 8, "Short": 16, "DoubleWord": 64, "Word": 32, "Float": 32}
-_SPACES = {"0": "L2", "1": "MSMC", "2": "DDR", "3": "DDR"}
+_MEMORY_SPACES = {"0": "L2", "1": "MSMC", "2": "DDR", "3": "DDR"}  # by the number that some releases print
 
 
 def read_graph(texts: Sequence[str]) -> list[ModelLayer]:
@@ -39,18 +43,18 @@ def read_graph(texts: Sequence[str]) -> list[ModelLayer]:
         layer_id = int(head[1])
         if "edge" in classes:
             edge_titles.append(title)
-        elif len(title) > len(titles.get(layer_id, "")):  # of a repeated node, the longest title says most
+        elif len(title) > len(titles.get(layer_id, "")):  # a repeated node keeps its most detailed title
             titles[layer_id] = title
             labels[layer_id] = _text_of(group, "text")
     if not titles:
         raise FormatError("it has no 'Layer N:' nodes (runtimes_visualization.svg draws operators, not TIDL layers)")
-    inputs: dict[int, dict[int, None]] = {layer_id: {} for layer_id in titles}  # each an ordered set
+    inputs: dict[int, dict[int, None]] = {layer_id: {} for layer_id in titles}  # the keys serve as an ordered set
     for title in edge_titles:
         source, target = _edge_ends(title, titles)
         if source in inputs and target in inputs and source != target:
             inputs[target][source] = None
     layers = [_layer(layer_id, titles[layer_id], labels[layer_id]) for layer_id in sorted(titles)]
-    if not edge_titles:  # the inputs stay unknown
+    if not edge_titles:  # with no edges drawn, the inputs are unknown and not empty
         return layers
     return [replace(layer, inputs=tuple(inputs[layer.id])) for layer in layers]
 
@@ -63,13 +67,17 @@ def _elements(texts: Sequence[str]) -> Iterator[Element]:
 
 
 def _drawings(text: str) -> Iterator[str]:
-    """The XML of each drawing: an SVG file whole, or each outermost `<svg>` of a page that shows layers."""
-    main = re.search(r"""id\s*=\s*["']mainSvg""", text)
-    if not main and not re.search(r"<html\b", text[:4096], re.IGNORECASE):
+    """The XML of each drawing in a file. An SVG file is one drawing.
+
+    In an HTML page, a drawing is an outermost `<svg>` that shows layers. The search starts at `mainSvg`, if that
+    exists.
+    """
+    main_marker = re.search(r"""id\s*=\s*["']mainSvg""", text)
+    if not main_marker and not re.search(r"<html\b", text[:4096], re.IGNORECASE):
         yield text.lstrip()
         return
-    depth = start = 0
-    for tag in _SVG_TAG.finditer(text, main.end() if main else 0):
+    depth = start = 0  # how many `<svg>` are open, and where the outermost began
+    for tag in _SVG_TAG.finditer(text, main_marker.end() if main_marker else 0):
         is_closing = bool(tag[1])
         if not is_closing:
             if not depth:
@@ -79,8 +87,9 @@ def _drawings(text: str) -> Iterator[str]:
             depth -= 1
         elif depth == 1:
             depth = 0
-            drawing = text[start : tag.end()] + ">"
+            drawing = text[start : tag.end()] + ">"  # the match stops before the tag's `>`
             if "Layer " in drawing:  # the others are icons
+                # XML does not know HTML's named entities, such as `&nbsp;`, so they become characters.
                 drawing = _NAMED_ENTITY.sub(lambda entity: html.escape(html.unescape(entity[0])), drawing)
                 # HTML needs no namespace declarations, and XML does.
                 yield f'<page xmlns:xlink="http://www.w3.org/1999/xlink">{drawing}</page>'
@@ -96,7 +105,10 @@ def _parse(drawing: str) -> Element:
 
 
 def _text_of(group: Element, tag: str) -> str:
-    """The text of the first such element, in the group or in the link that Graphviz may wrap around its drawing."""
+    """The text of the group's first element with this tag. Empty if there is none.
+
+    Graphviz may wrap a node's elements in a link, so it also looks up to two levels further down.
+    """
     for parents in ("", "*/", "*/*/"):
         element = group.find(f"{parents}{{*}}{tag}")
         if element is not None:
@@ -112,6 +124,7 @@ def _edge_ends(title: str, node_titles: dict[int, str]) -> tuple[int, int]:
     head = _HEAD.match(title)
     assert head
     source = int(head[1])
+    # Look for the target after the source's whole title, or failing that anywhere.
     source_title = node_titles.get(source, "")
     source_end = head.end()
     if source_title and title.startswith(source_title):
@@ -129,20 +142,22 @@ def _layer(layer_id: int, title: str, label_text: str) -> ModelLayer:
     _, title_data_id, title_type, name = head.groups()
     label = _LABEL.match(label_text)
     label_type, position, label_data_id = label.groups() if label else ("", None, None)
-    body = title[head.end() :]
-    output = _OUTPUT.search(body)
-    output_text = body[output.start() :] if output else ""
-    data_id = output[1] if output else title_data_id or label_data_id
+    parameters = title[head.end() :]
+    outputs_match = _OUTPUT.search(parameters)
+    output_text = parameters[outputs_match.start() :] if outputs_match else ""
+    data_id = outputs_match[1] if outputs_match else title_data_id or label_data_id
     layer_type = layer_types.short_type(title_type or label_type) or None
-    is_network_output = layer_type == layer_types.DATA and not output and not title_data_id
+    # A network's output is a Data layer with no `Outputs:` section. The graph gives it the input's name, so that is
+    # dropped below. The legacy form, with a data id in the title, is exempt.
+    is_network_output = layer_type == layer_types.DATA and not outputs_match and not title_data_id
     element_type = _captured(r"elementType=(\w+)", output_text) or ""
-    activation = _captured(r"actType=TIDL_(\w{1,30})", body)
+    activation = _captured(r"actType=TIDL_(\w{1,30})", parameters)
     if activation == "NoAct":
         activation = None
-    space = _captured(r"\b[Ss]pace: ?(\w{1,20})", body)
+    memory_space = _captured(r"\b[Ss]pace: ?(\w{1,20})", parameters)
     memory = None
-    if space and not is_network_output:
-        memory = memory_named(_SPACES.get(space, space))
+    if memory_space and not is_network_output:
+        memory = memory_named(_MEMORY_SPACES.get(memory_space, memory_space))
     return ModelLayer(
         id=layer_id,
         data_id=int(data_id) if data_id else None,
@@ -150,15 +165,15 @@ def _layer(layer_id: int, title: str, label_text: str) -> ModelLayer:
         type=layer_type,
         activation=activation.replace("RelU", "ReLU") if activation else None,
         output_shape=_dimensions(output_text),
-        kernel=_pair("kernel", body),
-        stride=_pair("stride", body),
-        dilation=_pair("dilation", body),
-        groups=_number("numGroups", body),
-        in_channels=_number("numIn(?:Channels|Nodes|Cols)", body),
-        out_channels=_number("numOut(?:Channels|Nodes|Cols)", body),
-        pooling=_captured(r"pooling[tT]ype=TIDL_(Average|Max)", body),
+        kernel=_pair("kernel", parameters),
+        stride=_pair("stride", parameters),
+        dilation=_pair("dilation", parameters),
+        groups=_number("numGroups", parameters),
+        in_channels=_number("numIn(?:Channels|Nodes|Cols)", parameters),
+        out_channels=_number("numOut(?:Channels|Nodes|Cols)", parameters),
+        pooling=_captured(r"pooling[tT]ype=TIDL_(Average|Max)", parameters),
         bits=next((bits for word, bits in _BITS.items() if word in element_type), None),
-        weight_bits=_number("weightsElementSizeInBits", body),
+        weight_bits=_number("weightsElementSizeInBits", parameters),
         position=int(position) if position else None,
         memory=memory,
     )

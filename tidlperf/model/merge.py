@@ -1,4 +1,8 @@
-"""Joins one subgraph's artifacts. Each kind has its own key, and a wrong key gives plausible wrong figures."""
+"""Joins the files that describe one subgraph's layers.
+
+A layer has a layer id, which traces use, and a data id, which is that of its output buffer. Each kind of file goes by
+one of them. Joining by the wrong one gives plausible but wrong figures, so every join is checked.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -23,12 +27,13 @@ def fill(layer: ModelLayer, other: ModelLayer) -> ModelLayer:
 
 def join_graph(layers: Layers, drawn: Sequence[ModelLayer]) -> Layers:
     """The layers, filled in from those that the graph draws. The two are matched by layer id."""
-    if not layers:
+    if not layers:  # no other file has listed them
         return {layer.id: layer for layer in drawn}
     if any(layer.id not in layers for layer in drawn):
         raise FormatError(_ANOTHER_BUILD)
-    named = [(layer.name, layers[layer.id].name) for layer in drawn]
-    _require_most(full.startswith(start.strip()) for start, full in named if start and full)
+    # The graph cuts long names, so a drawn name need only be the start of the full one.
+    name_pairs = [(layer.name, layers[layer.id].name) for layer in drawn]
+    _require_most(full.startswith(start.strip()) for start, full in name_pairs if start and full)
     return layers | {layer.id: fill(layers[layer.id], layer) for layer in drawn}
 
 
@@ -39,23 +44,26 @@ def join_netlog(layers: Layers, rows: Sequence[NetLogRow]) -> Layers:
     """
     if not layers:
         layers = _layers_by_data_id(rows)
-    by_data_id: dict[int | None, int] = {}  # the id of the first layer with each data id
+    # Outputs share data id 0 with the first input, so the first layer with each data id wins.
+    layer_id_by_data_id: dict[int | None, int] = {}
     for layer in sorted(layers.values(), key=lambda layer: layer.id):
-        by_data_id.setdefault(layer.data_id, layer.id)
-    producers = [row for row in rows if row.data_id is not None]
-    if len(rows) != len(layers) or any(row.data_id not in by_data_id for row in producers):
+        layer_id_by_data_id.setdefault(layer.data_id, layer.id)
+    rows_with_data_id = [row for row in rows if row.data_id is not None]
+    if len(rows) != len(layers) or any(row.data_id not in layer_id_by_data_id for row in rows_with_data_id):
         raise FormatError(_ANOTHER_BUILD)
-    pairs = [(layers[by_data_id[row.data_id]], row) for row in producers]
+    pairs = [(layers[layer_id_by_data_id[row.data_id]], row) for row in rows_with_data_id]
     _require_most(_same_name(layer.name, row.name_tail) for layer, row in pairs if layer.name)
+    # The layers that are still unpaired are the network's outputs, whose rows have no data id.
     taken = {layer.id for layer, _ in pairs}
     outputs = [layers[layer_id] for layer_id in sorted(layers) if layer_id not in taken]
     output_rows = [row for row in rows if row.data_id is None]
-    pairs += _pair_outputs(outputs, output_rows, by_data_id)
+    pairs += _pair_outputs(outputs, output_rows, layer_id_by_data_id)
     joined = dict(layers)
     for layer, row in pairs:
-        inputs = tuple(by_data_id[data_id] for data_id in row.input_data_ids if data_id in by_data_id)
+        inputs = tuple(layer_id_by_data_id[data_id] for data_id in row.input_data_ids if data_id in layer_id_by_data_id)
+        # A Data layer computes nothing, whatever its row says.
         macs = row.macs if row.macs > 0 and row.type != layer_types.DATA else None
-        listed = ModelLayer(
+        from_row = ModelLayer(
             id=layer.id,
             name=row.name_tail or None,
             type=row.type,
@@ -64,7 +72,8 @@ def join_netlog(layers: Layers, rows: Sequence[NetLogRow]) -> Layers:
             output_shape=row.output_shape,
             macs=macs,
         )
-        joined[layer.id] = fill(replace(layer, inputs=inputs or layer.inputs), listed)
+        # The netLog's inputs replace those known so far. Its other fields only fill gaps.
+        joined[layer.id] = fill(replace(layer, inputs=inputs or layer.inputs), from_row)
     return joined
 
 
@@ -72,7 +81,7 @@ def _layers_by_data_id(rows: Sequence[NetLogRow]) -> Layers:
     """A bare layer for each row, where no other file lists the layers. Data ids stand in for layer ids."""
     layers = {row.data_id: ModelLayer(id=row.data_id, data_id=row.data_id) for row in rows if row.data_id is not None}
     for row in rows:
-        if row.data_id is None:  # an output
+        if row.data_id is None:  # an output has no data id, so it takes its row number or else a new id
             free_id = row.number if row.number not in layers else max(layers) + 1
             layers[free_id] = ModelLayer(id=free_id, data_id=0, type=layer_types.DATA)
     return layers
@@ -81,18 +90,22 @@ def _layers_by_data_id(rows: Sequence[NetLogRow]) -> Layers:
 def _pair_outputs(
     outputs: list[ModelLayer], rows: list[NetLogRow], by_data_id: dict[int | None, int]
 ) -> list[tuple[ModelLayer, NetLogRow]]:
-    """Each output layer with its row.
+    """Pairs each output layer with its netLog row. `by_data_id` maps data ids to layer ids.
 
-    Outputs share one data id. Their edges tell them apart where a graph gave those, and otherwise their order.
+    Outputs have no data id of their own. They are paired by the layer that feeds them if that is known for all of them,
+    and otherwise by their order.
     """
-    by_source = {by_data_id.get(row.input_data_ids[0]): row for row in rows if row.input_data_ids}
-    if all(layer.inputs and layer.inputs[0] in by_source for layer in outputs):
-        return [(layer, by_source[layer.inputs[0]]) for layer in outputs if layer.inputs]
+    row_by_source_layer = {by_data_id.get(row.input_data_ids[0]): row for row in rows if row.input_data_ids}
+    if all(layer.inputs and layer.inputs[0] in row_by_source_layer for layer in outputs):
+        return [(layer, row_by_source_layer[layer.inputs[0]]) for layer in outputs if layer.inputs]
     return list(zip(outputs, rows, strict=False))
 
 
 def _same_name(name: str, tail: str) -> bool:
-    """Whether a layer's name fits the netLog's end of a name. A name whose own end the graph cut off always does."""
+    """Whether a layer's name fits `tail`, the end of a name as the netLog keeps it.
+
+    The graph cuts off the end of a long name. Such a name cannot be compared with a tail, so it is accepted.
+    """
     return tail in name or len(name) in _CUT_NAME_LENGTHS
 
 
@@ -110,31 +123,37 @@ def join_numbered(layers: Layers, rows: Sequence[ModelLayer]) -> Layers:
     """
     if not layers:
         return {row.id: row for row in rows}
-    # Of the layers that share a data id, the first wins.
+    # Going down from the highest id, the first layer overwrites any later one with the same data id.
     by_data_id = {layer.data_id: layer for layer in sorted(layers.values(), key=lambda layer: -layer.id)}
-    working = [row for row in rows if row.type != layer_types.DATA]
+    computing_rows = [row for row in rows if row.type != layer_types.DATA]
 
-    def score(index: dict[int, ModelLayer] | dict[int | None, ModelLayer]) -> float:
-        return sum(_likeness(index.get(row.id), row) for row in working)
+    def score(layer_by_number: dict[int, ModelLayer] | dict[int | None, ModelLayer]) -> float:
+        return sum(_likeness(layer_by_number.get(row.id), row) for row in computing_rows)
 
     by_id_score = score(layers)
     by_data_id_score = score(by_data_id)
-    if max(by_id_score, by_data_id_score) < _AGREEMENT * len(working):
+    if max(by_id_score, by_data_id_score) < _AGREEMENT * len(computing_rows):
         raise FormatError(_ANOTHER_BUILD)
+    # A tie does no harm if each layer's two ids are equal. Data id 0 is ignored, since all outputs have it.
     ids_differ = any(layer.data_id not in (None, 0, layer.id) for layer in layers.values())
     if ids_differ and by_id_score == by_data_id_score:
         raise FormatError("nothing shows whether it counts by layer id or by data id")
-    index = layers if by_id_score >= by_data_id_score else by_data_id
+    layer_by_number = layers if by_id_score >= by_data_id_score else by_data_id
     joined = dict(layers)
     for row in rows:
-        layer = index.get(row.id)
+        layer = layer_by_number.get(row.id)
         if layer and _likeness(layer, row) > 0:
+            # The table's memory replaces the one known so far. Its other fields only fill gaps.
             joined[layer.id] = fill(replace(layer, memory=row.memory or layer.memory), row)
     return joined
 
 
 def _likeness(layer: ModelLayer | None, row: ModelLayer) -> float:
-    """How well the row fits the layer: 1 if nothing differs, 0.5 for another size, 0.4 for another type, or 0."""
+    """A score for how well a table's row fits a layer.
+
+    It is 1 if nothing is known to differ, 0.5 if the output size differs, and 0.4 if the type differs. It is 0 if there
+    is no layer, or if only one of the two is a Data layer.
+    """
     if layer is None or (layer.type == layer_types.DATA) != (row.type == layer_types.DATA):
         return 0
     if layer.type and row.type:
@@ -142,7 +161,7 @@ def _likeness(layer: ModelLayer | None, row: ModelLayer) -> float:
         if not (same_start or layer_types.same_type(layer.type, row.type)):
             return 0.4
     if not layer.output_shape:
-        return 1
+        return 1  # there is no size to compare
     elements = math.prod(layer.output_shape)
     if row.output_shape:
         same_size = math.prod(row.output_shape) == elements
@@ -155,7 +174,7 @@ def _likeness(layer: ModelLayer | None, row: ModelLayer) -> float:
 
 
 def complete(layers: Layers) -> tuple[ModelLayer, ...]:
-    """The layers in order, with the input shapes, channels and MACs that follow from what is known."""
+    """The layers in order of id, with the input shapes, channels and MACs that follow from what is known."""
     completed = []
     for layer_id in sorted(layers):
         layer = layers[layer_id]
@@ -179,9 +198,9 @@ def _macs(layer: ModelLayer) -> int | None:
     """The MACs of a convolution or an inner product. None for another layer, or if a parameter is unknown."""
     if not (layer.output_shape and layer.in_channels):
         return None
-    per_output = 0
+    macs_per_output_element = 0
     if layer.type == layer_types.CONVOLUTION and layer.kernel and layer.groups:
-        per_output = math.prod(layer.kernel) * layer.in_channels // layer.groups
+        macs_per_output_element = math.prod(layer.kernel) * layer.in_channels // layer.groups
     elif layer.type == layer_types.INNER_PRODUCT:
-        per_output = layer.in_channels
-    return math.prod(layer.output_shape) * per_output or None
+        macs_per_output_element = layer.in_channels
+    return math.prod(layer.output_shape) * macs_per_output_element or None

@@ -11,7 +11,11 @@ _NUMBERED_BY_EXPORTER = re.compile(r"[0-9]+|\w+\.[0-9]+|onnx::\w+")
 
 
 def first_name(name: str | None) -> str:
-    """The first of the names that TFLite joins with `;` for fused operators. It is the one that people know."""
+    """A layer's name as people know it, or an empty text.
+
+    TFLite joins the names of fused operators with `;`, and only the first is kept. TIDL's suffix `_netFormat` is
+    dropped.
+    """
     if not name:
         return ""
     first = name.partition(";")[0] or name
@@ -19,9 +23,10 @@ def first_name(name: str | None) -> str:
 
 
 def best_name(layer: ModelLayer) -> str:
-    """The layer's own name, unless its ONNX node has one that says more. Empty when it has none.
+    """The more telling of a layer's own name and its ONNX node's name. Empty when it has neither.
 
-    Where both names spell out modules, the node's is right: a layer is named for its last tensor, such as a ReLU's.
+    The node's name wins if it has a module path, as `/decoder/up1/Conv` does. The layer's own name may have one too,
+    but that is the path of the last operator fused into it, such as a ReLU.
     """
     layer_name = first_name(layer.name)
     node_name = layer.onnx_node or ""
@@ -45,7 +50,10 @@ def modules_in(name: str) -> tuple[str, ...]:
 
 
 def is_tflite(settings: Iterable[Setting], names: Iterable[str]) -> bool:
-    """Whether the model is TFLite's: by param.yaml, or by names that only TensorFlow's converter makes."""
+    """Whether the model is a TFLite one, by the runtime that its settings name or else by its layers' `names`.
+
+    Only TensorFlow's converter makes names that contain `;` or end in `:0`.
+    """
     sessions = {setting.value for setting in settings if setting.key == "session_name"}
     if sessions == {"tflitert"}:
         return True

@@ -1,4 +1,7 @@
-"""`*_netLog.txt`: type, shapes, MACs and edges, all keyed by data id."""
+"""Reads `*_netLog.txt`: each layer's type, shapes, MACs and inputs.
+
+The file refers to a layer by its data id, which is the id of its output buffer.
+"""
 
 import re
 
@@ -15,7 +18,7 @@ _ROW = re.compile(r"\s*([0-9]{1,6})\s*\|\s*(\w{1,60})\s*\|(.*)")
 class NetLogRow(Struct, frozen=True, kw_only=True):
     number: int
     type: str
-    name_tail: str
+    name_tail: str  # the file keeps only the last 50 characters of a name
     input_data_ids: tuple[int, ...]
     data_id: int | None  # None for an output, whose printed 0 means nothing
     input_shape: Shape | None
@@ -24,6 +27,7 @@ class NetLogRow(Struct, frozen=True, kw_only=True):
 
 
 def read_netlog(text: str) -> list[NetLogRow]:
+    """The file's rows. Raises FormatError if one is broken or missing, or if a data id repeats."""
     rows = []
     for number, line in enumerate(text.split("\n"), 1):
         if match := _ROW.match(line):
@@ -44,16 +48,16 @@ def read_netlog(text: str) -> list[NetLogRow]:
 
 def _row(number: int, layer_type: str, rest: str) -> NetLogRow:
     """A netLog's row. `rest` is the text after its type. Raises ValueError if that is not a row's."""
-    # Split from the right: a name may hold a bar.
-    name, _, _, outs, inputs, output, in_shape, out_shape, macs = rest.rstrip().removesuffix("|").rsplit("|", 8)
+    # Split from the right, because a name may contain `|`.
+    name, _, _, output_count, inputs, output, in_shape, out_shape, macs = rest.rstrip().removesuffix("|").rsplit("|", 8)
     (data_id,) = _numbers(output)
     (mac_count,) = _numbers(macs)
-    is_output = int(outs) == -1  # as its count of outputs
+    is_output = int(output_count) == -1  # this marks an output of the network
     return NetLogRow(
         number=number,
         type=short_type(layer_type),
         name_tail=name.strip(),
-        input_data_ids=_numbers(inputs.replace("x", " ")),
+        input_data_ids=_numbers(inputs.replace("x", " ")),  # an unused slot holds `x`
         data_id=None if is_output else data_id,
         input_shape=_shape(in_shape),
         output_shape=_shape(out_shape),

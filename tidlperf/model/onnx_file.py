@@ -14,7 +14,7 @@ from tidlperf.model.types import OnnxGraph
 LARGEST_ONNX = 2**31  # protobuf's own limit
 # What a quantized or fused variant adds to a plain operator's name.
 _VARIANT = re.compile("^(?:QLinear|Fused|Q(?=Gemm)|DynamicQuantize(?=MatMul))|Integer(?:ToFloat)?$")
-Dimensions = tuple[int | None, ...]  # None for one that the file leaves open
+Dimensions = tuple[int | None, ...]  # None for a dynamic size, which the file leaves open
 
 
 class Filter(Struct, frozen=True, order=True):
@@ -66,9 +66,9 @@ def parse_onnx(name: str, content: bytes) -> Any:
 
 
 def with_fresh_shapes(model: Any) -> dict[str, Any]:
-    """The types of the model's tensors by name, with their shapes inferred anew. It changes the model.
+    """The types of the model's tensors by name, with their shapes inferred anew. It modifies `model`.
 
-    What the file states may be stale, so it serves only where inference stops.
+    The shapes that the file states may be stale. So they are cleared first, and used only where inference finds none.
     """
     import onnx
 
@@ -92,6 +92,7 @@ def with_fresh_shapes(model: Any) -> dict[str, Any]:
 
 
 def read_onnx(name: str, content: bytes) -> OnnxFile:
+    """The file's nodes by the tensors that they make, its shapes and its inputs. Constant nodes are left out."""
     model = parse_onnx(name, content)
     graph = model.graph
     shapes = {tensor: dimensions_of(kind) for tensor, kind in with_fresh_shapes(model).items()}
@@ -104,12 +105,13 @@ def read_onnx(name: str, content: bytes) -> OnnxFile:
         op = plain_operator(node.op_type)
         for output in node.output:
             producers[output] = Producer(place, node_name(node), op, tuple(node.input), _filter_of(node, all_shapes))
+    # An ONNX file may list its weights among its inputs.
     inputs = tuple(value.name for value in graph.input if value.name not in weights)
     return OnnxFile(for_viewers(graph), producers, shapes, inputs)
 
 
 def for_viewers(graph: Any) -> OnnxGraph:
-    """What other viewers need to find the graph's nodes: its name, and a number for each node without a name."""
+    """What Netron and Model Explorer need to find the nodes: the graph's name, and a number for each unnamed node."""
     nameless = (node for node in graph.node if not node.name)
     unnamed = {str(output): number for number, node in enumerate(nameless) for output in node.output}
     return OnnxGraph(str(graph.name), unnamed)
@@ -132,6 +134,7 @@ def _filter_of(node: Any, shapes: Mapping[str, Dimensions]) -> Filter | None:
     weights = shapes.get(node.input[1], ())
     if len(weights) != 4 or None in weights:
         return None
+    # The weights are [output channels, input channels per group, height, width].
     channels, _, height, width = (size or 0 for size in weights)
     groups = next((attribute.i for attribute in node.attribute if attribute.name == "group"), 1)
     return Filter((height, width), groups, channels)

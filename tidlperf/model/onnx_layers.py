@@ -1,4 +1,8 @@
-"""What an ONNX file says of a model whose artifacts list no layers, or that is not compiled yet."""
+"""What an ONNX file says of a model whose artifacts list no layers, or that is not compiled yet.
+
+A place is an operator's index in the file's list. A partition says which nodes are offloaded to which subgraph.
+`file.source_of` traces a tensor back through nodes that only pass it on, such as Identity.
+"""
 
 from collections.abc import Sequence
 
@@ -11,7 +15,7 @@ from tidlperf.model.types import Model, ModelLayer, ModelSubgraph, Node, Partiti
 
 
 def uncompiled_model(file: OnnxOperators, name: str) -> Model:
-    """A model whose layers are the file's nodes."""
+    """A model whose layers are the ONNX file's nodes. It is refused if it has no MACs that can be counted."""
     file.require_sizes()
     if not any(operator.layer.macs and operator.layer.type in layer_types.ON_MMA for operator in file.operators):
         cause = "has no convolution or matrix product whose shapes ONNX can infer, so its work cannot be counted"
@@ -21,29 +25,29 @@ def uncompiled_model(file: OnnxOperators, name: str) -> Model:
 
 
 def with_onnx_partition(model: Model, file: OnnxOperators, *, with_layers: bool) -> Model:
-    """The model with its nodes on Arm named, where the artifacts only count them.
+    """The model with the names of its nodes on Arm, if the artifacts only count them.
 
-    `with_layers` also makes the offloaded nodes its layers. allowedNode.txt numbers the nodes that ONNX Runtime's
-    optimization left, which are not the file's. So a subgraph's nodes are taken to be those between its input and
-    output tensors.
+    `with_layers` also makes the offloaded nodes the model's layers. allowedNode.txt cannot say which those are, because
+    it numbers the nodes after ONNX Runtime's optimization. So a subgraph's nodes are taken to be those between its
+    input and output tensors.
     """
     partition = model.partition
-    ends = list(zip(partition.names, partition.input_tensors, partition.output_tensors, strict=True))
-    places = [_places_between(file, inputs, outputs) for _, inputs, outputs in ends]
+    subgraph_boundaries = list(zip(partition.names, partition.input_tensors, partition.output_tensors, strict=True))
+    places = [_places_between(file, inputs, outputs) for _, inputs, outputs in subgraph_boundaries]
     offloaded = {place for subgraph_places in places for place in subgraph_places}
-    if _leaves_nodes_on_arm(partition) and len(offloaded) < len(file.operators):
+    if _has_unnamed_nodes_on_arm(partition) and len(offloaded) < len(file.operators):
         model = replace(model, partition=_partition_of_file(partition, file, places))
     if not with_layers:
         return model
     file.require_sizes()
     subgraphs = []
-    for (name, inputs, outputs), subgraph_places in zip(ends, places, strict=True):
+    for (name, inputs, outputs), subgraph_places in zip(subgraph_boundaries, places, strict=True):
         operators = [file.operators[place] for place in subgraph_places]
         subgraphs.append(_subgraph(name, file, operators, inputs, outputs))
     return replace(model, subgraphs=tuple(subgraphs), layer_source="deployed-onnx", onnx=file.graph)
 
 
-def _leaves_nodes_on_arm(partition: Partition) -> bool:
+def _has_unnamed_nodes_on_arm(partition: Partition) -> bool:
     """Whether some nodes stay on Arm, and no artifact names them."""
     if partition.nodes or partition.on_arm or partition.offloaded is None:
         return False
@@ -56,7 +60,10 @@ def _producers(file: OnnxOperators) -> dict[str, int]:
 
 
 def _places_between(file: OnnxOperators, inputs: Sequence[str], outputs: Sequence[str]) -> list[int]:
-    """The indices of the operators that compute these outputs from these inputs."""
+    """The indices of the operators that compute these outputs from these inputs, by walking back from the outputs.
+
+    It raises an error if the file lacks one of the tensors, or if the outputs also depend on another input.
+    """
     producers = _producers(file)
     boundary = set(map(file.source_of, inputs))
     for tensor in (*inputs, *outputs):
@@ -93,9 +100,12 @@ def _partition_of_file(partition: Partition, file: OnnxOperators, places: Sequen
 def _subgraph(
     name: str, file: OnnxOperators, operators: Sequence[Operator], inputs: Sequence[str], outputs: Sequence[str]
 ) -> ModelSubgraph:
-    """The operators as a subgraph. Its ids count from 0 in the file's order, and are not those that TIDL would give."""
+    """The operators as a subgraph, with a Data layer for each input and each output.
+
+    The layer ids count from 0 in the file's order, and are not those that TIDL would give.
+    """
     layers: list[ModelLayer] = []
-    ids: dict[str, int] = {}  # of the layer that makes each tensor
+    layer_id_by_tensor: dict[str, int] = {}  # the layer that makes each tensor
 
     def add_data_layer(tensor: str, sources: tuple[int, ...]) -> None:
         shape = file.shapes.get(tensor)
@@ -104,13 +114,13 @@ def _subgraph(
         )
 
     for tensor in inputs:
-        ids[file.source_of(tensor)] = len(layers)
+        layer_id_by_tensor[file.source_of(tensor)] = len(layers)
         add_data_layer(tensor, ())
     for operator in operators:
-        ids.update(dict.fromkeys(operator.outputs, len(layers)))
-        sources = tuple(ids[tensor] for tensor in operator.inputs if tensor in ids)
+        layer_id_by_tensor.update(dict.fromkeys(operator.outputs, len(layers)))
+        sources = tuple(layer_id_by_tensor[tensor] for tensor in operator.inputs if tensor in layer_id_by_tensor)
         layers.append(replace(operator.layer, id=len(layers), inputs=sources))
     for tensor in outputs:
-        if file.source_of(tensor) in ids:
-            add_data_layer(tensor, (ids[file.source_of(tensor)],))
+        if file.source_of(tensor) in layer_id_by_tensor:
+            add_data_layer(tensor, (layer_id_by_tensor[file.source_of(tensor)],))
     return ModelSubgraph(name, tuple(layers))

@@ -21,9 +21,9 @@ from tidlperf.model.onnx_file import (
 from tidlperf.model.onnx_shapes import tensor_shapes
 from tidlperf.model.types import ModelLayer, OnnxGraph, Shape
 
-InputShapes = Sequence[tuple[str, Shape]]  # each with its input's name, or none for a model's only input
-_PASSING_ON = ("Identity", "Dropout", "QuantizeLinear", "DequantizeLinear")
-_OF_SHAPES = ("Shape", "Size")
+InputShapes = Sequence[tuple[str, Shape]]  # each with its input's name, which may be empty if there is only one
+_PASS_THROUGH_OPS = ("Identity", "Dropout", "QuantizeLinear", "DequantizeLinear")
+_SHAPE_READING_OPS = ("Shape", "Size")
 _RECURRENT = ("LSTM", "GRU", "RNN")
 _NOT_COUNTED = ("If", "Loop", "Scan", "Attention", "DeformConv")  # they may hold any number of MACs
 _TYPES = {
@@ -53,7 +53,7 @@ class OnnxOperators(Struct, frozen=True, kw_only=True):
     inputs: dict[str, Dimensions]
     outputs: tuple[str, ...]
     shapes: dict[str, Shape]
-    sources: dict[str, str]  # of a tensor that is only another one passed on
+    sources: dict[str, str]  # for the output of a node such as Identity, the tensor that it passes on
 
     def source_of(self, tensor: str) -> str:
         """The tensor itself; or the earlier one, if a node such as Identity only passed that on."""
@@ -77,7 +77,8 @@ class OnnxOperators(Struct, frozen=True, kw_only=True):
 def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) -> OnnxOperators:
     """The operators of an ONNX file that run in each inference.
 
-    What follows from weights and shapes alone is left out, since every runtime works that out as it loads.
+    Nodes that depend only on weights and shapes are left out, since a runtime computes them once, as it loads the
+    model. So are nodes that only pass a tensor on.
     """
     model = parse_onnx(name, content)
     if model.functions:
@@ -93,19 +94,20 @@ def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) ->
         raise unreadable(name, "is not an ONNX model, or has no input")
     _set_sizes(inputs, input_shapes)
     shapes = tensor_shapes(model) | weights
-    varying = {value.name for value in inputs}
+    input_dependent = {value.name for value in inputs}  # the tensors that change from call to call
     sources: dict[str, str] = {}
     operators = []
     for node in graph.node:
-        varying_inputs = [sources.get(tensor, tensor) for tensor in node.input if tensor in varying]
-        has_branch = any(attribute.HasField("g") for attribute in node.attribute)  # which may read any tensor
-        if node.op_type in _OF_SHAPES or not (varying_inputs or has_branch) or not node.output:
+        dependent_inputs = [sources.get(tensor, tensor) for tensor in node.input if tensor in input_dependent]
+        # The body of an If or a Loop may read any tensor, without listing it among the node's inputs.
+        has_body = any(attribute.HasField("g") for attribute in node.attribute)
+        if node.op_type in _SHAPE_READING_OPS or not (dependent_inputs or has_body) or not node.output:
             continue
-        varying.update(node.output)
-        if node.op_type in _PASSING_ON:
-            sources[node.output[0]] = varying_inputs[0]
+        input_dependent.update(node.output)
+        if node.op_type in _PASS_THROUGH_OPS:
+            sources[node.output[0]] = dependent_inputs[0]
         else:
-            operators.append(Operator(node.op_type, tuple(varying_inputs), tuple(node.output), _layer(node, shapes)))
+            operators.append(Operator(node.op_type, tuple(dependent_inputs), tuple(node.output), _layer(node, shapes)))
     sizes = {value.name: dimensions_of(value.type) for value in inputs}
     return OnnxOperators(
         name=name,
@@ -122,16 +124,15 @@ def _set_sizes(inputs: Sequence[Any], input_shapes: InputShapes) -> None:
     """Writes the sizes from --input-shape into the graph's inputs. It may only fill in dynamic ones."""
     by_name = {value.name: value for value in inputs}
     if len(inputs) == 1:
-        by_name[""] = inputs[0]
+        by_name[""] = inputs[0]  # the user need not name the only input
     for name, shape in input_shapes:
         if name not in by_name:
             names = [value.name for value in inputs]
             raise usage("{--input-shape} must name one of the model's inputs: {names:list}.", names=names)
         value = by_name[name]
         stated = dimensions_of(value.type)
-        if len(stated) != len(shape) or any(
-            fixed not in (None, size) for fixed, size in zip(stated, shape, strict=True)
-        ):
+        changes_a_fixed_size = any(fixed not in (None, size) for fixed, size in zip(stated, shape, strict=False))
+        if len(stated) != len(shape) or changes_a_fixed_size:
             raise usage(
                 "{--input-shape} can only fill in dynamic sizes, and {name} is {size}.",
                 name=value.name,
@@ -142,42 +143,46 @@ def _set_sizes(inputs: Sequence[Any], input_shapes: InputShapes) -> None:
 
 
 def _layer(node: Any, shapes: Mapping[str, Shape]) -> ModelLayer:
-    """The node as a layer, whose `macs` are 0 where it has none, and None where they cannot be counted."""
+    """The node as a layer. Its `macs` are 0 if the operator does none, and None if they cannot be counted."""
     op = plain_operator(node.op_type)
     name = node_name(node)
     attributes = {attribute.name: attribute for attribute in node.attribute}
-    first = _input_shape(node, 0, shapes)
+    first_operand = _input_shape(node, 0, shapes)
     # A quantized operator has a scale and a zero point between its operands.
     is_quantized = node.op_type.startswith("Q")
-    second = _input_shape(node, 3 if is_quantized else 1, shapes)
+    second_operand = _input_shape(node, 3 if is_quantized else 1, shapes)
     output = shapes.get(node.output[0])
     layer = ModelLayer(
         id=0,
         name=node.output[0] or name,
         type=_TYPES.get(op, op),
-        input_shape=first,
+        input_shape=first_operand,
         output_shape=output,
         macs=None,
         onnx_nodes=(name,),
         onnx_node=name,
     )
     if op in ("Conv", "ConvTranspose"):
-        return _as_convolution(layer, second, attributes)
+        return _as_convolution(layer, second_operand, attributes)
     if op in ("Gemm", "MatMul"):
-        if not (first and output):
+        if not (first_operand and output):
             return layer
         is_transposed = "transA" in attributes and attributes["transA"].i
-        depth = first[0] if is_transposed else first[-1]
-        return replace(layer, in_channels=depth, out_channels=output[-1], macs=math.prod(output) * depth)
+        # Each output element takes one MAC for each element along the dimension that the two operands share.
+        inner_size = first_operand[0] if is_transposed else first_operand[-1]
+        return replace(layer, in_channels=inner_size, out_channels=output[-1], macs=math.prod(output) * inner_size)
     if op == "Einsum" and "equation" in attributes:
         operands = [shapes.get(tensor) for tensor in node.input]
         return replace(layer, macs=_einsum_macs(attributes["equation"].s, operands))
-    recurrent = _input_shape(node, 2, shapes)
-    if op in _RECURRENT and first and second and recurrent:
-        return replace(layer, macs=math.prod(first[:-1]) * (math.prod(second) + math.prod(recurrent)))
-    is_custom = node.domain not in ("", "ai.onnx") and op == node.op_type  # and no variant of a standard operator
+    recurrence_weights = _input_shape(node, 2, shapes)
+    if op in _RECURRENT and first_operand and second_operand and recurrence_weights:
+        # Each time step of each item uses every input weight and every recurrence weight once.
+        return replace(
+            layer, macs=math.prod(first_operand[:-1]) * (math.prod(second_operand) + math.prod(recurrence_weights))
+        )
+    is_custom = node.domain not in ("", "ai.onnx") and op == node.op_type  # a quantized or fused variant is not custom
     if op in (*_RECURRENT, *_NOT_COUNTED) or is_custom:
-        return replace(layer, type=None)  # so that the total is unknown too
+        return replace(layer, type=None)  # with no type and no MACs, the model's total is unknown too
     return replace(layer, macs=0)
 
 
@@ -192,9 +197,9 @@ def _as_convolution(layer: ModelLayer, weights: Shape | None, attributes: Mappin
     if not (weights and source and output):
         return layer
     same_rank = len(weights) == len(source) == len(output)
-    if not same_rank or len(output) <= 2:
+    if not same_rank or len(output) <= 2:  # a convolution has a batch, channels and at least one spatial axis
         return layer
-    # Each element of the output takes one filter. In a transposed convolution, each element of the input does.
+    # One filter is applied for each output element. A transposed convolution applies one for each input element.
     filtered = source if layer.type == layer_types.DECONVOLUTION else output
     return replace(
         layer,
@@ -218,14 +223,14 @@ def _pair(sizes: Sequence[int]) -> tuple[int, int] | None:
 def _einsum_macs(equation: bytes, operands: Sequence[Shape | None]) -> int | None:
     """An Einsum's MACs: with two operands, one for each combination of the indices. None if they are unknown."""
     if len(operands) == 1:
-        return 0
+        return 0  # it only sums or transposes
     terms = equation.replace(b" ", b"").partition(b"->")[0].split(b",")
     if len(operands) != 2 or len(terms) != 2:
         return None
     sizes: dict[int, int] = {}
     for term, shape in zip(terms, operands, strict=True):
-        if not shape or len(term) != len(shape) or b"." in term:
+        if not shape or len(term) != len(shape) or b"." in term:  # `...` stands for any number of axes
             return None
         for index, size in zip(term, shape, strict=True):
-            sizes[index] = max(size, sizes.get(index, 1))
+            sizes[index] = max(size, sizes.get(index, 1))  # a size of 1 is broadcast
     return math.prod(sizes.values())

@@ -8,7 +8,7 @@ from tidlperf.model.onnx_file import dimensions_of, with_fresh_shapes
 from tidlperf.model.types import Shape
 
 _MOST_ELEMENTS = 2**48
-_MOST_VALUES = 64  # in a tensor that may be a shape
+_MOST_VALUES = 64  # a tensor of up to this many elements may hold a shape, so its values are computed
 # What exporters compute shapes with.
 _SHAPE_ARITHMETIC = frozenset(
     (
@@ -20,7 +20,7 @@ _SHAPE_ARITHMETIC = frozenset(
 
 
 def tensor_shapes(model: Any) -> dict[str, Shape]:
-    """The shapes of the tensors whose every size is known."""
+    """The shape of each tensor whose sizes are all known. Where ONNX's own inference stops, it goes node by node."""
     types = with_fresh_shapes(model)
     outputs = [tensor for node in model.graph.node for tensor in node.output if tensor]
     if not all(tensor in types and _shape_of(types[tensor]) is not None for tensor in outputs):
@@ -30,7 +30,7 @@ def tensor_shapes(model: Any) -> dict[str, Shape]:
 
 
 def _shape_of(kind: Any) -> Shape | None:
-    """The shape of an ONNX tensor type. None if any size is open, or if the tensor is absurdly large."""
+    """The shape of an ONNX tensor type. None if any size is dynamic, or if the tensor is absurdly large."""
     dimensions = dimensions_of(kind)
     sizes = tuple(filter(None, dimensions))
     is_known = kind.tensor_type.HasField("shape") and sizes == dimensions
@@ -43,13 +43,14 @@ def _is_small(shape: Shape | None) -> bool:
 
 
 def _infer_node_by_node(model: Any, types: dict[str, Any]) -> None:
-    """Adds to `types` the shapes that depend on computed sizes.
+    """Adds to `types`, which is by tensor name, the shapes that depend on sizes that the model computes.
 
-    ONNX's inference stops at a size that is computed. Given the value of that, it goes on.
+    ONNX's inference stops at a computed size, such as a Reshape's target. So this computes the values of small tensors
+    along the way, and passes them to the inference of each later node.
     """
     import onnx
 
-    versions = {opset.domain or "": opset.version for opset in model.opset_import}
+    opset_versions = {opset.domain or "": opset.version for opset in model.opset_import}
     values = {}
     for tensor in model.graph.initializer:
         types[tensor.name] = onnx.helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
@@ -59,29 +60,31 @@ def _infer_node_by_node(model: Any, types: dict[str, Any]) -> None:
         # ONNX raises errors of many kinds for a node that it cannot take. Its shapes then stay unknown.
         with contextlib.suppress(Exception):
             if any(tensor not in types or _shape_of(types[tensor]) is None for tensor in node.output):
-                schema = onnx.defs.get_schema(node.op_type, versions[node.domain], node.domain)
+                schema = onnx.defs.get_schema(node.op_type, opset_versions[node.domain], node.domain)
                 inferred = onnx.shape_inference.infer_node_outputs(schema, node, types, values, model.opset_import)
                 types.update({tensor: kind for tensor, kind in inferred.items() if _shape_of(kind) is not None})
             if all(_is_small(_shape_of(types[tensor])) for tensor in node.output) or node.op_type == "Constant":
-                values.update(_values_of(node, types, values, versions))
+                values.update(_values_of(node, types, values, opset_versions))
 
 
 def _values_of(node: Any, types: dict[str, Any], values: dict[str, Any], versions: dict[str, int]) -> dict[str, Any]:
-    """The values of the node's outputs, where they follow from shapes and constants."""
+    """The values of the node's small outputs, by tensor. Empty unless they follow from shapes and known `values`."""
     import numpy as np
     from onnx import helper, numpy_helper
     from onnx.reference import ReferenceEvaluator
 
     inputs = [tensor for tensor in node.input if tensor]
     if any(attribute.t.external_data for attribute in node.attribute):
-        return {}
+        return {}  # its constant is in another file, which is never opened
     if node.op_type == "Shape":
         shape = _shape_of(types[inputs[0]])
         if shape is None:
             return {}
+        # A Shape node may take only a slice of the dimensions.
         bounds = {attribute.name: attribute.i for attribute in node.attribute}
         arrays = [np.array(shape[bounds.get("start") : bounds.get("end")], np.int64)]
     elif node.op_type in _SHAPE_ARITHMETIC and all(tensor in values for tensor in inputs):
+        # Run the node alone in ONNX's reference evaluator.
         feed = {tensor: numpy_helper.to_array(values[tensor]) for tensor in inputs}
         graph_inputs = [helper.make_empty_tensor_value_info(name) for name in feed]
         graph_outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]

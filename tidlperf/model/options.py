@@ -8,8 +8,8 @@ from msgspec import Struct
 from tidlperf.model import config
 from tidlperf.model.types import CompileOptions, OptionValue, Setting
 
-# Options that are not passed to ONNX Runtime's provider under the setting's name, or not at all.
-_OTHERS = {
+# The option names of settings for which `config.runtime_name` gives none.
+_EXTRA_OPTION_NAMES = {
     "calibration_frames": "advanced_options:calibration_frames",
     "MSMCSIZE_KB": "MSMCSIZE_KB",
     "ENABLE_PERSIT_WT_ALLOC": "ENABLE_PERSIT_WT_ALLOC",
@@ -30,10 +30,11 @@ _DEFAULTS: dict[str, OptionValue] = {
     config.MIXED_PRECISION: -1,
     config.PREQUANTIZED: 0,
 }
-_PLACE_OR_PRINTING = re.compile(r"(?i)(?<![a-z])(?:path|dir|file|folder|debug|trace|log|verbose)(?![a-z])")
-_HIDDEN = re.compile(r"#[0-9]|\(removed\)|\(not kept\)")  # a ticket numbers its aliases anew each time
+_PATH_OR_DEBUG_OPTION = re.compile(r"(?i)(?<![a-z])(?:path|dir|file|folder|debug|trace|log|verbose)(?![a-z])")
+# A value that was removed, or replaced by a ticket's numbered alias. Each ticket numbers those anew.
+_HIDDEN = re.compile(r"#[0-9]|\(removed\)|\(not kept\)")
 _DECIMAL = re.compile(r"[-+]?[0-9]{1,12}(?:\.[0-9]{0,20})?(?:[eE][-+]?[0-9])?")
-_TRUTHS = {"true": 1, "false": 0}
+_BOOLEANS = {"true": 1, "false": 0}
 
 
 class OptionChange(Struct, frozen=True):
@@ -45,9 +46,13 @@ class OptionChange(Struct, frozen=True):
 
 
 def options_in(settings: Sequence[Setting]) -> CompileOptions:
-    """The compile options among the settings. Of two settings of one option, the later wins."""
+    """The compile options among the settings. Of two settings of one option, the later wins.
+
+    A setting is `listed` if its file has every option that the compiler was given. The result notes those options, and
+    the tool (the runtime or the importer) that their file is for.
+    """
     values: dict[str, OptionValue | None] = {}
-    listed: dict[str, None] = {}
+    listed: dict[str, None] = {}  # the keys serve as an ordered set
     importer_bits: dict[str, int] = {}
     for setting in settings:
         name = name_of(setting)
@@ -55,9 +60,10 @@ def options_in(settings: Sequence[Setting]) -> CompileOptions:
             continue
         value = _value_of(name, setting)
         values[name] = value
+        # The importer has bits for weights and bits for features. Both map to `tensor_bits`, as the larger one.
         if setting.key in config.IMPORTER_BITS and isinstance(value, int):
             importer_bits[setting.key] = value
-            values[name] = max(importer_bits.values())  # either one raises the other
+            values[name] = max(importer_bits.values())
         if setting.listed:
             listed[name] = None
     tool = next((setting.kind for setting in reversed(settings) if setting.listed), None)
@@ -66,11 +72,11 @@ def options_in(settings: Sequence[Setting]) -> CompileOptions:
 
 def name_of(setting: Setting) -> str | None:
     """The option's name, or None for what is no option: a path, a debug level, or a fact of a log or a result."""
-    name = _OTHERS.get(setting.key) or config.runtime_name(setting)
-    if not name or name == config.PROTOTXT or _PLACE_OR_PRINTING.search(name):
+    name = _EXTRA_OPTION_NAMES.get(setting.key) or config.runtime_name(setting)
+    if not name or name == config.PROTOTXT or _PATH_OR_DEBUG_OPTION.search(name):
         return None
     if not config.lists_names(name) and re.search(r"[/\\]", setting.value):
-        return None
+        return None  # a slash marks a path, except in tensor and node names
     return name
 
 
@@ -82,17 +88,21 @@ def _value_of(name: str, setting: Setting) -> OptionValue | None:
     if config.lists_names(name):  # their order means nothing
         names = {part.strip(" \"'") for part in text.split(",")}
         return ", ".join(sorted(names - {""}))
+    # The importer's quantizationStyle is the runtime's quantization_scale_type, with other numbers.
     if setting.key == config.QUANTIZATION_STYLE:
         return int(config.SCALE_TYPES[text]) if text in config.SCALE_TYPES else None
+    # The level may be a number, or a name such as `GraphOptimizationLevel.ORT_ENABLE_ALL`.
     if name == config.SESSION_LEVEL:
         return config.OPTIMIZATION_LEVELS.get(text, text.rpartition(".")[2].upper())
+    # A version stays text, since 11.10 is not 11.1.
     if "version" in name or not _DECIMAL.fullmatch(text):
-        return _TRUTHS.get(text.lower(), text)
+        return _BOOLEANS.get(text.lower(), text)
     number = float(text)
     return int(number) if number.is_integer() else number
 
 
 def changes_between(before: CompileOptions, after: CompileOptions) -> list[OptionChange]:
+    """The options that differ between two builds: in their values, or in that only one build was given them."""
     changes = []
     for name in before.values | after.values:
         old = before.values.get(name)
@@ -107,9 +117,9 @@ def changes_between(before: CompileOptions, after: CompileOptions) -> list[Optio
 
 
 def _only_sets(name: str, side: CompileOptions, other: CompileOptions) -> bool:
-    """Whether `side` was given the option, at other than its default, and `other` was not given it.
+    """Whether `side` was given the option with a value other than the default, while `other` was not given it.
 
-    Only two whole lists of options for one tool can show that.
+    A missing option proves that only if both builds have a complete list of options for the same tool (`listed_for`).
     """
     if name not in side.listed or name in other.values or side.listed_for != other.listed_for:
         return False

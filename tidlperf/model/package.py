@@ -20,15 +20,15 @@ from tidlperf.messages import Message
 
 _SUFFIX = re.compile(r"\.(?:tar\.gz|tgz|tar)$", re.IGNORECASE)
 _GZIP_START = b"\x1f\x8b"
-_TAR_MARK = slice(257, 262)
+_TAR_MARK = slice(257, 262)  # where a tar header has the word `ustar`
 _DAMAGE = (OSError, EOFError, ValueError, zlib.error, tarfile.TarError)
 
 
 class Unpacked(Struct, frozen=True):
-    """`path` is where a user's path can be read. For any path outside a package, it is the same."""
+    """Where a user's path can be read. Outside a package, that is the path itself and the other fields are None."""
 
     path: Path
-    folder: Path | None = None
+    folder: Path | None = None  # the temporary folder that the package was unpacked into
     package: Path | None = None
 
     def shown(self, text: str) -> str:
@@ -69,7 +69,8 @@ def unpacked(path: Path) -> Iterator[Unpacked]:
         yield Unpacked(path)
         return
     with tempfile.TemporaryDirectory(prefix="tidlperf-") as temporary:
-        # One level down, so that a search above the model finds nothing of anyone else's.
+        # The search for artifacts looks in parent folders too. The extra level keeps it out of the shared temporary
+        # folder.
         folder = Path(temporary).resolve() / "package" / (without_suffix(package.name).strip(".") or "model")
         folder.mkdir(parents=True)
         _unpack(package, folder)
@@ -77,6 +78,7 @@ def unpacked(path: Path) -> Iterator[Unpacked]:
         try:
             yield place
         except InputError as error:
+            # A message's fact is a sequence of pieces, and only its plain strings can hold a path.
             fact = tuple(place.shown(piece) if isinstance(piece, str) else piece for piece in error.said.fact)
             raise InputError(error.code, Message(fact, error.said.remedy)) from None
 
@@ -97,7 +99,10 @@ def _open_decompressed(path: Path) -> Iterator[IO[bytes]]:
 
 
 class _LimitedStream:
-    """A stream that refuses to give more than `limit` bytes. tarfile would read a member's long name whole."""
+    """A stream that refuses to give more than `limit` bytes.
+
+    Limiting the members' sizes is not enough, because tarfile reads a member's name whole, however long it is.
+    """
 
     def __init__(self, stream: IO[bytes], name: str, limit: int) -> None:
         self._stream = stream
@@ -116,8 +121,9 @@ class _LimitedStream:
 def _unpack(package: Path, folder: Path) -> None:
     """Unpacks the package into the folder. Only plain files are written, so no link can lead out of it."""
     name = path_text(package)
-    by_its_size = max(limits.PACKED_LOG_FREE_BYTES, limits.PACKING_RATIO * package.stat().st_size)
-    limit = min(limits.PACKAGE_BYTES, by_its_size)
+    # Guard against a decompression bomb: a large package may unpack only to a plausible multiple of its size.
+    limit_for_its_size = max(limits.PACKED_LOG_FREE_BYTES, limits.PACKING_RATIO * package.stat().st_size)
+    limit = min(limits.PACKAGE_BYTES, limit_for_its_size)
     links: set[PurePosixPath] = set()
     total = 0
     try:
@@ -131,19 +137,20 @@ def _unpack(package: Path, folder: Path) -> None:
                     raise too_large(name, "members", limits.PACKAGE_MEMBERS)
                 if total > limit:
                     raise too_large(name, "unpacked bytes", limit)
-                inner = PurePosixPath(member.name.replace("\\", "/"))
-                if inner.is_absolute() or ".." in inner.parts or not links.isdisjoint(inner.parents):
+                member_path = PurePosixPath(member.name.replace("\\", "/"))
+                # Refuse a path that could lead out of the folder: absolute, through `..`, or through a symbolic link.
+                if member_path.is_absolute() or ".." in member_path.parts or not links.isdisjoint(member_path.parents):
                     raise _escaping_member_error(name, member)
                 if member.issym():
-                    links.add(inner)
+                    links.add(member_path)
                 elif member.isfile() and (content := archive.extractfile(member)):
-                    target = folder / inner
-                    if not target.is_relative_to(folder):  # a drive's letter, on Windows
+                    target = folder / member_path
+                    if not target.is_relative_to(folder):  # on Windows, a path may start with a drive letter
                         raise _escaping_member_error(name, member)
                     target.parent.mkdir(parents=True, exist_ok=True)
                     with target.open("wb") as file:
                         shutil.copyfileobj(content, file)
-            stream.read(limits.MIB)  # gzip's checksum comes after the archive's end
+            stream.read(limits.MIB)  # read past the archive's end, so that gzip verifies its checksum
     except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or error
         raise unreadable(name, f"cannot be unpacked ({cause})", "Check that the download is complete.") from None

@@ -9,7 +9,10 @@ _INPUTS = re.compile(r" inputAdjNodes ([0-9]{1,5}) ")
 
 
 def read_allowed_nodes(text: str) -> tuple[tuple[int, ...], ...]:
-    """Each subgraph's node indices. The file has the count of subgraphs, and for each its count of nodes and those."""
+    """The indices of each subgraph's nodes, from `allowedNode.txt`.
+
+    The file is a list of numbers: the count of subgraphs, and then for each its count of nodes and their indices.
+    """
     words = text.split()
     if not words or not all(word.isascii() and word.isdigit() and len(word) < 9 for word in words):
         raise FormatError("it is not a list of numbers")
@@ -26,13 +29,17 @@ def read_allowed_nodes(text: str) -> tuple[tuple[int, ...], ...]:
 
 
 def read_metadata(text: str) -> Partition:
-    """The subgraphs' names and tensors, and the number of original nodes. The last value of a key wins."""
+    """The subgraphs' names and tensors, and the number of original nodes, from `onnxrtMetaData.txt`.
+
+    A subgraph's lines read `<number>:<key>=<value>`. The last value of a key wins.
+    """
 
     def by_subgraph(key: str) -> dict[int, str]:
         lines = re.findall(rf"^([0-9]{{1,4}}):{key}=(.*)$", text, re.MULTILINE)
         return {int(number): value.strip() for number, value in lines}
 
     def tensors(key: str) -> tuple[tuple[str, ...], ...]:
+        """For each subgraph, the tensor names in its comma-separated value of `key`."""
         listed = by_subgraph(key)
         of_each_subgraph = []
         for number in sorted(names):
@@ -53,7 +60,10 @@ def read_metadata(text: str) -> Partition:
 
 
 def read_nodes(text: str) -> tuple[Node, ...]:
-    """The original model's nodes in `graphvizInfo.txt`, each with its inputs and the importer's note on it."""
+    """The original model's nodes in `graphvizInfo.txt`, each with its inputs and the importer's note on it.
+
+    A line reads `<index> <name> <op> outputAdjNodes <n> <ids> inputAdjNodes <n> <ids> ... diagInfo <note>`.
+    """
     nodes = {}
     for line in text.split("\n"):
         if not (head := _NODE.match(line)):
@@ -65,6 +75,7 @@ def read_nodes(text: str) -> tuple[Node, ...]:
         if heading := _INPUTS.search(edges):
             input_count = int(heading[1])
             inputs = edges[heading.end() :].split()[:input_count]
+        # Only numbers are node indices. A tensor's name may stand in their place.
         sources = tuple(int(word) for word in inputs if word.isascii() and word.isdigit() and len(word) < 8)
         nodes[int(index)] = Node(int(index), name or None, op, sources, note.strip() or None)
     if not nodes:

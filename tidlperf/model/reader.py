@@ -1,4 +1,8 @@
-"""Reads the artifacts and configs that a user points at into one `Model`."""
+"""Reads the artifacts and configs that a user points at into one `Model`.
+
+The partition is the runtime's own list of the model's subgraphs. A folder may also hold files that an earlier build
+left behind, and that list tells them apart.
+"""
 
 import contextlib
 import os
@@ -30,17 +34,19 @@ _LAYER_KINDS = ("layer_info", "graph", "netlog", "buffers", "estimates")
 
 
 def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, list[Path]]:
-    """The model, and every file that belongs to it."""
+    """The model in the artifacts at `path` and in `configs`, and the paths of all the files that belong to it."""
     reader = _ArtifactReader(discover(path) if path else [])
     partition = reader.partition()
-    described = {artifact.subgraph for artifact in reader.artifacts if artifact.kind in _LAYER_KINDS}
-    names = sorted(described, key=numbers_in_order)
+    subgraphs_with_layer_files = {artifact.subgraph for artifact in reader.artifacts if artifact.kind in _LAYER_KINDS}
+    names = sorted(subgraphs_with_layer_files, key=numbers_in_order)
     if len(names) > limits.SUBGRAPHS:
         raise too_large(path_text(path or ""), "subgraphs", limits.SUBGRAPHS)
-    spare = []  # the runtime lists only the first part of a merged model
+    # For a merged model, the runtime lists only the first part, although each part has its files. The other parts
+    # look just like an earlier build's leftovers, so they are kept apart as spare subgraphs.
+    spare = []
     if partition.names == ("subgraph_0",):
         spare = [name for name in names if _LATER_PART.fullmatch(name)]
-    runtime_lists_them = not described.isdisjoint(partition.names)
+    runtime_lists_them = not subgraphs_with_layer_files.isdisjoint(partition.names)
     if runtime_lists_them:
         names = [name for name in dict.fromkeys(partition.names) if name in names]  # the rest are an earlier build's
     subgraphs = tuple(filter(None, map(reader.subgraph, names)))
@@ -50,12 +56,13 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
             reader.add_compile_log(artifact)
         elif artifact.kind == "config" and not is_of_earlier_build:
             reader.add_config(artifact)
+    # A bad file is only reported, unless it leaves nothing: no usable layer file where some exist, or no usable file.
     if reader.problems and not subgraphs and (names or not reader.inputs):
         first = reader.problems[0]
         raise unreadable(first.file, first.cause, "Pass the artifacts folder that the compiler wrote.")
     for config in configs:
         reader.require_config(config)
-    reader.add_io_header(names or partition.names)  # last, since it is of the build itself
+    reader.add_io_header(names or partition.names)  # last, so that the build's own header overrides any config
     headers = reader.net_headers(partition.names or names)
     spare_reader = _ArtifactReader(reader.artifacts)  # a spare subgraph's problems are not the model's
     spare_subgraphs = [spare_reader.subgraph(name) for name in spare if name not in names]
@@ -77,7 +84,11 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
 
 
 def with_listed_bits(model: Model) -> Model:
-    """The model with 16 bits on the layers that the options list. Without the graph, nothing else shows them."""
+    """The model with 16 bits set on the layers that the compile options list as 16-bit.
+
+    Only the graph file states a layer's precision, so this fills it in for layers that have none.
+    """
+    # The names of the layers that are to have 16-bit outputs, and of those that are to have 16-bit weights.
     outputs, weights = (set(model.names_in(f"{what}_16bit_names_list")) for what in ("output_feature", "params"))
     if not (outputs or weights):
         return model
@@ -85,6 +96,7 @@ def with_listed_bits(model: Model) -> Model:
     def with_16_bits(layer: ModelLayer) -> ModelLayer:
         if layer.bits is not None or layer.type in layer_types.NEVER_TIMED or not is_named(layer, outputs | weights):
             return layer
+        # Either list sets the weights to 16 bits. Only the list of outputs sets the output's bits too.
         return replace(layer, bits=16 if is_named(layer, outputs) else None, weight_bits=16)
 
     subgraphs = (replace(subgraph, layers=tuple(map(with_16_bits, subgraph.layers))) for subgraph in model.subgraphs)
@@ -118,8 +130,9 @@ class _ArtifactReader:
         except FormatError as error:
             self.problems.append(Problem(names[0], str(error)))
         except InputError as error:
+            # The message reads `<file>: <cause>. <remedy>`, and only the cause is kept.
             after_name = error.message.partition(f"{names[0]}: ")[2]
-            cause = after_name.partition(". ")[0] or "it cannot be read"  # the first sentence, without the remedy
+            cause = after_name.partition(". ")[0] or "it cannot be read"
             self.problems.append(Problem(names[0], cause))
         else:
             for name, content in zip(names, contents, strict=True):
@@ -158,9 +171,10 @@ class _ArtifactReader:
             self.add_config(replace(artifact, kind="config"))
 
     def add_io_header(self, subgraphs: Sequence[str]) -> None:
-        """Adds the settings of the first usable io file, since all subgraphs have one mode.
+        """Adds the settings in the first usable io file. One is enough, since all subgraphs have the same mode.
 
-        Where these subgraphs have io files, any other is an earlier build's.
+        Only the io files of `subgraphs` are tried, since others are an earlier build's. If there are none, any is
+        tried.
         """
         files = [artifact for artifact in self.artifacts if artifact.kind == "io"]
         of_this_build = [file for file in files if file.subgraph in subgraphs]
@@ -174,12 +188,13 @@ class _ArtifactReader:
                     return
 
     def net_headers(self, subgraphs: Sequence[str]) -> list[NetHeader]:
-        """The networks' headers. Where these subgraphs have network files, any other is an earlier build's."""
+        """The headers of the compiled networks of `subgraphs`, or of all the networks found if those have none."""
         files = {artifact.subgraph: artifact.path for artifact in self.artifacts if artifact.kind == "net"}
         paths = [path for name, path in files.items() if name in subgraphs] or list(files.values())
         return list(filter(None, map(read_net_header, paths)))
 
     def partition(self) -> Partition:
+        """Which nodes went to which subgraph: from TVM's graph, or else from the runtime's three files."""
         if of_tvm := self.first("tvm_graph", None, read_tvm_graph):
             return of_tvm
         described = self.first("metadata", None, read_metadata) or Partition()
@@ -190,14 +205,17 @@ class _ArtifactReader:
         """The named subgraph, joined from each kind of file that describes it. None if none is usable."""
         listed, multi_core = self.first("layer_info", name, read_layer_info) or ([], False)
         layers = self._with_graph(name, {layer.id: layer for layer in listed})
-        ids_checked = bool(layers)
+        ids_checked = bool(layers)  # only layer_info and the graph are sure to give layer ids
         layers = self.first("netlog", name, lambda text: merge.join_netlog(layers, read_netlog(text))) or layers
         layers = self.first("estimates", name, lambda text: self._with_estimates(name, layers, text)) or layers
         layers = self.first("buffers", name, lambda text: merge.join_numbered(layers, read_buffers(text))) or layers
         return ModelSubgraph(name, merge.complete(layers), ids_checked, multi_core) if layers else None
 
     def _with_graph(self, name: str, layers: merge.Layers) -> merge.Layers:
-        """The layers, filled in from the first usable graph. Files of one folder and suffix are parts of one graph."""
+        """The layers, filled in from the subgraph's first usable graph.
+
+        A large graph is spread over several files, so files with the same folder and suffix are read together.
+        """
         drawings: dict[tuple[Path, str], list[Artifact]] = {}
         for artifact in self.artifacts:
             if artifact.kind == "graph" and artifact.subgraph == name:
@@ -208,7 +226,8 @@ class _ArtifactReader:
         return layers
 
     def _with_estimates(self, name: str, layers: merge.Layers, text: str) -> merge.Layers:
-        """The layers with the compiler's estimates. It also notes their release, which any other setting overrides."""
+        """The layers, with the compiler's estimates in `text`. It also records the release that the text names."""
         joined = merge.join_numbered(layers, read_estimates(text))
+        # Later settings win, so at the front this release yields to one from any other file.
         self.configs.insert(0, Config(release_in(f"{name}'s estimates", text), [], set()))
         return joined

@@ -11,7 +11,7 @@ _OUTSIDE = "not offloaded by TVM"
 
 
 def read_tvm_graph(text: str) -> Partition:
-    """The partition of a TVM model, in which each of TIDL's subgraphs is one node."""
+    """Which nodes of a TVM model are offloaded. Each TIDL subgraph is a single node, named like `tidl_0`."""
     nodes = []
     subgraphs = {}
     try:
@@ -23,7 +23,9 @@ def read_tvm_graph(text: str) -> Partition:
             function = str(entry.get("attrs", {}).get("func_name", name))
             if subgraph := _SUBGRAPH.fullmatch(function) or _SUBGRAPH.fullmatch(name):
                 subgraphs[f"subgraph{subgraph[1]}"] = (index,)
-            nodes.append(Node(index, name, _ADDED_BY_TVM.sub("", name) or None, inputs, _OUTSIDE))
+            op = _ADDED_BY_TVM.sub("", name) or None
+            # Every node gets the note, which only counts for those that are not among the offloaded ones.
+            nodes.append(Node(index, name, op, inputs, note=_OUTSIDE))
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise FormatError("it is not a TVM graph") from None
     if not nodes:

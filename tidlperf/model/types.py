@@ -54,7 +54,7 @@ class Estimate(Struct, frozen=True, kw_only=True):
 
 class ModelLayer(Struct, frozen=True, kw_only=True):
     id: int
-    data_id: int | None = None
+    data_id: int | None = None  # the id of its output buffer
     name: str | None = None
     type: str | None = None
     activation: str | None = None
@@ -71,7 +71,7 @@ class ModelLayer(Struct, frozen=True, kw_only=True):
     bits: int | None = None  # of an output element
     weight_bits: int | None = None
     macs: int | None = None
-    position: int | None = None
+    position: int | None = None  # in execution order
     memory: str | None = None  # where the output lives
     estimate: Estimate | None = None
     onnx_nodes: tuple[str, ...] | None = None
@@ -174,9 +174,9 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def compiler_total_cycles(self) -> int | None:
-        """The compiler's estimate for an inference, or None.
+        """The compiler's estimate of one inference's cycles, or None.
 
-        `result.yaml` gives it in ms at 1000 MHz, whatever the SoC, and as 0 when there is none.
+        `result.yaml` gives it in ms at 1000 MHz, whatever the SoC, so one ms is a million cycles. It writes 0 for none.
         """
         stated = self.setting("perfsim_time_ms")
         if stated is None or not re.fullmatch(r"[0-9]{1,7}(?:\.[0-9]*)?", stated.value):
@@ -193,7 +193,10 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def release(self) -> Release | None:
-        """The first two numbers of the release of the tools that compiled the model."""
+        """The release of the tools that compiled the model, as its first two numbers. None if it is unknown.
+
+        It comes from a setting, or else from the format version in the compiled network.
+        """
         stated = self.setting("version")
         name = stated.value if stated else known_release(self.net_version)
         numbers = re.match(r"([0-9]{1,2})[._]([0-9]{1,2})", name or "")
@@ -216,7 +219,11 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def batch_rounds(self) -> int | None:
-        """How often a call runs the layers that one table shows. None where that is unknown."""
+        """How many times one call runs the layers that a table shows. None if that is unknown.
+
+        In throughput mode each core takes one item at a time, so a batch may need several rounds. A table shows only
+        one.
+        """
         if self.mode != THROUGHPUT_MODE:
             return 1
         if not (self.stated_batch and self.stated_cores):
@@ -255,11 +262,11 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def tensor_name(layer_name: str) -> str:
     """The original tensor's name, without the suffixes that TIDL adds."""
-    for _ in range(4):  # a name may have several
+    for _ in range(4):  # suffixes can be stacked, and each pass removes one
         layer_name = _ADDED_SUFFIX.sub("", layer_name)
     return layer_name
 
 
 def is_named(layer: ModelLayer, names: Collection[str]) -> bool:
-    """Whether `names` has the layer, as an option would name it."""
+    """Whether `names` has the layer's name, with or without the suffixes that TIDL adds."""
     return layer.name is not None and (layer.name in names or tensor_name(layer.name) in names)
