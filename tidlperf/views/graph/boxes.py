@@ -1,6 +1,7 @@
-"""Groups a network's layers into the boxes of its overview: its sections, opened where the time is.
+"""Groups a network's layers into the boxes of its overview. A box is drawn as one node.
 
-A box is a span of one order of the layers, which is chosen so that boxes never make a loop.
+The boxes start as the sections, and the slow ones are then "opened", which divides them into smaller boxes. Each box is
+a consecutive run of one topological order, so the edges between boxes never form a cycle.
 """
 
 import heapq
@@ -20,11 +21,11 @@ from tidlperf.model.names import shared_root
 from tidlperf.profile.types import AnyLayer, Layer, SectionPath, Subgraph
 from tidlperf.views.graph.types import RemovedLayer
 
-FEWEST_BOXES, MOST_BOXES = 8, 28  # an input and an output come on top
-LARGEST_SHARE = 0.35
-_ROOMY_BOXES = 20
+FEWEST_BOXES, MOST_BOXES = 8, 28  # not counting the nodes for the inputs and outputs
+LARGEST_SHARE = 0.35  # of the time, in a box of several layers
+_PREFERRED_BOXES = 20  # the count to aim for; MOST_BOXES is the upper limit
 _WORTH_OPENING = 0.15  # a section with this share shows its inner ones, if there is room
-_SMALL_SHARE = 0.08
+_SMALL_SHARE = 0.08  # neighbours with no more than this share together may be joined
 
 
 class Box(Struct, frozen=True, dict=True):
@@ -55,7 +56,11 @@ class Box(Struct, frozen=True, dict=True):
         return self.split(list(run) for _, run in runs)
 
     def opened(self) -> list["Box"]:
-        """The box in smaller ones: its inner sections; or else a layer with half its time and the rest; or halves."""
+        """The box divided into smaller ones.
+
+        It is divided into its inner sections, if it has several. Otherwise a layer that takes half of its time gets a
+        box of its own. Failing that, it is cut into two halves of about equal time.
+        """
         inner = self.by_section()
         if len(inner) > 1:
             return inner
@@ -63,7 +68,7 @@ class Box(Struct, frozen=True, dict=True):
         if 2 * max(shares) >= self.share:
             place = shares.index(max(shares))
             return self.split((self.layers[:place], self.layers[place : place + 1], self.layers[place + 1 :]))
-        return self.split(cut(self.layers, shares, 2))
+        return self.split(cut(self.layers, weights=shares, pieces=2))
 
     def split(self, parts: Iterable[Sequence[AnyLayer]]) -> list["Box"]:
         """A box of the same subgraph for each part that has layers."""
@@ -78,6 +83,7 @@ def overview_boxes(subgraphs: Sequence[Box]) -> list[Box]:
     """The boxes of one network's overview, from a box for each of its subgraphs."""
     boxes = []
     for whole in subgraphs:
+        # A subgraph that lies inside one section starts as one box. Any other starts as its outermost sections.
         boxes += [whole] if whole.path else whole.by_section()
     while box := _next_to_open(boxes):
         place = next(place for place, candidate in enumerate(boxes) if candidate is box)
@@ -86,7 +92,11 @@ def overview_boxes(subgraphs: Sequence[Box]) -> list[Box]:
 
 
 def part_boxes(part: Box, most_layers: int) -> list[Box]:
-    """A large part's boxes: its inner sections, or else even pieces of under `most_layers` layers if there is room."""
+    """The boxes of a part that is too large to draw layer by layer.
+
+    They are its inner sections, if it has several. Otherwise they are equal pieces of under `most_layers` layers, or
+    larger pieces if that would make too many boxes.
+    """
     if len(part.layers) == 1:
         return [part]
     inner = part.by_section()
@@ -94,8 +104,8 @@ def part_boxes(part: Box, most_layers: int) -> list[Box]:
         joined = _with_neighbours_joined(inner)
         if len(joined) > 1:
             return joined
-    pieces = min(_ROOMY_BOXES, 1 + math.ceil(len(part.layers) / most_layers))
-    return part.split(cut(part.layers, [1] * len(part.layers), pieces))
+    pieces = min(_PREFERRED_BOXES, 1 + math.ceil(len(part.layers) / most_layers))
+    return part.split(cut(part.layers, weights=[1] * len(part.layers), pieces=pieces))
 
 
 def _next_to_open(boxes: Sequence[Box]) -> Box | None:
@@ -104,42 +114,48 @@ def _next_to_open(boxes: Sequence[Box]) -> Box | None:
     for box in sorted(divisible, key=lambda box: -box.share):
         if box.share > LARGEST_SHARE or len(boxes) < FEWEST_BOXES:
             return box
+        # A fairly slow box is opened only if it has inner sections, and there is room for them.
         if box.share >= _WORTH_OPENING:
-            added = len(box.by_section()) - 1
-            if added > 0 and len(boxes) + added <= _ROOMY_BOXES:
+            extra_boxes = len(box.by_section()) - 1
+            if extra_boxes > 0 and len(boxes) + extra_boxes <= _PREFERRED_BOXES:
                 return box
     return None
 
 
 def _with_neighbours_joined(boxes: list[Box]) -> list[Box]:
-    """The boxes, with the cheapest neighbours joined while there are too many.
+    """The boxes, with the fastest pairs of neighbours joined while there are too many boxes.
 
-    Small blocks of one section are joined to make room. Any neighbours are joined to keep to the limit.
+    Above `MOST_BOXES`, any neighbours in one subgraph may be joined. From there down to `_PREFERRED_BOXES`, only small
+    siblings are joined. Siblings are boxes inside the same section.
     """
     all_layers = [layer for box in boxes for layer in box.layers]
-    sizes = replace(boxes[0], layers=all_layers).sizes
+    section_sizes = replace(boxes[0], layers=all_layers).sizes
 
-    def sections_around(box: Box) -> SectionPath:
-        return tuple(name for name in box.path if sizes[name] > len(box.layers))
+    def enclosing_sections(box: Box) -> SectionPath:
+        """The sections that hold this box and other layers too."""
+        return tuple(name for name in box.path if section_sizes[name] > len(box.layers))
 
-    parents = list(map(sections_around, boxes))
-    crowded = len(boxes) > MOST_BOXES + MOST_BOXES // 4  # many like blocks, which say no more one by one
-    while len(boxes) > _ROOMY_BOXES:
-        must_join = crowded or len(boxes) > MOST_BOXES
+    parents = list(map(enclosing_sections, boxes))
+    # Far too many boxes means many similar blocks, which say little one by one. Then any neighbours may be joined, all
+    # the way down to the preferred count.
+    far_too_many = len(boxes) > MOST_BOXES + MOST_BOXES // 4
+    while len(boxes) > _PREFERRED_BOXES:
+        must_join = far_too_many or len(boxes) > MOST_BOXES
         candidates = []
         for place, (first, second) in enumerate(pairwise(boxes)):
             share = first.share + second.share
             if first.subgraph != second.subgraph or share > LARGEST_SHARE:
                 continue
-            siblings = parents[place] == parents[place + 1]
-            if must_join or (siblings and parents[place] and share <= _SMALL_SHARE):
-                candidates.append((not siblings, share, place))
+            are_siblings = parents[place] == parents[place + 1]
+            are_small_siblings = are_siblings and parents[place] and share <= _SMALL_SHARE
+            if must_join or are_small_siblings:
+                candidates.append((not are_siblings, share, place))
         if not candidates:
             break
         _, _, place = min(candidates)  # siblings first, and then the smallest share
         joined = Box(boxes[place].subgraph, [*boxes[place].layers, *boxes[place + 1].layers], boxes[place].paths)
         boxes[place : place + 2] = [joined]
-        parents[place : place + 2] = [sections_around(joined)]
+        parents[place : place + 2] = [enclosing_sections(joined)]
     return boxes
 
 
@@ -149,20 +165,23 @@ def is_wired(subgraph: Subgraph) -> bool:
 
 
 def _with_removed_in_place(layers: Sequence[AnyLayer]) -> list[AnyLayer]:
-    """The layers, with each removed one behind the layer that ran before it, since its id says nothing."""
-    behind = {layer.follows: layer for layer in layers if isinstance(layer, RemovedLayer)}
+    """The layers, with each layer that a diff removed moved to just after the layer that ran before it.
+
+    A removed layer's id is made up, so sorting by id does not put it in its place.
+    """
+    removed_after = {layer.follows: layer for layer in layers if isinstance(layer, RemovedLayer)}
     ordered: list[AnyLayer] = []
 
-    def add_those_behind(layer_id: int | None) -> None:
-        while removed := behind.get(layer_id):
+    def add_removed_after(layer_id: int | None) -> None:
+        while removed := removed_after.get(layer_id):
             ordered.append(removed)
             layer_id = removed.id
 
-    add_those_behind(None)
+    add_removed_after(None)  # the removed layers that ran first
     for layer in layers:
         if not isinstance(layer, RemovedLayer):
             ordered.append(layer)
-            add_those_behind(layer.id)
+            add_removed_after(layer.id)
     return ordered
 
 
@@ -173,10 +192,12 @@ def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -
     """
     layers = {layer.id: layer for layer in subgraph.placed_layers}
     if not is_wired(subgraph):
+        # With no edges known, use the execution order, or else the ids. Untimed inputs and outputs are left out.
         rows = (layer for layer in layers.values() if isinstance(layer, Layer) or layer.type != layer_types.DATA)
         return _with_removed_in_place(sorted(rows, key=lambda layer: (layer.position or 0, layer.id)))
     by_id = _with_removed_in_place(list(layers.values()))
     places = {layer.id: place for place, layer in enumerate(by_id)}
+    # Where each section ends. OTHER collects the layers of no section, so it is not kept together.
     last_places = {name: places[layer.id] for layer in by_id for name in paths[layer.section] if name != OTHER}
     awaited_inputs = {
         layer.id: {source for source in layer.inputs or () if source in layers} for layer in layers.values()
@@ -187,11 +208,12 @@ def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -
             consumers.setdefault(source, []).append(layer_id)
 
     def priority(layer_id: int) -> tuple[int, ...]:
-        """Where each of the layer's sections ends, from the outermost in; and last, the layer's own place."""
+        """The layer's sort key: where each of its sections ends, the outermost first, and then its own place."""
         place = places[layer_id]
         section_ends = [last_places.get(name, place) for name in paths[layers[layer_id].section]]
         return (*section_ends, place)
 
+    # Kahn's algorithm: of the layers whose inputs are all placed, take the one whose sections end first.
     ready = sorted(priority(layer_id) for layer_id, sources in awaited_inputs.items() if not sources)
     order = []
     while ready:
@@ -202,5 +224,5 @@ def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -
             awaited_inputs[consumer].discard(layer_id)
             if not awaited_inputs[consumer]:
                 heapq.heappush(ready, priority(consumer))
-    behind_a_loop = [layers[layer_id] for layer_id in awaited_inputs if awaited_inputs[layer_id]]
-    return order + behind_a_loop
+    stuck_in_a_cycle = [layers[layer_id] for layer_id in awaited_inputs if awaited_inputs[layer_id]]
+    return order + stuck_in_a_cycle

@@ -1,4 +1,7 @@
-"""A diff's graph: the newer build with the layers that it lost, coloured by change."""
+"""A diff's graph: the newer build with the removed layers put back in, coloured by change.
+
+A layer "stands out" if it changed, or if its change is large but unproven. An unproven verdict is "unknown".
+"""
 
 from collections.abc import Collection, Sequence
 from itertools import pairwise
@@ -18,6 +21,7 @@ from tidlperf.views.drawing import Legend, Swatch
 from tidlperf.views.graph.boxes import is_wired
 from tidlperf.views.graph.types import NodeStyle, RemovedLayer
 
+_LEAST_EMPHASIS = 0.01  # so that even a small change is drawn in bold
 _FILLS = {
     "slower": palette.VERMILION,
     "faster": palette.BLUE,
@@ -49,35 +53,41 @@ class Merged(Struct, frozen=True):
 
     result: Result
     changes: dict[LayerKey, LayerChange]  # the largest first
-    before_ms: float
-    sections: dict[frozenset[LayerKey], Verdict]  # by their layers
+    before_ms: float  # the older build's total, against which a change is sized
+    sections: dict[frozenset[LayerKey], Verdict]  # each section's verdict, by the keys of its layers
 
     def standing_out(self) -> list[LayerKey]:
         return [key for key, change in self.changes.items() if change.stands_out]
 
     def style_of(self, layers: Sequence[Layer]) -> NodeStyle:
-        """A node's colour and text. A section has that of its verdict, and any other box that of its changes' sum."""
+        """The colour and text of the node that holds these layers.
+
+        A box that is exactly one section takes that section's verdict. Any other box is coloured by the sum of its
+        layers' changes, and a single layer by its own change.
+        """
         compared = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
-        changed = [change for change in compared if change.stands_out]
-        delta = sum(change.delta_ms for change in compared)
-        ms = f"{signed_ms(delta)} ms"
-        largest = max((abs(change.delta_ms) for change in changed), default=abs(delta))
-        # A section's verdict takes fewer frames than a layer's, so it may be the only one known.
-        verdict = self.sections.get(frozenset(layer.key for layer in layers if not isinstance(layer, RemovedLayer)))
-        if verdict and verdict in _BOX_FILLS and len(layers) > 1:
-            return NodeStyle(_BOX_FILLS[verdict], line=f"change {ms}", change_ms=largest)
-        if not changed:
-            return NodeStyle(palette.PLAIN, line=f"change {ms}" if compared else None)
+        standing_out = [change for change in compared if change.stands_out]
+        delta_ms = sum(change.delta_ms for change in compared)
+        delta_text = f"{signed_ms(delta_ms)} ms"
+        largest_ms = max((abs(change.delta_ms) for change in standing_out), default=abs(delta_ms))
+        newer_keys = frozenset(layer.key for layer in layers if not isinstance(layer, RemovedLayer))
+        # Proving a section's change needs fewer frames than proving a layer's, so only the section may have a verdict.
+        section_verdict = self.sections.get(newer_keys)
+        if section_verdict and section_verdict in _BOX_FILLS and len(layers) > 1:
+            return NodeStyle(_BOX_FILLS[section_verdict], line=f"change {delta_text}", change_ms=largest_ms)
+        if not standing_out:
+            return NodeStyle(palette.PLAIN, line=f"change {delta_text}" if compared else None)
         if len(layers) > 1:
-            proven = [change for change in changed if change.verdict != "unknown"]
-            word = _direction(sum(change.delta_ms for change in proven or changed), proven=bool(proven))
-            line = f"change {ms}" if proven else f"change {ms}, unproven"
-            return NodeStyle(_BOX_FILLS[word], line=line, change_ms=largest)
-        word = _word_for(changed[0])
-        ratio = signed_percent(changed[0].change)
-        line = f"{word} {ms} ({ratio})" if ratio else f"{word} {ms}"
-        emphasis = max(0.01, abs(delta) / self.before_ms)
-        return NodeStyle(_FILLS[word], emphasis, line, largest)
+            proven = [change for change in standing_out if change.verdict != "unknown"]
+            # If any changes are proven, only those decide between slower and faster.
+            word = _direction(sum(change.delta_ms for change in proven or standing_out), proven=bool(proven))
+            line = f"change {delta_text}" if proven else f"change {delta_text}, unproven"
+            return NodeStyle(_BOX_FILLS[word], line=line, change_ms=largest_ms)
+        word = _word_for(standing_out[0])
+        ratio = signed_percent(standing_out[0].change)
+        line = f"{word} {delta_text} ({ratio})" if ratio else f"{word} {delta_text}"
+        emphasis = max(_LEAST_EMPHASIS, abs(delta_ms) / self.before_ms)
+        return NodeStyle(_FILLS[word], emphasis, line, largest_ms)
 
     def legend(self) -> Legend:
         """A legend of only the colours that the graph uses."""
@@ -95,34 +105,47 @@ def merged(diff: DiffResult) -> Merged:
     """Both sides of a diff as one report, which one graph can draw."""
     profiles = list(diff.after.profiles)
     changes: dict[LayerKey, LayerChange] = {}
-    by_layers: dict[frozenset[LayerKey], Verdict] = {}
+    section_verdicts: dict[frozenset[LayerKey], Verdict] = {}
     for network in diff.networks:
         subgraphs = {subgraph.index: subgraph for subgraph in network.after.subgraphs}
-        for change in network.subgraphs:
-            if change.layers and change.before and change.after:
-                ids = _ids_in_newer(change.layers, change.after)
-                index = change.after.index
-                subgraphs[index] = _with_removed(change.before, change.after, ids, network.after.paths)
-                for layer in change.layers:
-                    key = layer.after.key if layer.after else LayerKey(index, ids[layer.sides[0].id])
-                    changes[key] = layer
+        for subgraph_change in network.subgraphs:
+            if subgraph_change.layers and subgraph_change.before and subgraph_change.after:
+                graph_ids = _ids_in_newer(subgraph_change.layers, subgraph_change.after)
+                index = subgraph_change.after.index
+                subgraphs[index] = _with_removed(
+                    subgraph_change.before, subgraph_change.after, graph_ids, network.after.paths
+                )
+                for layer_change in subgraph_change.layers:
+                    if layer_change.after:
+                        key = layer_change.after.key
+                    else:  # a removed layer has only its older side, and goes under the unused id that it was given
+                        key = LayerKey(index, graph_ids[layer_change.sides[0].id])
+                    changes[key] = layer_change
         profiles[network.after.number] = replace(network.after, subgraphs=tuple(subgraphs.values()))
-        verdicts = {section.name: section.verdict for section in network.sections}
-        by_layers |= {
-            frozenset(section.keys): verdicts[section.name]
+        verdicts_by_name = {section.name: section.verdict for section in network.sections}
+        section_verdicts |= {
+            frozenset(section.keys): verdicts_by_name[section.name]
             for section in network.after.sections
-            if section.name in verdicts
+            if section.name in verdicts_by_name
         }
     largest_first = sorted(changes, key=lambda key: (-abs(changes[key].delta_ms), key))
     ranked = {key: changes[key] for key in largest_first}
-    return Merged(replace(diff.after, profiles=tuple(profiles)), ranked, diff.worst.overall.before_ms or 1, by_layers)
+    return Merged(
+        result=replace(diff.after, profiles=tuple(profiles)),
+        changes=ranked,
+        before_ms=diff.worst.overall.before_ms or 1,  # it is a divisor, so it must not be 0
+        sections=section_verdicts,
+    )
 
 
 def _ids_in_newer(changes: Sequence[LayerChange], newer: Subgraph) -> dict[int, int]:
-    """For each layer of the older build: its partner's id, or a free one."""
-    free = max(newer.by_id) + 1
+    """Map each layer id of the older build to its id in the merged graph.
+
+    That is the id of the matching layer in the newer build. A removed layer gets an id that the newer does not use.
+    """
+    first_unused_id = max(newer.by_id) + 1
     return {
-        change.before.id: change.after.id if change.after else free + change.before.id
+        change.before.id: change.after.id if change.after else first_unused_id + change.before.id
         for change in changes
         if change.before
     }
@@ -133,11 +156,12 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
 
     `ids` maps the older's ids to those in the graph, and `sections` names the newer build's sections.
     """
-    gone = {layer.id for layer in older.layers if ids[layer.id] not in newer.by_id}
+    removed_ids = {layer.id for layer in older.layers if ids[layer.id] not in newer.by_id}
     order = [layer.id for layer in in_order(older.layers)]
-    follows = {second: ids[first] for first, second in pairwise(order)}
-    # Edges are kept only if the newer build has its own. The older's alone would pass for the whole topology.
-    linked = ids if is_wired(newer) else {}
+    predecessors = {second: ids[first] for first, second in pairwise(order)}
+    # Keep the older build's edges only if the newer build's edges are known too. Otherwise those few edges would look
+    # like the whole topology.
+    ids_with_edges = ids if is_wired(newer) else {}
 
     def as_removed(layer: Layer) -> RemovedLayer:
         return recast(
@@ -145,10 +169,10 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
             RemovedLayer,
             id=ids[layer.id],
             old_id=layer.id,
-            follows=follows.get(layer.id),
+            follows=predecessors.get(layer.id),
             key=LayerKey(newer.index, ids[layer.id]),
             network=newer.network,
-            inputs=tuple(ids[source] for source in layer.inputs or () if source in linked),
+            inputs=tuple(ids[source] for source in layer.inputs or () if source in ids_with_edges),
             section=layer.section if layer.section in sections else None,
             position=None,
             twin_group=None,
@@ -157,11 +181,12 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
             share=0,
         )
 
-    removed = [as_removed(layer) for layer in older.layers if layer.id in gone]
+    removed = [as_removed(layer) for layer in older.layers if layer.id in removed_ids]
+    # For each layer, by its id in the graph: the removed layers that it read in the older build.
     lost_inputs = {
-        ids[layer.id]: tuple(ids[source] for source in layer.inputs or () if source in gone)
+        ids[layer.id]: tuple(ids[source] for source in layer.inputs or () if source in removed_ids)
         for layer in older.layers
-        if linked
+        if ids_with_edges
     }
     layers = []
     for layer in newer.layers:

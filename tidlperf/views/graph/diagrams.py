@@ -1,4 +1,7 @@
-"""Every drawing of a page, chosen ahead: the overview, and the parts that a click opens."""
+"""Every diagram of an HTML page: the overview, and the parts of the model that a click opens.
+
+A box is a node that stands for several layers. A part is a section or a box, and can be selected by a click.
+"""
 
 from collections.abc import Sequence
 
@@ -19,8 +22,8 @@ class Diagram(Struct, frozen=True):
     id: str
     title: str
     view: GraphView
-    parent: str | None  # the way back
-    targets: dict[str, str]  # by a node's key: what a click on it selects
+    parent: str | None  # the id of the diagram that this one is opened from
+    targets: dict[str, str]  # for a node's key, the id of what a click on that node selects
 
 
 class Selectable(Struct, frozen=True):
@@ -29,45 +32,65 @@ class Selectable(Struct, frozen=True):
     id: str
     title: str
     keys: Keys
-    diagram: str
+    diagram: str  # the id of the diagram that shows its layers
 
 
 class DiagramSet:
+    """The diagrams of one page, the overview first; and its selectable parts, the sections first."""
+
     def __init__(self, result: Result, labeller: Labeller, featured: Sequence[LayerKey] | None = None) -> None:
+        """Choose all the diagrams now, since the script in the page cannot lay out a graph.
+
+        `featured` are the layers to list by name inside their boxes. By default, those are the slowest.
+        """
         self.diagrams: list[Diagram] = []
         self.parts: list[Selectable] = []
-        self.homes: dict[LayerKey, Diagram] = {}  # where each layer is drawn as a node of its own
+        self.homes: dict[LayerKey, Diagram] = {}  # for each layer, a diagram that draws it as a node of its own
         self.has_every_layer = len(result.layers) <= MOST_LAYERS_IN_A_PAGE
         self._featured = featured
         self._part_views = PartViews(result)
-        self._by_keys: dict[Keys, Selectable] = {}
+        self._part_by_keys: dict[Keys, Selectable] = {}
         self._single_layers: dict[str, Keys] = {}  # by a diagram's id: the layers that it draws as nodes of their own
-        whole = self._add_diagram("Whole model", overview(result, featured), None)
+        whole_model = self._add_diagram("Whole model", overview(result, featured), parent=None)
+        self._add_sections(result, whole_model)
+        self._add_boxes(labeller)
+
+    def _add_sections(self, result: Result, whole_model: Diagram) -> None:
+        """Add a part for each section. `result.sections` lists a section before those inside it."""
         diagram_ids: dict[tuple[int, str | None], str] = {}  # by network and section
         for place, (section, keys) in enumerate(zip(result.sections, _section_keys(result), strict=True)):
-            parent = diagram_ids.get((section.network, section.parent), whole.id)
+            parent = diagram_ids.get((section.network, section.parent), whole_model.id)
             part = self._add_part(f"section-{place}", section.name, keys, parent)
             diagram_ids[section.network, section.name] = part.diagram
-        for diagram in self.diagrams:  # the list grows: a large box adds a diagram, whose own boxes then follow
+
+    def _add_boxes(self, labeller: Labeller) -> None:
+        """Make each box of each diagram clickable. A box gets a new part, unless one has the same layers already."""
+        # A new part may append a diagram to this list. The loop then visits that diagram's boxes too.
+        for diagram in self.diagrams:
+            # `is_an_end` leaves out the nodes that group a subgraph's inputs or outputs.
             boxes = [node for node in diagram.view.nodes if len(node.layers) > 1 and not is_an_end(node)]
             for box in boxes:
                 keys = _keys(box)
-                if keys not in self._by_keys:
+                if keys not in self._part_by_keys:
                     self._add_part(f"box-{len(self.parts)}", labeller.title(box), keys, diagram.id)
-                diagram.targets[box.key] = self._by_keys[keys].id
+                diagram.targets[box.key] = self._part_by_keys[keys].id
 
     def _add_part(self, part_id: str, title: str, keys: Keys, parent: str) -> Selectable:
         part = Selectable(part_id, title, keys, self._diagram_for(title, keys, parent))
         self.parts.append(part)
-        self._by_keys.setdefault(keys, part)
+        self._part_by_keys.setdefault(keys, part)
         return part
 
     def _diagram_for(self, title: str, keys: Keys, parent: str) -> str:
-        """The id of the diagram that shows these layers. It adds one unless an earlier one will do."""
-        if keys in self._by_keys:
-            return self._by_keys[keys].diagram
-        if not self.has_every_layer:
+        """The id of the diagram that shows these layers. A new one is added unless an earlier one shows them.
+
+        `parent` is the id of the diagram that they are opened from.
+        """
+        if keys in self._part_by_keys:
+            return self._part_by_keys[keys].diagram
+        if not self.has_every_layer:  # the model is so large that only its overview is drawn
             return parent
+        # Reuse a diagram that draws each of these layers as its own node. Any one layer will do to look it up.
         home = self.homes.get(min(keys))
         if home and keys <= self._single_layers[home.id]:
             return home.id
@@ -78,13 +101,15 @@ class DiagramSet:
         return self._add_diagram(title, view, parent).id
 
     def _add_diagram(self, title: str, view: GraphView, parent: str | None) -> Diagram:
+        """Add a diagram, and record the layers that it draws as nodes of their own."""
+        # A stub is a note that stands for a layer drawn elsewhere. A click on it selects that layer.
         targets = {stub.key: stub.leads_to for stub in view.stubs if stub.leads_to}
         diagram = Diagram(f"view-{len(self.diagrams)}", title, view, parent, targets)
         self.diagrams.append(diagram)
         single_layers = frozenset(node.layers[0].key for node in view.nodes if len(node.layers) == 1)
         self._single_layers[diagram.id] = single_layers
         for key in single_layers:
-            # A layer's best home is among other layers, so one among boxes is replaced.
+            # A layer is best shown among single layers, so replace a home diagram that has boxes (`folded`).
             if key not in self.homes or self.homes[key].view.folded:
                 self.homes[key] = diagram
         return diagram

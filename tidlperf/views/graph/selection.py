@@ -1,4 +1,8 @@
-"""What a graph draws: the overview by section, every layer, or the layers of one part; and what connects them."""
+"""What a graph draws: the overview by section, every layer, or the layers of one part; and what connects them.
+
+A box is a node of several layers, and its `featured` layers are listed by name inside it. A frame is the outline drawn
+around a section's nodes. A stub is a note that stands for a node drawn far away, or not at all.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
@@ -16,13 +20,16 @@ from tidlperf.profile.types import AnyLayer, ArmNode, Layer, LayerKey, SectionPa
 from tidlperf.views.graph.boxes import Box, drawing_order, is_wired, overview_boxes, part_boxes
 from tidlperf.views.graph.types import ArmGroup, Edge, GraphNode, GraphView, RemovedLayer, Stub
 
-DRAWN_WHOLE = 16
+DRAWN_WHOLE = 16  # a model of up to this many layers is drawn without boxes
 _SLOWEST_SHOWN = 8
+# A featured layer takes at least this fraction of the slowest layer's time, and this many times the mean.
 _LEAST_OF_THE_SLOWEST, _LEAST_TIMES_MEAN = 1 / 6, 1.5
 _SHOWN_IN_A_BOX = 3
 _MOST_NODES_IN_FRAMES = 200  # frames slow a layout down
 _MANY_READERS = 12
+# An edge's span is the number of ranks (rows of the layout) that it crosses.
 _SHORT_SPAN = 3
+# The total span that a layout can afford: a fixed allowance, and more for each node.
 _SPAN_FOR_ANY_GRAPH, _SPAN_FOR_A_NODE = 600, 3
 
 
@@ -35,25 +42,30 @@ def overview(result: Result, featured: Sequence[LayerKey] | None = None) -> Grap
         return every_layer(result)
     nodes: list[GraphNode] = []
     for profile in result.networks:
-        shown = _slowest(profile, profile.layers) if featured is None else featured
+        featured_keys = _slowest(profile, profile.layers) if featured is None else featured
         subgraphs = _subgraph_boxes(profile)
-        inner = [replace(whole, layers=list(filter(_is_operator, whole.layers))) for whole in subgraphs]
-        sizes = _sizes_by_network(result, subgraphs)[profile.number]
-        boxes = _nodes(overview_boxes(inner), shown, sizes)
-        for whole in subgraphs:
-            ends = [layer for layer in whole.layers if layer.type == layer_types.DATA and not _is_operator(layer)]
-            inputs = [layer for layer in ends if not layer.inputs]
-            outputs = [layer for layer in ends if layer.inputs]
-            nodes += _end_node(whole.subgraph, inputs)
-            nodes += (node for node in boxes if node.subgraph == whole.subgraph)
-            nodes += _end_node(whole.subgraph, outputs)
+        operator_boxes = [
+            replace(subgraph_box, layers=list(filter(_is_operator, subgraph_box.layers))) for subgraph_box in subgraphs
+        ]
+        section_sizes = _sizes_by_network(result, subgraphs)[profile.number]
+        operator_nodes = _nodes(overview_boxes(operator_boxes), featured_keys, section_sizes)
+        for subgraph_box in subgraphs:
+            # Inputs and outputs are both Data layers. An input reads no other layer, and an output does.
+            data_layers = [
+                layer for layer in subgraph_box.layers if layer.type == layer_types.DATA and not _is_operator(layer)
+            ]
+            inputs = [layer for layer in data_layers if not layer.inputs]
+            outputs = [layer for layer in data_layers if layer.inputs]
+            nodes += _input_or_output_node(subgraph_box.subgraph, inputs)
+            nodes += (node for node in operator_nodes if node.subgraph == subgraph_box.subgraph)
+            nodes += _input_or_output_node(subgraph_box.subgraph, outputs)
     return _connected_view(result, nodes)
 
 
 def every_layer(result: Result) -> GraphView:
-    wholes = [whole for profile in result.profiles for whole in _subgraph_boxes(profile)]
-    boxes = [replace(whole, layers=[layer]) for whole in wholes for layer in whole.layers]
-    nodes = _nodes_by_network(result, boxes, (), _sizes_by_network(result, wholes))
+    subgraph_boxes = [subgraph_box for profile in result.profiles for subgraph_box in _subgraph_boxes(profile)]
+    boxes = [replace(subgraph_box, layers=[layer]) for subgraph_box in subgraph_boxes for layer in subgraph_box.layers]
+    nodes = _nodes_by_network(result, boxes, featured=(), sizes=_sizes_by_network(result, subgraph_boxes))
     return _connected_view(result, _in_frames_if_few(nodes))
 
 
@@ -63,29 +75,29 @@ class PartViews:
     def __init__(self, result: Result) -> None:
         self._result = result
         self._wiring = Wiring(result)
-        self._subgraph_boxes = [whole for profile in result.profiles for whole in _subgraph_boxes(profile)]
+        self._subgraph_boxes = [box for profile in result.profiles for box in _subgraph_boxes(profile)]
         # For each layer: the number of its subgraph's box, and its place in that box.
         self._places = {
             layer.key: (number, place)
-            for number, whole in enumerate(self._subgraph_boxes)
-            for place, layer in enumerate(whole.layers)
+            for number, box in enumerate(self._subgraph_boxes)
+            for place, layer in enumerate(box.layers)
         }
         self._sizes = _sizes_by_network(result, self._subgraph_boxes)
 
     def layers(self, title: str, keys: Collection[LayerKey]) -> GraphView:
         """The graph of these layers, with a stub for each neighbour."""
-        boxes = [replace(whole, layers=[layer]) for whole in self._boxes_of(keys) for layer in whole.layers]
-        return self._view(title, boxes, ())
+        boxes = [replace(box, layers=[layer]) for box in self._boxes_of(keys) for layer in box.layers]
+        return self._view(title, boxes, featured=())
 
     def boxes(
         self, title: str, keys: Collection[LayerKey], most_layers: int, featured: Sequence[LayerKey] | None
     ) -> GraphView:
         """The graph of a part with too many layers to draw: its inner sections, or else even pieces."""
-        boxes = [box for whole in self._boxes_of(keys) for box in part_boxes(whole, most_layers)]
+        boxes = [box for subgraph_box in self._boxes_of(keys) for box in part_boxes(subgraph_box, most_layers)]
         profile = self._result.profile_of(boxes[0].layers[0].key)
-        ranked = [layer for layer in profile.layers if layer.key in keys]
+        timed_layers = [layer for layer in profile.layers if layer.key in keys]
         if featured is None:
-            featured = _slowest(profile, ranked) if ranked else []
+            featured = _slowest(profile, timed_layers) if timed_layers else []
         return self._view(title, boxes, featured)
 
     def _boxes_of(self, keys: Collection[LayerKey]) -> list[Box]:
@@ -96,11 +108,12 @@ class PartViews:
         return [replace(self._subgraph_boxes[number], layers=layers) for number, layers in by_box.items()]
 
     def _view(self, title: str, boxes: Sequence[Box], featured: Sequence[LayerKey]) -> GraphView:
+        """The graph of these boxes, with a stub for each neighbour outside them."""
         nodes = _in_frames_if_few(_nodes_by_network(self._result, boxes, featured, self._sizes))
-        stubs, crossing = self._wiring.neighbour_stubs(nodes)
+        stubs, stub_edges = self._wiring.neighbour_stubs(nodes)
         view = GraphView(
             nodes=tuple(nodes),
-            edges=(*self._wiring.edges_among(nodes), *crossing),
+            edges=(*self._wiring.edges_among(nodes), *stub_edges),
             stubs=tuple(stubs),
             without_topology=self._wiring.without_topology(nodes),
             opened=title,
@@ -109,11 +122,16 @@ class PartViews:
 
 
 def _slowest(profile: Profile, layers: list[Layer]) -> list[LayerKey]:
-    """The few layers that stand out. Ordinary ones would only make the picture longer."""
+    """The keys of the few layers that are much slower than the rest, the slowest first.
+
+    Listing ordinary layers too would only make the picture longer.
+    """
     shares = {layer.key: profile.share_of(layer) for layer in layers}
-    least = max(_LEAST_OF_THE_SLOWEST * max(shares.values()), _LEAST_TIMES_MEAN * sum(shares.values()) / len(shares))
+    least_share = max(
+        _LEAST_OF_THE_SLOWEST * max(shares.values()), _LEAST_TIMES_MEAN * sum(shares.values()) / len(shares)
+    )
     slowest_first = sorted(shares, key=lambda key: -shares[key])
-    return [key for key in slowest_first[:_SLOWEST_SHOWN] if shares[key] >= least]
+    return [key for key in slowest_first[:_SLOWEST_SHOWN] if shares[key] >= least_share]
 
 
 def _is_operator(layer: AnyLayer) -> bool:
@@ -128,11 +146,11 @@ def _subgraph_boxes(profile: Profile) -> list[Box]:
     ]
 
 
-def _sizes_by_network(result: Result, wholes: Sequence[Box]) -> dict[int, Counter[str]]:
+def _sizes_by_network(result: Result, subgraph_boxes: Sequence[Box]) -> dict[int, Counter[str]]:
     """For each network's number: how many layers each of its sections has."""
     sizes: dict[int, Counter[str]] = {}
-    for whole in wholes:
-        sizes.setdefault(result.subgraphs[whole.subgraph].network, Counter()).update(whole.sizes)
+    for box in subgraph_boxes:
+        sizes.setdefault(result.subgraphs[box.subgraph].network, Counter()).update(box.sizes)
     return sizes
 
 
@@ -154,20 +172,21 @@ def _node_key(subgraph: int, layers: Sequence[AnyLayer]) -> str:
     return layers[0].key.anchor if len(layers) == 1 else f"box-{subgraph}-{layers[0].id}"
 
 
-def _end_node(subgraph: int, layers: list[AnyLayer]) -> list[GraphNode]:
+def _input_or_output_node(subgraph: int, layers: list[AnyLayer]) -> list[GraphNode]:
     """One node for all of a subgraph's inputs, or for all its outputs; or no node, if there are none."""
     return [GraphNode(key=_node_key(subgraph, layers), subgraph=subgraph, layers=tuple(layers))] if layers else []
 
 
 def _nodes(boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: Counter[str]) -> list[GraphNode]:
-    """A node for each box of one network, whose sections have `sizes`."""
+    """A node for each box of one network. `sizes` has the number of layers in each of its sections."""
     framed = _framed_sections(boxes, sizes)
     nodes = []
     for box in boxes:
         timed = {layer.key: layer for layer in box.layers if isinstance(layer, Layer)}
-        shown = []
+        listed_inside = []
         if len(box.layers) > 1:
-            shown = [timed[key] for key in featured if key in timed][:_SHOWN_IN_A_BOX]
+            listed_inside = [timed[key] for key in featured if key in timed][:_SHOWN_IN_A_BOX]
+        # Frames nest, so stop at the first section, from the outside in, that has no frame.
         frames = tuple(takewhile(lambda name: name in framed, box.path))
         nodes.append(
             GraphNode(
@@ -177,25 +196,29 @@ def _nodes(boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: Counter[st
                 frames=frames,
                 section=box.path[-1] if box.path else None,
                 whole_sections=_whole_sections(box, sizes),
-                featured=tuple(shown),
+                featured=tuple(listed_inside),
             )
         )
     return nodes
 
 
 def _framed_sections(boxes: Sequence[Box], sizes: Counter[str]) -> set[str]:
-    """The sections that are drawn as several boxes in a row, with none of their layers elsewhere."""
+    """The sections that get a frame: those drawn as several boxes in a row, with none of their layers elsewhere."""
     framed = set()
-    for names, run in _runs_by_section([box for box in boxes if box.path]):
-        if len(run) > 1 and sum(len(box.layers) for box in run) == sizes[names[-1]]:
-            framed.add(names[-1])
+    for path, run in _runs_by_section([box for box in boxes if box.path]):
+        section = path[-1]
+        if len(run) > 1 and sum(len(box.layers) for box in run) == sizes[section]:
+            framed.add(section)
     return framed
 
 
 def _runs_by_section(boxes: Sequence[Box], depth: int = 1) -> Iterator[tuple[SectionPath, list[Box]]]:
-    """Each run of boxes that follow one another in one subgraph and section, at every depth, after its path."""
+    """Each run of consecutive boxes in one subgraph and section, as (the section's path, the boxes).
+
+    It covers the sections at `depth` and, by recursion, all those inside them.
+    """
     for (_, path), alike in groupby(boxes, key=lambda box: (box.subgraph, box.path[:depth])):
-        if len(path) == depth:
+        if len(path) == depth:  # a shorter path means that these boxes lie in no section this deep
             run = list(alike)
             yield path, run
             yield from _runs_by_section(run, depth + 1)
@@ -206,21 +229,21 @@ def _whole_sections(box: Box, sizes: Counter[str]) -> tuple[str, ...]:
     sizes_in_box = box.sizes
     names = []
     for layer in box.layers:
-        whole = [name for name in box.paths[layer.section] if sizes_in_box[name] == sizes[name]]
-        if not whole:
+        wholly_inside = [name for name in box.paths[layer.section] if sizes_in_box[name] == sizes[name]]
+        if not wholly_inside:
             return ()
-        names.append(whole[0])
+        names.append(wholly_inside[0])  # a path starts with its outermost section
     return tuple(dict.fromkeys(names))
 
 
 def _connected_view(result: Result, nodes: Sequence[GraphNode]) -> GraphView:
     """The graph of these nodes, with their edges and the Arm nodes between subgraphs."""
     wiring = Wiring(result)
-    groups, between = around_subgraphs(result, nodes)
+    arm_groups, edges_between_subgraphs = _arm_groups_and_edges(result, nodes)
     view = GraphView(
         nodes=tuple(nodes),
-        edges=(*wiring.edges_among(nodes), *between),
-        arm_groups=tuple(groups),
+        edges=(*wiring.edges_among(nodes), *edges_between_subgraphs),
+        arm_groups=tuple(arm_groups),
         without_topology=wiring.without_topology(nodes),
     )
     return with_long_edges_as_stubs(view)
@@ -231,7 +254,10 @@ def _by_subgraph(nodes: Sequence[GraphNode]) -> dict[int, list[GraphNode]]:
 
 
 def _edges_of(tensors: Sequence[tuple[str, str, Shape | None]]) -> Iterator[Edge]:
-    """One edge for each pair of nodes, with a shape if all its tensors have the same."""
+    """One edge for each pair of nodes, with a shape if all the pair's tensors have the same shape.
+
+    Each tensor is (the source node's key, the target node's key, its shape). One that stays inside a box gets no edge.
+    """
     shapes: dict[tuple[str, str], set[Shape | None]] = {}
     for source, target, shape in tensors:
         shapes.setdefault((source, target), set()).add(shape)
@@ -241,11 +267,11 @@ def _edges_of(tensors: Sequence[tuple[str, str, Shape | None]]) -> Iterator[Edge
 
 
 class Wiring:
-    """The tensors of one report's subgraphs."""
+    """The tensors that connect the layers of one report, from which the edges of any of its graphs are made."""
 
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._wired = list(map(is_wired, result.subgraphs))
+        self._edges_are_known = list(map(is_wired, result.subgraphs))
         self._paths = [profile.paths for profile in result.profiles]
         # Each tensor as a (producer, consumer) pair, listed under both of those layers.
         self._tensors: dict[LayerKey, list[tuple[AnyLayer, AnyLayer]]] = {}
@@ -259,16 +285,16 @@ class Wiring:
 
     def without_topology(self, nodes: Sequence[GraphNode]) -> tuple[int, ...]:
         """The indices of those of the nodes' subgraphs whose edges are unknown."""
-        return tuple(index for index in _by_subgraph(nodes) if not self._wired[index])
+        return tuple(index for index in _by_subgraph(nodes) if not self._edges_are_known[index])
 
     def _tensors_touching(self, index: int, ids: Iterable[int]) -> Iterator[tuple[AnyLayer, AnyLayer]]:
         """The (producer, consumer) pairs that have one of these layers of subgraph `index` at either end."""
         return (tensor for layer_id in ids for tensor in self._tensors.get(LayerKey(index, layer_id), ()))
 
     def edges_among(self, nodes: Sequence[GraphNode]) -> Iterator[Edge]:
-        """The edges between these nodes. Where a subgraph's own are unknown, they only show the order."""
+        """The edges between these nodes. Where a subgraph's real edges are unknown, its nodes are chained in order."""
         for index, subgraph_nodes in _by_subgraph(nodes).items():
-            if not self._wired[index]:
+            if not self._edges_are_known[index]:
                 yield from (Edge(first.key, second.key, real=False) for first, second in pairwise(subgraph_nodes))
                 continue
             node_keys = {layer.id: node.key for node in subgraph_nodes for layer in node.layers}
@@ -285,27 +311,31 @@ class Wiring:
                     yield Edge(node_keys[first.follows], node.key, real=False)
 
     def neighbour_stubs(self, nodes: Sequence[GraphNode]) -> tuple[list[Stub], list[Edge]]:
-        """For a part of the model: a stub for each section that feeds it or that it feeds, and the stubs' edges."""
+        """The stubs and their edges, for the tensors that enter or leave the part that these nodes make up.
+
+        A stub names the tensor's other end, as in `from backbone`. Tensors with the same text share a stub.
+        """
         stubs: dict[tuple[int, str], Stub] = {}
         tensors = []
         for index, subgraph_nodes in _by_subgraph(nodes).items():
             node_keys = {layer.id: node.key for node in subgraph_nodes for layer in node.layers}
             paths = self._paths[self._result.subgraphs[index].network]
-            around = {OTHER, *(name for node in subgraph_nodes for name in paths[node.section])}
+            # These names would not say where a neighbour is: the catch-all section, and the part's own sections.
+            vague_sections = {OTHER, *(name for node in subgraph_nodes for name in paths[node.section])}
             for producer, consumer in self._tensors_touching(index, node_keys):
                 entering = consumer.id in node_keys
-                if entering == (producer.id in node_keys):  # the tensor stays inside the part
+                if entering == (producer.id in node_keys):  # both ends are inside the part
                     continue
                 outside = producer if entering else consumer
                 if outside.type == layer_types.DATA:
-                    place = "the input" if entering else "the output"
+                    other_end = "the input" if entering else "the output"
                 elif outside.type in layer_types.NEVER_TIMED:
-                    place = "a constant"
-                elif outside.section is None or outside.section in around:  # its section would not say where it is
-                    place = f"layer {outside.label}"
+                    other_end = "a constant"
+                elif outside.section is None or outside.section in vague_sections:
+                    other_end = f"layer {outside.label}"
                 else:
-                    place = outside.section
-                text = f"{'from' if entering else 'to'} {place}"
+                    other_end = outside.section
+                text = f"{'from' if entering else 'to'} {other_end}"
                 stub = stubs.setdefault((index, text), Stub(f"stub-{len(stubs)}", text, outside.key.anchor))
                 ends = (stub.key, node_keys[consumer.id]) if entering else (node_keys[producer.id], stub.key)
                 tensors.append((*ends, producer.output_shape))
@@ -313,29 +343,32 @@ class Wiring:
 
 
 def with_long_edges_as_stubs(view: GraphView) -> GraphView:
-    """The graph with some edges replaced by a stub beside their target, so that it is quick to lay out.
+    """The graph with some long edges replaced by a stub beside their target, since long edges slow the layout.
 
-    Those are the long edges from a node with very many readers, and then the longest others while it is too heavy.
+    Every long edge from a node with very many readers is replaced. Then the longest other edges are replaced, until the
+    edges' total span is within the allowance.
     """
-    drawn = {node.key for node in view.nodes}
+    node_keys = {node.key for node in view.nodes}
     stub_for_source = {stub.key: stub for stub in (*view.stubs, *map(_stub_for, view.nodes))}
     readers = Counter(edge.source for edge in view.edges)
     spans = view.spans()
-    excess = sum(spans) - _SPAN_FOR_ANY_GRAPH - _SPAN_FOR_A_NODE * len(view.nodes)
+    excess_span = sum(spans) - _SPAN_FOR_ANY_GRAPH - _SPAN_FOR_A_NODE * len(view.nodes)
     edges = list(view.edges)
     stubs = list(view.stubs)
-    crowded = [readers[edge.source] > _MANY_READERS for edge in edges]
-    crowded_and_longest_first = sorted(range(len(edges)), key=lambda place: (not crowded[place], -spans[place]))
-    for place in crowded_and_longest_first:
+    has_busy_source = [readers[edge.source] > _MANY_READERS for edge in edges]
+    busy_then_longest_first = sorted(range(len(edges)), key=lambda place: (not has_busy_source[place], -spans[place]))
+    for place in busy_then_longest_first:
         edge = edges[place]
-        if not edge.real or edge.target not in drawn:
+        if not edge.real or edge.target not in node_keys:
             continue
-        is_long = spans[place] > _SHORT_SPAN or (crowded[place] and edge.source not in drawn)
-        if is_long and (crowded[place] or excess > 0):
+        # An edge from a stub always has a span of 1, so one from a stub with many readers is taken to be long.
+        is_from_busy_stub = has_busy_source[place] and edge.source not in node_keys
+        is_long = spans[place] > _SHORT_SPAN or is_from_busy_stub
+        if is_long and (has_busy_source[place] or excess_span > 0):
             stub = replace(stub_for_source[edge.source], key=f"stub-{len(stubs)}")
             stubs.append(stub)
             edges[place] = Edge(stub.key, edge.target)
-            excess -= spans[place]
+            excess_span -= spans[place]
     used = {key for edge in edges for key in (edge.source, edge.target)}
     return replace(view, edges=tuple(edges), stubs=tuple(stub for stub in stubs if stub.key in used))
 
@@ -348,25 +381,28 @@ def _stub_for(node: GraphNode) -> Stub:
     return Stub(node.key, f"from layers {first.label}-{last_id}", first.key.anchor)
 
 
-def around_subgraphs(result: Result, nodes: Sequence[GraphNode]) -> tuple[list[ArmGroup], list[Edge]]:
+def _arm_groups_and_edges(result: Result, nodes: Sequence[GraphNode]) -> tuple[list[ArmGroup], list[Edge]]:
     """The groups of Arm nodes, and the edges between them and the subgraphs.
 
     Which tensor leaves a subgraph for where is not known, so these edges show the order only.
     """
     by_subgraph = _by_subgraph(nodes)
     groups = _arm_groups(result.arm_nodes)
-    by_name = {(subgraph.network, subgraph.name): by_subgraph[index] for index, subgraph in enumerate(result.subgraphs)}
+    nodes_by_name = {
+        (subgraph.network, subgraph.name): by_subgraph[index] for index, subgraph in enumerate(result.subgraphs)
+    }
     pairs = []
     bridged = set()  # pairs of subgraphs with Arm nodes between them, which need no edge of their own
     for group in groups:
-        node = group.nodes[0]
-        for name in node.after:
-            if feeding := by_name.get((node.network, name)):
+        # A group's nodes all run `after` the same subgraphs and `before` the same subgraphs, so any one will do.
+        arm_node = group.nodes[0]
+        for name in arm_node.after:
+            if feeding := nodes_by_name.get((arm_node.network, name)):
                 pairs.append((feeding[-1].key, group.key))
-        for name in node.before:
-            if fed := by_name.get((node.network, name)):
+        for name in arm_node.before:
+            if fed := nodes_by_name.get((arm_node.network, name)):
                 pairs.append((group.key, fed[0].key))
-        bridged |= {(node.network, after, before) for after in node.after for before in node.before}
+        bridged |= {(arm_node.network, after, before) for after in arm_node.after for before in arm_node.before}
     for index, (first, second) in enumerate(pairwise(result.subgraphs)):
         if first.network == second.network and (first.network, first.name, second.name) not in bridged:
             pairs.append((by_subgraph[index][-1].key, by_subgraph[index + 1][0].key))

@@ -1,4 +1,8 @@
-"""A report's graph: its words, and its colours by time on one scale for boxes and layers. And what `--open` means."""
+"""A report's graph: its text, its colours by time, and the part of the model that `--open` names.
+
+A box is a node of several layers, and a frame is the outline around a section's nodes. A hot layer is one that is slow
+enough to highlight. Without times (`has_times`), layers are sized by their MACs.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -29,7 +33,10 @@ _MOST_LATENCIES = 4
 _MOST_HOT = 10
 _HOT_SHARE = 0.03
 _HOT_TIMES_MEAN = 2.5
-_NAMED_IN_A_BOX = 3
+_SMALL_NETWORK_HOT_SHARE, _SMALL_NETWORK_HOT_TIMES_MEAN = 0.2, 2
+_ALWAYS_HOT_SHARE = 0.6
+_NAMED_IN_A_BOX = 3  # Arm nodes
+_POINTS_PER_EMPHASIS = 12  # the text grows by this, times the square root of the emphasis
 
 
 def timed_graph(result: Result, view: View) -> Drawing:
@@ -41,7 +48,8 @@ def timed_graph(result: Result, view: View) -> Drawing:
     elif view.whole_graph:
         raise usage("{--open} draws every layer of one section, and {--all} of the whole model.", "Give one of them.")
     else:
-        shown = PartViews(result).layers(*_part_named(result, view.opened))
+        title, keys = _part_named(result, view.opened)
+        shown = PartViews(result).layers(title, keys)
     latencies = (
         phrases.titled(profile, phrases.latency(profile.latency)) for profile in result.profiles if profile.latency
     )
@@ -62,10 +70,15 @@ def hot_layers(result: Result) -> set[LayerKey]:
     return {layer.key for profile in result.profiles for layer in _hot_among(profile.layers)}
 
 
-def _hot_among(ranked: list[Layer]) -> list[Layer]:
-    mean = 1 / max(1, len(ranked))
-    least = max(_HOT_SHARE, min(0.6, 2 * mean), min(0.2, _HOT_TIMES_MEAN * mean))
-    return [layer for layer in ranked[:_MOST_HOT] if layer.share >= least]
+def _hot_among(slowest_first: list[Layer]) -> list[Layer]:
+    mean_share = 1 / max(1, len(slowest_first))
+    # With few layers the mean share is large, so each multiple of it is capped.
+    least_share = max(
+        _HOT_SHARE,
+        min(_ALWAYS_HOT_SHARE, _SMALL_NETWORK_HOT_TIMES_MEAN * mean_share),
+        min(_SMALL_NETWORK_HOT_SHARE, _HOT_TIMES_MEAN * mean_share),
+    )
+    return [layer for layer in slowest_first[:_MOST_HOT] if layer.share >= least_share]
 
 
 def style_by_time(result: Result) -> StyleOf:
@@ -108,10 +121,12 @@ def _notes(result: Result, view: GraphView) -> list[str]:
         subgraphs = {node.subgraph for node in view.nodes}
         which = "" if len(view.without_topology) == len(subgraphs) else " in some subgraphs"
         notes.append(f"The connections are unknown{which}, so dotted lines only show the order of the rows.")
-    if any(node.featured for node in view.nodes):
+    boxes_list_layers = any(node.featured for node in view.nodes)
+    if boxes_list_layers:
         notes.append(f"The {'slowest' if result.origin.has_times else 'largest'} layers are listed inside their boxes.")
-    if view.stubs and not view.opened:
+    if view.stubs and not view.opened:  # in an opened part, stubs also stand for its neighbours
         notes.append("'from layer N' replaces an arrow that would be too long.")
+    # Inputs and outputs never have a timing, so they do not call for this note.
     if any(not node.timed and not is_an_end(node) for node in view.nodes):
         notes.append("Dashed layers have no timing.")
     return notes
@@ -123,9 +138,12 @@ def _layers_in(profile: Profile, section: Section) -> set[LayerKey]:
 
 
 def _part_named(result: Result, wanted: str) -> tuple[str, set[LayerKey]]:
-    """A part's title and layers. `wanted` is a section's name or a unique piece of it, a layer in it, or a range."""
+    """The title and the layers of the part that `--open` asks for, or a usage error.
+
+    `wanted` is a section's name, a unique piece of that name, the id of a layer in the section, or a range of ids.
+    """
     sections = [section for section in result.sections if section.name == wanted]
-    ids = None if sections else id_range(wanted)
+    ids = None if sections else id_range(wanted)  # a section's name wins, even if it looks like a range
     if ids:
         layers = {
             key: layer for profile in result.profiles for key, layer in profile.operators.items() if ids.holds(key)
@@ -133,9 +151,9 @@ def _part_named(result: Result, wanted: str) -> tuple[str, set[LayerKey]]:
         if not layers:
             missing = message("{--open}: there is no layer {wanted}.", wanted=wanted)
             raise UsageError("usage", missing.then(_section_choices(result)))
-        if ids.first == ids.last:  # one layer stands for its section
-            homes = {(result.profile_of(key).number, layer.section) for key, layer in layers.items()}
-            sections = [section for section in result.sections if (section.network, section.name) in homes]
+        if ids.first == ids.last:  # a single id opens that layer's whole section
+            its_sections = {(result.profile_of(key).number, layer.section) for key, layer in layers.items()}
+            sections = [section for section in result.sections if (section.network, section.name) in its_sections]
         if not sections:
             return f"layers {wanted}", set(layers)
     section = _only_section(result, wanted, sections)
@@ -145,9 +163,10 @@ def _part_named(result: Result, wanted: str) -> tuple[str, set[LayerKey]]:
 def _only_section(result: Result, wanted: str, exact: list[Section]) -> Section:
     """The one section that `wanted` means, or a usage error.
 
-    It is the one in `exact`; or with none there, the one whose name ends with `wanted`, or else has it anywhere.
+    `exact` has the sections that matched already. If it is empty, look for names that end with `wanted`, and then for
+    names that contain it.
     """
-    piece = wanted.strip().removesuffix("*").strip("/")
+    piece = wanted.strip().removesuffix("*").strip("/")  # `backbone/*` means `backbone`
     matches = exact or [section for section in result.sections if f"/{section.name}".endswith(f"/{piece}")]
     if piece and not matches:
         matches = [section for section in result.sections if piece.lower() in section.name.lower()]
@@ -170,13 +189,14 @@ def _quoted(names: list[str]) -> str:
 
 
 def _section_choices(result: Result) -> Message:
+    """The hint that ends an error about `--open`: the outermost sections, or what to do where there are none."""
     if names := [section.name for section in result.sections if section.parent is None]:
         return message("The sections are {names}.", names=_quoted(names))
     return message("", "Give a range of ids, such as 1-20, or add {--model}.")
 
 
 class Labeller:
-    """Words the graphs of one report. A page draws hundreds of parts, so the names are worked out once."""
+    """Gives the graphs of one report their text. A page draws hundreds, so the short names are worked out once."""
 
     def __init__(self, result: Result, style_of: StyleOf) -> None:
         self._result = result
@@ -189,15 +209,16 @@ class Labeller:
         ]
 
     def drawing(self, view: GraphView) -> Drawing:
+        """The view with its text and colours. Where the report has several subgraphs, each gets an outline."""
         items: list[Mark | Enclosure] = []
         for index, nodes in groupby(view.nodes, key=lambda node: node.subgraph):
-            inside = list(self._in_frames(list(nodes), 0))
+            inside = list(self._in_frames(list(nodes), depth=0))
             if len(self._result.subgraphs) == 1:
                 items += inside
             else:
                 items.append(Enclosure(str(index), f"subgraph-{index}", self._subgraph_rows(index), inside))
-        items += (Mark(group.key, _arm_rows(group), "outside", palette.ARM) for group in view.arm_groups)
-        items += (Mark(stub.key, [TextRow(keep_end(stub.text, 48), SMALL_POINTS)], "note") for stub in view.stubs)
+        items += (Mark(group.key, _arm_rows(group), form="outside", fill=palette.ARM) for group in view.arm_groups)
+        items += (Mark(stub.key, [TextRow(keep_end(stub.text, 48), SMALL_POINTS)], form="note") for stub in view.stubs)
         arrows = [
             Arrow(edge.source, edge.target, shape(edge.shape) if edge.shape else None, dotted=not edge.real)
             for edge in view.edges
@@ -205,7 +226,8 @@ class Labeller:
         return Drawing(items=items, arrows=arrows, nodes=len(view.nodes), layout_size=view.size)
 
     def _in_frames(self, nodes: list[GraphNode], depth: int) -> Iterator[Mark | Enclosure]:
-        """The nodes, each inside the frames of its sections."""
+        """The nodes, each inside the frames of its sections. `depth` counts the frames that are open already."""
+        # The key holds the name of the node's frame at this depth. It is empty for a node with no such frame.
         by_frame: dict[tuple[str, ...], list[GraphNode]] = {}
         for node in nodes:
             by_frame.setdefault(node.frames[depth : depth + 1], []).append(node)
@@ -224,7 +246,8 @@ class Labeller:
 
     def _mark(self, node: GraphNode) -> Mark:
         """A node as it is drawn: an input or output, a box of layers, or one layer, which is larger if it is hot."""
-        if is_an_end(node):  # with no name: TI's files often give these the name of another tensor
+        if is_an_end(node):
+            # An input or output is drawn without its name, since TI's files often give it the name of another tensor.
             what = "output" if node.layers[0].inputs else "input"
             text = plural(len(node.layers), what) if len(node.layers) > 1 else f"{node.layers[0].id} {what}"
             return Mark(node.key, [TextRow(text, SMALL_POINTS)])
@@ -237,16 +260,16 @@ class Labeller:
                 *(self._featured_row(node, layer) for layer in node.featured),
             ]
             return Mark(node.key, rows, "group", fill)
-        size = POINTS + min(POINTS / 2, 12 * math.sqrt(style.emphasis))
+        size = POINTS + min(POINTS / 2, _POINTS_PER_EMPHASIS * math.sqrt(style.emphasis))
         bold = style.emphasis > 0
         rows = [*self._layer_rows(node, size, bold=bold), TextRow(style.line, size, bold)]
         return Mark(node.key, rows, "single", fill, strong=bold)
 
     def _timing_text(self, layers: Sequence[AnyLayer]) -> str:
-        """The layers' time and share; or with no times, their MACs and share, which is empty if unknown."""
+        """The layers' time and share. In a report with no times it is their MACs and share, or empty if unknown."""
         profile = self._result.profile_of(layers[0].key)
         if not profile.origin.has_times:
-            macs = macs_of([(layer, 1) for layer in layers])
+            macs = macs_of([(layer, 1) for layer in layers])  # each layer counts for one call
             if macs is None:
                 return ""
             share_of_work = f" · {percent(macs / profile.work)}" if profile.work else ""
@@ -267,42 +290,52 @@ class Labeller:
                 TextRow(f"{_shown_id(layer)} {layer.kind or ''}", size, bold=True),
                 TextRow(keep_end(best_name(layer), 32), SMALL_POINTS),
             ]
-        step = "" if layer.position in (None, layer.id) else f" · step {layer.position}"
+        # The layer's place in the execution order is shown only where it differs from its id.
+        execution_step = "" if layer.position in (None, layer.id) else f" · step {layer.position}"
         names = self._names[self._profile(node).number]
         name = names.inside(best_name(layer), node.frames[-1]) if node.frames else names.alone(best_name(layer))
-        sections = []  # that consist of this layer alone, where neither a frame nor its name shows them
+        # A section may consist of this layer alone. Name it, unless a frame or the layer's name shows it already.
+        sections = []
         if not node.frames:
             sections = [section for section in node.whole_sections if section != OTHER and not name.startswith(section)]
         return [
             *(TextRow(keep_end(section, 40), SMALL_POINTS) for section in sections),
             TextRow(f"{layer.id} {kind_of(layer)}" if layer.type else f"Layer {layer.id}", size, bold=True),
             TextRow(keep_end(name, 32), SMALL_POINTS),
-            TextRow((self._timing_text(node.layers) + step).removeprefix(" · "), max(SMALL_POINTS, size * 0.9), bold),
+            TextRow(
+                (self._timing_text(node.layers) + execution_step).removeprefix(" · "),
+                max(SMALL_POINTS, size * 0.9),
+                bold,
+            ),
         ]
 
     def _box_rows(self, node: GraphNode) -> list[TextRow]:
+        """The text at the top of a box: its title and time, then its count of layers and their main kind."""
         origin = self._result.origin
         kind = main_kind(node.layers, origin)
         measure = "time" if origin.has_times else "work"
-        main = f", most {measure} in {kind}" if kind else ""
+        main_kind_text = f", most {measure} in {kind}" if kind else ""
         heading = keep_end(self.title(node), 48), self._timing_text(node.layers)
         return [
             TextRow(" · ".join(filter(None, heading)), POINTS + 1, bold=True),
-            TextRow(f"{len(node.layers):,} layers{main}", SMALL_POINTS),
+            TextRow(f"{len(node.layers):,} layers{main_kind_text}", SMALL_POINTS),
         ]
 
     def title(self, node: GraphNode) -> str:
-        """What a box is called: by its sections if it holds them whole, and otherwise by its layers' ids."""
+        """What a box is called: by its sections if it holds them whole, and otherwise by its layers' ids.
+
+        The name of the innermost frame around the box is left out, since the frame shows it.
+        """
         frame = node.frames[-1] if node.frames else None
         names = [local_name(name, frame) for name in node.whole_sections]
         if len(names) == 1:
             return names[0]
         if names:
             return f"{keep_end(names[0], 22)} to {keep_end(names[-1], 22)}"
-        kept = [layer for layer in node.layers if not isinstance(layer, RemovedLayer)]
-        if not kept:
+        remaining_layers = [layer for layer in node.layers if not isinstance(layer, RemovedLayer)]
+        if not remaining_layers:
             return "removed layers"
-        ids = listing(id_ranges(self._profile(node), kept), 2)
+        ids = listing(id_ranges(self._profile(node), remaining_layers), 2)
         if node.section is None or node.section == frame:
             return f"layers {ids}"
         return f"{local_name(node.section, frame)}: {ids}"
@@ -324,11 +357,13 @@ class Labeller:
         return f"{keep_end(local_name(section.name, section.parent), 40)} · {figures}"
 
     def _subgraph_rows(self, index: int) -> list[TextRow]:
+        """The heading of a subgraph's outline: its network's name, then its own number, name and time."""
         subgraph = self._result.subgraphs[index]
         profile = self._result.profile_of(subgraph)
         calls = "" if subgraph.calls_per_inference == 1 else f" {phrases.times(subgraph.calls_per_inference)}"
         time = f" · {phrases.ms(subgraph.total_cycles, profile)} ms{calls}" if profile.origin.has_times else ""
         network = keep_end(profile.title or "", 40)
+        # A name such as `subgraph_0` would only repeat the number.
         name = "" if subgraph.name.lower().startswith("subgraph") else f" ({keep_end(subgraph.name, 40)})"
         return [
             TextRow(network, POINTS + 2, bold=True),

@@ -9,7 +9,7 @@ from tidlperf.profile.types import AnyLayer, ArmNode, Layer, SectionPath
 
 
 class RemovedLayer(Layer, frozen=True, kw_only=True):
-    """In a diff's graph: a layer of the older build, under an id that the newer does not use, and with no time."""
+    """A layer that only the older build of a diff has. Its time is 0, and its id is unused in the newer build."""
 
     old_id: int
     follows: int | None  # the id, in this graph, of the layer that ran before it
@@ -21,10 +21,10 @@ class GraphNode(Struct, frozen=True, kw_only=True):
     key: str
     subgraph: int
     layers: tuple[AnyLayer, ...]
-    frames: SectionPath = ()  # the sections that are drawn around it
-    section: str | None = None  # the deepest that all its layers lie in
-    whole_sections: tuple[str, ...] = ()  # those that it consists of, if it holds no part of another
-    featured: tuple[Layer, ...] = ()  # the layers that a box shows inside
+    frames: SectionPath = ()  # the sections that are drawn as outlines around it, the outermost first
+    section: str | None = None  # the deepest section that all its layers lie in
+    whole_sections: tuple[str, ...] = ()  # the sections that it consists of; empty if it holds only part of one
+    featured: tuple[Layer, ...] = ()  # the layers that are listed by name inside its box
 
     @property
     def timed(self) -> list[Layer]:
@@ -44,6 +44,8 @@ class Stub(Struct, frozen=True):
 
 
 class ArmGroup(Struct, frozen=True):
+    """The nodes that run on Arm at one place between the subgraphs. They are drawn as one box."""
+
     key: str
     nodes: tuple[ArmNode, ...]
     ms: float | None
@@ -53,7 +55,7 @@ class Edge(Struct, frozen=True):
     source: str
     target: str
     shape: Shape | None = None
-    real: bool = True  # False when it only shows an order
+    real: bool = True  # False when it stands for no known tensor, and only shows what runs first
 
 
 class GraphView(Struct, frozen=True, kw_only=True):
@@ -62,7 +64,7 @@ class GraphView(Struct, frozen=True, kw_only=True):
     arm_groups: tuple[ArmGroup, ...] = ()
     stubs: tuple[Stub, ...] = ()
     without_topology: tuple[int, ...] = ()  # the subgraphs whose edges are unknown
-    opened: str | None = None  # what it shows, when that is a part of the model
+    opened: str | None = None  # the title of the part that it shows; None for the whole model
 
     @property
     def folded(self) -> bool:
@@ -70,16 +72,19 @@ class GraphView(Struct, frozen=True, kw_only=True):
         return any(len(node.layers) > 1 for node in self.nodes)
 
     def spans(self) -> list[int]:
-        """How many ranks each edge crosses. An edge to or from a stub or an Arm group counts as 1."""
+        """How many ranks (rows of the layout) each edge crosses, in the order of `edges`.
+
+        `nodes` must be in topological order. An edge to or from a stub or an Arm group counts as 1.
+        """
         sources: dict[str, list[str]] = {}
         for edge in self.edges:
             sources.setdefault(edge.target, []).append(edge.source)
-        depth: dict[str, int] = {}
+        rank_of: dict[str, int] = {}
         for node in self.nodes:
-            source_depths = [depth.get(source, 0) for source in sources.get(node.key, ())]
-            depth[node.key] = 1 + max(source_depths, default=0)
-        ends = ((depth.get(edge.source), depth.get(edge.target)) for edge in self.edges)
-        return [abs(end - start) if start and end else 1 for start, end in ends]
+            source_ranks = [rank_of.get(source, 0) for source in sources.get(node.key, ())]
+            rank_of[node.key] = 1 + max(source_ranks, default=0)
+        end_ranks = ((rank_of.get(edge.source), rank_of.get(edge.target)) for edge in self.edges)
+        return [abs(end - start) if start and end else 1 for start, end in end_ranks]
 
     @property
     def size(self) -> int:
@@ -89,8 +94,8 @@ class GraphView(Struct, frozen=True, kw_only=True):
 
 class NodeStyle(Struct, frozen=True):
     fill: str
-    emphasis: float = 0.0  # a share; 0 for an ordinary node
-    line: str | None = None
+    emphasis: float = 0.0  # the share of the time by which its text is enlarged; 0 for an ordinary node
+    line: str | None = None  # in a diff, a line of text that states the change
     change_ms: float = 0.0  # in a diff, the size of the largest change that its colour stands for
 
 
