@@ -18,7 +18,10 @@ def option_name(name: str) -> str:
 
 
 def option_values(name: str, values: Sequence[OptionValue | None]) -> list[str]:
-    """Each value of one option as short text. Values that differ, but would then look alike, are numbered."""
+    """Each value of one option as short text.
+
+    Different values may shorten to the same text. Those are numbered, as in `12 names (1)` and `12 names (2)`.
+    """
     distinct = list(dict.fromkeys(values))
     texts = [_option_value(name, value) for value in distinct]
     shown = {}
@@ -48,7 +51,7 @@ def _names_in(value: OptionValue | None) -> set[str]:
 def option_change(change: OptionChange) -> str:
     """One option's change, as in `tensor_bits 16 to 8` or `deny_list gains Resize`."""
     name = option_name(change.name)
-    if lists_names(change.name):
+    if lists_names(change.name):  # the value is a list of names, so show only those that came or went
         old = _names_in(change.before)
         new = _names_in(change.after)
         clauses = []
@@ -67,7 +70,7 @@ def metric_name(metric: str) -> str:
 
 def scores(values: Sequence[float]) -> list[str]:
     """The scores as text, with the fewest decimals that tell them apart."""
-    digits = 1 if max(values) >= 10 else 3
+    digits = 1 if max(values) >= 10 else 3  # as in 71.9, or 0.719
     while digits < _MOST_DIGITS and len({round(value, digits) for value in values}) < len(set(values)):
         digits += 1
     return [f"{value:.{digits}f}" for value in values]

@@ -1,4 +1,8 @@
-"""A comparison as a document: the table of runs, their chart, and what moved. With its tables' columns."""
+"""A comparison as a document: the table of runs, their chart, and what moved. With its tables' columns.
+
+A layer or section "moved" if its time differs between runs. A step is a sudden and lasting change in a series of runs.
+The aligned runs are those whose layers could be paired with each other.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
@@ -47,7 +51,7 @@ from tidlperf.views.history import move_lines, summary
 from tidlperf.views.text import Names
 
 _MOVED_ON_SCREEN = 5
-_RUNS_AS_COLUMNS, _ROOM_FOR_LABELS = 4, 30  # which fits 80 columns; a page has twice as much
+_RUNS_AS_COLUMNS, _ROOM_FOR_LABELS = 4, 30  # the runs, and their labels' letters, that fit 80 columns
 _BUDGET_VERDICTS = {True: "met", False: "missed", None: "not judged"}
 _BASIS_WORDS: dict[Basis | None, str] = {
     "call": "call",
@@ -57,36 +61,42 @@ _BASIS_WORDS: dict[Basis | None, str] = {
     "estimate": "estimate",
 }
 _OPTIONS_BESIDE_THE_TIMES, _MOST_OPTIONS = 2, 6
-_MANY_RUNS, _LATEST = 12, 3
+_MANY_RUNS, _LATEST_RUNS_SHOWN = 12, 3
 Moved = TypeVar("Moved", MovedLayer, MovedSection)
 _BUILD_KEYS = ("soc", "release", "precision", "input_size", "arm_nodes")
 
 
 def _verdict_text(run: ComparedRun) -> str | None:
-    """The text of a run's Verdict cell.
+    """The text of a run's Verdict cell, which sets its latency against the baseline's.
 
-    A doubt stands in for "unknown", since it says more. A total that got slower is named even if the latency did not.
+    The gravest doubt is shown in place of "unknown", since it says more. If a part of the latency got slower, such as
+    the layers, it is named even if the latency did not.
     """
     if run.unreadable:
         return "unreadable"
     latency = run.profile.latency
-    if not latency:
+    if not latency:  # the run has no time, only its work in MACs
         return "too much work" if run.budget and run.budget.met is False else "work only"
-    judged = run.judgement.latency if run.judgement and run.judgement.timed else None
-    if judged is None or judged.verdict == "unknown":
-        doubts = judged.doubts if judged else [doubt for doubt in latency.doubts if doubt in run.profile.doubts]
+    # This is None for the baseline, and for a run that shares no time with the baseline.
+    latency_change = run.judgement.latency if run.judgement and run.judgement.timed else None
+    if latency_change is None or latency_change.verdict == "unknown":
+        if latency_change:
+            doubts = latency_change.doubts
+        else:
+            doubts = tuple(doubt for doubt in latency.doubts if doubt in run.profile.doubts)
         if doubts:
+            # Doubts come gravest first. Prefer one that bears on the comparison.
             gravest = (on_the_change(doubts) or doubts)[0]
             return TERMS[gravest].word
-    if not judged:
+    if not latency_change:
         return None
-    text: str = judged.verdict
-    if "estimate" in judged.doubts:
+    text: str = latency_change.verdict
+    if "estimate" in latency_change.doubts:
         text += " (est.)"
-    slower = [total for total in run.totals if total.verdict == "slower"]
-    if slower and run.latency_verdict != "slower":
-        text += f"; {LEVEL_LABELS[slower[0].level].lower()} {signed_percent(slower[0].change)}"
-    if run.throughput_change is not None:
+    slower_parts = [total for total in run.totals if total.verdict == "slower"]
+    if slower_parts and run.latency_verdict != "slower":
+        text += f"; {LEVEL_LABELS[slower_parts[0].level].lower()} {signed_percent(slower_parts[0].change)}"
+    if run.throughput_change is not None:  # its batch size differs from the baseline's
         text += f"; items/s {run.throughput_change:+.0%}"
     return text
 
@@ -201,6 +211,7 @@ def _option_column(name: str, runs: Sequence[ComparedRun]) -> Column[ComparedRun
 
     def text(run: ComparedRun) -> str | None:
         options = run.profile.options
+        # `listed` is filled only where all of the run's options are known. Only then is a missing one really unset.
         is_unset = options.listed and name not in options.values
         if value(run) is None and not is_unset:
             return None
@@ -279,8 +290,8 @@ def comparison_document(comparison: CompareResult, view: View) -> Document:
     if note := moved_note(comparison):
         layers.append(Line(note, "dim"))
     moves: Block = []
-    if lead := summary(comparison):
-        moves = [Line(lead, "heading"), *move_lines(comparison, _MOVED_ON_SCREEN)]
+    if headline := summary(comparison):
+        moves = [Line(headline, "heading"), *move_lines(comparison, _MOVED_ON_SCREEN)]
     runs = notable_runs(comparison)
     is_shortened = runs is not comparison.runs
     table: Block = [run_grid(comparison, runs, with_budget=is_shortened)]
@@ -306,23 +317,30 @@ def comparison_title(comparison: CompareResult) -> str:
 
 
 def notable_runs(comparison: CompareResult) -> Sequence[ComparedRun]:
-    """The runs to show. In a long history, only the baseline, the latest, and those on both sides of a step."""
+    """The runs to show: all of them, except in a long history.
+
+    There it keeps the baseline, the latest runs, and the runs just before and after each of the latest steps.
+    """
     runs = comparison.runs
     option_sets = {str(run.profile.options.values) for run in runs}
-    is_a_sweep = 2 * len(option_sets) > len(runs)  # most runs have options of their own, so each is of interest
+    # In a sweep over options, most runs have options of their own, so each run is of interest.
+    is_a_sweep = 2 * len(option_sets) > len(runs)
     if len(runs) <= _MANY_RUNS or is_a_sweep or not comparison.history:
         return runs
-    steps = {point.run for point in comparison.moves("step")[-_MOVED_ON_SCREEN:]}
+    first_runs_of_steps = {point.run for point in comparison.moves("step")[-_MOVED_ON_SCREEN:]}
     notable = []
     for place, run in enumerate(runs):
-        is_recent = place >= len(runs) - _LATEST
-        if run is comparison.baseline or is_recent or run.label in steps or runs[place + 1].label in steps:
+        is_recent = place >= len(runs) - _LATEST_RUNS_SHOWN
+        # A step lies between two runs, so look for its first run at this place and at the next.
+        is_beside_a_step = any(near.label in first_runs_of_steps for near in runs[place : place + 2])
+        if run is comparison.baseline or is_recent or is_beside_a_step:
             notable.append(run)
     return notable
 
 
 def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_budget: bool = False) -> Grid:
-    """The table of these runs, with the columns that say something about them."""
+    """The table of these runs, with only the columns that apply to them. A column with no values is dropped."""
+    # A latency's basis is what it covers, such as the whole call or only the layers.
     bases = list(dict.fromkeys(run.profile.latency_basis for run in runs if run.profile.latency_basis))
     columns = _run_columns(comparison)
     varied = [name for name in comparison.options_varied if name not in RUNS.by_key]
@@ -330,7 +348,7 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
     keys = ["label", *options, "latency_ms"]
     if len(bases) > 1:
         keys.append("latency_basis")
-    if comparison.metric:
+    if comparison.metric:  # the accuracy metric by which the runs are ranked
         keys += [f"accuracy_{comparison.metric}", "unbeaten"]
     batched = any((run.profile.batch or 1) > 1 for run in runs)
     keys += ["batch", "items_per_second"] if batched else ["frames_per_second"]
@@ -345,8 +363,9 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
     notes = _run_notes(runs, bases, comparison.metric)
     if hidden := varied[_MOST_OPTIONS:]:
         notes.append(f"The CSV and JSON also have {listing(map(option_name, hidden), 3)}.")
+    # These columns move to a second table, below the first, on a narrow screen.
     may_wrap = [*options[_OPTIONS_BESIDE_THE_TIMES:], *_BUILD_KEYS]
-    if options:  # they take the room of the figures that say least
+    if options:  # the options' columns need room, so the least useful figures may move too
         may_wrap += ["frames_per_second", "spread", "macs", "work_change"]
     return replace(
         columns.grid(runs, keys, judged_ms=f"ms {at_rank(comparison.percentile)}"),
@@ -356,7 +375,10 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
 
 
 def _run_notes(runs: Sequence[ComparedRun], bases: Sequence[Basis], metric: str | None) -> list[str]:
-    """The notes under the table of runs. `bases` are what their latencies cover, and `metric` ranks their accuracy."""
+    """The notes under the table of runs.
+
+    `bases` are what their latencies cover, and `metric` is the accuracy metric by which they are ranked.
+    """
     notes = []
     if len(bases) == 1:
         notes.append(f"Latency covers {BASIS_NAMES[bases[0]]}.")
@@ -393,6 +415,7 @@ def chart_title(comparison: CompareResult) -> str:
 
 
 def _latency_bars(comparison: CompareResult) -> Grid:
+    """The chart of the runs as a table: a bar for each run's latency, and a mark at the budget."""
     times = [run.judged_ms or 0 for run in comparison.runs]
     longest = max(*times, comparison.budget_ms or 0) or 1
     grid = RUNS.grid(comparison.runs, ("label", "judged_ms", "budget_met"))
@@ -414,9 +437,10 @@ def _first_to_last(first: float | None, last: float | None) -> str:
 
 
 def _with_lasting_changes(parts: Sequence[Moved], comparison: CompareResult) -> Sequence[Moved]:
-    """The layers or sections that stepped, came or went, since over many runs noise moves them all.
+    """The layers or sections that had a lasting change, or that some run lacks.
 
-    With few runs, or if none did, it returns them all.
+    Over many runs, noise moves every layer a little, hence this filter. With few runs, or if nothing passes the filter,
+    all are returned.
     """
     runs = comparison.aligned_runs
     lasting = [moved for moved in parts if moved.moved_at or any(moved.ms[run] is None for run in runs)]
@@ -428,14 +452,16 @@ def _with_lasting_changes(parts: Sequence[Moved], comparison: CompareResult) -> 
 def _with_time_columns(
     grid: Grid, parts: Sequence[MovedLayer | MovedSection], comparison: CompareResult, room: int
 ) -> Grid:
-    """A table of layers or sections, with their times added. `room` is its width, in terminals.
+    """A table with a row for each of `parts`, with their times added as columns.
 
-    A few runs get a column each. Many get the first, the last, and a sparkline.
+    A few runs get a column each. Many runs get the first, the last, and a sparkline. `room` is the width available, in
+    multiples of an 80-column terminal.
     """
-    with_times = set(comparison.aligned_runs)
+    # Runs are indices into `comparison.runs`. A run whose layers were not paired may still have sections' times.
+    runs_with_times = set(comparison.aligned_runs)
     for moved in (*parts, *comparison.sections):
-        with_times.update(run for run, ms in enumerate(moved.ms) if ms is not None)
-    runs = sorted(with_times)
+        runs_with_times.update(run for run, ms in enumerate(moved.ms) if ms is not None)
+    runs = sorted(runs_with_times)
     labels = [comparison.runs[run].label for run in runs]
     all_runs_fit = len(runs) <= room * _RUNS_AS_COLUMNS and sum(map(len, labels)) <= room * _ROOM_FOR_LABELS
     if all_runs_fit:
@@ -457,12 +483,13 @@ def _with_time_columns(
             row.append(moved.moved_at or "")
         grid.sparks = series
         grid.spark_labels = labels
+    # Drop the columns that are empty in every row.
     filled = [index for index, cells in enumerate(zip(*grid.rows, strict=True)) if any(cells)]
     return grid.with_columns(filled)
 
 
 def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
-    """The table of the layers that moved most. `room` is its width, in terminals."""
+    """The table of the layers that moved most. `room` is its width, in multiples of an 80-column terminal."""
     layers = _with_lasting_changes(comparison.moved_layers, comparison)[:most]
     names = Names(first_name(layer.name) for layer in comparison.moved_layers)
     ids = [layer.layer for layer in layers]
@@ -477,7 +504,7 @@ def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: i
 
 
 def moved_section_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
-    """The table of the sections that moved most. `room` is its width, in terminals."""
+    """The table of the sections that moved most. `room` is its width, in multiples of an 80-column terminal."""
     moving = {section.name for section in _with_lasting_changes(comparison.sections, comparison) if section.range_ms}
     if most:
         most = min(most, len(moving))

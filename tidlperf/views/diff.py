@@ -1,4 +1,9 @@
-"""A diff as a document: the answer, then the sections and layers that explain it. With its tables' columns."""
+"""A diff as a document: the answer, then the sections and layers that explain it. With its tables' columns.
+
+A diff `by_work` compares MACs, because a side has no times for its layers. It has only floors, which are times at the
+hardware's peak rates. `same_part` says that both runs cover the same subgraphs. A step is one bar of the waterfall,
+which divides the change among layers or kinds.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -54,14 +59,14 @@ from tidlperf.views.summary import question
 from tidlperf.views.text import Names, keep_end, printable
 
 _SECTIONS_ON_SCREEN = 6
-_CHANGES_IN_THE_LEAD = 3
+_CHANGES_IN_THE_LEAD = 3  # the lead is a network's first line, which says what was changed in the build
 _ALIGNED_BY = {"name": "by name", "shape": "by kind and shape in order", "id": "by id"}
 LEVEL_LABELS: dict[TimeLevel, str] = {"layers": "Layers", "network": "Network", "parts": "With copy-in", "call": "Call"}
 
 
 def layer_label(change: LayerChange) -> str:
     """A layer's id in a diff: `6 to 7` where it shifted, and `6 old` or `7 new` where one side lacks it."""
-    first, last = change.sides[0], change.sides[-1]
+    first, last = change.sides[0], change.sides[-1]  # the layer before and after; the same if one side lacks it
     if change.verdict == "added":
         return f"{first.label} new"
     if change.verdict == "removed":
@@ -218,6 +223,7 @@ def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
 
 
 def diff_document(diff: DiffResult, view: View) -> Document:
+    """The diff's blocks. Of several networks, one that did not change gets only a row in the table of networks."""
     invalid, others = phrases.invalid_and_others(once_for_all_runs(diff.warnings))
     blocks: Document = [
         [Line(diff_title(diff), "title"), *_senders_notes(diff), *phrases.alerts([*invalid, *others], view.audience)]
@@ -226,7 +232,7 @@ def diff_document(diff: DiffResult, view: View) -> Document:
     if several:
         blocks.append([network_grid(diff)])
     detailed = [network for network in diff.networks if not (several and _is_the_same(network))]
-    steps = step_grids(detailed)
+    step_grid_by_network = step_grids(detailed)
     for network in detailed:
         first, *rest = answer(network, view.audience)
         lead: Block = [Line(first, "heading"), *map(Line, rest)]
@@ -237,10 +243,10 @@ def diff_document(diff: DiffResult, view: View) -> Document:
         by_section = section_grid(diff, network, _SECTIONS_ON_SCREEN)
         if by_section.rows and len(network.sections) > 1:
             blocks.append([by_section])
-        if network.after.number in steps:
-            blocks.append([steps[network.after.number]])
+        if network.after.number in step_grid_by_network:
+            blocks.append([step_grid_by_network[network.after.number]])
         blocks.append([*diff_facts(network)])
-    blocks.insert(2, [*frame_lines(diff, view.audience)])  # after the title and the first answer
+    blocks.insert(2, [*frame_lines(diff, view.audience)])  # after the title and the block that follows it
     return [block for block in blocks if block]
 
 
@@ -282,6 +288,7 @@ def diff_title(diff: DiffResult) -> str:
 
 
 def network_grid(diff: DiffResult) -> Grid:
+    """The table of networks: those that both sides have, and then those that were added or removed."""
     grid = NETWORK_CHANGES.grid(diff.networks, NETWORK_CHANGES.shown())
     for verdict, ms_header, profiles in (("added", "After ms", diff.added), ("removed", "Before ms", diff.removed)):
         for profile in profiles:
@@ -292,13 +299,17 @@ def network_grid(diff: DiffResult) -> Grid:
 
 
 def answer(diff: NetworkDiff, audience: Audience) -> list[str]:
-    """A network's first lines: what was changed and what that did, where either is known; then the headline."""
+    """A network's first lines. The last is the headline on its latency.
+
+    Before it stands the lead, if the build changed or accuracy is known, as in `tensor_bits 16 to 8: 40% faster`.
+    """
     changes = _build_changes(diff)
     accuracy = accuracies(diff.before.accuracy, diff.after.accuracy)
     if not (changes or accuracy):
         return [headline(diff, audience)]
     effects = ", ".join([_effect_on_time(diff), *accuracy[:1]])
     if changes:
+        # `listing` names one item over its limit rather than say "and 1 more", hence the - 1.
         lead = f"{listing(changes, _CHANGES_IN_THE_LEAD - 1)}: {effects}"
     else:
         lead = effects[0].upper() + effects[1:]
@@ -322,25 +333,29 @@ def _effect_on_time(diff: NetworkDiff) -> str:
 
 
 def headline(diff: NetworkDiff, audience: Audience) -> str:
-    """The verdict on the latency. A total below it that got slower is named too, since a gate checks each."""
+    """The verdict on the latency, with any caveats.
+
+    If a part of the latency got slower, such as the layers, that is named too, since a gate checks each part.
+    """
     if not diff.same_part:
         return phrases.titled(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
     if diff.by_work and not diff.latency:
         text = _work_headline(diff)
-        if diff.sets_a_time_beside_a_floor:
+        if diff.sets_a_time_beside_a_floor:  # one side was measured, and the other has only floors
             text = f"{_measurement_and_floor(diff)} {text}"
         return phrases.titled(diff.after, text)
     total = diff.judgement.latency
     times = f"from {millis(total.before_ms)} to {millis(total.after_ms)} ms"
     text = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {LEVEL_NAMES[total.level]}, {times}"
     text += _verdict_ending(total, min(diff.before.frames_used, diff.after.frames_used), audience)
-    slower = [below for below in diff.totals if below.verdict == "slower"]
-    if slower and total.verdict != "slower":
-        text += f" But there is {signed_percent(slower[0].change)} in {LEVEL_NAMES[slower[0].level]}."
+    slower_parts = [part for part in diff.totals if part.verdict == "slower"]
+    if slower_parts and total.verdict != "slower":
+        text += f" But there is {signed_percent(slower_parts[0].change)} in {LEVEL_NAMES[slower_parts[0].level]}."
+    # The verdict is on the median. A mean that grew clearly more than the median reveals some very slow frames.
     mean = total.mean
     if mean and not mean.is_noise and mean.growth >= (total.change or 0) + LEAST_TOTAL_CHANGE:
         text += f" But some frames are much slower, and the mean changed by {signed_percent(mean.growth)}."
-    if (gain := diff.judgement.throughput_change) is not None:
+    if (gain := diff.judgement.throughput_change) is not None:  # the batch size changed
         batches = f"a batch of {diff.after.batch}, not {diff.before.batch}"
         text += f" With {batches}, that is {signed_percent(gain)} in items per second."
     if diff.by_work:
@@ -351,7 +366,7 @@ def headline(diff: NetworkDiff, audience: Audience) -> str:
 def _verdict_ending(total: TotalChange, frames: int, audience: Audience) -> str:
     """The end of the headline's first sentence: why the verdict is "same" or "unknown", or just a full stop.
 
-    `frames` is the count on the side that has fewer.
+    `frames` is the number of traced frames on the side that has fewer.
     """
     if total.verdict != "unknown":
         if "estimate" in total.doubts:
@@ -361,13 +376,14 @@ def _verdict_ending(total: TotalChange, frames: int, audience: Audience) -> str:
         if abs(total.change or 0) < LEAST_TOTAL_CHANGE:
             return ", which is under the 1% threshold."
         return ", which is within the noise of these frames."
-    if doubts := on_the_change(total.doubts):
+    if doubts := on_the_change(total.doubts):  # the doubts that bear on a comparison, the gravest first
         return f", but {audience.say(explained(doubts[0]))}"
-    if total.p_value is not None:
+    if total.p_value is not None:  # there were frames enough for the significance test, and it failed
         return ", but the frames vary too much to prove it. Capture more."
-    if total.level != "call" and frames < frames_needed(1):
+    # More traced frames would not help a whole call, whose times do not come from the trace's tables.
+    if total.level != "call" and frames < frames_needed(tests=1):
         return (
-            f", but there are too few frames to tell it from noise. {plural(frames_needed(1), 'frame')} in "
+            f", but there are too few frames to tell it from noise. {plural(frames_needed(tests=1), 'frame')} in "
             "each run would be enough."
         )
     return ", but each run has only one figure for it, so it may be noise."
@@ -389,6 +405,7 @@ def _measurement_and_floor(diff: NetworkDiff) -> str:
 
 
 def _work_headline(diff: NetworkDiff) -> str:
+    """The sentence on the change in MACs, or on why that is unknown."""
     before, after = diff.before.macs, diff.after.macs
     if not (before and after) and diff.sets_a_time_beside_a_floor:
         return "To compare their MACs, both sides need their model's files."
@@ -412,7 +429,10 @@ def subgraph_grid(diff: NetworkDiff) -> list[Grid]:
 
 
 def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) -> Grid:
-    """One network's table of sections. With `most`, only the largest changes and the sections around them."""
+    """One network's table of sections. With `most`, only the largest changes, each with its parent sections.
+
+    `whole` is the diff of all the networks, which gives the sections their links.
+    """
     least_ms = LEAST_TOTAL_CHANGE * (diff.overall.before_ms or 0)
 
     def size_of_change(section: SectionChange) -> float:
@@ -442,6 +462,7 @@ def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) 
 
 
 def step_label(step: WaterfallStep) -> str:
+    """The name of a waterfall's step: a layer, a kind of layer, a change in the calls, or what remains."""
     if isinstance(step.of, LayerChange):
         if not step.of.name:
             return f"layer {layer_label(step.of)}"
@@ -455,12 +476,12 @@ def step_label(step: WaterfallStep) -> str:
 
 
 def shown_steps(diff: NetworkDiff) -> list[WaterfallStep]:
-    """The waterfall's steps, without a residue that would be shown as 0."""
+    """The waterfall's steps. The residue, which makes them add up to the total, is left out if it would show as 0."""
     return [step for step in diff.steps if step.what != "residue" or signed_ms(step.delta_ms) != signed_ms(0)]
 
 
 def step_grids(networks: Iterable[NetworkDiff]) -> dict[int, Grid]:
-    """A table for each network whose steps explain something, by its number on the newer side."""
+    """A table for each network whose steps name a cause of the change, by the network's number on the newer side."""
     with_steps = [diff for diff in networks if any(step.explains for step in diff.steps)]
     grids = {diff.after.number: _step_grid(diff) for diff in with_steps}
     for diff in with_steps:
@@ -472,7 +493,7 @@ def step_grids(networks: Iterable[NetworkDiff]) -> dict[int, Grid]:
 
 
 def _step_grid(diff: NetworkDiff) -> Grid:
-    """The table of the kinds or layers that explain the change. Its rows add up to that in the layers' total."""
+    """The table of the kinds or layers that explain the change. Its rows add up to the change in the layers' total."""
     layers = [step.of for step in diff.steps if isinstance(step.of, LayerChange)]
     if kinds := [step.of for step in diff.steps if isinstance(step.of, KindChange)]:
         grid = KIND_CHANGES.grid(kinds, KIND_CHANGES.by_key)
@@ -481,9 +502,10 @@ def _step_grid(diff: NetworkDiff) -> Grid:
         grid = with_short_names(diff.layers).grid(layers, keys)
     else:
         grid = Grid(headers=["Layer", "Change ms"], align="rr", rows=[])
+    # The alignment "n" marks the column of names.
     name_column = grid.align.index("n") if "n" in grid.align else 0
     for step in shown_steps(diff):
-        if step.of is None:  # it is no layer or kind, so it has no row yet
+        if step.of is None:  # a step such as "all others" is no layer or kind, so it has no row yet
             cells = {grid.headers[name_column]: step_label(step), "Change ms": signed_ms(step.delta_ms)}
             grid.rows.append([cells.get(header, "") for header in grid.headers])
     return grid
@@ -492,25 +514,32 @@ def _step_grid(diff: NetworkDiff) -> Grid:
 def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
     """The labelled lines under a network's tables."""
     changes = _build_changes(diff)
-    if len(changes) > _CHANGES_IN_THE_LEAD:
+    if len(changes) > _CHANGES_IN_THE_LEAD:  # the network's first line could not name them all
         yield Line("; ".join(changes), label="Changed")
     accuracy = accuracies(diff.before.accuracy, diff.after.accuracy)
-    if len(accuracy) > 1:  # the lead has the first
+    if len(accuracy) > 1:  # the network's first line already has the first metric
         yield Line(", ".join(accuracy), label="Accuracy")
-    has_a_stored_call = diff.before.call_is_from_result or diff.after.call_is_from_result
-    if not diff.by_work or has_a_stored_call or diff.sets_a_time_beside_a_floor:
+    has_call_from_result_yaml = diff.before.call_is_from_result or diff.after.call_is_from_result
+    # These lines say what each side's time rests on, so they need a time on at least one side.
+    if not diff.by_work or has_call_from_result_yaml or diff.sets_a_time_beside_a_floor:
         yield Line(_what_was_captured(diff.before), label="Before")
         yield Line(_what_was_captured(diff.after), label="After")
     layers = diff.layers
     if layers:
         verdicts = Counter(layer.verdict for layer in layers)
-        untested = any(layer.verdict == "unknown" and layer.p_value is None and not layer.doubts for layer in layers)
+        # An unknown verdict with neither a p-value nor a doubt means that there were too few frames for the test.
+        has_too_few_frames = any(
+            layer.verdict == "unknown" and layer.p_value is None and not layer.doubts for layer in layers
+        )
         text = ", ".join(f"{number:,} {name}" for name, number in verdicts.most_common())
-        if untested:
+        if has_too_few_frames:
             text += f"; {plural(frames_needed(diff.layer_tests), 'frame')} in each run would be enough to tell"
         yield Line(text, label="Layers")
-        ways = Counter(layer.aligned_by for layer in layers if layer.aligned_by)
-        yield Line(", ".join(f"{number:,} {_ALIGNED_BY[way]}" for way, number in ways.most_common()), label="Matched")
+        match_methods = Counter(layer.aligned_by for layer in layers if layer.aligned_by)
+        yield Line(
+            ", ".join(f"{number:,} {_ALIGNED_BY[method]}" for method, number in match_methods.most_common()),
+            label="Matched",
+        )
     for word in ("added", "removed"):
         if labels := [layer.sides[0].label for layer in layers if layer.verdict == word]:
             yield Line(listing(labels, 12), label=word.capitalize())
@@ -540,6 +569,7 @@ def _what_was_captured(profile: Profile) -> str:
     if not profile.origin.has_times:
         return "the call's mean in result.yaml" if profile.call_is_from_result else "no trace"
     frames = plural(profile.frames_used, "frame") if profile.origin.measured else "estimate"
-    source = phrases.clock_source(profile.clock, None, Audience.TICKET)  # each side may have had its own options
+    # A ticket's wording names no option. That suits a diff, since each side may have had options of its own.
+    source = phrases.clock_source(profile.clock, None, Audience.TICKET)
     call = f"; {millis(profile.latency_ms)} ms a call by result.yaml" if profile.call_is_from_result else ""
     return f"{count(profile.total_cycles)} cycles, {frames}, {profile.clock.mhz:g} MHz ({source}){call}"

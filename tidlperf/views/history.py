@@ -1,4 +1,8 @@
-"""The headline over a series of runs, and a line for each of its changes."""
+"""The headline over a series of runs, and a line for each of its changes.
+
+A change in the series is called a move or a change point. It is a step (sudden and lasting), a creep (gradual, over
+several runs), or a lone run that differs from its neighbours.
+"""
 
 from collections.abc import Iterator
 
@@ -23,6 +27,7 @@ def _also_changed(point: ChangePoint) -> str:
     texts = []
     for difference in point.also_changed:
         values = [difference.before, difference.after]
+        # An option that lists names can be very long, so its values are shortened.
         before, after = option_values(difference.what, values) if lists_names(difference.what) else values
         texts.append(f"{option_name(difference.what)} from {before} to {after}")
     return "; ".join(texts)
@@ -70,7 +75,11 @@ def _budget_verdicts(comparison: CompareResult) -> str:
 
 
 def _lasting_changes(comparison: CompareResult, history: RunHistory) -> str | None:
-    """The steps and creeps in order; and the last run against the baseline, where they leave that unclear."""
+    """The headline on the steps and creeps, in the order of the runs.
+
+    It also sets the last run against the baseline if there are several changes, or if the only change goes the other
+    way.
+    """
     places = {run.label: place for place, run in enumerate(comparison.runs)}
     points = sorted((*history.moves["step"], *history.moves["creep"]), key=lambda point: places[point.run])
     if not points:
@@ -85,12 +94,12 @@ def _lasting_changes(comparison: CompareResult, history: RunHistory) -> str | No
             when = f"in {point.run}"
         return f"{_size_and_direction(point, digits=0)} {when}{_in_which_layers(point)}{_caveats(point)}"
 
-    overall = _against_baseline(comparison)
+    against_baseline = _against_baseline(comparison)
     if len(points) == 1:
         (point,) = points
         goes_the_other_way = (comparison.runs[-1].latency_change or 0) * point.change < 0
-        if overall and goes_the_other_way:
-            return f"{describe(point)}; but {overall}"
+        if against_baseline and goes_the_other_way:
+            return f"{describe(point)}; but {against_baseline}"
         return describe(point)
     if len(points) <= _MOST_NAMED:
         text = f"{len(points)} changes: {'; then '.join(map(describe, points))}"
@@ -100,17 +109,20 @@ def _lasting_changes(comparison: CompareResult, history: RunHistory) -> str | No
             text = f"{len(points):,} changes; the latest is the largest: {describe(largest)}"
         else:
             text = f"{len(points):,} changes; the largest: {describe(largest)}; the latest: {describe(points[-1])}"
-    return f"{text}; overall, {overall}" if overall else text
+    return f"{text}; overall, {against_baseline}" if against_baseline else text
 
 
 def _without_a_change(comparison: CompareResult, history: RunHistory) -> str | None:
-    """The headline for a history with no step or creep. None where the last run leaves that in doubt."""
+    """The headline for a history with no step or creep.
+
+    None if the last run is unreadable, or differs from the baseline without proof.
+    """
     if overall := _against_baseline(comparison):
         return f"no clear step, but {overall}"
     last = comparison.runs[-1]
     if last.unreadable or last.latency_verdict not in (None, "same"):
         return None
-    if history.percentile:
+    if history.percentile:  # the budget's percentile was followed through the runs, as well as the median
         return f"no lasting change in the median or {at_rank(history.percentile)}"
     if comparison.budget_ms and comparison.percentile != MEDIAN:
         return "no lasting change in the median"
@@ -138,15 +150,17 @@ def _in_which_layers(point: ChangePoint) -> str:
         return f", in {layer_list(point.layers[:_MOST_NAMED])} and others"
     if point.layers:
         return f", in {layer_list(point.layers)}"
-    if point.layers_ms is not None and point.layers_ms / (point.after_ms - point.before_ms) < 1 / 2:
+    change_ms = point.after_ms - point.before_ms
+    if point.layers_ms is not None and point.layers_ms / change_ms < 1 / 2:  # `layers_ms` is the change in all layers
         return ", outside the layers"
     return ""
 
 
 def _caveats(point: ChangePoint) -> str:
-    """The gravest doubt about a change and whether it is unconfirmed, in brackets. Empty with neither."""
-    doubts = on_the_change(point.doubts)
-    if point.change > 0:  # time that was left out could only make a rise larger
+    """The gravest doubt about a change, and whether no later run confirms it, in brackets. Empty with neither."""
+    doubts = on_the_change(point.doubts)  # those that bear on a comparison of two runs, the gravest first
+    if point.change > 0:
+        # Unmeasured time could only make a slowdown larger, so keep only the doubts that could overstate it.
         doubts = may_be_too_high(doubts)
     caveats = [TERMS[doubt].word for doubt in doubts[:1]]
     if not point.confirmed:
@@ -163,6 +177,7 @@ def move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
             runs = f"{point.run} to {point.until}" if kind == "creep" else point.run
             times = f"from {millis(point.before_ms)} to {millis(point.after_ms)} ms"
             text = f"{runs}: {_size_and_direction(point, digits=1)}, {times}"
+            # The history may follow only a part of the latency, such as the layers. Then say which part.
             if point.percentile == MEDIAN and history.level != comparison.baseline.profile.latency_basis:
                 text += f" for {LEVEL_NAMES[history.level]}"
             text += _in_which_layers(point)
