@@ -25,11 +25,11 @@ _SOURCES: dict[LoopSource, str] = {
 }
 _STAGE_FILLS = (palette.ORANGE, palette.VERMILION, palette.PURPLE, palette.GREEN, palette.SKY)
 _NAMED_LAYERS = 3
-_NOTABLE_WAIT = 0.1  # of the frame
+_NOTABLE_WAIT = 0.1  # a wait of this share of the frame is mentioned
 
 
 class Bar(Struct, frozen=True):
-    """One level of time. Its parts begin with the level below it, and their ms add up to its own."""
+    """One level of time, such as the call or the layers, divided into parts whose ms add up to its own."""
 
     label: str
     parts: list[tuple[Swatch, float]]
@@ -58,11 +58,13 @@ def frame_line(result: Result, audience: Audience) -> list[Line]:
     application = result.application
     if not application:
         return []
-    if application.frame_is_open:
+    if application.frame_is_open:  # the calls were timed, but they do not show where a frame starts
         return [_rates_line(application, audience)]
     frame_ms = application.frame_ms
     if not frame_ms:
         return []
+    # The time to print the trace was taken off the frame, if that time is known. Where a camera sets the pace it was
+    # not, since there the printing only shortened the wait.
     printing = ""
     if application.printing_ms and not application.at_a_cameras_rate:
         printing = ", not counting the time to print tables"
@@ -83,15 +85,16 @@ def frame_line(result: Result, audience: Audience) -> list[Line]:
 
 
 def stage_grid(application: Application | None, most: int) -> list[Grid]:
-    """The table of stages, or no table where the network is the only stage that was timed.
+    """The table of the application's stages. There is no table where the network is the only stage that was timed.
 
-    `most` limits only stages that overlap, since the others must add up to the frame.
+    `most` applies only where stages overlap. Otherwise all are shown, since they must add up to the frame.
     """
     if not (application and application.stages):
         return []
     stages = application.stages
     if len(stages) == 1 and application.frame_ms:
         return []
+    # Leave out the catch-all stage if it would show as 0.000 ms.
     shown = [stage for stage in stages if stage.name != OTHER_STAGES or round(stage.ms, 3)]
     footer = None
     if application.overlapping:
@@ -105,15 +108,16 @@ def stage_grid(application: Application | None, most: int) -> list[Grid]:
 
 
 def level_bars(result: Result) -> Iterator[Bar]:
-    """A bar for each level of time, from the frame down, as far as the levels are known."""
+    """A bar for each known level of time: the application's frame, the call, the network, and the layers."""
     application = result.application
     if not (application and application.frame_ms and application.network_ms):
         return
     network_ms = min(application.network_ms, application.frame_ms)
-    others = [] if application.overlapping else [stage for stage in application.stages if not stage.is_network]
+    # Overlapping stages do not add up to the frame, so they cannot be parts of its bar.
+    other_stages = [] if application.overlapping else [stage for stage in application.stages if not stage.is_network]
     fills = iter(_STAGE_FILLS)
     parts = []
-    for stage in others:
+    for stage in other_stages:
         if stage.waiting:
             swatch = Swatch(palette.PALE_BLUE, f"{stage.name} (waits)")
         elif stage.name == OTHER_STAGES:
@@ -133,10 +137,11 @@ def _network_bars(profile: Profile) -> Iterator[Bar]:
     call = profile.call
     layers_ms = profile.total_ms("layers") or 0
     if not (call and call.ms and profile.layers) or call.is_too_short:
-        return
+        return  # a call that is shorter than its own parts cannot be divided into them
     c7x_ms = (call.ms_of("layers") or 0) + (call.ms_of("other-c7x") or 0)
     call_parts = [(Swatch(palette.BLUE, "the C7x"), c7x_ms)]
     for part in call.parts:
+        # The first two are in `c7x_ms` already, and the call's time does not count the printing.
         if part.ms and part.part not in ("layers", "other-c7x", "copy-out-and-printing"):
             swatch = Swatch(palette.CALL[part.part], phrases.CALL_PART_NAMES[part.part].lower())
             call_parts.append((swatch, part.ms))

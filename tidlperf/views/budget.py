@@ -1,4 +1,8 @@
-"""The budget's verdict, and what made frames late."""
+"""The budget's verdict, and what made frames late.
+
+A late frame is one that took longer than the budget. The judged time is the time that is held against the budget: the
+frame at its percentile, or else the typical frame. A round is one turn of the networks on a core.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
@@ -33,12 +37,16 @@ class Verdict(Struct, frozen=True):
 
 
 def verdict_of(result: Result, audience: Audience, *, latency_is_shown: bool = False) -> Verdict | None:
-    """The budget's verdict in words, or None with no budget. `latency_is_shown` keeps it from repeating that time."""
+    """The budget's verdict in words, or None with no budget.
+
+    `latency_is_shown` says that the screen has a line with the latency, which the verdict then need not repeat.
+    """
     budget = result.budget
     if not budget:
         return None
     limit = budget_name(budget.budget_ms, budget.fps)
-    # A lone network's time stands on the line above, unless the verdict rests on some other figure.
+    # Only a report of one network has a latency line. That line differs from the judged time if the verdict rests
+    # on a bound instead, or includes a wait for other networks.
     has_latency_line = latency_is_shown and result.only is not None and result.only.latency is not None
     time_is_shown = has_latency_line and not (deciding_bound(budget) or budget.wait_ms)
     time_sentence = ""
@@ -60,7 +68,8 @@ def verdict_of(result: Result, audience: Audience, *, latency_is_shown: bool = F
 
 def lateness_lines(result: Result, audience: Audience) -> list[Line]:
     """Why frames are late; and for networks with rates, the load on each core and what would make them fit."""
-    lines = _under_one_label("Late", (_why_late(result, late) for late in late_frames(result)[:_MOST_NAMED]))
+    reasons = (_why_late(result, group) for group in late_frames(result)[:_MOST_NAMED])
+    lines = _under_one_label("Late", reasons)
     if sharing := result.sharing:
         lines += [load_line(result, sharing, audience), *_under_one_label("Try", ways_to_fit(result, sharing))]
     return lines
@@ -77,7 +86,7 @@ def _under_one_label(label: str, texts: Iterable[str]) -> list[Line]:
 
 
 def late_frames(result: Result) -> Sequence[LateFrames]:
-    """The late frames by cause. There are none where the typical frame is late itself."""
+    """The late frames, grouped by their cause. Empty if the typical frame is late too, since then none stands out."""
     budget = result.budget
     if not (budget and frames_over(budget)) or budget.frame_ms > budget.budget_ms:
         return ()
@@ -93,9 +102,9 @@ def _why_late(result: Result, late: LateFrames) -> str:
     else:
         frames = f"frame {listing(late.frames)}"
         ms = f"{millis(late.most_ms)} ms"
-    if more := late.count - len(late.frames):
+    if more := late.count - len(late.frames):  # `frames` lists only the worst ones
         frames += f" and {more:,} more"
-    if late.cause == "calls" and not late.subgraph:
+    if late.cause == "calls" and not late.subgraph:  # the extra call is of the whole network
         return f"In {frames}, {profile.name} ran too. It runs in only some frames, so those take longer."
     of_network = f" of {profile.title}" if profile.title else ""
     layers = layer_list(late.layers) if late.layers else "many layers"
@@ -110,25 +119,35 @@ def _why_late(result: Result, late: LateFrames) -> str:
 
 def _caveats(result: Result, budget: Budget, audience: Audience) -> Iterator[str]:
     """The sentences that follow the verdict: the frames that are over, what it could not count, and what it assumes."""
-    over = frames_over(budget)
-    if over and (budget.frames or 0) > 1 and budget.frames_over != budget.frames:
-        yield audience.say(over.message)
+    late_warning = frames_over(budget)
+    if late_warning and (budget.frames or 0) > 1 and budget.frames_over != budget.frames:  # some are late, but not all
+        yield audience.say(late_warning.message)
     if budget.met is None or not result.origin.measured:
-        return
-    spread_matters = over or (budget.percentile_named and budget.percentile != MEDIAN)
+        return  # the other caveats qualify a verdict on measured times
+    spread_matters = late_warning or (budget.percentile_named and budget.percentile != MEDIAN)
     if budget.frames_from_one_figure and spread_matters:
         yield "The call was timed only as an average, so its spread is taken from the trace."
     if budget.met and budget.frames_lost:
         yield f"This leaves out {plural(budget.frames_lost, 'damaged or unsaved frame')}."
     elif budget.met and _lacks_frame_times(result):
         yield "The times of single frames are unknown, so some may be over."
+    yield from _assumptions(result, budget)
+
+
+def _assumptions(result: Result, budget: Budget) -> Iterator[str]:
+    """The sentences on what a verdict assumes: where a frame starts, how cores are shared, and the untimed part."""
     judged = result.judged_round
+    # A round counts 1 call of its most frequent network. A count under 1 is a network that skips some frames.
     if judged and budget.percentile != MEDIAN and min(judged.calls) < 1:
-        most_frequent = result.profiles[judged.networks[judged.calls.index(1)]]  # the others' calls are relative to it
+        most_frequent = result.profiles[judged.networks[judged.calls.index(1)]]
         yield f"A frame runs from one call of {most_frequent.name} to the next."
-    if not result.sharing and any(turns not in result.rounds for turns in result.in_turns):
+    has_rates = result.sharing is not None  # then the table of loads says how the cores are shared
+    # Networks that take turns make one round, unless they were split into a round for each core.
+    is_split_by_core = any(turns not in result.rounds for turns in result.in_turns)
+    if not has_rates and is_split_by_core:
         yield "Networks on other cores are taken to run at the same time."
-    if budget.met and not result.sharing and len(result.rounds) > 1 and not result.in_turns:
+    are_independent_networks = len(result.rounds) > 1 and not result.in_turns
+    if budget.met and not has_rates and are_independent_networks:
         yield "It fits even if it must wait for the other models on its core."
     if budget.met and budget.basis != "call":
         yield "The rest of the call was not timed, and is taken to fit in that."
@@ -144,12 +163,15 @@ def _lacks_frame_times(result: Result) -> bool:
 
 
 def _rests_on_floors(result: Result, budget: Budget) -> bool:
-    """Whether a judged network has no latency, so that only its hardware floor is known."""
+    """Whether a judged network has no latency, so that only its floor (its time at peak rates) is known."""
     return any(result.profiles[number].latency is None for number in budget.networks)
 
 
 def is_too_low(budget: Budget) -> bool:
-    """Whether the judged time may be too low, so that a miss is larger than it shows."""
+    """Whether the judged time may leave out part of the call, so that a miss is larger than it shows.
+
+    The doubt "estimate" does not count here, since the verdict names an estimate in words of its own.
+    """
     return bool(with_effect((doubt for doubt in budget.doubts if doubt != "estimate"), "too-low"))
 
 
@@ -159,10 +181,10 @@ def _time_judged(result: Result, budget: Budget) -> str:
     names = [title for title in titles if title]
     ms = budget.judged_ms or budget.frame_ms
     if bound := deciding_bound(budget):
-        took = bound
+        took = bound  # such as "at least 12.000 ms"
     elif result.round_times or not result.application:
         took = phrases.timed_as(ms, budget.basis)
-    elif result.application.calls:
+    elif result.application.calls:  # no network was timed by itself, so the application's own timings were judged
         took = f"{millis(ms)} ms for all the models' calls in a frame"
     else:
         took = f"{millis(ms)} ms for the application's frame"
@@ -175,16 +197,21 @@ def _time_judged(result: Result, budget: Budget) -> str:
 
 
 def _why_unjudged(result: Result, budget: Budget, audience: Audience) -> str:
+    """The sentence on why there is no verdict. `budget.doubts` starts with the doubt that blocks one."""
     if _rests_on_floors(result, budget):
         return "There is no trace, and no estimate from the compiler."
     why = audience.say(explained(budget.doubts[0], of_several=not result.only))
-    if budget.network_met and budget.fps and budget.application_met is None and result.application_ms:
+    only_application_is_unjudged = budget.network_met and budget.fps and budget.application_met is None
+    if only_application_is_unjudged and result.application_ms:
         return f"The application takes {millis(result.application_ms)} ms, but {why}"
     return why[:1].upper() + why[1:]
 
 
 def _time_to_spare(budget: Budget) -> str:
-    """A sentence on the time left in the budget. Empty if none is, or if the application was judged too."""
+    """A sentence on the time that the networks leave of the budget. Empty if they leave none.
+
+    It is empty too if the application's whole frame was judged, since the figure counts only the networks.
+    """
     spare_ms = budget.budget_ms - (budget.judged_ms or budget.frame_ms)
     if spare_ms <= 0 or budget.application_met is not None:
         return ""
@@ -197,13 +224,14 @@ def _how_it_missed(result: Result, budget: Budget, time_sentence: str) -> list[s
         return [f"The application takes {millis(result.application_ms)} ms a frame."]
     if _rests_on_floors(result, budget):
         return [f"Even at the hardware's peak rates, the layers take {short_millis(budget.frame_ms)} ms."]
-    if not budget.needed_ms:
+    if not budget.needed_ms:  # the time fits, so the miss comes from a network's rate
         return ["The calls cannot keep up with their rate."]
     too_slow = f"{short_millis(budget.needed_ms)} ms too slow"
     if not time_sentence:
         too_slow += judged_at(result, budget)
         if budget.basis == "estimate":
             too_slow += ", by the estimate"
+    # `needed_ms` is the proven part of the excess. For an estimate, it leaves out the implausible layers.
     excess_ms = (budget.judged_ms or budget.frame_ms) - budget.budget_ms
     if "estimate" in budget.doubts and excess_ms - budget.needed_ms > _ROUNDING_MS:
         return [time_sentence, f"Even without the implausible estimate, it is {too_slow}."]

@@ -37,7 +37,9 @@ _MOST_LAYER_TICKS = 20
 _MOST_MARKED_POINTS = 60  # on a line; more markers would hide it
 _MOST_SERIES_IN_A_LEGEND = 6
 _LETTERS_AN_INCH, _FEWEST_LETTERS = 16, 6
-_LEGEND_LETTERS_AN_INCH, _LETTERS_IN_A_KEY = 15, 6
+_LEGEND_LETTERS_AN_INCH, _LETTERS_IN_A_KEY = 15, 6  # a key is the colour sample beside a label
+_LEAST_LAYERS_WITHOUT_GAPS = 150  # from this many bars on, they touch
+_LABELS_ACROSS = 35  # about how many layers' ids fit side by side
 _SERIES = (palette.BLUE, palette.ORANGE, palette.GREEN, palette.PURPLE, palette.SKY, palette.VERMILION)
 
 
@@ -77,6 +79,7 @@ def _show_why_empty(axes: Axes, reason: str) -> Axes:
 def _add_legend(axes: Axes, most_columns: int) -> None:
     """Put the legend above the axes, in as many columns as fit."""
     _, labels = axes.get_legend_handles_labels()
+    # Widths are in letters. At worst, the longest labels are each in a column of their own.
     longest_first = sorted((len(label) + _LETTERS_IN_A_KEY for label in labels), reverse=True)
     room = axes.get_window_extent().width / axes.figure.dpi * _LEGEND_LETTERS_AN_INCH
     fitting = [width for width in accumulate(longest_first[:most_columns]) if width <= room]
@@ -89,7 +92,7 @@ def _add_legend(axes: Axes, most_columns: int) -> None:
 def _label_rows(axes: Axes, names: Sequence[str], figures: Sequence[str]) -> None:
     """Put each bar's name on the left and its figure on the right, where no axis or line can cross it."""
     axes.set_yticks(range(len(names)), names)
-    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.set_ylim(len(names) - 0.4, -0.6)  # reversed, so that the first row is on top
     column = axes.secondary_yaxis("right")
     column.set_ticks(range(len(names)), figures)
     column.tick_params(length=0)  # beside a figure, a tick would pass for a minus
@@ -97,7 +100,10 @@ def _label_rows(axes: Axes, names: Sequence[str], figures: Sequence[str]) -> Non
 
 
 def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
-    """A bar for each of a network's `top` slowest layers, divided by its breakdown where it has one."""
+    """A bar for each of a network's `top` slowest layers.
+
+    A layer with a breakdown has its bar divided into those parts, such as kernel, waiting and set-up.
+    """
     shown = [layer for profile in result.profiles for layer in profile.layers[:top]]
     if not shown:
         return _show_why_empty(axes, "There is no cycle table.")
@@ -140,31 +146,31 @@ def plot_kinds(result: Result, axes: Axes) -> Axes:
 
 
 def plot_sections(result: Result, axes: Axes) -> Axes:
-    """An icicle for each network, one below the other."""
+    """An icicle chart for each network, one below the other. Each section stands above the parts that it holds."""
     if not result.sections:
         return _show_why_empty(axes, "Sections need a model, or ranges of your own.")
-    letters = axes.get_window_extent().width / axes.figure.dpi * _LETTERS_AN_INCH
+    letters_across = axes.get_window_extent().width / axes.figure.dpi * _LETTERS_AN_INCH
     # Each network's whole width: 100% of its MACs, or its time in ms.
-    scales = [100 if profile.work else profile.ms(profile.total_cycles) for profile in result.profiles]
+    network_widths = [100 if profile.work else profile.ms(profile.total_cycles) for profile in result.profiles]
     top = 0  # the first row of the next icicle
     ticks = {}
-    for profile, scale in zip(result.profiles, scales, strict=True):
+    for profile, network_width in zip(result.profiles, network_widths, strict=True):
         cells = icicle_cells(profile)
         fills = [palette.fill_for(cell.share) for cell in cells]
-        widths = [cell.share * scale for cell in cells]
-        starts = [cell.start * scale for cell in cells]
+        widths = [cell.share * network_width for cell in cells]
+        starts = [cell.start * network_width for cell in cells]
         places = [top + cell.depth for cell in cells]
-        axes.barh(places, widths, 0.94, starts, color=fills, edgecolor=palette.OUTLINE, linewidth=0.4)
+        axes.barh(places, widths, height=0.94, left=starts, color=fills, edgecolor=palette.OUTLINE, linewidth=0.4)
         for cell, fill in zip(cells, fills, strict=True):
-            room = int(cell.share * scale / (max(scales) or 1) * letters)
-            if text := _cell_text(cell, room):
-                middle = (cell.start + cell.share / 2) * scale
+            letters_in_cell = int(cell.share * network_width / (max(network_widths) or 1) * letters_across)
+            if text := _cell_text(cell, letters_in_cell):
+                middle = (cell.start + cell.share / 2) * network_width
                 axes.text(
                     middle, top + cell.depth, text, ha="center", va="center", fontsize=8, color=palette.ink_on(fill)
                 )
         if name := profile.title:
             ticks[top] = _escaped(keep_end(name, 20))
-        top = max(places) + 2
+        top = max(places) + 2  # one empty row between networks
     axes.set_yticks(list(ticks), list(ticks.values()))
     axes.invert_yaxis()
     axes.margins(x=0, y=0.02)
@@ -173,8 +179,9 @@ def plot_sections(result: Result, axes: Axes) -> Axes:
 
 
 def _cell_text(cell: Cell, letters: int) -> str | None:
-    """A cell's name in up to three lines over its share, or what of that fits."""
+    """A cell's name in up to three lines of `letters`, with its share below. None if no useful part of it fits."""
     lines = textwrap.wrap(cell.name, max(1, letters), break_long_words=False, break_on_hyphens=False)
+    # Drop lines from the end until all of them fit, or only one is left.
     while lines and max(map(len, lines)) > letters and len(lines) > 1:
         lines.pop()
     if not lines:
@@ -191,20 +198,24 @@ def _cell_text(cell: Cell, letters: int) -> str | None:
 
 
 def plot_order(result: Result, axes: Axes) -> Axes:
-    """A bar for each layer, in execution order. The hot layers have their own colour, and the slowest their ids."""
+    """A bar for each layer, in execution order.
+
+    Hot layers, which are much slower than the rest, have their own colour. The slowest of them are labelled by id.
+    """
     ordered = in_order(result.layers)
     hot = hot_layers(result)
     if not ordered:
         return _show_why_empty(axes, "There is no cycle table.")
     # One staircase, with a step of height 0 between layers, is quicker to draw than a bar for each.
-    half_width = 0.4 if len(ordered) < 150 else 0.5
+    half_width = 0.4 if len(ordered) < _LEAST_LAYERS_WITHOUT_GAPS else 0.5
     edges = [edge for place in range(len(ordered)) for edge in (place - half_width, place + half_width)]
     ordinary_ms = [0 if layer.key in hot else layer.ms for layer in ordered]
     hot_ms = [layer.ms if layer.key in hot else 0 for layer in ordered]
     for colour, times in ((palette.BLUE, ordinary_ms), (palette.VERMILION, hot_ms)):
         heights = [height for ms in times for height in (ms, 0)]
         axes.stairs(heights[:-1], edges, fill=True, color=colour, linewidth=0)
-    label_width = len(ordered) / 35  # in layers
+    # Label the slowest hot layers, but skip one whose label would overlap another. The width is counted in bars.
+    label_width = len(ordered) / _LABELS_ACROSS
     labelled: list[int] = []
     for place in sorted(range(len(ordered)), key=lambda place: -ordered[place].ms)[:_NAMED_POINTS]:
         layer = ordered[place]
@@ -238,7 +249,10 @@ def has_budget_line(result: Result) -> bool:
 
 
 def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
-    """A line of frame times for each group of networks that take turns, with the budget and the late frames."""
+    """A line of frame times for each network, or group of networks that take turns.
+
+    The budget is a dashed line, and the frames over it are marked.
+    """
     series = [times for times in result.round_times if len(times.ms)]
     for index, times in enumerate(series):
         colour = _SERIES[index % len(_SERIES)]
@@ -259,6 +273,7 @@ def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
             linewidth=1,
             label=label if index < _MOST_SERIES_IN_A_LEGEND else None,
         )
+    # Where frames were late from waiting for the C7x, also draw the layers' own time, to show that it was steady.
     if any(late.cause == "waiting" for late in budget.late) and len(series) == 1:
         axes.plot(series[0].numbers, series[0].layers_ms, color=palette.GREY, linewidth=1, label="layers alone")
     axes.axhline(
@@ -270,12 +285,19 @@ def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
     )
     if budget.frames_over:
         for index, times in enumerate(series):
-            late = times.ms > budget.budget_ms
-            over = None if index else f"over budget: {budget.frames_over:,} of {budget.frames:,}"
-            axes.plot(times.numbers[late], times.ms[late], "^", color=palette.VERMILION, markersize=5, label=over)
+            is_over = times.ms > budget.budget_ms
+            legend_label = None if index else f"over budget: {budget.frames_over:,} of {budget.frames:,}"
+            axes.plot(
+                times.numbers[is_over],
+                times.ms[is_over],
+                "^",
+                color=palette.VERMILION,
+                markersize=5,
+                label=legend_label,
+            )
     axes.set_ylim(0, max(budget.budget_ms, budget.worst_ms or 0) * 1.1)
     axes.locator_params("x", integer=True)
-    _add_legend(axes, 4 if result.only else 2)
+    _add_legend(axes, most_columns=4 if result.only else 2)
     return _finish(axes, "frame", "ms")
 
 
@@ -286,6 +308,7 @@ def plot_frames(result: Result, axes: Axes) -> Axes:
     if not any(len(subgraph.sample_frames) > 1 for subgraph in result.subgraphs):
         return _show_why_empty(axes, "The spread needs several frames.")
     for index, subgraph in enumerate(result.subgraphs):
+        # A batch may run the layers several times in a call, so each cycle in a table counts that often.
         ms_a_cycle = to_ms(subgraph.batch_rounds, result.clock.mhz)
         colour = _SERIES[index % len(_SERIES)]
         history = subgraph.frames_known
@@ -302,7 +325,7 @@ def plot_frames(result: Result, axes: Axes) -> Axes:
             markersize=3,
             label=label if index < _MOST_SERIES_IN_A_LEGEND else None,
         )
-        if subgraph.first_frame_cycles and 1 not in frames:
+        if subgraph.first_frame_cycles and 1 not in frames:  # frame 1 was left out as the warm-up
             axes.plot(
                 [1], [subgraph.first_frame_cycles * ms_a_cycle], "x", color=colour, label=None if index else "warm-up"
             )
@@ -316,11 +339,12 @@ def plot_frames(result: Result, axes: Axes) -> Axes:
     axes.margins(y=0.15)
     axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
     axes.locator_params("x", integer=True)
-    _add_legend(axes, 7)
+    _add_legend(axes, most_columns=7)
     return _finish(axes, "frame", "layers' total, ms")
 
 
 def _use_log_scales(axes: Axes) -> None:
+    """Make both axes logarithmic, with plain decimal labels instead of powers of ten."""
     axes.set_xscale("log")
     axes.set_yscale("log")
     for axis in (axes.xaxis, axes.yaxis):
@@ -336,7 +360,8 @@ def _label_slowest(axes: Axes, points: list[_Point]) -> None:
     """Label the slowest layers, leaving out a label that would fall on another."""
 
     def overlap(first: _Point, second: _Point) -> bool:
-        return 0.55 < first.x / second.x < 1.8 and 0.7 < first.y / second.y < 1.4  # ratios, as both scales are logs
+        # Both scales are logarithmic, so a distance on the chart is a ratio. These bounds are about a label's size.
+        return 0.55 < first.x / second.x < 1.8 and 0.7 < first.y / second.y < 1.4
 
     labelled: list[_Point] = []
     for point in sorted(points, key=lambda point: -point.layer.cycles)[:_NAMED_POINTS]:
@@ -365,16 +390,18 @@ def _expectations(result: Result) -> dict[str, list[_Point]]:
 
 
 def plot_expected(result: Result, axes: Axes) -> Axes:
+    """Each layer's measured time against each of its expected times. On the diagonal, the two are equal."""
     if not (series := _expectations(result)):
         return _show_why_empty(axes, "Expected times need a trace, a model and the SoC.")
     for colour, (label, points) in zip(_SERIES, series.items(), strict=False):
         _scatter(axes, points, colour, label)
     measured = [point.y for points in series.values() for point in points]
-    ends = [min(measured) / 2, max(measured) * 2]
-    axes.plot(ends, ends, color=palette.GREY, linewidth=1, label="as expected", zorder=0)
+    diagonal = [min(measured) / 2, max(measured) * 2]
+    axes.plot(diagonal, diagonal, color=palette.GREY, linewidth=1, label="as expected", zorder=0)
     _use_log_scales(axes)
+    # A layer has a dot in each series, so label only the first series.
     _label_slowest(axes, next(iter(series.values())))
-    _add_legend(axes, 2)
+    _add_legend(axes, most_columns=2)
     return _finish(axes, "expected, ms", "measured, ms")
 
 
@@ -390,6 +417,7 @@ def _roofline_points(result: Result) -> list[_Point]:
 
 
 def plot_roofline(result: Result, axes: Axes) -> Axes:
+    """The roofline chart: each layer's rate against its operations per byte, under the limits of the MMA and DDR."""
     points = _roofline_points(result)
     soc = result.soc
     if not points or not soc or not soc.macs_per_cycle:
@@ -400,7 +428,7 @@ def plot_roofline(result: Result, axes: Axes) -> Axes:
     ):
         if series := [point for point in points if (point.layer.kind == DEPTHWISE) == depthwise]:
             _scatter(axes, series, colour, label)
-    peak_gops = 2 * soc.macs_per_cycle * result.clock.mhz / 1000
+    peak_gops = 2 * soc.macs_per_cycle * result.clock.mhz / 1000  # a MAC is two operations
     low = min(point.x for point in points) / 2
     high = max(point.x for point in points) * 2
     axes.plot([low, high], [peak_gops, peak_gops], color=palette.GREY, label="MMA peak, 8-bit")
@@ -411,7 +439,7 @@ def plot_roofline(result: Result, axes: Axes) -> Axes:
             axes.plot([low, ridge], roof, "--", color=palette.GREY, label="DDR bandwidth limit")
     _use_log_scales(axes)
     _label_slowest(axes, points)
-    _add_legend(axes, 2)
+    _add_legend(axes, most_columns=2)
     return _finish(axes, "operations per byte", "Gops/s")
 
 
@@ -422,21 +450,24 @@ def _step_colour(delta_ms: float, *, explains: bool) -> str:
 
 
 def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
-    """A bar for each step of the change, starting where the last ended, and then one for the total."""
-    if diff.by_work:
+    """A bar for each step of the change, starting where the last ended, and then one for the total.
+
+    A step is a layer, a kind of layer, or a remainder. A remainder is grey, and an unproven change is hatched.
+    """
+    if diff.by_work:  # only MACs were compared
         return _show_why_empty(axes, "One side or both have no times. See their work by section.")
     steps = shown_steps(diff)
     labels = [_escaped(step_label(step)) for step in steps] + ["total change"]
     deltas = [step.delta_ms for step in steps] + [diff.overall.delta_ms]
     unproven = [isinstance(step.of, LayerChange) and step.of.verdict == "unknown" for step in steps]
     unproven.append(diff.overall.verdict == "unknown")
-    explained = [step.explains for step in steps] + [True]
-    colours = [_step_colour(delta, explains=explains) for delta, explains in zip(deltas, explained, strict=True)]
+    names_a_cause = [step.explains for step in steps] + [True]
+    colours = [_step_colour(delta, explains=explains) for delta, explains in zip(deltas, names_a_cause, strict=True)]
     bars = axes.barh(range(len(labels)), deltas, left=[step.start_ms for step in steps] + [0], color=colours)
     for place, bar in enumerate(compress(bars, unproven)):
         bar.set(fill=False, hatch="////", edgecolor=bar.get_facecolor(), label=None if place else "unproven")
     if any(unproven):
-        _add_legend(axes, 1)
+        _add_legend(axes, most_columns=1)
     axes.axvline(0, color=palette.GREY, linewidth=1)
     _label_rows(axes, labels, list(map(signed_ms, deltas)))
     axes.use_sticky_edges = False
@@ -445,10 +476,10 @@ def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
 
 
 def _run_labels(comparison: CompareResult, letters: int) -> list[str]:
-    """The runs' labels in at most `letters`. Long ones first lose the words that they all end with."""
+    """The runs' labels, each cut to `letters`. If any is too long, the ending that all share is dropped first."""
     labels = [run.label for run in comparison.runs]
     if len(labels) > 1 and max(map(len, labels)) > letters:
-        for word_start in re.finditer(r"[-_ /][^\W\d]", labels[0]):  # a separator and a letter
+        for word_start in re.finditer(r"[-_ /][^\W\d]", labels[0]):  # a separator and a letter, from the left
             ending = labels[0][word_start.start() :]
             if all(label.endswith(ending) for label in labels):
                 labels = [label.removesuffix(ending) + ELLIPSIS for label in labels]
@@ -463,6 +494,7 @@ def _run_colour(run: ComparedRun) -> str:
 
 
 def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
+    """A bar for each run's latency, with the budget as a line."""
     if not has_chart(comparison):
         return _show_why_empty(axes, "No run has a trace or an estimate.")
     places = range(len(comparison.runs))
@@ -475,12 +507,12 @@ def plot_runs(comparison: CompareResult, axes: Axes) -> Axes:
         axes.axvline(
             comparison.budget_ms, color=palette.ORANGE, linewidth=2, label=f"budget, {comparison.budget_ms:g} ms"
         )
-        _add_legend(axes, 1)
+        _add_legend(axes, most_columns=1)
     return _finish(axes, "ms")
 
 
 def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
-    """The runs' times as a line, with their spread, the budget, and the steps."""
+    """The runs' times as a line, with their spread, the budget, and the steps, which are lasting changes in time."""
     if not has_chart(comparison):
         return _show_why_empty(axes, "No run has a trace or an estimate.")
     runs = comparison.runs
@@ -501,6 +533,7 @@ def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
         times, color=palette.BLUE, marker="o", markersize=4 if len(runs) <= _MOST_MARKED_POINTS else 1, linewidth=1
     )
     if history := comparison.history:
+        # Mark the runs that have a time, but that the search for steps could not use.
         left_out = [place for place in sorted(places.values()) if place not in history.runs and runs[place].judged_ms]
         if left_out:
             axes.plot(left_out, [times[place] for place in left_out], "x", color=palette.GREY, label="left out")
@@ -513,11 +546,11 @@ def plot_history(comparison: CompareResult, axes: Axes) -> Axes:
     runs_a_tick = len(runs) // _MOST_TICKS + 1
     ticks = range(len(runs) - 1, -1, -runs_a_tick)  # from the last run, so that it has one
     axes.set_xticks(ticks, [labels[tick] for tick in ticks], rotation=25, ha="right")
-    # The axis spans a tenth of the time at least, so that noise looks like none.
+    # Make the axis span at least a tenth of the highest time, so that mere noise looks flat.
     low, high = axes.get_ylim()
     margin = max(0, high / 10 - (high - low)) / 2
     axes.set_ylim(max(0, low - margin), high + margin + (high - low) / 10)
-    _add_legend(axes, 4)
+    _add_legend(axes, most_columns=4)
     return _finish(axes, "", "ms")
 
 

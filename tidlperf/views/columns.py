@@ -1,4 +1,8 @@
-"""Every column of a report's tables. The terminal, the page, CSV, DataFrames and the manual all take them from here."""
+"""Every column of a report's tables. The terminal, the page, CSV, DataFrames and the manual all take them from here.
+
+A `Column` takes its key, its heading on screens, its unit, its meaning for the manual, and then optional functions for
+its value and for its text on screens.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -93,7 +97,10 @@ class FindingRow(Struct, frozen=True):
 
 
 class FrameRows(Struct, frozen=True):
-    """All the frames of one subgraph, so each column's value is an array: a row for each frame and layer."""
+    """All the rows of one subgraph in the table of frames, which has a row for each layer in each frame.
+
+    So each column's value is an array, ordered by frame and then by layer.
+    """
 
     history: History
     subgraph: Subgraph
@@ -128,6 +135,7 @@ def _dimension(dimensions: Sequence[int] | None, place: int) -> int | None:
 
 
 def _spread_column(part: str, heading: str, meaning: str) -> Column[LayerRow]:
+    """A column for one field of the layer's spread over the frames: `min`, `p95` or `max`."""
     return Column(f"{part}_cycles", heading, COUNT, meaning, lambda row: getattr(row.layer.spread, part, None))
 
 
@@ -137,7 +145,10 @@ def _breakdown_column(part: str) -> Column[LayerRow]:
 
 
 def _input_shapes(row: LayerRow) -> str | None:
-    """The shapes of a layer's inputs. It states only the first, so the others come from the layers that make them."""
+    """The shapes of a layer's inputs.
+
+    A layer records only its first input's shape. The others are the output shapes of the layers that it reads.
+    """
     layer, by_id = row.layer, row.subgraph.by_id
     shapes = [by_id[source].output_shape if source in by_id else None for source in layer.inputs or ()]
     if len(shapes) > 1:
@@ -353,6 +364,7 @@ EDGES = Columns[EdgeRow](
 
 
 def edge_rows(result: Result) -> Iterator[EdgeRow]:
+    """A row for each tensor that one layer passes to another in the same subgraph."""
     for subgraph in result.subgraphs:
         by_id = {layer.id: layer for layer in subgraph.placed_layers}
         for layer in by_id.values():
@@ -362,6 +374,7 @@ def edge_rows(result: Result) -> Iterator[EdgeRow]:
 
 
 def layer_rows(result: Result, layers: Iterable[Layer]) -> list[LayerRow]:
+    """A row for each of these layers, with a short name that tells it from the others in its network."""
     names = [Names(map(best_name, profile.layers)) for profile in result.profiles]
     return [
         LayerRow(
@@ -380,6 +393,7 @@ def with_counters(layers: Sequence[Layer]) -> Columns[LayerRow]:
     def counter(name: str) -> Column[LayerRow]:
         overflows_int64 = any(layer.counters.get(name, 0) >= 2**63 for layer in layers)
         unit = replace(COUNT, dtype="UInt64") if overflows_int64 else COUNT
+        # A counter must not replace one of our own columns that has the same name.
         key = f"counter_{name}" if name in LAYERS.by_key else name
         return Column(key, name, unit, "One of TI's counters", lambda row: row.layer.counters.get(name))
 
@@ -451,7 +465,10 @@ def _frames_used(subgraph: Subgraph) -> str | None:
 
 
 def _totals_status(subgraphs: Sequence[Subgraph]) -> str | None:
-    """How the totals compare, in the first subgraph where they do not simply agree."""
+    """How the layers' sum compares with the network's own total, as a table's cell.
+
+    It is that of the first subgraph whose totals do not agree, if there is one. None where nothing was measured.
+    """
     differing = [subgraph for subgraph in subgraphs if subgraph.reconciliation.status != "agrees"]
     subgraph = (differing or subgraphs)[0]
     check = subgraph.reconciliation
@@ -738,19 +755,19 @@ def in_order(layers: Iterable[Layer]) -> list[Layer]:
 
 
 def layer_sheet(result: Result, order: LayerOrder = "cycles", *, with_call: bool = False) -> Sheet:
-    """A row for each layer. A CSV has one table, so `with_call` puts the parts of the call on each row too."""
+    """A row for each layer. A CSV holds only one table, so `with_call` repeats the call's parts on every row."""
     layers = result.layers if order == "cycles" else in_order(result.layers)
     sheet = with_counters(layers).sheet(layer_rows(result, layers))
     if not (with_call and any(profile.call for profile in result.profiles)):
         return sheet
-    by_network = [_call_cells(profile) for profile in result.profiles]
+    call_cells_by_network = [_call_cells(profile) for profile in result.profiles]
     if layers:
         layer_values = sheet.values
-        call_rows = [by_network[layer.network] for layer in layers]
-    else:  # the call still needs a row
+        call_rows = [call_cells_by_network[layer.network] for layer in layers]
+    else:  # with no layers, the call still needs a row, whose layer cells are empty
         layer_values = {key: [None] for key in sheet.values}
-        call_rows = by_network
-    call_keys = dict.fromkeys(key for cells in by_network for key in cells)
+        call_rows = call_cells_by_network
+    call_keys = dict.fromkeys(key for cells in call_cells_by_network for key in cells)
     call_values = {key: [row.get(key) for row in call_rows] for key in call_keys}
     return Sheet(sheet.dtypes | dict.fromkeys(call_keys, MS.dtype), {**layer_values, **call_values})
 
@@ -766,11 +783,11 @@ def _call_cells(profile: Profile) -> dict[str, float | None]:
 
 def frame_sheet(result: Result) -> Sheet:
     """A row for each layer in each known frame."""
-    subgraphs = []
+    rows_by_subgraph = []
     for subgraph in result.subgraphs:
         if history := subgraph.frames_known:
-            subgraphs.append(FrameRows(history, subgraph, result.profile_of(subgraph)))
-    sheet = FRAMES.sheet(subgraphs)  # each column has an array for each subgraph
+            rows_by_subgraph.append(FrameRows(history, subgraph, result.profile_of(subgraph)))
+    sheet = FRAMES.sheet(rows_by_subgraph)  # each column has an array for each subgraph
     return replace(
         sheet, values={key: np.concatenate(arrays) if arrays else [] for key, arrays in sheet.values.items()}
     )

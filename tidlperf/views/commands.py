@@ -10,23 +10,27 @@ from tidlperf.profile.result import MEDIAN, Finding, Goal, Result
 from tidlperf.units import layer_list
 from tidlperf.views.document import ANY_BOARD, Code, Line, View
 
-_MOST_NAMED = 3  # layers of one finding
-_MOST_IN_A_NOTE = 6  # layers
+_MOST_LAYERS_OF_A_FINDING = 3
+_MOST_LAYERS_IN_A_NOTE = 6
 _WIDTH = 78  # of a line of a command
 _LAYER_FILES = ("layer_info", "netlog", "graph")
 _TO_FILL_IN = "/path/to"
-_HOMES = {"home", "Users"}
-_NO_FILES = ("standard input", "pasted text", "open file")
+_HOME_PARENTS = {"home", "Users"}  # the folders that hold users' home folders
+_INPUTS_WITHOUT_A_PATH = ("standard input", "pasted text", "open file")
 
 
 def bench_command(result: Result, network: int, view: View) -> str:
-    """The command that measures a network's model against a new build beside it, by the report's budget."""
+    """The command that benches a network's model, and a new build in a folder beside it, with the report's budget.
+
+    Output that may be passed on names neither the user's folders nor their board.
+    """
     folder = _model_folder(result, network)
     new_folder = folder.parent / f"{without_suffix(folder.name)}-new"
-    arguments = [[_as_argument(path, with_folders=view.stays_here)] for path in (folder, new_folder)]
+    is_for_own_terminal = view.stays_here
+    arguments = [[_as_argument(path, with_folders=is_for_own_terminal)] for path in (folder, new_folder)]
     if view.ssh_host:
-        arguments.append(["--ssh", view.ssh_host if view.stays_here else ANY_BOARD])
-    if result.only:  # a budget of several networks is not that of one
+        arguments.append(["--ssh", view.ssh_host if is_for_own_terminal else ANY_BOARD])
+    if result.only:  # a budget that several networks share does not apply to one of them
         arguments += _budget_arguments(result.goal)
     return _in_lines("tidlperf bench", arguments)
 
@@ -48,17 +52,18 @@ def _model_folder(result: Result, network: int) -> PurePath:
     """The folder that has a network's artifacts, as it was typed. Where that is not known, the network's name."""
     name = result.profiles[network].name
     folders = _artifact_folders(result)
-    if not result.only:
+    if not result.only:  # of several networks' folders, keep those whose path has this network's name
         folders = [folder for folder in folders if name in folder.parts]
     if not (folders and folders[0].name):
         return PurePath(name)
     folder = folders[0]
+    # In `MODEL/artifacts`, the model's folder is the parent, provided that the path names it.
     is_in_a_work_folder = folder.name == "artifacts" and folder.parent.name not in ("", "..")
     return folder.parent if is_in_a_work_folder else folder
 
 
 def _artifact_folders(result: Result) -> list[PurePath]:
-    """The folders that the layers' files were read from, or above those where they are a `tempDir`."""
+    """The folders that the layers' files were read from. For the compiler's `tempDir`, its parent is given."""
     parents = [PurePath(file.name).parent for file in result.inputs if file.kind in _LAYER_FILES]
     return list(dict.fromkeys(folder.parent if folder.name == "tempDir" else folder for folder in parents))
 
@@ -68,6 +73,7 @@ def _budget_arguments(goal: Goal) -> Iterator[list[str]]:
         yield ["--fps", f"{goal.fps:g}"]
     elif goal.budget_ms:
         yield ["--budget-ms", f"{goal.budget_ms:g}"]
+    # A report from an older release may use the median unasked. That is no longer the default, so it is passed too.
     if goal.budget_ms and (goal.percentile_named or goal.percentile == MEDIAN):
         yield ["--percentile", f"{goal.percentile:g}"]
 
@@ -75,7 +81,7 @@ def _budget_arguments(goal: Goal) -> Iterator[list[str]]:
 def _as_argument(path: PurePath, *, with_folders: bool) -> str:
     """A path as a command takes it. Without `with_folders`, it shows none of the user's own folders."""
     text = str(path) if with_folders else _without_own_folders(path)
-    return f"./{text}" if text.startswith("-") else text
+    return f"./{text}" if text.startswith("-") else text  # a leading dash would read as an option
 
 
 def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> list[Line | Code]:
@@ -83,10 +89,12 @@ def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> 
     asked = [finding for finding in questions if finding.is_to_be_asked]
     if not asked:
         return []
-    labels = list(dict.fromkeys(result.label_of(key) for finding in asked for key in finding.keys[:_MOST_NAMED]))
+    labels = list(
+        dict.fromkeys(result.label_of(key) for finding in asked for key in finding.keys[:_MOST_LAYERS_OF_A_FINDING])
+    )
     if labels:
         verb = "is" if len(labels) == 1 else "are"
-        note = f"Why {verb} {layer_list(labels[:_MOST_IN_A_NOTE])} slow?"
+        note = f"Why {verb} {layer_list(labels[:_MOST_LAYERS_IN_A_NOTE])} slow?"
     else:
         note = f"{asked[0].title}?"
     if view.audience is Audience.PYTHON:
@@ -98,12 +106,15 @@ def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> 
 
 
 def _without_own_folders(path: PurePath) -> str:
-    """A path that is safe to pass on: as it was typed if it is relative, and otherwise `/path/to/NAME`."""
-    parsed = PureWindowsPath(path)  # it knows both kinds of slash, and drives
-    shows_own_folders = parsed.anchor or str(path).startswith("~") or _HOMES & set(parsed.parts)
+    """A path that is safe to pass on.
+
+    It stays as it was typed, unless it is absolute or goes through a home folder. Then it is `/path/to/NAME`.
+    """
+    parsed = PureWindowsPath(path)  # on any system, this class parses both kinds of slash, and drive letters
+    shows_own_folders = parsed.anchor or str(path).startswith("~") or _HOME_PARENTS & set(parsed.parts)
     if not shows_own_folders:
         return str(path)
-    is_a_home = parsed.parent.name in _HOMES  # so its name is the user's
+    is_a_home = parsed.parent.name in _HOME_PARENTS  # a home folder's name is the user's name
     name = "folder" if is_a_home else parsed.name
     return f"{_TO_FILL_IN}/{name}"
 
@@ -123,11 +134,15 @@ def _ticket_arguments(result: Result, *, with_folders: bool) -> Iterator[list[st
 
 def _file_arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
     """The arguments that name the report's files. Without `with_folders`, they show none of the user's own folders."""
-    traces = [PurePath(file.name) for file in result.inputs if file.kind == "trace" and file.name not in _NO_FILES]
+    traces = [
+        PurePath(file.name)
+        for file in result.inputs
+        if file.kind == "trace" and file.name not in _INPUTS_WITHOUT_A_PATH
+    ]
     for trace in traces:
         yield [_as_argument(trace, with_folders=with_folders)]
     if result.origin.measured and not traces:
-        yield ["TRACE"]
+        yield ["TRACE"]  # a placeholder, since no trace's path is known
     searched = set()  # the folders whose configs --model finds by itself
     for model in _artifact_folders(result):
         yield ["--model", _as_argument(model, with_folders=with_folders)]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 LayerOrder = Literal["cycles", "execution"]
 TOP = 10
 FIRST_SCREEN_LINES = 36
-CONTINUED = " " * 9  # the label of a line that belongs to the one above
+CONTINUED = " " * 9  # the blank label of a line that continues the one above
 _CHART_WIDTH, _SPARK_WIDTH = 40, 12
 R = TypeVar("R")
 ANY_BOARD = "root@board"
@@ -37,11 +37,11 @@ class View(Struct, frozen=True, kw_only=True):
     layer: str | None = None
     verbose: bool = False
     with_sections: bool = False
-    shortened: int = 0  # how many steps shorter a first screen must be to fit
+    shortened: int = 0  # an index into `report.FIRST_SCREENS`; a higher one shows less, so that it fits
     whole_graph: bool = False
     opened: str | None = None  # the part of the model whose layers a graph shows
     screen: Screen = Screen()
-    stays_here: bool = False  # it goes to the user's own terminal, so a command in it may name their folders
+    stays_here: bool = False  # the output goes to the user's own terminal, so it may name their folders
     ssh_host: str | None = ANY_BOARD  # for a command that runs on the board; None where this is the board
     checks: Sequence["Check"] = ()  # what the command's gates checked
 
@@ -85,14 +85,14 @@ class Grid(Struct, kw_only=True):
     headers: list[str]
     align: str
     rows: list[list[str]]
-    bars: list[float] = field(default_factory=list)  # from 0 to 1, for the first rows
+    bars: list[float] = field(default_factory=list)  # the length of a bar, from 0 to 1, for each of the first rows
     footer: str | None = None
     links: Sequence[str | None] = ()  # on a page, what each of the first rows selects
-    is_chart: bool = False  # its bars are its point, so every format draws them
-    mark: float | None = None  # a line across the bars
+    is_chart: bool = False  # the bars are its main content, so every format draws them
+    mark: float | None = None  # where a line crosses the bars, from 0 to 1
     may_wrap: Sequence[str] = ()  # the headers of columns that go below the rest on a narrow screen
     sparks: Sequence[Sequence[float | None]] = ()  # each row's times, drawn after it as a sparkline
-    spark_labels: Sequence[str] = ()  # of the points in those
+    spark_labels: Sequence[str] = ()  # the label of each point of a sparkline
 
     def with_sparks_as_text(self, *, unicode: bool = True) -> "Grid":
         """The table with its sparklines as a last column of text, for formats that cannot draw them."""
@@ -157,18 +157,26 @@ LIST = Unit("object")
 
 
 class Column(Struct, Generic[R], frozen=True):
-    """One figure. With a `meaning` it is part of the released tables, and without one it is only for screens."""
+    """One column of a table.
+
+    `meaning` is its description in the manual. A column with one is released: it is in the CSV and DataFrames. A column
+    without one is only for screens.
+    """
 
     key: str
     heading: str | None  # None keeps it off screens
     unit: Unit
     meaning: str | None = None
     value: Callable[[R], Any] | None = None  # by default, the attribute that the key names
-    text: Callable[[R], str | None] | None = None  # where a screen says more than the value, or at times nothing
+    text: Callable[[R], str | None] | None = None  # the cell on a screen, where that is not just the value
 
 
 class Columns(Generic[R]):
-    """The columns of one kind of row. `within` is the attribute of a row in which keys are looked up."""
+    """The columns of one kind of row.
+
+    A column's value is by default the row's attribute named by its key. With `within="layer"`, it is that attribute of
+    `row.layer` instead.
+    """
 
     def __init__(self, *columns: Column[R], within: str = "") -> None:
         self.by_key = {column.key: column for column in columns}
@@ -219,7 +227,7 @@ class Columns(Generic[R]):
         )
 
     def sheet(self, rows: Sequence[R]) -> Sheet:
-        """The rows' values in the released columns, for a CSV or a DataFrame."""
+        """The rows' values for a CSV or a DataFrame, in the released columns, which are those with a `meaning`."""
         released = [column for column in self.by_key.values() if column.meaning]
         values: dict[str, Sequence[Any]] = {
             column.key: [self.value(column.key, row) for row in rows] for column in released

@@ -5,15 +5,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-POINTS, SMALL_POINTS = 12, 11
+POINTS, SMALL_POINTS = 12, 11  # font sizes
 
 
 class TextRow(Struct, frozen=True):
     text: str | None
     size: float = POINTS
     bold: bool = False
-    fill: str | None = None  # for a row that stands for something inside its box
-    link: str | None = None  # that thing's anchor
+    fill: str | None = None  # the row's own colour, where it lists a layer inside a box
+    link: str | None = None  # that layer's anchor
 
 
 class Mark(Struct, frozen=True):
@@ -21,6 +21,7 @@ class Mark(Struct, frozen=True):
 
     key: str
     rows: Sequence[TextRow]
+    # One layer, a box of layers, the nodes on Arm, or a note that stands for a distant node.
     form: Literal["single", "group", "outside", "note"] = "single"
     fill: str | None = None  # None draws a dashed outline
     strong: bool = False
@@ -58,6 +59,6 @@ class Drawing(Struct, frozen=True, kw_only=True):
     items: Sequence[Mark | Enclosure]
     arrows: Sequence[Arrow]
     nodes: int
-    layout_size: int  # what makes a layout slow
+    layout_size: int  # a measure of Graphviz's work: the nodes, and the ranks that the arrows cross
     heading: Sequence[str] = ()
     legend: Legend | None = None

@@ -1,6 +1,7 @@
-"""What the explorer shows, with every figure already in words: the script only shows, hides and marks.
+"""What the explorer shows. It is a page's interactive part: an icicle chart, the graph and a table of layers.
 
-It has two modes: a report's time, and a diff's change.
+Every figure is put into words here, since the page's script only shows, hides and marks. An anchor is an element's id
+in the page. The explorer has two modes: a report's time, and a diff's change.
 """
 
 import json
@@ -30,7 +31,7 @@ from tidlperf.views.grids import indented, section_anchors
 from tidlperf.views.icicle import Cell, icicle_cells
 from tidlperf.views.text import Names
 
-_THINNEST_CELL = 0.0002
+_THINNEST_CELL = 0.0002  # as a share of the icicle's width
 _MOST_ARM_NODES = 300
 _MOST_CHANGES_IN_BOXES = 12
 # A phone has room for four columns: the first of these that a table has.
@@ -45,7 +46,7 @@ class TableColumn(Struct, frozen=True):
     key: str
     label: str
     align: str  # as in a grid
-    rank: Literal["essential", "usual", "minor"]  # a phone shows the first kind, and paper the first two
+    rank: Literal["essential", "usual", "minor"]  # a phone shows only the essential, and paper omits the minor
     cells: list[str]
 
 
@@ -62,12 +63,12 @@ class ExplorerMode(Struct, frozen=True, kw_only=True):
     style_of: StyleOf
     legend: Legend
     notes: list[str]
-    first: Sequence[Layer]  # what the details list while nothing is selected
+    first: Sequence[Layer]  # the layers that the details pane lists while nothing is selected
     first_heading: str
     heading: str
     untimed: Sequence[UntimedLayer] = ()  # the table's last rows, of which only the model is known
     section_fill: str | None = None  # in the icicle; None colours a section as its layers
-    featured: Sequence[LayerKey] | None = None
+    featured: Sequence[LayerKey] | None = None  # the layers to list inside the graph's boxes; None for the slowest
     findings: Sequence[Finding] = ()
 
 
@@ -75,11 +76,12 @@ def by_time(result: Result) -> ExplorerMode:
     """The explorer's mode for a report: layers ranked and coloured by their time, or with no times by their MACs."""
     has_times = result.origin.has_times
     layers = result.layers if has_times else sorted(result.layers, key=lambda layer: -(layer.macs or 0))
-    # What most readers look for comes first, and the rest is minor.
+    # The leading columns are what most readers look for. The minor ones follow them, and are left out on paper.
     leading = ["network_name", "kind", "short_name"]
     if has_times:
         leading += ["inference_ms", "calls_per_inference", "share"]
     leading += ["output_shape", "macs", "mma_use", "section"]
+    # The whole name is the last column, and is blank where the short name is the same.
     whole_name = replace(
         LAYERS.by_key["name"], text=lambda row: row.layer.name if row.layer.name != row.short_name else None
     )
@@ -88,25 +90,26 @@ def by_time(result: Result) -> ExplorerMode:
     minor.append("name")
     headings = {"short_name": "Name", "cycles": result.origin.cycles}
     ids = [layer.id for layer in layers]
-    table, zeros = _table_columns(columns, layer_rows(result, layers), leading, minor, headings, ids)
+    table, all_zero_headings = _table_columns(columns, layer_rows(result, layers), leading, minor, headings, ids)
 
+    # Layers with no timing get rows too, at the end of the table.
     operators = (layer for profile in result.profiles for layer in profile.operators.values())
     untimed = [layer for layer in operators if isinstance(layer, UntimedLayer)]
     for cells in _untimed_cells(result, untimed):
         for column in table:
             column.cells.append(cells.get(column.key, ""))
 
-    def total_of(some: Sequence[Layer]) -> str:
+    def total_of(selected: Sequence[Layer]) -> str:
         if not has_times:
-            return f"{giga(sum(layer.macs or 0 for layer in some))} GMACs"
-        if len({layer.network for layer in some}) > 1:
+            return f"{giga(sum(layer.macs or 0 for layer in selected))} GMACs"
+        if len({layer.network for layer in selected}) > 1:
             return "of several networks"
-        profile = result.profiles[some[0].network]
-        ms = sum(layer.ms for layer in some)
-        share = sum(layer.share for layer in some)
-        whole = (profile.title or "the time") if profile.complete else "the rows that were found"
+        profile = result.profiles[selected[0].network]
+        ms = sum(layer.ms for layer in selected)
+        share = sum(layer.share for layer in selected)
+        share_of_what = (profile.title or "the time") if profile.complete else "the rows that were found"
         estimated = "" if result.origin.measured else " (estimated)"
-        return f"{millis(ms)} ms{estimated}, {percent(share)} of {whole}"
+        return f"{millis(ms)} ms{estimated}, {percent(share)} of {share_of_what}"
 
     def section_facts(section: Section) -> _Facts:
         keys = ("macs", "mma_use", "kind") if has_times else ("kind",)  # with no times, its total is its MACs
@@ -117,7 +120,7 @@ def by_time(result: Result) -> ExplorerMode:
         layers=layers,
         labels={layer.key: layer.label for layer in layers} | {layer.key: layer.label for layer in untimed},
         columns=table,
-        zeros=zeros,
+        zeros=all_zero_headings,
         total_of=total_of,
         section_facts=section_facts,
         style_of=style_by_time(result),
@@ -152,14 +155,14 @@ def _untimed_cells(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict
 
 def by_change(diff: DiffResult) -> ExplorerMode:
     """The explorer's mode for a diff: the newer build's layers and the removed ones, ranked by their change."""
-    both = merged(diff)
-    changes = both.changes
-    standing_out = both.standing_out()
-    by_key = {layer.key: layer for layer in both.result.layers}
+    both_builds = merged(diff)
+    changes = both_builds.changes
+    standing_out = both_builds.standing_out()  # the layers with a proven or a large change, the largest first
+    by_key = {layer.key: layer for layer in both_builds.result.layers}
     rows = list(changes.values())
     leading = ("kind", "short_name", "verdict", "delta_ms", "change", "before_cycles", "after_cycles")
     minor = ("section", "output_shape", "aligned_by")
-    table, zeros = _table_columns(with_short_names(rows), rows, leading, minor, headings={}, ids=[])
+    table, all_zero_headings = _table_columns(with_short_names(rows), rows, leading, minor, headings={}, ids=[])
     sections = {
         (network.after.number, section.name): section for network in diff.networks for section in network.sections
     }
@@ -172,15 +175,15 @@ def by_change(diff: DiffResult) -> ExplorerMode:
         return SECTION_CHANGES.facts(change, ("before_ms", "after_ms", "verdict")) if change else []
 
     return ExplorerMode(
-        result=both.result,
+        result=both_builds.result,
         layers=[by_key[key] for key in changes],
         labels={key: layer_label(change) for key, change in changes.items()},
         columns=table,
-        zeros=zeros,
-        total_of=lambda some: f"change {signed_ms(sum(changes[layer.key].delta_ms for layer in some))} ms",
+        zeros=all_zero_headings,
+        total_of=lambda selected: f"change {signed_ms(sum(changes[layer.key].delta_ms for layer in selected))} ms",
         section_facts=section_facts,
-        style_of=both.style_of,
-        legend=both.legend(),
+        style_of=both_builds.style_of,
+        legend=both_builds.legend(),
         notes=notes,
         first=[by_key[key] for key in standing_out],
         first_heading="Largest changes" if standing_out else "No change seen in any layer",
@@ -199,10 +202,11 @@ def _table_columns(
 ) -> tuple[list[TableColumn], list[str]]:
     """The table's columns, and the headings of those that were left out for being all zeros.
 
-    An empty column is left out. So is a minor column of numbers that are all 0, or repeat `ids` or an earlier column.
+    `leading` and `minor` are the keys of the main columns and of the others. An empty column is left out. So is a minor
+    column of numbers that are all 0, or that only repeat the layers' `ids` or an earlier column.
     """
     kept = {}
-    zeros = []
+    all_zero_headings = []
     numbers_shown = [ids]
     for key in (*leading, *minor):
         column = columns.by_key[key]
@@ -210,30 +214,31 @@ def _table_columns(
         if not any(cells):
             continue
         heading = headings.get(key) or column.heading or key
-        is_numeric = column.unit.align == "r"
+        is_numeric = column.unit.align == "r"  # numbers are aligned to the right
         numbers = [columns.value(key, row) for row in rows] if is_numeric else []
         if is_numeric and key in minor:
             if not any(numbers):
-                zeros.append(heading)
+                all_zero_headings.append(heading)
                 continue
             if numbers in numbers_shown:
                 continue
+        # "n" marks a name, which loses its beginning when room is short.
         align = "n" if key in ("short_name", "section", "network_name") else column.unit.align
         kept[key] = TableColumn(key, heading, align, "minor" if key in minor else "usual", cells)
         numbers_shown.append(numbers)
     for_a_phone = [key for key in _FOR_A_PHONE if key in kept and key in leading]
     for key in for_a_phone[:_COLUMNS_ON_A_PHONE]:
         kept[key] = replace(kept[key], rank="essential")
-    return list(kept.values()), zeros
+    return list(kept.values()), all_zero_headings
 
 
 class TableRow(Struct, frozen=True, kw_only=True):
     anchor: str
     label: str
-    view: str
+    view: str  # the id of the diagram that shows it
     name: str  # the whole name, for a search by a path
     inputs: str  # their anchors
-    twins: str | None
+    twins: str | None  # shared by the layers that do the same work
 
 
 class Card(Struct, frozen=True, kw_only=True):
@@ -241,11 +246,11 @@ class Card(Struct, frozen=True, kw_only=True):
 
     id: str
     title: str
-    view: str
+    view: str  # the id of the diagram that shows it
     layers: str = ""  # their anchors
-    node: str = ""  # where it is drawn, if that is under another key
+    node: str = ""  # the key of the graph's node that stands for it, if that differs from `id`
     facts: _Facts = field(default_factory=list)
-    findable: bool = False
+    findable: bool = False  # the search box can find it
 
 
 class IcicleCell(Struct, frozen=True):
@@ -257,7 +262,10 @@ class IcicleCell(Struct, frozen=True):
 
     @property
     def words(self) -> list[str]:
-        """The ids and sizes that start the name. Each is shown whole or not at all, since cut it is another number."""
+        """The words at the start of the name that must be shown whole or not at all.
+
+        Those are a layer's id, or all of a section's name that starts with a digit. A cut number would read as another.
+        """
         if not self.cell.name[:1].isdigit():
             return []
         words = self.cell.name.split(" ")
@@ -271,7 +279,7 @@ class IcicleCell(Struct, frozen=True):
 
 class Explorer:
     def __init__(self, mode: ExplorerMode, top: int) -> None:
-        """`top` is how many layers the details list while nothing is selected."""
+        """`top` is how many layers the details pane lists while nothing is selected."""
         self.mode = mode
         self._result = mode.result
         self._labeller = Labeller(mode.result, mode.style_of)
@@ -280,6 +288,7 @@ class Explorer:
         self._overview = self.diagram_set.diagrams[0]
         self._section_ids = section_anchors(mode.result)
         listed: list[AnyLayer] = [*mode.layers, *mode.untimed]
+        # This has a key for every row of the table, so it also tells whether a layer is listed.
         self._kinds = {layer.key: layer.kind if isinstance(layer, Layer) else kind_of(layer) for layer in listed}
         self.rows = list(map(self._row, listed))
         self.kinds = sorted(set(filter(None, self._kinds.values())))
@@ -297,11 +306,12 @@ class Explorer:
         return [self._labeller.drawing(diagram.view) for diagram in self.diagram_set.diagrams]
 
     def start_of(self, diagram: Diagram) -> str:
-        """The key of the node at which a drawing opens: that with the largest change, or else the first."""
+        """The key of the node that a diagram first scrolls to: the one with the largest change, or else the first."""
         node = max(diagram.view.nodes, key=lambda node: self.mode.style_of(node.timed).change_ms)
         return diagram.targets.get(node.key, node.key)
 
     def _row(self, layer: AnyLayer) -> TableRow:
+        """A layer's row in the table, with what the script needs to find it in the graph and mark related layers."""
         twins = None
         if isinstance(layer, Layer) and layer.twin_group is not None:
             twins = f"{layer.network}-{layer.twin_group}"
@@ -340,7 +350,10 @@ class Explorer:
         return text
 
     def totals(self) -> str:
-        """As JSON: the count of rows and their time, for each section and kind in the filter. "" stands for all."""
+        """The count of rows and their total time, as JSON, for each choice of section and kind in the table's filters.
+
+        The key "" stands for all sections, or for all kinds.
+        """
         sections = {part.id: part.keys for part in self.diagram_set.parts if part.id.startswith("section")}
         totals: dict[str, dict[str, tuple[int, str]]] = {}
         for section, keys in {"": frozenset(self._kinds), **sections}.items():
@@ -388,17 +401,19 @@ class Explorer:
         yield from self._subgraph_cards()
         yield from self._arm_cards()
         for number, finding in enumerate(self.mode.findings, 1):
-            homes = {self.diagram_set.homes.get(key, self._overview).id for key in finding.keys}
+            # The diagrams that show the finding's layers. If they are in several, the card opens the overview.
+            diagram_ids = {self.diagram_set.homes.get(key, self._overview).id for key in finding.keys}
             yield Card(
                 id=f"finding-{number}",
                 title=phrases.finding_title(finding, self._result),
-                view=homes.pop() if len(homes) == 1 else self._overview.id,
+                view=diagram_ids.pop() if len(diagram_ids) == 1 else self._overview.id,
                 layers=self._anchors(finding.keys),
                 facts=list(self._finding_facts(finding)),
             )
 
     def _finding_facts(self, finding: Finding) -> Iterator[tuple[str, str]]:
-        if not finding.needs:
+        """The (label, text) pairs on a finding's card."""
+        if not finding.needs:  # it is a question for TI, with no change to make
             yield "Found", finding.message
             yield "Time", phrases.saving(finding)
             return
@@ -409,6 +424,7 @@ class Explorer:
         yield "Needs", phrases.needs(finding) or ""
 
     def _subgraph_cards(self) -> Iterator[Card]:
+        """A card for each subgraph, if there are several."""
         result = self._result
         if len(result.subgraphs) <= 1:
             return
@@ -424,13 +440,14 @@ class Explorer:
             )
 
     def _arm_cards(self) -> Iterator[Card]:
+        """A card for each node on Arm, and for each group of them that the overview draws as one box."""
         view, groups = self._overview.id, self._overview.view.arm_groups
-        drawn_in = {id(node): group.key for group in groups for node in group.nodes}
+        group_keys = {id(node): group.key for group in groups for node in group.nodes}
         for place, node in enumerate(self._result.arm_nodes[:_MOST_ARM_NODES]):
             facts = ARM_NODES.facts(node, ("op", "ms", "reason", "after", "before"))
             title = " ".join(filter(None, ("Arm node", node.op, node.name)))
             yield Card(
-                id=f"arm-node-{place}", title=title, view=view, node=drawn_in[id(node)], facts=facts, findable=True
+                id=f"arm-node-{place}", title=title, view=view, node=group_keys[id(node)], facts=facts, findable=True
             )
         for group in groups:
             facts = [] if group.ms is None else [("Time", f"{millis(group.ms)} ms")]

@@ -1,4 +1,7 @@
-"""A report's tables, as the terminal, Markdown and the page show them: which rows, and which of their columns."""
+"""A report's tables, as the terminal, Markdown and the page show them: which rows, and which of their columns.
+
+A network with no times has `work`, its total MACs. Its sections are then sized by MACs instead of by time.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
@@ -30,7 +33,7 @@ from tidlperf.views.text import local_name
 
 INDENT = "\xa0\xa0"  # spaces that no format drops
 _MOST_TOTALS = 20
-_MOST_OF_THE_LATENCY = 0.8
+_MOST_OF_THE_LATENCY = 0.8  # if the layers take less of the latency than this, a note says what their shares are of
 
 
 class _InTree(Protocol):
@@ -71,15 +74,15 @@ def subgraphs(profile: Profile) -> Grid:
         ),
     )
     grid.links = [f"subgraph-{subgraph.index}" for subgraph in profile.subgraphs]
-    if not profile.title:
-        whole = dict(NETWORKS.facts(profile, ("layers", "total_ms", "reference_ms")), Subgraph="Whole inference")
-        grid.rows.append([whole.get(header, "") for header in grid.headers])
+    if not profile.title:  # a network has a title only in a report of several
+        total_row = dict(NETWORKS.facts(profile, ("layers", "total_ms", "reference_ms")), Subgraph="Whole inference")
+        grid.rows.append([total_row.get(header, "") for header in grid.headers])
     return _cut_to_length(grid)
 
 
 def _cut_to_length(grid: Grid) -> Grid:
     """The table with its last rows replaced by their count, if it has too many."""
-    if len(grid.rows) > _MOST_TOTALS + 1:
+    if len(grid.rows) > _MOST_TOTALS + 1:  # "1 more" would take as much room as the row itself
         grid.footer = f"and {len(grid.rows) - _MOST_TOTALS:,} more rows, in the JSON"
         del grid.rows[_MOST_TOTALS:]
     return grid
@@ -91,28 +94,30 @@ def order_known(result: Result) -> bool:
 
 def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder = "cycles") -> Grid:
     """The table of a network's `top` slowest layers, or of all of them, with its notes as the footer."""
-    ranked = profile.layers
-    shown = ranked[:top] if order == "cycles" else in_order(ranked[:top])
-    by_work = profile.conditions.layer_source != "artifacts"
-    keys = ["key", "operation", "short_name", "calls_per_inference", "macs" if by_work else "inference_ms", "share"]
+    slowest_first = profile.layers
+    shown = slowest_first[:top] if order == "cycles" else in_order(slowest_first[:top])
+    # Layers that come from an ONNX file, and not from the compiler's artifacts, have MACs but no times.
+    shows_macs = profile.conditions.layer_source != "artifacts"
+    keys = ["key", "operation", "short_name", "calls_per_inference", "macs" if shows_macs else "inference_ms", "share"]
     if order == "execution":
         keys.insert(0, "position")
     headings = {"key": "Layer", "operation": "Operation", "short_name": "Name", "inference_ms": profile.origin.ms}
     grid = LAYERS.grid(layer_rows(result, shown), keys, **headings)
     grid.links = [layer.key.anchor for layer in shown]
-    grid.bars = [layer.share / (ranked[0].share or 1) for layer in shown]
+    grid.bars = [layer.share / (slowest_first[0].share or 1) for layer in shown]
     notes = []
-    if rest := ranked[len(shown) :]:
+    if rest := slowest_first[len(shown) :]:
         figures = percent(sum(layer.share for layer in rest))
-        if not by_work:
+        if not shows_macs:
             figures = f"{millis(sum(layer.ms for layer in rest))} ms, {figures}"
         notes.append(f"{plural(len(rest), 'other layer')}: {figures}")
     layers_ms = profile.total_ms("layers")
     if profile.complete and layers_ms and layers_ms < _MOST_OF_THE_LATENCY * (profile.latency_ms or 0):
         notes.append("Shares count only the time in layers")
+    # Explain labels such as `2:7` once, under the first network's table.
     if len(result.subgraphs) > 1 and profile.number == 0:
         notes.append(f"{shown[0].label} is layer {shown[0].id} of subgraph {shown[0].key.subgraph + 1}")
-    if not (profile.origin.has_times or by_work):
+    if not (profile.origin.has_times or shows_macs):
         notes.append("Only layers whose least time is known are listed")
     if rows_missing := phrases.share_note([profile]):
         notes.append(rows_missing.rstrip("."))
@@ -123,22 +128,25 @@ def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder 
 
 
 def kinds(profile: Profile) -> Grid:
+    """The table of time by kind of layer. `profile.kinds` has the slowest first, which sets the bars' scale."""
     shown = profile.kinds
     bars = [total.cycles / (shown[0].cycles or 1) for total in shown]
     return replace(KINDS.grid([KindRow(total, profile) for total in shown], KINDS.shown()), bars=bars)
 
 
 def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
-    """The table of sections: an indented tree for names, and a list in the model's order for stages.
+    """The table of sections: an indented tree for named sections, and a list in the model's order for stages.
 
-    With `most`, it keeps the largest, unless they are the user's own. One row adds up the others of each level.
+    With `most`, only the largest are shown, and one row at each level adds up the others. Sections that the user
+    defined are always all shown.
     """
     if profile.sections_by == "user":
         most = None
     largest_ones = largest(profile.sections, profile.share_of, most)
-    named = list(_rows_under(profile.sections, {section.name for section in largest_ones}, None))
+    named = list(_rows_under(profile.sections, {section.name for section in largest_ones}, parent=None))
     rows = []
     for name, section in named:
+        # A section is not `complete` if some of its layers have no time.
         suffix = "" if profile.work or section.complete else " (part)"
         rows.append(SectionRow(section, profile, result, name + suffix))
     if profile.work:
@@ -164,10 +172,10 @@ def section_anchors(result: Result) -> dict[tuple[int, str], str]:
 
 
 def _rows_under(sections: Sequence[Section], shown: set[str], parent: str | None) -> Iterator[tuple[str, Section]]:
-    """The sections under `parent`, each after its indented name. Those not in `shown` add up to one last row."""
+    """The (indented name, section) rows under `parent`. The sections not in `shown` are added up in one last row."""
     children = [section for section in sections if section.parent == parent]
     hidden = [section for section in children if section.name not in shown]
-    if len(hidden) == len(children):
+    if len(hidden) == len(children):  # a row for them all would only repeat the parent's row
         return
     for section in children:
         if section.name in shown or len(hidden) == 1:  # "1 more" would take as much room as the section itself
@@ -188,7 +196,7 @@ def _sum_of(sections: Sequence[Section]) -> Section:
 
 
 def largest(sections: Sequence[S], size: Callable[[S], float], most: int | None) -> list[S]:
-    """The largest sections, at most about `most`, each with the sections around it, in the order given."""
+    """The largest sections and all their parents, in the order given. The parents may take the count past `most`."""
     parents = {section.name: section.parent for section in sections}
     chosen: set[str] = set()
     for section in sorted(sections, key=size, reverse=True):

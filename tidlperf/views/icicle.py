@@ -1,4 +1,4 @@
-"""The cells of an icicle: each section as wide as its share, with its inner sections and its layers below it."""
+"""The cells of an icicle chart: each section as wide as its share, with its inner sections and layers below it."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from tidlperf.views.text import Names, local_name
 
 class Cell(Struct, frozen=True):
     depth: int
-    start: float  # both as shares of the network
+    start: float  # its left edge. This and `share`, its width, are fractions of the whole network
     share: float
     name: str
     of: Section | Layer
@@ -21,7 +21,7 @@ class Cell(Struct, frozen=True):
 def icicle_cells(profile: Profile) -> list[Cell]:
     """A cell for each section and layer, in the model's order, with each section before what it holds."""
     names = Names(map(best_name, profile.layers))
-    first_layers: dict[str, LayerKey] = {}  # by section
+    first_layers: dict[str, LayerKey] = {}  # each section's first layer, by the section's name
     for key, operator in profile.operators.items():
         for section_name in profile.paths[operator.section]:
             first_layers.setdefault(section_name, key)
@@ -39,7 +39,7 @@ def icicle_cells(profile: Profile) -> list[Cell]:
             share = profile.share_of(part)
             if isinstance(part, Layer):
                 name = names.inside(best_name(part), parent)
-                if name.isdigit():  # it would read as a second id
+                if name.isdigit():  # after the layer's id, a number would read as a second id
                     name = ""
                 yield Cell(depth, start, share, f"{part.label} {name}".strip(), part)
             else:
@@ -47,4 +47,4 @@ def icicle_cells(profile: Profile) -> list[Cell]:
                 yield from cells_under(part.name, depth + 1, start)
             start += share
 
-    return list(cells_under(None, 0, 0))
+    return list(cells_under(parent=None, depth=0, start=0))

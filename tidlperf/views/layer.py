@@ -28,6 +28,7 @@ def layers_called(result: Result, wanted: str, among: list[Layer] | None = None)
     is_an_id = re.fullmatch(r"[0-9:]*", wanted)
     if not is_an_id:
         return [_only_layer_like(wanted, layers)]
+    # No timed layer has this id. If an untimed layer has it, the error says so.
     untimed = [layer for subgraph in result.subgraphs for layer in subgraph.untimed if str(layer.id) == wanted]
     why = f"is a {untimed[0].type or 'model'} layer with no timing" if untimed else "is not in this report"
     ids = listing((layer.label for layer in layers), 12) or "none"
@@ -35,13 +36,18 @@ def layers_called(result: Result, wanted: str, among: list[Layer] | None = None)
 
 
 def _names_of(layer: Layer) -> set[str]:
+    """Every name by which a user may know the layer: whole, its first fused name, its tensor's, its ONNX nodes'."""
     names = {layer.name, first_name(layer.name), tensor_name(layer.name or ""), *(layer.onnx_nodes or ())}
     return set(filter(None, names))
 
 
 def _only_layer_like(wanted: str, layers: list[Layer]) -> Layer:
-    """The one layer whose name has `wanted` in it, or else the one whose name ends so. Otherwise a usage error."""
-    piece = wanted.removeprefix("\u2026").removeprefix("...").lower()  # screens shorten a name from its start
+    """The one layer whose name contains `wanted`, or a usage error.
+
+    If several names contain it, the one that ends with it is taken.
+    """
+    # Screens shorten a name by an ellipsis at its start, and a user may paste that.
+    piece = wanted.removeprefix("\u2026").removeprefix("...").lower()
     matches = [layer for layer in layers if any(piece in name.lower() for name in _names_of(layer))]
     at_the_end = [layer for layer in matches if any(name.lower().endswith(piece) for name in _names_of(layer))]
     for candidates in (matches, at_the_end):
@@ -55,6 +61,7 @@ def _only_layer_like(wanted: str, layers: list[Layer]) -> Layer:
 
 
 def layer_document(result: Result, wanted: str, audience: Audience) -> Document:
+    """The document for `--layer`: every known figure of each layer that `wanted` names, and the findings on it."""
     blocks: Document = [
         [Line(" · ".join(phrases.heading(result, audience)), "title"), *phrases.alerts(result.warnings, audience)]
     ]

@@ -1,4 +1,7 @@
-"""A report, a diff or a comparison as a page: its parts, in order. One template draws them all."""
+"""A report, a diff or a comparison as an HTML page: its parts, in order. One template draws them all.
+
+The explorer is the interactive part of a page, with the graph and the table of layers.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -45,11 +48,12 @@ from tidlperf.views.summary import Latency, Summary, details, summary_of
 _AUDIENCE = Audience.COMMAND_LINE
 _FEWEST_ON_A_ROOFLINE = 5
 _MOST_LINKS = 24
+_MOST_THREADS, _MOST_STAGES, _MOST_ARM_NODES, _MOST_SECTIONS = 12, 40, 100, 30
 _LAYERS_ON_THE_FIRST_SCREEN = 4
 _MOST_COLUMNS_ON_PAPER = 9
 _EXPLANATION = "What explains the change"
-_STEADY = 0.05  # the most that steady frames differ by
-_FAR = 1.5  # times the expected cycles
+_STEADY_SPREAD = 0.05  # frames are steady if the slowest is within this fraction of the fastest
+_FAR_SLOWER_FACTOR = 1.5  # a layer is far slower than expected from this many times its expected cycles
 
 
 class FactList(Struct, frozen=True):
@@ -86,12 +90,14 @@ class Meter(Struct, frozen=True):
 
 
 class LevelBars(Struct, frozen=True):
-    """Bars, on one scale, each of which is the first part of the one above."""
+    """Bars on one scale, from the application's frame down to the layers. Each divides a part of a bar above it."""
 
     bars: Sequence[Bar]
 
 
 class Article(Struct, frozen=True):
+    """One finding: its heading, its short tags such as the saving, and its text."""
+
     heading: Link
     tags: Sequence[str]
     lines: Sequence[Line | Code]
@@ -119,6 +125,8 @@ Item = Line | Code | Alert | Grid | Latency | FactList | Banner | Panels | Chart
 
 
 class Part(Struct, frozen=True):
+    """A part of the page, under its heading. `id` is the anchor that links point to."""
+
     heading: str | None
     items: Sequence[Item]
     id: str | None = None
@@ -142,14 +150,15 @@ def explorer_of(subject: Result | DiffResult, top: int) -> Explorer | None:
 
 
 def explorer_page(subject: Result | DiffResult) -> Page:
+    """The explorer alone, for a notebook's cell. Only the warnings that make the figures invalid stand above it."""
     if not (explorer := explorer_of(subject, TOP)):
         raise usage("There are no layers to explore. The summary says why.")
     invalid, _ = phrases.invalid_and_others(subject.warnings)
-    return Page(title=None, parts=[Part(None, phrases.alerts(invalid, Audience.PYTHON, None))], explorer=explorer)
+    return Page(title=None, parts=[Part(None, phrases.alerts(invalid, Audience.PYTHON, most=None))], explorer=explorer)
 
 
 def _alerts(notices: Iterable[Notice]) -> list[Alert]:
-    return phrases.alerts(notices, _AUDIENCE, None)
+    return phrases.alerts(notices, _AUDIENCE, most=None)
 
 
 def _files(inputs: Iterable[Input]) -> Files:
@@ -166,23 +175,23 @@ def _with_facts_aligned(items: Iterable[Item]) -> Iterator[Item]:
 
 
 def report_page(result: Result, top: int) -> Page:
-    summary = summary_of(result, _AUDIENCE, None)
-    answer = list(_first_screen(result, summary))
+    summary = summary_of(result, _AUDIENCE, most_alerts=None)
+    first_screen = list(_first_screen(result, summary))
     if hint := phrases.hint(result, _AUDIENCE):
-        answer.append(Line(hint, "dim"))
+        first_screen.append(Line(hint, "dim"))
     threads: list[Item] = []
     if result.threads:
-        threads = [Line(phrases.threads(result.threads)), grids.threads(result.threads.work, 12)]
-    drawn = list(_charts(result))
+        threads = [Line(phrases.threads(result.threads)), grids.threads(result.threads.work, _MOST_THREADS)]
+    useful_charts = list(_charts(result))
     parts = [
-        Part(None, answer, "verdict"),
+        Part(None, first_screen, "verdict"),
         Part("Changes and questions", list(_findings(result)), "findings"),
-        Part("The application's stages", stage_grid(result.application, 40), "stages"),
+        Part("The application's stages", stage_grid(result.application, _MOST_STAGES), "stages"),
         *(part for profile in result.networks for part in _tables(result, profile)),
         *(_call_part(profile, profile.call) for profile in result.profiles if profile.call),
-        Part("Nodes on Arm", [grids.arm_nodes(result, 100)] if result.arm_nodes else [], "arm"),
+        Part("Nodes on Arm", [grids.arm_nodes(result, _MOST_ARM_NODES)] if result.arm_nodes else [], "arm"),
         Part("Threads", threads, "threads"),
-        Part("Charts", [Charts(drawn)] if drawn else [], "charts"),
+        Part("Charts", [Charts(useful_charts)] if useful_charts else [], "charts"),
         Part("About these figures", list(_with_facts_aligned(details(result))), "figures"),
     ]
     return Page(
@@ -196,7 +205,7 @@ def report_page(result: Result, top: int) -> Page:
 
 def _first_screen(result: Result, summary: Summary) -> Iterator[Item]:
     """The top of the page, which says what the terminal's first screen does."""
-    yield FactList(summary.from_the_sender)
+    yield FactList(summary.from_the_sender)  # only a report from a ticket has these
     yield from summary.invalid
     if summary.verdict:
         yield _budget_banner(summary.verdict, changes.outlook(result))
@@ -205,7 +214,7 @@ def _first_screen(result: Result, summary: Summary) -> Iterator[Item]:
     if summary.sharing:
         yield summary.sharing
     yield from summary.warnings
-    if len(result.changes) > 1:
+    if len(result.changes) > 1:  # the advice panel already shows the first change
         yield changes.change_grid(result)
     yield FactList([*summary.lateness, *summary.facts, *_question_links(result)])
     if bars := list(level_bars(result)):
@@ -219,6 +228,7 @@ def _budget_banner(verdict: Verdict, plan: Sequence[Line] = ()) -> Banner:
 
 
 def _speed_panel(summary: Summary) -> Panel:
+    """The panel with the latency, or with the table of several networks. With no times, it describes the model."""
     items: list[Item] = [*summary.figures, *summary.application]
     if summary.networks:
         return Panel("networks", "Networks", [summary.networks, *items])
@@ -228,6 +238,7 @@ def _speed_panel(summary: Summary) -> Panel:
 
 
 def _time_panel(result: Result, summary: Summary) -> Panel:
+    """The panel with the parts of the latency (`summary.where`), and a lone network's slowest layers."""
     items: list[Item] = []
     if summary.where:
         parts = [(Swatch(palette.TIME[part.kind], part.text), part.ms) for part in summary.where]
@@ -235,9 +246,9 @@ def _time_panel(result: Result, summary: Summary) -> Panel:
     profile = result.only
     if profile and profile.layers and profile.origin.has_times:
         grid = grids.layers(result, profile, _LAYERS_ON_THE_FIRST_SCREEN)
-        if summary.where:  # beside the parts of the latency, "Share" would read as a share of that
+        if summary.where:  # beside the parts of the latency, "Share" would read as a share of the latency
             grid.headers = ["Of layers" if header == "Share" else header for header in grid.headers]
-        # The explorer has the names, for which there is no room here.
+        # Drop the name columns, whose alignment is "n". There is no room for them here, and the explorer has them.
         items.append(grid.with_columns([place for place, align in enumerate(grid.align) if align != "n"]))
     return Panel("time", "Where the time goes", items)
 
@@ -246,7 +257,7 @@ def _advice_panel(result: Result) -> Panel:
     if result.changes:
         first = result.changes[0]
         return Panel("advice", "Change this first", [_article(result, first, _how_to(result, first))])
-    experiment = changes.experiment_lines(result, View(audience=_AUDIENCE), 1, with_reasons=False)
+    experiment = changes.experiment_lines(result, View(audience=_AUDIENCE), most=1, with_reasons=False)
     return Panel("advice", "What to change", list(experiment) or changes.no_advice(result))
 
 
@@ -291,21 +302,23 @@ def _layers_and_source(result: Result, finding: Finding) -> Iterator[Line]:
 
 
 def _findings(result: Result) -> Iterator[Item]:
+    """An article for each change and for each question to TI, and then the experiments to try."""
     for change in result.changes:
         yield _article(result, change, [*_how_to(result, change), *_layers_and_source(result, change)])
-    for question, line in zip(result.questions, changes.question_lines(result, None), strict=True):
+    for question, line in zip(result.questions, changes.question_lines(result, most=None), strict=True):
         action = question.action
-        if question.is_to_be_asked:  # the ticket command takes the remedy's place
+        if question.is_to_be_asked:
+            # The message's remedy says to make a ticket. Drop it, since the command to do so follows.
             action = Message(action.fact)
         lines = [Line(line.text), Line(_AUDIENCE.say(action)), *ticket_command(result, [question], View())]
         yield _article(result, question, [*lines, *_layers_and_source(result, question)])
-    yield from changes.experiment_lines(result, View(audience=_AUDIENCE), None, with_reasons=True)
+    yield from changes.experiment_lines(result, View(audience=_AUDIENCE), most=None, with_reasons=True)
 
 
 def _tables(result: Result, profile: Profile) -> Iterator[Part]:
     whose = _of_network(profile)
     if len(profile.sections) > 1:
-        yield Part(f"Sections{whose}", [grids.sections(result, profile, 30)])
+        yield Part(f"Sections{whose}", [grids.sections(result, profile, _MOST_SECTIONS)])
     if profile.origin.has_times and len(profile.subgraphs) > 1:
         yield Part(f"Subgraphs{whose}", [grids.subgraphs(profile)])
     if profile.origin.has_times and len(profile.kinds) > 1:
@@ -321,23 +334,26 @@ def _call_part(profile: Profile, call: Call) -> Part:
 
 
 def _varies_between_frames(subgraph: Subgraph) -> bool:
+    """Whether the subgraph has an outlying frame, or frames that are not steady."""
     if len(subgraph.sample_frames) <= 1:
         return False
     if subgraph.outliers:
         return True
     spread = subgraph.spread
-    return spread is not None and spread.max > (1 + _STEADY) * spread.min
+    return spread is not None and spread.max > (1 + _STEADY_SPREAD) * spread.min
 
 
 def _is_far_slower_than_expected(layer: Layer) -> bool:
+    """Whether the layer is far slower than its twins (layers that do the same work), or than its estimate."""
     estimate = layer.estimate.cycles if layer.estimate else None
-    return any(layer.cycles >= _FAR * expected for expected in (layer.twin_cycles, estimate) if expected)
+    return any(layer.cycles >= _FAR_SLOWER_FACTOR * expected for expected in (layer.twin_cycles, estimate) if expected)
 
 
 def _charts(result: Result) -> Iterator[Chart]:
-    """The charts that say something: a chart of steady frames is a flat line."""
-    varies = any(map(_varies_between_frames, result.subgraphs))
-    if (varies or charts.has_budget_line(result)) and not late_frames(result):  # those put it by the verdict
+    """The charts that have something to show. For example, a chart of steady frames would be a flat line."""
+    frames_vary = any(map(_varies_between_frames, result.subgraphs))
+    is_on_first_screen = bool(late_frames(result))  # with late frames, their chart stands by the verdict
+    if (frames_vary or charts.has_budget_line(result)) and not is_on_first_screen:
         yield _frames_chart(result)
     if result.origin.measured and any(map(_is_far_slower_than_expected, result.layers)):
         caption = (
@@ -355,6 +371,7 @@ def _charts(result: Result) -> Iterator[Chart]:
 
 
 def _footer(result: Result) -> Iterator[Item]:
+    """The versions and the hardware, how each subgraph's frames were used and checked, and the input files."""
     environment = result.environment
     facts = {
         "tidlperf ": result.tool_version,
@@ -379,7 +396,7 @@ def _footer(result: Result) -> Iterator[Item]:
 
 
 def diff_page(diff: DiffResult, top: int) -> Page:
-    """The terminal's document, with links and charts."""
+    """A diff's page. It reuses the terminal's document, and adds banners, links, charts and the explorer."""
     explorer = explorer_of(diff, top)
     anchors = {row.label: row.anchor for row in explorer.rows} if explorer else {}
     title, *body = (item for block in diff_document(diff, View(verbose=True)) for item in block)
@@ -389,6 +406,7 @@ def diff_page(diff: DiffResult, top: int) -> Page:
         _with_layer_links(item, anchors) for item in body if not (isinstance(item, Alert) or _is_a_verdict(item))
     ]
     invalid, others = phrases.invalid_and_others(diff.warnings)
+    # Each network has a headline. A lone network's headline becomes the banner.
     headlines = [item for item in items if isinstance(item, Line) and item.style == "heading"]
     banners: list[Item] = []
     if headlines and not has_several_networks(diff):
@@ -412,11 +430,12 @@ def diff_page(diff: DiffResult, top: int) -> Page:
 
 
 def _is_a_verdict(item: Item) -> bool:
+    """Whether the item is the line with the budget's verdict."""
     return isinstance(item, Line) and item.style in ("met", "missed", "unjudged")
 
 
 def _waterfall(network: NetworkDiff) -> list[Item]:
-    """The waterfall chart, or no chart where no step explains the change."""
+    """The waterfall chart, whose steps are the layers or kinds that changed. Empty where no step names a cause."""
     if not any(step.explains for step in network.steps):
         return []
     return [Charts([Chart(draw=partial(charts.plot_waterfall, network), height=1.1 + 0.3 * len(network.steps))])]
@@ -424,7 +443,9 @@ def _waterfall(network: NetworkDiff) -> list[Item]:
 
 def _diff_banner(diff: DiffResult, headline: str) -> Banner:
     """The headline, in the colour of its verdict: slower as a missed budget, and faster as a met one."""
-    verdict = diff.worst.latency.verdict if diff.worst.latency and diff.worst.same_part else "unknown"
+    worst = diff.worst  # the network with the worst verdict
+    # Without `same_part`, the two runs cover different subgraphs, so their latencies cannot be compared.
+    verdict = worst.latency.verdict if worst.latency and worst.same_part else "unknown"
     if verdict == "slower":
         return Banner("missed", headline)
     if verdict == "faster":
@@ -433,12 +454,13 @@ def _diff_banner(diff: DiffResult, headline: str) -> Banner:
 
 
 def _with_layer_links(item: Item, anchors: Mapping[str, str]) -> Item:
-    """The item with the layers that it names linked to the explorer. `anchors` has theirs, by their labels."""
+    """The item with the layers that it names linked to the explorer. `anchors` maps a layer's label to its anchor."""
     if isinstance(item, Grid) and item.headers[:1] == ["Layer"]:
         return replace(item, links=[anchors.get(row[0]) for row in item.rows])
     if isinstance(item, Line) and item.label in ("Added", "Removed"):
         suffix = " new" if item.label == "Added" else " old"  # as the explorer labels them
         labels = item.text.split(", ")
+        # A long list ends in "and 4 more", which has no anchor. Such a line stays plain text.
         if all(label + suffix in anchors for label in labels):
             return replace(item, text="", links=[Link(label, anchors[label + suffix]) for label in labels])
     return item
@@ -450,8 +472,9 @@ def _diff_details(diff: DiffResult) -> Iterator[Part]:
     for network in diff.networks:
         whose = f" in {network.after.name}" if several else ""
         waterfall = _waterfall(network)
+        # Both runs must cover the same subgraphs, and have layers with times. `by_work` means that only MACs compare.
         layers_are_comparable = network.same_part and network.judgement.has_layers and not network.by_work
-        if several and waterfall:
+        if several and waterfall:  # a lone network's waterfall stands at the top of the page
             yield Part(_EXPLANATION + whose, waterfall)
         elif layers_are_comparable and not network.steps:
             advice = _AUDIENCE.advise("To see what explains the change, add {--model} and {--model-after}.")
@@ -462,26 +485,28 @@ def _diff_details(diff: DiffResult) -> Iterator[Part]:
 
 def _split_for_paper(grid: Grid) -> list[Grid]:
     """The table of runs; or where it is too wide for paper, two tables that each start with the runs' names."""
-    below = [place for place, header in enumerate(grid.headers) if place and header in grid.may_wrap]
-    if len(grid.headers) <= _MOST_COLUMNS_ON_PAPER or not below:
+    # Column 0 has the runs' names. `may_wrap` lists the headers that can move to a second table.
+    second_columns = [place for place, header in enumerate(grid.headers) if place and header in grid.may_wrap]
+    if len(grid.headers) <= _MOST_COLUMNS_ON_PAPER or not second_columns:
         return [grid]
-    above = [place for place in range(len(grid.headers)) if place not in below]
-    return [grid.with_columns(above), replace(grid.with_columns([0, *below]), footer=None)]
+    first_columns = [place for place in range(len(grid.headers)) if place not in second_columns]
+    return [grid.with_columns(first_columns), replace(grid.with_columns([0, *second_columns]), footer=None)]
 
 
 def comparison_page(comparison: CompareResult) -> Page:
     invalid, others = phrases.invalid_and_others(once_for_all_runs(comparison.warnings))
     runs = comparison.runs
-    notable = notable_runs(comparison)
+    shown_runs = notable_runs(comparison)
     note = moved_note(comparison)
-    lead = history_summary(comparison)
-    if comparison.history:
+    headline = history_summary(comparison)
+    if comparison.history:  # the runs are of one network over time
         chart = Chart(draw=partial(charts.plot_history, comparison), height=3)
     else:
         chart = Chart(draw=partial(charts.plot_runs, comparison), height=1 + 0.24 * len(runs))
+    # A layer or section "moved" if its time differs between the runs.
     sections_moved = len(comparison.sections) > 1 and any(section.range_ms for section in comparison.sections)
     every_run = []
-    if len(notable) < len(runs):
+    if len(shown_runs) < len(runs):  # the first table of a long history shows only some runs
         every_run = _split_for_paper(run_grid(comparison, runs, with_budget=True))
     parts = [
         Part(None, [*_alerts(invalid), FactList(list(move_lines(comparison, _MOST_LINKS)))], "verdict"),
@@ -490,7 +515,7 @@ def comparison_page(comparison: CompareResult) -> Page:
             [Charts([chart])] if has_chart(comparison) else [],
             "history" if comparison.history else "chart",
         ),
-        Part(None, [*_split_for_paper(run_grid(comparison, notable, with_budget=True)), *_alerts(others)], "runs"),
+        Part(None, [*_split_for_paper(run_grid(comparison, shown_runs, with_budget=True)), *_alerts(others)], "runs"),
         Part(
             "Sections that moved most",
             [moved_section_grid(comparison, most=20, room=2)] if sections_moved else [],
@@ -505,7 +530,7 @@ def comparison_page(comparison: CompareResult) -> Page:
         Part("Every run", every_run, "every-run"),
     ]
     footer: list[Item] = [Line(f"tidlperf {__version__}")]
-    for run in notable:
+    for run in shown_runs:
         if run.unreadable:
             continue
         used = plural(run.profile.frames_timed, "frame")
@@ -513,4 +538,4 @@ def comparison_page(comparison: CompareResult) -> Page:
         footer.append(Line(f"{run.label}: {used} used{clock}"))
         footer.append(_files(file for file in run.result.inputs if file.kind == "trace"))
     title = comparison_title(comparison)
-    return Page(title=lead or title, subtitle=title if lead else None, parts=parts, footer=footer)
+    return Page(title=headline or title, subtitle=title if headline else None, parts=parts, footer=footer)

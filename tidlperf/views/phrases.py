@@ -1,4 +1,8 @@
-"""The sentences that the terminal, the page and the graph share."""
+"""The sentences that the terminal, the page and the graph share.
+
+`result.only` is the report's network, or None if it has several. A subgraph's reconciliation compares its layers' sum
+with a reference, which is the network's own total in the log. The gap is the reference less that sum.
+"""
 
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -42,7 +46,8 @@ _NEEDS: dict[Needs, str] = {
     "graph-edit": "a graph edit",
     "retrain": "retraining",
 }
-_GAP_HOLDS = {
+# For each kind of reference, what it times besides the layers.
+_GAP_CAUSES = {
     "network-cycles": "activation, scheduling and pre-emption",
     "tsc": "activation, scheduling and printing",
     "subgraph-stats": "signalling, activation and cache upkeep",
@@ -78,7 +83,9 @@ def input_names(inputs: tuple[Input, ...], parts: int = 1) -> str:
 
 
 def title(result: Result) -> str:
+    """What a report is called: by its label, its traces, or its networks. A title says if nothing was measured."""
     if not result.origin.measured and result.only and result.only.call_is_from_result:
+        # There is no trace, but result.yaml has a measured call. So the report is not titled as an estimate.
         return result.label or result.only.name
     if result.origin.measured:
         return result.label or input_names(result.inputs) or "Arm profile"
@@ -107,13 +114,15 @@ def _what_was_counted(result: Result) -> str | None:
     """The heading's count of networks, calls or frames. None where nothing was measured."""
     if not result.only:
         return f"{len(result.profiles):,} networks"
-    inputs = result.environment.bench_inputs
-    if inputs and result.only.untraced_calls_ms:
-        return f"{plural(len(result.only.untraced_calls_ms), 'call')} on {inputs} input"
+    # Only a report from `tidlperf bench` has this. It says what the model was fed.
+    bench_input_kind = result.environment.bench_inputs
+    if bench_input_kind and result.only.untraced_calls_ms:
+        return f"{plural(len(result.only.untraced_calls_ms), 'call')} on {bench_input_kind} input"
     if not (result.origin.measured and result.subgraphs):
         return None
     subgraph = min(result.subgraphs, key=lambda subgraph: subgraph.frames_used)
-    if subgraph.frames_used + subgraph.frames_warmup < subgraph.frames:
+    has_damaged_frames = subgraph.frames_used + subgraph.frames_warmup < subgraph.frames
+    if has_damaged_frames:
         return f"median of {subgraph.frames_used:,} of {subgraph.frames:,} frames"
     return f"median of {subgraph.frames_used:,} frames" if subgraph.frames_used > 1 else "1 frame"
 
@@ -133,6 +142,7 @@ def frames_left_out(subgraph: Subgraph) -> str:
 
 def heading(result: Result, audience: Audience) -> list[str]:
     """The parts of a report's first line, starting with its title."""
+    # The clock matters only where cycles are shown as time. With only floors and no budget, the report counts MACs.
     shows_times = result.budget or not all(profile.only_floors for profile in result.profiles)
     stated_clock = clock(result, audience) if result.subgraphs and shows_times else None
     clock_names_the_soc = stated_clock and result.clock.source == "soc"
@@ -155,11 +165,11 @@ def stored_call(profile: Profile) -> str | None:
 
 def cycles_checked(subgraph: Subgraph, profile: Profile) -> str:
     """The layers' cycles beside the network's own total, and how well the two agree."""
-    whole = subgraph.reconciliation.reference_cycles
+    network_cycles = subgraph.reconciliation.reference_cycles
     text = f"{count(subgraph.call_cycles)} in the layers"
-    if whole:
-        text += f", of the network's {count(whole)}"
-    if not profile.origin.measured or subgraph.reconciliation.status == "gap":  # a gap has a line of its own
+    if network_cycles:
+        text += f", of the network's {count(network_cycles)}"
+    if not profile.origin.measured or subgraph.reconciliation.status == "gap":  # a large gap gets its own line
         return text
     return f"{text}. {reconciliation(subgraph)}"
 
@@ -195,10 +205,11 @@ def in_turns(turns: Round, result: Result) -> str:
     """The summed latency of networks that take turns on a core, and their names."""
     members = result.members(turns)
     names = listing(profile.name if calls == 1 else f"{profile.name} {times(calls)}" for profile, calls in members)
+    # The latencies may cover different parts of a call. The sum is named for the one that covers least.
     basis = narrowest(profile.latency_basis or "layers" for profile, _ in members)
     total_ms = result.added_up(turns, attrgetter("latency_ms")) or 0
     text = f"{timed_as(total_ms, basis)}, in one turn of {names}"
-    if result.turn_ms:
+    if result.turn_ms:  # the user timed the whole turn
         text += f". The whole turn takes {millis(result.turn_ms)} ms."
     return text
 
@@ -233,6 +244,7 @@ def reconciliation(subgraph: Subgraph) -> str:
         missing = "Rows are missing, and the" if check.status == "incomplete" else "The"
         return f"{missing} log has no network total to check the layers' sum against."
     share = percent(abs(check.gap_cycles) / check.reference_cycles)
+    # NETWORK_EXECUTION_TIME is a mean over the frames. The other references are printed for each frame.
     mean = " on average" if check.reference == "execution-time" else ""
     if check.status == "incomplete":
         return f"Incomplete: the rows cover {percent(1 - check.gap_cycles / check.reference_cycles)} of the network."
@@ -242,20 +254,21 @@ def reconciliation(subgraph: Subgraph) -> str:
         if check.gap_cycles >= 0:
             return f"The totals agree: {share} lies outside the layers{mean}."
         return "The totals agree."
+    # The gap is large. Lost rows could cause it, unless the log's sum line or the model's ids show that none is lost.
     has_every_row = subgraph.checksummed or subgraph.model_match == "ids-match"
     lost = "" if has_every_row else "; or rows were lost"
-    return f"{share} of the C7x's time lies outside the layers{mean}, in {_GAP_HOLDS[check.reference]}{lost}."
+    return f"{share} of the C7x's time lies outside the layers{mean}, in {_GAP_CAUSES[check.reference]}{lost}."
 
 
 def totals_checked(subgraph: Subgraph) -> str:
     """The layers' cycles, the network's cycles with their source, and whether the ids match the model."""
     check = subgraph.reconciliation
-    whole = ""
+    network_total = ""
     if check.reference:
-        whole = f", and the network {count(check.reference_cycles)} by {REFERENCES[check.reference]}"
+        network_total = f", and the network {count(check.reference_cycles)} by {REFERENCES[check.reference]}"
     match = {"ids-match": " Their ids match the model.", "unconfirmed": " Their match is unconfirmed.", None: ""}
     layers = f"Its {plural(len(subgraph.layers), 'layer')} take {count(subgraph.call_cycles)} cycles"
-    return f"{layers}{whole}.{match[subgraph.model_match]}"
+    return f"{layers}{network_total}.{match[subgraph.model_match]}"
 
 
 def share_note(profiles: Iterable[Profile]) -> str | None:
@@ -267,6 +280,7 @@ def spread(subgraph: Subgraph, profile: Profile) -> str | None:
     """The layers' total in the fastest, 95th-percentile, slowest and first frames, as far as those are known."""
 
     def call_ms(cycles: float) -> str:
+        # A batch may run the layers several times in a call, and a table shows only one of those rounds.
         return ms(cycles * subgraph.batch_rounds, profile)
 
     parts = []
@@ -281,6 +295,7 @@ def outliers(subgraph: Subgraph, profile: Profile, most: int = 3) -> str | None:
     """The first `most` outlying frames, each with its time and the layers that caused it."""
     named = []
     for outlier in subgraph.outliers[:most]:
+        # A batch may run the layers several times in a call, and a table shows only one of those rounds.
         time = ms(outlier.total_cycles * subgraph.batch_rounds, profile)
         where = layer_list(outlier.layers) if outlier.layers else "spread over many layers"
         named.append(f"frame {outlier.frame:,} ({time} ms, {where})")
@@ -315,6 +330,7 @@ def first_frame_gap(subgraph: Subgraph, profile: Profile) -> str | None:
 
 
 def total_breakdown(profile: Profile) -> str | None:
+    """Where the layers' cycles went, as shares. A layer whose timers do not add up is withheld from it."""
     if not profile.breakdown:
         return None
     withheld = len(profile.layers) - profile.breakdown.layers
@@ -343,7 +359,7 @@ def ddr_traffic(profile: Profile) -> str | None:
         text += ", " + _share_of_peak(profile.ddr_use, f"the {peak:g} GB/s peak")
     elif rate := profile.ddr_gb_per_s:
         text += f", or {rate:,.2f} GB/s"
-    if profile.ddr_implausible_mb:
+    if profile.ddr_implausible_mb:  # the part of the compiler's estimate that the layers' shapes contradict
         text += f"; leaves out an implausible {_megabytes(profile.ddr_implausible_mb)}"
     return titled(profile, text)
 
@@ -373,7 +389,10 @@ def _share_of_peak(use: float, peak: str) -> str:
 
 
 def compiler_total(profile: Profile) -> str | None:
-    """The compiler's total beside the layers' total, unless it is that very figure."""
+    """The compiler's estimated total from result.yaml.
+
+    None if there is none, or if the report's own total is that same estimate.
+    """
     cycles = profile.compiler_total_cycles
     if not cycles:
         return None
@@ -389,7 +408,7 @@ def compiler_total(profile: Profile) -> str | None:
 
 def batch(profile: Profile) -> str | None:
     """How a batch runs, for a call that has several items."""
-    if profile.conditions.rounds_unknown:
+    if profile.conditions.rounds_unknown:  # the batch runs in several rounds, but its size is unknown
         missing = "Without *_tidl_io_1.bin, which has the batch size, the other items count as outside the layers"
         return titled(profile, f"each core runs one item at a time, and the trace times only one item. {missing}.")
     if (profile.batch or 1) == 1:
@@ -398,6 +417,7 @@ def batch(profile: Profile) -> str | None:
     if profile.items_per_second:
         text += f": {per_second(profile.items_per_second)} items a second"
     rounds = profile.subgraphs[0].batch_rounds
+    # With `multi_core`, each layer is divided among the cores. Without it, each core takes an item of its own.
     one_item_a_core = profile.cores_used > 1 and not profile.conditions.multi_core
     if one_item_a_core or rounds > 1:
         cores = plural(profile.cores_used, "core")
@@ -416,8 +436,10 @@ def call(profile: Profile, audience: Audience) -> str:
     if not (profile.call and profile.call.wall_source):
         return heading
     printing = ""
+    # `wall_ms` is the call as it was timed. `ms` leaves out the time spent printing the trace.
     if profile.call.ms != profile.call.wall_ms:
         printing = f", or {millis(profile.call.wall_ms)} with the printing"
+    # A ticket names no option, so `advise` returns nothing for it, and the source is just "given".
     source = audience.advise(_WALL_SOURCES[profile.call.wall_source]) or "given"
     return f"{heading} ({millis(profile.call.ms)} ms{printing}, {source})"
 
@@ -437,7 +459,7 @@ def threads(usage: Threads) -> str:
 
 
 def saving(finding: Finding) -> str:
-    """What a change saves; or for a question, which has no `needs`, what the slowness costs."""
+    """What a change saves. A question for TI, which has no `needs`, says instead what the slowness costs."""
     if finding.max_saving_ms is None:
         return "saving unknown"
     if not finding.needs:
@@ -450,7 +472,7 @@ def saving_in_ms(finding: Finding) -> str | None:
     if finding.max_saving_ms is None:
         return None
     most = f"{short_millis(finding.max_saving_ms)} ms"
-    if pool_of(finding) == "application":  # it is no part of the network's latency
+    if pool_of(finding) == "application":  # the saving is in the application, and not in the network's latency
         return f"up to {most} in the app"
     if not finding.min_saving_ms:
         return f"about {most}" if finding.may_save_more else f"up to {most}"
@@ -474,6 +496,7 @@ def operation(layer: Layer) -> str | None:
     if layer.type == layer_types.INNER_PRODUCT and layer.in_channels and layer.out_channels:
         return f"{layer.kind}, {layer.in_channels}>{layer.out_channels}"
     if layer.type not in layer_types.CONVOLVING or not (layer.in_channels and layer.out_channels):
+        # A BatchNorm layer with an activation is named for that activation.
         function = layer.activation if layer.type == layer_types.BATCH_NORM else None
         return f"{function or layer.kind}, {shape(layer.output_shape)}"
     name = _CONVOLUTIONS.get(layer.kind, layer.kind)
@@ -481,8 +504,8 @@ def operation(layer: Layer) -> str | None:
         name += " {}x{}".format(*layer.kernel)
     if layer.stride and max(layer.stride) > 1:
         name += f" s{max(layer.stride)}"
-    sides = "x".join(map(str, layer.output_shape[-2:]))
-    return f"{name}, {layer.in_channels}>{layer.out_channels}, {sides}"
+    height_and_width = "x".join(map(str, layer.output_shape[-2:]))
+    return f"{name}, {layer.in_channels}>{layer.out_channels}, {height_and_width}"
 
 
 def finding_title(finding: Finding, result: Result) -> str:
@@ -510,6 +533,7 @@ def hint(result: Result, audience: Audience) -> str | None:
     if not (result.layers and result.origin.measured) or result.hides_architecture:
         return None
     if not any(subgraph.model_match for subgraph in result.subgraphs):
+        # These are allowedNode.txt and onnxrtMetaData.txt. So a model's folder was given, but without its layers.
         if any(file.kind in ("allowed", "metadata") for file in result.inputs):
             return audience.advise(
                 "This folder lacks the layers' names and types. Give {--model} the one that has tempDir."

@@ -1,4 +1,7 @@
-"""A report as a document: the first screen, or with `verbose` all of it."""
+"""A report as a document: the first screen, or with `verbose` all of it.
+
+The first screen is the short form that fits a terminal. `in_full` means the long form, which a ticket has too.
+"""
 
 from collections.abc import Iterator
 
@@ -21,7 +24,7 @@ class _Amounts(Struct, frozen=True, kw_only=True):
 
     alerts: int | None
     changes: int | None
-    explained: int | None  # of the changes
+    explained: int | None  # how many of the changes get a paragraph on how to make them
     experiments: int | None
     networks: int
     layers: int | None
@@ -29,7 +32,7 @@ class _Amounts(Struct, frozen=True, kw_only=True):
 
 _EVERYTHING = _Amounts(alerts=None, changes=None, explained=None, experiments=None, networks=50, layers=None)
 _IN_A_TICKET = _Amounts(alerts=6, changes=5, explained=changes.EXPLAINED, experiments=0, networks=6, layers=TOP)
-# A first screen takes the first of these with which it fits.
+# From the longest to the shortest. A first screen tries each in turn, until it fits the terminal.
 FIRST_SCREENS = (
     _Amounts(alerts=6, changes=5, explained=2, experiments=2, networks=3, layers=TOP),
     _Amounts(alerts=6, changes=5, explained=2, experiments=2, networks=3, layers=7),
@@ -38,7 +41,9 @@ FIRST_SCREENS = (
 )
 _STAGES = 5
 _MOST_SECTIONS = 30
-_MOST_ARM_NODES = 20
+_MOST_ARM_NODES, _ARM_NODES_ON_FIRST_SCREEN = 20, 5
+_MOST_THREADS = 4
+_FEWEST_LAYERS, _LAYERS_AFTER_SECTIONS = 3, 5
 
 
 def report_document(result: Result, view: View) -> Document:
@@ -57,7 +62,7 @@ def report_document(result: Result, view: View) -> Document:
         [*stage_grid(result.application, _STAGES)],
         *_network_blocks(result, view, amounts, in_full=in_full),
     ]
-    if in_full or not result.subgraphs:
+    if in_full or not result.subgraphs:  # with no layers, these blocks are all that there is to show
         blocks += _outside_the_layers(result, view.audience, in_full=in_full)
     notes = [phrases.hint(result, view.audience)]
     if not in_full:
@@ -73,22 +78,22 @@ def _amounts(view: View) -> _Amounts:
 
 
 def _answer_blocks(summary: Summary, more_facts: list[Line]) -> Iterator[Block]:
-    """The summary as one block, or as two where a table of shared cores starts the second."""
-    figures: Block = [*summary.application]
+    """The summary as one block. Where there is a table of the cores' loads, that table starts a second block."""
+    block: Block = [*summary.application]
     if summary.latency:
-        figures.append(Line(summary.latency.text, "heading", "Latency"))
+        block.append(Line(summary.latency.text, "heading", "Latency"))
     if summary.networks:
-        figures.append(summary.networks)
-    figures += summary.figures
+        block.append(summary.networks)
+    block += summary.figures
     if summary.sharing:
-        yield figures
-        figures = [summary.sharing]
+        yield block
+        block = [summary.sharing]
     if summary.verdict:
-        figures.append(summary.verdict.line)
-    figures += summary.lateness
-    if summary.where:
-        figures.append(Line(" · ".join(part.text for part in summary.where), label="Where"))
-    yield [*figures, *summary.facts, *more_facts, *summary.warnings]
+        block.append(summary.verdict.line)
+    block += summary.lateness
+    if summary.where:  # the parts of the latency
+        block.append(Line(" · ".join(part.text for part in summary.where), label="Where"))
+    yield [*block, *summary.facts, *more_facts, *summary.warnings]
 
 
 def _advice_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Block]:
@@ -100,21 +105,21 @@ def _advice_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bo
     block += changes.experiment_lines(result, view, amounts.experiments, with_reasons=in_full)
     if in_full:
         yield block
-        yield [*changes.question_lines(result, None), *ticket_command(result, result.questions, view)]
+        yield [*changes.question_lines(result, most=None), *ticket_command(result, result.questions, view)]
     elif result.changes:
         yield block
     else:
-        block += changes.question_lines(result, 1)
+        block += changes.question_lines(result, most=1)
         yield block or [*changes.no_advice(result)]
 
 
 def _network_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Block]:
     """Each network's tables. Where there is room for only some networks, the slowest come first."""
-    is_asked_for = bool(view.top or view.order == "execution" or view.with_sections)
+    tables_asked_for = bool(view.top or view.order == "execution" or view.with_sections)
     profiles = result.networks
-    if not (in_full or is_asked_for):
+    if not (in_full or tables_asked_for):
         profiles = sorted(profiles, key=lambda profile: -profile.total_cycles)
-    most_networks = _EVERYTHING.networks if is_asked_for else amounts.networks
+    most_networks = _EVERYTHING.networks if tables_asked_for else amounts.networks
     for profile in profiles[:most_networks]:
         first, *others = _tables(result, profile, view, amounts, in_full=in_full)
         yield [Line(profile.title, "heading"), first] if profile.title else [first]
@@ -127,7 +132,8 @@ def _tables(result: Result, profile: Profile, view: View, amounts: _Amounts, *, 
     if in_full and len(profile.subgraphs) > 1 and profile.origin.has_times:
         yield grids.subgraphs(profile)
     layers_asked_for = bool(view.top or view.order == "execution")
-    # The layers of artifacts with no times are known only by their floors, which would rank them wrongly.
+    # Compiled layers with no times have only floors (their cycles at the hardware's peak rate), and `work` is then
+    # their MACs. Floors would rank the layers wrongly, so sections are shown instead, unless layers were asked for.
     ranked_by_floors = profile.work and profile.conditions.layer_source == "artifacts"
     only_sections = ranked_by_floors and profile.sections and not layers_asked_for
     sections_asked_for = view.with_sections or profile.sections_by == "user"
@@ -139,10 +145,10 @@ def _tables(result: Result, profile: Profile, view: View, amounts: _Amounts, *, 
         return
     top = view.top if layers_asked_for else amounts.layers  # None is all
     if top and not layers_asked_for:
-        if profile.title:  # other networks need room too
-            top = max(3, top // 2)
+        if profile.title:  # only one of several networks has a title, and the others need room too
+            top = max(_FEWEST_LAYERS, top // 2)
         if with_sections and not in_full:
-            top = min(top, 5)
+            top = min(top, _LAYERS_AFTER_SECTIONS)
     yield grids.layers(result, profile, top, view.order)
 
 
@@ -151,17 +157,18 @@ def _outside_the_layers(result: Result, audience: Audience, *, in_full: bool) ->
     for profile in result.profiles:
         if in_full and profile.call and profile.call.wall_ms:
             yield [Line(phrases.call(profile, audience), "heading"), grids.call(profile.call)]
+    # The Arm nodes get a table if any was timed. A full report also lists them if only their operators are known.
     if any(node.ms is not None or (in_full and node.op) for node in result.arm_nodes):
-        yield [grids.arm_nodes(result, _MOST_ARM_NODES if in_full else 5)]
+        yield [grids.arm_nodes(result, _MOST_ARM_NODES if in_full else _ARM_NODES_ON_FIRST_SCREEN)]
     if in_full and result.threads:
         block: Block = [Line(phrases.threads(result.threads), label="Threads")]
         if work := result.threads.work:
-            block.append(grids.threads(work, 4))
+            block.append(grids.threads(work, _MOST_THREADS))
         yield block
 
 
 def _what_is_left_out(result: Result, view: View, amounts: _Amounts) -> str | None:
-    """The first screen's last line: what a full report would add. None if it would add nothing."""
+    """The first screen's last line, which says what a full report would add. None if it would add nothing."""
     if not (result.subgraphs or result.findings or result.threads):
         return None
     parts = []

@@ -1,4 +1,8 @@
-"""Networks that share the cores: their table, whether they fit, and what would make them."""
+"""Networks that share the cores: their table, whether they fit, and what would make them fit.
+
+A network's rate is its calls a second, and only a network with a rate has a `core_use`. A load is the share of a core's
+time that is needed, so 1 is a full core.
+"""
 
 from collections.abc import Iterator
 
@@ -20,13 +24,14 @@ def sharing_grid(result: Result) -> Grid:
     )
     grid = NETWORKS.grid(rated, ("core", "name", "rate_hz", "wait_ms", "worst_latency_ms", "load"))
     grid.bars = [min(1, profile.core_use.load) for profile in rated if profile.core_use]
-    rank = "" if result.goal.percentile == MEDIAN else f" {at_rank(result.goal.percentile)}"
+    percentile_suffix = "" if result.goal.percentile == MEDIAN else f" {at_rank(result.goal.percentile)}"
     notes = []
     if "Worst ms" in grid.headers:
         notes.append(
-            f"Worst: its latency{rank}, after waiting for one call of each other network on its core (inferred)."
+            f"Worst: its latency{percentile_suffix}, "
+            "after waiting for one call of each other network on its core (inferred)."
         )
-    if not all(profile.rate_hz for profile in rated):
+    if not all(profile.rate_hz for profile in rated):  # a profile has `rate_hz` only if the user gave it
         notes.append("~: inferred from the calls in the log.")
     if unrated := [profile.name for profile in result.profiles if not profile.core_use]:
         notes.append(f"Not counted in the load, because no rate is known: {listing(unrated)}.")
@@ -36,13 +41,14 @@ def sharing_grid(result: Result) -> Grid:
 def load_line(result: Result, sharing: Sharing, audience: Audience) -> Line:
     """The line that says how busy each core is, and whether its networks keep up."""
     loads = ", ".join(f"core {core.core} is {percent(core.load)} busy" for core in sharing.cores)
+    # The numbers of the networks whose call takes longer than their rate allows.
     too_slow = dict.fromkeys(number for core in sharing.cores for number in core.too_slow)
     if overloaded := [str(core.core) for core in sharing.cores if core.fits is False and core.load >= 1]:
         verdict = f"The calls on core {' and '.join(overloaded)} cannot keep up."
     elif too_slow:
         verdict = " ".join(_outlasts_its_period(result.profiles[number]) for number in too_slow)
-    elif doubted := [core for core in sharing.cores if core.fits is None]:
-        why = explained(doubted[0].doubts[0], of_several=not result.only)
+    elif unjudged := [core for core in sharing.cores if core.fits is None]:
+        why = explained(unjudged[0].doubts[0], of_several=not result.only)
         verdict = f"That cannot be judged: {audience.say(why)}"
     elif any(len(core.networks) > 1 for core in sharing.cores):
         verdict = "Switching between networks adds to that."
@@ -58,22 +64,31 @@ def _outlasts_its_period(profile: Profile) -> str:
 
 
 def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
-    """The ways to make the networks fit. Each is an alternative to the others."""
+    """The ways to make the networks fit: move them to other cores, lower their rates, or use pre-emption.
+
+    Each way is an alternative to the others.
+    """
     names = [profile.name for profile in result.profiles]
     if sharing.moves:
         moves = (_how_to_move(result.profiles[network], core) for network, core in sharing.moves)
         yield f"Run {' and '.join(moves)}. Then they all fit."
     for core in sharing.cores:
         is_overloaded = core.load >= 1
-        lower = [f"{names[network]} to {hz:g} Hz" for network, hz in sharing.lower_rates if network in core.networks]
-        if lower and (is_overloaded or core.too_slow):
-            rates = ", or ".join(lower)
+        lower_rates = [
+            f"{names[network]} to {hz:g} Hz" for network, hz in sharing.lower_rates if network in core.networks
+        ]
+        if lower_rates and (is_overloaded or core.too_slow):
+            rates = ", or ".join(lower_rates)
         elif is_overloaded:
+            # Scaling every rate by 1 / load would make the core exactly full.
             rates = f"every rate on core {core.core} by over {percent(1 - 1 / core.load, 0)}"
         else:
             continue
-        waits = " That does not shorten any wait." if result.budget and result.budget.needed_ms else ""
-        yield f"Lower {rates}.{waits}"
+        # A lower rate cuts the load but not the latency, so it does not mend a missed budget.
+        wait_note = " That does not shorten any wait." if result.budget and result.budget.needed_ms else ""
+        yield f"Lower {rates}.{wait_note}"
+    # The `urgent` network would interrupt the `others`. That happens only between layers, so its worst wait is their
+    # longest layer.
     if plan := sharing.pre_emption:
         others = listing(result.names_of(plan.others))
         outcome = "which fits" if plan.fits else "which is still over"
@@ -86,6 +101,7 @@ def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
 
 
 def _how_to_move(profile: Profile, core: int) -> str:
+    """A phrase that names the network, its new core, and the setting that puts it there."""
     if profile.environment.gst_apps:
         how = "core-id in configs/gst_plugins_map.yaml"
     elif profile.cores_used > 1:

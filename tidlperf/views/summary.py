@@ -20,7 +20,7 @@ from tidlperf.views.sharing import sharing_grid
 
 TimeKind = Literal["layers", "other-c7x", "copies", "printing", "arm-nodes", "rest"]
 _MOST_GAPS = 3
-_LEAST_SHARE = 0.005  # of the latency, for a part to be named
+_LEAST_SHARE = 0.005  # a part with less of the latency than this is not named
 
 
 class Latency(Struct, frozen=True, kw_only=True):
@@ -55,16 +55,16 @@ class Summary(Struct, frozen=True, kw_only=True):
 
     title: str
     subtitle: list[str]
-    invalid: list[Alert]  # the figures cannot be taken at face value
-    from_the_sender: list[Line]  # of a ticket
+    invalid: list[Alert]  # the warnings that the figures cannot be taken at face value
+    from_the_sender: list[Line]  # what the sender wrote, in a report from a ticket
     application: list[Line]
-    latency: Latency | None  # of a lone network
-    networks: Grid | None  # of several
-    figures: list[Line]  # that stand in for a latency, or belong to the table of networks
-    sharing: Grid | None
+    latency: Latency | None  # in a report of one network
+    networks: Grid | None  # in a report of several networks
+    figures: list[Line]  # the MACs where there is no latency, or the notes under the table of networks
+    sharing: Grid | None  # each network's load on its core
     verdict: Verdict | None
-    lateness: list[Line]  # of frames, and the load on each core
-    where: list[TimePart]
+    lateness: list[Line]  # why frames are late, and the load on each core
+    where: list[TimePart]  # the parts of the latency
     facts: list[Line]  # only those that bear on the figures above
     warnings: list[Alert]
 
@@ -72,10 +72,11 @@ class Summary(Struct, frozen=True, kw_only=True):
 def summary_of(result: Result, audience: Audience, most_alerts: int | None) -> Summary:
     invalid, others = phrases.invalid_and_others(result.warnings)
     is_missed = result.budget is not None and result.budget.met is False
-    if not is_missed:  # an assumed SoC sets only the floors, and only a miss can rest on those
+    if not is_missed:
+        # An assumed SoC affects only the floors (times at peak rates). Floors can prove a miss, but never a pass.
         others = [notice for notice in others if notice.code != "soc-assumed"]
     title, *subtitle = phrases.heading(result, audience)
-    only = result.only
+    only = result.only  # the report's one network, or None if it has several
     return Summary(
         title=title,
         subtitle=subtitle,
@@ -109,8 +110,11 @@ def question(result: Result) -> list[Line]:
 
 
 def _latency(result: Result, profile: Profile, total: Total) -> Latency:
+    """A network's latency in words, with the gravest doubt about it. A doubtful latency is given no rate."""
+    # The doubts come gravest first. That it is an estimate is said by the basis, so it is no caveat.
     causes = [TERMS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
-    if total.level != "call" and any(part.reconciliation.status == "exceeds" for part in profile.subgraphs):
+    # "exceeds" means that the layers' sum is more than the network's own total in the log.
+    if total.level != "call" and any(subgraph.reconciliation.status == "exceeds" for subgraph in profile.subgraphs):
         causes.insert(0, "the layers add up to more than that")
     bases = {"call": "a call", "estimate": "by the compiler's estimate"}
     return Latency(
@@ -126,7 +130,7 @@ def _rate(profile: Profile, total: Total) -> str | None:
     """The rate that a latency allows. It is "at most" where the latency covers only a part of the call."""
     if not total.ms:
         return None
-    unit = "calls a second" if (profile.batch or 1) > 1 else "fps"
+    unit = "calls a second" if (profile.batch or 1) > 1 else "fps"  # a call of a batch holds several frames
     rate = f"{per_second(1000 / total.ms)} {unit}"
     return rate if total.basis in ("call", "estimate") else f"at most {rate}"
 
@@ -134,6 +138,7 @@ def _rate(profile: Profile, total: Total) -> str | None:
 def _spread(result: Result, profile: Profile) -> str | None:
     """The time at the budget's percentile, as in `95% within 62.0 ms`. None where that is the median, or unknown."""
     percentile, budget = result.goal.percentile, result.budget
+    # The budget has this time already, unless it added a wait for other networks to it.
     if budget and (budget.frames or 0) > 1 and not budget.wait_ms:
         ms = budget.judged_ms
     elif len(profile.untraced_calls_ms) > 1:
@@ -147,13 +152,17 @@ def _spread(result: Result, profile: Profile) -> str | None:
 
 
 def _work_lines(profile: Profile) -> Iterator[Line]:
-    """For a network with no times, the lines that stand in for a latency: its MACs, and its floor."""
+    """For a network with no times, the lines that stand in for a latency: its MACs, and its floor.
+
+    The floor is its time at the SoC's peak rate. It is given only for layers that were read from an ONNX file.
+    """
     if profile.origin.has_times:
         return
     work = "unknown" if profile.macs is None else f"{giga(profile.macs)} GMACs"
     yield Line(f"{work}, in {plural(len(profile.operators), 'layer')}", label="Work")
     if profile.conditions.layer_source == "artifacts" or not profile.soc:
         return
+    # A model that is not compiled yet may still be compiled for every core, so its floor assumes them all.
     cores = profile.soc.cores if profile.conditions.layer_source == "onnx" else profile.cores_used
     on_cores = f" with {cores} cores" if cores and cores > 1 else ""
     floor = f"{short_millis(profile.ms(profile.total_cycles))} ms on {profile.soc.name}{on_cores}"
@@ -161,9 +170,10 @@ def _work_lines(profile: Profile) -> Iterator[Line]:
 
 
 def _latency_notes(result: Result) -> list[Line]:
-    """Under a table of networks: what their latencies cover, and what those in turns add up to."""
+    """The lines under a table of networks: what the latencies cover, and the sum of networks that take turns."""
     bases = dict.fromkeys(BASIS_NAMES[profile.latency_basis] for profile in result.profiles if profile.latency_basis)
     covered = [Line(f"Each latency covers {' or '.join(bases)}.", "dim")] if bases else []
+    # Where the networks have rates, the table of loads (`sharing`) is shown instead of these sums.
     together = [turns for turns in result.rounds if len(turns.networks) > 1 and not result.sharing]
     return [*covered, *(Line(phrases.in_turns(turns, result), label="Together") for turns in together)]
 
@@ -187,13 +197,14 @@ def _latency_parts(profile: Profile) -> list[TimePart]:
         copies_ms = 0
         arm_ms = rest_ms = None
     has_copy_out = call is not None and call.ms_of("copy-out") is not None
-    may_be_arm = arm_ms is None and profile.nodes_on_arm != 0
+    # If no node on Arm was timed, the remainder may hold their time, unless there are known to be none.
+    rest_may_include_arm = arm_ms is None and profile.nodes_on_arm != 0
     parts: list[tuple[TimeKind, str, float | None]] = [
         ("layers", "C7x layers", layers_ms),
         ("other-c7x", "other C7x time" if layers_ms else "C7x", other_ms),
         ("copies", "copies" if has_copy_out else "copy-in", copies_ms),
         ("arm-nodes", "nodes on Arm", arm_ms),
-        ("rest", "Arm and the rest" if may_be_arm else "the rest", rest_ms),
+        ("rest", "Arm and the rest" if rest_may_include_arm else "the rest", rest_ms),
     ]
     named = [TimePart(kind, name, ms) for kind, name, ms in parts if ms and ms >= _LEAST_SHARE * latency.ms]
     return named if len(named) > 1 else []
@@ -217,7 +228,7 @@ def _fact_texts(result: Result) -> Iterator[tuple[str, str | None]]:
         if profile.accuracy:
             yield "Accuracy", phrases.titled(profile, f"{', '.join(accuracies(profile.accuracy))} (from result.yaml)")
     yield from (("Batch", phrases.batch(profile)) for profile in result.networks)
-    if late_frames(result):  # their lines already name the slow frames
+    if late_frames(result):  # the lines on late frames already name the outliers
         return
     for subgraph in result.subgraphs:
         outliers = phrases.outliers(subgraph, result.profile_of(subgraph))

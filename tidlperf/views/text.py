@@ -11,7 +11,7 @@ from tidlperf.model.names import shared_root
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 ELLIPSIS = "…"
 _Parts = tuple[str, ...]
-_SHORT_ENOUGH = 22
+_SHORT_ENOUGH = 22  # characters in a name
 
 
 def printable(text: str) -> str:
@@ -26,24 +26,28 @@ def bar(length: float, width: int, mark: float | None = None, *, unicode: bool =
 
     A bar that is past the mark always shows beyond it.
     """
+    # Unicode has block characters in steps of an eighth of a letter.
     eighths = round(max(0.0, min(1.0, length)) * width * 8)
     if unicode:
         whole_blocks, rest = divmod(eighths, 8)
         drawn = ("█" * whole_blocks + " ▏▎▍▌▋▊▉"[rest]).rstrip()
     else:
-        drawn = "#" * ((eighths + 4) // 8)  # to the nearest whole letter
+        drawn = "#" * ((eighths + 4) // 8)  # rounded to the nearest whole letter
     if mark is None:
         return drawn
-    place = min(round(mark * width), width - 1)
+    mark_column = min(round(mark * width), width - 1)
     beyond = ""
     if length > mark:
         thinnest = "▏" if unicode else "#"
-        beyond = drawn[place + 1 :] or thinnest
-    return drawn[:place].ljust(place) + ("┃" if unicode else "|") + beyond
+        beyond = drawn[mark_column + 1 :] or thinnest
+    return drawn[:mark_column].ljust(mark_column) + ("┃" if unicode else "|") + beyond
 
 
 def heights(series: Sequence[float | None]) -> list[float | None]:
-    """The values scaled from 0 to 1. The scale spans at least a fifth of the largest, so that noise stays flat."""
+    """The values scaled from 0 to 1.
+
+    The scale spans at least a fifth of the largest value, so that mere noise is drawn as a flat line.
+    """
     known = [value for value in series if value is not None]
     span = max(max(known) - min(known), max(known) / 5) if known else 0
     least = min(known, default=0)
@@ -75,12 +79,15 @@ def width_of(text: str) -> int:
     width = 0
     for character in text:
         if not unicodedata.combining(character):
-            width += 2 if unicodedata.east_asian_width(character) in "WF" else 1
+            width += 2 if unicodedata.east_asian_width(character) in "WF" else 1  # Wide or Fullwidth
     return width
 
 
 def keep_end(text: str, width: int, ellipsis: str = ELLIPSIS) -> str:
-    """The text cut to `width` from its beginning, since names differ at their ends. Its indent stays."""
+    """The text cut to `width` columns by dropping its beginning, since names differ at their ends.
+
+    An indent is kept, up to half of the width.
+    """
     if width_of(text) <= width:
         return text
     unindented = text.lstrip(" \xa0")
@@ -101,11 +108,15 @@ class Names:
     """
 
     def __init__(self, names: Iterable[str]) -> None:
+        """Index all the network's names. A name's parts are the pieces between its slashes."""
         whole = set(map(_parts, names))
+        # The leading parts that all names with a slash share, such as `MobilenetV2`.
         self._root = shared_root(parts[:-1] for parts in whole if len(parts) > 1)
         beginnings = Counter(parts[:length] for parts in whole for length in range(1, len(parts) + 1))
-        # Each name up to the first part that no other name shares. The rest names the operator, as its kind does.
+        # Each name, cut after the first part that makes it unique. The rest only names the operator, which the layer's
+        # kind shows too.
         self._distinctive = {parts: _unique_beginning(parts, beginnings) for parts in whole}
+        # How many of those cut names end with each sequence of parts.
         self._endings = Counter(parts[start:] for parts in self._distinctive.values() for start in range(len(parts)))
 
     def alone(self, name: str) -> str:
@@ -117,6 +128,7 @@ class Names:
         start = max(0, len(parts) - 2)
         while start and self._endings[parts[start:]] > 1:
             start -= 1
+        # Keep only the last part if it is unique, and the longer form is long or repeats the shared root.
         starts_in_root = start < len(self._root) < len(parts)
         is_long = len("/".join(parts[start:])) > _SHORT_ENOUGH
         last_part_is_unique = self._endings[parts[-1:]] == 1
@@ -133,6 +145,7 @@ class Names:
         for start in range(len(self._root) + 1):  # a section's name may leave out the root that all names share
             end = start + len(section_parts)
             if parts[start:end] == section_parts:
+                # If nothing follows the section's name, use the last part of the whole name.
                 return printable("/".join(parts[end:] or _parts(name)[-1:]))
         return self.alone(name)
 
@@ -145,7 +158,10 @@ def _parts(name: str) -> _Parts:
 
 
 def _unique_beginning(parts: _Parts, beginnings: Counter[_Parts]) -> _Parts:
-    """The shortest beginning of a name that only one name has; or else the whole name."""
+    """The shortest beginning of a name that no other name has; or else the whole name.
+
+    `beginnings` counts the names that start with each sequence of parts.
+    """
     for length in range(1, len(parts)):
         if beginnings[parts[:length]] == 1:
             return parts[:length]

@@ -15,7 +15,7 @@ from tidlperf.units import layer_list, millis
 from tidlperf.views import palette
 
 _TFLITE_GRAPH = "main"  # as TensorFlow's converter names it
-_DIGITS = 6
+_DIGITS = 6  # decimals of a ms
 
 
 class _LayersByNode(Struct, frozen=True):
@@ -43,7 +43,7 @@ def _layers_by_node(result: Result) -> _LayersByNode:
         if by_node.onnx:
             target = layer.onnx_node
         elif layer.type in layer_types.ADDED_BY_TIDL:
-            target = None
+            target = None  # such a layer stands for no operator of the user's model
         else:
             target = tensor_name(layer.name or "")
         if target:
@@ -76,6 +76,7 @@ def netron(result: Result) -> str:
     metrics: list[dict[str, object]] = []
     metadata: list[dict[str, object]] = []
     for target, layers in by_node.layers.items():
+        # Netron finds a named ONNX node by its name, and any other node by its output tensor, which it calls a value.
         kind = "node" if by_node.onnx and target not in by_node.onnx.unnamed else "value"
         ids = ", ".join(layer.label for layer in layers)
         entry: dict[str, object] = {"kind": kind, "target": target}
@@ -87,13 +88,18 @@ def netron(result: Result) -> str:
 def model_explorer(result: Result) -> str:
     """The JSON that Model Explorer lays over a model: each node's time, and the colours for it."""
     by_node = _layers_by_node(result)
-    unnamed = {}
+    names_of_unnamed = {}
     if by_node.onnx:  # Model Explorer calls ONNX nodes with no name `node`, `node_1` and so on
-        unnamed = {name: f"node_{number}" if number else "node" for name, number in by_node.onnx.unnamed.items()}
+        names_of_unnamed = {
+            name: f"node_{number}" if number else "node" for name, number in by_node.onnx.unnamed.items()
+        }
     results = {
-        unnamed.get(target, target): {"value": round(_ms(layers), _DIGITS)} for target, layers in by_node.layers.items()
+        names_of_unnamed.get(target, target): {"value": round(_ms(layers), _DIGITS)}
+        for target, layers in by_node.layers.items()
     }
-    last = len(palette.HEAT) - 1
-    gradient = [{"stop": round(step / last, 3), "bgColor": shade.fill} for step, shade in enumerate(palette.HEAT)]
+    last_shade = len(palette.HEAT) - 1
+    gradient = [
+        {"stop": round(place / last_shade, 3), "bgColor": shade.fill} for place, shade in enumerate(palette.HEAT)
+    ]
     graph = by_node.onnx.name if by_node.onnx else _TFLITE_GRAPH
     return json.dumps({graph: {"name": result.origin.unit, "results": results, "gradient": gradient}}, indent=1) + "\n"
