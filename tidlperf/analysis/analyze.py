@@ -48,6 +48,7 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
     """
     inputs.options.check()
     inputs = replace(inputs, models=tuple(map(without_stale_result, inputs.models)))
+    # The models help to sort the tables, but only those whose number of subgraphs is certain. The others give None.
     known_models = [known_model(model, one_of_several=len(inputs.models) > 1) for model in inputs.models]
     sorting = sort_tables(
         inputs.logs,
@@ -61,28 +62,34 @@ def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: boo
 
 
 def _measurements(networks: Sequence[TimedNetwork], inputs: Inputs, input_warnings: Sequence[Notice]) -> Measurements:
-    """All that the timed networks and the inputs show, with `input_warnings` among its warnings."""
-    is_alone = len(networks) == 1
+    """Everything that was measured of the networks and the application, and the warnings about it.
+
+    `input_warnings` are those about the input files, as opposed to one network.
+    """
+    is_one_network = len(networks) == 1
     loops = loops_around(networks, inputs.logs)
     evaluations = _evaluations(networks)
     measured = []
     for number, network in enumerate(networks):
         timers = CallTimers(facts=network.facts, by_application=call_timed_in(loops, number))
-        if is_alone:  # the user's own timings are of one network's call
+        if is_one_network:  # the user's own timings are of one network's call
             timers = replace(timers, given_ms=inputs.options.wall_ms, arm_profile=inputs.arm_profile)
         measured.append(_measured_network(network, timers, evaluations[number], inputs))
-    own_warnings = [[*_model_warnings(network), *_bench_warnings(network), *network.warnings] for network in networks]
+    warnings_by_network = [
+        [*_model_warnings(network), *_bench_warnings(network), *network.warnings] for network in networks
+    ]
     warnings = [
-        *with_network_names(own_warnings, measured),
+        *with_network_names(warnings_by_network, measured),
         *_several_networks_warnings(networks, inputs),
         *input_warnings,
-        *_arm_profile_warnings(inputs, is_alone=is_alone),
+        *_arm_profile_warnings(inputs, is_one_network=is_one_network),
         *of_other_models(loops, measured),
     ]
     return Measurements(
         profiles=tuple(measured),
         in_turns=tuple(_in_turns(networks)),
-        turn_ms=None if is_alone else inputs.options.wall_ms,
+        # With several networks, --wall-ms is the time of one turn, in which each is called once.
+        turn_ms=None if is_one_network else inputs.options.wall_ms,
         warnings=ordered(warnings),
         application=_application(loops, measured),
         goal=Goal(percentile=inputs.default_percentile),
@@ -96,7 +103,7 @@ def _measurements(networks: Sequence[TimedNetwork], inputs: Inputs, input_warnin
 
 
 def _application(loops: Sequence[SeenLoop], networks: Sequence[MeasuredNetwork]) -> Application | None:
-    """The application's loop, unless the report is of only a part of a call."""
+    """The application's frame and stages. None where --subgraph cut a network down to a part of its call."""
     if any(network.conditions.subgraph_chosen for network in networks):
         return None
     return application_of(loops, networks)
@@ -106,13 +113,17 @@ def _files_used(networks: Sequence[TimedNetwork], inputs: Inputs) -> tuple[Input
     files = [log.source for log in inputs.logs]
     for network in networks:
         files += network.model.inputs
+    # An Arm profile covers one network, so it is not used when there are several.
     if inputs.arm_profile and len(networks) == 1:
         files.append(inputs.arm_profile.source)
     return tuple(dict.fromkeys(files))
 
 
 def _evaluations(networks: Sequence[TimedNetwork]) -> list[Evaluation | None]:
-    """Each network's result.yaml. None for one that several networks have, as from --config: it could be of any."""
+    """Each network's figures from its result.yaml.
+
+    Where several networks have the same figures, as they do from --config, none gets them: they could be of any.
+    """
     evaluations = [evaluation_in(network.model.settings) for network in networks]
     return [evaluation if evaluations.count(evaluation) == 1 else None for evaluation in evaluations]
 
@@ -153,13 +164,17 @@ def _measured_network(
         options=options_in(model.settings),
     )
     if timers.by_application:
-        timed, _ = timers.by_application
-        measured = replace(measured, load_ms=timed.load_ms, first_call_ms=timed.first_ms, runtime_ddr_mb=timed.ddr_mb)
+        timed_call, _ = timers.by_application
+        measured = replace(
+            measured, load_ms=timed_call.load_ms, first_call_ms=timed_call.first_ms, runtime_ddr_mb=timed_call.ddr_mb
+        )
+    # TI's test application prints the DDR traffic too, but its sum would be too low with a subgraph missing.
     if not (measured.runtime_ddr_mb or conditions.subgraph_missing):
         measured = replace(measured, runtime_ddr_mb=ddr_mb_of_test_application(network.measured))
     from_ticket = next((stored for stored in inputs.ticket_networks or () if stored.name == network.name), None)
     if from_ticket:
         measured = replace(measured, sections_by=from_ticket.sections_by, section_layers=from_ticket.sections)
+    # The batch and the call come last, since both are worked out from the fields above.
     return replace(measured, batch=batch_of(measured), call=divide_call(measured, timers))
 
 
@@ -187,7 +202,7 @@ def _settings_in_force(settings: Sequence[Setting]) -> tuple[Setting, ...]:
     """The settings in their order, without those that a later one replaces."""
     by_key: dict[tuple[str, str], Setting] = {}
     for setting in settings:
-        by_key.pop((setting.kind, setting.key), None)
+        by_key.pop((setting.kind, setting.key), None)  # so that the later setting also takes the later place
         by_key[setting.kind, setting.key] = setting
     return tuple(by_key.values())
 
@@ -215,7 +230,10 @@ def _environment(network: TimedNetwork) -> Environment:
 
 
 def _tools_release(model: Model, bench: Bench | None) -> str | None:
-    """The release that compiled the model. One that is stated comes first: releases can share a network version."""
+    """The release of TI's tools that compiled the model.
+
+    The `version` setting is preferred to the network file's version number, which several releases can share.
+    """
     if stated := model.setting("version"):
         return stated.value
     version = model.net_version or (bench.net_version if bench else None)
@@ -223,7 +241,10 @@ def _tools_release(model: Model, bench: Bench | None) -> str | None:
 
 
 def shared_environment(networks: Sequence[MeasuredNetwork], question: Question | None = None) -> Environment:
-    """What the networks' environments agree on, with the SDK that a ticket's sender named in the `question`."""
+    """The facts on which all the networks' environments agree.
+
+    `question` is what a ticket's sender wrote. An SDK that is named there replaces the one from the logs.
+    """
     environments = [network.environment for network in networks]
     shared = environments[0]
     if len(environments) > 1:
@@ -245,17 +266,21 @@ def _agreed(values: Iterable[T | None]) -> T | None:
 
 
 def _in_turns(networks: Sequence[TimedNetwork]) -> Iterator[Round]:
-    """A round for each group of networks that took turns, with each one's calls for one of the most frequent."""
+    """A `Round` for each group of two or more networks that took turns on the C7x.
+
+    It gives each network's number of calls for one call of the group's most frequent network.
+    """
     for group in dict.fromkeys(network.group for network in networks):
         call_counts = {number: network.calls or 1 for number, network in enumerate(networks) if network.group == group}
         if len(call_counts) == 1:
             continue
-        most = max(call_counts.values())
+        most_calls = max(call_counts.values())
         calls_in_round: list[float] = []
         for count in call_counts.values():
-            # A log that ends in mid-turn leaves one network a call behind, which is no lower rate.
-            keeps_up = most >= _FEWEST_CALLS_TO_SHOW_A_RATE and count + 1 >= most
-            calls_in_round.append(1 if keeps_up else count / most)
+            # A log that ends in mid-turn leaves a network one call behind. That does not mean that it is called less
+            # often.
+            keeps_up = most_calls >= _FEWEST_CALLS_TO_SHOW_A_RATE and count + 1 >= most_calls
+            calls_in_round.append(1 if keeps_up else count / most_calls)
         yield Round(tuple(call_counts), tuple(calls_in_round))
 
 
@@ -281,12 +306,15 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
     elif failed := model.setting("calibration_unfinished"):
         yield notice(Warn.COMPILE_FAILED_CALIBRATION, failed.file)
     # The compile log and the artifacts each tell how many nodes stay on Arm.
-    count_in_log = model.setting("total_nodes")
-    listed = len(arm_nodes(partition, None, []))
-    logged = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
-    knows_its_nodes = partition.offloaded is not None and (partition.nodes or partition.node_count)
-    if count_in_log and knows_its_nodes and logged != listed:
-        yield notice(Warn.COMPILE_LOG_DIFFERS, count_in_log.file, logged=logged, listed=listed)
+    node_count_setting = model.setting("total_nodes")
+    on_arm_by_artifacts = len(arm_nodes(partition, None, []))
+    on_arm_by_log = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
+    artifacts_count_nodes = partition.offloaded is not None and (partition.nodes or partition.node_count)
+    if node_count_setting and artifacts_count_nodes and on_arm_by_log != on_arm_by_artifacts:
+        yield notice(
+            Warn.COMPILE_LOG_DIFFERS, node_count_setting.file, logged=on_arm_by_log, listed=on_arm_by_artifacts
+        )
+    # 32 bits mean a float build. The settings are consulted only where no layer states its precision.
     bits = {layer.bits for layer in model.layers if layer.bits}
     if bits == {32} or (not bits and model.number("tensor_bits", "numParamBits") == 32):
         yield notice(Warn.FLOAT_BUILD)
@@ -299,20 +327,21 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
 
 
 def _several_networks_warnings(networks: Sequence[TimedNetwork], inputs: Inputs) -> Iterator[Notice]:
-    """The warning that a report has several networks, which suggests `compare` where they ran apart."""
+    """The warning that a report has several networks. It suggests `compare` where they are from separate runs."""
     if len(networks) == 1:
         return
-    # The reader of a ticket lacks the logs that compare would need, and networks with rates are no rivals.
+    # The reader of a ticket lacks the logs that `compare` needs. And networks that were given a --rate are meant to run
+    # together, so they are not alternatives to compare.
     could_compare = inputs.ticket_networks is None and not inputs.options.rates
-    apart = could_compare and len({network.group for network in networks if network.measured}) > 1
-    yield notice(Warn.SEVERAL_NETWORKS_APART if apart else Warn.SEVERAL_NETWORKS, count=len(networks))
+    suggests_compare = could_compare and len({network.group for network in networks if network.measured}) > 1
+    yield notice(Warn.SEVERAL_NETWORKS_APART if suggests_compare else Warn.SEVERAL_NETWORKS, count=len(networks))
 
 
-def _arm_profile_warnings(inputs: Inputs, *, is_alone: bool) -> Iterator[Notice]:
-    """The warning that an Arm profile cannot be used, or shows nothing offloaded. `is_alone` means one network."""
+def _arm_profile_warnings(inputs: Inputs, *, is_one_network: bool) -> Iterator[Notice]:
+    """The warning that an Arm profile shows nothing offloaded, or is unused because there are several networks."""
     if not inputs.arm_profile:
         return
-    if not is_alone:
+    if not is_one_network:
         yield notice(Warn.CALL_UNUSED)
     elif validity.nothing_offloaded(inputs.arm_profile):
         yield notice(Warn.NOT_OFFLOADED_PROFILE, inputs.arm_profile.source.name)

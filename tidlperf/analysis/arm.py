@@ -14,7 +14,9 @@ from tidlperf.trace.types import ArmProfile
 _MOST_UNNAMED = 10_000  # nodes that are listed by their index alone
 _WORKING_SHARE = 0.02  # of a core, for a thread to count as working
 _LEAST_CPU_SECONDS = 0.03  # the kernel counts in hundredths
-# What releases wrap round a reason.
+_LONGEST_NOTE = 1000  # characters; the rest of a note is ignored
+_PROPAGATION_PASSES = 3  # node indices are nearly in topological order, so a few passes reach every node
+# The prefixes and suffixes that TIDL's releases print around the reason why a node stays on Arm.
 _WRAPPINGS = (
     r"^(?:\[[\w ]{1,20}\] ?){0,3}(?:UNSUPPORTED ?: ?)?",
     r"^(?:TIDL )?(?i:ALLOWLISTING)(?: LAYER CHECK)? ?(?:--|:) ?",
@@ -28,8 +30,8 @@ _WRAPPINGS = (
 
 
 def reason_of(note: str | None) -> str | None:
-    """TI's note without the parts that differ from node to node, so that one cause groups together."""
-    reason = " ".join((note or "")[:1000].split())
+    """The reason in the compiler's note on a node, without names and places, so that equal causes have equal text."""
+    reason = " ".join((note or "")[:_LONGEST_NOTE].split())
     for wrapping in _WRAPPINGS:
         reason = re.sub(wrapping, "", reason).strip()
     return reason or None
@@ -37,10 +39,11 @@ def reason_of(note: str | None) -> str | None:
 
 def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: list[str]) -> tuple[ArmNode, ...]:
     """The nodes on Arm: slowest first where a profile timed them, and otherwise in the model's order."""
-    count = len(partition.offloaded or ())
-    if len(partition.names) == count:
+    subgraph_count = len(partition.offloaded or ())
+    # A list of names can be matched to the partition's subgraphs only if it has one name for each.
+    if len(partition.names) == subgraph_count:
         names = list(partition.names)
-    elif len(subgraph_names) == count:
+    elif len(subgraph_names) == subgraph_count:
         names = subgraph_names
     else:
         names = []
@@ -49,7 +52,8 @@ def arm_nodes(partition: Partition, profile: ArmProfile | None, subgraph_names: 
         return tuple(listed)
     nodes = _with_profile_times(listed, profile, subgraph_names)
     if profile.nodes and not (partition.nodes or partition.on_arm):
-        # Nodes known only by index are the same ones that the profile names.
+        # The partition had only indices, so each node is now listed twice: as "node 7", and by its name in the profile.
+        # Keep the profile's, which have times.
         nodes = [node for node in nodes if node.ms is not None]
     return tuple(sorted(nodes, key=lambda node: -(node.ms or 0)))
 
@@ -70,9 +74,10 @@ def _with_profile_times(listed: list[ArmNode], profile: ArmProfile, subgraph_nam
                 name=node.name,
                 op=node.op,
                 ms=node.ms,
+                # The profile is in run order, so these are the subgraphs just before and just after the node.
                 after=tuple(names[max(0, subgraphs_passed - 1) : subgraphs_passed]),
                 before=tuple(names[subgraphs_passed : subgraphs_passed + 1]),
-                breaks=0 < subgraphs_passed < subgraph_count,
+                breaks=0 < subgraphs_passed < subgraph_count,  # it lies between two subgraphs
             )
     return list(by_name.values())
 
@@ -82,7 +87,8 @@ def count_on_arm(
 ) -> int | None:
     """The number of nodes on Arm, or None where it is unknown.
 
-    Only the runtime's files, a start-up line or TI's test application shows that no node stayed.
+    An empty `listed` does not prove that there are none. That takes the runtime's list of offloaded nodes
+    (allowedNode.txt, or TVM's graph), a start-up line, or TI's test application, which runs nothing on Arm.
     """
     if listed or any(file.kind in ("allowed", "tvm_graph") for file in files):
         return len(listed)
@@ -92,28 +98,33 @@ def count_on_arm(
 
 
 def _with_compile_log(listed: list[ArmNode], partition: Partition) -> list[ArmNode]:
-    """The nodes on Arm, with what the compile log says of them. The runtime's own files decide which they are."""
+    """The nodes on Arm, with the names and reasons that the compile log gives.
+
+    `listed` are from the runtime's own files, which are trusted over the log on which nodes are on Arm.
+    """
     logged = [
         ArmNode(name=node.name or f"node {node.index}", op=node.op, reason=reason_of(node.note))
         for node in partition.on_arm
     ]
-    if partition.offloaded is None:
+    if partition.offloaded is None:  # the runtime's files are missing, so the log is all there is
         return logged
-    if partition.nodes:
+    if partition.nodes:  # the listed nodes have names, and lack only the reasons
         reasons = {node.name: node.reason for node in logged}
         return [replace(node, reason=node.reason or reasons.get(node.name)) for node in listed]
-    return logged if len(logged) == len(listed) else listed  # another count is another build's
+    # The listed nodes have only indices. The log's nodes replace them, unless another count shows another build's log.
+    return logged if len(logged) == len(listed) else listed
 
 
 def _from_partition(partition: Partition, names: list[str]) -> list[ArmNode]:
     """The nodes that no subgraph holds, in the model's order. `names` are the subgraphs', or empty if unknown."""
-    if partition.offloaded is None:  # notes alone do not say what stayed: offloaded nodes have them too
+    # The nodes' notes cannot replace the list of offloaded nodes, since offloaded nodes have notes too.
+    if partition.offloaded is None:
         return []
     subgraph_of = {index: subgraph for subgraph, indices in enumerate(partition.offloaded) for index in indices}
-    count = partition.node_count or max(subgraph_of, default=-1) + 1
+    node_count = partition.node_count or max(subgraph_of, default=-1) + 1
     nodes = {node.index: node for node in partition.nodes}
-    if not nodes and count - len(subgraph_of) <= _MOST_UNNAMED:
-        nodes = {index: Node(index) for index in range(count)}
+    if not nodes and node_count - len(subgraph_of) <= _MOST_UNNAMED:  # no node is described: list bare indices
+        nodes = {index: Node(index) for index in range(node_count)}
     consumers: dict[int, list[int]] = {}
     for node in nodes.values():
         for source in node.inputs:
@@ -136,7 +147,7 @@ def _from_partition(partition: Partition, names: list[str]) -> list[ArmNode]:
             reason=reason_of(nodes[index].note),
             after=names_of(upstream[index]),
             before=names_of(downstream[index]),
-            breaks=bool(upstream[index] and downstream[index]),
+            breaks=bool(upstream[index] and downstream[index]),  # it lies between two subgraphs
         )
         for index in on_arm_indices
     ]
@@ -145,15 +156,18 @@ def _from_partition(partition: Partition, names: list[str]) -> list[ArmNode]:
 def _subgraphs_reached(
     order: list[int], links: Mapping[int, list[int]], subgraph_of: Mapping[int, int]
 ) -> dict[int, set[int]]:
-    """The subgraphs that each Arm node reaches along `links`, through Arm nodes alone."""
+    """For each Arm node, the subgraphs that it reaches along `links` by passing only through other Arm nodes.
+
+    `links` are each node's inputs, or its consumers. `order` has the Arm nodes, with link targets first if possible.
+    """
     reached: dict[int, set[int]] = {index: set() for index in order}
-    for _ in range(3):  # indices are nearly topological, so few passes settle it
+    for _ in range(_PROPAGATION_PASSES):
         for index in order:
-            for other in links.get(index, ()):
-                if other in subgraph_of:
-                    reached[index].add(subgraph_of[other])
+            for linked in links.get(index, ()):
+                if linked in subgraph_of:
+                    reached[index].add(subgraph_of[linked])
                 else:
-                    reached[index] |= reached.get(other, set())
+                    reached[index] |= reached.get(linked, set())
     return reached
 
 

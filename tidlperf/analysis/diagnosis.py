@@ -1,4 +1,8 @@
-"""Why the inputs hold no measured table: the cause, its line, and the next step."""
+"""Why the inputs hold no measured table: the cause, its line, and the next step.
+
+An indicator is a line of a log that bears on this, such as an error or a debug level. A bench is a run of `tidlperf
+bench`, whose recording states how it failed.
+"""
 
 import re
 from collections import Counter
@@ -84,7 +88,10 @@ _SWITCHES: dict[str, tuple[IndicatorKind, ...]] = {
 
 
 def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model: Model) -> Notice:
-    """The likeliest reason why there is no measured table. `facts` are those of all the logs."""
+    """The likeliest reason why there is no measured table.
+
+    `facts` are those of all the logs. `unmeasured` counts each log's tables from host emulation, by the log's index.
+    """
     if emulation := _emulation(logs, unmeasured, facts):
         return emulation
     for log in logs:
@@ -95,13 +102,18 @@ def diagnose(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts, model:
 
 
 def _emulation(logs: Sequence[Log], unmeasured: Counter[int], facts: Facts) -> Notice | None:
-    """The warning that a log is of host emulation, if one is."""
-    compiled = bool(facts.indicators_of("compile-log"))
+    """The warning that a log is from emulation on a PC, if one is.
+
+    It shows as tables that measured nothing, which `unmeasured` counts by log, or as an emulator's line in a compile.
+    """
+    has_compile_log = bool(facts.indicators_of("compile-log"))
     for index, log in enumerate(logs):
         indicators = log.facts.indicators_of("emulation")
-        if unmeasured[index] or (compiled and indicators):
+        if unmeasured[index] or (has_compile_log and indicators):
             line = log.tables[0].line if log.tables else indicators[0].line
-            return notice(Warn.HOST_EMULATION_COMPILE_LOG if compiled else Warn.HOST_EMULATION, log.source.name, line)
+            return notice(
+                Warn.HOST_EMULATION_COMPILE_LOG if has_compile_log else Warn.HOST_EMULATION, log.source.name, line
+            )
     return None
 
 
@@ -110,13 +122,14 @@ def _other_cause(logs: Sequence[Log], facts: Facts, runtime: str) -> Notice | No
     for kind, cause in _CAUSES.items():
         for log in logs:
             if indicators := log.facts.indicators_of(kind):
-                shown = runtime if kind == "layer-prints" else None
-                return notice(cause, log.source.name, indicators[0].line, runtime=shown)
+                # Only this cause's message depends on the runtime.
+                runtime_in_message = runtime if kind == "layer-prints" else None
+                return notice(cause, log.source.name, indicators[0].line, runtime=runtime_in_message)
     if facts.recording and facts.recording.bench:
         return notice(Warn.NO_TABLE_BENCH, logs[-1].source.name)
     if facts.recording and facts.recording.cpu_provider_first:
         return notice(Warn.NOT_OFFLOADED_ORDER, logs[-1].source.name)
-    if any(loop.source == "openvx" for loop in facts.loops):
+    if any(loop.source == "openvx" for loop in facts.loops):  # a plain OpenVX application prints no table
         return notice(Warn.NO_TABLE_OPENVX, logs[-1].source.name)
     for log in logs:
         errors = log.facts.indicators_of("other-error")
@@ -132,13 +145,15 @@ def _state_of_tracing(logs: Sequence[Log], facts: Facts, runtime: str) -> Notice
         turned_on = [indicator for indicator in switches if indicator.value != "0"]
         if not turned_on:
             continue
+        # ONNX Runtime may offload nodes and still never call TIDL, if its CPU provider is listed first.
         if log.facts.offloaded_nodes and runtime in ("onnxrt", "any"):
             return notice(Warn.NO_TABLE_NEVER_CALLED, log.source.name, turned_on[0].line)
         return notice(Warn.NO_TABLE_TRACING_ON, log.source.name, turned_on[0].line)
+    # Whether `record --enable-tracing` found a setting to change. None if that option was not given.
     enabled = facts.recording.tracing_enabled if facts.recording else None
     if enabled is not None:
         return notice(Warn.NO_TABLE_TRACING_ON if enabled else Warn.NO_TABLE_NOT_REACHED, logs[-1].source.name)
-    if facts.every_loop:
+    if facts.every_loop:  # the application's own loop was timed, so the log is still of use
         return notice(Warn.NO_TABLE_APPLICATION, logs[-1].source.name)
     for log in logs:
         if turned_off := log.facts.indicators_of("debug-level", "trace-level"):
@@ -155,15 +170,16 @@ def failure_of(log: Log) -> Notice | None:
     """Why a run in the log failed, or ran on Arm."""
     name, facts = log.source.name, log.facts
     recordings = (*(segment.facts.recording for segment in log.segments), facts.recording)
-    bench = next((recording.bench for recording in recordings if recording and recording.bench_failure), None)
+    failed_bench = next((recording.bench for recording in recordings if recording and recording.bench_failure), None)
     cause = _printed_failure(name, facts)
-    if not (bench and bench.failure):
+    if not (failed_bench and failed_bench.failure):
         return cause
     # After one of these failures of a bench, any error that the runtime printed is only a result of it.
-    if not cause or bench.failure.cause in ("no-runtime", "no-provider", "input"):
-        cause = notice(_OF_A_BENCH[bench.failure.cause], name, error=bench.failure.detail or None)
-    if bench.failure.cause in ("load", "error-printed", "crashed") and not facts.indicators_of(*_TELLING_ERRORS):
-        return _with_release_mismatch(cause, bench)
+    if not cause or failed_bench.failure.cause in ("no-runtime", "no-provider", "input"):
+        cause = notice(_OF_A_BENCH[failed_bench.failure.cause], name, error=failed_bench.failure.detail or None)
+    # These failures do not say why. Unless an error in the log does, check for a mismatch of releases.
+    if failed_bench.failure.cause in ("load", "error-printed", "crashed") and not facts.indicators_of(*_TELLING_ERRORS):
+        return _with_release_mismatch(cause, failed_bench)
     return cause
 
 
@@ -182,7 +198,7 @@ def _printed_failure(name: str, facts: Facts) -> Notice | None:
 
 
 def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
-    """The cause, with any mismatch of releases, which is the likeliest reason where the runtime names none."""
+    """The cause, with a hint added if the model was compiled by another release than the board's own models were."""
     version, board_versions = bench.net_version, bench.board_versions
     if not (version and board_versions) or version in board_versions:
         return cause
@@ -198,14 +214,14 @@ def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
 
 def runtime_of(facts: Facts, model: Model) -> str:
     """The runtime that the inputs show, or `any`. Libraries show it only when those of one runtime are loaded."""
-    if shown := facts.indicators_of("runtime"):
-        runtimes = {indicator.value for indicator in shown}
+    if indicators := facts.indicators_of("runtime"):
+        runtimes = {indicator.value for indicator in indicators}
         return runtimes.pop() if len(runtimes) == 1 else "any"
     session = model.setting("session_name")
     if session and session.value in _SESSIONS:
         return _SESSIONS[session.value]
     libraries = facts.recording.libraries if facts.recording else ()
-    loaded = {runtime for mark, runtime in _LIBRARIES.items() if any(mark in name for name in libraries)}
+    loaded = {runtime for name_part, runtime in _LIBRARIES.items() if any(name_part in name for name in libraries)}
     if len(loaded) > 1:
         loaded.discard("tidlrt")  # the other runtimes are built on it
     return loaded.pop() if len(loaded) == 1 else "any"
@@ -215,6 +231,7 @@ def _evidence(indicator: Indicator) -> dict[str, Datum | None]:
     """The values for an error's warning: its text or, for a wrong release, the two releases in it."""
     if indicator.kind != "wrong-release":
         return {"error": indicator.value or None}
+    # The runtime prints "Network version - 0x<compiled>, Expected version - 0x<expected>".
     if versions := re.fullmatch(r".*0x([0-9a-f]{8}).*0x([0-9a-f]{8})", indicator.value.lower()):
         return {"compiled": _release_text(versions[1]), "expected": _release_text(versions[2])}
     return dict.fromkeys(("compiled", "expected"), "an unknown release")

@@ -1,4 +1,7 @@
-"""Which of a subgraph's tables count, and their medians, spread and outliers."""
+"""Which of a subgraph's tables count, and their medians, spread and outliers.
+
+A frame here is one printed table. It is "vouched" if its rows add up to the sum line that was printed after it.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -22,9 +25,14 @@ Damage = Literal[Fault, "rows-lost", "stray-rows", "cut", "other-repeats"]
 MAD_TO_DEVIATION = 1.4826  # for normal noise
 NOTABLY_SLOWER = 0.02  # a cause is looked for in a frame that is this much slower than the typical one
 _MOST_OUTLIERS = 10
-_MOST_CAUSES, _LEAST_CAUSE = 3, 0.15  # layers, each with that share of a frame's excess
-_FEWEST_TO_PIECE_TOGETHER = 3
-_STACK_BYTES = 4 << 20
+_FEWEST_FOR_OUTLIERS = 4  # frames
+# An outlier is over the median by this share, and by this many standard deviations.
+_OUTLIER_SHARE = 0.05
+_OUTLIER_DEVIATIONS = 6
+_MOST_CAUSES = 3  # layers that are named for one slow frame
+_LEAST_CAUSE_SHARE = 0.15  # of a slow frame's extra cycles, for a layer to be named
+_FEWEST_TO_PIECE_TOGETHER = 3  # damaged tables, for their surviving rows to stand for a whole one
+_STACK_BYTES = 4 << 20  # about how much of the tables is copied at a time
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -38,10 +46,10 @@ class Selection(Struct, frozen=True, kw_only=True):
 
 
 def select(subgraph: SubgraphFrames, warmup: int | None, *, ids_confirmed: bool) -> Selection:
-    """The frames to use: all but the damaged ones and the warm-up.
+    """Chooses the frames to use: all but the damaged ones and the warm-up.
 
-    `warmup` is how many to skip in each run, and None skips its first inference. `ids_confirmed` says that the model
-    has no layer without a row.
+    `warmup` is how many frames to skip in each run; None skips each run's first inference. `ids_confirmed` says that
+    the model's artifacts have no layer for which the tables lack a row.
     """
     frames = subgraph.frames
     damaged = _damaged(subgraph, ids_confirmed=ids_confirmed)
@@ -51,7 +59,7 @@ def select(subgraph: SubgraphFrames, warmup: int | None, *, ids_confirmed: bool)
     if warmup is None:
         left_out = _first_inferences(by_run.values(), subgraph.calls_per_inference)
         only_warm_up_is_intact = all(frame in left_out for frame in frames if frame not in damaged)
-        # Several damaged tables together say more of the usual frame than a whole warm-up does.
+        # If only the warm-up is intact, use it after all, unless there are enough damaged tables to piece together.
         if only_warm_up_is_intact and len(frames) - len(left_out) < _FEWEST_TO_PIECE_TOGETHER:
             left_out = frozenset()
     else:
@@ -77,21 +85,26 @@ def select(subgraph: SubgraphFrames, warmup: int | None, *, ids_confirmed: bool)
     )
 
 
-def _first_inferences(runs: Iterable[list[Frame]], calls: float) -> frozenset[Frame]:
-    """The frames of each run's first inference, in which the subgraph has so many `calls`."""
-    firsts: set[Frame] = set()
+def _first_inferences(runs: Iterable[list[Frame]], calls_per_inference: float) -> frozenset[Frame]:
+    """The frames of each run's first inference, which is its warm-up."""
+    warm_up: set[Frame] = set()
     for frames in runs:
         label = frames[0].table.label
-        if label and label.last_frame:  # the table is the last of its run, and so no warm-up
+        # A perf.csv file holds only the last table of its run, which is no warm-up.
+        if label and label.last_frame:
             continue
-        is_called_repeatedly = calls % 1 == 0 and 1 < calls < len(frames)
-        count = int(calls) if is_called_repeatedly else 1
-        firsts.update(frames[:count])
-    return frozenset(firsts)
+        # Skip several tables only if every inference has that same number, and the run has more tables than that.
+        is_called_repeatedly = calls_per_inference % 1 == 0 and 1 < calls_per_inference < len(frames)
+        tables_to_skip = int(calls_per_inference) if is_called_repeatedly else 1
+        warm_up.update(frames[:tables_to_skip])
+    return frozenset(warm_up)
 
 
 def _numbers(frames: Sequence[Frame]) -> list[int]:
-    """The frames' numbers, from 1. A ticket may hold only some of a log's frames, and each keeps its number."""
+    """The frames' numbers as users see them, from 1.
+
+    A ticket may hold only some of a log's frames. Those keep their original numbers, if the stored ones are valid.
+    """
     labels = [frame.table.label for frame in frames if frame.table.label]
     ticket_numbers = [label.frame - labels[0].frames_in_earlier_logs for label in labels if label.frame]
     rise_within_limit = all(a < b for a, b in pairwise([0, *ticket_numbers, limits.TABLES + 1]))
@@ -104,8 +117,9 @@ def _damaged(subgraph: SubgraphFrames, *, ids_confirmed: bool) -> dict[Frame, Da
     """The frames that cannot be used, each with the kind of its damage."""
     whole = [frame for frame in subgraph.frames if not frame.fault and frame.layout.ids == subgraph.ids]
     # A stray piece of a row harms nothing, if something else shows that no row is missing.
-    confirmed = ids_confirmed or subgraph.vouched or any(not frame.table.broken_line for frame in whole)
+    no_row_is_missing = ids_confirmed or subgraph.vouched or any(not frame.table.broken_line for frame in whole)
     vouched = [frame for frame in whole if frame.vouched]
+    # Old releases may print one id in several rows. The usual row count is the commonest one, or in a tie the smaller.
     row_counts = Counter(frame.layout.rows for frame in vouched or whole)
     usual_rows = max(row_counts, key=lambda rows: (row_counts[rows], -rows), default=0)
     damaged: dict[Frame, Damage] = {}
@@ -117,7 +131,7 @@ def _damaged(subgraph: SubgraphFrames, *, ids_confirmed: bool) -> dict[Frame, Da
             damaged[frame] = "rows-lost" if subgraph.ids - ids else "stray-rows"
         elif frame.vouched:
             continue
-        elif frame.table.broken_line and not confirmed:
+        elif frame.table.broken_line and not no_row_is_missing:
             damaged[frame] = "cut"
         elif frame.layout.rows != usual_rows:
             damaged[frame] = "other-repeats"
@@ -163,22 +177,26 @@ def summarize(selection: Selection) -> Medians:
     else:
         cells = [frame.cells[[frame.table.columns.index(name) for name in columns]] for frame in used]
     # A few columns at a time, so that a long log is never held twice.
-    step = max(1, _STACK_BYTES // (len(used) * cells[0][0].nbytes))
+    # Each of `cells` is indexed by column and then by layer.
+    columns_at_once = max(1, _STACK_BYTES // (len(used) * cells[0][0].nbytes))
 
     def partitioned(start: int) -> Array:
-        """For `step` columns from `start`, each layer's values over the frames, with the lower half first."""
-        stack = np.concatenate([frame_cells[start : start + step] for frame_cells in cells], axis=1)
+        """The next `columns_at_once` columns from `start`, indexed by column, layer and frame.
+
+        Each layer's values are partitioned around their median, with the lower half first.
+        """
+        stack = np.concatenate([frame_cells[start : start + columns_at_once] for frame_cells in cells], axis=1)
         values: Array = stack.reshape(len(stack), len(used), -1).transpose(0, 2, 1).copy()
         for name, column in zip(columns[start:], values, strict=False):
             if name == CYCLES_COLUMN:
-                column.sort()  # for its spread
+                column.sort()  # its spread needs a full sort
             else:
                 column.partition(len(used) // 2)
         return values
 
     medians = {}
     spreads = None
-    by_column = chain.from_iterable(map_ahead(partitioned, range(0, len(columns), step)))
+    by_column = chain.from_iterable(map_ahead(partitioned, range(0, len(columns), columns_at_once)))
     for name, values in zip(columns, by_column, strict=True):
         # The two middle values of each layer, which are one value where the frames are odd in number.
         lower = values[:, : (len(used) + 1) // 2].max(axis=1).tolist()
@@ -193,48 +211,56 @@ def _medians_of_damaged(frames: list[Frame], columns: list[str]) -> Medians:
     """Each layer's medians over the frames that have a row for it."""
     ids = np.concatenate([frame.layout.ascending for frame in frames])
     distinct, counts = np.unique(ids, return_counts=True)
-    firsts = np.cumsum(counts) - counts  # where each layer's values start, once they are sorted by id
+    starts = np.cumsum(counts) - counts  # where each layer's values start, once they are sorted by id
     medians = {}
     for name in columns:
         values = np.concatenate([frame.cells[frame.table.columns.index(name)] for frame in frames])
-        ordered = values[np.lexsort((values, ids))]
-        lower = ordered[firsts + (counts - 1) // 2].tolist()
-        upper = ordered[firsts + counts // 2].tolist()
+        ordered = values[np.lexsort((values, ids))]  # by layer id, and then by value
+        # The two middle values of each layer, which are the same one where its count is odd.
+        lower = ordered[starts + (counts - 1) // 2].tolist()
+        upper = ordered[starts + counts // 2].tolist()
         medians[name] = [round((a + b) / 2) for a, b in zip(lower, upper, strict=True)]
     return Medians(distinct.tolist(), medians)
 
 
 def find_outliers(selection: Selection, medians: Medians, log_names: list[str]) -> tuple[int, tuple[Outlier, ...]]:
-    """Frames over the median by 5% and by six robust deviations: their count, and the worst with their causes."""
+    """The number of unusually slow frames, and the slowest of them with the layers that caused it.
+
+    The standard deviation is estimated from the median absolute deviation, which the outliers do not inflate.
+    """
     history = medians.history
-    if history is None or len(selection.used) < 4:
+    if history is None or len(selection.used) < _FEWEST_FOR_OUTLIERS:
         return 0, ()
     totals = np.array([frame.total for frame in selection.used], float)
-    middle = median(totals.tolist())
-    median_deviation = median(np.abs(totals - middle).tolist())
-    limit = middle + max(0.05 * middle, 6 * MAD_TO_DEVIATION * median_deviation)
-    slow = sorted(np.flatnonzero(totals > limit).tolist(), key=lambda index: -totals[index])
+    median_total = median(totals.tolist())
+    median_deviation = median(np.abs(totals - median_total).tolist())
+    limit = median_total + max(_OUTLIER_SHARE * median_total, _OUTLIER_DEVIATIONS * MAD_TO_DEVIATION * median_deviation)
+    slowest_first = sorted(np.flatnonzero(totals > limit).tolist(), key=lambda index: -totals[index])
     numbers = history.frames[history.used]
     outliers = []
-    for index in slow[:_MOST_OUTLIERS]:
+    for index in slowest_first[:_MOST_OUTLIERS]:
         frame = selection.used[index]
-        grown = grown_layers(frame.cycles[None], medians.ids, medians.columns[CYCLES_COLUMN], middle)
+        grown = grown_layers(frame.cycles[None], medians.ids, medians.columns[CYCLES_COLUMN], median_total)
         layers = tuple(layer for _, layer, _ in grown)
         outliers.append(Outlier(int(numbers[index]), log_names[frame.log], frame.table.line, frame.total, layers))
-    return len(slow), tuple(outliers)
+    return len(slowest_first), tuple(outliers)
 
 
 def grown_layers(cycles: Array, ids: Sequence[int], usual: Sequence[int], total: float) -> list[tuple[int, int, int]]:
-    """The layers that explain each row of `cycles` that is notably over `total`, as (row, layer, extra cycles)."""
-    over = cycles.sum(axis=1, dtype=float) - total
-    slow = np.flatnonzero(over > NOTABLY_SLOWER * total)
-    excess = cycles[slow].astype(float) - np.array(usual, float)
-    largest = np.argsort(-excess, axis=1, kind="stable")[:, :_MOST_CAUSES]
+    """The layers that took most of the extra time in each notably slow frame, as (row, layer id, extra cycles).
+
+    `cycles` has a row for each frame and a column for each of `ids`. `usual` has each layer's median cycles, and
+    `total` is the typical frame's.
+    """
+    extra_by_frame = cycles.sum(axis=1, dtype=float) - total
+    slow_rows = np.flatnonzero(extra_by_frame > NOTABLY_SLOWER * total)
+    extra_by_layer = cycles[slow_rows].astype(float) - np.array(usual, float)
+    largest_columns = np.argsort(-extra_by_layer, axis=1, kind="stable")[:, :_MOST_CAUSES]
     return [
-        (int(index), ids[layer], round(extra[layer]))
-        for index, extra, layers in zip(slow, excess, largest, strict=True)
-        for layer in layers
-        if extra[layer] >= _LEAST_CAUSE * over[index]
+        (int(row), ids[column], round(extra[column]))
+        for row, extra, columns in zip(slow_rows, extra_by_layer, largest_columns, strict=True)
+        for column in columns
+        if extra[column] >= _LEAST_CAUSE_SHARE * extra_by_frame[row]
     ]
 
 

@@ -29,27 +29,33 @@ class Target(Struct, frozen=True):
     warnings: list[Notice]
 
     def cores_of(self, model: Model, *, multi_core: bool) -> int:
-        """The number of cores that a call occupies: all of them, where it is several and nothing says how many."""
+        """The number of C7x cores that one call occupies. `multi_core` says that an inference is divided over several.
+
+        Where a call uses several cores and no setting counts them, it is taken to use all.
+        """
         all_cores = self.soc.cores if self.soc and self.soc.cores else MOST_CORES
         if multi_core:
             return max(2, model.stated_cores or min(model.number("NUMCORES") or all_cores, MOST_CORES))
-        if model.mode == THROUGHPUT_MODE:
+        if model.mode == THROUGHPUT_MODE:  # each core runs one item of the batch, so a small batch leaves cores idle
             return min(model.stated_cores or all_cores, model.stated_batch or all_cores)
         return 1
 
     def rates(self, origin: Origin, model: Model, *, multi_core: bool = False) -> Rates:
-        """The peak rates of the cores that ran a table. With no SoC, floors take the fastest known."""
-        if model.layer_source == "onnx":  # it may yet be compiled for every core
+        """The peak rates of the MMA and of DDR, from which the layers' floors (their least possible cycles) follow."""
+        if model.layer_source == "onnx":  # not compiled yet, so it may come to use all the cores
             socs: Sequence[Hardware | Soc] = [self.soc] if self.soc else SOCS
             peak = max((candidate.macs_per_cycle or 0) * (candidate.cores or 0) for candidate in socs)
             return Rates(peak or None)
         soc = self.soc
         if soc is None:
+            # Measured or estimated layers get no floor from a guessed SoC. Where floors are the only figures, take the
+            # fastest SoC, whose floors hold for every other.
             if origin.has_times:
                 return Rates()
             return Rates(max(known.macs_per_cycle or 0 for known in SOCS))
         cores = self.cores_of(model, multi_core=True) if multi_core else 1
         macs_per_cycle = None if soc.macs_per_cycle is None else soc.macs_per_cycle * cores
+        # GB/s times 1000 is bytes per microsecond, and MHz is cycles per microsecond.
         ddr_bytes_per_cycle = None if soc.ddr_gb_per_s is None else soc.ddr_gb_per_s * 1000 / self.clock.mhz
         return Rates(macs_per_cycle, ddr_bytes_per_cycle)
 
@@ -61,9 +67,9 @@ def identify(options: Options, recording: Recording | None, model: Model) -> Tar
     warnings = list(_config_conflicts(model))
     if not candidates:
         return Target(_clock(options, recording, soc_mhz=None), None, warnings)
-    source = next(iter(candidates))
+    source = next(iter(candidates))  # the most trusted
     socs = candidates[source]
-    compiled_for = candidates.get("param") or candidates.get("config")
+    compiled_for = candidates.get("param") or candidates.get("config")  # both come from the artifacts
     if source in ("option", "log") and compiled_for and socs[0] not in compiled_for:
         compiled_names = tuple(soc.name for soc in compiled_for)
         warnings.append(notice(Warn.SOC_CONFLICT, chosen=socs[0].name, compiled=compiled_names))
@@ -77,7 +83,7 @@ def identify(options: Options, recording: Recording | None, model: Model) -> Tar
 
 
 def _part_names(options: Options, recording: Recording | None, model: Model) -> dict[_SocSource, str | None]:
-    """The part that each source names, the most trusted source first."""
+    """The SoC's part name by each source, the most trusted first: --soc, the recording, the model's settings."""
     recorded = None
     if recording:
         recorded = part_name(recording.soc) or part_name(recording.variables.get("SOC"))
@@ -120,9 +126,10 @@ def _clock(options: Options, recording: Recording | None, soc_mhz: float | None)
 def on_one_clock(
     targets: Sequence[Target], names: Sequence[str], recordings: Sequence[Recording | None]
 ) -> list[Target]:
-    """The networks' targets, on the one clock that a report has. Networks that know unlike clocks are refused.
+    """The networks' targets, all on the most trusted of their clocks, since a report has only one clock.
 
-    A network that does not know its clock takes the others', and so too its SoC. `names` are the networks'.
+    A network that does not know its SoC takes another's. Networks with different known clocks are refused. `names` and
+    `recordings` have an entry for each network, but `recordings` is empty where there is no log.
     """
     names_by_recorded_mhz = {
         recording.c7x_mhz: name
@@ -132,6 +139,7 @@ def on_one_clock(
     names_by_soc_mhz = {
         target.clock.mhz: name for target, name in zip(targets, names, strict=True) if target.clock.source == "soc"
     }
+    # A clock that was read from the board overrides the SoCs' usual clocks, so those count only where none was read.
     names_by_mhz = names_by_recorded_mhz or names_by_soc_mhz
     if len(names_by_mhz) > 1:
         descriptions = listing(f"{name} at {mhz:g} MHz" for mhz, name in names_by_mhz.items())
@@ -153,7 +161,10 @@ def on_one_clock(
 
 
 def clock_range(clock: Clock) -> tuple[float, float]:
-    """The least and the most that cycles could take, as multiples of their time at this clock."""
+    """The least and the most that a time could really be, as multiples of the time at this clock.
+
+    An assumed clock may really be anything from `_SLOWEST_MHZ` to `ASSUMED_MHZ`.
+    """
     if clock.source != "assumed":
         return 1, 1
     return min(1, clock.mhz / ASSUMED_MHZ), max(1, clock.mhz / _SLOWEST_MHZ)

@@ -15,7 +15,7 @@ from tidlperf.profile.result import Measurements, Round
 
 
 def joined(runs: Sequence[Measurements], labels: Sequence[str]) -> Measurements:
-    """All the runs' networks on one board. A lone network takes its run's label where its own name is not unique."""
+    """The networks of all the runs in one set of measurements, as if they ran on one board. `labels` name the runs."""
     runs = with_clocks_lent(runs)
     _require_one_board(runs, labels)
     clock = next((run.clock for run in runs if run.clock.source != "assumed"), runs[0].clock)
@@ -25,6 +25,7 @@ def joined(runs: Sequence[Measurements], labels: Sequence[str]) -> Measurements:
     in_turns: list[Round] = []
     warnings: list[Notice] = []
     for run in runs:
+        # The run's networks are numbered on from those of the earlier runs.
         first_number = len(networks)
         new_names = {network.name: next(names) for network in run.profiles}
         for network in run.profiles:
@@ -78,7 +79,10 @@ def _described(run: Measurements) -> str:
 
 
 def _network_names(runs: Sequence[Measurements], labels: Sequence[str]) -> list[str]:
-    """A distinct name for each network of each run, in order. A lone one with a shared name takes its run's label."""
+    """A distinct name for each network of each run, in order.
+
+    A run's only network is named after the run, if another network has the same name.
+    """
     counts = Counter(network.name for run in runs for network in run.profiles)
     names = []
     for run, label in zip(runs, labels, strict=True):

@@ -1,4 +1,7 @@
-"""One subgraph's figures, from its tables and its artifacts; and the warnings on its damage and its match."""
+"""One subgraph's figures, from its tables and its artifacts; and the warnings on its damage and its match.
+
+A frame here is one printed table. A reference is a total that the runtime timed itself, apart from the layers.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -37,8 +40,8 @@ from tidlperf.units import to_ms
 class Measured(Struct, frozen=True):
     subgraph: TimedSubgraph
     selection: Selection
-    fit: Fit | None
-    step: Step | None
+    fit: Fit | None  # how its tables match its artifacts, if it has any
+    step: Step | None  # a lasting change in the frames' time
     unlike: Frame | None  # the first frame that the median cannot stand for
 
 
@@ -51,7 +54,10 @@ def measure(
     log_names: list[str],
     batch_rounds: int,
 ) -> Measured:
-    """One subgraph's figures, from its tables. `fit` is how those match its artifacts, if it has any."""
+    """One subgraph's figures, from the tables that it `printed`. `fit` is how those match its artifacts, if it has any.
+
+    `warmup` is the value of --warmup. `batch_rounds` is how often one call runs the layers, of which a table shows one.
+    """
     model_matches = fit is not None and not fit.missing
     selection = select(printed, warmup, ids_confirmed=model_matches)
     medians = summarize(selection)
@@ -62,11 +68,12 @@ def measure(
         total = rounded_median(totals)
     else:  # every table lacks rows, so the total is pieced together from the layers
         total = sum(medians.columns[CYCLES_COLUMN])
-    checksummed = any(frame.vouched for frame in used)
+    checksummed = any(frame.vouched for frame in used)  # some table's rows add up to its printed sum line
     rows_missing = not selection.intact or bool(fit and fit.missing)
     reconciliation = reconcile(
         selection, total, batch_rounds, clock.mhz, rows_missing=rows_missing, whole=checksummed or model_matches
     )
+    # The first frame is reported apart, if it is intact and there are others to compare it with.
     has_first_frame = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
     sample_indices = evenly_spaced(len(used), SAMPLE_FRAMES) if selection.intact else []
     outlier_count, outliers = find_outliers(selection, medians, log_names)
@@ -94,19 +101,23 @@ def measure(
     )
     subgraph = _with_sample(subgraph, used, sample_indices, clock)
     subgraph = _with_call_times(subgraph, used)
-    step = unlike = None
+    # Check that one median can stand for the frames. Layers whose time depends on the data are allowed to vary.
+    step = atypical_frame = None
     if selection.intact:
         data_dependent = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
-        step, unlike = find_mixture(used, data_dependent, known_mixed=printed.mixed)
+        step, atypical_frame = find_mixture(used, data_dependent, known_mixed=printed.mixed)
     if _is_a_lone_spike(selection, check_warm_up=has_first_frame and warmup is None):
-        unlike = used[0]
-    return Measured(subgraph, selection, fit, step, unlike)
+        atypical_frame = used[0]
+    return Measured(subgraph, selection, fit, step, atypical_frame)
 
 
 def _with_sample(
     subgraph: TimedSubgraph, used: Sequence[Frame], sample_indices: list[int], clock: Clock
 ) -> TimedSubgraph:
-    """The subgraph with the numbers of the `used` frames at those indices, and their references if each has one."""
+    """The subgraph with its sample of frames, which is what a saved report keeps: their numbers and their references.
+
+    `sample_indices` point into `used`. The references are kept only if every sampled frame has one.
+    """
     if history := subgraph.history:
         numbers = history.frames[history.used][sample_indices]
         subgraph = replace(subgraph, sample_frames=tuple(numbers.tolist()))
@@ -141,8 +152,10 @@ def _is_a_lone_spike(selection: Selection, *, check_warm_up: bool) -> bool:
 
 
 def _model_match(fit: Fit | None) -> Literal["ids-match", "unconfirmed"] | None:
+    """How surely the table's rows are the model's layers. None where there is no model."""
     if fit is None:
         return None
+    # A sure match needs real layer ids on both sides, and a row for every layer.
     if fit.model.ids_checked and not (fit.missing or fit.excused or fit.by_index_alone):
         return "ids-match"
     return "unconfirmed"
@@ -158,12 +171,13 @@ def _layers(
     """
     compiled = {layer.id: layer for layer in fit.model.layers} if fit else {}
     positions = _printed_positions(selection)
-    samples = np.array([selection.used[index].cycles for index in sample_indices]).T.tolist()
-    first = selection.frames[0].cycles.tolist() if has_first_frame else None
+    samples = np.array([selection.used[index].cycles for index in sample_indices]).T.tolist()  # a row a layer
+    first_frame_cycles = selection.frames[0].cycles.tolist() if has_first_frame else None
     layers = []
     for index, layer_id in enumerate(medians.ids):
         counters = {name: values[index] for name, values in medians.columns.items()}
         fields = asdict(compiled.get(layer_id) or ModelLayer(id=layer_id)).copy()
+        # Where the artifacts lack a layer's type or its position, take them from the table.
         if counters.get("LayerType") == layer_types.UNKNOWN_NUMBER:
             del counters["LayerType"]
         if fields["type"] is None and "LayerType" in counters:
@@ -176,7 +190,7 @@ def _layers(
                 cycles=counters.pop(CYCLES_COLUMN),
                 counters=counters,
                 spread=medians.spreads[index] if medians.spreads else None,
-                first_frame_cycles=first[index] if first else None,
+                first_frame_cycles=first_frame_cycles[index] if first_frame_cycles else None,
                 samples=tuple(samples[index]) if sample_indices else (),
             )
         )
@@ -186,16 +200,22 @@ def _layers(
 def _printed_positions(selection: Selection) -> dict[int, int]:
     """Each layer's place in the order of execution, from 1, by its id. Empty where the rows do not show that order.
 
-    Rows whose ids neither rise nor fall are in execution order, unless a spreadsheet sorted them by cycles.
+    Some releases print the rows in the order of execution, and others by id. So the order counts only if the rows are
+    sorted neither by id nor, as a spreadsheet might leave them, by cycles.
     """
     frame = selection.used[0]
     table = frame.table
-    order = [layer for layer in dict.fromkeys(table.ids.tolist()) if layer in frame.layout.ids]
-    steps = np.diff(table.cycles.astype(float))
-    sorted_by_cycles = len(steps) > 3 and ((steps <= 0).all() or (steps >= 0).all())
-    if not selection.intact or sorted_by_cycles or order in (sorted(order), sorted(order, reverse=True)):
+    printed_ids = [layer for layer in dict.fromkeys(table.ids.tolist()) if layer in frame.layout.ids]
+    differences = np.diff(table.cycles.astype(float))
+    has_enough_rows = len(differences) > 3  # the cycles of fewer rows may well be in order by chance
+    sorted_by_cycles = has_enough_rows and ((differences <= 0).all() or (differences >= 0).all())
+    if (
+        not selection.intact
+        or sorted_by_cycles
+        or printed_ids in (sorted(printed_ids), sorted(printed_ids, reverse=True))
+    ):
         return {}
-    return {layer: position for position, layer in enumerate(order, 1)}
+    return {layer: position for position, layer in enumerate(printed_ids, 1)}
 
 
 class _Warner(Protocol):
@@ -214,8 +234,8 @@ def warnings_about(measured: Measured, clock: Clock, log_names: list[str], *, na
         """A function that makes warnings about this subgraph, at the frame's place in its log."""
         return partial(notice, file=log_names[frame.log], line=line or frame.table.line, subgraph=name)
 
-    if damaged := next(iter(selection.damaged), None):
-        yield _damage_warning(measured, damaged, warner_at(damaged, damaged.table.broken_line))
+    if first_damaged := next(iter(selection.damaged), None):
+        yield _damage_warning(measured, first_damaged, warner_at(first_damaged, first_damaged.table.broken_line))
     yield from _missing_row_warnings(measured, warner_at(selection.used[0]))
     if step := measured.step:
         before_ms = to_ms(step.before_cycles, clock.mhz)
@@ -245,6 +265,7 @@ def _damage_warning(measured: Measured, first: Frame, warn: _Warner) -> Notice:
 
 
 def _missing_row_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+    """The warning that rows are missing: the model has layers without one, or the rows fall short of the reference."""
     reconciliation, fit = measured.subgraph.reconciliation, measured.fit
     gap_share = None
     if reconciliation.gap_cycles and reconciliation.reference_cycles:
@@ -252,34 +273,38 @@ def _missing_row_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]
     if fit and fit.missing:
         yield warn(Warn.INCOMPLETE_TABLE_MODEL, layers=fit.missing)
     elif reconciliation.status == "incomplete" and measured.selection.intact and gap_share:
+        # Where no table is intact, `_damage_warning` has said so already.
         yield warn(Warn.INCOMPLETE_TABLE_SHORT, missing=gap_share)
 
 
 def _checksum_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
-    """The warnings for tables that no sum line vouches for."""
+    """The warnings for tables that have no sum line to confirm that their rows are complete."""
     used = measured.selection.used
     if repeated := used[0].layout.repeated:
         yield warn(Warn.REPEATED_IDS, layers=repeated)
     subgraph = measured.subgraph
+    # A reference, a model or a second intact table would each show lost rows. Warn only if there is none of them.
     has_one_intact_table = subgraph.frames - subgraph.frames_damaged < 2
     if subgraph.reconciliation.status == "no-reference" and not measured.fit and has_one_intact_table:
         yield warn(Warn.NO_CHECKSUM)
 
 
 def _match_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+    """A warning for each reason why the rows may have been joined to the wrong layers of the model."""
     if (fit := measured.fit) is None:
         return
     if not fit.model.ids_checked:
         yield warn(Warn.MODEL_UNCONFIRMED_IDS)
     if fit.by_index_alone:
         yield warn(Warn.MODEL_UNCONFIRMED_INDEX)
-    if fit.excused:
+    if fit.excused:  # layers without a row that were taken for inputs or constants
         yield warn(Warn.MODEL_UNCONFIRMED_CONSTANTS, layers=fit.excused)
     if differing := tuple(layer.id for layer in measured.subgraph.layers if _printed_as_another_type(layer)):
         yield warn(Warn.MODEL_UNCONFIRMED_TYPES, layers=differing)
 
 
 def _printed_as_another_type(layer: TimedLayer) -> bool:
+    """Whether the table's LayerType column gives a known type that differs from the type in the artifacts."""
     if not layer.type or "LayerType" not in layer.counters:
         return False
     printed = layer_types.type_numbered(layer.counters["LayerType"])

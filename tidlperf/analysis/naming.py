@@ -17,6 +17,8 @@ from tidlperf.profile.types import Conditions
 from tidlperf.sorting.types import Group, NetworkFrames, SubgraphFrames
 from tidlperf.units import listing
 
+_MOST_LISTED = 16  # names in an error message
+
 
 class NamedNetwork(Struct, frozen=True, kw_only=True):
     name: str
@@ -37,40 +39,44 @@ def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]
     networks = [network for group in groups for network in group]
     group_numbers = [number for number, group in enumerate(groups) for _ in group]
     ticket_networks = inputs.ticket_networks or ()
+    # A ticket lists its networks in the same order as they are sorted here. Without a ticket, this changes nothing.
     with_ticket_facts = list(map(_as_in_ticket, networks, ticket_networks))
     networks = with_ticket_facts + networks[len(ticket_networks) :]
     from_ticket = dict(zip(networks, ticket_networks, strict=False))
-    stated: dict[NetworkFrames, str | None] = {}  # the name of each one's model, where the log or the ticket gives it
+    # The name of each network's model, where the log or the ticket states it.
+    stated_names: dict[NetworkFrames, str | None] = {}
     for network in networks:
         if network in from_ticket:
-            stated[network] = from_ticket[network].model
+            stated_names[network] = from_ticket[network].model
         else:
-            stated[network] = model_name(network.folder or "")
-    pairings, warnings = _pair_all(stated, inputs)
+            stated_names[network] = model_name(network.folder or "")
+    pairings, warnings = _pair_all(stated_names, inputs)
+
     names = []
     for network in networks:
         if network in from_ticket:
             names.append(from_ticket[network].name)
         else:
-            names.append(stated[network] or _unstated_name(network, pairings, inputs))
+            names.append(stated_names[network] or _unstated_name(network, pairings, inputs))
     names = distinct_names(names)
+
     named: list[NamedNetwork] = []
     for network, group, name in zip(networks, group_numbers, names, strict=True):
         pairing = pairings.get(network)
         fits = pairing.fits if pairing else {}
-        first_number = 1 + sum(len(earlier.subgraphs) for earlier in named)
+        first_number = 1 + sum(len(earlier.subgraphs) for earlier in named)  # subgraphs are numbered across networks
         subgraphs = _subgraph_names(network, pairing, first_number)
         undescribed = tuple(name for subgraph, name in subgraphs.items() if subgraph not in fits)
-        if pairings and undescribed:
+        if pairings and undescribed:  # artifacts were given, but not for these subgraphs
             warnings[network].append(notice(Warn.MODEL_PARTIAL, subgraphs=undescribed))
-        sharing = _sharing_a_model(network, pairings)
-        if len(sharing) > 1:
-            shared = tuple(names[networks.index(other)] for other in sharing)
-            warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SHARED, names=shared))
+        with_same_model = _sharing_a_model(network, pairings)
+        if len(with_same_model) > 1:
+            their_names = tuple(names[networks.index(other)] for other in with_same_model)
+            warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SHARED, names=their_names))
         if pairing:
             model = pairing.model
         else:
-            model = _settings_model(stated[network], set(stated.values()), inputs)
+            model = _settings_model(stated_names[network], set(stated_names.values()), inputs)
             if network not in from_ticket:  # a ticket's sender has checked it
                 model = _checked_against_log(model, network, inputs, warnings[network])
         named.append(
@@ -124,11 +130,15 @@ def _as_in_ticket(network: NetworkFrames, from_ticket: TicketNetwork) -> Network
 
 
 def _unstated_name(network: NetworkFrames, pairings: dict[NetworkFrames, Pairing], inputs: Inputs) -> str:
-    """A name for a network that the log does not name: its model's, if no other has that model, or its file's."""
+    """A name for a network that the log does not name.
+
+    It is its model's name, unless another network has that model too. Otherwise it comes from its log's file name.
+    """
     name = pairings[network].model.name if network in pairings else None
     if name and sum(pairing.model.name == name for pairing in pairings.values()) == 1:
         return name
     path = PurePath(inputs.log_names[network.first_frame.log])
+    # A perf.csv file is named after one subgraph, so its folder's name is the better one for the network.
     is_perf_file = network.first_frame.table.label is not None
     if is_perf_file and path.parent.name:
         return path.parent.name
@@ -136,24 +146,25 @@ def _unstated_name(network: NetworkFrames, pairings: dict[NetworkFrames, Pairing
 
 
 def _pair_all(
-    stated: dict[NetworkFrames, str | None], inputs: Inputs
+    stated_names: dict[NetworkFrames, str | None], inputs: Inputs
 ) -> tuple[dict[NetworkFrames, Pairing], dict[NetworkFrames, list[Notice]]]:
     """Each network's pairing with a model, if it has one, and each network's warnings about that.
 
-    A model goes to the network that the log calls by its name, in `stated`. Failing that, it goes to any that it fits.
+    `stated_names` has the model's name that the log gives for each network. A model goes to the network with its name,
+    if it fits that one. Otherwise it may go to any network that it fits.
     """
     models = [model for model in inputs.models if model.subgraphs]
     fitting: dict[NetworkFrames, list[Pairing]] = {}
-    for network in stated:
+    for network in stated_names:
         tried = [pair(network, model) for model in models]
         fitting[network] = [pairing for pairing in tried if pairing]
     claimed = set()  # the names of the models that fit the network of their name
-    for network, name in stated.items():
+    for network, name in stated_names.items():
         if name and any(pairing.model.name == name for pairing in fitting[network]):
             claimed.add(name)
     pairings: dict[NetworkFrames, Pairing] = {}
-    warnings: dict[NetworkFrames, list[Notice]] = {network: [] for network in stated}
-    for network, name in stated.items():
+    warnings: dict[NetworkFrames, list[Notice]] = {network: [] for network in stated_names}
+    for network, name in stated_names.items():
         by_name = [pairing for pairing in fitting[network] if name and pairing.model.name == name]
         choices = by_name or [pairing for pairing in fitting[network] if pairing.model.name not in claimed]
         if not choices:
@@ -168,21 +179,24 @@ def _pair_all(
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_SEVERAL, models=names))
         if pairings[network].ambiguous:
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_ORDER))
-    if models and not pairings:
-        raise mismatch(next(iter(stated)), models[0], inputs.log_names)
+    if models and not pairings:  # no model fits any network: explain why for the first of each
+        raise mismatch(next(iter(stated_names)), models[0], inputs.log_names)
     return pairings, warnings
 
 
 def _misfit(pairing: Pairing) -> tuple[int, int]:
-    """A sort key, the closest fit first: the most tables described, then the least of the model left without rows."""
-    rowless = sum(len(fit.missing) + len(fit.excused) for fit in pairing.fits.values())
-    return -len(pairing.fits), rowless + len(pairing.model.subgraphs) - len(pairing.fits)
+    """A sort key that puts the closest pairing first.
+
+    That is the one that describes the most subgraphs, and then the one with the fewest unmatched layers and subgraphs.
+    """
+    layers_without_rows = sum(len(fit.missing) + len(fit.excused) for fit in pairing.fits.values())
+    return -len(pairing.fits), layers_without_rows + len(pairing.model.subgraphs) - len(pairing.fits)
 
 
 def _sharing_a_model(network: NetworkFrames, pairings: dict[NetworkFrames, Pairing]) -> list[NetworkFrames]:
-    """The networks that have this one's artifacts, itself included.
+    """The networks that were paired with the same artifacts as this one, itself included.
 
-    Empty if the log says that all loaded one folder.
+    Empty if the log says that they all loaded the same folder, since sharing the artifacts is then right.
     """
     if network not in pairings:
         return []
@@ -198,10 +212,10 @@ def _sharing_a_model(network: NetworkFrames, pairings: dict[NetworkFrames, Pairi
 
 
 def _settings_model(name: str | None, all_names: set[str | None], inputs: Inputs) -> Model:
-    """The model of a network that was paired with no layers: a folder without layers, or else the config alone.
+    """The model for a network whose tables were paired with no artifacts: a folder without layers, or else --config.
 
-    Such a folder, as a deployed one, still has settings and nodes. It is taken if it has the network's name, or is the
-    only one given and has no other network's name.
+    Such a folder, as a deployed one, still has settings and nodes. It is taken if it has the network's `name`, or if it
+    is the only model given and its name is not among `all_names`, those of all the networks.
     """
     without_layers = [model for model in inputs.models if not model.subgraphs]
     if named := [model for model in without_layers if name and model.name == name]:
@@ -213,9 +227,9 @@ def _settings_model(name: str | None, all_names: set[str | None], inputs: Inputs
 
 
 def _checked_against_log(model: Model, network: NetworkFrames, inputs: Inputs, warnings: list[Notice]) -> Model:
-    """The model, or the config alone if the log contradicts the model. Adds to `warnings`.
+    """The model, or only the settings of --config if the log shows that the model is another one. Adds to `warnings`.
 
-    Another model's folder would lend its Arm nodes, SoC and options.
+    Otherwise the network would be reported with another model's Arm nodes, SoC and options.
     """
     if cause := deployed_misfit(network, model):
         warnings.append(notice(Warn.MODEL_OF_ANOTHER, cause=cause))
@@ -229,7 +243,7 @@ def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[
     """A warning for each model that no network took, where several were given."""
     if len(inputs.models) <= 1:
         return
-    used = [network.model.inputs for network in networks]
+    used = [network.model.inputs for network in networks]  # a model is identified by the files that it was read from
     for model in inputs.models:
         if model.inputs not in used:
             yield notice(Warn.MODEL_UNUSED, name=model.name or "a model")
@@ -237,13 +251,14 @@ def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[
 
 def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNetwork]:
     """The networks that --subgraph asks for, each cut down to the subgraphs asked for. With None, all of them."""
+    # A ticket that was cut down to this very subgraph has nothing more to leave out.
     if len(networks) == 1 and networks[0].from_ticket and is_place(wanted, networks[0].from_ticket.conditions):
         return list(networks)
     chosen = []
     names = [(network.name, list(network.subgraphs.values())) for network in networks]
     for number, indices in pick(names, wanted).items():
         network = networks[number]
-        if indices is not None:
+        if indices is not None:  # None stands for the whole network
             entries = list(network.subgraphs.items())
             kept = dict(entries[index] for index in indices)
             place = place_of(indices, len(entries))
@@ -255,9 +270,10 @@ def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNe
 
 
 def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict[int, list[int] | None]:
-    """A network by name, or a subgraph by name or by number in run order.
+    """Resolves --subgraph: a network's name, a subgraph's name, or a subgraph's number from 1 across all the networks.
 
-    `names` has each network's name and its subgraphs' names. Returns the subgraphs by network, with None for all.
+    `names` has each network's name with its subgraphs' names. Returns the indices of the picked subgraphs, by the index
+    of their network. None in place of the indices stands for the whole network.
     """
     if wanted is None:
         return dict.fromkeys(range(len(names)))
@@ -270,7 +286,9 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
     matches = [(network, index) for network, index, name in subgraphs if name == wanted]
     if not matches:
         matches = [(network, index) for number, (network, index, _) in enumerate(subgraphs, 1) if str(number) == wanted]
-    network_goes_first = len(names) > 1 and not wanted.isdigit()  # where `wanted` fits a subgraph too
+    # `wanted` may fit both a network and a subgraph. The network wins if there are several, unless `wanted` is a
+    # number.
+    network_goes_first = len(names) > 1 and not wanted.isdigit()
     if named_networks and (network_goes_first or not matches):
         return dict.fromkeys(named_networks)
     picked: dict[int, list[int] | None] = {}
@@ -279,10 +297,10 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
         picked[network] = [*earlier, index]
     if picked:
         return picked
-    known = listing((f"{number} ({name})" for number, (_, _, name) in enumerate(subgraphs, 1)), 16)
+    known = listing((f"{number} ({name})" for number, (_, _, name) in enumerate(subgraphs, 1)), _MOST_LISTED)
     networks = ""
     if len(names) > 1:
-        networks = f"; or a network's name: {listing((name for name, _ in names), 16)}"
+        networks = f"; or a network's name: {listing((name for name, _ in names), _MOST_LISTED)}"
     raise usage(
         "There is no subgraph {wanted}.",
         "Give a number or a name: {known}{networks}.",

@@ -1,4 +1,9 @@
-"""Pairs each subgraph's tables with its artifacts, within one network and one model."""
+"""Pairs each subgraph's tables with its artifacts, within one network and one model.
+
+A subgraph is "vouched" if a printed sum line confirms that its tables lack no row. A merged model is one that the
+compiler cut into parts and merged again: one call prints a table for each part, but the runtime's files and its
+start-up line count only one subgraph. The tables after the first are its "later parts".
+"""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -36,18 +41,16 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
     on_data = sorted(layer for layer in subgraph.ids if types.get(layer) == layer_types.DATA)
     missing = sorted(timed_ids(compiled) - subgraph.ids)
     excused = []
-    if subgraph.vouched and all(types[layer] is None for layer in missing):
-        # Inputs come first; constants, which release 12 does not time, come before a layer that uses them.
-        is_release_12 = "DDRBWReadInBytes" in subgraph.frames[0].table.columns
-        if is_release_12 and len(missing) < len(subgraph.ids):
-            limit = max(subgraph.ids, default=0)
-        else:
-            limit = min(subgraph.ids, default=0)
-        if all(layer < limit for layer in missing):
-            excused = missing
-            missing = []
-    printed = _types_by_index(subgraph)
-    other_types = [index for index, printed_type in printed.items() if _types_differ(printed_type, types.get(index))]
+    # A complete table lacks only the layers that are never timed. Those of unknown type may be such layers.
+    has_unknown_types = all(types[layer] is None for layer in missing)
+    if subgraph.vouched and has_unknown_types and _may_be_inputs_or_constants(missing, subgraph):
+        excused = missing
+        missing = []
+    printed_types = _types_by_index(subgraph)
+    other_types = [
+        index for index, printed_type in printed_types.items() if _types_differ(printed_type, types.get(index))
+    ]
+    # Layers without a row rule the model out only if the table is known to be complete. Otherwise rows may be lost.
     refused = bool(absent or on_data or other_types or (missing and subgraph.vouched))
     return Fit(
         model=compiled,
@@ -56,15 +59,27 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
         missing=tuple(missing),
         excused=tuple(excused),
         other_types=tuple(other_types),
-        by_index_alone=bool(printed) and not _types_confirm(printed, compiled),
+        by_index_alone=bool(printed_types) and not _types_confirm(printed_types, compiled),
         refused=refused,
     )
+
+
+def _may_be_inputs_or_constants(layer_ids: list[int], subgraph: SubgraphFrames) -> bool:
+    """Whether these layers, which have no row, stand where inputs or untimed constants would."""
+    # From release 11.2, which added the DDR columns, constants have no row either.
+    constants_have_no_row = "DDRBWReadInBytes" in subgraph.frames[0].table.columns
+    if constants_have_no_row and len(layer_ids) < len(subgraph.ids):
+        limit = max(subgraph.ids, default=0)  # a constant comes before some layer that uses it
+    else:
+        limit = min(subgraph.ids, default=0)  # inputs come before every timed layer
+    return all(layer_id < limit for layer_id in layer_ids)
 
 
 def _types_by_index(subgraph: SubgraphFrames) -> dict[int, str]:
     """The type of each row of TVM's table, whose `Idx` need not be a layer's id. Empty for any other table."""
     if subgraph.frames[0].table.columns != TVM_COLUMNS:
         return {}
+    # Prefer an undamaged table. The tables may come from different logs, so its columns are checked too.
     frame = next(filter(subgraph.is_whole, subgraph.frames), subgraph.frames[0])
     if frame.table.columns != TVM_COLUMNS:
         return {}
@@ -80,21 +95,26 @@ def _types_differ(printed: str, compiled: str | None) -> bool:
 
 
 def _types_confirm(printed: dict[int, str], compiled: ModelSubgraph) -> bool:
-    """Whether the types in TVM's table show that its indices are the layers' ids.
+    """Whether the layer types in TVM's table show that its `Idx` column holds the layers' ids.
 
-    Most rows' types must be comparable, and must not fit as well if the rows are in the order of execution.
+    The alternative is that `Idx` counts the layers in the order of execution. `printed` has each row's type by its
+    `Idx`. The caller checks separately that no type differs when `Idx` is read as the id.
     """
     layers = [layer for layer in compiled.layers if layer.id in printed]
-    comparable = sum({printed[layer.id], layer.type} <= layer_types.TYPE_NAMES for layer in layers)
-    if comparable * 2 <= len(printed):
+    comparable_count = sum({printed[layer.id], layer.type} <= layer_types.TYPE_NAMES for layer in layers)
+    if comparable_count * 2 <= len(printed):  # over half of the rows must have a known type on both sides
         return False
+    # Without the order of execution, the alternative cannot be tested. The agreeing types are then accepted as enough.
     if any(layer.position is None for layer in layers):
         return True
     indices = sorted(layer.id for layer in layers)
-    as_run = sorted(layers, key=lambda layer: (layer.position, layer.id))
-    if [layer.id for layer in as_run] == indices:
+    in_execution_order = sorted(layers, key=lambda layer: (layer.position, layer.id))
+    if [layer.id for layer in in_execution_order] == indices:  # both readings pair the same rows and layers
         return True
-    return any(_types_differ(printed[index], layer.type) for index, layer in zip(indices, as_run, strict=True))
+    # The readings differ, so the alternative must be ruled out by a row that would then have the wrong type.
+    return any(
+        _types_differ(printed[index], layer.type) for index, layer in zip(indices, in_execution_order, strict=True)
+    )
 
 
 class Pairing(Struct, frozen=True):
@@ -104,9 +124,10 @@ class Pairing(Struct, frozen=True):
 
 
 def known_model(model: Model, *, one_of_several: bool) -> KnownModel | None:
-    """What the sorting may assume of the model's subgraphs. None where their number is not certain.
+    """What the sorting of tables may assume about the model's subgraphs. None where their number is not certain.
 
-    One subgraph's files may be given alone, so they do not show that the model has no other.
+    A model with one subgraph may be just one subgraph's files from a larger model. So it is believed only if the
+    runtime's files count its subgraphs, or if it is `one_of_several` models that the user gave.
     """
     if not model.subgraphs or not (model.stated_subgraphs or len(model.subgraphs) > 1 or one_of_several):
         return None
@@ -124,12 +145,13 @@ def pair(network: NetworkFrames, model: Model) -> Pairing | None:
     """The network's tables paired with the model's subgraphs. None when the artifacts are of another model."""
     model = _with_merged_parts(network, model)
     fits, ambiguous = _pair_network(network, model)
-    # One subgraph's files may be given alone, but a whole model must explain every table.
-    counted = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
-    unexplained = len(fits) < len(network.subgraphs)
+    # Tables may stay unpaired if the user gave only some subgraphs' files. That cannot be the reason where some of
+    # the given subgraphs fit nothing, or where the runtime's files count fewer subgraphs than the log has.
+    subgraphs_in_log = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
+    has_unpaired_tables = len(fits) < len(network.subgraphs)
     has_unused_subgraphs = len(fits) < len(model.subgraphs)
-    has_too_few_subgraphs = 0 < model.stated_subgraphs < counted
-    if not fits or (unexplained and (has_unused_subgraphs or has_too_few_subgraphs)):
+    has_too_few_subgraphs = 0 < model.stated_subgraphs < subgraphs_in_log
+    if not fits or (has_unpaired_tables and (has_unused_subgraphs or has_too_few_subgraphs)):
         return None
     return Pairing(model, fits, ambiguous)
 
@@ -141,7 +163,10 @@ def tables_of(network: NetworkFrames, model: Model) -> list[SubgraphFrames]:
 
 
 def _with_merged_parts(network: NetworkFrames, model: Model) -> Model:
-    """The model, with those of its spare subgraphs that the log shows to have run."""
+    """The model, with the later parts of a merged model added to its subgraphs, as far as the log shows that they ran.
+
+    `model.spare` has the subgraphs that the runtime's files do not list: such parts, or leftovers of an earlier build.
+    """
     later_parts = sum(subgraph.is_later_part for subgraph in network.subgraphs)
     names = {subgraph.name for subgraph in network.subgraphs}
     parts = [spare for number, spare in enumerate(model.spare) if number < later_parts or spare.name in names]
@@ -155,30 +180,34 @@ def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFr
 
     Subgraphs are paired by name first, and then by their layer ids.
     """
-    free = {compiled.name: compiled for compiled in model.subgraphs}
+    unpaired_by_name = {compiled.name: compiled for compiled in model.subgraphs}
     fits_by_name = {}
     for subgraph in network.subgraphs:
-        if subgraph.name in free:
-            fits_by_name[subgraph] = _fit(subgraph, free.pop(subgraph.name))
+        if subgraph.name in unpaired_by_name:
+            fits_by_name[subgraph] = _fit(subgraph, unpaired_by_name.pop(subgraph.name))
     fits = {subgraph: fit for subgraph, fit in fits_by_name.items() if not fit.refused}
     ambiguous = False
-    for exact in (True, False):  # exact fits go first, so that a loose one takes no model that another needs
+    # Exact fits go first, so that a loose fit does not take a compiled subgraph that other tables fit exactly.
+    for exact in (True, False):
         for subgraph in network.subgraphs:
-            if subgraph in fits or subgraph in fits_by_name:
+            if subgraph in fits or subgraph in fits_by_name:  # one whose name matched tries no other
                 continue
-            tried = [_fit(subgraph, compiled) for compiled in free.values()]
+            tried = [_fit(subgraph, compiled) for compiled in unpaired_by_name.values()]
             candidates = [fit for fit in tried if not fit.refused]
             if exact:
                 candidates = [fit for fit in candidates if not (fit.missing or fit.excused)]
             if candidates:
                 fits[subgraph] = min(candidates, key=lambda fit: len(fit.missing) + len(fit.excused))
                 ambiguous |= len(candidates) > 1
-                del free[fits[subgraph].model.name]
+                del unpaired_by_name[fits[subgraph].model.name]
     return fits, ambiguous
 
 
 def deployed_misfit(network: NetworkFrames, model: Model) -> str | None:
-    """How a folder with no layer files contradicts the log, if it does."""
+    """The words for how a folder with no layer files, such as a deployed one, contradicts the log. None if it does not.
+
+    Only counts can be compared: of subgraphs, of offloaded nodes, and of layers.
+    """
     facts, partition = network.facts, model.partition
     offloaded = sum(map(len, partition.offloaded)) if partition.offloaded else None
     for noun, in_folder, in_log in (
@@ -187,31 +216,38 @@ def deployed_misfit(network: NetworkFrames, model: Model) -> str | None:
     ):
         if in_folder and in_log and in_folder != in_log:
             return f"it has {plural(in_folder, noun)}, but the start-up line says {in_log:,}"
-    whole = [subgraph for subgraph in network.subgraphs if subgraph.vouched and not subgraph.is_later_part]
-    if 0 < model.stated_subgraphs < len(whole) and not network.guessed:
-        return f"it has {plural(model.stated_subgraphs, 'subgraph')}, but the log has tables for {len(whole)}"
+    complete_subgraphs = [subgraph for subgraph in network.subgraphs if subgraph.vouched and not subgraph.is_later_part]
+    # Where the grouping of tables into networks was a guess, extra tables may be another network's.
+    if 0 < model.stated_subgraphs < len(complete_subgraphs) and not network.guessed:
+        return (
+            f"it has {plural(model.stated_subgraphs, 'subgraph')}, but the log has tables for {len(complete_subgraphs)}"
+        )
     is_merged = any(subgraph.is_later_part for subgraph in network.subgraphs)
     if is_merged or not model.layer_counts:
         return None
-    for subgraph in whole:
+    for subgraph in complete_subgraphs:
         if not any(_fits_layer_count(subgraph, count) for count in model.layer_counts):
             counts = " and ".join(map(str, model.layer_counts))
             return f"its *_net.bin has {counts} layers, but a table's ids end at {max(subgraph.ids)}"
     return None
 
 
-def _fits_layer_count(subgraph: SubgraphFrames, layers: int) -> bool:
-    """Whether the tables can be of a network with that many layers.
+def _fits_layer_count(subgraph: SubgraphFrames, layer_count: int) -> bool:
+    """Whether the tables can be from a compiled subgraph that has `layer_count` layers.
 
-    A network's last layers are its outputs, which have no row, and each is fed by a layer that has one.
+    Ids count from 0, and the last layers are the outputs, which have no row. Each output is fed by a layer that has a
+    row, so there are at most as many outputs as rows.
     """
     last_id = max(subgraph.ids)
     most_outputs = len(subgraph.ids)
-    return last_id < layers <= last_id + 1 + most_outputs
+    return last_id < layer_count <= last_id + 1 + most_outputs
 
 
 def is_deployed_confirmed(network: NetworkFrames, model: Model) -> bool:
-    """Whether anything ties the nodes of a folder with no layer files to the log."""
+    """Whether a folder with no layer files is known to belong to this log, by its name or by matching counts.
+
+    A folder that lists no nodes needs no confirming, since it adds no nodes to the report.
+    """
     is_named = model.name is not None and model.name == model_name(network.folder or "")
     lists_no_nodes = model.partition.offloaded is None
     counts_were_compared = bool(model.layer_counts or network.facts.offloaded_nodes)  # by `deployed_misfit`
@@ -224,11 +260,12 @@ def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[Subgra
     if network.order_seen or pairing is None or len(pairing.fits) < len(subgraphs):
         return subgraphs
     places = {subgraph: pairing.model.subgraphs.index(pairing.fits[subgraph].model) for subgraph in subgraphs}
-    if all(subgraph.name for subgraph in subgraphs):
+    if all(subgraph.name for subgraph in subgraphs):  # named tables come from separate files, or from a ticket
         return sorted(subgraphs, key=places.__getitem__)
     first_tables = [subgraph.frames[0].table for subgraph in subgraphs]
     if any(table.broken_line == table.line for table in first_tables):
-        # The log starts in mid-table, so it shows the cycle, and not where that begins.
+        # The log starts in mid-table, so it shows the repeating order but not its start. Rotate the model's first
+        # subgraph to the front.
         first = subgraphs.index(min(subgraphs, key=places.__getitem__))
         return subgraphs[first:] + subgraphs[:first]
     return subgraphs
@@ -237,6 +274,7 @@ def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[Subgra
 def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> InputError:
     """The error that says why `pair` refused this network and model."""
     fits, _ = _pair_network(network, model)
+    # Take the first subgraph that fits nothing, and describe how it differs from the closest compiled one.
     subgraph = next(subgraph for subgraph in network.subgraphs if subgraph not in fits)
     taken = [fit.model for fit in fits.values()]
     candidates = [compiled for compiled in model.subgraphs if compiled not in taken] or list(model.subgraphs)

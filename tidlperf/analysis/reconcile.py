@@ -1,4 +1,8 @@
-"""Holds the layers' total against an independent total of the network."""
+"""Compares the sum of a subgraph's layers with a "reference": a total that the runtime timed independently.
+
+The gap is the reference less the layers. A call may run its layers `batch_rounds` times: a table then shows one of
+those rounds, while the reference covers them all.
+"""
 
 from collections.abc import Callable
 from statistics import fmean, median
@@ -41,7 +45,10 @@ def reference_of(frame: Frame, reference: Reference | None, mhz: float) -> float
 def reconcile(
     selection: Selection, total: int, batch_rounds: int, mhz: float, *, rows_missing: bool, whole: bool
 ) -> Reconciliation:
-    """The layers' total against the best reference. `whole` says that a sum line or the model vouches for the rows."""
+    """Compares the layers' typical `total` with the best reference that the frames have.
+
+    `whole` says that a sum line or the model confirms that no row is missing.
+    """
     kind, pairs = _best_reference(selection, total, mhz)
     if kind is None:
         return Reconciliation(status="incomplete" if rows_missing else "no-reference")
@@ -49,13 +56,14 @@ def reconcile(
     gaps = [pair.reference - pair.layers * batch_rounds for pair in pairs]
     gap = rounded_median(gaps)
     mean_ms = None
-    if kind == "execution-time":  # a mean holds the warm-up, which the typical frame does not
+    # This reference is a mean that includes the warm-up. Make a typical one from the typical layers and the gap.
+    if kind == "execution-time":
         mean_ms = to_ms(reference, mhz)
         reference = total * batch_rounds + gap
-    # Rows that nothing vouches for, and that make less than half of the reference, are taken to be cut off.
+    # Unconfirmed rows that add up to less than half of the reference are taken to be a table that was cut off.
     is_under_half = (reference - gap) * 2 < reference - _resolution(kind, mhz)
     is_incomplete = rows_missing or (is_under_half and not whole)
-    first = selection.frames[0]
+    first = selection.frames[0]  # its gap is reported apart, if there are other frames
     first_reference = reference_of(first, kind, mhz) if len(selection.frames) > 1 else None
     first_gap = None
     if first_reference and first not in selection.damaged:
@@ -72,7 +80,10 @@ def reconcile(
 
 
 def _best_reference(selection: Selection, total: int, mhz: float) -> tuple[Reference | None, list[_Pair]]:
-    """The best kind of reference that the frames have, and its pairs. The kind is None where they have none."""
+    """The best kind of reference that the frames have, with each of its values paired with the layers that it covers.
+
+    The kind is None where they have no reference.
+    """
     for kind in _PER_FRAME:
         if pairs := _pairs_per_frame(selection, kind, total, mhz):
             return kind, pairs
@@ -83,7 +94,12 @@ def _best_reference(selection: Selection, total: int, mhz: float) -> tuple[Refer
 
 def _resolution(kind: Reference, mhz: float) -> float:
     """The cycles in the last digit that a reference is printed with, and so how far off rounding can put it."""
-    return {"network-cycles": 0, "subgraph-stats": mhz, "tsc": 10_000, "execution-time": 10 * mhz}[kind]
+    return {
+        "network-cycles": 0,  # exact
+        "subgraph-stats": mhz,  # 1 microsecond
+        "tsc": 10_000,  # 0.01 million cycles
+        "execution-time": 10 * mhz,  # 0.01 ms
+    }[kind]
 
 
 def _status(kind: Reference, reference: int, gap: int, mhz: float) -> Status:
@@ -102,6 +118,7 @@ def at_other_clock(subgraph: TimedSubgraph, old_mhz: float, mhz: float) -> Timed
     if not (old.reference and old.reference in TIME_REFERENCES and old.reference_cycles):
         return subgraph
     scale = mhz / old_mhz
+    # Where the log printed a mean, `reference_cycles` was derived from it, so it is the mean that must be scaled.
     printed_cycles = old.mean_ms * 1000 * old_mhz if old.mean_ms else old.reference_cycles
     added_cycles = round(printed_cycles * (scale - 1))  # the layers keep their cycles, so the gap takes all of these
     reference = old.reference_cycles + added_cycles
@@ -131,7 +148,10 @@ def _pairs_per_frame(selection: Selection, kind: Reference, total: int, mhz: flo
 
 
 def _pairs_of_means(selection: Selection, mhz: float) -> list[_Pair]:
-    """A pair for each printed mean time: with the mean of the very tables that it covers, warm-up included."""
+    """Each mean time that TI's test application printed, paired with the mean total of the tables that it covers.
+
+    The printed mean includes the warm-up, so the tables' mean does too. A mean that covers no used frame is left out.
+    """
     covered: dict[tuple[int, MeanTime], list[Frame]] = {}  # by the log and the mean's line in it
     for frame in selection.frames:
         if frame.table.mean and frame.table.mean.ms:

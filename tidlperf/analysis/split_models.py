@@ -17,7 +17,10 @@ _OF_ONE_FILE = ("offloaded_nodes", "total_nodes", "perfsim_time_ms", "perfsim_dd
 
 
 def with_models_joined(inputs: Inputs, groups: Sequence[Group]) -> Inputs:
-    """The inputs, with one model in place of the parts of each split network. A part that also ran alone stays."""
+    """The inputs, with the models of each split network replaced by one joined model.
+
+    A model that also ran as a network of its own is kept beside the joined one.
+    """
     networks = [network for group in groups for network in group]
     ran_alone = {model_name(network.folder or "") for network in networks} - {None}
     joined: list[Model] = []
@@ -33,27 +36,30 @@ def with_models_joined(inputs: Inputs, groups: Sequence[Group]) -> Inputs:
 
 
 def _parts_of(network: NetworkFrames, models: Sequence[Model], ran_alone: set[str | None]) -> list[Model]:
-    """A split network's models in run order: those that its start-up lines name, and those that fit the other tables.
+    """The models that make up a split network, in run order. Empty for a network that is not split.
 
-    Empty for a network that is not split.
+    They are those that its start-up lines name, and those that fit its remaining tables. `ran_alone` has the names of
+    the models that are networks of their own, which are not taken merely because they fit.
     """
-    if not network.split_given or (network.folder and not network.parts):
+    loaded_one_folder = network.folder and not network.parts  # `parts` has the start-up lines of each file, if several
+    if not network.split_given or loaded_one_folder:
         return []
     for model in models:
         pairing = pair(network, model) if model.subgraphs else None
         if pairing and len(pairing.fits) == len(network.subgraphs):  # one model is the whole network
             return []
-    names = {model_name(load.folder or "") for load in network.parts} - {None}
+    loaded_names = {model_name(load.folder or "") for load in network.parts} - {None}
     unclaimed = list(network.subgraphs)
     parts: list[tuple[int, Model]] = []  # each with the place of its first subgraph in the run
-    named_first = sorted(models, key=lambda model: model.name not in names)
+    named_first = sorted(models, key=lambda model: model.name not in loaded_names)
     for model in named_first:
-        tables = tables_of(replace(network, subgraphs=unclaimed), model)
-        fits = len(tables) > 0 and len(tables) == len(model.subgraphs) and model.name not in ran_alone
-        if fits or model.name in names:
-            place = min(map(network.subgraphs.index, tables), default=len(network.subgraphs))
+        its_subgraphs = tables_of(replace(network, subgraphs=unclaimed), model)
+        fits = len(its_subgraphs) > 0 and len(its_subgraphs) == len(model.subgraphs) and model.name not in ran_alone
+        if fits or model.name in loaded_names:
+            place = min(map(network.subgraphs.index, its_subgraphs), default=len(network.subgraphs))
             parts.append((place, model))
-            unclaimed = [subgraph for subgraph in unclaimed if subgraph not in tables]
+            unclaimed = [subgraph for subgraph in unclaimed if subgraph not in its_subgraphs]
+    # With no start-up lines to show a split, it takes at least two fitting models.
     if len(parts) < 2 and not network.parts:
         return []
     return [model for _, model in sorted(parts, key=lambda entry: entry[0])]
@@ -69,20 +75,22 @@ def _joined_model(parts: Sequence[Model], network: NetworkFrames) -> Model:
     subgraphs = [subgraph for part in parts for subgraph in part.subgraphs]
     # The compiler numbers each file's subgraphs from 0, so their names repeat.
     names = distinct_names([subgraph.name for subgraph in subgraphs])
-    counted = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
-    is_whole = sum(len(part.partition.offloaded or ()) for part in parts) == counted
+    # The later tables of a merged model's call are not counted, since the runtime's files do not list them either.
+    subgraphs_in_log = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
+    has_all_parts = sum(len(part.partition.offloaded or ()) for part in parts) == subgraphs_in_log
     inputs = dict.fromkeys(file for part in parts for file in part.inputs)
     versions = {part.net_version for part in parts}
     layer_counts: tuple[int, ...] = ()
-    if is_whole and all(part.layer_counts for part in parts):
+    if has_all_parts and all(part.layer_counts for part in parts):
         layer_counts = tuple(count for part in parts for count in part.layer_counts)
     return Model(
         name=model_name(network.folder or "") or joined_name(part.name for part in parts),
         subgraphs=tuple(replace(subgraph, name=name) for subgraph, name in zip(subgraphs, names, strict=True)),
         spare=tuple(spare for part in parts for spare in part.spare if spare.name not in names),
-        # Some files' nodes on Arm would pass for all of them. The start-up lines still give their number.
-        partition=_joined_partition(parts) if is_whole else Partition(),
-        inputs=tuple(file for file in inputs if is_whole or file.kind != "allowed"),
+        # With a part missing, the other parts' nodes on Arm would pass for all of them. So the partition is dropped,
+        # and so are the allowedNode.txt files, which would show it as known. The start-up lines still count the nodes.
+        partition=_joined_partition(parts) if has_all_parts else Partition(),
+        inputs=tuple(file for file in inputs if has_all_parts or file.kind != "allowed"),
         layer_counts=layer_counts,
         net_version=versions.pop() if len(versions) == 1 else None,
         settings=_agreed_settings(parts),
@@ -96,20 +104,23 @@ def _joined_partition(parts: Sequence[Model]) -> Partition:
     """The parts' partitions as one. Each file's nodes are numbered on from the last of the file before."""
     offloaded: list[tuple[int, ...]] = []
     nodes: list[Node] = []
-    first = 0
+    offset = 0
     for part in parts:
         partition = part.partition
-        renumbered = [tuple(first + index for index in indices) for indices in partition.offloaded or ()]
+        renumbered = [tuple(offset + index for index in indices) for indices in partition.offloaded or ()]
         offloaded += renumbered
         for node in partition.nodes:
-            nodes.append(replace(node, index=first + node.index, inputs=tuple(first + index for index in node.inputs)))
-        after_offloaded = max((index + 1 for indices in renumbered for index in indices), default=first)
-        first = max(first + (partition.node_count or len(partition.nodes)), after_offloaded)
+            nodes.append(
+                replace(node, index=offset + node.index, inputs=tuple(offset + index for index in node.inputs))
+            )
+        # A part may not state its number of nodes. It has at least as many as its highest offloaded index shows.
+        after_offloaded = max((index + 1 for indices in renumbered for index in indices), default=offset)
+        offset = max(offset + (partition.node_count or len(partition.nodes)), after_offloaded)
     names = distinct_names([name for part in parts for name in part.partition.names])
     return Partition(
         offloaded=tuple(offloaded),
         names=tuple(names) if len(names) == len(offloaded) else (),
-        node_count=first,
+        node_count=offset,
         nodes=tuple(nodes) if all(part.partition.nodes for part in parts) else (),
         on_arm=tuple(node for part in parts for node in part.partition.on_arm),
     )

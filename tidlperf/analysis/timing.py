@@ -1,4 +1,7 @@
-"""The timing stage: each network's cycles from the logs, or else estimates or floors; or why there are none."""
+"""The timing stage: each network's cycles from the logs, or else estimates or floors; or why there are none.
+
+Estimates are the compiler's. A floor is the least number of cycles that the hardware needs for a layer.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -59,7 +62,7 @@ class TimedNetwork(Struct, frozen=True, kw_only=True):
 
 def time_networks(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> tuple[list[TimedNetwork], list[Notice]]:
     """The timed networks, and the warnings that are about the inputs, and not about one network."""
-    if sorting.groups:
+    if sorting.groups:  # the logs have measured tables
         return _from_tables(with_models_joined(inputs, sorting.groups), sorting)
     models = [model for model in inputs.models if model.subgraphs]
     if models and not inputs.logs:
@@ -88,6 +91,7 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], 
     is_narrowed = len(chosen) < len(all_networks)
     used_logs = {index for network in chosen for index in network.frames.logs}
     logs = {index: log for index, log in enumerate(inputs.logs) if index in used_logs or not is_narrowed}
+    # A ticket's logs are only excerpts, so for a ticket this fact comes with the conditions that its sender stored.
     last_run_failed = inputs.ticket_networks is None and validity.last_run_failed(logs)
     networks = []
     for network, target, recording in zip(chosen, targets, recordings, strict=True):
@@ -104,15 +108,16 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], 
 
 
 def _with_unsure_parts_marked(network: TimedNetwork, networks: Sequence[TimedNetwork]) -> TimedNetwork:
-    """The network, with `parts_unsure` set if lost rows leave it open how many subgraphs its group has.
+    """The network, with `parts_unsure` set if lost rows leave it open how many subgraphs ran in turns with it.
 
-    Tables that lost different rows can pass for different subgraphs, or networks, unless artifacts match each.
+    Tables of one subgraph that lost different rows can look like different subgraphs, or networks. That is ruled out if
+    artifacts match every subgraph, or if every subgraph has an intact table.
     """
-    in_turns = [subgraph for other in networks if other.group == network.group for subgraph in other.subgraphs]
-    is_one_part = len(in_turns) == 1 and in_turns[0].calls_per_inference == 1
-    if is_one_part or all(subgraph.model_match for subgraph in in_turns):
+    group_subgraphs = [subgraph for other in networks if other.group == network.group for subgraph in other.subgraphs]
+    is_one_subgraph_called_once = len(group_subgraphs) == 1 and group_subgraphs[0].calls_per_inference == 1
+    if is_one_subgraph_called_once or all(subgraph.model_match for subgraph in group_subgraphs):
         return network
-    if all(subgraph.timeline for subgraph in in_turns):  # each has a whole table
+    if all(subgraph.timeline for subgraph in group_subgraphs):  # only a subgraph with an intact table has one
         return network
     return replace(network, conditions=replace(network.conditions, parts_unsure=True))
 
@@ -128,34 +133,36 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
     if from_ticket and from_ticket.timelines is not None:
         subgraphs = [replace(subgraph, timeline=from_ticket.timelines.get(subgraph.name)) for subgraph in subgraphs]
 
-    # A ticket carries the conditions that its sender's logs showed.
-    carried = from_ticket.conditions if from_ticket else Conditions()
-    subgraph_chosen = network.subgraph_chosen or carried.subgraph_chosen
+    # A ticket holds only excerpts of the logs, so it stores the conditions that its sender's whole logs showed.
+    stored = from_ticket.conditions if from_ticket else Conditions()
+    subgraph_chosen = network.subgraph_chosen or stored.subgraph_chosen
     missing_subgraph = None if subgraph_chosen else _missing_subgraph_warning(frames, model)
-    # Whoever picks a network has said that the others do not count.
+    # A model that was loaded and printed no table is a missing network, unless --subgraph says that only this one
+    # counts.
     was_picked = network.chosen_by_name or subgraph_chosen
-    network_missing = (frames.beside_idle_model or carried.network_missing) and not was_picked
+    network_missing = (frames.beside_idle_model or stored.network_missing) and not was_picked
     inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
     several_cores = validity.several_cores(model, subgraphs)
     has_own_guess = frames.guessed or frames.name_guessed
     conditions = Conditions(
-        subgraph_missing=missing_subgraph is not None or carried.subgraph_missing,
+        subgraph_missing=missing_subgraph is not None or stored.subgraph_missing,
         subgraph_chosen=subgraph_chosen,
-        chosen_place=network.chosen_place or carried.chosen_place,
+        chosen_place=network.chosen_place or stored.chosen_place,
         inflated=inflation is not None,
         multi_core=several_cores is not None,
         rounds_unknown=model.batch_rounds is None,
         mixed=any(measurement.step or measurement.unlike for measurement in measured),
-        guessed=frames.guessed or carried.guessed,
-        largest_factor=frames.largest_factor if has_own_guess else carried.largest_factor,
-        parts_unsure=carried.parts_unsure,
-        last_run_failed=last_run_failed or carried.last_run_failed,
-        slipped=frames.slipped or carried.slipped,
+        guessed=frames.guessed or stored.guessed,
+        largest_factor=frames.largest_factor if has_own_guess else stored.largest_factor,
+        parts_unsure=stored.parts_unsure,
+        last_run_failed=last_run_failed or stored.last_run_failed,
+        slipped=frames.slipped or stored.slipped,
         tables_lost=_tables_lost(frames),
         network_missing=network_missing,
-        name_guessed=frames.name_guessed or carried.name_guessed,
-        chosen_by_name=(network.chosen_by_name and not from_ticket) or carried.chosen_by_name,
-        test_application=_ran_in_test_application(network, subgraphs, inputs) or carried.test_application,
+        name_guessed=frames.name_guessed or stored.name_guessed,
+        # For a ticket, only its sender's choice counts here.
+        chosen_by_name=(network.chosen_by_name and not from_ticket) or stored.chosen_by_name,
+        test_application=_ran_in_test_application(network, subgraphs, inputs) or stored.test_application,
     )
 
     warnings: list[Notice | None] = []
@@ -197,7 +204,7 @@ def _measure_subgraphs(network: NamedNetwork, inputs: Inputs, clock: Clock) -> t
 
 
 def _ran_in_test_application(network: NamedNetwork, subgraphs: Sequence[TimedSubgraph], inputs: Inputs) -> bool:
-    """Whether TI's test application ran the network, as the totals that only it prints show, or its other lines."""
+    """Whether TI's test application ran the network, as shown by a total that only it prints or by its other lines."""
     if any(subgraph.reconciliation.reference in ("tsc", "execution-time") for subgraph in subgraphs):
         return True
     log = inputs.logs[network.frames.first_frame.log]
@@ -234,9 +241,9 @@ def _missing_subgraph_warning(network: NetworkFrames, model: Model) -> Notice | 
 
 
 def _left_out_by_number(inputs: Inputs, used: set[int]) -> Iterator[Notice]:
-    """The warning that a --subgraph number left whole logs out. `used` has the indices of the others.
+    """The warning that a --subgraph number left whole logs out. `used` has the indices of the logs that were kept.
 
-    Whoever gives two runs and `--subgraph 2` may well mean the second subgraph of each.
+    The numbers run on across all the logs, but a user who gives two runs may well mean the second subgraph of each.
     """
     wanted = inputs.options.subgraph or ""
     names = {index: PurePath(log.source.name).name for index, log in enumerate(inputs.logs) if log.tables}
@@ -319,12 +326,14 @@ def _without_tables(inputs: Inputs, sorting: Sorting, *, table_required: bool) -
     cause = diagnose(inputs.logs, sorting.unmeasured, facts, model)
     diagnosis = cast(Diagnosis, cause.code)
     warnings = [cause]
+    # A recording, an Arm profile or an application's loop is worth a report without tables. A failed bench has no
+    # times.
     bench_failed = facts.recording and facts.recording.bench_failure
     has_other_figures = facts.recording or inputs.arm_profile or facts.loops
     if table_required and (bench_failed or not has_other_figures):
         hints = []
         tracing_off = validity.tracing_off(model)
-        if diagnosis == "no-table" and tracing_off:
+        if diagnosis == "no-table" and tracing_off:  # a setting in the config is then the likely cause
             hints.append(message("{file} has {key} = 0.", file=tracing_off.file, key=tracing_off.evidence["key"]))
         hints += [warning.located for warning in inputs.skipped]
         raise InputError(diagnosis, cause.located.then(*hints))
@@ -336,7 +345,7 @@ def _without_tables(inputs: Inputs, sorting: Sorting, *, table_required: bool) -
 
 
 def _facts_of_all_logs(inputs: Inputs) -> Facts:
-    """The facts of all the logs, each taken from the last log that states it."""
+    """The facts of all the logs. Indicators and loops are collected; any other fact is from the last log with it."""
     facts = Facts()
     for log in inputs.logs:
         stated: dict[str, Any] = {name: value for name, value in asdict(log.facts).items() if value is not None}
