@@ -49,21 +49,22 @@ _FLOORS_ONLY: dict[LayerSource, Warn] = {
 def assess(
     measurements: Measurements, options: Options | None = None, choice: Choice | None = None, *, advise: bool = True
 ) -> Result:
-    """The result of these measurements. `options` may set its budget, rates and cores, and `choice` its sections.
+    """Works out the profiles, warnings, findings and verdict from these measurements.
 
-    A result is measurements too, and may be assessed again: what was worked out before is then left behind.
-    Without `advise` it gets no findings, for a caller that assesses hundreds of runs and shows none.
+    `options` may set the budget, rates and cores, and `choice` the sections. An earlier `Result` may be passed, and is
+    then worked out anew. Without `advise` there are no findings, which is quicker for a caller that shows none.
     """
     options = options or Options()
     places = _places(measurements.profiles)
     profiles = [
         profile_of(network, place, choice) for network, place in zip(measurements.profiles, places, strict=True)
     ]
-    result = recast(recast(measurements, Measurements), Result, profiles=tuple(profiles))
-    result = placed(result, options)
+    only_measured = recast(measurements, Measurements)  # drops what an earlier assessment worked out
+    result = recast(only_measured, Result, profiles=tuple(profiles))
+    result = placed(result, options)  # applies --rate and --core
     warnings = list(with_network_names([_estimate_warnings(profile) for profile in profiles], profiles))
     warnings += [item for item in measurements.warnings if item.code not in _ASSESSED_CODES]
-    if result.turn_ms and not is_one_turn(result):
+    if result.turn_ms and not is_one_turn(result):  # --wall-ms was given, but no single turn covers the networks
         result = replace(result, turn_ms=None)
         warnings.append(notice(Warn.CALL_UNUSED))
     warnings += with_network_names([list(_profile_warnings(profile)) for profile in profiles], profiles)
@@ -85,7 +86,7 @@ def _places(networks: Sequence[MeasuredNetwork]) -> Iterator[Place]:
 def profile_of(network: MeasuredNetwork, place: Place, choice: Choice | None = None) -> Profile:
     """One network's profile: its ranked layers, its call and traffic, and its sections."""
     profile = recast(
-        recast(network, MeasuredNetwork),
+        recast(network, MeasuredNetwork),  # `network` may be an earlier profile: keep only its measurements
         Profile,
         number=place.network,
         title=network.name if place.titled else None,
@@ -98,7 +99,9 @@ def profile_of(network: MeasuredNetwork, place: Place, choice: Choice | None = N
 
 
 def _with_call_and_traffic(profile: Profile) -> Profile:
-    """The profile with its traffic and accuracy, and with result.yaml's time for the call where the run has none."""
+    """The profile with its DDR traffic and accuracy. If the run did not time the call, result.yaml's time is used."""
+    # `evaluation` has the figures of result.yaml. If the run contradicts them, none is used. If the run only failed or
+    # is partial, the accuracy still holds, but not the time or the traffic.
     evaluation = profile.evaluation
     if evaluation and contradiction_of(evaluation, profile):
         evaluation = None
@@ -112,7 +115,10 @@ def _with_call_and_traffic(profile: Profile) -> Profile:
 
 
 def with_network_names(warnings: Sequence[list[Notice]], networks: Sequence[MeasuredNetwork]) -> Iterator[Notice]:
-    """Each network's warnings, with its name if the report has several. One that networks share gets no name."""
+    """The warnings, each marked with its network's name if the report has several networks.
+
+    `warnings` has a list for each network. A warning that several networks have in common gets no name.
+    """
     network_counts = Counter(
         (warning.message, warning.file, warning.line) for of_network in warnings for warning in ordered(of_network)
     )
@@ -125,7 +131,7 @@ def with_network_names(warnings: Sequence[list[Notice]], networks: Sequence[Meas
 
 
 def _estimate_warnings(profile: Profile) -> list[Notice]:
-    """The warning that says what stands in for a trace. Empty for a network that has one."""
+    """For a network with no trace, the warning that says where its figures come from instead. Otherwise empty."""
     if profile.origin.measured:
         return []
     if profile.call_is_from_result:
@@ -137,9 +143,10 @@ def _estimate_warnings(profile: Profile) -> list[Notice]:
 
 def _profile_warnings(profile: Profile) -> Iterator[Notice]:
     """The warnings that follow from a profile's figures alone, and so may change with its clock or its SoC."""
-    if profile.evaluation and (differs := contradiction_of(profile.evaluation, profile)):
-        yield differs
+    if profile.evaluation and (result_differs := contradiction_of(profile.evaluation, profile)):
+        yield result_differs
     yield from _reconciliation_warnings(profile)
+    # With no SoC, a report of floors alone uses the peak rates of the fastest known SoC.
     if not (profile.soc or profile.origin.has_times):
         yield notice(Warn.SOC_ASSUMED)
     too_fast = tuple(layer.label for layer in profile.layers if is_under_floor(layer))
@@ -152,23 +159,27 @@ def _profile_warnings(profile: Profile) -> Iterator[Notice]:
 
 def _reconciliation_warnings(profile: Profile) -> Iterator[Notice]:
     """The warnings on subgraphs whose layers do not add up to their total."""
-    is_named = len(profile.subgraphs) > 1 or profile.conditions.chosen_place
+    needs_subgraph_name = len(profile.subgraphs) > 1 or profile.conditions.chosen_place
     for subgraph in profile.subgraphs:
         reconciliation = subgraph.reconciliation
         if reconciliation.status == "exceeds" and reconciliation.gap_cycles and reconciliation.reference_cycles:
             excess = -reconciliation.gap_cycles / reconciliation.reference_cycles
-            name = subgraph.name if is_named else None
+            name = subgraph.name if needs_subgraph_name else None
             yield notice(Warn.LAYERS_EXCEED, subgraph=name, excess=excess, mhz=profile.clock.mhz)
-        if reconciliation.may_be_the_clock(profile.clock) and profile.clock.mhz == ASSUMED_MHZ:  # not a borrowed clock
+        # A clock that was borrowed from another run also counts as assumed, but this warning is about the default one.
+        if reconciliation.may_be_the_clock(profile.clock) and profile.clock.mhz == ASSUMED_MHZ:
             yield notice(Warn.CLOCK_ASSUMED)
 
 
 def _implausible_estimate_warnings(profile: Profile) -> Iterator[Notice]:
-    """The warning on layers whose estimates contradict their shapes, with the slowest one's tensor as its example."""
+    """The warning about layers whose estimate assumes a far larger tensor than their shapes give.
+
+    Its example is the wrong tensor of the slowest such layer.
+    """
     doubted = [layer for layer in profile.layers if layer.estimate_implausible]
     if not doubted:
         return
-    slowest = doubted[0]
+    slowest = doubted[0]  # a profile's layers are sorted with the slowest first
     if tensor := contradiction(slowest, profile.subgraph_of(slowest.key).by_id):
         share = _estimated_cycles(doubted) / (_estimated_cycles(profile.layers) or 1)
         labels = tuple(layer.label for layer in doubted)

@@ -23,9 +23,9 @@ from tidlperf.records import recast
 
 
 def with_options(saved: Measurements, options: Options) -> tuple[Measurements, set[str]]:
-    """Saved measurements with the clock, SoC and call that the options give, where they do not know their own.
+    """Applies --soc, --clock-mhz and --wall-ms to saved measurements, where those lack or only assumed the value.
 
-    The set has the names of the options that were used, or that say what the measurements knew already.
+    Also returns the names of the options that were applied, or that agree with what was saved.
     """
     saved, used = _with_given_hardware(saved, options)
     if options.wall_ms and _wall_ms_of(saved) in (None, options.wall_ms):
@@ -39,27 +39,28 @@ def _with_given_hardware(saved: Measurements, options: Options) -> tuple[Measure
 
     A clock replaces only an assumed one. A SoC applies unless the clock is known and the saved SoC is another.
     """
-    is_alone = len(saved.profiles) == 1
-    given = identify(options, None, saved.profiles[0].model if is_alone else Model())
+    is_one_network = len(saved.profiles) == 1
+    given = identify(options, None, saved.profiles[0].model if is_one_network else Model())
     clock_is_assumed = saved.clock.source == "assumed"
-    used = set()
+    used_options = set()
     new_soc = None
     conflicts = []
     if options.soc and given.soc:
         may_be_that_soc = saved.soc is None or given.soc.candidates[0] in saved.soc.candidates
         if may_be_that_soc or clock_is_assumed:
-            used.add("soc")
+            used_options.add("soc")
+            # Of the warnings on the hardware, only this one is new: that the model was compiled for another SoC.
             conflicts = [warning for warning in given.warnings if warning.code == Warn.SOC_CONFLICT.value.code]
             if saved.soc is None or saved.soc.candidates != given.soc.candidates:
                 new_soc = given.soc
     clock = saved.clock
-    if clock_is_assumed and (options.clock_mhz or "soc" in used):
+    if clock_is_assumed and (options.clock_mhz or "soc" in used_options):
         clock = given.clock
-    if options.clock_mhz == clock.mhz:
-        used.add("clock_mhz")
+    if options.clock_mhz == clock.mhz:  # it was applied just now, or agrees with the saved clock
+        used_options.add("clock_mhz")
     if new_soc or clock != saved.clock:
         saved = _on_hardware(saved, clock, new_soc, conflicts)
-    return saved, used
+    return saved, used_options
 
 
 def _wall_ms_of(saved: Measurements) -> float | None:
@@ -71,7 +72,7 @@ def _wall_ms_of(saved: Measurements) -> float | None:
 
 
 def _with_wall_ms(saved: Measurements, wall_ms: float) -> Measurements:
-    """The measurements with that time for a turn of several networks, or for a lone one's call if it had none."""
+    """The measurements with `wall_ms` as the time of one turn of several networks, or of a lone network's call."""
     if len(saved.profiles) > 1:
         return replace(saved, turn_ms=wall_ms)
     (network,) = saved.profiles
@@ -82,21 +83,21 @@ def _with_wall_ms(saved: Measurements, wall_ms: float) -> Measurements:
 
 
 def with_clocks_lent(runs: Sequence[Measurements]) -> list[Measurements]:
-    """The runs, where those that only assume a clock take the one that all the others know.
+    """The runs, with each assumed clock replaced by the clock that the other runs know, if those agree on one.
 
-    An assumed clock is no evidence of a different one, and would show an AM62A's equal cycles as 18% apart.
+    Otherwise equal cycles would look 18% apart between an AM62A at 850 MHz and a run assumed to be at 1000 MHz.
     """
     known_mhz = {run.clock.mhz for run in runs if run.clock.source != "assumed"}
     if len(known_mhz) != 1:
         return list(runs)
     (mhz,) = known_mhz
-    borrowed = [notice(Warn.CLOCK_BORROWED, mhz=mhz)]
+    borrowed_warnings = [notice(Warn.CLOCK_BORROWED, mhz=mhz)]
     on_that_clock = []
     for run in runs:
         if run.clock.mhz == mhz:
             on_that_clock.append(run)
         else:
-            on_that_clock.append(_on_hardware(run, Clock(mhz, "assumed"), soc=None, warnings=borrowed))
+            on_that_clock.append(_on_hardware(run, Clock(mhz, "assumed"), soc=None, warnings=borrowed_warnings))
     return on_that_clock
 
 
@@ -107,7 +108,10 @@ def on_one_known_clock(results: Sequence[Result]) -> list[Result]:
 
 
 def as_floors(profile: Profile, result: Result) -> Profile:
-    """The profile as if its artifacts had no estimates, so that none is ever set beside another build's floor."""
+    """The profile with each layer's floor in place of its estimate, for comparing with a build that has only floors.
+
+    A floor is the least number of cycles that the hardware needs, and so cannot be compared with an estimate.
+    """
     if not profile.origin.has_times:
         return profile
     network = replace(recast(profile, MeasuredNetwork), origin=FLOORS)
@@ -118,21 +122,25 @@ def as_floors(profile: Profile, result: Result) -> Profile:
 
 
 def _on_hardware(run: Measurements, clock: Clock, soc: Hardware | None, warnings: Sequence[Notice]) -> Measurements:
-    """The run at that clock and with those warnings. Without a `soc`, each network keeps its own."""
+    """The run moved to that clock and SoC, with `warnings` added. With no `soc`, each network keeps its own."""
     networks = [_network_on(network, clock, soc or network.soc) for network in run.profiles]
-    scale = run.clock.mhz / clock.mhz
-    kept = [_with_times_scaled(warning, scale) for warning in run.warnings]
-    return recast(run, Measurements, profiles=tuple(networks), warnings=(*kept, *warnings))
+    time_scale = run.clock.mhz / clock.mhz
+    own_warnings = [_with_times_scaled(warning, time_scale) for warning in run.warnings]
+    return recast(run, Measurements, profiles=tuple(networks), warnings=(*own_warnings, *warnings))
 
 
 def _network_on(network: MeasuredNetwork, clock: Clock, soc: Hardware | None) -> MeasuredNetwork:
-    """The network on that clock and SoC, with what depends on them made again: references, cores, floors and call."""
+    """The network moved to that clock and SoC.
+
+    What depends on them is worked out again: the runtime's totals in cycles, the cores, the floors and the call.
+    """
     subgraphs = tuple(at_other_clock(subgraph, network.clock.mhz, clock.mhz) for subgraph in network.subgraphs)
     moved = recast(network, MeasuredNetwork, clock=clock, soc=soc, subgraphs=subgraphs)
-    if soc != network.soc:  # where nothing counts its cores, a network on several is taken to use them all
+    # A multi-core network that does not state its number of cores is taken to use all that the SoC has.
+    if soc != network.soc:
         cores_used = Target(clock, soc, []).cores_of(network.model, multi_core=network.conditions.multi_core)
         moved = replace(moved, cores_used=cores_used)
-    if not moved.origin.has_times:
+    if not moved.origin.has_times:  # its cycles are floors, which depend on the SoC
         moved = replace(moved, subgraphs=_floors_of(moved))
     return replace(moved, call=call_at_other_clock(moved))
 
@@ -148,7 +156,10 @@ def _floors_of(network: MeasuredNetwork) -> tuple[TimedSubgraph, ...]:
 
 
 def _with_times_scaled(warning: Notice, scale: float) -> Notice:
-    """The warning at another clock. Of those on a log, only the one on a step in the timing speaks in ms."""
+    """The warning with its times multiplied by `scale`, for another clock.
+
+    Among the warnings about a log, only `TIMING_STEP` (a lasting change in the frames' time) quotes milliseconds.
+    """
     before_ms = warning.evidence.get("before_ms")
     after_ms = warning.evidence.get("after_ms")
     is_step = warning.code == Warn.TIMING_STEP.value.code

@@ -1,4 +1,9 @@
-"""Whether the frames fit their budget, and whether faster layers alone could make them fit."""
+"""Whether the frames fit their budget, and whether faster layers alone could make them fit.
+
+A round is what one core runs for a frame: one call of its most frequent network, and the others' calls in between. A
+miss needs a lower bound over the budget, and a pass needs an upper bound within it. Otherwise the verdict is None, and
+"doubts" name the reasons. A layer's floor is the least time that the hardware needs for it.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -27,7 +32,10 @@ OF_A_BUDGET = (Warn.FRAMES_OVER_BUDGET.value.code, Warn.FEW_FRAMES.value.code, W
 
 
 def goal_of(options: Options, earlier: Goal | None = None, *, has_rates: bool = False) -> Goal:
-    """The goal that the options set. What they do not give stays as it was in the earlier goal."""
+    """The budget and percentile that the options set. What they do not give stays as it was in the earlier goal.
+
+    `has_rates` says that some network has a --rate, for which a percentile is useful even with no budget.
+    """
     options.check()
     goal = earlier or Goal()
     if options.fps:
@@ -50,29 +58,35 @@ def goal_for(result: Result, options: Options) -> Goal:
 
 
 def judged(result: Result, goal: Goal) -> Result:
-    """The result with its verdict, the worst of any round. Networks in turns share the budget, unless rated."""
+    """The result with its verdict on the goal, which is the worst verdict of any round.
+
+    Networks that take turns must fit the budget together. One with a --rate is judged alone, with its worst wait.
+    """
     kept_warnings = tuple(warning for warning in result.warnings if warning.code not in OF_A_BUDGET)
     if too_short := turn_too_short(result):
         kept_warnings = ordered([*kept_warnings, too_short])
     result = replace(result, goal=goal, budget=None, round_times=(), warnings=kept_warnings)
-    if shared := share(result):
-        profiles = tuple(replace(profile, core_use=shared.core_uses.get(profile.number)) for profile in result.profiles)
-        result = replace(result, profiles=profiles, sharing=shared.sharing)
+    if core_sharing := share(result):
+        profiles = tuple(
+            replace(profile, core_use=core_sharing.core_uses.get(profile.number)) for profile in result.profiles
+        )
+        result = replace(result, profiles=profiles, sharing=core_sharing.sharing)
     budget_ms = goal.budget_ms
     if not budget_ms:
         return result
-    rated = shared.times if shared else {}
-    timed = with_turn_divided(result)
-    round_times = list(rated.values())
+    times_of_rated_networks = core_sharing.times if core_sharing else {}
+    # Where --wall-ms timed a whole turn of several networks, each gets a share of it as the time of its call.
+    with_turn_as_calls = with_turn_divided(result)
+    round_times = list(times_of_rated_networks.values())
     for a_round in result.rounds:
-        if a_round.networks[0] in rated:
+        if a_round.networks[0] in times_of_rated_networks:
             continue
-        if times := time_round(timed, a_round, budget_ms):
+        if times := time_round(with_turn_as_calls, a_round, budget_ms):
             round_times.append(times)
     budget = None
     if round_times:
-        budget = _judge_rounds(timed, round_times, budget_ms)
-    elif result.application:
+        budget = _judge_rounds(with_turn_as_calls, round_times, budget_ms)
+    elif result.application:  # no network has a time, but the application may have timed its calls or its frame
         budget = _judge_calls(result.application, goal, budget_ms)
     if budget and goal.fps and result.application:
         budget = _with_application(budget, result.application)
@@ -106,11 +120,9 @@ def frames_over(budget: Budget) -> Notice | None:
 
 
 def judged_at(result: Result, budget: Budget) -> str:
-    """The words for which frame the verdict is on, with a space before them. Empty where that needs no saying.
-
-    A typical frame that holds a share of some network's call is no real frame, and so is called an average.
-    """
+    """The words that say which frame the verdict is on, with a space before them. Empty where that needs no saying."""
     if budget.percentile == MEDIAN:
+        # If a network runs only in some frames, the typical frame holds a fraction of its call, and is an average.
         has_part_of_a_call = result.judged_round and min(result.judged_round.calls) < 1
         return " on average" if has_part_of_a_call else ""
     if budget.percentile_named or (budget.frames or 0) > 1:
@@ -119,21 +131,21 @@ def judged_at(result: Result, budget: Budget) -> str:
 
 
 def deciding_bound(budget: Budget) -> str | None:
-    """The words for the bound that the verdict rests on.
+    """The words for the bound that decided the verdict, where the measured time alone would mislead. Otherwise None.
 
-    None unless the measured time would give another verdict, or overstates the miss.
+    That is a pass although the measured time is over the budget, or a miss that is proven only for a shorter time.
     """
     measured_ms = budget.judged_ms or budget.frame_ms
     if budget.network_met and measured_ms > budget.budget_ms:
         return f"at most {millis(budget.at_most_ms)} ms with tracing off (inferred)"
-    overstates = measured_ms > (budget.at_least_ms or 0) + 1e-6  # beyond float error
-    if budget.network_met is False and budget.basis != "estimate" and overstates:
+    overstates_miss = measured_ms > (budget.at_least_ms or 0) + 1e-6  # beyond float error
+    if budget.network_met is False and budget.basis != "estimate" and overstates_miss:
         return f"at least {millis(budget.at_least_ms)} ms"
     return None
 
 
 def _few_frames(round_times: Sequence[RoundTimes], goal: Goal) -> Notice | None:
-    """The warning that a round has several frames, but too few for the named percentile."""
+    """The warning that a round has more than one frame, but too few for the percentile that the user named."""
     fewest = min((len(times.ms) for times in round_times if len(times.ms)), default=0)
     if not 1 < fewest < goal.frames_needed:
         return None
@@ -142,10 +154,12 @@ def _few_frames(round_times: Sequence[RoundTimes], goal: Goal) -> Notice | None:
 
 def _judge_rounds(result: Result, round_times: Sequence[RoundTimes], budget_ms: float) -> Budget:
     """The budget of the round with the worst verdict, with the counts of frames over all rounds."""
-    alone = {times.of: bounds_at(result, times) for times in round_times}
+    bounds_without_waits = {times.of: bounds_at(result, times) for times in round_times}
     budgets = (
-        _judge_round(result, times, _bounds_with_waits(result, times.of, alone), budget_ms) for times in round_times
+        _judge_round(result, times, _bounds_with_waits(result, times.of, bounds_without_waits), budget_ms)
+        for times in round_times
     )
+    # Among rounds with the same verdict, the slowest is reported.
     budget = max(budgets, key=lambda budget: (_WORST_LAST.index(budget.met), budget.judged_ms or budget.frame_ms))
     with_frames = [times for times in round_times if len(times.ms)]
     if not with_frames:
@@ -165,31 +179,38 @@ def _judge_rounds(result: Result, round_times: Sequence[RoundTimes], budget_ms: 
     )
 
 
-def _bounds_with_waits(result: Result, of: Round, alone: dict[Round, Bounds]) -> Bounds:
-    """The bounds on the round `of`, with the upper one raised by a wait for each other round on its cores.
+def _bounds_with_waits(result: Result, own_round: Round, without_waits: dict[Round, Bounds]) -> Bounds:
+    """The bounds on `own_round`, with the upper one raised by a wait for each other round on its cores.
 
-    Networks that were given together may run together. `alone` has each round's bounds with no wait.
+    Networks that were given together may run together, so each may have to wait for all the others.
     """
-    bounds = alone[of]
-    models: list[list[Round]] = []  # the others, with the builds of one model together, since only one of those runs
-    for other in _on_the_same_core(result, of, list(alone)):
-        for builds in models:
+    bounds = without_waits[own_round]
+    # Group the other rounds by model. Only one build of a model runs, so each group adds only its slowest build.
+    builds_by_model: list[list[Round]] = []
+    for other in _on_the_same_core(result, own_round, list(without_waits)):
+        for builds in builds_by_model:
             if _are_builds(result, builds[0], other):
                 builds.append(other)
                 break
         else:
-            models.append([other])
-    if not models:
+            builds_by_model.append([other])
+    if not builds_by_model:
         return bounds
-    others_ms = sum(max(alone[build].high for build in builds) for builds in models)
-    if math.isinf(others_ms):  # the unbounded network's own doubt says what to do
-        unbounded = (alone[build] for builds in models for build in builds if math.isinf(alone[build].high))
+    others_ms = sum(max(without_waits[build].high for build in builds) for builds in builds_by_model)
+    # Another round has no upper bound. Pass on its doubts, since they tell the user what to measure.
+    if math.isinf(others_ms):
+        unbounded = (
+            without_waits[build]
+            for builds in builds_by_model
+            for build in builds
+            if math.isinf(without_waits[build].high)
+        )
         return replace(bounds, high=math.inf, above=(*bounds.above, *next(unbounded).above))
     return replace(bounds, high=bounds.high + others_ms, above=(*bounds.above, "core-shared"))
 
 
-def _on_the_same_core(result: Result, of: Round, rounds: Sequence[Round]) -> Iterator[Round]:
-    """The other rounds that `of` may wait for. Networks with rates have their waits for each other already."""
+def _on_the_same_core(result: Result, own_round: Round, rounds: Sequence[Round]) -> Iterator[Round]:
+    """The other rounds that `own_round` may have to wait for: those that share a core, and are of other models."""
 
     def cores(a_round: Round) -> set[int]:
         return {core for profile, _ in result.members(a_round) for core in profile.cores}
@@ -198,8 +219,9 @@ def _on_the_same_core(result: Result, of: Round, rounds: Sequence[Round]) -> Ite
         return result.profiles[a_round.networks[0]].core_use is not None
 
     for other in rounds:
-        is_counted = other == of or (has_rate(of) and has_rate(other))
-        if not is_counted and cores(of) & cores(other) and not _are_builds(result, of, other):
+        # The times of networks with rates already include their waits for each other.
+        is_counted_already = other == own_round or (has_rate(own_round) and has_rate(other))
+        if not is_counted_already and cores(own_round) & cores(other) and not _are_builds(result, own_round, other):
             yield other
 
 
@@ -213,24 +235,30 @@ def _are_builds(result: Result, first: Round, second: Round) -> bool:
 
 
 def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: float) -> Budget:
-    """The budget of one round, whose whole calls lie within `bounds`. Its cores' loads must fit too."""
+    """The verdict and figures of one round, whose whole calls take a time within `bounds`.
+
+    Where networks have rates, a pass also needs the round's cores not to be overloaded.
+    """
     members = result.members(times.of)
     goal = result.goal
+    # `highest` is a network's most complete time: its whole call if that was timed, and at the least its layers.
     totals = [(profile.highest, calls) for profile, calls in members if profile.highest]
     frame_ms = sum(total.ms * calls for total, calls in totals)
     judged_ms = times.at(goal)
     measured_ms = judged_ms or frame_ms
-    if measured_ms / LEAST_MEASURED_SHARE <= budget_ms:  # the allowance for the rest of the call is not what decides
-        others = tuple(doubt for doubt in bounds.above if doubt != "call-untimed")
-        bounds = replace(bounds, above=others or bounds.above)
+    # The doubt "call-untimed" says that too little of the budget is left for the untimed rest of the call. Where enough
+    # is left, report only the other doubts, if there are any.
+    if measured_ms / LEAST_MEASURED_SHARE <= budget_ms:
+        other_doubts = tuple(doubt for doubt in bounds.above if doubt != "call-untimed")
+        bounds = replace(bounds, above=other_doubts or bounds.above)
     calls_ruling = bounds.held_to(budget_ms, measured_ms)
     every_core = result.sharing.cores if result.sharing else ()
     cores = [core for core in every_core if times.of.networks[0] in core.networks]
     ruling = all_fit([calls_ruling, *(Ruling(core.fits, core.doubts) for core in cores)])
     total_doubts = gravest_first(doubt for total, _ in totals for doubt in total.doubts)
-    whole = all(profile.subgraphs and profile.complete for profile, _ in members)
-    best_ms = None
-    if whole:
+    has_every_layer = all(profile.subgraphs and profile.complete for profile, _ in members)
+    best_ms = None  # the frame's time if every layer ran at its floor
+    if has_every_layer:
         best_ms = max(0.0, frame_ms - sum(_ms_above_floors(profile) * calls for profile, calls in members))
     return replace(
         _budget(goal, budget_ms, frame_ms, bounds, ruling),
@@ -255,13 +283,13 @@ def _judge_calls(application: Application, goal: Goal, budget_ms: float) -> Budg
     else:
         return None
     measured_ms = bounds.high
-    if goal.percentile_named and goal.percentile > MEDIAN:
+    if goal.percentile_named and goal.percentile > MEDIAN:  # typical times cannot bound a higher percentile
         bounds = bounds.doubted(["no-frames"])
     return _budget(goal, budget_ms, measured_ms, bounds, bounds.held_to(budget_ms, measured_ms))
 
 
 def _budget(goal: Goal, budget_ms: float, frame_ms: float, bounds: Bounds, ruling: Ruling) -> Budget:
-    """A budget with what follows from the bounds alone, as for calls that have no layers."""
+    """A `Budget` with the verdict and its bounds. The fields that need layers are left unknown."""
     return Budget(
         budget_ms=budget_ms,
         frame_ms=frame_ms,
@@ -283,14 +311,15 @@ def _budget(goal: Goal, budget_ms: float, frame_ms: float, bounds: Bounds, rulin
 
 
 def _with_application(budget: Budget, application: Application) -> Budget:
-    """The budget, with the application's frame judged too, since a frame rate is the application's."""
+    """The budget with the application's whole frame judged too, which --fps asks for."""
     if application.frame_ms:
         frame_ruling = frame_bounds(application).held_to(budget.budget_ms, application.frame_ms)
-    elif application.frame_is_open:
+    elif application.frame_is_open:  # its calls were timed, but do not show where a frame starts
         frame_ruling = Ruling(None, ("frame-unknown",))
     else:
         return budget
     ruling = all_fit([Ruling(budget.met, budget.doubts), frame_ruling])
+    # The frame's doubts are reported only where the networks pass, since only then do they alone block the verdict.
     frame_doubts = frame_ruling.doubts if budget.met else ()
     return replace(
         budget,
@@ -301,7 +330,10 @@ def _with_application(budget: Budget, application: Application) -> Budget:
 
 
 def implausible_ms(members: Sequence[tuple[Profile, float]]) -> float:
-    """The part of a round's time that rests on implausible estimates."""
+    """The part of a round's time that comes from compiler estimates which contradict their layers' shapes.
+
+    `members` are the round's networks, each with its calls in one round.
+    """
     parts_ms = []
     for profile, calls in members:
         total = profile.highest
@@ -311,7 +343,7 @@ def implausible_ms(members: Sequence[tuple[Profile, float]]) -> float:
 
 
 def _has_floors(profile: Profile) -> bool:
-    """Whether the layers have floors that hold. Floors that a measured layer is under are not this board's."""
+    """Whether the layers have usable floors. If any layer beats its floor, the floors are not those of this board."""
     return any(layer.floor_cycles for layer in profile.layers) and not any(map(is_under_floor, profile.layers))
 
 
@@ -319,7 +351,7 @@ def _ms_above_floors(profile: Profile) -> float:
     """The ms that ideal layers would save. A layer whose floor is unknown could take no time at all."""
     if profile.origin.has_times:
         layers_ms = sum(layer.ms for layer in profile.layers)
-    else:
+    else:  # the layers have only floors, but the total may be the compiler's estimate from result.yaml
         layers_ms = profile.totals["layers"].ms
     floors_ms = 0.0
     if _has_floors(profile):

@@ -1,4 +1,4 @@
-"""Whether two networks are builds of one model, which are rivals and do not run side by side."""
+"""Whether two networks are builds of one model. Such builds are alternatives, and do not run side by side."""
 
 import numpy as np
 
@@ -8,7 +8,10 @@ _FEWEST_LAYERS, _LEAST_CORRELATION = 5, 0.9
 
 
 def are_builds_of_one_model(first: Profile, second: Profile) -> bool:
-    """Whether the two share most layer names; or, without names, have the same ids and the same slow layers."""
+    """Whether the two share over half of their layer names.
+
+    Without names, they must have the same layer ids, and their layers' cycles must correlate.
+    """
     first_names = {layer.name for layer in first.layers if layer.name}
     second_names = {layer.name for layer in second.layers if layer.name}
     if first_names and second_names:
@@ -19,6 +22,7 @@ def are_builds_of_one_model(first: Profile, second: Profile) -> bool:
         return False
     first_row = [float(cycles) for cycles in first_cycles.values()]
     second_row = [float(second_cycles[place]) for place in first_cycles]
+    # On a log scale, the few slowest layers do not decide the correlation alone.
     logarithms = np.log1p([first_row, second_row])
     if not logarithms.std(axis=1).all():  # equal cycles in every layer have no correlation
         return False

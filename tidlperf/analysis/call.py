@@ -1,4 +1,8 @@
-"""Where a whole inference call went. Parts never overlap, and one that was not measured is None."""
+"""Divides the time of a whole inference call into parts. Parts never overlap, and one that was not measured is None.
+
+A call copies the inputs in, runs on the C7x, copies the outputs out, and runs any nodes that stayed on Arm. With
+tracing on, the layer table is printed during the copy-out, and inflates it.
+"""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -51,21 +55,22 @@ def divide_call(network: MeasuredNetwork, timers: CallTimers) -> Call | None:
     wall_ms, source = _wall_time(timers)
     if wall_ms is None and traced.process is None:
         return None
-    timed = None  # the application's calls, if they gave the wall time
+    timed_call = None  # the application's calls, if they gave the wall time
     if timers.by_application:
         application_calls, application_source = timers.by_application
         if source == application_source:
-            timed = application_calls
-    arm = timers.arm_profile
-    if timed and timed.on_c7x_ms and source in TIMED_APART:  # the runtime's own figures, of the very same calls
-        arm = _as_arm_profile(timed)
-    call = Call(wall_ms=wall_ms, wall_source=source, parts=(), each_ms=timed.each_ms if timed else ())
+            timed_call = application_calls
+    arm_profile = timers.arm_profile
+    # With tracing off, the runtime's own timers may have divided these very calls. They replace any Arm profile.
+    if timed_call and timed_call.on_c7x_ms and source in TIMED_APART:
+        arm_profile = _as_arm_profile(timed_call)
+    call = Call(wall_ms=wall_ms, wall_source=source, parts=(), each_ms=timed_call.each_ms if timed_call else ())
     if timers.evaluation and source == "result-yaml":
         call = replace(call, c7x_ms=timers.evaluation.c7x_ms)
-    call = replace(call, parts=_parts(call, traced, arm, timers.facts))
-    if source == "application":
+    call = replace(call, parts=_parts(call, traced, arm_profile, timers.facts))
+    if source == "application":  # timed with tracing on, unlike "untraced-application"
         call = _with_printing(call, traced)
-    if source == "example-line":
+    if source == "example-line":  # printed by TI's example scripts
         call = _as_examples_time_it(call, traced, with_copies=bool(timers.facts.example_with_copies))
     return _with_remainder(call)
 
@@ -115,29 +120,31 @@ def _traced(network: MeasuredNetwork) -> _Traced:
     )
 
 
-def _parts(call: Call, traced: _Traced, arm: ArmProfile | None, facts: Facts) -> tuple[CallPart, ...]:
-    """The parts that were measured. For each, the Arm side's own timer comes before the trace."""
-    profiled_ms = arm.process_ms if arm else None
+def _parts(call: Call, traced: _Traced, arm_profile: ArmProfile | None, facts: Facts) -> tuple[CallPart, ...]:
+    """The call's parts, all but the remainder. For each, a time from the Arm profile is preferred to the trace's."""
+    profiled_ms = arm_profile.process_ms if arm_profile else None
     example_ms = facts.example_offload_ms if facts.example_total_ms else None
     c7x_ms = profiled_ms or traced.process or traced.reference or example_ms or None
-    if c7x_ms is None and traced.layers is None:
+    if c7x_ms is None and traced.layers is None:  # with no trace, fall back on the C7x's time in result.yaml
         c7x_ms = call.c7x_ms
     c7x_note = _ROWS_LOST if traced.rows_lost else None
     copy_in_ms = traced.copy_in
-    if arm and arm.copy_in_ms is not None:
-        copy_in_ms = arm.copy_in_ms
-    copy_out_ms = arm.copy_out_ms if arm else None
-    if arm and arm.offloaded_ms:  # ONNX Runtime times a TIDL node as a whole, with its copies
+    if arm_profile and arm_profile.copy_in_ms is not None:
+        copy_in_ms = arm_profile.copy_in_ms
+    copy_out_ms = arm_profile.copy_out_ms if arm_profile else None
+    # ONNX Runtime's profile times a TIDL subgraph as one node, with its copies. So the copy-out is what the C7x and the
+    # copy-in leave of that time. If either is unknown, the node's time stays undivided.
+    if arm_profile and arm_profile.offloaded_ms:
         if c7x_ms and copy_in_ms is not None:
-            copy_out_ms = max(0.0, arm.offloaded_ms - c7x_ms - copy_in_ms)
+            copy_out_ms = max(0.0, arm_profile.offloaded_ms - c7x_ms - copy_in_ms)
         else:
-            c7x_ms = arm.offloaded_ms
+            c7x_ms = arm_profile.offloaded_ms
             c7x_note = "includes copies, and any printing"
     return (
         *_c7x_parts(traced, c7x_ms, c7x_note),
         CallPart("copy-in", copy_in_ms),
         _copy_out(copy_out_ms, traced, call.wall_source),
-        CallPart("arm-nodes", arm.arm_ms if arm else None),
+        CallPart("arm-nodes", arm_profile.arm_ms if arm_profile else None),
     )
 
 
@@ -159,17 +166,18 @@ def _c7x_parts(traced: _Traced, c7x_ms: float | None, note: str | None) -> list[
 
 
 def _copy_out(profiled_ms: float | None, traced: _Traced, source: WallSource | None) -> CallPart:
-    """The copy-out part, from the Arm side's `profiled_ms` and the trace. `source` is the timer of the whole call.
+    """The copy-out part of the call. `profiled_ms` is the Arm profile's time for it, and `source` timed the whole call.
 
-    A table is printed inside the copy-out. So a profiled copy-out that is about as long as the trace's has printing
-    in it too, and one under half of that is from a run with tracing off.
+    The trace's own copy-out includes printing the table, so it is only a yardstick for `profiled_ms`.
     """
     with_printing = traced.copy_out_and_printing
     if with_printing is None:
         may_hold_printing = traced.subgraphs > 0 and profiled_ms is not None
         return CallPart("copy-out", profiled_ms, note="includes any printing" if may_hold_printing else None)
+    # Under half of the trace's copy-out, the profile must be from a run with tracing off.
     if profiled_ms is not None and profiled_ms < with_printing / 2:
         return CallPart("copy-out", profiled_ms)
+    # Any time that is left includes printing, and so is no part of a call that was timed with tracing off.
     if profiled_ms is None or source in TIMED_APART:
         return CallPart("copy-out", None, note=f"{millis(with_printing)} ms with printing the table")
     return CallPart("copy-out-and-printing", profiled_ms, note=_PRINTING)
@@ -185,16 +193,16 @@ def _with_printing(call: Call, traced: _Traced) -> Call:
 
 
 def _as_examples_time_it(call: Call, traced: _Traced, *, with_copies: bool) -> Call:
-    """The call, corrected for what the wall time that TI's examples print leaves out.
+    """The call, corrected for what TI's example scripts include in the time that they print.
 
-    The newer examples time it `with_copies`. The older ones leave out the copies of a lone subgraph, so its copy-in
-    is added back here.
+    Newer examples print the call `with_copies`. Older ones subtract the copies, but only if there is one subgraph.
     """
     has_copy_out = with_copies or traced.subgraphs > 1
     if has_copy_out and traced.copy_out_and_printing is not None:
         return _with_printing(call, traced)
     if with_copies:
         return call
+    # Add the copy-in back. The copy-out cannot be added, since the trace has it only together with the printing.
     wall_ms = (call.wall_ms or 0) + (call.ms_of("copy-in") or 0)
     return replace(call, wall_ms=wall_ms, without_copy_out=not has_copy_out)
 
@@ -205,15 +213,19 @@ def call_at_other_clock(network: MeasuredNetwork) -> Call | None:
     if not (call and network.call_was_timed):
         return None  # nothing was measured that the trace does not still show
     traced = _traced(network)
-    c7x_ms = call.ms_of("other-c7x")  # with the layers, this is the C7x's time as it was divided before
+    # Recover the C7x's whole time from the two parts into which it was divided.
+    c7x_ms = call.ms_of("other-c7x")
     if c7x_ms is not None:
         c7x_ms += call.ms_of("layers") or 0
     timed_on_arm = call.wall_source == "arm-profile" or call.ms_of("copy-out") is not None
-    if not timed_on_arm:  # a time from Arm holds at any clock, but the trace's may have changed
+    # A time that was taken on Arm holds at any C7x clock. One from the trace may have changed, so it is read again.
+    if not timed_on_arm:
         c7x_ms = traced.process or traced.reference or c7x_ms
-    on_c7x = _c7x_parts(traced, c7x_ms, _ROWS_LOST if traced.rows_lost else None)
-    on_arm = [replace(part, share=None) for part in call.parts if part.part not in ("layers", "other-c7x", "remainder")]
-    return _with_remainder(replace(call, parts=(*on_c7x, *on_arm)))
+    c7x_parts = _c7x_parts(traced, c7x_ms, _ROWS_LOST if traced.rows_lost else None)
+    arm_parts = [
+        replace(part, share=None) for part in call.parts if part.part not in ("layers", "other-c7x", "remainder")
+    ]
+    return _with_remainder(replace(call, parts=(*c7x_parts, *arm_parts)))
 
 
 def _with_remainder(call: Call) -> Call:

@@ -28,23 +28,23 @@ _SIGNALLING_MS = 0.5
 
 
 def without_stale_result(model: Model) -> Model:
-    """The model, without anything from its result.yaml if that file's options differ from the other files'."""
+    """The model, with its result.yaml dropped if that file's compile options contradict those of the other files."""
     if not (evaluation := evaluation_in(model.settings)):
         return model
-    others = tuple(setting for setting in model.settings if setting.file != evaluation.file)
+    other_settings = tuple(setting for setting in model.settings if setting.file != evaluation.file)
     in_result = options_in([setting for setting in model.settings if setting.file == evaluation.file]).values
-    in_others = options_in(others).values
+    in_others = options_in(other_settings).values
     for name in _NETWORK_OPTIONS:
         if in_result.get(name) is not None and in_others.get(name) not in (None, in_result[name]):
             problem = Problem(
                 evaluation.file, f"its {name} differs from the other files', so it comes from another build"
             )
-            return replace(model, settings=others, problems=(*model.problems, problem))
+            return replace(model, settings=other_settings, problems=(*model.problems, problem))
     return model
 
 
 def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
-    """The warning that the evaluation's figures are not those of this run, if the run contradicts them."""
+    """The warning that result.yaml's figures (`evaluation`) contradict this run's SoC or its trace, if they do."""
     board = find_soc(evaluation.board)
     if board and profile.soc and board.name not in profile.soc.candidates:
         return notice(Warn.RESULT_OF_OTHER_SOC, evaluation.file, board=board.name, soc=profile.soc.name)
@@ -55,6 +55,7 @@ def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
     traced = on_any_clock(profile, total).doubted(doubt for doubt in total.doubts if doubt != "arm-untimed")
     call_ms = evaluation.call_ms
     c7x_ms = evaluation.c7x_ms
+    # The whole call cannot be shorter than its part on the C7x.
     if call_ms and traced.low > call_ms * (1 + MEDIAN_SLACK):
         return notice(Warn.RESULT_DIFFERS, evaluation.file, what="whole call", stated_ms=call_ms, traced_ms=total.ms)
     if c7x_ms and (traced.low > c7x_ms * _MOST_SLOWER or c7x_ms > traced.high * _MOST_FASTER + _SIGNALLING_MS):

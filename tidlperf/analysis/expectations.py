@@ -1,4 +1,8 @@
-"""What a layer is held against: the hardware's floor, its twins, and others of its kind. Nothing here is fitted."""
+"""What a layer's time is compared with: its floor, its twins, and other layers of its kind. Nothing here is fitted.
+
+A floor is the least number of cycles that the hardware needs for a layer, at the peak rate of the MMA (the matrix
+accelerator) or of DDR. Twins are layers of one network that do exactly the same work.
+"""
 
 import math
 from collections.abc import Hashable, Mapping
@@ -12,7 +16,7 @@ from tidlperf.analysis.kinds import kind_of
 from tidlperf.model.types import ModelLayer
 from tidlperf.profile.types import Layer, LayerKey, TimedLayer
 
-_SLOWDOWN_AT_16_BITS = 4
+SLOWDOWN_AT_16_BITS = 4  # of the MMA's peak rate, against 8 bits
 # The compiler's figure for a size is wrong when it is over this many times the true one, plus these bytes.
 _ESTIMATE_SLACK = 8
 _ESTIMATE_SLACK_BYTES = 64 << 10
@@ -60,17 +64,21 @@ def _weight_bytes(layer: ModelLayer) -> int | None:
     if layer.type not in layer_types.WEIGHTED:
         return None
     if layer.in_channels and layer.out_channels and layer.weight_bits:
-        area = 1 if layer.type == layer_types.INNER_PRODUCT else math.prod(layer.kernel or (0,))
-        count = area * layer.in_channels * layer.out_channels // (layer.groups or 1)
-        # A graph drawn before quantization says 32 bits, which is not what runs.
-        if count and layer.weight_bits <= 16:
+        # An unknown kernel gives a count of 0, which falls back on the estimate.
+        kernel_area = 1 if layer.type == layer_types.INNER_PRODUCT else math.prod(layer.kernel or (0,))
+        weight_count = kernel_area * layer.in_channels * layer.out_channels // (layer.groups or 1)
+        # A graph that was drawn before quantization says 32 bits, which is not the precision that runs.
+        if weight_count and layer.weight_bits <= 16:
             bytes_each = 1 if layer.weight_bits <= 8 else 2
-            return count * bytes_each
+            return weight_count * bytes_each
     return layer.estimate.weight_bytes if layer.estimate else None
 
 
 def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelLayer], rates: Rates) -> Limits:
-    """A layer's floor, sizes and use of the MMA. `cycles` are measured, and `layers` are its subgraph's."""
+    """The layer's floor, its sizes and its use of the MMA. The floor is the higher of those for compute and for DDR.
+
+    `cycles` are the layer's measured cycles, or None. `layers` are those of its subgraph, by id.
+    """
     sources = [layers[source] for source in dict.fromkeys(layer.inputs or ()) if source in layers]
     ddr_bytes = _ddr_bytes(layer, sources)
     weight_bytes = _weight_bytes(layer)
@@ -82,13 +90,13 @@ def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelL
         precision_known = layer.bits in (8, 16) or layer.weight_bits in (8, 16)
         sizes = [*map(tensor_bytes, [layer, *sources]), weight_bytes]
         if precision_known and sources and all(sizes):
-            ops_per_byte = 2 * layer.macs / sum(filter(None, sizes))
+            ops_per_byte = 2 * layer.macs / sum(filter(None, sizes))  # a MAC is a multiply and an add
         if rates.macs_per_cycle:
-            slowdown = _SLOWDOWN_AT_16_BITS if is_16_bit(layer) else 1
+            slowdown = SLOWDOWN_AT_16_BITS if is_16_bit(layer) else 1
             floors["compute"] = layer.macs / rates.macs_per_cycle * slowdown
             if cycles and precision_known:
                 mma_use = floors["compute"] / cycles
-    bound = max(floors, key=floors.__getitem__, default=None)
+    higher_floor = max(floors, key=floors.__getitem__, default=None)
     weight_memory = None
     if layer.estimate and layer.type in layer_types.WEIGHTED:
         weight_memory = layer.estimate.weight_memory
@@ -97,14 +105,17 @@ def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelL
         weight_memory=weight_memory,
         ddr_bytes=ddr_bytes,
         ops_per_byte=ops_per_byte,
-        floor_cycles=max(1, round(floors[bound])) if bound else None,
-        floor_bound=bound,
+        floor_cycles=max(1, round(floors[higher_floor])) if higher_floor else None,
+        floor_bound=higher_floor,
         mma_use=mma_use,
     )
 
 
 def _ddr_bytes(layer: ModelLayer, sources: list[ModelLayer]) -> int | None:
-    """The least that the layer reads from and writes to DDR. None where that cannot be told."""
+    """The least that the layer reads from and writes to DDR. `sources` are the layers that feed it.
+
+    None where no tensor's memory is known, or where the layer may read only a part of its input or work in place.
+    """
     if layer.type in layer_types.MOVING_PART or not any(tensor.memory for tensor in (layer, *sources)):
         return None
     read = sum(tensor_bytes(source) or 0 for source in sources if source.memory == "DDR")
@@ -136,12 +147,15 @@ def has_absurd_traffic(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> b
         return False
     if contradiction(layer, layers):
         return True
-    inputs = _input_bytes(layer, layers)
-    output = tensor_bytes(layer)
-    if not (inputs and output):
+    input_bytes = _input_bytes(layer, layers)
+    output_bytes = tensor_bytes(layer)
+    if not (input_bytes and output_bytes):
         return False
-    weights = max(_weight_bytes(layer) or 0, layer.estimate.weight_bytes or 0)
-    return layer.estimate.ddr_mb * 1e6 > _ESTIMATE_SLACK * (inputs + output + weights) + _ESTIMATE_SLACK_BYTES
+    weight_bytes = max(_weight_bytes(layer) or 0, layer.estimate.weight_bytes or 0)
+    return (
+        layer.estimate.ddr_mb * 1e6
+        > _ESTIMATE_SLACK * (input_bytes + output_bytes + weight_bytes) + _ESTIMATE_SLACK_BYTES
+    )
 
 
 def _input_bytes(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> int:
@@ -157,7 +171,10 @@ class Twins(Struct, frozen=True):
 
 
 def work_of(layer: ModelLayer) -> int | None:
-    """MACs where they are real arithmetic, and otherwise the elements of the larger tensor."""
+    """The amount of work that a layer's time should follow: its MACs on the MMA, and otherwise its tensor's elements.
+
+    None where its shape is unknown, or its time depends on the data.
+    """
     if layer.type in layer_types.DATA_DEPENDENT or not layer.output_shape:
         return None
     return layer.macs if layer.type in layer_types.ON_MMA else elements_of(layer)
@@ -190,7 +207,7 @@ def _exact_work(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Hashable
     """A value that is equal for layers that do exactly the same work. None where too little is known."""
     if not (layer.type and layer.input_shape and layer.output_shape) or layer.type in layer_types.DATA_DEPENDENT:
         return None
-    # Without the graph, only MACs show that two layers do the same work.
+    # `bits` is unknown without the compiler's graph file. Then only equal MACs on the MMA can show equal work.
     if layer.bits is None and not (layer.type in layer_types.ON_MMA and layer.macs):
         return None
     sources = (layers.get(source) for source in layer.inputs or ())
@@ -200,7 +217,10 @@ def _exact_work(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Hashable
 
 
 def _lower_median_without(descending: list[int], left_out: int) -> int:
-    """The median of the other twins' cycles. It is the lower median, so that two slow twins cannot hide each other."""
+    """The median of `descending` with one occurrence of `left_out` removed.
+
+    Of two middle values it takes the lower, so that two slow twins cannot hide each other.
+    """
     middle = (len(descending) - 1) // 2
     if left_out >= descending[middle]:  # without it, the later values move up one place
         return descending[middle + 1]

@@ -28,7 +28,10 @@ def kind_of(layer: ModelLayer) -> str | None:
 
 
 def is_smooth_activation(layer: ModelLayer) -> bool:
-    """Whether it is an activation that needs its own layer, where ReLU would fuse. TIDL calls most BatchNorm."""
+    """Whether the layer is an activation such as a sigmoid, which needs its own layer where a ReLU would be fused.
+
+    TIDL runs most of these as a layer of type BatchNorm.
+    """
     function = layer.activation if layer.type == layer_types.BATCH_NORM else layer.type
     return (function or "").lower() in _SMOOTH_ACTIVATIONS
 
@@ -58,7 +61,10 @@ def totals_by_kind(layers: Sequence[Layer], mhz: float) -> tuple[KindTotal, ...]
 
 
 def macs_of(layers: Sequence[Called]) -> int | None:
-    """The layers' MACs, or None where a layer with weights has no count. TI's count for the others is small."""
+    """The layers' MACs in one inference. None where a layer that has weights, or may have, lacks a count.
+
+    Other layers may lack one, since their MACs are few.
+    """
     macs = [layer.macs * calls for layer, calls in layers if layer.macs is not None]
     uncounted = (layer for layer, _ in layers if layer.macs is None)
     if not macs or any(layer.type is None or layer.type in layer_types.WEIGHTED for layer in uncounted):
@@ -77,14 +83,14 @@ def output_elements_of(layers: Iterable[Called]) -> int | None:
 
 
 def main_kind(layers: Iterable[AnyLayer], origin: Origin) -> str | None:
-    """The kind that takes most of the layers' time; or with no times, of their work."""
+    """The kind of layer that takes the most time among these; or, where they have no times, the most MACs."""
     sizes: Counter[str | None] = Counter()
     for layer in layers:
         if not origin.has_times:
             size = layer.macs or 0
         elif isinstance(layer, Layer):
             size = round(layer.cycles_per_inference)
-        else:
+        else:  # an untimed layer
             size = 0
         sizes[kind_of(layer)] += size
     largest_kind, _ = sizes.most_common(1)[0]

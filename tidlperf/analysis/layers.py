@@ -42,9 +42,10 @@ class Place(Struct, frozen=True):
 
 
 def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place) -> Profile:
-    """The profile with those subgraphs, and all that follows from their cycles but for the sections and the call."""
+    """The profile with those subgraphs, their ranked layers, and the totals by kind, of weights and of MACs."""
     subgraphs = _ranked(dict(enumerate(timed, place.first_subgraph)), profile, place)
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
+    # Every layer but the inputs, outputs and constants, each with how often it runs in one inference.
     operators = [
         (layer, subgraph.passes)
         for subgraph in subgraphs
@@ -62,17 +63,20 @@ def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place) 
 
 
 def batch_of(network: MeasuredNetwork) -> int | None:
-    """The batch size, from the inputs' first dimension. In throughput mode the layers are those of one item."""
+    """The batch size: from the first dimension of the network's inputs, or else from its settings."""
+    # Only a shape of four or more dimensions, such as NCHW, is taken to start with the batch.
     first_dimensions = [dimensions[0] for dimensions in network.input_shapes if len(dimensions) > 3]
+    # In throughput mode the network is compiled for one item, so its shapes do not show the batch.
     if not first_dimensions or network.model.mode == THROUGHPUT_MODE:
         return network.model.stated_batch
-    return math.gcd(*first_dimensions) or None
+    return math.gcd(*first_dimensions) or None  # where the inputs differ, the batch divides each of them
 
 
 def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Place) -> tuple[Subgraph, ...]:
-    """The subgraphs, with their layers from the slowest down and each held against what is expected of it.
+    """The subgraphs, with their layers sorted from the slowest down, and each layer's share and expected times added.
 
-    `subgraphs` are by their index in the report. Shares are of the whole network.
+    `subgraphs` are keyed by their index in the report. Shares are of the whole network. A layer's twins do exactly the
+    same work as it does, and its peers are the layers of the same kind.
     """
     origin = profile.origin
     target = Target(profile.clock, profile.soc, [])
@@ -98,7 +102,7 @@ def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Pla
     for key, running_total in zip(slowest_first, running_totals, strict=True):
         layer = timed[key]
         subgraph_layers = layers_by_id[key.subgraph]
-        calls = subgraphs[key.subgraph].passes
+        runs_per_inference = subgraphs[key.subgraph].passes
         measured_cycles = layer.cycles if origin.measured else None
         own_twins = twins.get(key)
         assessed = recast(
@@ -109,11 +113,11 @@ def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Pla
             key=key,
             label=key.label(numbered=place.numbered),
             network=place.network,
-            ms=profile.ms(layer.cycles) * calls,
+            ms=profile.ms(layer.cycles) * runs_per_inference,
             table_ms=profile.ms(layer.cycles),
             share=inference_cycles[key] / network_cycles,
             cumulative_share=running_total / network_cycles,
-            calls_per_inference=calls,
+            calls_per_inference=runs_per_inference,
             kind=kind_of(layer),
             breakdown=_break_down(layer.cycles, layer.counters),
             twins=own_twins.others if own_twins else None,
@@ -136,7 +140,11 @@ def _placed_subgraph(timed: TimedSubgraph, index: int, place: Place, layers: Ite
 
 
 def _break_down(cycles: int, counters: dict[str, int]) -> Breakdown | None:
-    """Where a layer's cycles go, from TI's other timers. Inferred, and withheld where it does not add up."""
+    """Splits a layer's cycles by the table's other timers, which are in `counters`. None where they do not add up.
+
+    TI does not document these timers, so the split is inferred. The kernel runs inside the core loop, whose remainder
+    counts as waiting. The other timers lie outside that loop.
+    """
     if any(name not in counters for name in _BREAKDOWN_TIMERS):
         return None
     kernel, loop, setup, pipe_up = (counters[name] for name in _BREAKDOWN_TIMERS)
@@ -146,7 +154,7 @@ def _break_down(cycles: int, counters: dict[str, int]) -> Breakdown | None:
         padding = counters["paddingTrigger"] + counters.get("paddingWait", 0)
     cross_core = counters.get("Multic7xContextCopyCycles")
     rest = cycles - loop - setup - ramp - (padding or 0) - (cross_core or 0)
-    # A kernel of 0 is a path without timers, and not pure overhead.
+    # A kernel time of 0 means that the layer's code has no timers, and not that all of its time is overhead.
     if kernel == 0 or loop < kernel or rest < 0:
         return None
     return Breakdown(
@@ -183,14 +191,15 @@ def _total_breakdown(layers: Iterable[Layer]) -> TotalBreakdown | None:
 def _weights_against_memory(subgraphs: Sequence[Subgraph], model: Model, soc: Hardware | None) -> Weights | None:
     """The size of one network's weights, and the most of them that could stay on the chip."""
     total_bytes = _weight_bytes(subgraphs)
-    persistence = model.number("ENABLE_PERSIT_WT_ALLOC")
+    persistence = model.number("ENABLE_PERSIT_WT_ALLOC")  # TI's spelling; whether weights may stay on the chip
     if total_bytes is None and persistence is None:
         return None
     msmc_kb = model.number("MSMCSIZE_KB") or (soc.msmc_kb if soc else None)
     l2_kb = model.number("L2MEMSIZE_KB") or (soc.l2_kb if soc else None)
     on_chip_bytes = None
     if total_bytes and msmc_kb and l2_kb:
-        # No artifact says how much of MSMC TIDL needs for its work. That is at least the largest tensor there.
+        # The on-chip memories are MSMC and L2. No artifact says how much of MSMC TIDL needs for tensors, but it is at
+        # least the largest one that is placed there.
         in_msmc = (layer for subgraph in subgraphs for layer in subgraph.layers if layer.memory == "MSMC")
         working_bytes = max((tensor_bytes(layer) or 0 for layer in in_msmc), default=0)
         on_chip_bytes = min(total_bytes, max(0, msmc_kb * 1024 - working_bytes) + l2_kb * 1024)
@@ -204,7 +213,7 @@ def _weights_against_memory(subgraphs: Sequence[Subgraph], model: Model, soc: Ha
 
 
 def _weight_bytes(subgraphs: Sequence[Subgraph]) -> int | None:
-    """The size of all weights. None unless every layer is there, and each that has weights has their size."""
+    """The total size of the network's weights. None if a row, a layer's type or a layer's weight size is missing."""
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
     sizes = [layer.weight_bytes for layer in layers if layer.type in layer_types.WEIGHTED]
     rows_missing = any(subgraph.reconciliation.status == "incomplete" for subgraph in subgraphs)

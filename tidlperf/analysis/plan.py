@@ -1,4 +1,8 @@
-"""What the changes add up to, whether that is enough for the budget, and what else would be."""
+"""What the changes add up to, whether that is enough for the budget, and what else would be.
+
+A change is a finding that has a fix, which its `needs` names. Its saving comes out of one "pool" of time, such as the
+layers or the nodes on Arm. A round is what one core runs for a frame: a call of each network that takes turns on it.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,6 +13,7 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.budget import implausible_ms, judged
+from tidlperf.analysis.expectations import SLOWDOWN_AT_16_BITS
 from tidlperf.analysis.findings import BY_CODE
 from tidlperf.analysis.findings.rule import Pool
 from tidlperf.profile.network import Basis, Profile
@@ -16,7 +21,7 @@ from tidlperf.profile.result import Budget, Finding, Goal, Needs, Result, Round,
 from tidlperf.profile.types import Layer, LayerKey, Section
 from tidlperf.units import to_ms
 
-# The time beside the layers that each latency holds.
+# The pools outside the layers that a latency includes, by what that latency covers.
 _POOLS_IN: dict[Basis | None, tuple[Pool, ...]] = {
     "call": ("overhead", "arm"),
     "parts": ("overhead",),
@@ -27,37 +32,45 @@ _COARSEST_STEP = 64  # in pixels, by which a side of the input is shortened
 
 
 def with_budget(result: Result, goal: Goal) -> Result:
-    """The result with its verdict and plan. Even with no budget, each change gets what it adds to earlier ones."""
+    """The result with its verdict and, where the budget is missed, a plan to meet it.
+
+    Even with no budget, each change is given the saving that it adds to the changes before it.
+    """
     result = judged(result, goal)
-    starts = _frames_to_shorten(result)
-    result = replace(result, findings=tuple(_with_saving_ranges(result, starts)))
+    starting_ms = _frames_to_shorten(result)
+    result = replace(result, findings=tuple(_with_saving_ranges(result, starting_ms)))
     budget = result.budget
     if not budget or budget.met is not False:
         return result
+    # There is nothing to plan where no network has layers, or where the networks fit and only the application misses.
     if not (budget.networks and _must_go_ms(result, budget)):
         return result
     if result.origin.has_times:
-        budget = _with_savings(result, budget, starts)
-    if result.hides_architecture:  # the changes that are left may be enough, but cannot be said to fall short
+        budget = _with_savings(result, budget, starting_ms)
+    # A ticket that hides the model lacks some findings. The rest may be enough, but cannot be said to fall short.
+    if result.hides_architecture:
         if not budget.findings_suffice:
             budget = replace(budget, findings_suffice=None, findings_ms=None)
         return replace(result, budget=budget)
-    # Where only late frames or a wait make it miss, their cause is what to change.
-    has_own_cause = budget.frame_ms <= budget.budget_ms and (budget.late or budget.wait_ms)
-    if budget.findings_suffice or has_own_cause or not budget.needed_ms:
+    # Where the typical frame fits, and only late frames or a wait miss the budget, cutting the model is not the remedy.
+    typical_frame_fits_but_late = budget.frame_ms <= budget.budget_ms and (budget.late or budget.wait_ms)
+    if budget.findings_suffice or typical_frame_fits_but_late or not budget.needed_ms:
         return replace(result, budget=budget)
     return replace(result, budget=_with_model_cuts(result, budget))
 
 
 def _must_go_ms(result: Result, budget: Budget) -> float:
-    """The time that the judged round must lose, to meet its budget and its rate."""
-    needs = [budget.needed_ms or 0]
+    """The time that must be saved in the round that the budget reports on.
+
+    It is the largest of: the excess over the budget, a call's excess over its period, and a core's overload per period.
+    """
+    excesses_ms = [budget.needed_ms or 0]
     cores = result.sharing.cores if result.sharing else ()
     for number in budget.networks:
         if core_use := result.profiles[number].core_use:
-            needs.append((core_use.call_ms or 0) - core_use.period_ms)
-            needs += [(core.load - 1) * core_use.period_ms for core in cores if number in core.networks]
-    return max(needs)
+            excesses_ms.append((core_use.call_ms or 0) - core_use.period_ms)
+            excesses_ms += [(core.load - 1) * core_use.period_ms for core in cores if number in core.networks]
+    return max(excesses_ms)
 
 
 def _keep_their_rates(result: Result, changes: Sequence[Finding]) -> bool:
@@ -70,6 +83,7 @@ def _keep_their_rates(result: Result, changes: Sequence[Finding]) -> bool:
         saved_ms = sum(change.added_saving_ms or 0 for change in its_changes)
         if (core_use.call_ms or 0) - saved_ms > core_use.period_ms:
             return False
+        # A saving on Arm shortens the call, but takes no load off the C7x.
         on_c7x_ms = sum(change.added_saving_ms or 0 for change in its_changes if pool_of(change) != "arm")
         freed[profile.number] = on_c7x_ms / core_use.period_ms
     cores = result.sharing.cores if result.sharing else ()
@@ -77,14 +91,17 @@ def _keep_their_rates(result: Result, changes: Sequence[Finding]) -> bool:
 
 
 def _frames_to_shorten(result: Result) -> dict[Round, float]:
-    """Each round's time as the budget judges it, less any implausible estimates. With no budget, its latency."""
+    """Each round's time before any change: at the goal's percentile, less any implausible estimates.
+
+    With no budget, it is the sum of its networks' latencies.
+    """
     if not result.round_times:
         return {a_round: result.added_up(a_round, attrgetter("latency_ms")) or 0 for a_round in result.rounds}
     starts = {}
     for times in result.round_times:
         judged_ms = times.at(result.goal) or times.typical_ms
         starts[times.of] = judged_ms - implausible_ms(result.members(times.of))
-    # A call that is shorter than its own parts misses by what those prove.
+    # A timed call can be shorter than its own measured parts. The miss then rests on the lower bound, so start there.
     if result.judged_round and result.budget and result.budget.at_least_ms:
         starts[result.judged_round] = max(starts[result.judged_round], result.budget.at_least_ms)
     return starts
@@ -104,9 +121,10 @@ class _TimeLeft:
             self._pools[pool] = max(savings, default=0)
 
     def take(self, finding: Finding) -> float:
-        """Applies a change, and returns the cycles that it adds to the saving.
+        """Applies a change, and returns the cycles that it saves beyond the earlier changes.
 
-        Savings from one layer overlap, but a share is taken of whatever is left.
+        Of two savings in one layer, only the larger counts. But a "share-of-layers" change, such as 8 bits in place of
+        16, saves its share of whatever the others leave.
         """
         pool = pool_of(finding)
         if pool not in ("layers", "share-of-layers"):
@@ -138,11 +156,15 @@ def pool_of(finding: Finding) -> Pool:
     return BY_CODE[finding.code].pool
 
 
-def _with_saving_ranges(result: Result, starts: Mapping[Round, float]) -> Iterator[Finding]:
-    """The findings, added up twice: with the most that each could save, and with the least."""
-    at_most = _added_up(result, result.findings, starts)
-    at_least = _added_up(result, list(map(_at_its_least, result.findings)), starts)
+def _with_saving_ranges(result: Result, starting_ms: Mapping[Round, float]) -> Iterator[Finding]:
+    """The findings, each with the range of its saving and of the time that is left after it.
+
+    They are added up twice: once with the most that each could save, and once with the least.
+    """
+    at_most = _added_up(result, result.findings, starting_ms)
+    at_least = _added_up(result, list(map(_at_its_least, result.findings)), starting_ms)
     for finding, low_end in zip(at_most, at_least, strict=True):
+        # In `low_end`, the fields for the most saving hold the least one.
         least_ms = None if finding.min_saving_cycles is None else low_end.max_saving_ms
         yield replace(finding, min_saving_ms=least_ms, most_left_ms=low_end.left_ms)
 
@@ -154,30 +176,30 @@ def _at_its_least(finding: Finding) -> Finding:
     return replace(finding, max_saving_cycles=finding.min_saving_cycles or 0, layer_savings=finding.layer_min_savings)
 
 
-def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round, float]) -> Iterator[Finding]:
+def _added_up(result: Result, findings: Sequence[Finding], starting_ms: Mapping[Round, float]) -> Iterator[Finding]:
     """The findings, each with what it adds to the saving of those before it, and the round's time that is left.
 
-    `starts` is each round's time with no change.
+    `starting_ms` has each round's time with no change.
     """
-    left = dict(starts)
-    round_of = {number: a_round for a_round in starts for number in a_round.networks}
+    ms_left = dict(starting_ms)
+    round_of = {number: a_round for a_round in starting_ms for number in a_round.networks}
     time_left: dict[int, _TimeLeft] = {}  # by network
-    taken: dict[int, Finding] = {}  # by index
+    applied: dict[int, Finding] = {}  # by index
     for index, original in enumerate(findings):
         number, cycles = original.network, original.max_saving_cycles
         most_ms = None if cycles is None else to_ms(cycles, result.clock.mhz)
         finding = replace(original, max_saving_ms=most_ms, added_saving_ms=None, left_ms=None, instead_of=None)
-        if not finding.needs or number is None or number not in round_of:
+        if not finding.needs or number is None or number not in round_of:  # no fix, or not about one timed network
             yield finding
             continue
-        rival = _conflicting_change(finding, taken)
-        nothing_ms = None if most_ms is None else 0.0  # an unknown saving stays unknown
-        if rival is not None:
-            yield replace(finding, added_saving_ms=nothing_ms, instead_of=rival)
+        conflicting_index = _conflicting_change(finding, applied)
+        no_saving_ms = None if most_ms is None else 0.0  # an unknown saving stays unknown
+        if conflicting_index is not None:
+            yield replace(finding, added_saving_ms=no_saving_ms, instead_of=conflicting_index)
             continue
-        taken[index] = finding
+        applied[index] = finding
         if most_ms is None or pool_of(finding) == "application":  # the application is not part of the latency
-            yield replace(finding, added_saving_ms=nothing_ms)
+            yield replace(finding, added_saving_ms=no_saving_ms)
             continue
         if number not in time_left:
             of_this_network = [other for other in findings if other.network == number]
@@ -185,26 +207,27 @@ def _added_up(result: Result, findings: Sequence[Finding], starts: Mapping[Round
         added_ms = to_ms(time_left[number].take(finding), result.clock.mhz)
         its_round = round_of[number]
         calls = its_round.calls[its_round.networks.index(number)]
-        left[its_round] = max(0.0, left[its_round] - added_ms * calls)
-        yield replace(finding, added_saving_ms=added_ms, left_ms=left[its_round] if starts[its_round] else None)
+        ms_left[its_round] = max(0.0, ms_left[its_round] - added_ms * calls)
+        yield replace(finding, added_saving_ms=added_ms, left_ms=ms_left[its_round] if starting_ms[its_round] else None)
 
 
-def _conflicting_change(finding: Finding, taken: Mapping[int, Finding]) -> int | None:
-    """The index of the first change taken whose options the compiler refuses beside this one's."""
-    for index, other in taken.items():
+def _conflicting_change(finding: Finding, applied: Mapping[int, Finding]) -> int | None:
+    """The index of the first change in `applied` that the compiler refuses to combine with this finding's change."""
+    for index, other in applied.items():
         if other.network == finding.network and any(other.options.get(option) for option in finding.refused_with):
             return index
     return None
 
 
-def _with_savings(result: Result, budget: Budget, starts: Mapping[Round, float]) -> Budget:
+def _with_savings(result: Result, budget: Budget, starting_ms: Mapping[Round, float]) -> Budget:
     """The missed budget, with what the changes could save, whether that is enough, and how many it would take."""
 
     def ms_left_by(changes: Iterable[Finding]) -> dict[Round, float]:
         """Each round's time after these changes, which have been added up already."""
+        # `left_ms` is a running total that only falls, so a round's smallest is its time after all the changes.
         counted = [change for change in changes if change.left_ms is not None]
         left = {}
-        for its_round, start_ms in starts.items():
+        for its_round, start_ms in starting_ms.items():
             after_each = [change.left_ms or 0 for change in counted if change.network in its_round.networks]
             left[its_round] = min([start_ms, *after_each])
         return left
@@ -216,11 +239,11 @@ def _with_savings(result: Result, budget: Budget, starts: Mapping[Round, float])
     changes = result.changes
 
     def cheapest_cost() -> Needs | None:
-        """The lowest cost at which the changes of that cost and below suffice."""
+        """The cheapest kind of change, from a setting up to retraining, that suffices with the cheaper kinds."""
         costs: tuple[Needs, ...] = get_args(Needs)
         for count, cost in enumerate(costs, 1):
             affordable = [change for change in changes if change.needs in costs[:count]]
-            if suffice(_added_up(result, affordable, starts)):
+            if suffice(_added_up(result, affordable, starting_ms)):
                 return cost
         return None
 
@@ -231,8 +254,8 @@ def _with_savings(result: Result, budget: Budget, starts: Mapping[Round, float])
                 return count
         return None
 
-    judged_round = next(a_round for a_round in starts if a_round.networks == budget.networks)
-    low_ends = list(_added_up(result, list(map(_at_its_least, changes)), starts))
+    judged_round = next(a_round for a_round in starting_ms if a_round.networks == budget.networks)
+    low_ends = list(_added_up(result, list(map(_at_its_least, changes)), starting_ms))
     # Where part of the call was not measured and has no bound, no saving makes a fit likely.
     is_bounded = budget.at_most_ms is not None or not result.origin.measured
     are_enough: bool | None = suffice(changes)
@@ -243,8 +266,8 @@ def _with_savings(result: Result, budget: Budget, starts: Mapping[Round, float])
         are_enough = None
     return replace(
         budget,
-        findings_ms=starts[judged_round] - ms_left_by(changes)[judged_round],
-        findings_min_ms=(starts[judged_round] - ms_left_by(low_ends)[judged_round]) or None,
+        findings_ms=starting_ms[judged_round] - ms_left_by(changes)[judged_round],
+        findings_min_ms=(starting_ms[judged_round] - ms_left_by(low_ends)[judged_round]) or None,
         findings_suffice=are_enough,
         changes_needed=fewest_needed(changes),
         changes_to_be_sure=fewest_needed(low_ends) if is_bounded else None,
@@ -253,18 +276,20 @@ def _with_savings(result: Result, budget: Budget, starts: Mapping[Round, float])
 
 
 def _may_save_enough(result: Result, budget: Budget) -> bool:
-    """Whether a change with no upper bound covers layers whose time above their floors is all that must go."""
-    open_keys = {key for change in result.changes if change.may_save_more for key in change.keys}
-    layers = [layer for layer in result.layers if layer.key in open_keys]
-    # The floors are those of 16 bits, which are four times those of 8.
-    spare_cycles = sum((layer.cycles - (layer.floor_cycles or 0) / 4) * layer.calls_per_inference for layer in layers)
+    """Whether the changes marked `may_save_more` could be enough, if their layers came down to their floors."""
+    layer_keys = {key for change in result.changes if change.may_save_more for key in change.keys}
+    layers = [layer for layer in result.layers if layer.key in layer_keys]
+    # The only such change is from 16 bits to 8, so the floors that count are those at 8 bits.
+    spare_cycles = sum(
+        (layer.cycles - (layer.floor_cycles or 0) / SLOWDOWN_AT_16_BITS) * layer.calls_per_inference for layer in layers
+    )
     return to_ms(spare_cycles, result.clock.mhz) >= _must_go_ms(result, budget)
 
 
 def _with_model_cuts(result: Result, budget: Budget) -> Budget:
     """The missed budget, with the last resorts: the sections to cut in the slowest network, and a smaller input."""
     judged_round = next(times.of for times in result.round_times if times.of.networks == budget.networks)
-    slowest, calls = max(result.members(judged_round), key=lambda member: member[0].total_cycles * member[1])
+    slowest, calls = max(result.members(judged_round), key=_cycles_in_round)
     needed_ms = _must_go_ms(result, budget)
     budget = replace(budget, network_to_cut=slowest.number)
     if result.origin.has_times:
@@ -273,6 +298,11 @@ def _with_model_cuts(result: Result, budget: Budget) -> Budget:
     elif slowest.only_floors:
         return budget  # a miss by the floors says that it is too slow, and not by how much
     return replace(budget, smaller_input=_smaller_input(slowest, calls, budget, needed_ms))
+
+
+def _cycles_in_round(member: tuple[Profile, float]) -> float:
+    profile, calls = member
+    return profile.total_cycles * calls
 
 
 def _savings_by_layer(finding: Finding, layers: dict[LayerKey, Layer]) -> dict[LayerKey, float]:
@@ -300,9 +330,10 @@ def _section_times(profile: Profile, calls: float) -> dict[Section, float]:
 
 
 def _sections_holding(times: dict[Section, float], needed_ms: float) -> dict[str, float]:
-    """The times, by name, of the smallest section that holds `needed_ms`, or else of enough outermost ones.
+    """The sections that take at least `needed_ms`, each with its time, by name.
 
-    Empty where the network has no parts to choose from, or all together are too small.
+    That is the smallest single section that does, or else the largest top-level sections until they add up to it. Empty
+    where the network has no parts to choose from, or all together are too small.
     """
     outermost = sorted((section for section in times if section.parent is None), key=times.__getitem__, reverse=True)
     enough = [section for section, ms in times.items() if ms >= needed_ms]
@@ -320,30 +351,37 @@ def _sections_holding(times: dict[Section, float], needed_ms: float) -> dict[str
 
 
 def _smaller_input(profile: Profile, calls: float, budget: Budget, needed_ms: float) -> SmallerInput | None:
-    """The input at which the frame would fit, if the layers' time followed its pixels. None if that is too small."""
+    """How much smaller the input must be to save `needed_ms`, if the layers' time is proportional to its pixels.
+
+    `calls` are the network's in one frame. None where no time would scale, or the input would have to be too small.
+    """
     layers = sorted(profile.layers, key=lambda layer: layer.key)
     frame_ms = budget.budget_ms + (budget.needed_ms or 0)
     if profile.origin.has_times:
-        scaled_in_a_call_ms = sum(_plausible_ms(profile, layer) * _share_that_scales(layer) for layer in layers)
-        scaled_ms = min(frame_ms, calls * scaled_in_a_call_ms)
-    else:
-        scaled_ms = profile.ms(profile.compiler_total_cycles or 0)
-    if not scaled_ms:
+        scalable_per_call_ms = sum(_plausible_ms(profile, layer) * _share_that_scales(layer) for layer in layers)
+        scalable_ms = min(frame_ms, calls * scalable_per_call_ms)
+    else:  # only the compiler's total is known, and all of it is taken to scale
+        scalable_ms = profile.ms(profile.compiler_total_cycles or 0)
+    if not scalable_ms:
         return None
-    pixel_share = 1 - needed_ms / scaled_ms
+    pixel_share = 1 - needed_ms / scalable_ms
     if pixel_share < _LEAST_PIXELS:
         return None
-    smaller = SmallerInput(pixel_share=pixel_share, fixed_ms=frame_ms - scaled_ms)
-    maps = [layer for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS and _has_pixels(layer)]
-    # A later subgraph's input is some feature map.
-    in_first_subgraph = maps and maps[0].key.subgraph == layers[0].key.subgraph and not profile.conditions.partial
+    smaller = SmallerInput(pixel_share=pixel_share, fixed_ms=frame_ms - scalable_ms)
+
+    # Give a height and width too, if the first layer that works on a feature map shows the size of the input.
+    map_layers = [layer for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS and _has_pixels(layer)]
+    # In a later subgraph, that layer's input would be an inner feature map and not the model's input.
+    in_first_subgraph = (
+        map_layers and map_layers[0].key.subgraph == layers[0].key.subgraph and not profile.conditions.partial
+    )
     if not in_first_subgraph:
         return smaller
-    input_shape = maps[0].input_shape or ()
+    input_shape = map_layers[0].input_shape or ()
     if len(input_shape) < 2:
         return smaller
     height, width = input_shape[-2:]
-    shapes = [layer.output_shape for layer in maps if layer.output_shape and _keeps_a_map(layer)]
+    shapes = [layer.output_shape for layer in map_layers if layer.output_shape and _keeps_a_map(layer)]
     fitting_height = _shorter_side(height, math.sqrt(pixel_share), [shape[-2] for shape in shapes])
     fitting_width = _shorter_side(width, math.sqrt(pixel_share), [shape[-1] for shape in shapes])
     fitting = None
@@ -353,14 +391,15 @@ def _smaller_input(profile: Profile, calls: float, budget: Budget, needed_ms: fl
 
 
 def _shorter_side(side: int, scale: float, map_sides: list[int]) -> int:
-    """A side of the input, scaled and rounded down. `map_sides` are that side's lengths in the feature maps.
+    """The input's height or width, scaled and rounded down to a length that the model can take.
 
-    Each halving of the feature maps needs an even size, so the new side keeps the old one's power of two.
+    `map_sides` are that side's lengths in the feature maps. Each halving of a feature map needs an even length, so the
+    new side stays a multiple of the power of two by which the model divides it.
     """
-    coarsest = max(1, min(map_sides, default=side))
-    halvings = round(math.log2(max(1, side / coarsest)))
-    step = math.gcd(side, _COARSEST_STEP, 2**halvings)
-    return int(side * scale) // step * step
+    smallest_map_side = max(1, min(map_sides, default=side))
+    halvings = round(math.log2(max(1, side / smallest_map_side)))
+    multiple = math.gcd(side, _COARSEST_STEP, 2**halvings)
+    return int(side * scale) // multiple * multiple
 
 
 def _keeps_a_map(layer: Layer) -> bool:
@@ -373,7 +412,7 @@ def _keeps_a_map(layer: Layer) -> bool:
 
 
 def _has_pixels(layer: Layer) -> bool:
-    """Whether the layer works on a feature map. It is taken to, where its shapes are unknown."""
+    """Whether the layer works on a feature map, and not on a vector. Unknown shapes are taken for a feature map."""
     shapes = [shape for shape in (layer.input_shape, layer.output_shape) if shape]
     if not shapes:
         return True

@@ -1,4 +1,11 @@
-"""The time of each real round: all that ran from one call of the most frequent network to its next."""
+"""The time of each real round: all that ran from one call of the most frequent network to its next.
+
+To users, a round is a frame. Its `members` are its networks, each with its calls in a typical round. A network's
+`highest` total is its most complete time. The levels of time, each holding the one before, are "layers", "network" (all
+the C7x's time), "parts" (with the copy-in) and "call".
+
+In a `Bounds`, `below` and `above` are the doubts that explain why `low` and `high` differ from the measured time.
+"""
 
 import math
 from collections import Counter
@@ -17,11 +24,14 @@ from tidlperf.profile.types import LayerKey, Subgraph, Timeline
 from tidlperf.trace.types import Array
 
 _FRAMES_NAMED, _LAYERS_NAMED = 5, 3
-_LASTING = 3  # frames in a row at a new level make a step
+_LASTING = 3  # so many frames in a row at a new time show a lasting change
 
 
 def time_round(result: Result, of: Round, budget_ms: float | None = None) -> RoundTimes | None:
-    """The times of a round and their bounds. None where its networks have no time at all."""
+    """The typical time of the round `of`, the time of each of its frames, and bounds on both. None if it has no time.
+
+    `budget_ms` decides which frames count as late.
+    """
     members = [(profile, calls) for profile, calls in result.members(of) if profile.highest]
     if not members:
         return None
@@ -40,6 +50,7 @@ def time_round(result: Result, of: Round, budget_ms: float | None = None) -> Rou
         high_ms=no_frames,
     )
     from_tables = _with_the_tables(without_frames, members, bounds, budget_ms)
+    # A lone network's calls that were timed with tracing off are better frames than its tables.
     first_profile, _ = members[0]
     if len(members) == 1 and len(first_profile.untraced_calls_ms) > 1:
         return _with_the_calls(from_tables, first_profile)
@@ -47,9 +58,9 @@ def time_round(result: Result, of: Round, budget_ms: float | None = None) -> Rou
 
 
 def _with_the_calls(times: RoundTimes, profile: Profile) -> RoundTimes:
-    """The times, with the calls that were timed one by one, with tracing off, as the frames.
+    """The times, with one frame for each call that was timed with tracing off.
 
-    The tables are of other calls, so they explain none of these.
+    The tables are from other calls. So every frame gets their mean time for the layers, and no late frame gets a cause.
     """
     ms = np.array(profile.untraced_calls_ms)
     beyond_typical = ms - times.typical_ms
@@ -62,6 +73,8 @@ def _with_the_calls(times: RoundTimes, profile: Profile) -> RoundTimes:
         numbers=np.arange(len(ms)) + 1,
         layers_ms=np.full(len(ms), layers_ms),
         queued_ms=np.zeros(len(ms)),
+        # Each frame's bounds are the typical call's, shifted by its difference. A lower bound of 0 means that none is
+        # known.
         low_ms=beyond_typical + times.bounds.low if times.bounds.low else np.zeros(len(ms)),
         high_ms=beyond_typical + times.bounds.high,
         lost=0,
@@ -81,28 +94,29 @@ def _with_the_tables(
 
     The rounds are counted by the anchor: a subgraph that the most frequent network calls once in each inference.
     """
-    leader, _ = max(members, key=lambda member: member[1])
-    anchor = next((subgraph for subgraph in leader.subgraphs if subgraph.calls_per_inference == 1), None)
+    most_frequent, _ = max(members, key=lambda member: member[1])
+    anchor = next((subgraph for subgraph in most_frequent.subgraphs if subgraph.calls_per_inference == 1), None)
     if not (anchor and anchor.timeline):
         return without_frames
-    subgraph_calls = _calls_in_each_round(members, leader, anchor.index, anchor.timeline)
+    subgraph_calls = _calls_in_each_round(members, most_frequent, anchor.index, anchor.timeline)
     if not subgraph_calls:
         return without_frames
     # From here on, each array has one entry a round.
     after_warm_up = ~np.any([calls.warm_up for calls in subgraph_calls], axis=0)
     lost = np.any([calls.lost for calls in subgraph_calls], axis=0)
     ms = np.sum([calls.ms for calls in subgraph_calls], axis=0)
-    if _is_sorting_unsure(members):
+    if _is_sorting_unsure(members):  # the tables may not all belong to the round, so their sum is no lower bound
         low_ms = np.full(len(ms), without_frames.bounds.low)
     else:
         low_ms = np.sum([calls.lower_bounds(bounds[calls.profile.number]) for calls in subgraph_calls], axis=0)
     high_ms = np.sum([calls.upper_bounds(bounds[calls.profile.number]) for calls in subgraph_calls], axis=0)
-    # What is left of a round may be too long already, whatever the rest of it took.
+    # Rounds with a lost table or a warm-up table are left out, unless the rest of the round is over the budget already.
+    # The anchor's own warm-up is always left out.
     anchor_warms_up = np.isin(np.arange(len(ms)), anchor.timeline.warm_up)
-    is_over = (low_ms > (budget_ms or np.inf)) & ~anchor_warms_up
-    kept = (after_warm_up & ~lost) | is_over
-    late = is_over & ~lost & (ms > without_frames.typical_ms * (1 + NOTABLY_SLOWER))
-    # A capture may begin or end in the middle of a round, which is then no part of it, and so is not damaged.
+    is_surely_over_budget = (low_ms > (budget_ms or np.inf)) & ~anchor_warms_up
+    kept = (after_warm_up & ~lost) | is_surely_over_budget
+    late = is_surely_over_budget & ~lost & (ms > without_frames.typical_ms * (1 + NOTABLY_SLOWER))
+    # A capture may begin or end in the middle of a round. Such a round is incomplete, but does not count as damaged.
     damaged_rounds = int((after_warm_up & ~kept & ~_starts_or_ends_a_run(anchor.timeline)).sum())
     return replace(
         without_frames,
@@ -127,7 +141,7 @@ def _starts_or_ends_a_run(timeline: Timeline) -> Array:
 
 
 def _is_sorting_unsure(members: Sequence[tuple[Profile, float]]) -> bool:
-    """Whether the round's time depends on an unsure sorting of the tables into networks."""
+    """Whether the round's time depends on a guess about which tables belong to which network."""
     calls = [profile.call for profile, _ in members]
     timed_by_user = all(call and call.wall_source == "option" and not call.is_too_short for call in calls)
     if len(calls) > 1 and timed_by_user:
@@ -138,40 +152,51 @@ def _is_sorting_unsure(members: Sequence[tuple[Profile, float]]) -> bool:
 def _typical_bounds(members: Sequence[tuple[Profile, float]], bounds: dict[int, CallBounds]) -> Bounds:
     """Bounds on a typical round's whole calls. `bounds` are those on one call, by network."""
     parts = [bounds[profile.number].typical.times(calls) for profile, calls in members]
-    if _is_sorting_unsure(members):  # one network's tables may have been read as two, so their times cannot be added
+    # One network's tables may have been read as two networks. Then only the slowest of them is a sure lower bound.
+    if _is_sorting_unsure(members):
         whole = summed(parts)
-        unsure = (doubt for profile, _ in members for doubt in profile.doubts if doubt in SORTING_DOUBTS)
-        return replace(whole, low=max(part.low for part in parts), below=(*whole.below, *unsure))
+        sorting_doubts = (doubt for profile, _ in members for doubt in profile.doubts if doubt in SORTING_DOUBTS)
+        return replace(whole, low=max(part.low for part in parts), below=(*whole.below, *sorting_doubts))
     return summed(parts)
 
 
 def bounds_at(result: Result, times: RoundTimes) -> Bounds:
-    """Bounds on the round's whole calls, at the goal's percentile."""
+    """Bounds on the round's whole calls, at the goal's percentile.
+
+    They start as the bounds on the typical round, and are replaced by those of the single frames where these are
+    usable.
+    """
     goal = result.goal
     members = result.members(times.of)
     frame_doubts: list[Doubt] = []
     if not times.from_the_calls:
         frame_doubts = [doubt for profile, _ in members for doubt in _frame_doubts(profile)]
+    # "Uneven" frames differ too much for any one to be typical, so even the median is then taken from the frames.
     is_uneven = bool(with_effect(frame_doubts, "uneven"))
-    has_frames = len(times.ms) > 0 and (goal.percentile != MEDIAN or is_uneven)
+    judge_by_frames = len(times.ms) > 0 and (goal.percentile != MEDIAN or is_uneven)
     bounds = times.bounds
-    if has_frames and not may_be_too_high(frame_doubts):
+
+    # The lower bound.
+    if judge_by_frames and not may_be_too_high(frame_doubts):
         with_lost_frames = np.append(times.low_ms, np.zeros(times.lost))  # a lost frame may have taken no time
         bounds = replace(bounds, low=at_percentile(with_lost_frames, goal.percentile))
         if bounds.low < at_percentile(times.low_ms, goal.percentile):
             bounds = replace(bounds, below=(*bounds.below, "frames-lost"))
+
+    # The upper bound. If there is none, only add the doubt that the frames are too few to give the percentile.
     if math.isinf(bounds.high):
         return bounds if times.at(goal) else bounds.doubted(["no-frames"])
     late_calls_ms = 0 if times.from_the_calls else _late_calls_ms(members, goal.percentile)
-    with_late_calls = bounds.high + late_calls_ms
-    # A call that was timed apart does not rest on a doubtful trace, and is then one figure.
+    high_with_late_calls = bounds.high + late_calls_ms
+    # The tables' times may be too low, yet the upper bound has none of their doubts. So it comes from a call that was
+    # timed apart from the trace, and only that one figure can be used.
     is_timed_apart = may_be_too_low(frame_doubts) and not set(frame_doubts) & set(bounds.above)
-    if has_frames and not is_timed_apart:
+    if judge_by_frames and not is_timed_apart:
         bounds = _with_the_slow_frames(bounds, times, goal.percentile, is_uneven=is_uneven)
     elif goal.percentile > MEDIAN:
         bounds = _from_one_figure(result, times, bounds)
-    if with_late_calls > bounds.high:
-        bounds = replace(bounds, high=with_late_calls, above=(*bounds.above, "calls-vary"))
+    if high_with_late_calls > bounds.high:
+        bounds = replace(bounds, high=high_with_late_calls, above=(*bounds.above, "calls-vary"))
     return _doubted_if_too_few(bounds, result, times)
 
 
@@ -179,21 +204,23 @@ def _doubted_if_too_few(bounds: Bounds, result: Result, times: RoundTimes) -> Bo
     """The bounds, without the upper one where the user named a percentile that so few frames cannot show."""
     goal = result.goal
     members = result.members(times.of)
-    is_an_average = all("call" in profile.totals for profile, _ in members) and goal.percentile <= MEDIAN
+    # A timed call is a typical time already, so it needs no frames to show the median or a lower percentile.
+    timed_call_suffices = all("call" in profile.totals for profile, _ in members) and goal.percentile <= MEDIAN
     frames = len(times.ms) + times.lost
     if not frames:
         frames = min(profile.frames_used for profile, _ in members)
-    if goal.percentile_named and frames < goal.frames_needed and not is_an_average:
+    if goal.percentile_named and frames < goal.frames_needed and not timed_call_suffices:
         return bounds.doubted(["few-frames" if frames > 1 else "no-frames"])
     return bounds
 
 
 def _late_calls_ms(members: Sequence[tuple[Profile, float]], percentile: float) -> float:
-    """How far the timed calls at the percentile are over the typical ones. The tables may show none of that."""
+    """How much longer the timed calls take at the percentile than typically. The tables may show none of that delay."""
     late_ms = 0.0
     for profile, calls in members:
         if profile.call and profile.call.each_ms and profile.call.wall_ms and percentile > MEDIAN:
             beyond_ms = at_percentile(np.array(profile.call.each_ms), percentile) - profile.call.wall_ms
+            # A network that runs in only some rounds still adds its whole delay to those.
             late_ms += max(0.0, beyond_ms) * max(1, calls)
     return late_ms
 
@@ -204,32 +231,34 @@ def _with_the_slow_frames(bounds: Bounds, times: RoundTimes, percentile: float, 
     high = at_percentile(with_lost_frames, percentile)
     if high > at_percentile(times.high_ms, percentile):
         bounds = replace(bounds, above=(*bounds.above, "frames-lost"))
-    # After a step, the last frames show what it takes now, however few they are.
-    latest = float(times.high_ms[-_LASTING:].min())
-    if is_uneven and latest > high:
-        return replace(bounds, high=latest, above=(*bounds.above, "mixed"))
+    # After a lasting slowdown, the last frames show the current time, even if they are too few to reach the percentile.
+    last_frames_ms = float(times.high_ms[-_LASTING:].min())
+    if is_uneven and last_frames_ms > high:
+        return replace(bounds, high=last_frames_ms, above=(*bounds.above, "mixed"))
     return replace(bounds, high=high)
 
 
 def _from_one_figure(result: Result, times: RoundTimes, bounds: Bounds) -> Bounds:
-    """The bounds at a percentile, where the frames' times are not known.
+    """The bounds at a percentile above the median, where only a typical time is known and not each frame's.
 
-    A timed call, or a lone table, stands for every frame unless a percentile was named.
+    A timed call, or a lone table, stands for every frame unless the user named the percentile. Otherwise there is no
+    upper bound.
     """
     members = result.members(times.of)
-    is_all_there_is = all("call" in profile.totals or profile.frames_used <= 1 for profile, _ in members)
-    if result.goal.percentile_named or not is_all_there_is:
+    has_only_one_figure = all("call" in profile.totals or profile.frames_used <= 1 for profile, _ in members)
+    if result.goal.percentile_named or not has_only_one_figure:
         return bounds.doubted(["no-frames"])
-    # A frame may hold a whole call of a network that runs only now and then.
-    rare = ((profile, calls) for profile, calls in members if calls < 1)
-    more_ms = sum(call_bounds(profile).typical.high * (1 - calls) for profile, calls in rare)
+    # The typical round has only a fraction of a call of a network that runs now and then. A real frame may have all of
+    # it.
+    occasional = ((profile, calls) for profile, calls in members if calls < 1)
+    more_ms = sum(call_bounds(profile).typical.high * (1 - calls) for profile, calls in occasional)
     if not more_ms:
         return bounds
     return replace(bounds, high=bounds.high + more_ms, above=(*bounds.above, "no-frames"))
 
 
 def _highest_timed_by_tables(profile: Profile) -> Total:
-    """The highest level that the tables have figures of their own for."""
+    """The network's most complete total for which the log has a figure with each table, and not only a mean."""
     timelines = [subgraph.timeline for subgraph in profile.subgraphs]
     if "parts" in profile.totals and all(timeline and timeline.process_us for timeline in timelines):
         return profile.totals["parts"]
@@ -239,44 +268,48 @@ def _highest_timed_by_tables(profile: Profile) -> Total:
 
 
 def _frame_doubts(profile: Profile) -> tuple[Doubt, ...]:
-    """The doubts on the frames that the tables give. A call that was timed apart takes these with the frames."""
+    """The doubts that apply to the frames' times from the tables.
+
+    They apply even where the typical call was timed separately, since the frames' variation still comes from the
+    tables.
+    """
     if not profile.subgraphs:
         return ()
     return tuple(doubt for doubt in _highest_timed_by_tables(profile).doubts if doubt in profile.doubts)
 
 
 class _SubgraphCalls:
-    """What one subgraph's calls add to each round. The `anchor` is called once in each.
+    """What one subgraph's calls add to each round. `anchor` is the timeline of a subgraph that is called once in each.
 
-    `share` is its network's calls in a typical round. It `leads` if that network is the anchor's, and is `early` if it
-    also runs before the anchor.
-
-    Its arrays have one entry a round. `ms` is the calls' time, and `excess` is what each cause added to the usual
-    time. `warm_up` and `lost` mark the rounds with a table of the warm-up, and those with a call of unknown time.
+    Its arrays have one entry a round. `ms` is the calls' time, and `excess` is what each cause added to the usual time.
+    `warm_up` and `lost` mark the rounds with a table of the warm-up, and those with a call of unknown time.
     """
 
     def __init__(
         self,
         profile: Profile,
-        share: float,
+        network_calls_per_round: float,
         subgraph: Subgraph,
         timeline: Timeline,
         anchor: Timeline,
         *,
-        leads: bool,
-        early: bool,
+        in_anchors_network: bool,
+        precedes_anchor: bool,
     ) -> None:
         self.profile = profile
         self.subgraph = subgraph
-        self.leads = leads
+        self.in_anchors_network = in_anchors_network
         self._grown = timeline.grown
-        self._count = len(anchor.places)
+        self._count = len(anchor.places)  # of rounds
+
+        # Find each table's round from its place in the log. It belongs to the anchor's last call before it, unless its
+        # subgraph runs ahead of the anchor in the same inference: then it belongs to the anchor's next call.
         rounds = np.searchsorted(anchor.places, timeline.places, "right")
-        if not (leads and early):  # the table belongs to the anchor's last call, and not to its next
+        if not (in_anchors_network and precedes_anchor):
             rounds -= 1
-        inside = (rounds >= 0) & (rounds < self._count)
-        inside &= np.take(anchor.runs, rounds, mode="clip") == timeline.runs
-        self._rounds = np.where(inside, rounds, self._count)  # by table; an extra bin takes the tables of no round
+        has_a_round = (rounds >= 0) & (rounds < self._count)
+        has_a_round &= np.take(anchor.runs, rounds, mode="clip") == timeline.runs  # a round never spans two runs
+        self._rounds = np.where(has_a_round, rounds, self._count)  # by table; an extra bin takes the tables of no round
         is_warm_up = np.isin(np.arange(len(timeline.cycles)), timeline.warm_up)
         self.warm_up = self._sum_by_round(is_warm_up) > 0
         self._rounds[is_warm_up] = self._count
@@ -301,12 +334,16 @@ class _SubgraphCalls:
         self._inferences = np.zeros(self._count)
         self._add_rest_of_latency(timed)
 
-        self.excess["calls"] = (self._calls - share * subgraph.calls_per_inference) * self._usual_ms
-        if leads and subgraph.calls_per_inference == 1:  # every round must have exactly one of its calls
+        # The time that a round gains from having more calls of this subgraph than the typical round.
+        self.excess["calls"] = (self._calls - network_calls_per_round * subgraph.calls_per_inference) * self._usual_ms
+        if in_anchors_network and subgraph.calls_per_inference == 1:  # every round must have exactly one of its calls
             self.lost |= self._calls != 1
 
     def _add_time_around_layers(self, timeline: Timeline, tables_ms: Array, level: TimeLevel) -> None:
-        """Takes each call's whole time on the C7x in place of its layers' time, which is in `tables_ms`."""
+        """Replaces each call's time for the layers, `tables_ms`, with its whole time on the C7x, where that is known.
+
+        Any extra time outside the layers is counted as waiting.
+        """
         if level == "parts":
             on_c7x_ms = np.array(timeline.process_us) / 1000
             self._usual_ms = self.subgraph.process_ms or 0
@@ -332,12 +369,13 @@ class _SubgraphCalls:
         self._usual_ms += usual_copy_ms
 
     def _add_rest_of_latency(self, timed: Total) -> None:
-        """Adds the part of the latency above `timed`, which is one figure for every inference.
+        """Adds the part of the network's latency that the total `timed` lacks. It is the same for every inference.
 
-        Only one subgraph of a network counts its inferences: the one that is called most nearly once in each.
+        So that it is added once, only one subgraph of the network adds it: the one whose calls per inference are
+        nearest 1.
         """
-        counting = min(self.profile.subgraphs, key=lambda subgraph: abs(subgraph.calls_per_inference - 1))
-        if not self.profile.highest or self.subgraph is not counting:
+        adding_subgraph = min(self.profile.subgraphs, key=lambda subgraph: abs(subgraph.calls_per_inference - 1))
+        if not self.profile.highest or self.subgraph is not adding_subgraph:
             return
         self._inferences = self._calls / self.subgraph.calls_per_inference
         rest_ms = (self.profile.highest.ms - timed.ms) / self.subgraph.calls_per_inference
@@ -359,7 +397,11 @@ class _SubgraphCalls:
         return self._bound_by_round(bounds.typical.high, bounds.high_slope)
 
     def _bound_by_round(self, bound_ms: float, slope: float) -> Array:
-        """A bound on the typical call, moved by each round's difference from the typical one."""
+        """This subgraph's part of a bound on each round, given `bound_ms`, the bound on its network's typical call.
+
+        Over all the network's subgraphs, the parts add up to `bound_ms + slope * (the round's ms - typical_ms)` for one
+        inference. The constant terms count once, since `_inferences` is 0 for all but one subgraph.
+        """
         typical_ms = self.profile.highest.ms if self.profile.highest else 0
         moved: Array = slope * self.ms + self._inferences * (bound_ms - slope * typical_ms)
         return moved
@@ -375,21 +417,29 @@ class _SubgraphCalls:
 
 
 def _calls_in_each_round(
-    members: Sequence[tuple[Profile, float]], leader: Profile, anchor_index: int, anchor: Timeline
+    members: Sequence[tuple[Profile, float]], anchors_network: Profile, anchor_index: int, anchor: Timeline
 ) -> list[_SubgraphCalls]:
     """What each of the members' subgraphs adds to each round. Empty if any of them has no timeline.
 
-    The rounds are the calls in `anchor`, which is the timeline of the `leader`'s subgraph at `anchor_index`.
+    The rounds are the calls in `anchor`, which is the timeline of the subgraph at `anchor_index`.
     """
     subgraph_calls = []
     for profile, calls in members:
-        leads = profile is leader
+        in_anchors_network = profile is anchors_network
         for subgraph in profile.subgraphs:
             if not subgraph.timeline:
                 return []
-            early = subgraph.index < anchor_index
+            precedes_anchor = subgraph.index < anchor_index
             subgraph_calls.append(
-                _SubgraphCalls(profile, calls, subgraph, subgraph.timeline, anchor, leads=leads, early=early)
+                _SubgraphCalls(
+                    profile,
+                    calls,
+                    subgraph,
+                    subgraph.timeline,
+                    anchor,
+                    in_anchors_network=in_anchors_network,
+                    precedes_anchor=precedes_anchor,
+                )
             )
     return subgraph_calls
 
@@ -401,25 +451,26 @@ def _late_frames(subgraph_calls: Sequence[_SubgraphCalls], ms: Array, late: Arra
         for cause in calls.excess:
             groups.setdefault((cause, calls.profile.number), []).append(calls)
     # One row for each cause in each network, and one column a round.
-    added = np.array([sum(calls.excess[cause] for calls in group) for (cause, _), group in groups.items()])
+    added_ms = np.array([sum(calls.excess[cause] for calls in group) for (cause, _), group in groups.items()])
     for index, ((cause, network), group) in enumerate(groups.items()):
-        frames = late & (added.argmax(axis=0) == index) & (added[index] > 0)
-        if not frames.any():
+        is_in_group = late & (added_ms.argmax(axis=0) == index) & (added_ms[index] > 0)
+        if not is_in_group.any():
             continue
         grown = Counter[LayerKey]()
         if cause == "layers":
             for calls in group:
-                grown += calls.grown_in(frames)
-        slowest_first = np.argsort(-ms[frames])
-        slowest = np.flatnonzero(frames)[slowest_first[:_FRAMES_NAMED]]
+                grown += calls.grown_in(is_in_group)
+        slowest_first = np.argsort(-ms[is_in_group])
+        slowest = np.flatnonzero(is_in_group)[slowest_first[:_FRAMES_NAMED]]
         labels = {layer.key: layer.label for layer in group[0].profile.layers}
-        most_called = max(group, key=lambda calls: float(calls.excess["calls"][frames].sum()))
+        # Where the cause is extra calls, name the subgraph that had most of them.
+        most_called = max(group, key=lambda calls: float(calls.excess["calls"][is_in_group].sum()))
         yield LateFrames(
             cause=cause,
             network=network,
-            count=int(frames.sum()),
+            count=int(is_in_group.sum()),
             frames=tuple(sorted(int(n) + 1 for n in slowest)),
-            most_ms=float(added[index][frames].max()),
+            most_ms=float(added_ms[index][is_in_group].max()),
             layers=tuple(labels[key] for key, _ in grown.most_common(_LAYERS_NAMED) if key in labels),
-            subgraph=most_called.subgraph.name if cause == "calls" and most_called.leads else None,
+            subgraph=most_called.subgraph.name if cause == "calls" and most_called.in_anchors_network else None,
         )

@@ -1,6 +1,9 @@
 """Networks that share the C7x cores at given rates: each core's load, each network's worst latency, and ways to fit.
 
 At equal priority an inference runs to its end, so at worst a call waits for one of every other network on its core.
+
+A "gap" is a large difference between a subgraph's whole time on the C7x and the sum of its layers. It may be the C7x's
+own work, or a wait for another network.
 """
 
 import math
@@ -36,7 +39,8 @@ from tidlperf.trace.types import Array
 from tidlperf.units import listing
 
 _MOST_SWAPPED = 5  # networks whose names are guessed; with more, the orders are too many to try
-_MOST_MOVED = 12
+_MOST_MOVED = 12  # networks; with more, no moves to other cores are searched for
+_MOST_LISTED = 16  # names in an error message
 _FULL = math.nextafter(1, 0)  # the most load that fits: at 100%, calls queue up
 
 
@@ -52,11 +56,11 @@ def placed(result: Result, options: Options) -> Result:
     for number, core in cores.items():
         _require_core(result, profiles[number], core, given=True)
         profiles[number] = replace(profiles[number], core=int(core))
-    # A core from the log matters as soon as it keeps networks apart.
+    # Check the cores that the log gave too, but only where a verdict depends on which networks share a core.
     has_budget = options.budget_ms or options.fps or result.goal.budget_ms
     judging = has_budget or any(profile.rate_hz for profile in profiles)
     for profile in profiles:
-        if judging and (profile.rate_hz or not result.only):
+        if judging and (profile.rate_hz or len(profiles) != 1):
             _require_core(result, profile, profile.core or 1, given=False)
     return replace(result, profiles=tuple(profiles))
 
@@ -67,7 +71,8 @@ def _require_core(result: Result, profile: Profile, core: float, *, given: bool)
     `given` says that the user named the core. Otherwise the log did, and it is the SoC that is wrong.
     """
     count = _soc_cores(result) or MOST_CORES
-    possible = range(1, count - profile.cores_used + 2)
+    last_start = count - profile.cores_used + 1  # a network's cores are consecutive, and count from 1
+    possible = range(1, last_start + 1)
     if core in possible:
         return
     where = f"core {core:g}"
@@ -101,7 +106,7 @@ def _by_network(result: Result, option: str, given: Sequence[tuple[str, float]] 
                 "Give one of these names: {known}.",
                 option=option,
                 name=repr(name),
-                known=listing(numbers, 16),
+                known=listing(numbers, _MOST_LISTED),
             )
         if values.setdefault(number, value) != value:
             raise usage("{option:option} is given twice for {name}.", "Give one value.", option=option, name=repr(name))
@@ -139,26 +144,31 @@ class _Demand(Struct, frozen=True, kw_only=True):
         return self.profile.totals.get("network") or self.profile.totals["layers"]
 
     def time_on_c7x(self, ms: float) -> Bounds:
-        """Bounds on a time that it holds its core. Nodes on Arm are no part of that."""
+        """Bounds on `ms`, a time for which the network occupies its core. Untimed nodes on Arm do not widen them."""
         total = self.on_c7x
+        # The clock's uncertainty is known for the total, and is scaled from there to `ms`.
         bounds = on_any_clock(self.profile, total).times(ms / (total.ms or 1))
-        if total.level == "layers":  # the C7x is busy around the layers too
+        # The C7x also works between the layers. That was not timed, so allow up to `GAP_LIMIT` of its time for it.
+        if total.level == "layers":
             bounds = replace(bounds, high=bounds.high / (1 - GAP_LIMIT), above=(*bounds.above, "call-untimed"))
         return bounds.doubted(doubt for doubt in total.doubts if doubt != "arm-untimed")
 
     def after_waiting(self, wait_ms: float, bounds: Bounds | None = None) -> RoundTimes:
-        """The network's times with a wait added. `bounds` are on the wait. A measured wait is not counted twice."""
-        times, queued = self.times, self.queued_ms
+        """The network's times if each call waits `wait_ms` for its core. `bounds` are on that wait.
+
+        Any wait that the capture includes already is part of `wait_ms`, and is not added again.
+        """
+        times, typical_queued_ms = self.times, self.queued_ms
         bounds = bounds or Bounds(wait_ms, wait_ms)
 
         def added_to_each(ms: float) -> Array | float:
             """What a wait of `ms` adds to each frame, beyond what that frame waited already."""
-            if queued is None:
+            if typical_queued_ms is None:
                 return ms
-            return np.clip(ms - queued - times.queued_ms, 0, None)
+            return np.clip(ms - typical_queued_ms - times.queued_ms, 0, None)
 
         def added_to_typical(ms: float) -> float:
-            return max(0, ms - (queued or 0))
+            return max(0, ms - (typical_queued_ms or 0))
 
         return replace(
             times,
@@ -207,7 +217,10 @@ class _Board:
 
     @property
     def misfit(self) -> float:
-        """How far the board is from fitting: 0 when all fits, and larger with each overload and late call."""
+        """A score for how far the board is from fitting, which is 0 when all fits.
+
+        It adds the load of each overloaded core, and each late network's latency as a multiple of the budget.
+        """
         overloads = (load for load in self.loads.values() if load >= 1)
         budget_ms = self._goal.budget_ms or 1
         late = ((self.worst_ms(demand) or 0) / budget_ms for demand in self.demands if self.is_late(demand))
@@ -231,6 +244,7 @@ def share(result: Result) -> Shared | None:
     if not demands:
         return None
     board = _Board(demands, goal)
+    # These doubts apply to every network and core of the board.
     shared_doubts: tuple[Doubt, ...] = ()
     if _rests_on_guessed_names(board):
         shared_doubts += ("name-guessed",)
@@ -259,10 +273,10 @@ def share(result: Result) -> Shared | None:
 
 
 def _with_its_wait(board: _Board, demand: _Demand, shared_doubts: tuple[Doubt, ...]) -> RoundTimes:
-    """A network's times with its wait. `shared_doubts` are on which network is which, and what its time holds."""
+    """The network's times with its worst wait added, and their bounds widened by the whole board's `shared_doubts`."""
     waits = []
     for other in board.beside(demand):
-        if other.holds_ms is None:
+        if other.holds_ms is None:  # its time at the percentile is unknown, so the wait has no upper bound
             waits.append(other.time_on_c7x(other.mean_ms).doubted(["no-frames"]))
         else:
             waits.append(other.time_on_c7x(other.holds_ms))
@@ -274,29 +288,38 @@ def _with_its_wait(board: _Board, demand: _Demand, shared_doubts: tuple[Doubt, .
 
 
 def _rates(result: Result) -> dict[int, float]:
-    """The rates by network: those given, and those that follow for the networks in turns with them."""
+    """Each network's calls a second, by its number.
+
+    A network with no given rate gets one if it took turns with a network that has: the log shows the ratio of their
+    calls.
+    """
     rates = {profile.number: profile.rate_hz for profile in result.profiles if profile.rate_hz}
-    for turns in result.in_turns:  # the log shows how often the others are called
+    for turns in result.in_turns:
         members = result.members(turns)
-        turn_rates = [rates[profile.number] / calls for profile, calls in members if profile.rate_hz]
-        if turn_rates:
+        rounds_per_second = [rates[profile.number] / calls for profile, calls in members if profile.rate_hz]
+        if rounds_per_second:
             for profile, calls in members:
-                rates.setdefault(profile.number, max(turn_rates) * calls)
+                rates.setdefault(profile.number, max(rounds_per_second) * calls)
     return rates
 
 
 def _demands(result: Result) -> Iterator[_Demand]:
     """The demand of each network that has a rate and a time."""
-    together = {number for a_round in result.rounds if len(a_round.networks) > 1 for number in a_round.networks}
+    captured_in_turns = {
+        number for a_round in result.rounds if len(a_round.networks) > 1 for number in a_round.networks
+    }
     for number, rate_hz in sorted(_rates(result).items()):
         profile = result.profiles[number]
         times = time_round(result, Round((number,), (1,)), result.goal.budget_ms)
         if not times:
             continue
-        queued_ms = _queued_ms(profile) if number in together else None
+        # Only a network that was captured in turns with others can have waited for them.
+        queued_ms = _queued_ms(profile) if number in captured_in_turns else None
         layers_ms = profile.totals["layers"].ms
         network_ms = profile.total_ms("network") or layers_ms
         outside_ms = network_ms - layers_ms - (queued_ms or 0)  # the C7x's own work around the layers
+        # The time for which a call holds the core: at the percentile if the frames show it, and otherwise the typical
+        # one. It is unknown where the user named a percentile and there are no frames.
         holds_ms: float | None = layers_ms + outside_ms
         if result.goal.percentile != MEDIAN and len(times.ms) > 1:
             holds_ms = at_percentile(times.layers_ms, result.goal.percentile) + outside_ms
@@ -315,9 +338,9 @@ def _demands(result: Result) -> Iterator[_Demand]:
 
 
 def _queued_ms(profile: Profile) -> float:
-    """The wait in the network's typical call.
+    """The time that the network's typical call seems to have waited for other networks, when it was captured.
 
-    Where a large gap outside the layers is smaller in some frames, the rest of it is taken for a wait.
+    The smallest gap of any frame is taken for the C7x's own work. What the typical gap has beyond that is the wait.
     """
     cycles = []
     for subgraph in profile.subgraphs:
@@ -332,31 +355,35 @@ def _core_load(result: Result, board: _Board, core: int, shared_doubts: tuple[Do
     """One core's load, and whether that is under 100% with each call ending within its period."""
     demands = [demand for demand in board.demands if core in demand.cores]
     load = board.loads[core]
-    loads = summed(demand.time_on_c7x(demand.mean_ms).times(demand.rate_hz / 1000) for demand in demands)
-    loads = loads.doubted(shared_doubts)
+    load_bounds = summed(demand.time_on_c7x(demand.mean_ms).times(demand.rate_hz / 1000) for demand in demands)
+    load_bounds = load_bounds.doubted(shared_doubts)
     if _has_an_unrated_network(result, board, core):
-        loads = loads.doubted(["core-shared"])
+        load_bounds = load_bounds.doubted(["core-shared"])
+    # A call must end within its period. That check depends on which network has which rate, so only that doubt applies.
     name_doubts = [doubt for doubt in shared_doubts if doubt == "name-guessed"]
-    periods = {}
+    period_rulings = {}
     for demand in demands:
-        call = bounds_at(result, demand.times).doubted(name_doubts)
-        periods[demand.profile.number] = call.held_to(1000 / demand.rate_hz, board.call_ms(demand))
-    ruling = all_fit([loads.held_to(_FULL, load), *periods.values()])
+        call_bounds = bounds_at(result, demand.times).doubted(name_doubts)
+        period_rulings[demand.profile.number] = call_bounds.held_to(1000 / demand.rate_hz, board.call_ms(demand))
+    ruling = all_fit([load_bounds.held_to(_FULL, load), *period_rulings.values()])
     total_doubts = gravest_first(
         doubt for demand in demands for doubt in demand.on_c7x.doubts if doubt != "arm-untimed"
     )
     return CoreLoad(
         core=core,
         load=load,
-        networks=tuple(periods),
+        networks=tuple(period_rulings),
         fits=ruling.fits,
-        too_slow=tuple(number for number, period in periods.items() if period.fits is False),
+        too_slow=tuple(number for number, period_ruling in period_rulings.items() if period_ruling.fits is False),
         doubts=tuple(dict.fromkeys([*ruling.doubts, *total_doubts])),
     )
 
 
 def _has_an_unrated_network(result: Result, board: _Board, core: int) -> bool:
-    """Whether a network with no rate, and so an unknown load, shares the core. A rated model's other build does not."""
+    """Whether a network with no rate, and so with an unknown load, shares the core.
+
+    Another build of a model that has a rate does not count, since only one build of a model runs.
+    """
     rated = [demand.profile for demand in board.demands]
     rated_numbers = {profile.number for profile in rated}
     for profile in result.networks:
@@ -368,9 +395,12 @@ def _has_an_unrated_network(result: Result, board: _Board, core: int) -> bool:
 
 
 def _rests_on_guessed_names(board: _Board) -> bool:
-    """Whether the verdict would change if the networks with guessed names swapped them. Rates and cores go by name."""
+    """Whether the verdict would change if the networks whose names were guessed swapped those names.
+
+    The user gives rates and cores by name, so swapping names swaps those.
+    """
     guessed = [demand for demand in board.demands if demand.profile.conditions.name_guessed]
-    if len(guessed) > _MOST_SWAPPED:
+    if len(guessed) > _MOST_SWAPPED:  # too many orders to try, so assume that it would
         return True
     verdicts = set()
     for order in permutations(guessed):
@@ -404,19 +434,21 @@ def _rests_on_a_gap(board: _Board) -> bool:
     return board.misfit > 0 and if_gaps_are_waits.misfit == 0
 
 
-def _moves(board: _Board, cores: int) -> tuple[tuple[int, int], ...]:
-    """The moves that make all fit, each a network and its new core. Empty if none are needed, or none are enough.
+def _moves(board: _Board, core_count: int) -> tuple[tuple[int, int], ...]:
+    """The moves to other cores that make all the networks fit, each as a network's number and its new first core.
 
-    One network at a time goes where it helps most.
+    Empty if none are needed, or none are enough. `core_count` is the SoC's. The search is greedy: it makes the single
+    move that helps most, until all fit or no move helps.
     """
     if any(demand.rate_hz * board.call_ms(demand) > 1000 for demand in board.demands):
-        return ()  # no core shortens a call
+        return ()  # some call is longer than its own period, which no move can mend
     moved = board
     while moved.misfit and len(board.demands) <= _MOST_MOVED:
         tried = []
-        for demand in reversed(moved.demands):
+        for demand in reversed(moved.demands):  # so that in a tie the later network moves
             width = len(demand.cores)
-            for first in range(1, cores - width + 2):
+            last_start = core_count - width + 1  # cores count from 1
+            for first in range(1, last_start + 1):
                 elsewhere = replace(demand, cores=range(first, first + width))
                 tried.append(moved.with_changed({demand.profile.number: elsewhere}))
         best = min(tried, key=lambda other: (other.misfit, max(other.loads.values())), default=moved)
@@ -437,33 +469,39 @@ def _lower_rates(board: _Board) -> Iterator[tuple[int, float]]:
         by_call_hz = 1000 / board.call_ms(demand)
         most_hz = min(by_load_hz, by_call_hz)
         if 0 < most_hz <= demand.rate_hz:
-            step = 10 ** min(0, math.floor(math.log10(most_hz)) - 1)  # two digits or more
-            steps_below = math.ceil(most_hz / step) - 1  # the rate must be under the limit, and not at it
-            yield demand.profile.number, round(steps_below * step, 12)
+            # Round down to a whole number, or below 10 Hz to two significant digits.
+            rounding_unit = 10 ** min(0, math.floor(math.log10(most_hz)) - 1)
+            units_below = math.ceil(most_hz / rounding_unit) - 1  # the rate must be under the limit, and not at it
+            yield demand.profile.number, round(units_below * rounding_unit, 12)  # without float error
 
 
 def _pre_emption(board: _Board, goal: Goal) -> PreEmption | None:
-    """Pre-emption for the most frequent network that only its wait makes late. It takes no load off a core."""
-    late = []
+    """What pre-emption would gain for one network that is late only because it waits for others. None if there is none.
+
+    Of several such networks, the one with the highest rate is chosen, and then the shortest.
+    """
+    late_by_waiting = []
     for demand in board.demands:
         if not board.is_late(demand):
             continue
         fits_alone = (demand.after_waiting(0).at(goal) or math.inf) <= (goal.budget_ms or 0)
+        # Pre-emption only changes the order of work, so it cannot help on an overloaded core.
         if fits_alone and all(board.loads[core] < 1 for core in demand.cores):
-            late.append(demand)
-    if not late:
+            late_by_waiting.append(demand)
+    if not late_by_waiting:
         return None
-    urgent = max(late, key=lambda demand: (demand.rate_hz, -demand.mean_ms))
+    urgent = max(late_by_waiting, key=lambda demand: (demand.rate_hz, -demand.mean_ms))
     others = board.beside(urgent)
-    if not all(other.profile.origin.has_times for other in others):
+    if not all(other.profile.origin.has_times for other in others):  # their layers' times are unknown
         return None
-    longest = max((layer for other in others for layer in other.profile.layers), key=lambda layer: layer.table_ms)
-    latency_ms = urgent.after_waiting(longest.table_ms).at(goal) or 0
+    # Pre-emption happens only between layers, so the worst wait is the others' longest layer.
+    longest_layer = max((layer for other in others for layer in other.profile.layers), key=lambda layer: layer.table_ms)
+    latency_ms = urgent.after_waiting(longest_layer.table_ms).at(goal) or 0
     return PreEmption(
         urgent=urgent.profile.number,
         others=tuple(other.profile.number for other in others),
-        layer=longest.label,
-        wait_ms=longest.table_ms,
+        layer=longest_layer.label,
+        wait_ms=longest_layer.table_ms,
         latency_ms=latency_ms,
         fits=latency_ms <= (goal.budget_ms or 0),
         others_fit=not any(map(board.is_late, others)),

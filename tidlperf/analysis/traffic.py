@@ -58,26 +58,28 @@ class DdrLoad(Struct, frozen=True):
 
 
 def layer_load(layer: Layer, profile: Profile, rates: Rates) -> DdrLoad:
-    """How much of DDR's peak a layer uses, and whether that limits it."""
+    """The share of DDR's peak bandwidth that a layer uses, and whether DDR is what limits the layer."""
     if not (profile.origin.has_times and layer.cycles and rates.ddr_bytes_per_cycle):
         return DdrLoad()
-    if layer.estimate_implausible and not profile.origin.measured:
+    if layer.estimate_implausible and not profile.origin.measured:  # its cycles are an estimate that is in doubt
         return DdrLoad()
-    most_bytes = layer.cycles * rates.ddr_bytes_per_cycle
+    bytes_at_peak = layer.cycles * rates.ddr_bytes_per_cycle
     if layer.ddr_mb is not None and not profile.conditions.inflated:
-        use = layer.ddr_mb * _MB / most_bytes
+        use = layer.ddr_mb * _MB / bytes_at_peak
         return DdrLoad(use, _is_bound(layer, use, profile))
-    # Inflated cycles, and the size of its tensors, give only the least use. That can prove a limit, but not its lack.
+    # Either debug output inflated the cycles, or only the tensors' sizes are known. Both give just a lower bound on the
+    # use, which can prove that DDR limits the layer, but not that it does not.
     least_bytes = layer.ddr_bytes if layer.ddr_mb is None else layer.ddr_mb * _MB
-    if least_bytes and _is_bound(layer, least_bytes / most_bytes, profile):
+    if least_bytes and _is_bound(layer, least_bytes / bytes_at_peak, profile):
         return DdrLoad(ddr_bound=True)
     return DdrLoad()
 
 
 def _is_bound(layer: Layer, use: float, profile: Profile) -> bool | None:
-    """Whether DDR limits a layer that uses that share of its peak. None where the evidence does not say.
+    """Whether DDR limits a layer that uses the share `use` of DDR's peak. None where the evidence does not say.
 
-    Transfers overlap the kernel, so traffic alone is evidence only where it is near all that DDR gives.
+    Transfers run beside the computation, so heavy traffic need not slow a layer. The table's timers or the compiler's
+    estimate must show that the layer waits for it. Without those, the traffic must be near what DDR can really give.
     """
     if use > 1:  # the traffic, the time or the SoC is wrong
         return None
@@ -106,15 +108,17 @@ def network_traffic(profile: Profile, evaluation: Evaluation | None) -> Traffic:
 def ddr_mb_of_test_application(subgraphs: Sequence[Measured]) -> float | None:
     """One inference's traffic, from the lines that TI's test application prints. None unless each subgraph has one."""
     total = 0.0
-    counted: set[tuple[int, MeanTime]] = set()
+    counted_lines: set[tuple[int, MeanTime]] = set()
     for measured in subgraphs:
-        lines = [(frame.log, frame.table.mean) for frame in measured.selection.used if frame.table.mean]
-        figures = [mean.ddr_mb for _, mean in lines if mean.ddr_mb]
+        # Each table refers to the line with the mean time and traffic that covers it. The log's index tells equal lines
+        # apart.
+        mean_lines = [(frame.log, frame.table.mean) for frame in measured.selection.used if frame.table.mean]
+        figures = [mean.ddr_mb for _, mean in mean_lines if mean.ddr_mb]
         if not figures:
             return None
-        if counted.isdisjoint(lines):  # one line may cover the tables of several subgraphs
+        if counted_lines.isdisjoint(mean_lines):  # one line may cover the tables of several subgraphs
             total += median(figures) * measured.subgraph.calls_per_inference
-        counted.update(lines)
+        counted_lines.update(mean_lines)
     return total or None
 
 
@@ -133,24 +137,28 @@ def _by_counters(profile: Profile) -> float | None:
 
 
 def _by_compiler(profile: Profile) -> Traffic:
-    """The compiler's estimate. Its rows are preferred to its total, since only they show what is absurd in it."""
+    """One inference's traffic as the compiler estimates it, with the implausible part set apart.
+
+    The sum of the layers' estimates is preferred, if it is complete. Otherwise the compiler's own total is used.
+    """
     model = profile.model
     is_per_item = model.mode == THROUGHPUT_MODE  # then the estimates are of one item of a batch
-    rows: list[tuple[Traffic, float]] = []  # each layer's estimate, and how often it runs in one inference
+    estimates: list[tuple[Traffic, float]] = []  # each layer's estimate, and how often it runs in one inference
     for subgraph in profile.subgraphs:
         repeats = subgraph.passes
         if is_per_item and profile.batch:
             repeats = subgraph.calls_per_inference * profile.batch
         for layer in subgraph.placed_layers:
             if layer.type not in layer_types.NEVER_TIMED:
-                rows.append((_estimate(layer, subgraph.by_id), repeats))
-    plausible_mb = round(sum((row.ddr_mb or 0) * times for row, times in rows), 6)
-    implausible_mb = round(sum((row.ddr_implausible_mb or 0) * times for row, times in rows), 6)
-    each_has_an_estimate = all(row != Traffic() for row, _ in rows)
+                estimates.append((_estimate(layer, subgraph.by_id), repeats))
+    plausible_mb = round(sum((estimate.ddr_mb or 0) * times for estimate, times in estimates), 6)
+    implausible_mb = round(sum((estimate.ddr_implausible_mb or 0) * times for estimate, times in estimates), 6)
+    each_has_an_estimate = all(estimate != Traffic() for estimate, _ in estimates)
     if plausible_mb and _layers_make_the_whole(profile) and each_has_an_estimate:
         return Traffic(plausible_mb, "estimate", implausible_mb or None)
     total_mb = model.compiler_ddr_mb
-    total_fits_report = not (is_per_item or profile.conditions.subgraph_chosen)
-    if total_mb and total_mb > implausible_mb and total_fits_report:
+    # The compiler's total covers all the subgraphs, and in throughput mode only one item of the batch.
+    total_covers_the_same = not (is_per_item or profile.conditions.subgraph_chosen)
+    if total_mb and total_mb > implausible_mb and total_covers_the_same:
         return Traffic(round(total_mb - implausible_mb, 6), "estimate", implausible_mb or None)
     return Traffic()

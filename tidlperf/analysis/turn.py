@@ -10,7 +10,10 @@ from tidlperf.profile.types import Call
 
 
 def is_one_turn(result: Result) -> bool:
-    """Whether all the networks are called once each, in turns on one core. Otherwise no one time is a turn's."""
+    """Whether one time can stand for a turn of all the networks: they take turns on one core, with one call each.
+
+    It cannot where a network has its own --rate, or was cut down to a subgraph.
+    """
     if len(result.profiles) < 2 or len(result.rounds) > 1:
         return False
     if any(profile.rate_hz or profile.conditions.subgraph_chosen for profile in result.profiles):
@@ -19,9 +22,9 @@ def is_one_turn(result: Result) -> bool:
 
 
 def with_turn_divided(result: Result) -> Result:
-    """Each network with a share of the turn as its call, so that a budget judges the turn as it judges one call.
+    """The result, with the turn's time divided among the networks' calls in proportion to their measured parts.
 
-    Only the sum of the shares was measured, so this result is for judging, and is never shown.
+    A budget can then judge the turn as it judges any calls. Only the sum was measured, so this result is never shown.
     """
     if not (result.turn_ms and is_one_turn(result)):
         return result
@@ -51,5 +54,5 @@ def _parts_ms(profile: Profile, turn_ms: float) -> float:
 def _call_taking(profile: Profile, wall_ms: float) -> Call:
     """The network's call, divided into its parts as if it took `wall_ms`."""
     call = divide_call(profile, CallTimers(given_ms=wall_ms))
-    assert call
+    assert call  # with a given time, there is always a call
     return call
