@@ -31,7 +31,7 @@ RULES: tuple[Rule, ...] = (
 )
 BY_CODE = {rule.code: rule for rule in RULES}
 _LEADING = [rule.code for rule in RULES if rule.leads]
-_SMALL = 0.1  # of the largest saving
+_SMALL_CHANGE = 0.1  # a change is small if its stake is under this share of the largest one
 
 
 def with_advice(result: Result) -> Result:
@@ -48,15 +48,19 @@ def with_advice(result: Result) -> Result:
 
 
 def _context_of(profile: Profile, result: Result) -> Context:
-    """What the rules may know of one network. What is true of a whole run is said once, with its first network."""
+    """What the rules may know of one network.
+
+    Facts about a whole run, such as its threads, go only to its first network, so that their findings appear once.
+    """
     file_kinds = Counter(file.kind for file in result.inputs)
     if any(profile.threads == earlier.threads for earlier in result.profiles[: profile.number]):
         profile = replace(profile, threads=None)
     networks_in_log = 1
     if file_kinds["trace"] == 1 and profile.number == 0:
+        # Networks count as different only if the ids of their layers differ.
         layer_ids = {tuple(frozenset(subgraph.by_id) for subgraph in other.subgraphs) for other in result.profiles}
         networks_in_log = len(layer_ids)
-    has_run = profile.diagnosis in (None, "no-table")
+    has_run = profile.diagnosis in (None, "no-table")  # any other diagnosis says that it did not run on the C7x
     return Context(
         profile,
         _with_version(profile.model, profile),
@@ -68,23 +72,28 @@ def _context_of(profile: Profile, result: Result) -> Context:
 
 
 def _rules_for(profile: Profile) -> Iterable[Rule]:
-    """The rules that apply. ONNX nodes do not show what TIDL makes of them, so no rule on layers applies to those."""
+    """The rules that apply, which depends on what describes the network's layers.
+
+    ONNX nodes do not show which layers TIDL makes of them, so no rule on layers applies. A deployed model still shows
+    which nodes run on Arm, and an uncompiled one does not.
+    """
     if profile.conditions.layer_source == "onnx":
         return ()
     return arm_side.RULES if profile.conditions.layer_source == "deployed-onnx" else RULES
 
 
 def _with_version(model: Model, profile: Profile) -> Model:
-    """The model with its release, which a bench's recording can name without the network's file."""
+    """The model with its release filled in from the recording, for when no *_net.bin file gave it."""
     return replace(model, net_version=model.net_version or version_named(profile.environment.tools_release))
 
 
 def _with_earlier_passes(findings: Iterable[Finding], contexts: Sequence[Context]) -> Iterator[Finding]:
-    """The findings, with each call of TI's optimizer repeating the passes of the rows above it.
+    """The findings, where each call of TI's optimizer also runs the passes of the findings before it.
 
-    Each call starts from the original file, so it would otherwise undo them.
+    Each call starts from the original ONNX file, so it would otherwise lose the earlier findings' edits.
     """
-    passes: list[dict[str, OptionValue]] = [{} for _ in contexts]  # of each network, as is the next
+    # Both lists are indexed by the network's number.
+    passes: list[dict[str, OptionValue]] = [{} for _ in contexts]
     releases_needed: list[Release] = [() for _ in contexts]
     for finding in findings:
         network = finding.network
@@ -98,21 +107,27 @@ def _with_earlier_passes(findings: Iterable[Finding], contexts: Sequence[Context
 
 
 def _networks_beside(result: Result, profile: Profile) -> list[Profile]:
-    """The other networks that are known to run on this one's board."""
-    in_turns = {number for turns in result.in_turns if profile.number in turns.networks for number in turns.networks}
+    """The other networks that are known to run on this one's board.
+
+    Any of three signs will do: the two take turns in a run, both have a rate of calls, or they are on different cores.
+    """
+    taking_turns_with_it = {
+        number for turns in result.in_turns if profile.number in turns.networks for number in turns.networks
+    }
     beside = []
     for other in result.profiles:
         both_have_rates = other.rate_hz and profile.rate_hz
-        shares_the_board = other.number in in_turns or both_have_rates or other.cores != profile.cores
+        shares_the_board = other.number in taking_turns_with_it or both_have_rates or other.cores != profile.cores
         if shares_the_board and other.number != profile.number:
             beside.append(other)
     return beside
 
 
 def _one_for_each_change(found: Iterable[Found]) -> Iterator[Found]:
-    """The findings, with those that one change answers merged into one."""
+    """The findings, with those that advise the same change merged into the one that has the most layers."""
     by_change: dict[Hashable, list[Found]] = {}
     for item in found:
+        # A finding with no known fix has no `change`, so its own code keeps it apart from the others.
         change = (item.finding.change or item.finding.code, item.finding.paste, item.pool)
         by_change.setdefault(change, []).append(item)
     for items in by_change.values():
@@ -130,8 +145,8 @@ def _merged(main: Finding, others: Sequence[Finding]) -> Finding:
     for finding in (main, *others):
         for key, saving in zip(finding.keys, finding.layer_savings or repeat(0), strict=False):
             savings[key] = max(savings.get(key, 0), saving)
-    on_other_layers = [finding.message for finding in others if not set(finding.keys) <= set(main.keys)]
-    merged = replace(main, keys=tuple(savings), message=" ".join([main.message, *on_other_layers]))
+    messages_on_more_layers = [finding.message for finding in others if not set(finding.keys) <= set(main.keys)]
+    merged = replace(main, keys=tuple(savings), message=" ".join([main.message, *messages_on_more_layers]))
     if main.layer_savings:
         merged = replace(merged, layer_savings=tuple(savings.values()), max_saving_cycles=sum(savings.values()))
     if main.layer_min_savings:  # the layers that were added come last, and have no known least saving
@@ -141,17 +156,19 @@ def _merged(main: Finding, others: Sequence[Finding]) -> Finding:
 
 
 def _in_table_order(found: Sequence[Found]) -> list[Finding]:
-    """The findings in the report's order: any that lead, the large changes, the small ones, and then the questions.
+    """The findings in the report's order: those whose rule leads, large changes, small changes, and then questions.
 
-    Changes of one size go from the cheapest to the dearest, and then by the cycles at stake.
+    A change is a finding with a fix, and a question is one without. Among the large changes, and among the small, the
+    least effort comes first, and then the most cycles at stake.
     """
     leading = [item for item in found if item.finding.code in _LEADING]
     leading.sort(key=lambda item: _LEADING.index(item.finding.code))
     by_stake = sorted((item for item in found if item.finding.code not in _LEADING), key=lambda item: -item.stake)
     questions = [item for item in by_stake if not item.finding.needs]
     changes = [item for item in by_stake if item.finding.needs]
+    # `Needs` lists the efforts from the least up. The sort is stable, so equal efforts stay ordered by stake.
     changes.sort(key=lambda item: get_args(Needs).index(item.finding.needs))
     largest_stake = max((item.stake for item in found if item.finding.needs), default=0)
-    large = [item for item in changes if item.stake >= _SMALL * largest_stake]
-    small = [item for item in changes if item.stake < _SMALL * largest_stake]
+    large = [item for item in changes if item.stake >= _SMALL_CHANGE * largest_stake]
+    small = [item for item in changes if item.stake < _SMALL_CHANGE * largest_stake]
     return [item.finding for item in (*leading, *large, *small, *questions)]

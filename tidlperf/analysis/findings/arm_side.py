@@ -1,4 +1,8 @@
-"""Time outside the layers: nodes on Arm, subgraph breaks and copies."""
+"""Time outside the layers: nodes on Arm, subgraph breaks and copies.
+
+A node of the model runs on Arm when TIDL does not take it. Such a node "breaks" the model if it lies between two
+subgraphs. A hit's `stake` is a guess at its cycles, which only ranks a finding that has no saving.
+"""
 
 import re
 from collections import Counter
@@ -24,10 +28,12 @@ from tidlperf.profile.types import ArmNode
 from tidlperf.units import listing, millis, plural, to_cycles
 
 RULES = Rules()
-_MOST_SUBGRAPHS = 16
+_MOST_SUBGRAPHS = 16  # the highest value of max_num_subgraphs
+_FEW_SUBGRAPHS = 4  # TI suggests reworking a model with more
+_LONGEST_REASON = 160  # characters that are quoted from the compiler
 _MOST_REASONS = 3
 _ARM_SLOWDOWN = 10
-_MANY_NODES = 0.1  # of all; fewer at either end of a model usually cost little
+_MANY_NODES = 0.1  # as a share of all nodes. Fewer than that, at either end of a model, usually cost little
 _DENY_LISTS = ("deny_list", "deny_list:layer_type", "deny_list:layer_name")
 _NMS_OPERATORS = re.compile(r"non_?max_?suppression|detection_?postprocess")
 _REWRITE = "Rewrite Arm nodes with TI's optimizer"
@@ -47,7 +53,7 @@ def _profiled_cycles(context: Context, nodes: Sequence[ArmNode]) -> int | None:
 
 
 def _untimed_cycles(context: Context) -> int | None:
-    """The part of the call that nothing timed, which holds the Arm nodes."""
+    """The part of the call that no timer covers, as cycles of the C7x. The nodes on Arm run in that part."""
     call = context.profile.call
     remainder_ms = call.ms_of("remainder") if call else None
     if not remainder_ms or remainder_ms < 0:
@@ -56,9 +62,10 @@ def _untimed_cycles(context: Context) -> int | None:
 
 
 def _guessed_cycles(context: Context, count: int, breaking: int) -> float:
-    """A guess at the cycles of `count` untimed nodes, of which `breaking` lie between subgraphs. It ranks findings.
+    """A guess at the cycles of `count` untimed nodes on Arm, of which `breaking` lie between subgraphs.
 
-    Arm is over ten times slower than the C7x, and breaks cost copies.
+    Each node is given an equal share of the network's time, times Arm's slowdown. The call's untimed part caps the
+    guess. A few nodes that break nothing usually cost little, and get 0.
     """
     partition = context.model.partition
     node_count = context.profile.environment.total_nodes or partition.node_count or len(partition.nodes) or count
@@ -92,24 +99,25 @@ def _are_cheap(context: Context, nodes: Sequence[ArmNode]) -> bool:
 )
 def _fallback(context: Context) -> Hit | None:
     nodes, environment = context.profile.arm_nodes, context.profile.environment
+    # Where nothing lists the nodes on Arm, the log's start-up lines still count them.
     count = len(nodes) or (environment.total_nodes or 0) - (environment.offloaded_nodes or 0)
     breaking = sum(node.breaks for node in nodes)
     if count <= 0 or (not breaking and _are_cheap(context, nodes)):
         return None
     subgraphs = _subgraph_count(context)
     reasons = _reason_sentences(nodes)
-    timed = [node.ms for node in nodes if node.ms is not None]
+    times_ms = [node.ms for node in nodes if node.ms is not None]
     # A reason names its operators, so they are listed here only where there is none.
     operators = list(dict.fromkeys(node.op for node in nodes if node.op))
-    named = f" ({listing(operators, 4)})" if operators and not reasons else ""
+    operator_list = f" ({listing(operators, 4)})" if operators and not reasons else ""
     words = {
         "first": ", starting with those between subgraphs" if breaking else "",
-        "nodes": f"1 node{named} runs" if count == 1 else f"{count:,} nodes{named} run",
-        "arm_time": f" for {millis(sum(timed))} ms" if timed else "",
+        "nodes": f"1 node{operator_list} runs" if count == 1 else f"{count:,} nodes{operator_list} run",
+        "arm_time": f" for {millis(sum(times_ms))} ms" if times_ms else "",
         "breaks": _breaks_clause(count, breaking, subgraphs),
         "reasons": " ".join(reasons) or "For the reason, see the compile log or tempDir/graphvizInfo.txt.",
     }
-    saving = _profiled_cycles(context, nodes) if timed else _untimed_cycles(context)
+    saving = _profiled_cycles(context, nodes) if times_ms else _untimed_cycles(context)
     evidence: Evidence = {"count": count, "breaking": breaking, "subgraphs": subgraphs}
     fix = _NONE_OFFLOADED if _none_offloaded(context) else _deny_list_fix(context, count)
     return Hit(saving=saving, evidence=evidence, words=words, fix=fix, stake=_guessed_cycles(context, count, breaking))
@@ -124,7 +132,7 @@ def _reason_sentences(nodes: Sequence[ArmNode]) -> list[str]:
     sentences = []
     for reason, counts in by_reason.items():
         operators = [f"{count} x {op}" if count > 1 else op for op, count in counts.items()]
-        sentences.append(f"{listing(operators, 3)}: '{reason[:160].rstrip('.')}'.")
+        sentences.append(f"{listing(operators, 3)}: '{reason[:_LONGEST_REASON].rstrip('.')}'.")
     if len(sentences) <= _MOST_REASONS:
         return sentences
     return [*sentences[:_MOST_REASONS], f"And {plural(len(sentences) - _MOST_REASONS, 'other reason')}."]
@@ -142,20 +150,22 @@ def _breaks_clause(count: int, breaking: int, subgraphs: int) -> str:
 
 
 def _none_offloaded(context: Context) -> bool:
+    """Whether the whole model is known to run on Arm."""
     profile = context.profile
-    none_listed = context.model.partition.offloaded == () or profile.environment.offloaded_nodes == 0
-    return not profile.subgraphs and (none_listed or profile.diagnosis == "not-offloaded")
+    count_is_zero = context.model.partition.offloaded == () or profile.environment.offloaded_nodes == 0
+    return not profile.subgraphs and (count_is_zero or profile.diagnosis == "not-offloaded")
 
 
 def _deny_list_fix(context: Context, count: int) -> Fix | None:
-    """The fix of emptying the user's deny lists, if they explain all `count` nodes on Arm.
+    """The fix that empties the user's deny lists. None unless those lists can explain all `count` nodes on Arm.
 
-    TFLite numbers its operators, so any list may be the cause.
+    A node whose operator is unknown, as in TFLite, which only numbers them, is assumed to be on a list.
     """
     nodes = context.profile.arm_nodes
     lists = {key: context.model.names_in(key) for key in _DENY_LISTS}
     denied = {name for names in lists.values() for name in names}
-    if count > len(denied) and not any(node.op for node in nodes):  # nothing ties so many nodes to the lists
+    # With no operator known, blame the lists only if they have an entry for each node.
+    if count > len(denied) and not any(node.op for node in nodes):
         return None
     if not denied:
         return None
@@ -181,8 +191,9 @@ def _at_limit(context: Context) -> Hit | None:
     count = _subgraph_count(context)
     on_arm = profile.arm_nodes or profile.nodes_on_arm
     limit = context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS
-    if not (on_arm and limit <= count < _MOST_SUBGRAPHS):
+    if not (on_arm and limit <= count < _MOST_SUBGRAPHS):  # at _MOST_SUBGRAPHS, the limit cannot be raised
         return None
+    # The stake is half of the guess for all the nodes on Arm.
     return Hit(evidence={"count": count}, stake=_guessed_cycles(context, profile.nodes_on_arm or 1, breaking=1) / 2)
 
 
@@ -201,7 +212,7 @@ def _at_limit(context: Context) -> Hit | None:
 )
 def _many(context: Context) -> Hit | None:
     count = _subgraph_count(context)
-    if count <= 4 or "arm-fallback" in context.fired:
+    if count <= _FEW_SUBGRAPHS or "arm-fallback" in context.fired:  # that finding already names the breaks
         return None
     call = context.profile.call
     saving = None
@@ -228,30 +239,36 @@ def _many(context: Context) -> Hit | None:
 )
 def _detection(context: Context) -> Hit | None:
     nodes = context.profile.arm_nodes
-    suppressing = [node for node in nodes if _NMS_OPERATORS.search((node.op or "").lower())]
-    tail = [node for node in nodes if not node.breaks and not node.before] or suppressing
-    if not suppressing or _are_cheap(context, tail) or _none_offloaded(context):
+    nms_nodes = [node for node in nodes if _NMS_OPERATORS.search((node.op or "").lower())]
+    # The tail is the nodes that feed no subgraph: the detector's decoding and its non-maximum suppression.
+    tail = [node for node in nodes if not node.breaks and not node.before] or nms_nodes
+    if not nms_nodes or _are_cheap(context, tail) or _none_offloaded(context):
         return None
-    evidence: Evidence = {"op": suppressing[0].op or "", "count": len(tail)}
+    evidence: Evidence = {"op": nms_nodes[0].op or "", "count": len(tail)}
     saving = _profiled_cycles(context, tail) or None
-    if saving is None and len(tail) == len(nodes):
+    if saving is None and len(tail) == len(nodes):  # no other node on Arm shares the untimed part
         saving = _untimed_cycles(context)
     return Hit(saving=saving, evidence=evidence, stake=_guessed_cycles(context, len(tail), breaking=0) / 2)
 
 
 class _Repair(Struct, frozen=True):
-    name: str  # of the pass
-    condition: str = ""  # what the pass needs, and the node's reason does not settle
-    since: Release | None = None
+    """A pass of TI's optimizer that rewrites a node so that TIDL can run it."""
+
+    name: str
+    condition: str = ""  # a sentence on what the pass needs, which the user must check
+    since: Release | None = None  # the first release whose pass can do this, if later than the pass itself
 
 
-def _repair(node: ArmNode, context: Context, *, spares_every_pool: bool) -> _Repair | None:
-    """The optimizer's pass that would let TIDL run the node, if there is one."""
+def _repair(node: ArmNode, context: Context, *, older_pass_is_safe: bool) -> _Repair | None:
+    """The optimizer's pass that would let TIDL run the node, if there is one.
+
+    The node's kernel and strides are known only from the compiler's reason for leaving it on Arm.
+    """
     reason = (node.reason or "").lower()
     release = context.model.release
-    kernel, strides = _kernel_and_strides(node)
+    kernel, strides = _kernel_and_strides(node)  # sets of lengths: {4} for 4x4, and empty if unknown
     if node.op == "MaxPool":
-        return _pool_repair(kernel, strides, release, spares_every_pool=spares_every_pool)
+        return _pool_repair(kernel, strides, release, older_pass_is_safe=older_pass_is_safe)
     if node.op == "ReduceMean":
         if release and release >= NEWER_OPTIMIZER:
             return _Repair(MEAN_BY_AXIS, "The mean must be over several axes.", NEWER_OPTIMIZER)
@@ -267,30 +284,34 @@ def _repair(node: ArmNode, context: Context, *, spares_every_pool: bool) -> _Rep
 
 
 def _pool_repair(
-    kernel: set[int], strides: set[int], release: Release | None, *, spares_every_pool: bool
+    kernel: set[int], strides: set[int], release: Release | None, *, older_pass_is_safe: bool
 ) -> _Repair | None:
     """The repair of a MaxPool with a square kernel over 3x3, if the optimizer of this release has one.
 
-    `spares_every_pool` says that the pass from before 11.2 would break no other MaxPool of the model.
+    `kernel` and `strides` are sets of lengths, so a square kernel has one item. `older_pass_is_safe` says that the pass
+    from before 11.2 can handle every MaxPool of the model. Otherwise the repair needs 11.2.
     """
     if len(kernel) != 1 or max(kernel) <= 3:
         return None
     padded = "Each MaxPool over 3x3 must be padded by half its kernel"
     is_newer = release is not None and release >= NEWER_OPTIMIZER
-    if spares_every_pool and not is_newer:
+    if older_pass_is_safe and not is_newer:
         return _Repair(_CASCADE, f"{padded}." if strides else f"{padded}, and have stride 1.")
     if release and not is_newer:
         return None
     # From here on, the release is 11.2 or later, or is unknown.
     if _older_pass_takes(kernel, strides):
         return _Repair(_CASCADE, f"{padded}.", None if is_newer else NEWER_OPTIMIZER)
-    if strides == {2}:
+    if strides == {2}:  # from 11.2, the pass also takes any kernel with stride 2
         return _Repair(_CASCADE, "The MaxPool must be padded.", NEWER_OPTIMIZER)
     return None
 
 
 def _kernel_and_strides(node: ArmNode) -> tuple[set[int], set[int]]:
-    """The distinct sides of the kernel, and of the strides, that the node's reason states. Empty where it does not."""
+    """The kernel and the strides that the compiler's reason states, each as a set of lengths: {5} for 5x5.
+
+    A set is empty if the reason does not state that size. The kernel comes before the word "stride".
+    """
     kernel, _, strides = (node.reason or "").lower().partition("stride")
     return _sides(kernel), _sides(strides)
 
@@ -303,8 +324,11 @@ def _older_pass_takes(kernel: set[int], strides: set[int]) -> bool:
     return len(kernel) == 1 and max(kernel) % 2 == 1 and strides <= {1}
 
 
-def _spares_every_pool(context: Context) -> bool:
-    """Whether the older pass can take every large MaxPool of the model. It rewrites all, and not only those on Arm."""
+def _older_pass_is_safe(context: Context) -> bool:
+    """Whether the pass from before 11.2 can rewrite every MaxPool over 3x3 in the model.
+
+    The pass rewrites them all, so the pooling layers on the C7x count as well as the nodes on Arm.
+    """
     pools = [_kernel_and_strides(node) for node in context.profile.arm_nodes if node.op == "MaxPool"]
     pools += [
         (set(layer.kernel), set(layer.stride or ()))
@@ -315,10 +339,10 @@ def _spares_every_pool(context: Context) -> bool:
 
 
 def _repairs(context: Context) -> dict[ArmNode, _Repair]:
-    spares_every_pool = _spares_every_pool(context)
+    older_pass_is_safe = _older_pass_is_safe(context)
     repairs = {}
     for node in context.profile.arm_nodes:
-        if repair := _repair(node, context, spares_every_pool=spares_every_pool):
+        if repair := _repair(node, context, older_pass_is_safe=older_pass_is_safe):
             repairs[node] = repair
     return repairs
 
@@ -361,13 +385,16 @@ def _repairable(context: Context) -> Hit | None:
         evidence={"count": len(nodes), "ops": ops, "passes": tuple(passes)},
         fix=fix,
         since=since,
-        # This finding is the ready part of the one on all Arm nodes, and so comes before that.
+        # This is the stake of `arm-fallback` plus 1, so that this ready-made fix ranks just above that finding.
         stake=_guessed_cycles(context, context.profile.nodes_on_arm or len(nodes), breaking) + 1,
     )
 
 
 def _copies_hit(context: Context, least_share: float) -> Hit | None:
-    """A hit, if copies take 0.5 ms and `least_share` of the call. Copy-out counts only when timed without printing."""
+    """A hit if the copies of inputs and outputs take at least 0.5 ms, and at least `least_share` of the call.
+
+    With tracing on, copy-out is timed together with the printing of tables. That part is left out of both figures.
+    """
     call = context.profile.call
     if not call:
         return None

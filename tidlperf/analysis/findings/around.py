@@ -1,4 +1,4 @@
-"""Time around the network that dwarfs it. These lead the table, since no faster layer would make up for them."""
+"""Rules for when most of the time is outside the network. They come first, since no faster layer would help much."""
 
 from tidlperf.analysis.findings import sources
 from tidlperf.analysis.findings.fixes import Fix
@@ -8,7 +8,7 @@ from tidlperf.profile.doubts import with_effect
 from tidlperf.units import to_cycles
 
 RULES = Rules()
-_SETS_THE_RATE = 0.5  # of the frame, for a stage of a pipeline
+_SETS_THE_RATE = 0.5  # a pipeline's stage limits the frame rate if it takes this share of the frame
 _TO_FIND_IT = {
     "edgeai-gst-apps": (
         "Look for elements that run in software, such as videoconvert: add the output of gst_tracers to find them."
@@ -40,22 +40,25 @@ def _outside_the_network(context: Context) -> Hit | None:
     if profile.number != min(application.networks, default=0):  # it is said once, with the application's first network
         return None
     working_ms = application.frame_ms - (application.waiting_ms or 0)
-    if 2 * application.network_ms >= working_ms or (application.overlapping and application.at_a_cameras_rate):
+    is_pipeline = application.overlapping  # its stages run side by side, and so do not add up
+    is_paced_by_camera = is_pipeline and application.at_a_cameras_rate
+    if 2 * application.network_ms >= working_ms or is_paced_by_camera:
         return None
     evidence: Evidence = {"network_ms": application.network_ms, "frame_ms": application.frame_ms}
-    rest_ms = working_ms - application.network_ms
-    stage = application.largest_work
+    saving_ms = working_ms - application.network_ms
+    stage = application.largest_work  # the longest stage that is neither the network nor a wait
+    # In the rule's templates, {largest} is a sentence on that stage, and {step} is the advice.
     words = {"largest": "", "step": _TO_FIND_IT.get(application.source, _TO_FIND_IT["profile-loop"])}
     if application.source == "profile-loop" and application.traced and not stage:
         words["step"] = "To see which lines take it, record again with --profile-loop."
     if stage:
         evidence |= {"stage": stage.name, "stage_ms": stage.ms}
         words["largest"] = f" The largest stage is {stage.name}: {stage.ms:.1f} ms."
-    # In a pipeline, only a stage that takes about a whole frame sets the rate.
-    if stage and (not application.overlapping or stage.ms >= _SETS_THE_RATE * application.frame_ms):
-        rest_ms = min(rest_ms, stage.ms)
+    # In a loop, any stage adds to the frame. In a pipeline, only a stage that takes much of a frame sets the rate.
+    if stage and (not is_pipeline or stage.ms >= _SETS_THE_RATE * application.frame_ms):
+        saving_ms = min(saving_ms, stage.ms)
         words["step"] = _TO_MEND_A_LOOP if application.source == "profile-loop" else _TO_MEND_A_PIPELINE
-    return Hit(saving=to_cycles(rest_ms, profile.clock.mhz), evidence=evidence, words=words)
+    return Hit(saving=to_cycles(saving_ms, profile.clock.mhz), evidence=evidence, words=words)
 
 
 @RULES.add(
@@ -77,13 +80,15 @@ def _outside_the_network(context: Context) -> Hit | None:
 )
 def _outside_tidl(context: Context) -> Hit | None:
     profile, call = context.profile, context.profile.call
+    # The time outside TIDL is what remains of the call, so it is right only if none of TIDL's time is missing. With
+    # nodes known to be on Arm, the rule `arm-fallback` reports that time.
     fully_measured = profile.subgraphs and profile.origin.measured and not with_effect(profile.doubts, "too-low")
     if not (call and call.ms and fully_measured) or profile.nodes_on_arm:
         return None
     outside_ms = call.ms_of("remainder") or 0
     if 2 * outside_ms <= call.ms:
         return None
-    if profile.nodes_on_arm == 0:
+    if profile.nodes_on_arm == 0:  # and not None, which means that the count is unknown
         offloaded = ", though every node is offloaded"
     else:
         offloaded = ", in any nodes on Arm or around them"

@@ -19,6 +19,7 @@ _SHAPE_FOLDING = "advanced_options:enable_shape_folding"
 _LARGE_INPUT_PIXELS = 384 * 384
 _MUCH_WORK_MACS = 2 * 10**9
 _MANY_RESHAPES = 8
+_CONVERT_INPUTS_AND_OUTPUTS = 3  # the value of _DATA_CONVERT that covers both
 
 
 class _Idea(Struct, frozen=True):
@@ -26,7 +27,7 @@ class _Idea(Struct, frozen=True):
 
     fix: Fix  # its first option is the one that must be off
     why: str
-    is_seen_off: bool = False  # the compiled network shows that, whatever is known of the options
+    is_seen_off: bool = False  # the network itself shows that the option is off, even if no config says so
     since: Release | None = None
 
 
@@ -39,7 +40,10 @@ class Kind(Struct, frozen=True):
 
 
 def _large_input(profile: Profile) -> str | None:
-    """The height and width of the first large input, as `HxW`. Of its last three sizes, the least is the channels."""
+    """The height and width of the first large input, as `HxW`. None if no input is large.
+
+    The layout may be CHW or HWC, so the smallest of the last three dimensions is taken to be the channels.
+    """
     for shape in profile.input_shapes:
         sides = list(shape[-3:])
         if len(sides) == 3:
@@ -54,6 +58,7 @@ def _count_of(profile: Profile, *types: str) -> int:
 
 
 def _high_resolution(context: Context) -> _Idea | None:
+    # The compiler refuses this option for a network that is divided over several cores.
     is_refused = context.model.mode == LATENCY_MODE or context.profile.conditions.multi_core
     size = _large_input(context.profile)
     if is_refused or not size:
@@ -64,13 +69,17 @@ def _high_resolution(context: Context) -> _Idea | None:
 
 def _conversion_on_the_c7x(context: Context) -> _Idea | None:
     profile = context.profile
+    # The lack of a DataConvert layer shows that Arm converts, but only if every layer's type is known. TI's test
+    # application is exempt, since it runs nothing on Arm.
     has_types = profile.conditions.layer_source == "artifacts" and all(layer.type for layer in profile.layers)
     if not has_types or _count_of(profile, layer_types.DATA_CONVERT) or profile.conditions.test_application:
         return None
     size = _large_input(profile)
     if not size:
         return None
-    fix = Fix("recompile", "Convert inputs and outputs on the C7x", options={_DATA_CONVERT: 3})
+    fix = Fix(
+        "recompile", "Convert inputs and outputs on the C7x", options={_DATA_CONVERT: _CONVERT_INPUTS_AND_OUTPUTS}
+    )
     return _Idea(fix, f"No layer converts the {size} input, so Arm does that in every call.", is_seen_off=True)
 
 
@@ -83,7 +92,8 @@ def _mixed_precision(context: Context) -> _Idea | None:
 
 def _several_cores(context: Context) -> _Idea | None:
     profile = context.profile
-    if context.beside or (profile.macs or 0) < _MUCH_WORK_MACS:
+    shares_the_board = bool(context.beside)
+    if shares_the_board or (profile.macs or 0) < _MUCH_WORK_MACS:
         return None
     fix = division_over_cores(context)
     if not fix:
@@ -92,9 +102,11 @@ def _several_cores(context: Context) -> _Idea | None:
 
 
 def _stitched_batch(context: Context) -> _Idea | None:
+    """Stitching lays a batch's items side by side, so that one pass serves all. It helps only small inputs."""
     profile, model = context.profile, context.model
-    is_stitched_anyway = model.release is not None and model.release < (10, 0)
-    if (profile.batch or 1) < 2 or model.mode or is_stitched_anyway or _large_input(profile):
+    is_stitched_anyway = model.release is not None and model.release < (10, 0)  # automatic before 10.0
+    has_multi_core_mode = bool(model.mode)
+    if (profile.batch or 1) < 2 or has_multi_core_mode or is_stitched_anyway or _large_input(profile):
         return None
     fix = Fix("recompile", "Stitch the batch", options={BATCH_MODE: 1})
     return _Idea(fix, f"Each of the {profile.batch} small items in a batch pays for every layer's set-up.")
@@ -127,7 +139,10 @@ KINDS = (
 
 
 def experiments_for(context: Context, findings: Sequence[Finding]) -> Iterator[Experiment]:
-    """The experiments that suit the network, less those that are on, or that one of the `findings` advises."""
+    """The experiments that suit the network, except those whose option is already on or is advised by a finding.
+
+    There are none for an uncompiled ONNX model, for a run with a diagnosis, or for only a part of a network.
+    """
     profile = context.profile
     if profile.conditions.layer_source == "onnx" or profile.diagnosis or profile.conditions.partial:
         return
@@ -136,17 +151,20 @@ def experiments_for(context: Context, findings: Sequence[Finding]) -> Iterator[E
         idea = kind.idea_for(context)
         if not idea:
             continue
-        option, wanted = next(iter(idea.fix.options.items()))
+        option, wanted = next(iter(idea.fix.options.items()))  # the first option is the one to try
         stated = profile.options.values.get(option)
+        # Any factor over 1 turns mixed precision on, and not only the one that is advised.
         mixes_already = option == MIXED_PRECISION and isinstance(stated, int | float) and stated > 1
         if stated == wanted or mixes_already:
             continue
         spelling = spelt(idea.fix, context.model, idea.since)
         if not spelling.paste:
             continue
+        # Findings name their options as the user's tool spells them, so compare in that spelling.
         spelt_option = next(iter(spelling.options))
         if spelt_option in advised:
             continue
+        all_options_known = bool(profile.options.listed)
         yield Experiment(
             code=kind.code,
             title=idea.fix.change or "",
@@ -154,6 +172,6 @@ def experiments_for(context: Context, findings: Sequence[Finding]) -> Iterator[E
             options=spelling.options,
             paste=spelling.paste,
             since=spelling.since,
-            may_be_on=stated is None and not (profile.options.listed or idea.is_seen_off),
+            may_be_on=stated is None and not (all_options_known or idea.is_seen_off),
             network=profile.number,
         )

@@ -14,6 +14,7 @@ from tidlperf.profile.result import Needs, OptionValue
 HIGH_RESOLUTION = "advanced_options:high_resolution_optimization"
 BATCH_MODE = "advanced_options:batch_mode"
 INFERENCE_MODE = "advanced_options:inference_mode"
+# The keys that stand for each of the Python runtimes' options in the config file of TI's importer.
 _IN_IMPORT_CONFIG = {
     "tensor_bits": ("numParamBits", "numFeatureBits"),
     OUTPUTS_IN_16_BITS: ("outputFeature16bitNamesList",),
@@ -25,6 +26,7 @@ _IN_IMPORT_CONFIG = {
     "advanced_options:add_data_convert_ops": ("addDataConvertToNet",),
     BATCH_MODE: ("batchMode",),
 }
+# Pairs of options that the compiler refuses when both are on.
 _REFUSED_TOGETHER = ((INFERENCE_MODE, HIGH_RESOLUTION), (INFERENCE_MODE, BATCH_MODE))
 _WIDTH = 80  # of a line to paste
 
@@ -35,8 +37,8 @@ class Fix(Struct, frozen=True):
     `action` is a template, as its rule's message is. Options have the names that the Python runtimes give them.
     """
 
-    needs: Needs | None
-    change: str | None
+    needs: Needs | None  # the effort that it takes, such as a recompile. None if no fix is known
+    change: str | None  # what to do, in a few words
     action: str = ""
     options: dict[str, OptionValue] = field(default_factory=dict)
     goes_in: Literal["options", "optimizer", "device config"] = "options"
@@ -56,7 +58,7 @@ def optimizer(change: str, action: str = "", condition: str = "", **passes: Opti
     return _OptimizerFix("graph-edit", change, action, passes, "optimizer", condition=condition)
 
 
-# The first release of TI's tools that has each, where that is after 8.6.
+# For each option or optimizer pass that came after 8.6, the first release of TI's tools that has it.
 _SINCE: dict[str, Release] = {
     "core_number": (9, 1),
     INFERENCE_MODE: (9, 0),
@@ -70,16 +72,16 @@ _SINCE: dict[str, Release] = {
     "convert_conv_even_filter_to_odd": (11, 0),
     "add_input_normalization": (11, 2),
 }
-_OLDEST: Release = (8, 6)
+_OLDEST: Release = (8, 6)  # the oldest release whose options are known
 
 
 class Spelt(Struct, frozen=True):
     """A fix as it is written for one model's tools and release."""
 
     options: dict[str, OptionValue]
-    paste: str | None
-    since: str | None
-    note: str  # follows the action
+    paste: str | None  # the options, as code to paste
+    since: str | None  # the first release that has them
+    note: str  # says where the code goes. It is printed after the action
 
 
 def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
@@ -91,25 +93,29 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
         return Spelt({}, None, None, "")
     since = first_release(fix, at_least)
     release = "{}.{}".format(*since)
-    older = ""
+    too_old_clause = ""
     if model.release and since > _OLDEST and model.release < since:
-        older = ", but this was built with {}.{}".format(*model.release)
+        too_old_clause = ", but this was built with {}.{}".format(*model.release)
     if isinstance(fix, _OptimizerFix):
-        return _for_optimizer(fix, model, since, f"{release} or later{older}")
-    needed = f" ({release} or later{older})"
-    if since == _OLDEST and model.release and model.release < _OLDEST:  # whether its release has them is not known
-        needed = ""
+        return _for_optimizer(fix, model, since, f"{release} or later{too_old_clause}")
+    release_note = f" ({release} or later{too_old_clause})"
+    # Nothing is known of the releases before _OLDEST, which may have these options too. So no release is named.
+    if since == _OLDEST and model.release and model.release < _OLDEST:
+        release_note = ""
     if fix.goes_in == "device config":
-        return Spelt(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{needed}:")
+        return Spelt(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{release_note}:")
     if _uses_importer(model) and all(name in _IN_IMPORT_CONFIG for name in fix.options):
         options = {key: value for name, value in fix.options.items() for key in _IN_IMPORT_CONFIG[name]}
-        return Spelt(options, _config_lines(options), release, f"In the import config{needed}:")
+        return Spelt(options, _config_lines(options), release, f"In the import config{release_note}:")
+    # The importer's config has no keys for the detection options. They are set in the model's prototxt file.
     if _uses_importer(model) and all(name.startswith("object_detection:") for name in fix.options):
         values = ", ".join(f"{name.partition(':')[2]} to {value}" for name, value in fix.options.items())
         return Spelt({}, None, release, f"In the model's prototxt, set {values}.")
-    whose = "run-time" if fix.needs == "setting" else "compile"
+    which_options = "run-time" if fix.needs == "setting" else "compile"
     items = [f"{json.dumps(name)}: {_literal(value)}" for name, value in fix.options.items()]
-    return Spelt(fix.options, _bracketed("{", items, "}"), release, f"Add to your {whose} options{needed}:")
+    return Spelt(
+        fix.options, _bracketed("{", items, "}"), release, f"Add to your {which_options} options{release_note}:"
+    )
 
 
 def first_release(fix: Fix, at_least: Release | None = None) -> Release:
@@ -118,8 +124,11 @@ def first_release(fix: Fix, at_least: Release | None = None) -> Release:
     return max(at_least or oldest, *(_SINCE.get(name, oldest) for name in fix.options))
 
 
-def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, needed: str) -> Spelt:
-    """The fix as a call of TI's optimizer, or a note on why that cannot make it. `needed` names the releases."""
+def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, releases_text: str) -> Spelt:
+    """The fix as a call of TI's ONNX optimizer, or else a note on why the optimizer cannot edit this model.
+
+    `releases_text` reads like "10.1 or later". A QDQ model is one that was quantized before it was compiled.
+    """
     session = model.setting("session_name")
     if session and session.value == "tflitert":
         return Spelt({}, None, None, "TI's optimizer makes this edit only in ONNX files, so make it in your own model.")
@@ -127,15 +136,16 @@ def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, needed: str
         note = "TI's optimizer skips a QDQ model in 10.1 and 11.0, so make this edit before you quantize."
         return Spelt({}, None, None, note)
     sentences = [fix.condition] if fix.condition else []
-    if optimizers_for(model, since).may_skip_qdq and model.number(PREQUANTIZED) is None:
+    may_be_qdq = model.number(PREQUANTIZED) is None  # no setting says either way
+    if optimizers_for(model, since).may_skip_qdq and may_be_qdq:
         sentences.append("The model must not be QDQ.")
-    sentences.append(f"Run this in the ONNX file's folder ({needed}).")
+    sentences.append(f"Run this in the ONNX file's folder ({releases_text}).")
     sentences.append("Then compile the new file, and load that one on the board:")
     return Spelt(fix.options, optimizer_call(fix.options, model, since), "{}.{}".format(*since), " ".join(sentences))
 
 
 def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:
-    """The options that the compiler does not take beside those of the fix."""
+    """The options that the compiler refuses together with those that the fix turns on."""
     refused = []
     for first, second in _REFUSED_TOGETHER:
         if fix.options.get(first):
@@ -146,8 +156,9 @@ def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:
 
 
 def turned_off_for(option: str, model: Model) -> dict[str, OptionValue]:
-    """The options to turn off: those that are on, and that the compiler does not take beside `option`."""
+    """The options that are on in this model and conflict with `option`, each set to 0."""
     others = (second for first, second in _REFUSED_TOGETHER if first == option)
+    # The model's settings are keyed without the "advanced_options:" prefix.
     return {other: 0 for other in others if model.number(other.partition(":")[2])}
 
 
@@ -161,7 +172,7 @@ def _uses_importer(model: Model) -> bool:
 
 
 def _bracketed(opening: str, items: list[str], closing: str) -> str:
-    """The items between the brackets: on one line if they fit, and otherwise one a line."""
+    """The items between the brackets: all on one line if they fit, and otherwise one item on each line."""
     one_line = opening + ", ".join(items) + closing
     if len(one_line) <= _WIDTH:
         return one_line

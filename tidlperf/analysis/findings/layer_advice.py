@@ -1,4 +1,4 @@
-"""Layers that TI's documents call slow: a row of data each."""
+"""Rules for the layers that TI's documents call slow. The limits on sizes and channels are those documents'."""
 
 import math
 from collections.abc import Callable
@@ -31,7 +31,12 @@ _SOFTMAX_BY_HAND = Fix(
     "If it runs over the width, move a factor of the channels into the height before it, and back after it. "
     "TI's optimizer fails on this model's shape.",
 )
-_THRESHOLD, _TOP_K = 0.3, 200  # those of TI's published measurement
+_THRESHOLD, _TOP_K = 0.3, 200  # the confidence threshold and top-k of TI's published measurement
+_MOST_INNER_PRODUCT_WEIGHTS = 2048 * 2048
+_LARGE_POOL_PIXELS = 1024
+_MOST_SOFTMAX_CHANNELS = 1024
+_LONGEST_SUGGESTION = 300  # characters that are quoted from a compile log
+_MOST_SUGGESTIONS = 3
 _KEEP_FEWER = Fix(
     "recompile",
     "Keep fewer detections",
@@ -48,7 +53,10 @@ def _add_layer_rule(
     basis: Literal["documented", "inferred"] = "documented",
     instead: Callable[[Context], Fix | None] = lambda _: None,
 ) -> None:
-    """Adds a rule on the layers that pass `test`. `instead` gives another fix for a model on which `fix` would fail."""
+    """Adds a rule on the layers that pass `test`. `what` describes them, in the rule's title and message.
+
+    `instead` returns a replacement for `fix` where that would fail on the model, and otherwise None.
+    """
 
     def check(context: Context) -> Hit | None:
         layers = [layer for layer in context.unexplained(context.structure) if test(layer, context)]
@@ -59,7 +67,7 @@ def _add_layer_rule(
 
 
 def _awkward_resize(layer: Layer, _: Context) -> bool:
-    """Whether the layer resizes height and width by unequal ratios, or by no power of two."""
+    """Whether the layer is a Resize whose height and width ratios differ, or are not a power of two."""
     if layer.type != layer_types.RESIZE or len(layer.input_shape or ()) < 2 or len(layer.output_shape or ()) < 2:
         return False
     assert layer.input_shape and layer.output_shape
@@ -75,7 +83,7 @@ def _large_inner_product(layer: Layer, _: Context) -> bool:
     if not inputs:
         inputs = layer.input_shape[-1] if layer.input_shape else 0
     outputs = layer.out_channels or layer.output_shape[-1]
-    return inputs * outputs > 2048 * 2048
+    return inputs * outputs > _MOST_INNER_PRODUCT_WEIGHTS
 
 
 def _lone_depth_to_space(layer: Layer, context: Context) -> bool:
@@ -87,28 +95,36 @@ def _lone_depth_to_space(layer: Layer, context: Context) -> bool:
 
 
 def _large_global_pool(layer: Layer, _: Context) -> bool:
-    plane = (layer.input_shape or ())[-2:]
-    averages_all = layer.type == layer_types.POOLING and layer.pooling == "Average" and layer.kernel in ((0, 0), plane)
-    return averages_all and math.prod(plane) >= 1024
+    plane = (layer.input_shape or ())[-2:]  # height and width
+    is_global = layer.kernel in ((0, 0), plane)  # TIDL gives a GlobalAveragePool the kernel 0x0
+    averages_all = layer.type == layer_types.POOLING and layer.pooling == "Average" and is_global
+    return averages_all and math.prod(plane) >= _LARGE_POOL_PIXELS
 
 
 def _deep_softmax(layer: Layer, _: Context) -> bool:
+    """Whether the layer is a Softmax with many channels that may run over the width, which is TI's slow case."""
     shape = layer.input_shape or ()
-    return layer.type == layer_types.SOFTMAX and len(shape) > 2 and shape[-3] > 1024 and shape[-1] > 1
+    if layer.type != layer_types.SOFTMAX or len(shape) <= 2:
+        return False
+    channels, _height, width = shape[-3:]
+    return channels > _MOST_SOFTMAX_CHANNELS and width > 1
 
 
 def _pool_by_hand(context: Context) -> Fix | None:
-    """The fix by hand, unless every large pooling is a GlobalAveragePool, which TIDL gives the kernel 0x0."""
+    """The manual fix, or None where TI's optimizer can rewrite every large pooling layer.
+
+    The optimizer rewrites only a GlobalAveragePool, which TIDL gives the kernel 0x0.
+    """
     kernels = {layer.kernel for layer in context.structure if _large_global_pool(layer, context)}
     return None if kernels == {(0, 0)} else _POOL_BY_HAND
 
 
 def _softmax_by_hand(context: Context) -> Fix | None:
-    """The fix by hand, if the optimizer's pass cannot reshape some Softmax. One such stops the whole pass."""
+    """The manual fix, or None where TI's optimizer can reshape every deep Softmax. One failure stops its whole pass."""
     softmaxes = (layer for layer in context.structure if layer.type == layer_types.SOFTMAX)
     shapes = {layer.input_shape[-3:] for layer in softmaxes if layer.input_shape and len(layer.input_shape) > 2}
     for channels, height, width in shapes:
-        if channels > 1024 and not _can_be_made_taller(channels, height, width):
+        if channels > _MOST_SOFTMAX_CHANNELS and not _can_be_made_taller(channels, height, width):
             return _SOFTMAX_BY_HAND
     return None
 
@@ -116,15 +132,18 @@ def _softmax_by_hand(context: Context) -> Fix | None:
 def _can_be_made_taller(channels: int, height: int, width: int) -> bool:
     """Whether the optimizer's pass can move a factor of the channels into the height.
 
-    It needs a height that fills over half of its last 64 rows, in a plane of 32,768 values at most. So it fails
-    wherever channels times height is a power of two.
+    The new height must divide channels times height, leave a remainder over 32 when divided by 64, and keep height
+    times width within 32,768. No power of two leaves such a remainder, so the pass fails on those.
     """
     heights = range(height + 1, 32_768 // max(width, 1) + 1)
     return any(channels * height % taller == 0 and taller % 64 > 32 for taller in heights)
 
 
 def _untabled_activation(layer: Layer, context: Context) -> bool:
-    """Whether the layer is an inner activation for which an AM62A, up to release 11.0, has no lookup table."""
+    """Whether the layer is an activation such as Sigmoid on an AM62A, which has no lookup table for it up to 11.0.
+
+    An activation that only gives an output of the model, such as a score, does not count: ReLU cannot replace it.
+    """
     soc, release = context.profile.soc, context.model.release
     if soc is None or soc.candidates != ("AM62A",):
         return False
@@ -206,7 +225,10 @@ _add_layer_rule(
 
 
 def fewer_detections(model: Model) -> Fix:
-    """The fix that sets only the options that would lower the work. An unknown threshold is set too."""
+    """The fix that makes a detection layer keep fewer boxes. It sets only the options that are not yet strict.
+
+    An unknown confidence_threshold or top_k is set too. keep_top_k is set only where it is known to be larger.
+    """
     options: dict[str, OptionValue] = {}
     if max(model.numbers("confidence_threshold"), default=0) < _THRESHOLD:
         options["object_detection:confidence_threshold"] = _THRESHOLD
@@ -251,10 +273,11 @@ def _detection(context: Context) -> Hit | None:
 )
 def _float_input(context: Context) -> Hit | None:
     profile = context.profile
-    # What an Arm node or an earlier subgraph hands over is not the user's input.
+    # The rule is about the user's own input. The first subgraph may not receive that if another subgraph was left out
+    # of the profile, or if a node on Arm feeds it.
     if not profile.subgraphs or profile.conditions.partial:
         return None
-    if any(profile.subgraphs[0].name in node.before for node in profile.arm_nodes):
+    if any(profile.subgraphs[0].name in node.before for node in profile.arm_nodes):  # `before` is what the node feeds
         return None
     first = profile.subgraphs[0]
 
@@ -267,9 +290,9 @@ def _float_input(context: Context) -> Hit | None:
     mean = context.model.numbers("input_mean")
     scale = context.model.numbers("input_scale")
     inputs = [layer for layer in first.by_id.values() if layer.type == layer_types.DATA and not layer.inputs]
-    if len(inputs) > 1:  # the pass fails on several
+    if len(inputs) > 1:  # the optimizer's pass fails on a model with several inputs
         return context.hit(layers, all_of, least_share=0.01, fix=_FOLD_BY_HAND)
-    if not (mean and scale):
+    if not (mean and scale):  # the pass needs both, so only the rule's general advice can be given
         return context.hit(layers, all_of, least_share=0.01)
     fix = optimizer(
         _FEED_BYTES,
@@ -294,10 +317,10 @@ def _suggestions(context: Context) -> Hit | None:
     named: dict[tuple[str, str], str] = {}  # the suggestions, by the layer's type and name
     unnamed: dict[str, str] = {}  # those that name no layer, by type
     for suggestion in context.model.suggestions:
-        first, _, rest = suggestion.text.partition(" ")
-        if first in names:
-            named[suggestion.type, first] = rest.strip()
-        elif first.isalpha() or not rest:  # a word, and not the name of a layer that was fused away
+        first_word, _, rest = suggestion.text.partition(" ")
+        if first_word in names:
+            named[suggestion.type, first_word] = rest.strip()
+        elif first_word.isalpha() or not rest:  # anything else is taken to name a layer that was fused away
             unnamed[suggestion.type] = suggestion.text
     layers = []
     advice = []
@@ -306,6 +329,6 @@ def _suggestions(context: Context) -> Hit | None:
         text = named.get((layer_type, layer.name or "")) or unnamed.get(layer_type)
         if text:
             layers.append(layer)
-            advice.append(text[:300])
-    texts = tuple(dict.fromkeys(advice))[:3]
+            advice.append(text[:_LONGEST_SUGGESTION])
+    texts = tuple(dict.fromkeys(advice))[:_MOST_SUGGESTIONS]
     return context.hit(layers, above_floor, suggestions=texts)

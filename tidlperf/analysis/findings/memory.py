@@ -1,4 +1,7 @@
-"""Where tensors and weights live: in DDR while a layer runs, or on chip between frames."""
+"""Where tensors and weights live: in DDR while a layer runs, or on chip between frames.
+
+The on-chip memories are L2 and MSMC. A layer's kernel is the part of its time that is spent computing.
+"""
 
 from statistics import median
 
@@ -19,10 +22,11 @@ from tidlperf.units import size
 
 RULES = Rules()
 _LARGE_TENSOR = 256 << 10
-_TRANSFERS = 4  # the most that moving a tensor is taken to cost, in times its size at DDR's peak
+_TRANSFERS = 4  # moving a tensor is assumed to cost at most this many transfers of it at DDR's peak rate
 _EXPLAINS = 0.25  # the least share of a layer's time that DDR must be able to account for
-_FEWEST_TO_COMPARE, _FEWEST_FOR_A_PATTERN = 3, 5
-ON_CHIP = Rules()  # the guide's tip on keeping weights on chip between frames
+_FEWEST_TO_COMPARE, _FEWEST_FOR_A_PATTERN = 3, 5  # layers
+_SLOWER_FROM_DDR = 3  # times the cycles that are expected with the weights on chip
+ON_CHIP = Rules()  # the rules from the TIDL User Guide's advice on keeping weights on chip between frames
 _DDR_EFFICIENCY = 0.6  # what TI's compiler assumes in its own estimates
 _LARGE_WEIGHTS = 64 << 10
 _SLOWEST_DDR = min(soc.ddr_gb_per_s for soc in SOCS if soc.ddr_gb_per_s)
@@ -41,11 +45,11 @@ def may_keep_on_chip(model: Model) -> bool:
 
 
 def most_to_move(byte_count: int, profile: Profile) -> float:
-    """The cycles that so many bytes in DDR can explain."""
-    rate = _SLOWEST_DDR
+    """The most cycles that moving so many bytes through DDR can explain. An unknown SoC gets the slowest DDR."""
+    gb_per_s = _SLOWEST_DDR
     if profile.soc and profile.soc.ddr_gb_per_s:
-        rate = profile.soc.ddr_gb_per_s
-    return _TRANSFERS * byte_count * profile.clock.mhz / 1000 / rate
+        gb_per_s = profile.soc.ddr_gb_per_s
+    return _TRANSFERS * byte_count * profile.clock.mhz / 1000 / gb_per_s
 
 
 @RULES.add(
@@ -66,19 +70,22 @@ def _tensors(context: Context) -> Hit | None:
         msmc_bytes = soc.msmc_kb * 1024
 
     def off_chip_bytes(layer: Layer) -> int:
-        """The size of the layer's tensors in DDR. An output whose place is unknown counts if MSMC cannot hold it."""
+        """The size of the layer's tensors in DDR.
+
+        An output whose memory is unknown is assumed to be in DDR if MSMC cannot hold it, unless it has 32 bits.
+        """
         output_bytes = tensor_bytes(layer) or 0
-        too_large = layer.memory is None and layer.bits != 32 and msmc_bytes and output_bytes > msmc_bytes
-        if too_large:
+        exceeds_msmc = layer.memory is None and layer.bits != 32 and msmc_bytes and output_bytes > msmc_bytes
+        if exceeds_msmc:
             return output_bytes
         return layer.ddr_bytes or 0
 
     def moved_bytes(layer: Layer) -> int:
         if layer.ddr_mb is None:
             return off_chip_bytes(layer)
-        return min(
-            off_chip_bytes(layer), round(layer.ddr_mb * 1e6)
-        )  # a tensor that is made in tiles may never reach DDR
+        # A tensor that is made in tiles may never reach DDR, so the layer's DDR traffic is a limit too.
+        traffic_bytes = round(layer.ddr_mb * 1e6)
+        return min(off_chip_bytes(layer), traffic_bytes)
 
     def ddr_cycles(layer: Layer) -> float:
         """The most cycles of the layer that its tensors in DDR can explain."""
@@ -89,6 +96,7 @@ def _tensors(context: Context) -> Hit | None:
             excess = above_floor(layer)
         return min(excess, most_to_move(moved_bytes(layer), context.profile))
 
+    # Layers that only rearrange data are left out. They have their own rule, `conversion-layers`.
     layers = [
         layer
         for layer in context.unexplained()
@@ -97,13 +105,13 @@ def _tensors(context: Context) -> Hit | None:
         and moved_bytes(layer) >= _LARGE_TENSOR
         and ddr_cycles(layer) >= _EXPLAINS * layer.cycles
     ]
-    usable = may_keep_on_chip(context.model) and not context.profile.conditions.multi_core
+    option_can_help = may_keep_on_chip(context.model) and not context.profile.conditions.multi_core
     fix = None
-    if not usable:
+    if not option_can_help:
         fix = Fix("retrain", "Use smaller tensors", "The option that tiles them is already on, or cannot be used.")
     largest_bytes = max(map(off_chip_bytes, layers), default=0)
     hit = context.hit(layers, ddr_cycles, least_share=0.05, fix=fix, largest=size(largest_bytes))
-    if hit:  # a layer that is slow for the most part in its kernel still needs a reason
+    if hit:  # DDR explains a layer only if it accounts for half of its time. Later rules still look at the others
         context.explained.update(layer.key for layer in layers if 2 * ddr_cycles(layer) >= layer.cycles)
     return hit
 
@@ -130,6 +138,7 @@ def _weights(context: Context) -> Hit | None:
     for layer in context.layers:
         if layer.macs and weight_memory(layer) in ("MSMC", "L2"):
             on_chip.setdefault((layer.kind, layer.bits), []).append(layer)
+    # For each kind and precision: the usual cycles for a MAC and for an element, when the weights are on chip.
     rates = {
         kind: (
             median(peer.cycles / (peer.macs or 1) for peer in peers),
@@ -143,16 +152,24 @@ def _weights(context: Context) -> Hit | None:
         rate = rates.get((layer.kind, layer.bits))
         if rate and weight_memory(layer) == "DDR" and (layer.weight_bytes or 0) >= _LARGE_WEIGHTS:
             per_mac, per_element = rate
+            # Either arithmetic or data can set a layer's time, so the rate that allows more cycles counts.
             expected[layer.key] = max(per_mac * (layer.macs or 0), per_element * elements_of(layer), 1)
-    slow = [layer for layer in context.layers if layer.key in expected and layer.cycles >= 3 * expected[layer.key]]
-    if len(slow) < _FEWEST_FOR_A_PATTERN:  # fewer are outliers, and that finding says where their weights are
+    slow = [
+        layer
+        for layer in context.layers
+        if layer.key in expected and layer.cycles >= _SLOWER_FROM_DDR * expected[layer.key]
+    ]
+    if len(slow) < _FEWEST_FOR_A_PATTERN:  # the rules on unusually slow layers report these, and name their memory
         return None
     ratio = sum(layer.cycles for layer in slow) / sum(expected[layer.key] for layer in slow)
     return context.hit(slow, lambda layer: layer.cycles - expected[layer.key], least_share=0.05, ratio=ratio)
 
 
 def _most_fetch_cycles(context: Context) -> int | None:
-    """The most that fetching weights can take: the weighted layers' waiting and DMA ramp. None with no breakdown."""
+    """The most cycles that fetching weights can take. None where no layer's cycles are broken down.
+
+    It is the waiting and DMA ramp of the layers with weights. A layer of unknown type may have weights, so it counts.
+    """
     breakdowns = [
         layer.breakdown for layer in context.layers if layer.type is None or layer.type in layer_types.WEIGHTED
     ]
@@ -178,13 +195,15 @@ def _most_fetch_cycles(context: Context) -> int | None:
 )
 def _not_persistent(context: Context) -> Hit | None:
     weights = context.profile.weights
-    if not weights or weights.persistent is not False:
+    if not weights or weights.persistent is not False:  # None is unknown, and the setting is on by default
         return None
     room = ""
     if weights.max_on_chip_bytes:
         room = f". Up to {size(weights.max_on_chip_bytes)} of the {size(weights.bytes)} could stay there"
     sizes = {"weight_bytes": weights.bytes, "max_on_chip_bytes": weights.max_on_chip_bytes}
     evidence: Evidence = {"ENABLE_PERSIT_WT_ALLOC": 0} | {name: value for name, value in sizes.items() if value}
+    # There are two upper bounds on the saving: the measured waiting, and the time to fetch the weights that would fit
+    # on chip. The smaller one counts.
     saving = _most_fetch_cycles(context)
     soc = context.profile.soc
     if weights.max_on_chip_bytes and soc and soc.ddr_gb_per_s:
@@ -210,7 +229,7 @@ def _small_msmc(context: Context) -> Hit | None:
     if given is None or not socs:
         return None
     usual = min(soc.msmc_kb for soc in socs)
-    if given * 2 >= usual:
+    if given * 2 >= usual:  # the size must match what the firmware provides, so only a far smaller one is reported
         return None
     names = tuple(soc.name for soc in socs)
     evidence: Evidence = {"given": given, "usual": usual, "socs": names}
@@ -222,13 +241,16 @@ def _small_msmc(context: Context) -> Hit | None:
 
 
 def _under_a_runtime(context: Context) -> bool:
-    """Whether ONNX Runtime, TFLite or TVM ran the network. They offer no way to deactivate one."""
+    """Whether ONNX Runtime, TFLite or TVM ran the network. Those give the user no way to deactivate a network.
+
+    Each sign here is something that TIDL's own API does not leave: a count of nodes, a timer, a file or a profile.
+    """
     profile = context.profile
     session = context.model.setting("session_name")
     has_runtime_timers = any(subgraph.process_ms is not None for subgraph in profile.subgraphs)
-    in_the_log = profile.environment.total_nodes or has_runtime_timers
-    in_the_model = context.model.stated_subgraphs or (session and session.value != "tidlrt")
-    return bool(in_the_log or in_the_model or context.has_arm_profile)
+    log_shows_runtime = profile.environment.total_nodes or has_runtime_timers
+    artifacts_show_runtime = context.model.stated_subgraphs or (session and session.value != "tidlrt")
+    return bool(log_shows_runtime or artifacts_show_runtime or context.has_arm_profile)
 
 
 @ON_CHIP.add(
@@ -250,20 +272,24 @@ def _under_a_runtime(context: Context) -> bool:
     pool="overhead",
 )
 def _always_activated(context: Context) -> Hit | None:
+    """Looks at the gap: the cycles that the runtime's timer counts for a frame, beyond the sum of its layers.
+
+    Activation falls in that gap, and should happen only on the first frame.
+    """
     profile = context.profile
     if len(profile.subgraphs) != 1 or profile.subgraphs[0].frames_used < 3 or _under_a_runtime(context):
         return None
     reconciliation = profile.subgraphs[0].reconciliation
-    if reconciliation.may_be_the_clock(profile.clock):
+    if reconciliation.may_be_the_clock(profile.clock):  # a wrongly assumed clock would give a gap too
         return None
-    gap, reference = reconciliation.gap_cycles, reconciliation.reference_cycles
-    if reconciliation.status != "gap" or not gap or not reference:
+    gap, timer_cycles = reconciliation.gap_cycles, reconciliation.reference_cycles
+    if reconciliation.status != "gap" or not gap or not timer_cycles:
         return None
-    in_every_frame = (reconciliation.least_gap_cycles or 0) > GAP_LIMIT * reference
+    in_every_frame = (reconciliation.least_gap_cycles or 0) > GAP_LIMIT * timer_cycles
     first_frame_is_slower = (reconciliation.first_frame_gap_cycles or 0) > 1.5 * gap
     if not in_every_frame or first_frame_is_slower or not context.matters(gap):
         return None
-    return Hit(saving=gap, evidence={"gap": gap, "gap_share": gap / reference})
+    return Hit(saving=gap, evidence={"gap": gap, "gap_share": gap / timer_cycles})
 
 
 @ON_CHIP.add(

@@ -1,4 +1,7 @@
-"""Causes that spread over the whole network. Most do not explain why one layer is slower than its like."""
+"""Causes that spread over the whole network. Most do not explain why one layer is slower than similar layers.
+
+"The lists" are the two compile options in which a user names the tensors to keep in 16 bits.
+"""
 
 from collections.abc import Sequence
 
@@ -29,12 +32,13 @@ _USE_8_BITS, _FEWER_LAYERS = "Use 8 bits", "Use fewer, larger layers"
 # The lists of tensors to keep in 16 bits: each one's key among the settings, and its option.
 _LISTS = {"output_feature_16bit_names_list": OUTPUTS_IN_16_BITS, "params_16bit_names_list": WEIGHTS_IN_16_BITS}
 _NEARLY_ALL = 0.95  # of the MACs
-_CHEAP = 0.01  # of the time
+_CHEAP = 0.01  # a layer is cheap if it takes under this share of the time
 _LEAST_SHARE_IN_16_BITS = 0.15
 _MOST_SAVED_BY_8_BITS = 0.75  # the MMA is four times as fast
 _LEAST_SAVED_BY_8_BITS = 0.5  # the bytes to move halve
 _KERNEL_SHARE = 1 / 3  # a tiny layer spends less than this in its kernel
-_MOST_FIXED_CYCLES = 100_000
+_MOST_FIXED_CYCLES = 100_000  # that a tiny layer spends outside its kernel
+_LEAST_MICROSECONDS_TO_DIVIDE = 5000  # a faster network is not told to use more cores
 _FEWEST_TINY = 5
 _FEWEST_ACTIVATIONS = 3
 _MOST_SETUP_CYCLES = 40_000  # of one layer, as published for a J722S
@@ -53,28 +57,30 @@ _MOST_SETUP_CYCLES = 40_000  # of one layer, as published for a J722S
     pool="share-of-layers",
 )
 def _sixteen_bits(context: Context) -> Hit | None:
-    model, timed = context.model, context.profile.origin.has_times
-    # In an import config, either key raises the other.
+    model, has_times = context.model, context.profile.origin.has_times
+    # An import config has two keys for the width. Setting either to 16 raises the other, so the larger counts.
     widest = max(model.number(key) or 0 for key in ("numFeatureBits", "numParamBits"))
     stated_bits = model.number("tensor_bits") or widest or None
     layers = [layer for layer in context.structure if is_16_bit(layer) or (stated_bits == 16 and layer.bits is None)]
     all_macs = _macs(context.structure)
     nearly_all = all_macs > 0 and _macs(layers) >= _NEARLY_ALL * all_macs
-    everywhere = stated_bits == 16 or (stated_bits is None and nearly_all)
-    if not timed and _macs(layers) < _LEAST_SHARE_IN_16_BITS * all_macs:
+    is_16_bit_build = stated_bits == 16 or (stated_bits is None and nearly_all)
+    if not has_times and _macs(layers) < _LEAST_SHARE_IN_16_BITS * all_macs:
         return None
-    # A layer that the user listed stays in 16 bits, unless only the lists are to blame and it costs much.
-    if everywhere:
+    # In a 16-bit build, the layers on the lists would stay in 16 bits, so they save nothing. In an 8-bit build, the
+    # advice is to take layers off the lists, though not the cheap ones.
+    if is_16_bit_build:
         layers = [layer for layer in layers if not _is_listed(layer, model)]
-    elif timed:
+    elif has_times:
         layers = [layer for layer in layers if not _is_listed(layer, model) or layer.share >= _CHEAP]
-    fix = None if everywhere else _off_the_lists(layers, model)
+    fix = None if is_16_bit_build else _off_the_lists(layers, model)
+    # `context.hit` holds the saving against this share, so the limit on the layers' time is scaled to a saving.
     least_share = _MOST_SAVED_BY_8_BITS * _LEAST_SHARE_IN_16_BITS
     hit = context.hit(layers, _most_from_8_bits, least_share, fix, count=len(layers))
     if not hit:
         return None
     words = {"fallback": _if_accuracy_falls(context), "run": "runs" if len(layers) == 1 else "run", "beyond": ""}
-    if not timed:
+    if not has_times:
         return replace(hit, words=words)
     may_save_more = not all(map(_is_on_chip, layers))
     if may_save_more:
@@ -91,7 +97,8 @@ def _most_from_8_bits(layer: Layer) -> float:
 def _least_from_8_bits(layer: Layer) -> float:
     """The least cycles that 8 bits would save in the layer.
 
-    Nothing is sure of a layer whose time follows its data, or whose tensors have 8 bits already.
+    No saving is certain if the layer's time depends on its data's values, or if only its weights have 16 bits. Where
+    its set-up was not measured, the largest published set-up is assumed.
     """
     if layer.type in layer_types.DATA_DEPENDENT or layer.bits == 8:
         return 0
@@ -113,13 +120,14 @@ def _is_listed(layer: Layer, model: Model) -> bool:
 
 
 def _if_accuracy_falls(context: Context) -> str:
-    """The advice for a loss of accuracy. It is empty where the user has listed the sensitive tensors already."""
+    """A sentence on what to do if 8 bits lose accuracy. Empty where the user has already listed tensors."""
     if any(map(context.model.names_in, _LISTS)):
         return ""
     # The last layers with weights are the usual ones to keep in 16 bits.
     weighted = [layer for layer in context.structure if layer.type in layer_types.WEIGHTED]
-    last = [layer for layer in weighted if layer.key not in context.readers]
-    names = listing((repr(tensor_name(layer.name)) for layer in last if layer.name and layer.inputs), 3)
+    # A layer that no other layer reads gives an output of the model.
+    output_layers = [layer for layer in weighted if layer.key not in context.readers]
+    names = listing((repr(tensor_name(layer.name)) for layer in output_layers if layer.name and layer.inputs), 3)
     such_as = f", such as {names}" if names else ""
     return f" If it falls, list the sensitive tensors in {name_for(OUTPUTS_IN_16_BITS, context.model)}{such_as}."
 
@@ -127,7 +135,8 @@ def _if_accuracy_falls(context: Context) -> str:
 def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
     """The fix that takes these layers off the lists of 16-bit tensors.
 
-    A 16-bit Concat widens its inputs, so with no list known, both are emptied.
+    If no list is known, the fix empties both. The tensor to blame may be none of these layers, since a 16-bit Concat
+    widens its inputs.
     """
     options: dict[str, OptionValue] = {"tensor_bits": 8}
     no_list_is_known = not any(map(model.names_in, _LISTS))
@@ -137,7 +146,7 @@ def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
             kept = [name for name in names if not any(is_named(layer, [name]) for layer in layers)]
             options[option] = ", ".join(kept)
     if max(model.numbers("mixed_precision_factor"), default=0) > 1:
-        options["advanced_options:mixed_precision_factor"] = -1
+        options["advanced_options:mixed_precision_factor"] = -1  # turns automatic mixed precision off
     return Fix(
         "recompile", _USE_8_BITS, "Recheck accuracy, and keep 16 bits only for the tensors that need them.", options
     )
@@ -156,6 +165,7 @@ def _wide_flatten(context: Context) -> Hit | None:
     if "16-bit-layers" in context.fired:
         return None
     wide = [layer for layer in context.structure if layer.bits == 16]
+    # An activation has the type BatchNorm too, but another kind. So BatchNorm is tested by kind.
     layers = [layer for layer in wide if layer.type == layer_types.FLATTEN or layer.kind == layer_types.BATCH_NORM]
     return context.hit(layers, above_floor, fix=_off_the_lists(layers, context.model))
 
@@ -195,20 +205,25 @@ def _conversions(context: Context) -> Hit | None:
 )
 def _separate_activations(context: Context) -> Hit | None:
     readers = context.readers
+    # An activation with no reader gives an output of the model, such as a score, and ReLU cannot replace it.
     activations = [layer for layer in context.structure if is_smooth_activation(layer) and layer.key in readers]
     if len(activations) < _FEWEST_ACTIVATIONS:
         return None
-    gates = (layer for layer in activations if "sigmoid" in (layer.kind or "").lower())
+    # In SiLU and in squeeze-and-excite blocks, an element-wise multiplication follows the sigmoid.
+    sigmoids = (layer for layer in activations if "sigmoid" in (layer.kind or "").lower())
     multiplies = {
-        reader.key: reader for gate in gates for reader in readers[gate.key] if reader.type == layer_types.ELEMENTWISE
+        reader.key: reader
+        for sigmoid in sigmoids
+        for reader in readers[sigmoid.key]
+        if reader.type == layer_types.ELEMENTWISE
     }
     functions = tuple(dict.fromkeys(layer.activation or layer.type or "" for layer in activations))
     layers = [*activations, *multiplies.values()]
     hit = context.hit(layers, all_of, least_share=0.05, count=len(activations), functions=functions)
     if not hit:
         return None
-    also = f" and {plural(len(multiplies), 'multiplication')}" if multiplies else ""
-    return replace(hit, words={"multiplies": also})
+    multiplies_clause = f" and {plural(len(multiplies), 'multiplication')}" if multiplies else ""
+    return replace(hit, words={"multiplies": multiplies_clause})
 
 
 @RULES.add(
@@ -235,22 +250,25 @@ def _tiny(context: Context) -> Hit | None:
     ]
     if len(layers) < _FEWEST_TINY:
         return None
-    fixed = sum(map(outside_kernel, layers)) / (sum(map(all_of, layers)) or 1)
+    fixed_share = sum(map(outside_kernel, layers)) / (sum(map(all_of, layers)) or 1)
     model, batch = context.model, context.profile.batch or 1
-    stitched_anyway = bool(model.release and model.release < (10,))  # up to 9.2, every batch is
-    may_stitch = batch > 1 and not (model.mode or model.number("batch_mode") or stitched_anyway)
+    # Stitching lays a batch's items side by side, so that one pass serves all. Before 10.0 it is automatic.
+    stitched_anyway = bool(model.release and model.release < (10,))
+    has_multi_core_mode = bool(model.mode)
+    may_stitch = batch > 1 and not (has_multi_core_mode or model.number("batch_mode") or stitched_anyway)
     if not may_stitch:
         fix = None
-        if batch > 1 or model.number("batch_mode"):  # the rule's own fix would advise a batch
+        if batch > 1 or model.number("batch_mode"):  # leave out the advice on batches, which is of no use here
             fix = Fix("retrain", _FEWER_LAYERS)
-        return context.hit(layers, outside_kernel, least_share=0.15, fix=fix, count=len(layers), fixed=fixed)
+        return context.hit(layers, outside_kernel, least_share=0.15, fix=fix, count=len(layers), fixed=fixed_share)
 
     def saved_by_stitching(layer: Layer) -> float:
         """The fixed cost is then paid once, and not for each item."""
         return outside_kernel(layer) * (1 - 1 / batch)
 
     fix = Fix("recompile", "Stitch the batch", "A plain batch pays the set-up for each item.", {BATCH_MODE: 1})
-    return context.hit(layers, saved_by_stitching, least_share=0.15 / 2, fix=fix, count=len(layers), fixed=fixed)
+    # Stitching the smallest batch, of 2, saves half of the fixed cost. So the least share is halved too.
+    return context.hit(layers, saved_by_stitching, least_share=0.15 / 2, fix=fix, count=len(layers), fixed=fixed_share)
 
 
 @RULES.add(
@@ -273,17 +291,18 @@ def _idle_cores(context: Context) -> Hit | None:
     cores = profile.soc.cores or 1
     if cores < 2 or profile.cores_used > 1:
         return None
-    if not profile.origin.measured or context.total < 5000 * profile.clock.mhz:  # 5 ms
+    if not profile.origin.measured or context.total < _LEAST_MICROSECONDS_TO_DIVIDE * profile.clock.mhz:
         return None
     evidence: Evidence = {"soc": profile.soc.name, "cores": cores}
-    if context.beside:
-        # With rates, the report says which network to move. And edgeai-gst-apps deals them out itself.
+    if context.beside:  # other networks share the board, so the advice is a core for each, given with the first
         on_one_core = all(other.cores == profile.cores for other in context.beside)
         is_first = all(other.number > profile.number for other in context.beside)
+        # If the networks have rates, another part of the report says which one to move. edgeai-gst-apps assigns the
+        # cores itself.
         if not (on_one_core and is_first) or profile.rate_hz or profile.environment.gst_apps:
             return None
         action = "Set this for one of them, and call it from a thread of its own."
-        next_core = profile.cores.start % cores + 1
+        next_core = profile.cores.start % cores + 1  # cores are numbered from 1
         fix = Fix("setting", "Give each network a core", action, {"core_number": next_core})
         return Hit(
             evidence=evidence,
@@ -309,10 +328,11 @@ def division_over_cores(context: Context) -> Fix | None:
     if cores < 2 or profile.cores_used > 1:
         return None
     release = model.release or (99,)  # an unknown release is taken to be recent
+    # A LayerNorm is taken as the sign of a transformer, which TIDL cannot divide up to 11.0.
     is_transformer = any(layer.type == layer_types.LAYER_NORM for layer in profile.operators.values())
     if is_transformer and release <= (11, 0):
         return None
-    if profile.soc.candidates == ("J722S",) and release <= (9, 2):
+    if profile.soc.candidates == ("J722S",) and release <= (9, 2):  # its compiler refuses the latency mode
         return None
     options: dict[str, OptionValue] = {INFERENCE_MODE: LATENCY_MODE, "advanced_options:num_cores": cores}
     options |= turned_off_for(INFERENCE_MODE, model)

@@ -1,4 +1,8 @@
-"""What a rule is, and what it can look at."""
+"""What a rule is, and what it can look at.
+
+A rule's check looks at one network's `Context`. If it sees its problem it returns a `Hit`, which `Rule.apply` words as
+a finding. A layer's floor is the fewest cycles in which the hardware could run it.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -22,8 +26,8 @@ _ASK_TI = "To ask TI, send the output of {tidlperf ticket}."
 BY_ESTIMATES = "By the compiler's estimates: "
 LEAST_SHARE = 0.03  # the share of a network's time that a finding must concern, unless its rule says otherwise
 LEAST_CYCLES = 10_000  # and the cycles, however small the network
-# Which time a saving comes out of. Savings from the same time overlap, and those of slow frames leave the median alone.
-# One that is a share of each layer is taken from whatever the others leave of it.
+# The part of the time that a saving comes out of. Savings from one pool overlap, so they cannot simply be added up.
+# A "slow-frames" saving does not move the median. A "share-of-layers" saving applies to what the other savings leave.
 Pool = Literal["layers", "share-of-layers", "overhead", "arm", "slow-frames", "application"]
 SavingOf = Callable[[Layer], float]  # in one call of that layer
 
@@ -34,12 +38,12 @@ class Hit(Struct, frozen=True, kw_only=True):
     layers: Sequence[Layer] = ()
     saving_of: SavingOf | None = None
     least_saving_of: SavingOf | None = None  # where a lower bound can be derived
-    may_save_more: bool = False
+    may_save_more: bool = False  # the saving is no upper bound
     saving: float | None = None  # in one inference, for a hit with no layers
     evidence: Evidence = field(default_factory=dict)
-    words: dict[str, str] = field(default_factory=dict)  # pieces of its sentences, which are no evidence
-    fix: Fix | None = None  # where this model needs another than its rule's, or its own values
-    since: Release | None = None  # where that needs a later release than its options do
+    words: dict[str, str] = field(default_factory=dict)  # text for the rule's templates, not stored as evidence
+    fix: Fix | None = None  # replaces the rule's own fix, for this model
+    since: Release | None = None  # the first release with the fix, if that is later than its options alone need
     of_several_networks: bool = False
     stake: float = 0  # cycles that may be at stake, by which a hit with no saving is ranked
 
@@ -57,14 +61,15 @@ class Context:
         networks_in_log: int,
         has_arm_profile: bool,
     ) -> None:
-        """`beside` are the other networks that are known to run on its board."""
+        """`beside` holds the other networks that are known to run on the same board."""
         self.profile = profile
         self.model = model
         self.beside = beside
         self.application = application
         self.networks_in_log = networks_in_log
         self.has_arm_profile = has_arm_profile
-        # `layers` is for rules that call a layer slow, and `structure` for rules that only need to know what it is.
+        # `layers` holds the layers with a believable time, slowest first. It is for rules that call a layer slow.
+        # `structure` is for rules that only look at types and shapes, so it is filled even when there are no times.
         self.layers: list[Layer] = []
         if profile.origin.has_times:
             self.layers = [
@@ -74,9 +79,9 @@ class Context:
         else:
             self.structure = _every_operator(profile)
         self.total = profile.total_cycles
-        if not profile.complete:  # the reference also holds the rows that are missing
+        if not profile.complete:  # the table lacks rows, but the runtime's own timer still includes their cycles
             self.total = max(self.total, profile.reference_cycles or 0)
-        self.explained: set[LayerKey] = set()
+        self.explained: set[LayerKey] = set()  # the layers whose cause an earlier finding has named
         self.fired: set[str] = set()  # the codes of earlier findings
 
     def unexplained(self, layers: Iterable[Layer] | None = None) -> list[Layer]:
@@ -92,7 +97,10 @@ class Context:
 
     @cached_property
     def readers(self) -> dict[LayerKey, list[Layer]]:
-        """The model's own layers that read each layer's output. One that gives an output, such as a score, has none."""
+        """For each layer, the layers that read its output.
+
+        Layers that TIDL adds do not count as readers. So a layer that only gives an output of the model has no entry.
+        """
         readers: dict[LayerKey, list[Layer]] = {}
         for layer in self.structure:
             if layer.type in layer_types.ADDED_BY_TIDL:
@@ -115,7 +123,8 @@ class Context:
     ) -> Hit | None:
         """A hit on these layers, or None if it would save under `least_share` of the network's time.
 
-        Where no layer has a time, any layers make a hit, which then has no saving.
+        If the profile has no times, no saving can be worked out. Any layer then makes a hit, and hits are ranked by
+        their number of layers.
         """
         if not self.profile.origin.has_times:
             if not layers:
@@ -128,7 +137,10 @@ class Context:
 
 
 def _every_operator(profile: Profile) -> list[Layer]:
-    """Every operator, even one with no floor, as layers whose figures are never read."""
+    """Every operator as a `Layer`, for a profile with no times.
+
+    An operator with no floor has no figures at all. It gets zeros as placeholders, which no rule reads.
+    """
     no_figures = dict.fromkeys(("cycles", "ms", "table_ms", "share", "cumulative_share"), 0)
     layers = []
     for layer in profile.operators.values():
@@ -168,15 +180,15 @@ class Found(Struct, frozen=True):
     """A finding, with what it takes to rank it and to merge it with others."""
 
     finding: Finding
-    stake: float
+    stake: float  # what it is ranked by: its saving in cycles, or else the hit's guess
     pool: Pool
 
 
 class Rule(Struct, frozen=True, kw_only=True):
     """One kind of finding: how to detect it, how to word it, and what to do about it.
 
-    Its sentences are filled from a hit's evidence, and from `layers`, `ms` and `share` of its layers. `cost` is both
-    figures after a colon, or nothing where the layers have no time.
+    `message` and the fix's action are templates, filled from the hit's evidence and words. They may also use {layers},
+    {ms} and {share} for the hit's layers. {cost} reads ": 2 ms, 10% of the time", or is empty if they have no time.
     """
 
     code: str  # stable, since scripts and the manual look it up
@@ -184,7 +196,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     when: str  # the condition in words, for the manual
     message: str  # the evidence, as a report gives it
     fix: Fix
-    source: str  # from `sources`, whose OURS is for a rule that no document of TI's supports
+    source: str  # a constant of `sources`: the TI document behind the rule, or OURS if there is none
     check: Check
     remedy: str = ""  # a step to take with tidlperf itself
     basis: Literal["documented", "inferred"] = "documented"
@@ -195,10 +207,11 @@ class Rule(Struct, frozen=True, kw_only=True):
     def advice(self, fix: Fix, evidence: Mapping[str, Any], *, in_ticket: bool, note: str) -> Message:
         """What to do: the fix's action, then any step to take with tidlperf, then the `note`.
 
-        A finding with no fix advises asking TI, except in a ticket, which is that question.
+        With no known fix, the advice is to ask TI. A ticket leaves that out, since it is already the question to TI.
         """
         steps = [self.remedy] if self.remedy else []
-        if not (fix.needs or in_ticket):
+        has_known_fix = bool(fix.needs)
+        if not (has_known_fix or in_ticket):
             steps.append(_ASK_TI)
         action = fix.action
         if not action and not note:
@@ -208,8 +221,9 @@ class Rule(Struct, frozen=True, kw_only=True):
 
     def _text(self, values: Mapping[str, Any], *, by_estimates: bool) -> str:
         """The rule's message, filled in with the values."""
-        text = re.sub(r"(?<=\.)  +", " ", fill(self.message, values)).strip()  # an empty piece leaves two spaces
-        if self.message.startswith("{layers}"):
+        # An empty value between two sentences leaves two spaces.
+        text = re.sub(r"(?<=\.)  +", " ", fill(self.message, values)).strip()
+        if self.message.startswith("{layers}"):  # that list begins with "layer" in lower case
             text = text[0].upper() + text[1:]
         return BY_ESTIMATES + text if by_estimates else text
 
@@ -223,16 +237,17 @@ class Rule(Struct, frozen=True, kw_only=True):
             context.explained.update(layer.key for layer in hit.layers)
         profile = context.profile
         cycles = round(sum(layer.cycles_per_inference for layer in hit.layers))
-        timed = bool(hit.layers) and profile.origin.has_times
+        has_timed_layers = bool(hit.layers) and profile.origin.has_times
         ms = f"{millis(profile.ms(cycles))} ms"
         share = percent(cycles / (context.total or 1), 0)
         evidence = dict(hit.evidence)
         cost = ""
-        if timed:
+        if has_timed_layers:
             evidence["cycles"] = cycles
             cost = f": {ms}, {share} of the time"
         labels = layer_list([layer.label for layer in hit.layers])
         values = evidence | hit.words | {"ms": ms, "share": share, "cost": cost, "layers": labels}
+
         savings = _savings_by_layer(hit.layers, hit.saving_of)
         least_savings = _savings_by_layer(hit.layers, hit.least_saving_of)
         saving = None
@@ -241,12 +256,12 @@ class Rule(Struct, frozen=True, kw_only=True):
         elif hit.saving is not None:
             saving = round(hit.saving)
         fix = hit.fix or self.fix
-        spelling = spelt(fix, context.model, hit.since)
+        fix_for_tools = spelt(fix, context.model, hit.since)
         finding = Finding(
             code=self.code,
             title=self.title,
-            message=self._text(values, by_estimates=timed and not profile.origin.measured),
-            action=self.advice(fix, values, in_ticket=in_ticket, note=spelling.note),
+            message=self._text(values, by_estimates=has_timed_layers and not profile.origin.measured),
+            action=self.advice(fix, values, in_ticket=in_ticket, note=fix_for_tools.note),
             source=self.source,
             basis=self.basis,
             keys=tuple(layer.key for layer in hit.layers),
@@ -259,9 +274,9 @@ class Rule(Struct, frozen=True, kw_only=True):
             evidence=evidence,
             needs=fix.needs,
             change=fix.change,
-            options=spelling.options,
-            paste=spelling.paste,
-            since=spelling.since,
+            options=fix_for_tools.options,
+            paste=fix_for_tools.paste,
+            since=fix_for_tools.since,
             refused_with=refused_with(fix, context.model),
         )
         return Found(finding, hit.stake if saving is None else saving, self.pool)

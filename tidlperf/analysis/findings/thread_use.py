@@ -20,20 +20,23 @@ SETTINGS = (
 )
 
 
-def _has_library(threads: Threads, *marks: str) -> bool:
-    """Whether the name of any loaded library holds one of the marks."""
-    return any(mark in library.lower() for mark in marks for library in threads.libraries)
+def _has_library(threads: Threads, *name_parts: str) -> bool:
+    """Whether the name of any loaded library contains one of the `name_parts`."""
+    return any(part in library.lower() for part in name_parts for library in threads.libraries)
 
 
 def _hit(threads: Threads, evidence: Evidence, **words: str) -> Hit:
     """A hit whose action names the thread settings of the libraries that were loaded."""
-    named = [setting for marks, setting in SETTINGS if _has_library(threads, *marks)]
+    named = [setting for name_parts, setting in SETTINGS if _has_library(threads, *name_parts)]
     settings = "; ".join(named) or "no known thread pool was loaded, so these are the application's own threads"
     return Hit(evidence=evidence, words={"settings": settings, **words})
 
 
 def _offloaded_share(context: Context) -> float | None:
-    """How much of the model's work is off Arm: by time where a profile shows it, and otherwise by nodes."""
+    """The share of the model that runs on the C7x: by time where an Arm profile shows it, and otherwise by nodes.
+
+    With neither figure, it is 0 if no subgraph ran, and otherwise unknown.
+    """
     call, environment = context.profile.call, context.profile.environment
     arm_ms = call.ms_of("arm-nodes") if call else None
     if call and call.wall_ms and arm_ms is not None:
@@ -78,20 +81,21 @@ def _saturated(context: Context) -> Hit | None:
     threads, call = context.profile.threads, context.profile.call
     if not threads or not threads.work or (threads.cores or 1) < 2 or (threads.seconds or 0) < 1:
         return None
-    first, *others = (thread.core_share or 0 for thread in threads.work)
-    if first < 0.8 or sum(others) >= 0.3:
+    busiest_load, *other_loads = (thread.core_share or 0 for thread in threads.work)  # sorted by CPU time
+    if busiest_load < 0.8 or sum(other_loads) >= 0.3:
         return None
     offloaded = _offloaded_share(context)
     much_stays_on_arm = offloaded is not None and offloaded < 0.9
     call_is_mostly_on_arm = False
     if call and call.wall_ms:
+        # The remainder is the part of the call that no timer covers, which is spent outside TIDL.
         on_arm_ms = (call.ms_of("arm-nodes") or 0) + (call.ms_of("remainder") or 0)
         call_is_mostly_on_arm = on_arm_ms > call.wall_ms / 2
     if not (much_stays_on_arm or call_is_mostly_on_arm):
         return None
     cores = threads.cores or 0
     idle = "core" if cores == 2 else f"{cores - 1} cores"
-    return _hit(threads, {"thread": threads.work[0].name, "load": first, "cores": cores}, idle=idle)
+    return _hit(threads, {"thread": threads.work[0].name, "load": busiest_load, "cores": cores}, idle=idle)
 
 
 @RULES.add(
@@ -114,7 +118,7 @@ def _spinning(context: Context) -> Hit | None:
     if not threads or offloaded is None or offloaded < 0.9:
         return None
     load = sum(thread.core_share or 0 for thread in threads.work if not thread.main)
-    has_thread_pool = any(_has_library(threads, *marks) for marks, _ in SETTINGS)
+    has_thread_pool = any(_has_library(threads, *name_parts) for name_parts, _ in SETTINGS)
     if load < 0.5 or not has_thread_pool:
         return None
     return _hit(threads, {"offloaded": offloaded, "load": load})
@@ -141,6 +145,9 @@ def _variable(context: Context) -> Hit | None:
 
 
 def _thread_count(name: str, value: str) -> int:
-    """The threads that an environment variable asks for, or 0. Of OpenMP's list, the first is the outermost level."""
+    """The number of threads that an environment variable asks for, or 0 if it is not such a variable.
+
+    OpenMP allows a list such as "4,2", with a count for each level of nesting. The first, outermost count is taken.
+    """
     first = value.partition(",")[0].strip()[:9]  # cut short, since int() refuses a very long number
     return int(first) if name.endswith("THREADS") and first.isdecimal() else 0

@@ -1,4 +1,8 @@
-"""Layers that are slower than expected from their twins, their kind, their estimate, or their own other frames."""
+"""Layers that are slower than expected from their twins, their peers, their estimate, or their own other frames.
+
+A layer's twins do exactly the same work, and `twin_cycles` is their median. Its peers only share its kind and
+precision, and `peer_cycles` is what it would take at their median rate. Its excess is its cycles beyond those expected.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +25,9 @@ from tidlperf.units import listing, percent
 
 RULES = Rules()
 HINTS = Rules()  # weaker evidence, which gives way to a known cause
-_SLOWER_TWIN = 1.5
+_SLOWER_TWIN = 1.5  # times the twins' median
+_SLOWER_PEER = 3  # times what the peers lead one to expect
+_FEWEST_FRAMES = 10  # for a 10th and a 90th percentile
 _EXPLAINS = 0.25  # the least share of an excess that a cause must be able to account for
 
 
@@ -55,7 +61,7 @@ def _twins(context: Context) -> Hit | None:
     worst = slow[0]
     expected = worst.twin_cycles or 1
     worst_contrast = contrast(worst)
-    # One finding has one cause, and later rules take the others.
+    # A finding has only one fix, so keep the layers that need the same fix as the worst. Later rules see the others.
     slow = [layer for layer in slow if contrast(layer).fix == worst_contrast.fix]
     labels = tuple(twin.label for twin in _twins_of(context, worst))
     twin_names = f"{len(labels)} twins, layers {listing(labels, 3)}"
@@ -125,12 +131,13 @@ def _peers(context: Context) -> Hit | None:
     median_cycles = {kind: median(peer.cycles for peer in peers) for kind, peers in kinds.items()}
 
     def is_slow(layer: Layer) -> bool:
-        if not layer.peer_cycles or layer.cycles < 3 * layer.peer_cycles:
+        if not layer.peer_cycles or layer.cycles < _SLOWER_PEER * layer.peer_cycles:
             return False
-        # A layer with little work has a poor rate from its fixed costs alone.
+        # Fixed costs alone give a small layer a poor rate. So it must do the usual work, or take long all the same.
         kind = (layer.kind, layer.bits)
-        beyond_fixed_costs = (work_of(layer) or 0) >= median_work[kind] or layer.cycles >= 3 * median_cycles[kind]
-        return beyond_fixed_costs and context.matters(excess(layer))
+        has_usual_work = (work_of(layer) or 0) >= median_work[kind]
+        takes_long = layer.cycles >= _SLOWER_PEER * median_cycles[kind]
+        return (has_usual_work or takes_long) and context.matters(excess(layer))
 
     def excess(layer: Layer) -> int:
         return layer.cycles - (layer.peer_cycles or 0)
@@ -141,7 +148,8 @@ def _peers(context: Context) -> Hit | None:
 
     slow = list(filter(is_slow, context.unexplained()))
     contrasts = [_contrast(context, layer, [peer_of(layer)]) for layer in slow]
-    # One finding has one cause: that of the slowest layer.
+    # A finding has only one fix, so keep the layers that need the same fix as the slowest. That layer is the first,
+    # since the context lists layers slowest first.
     slow = [layer for layer, contrast in zip(slow, contrasts, strict=True) if contrast.fix == contrasts[0].fix]
     ratio = sum(layer.cycles for layer in slow) / (sum(layer.peer_cycles or 0 for layer in slow) or 1)
     hit = context.hit(slow, excess, ratio=ratio)
@@ -149,21 +157,24 @@ def _peers(context: Context) -> Hit | None:
         return None
     worst = slow[0]
     peer = peer_of(worst)
-    work = (work_of(worst) or 1) / (work_of(peer) or 1)
+    work_ratio = (work_of(worst) or 1) / (work_of(peer) or 1)
     words = {
         "worst": worst.label,
-        "work": "the same work" if 0.95 <= work <= 1.05 else f"{work:.2g} times the work",
+        "work": "the same work" if 0.95 <= work_ratio <= 1.05 else f"{work_ratio:.2g} times the work",
         "differences": contrasts[0].sentences,
     }
-    against: Evidence = {"peer": peer.label, "times": worst.cycles / (peer.cycles or 1)}
-    return replace(hit, evidence=hit.evidence | against, words=words, fix=contrasts[0].fix)
+    peer_evidence: Evidence = {"peer": peer.label, "times": worst.cycles / (peer.cycles or 1)}
+    return replace(hit, evidence=hit.evidence | peer_evidence, words=words, fix=contrasts[0].fix)
 
 
 def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
-    """The layer of ordinary speed that is nearest in work, then in kernel, then in the size of its tensors."""
+    """The one of `others` that is best to compare the slow `layer` with.
+
+    A layer of ordinary speed is preferred. After that come the nearest work, the same kernel, and the nearest size.
+    """
 
     def distance(other: Layer) -> tuple[bool, float, bool, float]:
-        ordinary = other.cycles < 3 * (other.peer_cycles or 0) and other.cycles < layer.cycles
+        ordinary = other.cycles < _SLOWER_PEER * (other.peer_cycles or 0) and other.cycles < layer.cycles
         work_ratio = (work_of(other) or 1) / (work_of(layer) or 1)
         work_distance = round(abs(math.log(work_ratio)), 1)  # rounded, so that nearly equal work is a tie
         same_kernel = (other.kernel, other.stride) == (layer.kernel, layer.stride)
@@ -217,17 +228,17 @@ def _variation(context: Context) -> Hit | None:
     fast_cycles = {}
     slow_cycles = {}
     for layer in context.layers:
-        if len(layer.samples) < 10:
+        if len(layer.samples) < _FEWEST_FRAMES:
             continue
         ordered = sorted(layer.samples)
         tenth = len(ordered) // 10
-        fast, slow = ordered[tenth], ordered[-1 - tenth]
+        fast, slow = ordered[tenth], ordered[-1 - tenth]  # the 10th and the 90th percentile
         if slow >= 1.25 * fast and context.matters(slow - fast):
             fast_cycles[layer.key] = fast
             slow_cycles[layer.key] = slow
     varying = [layer for layer in context.layers if layer.key in slow_cycles]
-    by_scene = all(layer.type in layer_types.DATA_DEPENDENT for layer in varying)
-    if by_scene and "slow-detection" in context.fired:
+    all_depend_on_data = all(layer.type in layer_types.DATA_DEPENDENT for layer in varying)
+    if all_depend_on_data and "slow-detection" in context.fired:  # that finding already gives the advice
         return None
     has_detection = any(layer.type == layer_types.DETECTION_OUTPUT for layer in varying)
     fix = fewer_detections(context.model) if has_detection else None
@@ -248,14 +259,17 @@ class _Contrast(Struct, frozen=True):
 
 
 def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contrast:
-    """Which of the slow layer's tensors lie in DDR where the others' do not, and where its extra cycles go."""
+    """How the slow layer differs from the `others`: which of its tensors are in DDR, and where its extra cycles go.
+
+    A tensor is named only if the others keep theirs elsewhere, and it is large enough to explain part of the excess.
+    """
 
     def input_memory(layer: Layer) -> str | None:
         memories = {source.memory for source in context.sources_of(layer) if source.memory}
         return " and ".join(sorted(memories)) or None
 
     input_bytes = sum(tensor_bytes(source) or 0 for source in context.sources_of(slow) if source.memory == "DDR")
-    # For each kind of tensor: its words, where any layer keeps it, and its size in the slow layer.
+    # For each tensor: the words for it, a function that gives its memory in any layer, and its bytes in the slow layer.
     places: dict[str, tuple[Callable[[Layer], str | None], int]] = {
         "input is": (input_memory, input_bytes),
         "output is": (lambda layer: layer.memory, tensor_bytes(slow) or 0),
@@ -264,16 +278,16 @@ def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contra
     theirs = "the others'" if len(others) > 1 else "the other's"
     excess = slow.cycles - median([other.cycles for other in others] or [0])
     differences = []
-    in_ddr = False  # an input or an output is, which an option may keep on chip
+    feature_map_in_ddr = False  # an option may keep inputs and outputs on chip, but not weights
     for what, (place_of, byte_count) in places.items():
         place = place_of(slow)
-        elsewhere = sorted(set(filter(None, map(place_of, others))))
-        differs = place and "DDR" in place and elsewhere and place not in elsewhere
-        if differs and most_to_move(byte_count, context.profile) >= _EXPLAINS * excess:
-            differences.append(f"Its {what} in {place}, and {theirs} in {' or '.join(elsewhere)}.")
+        others_places = sorted(set(filter(None, map(place_of, others))))
+        only_this_is_in_ddr = place and "DDR" in place and others_places and place not in others_places
+        if only_this_is_in_ddr and most_to_move(byte_count, context.profile) >= _EXPLAINS * excess:
+            differences.append(f"Its {what} in {place}, and {theirs} in {' or '.join(others_places)}.")
             if what != "weights are":
-                in_ddr = True
-    fix = KEEP_ON_CHIP if in_ddr and may_keep_on_chip(context.model) else None
+                feature_map_in_ddr = True
+    fix = KEEP_ON_CHIP if feature_map_in_ddr and may_keep_on_chip(context.model) else None
     return _Contrast(" ".join([*differences, *_extra_cycles(slow, others)]), fix)
 
 
@@ -287,5 +301,5 @@ def _extra_cycles(slow: Layer, others: Sequence[Layer]) -> Iterator[str]:
         for part, label in BREAKDOWN_PARTS.items()
     }
     label = max(extra, key=extra.__getitem__)
-    if whole := sum(cycles for cycles in extra.values() if cycles > 0):
-        yield f"Of its extra cycles, {percent(extra[label] / whole, 0)} are '{label}'."
+    if all_extra_cycles := sum(cycles for cycles in extra.values() if cycles > 0):
+        yield f"Of its extra cycles, {percent(extra[label] / all_extra_cycles, 0)} are '{label}'."
