@@ -1,4 +1,4 @@
-"""Sections from the tree of `/`-separated names."""
+"""Sections from layer names such as `/decoder/up1/Conv`, in which all parts but the last name nested modules."""
 
 from collections import Counter
 
@@ -7,10 +7,10 @@ from tidlperf.analysis.sections.outline import OTHER, Members, Outline
 from tidlperf.model.names import best_name, modules_in, shared_root
 from tidlperf.profile.types import LayerKey, SectionPath
 
-_DEEPEST = 12
+_DEEPEST = 12  # levels of nesting
 _LARGEST_USEFUL_SHARE = 0.8  # of the layers: a section with more is the model under another name
 _FEW_SECTIONS = 30
-_LAYERS_IN_A_BLOCK = 4
+_LAYERS_IN_A_BLOCK = 4  # with more than a few sections, they must average this many layers
 
 
 def by_name(members: Members) -> Outline | None:
@@ -23,15 +23,15 @@ def by_name(members: Members) -> Outline | None:
     for key, nesting in modules.items():
         is_under_root = nesting[: len(root)] == root
         paths[key] = _path(nesting[len(root) :]) if is_under_root else (OTHER,)
-    sizes = Counter(name for path in paths.values() for name in path)
+    layer_counts = Counter(name for path in paths.values() for name in path)
     for key, (outermost, *inner) in paths.items():
-        # An inner module of one layer is only that layer.
-        paths[key] = (outermost, *(name for name in inner if sizes[name] > 1))
+        # An inner module with a single layer adds nothing to that layer's own row, so it gets no section.
+        paths[key] = (outermost, *(name for name in inner if layer_counts[name] > 1))
     return Outline("name", paths)
 
 
 def root_of(members: Members) -> tuple[str, ...]:
-    """The modules that hold the whole model, and so say nothing."""
+    """The outer modules that all the model's layers lie in. They divide nothing, so sections leave them out."""
     return shared_root(modules_in(best_name(members[key])) for key in _own_layers(members))
 
 
@@ -52,14 +52,18 @@ def _own_layers(members: Members) -> list[LayerKey]:
 
 
 def groups_usefully(outline: Outline, members: Members) -> bool:
-    """Whether most layers share a module with others. Keras, for one, gives each layer a module to itself."""
+    """Whether the modules make a useful outline. Keras, for one, gives each layer a module to itself.
+
+    A group is a module with several layers, but not nearly all. At least half of the layers must lie in a group, and
+    the outermost groups must be either few or large.
+    """
     paths = [outline.paths[key] for key in _own_layers(members)]
-    sizes = Counter(name for path in paths for name in path if name != OTHER)
-    groups = {name for name, size in sizes.items() if 1 < size <= _LARGEST_USEFUL_SHARE * len(paths)}
-    outermost = []  # for each layer that lies in a group, the outermost one
+    layer_counts = Counter(name for path in paths for name in path if name != OTHER)
+    groups = {name for name, size in layer_counts.items() if 1 < size <= _LARGEST_USEFUL_SHARE * len(paths)}
+    outermost_groups = []  # for each layer that lies in a group, the outermost one
     for path in paths:
         if group := next((name for name in path if name in groups), None):
-            outermost.append(group)
-    count = len(set(outermost))
-    few_or_large = count <= _FEW_SECTIONS or len(outermost) >= _LAYERS_IN_A_BLOCK * count
-    return 2 * len(outermost) >= len(paths) and few_or_large
+            outermost_groups.append(group)
+    group_count = len(set(outermost_groups))
+    few_or_large = group_count <= _FEW_SECTIONS or len(outermost_groups) >= _LAYERS_IN_A_BLOCK * group_count
+    return 2 * len(outermost_groups) >= len(paths) and few_or_large

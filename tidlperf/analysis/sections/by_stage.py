@@ -1,4 +1,7 @@
-"""Sections as stages: spans of layers, in the model's order, with one feature-map size."""
+"""Sections as stages: spans of consecutive layers whose feature maps have the same height and width.
+
+Throughout, `sizes` maps a layer's id to that height and width, and lacks the layers that give no feature map.
+"""
 
 import math
 from collections import Counter
@@ -17,19 +20,20 @@ _Span = list[ModelLayer]
 # A span with so few layers, and under this share of the time, is no stage of its own.
 _SHORT_LAYERS = 2
 _CHEAP_SHARE = 0.02
-_LONGEST_DETOUR = 8  # layers with no feature map, as in a squeeze-and-excite block, that stay in their stage
+# Up to this many layers in a row with no feature map, as in a squeeze-and-excite block, stay in their stage.
+_LONGEST_DETOUR = 8
 _MOST_STAGES = 20
 _LONG_LAYERS, _LONG_SHARE = 16, 0.6  # a span with this many layers, and this share of all, is cut
-_PIECES, _LAYERS_IN_A_PIECE = 8, 6
+_PIECES, _LAYERS_IN_A_PIECE = 8, 6  # it is cut into at most 8 pieces, which average at least 6 layers
 L = TypeVar("L", bound=ModelLayer)
 
 
 def by_stage(members: Members) -> Outline | None:
-    """The outline by stage, or None when neither shapes nor edges are known."""
+    """The outline by stage, with names such as `40x40 down (12-30)`. None when no layer's shape or inputs are known."""
     if not any(layer.output_shape or layer.inputs for layer in members.values()):
         return None
     paths: dict[LayerKey, SectionPath] = {}
-    previous: Size | None = None
+    previous_size: Size | None = None
     for subgraph, keys in groupby(members, key=lambda key: key.subgraph):
         layers: _Span = [members[key] for key in keys]
         sizes = _sizes(layers)
@@ -39,27 +43,29 @@ def by_stage(members: Members) -> Outline | None:
             if len(stage) > 1:
                 ids += f"-{stage[-1].id}"
             if size:
-                name = f"{_size_text(size, previous)} ({ids})"
+                name = f"{_size_text(size, previous_size)} ({ids})"
             elif len(stage) > 1:
                 name = f"layers {ids}"
             else:
                 name = f"layer {ids}"
             paths |= {LayerKey(subgraph, layer.id): (name,) for layer in stage}
-            previous = size or previous
+            previous_size = size or previous_size
     return Outline("stage", paths)
 
 
 def _sizes(layers: Sequence[ModelLayer]) -> dict[int, Size]:
-    """The size of each layer's feature map, if any. A transformer's last two dimensions are no height and width."""
+    """The height and width of each layer's feature map, by the layer's id. A layer with no feature map is left out."""
     planes = {
         layer.id: layer.output_shape[-2:]
         for layer in layers
         if layer.output_shape and layer.type not in layer_types.ADDED_BY_TIDL
     }
-    # Only a size that a layer on feature maps gives is a height and a width.
+    # In a transformer, the last two dimensions are not a height and a width. So a pair counts only if a layer that
+    # works on feature maps, such as a convolution, gives it too.
     map_sizes = {planes.get(layer.id) for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS}
+    # An output with at most one dimension over 1, such as 64x1x1, is a vector.
     vectors = {layer.id for layer in layers if sum(size > 1 for size in layer.output_shape or ()) < 2}
-    return {layer: plane for layer, plane in planes.items() if plane in map_sizes and layer not in vectors}
+    return {layer_id: plane for layer_id, plane in planes.items() if plane in map_sizes and layer_id not in vectors}
 
 
 def _stages(layers: list[ModelLayer], sizes: dict[int, Size]) -> Iterator[Sequence[ModelLayer]]:
@@ -69,8 +75,9 @@ def _stages(layers: list[ModelLayer], sizes: dict[int, Size]) -> Iterator[Sequen
         spans = _joined_to_share(spans, _share(layers) / _MOST_STAGES)
     for span in spans:
         is_long = len(span) >= max(_LONG_LAYERS, _LONG_SHARE * len(layers))
-        if is_long and any(layer.inputs for layer in span):
-            # By count, and not by time, so that every run of a build is cut at the same places.
+        if is_long and any(layer.inputs for layer in span):  # cutting needs the graph's edges
+            # Every layer gets the same weight, and not its time, so that all runs of a build are cut at the same
+            # places.
             yield from cut(span, [1] * len(span), min(_PIECES, len(span) // _LAYERS_IN_A_PIECE))
         else:
             yield span
@@ -79,7 +86,8 @@ def _stages(layers: list[ModelLayer], sizes: dict[int, Size]) -> Iterator[Sequen
 def _spans(layers: list[ModelLayer], sizes: dict[int, Size]) -> list[_Span]:
     """The layers, divided wherever the size of the feature map changes.
 
-    A few layers with no size go with the span before them, or at the start with the one after.
+    A short run of layers with no feature map joins the span before it, or the one after it if it is the first. A run at
+    the very end stays on its own.
     """
     runs = [(size, list(run)) for size, run in groupby(layers, key=lambda layer: sizes.get(layer.id))]
     spans: list[_Span] = []
@@ -102,7 +110,10 @@ def _share(span: _Span) -> float:
 
 
 def _with_small_spans_joined(spans: list[_Span], sizes: dict[int, Size]) -> list[_Span]:
-    """The spans, with each short, cheap one joined to the one before it, and then neighbours of one size joined."""
+    """The spans, with each small one joined to the span before it. Neighbours of the same size are joined too.
+
+    A span is small if it has few operators and little of the time.
+    """
     kept: list[_Span] = []
     leading: _Span = []  # the layers of small spans at the very start, which join the first that is kept
     last_size = None
@@ -117,16 +128,16 @@ def _with_small_spans_joined(spans: list[_Span], sizes: dict[int, Size]) -> list
         else:
             kept.append(span if kept else leading + span)
             last_size = size
-    return kept or [leading]
+    return kept or [leading]  # if every span was small, they make one
 
 
 def _joined_to_share(spans: list[_Span], least_share: float) -> list[_Span]:
     """The spans, with neighbours joined until each has `least_share` of the time.
 
-    Branches of several sizes that run side by side, as in HRNet, would otherwise give a stage for each turn.
+    Parallel branches of several sizes, as in HRNet, alternate in the layers' order. Each switch would be a stage.
     """
     joined: list[_Span] = []
-    share = math.inf
+    share = math.inf  # of the group that is being filled. Infinity makes the first span start a group
     for span in spans:
         if share >= least_share:
             joined.append([])
@@ -137,7 +148,10 @@ def _joined_to_share(spans: list[_Span], least_share: float) -> list[_Span]:
 
 
 def _usual_size(stage: Sequence[ModelLayer], sizes: dict[int, Size]) -> Size | None:
-    """The size of half or more of the stage's layers that have one, if a quarter of them have."""
+    """The commonest feature-map size among the stage's layers.
+
+    None if under a quarter of the layers have a feature map, or if under half of those have that size.
+    """
     size_counts = Counter(sizes[layer.id] for layer in stage if layer.id in sizes)
     if 4 * size_counts.total() < len(stage):
         return None
@@ -157,33 +171,36 @@ def _size_text(size: Size, previous: Size | None) -> str:
 
 
 def cut(layers: Sequence[L], weights: Sequence[float], pieces: int) -> list[Sequence[L]]:
-    """The layers, cut where few tensors cross, which is between one block and the next.
+    """The layers, cut into at most `pieces` pieces of about equal weight, and into two at least.
 
-    There are at most `pieces` of about equal weight, and two at least. `layers` are two or more, in order.
+    Each cut is moved to where few tensors cross it, which is usually between two blocks. `layers` must be two or more,
+    in the model's order. A cut at place i falls just before layer i.
     """
     crossing = _tensors_crossing(layers)
     if not sum(weights):
         weights = [1] * len(layers)
     weight_before = list(accumulate(weights, initial=0))
-    piece = weight_before[-1] / pieces
+    piece_weight = weight_before[-1] / pieces
     places = set()
     for number in range(1, pieces):
         # Of the places near the even cut, the one that the fewest tensors cross is taken.
-        distance = {place: abs(weight_before[place] - piece * number) for place in range(1, len(layers))}
-        reach = max(piece / 2, min(distance.values()))
+        distance = {place: abs(weight_before[place] - piece_weight * number) for place in range(1, len(layers))}
+        reach = max(piece_weight / 2, min(distance.values()))  # always far enough to include the nearest place
         near = [place for place in distance if distance[place] <= reach]
         places.add(min(near, key=lambda place: (crossing[place], distance[place])))
     return [layers[start:end] for start, end in pairwise([0, *sorted(places), len(layers)])]
 
 
 def _tensors_crossing(layers: Sequence[ModelLayer]) -> list[int]:
-    """For each layer, how many tensors from before it are read by it or after it."""
+    """For each place i, how many tensors would cross a cut just before layer i: made before it, and read after it."""
     places = {layer.id: place for place, layer in enumerate(layers)}
     last_read = {source: place for place, layer in enumerate(layers) for source in layer.inputs or ()}
+    # A tensor adds 1 just after the layer that makes it, and takes it away after its last reader. A running sum then
+    # gives the counts.
     changes = [0] * (len(layers) + 1)
-    for source, read in last_read.items():
-        made = places.get(source, -1)  # -1 for a tensor from before these layers
-        if made < read:
-            changes[made + 1] += 1
-            changes[read + 1] -= 1
+    for source, last_read_at in last_read.items():
+        made_at = places.get(source, -1)  # -1 for a tensor from before these layers
+        if made_at < last_read_at:
+            changes[made_at + 1] += 1
+            changes[last_read_at + 1] -= 1
     return list(accumulate(changes))

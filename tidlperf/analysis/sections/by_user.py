@@ -17,7 +17,7 @@ from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer, LayerKey
 from tidlperf.units import listing
 
-# Word processors and chat programs turn a hyphen into a dash.
+# `[SUBGRAPH:]FIRST[-LAST]`. Any dash will do, since word processors and chat programs turn a hyphen into one.
 _IDS = re.compile(r"(?:([0-9]{1,9}) *: *)?([0-9]{1,9})(?: *[-\u2010-\u2015] *(?:\1:)?([0-9]{1,9}))?")
 
 
@@ -36,22 +36,23 @@ def id_range(text: str) -> IdRange | None:
     if not match:
         return None
     subgraph_number, first, last = match.groups()
-    subgraph = int(subgraph_number) - 1 if subgraph_number else None
+    subgraph = int(subgraph_number) - 1 if subgraph_number else None  # users count subgraphs from 1
     return IdRange(subgraph, int(first), int(last or first))
 
 
 class Selector(Struct, frozen=True):
     """One item of a SPEC: a range of ids, or else a pattern on names."""
 
-    section: str
-    text: str
+    section: str  # the NAME
+    text: str  # the item, as the user wrote it
     ids: IdRange | None
     inner: bool = False  # the pattern may begin at any part of a name
 
     def matches(self, key: LayerKey, spellings: Iterable[str]) -> bool:
+        """Whether this selects the layer. `spellings` are all the names by which a pattern may refer to that layer."""
         if self.ids:
             return self.ids.holds(key)
-        pattern = self.text.strip("/").replace("[", "[[]")  # only * and ? are special
+        pattern = self.text.strip("/").replace("[", "[[]")  # escapes "[" for fnmatch: only * and ? are wildcards
         if self.inner:
             pattern = f"*/{pattern}"
         return any(fnmatchcase(name, pattern) for name in spellings)
@@ -79,7 +80,10 @@ def read_selectors(sections: Iterable[tuple[str, str]]) -> list[Selector]:
 
 
 def _spellings(members: Members) -> dict[LayerKey, list[str]]:
-    """What a pattern may match: each layer's names and the modules that they lie in, with and without the root."""
+    """For each layer, the names that a pattern may match: `a/b/Conv` gives `a`, `a/b` and `a/b/Conv`.
+
+    The names of its ONNX nodes count too. Each is also given without the root: the modules that hold the whole model.
+    """
     root = "".join(f"{module}/" for module in root_of(members))
     spellings = {}
     for key, layer in members.items():
@@ -127,9 +131,9 @@ def by_user(members: Members, selectors: Sequence[Selector]) -> Outline | None:
 
 
 def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) -> None:
-    """Raises a usage error if an item matches no layer, or a section is left with none.
+    """Raises a usage error if an item matches no timed layer, or a section is left with none.
 
-    A mistyped item would otherwise move its layers to `other` without a word.
+    A mistyped item would otherwise silently move its layers to `other`. In a profile with no times, any layer counts.
     """
     layers = [
         (key, spellings)
@@ -137,8 +141,8 @@ def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) 
         for key, spellings in _spellings(profile.operators).items()
         if isinstance(profile.operators[key], Layer) or not profile.origin.has_times
     ]
-    taken: set[int] = set()
-    filled = set()
+    taken: set[int] = set()  # the places in `layers` that earlier selectors matched. The first match wins
+    filled = set()  # the sections that got a layer
     for selector in _widened_if_unmatched(selectors, layers):
         places = {place for place, (key, spellings) in enumerate(layers) if selector.matches(key, spellings)}
         if not places:
@@ -163,6 +167,7 @@ def _hint(selector: Selector, profiles: Sequence[Profile], known_names: list[str
     ranges = [text for profile in profiles for text in id_ranges(profile, profile.layers)]
     ids = listing(dict.fromkeys(ranges)) or "unknown"
     if selector.ids:
+        # Exporters name some layers with a bare number. The user may have meant such a name, which was read as an id.
         named = [layer for profile in profiles for layer in profile.layers if first_name(layer.name) == selector.text]
         if named:
             return message("The layer of that name has the id {id}.", id=named[0].label)
@@ -175,13 +180,17 @@ def _hint(selector: Selector, profiles: Sequence[Profile], known_names: list[str
 
 
 def near_names(wanted: str, known: Sequence[str]) -> list[str]:
-    """Up to three names: the shortest that hold `wanted`, or else the most alike, whole or in their last part."""
+    """Up to three known names that resemble `wanted`, whatever their case.
+
+    The shortest names that contain it are preferred. With none, it is matched fuzzily against each whole name and
+    against the part after its last slash.
+    """
     wanted = wanted.lower()
     holding = [name for name in known if wanted in name.lower()]
     if holding:
         return sorted(holding, key=len)[:3]
     name_by_form = {}
-    for name in reversed(known):  # so that the first name keeps a form that several have
+    for name in reversed(known):  # reversed, so that the first name wins where several end alike
         last_part = name.rpartition("/")[2]
         name_by_form[last_part.lower()] = name
         name_by_form[name.lower()] = name

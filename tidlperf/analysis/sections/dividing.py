@@ -18,6 +18,7 @@ from tidlperf.profile.result import Result
 from tidlperf.profile.types import AnyLayer, Layer, Section, SectionLayers, SectionPath, UntimedLayer
 
 L = TypeVar("L", Layer, UntimedLayer)
+# The usage error for each value of --by, when no network can be divided that way.
 _UNMET = {
     "name": (
         "{--by name} needs layer names with a / in them, from {--model} or {--onnx}.",
@@ -33,14 +34,15 @@ _UNMET = {
 def divided(profile: Profile, choice: Choice) -> Profile:
     """The profile with its sections: the user's, else by name, else by stage.
 
-    A network that the choice does not suit is divided in the usual way. `require_met` says if it suits none.
+    If the user's choice does not fit this network, the next way is taken. `require_met` raises the error for a choice
+    that fits no network at all.
     """
     members = profile.operators
-    if chosen := by_user(members, read_selectors(choice.sections)):
-        return with_outline(profile, chosen)
-    if named := by_name(members):
-        if choice.by == "name" or (choice.by is None and groups_usefully(named, members)):
-            return with_outline(profile, named)
+    if user_outline := by_user(members, read_selectors(choice.sections)):
+        return with_outline(profile, user_outline)
+    if name_outline := by_name(members):
+        if choice.by == "name" or (choice.by is None and groups_usefully(name_outline, members)):
+            return with_outline(profile, name_outline)
     return with_outline(profile, by_stage(members))
 
 
@@ -54,10 +56,10 @@ def require_met(choice: Choice, results: Sequence[Result]) -> None:
 
 
 def sections_to_send(profile: Profile) -> tuple[SectionLayers, ...]:
-    """The sections as lists of layer ids, for a ticket.
+    """The sections as lists of layer ids, to store in a ticket.
 
-    A ticket's names may be aliases, so its sections could not be found again. Stages are not sent: they follow from the
-    shapes, and must not go where those do not.
+    A ticket may replace layer names by aliases, so its reader could not work the sections out again. Stages are never
+    stored: the reader can derive them from shapes, and they would reveal shapes that the ticket hides.
     """
     return () if profile.sections_by == "stage" else profile.section_layers
 
@@ -75,8 +77,12 @@ def divided_as_before(profile: Profile) -> Profile:
 
 
 def with_outline(profile: Profile, outline: Outline | None) -> Profile:
-    """The profile with the outline's sections, and each layer marked with its deepest one. None removes them."""
+    """The profile with the outline's sections, and each layer marked with its deepest section.
+
+    An `outline` of None removes the sections.
+    """
     sections = tuple(_sections(profile, outline)) if outline else ()
+    # A section with no timed layer may have been left out. Its layers are then marked with the nearest outer section.
     listed = {section.name for section in sections}
     paths = outline.paths if outline else {}
     deepest = {key: next((name for name in reversed(path) if name in listed), None) for key, path in paths.items()}
@@ -103,7 +109,10 @@ def with_outline(profile: Profile, outline: Outline | None) -> Profile:
 
 
 def _section_layers(profile: Profile, outline: Outline) -> tuple[SectionLayers, ...]:
-    """The outline by the subgraphs' names, which stay the same wherever the network stands in a report."""
+    """The outline in its stored form: the layer ids of each section in each subgraph.
+
+    Subgraphs are given by name, because their indices depend on the other networks in a report.
+    """
     ids: dict[tuple[SectionPath, str], list[int]] = {}
     for key, path in outline.paths.items():
         ids.setdefault((path, profile.subgraph_of(key).name), []).append(key.id)
@@ -111,19 +120,19 @@ def _section_layers(profile: Profile, outline: Outline) -> tuple[SectionLayers, 
 
 
 def _sections(profile: Profile, outline: Outline) -> Iterator[Section]:
-    """Each section with its figures, before those inside it.
+    """Each section with its figures, parents before their children.
 
-    A section with no timed layer is left out, unless the profile has no times at all and so shows work.
+    A section with no timed layer is left out. But a profile with no times at all keeps every section, to show its MACs.
     """
-    inside: dict[SectionPath, list[AnyLayer]] = {}
+    layers_in: dict[SectionPath, list[AnyLayer]] = {}
     for key, path in outline.paths.items():
         for depth in range(1, len(path) + 1):
-            inside.setdefault(path[:depth], []).append(profile.operators[key])
-    for path in in_tree_order(inside):
-        timed = [layer for layer in inside[path] if isinstance(layer, Layer)]
+            layers_in.setdefault(path[:depth], []).append(profile.operators[key])
+    for path in in_tree_order(layers_in):
+        timed = [layer for layer in layers_in[path] if isinstance(layer, Layer)]
         if timed or not profile.origin.has_times:
             cycles = round(sum(layer.cycles_per_inference for layer in timed))
-            called = [(layer, profile.subgraph_of(layer.key).passes) for layer in inside[path]]
+            layers_with_calls = [(layer, profile.subgraph_of(layer.key).passes) for layer in layers_in[path]]
             yield Section(
                 name=path[-1],
                 parent=path[-2] if len(path) > 1 else None,
@@ -131,17 +140,20 @@ def _sections(profile: Profile, outline: Outline) -> Iterator[Section]:
                 cycles=cycles,
                 ms=profile.ms(cycles),
                 share=min(1.0, sum(layer.share for layer in timed)),
-                complete=len(timed) == len(inside[path]),
-                macs=macs_of(called),
-                output_elements=output_elements_of(called),
+                complete=len(timed) == len(layers_in[path]),
+                macs=macs_of(layers_with_calls),
+                output_elements=output_elements_of(layers_with_calls),
                 mma_use=_mma_use(timed, cycles),
-                kind=main_kind(inside[path], profile.origin),
+                kind=main_kind(layers_in[path], profile.origin),
                 keys=tuple(layer.key for layer in timed),
             )
 
 
 def _mma_use(layers: Sequence[Layer], cycles: int) -> float | None:
-    """The MMA's use over all of a section's `cycles`. None unless it is known for every layer on the MMA."""
+    """The share of the matrix accelerator's (MMA's) peak that a section uses, averaged over all its `cycles`.
+
+    Layers that do not run on the MMA count as no use. None unless the use is known for every layer that does.
+    """
     on_mma = [layer for layer in layers if layer.type in layer_types.ON_MMA]
     if not (on_mma and cycles) or any(layer.mma_use is None for layer in on_mma):
         return None
