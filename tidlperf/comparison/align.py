@@ -1,4 +1,7 @@
-"""Which network, subgraph and layer of one run is which of another. Ids shift when a model is recompiled."""
+"""Pairs the networks, subgraphs and layers of one run with those of another. Ids shift when a model is recompiled.
+
+A ticket may hide names behind aliases such as `tensor#3`. Those are numbered anew in each ticket, so they pair nothing.
+"""
 
 import re
 from collections import Counter
@@ -14,11 +17,11 @@ from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer, LayerKey, Subgraph
 
 Alignment = Literal["name", "shape", "id"]
-Partners = dict[LayerKey, LayerKey]  # which layer of the second run each of the first's is
+Partners = dict[LayerKey, LayerKey]  # from each layer of the first run to the same layer in the second
 Pairs = dict[int, tuple[int, Alignment]]  # by id before: the id after, and how that is known
 ALIAS = re.compile(r"(?:tensor|subgraph|node|section|network)#\d+")
-_REPEATED = re.compile(r" \(\d+\)$")
-_NUMBERED_SUBGRAPH = re.compile(r"sg\d+|subgraph_\d+")  # named for its place, which another build may fill otherwise
+_REPEATED = re.compile(r" \(\d+\)$")  # the suffix of a repeated name, as in `net (2)`
+_NUMBERED_SUBGRAPH = re.compile(r"sg\d+|subgraph_\d+")  # such a name gives only a position, and identifies nothing
 _LEAST_ALIGNED = 0.5  # of the smaller subgraph's layers
 _MOST_FOR_EXACT_MATCHING = 5000  # layers; with more, difflib may pass over the commonest to save time
 
@@ -34,7 +37,7 @@ class Match(Struct, frozen=True):
 class NetworkPair(Struct, frozen=True):
     before: Profile
     after: Profile
-    by_guess: bool = False  # it rests on a name that only the order of loading gave
+    by_guess: bool = False  # the pairing rests on a name that was guessed from the order in which models loaded
 
 
 def _real_name(layer: Layer) -> str | None:
@@ -49,8 +52,11 @@ def _is_numeric(name: str) -> bool:
     return tensor_name(name).isdigit()
 
 
-def _has_telling_name(layer: Layer) -> bool:
-    """Whether the layer bears a tensor's name from the user's model, which another build would keep."""
+def _has_stable_name(layer: Layer) -> bool:
+    """Whether the layer has a tensor's name from the user's model, which another build would keep.
+
+    The names of conversion layers do not count, since TIDL adds those. Nor does a name with one of TIDL's suffixes.
+    """
     name = _real_name(layer)
     if name is None or _is_numeric(name) or layer.type == layer_types.DATA_CONVERT:
         return False
@@ -64,7 +70,8 @@ def _types_differ(first: Layer, second: Layer) -> bool:
 def of_the_same_part(before: Profile, after: Profile) -> bool:
     """Whether both profiles cover the same part of the network.
 
-    They do not where --subgraph left one subgraph on one side, and the whole network or another subgraph on the other.
+    Only --subgraph can make them differ: it may leave one subgraph on one side, and on the other side the whole
+    network or a different subgraph.
     """
     sides = [side.conditions for side in (before, after)]
     if not any(side.subgraph_chosen for side in sides):
@@ -75,32 +82,40 @@ def of_the_same_part(before: Profile, after: Profile) -> bool:
     is_only_a_number = ALIAS.match(name) or _NUMBERED_SUBGRAPH.fullmatch(name)
     if name == after.subgraphs[0].name and not is_only_a_number:
         return True
-    numbers = {side.chosen_place[0] for side in sides if side.chosen_place}
+    # The names do not settle it, so use the position of the chosen subgraph: `chosen_place` is (2, 3) for 2 of 3.
+    positions = {side.chosen_place[0] for side in sides if side.chosen_place}
     if all(side.subgraph_chosen for side in sides):
-        return len(numbers) <= 1
-    return not numbers
+        return len(positions) <= 1
+    # The other side is a whole network. They differ if the chosen subgraph is known to be one of several.
+    return not positions
 
 
 def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[NetworkPair]:
     """The networks that are the same in two runs, paired by the strongest evidence first.
 
-    Layers overrule an unsure name, since an application may load its models in any order.
+    Matching layers count for more than a name that was guessed from the load order, since an application may load its
+    models in any order. If each run has a single network, those two are paired whatever they are.
     """
     if len(before) == len(after) == 1:
         return [NetworkPair(before[0], after[0])]
     pairs: list[NetworkPair] = []
 
     def pair_where(alike: Callable[[Profile, Profile], bool], *, by_layers: bool) -> None:
-        """Pairs each unpaired network that is `alike` to exactly one other. `by_layers` says that layers decide."""
+        """Pairs the unpaired networks that are `alike`, unless one of the two has another candidate as well.
+
+        `by_layers` says that `alike` compares the networks' layers.
+        """
         old = [profile for profile in before if not any(profile is pair.before for pair in pairs)]
         new = [profile for profile in after if not any(profile is pair.after for pair in pairs)]
         candidates = [(first, second) for first in old for second in new if alike(first, second)]
         for first, second in candidates:
-            uses = sum(first is other_old or second is other_new for other_old, other_new in candidates)
-            if uses != 1:
+            candidates_with_either = sum(
+                first is other_old or second is other_new for other_old, other_new in candidates
+            )
+            if candidates_with_either != 1:
                 continue
             by_guess = first.conditions.name_guessed or second.conditions.name_guessed
-            if by_guess and by_layers:  # the layers settle it, unless another network has the same ones
+            if by_guess and by_layers:  # equal layers remove the guess, unless another network has them too
                 by_guess = _has_double(first, before) or _has_double(second, after)
             pairs.append(NetworkPair(first, second, by_guess=by_guess))
 
@@ -118,7 +133,10 @@ def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[N
 
 
 def _is_sure_of_name(profile: Profile, among: Sequence[Profile]) -> bool:
-    """Whether the name identifies the network. Only their order tells `net` and `net (2)` apart."""
+    """Whether the name identifies the network among those of its run.
+
+    A guessed name or an alias does not. Nor do `net` and `net (2)`, which only their order tells apart.
+    """
     namesakes = sum(_REPEATED.sub("", other.name) == _REPEATED.sub("", profile.name) for other in among)
     return namesakes == 1 and not (profile.conditions.name_guessed or ALIAS.match(profile.name))
 
@@ -145,7 +163,11 @@ def partners_of(before: Profile, after: Profile) -> Partners | None:
 
 
 def match_subgraphs(before: Profile, after: Profile) -> list[Match]:
-    """Each subgraph with its partner. None has one where the sides differ in their count, or cover other parts."""
+    """Each subgraph with its partner, and the pairs of their layers.
+
+    No subgraph has a partner if the sides have different numbers of them, or cover different parts of the network. No
+    layers are paired if the model is cut into subgraphs at other places.
+    """
     old, new = before.subgraphs, after.subgraphs
     if len(old) != len(new) or not of_the_same_part(before, after):
         return [*(Match(subgraph, None) for subgraph in old), *(Match(None, subgraph) for subgraph in new)]
@@ -159,7 +181,10 @@ def match_subgraphs(before: Profile, after: Profile) -> list[Match]:
 
 
 def subgraph_partners(before: Profile, after: Profile) -> list[int]:
-    """Each subgraph's place in `after`, which has as many: by name if the names are the same, and else in order."""
+    """For each subgraph of `before`, the index of its partner in `after`. Both must have equally many subgraphs.
+
+    They are paired by name if both sides have the same distinct names, and otherwise in order.
+    """
     old = [subgraph.name for subgraph in before.subgraphs]
     new = [subgraph.name for subgraph in after.subgraphs]
     are_unique = len(set(old)) == len(old)
@@ -169,14 +194,14 @@ def subgraph_partners(before: Profile, after: Profile) -> list[int]:
 
 
 def _layers_moved(old: Sequence[Subgraph], new: Sequence[Subgraph], partners: list[int]) -> bool:
-    """Whether the same number of subgraphs is cut at other places: a layer now lies in another subgraph."""
+    """Whether any layer now lies in another subgraph. `partners` gives each old subgraph's index in `new`."""
 
     def places_by_layer_name(subgraphs: Sequence[Subgraph]) -> dict[str | None, int]:
         return {
             layer.name: place
             for place, subgraph in enumerate(subgraphs)
             for layer in subgraph.layers
-            if _has_telling_name(layer)
+            if _has_stable_name(layer)
         }
 
     old_places = places_by_layer_name(old)
@@ -185,7 +210,7 @@ def _layers_moved(old: Sequence[Subgraph], new: Sequence[Subgraph], partners: li
 
 
 def _align(before: Subgraph, after: Subgraph) -> Pairs | None:
-    """The pairs of the two subgraphs' layers. None when too few layers can be told to be the same."""
+    """The pairs of the two subgraphs' layers: by name, then by shape, then by id. None if too few can be paired."""
     old = sorted(before.layers, key=lambda layer: layer.id)
     new = sorted(after.layers, key=lambda layer: layer.id)
     same_ids = [layer.id for layer in old] == [layer.id for layer in new]
@@ -194,6 +219,7 @@ def _align(before: Subgraph, after: Subgraph) -> Pairs | None:
         return {layer.id: (layer.id, how) for layer in old}
 
     def name_is_enough(first: Layer, second: Layer) -> bool:
+        """A name that is only a number may have moved to another tensor, unless no name changed at all."""
         return not _types_differ(first, second) and (same_names or not _is_numeric(first.name or ""))
 
     def same_type_and_kernel(first: Layer, second: Layer) -> bool:
@@ -202,8 +228,9 @@ def _align(before: Subgraph, after: Subgraph) -> Pairs | None:
     pairs: Pairs = {}
     _pair_by_name(old, new, pairs, name_is_enough)
     _pair_by_shape(old, new, pairs)
-    # A numeric name that stayed on a layer of the same known type is worth something, where nothing else is.
+    # For the layers that are left, even a numeric name will do, if the type and the kernel agree too.
     _pair_by_name(old, new, pairs, same_type_and_kernel)
+    # Ids are evidence only if no pair so far shows that they shifted.
     if same_ids and all(old_id == new_id for old_id, (new_id, _) in pairs.items()):
         _pair_by_id(old, new, pairs)
     if not pairs or len(pairs) < _LEAST_ALIGNED * min(len(old), len(new)):
@@ -212,7 +239,10 @@ def _align(before: Subgraph, after: Subgraph) -> Pairs | None:
 
 
 def _pair_by_id(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> None:
-    """Adds to `pairs` the layers that are left, unless they were renamed or changed type. Both sides have equal ids."""
+    """Adds to `pairs` the remaining layers, except those that were renamed or changed type.
+
+    `old` and `new` must have the same ids in the same order. A change in a numeric name is not a renaming.
+    """
     for first, second in zip(old, new, strict=True):
         old_name = _real_name(first)
         new_name = _real_name(second)
@@ -222,9 +252,10 @@ def _pair_by_id(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> Non
 
 
 def _sole_alignment(layers: Sequence[Layer]) -> Alignment | None:
-    """The one method that pairs all the layers of an unchanged build. None where it takes several.
+    """For a build whose ids and names did not change: the method that pairs all its layers, or None if no one does.
 
-    This is a shortcut: most builds in a long series are unchanged.
+    That is "id" if the layers have neither names nor types, and "name" if each has a name of its own. This is only a
+    shortcut for speed, since most builds in a long series are unchanged.
     """
     if not any(layer.name or layer.type for layer in layers):
         return "id"
@@ -236,7 +267,7 @@ def _pair_by_name(
     old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs, accept: Callable[[Layer, Layer], bool]
 ) -> None:
     """Adds to `pairs` the unpaired layers whose name occurs once on each side, and that `accept` agrees to."""
-    if len(pairs) == min(len(old), len(new)):
+    if len(pairs) == min(len(old), len(new)):  # one side has no layer left
         return
     counts = Counter(map(_real_name, old)) | Counter(map(_real_name, new))  # the larger of the two sides' counts
     taken = {after for after, _ in pairs.values()}
@@ -248,18 +279,24 @@ def _pair_by_name(
 
 
 def _pair_by_shape(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> None:
-    """Adds to `pairs` layers of equal type and shape, in order, with the layers that are already paired as anchors."""
-    if len(pairs) == min(len(old), len(new)):
+    """Adds to `pairs` the layers of equal type and shape, by matching the two sequences as a text diff would.
+
+    The layers that are already paired serve as fixed points in that match.
+    """
+    if len(pairs) == min(len(old), len(new)):  # one side has no layer left
         return
     have_shapes = any(layer.output_shape for layer in old) and any(layer.output_shape for layer in new)
     # Kernels and the like are compared only where both sides know them, or neither does.
     detailed = have_shapes and any(layer.kernel for layer in old) == any(layer.kernel for layer in new)
     old_id_of = {after: before for before, (after, _) in pairs.items()}
 
-    def token(layer: Layer, anchor: int | None, side: str) -> Hashable:
-        """A value that is equal for layers that may be paired. A layer with no type or shape equals no other."""
-        if anchor is not None:
-            return anchor
+    def token(layer: Layer, paired_old_id: int | None, side: str) -> Hashable:
+        """A value that is equal for layers that may be paired.
+
+        Both layers of an existing pair get the old layer's id. A layer with no type or shape gets a unique value.
+        """
+        if paired_old_id is not None:
+            return paired_old_id
         if not (have_shapes and layer.type):
             return side, layer.id
         if detailed:
@@ -275,7 +312,8 @@ def _pair_by_shape(old: Sequence[Layer], new: Sequence[Layer], pairs: Pairs) -> 
 def _matching_indices(first: list[Hashable], second: list[Hashable]) -> list[tuple[int, int]]:
     """The index pairs at which two sequences match.
 
-    Equal heads and tails match as they stand: among repeated blocks, the longest match may be a shifted one.
+    The common prefix and suffix are matched directly, and difflib gets only the middle. It looks for the longest match,
+    which in a network of repeated blocks may be shifted by a block.
     """
     shortest = min(len(first), len(second))
     head = next((i for i in range(shortest) if first[i] != second[i]), shortest)

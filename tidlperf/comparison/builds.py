@@ -33,20 +33,24 @@ def other_differences(before: Profile, after: Profile) -> Iterator[Difference]:
 
 
 def _is_one_release(first: str, second: str) -> bool:
-    """Whether two names are of one release.
+    """Whether two version strings name the same release.
 
-    Two ways of writing one release may share only the first two numbers: `10.0.2`, `10.00.08.00`.
+    If both are written in the same style, all their numbers must agree. Different styles, such as `10.0.2` and
+    `10.00.08.00`, may share only the first two numbers, so only those are compared.
     """
     first_numbers = re.findall(r"[0-9]+", first)
     second_numbers = re.findall(r"[0-9]+", second)
-    padded_alike = list(map(len, first_numbers)) == list(map(len, second_numbers))
-    if padded_alike:
+    same_style = list(map(len, first_numbers)) == list(map(len, second_numbers))
+    if same_style:
         return first_numbers == second_numbers
     return [number.lstrip("0") for number in first_numbers[:2]] == [number.lstrip("0") for number in second_numbers[:2]]
 
 
 def unlike_inputs(before: Profile, after: Profile) -> tuple[str, str] | None:
-    """The two sides' inputs as text, if they are known to differ. A deployed folder tells its batch, and no shape."""
+    """The two sides' inputs as text, if they are known to differ.
+
+    Without both input shapes, the batch sizes are compared. A deployed model's folder gives only its batch size.
+    """
     if before.input_size and after.input_size:
         if before.input_size == after.input_size:
             return None
@@ -57,7 +61,7 @@ def unlike_inputs(before: Profile, after: Profile) -> tuple[str, str] | None:
 
 
 def varied_options(profiles: Sequence[Profile]) -> tuple[str, ...]:
-    """The options that a diff of some two of the profiles would name."""
+    """The names of the compile options that differ between any two of the profiles."""
     distinct: list[CompileOptions] = []
     for profile in profiles:
         if profile.options not in distinct:
@@ -67,14 +71,17 @@ def varied_options(profiles: Sequence[Profile]) -> tuple[str, ...]:
 
 
 def leading_metric(profiles: Sequence[Profile]) -> str | None:
-    """The accuracy metric that most of the profiles have."""
+    """The accuracy metric that most of the profiles have. In a tie, the more important metric wins."""
     counts = Counter(metric for profile in profiles for metric in profile.accuracy)
     return max(by_importance(list(counts)), key=counts.__getitem__, default=None)
 
 
 def unbeaten(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:
-    """Whether each profile that can be ranked, by its place, is on the Pareto front of time and accuracy."""
-    sign = -1 if lower_is_better(metric) else 1
+    """For each profile, by its index: whether it is on the Pareto front of time and accuracy.
+
+    A profile without the metric, or without a comparable time, has no entry. Empty unless two can be ranked.
+    """
+    sign = -1 if lower_is_better(metric) else 1  # so that a higher score is always better
     scored = {place: profile for place, profile in enumerate(profiles) if metric in profile.accuracy}
     times = _comparable_times(scored)
     if len(times) < 2:
@@ -92,19 +99,20 @@ def unbeaten(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:
 
 
 def _comparable_times(profiles: dict[int, Profile]) -> dict[int, float]:
-    """The times of the largest group of profiles that have a total at one level and from the same timers.
+    """The times in ms of the largest group of profiles whose totals can be compared, by the profile's index.
 
-    Of groups of equal size, the higher level wins.
+    Totals compare if they cover the same level, such as the layers or the whole call, and come from the same timers.
     """
     same_on_arm = len({profile.nodes_on_arm for profile in profiles.values()}) == 1
 
     def is_sound(total: Total) -> bool:
-        """Whether no doubt spoils the total. Untimed nodes on Arm are harmless where all have as many."""
+        """Whether no doubt spoils the total. Untimed nodes on Arm are harmless if every profile has equally many."""
         doubts = set(on_the_change(total.doubts))
         return total.ms > 0 and (not doubts or (same_on_arm and doubts == {"arm-untimed"}))
 
     groups: dict[object, dict[int, float]] = {}
     for place, profile in profiles.items():
+        # The highest level goes in first, so that `max` prefers it among groups of equal size.
         for total in reversed(profile.totals.values()):
             if profile.total_ms(total.level) and is_sound(total):
                 groups.setdefault((total.basis, total.timers), {})[place] = total.ms

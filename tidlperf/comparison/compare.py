@@ -1,4 +1,8 @@
-"""Many runs in one table, each judged against a baseline. They need not be of one network."""
+"""Many runs in one table, each judged against a baseline. They need not be of one network.
+
+A run is known by its index. To follow layers through the runs, each run's layers are paired with those of one run, the
+anchor. `paired` holds that pairing for every run where it succeeded. A part is a layer or a section.
+"""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -56,13 +60,13 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
     label: str
     result: Result
     profile: Profile
-    judgement: Judgement | None  # the baseline has none, and nor has a run with no total in common with it
+    judgement: Judgement | None  # against the baseline. None for the baseline, or with no total in common
     unreadable: Message | None  # why it has no figures
     budget: Budget | None
     precision: str | None
     input_size: str | None
     spread: float | None  # from the fastest frame to the 95th percentile, as a fraction of the typical one
-    unbeaten: bool | None = None  # by any other run, on both time and accuracy. None where it cannot be ranked
+    unbeaten: bool | None = None  # no other run beats it on time and accuracy. None where it cannot be ranked
 
     @property
     def soc(self) -> str | None:
@@ -94,7 +98,11 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def usual_range_ms(self) -> tuple[float, float] | None:
-        """The fastest frame and the 95th percentile. A latency that is one figure varies as the layers do."""
+        """The latency of the fastest frame and of the 95th percentile. None where no frames are known.
+
+        If the latency was not measured for each frame, the layers' frames stand in, shifted by the time outside the
+        layers.
+        """
         latency = self.profile.latency
         if not latency:
             return None
@@ -117,7 +125,7 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def _comparable(self) -> Judgement | None:
-        """The judgement, unless it sets one subgraph against something else, which has a verdict but no figures."""
+        """The judgement, if its figures may be shown. They may not if the runs cover different parts of the network."""
         if self.judgement and "parts-differ" not in self.judgement.doubts:
             return self.judgement
         return None
@@ -217,10 +225,13 @@ class CompareResult(Struct, frozen=True, kw_only=True):
 
 
 def nothing_shared(sides: Mapping[str, Profile]) -> Notice:
-    """The warning for two runs, given by their names, that have no total in common."""
+    """The warning for two runs that have no total in common: one has only its calls, and the other only its layers.
+
+    `sides` holds the two runs by their names.
+    """
     # The side with no subgraphs, and so with only its calls, sorts first.
-    calls, layers = sorted(sides, key=lambda name: bool(sides[name].subgraphs))
-    return notice(Warn.NO_SHARED_TOTAL, calls=calls, layers=layers)
+    with_calls, with_layers = sorted(sides, key=lambda name: bool(sides[name].subgraphs))
+    return notice(Warn.NO_SHARED_TOTAL, calls=with_calls, layers=with_layers)
 
 
 def compare_results(
@@ -234,20 +245,20 @@ def compare_results(
 ) -> CompareResult:
     """Every run judged against the baseline, with the history of the series and the parts that moved.
 
-    Each item of `given` is a result of one network, or else why that run cannot be read. Without `in_time`, it is not
-    known when the baseline ran, so it is no part of the history.
+    Each item of `given` is a result of one network, or else the reason why that run cannot be read. `in_time` is False
+    when the baseline's date is unknown, which keeps it out of the history.
     """
     results = [result if isinstance(result, Result) else _NO_RESULT for result in given]
-    read = [run for run, result in enumerate(given) if isinstance(result, Result)]
-    base = baseline if baseline in read else read[0]  # `read` are the runs that could be read
-    anchor, paired = _best_pairing([result.profiles[0] for result in results], read)
-    results = _with_clock_shared(results, read, paired)
+    readable = [run for run, result in enumerate(given) if isinstance(result, Result)]
+    base = baseline if baseline in readable else readable[0]
+    anchor, paired = _best_pairing([result.profiles[0] for result in results], readable)
+    results = _with_clock_shared(results, readable, paired)
     profiles = [result.profiles[0] for result in results]
     options_varied = varied_options(profiles)
     metric = leading_metric(profiles)
-    ranks = {}
-    if metric and (options_varied or _accuracy_varies(profiles, metric)):
-        ranks = unbeaten(profiles, metric)
+    is_unbeaten = {}
+    if metric and (options_varied or _accuracy_varies(profiles, metric)):  # repeats of one build are not ranked
+        is_unbeaten = unbeaten(profiles, metric)
 
     def compared_run(run: int, outcome: Result | Message) -> ComparedRun:
         if isinstance(outcome, Message):
@@ -256,14 +267,16 @@ def compare_results(
         if run != base and share_a_total(profiles[base], profiles[run]):
             judgement = judge_totals(profiles[base], profiles[run])
         compared = _compared_run(labels[run], judged(results[run], goal), judgement, unreadable=None)
-        return replace(compared, unbeaten=ranks.get(run))
+        return replace(compared, unbeaten=is_unbeaten.get(run))
 
     runs = tuple(compared_run(run, outcome) for run, outcome in enumerate(given))
-    aligned, alike = _runs_to_follow(profiles, read, paired, first=min(paired, default=base), anchor=anchor)
-    layers = _followed_layers(profiles, aligned)
-    sections = side_by_side(alike) if len(alike) > 1 else []
+    layer_runs, section_runs = _runs_to_follow(
+        profiles, readable, paired, first=min(paired, default=base), anchor=anchor
+    )
+    layers = _followed_layers(profiles, layer_runs)
+    sections = side_by_side(section_runs) if len(section_runs) > 1 else []
 
-    dated = [run for run in read if in_time or run != baseline]
+    dated = [run for run in readable if in_time or run != baseline]
     comparable = {run: profiles[run] for run in dated if not _is_incomparable(runs[run])}
     budgets = {number: run.budget for number, run in enumerate(runs) if run.budget}
     history = None
@@ -276,9 +289,9 @@ def compare_results(
         budget_ms=goal.budget_ms,
         percentile=goal.percentile,
         fps=goal.fps,
-        aligned_runs=tuple(aligned) if len(aligned) > 1 else (),
-        moved_layers=_moved_layers(runs, layers, len(aligned), history),
-        sections=tuple(_moved_section(runs, by_run, len(alike), history) for by_run in sections),
+        aligned_runs=tuple(layer_runs) if len(layer_runs) > 1 else (),
+        moved_layers=_moved_layers(runs, layers, len(layer_runs), history),
+        sections=tuple(_moved_section(runs, by_run, len(section_runs), history) for by_run in sections),
         history=history,
         options_varied=options_varied,
         metric=metric,
@@ -286,31 +299,32 @@ def compare_results(
     )
 
 
-def _with_clock_shared(results: Sequence[Result], read: Sequence[int], paired: Paired) -> list[Result]:
-    """The results, where a known clock also holds for the other runs of its board.
+def _with_clock_shared(results: Sequence[Result], readable: Sequence[int], paired: Paired) -> list[Result]:
+    """The results, where one run's known clock replaces the assumed clock of the other runs on its board.
 
-    Two runs that could be `read` are taken to be of one board. Among more, only the `paired` ones are, since they
-    are of one network.
+    If just two runs are readable, they are assumed to share a board. Among more, that is assumed only of the paired
+    runs, since those are of one network.
     """
-    on_one_board = read if len(read) == 2 else list(paired)
+    on_one_board = readable if len(readable) == 2 else list(paired)
     on_one_clock = on_one_known_clock([results[run] for run in on_one_board])
     by_run = dict(zip(on_one_board, on_one_clock, strict=True))
     return [by_run.get(run, result) for run, result in enumerate(results)]
 
 
 def _runs_to_follow(
-    profiles: Sequence[Profile], read: Sequence[int], paired: Paired, *, first: int, anchor: int
+    profiles: Sequence[Profile], readable: Sequence[int], paired: Paired, *, first: int, anchor: int
 ) -> tuple[Paired, dict[int, Profile]]:
-    """The runs whose layers can be followed, with their pairing; and those whose sections can, divided alike.
+    """Two mappings by run: the pairing of layers, and the profiles divided into the `first` paired run's sections.
 
-    Layers and sections are the `first` paired run's. They are followed only where times are of the same origin as
-    its own, and never through floors. `anchor` is the run that the others were paired with.
+    Both keep only the runs whose times have the same origin as that run's: all measured, or all estimated. Floors are
+    not times, so they are never followed.
     """
     origin = profiles[first].origin
-    timed = {run for run in read if profiles[run].origin is origin and origin is not FLOORS}
-    aligned = {run: partners for run, partners in paired.items() if run in timed}
+    with_like_times = {run for run in readable if profiles[run].origin is origin and origin is not FLOORS}
+    aligned = {run: partners for run, partners in paired.items() if run in with_like_times}
+    # `paired` refers to the anchor's layers, so it can be reused only if `first` is the anchor.
     divided = divided_alike(profiles, first, paired if first == anchor else None)
-    return aligned, {run: profile for run, profile in divided.items() if run in timed}
+    return aligned, {run: profile for run, profile in divided.items() if run in with_like_times}
 
 
 def _accuracy_varies(profiles: Sequence[Profile], metric: str) -> bool:
@@ -325,12 +339,12 @@ def _is_incomparable(run: ComparedRun) -> bool:
 
 
 def _is_a_series(profiles: Mapping[int, Profile], paired: Paired) -> bool:
-    """Whether half of the runs or more are of the same network as the run before."""
+    """Whether the runs make a history of one network: at least half of the neighbouring pairs may be the same one."""
 
     def may_be_one_network(old: int, new: int) -> bool:
         if old in paired and new in paired:
             return True
-        if profiles[old].has_only_calls or profiles[new].has_only_calls:  # calls alone cannot show another network
+        if profiles[old].has_only_calls or profiles[new].has_only_calls:  # with no layers, nothing tells them apart
             return True
         return bool(partners_of(profiles[old], profiles[new]))
 
@@ -338,17 +352,17 @@ def _is_a_series(profiles: Mapping[int, Profile], paired: Paired) -> bool:
     return 2 * alike_neighbours >= len(profiles) - 1
 
 
-def _best_pairing(profiles: Sequence[Profile], read: Sequence[int]) -> tuple[int, Paired]:
-    """The anchor run, and the other runs' pairing with it. `read` are the runs that could be read.
+def _best_pairing(profiles: Sequence[Profile], readable: Sequence[int]) -> tuple[int, Paired]:
+    """The anchor run, and every run's pairing with it.
 
-    The anchor is the first run. If the last run does not pair with that one, it is the anchor instead where it pairs
-    with more runs than the first does, or with more than a few.
+    The anchor is normally the first readable run. After a rebuild, the last run may no longer pair with it. The last
+    run then becomes the anchor if it pairs with more runs than the first does, or with more than a few.
     """
-    from_first = paired_with(profiles, read[0])
-    from_last = {} if read[-1] in from_first else paired_with(profiles, read[-1])
+    from_first = paired_with(profiles, readable[0])
+    from_last = {} if readable[-1] in from_first else paired_with(profiles, readable[-1])
     if len(from_last) > min(len(from_first), _FEW_RUNS):
-        return read[-1], from_last
-    return read[0], from_first
+        return readable[-1], from_last
+    return readable[0], from_first
 
 
 def _compared_run(label: str, result: Result, judgement: Judgement | None, unreadable: Message | None) -> ComparedRun:
@@ -388,7 +402,7 @@ def _followed_layers(profiles: Sequence[Profile], paired: Paired) -> Followed[La
 
 
 def _extremes(by_run: Mapping[int, Layer | Section], run_count: int) -> tuple[float, float]:
-    """A part's least and greatest time. A part that some of the `run_count` runs lack has moved by its whole time."""
+    """A part's least and greatest time in ms. The least is 0 if any of the `run_count` followed runs lacks the part."""
     times = [part.ms for part in by_run.values()]
     least = min(times) if len(times) == run_count else 0
     return least, max(times)
@@ -397,7 +411,10 @@ def _extremes(by_run: Mapping[int, Layer | Section], run_count: int) -> tuple[fl
 def _moved_layers(
     runs: Sequence[ComparedRun], layers: Followed[Layer], run_count: int, history: RunHistory | None
 ) -> tuple[MovedLayer, ...]:
-    """The layers whose time varies through the series: those behind a change point, and then by their range."""
+    """The layers whose time varies through the series. `run_count` is the number of runs whose layers were followed.
+
+    Layers that the history names as the cause of a change come first. After that, the widest range comes first.
+    """
     in_history = history.named_layers if history else ()
     ranges = {}
     for place, by_run in enumerate(layers):
@@ -455,7 +472,8 @@ def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterato
             yield replace(notice(Warn.RUN_UNREADABLE), message=run.unreadable)
         elif number != base and not run.judgement:
             yield nothing_shared({side.label: side.profile for side in (runs[base], run)})
-        # Unlike networks differ in their calls as a matter of course.
+        # Warnings about the pair are given only for runs of one network, or to explain a doubt. Different networks are
+        # expected to differ, as in how often they call their subgraphs.
         related = (number in paired and base in paired) or (run.judgement and run.judgement.doubts)
         warnings = list(run.result.warnings)
         if run.judgement and related:
@@ -463,11 +481,12 @@ def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterato
         for warning in warnings:
             if warning.severity != "note" and warning.code != "soc-assumed":
                 by_message.setdefault(warning.message, {}).setdefault(run.label, warning)
+
     for by_label in by_message.values():
         warning = next(iter(by_label.values()))
         if len(by_label) > 1:  # a file and a line would be right for only one of the runs
             warning = replace(warning, file=None, line=None)
-        yield replace(warning, network=listing(by_label, 3))
+        yield replace(warning, network=listing(by_label, 3))  # the runs' labels stand where a network's name would
     assumed = tuple(run.label for run in runs if run.clock and run.clock.source == "assumed")
     clocks_mhz = {run.clock.mhz for run in runs if run.clock}
     if assumed and len(clocks_mhz) > 1:

@@ -1,4 +1,8 @@
-"""Two runs in detail: each network's totals, subgraphs, sections and layers, as the judge finds them."""
+"""Two runs in detail: each network's totals, subgraphs, sections and layers, as the judge finds them.
+
+A build with no trace and no estimates has only floors: the fewest cycles in which the hardware could run each layer.
+Floors are not times, so such a diff is "by work", and compares MACs.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -66,7 +70,7 @@ class LayerChange(Change, frozen=True, kw_only=True):
 
     @property
     def stands_out(self) -> bool:
-        """Whether the layer changed; or has no verdict, and differs by as much as would count if that were proven."""
+        """Whether the layer is worth showing: it changed, or its verdict is unknown but the difference is large."""
         if self.verdict == "unknown":
             return self.change is None or abs(self.change) >= LEAST_LAYER_CHANGE
         return self.verdict != "same"
@@ -115,18 +119,18 @@ class WaterfallStep(Struct, frozen=True, kw_only=True):
 class GoneFinding(Struct, frozen=True):
     finding: Finding
     saved_ms: float | None  # None where the sides cannot be compared
-    in_its_layers: bool  # and otherwise in the latency, which other changes move too
+    in_its_layers: bool  # `saved_ms` is of its own layers. If False it is of the latency, which other changes move
 
 
 class NetworkDiff(Struct, frozen=True, kw_only=True):
     judgement: Judgement
-    before: Profile  # with the same sections; and by work, with floors for cycles
+    before: Profile  # both sides are divided into the same sections. By work, floors replace any estimates
     after: Profile
     by_work: bool  # a side's layers have only floors, so MACs are compared in place of their times
-    overall: Change  # on the C7x; or by work of the MACs, with the floors for ms
+    overall: Change  # the change in the C7x's time. By work, it is the change in MACs, and its ms are floors
     subgraphs: tuple[SubgraphChange, ...]
     sections: tuple[SectionChange, ...]
-    layer_tests: int
+    layer_tests: int  # how many layers were tested at once, for Bonferroni's correction
     kinds: tuple[KindChange, ...] = ()
     steps: tuple[WaterfallStep, ...] = ()
     findings_added: tuple[Finding, ...] = ()
@@ -205,10 +209,10 @@ def diff_results(before: Result, after: Result, notes: Sequence[Notice] = ()) ->
 
 
 def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDiff:
-    """One network's diff: its totals, and as much of its subgraphs, sections, layers and findings as compares."""
+    """One network's diff: its totals, and whichever of its subgraphs, sections, layers and findings can be compared."""
     judgement = judge_totals(pair.before, pair.after, ["name-guessed"] if pair.by_guess else [])
     old, new = pair.before, pair.after
-    if not judgement.has_layers:
+    if not judgement.has_layers:  # a side ran with tracing off, so only the calls compare
         return NetworkDiff(
             judgement=judgement,
             before=old,
@@ -219,21 +223,22 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
             sections=(),
             layer_tests=1,
         )
+
     origins = {old.origin, new.origin}
     by_work = FLOORS in origins
-    if by_work and MEASURED not in origins:
+    if by_work and MEASURED not in origins:  # an estimate cannot be compared with a floor, so use floors on both sides
         old = as_floors(old, before)
         new = as_floors(new, after)
-    alike = divided_alike([old, new])
-    old = alike.get(_BEFORE, old)
-    new = alike.get(_AFTER, new)
+    with_same_sections = divided_alike([old, new])
+    old = with_same_sections.get(_BEFORE, old)
+    new = with_same_sections.get(_AFTER, new)
     if by_work:
         overall = replace(_work_change(old, new), verdict=judgement.verdict)
     else:
         overall = judgement.on_c7x
     matches = match_subgraphs(old, new)
-    tests = max(1, sum(len(match.pairs or ()) for match in matches))
-    layer_tests = None if by_work else tests
+    paired_layer_count = max(1, sum(len(match.pairs or ()) for match in matches))
+    layer_tests = None if by_work else paired_layer_count  # None leaves the layers out
     subgraphs = tuple(_subgraph_change(old, new, match, judgement.doubts, layer_tests) for match in matches)
     diff = NetworkDiff(
         judgement=judgement,
@@ -242,17 +247,18 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
         by_work=by_work,
         overall=overall,
         subgraphs=subgraphs,
-        sections=tuple(_section_changes(alike, overall.verdict, reaching("sum", judgement.doubts))),
-        layer_tests=tests,
+        sections=tuple(_section_changes(with_same_sections, overall.verdict, reaching("sum", judgement.doubts))),
+        layer_tests=paired_layer_count,
     )
-    if diff.sets_a_time_beside_a_floor:  # their ratio means nothing
+
+    if diff.sets_a_time_beside_a_floor:  # the ratio of a time to a floor means nothing. Only that of the MACs is kept
         diff = replace(
             diff,
             overall=overall if old.macs and new.macs else replace(overall, change=None),
             subgraphs=tuple(replace(subgraph, change=None) for subgraph in subgraphs),
             sections=tuple(replace(section, change=None) for section in diff.sections),
         )
-    if not diff.same_part:  # nothing came or went: each side just lacks what the other shows
+    if not diff.same_part:  # the sides show different subgraphs, so none may be called added or removed
         return replace(diff, subgraphs=tuple(replace(subgraph, verdict="unknown") for subgraph in subgraphs))
     if not by_work:
         kinds = _kind_changes(old, new)
@@ -277,7 +283,7 @@ def _with_findings(diff: NetworkDiff, old_side: Side, new_side: Side) -> Network
 
 
 def _work_change(before: Profile, after: Profile) -> Change:
-    """The change in MACs, or in the floors where MACs are unknown. Its times are the floors."""
+    """The change in MACs, or in the floors where MACs are unknown. Its ms are the floors, and it has no verdict yet."""
     before_ms = before.ms(before.total_cycles)
     after_ms = after.ms(after.total_cycles)
     if before.macs and after.macs:
@@ -292,16 +298,16 @@ def _subgraph_change(
 ) -> SubgraphChange:
     """The change in one call of a subgraph, and in each of its layers.
 
-    `layer_tests` counts the network's paired layers. With None the layers are left out, as in a diff by work: there the
-    files at hand decide which layers have a floor.
+    `layer_tests` is the number of paired layers in the network, which are all tested at once. A diff by work passes
+    None to leave the layers out, because which layers have a floor depends on the files that were given.
     """
     old, new = match.before, match.after
     change = judge(
         before.timing_of(old.layers, old.total_cycles, calls=1) if old else None,
         after.timing_of(new.layers, new.total_cycles, calls=1) if new else None,
         LEAST_TOTAL_CHANGE,
-        len(before.subgraphs),
-        reaching("sum", doubts),
+        tests=len(before.subgraphs),
+        doubts=reaching("sum", doubts),  # only those that spoil a sum of layers
     )
     layers = []
     if layer_tests:
@@ -323,7 +329,10 @@ def _layer_changes(
     """The change in each layer of the subgraph, those that came or went included. Nothing if it is not aligned."""
     if not (match.before and match.after and match.pairs):
         return
-    name, calls = match.after.name, match.after.passes
+    name = match.after.name
+    # Both sides use the after side's number of calls, so that more calls do not look like slower layers.
+    calls = match.after.passes
+    # A few frames of one layer may agree by chance, so the typical layer's scatter is the least noise assumed.
     usual_scatter = max(
         median(scatter(layer.samples) for layer in match.before.layers),
         median(scatter(layer.samples) for layer in match.after.layers),
@@ -356,23 +365,24 @@ def _section_changes(
     sides: Mapping[int, Profile], total_verdict: Verdict, doubts: Sequence[Doubt]
 ) -> Iterator[SectionChange]:
     """The change in each section. `sides` holds both profiles, or is empty where they share no sections."""
-    rows = side_by_side(sides)
+    sections = side_by_side(sides)
     layers_by_key = {run: {layer.key: layer for layer in profile.layers} for run, profile in sides.items()}
-    # Once the total has changed, the question is only where. Otherwise one of many would pass by chance.
-    tests = 1 if total_verdict in ("slower", "faster") else len(rows)
-    for row in rows:
+    # If the total did not change, one of many sections could pass the test by chance, so Bonferroni's correction
+    # applies. If it did change, the question is only where, and no correction is made.
+    tests = 1 if total_verdict in ("slower", "faster") else len(sections)
+    for by_side in sections:
         timings = {}
-        for run, section in row.items():
+        for run, section in by_side.items():
             layers = [layers_by_key[run][key] for key in section.keys]
             timings[run] = sides[run].timing_of(layers, section.cycles)
-        either_side = next(iter(row.values()))
-        old = row.get(_BEFORE)
-        new = row.get(_AFTER)
-        # A large section moves the total with a change that would not count in one layer.
-        least = min(LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE / (either_side.share or 1))
-        change = judge(timings.get(_BEFORE), timings.get(_AFTER), least, doubts=doubts)
-        is_weak = change.verdict in ("slower", "faster") and (change.p_value or 0) > ALPHA / tests
-        if is_weak and not far_apart(timings[_BEFORE].frames, timings[_AFTER].frames):
+        either_side = next(iter(by_side.values()))
+        old = by_side.get(_BEFORE)
+        new = by_side.get(_AFTER)
+        # A large section can move the total by a change too small to count in one layer, so its threshold is lower.
+        least_change = min(LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE / (either_side.share or 1))
+        change = judge(timings.get(_BEFORE), timings.get(_AFTER), least_change, doubts=doubts)
+        fails_correction = change.verdict in ("slower", "faster") and (change.p_value or 0) > ALPHA / tests
+        if fails_correction and not far_apart(timings[_BEFORE].frames, timings[_AFTER].frames):
             change = replace(change, verdict="unknown")
         yield recast(
             change,
@@ -400,7 +410,11 @@ def _kind_changes(before: Profile, after: Profile) -> tuple[KindChange, ...]:
 def _waterfall(
     before: Profile, subgraphs: Sequence[SubgraphChange], kinds: Sequence[KindChange], delta_ms: float
 ) -> Iterator[WaterfallStep]:
-    """The steps that add up to `delta_ms`: the largest by layer, or by kind where layers are not aligned."""
+    """The steps of a waterfall chart, which add up to `delta_ms`.
+
+    The largest changes get a step each: by layer, or by kind of layer where the layers could not be paired. Then come
+    the other changes together, the effect of more or fewer calls, and the residue that nothing explains.
+    """
     by_layer = all(subgraph.aligned for subgraph in subgraphs)
     if by_layer:
         layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
@@ -413,7 +427,8 @@ def _waterfall(
     steps = list(filter(_deserves_a_bar, candidates[:_MOST_STEPS]))
     if others := candidates[len(steps) :]:
         steps.append(WaterfallStep(what="others", delta_ms=sum(step.delta_ms for step in others), count=len(others)))
-    # What the old subgraphs would have added, had they been called as often as the new. The kinds count that already.
+    # The layers' changes assume equally many calls on both sides, so a change in the number of calls needs its own
+    # step. The changes by kind already include it.
     sides = [(subgraph.before, subgraph.after) for subgraph in subgraphs if subgraph.before and subgraph.after]
     cycles_from_calls = sum(old.total_cycles * (new.passes - old.passes) for old, new in sides)
     if by_layer and cycles_from_calls:
@@ -430,10 +445,10 @@ def _deserves_a_bar(step: WaterfallStep) -> bool:
 
 
 def _gone_finding(finding: Finding, diff: NetworkDiff) -> GoneFinding:
-    """A finding that went, with the time that was saved.
+    """A finding that the after side no longer has, with the time that was saved.
 
-    The saving is that of its own layers if all were kept and none was added. Layers that were replaced cannot tell what
-    their successors cost, so the saving is then the latency's.
+    The saving is measured in the finding's own layers, if all of them remain and no layer was added. Otherwise their
+    work may have moved to new layers, so the change in the latency is taken.
     """
     kept = [layer for layer in diff.layers if layer.before and layer.after and layer.before.key in finding.keys]
     latency = diff.latency
@@ -452,7 +467,8 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
         if inputs := unlike_inputs(network.before, network.after):
             old_input, new_input = inputs
             yield replace(notice(Warn.INPUT_CHANGED, before=old_input, after=new_input), network=network.after.title)
-    replaced_codes = list(OF_A_BUDGET)  # the diff gives its own warnings in place of these
+    # These codes are dropped from each side's warnings, because the diff gives its own warnings on them.
+    replaced_codes = list(OF_A_BUDGET)
     if not (before.origin.measured or after.origin.measured):
         yield _estimate_warning(diff.worst)
         replaced_codes += ["estimate-only", "soc-assumed"]
@@ -471,7 +487,10 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
 
 
 def _estimate_warning(diff: NetworkDiff) -> Notice:
-    """The warning that says what is compared, when neither side has a trace."""
+    """The warning that says what is compared, when neither side has a trace.
+
+    That is the calls' times in the artifacts' result.yaml, else the compiler's estimates, else the amount of work.
+    """
     if diff.before.call_is_from_result and diff.after.call_is_from_result:
         return notice(Warn.ESTIMATE_ONLY_CALL)
     if diff.before.call_is_from_result or diff.after.call_is_from_result:
@@ -486,7 +505,8 @@ def _side_warnings(
 ) -> Iterator[Notice]:
     """One side's own warnings, and one for its `unpaired` networks, each marked with the side."""
     for warning in result.warnings:
-        is_about_shares = warning.code == "several-networks" and warning.severity == "note"  # only a report has shares
+        # This note explains the layers' shares of the time, which a report shows and a diff does not.
+        is_about_shares = warning.code == "several-networks" and warning.severity == "note"
         if warning.code not in left_out_codes and not is_about_shares:
             yield replace(warning, side="Both runs" if warning in other.warnings else side)
     if unpaired:
@@ -503,14 +523,14 @@ def _detail_warnings(diff: NetworkDiff) -> Iterator[Notice]:
     new_level = after.environment.debug_level
     if old_level is not None and new_level is not None and old_level != new_level:
         yield notice(Warn.DEBUG_LEVELS_DIFFER, before=old_level, after=new_level)
-    if diff.by_work:
+    if diff.by_work:  # the other warnings are about layers' times, which such a diff does not compare
         return
     if len(before.subgraphs) != len(after.subgraphs):
         yield notice(Warn.NOT_ALIGNED_CUT, before=len(before.subgraphs), after=len(after.subgraphs))
     elif not all(subgraph.aligned for subgraph in diff.subgraphs):
         yield notice(Warn.NOT_ALIGNED)
     network = diff.judgement.totals.get("network")
-    if network and before.complete and after.complete:
+    if network and before.complete and after.complete:  # a missing row would look like time outside the layers
         outside_ms = network.delta_ms - diff.overall.delta_ms
         if abs(outside_ms) > _NOTABLE_CHANGE * (network.before_ms or 0):
             yield notice(Warn.OUTSIDE_LAYERS_CHANGED, delta_ms=outside_ms)

@@ -1,7 +1,8 @@
 """Which findings came or went between two runs of a network.
 
-A rule fires once its subject takes some share of the total, or some multiple of other layers' time. So a finding
-can appear, or vanish, while its subject stays as it was. That is no change.
+A finding's subject is the layers, the time or the setting that it is about. A rule fires once its subject takes some
+share of the total, or some multiple of other layers' time. So a finding can appear, or vanish, while its subject stays
+as it was. Such a finding is not reported as new or gone.
 """
 
 from collections.abc import Sequence
@@ -35,11 +36,11 @@ class Partners(Struct, frozen=True):
 
     own: Layer
     other: Layer
-    is_the_same: bool  # in time, as the judge finds
+    is_the_same: bool  # the verdict on their times is "same"
 
 
 def _differ_in(names: Sequence[str], one: Layer, other: Layer) -> bool:
-    """Whether the layers differ in any of these attributes that both know."""
+    """Whether the layers differ in any of the named attributes. One that is unknown on either side is skipped."""
     for name in names:
         first = getattr(one, name)
         second = getattr(other, name)
@@ -56,7 +57,8 @@ def compiled_differently(one: Layer, other: Layer) -> bool:
 def findings_only_in(side: Side, other: Side, partners: Sequence[Partners]) -> tuple[Finding, ...]:
     """The findings that `side` has and `other` lacks, and whose subject really changed.
 
-    Empty where the other side lacks some of the inputs from which findings are raised.
+    Empty if `other` lacks a kind of input that `side` has, such as shapes. A finding may then be missing only because
+    its rule had nothing to look at.
     """
     if not _available_inputs(side) <= _available_inputs(other):
         return ()
@@ -82,18 +84,20 @@ def _available_inputs(side: Side) -> set[str]:
 
 def _subject_changed(finding: Finding, side: Side, other: Side, partners: Sequence[Partners]) -> bool:
     """Whether what the finding is about differs between the sides: its layers, the time around them, or a setting."""
-    factor = _least_factor(side.profile, other.profile)
-    if finding.keys:
-        return _layers_changed(finding, partners, factor)
-    if finding.max_saving_ms and pool_of(finding) in ("overhead", "arm", "application"):
-        return _runs_differently(side.profile, other.profile) or _outside_changed(finding, side, other, factor)
+    least_factor = _least_factor(side.profile, other.profile)
+    if finding.keys:  # the keys of the layers that it names
+        return _layers_changed(finding, partners, least_factor)
+    saves_outside_layers = finding.max_saving_ms and pool_of(finding) in ("overhead", "arm", "application")
+    if saves_outside_layers:
+        return _runs_differently(side.profile, other.profile) or _outside_changed(finding, side, other, least_factor)
     return True  # the finding is about a setting, and no time decides it
 
 
 def _least_factor(profile: Profile, other: Profile) -> float:
     """How many times longer than in `other` a subject must take to count as changed.
 
-    The factor grows as the total shrinks, since a smaller total alone raises a subject's share.
+    A smaller total alone raises a subject's share. So the factor is the ratio of the totals, kept between the least
+    change that counts in a layer and `FAR`, a change so large that it always counts.
     """
     total_ratio = other.ms(other.total_cycles) / (profile.ms(profile.total_cycles) or 1)
     return min(max(total_ratio, 1 + LEAST_LAYER_CHANGE), FAR)
@@ -103,12 +107,13 @@ def _layers_changed(finding: Finding, partners: Sequence[Partners], factor: floa
     """Whether the finding's layers are new, do other work, or take `factor` times as long as their partners."""
     keys = set(finding.keys)
     pairs = [pair for pair in partners if pair.own.key in keys]
-    if len(pairs) < len(keys) or any(_differ_in(_WORK, pair.own, pair.other) for pair in pairs):
+    has_unpaired_layer = len(pairs) < len(keys)
+    if has_unpaired_layer or any(_differ_in(_WORK, pair.own, pair.other) for pair in pairs):
         return True
-    if pool_of(finding) == "slow-frames":  # slow frames leave the median alone
-        return sum(_spread_cycles(pair.own) for pair in pairs) > factor * sum(
-            _spread_cycles(pair.other) for pair in pairs
-        )
+    if pool_of(finding) == "slow-frames":  # a few slow frames do not move the median, so compare the spreads
+        own_spread = sum(_spread_cycles(pair.own) for pair in pairs)
+        other_spread = sum(_spread_cycles(pair.other) for pair in pairs)
+        return own_spread > factor * other_spread
     if all(pair.is_the_same for pair in pairs):
         return False
     return sum(pair.own.ms for pair in pairs) >= factor * sum(pair.other.ms for pair in pairs)
@@ -126,7 +131,10 @@ def _runs_differently(one: Profile, other: Profile) -> bool:
 
 
 def _outside_changed(finding: Finding, side: Side, other: Side, factor: float) -> bool:
-    """Whether any time around the layers grew, and by enough to bear on the finding."""
+    """Whether any time outside the layers is `factor` times the other side's, and by enough ms to bear on the finding.
+
+    If the sides did not measure the same times, nothing shows that they stayed equal, so the finding is reported.
+    """
     times = _times_outside(side)
     other_times = _times_outside(other)
     if not times or times.keys() != other_times.keys():
@@ -136,7 +144,10 @@ def _outside_changed(finding: Finding, side: Side, other: Side, factor: float) -
 
 
 def _times_outside(side: Side) -> dict[str, float]:
-    """What each level of time adds to the one inside it."""
+    """The ms that each level of time adds to the level inside it, such as the network's time beyond its layers.
+
+    The totals are ordered from the innermost level out. The application's frame is the outermost.
+    """
     levels: dict[str, float] = {level: total.ms for level, total in side.profile.totals.items()}
     if frame_ms := side.result.application_ms:
         levels["frame"] = frame_ms

@@ -1,4 +1,8 @@
-"""What `--fail-above` and `--fail-over-budget` decide: pass, fail, or an error when they cannot judge."""
+"""What `--fail-above` and `--fail-over-budget` decide: pass, fail, or an error when they cannot judge.
+
+A total is a network's time at one level, such as its layers or its whole call. Its growth and the `limit` are fractions
+of the old time. A doubt is a reason why a figure may be wrong. A ruling's `fits` is None if it cannot be judged.
+"""
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -16,7 +20,7 @@ from tidlperf.profile.network import BASIS_NAMES, LEVEL_NAMES, TimeLevel
 from tidlperf.profile.result import Budget, CoreLoad, Result
 from tidlperf.units import budget_name, listing, millis
 
-_MOST_HIDDEN = 0.05  # how far over the limit noise may leave the true growth, in a pass
+_MOST_HIDDEN = 0.05  # a pass is refused if noise could hide a growth this far over the limit
 
 
 class Check(Struct, frozen=True):
@@ -58,14 +62,17 @@ class GateInput(Struct, frozen=True):
     """What `--fail-above` is a limit on."""
 
     judgements: Sequence[Judgement]
-    sides: tuple[str, str]  # what to call them
+    sides: tuple[str, str]  # what messages call the old run and the new run
     unpaired: Sequence[str] = ()  # the networks that only one side has
     obstacle: Message | None = None  # why there is nothing to judge
 
 
 def gate_change(gate_input: GateInput, percent: float) -> Outcome:
-    """The outcome of --fail-above. Raises InputError where nothing surely failed, and a pass is not proven."""
-    if not 0 <= percent < 1e9:
+    """The outcome of --fail-above.
+
+    A proven failure in any network decides it. Otherwise it raises InputError, unless every network is proven to pass.
+    """
+    if not 0 <= percent < 1e9:  # also refuses NaN and infinity
         raise usage("{--fail-above} must be a percentage of 0 or more, but is {percent}.", percent=percent)
     if gate_input.obstacle:
         raise InputError("invalid-trace", message("{--fail-above} cannot judge this:").then(gate_input.obstacle))
@@ -88,29 +95,34 @@ def gate_change(gate_input: GateInput, percent: float) -> Outcome:
             "Capture the same networks on both sides, or pick one with {--subgraph NAME}.",
             names=gate_input.unpaired,
         )
-    chosen = any(judgement.after.conditions.subgraph_chosen for judgement in gate_input.judgements)
+    only_one_subgraph = any(judgement.after.conditions.subgraph_chosen for judgement in gate_input.judgements)
     covered = "; ".join(
         _growths_text(judgement, _gated_totals(judgement, judgement.totals), limit)
         for judgement in gate_input.judgements
     )
-    scope = ", for one subgraph only" if chosen else ""
+    scope = ", for one subgraph only" if only_one_subgraph else ""
     return Outcome(passed=True, message=f"Passed --fail-above {percent:g}{scope}: {covered}.", checks=checks)
 
 
 def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Iterator[Check]:
-    """A check for each gated total. A total also fails if it grew too much with the calls held equal."""
+    """A check for each total that the limit applies to.
+
+    A total also fails if it would be over the limit with each subgraph called as often as before, since fewer calls can
+    hide a slower build.
+    """
+    # Where a level fails both ways, the real total comes last, and so is the one that is reported.
     failed = {
         total.level: total
         for totals in (judgement.at_same_calls, judgement.totals)
         for total in _totals_over_limit(judgement, totals, limit)
     }
-    reason = _refusal_for_doubt(judgement, limit, sides) or _refusal_for_noise(judgement, limit)
+    why_unjudged = _refusal_for_doubt(judgement, limit, sides) or _refusal_for_noise(judgement, limit)
     for total in _gated_totals(judgement, judgement.totals):
         name = LEVEL_NAMES[total.level]
         if judgement.after.title:
             name += f" of {judgement.after.title}"
-        if reason and total.level not in failed:
-            yield Check("fail-above", name, None, Audience.COMMAND_LINE.say(reason))
+        if why_unjudged and total.level not in failed:
+            yield Check("fail-above", name, None, Audience.COMMAND_LINE.say(why_unjudged))
         else:
             growth = _growths_text(judgement, [failed.get(total.level, total)], limit)
             yield Check("fail-above", name, total.level not in failed, f"{growth}, with {100 * limit:g}% allowed")
@@ -123,12 +135,17 @@ def _totals_over_limit(
 
 
 def _ruling(total: TotalChange, limit: float) -> Ruling:
-    """The ruling on the growth of the median or of the mean, whichever is larger once noise is ruled out."""
+    """Whether the total's growth is within the limit. The larger of the median's and the mean's growth is judged.
+
+    A growth that is only noise counts as 0. A failure needs a lower bound over the limit, and a pass needs an upper
+    bound within it.
+    """
     median_growth = 0 if total.is_noise else total.growth
     growth = max(median_growth, _proven_mean_growth(total))
-    # Unlike timers may stay on a total that kept to the limit anyway.
+    # That the sides used different timers does not block a pass, if the total is within the limit anyway.
     doubts = tuple(doubt for doubt in total.doubts if doubt != "unlike-timers" or total.growth > limit)
-    is_proven = not total.may_be_less and "estimate" not in doubts  # an estimate proves nothing of a board's time
+    # `may_be_less` holds the doubts that could overstate the growth. An estimate proves nothing about a board.
+    is_proven = not total.may_be_less and "estimate" not in doubts
     least_growth = growth if is_proven else -1  # no time falls by more than 100%
     most_growth = math.inf if doubts else growth
     return Bounds(least_growth, most_growth, above=doubts).held_to(limit, growth)
@@ -142,9 +159,9 @@ def _proven_mean_growth(total: TotalChange) -> float:
 
 
 def _gated_totals(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange]) -> list[TotalChange]:
-    """The totals that the limit applies to: those that are listed, from the C7x's own up.
+    """Those of `totals` that the limit applies to: the C7x's total, and each higher level that a diff would list.
 
-    Without a trace it is the call alone, since estimates and floors add nothing to calls that were timed.
+    If neither side has a trace, only the timed call is gated, since the lower levels are then mere estimates.
     """
     if "call" in totals and not (judgement.before.origin.measured or judgement.after.origin.measured):
         return [totals["call"]]
@@ -184,7 +201,10 @@ def _growth_text(total: TotalChange, limit: float) -> str:
 
 
 def _refusal_for_doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Message | None:
-    """The message for the gravest doubt that blocks a verdict, naming the side that has it. None with no doubt."""
+    """The message for the gravest doubt that blocks a verdict. None if no doubt does.
+
+    It names the side that has the doubt, or says "this" for a doubt about the pair.
+    """
     rulings = (_ruling(total, limit) for total in _gated_totals(judgement, judgement.totals))
     doubts = gravest_first(doubt for ruling in rulings for doubt in ruling.doubts) or judgement.doubts_on_one_side
     if not doubts:
@@ -200,7 +220,11 @@ def _refusal_for_doubt(judgement: Judgement, limit: float, sides: tuple[str, str
 
 
 def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
-    """Whether the old side's only frame lies between the new side's usual frame and its first, and so may be either."""
+    """Whether the old run has a single frame, and that may be a slow warm-up frame which hides a regression.
+
+    That is suspected when the frame is clearly slower than the new run's usual frame. The new run's own first frame
+    must also be slower than it by more than the limit.
+    """
     if not judgement.has_layers or any(subgraph.frames != 1 for subgraph in judgement.before.subgraphs):
         return False
     old, new = judgement.before.totals["layers"], judgement.after.totals["layers"]
@@ -210,23 +234,28 @@ def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
 def _refusal_for_noise(judgement: Judgement, limit: float) -> Message | None:
     """The message that the frames are too few or too noisy to prove a pass. None where they prove it."""
     gated = _gated_totals(judgement, judgement.totals)
+    # `could_be` is the largest growth that the noise allows.
     noisy = [total for total in gated if total.could_be > limit + _MOST_HIDDEN]
-    in_the_mean = max((total.mean.growth for total in gated if total.mean), default=0)
+    mean_growth = max((total.mean.growth for total in gated if total.mean), default=0)
     if _may_be_a_warm_up(judgement, limit):
         cause = "The earlier run's only frame may be a warm-up, and the later run's first frame is slower"
     elif noisy:
         cause = (
             f"The frames are so noisy that {LEVEL_NAMES[noisy[0].level]} may be up to {noisy[0].could_be:.0%} slower"
         )
-    elif in_the_mean > limit + _MOST_HIDDEN:
-        cause = f"A few slow frames make the mean {in_the_mean:.0%} longer, but that may be chance"
+    elif mean_growth > limit + _MOST_HIDDEN:
+        cause = f"A few slow frames make the mean {mean_growth:.0%} longer, but that may be chance"
     else:
         return None
     return message("{--fail-above} cannot pass this. {cause}.", "Capture more frames.", cause=cause)
 
 
 def gate_budget(result: Result, unused_options: Collection[str], obstacle: Message | None = None) -> Outcome:
-    """The outcome of --fail-over-budget. Raises InputError where the budget and the rates cannot be judged."""
+    """The outcome of --fail-over-budget, which judges the time budget and each core's load at the given rates.
+
+    Raises InputError where they cannot be judged. `unused_options` are the user's options that could not be applied,
+    and `obstacle` is any reason that the caller has not to judge.
+    """
     cannot = message("{--fail-over-budget} cannot judge this:")
     if obstacle:
         raise InputError("invalid-trace", cannot.then(obstacle))
@@ -241,7 +270,7 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
     ruling = all_fit([*rulings, *(Ruling(core.fits, core.doubts) for core in cores)])
     if ruling.fits is None:
         raise InputError("invalid-trace", cannot.then(explained(ruling.doubts[0], of_several=not result.only)))
-    if ruling.fits and unused_options:  # the time is then not the one that the user asked about
+    if ruling.fits and unused_options:  # without those options, this is not the time that the user asked about
         cause = message(
             "{option:option} could not be applied.",
             "Leave it out, or give the trace of one network.",
@@ -265,7 +294,7 @@ def _budget_outcome(result: Result, cores: Sequence[CoreLoad], *, passed: bool) 
         limit = budget_name(budget.budget_ms, budget.fps)
         time_text = _judged_time_text(result, budget)
         checks.append(Check("fail-over-budget", "the budget", budget.met, f"{limit}{time_text}"))
-    if budget and not overloaded:
+    if budget and not overloaded:  # with an overloaded core, `passed` is False whatever the budget's own verdict
         verdict = "Within" if passed else "Over"
         sentences.append(f"{verdict} the {limit} budget{time_text}.")
         if late := frames_over(budget):
@@ -281,7 +310,11 @@ def _load_text(result: Result, core: CoreLoad) -> str:
 
 
 def _judged_time_text(result: Result, budget: Budget) -> str:
-    """The end of a sentence about the budget, which gives the time that decided the verdict."""
+    """The end of a sentence about the budget, which gives the time that decided the verdict.
+
+    That is the application's frame if it missed the budget. Otherwise it is the network's time, or a proven bound on
+    it.
+    """
     if budget.application_met is False:
         return f": {millis(result.application_ms)} ms for the application's frame"
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms else ""

@@ -1,4 +1,8 @@
-"""When a series of runs got slower or faster, in which layers and sections, and what else changed there."""
+"""When a series of runs got slower or faster, in which layers and sections, and what else changed there.
+
+A run is known by its index in the series. A move is a lasting step, a gradual creep, or a lone outlier. Its `before`
+and `after` list the runs on either side of it, in order. A part is a layer or a section.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
@@ -17,11 +21,11 @@ from tidlperf.profile.result import MEDIAN, Budget
 from tidlperf.profile.types import Layer, Section
 from tidlperf.records import Number
 
-_LEAST_PART = 0.1  # of a move, for a layer or a section to explain it
+_LEAST_PART = 0.1  # the least share of a move that a part must hold to explain it
 _NEARLY_ALL = 0.75  # of the runs, or of a move
 _MORE_THAN_THE_REST = 1.2  # a part stands out if it changed by this many times the total's relative change
 _MOST_NAMED = 5
-_EXPLAINED_BY_MEDIAN = 0.5  # of a move at a percentile. With that much in the median too, they are one move
+_EXPLAINED_BY_MEDIAN = 0.5  # a percentile's move is not reported if the median shows this share of it
 Part = TypeVar("Part", Layer, Section)
 Followed = Sequence[Mapping[int, Part]]  # for each layer or section, its figures by run
 
@@ -29,8 +33,8 @@ Followed = Sequence[Mapping[int, Part]]  # for each layer or section, its figure
 class ChangePoint(Struct, frozen=True, kw_only=True):
     """A step, a creep, or a run that stands alone."""
 
-    run: str  # the first with the new time
-    until: str  # the last with that time, or of the creep
+    run: str  # the label of the first run with the new time
+    until: str  # the label of the last run with that time, or of the creep's last run
     change: float
     before_ms: float
     after_ms: float
@@ -44,10 +48,10 @@ class ChangePoint(Struct, frozen=True, kw_only=True):
 
 
 class RunHistory(Struct, frozen=True, kw_only=True):
-    level: TimeLevel  # the highest that most runs, and the last, took from like timers
+    level: TimeLevel  # the total that is followed through the runs
     runs: tuple[int, ...]  # those that could be judged
     moves: dict[MoveKind, tuple[ChangePoint, ...]]
-    named_layers: frozenset[int]  # by their places among the followed
+    named_layers: frozenset[int]  # those that a change point names, as indices into the followed layers
     percentile: Number | None = None  # the budget's, where that was followed as well as the median
 
 
@@ -59,7 +63,11 @@ def history_of(
     sections: Followed[Section],
     budgets: Mapping[int, Budget],
 ) -> RunHistory | None:
-    """The history of the runs that are measured beyond doubt. `facts` are of each run's build and board."""
+    """The history of the runs that were measured without a doubt. None if too few of them share a total.
+
+    `facts` describes each run's build and board, such as its release and clock. The median time is followed first, and
+    then the time at the budget's percentile.
+    """
     shared = _shared_level(profiles)
     if not shared:
         return None
@@ -69,7 +77,7 @@ def history_of(
     points: list[tuple[Move, ChangePoint]] = []
     named_layers: set[int] = set()
     for move in median_moves:
-        old, new = move.before[-1], move.after[0]
+        old, new = move.before[-1], move.after[0]  # the runs on either side of the move
         layer_places = _explaining_parts(layers, move, LEAST_LAYER_CHANGE)
         named_layers.update(layer_places)
         point = replace(
@@ -105,7 +113,10 @@ def _change_point(
     *,
     last_run: int,
 ) -> ChangePoint:
-    """The move, with what else differs between the runs on either side of it, but no layers or sections."""
+    """The move as a change point, with what else differs between the runs on either side of it.
+
+    Its layers, sections and doubts are left empty, for the caller to fill in.
+    """
     old, new = move.before[-1], move.after[0]
     differences = (*_fact_differences(facts[old], facts[new]), *_option_differences(profiles[old], profiles[new]))
     return ChangePoint(
@@ -114,7 +125,7 @@ def _change_point(
         change=move.change,
         before_ms=move.before_ms,
         after_ms=move.after_ms,
-        confirmed=move.first != last_run,
+        confirmed=move.first != last_run,  # only a later run can show that the change lasts
         layers=(),
         sections=(),
         layers_ms=None,
@@ -132,12 +143,17 @@ def _explaining_sections(sections: Followed[Section], move: Move) -> tuple[str, 
 
 
 def _shared_level(profiles: Mapping[int, Profile]) -> tuple[TimeLevel, list[int]] | None:
-    """The highest level that nearly all runs measured beyond doubt, with the last one's timers; and those runs."""
+    """The level of time to follow, such as the layers or the whole call, and the runs that can be compared at it.
+
+    It is the highest level that nearly all usable runs measured without a doubt, and with the same timers as the last
+    of them. None if there is no such level.
+    """
     sound_levels: dict[int, list[TimeLevel]] = {}
     for run, profile in profiles.items():
         if not profile.origin.measured:
             continue
-        totals = judge_totals(profile, profile).totals  # against itself, only the run's own doubts remain
+        # Judging a run against itself gives its own doubts, without those that are harmless in a comparison.
+        totals = judge_totals(profile, profile).totals
         levels = [level for level, total in totals.items() if not on_the_change(total.doubts)]
         if levels:
             sound_levels[run] = levels
@@ -154,8 +170,11 @@ def _shared_level(profiles: Mapping[int, Profile]) -> tuple[TimeLevel, list[int]
 
 
 def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Budget]) -> dict[int, Budget]:
-    """The budgets of the runs whose times at the percentile can be compared. Empty if they are too few."""
-    sound = {}
+    """The budgets, by run, whose times at the budget's percentile can be compared. Empty if there are too few.
+
+    A run needs frames, a percentile other than the median, and a latency measured like that of the last such run.
+    """
+    usable = {}
     timers = {}
     for run, profile in profiles.items():
         budget = budgets.get(run)
@@ -165,26 +184,30 @@ def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Bud
         doubts = on_the_change(latency.doubts)
         # Uneven frames put the median in doubt, but they are what a percentile measures.
         if set(doubts) <= set(with_effect(doubts, "uneven")):
-            sound[run] = budget
+            usable[run] = budget
             timers[run] = (latency.level, latency.timers)
-    like_the_last = {run: budget for run, budget in sound.items() if timers[run] == timers[max(sound)]}
+    like_the_last = {run: budget for run, budget in usable.items() if timers[run] == timers[max(usable)]}
     return like_the_last if len(like_the_last) >= FEWEST_FOR_A_SCATTER else {}
 
 
 def _percentile_moves(budgets: Mapping[int, Budget], run_count: int) -> list[Move]:
-    """The moves in the times that the runs' budgets judged."""
+    """The moves in the runs' times at the budget's percentile."""
     timings = {run: Timing(ms=budget.judged_ms) for run, budget in budgets.items() if budget.judged_ms}
     return moves_in([timings.get(run) for run in range(run_count)], LEAST_TOTAL_CHANGE)
 
 
 def _median_moved_too(move: Move, median_moves: Sequence[Move]) -> bool:
-    """Whether the median made much the same move, give or take a run."""
-    change = sum(
+    """Whether the median made much the same move as the percentile did in `move`.
+
+    The median's steps and creeps count if they overlap `move`, give or take one run. A move's `complete` is the run by
+    which all of its change had happened.
+    """
+    median_change = sum(
         other.change
         for other in median_moves
         if other.kind != "lone" and other.first <= move.complete + 1 and move.first <= other.complete + 1
     )
-    return change / move.change >= _EXPLAINED_BY_MEDIAN
+    return median_change / move.change >= _EXPLAINED_BY_MEDIAN
 
 
 def _layers_delta_ms(profiles: Mapping[int, Profile], move: Move) -> float | None:
@@ -198,7 +221,7 @@ def _layers_delta_ms(profiles: Mapping[int, Profile], move: Move) -> float | Non
 
 def _option_differences(before: Profile, after: Profile) -> Iterator[Difference]:
     for change in changes_between(before.options, after.options):
-        if change.name != "tensor_bits":  # the precision says that
+        if change.name != "tensor_bits":  # the run's facts already report this, as its precision
             old, new = ("unset" if value is None else str(value) for value in (change.before, change.after))
             yield Difference(change.name, old, new)
 
@@ -208,14 +231,15 @@ def _in_nearest_run(by_run: Mapping[int, Part], run: int) -> Part:
     return by_run[min(by_run, key=lambda other: abs(other - run))]
 
 
-def _explaining_parts(followed: Followed[Part], move: Move, least: float) -> list[int]:
-    """The places in `followed` of the parts that explain the move, the largest first.
+def _explaining_parts(followed: Followed[Part], move: Move, least_change: float) -> list[int]:
+    """The indices in `followed` of the parts that explain the move, the largest first.
 
-    A part must change by the fraction `least` of its own time. It takes no time in a paired run that lacks it.
+    A part must hold a fair share of the move, and change by at least the fraction `least_change` of its own time.
     """
-    paired = {run for by_run in followed for run in (*move.before, *move.after) if run in by_run}
-    runs_before = [run for run in move.before if run in paired]
-    runs_after = [run for run in move.after if run in paired]
+    # A run with no parts at all could not be followed, and is left out. In any other run, a missing part takes 0 ms.
+    runs_with_parts = {run for by_run in followed for run in (*move.before, *move.after) if run in by_run}
+    runs_before = [run for run in move.before if run in runs_with_parts]
+    runs_after = [run for run in move.after if run in runs_with_parts]
     if not (runs_before and runs_after):
         return []
     shares = {}
@@ -224,9 +248,9 @@ def _explaining_parts(followed: Followed[Part], move: Move, least: float) -> lis
         after_ms = median(by_run[run].ms if run in by_run else 0 for run in runs_after)
         delta_ms = after_ms - before_ms
         share = delta_ms / (move.after_ms - move.before_ms)
-        # Where all parts grow alike, none explains the move.
+        # If all parts grow alike, none explains the move. So a part must hold nearly all of it, or outgrow the total.
         stands_out = share >= _NEARLY_ALL or abs(delta_ms) >= _MORE_THAN_THE_REST * abs(move.change) * before_ms
-        if share >= _LEAST_PART and abs(delta_ms) >= least * before_ms and stands_out:
+        if share >= _LEAST_PART and abs(delta_ms) >= least_change * before_ms and stands_out:
             shares[place] = share
     return sorted(shares, key=shares.__getitem__, reverse=True)[:_MOST_NAMED]
 

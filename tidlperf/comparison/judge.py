@@ -1,4 +1,9 @@
-"""The one judge: whether a time changed, how surely, and how far the evidence can be trusted."""
+"""The one judge: whether a time changed, how surely, and how far the evidence can be trusted.
+
+A total is a network's time at one level. From the lowest up, the levels are "layers", "network", "parts" (the network
+with copy-in) and "call". A doubt is a reason why a figure may be wrong. A build with no trace and no estimates has only
+floors: the fewest cycles that the hardware allows, which are not times.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,14 +28,15 @@ Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
 LEAST_LAYER_CHANGE = 0.05
 LEAST_TOTAL_CHANGE = 0.01
 SPIKE = 0.05  # a frame that is this much slower than the fastest is a spike
-_LARGE = 2  # times the least change
-_PLAIN_CALL_CHANGE = 0.1  # a call's change of this size counts without other evidence
+_LARGE_CHANGE_FACTOR = 2  # a change is large at this many times the least change that counts
+_OBVIOUS_CALL_CHANGE = 0.1  # a call's change of this size counts without other evidence
 _FEWEST_FOR_A_MEDIAN = 8  # of fewer frames, half may be spikes
 _NOISE_P = 0.01  # a growth is noise only with a p-value above this
 _NOISE_DEVIATIONS = 3  # and only within so many deviations of the old frames
 MEDIAN_ERROR = 1.2533  # a median's standard error over a mean's, for normal noise
-# These leave out the same part of both runs, so the rest compares. Arm's part is checked by counting its nodes.
+# If both runs have one of these doubts, both lack the same part, and the rest can be compared.
 _HARMLESS_IF_SHARED: tuple[Doubt, ...] = ("subgraph-chosen", "one-round")
+# Untimed nodes on Arm do not spoil a comparison, because `fallen_to_arm` checks whether there are more of them.
 _HARMLESS: tuple[Doubt, ...] = ("arm-untimed",)
 
 
@@ -53,8 +59,8 @@ class TotalChange(Change, frozen=True, kw_only=True):
     """A total's change, with the figures that a gate holds against its limit, as fractions of the old side's time."""
 
     level: TimeLevel
-    growth: float  # the change; or the change without the spikes, where they hid some of it
-    could_be: float  # at most, given the noise
+    growth: float  # the median's change; or the change without the spikes, where they hid some of it
+    could_be: float  # the largest growth that the noise allows
     is_noise: bool
     spikes_left_out: bool
     may_be_less: tuple[Doubt, ...]  # the doubts under which the true growth may be less
@@ -70,13 +76,14 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     before: Profile
     after: Profile
-    totals: dict[TimeLevel, TotalChange]  # at each level that both have, from the lowest up; one at least
-    at_same_calls: dict[TimeLevel, TotalChange]  # had each subgraph been called as often as before; empty if it was
+    totals: dict[TimeLevel, TotalChange]  # at each level that both runs have, from the lowest up. Never empty
+    # The totals if each subgraph had been called as often as before. Empty if it was.
+    at_same_calls: dict[TimeLevel, TotalChange]
     doubts: tuple[Doubt, ...]  # on the lowest total
 
     @property
     def timed(self) -> bool:
-        """Whether the sides share a total that is a time, and not only one of floors."""
+        """Whether the sides share a real time, and not only a sum of floors. A call is always a real time."""
         return self.latency.level == "call" or not self._has_floors
 
     @property
@@ -90,9 +97,9 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def doubts_on_one_side(self) -> tuple[Doubt, ...]:
-        """The doubts that count even where only one side has a call.
+        """The doubts on either side's call that count even if the other side has no call to compare it with.
 
-        A call that is shorter than its own trace leaves it open which of the two is wrong.
+        There is one: a call that is shorter than its own layers. Either the call or the layers' time is then wrong.
         """
         calls = [side.totals["call"] for side in (self.before, self.after) if "call" in side.totals]
         if any("call-too-short" in call.doubts for call in calls):
@@ -101,7 +108,10 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def latency(self) -> TotalChange:
-        """The change at the highest level that both have from like timers. With none, its verdict is unknown."""
+        """The change at the highest level that both sides measured with the same timers.
+
+        If there is no such level, it is the change at the highest level, whose verdict is unknown.
+        """
         highest_first = list(reversed(self.totals.values()))
         return next((total for total in highest_first if total.measured_alike), highest_first[0])
 
@@ -112,15 +122,17 @@ class Judgement(Struct, frozen=True, kw_only=True):
         if not (old_batch and new_batch) or old_batch == new_batch or not self.timed:
             return None
         change = self.latency.change
+        # A change of -1 means that the new latency is 0, which the formula would divide by.
         if change is None or change <= -1 or on_the_change(self.latency.doubts):
             return None
         return new_batch / old_batch / (1 + change) - 1
 
     @property
     def on_c7x(self) -> TotalChange:
-        """The total that the layers' changes add up to.
+        """The change in the C7x's time, which is normally the layers' total.
 
-        On several cores they do not add up, and the network's total stands in. Without layers, the call does.
+        On several cores the layers' sum is not the latency, so the network's total is taken. Without layers, the call
+        is.
         """
         if not self.has_layers:
             return self.totals["call"]
@@ -130,12 +142,16 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def verdict(self) -> Verdict:
-        """The verdict on the C7x's time. With only floors it is "same" or "unknown": less work may take longer."""
+        """The verdict on the C7x's time.
+
+        With only floors it is never "faster" or "slower", since less work may take longer. It is "same" if nothing
+        shows a difference between two untraced builds, and otherwise "unknown".
+        """
         if not self._has_floors:
             return self.on_c7x.verdict
         before, after = self.before, self.after
         if changes_between(before.options, after.options):
-            return "unknown"  # equal work takes another time in 16 bits, for one
+            return "unknown"  # an option such as the precision changes the time of the same work
         if self.timed and self.latency.verdict != "same":
             return "unknown"
         if before.origin.measured or after.origin.measured or before.macs != after.macs:
@@ -145,7 +161,11 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def listed(self) -> list[TotalChange]:
-        """The totals worth a row. The one with copy-in repeats the network's, unless it leads or copy-in changed."""
+        """The totals that are worth a row in a table.
+
+        The "parts" total is the network's plus copy-in, so it mostly repeats the network's. It is listed only if it is
+        the latency, or if copy-in itself changed.
+        """
         totals = list(self.totals.values())
         parts = self.totals.get("parts")
         if parts and parts is not self.latency:
@@ -172,8 +192,9 @@ def judge(
 ) -> Change:
     """The change from one time to another, with its verdict.
 
-    A change counts when it is the fraction `least` or more, and passes the rank test at the level for `tests` made at
-    once. It counts too where the sides are `far_apart`, which takes the last two arguments.
+    A change counts if it is at least the fraction `least`, and the frames prove it. They do so by the Mann-Whitney
+    test, with Bonferroni's correction for `tests` made at once, or else by being `far_apart`. The last two arguments
+    are passed on to `far_apart`.
     """
     if before is None or after is None:
         return Change(
@@ -185,7 +206,8 @@ def judge(
     verdict = _verdict_by_size(change, least)
     p = None
     if before.plausible_ms is not None and after.plausible_ms is not None:
-        # Estimates have no noise. But a change must also show without the implausible ones.
+        # Both sides are estimates, which have no noise to test. But a change must also show in `plausible_ms`, the
+        # time without the layers whose estimate is implausible.
         has_implausible = before.plausible_ms != before.ms or after.plausible_ms != after.ms
         plausible_verdict = None
         if before.plausible_ms and after.plausible_ms:
@@ -197,8 +219,8 @@ def judge(
             p = p_value(before.frames, after.frames)
         is_significant = p is not None and p <= ALPHA / tests
         if not (is_significant or far_apart(before.frames, after.frames, usual_scatter, has_cause=has_cause)):
-            # A large change that fails the test is unproven, and not disproved.
-            is_small = _verdict_by_size(change, _LARGE * least) == "same"
+            # The frames prove no change. That means "same" only if there were enough to test, and the change is small.
+            is_small = _verdict_by_size(change, _LARGE_CHANGE_FACTOR * least) == "same"
             verdict = "same" if is_small and p is not None else "unknown"
     return Change(
         before_ms=before.ms,
@@ -225,7 +247,10 @@ def _verdict_by_size(change: float | None, least: float) -> Verdict:
 
 
 def on_the_change(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
-    """The doubts on a network's own change. Two estimates can be compared, though they say nothing of a board."""
+    """The doubts that spoil the comparison of one network's time in two runs.
+
+    That leaves out those that only concern what a board really does. Two estimates, for one, can still be compared.
+    """
     return reaching("inference", doubts)
 
 
@@ -234,7 +259,10 @@ def share_a_total(before: Profile, after: Profile) -> bool:
 
 
 def _repeat_one_call(before: Profile, after: Profile) -> bool:
-    """Whether two traces took their call's time from one result.yaml. That one figure would hide any change."""
+    """Whether two traced runs both took their call's time from the same result.yaml.
+
+    The calls are then one figure and not two measurements, so comparing them would hide any change.
+    """
     if not all(side.call_is_from_result and side.origin.measured for side in (before, after)):
         return False
     return before.total_ms("call") == after.total_ms("call")
@@ -261,31 +289,39 @@ def _pair_doubts(before: Profile, after: Profile) -> Iterator[Doubt]:
         return
     if before.origin.measured != after.origin.measured:
         yield "unlike-origins"
-    if not (before.subgraphs and after.subgraphs):  # a call needs no clock, and holds all that runs on Arm
+    # Without layers, only the calls are compared. Their times need no clock, and include the work on Arm.
+    if not (before.subgraphs and after.subgraphs):
         return
     if before.clock.mhz != after.clock.mhz and "assumed" in (before.clock.source, after.clock.source):
         yield "clocks-unknown"
     old_call = before.totals.get("call")
     new_call = after.totals.get("call")
     calls_compare = old_call and new_call and old_call.timers == new_call.timers and not _repeat_one_call(before, after)
-    if not calls_compare:  # comparable calls would hold all that runs on Arm
+    if not calls_compare:  # then no total would show the time of work that moved to Arm
         yield from fallen_to_arm(before, after)
 
 
 def fallen_to_arm(before: Profile, after: Profile) -> Iterator[Doubt]:
-    """The doubt, if any, that work left the C7x for Arm: by the counts of nodes, or else by what is gone."""
-    old, new = before.nodes_on_arm, after.nodes_on_arm
-    if old is not None and new is not None:
-        if new > old:
+    """The doubt, if any, that work moved from the C7x to Arm, where the layers' total does not show it.
+
+    The counts of nodes on Arm decide, if both are known. Otherwise a lost subgraph is suspect unless the new run is
+    known to have nothing on Arm, and lost layers are suspect if it is known to have something there.
+    """
+    old_on_arm, new_on_arm = before.nodes_on_arm, after.nodes_on_arm
+    if old_on_arm is not None and new_on_arm is not None:
+        if new_on_arm > old_on_arm:
             yield "more-on-arm"
-    elif len(after.subgraphs) < len(before.subgraphs) and new != 0:
+    elif len(after.subgraphs) < len(before.subgraphs) and new_on_arm != 0:
         yield "subgraph-gone"
-    elif new and len(after.layers) < len(before.layers):
+    elif new_on_arm and len(after.layers) < len(before.layers):
         yield "layers-gone"
 
 
 def _total_changes(before: Profile, after: Profile, pair_doubts: Sequence[Doubt]) -> dict[TimeLevel, TotalChange]:
-    """The change at each level that both sides have. A doubt makes its verdict unknown, unless it is surely slower."""
+    """The change at each level that both sides have.
+
+    A doubt makes the verdict unknown. The exception is "slower", which stands if no doubt could overstate the growth.
+    """
     changes: dict[TimeLevel, TotalChange] = {}
     for level, old in before.totals.items():
         new = after.totals.get(level)
@@ -299,11 +335,11 @@ def _total_changes(before: Profile, after: Profile, pair_doubts: Sequence[Doubt]
         change = judge(old, new, LEAST_TOTAL_CHANGE)
         doubts.update(change.doubts)
         verdict = change.verdict
-        if level == "call" and change.p_value is None:
+        if level == "call" and change.p_value is None:  # too few timed calls for a test
             measured = [total for total in changes.values() if total.measured_alike and "estimate" not in total.doubts]
             level_below = measured[-1] if measured else None
             verdict = _call_verdict(change, level_below)
-        # An older time that is too low makes the growth too high.
+        # The true growth may be less under a doubt that can make a time too high, or that makes the old time too low.
         old_too_low = with_effect((doubt for doubt in old.doubts if doubt in doubts), "too-low")
         may_be_less = gravest_first(on_the_change([*may_be_too_high(doubts), *old_too_low]))
         is_proven_slower = verdict == "slower" and not may_be_less
@@ -315,11 +351,15 @@ def _total_changes(before: Profile, after: Profile, pair_doubts: Sequence[Doubt]
 
 
 def _call_verdict(call: Change, below: Change | None) -> Verdict:
-    """The verdict on a call that has no frames to test. A small change needs the level below to bear it out."""
+    """The verdict on a call that has no frames to test. `below` is the change at the next lower measured level.
+
+    A large change counts on its own. A small one counts if that level moved the same way, by at least half as many ms.
+    """
     verdict = _verdict_by_size(call.change, LEAST_TOTAL_CHANGE)
-    is_plain = verdict == _verdict_by_size(call.change, _PLAIN_CALL_CHANGE)
+    # True for an obvious change, and also for "same".
+    needs_no_support = verdict == _verdict_by_size(call.change, _OBVIOUS_CALL_CHANGE)
     half_shows_below = below and below.verdict == verdict and 2 * abs(below.delta_ms) >= abs(call.delta_ms)
-    return verdict if is_plain or half_shows_below else "unknown"
+    return verdict if needs_no_support or half_shows_below else "unknown"
 
 
 def _with_growth(
@@ -327,16 +367,20 @@ def _with_growth(
 ) -> TotalChange:
     """The change, with the figures that a gate needs: its growth, how large that could be, and whether it is noise.
 
-    Noise needs enough frames, no significant shift in their ranks, and a growth within the old frames' robust spread.
+    A growth is noise only if there were enough frames to test, the test found no shift, and the growth lies within the
+    old frames' own scatter.
     """
     median_growth = change.change or 0
     without_spikes = _relative_change(_ms_without_spikes(old), _ms_without_spikes(new)) or 0
+    # Spikes in a short old capture can raise its median and hide a growth. The growth without spikes then counts.
     spikes_left_out = without_spikes > median_growth + LEAST_TOTAL_CHANGE
     growth = without_spikes if spikes_left_out else median_growth
     standard_error = 0.0
     is_noise = False
     if change.p_value is not None and old.ms and not spikes_left_out:
         centre = median(old.frames)
+        # A standard deviation that spikes do not disturb, from the median absolute deviation, as a fraction of the
+        # time.
         deviation = MAD_TO_DEVIATION * median(abs(ms - centre) for ms in old.frames) / old.ms
         standard_error = MEDIAN_ERROR * deviation * math.sqrt(1 / len(old.frames) + 1 / len(new.frames))
         is_noise = growth <= _NOISE_DEVIATIONS * deviation and change.p_value > _NOISE_P
@@ -354,9 +398,9 @@ def _with_growth(
 
 
 def _ms_without_spikes(total: Total) -> float:
-    """A short capture's median without its spikes; of a longer capture, the plain median.
+    """The total's median without its spikes. A long capture's median is not moved by spikes, so it is kept as it is.
 
-    Nothing makes a frame faster, so even the warm-up can show that the other frames are spikes.
+    A disturbance only ever slows a frame. So the fastest frame is the reference for spikes, even if it is the warm-up.
     """
     fastest = min([*total.frames, total.first_frame_ms or total.ms])
     steady = [ms for ms in total.frames if ms <= fastest * (1 + SPIKE)]
@@ -366,9 +410,10 @@ def _ms_without_spikes(total: Total) -> float:
 
 
 def _with_calls_of(before: Profile, after: Profile) -> Profile | None:
-    """The after side as if it had called each subgraph as often as before. None when it did, or is cut otherwise.
+    """The after side as if it had called each subgraph as often as the before side did.
 
-    Fewer objects in view make fewer calls, which can hide a slower build.
+    None if it already did, or has another number of subgraphs. A subgraph may be called once for each object in view,
+    so a scene with fewer objects can hide a slower build.
     """
     if len(before.subgraphs) != len(after.subgraphs):
         return None
@@ -377,6 +422,7 @@ def _with_calls_of(before: Profile, after: Profile) -> Profile | None:
     subgraphs = tuple(replace(new, calls_per_inference=calls[place]) for place, new in enumerate(after.subgraphs))
     if subgraphs == after.subgraphs:
         return None
+    # The measured call is dropped, since it belongs to the real number of calls.
     return replace(after, subgraphs=subgraphs, call=None)
 
 
@@ -393,9 +439,10 @@ def pair_warnings(judgement: Judgement) -> Iterator[Notice]:
     if "subgraph-gone" in judgement.doubts:
         yield notice(Warn.OFFLOAD_MAY_HAVE_FALLEN, before=len(before.subgraphs), after=len(after.subgraphs))
     layers = judgement.totals["layers"]
-    adjusted = judgement.at_same_calls.get("layers")
-    if adjusted and abs(layers.delta_ms - adjusted.delta_ms) >= LEAST_TOTAL_CHANGE * (layers.before_ms or 0):
-        yield notice(Warn.CALLS_DIFFER, change=adjusted.change)
+    at_same_calls = judgement.at_same_calls.get("layers")
+    # Warn if a noticeable part of the change comes only from calling the subgraphs more or less often.
+    if at_same_calls and abs(layers.delta_ms - at_same_calls.delta_ms) >= LEAST_TOTAL_CHANGE * (layers.before_ms or 0):
+        yield notice(Warn.CALLS_DIFFER, change=at_same_calls.change)
 
 
 def _covered_part(profile: Profile) -> str:

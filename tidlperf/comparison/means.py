@@ -38,7 +38,10 @@ def mean_change(before: Profile, after: Profile, level: TimeLevel) -> MeanChange
 
 
 def _mean_and_variance(profile: Profile, level: TimeLevel) -> tuple[float, float] | None:
-    """An inference's mean ms, and the variance of that mean. None with too few frames."""
+    """The mean time of an inference in ms, and the variance of that mean. None with too few frames.
+
+    Below the level of the call, an inference is the sum of its subgraphs, so their means and variances are added up.
+    """
     if level == "call":
         parts = [np.array(profile.untraced_calls_ms)]
     else:
@@ -56,17 +59,21 @@ def _mean_and_variance(profile: Profile, level: TimeLevel) -> tuple[float, float
 
 
 def _each_call_ms(profile: Profile, subgraph: Subgraph, level: TimeLevel) -> Array:
-    """The time of each of the subgraph's calls after the warm-up, where that time is known."""
+    """The time of each of the subgraph's calls at this level, without the warm-up and the calls with no known time.
+
+    The level "parts" is the network's time plus the copying of its inputs.
+    """
     if not (timeline := subgraph.timeline):
         return np.empty(0)
-    if level == "layers":
+    if level == "layers":  # a table shows one round of a batch, and a call runs all the rounds
         ms = np.array(timeline.cycles, float) * profile.ms(subgraph.batch_rounds)
     elif level == "network" and subgraph.reconciliation.reference != "subgraph-stats":
         ms = np.array(timeline.network_cycles, float) * profile.ms(1)
-    else:
+    else:  # the time comes from the runtime's `Sub Graph Stats` lines, in microseconds
         ms = np.array(timeline.process_us, float) / 1000
-    counted = (ms > 0) & ~np.isin(np.arange(len(ms)), timeline.warm_up)
-    if level == "parts" and len(timeline.copy_in_us) == len(ms):
+    is_warm_up = np.isin(np.arange(len(ms)), timeline.warm_up)
+    counted = (ms > 0) & ~is_warm_up  # 0 stands for an unknown time
+    if level == "parts" and len(timeline.copy_in_us) == len(ms):  # a log may have no copy-in times
         ms += np.array(timeline.copy_in_us) / 1000
     calls_ms: Array = ms[counted]
     return calls_ms

@@ -1,4 +1,8 @@
-"""The same sections in several runs. Ids and stages shift in a new build, so one run's are carried to the others."""
+"""Gives several runs the same sections, so that those can be compared.
+
+Layer ids and stages shift in a new build. So one run leads, and its sections are carried over to the layers that are
+paired with its own. An outline says which sections each layer lies in.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -9,7 +13,7 @@ from tidlperf.comparison.align import ALIAS, Partners, of_the_same_part, partner
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Section, SectionPath
 
-Paired = dict[int, Partners]  # by run, for those whose layers could be paired with one run's
+Paired = dict[int, Partners]  # by run: which of its layers is each layer of one chosen run, the anchor
 
 
 def paired_with(profiles: Sequence[Profile], anchor: int) -> Paired:
@@ -21,8 +25,8 @@ def paired_with(profiles: Sequence[Profile], anchor: int) -> Paired:
 def divided_alike(profiles: Sequence[Profile], anchor: int = 0, paired: Paired | None = None) -> dict[int, Profile]:
     """The profiles, by run, divided into the same sections. Empty unless two or more can be.
 
-    The sections are those of the run `anchor`, or of the first run for which the user named some. `paired` is the runs'
-    pairing with the anchor, where that is known already.
+    The sections are those of the run `anchor`, unless only another run has sections that the user named, or has any at
+    all. `paired` is the runs' pairing with the anchor, where the caller has it already.
     """
 
     def preference(run: int) -> tuple[bool, bool, bool]:
@@ -40,11 +44,11 @@ def divided_alike(profiles: Sequence[Profile], anchor: int = 0, paired: Paired |
     for run, profile in enumerate(profiles):
         own_outline = outline_of(profile)
         if own_outline == lead_outline and (run == leader or _keeps_ids(paired.get(run))):
-            alike[run] = profile
+            alike[run] = profile  # it has these sections already
         elif run in paired:
             alike[run] = with_outline(profile, _carried_outline(lead_outline, profile, own_outline, paired[run]))
         elif own_outline and _named_alike(lead_outline, own_outline) and of_the_same_part(profiles[leader], profile):
-            alike[run] = profile
+            alike[run] = profile  # its layers cannot be paired, but its own sections compare by name
     return alike if len(alike) > 1 else {}
 
 
@@ -56,7 +60,7 @@ def _keeps_ids(partners: Partners | None) -> bool:
 def _named_alike(first: Outline, second: Outline) -> bool:
     """Whether two outlines share an outermost section whose name means the same in both.
 
-    The names of stages and a ticket's aliases do not: they are numbered anew each time.
+    A stage's name does not count, and nor does an alias from a ticket, since both are numbered anew in each run.
     """
     shared = {path[0] for path in first.paths.values()} & {path[0] for path in second.paths.values()}
     if first.by != second.by or first.by == "stage":
@@ -69,25 +73,27 @@ def _carried_outline(
 ) -> Outline:
     """The leading run's sections, carried over to `profile`.
 
-    A layer takes its partner's section. A new layer keeps the section of its own name, or else joins its neighbours.
+    A paired layer takes its partner's section. A new layer keeps its section from `own_outline` if both runs name their
+    sections alike. Otherwise it takes the section of a neighbouring layer.
     """
     paths = {key: lead_outline.paths[lead_key] for lead_key, key in partners.items() if lead_key in lead_outline.paths}
     own_paths = own_outline.paths if own_outline else {}
     if own_outline and _named_alike(lead_outline, own_outline):
         paths = own_paths | paths
     order = list(profile.operators)
-    # Neighbours in its own stage come first: a new layer at a stage's start belongs with what follows it.
-    for within_stage in (True, False):
+    # Spread the sections to the remaining layers, forwards and then backwards. The first round stays inside the
+    # profile's own sections, so that a new layer at the start of a stage joins the layers after it.
+    for within_own_section in (True, False):
         for keys in (order, order[::-1]):
             for neighbour, key in pairwise(keys):
-                together = not within_stage or own_paths.get(neighbour) == own_paths.get(key)
-                if key not in paths and neighbour in paths and together:
+                may_inherit = not within_own_section or own_paths.get(neighbour) == own_paths.get(key)
+                if key not in paths and neighbour in paths and may_inherit:
                     paths[key] = paths[neighbour]
     return Outline(lead_outline.by, {key: paths.get(key, (OTHER,)) for key in order})
 
 
 def side_by_side(profiles: Mapping[int, Profile]) -> list[dict[int, Section]]:
-    """Each section with its figures by run, in the model's order and before those inside it."""
+    """One mapping for each section, from run to that section's figures. Parents come before their children."""
     by_path: dict[SectionPath, dict[int, Section]] = {}
     for run, profile in profiles.items():
         for section in profile.sections:

@@ -1,6 +1,7 @@
-"""The exact Mann-Whitney test. Spikes and skew leave ranks alone, which is why it is not a t-test.
+"""The exact Mann-Whitney U test on two runs' frames. Unlike a t-test, it is not disturbed by spikes and skew.
 
-Ranks cannot tell a half from a hundredth, so a second test looks at the size of the gap between the sides.
+It uses only ranks, so with few frames it cannot prove even a huge change. `far_apart` covers that case, by looking at
+the size of the gap between the sides.
 """
 
 import functools
@@ -10,16 +11,17 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 ALPHA = 0.05
-FAR = 1.25  # times as long
-# How many times the frames' range a gap must be. Two spikes may well be alike, and three seldom are.
+FAR = 1.25  # the least ratio of two times that are far apart
+# The gap must also be this many times the frames' range. Two slow frames need a wider gap than three or more, because
+# two spikes may well be alike.
 _RANGES_OF_TWO, _RANGES_OF_MORE = 10, 4
 
 
 @functools.lru_cache(maxsize=64)
 def _cumulative_counts(first: int, second: int) -> list[int]:
-    """How many orderings of two samples of these sizes give a U of at most 0, 1, and so on.
+    """The null distribution of U for samples of these two sizes: item u counts the orderings whose U is at most u.
 
-    The counts for each U are the coefficients of a Gaussian binomial.
+    The counts for each U are the coefficients of a Gaussian binomial, which is a polynomial in q.
     """
     counts = [1] + [0] * (first * second // 2)  # U is symmetric, so the lower half is enough
     # Each step multiplies the polynomial in q by 1 - q^(second + step), and then divides it by 1 - q^step.
@@ -32,8 +34,9 @@ def _cumulative_counts(first: int, second: int) -> list[int]:
 
 
 def p_value(before: Sequence[float], after: Sequence[float]) -> float:
-    """The two-sided p-value. A tie counts a half, and a half is rounded towards no difference."""
+    """The two-sided p-value. A tie adds a half to U, and a fractional U is rounded towards no difference."""
     ordered = sorted(before)
+    # U counts the pairs in which the `before` frame is faster. It is doubled here, so that ties stay whole numbers.
     doubled_u = sum(bisect_left(ordered, value) + bisect_right(ordered, value) for value in after)
     pairs = len(before) * len(after)
     doubled_smaller_u = min(doubled_u, 2 * pairs - doubled_u)
@@ -43,10 +46,10 @@ def p_value(before: Sequence[float], after: Sequence[float]) -> float:
 
 
 def can_be_significant(before: int, after: int, tests: int) -> bool:
-    """Whether so many frames can pass the test, with Bonferroni's correction for `tests` made at once."""
+    """Whether samples of these sizes could pass the test at all, with Bonferroni's correction for `tests` at once."""
     if min(before, after) <= 0:
         return False
-    least_p_value = 2 / math.comb(before + after, before)
+    least_p_value = 2 / math.comb(before + after, before)  # when the two samples do not overlap
     return least_p_value <= ALPHA / tests
 
 
@@ -73,17 +76,19 @@ def far_apart(
 ) -> bool:
     """Whether the gap between the sides is far beyond their noise, however few their frames.
 
-    A few frames may agree by chance, so `usual_scatter` gives that of the other layers. One slow frame may be a spike,
-    and counts only where the change `has_cause` in the build.
+    A few frames may agree by chance, so the noise is taken to be at least `usual_scatter`, that of a typical layer. A
+    single slow frame may be a spike. It counts only with `has_cause`, which says that the layer was compiled
+    differently.
     """
     if not (before and after):
         return False
+    # Each list is in rising order, so the gap runs from `fast[-1]` to `slow[0]`.
     fast, slow = sorted((_without_spikes(before), _without_spikes(after)))
     if slow[0] < FAR * fast[-1] or slow[0] == 0:
         return False
     if len(slow) == 1 and not has_cause:
         return False
     noise = max(fast[-1] - fast[0], slow[-1] - slow[0], usual_scatter * fast[0])
-    ranges = _RANGES_OF_MORE if len(slow) > 2 else _RANGES_OF_TWO
+    least_multiple = _RANGES_OF_MORE if len(slow) > 2 else _RANGES_OF_TWO
     gap = slow[0] - fast[-1]
-    return gap >= ranges * noise
+    return gap >= least_multiple * noise

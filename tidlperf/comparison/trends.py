@@ -1,7 +1,8 @@
-"""How one time changes through many runs: its steps, its creeps, and the runs that stand alone.
+"""How one time changes through many runs: lasting steps, gradual creeps, and lone runs, which are outliers.
 
-Lone runs are set aside. The rest is cut into level or sloping intervals, so that the squared misfit and a price for
-each cut and slope add up to the least. All of it is in logarithms, and in units of the scatter between runs.
+Lone runs are set aside. The rest is fitted by penalized least squares with flat or sloping intervals, where each cut
+and each slope has a price. The fit uses `logs`, the logarithms of the times, so that a difference is a relative change.
+The scatter is their standard deviation from run to run. A run is known by its index in the series.
 """
 
 import math
@@ -19,15 +20,15 @@ from tidlperf.comparison.judge import MEDIAN_ERROR, judge
 from tidlperf.profile.network import Timing
 from tidlperf.trace.types import Array
 
-# A few runs say little of their own scatter, so this one counts as if it had been seen that often.
+# A few runs say little about their own scatter. So a prior of 0.7% is mixed in, with the weight of 3 observations.
 _USUAL_SCATTER, _USUAL_SCATTER_WEIGHT = 0.007, 3
-_LOWER_QUARTILE = 0.3186  # of the size of a normal deviate. In a short series, steps reach up to the median
-_LONE_SCATTERS = 4  # how far from its neighbours a lone run lies
+_LOWER_QUARTILE = 0.3186  # of the absolute value of a standard normal variable
+_LONE_SCATTERS = 4  # a lone run lies this many scatters from its neighbours
 _NEIGHBOURS = 3  # the runs on each side that a lone run is compared with
 _FEWEST_IN_A_CREEP = 5
 FEWEST_FOR_A_SCATTER = 4
 _RUNS_BESIDE_A_STEP = 5  # on each side, whose frames must bear the step out
-_MOST_FRAMES = 60  # of those runs, that are tested
+_MOST_FRAMES = 60  # the most frames of those runs that are tested, on each side
 
 MoveKind = Literal["step", "creep", "lone"]
 
@@ -36,12 +37,12 @@ class Move(Struct, frozen=True, kw_only=True):
     """A step, a creep or a lone run. Its runs are places in the series."""
 
     kind: MoveKind
-    first: int  # the first at the new level, or of the creep
-    last: int  # the last of that interval
+    first: int  # the first run at the new level, or of the creep
+    last: int  # the last run of that interval
     before_ms: float
     after_ms: float
-    before: tuple[int, ...]  # some that stand for each of those
-    after: tuple[int, ...]
+    before: tuple[int, ...]  # a few runs that represent `before_ms`, in order
+    after: tuple[int, ...]  # the same for `after_ms`
 
     @property
     def change(self) -> float:
@@ -66,11 +67,15 @@ class _Interval(Struct, frozen=True):
 
 
 def moves_in(series: Sequence[Timing | None], least: float) -> list[Move]:
-    """The moves, in the order of the runs. A run with no time is passed over, and a move under `least` is none."""
+    """The moves, in the order of the runs. A run with no time is skipped.
+
+    `least` is the smallest relative change that counts as a step. A creep needs twice as much.
+    """
     timed = {run: timing for run, timing in enumerate(series) if timing and timing.ms > 0}
     if len(timed) < 2:
         return []
     logs = {run: math.log(timing.ms) for run, timing in timed.items()}
+    # Runs cannot agree better than each one's median is known, so that error is a lower limit on the scatter.
     scatter = max(_scatter(list(logs.values())), median(map(_error_of_median, timed.values())))
     lone = list(_lone_runs(logs, max(least, _LONE_SCATTERS * scatter)))
     kept = {run: value for run, value in logs.items() if all(run != move.first for move in lone)}
@@ -88,14 +93,17 @@ def moves_in(series: Sequence[Timing | None], least: float) -> list[Move]:
 
 
 def _with_overshoot(step: Move, lone: Sequence[Move]) -> Move:
-    """The step, begun at a lone run that lies just before it and overshoots it, if there is one."""
+    """The step, moved back to start at a lone run just before it that went the same way.
+
+    Such a run is taken for the step's first run, which overshot the new level.
+    """
     just_before = [move for move in lone if step.before[-1] < move.first < step.first]
     overshoots = [move.first for move in just_before if move.change * step.change > 0]  # in the step's direction
     return replace(step, first=min(overshoots, default=step.first))
 
 
 def _move(kind: MoveKind, runs: Sequence[int], start: float, end: float, before: list[int], after: list[int]) -> Move:
-    """A move over `runs`, whose times `start` and `end` are logarithms."""
+    """A move over `runs`. `start` and `end` are the logarithms of the time before and after it."""
     return Move(
         kind=kind,
         first=runs[0],
@@ -108,7 +116,10 @@ def _move(kind: MoveKind, runs: Sequence[int], start: float, end: float, before:
 
 
 def _scatter(logs: Sequence[float]) -> float:
-    """The scatter between runs, from the differences between neighbours, without steps or a steady creep's share."""
+    """The standard deviation of the noise between runs, estimated from the differences between neighbours.
+
+    A steady creep is subtracted first, and differences that are large enough to be steps are left out.
+    """
     differences = np.diff(logs)
     all_one_way = abs(np.sign(differences).sum()) == len(differences)
     if len(logs) >= _FEWEST_IN_A_CREEP and all_one_way:
@@ -116,9 +127,12 @@ def _scatter(logs: Sequence[float]) -> float:
     sizes = np.abs(differences) / math.sqrt(2)  # a difference holds the noise of two runs
     rough_scatter = 0.0
     if len(logs) >= FEWEST_FOR_A_SCATTER:
+        # The lower quartile gives a first estimate. The median would not do: in a short series, half of the differences
+        # may be steps.
         lower_quartile = float(np.sort(sizes)[(len(sizes) - 1) // 4])
         rough_scatter = lower_quartile / _LOWER_QUARTILE
     without_steps = sizes[sizes <= 3 * max(rough_scatter, _USUAL_SCATTER)]
+    # The root mean square of what is left, mixed with the prior.
     squares = float(without_steps @ without_steps) + _USUAL_SCATTER_WEIGHT * _USUAL_SCATTER**2
     return math.sqrt(squares / (len(without_steps) + _USUAL_SCATTER_WEIGHT))
 
@@ -132,55 +146,67 @@ def _error_of_median(timing: Timing) -> float:
     return MEDIAN_ERROR * deviation / timing.ms / math.sqrt(len(timing.frames))
 
 
-def _lone_runs(logs: dict[int, float], far: float) -> Iterator[Move]:
-    """The runs, alone or two together, that lie over `far` to one side of both neighbours and of the runs around."""
+def _lone_runs(logs: dict[int, float], least_gap: float) -> Iterator[Move]:
+    """The outliers: single runs, or two in a row, that are much slower or much faster than the runs around them.
+
+    An outlier lies over `least_gap` from the run before it, from the run after it, and from the median of the nearby
+    runs, all in the same direction. So the first and the last run are never outliers.
+    """
     runs = list(logs)
     start = 1
     while start < len(runs) - 1:
-        for end in range(start + 1, min(start + 3, len(runs))):
+        for end in range(start + 1, min(start + 3, len(runs))):  # one run, and then two
             candidates = runs[start:end]
             previous, following = runs[start - 1], runs[end]
             neighbours = runs[max(0, start - _NEIGHBOURS) : start] + runs[end : end + _NEIGHBOURS]
-            around = median(logs[run] for run in neighbours)
-            sign = 1 if logs[runs[start]] > around else -1  # makes a gap positive, for a slow run or a fast one
-            nearest = min(sign * logs[run] for run in candidates)
-            gap_before = nearest - sign * logs[previous]
-            gap_after = nearest - sign * logs[following]
-            gap_around = nearest - sign * around
-            if min(gap_before, gap_after, gap_around) > far:
-                beside = following if gap_after < gap_before else previous
+            nearby_median = median(logs[run] for run in neighbours)
+            sign = 1 if logs[runs[start]] > nearby_median else -1  # makes a gap positive, for a slow run or a fast one
+            least_extreme = min(sign * logs[run] for run in candidates)
+            gap_before = least_extreme - sign * logs[previous]
+            gap_after = least_extreme - sign * logs[following]
+            gap_to_median = least_extreme - sign * nearby_median
+            if min(gap_before, gap_after, gap_to_median) > least_gap:
+                closer_neighbour = following if gap_after < gap_before else previous
                 for run in candidates:
-                    yield _move("lone", [run], logs[beside], logs[run], [beside], [run])
-                del runs[start:end]
+                    yield _move("lone", [run], logs[closer_neighbour], logs[run], [closer_neighbour], [run])
+                del runs[start:end]  # an outlier must not serve as a later run's neighbour
                 break
         start += 1
 
 
 def _intervals(logs: dict[int, float], scatter: float) -> list[_Interval]:
-    """The cheapest cutting of the series into level or sloping intervals, found by dynamic programming."""
+    """The cheapest way to cut the series into flat or sloping intervals, found by dynamic programming.
+
+    An interval costs its sum of squared residuals plus a price. A slope costs the same price again.
+    """
     runs = list(logs)
     values = np.array(list(logs.values()))
     count = len(runs)
-    price = 7 + 1.5 * math.log(count)  # what chance seldom gains by any one cut
+    price = 7 + 1.5 * math.log(count)  # a cut through pure noise seldom lowers the residuals by this much
     scaled = (values - values.mean()) / scatter
     # With these running sums, any interval's misfit takes a few subtractions.
     sums = np.cumsum([0, *scaled])
     squares = np.cumsum([0, *(scaled**2)])
     moments = np.cumsum([0, *(scaled * np.arange(count))])
-    least_cost = np.zeros(count + 1)  # of the first so many runs
+    least_cost = np.zeros(count + 1)  # item n is the least cost of the first n runs
     choices = [(0, False)]  # for each end: where its last interval starts, and whether that slopes
     for end in range(1, count + 1):
+        # Each array here has one item for each possible start of the interval that stops at `end`.
         starts = np.arange(end)
         lengths = end - starts
         total = sums[end] - sums[:end]
-        level_misfit = squares[end] - squares[:end] - total**2 / lengths
-        tilt = moments[end] - moments[:end] - total * (starts + end - 1) / 2
-        removed_by_slope = 12 * tilt**2 / np.maximum(1, lengths**3 - lengths)  # by least squares
-        gain = np.where(lengths >= _FEWEST_IN_A_CREEP, removed_by_slope - price, 0)
-        costs = least_cost[:end] + level_misfit - np.maximum(0, gain) + price
+        flat_misfit = squares[end] - squares[:end] - total**2 / lengths
+        # A least-squares line lowers the misfit by Sxy^2 / Sxx. `co_moment` is Sxy, and Sxx is (n^3 - n) / 12 for n
+        # runs in a row.
+        co_moment = moments[end] - moments[:end] - total * (starts + end - 1) / 2
+        removed_by_slope = 12 * co_moment**2 / np.maximum(1, lengths**3 - lengths)
+        slope_gain = np.where(lengths >= _FEWEST_IN_A_CREEP, removed_by_slope - price, 0)
+        costs = least_cost[:end] + flat_misfit - np.maximum(0, slope_gain) + price
         best = int(costs.argmin())
         least_cost[end] = costs[best]
-        choices.append((best, bool(gain[best] > 0)))
+        choices.append((best, bool(slope_gain[best] > 0)))
+
+    # Follow the best choices back from the last run.
     intervals = []
     end = count
     while end:
@@ -199,12 +225,14 @@ def _fitted_ends(values: Array, *, slopes: bool) -> tuple[float, float]:
 
 
 def _step(old: _Interval, new: _Interval, timed: dict[int, Timing], least: float, scatter: float) -> Move | None:
-    """The step between two intervals. None unless the frames bear it out.
+    """The step between two intervals, or None if the evidence does not prove it.
 
-    Where the frames are too few to say, the scatter between enough runs will do.
+    The frames of the runs on each side are tested as in a diff. If that gives no verdict, a step of `least` or more
+    still counts in a series that is long enough to show its scatter.
     """
     if (old.slopes or new.slopes) and abs(new.start - old.end) < _LONE_SCATTERS * scatter:
-        return None  # a creep began or ended
+        return None  # the intervals nearly meet, so this is only where a creep began or ended
+    # In a sloping interval, only the run next to the step is at the step's level.
     before = old.runs[-1:] if old.slopes else old.runs[-_RUNS_BESIDE_A_STEP:]
     after = new.runs[:1] if new.slopes else new.runs[:_RUNS_BESIDE_A_STEP]
     step = _move("step", new.runs, old.end, new.start, before, after)
