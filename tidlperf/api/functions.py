@@ -39,7 +39,7 @@ def load(
     by: Way | None = None,
     sections: Mapping[str, str] | None = None,
 ) -> Report:
-    """Analyze logs, models, open files, pasted text, a saved JSON report or a ticket. What a path is shows in it.
+    """Analyze logs, models, open files, pasted text, a saved JSON report or a ticket. Each is recognized by content.
 
     The keywords are the command line's options. `model` takes a folder for each network; with no trace,
     the report is of estimates. `require_table=False` turns a log with no table from an error into a report of why,
@@ -87,8 +87,8 @@ def diff(
 ) -> Diff:
     """Compare two runs. Each is a `Report`, whatever `load` takes, or a folder of artifacts.
 
-    `load`'s keywords serve each side that is not loaded yet. `model_after` replaces `model` for the second.
-    A ticket that holds two runs of one model needs no `after`. A budget is held against the second.
+    `load`'s keywords apply to each side that is not yet a `Report`. `model_after` replaces `model` for `after`.
+    A ticket that holds two runs of one model needs no `after`. A budget is checked against the second run.
     """
     request = _shared_request(keywords, [before] if after is None else [before, after])
     after_request = request
@@ -110,14 +110,16 @@ def compare(
 ) -> Comparison:
     """Set runs side by side, each against the first or against `baseline`, and find those at which the latency moved.
 
-    Each is whatever `diff` takes. A folder of saved reports or of builds gives a run for each, and so does one of logs
-    that is given alone. `load`'s keywords serve each run that is not loaded yet.
+    A run is whatever `diff` takes. A folder gives a run for each saved report or compiled model in it. A folder of logs
+    does so only if it is the sole argument. `load`'s keywords apply to each run that is not yet a `Report`.
     """
-    if isinstance(runs, Iterable) and not (isinstance(runs, Sequence) or hasattr(runs, "read")):
+    is_open_file = hasattr(runs, "read")
+    if isinstance(runs, Iterable) and not (isinstance(runs, Sequence) or is_open_file):  # such as a set or a glob
         raise usage("compare takes a list of runs, since their order matters.", "Try sorted(...).")
     run_list: list[Report | Source] = listed(runs)
+    # `in_brief` skips each run's findings and layer counters, which a comparison does not show.
     request = replace(_shared_request(keywords, run_list), in_brief=True)
-    goal_of(Options(budget_ms=budget_ms, fps=fps, percentile=percentile))  # refused before the runs are read
+    goal_of(Options(budget_ms=budget_ms, fps=fps, percentile=percentile))  # raises for a bad budget, before any reading
     to_load = [run._loaded if isinstance(run, Report) else run for run in run_list]
     baseline_name = None if baseline is None else str(baseline)
     loaded, notes = load_runs(to_load, lambda sources: load_request(replace(request, traces=sources)), baseline_name)
@@ -158,14 +160,21 @@ def bench(
         baseline=None if baseline is None else str(as_path(baseline)),
     )
     request = make_request(**{**keywords, "sections": _section_pairs(keywords.get("sections"))})
-    baseline_label = bench_request.baseline_label
-    limits = request.options
+    baseline_label = bench_request.baseline_label  # raises for a bad baseline, before anything is run
+    options = request.options
     reports = [Report(run) for run in run_bench(bench_request, request, load_request)]
     if bench_request.kind == "report":
         return reports[0]
     if bench_request.kind == "diff":
-        return Diff(reports[0], reports[1], limits.budget_ms, limits.percentile, limits.fps)
-    return Comparison(reports, limits.budget_ms, (), limits.percentile, baseline_label, limits.fps, as_given=True)
+        return Diff(reports[0], reports[1], options.budget_ms, options.percentile, options.fps)
+    return Comparison(
+        reports,
+        budget_ms=options.budget_ms,
+        percentile=options.percentile,
+        baseline=baseline_label,
+        fps=options.fps,
+        as_given=True,
+    )
 
 
 def _as_report(run: Report | Source, request: Request) -> Report:

@@ -61,7 +61,7 @@ class ExplorerCell:
 def _axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
-    from matplotlib import pyplot  # as DataFrame.plot does. Nothing else touches pyplot
+    from matplotlib import pyplot  # a new figure comes from pyplot, as with DataFrame.plot; nothing else uses pyplot
 
     _, axes = pyplot.subplots(figsize=charts.SIZE, layout="constrained")
     return axes
@@ -92,7 +92,7 @@ class Shown:
 
     @property
     def warnings(self) -> DataFrame:
-        """One row a warning, the gravest first. With one that is `invalid`, no figure can be taken at face value."""
+        """One row a warning, the gravest first. The severity `invalid` means that no figure can be trusted as it is."""
         return to_dataframe(columns.WARNINGS.sheet(self._subject.warnings))
 
     def save(self, path: FilePath, *, format: str | None = None) -> Path:
@@ -136,7 +136,7 @@ class Report(Shown):
 
     @property
     def latency_ms(self) -> float | None:
-        """One call, or as much of it as is known: `networks.latency_basis` says which. None when nothing says."""
+        """The time of one call, or of the part that `networks.latency_basis` names. None when no time is known."""
         return self._only_network("latency_ms").latency_ms
 
     @property
@@ -146,7 +146,7 @@ class Report(Shown):
 
     @property
     def accuracy(self) -> dict[str, float]:
-        """By metric, from `result.yaml`: `{"top1": 71.2}`."""
+        """The model's accuracy by metric, from its `result.yaml`, such as `{"top1": 71.2}`."""
         return dict(self._only_network("accuracy").accuracy)
 
     @property
@@ -221,7 +221,10 @@ class Report(Shown):
 
     @property
     def findings(self) -> DataFrame:
-        """The changes, cheapest first, with what each saves; and then the questions for TI, which have no `needs`."""
+        """One row a finding. Suggested changes come first, ordered by the effort that each `needs`, with its saving.
+
+        Questions for TI follow. They have no known fix, so their `needs` is missing.
+        """
         rows = [columns.FindingRow(finding, self._result) for finding in self._result.findings]
         return to_dataframe(columns.FINDINGS.sheet(rows))
 
@@ -246,7 +249,7 @@ class Report(Shown):
         return charts.plot_frames(self._result, _axes_or_new(ax))
 
     def plot_expected(self, ax: Axes | None = None) -> Axes:
-        """Measured time against the floor, the twins and the compiler's estimate."""
+        """Each layer's time against its floor (the hardware's limit), identical layers and the compiler's estimate."""
         return charts.plot_expected(self._result, _axes_or_new(ax))
 
     def plot_roofline(self, ax: Axes | None = None) -> Axes:
@@ -334,7 +337,7 @@ class Diff(Shown):
 
     @property
     def latency_verdict(self) -> str | None:
-        """The verdict in the heading, on the highest total that both sides have. None for builds with no times."""
+        """The verdict in the heading. It covers as much of a call as both sides have. None if they have no times."""
         latency = self._diff.worst.latency
         return latency.verdict if latency else None
 
@@ -378,7 +381,7 @@ class Diff(Shown):
         return not gate_change(self._diff.gate_input, percent).passed
 
     def plot_waterfall(self, ax: Axes | None = None) -> Axes:
-        """The layers that explain the change, adding up to it."""
+        """A waterfall chart of the layers' changes, which add up to the whole change."""
         return charts.plot_waterfall(self._diff.worst, _axes_or_new(ax))
 
 
@@ -396,6 +399,7 @@ class Comparison(Shown):
         *,
         as_given: bool = False,
     ) -> None:
+        """`notes` are extra warnings. `as_given` keeps the runs' order, whatever dates or numbers their names have."""
         goal = goal_of(Options(budget_ms=budget_ms, fps=fps, percentile=percentile))
         runs = [report._loaded if isinstance(report, Report) else report for report in reports]
         self._comparison = comparison_of(runs, goal, notes, baseline, as_given=as_given)

@@ -70,17 +70,20 @@ def overview(
 
     Exit status: 0 a result, 1 a gate failed, 2 wrong usage, 3 input that cannot be used.
     """
-    starts_the_users_program = context.invoked_subcommand in ("bench", "record")  # whose environment must stay as it is
+    # numpy starts OpenBLAS's threads when it is imported, which takes as long as a short report. We use no BLAS, so
+    # limit them to one. The exception is a command that starts the user's program, which would inherit the variable.
+    starts_the_users_program = context.invoked_subcommand in ("bench", "record")
     if not starts_the_users_program:
-        # No BLAS is used, and starting its threads takes as long as a short report.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def main() -> None:
-    if "_TIDLPERF_COMPLETE" in os.environ:
-        typer.completion.get_completion_inspect_parameters()  # registers the shells, as add_completion would
-    # The threads that decode a log need the interpreter for a moment between loops, and would wait 5 ms each time.
+    if "_TIDLPERF_COMPLETE" in os.environ:  # a shell is asking for tab completions
+        # This call registers the shells' completion classes, which Typer skips because of add_completion=False.
+        typer.completion.get_completion_inspect_parameters()
+    # The threads that decode a log need the GIL briefly between numpy calls. By default they wait 5 ms for it.
     sys.setswitchinterval(0.0005)
-    # Leave as after Ctrl-C, so that a child process is stopped and temporary files are removed.
+    # Turn SIGTERM into an exception, so that child processes are stopped and temporary files are removed.
+    # 128 plus the signal's number is the exit status that a shell would report.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     app(prog_name="tidlperf")

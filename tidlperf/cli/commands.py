@@ -74,7 +74,8 @@ def _write_report(loaded: "Loaded", outputs: Sequence[formats.Output], view: Vie
 def _budget_outcomes(result: "Result", unused: Collection[str], obstacle: Message | None = None) -> list["Outcome"]:
     """The outcome of `--fail-over-budget`, as a list of one.
 
-    `unused` are the options that had no effect, and `obstacle` is a reason why the gate cannot judge.
+    `unused` are the options that had no effect. They prevent a pass, since the time is then not the one asked about.
+    `obstacle` is any reason why the gate cannot judge. `attempted` turns such a refusal into an outcome.
     """
     from tidlperf.comparison.gate import attempted, gate_budget
 
@@ -168,18 +169,19 @@ def _write_diff(
     *,
     fail_over_budget: bool,
 ) -> None:
+    """Write the diff of the runs, and apply the gates that were asked for. The budget is held against the after run."""
     from tidlperf.inputs.runs import diff_of, options_unused
 
-    after = runs[1] if len(runs) > 1 else None  # a ticket may hold both sides
+    after = runs[1] if len(runs) > 1 else None  # a lone run is a ticket that holds both sides
     change = diff_of(runs[0], after, request.options)
     if fail_over_budget and not change.after.goal.budget_ms:
         raise usage(_NO_BUDGET)
     outcomes = _change_outcomes(change.gate_input, fail_above)
     if fail_over_budget:
-        (on_budget,) = _budget_outcomes(change.after, options_unused(runs))
+        (budget_outcome,) = _budget_outcomes(change.after, options_unused(runs))
         if change.after.label:
-            on_budget = on_budget.of_run(change.after.label)
-        outcomes.append(on_budget)
+            budget_outcome = budget_outcome.of_run(change.after.label)
+        outcomes.append(budget_outcome)
     console.write(change, runs, outputs, None, outcomes)
 
 
@@ -212,14 +214,15 @@ def compare(
     from tidlperf.analysis.budget import goal_of
     from tidlperf.inputs.runs import comparison_of, load_runs
 
-    shared = replace(request, in_brief=True).for_every_run()
+    # `in_brief` skips each run's findings and layer counters, which a comparison does not show.
+    shared_request = replace(request, in_brief=True).for_every_run()
     goal = goal_of(request.options)
     if fail_over_budget and not goal.budget_ms:
         raise usage(_NO_BUDGET)
     if list(map(str, runs or ())).count("-") > 1:
         raise usage("Only one run can be standard input.")
     outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
-    loaded, notes = load_runs(runs or (), lambda sources: console.read(shared, sources, outputs), baseline)
+    loaded, notes = load_runs(runs or (), lambda sources: console.read(shared_request, sources, outputs), baseline)
     comparison = comparison_of(loaded, goal, notes, baseline)
     _write_comparison(comparison, loaded, outputs, fail_above, fail_over_budget=fail_over_budget)
 
@@ -232,12 +235,15 @@ def _write_comparison(
     *,
     fail_over_budget: bool,
 ) -> None:
+    """Write the comparison, and apply the gates that were asked for. Gates judge only the last run."""
     from tidlperf.inputs.runs import options_unused
 
     outcomes = _change_outcomes(comparison.gate_input, fail_above)
     last = comparison.runs[-1]
     if fail_over_budget:
-        outcomes += _budget_outcomes(last.result, options_unused(loaded), comparison.order_doubt or last.unreadable)
+        # The gate cannot judge if it is unclear which run is the last, or if that run could not be read.
+        obstacle = comparison.order_doubt or last.unreadable
+        outcomes += _budget_outcomes(last.result, options_unused(loaded), obstacle)
     console.write(comparison, loaded, outputs, None, [outcome.of_run(last.label) for outcome in outcomes])
 
 
@@ -311,9 +317,10 @@ def bench(
         trace=trace,
         baseline=baseline,
     )
-    # A run takes a minute, so what would be refused after it is refused now.
+    # Benching takes a minute, so check the options and the output paths before it starts.
     goal = goal_of(request.options)
-    baseline_label = bench_request.baseline_label
+    baseline_label = bench_request.baseline_label  # raises if --baseline names nothing
+    # A diff can take its budget from the saved report that is its baseline.
     may_have_a_saved_budget = bench_request.earlier_run and bench_request.kind == "diff"
     if fail_over_budget and not (goal.budget_ms or may_have_a_saved_budget):
         raise usage(_NO_BUDGET)
@@ -375,6 +382,7 @@ def ticket(
     from tidlperf.ticket.places import REMOVED
     from tidlperf.ticket.writing import TicketRequest, receipt, write_ticket
 
+    # A log with no cycle table makes a ticket too, which then says why there is none.
     loaded = console.read(replace(request, table_required=False), traces)
     level = level_named(redact)
     ticket_request = TicketRequest(

@@ -1,4 +1,8 @@
-"""The steps that commands share: reading with a progress bar, writing, and reporting errors."""
+"""The steps that commands share: reading with a progress bar, writing, and reporting errors.
+
+A *gate* is a check that sets the exit status for CI: --fail-above or --fail-over-budget. Its `Outcome` is a pass, a
+failure, or an error that says why it could not judge. A *subject* is a report, a diff or a comparison.
+"""
 
 import contextlib
 import functools
@@ -28,8 +32,12 @@ if TYPE_CHECKING:
     from tidlperf.inputs.loading import Loaded
     from tidlperf.inputs.runs import Run
 
+_EXIT_GATE_FAILED = 1
+_EXIT_USAGE = 2
+_EXIT_BAD_INPUT = 3
+_EXIT_INTERRUPTED = 130  # as a shell reports Ctrl-C
 _MOST_WARNINGS = 6
-_PATIENCE_SECONDS = 1.0
+_PROGRESS_DELAY_SECONDS = 1.0
 _NARROWEST, _WIDEST = 40, 120  # columns
 _UNFINISHED = InputError("unfinished", "tidlperf was stopped, or crashed, before it had a result. See the job's log.")
 
@@ -49,9 +57,10 @@ def screen(output: Path | None) -> Screen:
 
 
 def _terminal_reads_utf8() -> bool:
-    """Whether standard output takes UTF-8. Python writes it under the C locale too, where the terminal may not."""
-    plain_locale = os.environ.get("LC_ALL") in ("C", "POSIX") and not os.environ.get("PYTHONIOENCODING")
-    return (sys.stdout.encoding or "").lower().replace("-", "") == "utf8" and not plain_locale
+    """Whether the terminal can show UTF-8."""
+    # Under the C locale Python writes UTF-8 anyway, so its encoding then says nothing about the terminal.
+    is_c_locale = os.environ.get("LC_ALL") in ("C", "POSIX") and not os.environ.get("PYTHONIOENCODING")
+    return (sys.stdout.encoding or "").lower().replace("-", "") == "utf8" and not is_c_locale
 
 
 def say(message: str) -> None:
@@ -68,8 +77,9 @@ def emit(content: bytes) -> None:
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports it again on its way out
-        if not isinstance(error, BrokenPipeError):  # a reader that has seen enough is no error
+        # Point standard output at the null device, or Python's last flush at exit would report the error again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # it is normal for a reader such as `head` to close the pipe
             raise InputError("unwritable", f"standard output: cannot be written ({error.strerror}).") from None
 
 
@@ -89,9 +99,9 @@ def reporting_errors(*, as_json: bool = False) -> Iterator[None]:
 
             with contextlib.suppress(InputError):
                 emit(error_json(error.code, text).encode())
-        raise SystemExit(2 if isinstance(error, UsageError) else 3) from error
+        raise SystemExit(_EXIT_USAGE if isinstance(error, UsageError) else _EXIT_BAD_INPUT) from error
     except KeyboardInterrupt:
-        raise SystemExit(130) from None
+        raise SystemExit(_EXIT_INTERRUPTED) from None
 
 
 class ProgressBar:
@@ -101,7 +111,7 @@ class ProgressBar:
         self._label = label
         self._done = 0
         self._display: Any = None
-        self._timer = threading.Timer(_PATIENCE_SECONDS, self._show)
+        self._timer = threading.Timer(_PROGRESS_DELAY_SECONDS, self._show)
 
     def __enter__(self) -> "ProgressBar":
         if sys.stderr and sys.stderr.isatty():
@@ -141,6 +151,7 @@ def read(request: Request, traces: Sequence[Source] | None, outputs: Sequence[fo
     """Load the traces under a progress bar. Files are hashed unless it is known that no output shows hashes."""
     from tidlperf.inputs.loading import load_request
 
+    # Typer gives standard input as Path("-"), but the loader knows it only as the string.
     sources = ["-" if str(trace) == "-" else trace for trace in traces or ()]
     with ProgressBar("Reading") as progress:
         hashed = not outputs or any(output.form.shows_hashes for output in outputs)
@@ -154,15 +165,16 @@ def write(
     view: View | None = None,
     outcomes: Sequence["Outcome"] = (),
 ) -> None:
-    """Write each output, and then the gates' verdicts, last so that a CI log shows them.
+    """Write the subject to each output. Then print the gates' verdicts, so that they end a CI log.
 
     If one output is refused, none is written. A gate that failed exits with 1, even if another could not judge.
     """
-    failed = any(not outcome.passed and not outcome.error for outcome in outcomes)
-    errors = [outcome.error for outcome in outcomes if outcome.error]
-    exit_error = errors[0] if errors and not failed else None
+    a_gate_failed = any(not outcome.passed and not outcome.error for outcome in outcomes)
+    gate_errors = [outcome.error for outcome in outcomes if outcome.error]
+    exit_error = gate_errors[0] if gate_errors and not a_gate_failed else None
     view = replace(view or View(), checks=[check for outcome in outcomes for check in outcome.checks])
-    if exit_error:  # standard output has room for one JSON document, which is then the error
+    if exit_error:
+        # Standard output must hold only one JSON document. It will get the error's, so leave out the result's.
         outputs = [output for output in outputs if output.form.name != "json" or output.file]
     check_targets(outputs, subject.kind, [path for run in runs for path in run.paths])
     with ProgressBar("Drawing"):
@@ -180,15 +192,16 @@ def write(
         is_raised_below = exit_error is not None and outcome.error is exit_error
         if not is_raised_below:
             say(outcome.message)
-    if failed:
-        raise typer.Exit(1)
+    if a_gate_failed:
+        raise typer.Exit(_EXIT_GATE_FAILED)
     if exit_error:
         raise _NoVerdict(exit_error.code, exit_error.said)
 
 
 def _render(subject: "formats.Subject", output: formats.Output, view: View) -> bytes:
-    stays_here = output.form.name == "text" and not output.path
-    return formats.render(subject, output.form, replace(view, screen=screen(output.path), stays_here=stays_here))
+    # A suggested command may name the user's folders only on their own terminal, since a file may be passed on.
+    is_for_terminal = output.form.name == "text" and not output.path
+    return formats.render(subject, output.form, replace(view, screen=screen(output.path), stays_here=is_for_terminal))
 
 
 class _NoVerdict(InputError):
@@ -218,7 +231,7 @@ def _deliver(outputs: Sequence[formats.Output], contents: Sequence[bytes]) -> No
 
 
 def junit_on_error(command: Callable[..., None]) -> Callable[..., None]:
-    """Decorate a command so that, however it ends, no earlier JUnit file stays to show a pass.
+    """Decorate a command so that, if it fails or crashes, an earlier run's JUnit file does not stay and show a pass.
 
     It goes above `options.with_input_options`, which turns errors into the `SystemExit` that is caught here.
     """
@@ -227,21 +240,24 @@ def junit_on_error(command: Callable[..., None]) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
         outputs = formats.junit_outputs(arguments["output"], arguments["format_name"])
         existing = [output for output in outputs if output.file and has_content(output.file)]
-        _write_error_junit(existing, _UNFINISHED)  # now, since a crash or a kill gives no later chance
+        # Overwrite the earlier files first, since a crash or a kill gives no later chance.
+        _write_error_junit(existing, _UNFINISHED)
         try:
             command(**arguments)
         except SystemExit as ending:
             error = ending.__cause__
-            if isinstance(error, UsageError):
+            is_already_in_junit = isinstance(error, _NoVerdict)
+            if isinstance(error, UsageError):  # wrong usage replaces the earlier files, but creates no new one
                 _write_error_junit(existing, InputError(error.code, error.said))
-            elif isinstance(error, InputError) and not isinstance(error, _NoVerdict):
-                _write_error_junit(outputs, error)  # with no earlier file too, so that a CI server shows why
+            elif isinstance(error, InputError) and not is_already_in_junit:
+                _write_error_junit(outputs, error)  # bad input creates new files too, so that a CI server shows why
             raise
 
     return run
 
 
 def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> None:
+    """Write to each output a JUnit file whose only test case, called `input`, reports the error."""
     for output in outputs:
         from tidlperf.comparison.gate import unjudged
         from tidlperf.render import junit

@@ -25,7 +25,8 @@ _UNCHECKED: dict[str, Any] = {"readable": False, "allow_dash": True}
 def _soc_names(incomplete: str) -> list[str]:
     """The SoC names that tab completion offers for what has been typed so far."""
     names = (name.lower() for soc in SOCS for name in (soc.name, *soc.aliases))
-    return [name for name in names if name.startswith(incomplete.lower()) and " " not in name]
+    one_word_names = [name for name in names if " " not in name]
+    return [name for name in one_word_names if name.startswith(incomplete.lower())]
 
 
 def _percentage(text: str) -> float:
@@ -157,8 +158,8 @@ FailOverBudget = Annotated[
 ]
 
 
-# The options, by their Python keywords. Every command that reads traces has `_ALWAYS`, and may ask for the others.
-_ALWAYS = {
+# The options, by their Python keywords. Every command that reads traces has the standard ones, and may ask for extras.
+_STANDARD_OPTIONS = {
     "model": Models,
     "config": Configs,
     "input_shape": InputShapes,
@@ -171,7 +172,7 @@ _ALWAYS = {
     "by": By,
     "section": Sections,
 }
-_ON_REQUEST = {
+_EXTRA_OPTIONS = {
     "wall_ms": WallMs,
     "arm_profile": ArmProfilePath,
     "onnx": Onnx,
@@ -187,20 +188,21 @@ _ON_REQUEST = {
 def with_input_options(*extra_options: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Decorate a command with the options for reading traces, and report its errors.
 
-    The command gets those options as a `Request`, in its first argument. `extra_options` are keys of `_ON_REQUEST`.
+    The command gets those options as a `Request`, in its first argument. `extra_options` are keys of `_EXTRA_OPTIONS`.
     """
-    shared: dict[str, Any] = _ALWAYS | {name: _ON_REQUEST[name] for name in extra_options}
+    shared: dict[str, Any] = _STANDARD_OPTIONS | {name: _EXTRA_OPTIONS[name] for name in extra_options}
 
     def with_options(command: Callable[..., None]) -> Callable[..., None]:
         def run(**arguments: Any) -> None:
             keywords = {name: arguments.pop(name) for name in shared}
-            sections = []
+            sections = []  # each --section NAME=SPEC, as a pair
             for text in keywords.pop("section") or ():
                 name, _, spec = path_text(text).partition("=")
                 sections.append((name, spec))
             with console.reporting_errors(as_json=arguments.get("format_name") == "json"):
                 command(make_request(**keywords, sections=sections), **arguments)
 
+        # Give `run` the command's signature, with the shared options in place of its first parameter, the request.
         _request, *own_parameters = inspect.signature(command).parameters.values()
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         parameters = [inspect.Parameter(name, kind, default=None, annotation=hint) for name, hint in shared.items()]
@@ -248,15 +250,18 @@ class ReportByDefault(typer.core.TyperGroup):
     """The group of commands, in which `tidlperf trace.txt` is `tidlperf report trace.txt`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse the arguments, after putting `report` before them if they start with a path or one of its options."""
         first = args[0] if args else ""
-        own_options = [name for parameter in self.get_params(ctx) for name in parameter.opts]
+        top_level_options = [name for parameter in self.get_params(ctx) for name in parameter.opts]  # such as --help
         if not first or first in self.commands:
             is_report = False
         elif first.startswith("-") and first != "-":
+            # An option comes first, as in `tidlperf --fps 30 trace.txt`. A report needs at least a path after it.
             names_no_command = self.commands.keys().isdisjoint(args)
-            is_report = names_no_command and len(args) > 1 and first.partition("=")[0] not in own_options
+            is_report = names_no_command and len(args) > 1 and first.partition("=")[0] not in top_level_options
         else:
-            is_report = first == "-" or os.path.lexists(first) or any(mark in first for mark in "./\\")
+            looks_like_a_path = any(mark in first for mark in "./\\")
+            is_report = first == "-" or os.path.lexists(first) or looks_like_a_path
             if not is_report and not ctx.resilient_parsing:  # tab completion parses words that are half typed
                 ctx.fail(self._unknown_word(first))
         if is_report:
